@@ -1,0 +1,15 @@
+/* A cluster as `isrfs init` founded it. Every node directory holds the same description, and the
+ * metadata starts from it. */
+#pragma once
+
+#include "replication/base/settings.h"
+
+enum { CLUSTER_ID_BYTES = 32 };
+
+struct cluster {
+    char id[CLUSTER_ID_BYTES + 1]; /* Random, in hexadecimal. */
+    int64_t founded_ns;
+    uint32_t node_count; /* The ids are 1 to this. The first VOTERS_MAX vote. */
+    char address[NODES_MAX + 1][ADDRESS_BYTES_MAX + 1]; /* By node id. */
+    struct settings_patch defaults;
+};

@@ -1,0 +1,126 @@
+#include "replication/base/codec.h"
+
+#include <endian.h>
+#include <string.h>
+
+/* Consumes `size` bytes of input. Returns NULL if they are not there. */
+static const uint8_t *take(struct codec *codec, size_t size)
+{
+    if (!codec_require(codec, size <= codec->input.size) || !codec->input.data)
+        return NULL;
+    const uint8_t *data = codec->input.data;
+    codec->input = (struct slice){data + size, codec->input.size - size};
+    return data;
+}
+
+void codec_raw(struct codec *codec, void *data, size_t size)
+{
+    if (!codec_decoding(codec)) {
+        buffer_append(codec->output, data, size);
+        return;
+    }
+    const uint8_t *source = take(codec, size);
+    if (source)
+        memcpy(data, source, size);
+    else
+        memset(data, 0, size);
+}
+
+/* Codes the low `size` bytes of an integer. Returns whether `*value` was decoded. */
+static inline bool code_integer(struct codec *codec, uint64_t *value, size_t size)
+{
+    bool decoding = codec_decoding(codec);
+    uint64_t little = decoding ? 0 : htole64(*value);
+    codec_raw(codec, &little, size);
+    if (decoding)
+        *value = le64toh(little);
+    return decoding;
+}
+
+/* A narrower integer goes through a 64-bit one, and a decoder never reads its target. */
+#define CODE_NARROW(codec, value, type, size)                                                      \
+    do {                                                                                           \
+        uint64_t wide = codec_decoding(codec) ? 0 : (uint64_t)(*(value));                          \
+        if (code_integer(codec, &wide, size))                                                      \
+            *(value) = (type)wide;                                                                 \
+    } while (0)
+
+void codec_u8(struct codec *codec, uint8_t *value)
+{
+    codec_raw(codec, value, 1);
+}
+
+void codec_u16(struct codec *codec, uint16_t *value)
+{
+    CODE_NARROW(codec, value, uint16_t, 2);
+}
+
+void codec_u32(struct codec *codec, uint32_t *value)
+{
+    CODE_NARROW(codec, value, uint32_t, 4);
+}
+
+void codec_u64(struct codec *codec, uint64_t *value)
+{
+    code_integer(codec, value, 8);
+}
+
+void codec_i32(struct codec *codec, int32_t *value)
+{
+    codec_u32(codec, (uint32_t *)value);
+}
+
+void codec_i64(struct codec *codec, int64_t *value)
+{
+    codec_u64(codec, (uint64_t *)value);
+}
+
+static void code_bounded(struct codec *codec, uint32_t *value, size_t size, uint32_t max)
+{
+    CODE_NARROW(codec, value, uint32_t, size);
+    if (!codec_require(codec, *value <= max) && codec_decoding(codec))
+        *value = 0;
+}
+
+void codec_small(struct codec *codec, uint32_t *value, uint32_t max)
+{
+    assert(max <= UINT8_MAX);
+    code_bounded(codec, value, 1, max);
+}
+
+void codec_node(struct codec *codec, node_id *id)
+{
+    code_bounded(codec, id, 2, NODES_MAX);
+}
+
+void codec_bool(struct codec *codec, bool *value)
+{
+    uint32_t number = !codec_decoding(codec) && *value;
+    codec_small(codec, &number, 1);
+    if (codec_decoding(codec))
+        *value = number;
+}
+
+void codec_slice(struct codec *codec, struct slice *slice, size_t size_max)
+{
+    uint32_t size = codec_decoding(codec) ? 0 : (uint32_t)slice->size;
+    code_bounded(codec, &size, 4, (uint32_t)MIN(size_max, UINT32_MAX));
+    if (!codec_decoding(codec)) {
+        buffer_append(codec->output, slice->data, size);
+        return;
+    }
+    slice->data = take(codec, size);
+    slice->size = slice->data ? size : 0;
+}
+
+void codec_string(struct codec *codec, char *text, size_t capacity)
+{
+    assert(capacity > 0 && capacity <= UINT16_MAX);
+    uint32_t size = codec_decoding(codec) ? 0 : (uint32_t)strlen(text);
+    code_bounded(codec, &size, 2, (uint32_t)capacity - 1);
+    codec_raw(codec, text, size);
+    if (codec_decoding(codec)) {
+        text[size] = '\0';
+        codec_require(codec, strlen(text) == size);
+    }
+}

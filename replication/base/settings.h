@@ -1,0 +1,65 @@
+/* Partition and node settings: their names, ranges and defaults, and the text that sets them.
+ * Text may have comments, blank lines, CRLF, a byte-order mark, any letter case, and units. */
+#pragma once
+
+#include <limits.h>
+
+#include "replication/base/memory.h"
+#include "replication/base/problem.h"
+
+/* These numbers are stored in the metadata: add new ones at the end. */
+enum setting {
+    SETTING_REPLICATION_FACTOR, /* 0 until set: 3, or all nodes if fewer. */
+    SETTING_MIN_ISR, /* 0 until set: 2 with three or more replicas, else 1. */
+    SETTING_LAG_TIME_MAX_MS,
+    SETTING_UNCLEAN_ELECTION,
+    SETTING_ACKS,
+    SETTING_FRAMING,
+    SETTING_FLUSH_MS,
+    SETTING_DELIVERY_TIMEOUT_MS,
+    SETTING_DELETE,
+    SETTING_COUNT,
+};
+
+enum acks { ACKS_ALL, ACKS_CLOSE, ACKS_LEADER };
+enum framing { FRAMING_LINE, FRAMING_WRITE };
+
+struct partition_settings {
+    uint64_t value[SETTING_COUNT];
+};
+
+/* A change to some partition settings. */
+struct settings_patch {
+    uint32_t given; /* One bit per enum setting. */
+    uint64_t value[SETTING_COUNT];
+};
+
+struct node_settings {
+    char listen[ADDRESS_BYTES_MAX + 1]; /* Empty: the node's address in the cluster. */
+    char data_dir[PATH_MAX]; /* Empty: NODEDIR/data. */
+    char boot_id_file[PATH_MAX];
+    uint64_t timeout_ms;
+    uint64_t disk_reserve_bytes;
+};
+
+struct partition_settings settings_partition_defaults(void);
+void settings_node_defaults(struct node_settings *settings);
+
+/* Whether a stored or received value is one that text could have set. */
+bool settings_valid(enum setting setting, uint64_t value);
+
+void settings_apply(struct partition_settings *settings, const struct settings_patch *patch);
+
+/* Reads `key=value` lines into `patch` and `node`, on top of what they hold. Pass NULL for the
+ * kind that is not accepted here. On -EINVAL neither has changed, and the problem quotes the line,
+ * with the nearest valid key or the valid values. */
+int settings_parse(struct slice text, struct settings_patch *patch, struct node_settings *node,
+                   struct problem *problem);
+
+const char *settings_name(enum setting setting);
+
+/* Appends one value as text that settings_parse() reads back. */
+void settings_format_value(struct buffer *text, enum setting setting, uint64_t value);
+
+/* Appends every setting as a `key=value` line. */
+void settings_format(struct buffer *text, const struct partition_settings *settings);

@@ -1,0 +1,65 @@
+#include "replication/base/text.h"
+
+#include <stdio.h>
+#include <string.h>
+#include <time.h>
+
+struct nodes_text text_nodes(nodeset set)
+{
+    struct nodes_text out = {""};
+    size_t size = 0;
+    NODESET_FOREACH(id, set)
+        size += (size_t)snprintf(out.text + size, sizeof out.text - size, size ? ",%u" : "%u", id);
+    return out;
+}
+
+/* The length of the printable UTF-8 character at `text`, or 0. */
+static size_t printable_size(const unsigned char *text)
+{
+    static const uint32_t lowest[] = {[2] = 0xa0, [3] = 0x800, [4] = 0x10000};
+
+    if (text[0] < 0x80)
+        return text[0] >= ' ' && text[0] != 0x7f && text[0] != '\\';
+    if (text[0] < 0xc0 || text[0] >= 0xf8)
+        return 0;
+
+    size_t size = text[0] < 0xe0 ? 2 : text[0] < 0xf0 ? 3 : 4;
+    uint32_t point = text[0] & (0x7fU >> size);
+    for (size_t i = 1; i < size; i++) {
+        if ((text[i] & 0xc0) != 0x80)
+            return 0;
+        point = point << 6 | (text[i] & 0x3fU);
+    }
+    bool surrogate = point >= 0xd800 && point < 0xe000;
+    return point >= lowest[size] && point <= 0x10ffff && !surrogate ? size : 0;
+}
+
+struct escaped_text text_escape(const char *name)
+{
+    struct escaped_text out = {""};
+    const unsigned char *next = (const unsigned char *)name;
+    for (size_t size = 0; *next && size + 4 < sizeof out.text;) {
+        size_t printable = printable_size(next);
+        if (printable) {
+            memcpy(out.text + size, next, printable);
+            size += printable;
+            next += printable;
+        } else {
+            size += (size_t)snprintf(out.text + size, 5, "\\x%02x", *next++);
+        }
+    }
+    return out;
+}
+
+struct time_text text_time(int64_t unix_ms)
+{
+    struct time_text out = {""};
+    uint64_t ms = (uint64_t)MAX(unix_ms, 0);
+    time_t seconds = (time_t)(ms / 1000);
+    struct tm parts;
+    if (gmtime_r(&seconds, &parts)) {
+        size_t size = strftime(out.text, sizeof out.text, "%Y-%m-%dT%H:%M:%S", &parts);
+        snprintf(out.text + size, sizeof out.text - size, ".%03uZ", (unsigned)(ms % 1000));
+    }
+    return out;
+}

@@ -1,0 +1,27 @@
+/* Values as people read them. Each function returns a structure, so that a call can stand in a
+ * list of printf arguments: printf("%s", text_nodes(isr).text). */
+#pragma once
+
+#include "replication/base/base.h"
+
+struct nodes_text {
+    char text[3 * NODES_MAX + 1];
+};
+
+struct escaped_text {
+    char text[4 * FILE_NAME_BYTES_MAX + 1];
+};
+
+struct time_text {
+    char text[32];
+};
+
+/* "1,2,3", or "" for the empty set. */
+struct nodes_text text_nodes(nodeset set);
+
+/* A name made safe to print: control characters, backslashes and bytes that are not UTF-8 become
+ * \xNN. Text too long for the result is cut. */
+struct escaped_text text_escape(const char *name);
+
+/* "2026-03-01T12:00:00.000Z" */
+struct time_text text_time(int64_t unix_ms);

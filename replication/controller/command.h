@@ -1,0 +1,109 @@
+/* The commands that change the metadata, their encoding, and the reasons for refusing one. */
+#pragma once
+
+#include "replication/base/codec.h"
+#include "replication/controller/metadata.h"
+
+/* These numbers are stored: add new ones at the end. Each lists the fields that it uses. */
+enum command_type {
+    /* What users ask for. */
+    COMMAND_CREATE_PARTITION, /* name, attributes, patch, replicas (none: the cluster chooses) */
+    COMMAND_REMOVE_PARTITION, /* name */
+    COMMAND_CONFIGURE, /* partition (0: the defaults), patch */
+    COMMAND_CREATE_FILE, /* partition, name, attributes */
+    COMMAND_REMOVE_FILE, /* partition, name */
+    COMMAND_RENAME_FILE, /* partition, name, new_name */
+    COMMAND_SET_ATTRIBUTES, /* file, else partition, else the root; changed, attributes, size */
+    COMMAND_PREFER_LEADER, /* partition, node: asks the leader to hand over to it */
+
+    /* What nodes say of themselves and each other. */
+    COMMAND_REGISTER, /* storage_id, certificate_expiry_s, rebooted, exceptions */
+    COMMAND_SET_PRESENCE, /* node, node_incarnation, presence */
+    COMMAND_SET_FULL, /* full */
+
+    /* What replicas say of a partition. All but the last compare `version`. */
+    COMMAND_ALTER_ISR, /* partition, version, isr */
+    COMMAND_HAND_OVER, /* partition, version, node: ends the epoch; the leader may name itself */
+    COMMAND_REVIVE, /* partition, version, node: a recovery election, or an unclean one */
+    COMMAND_SUSPECT, /* partition */
+
+    COMMAND_TYPE_COUNT,
+};
+
+enum attribute {
+    ATTRIBUTE_MODE = 1 << 0,
+    ATTRIBUTE_UID = 1 << 1,
+    ATTRIBUTE_GID = 1 << 2,
+    ATTRIBUTE_ATIME = 1 << 3,
+    ATTRIBUTE_MTIME = 1 << 4,
+};
+
+struct command {
+    enum command_type type;
+
+    /* The proposing node fills these in. */
+    node_id origin;
+    uint32_t incarnation;
+    uint32_t slot;
+    uint64_t serial; /* Rises within an incarnation. */
+    int64_t time_ns;
+
+    uint32_t partition;
+    uint64_t file;
+    char name[FILE_NAME_BYTES_MAX + 1];
+    char new_name[FILE_NAME_BYTES_MAX + 1];
+    struct attributes attributes; /* Creation uses the mode and the owner. */
+    uint32_t changed; /* enum attribute bits */
+    uint64_t size; /* With ATTRIBUTE_MTIME: the file's size at this moment. */
+    struct settings_patch patch;
+    uint32_t replica_count;
+    node_id replicas[REPLICAS_MAX];
+
+    node_id node;
+    uint32_t node_incarnation;
+    enum presence presence;
+    bool full;
+    uint64_t version;
+    nodeset isr;
+
+    uint64_t storage_id;
+    int64_t certificate_expiry_s;
+    bool rebooted; /* Whether the node's replicas are suspect, */
+    struct slice exceptions; /* but for these: 32-bit partition ids, for which it is the reverse. */
+};
+
+/* These numbers are stored: add new ones at the end. */
+enum refusal {
+    REFUSAL_NONE,
+    REFUSAL_OUTDATED,
+    REFUSAL_NO_PARTITION,
+    REFUSAL_NO_FILE,
+    REFUSAL_EXISTS,
+    REFUSAL_WOULD_REPLACE,
+    REFUSAL_NOT_EMPTY,
+    REFUSAL_DELETE_DISABLED,
+    REFUSAL_PARTITION_NAME,
+    REFUSAL_FILE_NAME,
+    REFUSAL_PARTITION_LIMIT,
+    REFUSAL_FILE_LIMIT,
+    REFUSAL_REPLICAS,
+    REFUSAL_TOO_FEW_NODES,
+    REFUSAL_FACTOR_DIFFERS,
+    REFUSAL_NOT_REPLICA,
+    REFUSAL_NOT_IN_SYNC,
+    REFUSAL_DISK_FULL,
+    REFUSAL_COUNT,
+};
+
+void command_encode(const struct command *command, struct buffer *output);
+
+/* Returns 0, -EPROTONOSUPPORT (another format version) or -EPROTO. `exceptions` points into
+ * `input`. */
+int command_decode(struct slice input, struct command *command);
+
+/* Puts a refusal into words, and returns its negative errno. */
+int refusal_explain(enum refusal refusal, struct problem *problem);
+
+/* Parts that snapshots share with commands. */
+void command_code_attributes(struct codec *codec, struct attributes *attributes);
+void command_code_patch(struct codec *codec, struct settings_patch *patch);

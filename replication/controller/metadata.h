@@ -1,0 +1,149 @@
+/* The cluster's metadata: nodes, partitions, settings and names. Every node holds all of it, and
+ * changes it only by applying the quorum's commands in order. No I/O and no clock.
+ *
+ * Pointers into it are good until the next command is applied. Ids are never reused. */
+#pragma once
+
+#include <uthash.h>
+
+#include "replication/base/cluster.h"
+
+enum {
+    NO_EPOCH = -1,
+    COMMAND_SLOTS = 32, /* How many commands one node may have under way. */
+    PARTITION_ID_MAX = 36 * 36 * 36 * 36 * 36 - 1, /* Five characters in a directory's name. */
+};
+
+/* The root's owner until someone changes it: whoever mounted it on each host. */
+#define OWNER_MOUNTER UINT32_MAX
+
+struct attributes {
+    uint32_t mode; /* Permission bits only. */
+    uint32_t uid;
+    uint32_t gid;
+    int64_t atime_ns;
+    int64_t mtime_ns;
+    int64_t ctime_ns;
+};
+
+struct meta_file {
+    uint64_t id;
+    struct meta_partition *partition;
+    char *name;
+    struct attributes attributes;
+
+    /* Appends do not pass through the metadata. Its mtime stands until the file outgrows the size
+     * at which it was set; after that the last append's time does. */
+    uint64_t mtime_size;
+
+    UT_hash_handle by_id, by_name;
+};
+
+/* Who holds a partition and who leads it. */
+struct leadership {
+    uint32_t replica_count;
+    node_id replicas[REPLICAS_MAX]; /* In order of preference. */
+
+    /* Per replica, the index of the command that last voided what was known of its log: its
+     * node's registration, or its own suspicion. Progress reported before that counts for nothing.
+     */
+    uint64_t generations[REPLICAS_MAX];
+
+    node_id leader; /* In the ISR, or 0 when that is empty. */
+    node_id successor; /* An ISR member to which the leader is asked to hand over, or 0. */
+    int32_t leader_epoch; /* NO_EPOCH before the first leader. */
+    int32_t unclean_epoch; /* The latest that may have begun without all committed records. */
+    uint64_t version; /* Rises with any change here: what proposals compare and set. */
+
+    /* Three disjoint sets. The last two are empty while the ISR meets its minimum. */
+    nodeset isr;
+    nodeset elr;
+    nodeset last_known; /* Suspects that would otherwise be in the ELR. */
+};
+
+struct meta_partition {
+    uint32_t id;
+    char *name;
+    uint64_t created_index;
+    struct attributes attributes;
+    struct partition_settings settings; /* None is left at "0 until set". */
+    struct leadership leadership;
+    struct meta_file *files; /* Hashed through by_name. */
+    UT_hash_handle by_id, by_name;
+};
+
+/* How a command ended. Kept per slot, so that a command sent twice is applied once. */
+struct outcome {
+    uint64_t serial;
+    uint32_t refusal; /* enum refusal */
+    uint64_t id; /* What it created, or what already had the name. */
+};
+
+enum presence {
+    PRESENCE_STOPPED, /* Never started, or shut down: only a new incarnation brings it back. */
+    PRESENCE_FENCED,
+    PRESENCE_LIVE,
+};
+
+struct meta_node {
+    char address[ADDRESS_BYTES_MAX + 1];
+    bool voter;
+    bool full; /* Its disk is down to the reserve. */
+    enum presence presence;
+    uint32_t incarnation; /* Counts its starts. */
+    uint64_t storage_id; /* 0 until it first registers. */
+    int64_t certificate_expiry_s;
+    struct outcome outcomes[COMMAND_SLOTS];
+
+    /* For placement; derived from the partitions. */
+    uint32_t replica_count;
+    uint32_t preferred_count;
+};
+
+struct metadata {
+    uint64_t index; /* Of the last entry applied. */
+    uint32_t next_partition_id;
+    uint64_t next_file_id;
+    struct attributes root;
+    struct partition_settings defaults;
+
+    nodeset members;
+    nodeset live; /* Derived: the members that are PRESENCE_LIVE. */
+    nodeset full; /* Derived. */
+    struct meta_node *nodes[NODES_MAX + 1]; /* By id; NULL unless a member. */
+
+    struct meta_partition *partitions; /* Hashed through by_id, in order of id. */
+    struct meta_partition *partitions_by_name;
+    struct meta_file *files; /* Hashed through by_id, in order of id. */
+};
+
+struct metadata *metadata_new(const struct cluster *cluster);
+void metadata_free(struct metadata *metadata);
+
+/* Each returns NULL if there is none. */
+struct meta_partition *metadata_partition(const struct metadata *metadata, uint32_t id);
+struct meta_partition *metadata_partition_named(const struct metadata *metadata, const char *name);
+struct meta_file *metadata_file(const struct metadata *metadata, uint64_t id);
+struct meta_file *metadata_file_named(const struct meta_partition *partition, const char *name);
+
+/* The defaults as a partition made now would get them, with `replica_count` replicas, or with the
+ * default number if that is 0. */
+struct partition_settings metadata_defaults(const struct metadata *metadata,
+                                            uint32_t replica_count);
+
+/* Kafka's rule, and no leading dot. */
+bool metadata_valid_partition_name(const char *name);
+
+/* Anything that Linux allows, but for the names of the virtual directories. */
+bool metadata_valid_file_name(const char *name);
+
+nodeset leadership_replicas(const struct leadership *leadership);
+
+/* A node's place in the assignment, or -1. */
+int leadership_slot(const struct leadership *leadership, node_id id);
+
+/* min.insync.replicas, capped at the replica count. */
+uint32_t metadata_min_isr(const struct meta_partition *partition);
+
+/* Whether too few replicas have room on their disks for the partition to take writes. */
+bool metadata_out_of_space(const struct metadata *metadata, const struct meta_partition *partition);

@@ -1,0 +1,15 @@
+/* A node directory, as `isrfs init` writes it: isrfs.conf, the cluster's description, and the
+ * node's certificate and key. */
+#pragma once
+
+#include "replication/base/cluster.h"
+
+struct node_directory {
+    node_id self;
+    struct cluster cluster;
+    struct node_settings settings; /* With `listen` filled in, and an absolute `data_dir`. */
+};
+
+/* Reads it, with `overrides` on top of isrfs.conf. It takes no lock and writes nothing. */
+int node_directory_read(const char *path, struct slice overrides, struct node_directory *out,
+                        struct problem *problem);

@@ -1,0 +1,34 @@
+/* A node in a real process: one libevent loop, TLS connections, worker threads and the quorum's
+ * thread. Whoever serves the node's users adds events to the same loop. */
+#pragma once
+
+#include "replication/node/driver.h"
+
+struct event_base;
+struct host;
+
+struct host_options {
+    const char *node_directory; /* An absolute path. */
+    struct slice overrides; /* Node settings as `key=value` lines, which win over isrfs.conf. */
+    struct logger logger;
+};
+
+/* Reads the node directory, locks it and the data directory (waiting for a predecessor that is
+ * exiting), and takes the port. Nothing stored has changed yet, and no thread runs. */
+int host_open(const struct host_options *options, struct host **out, struct problem *problem);
+
+/* Writes isrfs.pid, opens the storage, and starts the node and its threads, which block every
+ * signal. Fork before this, not after. */
+int host_start(struct host *host, struct problem *problem);
+
+struct event_base *host_events(const struct host *host);
+struct node *host_node(const struct host *host);
+const char *host_data_directory(const struct host *host);
+int64_t host_certificate_expiry_s(const struct host *host);
+
+/* Runs the loop until the node has stopped, after node_stop() or on a fault. */
+int host_run(struct host *host, struct problem *problem);
+
+/* Closes the node, which ends its calls and frees its handles, and then everything else. Events
+ * that others added to the loop must be gone, or go as those calls end. */
+void host_close(struct host *host);

@@ -1,0 +1,209 @@
+/* One replica on disk: a plain file for each file, a journal of batches, block checksums, the
+ * epoch cache and a checkpoint.
+ *
+ * Everything here runs on the event loop. Syncs and cold reads go to workers, and end with a call
+ * of the observer. Memory does not grow with the log. Offsets passed in are batch boundaries. */
+#pragma once
+
+#include "replication/base/disk.h"
+#include "replication/base/problem.h"
+#include "replication/base/workers.h"
+#include "replication/log/batch.h"
+#include "replication/log/epoch_cache.h"
+
+/* What all of a node's logs share: directories, a pool of descriptors, and read buffers. */
+struct log_store;
+struct log;
+
+struct log_store_options {
+    struct disk *disk;
+    struct workers *workers;
+    const char *directory; /* Exists. Each log is in NAME.ID below it. */
+    const char *lost_directory; /* Made when it is first needed. */
+    uint32_t descriptors_max;
+    uint32_t segment_entries; /* 0 for the default. */
+};
+
+struct log_store *log_store_new(const struct log_store_options *options);
+
+/* After its logs are closed. Jobs under way may still finish. */
+void log_store_free(struct log_store *store);
+
+/* Calls `visit` for each log on the disk, in order of id. It may remove that log. */
+int log_store_list(struct log_store *store,
+                   void (*visit)(void *context, const char *name, uint32_t id), void *context);
+
+/* Deletes a log that is not open, in the background. */
+void log_store_remove(struct log_store *store, const char *name, uint32_t id);
+
+struct log_observer {
+    void *context;
+
+    /* Background work has ended: the state may have changed, or a cold read be worth retrying. */
+    void (*on_change)(void *context);
+
+    /* Something was found, mended or set aside that the operator should hear of. */
+    void (*on_problem)(void *context, const struct problem *problem);
+
+    /* For naming what is saved in lost+found. NULL if unknown. */
+    const char *(*file_name)(void *context, uint64_t file);
+};
+
+struct log_state {
+    uint64_t leo;
+    uint64_t hw; /* At most leo. Only truncation lowers it. It survives a process crash. */
+    uint64_t flushed; /* At most leo. Records below it survive a power cut. */
+
+    /* The highest HW whose effects this node may have shown. It exceeds `hw` after answers from
+     * the leader, or after recovery has cut committed records. It is stored as `hw` is. */
+    uint64_t horizon;
+
+    /* False until a new epoch or a truncation is durable. The log sees to that by itself. */
+    bool settled;
+    bool flushing; /* A flush is under way. */
+    uint64_t flush_count; /* Flushes that have ended. */
+    bool checkpointed; /* Flushed, and a start would replay nothing below `hw`. */
+
+    bool created; /* log_open() found nothing, and made an empty log. */
+    bool suspect; /* It may lack records that it once had. Durable until log_clear_suspect(). */
+
+    /* A promise that only `flushed` is reported to anyone, so that a reboot loses nothing that
+     * was. It is true whenever the mark may be on the disk. Just after log_open() it says whether
+     * the mark was found. */
+    bool strict;
+
+    /* 0, or the negative errno of a write or sync that failed. Every later change fails with it,
+     * and `flushed` stands still. Reads still work. Only closing and opening again clears it. */
+    int failure;
+};
+
+/* Opens or makes a log. Recovery checks the tail against the data and cuts at the first mismatch;
+ * if a complete entry goes, it first marks the log suspect and saves the bytes in lost+found. A
+ * damaged checkpoint or epoch cache is rebuilt from the journal. The tail is written again, in
+ * case a sync of it once failed. Returns -EPROTONOSUPPORT for an unknown format version. */
+int log_open(struct log_store *store, const char *name, uint32_t id,
+             const struct log_observer *observer, struct log **out, struct problem *problem);
+
+/* Flushes nothing. Jobs under way finish unobserved; until they have, log_open() of the same log
+ * gives -EBUSY, and log_store_remove() waits. */
+void log_close(struct log *log);
+
+/* Both stay valid, and current, until the log is closed. */
+const struct log_state *log_state(const struct log *log);
+const struct epoch_cache *log_epochs(const struct log *log);
+
+/* Writing */
+
+/* Adds (epoch, LEO) to the cache, and unsettles the log until the cache's file is synced. */
+void log_begin_epoch(struct log *log, int32_t epoch);
+
+/* For a leader: fills in the batch's base offset and position, and raises its time if need be. */
+void log_place(const struct log *log, struct batch *batch);
+
+/* Appends to a settled log whose latest epoch is the batch's. The caller vouches for the checksum.
+ * Returns 0, -EPROTO (it does not continue the log or its file), -ENOSPC, or the log's failure.
+ * The first two change nothing. BATCH_REMOVED batches have no payload. */
+int log_append(struct log *log, const struct batch *batch, const uint8_t *payload);
+
+/* Raises HW to `hw`, at most LEO, and writes it down. A lower value is ignored. */
+void log_commit(struct log *log, uint64_t hw);
+
+void log_set_horizon(struct log *log, uint64_t horizon);
+
+/* Cuts the log, the files, the producers' state and the epoch cache back to `offset`, and
+ * unsettles the log until that is durable. With `save`, or if it cuts below HW, the bytes first go
+ * to lost+found and the observer is told. Cursors must be closed. */
+int log_truncate(struct log *log, uint64_t offset, bool save);
+
+/* The sequence of this producer's last batch in the log, or 0. */
+uint64_t log_last_sequence(const struct log *log, node_id producer, uint32_t incarnation);
+
+/* Durability */
+
+/* Starts making everything up to LEO durable. Calls during a flush share the next one. The log
+ * also flushes and checkpoints by itself when its tail grows long. */
+void log_flush(struct log *log);
+
+/* A flush, then a checkpoint at min(flushed, HW). */
+void log_checkpoint(struct log *log);
+
+/* Turning it on makes the state strict at once, and stores the mark once everything up to the
+ * present LEO is flushed. Turning it off leaves the state strict until the mark is durably gone. */
+void log_set_strict(struct log *log, bool strict);
+
+/* These two block until the mark is durable. The state changes even if that fails. */
+int log_mark_suspect(struct log *log);
+int log_clear_suspect(struct log *log);
+
+/* Files */
+
+struct log_file_state {
+    uint64_t size; /* Below HW. */
+    int64_t time_ms; /* Of its last batch below HW, or 0. */
+    bool pending; /* It has bytes at or above HW. */
+};
+
+/* A file that the log does not know is empty. */
+struct log_file_state log_file_state(const struct log *log, uint64_t file);
+
+/* Appends the id of each file that has not been removed, as a uint64_t. */
+void log_list_files(const struct log *log, struct buffer *ids);
+
+/* Records the removal durably and then frees the space, both in the background. With `keep` the
+ * file stays readable, and on the disk, until a second call without it or until the log closes.
+ * Later batches of this file must be BATCH_REMOVED. */
+void log_remove_file(struct log *log, uint64_t file, bool keep);
+
+/* Reading
+ *
+ * Every byte is verified. Unless `wait`, bytes that are not in memory give -EAGAIN: a worker
+ * fetches them and the observer is called, after which the caller repeats the read with `wait`.
+ * Bytes that are missing, unreadable or wrong give -EBADMSG, and fill in `damage`. What a read
+ * returns is valid until the next read from any log of this store. */
+
+enum damage_kind {
+    DAMAGE_BLOCK, /* `length` committed bytes of `file` from `position`; READ_BYTES_MAX at most. */
+    DAMAGE_ENTRY, /* The journal entry of the committed batch that starts at `offset`. */
+    DAMAGE_TAIL, /* Something at or above HW. Opening the log again cuts it off. */
+};
+
+struct damage {
+    enum damage_kind kind;
+    uint64_t file;
+    uint64_t position;
+    uint32_t length;
+    uint64_t offset;
+};
+
+/* Reads up to `size` committed bytes, READ_BYTES_MAX at most. Short only at the committed end. */
+int log_read(struct log *log, uint64_t file, uint64_t position, size_t size, bool wait,
+             struct slice *bytes, struct damage *damage);
+
+/* Whether a worker is still fetching for a read of this log that gave -EAGAIN. */
+bool log_warming(const struct log *log);
+
+/* Reads batches in order, above HW too. Close it before the log. */
+struct log_cursor;
+
+struct log_cursor *log_cursor_open(struct log *log, uint64_t offset);
+void log_cursor_close(struct log_cursor *cursor);
+
+/* Reads the next batch and moves on; an error leaves the cursor where it was. Returns -ENODATA at
+ * LEO, and -EINVAL if no batch starts at the cursor. A removed file's batch comes as BATCH_REMOVED.
+ * `payload` may be NULL, to read the journal alone. */
+int log_cursor_next(struct log_cursor *cursor, bool wait, struct batch *batch,
+                    struct slice *payload, struct damage *damage);
+
+/* Repair
+ *
+ * Both return 0, or -EBADMSG if what is offered does not fit, which changes nothing. */
+
+/* Mends DAMAGE_BLOCK with a peer's copy of that range. Unless `trusted`, meaning that the peer's
+ * log is known to agree with this one up to HW, the copy must match either the stored checksums
+ * or the stored bytes. */
+int log_repair_block(struct log *log, const struct damage *damage, struct slice bytes,
+                     bool trusted);
+
+/* Mends DAMAGE_ENTRY with a peer's copy of the batch, which must fit the epoch cache and its
+ * undamaged neighbours. */
+int log_repair_entry(struct log *log, const struct batch *batch);

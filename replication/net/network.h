@@ -1,0 +1,62 @@
+/* The network, as the protocol sees it: TLS connections, or the simulator's.
+ *
+ * Two nodes share one link per lane. While a link is up, frames arrive whole, once and in order.
+ * When it goes down an unknown tail of them is lost; each end hears LINK_DOWN before the next
+ * LINK_UP, and no frame of the old link after that. Links come back by themselves. */
+#pragma once
+
+#include "replication/base/base.h"
+#include "replication/base/problem.h"
+
+/* Raft and heartbeats have their own lane, so that they never queue behind bulk data. */
+enum lane { LANE_CONTROL, LANE_DATA, LANE_COUNT };
+
+enum link_change {
+    LINK_UP,
+    LINK_DOWN,
+    LINK_REFUSED, /* The link is down and the peer's port refuses connections: it is gone. */
+    LINK_DRAINED, /* A backlog that had reached BACKLOG_BYTES_HIGH is below half of that. */
+};
+
+/* Senders of bulk data stop at this backlog and wait for LINK_DRAINED. */
+enum { BACKLOG_BYTES_HIGH = MIB };
+
+struct link_event {
+    node_id peer;
+    enum lane lane;
+    enum link_change change;
+    uint64_t storage_id; /* LINK_UP: what the peer says it has. */
+    int64_t certificate_expiry_s; /* LINK_UP: of the peer's certificate, since 1970. */
+};
+
+/* None of these calls the receiver back: what they cause is reported later, from the loop. */
+struct network {
+    /* Queues one frame, `head` then `body`, of FRAME_BYTES_MAX at most. It leaves at the end of
+     * this turn of the loop. A link that is down drops it. */
+    void (*send)(struct network *network, node_id peer, enum lane lane, struct slice head,
+                 struct slice body);
+
+    /* Starts sending what is queued now, so that peers work while this node does. */
+    void (*push)(struct network *network);
+
+    /* Bytes queued on a link that have not left this process. */
+    size_t (*backlog)(struct network *network, node_id peer, enum lane lane);
+
+    /* Delivers again, from the frame that the receiver declined. */
+    void (*resume)(struct network *network, node_id peer, enum lane lane);
+
+    /* Drops both links to a peer that is silent or has sent nonsense. */
+    void (*reset)(struct network *network, node_id peer);
+};
+
+struct network_receiver {
+    void *context;
+    void (*on_link)(void *context, const struct link_event *event);
+
+    /* The frame is valid during the call. Returning false declines it, and pauses that link's
+     * input until resume() or until the link goes down. */
+    bool (*on_frame)(void *context, node_id peer, enum lane lane, struct slice frame);
+
+    /* A connection was turned away or broke the rules. Repeats are left out. */
+    void (*on_problem)(void *context, const struct problem *problem);
+};

@@ -1,0 +1,75 @@
+/* A node, as its host sees it. The host is a process with an event loop, or the simulator: it
+ * supplies the clock, the disk, the network and the quorum, and the node does no other I/O.
+ *
+ *     node_open(); quorum_open(), passing its notes to node_on_quorum(); node_start();
+ *     each turn: deliver events and calls, then node_step();
+ *     node_stop(); more turns until node_stopped(); node_close().
+ */
+#pragma once
+
+#include "replication/base/clock.h"
+#include "replication/base/workers.h"
+#include "replication/controller/quorum.h"
+#include "replication/net/network.h"
+#include "replication/node/node.h"
+
+enum severity { SEVERITY_NOTICE, SEVERITY_WARNING };
+
+struct logger {
+    void *context;
+    void (*write)(void *context, enum severity severity, const char *line);
+};
+
+/* The node copies these, but for the five interfaces, which must outlive it. */
+struct node_options {
+    const struct cluster *cluster;
+    node_id self;
+    const char *data_directory;
+    const char *lost_directory;
+    const char *boot_id;
+    uint64_t timeout_ms;
+    uint64_t disk_reserve_bytes;
+    uint32_t descriptors_max; /* How many its logs may hold open. */
+    uint32_t segment_entries; /* 0 for the default. */
+    int64_t certificate_expiry_s;
+    uint64_t random; /* Becomes the storage id, if the storage is new. */
+
+    struct clock *clock;
+    struct disk *disk;
+    struct workers *workers;
+    struct network *network; /* Not used before node_start(). */
+    struct quorum_mailbox quorum; /* Likewise. */
+    struct logger logger;
+};
+
+/* Reads or makes the node's storage, and begins a new incarnation. */
+int node_open(const struct node_options *options, struct node **out, struct problem *problem);
+
+/* Fills in all but `snapshot_entries` and `output`. The strings last as long as the node. */
+void node_quorum_options(const struct node *node, struct quorum_options *options);
+
+uint64_t node_storage_id(const struct node *node);
+
+/* Opens and recovers the replicas. After this the node answers calls, with or without peers. */
+int node_start(struct node *node, struct problem *problem);
+
+void node_on_quorum(struct node *node, const struct quorum_note *note);
+struct network_receiver node_receiver(struct node *node);
+
+/* Does all that is due. Call it at the end of every turn, and again by the time that it returns. */
+uint64_t node_step(struct node *node);
+
+/* Begins a shutdown: new writes and commands fail with -ENOTCONN, queued ones are delivered,
+ * leadership is handed over and the logs are flushed. Each stage is bounded. */
+void node_stop(struct node *node);
+
+/* Whether the node has finished stopping, or has met a fault that it cannot survive. */
+bool node_stopped(const struct node *node);
+
+/* That fault, or NULL. */
+const struct problem *node_failure(const struct node *node);
+
+/* At any time. Calls still under way end with -ENOTCONN, and open handles are freed. It writes
+ * nothing, so before node_stopped() it is a crash. Jobs that workers hold must still be finished.
+ */
+void node_close(struct node *node);

@@ -1,0 +1,121 @@
+/* A node, as the file system sees it: names, handles to append to and read from, and the state
+ * of replication. Everything runs on the event loop, and nothing blocks. Whoever hosts the node
+ * drives it through driver.h. */
+#pragma once
+
+#include "replication/controller/command.h"
+#include "replication/log/epoch_cache.h"
+#include "replication/partition/call.h"
+#include "replication/partition/status.h"
+
+struct node;
+struct handle;
+
+/* Ends a call early, because its caller is dying. A write or a command of which nothing was sent
+ * ends with -EINTR, any other with -ETIMEDOUT. Calls that end within a second or so anyway are
+ * left to do that. */
+void node_interrupt(struct call *call);
+
+/* The cluster */
+
+node_id node_self(const struct node *node);
+
+/* 0 while there is none. */
+node_id node_controller(const struct node *node);
+
+/* The members that this node takes to be up: unfenced, and not silent towards it. */
+nodeset node_up(const struct node *node);
+
+/* This node's copy. Do not keep pointers into it across turns of the loop. */
+const struct metadata *node_metadata(const struct node *node);
+
+/* Ends when the copy has every change that has finished; at once, in a healthy cluster. Out of
+ * touch, it waits a second, once per outage, and then succeeds. Fails with -EIO only if the node
+ * knows that it has lost names which it once had. */
+void node_await_names(struct node *node, struct call *call);
+
+/* Submits one of the commands that users ask for; the node fills in its origin and time. Ends when
+ * every live node has applied it, with `call->id` set, also on -EEXIST. After 5 s without a
+ * controller it fails with -EROFS (it was never sent) or -ETIMEDOUT. */
+void node_submit(struct node *node, const struct command *command, struct call *call);
+
+/* Partitions. A call on one that does not exist fails with -ENOENT. */
+
+/* Ends when the partition takes writes; fails with -EROFS after 5 s. */
+void node_await_writable(struct node *node, uint32_t partition, struct call *call);
+
+/* Moves leadership to `leader`, or if that is 0 to the first assigned replica, and ends when it
+ * has moved. With `unclean`, a leaderless partition is revived from `leader`'s log or else the best
+ * that answers: `call->id` is then the new leader and `call->size` its LEO. Otherwise `call->size`
+ * is UINT64_MAX, as nothing can have been lost. */
+void node_elect(struct node *node, uint32_t partition, node_id leader, bool unclean,
+                struct call *call);
+
+/* Brings the partition's status up to date from its leader. Ends within half a second, whatever
+ * the leader does. */
+void node_refresh_status(struct node *node, uint32_t partition, struct call *call);
+
+struct partition_status {
+    bool replica; /* Whether this node holds one. If not, the offsets are the leader's. */
+    uint64_t leo;
+    uint64_t hw;
+    const struct epoch_cache *epochs; /* This replica's; empty without one. */
+    struct leader_status leader; /* As last heard. */
+};
+
+/* Returns 0 or -ENOENT. The status is good for this turn of the loop. */
+int node_status(struct node *node, uint32_t partition, struct partition_status *status);
+
+/* Files. A call on one that has been removed fails with -ESTALE, but see handle_read(). */
+
+/* Sets `call->size` and `call->mtime_ns`, counting every commit that has finished. A node that
+ * cannot reach the leader answers from what it holds or has seen; with neither, -EIO. */
+void node_stat(struct node *node, uint64_t file, struct call *call);
+
+/* The same without asking anyone, so perhaps out of date. */
+void node_peek(struct node *node, uint64_t file, uint64_t *size, int64_t *mtime_ns);
+
+/* Does handle_flush() for each of this node's handles on the file, and ends when all that they
+ * wrote is committed. */
+void node_commit_file(struct node *node, uint64_t file, struct call *call);
+
+/* One open file description. Returns 0 or -ESTALE. */
+int handle_open(struct node *node, uint64_t file, struct handle **out);
+
+/* Sends a kept-back piece and lets go. Queued data is still delivered, and calls under way still
+ * end. */
+void handle_close(struct handle *handle);
+
+/* Appends up to WRITE_BYTES_MAX, which are copied. An unfinished last line is kept back. Ends as
+ * the partition's `acks` says. */
+void handle_write(struct handle *handle, struct slice bytes, struct call *call);
+
+/* What close() does: sends a kept-back piece, waits as `acks` says, and reports a failure. */
+void handle_flush(struct handle *handle, struct call *call);
+
+/* What fsync() does: a flush, which ends when the data is on every in-sync replica's disk. */
+void handle_sync(struct handle *handle, struct call *call);
+
+/* Sets `call->bytes` to up to `size` committed bytes, READ_BYTES_MAX at most; none at the end of
+ * the file. On a replica it still works after the file is removed. */
+void handle_read(struct handle *handle, uint64_t position, size_t size, struct call *call);
+
+/* node_stat() through a handle, which also works after the file is removed. */
+void handle_stat(struct handle *handle, struct call *call);
+
+/* Errors */
+
+struct node_error {
+    int64_t time_ms;
+    char *path; /* From the mount point, escaped; "." for the node as a whole. */
+    struct problem problem;
+};
+
+/* Adds to the node's latest errors. The node does so itself for every call that it fails, unless
+ * the errno says it all, as ENOENT, EEXIST and EINTR do. `partition` and `name` may be 0 and NULL.
+ */
+void node_report(struct node *node, uint32_t partition, const char *name,
+                 const struct problem *problem);
+
+/* The latest errors, oldest first. NULL past the last. */
+const struct node_error *node_error_at(const struct node *node, size_t index);

@@ -1,0 +1,36 @@
+/* A request to the node whose answer may take a while. The caller embeds one in its own state,
+ * zeroed but for `done`, and keeps it until that has run. */
+#pragma once
+
+#include "replication/base/problem.h"
+
+struct call {
+    /* Runs exactly once, perhaps before the function that took the call returns. `rc` is 0 or a
+     * negative errno. It may free the call or reuse it, start other calls, and close handles. */
+    void (*done)(struct call *call, int rc);
+
+    /* Results. Each function says which it sets. Pointers are valid only during done(). */
+    uint64_t id;
+    uint64_t size;
+    int64_t mtime_ns;
+    struct slice bytes;
+    const struct problem *problem; /* On failure, unless the errno says it all. */
+
+    /* For whoever holds the call. */
+    void (*interrupt)(struct call *call);
+    void *holder;
+};
+
+static inline void call_finish(struct call *call, int rc)
+{
+    call->interrupt = NULL;
+    call->problem = NULL;
+    call->done(call, rc);
+}
+
+static inline void call_fail(struct call *call, const struct problem *problem)
+{
+    call->interrupt = NULL;
+    call->problem = problem;
+    call->done(call, problem->code);
+}

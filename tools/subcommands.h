@@ -1,0 +1,23 @@
+/* The subcommands of isrfs, a file each. They take their own name as argv[0], and return the
+ * exit status. */
+#pragma once
+
+#include "replication/base/problem.h"
+
+enum { EXIT_DONE = 0, EXIT_FAILED = 1, EXIT_USAGE = 2 };
+
+int init_main(int argc, char **argv);
+int mount_main(int argc, char **argv);
+int create_main(int argc, char **argv);
+int describe_main(int argc, char **argv);
+int elect_main(int argc, char **argv);
+int dump_main(int argc, char **argv);
+
+/* Prints the cause and the remedy on standard error, and returns EXIT_FAILED. */
+int subcommand_fail(const struct problem *problem);
+
+/* Prints what is wrong with a command line and where to find help, and returns EXIT_USAGE. */
+int subcommand_misused(const char *subcommand, const char *format, ...) PRINTF_LIKE(2, 3);
+
+/* For getopt_long()'s '?' and ':', with opterr off and options that start with ':'. */
+int subcommand_bad_option(int option, char **argv);
