@@ -1,0 +1,320 @@
+#include "tests/sim/medium.h"
+
+#include <string.h>
+#include <utlist.h>
+
+struct inode *medium_new_inode(struct sim_disk *disk, bool is_directory)
+{
+    struct inode *inode = memory_zeroed(sizeof *inode);
+    inode->is_directory = is_directory;
+    LL_PREPEND(disk->inodes, inode);
+    return inode;
+}
+
+void medium_release(struct sim_disk *disk, struct inode *inode)
+{
+    assert(inode->users > 0);
+    if (--inode->users == 0) {
+        disk->used_bytes -= inode->bytes.size;
+        buffer_free(&inode->bytes);
+    }
+}
+
+/* Bytes */
+
+static void resize(struct buffer *bytes, uint64_t size)
+{
+    if (size > bytes->size) {
+        size_t gap = size - bytes->size;
+        memset(buffer_extend(bytes, gap), 0, gap);
+    }
+    bytes->size = size;
+}
+
+static void apply_rewrite(struct buffer *bytes, const struct rewrite *rewrite)
+{
+    if (rewrite->size == 0 || rewrite->position + rewrite->size > bytes->size)
+        resize(bytes, rewrite->position + rewrite->size);
+    if (rewrite->size > 0)
+        memcpy(bytes->data + rewrite->position, rewrite->data, rewrite->size);
+}
+
+/* Stores one stretch of a write. The file may or may not have grown to hold the rest. */
+static void tear_rewrite(struct random *random, struct buffer *bytes, const struct rewrite *rewrite)
+{
+    size_t start = random_percent(random, 70) ? 0 : random_below(random, rewrite->size);
+    size_t size = random_below(random, rewrite->size - start + 1);
+    size_t end = rewrite->position + (random_percent(random, 50) ? rewrite->size : start + size);
+    resize(bytes, MAX(bytes->size, end));
+    if (size > 0)
+        memcpy(bytes->data + rewrite->position + start, rewrite->data + start, size);
+}
+
+static void record_rewrite(struct sim_disk *disk, struct inode *file, uint64_t position,
+                           struct slice data)
+{
+    struct rewrite *rewrite = memory_resize(NULL, sizeof *rewrite + data.size);
+    *rewrite = (struct rewrite){.position = position, .size = data.size};
+    if (data.size > 0)
+        memcpy(rewrite->data, data.data, data.size);
+    DL_APPEND(file->rewrites, rewrite);
+
+    disk->used_bytes -= file->bytes.size;
+    apply_rewrite(&file->bytes, rewrite);
+    disk->used_bytes += file->bytes.size;
+}
+
+void medium_write(struct sim_disk *disk, struct inode *file, uint64_t position, struct slice data)
+{
+    if (data.size > 0)
+        record_rewrite(disk, file, position, data);
+}
+
+void medium_truncate(struct sim_disk *disk, struct inode *file, uint64_t size)
+{
+    record_rewrite(disk, file, size, (struct slice){0});
+}
+
+static void forget_rewrites(struct inode *file)
+{
+    struct rewrite *rewrite, *next;
+    DL_FOREACH_SAFE(file->rewrites, rewrite, next)
+        free(rewrite);
+    file->rewrites = NULL;
+}
+
+void medium_sync_file(struct inode *file)
+{
+    const struct rewrite *rewrite;
+    DL_FOREACH(file->rewrites, rewrite)
+        apply_rewrite(&file->durable_bytes, rewrite);
+    forget_rewrites(file);
+}
+
+/* Linux marks the pages clean although it could not write them, so no later sync tries again. */
+void medium_fail_sync(struct sim_disk *disk, struct inode *file)
+{
+    const struct rewrite *rewrite;
+    DL_FOREACH(file->rewrites, rewrite) {
+        if (rewrite->size == 0 || random_percent(&disk->random, 30))
+            apply_rewrite(&file->durable_bytes, rewrite);
+    }
+    forget_rewrites(file);
+    medium_truncate(disk, file, file->bytes.size);
+}
+
+void medium_flip(struct inode *file, uint64_t position, uint8_t mask)
+{
+    file->bytes.data[position] ^= mask;
+    if (position < file->durable_bytes.size)
+        file->durable_bytes.data[position] ^= mask;
+
+    struct rewrite *rewrite;
+    DL_FOREACH(file->rewrites, rewrite) {
+        if (position >= rewrite->position && position - rewrite->position < rewrite->size)
+            rewrite->data[position - rewrite->position] ^= mask;
+    }
+}
+
+/* Names */
+
+static struct entry **find_entry(struct entry **list, const char *name)
+{
+    while (*list && strcmp((*list)->name, name) != 0)
+        list = &(*list)->next;
+    return list;
+}
+
+struct inode *medium_lookup(const struct place *place)
+{
+    if (place->name[0] == '\0')
+        return place->directory;
+    const struct entry *entry = *find_entry(&place->directory->entries, place->name);
+    return entry ? entry->inode : NULL;
+}
+
+/* Points a name at `inode`, or removes it if that is NULL. Returns what it pointed at before. */
+static struct inode *set_entry(struct entry **list, const char *name, struct inode *inode)
+{
+    struct entry **link = find_entry(list, name);
+    if (!*link) {
+        size_t size = strlen(name) + 1;
+        *link = memory_zeroed(sizeof **link + size);
+        memcpy((*link)->name, name, size);
+    }
+    struct entry *entry = *link;
+    struct inode *before = entry->inode;
+    entry->inode = inode;
+    if (!inode) {
+        *link = entry->next;
+        free(entry);
+    }
+    return before;
+}
+
+static void free_entries(struct entry **list)
+{
+    struct entry *entry, *next;
+    LL_FOREACH_SAFE(*list, entry, next)
+        free(entry);
+    *list = NULL;
+}
+
+void medium_relink(struct sim_disk *disk, const struct place *from, const struct place *to,
+                   struct inode *inode)
+{
+    struct relink *relink = memory_zeroed(sizeof *relink);
+    relink->inode = inode;
+    DL_APPEND(disk->relinks, relink);
+    if (to) {
+        relink->to = *to;
+        inode->users++;
+        struct inode *replaced = set_entry(&to->directory->entries, to->name, inode);
+        if (replaced)
+            medium_release(disk, replaced);
+    }
+    if (from) {
+        relink->from = *from;
+        set_entry(&from->directory->entries, from->name, NULL);
+        medium_release(disk, inode);
+    }
+}
+
+static void apply_relink(const struct relink *relink)
+{
+    if (relink->from.directory)
+        set_entry(&relink->from.directory->durable_entries, relink->from.name, NULL);
+    if (relink->to.directory)
+        set_entry(&relink->to.directory->durable_entries, relink->to.name, relink->inode);
+}
+
+static void forget_relinks(struct sim_disk *disk)
+{
+    struct relink *relink, *next;
+    DL_FOREACH_SAFE(disk->relinks, relink, next)
+        free(relink);
+    disk->relinks = NULL;
+}
+
+/* A rename between directories takes with it what came before it in the other directory. */
+static void sync_relinks(struct sim_disk *disk, struct inode *directory, const struct relink *end)
+{
+    for (struct relink *relink = disk->relinks, *next; relink != end; relink = next) {
+        next = relink->next;
+        struct inode *from = relink->from.directory, *to = relink->to.directory;
+        if (from != directory && to != directory)
+            continue;
+        if (from && to && from != to)
+            sync_relinks(disk, from == directory ? to : from, relink);
+        apply_relink(relink);
+        DL_DELETE(disk->relinks, relink);
+        free(relink);
+    }
+}
+
+void medium_sync_directory(struct sim_disk *disk, struct inode *directory)
+{
+    sync_relinks(disk, directory, NULL);
+}
+
+/* Power cuts */
+
+static bool same_place(const struct place *a, const struct place *b)
+{
+    return a->directory && a->directory == b->directory && strcmp(a->name, b->name) == 0;
+}
+
+/* No file system reorders the changes to one name. */
+static bool follows_a_dropped_relink(const struct sim_disk *disk, const struct relink *relink)
+{
+    for (const struct relink *old = disk->relinks; old != relink; old = old->next) {
+        if (old->dropped &&
+            (same_place(&old->from, &relink->from) || same_place(&old->from, &relink->to) ||
+             same_place(&old->to, &relink->from) || same_place(&old->to, &relink->to)))
+            return true;
+    }
+    return false;
+}
+
+static void cut_file(struct random *random, struct inode *file, uint32_t keep_percent)
+{
+    const struct rewrite *rewrite;
+    DL_FOREACH(file->rewrites, rewrite) {
+        if (random_percent(random, keep_percent))
+            apply_rewrite(&file->durable_bytes, rewrite);
+        else if (keep_percent > 0 && rewrite->size > 0 && random_percent(random, 40))
+            tear_rewrite(random, &file->durable_bytes, rewrite);
+    }
+    forget_rewrites(file);
+}
+
+/* Makes visible what can be reached from `inode` by durable names. */
+static void restore(struct sim_disk *disk, struct inode *inode)
+{
+    if (inode->users++ > 0)
+        return;
+    buffer_append(&inode->bytes, inode->durable_bytes.data, inode->durable_bytes.size);
+    disk->used_bytes += inode->bytes.size;
+
+    const struct entry *entry;
+    LL_FOREACH(inode->durable_entries, entry) {
+        set_entry(&inode->entries, entry->name, entry->inode);
+        restore(disk, entry->inode);
+    }
+}
+
+static void free_unused_inodes(struct sim_disk *disk)
+{
+    for (struct inode **link = &disk->inodes; *link;) {
+        struct inode *inode = *link;
+        if (inode->users > 0) {
+            link = &inode->next;
+            continue;
+        }
+        *link = inode->next;
+        forget_rewrites(inode);
+        free_entries(&inode->entries);
+        free_entries(&inode->durable_entries);
+        buffer_free(&inode->bytes);
+        buffer_free(&inode->durable_bytes);
+        free(inode);
+    }
+}
+
+void medium_power_cut(struct sim_disk *disk, enum power_cut cut)
+{
+    uint32_t keep_percent = cut == POWER_CUT_KEEP ? 100 : 0;
+    if (cut == POWER_CUT_RANDOM)
+        keep_percent = random_between(&disk->random, 10, 95);
+
+    struct relink *relink;
+    DL_FOREACH(disk->relinks, relink) {
+        relink->dropped =
+            !random_percent(&disk->random, keep_percent) || follows_a_dropped_relink(disk, relink);
+        if (!relink->dropped)
+            apply_relink(relink);
+    }
+    forget_relinks(disk);
+
+    struct inode *inode;
+    LL_FOREACH(disk->inodes, inode) {
+        cut_file(&disk->random, inode, keep_percent);
+        free_entries(&inode->entries);
+        inode->bytes.size = 0;
+        inode->users = 0;
+    }
+    disk->used_bytes = 0;
+    restore(disk, disk->root);
+    free_unused_inodes(disk);
+}
+
+void medium_clear(struct sim_disk *disk)
+{
+    forget_relinks(disk);
+    struct inode *inode;
+    LL_FOREACH(disk->inodes, inode)
+        inode->users = 0;
+    free_unused_inodes(disk);
+    disk->root = NULL;
+    disk->used_bytes = 0;
+}

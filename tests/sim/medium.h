@@ -1,0 +1,61 @@
+/* The inside of a simulated disk: every file and directory twice, as it reads and as it would
+ * survive, and the changes that lead from the second to the first. */
+#pragma once
+
+#include "tests/sim/disk.h"
+
+struct entry {
+    struct inode *inode;
+    struct entry *next;
+    char name[];
+};
+
+/* An unsynced write of `size` bytes; or, with a size of 0, a truncation at `position`. */
+struct rewrite {
+    uint64_t position;
+    size_t size;
+    struct rewrite *prev, *next;
+    uint8_t data[];
+};
+
+struct inode {
+    bool is_directory;
+    uint32_t users; /* Names that can be seen, and descriptors. With none it takes no space. */
+    struct buffer bytes, durable_bytes;
+    struct rewrite *rewrites; /* Oldest first. */
+    struct entry *entries, *durable_entries;
+    struct inode *next; /* All are kept until the next power cut. */
+};
+
+/* A name in a directory. The directory is NULL if there is no such place. */
+struct place {
+    struct inode *directory;
+    char name[FILE_NAME_BYTES_MAX + 1];
+};
+
+/* An unsynced creation (only `to`), removal (only `from`) or rename. It is never torn. */
+struct relink {
+    struct place from, to;
+    struct inode *inode;
+    bool dropped;
+    struct relink *prev, *next;
+};
+
+struct inode *medium_new_inode(struct sim_disk *disk, bool is_directory);
+struct inode *medium_lookup(const struct place *place);
+void medium_release(struct sim_disk *disk, struct inode *inode);
+
+/* Changes that are seen at once, and are durable after a sync. */
+void medium_write(struct sim_disk *disk, struct inode *file, uint64_t position, struct slice data);
+void medium_truncate(struct sim_disk *disk, struct inode *file, uint64_t size);
+void medium_relink(struct sim_disk *disk, const struct place *from, const struct place *to,
+                   struct inode *inode);
+
+void medium_sync_file(struct inode *file);
+void medium_fail_sync(struct sim_disk *disk, struct inode *file);
+void medium_sync_directory(struct sim_disk *disk, struct inode *directory);
+void medium_flip(struct inode *file, uint64_t position, uint8_t mask);
+void medium_power_cut(struct sim_disk *disk, enum power_cut cut);
+
+/* Frees every inode, the root too. */
+void medium_clear(struct sim_disk *disk);
