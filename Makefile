@@ -15,12 +15,14 @@ objects = $(patsubst %.c,$(BUILD)/%.o,$(1))
 PRODUCT := $(filter-out tools/main.c,$(wildcard replication/*/*.c fs/*.c tools/*.c))
 SUPPORT := $(filter-out %_test.c %/main.c,$(wildcard tests/unit/*.c tests/sim/*.c))
 TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/*/*_test.c))
+HELPERS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/cluster/helpers/*.c))
 
-.PHONY: all clean unit
+.PHONY: all clean helpers unit
 .SECONDARY:
 
 all: $(BUILD)/isrfs
 unit: $(TESTS)
+helpers: $(HELPERS)
 
 $(BUILD)/%.o: %.c
 	@mkdir -p $(@D)
@@ -36,6 +38,9 @@ $(BUILD)/isrfs: $(BUILD)/tools/main.o $(BUILD)/libisrfs.a
 
 $(BUILD)/%_test: $(BUILD)/%_test.o $(BUILD)/libsupport.a $(BUILD)/libisrfs.a
 	$(CC) $(ALL_CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBS) -lcmocka
+
+$(HELPERS): %: %.o
+	$(CC) $(ALL_CFLAGS) $(LDFLAGS) -o $@ $^
 
 clean:
 	$(RM) -r $(BUILD)
