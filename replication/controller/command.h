@@ -24,7 +24,7 @@ enum command_type {
     /* What replicas say of a partition. All but the last compare `version`. */
     COMMAND_ALTER_ISR, /* partition, version, isr */
     COMMAND_HAND_OVER, /* partition, version, node: ends the epoch; the leader may name itself */
-    COMMAND_REVIVE, /* partition, version, node: a recovery election, or an unclean one */
+    COMMAND_REVIVE, /* partition, version, node, unclean: a leader from outside ISR and ELR */
     COMMAND_SUSPECT, /* partition */
 
     COMMAND_TYPE_COUNT,
@@ -63,6 +63,7 @@ struct command {
     uint32_t node_incarnation;
     enum presence presence;
     bool full;
+    bool unclean;
     uint64_t version;
     nodeset isr;
 
@@ -94,6 +95,11 @@ enum refusal {
     REFUSAL_DISK_FULL,
     REFUSAL_COUNT,
 };
+
+static inline bool command_from_user(enum command_type type)
+{
+    return type <= COMMAND_PREFER_LEADER;
+}
 
 void command_encode(const struct command *command, struct buffer *output);
 

@@ -147,3 +147,16 @@ uint32_t metadata_min_isr(const struct meta_partition *partition);
 
 /* Whether too few replicas have room on their disks for the partition to take writes. */
 bool metadata_out_of_space(const struct metadata *metadata, const struct meta_partition *partition);
+
+/* For the state machine and snapshots. These keep the tables and the derived fields in step. */
+struct meta_node *metadata_add_node(struct metadata *metadata, node_id id);
+void metadata_derive_node_sets(struct metadata *metadata);
+
+/* Both take over a new structure, filled in but for its name. */
+void metadata_add_partition(struct metadata *metadata, struct meta_partition *partition,
+                            const char *name);
+void metadata_add_file(struct metadata *metadata, struct meta_file *file, const char *name);
+
+void metadata_rename_file(struct meta_file *file, const char *name);
+void metadata_remove_file(struct metadata *metadata, struct meta_file *file);
+void metadata_remove_partition(struct metadata *metadata, struct meta_partition *partition);

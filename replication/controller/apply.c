@@ -1,0 +1,419 @@
+#include "replication/controller/apply.h"
+
+#include "replication/controller/election.h"
+
+enum { PERMISSION_BITS = 07777 };
+
+/* One command on its way through. A handler makes every check before its first change. */
+struct step {
+    struct metadata *metadata;
+    const struct command *command;
+    struct meta_partition *partition; /* The one that the command names by id, if it exists. */
+    struct change change;
+    uint64_t id; /* For the outcome. */
+};
+
+static struct attributes new_attributes(const struct command *command)
+{
+    struct attributes attributes = command->attributes;
+    attributes.mode &= PERMISSION_BITS;
+    attributes.atime_ns = attributes.mtime_ns = attributes.ctime_ns = command->time_ns;
+    return attributes;
+}
+
+static void touch_directory(struct attributes *directory, const struct command *command)
+{
+    directory->mtime_ns = directory->ctime_ns = command->time_ns;
+}
+
+/* The replication factor that a command sets, or 0. */
+static uint32_t given_factor(const struct command *command)
+{
+    bool given = command->patch.given & 1U << SETTING_REPLICATION_FACTOR;
+    return given ? (uint32_t)command->patch.value[SETTING_REPLICATION_FACTOR] : 0;
+}
+
+static enum refusal check_replicas(const struct metadata *metadata, const struct command *command)
+{
+    nodeset chosen = 0;
+    for (uint32_t i = 0; i < command->replica_count; i++)
+        chosen |= nodeset_of(command->replicas[i]);
+    if (nodeset_count(chosen & metadata->members) != command->replica_count)
+        return REFUSAL_REPLICAS;
+
+    uint32_t factor = given_factor(command);
+    if (factor > nodeset_count(metadata->members))
+        return REFUSAL_TOO_FEW_NODES;
+    if (factor && chosen && factor != command->replica_count)
+        return REFUSAL_FACTOR_DIFFERS;
+    return REFUSAL_NONE;
+}
+
+static enum refusal create_partition(struct step *step)
+{
+    struct metadata *metadata = step->metadata;
+    const struct command *command = step->command;
+    if (!metadata_valid_partition_name(command->name))
+        return REFUSAL_PARTITION_NAME;
+    const struct meta_partition *existing = metadata_partition_named(metadata, command->name);
+    if (existing) {
+        step->id = existing->id;
+        return REFUSAL_EXISTS;
+    }
+    if (HASH_CNT(by_id, metadata->partitions) >= PARTITIONS_MAX ||
+        metadata->next_partition_id > PARTITION_ID_MAX)
+        return REFUSAL_PARTITION_LIMIT;
+    enum refusal refusal = check_replicas(metadata, command);
+    if (refusal)
+        return refusal;
+
+    struct meta_partition *partition = memory_zeroed(sizeof *partition);
+    partition->id = metadata->next_partition_id++;
+    partition->created_index = metadata->index;
+    partition->attributes = new_attributes(command);
+    partition->settings =
+        metadata_defaults(metadata, MAX(command->replica_count, given_factor(command)));
+    settings_apply(&partition->settings, &command->patch);
+
+    struct leadership *leadership = &partition->leadership;
+    leadership->replica_count = command->replica_count;
+    memcpy(leadership->replicas, command->replicas, sizeof leadership->replicas);
+    if (!command->replica_count)
+        election_place(metadata, (uint32_t)partition->settings.value[SETTING_REPLICATION_FACTOR],
+                       leadership);
+    election_begin(metadata, partition);
+
+    metadata_add_partition(metadata, partition, command->name);
+    touch_directory(&metadata->root, command);
+    step->id = step->change.partition = partition->id;
+    return REFUSAL_NONE;
+}
+
+static enum refusal remove_partition(struct step *step)
+{
+    struct meta_partition *partition =
+        metadata_partition_named(step->metadata, step->command->name);
+    if (!partition)
+        return REFUSAL_NO_PARTITION;
+    if (partition->files)
+        return REFUSAL_NOT_EMPTY;
+
+    step->change.partition = partition->id;
+    metadata_remove_partition(step->metadata, partition);
+    touch_directory(&step->metadata->root, step->command);
+    return REFUSAL_NONE;
+}
+
+static enum refusal configure(struct step *step)
+{
+    const struct command *command = step->command;
+    uint32_t factor = given_factor(command);
+    if (!command->partition) {
+        if (factor > nodeset_count(step->metadata->members))
+            return REFUSAL_TOO_FEW_NODES;
+        settings_apply(&step->metadata->defaults, &command->patch);
+        return REFUSAL_NONE;
+    }
+
+    struct meta_partition *partition = step->partition;
+    if (!partition)
+        return REFUSAL_NO_PARTITION;
+    if (factor && factor != partition->leadership.replica_count)
+        return REFUSAL_FACTOR_DIFFERS;
+    settings_apply(&partition->settings, &command->patch);
+    partition->leadership.version++;
+    election_review(step->metadata, partition);
+    step->change.partition = partition->id;
+    return REFUSAL_NONE;
+}
+
+static enum refusal create_file(struct step *step)
+{
+    const struct command *command = step->command;
+    if (!metadata_valid_file_name(command->name))
+        return REFUSAL_FILE_NAME;
+    const struct meta_file *existing = metadata_file_named(step->partition, command->name);
+    if (existing) {
+        step->id = existing->id;
+        return REFUSAL_EXISTS;
+    }
+    if (HASH_CNT(by_id, step->metadata->files) >= FILES_MAX)
+        return REFUSAL_FILE_LIMIT;
+
+    struct meta_file *file = memory_zeroed(sizeof *file);
+    step->id = file->id = step->metadata->next_file_id++;
+    file->partition = step->partition;
+    file->attributes = new_attributes(command);
+    metadata_add_file(step->metadata, file, command->name);
+    touch_directory(&step->partition->attributes, command);
+    return REFUSAL_NONE;
+}
+
+/* Finds the file that is to lose its name. */
+static enum refusal find_deletable(struct step *step, struct meta_file **file)
+{
+    *file = metadata_file_named(step->partition, step->command->name);
+    if (!*file)
+        return REFUSAL_NO_FILE;
+    step->id = (*file)->id;
+    return step->partition->settings.value[SETTING_DELETE] ? REFUSAL_NONE : REFUSAL_DELETE_DISABLED;
+}
+
+static enum refusal remove_file(struct step *step)
+{
+    struct meta_file *file;
+    enum refusal refusal = find_deletable(step, &file);
+    if (refusal)
+        return refusal;
+
+    step->change = (struct change){.partition = step->partition->id, .removed_file = file->id};
+    metadata_remove_file(step->metadata, file);
+    touch_directory(&step->partition->attributes, step->command);
+    return REFUSAL_NONE;
+}
+
+static enum refusal rename_file(struct step *step)
+{
+    const struct command *command = step->command;
+    struct meta_file *file;
+    enum refusal refusal = find_deletable(step, &file);
+    if (refusal)
+        return refusal;
+    if (!metadata_valid_file_name(command->new_name))
+        return REFUSAL_FILE_NAME;
+    const struct meta_file *target = metadata_file_named(step->partition, command->new_name);
+    if (target)
+        return target == file ? REFUSAL_NONE : REFUSAL_WOULD_REPLACE;
+
+    metadata_rename_file(file, command->new_name);
+    file->attributes.ctime_ns = command->time_ns;
+    touch_directory(&step->partition->attributes, command);
+    return REFUSAL_NONE;
+}
+
+static enum refusal set_attributes(struct step *step)
+{
+    const struct command *command = step->command;
+    struct attributes *target = &step->metadata->root;
+    if (command->file) {
+        struct meta_file *file = metadata_file(step->metadata, command->file);
+        if (!file)
+            return REFUSAL_NO_FILE;
+        if (command->changed & ATTRIBUTE_MTIME)
+            file->mtime_size = command->size;
+        target = &file->attributes;
+    } else if (command->partition) {
+        if (!step->partition)
+            return REFUSAL_NO_PARTITION;
+        target = &step->partition->attributes;
+    }
+
+    if (command->changed & ATTRIBUTE_MODE)
+        target->mode = command->attributes.mode & PERMISSION_BITS;
+    if (command->changed & ATTRIBUTE_UID)
+        target->uid = command->attributes.uid;
+    if (command->changed & ATTRIBUTE_GID)
+        target->gid = command->attributes.gid;
+    if (command->changed & ATTRIBUTE_ATIME)
+        target->atime_ns = command->attributes.atime_ns;
+    if (command->changed & ATTRIBUTE_MTIME)
+        target->mtime_ns = command->attributes.mtime_ns;
+    target->ctime_ns = command->time_ns;
+    return REFUSAL_NONE;
+}
+
+static enum refusal prefer_leader(struct step *step)
+{
+    struct leadership *leadership = &step->partition->leadership;
+    node_id wanted = step->command->node;
+    if (leadership_slot(leadership, wanted) < 0)
+        return REFUSAL_NOT_REPLICA;
+    if (!nodeset_has(leadership->isr, wanted))
+        return REFUSAL_NOT_IN_SYNC;
+    if (nodeset_has(step->metadata->full, wanted) && wanted != leadership->leader)
+        return REFUSAL_DISK_FULL;
+
+    leadership->successor = wanted == leadership->leader ? 0 : wanted;
+    leadership->version++;
+    election_review(step->metadata, step->partition);
+    step->change.partition = step->partition->id;
+    return REFUSAL_NONE;
+}
+
+static void review_all(struct step *step)
+{
+    metadata_derive_node_sets(step->metadata);
+    for (struct meta_partition *each = step->metadata->partitions; each; each = each->by_id.next)
+        election_review(step->metadata, each);
+    step->change.every_partition = true;
+}
+
+static int compare_ids(const void *left, const void *right)
+{
+    uint32_t first = *(const uint32_t *)left;
+    uint32_t second = *(const uint32_t *)right;
+    return (first > second) - (first < second);
+}
+
+static enum refusal register_node(struct step *step)
+{
+    struct metadata *metadata = step->metadata;
+    const struct command *command = step->command;
+    struct meta_node *node = metadata->nodes[command->origin];
+    node->storage_id = command->storage_id;
+    node->certificate_expiry_s = command->certificate_expiry_s;
+    node->presence = PRESENCE_LIVE;
+    metadata_derive_node_sets(metadata);
+
+    size_t count = command->exceptions.size / sizeof(uint32_t);
+    uint32_t *exceptions = memory_zeroed(command->exceptions.size);
+    struct codec codec = codec_decoder(command->exceptions);
+    for (size_t i = 0; i < count; i++)
+        codec_u32(&codec, &exceptions[i]);
+    qsort(exceptions, count, sizeof *exceptions, compare_ids);
+
+    for (struct meta_partition *each = metadata->partitions; each; each = each->by_id.next) {
+        if (leadership_slot(&each->leadership, command->origin) < 0)
+            continue;
+        bool excepted = bsearch(&each->id, exceptions, count, sizeof *exceptions, compare_ids);
+        election_reset_replica(metadata, each, command->origin, metadata->index,
+                               command->rebooted != excepted);
+    }
+    free(exceptions);
+    step->change.every_partition = true;
+    return REFUSAL_NONE;
+}
+
+static enum refusal set_presence(struct step *step)
+{
+    const struct command *command = step->command;
+    struct meta_node *node = step->metadata->nodes[command->node];
+    if (!node || node->incarnation != command->node_incarnation ||
+        node->presence == PRESENCE_STOPPED)
+        return REFUSAL_OUTDATED;
+
+    node->presence = command->presence;
+    review_all(step);
+    return REFUSAL_NONE;
+}
+
+static enum refusal set_full(struct step *step)
+{
+    step->metadata->nodes[step->command->origin]->full = step->command->full;
+    review_all(step);
+    return REFUSAL_NONE;
+}
+
+static bool from_current_leader(const struct step *step)
+{
+    const struct leadership *leadership = &step->partition->leadership;
+    return step->command->version == leadership->version &&
+           step->command->origin == leadership->leader;
+}
+
+static enum refusal alter_isr(struct step *step)
+{
+    const struct leadership *leadership = &step->partition->leadership;
+    nodeset isr = step->command->isr;
+    nodeset eligible =
+        leadership_replicas(leadership) & step->metadata->live & ~step->metadata->full;
+    if (!from_current_leader(step) || !nodeset_has(isr, leadership->leader) ||
+        (isr & ~leadership->isr & ~eligible))
+        return REFUSAL_OUTDATED;
+
+    election_set_isr(step->metadata, step->partition, isr);
+    step->change.partition = step->partition->id;
+    return REFUSAL_NONE;
+}
+
+static enum refusal hand_over(struct step *step)
+{
+    if (!from_current_leader(step) ||
+        !nodeset_has(step->partition->leadership.isr, step->command->node))
+        return REFUSAL_OUTDATED;
+
+    election_hand_over(step->metadata, step->partition, step->command->node);
+    step->change.partition = step->partition->id;
+    return REFUSAL_NONE;
+}
+
+static enum refusal revive(struct step *step)
+{
+    const struct command *command = step->command;
+    const struct leadership *leadership = &step->partition->leadership;
+    if (command->version != leadership->version || leadership->leader ||
+        !nodeset_has(leadership_replicas(leadership) & step->metadata->live, command->node) ||
+        (leadership->elr && !command->unclean))
+        return REFUSAL_OUTDATED;
+
+    election_revive(step->metadata, step->partition, command->node, command->unclean);
+    step->change.partition = step->partition->id;
+    return REFUSAL_NONE;
+}
+
+static enum refusal suspect(struct step *step)
+{
+    node_id origin = step->command->origin;
+    if (leadership_slot(&step->partition->leadership, origin) < 0)
+        return REFUSAL_NOT_REPLICA;
+
+    election_reset_replica(step->metadata, step->partition, origin, step->metadata->index, true);
+    step->change.partition = step->partition->id;
+    return REFUSAL_NONE;
+}
+
+static const struct {
+    enum refusal (*run)(struct step *step);
+    bool needs_partition;
+} handlers[COMMAND_TYPE_COUNT] = {
+    [COMMAND_CREATE_PARTITION] = {create_partition, false},
+    [COMMAND_REMOVE_PARTITION] = {remove_partition, false},
+    [COMMAND_CONFIGURE] = {configure, false},
+    [COMMAND_CREATE_FILE] = {create_file, true},
+    [COMMAND_REMOVE_FILE] = {remove_file, true},
+    [COMMAND_RENAME_FILE] = {rename_file, true},
+    [COMMAND_SET_ATTRIBUTES] = {set_attributes, false},
+    [COMMAND_PREFER_LEADER] = {prefer_leader, true},
+    [COMMAND_REGISTER] = {register_node, false},
+    [COMMAND_SET_PRESENCE] = {set_presence, false},
+    [COMMAND_SET_FULL] = {set_full, false},
+    [COMMAND_ALTER_ISR] = {alter_isr, true},
+    [COMMAND_HAND_OVER] = {hand_over, true},
+    [COMMAND_REVIVE] = {revive, true},
+    [COMMAND_SUSPECT] = {suspect, true},
+};
+
+/* Whether a command is new and from its node's present incarnation, which a registration begins. */
+static bool admit(struct meta_node *origin, const struct command *command)
+{
+    if (command->type != COMMAND_REGISTER)
+        return command->incarnation == origin->incarnation &&
+               command->serial > origin->outcomes[command->slot].serial;
+
+    if (command->incarnation <= origin->incarnation ||
+        (origin->storage_id && origin->storage_id != command->storage_id))
+        return false;
+    origin->incarnation = command->incarnation;
+    memset(origin->outcomes, 0, sizeof origin->outcomes);
+    return true;
+}
+
+struct change metadata_apply(struct metadata *metadata, uint64_t index,
+                             const struct command *command)
+{
+    metadata->index = index;
+    struct meta_node *origin = metadata->nodes[command->origin];
+    if (!origin || !admit(origin, command))
+        return (struct change){0};
+
+    struct step step = {
+        .metadata = metadata,
+        .command = command,
+        .partition = metadata_partition(metadata, command->partition),
+    };
+    enum refusal refusal = handlers[command->type].needs_partition && !step.partition
+                               ? REFUSAL_NO_PARTITION
+                               : handlers[command->type].run(&step);
+    origin->outcomes[command->slot] = (struct outcome){command->serial, refusal, step.id};
+    return step.change;
+}

@@ -1,0 +1,34 @@
+/* The rules by which a partition's leader, ISR, ELR and last-known set change. No I/O.
+ *
+ * The ELR is safe to elect from because a leader's HW stands still while its ISR is below the
+ * minimum: whoever left then misses nothing committed. Each function leaves the partition with a
+ * leader if it may have one. */
+#pragma once
+
+#include "replication/controller/metadata.h"
+
+/* Chooses the replicas of a new partition, so as to spread leaders and replicas over the nodes. */
+void election_place(const struct metadata *metadata, uint32_t count, struct leadership *leadership);
+
+/* Starts a partition whose replicas are all empty. */
+void election_begin(const struct metadata *metadata, struct meta_partition *partition);
+
+/* Catches up with changes of settings, and with nodes that were fenced, came back or filled up. */
+void election_review(const struct metadata *metadata, struct meta_partition *partition);
+
+/* Voids what was known of one replica, because its node has started again or its log is suspect.
+ * A suspect also leaves the ELR. */
+void election_reset_replica(const struct metadata *metadata, struct meta_partition *partition,
+                            node_id id, uint64_t generation, bool suspect);
+
+/* Takes the leader's proposal. */
+void election_set_isr(const struct metadata *metadata, struct meta_partition *partition,
+                      nodeset isr);
+
+/* Begins a new epoch under an ISR member. */
+void election_hand_over(const struct metadata *metadata, struct meta_partition *partition,
+                        node_id id);
+
+/* Begins a new epoch, in a partition without a leader, under a replica that may lack records. */
+void election_revive(const struct metadata *metadata, struct meta_partition *partition, node_id id,
+                     bool unclean);

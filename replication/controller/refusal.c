@@ -1,0 +1,49 @@
+/* The metadata's refusals, in words. */
+#include "replication/controller/command.h"
+
+static const struct {
+    int code;
+    const char *cause;
+    const char *remedy;
+} refusals[REFUSAL_COUNT] = {
+    [REFUSAL_NONE] = {0, "", ""},
+    [REFUSAL_OUTDATED] = {EAGAIN, "the cluster changed while the request was on its way",
+                          "try again"},
+    [REFUSAL_NO_PARTITION] = {ENOENT, "there is no such partition", ""},
+    [REFUSAL_NO_FILE] = {ENOENT, "there is no such file", ""},
+    [REFUSAL_EXISTS] = {EEXIST, "the name is taken", "choose another"},
+    [REFUSAL_WOULD_REPLACE] = {EPERM, "renaming onto an existing file would destroy its bytes",
+                               "remove that file first, or choose another name"},
+    [REFUSAL_NOT_EMPTY] = {ENOTEMPTY, "the partition still has files", "remove them first"},
+    [REFUSAL_DELETE_DISABLED] = {EPERM,
+                                 "delete.enable is false, so files cannot be removed or renamed",
+                                 "write delete.enable=true to the partition's .state/config"},
+    [REFUSAL_PARTITION_NAME] = {EINVAL, "that is not a valid partition name",
+                                "use up to 249 letters, digits, '.', '_' and '-', not starting "
+                                "with a dot"},
+    [REFUSAL_FILE_NAME] = {EINVAL, "that name is kept for a virtual directory",
+                           "choose a name other than .state, .from and .follow"},
+    [REFUSAL_PARTITION_LIMIT] = {ENOSPC, "the cluster has reached its limit of 10,000 partitions",
+                                 "remove one that is no longer needed"},
+    [REFUSAL_FILE_LIMIT] = {ENOSPC, "the cluster has reached its limit of 200,000 files",
+                            "remove some that are no longer needed"},
+    [REFUSAL_REPLICAS] = {EINVAL, "the replicas must be different nodes of this cluster",
+                          "take their ids from .cluster/nodes"},
+    [REFUSAL_TOO_FEW_NODES] = {EINVAL, "replication.factor is larger than the number of nodes",
+                               "lower it; .cluster/nodes lists the nodes"},
+    [REFUSAL_FACTOR_DIFFERS] = {EINVAL, "replication.factor differs from the number of replicas",
+                                "leave it out: a partition gets its replicas when it is made"},
+    [REFUSAL_NOT_REPLICA] = {EINVAL, "that node holds no replica of the partition",
+                             "choose one from .state/ar"},
+    [REFUSAL_NOT_IN_SYNC] = {EAGAIN, "that replica is not in sync, and may lack committed records",
+                             "wait until .state/isr lists it"},
+    [REFUSAL_DISK_FULL] = {ENOSPC, "that node's disk is down to disk.reserve.bytes",
+                           "free some space on it"},
+};
+
+int refusal_explain(enum refusal refusal, struct problem *problem)
+{
+    assert(refusal < REFUSAL_COUNT);
+    problem_set(problem, -refusals[refusal].code, "%s", refusals[refusal].cause);
+    return problem_remedy(problem, "%s", refusals[refusal].remedy);
+}

@@ -1,0 +1,166 @@
+#include "replication/net/message.h"
+
+#include <string.h>
+
+#include "replication/base/codec.h"
+
+/* Keeps sums of offsets and lengths far from overflow, signed or not. */
+static void code_offset(struct codec *codec, uint64_t *offset)
+{
+    codec_u64(codec, offset);
+    codec_require(codec, *offset <= UINT64_MAX / 4);
+}
+
+static void code_point(struct codec *codec, struct log_point *point)
+{
+    codec_i32(codec, &point->epoch);
+    code_offset(codec, &point->end);
+}
+
+static void code_position(struct codec *codec, struct position *position)
+{
+    code_offset(codec, &position->leo);
+    code_offset(codec, &position->held);
+    code_offset(codec, &position->flushed);
+    codec_require(codec, position->flushed <= position->held && position->held <= position->leo);
+}
+
+void message_code_batch(struct codec *codec, struct batch *batch)
+{
+    code_offset(codec, &batch->base_offset);
+    codec_u32(codec, &batch->record_count);
+    codec_i32(codec, &batch->epoch);
+    codec_i64(codec, &batch->time_ms);
+    codec_u64(codec, &batch->file);
+    code_offset(codec, &batch->position);
+    codec_u32(codec, &batch->length);
+    codec_u32(codec, &batch->checksum);
+    codec_small(codec, &batch->flags, BATCH_FLAGS);
+    codec_node(codec, &batch->producer);
+    codec_u32(codec, &batch->incarnation);
+    codec_u64(codec, &batch->sequence);
+    codec_require(codec, batch->record_count > 0 && batch->record_count <= batch->length &&
+                             batch->length <= BATCH_BYTES_MAX && batch->epoch >= 0 &&
+                             batch->file != 0 && batch->producer != 0);
+}
+
+static void code_stream(struct codec *codec, enum message_type type, struct stream_message *body)
+{
+    codec_u64(codec, &body->stream);
+    if (type == MESSAGE_FETCH) {
+        codec_u64(codec, &body->generation);
+        codec_i32(codec, &body->last_epoch);
+        code_position(codec, &body->position);
+    } else if (type == MESSAGE_ACK) {
+        code_position(codec, &body->position);
+        codec_u64(codec, &body->received_bytes);
+    } else if (type == MESSAGE_DIVERGED) {
+        code_point(codec, &body->divergence);
+    } else if (type == MESSAGE_APPEND) {
+        code_offset(codec, &body->hw);
+        code_offset(codec, &body->flush_to);
+        codec_bool(codec, &body->has_batch);
+        if (body->has_batch)
+            message_code_batch(codec, &body->batch);
+    }
+}
+
+static void code_produce(struct codec *codec, enum message_type type, struct produce_message *body)
+{
+    codec_u32(codec, &body->incarnation);
+    codec_u64(codec, &body->sequence);
+    code_point(codec, &body->point);
+    if (type == MESSAGE_PRODUCE) {
+        codec_u64(codec, &body->floor);
+        codec_u64(codec, &body->file);
+        codec_bool(codec, &body->one_record);
+        codec_bool(codec, &body->await_commit);
+        codec_require(codec, body->floor <= body->sequence);
+    } else {
+        codec_small(codec, &body->verdict, VERDICT_COUNT - 1);
+        codec_bool(codec, &body->earlier_lost);
+    }
+}
+
+static void code_request(struct codec *codec, struct request_message *body)
+{
+    codec_u64(codec, &body->id);
+    codec_bool(codec, &body->repeated);
+    codec_bool(codec, &body->durable);
+    codec_u64(codec, &body->file);
+    code_offset(codec, &body->position);
+    codec_u32(codec, &body->size);
+    code_point(codec, &body->point);
+    codec_require(codec, body->size <= READ_BYTES_MAX);
+}
+
+static void code_reply(struct codec *codec, struct reply_message *body)
+{
+    codec_u64(codec, &body->id);
+    codec_small(codec, &body->verdict, VERDICT_COUNT - 1);
+    code_offset(codec, &body->offset);
+    code_offset(codec, &body->size);
+    codec_i64(codec, &body->time_ms);
+    codec_bool(codec, &body->agrees);
+}
+
+static void code_message(struct codec *codec, struct message *message)
+{
+    codec_small(codec, &message->type, MESSAGE_TYPE_COUNT - 1);
+    codec_u64(codec, &message->index);
+    enum message_type type = message->type;
+    if (message_lane(type) == LANE_DATA) {
+        codec_u32(codec, &message->partition);
+        codec_i32(codec, &message->epoch);
+    }
+
+    if (type == MESSAGE_HEARTBEAT) {
+        codec_u32(codec, &message->heartbeat.incarnation);
+        codec_bool(codec, &message->heartbeat.stalled);
+        codec_u64(codec, &message->heartbeat.your_storage_id);
+    } else if (type >= MESSAGE_FETCH && type <= MESSAGE_ACK) {
+        code_stream(codec, type, &message->stream);
+    } else if (type == MESSAGE_PRODUCE || type == MESSAGE_PRODUCED) {
+        code_produce(codec, type, &message->produce);
+    } else if (type == MESSAGE_REPLY) {
+        code_reply(codec, &message->reply);
+    } else if (type >= MESSAGE_ASK) {
+        code_request(codec, &message->request);
+    }
+}
+
+static bool valid_payload(const struct message *message)
+{
+    size_t size = message->payload.size;
+    const struct batch *batch = &message->stream.batch;
+    switch (message->type) {
+    case MESSAGE_RAFT:
+    case MESSAGE_PROPOSE:
+        return size > 0;
+    case MESSAGE_APPEND:
+        return size ==
+               (message->stream.has_batch && !(batch->flags & BATCH_REMOVED) ? batch->length : 0);
+    case MESSAGE_PRODUCE:
+        return size <= BATCH_BYTES_MAX && (size == 0) == (message->produce.sequence == 0);
+    case MESSAGE_REPLY:
+        return size <= READ_BYTES_MAX;
+    default:
+        return size == 0;
+    }
+}
+
+void message_encode(const struct message *message, struct buffer *head)
+{
+    struct codec codec = codec_encoder(head);
+    code_message(&codec, (struct message *)message);
+    assert(!codec.failed && valid_payload(message));
+}
+
+int message_decode(struct slice frame, struct message *message)
+{
+    memset(message, 0, sizeof *message); /* An initialiser would zero only one of the union. */
+    struct codec codec = codec_decoder(frame);
+    code_message(&codec, message);
+    message->payload = codec.input;
+    return !codec.failed && valid_payload(message) ? 0 : -EPROTO;
+}
