@@ -1,48 +1,152 @@
-# `make` builds build/isrfs. The README lists the other targets.
+# `make` builds build/isrfs, after installing what the build lacks. V=1 shows the commands.
+# docs/testing.md describes the other targets.
 
 BUILD ?= build
-CFLAGS ?= -O2 -g
+CFLAGS ?= -O2 -g -U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=2
+# Where tools/setup.sh unpacks C-Raft if the system's is too old. It is searched first.
 RAFT ?= build/raft
+
+SEEDS ?= 1000
+FIRST_SEED ?= 1
+DURATION ?= 120
+SECONDS ?= 60
+VARIANTS ?= plain asan tsan
+
+ifeq ($(MAKELEVEL)$(filter clean,$(MAKECMDGOALS)),0)
+MAKEFLAGS += -j$(shell nproc)
+endif
+MAKEFLAGS += --no-print-directory --no-builtin-rules
+
+### Flags
 
 PACKAGES := fuse3 libevent_core openssl libisal inih jansson
 WARNINGS := -Wall -Wextra -Wconversion -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes
+HARDENING := -fPIE -fstack-protector-strong -fstack-clash-protection
+SANITIZED := -O1 -g -fno-omit-frame-pointer -fno-sanitize-recover=all
+
+# pkg-config is asked as each recipe runs, which is after the set-up.
 ALL_CPPFLAGS = -I. -D_GNU_SOURCE -isystem $(RAFT)/include \
 	$(patsubst -I%,-isystem %,$(shell pkg-config --cflags $(PACKAGES))) $(CPPFLAGS)
-ALL_CFLAGS = -std=gnu17 -pthread $(WARNINGS) $(CFLAGS)
-LIBS = $(RAFT)/libraft.a $(shell pkg-config --libs $(PACKAGES))
+ALL_CFLAGS = -std=gnu17 -pthread $(WARNINGS) $(WERROR) $(HARDENING) $(CFLAGS)
+LIBS = -L$(RAFT) -lraft $(shell pkg-config --libs $(PACKAGES))
+
+show = $(if $(V),,@printf '  %-5s %s\n' $(1) $(2);)
+LINK = $(call show,LINK,$@) $(CC) $(ALL_CFLAGS) -pie -Wl,-z,relro,-z,now $(LDFLAGS) -o $@ $^
+
+### Files
+
+SOURCES := $(wildcard replication/*/*.c fs/*.c tools/*.c tests/*/*.c tests/*/*/*.c)
+HEADERS := $(wildcard replication/*/*.h fs/*.h tools/*.h tests/*/*.h tests/*/*/*.h .ci/*/*.h)
+SCRIPTS = $(shell grep -rlE '^.(!/.*[/ ](ba)?sh$$| shellcheck shell=)' .ci tests tools)
 
 objects = $(patsubst %.c,$(BUILD)/%.o,$(1))
-PRODUCT := $(filter-out tools/main.c,$(wildcard replication/*/*.c fs/*.c tools/*.c))
+programs = $(patsubst %.c,$(BUILD)/%,$(1))
+PRODUCT := $(filter-out tools/main.c tests/%,$(SOURCES))
 SUPPORT := $(filter-out %_test.c %/main.c,$(wildcard tests/unit/*.c tests/sim/*.c))
-TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/*/*_test.c))
-HELPERS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/cluster/helpers/*.c))
+TESTS := $(call programs,$(wildcard tests/*/*_test.c))
+HELPERS := $(call programs,$(wildcard tests/cluster/helpers/*.c))
+FUZZERS := $(call programs,$(filter-out %_test.c,$(wildcard tests/fuzz/*.c)))
+ARCHIVES := $(BUILD)/libsupport.a $(BUILD)/libisrfs.a
 
-.PHONY: all clean helpers unit
-.SECONDARY:
+### Building
+
+.PHONY: all clean helpers objects setup unit
+.DELETE_ON_ERROR:
 
 all: $(BUILD)/isrfs
 unit: $(TESTS)
 helpers: $(HELPERS)
+objects: $(call objects,$(SOURCES))
 
-$(BUILD)/%.o: %.c
+# One run serves every goal, since apt allows no two at once.
+needs = $(if $(filter $(2),$(MAKECMDGOALS)),$(1))
+setup:
+	@RAFT='$(RAFT)' CC='$(CC)' tools/setup.sh build $(call needs,mount,demo test chaos) \
+		$(call needs,unit,test unit objects sim %/sim mutants fuzz lint %.tidy %_test) \
+		$(call needs,cluster,test chaos) $(call needs,fuzz,fuzz) \
+		$(call needs,lint,lint format %.tidy)
+
+$(BUILD)/%.o: %.c | setup
 	@mkdir -p $(@D)
-	$(CC) $(ALL_CPPFLAGS) $(ALL_CFLAGS) -MMD -MP -c -o $@ $<
+	$(call show,CC,$<) $(CC) $(ALL_CPPFLAGS) $(ALL_CFLAGS) -MMD -MP -c -o $@ $<
 
 $(BUILD)/libisrfs.a: $(call objects,$(PRODUCT))
 $(BUILD)/libsupport.a: $(call objects,$(SUPPORT))
-$(BUILD)/%.a:
-	$(RM) $@ && $(AR) rcs $@ $^
+$(ARCHIVES):
+	$(call show,AR,$@) $(RM) $@ && $(AR) rcs $@ $^
 
 $(BUILD)/isrfs: $(BUILD)/tools/main.o $(BUILD)/libisrfs.a
-	$(CC) $(ALL_CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBS)
+	$(LINK) $(LIBS)
 
-$(BUILD)/%_test: $(BUILD)/%_test.o $(BUILD)/libsupport.a $(BUILD)/libisrfs.a
-	$(CC) $(ALL_CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBS) -lcmocka
+$(BUILD)/sim: $(BUILD)/tests/sim/main.o $(ARCHIVES)
+	$(LINK) $(LIBS) -lcmocka
+
+$(TESTS): %: %.o $(ARCHIVES)
+	$(LINK) $(LIBS) -lcmocka
+
+$(FUZZERS): %: %.o $(ARCHIVES)
+	$(LINK) $(LIBS) -lcmocka -fsanitize=fuzzer
 
 $(HELPERS): %: %.o
-	$(CC) $(ALL_CFLAGS) $(LDFLAGS) -o $@ $^
+	$(LINK)
 
 clean:
 	$(RM) -r $(BUILD)
 
--include $(wildcard $(BUILD)/*/*.d $(BUILD)/*/*/*.d)
+-include $(wildcard $(patsubst %.c,$(BUILD)/%.d,$(SOURCES)))
+
+### The demo
+
+.PHONY: demo demo-stop
+
+demo: all
+	@tools/demo.sh start $(BUILD)/isrfs
+
+demo-stop:
+	@tools/demo.sh stop
+
+### Tests
+
+.PHONY: test variant-plain variant-asan variant-tsan sim mutants chaos fuzz run-fuzzers
+
+test: $(addprefix variant-,$(VARIANTS))
+	@BUILD='$(BUILD)' VARIANTS='$(VARIANTS)' tests/run $(ONLY)
+
+variant-plain: all helpers unit $(BUILD)/sim
+
+variant-asan: setup
+	@$(MAKE) BUILD=$(BUILD)/asan CFLAGS='$(SANITIZED) -fsanitize=address,undefined' variant-plain
+
+variant-tsan: setup
+	@$(MAKE) BUILD=$(BUILD)/tsan CFLAGS='$(SANITIZED) -fsanitize=thread' all helpers
+
+sim: $(BUILD)/sim
+	@$< --seeds $(SEEDS) --first-seed $(FIRST_SEED)
+
+mutants: setup
+	+@tests/sim/mutants
+
+chaos: all helpers
+	@BUILD='$(BUILD)' tests/cluster/chaos $(DURATION) $(SEED)
+
+fuzz: setup
+	@$(MAKE) BUILD=$(BUILD)/fuzz CC=clang \
+		CFLAGS='$(SANITIZED) -fsanitize=address,undefined,fuzzer-no-link' run-fuzzers
+
+run-fuzzers: $(if $(ONLY),$(addprefix $(BUILD)/tests/fuzz/,$(ONLY)),$(FUZZERS))
+	@tests/fuzz/run $(SECONDS) $^
+
+### Lint
+
+.PHONY: lint format
+
+lint: $(addsuffix .tidy,$(SOURCES)) | setup
+	$(call show,LINT,layout) clang-format --dry-run --Werror $(SOURCES) $(HEADERS)
+	$(call show,LINT,scripts) shellcheck --external-sources --source-path=SCRIPTDIR $(SCRIPTS)
+
+# `make fs/main.c.tidy` checks one file. Without carets, clang keeps quiet about system headers.
+%.tidy: % | setup
+	$(call show,TIDY,$<) clang-tidy --quiet $< -- -std=gnu17 -fno-caret-diagnostics $(ALL_CPPFLAGS)
+
+format: setup
+	clang-format -i $(SOURCES) $(HEADERS)

@@ -1,0 +1,158 @@
+#!/bin/bash
+# tools/setup.sh GROUP...
+#
+# Makes sure that this machine has what these groups of targets need: build, mount, unit, cluster,
+# fuzz, lint. On Debian and Ubuntu it installs what is missing, and says so first; elsewhere it
+# lists it. With nothing missing it is silent, and changes nothing.
+# shellcheck disable=SC2317 # The needs_ functions are called by name.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+PATH=$PATH:/usr/sbin:/sbin
+
+RAFT=${RAFT:-build/raft}
+read -ra compiler <<<"${CC:-cc}"
+missing=()
+
+fail() {
+	echo "setup: $*" >&2
+	exit 1
+}
+
+has_command() { command -v "$1"; }
+has_library() { pkg-config --exists "$1"; }
+has_header() { "${compiler[@]}" -E -x c -include "$1" /dev/null; }
+has_libfuzzer() { ls "$(clang -print-runtime-dir)"/libclang_rt.fuzzer*; }
+
+has_raft() {
+	"${compiler[@]}" -E -x c -isystem "$RAFT/include" - <<-'END'
+		#include <raft.h>
+		#if RAFT_VERSION_MAJOR != 0 || RAFT_VERSION_MINOR != 22
+		#error
+		#endif
+	END
+}
+
+# need PACKAGE PROBE...: PACKAGE is Debian's name for what makes the probe succeed.
+need() { "${@:2}" >/dev/null 2>&1 || missing+=("$1"); }
+
+needs_build() {
+	need make has_command make
+	need gcc has_command "${compiler[0]}"
+	need libc6-dev has_header stdio.h
+	need pkgconf has_command pkg-config
+	need libfuse3-dev has_library fuse3
+	need libevent-dev has_library libevent_core
+	need libssl-dev has_library openssl
+	need libisal-dev has_library libisal
+	need libinih-dev has_library inih
+	need libjansson-dev has_library jansson
+	need uthash-dev has_header uthash.h
+	[[ $system == debian-12 ]] || need libraft-dev has_raft
+}
+
+needs_mount() { need fuse3 has_command fusermount3; }
+needs_unit() { need libcmocka-dev has_library cmocka; }
+
+needs_cluster() {
+	need e2fsprogs has_command mkfs.ext4
+	need iproute2 has_command ip
+	need jq has_command jq
+	need mount has_command mount
+	need openssl has_command openssl
+	need procps has_command pkill
+	need util-linux has_command setpriv
+}
+
+needs_fuzz() {
+	need clang has_command clang
+	need libclang-rt-dev has_libfuzzer
+}
+
+needs_lint() {
+	need clang-format has_command clang-format
+	need clang-tidy has_command clang-tidy
+	need shellcheck has_command shellcheck
+}
+
+# Prints ID-VERSION_ID, such as debian-12.
+name_system() (
+	# shellcheck source=/dev/null
+	. /etc/os-release 2>/dev/null || true
+	echo "${ID:-unknown}-${VERSION_ID:-}"
+)
+
+install_missing() {
+	local as_root=()
+	[[ $system == debian-* || $system == ubuntu-* ]] ||
+		fail "please install these (by their Debian names; C-Raft must be 0.22): ${missing[*]}"
+	if ((EUID != 0)); then
+		has_command sudo >/dev/null || fail "as root, please run: apt-get install ${missing[*]}"
+		as_root=(sudo)
+	fi
+
+	echo "setup: installing with ${as_root[*]:+sudo }apt-get: ${missing[*]}"
+	# One broken third-party source fails the update, yet does not stand in our way.
+	"${as_root[@]}" apt-get -qq update || echo "setup: going on with the lists that apt has"
+	"${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get -qq -y -o DPkg::Lock::Timeout=120 \
+		--no-install-recommends install "${missing[@]}" >/dev/null ||
+		fail "apt-get could not install: ${missing[*]}"
+}
+
+# download_raft SUITE DIRECTORY: apt checks the archive's signature as usual, but keeps its sources
+# and lists in DIRECTORY, so the system's stay as they are.
+download_raft() {
+	local mirror options
+	# shellcheck disable=SC2016 # apt expands it.
+	mirror=$(apt-get indextargets --no-release-info --format '$(RELEASE) $(REPO_URI)' |
+		awk '$1 ~ /^(bookworm|oldstable)$/ && $2 ~ /^(https?|mirror)/ && !found++ { print $2 }')
+	mkdir -p "$2/lists/partial" "$2/cache"
+	echo "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg]" \
+		"${mirror:-http://deb.debian.org/debian} $1 main" >"$2/sources.list"
+	options=(-qq -o "Dir::Etc::SourceList=$2/sources.list" -o Dir::Etc::SourceParts=/dev/null
+		-o "Dir::State::Lists=$2/lists" -o "Dir::Cache=$2/cache" -o Acquire::Languages=none)
+
+	# The system's hooks after an update would work on its own caches.
+	lines '#clear APT::Update::Post-Invoke;' '#clear APT::Update::Post-Invoke-Success;' >"$2/apt.conf"
+	apt-get -c "$2/apt.conf" "${options[@]}" update &&
+		(cd "$2" && apt-get "${options[@]}" download "libraft-dev/$1") &&
+		dpkg-deb --extract "$2"/libraft-dev_*.deb "$2/unpacked"
+}
+
+lines() { printf '%s\n' "$@"; }
+
+# Debian 12's own C-Raft is 0.15. The static library of a later suite needs nothing else.
+unpack_raft() {
+	local suite
+	scratch=$(mktemp -d)
+	trap 'rm -rf "$scratch"' EXIT
+	chmod 755 "$scratch"
+	for suite in bookworm-backports trixie; do
+		echo "setup: downloading C-Raft 0.22 from $suite into $RAFT; apt's sources stay as they are"
+		mkdir "$scratch/$suite"
+		((EUID != 0)) || chown _apt "$scratch/$suite" # apt downloads as this user.
+		download_raft "$suite" "$scratch/$suite" || continue
+		mkdir -p "$RAFT/include"
+		cp "$scratch/$suite"/unpacked/usr/lib/*/libraft.a "$RAFT/"
+		cp "$scratch/$suite/unpacked/usr/include/raft.h" "$RAFT/include/"
+		return
+	done
+	fail "could not download C-Raft 0.22: put its libraft.a and include/raft.h in $RAFT"
+}
+
+find_missing() {
+	local group
+	missing=()
+	for group; do
+		declare -F "needs_$group" >/dev/null || fail "unknown group '$group'"
+		"needs_$group"
+	done
+}
+
+system=$(name_system)
+find_missing "${@:-build}"
+((${#missing[@]} == 0)) || install_missing
+if ! has_raft >/dev/null 2>&1; then
+	[[ $system != debian-12 ]] || unpack_raft
+	has_raft >/dev/null 2>&1 ||
+		fail "C-Raft must be 0.22: put its libraft.a and include/raft.h in $RAFT"
+fi
