@@ -111,12 +111,19 @@ refused() {
 }
 
 # explained NODE PATTERN: the node's .cluster/errors has such a line.
-explained() { grep -qiE "$2" "$T/$1/.cluster/errors" || ! tail -n 5 "$T/$1/.cluster/errors"; }
+explained() {
+	grep -qiE "$2" "$T/$1/.cluster/errors" && return
+	tail -n 5 "$T/$1/.cluster/errors"
+	return 1
+}
 
 lines() { printf '%s\n' "$@"; }
 
 # append FILE LINE...
 append() { lines "${@:2}" >>"$1"; }
+
+# append_synced FILE LINE
+append_synced() { dd of="$1" oflag=append conv=notrunc,fsync status=none <<<"$2"; }
 
 ### Nodes
 
@@ -232,6 +239,20 @@ intact() {
 		grep -axFf "$T/acked.$2" "$T/found" | cmp - "$T/acked.$2"
 }
 
+# in_background NAME COMMAND...: `ended NAME STATUS` then holds once it has ended in that way.
+in_background() { { "${@:2}"; echo $? >"$T/status.$1"; } 2>"$T/errors.$1" & }
+ended() { holds "$T/status.$1" "$2"; }
+waiting() { [[ ! -e $T/status.$1 ]]; }
+
+# gives RESULT CALL SLOT [ARGUMENT]: one system call on a descriptor that stays open from step to
+# step. RESULT is `ok` or the name of an errno. helpers/descriptors.c lists the calls.
+gives() {
+	local result
+	[[ ${DESCRIPTORS_PID:-} ]] || coproc DESCRIPTORS { exec descriptors; }
+	echo "${*:2}" >&"${DESCRIPTORS[1]}" && read -r -t 60 -u "${DESCRIPTORS[0]}" result &&
+		same "$result" "$1"
+}
+
 ### Networks
 
 # on_hosts N: gives each of nodes 1 to N a network namespace, all on one private bridge.
@@ -275,6 +296,15 @@ halt_disk() { disk_fault halt "$T/disk.$1"; }
 # hang_disk N: every write waits, until release_disk. The sandbox releases what bears the mark.
 hang_disk() { touch "$T/disk.$1.hung" && must disk_fault freeze "$T/disk.$1"; }
 release_disk() { must disk_fault thaw "$T/disk.$1" && rm "$T/disk.$1.hung"; }
+
+# fill_disk N: someone else's file takes all but half of the node's reserve, until empty_disk.
+fill_disk() {
+	local free_bytes
+	free_bytes=$(df --output=avail -B1 "${disks[$1]}" | tail -n 1)
+	must fallocate -l $((free_bytes - 32 * 2 ** 20)) "${disks[$1]}/filler"
+}
+
+empty_disk() { must rm "${disks[$1]}/filler"; }
 
 remount_disk() {
 	must within 20 umount "${disks[$1]}"
