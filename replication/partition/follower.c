@@ -1,0 +1,168 @@
+#include "replication/base/checksum.h"
+#include "replication/partition/partition.h"
+
+void follower_reset(struct follower *follower)
+{
+    *follower = (struct follower){.streams_begun = follower->streams_begun};
+}
+
+static void retry_later(struct partition *partition)
+{
+    partition->follower.stream = 0;
+    backoff_refused(&partition->follower.backoff, partition_now(partition));
+}
+
+/* The leader's epoch `theirs.epoch` ends at `theirs.end`. If we have that epoch too, the logs agree
+ * up to the earlier of its two ends. If not, all that is sure is that our later epochs must go; the
+ * next fetch asks about the one before.
+ *
+ *     ours  e0[0,2) e2[2,3)       fetch(3,e2) gets (1,4): cut to 2
+ *     theirs e0[0,1) e1[1,4)      fetch(2,e0) gets (0,1): cut to 1 */
+static void on_diverged(struct partition *partition, struct log_point theirs)
+{
+    struct log *log = partition->log;
+    const struct log_state *state = log_state(log);
+    struct epoch_entry ours =
+        epoch_cache_end_of(log_epochs(log), theirs.epoch, (int64_t)state->leo);
+    if (ours.offset < 0) {
+        retry_later(partition);
+        return;
+    }
+
+    uint64_t cut = MIN((uint64_t)ours.offset, state->leo);
+    if (ours.epoch == theirs.epoch)
+        cut = MIN(cut, theirs.end);
+
+    /* After an unclean election even records above our HW may have been committed. */
+    int32_t cut_epoch = epoch_cache_epoch_at(log_epochs(log), (int64_t)cut);
+    bool save = cut < state->leo && cut_epoch < partition->leadership.unclean_epoch;
+    uint64_t old_hw = state->hw;
+
+    if (log_truncate(log, cut, save) < 0)
+        retry_later(partition);
+    else
+        follower_reset(&partition->follower);
+    if (state->hw < old_hw)
+        partition->host->on_committed_cut(partition);
+}
+
+/* Returns whether the stream can go on. */
+static bool store(struct partition *partition, const struct message *message)
+{
+    struct batch batch = message->stream.batch;
+    struct log *log = partition->log;
+    int32_t latest = epoch_cache_latest(log_epochs(log));
+    bool removed = batch.flags & BATCH_REMOVED;
+    bool gone = !metadata_file(partition->host->metadata, batch.file);
+
+    if (batch.base_offset != log_state(log)->leo || batch.epoch < latest ||
+        batch.epoch > message->epoch || (removed && !gone) ||
+        (!removed && checksum(0, message->payload.data, batch.length) != batch.checksum)) {
+        retry_later(partition);
+        return false;
+    }
+
+    /* The cache is synced before the epoch's first batch is written. That takes a worker, so the
+     * batch is fetched again afterwards. */
+    if (batch.epoch > latest) {
+        log_begin_epoch(log, batch.epoch);
+        follower_reset(&partition->follower);
+        return false;
+    }
+
+    if (gone)
+        batch.flags |= BATCH_REMOVED;
+    if (partition_store(partition, &batch, gone ? NULL : message->payload.data) < 0) {
+        retry_later(partition);
+        return false;
+    }
+    partition->follower.received_bytes += message_weight(message);
+    partition->follower.backoff = (struct backoff){0};
+    return true;
+}
+
+static void on_append(struct partition *partition, const struct message *message)
+{
+    if (message->stream.has_batch && !store(partition, message))
+        return;
+    partition->follower.flush_to = message->stream.flush_to;
+    log_commit(partition->log, MIN(message->stream.hw, log_state(partition->log)->leo));
+}
+
+void follower_on_message(struct partition *partition, node_id from, const struct message *message)
+{
+    const struct follower *follower = &partition->follower;
+    if (!follower->stream || message->stream.stream != follower->stream ||
+        from != partition->leadership.leader ||
+        message->epoch != partition->leadership.leader_epoch)
+        return;
+
+    if (message->type == MESSAGE_APPEND)
+        on_append(partition, message);
+    else if (message->type == MESSAGE_DIVERGED)
+        on_diverged(partition, message->stream.divergence);
+    else
+        retry_later(partition);
+}
+
+static void send_position(struct partition *partition, enum message_type type)
+{
+    struct follower *follower = &partition->follower;
+    const struct leadership *leadership = &partition->leadership;
+    follower->reported = partition_position(partition);
+    struct message message = {
+        .type = type,
+        .epoch = leadership->leader_epoch,
+        .stream =
+            {
+                .stream = follower->stream,
+                .generation =
+                    leadership->generations[leadership_slot(leadership, partition->host->self)],
+                .last_epoch = epoch_cache_latest(log_epochs(partition->log)),
+                .position = follower->reported,
+                .received_bytes = follower->received_bytes,
+            },
+    };
+    partition_send(partition, leadership->leader, &message);
+}
+
+static bool may_follow(const struct partition *partition)
+{
+    const struct partition_host *host = partition->host;
+    node_id leader = partition->leadership.leader;
+    bool full = nodeset_has(host->metadata->full, host->self);
+    return leader != host->self && nodeset_has(host->linked, leader) &&
+           (!full || partition_in_sync(partition));
+}
+
+static uint64_t fetch(struct partition *partition)
+{
+    struct follower *follower = &partition->follower;
+    if (!log_state(partition->log)->settled)
+        return NEVER;
+    if (partition_now(partition) < follower->backoff.until_ms)
+        return follower->backoff.until_ms;
+
+    follower->stream = ++follower->streams_begun;
+    follower->received_bytes = follower->flush_to = 0;
+    send_position(partition, MESSAGE_FETCH);
+    return NEVER;
+}
+
+uint64_t follower_step(struct partition *partition)
+{
+    struct follower *follower = &partition->follower;
+    if (!may_follow(partition)) {
+        follower_reset(follower);
+        return NEVER;
+    }
+    if (!follower->stream)
+        return fetch(partition);
+
+    partition_flush_to(partition, follower->flush_to);
+    struct position position = partition_position(partition);
+    if (position.leo != follower->reported.leo || position.held != follower->reported.held ||
+        position.flushed != follower->reported.flushed)
+        send_position(partition, MESSAGE_ACK);
+    return NEVER;
+}

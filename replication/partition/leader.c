@@ -1,0 +1,236 @@
+#include "replication/partition/leader.h"
+
+/* How long writes pause for a successor to copy the last of them. */
+enum { HANDOVER_DRAIN_MS_MAX = 1000 };
+
+static void on_proposal_end(struct call *call, int rc)
+{
+    /* Granted, the new ISR is already in place. Otherwise the refusal is definite. */
+    struct leader *leader = CONTAINER_OF(call, struct leader, proposal);
+    leader->proposing = false;
+    leader->progress.proposed = 0;
+    if (rc < 0)
+        backoff_refused(&leader->backoff, partition_now(leader->partition));
+    else
+        leader->backoff = (struct backoff){0};
+    leader->partition->host->wake(leader->partition);
+}
+
+struct leader *leader_start(struct partition *partition)
+{
+    const struct leadership *leadership = &partition->leadership;
+    const struct log_state *state = log_state(partition->log);
+    struct leader *leader = memory_zeroed(sizeof *leader);
+    leader->partition = partition;
+    leader->epoch = leadership->leader_epoch;
+    leader->started_ms = partition_now(partition);
+    leader->progress = (struct progress){
+        .self = partition->host->self,
+        .epoch_start = state->leo,
+        .leo = state->leo,
+        .hw = state->hw,
+        .replica_count = leadership->replica_count,
+    };
+
+    /* The ISR gets the whole lag limit in which to find its new leader. */
+    for (uint32_t i = 0; i < leadership->replica_count; i++) {
+        node_id node = leadership->replicas[i];
+        leader->streams[i].generation = leadership->generations[i];
+        leader->progress.replicas[i] = (struct replica_progress){
+            .node = node,
+            .caught_up_ms = nodeset_has(leadership->isr, node) ? leader->started_ms : 0,
+        };
+    }
+    log_begin_epoch(partition->log, leader->epoch);
+    leader_update(leader);
+    return leader;
+}
+
+void leader_stop(struct leader *leader)
+{
+    if (leader->proposing)
+        leader->proposal.interrupt(&leader->proposal);
+    for (uint32_t i = 0; i < leader->progress.replica_count; i++)
+        stream_close(leader, i);
+    intake_forget(leader, ~(nodeset)0);
+    free(leader);
+}
+
+void leader_update(struct leader *leader)
+{
+    const struct partition *partition = leader->partition;
+    const struct leadership *leadership = &partition->leadership;
+    const struct metadata *metadata = partition->host->metadata;
+    struct progress *progress = &leader->progress;
+
+    progress->isr = leadership->isr;
+    progress->eligible = metadata->live & ~metadata->full;
+    progress->min_isr = partition->min_isr;
+    progress->lag_max_ms = partition_setting(partition, SETTING_LAG_TIME_MAX_MS);
+    progress->commit_flushed = partition_setting(partition, SETTING_FLUSH_MS) == 0;
+
+    if (!leadership->successor)
+        leader->successor_ms = 0;
+    else if (!leader->successor_ms)
+        leader->successor_ms = partition_now(partition);
+
+    for (uint32_t i = 0; i < progress->replica_count; i++) {
+        if (leader->streams[i].generation != leadership->generations[i]) {
+            stream_close(leader, i);
+            leader->streams[i].generation = leadership->generations[i];
+            progress->replicas[i] = (struct replica_progress){.node = leadership->replicas[i]};
+        }
+    }
+}
+
+void leader_refuse(struct partition_host *host, node_id from, const struct message *message,
+                   enum verdict verdict)
+{
+    struct message reply = {.partition = message->partition, .epoch = message->epoch};
+    if (message->type == MESSAGE_FETCH || message->type == MESSAGE_ACK) {
+        reply.type = MESSAGE_STREAM_END;
+        reply.stream = (struct stream_message){.stream = message->stream.stream};
+    } else if (message->type == MESSAGE_PRODUCE) {
+        reply.type = MESSAGE_PRODUCED;
+        reply.produce = (struct produce_message){
+            .incarnation = message->produce.incarnation,
+            .sequence = message->produce.sequence,
+            .verdict = verdict,
+        };
+    } else if (message->type >= MESSAGE_ASK && message->type != MESSAGE_REPLY) {
+        reply.type = MESSAGE_REPLY;
+        reply.reply = (struct reply_message){.id = message->request.id, .verdict = verdict};
+    } else {
+        return;
+    }
+    host->send(host, from, &reply);
+}
+
+void leader_on_message(struct leader *leader, node_id from, const struct message *message)
+{
+    if (message->type == MESSAGE_FETCH)
+        stream_on_fetch(leader, from, message);
+    else if (message->type == MESSAGE_ACK)
+        stream_on_ack(leader, from, message);
+    else if (message->type == MESSAGE_PRODUCE)
+        intake_on_produce(leader, from, message);
+    else if (message->type == MESSAGE_SYNC)
+        intake_on_sync(leader, from, message);
+}
+
+bool leader_on_link(struct leader *leader, node_id peer)
+{
+    intake_forget(leader, nodeset_of(peer));
+    int slot = leadership_slot(&leader->partition->leadership, peer);
+    if (slot >= 0)
+        stream_close(leader, (uint32_t)slot);
+    return slot >= 0;
+}
+
+static void advance(struct leader *leader, uint64_t now_ms)
+{
+    struct partition *partition = leader->partition;
+    struct progress *progress = &leader->progress;
+    struct position own = partition_position(partition);
+    progress_on_position(progress, progress_replica(progress, progress->self), own.held,
+                         own.flushed, now_ms);
+
+    uint64_t old_hw = progress->hw;
+    progress_advance(progress, now_ms);
+    if (progress->hw > old_hw) {
+        leader->advanced_ms = now_ms;
+        log_commit(partition->log, progress->hw);
+    }
+}
+
+/* Returns whether there is something to ask of the controller. */
+static bool next_proposal(const struct leader *leader, uint64_t now_ms, struct command *command)
+{
+    const struct leadership *leadership = &leader->partition->leadership;
+    node_id successor = leadership->successor;
+    bool hand_over =
+        leader->broken || (successor && (leader_drained(leader, nodeset_of(successor)) ||
+                                         now_ms >= leader->successor_ms + HANDOVER_DRAIN_MS_MAX));
+    nodeset isr = progress_wanted_isr(&leader->progress, now_ms);
+    if (!hand_over && isr == leadership->isr)
+        return false;
+
+    *command = (struct command){
+        .type = hand_over ? COMMAND_HAND_OVER : COMMAND_ALTER_ISR,
+        .partition = leader->partition->id,
+        .version = leadership->version,
+        .node = successor ? successor : leadership->leader,
+        .isr = hand_over ? 0 : isr,
+    };
+    return true;
+}
+
+/* One at a time, and each stands until the controller has granted or refused it. */
+static uint64_t propose(struct leader *leader, uint64_t now_ms)
+{
+    struct command command;
+    if (leader->proposing)
+        return NEVER;
+    if (!next_proposal(leader, now_ms, &command))
+        return leader->successor_ms ? leader->successor_ms + HANDOVER_DRAIN_MS_MAX : NEVER;
+    if (now_ms < leader->backoff.until_ms)
+        return leader->backoff.until_ms;
+
+    leader->proposing = true;
+    leader->progress.proposed = command.isr;
+    leader->proposal = (struct call){.done = on_proposal_end};
+    leader->partition->host->propose(leader->partition->host, &command, &leader->proposal);
+    return NEVER;
+}
+
+uint64_t leader_step(struct leader *leader)
+{
+    uint64_t now_ms = partition_now(leader->partition);
+    advance(leader, now_ms);
+    intake_release(leader, now_ms);
+    partition_flush_to(leader->partition, leader->flush_to);
+
+    uint64_t streaming = stream_step(leader, now_ms);
+    uint64_t proposing = propose(leader, now_ms);
+    uint64_t lagging = progress_deadline(&leader->progress, now_ms);
+    return MIN(MIN(streaming, proposing), lagging);
+}
+
+bool leader_fresh(const struct leader *leader)
+{
+    return leader->progress.hw >= leader->progress.epoch_start;
+}
+
+bool leader_drained(const struct leader *leader, nodeset replicas)
+{
+    const struct progress *progress = &leader->progress;
+    for (uint32_t i = 0; i < progress->replica_count; i++) {
+        const struct replica_progress *replica = &progress->replicas[i];
+        if (nodeset_has(replicas, replica->node) && replica->leo < progress->leo)
+            return false;
+    }
+    return true;
+}
+
+void leader_status(const struct leader *leader, struct leader_status *status)
+{
+    const struct progress *progress = &leader->progress;
+    uint64_t now_ms = partition_now(leader->partition);
+    *status = (struct leader_status){
+        .leader = progress->self,
+        .leo = progress->leo,
+        .hw = progress->hw,
+        .replica_count = progress->replica_count,
+    };
+    for (uint32_t i = 0; i < progress->replica_count; i++) {
+        const struct replica_progress *replica = &progress->replicas[i];
+        bool own = replica->node == progress->self;
+        uint64_t lag_ms = progress_lag_ms(progress, replica, now_ms);
+        status->replicas[i] = (struct replica_status){
+            .node = replica->node,
+            .known = replica->known || own,
+            .leo = own ? progress->leo : replica->leo,
+            .lag_ms = lag_ms == NEVER ? now_ms - leader->started_ms : lag_ms,
+        };
+    }
+}

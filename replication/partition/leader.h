@@ -1,0 +1,105 @@
+/* A replica that leads, for one epoch. leader.c keeps HW and the ISR, stream.c feeds the followers,
+ * and intake.c takes writes and answers them. */
+#pragma once
+
+#include "replication/partition/partition.h"
+#include "replication/partition/progress.h"
+#include "replication/partition/status.h"
+
+/* What has been sent to one follower. It is open while that replica's progress is `streaming`. */
+struct stream {
+    uint64_t id;
+    uint64_t generation; /* The replica's, when its progress was last reset. */
+    uint64_t next_offset;
+    struct log_cursor *cursor; /* At next_offset, while the follower is behind; else NULL. */
+    bool warmed; /* The cursor's last read was cold, and a worker was sent for it. */
+
+    uint64_t sent_bytes;
+    uint64_t received_bytes;
+    uint64_t sent_hw;
+    uint64_t sent_flush_to;
+    uint64_t hw_due_ms; /* When a newer HW stops waiting for a batch to ride on, or 0. */
+};
+
+/* A reply that is held until HW, or the flushed mark too, reaches `offset`. */
+struct waiter {
+    struct waiter *prev, *next;
+    node_id node;
+    uint64_t offset;
+    bool durable;
+    uint64_t expiry_ms; /* For a sync: its sender has given up by then. */
+    struct message reply;
+};
+
+struct leader {
+    struct partition *partition;
+    int32_t epoch;
+    uint64_t started_ms;
+    struct progress progress;
+    struct stream streams[REPLICAS_MAX]; /* Parallel to progress.replicas. */
+
+    struct waiter *commits; /* In order of offset. */
+    struct waiter *syncs;
+    uint64_t flush_to; /* The highest offset that anyone wants flushed. */
+    uint64_t advanced_ms; /* When HW last moved. */
+
+    /* A batch went to the followers but not into this log, so this epoch can write no more. */
+    bool broken;
+    uint64_t successor_ms; /* When it was asked to hand over, or 0. */
+
+    bool proposing;
+    struct call proposal;
+    struct backoff backoff;
+};
+
+struct leader *leader_start(struct partition *partition);
+
+/* Held replies are dropped: their senders hear of the next epoch, and ask its leader. */
+void leader_stop(struct leader *leader);
+
+/* The metadata has changed, within this epoch. */
+void leader_update(struct leader *leader);
+
+void leader_on_message(struct leader *leader, node_id from, const struct message *message);
+
+/* Returns whether the peer mattered. */
+bool leader_on_link(struct leader *leader, node_id peer);
+
+uint64_t leader_step(struct leader *leader);
+
+/* Answers a fetch, a write or a request with a bare verdict, having done nothing. */
+void leader_refuse(struct partition_host *host, node_id from, const struct message *message,
+                   enum verdict verdict);
+
+/* Whether HW is at least what any earlier leader's was. */
+bool leader_fresh(const struct leader *leader);
+
+/* Whether these replicas hold the whole log. */
+bool leader_drained(const struct leader *leader, nodeset replicas);
+
+void leader_status(const struct leader *leader, struct leader_status *status);
+
+/* stream.c */
+
+void stream_on_fetch(struct leader *leader, node_id from, const struct message *message);
+void stream_on_ack(struct leader *leader, node_id from, const struct message *message);
+void stream_close(struct leader *leader, uint32_t slot);
+
+/* Sends a batch that is not in the log yet to each follower that is ready for it. */
+void stream_offer(struct leader *leader, const struct batch *batch, struct slice payload);
+
+/* Tells one node the present HW now, if it follows, because a reader or writer there waits. */
+void stream_push_hw(struct leader *leader, node_id node);
+
+uint64_t stream_step(struct leader *leader, uint64_t now_ms);
+
+/* intake.c */
+
+void intake_on_produce(struct leader *leader, node_id from, const struct message *message);
+void intake_on_sync(struct leader *leader, node_id from, const struct message *message);
+
+/* Sends the replies whose wait is over. */
+void intake_release(struct leader *leader, uint64_t now_ms);
+
+/* Drops the replies held for these nodes. */
+void intake_forget(struct leader *leader, nodeset nodes);

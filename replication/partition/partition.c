@@ -1,0 +1,223 @@
+#include "replication/partition/partition.h"
+
+#include "replication/base/text.h"
+#include "replication/partition/leader.h"
+
+enum { JOURNAL_ENTRY_BYTES_ABOUT = 128 };
+
+void partition_init(struct partition *partition, struct partition_host *host, uint32_t id)
+{
+    *partition = (struct partition){.host = host, .id = id, .led_epoch = NO_EPOCH};
+    partition->leadership.leader_epoch = partition->leadership.unclean_epoch = NO_EPOCH;
+}
+
+static void stop_roles(struct partition *partition)
+{
+    if (partition->leader)
+        leader_stop(partition->leader);
+    partition->leader = NULL;
+    follower_reset(&partition->follower);
+}
+
+static void review_roles(struct partition *partition)
+{
+    const struct leadership *leadership = &partition->leadership;
+    if (partition->leader) {
+        leader_update(partition->leader);
+    } else if (partition->serving && leadership->leader == partition->host->self &&
+               leadership->leader_epoch > partition->led_epoch) {
+        partition->led_epoch = leadership->leader_epoch;
+        partition->leader = leader_start(partition);
+    }
+    partition->host->wake(partition);
+}
+
+void partition_update(struct partition *partition, const struct meta_partition *meta)
+{
+    const struct leadership *old = &partition->leadership;
+    bool new_leader = meta->leadership.leader != old->leader ||
+                      meta->leadership.leader_epoch != old->leader_epoch;
+    bool changed = meta->leadership.version != old->version;
+    if (new_leader)
+        stop_roles(partition);
+
+    partition->leadership = meta->leadership;
+    partition->settings = meta->settings;
+    partition->min_isr = metadata_min_isr(meta);
+    partition->out_of_space = metadata_out_of_space(partition->host->metadata, meta);
+
+    if (new_leader)
+        producer_lose_leader(partition);
+    if (changed)
+        producer_hope(partition);
+    review_roles(partition);
+}
+
+void partition_serve(struct partition *partition, bool serving)
+{
+    if (serving == partition->serving)
+        return;
+    assert(!serving || (partition->log && partition->host->registered));
+    partition->serving = serving;
+    if (!serving)
+        stop_roles(partition);
+    review_roles(partition);
+}
+
+void partition_close(struct partition *partition, const struct problem *problem)
+{
+    partition->serving = false;
+    stop_roles(partition);
+    producer_close(partition, problem);
+}
+
+void partition_on_message(struct partition *partition, node_id from, const struct message *message)
+{
+    switch (message->type) {
+    case MESSAGE_DIVERGED:
+    case MESSAGE_STREAM_END:
+    case MESSAGE_APPEND:
+        follower_on_message(partition, from, message);
+        break;
+    case MESSAGE_PRODUCED:
+        producer_on_reply(partition, from, message);
+        break;
+    default:
+        if (partition->leader && message->epoch == partition->leadership.leader_epoch)
+            leader_on_message(partition->leader, from, message);
+        else
+            leader_refuse(partition->host, from, message, VERDICT_RETRY);
+    }
+    partition->host->wake(partition);
+}
+
+void partition_on_link(struct partition *partition, node_id peer)
+{
+    if (partition->leader && leader_on_link(partition->leader, peer))
+        partition->host->wake(partition);
+    if (peer != partition->leadership.leader)
+        return;
+
+    follower_reset(&partition->follower);
+    producer_lose_leader(partition);
+    if (nodeset_has(partition->host->linked, peer))
+        producer_hope(partition);
+    partition->host->wake(partition);
+}
+
+uint64_t partition_step(struct partition *partition)
+{
+    uint64_t producing = producer_step(partition);
+    uint64_t replicating = NEVER;
+    if (partition->leader)
+        replicating = leader_step(partition->leader);
+    else if (partition->serving)
+        replicating = follower_step(partition);
+    return MIN(producing, replicating);
+}
+
+bool partition_in_sync(const struct partition *partition)
+{
+    return partition->serving && nodeset_has(partition->leadership.isr, partition->host->self);
+}
+
+bool partition_writable(const struct partition *partition)
+{
+    return partition->leadership.leader && !partition->out_of_space &&
+           (partition_setting(partition, SETTING_ACKS) == ACKS_LEADER ||
+            nodeset_count(partition->leadership.isr) >= partition->min_isr);
+}
+
+static int explain_no_leader(const struct partition *partition, int code, struct problem *problem)
+{
+    const struct leadership *leadership = &partition->leadership;
+    nodeset missing = leadership->last_known & ~partition->host->metadata->live;
+    if (leadership->elr)
+        problem_set(
+            problem, code,
+            "no leader: every replica known to hold all committed records is down (node %s)",
+            text_nodes(leadership->elr).text);
+    else
+        problem_set(problem, code,
+                    "no leader: the in-sync replicas lost power or were damaged, and any may hold "
+                    "the newest lines; waiting for node %s",
+                    text_nodes(missing ? missing : leadership->last_known).text);
+    return problem_remedy(problem, "bring them back, or accept losing what only they hold with "
+                                   "'isrfs elect --unclean'");
+}
+
+int partition_explain_outage(const struct partition *partition, int code, struct problem *problem)
+{
+    const struct leadership *leadership = &partition->leadership;
+    const struct partition_host *host = partition->host;
+    nodeset replicas = leadership_replicas(leadership);
+
+    if (!host->registered) {
+        problem_set(problem, code, "this node has not reached a controller since it started");
+        return problem_remedy(problem, "start a majority of the voters in .cluster/nodes");
+    }
+    if (!leadership->leader)
+        return explain_no_leader(partition, code, problem);
+    if (partition->out_of_space || code == -ENOSPC) {
+        nodeset full = replicas & host->metadata->full;
+        problem_set(problem, code, "the disk of node %s is down to disk.reserve.bytes",
+                    text_nodes(full ? full : nodeset_of(leadership->leader)).text);
+        return problem_remedy(problem, "remove files or add space; appends resume by themselves");
+    }
+    if (nodeset_count(leadership->isr) < partition->min_isr) {
+        problem_set(problem, code, "too few in-sync replicas: the ISR is %s, and the minimum is %u",
+                    text_nodes(leadership->isr).text, partition->min_isr);
+        return problem_remedy(problem, "bring back node %s, or lower min.insync.replicas",
+                              text_nodes(replicas & ~leadership->isr).text);
+    }
+    if (!nodeset_has(host->linked, leadership->leader))
+        problem_set(problem, code, "the leader, node %u, cannot be reached", leadership->leader);
+    else
+        problem_set(problem, code, "the leader, node %u, gets no answer from its ISR (%s)",
+                    leadership->leader, text_nodes(leadership->isr).text);
+    return problem_remedy(problem, "see .cluster/nodes and .state/replicas, and check the network");
+}
+
+void partition_send(struct partition *partition, node_id peer, struct message *message)
+{
+    message->partition = partition->id;
+    partition->host->send(partition->host, peer, message);
+}
+
+struct position partition_position(const struct partition *partition)
+{
+    const struct log_state *state = log_state(partition->log);
+    return (struct position){
+        .leo = state->leo,
+        .held = state->strict ? state->flushed : state->leo,
+        .flushed = state->flushed,
+    };
+}
+
+struct log_point partition_point(const struct partition *partition, uint64_t end)
+{
+    const struct epoch_cache *epochs = log_epochs(partition->log);
+    return (struct log_point){end ? epoch_cache_epoch_at(epochs, (int64_t)end - 1) : NO_EPOCH, end};
+}
+
+bool partition_holds(const struct partition *partition, struct log_point point)
+{
+    return point.end == 0 || (point.end <= log_state(partition->log)->leo &&
+                              partition_point(partition, point.end).epoch == point.epoch);
+}
+
+void partition_flush_to(struct partition *partition, uint64_t offset)
+{
+    const struct log_state *state = log_state(partition->log);
+    if (state->flushed < offset && offset <= state->leo && !state->flushing && !state->failure)
+        log_flush(partition->log);
+}
+
+int partition_store(struct partition *partition, const struct batch *batch, const uint8_t *payload)
+{
+    int rc = log_append(partition->log, batch, payload);
+    partition->host->stored_bytes += JOURNAL_ENTRY_BYTES_ABOUT + (payload ? batch->length : 0);
+    if (rc == -ENOSPC)
+        partition->host->disk_full = true;
+    return rc;
+}

@@ -1,0 +1,127 @@
+/* One partition on one node: its producer and, with a replica, its leader or follower.
+ *
+ * Messages and changes of metadata go in and are only recorded. partition_step() then does whatever
+ * has become due, so a burst of events costs one acknowledgement and one move of HW. All effects go
+ * through the log and the host; nothing here touches a socket, a thread or the real time. */
+#pragma once
+
+#include "replication/base/clock.h"
+#include "replication/controller/command.h"
+#include "replication/log/log.h"
+#include "replication/partition/call.h"
+#include "replication/partition/follower.h"
+#include "replication/partition/producer.h"
+
+struct partition;
+
+/* The node, as its partitions see it. None of these functions calls back into a partition, except
+ * that a MESSAGE_PRODUCE to this very node is delivered at once. */
+struct partition_host {
+    node_id self;
+    uint32_t incarnation;
+    struct clock *clock;
+    const struct metadata *metadata;
+
+    bool registered; /* The metadata knows this incarnation: it may lead, fetch and produce. */
+    bool leaving; /* Leaders take no more writes. */
+    bool disk_full;
+    nodeset linked; /* Peers whose data lane is up, and this node. */
+
+    /* Totals that the partitions keep. */
+    uint64_t stored_bytes;
+    size_t queued_bytes;
+    size_t kept_bytes;
+
+    void (*send)(struct partition_host *host, node_id peer, struct message *message);
+    void (*push)(struct partition_host *host);
+
+    /* Whether bulk data for a peer must wait. If so, the partition is woken when it need not. */
+    bool (*congested)(struct partition *partition, node_id peer);
+
+    /* Asks for a step before this turn of the loop ends. */
+    void (*wake)(struct partition *partition);
+
+    /* Retries until the command is applied or refused, or the call is interrupted. */
+    void (*propose)(struct partition_host *host, const struct command *command, struct call *call);
+
+    /* `file` may be 0. */
+    void (*report)(struct partition *partition, uint64_t file, const struct problem *problem);
+    void (*on_damage)(struct partition *partition, const struct damage *damage);
+    void (*on_committed_cut)(struct partition *partition);
+};
+
+struct partition {
+    struct partition_host *host;
+    uint32_t id;
+
+    /* Copies, as of the last partition_update(). */
+    struct leadership leadership;
+    struct partition_settings settings;
+    uint32_t min_isr;
+    bool out_of_space;
+
+    struct log *log; /* NULL without a replica, or while it cannot be opened. */
+    bool serving; /* The log is fit to lead or follow. */
+
+    struct leader *leader; /* NULL unless this node leads. */
+    int32_t led_epoch; /* The last that it led: no epoch is ever resumed. */
+    struct follower follower;
+    struct producer producer;
+};
+
+void partition_init(struct partition *partition, struct partition_host *host, uint32_t id);
+
+/* Takes up the metadata's present view. */
+void partition_update(struct partition *partition, const struct meta_partition *meta);
+
+/* Starts or stops the replica's part in the protocol. Stop it before closing the log. */
+void partition_serve(struct partition *partition, bool serving);
+
+/* Stops for good, and fails every queued write with `problem`. */
+void partition_close(struct partition *partition, const struct problem *problem);
+
+/* Takes the messages of streams and producers, and MESSAGE_SYNC. */
+void partition_on_message(struct partition *partition, node_id from, const struct message *message);
+
+/* The data lane to a peer went up or down: nothing that was sent before will be answered. */
+void partition_on_link(struct partition *partition, node_id peer);
+
+/* Returns when it must be stepped again, if nothing else happens; NEVER for an idle partition. */
+uint64_t partition_step(struct partition *partition);
+
+/* Whether this node's replica is known to hold every committed record. */
+bool partition_in_sync(const struct partition *partition);
+
+/* Whether the metadata lets a write succeed, under the partition's `acks`. */
+bool partition_writable(const struct partition *partition);
+
+/* Says why the partition takes no writes, as far as this node can tell, and returns `code`. */
+int partition_explain_outage(const struct partition *partition, int code, struct problem *problem);
+
+/* For the roles. */
+
+static inline uint64_t partition_now(const struct partition *partition)
+{
+    return partition->host->clock->monotonic_ms(partition->host->clock);
+}
+
+static inline uint64_t partition_setting(const struct partition *partition, enum setting setting)
+{
+    return partition->settings.value[setting];
+}
+
+/* Fills in the partition's id. */
+void partition_send(struct partition *partition, node_id peer, struct message *message);
+
+/* This replica's position, as it may be reported. */
+struct position partition_position(const struct partition *partition);
+
+/* This replica's first `end` records. */
+struct log_point partition_point(const struct partition *partition, uint64_t end);
+bool partition_holds(const struct partition *partition, struct log_point point);
+
+/* Starts a flush if the log is not flushed up to `offset` and none is under way. */
+void partition_flush_to(struct partition *partition, uint64_t offset);
+
+/* Appends, and tells the host what that took of the disk. */
+int partition_store(struct partition *partition, const struct batch *batch, const uint8_t *payload);

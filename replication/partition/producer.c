@@ -1,0 +1,262 @@
+#include <utlist.h>
+
+#include "replication/partition/appender.h"
+#include "replication/partition/partition.h"
+
+enum {
+    /* What acks=close may have queued: enough to fill a fast link with a long round trip. */
+    PARTITION_QUEUE_BYTES_MAX = 2 * MIB,
+    NODE_QUEUE_BYTES_MAX = 32 * MIB,
+
+    /* A parcel this small passes a congested link, if it is alone. */
+    SMALL_PARCEL_BYTES = 4 * KIB,
+};
+
+static void account(struct partition *partition, size_t added, size_t removed)
+{
+    partition->producer.queued_bytes = partition->producer.queued_bytes + added - removed;
+    partition->host->queued_bytes = partition->host->queued_bytes + added - removed;
+}
+
+void producer_enqueue(struct partition *partition, struct parcel *parcel)
+{
+    struct producer *producer = &partition->producer;
+    parcel->deadline_ms =
+        partition_now(partition) + partition_setting(partition, SETTING_DELIVERY_TIMEOUT_MS);
+    DL_APPEND(producer->queue, parcel);
+    if (!producer->unsent)
+        producer->unsent = parcel;
+    account(partition, sizeof *parcel, 0);
+    partition->host->wake(partition);
+}
+
+void producer_fill(struct partition *partition, struct parcel *parcel, struct slice bytes)
+{
+    assert(!parcel->sequence && parcel->bytes.size + bytes.size <= BATCH_BYTES_MAX);
+    buffer_append(&parcel->bytes, bytes.data, bytes.size);
+    account(partition, bytes.size, 0);
+}
+
+void producer_remove(struct partition *partition, struct parcel *parcel)
+{
+    struct producer *producer = &partition->producer;
+    if (producer->unsent == parcel)
+        producer->unsent = parcel->next;
+    DL_DELETE(producer->queue, parcel);
+    account(partition, 0, sizeof *parcel + parcel->bytes.size);
+    buffer_free(&parcel->bytes);
+    free(parcel);
+}
+
+bool producer_crowded(const struct partition *partition)
+{
+    return partition->producer.queued_bytes > PARTITION_QUEUE_BYTES_MAX ||
+           partition->host->queued_bytes > NODE_QUEUE_BYTES_MAX;
+}
+
+/* The errno for a write of which nothing can be in any log. */
+static int refusal_code(const struct partition *partition)
+{
+    return partition->out_of_space || partition->producer.refused_full ? -ENOSPC : -EROFS;
+}
+
+int producer_admit(const struct partition *partition, struct problem *problem)
+{
+    const struct producer *producer = &partition->producer;
+    if (producer->closed)
+        return problem_set(problem, producer->closed, "%s",
+                           producer->closed == -ESTALE ? "the partition was removed"
+                                                       : "this node is stopping");
+    if (producer->outage || partition->out_of_space)
+        return partition_explain_outage(partition, refusal_code(partition), problem);
+    return 0;
+}
+
+static void on_refusal(struct partition *partition, enum verdict verdict)
+{
+    struct producer *producer = &partition->producer;
+    producer->refused_full = verdict == VERDICT_FULL;
+    producer->unsent = producer->queue;
+    backoff_refused(&producer->backoff, partition_now(partition));
+}
+
+static void on_success(struct producer *producer)
+{
+    producer->outage = producer->refused_full = false;
+    producer->backoff = (struct backoff){0};
+}
+
+void producer_on_reply(struct partition *partition, node_id from, const struct message *message)
+{
+    struct producer *producer = &partition->producer;
+    const struct produce_message *reply = &message->produce;
+    if (reply->incarnation != partition->host->incarnation ||
+        from != partition->leadership.leader ||
+        message->epoch != partition->leadership.leader_epoch)
+        return;
+
+    struct parcel *parcel = NULL;
+    if (reply->sequence)
+        DL_SEARCH_SCALAR(producer->queue, parcel, sequence, reply->sequence);
+    else
+        producer->probing = false;
+    if (parcel)
+        parcel->in_flight = false;
+
+    if (reply->verdict == VERDICT_DONE) {
+        on_success(producer);
+        if (parcel)
+            appender_on_delivery(parcel, reply->point, reply->earlier_lost);
+    } else if (reply->verdict == VERDICT_NO_FILE && parcel) {
+        struct problem problem;
+        appender_explain_removal(&problem);
+        appender_fail(parcel->appender, &problem);
+    } else {
+        on_refusal(partition, reply->verdict);
+    }
+}
+
+void producer_lose_leader(struct partition *partition)
+{
+    struct producer *producer = &partition->producer;
+    struct parcel *parcel;
+    DL_FOREACH(producer->queue, parcel) {
+        parcel->doubtful |= parcel->in_flight;
+        parcel->in_flight = false;
+    }
+    producer->unsent = producer->queue;
+    producer->backoff = (struct backoff){0};
+    producer->probing = producer->refused_full = false;
+}
+
+void producer_hope(struct partition *partition)
+{
+    if (partition_writable(partition))
+        on_success(&partition->producer);
+}
+
+static void send_parcel(struct partition *partition, struct parcel *parcel)
+{
+    struct producer *producer = &partition->producer;
+    if (!parcel->sequence)
+        parcel->sequence = ++producer->last_sequence;
+    parcel->in_flight = true;
+
+    const struct parcel *oldest = producer->queue;
+    while (!oldest->sequence)
+        oldest = oldest->next;
+    struct message message = {
+        .type = MESSAGE_PRODUCE,
+        .epoch = partition->leadership.leader_epoch,
+        .produce =
+            {
+                .incarnation = partition->host->incarnation,
+                .sequence = parcel->sequence,
+                .floor = oldest->sequence,
+                .point = parcel->appender->point,
+                .file = parcel->appender->file,
+                .one_record = parcel->one_record,
+                .await_commit = parcel->await_commit,
+            },
+        .payload = buffer_slice(&parcel->bytes),
+    };
+    partition_send(partition, partition->leadership.leader, &message);
+}
+
+/* A parcel that is sure to be refused stays here, where its failure is sure too. One in doubt goes,
+ * since the leader may know it for a duplicate. */
+static bool worth_sending(const struct partition *partition, const struct parcel *parcel)
+{
+    bool below_min_isr = nodeset_count(partition->leadership.isr) < partition->min_isr;
+    return parcel->doubtful ||
+           !(partition->out_of_space || (parcel->await_commit && below_min_isr));
+}
+
+static uint64_t send_parcels(struct partition *partition, uint64_t now_ms)
+{
+    struct producer *producer = &partition->producer;
+    for (; producer->unsent; producer->unsent = producer->unsent->next) {
+        struct parcel *parcel = producer->unsent;
+        if (parcel->in_flight)
+            continue;
+        if (!worth_sending(partition, parcel))
+            return NEVER;
+        if (now_ms < parcel->linger_ms && !producer->hurry)
+            return parcel->linger_ms;
+        bool lone = parcel == producer->queue && parcel->bytes.size <= SMALL_PARCEL_BYTES;
+        if (!lone && partition->host->congested(partition, partition->leadership.leader))
+            return NEVER;
+        send_parcel(partition, parcel);
+    }
+    producer->hurry = false;
+    return NEVER;
+}
+
+static void send_probe(struct partition *partition)
+{
+    struct message message = {
+        .type = MESSAGE_PRODUCE,
+        .epoch = partition->leadership.leader_epoch,
+        .produce =
+            {
+                .incarnation = partition->host->incarnation,
+                .await_commit = partition_setting(partition, SETTING_ACKS) != ACKS_LEADER,
+            },
+    };
+    partition->producer.probing = true;
+    partition_send(partition, partition->leadership.leader, &message);
+}
+
+static void give_up(struct partition *partition, struct appender *appender)
+{
+    struct problem problem;
+    int code = appender_may_be_stored(appender) ? -ETIMEDOUT : refusal_code(partition);
+    partition_explain_outage(partition, code, &problem);
+    appender_fail(appender, &problem);
+}
+
+/* Failing a parcel ends calls, which may queue or fail others: each round looks afresh. */
+static struct parcel *first_hopeless(const struct partition *partition, uint64_t now_ms)
+{
+    struct parcel *parcel = partition->producer.queue;
+    if (!parcel || now_ms >= parcel->deadline_ms)
+        return parcel;
+    if (!partition->out_of_space)
+        return NULL;
+    while (parcel && appender_may_be_stored(parcel->appender))
+        parcel = parcel->next;
+    return parcel;
+}
+
+uint64_t producer_step(struct partition *partition)
+{
+    struct producer *producer = &partition->producer;
+    if (!producer->queue && !producer->outage)
+        return NEVER;
+
+    uint64_t now_ms = partition_now(partition);
+    for (struct parcel *parcel; (parcel = first_hopeless(partition, now_ms));) {
+        producer->outage |= now_ms >= parcel->deadline_ms;
+        give_up(partition, parcel->appender);
+    }
+
+    uint64_t deadline = producer->queue ? producer->queue->deadline_ms : NEVER;
+    const struct partition_host *host = partition->host;
+    if (!host->registered || !nodeset_has(host->linked, partition->leadership.leader))
+        return deadline;
+    if (now_ms < producer->backoff.until_ms)
+        return MIN(deadline, producer->backoff.until_ms);
+
+    if (producer->outage && !producer->probing && partition_writable(partition))
+        send_probe(partition);
+    uint64_t lingering = send_parcels(partition, now_ms);
+    return MIN(deadline, lingering);
+}
+
+void producer_close(struct partition *partition, const struct problem *problem)
+{
+    partition->producer.closed = problem->code;
+    partition->producer.outage = false;
+    while (partition->producer.queue)
+        appender_fail(partition->producer.queue->appender, problem);
+}

@@ -1,0 +1,71 @@
+/* A mount's queue of batches for one partition. It numbers them, sends them to whoever leads, and
+ * sends them again after a failover, until each is acknowledged or its time is up. */
+#pragma once
+
+#include "replication/base/problem.h"
+#include "replication/net/message.h"
+#include "replication/partition/backoff.h"
+
+struct appender;
+struct partition;
+
+/* A batch on its way. */
+struct parcel {
+    struct parcel *prev, *next; /* In the producer's queue. */
+    struct parcel *earlier, *later; /* Among its appender's. */
+    struct appender *appender;
+    uint64_t ticket; /* Counts the appender's parcels. */
+    struct buffer bytes;
+    bool one_record;
+    bool await_commit;
+    bool fragile; /* Losing it could splice a line, or drop bytes whose write has returned. */
+
+    uint64_t sequence; /* 0 until it is first sent; more lines may be added until then. */
+    uint64_t linger_ms; /* It waits for them until this time. */
+    uint64_t deadline_ms;
+    bool in_flight; /* Its last send may still be answered. */
+    bool doubtful; /* Some send will never be answered, so it may be in a log. */
+};
+
+struct producer {
+    struct parcel *queue; /* In order of sequence, then of arrival. */
+    struct parcel *unsent; /* All before this one are in flight. NULL if all are. */
+    uint64_t last_sequence;
+    size_t queued_bytes;
+    bool hurry; /* Someone waits for a parcel that lingers. */
+    struct backoff backoff;
+    bool refused_full; /* The leader's last refusal was for lack of space. */
+
+    /* A write has waited in vain, so others fail at once, until a probe gets through or the
+     * metadata gives hope. */
+    bool outage;
+    bool probing;
+
+    int closed; /* The negative errno of every further write, or 0. */
+};
+
+/* Takes over an empty parcel. */
+void producer_enqueue(struct partition *partition, struct parcel *parcel);
+
+/* Adds bytes to a parcel that has not been sent. */
+void producer_fill(struct partition *partition, struct parcel *parcel, struct slice bytes);
+
+/* Frees a parcel, sent or not. */
+void producer_remove(struct partition *partition, struct parcel *parcel);
+
+/* Whether writers that do not wait for their parcels must wait all the same. */
+bool producer_crowded(const struct partition *partition);
+
+/* Returns 0 if a new write may be queued; otherwise says why it fails at once. */
+int producer_admit(const struct partition *partition, struct problem *problem);
+
+void producer_on_reply(struct partition *partition, node_id from, const struct message *message);
+
+/* The leader has changed, or the link to it has. */
+void producer_lose_leader(struct partition *partition);
+
+/* Something has changed that may have ended an outage. */
+void producer_hope(struct partition *partition);
+
+uint64_t producer_step(struct partition *partition);
+void producer_close(struct partition *partition, const struct problem *problem);

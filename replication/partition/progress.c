@@ -1,0 +1,134 @@
+#include "replication/partition/progress.h"
+
+struct replica_progress *progress_replica(struct progress *progress, node_id node)
+{
+    for (uint32_t i = 0; i < progress->replica_count; i++) {
+        if (progress->replicas[i].node == node)
+            return &progress->replicas[i];
+    }
+    return NULL;
+}
+
+static bool level(const struct progress *progress, const struct replica_progress *replica)
+{
+    return replica->node == progress->self || (replica->known && replica->leo == progress->leo);
+}
+
+void progress_on_append(struct progress *progress, uint64_t leo, uint64_t now_ms)
+{
+    assert(leo > progress->leo);
+    for (uint32_t i = 0; i < progress->replica_count; i++) {
+        struct replica_progress *replica = &progress->replicas[i];
+        if (level(progress, replica)) {
+            replica->caught_up_ms = replica->target_ms = now_ms;
+            replica->target_leo = leo;
+        }
+    }
+    progress->leo = leo;
+}
+
+void progress_on_position(struct progress *progress, struct replica_progress *replica, uint64_t leo,
+                          uint64_t flushed, uint64_t now_ms)
+{
+    assert(flushed <= leo && leo <= progress->leo);
+    if (level(progress, replica) || leo == progress->leo)
+        replica->caught_up_ms = now_ms;
+    if (leo >= replica->target_leo) {
+        replica->caught_up_ms = MAX(replica->caught_up_ms, replica->target_ms);
+        replica->target_leo = progress->leo;
+        replica->target_ms = now_ms;
+    }
+    replica->known = true;
+    replica->leo = leo;
+    replica->flushed = flushed;
+}
+
+uint64_t progress_lag_ms(const struct progress *progress, const struct replica_progress *replica,
+                         uint64_t now_ms)
+{
+    if (level(progress, replica))
+        return 0;
+    return replica->caught_up_ms ? now_ms - replica->caught_up_ms : NEVER;
+}
+
+/* Whether a follower is alive, fetching and within the lag limit. */
+static bool keeping_up(const struct progress *progress, const struct replica_progress *replica,
+                       uint64_t now_ms)
+{
+    return replica->streaming && nodeset_has(progress->eligible, replica->node) &&
+           progress_lag_ms(progress, replica, now_ms) <= progress->lag_max_ms;
+}
+
+/* While a change is pending the controller may elect from the old ISR or the new, so HW waits for
+ * both. It also waits for outsiders that keep up, or under load they could never reach it. */
+static bool awaited(const struct progress *progress, const struct replica_progress *replica,
+                    uint64_t now_ms)
+{
+    return nodeset_has(progress->isr | progress->proposed, replica->node) ||
+           keeping_up(progress, replica, now_ms);
+}
+
+void progress_advance(struct progress *progress, uint64_t now_ms)
+{
+    /* The standstill, which keeps the ELR complete. */
+    if (nodeset_count(progress->isr) < progress->min_isr)
+        return;
+
+    uint64_t held = progress->leo;
+    uint64_t flushed = progress->leo;
+    for (uint32_t i = 0; i < progress->replica_count; i++) {
+        const struct replica_progress *replica = &progress->replicas[i];
+        if (awaited(progress, replica, now_ms)) {
+            held = MIN(held, replica->leo);
+            flushed = MIN(flushed, replica->flushed);
+        }
+    }
+    progress->hw = MAX(progress->hw, progress->commit_flushed ? flushed : held);
+    progress->flushed_mark = MAX(progress->flushed_mark, flushed);
+}
+
+/* A new leader's HW may be behind its predecessor's, but the start of its epoch is not. */
+static bool holds_all_committed(const struct progress *progress,
+                                const struct replica_progress *replica, uint64_t now_ms)
+{
+    return !nodeset_has(progress->isr, replica->node) && keeping_up(progress, replica, now_ms) &&
+           replica->leo >= MAX(progress->hw, progress->epoch_start);
+}
+
+static uint64_t all_synced(const struct progress *progress)
+{
+    return MAX(progress->flushed_mark, progress->epoch_start);
+}
+
+uint64_t progress_flush_to_join(const struct progress *progress,
+                                const struct replica_progress *replica, uint64_t now_ms)
+{
+    return holds_all_committed(progress, replica, now_ms) ? all_synced(progress) : 0;
+}
+
+nodeset progress_wanted_isr(const struct progress *progress, uint64_t now_ms)
+{
+    nodeset laggards = 0;
+    nodeset joiners = 0;
+    for (uint32_t i = 0; i < progress->replica_count; i++) {
+        const struct replica_progress *replica = &progress->replicas[i];
+        if (progress_lag_ms(progress, replica, now_ms) > progress->lag_max_ms)
+            laggards |= nodeset_of(replica->node) & progress->isr;
+        if (holds_all_committed(progress, replica, now_ms) &&
+            replica->flushed >= all_synced(progress))
+            joiners |= nodeset_of(replica->node);
+    }
+    return laggards ? progress->isr & ~laggards : progress->isr | joiners;
+}
+
+uint64_t progress_deadline(const struct progress *progress, uint64_t now_ms)
+{
+    uint64_t deadline = NEVER;
+    for (uint32_t i = 0; i < progress->replica_count; i++) {
+        const struct replica_progress *replica = &progress->replicas[i];
+        if (!level(progress, replica) && awaited(progress, replica, now_ms) &&
+            progress_lag_ms(progress, replica, now_ms) <= progress->lag_max_ms)
+            deadline = MIN(deadline, replica->caught_up_ms + progress->lag_max_ms + 1);
+    }
+    return deadline;
+}

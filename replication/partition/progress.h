@@ -1,0 +1,65 @@
+/* A leader's arithmetic: HW, the flushed mark, lag, and what the ISR should be. No I/O, clock or
+ * allocation. Offsets are exclusive: a remote LEO of 3 means that records 0 to 2 have arrived. */
+#pragma once
+
+#include "replication/base/base.h"
+
+struct replica_progress {
+    node_id node;
+    bool known; /* It has fetched in this epoch, as its present generation. */
+    bool streaming; /* And that stream is still open. */
+    uint64_t leo;
+    uint64_t flushed;
+
+    /* It has all that the leader had at this time; 0 if it never had. */
+    uint64_t caught_up_ms;
+
+    /* Under load a follower is never level with the leader. Once it reaches `target_leo` it is
+     * caught up as of `target_ms`, when that was the leader's LEO. */
+    uint64_t target_leo;
+    uint64_t target_ms;
+};
+
+struct progress {
+    node_id self;
+    uint64_t epoch_start;
+    uint64_t leo;
+    uint64_t hw; /* Never falls, never exceeds leo. */
+    uint64_t flushed_mark; /* Never falls. Every replica that HW waits for has flushed this far. */
+
+    nodeset isr; /* As the controller has confirmed it. */
+    nodeset proposed; /* The ISR that is asked for and neither granted nor refused yet, or 0. */
+    nodeset eligible; /* Unfenced, and with room on their disks. */
+    uint32_t min_isr;
+    uint64_t lag_max_ms;
+    bool commit_flushed; /* flush.ms=0 */
+
+    uint32_t replica_count;
+    struct replica_progress replicas[REPLICAS_MAX]; /* The leader's own is one of them. */
+};
+
+/* NULL if the node holds no replica. */
+struct replica_progress *progress_replica(struct progress *progress, node_id node);
+
+/* The leader's log is about to grow to `leo`. */
+void progress_on_append(struct progress *progress, uint64_t leo, uint64_t now_ms);
+
+/* A replica, which may be the leader, holds `leo` records, at most the leader's LEO. */
+void progress_on_position(struct progress *progress, struct replica_progress *replica, uint64_t leo,
+                          uint64_t flushed, uint64_t now_ms);
+
+/* Recomputes HW and the flushed mark. */
+void progress_advance(struct progress *progress, uint64_t now_ms);
+
+uint64_t progress_lag_ms(const struct progress *progress, const struct replica_progress *replica,
+                         uint64_t now_ms);
+
+/* The ISR without its laggards; or else with the followers that may join it. */
+nodeset progress_wanted_isr(const struct progress *progress, uint64_t now_ms);
+
+/* How far a follower must flush to join the ISR, or 0 if more than that keeps it out. */
+uint64_t progress_flush_to_join(const struct progress *progress,
+                                const struct replica_progress *replica, uint64_t now_ms);
+
+/* When a replica that HW waits for will have lagged for too long, or NEVER. */
+uint64_t progress_deadline(const struct progress *progress, uint64_t now_ms);
