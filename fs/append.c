@@ -1,0 +1,120 @@
+#include "fs/append.h"
+
+#include <fcntl.h>
+
+#include "fs/file.h"
+
+static void reply_written(struct request *request)
+{
+    size_t size = request->size;
+    file_descriptor(request->opened)->next_position = request->position + size;
+    fuse_reply_write(request_end(request), size);
+}
+
+static void on_write_synced(struct request *request)
+{
+    /* These two promise that nothing was appended, but the write before the sync has succeeded. */
+    if (request->rc == -EINTR || request->rc == -EROFS)
+        request_reply(request, -ETIMEDOUT);
+    else if (request->rc < 0)
+        request_reply(request, request->rc);
+    else
+        reply_written(request);
+}
+
+static void sync_write(struct request *request)
+{
+    handle_sync(file_descriptor(request->opened)->handle,
+                request_finally(request, on_write_synced));
+}
+
+static void append(struct request *request, struct slice bytes)
+{
+    struct descriptor *descriptor = file_descriptor(request->opened);
+    descriptor->shared |= descriptor->written && descriptor->writer != request->lock_owner;
+    descriptor->writer = request->lock_owner;
+    descriptor->written = true;
+    descriptor->mid_line = bytes.size > 0 && bytes.data[bytes.size - 1] != '\n';
+
+    /* O_SYNC includes this bit. The kernel sends no FSYNC for either. */
+    request_step *next = request->flags & O_DSYNC ? sync_write : reply_written;
+    handle_write(descriptor->handle, bytes, request_then(request, next));
+}
+
+static void append_if_at_end(struct request *request)
+{
+    /* The size leaves out what this descriptor has written and is not yet committed. */
+    uint64_t written_end = file_descriptor(request->opened)->next_position;
+    uint64_t end = MAX(request->call.size, written_end == POSITION_UNKNOWN ? 0 : written_end);
+    if (request->position == end) {
+        append(request, (struct slice){request->copy, request->size});
+        return;
+    }
+    struct problem problem;
+    problem_set(&problem, -EPERM, "a write at byte %ju would %s an append-only file of %ju bytes",
+                (uintmax_t)request->position,
+                request->position < end ? "overwrite part of" : "leave a hole in", (uintmax_t)end);
+    problem_remedy(&problem, request->position < end
+                                 ? "open it with O_APPEND, as >> does"
+                                 : "write the zeros too, as cp --sparse=never does");
+    request_refuse_with(request, NULL, &problem);
+}
+
+void append_write(struct request *request, struct slice bytes)
+{
+    /* Under O_APPEND the position is the kernel's guess, which knows nothing of other hosts. */
+    struct descriptor *descriptor = file_descriptor(request->opened);
+    if (request->flags & O_APPEND || request->position == descriptor->next_position) {
+        append(request, bytes);
+        return;
+    }
+    request->copy = memory_copy(bytes.data, bytes.size);
+    handle_stat(descriptor->handle, request_then(request, append_if_at_end));
+}
+
+/* FLUSH comes whenever any duplicate is closed: by a shell before the first write, and by every
+ * child that inherited one. Those must not cut another process's line in two. */
+static bool flush_is_due(const struct descriptor *descriptor, uint64_t lock_owner)
+{
+    if (!descriptor->written)
+        return false;
+    return descriptor->writer == lock_owner || (descriptor->shared && !descriptor->mid_line);
+}
+
+void append_flush(fuse_req_t fuse, fuse_ino_t number, struct fuse_file_info *info)
+{
+    if (inode_from_number(number).kind != INODE_FILE ||
+        !flush_is_due(file_descriptor(session_opened(info)), info->lock_owner)) {
+        fuse_reply_err(fuse, 0);
+        return;
+    }
+    struct request *request = request_begin(fuse, number);
+    request_watch_for_exit(request);
+    handle_flush(file_descriptor(session_opened(info))->handle,
+                 request_then(request, request_succeed));
+}
+
+void append_sync(fuse_req_t fuse, fuse_ino_t number, int data_only, struct fuse_file_info *info)
+{
+    (void)data_only;
+    struct request *request = request_begin(fuse, number);
+    if (request->inode.kind == INODE_FILE)
+        handle_sync(file_descriptor(session_opened(info))->handle,
+                    request_then(request, request_succeed));
+    else
+        request_succeed(request);
+}
+
+/* Only a plain reservation gets EOPNOTSUPP: on that, posix_fallocate() would write zeros. */
+void append_allocate(fuse_req_t fuse, fuse_ino_t number, int mode, off_t position, off_t size,
+                     struct fuse_file_info *info)
+{
+    (void)position, (void)size, (void)info;
+    struct request *request = request_begin(fuse, number);
+    if (mode == FALLOC_FL_KEEP_SIZE)
+        request_refuse(request, NULL, -EOPNOTSUPP, "space cannot be reserved ahead of appends",
+                       "write without preallocating");
+    else
+        request_refuse(request, NULL, -EPERM, "fallocate would change an append-only file",
+                       "write without preallocating or punching holes");
+}

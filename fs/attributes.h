@@ -1,0 +1,17 @@
+/* Modes, owners, times and sizes: stat, chmod, chown, utimensat and truncate. */
+#pragma once
+
+#include "fs/request.h"
+
+void attributes_get(fuse_req_t fuse, fuse_ino_t number, struct fuse_file_info *info);
+void attributes_set(fuse_req_t fuse, fuse_ino_t number, struct stat *wanted, int which,
+                    struct fuse_file_info *info);
+
+/* Describes something that exists without asking anyone, so a file's size may be out of date. The
+ * kernel keeps no attributes, and asks again before it shows any. */
+struct fuse_entry_param attributes_entry(struct fs *fs, struct inode inode);
+
+/* The mode and owner of something that the request's caller makes in `directory`. `mode` includes
+ * the file type, and the umask has been applied. */
+struct attributes attributes_for_new(const struct request *request, struct inode directory,
+                                     mode_t mode);

@@ -1,0 +1,198 @@
+#include "fs/control.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#include "fs/order.h"
+
+/* Commands that are under way together share the quorum's syncs. Some slots stay free for others.
+ */
+enum { LANES = COMMAND_SLOTS * 3 / 4 };
+
+enum stage { STAGE_CHECK, STAGE_CREATE, STAGE_AWAIT_WRITABLE, STAGE_ELECT };
+
+struct lane {
+    struct call call;
+    struct job *job;
+    size_t index; /* Of the name that it works on. */
+    bool busy;
+};
+
+/* An order being carried out. Each stage goes through all the names before the next begins. */
+struct job {
+    struct node *node;
+    struct call *call;
+    struct order order;
+    json_t *results; /* An object for each name that has been started. */
+    struct problem problem; /* Once this has a code, nothing more is started. */
+
+    enum stage stage;
+    size_t next_index;
+    struct lane lanes[LANES];
+    uint32_t busy_count;
+    bool held; /* A function further up the stack will advance the job: it must not be freed. */
+};
+
+static json_t *problem_as_json(const struct problem *problem)
+{
+    return json_pack("{si so so}", "errno", -problem->code, "cause",
+                     json_string_nocheck(problem->cause), "remedy",
+                     json_string_nocheck(problem->remedy));
+}
+
+static void finish(struct job *job)
+{
+    json_t *answer =
+        json_pack("{si so so*}", "version", CONTROL_VERSION, "results", job->results, "problem",
+                  job->problem.code ? problem_as_json(&job->problem) : NULL);
+    char *text = json_dumps(answer, JSON_COMPACT);
+    struct call *call = job->call;
+    json_decref(answer);
+    order_free(&job->order);
+    free(job);
+
+    call->bytes = (struct slice){(const uint8_t *)text, text ? strlen(text) : 0};
+    call_finish(call, text ? 0 : -EIO);
+    free(text);
+}
+
+static void start_call(struct job *job, struct lane *lane)
+{
+    if (job->stage == STAGE_CHECK) {
+        node_await_names(job->node, &lane->call);
+        return;
+    }
+    const char *name = order_name(&job->order, lane->index);
+    if (lane->index == json_array_size(job->results))
+        json_array_append_new(job->results, json_pack("{ss}", "name", name));
+
+    const struct meta_partition *partition =
+        metadata_partition_named(node_metadata(job->node), name);
+    if (job->stage == STAGE_CREATE) {
+        struct command command = job->order.creation;
+        snprintf(command.name, sizeof command.name, "%s", name);
+        node_submit(job->node, &command, &lane->call);
+    } else if (!partition) {
+        call_finish(&lane->call, -ENOENT);
+    } else if (job->stage == STAGE_AWAIT_WRITABLE) {
+        node_await_writable(job->node, partition->id, &lane->call);
+    } else {
+        node_elect(job->node, partition->id, job->order.leader, job->order.unclean, &lane->call);
+    }
+}
+
+/* Returns false if there is no next stage. */
+static bool begin_next_stage(struct job *job)
+{
+    job->next_index = 0;
+    if (job->stage == STAGE_CREATE) {
+        job->stage = STAGE_AWAIT_WRITABLE;
+        return true;
+    }
+    if (job->stage != STAGE_CHECK)
+        return false;
+
+    if (order_check(&job->order, node_metadata(job->node), &job->problem) < 0)
+        node_report(job->node, 0, order_name(&job->order, 0), &job->problem);
+    job->stage = job->order.type == ORDER_CREATE ? STAGE_CREATE : STAGE_ELECT;
+    return true;
+}
+
+static void on_call_done(struct call *call, int rc);
+
+/* A loop rather than recursion: thousands of calls in a row may each end at once. */
+static void advance(struct job *job)
+{
+    if (job->held)
+        return;
+    job->held = true;
+    while (!job->problem.code && job->busy_count < LANES) {
+        size_t count = job->stage == STAGE_CHECK ? 1 : json_array_size(job->order.names);
+        if (job->next_index == count) {
+            if (job->busy_count > 0 || !begin_next_stage(job))
+                break;
+            continue;
+        }
+        struct lane *lane = job->lanes;
+        while (lane->busy)
+            lane++;
+        *lane = (struct lane){{.done = on_call_done}, job, job->next_index++, true};
+        job->busy_count++;
+        start_call(job, lane);
+    }
+    job->held = false;
+    if (job->busy_count == 0)
+        finish(job);
+}
+
+static void record_success(struct job *job, const struct lane *lane)
+{
+    json_t *result = json_array_get(job->results, lane->index);
+    const struct meta_partition *partition =
+        metadata_partition_named(node_metadata(job->node), order_name(&job->order, lane->index));
+    if (partition)
+        json_object_set_new(result, "leader", json_integer(partition->leadership.leader));
+    if (job->stage == STAGE_ELECT && lane->call.size != UINT64_MAX) {
+        json_object_set_new(result, "leader", json_integer((json_int_t)lane->call.id));
+        json_object_set_new(result, "leo", json_integer((json_int_t)lane->call.size));
+    }
+}
+
+static void record_failure(struct job *job, const struct lane *lane, int rc)
+{
+    struct problem problem;
+    if (lane->call.problem)
+        problem = *lane->call.problem;
+    else
+        problem_set(&problem, rc, "%s", strerror(-rc));
+    if (job->stage != STAGE_CHECK)
+        json_object_set_new(json_array_get(job->results, lane->index), "problem",
+                            problem_as_json(&problem));
+
+    /* One refused election says nothing of the next, but without a controller all would fail. */
+    bool carry_on = job->stage == STAGE_ELECT && rc != -ENOTCONN && node_controller(job->node);
+    if (!carry_on && !job->problem.code)
+        job->problem = problem;
+}
+
+static void on_call_done(struct call *call, int rc)
+{
+    struct lane *lane = CONTAINER_OF(call, struct lane, call);
+    struct job *job = lane->job;
+    if (rc < 0)
+        record_failure(job, lane, rc);
+    else if (job->stage != STAGE_CHECK)
+        record_success(job, lane);
+    lane->busy = false;
+    job->busy_count--;
+    advance(job);
+}
+
+static void on_interrupt(struct call *call)
+{
+    struct job *job = call->holder;
+    problem_set(&job->problem, -EINTR, "interrupted");
+    job->held = true;
+    for (size_t i = 0; i < LANES; i++) {
+        if (job->lanes[i].busy)
+            node_interrupt(&job->lanes[i].call);
+    }
+    job->held = false;
+    advance(job);
+}
+
+void control_run(struct node *node, struct slice order, struct attributes owner, struct call *call)
+{
+    struct job *job = memory_zeroed(sizeof *job);
+    job->node = node;
+    job->call = call;
+    job->results = json_array();
+    call->holder = job;
+    call->interrupt = on_interrupt;
+
+    if (order_parse(order, &job->order, &job->problem) < 0)
+        node_report(node, 0, ".cluster/" CONTROL_NAME, &job->problem);
+    owner.mode |= job->order.creation.attributes.mode;
+    job->order.creation.attributes = owner;
+    advance(job);
+}

@@ -1,0 +1,34 @@
+/* How the isrfs command reaches a running node: through two unlisted files in .cluster.
+ *
+ * Anyone may read `layout`, in which a leader of 0 is none:
+ *
+ *     {"version": 1, "partitions": [
+ *     {"name": "p", "leader": 2, "leader_epoch": 0, "ar": [2,1], "isr": [1,2], "elr": []}]}
+ *
+ * Root and the mounting user may write an order to `control`, then read its answer to the end:
+ *
+ *     {"version": 1, "command": "create", "names": ["p"], "replicas": [2, 1], "mode": 493,
+ *      "settings": "acks=1\n"}
+ *     {"version": 1, "command": "elect", "names": ["p"], "leader": 0, "unclean": false}
+ *
+ *     {"version": 1, "results": [{"name": "p", "leader": 2, "leo": 7}]}
+ *
+ * There is a result for each name that was tried. It has "leo" only after an election that may
+ * have lost records. A result that failed has a "problem", and so has the answer if the order was
+ * refused or cut short: {"errno": 17, "cause": "...", "remedy": "..."}. */
+#pragma once
+
+#include "replication/node/node.h"
+
+#define LAYOUT_NAME "layout"
+#define CONTROL_NAME "control"
+
+enum {
+    CONTROL_VERSION = 1,
+    CONTROL_ORDER_BYTES_MAX = PARTITIONS_MAX * (PARTITION_NAME_BYTES_MAX + 4) + 64 * KIB,
+};
+
+/* Carries out an order, which it copies. What it creates gets `owner`'s ids, and its mode bits on
+ * top of the order's. Whatever becomes of the order, its answer is in `call->bytes`.
+ */
+void control_run(struct node *node, struct slice order, struct attributes owner, struct call *call);

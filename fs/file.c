@@ -1,0 +1,120 @@
+#include "fs/file.h"
+
+#include <fcntl.h>
+#include <utlist.h>
+
+#include "fs/attributes.h"
+
+static void close_descriptor(struct fs *fs, struct opened *opened)
+{
+    struct descriptor *descriptor = file_descriptor(opened);
+    if (fs->node) /* A node that is closed frees its handles. */
+        handle_close(descriptor->handle);
+    free(descriptor);
+}
+
+/* ESTALE makes the kernel look the name up again, so open() then creates a file or gives ENOENT. */
+static void reply_opened(struct request *request, bool with_entry)
+{
+    struct fs *fs = request->fs;
+    const struct meta_file *file = metadata_file(session_metadata(fs), request->inode.file);
+    struct handle *handle;
+    int rc = file ? handle_open(fs->node, file->id, &handle) : -ESTALE;
+    if (rc < 0) {
+        request_reply(request, rc);
+        return;
+    }
+
+    struct descriptor *descriptor = memory_resize(NULL, sizeof *descriptor);
+    *descriptor = (struct descriptor){
+        .opened = {.inode = inode_number(request->inode), .close = close_descriptor},
+        .handle = handle,
+        .attributes = file->attributes,
+        .mtime_size = file->mtime_size,
+        .next_position = request->created || request->flags & O_TRUNC ? 0 : POSITION_UNKNOWN,
+    };
+
+    /* The page cache would split writes at page boundaries, and show readers bytes that are not
+     * committed. A FLUSH would make a reader's close() queue behind a waiting writer. */
+    struct fuse_file_info info = {
+        .direct_io = true,
+        .noflush = (request->flags & O_ACCMODE) == O_RDONLY,
+    };
+    struct fuse_entry_param entry;
+    if (with_entry)
+        entry = attributes_entry(fs, request->inode);
+    session_reply_opened(request_end(request), &descriptor->opened, &info,
+                         with_entry ? &entry : NULL);
+}
+
+/* Whether O_TRUNC has nothing to do, going by the last call. If not, this replies. */
+static bool check_empty(struct request *request)
+{
+    if (request->call.size == 0)
+        return true;
+    request_refuse(request, NULL, -EPERM, "opening with O_TRUNC would empty an append-only file",
+                   "append with >> rather than >, and use >&2 rather than >/dev/stderr");
+    return false;
+}
+
+static void open_if_empty(struct request *request)
+{
+    if (check_empty(request))
+        reply_opened(request, false);
+}
+
+static void create_if_empty(struct request *request)
+{
+    if (check_empty(request))
+        reply_opened(request, true);
+}
+
+void file_open(struct request *request, struct fuse_file_info *info)
+{
+    request->flags = info->flags;
+    if (request->flags & O_TRUNC)
+        node_stat(request->fs->node, request->inode.file, request_then(request, open_if_empty));
+    else
+        reply_opened(request, false);
+}
+
+void file_open_for_create(struct request *request, uint64_t file)
+{
+    request->inode = inode_of_file(file);
+    if (request->flags & O_TRUNC && !request->created)
+        node_stat(request->fs->node, file, request_then(request, create_if_empty));
+    else
+        reply_opened(request, true);
+}
+
+static void reply_bytes(struct request *request)
+{
+    struct slice bytes = request->call.bytes;
+    fuse_reply_buf(request_end(request), (const char *)bytes.data, bytes.size);
+}
+
+void file_read(struct request *request)
+{
+    handle_read(file_descriptor(request->opened)->handle, request->position,
+                MIN(request->size, READ_BYTES_MAX), request_then(request, reply_bytes));
+}
+
+struct descriptor *file_find_descriptor(const struct fs *fs, struct inode inode)
+{
+    uint64_t number = inode_number(inode);
+    struct opened *opened;
+    DL_SEARCH_SCALAR(fs->opened, opened, inode, number);
+    return opened ? file_descriptor(opened) : NULL;
+}
+
+void file_save_attributes(const struct fs *fs, const struct meta_file *file)
+{
+    uint64_t number = inode_number(inode_of_file(file->id));
+    struct opened *opened;
+    DL_FOREACH(fs->opened, opened) {
+        if (opened->inode == number) {
+            file_descriptor(opened)->attributes = file->attributes;
+            file_descriptor(opened)->mtime_size = file->mtime_size;
+        }
+    }
+}

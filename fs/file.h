@@ -1,0 +1,42 @@
+/* Open files: opening, reading and closing. Writing is in append.h. */
+#pragma once
+
+#include "fs/request.h"
+
+/* No write can begin there. */
+#define POSITION_UNKNOWN UINT64_MAX
+
+/* One open file description. Duplicates and forked children share it. */
+struct descriptor {
+    struct opened opened;
+    struct handle *handle;
+
+    /* What fstat() shows once the file has been removed from the metadata. */
+    struct attributes attributes;
+    uint64_t mtime_size;
+
+    uint64_t next_position; /* Where a write without O_APPEND continues the earlier ones. */
+    uint64_t writer; /* The lock owner, which is to say the process, that wrote last. */
+    bool written;
+    bool shared; /* More than one process has written. */
+    bool mid_line; /* The last write did not end in a newline. */
+};
+
+static inline struct descriptor *file_descriptor(struct opened *opened)
+{
+    return CONTAINER_OF(opened, struct descriptor, opened);
+}
+
+void file_open(struct request *request, struct fuse_file_info *info);
+
+/* Answers a CREATE by opening `file`, with `request->flags`. `request->created` says whether this
+ * request made it. */
+void file_open_for_create(struct request *request, uint64_t file);
+
+void file_read(struct request *request);
+
+/* Any descriptor of the file, or NULL. It searches them all, which only removed files need. */
+struct descriptor *file_find_descriptor(const struct fs *fs, struct inode inode);
+
+/* Gives a file's descriptors its latest attributes, before it is removed. */
+void file_save_attributes(const struct fs *fs, const struct meta_file *file);

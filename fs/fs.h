@@ -1,0 +1,32 @@
+/* The file system: answers the kernel's FUSE requests from a node, on the node's event loop. It
+ * replies when an answer is ready, so a request that waits holds no thread.
+ *
+ *     fs_open(); the loop runs; fs_stop(); the node is closed; fs_close().
+ */
+#pragma once
+
+#include "replication/node/node.h"
+
+struct event_base;
+struct fs;
+
+struct fs_options {
+    int device; /* From mount_point_attach(). It becomes the file system's, even on failure. */
+    bool owner_and_root_only; /* What allow_root means: the kernel lets everyone in, we do not. */
+    struct event_base *events;
+    struct node *node;
+    const char *data_directory; /* Whose disk df shows. It must outlive the file system. */
+
+    void *context;
+    void (*on_ready)(void *context); /* The kernel has begun to send requests. */
+    void (*on_unmounted)(void *context); /* It has let go, and every handle is closed. */
+};
+
+int fs_open(const struct fs_options *options, struct fs **out, struct problem *problem);
+
+/* Stops using the node and the loop. Requests that wait are answered as the node ends their calls.
+ */
+void fs_stop(struct fs *fs);
+
+/* Closes the device: from here on the kernel fails every open descriptor with ENOTCONN. */
+void fs_close(struct fs *fs);

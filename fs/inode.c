@@ -1,0 +1,48 @@
+#include "fs/inode.h"
+
+enum { KIND_SHIFT = 1, KINDS_MAX = 16, ENTRY_SHIFT = 5, PARTITION_SHIFT = 10 };
+
+static_assert((int)INODE_FILE <= KINDS_MAX, "every kind but a file's is stored in four bits");
+
+uint64_t inode_number(struct inode inode)
+{
+    if (inode.kind == INODE_FILE) {
+        assert(inode.file > 0 && inode.file < (uint64_t)1 << 62);
+        return inode.file << 1;
+    }
+    assert(inode.entry < INODE_ENTRIES_MAX);
+    return (uint64_t)inode.partition << PARTITION_SHIFT | (uint64_t)inode.entry << ENTRY_SHIFT |
+           (uint64_t)inode.kind << KIND_SHIFT | 1;
+}
+
+struct inode inode_from_number(uint64_t number)
+{
+    if (number % 2 == 0)
+        return inode_of_file(number >> 1);
+    return (struct inode){
+        .kind = (enum inode_kind)((number >> KIND_SHIFT) % KINDS_MAX),
+        .entry = (uint32_t)((number >> ENTRY_SHIFT) % INODE_ENTRIES_MAX),
+        .partition = (uint32_t)(number >> PARTITION_SHIFT),
+    };
+}
+
+bool inode_is_directory(struct inode inode)
+{
+    return inode.kind != INODE_FILE && inode.kind != INODE_STATE_FILE &&
+           inode.kind != INODE_CLUSTER_FILE;
+}
+
+struct inode inode_parent(struct inode directory)
+{
+    assert(inode_is_directory(directory));
+    switch (directory.kind) {
+    case INODE_STATE:
+        return inode_of(INODE_PARTITION, directory.partition);
+    case INODE_MIRROR:
+        return inode_of(INODE_MIRRORS, 0);
+    case INODE_MIRRORS:
+        return inode_of(INODE_CLUSTER, 0);
+    default:
+        return inode_of(INODE_ROOT, 0);
+    }
+}

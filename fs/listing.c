@@ -1,0 +1,86 @@
+#include "fs/listing.h"
+
+#include <string.h>
+
+#include "fs/tree.h"
+
+enum { REPLY_BYTES_MAX = 32 * KIB };
+
+struct listing {
+    struct opened opened;
+    struct buffer numbers; /* Inode numbers, from those of . and .. on. A position is an index. */
+};
+
+static void close_listing(struct fs *fs, struct opened *opened)
+{
+    (void)fs;
+    struct listing *listing = CONTAINER_OF(opened, struct listing, opened);
+    buffer_free(&listing->numbers);
+    free(listing);
+}
+
+void listing_open(fuse_req_t fuse, fuse_ino_t number, struct fuse_file_info *info)
+{
+    struct listing *listing = memory_zeroed(sizeof *listing);
+    listing->opened = (struct opened){.inode = number, .close = close_listing};
+    session_reply_opened(fuse, &listing->opened, info, NULL);
+}
+
+static void reply_entries(struct request *request)
+{
+    static const char *const dots[] = {".", ".."};
+    const struct metadata *metadata = session_metadata(request->fs);
+    const struct buffer *numbers = &CONTAINER_OF(request->opened, struct listing, opened)->numbers;
+
+    char reply[REPLY_BYTES_MAX];
+    size_t capacity = MIN(request->size, sizeof reply);
+    size_t size = 0;
+    for (uint64_t i = request->position; i < numbers->size / sizeof(uint64_t); i++) {
+        uint64_t number;
+        memcpy(&number, numbers->data + i * sizeof number, sizeof number);
+        struct inode inode = inode_from_number(number);
+        const char *name = i < COUNT_OF(dots) ? dots[i] : tree_name(metadata, inode);
+        if (!name)
+            continue;
+
+        struct stat status = {
+            .st_ino = number,
+            .st_mode = inode_is_directory(inode) ? S_IFDIR : S_IFREG,
+        };
+        size_t needed = fuse_add_direntry(request->fuse, reply + size, capacity - size, name,
+                                          &status, (off_t)i + 1);
+        if (needed > capacity - size)
+            break;
+        size += needed;
+    }
+    fuse_reply_buf(request_end(request), reply, size);
+}
+
+static void start_listing(struct request *request)
+{
+    struct buffer *numbers = &CONTAINER_OF(request->opened, struct listing, opened)->numbers;
+    uint64_t dots[] = {inode_number(request->inode), inode_number(inode_parent(request->inode))};
+    numbers->size = 0;
+    buffer_append(numbers, dots, sizeof dots);
+    tree_list(session_metadata(request->fs), request->inode, numbers);
+    reply_entries(request);
+}
+
+void listing_read(fuse_req_t fuse, fuse_ino_t number, size_t size, off_t position,
+                  struct fuse_file_info *info)
+{
+    struct request *request = request_begin(fuse, number);
+    request->opened = session_opened(info);
+    request->position = (uint64_t)position;
+    request->size = size;
+
+    enum inode_kind kind = request->inode.kind;
+    if (position > 0 && CONTAINER_OF(request->opened, struct listing, opened)->numbers.size > 0)
+        reply_entries(request);
+    else if (kind == INODE_ROOT || kind == INODE_PARTITION)
+        node_await_names(request->fs->node, request_then(request, start_listing));
+    else if (kind == INODE_MIRRORS)
+        request_await_names_briefly(request, start_listing);
+    else
+        start_listing(request);
+}

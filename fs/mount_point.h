@@ -1,0 +1,31 @@
+/* The directory on which a node is mounted: what is mounted there, attaching and detaching. An
+ * isrfs mount has the type fuse.isrfs, and its node directory as its source. */
+#pragma once
+
+#include <limits.h>
+
+#include "replication/base/memory.h"
+#include "replication/base/problem.h"
+
+#define MOUNT_TYPE "fuse.isrfs"
+
+/* A path without symbolic links, as the mount table has it. It asks nothing of a file system that
+ * is mounted on `path`, so that may be dead or frozen. Returns 0 or a negative errno. */
+int mount_point_resolve(const char *path, char resolved[PATH_MAX]);
+
+struct mounted {
+    char type[64];
+    char source[PATH_MAX];
+};
+
+/* Finds the topmost mount on a resolved path. */
+bool mount_point_find(const char *path, struct mounted *mounted);
+
+/* Mounts on a resolved path, and returns the FUSE device or a negative errno. The caller holds the
+ * node directory's lock, so any mount of that directory is a dead one, which this clears.
+ * `options` are libfuse's, with a comma before each. */
+int mount_point_attach(const char *path, const char *node_directory, const char *options,
+                       struct problem *problem);
+
+/* Detaches this node's mount even if it is busy, and leaves any other alone. */
+int mount_point_detach(const char *path, const char *node_directory, struct problem *problem);

@@ -1,0 +1,149 @@
+#include "fs/order.h"
+
+#include <string.h>
+#include <sys/stat.h>
+
+#include "fs/control.h"
+#include "replication/base/text.h"
+
+static int malformed(struct problem *problem, const char *detail)
+{
+    problem_set(problem, -EINVAL, "malformed order: %s", text_escape(detail).text);
+    return problem_remedy(problem, "leave the control file to the isrfs command");
+}
+
+static int check_names(json_t *names, struct problem *problem)
+{
+    if (json_array_size(names) == 0 || json_array_size(names) > PARTITIONS_MAX)
+        return malformed(problem, "it names no partitions, or too many");
+
+    size_t i;
+    json_t *name;
+    json_array_foreach(names, i, name) {
+        if (!json_is_string(name) || !metadata_valid_partition_name(json_string_value(name)))
+            return refusal_explain(REFUSAL_PARTITION_NAME, problem);
+    }
+    return 0;
+}
+
+static int parse_create(json_t *root, struct order *order, struct problem *problem)
+{
+    json_t *replicas;
+    int mode;
+    const char *settings;
+    json_error_t error;
+    if (json_unpack_ex(root, &error, 0, "{so si ss}", "replicas", &replicas, "mode", &mode,
+                       "settings", &settings) < 0)
+        return malformed(problem, error.text);
+    if (!json_is_array(replicas) || json_array_size(replicas) > REPLICAS_MAX)
+        return refusal_explain(REFUSAL_REPLICAS, problem);
+
+    struct command *command = &order->creation;
+    command->type = COMMAND_CREATE_PARTITION;
+    command->attributes.mode = (uint32_t)mode & ACCESSPERMS;
+    size_t i;
+    json_t *replica;
+    json_array_foreach(replicas, i, replica) {
+        json_int_t id = json_integer_value(replica);
+        if (id < 1 || id > NODES_MAX)
+            return refusal_explain(REFUSAL_REPLICAS, problem);
+        command->replicas[command->replica_count++] = (node_id)id;
+    }
+    order->type = ORDER_CREATE;
+    return settings_parse((struct slice){(const uint8_t *)settings, strlen(settings)},
+                          &command->patch, NULL, problem);
+}
+
+static int parse_elect(json_t *root, struct order *order, struct problem *problem)
+{
+    json_int_t leader;
+    int unclean;
+    json_error_t error;
+    if (json_unpack_ex(root, &error, 0, "{sI sb}", "leader", &leader, "unclean", &unclean) < 0)
+        return malformed(problem, error.text);
+    if (leader < 0 || leader > NODES_MAX)
+        return malformed(problem, "the leader is no node id");
+    order->type = ORDER_ELECT;
+    order->leader = (node_id)leader;
+    order->unclean = unclean;
+    return 0;
+}
+
+static int parse_root(json_t *root, struct order *order, struct problem *problem)
+{
+    json_int_t version = json_integer_value(json_object_get(root, "version"));
+    if (version != CONTROL_VERSION) {
+        problem_set(problem, -EPROTONOSUPPORT, "the order has version %lld, and this node takes %d",
+                    version, CONTROL_VERSION);
+        return problem_remedy(problem, "use the isrfs program that the node runs");
+    }
+    const char *command;
+    json_error_t error;
+    if (json_unpack_ex(root, &error, 0, "{ss so}", "command", &command, "names", &order->names) < 0)
+        return malformed(problem, error.text);
+
+    int rc = check_names(order->names, problem);
+    if (rc < 0)
+        return rc;
+    if (strcmp(command, "create") == 0)
+        return parse_create(root, order, problem);
+    if (strcmp(command, "elect") == 0)
+        return parse_elect(root, order, problem);
+    return malformed(problem, "unknown command");
+}
+
+int order_parse(struct slice text, struct order *order, struct problem *problem)
+{
+    *order = (struct order){0};
+    json_error_t error;
+    json_t *root = json_loadb((const char *)text.data, text.size, 0, &error);
+    if (!root)
+        return malformed(problem, error.text);
+    int rc = parse_root(root, order, problem);
+    order->names = rc == 0 ? json_incref(order->names) : NULL;
+    json_decref(root);
+    return rc;
+}
+
+void order_free(struct order *order)
+{
+    json_decref(order->names);
+    order->names = NULL;
+}
+
+const char *order_name(const struct order *order, size_t index)
+{
+    return json_string_value(json_array_get(order->names, index));
+}
+
+static int check_member(const struct metadata *metadata, node_id id, struct problem *problem)
+{
+    if (!id || nodeset_has(metadata->members, id))
+        return 0;
+    problem_set(problem, -EINVAL, "the cluster has no node %u", id);
+    return problem_remedy(problem, "choose among %s", text_nodes(metadata->members).text);
+}
+
+int order_check(const struct order *order, const struct metadata *metadata, struct problem *problem)
+{
+    size_t count = json_array_size(order->names);
+    for (size_t i = 0; i < count; i++) {
+        bool exists = metadata_partition_named(metadata, order_name(order, i));
+        if (exists && order->type == ORDER_CREATE) {
+            problem_set(problem, -EEXIST, "partition %s already exists", order_name(order, i));
+            return problem_remedy(problem, "choose another name");
+        }
+        if (!exists && order->type == ORDER_ELECT)
+            return problem_set(problem, -ENOENT, "there is no partition %s", order_name(order, i));
+    }
+    if (order->type == ORDER_ELECT)
+        return check_member(metadata, order->leader, problem);
+
+    for (uint32_t i = 0; i < order->creation.replica_count; i++) {
+        if (check_member(metadata, order->creation.replicas[i], problem) < 0)
+            return problem->code;
+    }
+    if (HASH_CNT(by_id, metadata->partitions) + count > PARTITIONS_MAX)
+        return refusal_explain(REFUSAL_PARTITION_LIMIT, problem);
+    return 0;
+}

@@ -1,0 +1,186 @@
+#include "fs/request.h"
+
+#include <event2/event.h>
+#include <string.h>
+#include <utlist.h>
+
+#include "fs/caller.h"
+#include "fs/tree.h"
+
+enum {
+    SPARE_REQUESTS_MAX = 64,
+
+    /* A path to a virtual file has at most two such waits, then half a second for its leader. */
+    BRIEF_WAIT_MS = 200,
+
+    WATCH_INTERVAL_MS = 100,
+
+    /* An interrupted caller that we cannot see may be dying, and must be released within 3 s. */
+    HIDDEN_CALLER_WAIT_MS = 2000,
+};
+
+static void set_timer(struct request *request, int ms)
+{
+    struct timeval delay = {ms / 1000, (suseconds_t)(ms % 1000) * 1000};
+    evtimer_add(&request->timer, &delay);
+}
+
+static void recycle(struct request *request)
+{
+    struct fs *fs = request->fs;
+    if (fs->spare_request_count == SPARE_REQUESTS_MAX) {
+        free(request);
+        return;
+    }
+    LL_PREPEND2(fs->spare_requests, request, next_spare);
+    fs->spare_request_count++;
+}
+
+void request_free_spares(struct fs *fs)
+{
+    while (fs->spare_requests) {
+        struct request *request = fs->spare_requests;
+        fs->spare_requests = request->next_spare;
+        free(request);
+    }
+}
+
+static void take_step(struct request *request, int rc)
+{
+    request->rc = rc;
+    if (!request->fs->serving)
+        request_reply(request, -ENOTCONN);
+    else if (rc < 0 && !request->step_takes_failure)
+        request_reply(request, rc);
+    else
+        request->step(request);
+}
+
+static void on_call_done(struct call *call, int rc)
+{
+    struct request *request = CONTAINER_OF(call, struct request, call);
+    request->brief = false;
+    if (request->fuse)
+        take_step(request, rc);
+    else
+        recycle(request); /* It was answered without waiting for this. */
+}
+
+/* A signal alone ends no wait: a caller that handles it would take EINTR as a reason to write the
+ * same bytes again. So after an INTERRUPT we look at the caller until it leaves or is answered. */
+static void watch_caller(struct request *request)
+{
+    enum caller_state state = caller_inspect(fuse_req_ctx(request->fuse)->pid);
+    bool interrupted = fuse_req_interrupted(request->fuse);
+    if (interrupted) {
+        request->interrupted_ms += WATCH_INTERVAL_MS;
+        set_timer(request, WATCH_INTERVAL_MS);
+    }
+    if (state == CALLER_LEAVING ||
+        (state == CALLER_HIDDEN && request->interrupted_ms > HIDDEN_CALLER_WAIT_MS))
+        node_interrupt(&request->call);
+}
+
+static void on_timer(evutil_socket_t fd, short what, void *context)
+{
+    (void)fd, (void)what;
+    struct request *request = context;
+    if (request->brief)
+        take_step(request, 0);
+    else
+        watch_caller(request);
+}
+
+/* libfuse holds a lock of the request here, so the work is left to the timer. */
+static void on_interrupt(fuse_req_t fuse, void *context)
+{
+    (void)fuse;
+    struct request *request = context;
+    if (!request->brief)
+        set_timer(request, 0);
+}
+
+struct request *request_begin(fuse_req_t fuse, fuse_ino_t number)
+{
+    struct fs *fs = fuse_req_userdata(fuse);
+    struct request *request = fs->spare_requests;
+    if (request) {
+        fs->spare_requests = request->next_spare;
+        fs->spare_request_count--;
+    } else {
+        request = memory_resize(NULL, sizeof *request);
+    }
+    memset(request, 0, offsetof(struct request, name));
+    request->fs = fs;
+    request->fuse = fuse;
+    request->inode = inode_from_number(number);
+    evtimer_assign(&request->timer, fs->options.events, on_timer, request);
+    fuse_req_interrupt_func(fuse, on_interrupt, request);
+    return request;
+}
+
+struct call *request_then(struct request *request, request_step *step)
+{
+    request->step = step;
+    request->step_takes_failure = false;
+    request->call = (struct call){.done = on_call_done};
+    return &request->call;
+}
+
+struct call *request_finally(struct request *request, request_step *step)
+{
+    struct call *call = request_then(request, step);
+    request->step_takes_failure = true;
+    return call;
+}
+
+void request_await_names_briefly(struct request *request, request_step *step)
+{
+    request->brief = true;
+    set_timer(request, BRIEF_WAIT_MS);
+    node_await_names(request->fs->node, request_finally(request, step));
+}
+
+void request_watch_for_exit(struct request *request)
+{
+    set_timer(request, WATCH_INTERVAL_MS);
+}
+
+fuse_req_t request_end(struct request *request)
+{
+    fuse_req_t fuse = request->fuse;
+    request->fuse = NULL;
+    evtimer_del(&request->timer);
+    free(request->copy);
+    if (!request->brief)
+        recycle(request);
+    return fuse;
+}
+
+void request_reply(struct request *request, int rc)
+{
+    fuse_reply_err(request_end(request), -rc);
+}
+
+void request_succeed(struct request *request)
+{
+    request_reply(request, 0);
+}
+
+void request_refuse(struct request *request, const char *name, int code, const char *cause,
+                    const char *remedy)
+{
+    struct problem problem;
+    problem_set(&problem, code, "%s", cause);
+    problem_remedy(&problem, "%s", remedy);
+    request_refuse_with(request, name, &problem);
+}
+
+void request_refuse_with(struct request *request, const char *name, const struct problem *problem)
+{
+    uint32_t partition;
+    char *path = tree_path(session_metadata(request->fs), request->inode, name, &partition);
+    node_report(request->fs->node, partition, path, problem);
+    free(path);
+    request_reply(request, problem->code);
+}

@@ -1,0 +1,76 @@
+/* A request from the kernel, from its arrival to its one reply. A handler saves the arguments that
+ * it will need, then goes in steps: each starts a call on the node and names the next.
+ *
+ *     node_stat(node, file, request_then(request, reply_with_size));
+ *
+ * A call may end before it returns, and the reply frees the request. So starting a call, like
+ * replying, is the last thing that a step does. */
+#pragma once
+
+#include <event2/event_struct.h>
+
+#include "fs/session.h"
+
+struct request;
+typedef void request_step(struct request *request);
+
+struct request {
+    struct fs *fs;
+    fuse_req_t fuse; /* NULL once answered. */
+    struct inode inode; /* What it is about; for an operation on a name, the directory. */
+
+    struct call call;
+    request_step *step;
+    bool step_takes_failure;
+    int rc; /* How the last call ended. */
+
+    /* Arguments. Each operation uses a few. */
+    struct opened *opened;
+    uint64_t position;
+    uint64_t size;
+    uint64_t lock_owner;
+    int flags;
+    struct attributes attributes;
+    uint32_t changed; /* enum attribute bits */
+    bool created;
+    uint8_t *copy; /* Freed with the request. */
+
+    /* request.c's own. */
+    struct event timer;
+    bool brief; /* The call is one that the timer may give up on, and has not ended. */
+    uint32_t interrupted_ms; /* For how long the caller has been watched after an INTERRUPT. */
+    struct request *next_spare;
+
+    char name[FILE_NAME_BYTES_MAX + 1]; /* Last, because it alone is not zeroed. */
+};
+
+struct request *request_begin(fuse_req_t fuse, fuse_ino_t number);
+
+/* Returns the call to start. If it succeeds `step` runs; if not, its error is the reply. */
+struct call *request_then(struct request *request, request_step *step);
+
+/* The same, but `step` runs in either case and looks at `request->rc`. */
+struct call *request_finally(struct request *request, request_step *step);
+
+/* Runs `step`, which must reply, when names are fresh or after a moment. This is for everything on
+ * the way to a virtual file, which must be quick to read in an outage too. */
+void request_await_names_briefly(struct request *request, request_step *step);
+
+/* Looks once whether the caller is dying, should the request take long. A process that a signal
+ * has killed waits for the FLUSH of its descriptors, and the kernel sends no INTERRUPT for that. */
+void request_watch_for_exit(struct request *request);
+
+/* Ends a request and returns what to reply to: fuse_reply_write(request_end(request), size). */
+fuse_req_t request_end(struct request *request);
+
+/* Replies with 0 or a negative errno. */
+void request_reply(struct request *request, int rc);
+void request_succeed(struct request *request);
+
+/* Replies with an error of our own, and explains it in .cluster/errors. `name` is in the request's
+ * directory, or NULL if the refusal is about the request's inode. */
+void request_refuse(struct request *request, const char *name, int code, const char *cause,
+                    const char *remedy);
+void request_refuse_with(struct request *request, const char *name, const struct problem *problem);
+
+void request_free_spares(struct fs *fs);

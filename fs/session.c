@@ -1,0 +1,234 @@
+#include "fs/session.h"
+
+#include <event2/event.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/statvfs.h>
+#include <unistd.h>
+#include <utlist.h>
+
+#include "fs/append.h"
+#include "fs/attributes.h"
+#include "fs/file.h"
+#include "fs/listing.h"
+#include "fs/names.h"
+#include "fs/virtual.h"
+
+enum {
+    /* Requests read in one turn of the loop share their sends. These keep a turn short. */
+    TURN_REQUESTS_MAX = 32,
+    TURN_BYTES_MAX = MIB,
+
+    /* Only RELEASE and the read-ahead of a private mapping count against this; the default is 12.
+     */
+    BACKGROUND_REQUESTS_MAX = 1024,
+};
+
+void session_reply_opened(fuse_req_t fuse, struct opened *opened, struct fuse_file_info *info,
+                          const struct fuse_entry_param *entry)
+{
+    struct fs *fs = fuse_req_userdata(fuse);
+    info->fh = (uintptr_t)opened;
+    int rc = entry ? fuse_reply_create(fuse, entry, info) : fuse_reply_open(fuse, info);
+    if (rc < 0)
+        opened->close(fs, opened); /* The kernel never heard of it. */
+    else
+        DL_PREPEND(fs->opened, opened);
+}
+
+static void close_opened(struct fs *fs, struct opened *opened)
+{
+    DL_DELETE(fs->opened, opened);
+    opened->close(fs, opened);
+}
+
+static void on_init(void *context, struct fuse_conn_info *connection)
+{
+    struct fs *fs = context;
+
+    /* Only these. In particular, asynchronous direct I/O would let the writes of a descriptor
+     * overtake each other, and let waiting ones use up the kernel's background slots. */
+    connection->want = connection->capable &
+                       (FUSE_CAP_ASYNC_READ | FUSE_CAP_ATOMIC_O_TRUNC | FUSE_CAP_PARALLEL_DIROPS);
+    connection->max_write = MIN(connection->max_write, WRITE_BYTES_MAX);
+    connection->max_background = BACKGROUND_REQUESTS_MAX;
+    fs->options.on_ready(fs->options.context);
+}
+
+static bool is_file(fuse_ino_t number)
+{
+    return inode_from_number(number).kind == INODE_FILE;
+}
+
+static void on_open(fuse_req_t fuse, fuse_ino_t number, struct fuse_file_info *info)
+{
+    (is_file(number) ? file_open : virtual_open)(request_begin(fuse, number), info);
+}
+
+static void on_read(fuse_req_t fuse, fuse_ino_t number, size_t size, off_t position,
+                    struct fuse_file_info *info)
+{
+    struct request *request = request_begin(fuse, number);
+    request->opened = session_opened(info);
+    request->position = (uint64_t)position;
+    request->size = size;
+    (is_file(number) ? file_read : virtual_read)(request);
+}
+
+static void on_write(fuse_req_t fuse, fuse_ino_t number, const char *data, size_t size,
+                     off_t position, struct fuse_file_info *info)
+{
+    struct request *request = request_begin(fuse, number);
+    request->opened = session_opened(info);
+    request->position = (uint64_t)position;
+    request->size = size;
+    request->flags = info->flags;
+    request->lock_owner = info->lock_owner;
+    struct slice bytes = {(const uint8_t *)data, size};
+    (is_file(number) ? append_write : virtual_write)(request, bytes);
+}
+
+static void on_release(fuse_req_t fuse, fuse_ino_t number, struct fuse_file_info *info)
+{
+    (void)number;
+    close_opened(fuse_req_userdata(fuse), session_opened(info));
+    fuse_reply_err(fuse, 0);
+}
+
+static void on_statfs(fuse_req_t fuse, fuse_ino_t number)
+{
+    (void)number;
+    struct fs *fs = fuse_req_userdata(fuse);
+    struct statvfs disk;
+    if (statvfs(fs->options.data_directory, &disk) < 0) {
+        fuse_reply_err(fuse, errno);
+        return;
+    }
+    disk.f_files = FILES_MAX;
+    disk.f_ffree = FILES_MAX - HASH_CNT(by_id, session_metadata(fs)->files);
+    disk.f_namemax = FILE_NAME_BYTES_MAX;
+    fuse_reply_statfs(fuse, &disk);
+}
+
+/* libfuse answers all the rest with ENOSYS, after which the kernel stops asking and does without:
+ * extended attributes, locks (which stay local), poll, lseek, copy_file_range, fsyncdir. */
+static const struct fuse_lowlevel_ops operations = {
+    .init = on_init,
+    .statfs = on_statfs,
+    .getattr = attributes_get,
+    .setattr = attributes_set,
+
+    .lookup = names_lookup,
+    .mkdir = names_mkdir,
+    .rmdir = names_rmdir,
+    .create = names_create,
+    .mknod = names_mknod,
+    .unlink = names_unlink,
+    .rename = names_rename,
+    .link = names_link,
+    .symlink = names_symlink,
+
+    .opendir = listing_open,
+    .readdir = listing_read,
+    .releasedir = on_release,
+
+    .open = on_open,
+    .read = on_read,
+    .write = on_write,
+    .flush = append_flush,
+    .fsync = append_sync,
+    .fallocate = append_allocate,
+    .release = on_release,
+};
+
+/* Unmounting drops any RELEASE that we had not read yet, so descriptors may be left. */
+static void disconnect(struct fs *fs)
+{
+    fs->serving = false;
+    event_del(fs->readable);
+    while (fs->opened)
+        close_opened(fs, fs->opened);
+    fs->options.on_unmounted(fs->options.context);
+}
+
+static void on_readable(evutil_socket_t device, short what, void *context)
+{
+    (void)device, (void)what;
+    struct fs *fs = context;
+    for (int count = 0, bytes = 0; count < TURN_REQUESTS_MAX && bytes < TURN_BYTES_MAX; count++) {
+        int size = fuse_session_receive_buf(fs->session, &fs->input);
+        if (size == -EAGAIN || size == -EINTR)
+            return;
+        if (size <= 0) {
+            disconnect(fs);
+            return;
+        }
+        fuse_session_process_buf(fs->session, &fs->input);
+        bytes += size;
+    }
+}
+
+/* On success the session owns the device. */
+static struct fuse_session *new_session(struct fs *fs)
+{
+    char *words[] = {"isrfs", "-oallow_root"};
+    struct fuse_args arguments = FUSE_ARGS_INIT(fs->options.owner_and_root_only ? 2 : 1, words);
+    struct fuse_session *session = fuse_session_new(&arguments, &operations, sizeof operations, fs);
+    fuse_opt_free_args(&arguments);
+
+    /* This is how libfuse is given a device that is already mounted. */
+    char path[32];
+    snprintf(path, sizeof path, "/dev/fd/%d", fs->options.device);
+    if (session && fuse_session_mount(session, path) < 0) {
+        fuse_session_destroy(session);
+        return NULL;
+    }
+    return session;
+}
+
+int fs_open(const struct fs_options *options, struct fs **out, struct problem *problem)
+{
+    struct fs *fs = memory_zeroed(sizeof *fs);
+    fs->options = *options;
+    fs->node = options->node;
+    fs->uid = getuid();
+    fs->gid = getgid();
+    fs->serving = true;
+
+    fs->session = new_session(fs);
+    fs->readable =
+        event_new(options->events, options->device, EV_READ | EV_PERSIST, on_readable, fs);
+    if (!fs->session || !fs->readable || evutil_make_socket_nonblocking(options->device) < 0 ||
+        event_add(fs->readable, NULL) < 0) {
+        fs_stop(fs);
+        fs_close(fs);
+        problem_set(problem, -EIO, "cannot start a FUSE session");
+        return problem_remedy(problem, "check that libfuse is version 3.14 or later");
+    }
+    *out = fs;
+    return 0;
+}
+
+void fs_stop(struct fs *fs)
+{
+    fs->serving = false;
+    fs->node = NULL;
+    if (fs->readable)
+        event_free(fs->readable);
+    fs->readable = NULL;
+}
+
+void fs_close(struct fs *fs)
+{
+    assert(!fs->node);
+    while (fs->opened)
+        close_opened(fs, fs->opened);
+    request_free_spares(fs);
+    if (fs->session)
+        fuse_session_destroy(fs->session);
+    else
+        close(fs->options.device);
+    free(fs->input.mem);
+    free(fs);
+}

@@ -1,0 +1,48 @@
+/* What the parts of the file system share: the session with the kernel, and what it has open. */
+#pragma once
+
+#define FUSE_USE_VERSION 35
+#include <fuse_lowlevel.h>
+
+#include "fs/fs.h"
+#include "fs/inode.h"
+
+/* The start of every open file, virtual file and directory. FUSE's file handle points at it. */
+struct opened {
+    uint64_t inode;
+    void (*close)(struct fs *fs, struct opened *opened); /* Frees it. */
+    struct opened *prev, *next;
+};
+
+struct fs {
+    struct fs_options options;
+    struct node *node; /* NULL after fs_stop(). */
+    uid_t uid; /* The mounting user's. */
+    gid_t gid;
+
+    /* False once the kernel or the node has gone. Requests then take no further step, so they
+     * never touch a descriptor that was closed under them. */
+    bool serving;
+
+    struct fuse_session *session;
+    struct event *readable;
+    struct fuse_buf input; /* libfuse allocates it once; each request overwrites the last. */
+
+    struct opened *opened;
+    struct request *spare_requests;
+    uint32_t spare_request_count;
+};
+
+/* Replies to OPEN or OPENDIR, or with `entry` to CREATE. RELEASE will close `opened`. */
+void session_reply_opened(fuse_req_t fuse, struct opened *opened, struct fuse_file_info *info,
+                          const struct fuse_entry_param *entry);
+
+static inline struct opened *session_opened(const struct fuse_file_info *info)
+{
+    return (struct opened *)(uintptr_t)info->fh; /* NOLINT(performance-no-int-to-ptr) */
+}
+
+static inline const struct metadata *session_metadata(const struct fs *fs)
+{
+    return node_metadata(fs->node);
+}

@@ -1,0 +1,78 @@
+/* The files in .cluster. */
+#include <string.h>
+
+#include "fs/control.h"
+#include "fs/view.h"
+#include "replication/base/text.h"
+
+static void draw_node(struct buffer *text, const struct scene *scene)
+{
+    view_format_node(text, node_self(scene->node));
+}
+
+static void draw_controller(struct buffer *text, const struct scene *scene)
+{
+    view_format_node(text, node_controller(scene->node));
+}
+
+static void draw_nodes(struct buffer *text, const struct scene *scene)
+{
+    nodeset up = node_up(scene->node);
+    buffer_format(text, "id\taddress\tvoter\tstate\tcertificate-expiry\n");
+    NODESET_FOREACH(id, scene->metadata->members) {
+        const struct meta_node *member = scene->metadata->nodes[id];
+        int64_t expiry_s = member->certificate_expiry_s; /* 0 until the node first starts. */
+        buffer_format(text, "%u\t%s\t%s\t%s\t%s\n", id, member->address,
+                      member->voter ? "yes" : "no", nodeset_has(up, id) ? "up" : "down",
+                      expiry_s ? text_time(expiry_s * 1000).text : "-");
+    }
+}
+
+static void draw_config(struct buffer *text, const struct scene *scene)
+{
+    struct partition_settings defaults = metadata_defaults(scene->metadata, 0);
+    settings_format(text, &defaults);
+}
+
+static void draw_errors(struct buffer *text, const struct scene *scene)
+{
+    const struct node_error *error;
+    for (size_t i = 0; (error = node_error_at(scene->node, i)); i++) {
+        const char *code = strerrorname_np(-error->problem.code);
+        buffer_format(text, "%s\t%s\t%s\t%s\t%s\n", text_time(error->time_ms).text, error->path,
+                      code ? code : "-", error->problem.cause,
+                      error->problem.remedy[0] ? error->problem.remedy : "-");
+    }
+}
+
+/* Written directly: building a tree of 10,000 objects would hold up the loop, and no partition's
+ * name needs escaping. */
+static void draw_layout(struct buffer *text, const struct scene *scene)
+{
+    buffer_format(text, "{\"version\": %d, \"partitions\": [", CONTROL_VERSION);
+    for (const struct meta_partition *each = scene->metadata->partitions; each;
+         each = each->by_id.next) {
+        const struct leadership *leadership = &each->leadership;
+        buffer_format(text, "\n{\"name\": \"%s\", \"leader\": %u, \"leader_epoch\": %d, \"ar\": [",
+                      each->name, leadership->leader, leadership->leader_epoch);
+        view_format_assignment(text, leadership);
+        buffer_format(text, "], \"isr\": [%s], \"elr\": [%s]}%s", text_nodes(leadership->isr).text,
+                      text_nodes(leadership->elr).text, each->by_id.next ? "," : "");
+    }
+    buffer_format(text, "]}\n");
+}
+
+static const struct view views[] = {
+    {.name = "node", .draw = draw_node, .source = VIEW_FROM_NODE},
+    {.name = "controller", .draw = draw_controller, .source = VIEW_FROM_NODE},
+    {.name = "nodes", .draw = draw_nodes, .source = VIEW_FROM_NODE},
+    {.name = "config", .draw = draw_config, .access = VIEW_SETTINGS},
+    {.name = "errors", .draw = draw_errors, .source = VIEW_FROM_NODE},
+    {.name = LAYOUT_NAME, .draw = draw_layout, .unlisted = true},
+    {.name = CONTROL_NAME, .source = VIEW_FROM_NODE, .access = VIEW_CONTROL, .unlisted = true},
+};
+
+const struct view *view_of_cluster(uint32_t entry)
+{
+    return entry < COUNT_OF(views) ? &views[entry] : NULL;
+}

@@ -1,0 +1,242 @@
+/* The files in a partition's .state directory. */
+#include <inttypes.h>
+#include <jansson.h>
+#include <string.h>
+
+#include "fs/view.h"
+#include "replication/base/text.h"
+
+enum { STATUS_VERSION = 1 };
+
+void view_format_assignment(struct buffer *text, const struct leadership *leadership)
+{
+    for (uint32_t i = 0; i < leadership->replica_count; i++)
+        buffer_format(text, i ? ",%u" : "%u", leadership->replicas[i]);
+}
+
+void view_format_node(struct buffer *text, node_id id)
+{
+    if (id)
+        buffer_format(text, "%u\n", id);
+    else
+        buffer_format(text, "none\n");
+}
+
+static nodeset out_of_sync(const struct leadership *leadership)
+{
+    return leadership_replicas(leadership) & ~leadership->isr;
+}
+
+static const char *role_of(const struct leadership *leadership, node_id id)
+{
+    if (id == leadership->leader)
+        return "leader";
+    return nodeset_has(leadership->isr, id) ? "follower" : "out-of-sync";
+}
+
+/* What the leader last said of a replica, or NULL if it knows nothing. */
+static const struct replica_status *progress_of(const struct leader_status *leader, node_id id)
+{
+    for (uint32_t i = 0; i < leader->replica_count; i++) {
+        if (leader->replicas[i].node == id && leader->replicas[i].known)
+            return &leader->replicas[i];
+    }
+    return NULL;
+}
+
+static uint64_t lag_records(const struct leader_status *leader,
+                            const struct replica_status *replica)
+{
+    return leader->leo - MIN(replica->leo, leader->leo);
+}
+
+static size_t epoch_count(const struct scene *scene)
+{
+    return scene->status.epochs ? scene->status.epochs->count : 0;
+}
+
+static void draw_leo(struct buffer *text, const struct scene *scene)
+{
+    buffer_format(text, "%" PRIu64 "\n", scene->status.leo);
+}
+
+static void draw_hw(struct buffer *text, const struct scene *scene)
+{
+    buffer_format(text, "%" PRIu64 "\n", scene->status.hw);
+}
+
+static void draw_isr(struct buffer *text, const struct scene *scene)
+{
+    buffer_format(text, "%s\n", text_nodes(scene->partition->leadership.isr).text);
+}
+
+static void draw_osr(struct buffer *text, const struct scene *scene)
+{
+    buffer_format(text, "%s\n", text_nodes(out_of_sync(&scene->partition->leadership)).text);
+}
+
+static void draw_ar(struct buffer *text, const struct scene *scene)
+{
+    view_format_assignment(text, &scene->partition->leadership);
+    buffer_format(text, "\n");
+}
+
+static void draw_elr(struct buffer *text, const struct scene *scene)
+{
+    buffer_format(text, "%s\n", text_nodes(scene->partition->leadership.elr).text);
+}
+
+static void draw_leader(struct buffer *text, const struct scene *scene)
+{
+    view_format_node(text, scene->partition->leadership.leader);
+}
+
+static void draw_leader_epoch(struct buffer *text, const struct scene *scene)
+{
+    buffer_format(text, "%d\n", scene->partition->leadership.leader_epoch);
+}
+
+static void draw_epoch_cache(struct buffer *text, const struct scene *scene)
+{
+    for (size_t i = 0; i < epoch_count(scene); i++) {
+        const struct epoch_entry *entry = &scene->status.epochs->entries[i];
+        buffer_format(text, "%d %" PRId64 "\n", entry->epoch, entry->offset);
+    }
+}
+
+static void draw_replicas(struct buffer *text, const struct scene *scene)
+{
+    const struct leadership *leadership = &scene->partition->leadership;
+    const struct leader_status *leader = &scene->status.leader;
+    buffer_format(text, "node\trole\tleo\tlag-records\tlag-ms\n");
+    NODESET_FOREACH(id, leadership_replicas(leadership)) {
+        const struct replica_status *replica = progress_of(leader, id);
+        buffer_format(text, "%u\t%s\t", id, role_of(leadership, id));
+        if (replica)
+            buffer_format(text, "%" PRIu64 "\t%" PRIu64 "\t%" PRIu64 "\n", replica->leo,
+                          lag_records(leader, replica), replica->lag_ms);
+        else
+            buffer_format(text, "-\t-\t-\n");
+    }
+}
+
+static void draw_config(struct buffer *text, const struct scene *scene)
+{
+    settings_format(text, &scene->partition->settings);
+}
+
+static json_t *number_as_json(uint64_t number)
+{
+    return json_integer((json_int_t)number);
+}
+
+static json_t *nodes_as_json(nodeset set)
+{
+    json_t *list = json_array();
+    NODESET_FOREACH(id, set)
+        json_array_append_new(list, number_as_json(id));
+    return list;
+}
+
+static json_t *assignment_as_json(const struct leadership *leadership)
+{
+    json_t *list = json_array();
+    for (uint32_t i = 0; i < leadership->replica_count; i++)
+        json_array_append_new(list, number_as_json(leadership->replicas[i]));
+    return list;
+}
+
+static json_t *epochs_as_json(const struct scene *scene)
+{
+    json_t *list = json_array();
+    for (size_t i = 0; i < epoch_count(scene); i++) {
+        const struct epoch_entry *entry = &scene->status.epochs->entries[i];
+        json_array_append_new(
+            list, json_pack("{si sI}", "epoch", entry->epoch, "offset", (json_int_t)entry->offset));
+    }
+    return list;
+}
+
+static json_t *replicas_as_json(const struct scene *scene)
+{
+    const struct leadership *leadership = &scene->partition->leadership;
+    const struct leader_status *leader = &scene->status.leader;
+    json_t *list = json_array();
+    NODESET_FOREACH(id, leadership_replicas(leadership)) {
+        const struct replica_status *replica = progress_of(leader, id);
+        json_t *leo = replica ? number_as_json(replica->leo) : NULL;
+        json_t *records = replica ? number_as_json(lag_records(leader, replica)) : NULL;
+        json_t *ms = replica ? number_as_json(replica->lag_ms) : NULL;
+        json_array_append_new(list, json_pack("{si ss so? so? so?}", "node", (int)id, "role",
+                                              role_of(leadership, id), "leo", leo, "lag_records",
+                                              records, "lag_ms", ms));
+    }
+    return list;
+}
+
+/* Values are strings, exactly as `config` shows them. */
+static json_t *config_as_json(const struct partition_settings *settings)
+{
+    json_t *config = json_object();
+    struct buffer value = {0};
+    for (enum setting setting = 0; setting < SETTING_COUNT; setting++) {
+        value.size = 0;
+        settings_format_value(&value, setting, settings->value[setting]);
+        json_object_set_new(config, settings_name(setting),
+                            json_stringn((const char *)value.data, value.size));
+    }
+    buffer_free(&value);
+    return config;
+}
+
+static void draw_status(struct buffer *text, const struct scene *scene)
+{
+    const struct leadership *leadership = &scene->partition->leadership;
+    const struct {
+        const char *key;
+        json_t *value;
+    } members[] = {
+        {"version", number_as_json(STATUS_VERSION)},
+        {"name", json_string(scene->partition->name)},
+        {"leo", number_as_json(scene->status.leo)},
+        {"hw", number_as_json(scene->status.hw)},
+        {"isr", nodes_as_json(leadership->isr)},
+        {"osr", nodes_as_json(out_of_sync(leadership))},
+        {"ar", assignment_as_json(leadership)},
+        {"elr", nodes_as_json(leadership->elr)},
+        {"leader", leadership->leader ? number_as_json(leadership->leader) : json_null()},
+        {"leader_epoch", json_integer(leadership->leader_epoch)},
+        {"leader_epoch_cache", epochs_as_json(scene)},
+        {"replicas", replicas_as_json(scene)},
+        {"config", config_as_json(&scene->partition->settings)},
+    };
+    json_t *status = json_object();
+    for (size_t i = 0; i < COUNT_OF(members); i++)
+        json_object_set_new(status, members[i].key, members[i].value);
+
+    /* On one line, so that a grep of the whole directory stays a glance. */
+    size_t size = json_dumpb(status, NULL, 0, 0);
+    json_dumpb(status, (char *)buffer_extend(text, size), size, 0);
+    buffer_format(text, "\n");
+    json_decref(status);
+}
+
+static const struct view views[] = {
+    {.name = "leo", .draw = draw_leo, .source = VIEW_FROM_REPLICA},
+    {.name = "hw", .draw = draw_hw, .source = VIEW_FROM_LEADER},
+    {.name = "isr", .draw = draw_isr},
+    {.name = "osr", .draw = draw_osr},
+    {.name = "ar", .draw = draw_ar},
+    {.name = "elr", .draw = draw_elr},
+    {.name = "leader", .draw = draw_leader},
+    {.name = "leader-epoch", .draw = draw_leader_epoch},
+    {.name = "leader-epoch-cache", .draw = draw_epoch_cache, .source = VIEW_FROM_NODE},
+    {.name = "replicas", .draw = draw_replicas, .source = VIEW_FROM_LEADER},
+    {.name = "config", .draw = draw_config, .access = VIEW_SETTINGS},
+    {.name = "status.json", .draw = draw_status, .source = VIEW_FROM_LEADER},
+};
+
+const struct view *view_of_state(uint32_t entry)
+{
+    return entry < COUNT_OF(views) ? &views[entry] : NULL;
+}

@@ -1,0 +1,184 @@
+/* isrfs create: mkdir with choices. */
+#include <getopt.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "replication/base/text.h"
+#include "replication/controller/metadata.h"
+#include "tools/subcommands.h"
+#include "tools/target.h"
+#include "tools/topic.h"
+
+static const char help[] =
+    "Usage: isrfs create MOUNTPOINT/NAME [--partitions N] [--replicas ID,...]\n"
+    "                    [--set KEY=VALUE]...\n"
+    "\n"
+    "Makes a partition, as mkdir does, and returns when it takes writes.\n"
+    "\n"
+    "  --partitions N     make a topic instead: the partitions NAME-0 to NAME-(N-1)\n"
+    "  --replicas ID,...  the nodes that hold it; the first leads\n"
+    "  --set KEY=VALUE    a partition setting; MOUNTPOINT/.cluster/config has the defaults\n";
+
+struct choices {
+    uint32_t partitions; /* 0 for one partition with exactly the name given. */
+    uint32_t replica_count;
+    node_id replicas[REPLICAS_MAX];
+    struct settings_patch settings;
+};
+
+static bool parse_replicas(const char *list, struct choices *choices)
+{
+    char *words = memory_string(list);
+    nodeset seen = 0;
+    bool valid = true;
+    choices->replica_count = 0;
+    for (char *rest = words; rest && valid;) {
+        node_id id;
+        valid = topic_parse_number(strsep(&rest, ","), 1, NODES_MAX, &id) &&
+                !nodeset_has(seen, id) && choices->replica_count < REPLICAS_MAX;
+        if (valid) {
+            seen |= nodeset_of(id);
+            choices->replicas[choices->replica_count++] = id;
+        }
+    }
+    free(words);
+    return valid;
+}
+
+static int add_name(json_t *names, const char *name, struct problem *problem)
+{
+    if (!metadata_valid_partition_name(name)) {
+        problem_set(problem, -EINVAL, "invalid partition name '%s'", text_escape(name).text);
+        return problem_remedy(problem,
+                              "use up to %d letters, digits, '.', '_' and '-', with no dot first",
+                              PARTITION_NAME_BYTES_MAX);
+    }
+    json_array_append_new(names, json_string(name));
+    return 0;
+}
+
+static int add_names(json_t *names, const char *name, uint32_t partitions, struct problem *problem)
+{
+    if (partitions == 0)
+        return add_name(names, name, problem);
+
+    int rc = 0;
+    for (uint32_t i = 0; i < partitions && rc == 0; i++) {
+        char *numbered = memory_format("%s-%u", name, i);
+        rc = add_name(names, numbered, problem);
+        free(numbered);
+    }
+    return rc;
+}
+
+/* Takes over `names`. */
+static json_t *make_order(json_t *names, const struct choices *choices)
+{
+    json_t *replicas = json_array();
+    for (uint32_t i = 0; i < choices->replica_count; i++)
+        json_array_append_new(replicas, json_integer(choices->replicas[i]));
+
+    struct buffer settings = {0};
+    for (enum setting setting = 0; setting < SETTING_COUNT; setting++) {
+        if (choices->settings.given & 1U << setting) {
+            buffer_format(&settings, "%s=", settings_name(setting));
+            settings_format_value(&settings, setting, choices->settings.value[setting]);
+            buffer_format(&settings, "\n");
+        }
+    }
+    buffer_append(&settings, "", 1);
+
+    mode_t mask = umask(0);
+    umask(mask);
+    json_t *order =
+        json_pack("{ss so so si ss}", "command", "create", "names", names, "replicas", replicas,
+                  "mode", (int)(ACCESSPERMS & ~mask), "settings", (const char *)settings.data);
+    buffer_free(&settings);
+    return order;
+}
+
+/* A partition that was made has a "leader", even if that is none. */
+static void report_leftovers(const json_t *answer, const struct choices *choices)
+{
+    size_t made = 0;
+    size_t i;
+    json_t *result;
+    json_array_foreach(json_object_get(answer, "results"), i, result)
+        made += json_object_get(result, "leader") != NULL;
+    if (made > 0 && choices->partitions > 0)
+        fprintf(stderr, "isrfs: %zu of the %u partitions were made, and remain\n", made,
+                choices->partitions);
+    else if (made > 0)
+        fputs("isrfs: the partition was made, and remains\n", stderr);
+}
+
+static int create(const char *path, const struct choices *choices)
+{
+    struct problem problem;
+    struct target target;
+    if (target_find(path, &target, &problem) < 0)
+        return subcommand_fail(&problem);
+    if (!target.name[0])
+        return subcommand_misused("create", "no name follows the mount point %s",
+                                  text_escape(path).text);
+
+    json_t *names = json_array();
+    if (add_names(names, target.name, choices->partitions, &problem) < 0) {
+        json_decref(names);
+        return subcommand_fail(&problem);
+    }
+    json_t *answer;
+    if (target_order(&target, make_order(names, choices), &answer, &problem) < 0)
+        return subcommand_fail(&problem);
+
+    int status = EXIT_DONE;
+    if (target_problem(answer, &problem)) {
+        status = subcommand_fail(&problem);
+        report_leftovers(answer, choices);
+    }
+    json_decref(answer);
+    return status;
+}
+
+int create_main(int argc, char **argv)
+{
+    static const struct option options[] = {
+        {"partitions", required_argument, NULL, 'p'},
+        {"replicas", required_argument, NULL, 'r'},
+        {"set", required_argument, NULL, 's'},
+        {"help", no_argument, NULL, 'h'},
+        {0},
+    };
+    struct choices choices = {0};
+    struct problem problem;
+    opterr = 0;
+    for (int option; (option = getopt_long(argc, argv, ":h", options, NULL)) != -1;) {
+        switch (option) {
+        case 'p':
+            if (!topic_parse_number(optarg, 1, PARTITIONS_MAX, &choices.partitions))
+                return subcommand_misused(argv[0], "--partitions takes 1 to %d, not '%s'",
+                                          PARTITIONS_MAX, text_escape(optarg).text);
+            break;
+        case 'r':
+            if (!parse_replicas(optarg, &choices))
+                return subcommand_misused(
+                    argv[0], "--replicas takes up to %d different node ids, like 2,3,1, not '%s'",
+                    REPLICAS_MAX, text_escape(optarg).text);
+            break;
+        case 's':
+            if (settings_parse((struct slice){(const uint8_t *)optarg, strlen(optarg)},
+                               &choices.settings, NULL, &problem) < 0)
+                return subcommand_fail(&problem);
+            break;
+        case 'h':
+            fputs(help, stdout);
+            return EXIT_DONE;
+        default:
+            return subcommand_bad_option(option, argv);
+        }
+    }
+    if (argc - optind != 1)
+        return subcommand_misused(argv[0], "create takes one MOUNTPOINT/NAME");
+    return create(argv[optind], &choices);
+}

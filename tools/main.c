@@ -1,0 +1,71 @@
+#include <stdio.h>
+#include <string.h>
+
+#include "replication/base/text.h"
+#include "tools/subcommands.h"
+
+static const char version[] = "0.1.0";
+
+static const struct subcommand {
+    const char *name;
+    int (*main)(int argc, char **argv);
+    const char *summary;
+} subcommands[] = {
+    {"init", init_main, "make a cluster: its authority and a directory for each node"},
+    {"mount", mount_main, "run a node and mount it"},
+    {"create", create_main, "make a partition or a topic, with chosen replicas and settings"},
+    {"describe", describe_main, "show the leader and replicas of partitions"},
+    {"elect", elect_main, "move leadership, or revive a partition that has no leader"},
+    {"dump", dump_main, "print the batches on a node's disk and check them"},
+};
+
+static void print_help(FILE *stream)
+{
+    fputs("Usage: isrfs COMMAND [ARGUMENT]...\n"
+          "       isrfs --help | --version\n"
+          "\n"
+          "A file system of append-only files, replicated between hosts.\n"
+          "\n",
+          stream);
+    for (size_t i = 0; i < COUNT_OF(subcommands); i++)
+        fprintf(stream, "  %-10s%s\n", subcommands[i].name, subcommands[i].summary);
+    fputs("\n"
+          "Every command has --help. Exit status: 0 done, 1 failed, 2 wrong usage.\n",
+          stream);
+}
+
+static int run(int argc, char **argv)
+{
+    if (argc < 2) {
+        print_help(stderr);
+        return EXIT_USAGE;
+    }
+    const char *word = argv[1];
+    if (strcmp(word, "--help") == 0 || strcmp(word, "-h") == 0 || strcmp(word, "help") == 0) {
+        print_help(stdout);
+        return EXIT_DONE;
+    }
+    if (strcmp(word, "--version") == 0) {
+        printf("isrfs %s\n", version);
+        return EXIT_DONE;
+    }
+    for (size_t i = 0; i < COUNT_OF(subcommands); i++) {
+        if (strcmp(word, subcommands[i].name) == 0)
+            return subcommands[i].main(argc - 1, argv + 1);
+    }
+    fprintf(stderr, "isrfs: unknown %s '%s'; see 'isrfs --help'\n",
+            word[0] == '-' ? "option" : "command", text_escape(word).text);
+    return EXIT_USAGE;
+}
+
+int main(int argc, char **argv)
+{
+    int status = run(argc, argv);
+
+    /* A script must not take output that was cut short for the whole. */
+    if ((fflush(stdout) != 0 || ferror(stdout)) && status == EXIT_DONE) {
+        fprintf(stderr, "isrfs: cannot write the output: %s\n", strerror(errno));
+        return EXIT_FAILED;
+    }
+    return status;
+}

@@ -1,0 +1,331 @@
+/* isrfs mount: runs a node, and serves its file system until it is unmounted or signalled. */
+#include <event2/event.h>
+#include <fcntl.h>
+#include <getopt.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+#include <syslog.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "fs/fs.h"
+#include "fs/mount_point.h"
+#include "replication/base/text.h"
+#include "replication/host/directory.h"
+#include "replication/host/host.h"
+#include "tools/background.h"
+#include "tools/mount_options.h"
+#include "tools/subcommands.h"
+
+static const char help[] =
+    "Usage: isrfs mount NODEDIR MOUNTPOINT [-f] [-o OPTION,...] [--set KEY=VALUE]...\n"
+    "\n"
+    "Runs the node that 'isrfs init' wrote to NODEDIR, and mounts it. It returns once the\n"
+    "mount answers, with or without peers. umount or SIGTERM stops the node.\n"
+    "\n"
+    "  -f               stay in the foreground, and log to standard error instead of syslog\n"
+    "  -o OPTION,...    allow_other (root's default), allow_root, ro, noexec, sync\n"
+    "  --set KEY=VALUE  a node setting for this run, on top of NODEDIR/isrfs.conf\n";
+
+static const int handled_signals[] = {SIGTERM, SIGINT, SIGHUP};
+
+struct mount {
+    char node_directory[PATH_MAX];
+    char point[PATH_MAX];
+    struct mount_options options;
+    struct buffer overrides;
+    bool foreground;
+
+    struct background background;
+    struct host *host;
+    struct fs *fs;
+    struct event *signals[COUNT_OF(handled_signals)];
+    bool ready; /* The mount has answered. */
+    bool stopping;
+};
+
+static void write_log(void *context, enum severity severity, const char *line)
+{
+    const struct mount *mount = context;
+    if (!mount->foreground) {
+        syslog(severity == SEVERITY_WARNING ? LOG_WARNING : LOG_NOTICE, "%s", line);
+        return;
+    }
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    fprintf(stderr, "%s %s%s\n", text_time(now.tv_sec * 1000 + now.tv_nsec / NS_PER_MS).text,
+            severity == SEVERITY_WARNING ? "warning: " : "", line);
+}
+
+static void log_event(struct mount *mount, const char *event)
+{
+    char *line = memory_format("%s: %s", text_escape(mount->point).text, event);
+    write_log(mount, SEVERITY_NOTICE, line);
+    free(line);
+}
+
+/* Checking the directories */
+
+static bool is_within(const char *path, const char *directory)
+{
+    size_t size = strlen(directory);
+    return size == 1 || (strncmp(path, directory, size) == 0 && (!path[size] || path[size] == '/'));
+}
+
+/* Resolves a directory that may not exist yet to the nearest one above it that does, and returns
+ * whether that is the directory itself. */
+static bool resolve_nearest(const char *path, char resolved[PATH_MAX])
+{
+    char *prefix = memory_string(path);
+    bool exact = true;
+    snprintf(resolved, PATH_MAX, "/");
+    for (char *slash;
+         mount_point_resolve(prefix, resolved) < 0 && (slash = strrchr(prefix, '/'));) {
+        *slash = '\0';
+        exact = false;
+    }
+    free(prefix);
+    return exact;
+}
+
+/* A node that reached its own storage through its own mount would wait for itself. */
+static int check_overlap(const struct mount *mount, struct problem *problem)
+{
+    struct node_directory directory;
+    int rc = node_directory_read(mount->node_directory, buffer_slice(&mount->overrides), &directory,
+                                 problem);
+    if (rc < 0)
+        return rc;
+
+    char data[PATH_MAX];
+    bool exists = resolve_nearest(directory.settings.data_dir, data);
+    if (is_within(mount->node_directory, mount->point))
+        problem_set(problem, -EINVAL, "mounting on %s would hide the node directory",
+                    text_escape(mount->point).text);
+    else if (is_within(data, mount->point) || (exists && is_within(mount->point, data)))
+        problem_set(problem, -EINVAL, "mounting on %s would hide the node's data in %s",
+                    text_escape(mount->point).text, text_escape(directory.settings.data_dir).text);
+    else
+        return 0;
+    return problem_remedy(problem, "mount on an empty directory elsewhere");
+}
+
+static int resolve_directories(struct mount *mount, const char *node_directory, const char *point,
+                               struct problem *problem)
+{
+    int rc = mount_point_resolve(node_directory, mount->node_directory);
+    if (rc < 0) {
+        problem_set(problem, rc, "cannot open the node directory %s: %s",
+                    text_escape(node_directory).text, strerror(-rc));
+        return problem_remedy(problem, "name one that 'isrfs init DIR' made, such as DIR/1");
+    }
+    rc = mount_point_resolve(point, mount->point);
+    if (rc < 0) {
+        problem_set(problem, rc, "cannot mount on %s: %s", text_escape(point).text, strerror(-rc));
+        return problem_remedy(problem, "make an empty directory there with mkdir");
+    }
+    return check_overlap(mount, problem);
+}
+
+/* Running */
+
+static void stop(struct mount *mount, const char *event)
+{
+    if (mount->stopping)
+        return;
+    mount->stopping = true;
+    log_event(mount, event);
+    node_stop(host_node(mount->host));
+}
+
+static void on_ready(void *context)
+{
+    struct mount *mount = context;
+    mount->ready = true;
+    log_event(mount, "mounted");
+    if (!mount->foreground)
+        background_ready(&mount->background);
+}
+
+static void on_unmounted(void *context)
+{
+    stop(context, "unmounted; stopping");
+}
+
+static void on_signal(evutil_socket_t number, short what, void *context)
+{
+    (void)what;
+    if (number == SIGHUP)
+        log_event(context, "SIGHUP changes nothing; SIGTERM stops the node");
+    else
+        stop(context, number == SIGTERM ? "stopping on SIGTERM" : "stopping on SIGINT");
+}
+
+static int watch_signals(struct mount *mount, struct problem *problem)
+{
+    for (size_t i = 0; i < COUNT_OF(handled_signals); i++) {
+        mount->signals[i] =
+            evsignal_new(host_events(mount->host), handled_signals[i], on_signal, mount);
+        if (!mount->signals[i] || evsignal_add(mount->signals[i], NULL) < 0)
+            return problem_set(problem, -ENOMEM, "cannot watch for signals");
+    }
+    return 0;
+}
+
+static void unwatch_signals(struct mount *mount)
+{
+    /* Their default action comes back, and a second SIGTERM must not spoil the exit. */
+    sigset_t blocked;
+    sigemptyset(&blocked);
+    for (size_t i = 0; i < COUNT_OF(handled_signals); i++)
+        sigaddset(&blocked, handled_signals[i]);
+    pthread_sigmask(SIG_BLOCK, &blocked, NULL);
+
+    for (size_t i = 0; i < COUNT_OF(handled_signals); i++) {
+        if (mount->signals[i])
+            event_free(mount->signals[i]);
+    }
+}
+
+/* Takes over the device. */
+static int serve(struct mount *mount, int device, struct problem *problem)
+{
+    int rc = host_start(mount->host, problem);
+    if (rc == 0 && chdir("/") < 0)
+        rc = problem_set(problem, -errno, "cannot leave the working directory");
+    if (rc < 0) {
+        close(device);
+        return rc;
+    }
+    struct fs_options options = {
+        .device = device,
+        .owner_and_root_only = mount->options.allow_root,
+        .events = host_events(mount->host),
+        .node = host_node(mount->host),
+        .data_directory = host_data_directory(mount->host),
+        .context = mount,
+        .on_ready = on_ready,
+        .on_unmounted = on_unmounted,
+    };
+    rc = fs_open(&options, &mount->fs, problem);
+    if (rc < 0)
+        return rc;
+    rc = host_run(mount->host, problem);
+    fs_stop(mount->fs);
+    return rc;
+}
+
+/* The mount is made before the node starts, so that a refused one leaves the storage as it was. It
+ * goes before the lock does, so that it can never be a successor's mount that goes. */
+static int attach_and_serve(struct mount *mount, struct problem *problem)
+{
+    char *options = mount_options_text(&mount->options, getuid() == 0);
+    int device = mount_point_attach(mount->point, mount->node_directory, options, problem);
+    free(options);
+    if (device < 0)
+        return device;
+
+    int rc = serve(mount, device, problem);
+    struct problem later;
+    int detached =
+        mount_point_detach(mount->point, mount->node_directory, rc < 0 ? &later : problem);
+    return rc < 0 ? rc : detached;
+}
+
+static int run_node(struct mount *mount, struct problem *problem)
+{
+    struct host_options options = {
+        .node_directory = mount->node_directory,
+        .overrides = buffer_slice(&mount->overrides),
+        .logger = {mount, write_log},
+    };
+    int rc = host_open(&options, &mount->host, problem);
+    if (rc < 0)
+        return rc;
+
+    rc = watch_signals(mount, problem);
+    if (rc == 0)
+        rc = attach_and_serve(mount, problem);
+    unwatch_signals(mount);
+    host_close(mount->host);
+    if (mount->fs)
+        fs_close(mount->fs);
+    return rc;
+}
+
+/* Otherwise a file of the node's could get one of these numbers, and a log line with it. */
+static void occupy_standard_descriptors(void)
+{
+    int fd;
+    do
+        fd = open("/dev/null", O_RDWR);
+    while (fd >= 0 && fd <= STDERR_FILENO);
+    if (fd >= 0)
+        close(fd);
+}
+
+static int start(struct mount *mount, const char *node_directory, const char *point)
+{
+    struct problem problem;
+    occupy_standard_descriptors();
+    if (resolve_directories(mount, node_directory, point, &problem) < 0)
+        return subcommand_fail(&problem);
+
+    signal(SIGPIPE, SIG_IGN);
+    signal(SIGHUP, SIG_IGN);
+    if (!mount->foreground) {
+        int status;
+        if (!background_fork(&mount->background, &status))
+            return status;
+        openlog("isrfs", LOG_PID, LOG_DAEMON);
+    }
+    if (run_node(mount, &problem) == 0)
+        return EXIT_DONE;
+    if (!mount->foreground && mount->ready)
+        syslog(LOG_ERR, "%s%s%s", problem.cause, problem.remedy[0] ? "; " : "", problem.remedy);
+    return subcommand_fail(&problem);
+}
+
+static int parse_and_start(struct mount *mount, int argc, char **argv)
+{
+    static const struct option options[] = {
+        {"foreground", no_argument, NULL, 'f'},
+        {"set", required_argument, NULL, 's'},
+        {"help", no_argument, NULL, 'h'},
+        {0},
+    };
+    struct problem problem;
+    opterr = 0;
+    for (int option; (option = getopt_long(argc, argv, ":fo:h", options, NULL)) != -1;) {
+        switch (option) {
+        case 'f':
+            mount->foreground = true;
+            break;
+        case 'o':
+            if (mount_options_add(&mount->options, optarg, &problem) < 0)
+                return subcommand_misused(argv[0], "%s", problem.cause);
+            break;
+        case 's':
+            buffer_format(&mount->overrides, "%s\n", optarg);
+            break;
+        case 'h':
+            fputs(help, stdout);
+            return EXIT_DONE;
+        default:
+            return subcommand_bad_option(option, argv);
+        }
+    }
+    if (argc - optind != 2)
+        return subcommand_misused(argv[0], "mount takes a node directory and a mount point");
+    return start(mount, argv[optind], argv[optind + 1]);
+}
+
+int mount_main(int argc, char **argv)
+{
+    struct mount mount = {.background.pipe = -1};
+    int status = parse_and_start(&mount, argc, argv);
+    buffer_free(&mount.options.passed);
+    buffer_free(&mount.overrides);
+    return status;
+}

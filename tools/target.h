@@ -1,0 +1,26 @@
+/* The MOUNTPOINT[/NAME] that a command is given, and the node behind it. fs/control.h has the
+ * formats. */
+#pragma once
+
+#include <jansson.h>
+#include <limits.h>
+
+#include "replication/base/problem.h"
+
+struct target {
+    char mount_point[PATH_MAX];
+    char name[PATH_MAX]; /* Empty for the whole mount. It need not exist, or even be valid. */
+};
+
+int target_find(const char *path, struct target *target, struct problem *problem);
+
+/* The layout's entries for the partition with the target's name, else for the topic with that
+ * name, or with no name for all. They are sorted by topic and number; the caller owns the array. */
+int target_partitions(const struct target *target, json_t **partitions, struct problem *problem);
+
+/* Adds the version to an order, frees it, and waits for the answer, which the caller owns. */
+int target_order(const struct target *target, json_t *order, json_t **answer,
+                 struct problem *problem);
+
+/* Whether an answer, or one of its results, has a problem. */
+bool target_problem(const json_t *object, struct problem *problem);
