@@ -1,0 +1,169 @@
+#include "replication/log/checkpoint.h"
+
+#include "replication/log/record.h"
+
+static void code_point(struct codec *codec, struct point *point)
+{
+    codec_u64(codec, &point->offset);
+    codec_u64(codec, &point->index);
+    codec_u64(codec, &point->bytes);
+    codec_i64(codec, &point->time_ms);
+    codec_require(codec, point->index <= point->offset && point->offset < LOG_NUMBER_MAX &&
+                             (point->index == 0) == (point->offset == 0));
+}
+
+static void code_segment(struct codec *codec, struct segment *segment)
+{
+    codec_u64(codec, &segment->base_offset);
+    codec_u64(codec, &segment->first_index);
+}
+
+static void code_epoch(struct codec *codec, struct epoch_entry *entry)
+{
+    codec_i32(codec, &entry->epoch);
+    codec_i64(codec, &entry->offset);
+}
+
+static void code_producer(struct codec *codec, struct ledger_producer *producer, enum view reach)
+{
+    codec_node(codec, &producer->node);
+    codec_u32(codec, &producer->incarnation);
+    codec_u64(codec, &producer->sequence[VIEW_HW]);
+    codec_u64(codec, &producer->sequence[reach]);
+}
+
+static void code_file_end(struct codec *codec, struct file_end *end)
+{
+    codec_u64(codec, &end->size);
+    codec_i64(codec, &end->time_ms);
+    codec_u32(codec, &end->partial_sum);
+    codec_require(codec, end->size < LOG_NUMBER_MAX);
+}
+
+/* A list has a 1 before each item and a 0 at its end. Returns whether an item follows. */
+static bool code_more(struct codec *codec, bool more)
+{
+    codec_bool(codec, &more);
+    return more && !codec->failed;
+}
+
+void checkpoint_encode(struct checkpoint checkpoint, enum view reach, struct buffer *output)
+{
+    struct ledger *ledger = checkpoint.ledger;
+    struct journal *journal = checkpoint.journal;
+    struct epoch_cache *epochs = checkpoint.epochs;
+    struct point *end = &ledger->at[reach];
+    struct codec codec = codec_encoder(output);
+
+    buffer_extend(output, RECORD_HEAD_BYTES);
+    code_point(&codec, &ledger->at[VIEW_HW]);
+    code_point(&codec, end);
+    for (size_t i = 0; code_more(&codec, i < journal->segment_count &&
+                                             journal->segments[i].first_index < end->index);
+         i++)
+        code_segment(&codec, &journal->segments[i]);
+    for (size_t i = 0;
+         code_more(&codec, i < epochs->count && (uint64_t)epochs->entries[i].offset < end->offset);
+         i++)
+        code_epoch(&codec, &epochs->entries[i]);
+    for (size_t i = 0; code_more(&codec, i < ledger->producer_count); i++)
+        code_producer(&codec, &ledger->producers[i], reach);
+
+    for (struct ledger_file *file = ledger->files; file; file = file->hh.next) {
+        if (file->buried || file->end[reach].size == 0)
+            continue;
+        code_more(&codec, true);
+        codec_u64(&codec, &file->id);
+        code_file_end(&codec, &file->end[VIEW_HW]);
+        code_file_end(&codec, &file->end[reach]);
+    }
+    code_more(&codec, false);
+
+    buffer_extend(output, RECORD_OVERHEAD_BYTES - RECORD_HEAD_BYTES);
+    record_seal(output->data, output->size, checkpoint.id);
+}
+
+static void decode_segments(struct codec *codec, struct journal *journal, struct point end)
+{
+    struct segment previous = {0};
+    while (code_more(codec, false)) {
+        struct segment segment;
+        code_segment(codec, &segment);
+        bool follows = journal->segment_count
+                           ? segment.base_offset > previous.base_offset &&
+                                 segment.first_index > previous.first_index &&
+                                 segment.first_index - previous.first_index <= UINT32_MAX
+                           : segment.base_offset == 0 && segment.first_index == 0;
+        if (!codec_require(codec, follows && segment.base_offset < end.offset &&
+                                      segment.first_index < end.index))
+            return;
+        journal->count = segment.first_index;
+        journal_add_segment(journal, segment.base_offset);
+        previous = segment;
+    }
+    journal->count = end.index;
+    codec_require(codec, (journal->segment_count == 0) == (end.index == 0) &&
+                             end.index - previous.first_index <= UINT32_MAX);
+}
+
+static void decode_epochs(struct codec *codec, struct epoch_cache *epochs, struct point end)
+{
+    while (code_more(codec, false)) {
+        struct epoch_entry entry;
+        code_epoch(codec, &entry);
+        size_t count = epochs->count;
+        codec_require(codec, epoch_cache_assign(epochs, entry.epoch, entry.offset) == 0 &&
+                                 epochs->count == count + 1 && (uint64_t)entry.offset < end.offset);
+    }
+}
+
+static void decode_producers(struct codec *codec, struct ledger *ledger)
+{
+    while (code_more(codec, false)) {
+        struct ledger_producer producer;
+        code_producer(codec, &producer, VIEW_LEO);
+        *ledger_add_producer(ledger, producer.node, producer.incarnation) = producer;
+    }
+}
+
+static void decode_files(struct codec *codec, struct ledger *ledger)
+{
+    while (code_more(codec, false)) {
+        uint64_t id;
+        codec_u64(codec, &id);
+        if (!codec_require(codec, !ledger_file(ledger, id)))
+            return;
+        struct ledger_file *file = ledger_add_file(ledger, id);
+        code_file_end(codec, &file->end[VIEW_HW]);
+        code_file_end(codec, &file->end[VIEW_LEO]);
+        codec_require(codec, file->end[VIEW_HW].size <= file->end[VIEW_LEO].size);
+        if (file->end[VIEW_HW].size != file->end[VIEW_LEO].size)
+            ledger_note_moved(ledger, file);
+    }
+}
+
+int checkpoint_decode(struct slice input, struct checkpoint checkpoint)
+{
+    struct slice body;
+    int rc = record_open(input, checkpoint.id, &body);
+    if (rc < 0)
+        return rc;
+
+    struct codec codec = codec_decoder(body);
+    struct point *hw = &checkpoint.ledger->at[VIEW_HW], *reach = &checkpoint.ledger->at[VIEW_LEO];
+    code_point(&codec, hw);
+    code_point(&codec, reach);
+    codec_require(&codec, hw->offset <= reach->offset && hw->index <= reach->index &&
+                              (hw->offset == reach->offset) == (hw->index == reach->index));
+    decode_segments(&codec, checkpoint.journal, *reach);
+    decode_epochs(&codec, checkpoint.epochs, *reach);
+    decode_producers(&codec, checkpoint.ledger);
+    decode_files(&codec, checkpoint.ledger);
+    if (codec_complete(&codec))
+        return 0;
+
+    ledger_free(checkpoint.ledger);
+    journal_free(checkpoint.journal);
+    epoch_cache_free(checkpoint.epochs);
+    return -EBADMSG;
+}

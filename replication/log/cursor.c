@@ -1,0 +1,128 @@
+/* Reading batches in order. What is read ahead belongs to the store, so a cursor costs nothing. */
+#include "replication/log/internal.h"
+
+struct log_cursor {
+    struct log *log;
+    struct journal_place place;
+    bool located; /* Whether the place's index is known. */
+};
+
+struct log_cursor *log_cursor_open(struct log *log, uint64_t offset)
+{
+    struct log_cursor *cursor = memory_zeroed(sizeof *cursor);
+    *cursor = (struct log_cursor){.log = log, .place.offset = offset};
+    for (enum view view = 0; view < VIEW_COUNT; view++) {
+        if (log->ledger.at[view].offset == offset) {
+            cursor->place.index = log->ledger.at[view].index;
+            cursor->located = true;
+        }
+    }
+    log_forget(log); /* Whoever opens a cursor to check the disk must see the disk. */
+    return cursor;
+}
+
+void log_cursor_close(struct log_cursor *cursor)
+{
+    free(cursor);
+}
+
+static int blame_tail(struct log *log, uint64_t offset, struct damage *damage)
+{
+    *damage = (struct damage){.kind = DAMAGE_TAIL, .offset = offset};
+    log_note_tail_damage(log);
+    return -EBADMSG;
+}
+
+static int read_entry(struct log_cursor *cursor, bool wait, struct entry *entry,
+                      struct damage *damage)
+{
+    struct log *log = cursor->log;
+    struct journal_place place = cursor->place;
+    struct extent cold = {0};
+    int rc = 0;
+    if (!cursor->located)
+        rc = journal_find(&log->journal, place.offset, &place, wait ? NULL : &cold);
+    if (rc == 0) {
+        cursor->place = place;
+        cursor->located = true;
+        rc = journal_read(&log->journal, place, entry, wait ? NULL : &cold);
+    }
+
+    if (rc == 0 || rc == -EINVAL)
+        return rc;
+    if (rc == -EAGAIN)
+        return read_warm(log, cold);
+    if (place.offset >= log->state.hw)
+        return blame_tail(log, place.offset, damage);
+    *damage = (struct damage){.kind = DAMAGE_ENTRY, .offset = place.offset};
+    return -EBADMSG;
+}
+
+/* A batch may be longer than a repair, so the block checksums narrow the damage down. */
+static int blame_blocks(struct log *log, const struct ledger_file *file, const struct batch *batch,
+                        struct damage *damage)
+{
+    uint64_t committed = file->end[VIEW_HW].size;
+    uint64_t end = batch->position + batch->length;
+    if (end > committed) {
+        *damage = (struct damage){.kind = DAMAGE_ENTRY, .offset = batch->base_offset};
+        return -EBADMSG;
+    }
+
+    /* If they find nothing, as after a read that failed only once, the first blocks are blamed. */
+    uint64_t start = block_start(batch->position);
+    end = MIN(block_start(end + BLOCK_BYTES - 1), committed);
+    *damage = (struct damage){.kind = DAMAGE_BLOCK,
+                              .file = file->id,
+                              .position = start,
+                              .length = (uint32_t)MIN(end - start, READ_BYTES_MAX)};
+    for (uint64_t at = start; at < end; at += READ_BYTES_MAX) {
+        if (read_blocks(log, file, (struct span){at, MIN(end, at + READ_BYTES_MAX)}, true, damage))
+            break;
+    }
+    damage->offset = batch->base_offset;
+    return -EBADMSG;
+}
+
+static int read_payload(struct log *log, const struct ledger_file *file, const struct batch *batch,
+                        bool wait, struct slice *payload, struct damage *damage)
+{
+    struct extent cold = {0};
+    int rc = data_read_batch(&log->folder, &log->store->data_windows, batch,
+                             file->end[VIEW_LEO].size, &payload->data, wait ? NULL : &cold);
+    payload->size = rc == 0 ? batch->length : 0;
+    if (rc == 0)
+        return 0;
+    if (rc == -EAGAIN)
+        return read_warm(log, cold);
+    if (batch->base_offset >= log->state.hw)
+        return blame_tail(log, batch->base_offset, damage);
+    return blame_blocks(log, file, batch, damage);
+}
+
+int log_cursor_next(struct log_cursor *cursor, bool wait, struct batch *batch,
+                    struct slice *payload, struct damage *damage)
+{
+    struct log *log = cursor->log;
+    if (cursor->place.offset >= log->state.leo)
+        return cursor->place.offset == log->state.leo ? -ENODATA : -EINVAL;
+
+    struct entry entry;
+    int rc = read_entry(cursor, wait, &entry, damage);
+    if (rc != 0)
+        return rc;
+
+    const struct ledger_file *file = ledger_file(&log->ledger, entry.batch.file);
+    if (payload)
+        *payload = (struct slice){0};
+    if (!file || file->removed)
+        entry.batch.flags |= BATCH_REMOVED;
+    else if (payload && !(entry.batch.flags & BATCH_REMOVED))
+        rc = read_payload(log, file, &entry.batch, wait, payload, damage);
+    if (rc < 0)
+        return rc;
+
+    *batch = entry.batch;
+    cursor->place = (struct journal_place){batch_end(batch), cursor->place.index + 1};
+    return 0;
+}

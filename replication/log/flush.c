@@ -1,0 +1,336 @@
+/* Flushing and checkpointing, in the background.
+ *
+ * A flush is a set of chores with no order among them, shared out to parallel jobs. None is needed:
+ * the kernel may write an entry before its data in any case, and recovery checks one against the
+ * other. What must come afterwards, such as a checkpoint taking its name, the loop does when all
+ * have ended. So no job can undo a truncation that happens while it runs. */
+#include <string.h>
+
+#include "replication/log/epoch_file.h"
+#include "replication/log/internal.h"
+
+enum {
+    FLUSH_JOBS_MAX = 4,
+
+    /* What a start may have to replay. */
+    TAIL_BYTES_MAX = 128 * MIB,
+    TAILS_PER_SEGMENT = 8,
+    TAIL_ENTRIES_MIN = 8,
+};
+
+enum chore_kind { SYNC_PART, SYNC_FOLDER, SYNC_PARENT, WRITE_DRAFT, REPLACE_PART };
+
+struct chore {
+    enum chore_kind kind;
+    struct part part;
+    struct buffer content;
+    int result;
+};
+
+/* A job reads the first group of fields, and writes the results of its own chores. */
+struct flush {
+    struct disk *disk;
+    const char *path; /* Both outlive the log's jobs. */
+    const char *parent;
+    struct chore *chores;
+    size_t chore_count;
+    size_t job_count;
+
+    struct log *log;
+    size_t ended_count;
+    uint64_t target;
+    bool settles;
+    bool settles_strict;
+    bool cut; /* The log was truncated meanwhile. */
+    bool checkpoints;
+    uint64_t checkpoint_hw;
+    uint64_t checkpoint_reach;
+
+    struct flush_job {
+        struct job job;
+        struct flush *flush;
+        size_t first_chore;
+    } jobs[FLUSH_JOBS_MAX];
+};
+
+static int sync_part(const struct flush *flush, const struct chore *chore)
+{
+    struct disk *disk = flush->disk;
+    bool draft = chore->kind == WRITE_DRAFT;
+    char *path = part_path(flush->path, chore->part);
+    int fd = disk->open(disk, path, draft ? DISK_CREATE : DISK_WRITE);
+    free(path);
+    if (fd < 0)
+        return fd;
+
+    int rc = draft ? disk->truncate(disk, fd, 0) : 0;
+    if (rc == 0 && draft)
+        rc = disk->write(disk, fd, chore->content.data, chore->content.size, 0);
+    if (rc == 0)
+        rc = disk->sync(disk, fd);
+    disk->close(disk, fd);
+    return rc;
+}
+
+static int run_chore(const struct flush *flush, const struct chore *chore)
+{
+    switch (chore->kind) {
+    case SYNC_FOLDER:
+        return flush->disk->sync_directory(flush->disk, flush->path);
+    case SYNC_PARENT:
+        return flush->disk->sync_directory(flush->disk, flush->parent);
+    case REPLACE_PART:
+        return disk_replace(flush->disk, flush->path, part_name(chore->part).text,
+                            buffer_slice(&chore->content));
+    default:
+        return sync_part(flush, chore);
+    }
+}
+
+static void run_job(struct job *job)
+{
+    const struct flush_job *own = CONTAINER_OF(job, struct flush_job, job);
+    const struct flush *flush = own->flush;
+    for (size_t i = own->first_chore; i < flush->chore_count; i += flush->job_count)
+        flush->chores[i].result = run_chore(flush, &flush->chores[i]);
+}
+
+/* Whether a part that a chore missed was deleted by the log itself. */
+static bool deleted(const struct log *log, const struct flush *flush, struct part part)
+{
+    if (part.kind != PART_DATA && part.kind != PART_SUMS)
+        return part.kind == PART_SEGMENT && flush->cut;
+    const struct ledger_file *file = ledger_file(&log->ledger, part.number);
+    return !file || file->removed;
+}
+
+static void judge_chore(struct log *log, struct flush *flush, const struct chore *chore)
+{
+    int rc = chore->result;
+    if (rc == 0 || (rc == -ENOENT && chore->kind == SYNC_PART && deleted(log, flush, chore->part)))
+        return;
+    if (rc != -ENOSPC || (chore->kind != WRITE_DRAFT && chore->kind != REPLACE_PART)) {
+        log_fail(log, rc, "flush the log");
+        return;
+    }
+
+    /* Recovery can do without either, and a full disk must not stop the log for good. */
+    flush->checkpoints &= chore->kind != WRITE_DRAFT;
+    struct problem problem;
+    problem_set(&problem, rc, "no space for %s/%s", flush->path, part_name(chore->part).text);
+    problem_remedy(&problem, "free some space on that disk");
+    log_report(log, &problem);
+}
+
+static void adopt_checkpoint(struct log *log, const struct flush *flush)
+{
+    char *draft = part_path(flush->path, (struct part){PART_CHECKPOINT_DRAFT, 0});
+    char *path = part_path(flush->path, (struct part){PART_CHECKPOINT, 0});
+    int rc = flush->disk->rename(flush->disk, draft, path);
+    free(path);
+    free(draft);
+
+    if (rc == 0) {
+        log->checkpoint_hw = flush->checkpoint_hw;
+        log->checkpoint_reach = flush->checkpoint_reach;
+        log->folder.dirty = true;
+        log->flush_wanted = true;
+    } else if (rc != -ENOSPC) {
+        log_fail(log, rc, "replace the checkpoint");
+    }
+}
+
+static void conclude(struct log *log, struct flush *flush)
+{
+    for (size_t i = 0; i < flush->chore_count; i++)
+        judge_chore(log, flush, &flush->chores[i]);
+    log->state.flush_count++;
+    if (!log->state.failure) {
+        log->state.flushed = MAX(log->state.flushed, flush->target);
+        log->state.settled |= flush->settles;
+        log->inherited = false;
+        if (flush->checkpoints)
+            adopt_checkpoint(log, flush);
+        if (flush->settles_strict)
+            marks_settle_strict(log);
+        removal_start(log);
+    }
+
+    log->flush = NULL;
+    if (log->flush_wanted)
+        log_flush(log);
+    if (!log->flush && log->state.flushed == log->state.leo)
+        folder_release(&log->folder); /* It may be idle now. */
+    log_publish(log);
+}
+
+static void end_job(struct job *job)
+{
+    struct flush *flush = CONTAINER_OF(job, struct flush_job, job)->flush;
+    struct log *log = flush->log;
+    if (++flush->ended_count < flush->job_count) {
+        log->job_count--;
+        return;
+    }
+
+    if (!log->closed)
+        conclude(log, flush);
+    for (size_t i = 0; i < flush->chore_count; i++)
+        buffer_free(&flush->chores[i].content);
+    free(flush->chores);
+    free(flush);
+    store_end_job(log);
+}
+
+/* Returns the chore's content, which is valid until the next is added. */
+static struct buffer *add_chore(struct buffer *chores, enum chore_kind kind, struct part part)
+{
+    struct chore *chore = (void *)buffer_extend(chores, sizeof *chore);
+    *chore = (struct chore){.kind = kind, .part = part};
+    return &chore->content;
+}
+
+/* Whether `to` lies more than a `share`th of the longest tail beyond `from`. */
+static bool far_beyond(const struct log *log, struct point to, struct point from, uint64_t share)
+{
+    uint64_t entries = MAX(log->store->segment_entries / TAILS_PER_SEGMENT, TAIL_ENTRIES_MIN);
+    return to.index >= from.index + entries / share ||
+           to.bytes >= from.bytes + TAIL_BYTES_MAX / share;
+}
+
+static void plan_checkpoint(struct log *log, struct flush *flush, struct buffer *chores)
+{
+    const struct point *at = log->ledger.at;
+    bool long_tail = far_beyond(log, at[VIEW_LEO], at[VIEW_HW], 2);
+    enum view reach = long_tail || at[VIEW_HW].offset < log->checkpoint_reach ? VIEW_LEO : VIEW_HW;
+    log->attempted[VIEW_HW] = at[VIEW_HW];
+    log->attempted[VIEW_LEO] = at[reach];
+    if (at[VIEW_HW].offset == log->checkpoint_hw && at[reach].offset == log->checkpoint_reach)
+        return;
+
+    flush->checkpoints = true;
+    flush->checkpoint_hw = at[VIEW_HW].offset;
+    flush->checkpoint_reach = at[reach].offset;
+    struct part draft = {PART_CHECKPOINT_DRAFT, 0};
+    checkpoint_encode(log_parts(log), reach, add_chore(chores, WRITE_DRAFT, draft));
+}
+
+/* Block checksums wait for a checkpoint, because recovery computes those of the tail again. */
+static void plan_sums(struct log *log, struct buffer *chores)
+{
+    log->sums_repaired = false;
+    for (struct ledger_file *file = log->ledger.files; file; file = file->hh.next) {
+        if (file->sums_dirty && !file->buried)
+            add_chore(chores, SYNC_PART, (struct part){PART_SUMS, file->id});
+        file->sums_dirty = false;
+    }
+}
+
+static void plan_syncs(struct log *log, struct buffer *chores)
+{
+    while (log->ledger.dirty) {
+        struct ledger_file *file = log->ledger.dirty;
+        if (!file->buried)
+            add_chore(chores, SYNC_PART, (struct part){PART_DATA, file->id});
+        ledger_set_dirty(&log->ledger, file, false);
+    }
+    for (size_t i = 0; i < log->journal.segment_count; i++) {
+        struct segment *segment = &log->journal.segments[i];
+        if (segment->dirty)
+            add_chore(chores, SYNC_PART, segment_part(segment));
+        segment->dirty = false;
+    }
+    if (log->epochs_dirty) {
+        struct part part = {PART_EPOCHS, 0};
+        epoch_file_encode(&log->epochs, add_chore(chores, REPLACE_PART, part));
+    }
+    if (log->progress_dirty)
+        add_chore(chores, SYNC_PART, (struct part){PART_PROGRESS, 0});
+    if (log->folder.dirty)
+        add_chore(chores, SYNC_FOLDER, (struct part){0});
+    if (log->inherited)
+        add_chore(chores, SYNC_PARENT, (struct part){0});
+    log->epochs_dirty = false;
+    log->progress_dirty = false;
+    log->folder.dirty = false;
+}
+
+void log_flush(struct log *log)
+{
+    log->flush_wanted = log->flush;
+    if (log->flush || log->state.failure)
+        return;
+
+    struct flush plan = {.disk = log->store->disk,
+                         .path = log->folder.path,
+                         .parent = log->store->directory,
+                         .log = log,
+                         .target = log->state.leo,
+                         .settles = true,
+                         .settles_strict = true};
+    struct buffer chores = {0};
+    plan_syncs(log, &chores);
+    if (log->checkpoint_wanted)
+        plan_checkpoint(log, &plan, &chores);
+    if (plan.checkpoints || log->sums_repaired)
+        plan_sums(log, &chores);
+    log->checkpoint_wanted = false;
+    if (chores.size == 0) {
+        assert(log->state.settled && log->state.flushed == log->state.leo);
+        return;
+    }
+
+    plan.chores = (void *)chores.data;
+    plan.chore_count = chores.size / sizeof *plan.chores;
+    plan.job_count = MIN(plan.chore_count, FLUSH_JOBS_MAX);
+    struct flush *flush = log->flush = memory_copy(&plan, sizeof plan);
+    for (size_t i = 0; i < plan.job_count; i++) {
+        flush->jobs[i] = (struct flush_job){{.run = run_job, .done = end_job}, flush, i};
+        store_submit(log, &flush->jobs[i].job);
+    }
+    log_publish(log);
+}
+
+void log_checkpoint(struct log *log)
+{
+    log->checkpoint_wanted = true;
+    log_flush(log);
+}
+
+void flush_unsettle(struct log *log)
+{
+    log->state.settled = false;
+    if (log->flush)
+        log->flush->settles = false;
+    log_flush(log);
+}
+
+void flush_note_cut(struct log *log)
+{
+    for (enum view view = 0; view < VIEW_COUNT; view++) {
+        if (log->attempted[view].offset > log->checkpoint_reach)
+            log->attempted[view] = (struct point){0};
+    }
+    struct flush *flush = log->flush;
+    if (flush) {
+        flush->target = MIN(flush->target, log->state.leo);
+        flush->cut = true;
+        log->checkpoint_wanted |= flush->checkpoints;
+        flush->checkpoints = false;
+    }
+}
+
+void flush_note_strict(struct log *log)
+{
+    if (log->flush)
+        log->flush->settles_strict = false;
+}
+
+void flush_bound_tail(struct log *log)
+{
+    for (enum view view = 0; view < VIEW_COUNT; view++) {
+        if (!log->checkpoint_wanted &&
+            far_beyond(log, log->ledger.at[view], log->attempted[view], 1))
+            log_checkpoint(log);
+    }
+}

@@ -1,0 +1,201 @@
+#include "replication/log/journal.h"
+
+void journal_free(struct journal *journal)
+{
+    journal_forget(journal);
+    free(journal->segments);
+    journal->segments = NULL;
+    journal->segment_count = 0;
+    journal->count = 0;
+}
+
+void journal_forget(struct journal *journal)
+{
+    if (journal->window && journal->window->owner == journal)
+        journal->window->owner = NULL;
+}
+
+void journal_add_segment(struct journal *journal, uint64_t base_offset)
+{
+    size_t count = journal->segment_count++;
+    journal->segments = memory_resize(journal->segments, (count + 1) * sizeof *journal->segments);
+    journal->segments[count] = (struct segment){base_offset, journal->count, false};
+}
+
+uint64_t journal_segment_end(const struct journal *journal, const struct segment *segment)
+{
+    bool last = segment == &journal->segments[journal->segment_count - 1];
+    return last ? journal->count : segment[1].first_index;
+}
+
+struct segment *journal_segment_of(const struct journal *journal, uint64_t index)
+{
+    assert(index < journal->count);
+    struct segment *segment = &journal->segments[journal->segment_count - 1];
+    while (segment->first_index > index)
+        segment--;
+    return segment;
+}
+
+static struct extent extent_of(const struct segment *segment, uint64_t index, uint64_t count)
+{
+    return (struct extent){segment_part(segment), (index - segment->first_index) * ENTRY_BYTES,
+                           count * ENTRY_BYTES};
+}
+
+static int write_entry(struct journal *journal, uint64_t index, const struct entry *entry)
+{
+    uint8_t bytes[ENTRY_BYTES];
+    entry_encode(entry, journal->folder->id, bytes);
+    struct segment *segment = journal_segment_of(journal, index);
+    segment->dirty = true;
+    return folder_write(journal->folder, extent_of(segment, index, 1), bytes);
+}
+
+int journal_append(struct journal *journal, const struct entry *entry, uint32_t segment_entries)
+{
+    uint64_t index = journal->count;
+    if (index == 0 ||
+        index - journal_segment_of(journal, index - 1)->first_index >= segment_entries)
+        journal_add_segment(journal, entry->batch.base_offset);
+    journal->count++;
+
+    int rc = write_entry(journal, index, entry);
+    if (rc < 0 && journal_cut(journal, index) < 0)
+        return -EIO;
+    return rc;
+}
+
+int journal_overwrite(struct journal *journal, uint64_t index, const struct entry *entry)
+{
+    journal_forget(journal);
+    return write_entry(journal, index, entry);
+}
+
+int journal_rewrite(struct journal *journal, uint64_t index)
+{
+    int rc = 0;
+    while (rc == 0 && index < journal->count) {
+        struct segment *segment = journal_segment_of(journal, index);
+        uint64_t end = journal_segment_end(journal, segment);
+        struct extent extent = extent_of(segment, index, end - index);
+        segment->dirty = true;
+        rc = folder_rewrite(journal->folder, extent.part, extent.position,
+                            extent.position + extent.size);
+        index = end;
+    }
+    return rc;
+}
+
+int journal_cut(struct journal *journal, uint64_t count)
+{
+    assert(count <= journal->count);
+    journal_forget(journal);
+    journal->count = count;
+
+    int rc = 0;
+    for (; journal->segment_count; journal->segment_count--) {
+        struct segment *last = &journal->segments[journal->segment_count - 1];
+        if (last->first_index < count) {
+            last->dirty = true;
+            uint64_t size = (count - last->first_index) * ENTRY_BYTES;
+            return rc < 0 ? rc : folder_trim(journal->folder, segment_part(last), size);
+        }
+        if (rc == 0)
+            rc = folder_remove(journal->folder, segment_part(last));
+    }
+    return rc;
+}
+
+static int fill_window(struct journal *journal, uint64_t index, uint64_t count, struct extent *cold)
+{
+    struct journal_window *window = journal->window;
+    const struct segment *segment = journal_segment_of(journal, index);
+    count = MIN(count, journal_segment_end(journal, segment) - index);
+
+    window->owner = NULL;
+    ssize_t size =
+        folder_read(journal->folder, extent_of(segment, index, count), window->bytes, cold);
+    if (size < ENTRY_BYTES)
+        return size < 0 ? (int)size : -EBADMSG;
+    window->owner = journal;
+    window->first_index = index;
+    window->count = (uint64_t)size / ENTRY_BYTES;
+    return 0;
+}
+
+static int read_entry(struct journal *journal, uint64_t index, uint64_t ahead, struct entry *entry,
+                      struct extent *cold)
+{
+    const struct journal_window *window = journal->window;
+    if (window->owner != journal || index < window->first_index ||
+        index - window->first_index >= window->count) {
+        int rc = fill_window(journal, index, ahead, cold);
+        if (rc < 0)
+            return rc;
+    }
+    const uint8_t *bytes = window->bytes + (index - window->first_index) * ENTRY_BYTES;
+    int rc = entry_decode(bytes, journal->folder->id, entry);
+    if (rc < 0)
+        journal_forget(journal); /* A second try must see the disk again. */
+    return rc;
+}
+
+int journal_read(struct journal *journal, struct journal_place place, struct entry *entry,
+                 struct extent *cold)
+{
+    if (place.index >= journal->count)
+        return -EBADMSG;
+    int rc = read_entry(journal, place.index, JOURNAL_WINDOW_ENTRIES, entry, cold);
+    if (rc == -EIO) /* The bad sector may lie further on. */
+        rc = journal_probe(journal, place.index, entry, cold);
+    return rc == 0 && entry->batch.base_offset != place.offset ? -EBADMSG : rc;
+}
+
+int journal_probe(struct journal *journal, uint64_t index, struct entry *entry, struct extent *cold)
+{
+    return read_entry(journal, index, 1, entry, cold);
+}
+
+/* Moves `*index` to the first sound entry before `end`. Returns -ENOENT if there is none. */
+static int skip_damage(struct journal *journal, uint64_t *index, uint64_t end, struct entry *entry,
+                       struct extent *cold)
+{
+    for (; *index < end; ++*index) {
+        int rc = journal_probe(journal, *index, entry, cold);
+        if (rc == 0 || rc == -EAGAIN)
+            return rc;
+    }
+    return -ENOENT;
+}
+
+int journal_find(struct journal *journal, uint64_t offset, struct journal_place *place,
+                 struct extent *cold)
+{
+    assert(journal->segment_count > 0);
+    const struct segment *segment = &journal->segments[journal->segment_count - 1];
+    while (segment->base_offset > offset)
+        segment--;
+
+    /* `place` never passes the batch, and every sound entry from `end` on lies beyond it. */
+    *place = (struct journal_place){segment->base_offset, segment->first_index};
+    uint64_t end = journal_segment_end(journal, segment);
+    while (place->index < end) {
+        uint64_t middle = place->index + (end - place->index) / 2;
+        uint64_t index = middle;
+        struct entry entry;
+        int rc = skip_damage(journal, &index, end, &entry, cold);
+        if (rc == -EAGAIN)
+            return rc;
+
+        if (rc < 0 || entry.batch.base_offset > offset) {
+            end = middle;
+        } else if (batch_end(&entry.batch) <= offset) {
+            *place = (struct journal_place){batch_end(&entry.batch), index + 1};
+        } else {
+            *place = (struct journal_place){offset, index};
+            return entry.batch.base_offset == offset ? 0 : -EINVAL;
+        }
+    }
+    return -EBADMSG;
+}

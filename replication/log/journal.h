@@ -1,0 +1,81 @@
+/* The journal: an array of entries, cut into segments that are named by their base offsets.
+ * An entry's index counts from the start of the journal, and is stored in no entry. */
+#pragma once
+
+#include "replication/log/entry.h"
+#include "replication/log/folder.h"
+
+enum { JOURNAL_WINDOW_ENTRIES = 512 };
+
+struct segment {
+    uint64_t base_offset;
+    uint64_t first_index;
+    bool dirty; /* Changed since the last flush began. */
+};
+
+/* Entries that were read ahead. All journals of a store share one. */
+struct journal_window {
+    const struct journal *owner;
+    uint64_t first_index;
+    uint64_t count;
+    uint8_t bytes[JOURNAL_WINDOW_ENTRIES * ENTRY_BYTES];
+};
+
+struct journal {
+    struct folder *folder;
+    struct journal_window *window;
+    struct segment *segments; /* Outside recovery, none is empty. */
+    size_t segment_count;
+    uint64_t count; /* Of entries, damaged and missing ones too. */
+};
+
+/* Where a batch starts. */
+struct journal_place {
+    uint64_t offset;
+    uint64_t index;
+};
+
+static inline struct part segment_part(const struct segment *segment)
+{
+    return (struct part){PART_SEGMENT, segment->base_offset};
+}
+
+void journal_free(struct journal *journal);
+
+/* Drops what was read ahead. */
+void journal_forget(struct journal *journal);
+
+/* Notes a segment that starts after the last entry. No I/O. */
+void journal_add_segment(struct journal *journal, uint64_t base_offset);
+
+/* The index after the last entry of a segment. */
+uint64_t journal_segment_end(const struct journal *journal, const struct segment *segment);
+
+/* The segment that holds entry `index`. */
+struct segment *journal_segment_of(const struct journal *journal, uint64_t index);
+
+/* Starts a new segment if the last has `segment_entries`. After -ENOSPC nothing has changed. */
+int journal_append(struct journal *journal, const struct entry *entry, uint32_t segment_entries);
+
+int journal_overwrite(struct journal *journal, uint64_t index, const struct entry *entry);
+
+/* Writes the entries from `index` on over themselves. */
+int journal_rewrite(struct journal *journal, uint64_t index);
+
+/* Keeps `count` entries. It works from the end, so a process crash leaves a prefix. */
+int journal_cut(struct journal *journal, uint64_t count);
+
+/* Reads the entry at `place`, and those after it into the window. One that is missing, damaged or
+ * has another offset gives -EBADMSG. `cold` is as for folder_read(). */
+int journal_read(struct journal *journal, struct journal_place place, struct entry *entry,
+                 struct extent *cold);
+
+/* Reads one entry, whatever its offset. */
+int journal_probe(struct journal *journal, uint64_t index, struct entry *entry,
+                  struct extent *cold);
+
+/* Finds the batch that starts at `offset`, which is below LEO. Returns -EINVAL if that is inside
+ * a batch. If damage hides it, returns -EBADMSG and the place of the first entry in that run of
+ * damaged ones. */
+int journal_find(struct journal *journal, uint64_t offset, struct journal_place *place,
+                 struct extent *cold);

@@ -1,0 +1,282 @@
+/* An open log: appending, committing, and what it knows of its files. */
+#include <string.h>
+
+#include "replication/log/internal.h"
+#include "replication/log/progress.h"
+
+int log_open(struct log_store *store, const char *name, uint32_t id,
+             const struct log_observer *observer, struct log **out, struct problem *problem)
+{
+    struct log *log = store_add_log(store, name, id);
+    if (!log)
+        return problem_set(problem, -EBUSY, "the log of %s is still in use", name);
+    log->observer = *observer;
+    log->inherited = true;
+
+    int rc = recovery_run(log, problem);
+    if (rc < 0) {
+        log_close(log);
+        return rc;
+    }
+    folder_release(&log->folder);
+    log->folder.dirty = true;
+    flush_unsettle(log);
+    flush_bound_tail(log);
+    removal_start(log);
+    *out = log;
+    return 0;
+}
+
+void log_close(struct log *log)
+{
+    if (!log)
+        return;
+    removal_close(log);
+    log_forget(log);
+    folder_release(&log->folder);
+    journal_free(&log->journal);
+    ledger_free(&log->ledger);
+    epoch_cache_free(&log->epochs);
+    log->closed = true;
+    store_collect(log);
+}
+
+const struct log_state *log_state(const struct log *log)
+{
+    return &log->state;
+}
+
+const struct epoch_cache *log_epochs(const struct log *log)
+{
+    return &log->epochs;
+}
+
+void log_publish(struct log *log)
+{
+    struct log_state *state = &log->state;
+    state->leo = log->ledger.at[VIEW_LEO].offset;
+    state->hw = log->ledger.at[VIEW_HW].offset;
+    state->horizon = MAX(state->horizon, state->hw);
+    state->flushed = MIN(state->flushed, state->leo);
+    state->flushing = log->flush;
+    state->checkpointed = !state->failure && !state->flushing && state->flushed == state->leo &&
+                          log->checkpoint_hw == state->hw;
+}
+
+void log_report(struct log *log, const struct problem *problem)
+{
+    if (log->observer.on_problem)
+        log->observer.on_problem(log->observer.context, problem);
+}
+
+int log_fail(struct log *log, int rc, const char *action)
+{
+    if (log->state.failure)
+        return log->state.failure;
+    log->state.failure = rc;
+    log_publish(log);
+
+    struct problem problem;
+    problem_set(&problem, rc, "cannot %s in %s: %s", action, log->folder.path,
+                rc == -EBADMSG ? "it is damaged" : strerror(-rc));
+    problem_remedy(&problem, rc == -ENOSPC ? "free some space on that disk" : "check that disk");
+    log_report(log, &problem);
+    return rc;
+}
+
+void log_forget(struct log *log)
+{
+    journal_forget(&log->journal);
+    data_forget(&log->store->data_windows, &log->folder);
+}
+
+static struct progress progress_of(const struct log *log)
+{
+    const struct epoch_cache *epochs = &log->epochs;
+    return (struct progress){
+        .hw = log->state.hw,
+        .horizon = log->state.horizon,
+        .latest = epochs->count ? epochs->entries[epochs->count - 1] : (struct epoch_entry){-1, -1},
+        .tail_damaged = log->tail_damaged,
+    };
+}
+
+int log_store_progress(struct log *log)
+{
+    return progress_store(&log->folder, progress_of(log));
+}
+
+void log_note_tail_damage(struct log *log)
+{
+    /* If this write fails, the damage is met again after the next start, and noted again. */
+    if (!log->tail_damaged) {
+        log->tail_damaged = true;
+        if (!log->state.failure)
+            log_store_progress(log);
+    }
+}
+
+void log_begin_epoch(struct log *log, int32_t epoch)
+{
+    assert(epoch >= 0);
+    if (epoch == epoch_cache_latest(&log->epochs))
+        return;
+
+    /* An epoch without records goes first, so that the cache is what a replay would make it. */
+    epoch_cache_truncate_from_end(&log->epochs, (int64_t)log->state.leo);
+    epoch_cache_assign(&log->epochs, epoch, (int64_t)log->state.leo);
+    log->epochs_dirty = true;
+    log->progress_dirty = true;
+
+    int rc = log->state.failure ? 0 : log_store_progress(log);
+    if (rc < 0)
+        log_fail(log, rc, "record a new epoch");
+    flush_unsettle(log);
+}
+
+void log_place(const struct log *log, struct batch *batch)
+{
+    const struct ledger_file *file = ledger_file(&log->ledger, batch->file);
+    batch->base_offset = log->state.leo;
+    batch->position = file ? file->end[VIEW_LEO].size : 0;
+    batch->time_ms = MAX(batch->time_ms, log->ledger.at[VIEW_LEO].time_ms);
+}
+
+static bool continues(const struct log *log, const struct ledger_file *file,
+                      const struct batch *batch)
+{
+    if (!entry_valid_batch(batch) || batch->base_offset != log->state.leo ||
+        batch->epoch != epoch_cache_latest(&log->epochs) ||
+        batch->time_ms < log->ledger.at[VIEW_LEO].time_ms)
+        return false;
+    if (batch->flags & BATCH_REMOVED)
+        return true;
+    return file ? !file->removed && batch->position == file->end[VIEW_LEO].size
+                : batch->position == 0;
+}
+
+/* The entry comes last: after a process crash, an entry that is there has its bytes. */
+static int write_batch(struct log *log, struct ledger_file *file, struct entry *entry,
+                       const uint8_t *payload)
+{
+    const struct batch *batch = &entry->batch;
+    struct extent extent = {{PART_DATA, file->id}, batch->position, batch->length};
+    int rc = folder_write(&log->folder, extent, payload);
+    if (rc == 0)
+        rc = data_store_sums(&log->folder, file, entry, payload);
+    if (rc == 0)
+        rc = journal_append(&log->journal, entry, log->store->segment_entries);
+
+    if (rc == 0)
+        ledger_set_dirty(&log->ledger, file, true);
+    else if (rc == -ENOSPC) /* Only to give the space back: nobody reads beyond the last entry. */
+        folder_trim(&log->folder, extent.part, extent.position);
+    return rc;
+}
+
+int log_append(struct log *log, const struct batch *batch, const uint8_t *payload)
+{
+    if (log->state.failure)
+        return log->state.failure;
+    assert(log->state.settled);
+    struct ledger_file *file = ledger_file(&log->ledger, batch->file);
+    if (!continues(log, file, batch))
+        return -EPROTO;
+
+    struct entry entry = {.batch = *batch};
+    int rc;
+    if (batch->flags & BATCH_REMOVED) {
+        rc = journal_append(&log->journal, &entry, log->store->segment_entries);
+        if (rc == 0 && file && !file->removed)
+            log_remove_file(log, file->id, true); /* The leader heard of it first. */
+    } else {
+        file = file ? file : ledger_add_file(&log->ledger, batch->file);
+        rc = write_batch(log, file, &entry, payload);
+    }
+    if (rc < 0)
+        return rc == -ENOSPC ? rc : log_fail(log, rc, "append");
+
+    ledger_apply(&log->ledger, VIEW_LEO, &entry);
+    log_publish(log);
+    flush_bound_tail(log);
+    return 0;
+}
+
+int log_advance(struct log *log, enum view view, uint64_t offset)
+{
+    const struct point *at = &log->ledger.at[view];
+    while (at->offset < offset) {
+        struct journal_place place = {at->offset, at->index};
+        struct entry entry;
+        int rc = journal_read(&log->journal, place, &entry, NULL);
+        if (rc < 0)
+            return rc;
+        if (batch_end(&entry.batch) > offset)
+            break;
+        ledger_apply(&log->ledger, view, &entry);
+    }
+    return 0;
+}
+
+void log_commit(struct log *log, uint64_t hw)
+{
+    hw = MIN(hw, log->state.leo);
+    if (hw <= log->state.hw || log->state.failure)
+        return;
+
+    /* It is written down before anything shows it. */
+    struct progress progress = progress_of(log);
+    progress.hw = hw;
+    progress.horizon = MAX(progress.horizon, hw);
+    int rc = progress_store(&log->folder, progress);
+    if (rc < 0) {
+        log_fail(log, rc, "record the high watermark");
+        return;
+    }
+
+    if (hw == log->state.leo)
+        ledger_commit_all(&log->ledger);
+    else
+        rc = log_advance(log, VIEW_HW, hw);
+    log_publish(log);
+    if (rc < 0) {
+        log_note_tail_damage(log);
+        log_fail(log, rc, "read the journal");
+    }
+    flush_bound_tail(log);
+}
+
+void log_set_horizon(struct log *log, uint64_t horizon)
+{
+    horizon = MAX(horizon, log->state.hw);
+    if (horizon == log->state.horizon)
+        return;
+    log->state.horizon = horizon;
+    int rc = log->state.failure ? 0 : log_store_progress(log);
+    if (rc < 0)
+        log_fail(log, rc, "record the high watermark");
+}
+
+uint64_t log_last_sequence(const struct log *log, node_id producer, uint32_t incarnation)
+{
+    const struct ledger_producer *known = ledger_producer(&log->ledger, producer, incarnation);
+    return known ? known->sequence[VIEW_LEO] : 0;
+}
+
+struct log_file_state log_file_state(const struct log *log, uint64_t file)
+{
+    const struct ledger_file *known = read_file(log, file);
+    if (!known)
+        return (struct log_file_state){0};
+    const struct file_end *committed = &known->end[VIEW_HW];
+    return (struct log_file_state){committed->size, committed->time_ms,
+                                   known->end[VIEW_LEO].size > committed->size};
+}
+
+void log_list_files(const struct log *log, struct buffer *ids)
+{
+    for (const struct ledger_file *file = log->ledger.files; file; file = file->hh.next) {
+        if (!file->removed)
+            buffer_append(ids, &file->id, sizeof file->id);
+    }
+}

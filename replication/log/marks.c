@@ -1,0 +1,61 @@
+/* The suspect and strict marks. Each is an empty file, so there is nothing in it to damage. */
+#include "replication/log/internal.h"
+
+static const struct part SUSPECT = {PART_SUSPECT, 0};
+static const struct part STRICT = {PART_STRICT, 0};
+
+int log_mark_suspect(struct log *log)
+{
+    struct disk *disk = log->store->disk;
+    log->state.suspect = true;
+    if (log->suspect_stored)
+        return 0;
+
+    int rc = folder_touch(&log->folder, SUSPECT);
+    if (rc == 0)
+        rc = folder_sync(&log->folder);
+    if (rc == 0 && log->inherited)
+        rc = disk->sync_directory(disk, log->store->directory);
+    log->suspect_stored = rc == 0;
+    return rc;
+}
+
+int log_clear_suspect(struct log *log)
+{
+    if (!log->state.suspect)
+        return 0;
+    log->state.suspect = false;
+    log->suspect_stored = false;
+    int rc = folder_remove(&log->folder, SUSPECT);
+    return rc < 0 ? rc : folder_sync(&log->folder);
+}
+
+void log_set_strict(struct log *log, bool strict)
+{
+    if (strict == log->strict_wanted)
+        return;
+    log->strict_wanted = strict;
+    log->state.strict = true;
+
+    if (!strict) {
+        int rc = folder_remove(&log->folder, STRICT);
+        if (rc < 0)
+            log_fail(log, rc, "remove the strict mark");
+        log->strict_stored = false;
+    }
+    log->folder.dirty = true;
+    flush_note_strict(log);
+    log_flush(log);
+}
+
+void marks_settle_strict(struct log *log)
+{
+    log->state.strict = log->strict_wanted;
+    if (!log->strict_wanted || log->strict_stored)
+        return;
+
+    /* Without the mark a reboot only makes the log suspect, so a failure can wait for the next
+     * flush. */
+    log->strict_stored = folder_touch(&log->folder, STRICT) == 0;
+    log->flush_wanted |= log->strict_stored;
+}

@@ -1,0 +1,23 @@
+/* The envelope of every binary format in a log: journal entries, the checkpoint and the progress
+ * record. Later versions must keep it, for it is what tells a newer format from a damaged one.
+ *
+ *     | version: 4 | partition id: 4 | body | CRC32C of all before it: 4 |
+ */
+#pragma once
+
+#include "replication/base/codec.h"
+
+enum { RECORD_VERSION = 1, RECORD_HEAD_BYTES = 8, RECORD_OVERHEAD_BYTES = RECORD_HEAD_BYTES + 4 };
+
+/* Fills in the envelope around a body that is already in place. */
+void record_seal(uint8_t *record, size_t size, uint32_t id);
+
+/* Points `body` into the record. Returns 0, -EBADMSG (damaged), -EPROTONOSUPPORT (another version)
+ * or -EMEDIUMTYPE (another partition's). */
+int record_open(struct slice record, uint32_t id, struct slice *body);
+
+/* Whether such a result means a sound record that is not ours to read. */
+static inline bool record_foreign(int rc)
+{
+    return rc == -EPROTONOSUPPORT || rc == -EMEDIUMTYPE;
+}

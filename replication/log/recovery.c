@@ -1,0 +1,386 @@
+/* Opening a log: load the checkpoint, replay and check the tail, and cut off what does not hold.
+ *
+ * After a process crash the worst to be found is bytes without an entry, or part of an entry. Those
+ * go in silence. Anything else means that records may be lost, and makes the log suspect first. */
+#include <inttypes.h>
+#include <string.h>
+
+#include "replication/log/epoch_file.h"
+#include "replication/log/internal.h"
+#include "replication/log/progress.h"
+#include "replication/log/record.h"
+
+/* Where the replayed bytes of a file begin. */
+struct replayed {
+    uint64_t file;
+    uint64_t position;
+};
+
+struct recovery {
+    struct log *log;
+    struct listing listing;
+    struct progress progress;
+    bool progress_lost;
+    uint64_t first_index; /* The first entry that was replayed. */
+    struct buffer replayed;
+    bool records_lost;
+};
+
+static void report_damage(struct log *log, struct part part, const char *finding,
+                          const char *remedy)
+{
+    struct problem problem;
+    problem_set(&problem, -EBADMSG, "%s/%s %s", log->folder.path, part_name(part).text, finding);
+    problem_remedy(&problem, "%s; check that disk", remedy);
+    log_report(log, &problem);
+}
+
+static int list_folder(struct recovery *recovery)
+{
+    struct log *log = recovery->log;
+    int rc = folder_list(&log->folder, &recovery->listing);
+    if (rc == -ENOENT)
+        rc = log->folder.disk->make_directory(log->folder.disk, log->folder.path);
+
+    log->state.created = recovery->listing.count == 0;
+    log->state.suspect = listing_has(&recovery->listing, (struct part){PART_SUSPECT, 0});
+    log->state.strict = listing_has(&recovery->listing, (struct part){PART_STRICT, 0});
+    log->strict_wanted = log->strict_stored = log->state.strict;
+    return rc;
+}
+
+static int load_progress(struct recovery *recovery)
+{
+    struct log *log = recovery->log;
+    int rc = progress_load(&log->folder, &recovery->progress);
+    log->state.horizon = recovery->progress.horizon;
+    recovery->progress_lost = rc < 0;
+    if (rc != -EBADMSG)
+        return rc == -ENOENT ? 0 : rc;
+
+    report_damage(log, (struct part){PART_PROGRESS, 0}, "is damaged",
+                  "the high watermark is learned again");
+    return 0;
+}
+
+static int load_checkpoint(struct recovery *recovery)
+{
+    struct log *log = recovery->log;
+    struct part part = {PART_CHECKPOINT, 0};
+    if (!listing_has(&recovery->listing, part))
+        return 0;
+
+    struct buffer content = {0};
+    int rc = folder_load(&log->folder, part, CHECKPOINT_BYTES_MAX, &content);
+    if (rc == 0)
+        rc = checkpoint_decode(buffer_slice(&content), log_parts(log));
+    buffer_free(&content);
+    if (rc == -EBADMSG || rc == -EFBIG) {
+        report_damage(log, part, "is damaged", "it is rebuilt from the journal");
+        log->checkpoint_wanted = true;
+        return folder_remove(&log->folder, part);
+    }
+
+    memcpy(log->attempted, log->ledger.at, sizeof log->attempted);
+    log->checkpoint_hw = log->ledger.at[VIEW_HW].offset;
+    log->checkpoint_reach = log->ledger.at[VIEW_LEO].offset;
+    return rc;
+}
+
+/* Drops each file that has a tombstone, and queues the deletion of what it left behind. */
+static int heed_tombstones(struct recovery *recovery)
+{
+    struct log *log = recovery->log;
+    const struct listing *listing = &recovery->listing;
+    for (size_t i = 0; i < listing->count; i++) {
+        uint64_t id = listing->parts[i].number;
+        if (listing->parts[i].kind != PART_TOMBSTONE)
+            continue;
+        struct ledger_file *file = ledger_file(&log->ledger, id);
+        if (file)
+            ledger_drop_file(&log->ledger, file);
+        if (listing_has(listing, (struct part){PART_DATA, id}) ||
+            listing_has(listing, (struct part){PART_SUMS, id}))
+            buffer_append(&log->removals, &id, sizeof id);
+    }
+    return 0;
+}
+
+static bool buried(const struct recovery *recovery, uint64_t file)
+{
+    return listing_has(&recovery->listing, (struct part){PART_TOMBSTONE, file});
+}
+
+/* Brings HW as near to the stored one as the checkpoint reaches. Uncommitted records below the
+ * reach are taken on trust, unless damage has been seen among them. */
+static int choose_start(struct recovery *recovery)
+{
+    struct log *log = recovery->log;
+    struct ledger *ledger = &log->ledger;
+    bool doubted = recovery->progress.tail_damaged;
+    int rc = 0;
+    if (!doubted && recovery->progress.hw >= log->checkpoint_reach)
+        ledger_commit_all(ledger);
+    else
+        rc = log_advance(log, VIEW_HW, MIN(recovery->progress.hw, log->checkpoint_reach));
+
+    if (doubted || rc == -EBADMSG) {
+        ledger_rewind_to_hw(ledger);
+        epoch_cache_truncate_from_end(&log->epochs, (int64_t)ledger->at[VIEW_LEO].offset);
+    }
+    recovery->first_index = ledger->at[VIEW_LEO].index;
+    return rc == -EBADMSG ? 0 : rc;
+}
+
+/* Checks an entry against its payload, and computes the block checksums again. */
+static int replay_payload(struct recovery *recovery, struct entry *entry)
+{
+    struct log *log = recovery->log;
+    const struct batch *batch = &entry->batch;
+    struct ledger_file *file = ledger_file(&log->ledger, batch->file);
+    if (batch->flags & BATCH_REMOVED) {
+        if (file)
+            removal_add(log, file, false);
+        return 0;
+    }
+    if (file ? file->removed : buried(recovery, batch->file))
+        return 0;
+    if (batch->position != (file ? file->end[VIEW_LEO].size : 0))
+        return -EBADMSG;
+
+    const uint8_t *payload;
+    int rc =
+        data_read_batch(&log->folder, &log->store->data_windows, batch, UINT64_MAX, &payload, NULL);
+    if (rc < 0)
+        return rc;
+
+    file = file ? file : ledger_add_file(&log->ledger, batch->file);
+    if (!file->dirty) {
+        struct replayed start = {file->id, batch->position};
+        buffer_append(&recovery->replayed, &start, sizeof start);
+        ledger_set_dirty(&log->ledger, file, true);
+    }
+    return data_store_sums(&log->folder, file, entry, payload);
+}
+
+static int replay_entry(struct recovery *recovery)
+{
+    struct log *log = recovery->log;
+    const struct point *at = log->ledger.at;
+    struct journal_place place = {at[VIEW_LEO].offset, at[VIEW_LEO].index};
+    struct entry entry;
+    int rc = journal_read(&log->journal, place, &entry, NULL);
+    if (rc == 0)
+        rc = replay_payload(recovery, &entry);
+    if (rc < 0)
+        return rc;
+
+    epoch_cache_assign(&log->epochs, entry.batch.epoch, (int64_t)place.offset);
+    ledger_apply(&log->ledger, VIEW_LEO, &entry);
+    if (at[VIEW_HW].offset == place.offset && at[VIEW_LEO].offset <= recovery->progress.hw)
+        ledger_apply(&log->ledger, VIEW_HW, &entry);
+    return 0;
+}
+
+/* Replays the last known segment to its end. */
+static int replay_segment(struct recovery *recovery)
+{
+    struct log *log = recovery->log;
+    struct journal *journal = &log->journal;
+    const struct segment *last = &journal->segments[journal->segment_count - 1];
+    int64_t size = folder_size(&log->folder, segment_part(last));
+    if (size < 0)
+        return (int)size;
+    journal->count = MAX(journal->count, last->first_index + (uint64_t)size / ENTRY_BYTES);
+
+    int rc = 0;
+    while (rc == 0 && log->ledger.at[VIEW_LEO].index < journal->count)
+        rc = replay_entry(recovery);
+    return rc;
+}
+
+/* A segment's name says where it starts, so the end of each names the next. */
+static int replay_tail(struct recovery *recovery)
+{
+    struct log *log = recovery->log;
+    struct journal *journal = &log->journal;
+    const struct point *end = &log->ledger.at[VIEW_LEO];
+    int rc = journal->segment_count ? replay_segment(recovery) : 0;
+    while (rc == 0 && listing_has(&recovery->listing, (struct part){PART_SEGMENT, end->offset})) {
+        uint64_t count = journal->count;
+        journal_add_segment(journal, end->offset);
+        rc = replay_segment(recovery);
+        if (journal->count == count)
+            break;
+    }
+    recovery->records_lost = rc == -EBADMSG || end->offset < recovery->progress.hw;
+
+    struct epoch_entry latest = recovery->progress.latest;
+    if (latest.offset == (int64_t)end->offset && latest.epoch > epoch_cache_latest(&log->epochs))
+        epoch_cache_assign(&log->epochs, latest.epoch, latest.offset);
+    return rc == -EBADMSG ? 0 : rc;
+}
+
+/* Whether a part is a segment that the journal does not lead to. */
+static bool stray_segment(const struct journal *journal, struct part part)
+{
+    for (size_t i = 0; part.kind == PART_SEGMENT && i < journal->segment_count; i++) {
+        if (journal->segments[i].base_offset == part.number)
+            return false;
+    }
+    return part.kind == PART_SEGMENT;
+}
+
+/* Takes in the parts that no entry accounts for. */
+static int survey_strays(struct recovery *recovery)
+{
+    struct log *log = recovery->log;
+    for (size_t i = 0; i < recovery->listing.count; i++) {
+        struct part part = recovery->listing.parts[i];
+        if (part.kind == PART_DATA && !ledger_file(&log->ledger, part.number) &&
+            !buried(recovery, part.number))
+            ledger_add_file(&log->ledger, part.number);
+
+        int64_t size = stray_segment(&log->journal, part) ? folder_size(&log->folder, part) : 0;
+        if (size < 0)
+            return (int)size;
+        recovery->records_lost |= size >= ENTRY_BYTES;
+    }
+    return 0;
+}
+
+/* Returns 1 if a part is longer than `size`. One that is shorter is damage for repair to mend. */
+static int survey_part(struct log *log, struct part part, uint64_t size)
+{
+    int64_t stored = folder_size(&log->folder, part);
+    folder_release_part(&log->folder, part);
+    if (stored < 0)
+        return (int)stored;
+    if ((uint64_t)stored >= size)
+        return (uint64_t)stored > size;
+
+    report_damage(log, part, "is missing or too short",
+                  "what it lacks is fetched from another replica when it is read");
+    return log_mark_suspect(log);
+}
+
+static int survey_sizes(struct recovery *recovery)
+{
+    struct log *log = recovery->log;
+    const struct journal *journal = &log->journal;
+    int rc = 0;
+    for (size_t i = 0; rc >= 0 && i < journal->segment_count; i++) {
+        const struct segment *segment = &journal->segments[i];
+        uint64_t end = MIN(journal_segment_end(journal, segment), log->ledger.at[VIEW_LEO].index);
+        if (end > segment->first_index)
+            rc =
+                survey_part(log, segment_part(segment), (end - segment->first_index) * ENTRY_BYTES);
+    }
+    for (struct ledger_file *file = log->ledger.files; file && rc >= 0; file = file->hh.next) {
+        struct part part = {PART_DATA, file->id};
+        rc = file->removed ? 0 : survey_part(log, part, file->end[VIEW_LEO].size);
+        if (rc > 0)
+            ledger_note_moved(&log->ledger, file);
+    }
+    return MIN(rc, 0);
+}
+
+static int cut_tail(struct recovery *recovery)
+{
+    struct log *log = recovery->log;
+    int rc = 0;
+    if (recovery->records_lost) {
+        struct problem problem;
+        problem_set(&problem, -EBADMSG,
+                    "the log in %s is torn or damaged from offset %" PRIu64 " on, and is cut there",
+                    log->folder.path, log->ledger.at[VIEW_LEO].offset);
+        problem_remedy(&problem, "the rest is fetched from another replica; unless the power "
+                                 "failed, check that disk");
+        log_report(log, &problem);
+        rc = log_mark_suspect(log);
+    }
+    for (size_t i = 0; rc == 0 && i < recovery->listing.count; i++) {
+        if (stray_segment(&log->journal, recovery->listing.parts[i]))
+            rc = folder_remove(&log->folder, recovery->listing.parts[i]);
+    }
+
+    struct part progress = {PART_PROGRESS, 0};
+    if (rc == 0 && recovery->progress_lost)
+        rc = folder_trim(&log->folder, progress, 0);
+
+    /* Without the stored HW there is no telling whether bytes that lack an entry once had one. */
+    bool save = recovery->records_lost || recovery->progress_lost;
+    return rc < 0 ? rc : truncate_disk(log, recovery->progress.hw, save);
+}
+
+/* After a failed sync the kernel holds bytes that it will never write, unless they change again. */
+static int rewrite_tail(struct recovery *recovery)
+{
+    struct log *log = recovery->log;
+    const struct replayed *starts = (void *)recovery->replayed.data;
+    int rc = journal_rewrite(&log->journal, recovery->first_index);
+    for (size_t i = 0; rc == 0 && i < recovery->replayed.size / sizeof *starts; i++) {
+        const struct ledger_file *file = ledger_file(&log->ledger, starts[i].file);
+        rc = folder_rewrite(&log->folder, (struct part){PART_DATA, file->id}, starts[i].position,
+                            file->end[VIEW_LEO].size);
+    }
+    log->state.flushed = MIN(log->checkpoint_reach, log->state.leo);
+    return rc;
+}
+
+static int check_epoch_file(struct recovery *recovery)
+{
+    struct log *log = recovery->log;
+    struct part part = {PART_EPOCHS, 0};
+    struct buffer stored = {0}, expected = {0};
+    struct epoch_cache cache = {0};
+    int rc = folder_load(&log->folder, part, EPOCH_FILE_BYTES_MAX, &stored);
+    epoch_file_encode(&log->epochs, &expected);
+
+    if (rc == -ENOENT)
+        log->epochs_dirty = log->epochs.count > 0;
+    else
+        log->epochs_dirty =
+            stored.size != expected.size || memcmp(stored.data, expected.data, stored.size) != 0;
+
+    /* One that is merely out of date is the trace of a crash. */
+    if (rc == 0 && epoch_file_decode(buffer_slice(&stored), &cache) < 0)
+        report_damage(log, part, "is damaged", "it is rebuilt from the journal");
+    epoch_cache_free(&cache);
+    buffer_free(&expected);
+    buffer_free(&stored);
+    return 0;
+}
+
+static int explain(const struct log *log, int rc, struct problem *problem)
+{
+    const char *path = log->folder.path;
+    if (rc == -EPROTONOSUPPORT) {
+        problem_set(problem, rc, "the log in %s has a format version other than %d", path,
+                    RECORD_VERSION);
+        return problem_remedy(problem, "run the release of isrfs that wrote it");
+    }
+    if (rc == -EMEDIUMTYPE) {
+        problem_set(problem, rc, "the log in %s belongs to another partition", path);
+        return problem_remedy(problem, "move it away, and the replica is fetched again");
+    }
+    problem_set(problem, rc, "cannot open the log in %s: %s", path, strerror(-rc));
+    return problem_remedy(problem, rc == -ENOSPC ? "free some space on that disk"
+                                                 : "check that disk and the directory's owner");
+}
+
+int recovery_run(struct log *log, struct problem *problem)
+{
+    static int (*const steps[])(struct recovery *) = {
+        list_folder,  load_progress, load_checkpoint,  heed_tombstones,
+        choose_start, replay_tail,   survey_strays,    survey_sizes,
+        cut_tail,     rewrite_tail,  check_epoch_file,
+    };
+    struct recovery recovery = {.log = log};
+    int rc = 0;
+    for (size_t i = 0; rc == 0 && i < COUNT_OF(steps); i++)
+        rc = steps[i](&recovery);
+    buffer_free(&recovery.replayed);
+    free(recovery.listing.parts);
+    return rc < 0 ? explain(log, rc, problem) : 0;
+}

@@ -1,0 +1,142 @@
+/* Removing files. A tombstone is durable before the bytes go, so that recovery can tell a removal
+ * from a loss. A log has one job at a time, in which all waiting files share one sync. */
+#include "replication/log/internal.h"
+
+struct removal {
+    struct job job;
+    struct log *log;
+    struct disk *disk;
+    const char *path; /* The log's, which outlives its jobs. */
+    int result;
+    size_t count;
+    struct removal_item {
+        uint64_t file;
+        bool kept;
+    } items[];
+};
+
+static int make_tombstone(struct disk *disk, const char *directory, uint64_t file)
+{
+    char *path = part_path(directory, (struct part){PART_TOMBSTONE, file});
+    int fd = disk->open(disk, path, DISK_CREATE);
+    free(path);
+    if (fd >= 0)
+        disk->close(disk, fd);
+    return MIN(fd, 0);
+}
+
+/* Errors are ignored: recovery deletes whatever it finds beside a tombstone. */
+static void delete_bytes(struct disk *disk, const char *directory, uint64_t file)
+{
+    static const enum part_kind kinds[] = {PART_SUMS, PART_DATA};
+    for (size_t i = 0; i < COUNT_OF(kinds); i++) {
+        char *path = part_path(directory, (struct part){kinds[i], file});
+        disk->remove(disk, path);
+        free(path);
+    }
+}
+
+static void run_removal(struct job *job)
+{
+    struct removal *removal = CONTAINER_OF(job, struct removal, job);
+    int rc = 0;
+    for (size_t i = 0; rc == 0 && i < removal->count; i++)
+        rc = make_tombstone(removal->disk, removal->path, removal->items[i].file);
+    if (rc == 0)
+        rc = removal->disk->sync_directory(removal->disk, removal->path);
+    for (size_t i = 0; rc == 0 && i < removal->count; i++) {
+        if (!removal->items[i].kept)
+            delete_bytes(removal->disk, removal->path, removal->items[i].file);
+    }
+    removal->result = rc;
+}
+
+static void conclude(struct log *log, const struct removal *removal)
+{
+    log->removing = false;
+    for (size_t i = 0; i < removal->count; i++) {
+        struct ledger_file *file = ledger_file(&log->ledger, removal->items[i].file);
+        if (!file)
+            continue;
+        if (removal->result < 0)
+            buffer_append(&log->removals, &file->id, sizeof file->id);
+        else if (removal->items[i].kept)
+            file->buried = true;
+        else
+            ledger_drop_file(&log->ledger, file);
+    }
+
+    /* After a failure the files wait for the next flush or removal. */
+    if (removal->result == 0) {
+        removal_start(log);
+    } else if (removal->result != -ENOSPC) {
+        log_fail(log, removal->result, "record a removal");
+    } else {
+        struct problem problem;
+        problem_set(&problem, -ENOSPC, "no space to record a removal in %s", log->folder.path);
+        problem_remedy(&problem, "free some space on that disk");
+        log_report(log, &problem);
+    }
+}
+
+static void end_removal(struct job *job)
+{
+    struct removal *removal = CONTAINER_OF(job, struct removal, job);
+    struct log *log = removal->log;
+    if (!log->closed)
+        conclude(log, removal);
+    free(removal);
+    store_end_job(log);
+}
+
+void removal_add(struct log *log, struct ledger_file *file, bool keep)
+{
+    if (file->removed && (keep || !file->kept))
+        return;
+    file->removed = true;
+    file->kept = keep;
+    buffer_append(&log->removals, &file->id, sizeof file->id);
+}
+
+void removal_start(struct log *log)
+{
+    size_t count = log->removals.size / sizeof(uint64_t);
+    if (log->removing || count == 0)
+        return;
+
+    struct removal *removal = memory_zeroed(sizeof *removal + count * sizeof *removal->items);
+    removal->job = (struct job){.run = run_removal, .done = end_removal};
+    removal->log = log;
+    removal->disk = log->store->disk;
+    removal->path = log->folder.path;
+
+    const uint64_t *ids = (void *)log->removals.data;
+    for (size_t i = 0; i < count; i++) {
+        const struct ledger_file *file = ledger_file(&log->ledger, ids[i]);
+        removal->items[removal->count++] = (struct removal_item){ids[i], file && file->kept};
+
+        /* An open descriptor would keep the space. */
+        folder_release_part(&log->folder, (struct part){PART_DATA, ids[i]});
+        folder_release_part(&log->folder, (struct part){PART_SUMS, ids[i]});
+    }
+    buffer_free(&log->removals);
+    log->removing = true;
+    store_submit(log, &removal->job);
+}
+
+void log_remove_file(struct log *log, uint64_t file, bool keep)
+{
+    struct ledger_file *known = ledger_file(&log->ledger, file);
+    if (known)
+        removal_add(log, known, keep);
+    removal_start(log);
+}
+
+void removal_close(struct log *log)
+{
+    for (const struct ledger_file *file = log->ledger.files; file; file = file->hh.next) {
+        if (file->buried)
+            delete_bytes(log->store->disk, log->folder.path, file->id);
+    }
+    buffer_free(&log->removals);
+}

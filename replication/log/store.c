@@ -1,0 +1,183 @@
+/* The store: which logs exist, and how long each stays in memory. */
+#include <string.h>
+
+#include "replication/log/internal.h"
+
+enum { SEGMENT_ENTRIES_DEFAULT = 1 << 20 };
+
+struct log_store *log_store_new(const struct log_store_options *options)
+{
+    struct log_store *store = memory_zeroed(sizeof *store);
+    store->disk = options->disk;
+    store->workers = options->workers;
+    store->directory = memory_string(options->directory);
+    store->lost_directory = memory_string(options->lost_directory);
+    store->segment_entries =
+        options->segment_entries ? options->segment_entries : SEGMENT_ENTRIES_DEFAULT;
+    store->descriptors.disk = options->disk;
+    store->descriptors.capacity = options->descriptors_max;
+    return store;
+}
+
+static void collect_store(struct log_store *store)
+{
+    if (!store->freed || store->logs)
+        return;
+    data_windows_free(&store->data_windows);
+    buffer_free(&store->blocks);
+    free(store->lost_directory);
+    free(store->directory);
+    free(store);
+}
+
+void log_store_free(struct log_store *store)
+{
+    if (!store)
+        return;
+    store->freed = true;
+    collect_store(store);
+}
+
+struct found_log {
+    const char *name;
+    uint32_t id;
+};
+
+static int compare_found(const void *left, const void *right)
+{
+    const struct found_log *a = left, *b = right;
+    return a->id != b->id ? (a->id > b->id) - (a->id < b->id) : strcmp(a->name, b->name);
+}
+
+int log_store_list(struct log_store *store,
+                   void (*visit)(void *context, const char *name, uint32_t id), void *context)
+{
+    struct buffer names = {0}, found = {0};
+    int rc = store->disk->list(store->disk, store->directory, &names);
+    for (size_t at = 0; rc == 0 && at < names.size;) {
+        char *name = (char *)names.data + at;
+        at += strlen(name) + 1;
+        struct found_log log = {.name = name};
+        if (part_parse_directory(name, &log.id))
+            buffer_append(&found, &log, sizeof log);
+    }
+
+    struct found_log *logs = (void *)found.data;
+    size_t count = found.size / sizeof *logs;
+    if (count)
+        qsort(logs, count, sizeof *logs, compare_found);
+    for (size_t i = 0; i < count; i++)
+        visit(context, logs[i].name, logs[i].id);
+
+    buffer_free(&found);
+    buffer_free(&names);
+    return rc;
+}
+
+static struct log *find_log(const struct log_store *store, uint32_t id)
+{
+    struct log *log;
+    HASH_FIND(hh, store->logs, &id, sizeof id, log);
+    return log;
+}
+
+struct log *store_add_log(struct log_store *store, const char *name, uint32_t id)
+{
+    if (find_log(store, id))
+        return NULL;
+
+    struct log *log = memory_zeroed(sizeof *log);
+    log->store = store;
+    log->folder = (struct folder){.disk = store->disk,
+                                  .pool = &store->descriptors,
+                                  .path = part_directory(store->directory, name, id),
+                                  .id = id};
+    log->journal = (struct journal){.folder = &log->folder, .window = &store->journal_window};
+    HASH_ADD(hh, store->logs, folder.id, sizeof id, log);
+    return log;
+}
+
+void store_submit(struct log *log, struct job *job)
+{
+    log->job_count++;
+    log->store->workers->submit(log->store->workers, job);
+}
+
+void store_end_job(struct log *log)
+{
+    /* The job still counts, so the observer may close the log. */
+    if (!log->closed && log->observer.on_change)
+        log->observer.on_change(log->observer.context);
+    log->job_count--;
+    store_collect(log);
+}
+
+struct deletion {
+    struct job job;
+    struct log *log;
+    struct disk *disk;
+    const char *path; /* The log's, which outlives its jobs. */
+};
+
+/* Errors are ignored: what is left shows up in log_store_list(), and is removed again. */
+static void run_deletion(struct job *job)
+{
+    struct deletion *deletion = CONTAINER_OF(job, struct deletion, job);
+    struct disk *disk = deletion->disk;
+    struct buffer names = {0};
+    disk->list(disk, deletion->path, &names);
+    for (size_t at = 0; at < names.size; at += strlen((char *)names.data + at) + 1) {
+        char *path = memory_format("%s/%s", deletion->path, (char *)names.data + at);
+        disk->remove(disk, path);
+        free(path);
+    }
+    disk->remove(disk, deletion->path);
+    buffer_free(&names);
+}
+
+static void end_deletion(struct job *job)
+{
+    struct deletion *deletion = CONTAINER_OF(job, struct deletion, job);
+    struct log *log = deletion->log;
+    free(deletion);
+    store_end_job(log);
+}
+
+void store_collect(struct log *log)
+{
+    if (!log->closed || log->job_count)
+        return;
+
+    struct log_store *store = log->store;
+    if (log->doomed) {
+        log->doomed = false;
+        struct deletion *deletion = memory_zeroed(sizeof *deletion);
+        *deletion = (struct deletion){
+            {.run = run_deletion, .done = end_deletion}, log, store->disk, log->folder.path};
+        store_submit(log, &deletion->job);
+        return;
+    }
+    HASH_DEL(store->logs, log);
+    free(log->folder.path);
+    free(log);
+    collect_store(store);
+}
+
+void log_store_remove(struct log_store *store, const char *name, uint32_t id)
+{
+    /* A closed log holds the id, and so keeps log_open() away, until the deletion has ended. */
+    struct log *log = store_add_log(store, name, id);
+    if (log)
+        log->closed = true;
+    else
+        log = find_log(store, id);
+
+    /* A stray directory may share its id with another name's log, which must not go for it. */
+    char *path = part_directory(store->directory, name, id);
+    if (strcmp(path, log->folder.path) == 0) {
+        assert(log->closed);
+        log->doomed = true;
+        store_collect(log);
+    }
+    free(path);
+}

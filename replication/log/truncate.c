@@ -1,0 +1,128 @@
+/* Cutting a log back. Each step leaves a log that recovery accepts without suspicion: first the
+ * claims about the tail go, then its entries, and last its bytes. */
+#include <inttypes.h>
+
+#include "replication/log/internal.h"
+
+/* Everything below the old reach is durable, so the new checkpoint needs no flush. */
+static int lower_checkpoint(struct log *log)
+{
+    struct buffer content = {0};
+    checkpoint_encode(log_parts(log), VIEW_HW, &content);
+    int rc =
+        disk_replace(log->store->disk, log->folder.path,
+                     part_name((struct part){PART_CHECKPOINT, 0}).text, buffer_slice(&content));
+    buffer_free(&content);
+    if (rc == 0) {
+        log->checkpoint_hw = log->checkpoint_reach = log->state.hw;
+        log->attempted[VIEW_HW] = log->attempted[VIEW_LEO] = log->ledger.at[VIEW_HW];
+    }
+    return rc;
+}
+
+static int withdraw_claims(struct log *log, uint64_t old_hw)
+{
+    int rc = 0;
+    if (log->state.leo < log->checkpoint_reach)
+        rc = lower_checkpoint(log);
+    else if (log->inherited && log->ledger.at[VIEW_LEO].index < log->journal.count)
+        rc = folder_sync(&log->folder); /* The last process may have died lowering it. */
+
+    if (rc == 0)
+        rc = log_store_progress(log);
+
+    /* If a power cut brought the old HW back, it would commit whatever is appended next. */
+    if (rc == 0 && log->state.hw < old_hw)
+        rc = folder_sync_part(&log->folder, (struct part){PART_PROGRESS, 0});
+    return rc;
+}
+
+/* Block checksums beyond the new ends stay, unread, until appends overwrite them. */
+static int trim_files(struct log *log)
+{
+    int rc = 0;
+    for (struct ledger_file *file = log->ledger.moved; file && rc == 0; file = file->moved_next) {
+        if (!file->removed)
+            rc = folder_trim(&log->folder, (struct part){PART_DATA, file->id},
+                             file->end[VIEW_LEO].size);
+    }
+    return rc;
+}
+
+int truncate_disk(struct log *log, uint64_t old_hw, bool save)
+{
+    struct ledger *ledger = &log->ledger;
+    if (ledger->at[VIEW_LEO].offset <= ledger->at[VIEW_HW].offset)
+        ledger_lower_hw(ledger);
+    log_publish(log);
+    log_forget(log);
+
+    int rc = save ? lost_save(log) : 0;
+    if (rc == 0)
+        rc = withdraw_claims(log, old_hw);
+    if (rc == 0)
+        rc = journal_cut(&log->journal, ledger->at[VIEW_LEO].index);
+    return rc == 0 ? trim_files(log) : rc;
+}
+
+/* The ledger cannot be known beyond a damaged entry, so the cut moves down to it. The leader has
+ * those records: it is why they were to stay. */
+static int cut_at_damage(struct log *log, uint64_t offset)
+{
+    struct problem problem;
+    problem_set(&problem, -EBADMSG,
+                "the journal in %s is damaged at offset %" PRIu64
+                ", so it is cut there and not at %" PRIu64,
+                log->folder.path, log->ledger.at[VIEW_LEO].offset, offset);
+    problem_remedy(&problem, "the records are fetched again; check that disk");
+    log_report(log, &problem);
+    return log_mark_suspect(log);
+}
+
+/* Moves the ledger's LEO back to `offset`, or to damage below it, which sets `*save`. */
+static int rewind_ledger(struct log *log, uint64_t offset, bool *save)
+{
+    if (offset < log->state.hw)
+        ledger_rewind_to_start(&log->ledger);
+    else
+        ledger_rewind_to_hw(&log->ledger);
+
+    int rc = log_advance(log, VIEW_LEO, offset);
+    if (rc == -EBADMSG) {
+        *save = true;
+        rc = cut_at_damage(log, offset);
+    }
+    if (rc < 0)
+        ledger_rewind_to_hw(&log->ledger); /* What can be read must still make sense. */
+    return rc;
+}
+
+int log_truncate(struct log *log, uint64_t offset, bool save)
+{
+    if (log->state.failure)
+        return log->state.failure;
+    offset = MIN(offset, log->state.leo);
+    uint64_t old_hw = log->state.hw;
+    save |= offset < old_hw;
+
+    int rc = 0;
+    if (offset < log->state.leo) {
+        struct journal_place place;
+        if (journal_find(&log->journal, offset, &place, NULL) == -EINVAL)
+            return -EINVAL;
+        rc = rewind_ledger(log, offset, &save);
+    }
+    if (offset < old_hw)
+        log->state.horizon = offset;
+    epoch_cache_truncate_from_end(&log->epochs, (int64_t)log->ledger.at[VIEW_LEO].offset);
+    log->epochs_dirty = true;
+    log->progress_dirty = true;
+
+    if (rc == 0)
+        rc = truncate_disk(log, old_hw, save);
+    if (rc < 0)
+        log_fail(log, rc, "truncate the log");
+    flush_note_cut(log);
+    flush_unsettle(log);
+    return rc;
+}
