@@ -1,0 +1,501 @@
+#include "replication/net/connection.h"
+
+#include <openssl/err.h>
+#include <openssl/ssl.h>
+#include <pthread.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "replication/net/events.h"
+#include "replication/net/framing.h"
+#include "replication/net/socket.h"
+
+enum {
+    RECORD_BYTES = SSL3_RT_MAX_PLAIN_LENGTH,
+    RECORDS_PER_KEY = 1 << 16, /* Far below AES-GCM's limit, which OpenSSL does not watch. */
+    IDLE_BUFFER_BYTES = 64 * KIB,
+    IDLE_AFTER_MS = 2000,
+
+    /* Senders stop long before this, except with a whole snapshot of the metadata. */
+    BACKLOG_BYTES_MAX = 256 * MIB,
+};
+
+enum phase { PHASE_HANDSHAKE, PHASE_GREETING, PHASE_ESTABLISHED, PHASE_DISMISSED, PHASE_ENDED };
+
+struct connection {
+    struct connection_shared *shared;
+    void *context;
+    char *who;
+    int fd;
+    enum phase phase;
+    int error; /* Why it was dismissed or ended. */
+
+    SSL *session; /* NULL until an accepted connection has sent a byte. */
+    struct tls_peer peer;
+    uint64_t records_written;
+
+    struct event *readable;
+    struct event *writable; /* Added only while `blocked`. */
+    struct event *notice; /* Made active to reach the handler from the loop. */
+    struct event *timer; /* The deadline until it is established, then the idle check. */
+
+    struct slice unread; /* What OpenSSL has yet to take from `shared->received`. */
+    struct buffer input; /* Decrypted, from the start of the next frame. */
+    bool paused;
+    bool resumed; /* `input` may hold whole frames. */
+
+    struct buffer staged; /* Not yet encrypted: less than a record. */
+    struct buffer output; /* Encrypted. Its first `sent` bytes have left. */
+    size_t sent;
+    bool blocked; /* The socket's buffer is full. */
+    bool backed_up; /* on_drained() is owed. */
+
+    bool oversized; /* A buffer has outgrown IDLE_BUFFER_BYTES, so the timer runs. */
+    bool busy; /* The extra room was used since the timer last ran. */
+};
+
+static bool is_open(const struct connection *connection)
+{
+    return connection->phase < PHASE_DISMISSED;
+}
+
+static void note_use(struct connection *connection, const struct buffer *buffer)
+{
+    if (buffer->size <= IDLE_BUFFER_BYTES || connection->phase != PHASE_ESTABLISHED)
+        return;
+    if (!connection->oversized)
+        events_add_after(connection->timer, IDLE_AFTER_MS);
+    connection->oversized = connection->busy = true;
+}
+
+static void drop_front(struct buffer *buffer, size_t size)
+{
+    if (size == 0)
+        return;
+    buffer->size -= size;
+    memmove(buffer->data, buffer->data + size, buffer->size);
+}
+
+/* OpenSSL's view of the socket */
+
+static int stream_read(BIO *stream, char *data, size_t capacity, size_t *size)
+{
+    struct slice *unread = &((struct connection *)BIO_get_data(stream))->unread;
+    BIO_clear_retry_flags(stream);
+    *size = MIN(capacity, unread->size);
+    if (*size == 0) {
+        BIO_set_retry_read(stream);
+        return 0;
+    }
+    memcpy(data, unread->data, *size);
+    *unread = (struct slice){unread->data + *size, unread->size - *size};
+    return 1;
+}
+
+static int stream_write(BIO *stream, const char *data, size_t size, size_t *written)
+{
+    struct connection *connection = BIO_get_data(stream);
+    buffer_append(&connection->output, data, size);
+    *written = size;
+    return 1;
+}
+
+static long stream_control(BIO *stream, int command, long number, void *pointer)
+{
+    (void)stream;
+    (void)number;
+    (void)pointer;
+    return command == BIO_CTRL_FLUSH;
+}
+
+static BIO_METHOD *stream_method;
+
+static void make_stream_method(void)
+{
+    stream_method = BIO_meth_new(BIO_get_new_index() | BIO_TYPE_SOURCE_SINK, "isrfs");
+    assert(stream_method);
+    BIO_meth_set_read_ex(stream_method, stream_read);
+    BIO_meth_set_write_ex(stream_method, stream_write);
+    BIO_meth_set_ctrl(stream_method, stream_control);
+}
+
+static void begin_session(struct connection *connection, bool dialing)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, make_stream_method);
+
+    BIO *stream = BIO_new(stream_method);
+    assert(stream);
+    BIO_set_data(stream, connection);
+    BIO_set_init(stream, 1);
+    connection->session = tls_session(connection->shared->tls, dialing, &connection->peer);
+    SSL_set_bio(connection->session, stream, stream);
+}
+
+/* Sending */
+
+size_t connection_backlog(const struct connection *connection)
+{
+    return connection->staged.size + connection->output.size - connection->sent;
+}
+
+static void note_backlog(struct connection *connection)
+{
+    connection->backed_up |= connection_backlog(connection) >= BACKLOG_BYTES_HIGH;
+    note_use(connection, &connection->output);
+}
+
+static bool has_drained(const struct connection *connection)
+{
+    return connection->backed_up && connection_backlog(connection) < BACKLOG_BYTES_HIGH / 2;
+}
+
+static void encrypt_record(struct connection *connection, const uint8_t *data, size_t size)
+{
+    if (!is_open(connection))
+        return;
+    /* This fails only while OpenSSL is part way through the peer's own update. */
+    if (++connection->records_written % RECORDS_PER_KEY == 0 &&
+        !SSL_key_update(connection->session, SSL_KEY_UPDATE_NOT_REQUESTED))
+        ERR_clear_error();
+    if (SSL_write(connection->session, data, (int)size) <= 0) {
+        ERR_clear_error();
+        connection_end(connection, -EPROTO);
+    }
+}
+
+static void encrypt_staged(struct connection *connection)
+{
+    if (connection->staged.size > 0)
+        encrypt_record(connection, connection->staged.data, connection->staged.size);
+    connection->staged.size = 0;
+}
+
+/* Small pieces share a record. Whole records are encrypted from where they are. */
+static void queue_bytes(struct connection *connection, struct slice bytes)
+{
+    while (bytes.size > 0) {
+        size_t size = MIN(bytes.size, RECORD_BYTES - connection->staged.size);
+        if (size == RECORD_BYTES)
+            encrypt_record(connection, bytes.data, size);
+        else
+            buffer_append(&connection->staged, bytes.data, size);
+        if (connection->staged.size == RECORD_BYTES)
+            encrypt_staged(connection);
+        bytes = (struct slice){bytes.data + size, bytes.size - size};
+    }
+}
+
+void connection_send(struct connection *connection, struct slice head, struct slice body)
+{
+    assert(connection->phase != PHASE_HANDSHAKE);
+    if (connection_backlog(connection) > BACKLOG_BYTES_MAX)
+        connection_end(connection, -ENOBUFS);
+    if (!is_open(connection))
+        return;
+
+    uint8_t header[FRAME_HEADER_BYTES];
+    framing_header(header, head.size + body.size);
+    queue_bytes(connection, (struct slice){header, sizeof header});
+    queue_bytes(connection, head);
+    queue_bytes(connection, body);
+    note_backlog(connection);
+}
+
+static void transmit(struct connection *connection)
+{
+    struct buffer *output = &connection->output;
+    ssize_t size = send(connection->fd, output->data + connection->sent,
+                        output->size - connection->sent, MSG_NOSIGNAL);
+    if (size < 0 && errno != EAGAIN && errno != EINTR) {
+        connection_end(connection, -errno);
+        return;
+    }
+
+    /* Moving the rest only once it is the smaller part moves no byte twice, on average. */
+    connection->sent += (size_t)MAX(size, 0);
+    if (connection->sent >= output->size - connection->sent) {
+        drop_front(output, connection->sent);
+        connection->sent = 0;
+    }
+
+    bool blocked = output->size > 0;
+    if (blocked && !connection->blocked)
+        event_add(connection->writable, NULL);
+    else if (!blocked && connection->blocked)
+        event_del(connection->writable);
+    connection->blocked = blocked;
+
+    if (has_drained(connection))
+        event_active(connection->notice, 0, 0);
+}
+
+void connection_flush(struct connection *connection)
+{
+    encrypt_staged(connection);
+    note_backlog(connection);
+    if (is_open(connection) && !connection->blocked && connection->output.size > 0)
+        transmit(connection);
+}
+
+/* Ending */
+
+void connection_end(struct connection *connection, int error)
+{
+    if (is_open(connection))
+        connection->error = error;
+    connection->phase = PHASE_ENDED;
+    event_active(connection->notice, 0, 0);
+}
+
+/* Closing a socket that has unread input resets it, which can destroy our last words before the
+ * other end has read them. So input is discarded until that end closes, or the deadline comes. */
+void connection_dismiss(struct connection *connection, int error)
+{
+    connection_flush(connection);
+    if (connection->phase >= PHASE_ESTABLISHED) {
+        connection_end(connection, error);
+        return;
+    }
+    connection->phase = PHASE_DISMISSED;
+    connection->error = error;
+    shutdown(connection->fd, SHUT_WR);
+}
+
+static void refuse(struct connection *connection, const struct problem *problem)
+{
+    connection_dismiss(connection, problem->code);
+    connection->shared->handler->on_problem(connection->context, problem);
+}
+
+/* Deals with an OpenSSL call that made no progress. */
+static void check_session(struct connection *connection, int result)
+{
+    int error = SSL_get_error(connection->session, result);
+    if (error == SSL_ERROR_ZERO_RETURN) {
+        connection_end(connection, -ECONNRESET);
+    } else if (error != SSL_ERROR_WANT_READ) {
+        struct problem problem;
+        tls_explain(connection->session, connection->who, &problem);
+        connection->staged.size = 0;
+        refuse(connection, &problem);
+    }
+}
+
+/* Receiving */
+
+static void deliver(struct connection *connection)
+{
+    struct slice rest = buffer_slice(&connection->input);
+    while (is_open(connection) && !connection->paused) {
+        size_t limit = connection->phase == PHASE_ESTABLISHED ? FRAME_BYTES_MAX : HELLO_BYTES_MAX;
+        struct slice frame;
+        int rc = framing_split(rest, limit, &frame);
+        if (rc == -EAGAIN)
+            break;
+        if (rc < 0) {
+            struct problem problem;
+            problem_set(&problem, rc, "%s sent a malformed frame: %zu bytes, where %zu is the most",
+                        connection->who, frame.size, limit);
+            problem_remedy(&problem, "check that it runs the same release of isrfs");
+            refuse(connection, &problem);
+        } else if (connection->shared->handler->on_frame(connection->context, frame)) {
+            rest = (struct slice){frame.data + frame.size,
+                                  rest.size - FRAME_HEADER_BYTES - frame.size};
+        } else {
+            connection->paused = true;
+        }
+    }
+    drop_front(&connection->input, connection->input.size - rest.size);
+}
+
+/* Frames are delivered after each record, so less than a record is ever moved to the front. */
+static void decrypt(struct connection *connection)
+{
+    struct buffer *input = &connection->input;
+    while (is_open(connection) &&
+           (connection->unread.size > 0 || SSL_pending(connection->session) > 0)) {
+        int size = SSL_read(connection->session, buffer_extend(input, RECORD_BYTES), RECORD_BYTES);
+        note_use(connection, input);
+        input->size -= (size_t)(RECORD_BYTES - MAX(size, 0));
+        if (size > 0)
+            deliver(connection);
+        else
+            check_session(connection, size);
+    }
+}
+
+static void shake_hands(struct connection *connection)
+{
+    int result = SSL_do_handshake(connection->session);
+    if (result == 1) {
+        connection->phase = PHASE_GREETING;
+        connection->shared->handler->on_secure(connection->context);
+    } else {
+        check_session(connection, result);
+    }
+}
+
+static void on_readable(int fd, short what, void *context)
+{
+    (void)what;
+    struct connection *connection = context;
+    if (connection->paused) {
+        /* Most pauses are over before more input comes, and so cost no epoll_ctl(). */
+        event_del(connection->readable);
+        return;
+    }
+
+    ssize_t size = recv(fd, connection->shared->received, RECEIVE_BYTES_MAX, 0);
+    if (size == 0 || (size < 0 && errno != EAGAIN && errno != EINTR))
+        connection_end(connection, size == 0 ? -ECONNRESET : -errno);
+    if (size < 0 || !is_open(connection))
+        return;
+
+    bool established = connection->phase == PHASE_ESTABLISHED;
+    connection->unread = (struct slice){connection->shared->received, (size_t)size};
+    if (!connection->session)
+        begin_session(connection, false);
+    if (connection->phase == PHASE_HANDSHAKE)
+        shake_hands(connection);
+    if (connection->phase != PHASE_HANDSHAKE)
+        decrypt(connection);
+    connection->unread.size = 0;
+    if (!established)
+        connection_flush(connection);
+}
+
+bool connection_paused(const struct connection *connection)
+{
+    return connection->paused;
+}
+
+void connection_resume(struct connection *connection)
+{
+    if (!connection->paused)
+        return;
+    connection->paused = false;
+    connection->resumed = true;
+    event_active(connection->notice, 0, 0);
+}
+
+/* The other events */
+
+static void on_writable(int fd, short what, void *context)
+{
+    (void)fd;
+    (void)what;
+    struct connection *connection = context;
+    if (is_open(connection))
+        transmit(connection);
+    else
+        connection_end(connection, connection->error);
+}
+
+static void on_notice(int fd, short what, void *context)
+{
+    (void)fd;
+    (void)what;
+    struct connection *connection = context;
+    const struct connection_handler *handler = connection->shared->handler;
+    if (connection->phase == PHASE_ENDED) {
+        handler->on_end(connection->context, connection->error);
+        return;
+    }
+    if (has_drained(connection)) {
+        connection->backed_up = false;
+        handler->on_drained(connection->context);
+    }
+    if (connection->resumed) {
+        connection->resumed = false;
+        deliver(connection);
+        if (!connection->paused)
+            event_add(connection->readable, NULL);
+    }
+}
+
+static void shrink(struct buffer *buffer)
+{
+    buffer->capacity = buffer->size;
+    buffer->data = memory_resize(buffer->data, buffer->capacity);
+}
+
+static void on_timer(int fd, short what, void *context)
+{
+    (void)fd;
+    (void)what;
+    struct connection *connection = context;
+    if (connection->phase != PHASE_ESTABLISHED) {
+        connection_end(connection, -ETIMEDOUT);
+    } else if (connection->busy) {
+        connection->busy = false;
+        events_add_after(connection->timer, IDLE_AFTER_MS);
+    } else {
+        connection->oversized = false;
+        shrink(&connection->input);
+        shrink(&connection->output);
+    }
+}
+
+struct connection *connection_new(struct connection_shared *shared,
+                                  const struct connection_options *options)
+{
+    struct connection *connection = memory_zeroed(sizeof *connection);
+    int fd = options->fd;
+    *connection = (struct connection){
+        .shared = shared,
+        .context = options->context,
+        .who = memory_string(options->who),
+        .fd = fd,
+        .peer.allowed = options->allowed,
+        .readable = events_new(shared->events, fd, EV_READ | EV_PERSIST, on_readable, connection),
+        .writable = events_new(shared->events, fd, EV_WRITE | EV_PERSIST, on_writable, connection),
+        .notice = events_new(shared->events, -1, 0, on_notice, connection),
+        .timer = events_new(shared->events, -1, 0, on_timer, connection),
+    };
+    socket_send_promptly(fd);
+    event_add(connection->readable, NULL);
+    events_add_after(connection->timer, HANDSHAKE_TIMEOUT_MS);
+
+    if (options->dialing) {
+        begin_session(connection, true);
+        if (SSL_get_error(connection->session, SSL_connect(connection->session)) !=
+            SSL_ERROR_WANT_READ) {
+            ERR_clear_error();
+            connection_end(connection, -EPROTO);
+        }
+        connection_flush(connection);
+    }
+    return connection;
+}
+
+void connection_establish(struct connection *connection, const char *who, int silence_max_ms)
+{
+    assert(connection->phase == PHASE_GREETING);
+    connection->phase = PHASE_ESTABLISHED;
+    free(connection->who);
+    connection->who = memory_string(who);
+    event_del(connection->timer);
+    socket_limit_silence(connection->fd, silence_max_ms);
+}
+
+const struct identity *connection_identity(const struct connection *connection)
+{
+    return &connection->peer.identity;
+}
+
+void connection_free(struct connection *connection)
+{
+    event_free(connection->readable);
+    event_free(connection->writable);
+    event_free(connection->notice);
+    event_free(connection->timer);
+    SSL_free(connection->session);
+    close(connection->fd);
+    buffer_free(&connection->input);
+    buffer_free(&connection->staged);
+    buffer_free(&connection->output);
+    free(connection->who);
+    free(connection);
+}

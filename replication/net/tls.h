@@ -1,0 +1,27 @@
+/* The TLS policy: version 1.3, certificates both ways, and only this cluster's. */
+#pragma once
+
+#include "replication/net/identity.h"
+
+/* This node's certificate, key and authority. */
+struct tls;
+
+/* The other end of one session. */
+struct tls_peer {
+    nodeset allowed; /* Who it may be. */
+    struct identity identity; /* Who it is, once the handshake has finished. */
+};
+
+/* Reads them from a node directory, and checks that they belong together, to `self`. */
+int tls_open(const char *directory, const char *cluster_id, node_id self, struct tls **out,
+             struct problem *problem);
+void tls_close(struct tls *tls);
+
+int64_t tls_expiry_s(const struct tls *tls);
+
+/* A session without a BIO. `peer` and `tls` must outlive it. */
+SSL *tls_session(const struct tls *tls, bool dialing, struct tls_peer *peer);
+
+/* Says why a session failed, and empties OpenSSL's queue of errors. `who` names the other end.
+ * Each kind of failure has a code of its own. */
+void tls_explain(const SSL *session, const char *who, struct problem *problem);

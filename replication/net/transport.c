@@ -1,0 +1,567 @@
+/* Either end of a link that is down dials. The dialer sends a hello, and the link is up for the
+ * other end when it answers with its own. Three rules make both ends settle on one connection:
+ *
+ * 1. A node that answers a hello drops its own dial, and any connection that the link had.
+ * 2. If two hellos cross, the node with the lower id does not answer: its own dial wins.
+ * 3. A hello that was sent before the one that made the link is not answered. It belongs to a dial
+ *    that its sender dropped under rule 1.
+ */
+#include "replication/net/transport.h"
+
+#include <openssl/rand.h>
+#include <stdio.h>
+#include <string.h>
+#include <utlist.h>
+
+#include "replication/net/connection.h"
+#include "replication/net/dialer.h"
+#include "replication/net/events.h"
+#include "replication/net/framing.h"
+#include "replication/net/throttle.h"
+
+enum {
+    BACKOFF_MS_MAX = 1000,
+    STABLE_AFTER_MS = 1000, /* A link that drops sooner has flapped. */
+    FLAPS_FORGIVEN = 3,
+    ACCEPT_RETRY_MS = 100,
+};
+
+/* A node pauses the data lane for as long as its metadata is behind. */
+static const int silence_max_ms[LANE_COUNT] = {[LANE_CONTROL] = 10000, [LANE_DATA] = 60000};
+
+/* A connection and its part: a stranger, a link's dial, or the link itself. */
+struct session {
+    struct transport *transport;
+    struct connection *connection;
+    struct link *link; /* NULL for a stranger. */
+    bool greeted; /* We have sent our hello. */
+    struct session *prev, *next; /* Among the strangers. */
+};
+
+/* At any time it is up, or has a dial, or its dialer is at work. */
+struct link {
+    struct peer *peer;
+    enum lane lane;
+    struct session *up;
+    struct session *dial;
+    struct dialer *dialer;
+
+    struct hello hello; /* The peer's, which made the latest link. */
+    uint64_t former_instance; /* The one before that hello's. */
+    uint64_t up_since_ms;
+    uint32_t flaps; /* In a row. */
+    uint32_t failures; /* Dials that failed in a row. */
+};
+
+struct peer {
+    struct transport *transport;
+    node_id id;
+    char *name;
+    struct link links[LANE_COUNT];
+    struct throttle throttle;
+};
+
+struct transport {
+    struct network network;
+    struct network_receiver receiver;
+    node_id self;
+    struct hello hello; /* Ours, as last sent. */
+
+    nodeset members; /* Without this node. */
+    struct peer *peers[NODES_MAX + 1];
+    nodeset unflushed[LANE_COUNT];
+
+    const struct listener *listener;
+    struct event *acceptors[ENDPOINTS_MAX];
+    struct event *accept_timer;
+    struct session *strangers; /* Oldest first. */
+    uint32_t stranger_count;
+    struct throttle throttle; /* For all strangers together. */
+
+    struct connection_shared shared;
+};
+
+static void report(struct transport *transport, struct peer *peer, const struct problem *problem)
+{
+    if (throttle_admit(peer ? &peer->throttle : &transport->throttle, problem->code,
+                       events_now_ms()))
+        transport->receiver.on_problem(transport->receiver.context, problem);
+}
+
+static void announce(struct link *link, enum link_change change)
+{
+    struct link_event event = {.peer = link->peer->id, .lane = link->lane, .change = change};
+    if (change == LINK_UP) {
+        event.storage_id = link->hello.storage_id;
+        event.certificate_expiry_s = connection_identity(link->up->connection)->expiry_s;
+    }
+    const struct network_receiver *receiver = &link->peer->transport->receiver;
+    receiver->on_link(receiver->context, &event);
+}
+
+/* Sessions */
+
+static struct session *session_new(struct transport *transport, struct link *link, int fd,
+                                   const char *who)
+{
+    struct session *session = memory_zeroed(sizeof *session);
+    session->transport = transport;
+    session->link = link;
+    struct connection_options options = {
+        .fd = fd,
+        .dialing = link != NULL,
+        .allowed = link ? nodeset_of(link->peer->id) : transport->members,
+        .who = who,
+        .context = session,
+    };
+    session->connection = connection_new(&transport->shared, &options);
+    if (link) {
+        link->dial = session;
+    } else {
+        DL_APPEND(transport->strangers, session);
+        transport->stranger_count++;
+    }
+    return session;
+}
+
+static void session_detach(struct session *session)
+{
+    struct link *link = session->link;
+    if (!link) {
+        DL_DELETE(session->transport->strangers, session);
+        session->transport->stranger_count--;
+    } else if (link->up == session) {
+        link->up = NULL;
+    } else {
+        link->dial = NULL;
+    }
+}
+
+static void session_free(struct session *session)
+{
+    if (!session)
+        return;
+    session_detach(session);
+    connection_free(session->connection);
+    free(session);
+}
+
+static void greet(struct session *session, enum lane lane)
+{
+    struct hello *hello = &session->transport->hello;
+    hello->lane = lane;
+    hello->serial++;
+    struct buffer frame = {0};
+    hello_encode(&frame, hello);
+    connection_send(session->connection, buffer_slice(&frame), (struct slice){0});
+    buffer_free(&frame);
+    session->greeted = true;
+}
+
+/* Links */
+
+/* 0, 1, 2, 4 ms and so on. The first steps are short because a dying process still accepts a
+ * connection for a moment, and then resets it: the refusal is one dial away. */
+static uint64_t backoff_ms(uint32_t failures)
+{
+    return MIN((UINT64_C(1) << MIN(failures, 16)) / 2, BACKOFF_MS_MAX);
+}
+
+static bool is_linked(const struct peer *peer)
+{
+    return peer->links[LANE_CONTROL].up || peer->links[LANE_DATA].up;
+}
+
+static void link_down(struct link *link)
+{
+    session_free(link->up);
+    link->flaps = events_now_ms() - link->up_since_ms < STABLE_AFTER_MS ? link->flaps + 1 : 0;
+    link->failures = link->flaps > FLAPS_FORGIVEN ? link->flaps - FLAPS_FORGIVEN : 0;
+    uint64_t delay_ms = backoff_ms(link->failures);
+    dialer_start(link->dialer, delay_ms);
+
+    /* A refusal did not count while this link was up. */
+    struct link *control = &link->peer->links[LANE_CONTROL];
+    if (link != control && !control->up && !control->dial) {
+        control->failures = link->failures;
+        dialer_start(control->dialer, delay_ms);
+    }
+    announce(link, LINK_DOWN);
+}
+
+static void note_instance(struct link *link, uint64_t instance)
+{
+    if (instance == link->former_instance) {
+        struct problem problem;
+        problem_set(&problem, -ENOTUNIQ, "two processes claim to be node %u", link->peer->id);
+        problem_remedy(&problem, "stop the one that runs on a copy of that node's directory");
+        report(link->peer->transport, link->peer, &problem);
+    }
+    if (instance != link->hello.instance)
+        link->former_instance = link->hello.instance;
+}
+
+static void link_up(struct link *link, struct session *session, const struct hello *hello)
+{
+    connection_establish(session->connection, link->peer->name, silence_max_ms[link->lane]);
+    if (!session->greeted)
+        greet(session, link->lane);
+    session_detach(session);
+    if (link->up)
+        link_down(link);
+    session_free(link->dial);
+    dialer_cancel(link->dialer);
+    note_instance(link, hello->instance);
+
+    session->link = link;
+    link->up = session;
+    link->hello = *hello;
+    link->up_since_ms = events_now_ms();
+    announce(link, LINK_UP);
+}
+
+static void dial_failed(struct link *link, int error)
+{
+    /* A timeout was delay enough. */
+    if (error == -ETIMEDOUT)
+        link->failures = 0;
+    dialer_start(link->dialer, backoff_ms(link->failures++));
+    if (error != -ECONNREFUSED)
+        return;
+    link->flaps = 0;
+    if (link->lane != LANE_CONTROL)
+        return;
+
+    /* A paused link reads nothing, so it would not notice its own end. */
+    struct link *data = &link->peer->links[LANE_DATA];
+    if (data->up && connection_paused(data->up->connection))
+        link_down(data);
+    if (!is_linked(link->peer))
+        announce(link, LINK_REFUSED);
+}
+
+static void on_dialed(void *context, int fd)
+{
+    struct link *link = context;
+    if (fd < 0)
+        dial_failed(link, fd);
+    else
+        session_new(link->peer->transport, link, fd, link->peer->name);
+}
+
+static void on_unresolved(void *context, const char *reason)
+{
+    struct peer *peer = ((struct link *)context)->peer;
+    struct problem problem;
+    problem_set(&problem, -EHOSTUNREACH, "cannot resolve the name of %s: %s", peer->name, reason);
+    problem_remedy(&problem, "add it to DNS, or to /etc/hosts on this host");
+    report(peer->transport, peer, &problem);
+}
+
+/* What connections report */
+
+static void refuse_hello(struct session *session, struct peer *peer, int error,
+                         const struct hello *hello)
+{
+    struct problem problem;
+    if (error == -EPROTONOSUPPORT) {
+        problem_set(&problem, error, "%s speaks protocol version %u, and this node version %u",
+                    peer->name, hello->version, WIRE_VERSION);
+        if (!session->greeted)
+            greet(session, LANE_CONTROL); /* So that it can say the same. */
+    } else {
+        problem_set(&problem, error, "%s sent a malformed hello", peer->name);
+    }
+    problem_remedy(&problem, "run the same release of isrfs on every node");
+    connection_dismiss(session->connection, error);
+    report(session->transport, peer, &problem);
+}
+
+static bool should_answer(const struct link *link, const struct hello *hello)
+{
+    bool crossed = link->dial && link->dial->greeted;
+    if (crossed && link->peer->transport->self < link->peer->id)
+        return false;
+    return hello->instance != link->hello.instance || hello->serial > link->hello.serial;
+}
+
+static void on_hello(struct session *session, struct slice frame)
+{
+    struct peer *peer = session->transport->peers[connection_identity(session->connection)->node];
+    struct hello hello;
+    int rc = hello_decode(frame, &hello);
+    if (rc == 0 && session->link && hello.lane != session->link->lane)
+        rc = -EPROTO;
+
+    if (rc < 0)
+        refuse_hello(session, peer, rc, &hello);
+    else if (session->link || should_answer(&peer->links[hello.lane], &hello))
+        link_up(&peer->links[hello.lane], session, &hello);
+    else
+        connection_end(session->connection, -EALREADY);
+}
+
+static void on_secure(void *context)
+{
+    struct session *session = context;
+    if (session->link)
+        greet(session, session->link->lane);
+}
+
+static bool on_frame(void *context, struct slice frame)
+{
+    struct session *session = context;
+    struct link *link = session->link;
+    if (!link || link->up != session) {
+        on_hello(session, frame);
+        return true;
+    }
+    const struct network_receiver *receiver = &session->transport->receiver;
+    return receiver->on_frame(receiver->context, link->peer->id, link->lane, frame);
+}
+
+static void on_drained(void *context)
+{
+    announce(((struct session *)context)->link, LINK_DRAINED);
+}
+
+static void on_problem(void *context, const struct problem *problem)
+{
+    struct session *session = context;
+    report(session->transport, session->link ? session->link->peer : NULL, problem);
+}
+
+static void on_end(void *context, int error)
+{
+    struct session *session = context;
+    struct link *link = session->link;
+    if (link && link->up == session) {
+        link_down(link);
+        return;
+    }
+    session_free(session);
+    if (link) {
+        dialer_skip(link->dialer);
+        dial_failed(link, error == -ETIMEDOUT ? error : -ECONNRESET);
+    }
+}
+
+static const struct connection_handler connection_handler = {
+    .on_secure = on_secure,
+    .on_frame = on_frame,
+    .on_drained = on_drained,
+    .on_problem = on_problem,
+    .on_end = on_end,
+};
+
+/* Accepting */
+
+static void on_accept_timer(int fd, short what, void *context)
+{
+    (void)fd;
+    (void)what;
+    struct transport *transport = context;
+    for (size_t i = 0; i < transport->listener->count; i++)
+        event_add(transport->acceptors[i], NULL);
+}
+
+/* The connection stays queued, so the loop would spin if it went on listening. */
+static void pause_accepting(struct transport *transport, int error)
+{
+    for (size_t i = 0; i < transport->listener->count; i++)
+        event_del(transport->acceptors[i]);
+    events_add_after(transport->accept_timer, ACCEPT_RETRY_MS);
+
+    struct problem problem;
+    problem_set(&problem, error, "cannot accept a connection: %s", strerror(-error));
+    problem_remedy(&problem, "raise the limit on open files, or free some memory");
+    report(transport, NULL, &problem);
+}
+
+/* One connection a turn: a handshake then outlives STRANGERS_MAX turns, however fast strangers
+ * come. Our own dials are not limited at all, so they get through even when that is too few. */
+static void on_acceptable(int listener, short what, void *context)
+{
+    (void)what;
+    struct transport *transport = context;
+    union endpoint endpoint = {0};
+    socklen_t size = sizeof endpoint;
+    int fd = accept4(listener, &endpoint.any, &size, SOCK_NONBLOCK | SOCK_CLOEXEC);
+    if (fd < 0) {
+        if (errno == EMFILE || errno == ENFILE || errno == ENOBUFS || errno == ENOMEM)
+            pause_accepting(transport, -errno);
+        return;
+    }
+    if (transport->stranger_count == STRANGERS_MAX)
+        session_free(transport->strangers);
+    char *who = memory_format("a client at %s", socket_address(&endpoint).host);
+    session_new(transport, NULL, fd, who);
+    free(who);
+}
+
+/* struct network */
+
+static struct transport *transport_of(struct network *network)
+{
+    return CONTAINER_OF(network, struct transport, network);
+}
+
+/* NULL unless the link is up. */
+static struct connection *connection_to(const struct transport *transport, node_id id,
+                                        enum lane lane)
+{
+    if (!nodeset_has(transport->members, id))
+        return NULL;
+    const struct session *up = transport->peers[id]->links[lane].up;
+    return up ? up->connection : NULL;
+}
+
+static void network_send(struct network *network, node_id peer, enum lane lane, struct slice head,
+                         struct slice body)
+{
+    struct transport *transport = transport_of(network);
+    struct connection *connection = connection_to(transport, peer, lane);
+    if (connection) {
+        connection_send(connection, head, body);
+        transport->unflushed[lane] |= nodeset_of(peer);
+    }
+}
+
+void transport_flush(struct transport *transport)
+{
+    for (enum lane lane = 0; lane < LANE_COUNT; lane++) {
+        NODESET_FOREACH(id, transport->unflushed[lane]) {
+            struct connection *connection = connection_to(transport, id, lane);
+            if (connection)
+                connection_flush(connection);
+        }
+        transport->unflushed[lane] = 0;
+    }
+}
+
+static void network_push(struct network *network)
+{
+    transport_flush(transport_of(network));
+}
+
+static size_t network_backlog(struct network *network, node_id peer, enum lane lane)
+{
+    const struct connection *connection = connection_to(transport_of(network), peer, lane);
+    return connection ? connection_backlog(connection) : 0;
+}
+
+static void network_resume(struct network *network, node_id peer, enum lane lane)
+{
+    struct connection *connection = connection_to(transport_of(network), peer, lane);
+    if (connection)
+        connection_resume(connection);
+}
+
+static void network_reset(struct network *network, node_id peer)
+{
+    for (enum lane lane = 0; lane < LANE_COUNT; lane++) {
+        struct connection *connection = connection_to(transport_of(network), peer, lane);
+        if (connection)
+            connection_end(connection, -ECONNABORTED);
+    }
+}
+
+/* The transport */
+
+static void add_peer(struct transport *transport, node_id id, const char *address_text)
+{
+    struct address address;
+    struct problem problem;
+    int rc = address_parse(address_text, &address, &problem);
+    assert(rc == 0); /* It was checked when the cluster's description was read. */
+
+    struct peer *peer = memory_zeroed(sizeof *peer);
+    peer->transport = transport;
+    peer->id = id;
+    peer->name = memory_format("node %u at %s", id, address_text);
+    for (enum lane lane = 0; lane < LANE_COUNT; lane++) {
+        struct link *link = &peer->links[lane];
+        struct dialer_handler handler = {link, on_dialed, on_unresolved};
+        link->peer = peer;
+        link->lane = lane;
+        link->dialer = dialer_new(transport->shared.events, &address, handler);
+    }
+    transport->peers[id] = peer;
+    transport->members |= nodeset_of(id);
+}
+
+struct transport *transport_new(const struct transport_options *options)
+{
+    struct transport *transport = memory_zeroed(sizeof *transport);
+    transport->network = (struct network){
+        .send = network_send,
+        .push = network_push,
+        .backlog = network_backlog,
+        .resume = network_resume,
+        .reset = network_reset,
+    };
+    transport->self = options->self;
+    transport->shared.events = options->events;
+    transport->shared.tls = options->tls;
+    transport->shared.handler = &connection_handler;
+
+    transport->listener = options->listener;
+    transport->accept_timer = events_new(options->events, -1, 0, on_accept_timer, transport);
+    for (size_t i = 0; i < options->listener->count; i++)
+        transport->acceptors[i] = events_new(options->events, options->listener->fd[i],
+                                             EV_READ | EV_PERSIST, on_acceptable, transport);
+    for (node_id id = 1; id <= options->cluster->node_count; id++) {
+        if (id != options->self)
+            add_peer(transport, id, options->cluster->address[id]);
+    }
+    return transport;
+}
+
+void transport_start(struct transport *transport, uint64_t storage_id,
+                     struct network_receiver receiver)
+{
+    transport->receiver = receiver;
+    transport->hello = (struct hello){.version = WIRE_VERSION, .storage_id = storage_id};
+    int drawn = RAND_bytes((uint8_t *)&transport->hello.instance, sizeof transport->hello.instance);
+    assert(drawn == 1);
+
+    events_add_after(transport->accept_timer, 0);
+    NODESET_FOREACH(id, transport->members) {
+        for (enum lane lane = 0; lane < LANE_COUNT; lane++)
+            dialer_start(transport->peers[id]->links[lane].dialer, 0);
+    }
+}
+
+void transport_free(struct transport *transport)
+{
+    if (!transport)
+        return;
+    for (size_t i = 0; i < ENDPOINTS_MAX && transport->acceptors[i]; i++)
+        event_free(transport->acceptors[i]);
+    event_free(transport->accept_timer);
+    while (transport->strangers)
+        session_free(transport->strangers);
+
+    NODESET_FOREACH(id, transport->members) {
+        struct peer *peer = transport->peers[id];
+        for (enum lane lane = 0; lane < LANE_COUNT; lane++) {
+            session_free(peer->links[lane].up);
+            session_free(peer->links[lane].dial);
+            dialer_free(peer->links[lane].dialer);
+        }
+        free(peer->name);
+        free(peer);
+    }
+    free(transport);
+}
+
+struct network *transport_network(struct transport *transport)
+{
+    return &transport->network;
+}
+
+uint32_t transport_descriptors_max(uint32_t node_count)
+{
+    /* A link has its socket, and while a name is looked up, three more. */
+    return ENDPOINTS_MAX + STRANGERS_MAX + 1 + node_count * LANE_COUNT * 4;
+}

@@ -1,0 +1,38 @@
+/* struct network over TLS, on a libevent loop. docs/transport.md describes the protocol. */
+#pragma once
+
+#include "replication/net/listener.h"
+#include "replication/net/network.h"
+#include "replication/net/tls.h"
+
+struct event_base;
+struct transport;
+
+/* Connections that were accepted and are not links yet. Another one displaces the oldest. */
+enum { STRANGERS_MAX = 64 };
+
+/* The transport copies the cluster's addresses. The rest must outlive it. */
+struct transport_options {
+    struct event_base *events;
+    const struct tls *tls;
+    const struct listener *listener;
+    const struct cluster *cluster;
+    node_id self;
+};
+
+struct transport *transport_new(const struct transport_options *options);
+
+/* Closes every connection, without a word to the receiver. */
+void transport_free(struct transport *transport);
+
+struct network *transport_network(struct transport *transport);
+
+/* Begins to accept and to dial, in the next turn of the loop. */
+void transport_start(struct transport *transport, uint64_t storage_id,
+                     struct network_receiver receiver);
+
+/* Sends what was queued. Call it at the end of every turn. */
+void transport_flush(struct transport *transport);
+
+/* The most descriptors that a transport holds at once. */
+uint32_t transport_descriptors_max(uint32_t node_count);
