@@ -3,7 +3,7 @@
 
 #include "replication/base/problem.h"
 
-enum { HOST_BYTES_MAX = 254, DEFAULT_PORT = 7420 };
+enum { HOST_BYTES_MAX = 254 };
 
 struct address {
     char host[HOST_BYTES_MAX + 1]; /* In one spelling, so that equal hosts compare equal. */

@@ -3,6 +3,7 @@
 #include <signal.h>
 #include <string.h>
 
+#include "replication/base/clock.h"
 #include "replication/base/memory.h"
 
 enum { STACK_BYTES = 512 * KIB };
@@ -40,4 +41,23 @@ int thread_start(pthread_t *thread, const char *name, void *(*run)(void *), void
     if (rc < 0)
         free(launch);
     return rc;
+}
+
+void thread_condition_init(pthread_cond_t *condition)
+{
+    pthread_condattr_t attributes;
+    pthread_condattr_init(&attributes);
+    pthread_condattr_setclock(&attributes, CLOCK_MONOTONIC);
+    pthread_cond_init(condition, &attributes);
+    pthread_condattr_destroy(&attributes);
+}
+
+void thread_wait_until(pthread_cond_t *condition, pthread_mutex_t *lock, uint64_t deadline_ms)
+{
+    struct timespec deadline = {(time_t)(deadline_ms / 1000),
+                                (long)(deadline_ms % 1000) * NS_PER_MS};
+    if (deadline_ms == NEVER)
+        pthread_cond_wait(condition, lock);
+    else
+        pthread_cond_timedwait(condition, lock, &deadline);
 }

@@ -4,12 +4,15 @@
 
 #include "replication/base/cluster.h"
 
+#define SETTINGS_FILE "isrfs.conf"
+
 struct node_directory {
     node_id self;
     struct cluster cluster;
     struct node_settings settings; /* With `listen` filled in, and an absolute `data_dir`. */
 };
 
-/* Reads it, with `overrides` on top of isrfs.conf. It takes no lock and writes nothing. */
+/* Reads it, with `overrides` on top of isrfs.conf. It takes no lock and writes nothing. Relative
+ * paths start from the node directory in isrfs.conf, and from the working one in `overrides`. */
 int node_directory_read(const char *path, struct slice overrides, struct node_directory *out,
                         struct problem *problem);

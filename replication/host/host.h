@@ -18,7 +18,7 @@ struct host_options {
 int host_open(const struct host_options *options, struct host **out, struct problem *problem);
 
 /* Writes isrfs.pid, opens the storage, and starts the node and its threads, which block every
- * signal. Fork before this, not after. */
+ * signal. Fork before this, not after, and let the parent exit without host_close(). */
 int host_start(struct host *host, struct problem *problem);
 
 struct event_base *host_events(const struct host *host);
@@ -26,9 +26,14 @@ struct node *host_node(const struct host *host);
 const char *host_data_directory(const struct host *host);
 int64_t host_certificate_expiry_s(const struct host *host);
 
-/* Runs the loop until the node has stopped, after node_stop() or on a fault. */
+/* Calls node_stop(), and lets a successor know that this process is worth waiting for. Call it as
+ * soon as the mount is gone or a signal has come. A second call does nothing. */
+void host_stop(struct host *host);
+
+/* Runs the loop until the node has stopped, after host_stop() or on a fault. */
 int host_run(struct host *host, struct problem *problem);
 
 /* Closes the node, which ends its calls and frees its handles, and then everything else. Events
- * that others added to the loop must be gone, or go as those calls end. */
+ * that others added to the loop must be gone, or go as those calls end. It gives up on a
+ * thread that a hung disk holds, and the locks then last until the process exits. */
 void host_close(struct host *host);

@@ -26,5 +26,5 @@ static inline uint64_t events_now_ms(void)
 {
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);
-    return (uint64_t)now.tv_sec * 1000 + (uint64_t)now.tv_nsec / NS_PER_MS + 1;
+    return MAX((uint64_t)now.tv_sec * 1000 + (uint64_t)now.tv_nsec / NS_PER_MS, 1);
 }

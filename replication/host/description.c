@@ -1,0 +1,153 @@
+#include "replication/host/description.h"
+
+#include <jansson.h>
+#include <string.h>
+
+#include "replication/base/address.h"
+#include "replication/base/text.h"
+
+enum { DESCRIPTION_VERSION = 1 };
+
+int description_add_node(struct cluster *cluster, const char *address, struct problem *problem)
+{
+    if (cluster->node_count == NODES_MAX) {
+        problem_set(problem, -EINVAL, "a cluster has %d nodes at most", NODES_MAX);
+        return problem_remedy(problem, "give fewer addresses");
+    }
+    struct address parsed;
+    int rc = address_parse(address, &parsed, problem);
+    if (rc < 0)
+        return rc;
+
+    struct address_text canonical = address_format(&parsed);
+    if (address_is_wildcard(&parsed)) {
+        problem_set(problem, -EINVAL, "bad address '%s': no peer can connect to it",
+                    canonical.text);
+        return problem_remedy(problem,
+                              "give the host's own name or address; to use every "
+                              "interface, add --set listen=0.0.0.0:%u",
+                              parsed.port);
+    }
+    for (node_id id = 1; id <= cluster->node_count; id++) {
+        if (strcmp(cluster->address[id], canonical.text) != 0)
+            continue;
+        problem_set(problem, -EINVAL, "duplicate address: nodes %u and %u would both be at %s", id,
+                    cluster->node_count + 1, canonical.text);
+        return problem_remedy(problem, "give each node a host or a port of its own");
+    }
+    memcpy(cluster->address[++cluster->node_count], canonical.text, sizeof canonical.text);
+    return 0;
+}
+
+static json_t *format_defaults(const struct settings_patch *defaults)
+{
+    json_t *lines = json_array();
+    for (enum setting setting = 0; setting < SETTING_COUNT; setting++) {
+        if (!(defaults->given & (1U << setting)))
+            continue;
+        struct buffer line = {0};
+        buffer_format(&line, "%s=", settings_name(setting));
+        settings_format_value(&line, setting, defaults->value[setting]);
+        json_array_append_new(lines, json_string((const char *)line.data));
+        buffer_free(&line);
+    }
+    return lines;
+}
+
+void description_format(struct buffer *text, const struct cluster *cluster, node_id self)
+{
+    json_t *addresses = json_array();
+    for (node_id id = 1; id <= cluster->node_count; id++)
+        json_array_append_new(addresses, json_string(cluster->address[id]));
+
+    json_t *root =
+        json_pack("{si ss sI si so so}", "version", DESCRIPTION_VERSION, "cluster", cluster->id,
+                  "founded_ns", (json_int_t)cluster->founded_ns, "node", (int)self, "addresses",
+                  addresses, "defaults", format_defaults(&cluster->defaults));
+    char *dumped = json_dumps(root, JSON_INDENT(2));
+    assert(dumped);
+    buffer_format(text, "%s\n", dumped);
+    free(dumped);
+    json_decref(root);
+}
+
+static int parse_addresses(const json_t *addresses, struct cluster *cluster,
+                           struct problem *problem)
+{
+    if (json_array_size(addresses) == 0)
+        return problem_set(problem, -EINVAL, "it lists no addresses");
+    int rc = 0;
+    for (size_t i = 0; rc == 0 && i < json_array_size(addresses); i++) {
+        const char *address = json_string_value(json_array_get(addresses, i));
+        rc = description_add_node(cluster, address ? address : "", problem);
+    }
+    return rc;
+}
+
+static int parse_defaults(const json_t *defaults, struct cluster *cluster, struct problem *problem)
+{
+    if (!json_is_array(defaults))
+        return problem_set(problem, -EINVAL, "its defaults are not a list");
+    int rc = 0;
+    for (size_t i = 0; rc == 0 && i < json_array_size(defaults); i++) {
+        const char *line = json_string_value(json_array_get(defaults, i));
+        if (!line)
+            return problem_set(problem, -EINVAL, "one of its defaults is not a string");
+        struct slice text = {(const uint8_t *)line, strlen(line)};
+        rc = settings_parse(text, &cluster->defaults, NULL, problem);
+    }
+    return rc;
+}
+
+static int parse_root(json_t *root, struct cluster *cluster, node_id *self, struct problem *problem)
+{
+    json_int_t version;
+    if (json_unpack(root, "{sI}", "version", &version) < 0)
+        return problem_set(problem, -EINVAL, "it has no version");
+    if (version != DESCRIPTION_VERSION)
+        return problem_set(problem, -EPROTONOSUPPORT,
+                           "it has version %lld, and this isrfs reads version %d",
+                           (long long)version, DESCRIPTION_VERSION);
+
+    const char *id;
+    json_int_t founded_ns;
+    json_int_t node;
+    json_t *addresses;
+    json_t *defaults;
+    json_error_t error;
+    if (json_unpack_ex(root, &error, JSON_STRICT, "{sI ss sI sI so so}", "version", &version,
+                       "cluster", &id, "founded_ns", &founded_ns, "node", &node, "addresses",
+                       &addresses, "defaults", &defaults) < 0)
+        return problem_set(problem, -EINVAL, "%s", text_escape(error.text).text);
+    if (strlen(id) != CLUSTER_ID_BYTES || id[strspn(id, "0123456789abcdef")])
+        return problem_set(problem, -EINVAL, "its cluster id is not %d hexadecimal digits",
+                           CLUSTER_ID_BYTES);
+    memcpy(cluster->id, id, sizeof cluster->id);
+    cluster->founded_ns = founded_ns;
+
+    int rc = parse_addresses(addresses, cluster, problem);
+    if (rc < 0)
+        return rc;
+    if (node < 0 || node > cluster->node_count)
+        return problem_set(problem, -EINVAL, "it has no address for node %lld", (long long)node);
+    *self = (node_id)node;
+    return parse_defaults(defaults, cluster, problem);
+}
+
+int description_parse(struct slice text, struct cluster *cluster, node_id *self,
+                      struct problem *problem)
+{
+    memset(cluster, 0, sizeof *cluster);
+    json_error_t error;
+    json_t *root = json_loadb(text.size ? (const char *)text.data : "", text.size,
+                              JSON_REJECT_DUPLICATES, &error);
+    int rc = root ? parse_root(root, cluster, self, problem)
+                  : problem_set(problem, -EINVAL, "line %d: %s", error.line,
+                                text_escape(error.text).text);
+    json_decref(root);
+    if (rc == -EPROTONOSUPPORT)
+        problem_remedy(problem, "use the release of isrfs that wrote it, or a later one");
+    else if (rc < 0)
+        problem_remedy(problem, "copy it again from the directory that 'isrfs init' made");
+    return rc;
+}

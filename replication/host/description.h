@@ -1,0 +1,18 @@
+/* cluster.json: a cluster as it was founded, and which of its nodes a directory belongs to. */
+#pragma once
+
+#include "replication/base/cluster.h"
+
+#define DESCRIPTION_FILE "cluster.json"
+
+enum { DESCRIPTION_BYTES_MAX = 64 * KIB };
+
+/* `self` is 0 in the authority's directory. */
+void description_format(struct buffer *text, const struct cluster *cluster, node_id self);
+
+/* Returns 0, -EPROTONOSUPPORT for an unknown version, or -EINVAL. */
+int description_parse(struct slice text, struct cluster *cluster, node_id *self,
+                      struct problem *problem);
+
+/* Gives the next id to a node at `address`, if that is one where it alone can be reached. */
+int description_add_node(struct cluster *cluster, const char *address, struct problem *problem);

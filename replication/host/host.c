@@ -1,0 +1,298 @@
+#include "replication/host/host.h"
+
+#include <string.h>
+#include <unistd.h>
+
+#include "replication/host/directory.h"
+#include "replication/host/pool.h"
+#include "replication/host/process.h"
+#include "replication/host/quorum_thread.h"
+#include "replication/host/tenancy.h"
+#include "replication/net/events.h"
+#include "replication/net/transport.h"
+
+enum {
+    /* The mount, the loop, locks, the quorum's store, and files that are open for a moment. */
+    OTHER_DESCRIPTORS = 64,
+
+    /* A killed predecessor may close its port a moment after its lock. */
+    PORT_RETRIES = 50,
+    PORT_RETRY_MS = 10,
+
+    CLOSE_PATIENCE_MS = 5000,
+};
+
+struct host {
+    char *path;
+    struct logger logger;
+    struct node_directory directory;
+    char boot_id[BOOT_ID_BYTES_MAX + 1];
+    uint32_t log_descriptors;
+    struct tls *tls;
+    struct tenancy tenancy;
+    struct listener listener;
+
+    struct event_base *events;
+    struct event *alarm;
+    uint64_t alarm_ms; /* When it will ring, or NEVER. */
+
+    /* From host_start(). */
+    struct pool *pool;
+    struct quorum_thread *quorum;
+    struct transport *transport;
+    struct node *node;
+    bool stopping;
+};
+
+static int take_port(struct host *host, struct problem *problem)
+{
+    const char *listen = host->directory.settings.listen;
+    struct address address;
+    int rc = address_parse(listen, &address, problem);
+    if (rc < 0)
+        return rc;
+    rc = listener_open(&address, &host->listener, problem);
+    for (int retry = 0; rc == -EADDRINUSE && retry < PORT_RETRIES; retry++) {
+        usleep(PORT_RETRY_MS * 1000);
+        rc = listener_open(&address, &host->listener, problem);
+    }
+    if (rc == 0 && host->listener.widened) {
+        char *line = memory_format("listening on every interface, because %s is only a loopback "
+                                   "address on this host; set 'listen' to choose one",
+                                   listen);
+        host->logger.write(host->logger.context, SEVERITY_NOTICE, line);
+        free(line);
+    }
+    return rc;
+}
+
+static int lacks_resources(int error, struct problem *problem)
+{
+    problem_set(problem, error, "cannot set up the event loop and its threads: %s",
+                strerror(-error));
+    return problem_remedy(problem, "raise the limits on open files and processes");
+}
+
+static void on_alarm(int fd, short what, void *context)
+{
+    (void)fd;
+    (void)what;
+    ((struct host *)context)->alarm_ms = NEVER;
+}
+
+static int make_loop(struct host *host, struct problem *problem)
+{
+    struct event_config *config = event_config_new();
+    assert(config);
+    event_config_set_flag(config, EVENT_BASE_FLAG_NOLOCK | EVENT_BASE_FLAG_IGNORE_ENV);
+    host->events = event_base_new_with_config(config);
+    event_config_free(config);
+    if (!host->events)
+        return lacks_resources(-EMFILE, problem);
+    host->alarm = events_new(host->events, -1, 0, on_alarm, host);
+    host->alarm_ms = NEVER;
+    return 0;
+}
+
+static int read_configuration(struct host *host, struct slice overrides, struct problem *problem)
+{
+    const struct node_directory *directory = &host->directory;
+    int rc = node_directory_read(host->path, overrides, &host->directory, problem);
+    if (rc == 0)
+        rc = tls_open(host->path, directory->cluster.id, directory->self, &host->tls, problem);
+    if (rc == 0)
+        rc = process_read_boot_id(directory->settings.boot_id_file, host->boot_id, problem);
+    if (rc < 0)
+        return rc;
+    uint32_t reserved =
+        OTHER_DESCRIPTORS + transport_descriptors_max(directory->cluster.node_count);
+    return process_spare_descriptors(reserved, &host->log_descriptors, problem);
+}
+
+int host_open(const struct host_options *options, struct host **out, struct problem *problem)
+{
+    process_prepare();
+    struct host *host = memory_zeroed(sizeof *host);
+    host->path = memory_string(options->node_directory);
+    host->logger = options->logger;
+    host->tenancy = TENANCY_NONE;
+
+    int rc = read_configuration(host, options->overrides, problem);
+    if (rc == 0)
+        rc = tenancy_claim(&host->tenancy, host->path, problem);
+    if (rc == 0)
+        rc = take_port(host, problem);
+    if (rc == 0)
+        rc = tenancy_claim_data(&host->tenancy, host_data_directory(host), problem);
+    if (rc == 0)
+        rc = make_loop(host, problem);
+    if (rc < 0)
+        host_close(host);
+    else
+        *out = host;
+    return rc;
+}
+
+static void on_quorum(void *context, const struct quorum_note *note)
+{
+    node_on_quorum(((struct host *)context)->node, note);
+}
+
+static int make_services(struct host *host, struct problem *problem)
+{
+    struct transport_options options = {
+        .events = host->events,
+        .tls = host->tls,
+        .listener = &host->listener,
+        .cluster = &host->directory.cluster,
+        .self = host->directory.self,
+    };
+    host->transport = transport_new(&options);
+    int rc = pool_open(host->events, &host->pool);
+    if (rc == 0)
+        rc = quorum_thread_new(host->events, (struct quorum_mailbox){host, on_quorum},
+                               &host->quorum);
+    return rc < 0 ? lacks_resources(rc, problem) : 0;
+}
+
+static int open_node(struct host *host, struct problem *problem)
+{
+    const struct node_settings *settings = &host->directory.settings;
+    char *lost_directory = memory_format("%s/lost+found", host->path);
+    struct node_options options = {
+        .cluster = &host->directory.cluster,
+        .self = host->directory.self,
+        .data_directory = settings->data_dir,
+        .lost_directory = lost_directory,
+        .boot_id = host->boot_id,
+        .timeout_ms = settings->timeout_ms,
+        .disk_reserve_bytes = settings->disk_reserve_bytes,
+        .descriptors_max = host->log_descriptors,
+        .certificate_expiry_s = tls_expiry_s(host->tls),
+        .random = process_random(),
+        .clock = process_clock(),
+        .disk = disk_posix(),
+        .workers = pool_workers(host->pool),
+        .network = transport_network(host->transport),
+        .quorum = quorum_thread_inbox(host->quorum),
+        .logger = host->logger,
+    };
+    struct node *node;
+    int rc = node_open(&options, &node, problem);
+    if (rc == 0)
+        host->node = node;
+    free(lost_directory);
+    return rc;
+}
+
+int host_start(struct host *host, struct problem *problem)
+{
+    int rc = tenancy_publish(&host->tenancy, host->path, problem);
+    if (rc == 0)
+        rc = make_services(host, problem);
+    if (rc == 0)
+        rc = open_node(host, problem);
+    if (rc < 0)
+        return rc;
+
+    struct quorum_options options = {0};
+    node_quorum_options(host->node, &options);
+    rc = quorum_thread_start(host->quorum, options, problem);
+    if (rc == 0)
+        rc = node_start(host->node, problem);
+    if (rc == 0)
+        transport_start(host->transport, node_storage_id(host->node), node_receiver(host->node));
+    return rc;
+}
+
+struct event_base *host_events(const struct host *host)
+{
+    return host->events;
+}
+
+struct node *host_node(const struct host *host)
+{
+    return host->node;
+}
+
+const char *host_data_directory(const struct host *host)
+{
+    return host->directory.settings.data_dir;
+}
+
+int64_t host_certificate_expiry_s(const struct host *host)
+{
+    return tls_expiry_s(host->tls);
+}
+
+void host_stop(struct host *host)
+{
+    if (host->stopping)
+        return;
+    host->stopping = true;
+    tenancy_announce_exit(&host->tenancy);
+    node_stop(host->node);
+}
+
+/* Under load the deadline moves later with every turn. An alarm that rings too early costs one
+ * idle turn, which is less than setting it each time. */
+static void wake_by(struct host *host, uint64_t deadline_ms)
+{
+    if (deadline_ms >= host->alarm_ms)
+        return;
+    uint64_t now_ms = events_now_ms();
+    host->alarm_ms = deadline_ms;
+    events_add_after(host->alarm, deadline_ms - MIN(now_ms, deadline_ms));
+}
+
+int host_run(struct host *host, struct problem *problem)
+{
+    for (;;) {
+        uint64_t deadline_ms = node_step(host->node);
+        transport_flush(host->transport);
+        if (node_stopped(host->node))
+            break;
+        wake_by(host, deadline_ms);
+        if (event_base_loop(host->events, EVLOOP_ONCE) < 0)
+            return problem_set(problem, -EIO, "the event loop failed: %s", strerror(errno));
+    }
+    tenancy_announce_exit(&host->tenancy);
+    const struct problem *failure = node_failure(host->node);
+    if (failure)
+        *problem = *failure;
+    return failure ? failure->code : 0;
+}
+
+static bool close_threads(struct host *host)
+{
+    uint64_t deadline_ms = events_now_ms() + CLOSE_PATIENCE_MS;
+    bool quorum_ended = !host->quorum || quorum_thread_close(host->quorum, deadline_ms);
+    bool pool_ended = !host->pool || pool_close(host->pool, deadline_ms);
+    return quorum_ended && pool_ended;
+}
+
+void host_close(struct host *host)
+{
+    tenancy_announce_exit(&host->tenancy);
+    if (host->node)
+        node_close(host->node);
+
+    /* The port goes before any wait for the disk, so that peers know at once. */
+    transport_free(host->transport);
+    listener_close(&host->listener);
+
+    /* A stuck thread may yet write, so no successor may start while this process lives. */
+    if (close_threads(host))
+        tenancy_release(&host->tenancy);
+    else
+        host->logger.write(host->logger.context, SEVERITY_WARNING,
+                           "exiting while the disk has not answered a request; check the disk");
+
+    if (host->events) {
+        event_free(host->alarm);
+        event_base_free(host->events);
+    }
+    tls_close(host->tls);
+    free(host->path);
+    free(host);
+}

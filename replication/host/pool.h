@@ -1,0 +1,19 @@
+/* struct workers on threads, which start as they are needed. */
+#pragma once
+
+#include "replication/base/base.h"
+#include "replication/base/workers.h"
+
+struct event_base;
+struct pool;
+
+enum { POOL_THREADS_MAX = 8 };
+
+/* Returns 0 or a negative errno. */
+int pool_open(struct event_base *events, struct pool **out);
+
+struct workers *pool_workers(struct pool *pool);
+
+/* Finishes every job, without the loop, and frees the pool. If that takes beyond the deadline, it
+ * returns false and leaves the pool to the threads that are stuck in it. */
+bool pool_close(struct pool *pool, uint64_t deadline_ms);

@@ -1,0 +1,33 @@
+/* A cluster's certificate authority, and the certificates that it signs. Keys are P-256. */
+#pragma once
+
+#include "replication/net/identity.h"
+
+#define AUTHORITY_KEY_FILE "ca.key"
+
+struct credential {
+    X509 *certificate;
+    EVP_PKEY *key;
+};
+
+/* In seconds since 1970. */
+struct validity {
+    int64_t from_s;
+    int64_t until_s;
+};
+
+/* Ten years, from a day ago: a host whose clock is behind still accepts it. */
+struct validity authority_validity(int64_t now_s);
+
+int authority_found(const char *cluster_id, struct validity validity, struct credential *out,
+                    struct problem *problem);
+
+/* Makes a key and a certificate for one node. */
+int authority_issue(const struct credential *authority, const char *cluster_id, node_id node,
+                    struct validity validity, struct credential *out, struct problem *problem);
+
+/* These append PEM text. */
+void credential_format_certificate(struct buffer *text, const struct credential *credential);
+void credential_format_key(struct buffer *text, const struct credential *credential);
+
+void credential_free(struct credential *credential);
