@@ -136,7 +136,7 @@ static void stop(struct mount *mount, const char *event)
         return;
     mount->stopping = true;
     log_event(mount, event);
-    node_stop(host_node(mount->host));
+    host_stop(mount->host);
 }
 
 static void on_ready(void *context)

@@ -65,7 +65,6 @@ static const struct unit sizes[] = {
     {0},
 };
 
-static const struct word automatic[] = {{"auto", 0}, {0}};
 static const struct word framings[] = {{"line", FRAMING_LINE}, {"write", FRAMING_WRITE}, {0}};
 static const struct word acks[] = {
     {"all", ACKS_ALL}, {"-1", ACKS_ALL}, {"close", ACKS_CLOSE}, {"1", ACKS_LEADER}, {0},
@@ -75,8 +74,7 @@ static const struct word booleans[] = {
     {"off", 0},  {"1", 1},     {"0", 0},   {0},
 };
 
-#define REPLICA_COUNT                                                                              \
-    .words = automatic, .min = 1, .max = REPLICAS_MAX, .expected = "1 to 7, or auto"
+#define REPLICA_COUNT .min = 1, .max = REPLICAS_MAX, .expected = "a number from 1 to 7"
 #define BOOLEAN .words = booleans, .expected = "true or false"
 #define DURATION(least, most, range)                                                               \
     .min = (least), .max = (most), .units = durations,                                             \
