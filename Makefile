@@ -84,6 +84,9 @@ $(BUILD)/sim: $(BUILD)/tests/sim/main.o $(ARCHIVES)
 $(TESTS): %: %.o $(ARCHIVES)
 	$(LINK) $(LIBS) -lcmocka
 
+# The simulator watches the logs through the linker: see tests/sim/taps.c.
+$(BUILD)/sim $(filter $(BUILD)/tests/sim/%,$(TESTS)): LIBS += -Wl,@tests/sim/taps.flags
+
 $(FUZZERS): %: %.o $(ARCHIVES)
 	$(LINK) $(LIBS) -lcmocka -fsanitize=fuzzer
 

@@ -1,0 +1,129 @@
+/* The oracle's own copy of the metadata, which applies each entry as soon as any quorum has. */
+#include <inttypes.h>
+#include <string.h>
+#include <utlist.h>
+
+#include "replication/base/checksum.h"
+#include "replication/controller/apply.h"
+#include "replication/controller/snapshot.h"
+#include "tests/sim/describe.h"
+#include "tests/sim/oracle.h"
+
+struct entry {
+    bool known;
+    uint32_t command_checksum;
+    uint32_t state_checksum;
+};
+
+static struct entry *entry_at(struct oracle *oracle, uint64_t index)
+{
+    while (oracle->entries.size / sizeof(struct entry) <= index)
+        buffer_append(&oracle->entries, &(struct entry){0}, sizeof(struct entry));
+    return (struct entry *)(void *)oracle->entries.data + index;
+}
+
+static uint32_t checksum_state(struct oracle *oracle, const struct metadata *metadata)
+{
+    oracle->scratch.size = 0;
+    snapshot_encode(metadata, &oracle->scratch);
+    return checksum(0, oracle->scratch.data, oracle->scratch.size);
+}
+
+static struct ledger *new_ledger(struct oracle *oracle, const struct meta_partition *partition)
+{
+    struct ledger *ledger = memory_zeroed(sizeof *ledger);
+    ledger->oracle = oracle;
+    ledger->id = partition->id;
+    ledger->name = memory_string(partition->name);
+    ledger->leadership.leader_epoch = ledger->revived_epoch = ledger->unclean_epoch = NO_EPOCH;
+    ledger->guardians = leadership_replicas(&partition->leadership);
+    NODESET_FOREACH(id, oracle->world->everyone)
+        ledger->shadows[id] =
+            (struct shadow){.ledger = ledger, .machine = oracle->world->machines[id]};
+    LL_APPEND(oracle->ledgers, ledger);
+    return ledger;
+}
+
+static void follow_partition(struct oracle *oracle, const struct meta_partition *partition)
+{
+    struct ledger *ledger = oracle_ledger(oracle, partition->id);
+    if (!ledger)
+        ledger = new_ledger(oracle, partition);
+    if (memcmp(&ledger->settings, &partition->settings, sizeof ledger->settings) != 0)
+        ledger->settings_index = oracle->metadata->index;
+    ledger->settings = partition->settings;
+    ledger->ever_framed_by_write |= ledger->settings.value[SETTING_FRAMING] == FRAMING_WRITE;
+
+    const struct leadership before = ledger->leadership, *now = &partition->leadership;
+    ledger->leadership = *now;
+    if (now->version != before.version || now->leader_epoch != before.leader_epoch)
+        describe_leadership(oracle->world, partition);
+    paths_leadership(oracle->world, &before, now);
+
+    bool new_leader = now->leader != 0 && now->leader != before.leader;
+    REQUIRE(oracle->world, now->leader_epoch >= before.leader_epoch + new_leader,
+            "%s reuses epoch %d", ledger->name, now->leader_epoch);
+    if (now->leader != 0 && now->leader_epoch != before.leader_epoch)
+        history_elect(ledger, &before);
+
+    uint64_t minimum = MIN(ledger->settings.value[SETTING_MIN_ISR], now->replica_count);
+    ledger->guardians = now->isr | (nodeset_count(now->isr) >= minimum ? 0 : ledger->guardians);
+}
+
+static void follow_names(struct oracle *oracle)
+{
+    for (struct ledger *ledger = oracle->ledgers; ledger; ledger = ledger->next)
+        ledger->removed = !metadata_partition(oracle->metadata, ledger->id);
+    for (struct file_truth *file = oracle->files; file; file = file->hh.next)
+        file->removed = !metadata_file(oracle->metadata, file->id);
+
+    for (struct meta_file *file = oracle->metadata->files; file; file = file->by_id.next) {
+        if (oracle_file(oracle, file->id))
+            continue;
+        struct file_truth *truth = memory_zeroed(sizeof *truth);
+        truth->id = file->id;
+        truth->ledger = oracle_ledger(oracle, file->partition->id);
+        truth->taken_back_from = NEVER;
+        HASH_ADD(hh, oracle->files, id, sizeof truth->id, truth);
+    }
+}
+
+static void apply_command(struct oracle *oracle, uint64_t index, struct slice bytes)
+{
+    struct command command;
+    REQUIRE(oracle->world, command_decode(bytes, &command) == 0, "entry %" PRIu64 " is no command",
+            index);
+    metadata_apply(oracle->metadata, index, &command);
+    describe_command(oracle->world, index, &command);
+    paths_command(oracle->world, &command);
+
+    const struct meta_partition *partition = oracle->metadata->partitions;
+    for (; partition; partition = partition->by_id.next)
+        follow_partition(oracle, partition);
+    follow_names(oracle);
+    oracle->changed = true;
+}
+
+void census_apply(struct oracle *oracle, node_id id, uint64_t index, struct slice bytes)
+{
+    uint32_t sum = checksum(0, bytes.data, bytes.size);
+    struct entry *entry = entry_at(oracle, index);
+    if (index <= oracle->metadata->index) {
+        REQUIRE(oracle->world, entry->known ? entry->command_checksum == sum : bytes.size == 0,
+                "node %u commits another entry %" PRIu64 " than its peers did", id, index);
+        return;
+    }
+    if (bytes.size > 0)
+        apply_command(oracle, index, bytes);
+    oracle->metadata->index = index;
+    *entry = (struct entry){true, sum, checksum_state(oracle, oracle->metadata)};
+}
+
+void census_compare(struct oracle *oracle, node_id id, const struct metadata *metadata)
+{
+    const struct entry *entry = entry_at(oracle, metadata->index);
+    REQUIRE(oracle->world,
+            metadata->index <= oracle->metadata->index &&
+                (!entry->known || entry->state_checksum == checksum_state(oracle, metadata)),
+            "node %u has other metadata than its peers at index %" PRIu64, id, metadata->index);
+}

@@ -1,0 +1,344 @@
+#include "tests/sim/client.h"
+
+#include <inttypes.h>
+#include <string.h>
+#include <utlist.h>
+
+#include "tests/sim/describe.h"
+#include "tests/sim/lines.h"
+
+static struct oracle *oracle_of(const struct client *client)
+{
+    return client->machine->world->oracle;
+}
+
+static struct file_truth *truth_of(const struct client *client)
+{
+    return oracle_file(oracle_of(client), client->file);
+}
+
+#define FRAGMENT_FOREACH(fragment, client)                                                         \
+    for (struct fragment *fragment = lines_fragment(oracle_of(client), (client)->last_fragment);   \
+         (fragment); (fragment) = lines_fragment(oracle_of(client), (fragment)->previous))
+
+/* Answers */
+
+/* What success means for a fragment. If the settings have changed since it was written, it is not
+ * known which of them applied. */
+static enum promise promise_of(const struct client *client, const struct fragment *fragment)
+{
+    const struct ledger *ledger = truth_of(client)->ledger;
+    if (client->operation == OPERATION_SYNC)
+        return PROMISE_SYNCED;
+    if (fragment->index < ledger->settings_index)
+        return PROMISE_NONE;
+
+    uint64_t acks = ledger->settings.value[SETTING_ACKS];
+    if (acks == ACKS_LEADER)
+        return client->operation == OPERATION_WRITE ? PROMISE_APPENDED : PROMISE_NONE;
+    if (acks == ACKS_CLOSE && client->operation == OPERATION_WRITE)
+        return PROMISE_NONE;
+    return ledger->settings.value[SETTING_FLUSH_MS] == 0 ? PROMISE_SYNCED : PROMISE_COMMITTED;
+}
+
+static void judge_success(struct client *client)
+{
+    bool kept_back = client->operation == OPERATION_WRITE &&
+                     truth_of(client)->ledger->settings.value[SETTING_FRAMING] == FRAMING_LINE;
+    FRAGMENT_FOREACH(fragment, client) {
+        kept_back &= !fragment->ends_line;
+        enum promise promise = promise_of(client, fragment);
+        if (kept_back && fragment->id >= client->first_of_call)
+            continue;
+        if (kept_back || fragment->promise >= promise)
+            break;
+        if (!fragment->doubtful)
+            lines_promise(oracle_of(client), fragment, promise);
+    }
+}
+
+static void judge_failure(struct client *client, int rc)
+{
+    bool refused = rc == -EROFS || rc == -ENOSPC || rc == -EINTR;
+    FRAGMENT_FOREACH(fragment, client) {
+        bool own = client->operation == OPERATION_WRITE && fragment->id >= client->first_of_call;
+        if (own && refused)
+            lines_refuse(oracle_of(client), fragment);
+        fragment->doubtful |= fragment->promise < PROMISE_COMMITTED;
+    }
+}
+
+static void judge_submission(struct client *client, int rc)
+{
+    const struct oracle *oracle = oracle_of(client);
+    if (rc == 0 && client->command->type == COMMAND_CREATE_FILE)
+        REQUIRE(oracle->world, oracle_file(oracle, client->id),
+                "file %s is acknowledged, but was not created", client->command->name);
+    if (rc == 0 && client->command->type == COMMAND_CREATE_PARTITION)
+        REQUIRE(oracle->world, oracle_ledger(oracle, (uint32_t)client->id),
+                "partition %s is acknowledged, but was not created", client->command->name);
+}
+
+static void judge(struct client *client, int rc)
+{
+    node_id id = client->machine->id;
+    if (client->operation <= OPERATION_SYNC && rc == 0)
+        judge_success(client);
+    else if (client->operation <= OPERATION_SYNC)
+        judge_failure(client, rc);
+    else if (client->operation == OPERATION_SUBMIT)
+        judge_submission(client, rc);
+    else if (client->operation == OPERATION_STAT && rc == 0)
+        views_size(oracle_file(oracle_of(client), client->position), id, client->floor,
+                   client->size);
+    else if (client->operation == OPERATION_READ && rc == 0)
+        views_bytes(truth_of(client), id, client->floor, client->position, client->wanted,
+                    buffer_slice(&client->bytes));
+}
+
+static void on_done(struct call *call, int rc)
+{
+    struct client *client = CONTAINER_OF(call, struct client, call);
+    struct world *world = client->machine->world;
+    REQUIRE(world, client->busy, "node %u answers a call twice", client->machine->id);
+    client->busy = false;
+    client->rc = machine_alive(client->machine) ? rc : -ENOTCONN;
+    client->id = call->id;
+    client->size = call->size;
+    client->problem = call->problem ? *call->problem : (struct problem){.code = client->rc};
+    client->bytes.size = 0;
+    if (client->operation == OPERATION_READ && client->rc == 0)
+        buffer_append(&client->bytes, call->bytes.data, call->bytes.size);
+    buffer_append(&client->bytes, "", 1);
+    client->bytes.size--;
+    if (client->unclean_ledger)
+        client->unclean_ledger->unclean_requests--;
+    client->unclean_ledger = NULL;
+
+    describe_answer(client);
+    paths_answer(client);
+    judge(client, client->rc);
+    if (client->on_answer)
+        client->on_answer(client);
+}
+
+/* Calls */
+
+bool client_ready(const struct client *client)
+{
+    return !client->busy && machine_alive(client->machine) && !client->machine->paused;
+}
+
+static void enter(struct client *client)
+{
+    assert(client_ready(client));
+    machine_enter(client->machine);
+    machine_wake(client->machine, random_below(&client->machine->world->random, 50));
+}
+
+static struct call *begin(struct client *client, enum operation operation)
+{
+    enter(client);
+    client->operation = operation;
+    client->busy = true;
+    client->began_ms = world_now_ms(client->machine->world);
+    client->call = (struct call){.done = on_done};
+    return &client->call;
+}
+
+#define TRACE_CALL(client, format, ...)                                                            \
+    TRACE((client)->machine->world, (client)->machine->id, "client %u " format, (client)->number,  \
+          ##__VA_ARGS__)
+
+static void expect_flush(struct client *client)
+{
+    if (client->handle && client->last_fragment)
+        lines_fragment(oracle_of(client), client->last_fragment)->flushed = true;
+}
+
+int client_open(struct client *client, uint64_t file)
+{
+    assert(!client->handle);
+    enter(client);
+    TRACE_CALL(client, "opens file %" PRIu64, file);
+    client->file = file;
+    client->last_fragment = 0;
+    int rc = handle_open(client->machine->node, file, &client->handle);
+    if (rc < 0)
+        client->handle = NULL;
+    return rc;
+}
+
+void client_close(struct client *client)
+{
+    enter(client);
+    TRACE_CALL(client, "closes");
+    expect_flush(client);
+    struct handle *handle = client->handle;
+    client->handle = NULL;
+    handle_close(handle);
+}
+
+void client_write_lines(struct client *client, uint32_t line_count, uint32_t line_bytes,
+                        bool unfinished)
+{
+    struct buffer text = {0};
+    struct fragment fragment = {
+        .file = client->file,
+        .index = node_metadata(client->machine->node)->index,
+    };
+    for (uint32_t i = 0; i < line_count + unfinished; i++) {
+        fragment.previous = client->last_fragment;
+        fragment.ends_line = i < line_count;
+        client->last_fragment = lines_compose(oracle_of(client), fragment, line_bytes, &text);
+        if (i == 0)
+            client->first_of_call = client->last_fragment;
+    }
+    TRACE_CALL(client, "writes #%u to #%u%s in file %" PRIu64, client->first_of_call,
+               client->last_fragment, unfinished ? ", unfinished," : "", client->file);
+    handle_write(client->handle, buffer_slice(&text), begin(client, OPERATION_WRITE));
+    buffer_free(&text);
+}
+
+void client_write(struct client *client, const char *text)
+{
+    TRACE_CALL(client, "writes %zu bytes in file %" PRIu64, strlen(text), client->file);
+    oracle_of(client)->free_text = true;
+    client->last_fragment = 0;
+    handle_write(client->handle, (struct slice){(const uint8_t *)text, strlen(text)},
+                 begin(client, OPERATION_WRITE));
+}
+
+void client_flush(struct client *client)
+{
+    TRACE_CALL(client, "flushes");
+    expect_flush(client);
+    handle_flush(client->handle, begin(client, OPERATION_FLUSH));
+}
+
+void client_sync(struct client *client)
+{
+    TRACE_CALL(client, "syncs");
+    expect_flush(client);
+    handle_sync(client->handle, begin(client, OPERATION_SYNC));
+}
+
+void client_read(struct client *client, uint64_t position, size_t size)
+{
+    TRACE_CALL(client, "reads %zu bytes at %" PRIu64 " of file %" PRIu64, size, position,
+               client->file);
+    client->floor = views_floor(truth_of(client), client->machine->id);
+    client->position = position;
+    client->wanted = size;
+    handle_read(client->handle, position, size, begin(client, OPERATION_READ));
+}
+
+void client_stat(struct client *client, uint64_t file)
+{
+    TRACE_CALL(client, "stats file %" PRIu64, file);
+    client->floor = views_floor(oracle_file(oracle_of(client), file), client->machine->id);
+    client->position = file;
+    struct call *call = begin(client, OPERATION_STAT);
+    if (client->handle && client->file == file)
+        handle_stat(client->handle, call);
+    else
+        node_stat(client->machine->node, file, call);
+}
+
+void client_commit_file(struct client *client, uint64_t file)
+{
+    TRACE_CALL(client, "commits file %" PRIu64, file);
+    struct client *other;
+    DL_FOREACH(client->machine->world->clients, other) {
+        if (other->machine == client->machine && other->file == file)
+            expect_flush(other);
+    }
+    node_commit_file(client->machine->node, file, begin(client, OPERATION_COMMIT_FILE));
+}
+
+void client_submit(struct client *client, const struct command *command)
+{
+    TRACE_CALL(client, "submits %s %s", describe_command_type(command->type), command->name);
+    free(client->command);
+    client->command = memory_copy(command, sizeof *command);
+    node_submit(client->machine->node, command, begin(client, OPERATION_SUBMIT));
+}
+
+void client_elect(struct client *client, uint32_t partition, node_id leader, bool unclean)
+{
+    struct ledger *ledger = oracle_ledger(oracle_of(client), partition);
+    TRACE_CALL(client, "elects n%u in %s%s", leader, ledger->name, unclean ? ", uncleanly" : "");
+    if (unclean) {
+        client->unclean_ledger = ledger;
+        ledger->unclean_requests++;
+        ledger->unclean_requested = true;
+    }
+    node_elect(client->machine->node, partition, leader, unclean, begin(client, OPERATION_ELECT));
+}
+
+void client_await_names(struct client *client)
+{
+    TRACE_CALL(client, "awaits the names");
+    node_await_names(client->machine->node, begin(client, OPERATION_AWAIT_NAMES));
+}
+
+void client_await_writable(struct client *client, uint32_t partition)
+{
+    TRACE_CALL(client, "awaits partition %u", partition);
+    node_await_writable(client->machine->node, partition, begin(client, OPERATION_AWAIT_WRITABLE));
+}
+
+void client_refresh_status(struct client *client, uint32_t partition)
+{
+    TRACE_CALL(client, "asks for the status of partition %u", partition);
+    node_refresh_status(client->machine->node, partition, begin(client, OPERATION_STATUS));
+}
+
+void client_interrupt(struct client *client)
+{
+    assert(client->busy && !client->machine->paused);
+    TRACE_CALL(client, "is interrupted");
+    machine_enter(client->machine);
+    machine_wake(client->machine, 1);
+    node_interrupt(&client->call);
+}
+
+/* Life cycle */
+
+struct client *client_new(struct world *world, node_id id)
+{
+    struct client *client = memory_zeroed(sizeof *client);
+    client->machine = world->machines[id];
+    client->number = world->clients ? world->clients->prev->number + 1 : 1;
+    DL_APPEND(world->clients, client);
+    return client;
+}
+
+void client_free(struct client *client)
+{
+    assert(!client->busy && !client->handle);
+    DL_DELETE(client->machine->world->clients, client);
+    buffer_free(&client->bytes);
+    free(client->command);
+    free(client);
+}
+
+void clients_expect_flush(struct world *world, node_id id)
+{
+    struct client *client;
+    DL_FOREACH(world->clients, client) {
+        if (client->machine->id == id)
+            expect_flush(client);
+    }
+}
+
+void clients_orphan(struct world *world, node_id id)
+{
+    struct client *client;
+    DL_FOREACH(world->clients, client) {
+        if (client->machine->id != id)
+            continue;
+        REQUIRE(world, !client->busy, "node %u closed without answering a call", id);
+        client->handle = NULL;
+    }
+}

@@ -1,0 +1,90 @@
+/* A process that uses one node's mount. It has one descriptor and makes one call at a time. Calls
+ * do not wait: `busy` falls when the answer has come and the oracle has checked it. */
+#pragma once
+
+#include "tests/sim/machine.h"
+
+enum operation {
+    OPERATION_WRITE,
+    OPERATION_FLUSH,
+    OPERATION_SYNC,
+    OPERATION_READ,
+    OPERATION_STAT,
+    OPERATION_SUBMIT,
+    OPERATION_ELECT,
+    OPERATION_AWAIT_NAMES,
+    OPERATION_AWAIT_WRITABLE,
+    OPERATION_STATUS,
+    OPERATION_COMMIT_FILE,
+};
+
+struct client {
+    struct machine *machine;
+    struct handle *handle; /* NULL if none is open, or once its node has gone. */
+    uint64_t file;
+    bool busy;
+    uint64_t began_ms;
+
+    /* The last answer. A node that dies answers -ENOTCONN. */
+    int rc;
+    uint64_t id;
+    uint64_t size;
+    struct buffer bytes; /* What was read, with a NUL after it. */
+    struct problem problem;
+
+    /* If set, it is called after each answer, from within the node. */
+    void (*on_answer)(struct client *client);
+    void *context;
+
+    /* Private. */
+    uint32_t number;
+    struct call call;
+    enum operation operation;
+    uint32_t last_fragment, first_of_call;
+    uint64_t floor, position;
+    size_t wanted;
+    struct ledger *unclean_ledger;
+    struct command *command;
+    struct client *prev, *next;
+};
+
+/* The world frees those that are left. */
+struct client *client_new(struct world *world, node_id id);
+
+/* It must be idle, with no descriptor. */
+void client_free(struct client *client);
+
+/* Whether it is idle and its node can take a call. Every function below requires that. */
+bool client_ready(const struct client *client);
+
+/* Both are done at once. Returns 0 or -ESTALE. */
+int client_open(struct client *client, uint64_t file);
+void client_close(struct client *client);
+
+/* Writes `line_count` numbered lines of about `line_bytes`, then perhaps the start of another. The
+ * oracle follows each of them. */
+void client_write_lines(struct client *client, uint32_t line_count, uint32_t line_bytes,
+                        bool unfinished);
+
+/* Writes any text. The oracle checks the logs and the reads, but not what this writer is told. */
+void client_write(struct client *client, const char *text);
+
+void client_flush(struct client *client);
+void client_sync(struct client *client);
+void client_read(struct client *client, uint64_t position, size_t size);
+
+/* These need no descriptor. They are node.h's functions of the same names. */
+void client_stat(struct client *client, uint64_t file);
+void client_commit_file(struct client *client, uint64_t file);
+void client_submit(struct client *client, const struct command *command);
+void client_elect(struct client *client, uint32_t partition, node_id leader, bool unclean);
+void client_await_names(struct client *client);
+void client_await_writable(struct client *client, uint32_t partition);
+void client_refresh_status(struct client *client, uint32_t partition);
+
+/* For a client that is busy: its caller is dying. */
+void client_interrupt(struct client *client);
+
+/* For the machines: a node is about to send all its kept-back pieces; a node has closed. */
+void clients_expect_flush(struct world *world, node_id id);
+void clients_orphan(struct world *world, node_id id);

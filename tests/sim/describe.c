@@ -1,0 +1,192 @@
+#include "tests/sim/describe.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "replication/base/text.h"
+#include "tests/sim/oracle.h"
+
+static const char *const message_names[MESSAGE_TYPE_COUNT] = {
+    [MESSAGE_HEARTBEAT] = "HEARTBEAT",
+    [MESSAGE_RAFT] = "RAFT",
+    [MESSAGE_PROPOSE] = "PROPOSE",
+    [MESSAGE_FETCH] = "FETCH",
+    [MESSAGE_DIVERGED] = "DIVERGED",
+    [MESSAGE_STREAM_END] = "STREAM_END",
+    [MESSAGE_APPEND] = "APPEND",
+    [MESSAGE_ACK] = "ACK",
+    [MESSAGE_PRODUCE] = "PRODUCE",
+    [MESSAGE_PRODUCED] = "PRODUCED",
+    [MESSAGE_ASK] = "ASK",
+    [MESSAGE_READ] = "READ",
+    [MESSAGE_SYNC] = "SYNC",
+    [MESSAGE_STATUS] = "STATUS",
+    [MESSAGE_SURVEY] = "SURVEY",
+    [MESSAGE_COPY_BLOCK] = "COPY_BLOCK",
+    [MESSAGE_COPY_ENTRY] = "COPY_ENTRY",
+    [MESSAGE_REPLY] = "REPLY",
+};
+
+static const char *const verdict_names[VERDICT_COUNT] = {
+    [VERDICT_DONE] = "done",       [VERDICT_RETRY] = "retry",         [VERDICT_FULL] = "full",
+    [VERDICT_NO_FILE] = "no file", [VERDICT_NOT_FRESH] = "not fresh", [VERDICT_LACKING] = "lacking",
+};
+
+const char *describe_command_type(enum command_type type)
+{
+    static const char *const names[COMMAND_TYPE_COUNT] = {
+        [COMMAND_CREATE_PARTITION] = "CREATE_PARTITION",
+        [COMMAND_REMOVE_PARTITION] = "REMOVE_PARTITION",
+        [COMMAND_CONFIGURE] = "CONFIGURE",
+        [COMMAND_CREATE_FILE] = "CREATE_FILE",
+        [COMMAND_REMOVE_FILE] = "REMOVE_FILE",
+        [COMMAND_RENAME_FILE] = "RENAME_FILE",
+        [COMMAND_SET_ATTRIBUTES] = "SET_ATTRIBUTES",
+        [COMMAND_PREFER_LEADER] = "PREFER_LEADER",
+        [COMMAND_REGISTER] = "REGISTER",
+        [COMMAND_SET_PRESENCE] = "SET_PRESENCE",
+        [COMMAND_SET_FULL] = "SET_FULL",
+        [COMMAND_ALTER_ISR] = "ALTER_ISR",
+        [COMMAND_HAND_OVER] = "HAND_OVER",
+        [COMMAND_REVIVE] = "REVIVE",
+        [COMMAND_SUSPECT] = "SUSPECT",
+    };
+    return names[type];
+}
+
+static const char *partition_name(const struct world *world, uint32_t partition)
+{
+    const struct ledger *ledger = oracle_ledger(world->oracle, partition);
+    return ledger ? ledger->name : "-";
+}
+
+static void format_stream(struct buffer *text, const struct message *message)
+{
+    const struct stream_message *stream = &message->stream;
+    buffer_format(text, " stream %" PRIu64, stream->stream);
+    if (message->type == MESSAGE_FETCH)
+        buffer_format(text, " last e%d", stream->last_epoch);
+    if (message->type == MESSAGE_FETCH || message->type == MESSAGE_ACK)
+        buffer_format(text, " leo %" PRIu64 " held %" PRIu64 " flushed %" PRIu64,
+                      stream->position.leo, stream->position.held, stream->position.flushed);
+    if (message->type == MESSAGE_DIVERGED)
+        buffer_format(text, " e%d ends at %" PRIu64, stream->divergence.epoch,
+                      stream->divergence.end);
+    if (message->type == MESSAGE_APPEND)
+        buffer_format(text, " hw %" PRIu64 " flush to %" PRIu64, stream->hw, stream->flush_to);
+    if (message->type == MESSAGE_APPEND && stream->has_batch)
+        buffer_format(text, " e%d[%" PRIu64 ",%" PRIu64 ")", stream->batch.epoch,
+                      stream->batch.base_offset, batch_end(&stream->batch));
+}
+
+static void format_produce(struct buffer *text, const struct message *message)
+{
+    const struct produce_message *produce = &message->produce;
+    buffer_format(text, " sequence %u/%" PRIu64 " point e%d@%" PRIu64, produce->incarnation,
+                  produce->sequence, produce->point.epoch, produce->point.end);
+    if (message->type == MESSAGE_PRODUCE)
+        buffer_format(text, " floor %" PRIu64 " file %" PRIu64, produce->floor, produce->file);
+    else
+        buffer_format(text, " %s%s", verdict_names[produce->verdict],
+                      produce->earlier_lost ? ", earlier ones lost" : "");
+}
+
+static void format_exchange(struct buffer *text, const struct message *message)
+{
+    const struct request_message *request = &message->request;
+    const struct reply_message *reply = &message->reply;
+    if (message->type == MESSAGE_REPLY)
+        buffer_format(text, " id %" PRIu64 " %s offset %" PRIu64 " size %" PRIu64, reply->id,
+                      verdict_names[reply->verdict], reply->offset, reply->size);
+    else
+        buffer_format(text, " id %" PRIu64 " file %" PRIu64 " at %" PRIu64 " point e%d@%" PRIu64,
+                      request->id, request->file, request->position, request->point.epoch,
+                      request->point.end);
+}
+
+void describe_parcel(const struct world *world, const struct parcel *parcel)
+{
+    const struct message *message = parcel->message;
+    if (!world->options.trace || message_lane(message->type) == LANE_CONTROL)
+        return;
+    struct buffer text = {0};
+    if (message->type <= MESSAGE_ACK)
+        format_stream(&text, message);
+    else if (message->type <= MESSAGE_PRODUCED)
+        format_produce(&text, message);
+    else
+        format_exchange(&text, message);
+    if (message->payload.size > 0)
+        buffer_format(&text, " +%zu bytes", message->payload.size);
+    world_print(world, parcel->to, "<- n%u %s %s e%d%s", parcel->from,
+                partition_name(world, message->partition), message_names[message->type],
+                message->epoch, (char *)text.data);
+    buffer_free(&text);
+}
+
+static void format_command(struct buffer *text, const struct command *command)
+{
+    static const char *const presences[] = {"stopped", "fenced", "live"};
+    if (command->name[0])
+        buffer_format(text, " %s", command->name);
+    for (enum setting setting = 0; setting < SETTING_COUNT; setting++) {
+        if (command->patch.given & 1U << setting) {
+            buffer_format(text, " %s=", settings_name(setting));
+            settings_format_value(text, setting, command->patch.value[setting]);
+        }
+    }
+    if (command->node)
+        buffer_format(text, " n%u", command->node);
+    if (command->type == COMMAND_SET_PRESENCE)
+        buffer_format(text, " %s", presences[command->presence]);
+    if (command->type == COMMAND_REGISTER)
+        buffer_format(text, " %s, %zu exceptions", command->rebooted ? "rebooted" : "same boot",
+                      command->exceptions.size / sizeof(uint32_t));
+    if (command->type == COMMAND_SET_FULL)
+        buffer_format(text, " %s", command->full ? "full" : "not full");
+    if (command->type == COMMAND_ALTER_ISR)
+        buffer_format(text, " %s", text_nodes(command->isr).text);
+}
+
+void describe_command(const struct world *world, uint64_t index, const struct command *command)
+{
+    if (!world->options.trace)
+        return;
+    struct buffer text = {0};
+    buffer_format(&text, "%s %s", describe_command_type(command->type),
+                  partition_name(world, command->partition));
+    format_command(&text, command);
+
+    const struct outcome *outcome =
+        &world->oracle->metadata->nodes[command->origin]->outcomes[command->slot];
+    struct problem problem;
+    if (outcome->serial == command->serial && outcome->refusal != REFUSAL_NONE) {
+        refusal_explain(outcome->refusal, &problem);
+        buffer_format(&text, "; refused: %s", problem.cause);
+    }
+    world_print(world, 0, "entry %" PRIu64 " from n%u.%u: %s", index, command->origin,
+                command->incarnation, (char *)text.data);
+    buffer_free(&text);
+}
+
+void describe_leadership(const struct world *world, const struct meta_partition *partition)
+{
+    const struct leadership *now = &partition->leadership;
+    TRACE(world, 0, "%s has leader n%u in e%d; replicas {%s} ISR {%s} ELR {%s} last known {%s}",
+          partition->name, now->leader, now->leader_epoch,
+          text_nodes(leadership_replicas(now)).text, text_nodes(now->isr).text,
+          text_nodes(now->elr).text, text_nodes(now->last_known).text);
+}
+
+void describe_answer(const struct client *client)
+{
+    const struct machine *machine = client->machine;
+    if (client->rc < 0)
+        TRACE(machine->world, machine->id, "client %u gets %s %s", client->number,
+              strerrorname_np(-client->rc), client->problem.cause);
+    else if (client->operation == OPERATION_READ || client->operation == OPERATION_STAT)
+        TRACE(machine->world, machine->id, "client %u sees %" PRIu64 " bytes", client->number,
+              client->operation == OPERATION_READ ? client->bytes.size : client->size);
+    else
+        TRACE(machine->world, machine->id, "client %u succeeds", client->number);
+}

@@ -1,0 +1,86 @@
+#include "tests/sim/paths.h"
+
+#include "replication/net/message.h"
+#include "tests/sim/client.h"
+#include "tests/sim/oracle.h"
+
+const char *paths_text(enum path path)
+{
+#define PATH(name, text) text,
+    static const char *const texts[] = {PATHS(PATH)};
+#undef PATH
+    return texts[path];
+}
+
+void paths_answer(const struct client *client)
+{
+    struct world *world = client->machine->world;
+    uint64_t *reached = world->reached;
+    int rc = client->rc;
+    if (client->operation == OPERATION_WRITE) {
+        reached[PATH_WRITE_ACKNOWLEDGED] += rc == 0;
+        reached[PATH_WRITE_EROFS] += rc == -EROFS;
+        reached[PATH_WRITE_ETIMEDOUT] += rc == -ETIMEDOUT;
+        reached[PATH_WRITE_ENOSPC] += rc == -ENOSPC;
+        reached[PATH_WRITE_ESTALE] += rc == -ESTALE;
+        reached[PATH_WRITE_EINTR] += rc == -EINTR;
+    } else if (client->operation == OPERATION_SYNC) {
+        reached[PATH_SYNC_ACKNOWLEDGED] += rc == 0;
+    } else if (client->operation == OPERATION_READ) {
+        bool any = client->bytes.size > 0;
+        reached[PATH_READ_ANSWERED] += any;
+        reached[PATH_READ_REMOVED] += any && oracle_file(world->oracle, client->file)->removed;
+        reached[PATH_READ_EIO] += rc == -EIO;
+    }
+}
+
+void paths_message(struct world *world, const struct message *message)
+{
+    uint64_t *reached = world->reached;
+    reached[PATH_DIVERGED] += message->type == MESSAGE_DIVERGED;
+    reached[PATH_STREAM_END] += message->type == MESSAGE_STREAM_END;
+    reached[PATH_READ_REMOTE] += message->type == MESSAGE_READ;
+    if (message->type == MESSAGE_HEARTBEAT)
+        reached[PATH_STALLED] += message->heartbeat.stalled;
+    if (message->type == MESSAGE_REPLY)
+        reached[PATH_NOT_FRESH] += message->reply.verdict == VERDICT_NOT_FRESH;
+    if (message->type == MESSAGE_PRODUCED) {
+        reached[PATH_PRODUCE_RETRY] += message->produce.verdict == VERDICT_RETRY;
+        reached[PATH_EARLIER_LOST] += message->produce.earlier_lost;
+    }
+}
+
+void paths_note(const struct machine *machine, const struct quorum_note *note)
+{
+    struct world *world = machine->world;
+    world->reached[PATH_SNAPSHOT_RESTORED] += note->kind == QUORUM_RESTORE && machine->quorum;
+    world->reached[PATH_QUORUM_WARNING] += note->kind == QUORUM_WARNING;
+    if (note->kind == QUORUM_LEADER)
+        TRACE(world, machine->id, "takes n%u to be the controller", note->peer);
+}
+
+void paths_command(struct world *world, const struct command *command)
+{
+    uint64_t *reached = world->reached;
+    const struct outcome *outcome =
+        &world->oracle->metadata->nodes[command->origin]->outcomes[command->slot];
+    if (outcome->serial != command->serial)
+        return;
+    bool done = outcome->refusal == REFUSAL_NONE;
+    reached[PATH_HAND_OVER] += done && command->type == COMMAND_HAND_OVER;
+    reached[PATH_SUSPECT] += done && command->type == COMMAND_SUSPECT;
+    reached[PATH_DISK_FULL] += command->type == COMMAND_SET_FULL && command->full;
+    if (command->type == COMMAND_ALTER_ISR) {
+        const struct ledger *ledger = oracle_ledger(world->oracle, command->partition);
+        reached[PATH_PROPOSAL_REFUSED] += !done;
+        reached[PATH_ISR_SHRINKS] += done && (ledger->leadership.isr & ~command->isr);
+    }
+}
+
+void paths_leadership(struct world *world, const struct leadership *before,
+                      const struct leadership *after)
+{
+    world->reached[PATH_ISR_GROWS] += before->isr && (after->isr & ~before->isr);
+    world->reached[PATH_LAST_KNOWN] += (after->last_known & ~before->last_known) != 0;
+    world->reached[PATH_ELR_ELECTION] += nodeset_has(before->elr, after->leader);
+}

@@ -1,0 +1,276 @@
+#include "tests/sim/process.h"
+
+#include <stdio.h>
+#include <string.h>
+#include <utlist.h>
+
+#include "tests/sim/links.h"
+#include "tests/sim/oracle.h"
+
+enum { HANDOFF_US = 40, SPINS_MAX = 5000 };
+
+/* A note on its way between the loop and the quorum. */
+struct letter {
+    struct quorum_note note;
+    struct letter *prev, *next;
+};
+
+static uint64_t monotonic_ms(struct clock *clock)
+{
+    const struct machine *machine = CONTAINER_OF(clock, struct machine, clock);
+    return machine->uptime_offset_ms + world_now_ms(machine->world);
+}
+
+static int64_t wall_ns(struct clock *clock)
+{
+    const struct machine *machine = CONTAINER_OF(clock, struct machine, clock);
+    return FOUNDED_NS + machine->wall_offset_ns + (int64_t)machine->world->timeline.now_us * 1000;
+}
+
+static void set_soon(struct machine *machine, struct timer *timer, uint32_t usual_us)
+{
+    if (!timer->prev || timer->due_us > machine->world->timeline.now_us + usual_us)
+        timeline_hasten(&machine->world->timeline, timer, world_delay_us(machine->world, usual_us));
+}
+
+/* Returns whether the deadline has passed already. */
+static bool set_deadline(struct machine *machine, struct timer *timer, uint64_t deadline_ms)
+{
+    if (deadline_ms == NEVER)
+        return false;
+    uint64_t left_ms = deadline_ms - MIN(deadline_ms, monotonic_ms(&machine->clock));
+    timeline_hasten(&machine->world->timeline, timer, left_ms * US_PER_MS + HANDOFF_US);
+    return left_ms == 0;
+}
+
+/* Letters */
+
+static void enqueue(struct letter **queue, const struct quorum_note *note)
+{
+    struct letter *letter = memory_zeroed(sizeof *letter);
+    letter->note = *note;
+    if (note->bytes.size > 0)
+        letter->note.bytes.data = memory_copy(note->bytes.data, note->bytes.size);
+    else
+        letter->note.bytes.data = NULL;
+    if (note->problem)
+        letter->note.problem = memory_copy(note->problem, sizeof *note->problem);
+    DL_APPEND(*queue, letter);
+}
+
+static void discard(struct letter **queue, struct letter *letter)
+{
+    DL_DELETE(*queue, letter);
+    free((void *)letter->note.bytes.data);
+    free((void *)letter->note.problem);
+    free(letter);
+}
+
+static void post_to_quorum(void *context, const struct quorum_note *note)
+{
+    struct machine *machine = context;
+    enqueue(&machine->to_quorum, note);
+    set_soon(machine, &machine->quorum_turn, machine->world->options.disk_delay_us / 2);
+}
+
+static void post_to_node(void *context, const struct quorum_note *note)
+{
+    struct machine *machine = context;
+    if (!machine_alive(machine))
+        return;
+    paths_note(machine, note);
+    if (note->kind == QUORUM_APPLY)
+        census_apply(machine->world->oracle, machine->id, note->index, note->bytes);
+    enqueue(&machine->to_node, note);
+    set_soon(machine, &machine->turn, HANDOFF_US);
+}
+
+static void deliver_to_node(struct machine *machine)
+{
+    while (machine->to_node && machine_alive(machine)) {
+        const struct quorum_note *note = &machine->to_node->note;
+        node_on_quorum(machine->node, note);
+        if ((note->kind == QUORUM_APPLY || note->kind == QUORUM_RESTORE) && machine_alive(machine))
+            census_compare(machine->world->oracle, machine->id, node_metadata(machine->node));
+        discard(&machine->to_node, machine->to_node);
+    }
+}
+
+static bool is_held(const struct world *world, const struct quorum_note *note)
+{
+    struct command command;
+    return world->holds_command && note->kind == QUORUM_PROPOSE &&
+           command_decode(note->bytes, &command) == 0 &&
+           world->holds_command(world->holds_context, &command);
+}
+
+/* Turns */
+
+static void take_quorum_turn(struct timer *timer)
+{
+    struct machine *machine = CONTAINER_OF(timer, struct machine, quorum_turn);
+    if (machine->paused || machine->quorum_hung)
+        return;
+    uint64_t now_ms = monotonic_ms(&machine->clock);
+    struct letter *letter, *next;
+    DL_FOREACH_SAFE(machine->to_quorum, letter, next) {
+        if (is_held(machine->world, &letter->note))
+            continue;
+        quorum_receive(machine->quorum, &letter->note, now_ms);
+        discard(&machine->to_quorum, letter);
+    }
+    set_deadline(machine, timer, quorum_step(machine->quorum, now_ms));
+
+    if (machine->disk->dead)
+        machine_reap(machine);
+}
+
+static void employ_workers(struct machine *machine)
+{
+    if (machine->workers.submitted && !machine->worker_turn.prev && !machine->workers_hung)
+        set_soon(machine, &machine->worker_turn, machine->world->options.disk_delay_us);
+    if (machine->workers.ran)
+        set_soon(machine, &machine->turn, 4 * HANDOFF_US);
+}
+
+static void take_worker_turn(struct timer *timer)
+{
+    struct machine *machine = CONTAINER_OF(timer, struct machine, worker_turn);
+    struct job *job = machine->workers.submitted;
+    if (machine->paused || machine->workers_hung || !job)
+        return;
+    while (job->next && random_percent(&machine->world->random, 40))
+        job = job->next;
+    DL_DELETE(machine->workers.submitted, job);
+    DL_PREPEND(machine->workers.submitted, job);
+
+    sim_workers_run(&machine->workers);
+    employ_workers(machine);
+    if (machine->disk->dead)
+        machine_reap(machine);
+}
+
+static void take_turn(struct timer *timer)
+{
+    struct machine *machine = CONTAINER_OF(timer, struct machine, turn);
+    struct world *world = machine->world;
+    if (machine->paused || machine_reap(machine))
+        return;
+    machine_enter(machine);
+    deliver_to_node(machine);
+    links_deliver(world->links, machine->id);
+    while (machine->workers.ran && random_percent(&world->random, 80))
+        sim_workers_finish(&machine->workers);
+
+    bool overdue = set_deadline(machine, timer, node_step(machine->node));
+    machine->spin_count = overdue ? machine->spin_count + 1 : 0;
+    REQUIRE(world, machine->spin_count < SPINS_MAX, "node %u spins", machine->id);
+    links_push(world->links, machine->id);
+    employ_workers(machine);
+    machine_reap(machine);
+}
+
+void process_rouse(struct machine *machine)
+{
+    if (!machine->node)
+        return;
+    set_soon(machine, &machine->turn, HANDOFF_US);
+    set_soon(machine, &machine->quorum_turn, HANDOFF_US);
+    employ_workers(machine);
+}
+
+/* Beginning and end */
+
+static void write_log_line(void *context, enum severity severity, const char *line)
+{
+    const struct machine *machine = context;
+    if (!machine->disk->dead)
+        TRACE(machine->world, machine->id, "%s: %s",
+              severity == SEVERITY_WARNING ? "warns" : "says", line);
+}
+
+static int open_node(struct machine *machine)
+{
+    struct world *world = machine->world;
+    char boot_id[40];
+    snprintf(boot_id, sizeof boot_id, "boot-%u-%u", machine->id, machine->boot_count);
+    struct node_options options = {
+        .cluster = &world->cluster,
+        .self = machine->id,
+        .data_directory = DATA_DIRECTORY,
+        .lost_directory = LOST_DIRECTORY,
+        .boot_id = boot_id,
+        .timeout_ms = world->options.timeout_ms,
+        .disk_reserve_bytes = DISK_RESERVE_BYTES,
+        .descriptors_max = world->options.descriptors_max,
+        .segment_entries = world->options.segment_entries,
+        .certificate_expiry_s = CERTIFICATE_EXPIRY_S + machine->start_count,
+        .random = random_next(&world->random),
+        .clock = &machine->clock,
+        .disk = &machine->disk->disk,
+        .workers = &machine->workers.workers,
+        .network = links_network(world->links, machine->id),
+        .quorum = {machine, post_to_quorum},
+        .logger = {machine, write_log_line},
+    };
+    struct node *node;
+    int rc = node_open(&options, &node, &machine->failure);
+    if (rc == 0)
+        machine->node = node;
+    return rc;
+}
+
+static int open_quorum(struct machine *machine)
+{
+    struct quorum_options options = {0};
+    node_quorum_options(machine->node, &options);
+    options.snapshot_entries = machine->world->options.snapshot_entries;
+    options.output = (struct quorum_mailbox){machine, post_to_node};
+    struct quorum *quorum;
+    int rc = quorum_open(&options, monotonic_ms(&machine->clock), &quorum, &machine->failure);
+    if (rc == 0) {
+        machine->quorum = quorum;
+        deliver_to_node(machine);
+    }
+    return rc;
+}
+
+int process_begin(struct machine *machine)
+{
+    machine->clock = (struct clock){monotonic_ms, wall_ns};
+    machine->turn.fire = take_turn;
+    machine->quorum_turn.fire = take_quorum_turn;
+    machine->worker_turn.fire = take_worker_turn;
+    machine->spin_count = 0;
+    sim_workers_init(&machine->workers);
+    machine_enter(machine);
+
+    int rc = open_node(machine);
+    if (rc == 0)
+        rc = open_quorum(machine);
+    if (rc == 0 && machine_alive(machine))
+        rc = node_start(machine->node, &machine->failure);
+    if (rc == 0)
+        process_rouse(machine);
+    return rc;
+}
+
+void process_end(struct machine *machine)
+{
+    machine_enter(machine);
+    if (machine->quorum)
+        quorum_close(machine->quorum);
+    if (machine->node)
+        node_close(machine->node);
+    machine->quorum = NULL;
+    machine->node = NULL;
+    sim_workers_drain(&machine->workers);
+
+    while (machine->to_node)
+        discard(&machine->to_node, machine->to_node);
+    while (machine->to_quorum)
+        discard(&machine->to_quorum, machine->to_quorum);
+    timeline_cancel(&machine->world->timeline, &machine->turn);
+    timeline_cancel(&machine->world->timeline, &machine->quorum_turn);
+    timeline_cancel(&machine->world->timeline, &machine->worker_turn);
+}

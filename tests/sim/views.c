@@ -1,0 +1,78 @@
+/* What mounts show: only committed bytes, and never less than before. */
+#include <inttypes.h>
+#include <string.h>
+
+#include "tests/sim/oracle.h"
+
+uint64_t views_floor(const struct file_truth *file, node_id id)
+{
+    return file->ledger->oracle->world->calm ? file->content.size : file->shown[id];
+}
+
+void views_size(struct file_truth *file, node_id id, uint64_t floor, uint64_t size)
+{
+    const struct world *world = file->ledger->oracle->world;
+    REQUIRE(world, size <= file->longest,
+            "node %u shows %" PRIu64 " bytes of file %" PRIu64 ", more than were committed", id,
+            size, file->id);
+    REQUIRE(world, file->removed || size >= MIN(floor, file->taken_back_from),
+            "node %u shows %" PRIu64 " bytes of file %" PRIu64 " after %" PRIu64 " were seen", id,
+            size, file->id, floor);
+    file->shown[id] = MAX(file->shown[id], size);
+}
+
+/* How many of these bytes some record that was once committed has at that position. */
+static size_t match_any_record(const struct file_truth *file, uint64_t position, struct slice bytes)
+{
+    size_t longest = 0;
+    for (size_t i = 0; i < file->committed.count; i++) {
+        const struct record *record = file->committed.records[i];
+        uint64_t skip = position - record->batch.position;
+        if (position < record->batch.position || skip >= record->payload.size)
+            continue;
+        size_t size = MIN(bytes.size, record->payload.size - skip);
+        if (size > longest && memcmp(record->payload.data + skip, bytes.data, size) == 0)
+            longest = size;
+    }
+    return longest;
+}
+
+static bool were_committed(const struct file_truth *file, uint64_t position, struct slice bytes)
+{
+    if (position + bytes.size <= file->content.size &&
+        memcmp(file->content.data + position, bytes.data, bytes.size) == 0)
+        return true;
+    if (position + bytes.size <= file->taken_back_from)
+        return false;
+
+    for (size_t done = 0, size; done < bytes.size; done += size) {
+        size = match_any_record(file, position + done,
+                                (struct slice){bytes.data + done, bytes.size - done});
+        if (size == 0)
+            return false;
+    }
+    return true;
+}
+
+void views_bytes(struct file_truth *file, node_id id, uint64_t floor, uint64_t position,
+                 size_t wanted, struct slice bytes)
+{
+    const struct world *world = file->ledger->oracle->world;
+    uint64_t end = position + bytes.size;
+    REQUIRE(world,
+            bytes.size <= wanted && (bytes.size == 0 || were_committed(file, position, bytes)),
+            "node %u shows bytes %" PRIu64 " to %" PRIu64 " of file %" PRIu64 ", not as committed",
+            id, position, end, file->id);
+    if (bytes.size > 0)
+        views_size(file, id, bytes.size < wanted ? floor : 0, end);
+    else
+        REQUIRE(world, file->removed || position >= MIN(floor, file->taken_back_from),
+                "node %u ends file %" PRIu64 " at %" PRIu64 " after %" PRIu64 " bytes were seen",
+                id, file->id, position, floor);
+}
+
+void views_forget(struct oracle *oracle, node_id id)
+{
+    for (struct file_truth *file = oracle->files; file; file = file->hh.next)
+        file->shown[id] = 0;
+}

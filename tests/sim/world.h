@@ -1,0 +1,87 @@
+/* A whole cluster in one thread: production nodes on a simulated clock, network and disk. All
+ * chance comes from the seed, so a run repeats exactly. The invariants are checked at every step.
+ *
+ * machine.h starts and breaks nodes, links.h cuts the network, client.h makes calls, and script.h
+ * strings these together for tests. */
+#pragma once
+
+#include "replication/controller/command.h"
+#include "tests/sim/paths.h"
+#include "tests/sim/random.h"
+#include "tests/sim/timeline.h"
+
+enum { MACHINES_MAX = 7 };
+
+/* Zero means a default that suits a script. */
+struct world_options {
+    uint64_t seed;
+    uint32_t node_count;
+    bool trace;
+    uint32_t timeout_ms; /* node.timeout.ms */
+    uint32_t segment_entries;
+    uint32_t snapshot_entries;
+    uint32_t descriptors_max;
+    uint32_t network_delay_us; /* The usual; any one frame may take several times as long. */
+    uint32_t disk_delay_us; /* Likewise, for a worker's job. */
+    uint32_t frame_weight; /* What a byte counts for in a backlog, so that small logs fill one. */
+
+    /* Called after a violation has been printed. It must not return. The default is abort(). */
+    void (*on_violation)(void);
+};
+
+struct world {
+    struct world_options options;
+    struct random random;
+    struct timeline timeline;
+    uint64_t step_count;
+    struct cluster cluster;
+    nodeset everyone;
+    struct machine *machines[MACHINES_MAX + 1]; /* By node id. */
+    struct links *links;
+    struct oracle *oracle;
+    struct client *clients;
+    uint64_t reached[PATH_COUNT];
+
+    /* Whether the cluster is known to be healthy, so that every read must be fresh. */
+    bool calm;
+
+    /* Returning true keeps a proposed command from the quorum until it is asked again. */
+    bool (*holds_command)(void *context, const struct command *command);
+    void *holds_context;
+};
+
+/* No node is started yet. */
+struct world *world_new(const struct world_options *options);
+
+/* Crashes what still runs, and checks that it left no descriptor open and no call unanswered. */
+void world_free(struct world *world);
+
+/* Does the next thing that is due by `limit_ms` and checks the invariants. False if none was. */
+bool world_step(struct world *world, uint64_t limit_ms);
+void world_run(struct world *world, uint64_t duration_ms);
+
+static inline uint64_t world_now_ms(const struct world *world)
+{
+    return world->timeline.now_us / US_PER_MS;
+}
+
+/* A delay that is usually up to `usual_us`, and now and then much longer. */
+uint64_t world_delay_us(struct world *world, uint32_t usual_us);
+
+/* Prints a line of the trace about a node, or about the world if `id` is 0. */
+#define TRACE(world, id, ...)                                                                      \
+    do {                                                                                           \
+        if ((world)->options.trace)                                                                \
+            world_print(world, id, __VA_ARGS__);                                                   \
+    } while (0)
+
+void world_print(const struct world *world, node_id id, const char *format, ...) PRINTF_LIKE(3, 4);
+
+/* Reports a broken guarantee, and ends the run. */
+#define REQUIRE(world, condition, ...)                                                             \
+    do {                                                                                           \
+        if (!(condition))                                                                          \
+            world_fail(world, __VA_ARGS__);                                                        \
+    } while (0)
+
+_Noreturn void world_fail(const struct world *world, const char *format, ...) PRINTF_LIKE(2, 3);
