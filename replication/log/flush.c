@@ -244,14 +244,14 @@ static void plan_syncs(struct log *log, struct buffer *chores)
         struct part part = {PART_EPOCHS, 0};
         epoch_file_encode(&log->epochs, add_chore(chores, REPLACE_PART, part));
     }
-    if (log->progress_dirty)
-        add_chore(chores, SYNC_PART, (struct part){PART_PROGRESS, 0});
+    if (log->bookmark_dirty)
+        add_chore(chores, SYNC_PART, (struct part){PART_BOOKMARK, 0});
     if (log->folder.dirty)
         add_chore(chores, SYNC_FOLDER, (struct part){0});
     if (log->inherited)
         add_chore(chores, SYNC_PARENT, (struct part){0});
     log->epochs_dirty = false;
-    log->progress_dirty = false;
+    log->bookmark_dirty = false;
     log->folder.dirty = false;
 }
 

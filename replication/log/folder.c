@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "replication/log/record.h"
+
 enum { REWRITE_BYTES = 256 * KIB };
 
 static int compare_parts(const void *left, const void *right)
@@ -153,4 +155,21 @@ void folder_release_part(struct folder *folder, struct part part)
 void folder_release(struct folder *folder)
 {
     descriptors_close_group(folder->pool, &folder->descriptors);
+}
+
+int folder_explain(const struct folder *folder, int rc, struct problem *problem)
+{
+    const char *path = folder->path;
+    if (rc == -EPROTONOSUPPORT) {
+        problem_set(problem, rc, "the log in %s has a format version other than %d", path,
+                    RECORD_VERSION);
+        return problem_remedy(problem, "run the release of isrfs that wrote it");
+    }
+    if (rc == -EMEDIUMTYPE) {
+        problem_set(problem, rc, "the log in %s belongs to another partition", path);
+        return problem_remedy(problem, "move it away, and the replica is fetched again");
+    }
+    problem_set(problem, rc, "cannot open the log in %s: %s", path, strerror(-rc));
+    return problem_remedy(problem, rc == -ENOSPC ? "free some space on that disk"
+                                                 : "check that disk and the directory's owner");
 }

@@ -1,6 +1,7 @@
 /* One log's directory: its parts, read and written through the pool of descriptors. */
 #pragma once
 
+#include "replication/base/problem.h"
 #include "replication/log/descriptors.h"
 #include "replication/log/part.h"
 
@@ -51,3 +52,6 @@ int folder_sync(struct folder *folder);
 /* Close descriptors. They are opened again when needed. */
 void folder_release_part(struct folder *folder, struct part part);
 void folder_release(struct folder *folder);
+
+/* Puts into words why the log in it cannot be opened, and returns `rc`. */
+int folder_explain(const struct folder *folder, int rc, struct problem *problem);

@@ -40,7 +40,7 @@ struct log {
     bool flush_wanted;
     bool checkpoint_wanted;
     bool epochs_dirty; /* The epoch file is out of date. */
-    bool progress_dirty; /* The next flush must sync the progress record. */
+    bool bookmark_dirty; /* The next flush must sync the bookmark. */
     bool sums_repaired; /* The next flush must sync block checksums, checkpoint or not. */
     bool inherited; /* No flush has ended yet: what the last process did may not be durable. */
     bool tail_damaged;
@@ -82,7 +82,7 @@ void log_report(struct log *log, const struct problem *problem);
 /* Records and reports the log's first failure, and returns it. `action` completes "cannot ...". */
 int log_fail(struct log *log, int rc, const char *action);
 
-int log_store_progress(struct log *log);
+int log_store_bookmark(struct log *log);
 
 /* Moves a view of the ledger forward to `offset`, by reading the journal. An error leaves it at the
  * entry that could not be read. */
@@ -133,7 +133,7 @@ int recovery_run(struct log *log, struct problem *problem);
 /* truncate.c */
 
 /* Cuts the disk back to the ledger's LEO, for the files in its `moved` list. `old_hw` is the HW in
- * the progress record. If HW exceeds LEO, it falls too. */
+ * the bookmark. If HW exceeds LEO, it falls too. */
 int truncate_disk(struct log *log, uint64_t old_hw, bool save);
 
 /* lost.c */

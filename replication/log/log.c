@@ -1,8 +1,8 @@
 /* An open log: appending, committing, and what it knows of its files. */
 #include <string.h>
 
+#include "replication/log/bookmark.h"
 #include "replication/log/internal.h"
-#include "replication/log/progress.h"
 
 int log_open(struct log_store *store, const char *name, uint32_t id,
              const struct log_observer *observer, struct log **out, struct problem *problem)
@@ -20,6 +20,7 @@ int log_open(struct log_store *store, const char *name, uint32_t id,
     }
     folder_release(&log->folder);
     log->folder.dirty = true;
+    log->bookmark_dirty = !log->state.created;
     flush_unsettle(log);
     flush_bound_tail(log);
     removal_start(log);
@@ -90,10 +91,10 @@ void log_forget(struct log *log)
     data_forget(&log->store->data_windows, &log->folder);
 }
 
-static struct progress progress_of(const struct log *log)
+static struct bookmark bookmark_of(const struct log *log)
 {
     const struct epoch_cache *epochs = &log->epochs;
-    return (struct progress){
+    return (struct bookmark){
         .hw = log->state.hw,
         .horizon = log->state.horizon,
         .latest = epochs->count ? epochs->entries[epochs->count - 1] : (struct epoch_entry){-1, -1},
@@ -101,9 +102,9 @@ static struct progress progress_of(const struct log *log)
     };
 }
 
-int log_store_progress(struct log *log)
+int log_store_bookmark(struct log *log)
 {
-    return progress_store(&log->folder, progress_of(log));
+    return bookmark_store(&log->folder, bookmark_of(log));
 }
 
 void log_note_tail_damage(struct log *log)
@@ -112,7 +113,7 @@ void log_note_tail_damage(struct log *log)
     if (!log->tail_damaged) {
         log->tail_damaged = true;
         if (!log->state.failure)
-            log_store_progress(log);
+            log_store_bookmark(log);
     }
 }
 
@@ -126,9 +127,9 @@ void log_begin_epoch(struct log *log, int32_t epoch)
     epoch_cache_truncate_from_end(&log->epochs, (int64_t)log->state.leo);
     epoch_cache_assign(&log->epochs, epoch, (int64_t)log->state.leo);
     log->epochs_dirty = true;
-    log->progress_dirty = true;
+    log->bookmark_dirty = true;
 
-    int rc = log->state.failure ? 0 : log_store_progress(log);
+    int rc = log->state.failure ? 0 : log_store_bookmark(log);
     if (rc < 0)
         log_fail(log, rc, "record a new epoch");
     flush_unsettle(log);
@@ -225,10 +226,10 @@ void log_commit(struct log *log, uint64_t hw)
         return;
 
     /* It is written down before anything shows it. */
-    struct progress progress = progress_of(log);
-    progress.hw = hw;
-    progress.horizon = MAX(progress.horizon, hw);
-    int rc = progress_store(&log->folder, progress);
+    struct bookmark bookmark = bookmark_of(log);
+    bookmark.hw = hw;
+    bookmark.horizon = MAX(bookmark.horizon, hw);
+    int rc = bookmark_store(&log->folder, bookmark);
     if (rc < 0) {
         log_fail(log, rc, "record the high watermark");
         return;
@@ -252,7 +253,7 @@ void log_set_horizon(struct log *log, uint64_t horizon)
     if (horizon == log->state.horizon)
         return;
     log->state.horizon = horizon;
-    int rc = log->state.failure ? 0 : log_store_progress(log);
+    int rc = log->state.failure ? 0 : log_store_bookmark(log);
     if (rc < 0)
         log_fail(log, rc, "record the high watermark");
 }

@@ -58,7 +58,8 @@ struct log_state {
      * the leader, or after recovery has cut committed records. It is stored as `hw` is. */
     uint64_t horizon;
 
-    /* False until a new epoch or a truncation is durable. The log sees to that by itself. */
+    /* False until a new epoch, a truncation, or what log_open() found is durable. The log sees to
+     * that by itself. */
     bool settled;
     bool flushing; /* A flush is under way. */
     uint64_t flush_count; /* Flushes that have ended. */
@@ -80,7 +81,8 @@ struct log_state {
 /* Opens or makes a log. Recovery checks the tail against the data and cuts at the first mismatch;
  * if a complete entry goes, it first marks the log suspect and saves the bytes in lost+found. A
  * damaged checkpoint or epoch cache is rebuilt from the journal. The tail is written again, in
- * case a sync of it once failed. Returns -EPROTONOSUPPORT for an unknown format version. */
+ * case a sync of it once failed. Returns -EPROTONOSUPPORT for an unknown format version, and
+ * -EMEDIUMTYPE for another partition's log. */
 int log_open(struct log_store *store, const char *name, uint32_t id,
              const struct log_observer *observer, struct log **out, struct problem *problem);
 
@@ -112,7 +114,9 @@ void log_set_horizon(struct log *log, uint64_t horizon);
 
 /* Cuts the log, the files, the producers' state and the epoch cache back to `offset`, and
  * unsettles the log until that is durable. With `save`, or if it cuts below HW, the bytes first go
- * to lost+found and the observer is told. Cursors must be closed. */
+ * to lost+found and the observer is told. Cursors must be closed. If it meets a damaged entry
+ * below `offset`, it cuts there instead, saves the bytes and marks the log suspect. Returns 0,
+ * -EINVAL if `offset` is inside a batch, or the log's failure. */
 int log_truncate(struct log *log, uint64_t offset, bool save);
 
 /* The sequence of this producer's last batch in the log, or 0. */
@@ -124,7 +128,7 @@ uint64_t log_last_sequence(const struct log *log, node_id producer, uint32_t inc
  * also flushes and checkpoints by itself when its tail grows long. */
 void log_flush(struct log *log);
 
-/* A flush, then a checkpoint at min(flushed, HW). */
+/* A flush, then a checkpoint at the HW with which that flush began. A full disk may skip it. */
 void log_checkpoint(struct log *log);
 
 /* Turning it on makes the state strict at once, and stores the mark once everything up to the
@@ -163,7 +167,8 @@ void log_remove_file(struct log *log, uint64_t file, bool keep);
 
 enum damage_kind {
     DAMAGE_BLOCK, /* `length` committed bytes of `file` from `position`; READ_BYTES_MAX at most. */
-    DAMAGE_ENTRY, /* The journal entry of the committed batch that starts at `offset`. */
+    DAMAGE_ENTRY, /* The journal entry of the committed batch that starts at `offset`. Of several
+                   * in a row it is the first, so it may lie before the cursor. */
     DAMAGE_TAIL, /* Something at or above HW. Opening the log again cuts it off. */
 };
 
@@ -196,7 +201,8 @@ int log_cursor_next(struct log_cursor *cursor, bool wait, struct batch *batch,
 
 /* Repair
  *
- * Both return 0, or -EBADMSG if what is offered does not fit, which changes nothing. */
+ * Both return 0, -EBADMSG if what is offered does not fit, which changes nothing, -ENOSPC, or the
+ * log's failure. */
 
 /* Mends DAMAGE_BLOCK with a peer's copy of that range. Unless `trusted`, meaning that the peer's
  * log is known to agree with this one up to HW, the copy must match either the stored checksums

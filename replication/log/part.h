@@ -11,7 +11,7 @@ enum part_kind {
     PART_TOMBSTONE,
 
     /* One of each. */
-    PART_PROGRESS,
+    PART_BOOKMARK,
     PART_CHECKPOINT,
     PART_CHECKPOINT_DRAFT,
     PART_EPOCHS,

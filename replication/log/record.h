@@ -1,4 +1,4 @@
-/* The envelope of every binary format in a log: journal entries, the checkpoint and the progress
+/* The envelope of every binary format in a log: journal entries, the checkpoint and the bookmark
  * record. Later versions must keep it, for it is what tells a newer format from a damaged one.
  *
  *     | version: 4 | partition id: 4 | body | CRC32C of all before it: 4 |

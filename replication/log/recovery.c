@@ -5,10 +5,9 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "replication/log/bookmark.h"
 #include "replication/log/epoch_file.h"
 #include "replication/log/internal.h"
-#include "replication/log/progress.h"
-#include "replication/log/record.h"
 
 /* Where the replayed bytes of a file begin. */
 struct replayed {
@@ -19,8 +18,8 @@ struct replayed {
 struct recovery {
     struct log *log;
     struct listing listing;
-    struct progress progress;
-    bool progress_lost;
+    struct bookmark bookmark;
+    bool bookmark_lost;
     uint64_t first_index; /* The first entry that was replayed. */
     struct buffer replayed;
     bool records_lost;
@@ -49,16 +48,16 @@ static int list_folder(struct recovery *recovery)
     return rc;
 }
 
-static int load_progress(struct recovery *recovery)
+static int load_bookmark(struct recovery *recovery)
 {
     struct log *log = recovery->log;
-    int rc = progress_load(&log->folder, &recovery->progress);
-    log->state.horizon = recovery->progress.horizon;
-    recovery->progress_lost = rc < 0;
+    int rc = bookmark_load(&log->folder, &recovery->bookmark);
+    log->state.horizon = recovery->bookmark.horizon;
+    recovery->bookmark_lost = rc < 0;
     if (rc != -EBADMSG)
         return rc == -ENOENT ? 0 : rc;
 
-    report_damage(log, (struct part){PART_PROGRESS, 0}, "is damaged",
+    report_damage(log, (struct part){PART_BOOKMARK, 0}, "is damaged",
                   "the high watermark is learned again");
     return 0;
 }
@@ -117,12 +116,12 @@ static int choose_start(struct recovery *recovery)
 {
     struct log *log = recovery->log;
     struct ledger *ledger = &log->ledger;
-    bool doubted = recovery->progress.tail_damaged;
+    bool doubted = recovery->bookmark.tail_damaged;
     int rc = 0;
-    if (!doubted && recovery->progress.hw >= log->checkpoint_reach)
+    if (!doubted && recovery->bookmark.hw >= log->checkpoint_reach)
         ledger_commit_all(ledger);
     else
-        rc = log_advance(log, VIEW_HW, MIN(recovery->progress.hw, log->checkpoint_reach));
+        rc = log_advance(log, VIEW_HW, MIN(recovery->bookmark.hw, log->checkpoint_reach));
 
     if (doubted || rc == -EBADMSG) {
         ledger_rewind_to_hw(ledger);
@@ -177,7 +176,7 @@ static int replay_entry(struct recovery *recovery)
 
     epoch_cache_assign(&log->epochs, entry.batch.epoch, (int64_t)place.offset);
     ledger_apply(&log->ledger, VIEW_LEO, &entry);
-    if (at[VIEW_HW].offset == place.offset && at[VIEW_LEO].offset <= recovery->progress.hw)
+    if (at[VIEW_HW].offset == place.offset && at[VIEW_LEO].offset <= recovery->bookmark.hw)
         ledger_apply(&log->ledger, VIEW_HW, &entry);
     return 0;
 }
@@ -213,9 +212,9 @@ static int replay_tail(struct recovery *recovery)
         if (journal->count == count)
             break;
     }
-    recovery->records_lost = rc == -EBADMSG || end->offset < recovery->progress.hw;
+    recovery->records_lost = rc == -EBADMSG || end->offset < recovery->bookmark.hw;
 
-    struct epoch_entry latest = recovery->progress.latest;
+    struct epoch_entry latest = recovery->bookmark.latest;
     if (latest.offset == (int64_t)end->offset && latest.epoch > epoch_cache_latest(&log->epochs))
         epoch_cache_assign(&log->epochs, latest.epoch, latest.offset);
     return rc == -EBADMSG ? 0 : rc;
@@ -304,13 +303,13 @@ static int cut_tail(struct recovery *recovery)
             rc = folder_remove(&log->folder, recovery->listing.parts[i]);
     }
 
-    struct part progress = {PART_PROGRESS, 0};
-    if (rc == 0 && recovery->progress_lost)
-        rc = folder_trim(&log->folder, progress, 0);
+    struct part bookmark = {PART_BOOKMARK, 0};
+    if (rc == 0 && recovery->bookmark_lost)
+        rc = folder_trim(&log->folder, bookmark, 0);
 
     /* Without the stored HW there is no telling whether bytes that lack an entry once had one. */
-    bool save = recovery->records_lost || recovery->progress_lost;
-    return rc < 0 ? rc : truncate_disk(log, recovery->progress.hw, save);
+    bool save = recovery->records_lost || recovery->bookmark_lost;
+    return rc < 0 ? rc : truncate_disk(log, recovery->bookmark.hw, save);
 }
 
 /* After a failed sync the kernel holds bytes that it will never write, unless they change again. */
@@ -352,27 +351,10 @@ static int check_epoch_file(struct recovery *recovery)
     return 0;
 }
 
-static int explain(const struct log *log, int rc, struct problem *problem)
-{
-    const char *path = log->folder.path;
-    if (rc == -EPROTONOSUPPORT) {
-        problem_set(problem, rc, "the log in %s has a format version other than %d", path,
-                    RECORD_VERSION);
-        return problem_remedy(problem, "run the release of isrfs that wrote it");
-    }
-    if (rc == -EMEDIUMTYPE) {
-        problem_set(problem, rc, "the log in %s belongs to another partition", path);
-        return problem_remedy(problem, "move it away, and the replica is fetched again");
-    }
-    problem_set(problem, rc, "cannot open the log in %s: %s", path, strerror(-rc));
-    return problem_remedy(problem, rc == -ENOSPC ? "free some space on that disk"
-                                                 : "check that disk and the directory's owner");
-}
-
 int recovery_run(struct log *log, struct problem *problem)
 {
     static int (*const steps[])(struct recovery *) = {
-        list_folder,  load_progress, load_checkpoint,  heed_tombstones,
+        list_folder,  load_bookmark, load_checkpoint,  heed_tombstones,
         choose_start, replay_tail,   survey_strays,    survey_sizes,
         cut_tail,     rewrite_tail,  check_epoch_file,
     };
@@ -382,5 +364,5 @@ int recovery_run(struct log *log, struct problem *problem)
         rc = steps[i](&recovery);
     buffer_free(&recovery.replayed);
     free(recovery.listing.parts);
-    return rc < 0 ? explain(log, rc, problem) : 0;
+    return rc < 0 ? folder_explain(&log->folder, rc, problem) : 0;
 }

@@ -22,18 +22,18 @@ static int lower_checkpoint(struct log *log)
 
 static int withdraw_claims(struct log *log, uint64_t old_hw)
 {
-    int rc = 0;
-    if (log->state.leo < log->checkpoint_reach)
-        rc = lower_checkpoint(log);
-    else if (log->inherited && log->ledger.at[VIEW_LEO].index < log->journal.count)
-        rc = folder_sync(&log->folder); /* The last process may have died lowering it. */
+    /* The last process may have left a tombstone or a lower checkpoint that is not durable. */
+    bool cuts = log->ledger.at[VIEW_LEO].index < log->journal.count;
+    int rc = log->inherited && cuts ? folder_sync(&log->folder) : 0;
 
+    if (rc == 0 && log->state.leo < log->checkpoint_reach)
+        rc = lower_checkpoint(log);
     if (rc == 0)
-        rc = log_store_progress(log);
+        rc = log_store_bookmark(log);
 
     /* If a power cut brought the old HW back, it would commit whatever is appended next. */
     if (rc == 0 && log->state.hw < old_hw)
-        rc = folder_sync_part(&log->folder, (struct part){PART_PROGRESS, 0});
+        rc = folder_sync_part(&log->folder, (struct part){PART_BOOKMARK, 0});
     return rc;
 }
 
@@ -116,7 +116,7 @@ int log_truncate(struct log *log, uint64_t offset, bool save)
         log->state.horizon = offset;
     epoch_cache_truncate_from_end(&log->epochs, (int64_t)log->ledger.at[VIEW_LEO].offset);
     log->epochs_dirty = true;
-    log->progress_dirty = true;
+    log->bookmark_dirty = true;
 
     if (rc == 0)
         rc = truncate_disk(log, old_hw, save);

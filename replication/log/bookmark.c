@@ -1,0 +1,43 @@
+#include "replication/log/bookmark.h"
+
+#include "replication/log/record.h"
+
+enum { BOOKMARK_BYTES = RECORD_OVERHEAD_BYTES + 29, BOOKMARK_BYTES_MAX = 4 * KIB };
+
+static void code_bookmark(struct codec *codec, struct bookmark *bookmark)
+{
+    codec_u64(codec, &bookmark->hw);
+    codec_u64(codec, &bookmark->horizon);
+    codec_i32(codec, &bookmark->latest.epoch);
+    codec_i64(codec, &bookmark->latest.offset);
+    codec_bool(codec, &bookmark->tail_damaged);
+}
+
+int bookmark_store(struct folder *folder, struct bookmark bookmark)
+{
+    /* The buffer never has to grow, so a commit allocates nothing. */
+    uint8_t bytes[BOOKMARK_BYTES];
+    struct buffer record = {bytes, RECORD_HEAD_BYTES, sizeof bytes};
+    struct codec codec = codec_encoder(&record);
+    code_bookmark(&codec, &bookmark);
+    record_seal(bytes, sizeof bytes, folder->id);
+    return folder_write(folder, (struct extent){{PART_BOOKMARK, 0}, 0, sizeof bytes}, bytes);
+}
+
+int bookmark_load(struct folder *folder, struct bookmark *bookmark)
+{
+    struct buffer record = {0};
+    struct slice body;
+    int rc = folder_load(folder, (struct part){PART_BOOKMARK, 0}, BOOKMARK_BYTES_MAX, &record);
+    if (rc == 0)
+        rc = record.size ? record_open(buffer_slice(&record), folder->id, &body) : -ENOENT;
+    if (rc == 0) {
+        struct codec codec = codec_decoder(body);
+        code_bookmark(&codec, bookmark);
+        rc = codec_complete(&codec) ? 0 : -EBADMSG;
+    }
+    buffer_free(&record);
+    if (rc < 0)
+        *bookmark = (struct bookmark){.latest = {-1, -1}};
+    return rc == -EFBIG ? -EBADMSG : rc;
+}
