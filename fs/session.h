@@ -39,7 +39,7 @@ void session_reply_opened(fuse_req_t fuse, struct opened *opened, struct fuse_fi
 
 static inline struct opened *session_opened(const struct fuse_file_info *info)
 {
-    return (struct opened *)(uintptr_t)info->fh; /* NOLINT(performance-no-int-to-ptr) */
+    return (struct opened *)(uintptr_t)info->fh;
 }
 
 static inline const struct metadata *session_metadata(const struct fs *fs)

@@ -60,6 +60,7 @@ needs_cluster() {
 	need mount has_command mount
 	need openssl has_command openssl
 	need procps has_command pkill
+	need rsync has_command rsync
 	need util-linux has_command setpriv
 }
 
