@@ -28,7 +28,7 @@ static void sync_write(struct request *request)
                 request_finally(request, on_write_synced));
 }
 
-static void append(struct request *request, struct slice bytes)
+static void hand_to_node(struct request *request, struct slice bytes)
 {
     struct descriptor *descriptor = file_descriptor(request->opened);
     descriptor->shared |= descriptor->written && descriptor->writer != request->lock_owner;
@@ -41,13 +41,52 @@ static void append(struct request *request, struct slice bytes)
     handle_write(descriptor->handle, bytes, request_then(request, next));
 }
 
+static struct slice saved_bytes(const struct request *request)
+{
+    return (struct slice){request->copy, request->size};
+}
+
+/* Before a write waits for anything else: the next request will overwrite its bytes. */
+static void save_bytes(struct request *request, struct slice bytes)
+{
+    if (!request->copy)
+        request->copy = memory_copy(bytes.data, bytes.size);
+}
+
+static void on_privileges_dropped(struct request *request)
+{
+    hand_to_node(request, saved_bytes(request));
+}
+
+/* A user's write clears set-id bits. Under direct I/O the kernel leaves that to us. */
+static void append(struct request *request, struct slice bytes)
+{
+    const struct meta_file *file =
+        metadata_file(session_metadata(request->fs), request->inode.file);
+    uint32_t mode = file ? file->attributes.mode : 0;
+    uint32_t privileges = mode & (mode & S_IXGRP ? S_ISUID | S_ISGID : S_ISUID);
+    if (!privileges || fuse_req_ctx(request->fuse)->uid == 0) {
+        hand_to_node(request, bytes);
+        return;
+    }
+    struct command command = {
+        .type = COMMAND_SET_ATTRIBUTES,
+        .partition = file->partition->id,
+        .file = file->id,
+        .attributes.mode = mode & ~privileges,
+        .changed = ATTRIBUTE_MODE,
+    };
+    save_bytes(request, bytes);
+    node_submit(request->fs->node, &command, request_then(request, on_privileges_dropped));
+}
+
 static void append_if_at_end(struct request *request)
 {
     /* The size leaves out what this descriptor has written and is not yet committed. */
     uint64_t written_end = file_descriptor(request->opened)->next_position;
     uint64_t end = MAX(request->call.size, written_end == POSITION_UNKNOWN ? 0 : written_end);
     if (request->position == end) {
-        append(request, (struct slice){request->copy, request->size});
+        append(request, saved_bytes(request));
         return;
     }
     struct problem problem;
@@ -68,7 +107,7 @@ void append_write(struct request *request, struct slice bytes)
         append(request, bytes);
         return;
     }
-    request->copy = memory_copy(bytes.data, bytes.size);
+    save_bytes(request, bytes);
     handle_stat(descriptor->handle, request_then(request, append_if_at_end));
 }
 
