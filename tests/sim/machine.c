@@ -113,7 +113,8 @@ int machine_start(struct machine *machine)
     int rc = process_begin(machine);
     if (machine->disk->dead) {
         machine->world->reached[PATH_CRASH_IN_RECOVERY]++;
-        rc = problem_set(&machine->failure, -EIO, "it crashed while starting");
+        machine->failure.code = 0;
+        rc = -EIO;
     } else if (rc < 0) {
         judge_failure(machine);
     }

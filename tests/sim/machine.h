@@ -49,7 +49,7 @@ struct machine {
 struct machine *machine_new(struct world *world, node_id id);
 void machine_free(struct machine *machine);
 
-/* Boots the host if it is off, and starts the process. Returns 0 or the code of `failure`. */
+/* Boots the host if it is off, and starts the process. Returns 0 or a negative errno. */
 int machine_start(struct machine *machine);
 
 /* SIGTERM: the process exits by itself some steps later. */

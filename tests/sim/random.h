@@ -42,3 +42,20 @@ static inline node_id random_node(struct random *random, nodeset set)
         id = nodeset_after(set, id);
     return id;
 }
+
+/* An index, chosen in proportion to its weight; `count` if all are 0. */
+static inline size_t random_weighted(struct random *random, const uint32_t *weights, size_t count)
+{
+    uint64_t total = 0;
+    for (size_t i = 0; i < count; i++)
+        total += weights[i];
+    size_t index = 0;
+    for (uint64_t left = random_below(random, MAX(total, 1));
+         index < count && left >= weights[index]; index++)
+        left -= weights[index];
+    return index;
+}
+
+/* One of the values listed. */
+#define RANDOM_OF(random, ...)                                                                     \
+    ((const uint32_t[]){__VA_ARGS__})[random_below(random, COUNT_OF(((uint32_t[]){__VA_ARGS__})))]

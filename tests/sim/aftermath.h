@@ -1,0 +1,10 @@
+/* What must happen once the faults have stopped: every call ends, every ISR becomes whole, writes
+ * succeed everywhere, and every mount and every replica has exactly the committed bytes. */
+#pragma once
+
+#include "tests/sim/workload.h"
+
+/* In simulated time, for each of those. */
+enum { AFTERMATH_PATIENCE_MS = 60000 };
+
+void aftermath_check(struct world *world, struct workload *workload);

@@ -1,0 +1,95 @@
+#include "tests/sim/seed.h"
+
+#include <inttypes.h>
+#include <malloc.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <string.h>
+#include <time.h>
+
+#include "tests/sim/aftermath.h"
+#include "tests/sim/faults.h"
+#include "tests/sim/machine.h"
+
+struct run {
+    uint64_t seed;
+    bool trace;
+    struct seed_result *result;
+};
+
+static struct world *some_world(uint64_t seed, bool trace)
+{
+    struct random random = {~seed};
+    struct world_options options = {.seed = seed, .trace = trace};
+    options.node_count = RANDOM_OF(&random, 3, 3, 3, 3, 3, 4, 4, 5, 5, 6, 7);
+    options.timeout_ms = RANDOM_OF(&random, 500, 1000, 2000);
+    options.segment_entries = RANDOM_OF(&random, 4, 16, 64, 0);
+    options.snapshot_entries = RANDOM_OF(&random, 4, 8, 32, 0);
+    options.descriptors_max = RANDOM_OF(&random, 8, 16, 256);
+    options.network_delay_us = RANDOM_OF(&random, 100, 500, 3000);
+    options.disk_delay_us = RANDOM_OF(&random, 100, 1000, 8000);
+    options.frame_weight = RANDOM_OF(&random, 1, 1, 200, 2000);
+
+    struct world *world = world_new(&options);
+    TRACE(world, 0,
+          "seed %" PRIu64 ": %u nodes, timeout %u ms, %u entries a segment, %u a snapshot, "
+          "delays of %u us on the network and %u us on disk",
+          seed, options.node_count, options.timeout_ms, options.segment_entries,
+          options.snapshot_entries, options.network_delay_us, options.disk_delay_us);
+    return world;
+}
+
+static void *simulate(void *argument)
+{
+    const struct run *run = argument;
+    struct world *world = some_world(run->seed, run->trace);
+    NODESET_FOREACH(id, world->everyone)
+        machine_start(world->machines[id]);
+
+    struct workload *workload = workload_new(world);
+    struct faults *faults = faults_new(world, workload);
+    uint64_t end_ms = random_between(&world->random, 4000, 24000);
+    while (world_step(world, end_ms))
+        faults_watch(faults);
+    faults_end(faults);
+    aftermath_check(world, workload);
+    workload_free(workload);
+
+    run->result->step_count = world->step_count;
+    run->result->simulated_ms = world_now_ms(world);
+    memcpy(run->result->reached, world->reached, sizeof world->reached);
+    world_free(world);
+    return NULL;
+}
+
+/* The C library allocates some things once, and keeps them. */
+static void *warm_up(void *argument)
+{
+    (void)argument;
+    tzset();
+    free(memory_format("%s", strerror(EIO)));
+    return NULL;
+}
+
+/* Returns the bytes in use afterwards. Only when a thread ends does malloc give up its cache of
+ * freed blocks, and make that figure exact. */
+static size_t run_on_a_thread(void *(*function)(void *), void *argument)
+{
+    pthread_t thread;
+    if (pthread_create(&thread, NULL, function, argument) != 0 || pthread_join(thread, NULL) != 0)
+        abort();
+    struct mallinfo2 heap = mallinfo2();
+    return heap.uordblks + heap.hblkhd;
+}
+
+void seed_run(uint64_t seed, bool trace, struct seed_result *result)
+{
+    size_t before = run_on_a_thread(warm_up, NULL);
+    size_t after = run_on_a_thread(simulate, &(struct run){seed, trace, result});
+    if (after > before) {
+        printf("VIOLATION in seed %" PRIu64 ": %zu bytes leak; a sanitized build says from where\n",
+               seed, after - before);
+        fflush(stdout);
+        abort();
+    }
+}
