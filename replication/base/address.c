@@ -69,6 +69,8 @@ static const char *read_host(const char *host, struct address *out)
 
 static const char *read_address(const char *text, struct address *out)
 {
+    if (strchr(text, ','))
+        return "addresses are separated by spaces, not commas";
     const char *colon = strrchr(text, ':');
     if (!colon || strchr(colon, ']'))
         return "it has no port";

@@ -287,8 +287,8 @@ static const char *path_fault(const char *text)
         return "is empty";
     if (strlen(text) >= PATH_MAX)
         return "is too long";
-    if (text[0] == '~' || text[0] == '$')
-        return "starts with ~ or $, which only a shell expands";
+    if (text[0] == '~' || strchr(text, '$'))
+        return "has a ~ or $, which only a shell expands";
     if (strncmp(text, "\xe2\x80", 2) == 0)
         return "starts with a typographic quote or mark";
     if (strcmp(text_escape(text).text, text) != 0 && strlen(text) < sizeof(struct escaped_text) - 4)

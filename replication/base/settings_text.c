@@ -1,7 +1,7 @@
-/* inih tells comments, sections and assignments apart, and finds the key. Its other rules vary
+/* inih tells comments, assignments and mistakes apart. Its other rules vary
  * with how it was built: it splits lines at 200 bytes, joins an indented line to the one before,
- * and cuts a value at " ;" even inside quotes. So it is fed one trimmed line at a time, and the
- * value is taken from our own, whole copy of that line. */
+ * and cuts a value at " ;" even inside quotes. So it is fed one trimmed line at a time, as far as
+ * the "=", and the key and the value are taken from our own, whole copy of that line. */
 #include "replication/base/settings_text.h"
 
 #include <ctype.h>
@@ -75,13 +75,14 @@ static char *unquote(char *text)
 static int on_pair(void *context, const char *section, const char *name, const char *cut_value)
 {
     (void)section;
+    (void)name;
     (void)cut_value;
     struct reader *reader = context;
     const char *separator = strpbrk(reader->line, "=:");
     if (!separator)
         return 0;
 
-    char *key = memory_string(name);
+    char *key = memory_format("%.*s", (int)(separator - reader->line), reader->line);
     char *value = memory_string(separator + 1);
     struct assignment assignment = {reader->number, trim(key), unquote(value)};
     if (assignment.value) {
@@ -101,8 +102,10 @@ static int read_line(struct reader *reader)
         problem_set(reader->problem, -EINVAL, "settings have no sections");
         return problem_remedy(reader->problem, "remove this line");
     }
-    char head[INI_MAX_LINE - 2];
-    snprintf(head, sizeof head, "%s", reader->line);
+    char head[INI_MAX_LINE];
+    int key_size = (int)strcspn(reader->line, "=:");
+    snprintf(head, sizeof head, "%.*s%.1s", MIN(key_size, INI_MAX_LINE / 2), reader->line,
+             reader->line + key_size);
     if (ini_parse_string(head, on_pair, reader) == 0)
         return reader->rc;
     problem_set(reader->problem, -EINVAL, "this is not a setting");

@@ -1,0 +1,338 @@
+/* Who the transport lets in, and what it does with the rest. Node 1 is the one under test. */
+#include <openssl/err.h>
+#include <openssl/ssl.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "replication/net/framing.h"
+#include "replication/net/throttle.h"
+#include "tests/unit/mesh.h"
+
+/* A client whose every step the test takes. */
+struct client {
+    struct mesh *mesh;
+    struct tls *tls;
+    struct tls_peer peer;
+    SSL *session;
+};
+
+static void client_open(struct client *client, struct mesh *mesh, node_id id)
+{
+    *client = (struct client){.mesh = mesh, .peer.allowed = nodeset_of(1)};
+    client->tls = mesh_issue(mesh, &mesh->authority, id, authority_validity(time(NULL)));
+    client->session = tls_session(client->tls, true, &client->peer);
+    SSL_set_fd(client->session, mesh_connect(&mesh->stations[1]));
+}
+
+static void client_close(struct client *client)
+{
+    close(SSL_get_fd(client->session));
+    SSL_free(client->session);
+    tls_close(client->tls);
+    ERR_clear_error();
+}
+
+static bool must_wait(struct client *client, int result)
+{
+    return SSL_get_error(client->session, result) == SSL_ERROR_WANT_READ;
+}
+
+static void client_write(struct client *client, const void *data, size_t size)
+{
+    int result;
+    MESH_AWAIT(client->mesh,
+               !must_wait(client, result = SSL_write(client->session, data, (int)size)));
+    assert_int_equal(result, size);
+}
+
+static void client_greet(struct client *client, struct hello hello)
+{
+    struct buffer frame = {0};
+    buffer_extend(&frame, FRAME_HEADER_BYTES);
+    hello_encode(&frame, &hello);
+    framing_header(frame.data, frame.size - FRAME_HEADER_BYTES);
+    client_write(client, frame.data, frame.size);
+    buffer_free(&frame);
+}
+
+/* Returns 0 with the node's hello, the TLS alert that it sent, or -1 if it just closed. */
+static int client_hear(struct client *client, struct hello *hello)
+{
+    uint8_t bytes[HELLO_BYTES_MAX];
+    int size;
+    MESH_AWAIT(client->mesh,
+               !must_wait(client, size = SSL_read(client->session, bytes, sizeof bytes)));
+    if (size <= 0) {
+        int reason = ERR_GET_REASON(ERR_peek_error());
+        ERR_clear_error();
+        return reason > SSL_AD_REASON_OFFSET ? reason - SSL_AD_REASON_OFFSET : -1;
+    }
+    struct slice frame;
+    assert_int_equal(framing_split((struct slice){bytes, (size_t)size}, sizeof bytes, &frame), 0);
+    assert_int_equal(hello_decode(frame, hello), 0);
+    return 0;
+}
+
+static struct hello hello_of(uint64_t instance, uint64_t serial)
+{
+    return (struct hello){WIRE_VERSION, LANE_CONTROL, 7, instance, serial};
+}
+
+/* Opens a client as node 2, and returns whether its hello was answered. */
+static bool client_link(struct client *client, struct mesh *mesh, struct hello hello)
+{
+    client_open(client, mesh, 2);
+    client_greet(client, hello);
+    return client_hear(client, &hello) == 0;
+}
+
+static void assert_alert(struct client *client, int alert)
+{
+    struct hello hello;
+    assert_int_equal(client_hear(client, &hello), alert);
+    client_close(client);
+}
+
+static void assert_only_problem(const struct station *station, const char *words)
+{
+    assert_int_equal(station->problem_count, 1);
+    assert_problem_says(&station->problems[0], words);
+}
+
+static void await_problem(struct mesh *mesh, const struct station *station, const char *words)
+{
+    for (uint32_t i = 0;; i++) {
+        MESH_AWAIT(mesh, station->problem_count > i);
+        if (strstr(station->problems[i].cause, words) && station->problems[i].remedy[0])
+            return;
+    }
+}
+
+static bool is_closed(int fd)
+{
+    char bytes[256];
+    ssize_t size = recv(fd, bytes, sizeof bytes, 0);
+    return size == 0 || (size < 0 && errno != EAGAIN);
+}
+
+static void a_member_gets_tls_1_3_with_aes_128_and_no_ticket(void **state)
+{
+    struct client client;
+    mesh_start(*state, 1);
+    assert_true(client_link(&client, *state, hello_of(1, 1)));
+    assert_string_equal(SSL_get_version(client.session), "TLSv1.3");
+    assert_string_equal(SSL_get_cipher_name(client.session), "TLS_AES_128_GCM_SHA256");
+    assert_false(SSL_SESSION_is_resumable(SSL_get_session(client.session)));
+    client_close(&client);
+}
+
+static void a_client_without_a_certificate_is_told_and_reported_once(void **state)
+{
+    struct station *station = mesh_start(*state, 1);
+    for (int attempt = 0; attempt < 3; attempt++) {
+        struct client client;
+        client_open(&client, *state, 2);
+        SSL_certs_clear(client.session);
+        client_greet(&client, hello_of(1, 1));
+        assert_alert(&client, SSL_AD_CERTIFICATE_REQUIRED);
+    }
+    assert_only_problem(station, "a client at 127.0.0.1 showed no certificate");
+}
+
+static void an_older_tls_is_refused(void **state)
+{
+    struct station *station = mesh_start(*state, 1);
+    struct client client;
+    client_open(&client, *state, 2);
+    SSL_set_min_proto_version(client.session, TLS1_2_VERSION);
+    SSL_set_max_proto_version(client.session, TLS1_2_VERSION);
+    assert_alert(&client, SSL_AD_PROTOCOL_VERSION);
+    assert_only_problem(station, "does not speak TLS 1.3");
+}
+
+static void another_protocol_is_refused(void **state)
+{
+    struct station *station = mesh_start(*state, 1);
+    static const char request[] = "GET / HTTP/1.1\r\n\r\n";
+    int fd = mesh_connect(station);
+    assert_int_equal(send(fd, request, sizeof request, 0), sizeof request);
+    MESH_AWAIT(*state, is_closed(fd));
+    close(fd);
+    assert_only_problem(station, "does not speak TLS 1.3");
+}
+
+static void a_certificate_must_name_a_peer(void **state)
+{
+    struct station *station = mesh_start(*state, 1);
+    static const node_id impostors[] = {1, MESH_NODES + 1};
+    for (size_t i = 0; i < COUNT_OF(impostors); i++) {
+        struct client client;
+        client_open(&client, *state, impostors[i]);
+        assert_alert(&client, SSL_AD_BAD_CERTIFICATE);
+    }
+    assert_only_problem(station, "node 1, which is not a peer");
+}
+
+/* Its authority even has the same name, so only the signature tells them apart. */
+static void another_authority_is_refused(void **state)
+{
+    struct mesh *mesh = *state;
+    struct validity validity = authority_validity(time(NULL));
+    struct credential foreign;
+    struct problem problem;
+    assert_int_equal(authority_found(mesh->cluster.id, validity, &foreign, &problem), 0);
+    struct station *station = mesh_start(mesh, 1);
+    struct station *other = mesh_start_as(mesh, 2, 2, mesh_issue(mesh, &foreign, 2, validity));
+    await_problem(mesh, station, "not this cluster's");
+    await_problem(mesh, other, "turned this node away");
+    mesh_stop(other);
+
+    /* This client trusts the node, so the verdict is the node's own. */
+    struct client client;
+    struct credential forged;
+    assert_int_equal(authority_issue(&foreign, mesh->cluster.id, 2, validity, &forged, &problem),
+                     0);
+    client_open(&client, mesh, 2);
+    assert_true(SSL_use_cert_and_key(client.session, forged.certificate, forged.key, NULL, 1));
+    assert_alert(&client, SSL_AD_UNKNOWN_CA);
+    assert_int_equal(station->links[2][LANE_CONTROL].count[LINK_UP], 0);
+    credential_free(&forged);
+    credential_free(&foreign);
+}
+
+static void an_expired_certificate_is_explained_at_both_ends(void **state)
+{
+    struct mesh *mesh = *state;
+    struct validity past = {time(NULL) - 7200, time(NULL) - 3600};
+    struct station *station = mesh_start(mesh, 1);
+    struct station *other = mesh_start_as(mesh, 2, 2, mesh_issue(mesh, &mesh->authority, 2, past));
+    await_problem(mesh, station, "has a certificate that has expired");
+    await_problem(mesh, other, "says that this node's certificate");
+    assert_int_equal(station->links[2][LANE_CONTROL].count[LINK_UP], 0);
+}
+
+static void the_wrong_node_at_an_address_is_named(void **state)
+{
+    struct mesh *mesh = *state;
+    struct station *station = mesh_start(mesh, 1);
+    mesh_start_as(mesh, 2, 3,
+                  mesh_issue(mesh, &mesh->authority, 3, authority_validity(time(NULL))));
+    await_problem(mesh, station, "has the certificate of node 3, the wrong node");
+    assert_int_equal(station->links[2][LANE_CONTROL].count[LINK_UP], 0);
+}
+
+static void another_version_is_refused_and_told_ours(void **state)
+{
+    struct station *station = mesh_start(*state, 1);
+    struct hello hello = hello_of(1, 1);
+    hello.version = WIRE_VERSION + 1;
+    struct client client;
+    assert_true(client_link(&client, *state, hello));
+    assert_alert(&client, -1);
+    assert_only_problem(station, "speaks protocol version 2, and this node version 1");
+    assert_int_equal(station->links[2][LANE_CONTROL].count[LINK_UP], 0);
+}
+
+static void a_malformed_hello_is_refused(void **state)
+{
+    struct station *station = mesh_start(*state, 1);
+    struct client client;
+    client_open(&client, *state, 2);
+    client_write(&client, "\3\0\0\0\1\0\11", 7);
+    assert_alert(&client, -1);
+    assert_only_problem(station, "malformed hello");
+}
+
+static void an_oversized_frame_ends_the_link(void **state)
+{
+    struct station *station = mesh_start(*state, 1);
+    struct client client;
+    assert_true(client_link(&client, *state, hello_of(1, 1)));
+    uint32_t size = htole32(FRAME_BYTES_MAX + 1);
+    client_write(&client, &size, sizeof size);
+    assert_alert(&client, -1);
+    assert_only_problem(station, "malformed frame");
+    assert_false(station->links[2][LANE_CONTROL].up);
+}
+
+static void a_new_connection_replaces_a_dead_one_but_a_stale_one_does_not(void **state)
+{
+    struct station *station = mesh_start(*state, 1);
+    const struct link_record *link = &station->links[2][LANE_CONTROL];
+    struct client dead;
+    struct client stale;
+    struct client restarted;
+    assert_true(client_link(&dead, *state, hello_of(1, 5)));
+    assert_false(client_link(&stale, *state, hello_of(1, 4)));
+    assert_int_equal(link->count[LINK_DOWN], 0);
+
+    assert_true(client_link(&restarted, *state, hello_of(2, 1)));
+    assert_int_equal(link->count[LINK_DOWN], 1);
+    assert_int_equal(link->count[LINK_UP], 2);
+    assert_int_equal(station->problem_count, 0);
+    client_close(&dead);
+    client_close(&stale);
+
+    /* An instance that returns was not dead after all. */
+    assert_true(client_link(&dead, *state, hello_of(1, 6)));
+    assert_only_problem(station, "two processes claim to be node 2");
+    client_close(&dead);
+    client_close(&restarted);
+}
+
+static void idle_strangers_neither_keep_a_peer_out_nor_stay(void **state)
+{
+    struct station *station = mesh_start(*state, 1);
+    int strangers[2 * STRANGERS_MAX];
+    for (size_t i = 0; i < COUNT_OF(strangers); i++) {
+        strangers[i] = mesh_connect(station);
+        if (i % 2)
+            assert_int_equal(send(strangers[i], "\x16\3\1", 3, 0), 3);
+    }
+    struct client client;
+    assert_true(client_link(&client, *state, hello_of(1, 1)));
+    for (size_t i = 0; i < STRANGERS_MAX; i++)
+        assert_true(is_closed(strangers[i]));
+
+    for (size_t i = 0; i < COUNT_OF(strangers); i++) {
+        MESH_AWAIT(*state, is_closed(strangers[i]));
+        close(strangers[i]);
+    }
+    assert_true(station->links[2][LANE_CONTROL].up);
+    assert_int_equal(station->problem_count, 0);
+    client_close(&client);
+}
+
+static void each_kind_of_problem_recurs_after_a_minute(void **state)
+{
+    (void)state;
+    struct throttle throttle = {0};
+    assert_true(throttle_admit(&throttle, -EPROTO, 1));
+    assert_false(throttle_admit(&throttle, -EPROTO, THROTTLE_QUIET_MS));
+    assert_true(throttle_admit(&throttle, -ENOKEY, THROTTLE_QUIET_MS));
+    assert_true(throttle_admit(&throttle, -EPROTO, THROTTLE_QUIET_MS + 1));
+    assert_false(throttle_admit(&throttle, -ENOKEY, THROTTLE_QUIET_MS + 1));
+}
+
+#define TEST(name) cmocka_unit_test_setup_teardown(name, mesh_setup, mesh_teardown)
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        TEST(a_member_gets_tls_1_3_with_aes_128_and_no_ticket),
+        TEST(a_client_without_a_certificate_is_told_and_reported_once),
+        TEST(an_older_tls_is_refused),
+        TEST(another_protocol_is_refused),
+        TEST(a_certificate_must_name_a_peer),
+        TEST(another_authority_is_refused),
+        TEST(an_expired_certificate_is_explained_at_both_ends),
+        TEST(the_wrong_node_at_an_address_is_named),
+        TEST(another_version_is_refused_and_told_ours),
+        TEST(a_malformed_hello_is_refused),
+        TEST(an_oversized_frame_ends_the_link),
+        TEST(a_new_connection_replaces_a_dead_one_but_a_stale_one_does_not),
+        TEST(idle_strangers_neither_keep_a_peer_out_nor_stay),
+        cmocka_unit_test(each_kind_of_problem_recurs_after_a_minute),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
