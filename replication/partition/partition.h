@@ -98,11 +98,16 @@ bool partition_writable(const struct partition *partition);
 /* Says why the partition takes no writes, as far as this node can tell, and returns `code`. */
 int partition_explain_outage(const struct partition *partition, int code, struct problem *problem);
 
+static inline uint64_t partition_host_now(const struct partition_host *host)
+{
+    return host->clock->monotonic_ms(host->clock);
+}
+
 /* For the roles. */
 
 static inline uint64_t partition_now(const struct partition *partition)
 {
-    return partition->host->clock->monotonic_ms(partition->host->clock);
+    return partition_host_now(partition->host);
 }
 
 static inline uint64_t partition_setting(const struct partition *partition, enum setting setting)

@@ -142,9 +142,6 @@ static void send_parcel(struct partition *partition, struct parcel *parcel)
         parcel->sequence = ++producer->last_sequence;
     parcel->in_flight = true;
 
-    const struct parcel *oldest = producer->queue;
-    while (!oldest->sequence)
-        oldest = oldest->next;
     struct message message = {
         .type = MESSAGE_PRODUCE,
         .epoch = partition->leadership.leader_epoch,
@@ -152,7 +149,7 @@ static void send_parcel(struct partition *partition, struct parcel *parcel)
             {
                 .incarnation = partition->host->incarnation,
                 .sequence = parcel->sequence,
-                .floor = oldest->sequence,
+                .floor = producer->queue->sequence,
                 .point = parcel->appender->point,
                 .file = parcel->appender->file,
                 .one_record = parcel->one_record,

@@ -1,0 +1,204 @@
+/* The node's state, and the modules that share it. Events only record what happened and set
+ * `again`; node_step() lets each module act until nothing is left to do. */
+#pragma once
+
+#include "replication/node/driver.h"
+#include "replication/node/local.h"
+#include "replication/node/storage.h"
+
+enum {
+    /* How long a reader, or a change of names, waits for a node that is silent. */
+    PATIENCE_MS = 1000,
+
+    /* How long a user's command waits for a controller. */
+    COMMAND_TIMEOUT_MS = 5000,
+
+    ERRORS_MAX = 128,
+};
+
+struct peer {
+    bool linked[LANE_COUNT];
+    uint64_t storage_id[LANE_COUNT];
+    uint64_t unlinked_ms; /* When its data lane last went down. */
+    uint64_t heard_ms;
+    bool refused; /* Its port refuses connections. */
+    uint64_t paused_index; /* Its data lane waits for us to apply this far; or 0. */
+
+    /* As it last said. */
+    uint64_t applied;
+    uint32_t incarnation;
+    bool stalled;
+
+    /* On the controller: the command that fences or unfences it. */
+    struct node *node;
+    bool proposing;
+    struct call proposal;
+};
+
+struct proposals {
+    struct proposal *queue; /* Waiting for a slot. */
+    struct proposal *slots[COMMAND_SLOTS];
+    uint32_t count; /* In both. */
+    uint64_t last_serial;
+    bool outage; /* A user's command has waited in vain, and no controller was heard of since. */
+};
+
+struct space {
+    uint64_t check_ms;
+    uint64_t check_stored_bytes; /* Look again when the node has stored this much in all. */
+    bool proposing;
+    struct call proposal;
+};
+
+enum phase {
+    PHASE_OPEN,
+    PHASE_RUNNING,
+    PHASE_DELIVERING, /* Queued writes; meanwhile the Raft lead moves away. */
+    PHASE_DRAINING, /* Leaders wait for their followers to have everything. */
+    PHASE_LEAVING,
+    PHASE_FLUSHING,
+    PHASE_STOPPED,
+};
+
+struct errors {
+    struct node_error *ring[ERRORS_MAX];
+    size_t count; /* Ever added. */
+    uint64_t second; /* The log takes only so many lines in each. */
+    uint32_t lines;
+};
+
+struct node {
+    struct partition_host host;
+    struct node_options options; /* Its pointers to strings and the cluster are not kept. */
+    uint32_t founder_count;
+    char *lost_directory;
+    struct storage storage;
+    struct log_store *store;
+    struct metadata *metadata;
+
+    enum phase phase;
+    uint64_t phase_ms; /* When it began. */
+    bool closing;
+    bool again;
+    uint64_t promised_ms; /* When the host was to step it next. */
+    struct problem failure; /* Its code is 0 while there is none. */
+
+    node_id controller;
+    uint64_t touch_ms; /* When it was last in touch with the controller. */
+    uint64_t highest_index; /* That any peer has applied. */
+    uint64_t behind_ms; /* Since when it has applied nothing though behind that; or 0. */
+    bool attached; /* The metadata is as new as when it last ran, so the logs are open. */
+    struct call registration;
+    struct call farewell;
+    bool saying_farewell;
+
+    struct peer peers[NODES_MAX + 1];
+    uint64_t heartbeat_ms; /* When the next are due. */
+    uint64_t review_ms; /* When the peers are next looked at. */
+    uint32_t overdue_flushes;
+
+    struct local *locals;
+    struct local *awake;
+    struct local *timed;
+    uint64_t timed_ms; /* No later than the earliest deadline on that list. */
+    uint32_t revivals;
+
+    struct proposals proposals;
+    struct request *requests;
+    uint64_t last_request_id;
+    struct wait *waits;
+    struct loopback *loopback; /* Messages to itself. */
+    struct buffer scratch;
+    struct space space;
+    struct errors errors;
+};
+
+static inline uint64_t node_now(const struct node *node)
+{
+    return partition_host_now(&node->host);
+}
+
+/* node.c */
+
+/* Stops the node at once, because it cannot go on safely. */
+void node_fail(struct node *node, const struct problem *problem);
+
+/* links.c */
+
+void links_init(struct node *node);
+void links_send(struct node *node, node_id peer, struct message *message);
+void links_on_applied(struct node *node);
+void links_step(struct node *node);
+void links_close(struct node *node);
+
+/* peers.c */
+
+void peers_start(struct node *node);
+void peers_on_heard(struct node *node, node_id peer, const struct message *message);
+void peers_send_heartbeat(struct node *node, node_id peer);
+
+/* Something has changed that may fence or unfence a node. */
+void peers_review_soon(struct node *node);
+
+/* This process did not run for a while, which is no one else's silence. */
+void peers_excuse(struct node *node, uint64_t pause_ms);
+
+/* When a peer's present silence began. For one that is well, that is in the future. */
+uint64_t peers_silent_since(const struct node *node, node_id peer);
+
+/* Whether this node is registered, unfenced and hears the controller. */
+bool peers_in_touch(const struct node *node);
+
+uint64_t peers_step(struct node *node);
+
+/* catalog.c */
+
+/* Opens the logs and registers, as soon as the metadata is new enough. */
+int catalog_attach(struct node *node, struct problem *problem);
+
+/* registration.c */
+
+void registration_begin(struct node *node);
+
+/* Stops the node if the cluster knows its id as another storage, or as a later start. */
+void registration_check(struct node *node);
+void registration_check_storage(struct node *node, uint64_t recorded_id);
+
+/* proposals.c */
+
+/* Retries until the command is applied or the call interrupted. It never ends before it returns. */
+void proposals_submit(struct node *node, const struct command *command, struct call *call);
+
+/* The same for a user: it gives up after COMMAND_TIMEOUT_MS. */
+void proposals_submit_bounded(struct node *node, const struct command *command, struct call *call);
+
+void proposals_on_applied(struct node *node);
+void proposals_resend(struct node *node);
+uint64_t proposals_step(struct node *node);
+
+/* admin.c */
+
+/* Ends the call when every live node has applied what this one has, or has been silent too long. */
+void admin_await_spread(struct node *node, struct call *call);
+
+/* space.c */
+
+uint64_t space_step(struct node *node);
+
+/* shutdown.c */
+
+uint64_t shutdown_step(struct node *node);
+
+/* errors.c */
+
+void errors_notice(struct node *node, const char *format, ...) PRINTF_LIKE(2, 3);
+
+/* node_report() by id. `file` may be 0. */
+void errors_report(struct local *local, uint64_t file, const struct problem *problem);
+
+/* Reports the problem and fails the call with it. */
+void errors_refuse(struct local *local, uint64_t file, const struct problem *problem,
+                   struct call *call);
+
+int errors_explain_stop(struct problem *problem);
+void errors_free(struct errors *errors);

@@ -1,0 +1,317 @@
+/* The upkeep of one replica's log: opening it, flushing it in time, and suspicion.
+ *
+ * A log that may have lost records stays out of the protocol until the controller has taken it out
+ * of the ISR and ELR. The doubt is on the disk for all of that time. */
+#include <string.h>
+
+#include "replication/node/internal.h"
+
+enum {
+    OPEN_DELAY_MS_MIN = 50,
+    OPEN_DELAY_MS_MAX = 10000,
+
+    /* A log that has been flushed for this long gets a checkpoint. */
+    CHECKPOINT_DELAY_MS = 3000,
+};
+
+/* A horizon that no HW reaches. */
+#define HORIZON_UNKNOWN (UINT64_MAX / 4)
+
+static void on_log_change(void *context)
+{
+    local_wake(context);
+}
+
+static void on_log_problem(void *context, const struct problem *problem)
+{
+    errors_report(context, 0, problem);
+}
+
+static const char *file_name(void *context, uint64_t file)
+{
+    const struct local *local = context;
+    const struct meta_file *meta = metadata_file(local->node->metadata, file);
+    return meta ? meta->name : NULL;
+}
+
+static void delay_opening(struct local *local)
+{
+    struct keeper *keeper = &local->keeper;
+    uint64_t now_ms = node_now(local->node);
+    if (now_ms > keeper->open_ms + OPEN_DELAY_MS_MAX)
+        keeper->open_delay_ms = 0;
+    keeper->open_delay_ms = MIN(2 * keeper->open_delay_ms + OPEN_DELAY_MS_MIN, OPEN_DELAY_MS_MAX);
+    keeper->open_ms = now_ms + keeper->open_delay_ms;
+}
+
+void keeper_suspect(struct local *local)
+{
+    /* Until a node that has rebooted is registered, all of its logs are durably in doubt, but for
+     * the strict ones. */
+    struct log *log = local->partition.log;
+    if (log && !log_state(log)->suspect &&
+        (!local->node->storage.identity.rebooted || log_state(log)->strict))
+        log_mark_suspect(log);
+    local->keeper.suspicion = SUSPICION_UNTOLD;
+    local_wake(local);
+}
+
+void keeper_break(struct local *local, const struct problem *problem)
+{
+    if (local->keeper.broken)
+        return;
+    errors_report(local, 0, problem);
+    local->keeper.broken = true;
+    delay_opening(local);
+    keeper_suspect(local);
+}
+
+static void on_missing(struct local *local)
+{
+    struct problem problem;
+    problem_set(&problem, -EIO, "this node's replica is missing from %s",
+                local->node->storage.partitions_directory);
+    problem_remedy(&problem, "it is copied again from the leader");
+    errors_report(local, 0, &problem);
+    keeper_suspect(local);
+    log_set_horizon(local->partition.log, HORIZON_UNKNOWN);
+}
+
+int keeper_open(struct local *local, struct problem *problem)
+{
+    struct keeper *keeper = &local->keeper;
+    struct partition *partition = &local->partition;
+    struct log_observer observer = {local, on_log_change, on_log_problem, file_name};
+    struct log *log;
+    int rc = log_open(local->node->store, local->name, partition->id, &observer, &log, problem);
+    if (rc < 0) {
+        if (rc != -EBUSY && rc != -EPROTONOSUPPORT)
+            errors_report(local, 0, problem);
+        if (!keeper->broken)
+            keeper_suspect(local);
+        keeper->broken = true;
+        delay_opening(local);
+        return rc;
+    }
+
+    const struct log_state *state = log_state(log);
+    partition->log = log;
+    if (state->created && keeper->expected)
+        on_missing(local);
+    else if (state->suspect || keeper->broken)
+        keeper_suspect(local);
+
+    keeper->expected = true;
+    keeper->broken = false;
+    keeper->open_ms = node_now(local->node);
+    keeper->strict = state->strict;
+    keeper->flush_leo = state->flushed;
+    local->sight.blind_until = MAX(local->sight.blind_until, state->horizon);
+    local_wake(local);
+    return 0;
+}
+
+static void set_overdue(struct local *local, bool overdue)
+{
+    struct node *node = local->node;
+    if (overdue == local->keeper.overdue)
+        return;
+    local->keeper.overdue = overdue;
+    node->overdue_flushes += overdue ? 1 : (uint32_t)-1;
+    node->heartbeat_ms = 0;
+    node->again = true;
+
+    if (overdue) {
+        struct problem problem;
+        problem_set(&problem, -EIO,
+                    "a flush has taken longer than replica.lag.time.max.ms, so this "
+                    "node steps aside until it ends");
+        problem_remedy(&problem, "check the disk that holds %s", node->storage.directory);
+        errors_report(local, 0, &problem);
+    }
+}
+
+void keeper_close(struct local *local)
+{
+    struct keeper *keeper = &local->keeper;
+    if (keeper->proposing)
+        node_interrupt(&keeper->proposal);
+    partition_serve(&local->partition, false);
+    if (local->partition.log)
+        log_close(local->partition.log);
+    local->partition.log = NULL;
+    keeper->flush_due_ms = keeper->checkpoint_due_ms = keeper->flush_seen_ms = 0;
+    set_overdue(local, false);
+}
+
+void keeper_sweep(struct local *local)
+{
+    const struct metadata *metadata = local->node->metadata;
+    struct log *log = local->partition.log;
+    struct buffer ids = {0};
+    if (log)
+        log_list_files(log, &ids);
+    for (size_t at = 0; at < ids.size; at += sizeof(uint64_t)) {
+        uint64_t file;
+        memcpy(&file, ids.data + at, sizeof file);
+        if (file < metadata->next_file_id && !metadata_file(metadata, file))
+            log_remove_file(log, file, handles_hold(local, file));
+    }
+    buffer_free(&ids);
+}
+
+bool keeper_sound(const struct local *local)
+{
+    return local->partition.log && !log_state(local->partition.log)->failure &&
+           !local->keeper.broken && local->keeper.suspicion == SUSPICION_NONE;
+}
+
+void keeper_on_told(struct local *local)
+{
+    struct log *log = local->partition.log;
+    local->keeper.suspicion = SUSPICION_NONE;
+    if (log && !local->keeper.broken && log_state(log)->suspect)
+        log_clear_suspect(log);
+}
+
+static void on_proposal_end(struct call *call, int rc)
+{
+    struct local *local = CONTAINER_OF(call, struct local, keeper.proposal);
+    local->keeper.proposing = false;
+    if (local->keeper.suspicion == SUSPICION_PROPOSED && rc == 0)
+        keeper_on_told(local);
+    else
+        local->keeper.suspicion = SUSPICION_UNTOLD;
+    local_wake(local);
+}
+
+static void tell_suspicion(struct local *local)
+{
+    struct keeper *keeper = &local->keeper;
+    if (keeper->suspicion != SUSPICION_UNTOLD || keeper->proposing || !local->node->host.registered)
+        return;
+
+    struct command command = {.type = COMMAND_SUSPECT, .partition = local->partition.id};
+    keeper->suspicion = SUSPICION_PROPOSED;
+    keeper->proposing = true;
+    keeper->proposal = (struct call){.done = on_proposal_end};
+    proposals_submit(local->node, &command, &keeper->proposal);
+}
+
+static uint64_t reopen(struct local *local, uint64_t now_ms)
+{
+    struct keeper *keeper = &local->keeper;
+    if (keeper->suspicion != SUSPICION_NONE || local->node->phase != PHASE_RUNNING)
+        return NEVER;
+    if (now_ms < keeper->open_ms)
+        return keeper->open_ms;
+
+    if (local->partition.log) {
+        uint64_t hw = log_state(local->partition.log)->hw;
+        local->sight.blind_until = MAX(local->sight.blind_until, hw);
+        handles_lose_removed(local);
+        repair_forget(local);
+        keeper_close(local);
+    }
+    struct problem problem;
+    if (keeper_open(local, &problem) < 0)
+        return keeper->open_ms;
+    keeper_sweep(local);
+    return NEVER;
+}
+
+static uint64_t watch_flush(struct local *local, const struct log_state *state, uint64_t now_ms)
+{
+    struct keeper *keeper = &local->keeper;
+    if (!state->flushing) {
+        keeper->flush_seen_ms = 0;
+    } else if (!keeper->flush_seen_ms || keeper->flush_count != state->flush_count) {
+        keeper->flush_seen_ms = now_ms;
+        keeper->flush_count = state->flush_count;
+    }
+
+    uint64_t limit_ms =
+        keeper->flush_seen_ms + partition_setting(&local->partition, SETTING_LAG_TIME_MAX_MS);
+    set_overdue(local, state->flushing && now_ms > limit_ms);
+    return state->flushing && !keeper->overdue ? limit_ms + 1 : NEVER;
+}
+
+/* A flush starts after half of flush.ms, which leaves it the other half to finish in. */
+static uint64_t flush_in_time(struct local *local, const struct log_state *state, uint64_t now_ms)
+{
+    struct keeper *keeper = &local->keeper;
+    if (state->flushed == state->leo) {
+        keeper->flush_leo = state->leo;
+        keeper->flush_due_ms = 0;
+        return NEVER;
+    }
+
+    uint64_t flush_ms = partition_setting(&local->partition, SETTING_FLUSH_MS);
+    uint64_t due_ms = now_ms + (state->strict ? 0 : flush_ms / 2);
+    if (state->leo != keeper->flush_leo || !state->flushing)
+        keeper->flush_due_ms = keeper->flush_due_ms ? MIN(keeper->flush_due_ms, due_ms) : due_ms;
+    if (!keeper->flush_due_ms || state->flushing)
+        return NEVER;
+    if (now_ms < keeper->flush_due_ms)
+        return keeper->flush_due_ms;
+
+    keeper->flush_leo = state->leo;
+    keeper->flush_due_ms = 0;
+    log_flush(local->partition.log);
+    return NEVER;
+}
+
+static uint64_t checkpoint_when_idle(struct local *local, const struct log_state *state,
+                                     uint64_t now_ms)
+{
+    struct keeper *keeper = &local->keeper;
+    if (state->checkpointed || state->flushing || state->flushed < state->leo) {
+        keeper->checkpoint_due_ms = 0;
+        return NEVER;
+    }
+    if (keeper->checkpoint_due_ms && now_ms < keeper->checkpoint_due_ms)
+        return keeper->checkpoint_due_ms;
+
+    if (keeper->checkpoint_due_ms)
+        log_checkpoint(local->partition.log);
+    keeper->checkpoint_due_ms = now_ms + CHECKPOINT_DELAY_MS;
+    return keeper->checkpoint_due_ms;
+}
+
+static uint64_t maintain(struct local *local, uint64_t now_ms)
+{
+    struct keeper *keeper = &local->keeper;
+    const struct log_state *state = log_state(local->partition.log);
+
+    /* Before the registration, the strict mark is evidence about the last run. */
+    bool strict = partition_setting(&local->partition, SETTING_FLUSH_MS) == 0;
+    if (strict != keeper->strict && local->node->host.registered) {
+        keeper->strict = strict;
+        log_set_strict(local->partition.log, strict);
+    }
+
+    uint64_t flushing = flush_in_time(local, state, now_ms);
+    uint64_t checkpointing = checkpoint_when_idle(local, state, now_ms);
+    uint64_t watching = watch_flush(local, state, now_ms);
+    return MIN(MIN(flushing, checkpointing), watching);
+}
+
+uint64_t keeper_step(struct local *local)
+{
+    if (!local->replica)
+        return NEVER;
+
+    int failure = local->partition.log ? log_state(local->partition.log)->failure : 0;
+    if (failure && !local->keeper.broken) {
+        struct problem problem;
+        problem_set(&problem, failure, "this node's replica failed to write or sync: %s",
+                    strerror(-failure));
+        problem_remedy(&problem, "check the disk that holds %s; the replica rejoins by itself",
+                       local->node->storage.directory);
+        keeper_break(local, &problem);
+    }
+
+    tell_suspicion(local);
+    uint64_t now_ms = node_now(local->node);
+    return local->keeper.broken ? reopen(local, now_ms) : maintain(local, now_ms);
+}

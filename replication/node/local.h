@@ -1,0 +1,193 @@
+/* A partition as this node holds it: the protocol's state, and around it the upkeep of the log, the
+ * open handles and what readers have been shown. Every node has one for every partition. */
+#pragma once
+
+#include "replication/node/requests.h"
+#include "replication/partition/partition.h"
+#include "replication/partition/status.h"
+
+enum suspicion {
+    SUSPICION_NONE,
+    SUSPICION_UNTOLD, /* The controller has yet to hear of it. */
+    SUSPICION_PROPOSED,
+    SUSPICION_REGISTERING, /* It travels with the node's registration. */
+};
+
+/* keeper.c opens the log, flushes it in time, and keeps it out of the protocol while in doubt. */
+struct keeper {
+    bool expected; /* The log should be on the disk already. */
+    bool broken; /* It must be opened again, which runs recovery. */
+    uint64_t open_ms; /* When it was opened, or may next be. */
+    uint64_t open_delay_ms;
+
+    enum suspicion suspicion;
+    bool proposing;
+    struct call proposal;
+
+    bool strict;
+    uint64_t flush_leo; /* The LEO when a flush was last scheduled. */
+    uint64_t flush_due_ms;
+    uint64_t checkpoint_due_ms;
+
+    uint64_t flush_count; /* The log's, when the present flush was first seen, */
+    uint64_t flush_seen_ms; /* and the time; or 0. */
+    bool overdue;
+};
+
+/* sight.c remembers what leaders have said beyond this node's own HW, so that no file shrinks. */
+struct sight {
+    struct seen_file *files;
+    uint64_t blind_until; /* An earlier run showed up to here, and which files is not known. */
+    struct leader_status *leader; /* As last heard, or NULL. */
+
+    /* A reader has waited its second in vain. Others do not, until this request is answered. */
+    bool unanswered;
+    struct request probe;
+};
+
+struct local {
+    struct partition partition;
+    struct node *node;
+    char *name;
+    bool replica;
+    bool
+        removed; /* From the metadata. It is freed, and its log deleted, with its last reference. */
+    uint32_t references;
+    uint64_t leader_since_ms; /* When the present leader, or the lack of one, began. */
+
+    struct keeper keeper;
+    struct sight sight;
+    struct handle *handles;
+    struct injury *injuries;
+
+    bool reviving;
+    uint64_t revival_due_ms;
+    uint64_t outage_reported_version;
+
+    /* Scheduling. It is on the timed list while its deadline is not NEVER. */
+    bool awake;
+    bool congested;
+    uint64_t deadline_ms;
+    struct local *awake_prev, *awake_next;
+    struct local *timed_prev, *timed_next;
+    UT_hash_handle hh;
+};
+
+static inline struct local *local_of(struct partition *partition)
+{
+    return CONTAINER_OF(partition, struct local, partition);
+}
+
+/* local.c */
+
+/* NULL if there is none, or it has been removed. */
+struct local *local_find(const struct node *node, uint32_t partition);
+struct local *local_of_file(const struct node *node, uint64_t file);
+
+/* Makes or updates the local partition to match the metadata's. */
+void local_sync(struct node *node, const struct meta_partition *meta);
+void local_remove(struct local *local);
+void local_free(struct local *local);
+
+void local_hold(struct local *local);
+void local_release(struct local *local);
+
+void local_wake(struct local *local);
+void local_wake_all(struct node *node);
+void local_wake_congested(struct node *node);
+
+/* Steps those that are awake or due. */
+uint64_t local_step_all(struct node *node);
+
+/* keeper.c */
+
+/* Returns the problem's code if the log cannot be opened now; it is tried again later. */
+int keeper_open(struct local *local, struct problem *problem);
+void keeper_close(struct local *local);
+
+/* Takes the replica out of the protocol until the controller knows that it may lack records. */
+void keeper_suspect(struct local *local);
+
+/* The same, and then opens the log again. */
+void keeper_break(struct local *local, const struct problem *problem);
+
+/* The controller knows. */
+void keeper_on_told(struct local *local);
+
+/* Whether the log is open, sound, and under no suspicion that is still to be told. */
+bool keeper_sound(const struct local *local);
+
+/* Removes the log's files that the metadata knows to be gone. */
+void keeper_sweep(struct local *local);
+
+uint64_t keeper_step(struct local *local);
+
+/* sight.c */
+
+struct file_sight {
+    uint64_t held; /* Committed bytes in this node's own log. */
+    uint64_t size; /* The most that it has heard of: at least `held`. */
+    int64_t time_ms;
+    bool fresh; /* No commit can be missing from `held`. */
+    bool blind; /* It may once have shown more than `size`, or has no way to know. */
+};
+
+struct file_sight sight_of(const struct local *local, uint64_t file);
+void sight_on_answer(struct local *local, uint64_t file, const struct reply_message *answer);
+void sight_on_status(struct local *local, struct slice payload);
+void sight_encode_status(const struct leader_status *status, struct buffer *payload);
+
+void sight_on_silence(struct local *local);
+void sight_on_hope(struct local *local);
+
+void sight_forget_file(struct local *local, uint64_t file);
+void sight_forget_all(struct local *local);
+void sight_step(struct local *local);
+
+/* handles.c */
+
+struct handle {
+    struct handle *prev, *next;
+    struct local *local;
+    uint64_t file;
+    uint32_t references; /* Its owner's, and one for each read or sync under way. */
+    struct appender *appender; /* NULL until it writes. */
+    uint64_t read_end; /* It has been given bytes up to here. */
+    bool stale; /* Some of them were taken back. */
+};
+
+void handle_release(struct handle *handle);
+bool handles_hold(const struct local *local, uint64_t file);
+
+/* Marks the handles that have read more than this node's log now has. */
+void handles_review(struct local *local);
+
+/* Marks the handles on removed files, whose bytes go with the open log. */
+void handles_lose_removed(struct local *local);
+
+/* repair.c */
+
+/* Makes the replica suspect and starts fetching a good copy, unless the damage is known. */
+void repair_begin(struct local *local, const struct damage *damage);
+
+/* Whether some damage has not been through one round of the peers yet. */
+bool repair_first_round(const struct local *local);
+
+/* Whether the replica must stay out of the protocol, because a peer may yet mend it. */
+bool repair_pending(const struct local *local);
+
+void repair_forget(struct local *local);
+uint64_t repair_step(struct local *local);
+
+/* revival.c */
+
+/* Surveys the replicas of a leaderless partition and elects one, uncleanly if need be. `wanted`
+ * may be 0. Ends as node_elect() says. */
+void revival_force(struct local *local, node_id wanted, struct call *call);
+
+/* On the controller, holds the elections that need no one's consent. */
+uint64_t revival_step(struct local *local);
+
+/* answers.c */
+
+void answers_on_request(struct local *local, node_id from, const struct message *message);

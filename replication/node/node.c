@@ -1,0 +1,171 @@
+/* A node's life: opening, starting, stepping and closing. */
+#include <stdio.h>
+
+#include "replication/node/internal.h"
+
+/* A step that comes this much later than promised means that the process was not running. */
+enum { PAUSE_MS_MIN = 100 };
+
+int node_open(const struct node_options *options, struct node **out, struct problem *problem)
+{
+    struct identity claim = {.node = options->self, .storage_id = MAX(options->random, 1)};
+    snprintf(claim.cluster, sizeof claim.cluster, "%s", options->cluster->id);
+    snprintf(claim.boot_id, sizeof claim.boot_id, "%s", options->boot_id);
+    struct storage storage;
+    int rc = storage_open(&storage, options->disk, options->data_directory, &claim, problem);
+    if (rc < 0) {
+        storage_close(&storage);
+        return rc;
+    }
+
+    struct node *node = memory_zeroed(sizeof *node);
+    node->options = *options;
+    node->storage = storage;
+    node->founder_count = options->cluster->node_count;
+    node->lost_directory = memory_string(options->lost_directory);
+    node->metadata = metadata_new(options->cluster);
+    node->timed_ms = node->promised_ms = NEVER;
+    node->store = log_store_new(&(struct log_store_options){
+        .disk = options->disk,
+        .workers = options->workers,
+        .directory = storage.partitions_directory,
+        .lost_directory = node->lost_directory,
+        .descriptors_max = options->descriptors_max,
+        .segment_entries = options->segment_entries,
+    });
+
+    /* Neither a reply nor an outcome that was meant for an earlier run can match one of ours. */
+    node->last_request_id = (uint64_t)storage.identity.incarnation << 40;
+    node->proposals.last_serial = options->random >> 16;
+    links_init(node);
+    *out = node;
+    return 0;
+}
+
+void node_quorum_options(const struct node *node, struct quorum_options *options)
+{
+    options->disk = node->options.disk;
+    options->directory = node->storage.quorum_directory;
+    options->self = node->host.self;
+    options->node_count = node->founder_count;
+    options->create = !node->storage.identity.has_quorum_store;
+    options->applied = node->storage.applied;
+    options->seed = (uint32_t)node->options.random + node->host.self;
+}
+
+uint64_t node_storage_id(const struct node *node)
+{
+    return node->storage.identity.storage_id;
+}
+
+int node_start(struct node *node, struct problem *problem)
+{
+    assert(node->phase == PHASE_OPEN);
+    if (node->failure.code) {
+        *problem = node->failure;
+        return problem->code;
+    }
+    if (!node->storage.identity.has_quorum_store) {
+        node->storage.identity.has_quorum_store = true;
+        if (storage_save(&node->storage, problem) < 0)
+            return problem->code;
+    }
+
+    node->phase = PHASE_RUNNING;
+    int rc = catalog_attach(node, problem);
+    peers_start(node);
+    return rc;
+}
+
+void node_fail(struct node *node, const struct problem *problem)
+{
+    if (!node->failure.code)
+        node->failure = *problem;
+}
+
+const struct problem *node_failure(const struct node *node)
+{
+    return node->failure.code ? &node->failure : NULL;
+}
+
+bool node_stopped(const struct node *node)
+{
+    return node->phase == PHASE_STOPPED || node->failure.code;
+}
+
+node_id node_self(const struct node *node)
+{
+    return node->host.self;
+}
+
+node_id node_controller(const struct node *node)
+{
+    return node->controller;
+}
+
+const struct metadata *node_metadata(const struct node *node)
+{
+    return node->metadata;
+}
+
+uint64_t node_step(struct node *node)
+{
+    static uint64_t (*const modules[])(struct node *) = {
+        local_step_all, space_step, peers_step,    proposals_step,
+        requests_step,  waits_step, shutdown_step,
+    };
+
+    uint64_t now_ms = node_now(node);
+    if (node->promised_ms != NEVER && now_ms > node->promised_ms + PAUSE_MS_MIN)
+        peers_excuse(node, now_ms - node->promised_ms);
+
+    uint64_t deadline = NEVER;
+    for (node->again = true; node->again && !node_stopped(node);) {
+        node->again = false;
+        links_step(node);
+        deadline = NEVER;
+        for (size_t i = 0; i < COUNT_OF(modules); i++) {
+            uint64_t due = modules[i](node);
+            deadline = MIN(deadline, due);
+        }
+    }
+    node->promised_ms = MAX(deadline, now_ms);
+    return node->promised_ms;
+}
+
+static void end_calls(struct node *node)
+{
+    struct problem problem;
+    errors_explain_stop(&problem);
+    for (struct local *local = node->locals; local; local = local->hh.next)
+        partition_close(&local->partition, &problem);
+
+    /* Each of these ends all that it holds, and what that starts in the others. */
+    while (node->proposals.count || node->requests || node->waits) {
+        proposals_step(node);
+        requests_step(node);
+        waits_step(node);
+    }
+}
+
+void node_close(struct node *node)
+{
+    node->closing = true;
+    end_calls(node);
+    while (node->locals)
+        local_free(node->locals);
+
+    log_store_free(node->store);
+    links_close(node);
+    errors_free(&node->errors);
+    metadata_free(node->metadata);
+    storage_close(&node->storage);
+    free(node->lost_directory);
+    free(node);
+}
+
+void node_interrupt(struct call *call)
+{
+    if (call->interrupt)
+        call->interrupt(call);
+}

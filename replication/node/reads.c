@@ -1,0 +1,292 @@
+/* Fresh sizes and bytes. A read is served from this node's log if that is sure to be enough; else
+ * the leader is asked; and if it cannot be, the node serves what it holds or admits what it lacks.
+ */
+#include "replication/node/internal.h"
+
+enum {
+    /* For a leader that is heard from, but slow to send the bytes. */
+    FETCH_TIMEOUT_MS = 15000,
+
+    /* A node with nothing of its own to serve sits out a failover, if that takes no longer. */
+    FAILOVER_MS_MAX = 5000,
+};
+
+struct read {
+    struct call *call;
+    struct local *local;
+    struct handle *handle; /* NULL for node_stat(). */
+    uint64_t file;
+    bool sizing; /* It wants the size, not bytes. */
+    uint64_t position;
+    size_t size;
+
+    bool asked; /* The leader has answered, or will not. */
+    bool fetched; /* Likewise, for the bytes. */
+    bool warmed;
+    uint32_t repairs;
+    struct request request;
+    struct wait wait;
+};
+
+static void advance(struct read *read);
+
+static int64_t modified_ns(const struct node *node, uint64_t file, struct file_sight sight)
+{
+    const struct meta_file *meta = metadata_file(node->metadata, file);
+    if (meta && sight.size <= meta->mtime_size)
+        return meta->attributes.mtime_ns;
+    return MIN(MAX(sight.time_ms, 0), INT64_MAX / NS_PER_MS) * NS_PER_MS;
+}
+
+/* `problem` may be NULL. */
+static void end(struct read *read, int rc, const struct problem *problem)
+{
+    struct read ended = *read;
+    free(read);
+    if (problem)
+        errors_refuse(ended.local, ended.file, problem, ended.call);
+    else
+        call_finish(ended.call, rc);
+    if (ended.handle)
+        handle_release(ended.handle);
+    local_release(ended.local);
+}
+
+static void deliver(struct read *read, struct slice bytes)
+{
+    if (bytes.size)
+        read->handle->read_end = MAX(read->handle->read_end, read->position + bytes.size);
+    read->call->bytes = bytes;
+    end(read, 0, NULL);
+}
+
+static bool removed(const struct read *read)
+{
+    return !metadata_file(read->local->node->metadata, read->file);
+}
+
+static void fail_lacking(struct read *read)
+{
+    struct problem problem;
+    if (removed(read)) {
+        problem_set(&problem, -ESTALE, "the file was removed, and this node holds no copy of it");
+    } else if (read->repairs) {
+        problem_set(&problem, -EIO,
+                    "bytes from position %llu are damaged here, and no replica that "
+                    "answers has them",
+                    (unsigned long long)read->position);
+        problem_remedy(&problem, "bring back the other replicas; the rest of the file can be read");
+    } else {
+        struct problem outage;
+        partition_explain_outage(&read->local->partition, -EIO, &outage);
+        problem_set(&problem, -EIO, "this node %s, and %s",
+                    read->local->replica ? "lacks some of the file" : "holds no replica",
+                    outage.cause);
+        problem_remedy(&problem, "%s", outage.remedy);
+    }
+    end(read, 0, &problem);
+}
+
+static void on_reply(struct request *request, const struct message *reply)
+{
+    struct read *read = CONTAINER_OF(request, struct read, request);
+    read->call->interrupt = NULL;
+    bool answered = reply && reply->reply.verdict == VERDICT_DONE;
+    bool fetching = request->message.type == MESSAGE_READ;
+    read->asked = true;
+    read->fetched = fetching || !answered;
+
+    if (!reply && !request->not_fresh)
+        sight_on_silence(read->local);
+    if (reply && reply->reply.verdict == VERDICT_LACKING)
+        read->repairs++;
+    if (answered && !removed(read))
+        sight_on_answer(read->local, read->file, &reply->reply);
+    if (answered && fetching && !read->handle->stale && reply->payload.size <= read->size)
+        deliver(read, reply->payload);
+    else
+        advance(read);
+}
+
+static void interrupt(struct call *call)
+{
+    struct read *read = call->holder;
+    request_cancel(&read->request);
+    end(read, -EINTR, NULL);
+}
+
+static void ask(struct read *read, enum message_type type, bool lacking)
+{
+    const struct node *node = read->local->node;
+    bool failover = lacking && peers_in_touch(node) && read->local->partition.leadership.leader;
+    read->request = (struct request){
+        .local = read->local,
+        .message =
+            {
+                .type = type,
+                .request = {.file = read->file,
+                            .position = read->position,
+                            .size = (uint32_t)read->size},
+            },
+        .deadline_ms = node_now(node) + (lacking ? FETCH_TIMEOUT_MS : PATIENCE_MS),
+        .patience_ms =
+            PATIENCE_MS + (failover ? MIN(node->options.timeout_ms, FAILOVER_MS_MAX) : 0),
+        .done = on_reply,
+    };
+    read->call->holder = read;
+    read->call->interrupt = interrupt;
+    request_start(&read->request);
+}
+
+static bool log_ready(const struct wait *wait)
+{
+    const struct local *local = CONTAINER_OF(wait, struct read, wait)->local;
+    return !local->partition.log || local->removed ||
+           !(log_warming(local->partition.log) || repair_first_round(local));
+}
+
+static void on_log_ready(struct wait *wait, int rc)
+{
+    (void)rc;
+    advance(CONTAINER_OF(wait, struct read, wait));
+}
+
+static void await_log(struct read *read)
+{
+    read->wait = (struct wait){
+        .deadline_ms = node_now(read->local->node) + PATIENCE_MS,
+        .over = log_ready,
+        .done = on_log_ready,
+    };
+    wait_start(read->local->node, &read->wait);
+}
+
+static void read_own(struct read *read)
+{
+    /* One read can span this many damaged stretches before the leader is tried instead. */
+    enum { REPAIRS_MAX = 8 };
+
+    struct local *local = read->local;
+    struct slice bytes;
+    struct damage damage;
+    int rc = log_read(local->partition.log, read->file, read->position, read->size,
+                      read->warmed && !log_warming(local->partition.log), &bytes, &damage);
+    if (rc == 0) {
+        deliver(read, bytes);
+        return;
+    }
+    if (rc == -EAGAIN) {
+        read->warmed = true;
+        await_log(read);
+        return;
+    }
+
+    read->repairs++;
+    if (rc == -EBADMSG && !removed(read))
+        repair_begin(local, &damage);
+    if (repair_first_round(local) && read->repairs <= REPAIRS_MAX)
+        await_log(read);
+    else if (!read->fetched && !local->partition.leader)
+        ask(read, MESSAGE_READ, true);
+    else
+        fail_lacking(read);
+}
+
+static void advance_sizing(struct read *read, struct file_sight sight)
+{
+    if (!sight.fresh && !read->asked && (sight.blind || !read->local->sight.unanswered)) {
+        ask(read, MESSAGE_ASK, sight.blind);
+    } else if (sight.blind && !removed(read)) {
+        fail_lacking(read);
+    } else {
+        read->call->size = sight.size;
+        read->call->mtime_ns = modified_ns(read->local->node, read->file, sight);
+        end(read, 0, NULL);
+    }
+}
+
+static void advance_reading(struct read *read, struct file_sight sight)
+{
+    const struct local *local = read->local;
+    bool beyond = !sight.fresh && read->position + read->size > sight.held;
+    bool lacking =
+        !local->partition.log || sight.blind || sight.size > MAX(sight.held, read->position);
+
+    if (beyond && lacking && !read->fetched)
+        ask(read, MESSAGE_READ, true);
+    else if (beyond && !read->asked && !local->sight.unanswered)
+        ask(read, partition_in_sync(&local->partition) ? MESSAGE_ASK : MESSAGE_READ, false);
+    else if (read->position < sight.held)
+        read_own(read);
+    else if (lacking)
+        fail_lacking(read);
+    else
+        deliver(read, (struct slice){0});
+}
+
+static void advance(struct read *read)
+{
+    struct problem problem;
+    if (read->local->node->closing) {
+        end(read, -ENOTCONN, NULL);
+    } else if (!read->sizing && read->handle->stale) {
+        problem_set(&problem, -ESTALE,
+                    "bytes that this descriptor has read were taken back by an "
+                    "unclean election, or are no longer held here");
+        problem_remedy(&problem, "open the file again");
+        end(read, 0, &problem);
+    } else if (!read->handle && removed(read)) {
+        end(read, -ESTALE, NULL);
+    } else if (read->sizing) {
+        advance_sizing(read, sight_of(read->local, read->file));
+    } else {
+        advance_reading(read, sight_of(read->local, read->file));
+    }
+}
+
+static void begin(const struct read *model)
+{
+    local_hold(model->local);
+    if (model->handle)
+        model->handle->references++;
+    advance(memory_copy(model, sizeof *model));
+}
+
+void node_stat(struct node *node, uint64_t file, struct call *call)
+{
+    struct local *local = local_of_file(node, file);
+    if (local)
+        begin(&(struct read){.call = call, .local = local, .file = file, .sizing = true});
+    else
+        call_finish(call, -ESTALE);
+}
+
+void handle_stat(struct handle *handle, struct call *call)
+{
+    begin(&(struct read){.call = call,
+                         .local = handle->local,
+                         .handle = handle,
+                         .file = handle->file,
+                         .sizing = true});
+}
+
+void handle_read(struct handle *handle, uint64_t position, size_t size, struct call *call)
+{
+    assert(size <= READ_BYTES_MAX);
+    begin(&(struct read){
+        .call = call,
+        .local = handle->local,
+        .handle = handle,
+        .file = handle->file,
+        .position = MIN(position, UINT64_MAX / 4),
+        .size = size,
+    });
+}
+
+void node_peek(struct node *node, uint64_t file, uint64_t *size, int64_t *mtime_ns)
+{
+    const struct local *local = local_of_file(node, file);
+    struct file_sight sight = local ? sight_of(local, file) : (struct file_sight){0};
+    *size = sight.size;
+    *mtime_ns = modified_ns(node, file, sight);
+}

@@ -1,0 +1,84 @@
+/* Each start of a node registers a new incarnation. That fences the old one, and names the replicas
+ * that may have lost records. Until it is applied the node neither leads, fetches nor produces. */
+#include "replication/node/internal.h"
+
+static void on_registered(struct call *call, int rc)
+{
+    struct node *node = CONTAINER_OF(call, struct node, registration);
+    if (rc < 0)
+        return;
+
+    /* If this cannot be saved, the next start is merely suspect again. */
+    struct problem problem;
+    if (node->storage.identity.rebooted) {
+        node->storage.identity.rebooted = false;
+        if (storage_save(&node->storage, &problem) < 0)
+            node_report(node, 0, NULL, &problem);
+    }
+
+    node->host.registered = true;
+    for (struct local *local = node->locals; local; local = local->hh.next) {
+        if (local->keeper.suspicion == SUSPICION_REGISTERING)
+            keeper_on_told(local);
+    }
+    local_wake_all(node);
+    peers_review_soon(node);
+    errors_notice(node, "joined the cluster as incarnation %u", node->host.incarnation);
+}
+
+void registration_begin(struct node *node)
+{
+    bool rebooted = node->storage.identity.rebooted;
+    struct buffer exceptions = {0};
+    struct codec codec = codec_encoder(&exceptions);
+    for (struct local *local = node->locals; local; local = local->hh.next) {
+        if (!local->replica)
+            continue;
+        bool suspect = local->keeper.suspicion != SUSPICION_NONE;
+        if (suspect)
+            local->keeper.suspicion = SUSPICION_REGISTERING;
+        else
+            suspect = rebooted && !log_state(local->partition.log)->strict;
+        if (suspect != rebooted)
+            codec_u32(&codec, &local->partition.id);
+    }
+
+    struct command command = {
+        .type = COMMAND_REGISTER,
+        .storage_id = node_storage_id(node),
+        .certificate_expiry_s = node->options.certificate_expiry_s,
+        .rebooted = rebooted,
+        .exceptions = buffer_slice(&exceptions),
+    };
+    node->registration = (struct call){.done = on_registered};
+    proposals_submit(node, &command, &node->registration);
+    buffer_free(&exceptions);
+}
+
+static void refuse(struct node *node, const char *what)
+{
+    struct problem problem;
+    problem_set(&problem, -EPERM,
+                "node %u is refused: its data directory %s %s, so it has forgotten its votes and "
+                "its records",
+                node->host.self, node->storage.directory, what);
+    problem_remedy(&problem, "start it with the data.dir that it last ran with");
+    node_fail(node, &problem);
+}
+
+void registration_check_storage(struct node *node, uint64_t recorded_id)
+{
+    if (recorded_id && recorded_id != node_storage_id(node))
+        refuse(node, "was wiped or replaced");
+}
+
+void registration_check(struct node *node)
+{
+    const struct meta_node *meta = node->metadata->nodes[node->host.self];
+    if (!meta)
+        return;
+    registration_check_storage(node, meta->storage_id);
+    if (meta->incarnation > node->host.incarnation ||
+        (meta->incarnation == node->host.incarnation && !node->host.registered))
+        refuse(node, "is an older copy of the one that it has run with");
+}

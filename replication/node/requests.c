@@ -1,0 +1,142 @@
+#include <utlist.h>
+
+#include "replication/node/internal.h"
+
+void request_start(struct request *request)
+{
+    struct node *node = request->local->node;
+    request->message.request.id = ++node->last_request_id;
+    local_hold(request->local);
+    DL_APPEND(node->requests, request);
+    node->again = true;
+}
+
+void request_cancel(struct request *request)
+{
+    DL_DELETE(request->local->node->requests, request);
+    local_release(request->local);
+}
+
+static void finish(struct request *request, const struct message *reply)
+{
+    request_cancel(request);
+    request->done(request, reply);
+}
+
+void requests_on_reply(struct node *node, node_id from, const struct message *reply)
+{
+    struct request *request;
+    DL_SEARCH_SCALAR(node->requests, request, message.request.id, reply->reply.id);
+    if (!request || request->sent_to != from)
+        return;
+
+    enum verdict verdict = reply->reply.verdict;
+    if (verdict != VERDICT_RETRY && verdict != VERDICT_NOT_FRESH) {
+        finish(request, reply);
+        return;
+    }
+    request->sent_to = 0;
+    request->not_fresh = verdict == VERDICT_NOT_FRESH;
+    request->message.request.repeated = true;
+    backoff_refused(&request->backoff, node_now(node));
+}
+
+void requests_on_link(struct node *node, node_id peer)
+{
+    struct request *request;
+    DL_FOREACH(node->requests, request) {
+        if (request->sent_to == peer)
+            request->sent_to = 0;
+    }
+}
+
+static node_id target_of(const struct request *request)
+{
+    return request->peer ? request->peer : request->local->partition.leadership.leader;
+}
+
+static uint64_t give_up_ms(const struct request *request)
+{
+    const struct local *local = request->local;
+    const struct node *node = local->node;
+    if (node->closing || local->removed)
+        return 0;
+    if (request->patience_ms == NEVER)
+        return request->deadline_ms;
+
+    node_id target = target_of(request);
+    uint64_t away_ms = local->leader_since_ms;
+    if (target && !request->not_fresh)
+        away_ms = peers_silent_since(node, target);
+    if (target && !nodeset_has(node->host.linked, target))
+        away_ms = MIN(away_ms, node->peers[target].unlinked_ms);
+    return MIN(request->deadline_ms, away_ms + request->patience_ms);
+}
+
+/* Returns when it may next be sent. */
+static uint64_t send(struct request *request, uint64_t now_ms)
+{
+    struct partition *partition = &request->local->partition;
+    node_id target = target_of(request);
+    int32_t epoch = partition->leadership.leader_epoch;
+    if (!request->peer && epoch != request->sent_epoch) {
+        request->sent_to = 0;
+        request->not_fresh = false;
+        request->backoff = (struct backoff){0};
+    }
+    request->sent_epoch = request->message.epoch = epoch;
+
+    if (request->sent_to || !nodeset_has(partition->host->linked, target))
+        return NEVER;
+    if (now_ms < request->backoff.until_ms)
+        return request->backoff.until_ms;
+    request->sent_to = target;
+    partition_send(partition, target, &request->message);
+    return NEVER;
+}
+
+uint64_t requests_step(struct node *node)
+{
+    uint64_t deadline = NEVER;
+    for (struct request *request = node->requests; request;) {
+        uint64_t now_ms = node_now(node);
+        uint64_t limit_ms = give_up_ms(request);
+        if (now_ms >= limit_ms) {
+            finish(request, NULL);
+            request = node->requests; /* Its owner may have changed the list. */
+            continue;
+        }
+        uint64_t sending_ms = send(request, now_ms);
+        deadline = MIN(deadline, MIN(limit_ms, sending_ms));
+        request = request->next;
+    }
+    return deadline;
+}
+
+void wait_start(struct node *node, struct wait *wait)
+{
+    DL_APPEND(node->waits, wait);
+    node->again = true;
+}
+
+void wait_cancel(struct node *node, struct wait *wait)
+{
+    DL_DELETE(node->waits, wait);
+}
+
+uint64_t waits_step(struct node *node)
+{
+    uint64_t deadline = NEVER;
+    for (struct wait *wait = node->waits; wait;) {
+        int rc = node->closing ? -ENOTCONN : wait->over(wait) ? 0 : -ETIMEDOUT;
+        if (rc == -ETIMEDOUT && node_now(node) < wait->deadline_ms) {
+            deadline = MIN(deadline, wait->deadline_ms);
+            wait = wait->next;
+            continue;
+        }
+        wait_cancel(node, wait);
+        wait->done(wait, rc);
+        wait = node->waits;
+    }
+    return deadline;
+}

@@ -1,0 +1,174 @@
+/* An orderly stop, as a sequence of phases. Each ends when its work is done or its time is up, so a
+ * node stops whatever state its cluster is in. */
+#include "replication/node/internal.h"
+#include "replication/partition/leader.h"
+
+enum { RETIRE_MS_MAX = 300 };
+
+static bool has_majority(const struct node *node)
+{
+    uint32_t voters = 0;
+    uint32_t reached = 0;
+    NODESET_FOREACH(id, node->metadata->members) {
+        bool voter = node->metadata->nodes[id]->voter;
+        voters += voter;
+        reached += voter && (id == node->host.self || node->peers[id].linked[LANE_CONTROL]);
+    }
+    return 2 * reached > voters;
+}
+
+static bool alone(const struct node *node)
+{
+    return node->host.linked == nodeset_of(node->host.self);
+}
+
+static void begin_delivering(struct node *node)
+{
+    for (struct local *local = node->locals; local; local = local->hh.next) {
+        if (!local->removed)
+            local->partition.producer.closed = -ENOTCONN;
+    }
+    if (!alone(node))
+        node->options.quorum.post(node->options.quorum.context,
+                                  &(struct quorum_note){.kind = QUORUM_RETIRE});
+}
+
+static bool delivered(const struct node *node)
+{
+    bool retired = alone(node) || !has_majority(node) ||
+                   (node->controller && node->controller != node->host.self) ||
+                   node_now(node) >= node->phase_ms + RETIRE_MS_MAX;
+    return retired && node->host.queued_bytes == 0;
+}
+
+static void begin_draining(struct node *node)
+{
+    node->host.leaving = true;
+}
+
+/* Otherwise the successor could lack lines that acks=1 has acknowledged. */
+static bool drained(const struct node *node)
+{
+    for (const struct local *local = node->locals; local; local = local->hh.next) {
+        const struct partition *partition = &local->partition;
+        nodeset followers = partition->leadership.isr & node->host.linked;
+        if (partition->leader && !leader_drained(partition->leader, followers))
+            return false;
+    }
+    return true;
+}
+
+static void on_farewell_end(struct call *call, int rc)
+{
+    (void)rc;
+    CONTAINER_OF(call, struct node, farewell)->saying_farewell = false;
+}
+
+static void begin_leaving(struct node *node)
+{
+    if (!node->host.registered)
+        return;
+    struct command command = {
+        .type = COMMAND_SET_PRESENCE,
+        .node = node->host.self,
+        .node_incarnation = node->host.incarnation,
+        .presence = PRESENCE_STOPPED,
+    };
+    node->saying_farewell = true;
+    node->farewell = (struct call){.done = on_farewell_end};
+    proposals_submit(node, &command, &node->farewell);
+}
+
+static bool left(const struct node *node)
+{
+    return !node->saying_farewell || !has_majority(node);
+}
+
+static void begin_flushing(struct node *node)
+{
+    for (struct local *local = node->locals; local; local = local->hh.next) {
+        struct log *log = local->partition.log;
+        partition_serve(&local->partition, false);
+        if (log && !log_state(log)->checkpointed && !log_state(log)->failure)
+            log_checkpoint(log);
+    }
+}
+
+static bool flushed(const struct node *node)
+{
+    for (const struct local *local = node->locals; local; local = local->hh.next) {
+        if (local->partition.log && log_state(local->partition.log)->flushing)
+            return false;
+    }
+    return true;
+}
+
+static bool all_safe(const struct node *node)
+{
+    for (const struct local *local = node->locals; local; local = local->hh.next) {
+        if (!local->replica || local->removed)
+            continue;
+        if (!keeper_sound(local))
+            return false;
+        const struct log_state *state = log_state(local->partition.log);
+        if (state->flushed < state->leo || !state->settled)
+            return false;
+    }
+    return node->attached;
+}
+
+/* The clean mark tells the next start that a reboot in between has lost nothing. */
+static void begin_stopped(struct node *node)
+{
+    if (!flushed(node) || !all_safe(node) ||
+        storage_write_applied(&node->storage, node->metadata->index, true) < 0) {
+        errors_notice(node, "stopped, but not everything is known to be on the disk");
+        return;
+    }
+
+    struct problem problem;
+    node->storage.identity.clean = true;
+    if (storage_save(&node->storage, &problem) < 0)
+        node_report(node, 0, NULL, &problem);
+    errors_notice(node, "stopped");
+}
+
+static const struct {
+    void (*begin)(struct node *node);
+    bool (*over)(const struct node *node);
+    uint64_t limit_ms;
+} phases[] = {
+    [PHASE_DELIVERING] = {begin_delivering, delivered, 5000},
+    [PHASE_DRAINING] = {begin_draining, drained, 500},
+    [PHASE_LEAVING] = {begin_leaving, left, 2000},
+    [PHASE_FLUSHING] = {begin_flushing, flushed, 60000},
+    [PHASE_STOPPED] = {begin_stopped, NULL, 0},
+};
+
+static void next_phase(struct node *node)
+{
+    node->phase++;
+    node->phase_ms = node_now(node);
+    node->again = true;
+    phases[node->phase].begin(node);
+}
+
+void node_stop(struct node *node)
+{
+    if (node->phase == PHASE_RUNNING)
+        next_phase(node);
+}
+
+uint64_t shutdown_step(struct node *node)
+{
+    if (node->phase <= PHASE_RUNNING || node->phase == PHASE_STOPPED)
+        return NEVER;
+
+    uint64_t now_ms = node_now(node);
+    uint64_t limit_ms = node->phase_ms + phases[node->phase].limit_ms;
+    if (now_ms >= limit_ms || phases[node->phase].over(node)) {
+        next_phase(node);
+        return NEVER;
+    }
+    return now_ms < node->phase_ms + RETIRE_MS_MAX ? node->phase_ms + RETIRE_MS_MAX : limit_ms;
+}

@@ -1,0 +1,263 @@
+/* Both files hold records of one shape, overwritten in place: a CRC32C of the rest, a 16-bit
+ * length, then that many bytes, which start with the format version. `identity` has two copies, a
+ * block apart and synced in turn, so that neither a torn write nor a flipped bit loses it. */
+#include "replication/node/storage.h"
+
+#include <string.h>
+
+#include "replication/base/checksum.h"
+#include "replication/base/codec.h"
+
+enum { STORAGE_VERSION = 1, COPY_BYTES = 4 * KIB, COPIES = 2, RECORD_HEAD_BYTES = 6 };
+
+static struct codec begin_record(struct buffer *record)
+{
+    memset(buffer_extend(record, RECORD_HEAD_BYTES), 0, RECORD_HEAD_BYTES);
+    struct codec codec = codec_encoder(record);
+    codec_u8(&codec, &(uint8_t){STORAGE_VERSION});
+    return codec;
+}
+
+static void seal_record(struct buffer *record)
+{
+    struct buffer head = {record->data, sizeof(uint32_t), RECORD_HEAD_BYTES};
+    struct codec codec = codec_encoder(&head);
+    codec_u16(&codec, &(uint16_t){(uint16_t)(record->size - RECORD_HEAD_BYTES)});
+    uint32_t crc = checksum(0, record->data + sizeof crc, record->size - sizeof crc);
+    head.size = 0;
+    codec_u32(&codec, &crc);
+}
+
+/* Returns 0 and a decoder of what follows the version; or -EBADMSG or -EPROTONOSUPPORT. */
+static int open_record(struct slice file, size_t position, struct codec *codec)
+{
+    if (file.size < position + RECORD_HEAD_BYTES)
+        return -EBADMSG;
+    *codec = codec_decoder((struct slice){file.data + position, file.size - position});
+    uint32_t crc;
+    uint16_t size;
+    codec_u32(codec, &crc);
+    codec_u16(codec, &size);
+    if (size == 0 || size > codec->input.size ||
+        crc != checksum(0, codec->input.data - sizeof size, sizeof size + size))
+        return -EBADMSG;
+
+    codec->input.size = size;
+    uint8_t version;
+    codec_u8(codec, &version);
+    return version == STORAGE_VERSION ? 0 : -EPROTONOSUPPORT;
+}
+
+static void code_identity(struct codec *codec, struct identity *identity)
+{
+    codec_u64(codec, &identity->revision);
+    codec_string(codec, identity->cluster, sizeof identity->cluster);
+    codec_node(codec, &identity->node);
+    codec_u64(codec, &identity->storage_id);
+    codec_u32(codec, &identity->incarnation);
+    codec_string(codec, identity->boot_id, sizeof identity->boot_id);
+    codec_bool(codec, &identity->has_quorum_store);
+    codec_bool(codec, &identity->clean);
+    codec_bool(codec, &identity->rebooted);
+}
+
+static void encode_identity(struct identity *identity, struct buffer *record)
+{
+    identity->revision++;
+    struct codec codec = begin_record(record);
+    code_identity(&codec, identity);
+    seal_record(record);
+}
+
+static int decode_identity(struct slice file, struct identity *identity)
+{
+    int rc = -EBADMSG;
+    for (size_t i = 0; i < COPIES; i++) {
+        struct codec codec;
+        struct identity copy;
+        int opened = open_record(file, i * COPY_BYTES, &codec);
+        if (opened == -EPROTONOSUPPORT)
+            return opened;
+        if (opened < 0)
+            continue;
+        code_identity(&codec, &copy);
+        if (codec_complete(&codec) && (rc < 0 || copy.revision > identity->revision)) {
+            *identity = copy;
+            rc = 0;
+        }
+    }
+    return rc;
+}
+
+static int cannot(const struct storage *storage, int rc, const char *verb, struct problem *problem)
+{
+    problem_set(problem, rc, "cannot %s the data directory %s: %s", verb, storage->directory,
+                strerror(-rc));
+    return problem_remedy(problem, "check its permissions and its disk, or set data.dir");
+}
+
+int storage_save(struct storage *storage, struct problem *problem)
+{
+    struct disk *disk = storage->disk;
+    struct buffer record = {0};
+    encode_identity(&storage->identity, &record);
+
+    char *path = memory_format("%s/identity", storage->directory);
+    int fd = disk->open(disk, path, DISK_WRITE);
+    int rc = MIN(fd, 0);
+    for (size_t i = 0; i < COPIES && rc == 0; i++) {
+        rc = disk->write(disk, fd, record.data, record.size, i * COPY_BYTES);
+        if (rc == 0)
+            rc = disk->sync(disk, fd);
+    }
+    if (fd >= 0)
+        disk->close(disk, fd);
+    free(path);
+    buffer_free(&record);
+    return rc < 0 ? cannot(storage, rc, "write to", problem) : 0;
+}
+
+int storage_write_applied(struct storage *storage, uint64_t index, bool sync)
+{
+    struct disk *disk = storage->disk;
+    struct buffer record = {0};
+    struct codec codec = begin_record(&record);
+    codec_u64(&codec, &index);
+    seal_record(&record);
+
+    int rc = disk->write(disk, storage->applied_fd, record.data, record.size, 0);
+    buffer_free(&record);
+    return rc == 0 && sync ? disk->sync(disk, storage->applied_fd) : rc;
+}
+
+static int load(const struct storage *storage, const char *name, struct buffer *content)
+{
+    char *path = memory_format("%s/%s", storage->directory, name);
+    int rc = disk_load(storage->disk, path, (size_t)COPIES * COPY_BYTES, content);
+    free(path);
+    return rc;
+}
+
+static bool holds_anything(struct disk *disk, const char *directory)
+{
+    struct buffer names = {0};
+    bool found = disk->list(disk, directory, &names) == 0 && names.size > 0;
+    buffer_free(&names);
+    return found;
+}
+
+static int create_identity(struct storage *storage, const struct identity *claim)
+{
+    storage->identity = *claim;
+    struct buffer record = {0};
+    encode_identity(&storage->identity, &record);
+    uint8_t file[COPIES * COPY_BYTES] = {0};
+    for (size_t i = 0; i < COPIES; i++)
+        memcpy(file + i * COPY_BYTES, record.data, record.size);
+    buffer_free(&record);
+
+    int rc = disk_ensure_directory(storage->disk, storage->directory);
+    if (rc < 0)
+        return rc;
+    return disk_replace(storage->disk, storage->directory, "identity",
+                        (struct slice){file, sizeof file});
+}
+
+static int read_identity(struct storage *storage, const struct identity *claim,
+                         struct problem *problem)
+{
+    struct buffer file = {0};
+    int rc = load(storage, "identity", &file);
+    if (rc == 0)
+        rc = decode_identity(buffer_slice(&file), &storage->identity);
+    buffer_free(&file);
+
+    if (rc == -ENOENT && !holds_anything(storage->disk, storage->quorum_directory) &&
+        !holds_anything(storage->disk, storage->partitions_directory)) {
+        rc = create_identity(storage, claim);
+        return rc < 0 ? cannot(storage, rc, "write to", problem) : 0;
+    }
+    if (rc == -EPROTONOSUPPORT) {
+        problem_set(problem, rc, "%s/identity has an unknown format version", storage->directory);
+        return problem_remedy(problem, "run the version of isrfs that wrote it, or a later one");
+    }
+    if (rc == -ENOENT || rc == -EBADMSG || rc == -EFBIG) {
+        problem_set(problem, -EBADMSG, "%s/identity is %s", storage->directory,
+                    rc == -ENOENT ? "missing" : "damaged in both of its copies");
+        return problem_remedy(problem, "this node cannot rejoin without it; its replicas are "
+                                       "untouched, and 'isrfs dump' reads them");
+    }
+    return rc < 0 ? cannot(storage, rc, "read", problem) : 0;
+}
+
+/* Returns whether the index is known. */
+static bool read_applied(struct storage *storage)
+{
+    struct buffer file = {0};
+    struct codec codec;
+    bool known =
+        load(storage, "applied", &file) == 0 && open_record(buffer_slice(&file), 0, &codec) == 0;
+    if (known)
+        codec_u64(&codec, &storage->applied);
+    buffer_free(&file);
+    return known;
+}
+
+static int prepare_files(struct storage *storage)
+{
+    char *path = memory_format("%s/applied", storage->directory);
+    storage->applied_fd = storage->disk->open(storage->disk, path, DISK_CREATE);
+    free(path);
+    if (storage->applied_fd < 0)
+        return storage->applied_fd;
+
+    /* This also syncs the name of `applied`. */
+    int rc = disk_ensure_directory(storage->disk, storage->partitions_directory);
+    return rc < 0 ? rc : storage_write_applied(storage, storage->applied, true);
+}
+
+int storage_open(struct storage *storage, struct disk *disk, const char *directory,
+                 const struct identity *claim, struct problem *problem)
+{
+    *storage = (struct storage){
+        .disk = disk,
+        .directory = memory_string(directory),
+        .quorum_directory = memory_format("%s/quorum", directory),
+        .partitions_directory = memory_format("%s/partitions", directory),
+        .applied_fd = -1,
+    };
+    int rc = read_identity(storage, claim, problem);
+    if (rc < 0)
+        return rc;
+
+    struct identity *identity = &storage->identity;
+    bool same_cluster = strcmp(identity->cluster, claim->cluster) == 0;
+    if (!same_cluster || identity->node != claim->node) {
+        problem_set(problem, -EINVAL, "the data directory %s belongs to node %u of %s cluster",
+                    directory, identity->node, same_cluster ? "this" : "another");
+        return problem_remedy(problem, "give each node a data.dir of its own");
+    }
+
+    /* Without the applied index a missing log cannot be told from one not yet made. */
+    bool applied_lost = !read_applied(storage) && identity->has_quorum_store;
+    bool new_boot = strcmp(identity->boot_id, claim->boot_id) != 0;
+    identity->rebooted |= applied_lost || (new_boot && !identity->clean);
+    identity->clean = false;
+    identity->incarnation++;
+    memcpy(identity->boot_id, claim->boot_id, sizeof identity->boot_id);
+    rc = storage_save(storage, problem);
+    if (rc < 0)
+        return rc;
+
+    rc = prepare_files(storage);
+    return rc < 0 ? cannot(storage, rc, "write to", problem) : 0;
+}
+
+void storage_close(struct storage *storage)
+{
+    if (storage->applied_fd >= 0)
+        storage->disk->close(storage->disk, storage->applied_fd);
+    free(storage->directory);
+    free(storage->quorum_directory);
+    free(storage->partitions_directory);
+}
