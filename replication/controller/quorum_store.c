@@ -95,6 +95,20 @@ static void describe_loss(const struct quorum_store *store, const struct quorum_
                     path, quorum_log_last(&store->log).index, options->applied);
 }
 
+/* With two voters nothing is committed without the other one, so it may always have our vote. */
+static bool is_one_of_two(const struct quorum_store *store)
+{
+    return nodeset_count(store->vote.voters_ever) == 2;
+}
+
+/* Raft would refuse our vote to a voter that lacks them, and we cannot stand ourselves. */
+static void drop_uncommitted(struct quorum_log *log, uint64_t applied)
+{
+    uint64_t committed = MAX(MAX(applied, log->snapshot.last.index), 1);
+    if (committed < quorum_log_last(log).index)
+        quorum_log_truncate(log, committed + 1);
+}
+
 /* Makes it safe to go on without entries that we may have acknowledged.
  *
  * A vote depends only on where the voter's log ends. So we record where ours ended, or else a mark
@@ -103,6 +117,9 @@ static void describe_loss(const struct quorum_store *store, const struct quorum_
 static int accept_loss(struct quorum_store *store, const struct quorum_options *options,
                        const struct findings *found, struct problem *problem)
 {
+    struct problem warning;
+    describe_loss(store, options, found, &warning);
+
     struct quorum_mark floor = found->survey.written;
     bool certain = floor.index != 0 && floor.term <= store->vote.term &&
                    (floor.index >= options->applied || store->vote.floor.term != 0);
@@ -120,12 +137,12 @@ static int accept_loss(struct quorum_store *store, const struct quorum_options *
     if (found->content.size > 0 && quorum_store_has_room(store, 2 * found->content.size))
         disk_replace(options->disk, options->directory, "journal.damaged",
                      buffer_slice(&found->content));
+    if (is_one_of_two(store))
+        drop_uncommitted(&store->log, options->applied);
     rc = quorum_journal_rewrite(&store->journal, &store->log, problem);
     if (rc < 0)
         return rc;
 
-    struct problem warning;
-    describe_loss(store, options, found, &warning);
     problem_remedy(&warning, "keep the other voters running, so that this node can fetch what it "
                              "lost; and check the disk");
     warn(options, &warning);
@@ -304,9 +321,7 @@ bool quorum_store_is_wounded(const struct quorum_store *store)
 
 bool quorum_store_may_support(const struct quorum_store *store, struct quorum_mark last)
 {
-    /* With two voters, nothing was ever committed without the other one. */
-    return !quorum_mark_before(last, store->vote.floor) ||
-           nodeset_count(store->vote.voters_ever) == 2;
+    return !quorum_mark_before(last, store->vote.floor) || is_one_of_two(store);
 }
 
 static void post_log(const struct quorum_log *log, struct quorum_mailbox output)
