@@ -260,7 +260,8 @@ static int survey_part(struct log *log, struct part part, uint64_t size)
 
     report_damage(log, part, "is missing or too short",
                   "what it lacks is fetched from another replica when it is read");
-    return log_mark_suspect(log);
+    int rc = log_mark_suspect(log);
+    return rc < 0 ? rc : folder_touch(&log->folder, part); /* A flush must find it. */
 }
 
 static int survey_sizes(struct recovery *recovery)

@@ -1,0 +1,53 @@
+/* Checkpoints with right checksums: any bytes for the decoder, and then a real checkpoint and
+ * bookmark, bent, for recovery. */
+#include "replication/log/checkpoint.h"
+#include "replication/log/record.h"
+#include "tests/unit/log_forgery.h"
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+
+/* Returns whether it was accepted, and then appends it encoded afresh. */
+static bool recode(struct slice record, struct buffer *output)
+{
+    struct ledger ledger = {0};
+    struct journal journal = {0};
+    struct epoch_cache epochs = {0};
+    struct checkpoint checkpoint = {FIXTURE_ID, &ledger, &journal, &epochs};
+    if (checkpoint_decode(record, checkpoint) < 0)
+        return false;
+    checkpoint_encode(checkpoint, VIEW_LEO, output);
+    ledger_free(&ledger);
+    journal_free(&journal);
+    epoch_cache_free(&epochs);
+    return true;
+}
+
+static void decode_anything(struct slice body)
+{
+    struct buffer record = {0}, once = {0}, twice = {0};
+    buffer_extend(&record, RECORD_HEAD_BYTES);
+    buffer_append(&record, body.data, body.size);
+    buffer_extend(&record, RECORD_OVERHEAD_BYTES - RECORD_HEAD_BYTES);
+    record_seal(record.data, record.size, FIXTURE_ID);
+
+    if (recode(buffer_slice(&record), &once)) {
+        bool accepted = recode(buffer_slice(&once), &twice);
+        assert(accepted && once.size == twice.size &&
+               memcmp(once.data, twice.data, once.size) == 0);
+    }
+    buffer_free(&twice);
+    buffer_free(&once);
+    buffer_free(&record);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    struct slice input = {data, size};
+    decode_anything(input);
+
+    struct fixture *fixture = forgery_new();
+    forgery_bend(fixture, FIXTURE_PART("checkpoint"), 0, &input);
+    forgery_bend(fixture, FIXTURE_PART("bookmark"), 0, &input);
+    forgery_exercise(fixture);
+    return 0;
+}
