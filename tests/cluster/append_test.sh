@@ -22,10 +22,10 @@ check "there is nothing else" same "$(wc -l <"$B/mixed")" 150000
 check "the order is the same everywhere" cmp "$B/mixed" "$C/mixed"
 
 must gives ok append 1 "$A/pieces"
-must gives ok write 1 'whole|half a'
+must gives ok write 1 'whole|half a li'
 must append "$B/pieces" between
 check "an unfinished line is kept back" holds "$C/pieces" "$(lines whole between)"
-must gives ok write 1 ' line|synced'
+must gives ok write 1 'ne|synced'
 must gives ok fsync 1
 check "until its newline or an fsync" holds "$C/pieces" "$(lines whole between 'half a line' synced)"
 must gives ok write 1 ', closed'

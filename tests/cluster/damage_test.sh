@@ -44,7 +44,7 @@ for kind in "${!pattern[@]}"; do
 	check "$kind: it has not spread" quietly isrfs dump "$T/c/3" "$kind"
 done
 
-for name in log vote.1; do
+for name in journal vote.1; do
 	stop 2
 	must flip_middle "$(data_dir 2)/quorum" $name
 	must append "$T/1/data/beside-$name" line
