@@ -351,7 +351,7 @@ static void damage_anything(struct faults *faults, struct machine *machine)
 {
     (void)machine;
     if (faults->world->oracle->metadata->live == faults->world->everyone)
-        machine_flip_random(faults->victim, RANDOM_OF(faults->random, 0, 1) ? "" : "/raft");
+        machine_flip_random(faults->victim, RANDOM_OF(faults->random, 0, 1) ? "" : "/quorum/");
     if (random_percent(faults->random, 50))
         machine_crash(faults->victim);
 }
