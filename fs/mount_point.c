@@ -8,7 +8,7 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/mount.h>
-#include <sys/statfs.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -109,8 +109,8 @@ static int make_way(const char *path, const char *node_directory, struct problem
         return 0;
 
     /* It can still be alive: its node directory may have been replaced under it. */
-    struct statfs status;
-    if (is_own(&mounted, node_directory) && statfs(path, &status) < 0)
+    struct stat status;
+    if (is_own(&mounted, node_directory) && stat(path, &status) < 0)
         return mount_point_detach(path, node_directory, problem);
 
     problem_set(problem, -EBUSY, "%s is in use: %s (%s) is mounted there", text_escape(path).text,
