@@ -4,8 +4,19 @@
 
 #include "fs/file.h"
 
+static void note_outcome(const struct request *request)
+{
+    file_descriptor(request->opened)->abandoned =
+        request->rc == -ETIMEDOUT && fuse_req_interrupted(request->fuse);
+}
+
 static void reply_written(struct request *request)
 {
+    note_outcome(request);
+    if (request->rc < 0) {
+        request_reply(request, request->rc);
+        return;
+    }
     size_t size = request->size;
     file_descriptor(request->opened)->next_position = request->position + size;
     fuse_reply_write(request_end(request), size);
@@ -15,17 +26,18 @@ static void on_write_synced(struct request *request)
 {
     /* These two promise that nothing was appended, but the write before the sync has succeeded. */
     if (request->rc == -EINTR || request->rc == -EROFS)
-        request_reply(request, -ETIMEDOUT);
-    else if (request->rc < 0)
-        request_reply(request, request->rc);
-    else
-        reply_written(request);
+        request->rc = -ETIMEDOUT;
+    reply_written(request);
 }
 
-static void sync_write(struct request *request)
+static void on_written(struct request *request)
 {
-    handle_sync(file_descriptor(request->opened)->handle,
-                request_finally(request, on_write_synced));
+    /* O_SYNC includes this bit. The kernel sends no FSYNC for either. */
+    if (request->rc == 0 && request->flags & O_DSYNC)
+        handle_sync(file_descriptor(request->opened)->handle,
+                    request_finally(request, on_write_synced));
+    else
+        reply_written(request);
 }
 
 static void hand_to_node(struct request *request, struct slice bytes)
@@ -35,10 +47,7 @@ static void hand_to_node(struct request *request, struct slice bytes)
     descriptor->writer = request->lock_owner;
     descriptor->written = true;
     descriptor->mid_line = bytes.size > 0 && bytes.data[bytes.size - 1] != '\n';
-
-    /* O_SYNC includes this bit. The kernel sends no FSYNC for either. */
-    request_step *next = request->flags & O_DSYNC ? sync_write : reply_written;
-    handle_write(descriptor->handle, bytes, request_then(request, next));
+    handle_write(descriptor->handle, bytes, request_finally(request, on_written));
 }
 
 static struct slice saved_bytes(const struct request *request)
@@ -122,24 +131,32 @@ static bool flush_is_due(const struct descriptor *descriptor, uint64_t lock_owne
 
 void append_flush(fuse_req_t fuse, fuse_ino_t number, struct fuse_file_info *info)
 {
-    if (inode_from_number(number).kind != INODE_FILE ||
-        !flush_is_due(file_descriptor(session_opened(info)), info->lock_owner)) {
+    const struct descriptor *descriptor =
+        inode_from_number(number).kind == INODE_FILE ? file_descriptor(session_opened(info)) : NULL;
+    if (!descriptor || !flush_is_due(descriptor, info->lock_owner)) {
         fuse_reply_err(fuse, 0);
-        return;
+    } else if (descriptor->abandoned) {
+        fuse_reply_err(fuse, ETIMEDOUT);
+    } else {
+        struct request *request = request_begin(fuse, number);
+        request_watch_for_exit(request);
+        handle_flush(descriptor->handle, request_then(request, request_succeed));
     }
-    struct request *request = request_begin(fuse, number);
-    request_watch_for_exit(request);
-    handle_flush(file_descriptor(session_opened(info))->handle,
-                 request_then(request, request_succeed));
+}
+
+static void on_synced(struct request *request)
+{
+    note_outcome(request);
+    request_reply(request, request->rc);
 }
 
 void append_sync(fuse_req_t fuse, fuse_ino_t number, int data_only, struct fuse_file_info *info)
 {
     (void)data_only;
     struct request *request = request_begin(fuse, number);
+    request->opened = session_opened(info);
     if (request->inode.kind == INODE_FILE)
-        handle_sync(file_descriptor(session_opened(info))->handle,
-                    request_then(request, request_succeed));
+        handle_sync(file_descriptor(request->opened)->handle, request_finally(request, on_synced));
     else
         request_succeed(request);
 }

@@ -20,6 +20,10 @@ struct descriptor {
     bool written;
     bool shared; /* More than one process has written. */
     bool mid_line; /* The last write did not end in a newline. */
+
+    /* Ctrl-C ended the last write or sync while its lines were on their way. The close() that
+     * follows must not wait for them all over again. */
+    bool abandoned;
 };
 
 static inline struct descriptor *file_descriptor(struct opened *opened)

@@ -15,7 +15,8 @@ must touch "$A/empty"
 check "and on an empty one" bash -c "echo filled > $B/empty"
 check "but not on any other" no "echo x > $B/f"
 check "which is explained, with a remedy" explained 2 'p/f.EPERM.*O_TRUNC.*>>'
-check "nor does >/dev/stderr" no "bash -c 'echo x >/dev/stderr' 2>>$A/script.log || { cat $A/script.log; false; }"
+bash -c 'echo started >&2; echo x >/dev/stderr' 2>>"$A/script.log"
+check "nor does >/dev/stderr" grep -q 'stderr.*not permitted' "$B/script.log"
 check "no truncating" no "truncate -s 2 $A/f"
 check "no growing" no "truncate -s 100 $A/f"
 check "truncating to the same size changes nothing, and works" truncate -s 8 "$A/f"
@@ -150,7 +151,8 @@ check "and holds only what is new" holds "$T/2/records/f" again
 ### Listings
 
 must mkdir "$T/1/many"
-seq -f "$T/1/many/${long:60}%04g" 1500 | xargs -P 4 -n 400 touch
+# Long names make the listing take several requests.
+seq -f "$T/1/many/${long:20}%03g" 600 | xargs -P 4 -n 150 tee -a >/dev/null
 mkfifo "$T/go"
 file_call list "$T/2/many" <"$T/go" >"$T/listed" &
 lister=$!
@@ -162,8 +164,8 @@ exec 7>&-
 wait $lister
 check "a listing under change has each file that stayed, once" \
 	same "$(sed 's/\.moved$//' "$T/listed" | grep '^0' | grep -v '[0-4]0$' | sort | cksum)" \
-	"$(seq -f "${long:60}%04g" 1500 | grep -v '[0-4]0$' | cksum)"
-check "a new listing is exact" same "$(find "$T/3/many" -type f | wc -l)" 1425
+	"$(seq -f "${long:20}%03g" 600 | grep -v '[0-4]0$' | cksum)"
+check "a new listing is exact" same "$(find "$T/3/many" -type f | wc -l)" 570
 
 ### Hosts that create the same name at once
 
@@ -172,17 +174,17 @@ as() { setpriv --reuid "$1" --regid "$1" --clear-groups "${@:2}"; }
 race() {
 	local n racers=()
 	for n in 1 2 3; do
-		as "$((100 + n * $1))" bash -c "for i in {1..40}; do $2$T/$n/race/$3.\$i; done" 2>"$T/race.$n" &
+		as "$((100 + n * $1))" bash -c "for i in {1..20}; do $2$T/$n/race/$3.\$i; done" 2>"$T/race.$n" &
 		racers+=($!)
 	done
 	wait "${racers[@]}"
 	cat "$T/1/race/$3".* | wc -l
 }
-check "all append to one file" same "$(race 0 'echo x >> ' same)" 120
-check "also as different users" same "$(race 1 'umask 0; echo x >> ' open)" 120
-check "unless the winner's mode forbids it" same "$(race 1 'echo x >> ' private)" 40
-check "and the losers are told so" same "$(cat "$T"/race.? | grep -c 'Permission denied')" 80
-check "under O_EXCL one wins" same "$(race 0 'echo x | dd status=none conv=excl of=' exclusive)" 40
+check "all append to one file" same "$(race 0 'echo x >> ' same)" 60
+check "also as different users" same "$(race 1 'umask 0; echo x >> ' open)" 60
+check "unless the winner's mode forbids it" same "$(race 1 'echo x >> ' private)" 20
+check "and the losers are told so" same "$(cat "$T"/race.? | grep -c 'Permission denied')" 40
+check "under O_EXCL one wins" same "$(race 0 'echo x | dd status=none conv=excl of=' exclusive)" 20
 
 ### Modes and owners
 

@@ -17,6 +17,7 @@ declare -A caller
 begin() {
 	env --default-signal "${@:2}" >"$T/said.$1" 2>&1 &
 	caller[$1]=$!
+	disown # Or the shell reports how it dies.
 	must within 10 holds "$T/1/$1/.state/leo" 2
 }
 patient() { begin "$1" file_call signals "$T/1/$1/f"; }
