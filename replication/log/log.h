@@ -47,6 +47,10 @@ struct log_observer {
 
     /* For naming what is saved in lost+found. NULL if unknown. */
     const char *(*file_name)(void *context, uint64_t file);
+
+    /* The log has existed before. If log_open() has to make it, it is suspect from the start, so
+     * that no crash can pass it off as complete. */
+    bool expects_log;
 };
 
 struct log_state {

@@ -45,7 +45,7 @@ static int list_folder(struct recovery *recovery)
     log->state.suspect = listing_has(&recovery->listing, (struct part){PART_SUSPECT, 0});
     log->state.strict = listing_has(&recovery->listing, (struct part){PART_STRICT, 0});
     log->strict_wanted = log->strict_stored = log->state.strict;
-    return rc;
+    return rc == 0 && log->state.created && log->observer.expects_log ? log_mark_suspect(log) : rc;
 }
 
 static int load_bookmark(struct recovery *recovery)

@@ -81,7 +81,8 @@ int keeper_open(struct local *local, struct problem *problem)
 {
     struct keeper *keeper = &local->keeper;
     struct partition *partition = &local->partition;
-    struct log_observer observer = {local, on_log_change, on_log_problem, file_name};
+    struct log_observer observer = {local, on_log_change, on_log_problem, file_name,
+                                    keeper->expected};
     struct log *log;
     int rc = log_open(local->node->store, local->name, partition->id, &observer, &log, problem);
     if (rc < 0) {

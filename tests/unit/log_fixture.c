@@ -35,7 +35,7 @@ struct fixture *fixture_new(uint64_t seed, uint32_t segment_entries, uint32_t de
         .descriptors_max = descriptors_max,
         .segment_entries = segment_entries,
     });
-    fixture->observer = (struct log_observer){fixture, on_change, on_problem, file_name};
+    fixture->observer = (struct log_observer){fixture, on_change, on_problem, file_name, false};
     fixture_open(fixture);
     assert_true(fixture->state->created);
     fixture_begin_epoch(fixture, 0);

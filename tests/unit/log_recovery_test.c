@@ -207,6 +207,24 @@ static void a_journal_that_ends_below_hw_is_suspect(void **state)
     fixture_expect_stored(fixture, "/lost+found/p.1z/0-1.1-app_log__", "a\n");
 }
 
+static void no_crash_makes_a_missing_log_look_complete(void **state)
+{
+    (void)state;
+    for (uint64_t calls = 0, rc = 1; rc != 0; calls++) {
+        struct fixture *fixture = fixture_new(calls, 0, 16);
+        fixture_kill(fixture);
+        log_store_remove(fixture->store, "p", FIXTURE_ID);
+        fixture_drain(fixture);
+
+        fixture->observer.expects_log = true;
+        sim_disk_crash_after(fixture->disk, calls);
+        rc = fixture_try_open(fixture) != 0;
+        fixture_restart(fixture);
+        assert_true(fixture->state->suspect);
+        fixture_free(fixture);
+    }
+}
+
 /* Changes a word in the envelope of the record that fills a file, and mends its checksum. */
 static void forge(struct fixture *fixture, const char *path, size_t at, uint8_t difference)
 {
@@ -261,6 +279,7 @@ int main(void)
         cmocka_unit_test(opening_costs_the_same_however_long_the_log),
         FIXTURE_TEST(a_lost_summary_is_rebuilt),
         FIXTURE_TEST(a_journal_that_ends_below_hw_is_suspect),
+        cmocka_unit_test(no_crash_makes_a_missing_log_look_complete),
         FIXTURE_TEST(another_version_or_partition_is_refused),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
