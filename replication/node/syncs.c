@@ -32,14 +32,14 @@ static void fail(struct sync *sync, const struct problem *problem)
     end(sync, 0, problem);
 }
 
-/* Like a local disk's write-back error, it is reported once. */
+/* Like a local disk's write-back error, it is reported once: to the descriptor's own fsync(). */
 static void fail_lost(struct sync *sync)
 {
     struct problem problem;
     problem_set(&problem, -EIO, "lines that this descriptor wrote were lost with their leader");
     problem_remedy(&problem, "write them again; acks=all loses none to a failover");
     struct appender *appender = sync->handle->appender;
-    if (appender) {
+    if (appender && sync->durable) {
         appender->lost = false;
         appender->point = (struct log_point){0};
     }
