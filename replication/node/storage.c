@@ -69,8 +69,9 @@ static void encode_identity(struct identity *identity, struct buffer *record)
     seal_record(record);
 }
 
-static int decode_identity(struct slice file, struct identity *identity)
+static int decode_identity(struct slice file, struct storage *storage)
 {
+    struct identity *identity = &storage->identity;
     int rc = -EBADMSG;
     for (size_t i = 0; i < COPIES; i++) {
         struct codec codec;
@@ -83,6 +84,7 @@ static int decode_identity(struct slice file, struct identity *identity)
         code_identity(&codec, &copy);
         if (codec_complete(&codec) && (rc < 0 || copy.revision > identity->revision)) {
             *identity = copy;
+            storage->weaker_copy = (i + 1) % COPIES;
             rc = 0;
         }
     }
@@ -105,10 +107,14 @@ int storage_save(struct storage *storage, struct problem *problem)
     char *path = memory_format("%s/identity", storage->directory);
     int fd = disk->open(disk, path, DISK_WRITE);
     int rc = MIN(fd, 0);
+
+    /* A copy is overwritten only while the other is sound. */
     for (size_t i = 0; i < COPIES && rc == 0; i++) {
-        rc = disk->write(disk, fd, record.data, record.size, i * COPY_BYTES);
+        rc = disk->write(disk, fd, record.data, record.size, storage->weaker_copy * COPY_BYTES);
         if (rc == 0)
             rc = disk->sync(disk, fd);
+        if (rc == 0)
+            storage->weaker_copy = (storage->weaker_copy + 1) % COPIES;
     }
     if (fd >= 0)
         disk->close(disk, fd);
@@ -169,7 +175,7 @@ static int read_identity(struct storage *storage, const struct identity *claim,
     struct buffer file = {0};
     int rc = load(storage, "identity", &file);
     if (rc == 0)
-        rc = decode_identity(buffer_slice(&file), &storage->identity);
+        rc = decode_identity(buffer_slice(&file), storage);
     buffer_free(&file);
 
     if (rc == -ENOENT && !holds_anything(storage->disk, storage->quorum_directory) &&

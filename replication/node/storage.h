@@ -27,6 +27,7 @@ struct storage {
     char *quorum_directory;
     char *partitions_directory;
     struct identity identity;
+    size_t weaker_copy; /* Of the identity: the one that may be torn or out of date. */
     uint64_t applied; /* As found at the start. */
     int applied_fd;
 };
