@@ -163,8 +163,9 @@ void keeper_sweep(struct local *local)
 
 bool keeper_sound(const struct local *local)
 {
-    return local->partition.log && !log_state(local->partition.log)->failure &&
-           !local->keeper.broken && local->keeper.suspicion == SUSPICION_NONE;
+    const struct log_state *state = local->partition.log ? log_state(local->partition.log) : NULL;
+    return state && !state->failure && !state->suspect && !local->keeper.broken &&
+           local->keeper.suspicion == SUSPICION_NONE;
 }
 
 void keeper_on_told(struct local *local)
@@ -311,6 +312,11 @@ uint64_t keeper_step(struct local *local)
                        local->node->storage.directory);
         keeper_break(local, &problem);
     }
+
+    /* A log that meets damage while it is being cut marks itself. */
+    if (local->partition.log && log_state(local->partition.log)->suspect && !local->keeper.broken &&
+        local->keeper.suspicion == SUSPICION_NONE)
+        keeper_suspect(local);
 
     tell_suspicion(local);
     uint64_t now_ms = node_now(local->node);
