@@ -5,8 +5,8 @@
 
 #include "replication/base/checksum.h"
 #include "replication/controller/apply.h"
-#include "replication/controller/snapshot.h"
 #include "tests/sim/describe.h"
+#include "tests/sim/digest.h"
 #include "tests/sim/oracle.h"
 
 struct entry {
@@ -20,13 +20,6 @@ static struct entry *entry_at(struct oracle *oracle, uint64_t index)
     while (oracle->entries.size / sizeof(struct entry) <= index)
         buffer_append(&oracle->entries, &(struct entry){0}, sizeof(struct entry));
     return (struct entry *)(void *)oracle->entries.data + index;
-}
-
-static uint32_t checksum_state(struct oracle *oracle, const struct metadata *metadata)
-{
-    oracle->scratch.size = 0;
-    snapshot_encode(metadata, &oracle->scratch);
-    return checksum(0, oracle->scratch.data, oracle->scratch.size);
 }
 
 static struct ledger *new_ledger(struct oracle *oracle, const struct meta_partition *partition)
@@ -116,7 +109,7 @@ void census_apply(struct oracle *oracle, node_id id, uint64_t index, struct slic
     if (bytes.size > 0)
         apply_command(oracle, index, bytes);
     oracle->metadata->index = index;
-    *entry = (struct entry){true, sum, checksum_state(oracle, oracle->metadata)};
+    *entry = (struct entry){true, sum, digest_metadata(oracle->metadata)};
 }
 
 void census_compare(struct oracle *oracle, node_id id, const struct metadata *metadata)
@@ -124,6 +117,6 @@ void census_compare(struct oracle *oracle, node_id id, const struct metadata *me
     const struct entry *entry = entry_at(oracle, metadata->index);
     REQUIRE(oracle->world,
             metadata->index <= oracle->metadata->index &&
-                (!entry->known || entry->state_checksum == checksum_state(oracle, metadata)),
+                (!entry->known || entry->state_checksum == digest_metadata(metadata)),
             "node %u has other metadata than its peers at index %" PRIu64, id, metadata->index);
 }

@@ -64,7 +64,9 @@ static void judge_failure(struct client *client, int rc)
         bool own = client->operation == OPERATION_WRITE && fragment->id >= client->first_of_call;
         if (own && refused)
             lines_refuse(oracle_of(client), fragment);
-        fragment->doubtful |= fragment->promise < PROMISE_COMMITTED;
+
+        /* As on a local disk, a sync that has reported a loss need not report it again. */
+        fragment->doubtful |= fragment->promise < PROMISE_COMMITTED || rc == -EIO;
     }
 }
 

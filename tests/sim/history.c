@@ -129,7 +129,12 @@ void history_elect(struct ledger *ledger, const struct leadership *before)
     REQUIRE(world, unclean || (before->isr | before->elr) == 0,
             "node %u is elected in %s over members of the ISR or ELR", now->leader, ledger->name);
     world->reached[unclean ? PATH_UNCLEAN_ELECTION : PATH_RECOVERY_ELECTION]++;
-    rewind_history(ledger, shadow_agreed(&ledger->shadows[now->leader]), unclean);
+    struct shadow *leader = &ledger->shadows[now->leader];
+    rewind_history(ledger, shadow_agreed(leader), unclean);
+
+    /* It may bring back what an earlier election lost. */
+    while (ledger->history.count < leader->committed)
+        extend(ledger, leader->chain.records[ledger->history.count]);
     ledger->revived_epoch = now->leader_epoch;
     ledger->revived_leader = now->leader;
     if (unclean) {

@@ -120,7 +120,7 @@ void medium_flip(struct inode *file, uint64_t position, uint8_t mask)
 
 static struct entry **find_entry(struct entry **list, const char *name)
 {
-    while (*list && strcmp((*list)->name, name) != 0)
+    while (*list && ((*list)->name[0] != name[0] || strcmp((*list)->name, name) != 0))
         list = &(*list)->next;
     return list;
 }

@@ -45,7 +45,6 @@ void oracle_free(struct oracle *oracle)
     }
     metadata_free(oracle->metadata);
     buffer_free(&oracle->entries);
-    buffer_free(&oracle->scratch);
     buffer_free(&oracle->fragments);
     free(oracle);
 }

@@ -106,7 +106,6 @@ struct oracle {
     struct world *world;
     struct metadata *metadata; /* With every committed command applied. */
     struct buffer entries; /* For census.c. */
-    struct buffer scratch;
     struct ledger *ledgers;
     struct file_truth *files;
     struct buffer fragments; /* For lines.c. */
@@ -148,6 +147,9 @@ void shadow_append(struct shadow *shadow, const struct batch *batch, const uint8
                    bool certain);
 void shadow_commit(struct shadow *shadow, uint64_t hw);
 void shadow_truncate(struct shadow *shadow, uint64_t offset);
+
+/* It turns out to hold only the records below `leo`, and must have a reason. */
+void shadow_fall_short(struct shadow *shadow, uint64_t leo);
 
 /* How many of the history's first records it holds. */
 size_t shadow_agreed(struct shadow *shadow);

@@ -43,6 +43,30 @@ static void cut_chain(struct shadow *shadow, size_t count)
     shadow->ledger->oracle->changed = true;
 }
 
+static size_t count_below(const struct chain *chain, uint64_t offset)
+{
+    size_t count = chain->count;
+    while (end_of(chain, count) > offset)
+        count--;
+    return count;
+}
+
+void shadow_fall_short(struct shadow *shadow, uint64_t leo)
+{
+    const struct machine *machine = shadow->machine;
+    size_t count = count_below(&shadow->chain, leo);
+    if (count < shadow->chain.count) {
+        SHADOW_REQUIRE(shadow,
+                       shadow->damaged || machine->wiped || machine->disk->fault_count > 0 ||
+                           machine->power_lost_us >= shadow->opened_us,
+                       "loses offset %" PRIu64 " with a sound disk and steady power", leo);
+        machine->world->reached[PATH_RECOVERED_SHORT]++;
+        shadow->bereft = true;
+        shadow->bereft_start = machine->start_count;
+    }
+    cut_chain(shadow, count);
+}
+
 /* An epoch and an offset name a record, so the epoch cache says what a recovered log holds. Whether
  * its bytes bear that out shows when they are read or copied. */
 static struct chain recovered_chain(const struct shadow *shadow)
@@ -75,16 +99,7 @@ void shadow_open(struct shadow *shadow, struct log *log)
     while (kept < MIN(chain.count, shadow->chain.count) &&
            chain.records[kept] == shadow->chain.records[kept])
         kept++;
-    if (kept < shadow->chain.count) {
-        SHADOW_REQUIRE(shadow,
-                       shadow->damaged || machine->wiped || machine->disk->fault_count > 0 ||
-                           machine->power_lost_us >= shadow->opened_us,
-                       "loses offset %" PRIu64 " to a mere restart", end_of(&chain, kept));
-        machine->world->reached[PATH_RECOVERED_SHORT]++;
-        shadow->bereft = true;
-        shadow->bereft_start = machine->start_count;
-    }
-    cut_chain(shadow, kept);
+    shadow_fall_short(shadow, end_of(&chain, kept));
     free(shadow->chain.records);
     shadow->chain = chain;
     shadow->opened_us = machine->world->timeline.now_us;
@@ -187,9 +202,7 @@ void shadow_commit(struct shadow *shadow, uint64_t hw)
 void shadow_truncate(struct shadow *shadow, uint64_t offset)
 {
     struct world *world = shadow->machine->world;
-    size_t count = shadow->chain.count;
-    while (end_of(&shadow->chain, count) > offset)
-        count--;
+    size_t count = count_below(&shadow->chain, offset);
     TRACE(world, shadow->machine->id, "%s is cut to %" PRIu64, shadow->ledger->name, offset);
     world->reached[count < shadow->committed     ? PATH_CUT_BELOW_HW
                    : count < shadow->chain.count ? PATH_CUT

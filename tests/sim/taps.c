@@ -93,6 +93,8 @@ int __wrap_log_truncate(struct log *log, uint64_t offset, bool save)
     if (shadow && (log_state(log)->leo <= offset || log_state(log)->failure ||
                    !machine_alive(shadow->machine)))
         shadow_truncate(shadow, offset);
+    if (shadow && machine_alive(shadow->machine) && log_state(log)->leo < offset)
+        shadow_fall_short(shadow, log_state(log)->leo);
     return rc;
 }
 

@@ -64,7 +64,7 @@ void views_bytes(struct file_truth *file, node_id id, uint64_t floor, uint64_t p
             "node %u shows bytes %" PRIu64 " to %" PRIu64 " of file %" PRIu64 ", not as committed",
             id, position, end, file->id);
     if (bytes.size > 0)
-        views_size(file, id, bytes.size < wanted ? floor : 0, end);
+        views_size(file, id, 0, end); /* A short read is not the end of the file. */
     else
         REQUIRE(world, file->removed || position >= MIN(floor, file->taken_back_from),
                 "node %u ends file %" PRIu64 " at %" PRIu64 " after %" PRIu64 " bytes were seen",

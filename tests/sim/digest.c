@@ -1,0 +1,54 @@
+#include "tests/sim/digest.h"
+
+#include <string.h>
+
+#include "replication/base/checksum.h"
+
+#define MIX(digest, ...)                                                                           \
+    checksum(digest, (const uint64_t[]){__VA_ARGS__}, sizeof((uint64_t[]){__VA_ARGS__}))
+
+static uint32_t mix_entry(uint32_t digest, const char *name, const struct attributes *attributes)
+{
+    return MIX(checksum(digest, name, strlen(name)), attributes->mode, attributes->uid,
+               attributes->gid, (uint64_t)attributes->atime_ns, (uint64_t)attributes->mtime_ns,
+               (uint64_t)attributes->ctime_ns);
+}
+
+static uint32_t mix_node(uint32_t digest, const struct meta_node *node)
+{
+    uint64_t outcomes = 0;
+    for (const struct outcome *each = node->outcomes; each < node->outcomes + COMMAND_SLOTS; each++)
+        outcomes = 31 * outcomes + each->serial + (each->id << 8 | each->refusal) * 1000003;
+    return MIX(digest, outcomes, node->voter, node->full, node->presence, node->incarnation,
+               node->storage_id, (uint64_t)node->certificate_expiry_s, node->replica_count,
+               node->preferred_count);
+}
+
+static uint32_t mix_partition(uint32_t digest, const struct meta_partition *partition)
+{
+    const struct leadership *leadership = &partition->leadership;
+    for (uint32_t i = 0; i < leadership->replica_count; i++)
+        digest = MIX(digest, leadership->replicas[i], leadership->generations[i]);
+    digest = mix_entry(digest, partition->name, &partition->attributes);
+    digest = checksum(digest, &partition->settings, sizeof partition->settings);
+    return MIX(digest, partition->id, partition->created_index, leadership->leader,
+               leadership->successor, (uint64_t)leadership->leader_epoch,
+               (uint64_t)leadership->unclean_epoch, leadership->version, leadership->isr,
+               leadership->elr, leadership->last_known);
+}
+
+uint32_t digest_metadata(const struct metadata *metadata)
+{
+    uint32_t digest = MIX(0, metadata->index, metadata->next_partition_id, metadata->next_file_id,
+                          metadata->members, metadata->live, metadata->full);
+    digest = mix_entry(digest, "", &metadata->root);
+    digest = checksum(digest, &metadata->defaults, sizeof metadata->defaults);
+    NODESET_FOREACH(id, metadata->members)
+        digest = mix_node(digest, metadata->nodes[id]);
+    for (const struct meta_partition *each = metadata->partitions; each; each = each->by_id.next)
+        digest = mix_partition(digest, each);
+    for (const struct meta_file *file = metadata->files; file; file = file->by_id.next)
+        digest = MIX(mix_entry(digest, file->name, &file->attributes), file->id,
+                     file->partition->id, file->mtime_size);
+    return digest;
+}
