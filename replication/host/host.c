@@ -19,6 +19,7 @@ enum {
     PORT_RETRIES = 50,
     PORT_RETRY_MS = 10,
 
+    TRIM_INTERVAL_MS = 10000,
     CLOSE_PATIENCE_MS = 5000,
 };
 
@@ -35,6 +36,7 @@ struct host {
     struct event_base *events;
     struct event *alarm;
     uint64_t alarm_ms; /* When it will ring, or NEVER. */
+    struct event *trimmer;
 
     /* From host_start(). */
     struct pool *pool;
@@ -80,6 +82,14 @@ static void on_alarm(int fd, short what, void *context)
     ((struct host *)context)->alarm_ms = NEVER;
 }
 
+static void on_trimmer(int fd, short what, void *context)
+{
+    (void)fd;
+    (void)what;
+    (void)context;
+    process_trim();
+}
+
 static int make_loop(struct host *host, struct problem *problem)
 {
     struct event_config *config = event_config_new();
@@ -91,6 +101,8 @@ static int make_loop(struct host *host, struct problem *problem)
         return lacks_resources(-EMFILE, problem);
     host->alarm = events_new(host->events, -1, 0, on_alarm, host);
     host->alarm_ms = NEVER;
+    host->trimmer = events_new(host->events, -1, EV_PERSIST, on_trimmer, NULL);
+    events_add_after(host->trimmer, TRIM_INTERVAL_MS);
     return 0;
 }
 
@@ -290,6 +302,7 @@ void host_close(struct host *host)
 
     if (host->events) {
         event_free(host->alarm);
+        event_free(host->trimmer);
         event_base_free(host->events);
     }
     tls_close(host->tls);

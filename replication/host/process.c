@@ -47,6 +47,13 @@ void process_prepare(void)
 #endif
 }
 
+void process_trim(void)
+{
+#ifdef __GLIBC__
+    malloc_trim(0);
+#endif
+}
+
 int process_spare_descriptors(uint32_t reserved, uint32_t *spare, struct problem *problem)
 {
     struct rlimit limit = {0};

@@ -11,6 +11,9 @@ struct clock *process_clock(void);
 /* Ignores the signals that stand for a failed write, and tunes the allocator. */
 void process_prepare(void);
 
+/* Gives freed memory back to the kernel, which the tuned allocator is slow to do. */
+void process_trim(void);
+
 /* Raises the limit on open files as far as it may, and says how many are left beside `reserved`. */
 int process_spare_descriptors(uint32_t reserved, uint32_t *spare, struct problem *problem);
 

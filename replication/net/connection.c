@@ -2,7 +2,6 @@
 
 #include <openssl/err.h>
 #include <openssl/ssl.h>
-#include <pthread.h>
 #include <string.h>
 #include <sys/socket.h>
 #include <unistd.h>
@@ -10,6 +9,7 @@
 #include "replication/net/events.h"
 #include "replication/net/framing.h"
 #include "replication/net/socket.h"
+#include "replication/net/tls_stream.h"
 
 enum {
     RECORD_BYTES = SSL3_RT_MAX_PLAIN_LENGTH,
@@ -33,6 +33,7 @@ struct connection {
 
     SSL *session; /* NULL until an accepted connection has sent a byte. */
     struct tls_peer peer;
+    struct tls_stream stream; /* The encrypted side, both ways. */
     uint64_t records_written;
 
     struct event *readable;
@@ -40,14 +41,12 @@ struct connection {
     struct event *notice; /* Made active to reach the handler from the loop. */
     struct event *timer; /* The deadline until it is established, then the idle check. */
 
-    struct slice unread; /* What OpenSSL has yet to take from `shared->received`. */
     struct buffer input; /* Decrypted, from the start of the next frame. */
     bool paused;
     bool resumed; /* `input` may hold whole frames. */
 
     struct buffer staged; /* Not yet encrypted: less than a record. */
-    struct buffer output; /* Encrypted. Its first `sent` bytes have left. */
-    size_t sent;
+    size_t sent; /* How much of `stream.written` has left. */
     bool blocked; /* The socket's buffer is full. */
     bool backed_up; /* on_drained() is owed. */
 
@@ -77,73 +76,23 @@ static void drop_front(struct buffer *buffer, size_t size)
     memmove(buffer->data, buffer->data + size, buffer->size);
 }
 
-/* OpenSSL's view of the socket */
-
-static int stream_read(BIO *stream, char *data, size_t capacity, size_t *size)
-{
-    struct slice *unread = &((struct connection *)BIO_get_data(stream))->unread;
-    BIO_clear_retry_flags(stream);
-    *size = MIN(capacity, unread->size);
-    if (*size == 0) {
-        BIO_set_retry_read(stream);
-        return 0;
-    }
-    memcpy(data, unread->data, *size);
-    *unread = (struct slice){unread->data + *size, unread->size - *size};
-    return 1;
-}
-
-static int stream_write(BIO *stream, const char *data, size_t size, size_t *written)
-{
-    struct connection *connection = BIO_get_data(stream);
-    buffer_append(&connection->output, data, size);
-    *written = size;
-    return 1;
-}
-
-static long stream_control(BIO *stream, int command, long number, void *pointer)
-{
-    (void)stream;
-    (void)number;
-    (void)pointer;
-    return command == BIO_CTRL_FLUSH;
-}
-
-static BIO_METHOD *stream_method;
-
-static void make_stream_method(void)
-{
-    stream_method = BIO_meth_new(BIO_get_new_index() | BIO_TYPE_SOURCE_SINK, "isrfs");
-    assert(stream_method);
-    BIO_meth_set_read_ex(stream_method, stream_read);
-    BIO_meth_set_write_ex(stream_method, stream_write);
-    BIO_meth_set_ctrl(stream_method, stream_control);
-}
-
 static void begin_session(struct connection *connection, bool dialing)
 {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, make_stream_method);
-
-    BIO *stream = BIO_new(stream_method);
-    assert(stream);
-    BIO_set_data(stream, connection);
-    BIO_set_init(stream, 1);
     connection->session = tls_session(connection->shared->tls, dialing, &connection->peer);
-    SSL_set_bio(connection->session, stream, stream);
+    tls_stream_attach(&connection->stream, connection->session);
 }
 
 /* Sending */
 
 size_t connection_backlog(const struct connection *connection)
 {
-    return connection->staged.size + connection->output.size - connection->sent;
+    return connection->staged.size + connection->stream.written.size - connection->sent;
 }
 
 static void note_backlog(struct connection *connection)
 {
     connection->backed_up |= connection_backlog(connection) >= BACKLOG_BYTES_HIGH;
-    note_use(connection, &connection->output);
+    note_use(connection, &connection->stream.written);
 }
 
 static bool has_drained(const struct connection *connection)
@@ -205,7 +154,7 @@ void connection_send(struct connection *connection, struct slice head, struct sl
 
 static void transmit(struct connection *connection)
 {
-    struct buffer *output = &connection->output;
+    struct buffer *output = &connection->stream.written;
     ssize_t size = send(connection->fd, output->data + connection->sent,
                         output->size - connection->sent, MSG_NOSIGNAL);
     if (size < 0 && errno != EAGAIN && errno != EINTR) {
@@ -235,7 +184,7 @@ void connection_flush(struct connection *connection)
 {
     encrypt_staged(connection);
     note_backlog(connection);
-    if (is_open(connection) && !connection->blocked && connection->output.size > 0)
+    if (is_open(connection) && !connection->blocked && connection->stream.written.size > 0)
         transmit(connection);
 }
 
@@ -315,7 +264,7 @@ static void decrypt(struct connection *connection)
 {
     struct buffer *input = &connection->input;
     while (is_open(connection) &&
-           (connection->unread.size > 0 || SSL_pending(connection->session) > 0)) {
+           (connection->stream.unread.size > 0 || SSL_pending(connection->session) > 0)) {
         int size = SSL_read(connection->session, buffer_extend(input, RECORD_BYTES), RECORD_BYTES);
         note_use(connection, input);
         input->size -= (size_t)(RECORD_BYTES - MAX(size, 0));
@@ -354,14 +303,14 @@ static void on_readable(int fd, short what, void *context)
         return;
 
     bool established = connection->phase == PHASE_ESTABLISHED;
-    connection->unread = (struct slice){connection->shared->received, (size_t)size};
+    connection->stream.unread = (struct slice){connection->shared->received, (size_t)size};
     if (!connection->session)
         begin_session(connection, false);
     if (connection->phase == PHASE_HANDSHAKE)
         shake_hands(connection);
     if (connection->phase != PHASE_HANDSHAKE)
         decrypt(connection);
-    connection->unread.size = 0;
+    connection->stream.unread.size = 0;
     if (!established)
         connection_flush(connection);
 }
@@ -434,7 +383,7 @@ static void on_timer(int fd, short what, void *context)
     } else {
         connection->oversized = false;
         shrink(&connection->input);
-        shrink(&connection->output);
+        shrink(&connection->stream.written);
     }
 }
 
@@ -495,7 +444,7 @@ void connection_free(struct connection *connection)
     close(connection->fd);
     buffer_free(&connection->input);
     buffer_free(&connection->staged);
-    buffer_free(&connection->output);
+    buffer_free(&connection->stream.written);
     free(connection->who);
     free(connection);
 }

@@ -9,10 +9,9 @@
 #include "replication/net/transport.h"
 
 #include <openssl/rand.h>
-#include <stdio.h>
-#include <string.h>
 #include <utlist.h>
 
+#include "replication/net/acceptor.h"
 #include "replication/net/connection.h"
 #include "replication/net/dialer.h"
 #include "replication/net/events.h"
@@ -23,7 +22,6 @@ enum {
     BACKOFF_MS_MAX = 1000,
     STABLE_AFTER_MS = 1000, /* A link that drops sooner has flapped. */
     FLAPS_FORGIVEN = 3,
-    ACCEPT_RETRY_MS = 100,
 };
 
 /* A node pauses the data lane for as long as its metadata is behind. */
@@ -72,8 +70,7 @@ struct transport {
     nodeset unflushed[LANE_COUNT];
 
     const struct listener *listener;
-    struct event *acceptors[ENDPOINTS_MAX];
-    struct event *accept_timer;
+    struct acceptor *acceptor;
     struct session *strangers; /* Oldest first. */
     uint32_t stranger_count;
     struct throttle throttle; /* For all strangers together. */
@@ -356,47 +353,21 @@ static const struct connection_handler connection_handler = {
 
 /* Accepting */
 
-static void on_accept_timer(int fd, short what, void *context)
+/* With one new connection a turn, a handshake has STRANGERS_MAX turns however fast strangers come.
+ * Our own dials are not limited at all, so they get through even when that is too few. */
+static void on_accepted(void *context, int fd, const char *host)
 {
-    (void)fd;
-    (void)what;
     struct transport *transport = context;
-    for (size_t i = 0; i < transport->listener->count; i++)
-        event_add(transport->acceptors[i], NULL);
-}
-
-/* The connection stays queued, so the loop would spin if it went on listening. */
-static void pause_accepting(struct transport *transport, int error)
-{
-    for (size_t i = 0; i < transport->listener->count; i++)
-        event_del(transport->acceptors[i]);
-    events_add_after(transport->accept_timer, ACCEPT_RETRY_MS);
-
-    struct problem problem;
-    problem_set(&problem, error, "cannot accept a connection: %s", strerror(-error));
-    problem_remedy(&problem, "raise the limit on open files, or free some memory");
-    report(transport, NULL, &problem);
-}
-
-/* One connection a turn: a handshake then outlives STRANGERS_MAX turns, however fast strangers
- * come. Our own dials are not limited at all, so they get through even when that is too few. */
-static void on_acceptable(int listener, short what, void *context)
-{
-    (void)what;
-    struct transport *transport = context;
-    union endpoint endpoint = {0};
-    socklen_t size = sizeof endpoint;
-    int fd = accept4(listener, &endpoint.any, &size, SOCK_NONBLOCK | SOCK_CLOEXEC);
-    if (fd < 0) {
-        if (errno == EMFILE || errno == ENFILE || errno == ENOBUFS || errno == ENOMEM)
-            pause_accepting(transport, -errno);
-        return;
-    }
     if (transport->stranger_count == STRANGERS_MAX)
         session_free(transport->strangers);
-    char *who = memory_format("a client at %s", socket_address(&endpoint).host);
+    char *who = memory_format("a client at %s", host);
     session_new(transport, NULL, fd, who);
     free(who);
+}
+
+static void on_accept_problem(void *context, const struct problem *problem)
+{
+    report(context, NULL, problem);
 }
 
 /* struct network */
@@ -506,10 +477,6 @@ struct transport *transport_new(const struct transport_options *options)
     transport->shared.handler = &connection_handler;
 
     transport->listener = options->listener;
-    transport->accept_timer = events_new(options->events, -1, 0, on_accept_timer, transport);
-    for (size_t i = 0; i < options->listener->count; i++)
-        transport->acceptors[i] = events_new(options->events, options->listener->fd[i],
-                                             EV_READ | EV_PERSIST, on_acceptable, transport);
     for (node_id id = 1; id <= options->cluster->node_count; id++) {
         if (id != options->self)
             add_peer(transport, id, options->cluster->address[id]);
@@ -525,7 +492,8 @@ void transport_start(struct transport *transport, uint64_t storage_id,
     int drawn = RAND_bytes((uint8_t *)&transport->hello.instance, sizeof transport->hello.instance);
     assert(drawn == 1);
 
-    events_add_after(transport->accept_timer, 0);
+    struct acceptor_handler handler = {transport, on_accepted, on_accept_problem};
+    transport->acceptor = acceptor_new(transport->shared.events, transport->listener, handler);
     NODESET_FOREACH(id, transport->members) {
         for (enum lane lane = 0; lane < LANE_COUNT; lane++)
             dialer_start(transport->peers[id]->links[lane].dialer, 0);
@@ -536,9 +504,7 @@ void transport_free(struct transport *transport)
 {
     if (!transport)
         return;
-    for (size_t i = 0; i < ENDPOINTS_MAX && transport->acceptors[i]; i++)
-        event_free(transport->acceptors[i]);
-    event_free(transport->accept_timer);
+    acceptor_free(transport->acceptor);
     while (transport->strangers)
         session_free(transport->strangers);
 
