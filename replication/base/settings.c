@@ -213,7 +213,7 @@ static const char *nearest_key(const struct parser *parser, const char *typed)
     size_t least = SIZE_MAX;
     for (size_t key = 0; key < KEY_COUNT; key++) {
         const char *name = keys[key].name;
-        size_t percent = 100 * edit_distance(typed, name) / MAX(strlen(typed), strlen(name));
+        size_t percent = 100 * edit_distance(typed, name) / (strlen(typed) + strlen(name) + 1);
         size_t score = percent + (strcasestr(name, typed) ? 0 : 100);
         if (accepts(parser, key) && score < least) {
             nearest = name;

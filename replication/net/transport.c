@@ -505,8 +505,10 @@ void transport_free(struct transport *transport)
     if (!transport)
         return;
     acceptor_free(transport->acceptor);
-    while (transport->strangers)
-        session_free(transport->strangers);
+    for (struct session *stranger = transport->strangers, *next; stranger; stranger = next) {
+        next = stranger->next;
+        session_free(stranger);
+    }
 
     NODESET_FOREACH(id, transport->members) {
         struct peer *peer = transport->peers[id];
