@@ -227,7 +227,7 @@ void quorum_receive(struct quorum *quorum, const struct quorum_note *note, uint6
             quorum_leader_retire(&quorum->leader);
         break;
     default:
-        assert(!"this kind of note only comes from the quorum");
+        abort(); /* The other kinds only come from the quorum. */
     }
     settle(quorum);
 }

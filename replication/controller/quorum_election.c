@@ -31,7 +31,7 @@ static void postpone(struct quorum_election *election, uint64_t until_ms)
 static bool may_stand(const struct quorum_election *election)
 {
     const struct raft_driver *driver = election->driver;
-    return !election->retired && !quorum_store_is_wounded(&driver->store) &&
+    return !election->retired && !quorum_store_is_below_floor(&driver->store) &&
            nodeset_has(driver_members(driver).voters, driver->self);
 }
 

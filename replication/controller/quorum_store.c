@@ -174,9 +174,9 @@ static int recover(struct quorum_store *store, const struct quorum_options *opti
     struct quorum_members members;
     uint64_t last = quorum_log_last(&store->log).index;
     quorum_log_members(&store->log, last, &members);
-    bool wounded = quorum_store_is_wounded(store);
-    bool lost = found->survey.damaged || (last < options->applied && !wounded);
-    if ((lost || wounded) && members.voters == nodeset_of(options->self)) {
+    bool below_floor = quorum_store_is_below_floor(store);
+    bool lost = found->survey.damaged || (last < options->applied && !below_floor);
+    if ((lost || below_floor) && members.voters == nodeset_of(options->self)) {
         describe_loss(store, options, found, problem);
         return problem_remedy(problem, "no other voter has a copy: restore this node's whole data "
                                        "directory from a backup");
@@ -299,7 +299,7 @@ int quorum_store_flush(struct quorum_store *store, struct problem *problem)
         rc = quorum_journal_append(&store->journal, &store->log, problem);
     store->must_rewrite = false;
 
-    if (rc == 0 && store->vote.floor.term != 0 && !quorum_store_is_wounded(store)) {
+    if (rc == 0 && store->vote.floor.term != 0 && !quorum_store_is_below_floor(store)) {
         store->vote.floor = (struct quorum_mark){0};
         rc = save_vote(store, problem);
     }
@@ -314,7 +314,7 @@ bool quorum_store_has_room(const struct quorum_store *store, size_t snapshot_byt
     return room < 0 || (uint64_t)room > snapshot_bytes + journal->size;
 }
 
-bool quorum_store_is_wounded(const struct quorum_store *store)
+bool quorum_store_is_below_floor(const struct quorum_store *store)
 {
     return quorum_mark_before(quorum_log_last(&store->log), store->vote.floor);
 }

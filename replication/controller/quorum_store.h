@@ -39,7 +39,7 @@ int quorum_store_flush(struct quorum_store *store, struct problem *problem);
 bool quorum_store_has_room(const struct quorum_store *store, size_t snapshot_bytes);
 
 /* Whether entries were lost and are not yet back. Such a node must not stand for election. */
-bool quorum_store_is_wounded(const struct quorum_store *store);
+bool quorum_store_is_below_floor(const struct quorum_store *store);
 
 /* Whether lost entries leave us free to vote for a candidate whose log ends at `last`. */
 bool quorum_store_may_support(const struct quorum_store *store, struct quorum_mark last);

@@ -181,7 +181,7 @@ struct raft_message convert_message(const struct quorum_message *message, node_i
         };
         break;
     case QUORUM_PART_REQUEST:
-        assert(!"the library has no such message");
+        abort(); /* The library has no such message. */
     }
     return out;
 }

@@ -230,7 +230,7 @@ struct quorum_members driver_members(const struct raft_driver *driver)
 void driver_campaign(struct raft_driver *driver)
 {
     struct raft *raft = &driver->raft;
-    assert(!driver_leads(driver) && !quorum_store_is_wounded(&driver->store));
+    assert(!driver_leads(driver) && !quorum_store_is_below_floor(&driver->store));
 
     if (raft_state(raft) == RAFT_CANDIDATE) {
         /* Left alone, a candidate that has once passed its pre-vote raises the term every round. */
