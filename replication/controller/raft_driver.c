@@ -9,8 +9,6 @@ static_assert(RAFT_VERSION_NUMBER == 2200 || RAFT_VERSION_NUMBER == 2201,
 /* The library's clock runs this far ahead of ours, so that a timer set to 0 has always expired. */
 enum { CLOCK_LEAD_MS = 2 * QUORUM_ELECTION_MS };
 
-static void step(struct raft_driver *driver, struct raft_event event);
-
 void driver_post(struct raft_driver *driver, struct quorum_note note)
 {
     if (!driver->failed)
@@ -93,12 +91,10 @@ static void stage_entries(struct raft_driver *driver, const struct raft_update *
     raft_free(entries[0].batch ? entries[0].batch : entries[0].buf.base);
 }
 
-/* Does what an update asks, but for a snapshot. The update is dead afterwards.
- *
- * The term and vote are durable before anything is sent. Entries need not be: a follower's reply
+/* The term and vote are durable before anything is sent. Entries need not be: a follower's reply
  * comes from the step that reports them persisted, and so does a leader's own part in a commit. A
  * leader therefore writes while its followers do. */
-static void perform(struct raft_driver *driver, int status, const struct raft_update *update)
+static void vote_and_send(struct raft_driver *driver, int status, const struct raft_update *update)
 {
     struct problem problem;
     if (status != 0) {
@@ -110,23 +106,38 @@ static void perform(struct raft_driver *driver, int status, const struct raft_up
     if (quorum_store_vote(&driver->store, driver_term(driver), candidate, &problem) < 0)
         fail(driver, &problem);
 
-    bool has_entries = update->flags & (RAFT_UPDATE_ENTRIES);
-    if (has_entries)
+    if (update->flags & (RAFT_UPDATE_ENTRIES))
         stage_entries(driver, update);
     for (unsigned i = 0; i < update->messages.n; i++)
         send_message(driver, &update->messages.batch[i]);
-    if (has_entries) {
-        flush(driver);
-        uint64_t last = quorum_log_last(&driver->store.log).index;
-        step(driver,
-             (struct raft_event){.type = RAFT_PERSISTED_ENTRIES, .persisted_entries.index = last});
-    }
-    driver->commit = MAX(driver->commit, raft_commit_index(&driver->raft));
 }
 
 static raft_time library_time(const struct raft_driver *driver)
 {
     return driver->now_ms + CLOCK_LEAD_MS;
+}
+
+static void persist_entries(struct raft_driver *driver)
+{
+    flush(driver);
+    if (driver->failed)
+        return;
+    struct raft_event event = {
+        .time = library_time(driver),
+        .type = RAFT_PERSISTED_ENTRIES,
+        .persisted_entries.index = quorum_log_last(&driver->store.log).index,
+    };
+    struct raft_update update;
+    vote_and_send(driver, raft_step(&driver->raft, &event, &update), &update);
+}
+
+/* Does what an update asks, but for a snapshot. Its entries and messages are dead afterwards. */
+static void perform(struct raft_driver *driver, int status, const struct raft_update *update)
+{
+    vote_and_send(driver, status, update);
+    if (update->flags & (RAFT_UPDATE_ENTRIES))
+        persist_entries(driver);
+    driver->commit = MAX(driver->commit, raft_commit_index(&driver->raft));
 }
 
 static void step(struct raft_driver *driver, struct raft_event event)
