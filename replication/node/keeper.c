@@ -290,6 +290,11 @@ static uint64_t maintain(struct local *local, uint64_t now_ms)
     if (strict != keeper->strict && local->node->host.registered) {
         keeper->strict = strict;
         log_set_strict(local->partition.log, strict);
+
+        /* The mark helps only a registration that knows of the partition. If this fails, a reboot
+         * merely makes the log suspect. */
+        if (strict)
+            storage_write_applied(&local->node->storage, local->node->metadata->index, true);
     }
 
     uint64_t flushing = flush_in_time(local, state, now_ms);
