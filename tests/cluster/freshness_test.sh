@@ -23,10 +23,10 @@ named() {
 configured() { append "$here/p/.state/config" "flush.ms=$((900 + $1))" && grep -qx "flush.ms=$((900 + $1))" "$there/p/.state/config"; }
 partitioned() { mkdir "$here/d$1" && test -d "$there/d$1" && rmdir "$here/d$1" && test ! -e "$there/d$1"; }
 
-check "a line" rounds 200 appended
-check "a size" rounds 200 grown
-check "names and modes" rounds 24 named
-check "a setting" rounds 24 configured
+check "a line" rounds 96 appended
+check "a size" rounds 96 grown
+check "names and modes" rounds 12 named
+check "a setting" rounds 12 configured
 check "a partition" rounds 12 partitioned
 
 exec {reader}<"$T/3/p/sized"

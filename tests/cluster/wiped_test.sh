@@ -8,14 +8,15 @@ stop 3
 must mv "$(data_dir 3)" "$T/set-aside"
 
 launch 3
-check "the wiped node prints the remedy" within 30 grep -q 'node replace 3' "$T/log.3"
-check "its peers carry on" append "$T/1/p/f" more
+check "the wiped node is told why" within 30 grep -q 'node 3 is refused.*wiped' "$T/log.3"
+check "and exits" exits 3 1
+check "its peers say so too" explained 1 'node 3 is refused.*wiped'
+check "they carry on" append "$T/1/p/f" more
 check "without it" in_sync p 1,2
-check "it never shows the file as empty" not test -f "$T/3/p/f" -a ! -s "$T/3/p/f"
 
 crash 2
+launch 3
 check "nor does it make a majority" refused 'read-only|timed out' "mkdir $T/1/q"
-kill -TERM "${pid[3]}" 2>/dev/null
 must exits 3 1
 
 must rm -rf "$(data_dir 3)"
