@@ -18,6 +18,10 @@ export ASAN_OPTIONS=log_path=$T/sanitizer:${ASAN_OPTIONS:-}
 export TSAN_OPTIONS=log_path=$T/sanitizer:${TSAN_OPTIONS:-}
 export UBSAN_OPTIONS=log_path=$T/sanitizer:print_stacktrace=1
 
+# libfuse's fuse_open_channel() never frees its own argument list: 17 bytes, once for each mount.
+echo leak:fuse_opt_add_arg >"$T/known-leaks"
+export LSAN_OPTIONS=suppressions=$T/known-leaks:print_suppressions=0
+
 ### Verdicts
 
 # check NAME COMMAND...
