@@ -104,7 +104,7 @@ static void format_exchange(struct buffer *text, const struct message *message)
                       request->point.end);
 }
 
-void describe_parcel(const struct world *world, const struct parcel *parcel)
+void describe_parcel(const struct world *world, const struct delivery *parcel)
 {
     const struct message *message = parcel->message;
     if (!world->options.trace || message_lane(message->type) == LANE_CONTROL)

@@ -238,7 +238,7 @@ static void slow_down(struct faults *faults, struct machine *machine)
     cast(faults, machine, speed_up);
 }
 
-static enum fate hold_by_rule(void *context, const struct parcel *parcel)
+static enum fate hold_by_rule(void *context, const struct delivery *parcel)
 {
     const struct rule *rule = context;
     return parcel->message->type == rule->type && (!rule->to || parcel->to == rule->to) ? FATE_HOLD

@@ -331,7 +331,7 @@ static bool deliver_frame(struct links *links, struct end *end, const struct pac
 {
     struct world *world = links->world;
     struct message message;
-    struct parcel parcel = {
+    struct delivery parcel = {
         end->peer, end->self, end->lane, {packet->data, packet->size}, &message};
     REQUIRE(world, message_decode(parcel.frame, &message) == 0, "node %u sent nonsense", end->peer);
 

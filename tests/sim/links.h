@@ -28,14 +28,14 @@ enum fate {
 };
 
 /* A message about to be delivered. It is valid during the call. */
-struct parcel {
+struct delivery {
     node_id from, to;
     enum lane lane;
     struct slice frame;
     const struct message *message;
 };
 
-typedef enum fate links_filter(void *context, const struct parcel *parcel);
+typedef enum fate links_filter(void *context, const struct delivery *parcel);
 
 /* Sets the one filter, or none. What was held is put to it again. */
 void links_set_filter(struct links *links, links_filter *filter, void *context);

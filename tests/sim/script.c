@@ -215,7 +215,7 @@ void script_stop(struct world *world, node_id id)
     AWAIT(world, !world->machines[id]->node);
 }
 
-static enum fate apply_rules(void *context, const struct parcel *parcel)
+static enum fate apply_rules(void *context, const struct delivery *parcel)
 {
     (void)context;
     for (size_t i = 0; i < story.rule_count; i++) {
