@@ -1,0 +1,408 @@
+#include "tests/sim/scene.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "replication/log/part.h"
+#include "replication/node/local.h"
+
+struct scene scene;
+
+struct sent {
+    struct slice frame; /* Owned. */
+    struct message message;
+    struct sent *next;
+};
+
+struct route {
+    enum fate fates[MESSAGE_TYPE_COUNT];
+    bool rationed;
+    uint64_t leo_max, hw_max;
+    struct sent *first, *last;
+};
+
+static struct route routes[MACHINES_MAX + 1][MACHINES_MAX + 1];
+static struct buffer text;
+
+static struct buffer *new_text(void)
+{
+    text.size = 0;
+    buffer_format(&text, "%s", "");
+    return &text;
+}
+
+static const char *space_after(const struct buffer *words)
+{
+    return words->size ? " " : "";
+}
+
+/* The data lane */
+
+/* A message that is held or declined comes to the filter again. */
+static void note_sent(struct route *route, struct slice frame)
+{
+    const struct sent *last = route->last;
+    if (last && last->frame.size == frame.size && !memcmp(last->frame.data, frame.data, frame.size))
+        return;
+
+    struct sent *sent = memory_zeroed(sizeof *sent);
+    sent->frame = (struct slice){memory_copy(frame.data, frame.size), frame.size};
+    assert_int_equal(message_decode(sent->frame, &sent->message), 0);
+    *(route->last ? &route->last->next : &route->first) = sent;
+    route->last = sent;
+}
+
+static enum fate judge(void *context, const struct delivery *parcel)
+{
+    (void)context;
+    if (parcel->lane != LANE_DATA)
+        return FATE_PASS;
+    struct route *route = &routes[parcel->from][parcel->to];
+    note_sent(route, parcel->frame);
+
+    const struct stream_message *stream = &parcel->message->stream;
+    if (parcel->message->type == MESSAGE_APPEND && route->rationed &&
+        (stream->hw > route->hw_max ||
+         (stream->has_batch && batch_end(&stream->batch) > route->leo_max)))
+        return FATE_HOLD;
+    return route->fates[parcel->message->type];
+}
+
+static void judge_afresh(void)
+{
+    links_set_filter(scene.world->links, judge, NULL);
+}
+
+void scene_fate(node_id from, node_id to, enum message_type type, enum fate fate)
+{
+    routes[from][to].fates[type] = fate;
+    judge_afresh();
+}
+
+void scene_ration(node_id leader, node_id follower, uint64_t leo, uint64_t hw)
+{
+    struct route *route = &routes[leader][follower];
+    route->rationed = true;
+    route->leo_max = leo;
+    route->hw_max = hw;
+    judge_afresh();
+}
+
+void scene_lift_ration(node_id leader, node_id follower)
+{
+    routes[leader][follower].rationed = false;
+    judge_afresh();
+}
+
+void scene_reconnect(node_id one, node_id other)
+{
+    links_drop(scene.world->links, one, other, LANE_DATA);
+    scene_run(1000);
+    assert_true(nodeset_has(scene_partition(one)->host->linked, other));
+}
+
+void scene_forget_messages(void)
+{
+    for (node_id from = 1; from <= MACHINES_MAX; from++) {
+        for (struct route *route = routes[from]; route <= &routes[from][MACHINES_MAX]; route++) {
+            for (struct sent *sent = route->first, *next; sent; sent = next) {
+                next = sent->next;
+                free((void *)sent->frame.data);
+                free(sent);
+            }
+            route->first = route->last = NULL;
+        }
+    }
+}
+
+static void clear_routes(void)
+{
+    scene_forget_messages();
+    memset(routes, 0, sizeof routes);
+    judge_afresh();
+}
+
+size_t scene_sent_count(node_id from, node_id to, enum message_type type)
+{
+    size_t count = 0;
+    for (const struct sent *sent = routes[from][to].first; sent; sent = sent->next)
+        count += sent->message.type == type;
+    return count;
+}
+
+static const struct sent *find_sent(node_id from, node_id to, enum message_type type, size_t nth)
+{
+    const struct sent *sent = routes[from][to].first;
+    while (sent && (sent->message.type != type || nth-- > 0))
+        sent = sent->next;
+    assert_non_null(sent);
+    return sent;
+}
+
+const struct message *scene_sent(node_id from, node_id to, enum message_type type, size_t nth)
+{
+    return &find_sent(from, to, type, nth)->message;
+}
+
+struct slice scene_sent_frame(node_id from, node_id to, enum message_type type, size_t nth)
+{
+    return find_sent(from, to, type, nth)->frame;
+}
+
+void scene_expect_divergence(node_id follower, node_id leader, size_t nth, struct log_point fetch,
+                             struct log_point answer)
+{
+    UNTIL(scene_sent_count(leader, follower, MESSAGE_DIVERGED) > nth);
+    const struct stream_message *reply =
+        &scene_sent(leader, follower, MESSAGE_DIVERGED, nth)->stream;
+    assert_int_equal(reply->divergence.epoch, answer.epoch);
+    assert_int_equal(reply->divergence.end, answer.end);
+
+    /* A restart numbers its streams afresh, so the latest of that number is the one. */
+    size_t count = scene_sent_count(follower, leader, MESSAGE_FETCH);
+    const struct stream_message *request;
+    do
+        request = &scene_sent(follower, leader, MESSAGE_FETCH, --count)->stream;
+    while (request->stream != reply->stream);
+    assert_int_equal(request->last_epoch, fetch.epoch);
+    assert_int_equal(request->position.leo, fetch.end);
+}
+
+/* Beginning and ending */
+
+void scene_begin(const char *replicas, const char *settings)
+{
+    scene.world = script_begin(MACHINES_MAX);
+    clear_routes();
+    while (node_controller(scene.world->machines[MOUNT]->node) >= A) {
+        scene_kill(node_controller(scene.world->machines[MOUNT]->node));
+        scene_restart(nodeset_first(scene.world->everyone & ~scene.world->oracle->metadata->live));
+    }
+
+    char ids[REPLICAS_MAX + 1] = "";
+    for (size_t i = 0; replicas[i]; i++)
+        ids[i] = (char)('0' + A + replicas[i] - 'A');
+    char *all = memory_format("%s %s", strstr(settings, "flush.ms") ? "" : "flush.ms=1h", settings);
+    scene.partition = script_partition(scene.world, "orders", ids, all);
+    free(all);
+    scene.file = script_file(scene.world, scene.partition, "f");
+    scene_run(1000);
+    scene_await_sync();
+    assert_int_equal(scene_leadership()->leader_epoch, 0);
+}
+
+void scene_end(const char *records)
+{
+    clear_routes();
+    nodeset replicas = leadership_replicas(scene_leadership());
+    NODESET_FOREACH(id, replicas) {
+        if (!scene.world->machines[id]->node)
+            scene_restart(id);
+    }
+    scene_await_sync();
+    NODESET_FOREACH(id, replicas) {
+        assert_string_equal(scene_stored(id), records);
+        assert_string_equal(scene_read(id), records);
+    }
+    assert_string_equal(scene_read(MOUNT), records);
+
+    world_free(scene.world);
+    scene = (struct scene){0};
+    scene_forget_messages();
+    buffer_free(&text);
+}
+
+void scene_run(uint64_t duration_ms)
+{
+    world_run(scene.world, duration_ms);
+}
+
+/* Writers and readers */
+
+struct client *scene_open(node_id mount)
+{
+    return script_open(scene.world, mount, scene.file);
+}
+
+void scene_write(node_id mount, uint32_t count, char letter)
+{
+    struct client *writer = scene_open(mount);
+    for (uint32_t i = 0; i < count; i++)
+        assert_int_equal(script_write_text(writer, (char[]){letter, '\n', '\0'}), 0);
+    client_close(writer);
+}
+
+struct client *scene_start_write(node_id mount, char letter)
+{
+    struct client *writer = scene_open(mount);
+    client_write(writer, (char[]){letter, '\n', '\0'});
+    return writer;
+}
+
+struct client *scene_offer(node_id mount, uint32_t count, char letter)
+{
+    node_id leader = scene_leadership()->leader;
+    uint64_t end = scene_log(leader)->leo + count;
+    struct client *writer = NULL;
+    for (uint32_t i = 0; i < count; i++)
+        writer = scene_start_write(mount, letter);
+    UNTIL(scene_log(leader)->leo == end);
+    scene_run(50);
+    return writer;
+}
+
+const char *scene_records(struct slice bytes)
+{
+    assert_int_equal(bytes.size % 2, 0);
+    struct buffer *runs = new_text();
+    for (size_t start = 0, end = 0; start < bytes.size; start = end) {
+        for (; end < bytes.size && bytes.data[end] == bytes.data[start]; end += 2)
+            assert_int_equal(bytes.data[end + 1], '\n');
+        buffer_format(runs, "%s%zu%c", space_after(runs), (end - start) / 2, bytes.data[start]);
+    }
+    return (const char *)runs->data;
+}
+
+const char *scene_read(node_id mount)
+{
+    struct client *reader = scene_open(mount);
+    assert_int_equal(script_read(reader), 0);
+    client_close(reader);
+    return scene_records(buffer_slice(&reader->bytes));
+}
+
+void scene_remove_file(const char *name)
+{
+    struct command command = {.type = COMMAND_REMOVE_FILE, .partition = scene.partition};
+    snprintf(command.name, sizeof command.name, "%s", name);
+    assert_int_equal(script_submit(scene.world, MOUNT, &command), 0);
+}
+
+/* Nodes */
+
+void scene_kill(node_id id)
+{
+    machine_crash(scene.world->machines[id]);
+    UNTIL(!nodeset_has(scene.world->oracle->metadata->live, id));
+}
+
+void scene_cut_power(node_id id)
+{
+    machine_power_cut(scene.world->machines[id], POWER_CUT_DROP);
+}
+
+void scene_restart(node_id id)
+{
+    script_restart(scene.world, id);
+}
+
+void scene_elect(node_id id)
+{
+    int32_t epoch = scene_leadership()->leader_epoch + 1;
+    assert_int_equal(script_elect(scene.world, MOUNT, scene.partition, id, false), 0);
+    scene_await_leader(id, epoch);
+}
+
+void scene_await_leader(node_id id, int32_t epoch)
+{
+    UNTIL(scene_leadership()->leader_epoch >= epoch);
+    assert_int_equal(scene_leadership()->leader, id);
+    assert_int_equal(scene_leadership()->leader_epoch, epoch);
+    UNTIL(scene_partition(id)->led_epoch == epoch && scene_log(id)->settled);
+}
+
+void scene_flush(node_id id)
+{
+    machine_enter(scene.world->machines[id]);
+    log_flush(script_log(scene.world, id, scene.partition));
+    machine_wake(scene.world->machines[id], 0);
+    UNTIL(scene_log(id)->flushed == scene_log(id)->leo);
+}
+
+void scene_await_sync(void)
+{
+    UNTIL(script_in_sync(scene.world, scene.partition));
+}
+
+/* Looking inside */
+
+const struct leadership *scene_leadership(void)
+{
+    return script_leadership(scene.world, scene.partition);
+}
+
+const struct partition *scene_partition(node_id id)
+{
+    assert_non_null(scene.world->machines[id]->node);
+    const struct local *local = local_find(scene.world->machines[id]->node, scene.partition);
+    assert_non_null(local);
+    return &local->partition;
+}
+
+const struct log_state *scene_log(node_id id)
+{
+    return script_state(scene.world, id, scene.partition);
+}
+
+const struct progress *scene_progress(node_id leader)
+{
+    const struct leader *role = scene_partition(leader)->leader;
+    assert_non_null(role);
+    return &role->progress;
+}
+
+const struct replica_progress *scene_remote(node_id leader, node_id follower)
+{
+    return &scene_progress(leader)->replicas[leadership_slot(scene_leadership(), follower)];
+}
+
+const char *scene_names(nodeset nodes)
+{
+    struct buffer *names = new_text();
+    NODESET_FOREACH(id, nodes)
+        buffer_format(names, "%c", (char)('A' + id - A));
+    return (const char *)names->data;
+}
+
+const char *scene_epochs(node_id id)
+{
+    const struct epoch_cache *cache = log_epochs(script_log(scene.world, id, scene.partition));
+    struct buffer *pairs = new_text();
+    for (size_t i = 0; i < cache->count; i++)
+        buffer_format(pairs, "%s(%d,%" PRId64 ")", space_after(pairs), cache->entries[i].epoch,
+                      cache->entries[i].offset);
+    return (const char *)pairs->data;
+}
+
+const char *scene_data_path(void)
+{
+    char *directory = part_directory(DATA_DIRECTORY "/partitions", "orders", scene.partition);
+    buffer_format(new_text(), "%s/%s", directory,
+                  part_name((struct part){PART_DATA, scene.file}).text);
+    free(directory);
+    return (const char *)text.data;
+}
+
+const char *scene_stored(node_id id)
+{
+    return scene_records(sim_disk_peek(scene.world->machines[id]->disk, scene_data_path()));
+}
+
+const char *scene_saved(node_id id)
+{
+    struct sim_disk *disk = scene.world->machines[id]->disk;
+    struct buffer paths = {0};
+    struct buffer saved = {0};
+    sim_disk_paths(disk, &paths);
+    for (size_t at = 0; at < paths.size; at += strlen((char *)paths.data + at) + 1) {
+        const char *path = (char *)paths.data + at;
+        struct slice bytes = sim_disk_peek(disk, path);
+        if (strstr(path, LOST_DIRECTORY))
+            buffer_append(&saved, bytes.data, bytes.size);
+    }
+    const char *records = scene_records(buffer_slice(&saved));
+    buffer_free(&paths);
+    buffer_free(&saved);
+    return records;
+}

@@ -1,0 +1,298 @@
+/* Scenarios: when HW moves, what it waits for, and who may join the ISR. */
+#include <stdio.h>
+
+#include "tests/sim/scene.h"
+
+enum { LAG_MAX_MS = 10000 };
+
+/* A record commits in two rounds: the follower's next word tells the leader that it has it, and the
+ * leader's next word tells the follower that it is committed. */
+static void scenario_0a_a_commit_takes_two_rounds(void **state)
+{
+    (void)state;
+    scene_begin("AB", "");
+    scene_fate(B, A, MESSAGE_ACK, FATE_HOLD);
+    struct client *writer = scene_offer(A, 1, 'a');
+    assert_int_equal(scene_log(A)->leo, 1);
+    assert_int_equal(scene_log(B)->leo, 1);
+    assert_int_equal(scene_remote(A, B)->leo, 0);
+    assert_int_equal(scene_log(A)->hw, 0);
+    assert_int_equal(scene_log(B)->hw, 0);
+    assert_true(writer->busy);
+
+    scene_fate(A, B, MESSAGE_APPEND, FATE_HOLD);
+    scene_fate(B, A, MESSAGE_ACK, FATE_PASS);
+    assert_int_equal(script_wait(writer), 0);
+    scene_run(50);
+    assert_int_equal(scene_remote(A, B)->leo, 1);
+    assert_int_equal(scene_log(A)->hw, 1);
+    assert_int_equal(scene_log(B)->hw, 0);
+
+    scene_fate(A, B, MESSAGE_APPEND, FATE_PASS);
+    scene_run(50);
+    assert_int_equal(scene_log(B)->hw, 1);
+    scene_end("1a");
+}
+
+/* With LEOs of 100, 95 and 90, readers get 90 records; and 95 once the slowest has been dropped. */
+static void scenario_0b_hw_follows_the_slowest_member(void **state)
+{
+    (void)state;
+    scene_begin("ABC", "");
+    scene_write(A, 90, 'a');
+    scene_ration(A, B, 95, NEVER);
+    scene_ration(A, C, 90, NEVER);
+    scene_offer(A, 5, 'b');
+    scene_run(LAG_MAX_MS / 2);
+    scene_offer(A, 5, 'c');
+    assert_int_equal(scene_log(A)->leo, 100);
+    assert_int_equal(scene_remote(A, B)->leo, 95);
+    assert_int_equal(scene_remote(A, C)->leo, 90);
+    assert_int_equal(scene_log(A)->hw, 90);
+    assert_string_equal(scene_read(A), "90a");
+    assert_string_equal(scene_read(MOUNT), "90a");
+
+    UNTIL(scene_log(A)->hw != 90);
+    assert_string_equal(scene_names(scene_leadership()->isr), "AB");
+    assert_int_equal(scene_log(A)->hw, 95);
+    assert_string_equal(scene_read(MOUNT), "90a 5b");
+    scene_end("90a 5b 5c");
+}
+
+/* A commits ten records, but B hears of no HW above 6. C takes no more than `c_leo` records. */
+static void commit_ten_behind_the_followers_backs(uint64_t c_leo)
+{
+    scene_begin("ABC", "");
+    scene_write(A, 6, 'a');
+    scene_await_sync();
+    scene_ration(A, B, 10, 6);
+    scene_ration(A, C, c_leo, 6);
+    scene_fate(B, A, MESSAGE_ACK, FATE_HOLD);
+    struct client *writer = scene_offer(A, 4, 'a');
+    assert_int_equal(scene_log(C)->leo, c_leo);
+    if (c_leo < 10)
+        scene_kill(C);
+    scene_fate(B, A, MESSAGE_ACK, FATE_PASS);
+    assert_int_equal(script_wait(writer), 0);
+    assert_int_equal(scene_log(A)->hw, 10);
+}
+
+/* KAFKA-7128. A new leader's HW is stale. A follower that joined on reaching it could be elected
+ * without records that the old leader had committed. */
+static void scenario_9_no_one_joins_on_a_stale_hw(void **state)
+{
+    (void)state;
+    commit_ten_behind_the_followers_backs(7);
+    scene_kill(A);
+    scene_await_leader(B, 1);
+    assert_int_equal(scene_log(B)->leo, 10);
+    assert_int_equal(scene_log(B)->hw, 6);
+
+    scene_ration(B, C, 7, NEVER);
+    scene_restart(C);
+    for (uint64_t leo = 7; leo < 10; leo++) {
+        scene_ration(B, C, leo, NEVER);
+        UNTIL(scene_remote(B, C)->leo == leo);
+        scene_flush(C);
+        scene_run(1000);
+        assert_string_equal(scene_names(scene_leadership()->isr), "B");
+    }
+
+    scene_lift_ration(B, C);
+    UNTIL(nodeset_has(scene_leadership()->isr, C));
+    assert_int_equal(scene_log(C)->leo, 10);
+    assert_int_equal(scene_log(C)->flushed, 10);
+    scene_end("10a");
+}
+
+/* KIP-207. Until its HW has caught up, a new leader gives no size at all rather than a smaller. */
+static void scenario_10_the_end_never_goes_backwards(void **state)
+{
+    (void)state;
+    commit_ten_behind_the_followers_backs(10);
+    assert_string_equal(scene_read(MOUNT), "10a");
+    scene_fate(C, B, MESSAGE_FETCH, FATE_HOLD);
+    scene_kill(A);
+    scene_await_leader(B, 1);
+    assert_int_equal(scene_log(B)->leo, 10);
+    assert_int_equal(scene_log(B)->hw, 6);
+    assert_int_equal(script_size(scene.world, MOUNT, scene.file), 2 * 10);
+
+    struct client *reader = scene_open(MOUNT);
+    struct client *newcomer = scene_open(OTHER_MOUNT);
+    client_read(reader, 0, READ_BYTES_MAX);
+    client_stat(newcomer, scene.file);
+    scene_run(500);
+    assert_int_equal(scene_sent(B, OTHER_MOUNT, MESSAGE_REPLY, 0)->reply.verdict,
+                     VERDICT_NOT_FRESH);
+    assert_true(reader->busy && newcomer->busy);
+
+    scene_fate(C, B, MESSAGE_FETCH, FATE_PASS);
+    assert_int_equal(script_wait(reader), 0);
+    assert_string_equal(scene_records(buffer_slice(&reader->bytes)), "10a");
+    assert_int_equal(script_wait(newcomer), 0);
+    assert_int_equal(newcomer->size, 2 * 10);
+    scene_end("10a");
+}
+
+/* KIP-497. For all that the leader knows, the controller has added C already and may elect it. So
+ * HW waits for C, however long the answer takes and though C has stopped fetching. */
+static void scenario_11_hw_waits_for_a_pending_addition(void **state)
+{
+    (void)state;
+    scene_begin("ABC", "");
+    scene_kill(C);
+    scene_write(A, 20, 'a');
+    script_hold_commands(scene.world, COMMAND_ALTER_ISR, true);
+    scene_restart(C);
+    UNTIL(scene_progress(A)->proposed);
+    assert_string_equal(scene_names(scene_progress(A)->proposed), "ABC");
+
+    scene_fate(C, A, MESSAGE_FETCH, FATE_HOLD);
+    scene_reconnect(A, C);
+    struct client *writer = scene_offer(A, 1, 'b');
+    scene_run(LAG_MAX_MS + 1000);
+    assert_false(scene_remote(A, C)->streaming);
+    assert_string_equal(scene_names(scene_progress(A)->isr), "AB");
+    assert_int_equal(scene_remote(A, B)->leo, 21);
+    assert_int_equal(scene_log(A)->hw, 20);
+    assert_true(writer->busy);
+
+    script_hold_commands(scene.world, COMMAND_ALTER_ISR, false);
+    UNTIL(nodeset_has(scene_leadership()->isr, C));
+    assert_int_equal(scene_log(A)->hw, 20);
+    scene_end("20a 1b");
+}
+
+/* KIP-497. The request to drop B is lost, so the controller may still elect B. */
+static void scenario_11_hw_waits_for_a_pending_removal(void **state)
+{
+    (void)state;
+    scene_begin("ABC", "");
+    scene_write(A, 20, 'a');
+    script_hold_commands(scene.world, COMMAND_ALTER_ISR, true);
+    scene_ration(A, B, 20, NEVER);
+    struct client *writer = scene_offer(A, 1, 'b');
+    UNTIL(scene_progress(A)->proposed);
+    assert_string_equal(scene_names(scene_progress(A)->proposed), "AC");
+
+    scene_run(LAG_MAX_MS);
+    assert_int_equal(scene_remote(A, C)->leo, 21);
+    assert_int_equal(scene_log(A)->hw, 20);
+    assert_true(writer->busy);
+
+    script_hold_commands(scene.world, COMMAND_ALTER_ISR, false);
+    assert_int_equal(script_wait(writer), 0);
+    assert_string_equal(scene_names(scene_leadership()->isr), "AC");
+    assert_int_equal(scene_log(B)->leo, 20);
+    scene_end("20a 1b");
+}
+
+/* Jepsen, 2013. Kafka's leader shrank the ISR to itself and went on acknowledging. Here it still
+ * reaches the controller and shrinks the ISR, but HW stands still. */
+static void scenario_13_an_isr_of_one_acknowledges_nothing(void **state)
+{
+    (void)state;
+    scene_begin("ABC", "");
+    scene_write(A, 3, 'a');
+    nodeset followers = nodeset_of(B) | nodeset_of(C);
+    links_cut(scene.world->links, nodeset_of(A), followers);
+    links_cut(scene.world->links, followers, nodeset_of(A));
+    struct client *writer = scene_offer(A, 1, 'b');
+    UNTIL(scene_progress(A)->isr == nodeset_of(A));
+    assert_true(writer->busy);
+
+    assert_int_equal(script_wait(writer), -ETIMEDOUT);
+    assert_int_equal(script_wait(scene_start_write(MOUNT, 'c')), -EROFS);
+    assert_int_equal(scene_log(A)->leo, 4);
+    assert_int_equal(scene_log(A)->hw, 3);
+    assert_string_equal(scene_read(A), "3a");
+
+    script_rejoin(scene.world, nodeset_of(A));
+    UNTIL(scene_log(A)->hw == 4);
+    scene_end("3a 1b");
+}
+
+/* The same, but cut off from the controller too: it never hears that another leads. */
+static void scenario_13_an_isolated_leader_acknowledges_nothing(void **state)
+{
+    (void)state;
+    scene_begin("ABC", "");
+    scene_write(A, 3, 'a');
+    script_isolate(scene.world, nodeset_of(A));
+    struct client *writer = scene_offer(A, 1, 'x');
+    scene_await_leader(B, 1);
+    scene_write(MOUNT, 1, 'y');
+
+    assert_int_equal(script_wait(writer), -ETIMEDOUT);
+    assert_int_equal(scene_progress(A)->hw, 3);
+    assert_string_equal(scene_stored(A), "3a 1x");
+    script_rejoin(scene.world, nodeset_of(A));
+    scene_end("3a 1y");
+}
+
+/* KAFKA-15021 and KAFKA-13091. HW waits for an outsider that keeps up, but not for one that has
+ * said goodbye, though its stream is open and its lag within the limit. */
+static void scenario_15_hw_does_not_wait_for_the_departed(void **state)
+{
+    (void)state;
+    scene_begin("ABC", "");
+    scene_write(A, 30, 'a');
+    scene_ration(A, C, 30, NEVER);
+    scene_offer(A, 5, 'b');
+    assert_int_equal(scene_remote(A, B)->leo, 35);
+    assert_int_equal(scene_log(A)->hw, 30);
+
+    machine_hang_workers(scene.world->machines[C], true); /* Its last flush keeps it alive. */
+    machine_stop(scene.world->machines[C]);
+    UNTIL(!nodeset_has(scene_progress(A)->isr, C));
+    assert_true(scene_remote(A, C)->streaming);
+    assert_int_equal(scene_remote(A, C)->leo, 30);
+    assert_int_equal(scene_log(A)->hw, 35);
+
+    machine_hang_workers(scene.world->machines[C], false);
+    UNTIL(!scene.world->machines[C]->node);
+    scene_end("30a 5b");
+}
+
+/* C is far away and the writer waits for no follower, so C is behind whenever it reports. It joins
+ * all the same, because it reaches what was the leader's LEO a moment ago. */
+static void scenario_26_a_follower_rejoins_under_load(void **state)
+{
+    (void)state;
+    scene_begin("ABC", "acks=1");
+    scene_kill(C);
+    scene_write(MOUNT, 100, 'a');
+    links_slow(scene.world->links, C, 40 * US_PER_MS);
+    assert_int_equal(machine_start(scene.world->machines[C]), 0);
+
+    struct client *writer = scene_open(MOUNT);
+    uint64_t limit_ms = world_now_ms(scene.world) + LAG_MAX_MS / 2;
+    uint32_t count = 100;
+    for (; !nodeset_has(scene_leadership()->isr, C); count++) {
+        assert_int_equal(script_write_text(writer, "a\n"), 0);
+        assert_true(scene_remote(A, C)->leo + 1 < scene_log(A)->leo);
+        assert_true(world_now_ms(scene.world) < limit_ms);
+    }
+
+    char records[16];
+    snprintf(records, sizeof records, "%ua", count);
+    scene_end(records);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(scenario_0a_a_commit_takes_two_rounds),
+        cmocka_unit_test(scenario_0b_hw_follows_the_slowest_member),
+        cmocka_unit_test(scenario_9_no_one_joins_on_a_stale_hw),
+        cmocka_unit_test(scenario_10_the_end_never_goes_backwards),
+        cmocka_unit_test(scenario_11_hw_waits_for_a_pending_addition),
+        cmocka_unit_test(scenario_11_hw_waits_for_a_pending_removal),
+        cmocka_unit_test(scenario_13_an_isr_of_one_acknowledges_nothing),
+        cmocka_unit_test(scenario_13_an_isolated_leader_acknowledges_nothing),
+        cmocka_unit_test(scenario_15_hw_does_not_wait_for_the_departed),
+        cmocka_unit_test(scenario_26_a_follower_rejoins_under_load),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
