@@ -70,6 +70,10 @@ static uint64_t give_up_ms(const struct request *request)
         away_ms = peers_silent_since(node, target);
     if (target && !nodeset_has(node->host.linked, target))
         away_ms = MIN(away_ms, node->peers[target].unlinked_ms);
+
+    /* A node that has just returned may be elected before it is linked to this one. */
+    if (!request->peer)
+        away_ms = MAX(away_ms, local->leader_since_ms);
     return MIN(request->deadline_ms, away_ms + request->patience_ms);
 }
 
