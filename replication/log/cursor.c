@@ -107,7 +107,7 @@ int log_cursor_next(struct log_cursor *cursor, bool wait, struct batch *batch,
     if (cursor->place.offset >= log->state.leo)
         return cursor->place.offset == log->state.leo ? -ENODATA : -EINVAL;
 
-    struct entry entry;
+    struct entry entry = {0};
     int rc = read_entry(cursor, wait, &entry, damage);
     if (rc != 0)
         return rc;

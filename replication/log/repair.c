@@ -83,7 +83,7 @@ int log_repair_block(struct log *log, const struct damage *damage, struct slice 
         position > file->end[VIEW_HW].size || bytes.size > file->end[VIEW_HW].size - position)
         return -EBADMSG;
 
-    enum verdict verdicts[READ_BYTES_MAX / BLOCK_BYTES];
+    enum verdict verdicts[READ_BYTES_MAX / BLOCK_BYTES] = {COPY_REFUSED};
     for (size_t at = 0; at < bytes.size; at += BLOCK_BYTES) {
         struct slice copy = {bytes.data + at, MIN(bytes.size - at, BLOCK_BYTES)};
         verdicts[at / BLOCK_BYTES] = judge_block(log, file, position + at, copy, trusted);

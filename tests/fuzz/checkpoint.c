@@ -42,12 +42,12 @@ static void decode_anything(struct slice body)
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
+    static const char *const paths[] = {FIXTURE_PART("checkpoint"), FIXTURE_PART("bookmark")};
     struct slice input = {data, size};
     decode_anything(input);
 
     struct fixture *fixture = forgery_new();
-    forgery_bend(fixture, FIXTURE_PART("checkpoint"), 0, &input);
-    forgery_bend(fixture, FIXTURE_PART("bookmark"), 0, &input);
+    forgery_bend(fixture, paths, COUNT_OF(paths), 0, input);
     forgery_exercise(fixture);
     return 0;
 }

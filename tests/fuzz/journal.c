@@ -1,5 +1,5 @@
 /* Journal entries with right checksums and wrong contents. The first byte says whether the
- * checkpoint stays, and which segment is bent first. */
+ * checkpoint stays. */
 #include "replication/log/entry.h"
 #include "tests/unit/log_forgery.h"
 
@@ -16,10 +16,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     struct fixture *fixture = forgery_new();
     if (data[0] % 2)
         fixture_delete(fixture, FIXTURE_PART("checkpoint"));
-    struct slice input = {data + 1, size - 1};
-    for (size_t i = 0; i < COUNT_OF(segments); i++)
-        forgery_bend(fixture, segments[(data[0] / 2 + i) % COUNT_OF(segments)], ENTRY_BYTES,
-                     &input);
+    forgery_bend(fixture, segments, COUNT_OF(segments), ENTRY_BYTES,
+                 (struct slice){data + 1, size - 1});
     forgery_exercise(fixture);
     return 0;
 }

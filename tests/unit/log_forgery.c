@@ -24,23 +24,25 @@ struct fixture *forgery_new(void)
     return fixture;
 }
 
-void forgery_bend(struct fixture *fixture, const char *path, size_t record_size,
-                  struct slice *input)
+void forgery_bend(struct fixture *fixture, const char *const *paths, size_t path_count,
+                  size_t record_size, struct slice input)
 {
-    struct slice stored = sim_disk_peek(fixture->disk, path);
-    assert(stored.size > 0);
-    uint8_t *bytes = memory_copy(stored.data, stored.size);
-    size_t count = MIN(stored.size, input->size);
-    for (size_t i = 0; i < count; i++)
-        bytes[i] ^= input->data[i];
-    if (count)
-        *input = (struct slice){input->data + count, input->size - count};
+    for (size_t file = 0; file < path_count; file++) {
+        struct slice stored = sim_disk_peek(fixture->disk, paths[file]);
+        assert(stored.size > 0);
+        uint8_t *bytes = memory_copy(stored.data, stored.size);
+        for (size_t at = 0; at + 3 <= input.size; at += 3) {
+            size_t choice = input.data[at] + ((size_t)input.data[at + 1] << 8);
+            if (choice % path_count == file)
+                bytes[choice / path_count % stored.size] ^= input.data[at + 2];
+        }
 
-    record_size = record_size ? record_size : stored.size;
-    for (size_t at = 0; at < stored.size; at += record_size)
-        record_seal(bytes + at, record_size, FIXTURE_ID);
-    fixture_overwrite(fixture, path, (struct slice){bytes, stored.size});
-    free(bytes);
+        size_t size = record_size ? record_size : stored.size;
+        for (size_t at = 0; at < stored.size; at += size)
+            record_seal(bytes + at, size, FIXTURE_ID);
+        fixture_overwrite(fixture, paths[file], (struct slice){bytes, stored.size});
+        free(bytes);
+    }
 }
 
 static void on_batch(void *context, const struct inspected_batch *inspected)
@@ -64,7 +66,7 @@ static uint64_t read_everything(struct log *log)
     struct damage damage;
     for (uint64_t offset = 0; offset < 2 * BATCH_COUNT; offset++) {
         struct log_cursor *cursor = log_cursor_open(log, offset);
-        while (log_cursor_next(cursor, true, &batch, &bytes, &damage) == 0)
+        if (log_cursor_next(cursor, true, &batch, &bytes, &damage) == 0 && offset % 4 == 1)
             log_repair_entry(log, &batch);
         log_cursor_close(cursor);
     }

@@ -7,9 +7,10 @@
 /* A closed log whose records are checkpointed, committed and uncommitted, in several segments. */
 struct fixture *forgery_new(void);
 
-/* Consumes input, and XORs it into each record of `record_size` bytes in a file (0: it is one). */
-void forgery_bend(struct fixture *fixture, const char *path, size_t record_size,
-                  struct slice *input);
+/* Takes the input as edits of three bytes: two that choose a file and a byte in it, and a mask
+ * for that byte. Each file is made of records of `record_size` bytes, or is one if that is 0. */
+void forgery_bend(struct fixture *fixture, const char *const *paths, size_t path_count,
+                  size_t record_size, struct slice input);
 
 /* Inspects, opens, reads, changes and reopens the log, and frees the fixture. */
 void forgery_exercise(struct fixture *fixture);
