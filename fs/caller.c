@@ -70,9 +70,11 @@ static char *read_proc(pid_t thread, const char *name)
 
 enum caller_state caller_inspect(pid_t thread)
 {
+    /* Reading `stat` can wait for an execve() to end, which may itself be waiting for our answer to
+     * a FLUSH. It is needed only of a thread that is exiting, and such a one has no memory left. */
     char *status = read_proc(thread, "status");
-    char *stat = read_proc(thread, "stat");
-    enum caller_state state = caller_judge(status, stat);
+    char *stat = strstr(status, "\nVmSize:") ? NULL : read_proc(thread, "stat");
+    enum caller_state state = caller_judge(status, stat ? stat : "");
     free(status);
     free(stat);
     return state;

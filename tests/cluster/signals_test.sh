@@ -6,11 +6,11 @@ cluster 3 --set node.timeout.ms=300000 --set replica.lag.time.max.ms=300000 \
 
 # Each case has a partition of its own, so that one's wait says nothing about another's.
 crowd=$(seq -f crowd-%g 0 19)
-for name in handled twice KILL TERM QUIT INT; do partition $name 1,2,3; done
+for name in handled twice exec KILL TERM QUIT INT; do partition $name 1,2,3; done
 partition queued 1,2,3 acks=close
 partition free 1,2
 must quietly isrfs create "$T/1/crowd" --partitions 20 --replicas 1,2,3
-for name in handled twice KILL TERM QUIT INT queued free $crowd; do must append "$T/1/$name/f" first; done
+for name in handled twice exec KILL TERM QUIT INT queued free $crowd; do must append "$T/1/$name/f" first; done
 
 declare -A caller
 # begin NAME COMMAND...: returns once the command's line is in the leader's log, where it waits.
@@ -25,6 +25,8 @@ released() { within 10 gone "${caller[$1]}"; } 2>/dev/null
 ulimit -c 0
 
 freeze 3
+# On some kernels this caller holds a lock that much of its /proc directory needs.
+begin exec file_call exec "$T/1/exec/f"
 patient handled
 must kill -USR1 "${caller[handled]}"
 patient twice
@@ -57,6 +59,7 @@ check "the writer that handled its signal still waits" not gone "${caller[handle
 thaw 3
 check "until its line is committed" released handled
 check "and then succeeds" holds "$T/said.handled" ok
+check "a close inside exec ends too" within 10 holds "$T/said.exec" ok
 for name in $crowd; do must released "$name"; done
 for name in handled twice KILL TERM QUIT INT; do
 	must append "$T/1/$name/f" last

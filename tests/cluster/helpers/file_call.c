@@ -3,6 +3,7 @@
  *     exchange A B     renameat2() with RENAME_EXCHANGE
  *     map FILE         a shared mmap()
  *     fork FILE        writes "a", lets a child close its copy of the descriptor, writes "b\n"
+ *     exec FILE        writes "exec", then becomes `echo ok`, which closes the descriptor
  *     rewind FILE      writes "a" without O_APPEND, then again at the same position
  *     signals FILE     one write() of "patient\n", with handlers for SIGUSR1 and SIGINT
  *     snapshot FILE    copies a byte, then all the rest once standard input has ended
@@ -94,6 +95,9 @@ static bool perform(const char *call, const char *path, const char *other)
         return mmap(NULL, 1, PROT_READ, MAP_SHARED, open_or_exit(path, O_RDWR), 0) != MAP_FAILED;
     if (strcmp(call, "fork") == 0)
         return write_around_child(open_or_exit(path, O_WRONLY | O_APPEND | O_CREAT));
+    if (strcmp(call, "exec") == 0)
+        return write(open_or_exit(path, O_WRONLY | O_APPEND), "exec", 4) == 4 &&
+               execlp("echo", "echo", "ok", NULL) == 0;
     if (strcmp(call, "rewind") == 0) {
         int fd = open_or_exit(path, O_WRONLY | O_CREAT);
         return write(fd, "a", 1) == 1 && pwrite(fd, "b", 1, 0) == 1;
