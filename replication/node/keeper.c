@@ -293,8 +293,11 @@ static uint64_t maintain(struct local *local, uint64_t now_ms)
 
         /* The mark helps only a registration that knows of the partition. If this fails, a reboot
          * merely makes the log suspect. */
-        if (strict)
-            storage_write_applied(&local->node->storage, local->node->metadata->index, true);
+        struct storage *storage = &local->node->storage;
+        const struct metadata *metadata = local->node->metadata;
+        if (strict &&
+            storage->synced < metadata_partition(metadata, local->partition.id)->created_index)
+            storage_write_applied(storage, metadata->index, true);
     }
 
     uint64_t flushing = flush_in_time(local, state, now_ms);

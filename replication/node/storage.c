@@ -133,7 +133,11 @@ int storage_write_applied(struct storage *storage, uint64_t index, bool sync)
 
     int rc = disk->write(disk, storage->applied_fd, record.data, record.size, 0);
     buffer_free(&record);
-    return rc == 0 && sync ? disk->sync(disk, storage->applied_fd) : rc;
+    if (rc == 0 && sync)
+        rc = disk->sync(disk, storage->applied_fd);
+    if (rc == 0 && sync)
+        storage->synced = index;
+    return rc;
 }
 
 static int load(const struct storage *storage, const char *name, struct buffer *content)

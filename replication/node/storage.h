@@ -29,6 +29,7 @@ struct storage {
     struct identity identity;
     size_t weaker_copy; /* Of the identity: the one that may be torn or out of date. */
     uint64_t applied; /* As found at the start. */
+    uint64_t synced; /* The applied index that would survive a power cut. */
     int applied_fd;
 };
 
