@@ -5,6 +5,8 @@ BUILD ?= build
 CFLAGS ?= -O2 -g -U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=2
 # Where tools/setup.sh unpacks C-Raft if the system's is too old. It is searched first.
 RAFT ?= build/raft
+# Where it puts Kafka's jars, for `make bench`.
+KAFKA ?= build/kafka
 
 SEEDS ?= 1000
 FIRST_SEED ?= 1
@@ -61,10 +63,12 @@ objects: $(call objects,$(SOURCES))
 # One run serves every goal, since apt allows no two at once.
 needs = $(if $(filter $(2),$(MAKECMDGOALS)),$(1))
 setup:
-	@RAFT='$(RAFT)' CC='$(CC)' tools/setup.sh build $(call needs,mount,demo test chaos) \
+	@RAFT='$(RAFT)' KAFKA='$(KAFKA)' CC='$(CC)' tools/setup.sh build \
+		$(call needs,mount,demo test chaos bench bench-scale) \
 		$(call needs,unit,test unit objects sim %/sim mutants fuzz lint %.tidy %_test) \
-		$(call needs,cluster,test chaos) $(call needs,fuzz,fuzz) \
-		$(call needs,lint,lint format %.tidy)
+		$(call needs,cluster,test chaos bench bench-scale) $(call needs,fuzz,fuzz) \
+		$(call needs,lint,lint format %.tidy) $(call needs,nats_client,lint %.tidy objects) \
+		$(call needs,$(PEERS),bench)
 
 $(BUILD)/%.o: %.c | setup
 	@mkdir -p $(@D)
@@ -138,6 +142,31 @@ fuzz: setup
 
 run-fuzzers: $(if $(ONLY),$(addprefix $(BUILD)/tests/fuzz/,$(ONLY)),$(FUZZERS))
 	@tests/fuzz/run $(SECONDS) $^
+
+### Benchmarks
+
+.PHONY: bench bench-scale
+
+BENCH := $(BUILD)/tests/bench
+PEERS = $(filter nats gluster kafka,$(or $(SYSTEMS),nats gluster kafka))
+NATS_PROGRAMS := $(BENCH)/nats_load $(BENCH)/nats_request
+BENCH_PROGRAMS := $(BENCH)/file_load $(BENCH)/null_fs $(BENCH)/relay
+
+bench: all helpers $(BENCH_PROGRAMS) $(if $(filter nats,$(PEERS)),$(NATS_PROGRAMS))
+	@BUILD='$(BUILD)' KAFKA='$(KAFKA)' tests/bench/run peers
+
+bench-scale: all helpers $(BENCH_PROGRAMS)
+	@BUILD='$(BUILD)' tests/bench/run scale
+
+$(BENCH)/file_load $(BENCH)/nats_load: $(BENCH)/load.o $(BENCH)/workloads.o $(BENCH)/lines.o \
+	$(BUILD)/replication/base/memory.o
+$(BENCH)/file_load: $(BENCH)/client_files.o
+$(BENCH)/nats_load: $(BENCH)/client_nats.o
+$(BENCH)/nats_request $(BENCH)/null_fs $(BENCH)/relay: %: %.o
+$(NATS_PROGRAMS): $(BENCH)/nats_connection.o
+$(NATS_PROGRAMS): LIBS += -lnats
+$(BENCH_PROGRAMS) $(NATS_PROGRAMS):
+	$(LINK) $(LIBS)
 
 ### Lint
 

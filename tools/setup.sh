@@ -2,14 +2,16 @@
 # tools/setup.sh GROUP...
 #
 # Makes sure that this machine has what these groups of targets need: build, mount, unit, cluster,
-# fuzz, lint. On Debian and Ubuntu it installs what is missing, and says so first; elsewhere it
-# lists it. With nothing missing it is silent, and changes nothing.
+# fuzz, lint, nats_client, and the benchmark's peers: nats, gluster, kafka. On Debian and Ubuntu it
+# installs what is missing, and says so first; elsewhere it lists it. With nothing missing it is
+# silent, and changes nothing.
 # shellcheck disable=SC2317 # The needs_ functions are called by name.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 PATH=$PATH:/usr/sbin:/sbin
 
 RAFT=${RAFT:-build/raft}
+KAFKA=${KAFKA:-build/kafka}
 read -ra compiler <<<"${CC:-cc}"
 missing=()
 
@@ -75,12 +77,42 @@ needs_lint() {
 	need shellcheck has_command shellcheck
 }
 
+needs_nats_client() { need libnats-dev has_header nats/nats.h; }
+
+needs_nats() {
+	needs_nats_client
+	need curl has_command curl
+	need nats-server has_command nats-server
+}
+
+needs_gluster() {
+	need glusterfs-client has_command glusterfs
+	need glusterfs-server has_command glusterd
+}
+
+needs_kafka() {
+	need default-jdk-headless has_command javac
+	need maven has_command mvn
+}
+
 # Prints ID-VERSION_ID, such as debian-12.
 name_system() (
 	# shellcheck source=/dev/null
 	. /etc/os-release 2>/dev/null || true
 	echo "${ID:-unknown}-${VERSION_ID:-}"
 )
+
+# hold_services [sudo]: the peers' packages would start servers on every interface, now and at each
+# boot. A masked unit does neither.
+hold_services() {
+	local units=()
+	has_command systemctl >/dev/null || return 0
+	[[ ${missing[*]} != *nats-server* ]] || units+=(nats-server)
+	[[ ${missing[*]} != *glusterfs-server* ]] || units+=(glusterd glustereventsd)
+	((${#units[@]})) || return 0
+	echo "setup: masking these services, so that they do not start: ${units[*]}"
+	"$@" systemctl --quiet mask "${units[@]}" || fail "could not mask: ${units[*]}"
+}
 
 install_missing() {
 	local as_root=()
@@ -94,6 +126,7 @@ install_missing() {
 	echo "setup: installing with ${as_root[*]:+sudo }apt-get: ${missing[*]}"
 	# One broken third-party source fails the update, yet does not stand in our way.
 	"${as_root[@]}" apt-get -qq update || echo "setup: going on with the lists that apt has"
+	hold_services "${as_root[@]}"
 	"${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get -qq -y -o DPkg::Lock::Timeout=120 \
 		--no-install-recommends install "${missing[@]}" >/dev/null ||
 		fail "apt-get could not install: ${missing[*]}"
@@ -140,6 +173,19 @@ unpack_raft() {
 	fail "could not download C-Raft 0.22: put its libraft.a and include/raft.h in $RAFT"
 }
 
+# The copy of the POM is made last, and tells which jars these are.
+download_kafka() {
+	local pom=tests/bench/kafka/pom.xml jars
+	! cmp -s "$pom" "$KAFKA/pom.xml" || return 0
+	echo "setup: downloading Apache Kafka with Maven into $KAFKA"
+	jars=$(realpath -m "$KAFKA")
+	rm -f "$jars"/*.jar
+	mvn --batch-mode --quiet --file "$pom" "-Dmaven.repo.local=$jars/maven" "-DoutputDirectory=$jars" \
+		org.apache.maven.plugins:maven-dependency-plugin:3.6.1:copy-dependencies ||
+		fail "Maven could not download Kafka; SYSTEMS='isrfs null nats gluster' does without it"
+	cp "$pom" "$jars/"
+}
+
 find_missing() {
 	local group
 	missing=()
@@ -157,3 +203,4 @@ if ! has_raft >/dev/null 2>&1; then
 	has_raft >/dev/null 2>&1 ||
 		fail "C-Raft must be 0.22: put its libraft.a and include/raft.h in $RAFT"
 fi
+[[ " $* " != *" kafka "* ]] || download_kafka
