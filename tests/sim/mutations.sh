@@ -1,0 +1,131 @@
+# shellcheck shell=bash
+# The rules that tests/sim/mutants breaks: mutant NAME FILE OLD NEW. OLD must occur exactly once.
+
+# Truncation
+
+mutant truncate-to-hw replication/partition/follower.c \
+    'uint64_t cut = MIN((uint64_t)ours.offset, state->leo);' \
+    'uint64_t cut = MIN((uint64_t)ours.offset, state->hw);'
+
+mutant truncate-to-bare-answer replication/partition/follower.c \
+    'if (log_truncate(log, cut, save) < 0)' \
+    'if (log_truncate(log, theirs.end, save) < 0)'
+
+mutant ignore-a-missed-epoch replication/partition/stream.c \
+    'end.epoch < fetch->last_epoch || ' \
+    ''
+
+mutant hw-from-diverged-reply replication/partition/follower.c \
+    'uint64_t old_hw = state->hw;' \
+    'log_commit(log, state->leo); uint64_t old_hw = state->hw;'
+
+mutant diverged-fetch-is-progress replication/partition/stream.c \
+    'partition_send(partition, from, &reply);' \
+    'partition_send(partition, from, &reply);
+     uint64_t held = MIN(fetch->position.leo, leader->progress.leo);
+     record_position(leader, slot, (struct position){held, held, 0});'
+
+# HW and the ISR
+
+mutant no-standstill replication/partition/progress.c \
+    'if (nodeset_count(progress->isr) < progress->min_isr)' \
+    'if (false)'
+
+mutant hw-ignores-proposed-members replication/partition/progress.c \
+    'nodeset_has(progress->isr | progress->proposed, replica->node)' \
+    'nodeset_has(progress->isr, replica->node)'
+
+mutant hw-drops-members-early replication/partition/progress.c \
+    'progress->isr | progress->proposed, replica->node' \
+    'progress->proposed ? progress->proposed : progress->isr, replica->node'
+
+mutant join-on-stale-hw replication/partition/progress.c \
+    'replica->leo >= MAX(progress->hw, progress->epoch_start);
+}
+
+static uint64_t all_synced(const struct progress *progress)
+{
+    return MAX(progress->flushed_mark, progress->epoch_start);' \
+    'replica->leo >= progress->hw;
+}
+
+static uint64_t all_synced(const struct progress *progress)
+{
+    return progress->flushed_mark;'
+
+mutant isr-change-without-version replication/controller/apply.c \
+    'return step->command->version == leadership->version &&' \
+    'return'
+
+mutant size-from-a-new-leader replication/partition/leader.c \
+    'return leader->progress.hw >= leader->progress.epoch_start;' \
+    'return leader;'
+
+# Writers
+
+mutant acknowledge-before-hw replication/partition/intake.c \
+    'leader->commits->offset <= progress->hw' \
+    'leader->commits->offset <= progress->leo'
+
+mutant keep-duplicates replication/partition/intake.c \
+    'if (!duplicate && !append(leader, from, message))' \
+    'if (!append(leader, from, message))'
+
+mutant accept-any-gap replication/partition/intake.c \
+    'if (produce->sequence != last_sequence + 1 && produce->sequence != produce->floor)' \
+    'if (produce->sequence < last_sequence)'
+
+mutant erofs-after-a-send replication/partition/producer.c \
+    'parcel->doubtful |= parcel->in_flight;' \
+    ''
+
+mutant write-on-after-half-a-line replication/partition/appender.c \
+    'if (fragile)' \
+    'if (fragile && false)'
+
+# Suspicion and elections
+
+mutant forget-a-reboot replication/node/storage.c \
+    'identity->rebooted |= ' \
+    'identity->rebooted = '
+
+mutant suspect-stays-eligible replication/controller/election.c \
+    'if (suspect && nodeset_has(leadership->elr, id)) {' \
+    'if (suspect && false) {'
+
+mutant recover-without-waiting replication/controller/election.c \
+    'leadership->last_known |= nodeset_of(id);' \
+    'leadership->last_known = nodeset_of(id);'
+
+mutant recover-from-any-log replication/controller/survivor.c \
+    'survivor_highest(survivors, count, leadership->last_known);' \
+    'survivor_highest(survivors, count, answered);'
+
+mutant lead-before-registering replication/controller/election.c \
+    'change_isr(partition, leadership->isr & ~nodeset_of(id));
+    if (suspect' \
+    'if (suspect'
+
+# The disk
+
+mutant sync-without-flushed-mark replication/partition/intake.c \
+    'waiter->durable ? MIN(progress->hw, progress->flushed_mark) : progress->hw' \
+    'progress->hw'
+
+mutant skip-the-data-sync replication/log/flush.c \
+    'add_chore(chores, SYNC_PART, (struct part){PART_DATA, file->id});' \
+    'add_chore(chores, SYNC_FOLDER, (struct part){0});'
+
+mutant skip-the-directory-sync replication/log/flush.c \
+    'return flush->disk->sync_directory(flush->disk, flush->path);' \
+    'return 0;'
+
+mutant retry-a-failed-sync replication/log/flush.c \
+    'if (rc == 0)
+        rc = disk->sync(disk, fd);' \
+    'if (rc == 0 && disk->sync(disk, fd) < 0)
+        rc = disk->sync(disk, fd);'
+
+mutant serve-damaged-bytes replication/log/data.c \
+    'return bad->end ? -EBADMSG : 0;' \
+    'return blocks->size < extent.size ? -EBADMSG : 0;'
