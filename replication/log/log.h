@@ -53,6 +53,9 @@ struct log_observer {
     bool expects_log;
 };
 
+/* A horizon that no HW reaches: what this node has shown was on a disk that lost it. */
+#define HORIZON_UNKNOWN (UINT64_MAX / 4)
+
 struct log_state {
     uint64_t leo;
     uint64_t hw; /* At most leo. Only truncation lowers it. It survives a process crash. */

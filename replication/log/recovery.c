@@ -57,6 +57,7 @@ static int load_bookmark(struct recovery *recovery)
     if (rc != -EBADMSG)
         return rc == -ENOENT ? 0 : rc;
 
+    log->state.horizon = HORIZON_UNKNOWN;
     report_damage(log, (struct part){PART_BOOKMARK, 0}, "is damaged",
                   "the high watermark is learned again");
     return 0;

@@ -14,9 +14,6 @@ enum {
     CHECKPOINT_DELAY_MS = 3000,
 };
 
-/* A horizon that no HW reaches. */
-#define HORIZON_UNKNOWN (UINT64_MAX / 4)
-
 static void on_log_change(void *context)
 {
     local_wake(context);
