@@ -76,6 +76,12 @@ static void judge_submission(struct client *client, int rc)
     if (rc == 0 && client->command->type == COMMAND_CREATE_FILE)
         REQUIRE(oracle->world, oracle_file(oracle, client->id),
                 "file %s is acknowledged, but was not created", client->command->name);
+    NODESET_FOREACH(id, rc == 0 && oracle->world->calm ? oracle->world->everyone : 0) {
+        const struct metadata *copy = node_metadata(oracle->world->machines[id]->node);
+        REQUIRE(oracle->world,
+                client->command->type != COMMAND_CREATE_FILE || copy->next_file_id > client->id,
+                "file %s is acknowledged before node %u knows it", client->command->name, id);
+    }
     if (rc == 0 && client->command->type == COMMAND_CREATE_PARTITION)
         REQUIRE(oracle->world, oracle_ledger(oracle, (uint32_t)client->id),
                 "partition %s is acknowledged, but was not created", client->command->name);

@@ -29,6 +29,7 @@ struct faults {
     /* The one node whose own state may be destroyed: two would leave no majority. */
     struct machine *victim;
 
+    bool begun;
     struct timer omen, strike;
     struct spell *spells;
     nodeset restarting;
@@ -385,6 +386,8 @@ static void strike(struct timer *timer)
 {
     struct faults *faults = CONTAINER_OF(timer, struct faults, strike);
     size_t kind = random_weighted(faults->random, faults->weights, COUNT_OF(kinds));
+    faults->begun = true;
+    faults->world->calm = false;
     if (kind < COUNT_OF(kinds))
         kinds[kind].strike(faults, some_machine(faults));
 }
@@ -429,6 +432,7 @@ struct faults *faults_new(struct world *world, struct workload *workload)
 void faults_watch(struct faults *faults)
 {
     struct world *world = faults->world;
+    world->calm = world->calm || (!faults->begun && world_founded(world));
     NODESET_FOREACH(id, world->everyone & ~faults->restarting) {
         if (!world->machines[id]->node) {
             faults->restarting |= nodeset_of(id);
@@ -446,6 +450,7 @@ void faults_watch(struct faults *faults)
 void faults_end(struct faults *faults)
 {
     struct world *world = faults->world;
+    world->calm = false;
     timeline_cancel(&world->timeline, &faults->omen);
     timeline_cancel(&world->timeline, &faults->strike);
     struct spell *spell, *next;

@@ -60,6 +60,7 @@ static void end_process(struct machine *machine)
     bool crashed = machine->disk->dead;
     process_end(machine);
     clients_orphan(world, machine->id);
+    views_restart(world->oracle, machine->id);
     REQUIRE(world, machine->disk->open_count == 0, "node %u left %u descriptors open", machine->id,
             machine->disk->open_count);
 

@@ -99,6 +99,7 @@ struct file_truth {
     uint64_t longest;
     uint64_t taken_back_from; /* The lowest position of any lost record, or NEVER. */
     uint64_t shown[MACHINES_MAX + 1]; /* The size that each mount has shown. */
+    uint64_t recorded[MACHINES_MAX + 1]; /* The same, while its log could be written. */
     UT_hash_handle hh;
 };
 
@@ -169,5 +170,7 @@ void views_size(struct file_truth *file, node_id id, uint64_t floor, uint64_t si
 void views_bytes(struct file_truth *file, node_id id, uint64_t floor, uint64_t position,
                  size_t wanted, struct slice bytes);
 
-/* A mount that has lost power, or whose disk is damaged, may show less than it did. */
+/* A host that has lost power may show less than it did. A process that restarts may not, as far as
+ * its disk let it keep a record. */
 void views_forget(struct oracle *oracle, node_id id);
+void views_restart(struct oracle *oracle, node_id id);

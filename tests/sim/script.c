@@ -26,16 +26,6 @@ static bool is_registered(const struct world *world, node_id id)
                                 CERTIFICATE_EXPIRY_S + machine->start_count;
 }
 
-static bool is_founded(const struct world *world)
-{
-    NODESET_FOREACH(id, world->everyone) {
-        const struct node *node = world->machines[id]->node;
-        if (node_metadata(node)->live != world->everyone || node_up(node) != world->everyone)
-            return false;
-    }
-    return true;
-}
-
 struct world *script_begin_with(struct world_options options)
 {
     memset(&story, 0, sizeof story);
@@ -44,7 +34,7 @@ struct world *script_begin_with(struct world_options options)
     struct world *world = world_new(&options);
     NODESET_FOREACH(id, world->everyone)
         assert_int_equal(machine_start(world->machines[id]), 0);
-    AWAIT(world, is_founded(world));
+    AWAIT(world, world_founded(world));
     return world;
 }
 

@@ -9,6 +9,13 @@ uint64_t views_floor(const struct file_truth *file, node_id id)
     return file->ledger->oracle->world->calm ? file->content.size : file->shown[id];
 }
 
+/* A node whose disk takes no writes cannot write down what it shows. */
+static bool is_unwritable(const struct shadow *shadow)
+{
+    return shadow->machine->disk->fault_count > shadow->machine->faults_at_start &&
+           (!shadow->log || log_state(shadow->log)->failure);
+}
+
 void views_size(struct file_truth *file, node_id id, uint64_t floor, uint64_t size)
 {
     const struct world *world = file->ledger->oracle->world;
@@ -19,6 +26,8 @@ void views_size(struct file_truth *file, node_id id, uint64_t floor, uint64_t si
             "node %u shows %" PRIu64 " bytes of file %" PRIu64 " after %" PRIu64 " were seen", id,
             size, file->id, floor);
     file->shown[id] = MAX(file->shown[id], size);
+    if (!is_unwritable(&file->ledger->shadows[id]))
+        file->recorded[id] = MAX(file->recorded[id], size);
 }
 
 /* How many of these bytes some record that was once committed has at that position. */
@@ -74,5 +83,11 @@ void views_bytes(struct file_truth *file, node_id id, uint64_t floor, uint64_t p
 void views_forget(struct oracle *oracle, node_id id)
 {
     for (struct file_truth *file = oracle->files; file; file = file->hh.next)
-        file->shown[id] = 0;
+        file->shown[id] = file->recorded[id] = 0;
+}
+
+void views_restart(struct oracle *oracle, node_id id)
+{
+    for (struct file_truth *file = oracle->files; file; file = file->hh.next)
+        file->shown[id] = file->recorded[id];
 }

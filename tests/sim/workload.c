@@ -307,8 +307,13 @@ static void think(struct user *user)
 static void on_answer(struct client *client)
 {
     struct user *user = client->context;
-    if (!user->workload->winding_down)
-        think(user);
+    if (user->workload->winding_down)
+        return;
+
+    /* An answer may start the next call before it returns. */
+    if (client->rc == 0 && client_ready(client) && random_percent(user->workload->random, 10))
+        act(user);
+    think(user);
 }
 
 static void settle_on_some_node(struct user *user)

@@ -77,6 +77,17 @@ void world_run(struct world *world, uint64_t duration_ms)
         continue;
 }
 
+bool world_founded(const struct world *world)
+{
+    NODESET_FOREACH(id, world->everyone) {
+        const struct node *node = world->machines[id]->node;
+        if (!node || node_metadata(node)->live != world->everyone ||
+            node_up(node) != world->everyone)
+            return false;
+    }
+    return true;
+}
+
 uint64_t world_delay_us(struct world *world, uint32_t usual_us)
 {
     uint32_t longest_us = random_percent(&world->random, 3) ? 8 * usual_us : usual_us;

@@ -60,6 +60,9 @@ void world_free(struct world *world);
 bool world_step(struct world *world, uint64_t limit_ms);
 void world_run(struct world *world, uint64_t duration_ms);
 
+/* Whether every node takes every node to be registered and up. */
+bool world_founded(const struct world *world);
+
 static inline uint64_t world_now_ms(const struct world *world)
 {
     return world->timeline.now_us / US_PER_MS;
