@@ -98,6 +98,13 @@ static int cannot(const struct storage *storage, int rc, const char *verb, struc
     return problem_remedy(problem, "check its permissions and its disk, or set data.dir");
 }
 
+static int refuse_version(const struct storage *storage, const char *name, struct problem *problem)
+{
+    problem_set(problem, -EPROTONOSUPPORT, "%s/%s has an unknown format version",
+                storage->directory, name);
+    return problem_remedy(problem, "run the version of isrfs that wrote it, or a later one");
+}
+
 int storage_save(struct storage *storage, struct problem *problem)
 {
     struct disk *disk = storage->disk;
@@ -187,10 +194,8 @@ static int read_identity(struct storage *storage, const struct identity *claim,
         rc = create_identity(storage, claim);
         return rc < 0 ? cannot(storage, rc, "write to", problem) : 0;
     }
-    if (rc == -EPROTONOSUPPORT) {
-        problem_set(problem, rc, "%s/identity has an unknown format version", storage->directory);
-        return problem_remedy(problem, "run the version of isrfs that wrote it, or a later one");
-    }
+    if (rc == -EPROTONOSUPPORT)
+        return refuse_version(storage, "identity", problem);
     if (rc == -ENOENT || rc == -EBADMSG || rc == -EFBIG) {
         problem_set(problem, -EBADMSG, "%s/identity is %s", storage->directory,
                     rc == -ENOENT ? "missing" : "damaged in both of its copies");
@@ -200,17 +205,17 @@ static int read_identity(struct storage *storage, const struct identity *claim,
     return rc < 0 ? cannot(storage, rc, "read", problem) : 0;
 }
 
-/* Returns whether the index is known. */
-static bool read_applied(struct storage *storage)
+static int read_applied(struct storage *storage)
 {
     struct buffer file = {0};
     struct codec codec;
-    bool known =
-        load(storage, "applied", &file) == 0 && open_record(buffer_slice(&file), 0, &codec) == 0;
-    if (known)
+    int rc = load(storage, "applied", &file);
+    if (rc == 0)
+        rc = open_record(buffer_slice(&file), 0, &codec);
+    if (rc == 0)
         codec_u64(&codec, &storage->applied);
     buffer_free(&file);
-    return known;
+    return rc;
 }
 
 static int prepare_files(struct storage *storage)
@@ -248,8 +253,12 @@ int storage_open(struct storage *storage, struct disk *disk, const char *directo
         return problem_remedy(problem, "give each node a data.dir of its own");
     }
 
+    rc = read_applied(storage);
+    if (rc == -EPROTONOSUPPORT)
+        return refuse_version(storage, "applied", problem);
+
     /* Without the applied index a missing log cannot be told from one not yet made. */
-    bool applied_lost = !read_applied(storage) && identity->has_quorum_store;
+    bool applied_lost = rc < 0 && identity->has_quorum_store;
     bool new_boot = strcmp(identity->boot_id, claim->boot_id) != 0;
     identity->rebooted |= applied_lost || (new_boot && !identity->clean);
     identity->clean = false;
