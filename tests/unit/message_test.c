@@ -1,0 +1,167 @@
+/* The encoding of what nodes say to each other. */
+#include "replication/net/message.h"
+
+#include "tests/sim/random.h"
+#include "tests/unit/words.h"
+
+#define HEAD(kind) .type = MESSAGE_##kind, .index = 1, .partition = 2, .epoch = 3
+#define PAYLOAD .payload = {(const uint8_t *)"a\nb\n", 4}
+#define BATCH(flags) .has_batch = true, .batch = {5, 2, 6, 7, 8, 9, 4, 10, flags, 11, 12, 13}
+#define REQUEST .request = {4, true, true, 5, 6, 7, {8, 9}}
+
+enum { APPEND_REMOVED = MESSAGE_TYPE_COUNT, APPEND_BARE, PROBE };
+
+/* Each has a different value in every field that its type carries. Static, so padding is zero. */
+static const struct message samples[] = {
+    [MESSAGE_HEARTBEAT] = {.type = MESSAGE_HEARTBEAT, .index = 1, .heartbeat = {2, true, 3}},
+    [MESSAGE_RAFT] = {.type = MESSAGE_RAFT, .index = 1, PAYLOAD},
+    [MESSAGE_PROPOSE] = {.type = MESSAGE_PROPOSE, .index = 1, PAYLOAD},
+    [MESSAGE_FETCH] = {HEAD(FETCH), .stream = {4, 5, -1, {8, 7, 6}}},
+    [MESSAGE_DIVERGED] = {HEAD(DIVERGED), .stream = {4, .divergence = {5, 6}}},
+    [MESSAGE_STREAM_END] = {HEAD(STREAM_END), .stream = {4}},
+    [MESSAGE_APPEND] = {HEAD(APPEND), .stream = {4, .hw = 14, .flush_to = 15, BATCH(0)}, PAYLOAD},
+    [MESSAGE_ACK] = {HEAD(ACK), .stream = {4, .position = {7, 6, 5}, .received_bytes = 8}},
+    [MESSAGE_PRODUCE] = {HEAD(PRODUCE), .produce = {4, 9, {5, 6}, 7, 8, true, true}, PAYLOAD},
+    [MESSAGE_PRODUCED] = {HEAD(PRODUCED), .produce = {4, 5, {6, 7}, .verdict = VERDICT_FULL, true}},
+    [MESSAGE_ASK] = {HEAD(ASK), REQUEST},
+    [MESSAGE_READ] = {HEAD(READ), REQUEST},
+    [MESSAGE_SYNC] = {HEAD(SYNC), REQUEST},
+    [MESSAGE_STATUS] = {HEAD(STATUS), REQUEST},
+    [MESSAGE_SURVEY] = {HEAD(SURVEY), REQUEST},
+    [MESSAGE_COPY_BLOCK] = {HEAD(COPY_BLOCK), REQUEST},
+    [MESSAGE_COPY_ENTRY] = {HEAD(COPY_ENTRY), REQUEST},
+    [MESSAGE_REPLY] = {HEAD(REPLY), .reply = {4, VERDICT_LACKING, 6, 7, -8, true}, PAYLOAD},
+    [APPEND_REMOVED] = {HEAD(APPEND), .stream = {4, BATCH(BATCH_REMOVED)}},
+    [APPEND_BARE] = {HEAD(APPEND), .stream = {4, .hw = 5}},
+    [PROBE] = {HEAD(PRODUCE), .produce = {4, .await_commit = true}},
+};
+
+static struct buffer frame_of(const struct message *message)
+{
+    struct buffer frame = {0};
+    message_encode(message, &frame);
+    buffer_append(&frame, message->payload.data, message->payload.size);
+    return frame;
+}
+
+static void every_field_of_every_type_arrives(void **state)
+{
+    (void)state;
+    for (size_t i = 0; i < COUNT_OF(samples); i++) {
+        struct buffer frame = frame_of(&samples[i]);
+        struct message message;
+        assert_true(i >= MESSAGE_TYPE_COUNT || samples[i].type == i);
+        assert_int_equal(message_decode(buffer_slice(&frame), &message), 0);
+        assert_memory_equal(&message, &samples[i], offsetof(struct message, payload));
+        assert_int_equal(message.payload.size, samples[i].payload.size);
+        assert_ptr_equal(message.payload.data + message.payload.size, frame.data + frame.size);
+        buffer_free(&frame);
+    }
+}
+
+static void a_message_cut_short_is_refused(void **state)
+{
+    (void)state;
+    for (size_t i = 0; i < COUNT_OF(samples); i++) {
+        struct buffer frame = frame_of(&samples[i]);
+        struct message message;
+        for (size_t size = 0; size < frame.size - samples[i].payload.size; size++)
+            assert_int_equal(message_decode((struct slice){frame.data, size}, &message), -EPROTO);
+        buffer_free(&frame);
+    }
+}
+
+static int decode_with_payload(size_t sample, size_t size)
+{
+    struct buffer frame = {0};
+    struct message message;
+    message_encode(&samples[sample], &frame);
+    memset(buffer_extend(&frame, size), 'x', size);
+    int rc = message_decode(buffer_slice(&frame), &message);
+    buffer_free(&frame);
+    return rc;
+}
+
+static void a_payload_must_suit_its_message(void **state)
+{
+    (void)state;
+    for (size_t i = 0; i < COUNT_OF(samples); i++) {
+        if (i != MESSAGE_REPLY)
+            assert_int_equal(decode_with_payload(i, !samples[i].payload.size), -EPROTO);
+    }
+    assert_int_equal(decode_with_payload(MESSAGE_APPEND, 3), -EPROTO);
+    assert_int_equal(decode_with_payload(MESSAGE_APPEND, 5), -EPROTO);
+    assert_int_equal(decode_with_payload(MESSAGE_PRODUCE, BATCH_BYTES_MAX), 0);
+    assert_int_equal(decode_with_payload(MESSAGE_PRODUCE, BATCH_BYTES_MAX + 1), -EPROTO);
+    assert_int_equal(decode_with_payload(MESSAGE_REPLY, READ_BYTES_MAX), 0);
+    assert_int_equal(decode_with_payload(MESSAGE_REPLY, READ_BYTES_MAX + 1), -EPROTO);
+}
+
+static void an_impossible_field_is_refused(void **state)
+{
+    (void)state;
+    enum { BODY = 17, BATCH_AT = BODY + 25 };
+    static const struct {
+        size_t sample, position;
+        uint8_t byte;
+    } faults[] = {
+        {MESSAGE_HEARTBEAT, 0, MESSAGE_TYPE_COUNT},
+        {MESSAGE_ACK, BODY + 8, 5}, /* It holds more than its LEO. */
+        {MESSAGE_ACK, BODY + 15, 0x40}, /* An offset that sums could overflow. */
+        {MESSAGE_ACK, BODY + 24, 7}, /* It has flushed more than it holds. */
+        {APPEND_REMOVED, BATCH_AT + 8, 0}, /* No records. */
+        {APPEND_REMOVED, BATCH_AT + 8, 5}, /* More records than bytes. */
+        {APPEND_REMOVED, BATCH_AT + 15, 0x80}, /* A negative epoch. */
+        {APPEND_REMOVED, BATCH_AT + 24, 0}, /* No file. */
+        {APPEND_REMOVED, BATCH_AT + 43, 1}, /* Too long. */
+        {APPEND_REMOVED, BATCH_AT + 48, BATCH_REMOVED | 4}, /* An unknown flag. */
+        {APPEND_REMOVED, BATCH_AT + 49, 0}, /* No producer. */
+        {MESSAGE_PRODUCE, BODY + 24, 10}, /* A floor above its sequence. */
+        {MESSAGE_READ, BODY + 29, 1}, /* Too large a read. */
+        {MESSAGE_REPLY, BODY + 8, VERDICT_COUNT},
+    };
+    for (size_t i = 0; i < COUNT_OF(faults); i++) {
+        struct buffer frame = frame_of(&samples[faults[i].sample]);
+        struct message message;
+        frame.data[faults[i].position] = faults[i].byte;
+        assert_int_equal(message_decode(buffer_slice(&frame), &message), -EPROTO);
+        buffer_free(&frame);
+    }
+}
+
+static void whatever_decodes_has_one_encoding(void **state)
+{
+    (void)state;
+    struct random random = {1};
+    uint32_t accepted = 0;
+    for (int i = 0; i < 50000; i++) {
+        struct buffer frame = frame_of(&samples[random_below(&random, COUNT_OF(samples))]);
+        for (uint32_t left = random_between(&random, 1, 4); left > 0; left--) {
+            size_t position = random_below(&random, frame.size);
+            frame.data[position] = (uint8_t)random_next(&random);
+        }
+
+        struct message message;
+        if (message_decode(buffer_slice(&frame), &message) == 0) {
+            struct buffer again = frame_of(&message);
+            assert_int_equal(again.size, frame.size);
+            assert_memory_equal(again.data, frame.data, frame.size);
+            buffer_free(&again);
+            accepted++;
+        }
+        buffer_free(&frame);
+    }
+    assert_in_range(accepted, 5000, 45000);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(every_field_of_every_type_arrives),
+        cmocka_unit_test(a_message_cut_short_is_refused),
+        cmocka_unit_test(a_payload_must_suit_its_message),
+        cmocka_unit_test(an_impossible_field_is_refused),
+        cmocka_unit_test(whatever_decodes_has_one_encoding),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
