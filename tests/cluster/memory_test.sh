@@ -38,8 +38,10 @@ for connection in "${idle[@]}"; do exec {connection}>&-; done
 must within 30 in_sync queue 1,2,3
 must touch "$T/2/queue/f"
 mark 1 && mark 2
-flood() { yes "$(printf %0999d 0)" | head -n 256000; }
-pour() { flood | dd of="$T/2/queue/f" bs=1000k iflag=fullblock oflag=append conv=notrunc status=none; }
+yes "$(printf %0999d 0)" | head -n 1000 >"$T/megabyte"
+for _ in {1..256}; do echo "$T/megabyte"; done | xargs -d '\n' cat >"$T/flood"
+pour() { dd if="$T/flood" of="$T/2/queue/f" bs=1M oflag=append conv=notrunc status=none; }
+
 # The writer has stopped when the leader's LEO is the same at two looks, a second apart.
 leo_at_rest() { local leo; leo=$(<"$T/1/queue/.state/leo") && sleep 1 && ((leo > 0)) && holds "$T/1/queue/.state/leo" "$leo"; }
 freeze 3
@@ -49,7 +51,7 @@ check "an acks=close writer is held back" test "$(<"$T/1/queue/.state/leo")" -lt
 check "not failed" waiting pour
 thaw 3
 check "it finishes when the follower does" within 120 ended pour 0
-check "with every byte" cmp <(flood) "$T/3/queue/f"
+check "with every byte" cmp "$T/flood" "$T/3/queue/f"
 check "its node never held the 256 MB" grew_under 2 96
 check "nor did the leader" grew_under 1 96
 must rm "$T/1/queue/f"
