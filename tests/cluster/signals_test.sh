@@ -80,6 +80,14 @@ for command in "mkdir $T/1/late" "isrfs create $T/1/late --partitions 100"; do
 	check "SIGTERM releases ${command%% /*}" released command
 done
 check "before its wait ran out" not grep -E 'EROFS' "$T/1/.cluster/errors"
+
+file_call signals "$T/1/handled/f" >"$T/said.stopped" &
+caller[stopped]=$!
+must within 10 holds "$T/1/handled/.state/leo" 4
+must kill -USR1 "${caller[stopped]}"
+check "a node stops although a writer waits" end_node TERM 1 0
+check "and releases it" released stopped
+check "with an error that claims no outcome" grep -qxE 'ENOTCONN|ETIMEDOUT' "$T/said.stopped"
 thaw 2
 thaw 3
 finish
