@@ -195,7 +195,6 @@ static void on_control_up(struct node *node, node_id id)
         return;
     }
 
-    node->peers[id].refused = false;
     node->peers[id].heard_ms = node_now(node);
     post_quorum(node, QUORUM_PEER_BACK, id, (struct slice){0});
     if (id == node->controller)
@@ -221,6 +220,10 @@ static void on_link(void *context, const struct link_event *event)
     peer->linked[event->lane] = up;
     if (up)
         peer->storage_id[event->lane] = event->storage_id;
+
+    /* The lanes are not in step: one may report a refusal after the other has come up again. */
+    if (up && genuine(node, event->peer, event->lane))
+        peer->refused = false;
     if (event->lane == LANE_DATA)
         on_data_link(node, event->peer, up);
     else if (up)
