@@ -105,6 +105,7 @@ int keeper_open(struct local *local, struct problem *problem)
     keeper->strict = state->strict;
     keeper->flush_leo = state->flushed;
     local->sight.blind_until = MAX(local->sight.blind_until, state->horizon);
+    sight_store_horizon(local);
     local_wake(local);
     return 0;
 }

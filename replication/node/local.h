@@ -38,6 +38,7 @@ struct keeper {
 struct sight {
     struct seen_file *files;
     uint64_t blind_until; /* An earlier run showed up to here, and which files is not known. */
+    uint64_t horizon; /* The HW behind `files`, which a log that had failed could not store. */
     struct leader_status *leader; /* As last heard, or NULL. */
 
     /* A reader has waited its second in vain. Others do not, until this request is answered. */
@@ -134,6 +135,7 @@ struct file_sight {
 
 struct file_sight sight_of(const struct local *local, uint64_t file);
 void sight_on_answer(struct local *local, uint64_t file, const struct reply_message *answer);
+void sight_store_horizon(struct local *local);
 void sight_on_status(struct local *local, struct slice payload);
 void sight_encode_status(const struct leader_status *status, struct buffer *payload);
 

@@ -58,9 +58,17 @@ void sight_on_answer(struct local *local, uint64_t file, const struct reply_mess
     seen->size = answer->size;
     seen->time_ms = answer->time_ms;
 
+    if (answer->size > sight.held) {
+        local->sight.horizon = MAX(local->sight.horizon, answer->offset);
+        sight_store_horizon(local);
+    }
+}
+
+void sight_store_horizon(struct local *local)
+{
     struct log *log = local->partition.log;
-    if (log && answer->size > sight.held && answer->offset > log_state(log)->horizon)
-        log_set_horizon(log, answer->offset);
+    if (log && local->sight.horizon > log_state(log)->horizon)
+        log_set_horizon(log, local->sight.horizon);
 }
 
 static void forget(struct local *local, struct seen_file *seen)
@@ -80,6 +88,7 @@ void sight_forget_all(struct local *local)
 {
     while (local->sight.files)
         forget(local, local->sight.files);
+    local->sight.horizon = 0;
     if (local->partition.log)
         local->sight.blind_until = log_state(local->partition.log)->horizon;
 }
@@ -92,6 +101,7 @@ void sight_step(struct local *local)
         return;
     const struct log_state *state = log_state(log);
     local->sight.blind_until = MIN(local->sight.blind_until, state->leo);
+    local->sight.horizon = MIN(local->sight.horizon, state->leo);
     if (state->horizon > state->leo)
         log_set_horizon(log, state->leo);
 }
