@@ -84,7 +84,8 @@ void appender_on_delivery(struct parcel *parcel, struct log_point point, bool ea
 
 static void poison(struct appender *appender, int code)
 {
-    appender->failure = code;
+    /* Programs retry after EINTR, and would do so for ever. EROFS too says that nothing landed. */
+    appender->failure = code == -EINTR ? -EROFS : code;
     drop_kept(appender);
 }
 

@@ -37,6 +37,14 @@ check "a failed queue is reported by fsync" gives EROFS fsync 3
 check "reading still works" grep -qx after "$T/1/p/f"
 check "a patient writer is still waiting" waiting patient
 
+# As a background job it ignores SIGINT until it has its handler.
+file_call retry "$T/2/patient/retried" >"$T/said.retry" &
+retrier=$!
+must within 20 test -e "$T/1/patient/retried"
+interrupted() { [[ -s $T/said.retry ]] || { kill -INT "$retrier" && false; }; }
+must within 20 interrupted
+check "a descriptor that Ctrl-C broke in mid-line does not repeat EINTR" holds "$T/said.retry" EROFS
+
 start 3
 check "it sees only a pause" within 30 ended patient 0
 check "and its line is there" holds "$T/3/patient/f" waited

@@ -6,6 +6,7 @@
  *     exec FILE        writes "exec", then becomes `echo ok`, which closes the descriptor
  *     rewind FILE      writes "a" without O_APPEND, then again at the same position
  *     signals FILE     one write() of "patient\n", with handlers for SIGUSR1 and SIGINT
+ *     retry FILE       with the same handlers, writes a line and a half; once more after EINTR
  *     snapshot FILE    copies a byte, then all the rest once standard input has ended
  *     list DIRECTORY   prints 100 names, then all the rest once standard input has ended */
 #include <dirent.h>
@@ -50,12 +51,25 @@ static void on_signal(int number)
     (void)number;
 }
 
-static bool write_through_signals(int fd)
+static void handle_signals(void)
 {
     struct sigaction action = {.sa_handler = on_signal};
     sigaction(SIGUSR1, &action, NULL);
     sigaction(SIGINT, &action, NULL);
+}
+
+static bool write_through_signals(int fd)
+{
+    handle_signals();
     return write(fd, "patient\n", 8) == 8;
+}
+
+static bool write_again_if_interrupted(int fd)
+{
+    handle_signals();
+    if (write(fd, "one\ntw", 6) >= 0 || errno != EINTR)
+        errx(1, "the first write was not interrupted");
+    return write(fd, "one\ntw", 6) == 6;
 }
 
 static bool copy_slowly(int fd)
@@ -104,6 +118,8 @@ static bool perform(const char *call, const char *path, const char *other)
     }
     if (strcmp(call, "signals") == 0)
         return write_through_signals(open_or_exit(path, O_WRONLY | O_APPEND));
+    if (strcmp(call, "retry") == 0)
+        return write_again_if_interrupted(open_or_exit(path, O_WRONLY | O_APPEND | O_CREAT));
     if (strcmp(call, "snapshot") == 0)
         return copy_slowly(open_or_exit(path, O_RDONLY));
     if (strcmp(call, "list") == 0)
