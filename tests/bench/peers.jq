@@ -27,7 +27,7 @@ def rows:
      lower: true, times: {nats: 2.5, kafka: 2.5}},
     {name: "First read of \($setup.BULK_MIB) MiB", unit: "MB/s", case: "bulk", field: "read_mb_s",
      times: {gluster: 5}},
-    {name: "First read of 100-byte appends", unit: "MB/s", case: "small", versus: "bulk",
+    {name: "First read of \($setup.SMALL_MIB) MiB of 100-byte appends", unit: "MB/s", case: "small", versus: "bulk",
      field: "read_mb_s", times: {gluster: 5}},
     {name: "Longest stall, SIGTERM", unit: "ms", case: "stall-term", field: "max_ms", limit: 100},
     {name: "Longest stall, kill -9", unit: "ms", case: "stall-kill", field: "max_ms", limit: 500},

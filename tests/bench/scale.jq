@@ -5,8 +5,6 @@ include "figures";
 def rows:
   def job($case; $title; figures): figures | {$case, $title, name: .[0], field: .[1], cost: .[2], limit: .[3]};
   def long_log:
-    ["Writing, s", "fill_seconds", "linear"],
-    ["First read, MB/s", "fill_read_mb_s", "flat"],
     ["Memory, MiB", "mib", "flat"],
     ["Start after a stop, ms", "start_ms", "flat"],
     ["Start after kill -9, ms", "recover_ms", "flat"],
@@ -23,8 +21,11 @@ def rows:
     ["A writer's stall after kill -9, ms", "stall_max_ms", "linear", 500],
     ["Until all have new leaders, ms", "leaders_ms", "linear", 500],
     ["Until the node is back in every ISR, ms", "rejoin_ms", "linear"]),
-  job("bytes"; "10 GiB in a partition"; long_log),
-  job("appends"; "10 million appends"; long_log),
+  job("bytes"; "10 GiB in a partition";
+    ["Writing, MB/s", "fill_mb_s", "flat"],
+    ["First read, MB/s", "fill_read_mb_s", "flat"],
+    long_log),
+  job("appends"; "10 million appends"; ["Writing and checking, ms", "fill_ms", "linear"], long_log),
   job("files"; "100,000 files";
     ["Creating them, ms", "create_ms", "linear"],
     ["Memory, MiB", "mib", "linear"],

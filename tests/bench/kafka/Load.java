@@ -35,7 +35,7 @@ import org.apache.kafka.common.serialization.ByteArraySerializer;
 public final class Load {
     private static final int LINE_BYTES = 100;
     private static final int LINES_BEFORE_SIGNAL = 200;
-    private static final int PATIENCE_SECONDS = 180;
+    private static final int PATIENCE_SECONDS = 300;
     private static final String SIGSTOP = "19";
 
     private static final Map<String, String> WAITS = Map.of("linger.ms", "0");

@@ -5,11 +5,12 @@
 # and a mount namespace in which those paths lead into the sandbox.
 
 cases='line echo sync bulk memory'
-write_behind=off
+write_behind=off logs=0
 
 load() { file_load "$@"; }
 node_pids() { pgrep --ns "${pid[$1]}" --nslist net; }
-cli() { nsenter --target "${pid[1]}" --net --mount gluster --mode=script "$@"; }
+cli_on() { nsenter --target "${pid[$1]}" --net --mount gluster --mode=script "${@:2}"; }
+cli() { cli_on 1 "$@"; }
 
 launch_daemon() {
 	mkdir -p "host.$1"/{state,logs,brick} "$1"
@@ -22,14 +23,15 @@ launch_daemon() {
 	pid[$1]=$!
 }
 
+daemon_ready() { [[ -S /proc/${pid[$1]}/root/run/glusterd.socket ]] && cli_on "$1" peer status; }
 peers_joined() { same "$(cli peer status | grep -c 'in Cluster (Connected)')" 2; }
 
 # mount_ready N: its current configuration is the one asked for, and reaches every brick.
 mount_ready() {
 	local graph=$T/$1/.meta/graphs/active state=off
-	[[ ! -e $graph/volume-write-behind ]] || state=on
+	[[ ! -e $graph/bench-write-behind ]] || state=on
 	same "$state" "$write_behind" &&
-		same "$(cat "$graph"/volume-client-*/private | grep -c '^connected = 1')" 3
+		same "$(cat "$graph"/bench-client-*/private | grep -c '^connected = 1')" 3
 }
 
 await_mounts() {
@@ -38,14 +40,14 @@ await_mounts() {
 }
 
 create_volume() {
-	must quietly cli volume create volume replica 3 \
+	must quietly cli volume create bench replica 3 \
 		"10.78.0.1:$T/host.1/brick" "10.78.0.2:$T/host.2/brick" "10.78.0.3:$T/host.3/brick" force
 	# Without flush-behind, close waits for what write-behind holds.
-	must quietly cli volume set volume client.ssl on server.ssl on auth.ssl-allow bench \
+	must quietly cli volume set bench client.ssl on server.ssl on auth.ssl-allow bench \
 		ssl.own-cert "$T/tls/node.pem" ssl.private-key "$T/tls/node.key" ssl.ca-list "$T/tls/ca.pem" \
 		ssl.cipher-list ECDHE-RSA-AES128-GCM-SHA256 \
 		performance.write-behind off performance.flush-behind off
-	must quietly cli volume start volume
+	must quietly cli volume start bench
 }
 
 start_system() {
@@ -55,11 +57,12 @@ start_system() {
 	make_certificates
 	on_hosts 3
 	for n in 1 2 3; do launch_daemon "$n"; done
+	for n in 1 2 3; do must within 120 daemon_ready "$n"; done
 	for n in 2 3; do must within 60 cli peer probe "10.78.0.$n"; done
 	must within 60 peers_joined
 	create_volume
 	for n in 1 2 3; do
-		must on "$n" glusterfs --volfile-server="10.78.0.$n" --volfile-id=volume \
+		must on "$n" glusterfs --volfile-server="10.78.0.$n" --volfile-id=bench \
 			--log-file="$T/log.mount.$n" "$T/$n"
 	done
 	await_mounts
@@ -71,12 +74,10 @@ new_log() {
 	[[ $1 != pipelines ]] || setting=on
 	if [[ $setting != "$write_behind" ]]; then
 		write_behind=$setting
-		must quietly cli volume set volume performance.write-behind "$setting"
+		must quietly cli volume set bench performance.write-behind "$setting"
 		await_mounts
 	fi
 	must rm -f "$T/1"/log*
 	arrange 1 "$T/%d/$name"
 	must touch "${places[0]}"
 }
-
-logs=0
