@@ -2,394 +2,15 @@
 
 #include <utlist.h>
 
-#include "tests/sim/describe.h"
 #include "tests/sim/oracle.h"
-
-enum { KIND_COUNT = 18 };
-
-/* A fault that lasts, until its timer undoes it. */
-struct spell {
-    struct timer timer;
-    struct faults *faults;
-    void (*undo)(struct spell *spell);
-    struct machine *machine;
-    nodeset from, to;
-    struct spell *prev, *next;
-};
-
-struct faults {
-    struct world *world;
-    struct random *random;
-    struct workload *workload;
-    uint32_t weights[KIND_COUNT];
-    uint32_t interval_ms;
-    uint32_t follow_up_percent; /* Of changes of metadata, that bring on the next fault. */
-    uint32_t relapse_percent; /* Of starts, that crash again. */
-
-    /* The one node whose own state may be destroyed: two would leave no majority. */
-    struct machine *victim;
-
-    bool begun;
-    struct timer omen, strike;
-    struct spell *spells;
-    nodeset restarting;
-    uint64_t seen_index;
-    struct rule {
-        node_id to;
-        enum message_type type;
-    } held_messages;
-    enum command_type held_commands;
-};
-
-/* Choices */
-
-static const struct leadership *some_leadership(struct faults *faults)
-{
-    const struct leadership *chosen = NULL;
-    uint64_t count = 0;
-    for (struct ledger *ledger = faults->world->oracle->ledgers; ledger; ledger = ledger->next) {
-        if (!ledger->removed && random_below(faults->random, ++count) == 0)
-            chosen = &ledger->leadership;
-    }
-    return chosen;
-}
-
-/* Mostly one that matters just now. */
-static struct machine *some_machine(struct faults *faults)
-{
-    struct world *world = faults->world;
-    const struct leadership *leadership = some_leadership(faults);
-    node_id id = random_node(faults->random, world->everyone), better = 0;
-    uint64_t roll = random_below(faults->random, 100);
-    if (leadership && roll < 35)
-        better = leadership->leader;
-    else if (leadership && roll < 70)
-        better = random_node(faults->random, leadership->isr | leadership->elr);
-    else if (world->machines[id]->node && roll < 80)
-        better = node_controller(world->machines[id]->node);
-    return world->machines[better ? better : id];
-}
-
-static nodeset some_group(struct faults *faults)
-{
-    const struct leadership *leadership = some_leadership(faults);
-    uint64_t roll = random_below(faults->random, 3);
-    if (leadership && roll == 0)
-        return leadership->isr | leadership->elr;
-    return faults->world->everyone & (roll == 1 ? ~(nodeset)0 : random_next(faults->random));
-}
-
-/* From a blink to well past the time in which a silent node is fenced. */
-static uint64_t some_duration_us(struct faults *faults)
-{
-    uint32_t timeout_ms = faults->world->options.timeout_ms;
-    uint32_t longest_ms = RANDOM_OF(faults->random, 20, 300, timeout_ms, 2 * timeout_ms, 5000);
-    return random_below(faults->random, (uint64_t)longest_ms * US_PER_MS);
-}
-
-static enum power_cut some_cut(struct faults *faults)
-{
-    return RANDOM_OF(faults->random, POWER_CUT_DROP, POWER_CUT_RANDOM, POWER_CUT_RANDOM);
-}
-
-static uint64_t some_calls(struct faults *faults)
-{
-    return random_below(faults->random, RANDOM_OF(faults->random, 4, 20, 100));
-}
-
-/* Spells */
-
-static void end_spell(struct timer *timer)
-{
-    struct spell *spell = CONTAINER_OF(timer, struct spell, timer);
-    DL_DELETE(spell->faults->spells, spell);
-    spell->undo(spell);
-    free(spell);
-}
-
-static struct spell *cast(struct faults *faults, struct machine *machine,
-                          void (*undo)(struct spell *spell))
-{
-    struct spell *spell = memory_zeroed(sizeof *spell);
-    *spell =
-        (struct spell){.timer.fire = end_spell, .faults = faults, .undo = undo, .machine = machine};
-    DL_APPEND(faults->spells, spell);
-    timeline_hasten(&faults->world->timeline, &spell->timer, some_duration_us(faults));
-    return spell;
-}
-
-/* Processes and hosts */
-
-static void crash(struct faults *faults, struct machine *machine)
-{
-    if (random_percent(faults->random, 30))
-        machine_crash(machine);
-    else
-        machine_crash_after(machine, some_calls(faults));
-}
-
-static void cut_power(struct faults *faults, struct machine *machine)
-{
-    enum power_cut cut = some_cut(faults);
-    if (random_percent(faults->random, 50))
-        machine_power_cut(machine, cut);
-    else
-        machine_power_cut_after(machine, some_calls(faults), cut);
-}
-
-static void black_out(struct faults *faults, struct machine *machine)
-{
-    nodeset group = some_group(faults) | nodeset_of(machine->id);
-    NODESET_FOREACH(id, group)
-        machine_power_cut(faults->world->machines[id], some_cut(faults));
-}
-
-static void reboot_if_down(struct spell *spell)
-{
-    if (!spell->machine->node)
-        machine_power_cut(spell->machine, some_cut(spell->faults));
-}
-
-static void stop(struct faults *faults, struct machine *machine)
-{
-    nodeset group = nodeset_of(machine->id);
-    if (random_percent(faults->random, 20))
-        group |= some_group(faults);
-    NODESET_FOREACH(id, group) {
-        machine_stop(faults->world->machines[id]);
-        if (random_percent(faults->random, 40))
-            cast(faults, faults->world->machines[id], reboot_if_down);
-    }
-}
-
-static void resume(struct spell *spell)
-{
-    machine_pause(spell->machine, false);
-}
-
-static void freeze(struct faults *faults, struct machine *machine)
-{
-    machine_pause(machine, true);
-    cast(faults, machine, resume);
-}
-
-static void restart(struct spell *spell)
-{
-    struct faults *faults = spell->faults;
-    faults->restarting &= ~nodeset_of(spell->machine->id);
-    if (random_percent(faults->random, faults->relapse_percent)) {
-        uint64_t calls = random_below(faults->random, 200);
-        if (random_percent(faults->random, 50))
-            machine_crash_after(spell->machine, calls);
-        else
-            machine_power_cut_after(spell->machine, calls, some_cut(faults));
-    }
-    machine_start(spell->machine);
-}
-
-/* The network */
-
-static void mend(struct spell *spell)
-{
-    links_mend(spell->faults->world->links, spell->from, spell->to);
-    links_mend(spell->faults->world->links, spell->to, spell->from);
-}
-
-static void cut(struct faults *faults, nodeset from, nodeset to, bool both_ways)
-{
-    links_cut(faults->world->links, from, to);
-    if (both_ways)
-        links_cut(faults->world->links, to, from);
-    struct spell *spell = cast(faults, NULL, mend);
-    spell->from = from;
-    spell->to = to;
-}
-
-static void split(struct faults *faults, struct machine *machine)
-{
-    nodeset side = nodeset_of(machine->id);
-    if (random_percent(faults->random, 30))
-        side |= faults->world->everyone & random_next(faults->random);
-    cut(faults, side, faults->world->everyone & ~side, true);
-}
-
-static void cut_some_links(struct faults *faults, struct machine *machine)
-{
-    nodeset one = nodeset_of(machine->id), others = some_group(faults) & ~one;
-    uint64_t way = random_below(faults->random, 3);
-    cut(faults, way == 0 ? others : one, way == 0 ? one : others, way == 2);
-}
-
-static void drop_connections(struct faults *faults, struct machine *machine)
-{
-    nodeset peers = some_group(faults) & ~nodeset_of(machine->id);
-    NODESET_FOREACH(id, peers)
-        links_drop(faults->world->links, machine->id, id,
-                   RANDOM_OF(faults->random, LANE_CONTROL, LANE_DATA, LANE_DATA));
-}
-
-static void speed_up(struct spell *spell)
-{
-    links_slow(spell->faults->world->links, spell->machine->id, 0);
-}
-
-static void slow_down(struct faults *faults, struct machine *machine)
-{
-    links_slow(faults->world->links, machine->id, RANDOM_OF(faults->random, 5000, 50000, 400000));
-    cast(faults, machine, speed_up);
-}
-
-static enum fate hold_by_rule(void *context, const struct delivery *parcel)
-{
-    const struct rule *rule = context;
-    return parcel->message->type == rule->type && (!rule->to || parcel->to == rule->to) ? FATE_HOLD
-                                                                                        : FATE_PASS;
-}
-
-static void release_messages(struct spell *spell)
-{
-    TRACE(spell->faults->world, 0, "HELD MESSAGES go on");
-    links_set_filter(spell->faults->world->links, NULL, NULL);
-}
-
-static void hold_messages(struct faults *faults, struct machine *machine)
-{
-    struct rule *rule = &faults->held_messages;
-    rule->to = random_percent(faults->random, 70) ? machine->id : 0;
-    rule->type = random_between(faults->random, MESSAGE_PROPOSE, MESSAGE_TYPE_COUNT - 1);
-    if (random_percent(faults->random, 50))
-        rule->type = RANDOM_OF(faults->random, MESSAGE_APPEND, MESSAGE_ACK, MESSAGE_PRODUCED);
-    TRACE(faults->world, rule->to, "MESSAGES of type %u are held", rule->type);
-    links_set_filter(faults->world->links, hold_by_rule, rule);
-    cast(faults, machine, release_messages);
-}
-
-static bool holds_command(void *context, const struct command *command)
-{
-    const struct faults *faults = context;
-    return command->type == faults->held_commands;
-}
-
-static void release_commands(struct spell *spell)
-{
-    TRACE(spell->faults->world, 0, "HELD COMMANDS go on");
-    spell->faults->world->holds_command = NULL;
-}
-
-static void hold_commands(struct faults *faults, struct machine *machine)
-{
-    faults->held_commands = random_between(faults->random, COMMAND_REGISTER, COMMAND_SUSPECT);
-    TRACE(faults->world, 0, "COMMANDS %s are held", describe_command_type(faults->held_commands));
-    faults->world->holds_command = holds_command;
-    faults->world->holds_context = faults;
-    cast(faults, machine, release_commands);
-}
-
-/* Disks */
-
-static void unhang(struct spell *spell)
-{
-    machine_hang_workers(spell->machine, false);
-    machine_hang_quorum(spell->machine, false);
-}
-
-static void hang_disk(struct faults *faults, struct machine *machine)
-{
-    machine_hang_workers(machine, true);
-    machine_hang_quorum(machine, random_percent(faults->random, 50));
-    cast(faults, machine, unhang);
-}
-
-static void hang_quorum(struct faults *faults, struct machine *machine)
-{
-    machine_hang_quorum(machine, true);
-    cast(faults, machine, unhang);
-}
-
-static void make_room(struct spell *spell)
-{
-    machine_fill_disk(spell->machine, NEVER);
-}
-
-static void fill_disks(struct faults *faults, struct machine *machine)
-{
-    nodeset group = nodeset_of(machine->id);
-    if (random_percent(faults->random, 40))
-        group |= some_group(faults);
-    NODESET_FOREACH(id, group) {
-        machine_fill_disk(faults->world->machines[id],
-                          RANDOM_OF(faults->random, 0, 300, 5000, DISK_RESERVE_BYTES / 2,
-                                    DISK_RESERVE_BYTES / 2, DISK_RESERVE_BYTES + 500));
-        cast(faults, faults->world->machines[id], make_room);
-    }
-}
-
-static void cure_disk(struct spell *spell)
-{
-    TRACE(spell->faults->world, spell->machine->id, "DISK works again");
-    struct sim_disk_faults *rates = &spell->machine->disk->faults;
-    *rates = (struct sim_disk_faults){.cold = rates->cold};
-}
-
-static void fail_disk(struct faults *faults, struct machine *machine)
-{
-    struct sim_disk_faults *rates = &machine->disk->faults;
-    rates->read = RANDOM_OF(faults->random, 0, 0, 0, 10, 100);
-    rates->write = RANDOM_OF(faults->random, 0, 0, 3, 20, 100);
-    rates->sync = RANDOM_OF(faults->random, 0, 10, 40, 100);
-    TRACE(faults->world, machine->id, "DISK fails %u%% of reads, %u%% of writes, %u%% of syncs",
-          rates->read, rates->write, rates->sync);
-    cast(faults, machine, cure_disk);
-}
-
-static void damage_log(struct faults *faults, struct machine *machine)
-{
-    machine_flip_random(random_percent(faults->random, 70) ? faults->victim : machine,
-                        "/partitions/");
-}
-
-static void damage_anything(struct faults *faults, struct machine *machine)
-{
-    (void)machine;
-    if (faults->world->oracle->metadata->live == faults->world->everyone)
-        machine_flip_random(faults->victim, RANDOM_OF(faults->random, 0, 1) ? "" : "/quorum/");
-    if (random_percent(faults->random, 50))
-        machine_crash(faults->victim);
-}
-
-static void wipe(struct faults *faults, struct machine *machine)
-{
-    (void)machine;
-    if (faults->world->oracle->metadata->live == faults->world->everyone && !faults->victim->wiped)
-        machine_wipe(faults->victim);
-}
-
-/* The schedule */
-
-static const struct kind {
-    void (*strike)(struct faults *faults, struct machine *machine);
-    uint32_t weight;
-    uint32_t seeds_percent; /* How many seeds have it at all. */
-} kinds[] = {
-    {crash, 12, 60},          {cut_power, 12, 60},
-    {black_out, 4, 40},       {stop, 6, 40},
-    {freeze, 8, 45},          {split, 10, 50},
-    {cut_some_links, 10, 50}, {drop_connections, 10, 50},
-    {slow_down, 6, 40},       {hold_messages, 8, 40},
-    {hold_commands, 6, 40},   {hang_disk, 6, 35},
-    {hang_quorum, 6, 35},     {fill_disks, 6, 25},
-    {fail_disk, 8, 30},       {damage_log, 8, 25},
-    {damage_anything, 3, 10}, {wipe, 1, 8},
-};
+#include "tests/sim/spells.h"
 
 static void strike(struct timer *timer)
 {
     struct faults *faults = CONTAINER_OF(timer, struct faults, strike);
-    size_t kind = random_weighted(faults->random, faults->weights, COUNT_OF(kinds));
     faults->begun = true;
     faults->world->calm = false;
-    if (kind < COUNT_OF(kinds))
-        kinds[kind].strike(faults, some_machine(faults));
+    spells_strike(faults);
 }
 
 static void forebode(struct timer *timer)
@@ -405,16 +26,12 @@ static void forebode(struct timer *timer)
 
 struct faults *faults_new(struct world *world, struct workload *workload)
 {
-    _Static_assert(COUNT_OF(kinds) == KIND_COUNT, "each kind has a weight");
     struct faults *faults = memory_zeroed(sizeof *faults);
     struct random *random = &world->random;
     faults->world = world;
     faults->random = random;
     faults->workload = workload;
-    for (size_t i = 0; i < COUNT_OF(kinds); i++) {
-        if (random_percent(random, kinds[i].seeds_percent))
-            faults->weights[i] = kinds[i].weight * random_between(random, 1, 4);
-    }
+    spells_choose_mix(faults);
     faults->interval_ms = RANDOM_OF(random, 200, 500, 1000, 2000);
     faults->follow_up_percent = RANDOM_OF(random, 0, 5, 20);
     faults->relapse_percent = RANDOM_OF(random, 0, 0, 10, 30);
@@ -436,7 +53,7 @@ void faults_watch(struct faults *faults)
     NODESET_FOREACH(id, world->everyone & ~faults->restarting) {
         if (!world->machines[id]->node) {
             faults->restarting |= nodeset_of(id);
-            cast(faults, world->machines[id], restart);
+            spells_cast(faults, world->machines[id], spells_restart);
         }
     }
 
@@ -456,7 +73,7 @@ void faults_end(struct faults *faults)
     struct spell *spell, *next;
     DL_FOREACH_SAFE(faults->spells, spell, next) {
         timeline_cancel(&world->timeline, &spell->timer);
-        if (spell->undo != restart)
+        if (spell->undo != spells_restart)
             spell->undo(spell);
         free(spell);
     }

@@ -1,0 +1,156 @@
+#include "tests/sim/wire.h"
+
+#include <utlist.h>
+
+#include "tests/sim/machine.h"
+
+enum { SOCKET_BUFFER_BYTES = 64 * KIB, REDIAL_US = 150 * US_PER_MS };
+
+struct end *wire_end_of(struct links *links, node_id self, node_id peer, enum lane lane)
+{
+    REQUIRE(links->world,
+            peer != self && peer <= NODES_MAX && nodeset_has(links->world->everyone, peer),
+            "node %u has no link to %u", self, peer);
+    return &links->ports[self].ends[(peer - 1 - (peer > self)) * LANE_COUNT + lane];
+}
+
+bool wire_is_cut(const struct links *links, node_id from, node_id to)
+{
+    return nodeset_has(links->ports[from].cut_towards, to);
+}
+
+/* Packets */
+
+void wire_free_packets(struct packet **list)
+{
+    struct packet *packet, *next;
+    DL_FOREACH_SAFE(*list, packet, next)
+        free(packet);
+    *list = NULL;
+}
+
+void wire_remove_incoming(struct end *end, struct packet *packet)
+{
+    DL_DELETE(end->incoming, packet);
+    end->incoming_bytes -= packet->size;
+    free(packet);
+}
+
+void wire_clear_incoming(struct end *end)
+{
+    wire_free_packets(&end->incoming);
+    end->incoming_bytes = 0;
+    end->held = false;
+}
+
+void wire_lose_tail(struct links *links, struct end *end)
+{
+    while (end->incoming && end->incoming->prev->kind == PACKET_FRAME &&
+           random_percent(&links->world->random, 70))
+        wire_remove_incoming(end, end->incoming->prev);
+}
+
+void wire_transmit(struct links *links, struct end *to, struct packet *packet, uint64_t delay_us)
+{
+    struct world *world = links->world;
+    packet->arrival_us = world->timeline.now_us + delay_us;
+    DL_APPEND(to->incoming, packet);
+    to->incoming_bytes += packet->size;
+    if (to->incoming == packet)
+        machine_wake(world->machines[to->self], delay_us);
+}
+
+uint64_t wire_delay_from(struct links *links, node_id id)
+{
+    return world_delay_us(links->world,
+                          links->world->options.network_delay_us + links->ports[id].extra_delay_us);
+}
+
+void wire_signal_end(struct links *links, struct end *to, enum packet_kind kind,
+                     uint64_t connection)
+{
+    struct packet *packet = memory_zeroed(sizeof *packet);
+    packet->kind = kind;
+    packet->connection = connection;
+    wire_transmit(links, to, packet, wire_delay_from(links, to->peer));
+}
+
+/* Connections */
+
+void wire_redial_soon(struct links *links)
+{
+    timeline_hasten(&links->world->timeline, &links->redial,
+                    random_below(&links->world->random, REDIAL_US));
+}
+
+void wire_forget_connection(struct end *end)
+{
+    wire_free_packets(&end->unsent);
+    end->unsent_bytes = 0;
+    end->connection = 0;
+    end->declined = end->held = end->congested = false;
+}
+
+void wire_hang_up(struct links *links, struct end *end)
+{
+    uint64_t connection = end->current;
+    if (connection == 0)
+        return;
+    end->current = end->other->current = 0;
+    wire_lose_tail(links, end->other);
+    if (links->world->machines[end->self]->powered)
+        wire_signal_end(links, end->other, PACKET_CLOSE, connection);
+    wire_redial_soon(links);
+}
+
+static void open_end(struct links *links, struct end *end)
+{
+    wire_clear_incoming(end);
+    end->current = links->connection_count;
+    end->peer_storage_id = node_storage_id(links->world->machines[end->peer]->node);
+    end->told_refused = false;
+    wire_signal_end(links, end, PACKET_OPEN, end->current);
+}
+
+/* Returns whether it is worth trying again later. */
+static bool dial(struct links *links, struct end *end)
+{
+    const struct machine *self = links->world->machines[end->self];
+    const struct machine *peer = links->world->machines[end->peer];
+    if (self->paused || peer->paused || !peer->powered ||
+        wire_is_cut(links, end->self, end->peer) || wire_is_cut(links, end->peer, end->self) ||
+        random_percent(&links->world->random, 20))
+        return true;
+
+    if (links->ports[end->peer].listening) {
+        links->connection_count++;
+        open_end(links, end);
+        open_end(links, end->other);
+    } else if (!end->told_refused) {
+        end->told_refused = true;
+        wire_clear_incoming(end);
+        wire_signal_end(links, end, PACKET_REFUSED, 0);
+    }
+    return false;
+}
+
+void wire_redial(struct timer *timer)
+{
+    struct links *links = CONTAINER_OF(timer, struct links, redial);
+    bool again = false;
+    NODESET_FOREACH(id, links->world->everyone) {
+        END_FOREACH(end, &links->ports[id]) {
+            if (links->ports[id].listening && end->current == 0)
+                again |= dial(links, end);
+        }
+    }
+    if (again)
+        wire_redial_soon(links);
+}
+
+size_t wire_backlog_of(const struct links *links, const struct end *end)
+{
+    size_t weight = links->world->options.frame_weight;
+    size_t in_flight = end->connection ? end->other->incoming_bytes * weight : 0;
+    return end->unsent_bytes * weight + in_flight - MIN(in_flight, SOCKET_BUFFER_BYTES);
+}

@@ -1,0 +1,73 @@
+/* The inside of the simulated network: connections, and the packets in flight on them. */
+#pragma once
+
+#include "tests/sim/links.h"
+
+enum packet_kind { PACKET_FRAME, PACKET_OPEN, PACKET_CLOSE, PACKET_REFUSED };
+
+struct packet {
+    enum packet_kind kind;
+    uint64_t connection;
+    uint64_t arrival_us;
+    struct packet *prev, *next;
+    size_t size;
+    uint8_t data[];
+};
+
+/* One node's end of one link. */
+struct end {
+    node_id self, peer;
+    enum lane lane;
+    struct end *other;
+    uint64_t connection; /* The one that this node has been told is up, or 0. */
+    uint64_t current; /* The one that still works, or 0. The same at both ends. */
+    uint64_t peer_storage_id;
+    struct packet *unsent; /* Queued in this turn. */
+    struct packet *incoming;
+    size_t unsent_bytes, incoming_bytes;
+    bool declined, held, congested, told_refused;
+    bool was_reset; /* The node is still to hear LINK_DOWN. */
+};
+
+struct port {
+    struct network network;
+    struct links *links;
+    node_id id;
+    bool listening;
+    bool has_unsent;
+    nodeset cut_towards;
+    uint32_t extra_delay_us;
+    struct end ends[MACHINES_MAX * LANE_COUNT];
+    size_t end_count;
+};
+
+struct links {
+    struct world *world;
+    struct port ports[MACHINES_MAX + 1];
+    uint64_t connection_count;
+    struct timer redial;
+    links_filter *filter;
+    void *filter_context;
+};
+
+#define END_FOREACH(end, port)                                                                     \
+    for (struct end *end = (port)->ends; (end) < (port)->ends + (port)->end_count; (end)++)
+
+struct end *wire_end_of(struct links *links, node_id self, node_id peer, enum lane lane);
+bool wire_is_cut(const struct links *links, node_id from, node_id to);
+void wire_free_packets(struct packet **list);
+void wire_remove_incoming(struct end *end, struct packet *packet);
+void wire_clear_incoming(struct end *end);
+void wire_lose_tail(struct links *links, struct end *end);
+void wire_transmit(struct links *links, struct end *to, struct packet *packet, uint64_t delay_us);
+uint64_t wire_delay_from(struct links *links, node_id id);
+void wire_signal_end(struct links *links, struct end *to, enum packet_kind kind,
+                     uint64_t connection);
+void wire_redial_soon(struct links *links);
+void wire_forget_connection(struct end *end);
+
+/* Breaks the connection at this end. The other hears of it only if this host can say so. */
+void wire_hang_up(struct links *links, struct end *end);
+
+void wire_redial(struct timer *timer);
+size_t wire_backlog_of(const struct links *links, const struct end *end);
