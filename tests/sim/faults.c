@@ -2,14 +2,26 @@
 
 #include <utlist.h>
 
+#include "tests/sim/client.h"
 #include "tests/sim/oracle.h"
 #include "tests/sim/spells.h"
+
+/* A read that a fault overtakes need no longer be fresh. */
+static void end_calm(struct world *world)
+{
+    if (!world->calm)
+        return;
+    world->calm = false;
+    struct client *client;
+    DL_FOREACH(world->clients, client)
+        client->floor = 0;
+}
 
 static void strike(struct timer *timer)
 {
     struct faults *faults = CONTAINER_OF(timer, struct faults, strike);
     faults->begun = true;
-    faults->world->calm = false;
+    end_calm(faults->world);
     spells_strike(faults);
 }
 
@@ -67,7 +79,7 @@ void faults_watch(struct faults *faults)
 void faults_end(struct faults *faults)
 {
     struct world *world = faults->world;
-    world->calm = false;
+    end_calm(world);
     timeline_cancel(&world->timeline, &faults->omen);
     timeline_cancel(&world->timeline, &faults->strike);
     struct spell *spell, *next;
