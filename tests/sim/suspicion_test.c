@@ -164,16 +164,16 @@ static void scenario_19_lost_writes_bar_a_replica(void **state)
     scene_end("40a 60b");
 }
 
-/* A node whose copy of the metadata no longer lists the partition must not take it for removed. */
-static void scenario_19_damaged_metadata_deletes_nothing(void **state)
+static void start_with_damaged_metadata(bool knows_how_far_it_was)
 {
-    (void)state;
     scene_begin("ABC", "");
     scene_write(A, 100, 'a');
     scene_kill(A);
     struct machine *machine = scene.world->machines[A];
     const char *journal = DATA_DIRECTORY "/quorum/journal";
     assert_true(machine_flip(machine, journal, sim_disk_peek(machine->disk, journal).size / 4));
+    if (!knows_how_far_it_was)
+        assert_true(machine_flip(machine, DATA_DIRECTORY "/applied", 0));
 
     script_isolate(scene.world, nodeset_of(A));
     assert_int_equal(machine_start(machine), 0);
@@ -184,6 +184,14 @@ static void scenario_19_damaged_metadata_deletes_nothing(void **state)
 
     script_rejoin(scene.world, nodeset_of(A));
     scene_end("100a");
+}
+
+/* A node whose copy of the metadata no longer lists the partition must not take it for removed. */
+static void scenario_19_damaged_metadata_deletes_nothing(void **state)
+{
+    (void)state;
+    start_with_damaged_metadata(true);
+    start_with_damaged_metadata(false);
 }
 
 /* B's log ends in the latest epoch of the three, but B had left the ISR when x was committed. */

@@ -176,8 +176,9 @@ static void scenario_11_hw_waits_for_a_pending_removal(void **state)
     UNTIL(scene_progress(A)->proposed);
     assert_string_equal(scene_names(scene_progress(A)->proposed), "AC");
 
+    scene_offer(A, 1, 'c'); /* So that HW is worked out again. */
     scene_run(LAG_MAX_MS);
-    assert_int_equal(scene_remote(A, C)->leo, 21);
+    assert_int_equal(scene_remote(A, C)->leo, 22);
     assert_int_equal(scene_log(A)->hw, 20);
     assert_true(writer->busy);
 
@@ -185,7 +186,7 @@ static void scenario_11_hw_waits_for_a_pending_removal(void **state)
     assert_int_equal(script_wait(writer), 0);
     assert_string_equal(scene_names(scene_leadership()->isr), "AC");
     assert_int_equal(scene_log(B)->leo, 20);
-    scene_end("20a 1b");
+    scene_end("20a 1b 1c");
 }
 
 /* Jepsen, 2013. Kafka's leader shrank the ISR to itself and went on acknowledging. Here it still
