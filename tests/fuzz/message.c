@@ -1,0 +1,26 @@
+/* A frame that decodes has that one encoding, and what it claims is within the limits. */
+#include "replication/net/message.h"
+
+#include <string.h>
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    struct message message;
+    if (message_decode((struct slice){data, size}, &message) < 0)
+        return 0;
+
+    struct buffer head = {0};
+    message_encode(&message, &head);
+    assert(head.size + message.payload.size == size && memcmp(head.data, data, head.size) == 0);
+    assert(message.payload.data == data + head.size);
+    buffer_free(&head);
+
+    const struct batch *batch = &message.stream.batch;
+    if (message.type == MESSAGE_APPEND && message.stream.has_batch) {
+        assert(batch_end(batch) > batch->base_offset && batch_end(batch) < INT64_MAX);
+        assert((batch->flags & BATCH_REMOVED) || batch->length == message.payload.size);
+    }
+    return 0;
+}
