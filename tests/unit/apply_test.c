@@ -46,7 +46,8 @@ static int set_up(void **state)
     (void)state;
     metadata = sample_metadata(4);
     EXPECT(NONE, CREATE_PARTITION, .name = "orders", .replica_count = 3, .replicas = {1, 2, 3});
-    EXPECT(NONE, CREATE_FILE, .partition = ORDERS, .name = "f", .attributes = {0100640, 7, 8});
+    EXPECT(NONE, CREATE_FILE, .partition = ORDERS, .name = "f",
+           .attributes = {.mode = 0100640, .uid = 7});
     return 0;
 }
 
