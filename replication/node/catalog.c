@@ -46,6 +46,7 @@ int catalog_attach(struct node *node, struct problem *problem)
     }
     storage_write_applied(&node->storage, node->metadata->index, false);
     sweep_all(node);
+    sight_recall(node);
     registration_begin(node);
     return 0;
 }

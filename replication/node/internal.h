@@ -4,6 +4,7 @@
 
 #include "replication/node/driver.h"
 #include "replication/node/local.h"
+#include "replication/node/sizes.h"
 #include "replication/node/storage.h"
 
 enum {
@@ -73,6 +74,7 @@ struct node {
     uint32_t founder_count;
     char *lost_directory;
     struct storage storage;
+    struct sizes sizes;
     struct log_store *store;
     struct metadata *metadata;
 

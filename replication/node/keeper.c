@@ -71,7 +71,7 @@ static void on_missing(struct local *local)
     problem_remedy(&problem, "it is copied again from the leader");
     errors_report(local, 0, &problem);
     keeper_suspect(local);
-    log_set_horizon(local->partition.log, HORIZON_UNKNOWN);
+    sight_lose(local);
 }
 
 int keeper_open(struct local *local, struct problem *problem)
@@ -104,8 +104,7 @@ int keeper_open(struct local *local, struct problem *problem)
     keeper->open_ms = node_now(local->node);
     keeper->strict = state->strict;
     keeper->flush_leo = state->flushed;
-    local->sight.blind_until = MAX(local->sight.blind_until, state->horizon);
-    sight_store_horizon(local);
+    sight_on_open(local);
     local_wake(local);
     return 0;
 }
@@ -130,17 +129,22 @@ static void set_overdue(struct local *local, bool overdue)
     }
 }
 
-void keeper_close(struct local *local)
+void keeper_rest(struct local *local)
 {
     struct keeper *keeper = &local->keeper;
     if (keeper->proposing)
         node_interrupt(&keeper->proposal);
+    keeper->flush_due_ms = keeper->checkpoint_due_ms = keeper->flush_seen_ms = 0;
+    set_overdue(local, false);
+}
+
+void keeper_close(struct local *local)
+{
+    keeper_rest(local);
     partition_serve(&local->partition, false);
     if (local->partition.log)
         log_close(local->partition.log);
     local->partition.log = NULL;
-    keeper->flush_due_ms = keeper->checkpoint_due_ms = keeper->flush_seen_ms = 0;
-    set_overdue(local, false);
 }
 
 void keeper_sweep(struct local *local)
@@ -230,8 +234,9 @@ static uint64_t watch_flush(struct local *local, const struct log_state *state, 
         keeper->flush_count = state->flush_count;
     }
 
-    uint64_t limit_ms =
-        keeper->flush_seen_ms + partition_setting(&local->partition, SETTING_LAG_TIME_MAX_MS);
+    /* The whole node steps aside, so one partition's short lag limit is not enough. */
+    uint64_t lag_max_ms = partition_setting(&local->partition, SETTING_LAG_TIME_MAX_MS);
+    uint64_t limit_ms = keeper->flush_seen_ms + MAX(lag_max_ms, local->node->options.timeout_ms);
     set_overdue(local, state->flushing && now_ms > limit_ms);
     return state->flushing && !keeper->overdue ? limit_ms + 1 : NEVER;
 }

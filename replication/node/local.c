@@ -85,6 +85,7 @@ void local_remove(struct local *local)
     local->removed = true;
     local_wake(local);
     partition_close(&local->partition, &problem);
+    keeper_rest(local);
     repair_forget(local);
     sight_on_hope(local);
 }

@@ -37,8 +37,8 @@ struct keeper {
 /* sight.c remembers what leaders have said beyond this node's own HW, so that no file shrinks. */
 struct sight {
     struct seen_file *files;
-    uint64_t blind_until; /* An earlier run showed up to here, and which files is not known. */
-    uint64_t horizon; /* The HW behind `files`, which a log that had failed could not store. */
+    uint64_t blind_until; /* It may have shown up to here, and of which files is not known. */
+    uint64_t horizon; /* The HW behind those of `files` that could not be stored. */
     struct leader_status *leader; /* As last heard, or NULL. */
 
     /* A reader has waited its second in vain. Others do not, until this request is answered. */
@@ -106,6 +106,9 @@ uint64_t local_step_all(struct node *node);
 int keeper_open(struct local *local, struct problem *problem);
 void keeper_close(struct local *local);
 
+/* Drops what it has under way, and leaves the log open for reading. */
+void keeper_rest(struct local *local);
+
 /* Takes the replica out of the protocol until the controller knows that it may lack records. */
 void keeper_suspect(struct local *local);
 
@@ -135,7 +138,16 @@ struct file_sight {
 
 struct file_sight sight_of(const struct local *local, uint64_t file);
 void sight_on_answer(struct local *local, uint64_t file, const struct reply_message *answer);
-void sight_store_horizon(struct local *local);
+
+/* Takes up the sizes that the last run showed. */
+void sight_recall(struct node *node);
+
+/* The log has been opened, and may hold less than it has shown. */
+void sight_on_open(struct local *local);
+
+/* Nothing is known of what was shown, so nothing short of the leader's word may be. */
+void sight_lose(struct local *local);
+
 void sight_on_status(struct local *local, struct slice payload);
 void sight_encode_status(const struct leader_status *status, struct buffer *payload);
 

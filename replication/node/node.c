@@ -159,6 +159,7 @@ void node_close(struct node *node)
     links_close(node);
     errors_free(&node->errors);
     metadata_free(node->metadata);
+    sizes_close(&node->sizes);
     storage_close(&node->storage);
     free(node->lost_directory);
     free(node);

@@ -4,7 +4,8 @@
 #include "replication/node/internal.h"
 
 enum {
-    /* For a leader that is heard from, but slow to send the bytes. */
+    /* For a leader that is heard from, but slow to answer, or to send bytes that only it has. */
+    ASK_TIMEOUT_MS = 5000,
     FETCH_TIMEOUT_MS = 15000,
 
     /* A node with nothing of its own to serve sits out a failover, if that takes no longer. */
@@ -128,7 +129,7 @@ static void ask(struct read *read, enum message_type type, bool lacking)
                             .position = read->position,
                             .size = (uint32_t)read->size},
             },
-        .deadline_ms = node_now(node) + (lacking ? FETCH_TIMEOUT_MS : PATIENCE_MS),
+        .deadline_ms = node_now(node) + (lacking ? FETCH_TIMEOUT_MS : ASK_TIMEOUT_MS),
         .patience_ms =
             PATIENCE_MS + (failover ? MIN(node->options.timeout_ms, FAILOVER_MS_MAX) : 0),
         .done = on_reply,

@@ -8,6 +8,8 @@ struct seen_file {
     uint64_t id;
     uint64_t size;
     int64_t time_ms;
+    bool answered; /* By a leader, since the log was opened: so it covers what the log has lost. */
+    uint32_t slot; /* In the node's `sizes`, or 0. */
     UT_hash_handle hh;
 };
 
@@ -39,8 +41,30 @@ struct file_sight sight_of(const struct local *local, uint64_t file)
         sight.time_ms = seen->time_ms;
         sight.fresh = false;
     }
-    sight.blind &= !seen;
+    sight.blind &= !(seen && seen->answered);
     return sight;
+}
+
+static struct seen_file *remember(struct local *local, struct shown_size shown)
+{
+    struct seen_file *seen = find(local, shown.file);
+    if (!seen) {
+        seen = memory_zeroed(sizeof *seen);
+        seen->id = shown.file;
+        HASH_ADD(hh, local->sight.files, id, sizeof seen->id, seen);
+    }
+    if (shown.size >= seen->size) {
+        seen->size = shown.size;
+        seen->time_ms = shown.time_ms;
+    }
+    return seen;
+}
+
+static void store_horizon(struct local *local)
+{
+    struct log *log = local->partition.log;
+    if (log && local->sight.horizon > log_state(log)->horizon)
+        log_set_horizon(log, local->sight.horizon);
 }
 
 void sight_on_answer(struct local *local, uint64_t file, const struct reply_message *answer)
@@ -49,31 +73,62 @@ void sight_on_answer(struct local *local, uint64_t file, const struct reply_mess
     if (answer->size <= sight.size && !sight.blind)
         return;
 
-    struct seen_file *seen = find(local, file);
-    if (!seen) {
-        seen = memory_zeroed(sizeof *seen);
-        seen->id = file;
-        HASH_ADD(hh, local->sight.files, id, sizeof seen->id, seen);
-    }
-    seen->size = answer->size;
-    seen->time_ms = answer->time_ms;
+    struct shown_size shown = {file, answer->size, answer->time_ms,
+                               local->partition.leadership.unclean_epoch};
+    struct seen_file *seen = remember(local, shown);
+    seen->answered = true;
 
-    if (answer->size > sight.held) {
+    /* A node without a replica starts blind in any case. */
+    if (local->replica && answer->size > sight.size &&
+        sizes_write(&local->node->sizes, &seen->slot, shown) < 0) {
         local->sight.horizon = MAX(local->sight.horizon, answer->offset);
-        sight_store_horizon(local);
+        store_horizon(local);
     }
 }
 
-void sight_store_horizon(struct local *local)
+void sight_on_open(struct local *local)
 {
-    struct log *log = local->partition.log;
-    if (log && local->sight.horizon > log_state(log)->horizon)
-        log_set_horizon(log, local->sight.horizon);
+    struct sight *sight = &local->sight;
+    sight->blind_until = MAX(sight->blind_until, log_state(local->partition.log)->horizon);
+    for (struct seen_file *seen = sight->files; seen; seen = seen->hh.next)
+        seen->answered = false;
+    store_horizon(local);
+}
+
+void sight_lose(struct local *local)
+{
+    local->sight.blind_until = local->sight.horizon = HORIZON_UNKNOWN;
+    store_horizon(local);
+}
+
+static bool recall(void *context, uint32_t slot, const struct shown_size *shown)
+{
+    struct node *node = context;
+    if (!shown) {
+        for (struct local *local = node->locals; local; local = local->hh.next)
+            sight_lose(local);
+        return false;
+    }
+
+    struct local *local = local_of_file(node, shown->file);
+    if (!local || shown->unclean_epoch != local->partition.leadership.unclean_epoch ||
+        shown->size <= sight_of(local, shown->file).size)
+        return false;
+    struct seen_file *seen = remember(local, *shown);
+    sizes_release(&node->sizes, seen->slot);
+    seen->slot = slot;
+    return true;
+}
+
+void sight_recall(struct node *node)
+{
+    sizes_open(&node->sizes, node->options.disk, node->storage.directory, recall, node);
 }
 
 static void forget(struct local *local, struct seen_file *seen)
 {
     HASH_DELETE(hh, local->sight.files, seen);
+    sizes_release(&local->node->sizes, seen->slot);
     free(seen);
 }
 

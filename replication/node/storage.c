@@ -1,52 +1,12 @@
-/* Both files hold records of one shape, overwritten in place: a CRC32C of the rest, a 16-bit
- * length, then that many bytes, which start with the format version. `identity` has two copies, a
- * block apart and synced in turn, so that neither a torn write nor a flipped bit loses it. */
+/* `identity` holds two copies of its record, a block apart and synced in turn, so that neither a
+ * torn write nor a flipped bit loses it. */
 #include "replication/node/storage.h"
 
 #include <string.h>
 
-#include "replication/base/checksum.h"
-#include "replication/base/codec.h"
+#include "replication/node/seal.h"
 
-enum { STORAGE_VERSION = 1, COPY_BYTES = 4 * KIB, COPIES = 2, RECORD_HEAD_BYTES = 6 };
-
-static struct codec begin_record(struct buffer *record)
-{
-    memset(buffer_extend(record, RECORD_HEAD_BYTES), 0, RECORD_HEAD_BYTES);
-    struct codec codec = codec_encoder(record);
-    codec_u8(&codec, &(uint8_t){STORAGE_VERSION});
-    return codec;
-}
-
-static void seal_record(struct buffer *record)
-{
-    struct buffer head = {record->data, sizeof(uint32_t), RECORD_HEAD_BYTES};
-    struct codec codec = codec_encoder(&head);
-    codec_u16(&codec, &(uint16_t){(uint16_t)(record->size - RECORD_HEAD_BYTES)});
-    uint32_t crc = checksum(0, record->data + sizeof crc, record->size - sizeof crc);
-    head.size = 0;
-    codec_u32(&codec, &crc);
-}
-
-/* Returns 0 and a decoder of what follows the version; or -EBADMSG or -EPROTONOSUPPORT. */
-static int open_record(struct slice file, size_t position, struct codec *codec)
-{
-    if (file.size < position + RECORD_HEAD_BYTES)
-        return -EBADMSG;
-    *codec = codec_decoder((struct slice){file.data + position, file.size - position});
-    uint32_t crc;
-    uint16_t size;
-    codec_u32(codec, &crc);
-    codec_u16(codec, &size);
-    if (size == 0 || size > codec->input.size ||
-        crc != checksum(0, codec->input.data - sizeof size, sizeof size + size))
-        return -EBADMSG;
-
-    codec->input.size = size;
-    uint8_t version;
-    codec_u8(codec, &version);
-    return version == STORAGE_VERSION ? 0 : -EPROTONOSUPPORT;
-}
+enum { COPY_BYTES = 4 * KIB, COPIES = 2 };
 
 static void code_identity(struct codec *codec, struct identity *identity)
 {
@@ -64,9 +24,9 @@ static void code_identity(struct codec *codec, struct identity *identity)
 static void encode_identity(struct identity *identity, struct buffer *record)
 {
     identity->revision++;
-    struct codec codec = begin_record(record);
+    struct codec codec = seal_begin(record);
     code_identity(&codec, identity);
-    seal_record(record);
+    seal_end(record);
 }
 
 static int decode_identity(struct slice file, struct storage *storage)
@@ -76,7 +36,7 @@ static int decode_identity(struct slice file, struct storage *storage)
     for (size_t i = 0; i < COPIES; i++) {
         struct codec codec;
         struct identity copy;
-        int opened = open_record(file, i * COPY_BYTES, &codec);
+        int opened = seal_open(file, i * COPY_BYTES, &codec);
         if (opened == -EPROTONOSUPPORT)
             return opened;
         if (opened < 0)
@@ -134,9 +94,9 @@ int storage_write_applied(struct storage *storage, uint64_t index, bool sync)
 {
     struct disk *disk = storage->disk;
     struct buffer record = {0};
-    struct codec codec = begin_record(&record);
+    struct codec codec = seal_begin(&record);
     codec_u64(&codec, &index);
-    seal_record(&record);
+    seal_end(&record);
 
     int rc = disk->write(disk, storage->applied_fd, record.data, record.size, 0);
     buffer_free(&record);
@@ -211,7 +171,7 @@ static int read_applied(struct storage *storage)
     struct codec codec;
     int rc = load(storage, "applied", &file);
     if (rc == 0)
-        rc = open_record(buffer_slice(&file), 0, &codec);
+        rc = seal_open(buffer_slice(&file), 0, &codec);
     if (rc == 0)
         codec_u64(&codec, &storage->applied);
     buffer_free(&file);

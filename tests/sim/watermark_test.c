@@ -135,6 +135,41 @@ static void scenario_10_the_end_never_goes_backwards(void **state)
     scene_end("10a");
 }
 
+/* C is behind, and shows a size that it has only heard of. It restarts out of the leader's reach.
+ * That file keeps its size, the bytes that C lacks are an error, and other files are unaffected. */
+static void scenario_10_nor_does_it_across_a_restart(void **state)
+{
+    (void)state;
+    scene_begin("ABC", "");
+    uint64_t growing = scene.file;
+    uint64_t whole = scene.file = script_file(scene.world, scene.partition, "whole");
+    scene_write(A, 3, 'w');
+    scene.file = growing;
+    scene_write(A, 4, 'a');
+    scene_await_sync();
+
+    scene_kill(C);
+    scene_write(A, 2, 'b');
+    scene_fate(C, A, MESSAGE_FETCH, FATE_SKIP);
+    scene_restart(C);
+    assert_int_equal(script_size(scene.world, C, growing), 2 * 6);
+
+    scene_kill(C);
+    script_isolate(scene.world, nodeset_of(C));
+    machine_start(scene.world->machines[C]);
+    assert_int_equal(script_size(scene.world, C, growing), 2 * 6);
+    struct client *reader = scene_open(C);
+    assert_int_equal(script_read(reader), -EIO);
+    assert_string_equal(scene_records(buffer_slice(&reader->bytes)), "4a");
+    scene.file = whole;
+    assert_string_equal(scene_read(C), "3w");
+
+    scene.file = growing;
+    script_rejoin(scene.world, nodeset_of(C));
+    scene_fate(C, A, MESSAGE_FETCH, FATE_PASS);
+    scene_end("4a 2b");
+}
+
 /* KIP-497. For all that the leader knows, the controller has added C already and may elect it. So
  * HW waits for C, however long the answer takes and though C has stopped fetching. */
 static void scenario_11_hw_waits_for_a_pending_addition(void **state)
@@ -288,6 +323,7 @@ int main(void)
         cmocka_unit_test(scenario_0b_hw_follows_the_slowest_member),
         cmocka_unit_test(scenario_9_no_one_joins_on_a_stale_hw),
         cmocka_unit_test(scenario_10_the_end_never_goes_backwards),
+        cmocka_unit_test(scenario_10_nor_does_it_across_a_restart),
         cmocka_unit_test(scenario_11_hw_waits_for_a_pending_addition),
         cmocka_unit_test(scenario_11_hw_waits_for_a_pending_removal),
         cmocka_unit_test(scenario_13_an_isr_of_one_acknowledges_nothing),

@@ -1,0 +1,44 @@
+#include "replication/node/seal.h"
+
+#include <string.h>
+
+#include "replication/base/checksum.h"
+
+enum { SEAL_VERSION = 1, HEAD_BYTES = 6 };
+
+struct codec seal_begin(struct buffer *record)
+{
+    memset(buffer_extend(record, HEAD_BYTES), 0, HEAD_BYTES);
+    struct codec codec = codec_encoder(record);
+    codec_u8(&codec, &(uint8_t){SEAL_VERSION});
+    return codec;
+}
+
+void seal_end(struct buffer *record)
+{
+    struct buffer head = {record->data, sizeof(uint32_t), HEAD_BYTES};
+    struct codec codec = codec_encoder(&head);
+    codec_u16(&codec, &(uint16_t){(uint16_t)(record->size - HEAD_BYTES)});
+    uint32_t crc = checksum(0, record->data + sizeof crc, record->size - sizeof crc);
+    head.size = 0;
+    codec_u32(&codec, &crc);
+}
+
+int seal_open(struct slice file, size_t position, struct codec *codec)
+{
+    if (file.size < position + HEAD_BYTES)
+        return -EBADMSG;
+    *codec = codec_decoder((struct slice){file.data + position, file.size - position});
+    uint32_t crc;
+    uint16_t size;
+    codec_u32(codec, &crc);
+    codec_u16(codec, &size);
+    if (size == 0 || size > codec->input.size ||
+        crc != checksum(0, codec->input.data - sizeof size, sizeof size + size))
+        return -EBADMSG;
+
+    codec->input.size = size;
+    uint8_t version;
+    codec_u8(codec, &version);
+    return version == SEAL_VERSION ? 0 : -EPROTONOSUPPORT;
+}

@@ -1,0 +1,13 @@
+/* The records of the node's own small files, which are overwritten in place: a CRC32C of the rest,
+ * a 16-bit length, then that many bytes, which start with the format version. */
+#pragma once
+
+#include "replication/base/codec.h"
+
+/* Starts a record in an empty buffer, and returns the encoder for its fields. */
+struct codec seal_begin(struct buffer *record);
+void seal_end(struct buffer *record);
+
+/* Returns 0 and a decoder of the fields of the record at `position`; or -EBADMSG or
+ * -EPROTONOSUPPORT. */
+int seal_open(struct slice file, size_t position, struct codec *codec);
