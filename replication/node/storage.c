@@ -23,7 +23,6 @@ static void code_identity(struct codec *codec, struct identity *identity)
 
 static void encode_identity(struct identity *identity, struct buffer *record)
 {
-    identity->revision++;
     struct codec codec = seal_begin(record);
     code_identity(&codec, identity);
     seal_end(record);
@@ -65,29 +64,36 @@ static int refuse_version(const struct storage *storage, const char *name, struc
     return problem_remedy(problem, "run the version of isrfs that wrote it, or a later one");
 }
 
-int storage_save(struct storage *storage, struct problem *problem)
+static int write_copy(struct storage *storage, size_t copy)
 {
     struct disk *disk = storage->disk;
-    struct buffer record = {0};
-    encode_identity(&storage->identity, &record);
-
     char *path = memory_format("%s/identity", storage->directory);
     int fd = disk->open(disk, path, DISK_WRITE);
-    int rc = MIN(fd, 0);
-
-    /* A copy is overwritten only while the other is sound. */
-    for (size_t i = 0; i < COPIES && rc == 0; i++) {
-        rc = disk->write(disk, fd, record.data, record.size, storage->weaker_copy * COPY_BYTES);
-        if (rc == 0)
-            rc = disk->sync(disk, fd);
-        if (rc == 0)
-            storage->weaker_copy = (storage->weaker_copy + 1) % COPIES;
-    }
-    if (fd >= 0)
-        disk->close(disk, fd);
     free(path);
+    if (fd < 0)
+        return fd;
+
+    struct buffer record = {0};
+    encode_identity(&storage->identity, &record);
+    int rc = disk->write(disk, fd, record.data, record.size, copy * COPY_BYTES);
+    if (rc == 0)
+        rc = disk->sync(disk, fd);
+    disk->close(disk, fd);
     buffer_free(&record);
-    return rc < 0 ? cannot(storage, rc, "write to", problem) : 0;
+    return rc;
+}
+
+int storage_save(struct storage *storage, struct problem *problem)
+{
+    /* A copy is changed only while the other is sound. */
+    storage->identity.revision++;
+    for (size_t i = 0; i < COPIES; i++) {
+        int rc = write_copy(storage, storage->weaker_copy);
+        if (rc < 0)
+            return cannot(storage, rc, "write to", problem);
+        storage->weaker_copy = (storage->weaker_copy + 1) % COPIES;
+    }
+    return 0;
 }
 
 int storage_write_applied(struct storage *storage, uint64_t index, bool sync)
@@ -219,6 +225,13 @@ int storage_open(struct storage *storage, struct disk *disk, const char *directo
 
     /* Without the applied index a missing log cannot be told from one not yet made. */
     bool applied_lost = rc < 0 && identity->has_quorum_store;
+
+    /* If its sync failed, the copy that was read is only in memory. Writing the same bytes again
+     * cannot harm it, and makes it fit to stand alone. */
+    rc = write_copy(storage, (storage->weaker_copy + 1) % COPIES);
+    if (rc < 0)
+        return cannot(storage, rc, "write to", problem);
+
     bool new_boot = strcmp(identity->boot_id, claim->boot_id) != 0;
     identity->rebooted |= applied_lost || (new_boot && !identity->clean);
     identity->clean = false;

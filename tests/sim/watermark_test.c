@@ -159,8 +159,10 @@ static void scenario_10_nor_does_it_across_a_restart(void **state)
     machine_start(scene.world->machines[C]);
     assert_int_equal(script_size(scene.world, C, growing), 2 * 6);
     struct client *reader = scene_open(C);
-    assert_int_equal(script_read(reader), -EIO);
+    assert_int_equal(script_read(reader), 0);
     assert_string_equal(scene_records(buffer_slice(&reader->bytes)), "4a");
+    client_read(reader, reader->bytes.size, READ_BYTES_MAX);
+    assert_int_equal(script_wait(reader), -EIO);
     scene.file = whole;
     assert_string_equal(scene_read(C), "3w");
 

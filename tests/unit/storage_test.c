@@ -248,6 +248,21 @@ static void no_run_of_power_cuts_loses_the_identity(void **state)
     }
 }
 
+static void nor_does_a_run_of_failed_syncs(void **state)
+{
+    for (uint64_t seed = 1; seed <= 300; seed++) {
+        tear_down(state);
+        found(seed);
+        disk->faults.sync = 60;
+        for (int i = 0; i < 6; i++)
+            start();
+        disk->faults.sync = 0;
+        cut_power(POWER_CUT_RANDOM);
+        assert_int_equal(start(), 0);
+        assert_int_equal(storage.identity.storage_id, 1);
+    }
+}
+
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
 int main(void)
@@ -265,6 +280,7 @@ int main(void)
         TEST(a_lost_applied_index_puts_every_log_in_doubt),
         TEST(disk_errors_are_named_and_a_full_disk_is_none),
         TEST(no_run_of_power_cuts_loses_the_identity),
+        TEST(nor_does_a_run_of_failed_syncs),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
