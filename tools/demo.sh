@@ -40,7 +40,7 @@ stop() {
 	done
 	for n in 1 2 3; do
 		await ended $n
-		fusermount3 -uzq "$DEMO/mnt$n" # The mount of a node that was killed.
+		fusermount3 -uz "$DEMO/mnt$n" 2>/dev/null # Only a node that was killed leaves a mount.
 	done
 	rm -rf --one-file-system "$DEMO"
 }
