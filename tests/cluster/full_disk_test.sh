@@ -1,7 +1,7 @@
 #!/bin/bash
 # One full replica leaves the ISR; with too few left, appends give ENOSPC until space is freed.
 . "$(dirname "$0")/lib.sh"
-on_disks 160M 1 2 3
+on_disks 100M 1 2 3
 cluster 3
 partition p 1,2,3
 must append "$T/1/p/f" before
@@ -25,7 +25,7 @@ check "the refused line is absent" not grep refused "$T/2/p/f"
 cp "$T/3/p/f" "$T/kept"
 
 check "filling every disk is ENOSPC" refused 'no space' \
-	"yes $(printf %099d 0) | dd of=$T/1/p/big bs=1M count=200 iflag=fullblock oflag=append conv=notrunc"
+	"yes $(printf %099d 0) | dd of=$T/1/p/big bs=1M count=100 iflag=fullblock oflag=append conv=notrunc"
 check "with its cause" explained 1 'p/big.*ENOSPC'
 check "no line was torn" same "$(uniq "$T/2/p/big")" "$(printf %099d 0)"
 for n in 1 2 3; do check "mount $n still reads" cmp "$T/kept" "$T/$n/p/f"; done

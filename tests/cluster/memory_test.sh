@@ -23,8 +23,8 @@ sockets() { find "/proc/${pid[1]}/fd" -lname 'socket:*' | wc -l; }
 sockets_at_most() { (($(sockets) <= $1)); }
 
 mark 1
-usual=$(sockets) idle=()
-for _ in {1..1500}; do exec {connection}<>"/dev/tcp/$(address 1 | tr : /)" && idle+=("$connection"); done
+usual=$(sockets) port=/dev/tcp/$(address 1 | tr : /) idle=()
+for _ in {1..1500}; do exec {connection}<>"$port" && idle+=("$connection"); done
 check "1,500 idle connections are made" same ${#idle[@]} 1500
 check "the node holds only some" sockets_at_most 400
 check "appends go on" append "$T/2/p/f" beside

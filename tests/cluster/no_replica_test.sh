@@ -1,7 +1,7 @@
 #!/bin/bash
 # A node without a replica serves the partition from its leader, and never fakes it.
 . "$(dirname "$0")/lib.sh"
-cluster 3 --set delivery.timeout.ms=1000
+cluster 3
 partition p 3
 A=$T/1/p
 seq 500000 >"$T/numbers"

@@ -1,13 +1,14 @@
 #!/bin/bash
 # A node that restarts with no peer up shows all that it showed before.
 . "$(dirname "$0")/lib.sh"
-cluster 3 --set delivery.timeout.ms=1000
+cluster 3
 partition p 1,2,3
 seq 200000 >"$T/numbers"
 must cp "$T/numbers" "$T/1/p/f"
 must append "$T/2/p/old" renamed
 must mv "$T/2/p/old" "$T/2/p/new"
 must chmod 640 "$T/3/p/new"
+must append "$T/1/p/.state/config" delivery.timeout.ms=1000
 
 snapshot() { (cd "$T/$1/p" && stat -c '%n %i %a %s' -- * && cksum -- *); }
 before=$(snapshot 1)

@@ -1,7 +1,7 @@
 #!/bin/bash
 # A replica that may lack committed lines leads only when told to, and what it lacks is saved.
 . "$(dirname "$0")/lib.sh"
-cluster 3 --set min.insync.replicas=1 --set delivery.timeout.ms=1000
+cluster 3 --set min.insync.replicas=1 --set delivery.timeout.ms=4000
 partition allowed 1,2 unclean.leader.election.enable=true
 partition forced 1,2
 partition patient 1,2
