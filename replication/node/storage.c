@@ -75,7 +75,11 @@ static int write_copy(struct storage *storage, size_t copy)
 
     struct buffer record = {0};
     encode_identity(&storage->identity, &record);
-    int rc = disk->write(disk, fd, record.data, record.size, copy * COPY_BYTES);
+
+    /* The other copy may be the work of a run that failed, and read well without being durable. */
+    int rc = disk->sync(disk, fd);
+    if (rc == 0)
+        rc = disk->write(disk, fd, record.data, record.size, copy * COPY_BYTES);
     if (rc == 0)
         rc = disk->sync(disk, fd);
     disk->close(disk, fd);
