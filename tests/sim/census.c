@@ -61,6 +61,9 @@ static void follow_partition(struct oracle *oracle, const struct meta_partition 
 
     uint64_t minimum = MIN(ledger->settings.value[SETTING_MIN_ISR], now->replica_count);
     ledger->guardians = now->isr | (nodeset_count(now->isr) >= minimum ? 0 : ledger->guardians);
+    nodeset forgotten = ledger->guardians & ~(now->isr | now->elr | now->last_known);
+    REQUIRE(oracle->world, !forgotten, "%s forgets that node %u may hold its newest records",
+            ledger->name, nodeset_first(forgotten));
 }
 
 static void follow_names(struct oracle *oracle)
