@@ -1,6 +1,7 @@
 #include "replication/controller/election.h"
 
-/* The candidate with the least load. Of equals, the first from `start` on, wrapping round. */
+/* The candidate with the fewest replicas; for a leader, among those that lead least. Of equals, the
+ * first from `start` on, wrapping round. */
 static node_id least_loaded(const struct metadata *metadata, nodeset candidates, node_id start,
                             bool as_leader)
 {
@@ -9,7 +10,8 @@ static node_id least_loaded(const struct metadata *metadata, nodeset candidates,
     uint64_t best_rank = UINT64_MAX;
     NODESET_FOREACH(id, healthy ? healthy : candidates) {
         const struct meta_node *node = metadata->nodes[id];
-        uint64_t load = as_leader ? node->preferred_count : node->replica_count;
+        uint64_t leads = as_leader ? node->preferred_count : 0;
+        uint64_t load = leads * (PARTITIONS_MAX + 1) + node->replica_count;
         uint64_t rank = load * NODES_MAX + (id + NODES_MAX - start) % NODES_MAX;
         if (rank < best_rank) {
             best = id;

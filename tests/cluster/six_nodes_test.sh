@@ -4,7 +4,7 @@
 cluster 6
 must quietly isrfs create "$T/6/topic" --partitions 6
 check "a topic's leaders are spread" same "$(sort "$T"/6/topic-*/.state/leader | paste -sd,)" 1,2,3,4,5,6
-check "each node has within one of its share of replicas" same "$(cat "$T"/6/topic-*/.state/ar | tr , '\n' | sort | uniq -c | grep -c '^ *[234] ')" 6
+check "and so are its replicas" same "$(cat "$T"/6/topic-*/.state/ar | tr , '\n' | sort | uniq -c | grep -c '^ *3 ')" 6
 partition wide 1,2,3,4,5,6 min.insync.replicas=3
 for n in {1..6}; do must append "$T/$n/wide/f" "from $n" && must append "$T/$n/topic-0/f" "from $n"; done
 for n in {1..6}; do check "mount $n reads every host's line" cmp "$T/$n/topic-0/f" <(seq -f 'from %.0f' 6); done
