@@ -53,31 +53,40 @@ int disk_replace(struct disk *disk, const char *directory, const char *name, str
     return rc;
 }
 
-static char *parent_of(const char *path)
+/* One that exists may be the unsynced work of a process that crashed. Its parent may also be
+ * someone else's, and closed to us. */
+static int sync_parent(struct disk *disk, const char *path, bool existed)
 {
     const char *slash = strrchr(path, '/');
-    if (!slash)
-        return memory_string(".");
-    return memory_format("%.*s", (int)MAX(slash - path, 1), path);
+    char *parent =
+        slash ? memory_format("%.*s", (int)MAX(slash - path, 1), path) : memory_string(".");
+    int rc = disk->sync_directory(disk, parent);
+    free(parent);
+    return existed && rc == -EACCES ? 0 : rc;
+}
+
+static int make_ancestors(struct disk *disk, const char *path)
+{
+    int rc = 0;
+    for (const char *slash = path; rc == 0 && *slash && (slash = strchr(slash + 1, '/'));) {
+        char *ancestor = memory_format("%.*s", (int)(slash - path), path);
+        rc = disk->make_directory(disk, ancestor);
+        if (rc == 0)
+            rc = sync_parent(disk, ancestor, false);
+        else if (rc == -EEXIST)
+            rc = 0;
+        free(ancestor);
+    }
+    return rc;
 }
 
 int disk_ensure_directory(struct disk *disk, const char *path)
 {
-    char *parent = parent_of(path);
     int rc = disk->make_directory(disk, path);
-    if (rc == -ENOENT && strcmp(parent, path) != 0) {
-        rc = disk_ensure_directory(disk, parent);
+    if (rc == -ENOENT) {
+        rc = make_ancestors(disk, path);
         if (rc == 0)
             rc = disk->make_directory(disk, path);
     }
-    /* One that exists may be the unsynced work of a process that crashed. Its parent may also be
-     * someone else's, and closed to us. */
-    if (rc == 0 || rc == -EEXIST) {
-        bool existed = rc == -EEXIST;
-        rc = disk->sync_directory(disk, parent);
-        if (existed && rc == -EACCES)
-            rc = 0;
-    }
-    free(parent);
-    return rc;
+    return rc == 0 || rc == -EEXIST ? sync_parent(disk, path, rc == -EEXIST) : rc;
 }

@@ -136,7 +136,7 @@ void links_close(struct node *node);
 /* peers.c */
 
 void peers_start(struct node *node);
-void peers_on_heard(struct node *node, node_id peer, const struct message *message);
+void peers_on_heard(struct node *node, node_id id, const struct message *message);
 void peers_send_heartbeat(struct node *node, node_id peer);
 
 /* Something has changed that may fence or unfence a node. */

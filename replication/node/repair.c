@@ -39,8 +39,10 @@ static void drop(struct injury *injury)
 
 void repair_forget(struct local *local)
 {
-    while (local->injuries)
-        drop(local->injuries);
+    struct injury *injury;
+    struct injury *next;
+    DL_FOREACH_SAFE(local->injuries, injury, next)
+        drop(injury);
 }
 
 static bool same_damage(const struct damage *left, const struct damage *right)

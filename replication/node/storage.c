@@ -75,11 +75,7 @@ static int write_copy(struct storage *storage, size_t copy)
 
     struct buffer record = {0};
     encode_identity(&storage->identity, &record);
-
-    /* The other copy may be the work of a run that failed, and read well without being durable. */
-    int rc = disk->sync(disk, fd);
-    if (rc == 0)
-        rc = disk->write(disk, fd, record.data, record.size, copy * COPY_BYTES);
+    int rc = disk->write(disk, fd, record.data, record.size, copy * COPY_BYTES);
     if (rc == 0)
         rc = disk->sync(disk, fd);
     disk->close(disk, fd);
@@ -230,8 +226,8 @@ int storage_open(struct storage *storage, struct disk *disk, const char *directo
     /* Without the applied index a missing log cannot be told from one not yet made. */
     bool applied_lost = rc < 0 && identity->has_quorum_store;
 
-    /* If its sync failed, the copy that was read is only in memory. Writing the same bytes again
-     * cannot harm it, and makes it fit to stand alone. */
+    /* After a crash or a failed sync, the copy that was read may be only in memory. Writing the
+     * same bytes again cannot harm it, and makes it fit to stand alone. */
     rc = write_copy(storage, (storage->weaker_copy + 1) % COPIES);
     if (rc < 0)
         return cannot(storage, rc, "write to", problem);
