@@ -26,11 +26,12 @@ launch_daemon() {
 daemon_ready() { [[ -S /proc/${pid[$1]}/root/run/glusterd.socket ]] && cli_on "$1" peer status; }
 peers_joined() { same "$(cli peer status | grep -c 'in Cluster (Connected)')" 2; }
 
-# mount_ready N: its current configuration is the one asked for, and reaches every brick.
+# mount_ready N: its current configuration is the one asked for, and reaches every brick by TLS.
 mount_ready() {
 	local graph=$T/$1/.meta/graphs/active state=off
 	[[ ! -e $graph/bench-write-behind ]] || state=on
 	same "$state" "$write_behind" &&
+		grep -qx on "$graph/bench-client-0/options/transport.socket.ssl-enabled" &&
 		same "$(cat "$graph"/bench-client-*/private | grep -c '^connected = 1')" 3
 }
 
