@@ -48,6 +48,12 @@ static void drop_kept(struct appender *appender)
     buffer_free(&appender->kept);
 }
 
+static struct parcel *newest_parcel(const struct appender *appender)
+{
+    assert(appender->parcels && appender->parcels->earlier);
+    return appender->parcels->earlier; /* The head links back to the tail. */
+}
+
 static void remove_parcel(struct parcel *parcel)
 {
     struct appender *appender = parcel->appender;
@@ -132,10 +138,10 @@ static void interrupt(struct call *call)
 {
     struct appender_wait *wait = call->holder;
     struct appender *appender = wait->appender;
-    const struct parcel *parcel = appender->parcels;
+    const struct parcel *last = newest_parcel(appender);
+    bool alone = wait->prev == wait && last == appender->parcels;
     struct problem problem;
-    if (wait->kind == WAIT_WRITE && appender->waits == wait && !wait->next &&
-        parcel->ticket == wait->ticket && !parcel->later && !appender_may_be_stored(appender)) {
+    if (wait->kind == WAIT_WRITE && alone && !appender_may_be_stored(appender)) {
         problem_set(&problem, -EINTR, "the writer was interrupted");
         appender_fail(appender, &problem);
         return;
@@ -143,7 +149,7 @@ static void interrupt(struct call *call)
 
     partition_explain_outage(appender->partition, -ETIMEDOUT, &problem);
     appender->partition->host->report(appender->partition, appender->file, &problem);
-    if (appender->kept.size || parcel->earlier->fragile)
+    if (appender->kept.size || last->fragile)
         poison(appender, -ETIMEDOUT);
     call_fail(take_wait(&appender->waits, wait), &problem);
 }
@@ -180,7 +186,7 @@ static struct parcel *open_parcel(struct appender *appender, size_t size)
 {
     struct partition *partition = appender->partition;
     bool gathers = !writes_wait(appender) && !one_record_per_write(appender);
-    struct parcel *last = appender->parcels ? appender->parcels->earlier : NULL;
+    struct parcel *last = appender->parcels ? newest_parcel(appender) : NULL;
     if (gathers && last && last->linger_ms && !last->sequence) {
         if (!appender->mid_line && last->bytes.size + size <= GATHER_BYTES_MAX)
             return last;
