@@ -46,6 +46,7 @@ struct shadow {
     size_t agreed; /* This many records are known to be the history's first. */
     size_t committed; /* This many are below its HW. */
     uint64_t opened_us;
+    uint64_t flushed; /* What its log claimed when it was last closed. */
 
     /* It came back without all that it held. It is suspect until it has had its say. */
     bool bereft;

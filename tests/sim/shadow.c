@@ -99,6 +99,10 @@ void shadow_open(struct shadow *shadow, struct log *log)
     while (kept < MIN(chain.count, shadow->chain.count) &&
            chain.records[kept] == shadow->chain.records[kept])
         kept++;
+    SHADOW_REQUIRE(shadow,
+                   kept == shadow->chain.count || end_of(&chain, kept) >= shadow->flushed ||
+                       shadow->damaged || machine->wiped || shadow->ledger->removed,
+                   "loses offset %" PRIu64 ", which it had called flushed", end_of(&chain, kept));
     shadow_fall_short(shadow, end_of(&chain, kept));
     free(shadow->chain.records);
     shadow->chain = chain;

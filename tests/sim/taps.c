@@ -47,8 +47,10 @@ int __wrap_log_open(struct log_store *store, const char *name, uint32_t id,
 void __wrap_log_close(struct log *log)
 {
     struct shadow *shadow = shadow_of(log);
-    if (shadow)
+    if (shadow) {
         shadow->log = NULL;
+        shadow->flushed = log_state(log)->flushed;
+    }
     __real_log_close(log);
 }
 
