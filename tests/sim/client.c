@@ -17,9 +17,11 @@ static struct file_truth *truth_of(const struct client *client)
     return oracle_file(oracle_of(client), client->file);
 }
 
+// NOLINTBEGIN(bugprone-macro-parentheses): the argument is declared.
 #define FRAGMENT_FOREACH(fragment, client)                                                         \
     for (struct fragment *fragment = lines_fragment(oracle_of(client), (client)->last_fragment);   \
          (fragment); (fragment) = lines_fragment(oracle_of(client), (fragment)->previous))
+// NOLINTEND(bugprone-macro-parentheses)
 
 /* Answers */
 

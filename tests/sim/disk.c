@@ -230,11 +230,11 @@ static int sim_rename(struct disk *base, const char *from_path, const char *to_p
 {
     struct sim_disk *disk = disk_of(base);
     struct place from, to;
-    struct inode *inode, *replaced;
+    struct inode *inode = NULL, *replaced = NULL;
     int rc = admit(disk) ? find(disk, from_path, &from, &inode) : -EIO;
     if (rc == 0)
         rc = resolve(disk, to_path, &to, &replaced);
-    if (rc < 0 || replaced == inode)
+    if (rc != 0 || replaced == inode)
         return rc;
     if (replaced && replaced->is_directory != inode->is_directory)
         return inode->is_directory ? -ENOTDIR : -EISDIR;
@@ -350,6 +350,7 @@ struct slice sim_disk_peek(struct sim_disk *disk, const char *path)
     return find(disk, path, &place, &file) < 0 ? (struct slice){0} : buffer_slice(&file->bytes);
 }
 
+// NOLINTNEXTLINE(misc-no-recursion): as deep as the directories.
 static void collect_paths(const struct inode *directory, const char *prefix, struct buffer *paths)
 {
     const struct entry *entry;

@@ -197,6 +197,7 @@ static void forget_relinks(struct sim_disk *disk)
 }
 
 /* A rename between directories takes with it what came before it in the other directory. */
+// NOLINTNEXTLINE(misc-no-recursion): each call has fewer changes before `end`.
 static void sync_relinks(struct sim_disk *disk, struct inode *directory, const struct relink *end)
 {
     for (struct relink *relink = disk->relinks, *next; relink != end; relink = next) {
@@ -249,6 +250,7 @@ static void cut_file(struct random *random, struct inode *file, uint32_t keep_pe
 }
 
 /* Makes visible what can be reached from `inode` by durable names. */
+// NOLINTNEXTLINE(misc-no-recursion): as deep as the directories.
 static void restore(struct sim_disk *disk, struct inode *inode)
 {
     if (inode->users++ > 0)

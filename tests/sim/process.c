@@ -141,8 +141,10 @@ static void take_worker_turn(struct timer *timer)
         return;
     while (job->next && random_percent(&machine->world->random, 40))
         job = job->next;
-    DL_DELETE(machine->workers.submitted, job);
-    DL_PREPEND(machine->workers.submitted, job);
+    if (job != machine->workers.submitted) {
+        DL_DELETE(machine->workers.submitted, job);
+        DL_PREPEND(machine->workers.submitted, job);
+    }
 
     sim_workers_run(&machine->workers);
     employ_workers(machine);

@@ -108,8 +108,9 @@ void shadow_open(struct shadow *shadow, struct log *log)
     shadow->chain = chain;
     shadow->opened_us = machine->world->timeline.now_us;
 
-    for (shadow->committed = 0; end_of(&chain, shadow->committed) < state->hw; shadow->committed++)
-        SHADOW_REQUIRE(shadow, chain.records[shadow->committed]->committed,
+    shadow->committed = count_below(&chain, state->hw);
+    for (size_t i = 0; i < MIN(shadow->committed, chain.count); i++)
+        SHADOW_REQUIRE(shadow, chain.records[i]->committed,
                        "recovers HW %" PRIu64 " over records that were not committed", state->hw);
 }
 

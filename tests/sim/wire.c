@@ -45,15 +45,19 @@ void wire_clear_incoming(struct end *end)
 
 void wire_lose_tail(struct links *links, struct end *end)
 {
-    while (end->incoming && end->incoming->prev->kind == PACKET_FRAME &&
-           random_percent(&links->world->random, 70))
-        wire_remove_incoming(end, end->incoming->prev);
+    struct packet *last = end->incoming ? end->incoming->prev : NULL;
+    while (last && last->kind == PACKET_FRAME && random_percent(&links->world->random, 70)) {
+        struct packet *before = last == end->incoming ? NULL : last->prev;
+        wire_remove_incoming(end, last);
+        last = before;
+    }
 }
 
 void wire_transmit(struct links *links, struct end *to, struct packet *packet, uint64_t delay_us)
 {
     struct world *world = links->world;
     packet->arrival_us = world->timeline.now_us + delay_us;
+    // NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it loses track of a tail that was deleted.
     DL_APPEND(to->incoming, packet);
     to->incoming_bytes += packet->size;
     if (to->incoming == packet)

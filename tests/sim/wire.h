@@ -50,8 +50,10 @@ struct links {
     void *filter_context;
 };
 
+// NOLINTBEGIN(bugprone-macro-parentheses): the argument is declared.
 #define END_FOREACH(end, port)                                                                     \
     for (struct end *end = (port)->ends; (end) < (port)->ends + (port)->end_count; (end)++)
+// NOLINTEND(bugprone-macro-parentheses)
 
 struct end *wire_end_of(struct links *links, node_id self, node_id peer, enum lane lane);
 bool wire_is_cut(const struct links *links, node_id from, node_id to);
