@@ -78,7 +78,12 @@ static bool wait_over(const struct appender *appender, const struct appender_wai
 void appender_on_delivery(struct parcel *parcel, struct log_point point, bool earlier_lost)
 {
     struct appender *appender = parcel->appender;
-    appender->point = point;
+
+    /* After a change of `acks`, a parcel that waited for HW is answered after later ones. */
+    if (parcel->ticket > appender->point_ticket) {
+        appender->point = point;
+        appender->point_ticket = parcel->ticket;
+    }
     appender->lost |= earlier_lost;
     remove_parcel(parcel);
 

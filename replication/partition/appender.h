@@ -17,6 +17,7 @@ struct appender {
     uint32_t references; /* Its owner's, and one for each function that is ending its calls. */
 
     struct log_point point; /* Its acknowledged batches end here, or before. */
+    uint64_t point_ticket; /* The newest of them. */
     bool lost; /* Some of those are no longer in the leader's log. */
     int failure; /* The negative errno with which it fails until it is closed, or 0. */
 };
