@@ -67,9 +67,8 @@ void local_sync(struct node *node, const struct meta_partition *meta)
         sight_on_hope(local);
     }
 
-    /* What earlier leaders said may no longer be true. */
     if (now->unclean_epoch != old->unclean_epoch) {
-        sight_forget_all(local);
+        sight_on_revival(local);
         handles_review(local);
     }
     if (now->version != old->version)

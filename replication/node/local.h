@@ -148,6 +148,9 @@ void sight_on_open(struct local *local);
 /* Nothing is known of what was shown, so nothing short of the leader's word may be. */
 void sight_lose(struct local *local);
 
+/* A leader was elected that may lack committed records, so what earlier ones said is void. */
+void sight_on_revival(struct local *local);
+
 void sight_on_status(struct local *local, struct slice payload);
 void sight_encode_status(const struct leader_status *status, struct buffer *payload);
 
@@ -184,8 +187,8 @@ void handles_lose_removed(struct local *local);
 /* Makes the replica suspect and starts fetching a good copy, unless the damage is known. */
 void repair_begin(struct local *local, const struct damage *damage);
 
-/* Whether some damage has not been through one round of the peers yet. */
-bool repair_first_round(const struct local *local);
+/* Whether a peer that has not been asked before is being asked for some damage. */
+bool repair_promising(const struct local *local);
 
 /* Whether the replica must stay out of the protocol, because a peer may yet mend it. */
 bool repair_pending(const struct local *local);

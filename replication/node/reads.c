@@ -143,7 +143,7 @@ static bool log_ready(const struct wait *wait)
 {
     const struct local *local = CONTAINER_OF(wait, struct read, wait)->local;
     return !local->partition.log || local->removed ||
-           !(log_warming(local->partition.log) || repair_first_round(local));
+           !(log_warming(local->partition.log) || repair_promising(local));
 }
 
 static void on_log_ready(struct wait *wait, int rc)
@@ -185,7 +185,7 @@ static void read_own(struct read *read)
     read->repairs++;
     if (rc == -EBADMSG && !removed(read))
         repair_begin(local, &damage);
-    if (repair_first_round(local) && read->repairs <= REPAIRS_MAX)
+    if (repair_promising(local) && read->repairs <= REPAIRS_MAX)
         await_log(read);
     else if (!read->fetched && !local->partition.leader)
         ask(read, MESSAGE_READ, true);

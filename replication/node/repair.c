@@ -21,8 +21,10 @@ struct injury {
     struct damage damage;
     uint32_t rounds; /* Times that every linked replica has been asked in vain. */
     bool hopeless;
+    bool promising; /* Readers wait for this round: it is the first, or one of them began it. */
     nodeset untried; /* In this round. */
     nodeset lacking;
+    uint64_t round_ended_ms;
     uint64_t retry_ms;
     bool asking;
     struct request request;
@@ -69,6 +71,16 @@ static void report(const struct injury *injury, const char *state, const char *r
     errors_report(injury->local, damage->kind == DAMAGE_BLOCK ? damage->file : 0, &problem);
 }
 
+/* A reader need not sit out the back-off: a replica may have come back meanwhile. */
+static void meet_again(struct injury *injury)
+{
+    if (!injury->hopeless || node_now(injury->local->node) < injury->round_ended_ms + RETRY_MS_MIN)
+        return;
+    injury->promising = true;
+    injury->retry_ms = 0;
+    local_wake(injury->local);
+}
+
 void repair_begin(struct local *local, const struct damage *damage)
 {
     if (damage->kind == DAMAGE_TAIL) {
@@ -82,8 +94,10 @@ void repair_begin(struct local *local, const struct damage *damage)
     size_t count = 0;
     struct injury *injury;
     DL_FOREACH(local->injuries, injury) {
-        if (same_damage(&injury->damage, damage))
+        if (same_damage(&injury->damage, damage)) {
+            meet_again(injury);
             return;
+        }
         count++;
     }
     if (count == INJURIES_MAX)
@@ -92,15 +106,16 @@ void repair_begin(struct local *local, const struct damage *damage)
     injury = memory_zeroed(sizeof *injury);
     injury->local = local;
     injury->damage = *damage;
+    injury->promising = true;
     DL_APPEND(local->injuries, injury);
     report(injury, "is damaged", "it is being fetched from another replica; check this disk");
     keeper_suspect(local);
 }
 
-bool repair_first_round(const struct local *local)
+bool repair_promising(const struct local *local)
 {
     const struct injury *injury;
-    DL_SEARCH_SCALAR(local->injuries, injury, rounds, 0);
+    DL_SEARCH_SCALAR(local->injuries, injury, promising, true);
     return injury;
 }
 
@@ -131,8 +146,10 @@ static void end_round(struct injury *injury)
     nodeset peers = leadership_replicas(&local->partition.leadership) &
                     local->node->metadata->live & ~nodeset_of(local->node->host.self);
     uint64_t delay_ms = (uint64_t)RETRY_MS_MIN << MIN(injury->rounds, 10);
-    injury->retry_ms = node_now(local->node) + MIN(delay_ms, RETRY_MS_MAX);
+    injury->round_ended_ms = node_now(local->node);
+    injury->retry_ms = injury->round_ended_ms + MIN(delay_ms, RETRY_MS_MAX);
     injury->rounds++;
+    injury->promising = false;
 
     if (!injury->hopeless &&
         (!(peers & ~injury->lacking) || injury->rounds >= ROUNDS_BEFORE_REJOINING)) {

@@ -101,6 +101,15 @@ void sight_lose(struct local *local)
     store_horizon(local);
 }
 
+/* After an unclean or a recovery election a size that was shown may be too large, or may still be
+ * true. Only the leader can say which. */
+static void doubt(struct local *local, uint64_t file, uint64_t size, uint32_t slot)
+{
+    if (size > sight_of(local, file).held)
+        sight_lose(local);
+    sizes_erase(&local->node->sizes, slot);
+}
+
 static bool recall(void *context, uint32_t slot, const struct shown_size *shown)
 {
     struct node *node = context;
@@ -111,9 +120,12 @@ static bool recall(void *context, uint32_t slot, const struct shown_size *shown)
     }
 
     struct local *local = local_of_file(node, shown->file);
-    if (!local || shown->unclean_epoch != local->partition.leadership.unclean_epoch ||
-        shown->size <= sight_of(local, shown->file).size)
+    if (!local || shown->size <= sight_of(local, shown->file).size)
         return false;
+    if (shown->unclean_epoch != local->partition.leadership.unclean_epoch) {
+        doubt(local, shown->file, shown->size, slot);
+        return false;
+    }
     struct seen_file *seen = remember(local, *shown);
     sizes_release(&node->sizes, seen->slot);
     seen->slot = slot;
@@ -143,9 +155,16 @@ void sight_forget_all(struct local *local)
 {
     while (local->sight.files)
         forget(local, local->sight.files);
+}
+
+void sight_on_revival(struct local *local)
+{
     local->sight.horizon = 0;
     if (local->partition.log)
         local->sight.blind_until = log_state(local->partition.log)->horizon;
+    for (const struct seen_file *seen = local->sight.files; seen; seen = seen->hh.next)
+        doubt(local, seen->id, seen->size, seen->slot);
+    sight_forget_all(local);
 }
 
 void sight_step(struct local *local)

@@ -57,7 +57,7 @@ void sizes_open(struct sizes *sizes, struct disk *disk, const char *directory,
         rc = decode_slot(buffer_slice(&file), slot, &shown);
         if (rc == -EBADMSG) {
             visit(context, slot, NULL);
-            write_slot(sizes, slot, empty_slot);
+            sizes_erase(sizes, slot);
         }
         if (rc < 0 || !visit(context, slot, &shown))
             sizes_release(sizes, slot);
@@ -91,6 +91,13 @@ int sizes_write(struct sizes *sizes, uint32_t *slot, struct shown_size shown)
     int rc = write_slot(sizes, *slot, record.data);
     buffer_free(&record);
     return rc;
+}
+
+void sizes_erase(struct sizes *sizes, uint32_t slot)
+{
+    /* If this fails, the next start is only more careful than it need be. */
+    if (slot)
+        write_slot(sizes, slot, empty_slot);
 }
 
 void sizes_release(struct sizes *sizes, uint32_t slot)

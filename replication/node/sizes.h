@@ -29,5 +29,7 @@ void sizes_close(struct sizes *sizes);
 /* Takes a slot first, if `*slot` is 0. */
 int sizes_write(struct sizes *sizes, uint32_t *slot, struct shown_size shown);
 
+void sizes_erase(struct sizes *sizes, uint32_t slot);
+
 /* Lets a slot be used again. What it holds stays until then, and is still true. */
 void sizes_release(struct sizes *sizes, uint32_t slot);

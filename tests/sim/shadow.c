@@ -58,7 +58,7 @@ void shadow_fall_short(struct shadow *shadow, uint64_t leo)
     if (count < shadow->chain.count) {
         SHADOW_REQUIRE(shadow,
                        shadow->damaged || machine->wiped || machine->disk->fault_count > 0 ||
-                           machine->power_lost_us >= shadow->opened_us,
+                           machine->power_lost_us >= shadow->opened_us || shadow->ledger->removed,
                        "loses offset %" PRIu64 " with a sound disk and steady power", leo);
         machine->world->reached[PATH_RECOVERED_SHORT]++;
         shadow->bereft = true;

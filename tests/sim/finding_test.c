@@ -1,0 +1,95 @@
+/* Histories that random seeds found, each cut down to its cause. */
+#include "tests/sim/scene.h"
+
+/* x waits for HW while y, written under acks=1, is answered at once. x's answer comes last. */
+static void a_sync_covers_lines_that_were_answered_out_of_order(void **state)
+{
+    (void)state;
+    scene_begin("ABC", "acks=close");
+    scene_ration(A, B, 0, NEVER);
+    struct client *writer = scene_open(MOUNT);
+    assert_int_equal(script_write_text(writer, "x\n"), 0);
+    UNTIL(scene_log(A)->leo == 1);
+
+    script_configure(scene.world, scene.partition, "acks=1");
+    client_write(writer, "y\n");
+    UNTIL(scene_sent_count(A, MOUNT, MESSAGE_PRODUCED) == 1);
+    scene_lift_ration(A, B);
+    assert_int_equal(script_wait(writer), 0);
+
+    assert_int_equal(script_sync(writer), 0);
+    assert_int_equal(scene_sent(MOUNT, A, MESSAGE_SYNC, 0)->request.point.end, 2);
+    scene_end("1x 1y");
+}
+
+/* C holds one record, and has shown four on its leader's word. Then it hears no leader again. */
+static void show_more_than_c_holds(void)
+{
+    scene_begin("ABC", "");
+    scene_write(A, 1, 'a');
+    scene_await_sync();
+    scene_kill(C);
+    scene_write(A, 3, 'b');
+    scene_flush(A);
+    scene_flush(B);
+    scene_fate(C, A, MESSAGE_FETCH, FATE_SKIP);
+    scene_fate(C, B, MESSAGE_FETCH, FATE_SKIP);
+    scene_restart(C);
+    assert_int_equal(script_size(scene.world, C, scene.file), 8);
+    scene_fate(C, A, MESSAGE_ASK, FATE_SKIP);
+    scene_fate(C, B, MESSAGE_ASK, FATE_SKIP);
+}
+
+static void hold_a_recovery_election(void)
+{
+    scene_cut_power(A);
+    scene_cut_power(B);
+    scene_restart(A);
+    scene_restart(B);
+    UNTIL(scene_leadership()->leader && scene_leadership()->unclean_epoch != NO_EPOCH);
+    UNTIL(scene_partition(C)->leadership.unclean_epoch != NO_EPOCH);
+}
+
+static void a_recovery_election_shrinks_no_file(void **state)
+{
+    (void)state;
+    show_more_than_c_holds();
+    hold_a_recovery_election();
+    assert_int_equal(script_size(scene.world, C, scene.file), -EIO);
+    scene_kill(C);
+    scene_restart(C);
+    assert_int_equal(script_size(scene.world, C, scene.file), -EIO);
+
+    /* A fetch that vanished is only sent again on a new connection. */
+    scene_kill(C);
+    scene_end("1a 3b");
+}
+
+static void a_reader_of_damage_tries_a_replica_that_has_come_back(void **state)
+{
+    (void)state;
+    scene_begin("ABC", "min.insync.replicas=1");
+    scene_write(A, 100, 'a');
+    scene_await_sync();
+    scene_kill(B);
+    scene_kill(C);
+    assert_true(machine_flip(scene.world->machines[A], scene_data_path(), 2 * 40));
+    assert_int_equal(script_read(scene_open(A)), -EIO);
+
+    /* By now A asks only every ten seconds. */
+    scene_run(15000);
+    scene_restart(B);
+    UNTIL(nodeset_has(scene_leadership()->isr, B));
+    assert_string_equal(scene_read(A), "100a");
+    scene_end("100a");
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_sync_covers_lines_that_were_answered_out_of_order),
+        cmocka_unit_test(a_recovery_election_shrinks_no_file),
+        cmocka_unit_test(a_reader_of_damage_tries_a_replica_that_has_come_back),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
