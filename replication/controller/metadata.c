@@ -52,12 +52,14 @@ struct meta_node *metadata_add_node(struct metadata *metadata, node_id id)
 
 void metadata_derive_node_sets(struct metadata *metadata)
 {
-    metadata->live = metadata->full = 0;
+    metadata->live = metadata->full = metadata->leaving = 0;
     NODESET_FOREACH(id, metadata->members) {
         if (metadata->nodes[id]->presence == PRESENCE_LIVE)
             metadata->live |= nodeset_of(id);
         if (metadata->nodes[id]->full)
             metadata->full |= nodeset_of(id);
+        if (metadata->nodes[id]->leaving)
+            metadata->leaving |= nodeset_of(id);
     }
 }
 

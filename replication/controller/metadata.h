@@ -95,6 +95,10 @@ struct meta_node {
     int64_t certificate_expiry_s;
     struct outcome outcomes[COMMAND_SLOTS];
 
+    /* A leaving node gets no new replica, and is shut out once it holds none. */
+    bool leaving;
+    node_id heir; /* The member that takes over a leaving node's replicas, or 0 for any. */
+
     /* For placement; derived from the partitions. */
     uint32_t replica_count;
     uint32_t preferred_count;
@@ -110,6 +114,7 @@ struct metadata {
     nodeset members;
     nodeset live; /* Derived: the members that are PRESENCE_LIVE. */
     nodeset full; /* Derived. */
+    nodeset leaving; /* Derived. */
     struct meta_node *nodes[NODES_MAX + 1]; /* By id; NULL unless a member. */
 
     struct meta_partition *partitions; /* Hashed through by_id, in order of id. */

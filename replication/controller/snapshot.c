@@ -39,6 +39,8 @@ static void code_node(struct codec *codec, struct meta_node *node)
     codec_string(codec, node->address, sizeof node->address);
     codec_bool(codec, &node->voter);
     codec_bool(codec, &node->full);
+    codec_bool(codec, &node->leaving);
+    codec_node(codec, &node->heir);
     codec_small(codec, &node->presence, PRESENCE_LIVE);
     codec_u32(codec, &node->incarnation);
     codec_u64(codec, &node->storage_id);
@@ -168,8 +170,12 @@ int snapshot_decode(struct slice input, struct metadata **out)
     struct metadata *metadata = memory_zeroed(sizeof *metadata);
     nodeset members;
     code_head(&codec, metadata, &members);
-    NODESET_FOREACH(id, members)
-        code_node(&codec, metadata_add_node(metadata, id));
+    NODESET_FOREACH(id, members) {
+        struct meta_node *node = metadata_add_node(metadata, id);
+        code_node(&codec, node);
+        codec_require(&codec, !node->heir || (node->leaving && node->heir != id &&
+                                              nodeset_has(members, node->heir)));
+    }
     metadata_derive_node_sets(metadata);
     decode_partitions(&codec, metadata);
     decode_files(&codec, metadata);
