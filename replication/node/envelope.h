@@ -1,0 +1,49 @@
+/* The framed form of a stream, in which `isrfs consume` reads records with their offsets.
+ *
+ *     NAME/.from/framed,START/FILE            ends at HW
+ *     NAME/.follow/framed,START/FILE          waits for more; poll and O_NONBLOCK work
+ *     NAME/.from/framed,OFFSET,EPOCH/FILE     resumes at an envelope's `next` and `epoch`
+ *
+ * It is a sequence of envelopes, which a read() may cut anywhere. Each is a header and then
+ * `length` bytes, so records are exact whatever they hold.
+ *
+ *     kind 8 | offset 64 | next 64 | epoch 32 | length 32 | bytes
+ *
+ * A plain stream refuses a START that is beyond HW or before what is kept, and fails if records
+ * are taken from under it. This form says so in an envelope, and carries on. Only with EPOCH can it
+ * tell that an unclean election has cut the log below OFFSET and that it has grown again since. */
+#pragma once
+
+#include "replication/base/codec.h"
+
+#define FRAMED_PREFIX "framed,"
+
+enum { ENVELOPE_HEADER_BYTES = 25 };
+
+enum envelope_kind {
+    ENVELOPE_RECORD, /* The record at `offset`. Only this kind has bytes. */
+    ENVELOPE_CAUGHT_UP, /* FILE has no more records below `offset`, which is HW. */
+    ENVELOPE_EXPIRED, /* Retention took FILE's records from `offset` up to `next`. */
+    ENVELOPE_TAKEN_BACK, /* The log was cut back from `offset` to `next`; those offsets are reused.
+                          */
+};
+
+struct envelope {
+    enum envelope_kind kind;
+    uint64_t offset;
+    uint64_t next; /* Where a reader that has dealt with this envelope resumes. */
+    int32_t epoch; /* Of the record before `next`; -1 if there is none or it is not known. */
+    uint32_t length; /* BATCH_BYTES_MAX at most. */
+};
+
+static inline void envelope_code_header(struct codec *codec, struct envelope *envelope)
+{
+    uint32_t kind = envelope->kind;
+    codec_small(codec, &kind, ENVELOPE_TAKEN_BACK);
+    envelope->kind = (enum envelope_kind)kind;
+    codec_u64(codec, &envelope->offset);
+    codec_u64(codec, &envelope->next);
+    codec_i32(codec, &envelope->epoch);
+    codec_u32(codec, &envelope->length);
+    codec_require(codec, envelope->length <= BATCH_BYTES_MAX);
+}
