@@ -193,9 +193,41 @@ int journal_find(struct journal *journal, uint64_t offset, struct journal_place 
         } else if (batch_end(&entry.batch) <= offset) {
             *place = (struct journal_place){batch_end(&entry.batch), index + 1};
         } else {
-            *place = (struct journal_place){offset, index};
+            *place = (struct journal_place){entry.batch.base_offset, index};
             return entry.batch.base_offset == offset ? 0 : -EINVAL;
         }
     }
     return -EBADMSG;
+}
+
+int journal_find_time(struct journal *journal, int64_t time_ms, uint64_t count,
+                      struct journal_place *place, struct extent *cold)
+{
+    /* All before `place` is earlier, and no sound entry from `end` on is. */
+    *place = (struct journal_place){0};
+    struct entry entry;
+    for (uint64_t end = count; place->index < end;) {
+        uint64_t middle = place->index + (end - place->index) / 2;
+        uint64_t index = middle;
+        int rc = skip_damage(journal, &index, end, &entry, cold);
+        if (rc == -EAGAIN)
+            return rc;
+
+        if (rc < 0 || entry.batch.time_ms >= time_ms)
+            end = middle;
+        else
+            *place = (struct journal_place){batch_end(&entry.batch), index + 1};
+    }
+    return place->index < count ? journal_read(journal, *place, &entry, cold) : 0;
+}
+
+int journal_locate(struct journal *journal, struct journal_place *place, struct entry *entry,
+                   struct extent *cold)
+{
+    /* Index 0 is the guess of those who have none. */
+    int rc = place->index ? journal_read(journal, *place, entry, cold) : -EBADMSG;
+    if (rc == 0 || rc == -EAGAIN)
+        return rc;
+    rc = journal_find(journal, place->offset, place, cold);
+    return rc == 0 || rc == -EINVAL ? journal_read(journal, *place, entry, cold) : rc;
 }

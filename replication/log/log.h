@@ -206,6 +206,27 @@ void log_cursor_close(struct log_cursor *cursor);
 int log_cursor_next(struct log_cursor *cursor, bool wait, struct batch *batch,
                     struct slice *payload, struct damage *damage);
 
+/* A place among the committed batches, for readers that follow offsets. It needs no closing, and
+ * survives whatever happens to the log. Set `offset` freely: it may lie inside a batch. */
+struct log_walk {
+    uint64_t offset;
+    uint64_t hint; /* Saves the search when it is right. Any value is safe. */
+};
+
+/* Gives the committed batch that holds the walk's offset, and moves to that batch's end. It reads
+ * the journal alone; log_read() has the bytes. Returns -ENODATA at or above HW, and otherwise fails
+ * as log_read() does, leaving the walk where it was.
+ *
+ * The records of a BATCH_REMOVED batch are gone with their file. One such batch may stand for a
+ * run of many, of any removed files: rely only on its offsets, and on its time being the last's. */
+int log_walk_next(struct log *log, struct log_walk *walk, bool wait, struct batch *batch,
+                  struct damage *damage);
+
+/* Moves the walk to the first committed batch of `time_ms` or later, or to HW if there is none.
+ * Times never fall along a log, whoever led it, so this is a search. Fails as log_read() does. */
+int log_walk_seek_time(struct log *log, struct log_walk *walk, int64_t time_ms, bool wait,
+                       struct damage *damage);
+
 /* Repair
  *
  * Both return 0, -EBADMSG if what is offered does not fit, which changes nothing, -ENOSPC, or the
