@@ -1,6 +1,8 @@
 #include "replication/controller/apply.h"
 
+#include "replication/base/clock.h"
 #include "replication/controller/election.h"
+#include "replication/controller/lineage.h"
 
 enum { PERMISSION_BITS = 07777 };
 
@@ -141,7 +143,7 @@ static enum refusal create_file(struct step *step)
         return REFUSAL_FILE_LIMIT;
 
     struct meta_file *file = memory_zeroed(sizeof *file);
-    step->id = file->id = step->metadata->next_file_id++;
+    step->id = file->lineage = file->id = step->metadata->next_file_id++;
     file->partition = step->partition;
     file->attributes = new_attributes(command);
     metadata_add_file(step->metadata, file, command->name);
@@ -159,17 +161,20 @@ static enum refusal find_deletable(struct step *step, struct meta_file **file)
     return step->partition->settings.value[SETTING_DELETE] ? REFUSAL_NONE : REFUSAL_DELETE_DISABLED;
 }
 
+static void delete_file(struct step *step, struct meta_file *file)
+{
+    step->change = (struct change){.partition = step->partition->id, .removed_file = file->id};
+    metadata_remove_file(step->metadata, file);
+    touch_directory(&step->partition->attributes, step->command);
+}
+
 static enum refusal remove_file(struct step *step)
 {
     struct meta_file *file;
     enum refusal refusal = find_deletable(step, &file);
-    if (refusal)
-        return refusal;
-
-    step->change = (struct change){.partition = step->partition->id, .removed_file = file->id};
-    metadata_remove_file(step->metadata, file);
-    touch_directory(&step->partition->attributes, step->command);
-    return REFUSAL_NONE;
+    if (!refusal)
+        delete_file(step, file);
+    return refusal;
 }
 
 static enum refusal rename_file(struct step *step)
@@ -362,6 +367,49 @@ static enum refusal suspect(struct step *step)
     return REFUSAL_NONE;
 }
 
+/* The file that a leader names, or NULL if its view is out of date. */
+static struct meta_file *leaders_file(const struct step *step, bool rotated)
+{
+    struct meta_file *file = metadata_file(step->metadata, step->command->file);
+    bool found = file && file->partition == step->partition && file->rotated == rotated;
+    return found && from_current_leader(step) ? file : NULL;
+}
+
+static enum refusal rotate_file(struct step *step)
+{
+    const struct command *command = step->command;
+    struct meta_file *file = leaders_file(step, false);
+    if (!file)
+        return REFUSAL_OUTDATED;
+    if (HASH_CNT(by_id, step->metadata->files) >= FILES_MAX)
+        return REFUSAL_FILE_LIMIT;
+
+    struct rotation rotation = {
+        .time_ms = command->time_ns / NS_PER_MS,
+        .epoch = step->partition->leadership.leader_epoch,
+        .size = command->size,
+        .end_offset = command->offset,
+    };
+    struct meta_file *successor = lineage_rotate(step->metadata, file, rotation);
+    struct attributes *fresh = &successor->attributes;
+    fresh->atime_ns = fresh->mtime_ns = fresh->ctime_ns = command->time_ns;
+    file->attributes.ctime_ns = command->time_ns;
+    touch_directory(&step->partition->attributes, command);
+    step->id = successor->id;
+    step->change.partition = step->partition->id;
+    return REFUSAL_NONE;
+}
+
+/* Retention is a setting of its own, which delete.enable does not overrule. */
+static enum refusal expire_file(struct step *step)
+{
+    struct meta_file *file = leaders_file(step, true);
+    if (!file)
+        return REFUSAL_OUTDATED;
+    delete_file(step, file);
+    return REFUSAL_NONE;
+}
+
 static const struct {
     enum refusal (*run)(struct step *step);
     bool needs_partition;
@@ -381,6 +429,8 @@ static const struct {
     [COMMAND_HAND_OVER] = {hand_over, true},
     [COMMAND_REVIVE] = {revive, true},
     [COMMAND_SUSPECT] = {suspect, true},
+    [COMMAND_ROTATE_FILE] = {rotate_file, true},
+    [COMMAND_EXPIRE_FILE] = {expire_file, true},
 };
 
 /* Whether a command is new and from its node's present incarnation, which a registration begins. */

@@ -19,6 +19,8 @@ enum field {
     VERSION = 1 << 11,
     ISR = 1 << 12,
     REGISTRATION = 1 << 13,
+    FILE_ID = 1 << 14,
+    FILE_END = 1 << 15,
 };
 
 static const uint32_t fields_of[COMMAND_TYPE_COUNT] = {
@@ -37,6 +39,8 @@ static const uint32_t fields_of[COMMAND_TYPE_COUNT] = {
     [COMMAND_HAND_OVER] = PARTITION | VERSION | NODE,
     [COMMAND_REVIVE] = PARTITION | VERSION | NODE | UNCLEAN,
     [COMMAND_SUSPECT] = PARTITION,
+    [COMMAND_ROTATE_FILE] = PARTITION | VERSION | FILE_ID | FILE_END,
+    [COMMAND_EXPIRE_FILE] = PARTITION | VERSION | FILE_ID,
 };
 
 void command_code_attributes(struct codec *codec, struct attributes *attributes)
@@ -97,6 +101,12 @@ static void code_fields(struct codec *codec, struct command *command, uint32_t f
         codec_u64(codec, &command->version);
     if (fields & ISR)
         codec_u64(codec, &command->isr);
+    if (fields & FILE_ID)
+        codec_u64(codec, &command->file);
+    if (fields & FILE_END) {
+        codec_u64(codec, &command->size);
+        codec_u64(codec, &command->offset);
+    }
     if (fields & REGISTRATION) {
         codec_u64(codec, &command->storage_id);
         codec_i64(codec, &command->certificate_expiry_s);

@@ -27,6 +27,10 @@ enum command_type {
     COMMAND_REVIVE, /* partition, version, node, unclean: a leader from outside ISR and ELR */
     COMMAND_SUSPECT, /* partition */
 
+    /* What a leader does to its partition's files. */
+    COMMAND_ROTATE_FILE, /* partition, version, file, size, offset: where its records end */
+    COMMAND_EXPIRE_FILE, /* partition, version, file: removes a rotated one */
+
     COMMAND_TYPE_COUNT,
 };
 
@@ -54,7 +58,8 @@ struct command {
     char new_name[FILE_NAME_BYTES_MAX + 1];
     struct attributes attributes; /* Creation uses the mode and the owner. */
     uint32_t changed; /* enum attribute bits */
-    uint64_t size; /* With ATTRIBUTE_MTIME: the file's size at this moment. */
+    uint64_t size; /* The file's at this moment, if it is rotated or its mtime is set. */
+    uint64_t offset;
     struct settings_patch patch;
     uint32_t replica_count;
     node_id replicas[REPLICAS_MAX];

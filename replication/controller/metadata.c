@@ -3,6 +3,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "replication/controller/lineage.h"
+
 enum { REPLICATION_FACTOR_DEFAULT = 3 };
 
 struct metadata *metadata_new(const struct cluster *cluster)
@@ -108,6 +110,7 @@ void metadata_add_file(struct metadata *metadata, struct meta_file *file, const 
 {
     HASH_ADD(by_id, metadata->files, id, sizeof file->id, file);
     name_file(file, name);
+    lineage_link(metadata, file);
 }
 
 void metadata_rename_file(struct meta_file *file, const char *name)
@@ -119,6 +122,7 @@ void metadata_rename_file(struct meta_file *file, const char *name)
 void metadata_remove_file(struct metadata *metadata, struct meta_file *file)
 {
     assert(metadata->files);
+    lineage_unlink(metadata, file);
     unname_file(file);
     HASH_DELETE(by_id, metadata->files, file);
     free(file);

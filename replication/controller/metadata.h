@@ -26,6 +26,15 @@ struct attributes {
     int64_t ctime_ns;
 };
 
+/* How a file stood when it was rotated. It has taken no append since. */
+struct rotation {
+    uint64_t index; /* Of the command. */
+    int64_t time_ms; /* The one in its name. */
+    int32_t epoch; /* The leader's. */
+    uint64_t size; /* All of it was committed. */
+    uint64_t end_offset; /* Its records lie below this, and its successor's from here on. */
+};
+
 struct meta_file {
     uint64_t id;
     struct meta_partition *partition;
@@ -35,6 +44,14 @@ struct meta_file {
     /* Appends do not pass through the metadata. Its mtime stands until the file outgrows the size
      * at which it was set; after that the last append's time does. */
     uint64_t mtime_size;
+
+    /* See lineage.h. */
+    uint64_t lineage;
+    uint64_t start_offset; /* The end offset of the file that it succeeded, or 0. */
+    bool rotated;
+    struct rotation rotation; /* If rotated. */
+    struct meta_file *predecessor, *successor; /* The nearest that still exist, or NULL. */
+    struct meta_file *older, *newer; /* In its partition's `rotated`. */
 
     UT_hash_handle by_id, by_name;
 };
@@ -69,6 +86,7 @@ struct meta_partition {
     struct partition_settings settings; /* None is left at "0 until set". */
     struct leadership leadership;
     struct meta_file *files; /* Hashed through by_name. */
+    struct meta_file *rotated; /* A list, in the order of their rotation. */
     UT_hash_handle by_id, by_name;
 };
 
@@ -120,6 +138,7 @@ struct metadata {
     struct meta_partition *partitions; /* Hashed through by_id, in order of id. */
     struct meta_partition *partitions_by_name;
     struct meta_file *files; /* Hashed through by_id, in order of id. */
+    struct meta_lineage *lineages; /* Derived. */
 };
 
 struct metadata *metadata_new(const struct cluster *cluster);

@@ -3,6 +3,7 @@
 #include "replication/controller/snapshot.h"
 
 #include "replication/controller/command.h"
+#include "replication/controller/lineage.h"
 
 enum { SNAPSHOT_VERSION = 1 };
 
@@ -79,6 +80,15 @@ static void code_partition(struct codec *codec, struct meta_partition *partition
     code_leadership(codec, &partition->leadership);
 }
 
+static void code_rotation(struct codec *codec, struct rotation *rotation)
+{
+    codec_u64(codec, &rotation->index);
+    codec_i64(codec, &rotation->time_ms);
+    codec_i32(codec, &rotation->epoch);
+    codec_u64(codec, &rotation->size);
+    codec_u64(codec, &rotation->end_offset);
+}
+
 static void code_file(struct codec *codec, struct meta_file *file, uint32_t *partition, char *name)
 {
     codec_u64(codec, &file->id);
@@ -86,6 +96,11 @@ static void code_file(struct codec *codec, struct meta_file *file, uint32_t *par
     codec_string(codec, name, FILE_NAME_BYTES_MAX + 1);
     command_code_attributes(codec, &file->attributes);
     codec_u64(codec, &file->mtime_size);
+    codec_u64(codec, &file->lineage);
+    codec_u64(codec, &file->start_offset);
+    codec_bool(codec, &file->rotated);
+    if (file->rotated)
+        code_rotation(codec, &file->rotation);
 }
 
 void snapshot_encode(const struct metadata *metadata, struct buffer *output)
@@ -152,11 +167,13 @@ static void decode_files(struct codec *codec, struct metadata *metadata)
         code_file(codec, &file, &partition, name);
         file.partition = metadata_partition(metadata, partition);
         bool valid = file.id > previous && file.id < metadata->next_file_id && file.partition &&
-                     metadata_valid_file_name(name) && !metadata_file_named(file.partition, name);
+                     metadata_valid_file_name(name) && !metadata_file_named(file.partition, name) &&
+                     lineage_admits(metadata, &file);
         if (codec_require(codec, valid))
             metadata_add_file(metadata, memory_copy(&file, sizeof file), name);
         previous = file.id;
     }
+    lineage_sort_rotated(metadata);
 }
 
 int snapshot_decode(struct slice input, struct metadata **out)

@@ -50,6 +50,8 @@ const char *describe_command_type(enum command_type type)
         [COMMAND_HAND_OVER] = "HAND_OVER",
         [COMMAND_REVIVE] = "REVIVE",
         [COMMAND_SUSPECT] = "SUSPECT",
+        [COMMAND_ROTATE_FILE] = "ROTATE_FILE",
+        [COMMAND_EXPIRE_FILE] = "EXPIRE_FILE",
     };
     return names[type];
 }

@@ -158,6 +158,8 @@ struct command sample_command(const struct metadata *metadata, struct random *ra
         command.version = leadership->version;
         command.isr &= leadership_replicas(leadership);
         origin = leadership->leader ? leadership->leader : origin;
+        if (partition->files && random_percent(random, 50))
+            command.file = partition->files->id;
     }
     sample_sign(metadata, origin, &command);
     return command;
