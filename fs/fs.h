@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "fs/toucher.h"
 #include "replication/node/node.h"
 
 struct event_base;
@@ -16,6 +17,7 @@ struct fs_options {
     struct event_base *events;
     struct node *node;
     const char *data_directory; /* Whose disk df shows. It must outlive the file system. */
+    struct toucher toucher; /* It must too. Without one, no inotify event is raised. */
 
     void *context;
     void (*on_ready)(void *context); /* The kernel has begun to send requests. */

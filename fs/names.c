@@ -6,6 +6,7 @@
 
 #include "fs/attributes.h"
 #include "fs/file.h"
+#include "fs/notify.h"
 #include "fs/tree.h"
 
 /* FUSE lets longer names through than Linux's own file systems do. On false, this has replied. */
@@ -26,6 +27,7 @@ static void reply_entry(struct request *request, struct inode inode)
         request_reply(request, -ESTALE);
         return;
     }
+    notify_on_entry(request->fs, inode);
     struct fuse_entry_param entry = attributes_entry(request->fs, inode);
     fuse_reply_entry(request_end(request), &entry);
 }

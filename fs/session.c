@@ -13,6 +13,7 @@
 #include "fs/file.h"
 #include "fs/listing.h"
 #include "fs/names.h"
+#include "fs/notify.h"
 #include "fs/virtual.h"
 
 enum {
@@ -206,6 +207,7 @@ int fs_open(const struct fs_options *options, struct fs **out, struct problem *p
         problem_set(problem, -EIO, "cannot start a FUSE session");
         return problem_remedy(problem, "check that libfuse is version 3.14 or later");
     }
+    notify_start(fs);
     *out = fs;
     return 0;
 }
@@ -214,6 +216,7 @@ void fs_stop(struct fs *fs)
 {
     fs->serving = false;
     fs->node = NULL;
+    notify_stop(fs);
     if (fs->readable)
         event_free(fs->readable);
     fs->readable = NULL;
@@ -225,6 +228,7 @@ void fs_close(struct fs *fs)
     while (fs->opened)
         close_opened(fs, fs->opened);
     request_free_spares(fs);
+    notify_close(fs);
     if (fs->session)
         fuse_session_destroy(fs->session);
     else

@@ -28,6 +28,7 @@ struct fs {
     struct event *readable;
     struct fuse_buf input; /* libfuse allocates it once; each request overwrites the last. */
 
+    struct notify *notify; /* NULL without a toucher. */
     struct opened *opened;
     struct request *spare_requests;
     uint32_t spare_request_count;

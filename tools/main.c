@@ -4,7 +4,7 @@
 #include "replication/base/text.h"
 #include "tools/subcommands.h"
 
-static const char version[] = "0.1.0";
+static const char version[] = "1.0.0";
 
 static const struct subcommand {
     const char *name;
@@ -34,6 +34,13 @@ static void print_help(FILE *stream)
           stream);
 }
 
+/* For the type fuse.isrfs, mount(8) has mount.fuse3 run: isrfs NODEDIR MOUNTPOINT -o OPTIONS */
+static bool is_call_from_mount(int argc, char **argv)
+{
+    return argc >= 3 && argv[1][0] != '-' &&
+           (strchr(argv[1], '/') || (argc == 5 && strcmp(argv[3], "-o") == 0));
+}
+
 static int run(int argc, char **argv)
 {
     if (argc < 2) {
@@ -52,6 +59,10 @@ static int run(int argc, char **argv)
     for (size_t i = 0; i < COUNT_OF(subcommands); i++) {
         if (strcmp(word, subcommands[i].name) == 0)
             return subcommands[i].main(argc - 1, argv + 1);
+    }
+    if (is_call_from_mount(argc, argv)) {
+        argv[0] = "mount";
+        return mount_main(argc, argv);
     }
     fprintf(stderr, "isrfs: unknown %s '%s'; see 'isrfs --help'\n",
             word[0] == '-' ? "option" : "command", text_escape(word).text);

@@ -16,6 +16,7 @@
 #include "replication/host/host.h"
 #include "tools/background.h"
 #include "tools/mount_options.h"
+#include "tools/service.h"
 #include "tools/subcommands.h"
 
 static const char help[] =
@@ -40,6 +41,7 @@ struct mount {
     struct background background;
     struct host *host;
     struct fs *fs;
+    struct toucher toucher;
     struct event *signals[COUNT_OF(handled_signals)];
     bool ready; /* The mount has answered. */
     bool stopping;
@@ -136,6 +138,7 @@ static void stop(struct mount *mount, const char *event)
         return;
     mount->stopping = true;
     log_event(mount, event);
+    service_notify("STOPPING=1");
     host_stop(mount->host);
 }
 
@@ -144,6 +147,7 @@ static void on_ready(void *context)
     struct mount *mount = context;
     mount->ready = true;
     log_event(mount, "mounted");
+    service_notify("READY=1");
     if (!mount->foreground)
         background_ready(&mount->background);
 }
@@ -191,7 +195,9 @@ static void unwatch_signals(struct mount *mount)
 /* Takes over the device. */
 static int serve(struct mount *mount, int device, struct problem *problem)
 {
-    int rc = host_start(mount->host, problem);
+    int rc = toucher_start(mount->point, &mount->toucher, problem);
+    if (rc == 0)
+        rc = host_start(mount->host, problem);
     if (rc == 0 && chdir("/") < 0)
         rc = problem_set(problem, -errno, "cannot leave the working directory");
     if (rc < 0) {
@@ -204,6 +210,7 @@ static int serve(struct mount *mount, int device, struct problem *problem)
         .events = host_events(mount->host),
         .node = host_node(mount->host),
         .data_directory = host_data_directory(mount->host),
+        .toucher = mount->toucher,
         .context = mount,
         .on_ready = on_ready,
         .on_unmounted = on_unmounted,
@@ -251,6 +258,7 @@ static int run_node(struct mount *mount, struct problem *problem)
     host_close(mount->host);
     if (mount->fs)
         fs_close(mount->fs);
+    toucher_stop(&mount->toucher);
     return rc;
 }
 

@@ -57,6 +57,7 @@ needs_unit() { need libcmocka-dev has_library cmocka; }
 
 needs_cluster() {
 	need e2fsprogs has_command mkfs.ext4
+	need inotify-tools has_command inotifywait
 	need iproute2 has_command ip
 	need jq has_command jq
 	need mount has_command mount

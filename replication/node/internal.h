@@ -112,6 +112,7 @@ struct node {
     struct loopback *loopback; /* Messages to itself. */
     struct buffer scratch;
     struct space space;
+    struct growths growths;
     struct errors errors;
 };
 

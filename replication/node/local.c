@@ -110,6 +110,7 @@ void local_free(struct local *local)
     keeper_close(local);
     sight_on_hope(local);
     sight_forget_all(local);
+    growth_forget(local);
     if (local->removed && local->replica && !node->closing)
         log_store_remove(node->store, local->name, local->partition.id);
 
@@ -181,6 +182,7 @@ static uint64_t step_protocol(struct local *local)
     local->congested = false;
     uint64_t deadline = partition_step(&local->partition);
     sight_step(local);
+    growth_notice(local);
     return local->congested ? MIN(deadline, node_now(node) + CONGESTION_RECHECK_MS) : deadline;
 }
 

@@ -2,6 +2,7 @@
  * open handles and what readers have been shown. Every node has one for every partition. */
 #pragma once
 
+#include "replication/node/growth.h"
 #include "replication/node/requests.h"
 #include "replication/partition/partition.h"
 #include "replication/partition/status.h"
@@ -58,6 +59,7 @@ struct local {
 
     struct keeper keeper;
     struct sight sight;
+    struct growth growth;
     struct handle *handles;
     struct injury *injuries;
 

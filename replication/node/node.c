@@ -111,8 +111,8 @@ const struct metadata *node_metadata(const struct node *node)
 uint64_t node_step(struct node *node)
 {
     static uint64_t (*const modules[])(struct node *) = {
-        local_step_all, space_step, peers_step,    proposals_step,
-        requests_step,  waits_step, shutdown_step,
+        local_step_all, space_step, peers_step,   proposals_step,
+        requests_step,  waits_step, growths_step, shutdown_step,
     };
 
     uint64_t now_ms = node_now(node);
@@ -139,6 +139,8 @@ static void end_calls(struct node *node)
     errors_explain_stop(&problem);
     for (struct local *local = node->locals; local; local = local->hh.next)
         partition_close(&local->partition, &problem);
+
+    growths_step(node);
 
     /* Each of these ends all that it holds, and what that starts in the others. */
     while (node->proposals.count || node->requests || node->waits) {

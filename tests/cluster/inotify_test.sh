@@ -1,0 +1,121 @@
+#!/bin/bash
+# Appends on another host raise IN_MODIFY, and the process that raises it gets in nobody's way.
+. "$(dirname "$0")/lib.sh"
+cluster 3 --set node.timeout.ms=120000 --set replica.lag.time.max.ms=120000 \
+	--set delivery.timeout.ms=120000
+partition p 1,2,3
+partition pair 1,2
+partition queue 1,2 acks=close
+must touch "$T"/1/p/{f,g,mark,'odd name'} "$T"/1/{pair,queue}/{f,mark}
+
+# watch NAME PATH: $T/events.NAME lists the changes to PATH, a file or a partition.
+watch() {
+	inotifywait -m -e modify,attrib,create,delete,move,close_write --format '%e %f' "$2" \
+		>"$T/events.$1" 2>"$T/watching.$1" &
+	must within 30 grep -q established "$T/watching.$1"
+}
+
+count() { grep -cxF "MODIFY $2" "$T/events.$1"; }
+heard() { (($(count "$1" "$2") >= ${3:-1})); }
+
+# drain NAME FILE: appends to FILE, which is called mark, and waits for that. Events keep their order.
+drain() {
+	local before
+	before=$(count "$1" mark)
+	must append "$2" mark
+	must within 30 heard "$1" mark $((before + 1))
+}
+
+toucher() { pgrep -P "${pid[$1]}" -x isrfs-inotify; }
+times() { stat -c '%x %y %z %a' "$1"; }
+
+watch file "$T/2/p/f"
+watch follower "$T/2/p"
+watch leader "$T/1/p"
+must append "$T/3/p/f" one
+check "a watch on the file hears" within 30 heard file ''
+check "and one on its partition" within 30 heard follower f
+check "on the leader too" within 30 heard leader f
+must append "$T/1/p/odd name" one
+check "the event names the file" within 30 heard follower 'odd name'
+drain leader "$T/3/p/mark"
+check "a local append raises only its own" same "$(count leader 'odd name')" 1
+
+must touch -d '2001-02-03 04:05:06' "$T/1/p/g"
+before=$(times "$T/1/p/g")
+must touch "$T/1/p/new"
+must mv "$T/1/p/new" "$T/1/p/newer"
+must rm "$T/1/p/newer"
+drain follower "$T/1/p/mark"
+check "remote changes of names and times raise nothing" holds "$T/events.follower" \
+	"$(lines 'MODIFY f' 'MODIFY odd name' 'MODIFY mark' 'MODIFY mark')"
+
+freeze 3
+in_background held append "$T/1/p/g" held
+must within 30 holds "$T/2/p/.state/leo" $(($(<"$T/2/p/.state/hw") + 1))
+watch pair "$T/2/pair"
+drain pair "$T/1/pair/mark"
+check "nothing is raised for bytes above HW" not heard follower g
+thaw 3
+check "it is once they can be read" within 30 heard follower g
+must within 30 ended held 0
+stamp=$(stat -c %y "$T/2/p/g")
+check "the event sets no time" same "$(times "$T/2/p/g")" "${before:0:35} $stamp $stamp 644"
+
+watch queue "$T/2/queue"
+freeze 1
+must gives ok append 1 "$T/2/queue/f"
+must gives ok write 1 'queued|'
+must within 30 heard queue f
+thaw 1
+check "under acks=close a local append is raised again when it commits" within 30 heard queue f 2
+must gives ok close 1
+
+before=$(count follower f) begun=$(now_ms)
+for i in {1..1000}; do echo "$i"; done >>"$T/1/p/f"
+drain follower "$T/1/p/mark"
+check "events are coalesced" test $(($(count follower f) - before)) -le $((($(now_ms) - begun) / 20 + 1))
+
+for i in {1..25}; do echo x >>"$T/1/p/many.$i"; done
+heard_all() { same "$(sort -u "$T/events.follower" | grep -c many)" 25; }
+check "each of many files is heard" within 30 heard_all
+
+helper=$(toucher 2)
+check "the helper holds neither the device nor the node's files" \
+	not grep -E "fuse|$T" <(ls -l "/proc/$helper/fd")
+check "the pid file names the node" holds "$T/c/2/isrfs.pid" "${pid[2]}"
+
+has_message() { ss -xpH | awk -v who="pid=$helper," '$3 > 0 && index($0, who)' | grep .; }
+in_call() { ! has_message && grep '^State:.*sleep' "/proc/$helper/status"; }
+
+# catch_toucher N: leaves the node frozen, with its helper inside a call to the mount.
+catch_toucher() {
+	helper=$(toucher "$1")
+	must kill -STOP "$helper"
+	must within 30 frozen "$helper"
+	must append "$T/1/pair/f" caught
+	must within 30 has_message
+	freeze "$1"
+	must kill -CONT "$helper"
+	must within 30 in_call
+}
+
+catch_toucher 2
+check "a call of the helper does not make the mount busy" umount --no-canonicalize "$T/2"
+thaw 2
+check "and the node then exits" exits 2 0
+check "after its helper" gone "$helper"
+
+start 2
+must within 30 in_sync pair 1,2
+watch pair "$T/2/pair"
+drain pair "$T/1/pair/mark"
+catch_toucher 2
+check "a node that is killed during such a call ends" end_node KILL 2 137
+check "and so does its helper" within 30 gone "$helper"
+
+start 2
+must kill -KILL "$(toucher 2)"
+check "the loss of the helper is reported" within 30 explained 2 'isrfs-inotify has ended'
+check "and the node carries on" append "$T/2/pair/f" after
+finish
