@@ -45,6 +45,14 @@ void view_format_assignment(struct buffer *text, const struct leadership *leader
 /* A line with a node's id, or "none". */
 void view_format_node(struct buffer *text, node_id id);
 
+struct json_t;
+
+/* An array of ids. */
+struct json_t *view_nodes_as_json(nodeset set);
+
+/* On one line. It frees the value. */
+void view_format_json(struct buffer *text, struct json_t *value);
+
 /* NULL for anything but a virtual file. */
 static inline const struct view *view_of(struct inode inode)
 {

@@ -2,6 +2,8 @@
 #include <string.h>
 
 #include "fs/control.h"
+#include "fs/metrics.h"
+#include "fs/overview.h"
 #include "fs/view.h"
 #include "replication/base/text.h"
 
@@ -70,6 +72,8 @@ static const struct view views[] = {
     {.name = "errors", .draw = draw_errors, .source = VIEW_FROM_NODE},
     {.name = LAYOUT_NAME, .draw = draw_layout, .unlisted = true},
     {.name = CONTROL_NAME, .source = VIEW_FROM_NODE, .access = VIEW_CONTROL, .unlisted = true},
+    {.name = "metrics", .draw = metrics_draw},
+    {.name = OVERVIEW_NAME, .draw = overview_draw, .unlisted = true},
 };
 
 const struct view *view_of_cluster(uint32_t entry)

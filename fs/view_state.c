@@ -22,6 +22,14 @@ void view_format_node(struct buffer *text, node_id id)
         buffer_format(text, "none\n");
 }
 
+void view_format_json(struct buffer *text, json_t *value)
+{
+    size_t size = json_dumpb(value, NULL, 0, 0);
+    json_dumpb(value, (char *)buffer_extend(text, size), size, 0);
+    buffer_format(text, "\n");
+    json_decref(value);
+}
+
 static nodeset out_of_sync(const struct leadership *leadership)
 {
     return leadership_replicas(leadership) & ~leadership->isr;
@@ -130,7 +138,7 @@ static json_t *number_as_json(uint64_t number)
     return json_integer((json_int_t)number);
 }
 
-static json_t *nodes_as_json(nodeset set)
+json_t *view_nodes_as_json(nodeset set)
 {
     json_t *list = json_array();
     NODESET_FOREACH(id, set)
@@ -200,10 +208,10 @@ static void draw_status(struct buffer *text, const struct scene *scene)
         {"name", json_string(scene->partition->name)},
         {"leo", number_as_json(scene->status.leo)},
         {"hw", number_as_json(scene->status.hw)},
-        {"isr", nodes_as_json(leadership->isr)},
-        {"osr", nodes_as_json(out_of_sync(leadership))},
+        {"isr", view_nodes_as_json(leadership->isr)},
+        {"osr", view_nodes_as_json(out_of_sync(leadership))},
         {"ar", assignment_as_json(leadership)},
-        {"elr", nodes_as_json(leadership->elr)},
+        {"elr", view_nodes_as_json(leadership->elr)},
         {"leader", leadership->leader ? number_as_json(leadership->leader) : json_null()},
         {"leader_epoch", json_integer(leadership->leader_epoch)},
         {"leader_epoch_cache", epochs_as_json(scene)},
@@ -215,10 +223,7 @@ static void draw_status(struct buffer *text, const struct scene *scene)
         json_object_set_new(status, members[i].key, members[i].value);
 
     /* On one line, so that a grep of the whole directory stays a glance. */
-    size_t size = json_dumpb(status, NULL, 0, 0);
-    json_dumpb(status, (char *)buffer_extend(text, size), size, 0);
-    buffer_format(text, "\n");
-    json_decref(status);
+    view_format_json(text, status);
 }
 
 static const struct view views[] = {

@@ -62,6 +62,8 @@ static void format_settings(struct buffer *text, const struct founding *founding
                settings->timeout_ms, defaults.timeout_ms);
     add_number(text, "Appends leave this much of the disk free.", "disk.reserve.bytes",
                settings->disk_reserve_bytes, defaults.disk_reserve_bytes);
+    add_number(text, "'isrfs health' fails once the disk is this full.", "disk.warn.percent",
+               settings->disk_warn_percent, defaults.disk_warn_percent);
     add_text(text, "Changes with each boot, which tells a reboot from a crash of the process.",
              "boot.id.file", settings->boot_id_file, defaults.boot_id_file);
 }

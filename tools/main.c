@@ -17,6 +17,7 @@ static const struct subcommand {
     {"describe", describe_main, "show the leader and replicas of partitions"},
     {"elect", elect_main, "move leadership, or revive a partition that has no leader"},
     {"dump", dump_main, "print the batches on a node's disk and check them"},
+    {"health", health_main, "say whether the cluster is healthy, and if not, why"},
 };
 
 static void print_help(FILE *stream)

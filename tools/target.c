@@ -45,6 +45,15 @@ int target_find(const char *path, struct target *target, struct problem *problem
     return problem_remedy(problem, "'findmnt -t " MOUNT_TYPE "' lists the mounts");
 }
 
+int target_find_mount(const char *path, struct target *target, struct problem *problem)
+{
+    int rc = target_find(path, target, problem);
+    if (rc < 0 || !target->name[0])
+        return rc;
+    problem_set(problem, -EINVAL, "%s is not a mount point", text_escape(path).text);
+    return problem_remedy(problem, "give %s", text_escape(target->mount_point).text);
+}
+
 static int explain(const struct target *target, int error, struct problem *problem)
 {
     struct escaped_text where = text_escape(target->mount_point);
@@ -96,6 +105,17 @@ static int read_json(const struct target *target, int fd, json_t **out, struct p
     return 0;
 }
 
+int target_read(const struct target *target, const char *name, json_t **out,
+                struct problem *problem)
+{
+    int fd = open_in_cluster(target, name, O_RDONLY, problem);
+    if (fd < 0)
+        return fd;
+    int rc = read_json(target, fd, out, problem);
+    close(fd);
+    return rc;
+}
+
 static const char *name_of(const json_t *partition)
 {
     const char *name = json_string_value(json_object_get(partition, "name"));
@@ -133,12 +153,8 @@ static json_t *select_partitions(const json_t *all, const char *name)
 
 int target_partitions(const struct target *target, json_t **partitions, struct problem *problem)
 {
-    int fd = open_in_cluster(target, LAYOUT_NAME, O_RDONLY, problem);
-    if (fd < 0)
-        return fd;
     json_t *layout = NULL;
-    int rc = read_json(target, fd, &layout, problem);
-    close(fd);
+    int rc = target_read(target, LAYOUT_NAME, &layout, problem);
     if (rc < 0)
         return rc;
 

@@ -14,6 +14,13 @@ struct target {
 
 int target_find(const char *path, struct target *target, struct problem *problem);
 
+/* The same, for a command that takes no NAME. */
+int target_find_mount(const char *path, struct target *target, struct problem *problem);
+
+/* Reads a file of JSON in .cluster, which the caller then owns. */
+int target_read(const struct target *target, const char *name, json_t **out,
+                struct problem *problem);
+
 /* The layout's entries for the partition with the target's name, else for the topic with that
  * name, or with no name for all. They are sorted by topic and number; the caller owns the array. */
 int target_partitions(const struct target *target, json_t **partitions, struct problem *problem);

@@ -6,6 +6,8 @@
 
 enum { CLUSTER_ID_BYTES = 32 };
 
+#define RENEWAL_REMEDY "run 'isrfs renew DIR', copy the files that it lists, and send SIGHUP"
+
 struct cluster {
     char id[CLUSTER_ID_BYTES + 1]; /* Random, in hexadecimal. */
     int64_t founded_ns;

@@ -40,6 +40,9 @@ struct disk {
 
     /* Bytes that can still be written to the file system that holds `path`. */
     int64_t (*free_bytes)(struct disk *disk, const char *path);
+
+    /* Bytes in use there, by anyone. */
+    int64_t (*used_bytes)(struct disk *disk, const char *path);
 };
 
 /* The host's own file system. */

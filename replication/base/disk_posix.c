@@ -134,6 +134,15 @@ static int64_t posix_free_bytes(struct disk *disk, const char *path)
     return statvfs(path, &status) < 0 ? -errno : (int64_t)(status.f_bavail * status.f_frsize);
 }
 
+static int64_t posix_used_bytes(struct disk *disk, const char *path)
+{
+    (void)disk;
+    struct statvfs status;
+    if (statvfs(path, &status) < 0)
+        return -errno;
+    return (int64_t)((status.f_blocks - status.f_bfree) * status.f_frsize);
+}
+
 struct disk *disk_posix(void)
 {
     static struct disk disk = {
@@ -150,6 +159,7 @@ struct disk *disk_posix(void)
         .remove = posix_remove,
         .list = posix_list,
         .free_bytes = posix_free_bytes,
+        .used_bytes = posix_used_bytes,
     };
     return &disk;
 }

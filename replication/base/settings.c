@@ -22,6 +22,7 @@ enum {
     KEY_DATA_DIR,
     KEY_NODE_TIMEOUT_MS,
     KEY_DISK_RESERVE_BYTES,
+    KEY_DISK_WARN_PERCENT,
     KEY_BOOT_ID_FILE,
     KEY_COUNT,
 
@@ -43,7 +44,7 @@ struct key {
     const char *expected;
 };
 
-static const struct unit durations[] = {
+const struct unit settings_durations[] = {
     {"ms", 1},          {"s", SECOND_MS}, {"sec", SECOND_MS}, {"m", MINUTE_MS},
     {"min", MINUTE_MS}, {"h", HOUR_MS},   {"d", DAY_MS},      {0},
 };
@@ -77,7 +78,7 @@ static const struct word booleans[] = {
 #define REPLICA_COUNT .min = 1, .max = REPLICAS_MAX, .expected = "a number from 1 to 7"
 #define BOOLEAN .words = booleans, .expected = "true or false"
 #define DURATION(least, most, range)                                                               \
-    .min = (least), .max = (most), .units = durations,                                             \
+    .min = (least), .max = (most), .units = settings_durations,                                    \
     .expected = "a time from " range ", in milliseconds or with a unit: ms, s, m, h or d"
 
 static const struct key keys[KEY_COUNT] = {
@@ -100,6 +101,8 @@ static const struct key keys[KEY_COUNT] = {
                                 .units = sizes,
                                 .expected = "a size up to 1024TiB, in bytes or with a unit such "
                                             "as KiB, MiB or GiB"},
+    [KEY_DISK_WARN_PERCENT] = {"disk.warn.percent", 90, .min = 1, .max = 100,
+                               .expected = "a number from 1 to 100"},
     [KEY_BOOT_ID_FILE] = {.name = "boot.id.file"},
 };
 
@@ -117,6 +120,7 @@ void settings_node_defaults(struct node_settings *settings)
         .boot_id_file = "/proc/sys/kernel/random/boot_id",
         .timeout_ms = keys[KEY_NODE_TIMEOUT_MS].initial,
         .disk_reserve_bytes = keys[KEY_DISK_RESERVE_BYTES].initial,
+        .disk_warn_percent = keys[KEY_DISK_WARN_PERCENT].initial,
     };
 }
 
@@ -323,6 +327,8 @@ static int set_value(struct parser *parser, int index, const char *text, struct 
         return set_number(parser, key, text, &parser->node.timeout_ms, problem);
     case KEY_DISK_RESERVE_BYTES:
         return set_number(parser, key, text, &parser->node.disk_reserve_bytes, problem);
+    case KEY_DISK_WARN_PERCENT:
+        return set_number(parser, key, text, &parser->node.disk_warn_percent, problem);
     default:
         parser->patch.given |= 1U << index;
         return set_number(parser, key, text, &parser->patch.value[index], problem);

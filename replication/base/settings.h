@@ -40,6 +40,7 @@ struct node_settings {
     char boot_id_file[PATH_MAX];
     uint64_t timeout_ms;
     uint64_t disk_reserve_bytes;
+    uint64_t disk_warn_percent;
 };
 
 struct partition_settings settings_partition_defaults(void);

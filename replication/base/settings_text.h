@@ -24,5 +24,8 @@ struct unit {
     uint64_t factor;
 };
 
+/* In milliseconds. */
+extern const struct unit settings_durations[];
+
 /* Reads "10", "10s" or "1.5 GiB". Fails unless the result is whole and fits. */
 bool settings_text_number(const char *text, const struct unit *units, uint64_t *out);

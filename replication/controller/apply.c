@@ -302,6 +302,13 @@ static enum refusal set_presence(struct step *step)
     return REFUSAL_NONE;
 }
 
+static enum refusal set_expiry(struct step *step)
+{
+    struct meta_node *node = step->metadata->nodes[step->command->origin];
+    node->certificate_expiry_s = step->command->certificate_expiry_s;
+    return REFUSAL_NONE;
+}
+
 static enum refusal set_full(struct step *step)
 {
     step->metadata->nodes[step->command->origin]->full = step->command->full;
@@ -424,6 +431,7 @@ static const struct {
     [COMMAND_PREFER_LEADER] = {prefer_leader, true},
     [COMMAND_REGISTER] = {register_node, false},
     [COMMAND_SET_PRESENCE] = {set_presence, false},
+    [COMMAND_SET_EXPIRY] = {set_expiry, false},
     [COMMAND_SET_FULL] = {set_full, false},
     [COMMAND_ALTER_ISR] = {alter_isr, true},
     [COMMAND_HAND_OVER] = {hand_over, true},

@@ -21,6 +21,7 @@ enum field {
     REGISTRATION = 1 << 13,
     FILE_ID = 1 << 14,
     FILE_END = 1 << 15,
+    EXPIRY = 1 << 16,
 };
 
 static const uint32_t fields_of[COMMAND_TYPE_COUNT] = {
@@ -34,6 +35,7 @@ static const uint32_t fields_of[COMMAND_TYPE_COUNT] = {
     [COMMAND_PREFER_LEADER] = PARTITION | NODE,
     [COMMAND_REGISTER] = REGISTRATION,
     [COMMAND_SET_PRESENCE] = NODE | PRESENCE,
+    [COMMAND_SET_EXPIRY] = EXPIRY,
     [COMMAND_SET_FULL] = FULL,
     [COMMAND_ALTER_ISR] = PARTITION | VERSION | ISR,
     [COMMAND_HAND_OVER] = PARTITION | VERSION | NODE,
@@ -93,6 +95,8 @@ static void code_fields(struct codec *codec, struct command *command, uint32_t f
         codec_u32(codec, &command->node_incarnation);
         codec_small(codec, &command->presence, PRESENCE_LIVE);
     }
+    if (fields & EXPIRY)
+        codec_i64(codec, &command->certificate_expiry_s);
     if (fields & FULL)
         codec_bool(codec, &command->full);
     if (fields & UNCLEAN)

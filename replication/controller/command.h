@@ -19,6 +19,7 @@ enum command_type {
     /* What nodes say of themselves and each other. */
     COMMAND_REGISTER, /* storage_id, certificate_expiry_s, rebooted, exceptions */
     COMMAND_SET_PRESENCE, /* node, node_incarnation, presence */
+    COMMAND_SET_EXPIRY, /* certificate_expiry_s */
     COMMAND_SET_FULL, /* full */
 
     /* What replicas say of a partition. All but the last compare `version`. */

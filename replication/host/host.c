@@ -179,6 +179,7 @@ static int open_node(struct host *host, struct problem *problem)
         .boot_id = host->boot_id,
         .timeout_ms = settings->timeout_ms,
         .disk_reserve_bytes = settings->disk_reserve_bytes,
+        .disk_warn_percent = settings->disk_warn_percent,
         .descriptors_max = host->log_descriptors,
         .certificate_expiry_s = tls_expiry_s(host->tls),
         .random = process_random(),

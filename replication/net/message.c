@@ -44,6 +44,14 @@ void message_code_batch(struct codec *codec, struct batch *batch)
                              batch->file != 0 && batch->producer != 0);
 }
 
+static void code_vitals(struct codec *codec, struct vitals *vitals)
+{
+    codec_small(codec, &vitals->disk_percent, 100);
+    codec_bool(codec, &vitals->disk_high);
+    codec_u32(codec, &vitals->damaged_count);
+    codec_u32(codec, &vitals->damaged_partition);
+}
+
 static void code_stream(struct codec *codec, enum message_type type, struct stream_message *body)
 {
     codec_u64(codec, &body->stream);
@@ -118,6 +126,7 @@ static void code_message(struct codec *codec, struct message *message)
         codec_u32(codec, &message->heartbeat.incarnation);
         codec_bool(codec, &message->heartbeat.stalled);
         codec_u64(codec, &message->heartbeat.your_storage_id);
+        code_vitals(codec, &message->heartbeat.vitals);
     } else if (type >= MESSAGE_FETCH && type <= MESSAGE_ACK) {
         code_stream(codec, type, &message->stream);
     } else if (type == MESSAGE_PRODUCE || type == MESSAGE_PRODUCED) {

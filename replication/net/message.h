@@ -4,6 +4,7 @@
 #include "replication/base/memory.h"
 #include "replication/log/batch.h"
 #include "replication/net/network.h"
+#include "replication/net/vitals.h"
 
 /* These numbers are on the wire: add new ones at the end. */
 enum message_type {
@@ -56,6 +57,7 @@ struct heartbeat {
     uint32_t incarnation;
     bool stalled; /* Alive, but its disk or its metadata is stuck: it asks to be fenced. */
     uint64_t your_storage_id; /* What the metadata records for the receiver, or 0. */
+    struct vitals vitals;
 };
 
 /* How far a follower has got. */

@@ -280,7 +280,7 @@ void node_refresh_status(struct node *node, uint32_t partition, struct call *cal
     request_start(&task->request);
 }
 
-int node_status(struct node *node, uint32_t partition, struct partition_status *status)
+int node_status(const struct node *node, uint32_t partition, struct partition_status *status)
 {
     static const struct epoch_cache no_epochs;
     const struct local *local = local_find(node, partition);

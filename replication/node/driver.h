@@ -29,6 +29,7 @@ struct node_options {
     const char *boot_id;
     uint64_t timeout_ms;
     uint64_t disk_reserve_bytes;
+    uint64_t disk_warn_percent;
     uint32_t descriptors_max; /* How many its logs may hold open. */
     uint32_t segment_entries; /* 0 for the default. */
     int64_t certificate_expiry_s;
@@ -55,6 +56,9 @@ int node_start(struct node *node, struct problem *problem);
 
 void node_on_quorum(struct node *node, const struct quorum_note *note);
 struct network_receiver node_receiver(struct node *node);
+
+/* The host has loaded another certificate. */
+void node_set_certificate_expiry(struct node *node, int64_t expiry_s);
 
 /* Does all that is due. Call it at the end of every turn, and again by the time that it returns. */
 uint64_t node_step(struct node *node);

@@ -29,6 +29,7 @@ struct peer {
     uint64_t applied;
     uint32_t incarnation;
     bool stalled;
+    struct vitals vitals;
 
     /* On the controller: the command that fences or unfences it. */
     struct node *node;
@@ -45,8 +46,15 @@ struct proposals {
 };
 
 struct space {
+    uint64_t used_bytes, free_bytes; /* As last measured. */
     uint64_t check_ms;
     uint64_t check_stored_bytes; /* Look again when the node has stored this much in all. */
+    bool proposing;
+    struct call proposal;
+};
+
+struct expiry {
+    int64_t warning_due_s;
     bool proposing;
     struct call proposal;
 };
@@ -104,6 +112,7 @@ struct node {
     struct local *timed;
     uint64_t timed_ms; /* No later than the earliest deadline on that list. */
     uint32_t revivals;
+    uint32_t injury_count;
 
     struct proposals proposals;
     struct request *requests;
@@ -112,6 +121,7 @@ struct node {
     struct loopback *loopback; /* Messages to itself. */
     struct buffer scratch;
     struct space space;
+    struct expiry expiry;
     struct growths growths;
     struct errors errors;
 };
@@ -119,6 +129,11 @@ struct node {
 static inline uint64_t node_now(const struct node *node)
 {
     return partition_host_now(&node->host);
+}
+
+static inline int64_t node_wall_s(const struct node *node)
+{
+    return node->host.clock->wall_ns(node->host.clock) / NS_PER_MS / 1000;
 }
 
 /* node.c */
@@ -151,6 +166,9 @@ uint64_t peers_silent_since(const struct node *node, node_id peer);
 
 /* Whether this node is registered, unfenced and hears the controller. */
 bool peers_in_touch(const struct node *node);
+
+/* The members that answer, and yet ask to be fenced. */
+nodeset peers_stalled(const struct node *node);
 
 uint64_t peers_step(struct node *node);
 
@@ -187,6 +205,14 @@ void admin_await_spread(struct node *node, struct call *call);
 /* space.c */
 
 uint64_t space_step(struct node *node);
+
+/* expiry.c */
+
+void expiry_review(struct node *node);
+
+/* outlook.c */
+
+struct vitals outlook_own_vitals(const struct node *node);
 
 /* shutdown.c */
 

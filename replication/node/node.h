@@ -64,7 +64,7 @@ struct partition_status {
 };
 
 /* Returns 0 or -ENOENT. The status is good for this turn of the loop. */
-int node_status(struct node *node, uint32_t partition, struct partition_status *status);
+int node_status(const struct node *node, uint32_t partition, struct partition_status *status);
 
 /* Files. A call on one that has been removed fails with -ESTALE, but see handle_read(). */
 

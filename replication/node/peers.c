@@ -41,7 +41,8 @@ void peers_send_heartbeat(struct node *node, node_id peer)
     const struct meta_node *meta = node->metadata->nodes[peer];
     struct message message = {
         .type = MESSAGE_HEARTBEAT,
-        .heartbeat = {node->host.incarnation, stalled(node), meta ? meta->storage_id : 0},
+        .heartbeat = {node->host.incarnation, stalled(node), meta ? meta->storage_id : 0,
+                      outlook_own_vitals(node)},
     };
     links_send(node, peer, &message);
 }
@@ -59,6 +60,7 @@ void peers_on_heard(struct node *node, node_id id, const struct message *message
         peer->applied = message->index; /* It may have restarted with less. */
         peer->incarnation = message->heartbeat.incarnation;
         peer->stalled = message->heartbeat.stalled;
+        peer->vitals = message->heartbeat.vitals;
         if (peer->stalled == nodeset_has(node->metadata->live, id))
             peers_review_soon(node);
     }
@@ -114,6 +116,16 @@ nodeset node_up(const struct node *node)
             up |= nodeset_of(id);
     }
     return up;
+}
+
+nodeset peers_stalled(const struct node *node)
+{
+    nodeset stuck = stalled(node) ? nodeset_of(node->host.self) : 0;
+    NODESET_FOREACH(id, others(node)) {
+        if (node->peers[id].stalled && answering(node, id))
+            stuck |= nodeset_of(id);
+    }
+    return stuck;
 }
 
 static void on_presence_set(struct call *call, int rc)
@@ -180,6 +192,7 @@ uint64_t peers_step(struct node *node)
         NODESET_FOREACH(id, others(node))
             peers_send_heartbeat(node, id);
         node->heartbeat_ms = now_ms + heartbeat_interval_ms(node);
+        expiry_review(node);
         node->review_ms = 0;
     }
     if (now_ms >= node->review_ms)

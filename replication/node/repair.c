@@ -35,6 +35,7 @@ static void drop(struct injury *injury)
     if (injury->asking)
         request_cancel(&injury->request);
     DL_DELETE(injury->local->injuries, injury);
+    injury->local->node->injury_count--;
     local_wake(injury->local);
     free(injury);
 }
@@ -108,6 +109,7 @@ void repair_begin(struct local *local, const struct damage *damage)
     injury->damage = *damage;
     injury->promising = true;
     DL_APPEND(local->injuries, injury);
+    local->node->injury_count++;
     report(injury, "is damaged", "it is being fetched from another replica; check this disk");
     keeper_suspect(local);
 }

@@ -22,6 +22,9 @@ static void measure(struct node *node, uint64_t now_ms)
     /* A disk that cannot even say is left to fail by its writes. */
     uint64_t room = CHECK_BYTES_MAX;
     if (free_bytes >= 0) {
+        int64_t used_bytes = disk->used_bytes(disk, node->storage.directory);
+        node->space.used_bytes = (uint64_t)MAX(used_bytes, 0);
+        node->space.free_bytes = (uint64_t)free_bytes;
         node->host.disk_full = (uint64_t)free_bytes <= floor;
         room = node->host.disk_full ? room : MIN(room, (uint64_t)free_bytes - floor);
     }

@@ -37,11 +37,13 @@ static void on_diverged(struct partition *partition, struct log_point theirs)
     int32_t cut_epoch = epoch_cache_epoch_at(log_epochs(log), (int64_t)cut);
     bool save = cut < state->leo && cut_epoch < partition->leadership.unclean_epoch;
     uint64_t old_hw = state->hw;
+    uint64_t old_leo = state->leo;
 
     if (log_truncate(log, cut, save) < 0)
         retry_later(partition);
     else
         follower_reset(&partition->follower);
+    tally_truncation(&partition->tally, old_leo - state->leo);
     if (state->hw < old_hw)
         partition->host->on_committed_cut(partition);
 }

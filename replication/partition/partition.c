@@ -32,12 +32,32 @@ static void review_roles(struct partition *partition)
     partition->host->wake(partition);
 }
 
+/* Neither a partition's creation counts, nor the history that a node replays as it starts. */
+static void count_change(struct partition *partition, const struct leadership *now)
+{
+    const struct leadership *old = &partition->leadership;
+    if (!old->replica_count || !partition->host->registered)
+        return;
+    struct leadership_change change = {
+        .time_ms = partition_host_wall_ns(partition->host) / NS_PER_MS,
+        .partition = partition->id,
+        .old_leader = old->leader,
+        .new_leader = now->leader,
+        .old_isr = old->isr,
+        .new_isr = now->isr,
+    };
+    tally_leadership(&partition->tally, old, now);
+    tally_change(&partition->host->tally, change);
+}
+
 void partition_update(struct partition *partition, const struct meta_partition *meta)
 {
     const struct leadership *old = &partition->leadership;
     bool new_leader = meta->leadership.leader != old->leader ||
                       meta->leadership.leader_epoch != old->leader_epoch;
     bool changed = meta->leadership.version != old->version;
+    if (changed)
+        count_change(partition, &meta->leadership);
     if (new_leader)
         stop_roles(partition);
 

@@ -11,6 +11,7 @@
 #include "replication/partition/call.h"
 #include "replication/partition/follower.h"
 #include "replication/partition/producer.h"
+#include "replication/partition/tally.h"
 
 struct partition;
 
@@ -31,6 +32,7 @@ struct partition_host {
     uint64_t stored_bytes;
     size_t queued_bytes;
     size_t kept_bytes;
+    struct node_tally tally;
 
     void (*send)(struct partition_host *host, node_id peer, struct message *message);
     void (*push)(struct partition_host *host);
@@ -67,6 +69,7 @@ struct partition {
     int32_t led_epoch; /* The last that it led: no epoch is ever resumed. */
     struct follower follower;
     struct producer producer;
+    struct partition_tally tally;
 };
 
 void partition_init(struct partition *partition, struct partition_host *host, uint32_t id);
@@ -101,6 +104,11 @@ int partition_explain_outage(const struct partition *partition, int code, struct
 static inline uint64_t partition_host_now(const struct partition_host *host)
 {
     return host->clock->monotonic_ms(host->clock);
+}
+
+static inline int64_t partition_host_wall_ns(const struct partition_host *host)
+{
+    return host->clock->wall_ns(host->clock);
 }
 
 /* For the roles. */

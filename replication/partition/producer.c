@@ -23,6 +23,7 @@ void producer_enqueue(struct partition *partition, struct parcel *parcel)
     struct producer *producer = &partition->producer;
     parcel->deadline_ms =
         partition_now(partition) + partition_setting(partition, SETTING_DELIVERY_TIMEOUT_MS);
+    parcel->queued_ns = partition_host_wall_ns(partition->host);
     DL_APPEND(producer->queue, parcel);
     if (!producer->unsent)
         producer->unsent = parcel;
@@ -105,6 +106,9 @@ void producer_on_reply(struct partition *partition, node_id from, const struct m
 
     if (reply->verdict == VERDICT_DONE) {
         on_success(producer);
+        if (parcel && parcel->await_commit)
+            tally_latency(&partition->host->tally.commits,
+                          partition_host_wall_ns(partition->host) - parcel->queued_ns);
         if (parcel)
             appender_on_delivery(parcel, reply->point, reply->earlier_lost);
     } else if (reply->verdict == VERDICT_NO_FILE && parcel) {

@@ -23,6 +23,7 @@ struct parcel {
     uint64_t sequence; /* 0 until it is first sent; more lines may be added until then. */
     uint64_t linger_ms; /* It waits for them until this time. */
     uint64_t deadline_ms;
+    int64_t queued_ns; /* On the wall clock, which alone is fine enough to time a commit. */
     bool in_flight; /* Its last send may still be answered. */
     bool doubtful; /* Some send will never be answered, so it may be in a log. */
 };

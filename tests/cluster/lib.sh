@@ -160,10 +160,13 @@ settled() {
 
 new_boot() { cat /proc/sys/kernel/random/uuid >"$T/boot.$1"; }
 
-# launch N: runs the node in the background, as ${pid[N]}.
+# launch N: runs the node in the background, as ${pid[N]}. Its health does not depend on how full
+# this machine's disk is, only on a disk of its own.
 launch() {
+	local lenient=(--set disk.warn.percent=100)
+	[[ ! ${disks[$1]:-} ]] || lenient=()
 	[[ -e $T/boot.$1 ]] || { mkdir -p "$T/$1" && new_boot "$1"; }
-	${hosts:+nsenter --net="$T/net.$1"} isrfs mount "$T/c/$1" "$T/$1" -f \
+	${hosts:+nsenter --net="$T/net.$1"} isrfs mount "$T/c/$1" "$T/$1" -f "${lenient[@]}" \
 		--set "boot.id.file=$T/boot.$1" --set "data.dir=$(data_dir "$1")" >>"$T/log.$1" 2>&1 &
 	pid[$1]=$!
 }

@@ -45,6 +45,7 @@ const char *describe_command_type(enum command_type type)
         [COMMAND_PREFER_LEADER] = "PREFER_LEADER",
         [COMMAND_REGISTER] = "REGISTER",
         [COMMAND_SET_PRESENCE] = "SET_PRESENCE",
+        [COMMAND_SET_EXPIRY] = "SET_EXPIRY",
         [COMMAND_SET_FULL] = "SET_FULL",
         [COMMAND_ALTER_ISR] = "ALTER_ISR",
         [COMMAND_HAND_OVER] = "HAND_OVER",

@@ -285,6 +285,12 @@ static int64_t sim_free_bytes(struct disk *base, const char *path)
     return rc < 0 ? rc : (int64_t)room(disk);
 }
 
+static int64_t sim_used_bytes(struct disk *base, const char *path)
+{
+    (void)path;
+    return (int64_t)disk_of(base)->used_bytes;
+}
+
 struct sim_disk *sim_disk_new(uint64_t seed)
 {
     struct sim_disk *disk = memory_zeroed(sizeof *disk);
@@ -302,6 +308,7 @@ struct sim_disk *sim_disk_new(uint64_t seed)
         .remove = sim_remove,
         .list = sim_list,
         .free_bytes = sim_free_bytes,
+        .used_bytes = sim_used_bytes,
     };
     disk->capacity_bytes = (uint64_t)MIB * MIB;
     disk->random.state = seed;

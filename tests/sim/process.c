@@ -204,6 +204,7 @@ static int open_node(struct machine *machine)
         .boot_id = boot_id,
         .timeout_ms = world->options.timeout_ms,
         .disk_reserve_bytes = DISK_RESERVE_BYTES,
+        .disk_warn_percent = 90,
         .descriptors_max = world->options.descriptors_max,
         .segment_entries = world->options.segment_entries,
         .certificate_expiry_s = CERTIFICATE_EXPIRY_S + machine->start_count,

@@ -13,7 +13,9 @@ enum { APPEND_REMOVED = MESSAGE_TYPE_COUNT, APPEND_BARE, PROBE };
 
 /* Each has a different value in every field that its type carries. Static, so padding is zero. */
 static const struct message samples[] = {
-    [MESSAGE_HEARTBEAT] = {.type = MESSAGE_HEARTBEAT, .index = 1, .heartbeat = {2, true, 3}},
+    [MESSAGE_HEARTBEAT] = {.type = MESSAGE_HEARTBEAT,
+                           .index = 1,
+                           .heartbeat = {2, true, 3, {4, true, 5, 6}}},
     [MESSAGE_RAFT] = {.type = MESSAGE_RAFT, .index = 1, PAYLOAD},
     [MESSAGE_PROPOSE] = {.type = MESSAGE_PROPOSE, .index = 1, PAYLOAD},
     [MESSAGE_FETCH] = {HEAD(FETCH), .stream = {4, 5, -1, .position = {8, 7, 6}}},

@@ -1,0 +1,63 @@
+#include "fs/overview.h"
+
+#include <jansson.h>
+
+#include "fs/control.h"
+#include "fs/health.h"
+#include "fs/view.h"
+#include "replication/base/text.h"
+
+static json_t *members_as_json(const struct metadata *metadata, const struct outlook *outlook)
+{
+    json_t *list = json_array();
+    NODESET_FOREACH(id, metadata->members) {
+        bool up = nodeset_has(outlook->up, id);
+        json_t *percent = up ? json_integer(outlook->vitals[id].disk_percent) : NULL;
+        json_array_append_new(
+            list, json_pack("{si sb so*}", "id", (int)id, "up", up, "disk_percent", percent));
+    }
+    return list;
+}
+
+static void add_cause(void *list, const struct finding *finding)
+{
+    json_t *names = json_array();
+    for (uint32_t i = 0; i < finding->example_count; i++)
+        json_array_append_new(names, json_string(finding->examples[i]));
+    json_array_append_new(list,
+                          json_pack("{ss ss ss so si so}", "kind", finding->kind, "cause",
+                                    finding->problem.cause, "remedy", finding->problem.remedy,
+                                    "nodes", view_nodes_as_json(finding->nodes), "partition_count",
+                                    (int)finding->partition_count, "partitions", names));
+}
+
+static json_t *changes_as_json(const struct scene *scene)
+{
+    const struct node_tally *tally = node_figures(scene->node).tally;
+    json_t *list = json_array();
+    const struct leadership_change *change;
+    for (size_t i = 0; (change = tally_change_at(tally, i)); i++) {
+        const struct meta_partition *partition =
+            metadata_partition(scene->metadata, change->partition);
+        if (!partition)
+            continue;
+        json_array_append_new(
+            list, json_pack("{sI ss si si ss ss}", "time", (json_int_t)change->time_ms, "name",
+                            partition->name, "old_leader", (int)change->old_leader, "new_leader",
+                            (int)change->new_leader, "old_isr", text_nodes(change->old_isr).text,
+                            "new_isr", text_nodes(change->new_isr).text));
+    }
+    return list;
+}
+
+void overview_draw(struct buffer *text, const struct scene *scene)
+{
+    struct outlook outlook;
+    node_outlook(scene->node, &outlook);
+    json_t *causes = json_array();
+    health_assess(scene->metadata, &outlook, add_cause, causes);
+    view_format_json(text, json_pack("{si si si so so so}", "version", CONTROL_VERSION, "node",
+                                     (int)outlook.self, "controller", (int)outlook.controller,
+                                     "nodes", members_as_json(scene->metadata, &outlook), "causes",
+                                     causes, "changes", changes_as_json(scene)));
+}

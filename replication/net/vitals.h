@@ -1,0 +1,11 @@
+/* What a node tells the others of its own condition, with each heartbeat. */
+#pragma once
+
+#include "replication/base/base.h"
+
+struct vitals {
+    uint32_t disk_percent; /* In use, rounded up as df does. */
+    bool disk_high; /* That has reached its disk.warn.percent. */
+    uint32_t damaged_count; /* Of its replicas, those with damage that is not mended yet. */
+    uint32_t damaged_partition; /* One of them. */
+};

@@ -1,0 +1,63 @@
+#include "replication/node/outlook.h"
+
+#include "replication/node/internal.h"
+
+static uint32_t disk_percent(const struct space *space)
+{
+    uint64_t size = space->used_bytes + space->free_bytes;
+    return size ? (uint32_t)(100 - (unsigned __int128)space->free_bytes * 100 / size) : 0;
+}
+
+struct vitals outlook_own_vitals(const struct node *node)
+{
+    struct vitals vitals = {.disk_percent = disk_percent(&node->space)};
+    vitals.disk_high = vitals.disk_percent >= node->options.disk_warn_percent;
+    if (node->injury_count == 0)
+        return vitals;
+
+    for (const struct local *local = node->locals; local; local = local->hh.next) {
+        if (local->injuries && vitals.damaged_count++ == 0)
+            vitals.damaged_partition = local->partition.id;
+    }
+    return vitals;
+}
+
+void node_outlook(const struct node *node, struct outlook *outlook)
+{
+    node_id self = node->host.self;
+    *outlook = (struct outlook){
+        .now_s = node_wall_s(node),
+        .self = self,
+        .controller = node->controller,
+        .up = node_up(node),
+        .stalled = peers_stalled(node),
+    };
+    NODESET_FOREACH(id, node->metadata->members) {
+        outlook->certificate_expiry_s[id] = node->metadata->nodes[id]->certificate_expiry_s;
+        if (nodeset_has(outlook->up, id))
+            outlook->vitals[id] = node->peers[id].vitals;
+    }
+
+    /* A node whose certificate has expired may never have got to tell the cluster so. */
+    outlook->certificate_expiry_s[self] = node->options.certificate_expiry_s;
+    outlook->vitals[self] = outlook_own_vitals(node);
+}
+
+struct node_figures node_figures(const struct node *node)
+{
+    return (struct node_figures){
+        .disk_used_bytes = node->space.used_bytes,
+        .disk_free_bytes = node->space.free_bytes,
+        .disk_reserve_bytes = node->options.disk_reserve_bytes,
+        .stored_bytes = node->host.stored_bytes,
+        .queued_bytes = node->host.queued_bytes,
+        .error_count = node->errors.count,
+        .tally = &node->host.tally,
+    };
+}
+
+const struct partition_tally *node_partition_tally(const struct node *node, uint32_t partition)
+{
+    const struct local *local = local_find(node, partition);
+    return local ? &local->partition.tally : NULL;
+}

@@ -1,0 +1,37 @@
+/* What a node can tell of the cluster's condition and its own, without asking anyone. */
+#pragma once
+
+#include "replication/net/vitals.h"
+#include "replication/node/node.h"
+#include "replication/partition/tally.h"
+
+enum { DAY_SECONDS = 24 * 60 * 60, CERTIFICATE_NOTICE_S = 30 * DAY_SECONDS };
+
+struct outlook {
+    int64_t now_s; /* Since 1970. */
+    node_id self;
+    node_id controller;
+    nodeset up;
+    nodeset stalled; /* They answer, but say that their disk or their metadata is stuck. */
+
+    /* By node id. */
+    struct vitals vitals[NODES_MAX + 1]; /* Zeros unless it is up, or is this node. */
+    int64_t certificate_expiry_s[NODES_MAX + 1]; /* 0 until it first starts. */
+};
+
+void node_outlook(const struct node *node, struct outlook *outlook);
+
+struct node_figures {
+    uint64_t disk_used_bytes;
+    uint64_t disk_free_bytes;
+    uint64_t disk_reserve_bytes;
+    uint64_t stored_bytes;
+    uint64_t queued_bytes;
+    uint64_t error_count;
+    const struct node_tally *tally;
+};
+
+struct node_figures node_figures(const struct node *node);
+
+/* NULL if the node has not taken up that partition. */
+const struct partition_tally *node_partition_tally(const struct node *node, uint32_t partition);

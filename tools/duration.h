@@ -1,0 +1,9 @@
+/* A length of time on a command line. */
+#pragma once
+
+#include "replication/base/base.h"
+
+#define DURATION_EXPECTED "a time of up to a year, such as 500ms, 30s or 5min"
+
+/* Takes the units of settings. A bare number is in seconds, as for sleep and timeout. */
+bool duration_parse(const char *text, uint64_t *ms);

@@ -1,0 +1,154 @@
+/* isrfs health: whether the cluster is well, and if not, why and what to do. */
+#include <getopt.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "fs/overview.h"
+
+#include "replication/base/text.h"
+#include "replication/net/events.h"
+#include "tools/duration.h"
+#include "tools/errand.h"
+#include "tools/subcommands.h"
+#include "tools/target.h"
+
+static const char help[] =
+    "Usage: isrfs health MOUNTPOINT [--wait DURATION] [--json]\n"
+    "\n"
+    "Exits 0 if the whole cluster is healthy. If not, it prints each cause with its remedy, and\n"
+    "exits 1: no controller, a node that is down, a partition without a leader or with replicas\n"
+    "out of sync, damage that is not mended, a disk at 90%, or a certificate in its last 30 days.\n"
+    "\n"
+    "  --wait DURATION  give it this long to become healthy, such as 30s or 5min\n"
+    "  --json           print one object, with the causes in an array\n";
+
+enum {
+    RETRY_MS = 100,
+
+    /* A node that runs answers within a second. The rest is for a host that is overloaded. */
+    ANSWER_TIMEOUT_MS = 5000,
+};
+
+struct inquiry {
+    const char *path;
+    bool found;
+    struct target target;
+    json_t *overview; /* NULL on a problem. */
+    struct problem problem;
+};
+
+static void inquire(void *context)
+{
+    struct inquiry *inquiry = context;
+    json_decref(inquiry->overview);
+    inquiry->overview = NULL;
+    if (!inquiry->found)
+        inquiry->found = target_find_mount(inquiry->path, &inquiry->target, &inquiry->problem) == 0;
+    if (inquiry->found)
+        target_read(&inquiry->target, OVERVIEW_NAME, &inquiry->overview, &inquiry->problem);
+}
+
+static bool is_healthy(const json_t *overview)
+{
+    return overview && json_array_size(json_object_get(overview, "causes")) == 0;
+}
+
+static void print_causes(const json_t *causes)
+{
+    size_t i;
+    json_t *cause;
+    json_array_foreach(causes, i, cause) {
+        printf("- %s\n  remedy: %s\n", json_string_value(json_object_get(cause, "cause")),
+               json_string_value(json_object_get(cause, "remedy")));
+    }
+}
+
+static int conclude(json_t *causes, bool as_json)
+{
+    bool healthy = json_array_size(causes) == 0;
+    if (as_json) {
+        json_t *verdict = json_pack("{sb sO}", "healthy", healthy, "causes", causes);
+        json_dumpf(verdict, stdout, JSON_INDENT(2));
+        json_decref(verdict);
+        putchar('\n');
+    } else {
+        puts(healthy ? "healthy" : "not healthy");
+        print_causes(causes);
+    }
+    return healthy ? EXIT_DONE : EXIT_FAILED;
+}
+
+/* A node that gives no answer is a cause like any other. */
+static int conclude_unanswered(const struct problem *problem, bool as_json)
+{
+    json_t *causes =
+        json_pack("[{ss ss ss s[] si s[]}]", "kind", "no-answer", "cause", problem->cause, "remedy",
+                  problem->remedy, "nodes", "partition_count", 0, "partitions");
+    int status = causes ? conclude(causes, as_json) : subcommand_fail(problem);
+    json_decref(causes);
+    return status;
+}
+
+static int conclude_frozen(const char *path, bool as_json)
+{
+    struct problem problem;
+    problem_set(&problem, -ETIMEDOUT, "the node at %s does not answer", text_escape(path).text);
+    problem_remedy(&problem, "see whether its process is stopped, or waits for a disk");
+    return conclude_unanswered(&problem, as_json);
+}
+
+static int check(const char *path, uint64_t wait_ms, bool as_json)
+{
+    struct inquiry inquiry = {.path = path};
+    struct errand errand = {.run = inquire, .context = &inquiry};
+    uint64_t deadline_ms = events_now_ms() + wait_ms;
+    for (;;) {
+        uint64_t left_ms = deadline_ms - MIN(events_now_ms(), deadline_ms);
+        errand_start(&errand);
+        if (!errand_wait(&errand, MAX(left_ms, ANSWER_TIMEOUT_MS)))
+            return errand_leave(&errand, conclude_frozen(path, as_json));
+        if (!inquiry.found)
+            return subcommand_fail(&inquiry.problem);
+        if (is_healthy(inquiry.overview) || left_ms == 0)
+            break;
+        usleep((useconds_t)MIN(left_ms, RETRY_MS) * 1000);
+    }
+
+    int status = inquiry.overview ? conclude(json_object_get(inquiry.overview, "causes"), as_json)
+                                  : conclude_unanswered(&inquiry.problem, as_json);
+    json_decref(inquiry.overview);
+    return status;
+}
+
+int health_main(int argc, char **argv)
+{
+    static const struct option options[] = {
+        {"wait", required_argument, NULL, 'w'},
+        {"json", no_argument, NULL, 'j'},
+        {"help", no_argument, NULL, 'h'},
+        {0},
+    };
+    uint64_t wait_ms = 0;
+    bool as_json = false;
+    opterr = 0;
+    for (int option; (option = getopt_long(argc, argv, ":h", options, NULL)) != -1;) {
+        switch (option) {
+        case 'w':
+            if (!duration_parse(optarg, &wait_ms))
+                return subcommand_misused(argv[0], "--wait takes " DURATION_EXPECTED ", not '%s'",
+                                          text_escape(optarg).text);
+            break;
+        case 'j':
+            as_json = true;
+            break;
+        case 'h':
+            fputs(help, stdout);
+            return EXIT_DONE;
+        default:
+            return subcommand_bad_option(option, argv);
+        }
+    }
+    if (argc - optind != 1)
+        return subcommand_misused(argv[0], "health takes one MOUNTPOINT");
+    return check(argv[optind], wait_ms, as_json);
+}
