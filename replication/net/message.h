@@ -95,6 +95,7 @@ struct produce_message {
     uint64_t file; /* PRODUCE */
     bool one_record; /* PRODUCE */
     bool await_commit; /* PRODUCE: reply once it is below HW, not once it is appended. */
+    bool flush_now; /* PRODUCE: a sync is likely to follow. */
 
     enum verdict verdict; /* PRODUCED */
     bool earlier_lost; /* PRODUCED: the log does not hold the request's `point`. */

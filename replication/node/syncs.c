@@ -74,7 +74,7 @@ static void on_flushed(struct call *flush, int rc)
 {
     struct sync *sync = CONTAINER_OF(flush, struct sync, flush);
     struct local *local = sync->handle->local;
-    const struct appender *appender = sync->handle->appender;
+    struct appender *appender = sync->handle->appender;
     bool committed = partition_setting(&local->partition, SETTING_ACKS) != ACKS_LEADER;
     if (rc < 0 || (committed && !sync->durable)) {
         end(sync, rc, flush->problem);
@@ -100,6 +100,8 @@ static void on_flushed(struct call *flush, int rc)
     };
     if (appender)
         sync->request.message.request.point = appender->point;
+    if (appender && sync->durable)
+        appender_note_sync(appender);
     request_start(&sync->request);
 }
 

@@ -198,12 +198,14 @@ static struct parcel *open_parcel(struct appender *appender, size_t size)
         last->linger_ms = 0;
     }
 
+    bool flush_now = appender->syncs_each && appender->last_ticket == appender->synced_ticket;
     struct parcel *parcel = memory_resize(NULL, sizeof *parcel);
     *parcel = (struct parcel){
         .appender = appender,
         .ticket = ++appender->last_ticket,
         .one_record = one_record_per_write(appender),
         .await_commit = partition_setting(partition, SETTING_ACKS) != ACKS_LEADER,
+        .flush_now = flush_now,
         .linger_ms =
             gathers && size < GATHER_BYTES_MAX / 2 ? partition_now(partition) + LINGER_MS : 0,
     };
@@ -296,6 +298,12 @@ void appender_flush(struct appender *appender, struct call *call)
         call_fail(call, &problem);
     else
         await(appender, WAIT_FLUSH, call);
+}
+
+void appender_note_sync(struct appender *appender)
+{
+    appender->syncs_each = appender->last_ticket == appender->synced_ticket + 1;
+    appender->synced_ticket = appender->last_ticket;
 }
 
 void appender_close(struct appender *appender)

@@ -13,6 +13,8 @@ struct appender {
 
     struct parcel *parcels; /* Linked through `earlier` and `later`. */
     uint64_t last_ticket;
+    uint64_t synced_ticket; /* The last one when it was last synced. */
+    bool syncs_each; /* That sync was for a single parcel. */
     struct appender_wait *waits; /* In order of ticket. */
     uint32_t references; /* Its owner's, and one for each function that is ending its calls. */
 
@@ -31,6 +33,10 @@ void appender_write(struct appender *appender, struct slice bytes, struct call *
 
 /* Sends a kept-back piece, and ends when everything written so far is acknowledged. */
 void appender_flush(struct appender *appender, struct call *call);
+
+/* A descriptor that syncs after each write has its next one flushed while it is being replicated.
+ * A wrong guess costs one flush. */
+void appender_note_sync(struct appender *appender);
 
 /* For the producer. */
 

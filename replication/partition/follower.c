@@ -85,10 +85,12 @@ static bool store(struct partition *partition, const struct message *message)
 
 static void on_append(struct partition *partition, const struct message *message)
 {
+    /* HW usually covers all but this batch, and a commit up to LEO reads no journal entry. */
+    log_commit(partition->log, message->stream.hw);
     if (message->stream.has_batch && !store(partition, message))
         return;
     partition->follower.flush_to = message->stream.flush_to;
-    log_commit(partition->log, MIN(message->stream.hw, log_state(partition->log)->leo));
+    log_commit(partition->log, message->stream.hw);
 }
 
 void follower_on_message(struct partition *partition, node_id from, const struct message *message)

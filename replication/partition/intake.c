@@ -7,7 +7,8 @@
 #include "replication/partition/records.h"
 
 enum {
-    /* A batch this large is worth a system call, to let the followers store it while we do. */
+    /* A batch this large is worth a system call of its own, to let the followers store it while we
+     * do. So is one that has the log to itself. */
     PUSH_BYTES_MIN = 16 * KIB,
 
     /* HW is taken to be moving if it moved this recently. */
@@ -119,8 +120,10 @@ static bool append(struct leader *leader, node_id from, const struct message *me
     };
     log_place(partition->log, &batch);
 
+    if (produce->flush_now)
+        leader->flush_to = batch_end(&batch);
     stream_offer(leader, &batch, payload);
-    if (payload.size >= PUSH_BYTES_MIN)
+    if (payload.size >= PUSH_BYTES_MIN || leader->progress.hw == leader->progress.leo)
         host->push(host);
     if (partition_store(partition, &batch, payload.data) < 0) {
         leader->broken = true;

@@ -158,6 +158,7 @@ static void send_parcel(struct partition *partition, struct parcel *parcel)
                 .file = parcel->appender->file,
                 .one_record = parcel->one_record,
                 .await_commit = parcel->await_commit,
+                .flush_now = parcel->flush_now,
             },
         .payload = buffer_slice(&parcel->bytes),
     };

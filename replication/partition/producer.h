@@ -18,6 +18,7 @@ struct parcel {
     struct buffer bytes;
     bool one_record;
     bool await_commit;
+    bool flush_now;
     bool fragile; /* Losing it could splice a line, or drop bytes whose write has returned. */
 
     uint64_t sequence; /* 0 until it is first sent; more lines may be added until then. */

@@ -37,6 +37,7 @@ static void send_append(struct leader *leader, uint32_t slot, const struct batch
 {
     struct stream *stream = &leader->streams[slot];
     stream->sent_hw = leader->progress.hw;
+    stream->sent_flush_to = MAX(stream->sent_flush_to, leader->flush_to);
     stream->hw_due_ms = 0;
     struct message message = {
         .type = MESSAGE_APPEND,
