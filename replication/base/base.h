@@ -63,6 +63,12 @@ static inline uint32_t nodeset_count(nodeset set)
     return (uint32_t)__builtin_popcountll(set);
 }
 
+/* Whether `set` has more than half of `whole`. */
+static inline bool nodeset_is_majority(nodeset set, nodeset whole)
+{
+    return 2 * nodeset_count(set & whole) > nodeset_count(whole);
+}
+
 /* The lowest id, or 0 in an empty set. */
 static inline node_id nodeset_first(nodeset set)
 {

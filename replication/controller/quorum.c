@@ -221,6 +221,10 @@ void quorum_receive(struct quorum *quorum, const struct quorum_note *note, uint6
     case QUORUM_SNAPSHOT:
         on_snapshot(quorum, note->index, note->bytes);
         break;
+    case QUORUM_PLAN:
+        if (driver_leads(&quorum->driver))
+            quorum_leader_plan(&quorum->leader, &note->plan, note->index);
+        break;
     case QUORUM_RETIRE:
         quorum->election.retired = true;
         if (driver_leads(&quorum->driver))

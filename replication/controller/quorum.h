@@ -24,16 +24,25 @@ enum quorum_note_kind {
     QUORUM_PEER_GONE, /* `peer`'s process has ended. If it led, elect another at once. */
     QUORUM_PEER_BACK, /* The link to `peer` has come up. If we lead, tell it at once. */
     QUORUM_RETIRE, /* This node is stopping: hand over the lead, and do not seek it again. */
+    QUORUM_PLAN, /* Work towards `plan`, which was made as of `index`. It is dropped unless this
+                  * node leads in that entry's term, and lasts for that term. */
 
     /* From the quorum. */
     QUORUM_APPLY, /* Entry `index` is committed, and on this disk. Indexes rise. Raft's own
-                   * entries come too, with no bytes. */
+                   * entries come too, with no bytes; a change of members has `voters`. */
     QUORUM_RESTORE, /* Replace the state with `bytes`, which are as of `index`. */
     QUORUM_WANT_SNAPSHOT, /* Answer with QUORUM_SNAPSHOT. */
     QUORUM_LEADER, /* `peer` leads now, or nobody does. This node is named only once it has
                     * applied every earlier term's entries. */
     QUORUM_WARNING, /* `problem` was survived. */
     QUORUM_FAILURE, /* `problem` stopped the quorum for good: the node must exit. */
+};
+
+/* The members that the quorum should have. The last two sets are parts of the first. */
+struct quorum_plan {
+    nodeset members;
+    nodeset followers; /* A spare gets entries once it is one of these. */
+    nodeset voters;
 };
 
 /* What a note points to is valid only during the call that delivers it. */
@@ -43,6 +52,8 @@ struct quorum_note {
     uint64_t index;
     struct slice bytes;
     const struct problem *problem;
+    nodeset voters;
+    struct quorum_plan plan;
 };
 
 /* Takes notes. It never calls back into their sender. */

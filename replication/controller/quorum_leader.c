@@ -1,5 +1,6 @@
 #include "replication/controller/quorum_leader.h"
 
+#include "replication/controller/quorum_change.h"
 #include "replication/controller/raft_guards.h"
 
 enum {
@@ -55,11 +56,21 @@ void quorum_leader_propose(struct quorum_leader *leader, struct slice command)
         submit(leader);
 }
 
-/* Other voters that seem alive. */
+void quorum_leader_plan(struct quorum_leader *leader, const struct quorum_plan *plan,
+                        uint64_t index)
+{
+    if (quorum_log_term(&leader->driver->store.log, index) != leader->term)
+        return;
+    leader->plan = *plan;
+    leader->plan_index = index;
+}
+
+/* Other voters that seem alive; if possible, those that are to stay voters. */
 static nodeset successors(const struct quorum_leader *leader)
 {
     const struct raft_driver *driver = leader->driver;
-    return driver_members(driver).voters & ~driver->silent & ~nodeset_of(driver->self);
+    nodeset alive = driver_members(driver).voters & ~driver->silent & ~nodeset_of(driver->self);
+    return alive & leader->plan.voters ? alive & leader->plan.voters : alive;
 }
 
 void quorum_leader_retire(struct quorum_leader *leader)
@@ -178,11 +189,43 @@ static void invite_successor(struct quorum_leader *leader)
                     .kind = QUORUM_TAKE_OVER, .term = leader->term, .take_over.last = last});
 }
 
+static struct quorum_outlook look_around(const struct quorum_leader *leader, nodeset followers)
+{
+    const struct raft_driver *driver = leader->driver;
+    nodeset self = nodeset_of(driver->self);
+    struct quorum_outlook outlook = {
+        .leader = driver->self, .silent = driver->silent & ~self, .ready = self};
+    NODESET_FOREACH(peer, followers & ~driver->silent) {
+        if (driver_match(driver, peer) >= leader->plan_index)
+            outlook.ready |= nodeset_of(peer);
+    }
+    return outlook;
+}
+
+/* A leader never takes its own vote away: it hands over, and its successor does that. */
+static void follow_plan(struct quorum_leader *leader)
+{
+    struct raft_driver *driver = leader->driver;
+    if (!leader->plan_index || !driver_may_change_members(driver))
+        return;
+
+    struct quorum_entry entry = {
+        .term = leader->term, .kind = QUORUM_ENTRY_MEMBERS, .members = driver_members(driver)};
+    struct quorum_outlook outlook =
+        look_around(leader, entry.members.voters | entry.members.standbys);
+    if (quorum_change_step(&entry.members, &leader->plan, &outlook))
+        driver_submit(driver, &entry, 1);
+    else if (quorum_change_needs_successor(&entry.members, &leader->plan, &outlook))
+        quorum_leader_retire(leader);
+}
+
 uint64_t quorum_leader_step(struct quorum_leader *leader)
 {
     struct raft_driver *driver = leader->driver;
-    if (driver->now_ms >= leader->hold_ms)
+    if (driver->now_ms >= leader->hold_ms) {
         submit(leader);
+        follow_plan(leader);
+    }
     if (driver->now_ms >= leader->heartbeat_ms)
         beat(leader);
     if (!driver_leads(driver))

@@ -1,4 +1,5 @@
-/* A leader's duties for one term: proposals, heartbeats, news of commits, and handing over. */
+/* A leader's duties for one term: proposals, heartbeats, news of commits, changes of members, and
+ * handing over. */
 #pragma once
 
 #include "replication/controller/raft_driver.h"
@@ -13,6 +14,9 @@ struct quorum_leader {
     uint64_t heard_ms[NODES_MAX + 1];
     uint64_t told_commit[NODES_MAX + 1];
 
+    struct quorum_plan plan;
+    uint64_t plan_index; /* 0 while there is no plan. */
+
     bool retiring;
     uint64_t hold_ms; /* Proposals wait until then, so that a successor can catch up. */
     uint64_t invite_ms; /* No successor is invited before then. */
@@ -25,6 +29,8 @@ void quorum_leader_begin(struct quorum_leader *leader, struct raft_driver *drive
 void quorum_leader_end(struct quorum_leader *leader);
 
 void quorum_leader_propose(struct quorum_leader *leader, struct slice command);
+void quorum_leader_plan(struct quorum_leader *leader, const struct quorum_plan *plan,
+                        uint64_t index);
 void quorum_leader_retire(struct quorum_leader *leader);
 void quorum_leader_on_peer_gone(struct quorum_leader *leader, node_id peer);
 void quorum_leader_on_peer_back(struct quorum_leader *leader, node_id peer);

@@ -171,12 +171,10 @@ static int recover(struct quorum_store *store, const struct quorum_options *opti
     if (rc < 0)
         return rc;
 
-    struct quorum_members members;
     uint64_t last = quorum_log_last(&store->log).index;
-    quorum_log_members(&store->log, last, &members);
     bool below_floor = quorum_store_is_below_floor(store);
     bool lost = found->survey.damaged || (last < options->applied && !below_floor);
-    if ((lost || below_floor) && members.voters == nodeset_of(options->self)) {
+    if ((lost || below_floor) && store->vote.voters_ever == nodeset_of(options->self)) {
         describe_loss(store, options, found, problem);
         return problem_remedy(problem, "no other voter has a copy: restore this node's whole data "
                                        "directory from a backup");
@@ -266,6 +264,13 @@ int quorum_store_vote(struct quorum_store *store, uint64_t term, node_id candida
     return save_vote(store, problem);
 }
 
+static void stage_voters(struct quorum_store *store, nodeset voters)
+{
+    struct quorum_members before;
+    quorum_log_members(&store->log, quorum_log_last(&store->log).index, &before);
+    store->voters_staged |= before.voters & ~voters ? ~(nodeset)0 : voters;
+}
+
 void quorum_store_stage_entry(struct quorum_store *store, uint64_t index,
                               const struct quorum_entry *entry)
 {
@@ -274,15 +279,18 @@ void quorum_store_stage_entry(struct quorum_store *store, uint64_t index,
         store->must_rewrite = true;
     }
     assert(index == quorum_log_last(&store->log).index + 1);
+    if (entry->kind == QUORUM_ENTRY_MEMBERS)
+        stage_voters(store, entry->members.voters);
     quorum_log_append(&store->log, entry);
-    store->voters_staged |= entry->members.voters;
 }
 
 void quorum_store_stage_snapshot(struct quorum_store *store, const struct quorum_snapshot *snapshot,
                                  uint32_t trailing)
 {
+    /* One that was taken here names voters that the log has named before. */
+    if (quorum_log_term(&store->log, snapshot->last.index) != snapshot->last.term)
+        stage_voters(store, snapshot->members.voters);
     quorum_log_compact(&store->log, snapshot, trailing);
-    store->voters_staged |= snapshot->members.voters;
     store->must_rewrite = true;
 }
 
@@ -324,7 +332,7 @@ bool quorum_store_may_support(const struct quorum_store *store, struct quorum_ma
     return !quorum_mark_before(last, store->vote.floor) || is_one_of_two(store);
 }
 
-static void post_log(const struct quorum_log *log, struct quorum_mailbox output)
+void quorum_store_post_log(const struct quorum_log *log, struct quorum_mailbox output)
 {
     struct quorum_note note = {
         .kind = QUORUM_RESTORE, .index = log->snapshot.last.index, .bytes = log->snapshot.state};
@@ -334,6 +342,7 @@ static void post_log(const struct quorum_log *log, struct quorum_mailbox output)
     note.kind = QUORUM_APPLY;
     while (++note.index <= quorum_log_last(log).index) {
         note.bytes = quorum_log_entry(log, note.index)->command;
+        note.voters = quorum_log_entry(log, note.index)->members.voters;
         output.post(output.context, &note);
     }
 }
@@ -355,7 +364,7 @@ int quorum_inspect(struct disk *disk, const char *directory, struct quorum_mailb
         buffer_free(&content);
     }
     if (rc == 0)
-        post_log(&log, output);
+        quorum_store_post_log(&log, output);
     if (rc == 0 && survey.damaged) {
         problem_set(problem, -EBADMSG, "%s is damaged at byte %" PRIu64, journal.path,
                     survey.sound_bytes);

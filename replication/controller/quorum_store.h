@@ -43,3 +43,6 @@ bool quorum_store_is_below_floor(const struct quorum_store *store);
 
 /* Whether lost entries leave us free to vote for a candidate whose log ends at `last`. */
 bool quorum_store_may_support(const struct quorum_store *store, struct quorum_mark last);
+
+/* Posts the snapshot and every entry, committed or not. */
+void quorum_store_post_log(const struct quorum_log *log, struct quorum_mailbox output);

@@ -15,7 +15,10 @@ struct quorum_vote {
     /* Zero, unless entries were lost. Then the log once reached at most this far, and the node
      * votes as if it still did. */
     struct quorum_mark floor;
-    nodeset voters_ever; /* Every node that the log has named as a voter, lost entries included. */
+
+    /* Every node that the log has named as a voter, lost entries included. Once any has lost its
+     * vote this says nothing of who votes now, and has every bit set. */
+    nodeset voters_ever;
 };
 
 /* Sets bit n - 1 of `unsound` if copy n is missing or damaged. Gives -ENOENT if both are missing,

@@ -262,6 +262,12 @@ void driver_heartbeat(struct raft_driver *driver)
     step_and_broadcast(driver, (struct raft_event){.type = RAFT_TIMEOUT});
 }
 
+bool driver_may_change_members(const struct raft_driver *driver)
+{
+    return guard_leader_is_ready(&driver->store.log, driver_term(driver), driver->applied) &&
+           driver->raft.configuration_uncommitted_index == 0;
+}
+
 void driver_submit(struct raft_driver *driver, const struct quorum_entry *entries, size_t count)
 {
     assert(driver_leads(driver) && count > 0);
@@ -279,8 +285,10 @@ static void apply_until(struct raft_driver *driver, uint64_t last)
         uint64_t index = ++driver->applied;
         const struct quorum_entry *entry = quorum_log_entry(&driver->store.log, index);
         driver->applied_bytes += sizeof *entry + entry->command.size;
-        driver_post(driver, (struct quorum_note){
-                                .kind = QUORUM_APPLY, .index = index, .bytes = entry->command});
+        driver_post(driver, (struct quorum_note){.kind = QUORUM_APPLY,
+                                                 .index = index,
+                                                 .bytes = entry->command,
+                                                 .voters = entry->members.voters});
         if (entry->kind == QUORUM_ENTRY_MEMBERS)
             step(driver,
                  (struct raft_event){.type = RAFT_CONFIGURATION,
@@ -352,8 +360,14 @@ static int start(struct raft_driver *driver)
                       convert_entries(count ? quorum_log_entry(log, first) : NULL, count, NULL),
                   .n_entries = (unsigned)count},
     };
+
+    /* A log that was cut short may name this node as the only voter, which it no longer is. The
+     * library does not elect a node that it cannot find among the members. */
     struct raft_update update;
+    if (quorum_store_is_below_floor(&driver->store))
+        driver->raft.id = NODES_MAX + 1;
     int status = raft_step(&driver->raft, &event, &update);
+    driver->raft.id = driver->self;
     if (status == 0) /* Otherwise memory has run out, and the library has freed them. */
         convert_free_entries(event.start.entries, count);
     return status;
@@ -365,7 +379,7 @@ static int claim_term_if_alone(struct raft_driver *driver, struct problem *probl
     struct quorum_store *store = &driver->store;
     struct quorum_members members;
     quorum_log_members(&store->log, quorum_log_last(&store->log).index, &members);
-    if (members.voters != nodeset_of(driver->self))
+    if (members.voters != nodeset_of(driver->self) || quorum_store_is_below_floor(store))
         return 0;
     return quorum_store_vote(store, store->vote.term + 1, driver->self, problem);
 }

@@ -53,7 +53,11 @@ void driver_campaign(struct raft_driver *driver);
 /* For a leader: sends every follower what it lacks, and steps down if too few have answered. */
 void driver_heartbeat(struct raft_driver *driver);
 
-/* For a leader. The entries must be of the current term. */
+/* For a leader: whether it has committed an entry of its own term, and the last change. */
+bool driver_may_change_members(const struct raft_driver *driver);
+
+/* For a leader. The entries must be of the current term. A change of members must come alone, and
+ * move one node: the library confuses its followers if one comes as another goes. */
 void driver_submit(struct raft_driver *driver, const struct quorum_entry *entries, size_t count);
 
 /* Posts the entries that are committed and not yet applied. */
