@@ -4,12 +4,15 @@
 #include <utlist.h>
 
 #include "fs/attributes.h"
+#include "replication/node/locks.h"
 
 static void close_descriptor(struct fs *fs, struct opened *opened)
 {
     struct descriptor *descriptor = file_descriptor(opened);
     if (fs->node) /* A node that is closed frees its handles. */
         handle_close(descriptor->handle);
+    if (fs->node && descriptor->lock)
+        lock_close(descriptor->lock);
     free(descriptor);
 }
 
@@ -29,6 +32,7 @@ static void reply_opened(struct request *request, bool with_entry)
     *descriptor = (struct descriptor){
         .opened = {.inode = inode_number(request->inode), .close = close_descriptor},
         .handle = handle,
+        .lineage = file->lineage,
         .attributes = file->attributes,
         .mtime_size = file->mtime_size,
         .next_position = request->created || request->flags & O_TRUNC ? 0 : POSITION_UNKNOWN,

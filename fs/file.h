@@ -10,6 +10,8 @@
 struct descriptor {
     struct opened opened;
     struct handle *handle;
+    uint64_t lineage;
+    struct lock *lock; /* NULL until flock() is called. */
 
     /* What fstat() shows once the file has been removed from the metadata. */
     struct attributes attributes;

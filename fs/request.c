@@ -87,6 +87,8 @@ static void on_timer(evutil_socket_t fd, short what, void *context)
     struct request *request = context;
     if (request->brief)
         take_step(request, 0);
+    else if (request->restartable)
+        node_interrupt(&request->call);
     else
         watch_caller(request);
 }

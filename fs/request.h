@@ -22,6 +22,7 @@ struct request {
     struct call call;
     request_step *step;
     bool step_takes_failure;
+    bool restartable; /* Any signal interrupts its call, because repeating that does no harm. */
     int rc; /* How the last call ended. */
 
     /* Arguments. Each operation uses a few. */

@@ -11,6 +11,7 @@
 #include "fs/append.h"
 #include "fs/attributes.h"
 #include "fs/file.h"
+#include "fs/flock.h"
 #include "fs/listing.h"
 #include "fs/names.h"
 #include "fs/notify.h"
@@ -50,8 +51,8 @@ static void on_init(void *context, struct fuse_conn_info *connection)
 
     /* Only these. In particular, asynchronous direct I/O would let the writes of a descriptor
      * overtake each other, and let waiting ones use up the kernel's background slots. */
-    connection->want = connection->capable &
-                       (FUSE_CAP_ASYNC_READ | FUSE_CAP_ATOMIC_O_TRUNC | FUSE_CAP_PARALLEL_DIROPS);
+    connection->want = connection->capable & (FUSE_CAP_ASYNC_READ | FUSE_CAP_ATOMIC_O_TRUNC |
+                                              FUSE_CAP_PARALLEL_DIROPS | FUSE_CAP_FLOCK_LOCKS);
     connection->max_write = MIN(connection->max_write, WRITE_BYTES_MAX);
     connection->max_background = BACKGROUND_REQUESTS_MAX;
     fs->options.on_ready(fs->options.context);
@@ -113,7 +114,7 @@ static void on_statfs(fuse_req_t fuse, fuse_ino_t number)
 }
 
 /* libfuse answers all the rest with ENOSYS, after which the kernel stops asking and does without:
- * extended attributes, locks (which stay local), poll, lseek, copy_file_range, fsyncdir. */
+ * extended attributes, fcntl locks (which stay local), poll, lseek, copy_file_range, fsyncdir. */
 static const struct fuse_lowlevel_ops operations = {
     .init = on_init,
     .statfs = on_statfs,
@@ -140,6 +141,7 @@ static const struct fuse_lowlevel_ops operations = {
     .flush = append_flush,
     .fsync = append_sync,
     .fallocate = append_allocate,
+    .flock = flock_set,
     .release = on_release,
 };
 

@@ -1,8 +1,10 @@
 #include "replication/controller/apply.h"
 
 #include "replication/base/clock.h"
+#include "replication/controller/cursor_table.h"
 #include "replication/controller/election.h"
 #include "replication/controller/lineage.h"
+#include "replication/controller/lock_table.h"
 
 enum { PERMISSION_BITS = 07777 };
 
@@ -359,6 +361,9 @@ static enum refusal revive(struct step *step)
         return REFUSAL_OUTDATED;
 
     election_revive(step->metadata, step->partition, command->node, command->unclean);
+    if (command->unclean)
+        cursor_table_shake(step->metadata, step->partition);
+    step->change.every_lock = command->unclean;
     step->change.partition = step->partition->id;
     return REFUSAL_NONE;
 }
@@ -417,6 +422,27 @@ static enum refusal expire_file(struct step *step)
     return REFUSAL_NONE;
 }
 
+static enum refusal set_lock(struct step *step)
+{
+    const struct command *command = step->command;
+    if (!nodeset_has(step->metadata->live, command->origin))
+        return REFUSAL_OUTDATED;
+    if (!lock_table_set(step->metadata, command->file, command->origin, command->lock_mode,
+                        command->queue))
+        return REFUSAL_LOCK_LIMIT;
+    step->change.lock = command->file;
+    return REFUSAL_NONE;
+}
+
+static enum refusal change_cursor(struct step *step)
+{
+    enum refusal refusal =
+        cursor_table_apply(step->metadata, step->partition, step->command, &step->id);
+    if (!refusal && step->command->type != COMMAND_MOVE_CURSOR)
+        step->change.lock = step->id;
+    return refusal;
+}
+
 static const struct {
     enum refusal (*run)(struct step *step);
     bool needs_partition;
@@ -439,6 +465,11 @@ static const struct {
     [COMMAND_SUSPECT] = {suspect, true},
     [COMMAND_ROTATE_FILE] = {rotate_file, true},
     [COMMAND_EXPIRE_FILE] = {expire_file, true},
+    [COMMAND_LOCK] = {set_lock, false},
+    [COMMAND_CREATE_CURSOR] = {change_cursor, true},
+    [COMMAND_MOVE_CURSOR] = {change_cursor, true},
+    [COMMAND_SET_CURSOR] = {change_cursor, true},
+    [COMMAND_REMOVE_CURSOR] = {change_cursor, true},
 };
 
 /* Whether a command is new and from its node's present incarnation, which a registration begins. */
@@ -456,6 +487,17 @@ static bool admit(struct meta_node *origin, const struct command *command)
     return true;
 }
 
+/* Locks do not outlast a node's presence, nor pass to its next incarnation. */
+static void release_locks(struct step *step, nodeset was_live)
+{
+    nodeset gone = was_live & ~step->metadata->live;
+    if (step->command->type == COMMAND_REGISTER)
+        gone |= nodeset_of(step->command->origin);
+    if (gone)
+        lock_table_drop(step->metadata, gone);
+    step->change.every_lock |= gone || was_live != step->metadata->live;
+}
+
 struct change metadata_apply(struct metadata *metadata, uint64_t index,
                              const struct command *command)
 {
@@ -464,6 +506,7 @@ struct change metadata_apply(struct metadata *metadata, uint64_t index,
     if (!origin || !admit(origin, command))
         return (struct change){0};
 
+    nodeset was_live = metadata->live;
     struct step step = {
         .metadata = metadata,
         .command = command,
@@ -473,5 +516,6 @@ struct change metadata_apply(struct metadata *metadata, uint64_t index,
                                ? REFUSAL_NO_PARTITION
                                : handlers[command->type].run(&step);
     origin->outcomes[command->slot] = (struct outcome){command->serial, refusal, step.id};
+    release_locks(&step, was_live);
     return step.change;
 }

@@ -8,6 +8,8 @@ struct change {
     bool every_partition; /* Nodes came, went or filled up. */
     uint32_t partition; /* Made, changed or removed; or 0. */
     uint64_t removed_file; /* From that partition; or 0. */
+    uint64_t lock; /* The subject of a lock that changed, or a cursor that was reset; or 0. */
+    bool every_lock;
 };
 
 /* Applies entry `index`. The outcome goes into the slot of the command's origin. A repeat, or a

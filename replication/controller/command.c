@@ -22,6 +22,8 @@ enum field {
     FILE_ID = 1 << 14,
     FILE_END = 1 << 15,
     EXPIRY = 1 << 16,
+    LOCK = 1 << 17,
+    CURSOR = 1 << 18,
 };
 
 static const uint32_t fields_of[COMMAND_TYPE_COUNT] = {
@@ -43,6 +45,11 @@ static const uint32_t fields_of[COMMAND_TYPE_COUNT] = {
     [COMMAND_SUSPECT] = PARTITION,
     [COMMAND_ROTATE_FILE] = PARTITION | VERSION | FILE_ID | FILE_END,
     [COMMAND_EXPIRE_FILE] = PARTITION | VERSION | FILE_ID,
+    [COMMAND_LOCK] = FILE_ID | LOCK,
+    [COMMAND_CREATE_CURSOR] = PARTITION | NAME | FILE_ID | ATTRIBUTES,
+    [COMMAND_MOVE_CURSOR] = PARTITION | NAME | VERSION | CURSOR,
+    [COMMAND_SET_CURSOR] = PARTITION | NAME | CURSOR,
+    [COMMAND_REMOVE_CURSOR] = PARTITION | NAME,
 };
 
 void command_code_attributes(struct codec *codec, struct attributes *attributes)
@@ -110,6 +117,14 @@ static void code_fields(struct codec *codec, struct command *command, uint32_t f
     if (fields & FILE_END) {
         codec_u64(codec, &command->size);
         codec_u64(codec, &command->offset);
+    }
+    if (fields & LOCK) {
+        codec_small(codec, &command->lock_mode, LOCK_EXCLUSIVE);
+        codec_bool(codec, &command->queue);
+    }
+    if (fields & CURSOR) {
+        codec_u64(codec, &command->offset);
+        codec_i32(codec, &command->epoch);
     }
     if (fields & REGISTRATION) {
         codec_u64(codec, &command->storage_id);

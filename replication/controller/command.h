@@ -32,6 +32,13 @@ enum command_type {
     COMMAND_ROTATE_FILE, /* partition, version, file, size, offset: where its records end */
     COMMAND_EXPIRE_FILE, /* partition, version, file: removes a rotated one */
 
+    /* Locks and cursors. Here `file` is a lineage, or for a lock also a cursor's id. */
+    COMMAND_LOCK, /* file, lock_mode, queue: all that the origin now wants of that lock */
+    COMMAND_CREATE_CURSOR, /* partition, name, file, attributes */
+    COMMAND_MOVE_CURSOR, /* partition, name, offset, epoch, version: the index when it was taken */
+    COMMAND_SET_CURSOR, /* partition, name, offset, epoch: whoever holds it */
+    COMMAND_REMOVE_CURSOR, /* partition, name */
+
     COMMAND_TYPE_COUNT,
 };
 
@@ -61,6 +68,9 @@ struct command {
     uint32_t changed; /* enum attribute bits */
     uint64_t size; /* The file's at this moment, if it is rotated or its mtime is set. */
     uint64_t offset;
+    int32_t epoch;
+    enum lock_mode lock_mode;
+    bool queue;
     struct settings_patch patch;
     uint32_t replica_count;
     node_id replicas[REPLICAS_MAX];
@@ -99,12 +109,18 @@ enum refusal {
     REFUSAL_NOT_REPLICA,
     REFUSAL_NOT_IN_SYNC,
     REFUSAL_DISK_FULL,
+    REFUSAL_LOCK_LIMIT,
+    REFUSAL_NO_CURSOR,
+    REFUSAL_CURSOR_NAME,
+    REFUSAL_CURSOR_LIMIT,
+    REFUSAL_DEPOSED,
     REFUSAL_COUNT,
 };
 
 static inline bool command_from_user(enum command_type type)
 {
-    return type <= COMMAND_PREFER_LEADER;
+    return type <= COMMAND_PREFER_LEADER || type == COMMAND_SET_CURSOR ||
+           type == COMMAND_REMOVE_CURSOR;
 }
 
 void command_encode(const struct command *command, struct buffer *output);

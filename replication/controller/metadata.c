@@ -3,7 +3,9 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "replication/controller/cursor_table.h"
 #include "replication/controller/lineage.h"
+#include "replication/controller/lock_table.h"
 
 enum { REPLICATION_FACTOR_DEFAULT = 3 };
 
@@ -35,6 +37,7 @@ void metadata_free(struct metadata *metadata)
 {
     if (!metadata)
         return;
+    lock_table_drop(metadata, ~(nodeset)0);
     while (metadata->files)
         metadata_remove_file(metadata, metadata->files);
     while (metadata->partitions)
@@ -125,6 +128,8 @@ void metadata_remove_file(struct metadata *metadata, struct meta_file *file)
     lineage_unlink(metadata, file);
     unname_file(file);
     HASH_DELETE(by_id, metadata->files, file);
+    if (!lineage_oldest(metadata, file->lineage))
+        cursor_table_remove_lineage(metadata, file->partition, file->lineage);
     free(file);
 }
 

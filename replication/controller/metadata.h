@@ -26,6 +26,8 @@ struct attributes {
     int64_t ctime_ns;
 };
 
+enum lock_mode { LOCK_NONE, LOCK_SHARED, LOCK_EXCLUSIVE };
+
 /* How a file stood when it was rotated. It has taken no append since. */
 struct rotation {
     uint64_t index; /* Of the command. */
@@ -87,6 +89,7 @@ struct meta_partition {
     struct leadership leadership;
     struct meta_file *files; /* Hashed through by_name. */
     struct meta_file *rotated; /* A list, in the order of their rotation. */
+    struct meta_cursor *cursors; /* Hashed through by_name. */
     UT_hash_handle by_id, by_name;
 };
 
@@ -139,6 +142,8 @@ struct metadata {
     struct meta_partition *partitions_by_name;
     struct meta_file *files; /* Hashed through by_id, in order of id. */
     struct meta_lineage *lineages; /* Derived. */
+    struct meta_cursor *cursors; /* Hashed through by_id, in order of id. */
+    struct meta_lock *locks;
 };
 
 struct metadata *metadata_new(const struct cluster *cluster);

@@ -39,6 +39,19 @@ static const struct {
                              "wait until .state/isr lists it"},
     [REFUSAL_DISK_FULL] = {ENOSPC, "that node's disk is down to disk.reserve.bytes",
                            "free some space on it"},
+    [REFUSAL_LOCK_LIMIT] = {ENOLCK, "the cluster has reached its limit of 100,000 held locks",
+                            "release some"},
+    [REFUSAL_NO_CURSOR] = {ENOENT, "there is no such cursor",
+                           "see .state/cursors; isrfs consume makes one"},
+    [REFUSAL_CURSOR_NAME] =
+        {EINVAL, "that is not a valid cursor name",
+         "use up to 249 letters, digits, '.', '_' and '-', not starting with a dot"},
+    [REFUSAL_CURSOR_LIMIT] = {ENOSPC, "a partition may have 1,000 cursors, and the cluster 50,000",
+                              "write 'CURSOR delete' to .state/cursors for those no longer needed"},
+    [REFUSAL_DEPOSED] = {ESTALE,
+                         "a consumer may not move its cursor: the node was fenced, the cursor was "
+                         "set, or there was an unclean election",
+                         "none is needed; the records are delivered again"},
 };
 
 int refusal_explain(enum refusal refusal, struct problem *problem)

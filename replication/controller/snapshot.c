@@ -1,9 +1,12 @@
 /* A snapshot is its format version, the counters, the root and the defaults, then each node, each
- * partition and each file, the last two after their count and in order of id. */
+ * partition and each file, the last two after their count and in order of id. The cursors and the
+ * locks follow, each after their count. */
 #include "replication/controller/snapshot.h"
 
 #include "replication/controller/command.h"
+#include "replication/controller/cursor_table.h"
 #include "replication/controller/lineage.h"
+#include "replication/controller/lock_table.h"
 
 enum { SNAPSHOT_VERSION = 1 };
 
@@ -118,6 +121,8 @@ void snapshot_encode(const struct metadata *metadata, struct buffer *output)
     codec_u32(&codec, &(uint32_t){HASH_CNT(by_id, metadata->files)});
     for (struct meta_file *each = metadata->files; each; each = each->by_id.next)
         code_file(&codec, each, &each->partition->id, each->name);
+    cursor_table_encode(&codec, metadata);
+    lock_table_encode(&codec, metadata);
     assert(!codec.failed);
 }
 
@@ -196,6 +201,8 @@ int snapshot_decode(struct slice input, struct metadata **out)
     metadata_derive_node_sets(metadata);
     decode_partitions(&codec, metadata);
     decode_files(&codec, metadata);
+    cursor_table_decode(&codec, metadata);
+    lock_table_decode(&codec, metadata);
 
     if (!codec_complete(&codec)) {
         metadata_free(metadata);

@@ -69,6 +69,11 @@ static void follow_change(struct node *node, struct change change)
     else if (meta)
         local_sync(node, meta);
 
+    if (change.every_lock)
+        locks_on_any_change(node);
+    else if (change.lock)
+        locks_on_change(node, change.lock);
+
     storage_write_applied(&node->storage, node->metadata->index, false);
     struct local *local = local_find(node, change.partition);
     if (local && !meta)
@@ -100,7 +105,9 @@ static void refuse_format(struct node *node, int rc, const char *what)
 /* Those who wait for a change to reach every node need not wait for the next heartbeat. */
 static void announce(struct node *node, const struct command *command)
 {
-    nodeset waiting = command_from_user(command->type) ? nodeset_of(command->origin) : 0;
+    bool awaited =
+        command_from_user(command->type) || (command->type == COMMAND_LOCK && !command->queue);
+    nodeset waiting = awaited ? nodeset_of(command->origin) : 0;
     if (command->type == COMMAND_HAND_OVER || command->type == COMMAND_REVIVE)
         waiting = node->metadata->live;
     NODESET_FOREACH(id, waiting & ~nodeset_of(node->host.self))
@@ -153,7 +160,7 @@ static void restore(struct node *node, uint64_t index, struct slice bytes)
     node->host.metadata = node->metadata = metadata;
     metadata->index = index;
     if (node->attached) {
-        follow_change(node, (struct change){.every_partition = true});
+        follow_change(node, (struct change){.every_partition = true, .every_lock = true});
         sweep_all(node);
     }
     after_applying(node);

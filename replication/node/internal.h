@@ -45,6 +45,13 @@ struct proposals {
     bool outage; /* A user's command has waited in vain, and no controller was heard of since. */
 };
 
+struct locks {
+    struct claim *claims; /* Hashed by subject. */
+    struct claim *unreviewed;
+    struct claim *postponed; /* Until fewer commands are under way. */
+    uint32_t command_count;
+};
+
 struct space {
     uint64_t used_bytes, free_bytes; /* As last measured. */
     uint64_t check_ms;
@@ -115,6 +122,8 @@ struct node {
     uint32_t injury_count;
 
     struct proposals proposals;
+    struct locks locks;
+    struct consumer *consumers;
     struct request *requests;
     uint64_t last_request_id;
     struct wait *waits;
@@ -201,6 +210,20 @@ uint64_t proposals_step(struct node *node);
 
 /* Ends the call when every live node has applied what this one has, or has been silent too long. */
 void admin_await_spread(struct node *node, struct call *call);
+
+/* locks.c */
+
+/* After a command that changed one subject's lock or cursor, or perhaps any. */
+void locks_on_change(struct node *node, uint64_t subject);
+void locks_on_any_change(struct node *node);
+
+uint64_t locks_step(struct node *node);
+void locks_end_calls(struct node *node);
+void locks_free(struct node *node);
+
+/* consumer.c */
+
+void consumers_free(struct node *node);
 
 /* space.c */
 

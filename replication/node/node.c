@@ -111,7 +111,7 @@ const struct metadata *node_metadata(const struct node *node)
 uint64_t node_step(struct node *node)
 {
     static uint64_t (*const modules[])(struct node *) = {
-        local_step_all, space_step, peers_step,   proposals_step,
+        local_step_all, space_step, peers_step,   locks_step,    proposals_step,
         requests_step,  waits_step, growths_step, shutdown_step,
     };
 
@@ -139,6 +139,7 @@ static void end_calls(struct node *node)
     errors_explain_stop(&problem);
     for (struct local *local = node->locals; local; local = local->hh.next)
         partition_close(&local->partition, &problem);
+    locks_end_calls(node);
 
     growths_step(node);
 
@@ -154,6 +155,8 @@ void node_close(struct node *node)
 {
     node->closing = true;
     end_calls(node);
+    consumers_free(node);
+    locks_free(node);
     while (node->locals)
         local_free(node->locals);
 

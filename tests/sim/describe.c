@@ -53,6 +53,11 @@ const char *describe_command_type(enum command_type type)
         [COMMAND_SUSPECT] = "SUSPECT",
         [COMMAND_ROTATE_FILE] = "ROTATE_FILE",
         [COMMAND_EXPIRE_FILE] = "EXPIRE_FILE",
+        [COMMAND_LOCK] = "LOCK",
+        [COMMAND_CREATE_CURSOR] = "CREATE_CURSOR",
+        [COMMAND_MOVE_CURSOR] = "MOVE_CURSOR",
+        [COMMAND_SET_CURSOR] = "SET_CURSOR",
+        [COMMAND_REMOVE_CURSOR] = "REMOVE_CURSOR",
     };
     return names[type];
 }
@@ -130,6 +135,7 @@ void describe_parcel(const struct world *world, const struct delivery *parcel)
 static void format_command(struct buffer *text, const struct command *command)
 {
     static const char *const presences[] = {"stopped", "fenced", "live"};
+    static const char *const modes[] = {"none", "shared", "exclusive"};
     if (command->name[0])
         buffer_format(text, " %s", command->name);
     for (enum setting setting = 0; setting < SETTING_COUNT; setting++) {
@@ -147,6 +153,11 @@ static void format_command(struct buffer *text, const struct command *command)
                       command->exceptions.size / sizeof(uint32_t));
     if (command->type == COMMAND_SET_FULL)
         buffer_format(text, " %s", command->full ? "full" : "not full");
+    if (command->type == COMMAND_LOCK)
+        buffer_format(text, " %" PRIu64 " %s%s", command->file, modes[command->lock_mode],
+                      command->queue ? ", queueing" : "");
+    if (command->type == COMMAND_MOVE_CURSOR || command->type == COMMAND_SET_CURSOR)
+        buffer_format(text, " to %" PRIu64, command->offset);
     if (command->type == COMMAND_ALTER_ISR)
         buffer_format(text, " %s", text_nodes(command->isr).text);
 }

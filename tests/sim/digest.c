@@ -3,6 +3,8 @@
 #include <string.h>
 
 #include "replication/base/checksum.h"
+#include "replication/controller/cursor_table.h"
+#include "replication/controller/lock_table.h"
 
 #define MIX(digest, ...)                                                                           \
     checksum(digest, (const uint64_t[]){__VA_ARGS__}, sizeof((uint64_t[]){__VA_ARGS__}))
@@ -50,5 +52,12 @@ uint32_t digest_metadata(const struct metadata *metadata)
     for (const struct meta_file *file = metadata->files; file; file = file->by_id.next)
         digest = MIX(mix_entry(digest, file->name, &file->attributes), file->id,
                      file->partition->id, file->mtime_size);
+    for (const struct meta_cursor *each = metadata->cursors; each; each = each->by_id.next)
+        digest =
+            MIX(checksum(digest, each->name, strlen(each->name)), each->id, each->lineage,
+                each->owner, each->offset, (uint64_t)each->epoch, each->reset_index, each->shaken);
+    for (const struct meta_lock *lock = metadata->locks; lock; lock = lock->hh.next)
+        digest = MIX(digest, lock->subject, lock->holders, lock->exclusive, lock->since,
+                     lock->waiting, lock->waiting_exclusive);
     return digest;
 }
