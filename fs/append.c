@@ -3,6 +3,7 @@
 #include <fcntl.h>
 
 #include "fs/file.h"
+#include "replication/controller/lineage.h"
 
 static void note_outcome(const struct request *request)
 {
@@ -71,7 +72,7 @@ static void on_privileges_dropped(struct request *request)
 static void append(struct request *request, struct slice bytes)
 {
     const struct meta_file *file =
-        metadata_file(session_metadata(request->fs), request->inode.file);
+        lineage_live(session_metadata(request->fs), file_descriptor(request->opened)->lineage);
     uint32_t mode = file ? file->attributes.mode : 0;
     uint32_t privileges = mode & (mode & S_IXGRP ? S_ISUID | S_ISGID : S_ISUID);
     if (!privileges || fuse_req_ctx(request->fuse)->uid == 0) {

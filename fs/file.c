@@ -4,6 +4,7 @@
 #include <utlist.h>
 
 #include "fs/attributes.h"
+#include "replication/controller/lineage.h"
 #include "replication/node/locks.h"
 
 static void close_descriptor(struct fs *fs, struct opened *opened)
@@ -16,17 +17,38 @@ static void close_descriptor(struct fs *fs, struct opened *opened)
     free(descriptor);
 }
 
+/* What is written to a rotated file lands in the live one, but the kernel has checked only the
+ * former's permissions. On false, this has replied. */
+static bool check_redirection(struct request *request, const struct meta_file *file)
+{
+    const struct meta_file *live = lineage_live(session_metadata(request->fs), file->lineage);
+    if ((request->flags & O_ACCMODE) == O_RDONLY || !live ||
+        (live->attributes.mode == file->attributes.mode &&
+         live->attributes.uid == file->attributes.uid &&
+         live->attributes.gid == file->attributes.gid))
+        return true;
+    request_refuse(request, NULL, -ESTALE,
+                   "the file is rotated, and the live one has another mode or owner",
+                   "append to the live file");
+    return false;
+}
+
 /* ESTALE makes the kernel look the name up again, so open() then creates a file or gives ENOENT. */
 static void reply_opened(struct request *request, bool with_entry)
 {
     struct fs *fs = request->fs;
     const struct meta_file *file = metadata_file(session_metadata(fs), request->inode.file);
+    if (file && !check_redirection(request, file))
+        return;
     struct handle *handle;
     int rc = file ? handle_open(fs->node, file->id, &handle) : -ESTALE;
     if (rc < 0) {
         request_reply(request, rc);
         return;
     }
+
+    if ((request->flags & O_ACCMODE) == O_WRONLY)
+        handle_forgo_reading(handle);
 
     struct descriptor *descriptor = memory_resize(NULL, sizeof *descriptor);
     *descriptor = (struct descriptor){

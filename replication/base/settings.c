@@ -70,6 +70,7 @@ static const struct word framings[] = {{"line", FRAMING_LINE}, {"write", FRAMING
 static const struct word acks[] = {
     {"all", ACKS_ALL}, {"-1", ACKS_ALL}, {"close", ACKS_CLOSE}, {"1", ACKS_LEADER}, {0},
 };
+static const struct word no_limit[] = {{"off", 0}, {"-1", 0}, {0}};
 static const struct word booleans[] = {
     {"true", 1}, {"false", 0}, {"yes", 1}, {"no", 0}, {"on", 1},
     {"off", 0},  {"1", 1},     {"0", 0},   {0},
@@ -80,6 +81,10 @@ static const struct word booleans[] = {
 #define DURATION(least, most, range)                                                               \
     .min = (least), .max = (most), .units = settings_durations,                                    \
     .expected = "a time from " range ", in milliseconds or with a unit: ms, s, m, h or d"
+#define SIZE_LIMIT                                                                                 \
+    .words = no_limit, .min = 1, .max = 1024 * TIB, .units = sizes,                                \
+    .expected = "off, or a size from 1 to 1024TiB, in bytes or with a unit such as MiB or GiB"
+#define TIME_LIMIT .words = no_limit, DURATION(1, 36500 * DAY_MS, "1ms to 36500d, or off")
 
 static const struct key keys[KEY_COUNT] = {
     [SETTING_REPLICATION_FACTOR] = {"replication.factor", 0, REPLICA_COUNT},
@@ -93,6 +98,10 @@ static const struct key keys[KEY_COUNT] = {
     [SETTING_DELIVERY_TIMEOUT_MS] = {"delivery.timeout.ms", 30000,
                                      DURATION(100, 30 * DAY_MS, "100ms to 30d")},
     [SETTING_DELETE] = {"delete.enable", true, BOOLEAN},
+    [SETTING_ROTATE_BYTES] = {"rotate.bytes", 0, SIZE_LIMIT},
+    [SETTING_ROTATE_MS] = {"rotate.ms", 0, TIME_LIMIT},
+    [SETTING_RETENTION_BYTES] = {"retention.bytes", 0, SIZE_LIMIT},
+    [SETTING_RETENTION_MS] = {"retention.ms", 0, TIME_LIMIT},
 
     [KEY_LISTEN] = {.name = "listen"},
     [KEY_DATA_DIR] = {.name = "data.dir"},
@@ -150,6 +159,20 @@ void settings_apply(struct partition_settings *settings, const struct settings_p
         if (patch->given & (1U << i))
             settings->value[i] = patch->value[i];
     }
+}
+
+int settings_review(const struct partition_settings *settings, uint32_t given,
+                    struct problem *problem)
+{
+    const uint32_t concerned = 1U << SETTING_ROTATE_BYTES | 1U << SETTING_ROTATE_MS |
+                               1U << SETTING_RETENTION_BYTES | 1U << SETTING_RETENTION_MS;
+    const uint64_t *value = settings->value;
+    bool retains = value[SETTING_RETENTION_BYTES] || value[SETTING_RETENTION_MS];
+    bool rotates = value[SETTING_ROTATE_BYTES] || value[SETTING_ROTATE_MS];
+    if (!(given & concerned) || !retains || rotates)
+        return 0;
+    problem_set(problem, -EINVAL, "retention removes only rotated files, and rotation is off");
+    return problem_remedy(problem, "set rotate.bytes or rotate.ms too");
 }
 
 const char *settings_name(enum setting setting)

@@ -18,6 +18,10 @@ enum setting {
     SETTING_FLUSH_MS,
     SETTING_DELIVERY_TIMEOUT_MS,
     SETTING_DELETE,
+    SETTING_ROTATE_BYTES, /* These four are 0 when they are off. */
+    SETTING_ROTATE_MS,
+    SETTING_RETENTION_BYTES,
+    SETTING_RETENTION_MS,
     SETTING_COUNT,
 };
 
@@ -56,6 +60,10 @@ void settings_apply(struct partition_settings *settings, const struct settings_p
  * with the nearest valid key or the valid values. */
 int settings_parse(struct slice text, struct settings_patch *patch, struct node_settings *node,
                    struct problem *problem);
+
+/* Warns, by returning -EINVAL, if the settings in `given` are valid but have come to no effect. */
+int settings_review(const struct partition_settings *settings, uint32_t given,
+                    struct problem *problem);
 
 const char *settings_name(enum setting setting);
 

@@ -37,6 +37,7 @@ static void code_file_end(struct codec *codec, struct file_end *end)
     codec_u64(codec, &end->size);
     codec_i64(codec, &end->time_ms);
     codec_u32(codec, &end->partial_sum);
+    codec_u64(codec, &end->offset);
     codec_require(codec, end->size < LOG_NUMBER_MAX);
 }
 

@@ -187,8 +187,7 @@ static void check_batch(struct inspection *inspection, const struct entry *entry
         inspected.state = PAYLOAD_REMOVED;
     else
         check_payload(inspection, file, &inspected);
-    file->end[VIEW_LEO] =
-        (struct file_end){batch->position + batch->length, batch->time_ms, entry->partial_sum};
+    file->end[VIEW_LEO] = ledger_end_after(entry);
     if (inspection->summary->interrupted)
         return;
     inspection->inspector->on_batch(inspection->inspector->context, &inspected);

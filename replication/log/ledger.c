@@ -76,6 +76,31 @@ void ledger_set_dirty(struct ledger *ledger, struct ledger_file *file, bool dirt
     file->dirty = dirty;
 }
 
+void ledger_mark_removed(struct ledger *ledger, struct ledger_file *file)
+{
+    if (!file->removed)
+        ledger->file_bytes -= file->end[VIEW_LEO].size;
+    file->removed = true;
+}
+
+uint64_t ledger_file_bytes(struct ledger *ledger)
+{
+    if (!ledger->file_bytes_known) {
+        ledger->file_bytes = 0;
+        for (const struct ledger_file *file = ledger->files; file; file = file->hh.next)
+            ledger->file_bytes += file->removed ? 0 : file->end[VIEW_LEO].size;
+    }
+    ledger->file_bytes_known = true;
+    return ledger->file_bytes;
+}
+
+struct file_end ledger_end_after(const struct entry *entry)
+{
+    const struct batch *batch = &entry->batch;
+    return (struct file_end){batch->position + batch->length, batch->time_ms, entry->partial_sum,
+                             batch_end(batch)};
+}
+
 void ledger_apply(struct ledger *ledger, enum view view, const struct entry *entry)
 {
     const struct batch *batch = &entry->batch;
@@ -91,8 +116,8 @@ void ledger_apply(struct ledger *ledger, enum view view, const struct entry *ent
 
     struct ledger_file *file = ledger_file(ledger, batch->file);
     if (file && !(batch->flags & BATCH_REMOVED)) {
-        file->end[view] =
-            (struct file_end){batch->position + batch->length, batch->time_ms, entry->partial_sum};
+        file->end[view] = ledger_end_after(entry);
+        ledger->file_bytes += view == VIEW_LEO && !file->removed ? batch->length : 0;
         ledger_note_moved(ledger, file);
     }
 }
@@ -122,11 +147,13 @@ void ledger_lower_hw(struct ledger *ledger)
 void ledger_rewind_to_hw(struct ledger *ledger)
 {
     copy_view(ledger, VIEW_HW, VIEW_LEO);
+    ledger->file_bytes_known = false;
 }
 
 void ledger_rewind_to_start(struct ledger *ledger)
 {
     ledger->at[VIEW_LEO] = (struct point){0};
+    ledger->file_bytes_known = false;
     for (size_t i = 0; i < ledger->producer_count; i++)
         ledger->producers[i].sequence[VIEW_LEO] = 0;
     for (struct ledger_file *file = ledger->files; file; file = file->hh.next) {

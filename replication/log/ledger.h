@@ -21,6 +21,7 @@ struct file_end {
     uint64_t size;
     int64_t time_ms;
     uint32_t partial_sum; /* Of the bytes after the last full block. */
+    uint64_t offset; /* Just past its last record. */
 };
 
 /* A file with batches in the journal and no place here has been removed. */
@@ -54,6 +55,9 @@ struct ledger {
     struct ledger_file *dirty; /* Files written since the last flush began. */
     struct ledger_producer *producers; /* In order of first appearance. */
     size_t producer_count;
+
+    uint64_t file_bytes; /* See ledger_file_bytes(). */
+    bool file_bytes_known;
 };
 
 void ledger_free(struct ledger *ledger);
@@ -71,6 +75,13 @@ struct ledger_producer *ledger_add_producer(struct ledger *ledger, node_id node,
 void ledger_drop_file(struct ledger *ledger, struct ledger_file *file);
 void ledger_note_moved(struct ledger *ledger, struct ledger_file *file);
 void ledger_set_dirty(struct ledger *ledger, struct ledger_file *file, bool dirty);
+void ledger_mark_removed(struct ledger *ledger, struct ledger_file *file);
+
+/* The sizes at LEO of the files that have not been removed. Only the first call adds them up, and
+ * the first after a rewind. */
+uint64_t ledger_file_bytes(struct ledger *ledger);
+
+struct file_end ledger_end_after(const struct entry *entry);
 
 /* Moves one view past the next entry. It adds no file. */
 void ledger_apply(struct ledger *ledger, enum view view, const struct entry *entry);

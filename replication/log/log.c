@@ -274,6 +274,18 @@ struct log_file_state log_file_state(const struct log *log, uint64_t file)
                                    known->end[VIEW_LEO].size > committed->size};
 }
 
+struct log_file_end log_file_end(const struct log *log, uint64_t file)
+{
+    const struct ledger_file *known = read_file(log, file);
+    struct file_end end = known ? known->end[VIEW_LEO] : (struct file_end){0};
+    return (struct log_file_end){end.size, end.time_ms, end.offset};
+}
+
+uint64_t log_file_bytes(struct log *log)
+{
+    return ledger_file_bytes(&log->ledger);
+}
+
 void log_list_files(const struct log *log, struct buffer *ids)
 {
     for (const struct ledger_file *file = log->ledger.files; file; file = file->hh.next) {

@@ -157,6 +157,18 @@ struct log_file_state {
 /* A file that the log does not know is empty. */
 struct log_file_state log_file_state(const struct log *log, uint64_t file);
 
+/* A file as of LEO. */
+struct log_file_end {
+    uint64_t size;
+    int64_t time_ms; /* Of its last batch, or 0. */
+    uint64_t offset; /* Just past its last record, or 0. */
+};
+
+struct log_file_end log_file_end(const struct log *log, uint64_t file);
+
+/* The sizes, as of LEO, of all files that have not been removed. It is a running total. */
+uint64_t log_file_bytes(struct log *log);
+
 /* Appends the id of each file that has not been removed, as a uint64_t. */
 void log_list_files(const struct log *log, struct buffer *ids);
 

@@ -93,7 +93,7 @@ void removal_add(struct log *log, struct ledger_file *file, bool keep)
 {
     if (file->removed && (keep || !file->kept))
         return;
-    file->removed = true;
+    ledger_mark_removed(&log->ledger, file);
     file->kept = keep;
     buffer_append(&log->removals, &file->id, sizeof file->id);
 }

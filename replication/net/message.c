@@ -80,7 +80,7 @@ static void code_produce(struct codec *codec, enum message_type type, struct pro
     code_point(codec, &body->point);
     if (type == MESSAGE_PRODUCE) {
         codec_u64(codec, &body->floor);
-        codec_u64(codec, &body->file);
+        codec_u64(codec, &body->lineage);
         codec_bool(codec, &body->one_record);
         codec_bool(codec, &body->await_commit);
         codec_bool(codec, &body->flush_now);

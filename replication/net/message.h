@@ -92,7 +92,7 @@ struct produce_message {
     struct log_point point;
 
     uint64_t floor; /* PRODUCE: the lowest sequence that is still being retried. */
-    uint64_t file; /* PRODUCE */
+    uint64_t lineage; /* PRODUCE: the batch is for its live file. */
     bool one_record; /* PRODUCE */
     bool await_commit; /* PRODUCE: reply once it is below HW, not once it is appended. */
     bool flush_now; /* PRODUCE: a sync is likely to follow. */

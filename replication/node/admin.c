@@ -14,6 +14,7 @@ struct task {
     char name[FILE_NAME_BYTES_MAX + 1]; /* For errors. */
     uint64_t index;
     node_id leader;
+    uint32_t settings_given;
 
     struct call proposal;
     struct wait wait;
@@ -147,6 +148,9 @@ static void on_command_end(struct call *proposal, int rc)
     struct task *task = CONTAINER_OF(proposal, struct task, proposal);
     struct node *node = task->node;
     task->call->id = proposal->id;
+    if (rc == 0 && task->settings_given)
+        retention_review(node, task->partition ? task->partition : (uint32_t)proposal->id,
+                         task->settings_given);
     if (rc < 0)
         task_fail(task, proposal->problem);
     else
@@ -159,6 +163,7 @@ void node_submit(struct node *node, const struct command *command, struct call *
     const struct meta_file *file = metadata_file(node->metadata, command->file);
     struct task *task = task_new(node, file ? file->partition->id : command->partition, call);
     snprintf(task->name, sizeof task->name, "%s", file ? file->name : command->name);
+    task->settings_given = command->patch.given;
     task_propose(task, command, on_command_end);
 }
 

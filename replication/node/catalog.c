@@ -25,6 +25,7 @@ static void sweep_log(void *context, const char *name, uint32_t id)
 static void sweep_all(struct node *node)
 {
     for (struct local *local = node->locals; local; local = local->hh.next) {
+        handles_move_on(local);
         keeper_sweep(local);
         if (!local->removed && !metadata_partition(node->metadata, local->partition.id))
             local_remove(local);
@@ -53,6 +54,7 @@ int catalog_attach(struct node *node, struct problem *problem)
 
 static void remove_file(struct local *local, uint64_t file)
 {
+    handles_move_on(local);
     bool keep = handles_hold(local, file);
     if (local->partition.log)
         log_remove_file(local->partition.log, file, keep);
@@ -105,8 +107,8 @@ static void refuse_format(struct node *node, int rc, const char *what)
 /* Those who wait for a change to reach every node need not wait for the next heartbeat. */
 static void announce(struct node *node, const struct command *command)
 {
-    bool awaited =
-        command_from_user(command->type) || (command->type == COMMAND_LOCK && !command->queue);
+    bool awaited = command_from_user(command->type) || command->type == COMMAND_ROTATE_FILE ||
+                   (command->type == COMMAND_LOCK && !command->queue);
     nodeset waiting = awaited ? nodeset_of(command->origin) : 0;
     if (command->type == COMMAND_HAND_OVER || command->type == COMMAND_REVIVE)
         waiting = node->metadata->live;

@@ -1,6 +1,7 @@
 /* Open files. Reading through one is in reads.c, and syncing in syncs.c. */
 #include <utlist.h>
 
+#include "replication/controller/lineage.h"
 #include "replication/node/internal.h"
 #include "replication/partition/appender.h"
 
@@ -12,10 +13,29 @@ int handle_open(struct node *node, uint64_t file, struct handle **out)
 
     struct handle *handle = memory_resize(NULL, sizeof *handle);
     *handle = (struct handle){.local = local, .file = file, .references = 1};
+    handle->lineage = metadata_file(node->metadata, file)->lineage;
     DL_APPEND(local->handles, handle);
     local_hold(local);
     *out = handle;
     return 0;
+}
+
+void handle_forgo_reading(struct handle *handle)
+{
+    handle->write_only = true;
+}
+
+void handles_move_on(struct local *local)
+{
+    const struct metadata *metadata = local->node->metadata;
+    struct handle *handle;
+    DL_FOREACH(local->handles, handle) {
+        if (!handle->write_only || metadata_file(metadata, handle->file))
+            continue;
+        const struct meta_file *live = lineage_live(metadata, handle->lineage);
+        if (live)
+            handle->file = live->id;
+    }
 }
 
 bool handles_hold(const struct local *local, uint64_t file)
@@ -54,7 +74,7 @@ void handle_close(struct handle *handle)
 void handle_write(struct handle *handle, struct slice bytes, struct call *call)
 {
     if (!handle->appender)
-        handle->appender = appender_open(&handle->local->partition, handle->file);
+        handle->appender = appender_open(&handle->local->partition, handle->lineage);
     appender_write(handle->appender, bytes, call);
 }
 

@@ -202,6 +202,9 @@ void proposals_submit(struct node *node, const struct command *command, struct c
 /* The same for a user: it gives up after COMMAND_TIMEOUT_MS. */
 void proposals_submit_bounded(struct node *node, const struct command *command, struct call *call);
 
+/* Whether so many are waiting that housekeeping should not add to them. */
+bool proposals_crowded(const struct node *node);
+
 void proposals_on_applied(struct node *node);
 void proposals_resend(struct node *node);
 uint64_t proposals_step(struct node *node);

@@ -189,7 +189,8 @@ static uint64_t step_protocol(struct local *local)
 static void step(struct local *local)
 {
     static uint64_t (*const parts[])(struct local *) = {
-        step_protocol, keeper_step, repair_step, revival_step, report_outage,
+        step_protocol, keeper_step,    repair_step,   revival_step,
+        rotation_step, retention_step, report_outage,
     };
 
     if (local->removed && local->references == 0) {

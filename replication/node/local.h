@@ -4,6 +4,7 @@
 
 #include "replication/node/growth.h"
 #include "replication/node/requests.h"
+#include "replication/node/rotation.h"
 #include "replication/partition/partition.h"
 #include "replication/partition/status.h"
 
@@ -59,6 +60,8 @@ struct local {
 
     struct keeper keeper;
     struct sight sight;
+    struct rotator rotator;
+    struct reaper reaper;
     struct growth growth;
     struct handle *handles;
     struct injury *injuries;
@@ -168,7 +171,9 @@ void sight_step(struct local *local);
 struct handle {
     struct handle *prev, *next;
     struct local *local;
-    uint64_t file;
+    uint64_t file; /* What it reads. */
+    uint64_t lineage; /* What it writes. */
+    bool write_only;
     uint32_t references; /* Its owner's, and one for each read or sync under way. */
     struct appender *appender; /* NULL until it writes. */
     uint64_t read_end; /* It has been given bytes up to here. */
@@ -177,6 +182,9 @@ struct handle {
 
 void handle_release(struct handle *handle);
 bool handles_hold(const struct local *local, uint64_t file);
+
+/* Moves write-only handles from removed files to the live ones that they write to. */
+void handles_move_on(struct local *local);
 
 /* Marks the handles that have read more than this node's log now has. */
 void handles_review(struct local *local);

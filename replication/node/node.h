@@ -89,8 +89,12 @@ void node_track_growth(struct node *node, uint32_t partition);
  * here is waiting is left for later. One such call may be under way at a time. */
 void node_await_growth(struct node *node, struct call *call);
 
-/* One open file description. Returns 0 or -ESTALE. */
+/* One open file description. It reads that file, and writes to the live file of its lineage.
+ * Returns 0 or -ESTALE. */
 int handle_open(struct node *node, uint64_t file, struct handle **out);
+
+/* It will not read, so it need not keep a rotated file on the disk once that is removed. */
+void handle_forgo_reading(struct handle *handle);
 
 /* Sends a kept-back piece and lets go. Queued data is still delivered, and calls under way still
  * end. */

@@ -95,6 +95,11 @@ void proposals_submit_bounded(struct node *node, const struct command *command, 
     }
 }
 
+bool proposals_crowded(const struct node *node)
+{
+    return node->proposals.count >= 8 * COMMAND_SLOTS;
+}
+
 void proposals_on_applied(struct node *node)
 {
     struct proposals *proposals = &node->proposals;

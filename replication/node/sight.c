@@ -1,6 +1,7 @@
 /* What this node knows of a partition beyond its own log. A size that a leader has given is kept,
  * so that it is never followed by a smaller one; bytes are still served only from a validated HW.
  */
+#include "replication/controller/lineage.h"
 #include "replication/node/internal.h"
 #include "replication/partition/leader.h"
 
@@ -18,6 +19,21 @@ static struct seen_file *find(const struct local *local, uint64_t file)
     struct seen_file *seen;
     HASH_FIND(hh, local->sight.files, &file, sizeof file, seen);
     return seen;
+}
+
+/* A rotated file is never shown short of the size at which it was rotated, unless a leader says
+ * that an election has cut it. */
+static void heed_rotation(const struct meta_file *file, struct file_sight *sight)
+{
+    if (!file || !file->rotated || sight->size >= file->rotation.size)
+        return;
+    if (lineage_intact(file)) {
+        sight->size = file->rotation.size;
+        sight->time_ms = file->rotation.time_ms;
+        sight->fresh = false;
+    } else {
+        sight->blind |= !sight->fresh;
+    }
 }
 
 struct file_sight sight_of(const struct local *local, uint64_t file)
@@ -41,6 +57,7 @@ struct file_sight sight_of(const struct local *local, uint64_t file)
         sight.time_ms = seen->time_ms;
         sight.fresh = false;
     }
+    heed_rotation(metadata_file(local->node->metadata, file), &sight);
     sight.blind &= !(seen && seen->answered);
     return sight;
 }

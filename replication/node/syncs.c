@@ -173,9 +173,9 @@ static void interrupt_commit(struct call *call)
 }
 
 /* A descriptor that has failed keeps that to itself. */
-static bool has_written(const struct handle *handle, uint64_t file)
+static bool has_written(const struct handle *handle, uint64_t lineage)
 {
-    return handle->file == file && handle->appender && !handle->appender->failure;
+    return handle->lineage == lineage && handle->appender && !handle->appender->failure;
 }
 
 void node_commit_file(struct node *node, uint64_t file, struct call *call)
@@ -186,10 +186,11 @@ void node_commit_file(struct node *node, uint64_t file, struct call *call)
         return;
     }
 
+    uint64_t lineage = metadata_file(node->metadata, file)->lineage;
     size_t count = 0;
     struct handle *handle;
     DL_FOREACH(local->handles, handle)
-        count += has_written(handle, file);
+        count += has_written(handle, lineage);
     struct commit *commit = memory_zeroed(sizeof *commit + count * sizeof commit->parts[0]);
     commit->call = call;
     commit->pending = count + 1;
@@ -197,7 +198,7 @@ void node_commit_file(struct node *node, uint64_t file, struct call *call)
     call->interrupt = interrupt_commit;
 
     DL_FOREACH(local->handles, handle) {
-        if (!has_written(handle, file))
+        if (!has_written(handle, lineage))
             continue;
         struct commit_part *part = &commit->parts[commit->count++];
         *part = (struct commit_part){.call = {.done = on_part_end}, .commit = commit};

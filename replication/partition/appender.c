@@ -2,6 +2,7 @@
 
 #include <utlist.h>
 
+#include "replication/controller/lineage.h"
 #include "replication/partition/partition.h"
 #include "replication/partition/records.h"
 
@@ -27,10 +28,10 @@ struct appender_wait {
     uint64_t ticket;
 };
 
-struct appender *appender_open(struct partition *partition, uint64_t file)
+struct appender *appender_open(struct partition *partition, uint64_t lineage)
 {
     struct appender *appender = memory_resize(NULL, sizeof *appender);
-    *appender = (struct appender){.partition = partition, .file = file, .references = 1};
+    *appender = (struct appender){.partition = partition, .lineage = lineage, .references = 1};
     return appender;
 }
 
@@ -93,6 +94,13 @@ void appender_on_delivery(struct parcel *parcel, struct log_point point, bool ea
     unreference(appender);
 }
 
+static void report(const struct appender *appender, const struct problem *problem)
+{
+    struct partition *partition = appender->partition;
+    const struct meta_file *file = lineage_live(partition->host->metadata, appender->lineage);
+    partition->host->report(partition, file ? file->id : 0, problem);
+}
+
 static void poison(struct appender *appender, int code)
 {
     /* Programs retry after EINTR, and would do so for ever. EROFS too says that nothing landed. */
@@ -110,7 +118,7 @@ void appender_fail(struct appender *appender, const struct problem *problem)
     if (fragile)
         poison(appender, problem->code);
     if (problem->code != -EINTR)
-        appender->partition->host->report(appender->partition, appender->file, problem);
+        report(appender, problem);
 
     /* Calls that begin while these end are not theirs to fail. */
     appender->references++;
@@ -153,7 +161,7 @@ static void interrupt(struct call *call)
     }
 
     partition_explain_outage(appender->partition, -ETIMEDOUT, &problem);
-    appender->partition->host->report(appender->partition, appender->file, &problem);
+    report(appender, &problem);
     if (appender->kept.size || last->fragile)
         poison(appender, -ETIMEDOUT);
     call_fail(take_wait(&appender->waits, wait), &problem);
@@ -186,6 +194,13 @@ static bool writes_wait(const struct appender *appender)
     return partition_setting(appender->partition, SETTING_ACKS) != ACKS_CLOSE;
 }
 
+/* Rotation does not split a batch. */
+static size_t gather_bytes_max(const struct appender *appender)
+{
+    uint64_t rotate_bytes = partition_setting(appender->partition, SETTING_ROTATE_BYTES);
+    return rotate_bytes ? MIN(rotate_bytes / 4, GATHER_BYTES_MAX) : GATHER_BYTES_MAX;
+}
+
 /* The parcel that the next `size` bytes go into. */
 static struct parcel *open_parcel(struct appender *appender, size_t size)
 {
@@ -193,7 +208,7 @@ static struct parcel *open_parcel(struct appender *appender, size_t size)
     bool gathers = !writes_wait(appender) && !one_record_per_write(appender);
     struct parcel *last = appender->parcels ? newest_parcel(appender) : NULL;
     if (gathers && last && last->linger_ms && !last->sequence) {
-        if (!appender->mid_line && last->bytes.size + size <= GATHER_BYTES_MAX)
+        if (!appender->mid_line && last->bytes.size + size <= gather_bytes_max(appender))
             return last;
         last->linger_ms = 0;
     }
@@ -236,7 +251,7 @@ static int admit(const struct appender *appender, size_t sent, size_t kept, stru
                     "an earlier write on this descriptor failed, and going on could splice a line");
         return problem_remedy(problem, "close the file and open it again");
     }
-    if (!metadata_file(partition->host->metadata, appender->file))
+    if (!lineage_live(partition->host->metadata, appender->lineage))
         return appender_explain_removal(problem);
     if (kept && partition->host->kept_bytes + kept > NODE_KEPT_BYTES_MAX) {
         problem_set(problem, -ENOBUFS, "this node already keeps back 64 MiB of unfinished lines");
@@ -258,7 +273,7 @@ void appender_write(struct appender *appender, struct slice bytes, struct call *
     if (admit(appender, whole, bytes.size - whole, &problem) < 0) {
         if (splits_line)
             poison(appender, problem.code);
-        partition->host->report(partition, appender->file, &problem);
+        report(appender, &problem);
         call_fail(call, &problem);
         return;
     }
@@ -286,7 +301,7 @@ static int send_kept(struct appender *appender, struct problem *problem)
     }
 
     if (!appender->failure)
-        appender->partition->host->report(appender->partition, appender->file, problem);
+        report(appender, problem);
     poison(appender, problem->code);
     return problem->code;
 }

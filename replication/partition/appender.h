@@ -7,7 +7,7 @@
 
 struct appender {
     struct partition *partition;
-    uint64_t file;
+    uint64_t lineage; /* It writes to whichever file of this is live. */
     struct buffer kept; /* An unfinished line, shorter than PIECE_BYTES_MAX. */
     bool mid_line; /* What was last queued ends without a newline. */
 
@@ -24,7 +24,7 @@ struct appender {
     int failure; /* The negative errno with which it fails until it is closed, or 0. */
 };
 
-struct appender *appender_open(struct partition *partition, uint64_t file);
+struct appender *appender_open(struct partition *partition, uint64_t lineage);
 
 /* Sends a kept-back piece. The appender goes when its last parcel has. */
 void appender_close(struct appender *appender);

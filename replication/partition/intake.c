@@ -3,6 +3,7 @@
 #include <utlist.h>
 
 #include "replication/base/checksum.h"
+#include "replication/controller/lineage.h"
 #include "replication/partition/leader.h"
 #include "replication/partition/records.h"
 
@@ -100,7 +101,8 @@ static enum verdict probe(const struct leader *leader, bool await_commit)
 }
 
 /* The followers are sent the batch first. Returns whether this log has it too. */
-static bool append(struct leader *leader, node_id from, const struct message *message)
+static bool append(struct leader *leader, node_id from, const struct message *message,
+                   uint64_t file)
 {
     struct partition *partition = leader->partition;
     struct partition_host *host = partition->host;
@@ -109,8 +111,8 @@ static bool append(struct leader *leader, node_id from, const struct message *me
     struct batch batch = {
         .record_count = produce->one_record ? 1 : records_count(payload),
         .epoch = leader->epoch,
-        .time_ms = host->clock->wall_ns(host->clock) / NS_PER_MS,
-        .file = produce->file,
+        .time_ms = partition_wall_ms(partition),
+        .file = file,
         .length = (uint32_t)payload.size,
         .checksum = checksum(0, payload.data, payload.size),
         .flags = produce->one_record ? BATCH_ONE_RECORD : 0,
@@ -130,15 +132,15 @@ static bool append(struct leader *leader, node_id from, const struct message *me
         return false;
     }
     progress_on_append(&leader->progress, batch_end(&batch), partition_now(partition));
+    gate_on_append(leader, &batch);
     return true;
 }
 
 /* A producer's batches enter the log in order. A gap is allowed only where the producer has given
  * up: below `floor`. So if the log holds a later batch, it holds each one still being retried. */
 static enum verdict judge(const struct leader *leader, const struct produce_message *produce,
-                          uint64_t last_sequence)
+                          const struct meta_file *file, uint64_t last_sequence)
 {
-    const struct meta_file *file = metadata_file(leader->partition->host->metadata, produce->file);
     if (!file || file->partition->id != leader->partition->id)
         return VERDICT_NO_FILE;
     if (produce->sequence != last_sequence + 1 && produce->sequence != produce->floor)
@@ -146,30 +148,9 @@ static enum verdict judge(const struct leader *leader, const struct produce_mess
     return admit(leader, produce->await_commit);
 }
 
-void intake_on_produce(struct leader *leader, node_id from, const struct message *message)
+static void acknowledge(struct leader *leader, node_id from, const struct produce_message *produce)
 {
     struct partition *partition = leader->partition;
-    const struct produce_message *produce = &message->produce;
-    const struct meta_node *sender = partition->host->metadata->nodes[from];
-    uint64_t last_sequence = log_last_sequence(partition->log, from, produce->incarnation);
-    bool duplicate = produce->sequence && produce->sequence <= last_sequence;
-
-    enum verdict verdict = VERDICT_DONE;
-    if (!sender || sender->incarnation != produce->incarnation)
-        verdict = VERDICT_RETRY;
-    else if (!produce->sequence)
-        verdict = probe(leader, produce->await_commit);
-    else if (!duplicate)
-        verdict = judge(leader, produce, last_sequence);
-    if (verdict != VERDICT_DONE || !produce->sequence) {
-        leader_refuse(partition->host, from, message, verdict);
-        return;
-    }
-
-    /* A failed append gets no reply: a follower may have the batch, and the next epoch tells. */
-    if (!duplicate && !append(leader, from, message))
-        return;
-
     struct message reply = {
         .type = MESSAGE_PRODUCED,
         .epoch = leader->epoch,
@@ -185,6 +166,41 @@ void intake_on_produce(struct leader *leader, node_id from, const struct message
         hold(leader, &leader->commits, from, leader->progress.leo, &reply);
     else
         partition_send(partition, from, &reply);
+}
+
+bool intake_on_produce(struct leader *leader, node_id from, const struct message *message,
+                       bool may_wait)
+{
+    struct partition *partition = leader->partition;
+    const struct produce_message *produce = &message->produce;
+    const struct meta_node *sender = partition->host->metadata->nodes[from];
+    const struct meta_file *file = lineage_live(partition->host->metadata, produce->lineage);
+    uint64_t last_sequence = log_last_sequence(partition->log, from, produce->incarnation);
+    bool duplicate = produce->sequence && produce->sequence <= last_sequence;
+
+    enum verdict verdict = VERDICT_DONE;
+    if (!sender || sender->incarnation != produce->incarnation)
+        verdict = VERDICT_RETRY;
+    else if (!produce->sequence)
+        verdict = probe(leader, produce->await_commit);
+    else if (!duplicate)
+        verdict = judge(leader, produce, file, last_sequence);
+
+    bool appending = verdict == VERDICT_DONE && produce->sequence && !duplicate;
+    if (appending && gate_bars(leader, file->id, message->payload.size)) {
+        if (may_wait)
+            return false;
+        verdict = VERDICT_RETRY;
+    }
+    if (verdict != VERDICT_DONE || !produce->sequence) {
+        leader_refuse(partition->host, from, message, verdict);
+        return true;
+    }
+
+    /* A failed append gets no reply: a follower may have the batch, and the next epoch tells. */
+    if (duplicate || append(leader, from, message, file->id))
+        acknowledge(leader, from, produce);
+    return true;
 }
 
 void intake_on_sync(struct leader *leader, node_id from, const struct message *message)

@@ -53,6 +53,7 @@ void leader_stop(struct leader *leader)
     for (uint32_t i = 0; i < leader->progress.replica_count; i++)
         stream_close(leader, i);
     intake_forget(leader, ~(nodeset)0);
+    gate_free(leader);
     free(leader);
 }
 
@@ -68,6 +69,7 @@ void leader_update(struct leader *leader)
     progress->min_isr = partition->min_isr;
     progress->lag_max_ms = partition_setting(partition, SETTING_LAG_TIME_MAX_MS);
     progress->commit_flushed = partition_setting(partition, SETTING_FLUSH_MS) == 0;
+    gate_update(leader);
 
     if (!leadership->successor)
         leader->successor_ms = 0;
@@ -113,7 +115,7 @@ void leader_on_message(struct leader *leader, node_id from, const struct message
     else if (message->type == MESSAGE_ACK)
         stream_on_ack(leader, from, message);
     else if (message->type == MESSAGE_PRODUCE)
-        intake_on_produce(leader, from, message);
+        gate_on_produce(leader, from, message);
     else if (message->type == MESSAGE_SYNC)
         intake_on_sync(leader, from, message);
 }
@@ -121,6 +123,7 @@ void leader_on_message(struct leader *leader, node_id from, const struct message
 bool leader_on_link(struct leader *leader, node_id peer)
 {
     intake_forget(leader, nodeset_of(peer));
+    gate_forget(leader, nodeset_of(peer));
     int slot = leadership_slot(&leader->partition->leadership, peer);
     if (slot >= 0)
         stream_close(leader, (uint32_t)slot);
@@ -185,6 +188,7 @@ static uint64_t propose(struct leader *leader, uint64_t now_ms)
 
 uint64_t leader_step(struct leader *leader)
 {
+    uint64_t gating = gate_step(leader);
     uint64_t now_ms = partition_now(leader->partition);
     advance(leader, now_ms);
     intake_release(leader, now_ms);
@@ -193,7 +197,7 @@ uint64_t leader_step(struct leader *leader)
     uint64_t streaming = stream_step(leader, now_ms);
     uint64_t proposing = propose(leader, now_ms);
     uint64_t lagging = progress_deadline(&leader->progress, now_ms);
-    return MIN(MIN(streaming, proposing), lagging);
+    return MIN(MIN(gating, streaming), MIN(proposing, lagging));
 }
 
 bool leader_fresh(const struct leader *leader)

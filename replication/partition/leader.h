@@ -2,6 +2,7 @@
  * and intake.c takes writes and answers them. */
 #pragma once
 
+#include "replication/partition/gate.h"
 #include "replication/partition/partition.h"
 #include "replication/partition/progress.h"
 #include "replication/partition/status.h"
@@ -38,6 +39,7 @@ struct leader {
     struct progress progress;
     struct stream streams[REPLICAS_MAX]; /* Parallel to progress.replicas. */
 
+    struct gate gate;
     struct waiter *commits; /* In order of offset. */
     struct waiter *syncs;
     uint64_t flush_to; /* The highest offset that anyone wants flushed. */
@@ -95,7 +97,10 @@ uint64_t stream_step(struct leader *leader, uint64_t now_ms);
 
 /* intake.c */
 
-void intake_on_produce(struct leader *leader, node_id from, const struct message *message);
+/* Returns false, having done nothing, if the gate bars the batch and it `may_wait`. */
+bool intake_on_produce(struct leader *leader, node_id from, const struct message *message,
+                       bool may_wait);
+
 void intake_on_sync(struct leader *leader, node_id from, const struct message *message);
 
 /* Sends the replies whose wait is over. */

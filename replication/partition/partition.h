@@ -118,6 +118,18 @@ static inline uint64_t partition_now(const struct partition *partition)
     return partition_host_now(partition->host);
 }
 
+static inline int64_t partition_wall_ms(const struct partition *partition)
+{
+    return partition->host->clock->wall_ns(partition->host->clock) / NS_PER_MS;
+}
+
+/* What partition_now() will be at a time of day, unless the clock is set. Now, if that is past. */
+static inline uint64_t partition_deadline(const struct partition *partition, int64_t wall_ms)
+{
+    int64_t left_ms = wall_ms - partition_wall_ms(partition);
+    return partition_now(partition) + (uint64_t)MAX(left_ms, 0);
+}
+
 static inline uint64_t partition_setting(const struct partition *partition, enum setting setting)
 {
     return partition->settings.value[setting];

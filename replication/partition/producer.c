@@ -155,7 +155,7 @@ static void send_parcel(struct partition *partition, struct parcel *parcel)
                 .sequence = parcel->sequence,
                 .floor = producer->queue->sequence,
                 .point = parcel->appender->point,
-                .file = parcel->appender->file,
+                .lineage = parcel->appender->lineage,
                 .one_record = parcel->one_record,
                 .await_commit = parcel->await_commit,
                 .flush_now = parcel->flush_now,

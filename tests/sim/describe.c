@@ -93,7 +93,8 @@ static void format_produce(struct buffer *text, const struct message *message)
     buffer_format(text, " sequence %u/%" PRIu64 " point e%d@%" PRIu64, produce->incarnation,
                   produce->sequence, produce->point.epoch, produce->point.end);
     if (message->type == MESSAGE_PRODUCE)
-        buffer_format(text, " floor %" PRIu64 " file %" PRIu64, produce->floor, produce->file);
+        buffer_format(text, " floor %" PRIu64 " lineage %" PRIu64, produce->floor,
+                      produce->lineage);
     else
         buffer_format(text, " %s%s", verdict_names[produce->verdict],
                       produce->earlier_lost ? ", earlier ones lost" : "");

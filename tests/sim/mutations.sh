@@ -68,8 +68,8 @@ mutant acknowledge-before-hw replication/partition/intake.c \
     'leader->commits->offset <= progress->leo'
 
 mutant keep-duplicates replication/partition/intake.c \
-    'if (!duplicate && !append(leader, from, message))' \
-    'if (!append(leader, from, message))'
+    'if (duplicate || append(leader, from, message, file->id))' \
+    'if (!file || append(leader, from, message, file->id))'
 
 mutant accept-any-gap replication/partition/intake.c \
     'if (produce->sequence != last_sequence + 1 && produce->sequence != produce->floor)' \

@@ -48,7 +48,11 @@ static void defaults_are_printed_and_read_back(void **state)
                                            "framing=line\n"
                                            "flush.ms=1000\n"
                                            "delivery.timeout.ms=30000\n"
-                                           "delete.enable=true\n");
+                                           "delete.enable=true\n"
+                                           "rotate.bytes=off\n"
+                                           "rotate.ms=off\n"
+                                           "retention.bytes=off\n"
+                                           "retention.ms=off\n");
     struct reading reading = accepted((char *)text.data);
     struct partition_settings again = {0};
     settings_apply(&again, &reading.patch);

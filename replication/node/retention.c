@@ -1,0 +1,61 @@
+/* Removes a partition's oldest rotated file for as long as that is too old, or the partition too
+ * large. Only the leader does, since only it knows the live files' sizes. */
+#include "replication/node/internal.h"
+
+static void on_end(struct call *call, int rc)
+{
+    (void)rc; /* A refusal means that the metadata has changed, so the next step looks afresh. */
+    struct local *local = CONTAINER_OF(call, struct local, reaper.call);
+    local->reaper.busy = false;
+    local_wake(local);
+    local_release(local);
+}
+
+static void expire(struct local *local, const struct meta_file *file)
+{
+    struct command command = {
+        .type = COMMAND_EXPIRE_FILE,
+        .partition = local->partition.id,
+        .version = local->partition.leadership.version,
+        .file = file->id,
+    };
+    local->reaper = (struct reaper){.busy = true, .call = {.done = on_end}};
+    local_hold(local);
+    proposals_submit(local->node, &command, &local->reaper.call);
+}
+
+uint64_t retention_step(struct local *local)
+{
+    const struct partition *partition = &local->partition;
+    uint64_t bytes_max = partition_setting(partition, SETTING_RETENTION_BYTES);
+    uint64_t age_max_ms = partition_setting(partition, SETTING_RETENTION_MS);
+    if ((!bytes_max && !age_max_ms) || !partition->leader || local->reaper.busy)
+        return NEVER;
+    const struct meta_file *oldest =
+        metadata_partition(local->node->metadata, partition->id)->rotated;
+    if (!oldest)
+        return NEVER;
+
+    uint64_t due_ms = NEVER;
+    if (bytes_max && log_file_bytes(partition->log) > bytes_max)
+        due_ms = 0;
+    else if (age_max_ms)
+        due_ms = partition_deadline(partition, oldest->rotation.time_ms + (int64_t)age_max_ms);
+
+    uint64_t now_ms = node_now(local->node);
+    if (now_ms < due_ms)
+        return due_ms;
+    if (proposals_crowded(local->node))
+        return now_ms + BACKOFF_MS_MAX;
+    expire(local, oldest);
+    return NEVER;
+}
+
+void retention_review(struct node *node, uint32_t partition, uint32_t given)
+{
+    const struct meta_partition *meta = metadata_partition(node->metadata, partition);
+    const struct partition_settings *settings = meta ? &meta->settings : &node->metadata->defaults;
+    struct problem problem;
+    if ((meta || !partition) && settings_review(settings, given, &problem) < 0)
+        node_report(node, partition, NULL, &problem);
+}

@@ -1,0 +1,145 @@
+/* Rotates the file that the leader's gate has shut: waits until all of it is committed, has the
+ * controller rename it and make its successor, and opens the gate when every node knows.
+ *
+ * The command compares the leadership's version. So it takes effect in this epoch, while the gate
+ * is shut, or never; and every later leader knows of it before its first append. */
+#include "replication/node/internal.h"
+#include "replication/partition/leader.h"
+
+/* Says why no rotation could succeed now, or returns 0. */
+static int find_obstacle(const struct local *local, struct problem *problem)
+{
+    const struct partition *partition = &local->partition;
+    if (HASH_CNT(by_id, local->node->metadata->files) >= FILES_MAX)
+        return refusal_explain(REFUSAL_FILE_LIMIT, problem);
+    if (nodeset_count(partition->leadership.isr) < partition->min_isr)
+        return partition_explain_outage(partition, -EROFS, problem);
+    if (peers_in_touch(local->node))
+        return 0;
+    problem_set(problem, -EROFS, "no controller answers");
+    return problem_remedy(problem, "bring back a majority of the voters in .cluster/nodes");
+}
+
+/* Whether whoever leads next has exactly these bytes of the file. A follower that has not fetched
+ * in this epoch may have more, from an earlier leader, which it would then commit. */
+static bool is_final(struct leader *leader, uint64_t file)
+{
+    NODESET_FOREACH(id, leader->progress.isr) {
+        if (!progress_replica(&leader->progress, id)->known)
+            return false;
+    }
+    const struct log *log = leader->partition->log;
+    return log_state(log)->settled && !leader->broken && !log_file_state(log, file).pending;
+}
+
+static void on_end(struct call *call, int rc)
+{
+    /* After a refusal the gate stays shut, for another try with the present version. */
+    struct local *local = CONTAINER_OF(call, struct local, rotator.call);
+    struct leader *leader = local->partition.leader;
+    if (rc == 0 && leader && leader->epoch == local->rotator.epoch)
+        gate_open(leader);
+    local->rotator = (struct rotator){0};
+    local_wake(local);
+    local_release(local);
+}
+
+/* A node that still took the old file for the live one would miss the next commit. */
+static void on_applied(struct call *call, int rc)
+{
+    call->done = on_end;
+    if (rc == 0)
+        admin_await_spread(CONTAINER_OF(call, struct local, rotator.call)->node, call);
+    else
+        call_finish(call, rc);
+}
+
+static void propose(struct local *local, const struct leader *leader)
+{
+    struct log_file_end end = log_file_end(local->partition.log, leader->gate.file);
+    struct command command = {
+        .type = COMMAND_ROTATE_FILE,
+        .partition = local->partition.id,
+        .version = local->partition.leadership.version,
+        .file = leader->gate.file,
+        .size = end.size,
+        .offset = end.offset,
+    };
+    local->rotator = (struct rotator){.busy = true, .epoch = leader->epoch};
+    local->rotator.call.done = on_applied;
+    local_hold(local);
+    proposals_submit(local->node, &command, &local->rotator.call);
+}
+
+/* A command that has been sent may yet take effect, so the gate cannot open without an answer. */
+static uint64_t await_answer(struct local *local, const struct gate *gate)
+{
+    uint64_t due_ms = gate->shut_ms + COMMAND_TIMEOUT_MS;
+    if (!gate->file || local->rotator.reported)
+        return NEVER;
+    if (node_now(local->node) < due_ms)
+        return due_ms;
+
+    struct problem problem;
+    problem_set(&problem, -EROFS, "the file takes no appends until a controller ends its rotation");
+    problem_remedy(&problem, "bring back a majority of the voters in .cluster/nodes");
+    errors_report(local, gate->file, &problem);
+    local->rotator.reported = true;
+    return NEVER;
+}
+
+/* Writers sit out a short outage. In a long one they matter more than the file's size. */
+static uint64_t await_remedy(struct local *local, struct leader *leader,
+                             const struct problem *obstacle)
+{
+    uint64_t due_ms = leader->gate.shut_ms + PATIENCE_MS;
+    if (node_now(local->node) < due_ms)
+        return node_now(local->node) + BACKOFF_MS_MAX;
+
+    struct problem problem;
+    problem_set(&problem, obstacle->code, "rotation is put off: %s", obstacle->cause);
+    problem_remedy(&problem, "%s", obstacle->remedy);
+    errors_report(local, leader->gate.file, &problem);
+    gate_suspend(leader);
+    return NEVER;
+}
+
+static uint64_t finish_file(struct local *local, struct leader *leader)
+{
+    const struct meta_file *file = metadata_file(local->node->metadata, leader->gate.file);
+    struct problem obstacle;
+    if (!file || !gate_enabled(&leader->gate))
+        gate_open(leader);
+    else if (find_obstacle(local, &obstacle) < 0)
+        return await_remedy(local, leader, &obstacle);
+    else if (is_final(leader, file->id))
+        propose(local, leader);
+
+    /* Nothing wakes a partition when the controller falls silent. */
+    return node_now(local->node) + PATIENCE_MS;
+}
+
+static uint64_t begin_file(struct local *local, struct leader *leader)
+{
+    struct problem obstacle;
+    if (leader->gate.suspended && find_obstacle(local, &obstacle) < 0)
+        return leader->gate.due.size ? node_now(local->node) + PATIENCE_MS : NEVER;
+    leader->gate.suspended = false;
+    if (!leader->gate.due.size)
+        return NEVER;
+    if (proposals_crowded(local->node))
+        return node_now(local->node) + BACKOFF_MS_MAX;
+
+    gate_shut_next(leader);
+    return leader->gate.file ? finish_file(local, leader) : NEVER;
+}
+
+uint64_t rotation_step(struct local *local)
+{
+    struct leader *leader = local->partition.leader;
+    if (!leader)
+        return NEVER;
+    if (local->rotator.busy)
+        return await_answer(local, &leader->gate);
+    return leader->gate.file ? finish_file(local, leader) : begin_file(local, leader);
+}
