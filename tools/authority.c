@@ -53,12 +53,11 @@ static bool add_extensions(X509 *certificate, X509 *issuer, const struct extensi
     return done;
 }
 
-/* `issuer` may be `out`. */
-static int make(const struct credential *issuer, const char *cluster_id, node_id node,
-                struct validity validity, struct credential *out, struct problem *problem)
+/* Makes a certificate for the key in `out`, which may be `issuer`. */
+static int certify(const struct credential *issuer, const char *cluster_id, node_id node,
+                   struct validity validity, struct credential *out, struct problem *problem)
 {
     X509 *certificate = out->certificate = X509_new();
-    out->key = EVP_PKEY_Q_keygen(NULL, NULL, "EC", "P-256");
     if (certificate && out->key && X509_set_version(certificate, X509_VERSION_3) &&
         set_serial(certificate) &&
         identity_write(X509_get_subject_name(certificate), cluster_id, node) &&
@@ -79,17 +78,31 @@ static int make(const struct credential *issuer, const char *cluster_id, node_id
     return problem_remedy(problem, "check this host's openssl.cnf");
 }
 
+static EVP_PKEY *make_key(void)
+{
+    return EVP_PKEY_Q_keygen(NULL, NULL, "EC", "P-256");
+}
+
 int authority_found(const char *cluster_id, struct validity validity, struct credential *out,
                     struct problem *problem)
 {
-    return make(out, cluster_id, 0, validity, out, problem);
+    out->key = make_key();
+    return certify(out, cluster_id, 0, validity, out, problem);
+}
+
+int authority_extend(struct credential *authority, const char *cluster_id, struct validity validity,
+                     struct problem *problem)
+{
+    X509_free(authority->certificate);
+    return certify(authority, cluster_id, 0, validity, authority, problem);
 }
 
 int authority_issue(const struct credential *authority, const char *cluster_id, node_id node,
                     struct validity validity, struct credential *out, struct problem *problem)
 {
     assert(node >= 1 && node <= NODES_MAX);
-    return make(authority, cluster_id, node, validity, out, problem);
+    out->key = make_key();
+    return certify(authority, cluster_id, node, validity, out, problem);
 }
 
 /* Writing to memory fails only for lack of it. */

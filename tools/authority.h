@@ -22,6 +22,11 @@ struct validity authority_validity(int64_t now_s);
 int authority_found(const char *cluster_id, struct validity validity, struct credential *out,
                     struct problem *problem);
 
+/* Replaces the authority's certificate by one with the same key and name. On a problem it frees
+ * the authority. */
+int authority_extend(struct credential *authority, const char *cluster_id, struct validity validity,
+                     struct problem *problem);
+
 /* Makes a key and a certificate for one node. */
 int authority_issue(const struct credential *authority, const char *cluster_id, node_id node,
                     struct validity validity, struct credential *out, struct problem *problem);

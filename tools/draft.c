@@ -12,6 +12,7 @@
 
 struct drafted {
     char *path;
+    char *replaces; /* A path, or NULL. */
     struct drafted *next;
 };
 
@@ -88,6 +89,23 @@ void draft_file(struct draft *draft, const char *directory, const char *name,
     free(path);
 }
 
+void draft_replacement(struct draft *draft, const char *directory, const char *name,
+                       struct buffer *content)
+{
+    char *interim = memory_format("%s.%d.new", name, getpid());
+    draft_file(draft, directory, interim, content);
+    free(interim);
+    if (draft->problem.code < 0)
+        return;
+
+    struct drafted *drafted = draft->made;
+    struct stat status;
+    drafted->replaces = memory_format("%s/%s", directory, name);
+    if (geteuid() == 0 &&
+        (stat(directory, &status) < 0 || lchown(drafted->path, status.st_uid, status.st_gid) < 0))
+        fail(draft, drafted->path, -errno);
+}
+
 static int sync_path(const char *path)
 {
     int fd = open(path, O_RDONLY | O_CLOEXEC);
@@ -99,21 +117,33 @@ static int sync_path(const char *path)
 }
 
 /* A directory that was there before may be closed to reading, and then cannot be synced. */
-static void sync_drafted(struct draft *draft, const struct drafted *drafted)
+static void make_durable(struct draft *draft, const char *path)
 {
-    char *copy = memory_string(drafted->path);
-    int rc = sync_path(drafted->path);
+    char *copy = memory_string(path);
+    int rc = sync_path(path);
     if (rc == 0)
         rc = sync_path(dirname(copy));
     if (rc < 0 && rc != -EACCES)
-        fail(draft, drafted->path, rc);
+        fail(draft, path, rc);
     free(copy);
+}
+
+static void put_in_place(struct draft *draft, const struct drafted *drafted)
+{
+    if (!drafted->replaces)
+        return;
+    if (rename(drafted->path, drafted->replaces) < 0)
+        fail(draft, drafted->replaces, -errno);
+    else
+        make_durable(draft, drafted->replaces);
 }
 
 int draft_end(struct draft *draft, struct problem *problem)
 {
     for (struct drafted *each = draft->made; each && draft->problem.code == 0; each = each->next)
-        sync_drafted(draft, each);
+        make_durable(draft, each->path);
+    for (struct drafted *each = draft->made; each && draft->problem.code == 0; each = each->next)
+        put_in_place(draft, each);
 
     while (draft->made) {
         struct drafted *drafted = draft->made;
@@ -121,6 +151,7 @@ int draft_end(struct draft *draft, struct problem *problem)
         if (draft->problem.code < 0)
             remove(drafted->path);
         free(drafted->path);
+        free(drafted->replaces);
         free(drafted);
     }
     pthread_sigmask(SIG_SETMASK, &draft->signals_before, NULL);

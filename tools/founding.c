@@ -1,10 +1,12 @@
 #include "tools/founding.h"
 
 #include <inttypes.h>
+#include <openssl/x509.h>
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
 
+#include "replication/base/disk.h"
 #include "replication/host/description.h"
 #include "replication/host/directory.h"
 #include "replication/host/process.h"
@@ -143,4 +145,40 @@ int founding_write(const char *path, struct cluster *cluster, const struct node_
     write_shared_files(&founding, path, 0);
     credential_free(&founding.authority);
     return draft_end(&founding.draft, problem);
+}
+
+static int read_description(const char *path, struct cluster *cluster, struct problem *problem)
+{
+    char *file = memory_format("%s/" DESCRIPTION_FILE, path);
+    struct buffer text = {0};
+    node_id self = 0;
+    int rc = disk_load(disk_posix(), file, DESCRIPTION_BYTES_MAX, &text);
+    if (rc < 0)
+        problem_set(problem, rc, "cannot read %s: %s", file, strerror(-rc));
+    else if ((rc = description_parse(buffer_slice(&text), cluster, &self, problem)) == 0 && self)
+        rc = problem_set(problem, -EINVAL, "%s is the directory of node %u alone", path, self);
+    buffer_free(&text);
+    free(file);
+    if (rc == 0 || problem->remedy[0])
+        return rc;
+    return problem_remedy(problem, "give the DIR of 'isrfs init DIR', as the user who owns it");
+}
+
+int founding_read(const char *path, struct cluster *cluster, struct credential *authority,
+                  struct problem *problem)
+{
+    *authority = (struct credential){0};
+    if (read_description(path, cluster, problem) < 0)
+        return problem->code;
+
+    authority->certificate = identity_load_certificate(path, AUTHORITY_CERTIFICATE_FILE, problem);
+    if (authority->certificate)
+        authority->key = identity_load_key(path, AUTHORITY_KEY_FILE, problem);
+    if (authority->key && X509_check_private_key(authority->certificate, authority->key) == 1)
+        return 0;
+    if (authority->key)
+        problem_set(problem, -EKEYREJECTED,
+                    "%s/" AUTHORITY_KEY_FILE " does not match " AUTHORITY_CERTIFICATE_FILE, path);
+    credential_free(authority);
+    return problem_remedy(problem, "restore it from a backup of that directory");
 }

@@ -1,4 +1,4 @@
-/* Writes the directories of a new cluster. */
+/* Writes the directories of a new cluster, and reads the authority's again. */
 #pragma once
 
 #include "tools/authority.h"
@@ -7,3 +7,7 @@
  * each node. On a problem it leaves nothing behind. */
 int founding_write(const char *path, struct cluster *cluster, const struct node_settings *settings,
                    struct problem *problem);
+
+/* The caller frees the authority, unless there is a problem. */
+int founding_read(const char *path, struct cluster *cluster, struct credential *authority,
+                  struct problem *problem);

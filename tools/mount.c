@@ -23,7 +23,8 @@ static const char help[] =
     "Usage: isrfs mount NODEDIR MOUNTPOINT [-f] [-o OPTION,...] [--set KEY=VALUE]...\n"
     "\n"
     "Runs the node that 'isrfs init' wrote to NODEDIR, and mounts it. It returns once the\n"
-    "mount answers, with or without peers. umount or SIGTERM stops the node.\n"
+    "mount answers, with or without peers. umount or SIGTERM stops the node, and SIGHUP\n"
+    "loads its certificate again.\n"
     "\n"
     "  -f               stay in the foreground, and log to standard error instead of syslog\n"
     "  -o OPTION,...    allow_other (root's default), allow_root, ro, noexec, sync\n"
@@ -161,7 +162,7 @@ static void on_signal(evutil_socket_t number, short what, void *context)
 {
     (void)what;
     if (number == SIGHUP)
-        log_event(context, "SIGHUP changes nothing; SIGTERM stops the node");
+        host_reload_certificate(((struct mount *)context)->host);
     else
         stop(context, number == SIGTERM ? "stopping on SIGTERM" : "stopping on SIGINT");
 }

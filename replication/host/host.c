@@ -233,9 +233,17 @@ const char *host_data_directory(const struct host *host)
     return host->directory.settings.data_dir;
 }
 
-int64_t host_certificate_expiry_s(const struct host *host)
+void host_reload_certificate(struct host *host)
 {
-    return tls_expiry_s(host->tls);
+    struct problem refusal;
+    if (tls_reload(host->tls, host->path, &refusal) == 0) {
+        node_set_certificate_expiry(host->node, tls_expiry_s(host->tls));
+        return;
+    }
+    struct problem problem;
+    problem_set(&problem, refusal.code, "keeping the old certificate: %s", refusal.cause);
+    problem_remedy(&problem, "%s, then send SIGHUP again", refusal.remedy);
+    node_report(host->node, 0, NULL, &problem);
 }
 
 void host_stop(struct host *host)

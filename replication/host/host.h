@@ -24,7 +24,10 @@ int host_start(struct host *host, struct problem *problem);
 struct event_base *host_events(const struct host *host);
 struct node *host_node(const struct host *host);
 const char *host_data_directory(const struct host *host);
-int64_t host_certificate_expiry_s(const struct host *host);
+
+/* Reads the certificates and the key again, for connections yet to be made. If they are unfit, it
+ * reports why and keeps the old ones. */
+void host_reload_certificate(struct host *host);
 
 /* Calls node_stop(), and lets a successor know that this process is worth waiting for. Call it as
  * soon as the mount is gone or a signal has come. A second call does nothing. */

@@ -10,7 +10,7 @@
 
 #define CLUSTER_PREFIX "isrfs "
 #define NODE_PREFIX "node "
-#define COPY_AGAIN "copy it again from the directory that 'isrfs init' made"
+#define COPY_AGAIN "copy it again from the directory that 'isrfs init' or 'isrfs renew' wrote"
 
 enum { FIELD_BYTES_MAX = 64, PEM_BYTES_MAX = 64 * KIB };
 
@@ -42,6 +42,12 @@ static const char *read_field(const X509 *certificate, int field, const char *pr
     return found ? text + strlen(prefix) : "";
 }
 
+int64_t identity_expiry_s(const X509 *certificate)
+{
+    struct tm expiry;
+    return ASN1_TIME_to_tm(X509_get0_notAfter(certificate), &expiry) ? timegm(&expiry) : 0;
+}
+
 bool identity_read(const X509 *certificate, struct identity *out)
 {
     char text[FIELD_BYTES_MAX];
@@ -53,13 +59,11 @@ bool identity_read(const X509 *certificate, struct identity *out)
     char *end;
     unsigned long node =
         strtoul(read_field(certificate, NID_commonName, NODE_PREFIX, text), &end, 10);
-    struct tm expiry;
-    if (*end || node < 1 || node > NODES_MAX ||
-        !ASN1_TIME_to_tm(X509_get0_notAfter(certificate), &expiry))
+    if (*end || node < 1 || node > NODES_MAX)
         return false;
     out->node = (node_id)node;
-    out->expiry_s = timegm(&expiry);
-    return true;
+    out->expiry_s = identity_expiry_s(certificate);
+    return out->expiry_s != 0;
 }
 
 /* Returns the file's content as a stream, or NULL. The memory is wiped when it is freed. */

@@ -22,6 +22,9 @@ bool identity_write(X509_NAME *subject, const char *cluster_id, node_id node);
 /* Returns whether the certificate names a node. It does not check who signed it. */
 bool identity_read(const X509 *certificate, struct identity *out);
 
+/* Since 1970; 0 if the date is malformed. */
+int64_t identity_expiry_s(const X509 *certificate);
+
 /* These read a PEM file. The caller frees the result, which is NULL on a problem. */
 X509 *identity_load_certificate(const char *directory, const char *name, struct problem *problem);
 EVP_PKEY *identity_load_key(const char *directory, const char *name, struct problem *problem);

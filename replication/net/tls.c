@@ -3,6 +3,7 @@
 #include <openssl/err.h>
 #include <openssl/ssl.h>
 #include <string.h>
+#include <time.h>
 
 #include "replication/base/text.h"
 
@@ -15,6 +16,7 @@ enum { CHAIN_BYTES_MAX = 8 * KIB };
 struct tls {
     SSL_CTX *context;
     struct identity self;
+    X509 *authority;
 };
 
 static int verify_peer(int trusted, X509_STORE_CTX *store)
@@ -42,7 +44,7 @@ static const char *take_error(void)
     return reason ? reason : "no reason given";
 }
 
-static bool configure(struct tls *tls, X509 *authority, X509 *certificate, EVP_PKEY *key)
+static bool configure(struct tls *tls, X509 *certificate, EVP_PKEY *key)
 {
     SSL_CTX *context = tls->context = SSL_CTX_new(TLS_method());
     if (!context)
@@ -60,19 +62,19 @@ static bool configure(struct tls *tls, X509 *authority, X509 *certificate, EVP_P
            SSL_CTX_set_min_proto_version(context, TLS1_3_VERSION) &&
            SSL_CTX_set_max_proto_version(context, TLS1_3_VERSION) &&
            SSL_CTX_set_ciphersuites(context, CIPHER_SUITES) &&
-           X509_STORE_add_cert(SSL_CTX_get_cert_store(context), authority) &&
+           X509_STORE_add_cert(SSL_CTX_get_cert_store(context), tls->authority) &&
            SSL_CTX_use_certificate(context, certificate) && SSL_CTX_use_PrivateKey(context, key);
 }
 
 /* Dates are left to the handshakes: a node whose clock is wrong still serves what it holds. */
-static const char *mismatch(struct tls *tls, X509 *authority, X509 *certificate, EVP_PKEY *key,
+static const char *mismatch(struct tls *tls, X509 *certificate, EVP_PKEY *key,
                             const char *cluster_id, node_id self)
 {
     if (!identity_read(certificate, &tls->self) || strcmp(tls->self.cluster_id, cluster_id) != 0)
         return "is not of this cluster";
     if (tls->self.node != self)
         return "belongs to another node";
-    if (X509_verify(certificate, X509_get0_pubkey(authority)) != 1)
+    if (X509_verify(certificate, X509_get0_pubkey(tls->authority)) != 1)
         return "was not signed by " AUTHORITY_CERTIFICATE_FILE;
     if (X509_check_private_key(certificate, key) != 1)
         return "does not match " NODE_KEY_FILE;
@@ -83,25 +85,25 @@ int tls_open(const char *directory, const char *cluster_id, node_id self, struct
              struct problem *problem)
 {
     struct tls *tls = memory_zeroed(sizeof *tls);
-    X509 *authority = identity_load_certificate(directory, AUTHORITY_CERTIFICATE_FILE, problem);
-    X509 *certificate =
-        authority ? identity_load_certificate(directory, NODE_CERTIFICATE_FILE, problem) : NULL;
+    tls->authority = identity_load_certificate(directory, AUTHORITY_CERTIFICATE_FILE, problem);
+    X509 *certificate = tls->authority
+                            ? identity_load_certificate(directory, NODE_CERTIFICATE_FILE, problem)
+                            : NULL;
     EVP_PKEY *key = certificate ? identity_load_key(directory, NODE_KEY_FILE, problem) : NULL;
-    const char *fault = key ? mismatch(tls, authority, certificate, key, cluster_id, self) : NULL;
+    const char *fault = key ? mismatch(tls, certificate, key, cluster_id, self) : NULL;
 
     int rc = key ? 0 : problem->code;
     if (fault) {
         ERR_clear_error();
         problem_set(problem, -EKEYREJECTED, "%s/" NODE_CERTIFICATE_FILE " %s", directory, fault);
         rc = problem_remedy(problem, "copy this node's certificates and key again from the "
-                                     "directory that 'isrfs init' made");
-    } else if (key && !configure(tls, authority, certificate, key)) {
+                                     "directory that 'isrfs init' or 'isrfs renew' wrote");
+    } else if (key && !configure(tls, certificate, key)) {
         problem_set(problem, -ENOTSUP, "OpenSSL cannot set up TLS 1.3: %s", take_error());
         rc = problem_remedy(problem, "check this host's openssl.cnf");
     }
     EVP_PKEY_free(key);
     X509_free(certificate);
-    X509_free(authority);
     if (rc < 0)
         tls_close(tls);
     else
@@ -111,14 +113,55 @@ int tls_open(const char *directory, const char *cluster_id, node_id self, struct
 
 void tls_close(struct tls *tls)
 {
-    if (tls)
-        SSL_CTX_free(tls->context);
+    if (!tls)
+        return;
+    SSL_CTX_free(tls->context);
+    X509_free(tls->authority);
     free(tls);
+}
+
+static bool in_date(const X509 *certificate)
+{
+    return X509_cmp_timeframe(NULL, X509_get0_notBefore(certificate),
+                              X509_get0_notAfter(certificate)) == 0;
+}
+
+static int check_successor(const struct tls *tls, const struct tls *next, const char *directory,
+                           struct problem *problem)
+{
+    if (EVP_PKEY_eq(X509_get0_pubkey(tls->authority), X509_get0_pubkey(next->authority)) != 1) {
+        problem_set(problem, -EKEYREJECTED,
+                    "%s/" AUTHORITY_CERTIFICATE_FILE " is another authority's", directory);
+        return problem_remedy(problem, "copy the three files that 'isrfs renew' lists");
+    }
+    if (in_date(next->authority) && in_date(SSL_CTX_get0_certificate(next->context)))
+        return 0;
+    problem_set(problem, -EKEYEXPIRED, "%s/%s has expired, or is not yet valid", directory,
+                in_date(next->authority) ? NODE_CERTIFICATE_FILE : AUTHORITY_CERTIFICATE_FILE);
+    return problem_remedy(problem, "check the clock, and copy the files that 'isrfs renew' lists");
+}
+
+int tls_reload(struct tls *tls, const char *directory, struct problem *problem)
+{
+    struct tls *next = NULL;
+    int rc = tls_open(directory, tls->self.cluster_id, tls->self.node, &next, problem);
+    if (rc == 0)
+        rc = check_successor(tls, next, directory, problem);
+    if (rc == 0) {
+        /* Sessions keep their context alive, and old and new contexts both lead back to `tls`. */
+        struct tls old = *tls;
+        *tls = *next;
+        *next = old;
+        SSL_CTX_set_app_data(tls->context, tls);
+    }
+    ERR_clear_error();
+    tls_close(next);
+    return rc;
 }
 
 int64_t tls_expiry_s(const struct tls *tls)
 {
-    return tls->self.expiry_s;
+    return MIN(tls->self.expiry_s, identity_expiry_s(tls->authority));
 }
 
 SSL *tls_session(const struct tls *tls, bool dialing, struct tls_peer *peer)
@@ -137,9 +180,15 @@ static void explain_verdict(const SSL *session, long verdict, const char *who,
                             struct problem *problem)
 {
     const struct tls_peer *peer = SSL_get_app_data(session);
-    if (verdict == X509_V_ERR_CERT_HAS_EXPIRED) {
+    const struct tls *tls = SSL_CTX_get_app_data(SSL_get_SSL_CTX(session));
+    if (verdict == X509_V_ERR_CERT_HAS_EXPIRED && identity_expiry_s(tls->authority) <= time(NULL)) {
+        problem_set(problem, -EKEYEXPIRED,
+                    "%s cannot be trusted: this node's " AUTHORITY_CERTIFICATE_FILE " has expired",
+                    who);
+        problem_remedy(problem, RENEWAL_REMEDY);
+    } else if (verdict == X509_V_ERR_CERT_HAS_EXPIRED) {
         problem_set(problem, -EKEYEXPIRED, "%s has a certificate that has expired", who);
-        problem_remedy(problem, "check this host's clock, or give that node a new certificate");
+        problem_remedy(problem, "if this host's clock is right, " RENEWAL_REMEDY);
     } else if (verdict == X509_V_ERR_CERT_NOT_YET_VALID) {
         problem_set(problem, -EKEYEXPIRED, "%s has a certificate that is not yet valid", who);
         problem_remedy(problem, "set this host's clock");
@@ -163,7 +212,10 @@ static void explain_alert(const SSL *session, int alert, const char *who, struct
         problem_set(problem, -EKEYREVOKED,
                     "%s says that this node's certificate, good until %s, has expired", who,
                     text_time(tls->self.expiry_s * 1000).text);
-        problem_remedy(problem, "check that host's clock, or give this node a new certificate");
+        problem_remedy(problem, "%s",
+                       tls->self.expiry_s <= time(NULL)
+                           ? RENEWAL_REMEDY
+                           : "check that host's clock, and its " AUTHORITY_CERTIFICATE_FILE);
     } else {
         problem_set(problem, -EACCES, "%s turned this node away (TLS alert: %s)", who,
                     SSL_alert_desc_string_long(alert));

@@ -17,6 +17,11 @@ int tls_open(const char *directory, const char *cluster_id, node_id self, struct
              struct problem *problem);
 void tls_close(struct tls *tls);
 
+/* Reads them again, for sessions yet to be made. They must also be in date, and of the same
+ * authority. On a problem nothing changes. */
+int tls_reload(struct tls *tls, const char *directory, struct problem *problem);
+
+/* The certificate's, or the authority's if that comes first. */
 int64_t tls_expiry_s(const struct tls *tls);
 
 /* A session without a BIO. `peer` and `tls` must outlive it. */

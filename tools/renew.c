@@ -1,0 +1,146 @@
+/* isrfs renew: gives the nodes new keys and certificates.
+ *
+ * The authority keeps its key and its name, and gets a longer life. So old and new certificates
+ * are good under the old ca.pem and the new alike, and nodes can change over in any order. */
+#include <getopt.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <time.h>
+
+#include "replication/base/text.h"
+#include "tools/authority.h"
+#include "tools/draft.h"
+#include "tools/founding.h"
+#include "tools/subcommands.h"
+#include "tools/topic.h"
+
+static const char help[] =
+    "Usage: isrfs renew DIR [ID...]\n"
+    "\n"
+    "Writes a new key and certificate, good for ten years, for each node of the cluster that\n"
+    "'isrfs init DIR' made, and extends the authority's own. It prints which files to copy where.\n"
+    "SIGHUP then makes a node load them, without a pause.\n"
+    "\n"
+    "  ID  renew only this node; otherwise, every node that DIR has a record or a directory of\n";
+
+struct renewal {
+    const char *path;
+    struct cluster cluster;
+    struct credential authority;
+    struct validity validity;
+    struct draft draft;
+};
+
+static nodeset known_nodes(const struct renewal *renewal)
+{
+    nodeset nodes = 0;
+    for (node_id id = 1; id <= NODES_MAX; id++) {
+        char *directory = memory_format("%s/%u", renewal->path, id);
+        struct stat status;
+        if (id <= renewal->cluster.node_count ||
+            (stat(directory, &status) == 0 && S_ISDIR(status.st_mode)))
+            nodes |= nodeset_of(id);
+        free(directory);
+    }
+    return nodes;
+}
+
+static void write_authority(struct renewal *renewal, const char *directory)
+{
+    struct buffer text = {0};
+    credential_format_certificate(&text, &renewal->authority);
+    draft_replacement(&renewal->draft, directory, AUTHORITY_CERTIFICATE_FILE, &text);
+}
+
+/* Its directory may have been moved to its host rather than copied. */
+static void write_node(struct renewal *renewal, node_id id)
+{
+    struct draft *draft = &renewal->draft;
+    struct credential node;
+    if (draft->problem.code < 0 || authority_issue(&renewal->authority, renewal->cluster.id, id,
+                                                   renewal->validity, &node, &draft->problem) < 0)
+        return;
+
+    char *directory = memory_format("%s/%u", renewal->path, id);
+    struct buffer text = {0};
+    draft_ensure_directory(draft, directory);
+    write_authority(renewal, directory);
+    credential_format_certificate(&text, &node);
+    draft_replacement(draft, directory, NODE_CERTIFICATE_FILE, &text);
+    credential_format_key(&text, &node);
+    draft_replacement(draft, directory, NODE_KEY_FILE, &text);
+    free(directory);
+    credential_free(&node);
+}
+
+static void print_next_steps(const struct renewal *renewal, nodeset nodes)
+{
+    printf("Made certificates that are good until %s.\n"
+           "Next, copy these three files into each node's directory, over the old ones:\n",
+           text_time(renewal->validity.until_s * 1000).text);
+    NODESET_FOREACH(id, nodes) {
+        const char *address = renewal->cluster.address[id];
+        printf("  %s/%u/{" AUTHORITY_CERTIFICATE_FILE "," NODE_CERTIFICATE_FILE "," NODE_KEY_FILE
+               "}  to node %u%s%s\n",
+               text_escape(renewal->path).text, id, id, address[0] ? " at " : "", address);
+    }
+    printf("Then have each load them, in any order:\n"
+           "  kill -HUP \"$(cat NODEDIR/isrfs.pid)\"\n"
+           ".cluster/nodes then shows the new dates. Skip any node that has been removed.\n");
+}
+
+static int write_all(struct renewal *renewal, nodeset nodes, struct problem *problem)
+{
+    if (authority_extend(&renewal->authority, renewal->cluster.id, renewal->validity, problem) < 0)
+        return problem->code;
+    draft_begin(&renewal->draft);
+    write_authority(renewal, renewal->path);
+    NODESET_FOREACH(id, nodes)
+        write_node(renewal, id);
+    return draft_end(&renewal->draft, problem);
+}
+
+static int renew(const char *path, nodeset chosen)
+{
+    struct problem problem;
+    struct renewal renewal = {.path = path, .validity = authority_validity(time(NULL))};
+    if (founding_read(path, &renewal.cluster, &renewal.authority, &problem) < 0)
+        return subcommand_fail(&problem);
+
+    nodeset nodes = chosen ? chosen : known_nodes(&renewal);
+    int rc = write_all(&renewal, nodes, &problem);
+    credential_free(&renewal.authority);
+    if (rc < 0)
+        return subcommand_fail(&problem);
+    print_next_steps(&renewal, nodes);
+    return EXIT_DONE;
+}
+
+int renew_main(int argc, char **argv)
+{
+    static const struct option options[] = {{"help", no_argument, NULL, 'h'}, {0}};
+    opterr = 0;
+    int option = getopt_long(argc, argv, ":h", options, NULL);
+    if (option == 'h') {
+        fputs(help, stdout);
+        return EXIT_DONE;
+    }
+    if (option != -1)
+        return subcommand_bad_option(option, argv);
+    if (optind == argc || !argv[optind][0])
+        return subcommand_misused(argv[0], "renew needs the directory that 'isrfs init' made");
+
+    nodeset chosen = 0;
+    for (int i = optind + 1; i < argc; i++) {
+        node_id id;
+        if (!topic_parse_number(argv[i], 1, NODES_MAX, &id))
+            return subcommand_misused(argv[0], "'%s' is not a node id, from 1 to %d",
+                                      text_escape(argv[i]).text, NODES_MAX);
+        chosen |= nodeset_of(id);
+    }
+    char *path = argv[optind];
+    for (size_t size = strlen(path); size > 1 && path[size - 1] == '/';)
+        path[--size] = '\0';
+    return renew(path, chosen);
+}
