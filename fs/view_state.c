@@ -200,6 +200,7 @@ static json_t *config_as_json(const struct partition_settings *settings)
 static void draw_status(struct buffer *text, const struct scene *scene)
 {
     const struct leadership *leadership = &scene->partition->leadership;
+    const struct leader_status *leader = &scene->status.leader;
     const struct {
         const char *key;
         json_t *value;
@@ -214,6 +215,7 @@ static void draw_status(struct buffer *text, const struct scene *scene)
         {"elr", view_nodes_as_json(leadership->elr)},
         {"leader", leadership->leader ? number_as_json(leadership->leader) : json_null()},
         {"leader_epoch", json_integer(leadership->leader_epoch)},
+        {"leader_hw", leader->leader ? number_as_json(leader->hw) : json_null()},
         {"leader_epoch_cache", epochs_as_json(scene)},
         {"replicas", replicas_as_json(scene)},
         {"config", config_as_json(&scene->partition->settings)},

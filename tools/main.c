@@ -18,6 +18,7 @@ static const struct subcommand {
     {"elect", elect_main, "move leadership, or revive a partition that has no leader"},
     {"dump", dump_main, "print the batches on a node's disk and check them"},
     {"health", health_main, "say whether the cluster is healthy, and if not, why"},
+    {"top", top_main, "watch each replica's LEO against HW, live"},
     {"renew", renew_main, "make new certificates for the nodes"},
 };
 

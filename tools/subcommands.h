@@ -13,6 +13,7 @@ int describe_main(int argc, char **argv);
 int elect_main(int argc, char **argv);
 int dump_main(int argc, char **argv);
 int health_main(int argc, char **argv);
+int top_main(int argc, char **argv);
 int renew_main(int argc, char **argv);
 
 /* Prints the cause and the remedy on standard error, and returns EXIT_FAILED. */
