@@ -2,6 +2,7 @@
  * metadata starts from it. */
 #pragma once
 
+#include "replication/base/roster.h"
 #include "replication/base/settings.h"
 
 enum { CLUSTER_ID_BYTES = 32 };
@@ -14,4 +15,10 @@ struct cluster {
     uint32_t node_count; /* The ids are 1 to this. The first VOTERS_MAX vote. */
     char address[NODES_MAX + 1][ADDRESS_BYTES_MAX + 1]; /* By node id. */
     struct settings_patch defaults;
+
+    /* Only in the directory of a node that was added later: the members as of then. */
+    struct roster joined;
 };
+
+/* The members, as far as the description knows them. */
+void cluster_roster(const struct cluster *cluster, struct roster *roster);

@@ -3,10 +3,27 @@
 #include <jansson.h>
 #include <string.h>
 
-#include "replication/base/address.h"
 #include "replication/base/text.h"
 
 enum { DESCRIPTION_VERSION = 1 };
+
+int description_check_address(const char *address, struct address_text *canonical,
+                              struct problem *problem)
+{
+    struct address parsed;
+    int rc = address_parse(address, &parsed, problem);
+    if (rc < 0)
+        return rc;
+
+    *canonical = address_format(&parsed);
+    if (!address_is_wildcard(&parsed))
+        return 0;
+    problem_set(problem, -EINVAL, "bad address '%s': no peer can connect to it", canonical->text);
+    return problem_remedy(problem,
+                          "give the host's own name or address; to use every "
+                          "interface, add --set listen=0.0.0.0:%u",
+                          parsed.port);
+}
 
 int description_add_node(struct cluster *cluster, const char *address, struct problem *problem)
 {
@@ -14,20 +31,10 @@ int description_add_node(struct cluster *cluster, const char *address, struct pr
         problem_set(problem, -EINVAL, "a cluster has %d nodes at most", NODES_MAX);
         return problem_remedy(problem, "give fewer addresses");
     }
-    struct address parsed;
-    int rc = address_parse(address, &parsed, problem);
+    struct address_text canonical;
+    int rc = description_check_address(address, &canonical, problem);
     if (rc < 0)
         return rc;
-
-    struct address_text canonical = address_format(&parsed);
-    if (address_is_wildcard(&parsed)) {
-        problem_set(problem, -EINVAL, "bad address '%s': no peer can connect to it",
-                    canonical.text);
-        return problem_remedy(problem,
-                              "give the host's own name or address; to use every "
-                              "interface, add --set listen=0.0.0.0:%u",
-                              parsed.port);
-    }
     for (node_id id = 1; id <= cluster->node_count; id++) {
         if (strcmp(cluster->address[id], canonical.text) != 0)
             continue;
@@ -54,16 +61,27 @@ static json_t *format_defaults(const struct settings_patch *defaults)
     return lines;
 }
 
+/* The address of each id, or null for one that was shut out. A founder has no such list. */
+static json_t *format_joined(const struct roster *joined)
+{
+    json_t *addresses = joined->last_id ? json_array() : NULL;
+    for (node_id id = 1; id <= joined->last_id; id++)
+        json_array_append_new(addresses, nodeset_has(joined->members, id)
+                                             ? json_string(joined->address[id])
+                                             : json_null());
+    return addresses;
+}
+
 void description_format(struct buffer *text, const struct cluster *cluster, node_id self)
 {
     json_t *addresses = json_array();
     for (node_id id = 1; id <= cluster->node_count; id++)
         json_array_append_new(addresses, json_string(cluster->address[id]));
 
-    json_t *root =
-        json_pack("{si ss sI si so so}", "version", DESCRIPTION_VERSION, "cluster", cluster->id,
-                  "founded_ns", (json_int_t)cluster->founded_ns, "node", (int)self, "addresses",
-                  addresses, "defaults", format_defaults(&cluster->defaults));
+    json_t *root = json_pack(
+        "{si ss sI si so so so*}", "version", DESCRIPTION_VERSION, "cluster", cluster->id,
+        "founded_ns", (json_int_t)cluster->founded_ns, "node", (int)self, "addresses", addresses,
+        "defaults", format_defaults(&cluster->defaults), "joined", format_joined(&cluster->joined));
     char *dumped = json_dumps(root, JSON_INDENT(2));
     assert(dumped);
     buffer_format(text, "%s\n", dumped);
@@ -82,6 +100,33 @@ static int parse_addresses(const json_t *addresses, struct cluster *cluster,
         rc = description_add_node(cluster, address ? address : "", problem);
     }
     return rc;
+}
+
+static int parse_joined(const json_t *addresses, struct cluster *cluster, struct problem *problem)
+{
+    size_t count = json_array_size(addresses);
+    if (count <= cluster->node_count || count > NODES_MAX)
+        return problem_set(problem, -EINVAL, "it has an impossible list of the members it joined");
+    for (node_id id = 1; id <= count; id++) {
+        const json_t *address = json_array_get(addresses, id - 1);
+        if (json_is_null(address))
+            continue;
+        struct address_text canonical;
+        const char *text = json_is_string(address) ? json_string_value(address) : "";
+        if (description_check_address(text, &canonical, problem) < 0)
+            return problem->code;
+        roster_add(&cluster->joined, id, canonical.text);
+    }
+    cluster->joined.last_id = (node_id)count;
+    return 0;
+}
+
+static bool has_address(const struct cluster *cluster, json_int_t node)
+{
+    const struct roster *joined = &cluster->joined;
+    if (joined->last_id)
+        return node == joined->last_id && nodeset_has(joined->members, joined->last_id);
+    return node >= 0 && node <= cluster->node_count;
 }
 
 static int parse_defaults(const json_t *defaults, struct cluster *cluster, struct problem *problem)
@@ -114,10 +159,11 @@ static int parse_root(json_t *root, struct cluster *cluster, node_id *self, stru
     json_int_t node;
     json_t *addresses;
     json_t *defaults;
+    json_t *joined = NULL;
     json_error_t error;
-    if (json_unpack_ex(root, &error, JSON_STRICT, "{sI ss sI sI so so}", "version", &version,
+    if (json_unpack_ex(root, &error, JSON_STRICT, "{sI ss sI sI so so s?o}", "version", &version,
                        "cluster", &id, "founded_ns", &founded_ns, "node", &node, "addresses",
-                       &addresses, "defaults", &defaults) < 0)
+                       &addresses, "defaults", &defaults, "joined", &joined) < 0)
         return problem_set(problem, -EINVAL, "%s", text_escape(error.text).text);
     if (strlen(id) != CLUSTER_ID_BYTES || id[strspn(id, "0123456789abcdef")])
         return problem_set(problem, -EINVAL, "its cluster id is not %d hexadecimal digits",
@@ -126,9 +172,11 @@ static int parse_root(json_t *root, struct cluster *cluster, node_id *self, stru
     cluster->founded_ns = founded_ns;
 
     int rc = parse_addresses(addresses, cluster, problem);
+    if (rc == 0 && joined)
+        rc = parse_joined(joined, cluster, problem);
     if (rc < 0)
         return rc;
-    if (node < 0 || node > cluster->node_count)
+    if (!has_address(cluster, node))
         return problem_set(problem, -EINVAL, "it has no address for node %lld", (long long)node);
     *self = (node_id)node;
     return parse_defaults(defaults, cluster, problem);

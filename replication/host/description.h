@@ -1,6 +1,7 @@
 /* cluster.json: a cluster as it was founded, and which of its nodes a directory belongs to. */
 #pragma once
 
+#include "replication/base/address.h"
 #include "replication/base/cluster.h"
 
 #define DESCRIPTION_FILE "cluster.json"
@@ -13,6 +14,10 @@ void description_format(struct buffer *text, const struct cluster *cluster, node
 /* Returns 0, -EPROTONOSUPPORT for an unknown version, or -EINVAL. */
 int description_parse(struct slice text, struct cluster *cluster, node_id *self,
                       struct problem *problem);
+
+/* The one spelling of an address at which peers can reach a node. */
+int description_check_address(const char *address, struct address_text *canonical,
+                              struct problem *problem);
 
 /* Gives the next id to a node at `address`, if that is one where it alone can be reached. */
 int description_add_node(struct cluster *cluster, const char *address, struct problem *problem);

@@ -101,7 +101,9 @@ int node_directory_read(const char *path, struct slice overrides, struct node_di
 
     struct node_settings *settings = &out->settings;
     settings_node_defaults(settings);
-    memcpy(settings->listen, out->cluster.address[out->self], sizeof settings->listen);
+    struct roster roster;
+    cluster_roster(&out->cluster, &roster);
+    memcpy(settings->listen, roster.address[out->self], sizeof settings->listen);
     snprintf(settings->data_dir, sizeof settings->data_dir, "data");
 
     rc = read_settings(path, settings, problem);

@@ -157,6 +157,8 @@ struct dialer *dialer_new(struct event_base *events, const struct address *addre
 
 void dialer_free(struct dialer *dialer)
 {
+    if (!dialer)
+        return;
     dialer_cancel(dialer);
     if (dialer->lookup)
         close(take_descriptor(&dialer->lookup));

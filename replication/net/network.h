@@ -7,6 +7,7 @@
 
 #include "replication/base/base.h"
 #include "replication/base/problem.h"
+#include "replication/base/roster.h"
 
 /* Raft and heartbeats have their own lane, so that they never queue behind bulk data. */
 enum lane { LANE_CONTROL, LANE_DATA, LANE_COUNT };
@@ -15,6 +16,7 @@ enum link_change {
     LINK_UP,
     LINK_DOWN,
     LINK_REFUSED, /* The link is down and the peer's port refuses connections: it is gone. */
+    LINK_DISOWNED, /* The link is down, and the peer says that this node has been shut out. */
     LINK_DRAINED, /* A backlog that had reached BACKLOG_BYTES_HIGH is below half of that. */
 };
 
@@ -47,6 +49,10 @@ struct network {
 
     /* Drops both links to a peer that is silent or has sent nonsense. */
     void (*reset)(struct network *network, node_id peer);
+
+    /* Dials the members, and drops and disowns those who are shut out. A node that the roster is
+     * too old to know is accepted when it dials. Each roster must be newer than the last. */
+    void (*set_roster)(struct network *network, const struct roster *roster);
 };
 
 struct network_receiver {

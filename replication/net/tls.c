@@ -30,6 +30,8 @@ static int verify_peer(int trusted, X509_STORE_CTX *store)
     if (!identity_read(X509_STORE_CTX_get0_cert(store), &peer->identity) ||
         strcmp(peer->identity.cluster_id, tls->self.cluster_id) != 0)
         X509_STORE_CTX_set_error(store, X509_V_ERR_CERT_REJECTED);
+    else if (nodeset_has(peer->shut_out, peer->identity.node))
+        X509_STORE_CTX_set_error(store, X509_V_ERR_CERT_REVOKED);
     else if (!nodeset_has(peer->allowed, peer->identity.node))
         X509_STORE_CTX_set_error(store, X509_V_ERR_HOSTNAME_MISMATCH);
     else
@@ -192,6 +194,10 @@ static void explain_verdict(const SSL *session, long verdict, const char *who,
     } else if (verdict == X509_V_ERR_CERT_NOT_YET_VALID) {
         problem_set(problem, -EKEYEXPIRED, "%s has a certificate that is not yet valid", who);
         problem_remedy(problem, "set this host's clock");
+    } else if (verdict == X509_V_ERR_CERT_REVOKED) {
+        problem_set(problem, -EPERM, "%s has the certificate of node %u, which was removed", who,
+                    peer->identity.node);
+        problem_remedy(problem, "stop that node, and delete its directory");
     } else if (verdict == X509_V_ERR_HOSTNAME_MISMATCH) {
         problem_set(problem, -ENXIO, "%s has the certificate of node %u, %s", who,
                     peer->identity.node,
@@ -216,6 +222,9 @@ static void explain_alert(const SSL *session, int alert, const char *who, struct
                        tls->self.expiry_s <= time(NULL)
                            ? RENEWAL_REMEDY
                            : "check that host's clock, and its " AUTHORITY_CERTIFICATE_FILE);
+    } else if (alert == SSL_AD_CERTIFICATE_REVOKED) {
+        problem_set(problem, TLS_DISOWNED, "%s says that this node was removed", who);
+        problem_remedy(problem, "check .cluster/nodes on another node");
     } else {
         problem_set(problem, -EACCES, "%s turned this node away (TLS alert: %s)", who,
                     SSL_alert_desc_string_long(alert));

@@ -9,6 +9,7 @@ struct tls;
 /* The other end of one session. */
 struct tls_peer {
     nodeset allowed; /* Who it may be. */
+    nodeset shut_out; /* Who is told that its certificate is revoked. */
     struct identity identity; /* Who it is, once the handshake has finished. */
 };
 
@@ -26,6 +27,9 @@ int64_t tls_expiry_s(const struct tls *tls);
 
 /* A session without a BIO. `peer` and `tls` must outlive it. */
 SSL *tls_session(const struct tls *tls, bool dialing, struct tls_peer *peer);
+
+/* The code with which tls_explain() says that the other end takes this node to be shut out. */
+#define TLS_DISOWNED (-EIDRM)
 
 /* Says why a session failed, and empties OpenSSL's queue of errors. `who` names the other end.
  * Each kind of failure has a code of its own. */

@@ -36,13 +36,13 @@ struct session {
     struct session *prev, *next; /* Among the strangers. */
 };
 
-/* At any time it is up, or has a dial, or its dialer is at work. */
+/* With a dialer, at any time it is up, or has a dial, or its dialer is at work. */
 struct link {
     struct peer *peer;
     enum lane lane;
     struct session *up;
     struct session *dial;
-    struct dialer *dialer;
+    struct dialer *dialer; /* NULL while the peer's address is unknown, and once it is shut out. */
 
     struct hello hello; /* The peer's, which made the latest link. */
     uint64_t former_instance; /* The one before that hello's. */
@@ -65,7 +65,8 @@ struct transport {
     node_id self;
     struct hello hello; /* Ours, as last sent. */
 
-    nodeset members; /* Without this node. */
+    nodeset shut_out;
+    nodeset known; /* Those that have a structure here, which then stays. */
     struct peer *peers[NODES_MAX + 1];
     nodeset unflushed[LANE_COUNT];
 
@@ -96,6 +97,20 @@ static void announce(struct link *link, enum link_change change)
     receiver->on_link(receiver->context, &event);
 }
 
+static struct peer *peer_of(struct transport *transport, node_id id)
+{
+    if (transport->peers[id])
+        return transport->peers[id];
+    struct peer *peer = memory_zeroed(sizeof *peer);
+    peer->transport = transport;
+    peer->id = id;
+    peer->name = memory_format("node %u", id);
+    for (enum lane lane = 0; lane < LANE_COUNT; lane++)
+        peer->links[lane] = (struct link){.peer = peer, .lane = lane};
+    transport->known |= nodeset_of(id);
+    return transport->peers[id] = peer;
+}
+
 /* Sessions */
 
 static struct session *session_new(struct transport *transport, struct link *link, int fd,
@@ -107,7 +122,8 @@ static struct session *session_new(struct transport *transport, struct link *lin
     struct connection_options options = {
         .fd = fd,
         .dialing = link != NULL,
-        .allowed = link ? nodeset_of(link->peer->id) : transport->members,
+        .allowed = link ? nodeset_of(link->peer->id) : ~nodeset_of(transport->self),
+        .shut_out = link ? 0 : transport->shut_out,
         .who = who,
         .context = session,
     };
@@ -164,6 +180,12 @@ static uint64_t backoff_ms(uint32_t failures)
     return MIN((UINT64_C(1) << MIN(failures, 16)) / 2, BACKOFF_MS_MAX);
 }
 
+static void dial_after(struct link *link, uint64_t delay_ms)
+{
+    if (link->dialer)
+        dialer_start(link->dialer, delay_ms);
+}
+
 static bool is_linked(const struct peer *peer)
 {
     return peer->links[LANE_CONTROL].up || peer->links[LANE_DATA].up;
@@ -175,13 +197,13 @@ static void link_down(struct link *link)
     link->flaps = events_now_ms() - link->up_since_ms < STABLE_AFTER_MS ? link->flaps + 1 : 0;
     link->failures = link->flaps > FLAPS_FORGIVEN ? link->flaps - FLAPS_FORGIVEN : 0;
     uint64_t delay_ms = backoff_ms(link->failures);
-    dialer_start(link->dialer, delay_ms);
+    dial_after(link, delay_ms);
 
     /* A refusal did not count while this link was up. */
     struct link *control = &link->peer->links[LANE_CONTROL];
     if (link != control && !control->up && !control->dial) {
         control->failures = link->failures;
-        dialer_start(control->dialer, delay_ms);
+        dial_after(control, delay_ms);
     }
     announce(link, LINK_DOWN);
 }
@@ -207,7 +229,8 @@ static void link_up(struct link *link, struct session *session, const struct hel
     if (link->up)
         link_down(link);
     session_free(link->dial);
-    dialer_cancel(link->dialer);
+    if (link->dialer)
+        dialer_cancel(link->dialer);
     note_instance(link, hello->instance);
 
     session->link = link;
@@ -284,7 +307,7 @@ static bool should_answer(const struct link *link, const struct hello *hello)
 
 static void on_hello(struct session *session, struct slice frame)
 {
-    struct peer *peer = session->transport->peers[connection_identity(session->connection)->node];
+    struct peer *peer = peer_of(session->transport, connection_identity(session->connection)->node);
     struct hello hello;
     int rc = hello_decode(frame, &hello);
     if (rc == 0 && session->link && hello.lane != session->link->lane)
@@ -292,6 +315,8 @@ static void on_hello(struct session *session, struct slice frame)
 
     if (rc < 0)
         refuse_hello(session, peer, rc, &hello);
+    else if (nodeset_has(session->transport->shut_out, peer->id)) /* Since the handshake began. */
+        connection_end(session->connection, -EPERM);
     else if (session->link || should_answer(&peer->links[hello.lane], &hello))
         link_up(&peer->links[hello.lane], session, &hello);
     else
@@ -325,7 +350,13 @@ static void on_drained(void *context)
 static void on_problem(void *context, const struct problem *problem)
 {
     struct session *session = context;
-    report(session->transport, session->link ? session->link->peer : NULL, problem);
+    struct link *link = session->link;
+
+    /* Anyone can send an alert, but after the handshake only the peer that was dialed. */
+    if (problem->code == TLS_DISOWNED && link && session->greeted && !link->up)
+        announce(link, LINK_DISOWNED);
+    else
+        report(session->transport, link ? link->peer : NULL, problem);
 }
 
 static void on_end(void *context, int error)
@@ -337,7 +368,7 @@ static void on_end(void *context, int error)
         return;
     }
     session_free(session);
-    if (link) {
+    if (link && link->dialer) {
         dialer_skip(link->dialer);
         dial_failed(link, error == -ETIMEDOUT ? error : -ECONNRESET);
     }
@@ -381,7 +412,7 @@ static struct transport *transport_of(struct network *network)
 static struct connection *connection_to(const struct transport *transport, node_id id,
                                         enum lane lane)
 {
-    if (!nodeset_has(transport->members, id))
+    if (!nodeset_has(transport->known, id))
         return NULL;
     const struct session *up = transport->peers[id]->links[lane].up;
     return up ? up->connection : NULL;
@@ -437,29 +468,60 @@ static void network_reset(struct network *network, node_id peer)
     }
 }
 
-/* The transport */
+static void dial_missing_links(struct peer *peer)
+{
+    for (enum lane lane = 0; lane < LANE_COUNT; lane++) {
+        if (!peer->links[lane].up)
+            dial_after(&peer->links[lane], 0);
+    }
+}
 
-static void add_peer(struct transport *transport, node_id id, const char *address_text)
+static void learn_address(struct peer *peer, const char *address_text)
 {
     struct address address;
     struct problem problem;
     int rc = address_parse(address_text, &address, &problem);
-    assert(rc == 0); /* It was checked when the cluster's description was read. */
+    assert(rc == 0); /* Descriptions, commands and snapshots are all checked. */
 
-    struct peer *peer = memory_zeroed(sizeof *peer);
-    peer->transport = transport;
-    peer->id = id;
-    peer->name = memory_format("node %u at %s", id, address_text);
+    free(peer->name);
+    peer->name = memory_format("node %u at %s", peer->id, address_text);
     for (enum lane lane = 0; lane < LANE_COUNT; lane++) {
         struct link *link = &peer->links[lane];
         struct dialer_handler handler = {link, on_dialed, on_unresolved};
-        link->peer = peer;
-        link->lane = lane;
-        link->dialer = dialer_new(transport->shared.events, &address, handler);
+        link->dialer = dialer_new(peer->transport->shared.events, &address, handler);
     }
-    transport->peers[id] = peer;
-    transport->members |= nodeset_of(id);
+    if (peer->transport->acceptor)
+        dial_missing_links(peer);
 }
+
+static void shut_out(struct peer *peer)
+{
+    for (enum lane lane = 0; lane < LANE_COUNT; lane++) {
+        struct link *link = &peer->links[lane];
+        dialer_free(link->dialer);
+        link->dialer = NULL;
+        if (link->dial)
+            connection_end(link->dial->connection, -EPERM);
+        if (link->up)
+            connection_dismiss(link->up->connection, -EPERM);
+    }
+}
+
+static void network_set_roster(struct network *network, const struct roster *roster)
+{
+    struct transport *transport = transport_of(network);
+    nodeset newly_shut_out = roster_shut_out(roster) & ~transport->shut_out & transport->known;
+    transport->shut_out = roster_shut_out(roster);
+    NODESET_FOREACH(id, newly_shut_out)
+        shut_out(transport->peers[id]);
+    NODESET_FOREACH(id, roster->members & ~nodeset_of(transport->self)) {
+        struct peer *peer = peer_of(transport, id);
+        if (!peer->links[LANE_CONTROL].dialer)
+            learn_address(peer, roster->address[id]);
+    }
+}
+
+/* The transport */
 
 struct transport *transport_new(const struct transport_options *options)
 {
@@ -470,6 +532,7 @@ struct transport *transport_new(const struct transport_options *options)
         .backlog = network_backlog,
         .resume = network_resume,
         .reset = network_reset,
+        .set_roster = network_set_roster,
     };
     transport->self = options->self;
     transport->shared.events = options->events;
@@ -477,10 +540,10 @@ struct transport *transport_new(const struct transport_options *options)
     transport->shared.handler = &connection_handler;
 
     transport->listener = options->listener;
-    for (node_id id = 1; id <= options->cluster->node_count; id++) {
-        if (id != options->self)
-            add_peer(transport, id, options->cluster->address[id]);
-    }
+
+    struct roster roster;
+    cluster_roster(options->cluster, &roster);
+    network_set_roster(&transport->network, &roster);
     return transport;
 }
 
@@ -494,10 +557,8 @@ void transport_start(struct transport *transport, uint64_t storage_id,
 
     struct acceptor_handler handler = {transport, on_accepted, on_accept_problem};
     transport->acceptor = acceptor_new(transport->shared.events, transport->listener, handler);
-    NODESET_FOREACH(id, transport->members) {
-        for (enum lane lane = 0; lane < LANE_COUNT; lane++)
-            dialer_start(transport->peers[id]->links[lane].dialer, 0);
-    }
+    NODESET_FOREACH(id, transport->known)
+        dial_missing_links(transport->peers[id]);
 }
 
 void transport_free(struct transport *transport)
@@ -510,7 +571,7 @@ void transport_free(struct transport *transport)
         session_free(stranger);
     }
 
-    NODESET_FOREACH(id, transport->members) {
+    NODESET_FOREACH(id, transport->known) {
         struct peer *peer = transport->peers[id];
         for (enum lane lane = 0; lane < LANE_COUNT; lane++) {
             session_free(peer->links[lane].up);

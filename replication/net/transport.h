@@ -11,7 +11,7 @@ struct transport;
 /* Connections that were accepted and are not links yet. Another one displaces the oldest. */
 enum { STRANGERS_MAX = 64 };
 
-/* The transport copies the cluster's addresses. The rest must outlive it. */
+/* The cluster gives the first roster, and is not kept. The rest must outlive the transport. */
 struct transport_options {
     struct event_base *events;
     const struct tls *tls;

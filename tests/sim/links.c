@@ -99,11 +99,24 @@ static void port_reset(struct network *network, node_id peer)
     machine_wake(world->machines[port->id], 1);
 }
 
+static void port_set_roster(struct network *network, const struct roster *roster)
+{
+    struct port *port = port_of(network);
+    nodeset dropped = roster_shut_out(roster) & ~port->shut_out;
+    port->members = roster->members;
+    port->shut_out = roster_shut_out(roster);
+    if (!port->listening)
+        return;
+    NODESET_FOREACH(peer, dropped)
+        port_reset(network, peer);
+    wire_redial_soon(port->links);
+}
+
 /* Receiving */
 
 static void report(struct links *links, const struct end *end, enum link_change change)
 {
-    static const char *const names[] = {"up", "down", "refused", "drained"};
+    static const char *const names[] = {"up", "down", "refused", "disowned", "drained"};
     struct world *world = links->world;
     TRACE(world, end->self, "%s link to n%u is %s", end->lane == LANE_DATA ? "data" : "control",
           end->peer, names[change]);
@@ -170,7 +183,9 @@ static bool deliver_packet(struct links *links, struct end *end, const struct pa
     go_down(links, end);
     if (packet->kind == PACKET_OPEN)
         end->connection = packet->connection;
-    if (packet->kind != PACKET_CLOSE)
+    if (packet->kind == PACKET_DISOWNED)
+        report(links, end, LINK_DISOWNED);
+    else if (packet->kind != PACKET_CLOSE)
         report(links, end, packet->kind == PACKET_OPEN ? LINK_UP : LINK_REFUSED);
     return true;
 }
@@ -302,10 +317,11 @@ struct links *links_new(struct world *world)
     links->redial.fire = wire_redial;
     NODESET_FOREACH(id, world->everyone) {
         struct port *port = &links->ports[id];
-        port->network =
-            (struct network){port_send, port_push, port_backlog, port_resume, port_reset};
+        port->network = (struct network){port_send,   port_push,  port_backlog,
+                                         port_resume, port_reset, port_set_roster};
         port->links = links;
         port->id = id;
+        port->members = roster_ids(world->cluster.node_count);
         NODESET_FOREACH(peer, world->everyone & ~nodeset_of(id)) {
             for (enum lane lane = 0; lane < LANE_COUNT; lane++) {
                 port->ends[port->end_count++] =

@@ -126,7 +126,11 @@ static bool dial(struct links *links, struct end *end)
         random_percent(&links->world->random, 20))
         return true;
 
-    if (links->ports[end->peer].listening) {
+    const struct port *dialed = &links->ports[end->peer];
+    if (dialed->listening && nodeset_has(dialed->shut_out, end->self)) {
+        wire_clear_incoming(end);
+        wire_signal_end(links, end, PACKET_DISOWNED, 0);
+    } else if (dialed->listening) {
         links->connection_count++;
         open_end(links, end);
         open_end(links, end->other);
@@ -143,8 +147,9 @@ void wire_redial(struct timer *timer)
     struct links *links = CONTAINER_OF(timer, struct links, redial);
     bool again = false;
     NODESET_FOREACH(id, links->world->everyone) {
-        END_FOREACH(end, &links->ports[id]) {
-            if (links->ports[id].listening && end->current == 0)
+        struct port *port = &links->ports[id];
+        END_FOREACH(end, port) {
+            if (port->listening && end->current == 0 && nodeset_has(port->members, end->peer))
                 again |= dial(links, end);
         }
     }

@@ -3,7 +3,7 @@
 
 #include "tests/sim/links.h"
 
-enum packet_kind { PACKET_FRAME, PACKET_OPEN, PACKET_CLOSE, PACKET_REFUSED };
+enum packet_kind { PACKET_FRAME, PACKET_OPEN, PACKET_CLOSE, PACKET_REFUSED, PACKET_DISOWNED };
 
 struct packet {
     enum packet_kind kind;
@@ -34,6 +34,7 @@ struct port {
     struct links *links;
     node_id id;
     bool listening;
+    nodeset members, shut_out; /* By its node's roster. */
     bool has_unsent;
     nodeset cut_towards;
     uint32_t extra_delay_us;

@@ -164,13 +164,45 @@ static void another_protocol_is_refused(void **state)
 static void a_certificate_must_name_a_peer(void **state)
 {
     struct station *station = mesh_start(*state, 1);
-    static const node_id impostors[] = {1, MESH_NODES + 1};
-    for (size_t i = 0; i < COUNT_OF(impostors); i++) {
-        struct client client;
-        client_open(&client, *state, impostors[i]);
-        assert_alert(&client, SSL_AD_BAD_CERTIFICATE);
-    }
+    struct client client;
+    client_open(&client, *state, 1);
+    assert_alert(&client, SSL_AD_BAD_CERTIFICATE);
     assert_only_problem(station, "node 1, which is not a peer");
+}
+
+static void a_node_that_is_shut_out_loses_its_links_and_is_told(void **state)
+{
+    struct mesh *mesh = *state;
+    struct station *station = mesh_start(mesh, 1);
+    struct station *outcast = mesh_start(mesh, 2);
+    mesh_converse(mesh, 1, 2);
+
+    struct roster roster;
+    cluster_roster(&mesh->cluster, &roster);
+    roster.members &= ~nodeset_of(2);
+    station->network->set_roster(station->network, &roster);
+    for (enum lane lane = 0; lane < LANE_COUNT; lane++) {
+        MESH_AWAIT(mesh, outcast->links[1][lane].count[LINK_DISOWNED] > 0);
+        assert_false(station->links[2][lane].up);
+    }
+    assert_only_problem(station, "node 2, which was removed");
+}
+
+static void a_node_newer_than_the_roster_is_linked_when_it_dials(void **state)
+{
+    struct mesh *mesh = *state;
+    mesh->cluster.node_count = 1;
+    struct station *station = mesh_start(mesh, 1);
+    mesh->cluster.node_count = MESH_NODES;
+    struct station *newcomer = mesh_start(mesh, 3);
+    mesh_converse(mesh, 1, 3);
+
+    /* Once it has the address, it dials too, and so finds out that the newcomer has gone. */
+    struct roster roster;
+    cluster_roster(&mesh->cluster, &roster);
+    station->network->set_roster(station->network, &roster);
+    mesh_stop(newcomer);
+    MESH_AWAIT(mesh, station->links[3][LANE_CONTROL].count[LINK_REFUSED] > 0);
 }
 
 /* Its authority even has the same name, so only the signature tells them apart. */
@@ -324,6 +356,8 @@ int main(void)
         TEST(an_older_tls_is_refused),
         TEST(another_protocol_is_refused),
         TEST(a_certificate_must_name_a_peer),
+        TEST(a_node_that_is_shut_out_loses_its_links_and_is_told),
+        TEST(a_node_newer_than_the_roster_is_linked_when_it_dials),
         TEST(another_authority_is_refused),
         TEST(an_expired_certificate_is_explained_at_both_ends),
         TEST(the_wrong_node_at_an_address_is_named),
