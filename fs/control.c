@@ -9,7 +9,22 @@
  */
 enum { LANES = COMMAND_SLOTS * 3 / 4 };
 
-enum stage { STAGE_CHECK, STAGE_CREATE, STAGE_AWAIT_WRITABLE, STAGE_ELECT };
+enum stage {
+    STAGE_CHECK,
+    STAGE_CREATE,
+    STAGE_AWAIT_WRITABLE,
+    STAGE_ELECT,
+    STAGE_REASSIGN,
+    STAGE_AWAIT_MOVE,
+};
+
+/* The stage that follows the check. */
+static const enum stage first_stages[] = {
+    [ORDER_CREATE] = STAGE_CREATE,
+    [ORDER_ELECT] = STAGE_ELECT,
+    [ORDER_REASSIGN] = STAGE_REASSIGN,
+    [ORDER_AWAIT_MOVE] = STAGE_AWAIT_MOVE,
+};
 
 struct lane {
     struct call call;
@@ -56,6 +71,15 @@ static void finish(struct job *job)
     free(text);
 }
 
+static void reassign(struct job *job, uint32_t partition, struct call *call)
+{
+    const struct placement *placement = &job->order.placement;
+    struct command command = {
+        .type = COMMAND_REASSIGN, .partition = partition, .replica_count = placement->count};
+    memcpy(command.replicas, placement->nodes, sizeof command.replicas);
+    node_submit(job->node, &command, call);
+}
+
 static void start_call(struct job *job, struct lane *lane)
 {
     if (job->stage == STAGE_CHECK) {
@@ -76,6 +100,10 @@ static void start_call(struct job *job, struct lane *lane)
         call_finish(&lane->call, -ENOENT);
     } else if (job->stage == STAGE_AWAIT_WRITABLE) {
         node_await_writable(job->node, partition->id, &lane->call);
+    } else if (job->stage == STAGE_REASSIGN) {
+        reassign(job, partition->id, &lane->call);
+    } else if (job->stage == STAGE_AWAIT_MOVE) {
+        node_await_move(job->node, partition->id, &lane->call);
     } else {
         node_elect(job->node, partition->id, job->order.leader, job->order.unclean, &lane->call);
     }
@@ -94,7 +122,7 @@ static bool begin_next_stage(struct job *job)
 
     if (order_check(&job->order, node_metadata(job->node), &job->problem) < 0)
         node_report(job->node, 0, order_name(&job->order, 0), &job->problem);
-    job->stage = job->order.type == ORDER_CREATE ? STAGE_CREATE : STAGE_ELECT;
+    job->stage = first_stages[job->order.type];
     return true;
 }
 

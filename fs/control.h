@@ -1,15 +1,19 @@
 /* How the isrfs command reaches a running node: through two unlisted files in .cluster.
  *
- * Anyone may read `layout`, in which a leader of 0 is none:
+ * Anyone may read `layout`, in which a leader of 0 is none, "hosts" are the nodes that could take a
+ * replica now, and "target" is empty unless the partition is being moved:
  *
- *     {"version": 1, "partitions": [
- *     {"name": "p", "leader": 2, "leader_epoch": 0, "ar": [2,1], "isr": [1,2], "elr": []}]}
+ *     {"version": 1, "hosts": [1,2,3], "partitions": [
+ *     {"name": "p", "leader": 2, "leader_epoch": 1, "ar": [2,1,3], "isr": [1,2], "elr": [],
+ *      "target": [3,1]}]}
  *
  * Root and the mounting user may write an order to `control`, then read its answer to the end:
  *
  *     {"version": 1, "command": "create", "names": ["p"], "replicas": [2, 1], "mode": 493,
  *      "settings": "acks=1\n"}
  *     {"version": 1, "command": "elect", "names": ["p"], "leader": 0, "unclean": false}
+ *     {"version": 1, "command": "reassign", "names": ["p"], "replicas": [3, 1]}
+ *     {"version": 1, "command": "await-move", "names": ["p"]}         for a second at most
  *
  *     {"version": 1, "results": [{"name": "p", "leader": 2, "leo": 7}]}
  *

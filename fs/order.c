@@ -26,6 +26,23 @@ static int check_names(json_t *names, struct problem *problem)
     return 0;
 }
 
+static int parse_replicas(const json_t *replicas, uint32_t *count, node_id *nodes,
+                          struct problem *problem)
+{
+    if (!json_is_array(replicas) || json_array_size(replicas) > REPLICAS_MAX)
+        return refusal_explain(REFUSAL_REPLICAS, problem);
+
+    size_t i;
+    json_t *replica;
+    json_array_foreach(replicas, i, replica) {
+        json_int_t id = json_integer_value(replica);
+        if (id < 1 || id > NODES_MAX)
+            return refusal_explain(REFUSAL_REPLICAS, problem);
+        nodes[(*count)++] = (node_id)id;
+    }
+    return 0;
+}
+
 static int parse_create(json_t *root, struct order *order, struct problem *problem)
 {
     json_t *replicas;
@@ -35,20 +52,12 @@ static int parse_create(json_t *root, struct order *order, struct problem *probl
     if (json_unpack_ex(root, &error, 0, "{so si ss}", "replicas", &replicas, "mode", &mode,
                        "settings", &settings) < 0)
         return malformed(problem, error.text);
-    if (!json_is_array(replicas) || json_array_size(replicas) > REPLICAS_MAX)
-        return refusal_explain(REFUSAL_REPLICAS, problem);
 
     struct command *command = &order->creation;
     command->type = COMMAND_CREATE_PARTITION;
     command->attributes.mode = (uint32_t)mode & ACCESSPERMS;
-    size_t i;
-    json_t *replica;
-    json_array_foreach(replicas, i, replica) {
-        json_int_t id = json_integer_value(replica);
-        if (id < 1 || id > NODES_MAX)
-            return refusal_explain(REFUSAL_REPLICAS, problem);
-        command->replicas[command->replica_count++] = (node_id)id;
-    }
+    if (parse_replicas(replicas, &command->replica_count, command->replicas, problem) < 0)
+        return problem->code;
     order->type = ORDER_CREATE;
     return settings_parse((struct slice){(const uint8_t *)settings, strlen(settings)},
                           &command->patch, NULL, problem);
@@ -67,6 +76,13 @@ static int parse_elect(json_t *root, struct order *order, struct problem *proble
     order->leader = (node_id)leader;
     order->unclean = unclean;
     return 0;
+}
+
+static int parse_reassign(json_t *root, struct order *order, struct problem *problem)
+{
+    order->type = ORDER_REASSIGN;
+    return parse_replicas(json_object_get(root, "replicas"), &order->placement.count,
+                          order->placement.nodes, problem);
 }
 
 static int parse_root(json_t *root, struct order *order, struct problem *problem)
@@ -89,6 +105,12 @@ static int parse_root(json_t *root, struct order *order, struct problem *problem
         return parse_create(root, order, problem);
     if (strcmp(command, "elect") == 0)
         return parse_elect(root, order, problem);
+    if (strcmp(command, "reassign") == 0)
+        return parse_reassign(root, order, problem);
+    if (strcmp(command, "await-move") == 0) {
+        order->type = ORDER_AWAIT_MOVE;
+        return 0;
+    }
     return malformed(problem, "unknown command");
 }
 
@@ -118,7 +140,7 @@ const char *order_name(const struct order *order, size_t index)
 
 static int check_member(const struct metadata *metadata, node_id id, struct problem *problem)
 {
-    if (!id || nodeset_has(metadata->members, id))
+    if (nodeset_has(metadata->members, id))
         return 0;
     problem_set(problem, -EINVAL, "the cluster has no node %u", id);
     return problem_remedy(problem, "choose among %s", text_nodes(metadata->members).text);
@@ -133,11 +155,15 @@ int order_check(const struct order *order, const struct metadata *metadata, stru
             problem_set(problem, -EEXIST, "partition %s already exists", order_name(order, i));
             return problem_remedy(problem, "choose another name");
         }
-        if (!exists && order->type == ORDER_ELECT)
+        if (!exists && order->type != ORDER_CREATE)
             return problem_set(problem, -ENOENT, "there is no partition %s", order_name(order, i));
     }
-    if (order->type == ORDER_ELECT)
-        return check_member(metadata, order->leader, problem);
+    NODESET_FOREACH(id, placement_set(&order->placement) | nodeset_of(order->leader)) {
+        if (check_member(metadata, id, problem) < 0)
+            return problem->code;
+    }
+    if (order->type != ORDER_CREATE)
+        return 0;
 
     for (uint32_t i = 0; i < order->creation.replica_count; i++) {
         if (check_member(metadata, order->creation.replicas[i], problem) < 0)

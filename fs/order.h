@@ -5,12 +5,13 @@
 
 #include "replication/controller/command.h"
 
-enum order_type { ORDER_CREATE, ORDER_ELECT };
+enum order_type { ORDER_CREATE, ORDER_ELECT, ORDER_REASSIGN, ORDER_AWAIT_MOVE };
 
 struct order {
     enum order_type type;
     json_t *names; /* Valid partition names, at least one. */
     struct command creation; /* ORDER_CREATE: all but the name and the owner. */
+    struct placement placement; /* ORDER_REASSIGN */
     node_id leader; /* ORDER_ELECT */
     bool unclean;
 };
@@ -21,7 +22,7 @@ void order_free(struct order *order);
 
 const char *order_name(const struct order *order, size_t index);
 
-/* Whether every name can be created, or exists to be elected, so that an order with one bad name
+/* Whether every name can be created, or else exists, so that an order with one bad name
  * changes nothing. */
 int order_check(const struct order *order, const struct metadata *metadata,
                 struct problem *problem);

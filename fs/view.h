@@ -40,7 +40,7 @@ const struct view *view_of_state(uint32_t entry);
 const struct view *view_of_cluster(uint32_t entry);
 
 /* "2,3,1": the assigned replicas, in order of preference. */
-void view_format_assignment(struct buffer *text, const struct leadership *leadership);
+void view_format_nodes(struct buffer *text, const node_id *nodes, uint32_t count);
 
 /* A line with a node's id, or "none". */
 void view_format_node(struct buffer *text, node_id id);

@@ -51,15 +51,18 @@ static void draw_errors(struct buffer *text, const struct scene *scene)
  * name needs escaping. */
 static void draw_layout(struct buffer *text, const struct scene *scene)
 {
-    buffer_format(text, "{\"version\": %d, \"partitions\": [", CONTROL_VERSION);
-    for (const struct meta_partition *each = scene->metadata->partitions; each;
-         each = each->by_id.next) {
+    const struct metadata *metadata = scene->metadata;
+    buffer_format(text, "{\"version\": %d, \"hosts\": [%s], \"partitions\": [", CONTROL_VERSION,
+                  text_nodes(metadata_staying(metadata) & metadata->live & ~metadata->full).text);
+    for (const struct meta_partition *each = metadata->partitions; each; each = each->by_id.next) {
         const struct leadership *leadership = &each->leadership;
         buffer_format(text, "\n{\"name\": \"%s\", \"leader\": %u, \"leader_epoch\": %d, \"ar\": [",
                       each->name, leadership->leader, leadership->leader_epoch);
-        view_format_assignment(text, leadership);
-        buffer_format(text, "], \"isr\": [%s], \"elr\": [%s]}%s", text_nodes(leadership->isr).text,
-                      text_nodes(leadership->elr).text, each->by_id.next ? "," : "");
+        view_format_nodes(text, leadership->replicas, leadership->replica_count);
+        buffer_format(text, "], \"isr\": [%s], \"elr\": [%s], \"target\": [",
+                      text_nodes(leadership->isr).text, text_nodes(leadership->elr).text);
+        view_format_nodes(text, leadership->target.nodes, leadership->target.count);
+        buffer_format(text, "]}%s", each->by_id.next ? "," : "");
     }
     buffer_format(text, "]}\n");
 }

@@ -8,10 +8,10 @@
 
 enum { STATUS_VERSION = 1 };
 
-void view_format_assignment(struct buffer *text, const struct leadership *leadership)
+void view_format_nodes(struct buffer *text, const node_id *nodes, uint32_t count)
 {
-    for (uint32_t i = 0; i < leadership->replica_count; i++)
-        buffer_format(text, i ? ",%u" : "%u", leadership->replicas[i]);
+    for (uint32_t i = 0; i < count; i++)
+        buffer_format(text, i ? ",%u" : "%u", nodes[i]);
 }
 
 void view_format_node(struct buffer *text, node_id id)
@@ -85,7 +85,8 @@ static void draw_osr(struct buffer *text, const struct scene *scene)
 
 static void draw_ar(struct buffer *text, const struct scene *scene)
 {
-    view_format_assignment(text, &scene->partition->leadership);
+    const struct leadership *leadership = &scene->partition->leadership;
+    view_format_nodes(text, leadership->replicas, leadership->replica_count);
     buffer_format(text, "\n");
 }
 
@@ -146,11 +147,11 @@ json_t *view_nodes_as_json(nodeset set)
     return list;
 }
 
-static json_t *assignment_as_json(const struct leadership *leadership)
+static json_t *ordered_nodes_as_json(const node_id *nodes, uint32_t count)
 {
     json_t *list = json_array();
-    for (uint32_t i = 0; i < leadership->replica_count; i++)
-        json_array_append_new(list, number_as_json(leadership->replicas[i]));
+    for (uint32_t i = 0; i < count; i++)
+        json_array_append_new(list, number_as_json(nodes[i]));
     return list;
 }
 
@@ -211,7 +212,8 @@ static void draw_status(struct buffer *text, const struct scene *scene)
         {"hw", number_as_json(scene->status.hw)},
         {"isr", view_nodes_as_json(leadership->isr)},
         {"osr", view_nodes_as_json(out_of_sync(leadership))},
-        {"ar", assignment_as_json(leadership)},
+        {"ar", ordered_nodes_as_json(leadership->replicas, leadership->replica_count)},
+        {"target", ordered_nodes_as_json(leadership->target.nodes, leadership->target.count)},
         {"elr", view_nodes_as_json(leadership->elr)},
         {"leader", leadership->leader ? number_as_json(leadership->leader) : json_null()},
         {"leader_epoch", json_integer(leadership->leader_epoch)},

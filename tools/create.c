@@ -22,29 +22,9 @@ static const char help[] =
 
 struct choices {
     uint32_t partitions; /* 0 for one partition with exactly the name given. */
-    uint32_t replica_count;
-    node_id replicas[REPLICAS_MAX];
+    struct placement replicas; /* None: the cluster chooses. */
     struct settings_patch settings;
 };
-
-static bool parse_replicas(const char *list, struct choices *choices)
-{
-    char *words = memory_string(list);
-    nodeset seen = 0;
-    bool valid = true;
-    choices->replica_count = 0;
-    for (char *rest = words; rest && valid;) {
-        node_id id;
-        valid = topic_parse_number(strsep(&rest, ","), 1, NODES_MAX, &id) &&
-                !nodeset_has(seen, id) && choices->replica_count < REPLICAS_MAX;
-        if (valid) {
-            seen |= nodeset_of(id);
-            choices->replicas[choices->replica_count++] = id;
-        }
-    }
-    free(words);
-    return valid;
-}
 
 static int add_name(json_t *names, const char *name, struct problem *problem)
 {
@@ -75,10 +55,7 @@ static int add_names(json_t *names, const char *name, uint32_t partitions, struc
 /* Takes over `names`. */
 static json_t *make_order(json_t *names, const struct choices *choices)
 {
-    json_t *replicas = json_array();
-    for (uint32_t i = 0; i < choices->replica_count; i++)
-        json_array_append_new(replicas, json_integer(choices->replicas[i]));
-
+    json_t *replicas = target_placement(&choices->replicas);
     struct buffer settings = {0};
     for (enum setting setting = 0; setting < SETTING_COUNT; setting++) {
         if (choices->settings.given & 1U << setting) {
@@ -161,10 +138,8 @@ int create_main(int argc, char **argv)
                                           PARTITIONS_MAX, text_escape(optarg).text);
             break;
         case 'r':
-            if (!parse_replicas(optarg, &choices))
-                return subcommand_misused(
-                    argv[0], "--replicas takes up to %d different node ids, like 2,3,1, not '%s'",
-                    REPLICAS_MAX, text_escape(optarg).text);
+            if (subcommand_replicas(argv[0], optarg, &choices.replicas) != EXIT_DONE)
+                return EXIT_USAGE;
             break;
         case 's':
             if (settings_parse((struct slice){(const uint8_t *)optarg, strlen(optarg)},

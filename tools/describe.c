@@ -21,10 +21,11 @@ static json_t *description_of(const json_t *partition)
     struct topic_place place = topic_place(name ? name : "");
     json_t *leader = json_object_get(partition, "leader");
     return json_pack(
-        "{ss ss% si sO? sO sO sO sO}", "name", name, "topic", name, place.topic_size, "partition",
-        (int)place.number, "leader", json_integer_value(leader) ? leader : NULL, "leader_epoch",
-        json_object_get(partition, "leader_epoch"), "replicas", json_object_get(partition, "ar"),
-        "isr", json_object_get(partition, "isr"), "elr", json_object_get(partition, "elr"));
+        "{ss ss% si sO? sO sO sO sO sO}", "name", name, "topic", name, place.topic_size,
+        "partition", (int)place.number, "leader", json_integer_value(leader) ? leader : NULL,
+        "leader_epoch", json_object_get(partition, "leader_epoch"), "replicas",
+        json_object_get(partition, "ar"), "isr", json_object_get(partition, "isr"), "elr",
+        json_object_get(partition, "elr"), "target", json_object_get(partition, "target"));
 }
 
 static void print_nodes(const char *label, const json_t *nodes)
@@ -48,6 +49,8 @@ static void print_line(const json_t *description)
     print_nodes("Replicas", json_object_get(description, "replicas"));
     print_nodes("Isr", json_object_get(description, "isr"));
     print_nodes("Elr", json_object_get(description, "elr"));
+    if (json_array_size(json_object_get(description, "target")) > 0)
+        print_nodes("Target", json_object_get(description, "target"));
     putchar('\n');
 }
 

@@ -61,17 +61,10 @@ static int elect(const char *path, node_id leader, bool unclean)
 {
     struct problem problem;
     struct target target;
-    json_t *partitions;
-    if (target_find(path, &target, &problem) < 0 ||
-        target_partitions(&target, &partitions, &problem) < 0)
+    json_t *names;
+    if (target_find(path, &target, &problem) < 0 || target_names(&target, &names, &problem) < 0)
         return subcommand_fail(&problem);
 
-    json_t *names = json_array();
-    size_t i;
-    json_t *partition;
-    json_array_foreach(partitions, i, partition)
-        json_array_append(names, json_object_get(partition, "name"));
-    json_decref(partitions);
     size_t count = json_array_size(names);
     if (count == 0) {
         json_decref(names);

@@ -5,6 +5,9 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "replication/base/text.h"
+#include "tools/topic.h"
+
 int subcommand_fail(const struct problem *problem)
 {
     fprintf(stderr, "isrfs: %s%s%s\n", problem->cause, problem->remedy[0] ? "; " : "",
@@ -31,4 +34,24 @@ int subcommand_bad_option(int option, char **argv)
     if (optopt && strncmp(word, "--", 2) != 0)
         return subcommand_misused(argv[0], "unknown option '-%c'", optopt);
     return subcommand_misused(argv[0], "unknown option '%s'", word);
+}
+
+int subcommand_replicas(const char *subcommand, const char *list, struct placement *placement)
+{
+    char *words = memory_string(list);
+    bool valid = true;
+    *placement = (struct placement){0};
+    for (char *rest = words; rest && valid;) {
+        node_id id;
+        valid = topic_parse_number(strsep(&rest, ","), 1, NODES_MAX, &id) &&
+                !nodeset_has(placement_set(placement), id) && placement->count < REPLICAS_MAX;
+        if (valid)
+            placement->nodes[placement->count++] = id;
+    }
+    free(words);
+    if (valid)
+        return EXIT_DONE;
+    return subcommand_misused(subcommand,
+                              "--replicas takes up to %d different node ids, like 2,3,1, not '%s'",
+                              REPLICAS_MAX, text_escape(list).text);
 }

@@ -2,7 +2,7 @@
  * exit status. */
 #pragma once
 
-#include "replication/base/problem.h"
+#include "replication/controller/metadata.h"
 
 enum { EXIT_DONE = 0, EXIT_FAILED = 1, EXIT_USAGE = 2 };
 
@@ -11,6 +11,7 @@ int mount_main(int argc, char **argv);
 int create_main(int argc, char **argv);
 int describe_main(int argc, char **argv);
 int elect_main(int argc, char **argv);
+int reassign_main(int argc, char **argv);
 int dump_main(int argc, char **argv);
 int health_main(int argc, char **argv);
 int top_main(int argc, char **argv);
@@ -24,3 +25,6 @@ int subcommand_misused(const char *subcommand, const char *format, ...) PRINTF_L
 
 /* For getopt_long()'s '?' and ':', with opterr off and options that start with ':'. */
 int subcommand_bad_option(int option, char **argv);
+
+/* Reads the value of --replicas. Returns EXIT_DONE, or as subcommand_misused(). */
+int subcommand_replicas(const char *subcommand, const char *list, struct placement *placement);

@@ -169,6 +169,38 @@ int target_partitions(const struct target *target, json_t **partitions, struct p
                           text_escape(target->mount_point).text);
 }
 
+int target_names(const struct target *target, json_t **names, struct problem *problem)
+{
+    json_t *partitions;
+    int rc = target_partitions(target, &partitions, problem);
+    if (rc < 0)
+        return rc;
+    *names = json_array();
+    size_t i;
+    json_t *partition;
+    json_array_foreach(partitions, i, partition)
+        json_array_append(*names, json_object_get(partition, "name"));
+    json_decref(partitions);
+    return 0;
+}
+
+int target_status(const struct target *target, const char *name, json_t **status,
+                  struct problem *problem)
+{
+    char *path = memory_format("partitions/%s/status.json", name);
+    int rc = target_read(target, path, status, problem);
+    free(path);
+    return rc;
+}
+
+json_t *target_placement(const struct placement *placement)
+{
+    json_t *nodes = json_array();
+    for (uint32_t i = 0; i < placement->count; i++)
+        json_array_append_new(nodes, json_integer(placement->nodes[i]));
+    return nodes;
+}
+
 static int write_all(const struct target *target, int fd, const char *text, struct problem *problem)
 {
     for (size_t left = strlen(text); left > 0;) {

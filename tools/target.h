@@ -5,7 +5,7 @@
 #include <jansson.h>
 #include <limits.h>
 
-#include "replication/base/problem.h"
+#include "replication/controller/metadata.h"
 
 struct target {
     char mount_point[PATH_MAX];
@@ -24,6 +24,16 @@ int target_read(const struct target *target, const char *name, json_t **out,
 /* The layout's entries for the partition with the target's name, else for the topic with that
  * name, or with no name for all. They are sorted by topic and number; the caller owns the array. */
 int target_partitions(const struct target *target, json_t **partitions, struct problem *problem);
+
+/* The same, but only their names. */
+int target_names(const struct target *target, json_t **names, struct problem *problem);
+
+/* A partition's status.json, which the caller owns. */
+int target_status(const struct target *target, const char *name, json_t **status,
+                  struct problem *problem);
+
+/* The array that an order takes as "replicas". */
+json_t *target_placement(const struct placement *placement);
 
 /* Adds the version to an order, frees it, and waits for the answer, which the caller owns. */
 int target_order(const struct target *target, json_t *order, json_t **answer,

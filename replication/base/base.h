@@ -15,6 +15,7 @@ enum {
     NODES_MAX = 64, /* Also the highest node id. */
     VOTERS_MAX = 5,
     REPLICAS_MAX = 7,
+    ASSIGNED_MAX = 2 * REPLICAS_MAX, /* While a partition moves: its old replicas and its new. */
     PARTITIONS_MAX = 10000,
     FILES_MAX = 200000,
 

@@ -98,6 +98,7 @@ static const struct key keys[KEY_COUNT] = {
     [SETTING_DELIVERY_TIMEOUT_MS] = {"delivery.timeout.ms", 30000,
                                      DURATION(100, 30 * DAY_MS, "100ms to 30d")},
     [SETTING_DELETE] = {"delete.enable", true, BOOLEAN},
+    [SETTING_LEADER_RETURN_MS] = {"leader.return.ms", MINUTE_MS, DURATION(0, DAY_MS, "0 to 1d")},
     [SETTING_ROTATE_BYTES] = {"rotate.bytes", 0, SIZE_LIMIT},
     [SETTING_ROTATE_MS] = {"rotate.ms", 0, TIME_LIMIT},
     [SETTING_RETENTION_BYTES] = {"retention.bytes", 0, SIZE_LIMIT},

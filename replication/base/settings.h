@@ -18,6 +18,7 @@ enum setting {
     SETTING_FLUSH_MS,
     SETTING_DELIVERY_TIMEOUT_MS,
     SETTING_DELETE,
+    SETTING_LEADER_RETURN_MS, /* 0: never. */
     SETTING_ROTATE_BYTES, /* These four are 0 when they are off. */
     SETTING_ROTATE_MS,
     SETTING_RETENTION_BYTES,

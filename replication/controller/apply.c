@@ -5,6 +5,7 @@
 #include "replication/controller/election.h"
 #include "replication/controller/lineage.h"
 #include "replication/controller/lock_table.h"
+#include "replication/controller/move.h"
 
 enum { PERMISSION_BITS = 07777 };
 
@@ -44,9 +45,11 @@ static enum refusal check_replicas(const struct metadata *metadata, const struct
         chosen |= nodeset_of(command->replicas[i]);
     if (nodeset_count(chosen & metadata->members) != command->replica_count)
         return REFUSAL_REPLICAS;
+    if (chosen & metadata->leaving)
+        return REFUSAL_NODE_LEAVING;
 
     uint32_t factor = given_factor(command);
-    if (factor > nodeset_count(metadata->members))
+    if (factor > nodeset_count(metadata_staying(metadata)))
         return REFUSAL_TOO_FEW_NODES;
     if (factor && chosen && factor != command->replica_count)
         return REFUSAL_FACTOR_DIFFERS;
@@ -81,7 +84,7 @@ static enum refusal create_partition(struct step *step)
 
     struct leadership *leadership = &partition->leadership;
     leadership->replica_count = command->replica_count;
-    memcpy(leadership->replicas, command->replicas, sizeof leadership->replicas);
+    memcpy(leadership->replicas, command->replicas, sizeof command->replicas);
     if (!command->replica_count)
         election_place(metadata, (uint32_t)partition->settings.value[SETTING_REPLICATION_FACTOR],
                        leadership);
@@ -122,7 +125,7 @@ static enum refusal configure(struct step *step)
     struct meta_partition *partition = step->partition;
     if (!partition)
         return REFUSAL_NO_PARTITION;
-    if (factor && factor != partition->leadership.replica_count)
+    if (factor && factor != partition->settings.value[SETTING_REPLICATION_FACTOR])
         return REFUSAL_FACTOR_DIFFERS;
     settings_apply(&partition->settings, &command->patch);
     partition->leadership.version++;
@@ -241,10 +244,36 @@ static enum refusal prefer_leader(struct step *step)
         return REFUSAL_DISK_FULL;
 
     leadership->successor = wanted == leadership->leader ? 0 : wanted;
+    leadership->chosen = wanted;
     leadership->version++;
     election_review(step->metadata, step->partition);
     step->change.partition = step->partition->id;
     return REFUSAL_NONE;
+}
+
+static enum refusal begin_move(struct step *step, const struct placement *target)
+{
+    if (!move_begin(step->metadata, step->partition, target))
+        return REFUSAL_MOVE_TOO_WIDE;
+    step->change.partition = step->partition->id;
+    return REFUSAL_NONE;
+}
+
+static enum refusal reassign(struct step *step)
+{
+    const struct command *command = step->command;
+    struct placement target = {.count = command->replica_count};
+    memcpy(target.nodes, command->replicas, sizeof target.nodes);
+    enum refusal refusal =
+        target.count ? check_replicas(step->metadata, command) : REFUSAL_REPLICAS;
+    return refusal ? refusal : begin_move(step, &target);
+}
+
+static enum refusal drain(struct step *step)
+{
+    struct placement target;
+    bool wanted = move_plan_drain(step->metadata, &step->partition->leadership, &target);
+    return wanted ? begin_move(step, &target) : REFUSAL_OUTDATED;
 }
 
 static void review_all(struct step *step)
@@ -368,6 +397,18 @@ static enum refusal revive(struct step *step)
     return REFUSAL_NONE;
 }
 
+static enum refusal finish_move(struct step *step)
+{
+    struct meta_partition *partition = step->partition;
+    if (!from_current_leader(step) || move_finisher(step->metadata, &partition->leadership,
+                                                    &partition->settings) != step->command->origin)
+        return REFUSAL_OUTDATED;
+
+    move_finish(step->metadata, partition);
+    step->change.partition = partition->id;
+    return REFUSAL_NONE;
+}
+
 static enum refusal suspect(struct step *step)
 {
     node_id origin = step->command->origin;
@@ -454,14 +495,17 @@ static const struct {
     [COMMAND_REMOVE_FILE] = {remove_file, true},
     [COMMAND_RENAME_FILE] = {rename_file, true},
     [COMMAND_SET_ATTRIBUTES] = {set_attributes, false},
+    [COMMAND_REASSIGN] = {reassign, true},
     [COMMAND_PREFER_LEADER] = {prefer_leader, true},
     [COMMAND_REGISTER] = {register_node, false},
     [COMMAND_SET_PRESENCE] = {set_presence, false},
     [COMMAND_SET_EXPIRY] = {set_expiry, false},
     [COMMAND_SET_FULL] = {set_full, false},
+    [COMMAND_DRAIN] = {drain, true},
     [COMMAND_ALTER_ISR] = {alter_isr, true},
     [COMMAND_HAND_OVER] = {hand_over, true},
     [COMMAND_REVIVE] = {revive, true},
+    [COMMAND_FINISH_MOVE] = {finish_move, true},
     [COMMAND_SUSPECT] = {suspect, true},
     [COMMAND_ROTATE_FILE] = {rotate_file, true},
     [COMMAND_EXPIRE_FILE] = {expire_file, true},

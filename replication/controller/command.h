@@ -14,6 +14,7 @@ enum command_type {
     COMMAND_REMOVE_FILE, /* partition, name */
     COMMAND_RENAME_FILE, /* partition, name, new_name */
     COMMAND_SET_ATTRIBUTES, /* file, else partition, else the root; changed, attributes, size */
+    COMMAND_REASSIGN, /* partition, replicas: begins or changes a move */
     COMMAND_PREFER_LEADER, /* partition, node: asks the leader to hand over to it */
 
     /* What nodes say of themselves and each other. */
@@ -21,11 +22,13 @@ enum command_type {
     COMMAND_SET_PRESENCE, /* node, node_incarnation, presence */
     COMMAND_SET_EXPIRY, /* certificate_expiry_s */
     COMMAND_SET_FULL, /* full */
+    COMMAND_DRAIN, /* partition: moves it off the nodes that are leaving */
 
     /* What replicas say of a partition. All but the last compare `version`. */
     COMMAND_ALTER_ISR, /* partition, version, isr */
     COMMAND_HAND_OVER, /* partition, version, node: ends the epoch; the leader may name itself */
     COMMAND_REVIVE, /* partition, version, node, unclean: a leader from outside ISR and ELR */
+    COMMAND_FINISH_MOVE, /* partition, version: drops the old replicas */
     COMMAND_SUSPECT, /* partition */
 
     /* What a leader does to its partition's files. */
@@ -109,6 +112,8 @@ enum refusal {
     REFUSAL_NOT_REPLICA,
     REFUSAL_NOT_IN_SYNC,
     REFUSAL_DISK_FULL,
+    REFUSAL_NODE_LEAVING,
+    REFUSAL_MOVE_TOO_WIDE,
     REFUSAL_LOCK_LIMIT,
     REFUSAL_NO_CURSOR,
     REFUSAL_CURSOR_NAME,

@@ -21,11 +21,17 @@ static node_id least_loaded(const struct metadata *metadata, nodeset candidates,
     return best;
 }
 
+node_id election_least_loaded(const struct metadata *metadata, nodeset candidates, node_id start)
+{
+    return least_loaded(metadata, candidates, start, false);
+}
+
 void election_place(const struct metadata *metadata, uint32_t count, struct leadership *leadership)
 {
-    assert(count > 0 && count <= nodeset_count(metadata->members));
-    node_id first = least_loaded(metadata, metadata->members, 1, true);
-    nodeset others = metadata->members & ~nodeset_of(first);
+    nodeset staying = metadata_staying(metadata);
+    assert(count > 0 && count <= nodeset_count(staying));
+    node_id first = least_loaded(metadata, staying, 1, true);
+    nodeset others = staying & ~nodeset_of(first);
 
     /* Each partition of one leader starts its followers at another node, so that when the leader
      * dies its partitions go to all the rest. */
@@ -64,6 +70,7 @@ static void change_isr(struct meta_partition *partition, nodeset isr)
     if (isr != leadership->isr)
         leadership->version++;
     leadership->isr = isr;
+    leadership->unreconciled &= ~isr;
     if (!nodeset_has(isr, leadership->leader))
         leadership->leader = 0;
     if (!nodeset_has(isr, leadership->successor))
@@ -76,6 +83,8 @@ static void begin_epoch(struct meta_partition *partition, node_id id)
     change_isr(partition, leadership->isr | nodeset_of(id));
     leadership->leader = id;
     leadership->successor = 0;
+    if (leadership->chosen != id)
+        leadership->chosen = 0;
     leadership->leader_epoch++;
     leadership->version++;
 }
@@ -159,6 +168,14 @@ void election_hand_over(const struct metadata *metadata, struct meta_partition *
     election_review(metadata, partition);
 }
 
+void election_renew(const struct metadata *metadata, struct meta_partition *partition)
+{
+    partition->leadership.version++;
+    if (partition->leadership.leader)
+        begin_epoch(partition, partition->leadership.leader);
+    election_review(metadata, partition);
+}
+
 void election_revive(const struct metadata *metadata, struct meta_partition *partition, node_id id,
                      bool unclean)
 {
@@ -168,6 +185,7 @@ void election_revive(const struct metadata *metadata, struct meta_partition *par
     /* History now runs through this replica's log: what the others hold no longer counts. */
     if (unclean)
         leadership->elr = leadership->last_known = 0;
+    leadership->unreconciled |= leadership_replicas(leadership);
     begin_epoch(partition, id);
     leadership->unclean_epoch = leadership->leader_epoch;
 }

@@ -7,6 +7,9 @@
 
 #include "replication/controller/metadata.h"
 
+/* The candidate with the fewest replicas. Of equals, the first from `start` on, wrapping round. */
+node_id election_least_loaded(const struct metadata *metadata, nodeset candidates, node_id start);
+
 /* Chooses the replicas of a new partition, so as to spread leaders and replicas over the nodes. */
 void election_place(const struct metadata *metadata, uint32_t count, struct leadership *leadership);
 
@@ -28,6 +31,9 @@ void election_set_isr(const struct metadata *metadata, struct meta_partition *pa
 /* Begins a new epoch under an ISR member. */
 void election_hand_over(const struct metadata *metadata, struct meta_partition *partition,
                         node_id id);
+
+/* The assignment has changed: begins a new epoch under the same leader, if there is one. */
+void election_renew(const struct metadata *metadata, struct meta_partition *partition);
 
 /* Begins a new epoch, in a partition without a leader, under a replica that may lack records. */
 void election_revive(const struct metadata *metadata, struct meta_partition *partition, node_id id,

@@ -68,6 +68,14 @@ void metadata_derive_node_sets(struct metadata *metadata)
     }
 }
 
+void metadata_count_replicas(struct metadata *metadata, const struct leadership *leadership,
+                             int sign)
+{
+    metadata->nodes[leadership->replicas[0]]->preferred_count += (uint32_t)sign;
+    NODESET_FOREACH(id, leadership_replicas(leadership))
+        metadata->nodes[id]->replica_count += (uint32_t)sign;
+}
+
 void metadata_add_partition(struct metadata *metadata, struct meta_partition *partition,
                             const char *name)
 {
@@ -75,20 +83,13 @@ void metadata_add_partition(struct metadata *metadata, struct meta_partition *pa
     HASH_ADD(by_id, metadata->partitions, id, sizeof partition->id, partition);
     HASH_ADD_KEYPTR(by_name, metadata->partitions_by_name, partition->name, strlen(name),
                     partition);
-
-    const struct leadership *leadership = &partition->leadership;
-    metadata->nodes[leadership->replicas[0]]->preferred_count++;
-    NODESET_FOREACH(id, leadership_replicas(leadership))
-        metadata->nodes[id]->replica_count++;
+    metadata_count_replicas(metadata, &partition->leadership, 1);
 }
 
 void metadata_remove_partition(struct metadata *metadata, struct meta_partition *partition)
 {
     assert(!partition->files && metadata->partitions && metadata->partitions_by_name);
-    const struct leadership *leadership = &partition->leadership;
-    metadata->nodes[leadership->replicas[0]]->preferred_count--;
-    NODESET_FOREACH(id, leadership_replicas(leadership))
-        metadata->nodes[id]->replica_count--;
+    metadata_count_replicas(metadata, &partition->leadership, -1);
 
     HASH_DELETE(by_id, metadata->partitions, partition);
     HASH_DELETE(by_name, metadata->partitions_by_name, partition);
@@ -168,8 +169,8 @@ struct partition_settings metadata_defaults(const struct metadata *metadata, uin
     if (replica_count)
         *factor = replica_count;
     else
-        *factor =
-            MIN(*factor ? *factor : REPLICATION_FACTOR_DEFAULT, nodeset_count(metadata->members));
+        *factor = MIN(*factor ? *factor : REPLICATION_FACTOR_DEFAULT,
+                      nodeset_count(metadata_staying(metadata)));
 
     if (settings.value[SETTING_MIN_ISR] == 0)
         settings.value[SETTING_MIN_ISR] = *factor >= 3 ? 2 : 1;
@@ -195,6 +196,14 @@ bool metadata_valid_file_name(const char *name)
     return strlen(name) <= FILE_NAME_BYTES_MAX && !strchr(name, '/');
 }
 
+nodeset placement_set(const struct placement *placement)
+{
+    nodeset set = 0;
+    for (uint32_t i = 0; i < placement->count; i++)
+        set |= nodeset_of(placement->nodes[i]);
+    return set;
+}
+
 nodeset leadership_replicas(const struct leadership *leadership)
 {
     nodeset set = 0;
@@ -214,8 +223,9 @@ int leadership_slot(const struct leadership *leadership, node_id id)
 
 uint32_t metadata_min_isr(const struct meta_partition *partition)
 {
+    const struct leadership *leadership = &partition->leadership;
     return (uint32_t)MIN(partition->settings.value[SETTING_MIN_ISR],
-                         partition->leadership.replica_count);
+                         leadership->replica_count - nodeset_count(leadership->adding));
 }
 
 bool metadata_out_of_space(const struct metadata *metadata, const struct meta_partition *partition)

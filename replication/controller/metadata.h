@@ -58,18 +58,25 @@ struct meta_file {
     UT_hash_handle by_id, by_name;
 };
 
+/* The replicas that a partition is to have, in order of preference. */
+struct placement {
+    uint32_t count;
+    node_id nodes[REPLICAS_MAX];
+};
+
 /* Who holds a partition and who leads it. */
 struct leadership {
     uint32_t replica_count;
-    node_id replicas[REPLICAS_MAX]; /* In order of preference. */
+    node_id replicas[ASSIGNED_MAX]; /* In order of preference, and then a move's newcomers. */
 
     /* Per replica, the index of the command that last voided what was known of its log: its
      * node's registration, or its own suspicion. Progress reported before that counts for nothing.
      */
-    uint64_t generations[REPLICAS_MAX];
+    uint64_t generations[ASSIGNED_MAX];
 
     node_id leader; /* In the ISR, or 0 when that is empty. */
     node_id successor; /* An ISR member to which the leader is asked to hand over, or 0. */
+    node_id chosen; /* Elected by an operator: the lead does not return from it by itself. */
     int32_t leader_epoch; /* NO_EPOCH before the first leader. */
     int32_t unclean_epoch; /* The latest that may have begun without all committed records. */
     uint64_t version; /* Rises with any change here: what proposals compare and set. */
@@ -78,6 +85,13 @@ struct leadership {
     nodeset isr;
     nodeset elr;
     nodeset last_known; /* Suspects that would otherwise be in the ELR. */
+
+    /* The move under way: see move.h. Both are empty without one. */
+    struct placement target;
+    nodeset adding;
+
+    nodeset dropped; /* Former replicas, which may delete what they hold. */
+    nodeset unreconciled; /* Not in sync since an election that may have lost their records. */
 };
 
 struct meta_partition {
@@ -166,12 +180,19 @@ bool metadata_valid_partition_name(const char *name);
 /* Anything that Linux allows, but for the names of the virtual directories. */
 bool metadata_valid_file_name(const char *name);
 
+/* The members that may be given replicas. */
+static inline nodeset metadata_staying(const struct metadata *metadata)
+{
+    return metadata->members & ~metadata->leaving;
+}
+
+nodeset placement_set(const struct placement *placement);
 nodeset leadership_replicas(const struct leadership *leadership);
 
 /* A node's place in the assignment, or -1. */
 int leadership_slot(const struct leadership *leadership, node_id id);
 
-/* min.insync.replicas, capped at the replica count. */
+/* min.insync.replicas, capped at the number of replicas other than newcomers. */
 uint32_t metadata_min_isr(const struct meta_partition *partition);
 
 /* Whether too few replicas have room on their disks for the partition to take writes. */
@@ -180,6 +201,10 @@ bool metadata_out_of_space(const struct metadata *metadata, const struct meta_pa
 /* For the state machine and snapshots. These keep the tables and the derived fields in step. */
 struct meta_node *metadata_add_node(struct metadata *metadata, node_id id);
 void metadata_derive_node_sets(struct metadata *metadata);
+
+/* Adds an assignment to the nodes' counts, or with a `sign` of -1 takes it off. */
+void metadata_count_replicas(struct metadata *metadata, const struct leadership *leadership,
+                             int sign);
 
 /* Both take over a new structure, filled in but for its name. */
 void metadata_add_partition(struct metadata *metadata, struct meta_partition *partition,

@@ -58,19 +58,27 @@ static void code_node(struct codec *codec, struct meta_node *node)
 
 static void code_leadership(struct codec *codec, struct leadership *leadership)
 {
-    codec_small(codec, &leadership->replica_count, REPLICAS_MAX);
+    codec_small(codec, &leadership->replica_count, ASSIGNED_MAX);
     for (uint32_t i = 0; i < leadership->replica_count; i++) {
         codec_node(codec, &leadership->replicas[i]);
         codec_u64(codec, &leadership->generations[i]);
     }
     codec_node(codec, &leadership->leader);
     codec_node(codec, &leadership->successor);
+    codec_node(codec, &leadership->chosen);
     codec_i32(codec, &leadership->leader_epoch);
     codec_i32(codec, &leadership->unclean_epoch);
     codec_u64(codec, &leadership->version);
     codec_u64(codec, &leadership->isr);
     codec_u64(codec, &leadership->elr);
     codec_u64(codec, &leadership->last_known);
+
+    codec_small(codec, &leadership->target.count, REPLICAS_MAX);
+    for (uint32_t i = 0; i < leadership->target.count; i++)
+        codec_node(codec, &leadership->target.nodes[i]);
+    codec_u64(codec, &leadership->adding);
+    codec_u64(codec, &leadership->dropped);
+    codec_u64(codec, &leadership->unreconciled);
 }
 
 static void code_partition(struct codec *codec, struct meta_partition *partition, char *name)
@@ -126,6 +134,17 @@ void snapshot_encode(const struct metadata *metadata, struct buffer *output)
     assert(!codec.failed);
 }
 
+static bool valid_move(const struct leadership *leadership)
+{
+    nodeset replicas = leadership_replicas(leadership);
+    nodeset old = replicas & ~leadership->adding;
+    return old && nodeset_count(old) <= REPLICAS_MAX && !(leadership->adding & ~replicas) &&
+           (leadership->target.count || !leadership->adding) &&
+           nodeset_count(placement_set(&leadership->target) & replicas) ==
+               leadership->target.count &&
+           !(leadership->dropped & replicas);
+}
+
 static bool valid_leadership(const struct metadata *metadata, const struct leadership *leadership)
 {
     nodeset replicas = leadership_replicas(leadership);
@@ -148,11 +167,11 @@ static void decode_partitions(struct codec *codec, struct metadata *metadata)
         struct meta_partition partition = {0};
         char name[PARTITION_NAME_BYTES_MAX + 1];
         code_partition(codec, &partition, name);
-        bool valid = partition.id > previous && partition.id < metadata->next_partition_id &&
-                     metadata_valid_partition_name(name) &&
-                     !metadata_partition_named(metadata, name) &&
-                     partition.settings.value[SETTING_MIN_ISR] > 0 &&
-                     valid_leadership(metadata, &partition.leadership);
+        bool valid =
+            partition.id > previous && partition.id < metadata->next_partition_id &&
+            metadata_valid_partition_name(name) && !metadata_partition_named(metadata, name) &&
+            partition.settings.value[SETTING_MIN_ISR] > 0 &&
+            valid_leadership(metadata, &partition.leadership) && valid_move(&partition.leadership);
         if (codec_require(codec, valid))
             metadata_add_partition(metadata, memory_copy(&partition, sizeof partition), name);
         previous = partition.id;

@@ -259,6 +259,27 @@ void node_elect(struct node *node, uint32_t partition, node_id leader, bool uncl
     }
 }
 
+static bool moved(const struct wait *wait)
+{
+    const struct local *local = local_find(task_of(wait)->node, task_of(wait)->partition);
+    return !local || !local->partition.leadership.target.count;
+}
+
+static void on_move_end(struct wait *wait, int rc)
+{
+    struct node *node = task_of(wait)->node;
+    struct call *call = task_free(task_of(wait));
+    if (rc == 0)
+        admin_await_spread(node, call);
+    else
+        call_finish(call, rc == -ETIMEDOUT ? 0 : rc);
+}
+
+void node_await_move(struct node *node, uint32_t partition, struct call *call)
+{
+    task_wait(task_new(node, partition, call), node_now(node) + PATIENCE_MS, moved, on_move_end);
+}
+
 static void on_status(struct request *request, const struct message *reply)
 {
     if (reply && reply->reply.verdict == VERDICT_DONE)

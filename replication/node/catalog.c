@@ -2,6 +2,8 @@
  *
  * The applied index is written down after a new log is made and before an old one is deleted. So
  * after a crash, whatever the metadata lists as of that index must be on the disk. */
+#include <string.h>
+
 #include "replication/controller/apply.h"
 #include "replication/controller/snapshot.h"
 #include "replication/node/internal.h"
@@ -20,6 +22,8 @@ static void sweep_log(void *context, const char *name, uint32_t id)
     HASH_FIND(hh, node->locals, &id, sizeof id, local);
     if (!local && id < node->metadata->next_partition_id)
         log_store_remove(node->store, name, id);
+    if (local && !local->replica && !local->leftover && strcmp(name, local->name) == 0)
+        local->leftover = LEFTOVER_FOUND;
 }
 
 static void sweep_all(struct node *node)
@@ -110,7 +114,8 @@ static void announce(struct node *node, const struct command *command)
     bool awaited = command_from_user(command->type) || command->type == COMMAND_ROTATE_FILE ||
                    (command->type == COMMAND_LOCK && !command->queue);
     nodeset waiting = awaited ? nodeset_of(command->origin) : 0;
-    if (command->type == COMMAND_HAND_OVER || command->type == COMMAND_REVIVE)
+    if (command->type == COMMAND_HAND_OVER || command->type == COMMAND_REVIVE ||
+        command->type == COMMAND_FINISH_MOVE)
         waiting = node->metadata->live;
     NODESET_FOREACH(id, waiting & ~nodeset_of(node->host.self))
         peers_send_heartbeat(node, id);

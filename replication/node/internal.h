@@ -2,6 +2,7 @@
  * `again`; node_step() lets each module act until nothing is left to do. */
 #pragma once
 
+#include "replication/controller/move.h"
 #include "replication/node/driver.h"
 #include "replication/node/local.h"
 #include "replication/node/sizes.h"
@@ -64,6 +65,16 @@ struct expiry {
     int64_t warning_due_s;
     bool proposing;
     struct call proposal;
+};
+
+struct drain {
+    uint64_t searched_index;
+    uint64_t search_ms; /* The earliest time for the next search. */
+    uint32_t pending; /* Proposals of the last search that have not ended. */
+    struct drain_proposal {
+        struct call call;
+        struct drain *drain;
+    } proposals[MOVES_AT_ONCE];
 };
 
 enum phase {
@@ -130,6 +141,7 @@ struct node {
     struct loopback *loopback; /* Messages to itself. */
     struct buffer scratch;
     struct space space;
+    struct drain drain;
     struct expiry expiry;
     struct growths growths;
     struct errors errors;
@@ -227,6 +239,10 @@ void locks_free(struct node *node);
 /* consumer.c */
 
 void consumers_free(struct node *node);
+
+/* drain.c */
+
+uint64_t drain_step(struct node *node);
 
 /* space.c */
 

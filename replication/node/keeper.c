@@ -294,12 +294,14 @@ static uint64_t maintain(struct local *local, uint64_t now_ms)
         keeper->strict = strict;
         log_set_strict(local->partition.log, strict);
 
-        /* The mark helps only a registration that knows of the partition. If this fails, a reboot
+        /* The mark helps only a registration that knows of the replica. If this fails, a reboot
          * merely makes the log suspect. */
         struct storage *storage = &local->node->storage;
         const struct metadata *metadata = local->node->metadata;
+        const struct meta_partition *meta = metadata_partition(metadata, local->partition.id);
+        int slot = leadership_slot(&meta->leadership, local->node->host.self);
         if (strict &&
-            storage->synced < metadata_partition(metadata, local->partition.id)->created_index)
+            storage->synced < MAX(meta->created_index, meta->leadership.generations[slot]))
             storage_write_applied(storage, metadata->index, true);
     }
 

@@ -266,6 +266,11 @@ static void host_wake(struct partition *partition)
     local_wake(local_of(partition));
 }
 
+static bool host_in_touch(struct partition_host *host)
+{
+    return peers_in_touch(node_of(host));
+}
+
 static void host_propose(struct partition_host *host, const struct command *command,
                          struct call *call)
 {
@@ -300,6 +305,7 @@ void links_init(struct node *node)
         .push = host_push,
         .congested = host_congested,
         .wake = host_wake,
+        .in_touch = host_in_touch,
         .propose = host_propose,
         .report = host_report,
         .on_damage = host_on_damage,

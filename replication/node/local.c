@@ -31,17 +31,13 @@ static struct local *create(struct node *node, const struct meta_partition *meta
     partition_init(&local->partition, &node->host, meta->id);
     local->node = node;
     local->name = memory_string(meta->name);
-    local->replica = leadership_slot(&meta->leadership, node->host.self) >= 0;
     local->deadline_ms = NEVER;
     local->leader_since_ms = node_now(node);
-    local->keeper.expected = meta->created_index <= node->storage.applied;
+    local->keeper.expected = meta->created_index <= node->storage.applied &&
+                             leadership_slot(&meta->leadership, node->host.self) >= 0;
     if (node->phase != PHASE_RUNNING)
         local->partition.producer.closed = -ENOTCONN;
     HASH_ADD(hh, node->locals, partition.id, sizeof local->partition.id, local);
-
-    struct problem problem;
-    if (local->replica && keeper_open(local, &problem) == -EPROTONOSUPPORT)
-        node_fail(node, &problem);
     return local;
 }
 
@@ -75,6 +71,7 @@ void local_sync(struct node *node, const struct meta_partition *meta)
         local->revival_due_ms = 0;
     tell_of_change(local, now);
     partition_update(&local->partition, meta);
+    tenure_review(local);
 }
 
 void local_remove(struct local *local)
@@ -111,7 +108,7 @@ void local_free(struct local *local)
     sight_on_hope(local);
     sight_forget_all(local);
     growth_forget(local);
-    if (local->removed && local->replica && !node->closing)
+    if (local->removed && (local->replica || local->leftover) && !node->closing)
         log_store_remove(node->store, local->name, local->partition.id);
 
     set_deadline(local, NEVER);
@@ -189,8 +186,8 @@ static uint64_t step_protocol(struct local *local)
 static void step(struct local *local)
 {
     static uint64_t (*const parts[])(struct local *) = {
-        step_protocol, keeper_step,    repair_step,   revival_step,
-        rotation_step, retention_step, report_outage,
+        step_protocol, keeper_step,   tenure_step,    repair_step,
+        revival_step,  rotation_step, retention_step, report_outage,
     };
 
     if (local->removed && local->references == 0) {

@@ -48,11 +48,15 @@ struct sight {
     struct request probe;
 };
 
+/* What a node without a replica still has on its disk. */
+enum leftover { LEFTOVER_NONE, LEFTOVER_FOUND, LEFTOVER_KEPT };
+
 struct local {
     struct partition partition;
     struct node *node;
     char *name;
     bool replica;
+    enum leftover leftover;
     bool
         removed; /* From the metadata. It is freed, and its log deleted, with its last reference. */
     uint32_t references;
@@ -104,6 +108,13 @@ void local_wake_congested(struct node *node);
 
 /* Steps those that are awake or due. */
 uint64_t local_step_all(struct node *node);
+
+/* tenure.c */
+
+/* Opens or closes the log, as the assignment says. */
+void tenure_review(struct local *local);
+
+uint64_t tenure_step(struct local *local);
 
 /* keeper.c */
 

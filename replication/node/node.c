@@ -111,8 +111,8 @@ const struct metadata *node_metadata(const struct node *node)
 uint64_t node_step(struct node *node)
 {
     static uint64_t (*const modules[])(struct node *) = {
-        local_step_all, space_step, peers_step,   locks_step,    proposals_step,
-        requests_step,  waits_step, growths_step, shutdown_step,
+        local_step_all, space_step,    drain_step, peers_step,   locks_step,
+        proposals_step, requests_step, waits_step, growths_step, shutdown_step,
     };
 
     uint64_t now_ms = node_now(node);

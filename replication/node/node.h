@@ -51,6 +51,9 @@ void node_await_writable(struct node *node, uint32_t partition, struct call *cal
 void node_elect(struct node *node, uint32_t partition, node_id leader, bool unclean,
                 struct call *call);
 
+/* Ends when the partition is not being moved, and every live node knows that; or after a second. */
+void node_await_move(struct node *node, uint32_t partition, struct call *call);
+
 /* Brings the partition's status up to date from its leader. Ends within half a second, whatever
  * the leader does. */
 void node_refresh_status(struct node *node, uint32_t partition, struct call *call);

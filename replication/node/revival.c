@@ -19,9 +19,9 @@ struct revival {
     uint64_t version;
 
     uint32_t pending;
-    struct survey surveys[REPLICAS_MAX];
+    struct survey surveys[ASSIGNED_MAX];
     size_t survivor_count;
-    struct survivor survivors[REPLICAS_MAX];
+    struct survivor survivors[ASSIGNED_MAX];
 
     const struct survivor *winner;
     bool unclean;

@@ -2,6 +2,7 @@
  * so that it is never followed by a smaller one; bytes are still served only from a validated HW.
  */
 #include "replication/controller/lineage.h"
+#include "replication/controller/move.h"
 #include "replication/node/internal.h"
 #include "replication/partition/leader.h"
 
@@ -36,6 +37,14 @@ static void heed_rotation(const struct meta_file *file, struct file_sight *sight
     }
 }
 
+/* A follower that a move is to drop may be out of the ISR before it hears of that. */
+static bool surely_in_sync(const struct partition *partition)
+{
+    return partition_in_sync(partition) &&
+           (partition->leader ||
+            !nodeset_has(move_outgoing(&partition->leadership), partition->host->self));
+}
+
 struct file_sight sight_of(const struct local *local, uint64_t file)
 {
     const struct partition *partition = &local->partition;
@@ -46,7 +55,7 @@ struct file_sight sight_of(const struct local *local, uint64_t file)
         struct log_file_state own = log_file_state(partition->log, file);
         sight.held = sight.size = own.size;
         sight.time_ms = own.time_ms;
-        sight.fresh = partition_in_sync(partition) &&
+        sight.fresh = surely_in_sync(partition) &&
                       (!own.pending || (partition->leader && leader_fresh(partition->leader)));
         sight.blind = !sight.fresh && log_state(partition->log)->hw < local->sight.blind_until;
     }
@@ -202,7 +211,7 @@ static void code_status(struct codec *codec, struct leader_status *status)
     codec_node(codec, &status->leader);
     codec_u64(codec, &status->leo);
     codec_u64(codec, &status->hw);
-    codec_small(codec, &status->replica_count, REPLICAS_MAX);
+    codec_small(codec, &status->replica_count, ASSIGNED_MAX);
     for (uint32_t i = 0; i < status->replica_count; i++) {
         codec_node(codec, &status->replicas[i].node);
         codec_bool(codec, &status->replicas[i].known);

@@ -75,6 +75,7 @@ void leader_update(struct leader *leader)
         leader->successor_ms = 0;
     else if (!leader->successor_ms)
         leader->successor_ms = partition_now(partition);
+    succession_update(leader);
 
     for (uint32_t i = 0; i < progress->replica_count; i++) {
         if (leader->streams[i].generation != leadership->generations[i]) {
@@ -156,7 +157,7 @@ static bool next_proposal(const struct leader *leader, uint64_t now_ms, struct c
                                          now_ms >= leader->successor_ms + HANDOVER_DRAIN_MS_MAX));
     nodeset isr = progress_wanted_isr(&leader->progress, now_ms);
     if (!hand_over && isr == leadership->isr)
-        return false;
+        return succession_proposal(leader, command);
 
     *command = (struct command){
         .type = hand_over ? COMMAND_HAND_OVER : COMMAND_ALTER_ISR,
@@ -195,9 +196,10 @@ uint64_t leader_step(struct leader *leader)
     partition_flush_to(leader->partition, leader->flush_to);
 
     uint64_t streaming = stream_step(leader, now_ms);
+    uint64_t yielding = succession_step(leader, now_ms);
     uint64_t proposing = propose(leader, now_ms);
     uint64_t lagging = progress_deadline(&leader->progress, now_ms);
-    return MIN(MIN(gating, streaming), MIN(proposing, lagging));
+    return MIN(MIN(MIN(gating, streaming), yielding), MIN(proposing, lagging));
 }
 
 bool leader_fresh(const struct leader *leader)

@@ -32,12 +32,21 @@ struct waiter {
     struct message reply;
 };
 
+/* A change of epoch that the leader works towards by itself. */
+struct succession {
+    node_id heir; /* The next leader: this one, if it is to finish a move. 0 for no change. */
+    uint64_t since_ms;
+    uint64_t leo; /* At that time. */
+    uint64_t paused_ms; /* When writes were paused for the heir to copy the last of them, or 0. */
+    uint64_t retry_ms;
+};
+
 struct leader {
     struct partition *partition;
     int32_t epoch;
     uint64_t started_ms;
     struct progress progress;
-    struct stream streams[REPLICAS_MAX]; /* Parallel to progress.replicas. */
+    struct stream streams[ASSIGNED_MAX]; /* Parallel to progress.replicas. */
 
     struct gate gate;
     struct waiter *commits; /* In order of offset. */
@@ -48,6 +57,7 @@ struct leader {
     /* A batch went to the followers but not into this log, so this epoch can write no more. */
     bool broken;
     uint64_t successor_ms; /* When it was asked to hand over, or 0. */
+    struct succession succession;
 
     bool proposing;
     struct call proposal;
@@ -80,6 +90,14 @@ bool leader_fresh(const struct leader *leader);
 bool leader_drained(const struct leader *leader, nodeset replicas);
 
 void leader_status(const struct leader *leader, struct leader_status *status);
+
+/* succession.c */
+
+void succession_update(struct leader *leader);
+uint64_t succession_step(struct leader *leader, uint64_t now_ms);
+
+/* Returns whether the change can be proposed now. */
+bool succession_proposal(const struct leader *leader, struct command *command);
 
 /* stream.c */
 

@@ -43,6 +43,9 @@ struct partition_host {
     /* Asks for a step before this turn of the loop ends. */
     void (*wake)(struct partition *partition);
 
+    /* Whether a command would reach a controller now. */
+    bool (*in_touch)(struct partition_host *host);
+
     /* Retries until the command is applied or refused, or the call is interrupted. */
     void (*propose)(struct partition_host *host, const struct command *command, struct call *call);
 

@@ -35,7 +35,7 @@ struct progress {
     bool commit_flushed; /* flush.ms=0 */
 
     uint32_t replica_count;
-    struct replica_progress replicas[REPLICAS_MAX]; /* The leader's own is one of them. */
+    struct replica_progress replicas[ASSIGNED_MAX]; /* The leader's own is one of them. */
 };
 
 /* NULL if the node holds no replica. */

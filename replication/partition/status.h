@@ -15,5 +15,5 @@ struct leader_status {
     uint64_t leo;
     uint64_t hw;
     uint32_t replica_count;
-    struct replica_status replicas[REPLICAS_MAX]; /* In the order of the assignment. */
+    struct replica_status replicas[ASSIGNED_MAX]; /* In the order of the assignment. */
 };

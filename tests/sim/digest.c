@@ -31,12 +31,15 @@ static uint32_t mix_partition(uint32_t digest, const struct meta_partition *part
     const struct leadership *leadership = &partition->leadership;
     for (uint32_t i = 0; i < leadership->replica_count; i++)
         digest = MIX(digest, leadership->replicas[i], leadership->generations[i]);
+    for (uint32_t i = 0; i < leadership->target.count; i++)
+        digest = MIX(digest, leadership->target.nodes[i]);
     digest = mix_entry(digest, partition->name, &partition->attributes);
     digest = checksum(digest, &partition->settings, sizeof partition->settings);
     return MIX(digest, partition->id, partition->created_index, leadership->leader,
                leadership->successor, (uint64_t)leadership->leader_epoch,
                (uint64_t)leadership->unclean_epoch, leadership->version, leadership->isr,
-               leadership->elr, leadership->last_known);
+               leadership->elr, leadership->last_known, leadership->chosen, leadership->adding,
+               leadership->dropped, leadership->unreconciled);
 }
 
 uint32_t digest_metadata(const struct metadata *metadata)

@@ -49,6 +49,7 @@ static void defaults_are_printed_and_read_back(void **state)
                                            "flush.ms=1000\n"
                                            "delivery.timeout.ms=30000\n"
                                            "delete.enable=true\n"
+                                           "leader.return.ms=60000\n"
                                            "rotate.bytes=off\n"
                                            "rotate.ms=off\n"
                                            "retention.bytes=off\n"

@@ -1,0 +1,42 @@
+/* The rules by which a partition gets other replicas. No I/O.
+ *
+ * A move adds its newcomers to the assignment, where they catch up like any follower. Once they are
+ * in sync, the leader has the old replicas dropped. Each of these changes begins an epoch, so a
+ * leader's assignment never changes under it.
+ *
+ *                 assignment   target   adding   ISR
+ *     before      1,2,3                          1,2,3
+ *     begun       1,2,3,4      4,2,3    4        1,2,3
+ *     ready       1,2,3,4      4,2,3    4        1,2,3,4
+ *     finished    4,2,3                          2,3,4 */
+#pragma once
+
+#include "replication/controller/metadata.h"
+
+/* How many partitions a removal or a rebalance copies at a time. */
+enum { MOVES_AT_ONCE = 8 };
+
+/* Where a partition is going: its target, or else its assignment. */
+struct placement move_goal(const struct leadership *leadership);
+
+/* The replicas that the move under way will drop. */
+nodeset move_outgoing(const struct leadership *leadership);
+
+/* Begins a move, or changes the one under way. Returns false, having changed nothing, if the
+ * assignment would outgrow ASSIGNED_MAX. */
+bool move_begin(struct metadata *metadata, struct meta_partition *partition,
+                const struct placement *target);
+
+/* The replica that must lead for the move to finish, or 0 while the move must wait. */
+node_id move_finisher(const struct metadata *metadata, const struct leadership *leadership,
+                      const struct partition_settings *settings);
+
+/* Drops the old replicas. The finisher must lead. */
+void move_finish(struct metadata *metadata, struct meta_partition *partition);
+
+/* Whether the leader has a live newcomer to feed. */
+bool move_copying(const struct metadata *metadata, const struct leadership *leadership);
+
+/* Chooses a target that is rid of leaving nodes. Returns false if none of them can go now. */
+bool move_plan_drain(const struct metadata *metadata, const struct leadership *leadership,
+                     struct placement *target);

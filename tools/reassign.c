@@ -1,0 +1,67 @@
+/* isrfs reassign: moves partitions to other nodes while they are in use. */
+#include <getopt.h>
+#include <stdio.h>
+
+#include "replication/base/text.h"
+#include "tools/moving.h"
+#include "tools/subcommands.h"
+
+static const char help[] =
+    "Usage: isrfs reassign MOUNTPOINT/NAME --replicas ID,...\n"
+    "\n"
+    "Moves a partition, or every partition of a topic, while it is in use. The old replicas are\n"
+    "dropped and deleted only when the new ones are in sync. It returns when that is done.\n"
+    "\n"
+    "The move goes on if this is interrupted. Run it again to watch the move, with other\n"
+    "replicas to change it, or with the old ones to undo it.\n"
+    "\n"
+    "  --replicas ID,...  the nodes that are to hold it, 1 to 7 of them; the first leads\n";
+
+static int reassign(const struct target *target, const struct placement *placement,
+                    struct problem *problem)
+{
+    json_t *names;
+    if (target_names(target, &names, problem) < 0)
+        return problem->code;
+
+    int rc = moving_begin(target, json_incref(names), placement, problem);
+    for (size_t i = 0; rc == 0 && i < json_array_size(names); i++)
+        rc = moving_await(target, json_string_value(json_array_get(names, i)), placement, problem);
+    json_decref(names);
+    return rc;
+}
+
+int reassign_main(int argc, char **argv)
+{
+    static const struct option options[] = {
+        {"replicas", required_argument, NULL, 'r'},
+        {"help", no_argument, NULL, 'h'},
+        {0},
+    };
+    struct placement placement = {0};
+    opterr = 0;
+    for (int option; (option = getopt_long(argc, argv, ":h", options, NULL)) != -1;) {
+        switch (option) {
+        case 'r':
+            if (subcommand_replicas(argv[0], optarg, &placement) != EXIT_DONE)
+                return EXIT_USAGE;
+            break;
+        case 'h':
+            fputs(help, stdout);
+            return EXIT_DONE;
+        default:
+            return subcommand_bad_option(option, argv);
+        }
+    }
+    if (argc - optind != 1 || placement.count == 0)
+        return subcommand_misused(argv[0], "reassign takes one MOUNTPOINT/NAME and --replicas");
+
+    struct problem problem;
+    struct target target;
+    if (target_find(argv[optind], &target, &problem) < 0)
+        return subcommand_fail(&problem);
+    if (!target.name[0])
+        return subcommand_misused(argv[0], "no name follows the mount point %s",
+                                  text_escape(argv[optind]).text);
+    return reassign(&target, &placement, &problem) < 0 ? subcommand_fail(&problem) : EXIT_DONE;
+}
