@@ -1,8 +1,9 @@
 # `make` builds build/isrfs, after installing what the build lacks. V=1 shows the commands.
-# docs/testing.md describes the other targets.
+# docs/install.md and docs/testing.md describe the other targets.
 
 BUILD ?= build
 CFLAGS ?= -O2 -g -U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=2
+PREFIX ?= /usr/local
 # Where tools/setup.sh unpacks C-Raft if the system's is too old. It is searched first.
 RAFT ?= build/raft
 # Where it puts Kafka's jars, for `make bench`.
@@ -68,7 +69,7 @@ setup:
 		$(call needs,unit,test unit objects sim %/sim mutants fuzz lint %.tidy %_test) \
 		$(call needs,cluster,test chaos bench bench-scale) $(call needs,fuzz,fuzz) \
 		$(call needs,lint,lint format %.tidy) $(call needs,nats_client,lint %.tidy objects) \
-		$(call needs,$(PEERS),bench)
+		$(call needs,deb,deb test) $(call needs,programs,test) $(call needs,$(PEERS),bench)
 
 $(BUILD)/%.o: %.c | setup
 	@mkdir -p $(@D)
@@ -102,6 +103,17 @@ clean:
 
 -include $(wildcard $(patsubst %.c,$(BUILD)/%.d,$(SOURCES)))
 
+### Installing
+
+.PHONY: install uninstall deb
+
+install: all
+install uninstall:
+	@PREFIX='$(PREFIX)' DESTDIR='$(DESTDIR)' tools/packaging/install.sh $@ $(BUILD)/isrfs
+
+deb: all
+	@RAFT='$(RAFT)' tools/packaging/deb.sh $(BUILD)/isrfs $(BUILD)
+
 ### The demo
 
 .PHONY: demo demo-stop
@@ -117,7 +129,7 @@ demo-stop:
 .PHONY: test variant-plain variant-asan variant-tsan sim mutants chaos fuzz run-fuzzers
 
 test: $(addprefix variant-,$(VARIANTS))
-	@BUILD='$(BUILD)' VARIANTS='$(VARIANTS)' tests/run $(ONLY)
+	@BUILD='$(BUILD)' VARIANTS='$(VARIANTS)' RAFT='$(RAFT)' tests/run $(ONLY)
 
 variant-plain: all helpers unit $(BUILD)/sim
 

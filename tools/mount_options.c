@@ -12,13 +12,15 @@ static const char *const passed[] = {
 
 /* What mount(8) and fstab lines add, and what holds here in any case. */
 static const char *const ignored[] = {
-    "",         "defaults",    "auto",
-    "noauto",   "nofail",      "_netdev",
-    "x-*",      "user",        "nouser",
-    "users",    "suid",        "nosuid",
-    "dev",      "nodev",       "dirsync",
-    "atime",    "noatime",     "nodiratime",
-    "relatime", "strictatime", "default_permissions",
+    "",           "defaults",      "auto",
+    "noauto",     "nofail",        "_netdev",
+    "x-*",        "user",          "nouser",
+    "users",      "suid",          "nosuid",
+    "dev",        "nodev",         "dirsync",
+    "atime",      "noatime",       "nodiratime",
+    "relatime",   "strictatime",   "default_permissions",
+    "norelatime", "nostrictatime", "lazytime",
+    "nolazytime", "comment=*",     "X-*",
     NULL,
 };
 

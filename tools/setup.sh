@@ -2,9 +2,9 @@
 # tools/setup.sh GROUP...
 #
 # Makes sure that this machine has what these groups of targets need: build, mount, unit, cluster,
-# fuzz, lint, nats_client, and the benchmark's peers: nats, gluster, kafka. On Debian and Ubuntu it
-# installs what is missing, and says so first; elsewhere it lists it. With nothing missing it is
-# silent, and changes nothing.
+# programs, deb, fuzz, lint, nats_client, and the benchmark's peers: nats, gluster, kafka. On Debian
+# and Ubuntu it installs what is missing, and says so first; elsewhere it lists it. With nothing
+# missing it is silent, and changes nothing.
 # shellcheck disable=SC2317 # The needs_ functions are called by name.
 set -euo pipefail
 cd "$(dirname "$0")/.."
@@ -67,6 +67,21 @@ needs_cluster() {
 	need util-linux has_command setpriv
 }
 
+# What the tests run on a mount, and what they check an installation with.
+needs_programs() {
+	need bsdutils has_command logger
+	need dash has_command dash
+	need less has_command less
+	need logrotate has_command logrotate
+	need nginx has_command nginx
+	need python3 has_command python3
+	need rsyslog has_command rsyslogd
+	need systemd has_command systemd-analyze
+	need vim has_command vim
+}
+
+needs_deb() { ! has_command dpkg >/dev/null || need dpkg-dev has_command dpkg-shlibdeps; }
+
 needs_fuzz() {
 	need clang has_command clang
 	need libclang-rt-dev has_libfuzzer
@@ -103,13 +118,16 @@ name_system() (
 	echo "${ID:-unknown}-${VERSION_ID:-}"
 )
 
-# hold_services [sudo]: the peers' packages would start servers on every interface, now and at each
-# boot. A masked unit does neither.
+# hold_services [sudo]: some packages would start servers, now and at each boot. A masked unit does
+# neither.
 hold_services() {
 	local units=()
 	has_command systemctl >/dev/null || return 0
 	[[ ${missing[*]} != *nats-server* ]] || units+=(nats-server)
 	[[ ${missing[*]} != *glusterfs-server* ]] || units+=(glusterd glustereventsd)
+	[[ ${missing[*]} != *nginx* ]] || units+=(nginx)
+	[[ ${missing[*]} != *rsyslog* ]] || units+=(rsyslog)
+	[[ ${missing[*]} != *logrotate* ]] || units+=(logrotate.timer)
 	((${#units[@]})) || return 0
 	echo "setup: masking these services, so that they do not start: ${units[*]}"
 	"$@" systemctl --quiet mask "${units[@]}" || fail "could not mask: ${units[*]}"
@@ -169,6 +187,7 @@ unpack_raft() {
 		mkdir -p "$RAFT/include"
 		cp "$scratch/$suite"/unpacked/usr/lib/*/libraft.a "$RAFT/"
 		cp "$scratch/$suite/unpacked/usr/include/raft.h" "$RAFT/include/"
+		cp "$scratch/$suite/unpacked/usr/share/doc/libraft-dev/copyright" "$RAFT/"
 		return
 	done
 	fail "could not download C-Raft 0.22: put its libraft.a and include/raft.h in $RAFT"
@@ -204,4 +223,5 @@ if ! has_raft >/dev/null 2>&1; then
 	has_raft >/dev/null 2>&1 ||
 		fail "C-Raft must be 0.22: put its libraft.a and include/raft.h in $RAFT"
 fi
+[[ " $* " != *" deb "* || $system != debian-12 || -e $RAFT/copyright ]] || unpack_raft
 [[ " $* " != *" kafka "* ]] || download_kafka

@@ -46,6 +46,7 @@ must() {
 }
 
 skip() {
+	((failed == 0)) || verdict
 	echo "SKIPPED: $1"
 	exit 77
 }

@@ -1,0 +1,48 @@
+#!/bin/bash
+# tools/packaging/install.sh install PROGRAM | uninstall
+#
+# Puts the program and what goes with it under $DESTDIR$PREFIX, or takes them away.
+set -euo pipefail
+umask 022
+here=$(dirname "$0")
+top=$here/../..
+PREFIX=${PREFIX:-/usr/local}
+root=${DESTDIR:-}$PREFIX
+
+program=$root/bin/isrfs
+manual=$root/share/man/man1/isrfs.1
+completion=$root/share/bash-completion/completions/isrfs
+unit=$root/lib/systemd/system/isrfs.service
+drop_in=$root/share/isrfs/uses-isrfs.conf
+documents=$root/share/doc/isrfs
+
+fail() {
+	echo "install: $*" >&2
+	exit 1
+}
+
+# The unit holds the path, and systemd would give other characters a meaning.
+[[ $PREFIX =~ ^/[[:alnum:]/._+-]*$ ]] ||
+	fail "PREFIX is '$PREFIX'; give an absolute path of letters, digits and / . _ + -"
+
+case ${1:-} in
+install)
+	install -D "$2" "$program" ||
+		fail "cannot write to $root; run it as root, or give a PREFIX such as \$HOME/.local"
+	install -D -m 644 "$here/isrfs.1" "$manual"
+	install -D -m 644 "$here/completion.bash" "$completion"
+	sed "s|@BINDIR@|${PREFIX%/}/bin|" "$here/isrfs.service" | install -D -m 644 /dev/stdin "$unit"
+	install -D -m 644 "$here/uses-isrfs.conf" "$drop_in"
+	rm -rf "$documents"
+	install -D -m 644 -t "$documents" "$top/README.md"
+	mkdir "$documents/docs"
+	cp -R --no-preserve=mode "$top/docs/." "$documents/docs"
+	;;
+uninstall)
+	rm -rf "$program" "$manual" "$completion" "$unit" "$drop_in" "$documents"
+	[[ ! -d ${drop_in%/*} ]] || rmdir --ignore-fail-on-non-empty "${drop_in%/*}"
+	;;
+*)
+	fail "usage: $0 install PROGRAM | uninstall"
+	;;
+esac
