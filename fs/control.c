@@ -160,6 +160,11 @@ static void record_success(struct job *job, const struct lane *lane)
         metadata_partition_named(node_metadata(job->node), order_name(&job->order, lane->index));
     if (partition)
         json_object_set_new(result, "leader", json_integer(partition->leadership.leader));
+
+    struct problem warning;
+    if (partition && job->stage == STAGE_CREATE &&
+        settings_review(&partition->settings, job->order.creation.patch.given, &warning) < 0)
+        json_object_set_new(result, "warning", problem_as_json(&warning));
     if (job->stage == STAGE_ELECT && lane->call.size != UINT64_MAX) {
         json_object_set_new(result, "leader", json_integer((json_int_t)lane->call.id));
         json_object_set_new(result, "leo", json_integer((json_int_t)lane->call.size));

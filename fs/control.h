@@ -19,7 +19,8 @@
  *
  * There is a result for each name that was tried. It has "leo" only after an election that may
  * have lost records. A result that failed has a "problem", and so has the answer if the order was
- * refused or cut short: {"errno": 17, "cause": "...", "remedy": "..."}. */
+ * refused or cut short: {"errno": 17, "cause": "...", "remedy": "..."}. A "warning" in
+ * a result has the same form. */
 #pragma once
 
 #include "replication/node/node.h"

@@ -90,6 +90,17 @@ static void report_leftovers(const json_t *answer, const struct choices *choices
         fputs("isrfs: the partition was made, and remains\n", stderr);
 }
 
+/* All the partitions have the same settings. */
+static void report_warning(const json_t *answer)
+{
+    const json_t *first = json_array_get(json_object_get(answer, "results"), 0);
+    const json_t *warning = json_object_get(first, "warning");
+    const char *cause = json_string_value(json_object_get(warning, "cause"));
+    const char *remedy = json_string_value(json_object_get(warning, "remedy"));
+    if (cause && remedy)
+        fprintf(stderr, "isrfs: warning: %s; %s\n", cause, remedy);
+}
+
 static int create(const char *path, const struct choices *choices)
 {
     struct problem problem;
@@ -109,6 +120,7 @@ static int create(const char *path, const struct choices *choices)
     if (target_order(&target, make_order(names, choices), &answer, &problem) < 0)
         return subcommand_fail(&problem);
 
+    report_warning(answer);
     int status = EXIT_DONE;
     if (target_problem(answer, &problem)) {
         status = subcommand_fail(&problem);

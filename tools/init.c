@@ -55,6 +55,12 @@ static void warn_of_weaknesses(const struct cluster *cluster)
         fputs("isrfs: warning: nodes on other hosts cannot connect to a loopback address; give "
               "each node an address that all the others can reach\n",
               stderr);
+
+    struct problem problem;
+    struct partition_settings defaults = settings_partition_defaults();
+    settings_apply(&defaults, &cluster->defaults);
+    if (settings_review(&defaults, cluster->defaults.given, &problem) < 0)
+        fprintf(stderr, "isrfs: warning: %s; %s\n", problem.cause, problem.remedy);
 }
 
 /* The path as one word for a shell. The caller frees it. */

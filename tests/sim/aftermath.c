@@ -5,8 +5,9 @@
 #include <string.h>
 
 #include "replication/base/text.h"
+#include "replication/controller/lineage.h"
 #include "tests/sim/client.h"
-#include "tests/sim/oracle.h"
+#include "tests/sim/lineages.h"
 
 enum { POLL_MS = 50 };
 
@@ -159,15 +160,16 @@ static void await_health(struct aftermath *aftermath)
 
 /* Writing and reading */
 
-static bool is_usable(const struct aftermath *aftermath, const struct file_truth *file)
+static bool is_usable(const struct aftermath *aftermath, const struct ledger *ledger)
 {
-    nodeset survivors = survivors_of(aftermath, file->ledger);
-    return !file->removed && survivors && oracle_in_sync(file->ledger, survivors);
+    nodeset survivors = survivors_of(aftermath, ledger);
+    return survivors && oracle_in_sync(ledger, survivors);
 }
 
-static bool try_writing(struct client *client, uint64_t file)
+static bool try_writing(struct client *client, uint64_t lineage)
 {
-    if (!client_ready(client) || client_open(client, file) < 0)
+    const struct meta_file *file = lineage_live(client->machine->world->oracle->metadata, lineage);
+    if (!client_ready(client) || client_open(client, file->id) < 0)
         return false;
     client_write_lines(client, 1, 5, false);
     if (answer(client) == 0)
@@ -184,12 +186,33 @@ static void write_everywhere(struct aftermath *aftermath, const struct file_trut
     NODESET_FOREACH(id, world->everyone & ~aftermath->gone) {
         struct client *client = client_new(world, id);
         be_patient(aftermath);
-        while (!try_writing(client, file->id) && !is_beyond_repair(aftermath, file->ledger) &&
+        while (!try_writing(client, file->lineage) && !is_beyond_repair(aftermath, file->ledger) &&
                !nodeset_has(aftermath->gone, id))
             REQUIRE(world, wait_a_little(aftermath), "node %u never writes again: %s", id,
                     client->problem.cause);
         client_free(client);
     }
+}
+
+/* Waits for rotation and retention to catch up, and then has the files stay as they are. */
+static void end_rotation(struct aftermath *aftermath, const struct ledger *ledger)
+{
+    struct world *world = aftermath->world;
+    be_patient(aftermath);
+    while (is_usable(aftermath, ledger) && !lineages_within_limits(ledger))
+        REQUIRE(world, wait_a_little(aftermath), "%s stays over its limits", ledger->name);
+
+    struct command command = {.type = COMMAND_CONFIGURE, .partition = ledger->id};
+    for (enum setting each = SETTING_ROTATE_BYTES; each <= SETTING_RETENTION_MS; each++)
+        command.patch.given |= ledger->settings.value[each] ? 1U << each : 0;
+    for (bool done = ledger->removed || !command.patch.given; !done;) {
+        await_health(aftermath);
+        struct client *client = client_new(world, nodeset_first(running(world)));
+        client_submit(client, &command);
+        done = answer(client) == 0;
+        client_free(client);
+    }
+    await_health(aftermath);
 }
 
 /* Whether every replica was damaged, or has been copied from one that was. */
@@ -293,16 +316,18 @@ void aftermath_check(struct world *world, struct workload *workload)
     await_health(&aftermath);
 
     for (const struct file_truth *file = world->oracle->files; file; file = file->hh.next) {
-        if (is_usable(&aftermath, file))
+        if (file->id == file->lineage && !file->ended && is_usable(&aftermath, file->ledger))
             write_everywhere(&aftermath, file);
         await_health(&aftermath);
     }
+    for (const struct ledger *ledger = world->oracle->ledgers; ledger; ledger = ledger->next)
+        end_rotation(&aftermath, ledger);
     if (random_percent(&world->random, 15))
         switch_off_and_on(&aftermath);
 
     world->calm = true;
     for (const struct file_truth *file = world->oracle->files; file; file = file->hh.next) {
-        if (is_usable(&aftermath, file))
+        if (!file->removed && is_usable(&aftermath, file->ledger))
             read_everywhere(&aftermath, file);
     }
 }

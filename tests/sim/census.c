@@ -5,8 +5,10 @@
 
 #include "replication/base/checksum.h"
 #include "replication/controller/apply.h"
+#include "replication/controller/lineage.h"
 #include "tests/sim/describe.h"
 #include "tests/sim/digest.h"
+#include "tests/sim/lineages.h"
 #include "tests/sim/oracle.h"
 
 struct entry {
@@ -70,14 +72,17 @@ static void follow_names(struct oracle *oracle)
 {
     for (struct ledger *ledger = oracle->ledgers; ledger; ledger = ledger->next)
         ledger->removed = !metadata_partition(oracle->metadata, ledger->id);
-    for (struct file_truth *file = oracle->files; file; file = file->hh.next)
+    for (struct file_truth *file = oracle->files; file; file = file->hh.next) {
         file->removed = !metadata_file(oracle->metadata, file->id);
+        file->ended = !lineage_live(oracle->metadata, file->lineage);
+    }
 
     for (struct meta_file *file = oracle->metadata->files; file; file = file->by_id.next) {
         if (oracle_file(oracle, file->id))
             continue;
         struct file_truth *truth = memory_zeroed(sizeof *truth);
         truth->id = file->id;
+        truth->lineage = file->lineage;
         truth->ledger = oracle_ledger(oracle, file->partition->id);
         truth->taken_back_from = NEVER;
         HASH_ADD(hh, oracle->files, id, sizeof truth->id, truth);
@@ -89,6 +94,7 @@ static void apply_command(struct oracle *oracle, uint64_t index, struct slice by
     struct command command;
     REQUIRE(oracle->world, command_decode(bytes, &command) == 0, "entry %" PRIu64 " is no command",
             index);
+    lineages_check_command(oracle, &command);
     metadata_apply(oracle->metadata, index, &command);
     describe_command(oracle->world, index, &command);
     paths_command(oracle->world, &command);

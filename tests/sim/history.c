@@ -1,6 +1,7 @@
 /* The one sequence of committed records in each partition, and the only ways to take some back. */
 #include <inttypes.h>
 
+#include "tests/sim/lineages.h"
 #include "tests/sim/lines.h"
 
 static void mark_committed(struct ledger *ledger, struct record *record)
@@ -18,6 +19,7 @@ static void extend(struct ledger *ledger, struct record *record)
     REQUIRE(ledger->oracle->world, file->removed || record->batch.position == file->content.size,
             "offset %" PRIu64 " of %s does not continue its file", record->batch.base_offset,
             ledger->name);
+    lineages_check_commit(file);
     if (record->batch.position == file->content.size)
         buffer_append(&file->content, record->payload.data, record->payload.size);
     mark_committed(ledger, record);

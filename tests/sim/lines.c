@@ -81,8 +81,10 @@ void lines_store(struct ledger *ledger, const struct record *record)
     while ((fragment = take_fragment(oracle, &rest))) {
         REQUIRE(oracle->world, !fragment->refused, "#%u is stored although it was refused",
                 fragment->id);
-        REQUIRE(oracle->world, fragment->file == record->batch.file, "#%u is in the wrong file",
-                fragment->id);
+        REQUIRE(oracle->world,
+                oracle_file(oracle, fragment->file)->lineage ==
+                    oracle_file(oracle, record->batch.file)->lineage,
+                "#%u is in the wrong file", fragment->id);
         if (!ledger->ever_framed_by_write)
             check_whole(oracle, before, fragment);
         fragment->appended = true;
@@ -135,8 +137,7 @@ void lines_promise(struct oracle *oracle, struct fragment *fragment, enum promis
     bool kept = promise == PROMISE_NONE || fragment->record ||
                 (promise == PROMISE_APPENDED && fragment->appended) ||
                 (promise == PROMISE_COMMITTED && fragment->loss != LOSS_NONE) ||
-                fragment->loss == LOSS_EVEN_IF_SYNCED ||
-                oracle_file(oracle, fragment->file)->removed;
+                fragment->loss == LOSS_EVEN_IF_SYNCED || oracle_file(oracle, fragment->file)->ended;
     REQUIRE(oracle->world, kept, "#%u is acknowledged as %s, but is not", fragment->id,
             words[promise]);
 

@@ -83,6 +83,18 @@ mutant write-on-after-half-a-line replication/partition/appender.c \
     'if (fragile)' \
     'if (fragile && false)'
 
+# Rotation
+
+mutant append-while-rotating replication/partition/gate.c \
+    'if (file == gate->file)
+        return true;' \
+    'if (file == gate->file)
+        return false;'
+
+mutant rotate-before-followers-fetch replication/node/rotation.c \
+    'if (!progress_replica(&leader->progress, id)->known)' \
+    'if (!progress_replica(&leader->progress, id))'
+
 # Suspicion and elections
 
 mutant forget-a-reboot replication/node/storage.c \

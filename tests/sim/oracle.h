@@ -93,8 +93,10 @@ struct ledger {
 /* All about one file. It outlives the file. */
 struct file_truth {
     uint64_t id;
+    uint64_t lineage;
     struct ledger *ledger;
     bool removed;
+    bool ended; /* Its lineage has no live file. */
     struct buffer content; /* According to the history. */
     struct chain committed; /* Lost ones too. */
     uint64_t longest;

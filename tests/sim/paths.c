@@ -19,6 +19,9 @@ void paths_answer(const struct client *client)
     int rc = client->rc;
     if (client->operation == OPERATION_WRITE) {
         reached[PATH_WRITE_ACKNOWLEDGED] += rc == 0;
+        reached[PATH_WRITE_PAST_REMOVAL] += rc == 0 &&
+                                            oracle_file(world->oracle, client->file)->removed &&
+                                            !oracle_file(world->oracle, client->file)->ended;
         reached[PATH_WRITE_EROFS] += rc == -EROFS;
         reached[PATH_WRITE_ETIMEDOUT] += rc == -ETIMEDOUT;
         reached[PATH_WRITE_ENOSPC] += rc == -ENOSPC;

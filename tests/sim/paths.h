@@ -25,6 +25,10 @@
     PATH(CUT_EMPTY_EPOCH, "only an empty epoch is cut")                                            \
     PATH(CUT_BELOW_HW, "a log is cut below its HW")                                                \
     PATH(REMOVED_BATCH, "a batch is stored without its payload")                                   \
+    PATH(ROTATED, "a file is rotated")                                                             \
+    PATH(ROTATION_OVERTAKEN, "a rotation is overtaken by a change of leader or ISR")               \
+    PATH(EXPIRED, "retention removes a file")                                                      \
+    PATH(WRITE_PAST_REMOVAL, "a writer outlives the file that it opened")                          \
     PATH(REPLICA_DELETED, "a removed partition is deleted")                                        \
     PATH(APPEND_ENOSPC, "a log runs out of space")                                                 \
     PATH(RECOVERED_SHORT, "a log comes back short")                                                \

@@ -242,7 +242,7 @@ static void release_commands(struct spell *spell)
 
 static void hold_commands(struct faults *faults, struct machine *machine)
 {
-    faults->held_commands = random_between(faults->random, COMMAND_REGISTER, COMMAND_SUSPECT);
+    faults->held_commands = random_between(faults->random, COMMAND_REGISTER, COMMAND_EXPIRE_FILE);
     TRACE(faults->world, 0, "COMMANDS %s are held", describe_command_type(faults->held_commands));
     faults->world->holds_command = holds_command;
     faults->world->holds_context = faults;

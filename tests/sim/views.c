@@ -2,11 +2,12 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "tests/sim/oracle.h"
+#include "tests/sim/lineages.h"
 
 uint64_t views_floor(const struct file_truth *file, node_id id)
 {
-    return file->ledger->oracle->world->calm ? file->content.size : file->shown[id];
+    uint64_t floor = file->ledger->oracle->world->calm ? file->content.size : file->shown[id];
+    return MAX(floor, lineages_floor(file, id));
 }
 
 /* A node whose disk takes no writes cannot write down what it shows. */

@@ -25,6 +25,7 @@ struct workload {
     uint32_t think_ms;
     uint32_t long_line_percent, unfinished_percent, unclean_percent;
     uint32_t name_count;
+    bool rotating;
     bool winding_down;
 };
 
@@ -53,6 +54,14 @@ static const struct meta_file *some_file(const struct user *user)
     return file;
 }
 
+static uint32_t live_file_count(const struct user *user)
+{
+    uint32_t count = 0;
+    for (const struct meta_file *file = metadata_of(user)->files; file; file = file->by_id.next)
+        count += !file->rotated;
+    return count;
+}
+
 static uint64_t some_value(struct workload *workload, enum setting setting)
 {
     struct random *random = workload->random;
@@ -71,6 +80,14 @@ static uint64_t some_value(struct workload *workload, enum setting setting)
         return RANDOM_OF(random, 0, 0, 20, 300, 1000, 10000);
     case SETTING_DELIVERY_TIMEOUT_MS:
         return RANDOM_OF(random, 300, 1000, 3000, 30000);
+    case SETTING_ROTATE_BYTES:
+        return workload->rotating ? RANDOM_OF(random, 0, 300, 1000, 20000) : 0;
+    case SETTING_ROTATE_MS:
+        return workload->rotating ? RANDOM_OF(random, 0, 0, 700, 3000) : 0;
+    case SETTING_RETENTION_BYTES:
+        return workload->rotating ? RANDOM_OF(random, 0, 500, 3000, 50000) : 0;
+    case SETTING_RETENTION_MS:
+        return workload->rotating ? RANDOM_OF(random, 0, 0, 300, 4000) : 0;
     default:
         return settings_partition_defaults().value[setting];
     }
@@ -79,7 +96,7 @@ static uint64_t some_value(struct workload *workload, enum setting setting)
 static struct settings_patch some_settings(struct workload *workload, uint32_t percent)
 {
     struct settings_patch patch = {0};
-    for (enum setting setting = SETTING_MIN_ISR; setting < SETTING_DELETE; setting++) {
+    for (enum setting setting = SETTING_MIN_ISR; setting < SETTING_COUNT; setting++) {
         if (random_percent(workload->random, percent)) {
             patch.given |= 1U << setting;
             patch.value[setting] = some_value(workload, setting);
@@ -193,7 +210,7 @@ static void remove_partition(struct user *user)
 static void create_file(struct user *user)
 {
     const struct meta_partition *partition = some_partition(user);
-    if (!partition || HASH_CNT(by_id, metadata_of(user)->files) >= FILES_WANTED_MAX)
+    if (!partition || live_file_count(user) >= FILES_WANTED_MAX)
         return;
     struct command command = {
         .type = COMMAND_CREATE_FILE, .partition = partition->id, .attributes.mode = 0644};
@@ -286,7 +303,7 @@ static void act(struct user *user)
     if (HASH_CNT(by_id, metadata->partitions) < workload->partitions_wanted &&
         user == workload->users)
         create_partition(user);
-    else if (!metadata->files)
+    else if (live_file_count(user) == 0)
         create_file(user);
     else
         actions[random_weighted(workload->random, workload->weights, ACTION_COUNT)].take(user);
@@ -363,6 +380,7 @@ struct workload *workload_new(struct world *world)
     workload->long_line_percent = RANDOM_OF(random, 0, 0, 1, 5);
     workload->unfinished_percent = RANDOM_OF(random, 0, 10, 40);
     workload->unclean_percent = RANDOM_OF(random, 0, 0, 0, 50);
+    workload->rotating = random_percent(random, 40);
     for (size_t i = 0; i < ACTION_COUNT; i++)
         workload->weights[i] = actions[i].weight * MAX(RANDOM_OF(random, 0, 1, 1, 2, 4), i == 0);
 

@@ -1,0 +1,21 @@
+/* Rotation and retention, as the oracle sees them.
+ *
+ *   1. A file is rotated with all of its records committed, and none is committed after that.
+ *   2. A mount that shows it as rotated shows all of it.
+ *   3. Retention takes only a partition's oldest rotated file, and only while it is on.
+ *   4. Once the faults stop, no file and no partition stays over its limit. */
+#pragma once
+
+#include "tests/sim/oracle.h"
+
+/* Before the oracle applies the command. */
+void lineages_check_command(struct oracle *oracle, const struct command *command);
+
+/* A record of this file is entering the history. */
+void lineages_check_commit(const struct file_truth *file);
+
+/* The least that a mount may show of a file, going by the name that it shows. */
+uint64_t lineages_floor(const struct file_truth *file, node_id id);
+
+/* Whether rotate.bytes and retention.bytes leave nothing to do. */
+bool lineages_within_limits(const struct ledger *ledger);

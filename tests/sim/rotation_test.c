@@ -1,0 +1,254 @@
+/* Scenarios of rotation and retention. A record has two bytes, so rotate.bytes=6 holds three. */
+#include "replication/controller/lineage.h"
+#include "tests/sim/scene.h"
+
+static const struct metadata *names(void)
+{
+    return scene.world->oracle->metadata;
+}
+
+static const struct meta_file *live(void)
+{
+    return lineage_live(names(), scene.file);
+}
+
+static bool rotated(uint64_t file)
+{
+    return metadata_file(names(), file)->rotated;
+}
+
+static const struct gate *gate_of(node_id leader)
+{
+    return &scene_partition(leader)->leader->gate;
+}
+
+static bool reported(node_id id, const char *words)
+{
+    const struct node_error *error;
+    for (size_t i = 0; (error = node_error_at(scene.world->machines[id]->node, i)); i++) {
+        if (strstr(error->problem.cause, words))
+            return true;
+    }
+    return false;
+}
+
+/* Ends the scene with these records in each file of the lineage, oldest first, on every replica. */
+#define END_WITH(...) end_with((const char *const[]){__VA_ARGS__, NULL})
+
+static void end_with(const char *const *records)
+{
+    scene_run(1000);
+    const struct meta_file *file = lineage_oldest(names(), scene.file);
+    for (; records[1]; records++, file = file->successor) {
+        scene.file = file->id;
+        assert_true(file->rotated);
+        assert_string_equal(scene_read(MOUNT), *records);
+        NODESET_FOREACH(id, scene_leadership()->isr)
+            assert_string_equal(scene_stored(id), *records);
+    }
+    assert_false(file->rotated);
+    scene.file = file->id;
+    scene_end(*records);
+}
+
+static void a_file_is_rotated_when_full_or_before_it_would_overflow(void **state)
+{
+    (void)state;
+    scene_begin("ABC", "rotate.bytes=6");
+    scene_write(MOUNT, 3, 'a');
+    UNTIL(rotated(scene.file));
+
+    struct client *writer = scene_open(MOUNT);
+    assert_int_equal(script_write_text(writer, "b\nb\n"), 0);
+    assert_int_equal(script_write_text(writer, "c\nc\n"), 0);
+    assert_int_equal(script_write_text(writer, "d\nd\nd\nd\n"), 0);
+    assert_int_equal(script_write_text(writer, "e\n"), 0);
+    assert_int_equal(script_sync(writer), 0);
+    END_WITH("3a", "2b", "2c", "4d", "1e");
+}
+
+static void a_file_keeps_its_name_until_all_of_it_is_committed(void **state)
+{
+    (void)state;
+    scene_begin("ABC", "rotate.bytes=6 acks=1");
+    scene_ration(A, C, 2, NEVER);
+    scene_write(MOUNT, 3, 'a');
+    struct client *writer = scene_start_write(MOUNT, 'b');
+    scene_run(3000);
+    assert_false(rotated(scene.file));
+    assert_true(writer->busy);
+
+    scene_lift_ration(A, C);
+    assert_int_equal(script_wait(writer), 0);
+    END_WITH("3a", "1b");
+}
+
+static void a_rotation_that_its_leader_did_not_outlive_changes_nothing(void **state)
+{
+    (void)state;
+    scene_begin("ABC", "rotate.bytes=6");
+    script_hold_commands(scene.world, COMMAND_ROTATE_FILE, true);
+    scene_write(MOUNT, 3, 'a');
+    struct client *writer = scene_start_write(MOUNT, 'b');
+    UNTIL(gate_of(A)->held);
+
+    scene_kill(A);
+    scene_await_leader(B, 1);
+    script_hold_commands(scene.world, COMMAND_ROTATE_FILE, false);
+    assert_int_equal(script_wait(writer), 0);
+    END_WITH("3a", "1b");
+}
+
+/* C has a record from epoch 0 that B lacks. If B rotated before C had cut that off, C would commit
+ * it to the rotated file on taking over. */
+static void a_new_leader_rotates_only_once_its_followers_have_fetched(void **state)
+{
+    (void)state;
+    scene_begin("ABC", "acks=1 min.insync.replicas=1");
+    scene_write(MOUNT, 3, 'a');
+    scene_await_sync();
+    scene_ration(A, B, 3, NEVER);
+    scene_write(MOUNT, 1, 'x');
+    UNTIL(scene_log(C)->leo == 4);
+
+    scene_fate(C, B, MESSAGE_FETCH, FATE_HOLD);
+    scene_kill(A);
+    scene_await_leader(B, 1);
+    script_configure(scene.world, scene.partition, "rotate.bytes=6");
+    scene_run(1000);
+    assert_int_equal(gate_of(B)->file, scene.file);
+
+    scene_kill(B);
+    scene_await_leader(C, 2);
+    scene_write(MOUNT, 1, 'b');
+    END_WITH("3a 1x", "1b");
+}
+
+static void a_write_that_a_stalled_rotation_keeps_out_is_refused_for_certain(void **state)
+{
+    (void)state;
+    scene_begin("ABC", "rotate.bytes=6 delivery.timeout.ms=6s");
+    script_hold_commands(scene.world, COMMAND_ROTATE_FILE, true);
+    scene_write(MOUNT, 3, 'a');
+    uint64_t other = script_file(scene.world, scene.partition, "other");
+    struct client *writer = scene_start_write(MOUNT, 'x');
+    assert_int_equal(script_write_text(script_open(scene.world, OTHER_MOUNT, other), "y\n"), 0);
+    assert_int_equal(script_wait(writer), -EROFS);
+    assert_true(reported(A, "ends its rotation"));
+
+    script_hold_commands(scene.world, COMMAND_ROTATE_FILE, false);
+    scene_run(1000);
+    scene_write(MOUNT, 1, 'b');
+    END_WITH("3a", "1b");
+}
+
+static void without_a_controller_writers_go_on_and_rotation_waits(void **state)
+{
+    (void)state;
+    scene_begin("ABC", "rotate.bytes=6");
+    struct client *writer = scene_open(A);
+    script_isolate(scene.world, script_nodes("5,6,7"));
+    NODESET_FOREACH(id, script_nodes("1,2,3"))
+        machine_crash(scene.world->machines[id]);
+    scene_run(3000);
+    for (int i = 0; i < 5; i++)
+        assert_int_equal(script_write_text(writer, "a\n"), 0);
+    assert_true(reported(A, "rotation is put off"));
+
+    script_rejoin(scene.world, script_nodes("5,6,7"));
+    NODESET_FOREACH(id, script_nodes("1,2,3"))
+        machine_start(scene.world->machines[id]);
+    UNTIL(rotated(scene.file));
+    assert_int_equal(script_write_text(writer, "b\n"), 0);
+    scene_run(5000);
+    END_WITH("5a", "1b");
+}
+
+/* C hears of the rotation, but never that the last record is committed. */
+static void a_lagging_mount_does_not_show_a_rotated_file_short(void **state)
+{
+    (void)state;
+    scene_begin("ABC", "rotate.bytes=6");
+    scene_ration(A, C, NEVER, 2);
+    scene_write(MOUNT, 3, 'a');
+    UNTIL(metadata_file(node_metadata(scene.world->machines[C]->node), scene.file)->rotated);
+    script_isolate(scene.world, nodeset_of(C));
+    assert_int_equal(script_size(scene.world, C, scene.file), 6);
+
+    script_rejoin(scene.world, nodeset_of(C));
+    scene_lift_ration(A, C);
+    scene_run(5000);
+    scene_write(MOUNT, 1, 'b');
+    END_WITH("3a", "1b");
+}
+
+static void a_period_ends_for_a_quiet_file_under_any_leader(void **state)
+{
+    (void)state;
+    scene_begin("ABC", "rotate.ms=10s");
+    scene_write(MOUNT, 2, 'a');
+    UNTIL(rotated(scene.file));
+    assert_in_range(live()->predecessor->rotation.time_ms % 10000, 0, 100);
+
+    uint64_t second = live()->id;
+    scene_run(25000);
+    assert_false(rotated(second));
+    assert_int_equal(gate_of(A)->period_end_ms, 0);
+    scene_write(MOUNT, 1, 'b');
+    scene_kill(A);
+    UNTIL(rotated(second));
+    scene_write(MOUNT, 1, 'c');
+    END_WITH("2a", "1b", "1c");
+}
+
+static void retention_counts_live_files_and_takes_the_oldest_rotated(void **state)
+{
+    (void)state;
+    scene_begin("ABC", "rotate.bytes=6 retention.bytes=15");
+    scene_kill(C);
+    struct client *writer = scene_open(MOUNT);
+    handle_forgo_reading(writer->handle);
+    scene_write(MOUNT, 3, 'a');
+    scene_write(MOUNT, 3, 'b');
+    scene_write(MOUNT, 1, 'c');
+    scene_run(1000);
+    assert_int_equal(lineage_kept_from(names(), scene.file), 0);
+
+    uint64_t other = script_file(scene.world, scene.partition, "other");
+    assert_int_equal(script_write_text(script_open(scene.world, MOUNT, other), "y\n"), 0);
+    UNTIL(lineage_kept_from(names(), scene.file) == 3);
+    assert_int_equal(script_write_text(writer, "d\n"), 0);
+    assert_int_equal(script_sync(writer), 0);
+    END_WITH("3b", "1c 1d");
+}
+
+static void retention_by_age_counts_from_the_rotation(void **state)
+{
+    (void)state;
+    scene_begin("ABC", "rotate.bytes=6 retention.ms=20s");
+    scene_write(MOUNT, 2, 'a');
+    scene_run(30000);
+    scene_write(MOUNT, 2, 'a');
+    scene_kill(A);
+    scene_run(12000); /* The hosts' clocks are up to 5 s apart. */
+    assert_non_null(metadata_file(names(), scene.file));
+    scene_run(14000);
+    END_WITH("1a");
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_file_is_rotated_when_full_or_before_it_would_overflow),
+        cmocka_unit_test(a_file_keeps_its_name_until_all_of_it_is_committed),
+        cmocka_unit_test(a_rotation_that_its_leader_did_not_outlive_changes_nothing),
+        cmocka_unit_test(a_new_leader_rotates_only_once_its_followers_have_fetched),
+        cmocka_unit_test(a_write_that_a_stalled_rotation_keeps_out_is_refused_for_certain),
+        cmocka_unit_test(without_a_controller_writers_go_on_and_rotation_waits),
+        cmocka_unit_test(a_lagging_mount_does_not_show_a_rotated_file_short),
+        cmocka_unit_test(a_period_ends_for_a_quiet_file_under_any_leader),
+        cmocka_unit_test(retention_counts_live_files_and_takes_the_oldest_rotated),
+        cmocka_unit_test(retention_by_age_counts_from_the_rotation),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
