@@ -116,7 +116,8 @@ static int64_t choose_name(const struct meta_file *file, int64_t time_ms,
 {
     time_ms = MAX(time_ms, file->predecessor ? file->predecessor->rotation.time_ms + 1 : 0);
     for (;; time_ms++) {
-        stamp_name(file->name, time_ms % (STAMP_MS_MAX + 1), name);
+        time_ms %= STAMP_MS_MAX + 1;
+        stamp_name(file->name, time_ms, name);
         if (!metadata_file_named(file->partition, name))
             return time_ms;
     }

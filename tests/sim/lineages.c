@@ -94,5 +94,9 @@ bool lineages_within_limits(const struct ledger *ledger)
             oracle_file(ledger->oracle, file->id)->content.size >= rotate_bytes)
             return false;
     }
-    return !retention_bytes || !partition->rotated || leaders_bytes(ledger) <= retention_bytes;
+
+    struct log *log = ledger->shadows[ledger->leadership.leader].log;
+    uint64_t bytes = leaders_bytes(ledger);
+    return log_file_bytes(log) == bytes &&
+           (!retention_bytes || !partition->rotated || bytes <= retention_bytes);
 }

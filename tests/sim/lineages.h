@@ -17,5 +17,5 @@ void lineages_check_commit(const struct file_truth *file);
 /* The least that a mount may show of a file, going by the name that it shows. */
 uint64_t lineages_floor(const struct file_truth *file, node_id id);
 
-/* Whether rotate.bytes and retention.bytes leave nothing to do. */
+/* Whether rotate.bytes and retention.bytes leave nothing to do, by a total that is right. */
 bool lineages_within_limits(const struct ledger *ledger);
