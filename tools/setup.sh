@@ -12,6 +12,7 @@ PATH=$PATH:/usr/sbin:/sbin
 
 RAFT=${RAFT:-build/raft}
 KAFKA=${KAFKA:-build/kafka}
+PROMTOOL=build/promtool/promtool
 read -ra compiler <<<"${CC:-cc}"
 missing=()
 
@@ -64,6 +65,7 @@ needs_cluster() {
 	need openssl has_command openssl
 	need procps has_command pkill
 	need rsync has_command rsync
+	need tmux has_command tmux
 	need util-linux has_command setpriv
 }
 
@@ -193,6 +195,22 @@ unpack_raft() {
 	fail "could not download C-Raft 0.22: put its libraft.a and include/raft.h in $RAFT"
 }
 
+# In Debian 12 it comes only with the Prometheus server, which installing would start.
+unpack_promtool() (
+	! has_command promtool >/dev/null && [[ ! -x $PROMTOOL ]] || return 0
+	echo "setup: unpacking promtool into ${PROMTOOL%/*}; nothing is installed"
+	download=$(mktemp -d)
+	trap 'rm -rf "$download"' EXIT
+	((EUID != 0)) || chown _apt "$download"
+	for package in promtool prometheus; do
+		(cd "$download" && apt-get -qq download "$package" 2>/dev/null &&
+			dpkg-deb --fsys-tarfile "$package"_*.deb | tar -x ./usr/bin/promtool) || continue
+		install -D "$download/usr/bin/promtool" "$PROMTOOL"
+		return
+	done
+	echo "setup: could not download promtool, so the test of the metrics will be skipped"
+)
+
 # The copy of the POM is made last, and tells which jars these are.
 download_kafka() {
 	local pom=tests/bench/kafka/pom.xml jars
@@ -224,4 +242,5 @@ if ! has_raft >/dev/null 2>&1; then
 		fail "C-Raft must be 0.22: put its libraft.a and include/raft.h in $RAFT"
 fi
 [[ " $* " != *" deb "* || $system != debian-12 || -e $RAFT/copyright ]] || unpack_raft
+[[ " $* " != *" cluster "* ]] || unpack_promtool
 [[ " $* " != *" kafka "* ]] || download_kafka

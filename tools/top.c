@@ -90,8 +90,10 @@ static void collect(struct screen *screen)
     top_sample_free(&screen->shown);
     screen->shown = screen->next;
     screen->next = (struct top_sample){0};
+
+    /* The window may have been moved back, to be full. */
     if (screen->first == screen->window.first)
-        screen->first = screen->shown.first;
+        screen->first = screen->window.first = screen->shown.first;
 }
 
 static void draw(struct screen *screen)

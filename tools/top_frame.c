@@ -219,6 +219,11 @@ static struct scale scale_of(const struct top_partition *partition, uint32_t cel
 
 static void put_bar(struct pen *pen, const struct scale *scale, const struct top_replica *replica)
 {
+    if (scale->high == 0) {
+        put_cells(pen, BOLD, CELL_HW, 1);
+        put(pen, PLAIN, "%*s", (int)scale->cells, "");
+        return;
+    }
     uint32_t upper_cells = scale->cells - scale->hw_cells;
     uint32_t committed = 0;
     uint32_t above = 0;
@@ -265,7 +270,19 @@ static void draw_replica(struct pen *pen, const struct top_partition *partition,
     end_line(pen);
 }
 
-static void draw_heading(struct pen *pen, const struct top_partition *partition)
+static bool is_up(const json_t *overview, node_id id)
+{
+    size_t i;
+    json_t *node;
+    json_array_foreach(json_object_get(overview, "nodes"), i, node) {
+        if (integer_of(node, "id") == id)
+            return json_is_true(json_object_get(node, "up"));
+    }
+    return false;
+}
+
+/* Without a leader that answers, the figures are as last heard. */
+static void draw_heading(struct pen *pen, const struct top_partition *partition, bool leader_up)
 {
     uint32_t in_sync = 0;
     for (uint32_t i = 0; i < partition->replica_count; i++)
@@ -279,6 +296,8 @@ static void draw_heading(struct pen *pen, const struct top_partition *partition)
     put(pen, DIM, "  epoch %" PRId64, partition->leader_epoch);
     if (!partition->leader)
         put(pen, RED, "  NO LEADER");
+    else if (!leader_up)
+        put(pen, RED, "  LEADER SILENT");
     else if (in_sync < partition->min_isr)
         put(pen, RED, "  BELOW MIN ISR");
     end_line(pen);
@@ -302,7 +321,7 @@ static size_t draw_partitions(struct pen *pen, const struct top_sample *sample, 
         if (count && pen->row + 1 + partition->replica_count > end_row)
             break;
         struct scale scale = scale_of(partition, cells);
-        draw_heading(pen, partition);
+        draw_heading(pen, partition, is_up(sample->overview, partition->leader));
         for (uint32_t i = 0; i < partition->replica_count; i++)
             draw_replica(pen, partition, &partition->replicas[i], &scale, digits);
     }

@@ -98,19 +98,30 @@ static json_t *by_trouble(const json_t *entries)
     return sorted;
 }
 
+/* From where the rest of the partitions is sure to fit, so that scrolling further shows no more. */
+static size_t last_page(const json_t *entries, size_t rows_max)
+{
+    size_t first = json_array_size(entries);
+    for (size_t rows = 0; first > 0; first--) {
+        bool alone = rows == 0;
+        rows += rows_of(json_array_get(entries, first - 1));
+        if (rows > rows_max && !alone)
+            break;
+    }
+    return first;
+}
+
 static void add_partitions(struct top_sample *sample, const struct target *target, json_t *entries,
                            struct top_window window)
 {
-    size_t rows = 0;
-    sample->total = json_array_size(entries);
-    for (size_t i = 0; i < sample->total; i++)
-        rows += rows_of(json_array_get(entries, i));
-    json_t *order = rows > window.rows_for_sure ? by_trouble(entries) : json_incref(entries);
-
-    sample->first = MIN(window.first, sample->total - MIN(sample->total, 1));
+    bool all_fit = last_page(entries, window.rows_for_sure) == 0;
+    json_t *order = all_fit ? json_incref(entries) : by_trouble(entries);
+    size_t first_max = last_page(order, window.rows_for_sure);
+    sample->total = json_array_size(order);
+    sample->first = MIN(window.first, first_max);
     sample->partitions =
         memory_zeroed(MIN(sample->total, window.rows) * sizeof *sample->partitions);
-    rows = 0;
+    size_t rows = 0;
     for (size_t i = sample->first; i < sample->total && rows < window.rows; i++) {
         const json_t *entry = json_array_get(order, i);
         add_partition(sample, target, text_of(entry, "name"));
