@@ -24,7 +24,11 @@ static const char help[] =
     "  --json        print one object, with the batches in an array\n";
 
 static const char *const STATES[] = {
-    [PAYLOAD_SOUND] = "ok", [PAYLOAD_REMOVED] = "removed", [PAYLOAD_DAMAGED] = "damaged"};
+    [PAYLOAD_SOUND] = "ok",
+    [PAYLOAD_REMOVED] = "removed",
+    [PAYLOAD_MERGED] = "merged",
+    [PAYLOAD_DAMAGED] = "damaged",
+};
 
 enum { DAMAGE_LISTED_MAX = 100 };
 

@@ -21,14 +21,15 @@ int bookmark_store(struct folder *folder, struct bookmark bookmark)
     struct codec codec = codec_encoder(&record);
     code_bookmark(&codec, &bookmark);
     record_seal(bytes, sizeof bytes, folder->id);
-    return folder_write(folder, (struct extent){{PART_BOOKMARK, 0}, 0, sizeof bytes}, bytes);
+    return folder_write(folder, (struct extent){part_single(PART_BOOKMARK), 0, sizeof bytes},
+                        bytes);
 }
 
 int bookmark_load(struct folder *folder, struct bookmark *bookmark)
 {
     struct buffer record = {0};
     struct slice body;
-    int rc = folder_load(folder, (struct part){PART_BOOKMARK, 0}, BOOKMARK_BYTES_MAX, &record);
+    int rc = folder_load(folder, part_single(PART_BOOKMARK), BOOKMARK_BYTES_MAX, &record);
     if (rc == 0)
         rc = record.size ? record_open(buffer_slice(&record), folder->id, &body) : -ENOENT;
     if (rc == 0) {

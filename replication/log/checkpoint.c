@@ -16,6 +16,8 @@ static void code_segment(struct codec *codec, struct segment *segment)
 {
     codec_u64(codec, &segment->base_offset);
     codec_u64(codec, &segment->first_index);
+    codec_u32(codec, &segment->generation);
+    codec_u32(codec, &segment->remnant_count);
 }
 
 static void code_epoch(struct codec *codec, struct epoch_entry *entry)
@@ -38,6 +40,7 @@ static void code_file_end(struct codec *codec, struct file_end *end)
     codec_i64(codec, &end->time_ms);
     codec_u32(codec, &end->partial_sum);
     codec_u64(codec, &end->offset);
+    codec_u64(codec, &end->batch_count);
     codec_require(codec, end->size < LOG_NUMBER_MAX);
 }
 
@@ -88,7 +91,7 @@ static void decode_segments(struct codec *codec, struct journal *journal, struct
 {
     struct segment previous = {0};
     while (code_more(codec, false)) {
-        struct segment segment;
+        struct segment segment = {0};
         code_segment(codec, &segment);
         bool follows = journal->segment_count
                            ? segment.base_offset > previous.base_offset &&
@@ -99,7 +102,7 @@ static void decode_segments(struct codec *codec, struct journal *journal, struct
                                       segment.first_index < end.index))
             return;
         journal->count = segment.first_index;
-        journal_add_segment(journal, segment.base_offset);
+        journal_add_segment(journal, segment);
         previous = segment;
     }
     journal->count = end.index;
@@ -140,6 +143,8 @@ static void decode_files(struct codec *codec, struct ledger *ledger)
         codec_require(codec, file->end[VIEW_HW].size <= file->end[VIEW_LEO].size);
         if (file->end[VIEW_HW].size != file->end[VIEW_LEO].size)
             ledger_note_moved(ledger, file);
+        for (enum view view = 0; view < VIEW_COUNT; view++)
+            ledger->at[view].live += file->end[view].batch_count;
     }
 }
 

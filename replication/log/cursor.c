@@ -1,10 +1,12 @@
 /* Reading batches in order. What is read ahead belongs to the store, so a cursor costs nothing. */
 #include "replication/log/internal.h"
+#include "replication/log/run.h"
+
+enum { COPY_SCAN_ENTRIES_MAX = 1 << 17 };
 
 struct log_cursor {
     struct log *log;
-    struct journal_place place;
-    bool located; /* Whether the place's index is known. */
+    struct journal_place place; /* Its index is a guess: the journal may have been merged since. */
 };
 
 struct log_cursor *log_cursor_open(struct log *log, uint64_t offset)
@@ -12,10 +14,8 @@ struct log_cursor *log_cursor_open(struct log *log, uint64_t offset)
     struct log_cursor *cursor = memory_zeroed(sizeof *cursor);
     *cursor = (struct log_cursor){.log = log, .place.offset = offset};
     for (enum view view = 0; view < VIEW_COUNT; view++) {
-        if (log->ledger.at[view].offset == offset) {
+        if (log->ledger.at[view].offset == offset)
             cursor->place.index = log->ledger.at[view].index;
-            cursor->located = true;
-        }
     }
     log_forget(log); /* Whoever opens a cursor to check the disk must see the disk. */
     return cursor;
@@ -39,17 +39,13 @@ static int read_entry(struct log_cursor *cursor, bool wait, struct entry *entry,
     struct log *log = cursor->log;
     struct journal_place place = cursor->place;
     struct extent cold = {0};
-    int rc = 0;
-    if (!cursor->located)
-        rc = journal_find(&log->journal, place.offset, &place, wait ? NULL : &cold);
+    int rc = journal_locate(&log->journal, &place, entry, wait ? NULL : &cold);
     if (rc == 0) {
-        cursor->place = place;
-        cursor->located = true;
-        rc = journal_read(&log->journal, place, entry, wait ? NULL : &cold);
+        cursor->place.index = place.index;
+        if (entry->batch.flags & BATCH_MERGED)
+            entry->batch = batch_merged(cursor->place.offset, &entry->batch);
+        return entry->batch.base_offset == cursor->place.offset ? 0 : -EINVAL;
     }
-
-    if (rc == 0 || rc == -EINVAL)
-        return rc;
     if (rc == -EAGAIN)
         return read_warm(log, cold);
     if (place.offset >= log->state.hw)
@@ -125,4 +121,30 @@ int log_cursor_next(struct log_cursor *cursor, bool wait, struct batch *batch,
     *batch = entry.batch;
     cursor->place = (struct journal_place){batch_end(batch), cursor->place.index + 1};
     return 0;
+}
+
+/* Whatever stops this early, the batch is true as far as it goes. */
+static void merge_onward(struct log *log, struct log_walk walk, bool wait, struct batch *batch)
+{
+    struct run run = {.count = 1, .batches[0] = *batch};
+    struct batch next;
+    struct damage damage;
+    for (size_t i = 0; i < COPY_SCAN_ENTRIES_MAX; i++) {
+        if (log_walk_next(log, &walk, wait, &next, &damage) < 0 || !(next.flags & BATCH_REMOVED) ||
+            !run_add(&run, &next))
+            break;
+    }
+    *batch = run.batches[0];
+}
+
+int log_copy_entry(struct log *log, uint64_t offset, bool wait, struct batch *batch,
+                   struct damage *damage)
+{
+    struct log_cursor *cursor = log_cursor_open(log, offset);
+    int rc = log_cursor_next(cursor, wait, batch, NULL, damage);
+    if (rc == 0 && (batch->flags & BATCH_REMOVED))
+        merge_onward(log, (struct log_walk){cursor->place.offset, cursor->place.index}, wait,
+                     batch);
+    log_cursor_close(cursor);
+    return rc;
 }

@@ -25,8 +25,8 @@ void data_sum(const struct batch *batch, const uint8_t *payload, uint32_t partia
         rest -= room;
     }
     sums->partial_sum = checksum(partial_sum, payload, rest);
-    sums->extent = (struct extent){
-        {PART_SUMS, batch->file}, batch->position / BLOCK_BYTES * SUM_BYTES, count * SUM_BYTES};
+    sums->extent = (struct extent){part_of(PART_SUMS, batch->file),
+                                   batch->position / BLOCK_BYTES * SUM_BYTES, count * SUM_BYTES};
 }
 
 int data_store_sums(struct folder *folder, struct ledger_file *file, struct entry *entry,
@@ -65,7 +65,7 @@ static int read_ahead(struct folder *folder, struct data_window *window, const s
                       uint64_t limit, struct extent *cold)
 {
     size_t size = MIN((size_t)batch->length * WINDOW_BATCHES, WINDOW_BYTES_MAX);
-    struct extent extent = {{PART_DATA, batch->file}, batch->position, size};
+    struct extent extent = {part_of(PART_DATA, batch->file), batch->position, size};
     extent.size = MIN(size, limit - batch->position);
 
     window->owner = folder;
@@ -91,7 +91,7 @@ int data_read_batch(struct folder *folder, struct data_windows *windows, const s
     }
 
     /* Only its own bytes, fresh from the disk, can condemn a batch. */
-    struct extent extent = {{PART_DATA, batch->file}, batch->position, batch->length};
+    struct extent extent = {part_of(PART_DATA, batch->file), batch->position, batch->length};
     int rc = fill(folder, extent, &windows->large, cold);
     if (rc < 0)
         return rc;
@@ -105,8 +105,8 @@ static ssize_t read_sums(struct folder *folder, const struct ledger_file *file, 
                          uint32_t *stored, struct extent *cold)
 {
     size_t full = (span.end - span.start) / BLOCK_BYTES;
-    struct extent extent = {
-        {PART_SUMS, file->id}, span.start / BLOCK_BYTES * SUM_BYTES, full * SUM_BYTES};
+    struct extent extent = {part_of(PART_SUMS, file->id), span.start / BLOCK_BYTES * SUM_BYTES,
+                            full * SUM_BYTES};
     ssize_t size = full ? folder_read(folder, extent, stored, cold) : 0;
     return size == -EAGAIN ? size : MAX(size, 0) / SUM_BYTES;
 }
@@ -120,7 +120,7 @@ int data_read_blocks(struct folder *folder, const struct ledger_file *file, stru
     span.start = block_start(span.start);
     span.end = MIN(block_start(span.end + BLOCK_BYTES - 1), committed->size);
 
-    struct extent extent = {{PART_DATA, file->id}, span.start, span.end - span.start};
+    struct extent extent = {part_of(PART_DATA, file->id), span.start, span.end - span.start};
     if (fill(folder, extent, blocks, cold) == -EAGAIN)
         return -EAGAIN;
     uint32_t stored[READ_BLOCKS_MAX];

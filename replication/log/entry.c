@@ -28,9 +28,8 @@ static_assert(sizeof(struct body) + RECORD_OVERHEAD_BYTES == ENTRY_BYTES, "the s
 bool entry_valid_batch(const struct batch *batch)
 {
     return batch->base_offset < LOG_NUMBER_MAX && batch->position < LOG_NUMBER_MAX &&
-           batch->record_count > 0 && batch->epoch >= 0 && batch->length > 0 &&
-           batch->length <= BATCH_BYTES_MAX && batch->producer <= NODES_MAX &&
-           !(batch->flags & ~(uint32_t)BATCH_FLAGS);
+           batch->record_count > 0 && batch->epoch >= 0 && batch->producer <= NODES_MAX &&
+           batch_well_formed(batch);
 }
 
 void entry_encode(const struct entry *entry, uint32_t id, uint8_t bytes[ENTRY_BYTES])

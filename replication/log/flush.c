@@ -18,7 +18,7 @@ enum {
     TAIL_ENTRIES_MIN = 8,
 };
 
-enum chore_kind { SYNC_PART, SYNC_FOLDER, SYNC_PARENT, WRITE_DRAFT, REPLACE_PART };
+enum chore_kind { SYNC_PART, SYNC_FOLDER, SYNC_PARENT, WRITE_DRAFT, REPLACE_PART, PURGE };
 
 struct chore {
     enum chore_kind kind;
@@ -72,6 +72,22 @@ static int sync_part(const struct flush *flush, const struct chore *chore)
     return rc;
 }
 
+/* The first sync is for the checkpoint that does without these parts. Being a chore, this ends
+ * before a truncated log settles, and so before an append can use one of their names again. */
+static int purge(const struct flush *flush, const struct chore *chore)
+{
+    struct disk *disk = flush->disk;
+    const struct part *parts = (void *)chore->content.data;
+    int rc = disk->sync_directory(disk, flush->path);
+    for (size_t i = 0; rc == 0 && i < chore->content.size / sizeof *parts; i++) {
+        char *path = part_path(flush->path, parts[i]);
+        rc = disk->remove(disk, path);
+        rc = rc == -ENOENT ? 0 : rc;
+        free(path);
+    }
+    return rc < 0 ? rc : disk->sync_directory(disk, flush->path);
+}
+
 static int run_chore(const struct flush *flush, const struct chore *chore)
 {
     switch (chore->kind) {
@@ -82,6 +98,8 @@ static int run_chore(const struct flush *flush, const struct chore *chore)
     case REPLACE_PART:
         return disk_replace(flush->disk, flush->path, part_name(chore->part).text,
                             buffer_slice(&chore->content));
+    case PURGE:
+        return purge(flush, chore);
     default:
         return sync_part(flush, chore);
     }
@@ -107,6 +125,8 @@ static bool deleted(const struct log *log, const struct flush *flush, struct par
 static void judge_chore(struct log *log, struct flush *flush, const struct chore *chore)
 {
     int rc = chore->result;
+    if (chore->kind == PURGE)
+        buffer_free(&log->merge.obsolete);
     if (rc == 0 || (rc == -ENOENT && chore->kind == SYNC_PART && deleted(log, flush, chore->part)))
         return;
     if (rc != -ENOSPC || (chore->kind != WRITE_DRAFT && chore->kind != REPLACE_PART)) {
@@ -124,16 +144,12 @@ static void judge_chore(struct log *log, struct flush *flush, const struct chore
 
 static void adopt_checkpoint(struct log *log, const struct flush *flush)
 {
-    char *draft = part_path(flush->path, (struct part){PART_CHECKPOINT_DRAFT, 0});
-    char *path = part_path(flush->path, (struct part){PART_CHECKPOINT, 0});
-    int rc = flush->disk->rename(flush->disk, draft, path);
-    free(path);
-    free(draft);
-
+    int rc = folder_rename(&log->folder, part_single(PART_CHECKPOINT_DRAFT),
+                           part_single(PART_CHECKPOINT));
     if (rc == 0) {
         log->checkpoint_hw = flush->checkpoint_hw;
         log->checkpoint_reach = flush->checkpoint_reach;
-        log->folder.dirty = true;
+        log->checkpoint_stale = false;
         log->flush_wanted = true;
     } else if (rc != -ENOSPC) {
         log_fail(log, rc, "replace the checkpoint");
@@ -159,6 +175,7 @@ static void conclude(struct log *log, struct flush *flush)
     log->flush = NULL;
     if (log->flush_wanted)
         log_flush(log);
+    merge_step(log);
     if (!log->flush && log->state.flushed == log->state.leo)
         folder_release(&log->folder); /* It may be idle now. */
     log_publish(log);
@@ -205,13 +222,14 @@ static void plan_checkpoint(struct log *log, struct flush *flush, struct buffer 
     enum view reach = long_tail || at[VIEW_HW].offset < log->checkpoint_reach ? VIEW_LEO : VIEW_HW;
     log->attempted[VIEW_HW] = at[VIEW_HW];
     log->attempted[VIEW_LEO] = at[reach];
-    if (at[VIEW_HW].offset == log->checkpoint_hw && at[reach].offset == log->checkpoint_reach)
+    if (at[VIEW_HW].offset == log->checkpoint_hw && at[reach].offset == log->checkpoint_reach &&
+        !log->checkpoint_stale)
         return;
 
     flush->checkpoints = true;
     flush->checkpoint_hw = at[VIEW_HW].offset;
     flush->checkpoint_reach = at[reach].offset;
-    struct part draft = {PART_CHECKPOINT_DRAFT, 0};
+    struct part draft = part_single(PART_CHECKPOINT_DRAFT);
     checkpoint_encode(log_parts(log), reach, add_chore(chores, WRITE_DRAFT, draft));
 }
 
@@ -221,7 +239,7 @@ static void plan_sums(struct log *log, struct buffer *chores)
     log->sums_repaired = false;
     for (struct ledger_file *file = log->ledger.files; file; file = file->hh.next) {
         if (file->sums_dirty && !file->buried)
-            add_chore(chores, SYNC_PART, (struct part){PART_SUMS, file->id});
+            add_chore(chores, SYNC_PART, part_of(PART_SUMS, file->id));
         file->sums_dirty = false;
     }
 }
@@ -231,7 +249,7 @@ static void plan_syncs(struct log *log, struct buffer *chores)
     while (log->ledger.dirty) {
         struct ledger_file *file = log->ledger.dirty;
         if (!file->buried)
-            add_chore(chores, SYNC_PART, (struct part){PART_DATA, file->id});
+            add_chore(chores, SYNC_PART, part_of(PART_DATA, file->id));
         ledger_set_dirty(&log->ledger, file, false);
     }
     for (size_t i = 0; i < log->journal.segment_count; i++) {
@@ -241,15 +259,18 @@ static void plan_syncs(struct log *log, struct buffer *chores)
         segment->dirty = false;
     }
     if (log->epochs_dirty) {
-        struct part part = {PART_EPOCHS, 0};
+        struct part part = part_single(PART_EPOCHS);
         epoch_file_encode(&log->epochs, add_chore(chores, REPLACE_PART, part));
     }
     if (log->bookmark_dirty)
-        add_chore(chores, SYNC_PART, (struct part){PART_BOOKMARK, 0});
+        add_chore(chores, SYNC_PART, part_single(PART_BOOKMARK));
     if (log->folder.dirty)
         add_chore(chores, SYNC_FOLDER, (struct part){0});
     if (log->inherited)
         add_chore(chores, SYNC_PARENT, (struct part){0});
+    if (log->merge.obsolete.size && !log->checkpoint_stale)
+        buffer_append(add_chore(chores, PURGE, (struct part){0}), log->merge.obsolete.data,
+                      log->merge.obsolete.size);
     log->epochs_dirty = false;
     log->bookmark_dirty = false;
     log->folder.dirty = false;
@@ -333,4 +354,31 @@ void flush_bound_tail(struct log *log)
             far_beyond(log, log->ledger.at[view], log->attempted[view], 1))
             log_checkpoint(log);
     }
+}
+
+void flush_note_rewrite(struct log *log)
+{
+    if (log->flush)
+        log->flush->checkpoints = false;
+    log_checkpoint(log);
+}
+
+int flush_store_checkpoint(struct log *log)
+{
+    /* The names of rewritten segments must be durable first. */
+    int rc = log->checkpoint_stale ? folder_sync(&log->folder) : 0;
+    if (rc < 0)
+        return rc;
+
+    struct buffer content = {0};
+    checkpoint_encode(log_parts(log), VIEW_HW, &content);
+    rc = disk_replace(log->store->disk, log->folder.path,
+                      part_name(part_single(PART_CHECKPOINT)).text, buffer_slice(&content));
+    buffer_free(&content);
+    if (rc == 0) {
+        log->checkpoint_hw = log->checkpoint_reach = log->state.hw;
+        log->checkpoint_stale = false;
+        log->attempted[VIEW_HW] = log->attempted[VIEW_LEO] = log->ledger.at[VIEW_HW];
+    }
+    return rc;
 }

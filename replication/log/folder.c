@@ -11,7 +11,9 @@ static int compare_parts(const void *left, const void *right)
     const struct part *a = left, *b = right;
     if (a->kind != b->kind)
         return a->kind < b->kind ? -1 : 1;
-    return (a->number > b->number) - (a->number < b->number);
+    if (a->number != b->number)
+        return a->number < b->number ? -1 : 1;
+    return (a->generation > b->generation) - (a->generation < b->generation);
 }
 
 int folder_list(struct folder *folder, struct listing *listing)
@@ -37,9 +39,20 @@ bool listing_has(const struct listing *listing, struct part part)
            bsearch(&part, listing->parts, listing->count, sizeof part, compare_parts);
 }
 
+const struct part *listing_segment(const struct listing *listing, uint64_t base_offset)
+{
+    const struct part *newest = NULL;
+    for (size_t i = 0; i < listing->count && listing->parts[i].kind == PART_SEGMENT; i++) {
+        if (listing->parts[i].number == base_offset)
+            newest = &listing->parts[i];
+    }
+    return newest;
+}
+
 static struct descriptor_key key_of(struct folder *folder, struct part part)
 {
-    return (struct descriptor_key){&folder->descriptors, part.kind, part.number};
+    uint64_t kind = (uint64_t)part.generation * PART_KIND_COUNT + part.kind;
+    return (struct descriptor_key){&folder->descriptors, kind, part.number};
 }
 
 static int borrow(struct folder *folder, struct part part, bool create)
@@ -134,6 +147,17 @@ int folder_remove(struct folder *folder, struct part part)
     int rc = folder->disk->remove(folder->disk, path);
     free(path);
     return rc == -ENOENT ? 0 : rc;
+}
+
+int folder_rename(struct folder *folder, struct part from, struct part to)
+{
+    char *old_path = part_path(folder->path, from);
+    char *new_path = part_path(folder->path, to);
+    int rc = folder->disk->rename(folder->disk, old_path, new_path);
+    folder->dirty |= rc == 0;
+    free(new_path);
+    free(old_path);
+    return rc;
 }
 
 int folder_sync_part(struct folder *folder, struct part part)

@@ -15,7 +15,7 @@ struct folder {
     bool dirty; /* A name has come or gone since the last flush began. */
 };
 
-/* The parts in a folder, by kind and then by number. */
+/* The parts in a folder, by kind, then number, then generation. */
 struct listing {
     struct part *parts;
     size_t count;
@@ -23,6 +23,9 @@ struct listing {
 
 int folder_list(struct folder *folder, struct listing *listing);
 bool listing_has(const struct listing *listing, struct part part);
+
+/* The latest generation of the segment that starts there, or NULL. */
+const struct part *listing_segment(const struct listing *listing, uint64_t base_offset);
 
 /* A missing part reads as an empty one. With `cold`, bytes that are not in memory give -EAGAIN and
  * are named there; without it the call waits. */
@@ -44,6 +47,9 @@ int folder_trim(struct folder *folder, struct part part, uint64_t size);
 
 /* A missing part is no error. */
 int folder_remove(struct folder *folder, struct part part);
+
+/* Neither part has a descriptor in the pool. */
+int folder_rename(struct folder *folder, struct part from, struct part to);
 
 /* These two block until the part's bytes, or the folder's names, are durable. */
 int folder_sync_part(struct folder *folder, struct part part);

@@ -38,6 +38,8 @@ struct inspection {
     struct ledger ledger; /* Only its files are used. */
     struct sighting previous, current;
     bool astray; /* The last entry was damaged, so the next offset is unknown. */
+    bool behind; /* The segment starts before the next offset, and has not come to it yet. */
+    bool overtaken; /* The node has rewritten segments since they were listed. */
     struct data_windows windows;
     uint8_t entries[JOURNAL_WINDOW_ENTRIES * ENTRY_BYTES];
 };
@@ -65,8 +67,24 @@ static void report(struct inspection *inspection, struct part part, const char *
     inspection->inspector->on_damage(inspection->inspector->context, &problem);
 }
 
+static bool rewritten_since(struct inspection *inspection)
+{
+    struct listing now;
+    bool found = false;
+    folder_list(&inspection->folder, &now);
+    for (size_t i = 0; i < now.count; i++)
+        found |= now.parts[i].generation && !listing_has(&inspection->listing, now.parts[i]);
+    free(now.parts);
+    return found;
+}
+
+/* A merge under our feet takes away segments and tombstones. Real damage is met again. */
 static void report_at(struct inspection *inspection, struct part part, const char *finding)
 {
+    if (rewritten_since(inspection)) {
+        inspection->overtaken = inspection->summary->interrupted = true;
+        return;
+    }
     char *text = memory_format("%s at offset %" PRIu64, finding, inspection->summary->leo);
     report(inspection, part, text);
     free(text);
@@ -78,7 +96,7 @@ static int load_claims(struct folder *folder, struct claims *claims)
     struct journal journal = {0};
     struct epoch_cache epochs = {0};
     struct buffer content = {0};
-    int rc = folder_load(folder, (struct part){PART_CHECKPOINT, 0}, CHECKPOINT_BYTES_MAX, &content);
+    int rc = folder_load(folder, part_single(PART_CHECKPOINT), CHECKPOINT_BYTES_MAX, &content);
     if (rc == 0)
         rc = checkpoint_decode(buffer_slice(&content),
                                (struct checkpoint){folder->id, &ledger, &journal, &epochs});
@@ -105,7 +123,7 @@ static int load_claims(struct folder *folder, struct claims *claims)
 
 static void load_epochs(struct inspection *inspection)
 {
-    struct part part = {PART_EPOCHS, 0};
+    struct part part = part_single(PART_EPOCHS);
     struct buffer text = {0};
     int rc = folder_load(&inspection->folder, part, EPOCH_FILE_BYTES_MAX, &text);
     if (rc == 0)
@@ -123,7 +141,7 @@ static void check_epoch(struct inspection *inspection, const struct batch *batch
         epoch_cache_epoch_at(&inspection->epochs, (int64_t)batch->base_offset) == batch->epoch)
         return;
     inspection->epochs_blamed = true;
-    report_at(inspection, (struct part){PART_EPOCHS, 0}, "disagrees with the journal");
+    report_at(inspection, part_single(PART_EPOCHS), "disagrees with the journal");
 }
 
 /* Beyond the checkpoint's reach block checksums need not be there: recovery computes them. */
@@ -146,7 +164,7 @@ static bool sums_agree(struct inspection *inspection, const struct ledger_file *
 static bool removed_since(struct inspection *inspection, uint64_t file)
 {
     struct buffer nothing = {0};
-    int rc = folder_load(&inspection->folder, (struct part){PART_TOMBSTONE, file}, 0, &nothing);
+    int rc = folder_load(&inspection->folder, part_of(PART_TOMBSTONE, file), 0, &nothing);
     buffer_free(&nothing);
     return rc == 0;
 }
@@ -167,8 +185,7 @@ static void check_payload(struct inspection *inspection, struct ledger_file *fil
         inspected->state = file->removed ? PAYLOAD_REMOVED : PAYLOAD_DAMAGED;
     }
     if (!file->removed)
-        report_at(inspection, (struct part){bytes_sound ? PART_SUMS : PART_DATA, file->id},
-                  "is damaged");
+        report_at(inspection, part_of(bytes_sound ? PART_SUMS : PART_DATA, file->id), "is damaged");
 }
 
 static void check_batch(struct inspection *inspection, const struct entry *entry)
@@ -177,17 +194,19 @@ static void check_batch(struct inspection *inspection, const struct entry *entry
     struct ledger_file *file = ledger_file(&inspection->ledger, batch->file);
     if (!file) {
         file = ledger_add_file(&inspection->ledger, batch->file);
-        file->removed = listing_has(&inspection->listing, (struct part){PART_TOMBSTONE, file->id});
+        file->removed = listing_has(&inspection->listing, part_of(PART_TOMBSTONE, file->id));
     }
 
     struct inspected_batch inspected = {
         *batch, batch_end(batch) <= inspection->claims.hw, PAYLOAD_SOUND, {0}};
     check_epoch(inspection, batch);
-    if (file->removed || (batch->flags & BATCH_REMOVED))
+    if (batch->flags & BATCH_MERGED)
+        inspected.state = PAYLOAD_MERGED;
+    else if (file->removed || (batch->flags & BATCH_REMOVED))
         inspected.state = PAYLOAD_REMOVED;
     else
         check_payload(inspection, file, &inspected);
-    file->end[VIEW_LEO] = ledger_end_after(entry);
+    file->end[VIEW_LEO] = ledger_end_after(file->end[VIEW_LEO], entry);
     if (inspection->summary->interrupted)
         return;
     inspection->inspector->on_batch(inspection->inspector->context, &inspected);
@@ -204,6 +223,14 @@ static int check_entry(struct inspection *inspection, struct extent extent, cons
     int rc = entry_decode(bytes, inspection->folder.id, &entry);
     if (record_foreign(rc))
         return rc;
+    if (inspection->behind) {
+        uint64_t next_offset = inspection->summary->leo;
+        if (rc < 0 || batch_end(&entry.batch) <= next_offset)
+            return 0;
+        if ((entry.batch.flags & BATCH_MERGED) && entry.batch.base_offset < next_offset)
+            entry.batch = batch_merged(next_offset, &entry.batch);
+        inspection->behind = false;
+    }
     if (!inspection->astray && (rc < 0 || entry.batch.base_offset != inspection->summary->leo))
         report_at(inspection, extent.part, rc < 0 ? "is damaged" : "does not continue the journal");
     inspection->astray = rc < 0;
@@ -219,6 +246,7 @@ static int check_segment(struct inspection *inspection, struct part part)
 {
     int64_t size = folder_size(&inspection->folder, part);
     int rc = (int)MIN(size, 0);
+    inspection->behind = part.number < inspection->summary->leo;
     for (uint64_t at = 0; rc == 0 && at < (uint64_t)size; at += sizeof inspection->entries) {
         struct extent extent = {part, at, MIN((uint64_t)size - at, sizeof inspection->entries)};
         ssize_t count = folder_read(&inspection->folder, extent, inspection->entries, NULL);
@@ -243,8 +271,32 @@ static int check_end(struct inspection *inspection)
     int rc = load_claims(&inspection->folder, &after);
     uint64_t claimed = MIN(MAX(before.hw, before.reach), MAX(after.hw, after.reach));
     if (rc == 0 && inspection->summary->leo < claimed && !inspection->astray)
-        report_at(inspection, (struct part){PART_BOOKMARK, 0}, "expects more of the journal");
+        report_at(inspection, part_single(PART_BOOKMARK), "expects more of the journal");
     return rc;
+}
+
+static int check_journal(struct inspection *inspection)
+{
+    const struct listing *listing = &inspection->listing;
+    const bool *interrupted = &inspection->summary->interrupted;
+    int rc = 0;
+    for (size_t i = 0; rc == 0 && !*interrupted && i < listing->count; i++) {
+        const struct part *part = &listing->parts[i];
+        if (part->kind == PART_SEGMENT && part == listing_segment(listing, part->number))
+            rc = check_segment(inspection, *part);
+    }
+    return rc == 0 && !*interrupted ? check_end(inspection) : rc;
+}
+
+/* Goes on from the same offset, in the segments that are there now. */
+static int resume(struct inspection *inspection)
+{
+    inspection->overtaken = inspection->summary->interrupted = inspection->astray = false;
+    inspection->previous = inspection->current = (struct sighting){0};
+    folder_release(&inspection->folder);
+    free(inspection->listing.parts);
+    int rc = folder_list(&inspection->folder, &inspection->listing);
+    return rc < 0 ? rc : check_journal(inspection);
 }
 
 static int check_log(struct inspection *inspection)
@@ -258,18 +310,17 @@ static int check_log(struct inspection *inspection)
         return rc;
 
     summary->hw = inspection->claims.hw;
-    summary->suspect = listing_has(listing, (struct part){PART_SUSPECT, 0});
+    summary->suspect = listing_has(listing, part_single(PART_SUSPECT));
     if (inspection->claims.checkpoint_damaged)
-        report(inspection, (struct part){PART_CHECKPOINT, 0}, "is damaged");
+        report(inspection, part_single(PART_CHECKPOINT), "is damaged");
     if (inspection->claims.bookmark_damaged)
-        report(inspection, (struct part){PART_BOOKMARK, 0}, "is damaged");
+        report(inspection, part_single(PART_BOOKMARK), "is damaged");
     load_epochs(inspection);
 
-    for (size_t i = 0; rc == 0 && !summary->interrupted && i < listing->count; i++) {
-        if (listing->parts[i].kind == PART_SEGMENT)
-            rc = check_segment(inspection, listing->parts[i]);
-    }
-    return rc == 0 && !summary->interrupted ? check_end(inspection) : rc;
+    rc = check_journal(inspection);
+    while (rc == 0 && inspection->overtaken)
+        rc = resume(inspection);
+    return rc;
 }
 
 int inspect_log(struct disk *disk, const char *directory, const char *name, uint32_t id,

@@ -6,7 +6,7 @@
 #include "replication/base/problem.h"
 #include "replication/log/batch.h"
 
-enum payload_state { PAYLOAD_SOUND, PAYLOAD_REMOVED, PAYLOAD_DAMAGED };
+enum payload_state { PAYLOAD_SOUND, PAYLOAD_REMOVED, PAYLOAD_MERGED, PAYLOAD_DAMAGED };
 
 struct inspected_batch {
     struct batch batch;

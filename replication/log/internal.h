@@ -20,6 +20,21 @@ struct log_store {
     struct buffer blocks; /* What log_read() returns. */
 };
 
+/* A pass of merging, and what it leaves to be deleted. See merge.c. */
+struct merge {
+    uint64_t next_offset; /* Where the next step starts. */
+    uint64_t end_offset; /* 0 unless a pass is under way. */
+    size_t tombstone_count; /* This many of the log's first are older than the pass. */
+    bool checkpoint_asked;
+    bool fruitful;
+
+    struct merge_job *job; /* The one under way. */
+    bool abandoned; /* Its input has changed since it began. */
+
+    uint64_t excused; /* Waste that the last pass could do nothing about. */
+    struct buffer obsolete; /* Parts to delete, once a checkpoint without them is durable. */
+};
+
 struct log {
     struct log_store *store;
     struct log_observer observer;
@@ -35,6 +50,7 @@ struct log {
     uint64_t checkpoint_hw;
     uint64_t checkpoint_reach;
     struct point attempted[VIEW_COUNT]; /* HW and reach of the last checkpoint that was begun. */
+    bool checkpoint_stale; /* It names segments that have been rewritten since. */
 
     struct flush *flush; /* The one under way. */
     bool flush_wanted;
@@ -51,6 +67,8 @@ struct log {
 
     struct buffer removals; /* Ids of removed files for which there is work to do. */
     bool removing; /* A job is doing some. */
+    struct buffer tombstones; /* Ids of the files that have one, and are no longer in the ledger. */
+    struct merge merge;
 
     uint32_t warming_count;
     uint32_t job_count;
@@ -111,6 +129,31 @@ void flush_note_strict(struct log *log);
 /* Starts a checkpoint if a start would have too much to replay. */
 void flush_bound_tail(struct log *log);
 
+/* Asks for a checkpoint that names the present segments. */
+void flush_note_rewrite(struct log *log);
+
+/* Blocks until a checkpoint at HW is durable. All below HW must be durable already. */
+int flush_store_checkpoint(struct log *log);
+
+/* merge.c */
+
+/* Begins a pass if there is enough to gain, or carries one on. */
+void merge_step(struct log *log);
+
+/* Gives up the pass, because the journal changes below `offset`. */
+void merge_note_change(struct log *log, uint64_t offset);
+
+/* Makes the draft, which is durable and has `entry_count` entries, the next generation of `first`.
+ * It replaces `count` segments. Points from `end_offset` on get their new indexes. A failure
+ * changes nothing. */
+int merge_adopt_draft(struct log *log, struct segment *first, size_t count, uint64_t entry_count,
+                      uint64_t end_offset);
+
+/* Deletes the obsolete parts at once. The checkpoint is durable and not stale. */
+int merge_purge(struct log *log);
+
+void merge_close(struct log *log);
+
 /* marks.c */
 
 /* For the end of a flush that began after the last log_set_strict(). */
@@ -122,6 +165,9 @@ void marks_settle_strict(struct log *log);
 void removal_add(struct log *log, struct ledger_file *file, bool keep);
 void removal_start(struct log *log);
 
+/* Leaves nothing of a file but the note that it has a tombstone. */
+void removal_forget(struct log *log, uint64_t id);
+
 /* Frees the space of files that were kept until the log closed. */
 void removal_close(struct log *log);
 
@@ -129,6 +175,11 @@ void removal_close(struct log *log);
 
 /* Reads the folder into an empty log, and mends it. It submits no job. */
 int recovery_run(struct log *log, struct problem *problem);
+
+/* repair.c */
+
+/* Ends a repair whose writes gave `rc`, and returns what its caller should. */
+int repair_conclude(struct log *log, int rc);
 
 /* truncate.c */
 

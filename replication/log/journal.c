@@ -15,11 +15,27 @@ void journal_forget(struct journal *journal)
         journal->window->owner = NULL;
 }
 
-void journal_add_segment(struct journal *journal, uint64_t base_offset)
+void journal_add_segment(struct journal *journal, struct segment segment)
 {
     size_t count = journal->segment_count++;
     journal->segments = memory_resize(journal->segments, (count + 1) * sizeof *journal->segments);
-    journal->segments[count] = (struct segment){base_offset, journal->count, false};
+    segment.first_index = journal->count;
+    journal->segments[count] = segment;
+}
+
+int64_t journal_join(struct journal *journal, struct segment *first, size_t count,
+                     uint64_t entry_count)
+{
+    uint64_t old_count = journal_segment_end(journal, &first[count - 1]) - first->first_index;
+    size_t later_count = journal->segment_count - (size_t)(first - journal->segments) - count;
+    for (size_t i = 0; i < later_count; i++) {
+        first[1 + i] = first[count + i];
+        first[1 + i].first_index += entry_count - old_count;
+    }
+    journal->segment_count -= count - 1;
+    journal->count += entry_count - old_count;
+    journal_forget(journal);
+    return (int64_t)entry_count - (int64_t)old_count;
 }
 
 uint64_t journal_segment_end(const struct journal *journal, const struct segment *segment)
@@ -33,6 +49,15 @@ struct segment *journal_segment_of(const struct journal *journal, uint64_t index
     assert(index < journal->count);
     struct segment *segment = &journal->segments[journal->segment_count - 1];
     while (segment->first_index > index)
+        segment--;
+    return segment;
+}
+
+struct segment *journal_segment_at(const struct journal *journal, uint64_t offset)
+{
+    assert(journal->segment_count > 0);
+    struct segment *segment = &journal->segments[journal->segment_count - 1];
+    while (segment->base_offset > offset)
         segment--;
     return segment;
 }
@@ -55,9 +80,9 @@ static int write_entry(struct journal *journal, uint64_t index, const struct ent
 int journal_append(struct journal *journal, const struct entry *entry, uint32_t segment_entries)
 {
     uint64_t index = journal->count;
-    if (index == 0 ||
-        index - journal_segment_of(journal, index - 1)->first_index >= segment_entries)
-        journal_add_segment(journal, entry->batch.base_offset);
+    const struct segment *last = index ? journal_segment_of(journal, index - 1) : NULL;
+    if (!last || last->sealed || last->generation || index - last->first_index >= segment_entries)
+        journal_add_segment(journal, (struct segment){.base_offset = entry->batch.base_offset});
     journal->count++;
 
     int rc = write_entry(journal, index, entry);
@@ -98,6 +123,7 @@ int journal_cut(struct journal *journal, uint64_t count)
         struct segment *last = &journal->segments[journal->segment_count - 1];
         if (last->first_index < count) {
             last->dirty = true;
+            last->remnant_count = (uint32_t)MIN(last->remnant_count, count - last->first_index);
             uint64_t size = (count - last->first_index) * ENTRY_BYTES;
             return rc < 0 ? rc : folder_trim(journal->folder, segment_part(last), size);
         }
@@ -172,10 +198,7 @@ static int skip_damage(struct journal *journal, uint64_t *index, uint64_t end, s
 int journal_find(struct journal *journal, uint64_t offset, struct journal_place *place,
                  struct extent *cold)
 {
-    assert(journal->segment_count > 0);
-    const struct segment *segment = &journal->segments[journal->segment_count - 1];
-    while (segment->base_offset > offset)
-        segment--;
+    const struct segment *segment = journal_segment_at(journal, offset);
 
     /* `place` never passes the batch, and every sound entry from `end` on lies beyond it. */
     *place = (struct journal_place){segment->base_offset, segment->first_index};

@@ -1,5 +1,6 @@
 /* The journal: an array of entries, cut into segments that are named by their base offsets.
- * An entry's index counts from the start of the journal, and is stored in no entry. */
+ * An entry's index counts from the start of the journal, and is stored in no entry. It changes when
+ * earlier segments are rewritten. */
 #pragma once
 
 #include "replication/log/entry.h"
@@ -10,6 +11,9 @@ enum { JOURNAL_WINDOW_ENTRIES = 512 };
 struct segment {
     uint64_t base_offset;
     uint64_t first_index;
+    uint32_t generation; /* Only generation 0 is appended to. */
+    uint32_t remnant_count; /* Entries of no live file that its last merge had to leave. */
+    bool sealed; /* The next entry starts a new segment. */
     bool dirty; /* Changed since the last flush began. */
 };
 
@@ -37,7 +41,7 @@ struct journal_place {
 
 static inline struct part segment_part(const struct segment *segment)
 {
-    return (struct part){PART_SEGMENT, segment->base_offset};
+    return (struct part){PART_SEGMENT, segment->base_offset, segment->generation};
 }
 
 void journal_free(struct journal *journal);
@@ -45,8 +49,13 @@ void journal_free(struct journal *journal);
 /* Drops what was read ahead. */
 void journal_forget(struct journal *journal);
 
-/* Notes a segment that starts after the last entry. No I/O. */
-void journal_add_segment(struct journal *journal, uint64_t base_offset);
+/* Notes a segment that starts after the last entry, whatever its `first_index`. No I/O. */
+void journal_add_segment(struct journal *journal, struct segment segment);
+
+/* Takes the `count` segments from `first` to be that one alone, with `entry_count` entries. Returns
+ * by how much later indexes change. No I/O. */
+int64_t journal_join(struct journal *journal, struct segment *first, size_t count,
+                     uint64_t entry_count);
 
 /* The index after the last entry of a segment. */
 uint64_t journal_segment_end(const struct journal *journal, const struct segment *segment);
@@ -54,7 +63,11 @@ uint64_t journal_segment_end(const struct journal *journal, const struct segment
 /* The segment that holds entry `index`. */
 struct segment *journal_segment_of(const struct journal *journal, uint64_t index);
 
-/* Starts a new segment if the last has `segment_entries`. After -ENOSPC nothing has changed. */
+/* The segment that holds `offset`, which is below LEO. */
+struct segment *journal_segment_at(const struct journal *journal, uint64_t offset);
+
+/* Starts a new segment if the last has `segment_entries`, or may not grow. After -ENOSPC nothing
+ * has changed. */
 int journal_append(struct journal *journal, const struct entry *entry, uint32_t segment_entries);
 
 int journal_overwrite(struct journal *journal, uint64_t index, const struct entry *entry);

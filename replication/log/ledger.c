@@ -56,6 +56,8 @@ void ledger_drop_file(struct ledger *ledger, struct ledger_file *file)
     ledger_set_dirty(ledger, file, false);
     if (file->moved)
         DL_DELETE2(ledger->moved, file, moved_prev, moved_next);
+    for (enum view view = 0; view < VIEW_COUNT; view++)
+        ledger->at[view].live -= file->end[view].batch_count;
     HASH_DEL(ledger->files, file);
     free(file);
 }
@@ -94,11 +96,11 @@ uint64_t ledger_file_bytes(struct ledger *ledger)
     return ledger->file_bytes;
 }
 
-struct file_end ledger_end_after(const struct entry *entry)
+struct file_end ledger_end_after(struct file_end before, const struct entry *entry)
 {
     const struct batch *batch = &entry->batch;
     return (struct file_end){batch->position + batch->length, batch->time_ms, entry->partial_sum,
-                             batch_end(batch)};
+                             batch_end(batch), before.batch_count + 1};
 }
 
 void ledger_apply(struct ledger *ledger, enum view view, const struct entry *entry)
@@ -106,18 +108,21 @@ void ledger_apply(struct ledger *ledger, enum view view, const struct entry *ent
     const struct batch *batch = &entry->batch;
     struct point *at = &ledger->at[view];
     assert(batch->base_offset == at->offset);
-    *at =
-        (struct point){batch_end(batch), at->index + 1, at->bytes + batch->length, batch->time_ms};
+    *at = (struct point){batch_end(batch), at->index + 1, at->live, at->bytes + batch->length,
+                         batch->time_ms};
 
-    struct ledger_producer *producer = ledger_producer(ledger, batch->producer, batch->incarnation);
-    if (!producer)
-        producer = ledger_add_producer(ledger, batch->producer, batch->incarnation);
-    producer->sequence[view] = batch->sequence;
+    if (batch->producer) {
+        struct ledger_producer *known =
+            ledger_producer(ledger, batch->producer, batch->incarnation);
+        known = known ? known : ledger_add_producer(ledger, batch->producer, batch->incarnation);
+        known->sequence[view] = batch->sequence;
+    }
 
     struct ledger_file *file = ledger_file(ledger, batch->file);
     if (file && !(batch->flags & BATCH_REMOVED)) {
-        file->end[view] = ledger_end_after(entry);
+        file->end[view] = ledger_end_after(file->end[view], entry);
         ledger->file_bytes += view == VIEW_LEO && !file->removed ? batch->length : 0;
+        at->live++;
         ledger_note_moved(ledger, file);
     }
 }

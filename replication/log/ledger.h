@@ -13,6 +13,7 @@ enum view { VIEW_HW, VIEW_LEO, VIEW_COUNT };
 struct point {
     uint64_t offset;
     uint64_t index; /* Batches before it. */
+    uint64_t live; /* Those of them that belong to files in the ledger. */
     uint64_t bytes; /* Their length, removed ones too. */
     int64_t time_ms; /* Of the last. */
 };
@@ -22,6 +23,7 @@ struct file_end {
     int64_t time_ms;
     uint32_t partial_sum; /* Of the bytes after the last full block. */
     uint64_t offset; /* Just past its last record. */
+    uint64_t batch_count;
 };
 
 /* A file with batches in the journal and no place here has been removed. */
@@ -81,7 +83,14 @@ void ledger_mark_removed(struct ledger *ledger, struct ledger_file *file);
  * the first after a rewind. */
 uint64_t ledger_file_bytes(struct ledger *ledger);
 
-struct file_end ledger_end_after(const struct entry *entry);
+struct file_end ledger_end_after(struct file_end before, const struct entry *entry);
+
+/* Whether no batch up to that view is of a removed file. Then none can have been merged, here or on
+ * another replica. */
+static inline bool ledger_whole(const struct ledger *ledger, enum view view)
+{
+    return ledger->at[view].live == ledger->at[view].index;
+}
 
 /* Moves one view past the next entry. It adds no file. */
 void ledger_apply(struct ledger *ledger, enum view view, const struct entry *entry);

@@ -33,6 +33,7 @@ void log_close(struct log *log)
     if (!log)
         return;
     removal_close(log);
+    merge_close(log);
     log_forget(log);
     folder_release(&log->folder);
     journal_free(&log->journal);
@@ -61,7 +62,7 @@ void log_publish(struct log *log)
     state->flushed = MIN(state->flushed, state->leo);
     state->flushing = log->flush;
     state->checkpointed = !state->failure && !state->flushing && state->flushed == state->leo &&
-                          log->checkpoint_hw == state->hw;
+                          log->checkpoint_hw == state->hw && !log->checkpoint_stale;
 }
 
 void log_report(struct log *log, const struct problem *problem)
@@ -143,12 +144,18 @@ void log_place(const struct log *log, struct batch *batch)
     batch->time_ms = MAX(batch->time_ms, log->ledger.at[VIEW_LEO].time_ms);
 }
 
+/* A merged batch's time may be too early, and so may that of a leader which went by one. */
+static bool time_fits(const struct log *log, const struct batch *batch)
+{
+    return batch->time_ms >= log->ledger.at[VIEW_LEO].time_ms || (batch->flags & BATCH_MERGED) ||
+           !ledger_whole(&log->ledger, VIEW_LEO);
+}
+
 static bool continues(const struct log *log, const struct ledger_file *file,
                       const struct batch *batch)
 {
     if (!entry_valid_batch(batch) || batch->base_offset != log->state.leo ||
-        batch->epoch != epoch_cache_latest(&log->epochs) ||
-        batch->time_ms < log->ledger.at[VIEW_LEO].time_ms)
+        batch->epoch != epoch_cache_latest(&log->epochs) || !time_fits(log, batch))
         return false;
     if (batch->flags & BATCH_REMOVED)
         return true;
@@ -161,7 +168,7 @@ static int write_batch(struct log *log, struct ledger_file *file, struct entry *
                        const uint8_t *payload)
 {
     const struct batch *batch = &entry->batch;
-    struct extent extent = {{PART_DATA, file->id}, batch->position, batch->length};
+    struct extent extent = {part_of(PART_DATA, file->id), batch->position, batch->length};
     int rc = folder_write(&log->folder, extent, payload);
     if (rc == 0)
         rc = data_store_sums(&log->folder, file, entry, payload);
@@ -185,6 +192,7 @@ int log_append(struct log *log, const struct batch *batch, const uint8_t *payloa
         return -EPROTO;
 
     struct entry entry = {.batch = *batch};
+    entry.batch.time_ms = MAX(batch->time_ms, log->ledger.at[VIEW_LEO].time_ms);
     int rc;
     if (batch->flags & BATCH_REMOVED) {
         rc = journal_append(&log->journal, &entry, log->store->segment_entries);
@@ -245,6 +253,8 @@ void log_commit(struct log *log, uint64_t hw)
         log_fail(log, rc, "read the journal");
     }
     flush_bound_tail(log);
+    if (log->merge.end_offset)
+        merge_step(log);
 }
 
 void log_set_horizon(struct log *log, uint64_t horizon)

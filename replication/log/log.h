@@ -114,7 +114,8 @@ void log_place(const struct log *log, struct batch *batch);
  * The first two change nothing. BATCH_REMOVED batches have no payload. */
 int log_append(struct log *log, const struct batch *batch, const uint8_t *payload);
 
-/* Raises HW to `hw`, at most LEO, and writes it down. A lower value is ignored. */
+/* Raises HW to `hw`, at most LEO, and writes it down. A lower value is ignored. HW does not enter a
+ * merged batch, but waits until it can pass. */
 void log_commit(struct log *log, uint64_t hw);
 
 void log_set_horizon(struct log *log, uint64_t horizon);
@@ -123,7 +124,8 @@ void log_set_horizon(struct log *log, uint64_t horizon);
  * unsettles the log until that is durable. With `save`, or if it cuts below HW, the bytes first go
  * to lost+found and the observer is told. Cursors must be closed. If it meets a damaged entry
  * below `offset`, it cuts there instead, saves the bytes and marks the log suspect. Returns 0,
- * -EINVAL if `offset` is inside a batch, or the log's failure. */
+ * -EINVAL if `offset` is inside a batch, or the log's failure. Inside a merged batch, it cuts back
+ * to the start of that. */
 int log_truncate(struct log *log, uint64_t offset, bool save);
 
 /* The sequence of this producer's last batch in the log, or 0. */
@@ -174,7 +176,8 @@ void log_list_files(const struct log *log, struct buffer *ids);
 
 /* Records the removal durably and then frees the space, both in the background. With `keep` the
  * file stays readable, and on the disk, until a second call without it or until the log closes.
- * Later batches of this file must be BATCH_REMOVED. */
+ * Later batches of this file must be BATCH_REMOVED. In time the log merges the file's entries with
+ * those of other removed files, and forgets it altogether. */
 void log_remove_file(struct log *log, uint64_t file, bool keep);
 
 /* Reading
@@ -214,7 +217,8 @@ void log_cursor_close(struct log_cursor *cursor);
 
 /* Reads the next batch and moves on; an error leaves the cursor where it was. Returns -ENODATA at
  * LEO, and -EINVAL if no batch starts at the cursor. A removed file's batch comes as BATCH_REMOVED.
- * `payload` may be NULL, to read the journal alone. */
+ * Inside a merged batch it gives the rest of that. `payload` may be NULL, to read the journal
+ * alone. */
 int log_cursor_next(struct log_cursor *cursor, bool wait, struct batch *batch,
                     struct slice *payload, struct damage *damage);
 
@@ -239,6 +243,11 @@ int log_walk_next(struct log *log, struct log_walk *walk, bool wait, struct batc
 int log_walk_seek_time(struct log *log, struct log_walk *walk, int64_t time_ms, bool wait,
                        struct damage *damage);
 
+/* The copy that a peer needs for its damaged entry at `offset`: what a cursor there would give, but
+ * merged with as many of the next batches as it can be. */
+int log_copy_entry(struct log *log, uint64_t offset, bool wait, struct batch *batch,
+                   struct damage *damage);
+
 /* Repair
  *
  * Both return 0, -EBADMSG if what is offered does not fit, which changes nothing, -ENOSPC, or the
@@ -251,5 +260,6 @@ int log_repair_block(struct log *log, const struct damage *damage, struct slice 
                      bool trusted);
 
 /* Mends DAMAGE_ENTRY with a peer's copy of the batch, which must fit the epoch cache and its
- * undamaged neighbours. */
+ * undamaged neighbours. Among removed files it may give -EAGAIN: work that the log has begun
+ * must end first. */
 int log_repair_entry(struct log *log, const struct batch *batch);

@@ -53,7 +53,7 @@ static int copy_bytes(struct log *log, const char *directory, uint64_t file, str
     uint8_t *bytes = memory_resize(NULL, COPY_BYTES);
     int rc = 0;
     for (uint64_t at = span.start; rc == 0 && at < span.end; at += COPY_BYTES) {
-        struct extent extent = {{PART_DATA, file}, at, MIN(span.end - at, COPY_BYTES)};
+        struct extent extent = {part_of(PART_DATA, file), at, MIN(span.end - at, COPY_BYTES)};
         ssize_t count = folder_read(&log->folder, extent, bytes, NULL);
         rc = count < 0 ? (int)count : disk->write(disk, fd, bytes, (size_t)count, at - span.start);
     }
@@ -67,7 +67,7 @@ static int copy_bytes(struct log *log, const char *directory, uint64_t file, str
 static int save_file(struct log *log, const char *directory, const struct ledger_file *file,
                      uint64_t *saved_bytes)
 {
-    int64_t size = folder_size(&log->folder, (struct part){PART_DATA, file->id});
+    int64_t size = folder_size(&log->folder, part_of(PART_DATA, file->id));
     struct span span = {file->end[VIEW_LEO].size, (uint64_t)MAX(size, 0)};
     if (span.end <= span.start)
         return (int)MIN(size, 0);

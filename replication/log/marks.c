@@ -1,8 +1,8 @@
 /* The suspect and strict marks. Each is an empty file, so there is nothing in it to damage. */
 #include "replication/log/internal.h"
 
-static const struct part SUSPECT = {PART_SUSPECT, 0};
-static const struct part STRICT = {PART_STRICT, 0};
+static const struct part SUSPECT = {.kind = PART_SUSPECT};
+static const struct part STRICT = {.kind = PART_STRICT};
 
 int log_mark_suspect(struct log *log)
 {

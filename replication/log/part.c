@@ -14,6 +14,7 @@ static const char *const ENDINGS[PART_KIND_COUNT] = {
     [PART_BOOKMARK] = "bookmark",
     [PART_CHECKPOINT] = "checkpoint",
     [PART_CHECKPOINT_DRAFT] = "checkpoint.draft",
+    [PART_SEGMENT_DRAFT] = "journal.draft",
     [PART_EPOCHS] = "leader-epoch-checkpoint",
     [PART_SUSPECT] = "suspect",
     [PART_STRICT] = "strict",
@@ -24,6 +25,9 @@ struct part_name part_name(struct part part)
     struct part_name name;
     if (part.kind > PART_TOMBSTONE)
         snprintf(name.text, sizeof name.text, "%s", ENDINGS[part.kind]);
+    else if (part.kind == PART_SEGMENT && part.generation)
+        snprintf(name.text, sizeof name.text, "%0*" PRIu64 "-%" PRIu32 "%s", OFFSET_DIGITS,
+                 part.number, part.generation, ENDINGS[part.kind]);
     else
         snprintf(name.text, sizeof name.text, "%0*" PRIu64 "%s",
                  part.kind == PART_SEGMENT ? OFFSET_DIGITS : 1, part.number, ENDINGS[part.kind]);
@@ -34,6 +38,7 @@ bool part_parse(const char *name, struct part *part)
 {
     char *ending;
     part->number = strtoull(name, &ending, 10);
+    part->generation = *ending == '-' ? (uint32_t)strtoul(ending + 1, &ending, 10) : 0;
     for (part->kind = 0; part->kind < PART_KIND_COUNT; part->kind++) {
         if (strcmp(ending, ENDINGS[part->kind]) == 0)
             return strcmp(name, part_name(*part).text) == 0;

@@ -5,7 +5,7 @@
 
 enum part_kind {
     /* Numbered. */
-    PART_SEGMENT, /* By base offset. */
+    PART_SEGMENT, /* By base offset, and generation. */
     PART_DATA, /* By file id, as are the next two. */
     PART_SUMS,
     PART_TOMBSTONE,
@@ -14,6 +14,7 @@ enum part_kind {
     PART_BOOKMARK,
     PART_CHECKPOINT,
     PART_CHECKPOINT_DRAFT,
+    PART_SEGMENT_DRAFT,
     PART_EPOCHS,
     PART_SUSPECT,
     PART_STRICT,
@@ -24,10 +25,21 @@ enum part_kind {
 struct part {
     enum part_kind kind;
     uint64_t number;
+    uint32_t generation; /* Of a segment: how often it has been rewritten. */
 };
 
+static inline struct part part_of(enum part_kind kind, uint64_t number)
+{
+    return (struct part){.kind = kind, .number = number};
+}
+
+static inline struct part part_single(enum part_kind kind)
+{
+    return (struct part){.kind = kind};
+}
+
 struct part_name {
-    char text[32];
+    char text[48];
 };
 
 /* Some bytes of a part. */

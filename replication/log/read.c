@@ -31,7 +31,7 @@ static void run_warming(struct job *job)
     struct extent extent = warming->extent;
     fetch(warming, extent);
     if (extent.part.kind == PART_DATA)
-        fetch(warming, (struct extent){{PART_SUMS, extent.part.number},
+        fetch(warming, (struct extent){part_of(PART_SUMS, extent.part.number),
                                        extent.position / BLOCK_BYTES * SUM_BYTES,
                                        (extent.size / BLOCK_BYTES + 1) * SUM_BYTES});
 }

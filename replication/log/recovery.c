@@ -42,8 +42,8 @@ static int list_folder(struct recovery *recovery)
         rc = log->folder.disk->make_directory(log->folder.disk, log->folder.path);
 
     log->state.created = recovery->listing.count == 0;
-    log->state.suspect = listing_has(&recovery->listing, (struct part){PART_SUSPECT, 0});
-    log->state.strict = listing_has(&recovery->listing, (struct part){PART_STRICT, 0});
+    log->state.suspect = listing_has(&recovery->listing, part_single(PART_SUSPECT));
+    log->state.strict = listing_has(&recovery->listing, part_single(PART_STRICT));
     log->strict_wanted = log->strict_stored = log->state.strict;
     return rc == 0 && log->state.created && log->observer.expects_log ? log_mark_suspect(log) : rc;
 }
@@ -58,7 +58,7 @@ static int load_bookmark(struct recovery *recovery)
         return rc == -ENOENT ? 0 : rc;
 
     log->state.horizon = HORIZON_UNKNOWN;
-    report_damage(log, (struct part){PART_BOOKMARK, 0}, "is damaged",
+    report_damage(log, part_single(PART_BOOKMARK), "is damaged",
                   "the high watermark is learned again");
     return 0;
 }
@@ -66,7 +66,7 @@ static int load_bookmark(struct recovery *recovery)
 static int load_checkpoint(struct recovery *recovery)
 {
     struct log *log = recovery->log;
-    struct part part = {PART_CHECKPOINT, 0};
+    struct part part = part_single(PART_CHECKPOINT);
     if (!listing_has(&recovery->listing, part))
         return 0;
 
@@ -96,11 +96,9 @@ static int heed_tombstones(struct recovery *recovery)
         uint64_t id = listing->parts[i].number;
         if (listing->parts[i].kind != PART_TOMBSTONE)
             continue;
-        struct ledger_file *file = ledger_file(&log->ledger, id);
-        if (file)
-            ledger_drop_file(&log->ledger, file);
-        if (listing_has(listing, (struct part){PART_DATA, id}) ||
-            listing_has(listing, (struct part){PART_SUMS, id}))
+        removal_forget(log, id);
+        if (listing_has(listing, part_of(PART_DATA, id)) ||
+            listing_has(listing, part_of(PART_SUMS, id)))
             buffer_append(&log->removals, &id, sizeof id);
     }
     return 0;
@@ -108,7 +106,7 @@ static int heed_tombstones(struct recovery *recovery)
 
 static bool buried(const struct recovery *recovery, uint64_t file)
 {
-    return listing_has(&recovery->listing, (struct part){PART_TOMBSTONE, file});
+    return listing_has(&recovery->listing, part_of(PART_TOMBSTONE, file));
 }
 
 /* Brings HW as near to the stored one as the checkpoint reaches. Uncommitted records below the
@@ -206,9 +204,11 @@ static int replay_tail(struct recovery *recovery)
     struct journal *journal = &log->journal;
     const struct point *end = &log->ledger.at[VIEW_LEO];
     int rc = journal->segment_count ? replay_segment(recovery) : 0;
-    while (rc == 0 && listing_has(&recovery->listing, (struct part){PART_SEGMENT, end->offset})) {
+    const struct part *next;
+    while (rc == 0 && (next = listing_segment(&recovery->listing, end->offset))) {
         uint64_t count = journal->count;
-        journal_add_segment(journal, end->offset);
+        journal_add_segment(
+            journal, (struct segment){.base_offset = next->number, .generation = next->generation});
         rc = replay_segment(recovery);
         if (journal->count == count)
             break;
@@ -225,7 +225,8 @@ static int replay_tail(struct recovery *recovery)
 static bool stray_segment(const struct journal *journal, struct part part)
 {
     for (size_t i = 0; part.kind == PART_SEGMENT && i < journal->segment_count; i++) {
-        if (journal->segments[i].base_offset == part.number)
+        if (journal->segments[i].base_offset == part.number &&
+            journal->segments[i].generation == part.generation)
             return false;
     }
     return part.kind == PART_SEGMENT;
@@ -241,7 +242,10 @@ static int survey_strays(struct recovery *recovery)
             !buried(recovery, part.number))
             ledger_add_file(&log->ledger, part.number);
 
-        int64_t size = stray_segment(&log->journal, part) ? folder_size(&log->folder, part) : 0;
+        /* One that starts below LEO is the old or the new side of a rewrite that was cut short. */
+        bool beyond =
+            stray_segment(&log->journal, part) && part.number >= log->ledger.at[VIEW_LEO].offset;
+        int64_t size = beyond ? folder_size(&log->folder, part) : 0;
         if (size < 0)
             return (int)size;
         recovery->records_lost |= size >= ENTRY_BYTES;
@@ -278,12 +282,30 @@ static int survey_sizes(struct recovery *recovery)
                 survey_part(log, segment_part(segment), (end - segment->first_index) * ENTRY_BYTES);
     }
     for (struct ledger_file *file = log->ledger.files; file && rc >= 0; file = file->hh.next) {
-        struct part part = {PART_DATA, file->id};
+        struct part part = part_of(PART_DATA, file->id);
         rc = file->removed ? 0 : survey_part(log, part, file->end[VIEW_LEO].size);
         if (rc > 0)
             ledger_note_moved(&log->ledger, file);
     }
     return MIN(rc, 0);
+}
+
+/* The checkpoint that does without a segment may not be durable yet. */
+static int remove_strays(struct recovery *recovery)
+{
+    struct log *log = recovery->log;
+    bool synced = false;
+    int rc = 0;
+    for (size_t i = 0; rc == 0 && i < recovery->listing.count; i++) {
+        struct part part = recovery->listing.parts[i];
+        if (!stray_segment(&log->journal, part) && part.kind != PART_SEGMENT_DRAFT)
+            continue;
+        rc = synced ? 0 : folder_sync(&log->folder);
+        synced = true;
+        if (rc == 0)
+            rc = folder_remove(&log->folder, part);
+    }
+    return rc;
 }
 
 static int cut_tail(struct recovery *recovery)
@@ -300,12 +322,10 @@ static int cut_tail(struct recovery *recovery)
         log_report(log, &problem);
         rc = log_mark_suspect(log);
     }
-    for (size_t i = 0; rc == 0 && i < recovery->listing.count; i++) {
-        if (stray_segment(&log->journal, recovery->listing.parts[i]))
-            rc = folder_remove(&log->folder, recovery->listing.parts[i]);
-    }
+    if (rc == 0)
+        rc = remove_strays(recovery);
 
-    struct part bookmark = {PART_BOOKMARK, 0};
+    struct part bookmark = part_single(PART_BOOKMARK);
     if (rc == 0 && recovery->bookmark_lost)
         rc = folder_trim(&log->folder, bookmark, 0);
 
@@ -322,7 +342,7 @@ static int rewrite_tail(struct recovery *recovery)
     int rc = journal_rewrite(&log->journal, recovery->first_index);
     for (size_t i = 0; rc == 0 && i < recovery->replayed.size / sizeof *starts; i++) {
         const struct ledger_file *file = ledger_file(&log->ledger, starts[i].file);
-        rc = folder_rewrite(&log->folder, (struct part){PART_DATA, file->id}, starts[i].position,
+        rc = folder_rewrite(&log->folder, part_of(PART_DATA, file->id), starts[i].position,
                             file->end[VIEW_LEO].size);
     }
     log->state.flushed = MIN(log->checkpoint_reach, log->state.leo);
@@ -332,7 +352,7 @@ static int rewrite_tail(struct recovery *recovery)
 static int check_epoch_file(struct recovery *recovery)
 {
     struct log *log = recovery->log;
-    struct part part = {PART_EPOCHS, 0};
+    struct part part = part_single(PART_EPOCHS);
     struct buffer stored = {0}, expected = {0};
     struct epoch_cache cache = {0};
     int rc = folder_load(&log->folder, part, EPOCH_FILE_BYTES_MAX, &stored);

@@ -17,7 +17,7 @@ struct removal {
 
 static int make_tombstone(struct disk *disk, const char *directory, uint64_t file)
 {
-    char *path = part_path(directory, (struct part){PART_TOMBSTONE, file});
+    char *path = part_path(directory, part_of(PART_TOMBSTONE, file));
     int fd = disk->open(disk, path, DISK_CREATE);
     free(path);
     if (fd >= 0)
@@ -30,7 +30,7 @@ static void delete_bytes(struct disk *disk, const char *directory, uint64_t file
 {
     static const enum part_kind kinds[] = {PART_SUMS, PART_DATA};
     for (size_t i = 0; i < COUNT_OF(kinds); i++) {
-        char *path = part_path(directory, (struct part){kinds[i], file});
+        char *path = part_path(directory, part_of(kinds[i], file));
         disk->remove(disk, path);
         free(path);
     }
@@ -51,6 +51,14 @@ static void run_removal(struct job *job)
     removal->result = rc;
 }
 
+void removal_forget(struct log *log, uint64_t id)
+{
+    struct ledger_file *file = ledger_file(&log->ledger, id);
+    if (file)
+        ledger_drop_file(&log->ledger, file);
+    buffer_append(&log->tombstones, &id, sizeof id);
+}
+
 static void conclude(struct log *log, const struct removal *removal)
 {
     log->removing = false;
@@ -63,12 +71,13 @@ static void conclude(struct log *log, const struct removal *removal)
         else if (removal->items[i].kept)
             file->buried = true;
         else
-            ledger_drop_file(&log->ledger, file);
+            removal_forget(log, file->id);
     }
 
     /* After a failure the files wait for the next flush or removal. */
     if (removal->result == 0) {
         removal_start(log);
+        merge_step(log);
     } else if (removal->result != -ENOSPC) {
         log_fail(log, removal->result, "record a removal");
     } else {
@@ -116,8 +125,8 @@ void removal_start(struct log *log)
         removal->items[removal->count++] = (struct removal_item){ids[i], file && file->kept};
 
         /* An open descriptor would keep the space. */
-        folder_release_part(&log->folder, (struct part){PART_DATA, ids[i]});
-        folder_release_part(&log->folder, (struct part){PART_SUMS, ids[i]});
+        folder_release_part(&log->folder, part_of(PART_DATA, ids[i]));
+        folder_release_part(&log->folder, part_of(PART_SUMS, ids[i]));
     }
     buffer_free(&log->removals);
     log->removing = true;

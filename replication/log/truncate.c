@@ -4,20 +4,12 @@
 
 #include "replication/log/internal.h"
 
-/* Everything below the old reach is durable, so the new checkpoint needs no flush. */
+/* Everything below the old reach is durable, so the new checkpoint needs no flush. An obsolete
+ * segment that was left beyond the cut would pass for lost records. */
 static int lower_checkpoint(struct log *log)
 {
-    struct buffer content = {0};
-    checkpoint_encode(log_parts(log), VIEW_HW, &content);
-    int rc =
-        disk_replace(log->store->disk, log->folder.path,
-                     part_name((struct part){PART_CHECKPOINT, 0}).text, buffer_slice(&content));
-    buffer_free(&content);
-    if (rc == 0) {
-        log->checkpoint_hw = log->checkpoint_reach = log->state.hw;
-        log->attempted[VIEW_HW] = log->attempted[VIEW_LEO] = log->ledger.at[VIEW_HW];
-    }
-    return rc;
+    int rc = flush_store_checkpoint(log);
+    return rc < 0 ? rc : merge_purge(log);
 }
 
 static int withdraw_claims(struct log *log, uint64_t old_hw)
@@ -33,7 +25,7 @@ static int withdraw_claims(struct log *log, uint64_t old_hw)
 
     /* If a power cut brought the old HW back, it would commit whatever is appended next. */
     if (rc == 0 && log->state.hw < old_hw)
-        rc = folder_sync_part(&log->folder, (struct part){PART_BOOKMARK, 0});
+        rc = folder_sync_part(&log->folder, part_single(PART_BOOKMARK));
     return rc;
 }
 
@@ -43,8 +35,7 @@ static int trim_files(struct log *log)
     int rc = 0;
     for (struct ledger_file *file = log->ledger.moved; file && rc == 0; file = file->moved_next) {
         if (!file->removed)
-            rc = folder_trim(&log->folder, (struct part){PART_DATA, file->id},
-                             file->end[VIEW_LEO].size);
+            rc = folder_trim(&log->folder, part_of(PART_DATA, file->id), file->end[VIEW_LEO].size);
     }
     return rc;
 }
@@ -56,6 +47,7 @@ int truncate_disk(struct log *log, uint64_t old_hw, bool save)
         ledger_lower_hw(ledger);
     log_publish(log);
     log_forget(log);
+    merge_note_change(log, log->state.leo);
 
     int rc = save ? lost_save(log) : 0;
     if (rc == 0)
@@ -97,21 +89,28 @@ static int rewind_ledger(struct log *log, uint64_t offset, bool *save)
     return rc;
 }
 
+/* Moves an offset inside a merged batch back to its start. No bytes go with the records between. */
+static int align_cut(struct log *log, uint64_t *offset)
+{
+    struct journal_place place = {.offset = *offset};
+    struct entry entry;
+    if (journal_locate(&log->journal, &place, &entry, NULL) < 0 || place.offset == *offset)
+        return 0;
+    *offset = place.offset;
+    return entry.batch.flags & BATCH_MERGED ? 0 : -EINVAL;
+}
+
 int log_truncate(struct log *log, uint64_t offset, bool save)
 {
     if (log->state.failure)
         return log->state.failure;
     offset = MIN(offset, log->state.leo);
+    if (offset < log->state.leo && align_cut(log, &offset) < 0)
+        return -EINVAL;
     uint64_t old_hw = log->state.hw;
     save |= offset < old_hw;
 
-    int rc = 0;
-    if (offset < log->state.leo) {
-        struct journal_place place;
-        if (journal_find(&log->journal, offset, &place, NULL) == -EINVAL)
-            return -EINVAL;
-        rc = rewind_ledger(log, offset, &save);
-    }
+    int rc = offset < log->state.leo ? rewind_ledger(log, offset, &save) : 0;
     if (offset < old_hw)
         log->state.horizon = offset;
     epoch_cache_truncate_from_end(&log->epochs, (int64_t)log->ledger.at[VIEW_LEO].offset);

@@ -39,9 +39,10 @@ void message_code_batch(struct codec *codec, struct batch *batch)
     codec_node(codec, &batch->producer);
     codec_u32(codec, &batch->incarnation);
     codec_u64(codec, &batch->sequence);
-    codec_require(codec, batch->record_count > 0 && batch->record_count <= batch->length &&
-                             batch->length <= BATCH_BYTES_MAX && batch->epoch >= 0 &&
-                             batch->file != 0 && batch->producer != 0);
+    codec_require(codec, batch->record_count > 0 && batch->epoch >= 0 && batch->file != 0 &&
+                             batch_well_formed(batch));
+    if (!(batch->flags & BATCH_MERGED))
+        codec_require(codec, batch->record_count <= batch->length && batch->producer != 0);
 }
 
 static void code_vitals(struct codec *codec, struct vitals *vitals)

@@ -118,9 +118,7 @@ static enum verdict copy_entry(struct answer *answer)
 
     struct batch batch;
     struct damage damage;
-    struct log_cursor *cursor = log_cursor_open(partition->log, request->position);
-    int rc = log_cursor_next(cursor, may_block(answer), &batch, NULL, &damage);
-    log_cursor_close(cursor);
+    int rc = log_copy_entry(partition->log, request->position, may_block(answer), &batch, &damage);
     if (rc == 0) {
         struct codec codec = codec_encoder(&answer->payload);
         message_code_batch(&codec, &batch);

@@ -206,7 +206,13 @@ static void on_reply(struct request *request, const struct message *reply)
     if (injury->local->node->closing)
         return;
 
-    if (reply && reply->reply.verdict == VERDICT_DONE && mend(injury, reply) == 0) {
+    int rc = reply && reply->reply.verdict == VERDICT_DONE ? mend(injury, reply) : -ENODATA;
+    if (rc == -EAGAIN) {
+        injury->retry_ms = node_now(injury->local->node) + RETRY_MS_MIN;
+        local_wake(injury->local);
+        return;
+    }
+    if (rc == 0) {
         report(injury, "was damaged, and has been repaired", "check this disk");
         drop(injury);
         return;

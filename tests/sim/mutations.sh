@@ -125,7 +125,7 @@ mutant sync-without-flushed-mark replication/partition/intake.c \
     'progress->hw'
 
 mutant skip-the-data-sync replication/log/flush.c \
-    'add_chore(chores, SYNC_PART, (struct part){PART_DATA, file->id});' \
+    'add_chore(chores, SYNC_PART, part_of(PART_DATA, file->id));' \
     'add_chore(chores, SYNC_FOLDER, (struct part){0});'
 
 mutant skip-the-directory-sync replication/log/flush.c \
@@ -141,3 +141,21 @@ mutant retry-a-failed-sync replication/log/flush.c \
 mutant serve-damaged-bytes replication/log/data.c \
     'return bad->end ? -EBADMSG : 0;' \
     'return blocks->size < extent.size ? -EBADMSG : 0;'
+
+# Merging
+
+mutant merge-forgets-producers replication/log/run.c \
+    'if (superseded(earlier, batch)) {' \
+    'if (superseded(earlier, batch) || run->count > 1) {'
+
+mutant merge-across-epochs replication/log/run.c \
+    'batch->epoch == last->epoch &&' \
+    ''
+
+mutant merge-a-live-file replication/log/compaction.c \
+    'if (!sound || is_live(compaction, entry.batch.file)) {' \
+    'if (!sound || (is_live(compaction, entry.batch.file) && !draft->run.count)) {'
+
+mutant purge-before-the-checkpoint replication/log/flush.c \
+    'log->merge.obsolete.size && !log->checkpoint_stale' \
+    'log->merge.obsolete.size'

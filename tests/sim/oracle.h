@@ -149,8 +149,12 @@ void shadow_open(struct shadow *shadow, struct log *log);
 void shadow_place(struct shadow *shadow, int32_t epoch);
 void shadow_append(struct shadow *shadow, const struct batch *batch, const uint8_t *payload,
                    bool certain);
+void shadow_append_merged(struct shadow *shadow, const struct batch *batch, bool certain);
 void shadow_commit(struct shadow *shadow, uint64_t hw);
 void shadow_truncate(struct shadow *shadow, uint64_t offset);
+
+/* A cut has gone on down to `leo`. It may, over records that can have been merged. */
+void shadow_shed_removed(struct shadow *shadow, uint64_t leo);
 
 /* It turns out to hold only the records below `leo`, and must have a reason. */
 void shadow_fall_short(struct shadow *shadow, uint64_t leo);

@@ -29,6 +29,9 @@
     PATH(ROTATION_OVERTAKEN, "a rotation is overtaken by a change of leader or ISR")               \
     PATH(EXPIRED, "retention removes a file")                                                      \
     PATH(WRITE_PAST_REMOVAL, "a writer outlives the file that it opened")                          \
+    PATH(JOURNAL_MERGED, "segments of a journal are merged")                                       \
+    PATH(MERGED_BATCH, "a follower is sent a merged batch")                                        \
+    PATH(CUT_MERGED, "a cut falls inside a merged batch")                                          \
     PATH(REPLICA_DELETED, "a removed partition is deleted")                                        \
     PATH(APPEND_ENOSPC, "a log runs out of space")                                                 \
     PATH(RECOVERED_SHORT, "a log comes back short")                                                \

@@ -378,8 +378,7 @@ const char *scene_epochs(node_id id)
 const char *scene_data_path(void)
 {
     char *directory = part_directory(DATA_DIRECTORY "/partitions", "orders", scene.partition);
-    buffer_format(new_text(), "%s/%s", directory,
-                  part_name((struct part){PART_DATA, scene.file}).text);
+    buffer_format(new_text(), "%s/%s", directory, part_name(part_of(PART_DATA, scene.file)).text);
     free(directory);
     return (const char *)text.data;
 }

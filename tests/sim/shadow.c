@@ -190,6 +190,64 @@ void shadow_append(struct shadow *shadow, const struct batch *batch, const uint8
     }
 }
 
+/* Whether the record's producer has a later one in that epoch, which was committed. */
+static bool is_superseded(const struct ledger *ledger, const struct record *record)
+{
+    const struct batch *batch = &record->batch;
+    while ((record = find_record(ledger, batch->epoch, batch_end(&record->batch))) &&
+           record->committed) {
+        if (record->batch.producer == batch->producer &&
+            record->batch.incarnation == batch->incarnation)
+            return true;
+    }
+    return false;
+}
+
+/* The chain goes on holding the batches as they were written. */
+void shadow_append_merged(struct shadow *shadow, const struct batch *batch, bool certain)
+{
+    const struct ledger *ledger = shadow->ledger;
+    struct world *world = shadow->machine->world;
+    TRACE(world, shadow->machine->id, "%s %s merged e%d[%" PRIu64 ",%" PRIu64 ")", ledger->name,
+          certain ? "appends" : "fails to append", batch->epoch, batch->base_offset,
+          batch_end(batch));
+    SHADOW_REQUIRE(shadow, batch->base_offset == end_of(&shadow->chain, shadow->chain.count),
+                   "appends at %" PRIu64 ", which is not its end", batch->base_offset);
+    world->reached[PATH_MERGED_BATCH]++;
+
+    for (uint64_t offset = batch->base_offset; offset < batch_end(batch);) {
+        struct record *record = find_record(ledger, batch->epoch, offset);
+        SHADOW_REQUIRE(
+            shadow,
+            record && record->committed && batch_end(&record->batch) <= batch_end(batch) &&
+                oracle_file(ledger->oracle, record->batch.file)->removed,
+            "is sent offset %" PRIu64 " merged, which is no committed batch of a removed file",
+            offset);
+        bool named = batch_end(&record->batch) == batch_end(batch) && batch->producer;
+        SHADOW_REQUIRE(shadow,
+                       named ? batch->producer == record->batch.producer &&
+                                   batch->incarnation == record->batch.incarnation &&
+                                   batch->sequence == record->batch.sequence
+                             : is_superseded(ledger, record),
+                       "is sent offset %" PRIu64 " merged, without its producer's last sequence",
+                       offset);
+        if (certain)
+            chain_push(&shadow->chain, record);
+        offset = batch_end(&record->batch);
+    }
+}
+
+void shadow_shed_removed(struct shadow *shadow, uint64_t leo)
+{
+    const struct chain *chain = &shadow->chain;
+    size_t count = chain->count;
+    while (end_of(chain, count) > leo && chain->records[count - 1]->committed &&
+           oracle_file(shadow->ledger->oracle, chain->records[count - 1]->batch.file)->removed)
+        count--;
+    shadow->machine->world->reached[PATH_CUT_MERGED] += count < chain->count;
+    cut_chain(shadow, count);
+}
+
 void shadow_commit(struct shadow *shadow, uint64_t hw)
 {
     if (hw <= end_of(&shadow->chain, shadow->committed))

@@ -2,6 +2,7 @@
  * every log as it happens, and the product needs no hooks. Nothing is altered on the way. */
 #include <inttypes.h>
 
+#include "replication/log/compaction.h"
 #include "tests/sim/oracle.h"
 
 // NOLINTBEGIN(bugprone-reserved-identifier): the linker's names.
@@ -18,6 +19,7 @@ TAP(log_remove_file);
 TAP(log_store_remove);
 TAP(log_repair_block);
 TAP(log_repair_entry);
+TAP(compaction_run);
 
 static struct shadow *shadow_of(const struct log *log)
 {
@@ -74,7 +76,11 @@ int __wrap_log_append(struct log *log, const struct batch *batch, const uint8_t 
     shadow->machine->world->reached[PATH_APPEND_ENOSPC] += rc == -ENOSPC;
     REQUIRE(shadow->machine->world, rc != -EPROTO || shadow->damaged,
             "node %u is sent a batch that does not continue its log", shadow->machine->id);
-    if (!alive || (rc != -ENOSPC && rc != -EPROTO))
+    if (alive && (rc == -ENOSPC || rc == -EPROTO))
+        return rc;
+    if (batch->flags & BATCH_MERGED)
+        shadow_append_merged(shadow, batch, alive && rc == 0);
+    else
         shadow_append(shadow, batch, payload, alive && rc == 0);
     return rc;
 }
@@ -95,6 +101,8 @@ int __wrap_log_truncate(struct log *log, uint64_t offset, bool save)
     if (shadow && (log_state(log)->leo <= offset || log_state(log)->failure ||
                    !machine_alive(shadow->machine)))
         shadow_truncate(shadow, offset);
+    if (shadow && log_state(log)->leo < offset)
+        shadow_shed_removed(shadow, log_state(log)->leo);
     if (shadow && machine_alive(shadow->machine) && log_state(log)->leo < offset)
         shadow_fall_short(shadow, log_state(log)->leo);
     return rc;
@@ -149,5 +157,14 @@ int __wrap_log_repair_block(struct log *log, const struct damage *damage, struct
 int __wrap_log_repair_entry(struct log *log, const struct batch *batch)
 {
     return count_repair(log, PATH_ENTRY_REPAIRED, __real_log_repair_entry(log, batch));
+}
+
+int __wrap_compaction_run(struct compaction *compaction)
+{
+    int rc = __real_compaction_run(compaction);
+    const struct machine *machine = machine_entered();
+    if (machine && rc == 0)
+        machine->world->reached[PATH_JOURNAL_MERGED]++;
+    return rc;
 }
 // NOLINTEND(bugprone-reserved-identifier)

@@ -6,6 +6,8 @@
 #include <utlist.h>
 
 #include "replication/base/checksum.h"
+#include "replication/log/entry.h"
+#include "replication/log/run.h"
 #include "tests/unit/log_fixture.h"
 
 enum {
@@ -33,6 +35,7 @@ struct model {
      * failed, and they may come back until the log has settled. */
     struct batch batches[STEPS];
     uint8_t payloads[STEPS][PAYLOAD_BYTES_MAX];
+    bool superseded[STEPS]; /* Its producer has had a later batch, if perhaps one that was cut. */
     size_t count;
     size_t ghost_count;
 
@@ -45,6 +48,7 @@ struct model {
     uint64_t live[LIVE_FILES];
     uint64_t next_file;
     bool removed[FILE_IDS];
+    uint64_t merged_count; /* Times that a check has met a merged batch. */
 };
 
 #define CHECK(model, condition)                                                                    \
@@ -105,13 +109,28 @@ static void content_of(const struct model *model, uint64_t file, struct buffer *
     }
 }
 
+/* What a peer that has merged more or less than this log would send. */
+static struct batch peers_copy(struct model *model, size_t first)
+{
+    struct run run = {.batches[0] = model->batches[first]};
+    size_t end = MIN(first + pick(model, 20), model->count);
+    for (size_t i = first; i < end && model->removed[model->batches[i].file]; i++) {
+        struct batch batch = model->batches[i];
+        batch.flags |= BATCH_REMOVED;
+        if (!run_add(&run, &batch))
+            break;
+    }
+    return run.batches[0];
+}
+
 static void mend(struct model *model, const struct damage *damage)
 {
     struct log *log = model->fixture->log;
     CHECK(model, model->hazard == HAZARD_FLIPS);
     if (damage->kind == DAMAGE_ENTRY) {
-        CHECK(model,
-              log_repair_entry(log, &model->batches[count_below(model, damage->offset)]) == 0);
+        struct batch copy = peers_copy(model, count_below(model, damage->offset));
+        int rc = log_repair_entry(log, &copy);
+        CHECK(model, rc == 0 || rc == -EAGAIN);
     } else {
         struct buffer content = {0};
         content_of(model, damage->file, &content);
@@ -133,6 +152,23 @@ static bool same_batch(struct batch found, struct batch wanted)
            found.sequence == wanted.sequence;
 }
 
+/* Returns the index after the batches that it stands for. */
+static size_t check_merged(struct model *model, size_t first, const struct batch *merged)
+{
+    size_t end = count_below(model, batch_end(merged));
+    const struct batch *last = &model->batches[end - 1];
+    CHECK(model, merged->base_offset == offset_of(model, first) && end <= model->count);
+    CHECK(model, !merged->producer ||
+                     (merged->producer == last->producer && merged->sequence == last->sequence));
+    for (size_t i = first; i < end; i++) {
+        CHECK(model, model->removed[model->batches[i].file]);
+        CHECK(model, model->batches[i].epoch == merged->epoch);
+        CHECK(model, model->superseded[i] || (i + 1 == end && merged->producer));
+    }
+    model->merged_count++;
+    return end;
+}
+
 /* Returns false on meeting damage above HW. */
 static bool check_batches(struct model *model, size_t first)
 {
@@ -148,6 +184,10 @@ static bool check_batches(struct model *model, size_t first)
             break;
         if (rc == -EBADMSG) {
             mend(model, &damage);
+            continue;
+        }
+        if (rc == 0 && (batch.flags & BATCH_MERGED)) {
+            i = check_merged(model, i, &batch);
             continue;
         }
         CHECK(model, rc == 0 && i < model->count && same_batch(batch, model->batches[i]));
@@ -183,6 +223,20 @@ static void check_file(struct model *model, uint64_t file)
     buffer_free(&content);
 }
 
+/* A cut may lay bare a batch that was merged away because of a later one. */
+static void check_sequence(struct model *model, node_id node)
+{
+    uint64_t found = log_last_sequence(model->fixture->log, node, node);
+    for (size_t i = model->count; i-- > 0;) {
+        const struct batch *batch = &model->batches[i];
+        if (batch->producer == node && batch->sequence == found)
+            return;
+        CHECK(model,
+              batch->producer != node || (model->removed[batch->file] && model->superseded[i]));
+    }
+    CHECK(model, found == 0);
+}
+
 /* Compares everything, and repairs what it can. Returns false on meeting damage above HW. */
 static bool check_log(struct model *model)
 {
@@ -190,12 +244,8 @@ static bool check_log(struct model *model)
         return false;
     for (size_t i = 0; i < LIVE_FILES; i++)
         check_file(model, model->live[i]);
-
-    uint64_t sequences[PRODUCERS + 1] = {0};
-    for (size_t i = 0; i < model->count; i++)
-        sequences[model->batches[i].producer] = model->batches[i].sequence;
     for (node_id node = 1; node <= PRODUCERS; node++)
-        CHECK(model, log_last_sequence(model->fixture->log, node, node) == sequences[node]);
+        check_sequence(model, node);
     return true;
 }
 
@@ -276,6 +326,9 @@ static void step_append(struct model *model)
     batch->checksum = checksum(0, payload, batch->length);
     log_place(log, batch);
 
+    model->superseded[model->count] = false;
+    for (size_t i = 0; i < model->count; i++)
+        model->superseded[i] |= model->batches[i].producer == producer;
     model->ghost_count = model->count + 1;
     int rc = log_append(log, batch, batch->flags ? NULL : payload);
     CHECK(model, rc == 0 || rc == -ENOSPC || rc == model->fixture->state->failure);
@@ -295,6 +348,11 @@ static void step_truncate(struct model *model)
     uint64_t offset = offset_of(model, least + pick(model, model->count - least + 1));
     cut_model(model, offset);
     log_truncate(model->fixture->log, offset, pick(model, 4) == 0);
+
+    /* A merged batch goes as a whole. */
+    while (offset_of(model, model->count) > model->fixture->state->leo &&
+           model->removed[model->batches[model->count - 1].file])
+        cut_model(model, offset_of(model, model->count - 1));
 }
 
 static void step_remove(struct model *model)
@@ -377,6 +435,10 @@ static void step_hazard(struct model *model)
         char *path = sim_disk_flip_random(disk, FIXTURE_FOLDER);
         if (path && strcmp(path, FIXTURE_PART("checkpoint")) == 0)
             model->checkpointed = 0;
+        size_t first = pick(model, 8),
+               count = path && strstr(path, ".journal") ? pick(model, 6) : 0;
+        for (size_t i = first; i < first + count; i++)
+            sim_disk_flip(disk, path, i * ENTRY_BYTES);
         free(path);
         if (pick(model, 2))
             check_log(model);
@@ -391,8 +453,8 @@ static void take_step(struct model *model)
         uint64_t percent;
         void (*take)(struct model *model);
     } steps[] = {
-        {40, step_append},    {22, step_work},    {10, step_commit}, {7, step_flush},
-        {4, step_checkpoint}, {4, step_truncate}, {2, step_remove},  {2, step_strict},
+        {38, step_append},    {22, step_work},    {10, step_commit}, {7, step_flush},
+        {4, step_checkpoint}, {4, step_truncate}, {4, step_remove},  {2, step_strict},
         {3, step_arm_crash},  {2, step_restart},  {2, step_check},   {2, step_hazard},
     };
     size_t i = 0;
@@ -409,7 +471,8 @@ static void take_step(struct model *model)
     }
 }
 
-static void run_history(uint64_t seed)
+/* Returns how often it met a merged batch. */
+static uint64_t run_history(uint64_t seed)
 {
     struct model *model = memory_zeroed(sizeof *model);
     model->seed = model->random.state = seed;
@@ -426,7 +489,9 @@ static void run_history(uint64_t seed)
         take_step(model);
     restart_and_check(model, LOSS_NONE);
     fixture_free(model->fixture);
+    uint64_t merged_count = model->merged_count;
     free(model);
+    return merged_count;
 }
 
 static uint64_t from_environment(const char *name, uint64_t otherwise)
@@ -439,8 +504,10 @@ static void the_log_agrees_with_its_model(void **state)
 {
     (void)state;
     uint64_t first = from_environment("LOG_FIRST_SEED", 1);
-    for (uint64_t i = 0; i < from_environment("LOG_SEEDS", SEEDS_DEFAULT); i++)
-        run_history(first + i);
+    uint64_t count = from_environment("LOG_SEEDS", SEEDS_DEFAULT), merged_count = 0;
+    for (uint64_t i = 0; i < count; i++)
+        merged_count += run_history(first + i);
+    assert_true(count < SEEDS_DEFAULT || merged_count > count);
 }
 
 int main(void)

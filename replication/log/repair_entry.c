@@ -1,0 +1,215 @@
+/* Mending journal entries below HW with a peer's copy, from the start of the damage.
+ *
+ * Replicas merge at different times, so around removed files the peer's batches need not be as many
+ * as the slots that they are to fill. If slots run out or are left over, the segment is rewritten.
+ */
+#include <string.h>
+
+#include "replication/base/checksum.h"
+#include "replication/log/internal.h"
+
+enum { COPY_BYTES = 2048 * ENTRY_BYTES, SPARE_SLOTS_MAX = 256 };
+
+/* Damaged entries in a row, within one segment and below HW. */
+struct hole {
+    struct journal_place start, end;
+    int64_t earliest_ms, latest_ms; /* What its neighbours allow. */
+};
+
+static struct hole measure_hole(struct log *log, struct journal_place start)
+{
+    struct journal *journal = &log->journal;
+    const struct segment *segment = journal_segment_of(journal, start.index);
+    const struct point *hw = &log->ledger.at[VIEW_HW];
+    struct hole hole = {start, {hw->offset, hw->index}, 0, INT64_MAX};
+    if (journal_segment_end(journal, segment) < hw->index)
+        hole.end = (struct journal_place){segment[1].base_offset, segment[1].first_index};
+
+    struct entry entry;
+    if (start.index > 0 && journal_probe(journal, start.index - 1, &entry, NULL) == 0)
+        hole.earliest_ms = entry.batch.time_ms;
+    for (uint64_t index = start.index + 1; index < hole.end.index; index++) {
+        if (journal_probe(journal, index, &entry, NULL) == 0) {
+            hole.end = (struct journal_place){entry.batch.base_offset, index};
+            hole.latest_ms = entry.batch.time_ms;
+        }
+    }
+    return hole;
+}
+
+/* Cuts a merged batch off at the end of the hole. Whose batch ended there is not known, but that
+ * producer has a later one in the run. */
+static void clip(struct batch *batch, const struct hole *hole)
+{
+    if (batch_end(batch) <= hole->end.offset)
+        return;
+    batch->record_count = (uint32_t)(hole->end.offset - batch->base_offset);
+    batch->time_ms = hole->earliest_ms;
+    batch->sequence = batch->producer = batch->incarnation = 0;
+}
+
+/* Without removed files, every replica has the same batches with the same times. */
+static bool fits_exactly(const struct batch *batch, const struct hole *hole)
+{
+    uint64_t records_left = hole->end.offset - batch_end(batch);
+    uint64_t slots_left = hole->end.index - hole->start.index - 1;
+    return (slots_left ? records_left >= slots_left : records_left == 0) &&
+           batch->time_ms >= hole->earliest_ms && batch->time_ms <= hole->latest_ms;
+}
+
+static bool fits_epoch(const struct log *log, const struct batch *batch)
+{
+    return epoch_cache_epoch_at(&log->epochs, (int64_t)batch->base_offset) == batch->epoch &&
+           epoch_cache_epoch_at(&log->epochs, (int64_t)batch_end(batch) - 1) == batch->epoch;
+}
+
+/* Continues `*sum` over a span of verified bytes. Returns false if they are damaged. */
+static bool sum_verified(struct log *log, const struct ledger_file *file, struct span span,
+                         uint32_t *sum)
+{
+    for (uint64_t at = span.start; at < span.end; at += READ_BYTES_MAX) {
+        struct span piece = {at, MIN(span.end, at + READ_BYTES_MAX)};
+        struct damage damage;
+        if (read_blocks(log, file, piece, true, &damage) < 0)
+            return false;
+        *sum = checksum(*sum, log->store->blocks.data + at % BLOCK_BYTES, piece.end - at);
+    }
+    return true;
+}
+
+/* Checks the batch against its file, and completes the entry from it. Damaged bytes refute nothing,
+ * and their turn comes once the entry can be read. */
+static bool fits_file(struct log *log, struct entry *entry)
+{
+    const struct batch *batch = &entry->batch;
+    const struct ledger_file *file = ledger_file(&log->ledger, batch->file);
+    if (!file || file->removed || (batch->flags & BATCH_REMOVED))
+        return true;
+    uint64_t end = batch->position + batch->length;
+    if (end > file->end[VIEW_HW].size)
+        return false;
+
+    uint32_t sum = 0;
+    sum_verified(log, file, (struct span){block_start(end), end}, &entry->partial_sum);
+    return !sum_verified(log, file, (struct span){batch->position, end}, &sum) ||
+           sum == batch->checksum;
+}
+
+/* Copies `size` bytes of a part to `position` in the draft. What the part lacks becomes zeros. */
+static int copy_to_draft(struct folder *folder, struct extent from, uint64_t position)
+{
+    uint8_t *bytes = memory_resize(NULL, COPY_BYTES);
+    int rc = 0;
+    for (size_t done = 0; rc == 0 && done < from.size; done += COPY_BYTES) {
+        size_t size = MIN(from.size - done, COPY_BYTES);
+        struct extent to = {part_single(PART_SEGMENT_DRAFT), position + done, size};
+        memset(bytes, 0, size);
+        ssize_t count = folder_read(folder, (struct extent){from.part, from.position + done, size},
+                                    bytes, NULL);
+        rc = count < 0 ? (int)count : folder_write(folder, to, bytes);
+    }
+    free(bytes);
+    return rc;
+}
+
+/* Writes the segment as a draft in which `patch` stands for the hole. */
+static int write_draft(struct log *log, const struct segment *segment, const struct hole *hole,
+                       struct slice patch)
+{
+    struct folder *folder = &log->folder;
+    struct part draft = part_single(PART_SEGMENT_DRAFT), part = segment_part(segment);
+    uint64_t start = (hole->start.index - segment->first_index) * ENTRY_BYTES;
+    uint64_t end = (hole->end.index - segment->first_index) * ENTRY_BYTES;
+    uint64_t rest = (journal_segment_end(&log->journal, segment) - hole->end.index) * ENTRY_BYTES;
+
+    int rc = folder_trim(folder, draft, 0);
+    if (rc == 0)
+        rc = copy_to_draft(folder, (struct extent){part, 0, start}, 0);
+    if (rc == 0)
+        rc = folder_write(folder, (struct extent){draft, start, patch.size}, patch.data);
+    if (rc == 0)
+        rc = copy_to_draft(folder, (struct extent){part, end, rest}, start + patch.size);
+    if (rc == 0)
+        rc = folder_sync_part(folder, draft);
+    folder_release_part(folder, draft);
+    return rc;
+}
+
+/* Replaces the hole by the entry, and by fresh slots if records are left. This blocks: the segment
+ * may be the one that is appended to. */
+static int resize_hole(struct log *log, const struct hole *hole, const struct entry *entry)
+{
+    struct segment *segment = journal_segment_of(&log->journal, hole->start.index);
+    uint64_t slots = 1 + MIN(hole->end.offset - batch_end(&entry->batch), SPARE_SLOTS_MAX);
+    uint64_t entry_count = journal_segment_end(&log->journal, segment) - segment->first_index -
+                           (hole->end.index - hole->start.index) + slots;
+    uint8_t *patch = memory_zeroed(slots * ENTRY_BYTES);
+    entry_encode(entry, log->folder.id, patch);
+    int rc = write_draft(log, segment, hole, (struct slice){patch, slots * ENTRY_BYTES});
+    free(patch);
+
+    if (rc == 0)
+        rc = merge_adopt_draft(log, segment, 1, entry_count, hole->end.offset);
+    if (rc < 0) {
+        folder_remove(&log->folder, part_single(PART_SEGMENT_DRAFT)); /* Best effort. */
+        return rc;
+    }
+    rc = flush_store_checkpoint(log);
+    return rc < 0 ? log_fail(log, rc, "repair the log") : 0;
+}
+
+static int fill_hole(struct log *log, const struct hole *hole, const struct entry *entry,
+                     bool exact)
+{
+    bool last_slot = hole->start.index + 1 == hole->end.index;
+    bool last_batch = batch_end(&entry->batch) == hole->end.offset;
+
+    /* A replay must not look for the rest of a file whose batch is about to lose its position. */
+    if ((entry->batch.flags & BATCH_REMOVED) && (log->removing || log->removals.size))
+        return -EAGAIN;
+
+    /* A checkpoint inside the hole would pin an offset to one of its slots. */
+    merge_note_change(log, hole->start.offset);
+    bool quiet = log->state.checkpointed && !log->merge.job;
+    if (!exact && !(last_slot && last_batch) && !quiet) {
+        if (!log->state.checkpointed)
+            log_checkpoint(log);
+        return -EAGAIN;
+    }
+    return repair_conclude(log, last_slot == last_batch
+                                    ? journal_overwrite(&log->journal, hole->start.index, entry)
+                                    : resize_hole(log, hole, entry));
+}
+
+int log_repair_entry(struct log *log, const struct batch *batch)
+{
+    if (log->state.failure)
+        return log->state.failure;
+    if (!entry_valid_batch(batch) || batch->base_offset >= log->state.hw)
+        return -EBADMSG;
+
+    journal_forget(&log->journal);
+    struct journal_place place;
+    int rc = journal_find(&log->journal, batch->base_offset, &place, NULL);
+    if (rc == 0)
+        return 0; /* It is sound by now, and stays as it is. */
+    if (rc == -EINVAL || place.offset != batch->base_offset ||
+        place.index >= log->ledger.at[VIEW_HW].index)
+        return -EBADMSG;
+
+    struct hole hole = measure_hole(log, place);
+    struct entry entry = {.batch = *batch};
+    bool exact = ledger_whole(&log->ledger, VIEW_HW) && !(batch->flags & BATCH_REMOVED);
+    if (hole.end.offset <= place.offset || hole.end.offset > log->state.hw)
+        return -EBADMSG;
+    if (batch->flags & BATCH_MERGED)
+        clip(&entry.batch, &hole);
+    if (batch_end(&entry.batch) > hole.end.offset || (exact && !fits_exactly(batch, &hole)) ||
+        !fits_epoch(log, &entry.batch) || !fits_file(log, &entry))
+        return -EBADMSG;
+
+    entry.batch.time_ms = MAX(entry.batch.time_ms, hole.earliest_ms);
+    if (!ledger_file(&log->ledger, batch->file))
+        entry.batch.flags |= BATCH_REMOVED; /* Its tombstone may be gone. */
+    return fill_hole(log, &hole, &entry, exact);
+}

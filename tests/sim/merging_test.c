@@ -1,0 +1,102 @@
+/* Scenarios: replicas whose journals have been merged meet ones that have not. */
+#include "replication/log/entry.h"
+#include "replication/log/part.h"
+#include "tests/sim/scene.h"
+
+/* More than a log of the default size lets go to waste. */
+enum { MANY = 4200 };
+
+/* The batch that holds a committed offset on a node. */
+static struct batch batch_at(node_id id, uint64_t offset)
+{
+    struct log_walk walk = {.offset = offset};
+    struct batch batch;
+    struct damage damage;
+    struct log *log = script_log(scene.world, id, scene.partition);
+    assert_int_equal(log_walk_next(log, &walk, true, &batch, &damage), 0);
+    return batch;
+}
+
+/* The log becomes one record of f, then those of a file that is removed, then two more of f.
+ * C is killed with ten of the removed ones. A and B merge them. */
+static void leave_c_inside_a_run(const char *settings)
+{
+    scene_begin("ABC", settings);
+    scene_write(A, 1, 'a');
+    uint64_t kept = scene.file;
+    scene.file = script_file(scene.world, scene.partition, "g");
+    scene_write(MOUNT, 10, 'g');
+    scene_kill(C);
+    scene_write(OTHER_MOUNT, MANY, 'g');
+    scene_write(MOUNT, 1, 'g');
+    scene.file = kept;
+    scene_write(A, 2, 'b');
+
+    scene_remove_file("g");
+    UNTIL(batch_at(A, 1).record_count == 10 + MANY && batch_at(B, 1).record_count == 10 + MANY);
+}
+
+static void a_follower_is_sent_the_rest_of_a_run(void **state)
+{
+    (void)state;
+    leave_c_inside_a_run("");
+    scene_restart(C);
+    scene_await_sync();
+    assert_int_equal(batch_at(C, 11).base_offset, 11);
+    assert_int_equal(batch_at(C, 11).record_count, MANY);
+
+    /* It could lead: it knows which batches are duplicates. */
+    for (node_id mount = MOUNT; mount <= OTHER_MOUNT; mount++) {
+        uint32_t incarnation = scene.world->oracle->metadata->nodes[mount]->incarnation;
+        struct log *log = script_log(scene.world, C, scene.partition);
+        assert_int_equal(log_last_sequence(log, mount, incarnation), mount == MOUNT ? 11 : MANY);
+    }
+    scene_end("1a 2b");
+}
+
+static void an_unclean_leader_may_end_inside_a_run(void **state)
+{
+    (void)state;
+    leave_c_inside_a_run("min.insync.replicas=1 unclean.leader.election.enable=true");
+    scene_kill(B);
+    scene_kill(A);
+    scene_restart(C);
+    scene_await_leader(C, 1);
+    scene_write(C, 1, 'c');
+
+    scene_restart(A);
+    UNTIL(scene_log(A)->leo == 12 && scene_log(A)->hw == 12);
+    assert_int_equal(scene.world->reached[PATH_CUT_MERGED], 1);
+    assert_string_equal(scene_saved(A), "2b");
+    scene_end("1a 1c");
+}
+
+static void a_merged_segment_is_mended_from_a_peer(void **state)
+{
+    (void)state;
+    leave_c_inside_a_run("");
+    UNTIL(scene_log(A)->checkpointed);
+    char *directory = part_directory(DATA_DIRECTORY "/partitions", "orders", scene.partition);
+    char *path = part_path(directory, (struct part){PART_SEGMENT, 0, 1});
+    for (uint64_t i = 1; i <= 3; i++)
+        assert_true(machine_flip(scene.world->machines[A], path, i * ENTRY_BYTES));
+    free(path);
+    free(directory);
+
+    /* A finds the damage while it feeds C. */
+    scene_restart(C);
+    UNTIL(scene.world->reached[PATH_ENTRY_REPAIRED] > 0);
+    scene_await_sync();
+    assert_int_equal(batch_at(A, 1).record_count, 10 + MANY);
+    scene_end("1a 2b");
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_follower_is_sent_the_rest_of_a_run),
+        cmocka_unit_test(an_unclean_leader_may_end_inside_a_run),
+        cmocka_unit_test(a_merged_segment_is_mended_from_a_peer),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
