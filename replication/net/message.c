@@ -133,7 +133,7 @@ static void code_message(struct codec *codec, struct message *message)
         code_stream(codec, type, &message->stream);
     } else if (type == MESSAGE_PRODUCE || type == MESSAGE_PRODUCED) {
         code_produce(codec, type, &message->produce);
-    } else if (type == MESSAGE_REPLY) {
+    } else if (type == MESSAGE_REPLY || type == MESSAGE_GROWN) {
         code_reply(codec, &message->reply);
     } else if (type >= MESSAGE_ASK) {
         code_request(codec, &message->request);
@@ -153,6 +153,7 @@ static bool valid_payload(const struct message *message)
                (message->stream.has_batch && !(batch->flags & BATCH_REMOVED) ? batch->length : 0);
     case MESSAGE_PRODUCE:
         return size <= BATCH_BYTES_MAX && (size == 0) == (message->produce.sequence == 0);
+    case MESSAGE_GROWN:
     case MESSAGE_REPLY:
         return size <= READ_BYTES_MAX;
     default:

@@ -34,6 +34,10 @@ enum message_type {
     MESSAGE_COPY_ENTRY, /* Likewise the batch at `position`, without its payload. */
     MESSAGE_REPLY,
 
+    /* Between a node without a replica and the leader, for inotify. */
+    MESSAGE_GROWTH, /* As a request: say when HW is no longer `position`. */
+    MESSAGE_GROWN, /* As a reply: the ids of the files that grew from there up to `offset`. */
+
     MESSAGE_TYPE_COUNT,
 };
 

@@ -8,13 +8,8 @@ enum {
     LOOK_INTERVAL_MS = 20,
 
     /* These keep one look short. */
-    LOOK_PARTITIONS_MAX = 32,
+    LOOK_PARTITIONS_MAX = 16,
     WALK_BATCHES_MAX = 4096,
-};
-
-struct grown_file {
-    uint64_t id;
-    UT_hash_handle hh;
 };
 
 struct answer {
@@ -22,24 +17,24 @@ struct answer {
     size_t count;
 };
 
-static void add_file(struct growth *growth, uint64_t id)
+void grown_files_add(struct grown_file **files, uint64_t id)
 {
     struct grown_file *file;
-    HASH_FIND(hh, growth->files, &id, sizeof id, file);
+    HASH_FIND(hh, *files, &id, sizeof id, file);
     if (file)
         return;
     file = memory_zeroed(sizeof *file);
     file->id = id;
-    HASH_ADD(hh, growth->files, id, sizeof file->id, file);
+    HASH_ADD(hh, *files, id, sizeof file->id, file);
 }
 
-static void drop_file(struct growth *growth, struct grown_file *file)
+void grown_files_drop(struct grown_file **files, struct grown_file *file)
 {
-    HASH_DELETE(hh, growth->files, file);
+    HASH_DELETE(hh, *files, file);
     free(file);
 }
 
-static void enqueue(struct local *local)
+void growth_enqueue(struct local *local)
 {
     if (!local->growth.queued)
         DL_APPEND2(local->node->growths.queue, local, growth.prev, growth.next);
@@ -60,52 +55,66 @@ void node_track_growth(struct node *node, uint32_t partition)
         return;
     const struct log *log = local->partition.log;
     local->growth.tracked = true;
-    local->growth.walk.offset = log ? log_state(log)->hw : UINT64_MAX;
+    local->growth.walk.place.offset = log ? log_state(log)->hw : GROWTH_FROM_NOW;
+    if (!log)
+        local_wake(local);
 }
 
 void growth_notice(struct local *local)
 {
     struct growth *growth = &local->growth;
-    if (!growth->tracked)
+    const struct partition *partition = &local->partition;
+    if (growth->questions && partition->leader)
+        growth_answer_all(local);
+    if (!growth->tracked || growth->queued)
         return;
-    const struct log *log = local->partition.log;
-    uint64_t hw = log ? log_state(log)->hw : growth->walk.offset;
-    growth->walk.offset = MIN(growth->walk.offset, hw);
-    if (growth->walk.offset < hw || growth->files)
-        enqueue(local);
+
+    /* After an unclean election offsets are used again. */
+    uint64_t *offset = &growth->walk.place.offset;
+    uint64_t hw = partition->log ? log_state(partition->log)->hw : 0;
+    if (partition_in_sync(partition))
+        *offset = MIN(*offset, hw);
+
+    if (*offset < hw || growth->files)
+        growth_enqueue(local);
+    else if (!partition->log)
+        growth_ask(local);
 }
 
 void growth_forget(struct local *local)
 {
     dequeue(local);
+    growth_drop_questions(local);
     while (local->growth.files)
-        drop_file(&local->growth, local->growth.files);
+        grown_files_drop(&local->growth.files, local->growth.files);
 }
 
-/* Whether a write() on this node returned only once the batch could be read. */
-static bool seen_by_writer(const struct partition *partition, const struct batch *batch)
+/* Whether a write() on that node raised an event for this very file, once the batch could be read.
+ * After a rotation it may have gone through the file's predecessor. */
+static bool known_to(node_id hearer, const struct partition *partition, const struct batch *batch)
 {
-    return batch->producer == partition->host->self &&
-           partition_setting(partition, SETTING_ACKS) == ACKS_ALL;
+    if (batch->producer != hearer || partition_setting(partition, SETTING_ACKS) != ACKS_ALL)
+        return false;
+    const struct meta_file *file = metadata_file(partition->host->metadata, batch->file);
+    return !file || file->lineage == file->id;
 }
 
-/* Returns whether it stopped only to keep the look short. */
-static bool walk(struct local *local)
+bool growth_walk(struct partition *partition, struct growth_walk *walk, node_id hearer,
+                 struct grown_file **files)
 {
-    struct growth *growth = &local->growth;
-    struct log *log = local->partition.log;
+    struct log *log = partition->log;
     for (uint32_t count = 0; count < WALK_BATCHES_MAX; count++) {
         struct batch batch;
         struct damage damage;
-        int rc =
-            log_walk_next(log, &growth->walk, growth->warmed && !log_warming(log), &batch, &damage);
-        growth->warmed = rc == -EAGAIN;
-        if (rc < 0 && rc != -EAGAIN)
-            growth->walk.offset = log_state(log)->hw; /* Damage is for readers to meet. */
+        bool wait = walk->warmed && !log_warming(log);
+        int rc = log_walk_next(log, &walk->place, wait, &batch, &damage);
+        walk->warmed = rc == -EAGAIN;
+        if (rc < 0 && rc != -EAGAIN && rc != -ENODATA)
+            walk->place.offset = log_state(log)->hw; /* Damage is for readers to meet. */
         if (rc < 0)
             return false;
-        if (!(batch.flags & BATCH_REMOVED) && !seen_by_writer(&local->partition, &batch))
-            add_file(growth, batch.file);
+        if (!(batch.flags & BATCH_REMOVED) && !known_to(hearer, partition, &batch))
+            grown_files_add(files, batch.file);
     }
     return true;
 }
@@ -127,14 +136,14 @@ static void take_files(struct local *local, struct answer *answer)
     struct grown_file *next;
     HASH_ITER(hh, local->growth.files, file, next) {
         if (answer->count == GROWN_FILES_MAX) {
-            enqueue(local);
+            growth_enqueue(local);
             return;
         }
         if (writer_waits(local, file->id))
             continue;
         if (metadata_file(local->node->metadata, file->id))
             answer->files[answer->count++] = file->id;
-        drop_file(&local->growth, file);
+        grown_files_drop(&local->growth.files, file);
     }
 }
 
@@ -145,8 +154,12 @@ static void look(struct growths *growths, struct answer *answer)
     for (int count = 0; count < LOOK_PARTITIONS_MAX && answer->count < GROWN_FILES_MAX; count++) {
         struct local *local = growths->queue;
         dequeue(local);
-        if (local->partition.log && walk(local))
-            enqueue(local);
+        struct growth *growth = &local->growth;
+        if (!local->partition.log)
+            growth_ask(local);
+        else if (growth_walk(&local->partition, &growth->walk, node_self(local->node),
+                             &growth->files))
+            growth_enqueue(local);
         take_files(local, answer);
         if (local == last)
             return;

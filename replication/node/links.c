@@ -55,6 +55,11 @@ static bool dispatch(struct node *node, node_id from, const struct message *mess
     }
 
     struct local *local = local_find(node, message->partition);
+    if (message->type == MESSAGE_GROWTH || message->type == MESSAGE_GROWN) {
+        if (local)
+            growth_on_message(local, from, message);
+        return true;
+    }
     if (!local)
         leader_refuse(&node->host, from, message, VERDICT_RETRY);
     else if (message->type >= MESSAGE_ASK && message->type != MESSAGE_SYNC)
@@ -178,6 +183,7 @@ static void on_data_link(struct node *node, node_id id, bool up)
     requests_on_link(node, id);
     for (struct local *local = node->locals; local; local = local->hh.next) {
         partition_on_link(&local->partition, id);
+        growth_on_link(local, id);
         if (up && local->partition.leadership.leader == id)
             sight_on_hope(local);
     }

@@ -80,6 +80,26 @@ for i in {1..25}; do echo x >>"$T/1/p/many.$i"; done
 heard_all() { same "$(sort -u "$T/events.follower" | grep -c many)" 25; }
 check "each of many files is heard" within 30 heard_all
 
+watch bare "$T/3/pair"
+must append "$T/2/pair/f" far
+check "a node without a replica hears" within 30 heard bare f
+must append "$T/3/pair/own" near
+drain bare "$T/1/pair/mark"
+check "its own appends only once" same "$(count bare own)" 1
+lead "$T/1/pair" 2
+must append "$T/1/pair/f" farther
+check "and from a new leader too" within 30 heard bare f 2
+lead "$T/1/pair" 1
+
+partition turn 1,2 rotate.bytes=100
+must gives ok append 1 "$T/1/turn/f"
+must append "$T/1/turn/f" "$(printf %0100d 0)"
+must within 30 compgen -G "$T/1/turn/f.*"
+watch turn "$T/1/turn/f"
+must gives ok write 1 'redirected|'
+check "a local writer that rotation has redirected is heard in the new file" within 30 heard turn ''
+must gives ok close 1
+
 helper=$(toucher 2)
 check "the helper holds neither the device nor the node's files" \
 	not grep -E "fuse|$T" <(ls -l "/proc/$helper/fd")

@@ -25,6 +25,8 @@ static const char *const message_names[MESSAGE_TYPE_COUNT] = {
     [MESSAGE_COPY_BLOCK] = "COPY_BLOCK",
     [MESSAGE_COPY_ENTRY] = "COPY_ENTRY",
     [MESSAGE_REPLY] = "REPLY",
+    [MESSAGE_GROWTH] = "GROWTH",
+    [MESSAGE_GROWN] = "GROWN",
 };
 
 static const char *const verdict_names[VERDICT_COUNT] = {
