@@ -69,6 +69,16 @@ static uint64_t read_everything(struct log *log)
         if (log_cursor_next(cursor, true, &batch, &bytes, &damage) == 0 && offset % 4 == 1)
             log_repair_entry(log, &batch);
         log_cursor_close(cursor);
+
+        struct batch copy;
+        if (log_copy_entry(log, offset, true, &copy, &damage) < 0) {
+            copy = (struct batch){.base_offset = offset, .record_count = 1 + offset % 5};
+            copy = batch_merged(offset, &copy);
+        }
+        log_repair_entry(log, &copy);
+        struct log_walk walk = {offset, offset};
+        log_walk_next(log, &walk, true, &copy, &damage);
+        log_walk_seek_time(log, &walk, (int64_t)offset, true, &damage);
     }
     for (uint64_t file = 0; file < FILE_COUNT; file++)
         log_read(log, file, 0, MIB, true, &bytes, &damage);
@@ -87,6 +97,9 @@ void forgery_exercise(struct fixture *fixture)
         uint64_t last = read_everything(fixture->log);
         log_commit(fixture->log, last);
         log_truncate(fixture->log, round ? 1 : last, false);
+        log_remove_file(fixture->log, 1, false);
+        log_remove_file(fixture->log, 2, false);
+        log_commit(fixture->log, fixture->state->leo);
         log_checkpoint(fixture->log);
         fixture_drain(fixture);
         fixture_kill(fixture);

@@ -12,5 +12,5 @@ struct fixture *forgery_new(void);
 void forgery_bend(struct fixture *fixture, const char *const *paths, size_t path_count,
                   size_t record_size, struct slice input);
 
-/* Inspects, opens, reads, changes and reopens the log, and frees the fixture. */
+/* Inspects, opens, reads, mends, cuts, merges and reopens the log, and frees the fixture. */
 void forgery_exercise(struct fixture *fixture);
