@@ -4,12 +4,14 @@
 
 #include "fs/file.h"
 #include "fs/notify.h"
+#include "fs/stream_names.h"
 #include "fs/tree.h"
 #include "fs/view.h"
 
 enum {
     NS_PER_S = 1000000000,
     STAT_BLOCK_BYTES = 512,
+    STREAM_BLOCK_BYTES = 64 * KIB,
 
     /* Only a file's name can come to mean something else while its inode lives, so the kernel may
      * keep all other names. If a partition has gone, the GETATTR that precedes every use of it
@@ -72,6 +74,9 @@ static struct attributes attributes_of(const struct fs *fs, struct inode inode)
     struct attributes attributes = inode.partition
                                        ? metadata_partition(metadata, inode.partition)->attributes
                                        : metadata->root;
+    if (inode.kind == INODE_START || inode.kind == INODE_STREAM)
+        return stream_names_attributes(fs, inode, attributes);
+
     bool is_virtual = inode.kind != INODE_ROOT && inode.kind != INODE_PARTITION;
     if (is_virtual)
         attributes.mode = inode_is_directory(inode) ? 0555 : view_mode(view_of(inode));
@@ -93,6 +98,10 @@ static struct stat describe_other(const struct fs *fs, struct inode inode)
         status.st_nlink += HASH_CNT(by_id, session_metadata(fs)->partitions);
     if (inode.kind == INODE_ROOT || inode.kind == INODE_CLUSTER)
         status.st_nlink++;
+
+    /* The kernel pins a reader's whole buffer for each read, however little it gets. */
+    if (inode.kind == INODE_STREAM)
+        status.st_blksize = STREAM_BLOCK_BYTES;
     return status;
 }
 
@@ -101,7 +110,7 @@ struct fuse_entry_param attributes_entry(struct fs *fs, struct inode inode)
     struct fuse_entry_param entry = {.ino = inode_number(inode)};
     if (inode.kind != INODE_FILE) {
         entry.attr = describe_other(fs, inode);
-        entry.entry_timeout = LASTING_NAME_S;
+        entry.entry_timeout = inode.kind == INODE_STREAM ? 0 : LASTING_NAME_S;
         return entry;
     }
     uint64_t size = 0;

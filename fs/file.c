@@ -113,16 +113,10 @@ void file_open_for_create(struct request *request, uint64_t file)
         reply_opened(request, true);
 }
 
-static void reply_bytes(struct request *request)
-{
-    struct slice bytes = request->call.bytes;
-    fuse_reply_buf(request_end(request), (const char *)bytes.data, bytes.size);
-}
-
 void file_read(struct request *request)
 {
     handle_read(file_descriptor(request->opened)->handle, request->position,
-                MIN(request->size, READ_BYTES_MAX), request_then(request, reply_bytes));
+                MIN(request->size, READ_BYTES_MAX), request_then(request, request_reply_bytes));
 }
 
 struct descriptor *file_find_descriptor(const struct fs *fs, struct inode inode)

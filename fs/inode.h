@@ -1,12 +1,12 @@
 /* Inode numbers, which are also the FUSE node ids. They are computed from ids in the metadata, so
  * they are the same on every mount, survive restarts, are never reused, and need no table.
  *
- *                  63   62 ............. 10   9 ... 5   4 .. 1   0
- *     a file      | 0 |                file id                 | 0 |
- *     all else    | 0 |    partition id     |  entry  |  kind  | 1 |
+ *                  63   62 .. 36   35 ....... 10   9 ... 5   4 .. 1   0
+ *     a file      | 0 |                   file id                   | 0 |
+ *     all else    | 0 |  serial  | partition id  |  entry  |  kind  | 1 |
  *
- * The root is all zeros but for the last bit: 1, as FUSE demands. Numbers with bit 63 set are left
- * for things that have no lasting id and must be numbered as they are looked up. */
+ * The root is all zeros but for the last bit: 1, as FUSE demands. Only the names in stream_names.h
+ * have a serial: they have no lasting id, and are numbered as they are looked up. */
 #pragma once
 
 #include "replication/base/base.h"
@@ -21,15 +21,22 @@ enum inode_kind {
     INODE_CLUSTER_FILE, /* .cluster/ENTRY */
     INODE_MIRRORS, /* .cluster/partitions */
     INODE_MIRROR, /* .cluster/partitions/NAME; the kernel allows no directory two names */
+    INODE_STREAMS, /* NAME/.from or NAME/.follow */
+    INODE_START, /* NAME/.from/START */
+    INODE_STREAM, /* NAME/.from/START/FILE */
     INODE_FILE, /* NAME/FILE */
 };
 
-enum { INODE_ENTRIES_MAX = 32 };
+enum { INODE_ENTRIES_MAX = 32, INODE_SERIALS_MAX = 1 << 27 };
+
+/* The entries of INODE_STREAMS, and of what is below it. */
+enum { STREAMS_FROM, STREAMS_FOLLOW };
 
 struct inode {
     enum inode_kind kind;
     uint32_t entry; /* Of a virtual file: its place in its directory's table. */
     uint32_t partition; /* 0 for what belongs to none, and for a file. */
+    uint32_t serial;
     uint64_t file;
 };
 

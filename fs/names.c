@@ -7,6 +7,7 @@
 #include "fs/attributes.h"
 #include "fs/file.h"
 #include "fs/notify.h"
+#include "fs/stream_names.h"
 #include "fs/tree.h"
 
 /* FUSE lets longer names through than Linux's own file systems do. On false, this has replied. */
@@ -47,6 +48,11 @@ void names_lookup(fuse_req_t fuse, fuse_ino_t directory, const char *name)
     struct request *request = request_begin(fuse, directory);
     if (!copy_name(request, request->name, name))
         return;
+
+    if (request->inode.kind == INODE_STREAMS || request->inode.kind == INODE_START) {
+        stream_names_lookup(request);
+        return;
+    }
 
     /* Only a file's name, or the lack of a name, can mislead for good. A partition that has gone
      * is caught by the GETATTR before its next use, and nothing virtual has to wait. */

@@ -169,6 +169,12 @@ void request_succeed(struct request *request)
     request_reply(request, 0);
 }
 
+void request_reply_bytes(struct request *request)
+{
+    struct slice bytes = request->call.bytes;
+    fuse_reply_buf(request_end(request), (const char *)bytes.data, bytes.size);
+}
+
 void request_refuse(struct request *request, const char *name, int code, const char *cause,
                     const char *remedy)
 {

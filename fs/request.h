@@ -27,6 +27,7 @@ struct request {
 
     /* Arguments. Each operation uses a few. */
     struct opened *opened;
+    struct reader *reader;
     uint64_t position;
     uint64_t size;
     uint64_t lock_owner;
@@ -67,6 +68,9 @@ fuse_req_t request_end(struct request *request);
 /* Replies with 0 or a negative errno. */
 void request_reply(struct request *request, int rc);
 void request_succeed(struct request *request);
+
+/* Replies to a READ with the bytes of the last call. */
+void request_reply_bytes(struct request *request);
 
 /* Replies with an error of our own, and explains it in .cluster/errors. `name` is in the request's
  * directory, or NULL if the refusal is about the request's inode. */

@@ -15,6 +15,8 @@
 #include "fs/listing.h"
 #include "fs/names.h"
 #include "fs/notify.h"
+#include "fs/stream.h"
+#include "fs/stream_names.h"
 #include "fs/virtual.h"
 
 enum {
@@ -65,7 +67,11 @@ static bool is_file(fuse_ino_t number)
 
 static void on_open(fuse_req_t fuse, fuse_ino_t number, struct fuse_file_info *info)
 {
-    (is_file(number) ? file_open : virtual_open)(request_begin(fuse, number), info);
+    struct request *request = request_begin(fuse, number);
+    if (request->inode.kind == INODE_STREAM)
+        stream_open(request, info);
+    else
+        (is_file(number) ? file_open : virtual_open)(request, info);
 }
 
 static void on_read(fuse_req_t fuse, fuse_ino_t number, size_t size, off_t position,
@@ -75,7 +81,11 @@ static void on_read(fuse_req_t fuse, fuse_ino_t number, size_t size, off_t posit
     request->opened = session_opened(info);
     request->position = (uint64_t)position;
     request->size = size;
-    (is_file(number) ? file_read : virtual_read)(request);
+    request->flags = info->flags;
+    if (request->inode.kind == INODE_STREAM)
+        stream_read(request);
+    else
+        (is_file(number) ? file_read : virtual_read)(request);
 }
 
 static void on_write(fuse_req_t fuse, fuse_ino_t number, const char *data, size_t size,
@@ -114,7 +124,7 @@ static void on_statfs(fuse_req_t fuse, fuse_ino_t number)
 }
 
 /* libfuse answers all the rest with ENOSYS, after which the kernel stops asking and does without:
- * extended attributes, fcntl locks (which stay local), poll, lseek, copy_file_range, fsyncdir. */
+ * extended attributes, fcntl locks (which stay local), lseek, copy_file_range, fsyncdir. */
 static const struct fuse_lowlevel_ops operations = {
     .init = on_init,
     .statfs = on_statfs,
@@ -122,6 +132,7 @@ static const struct fuse_lowlevel_ops operations = {
     .setattr = attributes_set,
 
     .lookup = names_lookup,
+    .forget = stream_names_forget,
     .mkdir = names_mkdir,
     .rmdir = names_rmdir,
     .create = names_create,
@@ -137,6 +148,7 @@ static const struct fuse_lowlevel_ops operations = {
 
     .open = on_open,
     .read = on_read,
+    .poll = stream_poll,
     .write = on_write,
     .flush = append_flush,
     .fsync = append_sync,
@@ -230,6 +242,7 @@ void fs_close(struct fs *fs)
     while (fs->opened)
         close_opened(fs, fs->opened);
     request_free_spares(fs);
+    stream_names_free(fs);
     notify_close(fs);
     if (fs->session)
         fuse_session_destroy(fs->session);

@@ -29,6 +29,8 @@ struct fs {
     struct fuse_buf input; /* libfuse allocates it once; each request overwrites the last. */
 
     struct notify *notify; /* NULL without a toucher. */
+    struct stream_name *stream_names, *stream_names_by_key;
+    uint32_t last_stream_serial;
     struct opened *opened;
     struct request *spare_requests;
     uint32_t spare_request_count;

@@ -7,6 +7,7 @@
 static const char cluster_name[] = ".cluster";
 static const char mirrors_name[] = "partitions";
 static const char state_name[] = ".state";
+static const char *const streams_names[] = {[STREAMS_FROM] = ".from", [STREAMS_FOLLOW] = ".follow"};
 
 bool tree_exists(const struct metadata *metadata, struct inode inode)
 {
@@ -25,8 +26,15 @@ static int find_partition(const struct metadata *metadata, enum inode_kind kind,
     return 0;
 }
 
-static int find_file(const struct meta_partition *partition, const char *name, struct inode *out)
+static int find_in_partition(const struct meta_partition *partition, const char *name,
+                             struct inode *out)
 {
+    *out = inode_of(INODE_STREAMS, partition->id);
+    for (; out->entry < COUNT_OF(streams_names); out->entry++) {
+        if (strcmp(name, streams_names[out->entry]) == 0)
+            return 0;
+    }
+
     const struct meta_file *file = metadata_file_named(partition, name);
     if (!file)
         return -ENOENT;
@@ -58,7 +66,7 @@ int tree_find(const struct metadata *metadata, struct inode directory, const cha
                    : find_partition(metadata, INODE_PARTITION, name, out);
     case INODE_PARTITION:
         *out = inode_of(INODE_STATE, directory.partition);
-        return strcmp(name, state_name) == 0 ? 0 : find_file(partition, name, out);
+        return strcmp(name, state_name) == 0 ? 0 : find_in_partition(partition, name, out);
     case INODE_CLUSTER:
         *out = inode_of(INODE_MIRRORS, 0);
         return strcmp(name, mirrors_name) == 0
@@ -66,6 +74,12 @@ int tree_find(const struct metadata *metadata, struct inode directory, const cha
                    : find_view(inode_of(INODE_CLUSTER_FILE, 0), name, out);
     case INODE_MIRRORS:
         return find_partition(metadata, INODE_MIRROR, name, out);
+    case INODE_STREAMS:
+        *out = inode_of(INODE_START, directory.partition);
+        return 0;
+    case INODE_START:
+        *out = inode_of(INODE_STREAM, directory.partition);
+        return 0;
     default:
         return find_view(inode_of(INODE_STATE_FILE, directory.partition), name, out);
     }
@@ -109,7 +123,10 @@ void tree_list(const struct metadata *metadata, struct inode directory, struct b
         list_partitions(metadata, INODE_PARTITION, numbers);
         break;
     case INODE_PARTITION:
+    case INODE_START:
         list_files(metadata_partition(metadata, directory.partition), numbers);
+        break;
+    case INODE_STREAMS:
         break;
     case INODE_CLUSTER:
         list_one(numbers, inode_of(INODE_MIRRORS, 0));
@@ -140,6 +157,8 @@ const char *tree_name(const struct metadata *metadata, struct inode inode)
         return cluster_name;
     case INODE_MIRRORS:
         return mirrors_name;
+    case INODE_STREAMS:
+        return streams_names[inode.entry];
     case INODE_STATE_FILE:
     case INODE_CLUSTER_FILE:
         return view_of(inode)->name;
@@ -161,6 +180,10 @@ static const char *virtual_directory(struct inode inode)
         return cluster_name;
     case INODE_MIRRORS:
         return ".cluster/partitions";
+    case INODE_STREAMS:
+    case INODE_START:
+    case INODE_STREAM:
+        return streams_names[inode.entry];
     default:
         return NULL;
     }

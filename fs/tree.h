@@ -7,7 +7,8 @@
 /* Whether it is still there. Only a file, or a partition with all that is under it, can go. */
 bool tree_exists(const struct metadata *metadata, struct inode inode);
 
-/* Returns 0, -ENOENT, or -ESTALE if the directory itself has gone. */
+/* Returns 0, -ENOENT, or -ESTALE if the directory itself has gone. Below .from and .follow it tells
+ * only the kind: stream_names.h judges and numbers those names. */
 int tree_find(const struct metadata *metadata, struct inode directory, const char *name,
               struct inode *out);
 

@@ -11,7 +11,7 @@ static void code_offset(struct codec *codec, uint64_t *offset)
     codec_require(codec, *offset <= UINT64_MAX / 4);
 }
 
-static void code_point(struct codec *codec, struct log_point *point)
+void message_code_point(struct codec *codec, struct log_point *point)
 {
     codec_i32(codec, &point->epoch);
     code_offset(codec, &point->end);
@@ -64,7 +64,7 @@ static void code_stream(struct codec *codec, enum message_type type, struct stre
         code_position(codec, &body->position);
         codec_u64(codec, &body->received_bytes);
     } else if (type == MESSAGE_DIVERGED) {
-        code_point(codec, &body->divergence);
+        message_code_point(codec, &body->divergence);
     } else if (type == MESSAGE_APPEND) {
         code_offset(codec, &body->hw);
         code_offset(codec, &body->flush_to);
@@ -78,7 +78,7 @@ static void code_produce(struct codec *codec, enum message_type type, struct pro
 {
     codec_u32(codec, &body->incarnation);
     codec_u64(codec, &body->sequence);
-    code_point(codec, &body->point);
+    message_code_point(codec, &body->point);
     if (type == MESSAGE_PRODUCE) {
         codec_u64(codec, &body->floor);
         codec_u64(codec, &body->lineage);
@@ -100,7 +100,7 @@ static void code_request(struct codec *codec, struct request_message *body)
     codec_u64(codec, &body->file);
     code_offset(codec, &body->position);
     codec_u32(codec, &body->size);
-    code_point(codec, &body->point);
+    message_code_point(codec, &body->point);
     codec_require(codec, body->size <= READ_BYTES_MAX);
 }
 
@@ -154,8 +154,10 @@ static bool valid_payload(const struct message *message)
     case MESSAGE_PRODUCE:
         return size <= BATCH_BYTES_MAX && (size == 0) == (message->produce.sequence == 0);
     case MESSAGE_GROWN:
+    case MESSAGE_QUERY:
+        return size <= KIB;
     case MESSAGE_REPLY:
-        return size <= READ_BYTES_MAX;
+        return size <= BATCH_BYTES_MAX + KIB; /* An excerpt holds at least one whole batch. */
     default:
         return size == 0;
     }

@@ -32,6 +32,7 @@ enum message_type {
     MESSAGE_SURVEY, /* Of a replica without a leader: its LEO and epochs, once flushed. */
     MESSAGE_COPY_BLOCK, /* Of a replica: committed bytes, to mend a damaged copy. */
     MESSAGE_COPY_ENTRY, /* Likewise the batch at `position`, without its payload. */
+    MESSAGE_QUERY, /* Of the leader: the payload is a stream's query. Without one, a withdrawal. */
     MESSAGE_REPLY,
 
     /* Between a node without a replica and the leader, for inotify. */
@@ -159,6 +160,7 @@ void message_encode(const struct message *message, struct buffer *head);
 /* Returns 0 or -EPROTO. The payload points into the frame. */
 int message_decode(struct slice frame, struct message *message);
 
-/* For the reply to MESSAGE_COPY_ENTRY, whose payload is a batch. */
+/* For payloads that hold these. */
 struct codec;
+void message_code_point(struct codec *codec, struct log_point *point);
 void message_code_batch(struct codec *codec, struct batch *batch);

@@ -15,6 +15,9 @@ enum {
     /* How long a user's command waits for a controller. */
     COMMAND_TIMEOUT_MS = 5000,
 
+    /* A link that drains says so. This only keeps a partition on the list that is searched. */
+    CONGESTION_RECHECK_MS = 200,
+
     ERRORS_MAX = 128,
 };
 

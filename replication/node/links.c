@@ -62,6 +62,8 @@ static bool dispatch(struct node *node, node_id from, const struct message *mess
     }
     if (!local)
         leader_refuse(&node->host, from, message, VERDICT_RETRY);
+    else if (message->type == MESSAGE_QUERY)
+        vigils_on_query(local, from, message);
     else if (message->type >= MESSAGE_ASK && message->type != MESSAGE_SYNC)
         answers_on_request(local, from, message);
     else
@@ -183,6 +185,7 @@ static void on_data_link(struct node *node, node_id id, bool up)
     requests_on_link(node, id);
     for (struct local *local = node->locals; local; local = local->hh.next) {
         partition_on_link(&local->partition, id);
+        vigils_forget(local, nodeset_of(id));
         growth_on_link(local, id);
         if (up && local->partition.leadership.leader == id)
             sight_on_hope(local);

@@ -5,9 +5,6 @@
 #include "replication/node/internal.h"
 
 enum {
-    /* A link that drains says so. This only keeps the partition on the list that is searched. */
-    CONGESTION_RECHECK_MS = 200,
-
     /* Elections that take less than this are not worth an error. */
     LEADERLESS_REPORT_MS = 1000,
 };
@@ -81,6 +78,7 @@ void local_remove(struct local *local)
     local->removed = true;
     local_wake(local);
     partition_close(&local->partition, &problem);
+    readers_fail(local, &problem);
     keeper_rest(local);
     repair_forget(local);
     sight_on_hope(local);
@@ -103,6 +101,7 @@ void local_free(struct local *local)
     struct node *node = local->node;
     while (local->handles)
         handle_release(local->handles);
+    readers_free(local);
     repair_forget(local);
     keeper_close(local);
     sight_on_hope(local);
@@ -186,8 +185,8 @@ static uint64_t step_protocol(struct local *local)
 static void step(struct local *local)
 {
     static uint64_t (*const parts[])(struct local *) = {
-        step_protocol, keeper_step,   tenure_step,    repair_step,
-        revival_step,  rotation_step, retention_step, report_outage,
+        step_protocol, vigils_step,  readers_step,  keeper_step,    tenure_step,
+        repair_step,   revival_step, rotation_step, retention_step, report_outage,
     };
 
     if (local->removed && local->references == 0) {

@@ -5,6 +5,7 @@
 #include "replication/node/growth.h"
 #include "replication/node/requests.h"
 #include "replication/node/rotation.h"
+#include "replication/node/streams.h"
 #include "replication/partition/partition.h"
 #include "replication/partition/status.h"
 
@@ -68,6 +69,7 @@ struct local {
     struct reaper reaper;
     struct growth growth;
     struct handle *handles;
+    struct streams streams;
     struct injury *injuries;
 
     bool reviving;
@@ -202,6 +204,12 @@ void handles_review(struct local *local);
 
 /* Marks the handles on removed files, whose bytes go with the open log. */
 void handles_lose_removed(struct local *local);
+
+/* reads.c */
+
+/* A request of the leader, with a reader's deadline and patience. One that is `lacking` has nothing
+ * to fall back on, and waits longer. */
+struct request reads_request(struct local *local, bool lacking);
 
 /* repair.c */
 

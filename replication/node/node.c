@@ -137,8 +137,10 @@ static void end_calls(struct node *node)
 {
     struct problem problem;
     errors_explain_stop(&problem);
-    for (struct local *local = node->locals; local; local = local->hh.next)
+    for (struct local *local = node->locals; local; local = local->hh.next) {
         partition_close(&local->partition, &problem);
+        readers_fail(local, &problem);
+    }
     locks_end_calls(node);
 
     growths_step(node);

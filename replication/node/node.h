@@ -5,6 +5,7 @@
 
 #include "replication/controller/command.h"
 #include "replication/log/epoch_cache.h"
+#include "replication/node/reader.h"
 #include "replication/partition/call.h"
 #include "replication/partition/status.h"
 

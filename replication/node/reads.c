@@ -116,24 +116,27 @@ static void interrupt(struct call *call)
     end(read, -EINTR, NULL);
 }
 
-static void ask(struct read *read, enum message_type type, bool lacking)
+struct request reads_request(struct local *local, bool lacking)
 {
-    const struct node *node = read->local->node;
-    bool failover = lacking && peers_in_touch(node) && read->local->partition.leadership.leader;
-    read->request = (struct request){
-        .local = read->local,
-        .message =
-            {
-                .type = type,
-                .request = {.file = read->file,
-                            .position = read->position,
-                            .size = (uint32_t)read->size},
-            },
+    const struct node *node = local->node;
+    bool failover = lacking && peers_in_touch(node) && local->partition.leadership.leader;
+    return (struct request){
+        .local = local,
+        .message.request = {0},
         .deadline_ms = node_now(node) + (lacking ? FETCH_TIMEOUT_MS : ASK_TIMEOUT_MS),
         .patience_ms =
             PATIENCE_MS + (failover ? MIN(node->options.timeout_ms, FAILOVER_MS_MAX) : 0),
-        .done = on_reply,
     };
+}
+
+static void ask(struct read *read, enum message_type type, bool lacking)
+{
+    read->request = reads_request(read->local, lacking);
+    read->request.message = (struct message){
+        .type = type,
+        .request = {.file = read->file, .position = read->position, .size = (uint32_t)read->size},
+    };
+    read->request.done = on_reply;
     read->call->holder = read;
     read->call->interrupt = interrupt;
     request_start(&read->request);

@@ -16,6 +16,9 @@
     PATH(READ_EIO, "a read gets EIO")                                                              \
     PATH(READ_REMOVED, "a removed file is read")                                                   \
     PATH(READ_REMOTE, "bytes are read from the leader")                                            \
+    PATH(STREAM_RECORD, "a stream shows a record")                                                 \
+    PATH(STREAM_EXPIRED, "a stream reports expired records")                                       \
+    PATH(STREAM_TAKEN_BACK, "a stream reports records taken back")                                 \
     PATH(NOT_FRESH, "a new leader withholds a size")                                               \
     PATH(PRODUCE_RETRY, "a batch is turned away, to be resent")                                    \
     PATH(EARLIER_LOST, "a writer hears that its earlier batches are gone")                         \

@@ -25,6 +25,7 @@ static void assert_round_trip(struct inode inode)
     assert_int_equal(back.kind, inode.kind);
     assert_int_equal(back.entry, inode.entry);
     assert_int_equal(back.partition, inode.partition);
+    assert_int_equal(back.serial, inode.serial);
     assert_int_equal(back.file, inode.file);
 }
 
@@ -35,9 +36,10 @@ static void no_two_inodes_share_a_number(void **state)
     for (enum inode_kind kind = INODE_ROOT; kind < INODE_FILE; kind++) {
         for (uint32_t entry = 0; entry < INODE_ENTRIES_MAX; entry++) {
             for (size_t i = 0; i < COUNT_OF(partitions); i++)
-                assert_round_trip((struct inode){kind, entry, partitions[i], 0});
+                assert_round_trip((struct inode){kind, entry, partitions[i], 0, 0});
         }
     }
+    assert_round_trip((struct inode){INODE_STREAM, 1, PARTITION_ID_MAX, INODE_SERIALS_MAX - 1, 0});
     for (int bit = 0; bit < 62; bit++)
         assert_round_trip(inode_of_file((uint64_t)1 << bit));
 }

@@ -1,0 +1,130 @@
+#include "fs/stream.h"
+
+#include <fcntl.h>
+#include <poll.h>
+
+#include "fs/stream_names.h"
+
+enum {
+    GROUPS_MAX = 1024,
+
+    /* The kernel splits no read() that is shorter than this. */
+    UNSPLIT_BYTES_MAX = 64 * KIB,
+};
+
+struct open_stream {
+    struct opened opened;
+    struct reader *reader;
+    struct fuse_pollhandle *poller; /* To be told when it can be read; or NULL. */
+};
+
+static struct open_stream *stream_of(struct opened *opened)
+{
+    return CONTAINER_OF(opened, struct open_stream, opened);
+}
+
+static void set_poller(struct open_stream *stream, struct fuse_pollhandle *poller)
+{
+    if (stream->poller)
+        fuse_pollhandle_destroy(stream->poller);
+    stream->poller = poller;
+}
+
+static void close_stream(struct fs *fs, struct opened *opened)
+{
+    struct open_stream *stream = stream_of(opened);
+    if (fs->node) /* A node that is closed frees its readers. */
+        reader_close(stream->reader);
+    set_poller(stream, NULL);
+    free(stream);
+}
+
+/* Opening */
+
+static void on_sought(struct request *request)
+{
+    if (request->rc < 0) {
+        reader_close(request->reader);
+        request_reply(request, request->rc);
+        return;
+    }
+
+    struct open_stream *stream = memory_resize(NULL, sizeof *stream);
+    *stream = (struct open_stream){
+        .opened = {.inode = inode_number(request->inode), .close = close_stream},
+        .reader = request->reader,
+    };
+    struct fuse_file_info info = {.direct_io = true, .noflush = true, .nonseekable = true};
+    session_reply_opened(request_end(request), &stream->opened, &info, NULL);
+}
+
+/* If /proc hides the caller, only the primary group is known. */
+static struct credentials identify(fuse_req_t fuse, gid_t groups[static GROUPS_MAX])
+{
+    const struct fuse_ctx *caller = fuse_req_ctx(fuse);
+    int others = caller->uid == 0 ? 0 : fuse_req_getgroups(fuse, GROUPS_MAX - 1, groups + 1);
+    groups[0] = caller->gid;
+    return (struct credentials){caller->uid, groups, (size_t)MIN(MAX(others, 0) + 1, GROUPS_MAX)};
+}
+
+void stream_open(struct request *request, struct fuse_file_info *info)
+{
+    if ((info->flags & O_ACCMODE) != O_RDONLY) {
+        request_refuse(request, NULL, -EACCES, "a stream can only be read",
+                       "append to the file itself, in the partition's directory");
+        return;
+    }
+
+    gid_t groups[GROUPS_MAX];
+    const struct stream_name *name = stream_names_find(request->fs, request->inode);
+    struct reader_options options = {
+        .partition = request->inode.partition,
+        .selection = name->selection,
+        .start = name->start,
+        .follow = request->inode.entry == STREAMS_FOLLOW,
+        .path = name->path,
+        .credentials = identify(request->fuse, groups),
+    };
+    int rc = reader_open(request->fs->node, &options, &request->reader);
+    if (rc < 0)
+        request_reply(request, rc);
+    else
+        reader_seek(request->reader, request_finally(request, on_sought));
+}
+
+/* Reading */
+
+void stream_read(struct request *request)
+{
+    /* If one part of a split read() is filled, the kernel asks for the next before it returns, and
+     * would sit on the first until another record came. A short answer ends the call. */
+    size_t size = MIN(request->size, READ_BYTES_MAX);
+    size -= size > UNSPLIT_BYTES_MAX;
+
+    request->restartable = true;
+    reader_read(stream_of(request->opened)->reader, size, !(request->flags & O_NONBLOCK),
+                request_then(request, request_reply_bytes));
+}
+
+static void on_ready(void *context)
+{
+    struct open_stream *stream = context;
+    if (stream->poller)
+        fuse_lowlevel_notify_poll(stream->poller);
+}
+
+void stream_poll(fuse_req_t fuse, fuse_ino_t number, struct fuse_file_info *info,
+                 struct fuse_pollhandle *poller)
+{
+    if (inode_from_number(number).kind != INODE_STREAM) {
+        if (poller)
+            fuse_pollhandle_destroy(poller);
+        fuse_reply_poll(fuse, POLLIN | POLLRDNORM | POLLOUT | POLLWRNORM);
+        return;
+    }
+
+    struct open_stream *stream = stream_of(session_opened(info));
+    if (poller)
+        set_poller(stream, poller);
+    fuse_reply_poll(fuse, reader_poll(stream->reader, on_ready, stream) ? POLLIN | POLLRDNORM : 0);
+}

@@ -1,0 +1,13 @@
+/* Open streams: the files under .from and .follow. They read like pipes. */
+#pragma once
+
+#include "fs/request.h"
+
+void stream_open(struct request *request, struct fuse_file_info *info);
+
+/* `request->flags` are the descriptor's. */
+void stream_read(struct request *request);
+
+/* Answers for every kind of file, since one ENOSYS would turn poll off for the whole mount. */
+void stream_poll(fuse_req_t fuse, fuse_ino_t number, struct fuse_file_info *info,
+                 struct fuse_pollhandle *poller);

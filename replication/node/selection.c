@@ -1,0 +1,38 @@
+#include "replication/node/selection.h"
+
+#include "replication/controller/lineage.h"
+
+struct selection selection_of(const struct meta_file *file)
+{
+    return (struct selection){file->rotated ? file->id : file->lineage, !file->rotated};
+}
+
+bool selection_has(struct selection selection, const struct meta_file *file)
+{
+    return !selection.id || selection.id == (selection.lineage ? file->lineage : file->id);
+}
+
+const struct meta_file *selection_head(const struct metadata *metadata, struct selection selection)
+{
+    return selection.lineage ? lineage_live(metadata, selection.id)
+                             : metadata_file(metadata, selection.id);
+}
+
+bool selection_gone(const struct metadata *metadata, struct selection selection)
+{
+    return selection.id && !selection_head(metadata, selection);
+}
+
+uint64_t selection_kept_from(const struct metadata *metadata, uint32_t partition,
+                             struct selection selection)
+{
+    if (selection.id)
+        return selection.lineage ? lineage_kept_from(metadata, selection.id) : 0;
+
+    const struct meta_partition *meta = metadata_partition(metadata, partition);
+    const struct meta_file *file = meta ? meta->files : NULL;
+    uint64_t lowest = file ? file->start_offset : 0;
+    for (; file && lowest > 0; file = file->by_name.next)
+        lowest = MIN(lowest, file->start_offset);
+    return lowest;
+}
