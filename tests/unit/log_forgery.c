@@ -72,7 +72,7 @@ static uint64_t read_everything(struct log *log)
 
         struct batch copy;
         if (log_copy_entry(log, offset, true, &copy, &damage) < 0) {
-            copy = (struct batch){.base_offset = offset, .record_count = 1 + offset % 5};
+            copy = (struct batch){.base_offset = offset, .record_count = 1 + (uint32_t)offset % 5};
             copy = batch_merged(offset, &copy);
         }
         log_repair_entry(log, &copy);
