@@ -1,0 +1,56 @@
+#!/bin/bash
+# .cluster/metrics counts what happens, in text that Prometheus accepts, and the docs keep up.
+. "$(dirname "$0")/lib.sh"
+project=$(realpath "$(dirname "$0")/../..")
+PATH=$PATH:$project/build/promtool
+command -v promtool >/dev/null || skip "promtool is missing: run 'tools/setup.sh cluster'"
+cluster 3
+partition p 1,2,3
+partition elsewhere 2
+
+# sample NODE NAME
+sample() { awk -v name="isrfs_$2" '$1 == name { print $2 }' "$T/$1/.cluster/metrics"; }
+shows() { same "$(sample "$1" "$2")" "$3"; }
+# counts NODE METRIC VALUE, of partition p.
+counts() { within 30 shows "$1" "partition_$2{partition=\"p\"}" "$3"; }
+valid() { promtool check metrics <"$T/$1/.cluster/metrics"; }
+
+for line in a b c; do must append "$T/2/p/f" $line; done
+check "promtool accepts the text" valid 1
+check "healthy" within 30 shows 1 healthy 1
+check "LEO" counts 3 leo 3
+check "HW" counts 3 hw 3
+check "neither, without a replica" shows 1 'partition_leo{partition="elsewhere"}' ''
+check "commits are timed where they were written" shows 2 commit_latency_seconds_count 3
+check "and not on the leader" shows 1 commit_latency_seconds_count 0
+check "the certificate's expiry" shows 1 'certificate_expiry_timestamp_seconds{node="2"}' \
+	"$(date +%s -d "$(openssl x509 -in "$T/c/2/node.pem" -noout -enddate | cut -d= -f2)")"
+
+families=$(awk '$2 == "TYPE" { print $3 }' "$T/1/.cluster/metrics" | sort)
+named_in() { grep -oE 'isrfs_[a-z_]+' "$project/docs/$1" | sed 's/_bucket$//' | sort -u; }
+check "the manual lists exactly these metrics" diff - <(named_in monitoring.md) <<<"$families"
+check "the example rules use no others" same "$(comm -13 - <(named_in alerts.yml) <<<"$families")" ''
+check "promtool accepts the rules" quietly promtool check rules "$project/docs/alerts.yml"
+
+# Earlier counts do not matter, and a busy machine may have caused some.
+count() { sample "$1" "partition_$2{partition=\"p\"}"; }
+exceeds() { (($(count "$1" "$2") > $3)); }
+lead "$T/1/p" 1
+shrinks=$(count 2 isr_shrinks_total) expansions=$(count 2 isr_expansions_total)
+stop 3
+must append "$T/1/p/f" d e
+check "a node that is down" within 30 shows 2 'node_up{node="3"}' 0
+check "the ISR's size" counts 2 in_sync_replicas 2
+check "its shrinking" within 30 exceeds 2 isr_shrinks_total "$shrinks"
+check "lag, on the leader" within 30 shows 1 'replica_lag_records{partition="p",replica="3"}' 2
+start 3
+check "its growing" within 30 exceeds 2 isr_expansions_total "$expansions"
+elections=$(count 1 elections_total)
+lead "$T/1/p" 2
+check "an election" exceeds 1 elections_total "$elections"
+
+freeze 2
+freeze 3
+check "a node on its own still answers" within 30 shows 1 healthy 0
+check "with valid text" valid 1
+finish
