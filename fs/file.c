@@ -4,6 +4,7 @@
 #include <utlist.h>
 
 #include "fs/attributes.h"
+#include "fs/cursor_hold.h"
 #include "replication/controller/lineage.h"
 #include "replication/node/locks.h"
 
@@ -14,6 +15,7 @@ static void close_descriptor(struct fs *fs, struct opened *opened)
         handle_close(descriptor->handle);
     if (fs->node && descriptor->lock)
         lock_close(descriptor->lock);
+    cursor_hold_close(descriptor->cursor_hold);
     free(descriptor);
 }
 
@@ -55,6 +57,7 @@ static void reply_opened(struct request *request, bool with_entry)
         .opened = {.inode = inode_number(request->inode), .close = close_descriptor},
         .handle = handle,
         .lineage = file->lineage,
+        .read_only = (request->flags & O_ACCMODE) == O_RDONLY,
         .attributes = file->attributes,
         .mtime_size = file->mtime_size,
         .next_position = request->created || request->flags & O_TRUNC ? 0 : POSITION_UNKNOWN,
@@ -64,7 +67,7 @@ static void reply_opened(struct request *request, bool with_entry)
      * committed. A FLUSH would make a reader's close() queue behind a waiting writer. */
     struct fuse_file_info info = {
         .direct_io = true,
-        .noflush = (request->flags & O_ACCMODE) == O_RDONLY,
+        .noflush = descriptor->read_only,
     };
     struct fuse_entry_param entry;
     if (with_entry)

@@ -12,6 +12,8 @@ struct descriptor {
     struct handle *handle;
     uint64_t lineage;
     struct lock *lock; /* NULL until flock() is called. */
+    struct cursor_hold *cursor_hold; /* NULL unless it serves `isrfs consume`. */
+    bool read_only;
 
     /* What fstat() shows once the file has been removed from the metadata. */
     struct attributes attributes;

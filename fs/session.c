@@ -10,6 +10,7 @@
 
 #include "fs/append.h"
 #include "fs/attributes.h"
+#include "fs/cursor_hold.h"
 #include "fs/file.h"
 #include "fs/flock.h"
 #include "fs/listing.h"
@@ -101,6 +102,15 @@ static void on_write(fuse_req_t fuse, fuse_ino_t number, const char *data, size_
     (is_file(number) ? append_write : virtual_write)(request, bytes);
 }
 
+static void on_poll(fuse_req_t fuse, fuse_ino_t number, struct fuse_file_info *info,
+                    struct fuse_pollhandle *poller)
+{
+    if (is_file(number))
+        cursor_hold_poll(fuse, info, poller);
+    else
+        stream_poll(fuse, number, info, poller);
+}
+
 static void on_release(fuse_req_t fuse, fuse_ino_t number, struct fuse_file_info *info)
 {
     (void)number;
@@ -148,12 +158,13 @@ static const struct fuse_lowlevel_ops operations = {
 
     .open = on_open,
     .read = on_read,
-    .poll = stream_poll,
+    .poll = on_poll,
     .write = on_write,
     .flush = append_flush,
     .fsync = append_sync,
     .fallocate = append_allocate,
     .flock = flock_set,
+    .ioctl = cursor_hold_ioctl,
     .release = on_release,
 };
 

@@ -15,6 +15,7 @@ struct scene {
 enum view_access {
     VIEW_READ_ONLY,
     VIEW_SETTINGS, /* Writing key=value lines changes them. */
+    VIEW_CURSORS, /* See view_cursors.h. */
     VIEW_CONTROL, /* It has no text: see control.h. */
 };
 
@@ -66,5 +67,5 @@ static inline uint32_t view_mode(const struct view *view)
 {
     if (view->access == VIEW_CONTROL)
         return 0600;
-    return view->access == VIEW_SETTINGS ? 0644 : 0444;
+    return view->access == VIEW_READ_ONLY ? 0444 : 0644;
 }

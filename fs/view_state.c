@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "fs/view.h"
+#include "fs/view_cursors.h"
 #include "replication/base/text.h"
 
 enum { STATUS_VERSION = 1 };
@@ -221,6 +222,7 @@ static void draw_status(struct buffer *text, const struct scene *scene)
         {"leader_epoch_cache", epochs_as_json(scene)},
         {"replicas", replicas_as_json(scene)},
         {"config", config_as_json(&scene->partition->settings)},
+        {"cursors", view_cursors_as_json(scene)},
     };
     json_t *status = json_object();
     for (size_t i = 0; i < COUNT_OF(members); i++)
@@ -243,6 +245,10 @@ static const struct view views[] = {
     {.name = "replicas", .draw = draw_replicas, .source = VIEW_FROM_LEADER},
     {.name = "config", .draw = draw_config, .access = VIEW_SETTINGS},
     {.name = "status.json", .draw = draw_status, .source = VIEW_FROM_LEADER},
+    {.name = "cursors",
+     .draw = view_cursors_draw,
+     .source = VIEW_FROM_LEADER,
+     .access = VIEW_CURSORS},
 };
 
 const struct view *view_of_state(uint32_t entry)

@@ -6,6 +6,7 @@
 #include "fs/control.h"
 #include "fs/tree.h"
 #include "fs/view.h"
+#include "fs/view_cursors.h"
 
 enum { SETTINGS_BYTES_MAX = 64 * KIB };
 
@@ -185,6 +186,8 @@ void virtual_write(struct request *request, struct slice bytes)
 {
     if (view_of(request->inode)->access == VIEW_CONTROL)
         write_order(request, bytes);
+    else if (view_of(request->inode)->access == VIEW_CURSORS)
+        view_cursors_write(request, bytes);
     else
         write_settings(request, bytes);
 }

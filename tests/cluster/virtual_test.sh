@@ -15,7 +15,7 @@ must mv "$T/1/p/f" "$T/1/p/g"
 
 ### The tree
 
-state='ar config elr hw isr leader leader-epoch leader-epoch-cache leo osr replicas status.json'
+state='ar config cursors elr hw isr leader leader-epoch leader-epoch-cache leo osr replicas status.json'
 check ".state is not listed" same "$(names "$T/1/p")" g
 check "but lists its files" same "$(names "$S")" "$state"
 check "so does its mirror" same "$(names "$K/partitions/p")" "$state"
