@@ -5,11 +5,11 @@
 
 enum {
     /* The queue is served this often at most, so a file's appends are told together. */
-    LOOK_INTERVAL_MS = 20,
+    LOOK_INTERVAL_MS = 50,
 
     /* These keep one look short. */
-    LOOK_PARTITIONS_MAX = 16,
-    WALK_BATCHES_MAX = 4096,
+    LOOK_PARTITIONS_MAX = 32,
+    WALK_BATCHES_MAX = 8192,
 };
 
 struct answer {

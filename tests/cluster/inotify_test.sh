@@ -8,9 +8,9 @@ partition pair 1,2
 partition queue 1,2 acks=close
 must touch "$T"/1/p/{f,g,mark,'odd name'} "$T"/1/{pair,queue}/{f,mark}
 
-# watch NAME PATH: $T/events.NAME lists the changes to PATH, a file or a partition.
+# watch NAME PATH [WRAPPER...]: $T/events.NAME lists the changes to PATH, a file or a partition.
 watch() {
-	inotifywait -m -e modify,attrib,create,delete,move,close_write --format '%e %f' "$2" \
+	"${@:3}" inotifywait -m -e modify,attrib,create,delete,move,close_write --format '%e %f' "$2" \
 		>"$T/events.$1" 2>"$T/watching.$1" &
 	must within 30 grep -q established "$T/watching.$1"
 }
@@ -28,6 +28,26 @@ drain() {
 
 toucher() { pgrep -P "${pid[$1]}" -x isrfs-inotify; }
 times() { stat -c '%x %y %z %a' "$1"; }
+
+has_message() { ss -xpH | awk -v who="pid=$helper," '$3 > 0 && index($0, who)' | grep .; }
+in_call() { ! has_message && grep '^State:.*sleep' "/proc/$helper/status"; }
+
+# hold_toucher N: stops that node's helper with a message unread, so that later events queue up.
+hold_toucher() {
+	helper=$(toucher "$1")
+	must kill -STOP "$helper"
+	must within 30 frozen "$helper"
+	must append "$T/1/pair/f" caught
+	must within 30 has_message
+}
+
+# catch_toucher N: leaves the node frozen, with its helper inside a call to the mount.
+catch_toucher() {
+	hold_toucher "$1"
+	freeze "$1"
+	must kill -CONT "$helper"
+	must within 30 in_call
+}
 
 watch file "$T/2/p/f"
 watch follower "$T/2/p"
@@ -50,15 +70,22 @@ drain follower "$T/1/p/mark"
 check "remote changes of names and times raise nothing" holds "$T/events.follower" \
 	"$(lines 'MODIFY f' 'MODIFY odd name' 'MODIFY mark' 'MODIFY mark')"
 
+watch pair "$T/2/pair"
+hold_toucher 2
+must append "$T/1/p/f" two
+must holds "$T/2/p/f" "$(lines one two)"
+leo=$(<"$T/2/p/.state/leo")
 freeze 3
 in_background held append "$T/1/p/g" held
-must within 30 holds "$T/2/p/.state/leo" $(($(<"$T/2/p/.state/hw") + 1))
-watch pair "$T/2/pair"
+in_background local append "$T/2/p/f" three
+must within 30 holds "$T/2/p/.state/leo" $((leo + 2))
+must kill -CONT "$helper"
 drain pair "$T/1/pair/mark"
+check "a file whose writer waits holds up no other's event" waiting local
 check "nothing is raised for bytes above HW" not heard follower g
 thaw 3
 check "it is once they can be read" within 30 heard follower g
-must within 30 ended held 0
+for name in held local; do must within 30 ended $name 0; done
 stamp=$(stat -c %y "$T/2/p/g")
 check "the event sets no time" same "$(times "$T/2/p/g")" "${before:0:35} $stamp $stamp 644"
 
@@ -71,10 +98,11 @@ thaw 1
 check "under acks=close a local append is raised again when it commits" within 30 heard queue f 2
 must gives ok close 1
 
+drain follower "$T/1/p/mark"
 before=$(count follower f) begun=$(now_ms)
 for i in {1..1000}; do echo "$i"; done >>"$T/1/p/f"
 drain follower "$T/1/p/mark"
-check "events are coalesced" test $(($(count follower f) - before)) -le $((($(now_ms) - begun) / 20 + 1))
+check "events are coalesced" test $(($(count follower f) - before)) -le $((($(now_ms) - begun) / 50 + 1))
 
 for i in {1..25}; do echo x >>"$T/1/p/many.$i"; done
 heard_all() { same "$(sort -u "$T/events.follower" | grep -c many)" 25; }
@@ -105,21 +133,6 @@ check "the helper holds neither the device nor the node's files" \
 	not grep -E "fuse|$T" <(ls -l "/proc/$helper/fd")
 check "the pid file names the node" holds "$T/c/2/isrfs.pid" "${pid[2]}"
 
-has_message() { ss -xpH | awk -v who="pid=$helper," '$3 > 0 && index($0, who)' | grep .; }
-in_call() { ! has_message && grep '^State:.*sleep' "/proc/$helper/status"; }
-
-# catch_toucher N: leaves the node frozen, with its helper inside a call to the mount.
-catch_toucher() {
-	helper=$(toucher "$1")
-	must kill -STOP "$helper"
-	must within 30 frozen "$helper"
-	must append "$T/1/pair/f" caught
-	must within 30 has_message
-	freeze "$1"
-	must kill -CONT "$helper"
-	must within 30 in_call
-}
-
 catch_toucher 2
 check "a call of the helper does not make the mount busy" umount --no-canonicalize "$T/2"
 thaw 2
@@ -138,4 +151,21 @@ start 2
 must kill -KILL "$(toucher 2)"
 check "the loss of the helper is reported" within 30 explained 2 'isrfs-inotify has ended'
 check "and the node carries on" append "$T/2/pair/f" after
+
+# The sandbox has a mount namespace of its own, so this device is seen by nobody else.
+stop 3
+must cp "$(command -v isrfs)" "$T/isrfs"
+must mkdir "$T/dev"
+must mount -t tmpfs none "$T/dev"
+must mknod -m 666 "$T/dev/fuse" c 10 229
+must mount --bind "$T/dev/fuse" /dev/fuse
+must chmod 755 "$T/c"
+must chown -R 65534 "$T/c/3" "$T/3" "$T/1/pair/f"
+as_user=(setpriv --reuid 65534 --regid 65534 --clear-groups)
+"${as_user[@]}" "$T/isrfs" mount "$T/c/3" "$T/3" -f --set "boot.id.file=$T/boot.3" 2>>"$T/log.3" &
+pid[3]=$!
+must within 30 "${as_user[@]}" test -O "$T/3/pair/f"
+watch user "$T/3/pair" "${as_user[@]}"
+must append "$T/1/pair/f" theirs
+check "a mount that is not root's raises events too" within 30 heard user f
 finish
