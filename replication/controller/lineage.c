@@ -102,7 +102,7 @@ static void stamp_name(const char *live, int64_t time_ms, char name[static FILE_
     size_t size = MIN(strlen(live), FILE_NAME_BYTES_MAX - SUFFIX_BYTES);
     for (int back = 0; back < 3 && ((uint8_t)live[size] & 0xc0) == 0x80; back++)
         size--;
-    memcpy(name, live, size);
+    snprintf(name, size + 1, "%s", live);
 
     struct tm utc;
     gmtime_r(&(time_t){time_ms / 1000}, &utc);
