@@ -9,6 +9,7 @@
 #include <time.h>
 
 #include "replication/base/text.h"
+#include "replication/host/directory.h"
 #include "tools/authority.h"
 #include "tools/draft.h"
 #include "tools/founding.h"
@@ -27,23 +28,32 @@ static const char help[] =
 struct renewal {
     const char *path;
     struct cluster cluster;
+    struct roster roster;
     struct credential authority;
     struct validity validity;
     struct draft draft;
 };
 
-static nodeset known_nodes(const struct renewal *renewal)
+/* The directory of each node that was added records the members as of then. One that cannot be
+ * read is still taken for a node's, unless a later one knows that node to be gone. */
+static nodeset find_nodes(struct renewal *renewal)
 {
-    nodeset nodes = 0;
+    struct node_directory *node = memory_zeroed(sizeof *node);
+    nodeset present = 0;
+    cluster_roster(&renewal->cluster, &renewal->roster);
     for (node_id id = 1; id <= NODES_MAX; id++) {
         char *directory = memory_format("%s/%u", renewal->path, id);
         struct stat status;
-        if (id <= renewal->cluster.node_count ||
-            (stat(directory, &status) == 0 && S_ISDIR(status.st_mode)))
-            nodes |= nodeset_of(id);
+        struct problem problem;
+        if (stat(directory, &status) == 0 && S_ISDIR(status.st_mode))
+            present |= nodeset_of(id);
+        if (node_directory_read(directory, (struct slice){0}, node, &problem) == 0 &&
+            strcmp(node->cluster.id, renewal->cluster.id) == 0)
+            roster_merge(&renewal->roster, &node->cluster.joined);
         free(directory);
     }
-    return nodes;
+    free(node);
+    return (renewal->roster.members | present) & ~roster_shut_out(&renewal->roster);
 }
 
 static void write_authority(struct renewal *renewal, const char *directory)
@@ -80,18 +90,24 @@ static void print_next_steps(const struct renewal *renewal, nodeset nodes)
            "Next, copy these three files into each node's directory, over the old ones:\n",
            text_time(renewal->validity.until_s * 1000).text);
     NODESET_FOREACH(id, nodes) {
-        const char *address = renewal->cluster.address[id];
+        const char *address = renewal->roster.address[id];
         printf("  %s/%u/{" AUTHORITY_CERTIFICATE_FILE "," NODE_CERTIFICATE_FILE "," NODE_KEY_FILE
                "}  to node %u%s%s\n",
                text_escape(renewal->path).text, id, id, address[0] ? " at " : "", address);
     }
     printf("Then have each load them, in any order:\n"
            "  kill -HUP \"$(cat NODEDIR/isrfs.pid)\"\n"
-           ".cluster/nodes then shows the new dates. Skip any node that has been removed.\n");
+           ".cluster/nodes then shows the new dates. Skip a node that it no longer lists; for one\n"
+           "that is missing above, run 'isrfs renew DIR ID'.\n");
 }
 
 static int write_all(struct renewal *renewal, nodeset nodes, struct problem *problem)
 {
+    node_id removed = nodeset_first(nodes & roster_shut_out(&renewal->roster));
+    if (removed) {
+        problem_set(problem, -ENOENT, "node %u has been removed from the cluster", removed);
+        return problem_remedy(problem, ".cluster/nodes lists the members");
+    }
     if (authority_extend(&renewal->authority, renewal->cluster.id, renewal->validity, problem) < 0)
         return problem->code;
     draft_begin(&renewal->draft);
@@ -108,7 +124,8 @@ static int renew(const char *path, nodeset chosen)
     if (founding_read(path, &renewal.cluster, &renewal.authority, &problem) < 0)
         return subcommand_fail(&problem);
 
-    nodeset nodes = chosen ? chosen : known_nodes(&renewal);
+    nodeset known = find_nodes(&renewal);
+    nodeset nodes = chosen ? chosen : known;
     int rc = write_all(&renewal, nodes, &problem);
     credential_free(&renewal.authority);
     if (rc < 0)
