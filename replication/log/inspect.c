@@ -67,6 +67,17 @@ static void report(struct inspection *inspection, struct part part, const char *
     inspection->inspector->on_damage(inspection->inspector->context, &problem);
 }
 
+static bool lost_a_segment(struct inspection *inspection)
+{
+    const struct listing *listing = &inspection->listing;
+    folder_release(&inspection->folder);
+    for (size_t i = 0; i < listing->count && listing->parts[i].kind == PART_SEGMENT; i++) {
+        if (folder_size(&inspection->folder, listing->parts[i]) == 0)
+            return true;
+    }
+    return false;
+}
+
 static bool rewritten_since(struct inspection *inspection)
 {
     struct listing now;
@@ -81,7 +92,7 @@ static bool rewritten_since(struct inspection *inspection)
 /* A merge under our feet takes away segments and tombstones. Real damage is met again. */
 static void report_at(struct inspection *inspection, struct part part, const char *finding)
 {
-    if (rewritten_since(inspection)) {
+    if (lost_a_segment(inspection) && rewritten_since(inspection)) {
         inspection->overtaken = inspection->summary->interrupted = true;
         return;
     }

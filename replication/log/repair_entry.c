@@ -189,16 +189,16 @@ int log_repair_entry(struct log *log, const struct batch *batch)
         return -EBADMSG;
 
     journal_forget(&log->journal);
-    struct journal_place place;
-    int rc = journal_find(&log->journal, batch->base_offset, &place, NULL);
-    if (rc == 0)
-        return 0; /* It is sound by now, and stays as it is. */
-    if (rc == -EINVAL || place.offset != batch->base_offset ||
-        place.index >= log->ledger.at[VIEW_HW].index)
+    struct journal_place place = {.offset = batch->base_offset};
+    struct entry entry;
+    if (journal_locate(&log->journal, &place, &entry, NULL) == 0) /* It is sound by now. */
+        return place.offset == batch->base_offset || (entry.batch.flags & BATCH_MERGED) ? 0
+                                                                                        : -EBADMSG;
+    if (place.offset != batch->base_offset || place.index >= log->ledger.at[VIEW_HW].index)
         return -EBADMSG;
 
     struct hole hole = measure_hole(log, place);
-    struct entry entry = {.batch = *batch};
+    entry = (struct entry){.batch = *batch};
     bool exact = ledger_whole(&log->ledger, VIEW_HW) && !(batch->flags & BATCH_REMOVED);
     if (hole.end.offset <= place.offset || hole.end.offset > log->state.hw)
         return -EBADMSG;

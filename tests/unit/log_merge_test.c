@@ -366,6 +366,20 @@ static void a_damaged_entry_keeps_its_place_in_a_merge(void **state)
     assert_int_equal(mend_from(fixture, merged(), true), 1);
 }
 
+/* As after a read that failed only once. */
+static void a_repair_that_a_merge_has_overtaken_succeeds(void **state)
+{
+    (void)state;
+    struct fixture *fixture = interleaved(1);
+    struct batch batch;
+    struct damage damage;
+    assert_int_equal(log_copy_entry(fixture->log, 5, true, &batch, &damage), 0);
+    remove_big_file(fixture);
+    assert_int_equal(log_repair_entry(fixture->log, &batch), 0);
+    expect_whole(fixture);
+    fixture_free(fixture);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -382,6 +396,7 @@ int main(void)
         cmocka_unit_test(a_segment_is_mended_from_a_peer_that_has_merged_more),
         cmocka_unit_test(a_segment_is_mended_from_a_peer_that_has_merged_less),
         cmocka_unit_test(a_damaged_entry_keeps_its_place_in_a_merge),
+        cmocka_unit_test(a_repair_that_a_merge_has_overtaken_succeeds),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
