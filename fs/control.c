@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "fs/order.h"
+#include "fs/control_members.h"
 
 /* Commands that are under way together share the quorum's syncs. Some slots stay free for others.
  */
@@ -48,27 +48,32 @@ struct job {
     bool held; /* A function further up the stack will advance the job: it must not be freed. */
 };
 
-static json_t *problem_as_json(const struct problem *problem)
+json_t *control_problem_as_json(const struct problem *problem)
 {
+    if (!problem->code)
+        return NULL;
     return json_pack("{si so so}", "errno", -problem->code, "cause",
                      json_string_nocheck(problem->cause), "remedy",
                      json_string_nocheck(problem->remedy));
 }
 
-static void finish(struct job *job)
+void control_answer(json_t *answer, struct call *call)
 {
-    json_t *answer =
-        json_pack("{si so so*}", "version", CONTROL_VERSION, "results", job->results, "problem",
-                  job->problem.code ? problem_as_json(&job->problem) : NULL);
     char *text = json_dumps(answer, JSON_COMPACT);
-    struct call *call = job->call;
     json_decref(answer);
-    order_free(&job->order);
-    free(job);
-
     call->bytes = (struct slice){(const uint8_t *)text, text ? strlen(text) : 0};
     call_finish(call, text ? 0 : -EIO);
     free(text);
+}
+
+static void finish(struct job *job)
+{
+    json_t *answer = json_pack("{si so so*}", "version", CONTROL_VERSION, "results", job->results,
+                               "problem", control_problem_as_json(&job->problem));
+    struct call *call = job->call;
+    order_free(&job->order);
+    free(job);
+    control_answer(answer, call);
 }
 
 static void reassign(struct job *job, uint32_t partition, struct call *call)
@@ -93,7 +98,7 @@ static void start_call(struct job *job, struct lane *lane)
     const struct meta_partition *partition =
         metadata_partition_named(node_metadata(job->node), name);
     if (job->stage == STAGE_CREATE) {
-        struct command command = job->order.creation;
+        struct command command = job->order.command;
         snprintf(command.name, sizeof command.name, "%s", name);
         node_submit(job->node, &command, &lane->call);
     } else if (!partition) {
@@ -163,8 +168,8 @@ static void record_success(struct job *job, const struct lane *lane)
 
     struct problem warning;
     if (partition && job->stage == STAGE_CREATE &&
-        settings_review(&partition->settings, job->order.creation.patch.given, &warning) < 0)
-        json_object_set_new(result, "warning", problem_as_json(&warning));
+        settings_review(&partition->settings, job->order.command.patch.given, &warning) < 0)
+        json_object_set_new(result, "warning", control_problem_as_json(&warning));
     if (job->stage == STAGE_ELECT && lane->call.size != UINT64_MAX) {
         json_object_set_new(result, "leader", json_integer((json_int_t)lane->call.id));
         json_object_set_new(result, "leo", json_integer((json_int_t)lane->call.size));
@@ -180,7 +185,7 @@ static void record_failure(struct job *job, const struct lane *lane, int rc)
         problem_set(&problem, rc, "%s", strerror(-rc));
     if (job->stage != STAGE_CHECK)
         json_object_set_new(json_array_get(job->results, lane->index), "problem",
-                            problem_as_json(&problem));
+                            control_problem_as_json(&problem));
 
     /* One refused election says nothing of the next, but without a controller all would fail. */
     bool carry_on = job->stage == STAGE_ELECT && rc != -ENOTCONN && node_controller(job->node);
@@ -217,15 +222,20 @@ static void on_interrupt(struct call *call)
 void control_run(struct node *node, struct slice order, struct attributes owner, struct call *call)
 {
     struct job *job = memory_zeroed(sizeof *job);
+    if (order_parse(order, &job->order, &job->problem) < 0) {
+        node_report(node, 0, ".cluster/" CONTROL_NAME, &job->problem);
+    } else if (job->order.type >= ORDER_MEMBERS) {
+        control_members_run(node, &job->order, call);
+        free(job);
+        return;
+    }
+
     job->node = node;
     job->call = call;
     job->results = json_array();
     call->holder = job;
     call->interrupt = on_interrupt;
-
-    if (order_parse(order, &job->order, &job->problem) < 0)
-        node_report(node, 0, ".cluster/" CONTROL_NAME, &job->problem);
-    owner.mode |= job->order.creation.attributes.mode;
-    job->order.creation.attributes = owner;
+    owner.mode |= job->order.command.attributes.mode;
+    job->order.command.attributes = owner;
     advance(job);
 }

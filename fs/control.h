@@ -20,8 +20,20 @@
  * There is a result for each name that was tried. It has "leo" only after an election that may
  * have lost records. A result that failed has a "problem", and so has the answer if the order was
  * refused or cut short: {"errno": 17, "cause": "...", "remedy": "..."}. A "warning" in
- * a result has the same form. */
+ * a result has the same form.
+ *
+ * The orders about nodes are all answered with the members as they then are:
+ *
+ *     {"version": 1, "command": "members"}
+ *     {"version": 1, "command": "add-node", "node": 4, "address": "d:7420", "replaced": 0}
+ *     {"version": 1, "command": "remove-node", "node": 3}             waits for a second at most
+ *
+ *     {"version": 1, "cluster": "ID", "last_id": 4, "removed": false, "members": [
+ *     {"id": 3, "address": "c:7420", "awaited": false, "lost": false, "heir": 0, "replicas": 2,
+ *      "obstacle": "p has no leader"}]} */
 #pragma once
+
+#include <jansson.h>
 
 #include "replication/node/node.h"
 
@@ -37,3 +49,8 @@ enum {
  * top of the order's. Whatever becomes of the order, its answer is in `call->bytes`.
  */
 void control_run(struct node *node, struct slice order, struct attributes owner, struct call *call);
+
+/* For those who carry orders out. The first gives NULL if the problem's code is 0; the second frees
+ * the answer, and ends the call with it. */
+json_t *control_problem_as_json(const struct problem *problem);
+void control_answer(json_t *answer, struct call *call);

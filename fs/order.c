@@ -53,7 +53,7 @@ static int parse_create(json_t *root, struct order *order, struct problem *probl
                        "settings", &settings) < 0)
         return malformed(problem, error.text);
 
-    struct command *command = &order->creation;
+    struct command *command = &order->command;
     command->type = COMMAND_CREATE_PARTITION;
     command->attributes.mode = (uint32_t)mode & ACCESSPERMS;
     if (parse_replicas(replicas, &command->replica_count, command->replicas, problem) < 0)
@@ -85,6 +85,30 @@ static int parse_reassign(json_t *root, struct order *order, struct problem *pro
                           order->placement.nodes, problem);
 }
 
+static int parse_node_change(json_t *root, enum order_type type, struct order *order,
+                             struct problem *problem)
+{
+    json_int_t node;
+    json_int_t replaced = 0;
+    const char *address = "";
+    json_error_t error;
+    if (json_unpack_ex(root, &error, 0, "{sI s?s s?I}", "node", &node, "address", &address,
+                       "replaced", &replaced) < 0)
+        return malformed(problem, error.text);
+    if (node < 1 || node > NODES_MAX || replaced < 0 || replaced > NODES_MAX)
+        return refusal_explain(REFUSAL_NO_NODE, problem);
+    if (strlen(address) > ADDRESS_BYTES_MAX)
+        return refusal_explain(REFUSAL_ADDRESS, problem);
+
+    struct command *command = &order->command;
+    order->type = type;
+    command->type = type == ORDER_ADD_NODE ? COMMAND_ADD_NODE : COMMAND_REMOVE_NODE;
+    command->node = (node_id)node;
+    command->replaced = (node_id)replaced;
+    memcpy(command->address, address, strlen(address) + 1);
+    return 0;
+}
+
 static int parse_root(json_t *root, struct order *order, struct problem *problem)
 {
     json_int_t version = json_integer_value(json_object_get(root, "version"));
@@ -95,9 +119,18 @@ static int parse_root(json_t *root, struct order *order, struct problem *problem
     }
     const char *command;
     json_error_t error;
-    if (json_unpack_ex(root, &error, 0, "{ss so}", "command", &command, "names", &order->names) < 0)
+    if (json_unpack_ex(root, &error, 0, "{ss}", "command", &command) < 0)
         return malformed(problem, error.text);
+    if (strcmp(command, "members") == 0) {
+        order->type = ORDER_MEMBERS;
+        return 0;
+    }
+    if (strcmp(command, "add-node") == 0)
+        return parse_node_change(root, ORDER_ADD_NODE, order, problem);
+    if (strcmp(command, "remove-node") == 0)
+        return parse_node_change(root, ORDER_REMOVE_NODE, order, problem);
 
+    order->names = json_object_get(root, "names");
     int rc = check_names(order->names, problem);
     if (rc < 0)
         return rc;
@@ -165,8 +198,8 @@ int order_check(const struct order *order, const struct metadata *metadata, stru
     if (order->type != ORDER_CREATE)
         return 0;
 
-    for (uint32_t i = 0; i < order->creation.replica_count; i++) {
-        if (check_member(metadata, order->creation.replicas[i], problem) < 0)
+    for (uint32_t i = 0; i < order->command.replica_count; i++) {
+        if (check_member(metadata, order->command.replicas[i], problem) < 0)
             return problem->code;
     }
     if (HASH_CNT(by_id, metadata->partitions) + count > PARTITIONS_MAX)

@@ -5,12 +5,22 @@
 
 #include "replication/controller/command.h"
 
-enum order_type { ORDER_CREATE, ORDER_ELECT, ORDER_REASSIGN, ORDER_AWAIT_MOVE };
+enum order_type {
+    ORDER_CREATE,
+    ORDER_ELECT,
+    ORDER_REASSIGN,
+    ORDER_AWAIT_MOVE,
+
+    /* These name no partitions. */
+    ORDER_MEMBERS,
+    ORDER_ADD_NODE,
+    ORDER_REMOVE_NODE,
+};
 
 struct order {
     enum order_type type;
     json_t *names; /* Valid partition names, at least one. */
-    struct command creation; /* ORDER_CREATE: all but the name and the owner. */
+    struct command command; /* For nodes; and for ORDER_CREATE, all but the name and the owner. */
     struct placement placement; /* ORDER_REASSIGN */
     node_id leader; /* ORDER_ELECT */
     bool unclean;

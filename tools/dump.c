@@ -6,9 +6,8 @@
 #include <string.h>
 
 #include "replication/base/text.h"
-#include "replication/controller/apply.h"
 #include "replication/controller/quorum.h"
-#include "replication/controller/snapshot.h"
+#include "replication/controller/replay.h"
 #include "replication/host/directory.h"
 #include "replication/log/inspect.h"
 #include "replication/log/log.h"
@@ -49,20 +48,8 @@ struct dump {
 static void take_note(void *context, const struct quorum_note *note)
 {
     struct dump *dump = context;
-    struct metadata *restored;
-    struct command command;
-    if (note->kind == QUORUM_RESTORE) {
-        dump->metadata_broken = snapshot_decode(note->bytes, &restored) < 0;
-        if (!dump->metadata_broken) {
-            metadata_free(dump->metadata);
-            dump->metadata = restored;
-        }
-    } else if (note->kind == QUORUM_APPLY && note->bytes.size && !dump->metadata_broken &&
-               note->index > dump->metadata->index) {
-        dump->metadata_broken = command_decode(note->bytes, &command) < 0;
-        if (!dump->metadata_broken)
-            metadata_apply(dump->metadata, note->index, &command);
-    }
+    if (!dump->metadata_broken)
+        dump->metadata_broken = replay_note(&dump->metadata, note) < 0;
 }
 
 static void load_names(struct dump *dump, const struct node_directory *node)

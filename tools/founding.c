@@ -4,21 +4,21 @@
 #include <openssl/x509.h>
 #include <stdio.h>
 #include <string.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "replication/base/disk.h"
 #include "replication/host/description.h"
 #include "replication/host/directory.h"
 #include "replication/host/process.h"
-#include "tools/draft.h"
 
 struct founding {
     const char *path;
     const struct cluster *cluster;
     const struct node_settings *settings;
     struct validity validity;
-    struct credential authority;
-    struct draft draft;
+    const struct credential *authority;
+    struct draft *draft;
 };
 
 /* A value with both kinds of quote cannot have come from between quotes, so it needs none. */
@@ -50,14 +50,16 @@ static void format_settings(struct buffer *text, const struct founding *founding
 {
     const struct node_settings *settings = founding->settings;
     struct node_settings defaults;
+    struct roster roster;
     settings_node_defaults(&defaults);
+    cluster_roster(founding->cluster, &roster);
 
     buffer_format(text,
                   "# The settings of isrfs node %u, read when it is mounted. A line that starts\n"
                   "# with # shows a default. Units such as 10s and 512MiB work.\n",
                   id);
     add_text(text, "Where this node listens. Behind NAT, use 0.0.0.0 with the port.", "listen",
-             settings->listen, founding->cluster->address[id]);
+             settings->listen, roster.address[id]);
     add_text(text, "Holds all that it stores. A relative path starts from this directory.",
              "data.dir", settings->data_dir, "data");
     add_number(text, "A node that is silent for this long is fenced.", "node.timeout.ms",
@@ -74,17 +76,17 @@ static void format_settings(struct buffer *text, const struct founding *founding
 static void write_shared_files(struct founding *founding, const char *directory, node_id id)
 {
     struct buffer text = {0};
-    credential_format_certificate(&text, &founding->authority);
-    draft_file(&founding->draft, directory, AUTHORITY_CERTIFICATE_FILE, &text);
+    credential_format_certificate(&text, founding->authority);
+    draft_file(founding->draft, directory, AUTHORITY_CERTIFICATE_FILE, &text);
     description_format(&text, founding->cluster, id);
-    draft_file(&founding->draft, directory, DESCRIPTION_FILE, &text);
+    draft_file(founding->draft, directory, DESCRIPTION_FILE, &text);
 }
 
 static void write_node(struct founding *founding, node_id id)
 {
-    struct draft *draft = &founding->draft;
+    struct draft *draft = founding->draft;
     struct credential node;
-    if (draft->problem.code < 0 || authority_issue(&founding->authority, founding->cluster->id, id,
+    if (draft->problem.code < 0 || authority_issue(founding->authority, founding->cluster->id, id,
                                                    founding->validity, &node, &draft->problem) < 0)
         return;
 
@@ -125,26 +127,38 @@ int founding_write(const char *path, struct cluster *cluster, const struct node_
     cluster->founded_ns = clock->wall_ns(clock);
     snprintf(cluster->id, sizeof cluster->id, "%016" PRIx64 "%016" PRIx64, process_random(),
              process_random());
+    struct credential authority;
+    struct draft draft;
     struct founding founding = {
         .path = path,
         .cluster = cluster,
         .settings = settings,
         .validity = authority_validity(cluster->founded_ns / NS_PER_MS / 1000),
+        .authority = &authority,
+        .draft = &draft,
     };
-    rc = authority_found(cluster->id, founding.validity, &founding.authority, problem);
+    rc = authority_found(cluster->id, founding.validity, &authority, problem);
     if (rc < 0)
         return rc;
 
     struct buffer key = {0};
-    credential_format_key(&key, &founding.authority);
-    draft_begin(&founding.draft);
-    draft_ensure_directory(&founding.draft, path);
-    draft_file(&founding.draft, path, AUTHORITY_KEY_FILE, &key);
+    credential_format_key(&key, &authority);
+    draft_begin(&draft);
+    draft_ensure_directory(&draft, path);
+    draft_file(&draft, path, AUTHORITY_KEY_FILE, &key);
     for (node_id id = 1; id <= cluster->node_count; id++)
         write_node(&founding, id);
     write_shared_files(&founding, path, 0);
-    credential_free(&founding.authority);
-    return draft_end(&founding.draft, problem);
+    credential_free(&authority);
+    return draft_end(&draft, problem);
+}
+
+void founding_draft_node(struct draft *draft, const char *path, const struct cluster *cluster,
+                         const struct node_settings *settings, const struct credential *authority)
+{
+    struct validity validity = authority_validity(time(NULL));
+    write_node(&(struct founding){path, cluster, settings, validity, authority, draft},
+               cluster->joined.last_id);
 }
 
 static int read_description(const char *path, struct cluster *cluster, struct problem *problem)

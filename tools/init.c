@@ -6,6 +6,7 @@
 #include "replication/base/address.h"
 #include "replication/host/description.h"
 #include "tools/founding.h"
+#include "tools/shell.h"
 #include "tools/subcommands.h"
 
 #define DEFAULT_ADDRESS "127.0.0.1:7420"
@@ -63,25 +64,6 @@ static void warn_of_weaknesses(const struct cluster *cluster)
         fprintf(stderr, "isrfs: warning: %s; %s\n", problem.cause, problem.remedy);
 }
 
-/* The path as one word for a shell. The caller frees it. */
-static char *shell_word(const char *path)
-{
-    static const char plain[] =
-        "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_./-";
-    if (!path[strspn(path, plain)])
-        return memory_string(path);
-    struct buffer word = {0};
-    buffer_format(&word, "'");
-    for (; *path; path++) {
-        if (*path == '\'')
-            buffer_format(&word, "'\\''");
-        else
-            buffer_format(&word, "%c", *path);
-    }
-    buffer_format(&word, "'");
-    return (char *)word.data;
-}
-
 static void print_local_steps(const char *word, const struct cluster *cluster)
 {
     printf("Next, mount %s:\n", cluster->node_count == 1 ? "it" : "each");
@@ -94,12 +76,8 @@ static void print_local_steps(const char *word, const struct cluster *cluster)
 static void print_remote_steps(const char *word, const struct cluster *cluster)
 {
     printf("Next, copy each node's directory to its host:\n");
-    for (node_id id = 1; id <= cluster->node_count; id++) {
-        struct address address = address_of(cluster, id);
-        printf(strchr(address.host, ':') ? "  scp -rp %s/%u '[%s]:isrfs-node%u'\n"
-                                         : "  scp -rp %s/%u %s:isrfs-node%u\n",
-               word, id, address.host, id);
-    }
+    for (node_id id = 1; id <= cluster->node_count; id++)
+        shell_print_copy(word, id, address_of(cluster, id).host);
     printf("Mount it there, as for node 1:\n"
            "  mkdir -p mnt && isrfs mount isrfs-node1 mnt\n"
            "Then make a partition and append to it, on any host:\n"

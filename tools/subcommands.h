@@ -16,6 +16,8 @@ int dump_main(int argc, char **argv);
 int health_main(int argc, char **argv);
 int top_main(int argc, char **argv);
 int renew_main(int argc, char **argv);
+int node_main(int argc, char **argv);
+int recover_main(int argc, char **argv);
 
 /* Prints the cause and the remedy on standard error, and returns EXIT_FAILED. */
 int subcommand_fail(const struct problem *problem);

@@ -88,9 +88,9 @@ static int read_json(const struct target *target, int fd, json_t **out, struct p
     while ((size = read(fd, block, sizeof block)) > 0)
         buffer_append(&text, block, (size_t)size);
     int error = errno;
-    json_t *root = size < 0 ? NULL : json_loadb((const char *)text.data, text.size, 0, NULL);
+    json_t *root = json_loadb((const char *)text.data, text.size, 0, NULL);
     buffer_free(&text);
-    if (size < 0)
+    if (size < 0 && !root) /* A node may stop as soon as it has answered. */
         return explain(target, error, problem);
 
     json_int_t version = json_integer_value(json_object_get(root, "version"));

@@ -22,6 +22,7 @@ enum {
     PARTITION_NAME_BYTES_MAX = 249,
     FILE_NAME_BYTES_MAX = 255,
     ADDRESS_BYTES_MAX = 263, /* The longest host name, in brackets, and a port. */
+    BOOT_ID_BYTES_MAX = 127,
 
     WRITE_BYTES_MAX = MIB,
     READ_BYTES_MAX = MIB,

@@ -5,6 +5,7 @@
 #include "replication/controller/election.h"
 #include "replication/controller/lineage.h"
 #include "replication/controller/lock_table.h"
+#include "replication/controller/membership.h"
 #include "replication/controller/move.h"
 
 enum { PERMISSION_BITS = 07777 };
@@ -299,6 +300,7 @@ static enum refusal register_node(struct step *step)
     node->storage_id = command->storage_id;
     node->certificate_expiry_s = command->certificate_expiry_s;
     node->presence = PRESENCE_LIVE;
+    node->awaited = false;
     metadata_derive_node_sets(metadata);
 
     size_t count = command->exceptions.size / sizeof(uint32_t);
@@ -484,6 +486,23 @@ static enum refusal change_cursor(struct step *step)
     return refusal;
 }
 
+static enum refusal change_members(struct step *step)
+{
+    switch (step->command->type) {
+    case COMMAND_ADD_NODE:
+        return membership_add(step->metadata, step->command, &step->id);
+    case COMMAND_REMOVE_NODE:
+        return membership_remove(step->metadata, step->command, &step->id);
+    case COMMAND_RECORD_STORAGE:
+        return membership_record_storage(step->metadata, step->command);
+    case COMMAND_EXPEL_NODE:
+        return membership_expel(step->metadata, step->command);
+    default:
+        step->change.every_partition = step->change.every_lock = true;
+        return membership_recover(step->metadata, step->command);
+    }
+}
+
 static const struct {
     enum refusal (*run)(struct step *step);
     bool needs_partition;
@@ -514,6 +533,11 @@ static const struct {
     [COMMAND_MOVE_CURSOR] = {change_cursor, true},
     [COMMAND_SET_CURSOR] = {change_cursor, true},
     [COMMAND_REMOVE_CURSOR] = {change_cursor, true},
+    [COMMAND_ADD_NODE] = {change_members, false},
+    [COMMAND_REMOVE_NODE] = {change_members, false},
+    [COMMAND_RECORD_STORAGE] = {change_members, false},
+    [COMMAND_EXPEL_NODE] = {change_members, false},
+    [COMMAND_RECOVER] = {change_members, false},
 };
 
 /* Whether a command is new and from its node's present incarnation, which a registration begins. */
@@ -547,7 +571,7 @@ struct change metadata_apply(struct metadata *metadata, uint64_t index,
 {
     metadata->index = index;
     struct meta_node *origin = metadata->nodes[command->origin];
-    if (!origin || !admit(origin, command))
+    if (!origin || origin->lost || !admit(origin, command))
         return (struct change){0};
 
     nodeset was_live = metadata->live;

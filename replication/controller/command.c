@@ -24,6 +24,9 @@ enum field {
     EXPIRY = 1 << 16,
     LOCK = 1 << 17,
     CURSOR = 1 << 18,
+    ADMISSION = 1 << 19,
+    STORAGE = 1 << 20,
+    LOST = 1 << 21,
 };
 
 static const uint32_t fields_of[COMMAND_TYPE_COUNT] = {
@@ -53,6 +56,11 @@ static const uint32_t fields_of[COMMAND_TYPE_COUNT] = {
     [COMMAND_MOVE_CURSOR] = PARTITION | NAME | VERSION | CURSOR,
     [COMMAND_SET_CURSOR] = PARTITION | NAME | CURSOR,
     [COMMAND_REMOVE_CURSOR] = PARTITION | NAME,
+    [COMMAND_ADD_NODE] = NODE | ADMISSION,
+    [COMMAND_REMOVE_NODE] = NODE,
+    [COMMAND_RECORD_STORAGE] = NODE | STORAGE,
+    [COMMAND_EXPEL_NODE] = NODE,
+    [COMMAND_RECOVER] = LOST,
 };
 
 void command_code_attributes(struct codec *codec, struct attributes *attributes)
@@ -129,6 +137,14 @@ static void code_fields(struct codec *codec, struct command *command, uint32_t f
         codec_u64(codec, &command->offset);
         codec_i32(codec, &command->epoch);
     }
+    if (fields & ADMISSION) {
+        codec_string(codec, command->address, sizeof command->address);
+        codec_node(codec, &command->replaced);
+    }
+    if (fields & STORAGE)
+        codec_u64(codec, &command->storage_id);
+    if (fields & LOST)
+        codec_u64(codec, &command->lost);
     if (fields & REGISTRATION) {
         codec_u64(codec, &command->storage_id);
         codec_i64(codec, &command->certificate_expiry_s);

@@ -42,6 +42,13 @@ enum command_type {
     COMMAND_SET_CURSOR, /* partition, name, offset, epoch: whoever holds it */
     COMMAND_REMOVE_CURSOR, /* partition, name */
 
+    /* Membership. Users ask for the first two. */
+    COMMAND_ADD_NODE, /* node: the next id; address; replaced: a dead node, or 0 */
+    COMMAND_REMOVE_NODE, /* node: makes it leave */
+    COMMAND_RECORD_STORAGE, /* node, storage_id: that of a newcomer */
+    COMMAND_EXPEL_NODE, /* node: one that has nothing left to hand over */
+    COMMAND_RECOVER, /* lost */
+
     COMMAND_TYPE_COUNT,
 };
 
@@ -85,6 +92,9 @@ struct command {
     bool unclean;
     uint64_t version;
     nodeset isr;
+    char address[ADDRESS_BYTES_MAX + 1];
+    node_id replaced;
+    nodeset lost;
 
     uint64_t storage_id;
     int64_t certificate_expiry_s;
@@ -119,13 +129,22 @@ enum refusal {
     REFUSAL_CURSOR_NAME,
     REFUSAL_CURSOR_LIMIT,
     REFUSAL_DEPOSED,
+    REFUSAL_NO_NODE,
+    REFUSAL_NODE_LIMIT,
+    REFUSAL_ADDRESS,
+    REFUSAL_ADDRESS_TAKEN,
+    REFUSAL_NODE_UP,
+    REFUSAL_HAS_HEIR,
+    REFUSAL_LAST_NODE,
+    REFUSAL_MAJORITY,
+    REFUSAL_LAST_REPLICA,
     REFUSAL_COUNT,
 };
 
 static inline bool command_from_user(enum command_type type)
 {
     return type <= COMMAND_PREFER_LEADER || type == COMMAND_SET_CURSOR ||
-           type == COMMAND_REMOVE_CURSOR;
+           type == COMMAND_REMOVE_CURSOR || type == COMMAND_ADD_NODE || type == COMMAND_REMOVE_NODE;
 }
 
 void command_encode(const struct command *command, struct buffer *output);

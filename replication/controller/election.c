@@ -28,7 +28,9 @@ node_id election_least_loaded(const struct metadata *metadata, nodeset candidate
 
 void election_place(const struct metadata *metadata, uint32_t count, struct leadership *leadership)
 {
-    nodeset staying = metadata_staying(metadata);
+    nodeset staying = metadata_settled(metadata);
+    if (count > nodeset_count(staying))
+        staying = metadata_staying(metadata);
     assert(count > 0 && count <= nodeset_count(staying));
     node_id first = least_loaded(metadata, staying, 1, true);
     nodeset others = staying & ~nodeset_of(first);
@@ -174,6 +176,20 @@ void election_renew(const struct metadata *metadata, struct meta_partition *part
     if (partition->leadership.leader)
         begin_epoch(partition, partition->leadership.leader);
     election_review(metadata, partition);
+}
+
+void election_forget(const struct metadata *metadata, struct meta_partition *partition,
+                     nodeset gone)
+{
+    struct leadership *leadership = &partition->leadership;
+    change_isr(partition, leadership->isr & ~gone);
+    leadership->elr &= ~gone;
+    leadership->last_known &= ~gone;
+    if (!leadership->isr && !leadership->elr)
+        leadership->last_known = leadership_replicas(leadership);
+    if (nodeset_has(gone, leadership->chosen))
+        leadership->chosen = 0;
+    election_renew(metadata, partition);
 }
 
 void election_revive(const struct metadata *metadata, struct meta_partition *partition, node_id id,

@@ -35,6 +35,11 @@ void election_hand_over(const struct metadata *metadata, struct meta_partition *
 /* The assignment has changed: begins a new epoch under the same leader, if there is one. */
 void election_renew(const struct metadata *metadata, struct meta_partition *partition);
 
+/* Takes nodes that are no longer replicas out of every set. With neither ISR nor ELR left, all the
+ * other replicas are the last known. */
+void election_forget(const struct metadata *metadata, struct meta_partition *partition,
+                     nodeset gone);
+
 /* Begins a new epoch, in a partition without a leader, under a replica that may lack records. */
 void election_revive(const struct metadata *metadata, struct meta_partition *partition, node_id id,
                      bool unclean);

@@ -30,6 +30,8 @@ struct metadata *metadata_new(const struct cluster *cluster)
         snprintf(node->address, sizeof node->address, "%s", cluster->address[id]);
         node->voter = id <= VOTERS_MAX;
     }
+    metadata->last_node_id = cluster->node_count;
+    metadata_derive_node_sets(metadata);
     return metadata;
 }
 
@@ -55,16 +57,28 @@ struct meta_node *metadata_add_node(struct metadata *metadata, node_id id)
     return metadata->nodes[id];
 }
 
+void metadata_remove_node(struct metadata *metadata, node_id id)
+{
+    assert(metadata->nodes[id]->replica_count == 0);
+    free(metadata->nodes[id]);
+    metadata->nodes[id] = NULL;
+    metadata->members &= ~nodeset_of(id);
+    metadata_derive_node_sets(metadata);
+}
+
 void metadata_derive_node_sets(struct metadata *metadata)
 {
-    metadata->live = metadata->full = metadata->leaving = 0;
+    metadata->voters = metadata->live = metadata->full = 0;
+    metadata->leaving = metadata->lost = metadata->awaited = 0;
     NODESET_FOREACH(id, metadata->members) {
-        if (metadata->nodes[id]->presence == PRESENCE_LIVE)
-            metadata->live |= nodeset_of(id);
-        if (metadata->nodes[id]->full)
-            metadata->full |= nodeset_of(id);
-        if (metadata->nodes[id]->leaving)
-            metadata->leaving |= nodeset_of(id);
+        const struct meta_node *node = metadata->nodes[id];
+        nodeset one = nodeset_of(id);
+        metadata->voters |= node->voter ? one : 0;
+        metadata->live |= node->presence == PRESENCE_LIVE ? one : 0;
+        metadata->full |= node->full ? one : 0;
+        metadata->leaving |= node->leaving ? one : 0;
+        metadata->lost |= node->lost ? one : 0;
+        metadata->awaited |= node->awaited ? one : 0;
     }
 }
 
@@ -170,7 +184,7 @@ struct partition_settings metadata_defaults(const struct metadata *metadata, uin
         *factor = replica_count;
     else
         *factor = MIN(*factor ? *factor : REPLICATION_FACTOR_DEFAULT,
-                      nodeset_count(metadata_staying(metadata)));
+                      nodeset_count(metadata_settled(metadata)));
 
     if (settings.value[SETTING_MIN_ISR] == 0)
         settings.value[SETTING_MIN_ISR] = *factor >= 3 ? 2 : 1;

@@ -122,7 +122,7 @@ enum presence {
 
 struct meta_node {
     char address[ADDRESS_BYTES_MAX + 1];
-    bool voter;
+    bool voter; /* As the quorum has committed it. */
     bool full; /* Its disk is down to the reserve. */
     enum presence presence;
     uint32_t incarnation; /* Counts its starts. */
@@ -133,6 +133,8 @@ struct meta_node {
     /* A leaving node gets no new replica, and is shut out once it holds none. */
     bool leaving;
     node_id heir; /* The member that takes over a leaving node's replicas, or 0 for any. */
+    bool lost; /* It is leaving, and shut out already: it was replaced, or given up. */
+    bool awaited; /* It was added, and has yet to register. */
 
     /* For placement; derived from the partitions. */
     uint32_t replica_count;
@@ -146,10 +148,14 @@ struct metadata {
     struct attributes root;
     struct partition_settings defaults;
 
+    node_id last_node_id;
     nodeset members;
+    nodeset voters; /* Derived. */
     nodeset live; /* Derived: the members that are PRESENCE_LIVE. */
     nodeset full; /* Derived. */
     nodeset leaving; /* Derived. */
+    nodeset lost; /* Derived. */
+    nodeset awaited; /* Derived. */
     struct meta_node *nodes[NODES_MAX + 1]; /* By id; NULL unless a member. */
 
     struct meta_partition *partitions; /* Hashed through by_id, in order of id. */
@@ -186,6 +192,12 @@ static inline nodeset metadata_staying(const struct metadata *metadata)
     return metadata->members & ~metadata->leaving;
 }
 
+/* Those of them that a new partition counts on by default. */
+static inline nodeset metadata_settled(const struct metadata *metadata)
+{
+    return metadata_staying(metadata) & ~metadata->awaited;
+}
+
 nodeset placement_set(const struct placement *placement);
 nodeset leadership_replicas(const struct leadership *leadership);
 
@@ -200,6 +212,7 @@ bool metadata_out_of_space(const struct metadata *metadata, const struct meta_pa
 
 /* For the state machine and snapshots. These keep the tables and the derived fields in step. */
 struct meta_node *metadata_add_node(struct metadata *metadata, node_id id);
+void metadata_remove_node(struct metadata *metadata, node_id id);
 void metadata_derive_node_sets(struct metadata *metadata);
 
 /* Adds an assignment to the nodes' counts, or with a `sign` of -1 takes it off. */

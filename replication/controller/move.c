@@ -138,6 +138,26 @@ void move_finish(struct metadata *metadata, struct meta_partition *partition)
     election_renew(metadata, partition);
 }
 
+void move_write_off(struct metadata *metadata, struct meta_partition *partition, node_id fallback)
+{
+    struct leadership *leadership = &partition->leadership;
+    struct assignment kept = {0};
+    for (uint32_t i = 0; i < leadership->replica_count; i++) {
+        if (!nodeset_has(metadata->lost, leadership->replicas[i]))
+            kept.nodes[kept.count++] = leadership->replicas[i];
+    }
+    if (kept.count == 0)
+        kept.nodes[kept.count++] = fallback;
+    assign(metadata, leadership, kept.nodes, kept.count);
+
+    /* A move under way ends here, unless it has made the assignment too long to stay. */
+    leadership->adding = 0;
+    leadership->target = (struct placement){.count = kept.count > REPLICAS_MAX ? REPLICAS_MAX : 0};
+    memcpy(leadership->target.nodes, kept.nodes, leadership->target.count * sizeof *kept.nodes);
+    set_factor(metadata, &partition->settings, MIN(kept.count, REPLICAS_MAX));
+    election_forget(metadata, partition, metadata->lost);
+}
+
 bool move_copying(const struct metadata *metadata, const struct leadership *leadership)
 {
     return leadership->leader &&

@@ -34,6 +34,11 @@ node_id move_finisher(const struct metadata *metadata, const struct leadership *
 /* Drops the old replicas. The finisher must lead. */
 void move_finish(struct metadata *metadata, struct meta_partition *partition);
 
+/* Drops the replicas of lost nodes at once, whatever they hold. If that leaves none that is sure to
+ * be complete, the best of the rest is to be revived; if none at all, an empty one on `fallback`.
+ */
+void move_write_off(struct metadata *metadata, struct meta_partition *partition, node_id fallback);
+
 /* Whether the leader has a live newcomer to feed. */
 bool move_copying(const struct metadata *metadata, const struct leadership *leadership);
 

@@ -63,8 +63,10 @@ static int refuse_lost_votes(const struct quorum_options *options, int code,
     problem_set(
         problem, code, "%s/vote.1 and vote.2 are both %s, so node %u cannot know how it has voted",
         options->directory, code == -ENOENT ? "missing" : "damaged or missing", options->self);
-    return problem_remedy(problem, "mount the disk that holds this node's data; if that is lost "
-                                   "for good, keep the node stopped: it must not vote again");
+    return problem_remedy(problem,
+                          "mount the disk that holds this node's data; if that is lost "
+                          "for good, run 'isrfs node replace %u DIR MOUNTPOINT'",
+                          options->self);
 }
 
 static int check_votes_fit(const struct quorum_store *store, const struct quorum_options *options,

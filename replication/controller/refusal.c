@@ -58,6 +58,28 @@ static const struct {
                          "a consumer may not move its cursor: the node was fenced, the cursor was "
                          "set, or there was an unclean election",
                          "none is needed; the records are delivered again"},
+    [REFUSAL_NO_NODE] = {EINVAL, "the cluster has no such node", "take its id from .cluster/nodes"},
+    [REFUSAL_NODE_LIMIT] = {ENOSPC,
+                            "the cluster has reached its limit of 64 nodes, counting those "
+                            "removed, whose ids are never given out again",
+                            "make a new cluster, and copy the files to it"},
+    [REFUSAL_ADDRESS] = {EINVAL, "that is no address at which peers can reach a node",
+                         "give HOST:PORT"},
+    [REFUSAL_ADDRESS_TAKEN] = {EADDRINUSE, "duplicate address: another node is already there",
+                               "give the new node a host or a port of its own"},
+    [REFUSAL_NODE_UP] = {EBUSY, "that node is up, and only a dead one is replaced",
+                         "use 'isrfs node add' and then 'isrfs node remove', or stop it first"},
+    [REFUSAL_HAS_HEIR] = {EEXIST, "that node is already being replaced",
+                          "start the node that replaces it, or replace that one in turn"},
+    [REFUSAL_LAST_NODE] = {EINVAL, "that is the last node that could vote and hold replicas",
+                           "add another node and start it first"},
+    [REFUSAL_MAJORITY] = {EAGAIN, "without that node, the voters that are up would be no majority",
+                          "first start or remove those that .cluster/nodes shows as down"},
+    [REFUSAL_LAST_REPLICA] = {EAGAIN,
+                              "that node is down, and no other is sure to hold all of a partition "
+                              "of which it is the last replica in sync",
+                              "start it, or a replica in .state/elr; or accept the loss, with "
+                              "'isrfs elect --unclean' or by removing the partition"},
 };
 
 int refusal_explain(enum refusal refusal, struct problem *problem)

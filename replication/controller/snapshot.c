@@ -7,6 +7,7 @@
 #include "replication/controller/cursor_table.h"
 #include "replication/controller/lineage.h"
 #include "replication/controller/lock_table.h"
+#include "replication/controller/membership.h"
 
 enum { SNAPSHOT_VERSION = 1 };
 
@@ -34,7 +35,9 @@ static void code_head(struct codec *codec, struct metadata *metadata, nodeset *m
     codec_u64(codec, &metadata->next_file_id);
     command_code_attributes(codec, &metadata->root);
     code_settings(codec, &metadata->defaults);
+    codec_node(codec, &metadata->last_node_id);
     codec_u64(codec, members);
+    codec_require(codec, !(*members & ~roster_ids(metadata->last_node_id)));
     codec_require(codec, *members && metadata->next_partition_id && metadata->next_file_id);
 }
 
@@ -45,6 +48,9 @@ static void code_node(struct codec *codec, struct meta_node *node)
     codec_bool(codec, &node->full);
     codec_bool(codec, &node->leaving);
     codec_node(codec, &node->heir);
+    codec_bool(codec, &node->lost);
+    codec_bool(codec, &node->awaited);
+    codec_require(codec, node->leaving || !node->lost);
     codec_small(codec, &node->presence, PRESENCE_LIVE);
     codec_u32(codec, &node->incarnation);
     codec_u64(codec, &node->storage_id);
@@ -214,6 +220,7 @@ int snapshot_decode(struct slice input, struct metadata **out)
     NODESET_FOREACH(id, members) {
         struct meta_node *node = metadata_add_node(metadata, id);
         code_node(&codec, node);
+        codec_require(&codec, membership_valid_address(node->address));
         codec_require(&codec, !node->heir || (node->leaving && node->heir != id &&
                                               nodeset_has(members, node->heir)));
     }

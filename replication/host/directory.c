@@ -52,8 +52,8 @@ static int read_description(const char *directory, struct node_directory *out,
     return rc;
 }
 
-static int read_settings(const char *directory, struct node_settings *settings,
-                         struct problem *problem)
+int node_directory_read_settings(const char *directory, struct node_settings *settings,
+                                 struct problem *problem)
 {
     char *path = memory_format("%s/" SETTINGS_FILE, directory);
     struct buffer text = {0};
@@ -106,7 +106,7 @@ int node_directory_read(const char *path, struct slice overrides, struct node_di
     memcpy(settings->listen, roster.address[out->self], sizeof settings->listen);
     snprintf(settings->data_dir, sizeof settings->data_dir, "data");
 
-    rc = read_settings(path, settings, problem);
+    rc = node_directory_read_settings(path, settings, problem);
     if (rc == 0)
         rc = settle_paths(settings, path, problem);
     if (rc == 0 && settings_parse(overrides, NULL, settings, problem) < 0)

@@ -116,8 +116,7 @@ static int read_configuration(struct host *host, struct slice overrides, struct 
         rc = process_read_boot_id(directory->settings.boot_id_file, host->boot_id, problem);
     if (rc < 0)
         return rc;
-    uint32_t reserved =
-        OTHER_DESCRIPTORS + transport_descriptors_max(directory->cluster.node_count);
+    uint32_t reserved = OTHER_DESCRIPTORS + transport_descriptors_max(NODES_MAX);
     return process_spare_descriptors(reserved, &host->log_descriptors, problem);
 }
 

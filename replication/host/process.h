@@ -4,8 +4,6 @@
 #include "replication/base/clock.h"
 #include "replication/base/problem.h"
 
-enum { BOOT_ID_BYTES_MAX = 64 };
-
 struct clock *process_clock(void);
 
 /* Ignores the signals that stand for a failed write, and tunes the allocator. */

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "replication/controller/apply.h"
+#include "replication/controller/membership.h"
 #include "replication/controller/snapshot.h"
 #include "replication/node/internal.h"
 
@@ -91,6 +92,7 @@ static void follow_change(struct node *node, struct change change)
 static void after_applying(struct node *node)
 {
     struct problem problem;
+    members_on_applied(node);
     catalog_attach(node, &problem);
     node->behind_ms = node->metadata->index < node->highest_index ? node_now(node) : 0;
     proposals_on_applied(node);
@@ -132,7 +134,7 @@ static void tell_of_presence(struct node *node, nodeset was_live)
     }
 }
 
-static void apply(struct node *node, uint64_t index, struct slice bytes)
+static void apply(struct node *node, uint64_t index, struct slice bytes, nodeset voters)
 {
     struct command command = {0};
     struct change change = {0};
@@ -145,6 +147,8 @@ static void apply(struct node *node, uint64_t index, struct slice bytes)
 
     if (bytes.size)
         change = metadata_apply(node->metadata, index, &command);
+    if (voters)
+        membership_set_voters(node->metadata, voters);
     node->metadata->index = index;
     tell_of_presence(node, was_live);
     if (node->attached)
@@ -190,6 +194,7 @@ static void on_controller(struct node *node, node_id controller)
     node->controller = controller;
     if (controller)
         errors_notice(node, "node %u is the controller", controller);
+    members_on_controller(node);
     proposals_resend(node);
     peers_review_soon(node);
     if (controller == node->host.self)
@@ -206,7 +211,7 @@ void node_on_quorum(struct node *node, const struct quorum_note *note)
         links_send(node, note->peer,
                    &(struct message){.type = MESSAGE_RAFT, .payload = note->bytes});
     else if (note->kind == QUORUM_APPLY && news)
-        apply(node, note->index, note->bytes);
+        apply(node, note->index, note->bytes, note->voters);
     else if (note->kind == QUORUM_RESTORE && news)
         restore(node, note->index, note->bytes);
     else if (note->kind == QUORUM_WANT_SNAPSHOT)

@@ -80,6 +80,19 @@ struct drain {
     } proposals[MOVES_AT_ONCE];
 };
 
+struct members {
+    struct roster roster; /* What the node's directory and the metadata know between them. */
+    uint64_t review_ms;
+    bool removed; /* This node has heard that it is shut out. */
+    uint32_t watchers; /* Calls that wait for that, */
+    uint64_t watched_ms; /* and when one last ended; or 0. */
+
+    /* On the controller. */
+    struct quorum_plan plan; /* As last given to the quorum. */
+    bool proposing;
+    struct call proposal;
+};
+
 enum phase {
     PHASE_OPEN,
     PHASE_RUNNING,
@@ -123,6 +136,7 @@ struct node {
     struct call farewell;
     bool saying_farewell;
 
+    struct members members;
     struct peer peers[NODES_MAX + 1];
     uint64_t heartbeat_ms; /* When the next are due. */
     uint64_t review_ms; /* When the peers are next looked at. */
@@ -195,6 +209,18 @@ bool peers_in_touch(const struct node *node);
 nodeset peers_stalled(const struct node *node);
 
 uint64_t peers_step(struct node *node);
+
+/* members.c */
+
+void members_on_applied(struct node *node);
+void members_on_controller(struct node *node);
+void members_on_removed(struct node *node);
+void members_review_soon(struct node *node);
+
+/* Whether this node is being removed, and has nothing left to hand over. */
+bool members_departing(const struct node *node);
+
+uint64_t members_step(struct node *node);
 
 /* catalog.c */
 

@@ -17,11 +17,13 @@ static struct node *node_of(struct partition_host *host)
     return CONTAINER_OF(host, struct node, host);
 }
 
-/* A peer that has lost its storage has forgotten its votes and its records: it is only told so. */
+/* A peer that has lost its storage has forgotten its votes and its records: it is only told so.
+ * One that is newer than our metadata is believed, as it may be the only way to catch up. */
 static bool genuine(const struct node *node, node_id peer, enum lane lane)
 {
     const struct meta_node *meta = node->metadata->nodes[peer];
-    return meta && (!meta->storage_id || meta->storage_id == node->peers[peer].storage_id[lane]);
+    return !nodeset_has(roster_shut_out(&node->members.roster), peer) &&
+           (!meta || !meta->storage_id || meta->storage_id == node->peers[peer].storage_id[lane]);
 }
 
 static void post_quorum(struct node *node, enum quorum_note_kind kind, node_id peer,
@@ -194,17 +196,23 @@ static void on_data_link(struct node *node, node_id id, bool up)
 
 static void on_control_up(struct node *node, node_id id)
 {
+    if (nodeset_has(roster_shut_out(&node->members.roster), id))
+        return;
     peers_send_heartbeat(node, id);
     if (!genuine(node, id, LANE_CONTROL)) {
         struct problem problem;
         problem_set(&problem, -EPERM,
                     "node %u is refused: its data directory was wiped or replaced", id);
-        problem_remedy(&problem, "start it with the data.dir that it had");
+        problem_remedy(&problem,
+                       "start it with the data.dir that it had; if that is lost, run 'isrfs node "
+                       "replace %u DIR MOUNTPOINT'",
+                       id);
         node_report(node, 0, NULL, &problem);
         return;
     }
 
     node->peers[id].heard_ms = node_now(node);
+    members_review_soon(node);
     post_quorum(node, QUORUM_PEER_BACK, id, (struct slice){0});
     if (id == node->controller)
         proposals_resend(node);
@@ -216,6 +224,10 @@ static void on_link(void *context, const struct link_event *event)
     struct peer *peer = &node->peers[event->peer];
     if (event->change == LINK_DRAINED) {
         local_wake_congested(node);
+        return;
+    }
+    if (event->change == LINK_DISOWNED) {
+        members_on_removed(node);
         return;
     }
     if (event->change == LINK_REFUSED) {

@@ -8,7 +8,7 @@ enum { PAUSE_MS_MIN = 100 };
 
 int node_open(const struct node_options *options, struct node **out, struct problem *problem)
 {
-    struct identity claim = {.node = options->self, .storage_id = MAX(options->random, 1)};
+    struct storage_identity claim = {.node = options->self, .storage_id = MAX(options->random, 1)};
     snprintf(claim.cluster, sizeof claim.cluster, "%s", options->cluster->id);
     snprintf(claim.boot_id, sizeof claim.boot_id, "%s", options->boot_id);
     struct storage storage;
@@ -24,6 +24,7 @@ int node_open(const struct node_options *options, struct node **out, struct prob
     node->founder_count = options->cluster->node_count;
     node->lost_directory = memory_string(options->lost_directory);
     node->metadata = metadata_new(options->cluster);
+    cluster_roster(options->cluster, &node->members.roster);
     node->timed_ms = node->promised_ms = NEVER;
     node->store = log_store_new(&(struct log_store_options){
         .disk = options->disk,
@@ -72,6 +73,7 @@ int node_start(struct node *node, struct problem *problem)
     }
 
     node->phase = PHASE_RUNNING;
+    node->options.network->set_roster(node->options.network, &node->members.roster);
     int rc = catalog_attach(node, problem);
     peers_start(node);
     return rc;
@@ -111,8 +113,8 @@ const struct metadata *node_metadata(const struct node *node)
 uint64_t node_step(struct node *node)
 {
     static uint64_t (*const modules[])(struct node *) = {
-        local_step_all, space_step,    drain_step, peers_step,   locks_step,
-        proposals_step, requests_step, waits_step, growths_step, shutdown_step,
+        local_step_all, space_step, drain_step,   peers_step,   locks_step,    proposals_step,
+        requests_step,  waits_step, growths_step, members_step, shutdown_step,
     };
 
     uint64_t now_ms = node_now(node);

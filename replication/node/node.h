@@ -40,6 +40,14 @@ void node_await_names(struct node *node, struct call *call);
  * controller it fails with -EROFS (it was never sent) or -ETIMEDOUT. */
 void node_submit(struct node *node, const struct command *command, struct call *call);
 
+const char *node_cluster_id(const struct node *node);
+
+/* node_submit() for COMMAND_ADD_NODE and COMMAND_REMOVE_NODE. */
+void node_change_members(struct node *node, const struct command *command, struct call *call);
+
+/* Ends when a node that is leaving is no member any more, or after a second with -EINPROGRESS. */
+void node_await_removal(struct node *node, node_id id, struct call *call);
+
 /* Partitions. A call on one that does not exist fails with -ENOENT. */
 
 /* Ends when the partition takes writes; fails with -EROFS after 5 s. */

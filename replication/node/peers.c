@@ -15,9 +15,11 @@ static uint64_t heartbeat_interval_ms(const struct node *node)
     return MAX(MIN(node->options.timeout_ms / HEARTBEATS_PER_TIMEOUT, HEARTBEAT_MS_MAX), 1);
 }
 
+/* Including any that this node has a link to, and is too far behind to know. */
 static nodeset others(const struct node *node)
 {
-    return node->metadata->members & ~nodeset_of(node->host.self);
+    nodeset known = node->members.roster.members | node->host.linked;
+    return known & ~roster_shut_out(&node->members.roster) & ~nodeset_of(node->host.self);
 }
 
 static bool stalled(const struct node *node)
@@ -166,9 +168,10 @@ static void judge(struct node *node, node_id id)
 static uint64_t review(struct node *node, uint64_t now_ms)
 {
     uint64_t next_ms = NEVER;
-    NODESET_FOREACH(id, node->metadata->members) {
+    NODESET_FOREACH(id, node->metadata->members | others(node)) {
         struct peer *peer = &node->peers[id];
-        if (node->controller == node->host.self && node->host.registered)
+        if (node->controller == node->host.self && node->host.registered &&
+            node->metadata->nodes[id])
             judge(node, id);
         else if (peer->proposing)
             node_interrupt(&peer->proposal); /* Its successor judges for itself. */

@@ -62,7 +62,11 @@ static void refuse(struct node *node, const char *what)
                 "node %u is refused: its data directory %s %s, so it has forgotten its votes and "
                 "its records",
                 node->host.self, node->storage.directory, what);
-    problem_remedy(&problem, "start it with the data.dir that it last ran with");
+    problem_remedy(
+        &problem,
+        "start it with the data.dir that it last ran with; if that is lost, run 'isrfs node "
+        "replace %u DIR MOUNTPOINT', with the DIR of 'isrfs init' and another node's mount",
+        node->host.self);
     node_fail(node, &problem);
 }
 

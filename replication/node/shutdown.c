@@ -7,14 +7,10 @@ enum { RETIRE_MS_MAX = 300 };
 
 static bool has_majority(const struct node *node)
 {
-    uint32_t voters = 0;
-    uint32_t reached = 0;
-    NODESET_FOREACH(id, node->metadata->members) {
-        bool voter = node->metadata->nodes[id]->voter;
-        voters += voter;
-        reached += voter && (id == node->host.self || node->peers[id].linked[LANE_CONTROL]);
-    }
-    return 2 * reached > voters;
+    nodeset reached = nodeset_of(node->host.self);
+    NODESET_FOREACH(id, node->metadata->voters)
+        reached |= node->peers[id].linked[LANE_CONTROL] ? nodeset_of(id) : 0;
+    return nodeset_is_majority(reached, node->metadata->voters);
 }
 
 static bool alone(const struct node *node)
@@ -79,8 +75,11 @@ static void begin_leaving(struct node *node)
     proposals_submit(node, &command, &node->farewell);
 }
 
+/* A node that is being removed stays to hear that it has been. It is told when it dials again. */
 static bool left(const struct node *node)
 {
+    if (node->members.removed || members_departing(node))
+        return node->members.removed;
     return !node->saying_farewell || !has_majority(node);
 }
 

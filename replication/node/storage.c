@@ -8,7 +8,7 @@
 
 enum { COPY_BYTES = 4 * KIB, COPIES = 2 };
 
-static void code_identity(struct codec *codec, struct identity *identity)
+static void code_identity(struct codec *codec, struct storage_identity *identity)
 {
     codec_u64(codec, &identity->revision);
     codec_string(codec, identity->cluster, sizeof identity->cluster);
@@ -21,7 +21,7 @@ static void code_identity(struct codec *codec, struct identity *identity)
     codec_bool(codec, &identity->rebooted);
 }
 
-static void encode_identity(struct identity *identity, struct buffer *record)
+static void encode_identity(struct storage_identity *identity, struct buffer *record)
 {
     struct codec codec = seal_begin(record);
     code_identity(&codec, identity);
@@ -30,11 +30,11 @@ static void encode_identity(struct identity *identity, struct buffer *record)
 
 static int decode_identity(struct slice file, struct storage *storage)
 {
-    struct identity *identity = &storage->identity;
+    struct storage_identity *identity = &storage->identity;
     int rc = -EBADMSG;
     for (size_t i = 0; i < COPIES; i++) {
         struct codec codec;
-        struct identity copy;
+        struct storage_identity copy;
         int opened = seal_open(file, i * COPY_BYTES, &codec);
         if (opened == -EPROTONOSUPPORT)
             return opened;
@@ -129,7 +129,7 @@ static bool holds_anything(struct disk *disk, const char *directory)
     return found;
 }
 
-static int create_identity(struct storage *storage, const struct identity *claim)
+static int create_identity(struct storage *storage, const struct storage_identity *claim)
 {
     storage->identity = *claim;
     struct buffer record = {0};
@@ -146,7 +146,7 @@ static int create_identity(struct storage *storage, const struct identity *claim
                         (struct slice){file, sizeof file});
 }
 
-static int read_identity(struct storage *storage, const struct identity *claim,
+static int read_identity(struct storage *storage, const struct storage_identity *claim,
                          struct problem *problem)
 {
     struct buffer file = {0};
@@ -165,8 +165,9 @@ static int read_identity(struct storage *storage, const struct identity *claim,
     if (rc == -ENOENT || rc == -EBADMSG || rc == -EFBIG) {
         problem_set(problem, -EBADMSG, "%s/identity is %s", storage->directory,
                     rc == -ENOENT ? "missing" : "damaged in both of its copies");
-        return problem_remedy(problem, "this node cannot rejoin without it; its replicas are "
-                                       "untouched, and 'isrfs dump' reads them");
+        return problem_remedy(problem,
+                              "this node cannot rejoin without it, so use 'isrfs node replace'; "
+                              "its replicas are untouched, and 'isrfs dump' reads them");
     }
     return rc < 0 ? cannot(storage, rc, "read", problem) : 0;
 }
@@ -197,8 +198,41 @@ static int prepare_files(struct storage *storage)
     return rc < 0 ? rc : storage_write_applied(storage, storage->applied, true);
 }
 
-int storage_open(struct storage *storage, struct disk *disk, const char *directory,
-                 const struct identity *claim, struct problem *problem)
+int storage_mark_removed(const struct storage *storage)
+{
+    return disk_replace(storage->disk, storage->directory, "removed",
+                        (struct slice){(const uint8_t *)"", 0});
+}
+
+int storage_explain_removal(const struct storage *storage, struct problem *problem)
+{
+    problem_set(problem, -EPERM, "node %u was removed from the cluster, and is shut out for good",
+                storage->identity.node);
+    return problem_remedy(problem, "'isrfs dump' reads any replica that it still has; to use this "
+                                   "host again, run 'isrfs node add'");
+}
+
+static bool is_marked_removed(const struct storage *storage)
+{
+    struct buffer content = {0};
+    bool found = load(storage, "removed", &content) == 0;
+    buffer_free(&content);
+    return found;
+}
+
+static int check_owner(const struct storage *storage, const struct storage_identity *claim,
+                       struct problem *problem)
+{
+    const struct storage_identity *identity = &storage->identity;
+    bool same_cluster = strcmp(identity->cluster, claim->cluster) == 0;
+    if (same_cluster && identity->node == claim->node)
+        return is_marked_removed(storage) ? storage_explain_removal(storage, problem) : 0;
+    problem_set(problem, -EINVAL, "the data directory %s belongs to node %u of %s cluster",
+                storage->directory, identity->node, same_cluster ? "this" : "another");
+    return problem_remedy(problem, "give each node a data.dir of its own");
+}
+
+static void init(struct storage *storage, struct disk *disk, const char *directory)
 {
     *storage = (struct storage){
         .disk = disk,
@@ -207,19 +241,31 @@ int storage_open(struct storage *storage, struct disk *disk, const char *directo
         .partitions_directory = memory_format("%s/partitions", directory),
         .applied_fd = -1,
     };
-    int rc = read_identity(storage, claim, problem);
-    if (rc < 0)
-        return rc;
+}
 
-    struct identity *identity = &storage->identity;
-    bool same_cluster = strcmp(identity->cluster, claim->cluster) == 0;
-    if (!same_cluster || identity->node != claim->node) {
-        problem_set(problem, -EINVAL, "the data directory %s belongs to node %u of %s cluster",
-                    directory, identity->node, same_cluster ? "this" : "another");
-        return problem_remedy(problem, "give each node a data.dir of its own");
+int storage_inspect(struct storage *storage, struct disk *disk, const char *directory,
+                    const struct storage_identity *claim, struct problem *problem)
+{
+    init(storage, disk, directory);
+    if (!holds_anything(disk, storage->quorum_directory)) {
+        problem_set(problem, -ENOENT, "the data directory %s holds no metadata", directory);
+        return problem_remedy(problem, "give the data.dir that the node last ran with");
     }
+    if (read_identity(storage, claim, problem) < 0 || check_owner(storage, claim, problem) < 0)
+        return problem->code;
+    return read_applied(storage) == -EPROTONOSUPPORT ? refuse_version(storage, "applied", problem)
+                                                     : 0;
+}
 
-    rc = read_applied(storage);
+int storage_open(struct storage *storage, struct disk *disk, const char *directory,
+                 const struct storage_identity *claim, struct problem *problem)
+{
+    init(storage, disk, directory);
+    if (read_identity(storage, claim, problem) < 0 || check_owner(storage, claim, problem) < 0)
+        return problem->code;
+
+    struct storage_identity *identity = &storage->identity;
+    int rc = read_applied(storage);
     if (rc == -EPROTONOSUPPORT)
         return refuse_version(storage, "applied", problem);
 

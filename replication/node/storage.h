@@ -1,15 +1,14 @@
 /* What a node stores about itself, beside its Raft store and its logs:
  *
  *     identity   whose storage this is, its incarnation, and how its last run ended
- *     applied    the last metadata index whose effects it may have shown */
+ *     applied    the last metadata index whose effects it may have shown
+ *     removed    there once the node has heard that it was shut out */
 #pragma once
 
 #include "replication/base/cluster.h"
 #include "replication/base/disk.h"
 
-enum { BOOT_ID_BYTES_MAX = 127 };
-
-struct identity {
+struct storage_identity {
     uint64_t revision; /* Of the file's two copies, the higher is the truth. */
     char cluster[CLUSTER_ID_BYTES + 1];
     node_id node;
@@ -26,7 +25,7 @@ struct storage {
     char *directory;
     char *quorum_directory;
     char *partitions_directory;
-    struct identity identity;
+    struct storage_identity identity;
     size_t weaker_copy; /* Of the identity: the one that may be torn or out of date. */
     uint64_t applied; /* As found at the start. */
     uint64_t synced; /* The applied index that would survive a power cut. */
@@ -37,8 +36,16 @@ struct storage {
  * the cluster, the node, the boot id, and the storage id to use if it is new. Close it either way.
  */
 int storage_open(struct storage *storage, struct disk *disk, const char *directory,
-                 const struct identity *claim, struct problem *problem);
+                 const struct storage_identity *claim, struct problem *problem);
+
+/* Only reads it, and refuses one that no node has run on. Close it either way. */
+int storage_inspect(struct storage *storage, struct disk *disk, const char *directory,
+                    const struct storage_identity *claim, struct problem *problem);
 void storage_close(struct storage *storage);
+
+/* From now on the storage is refused, with the same explanation. */
+int storage_mark_removed(const struct storage *storage);
+int storage_explain_removal(const struct storage *storage, struct problem *problem);
 
 /* Makes `storage->identity` durable. It blocks, and needs no free space. */
 int storage_save(struct storage *storage, struct problem *problem);

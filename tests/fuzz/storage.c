@@ -16,9 +16,9 @@ enum flag { RESEAL = 1, CUT_IDENTITY = 2, CUT_APPLIED = 4 };
 /* Both copies of the identity, then the applied index. */
 static uint8_t records[3][COPY_BYTES];
 
-static int start(struct sim_disk *disk, struct identity *identity)
+static int start(struct sim_disk *disk, struct storage_identity *identity)
 {
-    static const struct identity claim = {.cluster = "c", .node = 2, .storage_id = 7};
+    static const struct storage_identity claim = {.cluster = "c", .node = 2, .storage_id = 7};
     struct storage storage;
     struct problem problem = {0};
     int rc = storage_open(&storage, &disk->disk, "/data", &claim, &problem);
@@ -66,8 +66,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     if (size == 0)
         return 0;
     struct sim_disk *disk = sim_disk_new(1);
-    struct identity first;
-    struct identity second;
+    struct storage_identity first;
+    struct storage_identity second;
     int rc = start(disk, &first);
     assert(rc == 0);
 

@@ -4,8 +4,10 @@
 #include <utlist.h>
 
 #include "replication/base/checksum.h"
+#include "replication/base/text.h"
 #include "replication/controller/apply.h"
 #include "replication/controller/lineage.h"
+#include "replication/controller/membership.h"
 #include "tests/sim/describe.h"
 #include "tests/sim/digest.h"
 #include "tests/sim/lineages.h"
@@ -106,8 +108,10 @@ static void apply_command(struct oracle *oracle, uint64_t index, struct slice by
     oracle->changed = true;
 }
 
-void census_apply(struct oracle *oracle, node_id id, uint64_t index, struct slice bytes)
+void census_apply(struct oracle *oracle, node_id id, const struct quorum_note *note)
 {
+    uint64_t index = note->index;
+    struct slice bytes = note->bytes;
     uint32_t sum = checksum(0, bytes.data, bytes.size);
     struct entry *entry = entry_at(oracle, index);
     if (index <= oracle->metadata->index) {
@@ -117,6 +121,11 @@ void census_apply(struct oracle *oracle, node_id id, uint64_t index, struct slic
     }
     if (bytes.size > 0)
         apply_command(oracle, index, bytes);
+    if (note->voters) {
+        TRACE(oracle->world, 0, "entry %" PRIu64 ": the voters are %s", index,
+              text_nodes(note->voters).text);
+        membership_set_voters(oracle->metadata, note->voters);
+    }
     oracle->metadata->index = index;
     *entry = (struct entry){true, sum, digest_metadata(oracle->metadata)};
 }

@@ -138,7 +138,7 @@ void chain_push(struct chain *chain, struct record *record);
 /* census.c: the metadata */
 
 /* A node's quorum has committed an entry. */
-void census_apply(struct oracle *oracle, node_id id, uint64_t index, struct slice bytes);
+void census_apply(struct oracle *oracle, node_id id, const struct quorum_note *note);
 
 /* A node's metadata must be what any other's was at the same index. */
 void census_compare(struct oracle *oracle, node_id id, const struct metadata *metadata);

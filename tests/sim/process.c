@@ -80,7 +80,7 @@ static void post_to_node(void *context, const struct quorum_note *note)
         return;
     paths_note(machine, note);
     if (note->kind == QUORUM_APPLY)
-        census_apply(machine->world->oracle, machine->id, note->index, note->bytes);
+        census_apply(machine->world->oracle, machine->id, note);
     enqueue(&machine->to_node, note);
     set_soon(machine, &machine->turn, HANDOFF_US);
 }

@@ -374,7 +374,7 @@ static void random_commands_keep_the_sets_in_order(void **state)
                 assert_int_equal(leadership->elr | leadership->last_known, 0);
         }
     }
-    for (enum command_type type = 0; type < COMMAND_TYPE_COUNT; type++)
+    for (enum command_type type = 0; type < COMMAND_ADD_NODE; type++)
         assert_int_not_equal(successes[type], 0);
 }
 

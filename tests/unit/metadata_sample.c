@@ -15,7 +15,10 @@ nodeset sample_nodes(const node_id *ids)
 
 struct metadata *sample_metadata(uint32_t node_count)
 {
-    struct metadata *metadata = metadata_new(&(struct cluster){.node_count = node_count});
+    struct cluster cluster = {.node_count = node_count};
+    for (node_id id = 1; id <= node_count; id++)
+        snprintf(cluster.address[id], sizeof cluster.address[id], "node%u.invalid:7420", id);
+    struct metadata *metadata = metadata_new(&cluster);
     for (node_id id = 1; id <= node_count; id++)
         sample_apply(metadata, id, (struct command){.type = COMMAND_REGISTER});
     return metadata;
@@ -129,7 +132,7 @@ static void choose_settings(struct random *random, struct settings_patch *patch)
 struct command sample_command(const struct metadata *metadata, struct random *random)
 {
     struct command command = {0};
-    command.type = (enum command_type)random_below(random, COMMAND_TYPE_COUNT);
+    command.type = (enum command_type)random_below(random, COMMAND_ADD_NODE);
     command.slot = (uint32_t)random_below(random, COMMAND_SLOTS);
     command.partition = metadata->next_partition_id -
                         (uint32_t)random_below(random, MIN(metadata->next_partition_id, 4) + 1);

@@ -33,10 +33,10 @@ static void a_creation_becomes_a_command(void **state)
                      0);
     assert_int_equal(order.type, ORDER_CREATE);
     assert_string_equal(order_name(&order, 1), "b");
-    assert_int_equal(order.creation.replica_count, 2);
-    assert_int_equal(order.creation.replicas[0], 3);
-    assert_int_equal(order.creation.attributes.mode, 0777);
-    assert_int_equal(order.creation.patch.given, 1 << SETTING_ACKS);
+    assert_int_equal(order.command.replica_count, 2);
+    assert_int_equal(order.command.replicas[0], 3);
+    assert_int_equal(order.command.attributes.mode, 0777);
+    assert_int_equal(order.command.patch.given, 1 << SETTING_ACKS);
     order_free(&order);
 }
 

@@ -11,7 +11,7 @@
 enum { COPY_BYTES = 4 * KIB, RECORD_HEAD_BYTES = 6 };
 
 static struct sim_disk *disk;
-static struct identity claim;
+static struct storage_identity claim;
 static struct storage storage;
 static struct problem problem;
 
@@ -44,7 +44,7 @@ static void save(void)
 static void found(uint64_t seed)
 {
     disk = sim_disk_new(seed);
-    claim = (struct identity){.cluster = "ours", .node = 2, .boot_id = "a"};
+    claim = (struct storage_identity){.cluster = "ours", .node = 2, .boot_id = "a"};
     storage = (struct storage){.applied_fd = -1};
     assert_int_equal(start(), 0);
     storage.identity.has_quorum_store = true;

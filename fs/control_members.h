@@ -1,0 +1,8 @@
+/* The orders that concern the cluster's nodes. control.h has their format. */
+#pragma once
+
+#include "fs/order.h"
+#include "replication/node/node.h"
+
+/* As control_run(), for ORDER_MEMBERS, ORDER_ADD_NODE and ORDER_REMOVE_NODE. */
+void control_members_run(struct node *node, const struct order *order, struct call *call);

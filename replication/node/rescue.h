@@ -1,0 +1,23 @@
+/* Restarts a cluster that has lost its majority for good, from the storage of one stopped node.
+ * docs/membership.md says what that keeps, and what it may lose. */
+#pragma once
+
+#include "replication/controller/metadata.h"
+#include "replication/controller/quorum_rescue.h"
+#include "replication/node/storage.h"
+
+struct rescue {
+    struct storage storage;
+    struct quorum_store store;
+    struct metadata *metadata; /* With the whole log applied, committed or not. */
+    int fault; /* Of the first entry that could not be decoded, or 0. */
+};
+
+/* Close it even if this fails. It writes only what a start of the node would mend. */
+int rescue_open(struct rescue *rescue, struct disk *disk, const char *directory,
+                const struct cluster *cluster, node_id self, struct problem *problem);
+void rescue_close(struct rescue *rescue);
+
+/* Gives up every member but this node and the survivors, as of the node's next start. */
+int rescue_commit(struct rescue *rescue, nodeset survivors, int64_t time_ns,
+                  struct problem *problem);

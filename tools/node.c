@@ -1,0 +1,209 @@
+/* isrfs node: adds, removes and replaces nodes. */
+#include <getopt.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "replication/base/address.h"
+#include "replication/base/text.h"
+#include "tools/admission.h"
+#include "tools/meter.h"
+#include "tools/shell.h"
+#include "tools/subcommands.h"
+#include "tools/topic.h"
+
+static const char help[] =
+    "Usage: isrfs node add DIR HOST:PORT MOUNTPOINT [--set KEY=VALUE]...\n"
+    "       isrfs node remove ID MOUNTPOINT\n"
+    "       isrfs node replace ID DIR MOUNTPOINT [HOST:PORT] [--set KEY=VALUE]...\n"
+    "\n"
+    "Changes the nodes of the cluster that is mounted at MOUNTPOINT, while it is in use. DIR is\n"
+    "the directory that 'isrfs init' made.\n"
+    "\n"
+    "  add      admits a node under the next id, and writes DIR/ID, to be copied to its host\n"
+    "  remove   moves the node's replicas away, then shuts it out; if this is interrupted the\n"
+    "           cluster carries on, and running it again shows how far it has got\n"
+    "  replace  shuts a dead node out, and adds a fresh one that takes over its replicas and its\n"
+    "           vote; without HOST:PORT, at the same address\n"
+    "\n"
+    "  --set KEY=VALUE  a node setting for the new node; the rest are as for the others in DIR\n"
+    "\n"
+    "Example: isrfs node add cluster delta:7420 /mnt/logs\n";
+
+/* Adding */
+
+static void print_next_steps(const struct admission *admission, const struct roster *joined)
+{
+    node_id id = joined->last_id;
+    struct address address;
+    struct problem problem;
+    int rc = address_parse(joined->address[id], &address, &problem);
+    assert(rc == 0);
+
+    char *word = shell_word(admission->path);
+    printf("Added node %u, at %s", id, joined->address[id]);
+    if (admission->replaced)
+        printf(", in place of node %u, which is now shut out", admission->replaced);
+    if (address_is_loopback(&address)) {
+        printf(".\nNext, mount it:\n  mkdir -p mnt%u && isrfs mount %s/%u mnt%u\n", id, word, id,
+               id);
+    } else {
+        printf(".\nNext, copy its directory to its host, and mount it there:\n");
+        shell_print_copy(word, id, address.host);
+        printf("  mkdir -p mnt && isrfs mount isrfs-node%u mnt\n", id);
+    }
+    free(word);
+
+    if (admission->replaced)
+        printf("It then copies the replicas by itself; 'isrfs health --wait' tells when it is "
+               "done.\n");
+    else
+        printf("Partitions that exist stay as they are: 'isrfs rebalance' spreads them, and\n"
+               "'isrfs reassign' gives one more replicas.\n");
+}
+
+static int add(struct admission *admission, char *path)
+{
+    for (size_t size = strlen(path); size > 1 && path[size - 1] == '/';)
+        path[--size] = '\0';
+    admission->path = path;
+
+    struct problem problem;
+    struct roster joined;
+    if (admission_run(admission, &joined, &problem) < 0)
+        return subcommand_fail(&problem);
+    print_next_steps(admission, &joined);
+    return EXIT_DONE;
+}
+
+/* Removing */
+
+static const char *find_obstacle(const json_t *answer, node_id id)
+{
+    size_t i;
+    json_t *member;
+    json_array_foreach(json_object_get(answer, "members"), i, member) {
+        if (json_integer_value(json_object_get(member, "id")) == id)
+            return json_string_value(json_object_get(member, "obstacle"));
+    }
+    return NULL;
+}
+
+static void show_progress(struct meter *meter, node_id id, uint32_t left, const char *obstacle)
+{
+    struct buffer line = {0};
+    if (left)
+        buffer_format(&line, "node %u: %u replica%s left to move", id, left, left == 1 ? "" : "s");
+    else
+        buffer_format(&line, "node %u: holds no replica, and is handing over", id);
+    if (obstacle)
+        buffer_format(&line, "; %s", obstacle);
+    meter_show(meter, (const char *)line.data);
+    buffer_free(&line);
+}
+
+/* Each order is answered when the node is gone, or after a second. */
+static int await_removal(const struct target *target, node_id id, struct census *census,
+                         struct problem *problem)
+{
+    struct meter meter = {0};
+    int rc = 0;
+    for (bool removed = false; !removed;) {
+        json_t *answer;
+        json_t *order = json_pack("{ss si}", "command", "remove-node", "node", (int)id);
+        rc = census_order(target, order, census, &answer, problem);
+        if (rc < 0)
+            break;
+        removed = json_is_true(json_object_get(answer, "removed"));
+        if (!removed)
+            show_progress(&meter, id, census->replica_counts[id], find_obstacle(answer, id));
+        json_decref(answer);
+    }
+    meter_clear(&meter);
+    return rc;
+}
+
+static int remove_node(node_id id, const char *mount_point)
+{
+    struct problem problem;
+    struct target target;
+    struct census census;
+    if (target_find_mount(mount_point, &target, &problem) < 0 ||
+        census_take(&target, &census, &problem) < 0)
+        return subcommand_fail(&problem);
+
+    /* A run that was interrupted may have ended since. */
+    if (nodeset_has(roster_shut_out(&census.roster) & ~census.lost, id)) {
+        printf("Node %u has already been removed.\n", id);
+        return EXIT_DONE;
+    }
+    if (census_check_known(&census, id, &problem) < 0 ||
+        await_removal(&target, id, &census, &problem) < 0)
+        return subcommand_fail(&problem);
+    printf("Node %u is removed and shut out. Its directory and its data can be deleted.\n", id);
+    return EXIT_DONE;
+}
+
+/* The command line */
+
+static int dispatch(char **words, int count, struct slice settings)
+{
+    const char *verb = count > 0 ? words[0] : "";
+    struct admission admission = {.settings = settings};
+    if (strcmp(verb, "add") == 0) {
+        if (count != 4)
+            return subcommand_misused("node", "node add takes DIR, HOST:PORT and MOUNTPOINT");
+        admission.address = words[2];
+        admission.mount_point = words[3];
+        return add(&admission, words[1]);
+    }
+
+    bool removing = strcmp(verb, "remove") == 0;
+    if (!removing && strcmp(verb, "replace") != 0)
+        return subcommand_misused("node", "node is followed by add, remove or replace");
+    if (removing && (count != 3 || settings.size))
+        return subcommand_misused("node", "node remove takes only ID and MOUNTPOINT");
+    if (!removing && count != 4 && count != 5)
+        return subcommand_misused("node", "node replace takes ID, DIR and MOUNTPOINT");
+    node_id id;
+    if (!topic_parse_number(words[1], 1, UINT32_MAX, &id))
+        return subcommand_misused("node", "'%s' is not a node id", text_escape(words[1]).text);
+    if (id > NODES_MAX) {
+        fprintf(stderr, "isrfs: the cluster has no node %u; ids go up to %d\n", id, NODES_MAX);
+        return EXIT_FAILED;
+    }
+    if (removing)
+        return remove_node(id, words[2]);
+
+    admission.replaced = id;
+    admission.mount_point = words[3];
+    admission.address = count == 5 ? words[4] : NULL;
+    return add(&admission, words[2]);
+}
+
+static int run(int argc, char **argv, struct buffer *settings)
+{
+    static const struct option options[] = {
+        {"set", required_argument, NULL, 's'},
+        {"help", no_argument, NULL, 'h'},
+        {0},
+    };
+    opterr = 0;
+    for (int option; (option = getopt_long(argc, argv, ":h", options, NULL)) != -1;) {
+        if (option == 'h') {
+            fputs(help, stdout);
+            return EXIT_DONE;
+        }
+        if (option != 's')
+            return subcommand_bad_option(option, argv);
+        buffer_format(settings, "%s\n", optarg);
+    }
+    return dispatch(argv + optind, argc - optind, buffer_slice(settings));
+}
+
+int node_main(int argc, char **argv)
+{
+    struct buffer settings = {0};
+    int status = run(argc, argv, &settings);
+    buffer_free(&settings);
+    return status;
+}
