@@ -110,12 +110,28 @@ static void close_all_but(int one, int other)
     close_range((unsigned)last + 1, ~0U, 0);
 }
 
+/* Otherwise ps and pidof would take this process for the node. */
+static void set_name(const char *name)
+{
+    prctl(PR_SET_NAME, name);
+    int fd = open("/proc/self/cmdline", O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return;
+    char arguments[4 * KIB];
+    ssize_t size = read(fd, arguments, sizeof arguments);
+    close(fd);
+    if (size > 0) {
+        memset(program_invocation_name, 0, (size_t)size);
+        snprintf(program_invocation_name, (size_t)size, "%s", name);
+    }
+}
+
 /* Signals stay blocked: they are meant for the node, and this process ends with it. */
 static _Noreturn void run(int socket, struct target target)
 {
     close_all_but(socket, target.clone);
     setsid();
-    prctl(PR_SET_NAME, "isrfs-inotify");
+    set_name("isrfs-inotify");
     if (chdir("/") == 0)
         serve(socket, target);
     _exit(0);

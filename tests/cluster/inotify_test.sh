@@ -131,6 +131,7 @@ must gives ok close 1
 helper=$(toucher 2)
 check "the helper holds neither the device nor the node's files" \
 	not grep -E "fuse|$T" <(ls -l "/proc/$helper/fd")
+check "ps does not take it for the node" same "$(ps -o args= -p "$helper" | xargs)" isrfs-inotify
 check "the pid file names the node" holds "$T/c/2/isrfs.pid" "${pid[2]}"
 
 catch_toucher 2
@@ -141,8 +142,11 @@ check "after its helper" gone "$helper"
 
 start 2
 must within 30 in_sync pair 1,2
-watch pair "$T/2/pair"
-drain pair "$T/1/pair/mark"
+must mount -i -o remount,bind,ro "$T/2"
+must refused read-only "echo x >>$T/2/pair/f"
+watch ro "$T/2/pair"
+must append "$T/1/pair/mark" mark
+check "a mount that was made read-only afterwards hears" within 30 heard ro mark
 catch_toucher 2
 check "a node that is killed during such a call ends" end_node KILL 2 137
 check "and so does its helper" within 30 gone "$helper"

@@ -60,14 +60,13 @@ print_copyright() {
 write_control() {
 	local script size_kib
 	size_kib=$(du -sk "$tree" | cut -f 1)
-	mkdir "$tree/DEBIAN"
 	cat >"$tree/DEBIAN/control" <<-END
 		Package: isrfs
 		Version: $version
 		Architecture: $architecture
 		Maintainer: $maintainer
 		Installed-Size: $size_kib
-		Depends: $libraries, fuse3
+		Depends: $libraries, fuse3 (>= 3.14)
 		Suggests: bash-completion
 		Section: admin
 		Priority: optional
@@ -81,6 +80,7 @@ write_control() {
 }
 
 DESTDIR=$tree PREFIX=/usr "$here/install.sh" install "$program"
+mkdir "$tree/DEBIAN"
 strip --strip-debug "$tree/usr/bin/isrfs" # A crash's backtrace still names functions.
 gzip -9n "$tree/usr/share/man/man1/isrfs.1"
 libraries=$(find_libraries)
