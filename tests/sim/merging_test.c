@@ -17,6 +17,15 @@ static struct batch batch_at(node_id id, uint64_t offset)
     return batch;
 }
 
+/* The first segment of a journal. The caller frees it. */
+static char *segment_path(uint32_t generation)
+{
+    char *directory = part_directory(DATA_DIRECTORY "/partitions", "orders", scene.partition);
+    char *path = part_path(directory, (struct part){PART_SEGMENT, 0, generation});
+    free(directory);
+    return path;
+}
+
 /* The log becomes one record of f, then those of a file that is removed, then two more of f.
  * C is killed with ten of the removed ones. A and B merge them. */
 static void leave_c_inside_a_run(const char *settings)
@@ -76,12 +85,10 @@ static void a_merged_segment_is_mended_from_a_peer(void **state)
     (void)state;
     leave_c_inside_a_run("");
     UNTIL(scene_log(A)->checkpointed);
-    char *directory = part_directory(DATA_DIRECTORY "/partitions", "orders", scene.partition);
-    char *path = part_path(directory, (struct part){PART_SEGMENT, 0, 1});
+    char *path = segment_path(1);
     for (uint64_t i = 1; i <= 3; i++)
         assert_true(machine_flip(scene.world->machines[A], path, i * ENTRY_BYTES));
     free(path);
-    free(directory);
 
     /* A finds the damage while it feeds C. */
     scene_restart(C);
@@ -91,12 +98,31 @@ static void a_merged_segment_is_mended_from_a_peer(void **state)
     scene_end("1a 2b");
 }
 
+static void a_crash_as_the_old_segment_goes_loses_nothing(void **state)
+{
+    (void)state;
+    scene_begin("A", "");
+    scene_write(A, MANY, 'f');
+    scene.file = script_file(scene.world, scene.partition, "g");
+    scene_write(A, 1, 'g');
+    scene_remove_file("f");
+    char *path = segment_path(0);
+    UNTIL(sim_disk_peek(scene.world->machines[A]->disk, path).size == 0);
+    free(path);
+
+    scene_kill(A);
+    scene_restart(A);
+    assert_int_equal(batch_at(A, 0).record_count, MANY);
+    scene_end("1g");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_follower_is_sent_the_rest_of_a_run),
         cmocka_unit_test(an_unclean_leader_may_end_inside_a_run),
         cmocka_unit_test(a_merged_segment_is_mended_from_a_peer),
+        cmocka_unit_test(a_crash_as_the_old_segment_goes_loses_nothing),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
