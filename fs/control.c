@@ -16,14 +16,14 @@ enum stage {
     STAGE_ELECT,
     STAGE_REASSIGN,
     STAGE_AWAIT_MOVE,
+    STAGE_VERIFY,
 };
 
 /* The stage that follows the check. */
 static const enum stage first_stages[] = {
-    [ORDER_CREATE] = STAGE_CREATE,
-    [ORDER_ELECT] = STAGE_ELECT,
-    [ORDER_REASSIGN] = STAGE_REASSIGN,
-    [ORDER_AWAIT_MOVE] = STAGE_AWAIT_MOVE,
+    [ORDER_CREATE] = STAGE_CREATE,     [ORDER_ELECT] = STAGE_ELECT,
+    [ORDER_REASSIGN] = STAGE_REASSIGN, [ORDER_AWAIT_MOVE] = STAGE_AWAIT_MOVE,
+    [ORDER_VERIFY] = STAGE_VERIFY,
 };
 
 struct lane {
@@ -109,6 +109,9 @@ static void start_call(struct job *job, struct lane *lane)
         reassign(job, partition->id, &lane->call);
     } else if (job->stage == STAGE_AWAIT_MOVE) {
         node_await_move(job->node, partition->id, &lane->call);
+    } else if (job->stage == STAGE_VERIFY) {
+        node_verify(job->node, partition->id, job->order.replica, &job->order.verification,
+                    &lane->call);
     } else {
         node_elect(job->node, partition->id, job->order.leader, job->order.unclean, &lane->call);
     }
@@ -158,6 +161,15 @@ static void advance(struct job *job)
         finish(job);
 }
 
+static json_t *verification_as_json(const struct verification *done)
+{
+    return json_pack("{sI sI sb sI sI sI sI sI}", "file", (json_int_t)done->file, "position",
+                     (json_int_t)done->position, "finished", done->finished, "bytes_left",
+                     (json_int_t)done->bytes_left, "records", (json_int_t)done->records, "bytes",
+                     (json_int_t)done->bytes, "mended", (json_int_t)done->mended, "unmended",
+                     (json_int_t)done->unmended);
+}
+
 static void record_success(struct job *job, const struct lane *lane)
 {
     json_t *result = json_array_get(job->results, lane->index);
@@ -170,6 +182,8 @@ static void record_success(struct job *job, const struct lane *lane)
     if (partition && job->stage == STAGE_CREATE &&
         settings_review(&partition->settings, job->order.command.patch.given, &warning) < 0)
         json_object_set_new(result, "warning", control_problem_as_json(&warning));
+    if (job->stage == STAGE_VERIFY)
+        json_object_update_new(result, verification_as_json(&job->order.verification));
     if (job->stage == STAGE_ELECT && lane->call.size != UINT64_MAX) {
         json_object_set_new(result, "leader", json_integer((json_int_t)lane->call.id));
         json_object_set_new(result, "leo", json_integer((json_int_t)lane->call.size));

@@ -14,8 +14,11 @@
  *     {"version": 1, "command": "elect", "names": ["p"], "leader": 0, "unclean": false}
  *     {"version": 1, "command": "reassign", "names": ["p"], "replicas": [3, 1]}
  *     {"version": 1, "command": "await-move", "names": ["p"]}         for a second at most
+ *     {"version": 1, "command": "verify", "names": ["p"], "node": 2, "file": 0, "position": 0}
  *
  *     {"version": 1, "results": [{"name": "p", "leader": 2, "leo": 7}]}
+ *
+ * The result of "verify" also has the members of struct verification.
  *
  * There is a result for each name that was tried. It has "leo" only after an election that may
  * have lost records. A result that failed has a "problem", and so has the answer if the order was

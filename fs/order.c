@@ -109,6 +109,23 @@ static int parse_node_change(json_t *root, enum order_type type, struct order *o
     return 0;
 }
 
+static int parse_verify(json_t *root, struct order *order, struct problem *problem)
+{
+    json_int_t node, file, position;
+    json_error_t error;
+    if (json_unpack_ex(root, &error, 0, "{sI sI sI}", "node", &node, "file", &file, "position",
+                       &position) < 0)
+        return malformed(problem, error.text);
+    if (node < 1 || node > NODES_MAX || file < 0 || position < 0 ||
+        json_array_size(order->names) != 1)
+        return malformed(problem, "it names no one place in one replica");
+    order->type = ORDER_VERIFY;
+    order->replica = (node_id)node;
+    order->verification =
+        (struct verification){.file = (uint64_t)file, .position = (uint64_t)position};
+    return 0;
+}
+
 static int parse_root(json_t *root, struct order *order, struct problem *problem)
 {
     json_int_t version = json_integer_value(json_object_get(root, "version"));
@@ -140,6 +157,8 @@ static int parse_root(json_t *root, struct order *order, struct problem *problem
         return parse_elect(root, order, problem);
     if (strcmp(command, "reassign") == 0)
         return parse_reassign(root, order, problem);
+    if (strcmp(command, "verify") == 0)
+        return parse_verify(root, order, problem);
     if (strcmp(command, "await-move") == 0) {
         order->type = ORDER_AWAIT_MOVE;
         return 0;

@@ -4,12 +4,14 @@
 #include <jansson.h>
 
 #include "replication/controller/command.h"
+#include "replication/node/verification.h"
 
 enum order_type {
     ORDER_CREATE,
     ORDER_ELECT,
     ORDER_REASSIGN,
     ORDER_AWAIT_MOVE,
+    ORDER_VERIFY,
 
     /* These name no partitions. */
     ORDER_MEMBERS,
@@ -24,6 +26,8 @@ struct order {
     struct placement placement; /* ORDER_REASSIGN */
     node_id leader; /* ORDER_ELECT */
     bool unclean;
+    node_id replica; /* ORDER_VERIFY */
+    struct verification verification;
 };
 
 /* On success, and only then, the caller must call order_free(). */

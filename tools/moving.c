@@ -1,27 +1,15 @@
 #include "tools/moving.h"
 
 #include <stdio.h>
-#include <string.h>
 
 #include "tools/meter.h"
-
-/* Takes over `order`. */
-static int carry_out(const struct target *target, json_t *order, struct problem *problem)
-{
-    json_t *answer;
-    if (target_order(target, order, &answer, problem) < 0)
-        return problem->code;
-    int rc = target_problem(answer, problem) ? problem->code : 0;
-    json_decref(answer);
-    return rc;
-}
 
 int moving_begin(const struct target *target, json_t *names, const struct placement *placement,
                  struct problem *problem)
 {
     json_t *order = json_pack("{ss so so}", "command", "reassign", "names", names, "replicas",
                               target_placement(placement));
-    return carry_out(target, order, problem);
+    return target_carry_out(target, order, NULL, problem);
 }
 
 static bool lists(const json_t *nodes, const json_t *id)
@@ -33,14 +21,6 @@ static bool lists(const json_t *nodes, const json_t *id)
             return true;
     }
     return false;
-}
-
-static void format_nodes(struct buffer *text, const json_t *nodes)
-{
-    size_t i;
-    json_t *id;
-    json_array_foreach(nodes, i, id)
-        buffer_format(text, i ? ",%lld" : "%lld", json_integer_value(id));
 }
 
 static void format_replica(struct buffer *text, const json_t *replica)
@@ -61,7 +41,7 @@ static void show_progress(struct meter *meter, const char *name, const json_t *s
     const json_t *goal = json_object_get(status, "target");
     struct buffer text = {0};
     buffer_format(&text, "%s: moving to ", name);
-    format_nodes(&text, goal);
+    target_format_nodes(&text, goal);
 
     size_t i;
     json_t *replica;
@@ -85,7 +65,7 @@ static int conclude(const char *name, const json_t *status, const struct placeme
     const json_t *replicas = json_object_get(status, "ar");
     const json_t *config = json_object_get(status, "config");
     struct buffer text = {0};
-    format_nodes(&text, replicas);
+    target_format_nodes(&text, replicas);
 
     int rc = 0;
     if (json_equal(wanted, replicas)) {
@@ -110,7 +90,7 @@ int moving_await(const struct target *target, const char *name, const struct pla
         /* The order ends with the move, or after a second. */
         json_t *order = json_pack("{ss s[s]}", "command", "await-move", "names", name);
         json_t *status;
-        if (carry_out(target, order, problem) < 0 ||
+        if (target_carry_out(target, order, NULL, problem) < 0 ||
             target_status(target, name, &status, problem) < 0) {
             meter_clear(&meter);
             return problem->code;

@@ -12,6 +12,8 @@ int create_main(int argc, char **argv);
 int describe_main(int argc, char **argv);
 int elect_main(int argc, char **argv);
 int reassign_main(int argc, char **argv);
+int rebalance_main(int argc, char **argv);
+int verify_main(int argc, char **argv);
 int dump_main(int argc, char **argv);
 int health_main(int argc, char **argv);
 int top_main(int argc, char **argv);

@@ -201,6 +201,14 @@ json_t *target_placement(const struct placement *placement)
     return nodes;
 }
 
+void target_format_nodes(struct buffer *text, const json_t *nodes)
+{
+    size_t i;
+    json_t *id;
+    json_array_foreach(nodes, i, id)
+        buffer_format(text, i ? ",%lld" : "%lld", json_integer_value(id));
+}
+
 static int write_all(const struct target *target, int fd, const char *text, struct problem *problem)
 {
     for (size_t left = strlen(text); left > 0;) {
@@ -230,6 +238,24 @@ int target_order(const struct target *target, json_t *order, json_t **answer,
         close(fd);
     free(text);
     return rc;
+}
+
+int target_carry_out(const struct target *target, json_t *order, json_t **first,
+                     struct problem *problem)
+{
+    json_t *answer;
+    int rc = target_order(target, order, &answer, problem);
+    if (rc < 0)
+        return rc;
+
+    const json_t *results = json_object_get(answer, "results");
+    bool failed = target_problem(answer, problem);
+    for (size_t i = 0; !failed && i < json_array_size(results); i++)
+        failed = target_problem(json_array_get(results, i), problem);
+    if (!failed && first)
+        *first = json_incref(json_array_get(results, 0));
+    json_decref(answer);
+    return failed ? problem->code : 0;
 }
 
 bool target_problem(const json_t *object, struct problem *problem)

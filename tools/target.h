@@ -35,9 +35,17 @@ int target_status(const struct target *target, const char *name, json_t **status
 /* The array that an order takes as "replicas". */
 json_t *target_placement(const struct placement *placement);
 
+/* Appends such an array as 2,3,1. */
+void target_format_nodes(struct buffer *text, const json_t *nodes);
+
 /* Adds the version to an order, frees it, and waits for the answer, which the caller owns. */
 int target_order(const struct target *target, json_t *order, json_t **answer,
                  struct problem *problem);
+
+/* The same, but it fails if the answer or any result has a problem. Unless `first` is NULL, the
+ * caller gets the first result and owns it. */
+int target_carry_out(const struct target *target, json_t *order, json_t **first,
+                     struct problem *problem);
 
 /* Whether an answer, or one of its results, has a problem. */
 bool target_problem(const json_t *object, struct problem *problem);

@@ -38,6 +38,9 @@ struct disk {
     /* Appends each name in a directory, with its NUL, in no particular order. */
     int (*list)(struct disk *disk, const char *path, struct buffer *names);
 
+    /* Drops a file from memory, but for what has yet to be written to the disk. It cannot fail. */
+    void (*evict)(struct disk *disk, const char *path);
+
     /* Bytes that can still be written to the file system that holds `path`. */
     int64_t (*free_bytes)(struct disk *disk, const char *path);
 

@@ -127,6 +127,15 @@ static int posix_list(struct disk *disk, const char *path, struct buffer *names)
     return rc;
 }
 
+static void posix_evict(struct disk *disk, const char *path)
+{
+    int fd = posix_open(disk, path, DISK_READ);
+    if (fd < 0)
+        return;
+    posix_fadvise(fd, 0, 0, POSIX_FADV_DONTNEED);
+    close(fd);
+}
+
 static int64_t posix_free_bytes(struct disk *disk, const char *path)
 {
     (void)disk;
@@ -158,6 +167,7 @@ struct disk *disk_posix(void)
         .rename = posix_rename,
         .remove = posix_remove,
         .list = posix_list,
+        .evict = posix_evict,
         .free_bytes = posix_free_bytes,
         .used_bytes = posix_used_bytes,
     };

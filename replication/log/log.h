@@ -33,8 +33,12 @@ void log_store_free(struct log_store *store);
 int log_store_list(struct log_store *store,
                    void (*visit)(void *context, const char *name, uint32_t id), void *context);
 
-/* Deletes a log that is not open, in the background. */
+/* Deletes a log that is not open, in the background. Whatever interrupts that, log_open() finds
+ * all of it or nothing. */
 void log_store_remove(struct log_store *store, const char *name, uint32_t id);
+
+/* Frees the space of deletions that were interrupted, in the background. */
+void log_store_tidy(struct log_store *store);
 
 struct log_observer {
     void *context;
@@ -208,6 +212,10 @@ int log_read(struct log *log, uint64_t file, uint64_t position, size_t size, boo
 
 /* Whether a worker is still fetching for a read of this log that gave -EAGAIN. */
 bool log_warming(const struct log *log);
+
+/* Has a worker drop the log's files from memory, so that the next reads come from the disk. Until
+ * then log_warming() is true. */
+void log_evict(struct log *log);
 
 /* Reads batches in order, above HW too. Close it before the log. */
 struct log_cursor;

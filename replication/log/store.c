@@ -5,6 +5,9 @@
 
 enum { SEGMENT_ENTRIES_DEFAULT = 1 << 20 };
 
+/* A log that is being deleted is called this, which no partition can be. */
+#define REMAINS_NAME ".deleted"
+
 struct log_store *log_store_new(const struct log_store_options *options)
 {
     struct log_store *store = memory_zeroed(sizeof *store);
@@ -116,23 +119,38 @@ struct deletion {
     struct job job;
     struct log *log;
     struct disk *disk;
-    const char *path; /* The log's, which outlives its jobs. */
+    const char *directory; /* The store's, which outlives its logs. */
+    const char *path; /* The log's, which outlives its jobs; NULL for the remains alone. */
+    uint32_t id;
 };
 
-/* Errors are ignored: what is left shows up in log_store_list(), and is removed again. */
-static void run_deletion(struct job *job)
+/* Errors are ignored: what is left is found at the next start, and removed again. */
+static void remove_remains(const struct deletion *deletion, const char *remains)
 {
-    struct deletion *deletion = CONTAINER_OF(job, struct deletion, job);
     struct disk *disk = deletion->disk;
     struct buffer names = {0};
-    disk->list(disk, deletion->path, &names);
-    for (size_t at = 0; at < names.size; at += strlen((char *)names.data + at) + 1) {
-        char *path = memory_format("%s/%s", deletion->path, (char *)names.data + at);
-        disk->remove(disk, path);
-        free(path);
+    if (disk->list(disk, remains, &names) == 0 &&
+        disk->sync_directory(disk, deletion->directory) == 0) {
+        for (size_t at = 0; at < names.size; at += strlen((char *)names.data + at) + 1) {
+            char *path = memory_format("%s/%s", remains, (char *)names.data + at);
+            disk->remove(disk, path);
+            free(path);
+        }
+        disk->remove(disk, remains);
     }
-    disk->remove(disk, deletion->path);
     buffer_free(&names);
+}
+
+/* The log loses its name, durably, before any of its files: a node that is given the replica again
+ * must not take up one with holes. */
+static void run_deletion(struct job *job)
+{
+    const struct deletion *deletion = CONTAINER_OF(job, struct deletion, job);
+    char *remains = part_directory(deletion->directory, REMAINS_NAME, deletion->id);
+    remove_remains(deletion, remains);
+    if (deletion->path && deletion->disk->rename(deletion->disk, deletion->path, remains) == 0)
+        remove_remains(deletion, remains);
+    free(remains);
 }
 
 static void end_deletion(struct job *job)
@@ -143,6 +161,21 @@ static void end_deletion(struct job *job)
     store_end_job(log);
 }
 
+static void submit_deletion(struct log *log, const char *path)
+{
+    const struct log_store *store = log->store;
+    struct deletion *deletion = memory_zeroed(sizeof *deletion);
+    *deletion = (struct deletion){
+        .job = {.run = run_deletion, .done = end_deletion},
+        .log = log,
+        .disk = store->disk,
+        .directory = store->directory,
+        .path = path,
+        .id = log->folder.id,
+    };
+    store_submit(log, &deletion->job);
+}
+
 void store_collect(struct log *log)
 {
     if (!log->closed || log->job_count)
@@ -151,10 +184,7 @@ void store_collect(struct log *log)
     struct log_store *store = log->store;
     if (log->doomed) {
         log->doomed = false;
-        struct deletion *deletion = memory_zeroed(sizeof *deletion);
-        *deletion = (struct deletion){
-            {.run = run_deletion, .done = end_deletion}, log, store->disk, log->folder.path};
-        store_submit(log, &deletion->job);
+        submit_deletion(log, log->folder.path);
         return;
     }
     HASH_DEL(store->logs, log);
@@ -163,14 +193,34 @@ void store_collect(struct log *log)
     collect_store(store);
 }
 
+/* A closed log holds the id, and so keeps log_open() away, until the deletion has ended. */
+static struct log *hold_id(struct log_store *store, const char *name, uint32_t id)
+{
+    struct log *log = store_add_log(store, name, id);
+    if (!log)
+        return find_log(store, id);
+    log->closed = true;
+    return log;
+}
+
+void log_store_tidy(struct log_store *store)
+{
+    struct buffer names = {0};
+    store->disk->list(store->disk, store->directory, &names);
+    for (size_t at = 0; at < names.size;) {
+        char *name = (char *)names.data + at;
+        at += strlen(name) + 1;
+        uint32_t id;
+        if (name[0] == '.' && part_parse_directory(name + 1, &id) &&
+            strcmp(name, REMAINS_NAME) == 0)
+            submit_deletion(hold_id(store, REMAINS_NAME, id), NULL);
+    }
+    buffer_free(&names);
+}
+
 void log_store_remove(struct log_store *store, const char *name, uint32_t id)
 {
-    /* A closed log holds the id, and so keeps log_open() away, until the deletion has ended. */
-    struct log *log = store_add_log(store, name, id);
-    if (log)
-        log->closed = true;
-    else
-        log = find_log(store, id);
+    struct log *log = hold_id(store, name, id);
 
     /* A stray directory may share its id with another name's log, which must not go for it. */
     char *path = part_directory(store->directory, name, id);

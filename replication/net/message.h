@@ -32,6 +32,7 @@ enum message_type {
     MESSAGE_SURVEY, /* Of a replica without a leader: its LEO and epochs, once flushed. */
     MESSAGE_COPY_BLOCK, /* Of a replica: committed bytes, to mend a damaged copy. */
     MESSAGE_COPY_ENTRY, /* Likewise the batch at `position`, without its payload. */
+    MESSAGE_VERIFY, /* Of a replica: check a stretch of it, from `file` and `position` on. */
     MESSAGE_QUERY, /* Of the leader: the payload is a stream's query. Without one, a withdrawal. */
     MESSAGE_REPLY,
 

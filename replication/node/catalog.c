@@ -52,6 +52,7 @@ int catalog_attach(struct node *node, struct problem *problem)
     }
     storage_write_applied(&node->storage, node->metadata->index, false);
     sweep_all(node);
+    log_store_tidy(node->store);
     sight_recall(node);
     registration_begin(node);
     return 0;

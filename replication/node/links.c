@@ -66,6 +66,8 @@ static bool dispatch(struct node *node, node_id from, const struct message *mess
         leader_refuse(&node->host, from, message, VERDICT_RETRY);
     else if (message->type == MESSAGE_QUERY)
         vigils_on_query(local, from, message);
+    else if (message->type == MESSAGE_VERIFY)
+        scrub_on_request(local, from, &message->request);
     else if (message->type >= MESSAGE_ASK && message->type != MESSAGE_SYNC)
         answers_on_request(local, from, message);
     else

@@ -225,6 +225,10 @@ bool repair_pending(const struct local *local);
 void repair_forget(struct local *local);
 uint64_t repair_step(struct local *local);
 
+/* scrub.c */
+
+void scrub_on_request(struct local *local, node_id from, const struct request_message *request);
+
 /* revival.c */
 
 /* Surveys the replicas of a leaderless partition and elects one, uncleanly if need be. `wanted`

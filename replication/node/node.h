@@ -6,6 +6,7 @@
 #include "replication/controller/command.h"
 #include "replication/log/epoch_cache.h"
 #include "replication/node/reader.h"
+#include "replication/node/verification.h"
 #include "replication/partition/call.h"
 #include "replication/partition/status.h"
 
@@ -62,6 +63,11 @@ void node_elect(struct node *node, uint32_t partition, node_id leader, bool uncl
 
 /* Ends when the partition is not being moved, and every live node knows that; or after a second. */
 void node_await_move(struct node *node, uint32_t partition, struct call *call);
+
+/* Has one replica's node check the next stretch of it and mend what it can, and updates
+ * `verification`. Fails with -EHOSTUNREACH if that node is away, or -EIO if its log is not open. */
+void node_verify(struct node *node, uint32_t partition, node_id replica,
+                 struct verification *verification, struct call *call);
 
 /* Brings the partition's status up to date from its leader. Ends within half a second, whatever
  * the leader does. */

@@ -24,6 +24,7 @@ static const char *const message_names[MESSAGE_TYPE_COUNT] = {
     [MESSAGE_SURVEY] = "SURVEY",
     [MESSAGE_COPY_BLOCK] = "COPY_BLOCK",
     [MESSAGE_COPY_ENTRY] = "COPY_ENTRY",
+    [MESSAGE_VERIFY] = "VERIFY",
     [MESSAGE_QUERY] = "QUERY",
     [MESSAGE_REPLY] = "REPLY",
     [MESSAGE_GROWTH] = "GROWTH",

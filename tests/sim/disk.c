@@ -246,6 +246,13 @@ static int sim_rename(struct disk *base, const char *from_path, const char *to_p
     return 0;
 }
 
+/* Chance decides which reads are cold. */
+static void sim_evict(struct disk *base, const char *path)
+{
+    (void)base;
+    (void)path;
+}
+
 static int sim_remove(struct disk *base, const char *path)
 {
     struct sim_disk *disk = disk_of(base);
@@ -307,6 +314,7 @@ struct sim_disk *sim_disk_new(uint64_t seed)
         .rename = sim_rename,
         .remove = sim_remove,
         .list = sim_list,
+        .evict = sim_evict,
         .free_bytes = sim_free_bytes,
         .used_bytes = sim_used_bytes,
     };

@@ -1,0 +1,252 @@
+/* Checks a stretch of this node's replica for whoever asks, and has what is damaged repaired.
+ *
+ * It reads as any reader does, so workers wait for the disk, and it gives up the loop after each
+ * megabyte. The asker holds the place, so a check that nobody follows stops with its stretch. */
+#include "replication/node/internal.h"
+
+enum {
+    STRETCH_MS = 500,
+    WAIT_MS_MAX = 30000, /* For the disk, or for a repair. */
+
+    /* The work between two turns of the loop, in bytes, and what else counts as so many. */
+    TURN_WEIGHT = MIB,
+    ENTRY_WEIGHT = 512,
+    READ_WEIGHT = 16 * KIB,
+};
+
+struct scrub {
+    struct local *local;
+    node_id asker;
+    uint64_t request_id;
+    uint64_t end_ms; /* Set when the first piece is done. */
+    struct verification state;
+    struct buffer files; /* The ids still to be checked, the next one last. */
+    struct log_walk walk;
+    uint64_t weight; /* Of this turn. */
+
+    bool warmed;
+    bool repairing; /* The piece at the present place was damaged, and is to be read again. */
+    uint64_t stride; /* Over a damaged entry, whose length is unknown; else 0. */
+    struct wait wait;
+};
+
+static uint64_t *files_of(const struct scrub *scrub, size_t *count)
+{
+    *count = scrub->files.size / sizeof(uint64_t);
+    return (void *)scrub->files.data;
+}
+
+static int compare_descending(const void *left, const void *right)
+{
+    uint64_t first = *(const uint64_t *)left;
+    uint64_t second = *(const uint64_t *)right;
+    return (first < second) - (first > second);
+}
+
+static void list_files(struct scrub *scrub)
+{
+    log_list_files(scrub->local->partition.log, &scrub->files);
+    size_t count;
+    uint64_t *ids = files_of(scrub, &count);
+    if (count)
+        qsort(ids, count, sizeof *ids, compare_descending);
+    while (count && ids[count - 1] <= scrub->state.file)
+        count--;
+    scrub->files.size = count * sizeof *ids;
+}
+
+static void next_file(struct scrub *scrub)
+{
+    size_t count;
+    const uint64_t *ids = files_of(scrub, &count);
+    scrub->state.finished = count == 0;
+    if (count) {
+        scrub->state.file = ids[count - 1];
+        scrub->state.position = 0;
+        scrub->files.size -= sizeof *ids;
+    }
+}
+
+static uint64_t bytes_left(const struct scrub *scrub)
+{
+    const struct log *log = scrub->local->partition.log;
+    uint64_t size = log_file_state(log, scrub->state.file).size;
+    uint64_t left = size - MIN(size, scrub->state.position);
+    size_t count;
+    const uint64_t *ids = files_of(scrub, &count);
+    for (size_t i = 0; i < count; i++)
+        left += log_file_state(log, ids[i]).size;
+    return left;
+}
+
+static void end(struct scrub *scrub, enum verdict verdict)
+{
+    struct buffer payload = {0};
+    if (verdict == VERDICT_DONE) {
+        struct codec codec = codec_encoder(&payload);
+        scrub->state.bytes_left = bytes_left(scrub);
+        verification_code(&codec, &scrub->state);
+    }
+    struct message reply = {
+        .type = MESSAGE_REPLY,
+        .reply = {.id = scrub->request_id, .verdict = verdict},
+        .payload = buffer_slice(&payload),
+    };
+    partition_send(&scrub->local->partition, scrub->asker, &reply);
+    buffer_free(&payload);
+    buffer_free(&scrub->files);
+    local_release(scrub->local);
+    free(scrub);
+}
+
+static int check_entry(struct scrub *scrub, bool wait, struct damage *damage)
+{
+    struct batch batch;
+    scrub->walk.offset = scrub->state.position;
+    int rc = log_walk_next(scrub->local->partition.log, &scrub->walk, wait, &batch, damage);
+    scrub->weight += ENTRY_WEIGHT;
+    if (rc == -ENODATA) {
+        next_file(scrub);
+        return 0;
+    }
+    if (rc == 0) {
+        scrub->state.records += scrub->walk.offset - scrub->state.position;
+        scrub->state.position = scrub->walk.offset;
+    }
+    return rc;
+}
+
+static void pass_bytes(struct scrub *scrub, uint64_t size)
+{
+    scrub->state.bytes += size;
+    scrub->state.position += size;
+    if (size < READ_BYTES_MAX)
+        next_file(scrub);
+}
+
+static int check_bytes(struct scrub *scrub, bool wait, struct damage *damage)
+{
+    struct slice bytes;
+    int rc = log_read(scrub->local->partition.log, scrub->state.file, scrub->state.position,
+                      READ_BYTES_MAX, wait, &bytes, damage);
+    scrub->weight += READ_WEIGHT + bytes.size;
+    if (rc == 0)
+        pass_bytes(scrub, bytes.size);
+    return rc;
+}
+
+static void skip_damage(struct scrub *scrub)
+{
+    struct verification *state = &scrub->state;
+    state->unmended += scrub->stride == 0;
+    if (state->file) {
+        uint64_t size = log_file_state(scrub->local->partition.log, state->file).size;
+        pass_bytes(scrub, MIN(size - state->position, READ_BYTES_MAX));
+    } else {
+        scrub->stride = 2 * scrub->stride + 1;
+        state->position += scrub->stride;
+    }
+}
+
+/* Checks the piece at the present place. Returns false if that must wait for the log. */
+static bool check_piece(struct scrub *scrub)
+{
+    struct damage damage;
+    bool wait = scrub->warmed && !log_warming(scrub->local->partition.log);
+    int rc =
+        scrub->state.file ? check_bytes(scrub, wait, &damage) : check_entry(scrub, wait, &damage);
+    if (rc == -EAGAIN) {
+        scrub->warmed = true;
+        return false;
+    }
+    if (rc < 0 && !scrub->repairing && !scrub->stride) {
+        repair_begin(scrub->local, &damage);
+        scrub->repairing = true;
+        return false;
+    }
+
+    if (rc < 0) {
+        skip_damage(scrub);
+    } else {
+        scrub->state.mended += scrub->repairing;
+        scrub->stride = 0;
+    }
+    scrub->warmed = scrub->repairing = false;
+    if (!scrub->end_ms)
+        scrub->end_ms = node_now(scrub->local->node) + STRETCH_MS;
+    return true;
+}
+
+static bool readable(const struct local *local)
+{
+    return local->partition.log && !local->removed && !local->keeper.broken &&
+           !local->node->closing;
+}
+
+static bool log_ready(const struct wait *wait)
+{
+    const struct scrub *scrub = CONTAINER_OF(wait, struct scrub, wait);
+    const struct local *local = scrub->local;
+    bool mending = scrub->repairing && (repair_promising(local) || repair_pending(local));
+    return !readable(local) || !(log_warming(local->partition.log) || mending);
+}
+
+static bool never(const struct wait *wait)
+{
+    (void)wait;
+    return false;
+}
+
+static void take_turn(struct wait *wait, int rc);
+
+static void pause_until(struct scrub *scrub, bool (*over)(const struct wait *), uint64_t limit_ms)
+{
+    struct node *node = scrub->local->node;
+    scrub->wait =
+        (struct wait){.deadline_ms = node_now(node) + limit_ms, .over = over, .done = take_turn};
+    wait_start(node, &scrub->wait);
+}
+
+static void take_turn(struct wait *wait, int rc)
+{
+    (void)rc;
+    struct scrub *scrub = CONTAINER_OF(wait, struct scrub, wait);
+    if (!readable(scrub->local)) {
+        end(scrub, VERDICT_LACKING);
+        return;
+    }
+
+    for (scrub->weight = 0; !scrub->state.finished && scrub->weight < TURN_WEIGHT;) {
+        if (!check_piece(scrub)) {
+            pause_until(scrub, log_ready, WAIT_MS_MAX);
+            return;
+        }
+        if (node_now(scrub->local->node) >= scrub->end_ms && !scrub->stride) {
+            end(scrub, VERDICT_DONE);
+            return;
+        }
+    }
+    if (scrub->state.finished)
+        end(scrub, VERDICT_DONE);
+    else
+        pause_until(scrub, never, 1);
+}
+
+void scrub_on_request(struct local *local, node_id from, const struct request_message *request)
+{
+    struct scrub *scrub = memory_zeroed(sizeof *scrub);
+    scrub->local = local;
+    scrub->asker = from;
+    scrub->request_id = request->id;
+    scrub->state = (struct verification){.file = request->file, .position = request->position};
+    local_hold(local);
+    if (!readable(local)) {
+        end(scrub, VERDICT_LACKING);
+        return;
+    }
+
+    list_files(scrub);
+    if (!request->file && !request->position)
+        log_evict(local->partition.log);
+    pause_until(scrub, log_ready, WAIT_MS_MAX);
+}

@@ -1,0 +1,94 @@
+/* The asking side of a check. scrub.c does the work, on the replica's node. */
+#include "replication/node/internal.h"
+
+/* A stretch is short, but it may begin by dropping many files from memory, or end in a repair. */
+enum { STRETCH_TIMEOUT_MS = 120000 };
+
+struct stretch {
+    struct request request;
+    struct verification *verification;
+    struct call *call;
+};
+
+void verification_code(struct codec *codec, struct verification *verification)
+{
+    codec_u64(codec, &verification->file);
+    codec_u64(codec, &verification->position);
+    codec_bool(codec, &verification->finished);
+    codec_u64(codec, &verification->bytes_left);
+    codec_u64(codec, &verification->records);
+    codec_u64(codec, &verification->bytes);
+    codec_u64(codec, &verification->mended);
+    codec_u64(codec, &verification->unmended);
+}
+
+static int read_reply(const struct stretch *stretch, const struct message *reply,
+                      struct problem *problem)
+{
+    const struct local *local = stretch->request.local;
+    node_id peer = stretch->request.peer;
+    if (local->node->closing)
+        return errors_explain_stop(problem);
+    if (local->removed)
+        return refusal_explain(REFUSAL_NO_PARTITION, problem);
+    if (leadership_slot(&local->partition.leadership, peer) < 0)
+        return refusal_explain(REFUSAL_NOT_REPLICA, problem);
+    if (!reply) {
+        problem_set(problem, -EHOSTUNREACH, "the node does not answer");
+        return problem_remedy(problem, "see .cluster/nodes, and run this again when it is back");
+    }
+
+    struct codec codec = codec_decoder(reply->payload);
+    verification_code(&codec, stretch->verification);
+    if (reply->reply.verdict == VERDICT_DONE && codec_complete(&codec))
+        return 0;
+    problem_set(problem, -EIO, "the node cannot open its replica");
+    return problem_remedy(problem, "see .cluster/errors on node %u", peer);
+}
+
+static void on_reply(struct request *request, const struct message *reply)
+{
+    struct stretch *stretch = CONTAINER_OF(request, struct stretch, request);
+    struct call *call = stretch->call;
+    struct problem problem;
+    int rc = read_reply(stretch, reply, &problem);
+    free(stretch);
+    if (rc < 0)
+        call_fail(call, &problem);
+    else
+        call_finish(call, 0);
+}
+
+static void interrupt(struct call *call)
+{
+    struct stretch *stretch = call->holder;
+    request_cancel(&stretch->request);
+    free(stretch);
+    call_finish(call, -EINTR);
+}
+
+void node_verify(struct node *node, uint32_t partition, node_id replica,
+                 struct verification *verification, struct call *call)
+{
+    struct local *local = local_find(node, partition);
+    if (!local) {
+        call_finish(call, -ENOENT);
+        return;
+    }
+
+    struct stretch *stretch = memory_zeroed(sizeof *stretch);
+    stretch->verification = verification;
+    stretch->call = call;
+    stretch->request = (struct request){
+        .local = local,
+        .peer = replica,
+        .message = {.type = MESSAGE_VERIFY,
+                    .request = {.file = verification->file, .position = verification->position}},
+        .deadline_ms = node_now(node) + STRETCH_TIMEOUT_MS,
+        .patience_ms = PATIENCE_MS + node->options.timeout_ms,
+        .done = on_reply,
+    };
+    call->holder = stretch;
+    call->interrupt = interrupt;
+    request_start(&stretch->request);
+}

@@ -1,0 +1,204 @@
+/* isrfs rebalance: evens out replicas and leaders. */
+#include <getopt.h>
+#include <stdio.h>
+
+#include "fs/control.h"
+#include "replication/controller/move.h"
+#include "tools/moving.h"
+#include "tools/plan.h"
+#include "tools/subcommands.h"
+
+static const char help[] =
+    "Usage: isrfs rebalance MOUNTPOINT [--dry-run]\n"
+    "\n"
+    "Evens out the number of replicas, and then of leaders, over the nodes that are up and have\n"
+    "room. It copies as few replicas as it can, a few at a time, while they are in use. A\n"
+    "partition that is being moved, or is not wholly in sync, stays where it is.\n"
+    "\n"
+    "If this is interrupted, the moves that have begun go on. Run it again for the rest.\n"
+    "\n"
+    "  --dry-run  print the changes and make none\n";
+
+struct rebalance {
+    struct target target;
+    const json_t *partitions; /* The layout's. */
+    struct plan_entry *entries; /* One for each. */
+    size_t count;
+};
+
+static const json_t *field(const struct rebalance *rebalance, size_t index, const char *key)
+{
+    return json_object_get(json_array_get(rebalance->partitions, index), key);
+}
+
+static const char *name_of(const struct rebalance *rebalance, size_t index)
+{
+    return json_string_value(field(rebalance, index, "name"));
+}
+
+static node_id node_of(const json_t *id)
+{
+    return (node_id)MIN(MAX(json_integer_value(id), 0), NODES_MAX);
+}
+
+static struct placement placement_of(const json_t *nodes)
+{
+    struct placement placement = {.count = (uint32_t)MIN(json_array_size(nodes), REPLICAS_MAX)};
+    for (uint32_t i = 0; i < placement.count; i++)
+        placement.nodes[i] = node_of(json_array_get(nodes, i));
+    return placement;
+}
+
+static void make_plan(struct rebalance *rebalance, const json_t *layout)
+{
+    rebalance->partitions = json_object_get(layout, "partitions");
+    rebalance->count = json_array_size(rebalance->partitions);
+    rebalance->entries = memory_zeroed(rebalance->count * sizeof *rebalance->entries);
+    for (size_t i = 0; i < rebalance->count; i++) {
+        const json_t *replicas = field(rebalance, i, "ar");
+        const json_t *target = field(rebalance, i, "target");
+        bool moving = json_array_size(target) > 0;
+        bool whole = json_array_size(field(rebalance, i, "isr")) == json_array_size(replicas);
+        rebalance->entries[i] =
+            (struct plan_entry){placement_of(moving ? target : replicas), moving || !whole};
+    }
+
+    nodeset hosts = 0;
+    size_t i;
+    json_t *id;
+    json_array_foreach(json_object_get(layout, "hosts"), i, id)
+        hosts |= nodeset_of(node_of(id));
+    plan_balance(rebalance->entries, rebalance->count, hosts);
+}
+
+static bool to_move(const struct rebalance *rebalance, size_t index)
+{
+    const struct plan_entry *entry = &rebalance->entries[index];
+    json_t *planned = target_placement(&entry->placement);
+    bool differs = !json_equal(planned, field(rebalance, index, "ar"));
+    json_decref(planned);
+    return differs && !entry->fixed;
+}
+
+/* A move puts its first replica in the lead by itself. */
+static bool to_elect(const struct rebalance *rebalance, size_t index)
+{
+    const struct plan_entry *entry = &rebalance->entries[index];
+    return !entry->fixed && !to_move(rebalance, index) &&
+           node_of(field(rebalance, index, "leader")) != entry->placement.nodes[0];
+}
+
+static void print_move(const struct rebalance *rebalance, size_t index)
+{
+    json_t *planned = target_placement(&rebalance->entries[index].placement);
+    struct buffer text = {0};
+    buffer_format(&text, "%s: from ", name_of(rebalance, index));
+    target_format_nodes(&text, field(rebalance, index, "ar"));
+    buffer_format(&text, " to ");
+    target_format_nodes(&text, planned);
+    puts((const char *)text.data);
+    buffer_free(&text);
+    json_decref(planned);
+}
+
+/* Returns how many changes there are. */
+static size_t print_plan(const struct rebalance *rebalance)
+{
+    size_t changes = 0;
+    for (size_t i = 0; i < rebalance->count; i++) {
+        if (rebalance->entries[i].fixed)
+            fprintf(stderr, "isrfs: %s stays as it is: it is being moved, or not wholly in sync\n",
+                    name_of(rebalance, i));
+        else if (to_move(rebalance, i))
+            print_move(rebalance, i);
+        else if (to_elect(rebalance, i))
+            printf("%s: the lead returns to node %u\n", name_of(rebalance, i),
+                   rebalance->entries[i].placement.nodes[0]);
+        changes += to_move(rebalance, i) || to_elect(rebalance, i);
+    }
+    fflush(stdout);
+    return changes;
+}
+
+static int move_all(const struct rebalance *rebalance, struct problem *problem)
+{
+    size_t next = 0;
+    size_t under_way = 0;
+    int rc = 0;
+    for (size_t oldest = 0; rc == 0 && oldest < rebalance->count; oldest++) {
+        for (; rc == 0 && next < rebalance->count && under_way < MOVES_AT_ONCE; next++) {
+            if (!to_move(rebalance, next))
+                continue;
+            rc = moving_begin(&rebalance->target, json_pack("[s]", name_of(rebalance, next)),
+                              &rebalance->entries[next].placement, problem);
+            under_way++;
+        }
+        if (rc == 0 && to_move(rebalance, oldest)) {
+            rc = moving_await(&rebalance->target, name_of(rebalance, oldest),
+                              &rebalance->entries[oldest].placement, problem);
+            under_way--;
+        }
+    }
+    return rc;
+}
+
+static int elect_all(const struct rebalance *rebalance, struct problem *problem)
+{
+    json_t *names = json_array();
+    for (size_t i = 0; i < rebalance->count; i++) {
+        if (to_elect(rebalance, i))
+            json_array_append_new(names, json_string(name_of(rebalance, i)));
+    }
+    if (json_array_size(names) == 0) {
+        json_decref(names);
+        return 0;
+    }
+    json_t *order = json_pack("{ss so si sb}", "command", "elect", "names", names, "leader", 0,
+                              "unclean", false);
+    return target_carry_out(&rebalance->target, order, NULL, problem);
+}
+
+static int rebalance_mount(const char *path, bool dry_run, struct problem *problem)
+{
+    struct rebalance rebalance;
+    json_t *layout;
+    if (target_find_mount(path, &rebalance.target, problem) < 0 ||
+        target_read(&rebalance.target, LAYOUT_NAME, &layout, problem) < 0)
+        return problem->code;
+
+    make_plan(&rebalance, layout);
+    int rc = 0;
+    if (print_plan(&rebalance) == 0)
+        puts("nothing to move");
+    else if (!dry_run)
+        rc = elect_all(&rebalance, problem) < 0 ? problem->code : move_all(&rebalance, problem);
+    free(rebalance.entries);
+    json_decref(layout);
+    return rc;
+}
+
+int rebalance_main(int argc, char **argv)
+{
+    static const struct option options[] = {
+        {"dry-run", no_argument, NULL, 'n'},
+        {"help", no_argument, NULL, 'h'},
+        {0},
+    };
+    bool dry_run = false;
+    opterr = 0;
+    for (int option; (option = getopt_long(argc, argv, ":h", options, NULL)) != -1;) {
+        if (option == 'h') {
+            fputs(help, stdout);
+            return EXIT_DONE;
+        }
+        if (option != 'n')
+            return subcommand_bad_option(option, argv);
+        dry_run = true;
+    }
+    if (argc - optind != 1)
+        return subcommand_misused(argv[0], "rebalance takes one MOUNTPOINT");
+
+    struct problem problem;
+    int rc = rebalance_mount(argv[optind], dry_run, &problem);
+    return rc < 0 ? subcommand_fail(&problem) : EXIT_DONE;
+}

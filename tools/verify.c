@@ -1,0 +1,156 @@
+/* isrfs verify: checks every replica, and has damage repaired from a good one. */
+#include <getopt.h>
+#include <stdio.h>
+
+#include "tools/meter.h"
+#include "tools/subcommands.h"
+#include "tools/target.h"
+
+static const char help[] =
+    "Usage: isrfs verify MOUNTPOINT[/NAME]\n"
+    "\n"
+    "Has every replica's node read the committed journal and bytes from its disk and check them.\n"
+    "What is damaged is fetched from another replica. NAME is a partition or a topic; without\n"
+    "it, all are checked. They stay in use.\n"
+    "\n"
+    "It exits 1 if some damage could not be mended, or some replica could not be checked.\n";
+
+struct tally {
+    json_int_t records, bytes, mended, unmended;
+};
+
+struct check {
+    struct target target;
+    struct meter meter;
+    size_t replica_count;
+    size_t checked, unchecked; /* Replicas. */
+    struct tally total;
+};
+
+static json_int_t number(const json_t *object, const char *key)
+{
+    return json_integer_value(json_object_get(object, key));
+}
+
+static void add(struct tally *tally, const json_t *stretch)
+{
+    tally->records += number(stretch, "records");
+    tally->bytes += number(stretch, "bytes");
+    tally->mended += number(stretch, "mended");
+    tally->unmended += number(stretch, "unmended");
+}
+
+static void show_progress(struct check *check, const char *name, json_int_t node, json_int_t bytes,
+                          json_int_t bytes_left)
+{
+    char *line = memory_format("replica %zu of %zu: %s on node %lld, %lld of %lld MiB",
+                               check->checked + check->unchecked + 1, check->replica_count, name,
+                               node, bytes / MIB, (bytes + bytes_left) / MIB);
+    meter_show(&check->meter, line);
+    free(line);
+}
+
+static int check_replica(struct check *check, const char *name, json_int_t node,
+                         struct tally *tally, struct problem *problem)
+{
+    json_int_t file = 0;
+    json_int_t position = 0;
+    for (bool finished = false; !finished;) {
+        json_t *order = json_pack("{ss s[s] sI sI sI}", "command", "verify", "names", name, "node",
+                                  node, "file", file, "position", position);
+        json_t *stretch;
+        if (target_carry_out(&check->target, order, &stretch, problem) < 0)
+            return problem->code;
+        add(tally, stretch);
+        add(&check->total, stretch);
+        file = number(stretch, "file");
+        position = number(stretch, "position");
+        finished = json_is_true(json_object_get(stretch, "finished"));
+        if (!finished)
+            show_progress(check, name, node, tally->bytes, number(stretch, "bytes_left"));
+        json_decref(stretch);
+    }
+    return 0;
+}
+
+static void print_verdict(const struct tally *tally, json_int_t node)
+{
+    printf("%lld records, %lld bytes", tally->records, tally->bytes);
+    if (tally->mended)
+        printf(", %lld damaged and mended", tally->mended);
+    if (tally->unmended)
+        printf(", %lld damaged and NOT mended", tally->unmended);
+    if (tally->mended || tally->unmended)
+        printf("; .cluster/errors on node %lld says where\n", node);
+    else
+        puts(", sound");
+}
+
+/* One replica at a time, because a damaged one leaves the ISR until it is mended. Fails only if no
+ * other replica could be checked either. */
+static int check_partition(struct check *check, const json_t *partition, struct problem *problem)
+{
+    const char *name = json_string_value(json_object_get(partition, "name"));
+    size_t i;
+    json_t *id;
+    json_array_foreach(json_object_get(partition, "ar"), i, id) {
+        struct tally tally = {0};
+        int rc = check_replica(check, name, json_integer_value(id), &tally, problem);
+        meter_clear(&check->meter);
+        if (rc < 0 && rc != -EHOSTUNREACH && rc != -EIO && rc != -ENOENT && rc != -EINVAL)
+            return rc;
+
+        printf("%s on node %lld: ", name, json_integer_value(id));
+        if (rc == 0)
+            print_verdict(&tally, json_integer_value(id));
+        else
+            printf("NOT checked: %s%s%s\n", problem->cause, problem->remedy[0] ? "; " : "",
+                   problem->remedy);
+        fflush(stdout);
+        check->checked += rc == 0;
+        check->unchecked += rc < 0;
+    }
+    return 0;
+}
+
+static int verify(const char *path)
+{
+    struct problem problem;
+    struct check check = {0};
+    json_t *partitions;
+    if (target_find(path, &check.target, &problem) < 0 ||
+        target_partitions(&check.target, &partitions, &problem) < 0)
+        return subcommand_fail(&problem);
+
+    size_t i;
+    json_t *partition;
+    json_array_foreach(partitions, i, partition)
+        check.replica_count += json_array_size(json_object_get(partition, "ar"));
+    int rc = 0;
+    for (i = 0; rc == 0 && i < json_array_size(partitions); i++)
+        rc = check_partition(&check, json_array_get(partitions, i), &problem);
+    json_decref(partitions);
+    if (rc < 0)
+        return subcommand_fail(&problem);
+
+    printf("%zu of %zu replicas checked, %lld bytes; damaged places: %lld mended, %lld not\n",
+           check.checked, check.replica_count, check.total.bytes, check.total.mended,
+           check.total.unmended);
+    return check.unchecked || check.total.unmended ? EXIT_FAILED : EXIT_DONE;
+}
+
+int verify_main(int argc, char **argv)
+{
+    static const struct option options[] = {{"help", no_argument, NULL, 'h'}, {0}};
+    opterr = 0;
+    int option = getopt_long(argc, argv, ":h", options, NULL);
+    if (option == 'h') {
+        fputs(help, stdout);
+        return EXIT_DONE;
+    }
+    if (option != -1)
+        return subcommand_bad_option(option, argv);
+    if (argc - optind != 1)
+        return subcommand_misused(argv[0], "verify takes one MOUNTPOINT or MOUNTPOINT/NAME");
+    return verify(argv[optind]);
+}
