@@ -56,9 +56,9 @@ static void open_afresh(struct listener *listener, struct machine *machine)
                  time_ms % 1000);
     else
         snprintf(start, sizeof start, "framed,%s", choice == 2 ? "start" : "end");
-    listener_open(listener, machine, file->partition->id,
-                  random_percent(&world->random, 25) ? 0 : file->id, start,
-                  random_percent(&world->random, 70));
+    listener_connect(listener, machine, file->partition->id,
+                     random_percent(&world->random, 25) ? 0 : file->id, start,
+                     random_percent(&world->random, 70));
 }
 
 /* As a consumer does, whose cursor has reached this node through the metadata. */
@@ -75,14 +75,14 @@ static bool resume(struct listener *listener, struct machine *machine)
     const struct meta_file *head = selection_head(metadata, listener->selection);
     snprintf(start, sizeof start, "framed,%" PRIu64 ",%d", listener->place.end,
              listener->place.epoch);
-    listener_open(listener, machine, listener->ledger->id, head ? head->id : 0, start, true);
+    listener_connect(listener, machine, listener->ledger->id, head ? head->id : 0, start, true);
     return true;
 }
 
 static void move(struct listener *listener, struct world *world)
 {
     if (listener->reader)
-        listener_close(listener);
+        listener_disconnect(listener);
     struct machine *machine = world->machines[random_node(&world->random, world->everyone)];
     if (machine_alive(machine) && !machine->paused &&
         !(random_percent(&world->random, 70) && resume(listener, machine)))
@@ -184,7 +184,7 @@ void audience_finish(struct audience *audience)
         if (listener->follow && can_read_on(listener))
             catch_up(listener, audience->world);
         if (listener->reader)
-            listener_close(listener);
+            listener_disconnect(listener);
     }
     free(audience);
 }

@@ -214,8 +214,8 @@ bool listener_connected(const struct listener *listener)
            machine->start_count == listener->start_count;
 }
 
-void listener_open(struct listener *listener, struct machine *machine, uint32_t partition,
-                   uint64_t file, const char *start, bool follow)
+void listener_connect(struct listener *listener, struct machine *machine, uint32_t partition,
+                      uint64_t file, const char *start, bool follow)
 {
     struct world *world = machine->world;
     const struct meta_file *meta = metadata_file(node_metadata(machine->node), file);
@@ -257,7 +257,7 @@ void listener_interrupt(struct listener *listener)
     CHECK(listener, !listener->busy, "does not end when interrupted");
 }
 
-void listener_close(struct listener *listener)
+void listener_disconnect(struct listener *listener)
 {
     const struct machine *machine = listener->machine;
     if (listener->reader && machine->node && machine->start_count == listener->start_count) {

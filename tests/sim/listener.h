@@ -40,8 +40,8 @@ struct listener {
 
 /* Opens the stream of a file, or of all if that is 0, in a listener that is zeroed or closed. The
  * node must be able to take a call, and know the file. */
-void listener_open(struct listener *listener, struct machine *machine, uint32_t partition,
-                   uint64_t file, const char *start, bool follow);
+void listener_connect(struct listener *listener, struct machine *machine, uint32_t partition,
+                      uint64_t file, const char *start, bool follow);
 
 /* Whether its node still runs, and is not paused. The next two require that. */
 bool listener_connected(const struct listener *listener);
@@ -50,7 +50,7 @@ void listener_read(struct listener *listener, size_t size, bool wait);
 void listener_interrupt(struct listener *listener);
 
 /* At any time before the world is freed, but not while its node is paused. */
-void listener_close(struct listener *listener);
+void listener_disconnect(struct listener *listener);
 
 /* The offset after the history's last record that it selects, or 0. */
 uint64_t listener_goal(const struct listener *listener);

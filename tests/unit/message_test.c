@@ -34,6 +34,7 @@ static const struct message samples[] = {
     [MESSAGE_COPY_BLOCK] = {HEAD(COPY_BLOCK), REQUEST},
     [MESSAGE_VERIFY] = {HEAD(VERIFY), REQUEST},
     [MESSAGE_COPY_ENTRY] = {HEAD(COPY_ENTRY), REQUEST},
+    [MESSAGE_QUERY] = {HEAD(QUERY), REQUEST, PAYLOAD},
     [MESSAGE_REPLY] = {HEAD(REPLY), .reply = {4, VERDICT_LACKING, 6, 7, -8, true}, PAYLOAD},
     [MESSAGE_GROWTH] = {HEAD(GROWTH), REQUEST},
     [MESSAGE_GROWN] = {HEAD(GROWN), .reply = {.offset = 6}, PAYLOAD},
@@ -92,7 +93,7 @@ static void a_payload_must_suit_its_message(void **state)
 {
     (void)state;
     for (size_t i = 0; i < COUNT_OF(samples); i++) {
-        if (i != MESSAGE_REPLY && i != MESSAGE_GROWN)
+        if (i != MESSAGE_QUERY && i != MESSAGE_REPLY && i != MESSAGE_GROWN)
             assert_int_equal(decode_with_payload(i, !samples[i].payload.size), -EPROTO);
     }
     assert_int_equal(decode_with_payload(MESSAGE_APPEND, 3), -EPROTO);
