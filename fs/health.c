@@ -65,7 +65,7 @@ static void check_certificates(struct assessment *assessment, bool expired)
     const struct outlook *outlook = assessment->outlook;
     struct finding finding = {.kind = expired ? "certificate-expired" : "certificate-expiring"};
     int64_t first_s = INT64_MAX;
-    NODESET_FOREACH(id, assessment->metadata->members) {
+    NODESET_FOREACH(id, assessment->metadata->members & ~assessment->metadata->lost) {
         int64_t expiry_s = outlook->certificate_expiry_s[id];
         if (expiry_s && expiry_s <= outlook->now_s + CERTIFICATE_NOTICE_S &&
             has_expired(outlook, id) == expired) {
@@ -90,6 +90,14 @@ static void explain_absence(const struct assessment *assessment, node_id id,
 {
     const struct outlook *outlook = assessment->outlook;
     const struct meta_node *member = assessment->metadata->nodes[id];
+    if (member && member->lost) {
+        problem_set(problem, 0, "node %u is shut out, and its replicas have yet to move", id);
+        if (member->heir && !nodeset_has(outlook->up, member->heir))
+            problem_remedy(problem, "start node %u, which replaces it", member->heir);
+        else
+            problem_remedy(problem, "wait for the move; 'isrfs top' shows how far it is");
+        return;
+    }
     if (member && nodeset_has(outlook->stalled, id)) {
         problem_set(problem, 0, "node %u at %s runs, but is stuck", id, member->address);
         problem_remedy(problem, "check its disk and its log; it rejoins by itself");
@@ -197,17 +205,21 @@ static void report_partitions(struct assessment *assessment, struct finding *fin
 {
     if (finding->partition_count == 0)
         return;
-    nodeset down = finding->nodes & ~assessment->outlook->up;
-    nodeset full = finding->nodes & assessment->metadata->full;
+    nodeset awaited = finding->nodes & ~assessment->metadata->lost;
+    nodeset down = awaited & ~assessment->outlook->up;
+    nodeset full = awaited & assessment->metadata->full;
     problem_set(&finding->problem, 0, "%s: %s", ailment, name_partitions(finding).text);
     if (down)
         problem_remedy(&finding->problem, "bring back %s%s", name_nodes(down).text, last_resort);
     else if (full)
         problem_remedy(&finding->problem, "make room on %s", name_nodes(full).text);
+    else if (!awaited)
+        problem_remedy(&finding->problem, "wait for the replicas of %s to move%s",
+                       name_nodes(finding->nodes).text, last_resort);
     else
         problem_remedy(&finding->problem,
                        "wait for %s; if this lasts, see 'isrfs top' and .cluster/errors there",
-                       name_nodes(finding->nodes).text);
+                       name_nodes(awaited).text);
     report(assessment, finding);
 }
 

@@ -95,4 +95,11 @@ check "and lost nothing" intact "$T/3/p/f" w
 stop 3
 start 3
 check "new links are made with the new certificates" quietly isrfs health "$T/3" --wait 30s
+
+stop 3
+must quietly isrfs node replace 3 "$T/authority" "$T/1" "$(address 4)"
+must isrfs renew "$T/authority" >"$T/said"
+check "a node that was added is renewed" grep -q "to node 4 at $(address 4)" "$T/said"
+check "and not the one that it replaced" not grep 'to node 3' "$T/said"
+check "not even when asked" refused 'node 3 has been removed' "isrfs renew $T/authority 3"
 finish

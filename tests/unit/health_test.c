@@ -98,6 +98,20 @@ static void a_stuck_node_is_told_from_a_silent_one(void **state)
     assert_problem_says(&findings[0].problem, "check its disk");
 }
 
+static void nobody_is_asked_to_bring_back_a_replaced_node(void **state)
+{
+    (void)state;
+    add_partition("p")->isr = NODES(1, 2);
+    outlook.up = NODES(1, 2);
+    outlook.certificate_expiry_s[3] = NOW_S;
+    metadata->lost = NODES(3);
+    metadata->nodes[3]->lost = true;
+    metadata->nodes[3]->heir = 4;
+    assert_string_equal(assess(), "node-down out-of-sync");
+    assert_problem_says(&findings[0].problem, "start node 4, which replaces it");
+    assert_problem_says(&findings[1].problem, "wait for the replicas of node 3 to move");
+}
+
 static void a_controller_that_is_down_is_none(void **state)
 {
     (void)state;
@@ -169,6 +183,7 @@ int main(void)
         TEST(a_certificate_counts_from_its_last_thirty_days),
         TEST(a_node_that_never_started_has_no_certificate_to_expire),
         TEST(a_stuck_node_is_told_from_a_silent_one),
+        TEST(nobody_is_asked_to_bring_back_a_replaced_node),
         TEST(a_controller_that_is_down_is_none),
         TEST(a_full_disk_is_the_remedy_for_its_replicas),
         TEST(damage_is_reported_though_its_partition_is_not_known_here),
