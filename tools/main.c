@@ -19,6 +19,7 @@ static const struct subcommand {
     {"reassign", reassign_main, "move a partition to other nodes while it is in use"},
     {"rebalance", rebalance_main, "even out replicas and leaders"},
     {"verify", verify_main, "check every replica's bytes, and repair from a good one"},
+    {"consume", consume_main, "get through a file's records from a replicated cursor"},
     {"dump", dump_main, "print the batches on a node's disk and check them"},
     {"health", health_main, "say whether the cluster is healthy, and if not, why"},
     {"top", top_main, "watch each replica's LEO against HW, live"},

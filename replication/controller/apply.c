@@ -392,9 +392,8 @@ static enum refusal revive(struct step *step)
         return REFUSAL_OUTDATED;
 
     election_revive(step->metadata, step->partition, command->node, command->unclean);
-    if (command->unclean)
-        cursor_table_shake(step->metadata, step->partition);
-    step->change.every_lock = command->unclean;
+    cursor_table_revive(step->metadata, step->partition, command);
+    step->change.every_lock = step->partition->cursors;
     step->change.partition = step->partition->id;
     return REFUSAL_NONE;
 }

@@ -23,7 +23,7 @@ enum field {
     FILE_END = 1 << 15,
     EXPIRY = 1 << 16,
     LOCK = 1 << 17,
-    CURSOR = 1 << 18,
+    POINT = 1 << 18,
     ADMISSION = 1 << 19,
     STORAGE = 1 << 20,
     LOST = 1 << 21,
@@ -46,15 +46,15 @@ static const uint32_t fields_of[COMMAND_TYPE_COUNT] = {
     [COMMAND_DRAIN] = PARTITION,
     [COMMAND_ALTER_ISR] = PARTITION | VERSION | ISR,
     [COMMAND_HAND_OVER] = PARTITION | VERSION | NODE,
-    [COMMAND_REVIVE] = PARTITION | VERSION | NODE | UNCLEAN,
+    [COMMAND_REVIVE] = PARTITION | VERSION | NODE | UNCLEAN | POINT,
     [COMMAND_FINISH_MOVE] = PARTITION | VERSION,
     [COMMAND_SUSPECT] = PARTITION,
     [COMMAND_ROTATE_FILE] = PARTITION | VERSION | FILE_ID | FILE_END,
     [COMMAND_EXPIRE_FILE] = PARTITION | VERSION | FILE_ID,
     [COMMAND_LOCK] = FILE_ID | LOCK,
     [COMMAND_CREATE_CURSOR] = PARTITION | NAME | FILE_ID | ATTRIBUTES,
-    [COMMAND_MOVE_CURSOR] = PARTITION | NAME | VERSION | CURSOR,
-    [COMMAND_SET_CURSOR] = PARTITION | NAME | CURSOR,
+    [COMMAND_MOVE_CURSOR] = PARTITION | NAME | VERSION | POINT,
+    [COMMAND_SET_CURSOR] = PARTITION | NAME | POINT,
     [COMMAND_REMOVE_CURSOR] = PARTITION | NAME,
     [COMMAND_ADD_NODE] = NODE | ADMISSION,
     [COMMAND_REMOVE_NODE] = NODE,
@@ -133,7 +133,7 @@ static void code_fields(struct codec *codec, struct command *command, uint32_t f
         codec_small(codec, &command->lock_mode, LOCK_EXCLUSIVE);
         codec_bool(codec, &command->queue);
     }
-    if (fields & CURSOR) {
+    if (fields & POINT) {
         codec_u64(codec, &command->offset);
         codec_i32(codec, &command->epoch);
     }

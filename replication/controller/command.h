@@ -27,7 +27,8 @@ enum command_type {
     /* What replicas say of a partition. All but the last compare `version`. */
     COMMAND_ALTER_ISR, /* partition, version, isr */
     COMMAND_HAND_OVER, /* partition, version, node: ends the epoch; the leader may name itself */
-    COMMAND_REVIVE, /* partition, version, node, unclean: a leader from outside ISR and ELR */
+    /* A leader from outside ISR and ELR, with its HW and its last epoch. */
+    COMMAND_REVIVE, /* partition, version, node, unclean, offset, epoch */
     COMMAND_FINISH_MOVE, /* partition, version: drops the old replicas */
     COMMAND_SUSPECT, /* partition */
 

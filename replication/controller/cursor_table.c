@@ -106,9 +106,31 @@ enum refusal cursor_table_apply(struct metadata *metadata, struct meta_partition
     return REFUSAL_NONE;
 }
 
+static void rewind_to(struct meta_cursor *cursor, uint64_t offset)
+{
+    if (cursor->offset <= offset)
+        return;
+    cursor->offset = offset;
+    cursor->epoch = NO_EPOCH;
+    cursor->shaken = true;
+}
+
+void cursor_table_revive(const struct metadata *metadata, struct meta_partition *partition,
+                         const struct command *command)
+{
+    for (struct meta_cursor *each = partition->cursors; each; each = each->by_name.next) {
+        if (each->epoch == NO_EPOCH || each->epoch > command->epoch)
+            rewind_to(each, command->offset);
+        each->shaken |= command->unclean;
+        each->reset_index = metadata->index;
+    }
+}
+
 void cursor_table_shake(const struct metadata *metadata, struct meta_partition *partition)
 {
     for (struct meta_cursor *each = partition->cursors; each; each = each->by_name.next) {
+        if (each->epoch == NO_EPOCH)
+            rewind_to(each, 0);
         each->shaken = true;
         each->reset_index = metadata->index;
     }

@@ -14,12 +14,12 @@ struct meta_cursor {
     uint32_t owner; /* The uid that made it. */
 
     uint64_t offset; /* The records below it have been consumed. */
-    int32_t epoch; /* No earlier than that of the last of them; NO_EPOCH if there was none. */
+    int32_t epoch; /* Of the last of them; NO_EPOCH if there was none or it is not known. */
 
     /* The entry that last changed it behind its holder's back. A move that was decided on older
      * knowledge is refused. */
     uint64_t reset_index;
-    bool shaken; /* There has been an unclean election since it last moved. */
+    bool shaken; /* Since it last moved, an election may have taken records. */
 
     UT_hash_handle by_id, by_name;
 };
@@ -37,7 +37,13 @@ bool cursor_table_held(const struct metadata *metadata, const struct meta_cursor
 enum refusal cursor_table_apply(struct metadata *metadata, struct meta_partition *partition,
                                 const struct command *command, uint64_t *id);
 
-/* The partition has had an unclean election. */
+/* After COMMAND_REVIVE. A stream can tell from a cursor's epoch how much of it was cut, but only if
+ * the new leader had reached that epoch. Any other cursor returns to that leader's HW, above which
+ * it may hold records that nobody has seen. */
+void cursor_table_revive(const struct metadata *metadata, struct meta_partition *partition,
+                         const struct command *command);
+
+/* The partition may have lost anything. A cursor without an epoch returns to the start. */
 void cursor_table_shake(const struct metadata *metadata, struct meta_partition *partition);
 
 void cursor_table_remove_lineage(struct metadata *metadata, struct meta_partition *partition,

@@ -8,6 +8,7 @@
 struct survivor {
     node_id node;
     uint64_t leo;
+    uint64_t hw;
     struct epoch_cache epochs; /* Its latest entries, at least. */
 };
 

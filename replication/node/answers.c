@@ -94,6 +94,7 @@ static enum verdict survey(struct answer *answer)
         codec_i64(&codec, &epochs->entries[i].offset);
     }
     answer->reply.reply.offset = state->leo;
+    answer->reply.reply.size = state->hw;
     return VERDICT_DONE;
 }
 

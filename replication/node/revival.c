@@ -92,12 +92,15 @@ static void conclude(struct revival *revival)
         return;
     }
 
+    const struct epoch_cache *epochs = &revival->winner->epochs;
     struct command command = {
         .type = COMMAND_REVIVE,
         .partition = local->partition.id,
         .version = revival->version,
         .node = revival->winner->node,
         .unclean = revival->unclean,
+        .offset = revival->winner->hw,
+        .epoch = epochs->count ? epochs->entries[epochs->count - 1].epoch : NO_EPOCH,
     };
     revival->proposal = (struct call){.done = on_proposal_end};
     proposals_submit_bounded(local->node, &command, &revival->proposal);
@@ -106,7 +109,8 @@ static void conclude(struct revival *revival)
 static void add_survivor(struct revival *revival, node_id node, const struct message *reply)
 {
     struct survivor *survivor = &revival->survivors[revival->survivor_count++];
-    *survivor = (struct survivor){.node = node, .leo = reply->reply.offset};
+    *survivor =
+        (struct survivor){.node = node, .leo = reply->reply.offset, .hw = reply->reply.size};
     struct codec codec = codec_decoder(reply->payload);
     while (codec.input.size && !codec.failed) {
         struct epoch_entry entry;

@@ -124,9 +124,9 @@ static void ids_are_never_used_again(void **state)
 static void what_does_not_exist_is_refused(void **state)
 {
     (void)state;
-    for (enum command_type type = COMMAND_REMOVE_PARTITION; type < COMMAND_TYPE_COUNT; type++) {
+    for (enum command_type type = COMMAND_REMOVE_PARTITION; type < COMMAND_ADD_NODE; type++) {
         struct command command = {.type = type, .partition = NO_SUCH_ID, .name = "none"};
-        if (type < COMMAND_REGISTER || type > COMMAND_SET_FULL)
+        if ((type < COMMAND_REGISTER || type > COMMAND_SET_FULL) && type != COMMAND_LOCK)
             assert_int_equal(run(1, command).refusal, REFUSAL_NO_PARTITION);
     }
     EXPECT(NO_FILE, REMOVE_FILE, .partition = ORDERS, .name = "g");

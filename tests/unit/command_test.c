@@ -25,7 +25,7 @@ static void assert_only_whole_bytes_decode(struct buffer *bytes)
 static void the_stored_layout_is_fixed(void **state)
 {
     (void)state;
-    static const uint8_t stored[] = "\x01\x0b\x02\0\x03\0\0\0\x04"
+    static const uint8_t stored[] = "\x01\x0e\x02\0\x03\0\0\0\x04"
                                     "\x05\0\0\0\0\0\0\0\x06\0\0\0\0\0\0\0"
                                     "\x07\0\0\0\x08\0\0\0\0\0\0\0\x09\0\0\0\0\0\0\0";
     struct command command;

@@ -3,6 +3,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "replication/controller/cursor_table.h"
+#include "replication/controller/lock_table.h"
 #include "replication/controller/snapshot.h"
 
 nodeset sample_nodes(const node_id *ids)
@@ -129,6 +131,23 @@ static void choose_settings(struct random *random, struct settings_patch *patch)
     }
 }
 
+/* Often makes it a command on the first cursor, and from a node that holds that. */
+static void aim_at_a_cursor(const struct metadata *metadata, struct random *random,
+                            struct command *command, node_id *origin)
+{
+    const struct meta_cursor *cursor = metadata->cursors;
+    if (!cursor || random_percent(random, 30))
+        return;
+    command->file = cursor->id;
+    command->partition = cursor->partition->id;
+    command->version = metadata->index;
+    snprintf(command->name, sizeof command->name, "%s", cursor->name);
+
+    const struct meta_lock *lock = lock_table_find(metadata, cursor->id);
+    if (lock && random_percent(random, 50))
+        *origin = nodeset_first(lock->holders);
+}
+
 struct command sample_command(const struct metadata *metadata, struct random *random)
 {
     struct command command = {0};
@@ -167,6 +186,8 @@ struct command sample_command(const struct metadata *metadata, struct random *ra
         if (partition->files && random_percent(random, 50))
             command.file = partition->files->id;
     }
+    if (command.type == COMMAND_MOVE_CURSOR || command.type == COMMAND_LOCK)
+        aim_at_a_cursor(metadata, random, &command, &origin);
     sample_sign(metadata, origin, &command);
     return command;
 }

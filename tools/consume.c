@@ -1,0 +1,91 @@
+/* isrfs consume: gets through a file's records at least once, from a replicated cursor. */
+#include <getopt.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "replication/base/text.h"
+#include "replication/controller/metadata.h"
+#include "tools/consumption.h"
+#include "tools/subcommands.h"
+#include "tools/topic.h"
+
+static const char help[] =
+    "Usage: isrfs consume MOUNTPOINT/NAME/FILE --cursor CURSOR [--follow] [--batch N]\n"
+    "                     [-- COMMAND...]\n"
+    "\n"
+    "Prints FILE's records from the cursor on, or runs COMMAND for each with the record as its\n"
+    "input and its offset in ISRFS_OFFSET. The cursor moves only when COMMAND exits 0, so each\n"
+    "record is delivered at least once, and the next run resumes on any host. If another\n"
+    "consumer holds the cursor, this one exits 0.\n"
+    "\n"
+    "  --cursor CURSOR  the cursor's name; a new one begins at the start of FILE\n"
+    "  --follow         wait for more records, and stand by while another holds the cursor\n"
+    "  --batch N        deliver up to N records at a time\n";
+
+/* Cuts COMMAND off the arguments and returns it, or NULL if there is no "--". */
+static char **split_command(int *argc, char **argv)
+{
+    for (int i = 1; i < *argc; i++) {
+        if (strcmp(argv[i], "--") == 0) {
+            *argc = i;
+            return argv + i + 1;
+        }
+    }
+    return NULL;
+}
+
+static int consume(const char *subcommand, struct consumption_options *options)
+{
+    if (!options->cursor)
+        return subcommand_misused(subcommand, "consume needs --cursor and a name for it");
+    if (!metadata_valid_partition_name(options->cursor))
+        return subcommand_misused(subcommand,
+                                  "a cursor's name is up to %d letters, digits, '.', '_' and '-', "
+                                  "not starting with a dot, which '%s' is not",
+                                  PARTITION_NAME_BYTES_MAX, text_escape(options->cursor).text);
+    if (options->command && !options->command[0])
+        return subcommand_misused(subcommand, "'--' needs a COMMAND after it");
+    if (!options->batch_records)
+        options->batch_records = options->command ? 1 : UINT32_MAX;
+
+    struct problem problem;
+    return consumption_run(options, &problem) < 0 ? subcommand_fail(&problem) : EXIT_DONE;
+}
+
+int consume_main(int argc, char **argv)
+{
+    static const struct option known[] = {
+        {"cursor", required_argument, NULL, 'c'},
+        {"follow", no_argument, NULL, 'f'},
+        {"batch", required_argument, NULL, 'b'},
+        {"help", no_argument, NULL, 'h'},
+        {0},
+    };
+    struct consumption_options options = {.command = split_command(&argc, argv)};
+    opterr = 0;
+    for (int option; (option = getopt_long(argc, argv, ":h", known, NULL)) != -1;) {
+        switch (option) {
+        case 'c':
+            options.cursor = optarg;
+            break;
+        case 'f':
+            options.follow = true;
+            break;
+        case 'b':
+            if (!topic_parse_number(optarg, 1, INT32_MAX, &options.batch_records))
+                return subcommand_misused(argv[0], "--batch takes a number from 1 up, not '%s'",
+                                          text_escape(optarg).text);
+            break;
+        case 'h':
+            fputs(help, stdout);
+            return EXIT_DONE;
+        default:
+            return subcommand_bad_option(option, argv);
+        }
+    }
+    if (argc - optind != 1)
+        return subcommand_misused(argv[0],
+                                  "consume takes one MOUNTPOINT/NAME/FILE, and COMMAND after '--'");
+    options.path = argv[optind];
+    return consume(argv[0], &options);
+}
