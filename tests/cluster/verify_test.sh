@@ -29,14 +29,12 @@ check "the bytes are right again" cmp "$T/numbers" "$(replica 1)/1.data"
 check "a second run finds nothing" eval "verify $T/2/p && said ' 0 mended, 0 not'"
 must within 30 in_sync p 1,2,3
 
-# The page cache keeps the good bytes: only the disk has the bad one.
+disk_reads() { sed -n 's/^read_bytes: //p' "/proc/${pid[3]}/io"; }
 must sync -f "$T/disk.3"
-must cmp "$T/numbers" "$(replica 3)/1.data"
-device=$(findmnt -no SOURCE "$T/disk.3")
-must flip_at "$device" "$(grep -obaxm1 123456 "$device" | cut -d: -f1)"
-must blockdev --flushbufs "$device"
-check "damage below the page cache is hidden from readers" cmp "$T/numbers" "$(replica 3)/1.data"
-check "but is found" eval "verify $T/1/p && said '^p on node 3: .* 1 damaged and mended'"
+must cmp "$T/numbers" "$T/3/p/big"
+before=$(disk_reads)
+must verify "$T/1/p"
+check "it reads the disk, though the file is in memory" test $(($(disk_reads) - before)) -ge "$(wc -c <"$T/numbers")"
 
 must flip 2 irreplaceable
 check "damage to the only copy fails it" not verify "$T/1"

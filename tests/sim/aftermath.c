@@ -113,13 +113,29 @@ static void operate(struct aftermath *aftermath, const struct ledger *ledger)
     client_free(client);
 }
 
+/* Whether the partition has got where it is going, as far as it can without the nodes that are
+ * gone. */
+static bool is_settled(const struct aftermath *aftermath, const struct ledger *ledger)
+{
+    const struct leadership *leadership = &ledger->leadership;
+    if (leadership->target.count)
+        return placement_set(&leadership->target) & aftermath->gone;
+    node_id first = leadership->replicas[0];
+    uint64_t return_ms = ledger->settings.value[SETTING_LEADER_RETURN_MS];
+    return leadership->leader == first || leadership->leader == leadership->chosen ||
+           nodeset_has(aftermath->gone, first) || !return_ms ||
+           return_ms > AFTERMATH_PATIENCE_MS / 2;
+}
+
 static struct ledger *find_unhealthy(struct aftermath *aftermath)
 {
     for (struct ledger *ledger = aftermath->world->oracle->ledgers; ledger; ledger = ledger->next) {
         nodeset survivors = survivors_of(aftermath, ledger);
         if (survivors)
             operate(aftermath, ledger);
-        if (survivors && !oracle_in_sync(ledger, survivors) && !is_beyond_repair(aftermath, ledger))
+        survivors = survivors_of(aftermath, ledger);
+        bool healthy = oracle_in_sync(ledger, survivors) && is_settled(aftermath, ledger);
+        if (survivors && !healthy && !is_beyond_repair(aftermath, ledger))
             return ledger;
     }
     return NULL;

@@ -63,7 +63,8 @@ static void follow_partition(struct oracle *oracle, const struct meta_partition 
     if (now->leader != 0 && now->leader_epoch != before.leader_epoch)
         history_elect(ledger, &before);
 
-    uint64_t minimum = MIN(ledger->settings.value[SETTING_MIN_ISR], now->replica_count);
+    const uint64_t *values = ledger->settings.value;
+    uint64_t minimum = MIN(values[SETTING_MIN_ISR], values[SETTING_REPLICATION_FACTOR]);
     ledger->guardians = now->isr | (nodeset_count(now->isr) >= minimum ? 0 : ledger->guardians);
     nodeset forgotten = ledger->guardians & ~(now->isr | now->elr | now->last_known);
     REQUIRE(oracle->world, !forgotten, "%s forgets that node %u may hold its newest records",

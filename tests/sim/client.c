@@ -299,6 +299,15 @@ void client_await_writable(struct client *client, uint32_t partition)
     node_await_writable(client->machine->node, partition, begin(client, OPERATION_AWAIT_WRITABLE));
 }
 
+void client_verify(struct client *client, uint32_t partition, node_id replica)
+{
+    TRACE_CALL(client, "has node %u check partition %u", replica, partition);
+    if (client->verification.finished)
+        client->verification = (struct verification){0};
+    node_verify(client->machine->node, partition, replica, &client->verification,
+                begin(client, OPERATION_VERIFY));
+}
+
 void client_refresh_status(struct client *client, uint32_t partition)
 {
     TRACE_CALL(client, "asks for the status of partition %u", partition);

@@ -16,6 +16,7 @@ enum operation {
     OPERATION_AWAIT_WRITABLE,
     OPERATION_STATUS,
     OPERATION_COMMIT_FILE,
+    OPERATION_VERIFY,
 };
 
 struct client {
@@ -31,6 +32,7 @@ struct client {
     uint64_t size;
     struct buffer bytes; /* What was read, with a NUL after it. */
     struct problem problem;
+    struct verification verification; /* Also where the next client_verify() goes on. */
 
     /* If set, it is called after each answer, from within the node. */
     void (*on_answer)(struct client *client);
@@ -81,6 +83,7 @@ void client_elect(struct client *client, uint32_t partition, node_id leader, boo
 void client_await_names(struct client *client);
 void client_await_writable(struct client *client, uint32_t partition);
 void client_refresh_status(struct client *client, uint32_t partition);
+void client_verify(struct client *client, uint32_t partition, node_id replica);
 
 /* For a client that is busy: its caller is dying. */
 void client_interrupt(struct client *client);

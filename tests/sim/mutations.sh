@@ -159,3 +159,13 @@ mutant merge-a-live-file replication/log/compaction.c \
 mutant purge-before-the-checkpoint replication/log/flush.c \
     'log->merge.obsolete.size && !log->checkpoint_stale' \
     'log->merge.obsolete.size'
+
+# Moves
+
+mutant drop-before-newcomers-have-flushed replication/partition/succession.c \
+    'replica->flushed >= leader->succession.leo' \
+    'true'
+
+mutant delete-before-registering replication/node/tenure.c \
+    ' || !node->host.registered)' \
+    ')'

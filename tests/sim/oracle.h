@@ -152,6 +152,7 @@ void shadow_append(struct shadow *shadow, const struct batch *batch, const uint8
 void shadow_append_merged(struct shadow *shadow, const struct batch *batch, bool certain);
 void shadow_commit(struct shadow *shadow, uint64_t hw);
 void shadow_truncate(struct shadow *shadow, uint64_t offset);
+void shadow_delete(struct shadow *shadow);
 
 /* A cut has gone on down to `leo`. It may, over records that can have been merged. */
 void shadow_shed_removed(struct shadow *shadow, uint64_t leo);

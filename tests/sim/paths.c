@@ -27,6 +27,8 @@ void paths_answer(const struct client *client)
         reached[PATH_WRITE_ENOSPC] += rc == -ENOSPC;
         reached[PATH_WRITE_ESTALE] += rc == -ESTALE;
         reached[PATH_WRITE_EINTR] += rc == -EINTR;
+    } else if (client->operation == OPERATION_VERIFY) {
+        reached[PATH_VERIFY_MENDED] += rc == 0 && client->verification.mended;
     } else if (client->operation == OPERATION_SYNC) {
         reached[PATH_SYNC_ACKNOWLEDGED] += rc == 0;
     } else if (client->operation == OPERATION_READ) {
@@ -71,6 +73,7 @@ void paths_command(struct world *world, const struct command *command)
         return;
     bool done = outcome->refusal == REFUSAL_NONE;
     reached[PATH_HAND_OVER] += done && command->type == COMMAND_HAND_OVER;
+    reached[PATH_MOVE_FINISHED] += done && command->type == COMMAND_FINISH_MOVE;
     reached[PATH_SUSPECT] += done && command->type == COMMAND_SUSPECT;
     reached[PATH_DISK_FULL] += command->type == COMMAND_SET_FULL && command->full;
     if (command->type == COMMAND_ALTER_ISR) {
@@ -86,4 +89,11 @@ void paths_leadership(struct world *world, const struct leadership *before,
     world->reached[PATH_ISR_GROWS] += before->isr && (after->isr & ~before->isr);
     world->reached[PATH_LAST_KNOWN] += (after->last_known & ~before->last_known) != 0;
     world->reached[PATH_ELR_ELECTION] += nodeset_has(before->elr, after->leader);
+
+    bool moving = before->target.count && after->target.count;
+    nodeset gone = leadership_replicas(before) & ~leadership_replicas(after);
+    world->reached[PATH_MOVE_CHANGED] +=
+        moving && placement_set(&before->target) != placement_set(&after->target);
+    world->reached[PATH_MOVE_LEADERLESS] += moving && before->leader && !after->leader;
+    world->reached[PATH_DROP_KEPT] += (gone & ~after->dropped) != 0;
 }

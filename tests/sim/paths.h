@@ -44,6 +44,12 @@
     PATH(ISR_GROWS, "a follower joins the ISR")                                                    \
     PATH(PROPOSAL_REFUSED, "an ISR change is refused")                                             \
     PATH(HAND_OVER, "a leader hands over")                                                         \
+    PATH(MOVE_CHANGED, "a move under way gets another target")                                     \
+    PATH(MOVE_LEADERLESS, "a partition that is being moved loses its leader")                      \
+    PATH(MOVE_FINISHED, "a move drops its old replicas")                                           \
+    PATH(DROP_DELETED, "a dropped replica is deleted")                                             \
+    PATH(DROP_KEPT, "a dropped replica is kept, after an election that passed it over")            \
+    PATH(VERIFY_MENDED, "a check has damage mended")                                               \
     PATH(SUSPECT, "a running replica reports itself suspect")                                      \
     PATH(DISK_FULL, "a node reports a full disk")                                                  \
     PATH(LAST_KNOWN, "a replica becomes last known")                                               \

@@ -51,6 +51,20 @@ static size_t count_below(const struct chain *chain, uint64_t offset)
     return count;
 }
 
+/* A node that is behind may delete a replica which it has been given again, but not yet fetched. */
+void shadow_delete(struct shadow *shadow)
+{
+    const struct ledger *ledger = shadow->ledger;
+    const struct leadership *now = &ledger->leadership;
+    nodeset electable = now->isr | now->elr | now->last_known;
+    nodeset needed = (leadership_replicas(now) & ~now->adding) | electable;
+    SHADOW_REQUIRE(shadow, ledger->removed || !nodeset_has(needed, shadow->machine->id),
+                   "is deleted, though it is a replica in epoch %d", now->leader_epoch);
+    shadow->machine->world->reached[ledger->removed ? PATH_REPLICA_DELETED : PATH_DROP_DELETED]++;
+    if (!ledger->removed)
+        cut_chain(shadow, 0);
+}
+
 void shadow_fall_short(struct shadow *shadow, uint64_t leo)
 {
     const struct machine *machine = shadow->machine;

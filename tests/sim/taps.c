@@ -131,11 +131,8 @@ void __wrap_log_remove_file(struct log *log, uint64_t file, bool keep)
 void __wrap_log_store_remove(struct log_store *store, const char *name, uint32_t id)
 {
     const struct machine *machine = machine_entered();
-    if (machine && machine_alive(machine)) {
-        REQUIRE(machine->world, oracle_ledger(machine->world->oracle, id)->removed,
-                "node %u deletes %s, which nobody removed", machine->id, name);
-        machine->world->reached[PATH_REPLICA_DELETED]++;
-    }
+    if (machine && machine_alive(machine))
+        shadow_delete(&oracle_ledger(machine->world->oracle, id)->shadows[machine->id]);
     __real_log_store_remove(store, name, id);
 }
 

@@ -6,7 +6,7 @@
 #include "tests/sim/client.h"
 #include "tests/sim/oracle.h"
 
-enum { USERS_MAX = 8, PARTITIONS_WANTED_MAX = 3, FILES_WANTED_MAX = 6, ACTION_COUNT = 17 };
+enum { USERS_MAX = 8, PARTITIONS_WANTED_MAX = 3, FILES_WANTED_MAX = 6, ACTION_COUNT = 19 };
 
 struct user {
     struct workload *workload;
@@ -80,6 +80,8 @@ static uint64_t some_value(struct workload *workload, enum setting setting)
         return RANDOM_OF(random, 0, 0, 20, 300, 1000, 10000);
     case SETTING_DELIVERY_TIMEOUT_MS:
         return RANDOM_OF(random, 300, 1000, 3000, 30000);
+    case SETTING_LEADER_RETURN_MS:
+        return RANDOM_OF(random, 0, 100, 2000, 60000);
     case SETTING_ROTATE_BYTES:
         return workload->rotating ? RANDOM_OF(random, 0, 300, 1000, 20000) : 0;
     case SETTING_ROTATE_MS:
@@ -173,6 +175,15 @@ static void commit_file(struct user *user)
         client_commit_file(user->client, file->id);
 }
 
+static void choose_replicas(struct workload *workload, uint32_t count, struct command *command)
+{
+    nodeset left = workload->world->everyone;
+    for (; command->replica_count < count && left; command->replica_count++) {
+        command->replicas[command->replica_count] = random_node(workload->random, left);
+        left &= ~nodeset_of(command->replicas[command->replica_count]);
+    }
+}
+
 static void create_partition(struct user *user)
 {
     struct workload *workload = user->workload;
@@ -185,12 +196,8 @@ static void create_partition(struct user *user)
     };
     snprintf(command.name, sizeof command.name, "p%u", ++workload->name_count);
 
-    nodeset left = workload->world->everyone;
-    uint32_t count = RANDOM_OF(workload->random, 0, 1, 2, 2, 3, 3, 3, 3, 3, 4, 5, 7);
-    for (; command.replica_count < count && left; command.replica_count++) {
-        command.replicas[command.replica_count] = random_node(workload->random, left);
-        left &= ~nodeset_of(command.replicas[command.replica_count]);
-    }
+    choose_replicas(workload, RANDOM_OF(workload->random, 0, 1, 2, 2, 3, 3, 3, 3, 3, 4, 5, 7),
+                    &command);
     client_submit(user->client, &command);
 }
 
@@ -263,6 +270,26 @@ static void elect(struct user *user)
                  unclean);
 }
 
+static void reassign(struct user *user)
+{
+    struct workload *workload = user->workload;
+    const struct meta_partition *partition = some_partition(user);
+    if (!partition)
+        return;
+    struct command command = {.type = COMMAND_REASSIGN, .partition = partition->id};
+    choose_replicas(workload, RANDOM_OF(workload->random, 1, 1, 2, 2, 3, 3, 3, 4, 7), &command);
+    client_submit(user->client, &command);
+}
+
+static void verify(struct user *user)
+{
+    const struct meta_partition *partition = some_partition(user);
+    if (partition)
+        client_verify(
+            user->client, partition->id,
+            random_node(user->workload->random, leadership_replicas(&partition->leadership)));
+}
+
 static void await_names(struct user *user)
 {
     client_await_names(user->client);
@@ -290,7 +317,7 @@ static const struct action {
     {read_file, 120},      {stat_file, 60},  {commit_file, 4}, {create_partition, 2},
     {remove_partition, 3}, {create_file, 8}, {rename_file, 4}, {remove_file, 3},
     {configure, 5},        {elect, 10},      {await_names, 4}, {await_writable, 2},
-    {refresh_status, 4},
+    {refresh_status, 4},   {reassign, 8},    {verify, 4},
 };
 _Static_assert(COUNT_OF(actions) == ACTION_COUNT, "each action has a weight");
 
