@@ -147,6 +147,8 @@ static enum refusal create_file(struct step *step)
     }
     if (HASH_CNT(by_id, step->metadata->files) >= FILES_MAX)
         return REFUSAL_FILE_LIMIT;
+    if (step->metadata->next_file_id > FILE_ID_MAX)
+        return REFUSAL_ID_LIMIT;
 
     struct meta_file *file = memory_zeroed(sizeof *file);
     step->id = file->lineage = file->id = step->metadata->next_file_id++;
@@ -390,6 +392,8 @@ static enum refusal revive(struct step *step)
         !nodeset_has(leadership_replicas(leadership) & step->metadata->live, command->node) ||
         (leadership->elr && !command->unclean))
         return REFUSAL_OUTDATED;
+    if (leadership->leader_epoch == LEADER_EPOCH_MAX)
+        return REFUSAL_EPOCH_LIMIT;
 
     election_revive(step->metadata, step->partition, command->node, command->unclean);
     cursor_table_revive(step->metadata, step->partition, command);
@@ -437,6 +441,8 @@ static enum refusal rotate_file(struct step *step)
         return REFUSAL_OUTDATED;
     if (HASH_CNT(by_id, step->metadata->files) >= FILES_MAX)
         return REFUSAL_FILE_LIMIT;
+    if (step->metadata->next_file_id > FILE_ID_MAX)
+        return REFUSAL_ID_LIMIT;
 
     struct rotation rotation = {
         .time_ms = command->time_ns / NS_PER_MS,

@@ -58,7 +58,7 @@ static enum refusal check_new(const struct metadata *metadata,
     if (HASH_CNT(by_id, metadata->cursors) >= CURSORS_MAX ||
         HASH_CNT(by_name, partition->cursors) >= PARTITION_CURSORS_MAX)
         return REFUSAL_CURSOR_LIMIT;
-    return REFUSAL_NONE;
+    return metadata->next_file_id > FILE_ID_MAX ? REFUSAL_ID_LIMIT : REFUSAL_NONE;
 }
 
 static enum refusal create(struct metadata *metadata, struct meta_partition *partition,

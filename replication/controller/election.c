@@ -82,6 +82,11 @@ static void change_isr(struct meta_partition *partition, nodeset isr)
 static void begin_epoch(struct meta_partition *partition, node_id id)
 {
     struct leadership *leadership = &partition->leadership;
+    if (leadership->leader_epoch == LEADER_EPOCH_MAX) {
+        /* An epoch that wrapped round would make the followers cut their logs. */
+        change_isr(partition, 0);
+        return;
+    }
     change_isr(partition, leadership->isr | nodeset_of(id));
     leadership->leader = id;
     leadership->successor = 0;

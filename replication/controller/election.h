@@ -2,7 +2,7 @@
  *
  * The ELR is safe to elect from because a leader's HW stands still while its ISR is below the
  * minimum: whoever left then misses nothing committed. Each function leaves the partition with a
- * leader if it may have one. */
+ * leader if it may have one. After LEADER_EPOCH_MAX it may not. */
 #pragma once
 
 #include "replication/controller/metadata.h"

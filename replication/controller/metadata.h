@@ -12,7 +12,11 @@ enum {
     NO_EPOCH = -1,
     COMMAND_SLOTS = 32, /* How many commands one node may have under way. */
     PARTITION_ID_MAX = 36 * 36 * 36 * 36 * 36 - 1, /* Five characters in a directory's name. */
+    LEADER_EPOCH_MAX = INT32_MAX - 1,
 };
+
+/* An inode number has 62 bits for it. Cursors take their ids from the same count. */
+#define FILE_ID_MAX (((uint64_t)1 << 62) - 1)
 
 /* The root's owner until someone changes it: whoever mounted it on each host. */
 #define OWNER_MOUNTER UINT32_MAX

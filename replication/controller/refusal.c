@@ -80,6 +80,10 @@ static const struct {
                               "of which it is the last replica in sync",
                               "start it, or a replica in .state/elr; or accept the loss, with "
                               "'isrfs elect --unclean' or by removing the partition"},
+    [REFUSAL_ID_LIMIT] = {ENOSPC, "the cluster has used up its ids for files and cursors",
+                          "copy the files to a new cluster"},
+    [REFUSAL_EPOCH_LIMIT] = {EROFS, "no leader: the partition has used up its leader epochs",
+                             "copy its files to a new partition"},
 };
 
 int refusal_explain(enum refusal refusal, struct problem *problem)

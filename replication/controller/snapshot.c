@@ -39,6 +39,7 @@ static void code_head(struct codec *codec, struct metadata *metadata, nodeset *m
     codec_u64(codec, members);
     codec_require(codec, !(*members & ~roster_ids(metadata->last_node_id)));
     codec_require(codec, *members && metadata->next_partition_id && metadata->next_file_id);
+    codec_require(codec, metadata->next_file_id <= FILE_ID_MAX + 1);
 }
 
 static void code_node(struct codec *codec, struct meta_node *node)
@@ -161,7 +162,7 @@ static bool valid_leadership(const struct metadata *metadata, const struct leade
            (leadership->leader ? nodeset_has(isr, leadership->leader) : !isr) &&
            !(nodeset_of(leadership->successor) & ~isr) && leadership->unclean_epoch >= NO_EPOCH &&
            leadership->leader_epoch >= leadership->unclean_epoch &&
-           leadership->leader_epoch < INT32_MAX;
+           leadership->leader_epoch <= LEADER_EPOCH_MAX;
 }
 
 static void decode_partitions(struct codec *codec, struct metadata *metadata)

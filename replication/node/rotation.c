@@ -12,6 +12,8 @@ static int find_obstacle(const struct local *local, struct problem *problem)
     const struct partition *partition = &local->partition;
     if (HASH_CNT(by_id, local->node->metadata->files) >= FILES_MAX)
         return refusal_explain(REFUSAL_FILE_LIMIT, problem);
+    if (local->node->metadata->next_file_id > FILE_ID_MAX)
+        return refusal_explain(REFUSAL_ID_LIMIT, problem);
     if (nodeset_count(partition->leadership.isr) < partition->min_isr)
         return partition_explain_outage(partition, -EROFS, problem);
     if (peers_in_touch(local->node))

@@ -152,6 +152,10 @@ static int explain_no_leader(const struct partition *partition, int code, struct
 {
     const struct leadership *leadership = &partition->leadership;
     nodeset missing = leadership->last_known & ~partition->host->metadata->live;
+    if (leadership->leader_epoch == LEADER_EPOCH_MAX) {
+        refusal_explain(REFUSAL_EPOCH_LIMIT, problem);
+        return problem->code = code;
+    }
     if (leadership->elr)
         problem_set(
             problem, code,

@@ -346,6 +346,39 @@ static void counts_and_ids_have_limits(void **state)
     assert_int_equal(sample_apply(metadata, 1, partition).refusal, REFUSAL_PARTITION_LIMIT);
 }
 
+static void file_ids_do_not_wrap(void **state)
+{
+    (void)state;
+    struct command file = {.type = COMMAND_CREATE_FILE, .partition = ORDERS, .name = "last"};
+    metadata->next_file_id = FILE_ID_MAX;
+    assert_int_equal(sample_apply(metadata, 1, file).id, FILE_ID_MAX);
+    file.name[0] = 'p';
+    assert_int_equal(sample_apply(metadata, 1, file).refusal, REFUSAL_ID_LIMIT);
+    metadata_free(sample_copy(metadata));
+}
+
+static void leader_epochs_do_not_wrap(void **state)
+{
+    (void)state;
+    struct leadership *last = &metadata_partition(metadata, ORDERS)->leadership;
+    nodeset in_sync = last->isr;
+    last->leader_epoch = LEADER_EPOCH_MAX - 1;
+    struct command command = {.type = COMMAND_HAND_OVER, .partition = ORDERS, .node = last->leader};
+    for (int i = 0; i < 2; i++) {
+        command.version = last->version;
+        assert_int_equal(sample_apply(metadata, command.node, command).refusal, REFUSAL_NONE);
+        assert_int_equal(last->leader_epoch, LEADER_EPOCH_MAX);
+        assert_int_equal(last->leader, i == 0 ? command.node : 0);
+    }
+    assert_int_equal(last->elr, in_sync);
+
+    command.type = COMMAND_REVIVE;
+    command.version = last->version;
+    command.unclean = true;
+    assert_int_equal(sample_apply(metadata, 1, command).refusal, REFUSAL_EPOCH_LIMIT);
+    metadata_free(sample_copy(metadata));
+}
+
 static void every_refusal_has_words(void **state)
 {
     (void)state;
@@ -400,6 +433,8 @@ int main(void)
         TEST(a_repeat_changes_nothing),
         TEST(strangers_and_wiped_nodes_are_ignored),
         TEST(counts_and_ids_have_limits),
+        TEST(file_ids_do_not_wrap),
+        TEST(leader_epochs_do_not_wrap),
         TEST(every_refusal_has_words),
         TEST(random_commands_keep_the_sets_in_order),
     };
