@@ -6,8 +6,8 @@
 #include <string.h>
 
 #include "replication/base/text.h"
-#include "replication/controller/cursor_table.h"
 #include "replication/controller/lineage.h"
+#include "replication/node/consumer.h"
 
 enum { WRITTEN_BYTES_MAX = 64 * KIB };
 
@@ -21,8 +21,7 @@ static uint64_t highest_hw(const struct partition_status *status)
 
 static uint64_t lag_of(const struct meta_cursor *cursor, const struct scene *scene)
 {
-    uint64_t hw = highest_hw(&scene->status);
-    return hw - MIN(cursor->offset, hw);
+    return consumer_lag(scene->node, cursor, highest_hw(&scene->status));
 }
 
 void view_cursors_draw(struct buffer *text, const struct scene *scene)

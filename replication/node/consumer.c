@@ -66,6 +66,19 @@ bool consumer_current(const struct consumer *consumer)
            cursor_table_held(node->metadata, cursor, node->host.self, consumer->index);
 }
 
+uint64_t consumer_lag(const struct node *node, const struct meta_cursor *cursor, uint64_t hw)
+{
+    const struct local *local = local_find(node, cursor->partition->id);
+    const struct log *log = local ? local->partition.log : NULL;
+    const struct meta_file *file = lineage_live(node->metadata, cursor->lineage);
+    uint64_t end = hw;
+    if (file && log && log_state(log)->hw >= hw) {
+        uint64_t earlier = file->predecessor ? log_file_end(log, file->predecessor->id).offset : 0;
+        end = MIN(MAX(log_file_end(log, file->id).offset, earlier), hw);
+    }
+    return end - MIN(cursor->offset, end);
+}
+
 /* Calls */
 
 static void interrupt(struct call *call)

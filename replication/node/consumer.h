@@ -42,3 +42,7 @@ bool consumer_current(const struct consumer *consumer);
 
 /* NULL if it has not been made, or has been removed. Good for this turn of the loop. */
 const struct meta_cursor *consumer_cursor(const struct consumer *consumer);
+
+/* How many offsets lie between a cursor and the end of its file's committed records. If this node
+ * lacks some record below `hw`, it counts up to there. */
+uint64_t consumer_lag(const struct node *node, const struct meta_cursor *cursor, uint64_t hw);

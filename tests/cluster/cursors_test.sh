@@ -96,7 +96,7 @@ must within 20 stands "$A" 'job 7 0'
 must append "$A/.state/cursors" 'job 5'
 check "and notices that its cursor was set" within 20 holds "$T/got.3" "$(lines one e one)"
 must append "$A/h" unrelated
-check "other files' records leave it no lag" within 20 stands "$A" 'job 8 0'
+check "other files' records leave it no lag" within 20 stands "$A" 'job [78] 0'
 
 follow 2
 must kill -STOP "${follower[3]}"

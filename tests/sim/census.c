@@ -6,7 +6,9 @@
 #include "replication/base/checksum.h"
 #include "replication/base/text.h"
 #include "replication/controller/apply.h"
+#include "replication/controller/cursor_table.h"
 #include "replication/controller/lineage.h"
+#include "replication/controller/lock_table.h"
 #include "replication/controller/membership.h"
 #include "tests/sim/describe.h"
 #include "tests/sim/digest.h"
@@ -92,13 +94,51 @@ static void follow_names(struct oracle *oracle)
     }
 }
 
+bool census_live_since(const struct oracle *oracle, node_id id, uint64_t index)
+{
+    return nodeset_has(oracle->metadata->live, id) && oracle->presence_index[id] <= index;
+}
+
+/* The cursor that a command would move although its sender has lost it, or NULL. */
+static const struct meta_cursor *usurped_cursor(const struct oracle *oracle,
+                                                const struct command *command)
+{
+    const struct meta_partition *partition =
+        metadata_partition(oracle->metadata, command->partition);
+    const struct meta_cursor *cursor = partition && command->type == COMMAND_MOVE_CURSOR
+                                           ? cursor_table_named(partition, command->name)
+                                           : NULL;
+    if (!cursor)
+        return NULL;
+    const struct meta_lock *lock = lock_table_find(oracle->metadata, cursor->id);
+    bool held = lock && lock->holders == nodeset_of(command->origin) &&
+                census_live_since(oracle, command->origin, command->version) &&
+                MAX(lock->since, cursor->reset_index) <= command->version;
+    return held ? NULL : cursor;
+}
+
+static void apply_watching_holders(struct oracle *oracle, uint64_t index,
+                                   const struct command *command)
+{
+    nodeset was_live = oracle->metadata->live;
+    const struct meta_cursor *usurped = usurped_cursor(oracle, command);
+    uint64_t offset = usurped ? usurped->offset : 0;
+    metadata_apply(oracle->metadata, index, command);
+    REQUIRE(oracle->world, !usurped || usurped->offset == offset,
+            "node %u moves cursor %s, which it does not hold", command->origin, command->name);
+
+    nodeset registered = command->type == COMMAND_REGISTER ? nodeset_of(command->origin) : 0;
+    NODESET_FOREACH(id, (was_live ^ oracle->metadata->live) | registered)
+        oracle->presence_index[id] = index;
+}
+
 static void apply_command(struct oracle *oracle, uint64_t index, struct slice bytes)
 {
     struct command command;
     REQUIRE(oracle->world, command_decode(bytes, &command) == 0, "entry %" PRIu64 " is no command",
             index);
     lineages_check_command(oracle, &command);
-    metadata_apply(oracle->metadata, index, &command);
+    apply_watching_holders(oracle, index, &command);
     describe_command(oracle->world, index, &command);
     paths_command(oracle->world, &command);
 

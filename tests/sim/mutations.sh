@@ -169,3 +169,13 @@ mutant drop-before-newcomers-have-flushed replication/partition/succession.c \
 mutant delete-before-registering replication/node/tenure.c \
     ' || !node->host.registered)' \
     ')'
+
+# Locks and cursors
+
+mutant deposed-holder-moves-cursor replication/controller/cursor_table.c \
+    '!cursor_table_held(metadata, cursor, command->origin, command->version)' \
+    'false'
+
+mutant share-an-exclusive-lock replication/controller/lock_table.c \
+    'mode == LOCK_SHARED && !lock->exclusive' \
+    'mode == LOCK_SHARED'

@@ -110,6 +110,7 @@ struct oracle {
     struct world *world;
     struct metadata *metadata; /* With every committed command applied. */
     struct buffer entries; /* For census.c. */
+    uint64_t presence_index[NODES_MAX + 1]; /* The entry that last fenced or let in each node. */
     struct ledger *ledgers;
     struct file_truth *files;
     struct buffer fragments; /* For lines.c. */
@@ -139,6 +140,9 @@ void chain_push(struct chain *chain, struct record *record);
 
 /* A node's quorum has committed an entry. */
 void census_apply(struct oracle *oracle, node_id id, const struct quorum_note *note);
+
+/* Whether a node has been live, in one incarnation, since that entry was applied. */
+bool census_live_since(const struct oracle *oracle, node_id id, uint64_t index);
 
 /* A node's metadata must be what any other's was at the same index. */
 void census_compare(struct oracle *oracle, node_id id, const struct metadata *metadata);

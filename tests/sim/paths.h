@@ -58,6 +58,12 @@
     PATH(UNCLEAN_ELECTION, "an unclean election")                                                  \
     PATH(LOSS_TO_POWER, "a recovery election loses unsynced records")                              \
     PATH(LOSS_UNCLEAN, "an unclean election loses records")                                        \
+    PATH(LOCK_GRANTED, "a lock is granted")                                                        \
+    PATH(LOCK_REFUSED, "a lock is found taken")                                                    \
+    PATH(LOCK_INTERRUPTED, "a wait for a lock is interrupted")                                     \
+    PATH(LOCK_LOST, "a fenced node loses a lock")                                                  \
+    PATH(RECORD_CONSUMED, "a record is consumed")                                                  \
+    PATH(CONSUMER_DEPOSED, "a deposed consumer's move is refused")                                 \
     PATH(STALLED, "a stalled node asks to be fenced")                                              \
     PATH(SNAPSHOT_RESTORED, "a running node is sent a Raft snapshot")                              \
     PATH(QUORUM_WARNING, "the quorum survives a fault")                                            \

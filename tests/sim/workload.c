@@ -4,7 +4,9 @@
 #include <string.h>
 
 #include "tests/sim/client.h"
+#include "tests/sim/lockers.h"
 #include "tests/sim/oracle.h"
+#include "tests/sim/subscribers.h"
 
 enum { USERS_MAX = 8, PARTITIONS_WANTED_MAX = 3, FILES_WANTED_MAX = 6, ACTION_COUNT = 19 };
 
@@ -20,6 +22,8 @@ struct workload {
     struct random *random;
     struct user users[USERS_MAX];
     uint32_t user_count;
+    struct lockers *lockers;
+    struct subscribers *subscribers;
     uint32_t weights[ACTION_COUNT];
     uint32_t partitions_wanted;
     uint32_t think_ms;
@@ -417,6 +421,8 @@ struct workload *workload_new(struct world *world)
         settle_on_some_node(user);
         think(user);
     }
+    workload->lockers = lockers_new(world);
+    workload->subscribers = subscribers_new(world);
     return workload;
 }
 
@@ -441,6 +447,8 @@ bool workload_wind_down(struct workload *workload)
             close_file(user);
         finished &= !user->client->busy && !user->client->handle;
     }
+    finished &= lockers_wind_down(workload->lockers);
+    finished &= subscribers_wind_down(workload->subscribers);
     return finished;
 }
 
@@ -448,5 +456,7 @@ void workload_free(struct workload *workload)
 {
     for (uint32_t i = 0; i < workload->user_count; i++)
         client_free(workload->users[i].client);
+    lockers_free(workload->lockers);
+    subscribers_free(workload->subscribers);
     free(workload);
 }
