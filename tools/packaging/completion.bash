@@ -2,9 +2,9 @@
 # Bash completion for isrfs. Commands and options are read from the program's own --help.
 
 _isrfs_partition_settings='acks delete.enable delivery.timeout.ms flush.ms framing
-	min.insync.replicas replica.lag.time.max.ms replication.factor retention.bytes retention.ms
-	rotate.bytes rotate.ms unclean.leader.election.enable'
-_isrfs_node_settings='boot.id.file data.dir disk.reserve.bytes listen node.timeout.ms'
+	leader.return.ms min.insync.replicas replica.lag.time.max.ms replication.factor retention.bytes
+	retention.ms rotate.bytes rotate.ms unclean.leader.election.enable'
+_isrfs_node_settings='boot.id.file data.dir disk.reserve.bytes disk.warn.percent listen node.timeout.ms'
 
 # _isrfs_offer WORD CHOICES [COMPGEN_OPTION]...
 _isrfs_offer() { mapfile -t COMPREPLY < <(compgen -W "$2" "${@:3}" -- "$1"); }
@@ -15,12 +15,12 @@ _isrfs_help() { "$1" "${@:3}" --help 2>/dev/null | sed -nE "$2"; }
 # _isrfs_options PROGRAM COMMAND
 _isrfs_options() {
 	echo --help
-	_isrfs_help "$1" '/^ +-/ { s/^ +//; s/  .*//; s/[ ,]+/\n/g; p }' "$2" | grep '^-.'
+	_isrfs_help "$1" 's/^  (-., )?(--?[a-z][a-z-]*).*/\2/p' "$2"
 }
 
 # _isrfs_settings COMMAND
 _isrfs_settings() {
-	[[ $1 == mount ]] || echo "$_isrfs_partition_settings"
+	[[ $1 != init && $1 != create ]] || echo "$_isrfs_partition_settings"
 	[[ $1 == create ]] || echo "$_isrfs_node_settings"
 }
 

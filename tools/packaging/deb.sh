@@ -40,7 +40,7 @@ find_libraries() (
 
 # print_notice NAME FILE
 print_notice() {
-	[[ -s $2 ]] || fail "the package must carry the notice of $1, but $2 is missing"
+	[[ -s $2 ]] || fail "the package must carry the notice of $1, but $2 is missing; try 'make deb'"
 	printf '\n==== %s ====\n\n' "$1"
 	cat "$2"
 }
