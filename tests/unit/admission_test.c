@@ -243,6 +243,49 @@ static void an_expired_certificate_is_explained_at_both_ends(void **state)
     assert_int_equal(station->links[2][LANE_CONTROL].count[LINK_UP], 0);
 }
 
+static void an_expired_authority_is_not_blamed_on_the_peer(void **state)
+{
+    struct mesh *mesh = *state;
+    struct problem problem;
+    struct validity past = {time(NULL) - 7200, time(NULL) - 3600};
+    struct station *other = mesh_start(mesh, 2);
+    assert_int_equal(authority_extend(&mesh->authority, mesh->cluster.id, past, &problem), 0);
+    struct station *station = mesh_start(mesh, 1);
+    assert_int_equal(tls_expiry_s(station->tls), past.until_s);
+    await_problem(mesh, station, "this node's ca.pem has expired");
+    await_problem(mesh, other, "says that this node's certificate");
+    assert_problem_says(&other->problems[0], "check that host's clock, and its ca.pem");
+
+    struct validity present = authority_validity(time(NULL));
+    assert_int_equal(authority_extend(&mesh->authority, mesh->cluster.id, present, &problem), 0);
+    tls_close(mesh_issue(mesh, &mesh->authority, 1, present));
+    assert_int_equal(tls_reload(station->tls, mesh->directory, &problem), 0);
+    mesh_converse(mesh, 1, 2);
+}
+
+static void reloading_drops_no_link_and_takes_no_other_authority(void **state)
+{
+    struct mesh *mesh = *state;
+    struct problem problem;
+    struct validity validity = authority_validity(time(NULL));
+    struct station *station = mesh_start(mesh, 1);
+    mesh_start(mesh, 2);
+    mesh_converse(mesh, 1, 2);
+    uint32_t drops = station->links[2][LANE_DATA].count[LINK_DOWN];
+
+    struct credential other;
+    assert_int_equal(authority_found(mesh->cluster.id, validity, &other, &problem), 0);
+    tls_close(mesh_issue(mesh, &other, 1, validity));
+    credential_free(&other);
+    assert_int_equal(tls_reload(station->tls, mesh->directory, &problem), -EKEYREJECTED);
+    assert_problem_says(&problem, "ca.pem is another authority's");
+
+    tls_close(mesh_issue(mesh, &mesh->authority, 1, validity));
+    assert_int_equal(tls_reload(station->tls, mesh->directory, &problem), 0);
+    mesh_converse(mesh, 1, 2);
+    assert_int_equal(station->links[2][LANE_DATA].count[LINK_DOWN], drops);
+}
+
 static void the_wrong_node_at_an_address_is_named(void **state)
 {
     struct mesh *mesh = *state;
@@ -360,6 +403,8 @@ int main(void)
         TEST(a_node_newer_than_the_roster_is_linked_when_it_dials),
         TEST(another_authority_is_refused),
         TEST(an_expired_certificate_is_explained_at_both_ends),
+        TEST(an_expired_authority_is_not_blamed_on_the_peer),
+        TEST(reloading_drops_no_link_and_takes_no_other_authority),
         TEST(the_wrong_node_at_an_address_is_named),
         TEST(another_version_is_refused_and_told_ours),
         TEST(a_malformed_hello_is_refused),

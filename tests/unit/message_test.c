@@ -100,8 +100,8 @@ static void a_payload_must_suit_its_message(void **state)
     assert_int_equal(decode_with_payload(MESSAGE_APPEND, 5), -EPROTO);
     assert_int_equal(decode_with_payload(MESSAGE_PRODUCE, BATCH_BYTES_MAX), 0);
     assert_int_equal(decode_with_payload(MESSAGE_PRODUCE, BATCH_BYTES_MAX + 1), -EPROTO);
-    assert_int_equal(decode_with_payload(MESSAGE_REPLY, READ_BYTES_MAX), 0);
-    assert_int_equal(decode_with_payload(MESSAGE_REPLY, READ_BYTES_MAX + 1), -EPROTO);
+    assert_int_equal(decode_with_payload(MESSAGE_REPLY, BATCH_BYTES_MAX + KIB), 0);
+    assert_int_equal(decode_with_payload(MESSAGE_REPLY, BATCH_BYTES_MAX + KIB + 1), -EPROTO);
 }
 
 static void an_impossible_field_is_refused(void **state)
