@@ -2,13 +2,13 @@
 #include <err.h>
 #include <fcntl.h>
 #include <stdlib.h>
-#include <sys/prctl.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "replication/base/memory.h"
 #include "tests/bench/client.h"
 
-enum { READ_BYTES = 128 * KIB, POLL_INTERVAL_US = 20 };
+enum { READ_BYTES = 128 * KIB };
 
 struct writer {
     int fd;
@@ -16,7 +16,6 @@ struct writer {
 
 struct reader {
     int fd;
-    bool follows;
     uint8_t buffer[READ_BYTES];
 };
 
@@ -56,26 +55,25 @@ void writer_close(struct writer *writer)
     free(writer);
 }
 
+/* Only isrfs can be followed. */
 struct reader *reader_open(const char *place, bool follows)
 {
+    const char *name = strrchr(place, '/');
+    if (!name)
+        errx(2, "%s is not in a partition", place);
+    char *stream = memory_format("%.*s/.follow/start%s", (int)(name - place), place, name);
     struct reader *reader = memory_zeroed(sizeof *reader);
-    reader->fd = open_log(place, O_RDONLY);
-    reader->follows = follows;
-    if (follows)
-        prctl(PR_SET_TIMERSLACK, 1); /* Or each pause would last 50 us longer. */
+    reader->fd = open_log(follows ? stream : place, O_RDONLY);
+    free(stream);
     return reader;
 }
 
 struct slice reader_next(struct reader *reader)
 {
-    for (;;) {
-        ssize_t size = read(reader->fd, reader->buffer, sizeof reader->buffer);
-        if (size < 0)
-            err(1, "read");
-        if (size > 0 || !reader->follows)
-            return (struct slice){reader->buffer, (size_t)size};
-        usleep(POLL_INTERVAL_US);
-    }
+    ssize_t size = read(reader->fd, reader->buffer, sizeof reader->buffer);
+    if (size < 0)
+        err(1, "read");
+    return (struct slice){reader->buffer, (size_t)size};
 }
 
 void reader_close(struct reader *reader)

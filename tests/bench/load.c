@@ -18,14 +18,16 @@ static const char usage[] =
     "  sync     the same, with a sync after each line\n"
     "  stall    sends signal number -s to -p, then appends a line each millisecond for -t seconds\n"
     "  bulk     -n lines in writes of -b bytes, timed until the close; then a timed first read\n"
-    "  visible  the time from the start of an append until a waiting reader has the line";
+    "  visible  the time from the start of an append until a waiting reader has the line\n"
+    "  followers  the same with one reader, then until all of 100 have it, and the ratio";
 
 static const struct {
     const char *name;
     void (*run)(struct job *job);
 } workloads[] = {
-    {"line", workload_line},   {"echo", workload_echo}, {"sync", workload_sync},
-    {"stall", workload_stall}, {"bulk", workload_bulk}, {"visible", workload_visible},
+    {"line", workload_line},           {"echo", workload_echo}, {"sync", workload_sync},
+    {"stall", workload_stall},         {"bulk", workload_bulk}, {"visible", workload_visible},
+    {"followers", workload_followers},
 };
 
 static struct job job = {.writers = 1, .seconds = 2, .lines = 1, .write_bytes = 128 * KIB};

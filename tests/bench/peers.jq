@@ -25,6 +25,8 @@ def rows:
      times: {gluster: 2}},
     {name: "Write to readable elsewhere, p50", unit: "µs", case: "visible", field: "p50_us",
      lower: true, times: {nats: 2.5, kafka: 2.5}},
+    {name: "The last of 100 followers against one, p50", unit: "times", case: "followers",
+     field: "ratio", limit: 10},
     {name: "First read of \($setup.BULK_MIB) MiB", unit: "MB/s", case: "bulk", field: "read_mb_s",
      times: {gluster: 5}},
     {name: "First read of \($setup.SMALL_MIB) MiB of 100-byte appends", unit: "MB/s", case: "small", versus: "bulk",

@@ -14,6 +14,7 @@
 enum {
     SAMPLES_MAX = 1 << 25, /* Only the pages that are used take memory. */
     PACE_US = 1000,
+    FOLLOWERS = 100,
     LINES_BEFORE_SIGNAL = 200,
     PREPARED_LINES_MAX = 512 * MIB / LINE_BYTES,
 };
@@ -55,7 +56,8 @@ static int compare_latencies(const void *left, const void *right)
     return (a > b) - (a < b);
 }
 
-static void report_latencies(struct job *job)
+/* Returns the median, in microseconds. */
+static double report_latencies(struct job *job)
 {
     size_t count = latency_count;
     assert(count > 0);
@@ -64,6 +66,7 @@ static void report_latencies(struct job *job)
     report(job, "p50_us", latencies[count / 2] * 1e6);
     report(job, "p99_us", latencies[count * 99 / 100] * 1e6);
     report(job, "max_ms", latencies[count - 1] * 1e3);
+    return latencies[count / 2] * 1e6;
 }
 
 static bool goes_on(const struct job *job, double start)
@@ -234,46 +237,83 @@ void workload_bulk(struct job *job)
     report(job, "read_mb_s", (double)bytes / seconds / 1e6);
 }
 
-/* A reader that awaits one line at a time. */
+/* Readers that await one line at a time. */
 struct watch {
-    struct reader *reader;
     _Atomic double written_at;
+    atomic_size_t lacking; /* Readers that have yet to get that line. */
     atomic_bool is_last; /* Set before that line is written. */
     sem_t seen;
 };
 
-static void *run_watch(void *context)
+struct watcher {
+    struct watch *watch;
+    struct reader *reader;
+    pthread_t thread;
+};
+
+static void *run_watcher(void *context)
 {
-    struct watch *watch = context;
+    struct watcher *watcher = context;
+    struct watch *watch = watcher->watch;
     for (bool is_last = false; !is_last;) {
-        if (reader_next(watch->reader).size != LINE_BYTES)
-            errx(1, "the reader got something other than one line");
-        sample_since(watch->written_at);
+        if (reader_next(watcher->reader).size != LINE_BYTES)
+            errx(1, "a reader got something other than one line");
         is_last = watch->is_last;
-        sem_post(&watch->seen);
+        if (--watch->lacking == 0) {
+            sample_since(watch->written_at);
+            sem_post(&watch->seen);
+        }
     }
     return NULL;
+}
+
+/* Samples the time until the last of the readers has each line. */
+static void watch_lane(struct lane *lane, size_t reader_count)
+{
+    struct watch watch = {0};
+    struct watcher watchers[FOLLOWERS];
+    sem_init(&watch.seen, 0, 0);
+    for (size_t i = 0; i < reader_count; i++) {
+        watchers[i] = (struct watcher){.watch = &watch, .reader = open_reader(lane->job, true)};
+        for (uint64_t size = 0; size < lane->sent * LINE_BYTES;)
+            size += reader_next(watchers[i].reader).size;
+        watchers[i].thread = start_thread(run_watcher, &watchers[i]);
+    }
+
+    for (double start = now(); !watch.is_last;) {
+        usleep(PACE_US);
+        watch.is_last = !goes_on(lane->job, start);
+        watch.lacking = reader_count;
+        watch.written_at = now();
+        append_line(lane);
+        while (sem_wait(&watch.seen) < 0)
+            assert(errno == EINTR);
+    }
+    for (size_t i = 0; i < reader_count; i++) {
+        pthread_join(watchers[i].thread, NULL);
+        reader_close(watchers[i].reader);
+    }
+    sem_destroy(&watch.seen);
 }
 
 void workload_visible(struct job *job)
 {
     struct lane lane = {.job = job, .writer = writer_open(job->places[0], WRITER_WAITS)};
-    struct watch watch = {.reader = open_reader(job, true)};
-    sem_init(&watch.seen, 0, 0);
-    pthread_t thread = start_thread(run_watch, &watch);
-    for (double start = now(); !watch.is_last;) {
-        usleep(PACE_US);
-        watch.is_last = !goes_on(job, start);
-        watch.written_at = now();
-        append_line(&lane);
-        while (sem_wait(&watch.seen) < 0)
-            assert(errno == EINTR);
-    }
-    pthread_join(thread, NULL);
-    sem_destroy(&watch.seen);
-    reader_close(watch.reader);
+    watch_lane(&lane, 1);
     finish_lane(&lane);
     report_latencies(job);
+}
+
+void workload_followers(struct job *job)
+{
+    struct lane lane = {.job = job, .writer = writer_open(job->places[0], WRITER_WAITS)};
+    watch_lane(&lane, 1);
+    double alone_us = report_latencies(job);
+    latency_count = 0;
+    watch_lane(&lane, FOLLOWERS);
+    finish_lane(&lane);
+    report(job, "alone_p50_us", alone_us);
+    report(job, "ratio", report_latencies(job) / alone_us);
 }
 
 bool workload_check(const struct job *job)

@@ -30,6 +30,7 @@ void workload_sync(struct job *job);
 void workload_stall(struct job *job);
 void workload_bulk(struct job *job);
 void workload_visible(struct job *job);
+void workload_followers(struct job *job);
 
 /* Reads the whole log, and says whether it holds exactly what was sent. */
 bool workload_check(const struct job *job);

@@ -1,7 +1,7 @@
 # shellcheck shell=bash disable=SC2034,SC2154 # It shares its variables with ../measure.
 # Three nodes with their default settings.
 
-cases='line follower echo six sync visible close bulk bulk-waits small memory'
+cases='line follower echo six sync visible followers close bulk bulk-waits small memory'
 cases+=' stall-term stall-kill stall-stop'
 stall_runs=$RUNS
 logs=0
