@@ -16,6 +16,10 @@ struct open_stream {
     struct opened opened;
     struct reader *reader;
     struct fuse_pollhandle *poller; /* To be told when it can be read; or NULL. */
+
+    /* The last bytes that the reader gave. head and the shell read ahead, and then seek back. */
+    struct buffer recent;
+    uint64_t recent_position;
 };
 
 static struct open_stream *stream_of(struct opened *opened)
@@ -36,6 +40,7 @@ static void close_stream(struct fs *fs, struct opened *opened)
     if (fs->node) /* A node that is closed frees its readers. */
         reader_close(stream->reader);
     set_poller(stream, NULL);
+    buffer_free(&stream->recent);
     free(stream);
 }
 
@@ -54,7 +59,7 @@ static void on_sought(struct request *request)
         .opened = {.inode = inode_number(request->inode), .close = close_stream},
         .reader = request->reader,
     };
-    struct fuse_file_info info = {.direct_io = true, .noflush = true, .nonseekable = true};
+    struct fuse_file_info info = {.direct_io = true, .noflush = true};
     session_reply_opened(request_end(request), &stream->opened, &info, NULL);
 }
 
@@ -94,6 +99,18 @@ void stream_open(struct request *request, struct fuse_file_info *info)
 
 /* Reading */
 
+static void on_bytes(struct request *request)
+{
+    struct open_stream *stream = stream_of(request->opened);
+    struct slice bytes = request->call.bytes;
+    if (bytes.size > 0) {
+        stream->recent_position += stream->recent.size;
+        stream->recent.size = 0;
+        buffer_append(&stream->recent, bytes.data, bytes.size);
+    }
+    request_reply_bytes(request);
+}
+
 void stream_read(struct request *request)
 {
     /* If one part of a split read() is filled, the kernel asks for the next before it returns, and
@@ -101,9 +118,28 @@ void stream_read(struct request *request)
     size_t size = MIN(request->size, READ_BYTES_MAX);
     size -= size > UNSPLIT_BYTES_MAX;
 
+    struct open_stream *stream = stream_of(request->opened);
+    uint64_t position = request->position;
+    uint64_t end = stream->recent_position + stream->recent.size;
+    if (position < stream->recent_position) {
+        request_refuse(request, NULL, -ESPIPE, "a stream cannot go back beyond its last read",
+                       "pipe it through cat, or open it again");
+        return;
+    }
+    if (position < end) {
+        const char *bytes = (char *)stream->recent.data + (position - stream->recent_position);
+        fuse_reply_buf(request_end(request), bytes, MIN(size, end - position));
+        return;
+    }
+    if (position > end) {
+        reader_skip(stream->reader, position - end);
+        stream->recent_position = position;
+        stream->recent.size = 0;
+    }
+
     request->restartable = true;
-    reader_read(stream_of(request->opened)->reader, size, !(request->flags & O_NONBLOCK),
-                request_then(request, request_reply_bytes));
+    reader_read(stream->reader, size, !(request->flags & O_NONBLOCK),
+                request_then(request, on_bytes));
 }
 
 static void on_ready(void *context)

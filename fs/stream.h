@@ -1,4 +1,5 @@
-/* Open streams: the files under .from and .follow. They read like pipes. */
+/* Open streams: the files under .from and .follow. They read much like pipes. But programs take
+ * a regular file to be seekable, so one may seek forwards, or back into what it has just read. */
 #pragma once
 
 #include "fs/request.h"

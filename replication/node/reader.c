@@ -32,6 +32,7 @@ struct reader {
     size_t passage;
     size_t passage_position;
     struct rendering rendering;
+    uint64_t skip;
 
     struct call *call; /* Or NULL. */
     size_t size;
@@ -359,7 +360,12 @@ static void serve_read(struct reader *reader, bool eager)
     struct buffer output = {0};
     int rc = advance(reader, eager);
     while (rc == 0 && output.size < reader->size) {
-        rendering_emit(&reader->rendering, &output, reader->size);
+        rendering_emit(&reader->rendering, &output,
+                       reader->skip ? MIN(reader->skip, READ_BYTES_MAX) : reader->size);
+        if (reader->skip) {
+            reader->skip -= output.size;
+            output.size = 0;
+        }
         rc = advance(reader, false);
     }
 
@@ -439,6 +445,11 @@ void reader_read(struct reader *reader, size_t size, bool wait, struct call *cal
     reader->size = size;
     reader->wait = wait;
     serve_read(reader, true);
+}
+
+void reader_skip(struct reader *reader, uint64_t size)
+{
+    reader->skip += size;
 }
 
 bool reader_poll(struct reader *reader, void (*on_ready)(void *context), void *context)

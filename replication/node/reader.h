@@ -44,6 +44,9 @@ void reader_seek(struct reader *reader, struct call *call);
  * failures last: -ESTALE if records were taken from under it, -EACCES, and -EIO. */
 void reader_read(struct reader *reader, size_t size, bool wait, struct call *call);
 
+/* Leaves the next `size` bytes out of what it gives. */
+void reader_skip(struct reader *reader, uint64_t size);
+
 /* Whether a read would end at once. If not, `on_ready` is called, once, when that may have changed;
  * it replaces any earlier one. */
 bool reader_poll(struct reader *reader, void (*on_ready)(void *context), void *context);

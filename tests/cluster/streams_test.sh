@@ -53,6 +53,11 @@ head -c 5M /dev/urandom >"$T/random"
 head -c 3M /dev/zero >>"$T/random"
 must cp "$T/random" "$A/binary"
 for n in 2 3; do check "node $n: any bytes" cmp "$T/random" "$T/$n/p/.from/start/binary"; done
+check "cp copies a stream" eval "cp $B/.from/start/binary $T/copy && cmp $T/random $T/copy"
+check "head gives back what it does not use" same "$({ head -n 1 && head -n 2; } <"$B/.from/0/f" 2>&1)" "$(lines a b c)"
+check "tail finds the end" same "$(tail -n 1 "$B/.from/0/f" 2>&1)" d
+check "a seek forwards" cmp -i 3000000 "$T/random" "$C/.from/start/binary"
+check "a long seek back is refused" refused 'illegal seek' "tac $B/.from/start/binary >/dev/null"
 must rm "$A/binary"
 
 ### Permissions
