@@ -118,6 +118,13 @@ lead "$T/1/pair" 2
 must append "$T/1/pair/f" farther
 check "and from a new leader too" within 30 heard bare f 2
 lead "$T/1/pair" 1
+for replicas in 1,2,3 1,2; do
+	must quietly isrfs reassign "$T/1/pair" --replicas $replicas
+	drain bare "$T/1/pair/mark"
+	before=$(count bare f)
+	must append "$T/1/pair/f" moved
+	check "and after a move to $replicas" within 30 heard bare f $((before + 1))
+done
 
 partition turn 1,2 rotate.bytes=100
 must gives ok append 1 "$T/1/turn/f"

@@ -28,9 +28,9 @@ check "so has the completion" same "$(offered '')" "--help --version $commands"
 check "the man page has the version" grep -qF "\"$(isrfs --version)\"" "$packaging/isrfs.1"
 
 for command in $commands; do
-	options=$(isrfs "$command" --help | sed '/^$/q' | options_in)
-	check "$command: the man page has its options" same "$(tags "isrfs $command " | options_in)" "$options"
-	check "$command: so has the completion" same "$(offered "$command" - | options_in)" "$options"
+	wanted=$(isrfs "$command" --help | sed '/^$/q' | options_in)
+	check "$command: the man page has its options" same "$(tags "isrfs $command " | options_in)" "$wanted"
+	check "$command: so has the completion" same "$(offered "$command" - | options_in)" "$wanted"
 done
 
 verbs=$(isrfs node --help | grep -oP '^(Usage:)? +isrfs node \K[a-z]+' | sort | joined)
