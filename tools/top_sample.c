@@ -32,7 +32,7 @@ static void parse_status(struct top_partition *partition, const json_t *status)
         .hw = MAX(number_of(status, "hw"), number_of(status, "leader_hw")),
         .seen_ms = events_now_ms(),
         .rate = -1,
-        .replica_count = (uint32_t)MIN(size_of(status, "replicas"), REPLICAS_MAX),
+        .replica_count = (uint32_t)MIN(size_of(status, "replicas"), ASSIGNED_MAX),
     };
     partition->min_isr = (uint32_t)MIN(strtoul(min_isr, NULL, 10), partition->replica_count);
     snprintf(partition->name, sizeof partition->name, "%s", text_of(status, "name"));

@@ -20,7 +20,7 @@ struct top_partition {
     uint64_t seen_ms;
     double rate; /* Records committed in a second; negative if it was not in the last sample. */
     uint32_t replica_count;
-    struct top_replica replicas[REPLICAS_MAX];
+    struct top_replica replicas[ASSIGNED_MAX];
 };
 
 struct top_sample {

@@ -46,13 +46,15 @@ static enum refusal check_replicas(const struct metadata *metadata, const struct
         chosen |= nodeset_of(command->replicas[i]);
     if (nodeset_count(chosen & metadata->members) != command->replica_count)
         return REFUSAL_REPLICAS;
-    if (chosen & metadata->leaving)
-        return REFUSAL_NODE_LEAVING;
+    return chosen & metadata->leaving ? REFUSAL_NODE_LEAVING : REFUSAL_NONE;
+}
 
+static enum refusal check_factor(const struct metadata *metadata, const struct command *command)
+{
     uint32_t factor = given_factor(command);
     if (factor > nodeset_count(metadata_staying(metadata)))
         return REFUSAL_TOO_FEW_NODES;
-    if (factor && chosen && factor != command->replica_count)
+    if (factor && command->replica_count && factor != command->replica_count)
         return REFUSAL_FACTOR_DIFFERS;
     return REFUSAL_NONE;
 }
@@ -72,6 +74,8 @@ static enum refusal create_partition(struct step *step)
         metadata->next_partition_id > PARTITION_ID_MAX)
         return REFUSAL_PARTITION_LIMIT;
     enum refusal refusal = check_replicas(metadata, command);
+    if (!refusal)
+        refusal = check_factor(metadata, command);
     if (refusal)
         return refusal;
 

@@ -151,9 +151,9 @@ void move_write_off(struct metadata *metadata, struct meta_partition *partition,
     assign(metadata, leadership, kept.nodes, kept.count);
 
     /* A move under way ends here, unless it has made the assignment too long to stay. */
-    leadership->adding = 0;
     leadership->target = (struct placement){.count = kept.count > REPLICAS_MAX ? REPLICAS_MAX : 0};
     memcpy(leadership->target.nodes, kept.nodes, leadership->target.count * sizeof *kept.nodes);
+    leadership->adding = move_outgoing(leadership);
     set_factor(metadata, &partition->settings, MIN(kept.count, REPLICAS_MAX));
     election_forget(metadata, partition, metadata->lost);
 }

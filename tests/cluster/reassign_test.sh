@@ -12,12 +12,14 @@ reassign() { timeout 60 isrfs reassign "$T/2/p" --replicas "$1" >"$T/said" 2>>"$
 # reader N: follows the file through one descriptor, whose end must never fail or move back.
 reader() { until [[ -e $T/stop ]]; do cat && sleep 0.02; done <"$T/$1/p/f" >"$T/read.$1" 2>"$T/read-errors.$1"; }
 
-load=()
+load=() followers=()
 for n in 1 4; do
 	writer "$T/$n/p/f" "w$n" &
 	load+=($!)
 	reader "$n" &
 	load+=($!)
+	cat "$T/$n/p/.follow/start/f" >"$T/followed.$n" &
+	followers+=($!)
 	must advances "w$n"
 done
 exec 3<"$T/1/p/old" 4>>"$T/1/p/held"
@@ -41,7 +43,9 @@ for n in 1 4; do
 	check "nothing of it is lost" intact "$T/2/p/f" "w$n"
 	check "the reader there saw none" holds "$T/read-errors.$n" ""
 	check "and read the file as it is" prefix "$T/read.$n" "$T/2/p/f"
+	check "so did a reader of .follow" within 20 cmp "$T/followed.$n" "$T/2/p/f"
 done
+kill "${followers[@]}" && wait "${followers[@]}"
 
 stop 4
 isrfs reassign "$T/2/p" --replicas 4,1,3 2>"$T/progress" &

@@ -1,6 +1,7 @@
 /* Scenarios: a partition changes its replicas, and the lead returns to the first of them. */
 #include <string.h>
 
+#include "replication/controller/move.h"
 #include "replication/node/local.h"
 #include "tests/sim/scene.h"
 
@@ -189,6 +190,38 @@ static void a_slow_heir_costs_no_line_under_acks_1(void **state)
     scene_end("5a 5b");
 }
 
+static uint32_t count_moves(void)
+{
+    uint32_t count = 0;
+    for (struct ledger *each = scene.world->oracle->ledgers; each; each = each->next)
+        count += each->leadership.target.count > 0;
+    return count;
+}
+
+static void a_dead_node_is_drained_a_few_partitions_at_a_time(void **state)
+{
+    (void)state;
+    scene_begin("ABC", "");
+    scene_write(A, 5, 'a');
+    for (char name[] = "pa"; name[1] < 'a' + 2 * MOVES_AT_ONCE; name[1]++)
+        script_partition(scene.world, name, "5,6,7", "");
+    scene_kill(C);
+    for (node_id id = 1; id < A; id++)
+        scene_fate(id, A, MESSAGE_FETCH, FATE_HOLD);
+    struct command command = {.type = COMMAND_REMOVE_NODE, .node = C};
+    assert_int_equal(script_submit(scene.world, MOUNT, &command), 0);
+    scene_run(5000);
+    assert_int_equal(count_moves(), MOVES_AT_ONCE);
+
+    for (node_id id = 1; id < A; id++)
+        scene_fate(id, A, MESSAGE_FETCH, FATE_PASS);
+    const struct metadata *metadata = scene.world->oracle->metadata;
+    UNTIL(!metadata->nodes[C] || metadata->nodes[C]->replica_count == 0);
+    for (node_id id = 1; id < A; id++)
+        assert_in_range(metadata->nodes[id]->replica_count, 4, 5);
+    scene_end("5a");
+}
+
 static uint64_t deadline_of(node_id id)
 {
     return local_find(scene.world->machines[id]->node, scene.partition)->deadline_ms;
@@ -290,6 +323,7 @@ int main(void)
         cmocka_unit_test(a_replica_in_sync_is_not_dropped_before_it_knows_of_the_move),
         cmocka_unit_test(a_newcomer_shows_no_less_than_it_did_without_a_replica),
         cmocka_unit_test(a_slow_heir_costs_no_line_under_acks_1),
+        cmocka_unit_test(a_dead_node_is_drained_a_few_partitions_at_a_time),
         cmocka_unit_test(the_lead_returns_once_the_first_replica_has_been_in_sync_for_a_while),
         cmocka_unit_test(a_leader_that_was_chosen_stays_until_it_fails),
         cmocka_unit_test(a_check_goes_on_past_what_cannot_be_mended),

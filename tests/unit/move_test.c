@@ -237,6 +237,18 @@ static void seven_replicas_move_to_seven_others(void **state)
     EXPECT_MOVE("HIJKLMO", "");
 }
 
+static void a_recovery_during_a_wide_move_leaves_valid_metadata(void **state)
+{
+    (void)state;
+    begin(14, "ABCDEFG");
+    assert_int_equal(reassign("HIJKLMN"), REFUSAL_NONE);
+    assert_int_equal(apply(1, (struct command){.type = COMMAND_RECOVER, .lost = set_of("B")}),
+                     REFUSAL_NONE);
+    metadata_free(sample_copy(metadata));
+    assert_true(finish());
+    EXPECT_MOVE("ACDEFGH", "");
+}
+
 static void the_minimum_rises_with_the_count_and_never_falls(void **state)
 {
     (void)state;
@@ -329,6 +341,7 @@ int main(void)
         cmocka_unit_test(a_newcomer_that_turns_suspect_starts_again),
         cmocka_unit_test(undoing_drops_a_newcomer_only_if_no_election_may_need_it),
         cmocka_unit_test(seven_replicas_move_to_seven_others),
+        cmocka_unit_test(a_recovery_during_a_wide_move_leaves_valid_metadata),
         cmocka_unit_test(the_minimum_rises_with_the_count_and_never_falls),
         cmocka_unit_test(a_replica_that_an_unclean_election_passed_over_is_not_deleted),
         cmocka_unit_test(a_leaving_node_is_replaced_by_its_heir_or_the_least_loaded),
