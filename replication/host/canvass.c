@@ -18,9 +18,9 @@ struct round {
 static void ask(struct round *round, node_id peer)
 {
     struct buffer head = {0};
-    message_encode(&(struct message){.type = MESSAGE_RAFT}, &head);
-    round->network->send(round->network, peer, LANE_CONTROL, buffer_slice(&head),
-                         round->canvass->question);
+    struct message message = {.type = MESSAGE_RAFT, .payload = round->canvass->question};
+    message_encode(&message, &head);
+    round->network->send(round->network, peer, LANE_CONTROL, buffer_slice(&head), message.payload);
     buffer_free(&head);
 }
 

@@ -84,11 +84,11 @@ static bool names_current(const struct node *node, uint64_t index)
 
 static int names_verdict(struct node *node)
 {
-    if (node->attached)
+    if (node->attached && node->metadata->last_node_id >= node->host.self)
         return 0;
     struct problem problem;
-    problem_set(&problem, -EIO,
-                "this node's copy of the metadata was damaged, so it may lack names");
+    problem_set(&problem, -EIO, "this node's copy of the metadata %s, so it may lack names",
+                node->attached ? "has yet to arrive" : "was damaged");
     problem_remedy(&problem, "bring back a majority of the voters, from which it is restored");
     node_report(node, 0, NULL, &problem);
     return -EIO;

@@ -33,7 +33,7 @@ const struct metadata *node_metadata(const struct node *node);
 
 /* Ends when the copy has every change that has finished; at once, in a healthy cluster. Out of
  * touch, it waits a second, once per outage, and then succeeds. Fails with -EIO only if the node
- * knows that it has lost names which it once had. */
+ * knows that it lacks names: it has lost them, or is new and has yet to get them. */
 void node_await_names(struct node *node, struct call *call);
 
 /* Submits one of the commands that users ask for; the node fills in its origin and time. Ends when

@@ -56,9 +56,19 @@ static void restore(struct group_node *node, const struct quorum_note *note)
     check_history(node);
 }
 
+static void follow_voters(struct group *group, const struct quorum_note *note)
+{
+    if (!note->voters || note->index <= group->voters_index)
+        return;
+    assert_true(!group->voters || nodeset_count(group->voters ^ note->voters) <= 1);
+    group->voters = note->voters;
+    group->voters_index = note->index;
+}
+
 static void apply(struct group_node *node, const struct quorum_note *note)
 {
     assert_int_equal(note->index, ++node->applied);
+    follow_voters(node->group, note);
     if (note->bytes.size > 0) {
         node->commands++;
         node->digest = checksum(node->digest, note->bytes.data, note->bytes.size);
@@ -126,7 +136,7 @@ struct group *group_new(uint32_t size, uint64_t seed)
 {
     assert(size <= GROUP_NODES_MAX);
     struct group *group = memory_zeroed(sizeof *group);
-    group->size = size;
+    group->size = group->founder_count = size;
     group->now_ms = 1;
     group->random.state = seed;
     for (node_id id = 1; id <= size; id++) {
@@ -178,7 +188,7 @@ int group_open(struct group *group, node_id id)
         .disk = &node->disk->disk,
         .directory = GROUP_DIRECTORY,
         .self = id,
-        .node_count = group->size,
+        .node_count = group->founder_count,
         .create = !node->founded,
         .applied = node->known_applied,
         .snapshot_entries = group->snapshot_entries,
@@ -263,6 +273,10 @@ static void answer_with_snapshot(struct group_node *node)
 
 static void step(struct group_node *node)
 {
+    struct group *group = node->group;
+    struct quorum_note plan = {.kind = QUORUM_PLAN, .index = node->applied, .plan = group->plan};
+    if (group->plan.members && node->leader == node->id)
+        group_tell(group, node->id, plan);
     node->step_count++;
     node->due_ms = quorum_step(node->quorum, node->group->now_ms);
     assert_true(node->due_ms > node->group->now_ms);

@@ -1,7 +1,8 @@
 /* Several quorums in one process, on simulated disks, a simulated network and a simulated clock.
  *
  * Whatever a test does, the group fails it if two nodes apply different entries at an index, if
- * a term has two leaders, or if a note breaks a promise of quorum.h. */
+ * a term has two leaders, if a change moves more than one vote, or if a note breaks a promise of
+ * quorum.h. */
 #pragma once
 
 #include <setjmp.h>
@@ -46,11 +47,15 @@ struct group_node {
 
 struct group {
     uint32_t size;
+    uint32_t founder_count; /* At first, all. */
+    nodeset voters; /* As last committed. */
+    uint64_t voters_index;
     uint64_t now_ms;
     struct group_node nodes[GROUP_NODES_MAX + 1]; /* By id. */
     struct random random;
 
     /* Set these at any time. */
+    struct quorum_plan plan; /* Given to whoever leads, if it has members. */
     uint32_t snapshot_entries;
     size_t snapshot_padding_bytes;
     uint32_t loss_percent;

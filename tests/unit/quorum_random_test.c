@@ -1,9 +1,10 @@
-/* Seeded runs of crashes, power cuts, damage, partitions and stray messages. The group checks
- * safety throughout; at the end the faults stop, and the quorum must work again.
+/* Seeded runs of crashes, power cuts, damage, partitions, stray messages and changes of members.
+ * The group checks safety throughout; at the end the faults stop, and the quorum must work again.
  *
  *     quorum_random_test [FIRST_SEED COUNT] */
 #include <inttypes.h>
 
+#include "replication/base/roster.h"
 #include "tests/unit/quorum_group.h"
 
 enum { ACTIONS = 300 };
@@ -13,6 +14,7 @@ static uint64_t first_seed = 1, seed_count = 60, current_seed;
 struct run {
     struct group *group;
     node_id victim; /* The one node whose disk flips bits. */
+    bool changing;
 };
 
 static void stop(struct group *group, struct group_node *node)
@@ -93,10 +95,22 @@ static void disturb(struct run *run, struct group_node *node)
     }
 }
 
+static void change_plan(struct run *run)
+{
+    struct group *group = run->group;
+    nodeset all = roster_ids(group->size);
+    nodeset voters = random_next(&group->random) & all;
+    nodeset members = voters | (random_next(&group->random) & all);
+    if (voters)
+        group->plan = (struct quorum_plan){members, members, voters};
+}
+
 static void act(struct run *run)
 {
     struct group *group = run->group;
     struct random *random = &group->random;
+    if (run->changing && random_percent(random, 10))
+        change_plan(run);
     if (random_percent(random, 40))
         disturb(run, &group->nodes[random_between(random, 1, group->size)]);
 
@@ -123,7 +137,12 @@ static uint32_t run_seed(uint64_t seed)
     static const uint32_t sizes[] = {3, 5, 3, 2, 7, 4, 3, 1};
     current_seed = seed;
     struct group *group = group_new(sizes[seed % COUNT_OF(sizes)], seed);
-    struct run run = {group, group->size > 1 ? random_between(&group->random, 1, group->size) : 0};
+    struct run run = {group, group->size > 1 ? random_between(&group->random, 1, group->size) : 0,
+                      seed % 3 == 0};
+    if (run.changing) {
+        run.victim = 0; /* It might become the only voter, whose damage nobody can mend. */
+        group->founder_count = random_between(&group->random, 1, group->size);
+    }
     group->snapshot_entries = random_between(&group->random, 1, 60);
     for (int i = 0; i < ACTIONS; i++)
         act(&run);
@@ -131,6 +150,8 @@ static uint32_t run_seed(uint64_t seed)
     /* Nodes that have retired, or whose disks are doomed, start again. */
     group_split(group, 0);
     group->loss_percent = group->stray_percent = 0;
+    nodeset all = roster_ids(group->size);
+    group->plan = (struct quorum_plan){run.changing ? all : 0, all, all};
     for (node_id id = 1; id <= group->size; id++)
         stop(group, &group->nodes[id]);
     group_start(group);
