@@ -396,14 +396,9 @@ static void random_commands_keep_the_sets_in_order(void **state)
     struct random random = {1};
     uint32_t successes[COMMAND_TYPE_COUNT] = {0};
     for (int i = 0; i < 10000; i++) {
-<<<<<<< Updated upstream
         /* Only a node that is leaving gives COMMAND_DRAIN something to do. */
         if (i >= 5000 && !metadata->leaving)
             sample_apply(metadata, 1, (struct command){.type = COMMAND_REMOVE_NODE, .node = 3});
-=======
-        metadata->nodes[4]->leaving = i / 500 % 2;
-        metadata_derive_node_sets(metadata);
->>>>>>> Stashed changes
         struct command command = sample_command(metadata, &random);
         sample_apply_checked(metadata, &command);
         successes[command.type] += !metadata->nodes[command.origin]->outcomes[command.slot].refusal;
