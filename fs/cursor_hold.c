@@ -80,7 +80,7 @@ static void on_taken(struct request *request)
         answer.epoch = cursor->epoch;
         answer.shaken = cursor->shaken;
         snprintf(answer.file, sizeof answer.file, "%s",
-                 lineage_main_file(session_metadata(request->fs), cursor->lineage)->name);
+                 lineage_live(session_metadata(request->fs), cursor->lineage)->name);
     }
     reply_outcome(request, &answer);
 }

@@ -77,6 +77,8 @@ static int explain(const struct consumption *consumption, int error)
         problem_set(problem, -ENOTCONN, "the node that serves %s has stopped", path.text);
         return problem_remedy(problem, "start it again, or consume on another host");
     }
+    if (error == ESTALE)
+        return problem_set(problem, -error, "%s was removed", path.text);
     problem_set(problem, -error, "cannot read %s: %s", path.text, strerror(error));
     return error == EIO ? problem_remedy(problem, "see .cluster/errors") : -error;
 }

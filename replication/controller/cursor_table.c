@@ -48,8 +48,8 @@ static enum refusal check_new(const struct metadata *metadata,
                               const struct meta_partition *partition, const char *name,
                               uint64_t lineage)
 {
-    const struct meta_file *oldest = lineage_oldest(metadata, lineage);
-    if (!oldest || oldest->lineage != lineage || oldest->partition != partition)
+    const struct meta_file *live = lineage_live(metadata, lineage);
+    if (!live || live->lineage != lineage || live->partition != partition)
         return REFUSAL_NO_FILE;
     if (!metadata_valid_partition_name(name))
         return REFUSAL_CURSOR_NAME;
@@ -58,7 +58,7 @@ static enum refusal check_new(const struct metadata *metadata,
     if (HASH_CNT(by_id, metadata->cursors) >= CURSORS_MAX ||
         HASH_CNT(by_name, partition->cursors) >= PARTITION_CURSORS_MAX)
         return REFUSAL_CURSOR_LIMIT;
-    return metadata->next_file_id > FILE_ID_MAX ? REFUSAL_ID_LIMIT : REFUSAL_NONE;
+    return REFUSAL_NONE;
 }
 
 static enum refusal create(struct metadata *metadata, struct meta_partition *partition,
@@ -67,6 +67,8 @@ static enum refusal create(struct metadata *metadata, struct meta_partition *par
     enum refusal refusal = check_new(metadata, partition, command->name, command->file);
     if (refusal)
         return refusal;
+    if (metadata->next_file_id > FILE_ID_MAX)
+        return REFUSAL_ID_LIMIT;
 
     *id = metadata->next_file_id++;
     struct meta_cursor cursor = {

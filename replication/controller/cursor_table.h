@@ -1,5 +1,5 @@
 /* The cursors in the metadata: named offsets into a lineage. Whoever holds the exclusive lock on a
- * cursor's id may move it. A cursor goes with the last file of its lineage. */
+ * cursor's id may move it. A cursor goes with the live file of its lineage. */
 #pragma once
 
 #include "replication/controller/command.h"

@@ -42,12 +42,6 @@ struct meta_file *lineage_live(const struct metadata *metadata, uint64_t lineage
     return newest && !newest->rotated ? newest : NULL;
 }
 
-struct meta_file *lineage_main_file(const struct metadata *metadata, uint64_t lineage)
-{
-    struct meta_file *live = lineage_live(metadata, lineage);
-    return live ? live : lineage_oldest(metadata, lineage);
-}
-
 uint64_t lineage_kept_from(const struct metadata *metadata, uint64_t lineage)
 {
     const struct meta_file *oldest = lineage_oldest(metadata, lineage);

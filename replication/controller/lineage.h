@@ -17,9 +17,6 @@
 struct meta_file *lineage_oldest(const struct metadata *metadata, uint64_t lineage);
 struct meta_file *lineage_live(const struct metadata *metadata, uint64_t lineage);
 
-/* The file by whose name the lineage goes: the live one, or else the oldest. */
-struct meta_file *lineage_main_file(const struct metadata *metadata, uint64_t lineage);
-
 /* The offset below which the lineage's records have been removed; 0 if it has lost no head. A gap
  * further on shows as a `start_offset` above the predecessor's `rotation.end_offset`. */
 uint64_t lineage_kept_from(const struct metadata *metadata, uint64_t lineage);

@@ -143,7 +143,7 @@ void metadata_remove_file(struct metadata *metadata, struct meta_file *file)
     lineage_unlink(metadata, file);
     unname_file(file);
     HASH_DELETE(by_id, metadata->files, file);
-    if (!lineage_oldest(metadata, file->lineage))
+    if (!file->rotated)
         cursor_table_remove_lineage(metadata, file->partition, file->lineage);
     free(file);
 }

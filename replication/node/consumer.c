@@ -128,7 +128,7 @@ static void on_last_step(struct call *step, int rc)
 static void refuse(struct consumer *consumer, const struct problem *problem)
 {
     const struct meta_file *file =
-        lineage_main_file(consumer->node->metadata, consumer->options.lineage);
+        lineage_live(consumer->node->metadata, consumer->options.lineage);
     node_report(consumer->node, file ? file->partition->id : 0, file ? file->name : NULL, problem);
     end(consumer, problem->code, problem);
 }
@@ -166,7 +166,7 @@ static int check_access(const struct consumer *consumer, const struct meta_curso
 {
     const struct consumer_options *options = &consumer->options;
     if (cursor->lineage != options->lineage) {
-        const struct meta_file *file = lineage_main_file(consumer->node->metadata, cursor->lineage);
+        const struct meta_file *file = lineage_live(consumer->node->metadata, cursor->lineage);
         problem_set(problem, -EINVAL, "the cursor '%s' belongs to another file, %s", cursor->name,
                     text_escape(file->name).text);
     } else if (cursor->owner != options->uid && !options->administrator) {
@@ -220,7 +220,7 @@ void consumer_take(struct consumer *consumer, bool block, struct call *call)
         return;
     consumer->block = block;
     const struct meta_file *file =
-        lineage_oldest(consumer->node->metadata, consumer->options.lineage);
+        lineage_live(consumer->node->metadata, consumer->options.lineage);
     const struct meta_cursor *cursor =
         file ? cursor_table_named(file->partition, consumer->options.cursor) : NULL;
 

@@ -106,7 +106,7 @@ static void report(const struct claim *claim, const struct problem *problem)
     const struct metadata *metadata = claim->node->metadata;
     const struct meta_cursor *cursor = cursor_table_find(metadata, claim->subject);
     const struct meta_file *file =
-        lineage_main_file(metadata, cursor ? cursor->lineage : claim->subject);
+        lineage_live(metadata, cursor ? cursor->lineage : claim->subject);
     node_report(claim->node, file ? file->partition->id : 0, file ? file->name : NULL, problem);
 }
 

@@ -64,6 +64,23 @@ check "one who may not read may not consume" refused denied "$other $T/isrfs con
 must rm "$A/g"
 check "a cursor goes with its file" not stands "$B" 'mine .*'
 
+### A consumer's end
+
+must append "$T/1/big/g" a
+in_background doomed isrfs consume "$T/3/big/g" --cursor doomed --follow -- true
+must within 20 stands "$T/1/big" 'doomed [1-9][0-9]* 0'
+must rm "$T/1/big/g"
+check "a follower ends when its file is removed" within 20 ended doomed 1
+check "and says so" grep -q removed "$T/errors.doomed"
+
+isrfs consume "$A/f" --cursor slow -- sh -c "echo \$\$ >$T/child && exec sleep 600" &
+killed=$!
+disown
+must within 20 test -s "$T/child"
+must kill -KILL $killed
+check "a command does not outlive its consumer" within 20 gone "$(<"$T/child")"
+check "whose record comes again" prints "$(lines a b c d e)" "$B/f" --cursor slow
+
 ### Retention
 
 partition r 1,2,3 rotate.bytes=1MiB

@@ -73,8 +73,25 @@ check "six processes on three hosts take turns" holds "$T/1/p/numbers" "$(seq 0 
 
 ### What is not locked
 
+lockf_elsewhere() { same "$(lines "append 1 $1" 'lockf 1' | descriptors | tail -n 1)" "$2"; }
+must gives ok append 1 "${lock[1]}"
+must gives ok lockf 1
+check "an fcntl lock excludes on its host" lockf_elsewhere "${lock[1]}" EAGAIN
+check "but not on another" lockf_elsewhere "${lock[2]}" ok
+check "nor flock" free "${lock[1]}"
 check "a virtual file is refused" refused 'no locks' "flock -n $T/1/p/.state/hw true"
 check "and that is explained" explained 1 'ENOLCK.*virtual file'
+
+### Rotation
+
+partition r 1,2,3 rotate.bytes=1MiB
+must touch "$T/1/r/log"
+exec 7<"$T/1/r/log"
+must flock 7
+must sh -c "seq 300000 >>$T/1/r/log"
+must within 20 compgen -G "$T/2/r/log.*"
+check "a rotation does not let another in" taken "$T/2/r/log"
+exec 7<&-
 
 ### The holder's end
 
@@ -93,4 +110,11 @@ kill -KILL $holder
 start 1
 check "and does not come back with it" flock -w 20 "${lock[2]}" true
 
+hold 2
+flock "${lock[2]}" true 2>/dev/null &
+must within 20 has_open $! "${lock[2]}"
+stop 2
+check "a node that stops fails its waiters" not wait $!
+check "and lets go" free "${lock[3]}"
+kill -KILL $holder
 finish

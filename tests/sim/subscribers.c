@@ -111,7 +111,7 @@ static void on_taken(struct actor *actor, int rc)
         return;
     const struct meta_cursor *cursor = consumer_cursor(subscriber->consumer);
     const struct meta_file *file =
-        lineage_main_file(node_metadata(actor->machine->node), subscriber->lineage);
+        lineage_live(node_metadata(actor->machine->node), subscriber->lineage);
     TRACE(actor->world, actor->machine->id, "cursor %s is taken at e%d@%" PRIu64, subscriber->name,
           cursor->epoch, cursor->offset);
     struct reader_options options = {
@@ -121,7 +121,7 @@ static void on_taken(struct actor *actor, int rc)
         .follow = true,
         .path = file->name,
     };
-    if (file->rotated || reader_open(actor->machine->node, &options, &subscriber->reader) < 0)
+    if (reader_open(actor->machine->node, &options, &subscriber->reader) < 0)
         subscriber->reader = NULL;
 }
 

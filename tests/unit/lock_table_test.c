@@ -247,7 +247,7 @@ static void rotate(uint64_t file, uint64_t end_offset)
          .version = metadata->partitions->leadership.version);
 }
 
-static void a_cursor_lasts_as_long_as_its_lineage(void **state)
+static void a_cursor_outlasts_rotation_but_not_the_live_file(void **state)
 {
     (void)state;
     rotate(FILE_F, 10);
@@ -258,6 +258,7 @@ static void a_cursor_lasts_as_long_as_its_lineage(void **state)
 
     MUST(1, CREATE_CURSOR, .partition = ORDERS, .name = "late", .file = FILE_F);
     assert_int_equal(cursor_table_named(metadata->partitions, "late")->offset, 10);
+    rotate(metadata_file_named(metadata->partitions, "f")->id, 20);
     MUST(1, REMOVE_FILE, .partition = ORDERS, .name = "f");
     assert_null(metadata->cursors);
 }
@@ -308,7 +309,7 @@ int main(void)
         TEST(only_the_holder_moves_a_cursor),
         TEST(a_holder_cannot_undo_a_setting_that_it_has_not_seen),
         TEST(moving_does_not_grow_the_metadata),
-        TEST(a_cursor_lasts_as_long_as_its_lineage),
+        TEST(a_cursor_outlasts_rotation_but_not_the_live_file),
         TEST(a_cursor_from_an_epoch_that_is_lost_returns_to_hw),
         TEST(a_cursor_whose_epoch_survives_is_left_to_the_stream),
     };

@@ -1,8 +1,8 @@
 /* Makes one system call for each line of its input, and answers "ok" or the name of the errno.
  * A shell cannot do this: it closes a duplicate after every write, and ignores close()'s result.
  *
- *     append SLOT PATH    view SLOT PATH    write SLOT TEXT    read SLOT    fsync SLOT    close
- * SLOT
+ *     append SLOT PATH    view SLOT PATH    write SLOT TEXT    read SLOT
+ *     fsync SLOT          lockf SLOT        close SLOT
  *
  * SLOT is a digit. In TEXT, | stands for a newline. */
 #include <err.h>
@@ -33,6 +33,8 @@ static bool perform(const char *call, int *fd, char *argument)
         return pread(*fd, bytes, sizeof bytes, 0) >= 0;
     if (strcmp(call, "fsync") == 0)
         return fsync(*fd) == 0;
+    if (strcmp(call, "lockf") == 0)
+        return lockf(*fd, F_TLOCK, 0) == 0;
     if (strcmp(call, "close") == 0)
         return close(*fd) == 0;
     errx(2, "unknown call '%s'", call);
