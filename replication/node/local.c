@@ -175,6 +175,7 @@ static uint64_t step_protocol(struct local *local)
     const struct node *node = local->node;
     partition_serve(&local->partition, node->host.registered && node->phase < PHASE_FLUSHING &&
                                            keeper_sound(local) && !repair_pending(local));
+    local->partition.damaged = local->injuries;
     local->congested = false;
     uint64_t deadline = partition_step(&local->partition);
     sight_step(local);

@@ -67,6 +67,7 @@ struct partition {
 
     struct log *log; /* NULL without a replica, or while it cannot be opened. */
     bool serving; /* The log is fit to lead or follow. */
+    bool damaged; /* Some of it is still to be mended. */
 
     struct leader *leader; /* NULL unless this node leads. */
     int32_t led_epoch; /* The last that it led: no epoch is ever resumed. */

@@ -76,11 +76,16 @@ uint64_t succession_step(struct leader *leader, uint64_t now_ms)
 
 /* The replicas that stay must have on their disks all that the old ones had when the move became
  * ready. Those that go must have fetched in this epoch: so they know of the move, and no longer
- * answer readers without asking. */
+ * answer readers without asking. And any of them may have the only good copy of what is damaged
+ * here. */
 static bool may_drop(const struct leader *leader)
 {
     const struct progress *progress = &leader->progress;
     nodeset outgoing = move_outgoing(&leader->partition->leadership);
+    const struct metadata *metadata = leader->partition->host->metadata;
+    if (leader->partition->damaged && (outgoing & ~metadata->lost))
+        return false;
+
     for (uint32_t i = 0; i < progress->replica_count; i++) {
         const struct replica_progress *replica = &progress->replicas[i];
         bool safe =

@@ -137,6 +137,27 @@ static void a_replica_with_what_an_unclean_election_lost_is_kept(void **state)
     scene_end("2b");
 }
 
+static void a_replica_that_is_away_is_not_dropped_while_the_rest_are_damaged(void **state)
+{
+    (void)state;
+    scene_begin("AB", "");
+    scene_write(A, 5, 'a');
+    scene_await_sync();
+    scene_kill(B);
+    assert_true(machine_flip(scene.world->machines[A], scene_data_path(), 2));
+    struct client *reader = scene_open(A);
+    assert_int_equal(script_read(reader), -EIO);
+    client_close(reader);
+
+    reassign("A");
+    scene_run(30000);
+    assert_int_equal(scene_leadership()->leader, A);
+    assert_true(moving());
+    scene_restart(B);
+    UNTIL(!moving());
+    scene_end("5a");
+}
+
 /* Were C dropped now, it would go on taking its log for the whole truth. */
 static void a_replica_in_sync_is_not_dropped_before_it_knows_of_the_move(void **state)
 {
@@ -320,6 +341,7 @@ int main(void)
         cmocka_unit_test(an_old_drop_that_is_applied_again_deletes_nothing),
         cmocka_unit_test(a_deletion_that_is_cut_short_leaves_no_replica_with_holes),
         cmocka_unit_test(a_replica_with_what_an_unclean_election_lost_is_kept),
+        cmocka_unit_test(a_replica_that_is_away_is_not_dropped_while_the_rest_are_damaged),
         cmocka_unit_test(a_replica_in_sync_is_not_dropped_before_it_knows_of_the_move),
         cmocka_unit_test(a_newcomer_shows_no_less_than_it_did_without_a_replica),
         cmocka_unit_test(a_slow_heir_costs_no_line_under_acks_1),
