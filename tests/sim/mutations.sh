@@ -176,6 +176,10 @@ mutant deposed-holder-moves-cursor replication/controller/cursor_table.c \
     '!cursor_table_held(metadata, cursor, command->origin, command->version)' \
     'false'
 
+mutant cursor-moves-too-far replication/controller/cursor_table.c \
+    'cursor->offset = command->offset;' \
+    'cursor->offset = command->offset + 1;'
+
 mutant share-an-exclusive-lock replication/controller/lock_table.c \
     'mode == LOCK_SHARED && !lock->exclusive' \
     'mode == LOCK_SHARED'
