@@ -17,7 +17,7 @@ check "and changes nothing" same "$(counts '.replicas[]')" '[12,12]'
 check "it runs" rebalance
 check "the replicas are even" same "$(counts '.replicas[]')" '[8,8,8]'
 check "and the leaders" same "$(counts .leader)" '[4,4,4]'
-check "each partition has its lines" same "$(grep -h ^first "$T"/3/t-*/f | wc -l)" 12
+check "each partition has its lines" same "$(cat "$T"/3/t-*/f | grep -c ^first)" 12
 check "a second run has nothing to do" eval "rebalance && holds $T/said 'nothing to move'"
 
 P=$T/2/t-0

@@ -394,14 +394,16 @@ static void random_commands_keep_the_sets_in_order(void **state)
 {
     (void)state;
     struct random random = {1};
-    uint32_t successes[COMMAND_TYPE_COUNT] = {0};
-    for (int i = 0; i < 10000; i++) {
+    uint64_t never_done = (UINT64_C(1) << COMMAND_ADD_NODE) - 1; /* A bit for each type. */
+    for (int i = 0; i < 10000 || (never_done && i < 200000); i++) {
         /* Only a node that is leaving gives COMMAND_DRAIN something to do. */
-        if (i >= 5000 && !metadata->leaving)
-            sample_apply(metadata, 1, (struct command){.type = COMMAND_REMOVE_NODE, .node = 3});
+        NODESET_FOREACH(id, metadata->members)
+            metadata->nodes[id]->leaving = id == (node_id)i / 100 % 8;
+        metadata_derive_node_sets(metadata);
         struct command command = sample_command(metadata, &random);
         sample_apply_checked(metadata, &command);
-        successes[command.type] += !metadata->nodes[command.origin]->outcomes[command.slot].refusal;
+        if (!metadata->nodes[command.origin]->outcomes[command.slot].refusal)
+            never_done &= ~(UINT64_C(1) << command.type);
         for (struct meta_partition *each = metadata->partitions; each; each = each->by_id.next) {
             const struct leadership *leadership = &each->leadership;
             assert_int_equal(leadership->isr & ~metadata->live, 0);
@@ -410,8 +412,7 @@ static void random_commands_keep_the_sets_in_order(void **state)
                 assert_int_equal(leadership->elr | leadership->last_known, 0);
         }
     }
-    for (enum command_type type = 0; type < COMMAND_ADD_NODE; type++)
-        assert_int_not_equal(successes[type], 0);
+    assert_int_equal(never_done, 0);
 }
 
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
