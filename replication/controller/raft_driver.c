@@ -41,7 +41,7 @@ void driver_send(struct raft_driver *driver, node_id peer, const struct quorum_m
 static void send_append(struct raft_driver *driver, node_id peer, struct quorum_message message)
 {
     struct quorum_append rest = message.append;
-    if (nodeset_has(driver->silent, peer))
+    if (nodeset_has(driver->silent | guard_being_demoted(&driver->raft), peer))
         rest.count = 0;
     if (rest.count > 0)
         rest.entries = quorum_log_entry(&driver->store.log, rest.previous.index + 1);

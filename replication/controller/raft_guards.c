@@ -1,5 +1,7 @@
 #include "replication/controller/raft_guards.h"
 
+#include "replication/controller/raft_convert.h"
+
 uint32_t guard_entries_before_change(const struct quorum_append *append, uint32_t from)
 {
     uint32_t count = from;
@@ -57,4 +59,12 @@ bool guard_needs_barrier(const struct quorum_log *log, uint64_t term)
 bool guard_leader_is_ready(const struct quorum_log *log, uint64_t term, uint64_t applied)
 {
     return quorum_log_term(log, applied) == term;
+}
+
+nodeset guard_being_demoted(const struct raft *raft)
+{
+    if (raft->configuration_uncommitted_index == 0)
+        return 0;
+    return convert_configuration(&raft->configuration_committed).voters &
+           ~convert_configuration(&raft->configuration).voters;
 }

@@ -1,4 +1,4 @@
-/* Guards against five faults of C-Raft 0.22. */
+/* Guards against six faults of C-Raft 0.22. */
 #pragma once
 
 #include <raft.h>
@@ -30,3 +30,8 @@ void guard_stale_replies(uint64_t request_term, struct raft_update *update);
  * ready, to be named or to change members, until that is applied. */
 bool guard_needs_barrier(const struct quorum_log *log, uint64_t term);
 bool guard_leader_is_ready(const struct quorum_log *log, uint64_t term, uint64_t applied);
+
+/* 6. A node stops standing as soon as its log takes its vote away, committed or not. If it alone
+ * got that entry, the others need its vote and cannot have it, as its log is longer. So a leader
+ * sends no entries to the nodes that this returns: those whose demotion is not yet committed. */
+nodeset guard_being_demoted(const struct raft *raft);

@@ -72,6 +72,19 @@ static void a_vote_that_the_majority_needs_is_not_taken(void **state)
     group_free(group);
 }
 
+static void a_leader_that_dies_during_a_demotion_is_succeeded(void **state)
+{
+    (void)state;
+    struct group *group = founded(4, 4);
+    group->nodes[2].deaf_to = group->nodes[3].deaf_to = NODES(1);
+    group->plan = (struct quorum_plan){NODES(1, 2, 3), NODES(1, 2, 3), NODES(1, 2, 3)};
+    group_run(group, 150);
+    group_kill(group, 1);
+    group->plan = (struct quorum_plan){0};
+    group_commit(group, 1);
+    group_free(group);
+}
+
 static void a_log_cut_back_to_a_sole_voter_elects_nobody(void **state)
 {
     (void)state;
@@ -178,6 +191,7 @@ int main(void)
         cmocka_unit_test(a_spare_gets_no_entries),
         cmocka_unit_test(a_node_that_does_not_answer_gets_no_vote),
         cmocka_unit_test(a_vote_that_the_majority_needs_is_not_taken),
+        cmocka_unit_test(a_leader_that_dies_during_a_demotion_is_succeeded),
         cmocka_unit_test(a_log_cut_back_to_a_sole_voter_elects_nobody),
         cmocka_unit_test(one_of_two_that_became_the_only_voter_keeps_its_floor),
         cmocka_unit_test(only_the_survivor_with_the_latest_log_is_rescued),
