@@ -400,6 +400,7 @@ static enum refusal revive(struct step *step)
         return REFUSAL_EPOCH_LIMIT;
 
     election_revive(step->metadata, step->partition, command->node, command->unclean);
+    lineage_revive(step->partition, command->offset);
     cursor_table_revive(step->metadata, step->partition, command);
     step->change.every_lock = step->partition->cursors;
     step->change.partition = step->partition->id;

@@ -143,6 +143,12 @@ struct meta_file *lineage_rotate(struct metadata *metadata, struct meta_file *fi
     return successor;
 }
 
+void lineage_revive(struct meta_partition *partition, uint64_t hw)
+{
+    for (struct meta_file *file = partition->files; file; file = file->by_name.next)
+        file->start_offset = MIN(file->start_offset, hw);
+}
+
 bool lineage_admits(const struct metadata *metadata, const struct meta_file *file)
 {
     if (file->rotated && (file->rotation.time_ms < 0 || file->rotation.time_ms > STAMP_MS_MAX))

@@ -30,6 +30,10 @@ bool lineage_intact(const struct meta_file *file);
 struct meta_file *lineage_rotate(struct metadata *metadata, struct meta_file *file,
                                  struct rotation rotation);
 
+/* A leader was elected that is only sure to have the records below `hw`. Offsets above that may be
+ * used again, by any file. */
+void lineage_revive(struct meta_partition *partition, uint64_t hw);
+
 /* Whether a file from a snapshot can come next in its lineage. */
 bool lineage_admits(const struct metadata *metadata, const struct meta_file *file);
 
