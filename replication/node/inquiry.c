@@ -19,7 +19,7 @@ static bool can_share(const struct inquiry *inquiry, const struct query *query)
     if (query_seeks(query) || !same_query(&inquiry->query, query))
         return false;
     return !inquiry->ended ||
-           (excerpt_count(&inquiry->excerpt) > 0 &&
+           (excerpt_count(&inquiry->excerpt) > 0 && !inquiry->outdated &&
             inquiry->unclean_epoch == inquiry->local->partition.leadership.unclean_epoch);
 }
 

@@ -41,6 +41,7 @@ struct inquiry {
     int rc; /* 0, -ESTALE (its file was removed), -EBADMSG, or -EIO (no leader answers). */
     struct excerpt excerpt;
     bool unconfirmed; /* No leader answered a seek, so this node's own HW stands in. */
+    bool outdated; /* A reader has found that a file in the excerpt was removed. */
 
     /* Private. */
     struct inquiry *prev, *next;
