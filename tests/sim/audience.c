@@ -3,13 +3,13 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "tests/sim/listener.h"
+#include "tests/sim/viewer.h"
 
 enum { MEMBERS_MAX = 4, CATCH_UP_MS = 60000 };
 
 struct member {
     struct audience *audience;
-    struct listener listener;
+    struct viewer viewer;
     struct timer timer;
     uint32_t think_us;
 };
@@ -38,7 +38,7 @@ static uint64_t some_offset(struct world *world, uint32_t partition)
     return random_below(&world->random, end + 1);
 }
 
-static void open_afresh(struct listener *listener, struct machine *machine)
+static void open_afresh(struct viewer *viewer, struct machine *machine)
 {
     struct world *world = machine->world;
     const struct meta_file *file = some_file(world, node_metadata(machine->node));
@@ -56,43 +56,42 @@ static void open_afresh(struct listener *listener, struct machine *machine)
                  time_ms % 1000);
     else
         snprintf(start, sizeof start, "framed,%s", choice == 2 ? "start" : "end");
-    listener_connect(listener, machine, file->partition->id,
-                     random_percent(&world->random, 25) ? 0 : file->id, start,
-                     random_percent(&world->random, 70));
+    viewer_open(viewer, machine, file->partition->id,
+                random_percent(&world->random, 25) ? 0 : file->id, start,
+                random_percent(&world->random, 70));
 }
 
 /* As a consumer does, whose cursor has reached this node through the metadata. */
-static bool resume(struct listener *listener, struct machine *machine)
+static bool resume(struct viewer *viewer, struct machine *machine)
 {
     const struct metadata *metadata = node_metadata(machine->node);
-    if (!listener->ledger || listener->place.end == NEVER || listener->place.epoch == NO_EPOCH ||
+    if (!viewer->ledger || viewer->place.end == NEVER || viewer->place.epoch == NO_EPOCH ||
         metadata->index < machine->world->oracle->metadata->index ||
-        !metadata_partition(metadata, listener->ledger->id) ||
-        selection_gone(metadata, listener->selection))
+        !metadata_partition(metadata, viewer->ledger->id) ||
+        selection_gone(metadata, viewer->selection))
         return false;
 
     char start[64];
-    const struct meta_file *head = selection_head(metadata, listener->selection);
-    snprintf(start, sizeof start, "framed,%" PRIu64 ",%d", listener->place.end,
-             listener->place.epoch);
-    listener_connect(listener, machine, listener->ledger->id, head ? head->id : 0, start, true);
+    const struct meta_file *head = selection_head(metadata, viewer->selection);
+    snprintf(start, sizeof start, "framed,%" PRIu64 ",%d", viewer->place.end, viewer->place.epoch);
+    viewer_open(viewer, machine, viewer->ledger->id, head ? head->id : 0, start, true);
     return true;
 }
 
-static void move(struct listener *listener, struct world *world)
+static void move(struct viewer *viewer, struct world *world)
 {
-    if (listener->reader)
-        listener_disconnect(listener);
+    if (viewer->reader)
+        viewer_close(viewer);
     struct machine *machine = world->machines[random_node(&world->random, world->everyone)];
     if (machine_alive(machine) && !machine->paused &&
-        !(random_percent(&world->random, 70) && resume(listener, machine)))
-        open_afresh(listener, machine);
+        !(random_percent(&world->random, 70) && resume(viewer, machine)))
+        open_afresh(viewer, machine);
 }
 
-static bool can_read_on(const struct listener *listener)
+static bool can_read_on(const struct viewer *viewer)
 {
-    return listener_connected(listener) && listener->sought && !listener->ended &&
-           (listener->rc == 0 || listener->rc == -EINTR || listener->rc == -EAGAIN);
+    return viewer_connected(viewer) && viewer->sought && !viewer->ended &&
+           (viewer->rc == 0 || viewer->rc == -EINTR || viewer->rc == -EAGAIN);
 }
 
 static void think(struct member *member, uint32_t longest_us)
@@ -103,28 +102,28 @@ static void think(struct member *member, uint32_t longest_us)
                         1 + random_below(&world->random, longest_us));
 }
 
-static void on_answer(struct listener *listener)
+static void on_answer(struct viewer *viewer)
 {
-    struct member *member = CONTAINER_OF(listener, struct member, listener);
-    think(member, can_read_on(listener) && listener->rc == 0 ? member->think_us : 500 * US_PER_MS);
+    struct member *member = CONTAINER_OF(viewer, struct member, viewer);
+    think(member, can_read_on(viewer) && viewer->rc == 0 ? member->think_us : 500 * US_PER_MS);
 }
 
 static void take_turn(struct timer *timer)
 {
     struct member *member = CONTAINER_OF(timer, struct member, timer);
-    struct listener *listener = &member->listener;
+    struct viewer *viewer = &member->viewer;
     struct random *random = &member->audience->world->random;
     think(member, 2000 * US_PER_MS);
-    if (listener->reader && listener->machine->paused)
+    if (viewer->reader && viewer->machine->paused)
         return;
 
-    if (!listener->busy && can_read_on(listener))
-        listener_read(listener, RANDOM_OF(random, 30, 1000, 128 * KIB, 128 * KIB),
-                      random_percent(random, 90));
-    else if (!listener->busy || random_percent(random, 5))
-        move(listener, member->audience->world);
-    else if (listener_connected(listener) && random_percent(random, 10))
-        listener_interrupt(listener);
+    if (!viewer->busy && can_read_on(viewer))
+        viewer_read(viewer, RANDOM_OF(random, 30, 1000, 128 * KIB, 128 * KIB),
+                    random_percent(random, 90));
+    else if (!viewer->busy || random_percent(random, 5))
+        move(viewer, member->audience->world);
+    else if (viewer_connected(viewer) && random_percent(random, 10))
+        viewer_interrupt(viewer);
 }
 
 struct audience *audience_new(struct world *world)
@@ -136,7 +135,7 @@ struct audience *audience_new(struct world *world)
         struct member *member = &audience->members[i];
         *member = (struct member){
             .audience = audience,
-            .listener.on_answer = on_answer,
+            .viewer.on_answer = on_answer,
             .timer.fire = take_turn,
             .think_us = RANDOM_OF(&world->random, 100, 10000, 2000000),
         };
@@ -152,39 +151,39 @@ void audience_hush(struct audience *audience)
         timeline_cancel(&audience->world->timeline, &audience->members[i].timer);
 }
 
-static bool can_be_served(const struct listener *listener)
+static bool can_be_served(const struct viewer *viewer)
 {
-    const struct ledger *ledger = listener->ledger;
+    const struct ledger *ledger = viewer->ledger;
     nodeset replicas = leadership_replicas(&ledger->leadership);
-    bool sound = !ledger->removed && !selection_gone(ledger->oracle->metadata, listener->selection);
+    bool sound = !ledger->removed && !selection_gone(ledger->oracle->metadata, viewer->selection);
     NODESET_FOREACH(id, replicas)
         sound &= !ledger->shadows[id].damaged;
     return sound && oracle_in_sync(ledger, replicas);
 }
 
-static void catch_up(struct listener *listener, struct world *world)
+static void catch_up(struct viewer *viewer, struct world *world)
 {
     uint64_t deadline_ms = world_now_ms(world) + CATCH_UP_MS;
-    while (listener->place.end < listener_goal(listener) && can_be_served(listener)) {
-        REQUIRE(world, listener->busy || can_read_on(listener), "a follower on node %u fails: %s",
-                listener->machine->id, listener->problem.cause);
-        if (!listener->busy)
-            listener_read(listener, MIB, true);
+    while (viewer->place.end < viewer_goal(viewer) && can_be_served(viewer)) {
+        REQUIRE(world, viewer->busy || can_read_on(viewer), "a follower on node %u fails: %s",
+                viewer->machine->id, viewer->problem.cause);
+        if (!viewer->busy)
+            viewer_read(viewer, MIB, true);
         else
             REQUIRE(world, world_step(world, deadline_ms),
-                    "a follower of %s on node %u stays at offset %" PRIu64, listener->ledger->name,
-                    listener->machine->id, listener->place.end);
+                    "a follower of %s on node %u stays at offset %" PRIu64, viewer->ledger->name,
+                    viewer->machine->id, viewer->place.end);
     }
 }
 
 void audience_finish(struct audience *audience)
 {
     for (uint32_t i = 0; i < audience->count; i++) {
-        struct listener *listener = &audience->members[i].listener;
-        if (listener->follow && can_read_on(listener))
-            catch_up(listener, audience->world);
-        if (listener->reader)
-            listener_disconnect(listener);
+        struct viewer *viewer = &audience->members[i].viewer;
+        if (viewer->follow && can_read_on(viewer))
+            catch_up(viewer, audience->world);
+        if (viewer->reader)
+            viewer_close(viewer);
     }
     free(audience);
 }

@@ -1,5 +1,5 @@
 /* A seed's stream readers. They follow and replay files and whole partitions at their own pace, and
- * when a node fails them they resume on another. listener.h says what is checked. */
+ * when a node fails them they resume on another. viewer.h says what is checked. */
 #pragma once
 
 #include "tests/sim/world.h"

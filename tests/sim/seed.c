@@ -8,6 +8,7 @@
 #include <time.h>
 
 #include "tests/sim/aftermath.h"
+#include "tests/sim/audience.h"
 #include "tests/sim/faults.h"
 #include "tests/sim/machine.h"
 
@@ -47,12 +48,15 @@ static void *simulate(void *argument)
         machine_start(world->machines[id]);
 
     struct workload *workload = workload_new(world);
+    struct audience *audience = audience_new(world);
     struct faults *faults = faults_new(world, workload);
     uint64_t end_ms = random_between(&world->random, 4000, 24000);
     while (world_step(world, end_ms))
         faults_watch(faults);
     faults_end(faults);
+    audience_hush(audience);
     aftermath_check(world, workload);
+    audience_finish(audience);
     workload_free(workload);
 
     run->result->step_count = world->step_count;

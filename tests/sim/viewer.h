@@ -7,7 +7,7 @@
 #include "replication/net/message.h"
 #include "tests/sim/oracle.h"
 
-struct listener {
+struct viewer {
     struct machine *machine;
     struct ledger *ledger;
     struct selection selection;
@@ -27,7 +27,7 @@ struct listener {
     struct log_point place;
 
     /* If set, it is called after each answer, from within the node. */
-    void (*on_answer)(struct listener *listener);
+    void (*on_answer)(struct viewer *viewer);
 
     /* Private. */
     struct reader *reader;
@@ -38,19 +38,19 @@ struct listener {
     struct buffer input;
 };
 
-/* Opens the stream of a file, or of all if that is 0, in a listener that is zeroed or closed. The
+/* Opens the stream of a file, or of all if that is 0, in a viewer that is zeroed or closed. The
  * node must be able to take a call, and know the file. */
-void listener_connect(struct listener *listener, struct machine *machine, uint32_t partition,
-                      uint64_t file, const char *start, bool follow);
+void viewer_open(struct viewer *viewer, struct machine *machine, uint32_t partition, uint64_t file,
+                 const char *start, bool follow);
 
 /* Whether its node still runs, and is not paused. The next two require that. */
-bool listener_connected(const struct listener *listener);
+bool viewer_connected(const struct viewer *viewer);
 
-void listener_read(struct listener *listener, size_t size, bool wait);
-void listener_interrupt(struct listener *listener);
+void viewer_read(struct viewer *viewer, size_t size, bool wait);
+void viewer_interrupt(struct viewer *viewer);
 
 /* At any time before the world is freed, but not while its node is paused. */
-void listener_disconnect(struct listener *listener);
+void viewer_close(struct viewer *viewer);
 
 /* The offset after the history's last record that it selects, or 0. */
-uint64_t listener_goal(const struct listener *listener);
+uint64_t viewer_goal(const struct viewer *viewer);

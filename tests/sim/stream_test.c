@@ -1,0 +1,362 @@
+/* Scenarios: what a stream shows, when, and what it costs the cluster. */
+#include "tests/sim/scene.h"
+#include "tests/sim/viewer.h"
+#include "tests/unit/words.h"
+
+enum { CROWD = 100 };
+
+static int await_answer(struct viewer *viewer)
+{
+    UNTIL(!viewer->busy);
+    return viewer->rc;
+}
+
+static int open_stream(struct viewer *viewer, node_id id, uint64_t file, const char *start,
+                       bool follow)
+{
+    *viewer = (struct viewer){0};
+    viewer_open(viewer, scene.world->machines[id], scene.partition, file, start, follow);
+    return await_answer(viewer);
+}
+
+/* Returns how a stream ends. It is read in small pieces, which cut records and their labels. */
+static int read_to_end(struct viewer *viewer)
+{
+    while (!viewer->ended && viewer->rc == 0) {
+        viewer_read(viewer, 3, true);
+        await_answer(viewer);
+    }
+    return viewer->rc;
+}
+
+static const char *text_of(const struct viewer *viewer)
+{
+    return (const char *)viewer->text.data;
+}
+
+static void assert_replay(node_id id, uint64_t file, const char *start, const char *text)
+{
+    struct viewer viewer;
+    assert_int_equal(open_stream(&viewer, id, file, start, false), 0);
+    assert_int_equal(read_to_end(&viewer), 0);
+    assert_string_equal(text_of(&viewer), text);
+    viewer_close(&viewer);
+}
+
+static void read_on(struct viewer *viewer)
+{
+    if (viewer->rc == 0)
+        viewer_read(viewer, MIB, true);
+}
+
+/* Follows the scene's file as cat does: each answer starts the next read. */
+static void follow(struct viewer *viewer, node_id id, const char *start)
+{
+    assert_int_equal(open_stream(viewer, id, scene.file, start, true), 0);
+    viewer->on_answer = read_on;
+    read_on(viewer);
+}
+
+static void write_to(uint64_t file, const char *text)
+{
+    struct client *writer = script_open(scene.world, A, file);
+    assert_int_equal(script_write_text(writer, text), 0);
+    client_flush(writer);
+    assert_int_equal(script_wait(writer), 0);
+    client_close(writer);
+}
+
+static void end_scene(struct viewer *viewers, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        viewer_close(&viewers[i]);
+    script_rules(scene.world, NULL, 0);
+    world_free(scene.world);
+    scene_forget_messages();
+}
+
+static void records_keep_their_bounds_in_every_form(void **state)
+{
+    (void)state;
+    scene_begin("ABC", "");
+    uint64_t odd = script_file(scene.world, scene.partition, "a\tb");
+    write_to(odd, "one\ntwo\n");
+    write_to(odd, "piece");
+    script_configure(scene.world, scene.partition, "framing=write");
+    write_to(odd, "x\ny");
+
+    NODESET_FOREACH(id, nodeset_of(A) | nodeset_of(B) | nodeset_of(MOUNT)) {
+        assert_replay(id, odd, "1", "two\npiecex\ny");
+        assert_replay(id, odd, "framed,1", "two\npiecex\nyat 4\n");
+        assert_replay(id, 0, "1",
+                      "1\ta\\x09b\ttwo\n2\ta\\x09b\tpiece\n3\ta\\x09b\tx\n3\ta\\x09b\ty\n");
+        assert_replay(id, scene.file, "framed,start", "at 4\n");
+    }
+    end_scene(NULL, 0);
+}
+
+static void nothing_shows_until_hw_passes_it_and_then_at_once(void **state)
+{
+    (void)state;
+    scene_begin("ABC", "");
+    struct viewer viewers[3];
+    const node_id nodes[] = {A, B, MOUNT};
+    for (size_t i = 0; i < COUNT_OF(nodes); i++)
+        follow(&viewers[i], nodes[i], "end");
+
+    scene_ration(A, C, 0, NEVER);
+    scene_offer(A, 1, 'a');
+    scene_run(500);
+    assert_int_equal(scene_log(B)->leo, 1);
+    for (size_t i = 0; i < COUNT_OF(nodes); i++) {
+        assert_string_equal(text_of(&viewers[i]), "");
+        assert_replay(nodes[i], scene.file, "0", "");
+    }
+
+    /* C has no reader, so its HW waits for a batch to ride on. */
+    scene_lift_ration(A, C);
+    for (size_t i = 0; i < COUNT_OF(nodes); i++)
+        UNTIL(strcmp(text_of(&viewers[i]), "a\n") == 0);
+    assert_int_equal(scene_log(C)->hw, 0);
+    end_scene(viewers, COUNT_OF(viewers));
+}
+
+static void a_crowd_costs_one_query_for_each_commit_to_its_file(void **state)
+{
+    (void)state;
+    scene_begin("ABC", "");
+    uint64_t other = script_file(scene.world, scene.partition, "other");
+    static struct viewer crowd[2 * CROWD];
+    for (size_t i = 0; i < COUNT_OF(crowd); i++)
+        follow(&crowd[i], i < CROWD ? B : MOUNT, "end");
+    scene_run(100);
+
+    scene_forget_messages();
+    write_to(other, "elsewhere\n");
+    scene_run(60000);
+    NODESET_FOREACH(id, nodeset_of(B) | nodeset_of(MOUNT)) {
+        assert_int_equal(scene_sent_count(id, A, MESSAGE_QUERY), 0);
+        assert_int_equal(scene_sent_count(A, id, MESSAGE_REPLY), 0);
+    }
+
+    scene_write(A, 1, 'a');
+    scene_run(100);
+    for (size_t i = 0; i < COUNT_OF(crowd); i++)
+        assert_string_equal(text_of(&crowd[i]), "a\n");
+    assert_int_equal(scene_sent_count(B, A, MESSAGE_QUERY), 1);
+    assert_int_equal(scene_sent_count(MOUNT, A, MESSAGE_QUERY), 1);
+
+    /* Once they have gone, the leader has nobody to tell. */
+    for (size_t i = 0; i < COUNT_OF(crowd); i++)
+        viewer_close(&crowd[i]);
+    scene_run(100);
+    scene_forget_messages();
+    scene_write(A, 1, 'b');
+    scene_run(100);
+    assert_int_equal(scene_sent_count(A, B, MESSAGE_REPLY), 0);
+    assert_int_equal(scene_sent_count(A, MOUNT, MESSAGE_REPLY), 0);
+    end_scene(NULL, 0);
+}
+
+static void a_reader_that_stops_is_sent_one_excerpt(void **state)
+{
+    (void)state;
+    scene_begin("ABC", "");
+    struct viewer viewer;
+    assert_int_equal(open_stream(&viewer, MOUNT, scene.file, "end", true), 0);
+    viewer_read(&viewer, MIB, false);
+    assert_int_equal(viewer.rc, -EAGAIN);
+
+    scene_forget_messages();
+    scene_write(A, 50, 'a');
+    assert_int_equal(scene_sent_count(A, MOUNT, MESSAGE_REPLY), 1);
+    viewer.rc = 0;
+    viewer.on_answer = read_on;
+    read_on(&viewer);
+    UNTIL(viewer.text.size == 100);
+    end_scene(&viewer, 1);
+}
+
+/* It is longer than one walk over the journal. */
+static void a_stretch_of_other_files_is_passed(void **state)
+{
+    (void)state;
+    scene_begin("A", "acks=close framing=write");
+    uint64_t sparse = script_file(scene.world, scene.partition, "sparse");
+    write_to(sparse, "first\n");
+    scene_write(A, 4200, 'a');
+    write_to(sparse, "last\n");
+    assert_replay(A, sparse, "start", "first\nlast\n");
+    assert_replay(MOUNT, sparse, "1", "last\n");
+    end_scene(NULL, 0);
+}
+
+static void a_follower_outlives_its_leader(void **state)
+{
+    (void)state;
+    scene_begin("ABC", "");
+    struct viewer viewers[3];
+    const node_id nodes[] = {B, C, MOUNT};
+    for (size_t i = 0; i < COUNT_OF(nodes); i++)
+        follow(&viewers[i], nodes[i], "start");
+    scene_write(A, 1, 'a');
+    scene_ration(A, B, 1, NEVER);
+    scene_offer(A, 1, 'x'); /* C has it, and must cut it. */
+    UNTIL(scene_log(C)->leo == 2);
+
+    scene_kill(A);
+    scene_await_leader(B, 1);
+    scene_write(B, 1, 'b');
+    for (size_t i = 0; i < COUNT_OF(nodes); i++)
+        UNTIL(strcmp(text_of(&viewers[i]), "a\nb\n") == 0);
+    end_scene(viewers, COUNT_OF(viewers));
+}
+
+static void an_unclean_election_is_told_to_those_who_read_what_it_took(void **state)
+{
+    (void)state;
+    scene_begin("AB", "unclean.leader.election.enable=true");
+    scene_write(A, 1, 'a');
+    scene_kill(B);
+    scene_write(A, 2, 'x');
+    struct viewer viewers[3];
+    follow(&viewers[0], MOUNT, "start");
+    follow(&viewers[1], MOUNT, "framed,start");
+    follow(&viewers[2], MOUNT, "end");
+    scene_run(100);
+
+    scene_kill(A);
+    scene_restart(B);
+    scene_await_leader(B, 1);
+    scene_run(1000);
+    scene_write(B, 3, 'y');
+    scene_run(100);
+    assert_int_equal(viewers[0].rc, -ESTALE);
+    assert_problem_says(&viewers[0].problem, "offset 1");
+    assert_non_null(strstr(text_of(&viewers[1]), "a\nx\nx\nat 3\ntaken back 3-1\nat 1\ny\n"));
+    assert_string_equal(text_of(&viewers[2]), "y\ny\ny\n");
+
+    /* The log has grown past offset 3 again, so only the epoch tells. */
+    assert_replay(B, scene.file, "framed,3,0", "taken back 3-1\ny\ny\ny\nat 4\n");
+    assert_replay(B, scene.file, "framed,3,1", "y\nat 4\n");
+    end_scene(viewers, COUNT_OF(viewers));
+}
+
+static uint64_t kept_from(void)
+{
+    struct selection lineage = {scene.file, true};
+    return selection_kept_from(scene.world->oracle->metadata, scene.partition, lineage);
+}
+
+/* Writes records, and waits until rotation and retention have taken them. */
+static uint64_t write_and_expire(uint32_t count)
+{
+    scene_write(A, count, 'x');
+    script_configure(scene.world, scene.partition, "rotate.ms=1000 retention.ms=1000");
+    UNTIL(kept_from() == count);
+    script_configure(scene.world, scene.partition, "rotate.ms=off retention.ms=off");
+    struct selection lineage = {scene.file, true};
+    return selection_head(scene.world->oracle->metadata, lineage)->id;
+}
+
+static void what_retention_took_is_never_passed_in_silence(void **state)
+{
+    (void)state;
+    scene_begin("ABC", "");
+    struct viewer viewers[2];
+    assert_int_equal(open_stream(&viewers[0], B, scene.file, "end", true), 0);
+    uint64_t live = write_and_expire(3);
+    write_to(live, "a\n");
+
+    assert_int_equal(read_to_end(&viewers[0]), -ESTALE);
+    assert_int_equal(open_stream(&viewers[1], MOUNT, live, "2", false), -EINVAL);
+    assert_problem_says(&viewers[1].problem, "start at 3");
+    assert_replay(MOUNT, live, "framed,1", "expired 1-3\na\nat 4\n");
+    assert_replay(MOUNT, live, "start", "a\n");
+    assert_replay(B, live, "2020-01-01", "a\n");
+    end_scene(viewers, COUNT_OF(viewers));
+}
+
+/* The live file began at offset 3 of a log that is lost. Its records now begin at 0. */
+static void an_unclean_election_lowers_the_start_of_what_is_kept(void **state)
+{
+    (void)state;
+    scene_begin("AB", "unclean.leader.election.enable=true");
+    scene_kill(B);
+    uint64_t live = write_and_expire(3);
+    scene_kill(A);
+    scene_restart(B);
+    scene_await_leader(B, 1);
+    struct client *writer = script_open(scene.world, B, live);
+    assert_int_equal(script_write_text(writer, "a\nb\nc\nd\n"), 0);
+    client_close(writer);
+
+    assert_replay(MOUNT, live, "start", "a\nb\nc\nd\n");
+    assert_replay(B, live, "1", "b\nc\nd\n");
+    end_scene(NULL, 0);
+}
+
+static void damaged_bytes_come_from_a_good_replica_or_not_at_all(void **state)
+{
+    (void)state;
+    scene_begin("AB", "");
+    scene_write(A, 2, 'a');
+    scene_await_sync();
+    NODESET_FOREACH(id, nodeset_of(A) | nodeset_of(B)) {
+        assert_true(machine_flip(scene.world->machines[id], scene_data_path(), 2));
+        assert_replay(id, scene.file, "start", "a\na\n");
+        scene_await_sync();
+    }
+
+    assert_true(machine_flip(scene.world->machines[A], scene_data_path(), 2));
+    assert_true(machine_flip(scene.world->machines[B], scene_data_path(), 2));
+    struct viewer viewer;
+    assert_int_equal(open_stream(&viewer, MOUNT, scene.file, "start", true), 0);
+    assert_int_equal(read_to_end(&viewer), -EIO);
+    assert_problem_says(&viewer.problem, "damaged");
+    assert_string_equal(text_of(&viewer), "");
+    end_scene(&viewer, 1);
+}
+
+static void a_replica_that_is_cut_off_serves_what_it_holds_and_admits_the_rest(void **state)
+{
+    (void)state;
+    scene_begin("ABC", "replica.lag.time.max.ms=500");
+    scene_write(A, 1, 'a');
+    scene_await_sync();
+    scene_fate(C, A, MESSAGE_FETCH, FATE_SKIP);
+    scene_reconnect(A, C);
+    scene_write(A, 1, 'b');
+    assert_replay(C, scene.file, "start", "a\nb\n");
+    UNTIL(scene_log(B)->hw == 2);
+    scene_ration(A, B, NEVER, 2);
+    scene_offer(A, 1, 'x');
+    UNTIL(scene_log(B)->leo == 3);
+
+    script_isolate(scene.world, nodeset_of(B));
+    script_isolate(scene.world, nodeset_of(C));
+    assert_replay(B, scene.file, "start", "a\nb\n");
+    struct viewer viewer;
+    assert_int_equal(open_stream(&viewer, C, scene.file, "start", false), 0);
+    assert_int_equal(read_to_end(&viewer), -EIO);
+    assert_string_equal(text_of(&viewer), "a\n");
+    end_scene(&viewer, 1);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(records_keep_their_bounds_in_every_form),
+        cmocka_unit_test(nothing_shows_until_hw_passes_it_and_then_at_once),
+        cmocka_unit_test(a_crowd_costs_one_query_for_each_commit_to_its_file),
+        cmocka_unit_test(a_reader_that_stops_is_sent_one_excerpt),
+        cmocka_unit_test(a_stretch_of_other_files_is_passed),
+        cmocka_unit_test(a_follower_outlives_its_leader),
+        cmocka_unit_test(an_unclean_election_is_told_to_those_who_read_what_it_took),
+        cmocka_unit_test(what_retention_took_is_never_passed_in_silence),
+        cmocka_unit_test(an_unclean_election_lowers_the_start_of_what_is_kept),
+        cmocka_unit_test(damaged_bytes_come_from_a_good_replica_or_not_at_all),
+        cmocka_unit_test(a_replica_that_is_cut_off_serves_what_it_holds_and_admits_the_rest),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
