@@ -8,12 +8,13 @@
 #include "replication/controller/lineage.h"
 #include "tests/sim/client.h"
 #include "tests/sim/lineages.h"
+#include "tests/sim/operator.h"
 
 enum { POLL_MS = 50 };
 
 struct aftermath {
     struct world *world;
-    nodeset gone; /* Nodes that refuse to run, having lost their own state. */
+    nodeset gone; /* Nodes that refuse to run, having lost their own state or their place. */
     uint64_t deadline_ms;
 };
 
@@ -22,13 +23,27 @@ static void be_patient(struct aftermath *aftermath)
     aftermath->deadline_ms = world_now_ms(aftermath->world) + AFTERMATH_PATIENCE_MS;
 }
 
+/* Whether it was removed, and knows of no member that could tell it so. */
+static bool is_stranded(const struct aftermath *aftermath, const struct machine *machine)
+{
+    nodeset shut_out = operator_shut_out(aftermath->world);
+    nodeset known = node_metadata(machine->node)->members | machine->joined.members;
+    return nodeset_has(shut_out, machine->id) && !(known & ~shut_out & ~aftermath->gone);
+}
+
 /* Does what a supervisor would: restarts any node that exits, unless it says that it cannot run. */
 static void supervise(struct aftermath *aftermath)
 {
     NODESET_FOREACH(id, aftermath->world->everyone & ~aftermath->gone) {
         struct machine *machine = aftermath->world->machines[id];
+        if (machine->node && is_stranded(aftermath, machine))
+            machine_stop(machine);
         if (machine->node)
             continue;
+        if (nodeset_has(operator_shut_out(aftermath->world), id)) {
+            aftermath->gone |= nodeset_of(id);
+            continue;
+        }
         bool ruined = machine->wiped || machine->state_damaged;
         bool failed_on_a_sound_disk =
             machine->failure.code && machine->faults_at_start == machine->disk->fault_count;
@@ -120,6 +135,10 @@ static bool is_settled(const struct aftermath *aftermath, const struct ledger *l
     const struct leadership *leadership = &ledger->leadership;
     if (leadership->target.count)
         return placement_set(&leadership->target) & aftermath->gone;
+    const struct metadata *metadata = aftermath->world->oracle->metadata;
+    if ((leadership_replicas(leadership) & metadata->leaving) &&
+        !(metadata_staying(metadata) & aftermath->gone))
+        return false;
     node_id first = leadership->replicas[0];
     uint64_t return_ms = ledger->settings.value[SETTING_LEADER_RETURN_MS];
     return leadership->leader == first || leadership->leader == leadership->chosen ||
@@ -153,7 +172,8 @@ static bool are_all_in_touch(const struct aftermath *aftermath)
             node_metadata(machine->node)->index != world->oracle->metadata->index)
             return false;
     }
-    return world->oracle->metadata->live == present && !(world->oracle->metadata->full & present);
+    const struct metadata *metadata = world->oracle->metadata;
+    return metadata->live == present && !(metadata->full & present) && operator_at_rest(world);
 }
 
 static void await_health(struct aftermath *aftermath)

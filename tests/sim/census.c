@@ -13,6 +13,7 @@
 #include "tests/sim/describe.h"
 #include "tests/sim/digest.h"
 #include "tests/sim/lineages.h"
+#include "tests/sim/operator.h"
 #include "tests/sim/oracle.h"
 
 struct entry {
@@ -36,7 +37,7 @@ static struct ledger *new_ledger(struct oracle *oracle, const struct meta_partit
     ledger->name = memory_string(partition->name);
     ledger->leadership.leader_epoch = ledger->revived_epoch = ledger->unclean_epoch = NO_EPOCH;
     ledger->guardians = leadership_replicas(&partition->leadership);
-    NODESET_FOREACH(id, oracle->world->everyone)
+    NODESET_FOREACH(id, oracle->world->fleet)
         ledger->shadows[id] =
             (struct shadow){.ledger = ledger, .machine = oracle->world->machines[id]};
     LL_APPEND(oracle->ledgers, ledger);
@@ -68,6 +69,7 @@ static void follow_partition(struct oracle *oracle, const struct meta_partition 
     const uint64_t *values = ledger->settings.value;
     uint64_t minimum = MIN(values[SETTING_MIN_ISR], values[SETTING_REPLICATION_FACTOR]);
     ledger->guardians = now->isr | (nodeset_count(now->isr) >= minimum ? 0 : ledger->guardians);
+    ledger->guardians &= leadership_replicas(now) | ~oracle->metadata->lost;
     nodeset forgotten = ledger->guardians & ~(now->isr | now->elr | now->last_known);
     REQUIRE(oracle->world, !forgotten, "%s forgets that node %u may hold its newest records",
             ledger->name, nodeset_first(forgotten));
@@ -139,6 +141,7 @@ static void apply_command(struct oracle *oracle, uint64_t index, struct slice by
             index);
     lineages_check_command(oracle, &command);
     apply_watching_holders(oracle, index, &command);
+    operator_follow(oracle->world);
     describe_command(oracle->world, index, &command);
     paths_command(oracle->world, &command);
 
@@ -165,6 +168,8 @@ void census_apply(struct oracle *oracle, node_id id, const struct quorum_note *n
     if (note->voters) {
         TRACE(oracle->world, 0, "entry %" PRIu64 ": the voters are %s", index,
               text_nodes(note->voters).text);
+        oracle->world->reached[PATH_VOTE_GIVEN] += (note->voters & ~oracle->metadata->voters) != 0;
+        oracle->world->reached[PATH_VOTE_TAKEN] += (oracle->metadata->voters & ~note->voters) != 0;
         membership_set_voters(oracle->metadata, note->voters);
     }
     oracle->metadata->index = index;

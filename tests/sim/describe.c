@@ -159,6 +159,8 @@ static void format_command(struct buffer *text, const struct command *command)
     }
     if (command->node)
         buffer_format(text, " n%u", command->node);
+    if (command->replaced)
+        buffer_format(text, " for n%u", command->replaced);
     if (command->type == COMMAND_SET_PRESENCE)
         buffer_format(text, " %s", presences[command->presence]);
     if (command->type == COMMAND_REGISTER)
@@ -184,10 +186,10 @@ void describe_command(const struct world *world, uint64_t index, const struct co
                   partition_name(world, command->partition));
     format_command(&text, command);
 
-    const struct outcome *outcome =
-        &world->oracle->metadata->nodes[command->origin]->outcomes[command->slot];
+    const struct meta_node *origin = world->oracle->metadata->nodes[command->origin];
+    const struct outcome *outcome = origin ? &origin->outcomes[command->slot] : NULL;
     struct problem problem;
-    if (outcome->serial == command->serial && outcome->refusal != REFUSAL_NONE) {
+    if (outcome && outcome->serial == command->serial && outcome->refusal != REFUSAL_NONE) {
         refusal_explain(outcome->refusal, &problem);
         buffer_format(&text, "; refused: %s", problem.cause);
     }

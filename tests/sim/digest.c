@@ -21,9 +21,9 @@ static uint32_t mix_node(uint32_t digest, const struct meta_node *node)
     uint64_t outcomes = 0;
     for (const struct outcome *each = node->outcomes; each < node->outcomes + COMMAND_SLOTS; each++)
         outcomes = 31 * outcomes + each->serial + (each->id << 8 | each->refusal) * 1000003;
-    return MIX(digest, outcomes, node->voter, node->full, node->presence, node->incarnation,
-               node->storage_id, (uint64_t)node->certificate_expiry_s, node->replica_count,
-               node->preferred_count);
+    return MIX(digest, outcomes, node->voter, node->lost, node->awaited, node->full, node->presence,
+               node->incarnation, node->storage_id, (uint64_t)node->certificate_expiry_s,
+               node->replica_count, node->preferred_count);
 }
 
 static uint32_t mix_partition(uint32_t digest, const struct meta_partition *partition)
@@ -44,8 +44,9 @@ static uint32_t mix_partition(uint32_t digest, const struct meta_partition *part
 
 uint32_t digest_metadata(const struct metadata *metadata)
 {
-    uint32_t digest = MIX(0, metadata->index, metadata->next_partition_id, metadata->next_file_id,
-                          metadata->members, metadata->live, metadata->full);
+    uint32_t digest =
+        MIX(0, metadata->index, metadata->next_partition_id, metadata->next_file_id,
+            metadata->last_node_id, metadata->members, metadata->live, metadata->full);
     digest = mix_entry(digest, "", &metadata->root);
     digest = checksum(digest, &metadata->defaults, sizeof metadata->defaults);
     NODESET_FOREACH(id, metadata->members)

@@ -315,14 +315,13 @@ struct links *links_new(struct world *world)
     struct links *links = memory_zeroed(sizeof *links);
     links->world = world;
     links->redial.fire = wire_redial;
-    NODESET_FOREACH(id, world->everyone) {
+    NODESET_FOREACH(id, world->fleet) {
         struct port *port = &links->ports[id];
         port->network = (struct network){port_send,   port_push,  port_backlog,
                                          port_resume, port_reset, port_set_roster};
         port->links = links;
         port->id = id;
-        port->members = roster_ids(world->cluster.node_count);
-        NODESET_FOREACH(peer, world->everyone & ~nodeset_of(id)) {
+        NODESET_FOREACH(peer, world->fleet & ~nodeset_of(id)) {
             for (enum lane lane = 0; lane < LANE_COUNT; lane++) {
                 port->ends[port->end_count++] =
                     (struct end){.self = id,

@@ -3,8 +3,10 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "replication/controller/membership.h"
 #include "tests/sim/client.h"
 #include "tests/sim/links.h"
+#include "tests/sim/operator.h"
 #include "tests/sim/oracle.h"
 #include "tests/sim/process.h"
 
@@ -73,11 +75,15 @@ static void end_process(struct machine *machine)
     links_detach(world->links, machine->id);
 }
 
-/* A node may give up only when its disk has given it cause. */
+/* A node may give up only when it is shut out, or its disk has given it cause. */
 static void judge_failure(struct machine *machine)
 {
     const struct problem *failure = &machine->failure;
     TRACE(machine->world, machine->id, "fails: %s; %s", failure->cause, failure->remedy);
+    if (nodeset_has(operator_shut_out(machine->world), machine->id)) {
+        machine->world->reached[PATH_REMOVED_REFUSED]++;
+        return;
+    }
     machine->world->reached[machine->wiped ? PATH_WIPED_REFUSED : PATH_NODE_FAILED]++;
     REQUIRE(machine->world,
             machine->wiped || machine->state_damaged ||
@@ -85,8 +91,17 @@ static void judge_failure(struct machine *machine)
             "node %u failed without cause: %s", machine->id, failure->cause);
 }
 
+/* Such a node stops by itself. */
+static bool is_unneeded(const struct machine *machine)
+{
+    const struct metadata *metadata = machine->world->oracle->metadata;
+    return nodeset_has(membership_released(metadata) | ~metadata->members, machine->id);
+}
+
 bool machine_reap(struct machine *machine)
 {
+    if (is_unneeded(machine))
+        clients_expect_flush(machine->world, machine->id);
     if (machine->disk->dead) {
         machine->world->reached[PATH_CRASH_BETWEEN_CALLS]++;
     } else if (!node_stopped(machine->node)) {
@@ -95,8 +110,9 @@ bool machine_reap(struct machine *machine)
         machine->failure = *node_failure(machine->node);
         judge_failure(machine);
     } else {
-        REQUIRE(machine->world, machine->stopping, "node %u stopped unasked", machine->id);
-        machine->world->reached[PATH_GRACEFUL_STOP]++;
+        REQUIRE(machine->world, machine->stopping || is_unneeded(machine),
+                "node %u stopped unasked", machine->id);
+        machine->world->reached[machine->stopping ? PATH_GRACEFUL_STOP : PATH_NODE_DEPARTS]++;
     }
     end_process(machine);
     return true;
@@ -119,11 +135,13 @@ int machine_start(struct machine *machine)
     } else if (rc < 0) {
         judge_failure(machine);
     }
-    if (rc < 0)
+    if (rc < 0) {
         end_process(machine);
-    else
-        links_attach(machine->world->links, machine->id);
-    return rc;
+        return rc;
+    }
+    machine->failure.code = 0;
+    links_attach(machine->world->links, machine->id);
+    return 0;
 }
 
 void machine_stop(struct machine *machine)
@@ -245,8 +263,8 @@ void machine_hang_quorum(struct machine *machine, bool hung)
 
 uint32_t machine_registered_start(const struct machine *machine)
 {
-    int64_t expiry_s = machine->world->oracle->metadata->nodes[machine->id]->certificate_expiry_s;
-    return (uint32_t)MAX(expiry_s - CERTIFICATE_EXPIRY_S, 0);
+    const struct meta_node *member = machine->world->oracle->metadata->nodes[machine->id];
+    return member ? (uint32_t)MAX(member->certificate_expiry_s - CERTIFICATE_EXPIRY_S, 0) : 0;
 }
 
 void machine_wake(struct machine *machine, uint64_t delay_us)

@@ -15,6 +15,7 @@ enum { DISK_RESERVE_BYTES = MIB };
 struct machine {
     struct world *world;
     node_id id;
+    struct roster joined; /* What its directory says, if it was added. */
     struct sim_disk *disk;
     struct node *node; /* NULL unless the process runs. */
     uint32_t start_count;

@@ -67,14 +67,17 @@ void paths_note(const struct machine *machine, const struct quorum_note *note)
 void paths_command(struct world *world, const struct command *command)
 {
     uint64_t *reached = world->reached;
-    const struct outcome *outcome =
-        &world->oracle->metadata->nodes[command->origin]->outcomes[command->slot];
-    if (outcome->serial != command->serial)
+    const struct meta_node *origin = world->oracle->metadata->nodes[command->origin];
+    const struct outcome *outcome = origin ? &origin->outcomes[command->slot] : NULL;
+    if (!outcome || outcome->serial != command->serial)
         return;
     bool done = outcome->refusal == REFUSAL_NONE;
     reached[PATH_HAND_OVER] += done && command->type == COMMAND_HAND_OVER;
     reached[PATH_MOVE_FINISHED] += done && command->type == COMMAND_FINISH_MOVE;
     reached[PATH_SUSPECT] += done && command->type == COMMAND_SUSPECT;
+    reached[PATH_NODE_ADDED] += done && command->type == COMMAND_ADD_NODE;
+    reached[PATH_NODE_REPLACED] += done && command->replaced;
+    reached[PATH_NODE_EXPELLED] += done && command->type == COMMAND_EXPEL_NODE;
     reached[PATH_DISK_FULL] += command->type == COMMAND_SET_FULL && command->full;
     if (command->type == COMMAND_ALTER_ISR) {
         const struct ledger *ledger = oracle_ledger(world->oracle, command->partition);

@@ -64,6 +64,13 @@
     PATH(LOCK_LOST, "a fenced node loses a lock")                                                  \
     PATH(RECORD_CONSUMED, "a record is consumed")                                                  \
     PATH(CONSUMER_DEPOSED, "a deposed consumer's move is refused")                                 \
+    PATH(NODE_ADDED, "a node is added")                                                            \
+    PATH(NODE_REPLACED, "a dead node is replaced")                                                 \
+    PATH(VOTE_GIVEN, "a stand-by becomes a voter")                                                 \
+    PATH(VOTE_TAKEN, "a voter becomes a stand-by")                                                 \
+    PATH(NODE_DEPARTS, "a node that is being removed stops by itself")                             \
+    PATH(NODE_EXPELLED, "a removal is complete")                                                   \
+    PATH(REMOVED_REFUSED, "a removed node is refused")                                             \
     PATH(STALLED, "a stalled node asks to be fenced")                                              \
     PATH(SNAPSHOT_RESTORED, "a running node is sent a Raft snapshot")                              \
     PATH(QUORUM_WARNING, "the quorum survives a fault")                                            \

@@ -196,8 +196,10 @@ static int open_node(struct machine *machine)
     struct world *world = machine->world;
     char boot_id[40];
     snprintf(boot_id, sizeof boot_id, "boot-%u-%u", machine->id, machine->boot_count);
+    struct cluster cluster = world->cluster;
+    cluster.joined = machine->joined;
     struct node_options options = {
-        .cluster = &world->cluster,
+        .cluster = &cluster,
         .self = machine->id,
         .data_directory = DATA_DIRECTORY,
         .lost_directory = LOST_DIRECTORY,

@@ -22,8 +22,8 @@ static void fail_test(void)
 static bool is_registered(const struct world *world, node_id id)
 {
     const struct machine *machine = world->machines[id];
-    return machine->node && node_metadata(machine->node)->nodes[id]->certificate_expiry_s ==
-                                CERTIFICATE_EXPIRY_S + machine->start_count;
+    const struct meta_node *own = machine->node ? node_metadata(machine->node)->nodes[id] : NULL;
+    return own && own->certificate_expiry_s == CERTIFICATE_EXPIRY_S + machine->start_count;
 }
 
 struct world *script_begin_with(struct world_options options)

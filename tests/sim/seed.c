@@ -23,6 +23,10 @@ static struct world *some_world(uint64_t seed, bool trace)
     struct random random = {~seed};
     struct world_options options = {.seed = seed, .trace = trace};
     options.node_count = RANDOM_OF(&random, 3, 3, 3, 3, 3, 4, 4, 5, 5, 6, 7);
+    if (seed % 3 == 0) {
+        options.node_count = RANDOM_OF(&random, 1, 2, 3, 3, 3, 4, 5, 6);
+        options.spare_count = MACHINES_MAX - options.node_count;
+    }
     options.timeout_ms = RANDOM_OF(&random, 500, 1000, 2000);
     options.segment_entries = RANDOM_OF(&random, 4, 16, 64, 0);
     options.snapshot_entries = RANDOM_OF(&random, 4, 8, 32, 0);

@@ -3,6 +3,7 @@
 #include <utlist.h>
 
 #include "tests/sim/describe.h"
+#include "tests/sim/operator.h"
 #include "tests/sim/oracle.h"
 
 /* Choices */
@@ -328,6 +329,14 @@ static void wipe(struct faults *faults, struct machine *machine)
         machine_wipe(faults->victim);
 }
 
+/* Operators */
+
+static void change_members(struct faults *faults, struct machine *machine)
+{
+    (void)machine;
+    operator_act(faults->world, faults->ruinous ? nodeset_of(faults->victim->id) : ~(nodeset)0);
+}
+
 /* The mix */
 
 static const struct kind {
@@ -335,24 +344,31 @@ static const struct kind {
     uint32_t weight;
     uint32_t seeds_percent; /* How many seeds have it at all. */
 } kinds[] = {
-    {crash, 12, 60},          {cut_power, 12, 60},
-    {black_out, 4, 40},       {stop, 6, 40},
-    {freeze, 8, 45},          {split, 10, 50},
-    {cut_some_links, 10, 50}, {drop_connections, 10, 50},
-    {slow_down, 6, 40},       {hold_messages, 8, 40},
-    {hold_commands, 6, 40},   {hang_disk, 6, 35},
-    {hang_quorum, 6, 35},     {fill_disks, 6, 25},
-    {fail_disk, 8, 30},       {damage_log, 8, 25},
-    {damage_anything, 3, 10}, {wipe, 1, 8},
+    {crash, 12, 60},           {cut_power, 12, 60},
+    {black_out, 4, 40},        {stop, 6, 40},
+    {freeze, 8, 45},           {split, 10, 50},
+    {cut_some_links, 10, 50},  {drop_connections, 10, 50},
+    {slow_down, 6, 40},        {hold_messages, 8, 40},
+    {hold_commands, 6, 40},    {hang_disk, 6, 35},
+    {hang_quorum, 6, 35},      {fill_disks, 6, 25},
+    {fail_disk, 8, 30},        {damage_log, 8, 25},
+    {damage_anything, 3, 10},  {wipe, 1, 8},
+    {change_members, 20, 100},
 };
 
 _Static_assert(COUNT_OF(kinds) == KIND_COUNT, "each kind has a weight");
 
 void spells_choose_mix(struct faults *faults)
 {
+    const struct world_options *options = &faults->world->options;
     for (size_t i = 0; i < KIND_COUNT; i++) {
-        if (random_percent(faults->random, kinds[i].seeds_percent))
-            faults->weights[i] = kinds[i].weight * random_between(faults->random, 1, 4);
+        bool ruinous = kinds[i].strike == wipe || kinds[i].strike == damage_anything;
+        if ((ruinous && options->node_count < 3) ||
+            (kinds[i].strike == change_members && !options->spare_count) ||
+            !random_percent(faults->random, kinds[i].seeds_percent))
+            continue;
+        faults->weights[i] = kinds[i].weight * random_between(faults->random, 1, 4);
+        faults->ruinous |= ruinous;
     }
 }
 

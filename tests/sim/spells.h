@@ -5,7 +5,7 @@
 #include "tests/sim/links.h"
 #include "tests/sim/machine.h"
 
-enum { KIND_COUNT = 18 };
+enum { KIND_COUNT = 19 };
 
 /* A fault that lasts, until its timer undoes it. */
 struct spell {
@@ -26,8 +26,10 @@ struct faults {
     uint32_t follow_up_percent; /* Of changes of metadata, that bring on the next fault. */
     uint32_t relapse_percent; /* Of starts, that crash again. */
 
-    /* The one node whose own state may be destroyed: two would leave no majority. */
+    /* The one node whose own state may be destroyed: two would leave no majority. Where that may
+     * happen, it is also the only one that may be removed. */
     struct machine *victim;
+    bool ruinous;
 
     bool begun;
     struct timer omen, strike;

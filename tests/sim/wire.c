@@ -9,7 +9,7 @@ enum { SOCKET_BUFFER_BYTES = 64 * KIB, REDIAL_US = 150 * US_PER_MS };
 struct end *wire_end_of(struct links *links, node_id self, node_id peer, enum lane lane)
 {
     REQUIRE(links->world,
-            peer != self && peer <= NODES_MAX && nodeset_has(links->world->everyone, peer),
+            peer != self && peer <= NODES_MAX && nodeset_has(links->world->fleet, peer),
             "node %u has no link to %u", self, peer);
     return &links->ports[self].ends[(peer - 1 - (peer > self)) * LANE_COUNT + lane];
 }

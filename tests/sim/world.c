@@ -36,14 +36,15 @@ struct world *world_new(const struct world_options *options)
     default_to(&world->options.network_delay_us, 200);
     default_to(&world->options.disk_delay_us, 1000);
     default_to(&world->options.frame_weight, 1);
-    assert(world->options.node_count <= MACHINES_MAX);
+    assert(world->options.node_count + world->options.spare_count <= MACHINES_MAX);
 
     world->random.state = options->seed;
     found_cluster(&world->cluster, world->options.node_count);
-    world->everyone = nodeset_of(world->options.node_count + 1) - 1;
+    world->everyone = roster_ids(world->options.node_count);
+    world->fleet = roster_ids(world->options.node_count + world->options.spare_count);
     world->oracle = oracle_new(world);
     world->links = links_new(world);
-    NODESET_FOREACH(id, world->everyone)
+    NODESET_FOREACH(id, world->fleet)
         world->machines[id] = machine_new(world, id);
     return world;
 }
@@ -54,7 +55,7 @@ void world_free(struct world *world)
         machine_crash(world->machines[id]);
     while (world->clients)
         client_free(world->clients);
-    NODESET_FOREACH(id, world->everyone)
+    NODESET_FOREACH(id, world->fleet)
         machine_free(world->machines[id]);
     links_free(world->links);
     oracle_free(world->oracle);

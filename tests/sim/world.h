@@ -16,6 +16,7 @@ enum { MACHINES_MAX = 7 };
 struct world_options {
     uint64_t seed;
     uint32_t node_count;
+    uint32_t spare_count; /* Machines for nodes that may be added. */
     bool trace;
     uint32_t timeout_ms; /* node.timeout.ms */
     uint32_t segment_entries;
@@ -35,7 +36,8 @@ struct world {
     struct timeline timeline;
     uint64_t step_count;
     struct cluster cluster;
-    nodeset everyone;
+    nodeset everyone; /* All that have ever been members. */
+    nodeset fleet; /* Those, and the spares. */
     struct machine *machines[MACHINES_MAX + 1]; /* By node id. */
     struct links *links;
     struct oracle *oracle;
