@@ -53,7 +53,7 @@ struct meta_file {
 
     /* See lineage.h. */
     uint64_t lineage;
-    uint64_t start_offset; /* The end offset of the file that it succeeded, or 0. */
+    uint64_t start_offset; /* Its records lie from here on: where its predecessor ended, or 0. */
     bool rotated;
     struct rotation rotation; /* If rotated. */
     struct meta_file *predecessor, *successor; /* The nearest that still exist, or NULL. */

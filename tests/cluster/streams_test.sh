@@ -129,4 +129,11 @@ check "an outage is EIO, not an empty stream" refused 'input/output' "cat $C/.fr
 start 1 2
 must within 30 append "$C/log" 60001
 check "a follower sits it out" within 30 grep -qx 60001 "$T/log3"
+
+follow log2 "$B/.follow/end/log"
+must quietly isrfs reassign "$A" --replicas 1,3
+must append "$A/log" 60002
+must append "$T/numbers" 60001 60002
+check "on a node that loses its replica it goes on" within 30 holds "$T/log2" 60002
+check "and on one that gains one" within 30 cmp "$T/log3" "$T/numbers"
 finish

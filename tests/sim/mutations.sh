@@ -183,3 +183,21 @@ mutant cursor-moves-too-far replication/controller/cursor_table.c \
 mutant share-an-exclusive-lock replication/controller/lock_table.c \
     'mode == LOCK_SHARED && !lock->exclusive' \
     'mode == LOCK_SHARED'
+
+# Streams
+
+mutant stream-repeats-a-batch replication/node/rendering.c \
+    'rendering->offset < from && ' \
+    'rendering->offset + 1 < from && '
+
+mutant stream-passes-unread-batches replication/node/gather.c \
+    'MAX(excerpt_at(excerpt, count)->offset, attempt->gathering->query.from.end);' \
+    'attempt->walk.offset;'
+
+mutant stream-ignores-its-epoch replication/node/gather.c \
+    '!checkable || partition_holds(partition, point)' \
+    '!checkable || point.end <= state->leo'
+
+mutant lineage-outlasts-a-cut replication/controller/lineage.c \
+    'MIN(file->start_offset, hw)' \
+    'MIN(file->start_offset, UINT64_MAX - hw)'
