@@ -202,25 +202,23 @@ static int open_envelopes(struct consumption *consumption)
     struct buffer *input = &consumption->input;
     struct slice rest = buffer_slice(input);
     int rc = 0;
-    while (rc == 0 && rest.size >= ENVELOPE_HEADER_BYTES) {
-        struct envelope envelope = {0};
-        struct codec codec = codec_decoder(rest);
-        envelope_code_header(&codec, &envelope);
-        if (codec.failed) {
-            problem_set(consumption->problem, -EPROTO, "the node's stream cannot be understood");
+    while (rc == 0) {
+        struct envelope envelope;
+        const uint8_t *bytes;
+        int taken = envelope_take(&rest, &envelope, &bytes);
+        if (taken == -EAGAIN)
+            break;
+        if (taken < 0) {
+            problem_set(consumption->problem, taken, "the node's stream cannot be understood");
             return problem_remedy(consumption->problem, "use the isrfs program that the node runs");
         }
-        if (codec.input.size < envelope.length)
-            break;
 
         if (envelope.kind == ENVELOPE_RECORD)
-            rc = add_record(consumption, &envelope, codec.input.data);
+            rc = add_record(consumption, &envelope, bytes);
         else if (envelope.kind == ENVELOPE_CAUGHT_UP)
             reach(consumption, &envelope);
         else
             rc = pass_loss(consumption, &envelope);
-        rest =
-            (struct slice){codec.input.data + envelope.length, codec.input.size - envelope.length};
     }
     memmove(input->data, rest.data, rest.size);
     input->size = rest.size;

@@ -47,3 +47,20 @@ static inline void envelope_code_header(struct codec *codec, struct envelope *en
     codec_u32(codec, &envelope->length);
     codec_require(codec, envelope->length <= BATCH_BYTES_MAX);
 }
+
+/* Takes the first envelope off `input`, and points `bytes` into that. Returns 0, -EAGAIN if it is
+ * not all there yet, or -EPROTO. */
+static inline int envelope_take(struct slice *input, struct envelope *envelope,
+                                const uint8_t **bytes)
+{
+    if (input->size < ENVELOPE_HEADER_BYTES)
+        return -EAGAIN;
+    *envelope = (struct envelope){0};
+    struct codec codec = codec_decoder(*input);
+    envelope_code_header(&codec, envelope);
+    if (codec.failed || codec.input.size < envelope->length)
+        return codec.failed ? -EPROTO : -EAGAIN;
+    *bytes = codec.input.data;
+    *input = (struct slice){*bytes + envelope->length, codec.input.size - envelope->length};
+    return 0;
+}

@@ -376,10 +376,15 @@ void locks_on_any_change(struct node *node)
 uint64_t locks_step(struct node *node)
 {
     struct locks *locks = &node->locks;
-    while (locks->postponed && locks->command_count < COMMANDS_MAX)
-        review(locks->postponed);
-    while (locks->unreviewed)
-        review(locks->unreviewed);
+    struct claim *claim;
+    struct claim *next;
+    DL_FOREACH_SAFE(locks->postponed, claim, next) {
+        if (locks->command_count >= COMMANDS_MAX)
+            break;
+        review(claim);
+    }
+    DL_FOREACH_SAFE(locks->unreviewed, claim, next)
+        review(claim);
     return NEVER;
 }
 
@@ -397,8 +402,10 @@ void locks_free(struct node *node)
 {
     while (node->locks.claims) {
         struct claim *claim = node->locks.claims;
-        while (claim->locks)
-            lock_close(claim->locks);
+        struct lock *lock;
+        struct lock *next;
+        DL_FOREACH_SAFE(claim->locks, lock, next)
+            free(lock);
         free_claim(claim);
     }
 }

@@ -228,6 +228,33 @@ static void a_holder_that_was_fenced_cannot_move_its_cursor(void **state)
     assert_false(consumer_current(deposed));
 }
 
+static void a_cursor_without_an_epoch_returns_to_the_revived_leaders_hw(void **state)
+{
+    (void)state;
+    uint32_t partition = script_partition(world, "q", "1,2", "min.insync.replicas=1");
+    file = script_file(world, partition, "f");
+    struct client *writer = script_open(world, 3, file);
+    assert_int_equal(script_write(writer, 2), 0);
+    AWAIT(world, script_in_sync(world, partition));
+    script_stop(world, 2);
+    assert_int_equal(script_write(writer, 3), 0);
+
+    struct consumer *consumer = take(3);
+    struct caller move;
+    consumer_move(consumer, 5, NO_EPOCH, begin(&move, 3));
+    assert_int_equal(answer(&move), 0);
+    machine_crash(world->machines[1]);
+    script_restart(world, 2);
+    AWAIT(
+        world,
+        !metadata_partition(node_metadata(world->machines[3]->node), partition)->leadership.leader);
+    assert_int_equal(script_elect(world, 3, partition, 2, true), 0);
+
+    assert_int_equal(truth()->cursors->offset, 2);
+    assert_true(truth()->cursors->shaken);
+    assert_false(consumer_current(consumer));
+}
+
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
 int main(void)
@@ -241,6 +268,7 @@ int main(void)
         TEST(more_locks_than_slots_are_taken_at_once),
         TEST(a_late_move_does_not_pass_for_the_next_holders),
         TEST(a_holder_that_was_fenced_cannot_move_its_cursor),
+        TEST(a_cursor_without_an_epoch_returns_to_the_revived_leaders_hw),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

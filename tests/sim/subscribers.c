@@ -135,22 +135,18 @@ static void on_sought(struct actor *actor, int rc)
 static void open_envelopes(struct subscriber *subscriber)
 {
     struct slice rest = buffer_slice(&subscriber->input);
-    while (rest.size >= ENVELOPE_HEADER_BYTES) {
-        struct envelope envelope = {0};
-        struct codec codec = codec_decoder(rest);
-        envelope_code_header(&codec, &envelope);
-        REQUIRE(subscriber->actor.world, !codec.failed, "a framed stream is malformed");
-        if (codec.input.size < envelope.length)
-            break;
+    struct envelope envelope;
+    const uint8_t *bytes;
+    int rc;
+    while ((rc = envelope_take(&rest, &envelope, &bytes)) == 0) {
         if (envelope.kind == ENVELOPE_RECORD)
             deliver(subscriber, &envelope);
         if (envelope.kind == ENVELOPE_CAUGHT_UP)
             check_nothing_skipped(subscriber, &envelope);
         subscriber->reached = envelope;
         subscriber->move_due = true;
-        rest =
-            (struct slice){codec.input.data + envelope.length, codec.input.size - envelope.length};
     }
+    REQUIRE(subscriber->actor.world, rc == -EAGAIN, "a framed stream is malformed");
     memmove(subscriber->input.data, rest.data, rest.size);
     subscriber->input.size = rest.size;
 }
