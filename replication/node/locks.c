@@ -400,8 +400,9 @@ void locks_end_calls(struct node *node)
 
 void locks_free(struct node *node)
 {
-    while (node->locks.claims) {
-        struct claim *claim = node->locks.claims;
+    struct claim *claim;
+    struct claim *following;
+    HASH_ITER(hh, node->locks.claims, claim, following) {
         struct lock *lock;
         struct lock *next;
         DL_FOREACH_SAFE(claim->locks, lock, next)
