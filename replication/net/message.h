@@ -50,6 +50,7 @@ enum verdict {
     VERDICT_NO_FILE,
     VERDICT_NOT_FRESH, /* The leader's HW has yet to reach the start of its epoch. */
     VERDICT_LACKING, /* This replica has no good copy of what was asked for. */
+    VERDICT_ROTATING, /* Nothing was done: a rotation waits for the controller. */
     VERDICT_COUNT,
 };
 

@@ -34,12 +34,19 @@ static bool is_final(struct leader *leader, uint64_t file)
     return log_state(log)->settled && !leader->broken && !log_file_state(log, file).pending;
 }
 
+/* The leader that proposed the rotation under way, or NULL if its epoch is over. */
+static struct leader *proposer(const struct local *local)
+{
+    struct leader *leader = local->partition.leader;
+    return leader && leader->epoch == local->rotator.epoch ? leader : NULL;
+}
+
 static void on_end(struct call *call, int rc)
 {
     /* After a refusal the gate stays shut, for another try with the present version. */
     struct local *local = CONTAINER_OF(call, struct local, rotator.call);
-    struct leader *leader = local->partition.leader;
-    if (rc == 0 && leader && leader->epoch == local->rotator.epoch)
+    struct leader *leader = proposer(local);
+    if (rc == 0 && leader)
         gate_open(leader);
     local->rotator = (struct rotator){0};
     local_wake(local);
@@ -49,14 +56,19 @@ static void on_end(struct call *call, int rc)
 /* A node that still took the old file for the live one would miss the next commit. */
 static void on_applied(struct call *call, int rc)
 {
+    struct local *local = CONTAINER_OF(call, struct local, rotator.call);
+    struct leader *leader = proposer(local);
+    if (leader)
+        leader->gate.proposed_ms = 0;
+
     call->done = on_end;
     if (rc == 0)
-        admin_await_spread(CONTAINER_OF(call, struct local, rotator.call)->node, call);
+        admin_await_spread(local->node, call);
     else
         call_finish(call, rc);
 }
 
-static void propose(struct local *local, const struct leader *leader)
+static void propose(struct local *local, struct leader *leader)
 {
     struct log_file_end end = log_file_end(local->partition.log, leader->gate.file);
     struct command command = {
@@ -67,6 +79,7 @@ static void propose(struct local *local, const struct leader *leader)
         .size = end.size,
         .offset = end.offset,
     };
+    leader->gate.proposed_ms = node_now(local->node);
     local->rotator = (struct rotator){.busy = true, .epoch = leader->epoch};
     local->rotator.call.done = on_applied;
     local_hold(local);
@@ -76,8 +89,8 @@ static void propose(struct local *local, const struct leader *leader)
 /* A command that has been sent may yet take effect, so the gate cannot open without an answer. */
 static uint64_t await_answer(struct local *local, const struct gate *gate)
 {
-    uint64_t due_ms = gate->shut_ms + COMMAND_TIMEOUT_MS;
-    if (!gate->file || local->rotator.reported)
+    uint64_t due_ms = gate->proposed_ms + COMMAND_TIMEOUT_MS;
+    if (!gate->proposed_ms || local->rotator.reported)
         return NEVER;
     if (node_now(local->node) < due_ms)
         return due_ms;

@@ -94,20 +94,28 @@ void gate_on_append(struct leader *leader, const struct batch *batch)
 
 /* Shutting and opening */
 
-static void shut(struct leader *leader, uint64_t file, bool listed)
+static void shut(struct leader *leader, const struct meta_file *file, bool listed)
 {
-    leader->gate.file = file;
+    leader->gate.file = file->id;
+    leader->gate.lineage = file->lineage;
     leader->gate.listed = listed;
     leader->gate.shut_ms = partition_now(leader->partition);
 }
 
-bool gate_bars(struct leader *leader, uint64_t file, size_t size)
+/* Only the file that is shut has to wait for a controller that does not answer. */
+static bool stalled(const struct leader *leader)
+{
+    uint64_t proposed_ms = leader->gate.proposed_ms;
+    return proposed_ms && partition_now(leader->partition) >= proposed_ms + HOLD_MS_MAX;
+}
+
+bool gate_bars(struct leader *leader, const struct meta_file *file, size_t size)
 {
     const struct gate *gate = &leader->gate;
-    if (file == gate->file)
+    if (gate->file && file->lineage == gate->lineage)
         return true;
-    if (!gate_enabled(gate) || gate->suspended ||
-        !is_due(leader, log_file_end(leader->partition->log, file), size))
+    if (!gate_enabled(gate) || gate->suspended || stalled(leader) ||
+        !is_due(leader, log_file_end(leader->partition->log, file->id), size))
         return false;
     if (!gate->file)
         shut(leader, file, false);
@@ -124,7 +132,7 @@ void gate_shut_next(struct leader *leader)
         memcpy(&id, gate->due.data + gate->due.size, sizeof id);
         const struct meta_file *file = metadata_file(leader->partition->host->metadata, id);
         if (file && !file->rotated)
-            shut(leader, id, true);
+            shut(leader, file, true);
     }
     leader->partition->host->wake(leader->partition);
 }

@@ -6,10 +6,13 @@
 #include "replication/net/message.h"
 
 struct leader;
+struct meta_file;
 
 struct gate {
     uint64_t file; /* The one that is shut, or 0. */
+    uint64_t lineage; /* That file's, since its successor stays shut until the gate opens. */
     uint64_t shut_ms;
+    uint64_t proposed_ms; /* Since when the controller has owed an answer about it; or 0. */
     bool listed; /* It came from `due`, rather than from a batch that it barred. */
     bool suspended; /* No rotation is possible for now, so files grow past their limits. */
 
@@ -33,7 +36,7 @@ void gate_update(struct leader *leader);
 void gate_on_produce(struct leader *leader, node_id from, const struct message *message);
 
 /* Whether `size` more bytes must stay out of a live file. If it is due, this shuts it. */
-bool gate_bars(struct leader *leader, uint64_t file, size_t size);
+bool gate_bars(struct leader *leader, const struct meta_file *file, size_t size);
 
 void gate_on_append(struct leader *leader, const struct batch *batch);
 

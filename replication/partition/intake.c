@@ -187,10 +187,10 @@ bool intake_on_produce(struct leader *leader, node_id from, const struct message
         verdict = judge(leader, produce, file, last_sequence);
 
     bool appending = verdict == VERDICT_DONE && produce->sequence && !duplicate;
-    if (appending && gate_bars(leader, file->id, message->payload.size)) {
+    if (appending && gate_bars(leader, file, message->payload.size)) {
         if (may_wait)
             return false;
-        verdict = VERDICT_RETRY;
+        verdict = leader->gate.proposed_ms ? VERDICT_ROTATING : VERDICT_RETRY;
     }
     if (verdict != VERDICT_DONE || !produce->sequence) {
         leader_refuse(partition->host, from, message, verdict);

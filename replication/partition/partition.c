@@ -194,6 +194,11 @@ int partition_explain_outage(const struct partition *partition, int code, struct
         return problem_remedy(problem, "bring back node %s, or lower min.insync.replicas",
                               text_nodes(replicas & ~leadership->isr).text);
     }
+    if (partition->producer.refused_rotating) {
+        problem_set(problem, code, "the leader, node %u, waits until a controller ends a rotation",
+                    leadership->leader);
+        return problem_remedy(problem, "bring back a majority of the voters in .cluster/nodes");
+    }
     if (!nodeset_has(host->linked, leadership->leader))
         problem_set(problem, code, "the leader, node %u, cannot be reached", leadership->leader);
     else

@@ -83,7 +83,7 @@ static void on_refusal(struct partition *partition, enum verdict verdict)
 
 static void on_success(struct producer *producer)
 {
-    producer->outage = producer->refused_full = false;
+    producer->outage = producer->refused_full = producer->refused_rotating = false;
     producer->backoff = (struct backoff){0};
 }
 
@@ -116,6 +116,9 @@ void producer_on_reply(struct partition *partition, node_id from, const struct m
         appender_explain_removal(&problem);
         appender_fail(parcel->appender, &problem);
     } else {
+        /* Those behind it are refused only for being out of turn. */
+        if (parcel == producer->queue)
+            producer->refused_rotating = reply->verdict == VERDICT_ROTATING;
         on_refusal(partition, reply->verdict);
     }
 }
@@ -130,7 +133,7 @@ void producer_lose_leader(struct partition *partition)
     }
     producer->unsent = producer->queue;
     producer->backoff = (struct backoff){0};
-    producer->probing = producer->refused_full = false;
+    producer->probing = producer->refused_full = producer->refused_rotating = false;
 }
 
 void producer_hope(struct partition *partition)

@@ -37,6 +37,7 @@ struct producer {
     bool hurry; /* Someone waits for a parcel that lingers. */
     struct backoff backoff;
     bool refused_full; /* The leader's last refusal was for lack of space. */
+    bool refused_rotating; /* Its last refusal of the first in the queue was for a rotation. */
 
     /* A write has waited in vain, so others fail at once, until a probe gets through or the
      * metadata gives hope. */

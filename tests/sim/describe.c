@@ -32,8 +32,10 @@ static const char *const message_names[MESSAGE_TYPE_COUNT] = {
 };
 
 static const char *const verdict_names[VERDICT_COUNT] = {
-    [VERDICT_DONE] = "done",       [VERDICT_RETRY] = "retry",         [VERDICT_FULL] = "full",
-    [VERDICT_NO_FILE] = "no file", [VERDICT_NOT_FRESH] = "not fresh", [VERDICT_LACKING] = "lacking",
+    [VERDICT_DONE] = "done",           [VERDICT_RETRY] = "retry",
+    [VERDICT_FULL] = "full",           [VERDICT_NO_FILE] = "no file",
+    [VERDICT_NOT_FRESH] = "not fresh", [VERDICT_LACKING] = "lacking",
+    [VERDICT_ROTATING] = "rotating",
 };
 
 const char *describe_command_type(enum command_type type)

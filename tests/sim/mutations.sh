@@ -86,9 +86,9 @@ mutant write-on-after-half-a-line replication/partition/appender.c \
 # Rotation
 
 mutant append-while-rotating replication/partition/gate.c \
-    'if (file == gate->file)
+    'if (gate->file && file->lineage == gate->lineage)
         return true;' \
-    'if (file == gate->file)
+    'if (gate->file && file->lineage == gate->lineage)
         return false;'
 
 mutant rotate-before-followers-fetch replication/node/rotation.c \

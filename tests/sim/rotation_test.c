@@ -74,12 +74,13 @@ static void a_file_keeps_its_name_until_all_of_it_is_committed(void **state)
     scene_ration(A, C, 2, NEVER);
     scene_write(MOUNT, 3, 'a');
     struct client *writer = scene_start_write(MOUNT, 'b');
-    scene_run(3000);
+    scene_run(6000);
     assert_false(rotated(scene.file));
     assert_true(writer->busy);
 
     scene_lift_ration(A, C);
     assert_int_equal(script_wait(writer), 0);
+    assert_false(reported(A, "controller"));
     END_WITH("3a", "1b");
 }
 
@@ -135,10 +136,48 @@ static void a_write_that_a_stalled_rotation_keeps_out_is_refused_for_certain(voi
     assert_int_equal(script_write_text(script_open(scene.world, OTHER_MOUNT, other), "y\n"), 0);
     assert_int_equal(script_wait(writer), -EROFS);
     assert_true(reported(A, "ends its rotation"));
+    assert_true(reported(MOUNT, "until a controller ends a rotation"));
 
     script_hold_commands(scene.world, COMMAND_ROTATE_FILE, false);
     scene_run(1000);
     scene_write(MOUNT, 1, 'b');
+    END_WITH("3a", "1b");
+}
+
+static void a_stalled_rotation_lets_other_files_grow_past_their_limit(void **state)
+{
+    (void)state;
+    scene_begin("ABC", "rotate.bytes=6");
+    script_hold_commands(scene.world, COMMAND_ROTATE_FILE, true);
+    scene_write(MOUNT, 3, 'a');
+    uint64_t other = script_file(scene.world, scene.partition, "other");
+    struct client *writer = script_open(scene.world, OTHER_MOUNT, other);
+    for (int i = 0; i < 5; i++)
+        assert_int_equal(script_write_text(writer, "y\n"), 0);
+
+    script_hold_commands(scene.world, COMMAND_ROTATE_FILE, false);
+    UNTIL(rotated(other));
+    scene_write(MOUNT, 1, 'b');
+    END_WITH("3a", "1b");
+}
+
+/* Node 4 holds no replica, so only the metadata tells it which file bears the name. */
+static void the_new_file_takes_no_append_until_every_mount_knows_of_it(void **state)
+{
+    (void)state;
+    scene_begin("ABC", "rotate.bytes=6");
+    scene_write(MOUNT, 2, 'a');
+    struct rule delay = {.to = 4, .type = MESSAGE_RAFT, .fate = FATE_HOLD};
+    script_rules(scene.world, &delay, 1);
+    scene_write(MOUNT, 1, 'a');
+    struct client *writer = scene_start_write(MOUNT, 'b');
+    UNTIL(rotated(scene.file));
+    scene_run(200);
+    assert_false(metadata_file(node_metadata(scene.world->machines[4]->node), scene.file)->rotated);
+    assert_true(writer->busy);
+
+    script_rules(scene.world, NULL, 0);
+    assert_int_equal(script_wait(writer), 0);
     END_WITH("3a", "1b");
 }
 
@@ -244,6 +283,8 @@ int main(void)
         cmocka_unit_test(a_rotation_that_its_leader_did_not_outlive_changes_nothing),
         cmocka_unit_test(a_new_leader_rotates_only_once_its_followers_have_fetched),
         cmocka_unit_test(a_write_that_a_stalled_rotation_keeps_out_is_refused_for_certain),
+        cmocka_unit_test(a_stalled_rotation_lets_other_files_grow_past_their_limit),
+        cmocka_unit_test(the_new_file_takes_no_append_until_every_mount_knows_of_it),
         cmocka_unit_test(without_a_controller_writers_go_on_and_rotation_waits),
         cmocka_unit_test(a_lagging_mount_does_not_show_a_rotated_file_short),
         cmocka_unit_test(a_period_ends_for_a_quiet_file_under_any_leader),
