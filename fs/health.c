@@ -106,6 +106,13 @@ static void explain_absence(const struct assessment *assessment, node_id id,
     if (!member || id == outlook->self) {
         problem_set(problem, 0, "this node, %u, is out of touch with the cluster", id);
         problem_remedy(problem, "check that its peers run, then the network and .cluster/errors");
+    } else if (member->leaving) {
+        problem_set(problem, 0, "node %u at %s is down, and its %s is not finished", id,
+                    member->address, member->heir ? "replacement" : "removal");
+        problem_remedy(
+            problem,
+            "keep the other nodes running; 'isrfs node remove %u MOUNTPOINT' shows the progress",
+            id);
     } else if (member->presence == PRESENCE_STOPPED) {
         problem_set(problem, 0, "node %u at %s is down: it %s", id, member->address,
                     member->incarnation ? "was stopped" : "has not joined yet");
@@ -171,12 +178,8 @@ static void check_controller(struct assessment *assessment)
     const struct outlook *outlook = assessment->outlook;
     if (nodeset_has(outlook->up, outlook->controller))
         return;
-    nodeset voters = 0;
-    NODESET_FOREACH(id, assessment->metadata->members) {
-        if (assessment->metadata->nodes[id]->voter)
-            voters |= nodeset_of(id);
-    }
 
+    nodeset voters = assessment->metadata->voters;
     struct finding finding = {.kind = "no-controller", .nodes = voters & ~outlook->up};
     uint32_t majority = nodeset_count(voters) / 2 + 1;
     problem_set(&finding.problem, 0, "there is no controller, so no failover and no new names");

@@ -201,3 +201,17 @@ mutant stream-ignores-its-epoch replication/node/gather.c \
 mutant lineage-outlasts-a-cut replication/controller/lineage.c \
     'MIN(file->start_offset, hw)' \
     'MIN(file->start_offset, UINT64_MAX - hw)'
+
+# Membership
+
+mutant expel-a-voter replication/controller/membership.c \
+    'return drained(metadata) & ~metadata->voters;' \
+    'return drained(metadata);'
+
+mutant feed-an-unrecorded-newcomer replication/node/members.c \
+    'peer->linked[LANE_CONTROL] && !metadata->nodes[id]->storage_id' \
+    'peer->refused && !metadata->nodes[id]->storage_id'
+
+mutant distrust-newer-nodes replication/node/links.c \
+    '(!meta || !meta->storage_id || meta->storage_id == node->peers[peer].storage_id[lane])' \
+    '(meta && (!meta->storage_id || meta->storage_id == node->peers[peer].storage_id[lane]))'
