@@ -16,10 +16,7 @@ struct open_stream {
     struct opened opened;
     struct reader *reader;
     struct fuse_pollhandle *poller; /* To be told when it can be read; or NULL. */
-
-    /* The last bytes that the reader gave. head and the shell read ahead, and then seek back. */
-    struct buffer recent;
-    uint64_t recent_position;
+    uint64_t position; /* After all that the reader has given or is to skip. */
 };
 
 static struct open_stream *stream_of(struct opened *opened)
@@ -40,7 +37,6 @@ static void close_stream(struct fs *fs, struct opened *opened)
     if (fs->node) /* A node that is closed frees its readers. */
         reader_close(stream->reader);
     set_poller(stream, NULL);
-    buffer_free(&stream->recent);
     free(stream);
 }
 
@@ -101,14 +97,20 @@ void stream_open(struct request *request, struct fuse_file_info *info)
 
 static void on_bytes(struct request *request)
 {
-    struct open_stream *stream = stream_of(request->opened);
-    struct slice bytes = request->call.bytes;
-    if (bytes.size > 0) {
-        stream->recent_position += stream->recent.size;
-        stream->recent.size = 0;
-        buffer_append(&stream->recent, bytes.data, bytes.size);
-    }
+    stream_of(request->opened)->position += request->call.bytes.size;
     request_reply_bytes(request);
+}
+
+/* head and the shell read ahead, and then seek back. */
+static void read_again(struct request *request, uint64_t back, size_t size)
+{
+    struct slice last = reader_last(stream_of(request->opened)->reader);
+    if (back > last.size)
+        request_refuse(request, NULL, -ESPIPE, "a stream cannot go back beyond its last read",
+                       "pipe it through cat, or open it again");
+    else
+        fuse_reply_buf(request_end(request), (const char *)last.data + last.size - back,
+                       MIN(size, back));
 }
 
 void stream_read(struct request *request)
@@ -119,24 +121,13 @@ void stream_read(struct request *request)
     size -= size > UNSPLIT_BYTES_MAX;
 
     struct open_stream *stream = stream_of(request->opened);
-    uint64_t position = request->position;
-    uint64_t end = stream->recent_position + stream->recent.size;
-    if (position < stream->recent_position) {
-        request_refuse(request, NULL, -ESPIPE, "a stream cannot go back beyond its last read",
-                       "pipe it through cat, or open it again");
+    if (request->position < stream->position) {
+        read_again(request, stream->position - request->position, size);
         return;
     }
-    if (position < end) {
-        const char *bytes = (char *)stream->recent.data + (position - stream->recent_position);
-        fuse_reply_buf(request_end(request), bytes, MIN(size, end - position));
-        return;
-    }
-    if (position > end) {
-        reader_skip(stream->reader, position - end);
-        stream->recent_position = position;
-        stream->recent.size = 0;
-    }
-
+    if (request->position > stream->position)
+        reader_skip(stream->reader, request->position - stream->position);
+    stream->position = request->position;
     request->restartable = true;
     reader_read(stream->reader, size, !(request->flags & O_NONBLOCK),
                 request_then(request, on_bytes));

@@ -31,9 +31,12 @@ void course_fail(struct course *course, const struct problem *problem)
     course->failure = memory_copy(problem, sizeof *problem);
     if (course->awaited && !course->awaited->ended)
         let_go(&course->awaited);
+
+    /* The partition may have left the metadata. */
+    char *path = memory_format("%s/%s", course->local->name, course->options.path);
     if (problem->code != -ENOTCONN)
-        node_report(course->local->node, course->local->partition.id, course->options.path,
-                    problem);
+        node_report(course->local->node, 0, path, problem);
+    free(path);
 }
 
 static void fail_lacking(struct course *course)
@@ -281,6 +284,9 @@ int course_advance(struct course *course, bool eager)
     while (!course->failure && rendering_idle(&course->rendering)) {
         if (course->current && course->passage < excerpt_count(&course->current->excerpt)) {
             render_passage(course);
+        } else if (should_announce(course)) {
+            course->announced = course->place.end;
+            notify(course, ENVELOPE_CAUGHT_UP, course->place);
         } else if (course->awaited) {
             if (eager)
                 inquiry_pursue(course->awaited);
@@ -288,9 +294,10 @@ int course_advance(struct course *course, bool eager)
                 return -EAGAIN;
             take_up(course);
             eager = false;
-        } else if (should_announce(course)) {
-            course->announced = course->place.end;
-            notify(course, ENVELOPE_CAUGHT_UP, course->place);
+
+            /* The next excerpt can be on its way while this one is read. */
+            if (!course->failure && !is_over(course))
+                inquire(course);
         } else if (!is_over(course)) {
             inquire(course);
         } else if (course->lacking) {

@@ -1,6 +1,7 @@
 /* The calls on open streams, and their waking. */
 #include "replication/node/reader.h"
 
+#include <string.h>
 #include <utlist.h>
 
 #include "replication/node/course.h"
@@ -10,6 +11,7 @@ struct reader {
     struct reader *prev, *next;
     struct reader *due_prev, *due_next; /* due_prev is NULL unless it is on that list. */
     struct course course;
+    struct buffer output;
     uint64_t skip;
 
     struct call *call; /* Or NULL. */
@@ -41,28 +43,38 @@ static void serve_seek(struct reader *reader)
         end_call(reader, rc);
 }
 
+/* Replaces the output with as much as there is, up to the read's size. Returns what stopped it. */
+static int fill(struct reader *reader)
+{
+    struct buffer *output = &reader->output;
+    int rc = 0;
+    for (output->size = 0; rc == 0 && output->size < reader->size;) {
+        rendering_emit(&reader->course.rendering, output, reader->size);
+        size_t skipped = MIN(reader->skip, output->size);
+        if (skipped > 0)
+            memmove(output->data, output->data + skipped, output->size - skipped);
+        output->size -= skipped;
+        reader->skip -= skipped;
+        rc = course_advance(&reader->course, false);
+    }
+    return rc;
+}
+
 static void serve_read(struct reader *reader, bool eager)
 {
-    struct course *course = &reader->course;
-    struct buffer output = {0};
-    int rc = course_advance(course, eager);
-    while (rc == 0 && output.size < reader->size) {
-        rendering_emit(&course->rendering, &output,
-                       reader->skip ? MIN(reader->skip, READ_BYTES_MAX) : reader->size);
-        if (reader->skip) {
-            reader->skip -= output.size;
-            output.size = 0;
-        }
-        rc = course_advance(course, false);
+    struct slice bytes = {0};
+    int rc = course_advance(&reader->course, eager);
+    if (rc == 0) {
+        rc = fill(reader);
+        bytes = reader_last(reader);
     }
 
-    if (output.size > 0 || rc == -ENODATA)
+    if (bytes.size > 0 || rc == -ENODATA)
         rc = 0;
-    if (rc != -EAGAIN || (!reader->wait && query_waits(&course->awaited->query))) {
-        reader->call->bytes = buffer_slice(&output);
+    if (rc != -EAGAIN || (!reader->wait && query_waits(&reader->course.awaited->query))) {
+        reader->call->bytes = bytes;
         end_call(reader, rc);
     }
-    buffer_free(&output);
 }
 
 static void serve(struct reader *reader)
@@ -110,9 +122,15 @@ void reader_read(struct reader *reader, size_t size, bool wait, struct call *cal
     serve_read(reader, true);
 }
 
+struct slice reader_last(const struct reader *reader)
+{
+    return buffer_slice(&reader->output);
+}
+
 void reader_skip(struct reader *reader, uint64_t size)
 {
     reader->skip += size;
+    reader->output.size = 0;
 }
 
 bool reader_poll(struct reader *reader, void (*on_ready)(void *context), void *context)
@@ -154,6 +172,7 @@ void reader_close(struct reader *reader)
     if (reader->due_prev)
         excuse(&local->streams, reader);
     course_free(&reader->course);
+    buffer_free(&reader->output);
     free(reader);
     local_release(local);
     if (call)

@@ -44,6 +44,9 @@ void reader_seek(struct reader *reader, struct call *call);
  * failures last: -ESTALE if records were taken from under it, -EACCES, and -EIO. */
 void reader_read(struct reader *reader, size_t size, bool wait, struct call *call);
 
+/* The last bytes that a read gave. They stay until another gives some, a skip, or the close. */
+struct slice reader_last(const struct reader *reader);
+
 /* Leaves the next `size` bytes out of what it gives. */
 void reader_skip(struct reader *reader, uint64_t size);
 

@@ -1,6 +1,5 @@
 #include "replication/node/rendering.h"
 
-#include <inttypes.h>
 #include <string.h>
 
 #include "replication/base/text.h"
@@ -59,12 +58,23 @@ void rendering_add_notice(struct rendering *rendering, struct envelope notice)
     set_envelope(rendering, notice);
 }
 
+/* printf() would take longer than all the rest of a line. */
+static void append_decimal(struct buffer *text, uint64_t number)
+{
+    char digits[20];
+    size_t first = sizeof digits;
+    do
+        digits[--first] = (char)('0' + number % 10);
+    while ((number /= 10) > 0);
+    buffer_append(text, digits + first, sizeof digits - first);
+}
+
 /* Every line gets a label and a newline, also within a record of several: so each line of the
  * output can be parsed, and no writer can forge one. */
 static void begin_labelled(struct rendering *rendering)
 {
     rendering->head.size = rendering->head_done = 0;
-    buffer_format(&rendering->head, "%" PRIu64, rendering->offset);
+    append_decimal(&rendering->head, rendering->offset);
     buffer_append(&rendering->head, rendering->label.data, rendering->label.size);
     rendering->body = cut_line(&rendering->rest);
     rendering->newline = rendering->body.data[rendering->body.size - 1] != '\n';
