@@ -181,8 +181,10 @@ void reader_close(struct reader *reader)
 
 void readers_free(struct local *local)
 {
-    while (local->streams.readers)
-        reader_close(local->streams.readers);
+    struct reader *reader;
+    struct reader *next;
+    DL_FOREACH_SAFE(local->streams.readers, reader, next)
+        reader_close(reader);
     vigils_forget(local, ~(nodeset)0);
 }
 

@@ -6,12 +6,14 @@ cluster 3
 partition p 1,2 min.insync.replicas=1
 A=$T/1/p B=$T/2/p C=$T/3/p
 
+has_open() { readlink "/proc/$1"/fd/* | grep -Fx "$2"; }
+
 # follow NAME PATH: copies PATH to $T/NAME in the background, as ${follower[NAME]}, once it is open.
 declare -A follower
 follow() {
 	env --default-signal=INT cat "$2" >"$T/$1" 2>"$T/errors.$1" &
 	follower[$1]=$!
-	must within 20 test "/proc/$!/fd/3" -ef "$2"
+	must within 20 has_open $! "$2"
 }
 # exits_with NAME STATUS
 exits_with() {
@@ -85,7 +87,7 @@ for n in 2 3; do
 done
 
 dd if="$B/.follow/end/f" bs=100 >"$T/copied" 2>"$T/progress" &
-must within 20 test "/proc/$!/fd/0" -ef "$B/.follow/end/f"
+must within 20 has_open $! "$B/.follow/end/f"
 reports() { kill -USR1 "$1" && grep 'records in' "$T/progress"; }
 check "a waiting reader's signal handler runs" within 20 reports $!
 must append "$A/f" resumed
