@@ -90,11 +90,21 @@ static void append(struct request *request, struct slice bytes)
     node_submit(request->fs->node, &command, request_then(request, on_privileges_dropped));
 }
 
+/* The size leaves out what this descriptor has written and is not yet committed. After a rotation
+ * that has gone to another file, and the size is where a seek to the end leads. */
+static uint64_t end_of_file(const struct request *request)
+{
+    const struct descriptor *descriptor = file_descriptor(request->opened);
+    const struct meta_file *live = lineage_live(session_metadata(request->fs), descriptor->lineage);
+    bool rotated = live && live->id != request->inode.file;
+    if (rotated || descriptor->next_position == POSITION_UNKNOWN)
+        return request->call.size;
+    return MAX(request->call.size, descriptor->next_position);
+}
+
 static void append_if_at_end(struct request *request)
 {
-    /* The size leaves out what this descriptor has written and is not yet committed. */
-    uint64_t written_end = file_descriptor(request->opened)->next_position;
-    uint64_t end = MAX(request->call.size, written_end == POSITION_UNKNOWN ? 0 : written_end);
+    uint64_t end = end_of_file(request);
     if (request->position == end) {
         append(request, saved_bytes(request));
         return;

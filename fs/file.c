@@ -20,14 +20,18 @@ static void close_descriptor(struct fs *fs, struct opened *opened)
 }
 
 /* What is written to a rotated file lands in the live one, but the kernel has checked only the
- * former's permissions. On false, this has replied. */
+ * former's permissions. */
+static bool same_access(const struct attributes *checked, const struct meta_file *live)
+{
+    return live->attributes.mode == checked->mode && live->attributes.uid == checked->uid &&
+           live->attributes.gid == checked->gid;
+}
+
+/* On false, this has replied. */
 static bool check_redirection(struct request *request, const struct meta_file *file)
 {
     const struct meta_file *live = lineage_live(session_metadata(request->fs), file->lineage);
-    if ((request->flags & O_ACCMODE) == O_RDONLY || !live ||
-        (live->attributes.mode == file->attributes.mode &&
-         live->attributes.uid == file->attributes.uid &&
-         live->attributes.gid == file->attributes.gid))
+    if ((request->flags & O_ACCMODE) == O_RDONLY || !live || same_access(&file->attributes, live))
         return true;
     request_refuse(request, NULL, -ESTALE,
                    "the file is rotated, and the live one has another mode or owner",
@@ -35,11 +39,23 @@ static bool check_redirection(struct request *request, const struct meta_file *f
     return false;
 }
 
+/* >>/dev/stdout opens the file that a descriptor began on, which retention may have taken. */
+static const struct meta_file *file_to_open(const struct request *request, bool by_name)
+{
+    const struct metadata *metadata = session_metadata(request->fs);
+    const struct meta_file *file = metadata_file(metadata, request->inode.file);
+    if (file || by_name || (request->flags & O_ACCMODE) != O_WRONLY)
+        return file;
+    const struct descriptor *earlier = file_find_descriptor(request->fs, request->inode);
+    const struct meta_file *live = earlier ? lineage_live(metadata, earlier->lineage) : NULL;
+    return live && same_access(&earlier->attributes, live) ? live : NULL;
+}
+
 /* ESTALE makes the kernel look the name up again, so open() then creates a file or gives ENOENT. */
 static void reply_opened(struct request *request, bool with_entry)
 {
     struct fs *fs = request->fs;
-    const struct meta_file *file = metadata_file(session_metadata(fs), request->inode.file);
+    const struct meta_file *file = file_to_open(request, with_entry);
     if (file && !check_redirection(request, file))
         return;
     struct handle *handle;
@@ -49,19 +65,19 @@ static void reply_opened(struct request *request, bool with_entry)
         return;
     }
 
-    if ((request->flags & O_ACCMODE) == O_WRONLY)
-        handle_forgo_reading(handle);
-
     struct descriptor *descriptor = memory_resize(NULL, sizeof *descriptor);
     *descriptor = (struct descriptor){
         .opened = {.inode = inode_number(request->inode), .close = close_descriptor},
         .handle = handle,
         .lineage = file->lineage,
         .read_only = (request->flags & O_ACCMODE) == O_RDONLY,
+        .write_only = (request->flags & O_ACCMODE) == O_WRONLY,
         .attributes = file->attributes,
         .mtime_size = file->mtime_size,
         .next_position = request->created || request->flags & O_TRUNC ? 0 : POSITION_UNKNOWN,
     };
+    if (descriptor->write_only)
+        handle_forgo_reading(handle);
 
     /* The page cache would split writes at page boundaries, and show readers bytes that are not
      * committed. A FLUSH would make a reader's close() queue behind a waiting writer. */
@@ -125,9 +141,13 @@ void file_read(struct request *request)
 struct descriptor *file_find_descriptor(const struct fs *fs, struct inode inode)
 {
     uint64_t number = inode_number(inode);
+    struct descriptor *found = NULL;
     struct opened *opened;
-    DL_SEARCH_SCALAR(fs->opened, opened, inode, number);
-    return opened ? file_descriptor(opened) : NULL;
+    DL_FOREACH(fs->opened, opened) {
+        if (opened->inode == number && (!found || found->write_only))
+            found = file_descriptor(opened);
+    }
+    return found;
 }
 
 void file_save_attributes(const struct fs *fs, const struct meta_file *file)

@@ -13,7 +13,7 @@ struct descriptor {
     uint64_t lineage;
     struct lock *lock; /* NULL until flock() is called. */
     struct cursor_hold *cursor_hold; /* NULL unless it serves `isrfs consume`. */
-    bool read_only;
+    bool read_only, write_only;
 
     /* What fstat() shows once the file has been removed from the metadata. */
     struct attributes attributes;
@@ -43,7 +43,8 @@ void file_open_for_create(struct request *request, uint64_t file);
 
 void file_read(struct request *request);
 
-/* Any descriptor of the file, or NULL. It searches them all, which only removed files need. */
+/* A descriptor of the file, or NULL. One that reads comes first: the others have moved on to the
+ * live file. It searches them all, which only removed files need. */
 struct descriptor *file_find_descriptor(const struct fs *fs, struct inode inode);
 
 /* Gives a file's descriptors its latest attributes, before it is removed. */

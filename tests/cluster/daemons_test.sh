@@ -32,6 +32,17 @@ log_from_python "RotatingFileHandler('$A/turn', maxBytes=100, backupCount=2)" n 
 check "RotatingFileHandler meets no error" holds "$T/said" ''
 check "and keeps the last files" same "$(cat "$B"/turn{.2,.1,} | tail -n 30)" "$(seq -f 'n %g' 31 60)"
 
+partition turning 1,2 rotate.bytes=200
+in_background held log_from_python "FileHandler('$T/1/turning/py')" one 200
+log_from_python "WatchedFileHandler('$T/2/turning/py')" two 200 2>"$T/said"
+must within 30 ended held 0
+check "neither handler minds rotate.bytes" same "$(cat "$T/said" "$T/errors.held")" ''
+must append "$T/1/turning/.state/config" rotate.bytes=off
+for name in one two; do
+	check "and $name's lines are in the rotated files, in order" \
+		cmp <(grep -h $name "$T"/2/turning/py{.*,}) <(seq -f "$name %g" 200)
+done
+
 ### nginx
 
 cat >"$T/nginx.conf" <<END

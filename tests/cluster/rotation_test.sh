@@ -96,6 +96,27 @@ check "but not past the live file's mode" refused stale "echo three >> ${rotated
 must append "$T/1/timed/.state/config" retention.ms=100ms
 check "retention.ms removes, whatever delete.enable says" within 10 rotated_none "$T/3/timed/log"
 
+# The kernel knows a descriptor only by the file that it opened, whatever has become of that.
+partition held 1,2,3 rotate.bytes=10
+H=$T/2/held/log
+must append "$H" 1234567
+exec 4<"$H"
+exec 5>>"$H"
+exec 6<>"$H"
+at_end() { perl -e 'sysseek STDOUT, 0, 2 and syswrite STDOUT, "$ARGV[0]\n" or die "$!\n"' "$1"; }
+must eval 'at_end moved >&6'
+check "a writer that seeks to the end carries on" eval 'at_end on >&6'
+exec 6>&-
+must append "$T/1/held/.state/config" retention.bytes=9
+must within 10 rotated_none "$H"
+check "a reader keeps the size of a file that retention took" same "$(stat -c %s - <&4)" 8
+must append "$T/1/held/.state/config" rotate.bytes=off
+check "a writer can still reopen its /dev/stdout" eval 'sh -c "echo again >>/dev/stdout" >&5'
+check "and all of it is in the live file" holds "$T/3/held/log" "$(lines moved on again)"
+must chmod 600 "$H"
+check "but not past that file's mode" refused stale 'echo more >>/dev/fd/5'
+exec 4<&- 5>&-
+
 partition kept 1,2,3 retention.bytes=3MiB
 check "retention without rotation warns" explained 1 'kept.*rotation is off'
 check "and so does create" \
