@@ -173,6 +173,7 @@ static int open_node(struct host *host, struct problem *problem)
     struct node_options options = {
         .cluster = &host->directory.cluster,
         .self = host->directory.self,
+        .node_directory = host->path,
         .data_directory = settings->data_dir,
         .lost_directory = lost_directory,
         .boot_id = host->boot_id,

@@ -24,6 +24,7 @@ struct logger {
 struct node_options {
     const struct cluster *cluster;
     node_id self;
+    const char *node_directory;
     const char *data_directory;
     const char *lost_directory;
     const char *boot_id;

@@ -114,6 +114,7 @@ struct node {
     struct partition_host host;
     struct node_options options; /* Its pointers to strings and the cluster are not kept. */
     uint32_t founder_count;
+    char *node_directory;
     char *lost_directory;
     struct storage storage;
     struct sizes sizes;
@@ -234,6 +235,11 @@ void registration_begin(struct node *node);
 /* Stops the node if the cluster knows its id as another storage, or as a later start. */
 void registration_check(struct node *node);
 void registration_check_storage(struct node *node, uint64_t recorded_id);
+
+/* The founder of a cluster of one needs no peer to elect itself, so on wiped storage it would found
+ * the cluster again. Once it has peers, a mark in its node directory keeps it from that. */
+void registration_mark_growth(struct node *node);
+void registration_check_growth(struct node *node);
 
 /* proposals.c */
 

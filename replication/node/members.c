@@ -71,6 +71,7 @@ void members_on_applied(struct node *node)
         return;
     }
     tell_of_changes(node, before);
+    registration_mark_growth(node);
     if (node->phase != PHASE_OPEN)
         node->options.network->set_roster(node->options.network, roster);
 }

@@ -58,6 +58,9 @@ static void on_submitted(struct call *submission, int rc)
     if (held)
         snprintf(problem.cause, sizeof problem.cause, "%.400s (%s)", submission->problem->cause,
                  held->name);
+    if (rc == -EROFS || rc == -ETIMEDOUT)
+        problem_remedy(&problem, "%.150s; if they are lost for good, use 'isrfs recover'",
+                       submission->problem->remedy);
     call_fail(errand_free(errand), &problem);
 }
 

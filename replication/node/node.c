@@ -22,6 +22,7 @@ int node_open(const struct node_options *options, struct node **out, struct prob
     node->options = *options;
     node->storage = storage;
     node->founder_count = options->cluster->node_count;
+    node->node_directory = memory_string(options->node_directory);
     node->lost_directory = memory_string(options->lost_directory);
     node->metadata = metadata_new(options->cluster);
     cluster_roster(options->cluster, &node->members.roster);
@@ -39,6 +40,7 @@ int node_open(const struct node_options *options, struct node **out, struct prob
     node->last_request_id = (uint64_t)storage.identity.incarnation << 40;
     node->proposals.last_serial = options->random >> 16;
     links_init(node);
+    registration_check_growth(node);
     *out = node;
     return 0;
 }
@@ -170,6 +172,7 @@ void node_close(struct node *node)
     metadata_free(node->metadata);
     sizes_close(&node->sizes);
     storage_close(&node->storage);
+    free(node->node_directory);
     free(node->lost_directory);
     free(node);
 }

@@ -1,6 +1,10 @@
 /* Each start of a node registers a new incarnation. That fences the old one, and names the replicas
  * that may have lost records. Until it is applied the node neither leads, fetches nor produces. */
+#include <string.h>
+
 #include "replication/node/internal.h"
+
+#define GROWTH_MARK "grown"
 
 static void on_registered(struct call *call, int rc)
 {
@@ -85,4 +89,42 @@ void registration_check(struct node *node)
     if (meta->incarnation > node->host.incarnation ||
         (meta->incarnation == node->host.incarnation && !node->host.registered))
         refuse(node, "is an older copy of the one that it has run with");
+}
+
+static bool is_sole_founder(const struct node *node)
+{
+    return node->founder_count == 1 && node->host.self == 1;
+}
+
+static bool has_growth_mark(const struct node *node)
+{
+    struct disk *disk = node->options.disk;
+    char *path = memory_format("%s/" GROWTH_MARK, node->node_directory);
+    int fd = disk->open(disk, path, DISK_READ);
+    free(path);
+    if (fd >= 0)
+        disk->close(disk, fd);
+    return fd >= 0;
+}
+
+void registration_mark_growth(struct node *node)
+{
+    static const char text[] = "Node 1 has had peers, so it does not start on an empty data.dir.\n";
+    if (!is_sole_founder(node) || has_growth_mark(node))
+        return;
+    int rc = disk_replace(node->options.disk, node->node_directory, GROWTH_MARK,
+                          (struct slice){(const uint8_t *)text, strlen(text)});
+    if (rc < 0) {
+        struct problem problem;
+        problem_set(&problem, rc, "cannot write %s/" GROWTH_MARK ": %s", node->node_directory,
+                    strerror(-rc));
+        problem_remedy(&problem, "check that disk; the next start tries again");
+        node_report(node, 0, NULL, &problem);
+    }
+}
+
+void registration_check_growth(struct node *node)
+{
+    if (is_sole_founder(node) && !node->storage.identity.has_quorum_store && has_growth_mark(node))
+        refuse(node, "was wiped or replaced");
 }

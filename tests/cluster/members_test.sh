@@ -25,6 +25,11 @@ check "once started they vote" within 30 voters 3 1,2,3
 must mkdir "$T/3/later"
 check "and new partitions get three replicas" grep -qx replication.factor=3 "$T/3/later/.state/config"
 must quietly timeout 60 isrfs reassign "$T/1/p" --replicas 1,2,3
+must cp -r "$T/c/1" "$T/copy"
+must rm -r "$T/copy/data"
+must mkdir "$T/empty"
+check "wiped, and out of its peers' reach, the first node does not found the cluster again" \
+	refused 'wiped.*node replace 1' "isrfs mount -f $T/copy $T/empty --set listen=127.0.0.1:7419"
 writer "$T/3/p/f" second &
 load="$load $!"
 
@@ -58,8 +63,7 @@ must rm "$T/stop"
 writer "$T/7/p/f" third &
 load=$!
 
-must within 10 holds "$T/7/.cluster/controller" 1
-check "the controller is removed, from its own mount" removes 1 1
+check "the first controller is removed, from its own mount" removes 1 1
 check "it stops by itself" exits 1 0
 check "a stand-by gets its vote" within 30 voters 7 2,3,4,5,6
 launch 1

@@ -15,7 +15,9 @@ static void check(struct slice text)
         return;
     }
     assert(cluster.node_count >= 1 && cluster.node_count <= NODES_MAX);
-    assert(self <= cluster.node_count);
+    static struct roster roster;
+    cluster_roster(&cluster, &roster);
+    assert(!self || nodeset_has(roster.members, self));
 
     struct buffer first = {0};
     struct buffer second = {0};
@@ -35,8 +37,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     /* Chance would never spell a whole description, so the input is also spliced into a good one,
      * at the place and over the length that its first two bytes give. */
     static const char good[] = "{\"version\":1,\"cluster\":\"0123456789abcdef0123456789abcdef\","
-                               "\"founded_ns\":5,\"node\":2,\"addresses\":[\"a:1\",\"[::1]:2\"],"
-                               "\"defaults\":[\"acks=1\"]}";
+                               "\"founded_ns\":5,\"node\":3,\"addresses\":[\"a:1\",\"[::1]:2\"],"
+                               "\"defaults\":[\"acks=1\"],\"joined\":[\"a:1\",null,\"c:3\"]}";
     if (size < 2)
         return 0;
     size_t start = data[0] % sizeof good;
