@@ -118,6 +118,10 @@ done
 check "a reader that stood still misses nothing" cmp "$T/numbers" <(head -n 60000 <&"$idle")
 exec {idle}<&-
 
+rotated=("$C"/log.*)
+must chmod 600 "${rotated[0]}"
+check "a rotated file's mode guards its part" refused denied "$other --clear-groups cat $C/.from/0/log"
+
 exec {idle}<"$C/.from/0/log"
 must append "$B/.state/config" retention.bytes=1
 check "an offset before what is kept" within 30 refused invalid "cat $C/.from/0/log >/dev/null"
