@@ -140,7 +140,9 @@ static void apply_command(struct oracle *oracle, uint64_t index, struct slice by
     REQUIRE(oracle->world, command_decode(bytes, &command) == 0, "entry %" PRIu64 " is no command",
             index);
     lineages_check_command(oracle, &command);
+    nodeset voters = oracle->metadata->voters;
     apply_watching_holders(oracle, index, &command);
+    REQUIRE(oracle->world, !(voters & ~oracle->metadata->members), "a voter is expelled");
     operator_follow(oracle->world);
     describe_command(oracle->world, index, &command);
     paths_command(oracle->world, &command);
