@@ -26,12 +26,17 @@ static void code_epoch(struct codec *codec, struct epoch_entry *entry)
     codec_i64(codec, &entry->offset);
 }
 
+static void code_last_batch(struct codec *codec, struct last_batch *last)
+{
+    codec_u32(codec, &last->incarnation);
+    codec_u64(codec, &last->sequence);
+}
+
 static void code_producer(struct codec *codec, struct ledger_producer *producer, enum view reach)
 {
     codec_node(codec, &producer->node);
-    codec_u32(codec, &producer->incarnation);
-    codec_u64(codec, &producer->sequence[VIEW_HW]);
-    codec_u64(codec, &producer->sequence[reach]);
+    code_last_batch(codec, &producer->last[VIEW_HW]);
+    code_last_batch(codec, &producer->last[reach]);
 }
 
 static void code_file_end(struct codec *codec, struct file_end *end)
@@ -126,7 +131,8 @@ static void decode_producers(struct codec *codec, struct ledger *ledger)
     while (code_more(codec, false)) {
         struct ledger_producer producer;
         code_producer(codec, &producer, VIEW_LEO);
-        *ledger_add_producer(ledger, producer.node, producer.incarnation) = producer;
+        if (codec_require(codec, !ledger_producer(ledger, producer.node)))
+            *ledger_add_producer(ledger, producer.node) = producer;
     }
 }
 

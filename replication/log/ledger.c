@@ -22,14 +22,11 @@ struct ledger_file *ledger_file(const struct ledger *ledger, uint64_t id)
     return file;
 }
 
-struct ledger_producer *ledger_producer(const struct ledger *ledger, node_id node,
-                                        uint32_t incarnation)
+struct ledger_producer *ledger_producer(const struct ledger *ledger, node_id node)
 {
-    /* The live ones are the latest. */
-    for (size_t i = ledger->producer_count; i > 0; i--) {
-        struct ledger_producer *producer = &ledger->producers[i - 1];
-        if (producer->node == node && producer->incarnation == incarnation)
-            return producer;
+    for (size_t i = 0; i < ledger->producer_count; i++) {
+        if (ledger->producers[i].node == node)
+            return &ledger->producers[i];
     }
     return NULL;
 }
@@ -42,12 +39,11 @@ struct ledger_file *ledger_add_file(struct ledger *ledger, uint64_t id)
     return file;
 }
 
-struct ledger_producer *ledger_add_producer(struct ledger *ledger, node_id node,
-                                            uint32_t incarnation)
+struct ledger_producer *ledger_add_producer(struct ledger *ledger, node_id node)
 {
     size_t count = ledger->producer_count++;
     ledger->producers = memory_resize(ledger->producers, (count + 1) * sizeof *ledger->producers);
-    ledger->producers[count] = (struct ledger_producer){.node = node, .incarnation = incarnation};
+    ledger->producers[count] = (struct ledger_producer){.node = node};
     return &ledger->producers[count];
 }
 
@@ -112,10 +108,9 @@ void ledger_apply(struct ledger *ledger, enum view view, const struct entry *ent
                          batch->time_ms};
 
     if (batch->producer) {
-        struct ledger_producer *known =
-            ledger_producer(ledger, batch->producer, batch->incarnation);
-        known = known ? known : ledger_add_producer(ledger, batch->producer, batch->incarnation);
-        known->sequence[view] = batch->sequence;
+        struct ledger_producer *known = ledger_producer(ledger, batch->producer);
+        known = known ? known : ledger_add_producer(ledger, batch->producer);
+        known->last[view] = (struct last_batch){batch->incarnation, batch->sequence};
     }
 
     struct ledger_file *file = ledger_file(ledger, batch->file);
@@ -131,7 +126,7 @@ static void copy_view(struct ledger *ledger, enum view from, enum view to)
 {
     ledger->at[to] = ledger->at[from];
     for (size_t i = 0; i < ledger->producer_count; i++)
-        ledger->producers[i].sequence[to] = ledger->producers[i].sequence[from];
+        ledger->producers[i].last[to] = ledger->producers[i].last[from];
     for (struct ledger_file *file = ledger->moved; file; file = file->moved_next)
         file->end[to] = file->end[from];
 }
@@ -160,7 +155,7 @@ void ledger_rewind_to_start(struct ledger *ledger)
     ledger->at[VIEW_LEO] = (struct point){0};
     ledger->file_bytes_known = false;
     for (size_t i = 0; i < ledger->producer_count; i++)
-        ledger->producers[i].sequence[VIEW_LEO] = 0;
+        ledger->producers[i].last[VIEW_LEO] = (struct last_batch){0};
     for (struct ledger_file *file = ledger->files; file; file = file->hh.next) {
         file->end[VIEW_LEO] = (struct file_end){0};
         ledger_note_moved(ledger, file);

@@ -43,10 +43,14 @@ struct ledger_file {
     UT_hash_handle hh;
 };
 
+/* A node's last batch. A leader takes none from an incarnation that has been succeeded, so the
+ * earlier ones need no record. */
 struct ledger_producer {
     node_id node;
-    uint32_t incarnation;
-    uint64_t sequence[VIEW_COUNT];
+    struct last_batch {
+        uint32_t incarnation;
+        uint64_t sequence;
+    } last[VIEW_COUNT];
 };
 
 /* A zeroed ledger is that of an empty journal. */
@@ -66,13 +70,11 @@ void ledger_free(struct ledger *ledger);
 
 /* These two return NULL if there is none. */
 struct ledger_file *ledger_file(const struct ledger *ledger, uint64_t id);
-struct ledger_producer *ledger_producer(const struct ledger *ledger, node_id node,
-                                        uint32_t incarnation);
+struct ledger_producer *ledger_producer(const struct ledger *ledger, node_id node);
 
 /* These two add an empty one, which must be new. */
 struct ledger_file *ledger_add_file(struct ledger *ledger, uint64_t id);
-struct ledger_producer *ledger_add_producer(struct ledger *ledger, node_id node,
-                                            uint32_t incarnation);
+struct ledger_producer *ledger_add_producer(struct ledger *ledger, node_id node);
 
 void ledger_drop_file(struct ledger *ledger, struct ledger_file *file);
 void ledger_note_moved(struct ledger *ledger, struct ledger_file *file);

@@ -270,8 +270,9 @@ void log_set_horizon(struct log *log, uint64_t horizon)
 
 uint64_t log_last_sequence(const struct log *log, node_id producer, uint32_t incarnation)
 {
-    const struct ledger_producer *known = ledger_producer(&log->ledger, producer, incarnation);
-    return known ? known->sequence[VIEW_LEO] : 0;
+    const struct ledger_producer *known = ledger_producer(&log->ledger, producer);
+    struct last_batch last = known ? known->last[VIEW_LEO] : (struct last_batch){0};
+    return last.incarnation == incarnation ? last.sequence : 0;
 }
 
 struct log_file_state log_file_state(const struct log *log, uint64_t file)

@@ -132,7 +132,7 @@ void log_set_horizon(struct log *log, uint64_t horizon);
  * to the start of that. */
 int log_truncate(struct log *log, uint64_t offset, bool save);
 
-/* The sequence of this producer's last batch in the log, or 0. */
+/* The sequence of this node's last batch in the log if that is of this incarnation, or else 0. */
 uint64_t log_last_sequence(const struct log *log, node_id producer, uint32_t incarnation);
 
 /* Durability */

@@ -142,6 +142,37 @@ static void cold_bytes_are_fetched_by_a_worker(void **state)
     log_cursor_close(cursor);
 }
 
+static size_t checkpoint_bytes(struct fixture *fixture)
+{
+    fixture_checkpoint(fixture);
+    return sim_disk_peek(fixture->disk, FIXTURE_PART("checkpoint")).size;
+}
+
+static struct batch append_as(struct fixture *fixture, uint32_t incarnation)
+{
+    struct batch batch = fixture_place(fixture, 1, "a\n");
+    batch.incarnation = incarnation;
+    assert_int_equal(log_append(fixture->log, &batch, slice_of("a\n").data), 0);
+    return batch;
+}
+
+static void a_producer_that_restarts_takes_no_more_room(void **state)
+{
+    struct fixture *fixture = *state;
+    struct batch last = append_as(fixture, 1);
+    size_t bytes = checkpoint_bytes(fixture);
+    while (last.incarnation < 100)
+        last = append_as(fixture, last.incarnation + 1);
+    assert_int_equal(checkpoint_bytes(fixture), bytes);
+
+    /* An incarnation that is cut off the log leaves the one before it known. */
+    append_as(fixture, 101);
+    fixture_restart(fixture);
+    assert_int_equal(log_truncate(fixture->log, batch_end(&last), false), 0);
+    assert_int_equal(log_last_sequence(fixture->log, 1, 100), last.sequence);
+    assert_int_equal(log_last_sequence(fixture->log, 1, 101), 0);
+}
+
 static void truncation_takes_back_files_producers_and_epochs(void **state)
 {
     struct fixture *fixture = *state;
@@ -328,6 +359,7 @@ int main(void)
         FIXTURE_TEST(calls_during_a_flush_share_the_next),
         FIXTURE_TEST(a_cursor_starts_only_at_a_batch_and_reads_ahead),
         FIXTURE_TEST(cold_bytes_are_fetched_by_a_worker),
+        FIXTURE_TEST(a_producer_that_restarts_takes_no_more_room),
         FIXTURE_TEST(truncation_takes_back_files_producers_and_epochs),
         FIXTURE_TEST(scenario_4_an_empty_epoch_goes_though_no_record_does),
         FIXTURE_TEST(committed_bytes_are_saved_before_they_are_cut),
