@@ -183,6 +183,27 @@ static void locks_and_cursors_have_limits(void **state)
     assert_int_equal(sample_apply(metadata, 2, lock).refusal, REFUSAL_NONE);
 }
 
+static void the_cluster_has_a_limit_of_cursors_too(void **state)
+{
+    (void)state;
+    struct command partition = {.type = COMMAND_CREATE_PARTITION};
+    struct command file = {.type = COMMAND_CREATE_FILE, .name = "f"};
+    struct command cursor = {.type = COMMAND_CREATE_CURSOR};
+    for (int count = 0; count < CURSORS_MAX; count++) {
+        if (count % PARTITION_CURSORS_MAX == 0) {
+            snprintf(partition.name, sizeof partition.name, "p%d", count);
+            cursor.partition = file.partition = (uint32_t)sample_apply(metadata, 1, partition).id;
+            cursor.file = sample_apply(metadata, 1, file).id;
+        }
+        snprintf(cursor.name, sizeof cursor.name, "c%d", count);
+        assert_int_equal(sample_apply(metadata, 1, cursor).refusal,
+                         count + 1 < CURSORS_MAX ? REFUSAL_NONE : REFUSAL_CURSOR_LIMIT);
+    }
+
+    MUST(1, REMOVE_CURSOR, .partition = ORDERS, .name = "job");
+    assert_int_equal(run(1, cursor), REFUSAL_NONE);
+}
+
 static void a_cursor_needs_a_file_and_a_valid_free_name(void **state)
 {
     (void)state;
@@ -305,6 +326,7 @@ int main(void)
         TEST(fencing_and_restarting_release_a_nodes_locks),
         TEST(a_lock_outlives_its_file),
         TEST(locks_and_cursors_have_limits),
+        TEST(the_cluster_has_a_limit_of_cursors_too),
         TEST(a_cursor_needs_a_file_and_a_valid_free_name),
         TEST(only_the_holder_moves_a_cursor),
         TEST(a_holder_cannot_undo_a_setting_that_it_has_not_seen),
