@@ -28,7 +28,8 @@ static struct world *some_world(uint64_t seed, bool trace)
         options.spare_count = MACHINES_MAX - options.node_count;
     }
     options.timeout_ms = RANDOM_OF(&random, 500, 1000, 2000);
-    options.segment_entries = RANDOM_OF(&random, 4, 16, 64, 0);
+    options.reckless = seed % 8 == 7;
+    options.segment_entries = options.reckless ? 16 : RANDOM_OF(&random, 4, 16, 64, 0);
     options.snapshot_entries = RANDOM_OF(&random, 4, 8, 32, 0);
     options.descriptors_max = RANDOM_OF(&random, 8, 16, 256);
     options.network_delay_us = RANDOM_OF(&random, 100, 500, 3000);

@@ -160,7 +160,7 @@ static void mend(struct spell *spell)
     links_mend(spell->faults->world->links, spell->to, spell->from);
 }
 
-static void cut(struct faults *faults, nodeset from, nodeset to, bool both_ways)
+static struct spell *cut(struct faults *faults, nodeset from, nodeset to, bool both_ways)
 {
     links_cut(faults->world->links, from, to);
     if (both_ways)
@@ -168,6 +168,7 @@ static void cut(struct faults *faults, nodeset from, nodeset to, bool both_ways)
     struct spell *spell = spells_cast(faults, NULL, mend);
     spell->from = from;
     spell->to = to;
+    return spell;
 }
 
 static void split(struct faults *faults, struct machine *machine)
@@ -176,6 +177,30 @@ static void split(struct faults *faults, struct machine *machine)
     if (random_percent(faults->random, 30))
         side |= faults->world->everyone & random_next(faults->random);
     cut(faults, side, faults->world->everyone & ~side, true);
+}
+
+static void leave_alone(struct spell *spell)
+{
+    mend(spell);
+    const struct oracle *oracle = spell->faults->world->oracle;
+    for (const struct ledger *ledger = oracle->ledgers; ledger; ledger = ledger->next) {
+        if (ledger->leadership.leader && (leadership_replicas(&ledger->leadership) & spell->from))
+            machine_crash(spell->faults->world->machines[ledger->leadership.leader]);
+    }
+}
+
+/* A follower is cut off for long, and its leaders die just as it returns. */
+static void strand(struct faults *faults, struct machine *machine)
+{
+    const struct leadership *leadership = some_leadership(faults);
+    nodeset followers =
+        leadership && leadership->leader ? leadership->isr & ~nodeset_of(leadership->leader) : 0;
+    nodeset one = nodeset_of(followers ? random_node(faults->random, followers) : machine->id);
+    struct spell *spell = cut(faults, one, faults->world->everyone & ~one, true);
+    spell->undo = leave_alone;
+    timeline_cancel(&faults->world->timeline, &spell->timer);
+    timeline_hasten(&faults->world->timeline, &spell->timer,
+                    random_between(faults->random, 3000, 6000) * US_PER_MS);
 }
 
 static void cut_some_links(struct faults *faults, struct machine *machine)
@@ -353,7 +378,7 @@ static const struct kind {
     {hang_quorum, 6, 35},      {fill_disks, 6, 25},
     {fail_disk, 8, 30},        {damage_log, 8, 25},
     {damage_anything, 3, 10},  {wipe, 1, 8},
-    {change_members, 20, 100},
+    {change_members, 20, 100}, {strand, 12, 100},
 };
 
 _Static_assert(COUNT_OF(kinds) == KIND_COUNT, "each kind has a weight");
@@ -365,6 +390,7 @@ void spells_choose_mix(struct faults *faults)
         bool ruinous = kinds[i].strike == wipe || kinds[i].strike == damage_anything;
         if ((ruinous && options->node_count < 3) ||
             (kinds[i].strike == change_members && !options->spare_count) ||
+            (kinds[i].strike == strand && !options->reckless) ||
             !random_percent(faults->random, kinds[i].seeds_percent))
             continue;
         faults->weights[i] = kinds[i].weight * random_between(faults->random, 1, 4);

@@ -5,7 +5,7 @@
 #include "tests/sim/links.h"
 #include "tests/sim/machine.h"
 
-enum { KIND_COUNT = 19 };
+enum { KIND_COUNT = 20 };
 
 /* A fault that lasts, until its timer undoes it. */
 struct spell {

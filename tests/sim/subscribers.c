@@ -141,7 +141,9 @@ static void open_envelopes(struct subscriber *subscriber)
     while ((rc = envelope_take(&rest, &envelope, &bytes)) == 0) {
         if (envelope.kind == ENVELOPE_RECORD)
             deliver(subscriber, &envelope);
-        if (envelope.kind == ENVELOPE_CAUGHT_UP)
+
+        /* One that is deposed may have begun at a place that the cursor has since returned from. */
+        if (envelope.kind == ENVELOPE_CAUGHT_UP && consumer_current(subscriber->consumer))
             check_nothing_skipped(subscriber, &envelope);
         subscriber->reached = envelope;
         subscriber->move_due = true;

@@ -111,6 +111,24 @@ static struct settings_patch some_settings(struct workload *workload, uint32_t p
     return patch;
 }
 
+static void make_reckless(struct command *command)
+{
+    static const struct {
+        enum setting setting;
+        uint64_t value;
+    } settings[] = {
+        {SETTING_MIN_ISR, 1},
+        {SETTING_UNCLEAN_ELECTION, true},
+        {SETTING_ROTATE_BYTES, 100},
+        {SETTING_RETENTION_BYTES, 100},
+    };
+    for (size_t i = 0; i < COUNT_OF(settings); i++) {
+        command->patch.given |= 1U << settings[i].setting;
+        command->patch.value[settings[i].setting] = settings[i].value;
+    }
+    command->replica_count = MIN(command->replica_count, 2);
+}
+
 static struct command command_on(enum command_type type, const struct meta_file *file)
 {
     struct command command = {.type = type, .partition = file->partition->id};
@@ -202,6 +220,8 @@ static void create_partition(struct user *user)
 
     choose_replicas(workload, RANDOM_OF(workload->random, 0, 1, 2, 2, 3, 3, 3, 3, 3, 4, 5, 7),
                     &command);
+    if (workload->world->options.reckless)
+        make_reckless(&command);
     client_submit(user->client, &command);
 }
 

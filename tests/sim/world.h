@@ -26,6 +26,10 @@ struct world_options {
     uint32_t disk_delay_us; /* Likewise, for a worker's job. */
     uint32_t frame_weight; /* What a byte counts for in a backlog, so that small logs fill one. */
 
+    /* Partitions expire records fast and prefer an unclean election to waiting, and followers are
+     * left far behind. By chance alone these would hardly ever meet. */
+    bool reckless;
+
     /* Called after a violation has been printed. It must not return. The default is abort(). */
     void (*on_violation)(void);
 };
