@@ -28,12 +28,13 @@
  * The orders about nodes are all answered with the members as they then are:
  *
  *     {"version": 1, "command": "members"}
- *     {"version": 1, "command": "add-node", "node": 4, "address": "d:7420", "replaced": 0}
+ *     {"version": 1, "command": "add-node", "node": 4, "address": "d:7420", "replaced": 0,
+ *      "witness": false}
  *     {"version": 1, "command": "remove-node", "node": 3}             waits for a second at most
  *
  *     {"version": 1, "cluster": "ID", "last_id": 4, "removed": false, "members": [
  *     {"id": 3, "address": "c:7420", "awaited": false, "lost": false, "heir": 0, "replicas": 2,
- *      "obstacle": "p has no leader"}]} */
+ *      "witness": false, "obstacle": "p has no leader"}]} */
 #pragma once
 
 #include <jansson.h>

@@ -40,8 +40,8 @@ static json_t *obstacle_as_json(const struct node *node, node_id id)
 {
     const struct metadata *metadata = node_metadata(node);
     const struct meta_partition *leaderless = find_leaderless(metadata, id);
-    nodeset absent = metadata_staying(metadata) & ~metadata->live;
-    nodeset full = metadata_staying(metadata) & metadata->full;
+    nodeset absent = metadata_hosts(metadata) & ~metadata->live;
+    nodeset full = metadata_hosts(metadata) & metadata->full;
     if (!node_controller(node))
         return json_string("there is no controller");
     if (leaderless)
@@ -60,10 +60,11 @@ static json_t *members_as_json(const struct node *node)
     NODESET_FOREACH(id, metadata->members) {
         const struct meta_node *member = metadata->nodes[id];
         json_array_append_new(
-            members, json_pack("{si ss sb sb si si so*}", "id", (int)id, "address", member->address,
-                               "awaited", member->awaited && !member->leaving, "lost", member->lost,
-                               "heir", (int)member->heir, "replicas", (int)member->replica_count,
-                               "obstacle", member->leaving ? obstacle_as_json(node, id) : NULL));
+            members, json_pack("{si ss sb sb si si sb so*}", "id", (int)id, "address",
+                               member->address, "awaited", member->awaited && !member->leaving,
+                               "lost", member->lost, "heir", (int)member->heir, "replicas",
+                               (int)member->replica_count, "witness", member->witness, "obstacle",
+                               member->leaving ? obstacle_as_json(node, id) : NULL));
     }
     return members;
 }

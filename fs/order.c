@@ -90,10 +90,11 @@ static int parse_node_change(json_t *root, enum order_type type, struct order *o
 {
     json_int_t node;
     json_int_t replaced = 0;
+    int witness = false;
     const char *address = "";
     json_error_t error;
-    if (json_unpack_ex(root, &error, 0, "{sI s?s s?I}", "node", &node, "address", &address,
-                       "replaced", &replaced) < 0)
+    if (json_unpack_ex(root, &error, 0, "{sI s?s s?I s?b}", "node", &node, "address", &address,
+                       "replaced", &replaced, "witness", &witness) < 0)
         return malformed(problem, error.text);
     if (node < 1 || node > NODES_MAX || replaced < 0 || replaced > NODES_MAX)
         return refusal_explain(REFUSAL_NO_NODE, problem);
@@ -105,6 +106,7 @@ static int parse_node_change(json_t *root, enum order_type type, struct order *o
     command->type = type == ORDER_ADD_NODE ? COMMAND_ADD_NODE : COMMAND_REMOVE_NODE;
     command->node = (node_id)node;
     command->replaced = (node_id)replaced;
+    command->witness = witness;
     memcpy(command->address, address, strlen(address) + 1);
     return 0;
 }

@@ -67,9 +67,11 @@ static int choose_id(struct entrant *entrant, struct problem *problem)
     const struct census *census = &entrant->census;
     node_id replaced = entrant->admission->replaced;
     node_id occupant = find_occupant(entrant);
-    entrant->admitted = nodeset_has(census->awaited, occupant) &&
-                        !has_directory(entrant, occupant) &&
-                        (!replaced || census->heirs[replaced] == occupant);
+    bool as_asked = replaced
+                        ? census->heirs[replaced] == occupant
+                        : nodeset_has(census->witnesses, occupant) == entrant->admission->witness;
+    entrant->admitted =
+        nodeset_has(census->awaited, occupant) && !has_directory(entrant, occupant) && as_asked;
     entrant->id = entrant->admitted ? occupant : census->roster.last_id + 1;
     if (entrant->admitted)
         return 0;
@@ -132,8 +134,9 @@ static int choose_settings(struct entrant *entrant, struct problem *problem)
 static int propose(struct entrant *entrant, struct problem *problem)
 {
     json_t *order =
-        json_pack("{ss si ss si}", "command", "add-node", "node", (int)entrant->id, "address",
-                  entrant->address.text, "replaced", (int)entrant->admission->replaced);
+        json_pack("{ss si ss si sb}", "command", "add-node", "node", (int)entrant->id, "address",
+                  entrant->address.text, "replaced", (int)entrant->admission->replaced, "witness",
+                  entrant->admission->witness);
     return census_order(&entrant->target, order, &entrant->census, NULL, problem);
 }
 

@@ -8,6 +8,7 @@ struct admission {
     const char *mount_point;
     const char *address; /* NULL for that of the node replaced. */
     node_id replaced; /* Or 0. */
+    bool witness;
     struct slice settings; /* Node settings as `key=value` lines. */
 };
 

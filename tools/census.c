@@ -12,13 +12,16 @@ static bool read_member(json_t *member, struct census *census)
     int lost;
     int heir;
     int replicas;
-    if (json_unpack(member, "{si ss sb sb si si}", "id", &id, "address", &address, "awaited",
-                    &awaited, "lost", &lost, "heir", &heir, "replicas", &replicas) < 0 ||
+    int witness;
+    if (json_unpack(member, "{si ss sb sb si si sb}", "id", &id, "address", &address, "awaited",
+                    &awaited, "lost", &lost, "heir", &heir, "replicas", &replicas, "witness",
+                    &witness) < 0 ||
         id < 1 || id > NODES_MAX || heir < 0 || heir > NODES_MAX)
         return false;
 
     roster_add(&census->roster, (node_id)id, address);
     census->awaited |= awaited ? nodeset_of((node_id)id) : 0;
+    census->witnesses |= witness ? nodeset_of((node_id)id) : 0;
     census->lost |= lost ? nodeset_of((node_id)id) : 0;
     census->roster.members &= ~census->lost;
     census->heirs[id] = (node_id)heir;

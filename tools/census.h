@@ -8,6 +8,7 @@ struct census {
     struct roster roster; /* It also has the addresses of the lost. */
     nodeset lost; /* Shut out, but still to be replaced in some partitions. */
     nodeset awaited; /* Added, and never started. */
+    nodeset witnesses;
     node_id heirs[NODES_MAX + 1];
     uint32_t replica_counts[NODES_MAX + 1];
 };

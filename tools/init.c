@@ -49,7 +49,8 @@ static void warn_of_weaknesses(const struct cluster *cluster)
 {
     if (cluster->node_count == 2)
         fputs("isrfs: warning: two nodes cannot survive the loss of either, because failover "
-              "needs a majority; it takes three hosts to survive the loss of one\n",
+              "needs a majority; it takes three hosts to survive the loss of one, though the "
+              "third may be a witness: see 'isrfs node --help'\n",
               stderr);
     uint32_t loopback = count_loopback(cluster);
     if (loopback > 0 && loopback < cluster->node_count)

@@ -12,7 +12,7 @@
 #include "tools/topic.h"
 
 static const char help[] =
-    "Usage: isrfs node add DIR HOST:PORT MOUNTPOINT [--set KEY=VALUE]...\n"
+    "Usage: isrfs node add DIR HOST:PORT MOUNTPOINT [--witness] [--set KEY=VALUE]...\n"
     "       isrfs node remove ID MOUNTPOINT\n"
     "       isrfs node replace ID DIR MOUNTPOINT [HOST:PORT] [--set KEY=VALUE]...\n"
     "\n"
@@ -25,6 +25,7 @@ static const char help[] =
     "  replace  shuts a dead node out, and adds a fresh one that takes over its replicas and its\n"
     "           vote; without HOST:PORT, at the same address\n"
     "\n"
+    "  --witness        the new node votes, but never holds a replica\n"
     "  --set KEY=VALUE  a node setting for the new node; the rest are as for the others in DIR\n"
     "\n"
     "Example: isrfs node add cluster delta:7420 /mnt/logs\n";
@@ -43,6 +44,8 @@ static void print_next_steps(const struct admission *admission, const struct ros
     printf("Added node %u, at %s", id, joined->address[id]);
     if (admission->replaced)
         printf(", in place of node %u, which is now shut out", admission->replaced);
+    if (admission->witness)
+        printf(", as a witness");
     if (address_is_loopback(&address)) {
         printf(".\nNext, mount it:\n  mkdir -p mnt%u && isrfs mount %s/%u mnt%u\n", id, word, id,
                id);
@@ -56,7 +59,7 @@ static void print_next_steps(const struct admission *admission, const struct ros
     if (admission->replaced)
         printf("It then copies the replicas by itself; 'isrfs health --wait' tells when it is "
                "done.\n");
-    else
+    else if (!admission->witness)
         printf("Partitions that exist stay as they are: 'isrfs rebalance' spreads them, and\n"
                "'isrfs reassign' gives one more replicas.\n");
 }
@@ -145,10 +148,10 @@ static int remove_node(node_id id, const char *mount_point)
 
 /* The command line */
 
-static int dispatch(char **words, int count, struct slice settings)
+static int dispatch(char **words, int count, struct slice settings, bool witness)
 {
     const char *verb = count > 0 ? words[0] : "";
-    struct admission admission = {.settings = settings};
+    struct admission admission = {.settings = settings, .witness = witness};
     if (strcmp(verb, "add") == 0) {
         if (count != 4)
             return subcommand_misused("node", "node add takes DIR, HOST:PORT and MOUNTPOINT");
@@ -160,6 +163,8 @@ static int dispatch(char **words, int count, struct slice settings)
     bool removing = strcmp(verb, "remove") == 0;
     if (!removing && strcmp(verb, "replace") != 0)
         return subcommand_misused("node", "node is followed by add, remove or replace");
+    if (witness)
+        return subcommand_misused("node", "only node add takes --witness");
     if (removing && (count != 3 || settings.size))
         return subcommand_misused("node", "node remove takes only ID and MOUNTPOINT");
     if (!removing && count != 4 && count != 5)
@@ -184,20 +189,25 @@ static int run(int argc, char **argv, struct buffer *settings)
 {
     static const struct option options[] = {
         {"set", required_argument, NULL, 's'},
+        {"witness", no_argument, NULL, 'w'},
         {"help", no_argument, NULL, 'h'},
         {0},
     };
+    bool witness = false;
     opterr = 0;
     for (int option; (option = getopt_long(argc, argv, ":h", options, NULL)) != -1;) {
         if (option == 'h') {
             fputs(help, stdout);
             return EXIT_DONE;
         }
-        if (option != 's')
+        if (option == 'w')
+            witness = true;
+        else if (option == 's')
+            buffer_format(settings, "%s\n", optarg);
+        else
             return subcommand_bad_option(option, argv);
-        buffer_format(settings, "%s\n", optarg);
     }
-    return dispatch(argv + optind, argc - optind, buffer_slice(settings));
+    return dispatch(argv + optind, argc - optind, buffer_slice(settings), witness);
 }
 
 int node_main(int argc, char **argv)

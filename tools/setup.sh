@@ -71,6 +71,7 @@ needs_cluster() {
 
 # What the tests run on a mount, and what they check an installation with.
 needs_programs() {
+	need curl has_command curl
 	need bsdutils has_command logger
 	need dash has_command dash
 	need less has_command less

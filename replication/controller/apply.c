@@ -46,13 +46,15 @@ static enum refusal check_replicas(const struct metadata *metadata, const struct
         chosen |= nodeset_of(command->replicas[i]);
     if (nodeset_count(chosen & metadata->members) != command->replica_count)
         return REFUSAL_REPLICAS;
+    if (chosen & metadata->witnesses)
+        return REFUSAL_WITNESS;
     return chosen & metadata->leaving ? REFUSAL_NODE_LEAVING : REFUSAL_NONE;
 }
 
 static enum refusal check_factor(const struct metadata *metadata, const struct command *command)
 {
     uint32_t factor = given_factor(command);
-    if (factor > nodeset_count(metadata_staying(metadata)))
+    if (factor > nodeset_count(metadata_hosts(metadata)))
         return REFUSAL_TOO_FEW_NODES;
     if (factor && command->replica_count && factor != command->replica_count)
         return REFUSAL_FACTOR_DIFFERS;
@@ -121,7 +123,7 @@ static enum refusal configure(struct step *step)
     const struct command *command = step->command;
     uint32_t factor = given_factor(command);
     if (!command->partition) {
-        if (factor > nodeset_count(step->metadata->members))
+        if (factor > nodeset_count(metadata_hosts(step->metadata)))
             return REFUSAL_TOO_FEW_NODES;
         settings_apply(&step->metadata->defaults, &command->patch);
         return REFUSAL_NONE;

@@ -140,6 +140,7 @@ static void code_fields(struct codec *codec, struct command *command, uint32_t f
     if (fields & ADMISSION) {
         codec_string(codec, command->address, sizeof command->address);
         codec_node(codec, &command->replaced);
+        codec_bool(codec, &command->witness);
     }
     if (fields & STORAGE)
         codec_u64(codec, &command->storage_id);

@@ -44,7 +44,7 @@ enum command_type {
     COMMAND_REMOVE_CURSOR, /* partition, name */
 
     /* Membership. Users ask for the first two. */
-    COMMAND_ADD_NODE, /* node: the next id; address; replaced: a dead node, or 0 */
+    COMMAND_ADD_NODE, /* node: the next id; address; replaced: a dead node, or 0; witness */
     COMMAND_REMOVE_NODE, /* node: makes it leave */
     COMMAND_RECORD_STORAGE, /* node, storage_id: that of a newcomer */
     COMMAND_EXPEL_NODE, /* node: one that has nothing left to hand over */
@@ -95,6 +95,7 @@ struct command {
     nodeset isr;
     char address[ADDRESS_BYTES_MAX + 1];
     node_id replaced;
+    bool witness; /* Unused with `replaced`: the newcomer is what that node was. */
     nodeset lost;
 
     uint64_t storage_id;
@@ -141,6 +142,7 @@ enum refusal {
     REFUSAL_LAST_REPLICA,
     REFUSAL_ID_LIMIT,
     REFUSAL_EPOCH_LIMIT,
+    REFUSAL_WITNESS,
     REFUSAL_COUNT,
 };
 

@@ -28,12 +28,12 @@ node_id election_least_loaded(const struct metadata *metadata, nodeset candidate
 
 void election_place(const struct metadata *metadata, uint32_t count, struct leadership *leadership)
 {
-    nodeset staying = metadata_settled(metadata);
-    if (count > nodeset_count(staying))
-        staying = metadata_staying(metadata);
-    assert(count > 0 && count <= nodeset_count(staying));
-    node_id first = least_loaded(metadata, staying, 1, true);
-    nodeset others = staying & ~nodeset_of(first);
+    nodeset hosts = metadata_settled(metadata);
+    if (count > nodeset_count(hosts))
+        hosts = metadata_hosts(metadata);
+    assert(count > 0 && count <= nodeset_count(hosts));
+    node_id first = least_loaded(metadata, hosts, 1, true);
+    nodeset others = hosts & ~nodeset_of(first);
 
     /* Each partition of one leader starts its followers at another node, so that when the leader
      * dies its partitions go to all the rest. */

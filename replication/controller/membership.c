@@ -83,7 +83,7 @@ static const struct meta_partition *find_dependent(const struct metadata *metada
 static enum refusal check_departure(const struct metadata *metadata, node_id id, uint64_t *held)
 {
     nodeset voters = first_five(fit_to_vote(metadata) & ~nodeset_of(id));
-    if (!voters)
+    if (!voters || !(metadata_settled(metadata) & ~nodeset_of(id)))
         return REFUSAL_LAST_NODE;
     if (!nodeset_is_majority(metadata->live, voters))
         return REFUSAL_MAJORITY;
@@ -190,6 +190,8 @@ enum refusal membership_add(struct metadata *metadata, const struct command *com
     struct meta_node *node = metadata_add_node(metadata, command->node);
     snprintf(node->address, sizeof node->address, "%s", command->address);
     node->awaited = true;
+    node->witness =
+        command->replaced ? metadata->nodes[command->replaced]->witness : command->witness;
     metadata->last_node_id = command->node;
     if (command->replaced)
         give_up(metadata, command->replaced, command->node);
@@ -215,6 +217,18 @@ void membership_roster(const struct metadata *metadata, struct roster *roster)
 
 /* Recovery */
 
+/* Who gets the partitions that have no replica left. A witness does only if nobody else can, and
+ * is then a witness no more. */
+static node_id appoint_fallback(struct metadata *metadata, node_id survivor)
+{
+    if (!metadata_settled(metadata)) {
+        metadata->nodes[survivor]->witness = false;
+        metadata_derive_node_sets(metadata);
+    }
+    nodeset hosts = metadata_settled(metadata);
+    return nodeset_has(hosts, survivor) ? survivor : nodeset_first(hosts);
+}
+
 enum refusal membership_recover(struct metadata *metadata, const struct command *command)
 {
     if ((command->lost & ~metadata->members) ||
@@ -230,12 +244,13 @@ enum refusal membership_recover(struct metadata *metadata, const struct command 
         give_up(metadata, id, 0);
     metadata_derive_node_sets(metadata);
 
+    node_id fallback = appoint_fallback(metadata, command->origin);
     for (struct meta_partition *each = metadata->partitions; each; each = each->by_id.next) {
         if (!(leadership_replicas(&each->leadership) & metadata->lost))
             continue;
         if (membership_remains(&each->leadership, metadata->lost) != REMAINS_WHOLE)
             cursor_table_shake(metadata, each);
-        move_write_off(metadata, each, command->origin);
+        move_write_off(metadata, each, fallback);
     }
     return REFUSAL_NONE;
 }

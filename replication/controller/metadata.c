@@ -69,7 +69,7 @@ void metadata_remove_node(struct metadata *metadata, node_id id)
 void metadata_derive_node_sets(struct metadata *metadata)
 {
     metadata->voters = metadata->live = metadata->full = 0;
-    metadata->leaving = metadata->lost = metadata->awaited = 0;
+    metadata->leaving = metadata->lost = metadata->awaited = metadata->witnesses = 0;
     NODESET_FOREACH(id, metadata->members) {
         const struct meta_node *node = metadata->nodes[id];
         nodeset one = nodeset_of(id);
@@ -79,6 +79,7 @@ void metadata_derive_node_sets(struct metadata *metadata)
         metadata->leaving |= node->leaving ? one : 0;
         metadata->lost |= node->lost ? one : 0;
         metadata->awaited |= node->awaited ? one : 0;
+        metadata->witnesses |= node->witness ? one : 0;
     }
 }
 

@@ -139,6 +139,7 @@ struct meta_node {
     node_id heir; /* The member that takes over a leaving node's replicas, or 0 for any. */
     bool lost; /* It is leaving, and shut out already: it was replaced, or given up. */
     bool awaited; /* It was added, and has yet to register. */
+    bool witness; /* It may vote, but holds no replica. */
 
     /* For placement; derived from the partitions. */
     uint32_t replica_count;
@@ -160,6 +161,7 @@ struct metadata {
     nodeset leaving; /* Derived. */
     nodeset lost; /* Derived. */
     nodeset awaited; /* Derived. */
+    nodeset witnesses; /* Derived. */
     struct meta_node *nodes[NODES_MAX + 1]; /* By id; NULL unless a member. */
 
     struct meta_partition *partitions; /* Hashed through by_id, in order of id. */
@@ -190,16 +192,21 @@ bool metadata_valid_partition_name(const char *name);
 /* Anything that Linux allows, but for the names of the virtual directories. */
 bool metadata_valid_file_name(const char *name);
 
-/* The members that may be given replicas. */
 static inline nodeset metadata_staying(const struct metadata *metadata)
 {
     return metadata->members & ~metadata->leaving;
 }
 
-/* Those of them that a new partition counts on by default. */
+/* The members that may be given replicas. */
+static inline nodeset metadata_hosts(const struct metadata *metadata)
+{
+    return metadata_staying(metadata) & ~metadata->witnesses;
+}
+
+/* Those of them that a new partition counts on by default. There is always one. */
 static inline nodeset metadata_settled(const struct metadata *metadata)
 {
-    return metadata_staying(metadata) & ~metadata->awaited;
+    return metadata_hosts(metadata) & ~metadata->awaited;
 }
 
 nodeset placement_set(const struct placement *placement);

@@ -167,7 +167,7 @@ bool move_copying(const struct metadata *metadata, const struct leadership *lead
 /* Who takes a leaving node's place: the node itself if that must wait, or 0 if nobody ever can. */
 static node_id substitute(const struct metadata *metadata, node_id leaving, nodeset taken)
 {
-    nodeset candidates = metadata_staying(metadata) & ~taken;
+    nodeset candidates = metadata_hosts(metadata) & ~taken;
     node_id heir = metadata->nodes[leaving]->heir;
     if (nodeset_has(candidates, heir))
         candidates = nodeset_of(heir);

@@ -29,8 +29,9 @@ static const struct {
                             "remove some that are no longer needed"},
     [REFUSAL_REPLICAS] = {EINVAL, "the replicas must be different nodes of this cluster",
                           "take their ids from .cluster/nodes"},
-    [REFUSAL_TOO_FEW_NODES] = {EINVAL, "replication.factor is larger than the number of nodes",
-                               "lower it; .cluster/nodes lists the nodes"},
+    [REFUSAL_TOO_FEW_NODES] =
+        {EINVAL, "replication.factor is larger than the number of nodes",
+         "lower it; .cluster/nodes lists the nodes, and witnesses do not count"},
     [REFUSAL_FACTOR_DIFFERS] = {EINVAL, "replication.factor differs from the number of replicas",
                                 "leave it out; 'isrfs reassign' changes a partition's replicas"},
     [REFUSAL_NOT_REPLICA] = {EINVAL, "that node holds no replica of the partition",
@@ -84,6 +85,8 @@ static const struct {
                           "copy the files to a new cluster"},
     [REFUSAL_EPOCH_LIMIT] = {EROFS, "no leader: the partition has used up its leader epochs",
                              "copy its files to a new partition"},
+    [REFUSAL_WITNESS] = {EINVAL, "one of those nodes is a witness, which holds no replicas",
+                         "choose among the others in .cluster/nodes"},
 };
 
 int refusal_explain(enum refusal refusal, struct problem *problem)

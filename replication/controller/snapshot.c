@@ -51,6 +51,7 @@ static void code_node(struct codec *codec, struct meta_node *node)
     codec_node(codec, &node->heir);
     codec_bool(codec, &node->lost);
     codec_bool(codec, &node->awaited);
+    codec_bool(codec, &node->witness);
     codec_require(codec, node->leaving || !node->lost);
     codec_small(codec, &node->presence, PRESENCE_LIVE);
     codec_u32(codec, &node->incarnation);

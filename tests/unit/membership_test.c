@@ -220,6 +220,55 @@ static void recovery_leaves_each_partition_to_its_best_survivor(void **state)
     assert_int_equal(membership_released(metadata), NODES(2, 3));
 }
 
+static node_id add_witness(void)
+{
+    EXPECT(NONE, ADD_NODE, .node = 4, .address = "d:1", .witness = true);
+    start(4);
+    return 4;
+}
+
+static void a_witness_votes_and_is_given_no_replica(void **state)
+{
+    (void)state;
+    node_id witness = add_witness();
+    assert_int_equal(membership_plan(metadata).voters, NODES(1, 2, 3, 4));
+    EXPECT(WITNESS, CREATE_PARTITION, .name = "p", .replica_count = 1, .replicas = {witness});
+    uint32_t orders = metadata_partition_named(metadata, "orders")->id;
+    EXPECT(WITNESS, REASSIGN, .partition = orders, .replica_count = 1, .replicas = {witness});
+
+    EXPECT(NONE, REMOVE_NODE, .node = 3);
+    EXPECT(NONE, DRAIN, .partition = orders);
+    assert_int_equal(placement_set(&leadership_of("orders")->target), NODES(1, 2));
+    fence(2);
+    EXPECT(NONE, CREATE_PARTITION, .name = "p");
+    assert_int_equal(leadership_replicas(leadership_of("p")), NODES(1, 2));
+    start(2);
+    EXPECT(NONE, REMOVE_NODE, .node = 2);
+    EXPECT(LAST_NODE, REMOVE_NODE, .node = 1);
+}
+
+static void a_witness_is_replaced_by_a_witness(void **state)
+{
+    (void)state;
+    fence(add_witness());
+    EXPECT(NONE, ADD_NODE, .node = 5, .address = "d:1", .replaced = 4);
+    assert_int_equal(metadata->witnesses, NODES(4, 5));
+}
+
+static void a_recovered_witness_takes_replicas_only_if_it_is_alone(void **state)
+{
+    (void)state;
+    node_id witness = add_witness();
+    EXPECT(NONE, CREATE_PARTITION, .name = "lone", .replica_count = 1, .replicas = {3});
+    EXPECT_FROM(witness, NONE, RECOVER, .lost = NODES(2, 3));
+    assert_int_equal(leadership_replicas(leadership_of("lone")), NODES(1));
+    assert_int_equal(metadata->witnesses, NODES(4));
+
+    EXPECT_FROM(witness, NONE, RECOVER, .lost = NODES(1));
+    assert_int_equal(leadership_replicas(leadership_of("lone")), NODES(4));
+    assert_int_equal(metadata->witnesses, 0);
+}
+
 static void rosters_merge_whichever_is_older(void **state)
 {
     (void)state;
@@ -246,6 +295,7 @@ static void mix_in_membership(struct command *command, struct random *random)
     command->storage_id = command->node;
     if (command->type == COMMAND_ADD_NODE) {
         command->replaced = random_percent(random, 50) ? command->node : 0;
+        command->witness = random_percent(random, 25);
         command->node = MIN(metadata->last_node_id + 1, NODES_MAX);
         snprintf(command->address, sizeof command->address, "n%u:1", command->node);
     }
@@ -272,6 +322,8 @@ static void random_commands_always_leave_somewhere_to_go(void **state)
         successes[command.type] += outcome->serial == command.serial && !outcome->refusal;
         assert_int_not_equal(metadata_settled(metadata), 0);
         assert_int_equal(metadata->lost & metadata->live, 0);
+        NODESET_FOREACH(id, metadata->witnesses)
+            assert_int_equal(metadata->nodes[id]->replica_count, 0);
         if (membership_plan(metadata).voters && random_percent(&random, 10))
             membership_set_voters(metadata, membership_plan(metadata).voters);
     }
@@ -294,6 +346,9 @@ int main(void)
         TEST(a_node_is_expelled_only_when_it_has_nothing_left),
         TEST(a_replaced_node_is_shut_out_and_its_heir_can_be_replaced),
         TEST(recovery_leaves_each_partition_to_its_best_survivor),
+        TEST(a_witness_votes_and_is_given_no_replica),
+        TEST(a_witness_is_replaced_by_a_witness),
+        TEST(a_recovered_witness_takes_replicas_only_if_it_is_alone),
         TEST(rosters_merge_whichever_is_older),
         TEST(random_commands_always_leave_somewhere_to_go),
     };
