@@ -1,7 +1,5 @@
 /* isrfs init: founds a cluster. */
-#include <getopt.h>
 #include <stdio.h>
-#include <string.h>
 
 #include "replication/base/address.h"
 #include "replication/host/description.h"
@@ -100,14 +98,12 @@ static void print_next_steps(const char *path, const struct cluster *cluster)
     free(word);
 }
 
-static int found_cluster(char *path, char **addresses, int count, struct slice settings_text)
+static int found_cluster(const char *path, char **addresses, int count, struct slice settings_text)
 {
     struct problem problem;
     struct cluster cluster = {0};
     struct node_settings settings;
     settings_node_defaults(&settings);
-    for (size_t size = strlen(path); size > 1 && path[size - 1] == '/';)
-        path[--size] = '\0';
 
     int rc = settings_parse(settings_text, &cluster.defaults, &settings, &problem);
     if (rc == 0 && count == 0)
@@ -125,38 +121,20 @@ static int found_cluster(char *path, char **addresses, int count, struct slice s
     return EXIT_DONE;
 }
 
-static int run(int argc, char **argv, struct buffer *settings)
+static int run(char **words, int count, struct slice settings)
 {
-    static const struct option options[] = {
-        {"set", required_argument, NULL, 's'},
-        {"help", no_argument, NULL, 'h'},
-        {0},
-    };
-    opterr = 0;
-    for (int option; (option = getopt_long(argc, argv, ":h", options, NULL)) != -1;) {
-        if (option == 'h') {
-            fputs(help, stdout);
-            return EXIT_DONE;
-        }
-        if (option != 's')
-            return subcommand_bad_option(option, argv);
-        buffer_format(settings, "%s\n", optarg);
-    }
-    if (optind == argc || !argv[optind][0])
+    if (count == 0 || !words[0][0])
         return subcommand_misused("init", "init needs a directory");
 
-    char *path = argv[optind];
+    char *path = words[0];
     struct address address;
     struct problem problem;
     if (address_parse(path, &address, &problem) == 0)
         return subcommand_misused("init", "'%s' is an address: the directory comes first", path);
-    return found_cluster(path, argv + optind + 1, argc - optind - 1, buffer_slice(settings));
+    return found_cluster(subcommand_directory(path), words + 1, count - 1, settings);
 }
 
 int init_main(int argc, char **argv)
 {
-    struct buffer settings = {0};
-    int status = run(argc, argv, &settings);
-    buffer_free(&settings);
-    return status;
+    return subcommand_with_settings(argc, argv, help, run);
 }

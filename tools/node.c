@@ -1,5 +1,4 @@
 /* isrfs node: adds, removes and replaces nodes. */
-#include <getopt.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -66,10 +65,7 @@ static void print_next_steps(const struct admission *admission, const struct ros
 
 static int add(struct admission *admission, char *path)
 {
-    for (size_t size = strlen(path); size > 1 && path[size - 1] == '/';)
-        path[--size] = '\0';
-    admission->path = path;
-
+    admission->path = subcommand_directory(path);
     struct problem problem;
     struct roster joined;
     if (admission_run(admission, &joined, &problem) < 0)
@@ -185,35 +181,7 @@ static int dispatch(char **words, int count, struct slice settings, bool witness
     return add(&admission, words[2]);
 }
 
-static int run(int argc, char **argv, struct buffer *settings)
-{
-    static const struct option options[] = {
-        {"set", required_argument, NULL, 's'},
-        {"witness", no_argument, NULL, 'w'},
-        {"help", no_argument, NULL, 'h'},
-        {0},
-    };
-    bool witness = false;
-    opterr = 0;
-    for (int option; (option = getopt_long(argc, argv, ":h", options, NULL)) != -1;) {
-        if (option == 'h') {
-            fputs(help, stdout);
-            return EXIT_DONE;
-        }
-        if (option == 'w')
-            witness = true;
-        else if (option == 's')
-            buffer_format(settings, "%s\n", optarg);
-        else
-            return subcommand_bad_option(option, argv);
-    }
-    return dispatch(argv + optind, argc - optind, buffer_slice(settings), witness);
-}
-
 int node_main(int argc, char **argv)
 {
-    struct buffer settings = {0};
-    int status = run(argc, argv, &settings);
-    buffer_free(&settings);
-    return status;
+    return subcommand_with_settings(argc, argv, help, dispatch);
 }

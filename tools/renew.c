@@ -156,8 +156,5 @@ int renew_main(int argc, char **argv)
                                       text_escape(argv[i]).text, NODES_MAX);
         chosen |= nodeset_of(id);
     }
-    char *path = argv[optind];
-    for (size_t size = strlen(path); size > 1 && path[size - 1] == '/';)
-        path[--size] = '\0';
-    return renew(path, chosen);
+    return renew(subcommand_directory(argv[optind]), chosen);
 }
