@@ -1,4 +1,5 @@
 /* isrfs init: founds a cluster. */
+#include <getopt.h>
 #include <stdio.h>
 
 #include "replication/base/address.h"
@@ -121,20 +122,39 @@ static int found_cluster(const char *path, char **addresses, int count, struct s
     return EXIT_DONE;
 }
 
-static int run(char **words, int count, struct slice settings)
+static int run(int argc, char **argv, struct buffer *settings)
 {
-    if (count == 0 || !words[0][0])
+    static const struct option options[] = {
+        {"set", required_argument, NULL, 's'},
+        {"help", no_argument, NULL, 'h'},
+        {0},
+    };
+    opterr = 0;
+    for (int option; (option = getopt_long(argc, argv, ":h", options, NULL)) != -1;) {
+        if (option == 'h') {
+            fputs(help, stdout);
+            return EXIT_DONE;
+        }
+        if (option != 's')
+            return subcommand_bad_option(option, argv);
+        buffer_format(settings, "%s\n", optarg);
+    }
+    if (optind == argc || !argv[optind][0])
         return subcommand_misused("init", "init needs a directory");
 
-    char *path = words[0];
+    char *path = argv[optind];
     struct address address;
     struct problem problem;
     if (address_parse(path, &address, &problem) == 0)
         return subcommand_misused("init", "'%s' is an address: the directory comes first", path);
-    return found_cluster(subcommand_directory(path), words + 1, count - 1, settings);
+    return found_cluster(subcommand_directory(path), argv + optind + 1, argc - optind - 1,
+                         buffer_slice(settings));
 }
 
 int init_main(int argc, char **argv)
 {
-    return subcommand_with_settings(argc, argv, help, run);
+    struct buffer settings = {0};
+    int status = run(argc, argv, &settings);
+    buffer_free(&settings);
+    return status;
 }

@@ -1,4 +1,5 @@
 /* isrfs node: adds, removes and replaces nodes. */
+#include <getopt.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -181,7 +182,35 @@ static int dispatch(char **words, int count, struct slice settings, bool witness
     return add(&admission, words[2]);
 }
 
+static int run(int argc, char **argv, struct buffer *settings)
+{
+    static const struct option options[] = {
+        {"set", required_argument, NULL, 's'},
+        {"witness", no_argument, NULL, 'w'},
+        {"help", no_argument, NULL, 'h'},
+        {0},
+    };
+    bool witness = false;
+    opterr = 0;
+    for (int option; (option = getopt_long(argc, argv, ":h", options, NULL)) != -1;) {
+        if (option == 'h') {
+            fputs(help, stdout);
+            return EXIT_DONE;
+        }
+        if (option == 'w')
+            witness = true;
+        else if (option == 's')
+            buffer_format(settings, "%s\n", optarg);
+        else
+            return subcommand_bad_option(option, argv);
+    }
+    return dispatch(argv + optind, argc - optind, buffer_slice(settings), witness);
+}
+
 int node_main(int argc, char **argv)
 {
-    return subcommand_with_settings(argc, argv, help, dispatch);
+    struct buffer settings = {0};
+    int status = run(argc, argv, &settings);
+    buffer_free(&settings);
+    return status;
 }

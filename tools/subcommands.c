@@ -56,31 +56,6 @@ int subcommand_replicas(const char *subcommand, const char *list, struct placeme
                               REPLICAS_MAX, text_escape(list).text);
 }
 
-int subcommand_with_settings(int argc, char **argv, const char *help,
-                             int (*run)(char **words, int count, struct slice settings))
-{
-    static const struct option options[] = {
-        {"set", required_argument, NULL, 's'},
-        {"help", no_argument, NULL, 'h'},
-        {0},
-    };
-    struct buffer settings = {0};
-    int option;
-    opterr = 0;
-    while ((option = getopt_long(argc, argv, ":h", options, NULL)) == 's')
-        buffer_format(&settings, "%s\n", optarg);
-
-    int status = EXIT_DONE;
-    if (option == 'h')
-        fputs(help, stdout);
-    else if (option != -1)
-        status = subcommand_bad_option(option, argv);
-    else
-        status = run(argv + optind, argc - optind, buffer_slice(&settings));
-    buffer_free(&settings);
-    return status;
-}
-
 char *subcommand_directory(char *path)
 {
     for (size_t size = strlen(path); size > 1 && path[size - 1] == '/';)

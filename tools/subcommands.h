@@ -34,10 +34,5 @@ int subcommand_bad_option(int option, char **argv);
 /* Reads the value of --replicas. Returns EXIT_DONE, or as subcommand_misused(). */
 int subcommand_replicas(const char *subcommand, const char *list, struct placement *placement);
 
-/* Runs a subcommand whose only options are --help and --set. `run` gets the other words, and the
- * settings as `key=value` lines. */
-int subcommand_with_settings(int argc, char **argv, const char *help,
-                             int (*run)(char **words, int count, struct slice settings));
-
 /* Drops the slashes that end a directory's path, so that names can be printed after it. */
 char *subcommand_directory(char *path);
