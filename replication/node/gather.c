@@ -42,6 +42,15 @@ static bool has_expired(struct attempt *attempt, uint64_t offset)
     return offset < attempt->kept_from;
 }
 
+/* After a power cut the log may know of files, and of removals, that the metadata has forgotten. To
+ * pass such a batch would leave a gap once the metadata has caught up. */
+static bool ahead_of_metadata(const struct partition_host *host, const struct batch *batch)
+{
+    return !host->registered &&
+           (batch->file >= host->metadata->next_file_id ||
+            (batch->flags & BATCH_REMOVED && metadata_file(host->metadata, batch->file)));
+}
+
 /* Returns whether the excerpt can take in this batch, of which it has reached `offset`. */
 static bool take_batch(struct attempt *attempt, const struct batch *batch, uint64_t offset)
 {
@@ -94,9 +103,10 @@ static int walk_journal(struct attempt *attempt)
             log_walk_next(attempt->partition->log, &attempt->walk, wait, &batch, &attempt->damage);
         if (rc < 0)
             return rc;
-        if (!take_batch(attempt, &batch, before.offset)) {
+        bool ahead = ahead_of_metadata(attempt->partition->host, &batch);
+        if (ahead || !take_batch(attempt, &batch, before.offset)) {
             attempt->walk = before;
-            return 0;
+            return ahead ? -ENODATA : 0;
         }
         gathering->walked++;
     }
