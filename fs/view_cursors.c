@@ -7,7 +7,7 @@
 
 #include "replication/base/text.h"
 #include "replication/controller/lineage.h"
-#include "replication/node/consumer.h"
+#include "replication/node/lag.h"
 
 enum { WRITTEN_BYTES_MAX = 64 * KIB };
 
@@ -19,9 +19,9 @@ static uint64_t highest_hw(const struct partition_status *status)
     return MAX(status->hw, status->leader.hw);
 }
 
-static uint64_t lag_of(const struct meta_cursor *cursor, const struct scene *scene)
+static uint64_t lag_in(const struct meta_cursor *cursor, const struct scene *scene)
 {
-    return consumer_lag(scene->node, cursor, highest_hw(&scene->status));
+    return lag_of(scene->node, cursor, highest_hw(&scene->status));
 }
 
 void view_cursors_draw(struct buffer *text, const struct scene *scene)
@@ -29,7 +29,7 @@ void view_cursors_draw(struct buffer *text, const struct scene *scene)
     for (const struct meta_cursor *each = scene->partition->cursors; each;
          each = each->by_name.next)
         buffer_format(text, "%s %" PRIu64 " %" PRIu64 "\n", each->name, each->offset,
-                      lag_of(each, scene));
+                      lag_in(each, scene));
 }
 
 json_t *view_cursors_as_json(const struct scene *scene)
@@ -39,7 +39,7 @@ json_t *view_cursors_as_json(const struct scene *scene)
          each = each->by_name.next)
         json_array_append_new(list, json_pack("{ss sI sI}", "name", each->name, "offset",
                                               (json_int_t)each->offset, "lag",
-                                              (json_int_t)lag_of(each, scene)));
+                                              (json_int_t)lag_in(each, scene)));
     return list;
 }
 

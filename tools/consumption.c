@@ -28,8 +28,6 @@ enum {
     /* Other files' records move a follower's cursor no more often than this. */
     DRIFT_S = 1,
 
-    OUTAGE_PAUSE_S = 1,
-
     /* Not errors: the cursor must be taken again; there is nothing more to read. */
     TAKE_AGAIN = 1,
     FINISHED,
@@ -55,7 +53,6 @@ struct consumption {
     struct place reached; /* Where the cursor belongs once the batch is delivered. */
     bool move_due;
     time_t moved_s;
-    bool waiting; /* An outage has been reported, and nothing has succeeded since. */
 };
 
 static time_t now_s(void)
@@ -83,20 +80,9 @@ static int explain(const struct consumption *consumption, int error)
     return error == EIO ? problem_remedy(problem, "see .cluster/errors") : -error;
 }
 
-/* A follower sits out an outage. If `rc` is one, this pauses and returns true. */
-static bool sat_out(struct consumption *consumption, int rc)
-{
-    if (!consumption->options->follow || (rc != -EROFS && rc != -ETIMEDOUT && rc != -EIO))
-        return false;
-    if (!consumption->waiting)
-        fprintf(stderr, "isrfs: %s; waiting\n", consumption->problem->cause);
-    consumption->waiting = true;
-    sleep(OUTAGE_PAUSE_S);
-    return true;
-}
-
 /* The cursor */
 
+/* A follower's call sits out an outage, so if its outcome is unknown, a signal has ended it. */
 static int ask(struct consumption *consumption, unsigned long operation,
                struct cursor_exchange *answer)
 {
@@ -113,7 +99,7 @@ static int ask(struct consumption *consumption, unsigned long operation,
         rc = answer->problem.code;
         if (rc < 0)
             *consumption->problem = answer->problem;
-    } while (rc == -EINTR || sat_out(consumption, rc));
+    } while (rc == -EINTR || (rc == -ETIMEDOUT && consumption->options->follow));
     return rc;
 }
 
@@ -121,7 +107,7 @@ static int move(struct consumption *consumption)
 {
     struct cursor_exchange answer;
     int rc = consumption->move_due ? ask(consumption, CURSOR_MOVE, &answer) : 0;
-    consumption->move_due = consumption->waiting = false;
+    consumption->move_due = false;
     consumption->moved_s = now_s();
     return rc == -ESTALE ? TAKE_AGAIN : rc;
 }
@@ -286,6 +272,11 @@ static int take_turn(struct consumption *consumption)
     int rc = ask(consumption, CURSOR_TAKE, &cursor);
     if (rc < 0)
         return rc;
+    if (strcmp(cursor.file, ".all") == 0) {
+        problem_set(consumption->problem, -EINVAL,
+                    "a file named .all cannot be consumed: its stream is the whole partition's");
+        return problem_remedy(consumption->problem, "rename it");
+    }
     consumption->reached = (struct place){cursor.offset, cursor.epoch};
     consumption->input.size = consumption->batch.size = consumption->batch_records = 0;
     consumption->move_due = cursor.shaken;
@@ -328,7 +319,7 @@ int consumption_run(const struct consumption_options *options, struct problem *p
         return rc;
     do
         rc = take_turn(&consumption);
-    while (rc == TAKE_AGAIN || sat_out(&consumption, rc));
+    while (rc == TAKE_AGAIN);
 
     /* Closing would do too, but the next command on another host could get there first. */
     if (rc == FINISHED || rc == -ECANCELED)

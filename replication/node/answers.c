@@ -70,9 +70,7 @@ static enum verdict read_committed(struct answer *answer)
 
 static enum verdict status(struct answer *answer)
 {
-    struct leader_status status;
-    leader_status(answer->local->partition.leader, &status);
-    sight_encode_status(&status, &answer->payload);
+    sight_encode_status(answer->local, &answer->payload);
     return VERDICT_DONE;
 }
 

@@ -66,19 +66,6 @@ bool consumer_current(const struct consumer *consumer)
            cursor_table_held(node->metadata, cursor, node->host.self, consumer->index);
 }
 
-uint64_t consumer_lag(const struct node *node, const struct meta_cursor *cursor, uint64_t hw)
-{
-    const struct local *local = local_find(node, cursor->partition->id);
-    const struct log *log = local ? local->partition.log : NULL;
-    const struct meta_file *file = lineage_live(node->metadata, cursor->lineage);
-    uint64_t end = hw;
-    if (file && log && log_state(log)->hw >= hw) {
-        uint64_t earlier = file->predecessor ? log_file_end(log, file->predecessor->id).offset : 0;
-        end = MIN(MAX(log_file_end(log, file->id).offset, earlier), hw);
-    }
-    return end - MIN(cursor->offset, end);
-}
-
 /* Calls */
 
 static void interrupt(struct call *call)
@@ -149,6 +136,15 @@ static struct command command_on(enum command_type type, const struct consumer *
     return command;
 }
 
+static void submit(struct consumer *consumer, const struct command *command,
+                   void (*done)(struct call *, int))
+{
+    if (consumer->block && !consumer->node->closing)
+        proposals_submit(consumer->node, command, then(consumer, done));
+    else
+        proposals_submit_bounded(consumer->node, command, then(consumer, done));
+}
+
 /* Taking */
 
 static void on_locked(struct call *step, int rc)
@@ -211,7 +207,7 @@ static void create(struct consumer *consumer, const struct meta_partition *parti
     struct command command = command_on(COMMAND_CREATE_CURSOR, consumer, partition);
     command.file = consumer->options.lineage;
     command.attributes.uid = consumer->options.uid;
-    proposals_submit_bounded(consumer->node, &command, then(consumer, on_created));
+    submit(consumer, &command, on_created);
 }
 
 void consumer_take(struct consumer *consumer, bool block, struct call *call)
@@ -260,7 +256,7 @@ void consumer_move(struct consumer *consumer, uint64_t offset, int32_t epoch, st
     command.version = consumer->index;
     command.offset = offset;
     command.epoch = epoch;
-    proposals_submit_bounded(consumer->node, &command, then(consumer, on_moved));
+    submit(consumer, &command, on_moved);
 }
 
 static void on_released(struct call *step, int rc)

@@ -25,7 +25,8 @@ struct consumer *consumer_open(struct node *node, const struct consumer_options 
  * consumers. */
 void consumer_close(struct consumer *consumer);
 
-/* A consumer takes one call at a time, and fails another with -EBUSY. */
+/* A consumer takes one call at a time, and fails another with -EBUSY. One that was last taken with
+ * `block` waits for a controller for as long as it takes, also to move. */
 
 /* Makes the cursor if there is none, and takes it as lock_set() takes a lock. On success
  * consumer_cursor() says where to read from. A holder calls it again to catch up with a change. */
@@ -42,7 +43,3 @@ bool consumer_current(const struct consumer *consumer);
 
 /* NULL if it has not been made, or has been removed. Good for this turn of the loop. */
 const struct meta_cursor *consumer_cursor(const struct consumer *consumer);
-
-/* How many offsets lie between a cursor and the end of its file's committed records. If this node
- * lacks some record below `hw`, it counts up to there. */
-uint64_t consumer_lag(const struct node *node, const struct meta_cursor *cursor, uint64_t hw);

@@ -189,6 +189,13 @@ static void on_sought(struct course *course, const struct inquiry *inquiry)
         course->given = excerpt->next;
 }
 
+/* A framed stream checks its place as it goes, so one that resumes needs no leader to begin. */
+static bool can_wait(const struct course *course)
+{
+    return course->options.follow &&
+           (course->sought || (is_framed(course) && course->options.start.kind == START_OFFSET));
+}
+
 static void on_failure(struct course *course, int rc)
 {
     struct problem problem;
@@ -203,7 +210,8 @@ static void on_failure(struct course *course, int rc)
                     course->place.end);
         problem_remedy(&problem, "bring back the other replicas, or start at a later offset");
         course_fail(course, &problem);
-    } else if (course->sought && course->options.follow) {
+    } else if (can_wait(course)) {
+        course->sought = true;
         course->limit = course->place.end; /* From here on it waits for as long as it takes. */
     } else {
         fail_lacking(course);

@@ -115,6 +115,7 @@ void local_free(struct local *local)
         DL_DELETE2(node->awake, local, awake_prev, awake_next);
     HASH_DELETE(hh, node->locals, local);
     free(local->sight.leader);
+    buffer_free(&local->sight.cursor_ends);
     free(local->name);
     free(local);
 }

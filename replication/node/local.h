@@ -43,6 +43,7 @@ struct sight {
     uint64_t blind_until; /* It may have shown up to here, and of which files is not known. */
     uint64_t horizon; /* The HW behind those of `files` that could not be stored. */
     struct leader_status *leader; /* As last heard, or NULL. */
+    struct buffer cursor_ends; /* Heard with it: see lag.h. */
 
     /* A reader has waited its second in vain. Others do not, until this request is answered. */
     bool unanswered;
@@ -170,7 +171,7 @@ void sight_lose(struct local *local);
 void sight_on_revival(struct local *local);
 
 void sight_on_status(struct local *local, struct slice payload);
-void sight_encode_status(const struct leader_status *status, struct buffer *payload);
+void sight_encode_status(const struct local *local, struct buffer *payload);
 
 void sight_on_silence(struct local *local);
 void sight_on_hope(struct local *local);

@@ -36,7 +36,7 @@ void reader_close(struct reader *reader);
 
 /* Finds START, counting every commit that has finished. It must succeed before any other call.
  * Fails with -EINVAL if START is beyond HW or before what is kept, and -EIO if neither the leader
- * nor this node's log can tell. */
+ * nor this node's log can tell. A framed follower from an offset fails for neither reason. */
 void reader_seek(struct reader *reader, struct call *call);
 
 /* Sets `call->bytes` to up to `size` more bytes; none at the end. A follower has no end and sits

@@ -4,6 +4,7 @@
 #include "replication/controller/lineage.h"
 #include "replication/controller/move.h"
 #include "replication/node/internal.h"
+#include "replication/node/lag.h"
 #include "replication/partition/leader.h"
 
 struct seen_file {
@@ -220,10 +221,13 @@ static void code_status(struct codec *codec, struct leader_status *status)
     }
 }
 
-void sight_encode_status(const struct leader_status *status, struct buffer *payload)
+void sight_encode_status(const struct local *local, struct buffer *payload)
 {
+    struct leader_status status;
+    leader_status(local->partition.leader, &status);
     struct codec codec = codec_encoder(payload);
-    code_status(&codec, (struct leader_status *)status);
+    code_status(&codec, &status);
+    lag_encode_ends(&codec, local);
 }
 
 void sight_on_status(struct local *local, struct slice payload)
@@ -231,6 +235,7 @@ void sight_on_status(struct local *local, struct slice payload)
     struct leader_status status = {0};
     struct codec codec = codec_decoder(payload);
     code_status(&codec, &status);
+    lag_decode_ends(&codec, local);
     if (codec_complete(&codec)) {
         free(local->sight.leader);
         local->sight.leader = memory_copy(&status, sizeof status);

@@ -53,6 +53,9 @@ for usage in '' '--cursor a/b' '--cursor a --batch 0' '--cursor a cat' '--cursor
 	check "'$usage' is wrong usage" same "$(eval "isrfs consume $A/f $usage" 2>/dev/null; echo $?)" 2
 done
 
+must append "$T/1/big/.all" mine
+check "a file named .all is not given the others' records" refused 'rename it' "isrfs consume $T/1/big/.all --cursor odd"
+
 ### Users
 
 must cp "$(command -v isrfs)" "$T/isrfs"
@@ -114,6 +117,8 @@ must append "$A/.state/cursors" 'job 5'
 check "and notices that its cursor was set" within 20 holds "$T/got.3" "$(lines one e one)"
 must append "$A/h" unrelated
 check "other files' records leave it no lag" within 20 stands "$A" 'job [78] 0'
+must append "$A/.state/cursors" 'pairs 7'
+check "also on a host without a replica" quietly stands "$C" 'pairs 7 0'
 
 follow 2
 must kill -STOP "${follower[3]}"

@@ -228,6 +228,21 @@ static void a_holder_that_was_fenced_cannot_move_its_cursor(void **state)
     assert_false(consumer_current(deposed));
 }
 
+static void a_consumer_that_blocks_sits_out_an_outage(void **state)
+{
+    (void)state;
+    struct consumer *consumer = take(1);
+    script_hold_commands(world, COMMAND_MOVE_CURSOR, true);
+    struct caller move;
+    consumer_move(consumer, 5, 0, begin(&move, 1));
+    world_run(world, 60000);
+    assert_int_equal(move.rc, WAITING);
+
+    script_hold_commands(world, COMMAND_MOVE_CURSOR, false);
+    assert_int_equal(answer(&move), 0);
+    assert_int_equal(truth()->cursors->offset, 5);
+}
+
 static void a_cursor_without_an_epoch_returns_to_the_revived_leaders_hw(void **state)
 {
     (void)state;
@@ -268,6 +283,7 @@ int main(void)
         TEST(more_locks_than_slots_are_taken_at_once),
         TEST(a_late_move_does_not_pass_for_the_next_holders),
         TEST(a_holder_that_was_fenced_cannot_move_its_cursor),
+        TEST(a_consumer_that_blocks_sits_out_an_outage),
         TEST(a_cursor_without_an_epoch_returns_to_the_revived_leaders_hw),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -296,6 +296,55 @@ static void an_unclean_election_lowers_the_start_of_what_is_kept(void **state)
     end_scene(NULL, 0);
 }
 
+/* The log is durable, but how far the metadata had been applied is not. */
+static void a_rebooted_replica_passes_no_file_that_it_has_forgotten(void **state)
+{
+    (void)state;
+    scene_begin("ABC", "");
+    scene_write(A, 1, 'a');
+    script_stop(scene.world, B);
+    scene_restart(B);
+    scene_await_sync();
+    script_configure(scene.world, scene.partition, "rotate.bytes=2");
+    scene_write(A, 1, 'b');
+    scene_await_sync();
+    scene_flush(B);
+    UNTIL(scene_log(B)->checkpointed);
+
+    script_isolate(scene.world, nodeset_of(B));
+    scene_cut_power(B);
+    machine_start(scene.world->machines[B]);
+    scene_run(1000);
+    assert_int_equal(scene_log(B)->hw, 2);
+    assert_false(metadata_file(node_metadata(scene.world->machines[B]->node), scene.file)->rotated);
+    struct viewer viewer;
+    follow(&viewer, B, "start");
+    scene_run(1000);
+    assert_string_equal(text_of(&viewer), "a\n");
+
+    script_rejoin(scene.world, nodeset_of(B));
+    scene_write(A, 1, 'c');
+    UNTIL(strchr(text_of(&viewer), 'c'));
+    assert_string_equal(text_of(&viewer), "a\nb\nc\n");
+    end_scene(&viewer, 1);
+}
+
+static void a_consumer_that_resumes_in_an_outage_waits_for_its_end(void **state)
+{
+    (void)state;
+    scene_begin("A", "");
+    scene_write(A, 2, 'a');
+    scene_kill(A);
+    struct viewer viewers[2];
+    assert_int_equal(open_stream(&viewers[0], MOUNT, scene.file, "1", true), -EIO);
+    follow(&viewers[1], MOUNT, "framed,1,0");
+    scene_run(60000);
+
+    scene_restart(A);
+    UNTIL(strcmp(text_of(&viewers[1]), "a\nat 2\n") == 0);
+    end_scene(viewers, COUNT_OF(viewers));
+}
+
 static void damaged_bytes_come_from_a_good_replica_or_not_at_all(void **state)
 {
     (void)state;
@@ -355,6 +404,8 @@ int main(void)
         cmocka_unit_test(an_unclean_election_is_told_to_those_who_read_what_it_took),
         cmocka_unit_test(what_retention_took_is_never_passed_in_silence),
         cmocka_unit_test(an_unclean_election_lowers_the_start_of_what_is_kept),
+        cmocka_unit_test(a_rebooted_replica_passes_no_file_that_it_has_forgotten),
+        cmocka_unit_test(a_consumer_that_resumes_in_an_outage_waits_for_its_end),
         cmocka_unit_test(damaged_bytes_come_from_a_good_replica_or_not_at_all),
         cmocka_unit_test(a_replica_that_is_cut_off_serves_what_it_holds_and_admits_the_rest),
     };
