@@ -11,7 +11,7 @@
 enum {
     NS_PER_S = 1000000000,
     STAT_BLOCK_BYTES = 512,
-    STREAM_BLOCK_BYTES = 64 * KIB,
+    VIRTUAL_BLOCK_BYTES = 64 * KIB,
 
     /* Only a file's name can come to mean something else while its inode lives, so the kernel may
      * keep all other names. If a partition has gone, the GETATTR that precedes every use of it
@@ -99,9 +99,10 @@ static struct stat describe_other(const struct fs *fs, struct inode inode)
     if (inode.kind == INODE_ROOT || inode.kind == INODE_CLUSTER)
         status.st_nlink++;
 
-    /* The kernel pins a reader's whole buffer for each read, however little it gets. */
-    if (inode.kind == INODE_STREAM)
-        status.st_blksize = STREAM_BLOCK_BYTES;
+    /* The kernel pins a reader's whole buffer for each read, however little it gets. And a long
+     * view holds up the loop for as much as is read at once. */
+    if (inode.kind == INODE_STREAM || view_of(inode))
+        status.st_blksize = VIRTUAL_BLOCK_BYTES;
     return status;
 }
 

@@ -6,9 +6,8 @@
 #include "fs/health.h"
 #include "fs/view.h"
 
-/* With 10,000 partitions there are over 100,000 samples, and the loop waits while they are written.
- * So those are put together by hand, which is several times faster than printf. No partition's
- * name needs escaping. */
+/* With 10,000 partitions there are over 100,000 samples. So those are drawn only as they are read,
+ * and by hand, which is several times faster than printf. No partition's name needs escaping. */
 
 static void put_text(struct buffer *text, const char *string)
 {
@@ -128,6 +127,10 @@ enum figure {
     TRUNCATIONS,
     TRUNCATED_RECORDS,
 
+    /* Only where it leads, and for each follower. */
+    LAG_RECORDS,
+    LAG_SECONDS,
+
     FIGURE_COUNT,
 };
 
@@ -150,26 +153,64 @@ static const struct {
     [TRUNCATIONS] = {"partition_truncations_total",
                      "Times that this replica cut records which its leader did not have."},
     [TRUNCATED_RECORDS] = {"partition_truncated_records_total", "The records that it cut."},
+    [LAG_RECORDS] = {"replica_lag_records", "On the leader: the records that a follower lacks."},
+    [LAG_SECONDS] = {"replica_lag_seconds",
+                     "On the leader: the time since a follower was last caught up."},
 };
 
-/* A family's samples must stand together, so each partition is looked at once and kept here. */
+struct lag {
+    node_id node;
+    bool records_known; /* Not until it has fetched in this epoch. */
+    uint64_t records, ms;
+};
+
+/* A family's samples must stand together, so each partition is looked at once, as the first family
+ * gets to it, and kept here for the others. */
 struct row {
-    const char *name;
+    uint32_t partition;
+    bool found; /* If not, it has been removed since the file was opened. */
     bool replica;
-    uint64_t values[FIGURE_COUNT];
-    struct leader_status leader; /* Without replicas, unless this node leads. */
+    uint32_t name_position; /* In the table's `names`. */
+    uint32_t first_lag, lag_count;
+    uint64_t values[LAG_RECORDS];
 };
 
-static bool fill_row(struct row *row, const struct node *node, const struct meta_partition *meta)
-{
-    const struct leadership *leadership = &meta->leadership;
-    const struct partition_tally *tally = node_partition_tally(node, meta->id);
-    struct partition_status status;
-    if (!tally || node_status(node, meta->id, &status) < 0)
-        return false;
+struct table {
+    struct sequel sequel;
+    struct buffer names;
+    struct buffer lags; /* Each a struct lag. */
+    enum figure figure; /* With `next`, what is to be drawn next. */
+    size_t count, next;
+    struct row rows[];
+};
 
+static void add_lags(struct table *table, struct row *row, const struct leader_status *leader)
+{
+    for (uint32_t i = 0; i < leader->replica_count; i++) {
+        const struct replica_status *replica = &leader->replicas[i];
+        if (replica->node == leader->leader)
+            continue;
+        struct lag lag = {replica->node, replica->known,
+                          leader->leo - MIN(replica->leo, leader->leo), replica->lag_ms};
+        buffer_append(&table->lags, &lag, sizeof lag);
+        row->lag_count++;
+    }
+}
+
+static void fill_row(struct table *table, struct row *row, const struct node *node)
+{
+    const struct meta_partition *meta = metadata_partition(node_metadata(node), row->partition);
+    const struct partition_tally *tally = node_partition_tally(node, row->partition);
+    struct partition_status status;
+    if (!meta || !tally || node_status(node, meta->id, &status) < 0)
+        return;
+
+    const struct leadership *leadership = &meta->leadership;
     *row = (struct row){
-        .name = meta->name,
+        .partition = meta->id,
+        .found = true,
+        .name_position = (uint32_t)table->names.size,
+        .first_lag = (uint32_t)(table->lags.size / sizeof(struct lag)),
         .replica = status.replica,
         .values =
             {
@@ -188,71 +229,86 @@ static bool fill_row(struct row *row, const struct node *node, const struct meta
                 [TRUNCATED_RECORDS] = tally->truncated_records,
             },
     };
+    buffer_append(&table->names, meta->name, strlen(meta->name) + 1);
     if (leadership->leader == node_self(node) && status.leader.leader == leadership->leader)
-        row->leader = status.leader;
-    return true;
+        add_lags(table, row, &status.leader);
 }
 
-static void draw_figure(struct buffer *text, enum figure figure, const struct row *rows,
-                        size_t count)
+static void draw_lag(struct buffer *text, enum figure figure, const char *partition,
+                     const struct lag *lag)
 {
-    begin_family(text, figures[figure].name, figures[figure].help);
-    for (const struct row *row = rows; row < rows + count; row++) {
-        if (figure >= LEO && !row->replica)
-            continue;
-        begin_sample(text, figures[figure].name, row->name, 0);
+    if (figure == LAG_RECORDS && !lag->records_known)
+        return;
+    begin_sample(text, figures[figure].name, partition, lag->node);
+    if (figure == LAG_RECORDS) {
+        put_number(text, lag->records, 1);
+    } else {
+        put_number(text, lag->ms / 1000, 1);
+        put_text(text, ".");
+        put_number(text, lag->ms % 1000, 3);
+    }
+    put_text(text, "\n");
+}
+
+static void draw_row(struct buffer *text, const struct table *table, const struct row *row)
+{
+    enum figure figure = table->figure;
+    const char *partition = (const char *)table->names.data + row->name_position;
+    if (figure >= LAG_RECORDS) {
+        const struct lag *lags = (const struct lag *)table->lags.data;
+        for (uint32_t i = 0; i < row->lag_count; i++)
+            draw_lag(text, figure, partition, &lags[row->first_lag + i]);
+    } else if (figure < LEO || row->replica) {
+        begin_sample(text, figures[figure].name, partition, 0);
         put_number(text, row->values[figure], 1);
         put_text(text, "\n");
     }
 }
 
-/* A follower that has not fetched in this epoch has a lag in time, but none known in records. */
-static void draw_lag(struct buffer *text, bool in_seconds, const struct row *rows, size_t count)
+static bool draw_next(struct sequel *sequel, struct buffer *text, const struct node *node)
 {
-    const char *name = in_seconds ? "replica_lag_seconds" : "replica_lag_records";
-    begin_family(text, name,
-                 in_seconds ? "On the leader: the time since a follower was last caught up."
-                            : "On the leader: the records that a follower lacks.");
-    for (const struct row *row = rows; row < rows + count; row++) {
-        const struct leader_status *leader = &row->leader;
-        for (uint32_t i = 0; i < leader->replica_count; i++) {
-            const struct replica_status *replica = &leader->replicas[i];
-            if (replica->node == leader->leader || !(in_seconds || replica->known))
-                continue;
-            begin_sample(text, name, row->name, replica->node);
-            if (in_seconds) {
-                put_number(text, replica->lag_ms / 1000, 1);
-                put_text(text, ".");
-                put_number(text, replica->lag_ms % 1000, 3);
-            } else {
-                put_number(text, leader->leo - MIN(replica->leo, leader->leo), 1);
-            }
-            put_text(text, "\n");
-        }
+    struct table *table = CONTAINER_OF(sequel, struct table, sequel);
+    if (table->next == 0)
+        begin_family(text, figures[table->figure].name, figures[table->figure].help);
+    if (table->next < table->count) {
+        struct row *row = &table->rows[table->next++];
+        if (table->figure == 0)
+            fill_row(table, row, node);
+        if (row->found)
+            draw_row(text, table, row);
     }
+    if (table->next == table->count) {
+        table->next = 0;
+        table->figure++;
+    }
+    return table->figure < FIGURE_COUNT;
 }
 
-static void draw_partitions(struct buffer *text, const struct scene *scene)
+static void free_table(struct sequel *sequel)
+{
+    struct table *table = CONTAINER_OF(sequel, struct table, sequel);
+    buffer_free(&table->names);
+    buffer_free(&table->lags);
+    free(table);
+}
+
+static struct sequel *begin_table(const struct scene *scene)
 {
     const struct meta_partition *partitions = scene->metadata->partitions;
-    struct row *rows = memory_zeroed(HASH_CNT(by_id, partitions) * sizeof *rows);
-    size_t count = 0;
+    struct table *table =
+        memory_zeroed(sizeof *table + HASH_CNT(by_id, partitions) * sizeof(struct row));
+    table->sequel = (struct sequel){draw_next, free_table};
     for (const struct meta_partition *each = partitions; each; each = each->by_id.next)
-        count += fill_row(&rows[count], scene->node, each);
-
-    for (enum figure figure = 0; figure < FIGURE_COUNT; figure++)
-        draw_figure(text, figure, rows, count);
-    draw_lag(text, false, rows, count);
-    draw_lag(text, true, rows, count);
-    free(rows);
+        table->rows[table->count++].partition = each->id;
+    return &table->sequel;
 }
 
-void metrics_draw(struct buffer *text, const struct scene *scene)
+struct sequel *metrics_begin(struct buffer *text, const struct scene *scene)
 {
     struct outlook outlook;
     node_outlook(scene->node, &outlook);
     draw_node(text, scene, &outlook);
     draw_members(text, scene->metadata->members, &outlook);
     draw_commit_latency(text, &node_figures(scene->node).tally->commits);
-    draw_partitions(text, scene);
+    return begin_table(scene);
 }

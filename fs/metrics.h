@@ -4,4 +4,5 @@
 struct buffer;
 struct scene;
 
-void metrics_draw(struct buffer *text, const struct scene *scene);
+/* Each partition's figures are of one moment, however slowly they are read. */
+struct sequel *metrics_begin(struct buffer *text, const struct scene *scene);

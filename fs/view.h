@@ -25,11 +25,21 @@ enum view_source {
     VIEW_FROM_NODE, /* Nobody. */
     VIEW_FROM_REPLICA, /* The leader, if this node has no replica. */
     VIEW_FROM_LEADER,
+    VIEW_FROM_EVERY_LEADER,
+};
+
+/* The rest of a text so long that drawing it at once would hold up the loop. It is drawn as it is
+ * read, so it may keep nothing that points into the scene. */
+struct sequel {
+    /* Adds a little, and returns false if that was the end. */
+    bool (*draw)(struct sequel *sequel, struct buffer *text, const struct node *node);
+    void (*free)(struct sequel *sequel);
 };
 
 struct view {
     const char *name;
     void (*draw)(struct buffer *text, const struct scene *scene);
+    struct sequel *(*begin)(struct buffer *text, const struct scene *scene); /* Instead of that. */
     enum view_source source;
     enum view_access access;
     bool unlisted; /* It is for the isrfs command rather than for people. */
@@ -45,6 +55,12 @@ void view_format_nodes(struct buffer *text, const node_id *nodes, uint32_t count
 
 /* A line with a node's id, or "none". */
 void view_format_node(struct buffer *text, node_id id);
+
+/* "leader", "follower" or "out-of-sync" */
+const char *view_role_of(const struct leadership *leadership, node_id id);
+
+/* What the leader last said of a replica, or NULL if it knows nothing. */
+const struct replica_status *view_progress_of(const struct leader_status *leader, node_id id);
 
 struct json_t;
 

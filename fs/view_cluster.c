@@ -4,6 +4,8 @@
 #include "fs/control.h"
 #include "fs/metrics.h"
 #include "fs/overview.h"
+#include "fs/partition_list.h"
+#include "fs/progress.h"
 #include "fs/view.h"
 #include "replication/base/text.h"
 
@@ -47,24 +49,26 @@ static void draw_errors(struct buffer *text, const struct scene *scene)
     }
 }
 
-/* Written directly: building a tree of 10,000 objects would hold up the loop, and no partition's
- * name needs escaping. */
-static void draw_layout(struct buffer *text, const struct scene *scene)
+static void draw_placement(struct buffer *text, const struct node *node,
+                           const struct meta_partition *partition)
+{
+    (void)node;
+    const struct leadership *leadership = &partition->leadership;
+    buffer_format(text, "{\"name\": \"%s\", \"leader\": %u, \"leader_epoch\": %d, \"ar\": [",
+                  partition->name, leadership->leader, leadership->leader_epoch);
+    view_format_nodes(text, leadership->replicas, leadership->replica_count);
+    buffer_format(text, "], \"isr\": [%s], \"elr\": [%s], \"target\": [",
+                  text_nodes(leadership->isr).text, text_nodes(leadership->elr).text);
+    view_format_nodes(text, leadership->target.nodes, leadership->target.count);
+    buffer_format(text, "]}");
+}
+
+static struct sequel *begin_layout(struct buffer *text, const struct scene *scene)
 {
     const struct metadata *metadata = scene->metadata;
     buffer_format(text, "{\"version\": %d, \"hosts\": [%s], \"partitions\": [", CONTROL_VERSION,
                   text_nodes(metadata_staying(metadata) & metadata->live & ~metadata->full).text);
-    for (const struct meta_partition *each = metadata->partitions; each; each = each->by_id.next) {
-        const struct leadership *leadership = &each->leadership;
-        buffer_format(text, "\n{\"name\": \"%s\", \"leader\": %u, \"leader_epoch\": %d, \"ar\": [",
-                      each->name, leadership->leader, leadership->leader_epoch);
-        view_format_nodes(text, leadership->replicas, leadership->replica_count);
-        buffer_format(text, "], \"isr\": [%s], \"elr\": [%s], \"target\": [",
-                      text_nodes(leadership->isr).text, text_nodes(leadership->elr).text);
-        view_format_nodes(text, leadership->target.nodes, leadership->target.count);
-        buffer_format(text, "]}%s", each->by_id.next ? "," : "");
-    }
-    buffer_format(text, "]}\n");
+    return partition_list_begin(scene, draw_placement);
 }
 
 static const struct view views[] = {
@@ -73,10 +77,14 @@ static const struct view views[] = {
     {.name = "nodes", .draw = draw_nodes, .source = VIEW_FROM_NODE},
     {.name = "config", .draw = draw_config, .access = VIEW_SETTINGS},
     {.name = "errors", .draw = draw_errors, .source = VIEW_FROM_NODE},
-    {.name = LAYOUT_NAME, .draw = draw_layout, .unlisted = true},
+    {.name = LAYOUT_NAME, .begin = begin_layout, .unlisted = true},
     {.name = CONTROL_NAME, .source = VIEW_FROM_NODE, .access = VIEW_CONTROL, .unlisted = true},
-    {.name = "metrics", .draw = metrics_draw},
+    {.name = "metrics", .begin = metrics_begin},
     {.name = OVERVIEW_NAME, .draw = overview_draw, .unlisted = true},
+    {.name = PROGRESS_NAME,
+     .begin = progress_begin,
+     .source = VIEW_FROM_EVERY_LEADER,
+     .unlisted = true},
 };
 
 const struct view *view_of_cluster(uint32_t entry)

@@ -36,15 +36,14 @@ static nodeset out_of_sync(const struct leadership *leadership)
     return leadership_replicas(leadership) & ~leadership->isr;
 }
 
-static const char *role_of(const struct leadership *leadership, node_id id)
+const char *view_role_of(const struct leadership *leadership, node_id id)
 {
     if (id == leadership->leader)
         return "leader";
     return nodeset_has(leadership->isr, id) ? "follower" : "out-of-sync";
 }
 
-/* What the leader last said of a replica, or NULL if it knows nothing. */
-static const struct replica_status *progress_of(const struct leader_status *leader, node_id id)
+const struct replica_status *view_progress_of(const struct leader_status *leader, node_id id)
 {
     for (uint32_t i = 0; i < leader->replica_count; i++) {
         if (leader->replicas[i].node == id && leader->replicas[i].known)
@@ -120,8 +119,8 @@ static void draw_replicas(struct buffer *text, const struct scene *scene)
     const struct leader_status *leader = &scene->status.leader;
     buffer_format(text, "node\trole\tleo\tlag-records\tlag-ms\n");
     NODESET_FOREACH(id, leadership_replicas(leadership)) {
-        const struct replica_status *replica = progress_of(leader, id);
-        buffer_format(text, "%u\t%s\t", id, role_of(leadership, id));
+        const struct replica_status *replica = view_progress_of(leader, id);
+        buffer_format(text, "%u\t%s\t", id, view_role_of(leadership, id));
         if (replica)
             buffer_format(text, "%" PRIu64 "\t%" PRIu64 "\t%" PRIu64 "\n", replica->leo,
                           lag_records(leader, replica), replica->lag_ms);
@@ -173,13 +172,13 @@ static json_t *replicas_as_json(const struct scene *scene)
     const struct leader_status *leader = &scene->status.leader;
     json_t *list = json_array();
     NODESET_FOREACH(id, leadership_replicas(leadership)) {
-        const struct replica_status *replica = progress_of(leader, id);
+        const struct replica_status *replica = view_progress_of(leader, id);
         json_t *leo = replica ? number_as_json(replica->leo) : NULL;
         json_t *records = replica ? number_as_json(lag_records(leader, replica)) : NULL;
         json_t *ms = replica ? number_as_json(replica->lag_ms) : NULL;
         json_array_append_new(list, json_pack("{si ss so? so? so?}", "node", (int)id, "role",
-                                              role_of(leadership, id), "leo", leo, "lag_records",
-                                              records, "lag_ms", ms));
+                                              view_role_of(leadership, id), "leo", leo,
+                                              "lag_records", records, "lag_ms", ms));
     }
     return list;
 }

@@ -13,6 +13,7 @@ enum { SETTINGS_BYTES_MAX = 64 * KIB };
 struct snapshot {
     struct opened opened;
     struct buffer text;
+    struct sequel *sequel; /* NULL once the text is whole. */
 
     /* The control file is a stream: an order goes in, and its answer becomes the text. */
     struct buffer order;
@@ -24,10 +25,18 @@ static struct snapshot *snapshot_of(const struct request *request)
     return CONTAINER_OF(request->opened, struct snapshot, opened);
 }
 
+static void drop_sequel(struct snapshot *snapshot)
+{
+    if (snapshot->sequel)
+        snapshot->sequel->free(snapshot->sequel);
+    snapshot->sequel = NULL;
+}
+
 static void close_snapshot(struct fs *fs, struct opened *opened)
 {
     (void)fs;
     struct snapshot *snapshot = CONTAINER_OF(opened, struct snapshot, opened);
+    drop_sequel(snapshot);
     buffer_free(&snapshot->text);
     buffer_free(&snapshot->order);
     free(snapshot);
@@ -35,15 +44,20 @@ static void close_snapshot(struct fs *fs, struct opened *opened)
 
 /* Opening */
 
-static void draw(struct fs *fs, struct inode inode, struct buffer *text)
+static void draw(struct fs *fs, struct inode inode, struct snapshot *snapshot)
 {
     struct scene scene = {.node = fs->node, .metadata = session_metadata(fs)};
     scene.partition = metadata_partition(scene.metadata, inode.partition);
     if (scene.partition)
         node_status(fs->node, inode.partition, &scene.status);
-    view_of(inode)->draw(text, &scene);
-    if (text->size == 0)
-        buffer_format(text, "\n");
+
+    const struct view *view = view_of(inode);
+    if (view->begin)
+        snapshot->sequel = view->begin(&snapshot->text, &scene);
+    else
+        view->draw(&snapshot->text, &scene);
+    if (snapshot->text.size == 0)
+        buffer_format(&snapshot->text, "\n");
 }
 
 static void reply_opened(struct request *request)
@@ -56,8 +70,8 @@ static void reply_opened(struct request *request)
     struct snapshot *snapshot = memory_zeroed(sizeof *snapshot);
     snapshot->opened.inode = inode_number(request->inode);
     snapshot->opened.close = close_snapshot;
-    if (view->draw)
-        draw(request->fs, request->inode, &snapshot->text);
+    if (view->access != VIEW_CONTROL)
+        draw(request->fs, request->inode, snapshot);
 
     struct fuse_file_info info = {
         .direct_io = true,
@@ -93,6 +107,8 @@ void virtual_open(struct request *request, struct fuse_file_info *info)
     else if (needs_leader(request, view))
         node_refresh_status(fs->node, request->inode.partition,
                             request_finally(request, reply_opened));
+    else if (view->source == VIEW_FROM_EVERY_LEADER)
+        node_refresh_statuses(fs->node, request_finally(request, reply_opened));
     else if (view->source == VIEW_FROM_METADATA)
         request_await_names_briefly(request, reply_opened);
     else
@@ -104,7 +120,12 @@ void virtual_open(struct request *request, struct fuse_file_info *info)
 /* Returns how many bytes it has replied with. */
 static size_t reply_text(struct request *request, uint64_t position)
 {
-    const struct buffer *text = &snapshot_of(request)->text;
+    struct snapshot *snapshot = snapshot_of(request);
+    struct buffer *text = &snapshot->text;
+    while (snapshot->sequel && text->size < position + request->size) {
+        if (!snapshot->sequel->draw(snapshot->sequel, text, request->fs->node))
+            drop_sequel(snapshot);
+    }
     size_t size = position < text->size ? MIN(request->size, text->size - position) : 0;
     fuse_reply_buf(request_end(request), size ? (const char *)text->data + position : NULL, size);
     return size;

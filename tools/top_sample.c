@@ -4,8 +4,12 @@
 #include <string.h>
 
 #include "fs/overview.h"
+#include "fs/progress.h"
 #include "replication/base/memory.h"
 #include "replication/net/events.h"
+
+/* For more partitions than this, one question about them all is the quicker. */
+enum { SINGLE_QUESTIONS_MAX = 100 };
 
 static uint64_t number_of(const json_t *object, const char *key)
 {
@@ -48,16 +52,31 @@ static void parse_status(struct top_partition *partition, const json_t *status)
     }
 }
 
-/* A partition that was removed a moment ago is left out. */
-static void add_partition(struct top_sample *sample, const struct target *target, const char *name)
+/* Returns every partition's status under its name, or NULL. */
+static json_t *ask_about_all(const struct target *target)
 {
-    char *path = memory_format("partitions/%s/status.json", name);
     struct problem problem;
-    json_t *status = NULL;
-    if (target_read(target, path, &status, &problem) == 0)
+    json_t *progress;
+    if (target_read(target, PROGRESS_NAME, &progress, &problem) < 0)
+        return NULL;
+    json_t *statuses = json_object();
+    size_t i;
+    json_t *status;
+    json_array_foreach(json_object_get(progress, "partitions"), i, status)
+        json_object_set(statuses, text_of(status, "name"), status);
+    json_decref(progress);
+    return statuses;
+}
+
+/* `statuses` may be NULL. A partition that was removed a moment ago is left out. */
+static void add_partition(struct top_sample *sample, const struct target *target,
+                          const json_t *statuses, const char *name)
+{
+    struct problem problem;
+    json_t *status = json_incref(json_object_get(statuses, name));
+    if (status || target_status(target, name, &status, &problem) == 0)
         parse_status(&sample->partitions[sample->count++], status);
     json_decref(status);
-    free(path);
 }
 
 static void add_rates(struct top_sample *sample, const struct top_sample *last)
@@ -121,12 +140,17 @@ static void add_partitions(struct top_sample *sample, const struct target *targe
     sample->first = MIN(window.first, first_max);
     sample->partitions =
         memory_zeroed(MIN(sample->total, window.rows) * sizeof *sample->partitions);
+
+    /* Each takes two rows at least. */
+    bool many = MIN(sample->total, window.rows / 2) > SINGLE_QUESTIONS_MAX;
+    json_t *statuses = many ? ask_about_all(target) : NULL;
     size_t rows = 0;
     for (size_t i = sample->first; i < sample->total && rows < window.rows; i++) {
         const json_t *entry = json_array_get(order, i);
-        add_partition(sample, target, text_of(entry, "name"));
+        add_partition(sample, target, statuses, text_of(entry, "name"));
         rows += rows_of(entry);
     }
+    json_decref(statuses);
     json_decref(order);
 }
 

@@ -3,9 +3,6 @@
 #include <stdio.h>
 
 #include "replication/node/internal.h"
-#include "replication/partition/leader.h"
-
-enum { STATUS_TIMEOUT_MS = 400 };
 
 struct task {
     struct node *node;
@@ -18,7 +15,6 @@ struct task {
 
     struct call proposal;
     struct wait wait;
-    struct request request;
 };
 
 static struct task *task_new(struct node *node, uint32_t partition, struct call *call)
@@ -278,55 +274,4 @@ static void on_move_end(struct wait *wait, int rc)
 void node_await_move(struct node *node, uint32_t partition, struct call *call)
 {
     task_wait(task_new(node, partition, call), node_now(node) + PATIENCE_MS, moved, on_move_end);
-}
-
-static void on_status(struct request *request, const struct message *reply)
-{
-    if (reply && reply->reply.verdict == VERDICT_DONE)
-        sight_on_status(request->local, reply->payload);
-    call_finish(task_free(CONTAINER_OF(request, struct task, request)), 0);
-}
-
-void node_refresh_status(struct node *node, uint32_t partition, struct call *call)
-{
-    struct local *local = local_find(node, partition);
-    if (!local || local->partition.leader || local->sight.unanswered) {
-        call_finish(call, local ? 0 : -ENOENT);
-        return;
-    }
-
-    struct task *task = task_new(node, partition, call);
-    task->request = (struct request){
-        .local = local,
-        .message = {.type = MESSAGE_STATUS, .request = {0}},
-        .deadline_ms = node_now(node) + STATUS_TIMEOUT_MS,
-        .patience_ms = STATUS_TIMEOUT_MS,
-        .done = on_status,
-    };
-    request_start(&task->request);
-}
-
-int node_status(const struct node *node, uint32_t partition, struct partition_status *status)
-{
-    static const struct epoch_cache no_epochs;
-    const struct local *local = local_find(node, partition);
-    if (!local)
-        return -ENOENT;
-
-    *status = (struct partition_status){.replica = local->replica, .epochs = &no_epochs};
-    if (local->partition.leader)
-        leader_status(local->partition.leader, &status->leader);
-    else if (local->sight.leader)
-        status->leader = *local->sight.leader;
-
-    const struct log *log = local->partition.log;
-    if (log) {
-        status->leo = log_state(log)->leo;
-        status->hw = log_state(log)->hw;
-        status->epochs = log_epochs(log);
-    } else if (!local->replica) {
-        status->leo = status->leader.leo;
-        status->hw = status->leader.hw;
-    }
-    return 0;
 }

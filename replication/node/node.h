@@ -73,6 +73,9 @@ void node_verify(struct node *node, uint32_t partition, node_id replica,
  * the leader does. */
 void node_refresh_status(struct node *node, uint32_t partition, struct call *call);
 
+/* The same for every partition whose leader is up. Ends within six seconds. */
+void node_refresh_statuses(struct node *node, struct call *call);
+
 struct partition_status {
     bool replica; /* Whether this node holds one. If not, the offsets are the leader's. */
     uint64_t leo;

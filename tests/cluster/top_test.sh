@@ -15,6 +15,16 @@ check "a name narrows it" not prints 2/q '^p '
 check "an unknown name" refused "no partition or topic 'r'" "isrfs top $T/1/r"
 check "a bad interval" refused 'interval takes 100ms or more' "isrfs top $T/1 --interval 1ms"
 
+must quietly isrfs create "$T/1/many" --partitions 101 --replicas 2,3
+must append_synced "$T/1/many-7/f" "$(seq 5)"
+rows_of() { frame "$1" | grep -A 2 '^many-7 '; }
+check "a node without replicas asks all leaders at once" \
+	grep -q '"many-7".*"hw": 5,.*"leo": 5,' "$T/1/.cluster/progress"
+check "over 100 partitions are all shown" same "$(frame 1/many | grep -c '^many-')" 101
+check "just as one alone" same "$(rows_of 1/many)" "$(rows_of 3/many-7)"
+check "which is their leaders' word" same "$(rows_of 1/many | grep -cE '(HW|LEO) 5( |$)')" 3
+must rm -r "$T"/1/many-*
+
 terminal() { LC_ALL=C.UTF-8 tmux -u -S "$T/tmux" -f /dev/null "$@"; }
 screen_has() {
 	terminal capture-pane -p "${@:2}" >"$T/screen" && cat "$T/screen" && LC_ALL=C.UTF-8 grep -E "$1" "$T/screen"

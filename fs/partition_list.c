@@ -1,0 +1,43 @@
+#include "fs/partition_list.h"
+
+struct partition_list {
+    struct sequel sequel;
+    partition_list_item *draw_item;
+    bool any_drawn;
+    size_t count, next;
+    uint32_t ids[];
+};
+
+static bool draw_next(struct sequel *sequel, struct buffer *text, const struct node *node)
+{
+    struct partition_list *list = CONTAINER_OF(sequel, struct partition_list, sequel);
+    if (list->next == list->count) {
+        buffer_format(text, "]}\n");
+        return false;
+    }
+    const struct meta_partition *partition =
+        metadata_partition(node_metadata(node), list->ids[list->next++]);
+    if (partition) {
+        buffer_format(text, list->any_drawn ? ",\n" : "\n");
+        list->draw_item(text, node, partition);
+        list->any_drawn = true;
+    }
+    return true;
+}
+
+static void free_list(struct sequel *sequel)
+{
+    free(CONTAINER_OF(sequel, struct partition_list, sequel));
+}
+
+struct sequel *partition_list_begin(const struct scene *scene, partition_list_item *draw_item)
+{
+    const struct meta_partition *partitions = scene->metadata->partitions;
+    struct partition_list *list =
+        memory_zeroed(sizeof *list + HASH_CNT(by_id, partitions) * sizeof list->ids[0]);
+    list->sequel = (struct sequel){draw_next, free_list};
+    list->draw_item = draw_item;
+    for (const struct meta_partition *each = partitions; each; each = each->by_id.next)
+        list->ids[list->count++] = each->id;
+    return &list->sequel;
+}
