@@ -7,7 +7,7 @@
 /* A node's LEO, and where its epochs start. */
 #define LOG(node, leo, ...)                                                                        \
     {                                                                                              \
-        node, leo,                                                                                 \
+        node, leo, leo,                                                                            \
         {                                                                                          \
             (struct epoch_entry[]){__VA_ARGS__}, COUNT_OF(((struct epoch_entry[]){__VA_ARGS__}))   \
         }                                                                                          \
