@@ -67,7 +67,7 @@ static struct sequel *begin_layout(struct buffer *text, const struct scene *scen
 {
     const struct metadata *metadata = scene->metadata;
     buffer_format(text, "{\"version\": %d, \"hosts\": [%s], \"partitions\": [", CONTROL_VERSION,
-                  text_nodes(metadata_staying(metadata) & metadata->live & ~metadata->full).text);
+                  text_nodes(metadata_hosts(metadata) & metadata->live & ~metadata->full).text);
     return partition_list_begin(scene, draw_placement);
 }
 
