@@ -1,0 +1,34 @@
+#!/bin/bash
+# The manual's links lead somewhere, and what it names exists.
+. "$(dirname "$0")/lib.sh"
+cd "$(dirname "$0")/../.." || exit
+
+anchors() { sed -nE 's/^#+ //p' "$1" | tr 'A-Z ' 'a-z-' | tr -cd 'a-z0-9_\n-'; }
+
+broken_links() {
+	local page link path
+	grep -oP '\]\(\K(?!https?:)[^)]+' README.md docs/*.md | while IFS=: read -r page link; do
+		path=$(dirname "$page")/${link%%#*}
+		[[ $link != '#'* ]] || path=$page
+		[[ -e $path ]] && { [[ $link != *'#'* ]] || anchors "$path" | grep -qxF "${link#*#}"; } ||
+			echo "$page: $link"
+	done
+}
+
+# absent FILE: the lines of the input that FILE does not hold.
+absent() {
+	local text
+	while IFS= read -r text; do grep -qF -- "$text" "$1" || echo "$text"; done
+}
+
+quoted() { grep -oP '\x60[^\x60]+\x60' | tr -d '`'; }
+
+# As the compiler does, this joins strings that follow each other.
+cat fs/*.c replication/*/*.c tools/*.c | sed -zE 's/"\s+"//g' >"$T/source"
+
+check "every link has its page and heading" same "$(broken_links)" ''
+check "every message in errors.md is in the source" \
+	same "$(grep '^|' docs/errors.md | cut -d '|' -f 2 | quoted | sed 's/ \.\.\. /\n/' | absent "$T/source")" ''
+check "commands.md has a section for each command" \
+	same "$(isrfs --help | awk '/^  [a-z]/ { print "## " $1 }' | absent docs/commands.md)" ''
+finish
