@@ -93,13 +93,13 @@ static int parse_line(const struct request *request, char *line, struct command 
     struct partition_status status;
     node_status(request->fs->node, partition->id, &status);
     *command = (struct command){
-        .type = strcmp(word, "delete") == 0 ? COMMAND_REMOVE_CURSOR : COMMAND_SET_CURSOR,
+        .type = strcasecmp(word, "delete") == 0 ? COMMAND_REMOVE_CURSOR : COMMAND_SET_CURSOR,
         .partition = partition->id,
     };
     snprintf(command->name, sizeof command->name, "%s", name);
-    if (strcmp(word, "start") == 0)
+    if (strcasecmp(word, "start") == 0)
         command->offset = lineage_kept_from(metadata, cursor->lineage);
-    else if (strcmp(word, "end") == 0)
+    else if (strcasecmp(word, "end") == 0)
         command->offset = highest_hw(&status);
     else if (command->type == COMMAND_SET_CURSOR &&
              parse_offset(word, highest_hw(&status), &command->offset, problem) < 0)

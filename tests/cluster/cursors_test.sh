@@ -35,7 +35,7 @@ check "a command need not read them" isrfs consume "$T/2/big/f" --cursor deaf --
 
 ### Setting and deleting
 
-must append "$B/.state/cursors" 'job 4' 'pairs end' 'idle delete'
+must append "$B/.state/cursors" 'job 4' 'pairs END' 'idle delete'
 check "cursors are set and deleted" holds "$C/.state/cursors" "$(lines 'job 4 2' 'pairs 6 0')"
 check "and consumed from there" prints "$(lines d e)" "$C/f" --cursor job
 for bad in 'job 7:above HW' 'job 99999999999999999999:above HW' 'job -1:not an offset' 'job:not two words'; do
