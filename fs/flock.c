@@ -33,9 +33,8 @@ void flock_set(fuse_req_t fuse, fuse_ino_t number, struct fuse_file_info *info, 
     /* Under acks=close the holder's lines may still be queued, and must land before the next
      * holder's. If they cannot, its close() says so. */
     const struct descriptor *descriptor = file_descriptor(request->opened);
-    if (descriptor->lock && descriptor->written && !descriptor->mid_line &&
-        !descriptor->abandoned && lock_held(descriptor->lock) != LOCK_NONE)
-        handle_flush(descriptor->handle, request_finally(request, set_lock));
+    if (descriptor->lock && !descriptor->abandoned && lock_held(descriptor->lock) != LOCK_NONE)
+        handle_drain(descriptor->handle, request_finally(request, set_lock));
     else
         set_lock(request);
 }

@@ -315,6 +315,11 @@ void appender_flush(struct appender *appender, struct call *call)
         await(appender, WAIT_FLUSH, call);
 }
 
+void appender_drain(struct appender *appender, struct call *call)
+{
+    await(appender, WAIT_FLUSH, call);
+}
+
 void appender_note_sync(struct appender *appender)
 {
     appender->syncs_each = appender->last_ticket == appender->synced_ticket + 1;

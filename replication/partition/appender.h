@@ -34,6 +34,9 @@ void appender_write(struct appender *appender, struct slice bytes, struct call *
 /* Sends a kept-back piece, and ends when everything written so far is acknowledged. */
 void appender_flush(struct appender *appender, struct call *call);
 
+/* The same, but a kept-back piece stays. */
+void appender_drain(struct appender *appender, struct call *call);
+
 /* A descriptor that syncs after each write has its next one flushed while it is being replicated.
  * A wrong guess costs one flush. */
 void appender_note_sync(struct appender *appender);

@@ -117,4 +117,18 @@ stop 2
 check "a node that stops fails its waiters" not wait $!
 check "and lets go" free "${lock[3]}"
 kill -KILL $holder
+
+### Queued lines
+
+# They cannot be committed before node 2 is back, which takes far longer than unlocking.
+must append "$T/1/p/.state/config" min.insync.replicas=3
+must gives ok append 2 "$T/3/p/queue"
+must gives ok flock 2
+must gives ok write 2 'whole|half'
+launch 2
+must gives ok unlock 2
+check "unlocking commits whole lines first" holds "$T/1/p/queue" whole
+must gives ok write 2 'way|'
+must gives ok close 2
+check "and cuts none in two" grep -qP '\thalfway$' "$T/1/p/.from/start/.all"
 finish

@@ -2,7 +2,7 @@
  * A shell cannot do this: it closes a duplicate after every write, and ignores close()'s result.
  *
  *     append SLOT PATH    view SLOT PATH    write SLOT TEXT    read SLOT
- *     fsync SLOT          lockf SLOT        close SLOT
+ *     fsync SLOT          lockf SLOT        flock SLOT         unlock SLOT    close SLOT
  *
  * SLOT is a digit. In TEXT, | stands for a newline. */
 #include <err.h>
@@ -11,6 +11,7 @@
 #include <stdbool.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/file.h>
 #include <unistd.h>
 
 static bool write_text(int fd, char *text)
@@ -35,6 +36,10 @@ static bool perform(const char *call, int *fd, char *argument)
         return fsync(*fd) == 0;
     if (strcmp(call, "lockf") == 0)
         return lockf(*fd, F_TLOCK, 0) == 0;
+    if (strcmp(call, "flock") == 0)
+        return flock(*fd, LOCK_EX) == 0;
+    if (strcmp(call, "unlock") == 0)
+        return flock(*fd, LOCK_UN) == 0;
     if (strcmp(call, "close") == 0)
         return close(*fd) == 0;
     errx(2, "unknown call '%s'", call);
