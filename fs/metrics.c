@@ -75,11 +75,18 @@ static void draw_node(struct buffer *text, const struct scene *scene, const stru
     }
 }
 
-static void draw_members(struct buffer *text, nodeset members, const struct outlook *outlook)
+static void draw_members(struct buffer *text, const struct metadata *metadata,
+                         const struct outlook *outlook)
 {
+    nodeset members = metadata->members;
     begin_family(text, "node_up", "Whether this node takes a member to be up.");
     NODESET_FOREACH(id, members)
         buffer_format(text, "isrfs_node_up{node=\"%u\"} %d\n", id, nodeset_has(outlook->up, id));
+
+    begin_family(text, "node_witness", "Whether a member is a witness, which holds no replica.");
+    NODESET_FOREACH(id, members)
+        buffer_format(text, "isrfs_node_witness{node=\"%u\"} %d\n", id,
+                      metadata->nodes[id]->witness);
 
     const char *name = "certificate_expiry_timestamp_seconds";
     begin_family(text, name, "When a member's certificate expires.");
@@ -308,7 +315,7 @@ struct sequel *metrics_begin(struct buffer *text, const struct scene *scene)
     struct outlook outlook;
     node_outlook(scene->node, &outlook);
     draw_node(text, scene, &outlook);
-    draw_members(text, scene->metadata->members, &outlook);
+    draw_members(text, scene->metadata, &outlook);
     draw_commit_latency(text, &node_figures(scene->node).tally->commits);
     return begin_table(scene);
 }

@@ -78,6 +78,7 @@ check "the files are restored to this new cluster" follow 3 'Backing up the file
 check "with their bytes, modes, owners and times" same "$(describe_files "$T/2")" "$files"
 check "and settings" grep -qx delete.enable=false "$T/2/audit/.state/config"
 check "the witness got no replica" same "$(ls "$(data_dir 3)/partitions")" ''
+check "the metrics name it" grep -qxF 'isrfs_node_witness{node="3"} 1' "$T/1/.cluster/metrics"
 check "rebalance gives it none" same "$(isrfs rebalance "$T/1")" 'nothing to move'
 check "nor can reassign" refused witness "isrfs reassign $T/1/audit --replicas 1,3"
 must within 30 grep -P '^3\t\S+\tyes' "$T/2/.cluster/nodes"
