@@ -130,6 +130,11 @@ static int renew(const char *path, nodeset chosen)
     credential_free(&renewal.authority);
     if (rc < 0)
         return subcommand_fail(&problem);
+    NODESET_FOREACH(id, nodes & ~known)
+        fprintf(stderr,
+                "isrfs: warning: %s had no record of node %u; if .cluster/nodes does not list it, "
+                "remove %s/%u\n",
+                text_escape(path).text, id, text_escape(path).text, id);
     print_next_steps(&renewal, nodes);
     return EXIT_DONE;
 }

@@ -195,7 +195,8 @@ int top_main(int argc, char **argv)
         switch (option) {
         case 'i':
             if (!duration_parse(optarg, &interval_ms) || interval_ms < INTERVAL_MS_MIN)
-                return subcommand_misused(argv[0], "--interval takes 100ms or more, not '%s'",
+                return subcommand_misused(argv[0],
+                                          "--interval takes a time from 100ms to a year, not '%s'",
                                           text_escape(optarg).text);
             break;
         case 'c':

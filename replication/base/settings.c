@@ -170,10 +170,19 @@ int settings_review(const struct partition_settings *settings, uint32_t given,
     const uint64_t *value = settings->value;
     bool retains = value[SETTING_RETENTION_BYTES] || value[SETTING_RETENTION_MS];
     bool rotates = value[SETTING_ROTATE_BYTES] || value[SETTING_ROTATE_MS];
-    if (!(given & concerned) || !retains || rotates)
+    if (!(given & concerned) || !retains)
         return 0;
-    problem_set(problem, -EINVAL, "retention removes only rotated files, and rotation is off");
-    return problem_remedy(problem, "set rotate.bytes or rotate.ms too");
+    if (!rotates) {
+        problem_set(problem, -EINVAL, "retention removes only rotated files, and rotation is off");
+        return problem_remedy(problem, "set rotate.bytes or rotate.ms too");
+    }
+    if (!value[SETTING_RETENTION_BYTES] ||
+        value[SETTING_RETENTION_BYTES] > value[SETTING_ROTATE_BYTES])
+        return 0;
+    problem_set(problem, -EINVAL,
+                "retention.bytes is not above rotate.bytes, so a full file is removed as soon as "
+                "it is rotated");
+    return problem_remedy(problem, "make retention.bytes several times rotate.bytes");
 }
 
 const char *settings_name(enum setting setting)

@@ -62,7 +62,8 @@ void settings_apply(struct partition_settings *settings, const struct settings_p
 int settings_parse(struct slice text, struct settings_patch *patch, struct node_settings *node,
                    struct problem *problem);
 
-/* Warns, by returning -EINVAL, if the settings in `given` are valid but have come to no effect. */
+/* Warns, by returning -EINVAL, if the settings in `given` are valid but are unlikely to be meant.
+ */
 int settings_review(const struct partition_settings *settings, uint32_t given,
                     struct problem *problem);
 

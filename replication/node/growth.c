@@ -123,7 +123,7 @@ static bool writer_waits(const struct local *local, uint64_t file)
 {
     const struct handle *handle;
     DL_FOREACH(local->handles, handle) {
-        if (handle->file == file && handle->appender && handle->appender->waits)
+        if (handle->opened_file == file && handle->appender && handle->appender->waits)
             return true;
     }
     return false;

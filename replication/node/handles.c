@@ -12,7 +12,7 @@ int handle_open(struct node *node, uint64_t file, struct handle **out)
         return -ESTALE;
 
     struct handle *handle = memory_resize(NULL, sizeof *handle);
-    *handle = (struct handle){.local = local, .file = file, .references = 1};
+    *handle = (struct handle){.local = local, .opened_file = file, .file = file, .references = 1};
     handle->lineage = metadata_file(node->metadata, file)->lineage;
     DL_APPEND(local->handles, handle);
     local_hold(local);

@@ -185,7 +185,8 @@ void sight_step(struct local *local);
 struct handle {
     struct handle *prev, *next;
     struct local *local;
-    uint64_t file; /* What it reads. */
+    uint64_t opened_file; /* What the kernel knows it by. */
+    uint64_t file; /* What it reads: the same, until handles_move_on(). */
     uint64_t lineage; /* What it writes. */
     bool write_only;
     uint32_t references; /* Its owner's, and one for each read or sync under way. */

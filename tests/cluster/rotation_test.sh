@@ -121,6 +121,8 @@ partition kept 1,2,3 retention.bytes=3MiB
 check "retention without rotation warns" explained 1 'kept.*rotation is off'
 check "and so does create" \
 	grep -q 'warning.*rotation is off' <(isrfs create "$T/1/warned" --set retention.ms=1d 2>&1)
+check "so does retention that would keep no rotated file" grep -q 'warning.*as soon as it is rotated' \
+	<(isrfs create "$T/1/tight" --set rotate.bytes=1GiB --set retention.bytes=1GiB 2>&1)
 must append "$T/1/kept/small" old
 must append "$T/1/kept/.state/config" rotate.bytes=1MiB
 must gives ok append 1 "$T/2/kept/log"

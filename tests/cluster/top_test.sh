@@ -13,7 +13,7 @@ check "a pipe gets one frame" prints 2 '^p +HW 10  0 records/s'
 check "of plain text" not grep -P '[^ -~]' <(frame 2)
 check "a name narrows it" not prints 2/q '^p '
 check "an unknown name" refused "no partition or topic 'r'" "isrfs top $T/1/r"
-check "a bad interval" refused 'interval takes 100ms or more' "isrfs top $T/1 --interval 1ms"
+check "a bad interval" refused 'interval takes a time from 100ms' "isrfs top $T/1 --interval 1ms"
 
 must quietly isrfs create "$T/1/many" --partitions 101 --replicas 2,3
 must append_synced "$T/1/many-7/f" "$(seq 5)"

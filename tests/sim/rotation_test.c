@@ -261,6 +261,43 @@ static void retention_counts_live_files_and_takes_the_oldest_rotated(void **stat
     END_WITH("3b", "1c 1d");
 }
 
+static uint64_t grown_file;
+
+static void on_grown(struct call *call, int rc)
+{
+    if (rc == 0)
+        memcpy(&grown_file, call->bytes.data, sizeof grown_file);
+}
+
+/* The kernel's lock that this writer holds is the first file's, so the live one can be touched. */
+static void a_writer_that_outlived_its_file_holds_back_no_inotify_event(void **state)
+{
+    (void)state;
+    scene_begin("ABC", "rotate.bytes=6 retention.bytes=5");
+    struct client *writer = scene_open(B);
+    handle_forgo_reading(writer->handle);
+    struct client *remote = scene_open(MOUNT);
+    scene_write(MOUNT, 3, 'a');
+    UNTIL(!metadata_file(names(), scene.file));
+    scene_run(1000);
+
+    struct node *node = scene.world->machines[B]->node;
+    struct call call = {.done = on_grown};
+    node_track_growth(node, scene.partition);
+    node_await_growth(node, &call);
+    scene_fate(B, A, MESSAGE_PRODUCE, FATE_SKIP);
+    client_write(writer, "c\n");
+    assert_int_equal(script_write_text(remote, "b\n"), 0);
+    scene_run(1000);
+    assert_true(writer->busy);
+    assert_int_equal(grown_file, live()->id);
+
+    scene_fate(B, A, MESSAGE_PRODUCE, FATE_PASS);
+    scene_reconnect(A, B);
+    assert_int_equal(script_wait(writer), 0);
+    END_WITH("1b 1c");
+}
+
 static void retention_by_age_counts_from_the_rotation(void **state)
 {
     (void)state;
@@ -289,6 +326,7 @@ int main(void)
         cmocka_unit_test(a_lagging_mount_does_not_show_a_rotated_file_short),
         cmocka_unit_test(a_period_ends_for_a_quiet_file_under_any_leader),
         cmocka_unit_test(retention_counts_live_files_and_takes_the_oldest_rotated),
+        cmocka_unit_test(a_writer_that_outlived_its_file_holds_back_no_inotify_event),
         cmocka_unit_test(retention_by_age_counts_from_the_rotation),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
