@@ -2,13 +2,32 @@
 
 #include <stdio.h>
 
+#include "replication/controller/move.h"
 #include "tools/meter.h"
 
-int moving_begin(const struct target *target, json_t *names, const struct placement *placement,
-                 struct problem *problem)
+/* A plan can take hours, and must not undo what an operator has done since it was made. */
+static int check_premise(const struct target *target, struct planned_move *move,
+                         struct problem *problem)
 {
-    json_t *order = json_pack("{ss so so}", "command", "reassign", "names", names, "replicas",
-                              target_placement(placement));
+    json_t *status = NULL;
+    int rc = target_status(target, move->name, &status, problem);
+    if (rc < 0 && rc != -ENOENT)
+        return rc;
+    move->skipped = !json_equal(move->from, json_object_get(status, "ar")) ||
+                    json_array_size(json_object_get(status, "target")) > 0;
+    json_decref(status);
+    if (move->skipped)
+        fprintf(stderr, "isrfs: %s is left alone: it was moved or removed meanwhile\n", move->name);
+    return 0;
+}
+
+static int begin(const struct target *target, struct planned_move *move, struct problem *problem)
+{
+    int rc = move->from ? check_premise(target, move, problem) : 0;
+    if (rc < 0 || move->skipped)
+        return rc;
+    json_t *order = json_pack("{ss s[s] so}", "command", "reassign", "names", move->name,
+                              "replicas", target_placement(&move->placement));
     return target_carry_out(target, order, NULL, problem);
 }
 
@@ -82,7 +101,7 @@ static int conclude(const char *name, const json_t *status, const struct placeme
     return rc;
 }
 
-int moving_await(const struct target *target, const char *name, const struct placement *placement,
+static int await(const struct target *target, const char *name, const struct placement *placement,
                  struct problem *problem)
 {
     struct meter meter = {0};
@@ -105,4 +124,18 @@ int moving_await(const struct target *target, const char *name, const struct pla
         show_progress(&meter, name, status);
         json_decref(status);
     }
+}
+
+int moving_run(const struct target *target, struct planned_move *moves, size_t count,
+               struct problem *problem)
+{
+    int rc = 0;
+    size_t next = 0;
+    for (size_t oldest = 0; rc == 0 && oldest < count; oldest++) {
+        for (; rc == 0 && next < MIN(count, oldest + MOVES_AT_ONCE); next++)
+            rc = begin(target, &moves[next], problem);
+        if (rc == 0 && !moves[oldest].skipped)
+            rc = await(target, moves[oldest].name, &moves[oldest].placement, problem);
+    }
+    return rc;
 }

@@ -1,14 +1,17 @@
-/* Starting moves and watching them end, for reassign and rebalance. */
+/* Carrying out moves a few at a time, for reassign and rebalance. */
 #pragma once
 
 #include "replication/controller/metadata.h"
 #include "tools/target.h"
 
-/* Begins moving the partitions in `names`, which it frees. */
-int moving_begin(const struct target *target, json_t *names, const struct placement *placement,
-                 struct problem *problem);
+struct planned_move {
+    const char *name;
+    struct placement placement;
+    const json_t *from; /* If not NULL, a partition that no longer rests on these is left alone. */
+    bool skipped;
+};
 
-/* Waits until the partition's move has ended, with its progress on standard error, and prints the
- * result. It fails if the partition ends up elsewhere than `placement`. */
-int moving_await(const struct target *target, const char *name, const struct placement *placement,
-                 struct problem *problem);
+/* Shows progress on standard error, and prints each result. It stops at the first move that is
+ * refused, or that ends elsewhere than planned; those that have begun go on. */
+int moving_run(const struct target *target, struct planned_move *moves, size_t count,
+               struct problem *problem);

@@ -12,8 +12,9 @@ static const char help[] =
     "Moves a partition, or every partition of a topic, while it is in use. The old replicas are\n"
     "dropped and deleted only when the new ones are in sync. It returns when that is done.\n"
     "\n"
-    "The move goes on if this is interrupted. Run it again to watch the move, with other\n"
-    "replicas to change it, or with the old ones to undo it.\n"
+    "A topic moves a few partitions at a time. If this is interrupted, the moves that have begun\n"
+    "go on. Run it again to watch them and begin the rest, with other replicas to change them,\n"
+    "or with the old ones to undo them.\n"
     "\n"
     "  --replicas ID,...  the nodes that are to hold it, 1 to 7 of them; the first leads\n";
 
@@ -24,9 +25,13 @@ static int reassign(const struct target *target, const struct placement *placeme
     if (target_names(target, &names, problem) < 0)
         return problem->code;
 
-    int rc = moving_begin(target, json_incref(names), placement, problem);
-    for (size_t i = 0; rc == 0 && i < json_array_size(names); i++)
-        rc = moving_await(target, json_string_value(json_array_get(names, i)), placement, problem);
+    size_t count = json_array_size(names);
+    struct planned_move *moves = memory_zeroed(count * sizeof *moves);
+    for (size_t i = 0; i < count; i++)
+        moves[i] = (struct planned_move){.name = json_string_value(json_array_get(names, i)),
+                                         .placement = *placement};
+    int rc = moving_run(target, moves, count, problem);
+    free(moves);
     json_decref(names);
     return rc;
 }

@@ -3,7 +3,6 @@
 #include <stdio.h>
 
 #include "fs/control.h"
-#include "replication/controller/move.h"
 #include "tools/moving.h"
 #include "tools/plan.h"
 #include "tools/subcommands.h"
@@ -13,7 +12,8 @@ static const char help[] =
     "\n"
     "Evens out the number of replicas, and then of leaders, over the nodes that are up and have\n"
     "room. It copies as few replicas as it can, a few at a time, while they are in use. A\n"
-    "partition that is being moved, or is not wholly in sync, stays where it is.\n"
+    "partition that is being moved, is not wholly in sync, or is on any other node, stays where\n"
+    "it is.\n"
     "\n"
     "If this is interrupted, the moves that have begun go on. Run it again for the rest.\n"
     "\n"
@@ -49,8 +49,20 @@ static struct placement placement_of(const json_t *nodes)
     return placement;
 }
 
+static nodeset nodeset_in(const json_t *nodes)
+{
+    nodeset set = 0;
+    size_t i;
+    json_t *id;
+    json_array_foreach(nodes, i, id)
+        set |= nodeset_of(node_of(id));
+    return set;
+}
+
+/* The cluster would refuse a target that names a leaving node, and a lead for one that is full. */
 static void make_plan(struct rebalance *rebalance, const json_t *layout)
 {
+    nodeset hosts = nodeset_in(json_object_get(layout, "hosts"));
     rebalance->partitions = json_object_get(layout, "partitions");
     rebalance->count = json_array_size(rebalance->partitions);
     rebalance->entries = memory_zeroed(rebalance->count * sizeof *rebalance->entries);
@@ -58,16 +70,10 @@ static void make_plan(struct rebalance *rebalance, const json_t *layout)
         const json_t *replicas = field(rebalance, i, "ar");
         const json_t *target = field(rebalance, i, "target");
         bool moving = json_array_size(target) > 0;
-        bool whole = json_array_size(field(rebalance, i, "isr")) == json_array_size(replicas);
+        bool whole = nodeset_in(replicas) == (nodeset_in(field(rebalance, i, "isr")) & hosts);
         rebalance->entries[i] =
             (struct plan_entry){placement_of(moving ? target : replicas), moving || !whole};
     }
-
-    nodeset hosts = 0;
-    size_t i;
-    json_t *id;
-    json_array_foreach(json_object_get(layout, "hosts"), i, id)
-        hosts |= nodeset_of(node_of(id));
     plan_balance(rebalance->entries, rebalance->count, hosts);
 }
 
@@ -107,7 +113,9 @@ static size_t print_plan(const struct rebalance *rebalance)
     size_t changes = 0;
     for (size_t i = 0; i < rebalance->count; i++) {
         if (rebalance->entries[i].fixed)
-            fprintf(stderr, "isrfs: %s stays as it is: it is being moved, or not wholly in sync\n",
+            fprintf(stderr,
+                    "isrfs: %s stays as it is: it is being moved, or a replica is out of sync or "
+                    "on a node that is full or leaving\n",
                     name_of(rebalance, i));
         else if (to_move(rebalance, i))
             print_move(rebalance, i);
@@ -122,23 +130,16 @@ static size_t print_plan(const struct rebalance *rebalance)
 
 static int move_all(const struct rebalance *rebalance, struct problem *problem)
 {
-    size_t next = 0;
-    size_t under_way = 0;
-    int rc = 0;
-    for (size_t oldest = 0; rc == 0 && oldest < rebalance->count; oldest++) {
-        for (; rc == 0 && next < rebalance->count && under_way < MOVES_AT_ONCE; next++) {
-            if (!to_move(rebalance, next))
-                continue;
-            rc = moving_begin(&rebalance->target, json_pack("[s]", name_of(rebalance, next)),
-                              &rebalance->entries[next].placement, problem);
-            under_way++;
-        }
-        if (rc == 0 && to_move(rebalance, oldest)) {
-            rc = moving_await(&rebalance->target, name_of(rebalance, oldest),
-                              &rebalance->entries[oldest].placement, problem);
-            under_way--;
-        }
+    struct planned_move *moves = memory_zeroed(rebalance->count * sizeof *moves);
+    size_t count = 0;
+    for (size_t i = 0; i < rebalance->count; i++) {
+        if (to_move(rebalance, i))
+            moves[count++] = (struct planned_move){.name = name_of(rebalance, i),
+                                                   .placement = rebalance->entries[i].placement,
+                                                   .from = field(rebalance, i, "ar")};
     }
+    int rc = moving_run(&rebalance->target, moves, count, problem);
+    free(moves);
     return rc;
 }
 

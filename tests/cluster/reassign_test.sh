@@ -53,6 +53,14 @@ check "a move to a node that is down waits, and says why" within 20 grep 'node 4
 kill $! && wait $!
 check "it outlives its command" grep -q 'Replicas: 2,1,3,4.*Target: 4,1,3' <(isrfs describe "$T/2/p")
 check "the partition takes writes meanwhile" append "$T/2/p/f" meanwhile
+must quietly isrfs create "$T/2/t" --partitions 10 --replicas 1
+moving() { same "$(isrfs describe "$T/2/t" | grep -c Target:)" "$1"; }
+isrfs reassign "$T/2/t" --replicas 4 2>"$T/progress" &
+must within 20 grep 't-0: .* not copying' "$T/progress"
+kill $! && wait $!
+check "a topic moves eight partitions at a time" moving 8
+check "and a second run takes in the rest" quietly timeout 60 isrfs reassign "$T/2/t" --replicas 3
+check "to the last" holds "$T/2/t-9/.state/ar" 3
 check "it is undone" reassign 2,1,3
 check "with the old replicas untouched" same "$(cat "$T"/2/p/.state/{ar,isr})" "$(lines 2,1,3 1,2,3)"
 

@@ -36,4 +36,29 @@ check "what is not in sync stays" grep -q 't-0 stays as it is' <(isrfs rebalance
 start "$first"
 check "the lead returns by itself" within 30 holds "$P/.state/leader" "$first"
 check "a partition is refused" refused 'not a mount point' "isrfs rebalance $P"
+
+# A full pipe holds it between making its plan and carrying it out, until $T/go exists.
+held_up() {
+	set -o pipefail
+	{
+		dd if=/dev/zero of=/dev/stdout oflag=nonblock bs=4096 2>/dev/null
+		isrfs rebalance "$T/1"
+	} | { within 60 test -e "$T/go" && cat >/dev/null; }
+}
+must quietly isrfs node add "$T/c" "$(address 4)" "$T/1"
+must quietly isrfs create "$T/1/z" --replicas 1,2,4
+must quietly timeout 60 isrfs reassign "$T/1/t" --replicas 1
+in_background stale held_up
+must within 20 grep 'z stays' "$T/errors.stale"
+must quietly timeout 60 isrfs reassign "$T/1/t" --replicas 1,2,3
+must touch "$T/go"
+check "a plan that an operator has overtaken ends" within 60 ended stale 0
+check "and takes no replica away" same "$(counts '.replicas | length')" '[13]'
+
+# Node 4 does not start, so the replicas of node 2 have nowhere to go.
+isrfs node remove 2 "$T/1" 2>"$T/progress" &
+must within 20 grep 'left to move' "$T/progress"
+kill $! && wait $!
+check "it leaves the partitions of a leaving node to the removal" rebalance
+check "and says so" grep -q 't-0 stays as it is.*leaving' "$T/warned"
 finish
