@@ -140,6 +140,8 @@ static int remove_node(node_id id, const char *mount_point)
         await_removal(&target, id, &census, &problem) < 0)
         return subcommand_fail(&problem);
     printf("Node %u is removed and shut out. Its directory and its data can be deleted.\n", id);
+    if (nodeset_count(census.roster.members & ~nodeset_of(id)) == 2)
+        printf("The two nodes that are left must both be up. Add a third, if only a witness.\n");
     return EXIT_DONE;
 }
 

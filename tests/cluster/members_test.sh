@@ -6,7 +6,7 @@
 voters() { same "$(awk '$3 == "yes" { print $1 }' "$T/$1/.cluster/nodes" | paste -sd,)" "$2"; }
 members() { same "$(sed 1d "$T/$1/.cluster/nodes" | cut -f1 | paste -sd,)" "$2"; }
 add() { must quietly isrfs node add "$T/c" "$(address "$1")" "$T/$2"; }
-removes() { quietly timeout 60 isrfs node remove "$1" "$T/$2"; }
+removes() { timeout 60 isrfs node remove "$1" "$T/$2" >"$T/said" 2>&1 || ! cat "$T/said"; }
 
 cluster 1 --set node.timeout.ms=5s
 partition p 1
@@ -80,6 +80,7 @@ check "saying why" grep -q 'node 2 was removed' "$T/log.2"
 for n in 3 4 5 6; do
 	check "node $n is removed" removes $n 7
 	must exits $n 0
+	((n != 5)) || check "two nodes draw a warning" grep -q 'must both be up' "$T/said"
 done
 check "one node is left" members 7 7
 check "with the only vote" voters 7 7
