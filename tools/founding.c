@@ -105,6 +105,13 @@ static void write_node(struct founding *founding, node_id id)
     credential_free(&node);
 }
 
+static void note_home(struct cluster *cluster, const char *path)
+{
+    char *resolved = realpath(path, NULL);
+    description_set_home(cluster, resolved ? resolved : "");
+    free(resolved);
+}
+
 static int check_vacant(const char *path, struct problem *problem)
 {
     char *description = memory_format("%s/" DESCRIPTION_FILE, path);
@@ -145,6 +152,7 @@ int founding_write(const char *path, struct cluster *cluster, const struct node_
     credential_format_key(&key, &authority);
     draft_begin(&draft);
     draft_ensure_directory(&draft, path);
+    note_home(cluster, path);
     draft_file(&draft, path, AUTHORITY_KEY_FILE, &key);
     for (node_id id = 1; id <= cluster->node_count; id++)
         write_node(&founding, id);
@@ -184,6 +192,7 @@ int founding_read(const char *path, struct cluster *cluster, struct credential *
     *authority = (struct credential){0};
     if (read_description(path, cluster, problem) < 0)
         return problem->code;
+    note_home(cluster, path); /* It may have been moved. */
 
     authority->certificate = identity_load_certificate(path, AUTHORITY_CERTIFICATE_FILE, problem);
     if (authority->certificate)

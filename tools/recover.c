@@ -146,6 +146,18 @@ static int confirm(struct problem *problem)
     return problem_remedy(problem, "a script can give --yes");
 }
 
+/* The question may have stood for hours, and a node that has returned may have made a majority. */
+static int check_survivors_again(struct recovery *recovery, struct problem *problem)
+{
+    nodeset shown = recovery->survivors;
+    int rc = find_survivors(recovery, problem);
+    if (rc < 0 || recovery->survivors == shown)
+        return rc;
+    problem_set(problem, -EAGAIN, "the survivors are now %s, so nothing has changed",
+                text_nodes(recovery->survivors).text);
+    return problem_remedy(problem, "run this again");
+}
+
 static void print_next_steps(const struct recovery *recovery)
 {
     char *word = shell_word(recovery->path);
@@ -169,6 +181,8 @@ static int rescue(struct recovery *recovery, bool confirmed, struct problem *pro
         print_outlook(recovery);
         rc = confirmed ? 0 : confirm(problem);
     }
+    if (rc == 0 && !confirmed)
+        rc = check_survivors_again(recovery, problem);
     struct clock *clock = process_clock();
     if (rc == 0)
         rc = rescue_commit(&recovery->rescue, recovery->survivors, clock->wall_ns(clock), problem);

@@ -4,12 +4,11 @@
 #include <string.h>
 
 #include "replication/base/memory.h"
+#include "replication/base/text.h"
 
 char *shell_word(const char *path)
 {
-    static const char plain[] =
-        "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_./-";
-    if (!path[strspn(path, plain)])
+    if (text_is_shell_word(path))
         return memory_string(path);
     struct buffer word = {0};
     buffer_format(&word, "'");

@@ -5,7 +5,7 @@
 #include "replication/base/roster.h"
 #include "replication/base/settings.h"
 
-enum { CLUSTER_ID_BYTES = 32 };
+enum { CLUSTER_ID_BYTES = 32, CLUSTER_HOME_BYTES_MAX = 96 };
 
 #define RENEWAL_REMEDY "run 'isrfs renew DIR', copy the files that it lists, and send SIGHUP"
 
@@ -15,6 +15,9 @@ struct cluster {
     uint32_t node_count; /* The ids are 1 to this. The first VOTERS_MAX vote. */
     char address[NODES_MAX + 1][ADDRESS_BYTES_MAX + 1]; /* By node id. */
     struct settings_patch defaults;
+
+    /* Where `isrfs init` wrote it, for the commands that errors suggest. May be empty. */
+    char home[CLUSTER_HOME_BYTES_MAX + 1];
 
     /* Only in the directory of a node that was added later: the members as of then. */
     struct roster joined;

@@ -63,3 +63,10 @@ struct time_text text_time(int64_t unix_ms)
     }
     return out;
 }
+
+bool text_is_shell_word(const char *text)
+{
+    static const char plain[] =
+        "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_./-";
+    return !text[strspn(text, plain)];
+}

@@ -25,3 +25,6 @@ struct escaped_text text_escape(const char *name);
 
 /* "2026-03-01T12:00:00.000Z" */
 struct time_text text_time(int64_t unix_ms);
+
+/* Whether a shell reads it as it stands, without quotes. */
+bool text_is_shell_word(const char *text);

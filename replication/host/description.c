@@ -1,6 +1,7 @@
 #include "replication/host/description.h"
 
 #include <jansson.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "replication/base/text.h"
@@ -46,6 +47,12 @@ int description_add_node(struct cluster *cluster, const char *address, struct pr
     return 0;
 }
 
+void description_set_home(struct cluster *cluster, const char *path)
+{
+    bool usable = strlen(path) <= CLUSTER_HOME_BYTES_MAX && text_is_shell_word(path);
+    snprintf(cluster->home, sizeof cluster->home, "%s", usable ? path : "");
+}
+
 static json_t *format_defaults(const struct settings_patch *defaults)
 {
     json_t *lines = json_array();
@@ -78,10 +85,11 @@ void description_format(struct buffer *text, const struct cluster *cluster, node
     for (node_id id = 1; id <= cluster->node_count; id++)
         json_array_append_new(addresses, json_string(cluster->address[id]));
 
-    json_t *root = json_pack(
-        "{si ss sI si so so so*}", "version", DESCRIPTION_VERSION, "cluster", cluster->id,
-        "founded_ns", (json_int_t)cluster->founded_ns, "node", (int)self, "addresses", addresses,
-        "defaults", format_defaults(&cluster->defaults), "joined", format_joined(&cluster->joined));
+    json_t *root =
+        json_pack("{si ss sI si so so so* ss*}", "version", DESCRIPTION_VERSION, "cluster",
+                  cluster->id, "founded_ns", (json_int_t)cluster->founded_ns, "node", (int)self,
+                  "addresses", addresses, "defaults", format_defaults(&cluster->defaults), "joined",
+                  format_joined(&cluster->joined), "home", cluster->home[0] ? cluster->home : NULL);
     char *dumped = json_dumps(root, JSON_INDENT(2));
     assert(dumped);
     buffer_format(text, "%s\n", dumped);
@@ -160,16 +168,19 @@ static int parse_root(json_t *root, struct cluster *cluster, node_id *self, stru
     json_t *addresses;
     json_t *defaults;
     json_t *joined = NULL;
+    const char *home = "";
     json_error_t error;
-    if (json_unpack_ex(root, &error, JSON_STRICT, "{sI ss sI sI so so s?o}", "version", &version,
-                       "cluster", &id, "founded_ns", &founded_ns, "node", &node, "addresses",
-                       &addresses, "defaults", &defaults, "joined", &joined) < 0)
+    if (json_unpack_ex(root, &error, JSON_STRICT, "{sI ss sI sI so so s?o s?s}", "version",
+                       &version, "cluster", &id, "founded_ns", &founded_ns, "node", &node,
+                       "addresses", &addresses, "defaults", &defaults, "joined", &joined, "home",
+                       &home) < 0)
         return problem_set(problem, -EINVAL, "%s", text_escape(error.text).text);
     if (strlen(id) != CLUSTER_ID_BYTES || id[strspn(id, "0123456789abcdef")])
         return problem_set(problem, -EINVAL, "its cluster id is not %d hexadecimal digits",
                            CLUSTER_ID_BYTES);
     memcpy(cluster->id, id, sizeof cluster->id);
     cluster->founded_ns = founded_ns;
+    description_set_home(cluster, home);
 
     int rc = parse_addresses(addresses, cluster, problem);
     if (rc == 0 && joined)

@@ -21,3 +21,6 @@ int description_check_address(const char *address, struct address_text *canonica
 
 /* Gives the next id to a node at `address`, if that is one where it alone can be reached. */
 int description_add_node(struct cluster *cluster, const char *address, struct problem *problem);
+
+/* Records the cluster's directory, unless its path is too long or too odd to print in a command. */
+void description_set_home(struct cluster *cluster, const char *path);

@@ -28,7 +28,7 @@ struct host {
     struct logger logger;
     struct node_directory directory;
     char boot_id[BOOT_ID_BYTES_MAX + 1];
-    uint32_t log_descriptors;
+    uint32_t node_descriptors;
     struct tls *tls;
     struct tenancy tenancy;
     struct listener listener;
@@ -106,6 +106,19 @@ static int make_loop(struct host *host, struct problem *problem)
     return 0;
 }
 
+/* The node divides its share between links and logs as members come and go. */
+static int share_descriptors(struct host *host, struct problem *problem)
+{
+    struct roster roster;
+    cluster_roster(&host->directory.cluster, &roster);
+    uint32_t links = PEER_DESCRIPTORS * nodeset_count(roster.members);
+    uint32_t spare = 0;
+    int rc = process_spare_descriptors(OTHER_DESCRIPTORS + TRANSPORT_DESCRIPTORS + links, &spare,
+                                       problem);
+    host->node_descriptors = spare + links;
+    return rc;
+}
+
 static int read_configuration(struct host *host, struct slice overrides, struct problem *problem)
 {
     const struct node_directory *directory = &host->directory;
@@ -114,10 +127,7 @@ static int read_configuration(struct host *host, struct slice overrides, struct 
         rc = tls_open(host->path, directory->cluster.id, directory->self, &host->tls, problem);
     if (rc == 0)
         rc = process_read_boot_id(directory->settings.boot_id_file, host->boot_id, problem);
-    if (rc < 0)
-        return rc;
-    uint32_t reserved = OTHER_DESCRIPTORS + transport_descriptors_max(NODES_MAX);
-    return process_spare_descriptors(reserved, &host->log_descriptors, problem);
+    return rc < 0 ? rc : share_descriptors(host, problem);
 }
 
 int host_open(const struct host_options *options, struct host **out, struct problem *problem)
@@ -180,7 +190,8 @@ static int open_node(struct host *host, struct problem *problem)
         .timeout_ms = settings->timeout_ms,
         .disk_reserve_bytes = settings->disk_reserve_bytes,
         .disk_warn_percent = settings->disk_warn_percent,
-        .descriptors_max = host->log_descriptors,
+        .descriptors_max = host->node_descriptors,
+        .member_descriptors = PEER_DESCRIPTORS,
         .certificate_expiry_s = tls_expiry_s(host->tls),
         .random = process_random(),
         .clock = process_clock(),

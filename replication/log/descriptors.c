@@ -28,6 +28,13 @@ static void discard(struct descriptors *pool, struct descriptor *descriptor)
     free(descriptor);
 }
 
+void descriptors_limit(struct descriptors *pool, uint32_t capacity)
+{
+    pool->capacity = capacity;
+    while (pool->by_age && HASH_COUNT(pool->table) > capacity)
+        discard(pool, pool->by_age);
+}
+
 int descriptors_find(struct descriptors *pool, struct descriptor_key key)
 {
     struct descriptor *descriptor = lookup(pool, key);

@@ -24,6 +24,8 @@ struct descriptors {
     struct descriptor *by_age; /* The least recently used comes first. */
 };
 
+void descriptors_limit(struct descriptors *pool, uint32_t capacity);
+
 /* These two lend a descriptor until the next call on the pool. The first gives -1 if none is open,
  * the second a negative errno. */
 int descriptors_find(struct descriptors *pool, struct descriptor_key key);

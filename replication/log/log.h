@@ -26,6 +26,9 @@ struct log_store_options {
 
 struct log_store *log_store_new(const struct log_store_options *options);
 
+/* Changes that option, and closes what is over it. */
+void log_store_limit_descriptors(struct log_store *store, uint32_t descriptors_max);
+
 /* After its logs are closed. Jobs under way may still finish. */
 void log_store_free(struct log_store *store);
 

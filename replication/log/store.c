@@ -22,6 +22,11 @@ struct log_store *log_store_new(const struct log_store_options *options)
     return store;
 }
 
+void log_store_limit_descriptors(struct log_store *store, uint32_t descriptors_max)
+{
+    descriptors_limit(&store->descriptors, descriptors_max);
+}
+
 static void collect_store(struct log_store *store)
 {
     if (!store->freed || store->logs)

@@ -588,9 +588,3 @@ struct network *transport_network(struct transport *transport)
 {
     return &transport->network;
 }
-
-uint32_t transport_descriptors_max(uint32_t node_count)
-{
-    /* A link has its socket, and while a name is looked up, three more. */
-    return ENDPOINTS_MAX + STRANGERS_MAX + 1 + node_count * LANE_COUNT * 4;
-}

@@ -11,6 +11,13 @@ struct transport;
 /* Connections that were accepted and are not links yet. Another one displaces the oldest. */
 enum { STRANGERS_MAX = 64 };
 
+/* The most descriptors that a transport holds at once: so many, and so many more for each peer. A
+ * link has its socket, and while a name is looked up, three more. */
+enum {
+    TRANSPORT_DESCRIPTORS = ENDPOINTS_MAX + STRANGERS_MAX + 1,
+    PEER_DESCRIPTORS = LANE_COUNT * 4,
+};
+
 /* The cluster gives the first roster, and is not kept. The rest must outlive the transport. */
 struct transport_options {
     struct event_base *events;
@@ -33,6 +40,3 @@ void transport_start(struct transport *transport, uint64_t storage_id,
 
 /* Sends what was queued. Call it at the end of every turn. */
 void transport_flush(struct transport *transport);
-
-/* The most descriptors that a transport holds at once. */
-uint32_t transport_descriptors_max(uint32_t node_count);

@@ -31,7 +31,8 @@ struct node_options {
     uint64_t timeout_ms;
     uint64_t disk_reserve_bytes;
     uint64_t disk_warn_percent;
-    uint32_t descriptors_max; /* How many its logs may hold open. */
+    uint32_t descriptors_max; /* How many its logs and its links may hold open together. */
+    uint32_t member_descriptors; /* How many of them the links to one member may need. */
     uint32_t segment_entries; /* 0 for the default. */
     int64_t certificate_expiry_s;
     uint64_t random; /* Becomes the storage id, if the storage is new. */

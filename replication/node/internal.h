@@ -114,6 +114,7 @@ struct node {
     struct partition_host host;
     struct node_options options; /* Its pointers to strings and the cluster are not kept. */
     uint32_t founder_count;
+    char *cluster_home;
     char *node_directory;
     char *lost_directory;
     struct storage storage;
@@ -218,6 +219,9 @@ void members_on_controller(struct node *node);
 void members_on_removed(struct node *node);
 void members_review_soon(struct node *node);
 
+/* How many descriptors the links to the present members leave for the logs. */
+uint32_t members_spare_descriptors(const struct node *node);
+
 /* Whether this node is being removed, and has nothing left to hand over. */
 bool members_departing(const struct node *node);
 
@@ -236,10 +240,13 @@ void registration_begin(struct node *node);
 void registration_check(struct node *node);
 void registration_check_storage(struct node *node, uint64_t recorded_id);
 
-/* The founder of a cluster of one needs no peer to elect itself, so on wiped storage it would found
- * the cluster again. Once it has peers, a mark in its node directory keeps it from that. */
-void registration_mark_growth(struct node *node);
-void registration_check_growth(struct node *node);
+/* Wiped founders that make a majority, as the sole founder does alone, would found the cluster
+ * again. So a node that has joined any peer leaves a mark outside its data directory. */
+void registration_mark_joined(struct node *node);
+void registration_check_joined(struct node *node);
+
+/* Sets the remedy for a node that has lost its storage. */
+void registration_advise(const struct node *node, node_id id, struct problem *problem);
 
 /* proposals.c */
 

@@ -205,10 +205,7 @@ static void on_control_up(struct node *node, node_id id)
         struct problem problem;
         problem_set(&problem, -EPERM,
                     "node %u is refused: its data directory was wiped or replaced", id);
-        problem_remedy(&problem,
-                       "start it with the data.dir that it had; if that is lost, run 'isrfs node "
-                       "replace %u DIR MOUNTPOINT'",
-                       id);
+        registration_advise(node, id, &problem);
         node_report(node, 0, NULL, &problem);
         return;
     }

@@ -8,6 +8,9 @@
 /* How long a departure waits for an operator, who is following it on this mount, to ask again. */
 enum { WATCH_MS = 5000 };
 
+/* What the logs keep however many nodes join. Links seldom need all that is set aside for them. */
+enum { LOG_DESCRIPTORS_MIN = 8 };
+
 void members_review_soon(struct node *node)
 {
     node->members.review_ms = 0;
@@ -15,6 +18,13 @@ void members_review_soon(struct node *node)
 }
 
 /* The roster */
+
+uint32_t members_spare_descriptors(const struct node *node)
+{
+    uint32_t all = node->options.descriptors_max;
+    uint32_t links = node->options.member_descriptors * nodeset_count(node->members.roster.members);
+    return all > links + LOG_DESCRIPTORS_MIN ? all - links : MIN(all, LOG_DESCRIPTORS_MIN);
+}
 
 void members_on_removed(struct node *node)
 {
@@ -71,7 +81,8 @@ void members_on_applied(struct node *node)
         return;
     }
     tell_of_changes(node, before);
-    registration_mark_growth(node);
+    registration_mark_joined(node);
+    log_store_limit_descriptors(node->store, members_spare_descriptors(node));
     if (node->phase != PHASE_OPEN)
         node->options.network->set_roster(node->options.network, roster);
 }

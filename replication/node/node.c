@@ -22,6 +22,7 @@ int node_open(const struct node_options *options, struct node **out, struct prob
     node->options = *options;
     node->storage = storage;
     node->founder_count = options->cluster->node_count;
+    node->cluster_home = memory_string(options->cluster->home);
     node->node_directory = memory_string(options->node_directory);
     node->lost_directory = memory_string(options->lost_directory);
     node->metadata = metadata_new(options->cluster);
@@ -32,7 +33,7 @@ int node_open(const struct node_options *options, struct node **out, struct prob
         .workers = options->workers,
         .directory = storage.partitions_directory,
         .lost_directory = node->lost_directory,
-        .descriptors_max = options->descriptors_max,
+        .descriptors_max = members_spare_descriptors(node),
         .segment_entries = options->segment_entries,
     });
 
@@ -40,7 +41,7 @@ int node_open(const struct node_options *options, struct node **out, struct prob
     node->last_request_id = (uint64_t)storage.identity.incarnation << 40;
     node->proposals.last_serial = options->random >> 16;
     links_init(node);
-    registration_check_growth(node);
+    registration_check_joined(node);
     *out = node;
     return 0;
 }
@@ -172,6 +173,7 @@ void node_close(struct node *node)
     metadata_free(node->metadata);
     sizes_close(&node->sizes);
     storage_close(&node->storage);
+    free(node->cluster_home);
     free(node->node_directory);
     free(node->lost_directory);
     free(node);

@@ -4,7 +4,7 @@
 
 #include "replication/node/internal.h"
 
-#define GROWTH_MARK "grown"
+#define JOINED_MARK "joined"
 
 static void on_registered(struct call *call, int rc)
 {
@@ -21,6 +21,7 @@ static void on_registered(struct call *call, int rc)
     }
 
     node->host.registered = true;
+    registration_mark_joined(node);
     for (struct local *local = node->locals; local; local = local->hh.next) {
         if (local->keeper.suspicion == SUSPICION_REGISTERING)
             keeper_on_told(local);
@@ -59,6 +60,14 @@ void registration_begin(struct node *node)
     buffer_free(&exceptions);
 }
 
+void registration_advise(const struct node *node, node_id id, struct problem *problem)
+{
+    problem_remedy(problem,
+                   "start it with the data.dir that it last ran with; if that is lost, run 'isrfs "
+                   "node replace %u %s MOUNTPOINT' where 'isrfs init' ran, with a working mount",
+                   id, node->cluster_home[0] ? node->cluster_home : "DIR");
+}
+
 static void refuse(struct node *node, const char *what)
 {
     struct problem problem;
@@ -66,11 +75,7 @@ static void refuse(struct node *node, const char *what)
                 "node %u is refused: its data directory %s %s, so it has forgotten its votes and "
                 "its records",
                 node->host.self, node->storage.directory, what);
-    problem_remedy(
-        &problem,
-        "start it with the data.dir that it last ran with; if that is lost, run 'isrfs node "
-        "replace %u DIR MOUNTPOINT', with the DIR of 'isrfs init' and another node's mount",
-        node->host.self);
+    registration_advise(node, node->host.self, &problem);
     node_fail(node, &problem);
 }
 
@@ -91,15 +96,10 @@ void registration_check(struct node *node)
         refuse(node, "is an older copy of the one that it has run with");
 }
 
-static bool is_sole_founder(const struct node *node)
-{
-    return node->founder_count == 1 && node->host.self == 1;
-}
-
-static bool has_growth_mark(const struct node *node)
+static bool has_joined_mark(const struct node *node)
 {
     struct disk *disk = node->options.disk;
-    char *path = memory_format("%s/" GROWTH_MARK, node->node_directory);
+    char *path = memory_format("%s/" JOINED_MARK, node->node_directory);
     int fd = disk->open(disk, path, DISK_READ);
     free(path);
     if (fd >= 0)
@@ -107,24 +107,24 @@ static bool has_growth_mark(const struct node *node)
     return fd >= 0;
 }
 
-void registration_mark_growth(struct node *node)
+void registration_mark_joined(struct node *node)
 {
-    static const char text[] = "Node 1 has had peers, so it does not start on an empty data.dir.\n";
-    if (!is_sole_founder(node) || has_growth_mark(node))
+    static const char text[] = "This node has peers, so it does not start on an empty data.dir.\n";
+    if (!node->host.registered || node->members.roster.last_id == 1 || has_joined_mark(node))
         return;
-    int rc = disk_replace(node->options.disk, node->node_directory, GROWTH_MARK,
+    int rc = disk_replace(node->options.disk, node->node_directory, JOINED_MARK,
                           (struct slice){(const uint8_t *)text, strlen(text)});
     if (rc < 0) {
         struct problem problem;
-        problem_set(&problem, rc, "cannot write %s/" GROWTH_MARK ": %s", node->node_directory,
+        problem_set(&problem, rc, "cannot write %s/" JOINED_MARK ": %s", node->node_directory,
                     strerror(-rc));
         problem_remedy(&problem, "check that disk; the next start tries again");
         node_report(node, 0, NULL, &problem);
     }
 }
 
-void registration_check_growth(struct node *node)
+void registration_check_joined(struct node *node)
 {
-    if (is_sole_founder(node) && !node->storage.identity.has_quorum_store && has_growth_mark(node))
+    if (!node->storage.identity.has_quorum_store && has_joined_mark(node))
         refuse(node, "was wiped or replaced");
 }

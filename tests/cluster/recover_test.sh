@@ -12,7 +12,7 @@ crash 3
 must rm -r "$(data_dir 3)"
 launch 3
 check "a wiped node exits" exits 3 1
-check "and prints the command" grep -q "isrfs node replace 3 DIR MOUNTPOINT" "$T/log.3"
+check "and prints the command" grep -q "isrfs node replace 3 $T/c MOUNTPOINT" "$T/log.3"
 check "its last replica stands in the way" refused 'last replica.*\(lone\)' \
 	"isrfs node replace 3 $T/c $T/1"
 check "of a removal too" refused 'last replica.*\(lone\)' "isrfs node remove 3 $T/1"
@@ -46,6 +46,15 @@ check "it says what may be lost, and asks" refused 'not confirmed' \
 	"isrfs recover $T/c/2 <<<no >$T/said"
 check "naming the nodes" grep -q 'node 5 .* SHUT OUT' "$T/said"
 check "and the partitions" grep -qzE 'EVERY LINE[^:]*:\s+far\s' "$T/said"
+late_yes() { within 60 test -e "$T/answer" && echo yes; }
+recover_late() { late_yes | isrfs recover "$T/c/2" >"$T/asked"; }
+in_background late recover_late
+must within 30 grep -q 'go ahead' "$T/asked"
+start 4
+must touch "$T/answer"
+check "a node that returns while it asks stops it" within 30 ended late 1
+check "as it makes a majority" grep -q 'no majority is lost' "$T/errors.late"
+crash 4
 must quietly isrfs recover "$T/c/2" <<<yes
 
 start 2

@@ -38,7 +38,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
      * at the place and over the length that its first two bytes give. */
     static const char good[] = "{\"version\":1,\"cluster\":\"0123456789abcdef0123456789abcdef\","
                                "\"founded_ns\":5,\"node\":3,\"addresses\":[\"a:1\",\"[::1]:2\"],"
-                               "\"defaults\":[\"acks=1\"],\"joined\":[\"a:1\",null,\"c:3\"]}";
+                               "\"defaults\":[\"acks=1\"],\"joined\":[\"a:1\",null,\"c:3\"],"
+                               "\"home\":\"/c\"}";
     if (size < 2)
         return 0;
     size_t start = data[0] % sizeof good;
