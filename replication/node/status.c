@@ -43,9 +43,9 @@ static struct local *take_next(struct canvass *canvass)
     return NULL;
 }
 
-static void unpend(struct canvass *canvass)
+static void end_if_idle(struct canvass *canvass)
 {
-    if (--canvass->pending > 0)
+    if (canvass->pending > 0)
         return;
     struct call *call = canvass->call;
     buffer_free(&canvass->ids);
@@ -59,16 +59,18 @@ static void on_status(struct request *request, const struct message *reply)
 {
     if (reply && reply->reply.verdict == VERDICT_DONE)
         sight_on_status(request->local, reply->payload);
-    ask_next(CONTAINER_OF(request, struct question, request));
+    struct question *question = CONTAINER_OF(request, struct question, request);
+    question->canvass->pending--;
+    ask_next(question);
+    end_if_idle(question->canvass);
 }
 
 static void ask_next(struct question *question)
 {
     struct local *local = take_next(question->canvass);
-    if (!local) {
-        unpend(question->canvass);
+    if (!local)
         return;
-    }
+    question->canvass->pending++;
     question->request = (struct request){
         .local = local,
         .message = {.type = MESSAGE_STATUS, .request = {0}},
@@ -88,12 +90,11 @@ static void begin(struct node *node, struct buffer ids, struct call *call)
     canvass->call = call;
     canvass->deadline_ms = node_now(node) + COMMAND_TIMEOUT_MS;
     canvass->ids = ids;
-    canvass->pending = count + 1;
     for (size_t i = 0; i < count; i++) {
         canvass->questions[i].canvass = canvass;
         ask_next(&canvass->questions[i]);
     }
-    unpend(canvass);
+    end_if_idle(canvass);
 }
 
 void node_refresh_status(struct node *node, uint32_t partition, struct call *call)
