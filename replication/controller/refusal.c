@@ -77,8 +77,7 @@ static const struct {
     [REFUSAL_MAJORITY] = {EAGAIN, "without that node, the voters that are up would be no majority",
                           "first start or remove those that .cluster/nodes shows as down"},
     [REFUSAL_LAST_REPLICA] = {EAGAIN,
-                              "that node is down, and no other is sure to hold all of a partition "
-                              "of which it is the last replica in sync",
+                              "that node is down, and is the last replica in sync of a partition",
                               "start it, or a replica in .state/elr; or accept the loss, with "
                               "'isrfs elect --unclean' or by removing the partition"},
     [REFUSAL_ID_LIMIT] = {ENOSPC, "the cluster has used up its ids for files and cursors",
