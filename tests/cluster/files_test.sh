@@ -129,7 +129,7 @@ must append "$A/$odd" odd
 check "a name is any bytes" holds "$B/$odd" odd
 check "up to 255" append "$A/$long" long
 check "and no more" refused 'too long' "touch $A/${long}x"
-check "but not a virtual directory's" refused invalid "touch $A/.follow"
+check "but not a virtual directory's" refused 'is a directory' "echo x >>$A/.follow"
 check "a partition's name is up to 249 bytes" mkdir "$T/1/${long:6}"
 for name in "${long:5}" .hidden 'a b'; do
 	check "and not '${name:0:9}'" refused invalid "mkdir '$T/1/$name'"
