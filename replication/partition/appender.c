@@ -134,7 +134,7 @@ void appender_fail(struct appender *appender, const struct problem *problem)
 bool appender_may_be_stored(const struct appender *appender)
 {
     for (const struct parcel *parcel = appender->parcels; parcel; parcel = parcel->later) {
-        if (parcel->in_flight || parcel->doubtful)
+        if (parcel->in_flight || parcel->strays)
             return true;
     }
     return false;

@@ -91,15 +91,21 @@ void producer_on_reply(struct partition *partition, node_id from, const struct m
 {
     struct producer *producer = &partition->producer;
     const struct produce_message *reply = &message->produce;
-    if (reply->incarnation != partition->host->incarnation ||
-        from != partition->leadership.leader ||
-        message->epoch != partition->leadership.leader_epoch)
+    if (reply->incarnation != partition->host->incarnation)
         return;
-
     struct parcel *parcel = NULL;
     if (reply->sequence)
         DL_SEARCH_SCALAR(producer->queue, parcel, sequence, reply->sequence);
-    else
+
+    /* A former leader's refusal still shows that one send appended nothing. */
+    if (from != partition->leadership.leader ||
+        message->epoch != partition->leadership.leader_epoch) {
+        if (parcel && parcel->strays && reply->verdict != VERDICT_DONE)
+            parcel->strays--;
+        return;
+    }
+
+    if (!reply->sequence)
         producer->probing = false;
     if (parcel)
         parcel->in_flight = false;
@@ -128,7 +134,7 @@ void producer_lose_leader(struct partition *partition)
     struct producer *producer = &partition->producer;
     struct parcel *parcel;
     DL_FOREACH(producer->queue, parcel) {
-        parcel->doubtful |= parcel->in_flight;
+        parcel->strays += parcel->in_flight;
         parcel->in_flight = false;
     }
     producer->unsent = producer->queue;
@@ -173,8 +179,7 @@ static void send_parcel(struct partition *partition, struct parcel *parcel)
 static bool worth_sending(const struct partition *partition, const struct parcel *parcel)
 {
     bool below_min_isr = nodeset_count(partition->leadership.isr) < partition->min_isr;
-    return parcel->doubtful ||
-           !(partition->out_of_space || (parcel->await_commit && below_min_isr));
+    return parcel->strays || !(partition->out_of_space || (parcel->await_commit && below_min_isr));
 }
 
 static uint64_t send_parcels(struct partition *partition, uint64_t now_ms)

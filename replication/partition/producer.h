@@ -26,7 +26,7 @@ struct parcel {
     uint64_t deadline_ms;
     int64_t queued_ns; /* On the wall clock, which alone is fine enough to time a commit. */
     bool in_flight; /* Its last send may still be answered. */
-    bool doubtful; /* Some send will never be answered, so it may be in a log. */
+    uint32_t strays; /* Earlier sends that have no answer: any may have put it in a log. */
 };
 
 struct producer {

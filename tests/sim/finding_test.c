@@ -1,4 +1,4 @@
-/* Histories that random seeds found, each cut down to its cause. */
+/* Histories that random seeds and real faults found, each cut down to its cause. */
 #include "tests/sim/scene.h"
 
 /* x waits for HW while y, written under acks=1, is answered at once. x's answer comes last. */
@@ -84,12 +84,36 @@ static void a_reader_of_damage_tries_a_replica_that_has_come_back(void **state)
     scene_end("100a");
 }
 
+/* The write reaches A only after B has taken over. Were A's refusal ignored, the write would stay
+ * in doubt, and end with ETIMEDOUT after half a minute. */
+static void a_former_leaders_refusal_ends_the_doubt(void **state)
+{
+    (void)state;
+    scene_begin("ABC", "");
+    scene_write(MOUNT, 1, 'a');
+    scene_fate(MOUNT, A, MESSAGE_PRODUCE, FATE_HOLD);
+    struct client *writer = scene_start_write(MOUNT, 'x');
+    scene_fate(MOUNT, B, MESSAGE_PRODUCE, FATE_HOLD);
+    scene_elect(B);
+    for (node_id id = A; id <= C; id++)
+        machine_fill_disk(scene.world->machines[id], DISK_RESERVE_BYTES);
+    UNTIL(nodeset_count(node_metadata(scene.world->machines[B]->node)->full) == 3);
+    scene_fate(MOUNT, A, MESSAGE_PRODUCE, FATE_PASS);
+    scene_fate(MOUNT, B, MESSAGE_PRODUCE, FATE_PASS);
+    assert_int_equal(script_wait(writer), -ENOSPC);
+
+    for (node_id id = A; id <= C; id++)
+        machine_fill_disk(scene.world->machines[id], NEVER);
+    scene_end("1a");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_sync_covers_lines_that_were_answered_out_of_order),
         cmocka_unit_test(a_recovery_election_shrinks_no_file),
         cmocka_unit_test(a_reader_of_damage_tries_a_replica_that_has_come_back),
+        cmocka_unit_test(a_former_leaders_refusal_ends_the_doubt),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

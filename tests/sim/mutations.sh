@@ -76,7 +76,7 @@ mutant accept-any-gap replication/partition/intake.c \
     'if (produce->sequence < last_sequence)'
 
 mutant erofs-after-a-send replication/partition/producer.c \
-    'parcel->doubtful |= parcel->in_flight;' \
+    'parcel->strays += parcel->in_flight;' \
     ''
 
 mutant write-on-after-half-a-line replication/partition/appender.c \
