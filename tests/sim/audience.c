@@ -30,7 +30,13 @@ static const struct meta_file *some_file(struct world *world, const struct metad
     return file;
 }
 
-/* An offset that every node knows to be committed, unless it was taken back. */
+/* A node that is not may still take itself for the leader, and a later offset for one beyond HW. */
+static bool is_informed(const struct machine *machine)
+{
+    return node_metadata(machine->node)->index >= machine->world->oracle->metadata->index;
+}
+
+/* An offset that an informed node knows to be committed, unless it was taken back. */
 static uint64_t some_offset(struct world *world, uint32_t partition)
 {
     const struct chain *history = &oracle_ledger(world->oracle, partition)->history;
@@ -49,7 +55,7 @@ static void open_afresh(struct viewer *viewer, struct machine *machine)
     uint64_t time_ms =
         FOUNDED_NS / NS_PER_MS + random_below(&world->random, world_now_ms(world) + 999);
     uint32_t choice = random_between(&world->random, 0, 3);
-    if (choice == 0)
+    if (choice == 0 && is_informed(machine))
         snprintf(start, sizeof start, "framed,%" PRIu64, some_offset(world, file->partition->id));
     else if (choice == 1)
         snprintf(start, sizeof start, "framed,@%" PRIu64 ".%03" PRIu64, time_ms / 1000,
@@ -66,8 +72,7 @@ static bool resume(struct viewer *viewer, struct machine *machine)
 {
     const struct metadata *metadata = node_metadata(machine->node);
     if (!viewer->ledger || viewer->place.end == NEVER || viewer->place.epoch == NO_EPOCH ||
-        metadata->index < machine->world->oracle->metadata->index ||
-        !metadata_partition(metadata, viewer->ledger->id) ||
+        !is_informed(machine) || !metadata_partition(metadata, viewer->ledger->id) ||
         selection_gone(metadata, viewer->selection))
         return false;
 
