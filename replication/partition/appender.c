@@ -9,7 +9,7 @@
 enum {
     /* Under acks=close, writes gather into a batch for this long, or up to this size. */
     LINGER_MS = 2,
-    GATHER_BYTES_MAX = 128 * KIB,
+    GATHER_BYTES_MAX = 512 * KIB,
 
     NODE_KEPT_BYTES_MAX = 64 * MIB,
 };

@@ -9,7 +9,7 @@
 
 enum {
     /* A batch this large is worth a system call of its own, to let the followers store it while we
-     * do. So is one that has the log to itself. */
+     * do. So is a lone writer's, which has nothing to share one with. */
     PUSH_BYTES_MIN = 16 * KIB,
 
     /* HW is taken to be moving if it moved this recently. */
@@ -125,8 +125,10 @@ static bool append(struct leader *leader, node_id from, const struct message *me
     if (produce->flush_now)
         leader->flush_to = batch_end(&batch);
     stream_offer(leader, &batch, payload);
-    if (payload.size >= PUSH_BYTES_MIN || leader->progress.hw == leader->progress.leo)
+    bool overlaps = leader->progress.hw < leader->progress.leo;
+    if (payload.size >= PUSH_BYTES_MIN || !(overlaps || leader->overlapped))
         host->push(host);
+    leader->overlapped = overlaps;
     if (partition_store(partition, &batch, payload.data) < 0) {
         leader->broken = true;
         return false;

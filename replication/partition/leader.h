@@ -52,6 +52,7 @@ struct leader {
     struct waiter *commits; /* In order of offset. */
     struct waiter *syncs;
     uint64_t flush_to; /* The highest offset that anyone wants flushed. */
+    bool overlapped; /* The last batch came while an earlier one was above HW. */
     uint64_t advanced_ms; /* When HW last moved. */
 
     /* A batch went to the followers but not into this log, so this epoch can write no more. */
