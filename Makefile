@@ -38,8 +38,9 @@ LINK = $(call show,LINK,$@) $(CC) $(ALL_CFLAGS) -pie -Wl,-z,relro,-z,now $(LDFLA
 
 ### Files
 
-SOURCES := $(wildcard replication/*/*.c fs/*.c tools/*.c tests/*/*.c tests/*/*/*.c)
-HEADERS := $(wildcard replication/*/*.h fs/*.h tools/*.h tests/*/*.h tests/*/*/*.h .ci/*/*.h)
+SOURCES := $(wildcard replication/*/*.c replication/*/*/*.c fs/*.c tools/*.c tests/*/*.c tests/*/*/*.c)
+HEADERS := $(wildcard replication/*/*.h replication/*/*/*.h fs/*.h tools/*.h tests/*/*.h \
+	tests/*/*/*.h .ci/*/*.h)
 SCRIPTS = $(shell grep -rlE '^.(!/.*[/ ](ba)?sh$$| shellcheck shell=)' .ci tests tools)
 
 objects = $(patsubst %.c,$(BUILD)/%.o,$(1))

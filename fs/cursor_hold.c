@@ -7,7 +7,7 @@
 #include "fs/cursor_ioctl.h"
 #include "fs/file.h"
 #include "replication/controller/lineage.h"
-#include "replication/node/consumer.h"
+#include "replication/node/claims/consumer.h"
 
 struct cursor_hold {
     struct fs *fs;

@@ -26,7 +26,7 @@ struct cursor_exchange {
     struct problem problem; /* Its code is 0 on success. */
 };
 
-/* node/consumer.h says what these do. */
+/* node/claims/consumer.h says what these do. */
 #define CURSOR_TAKE _IOWR('I', 0xc0, struct cursor_exchange)
 #define CURSOR_MOVE _IOWR('I', 0xc1, struct cursor_exchange)
 #define CURSOR_RELEASE _IOWR('I', 0xc2, struct cursor_exchange)

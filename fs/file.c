@@ -6,7 +6,7 @@
 #include "fs/attributes.h"
 #include "fs/cursor_hold.h"
 #include "replication/controller/lineage.h"
-#include "replication/node/locks.h"
+#include "replication/node/claims/locks.h"
 
 static void close_descriptor(struct fs *fs, struct opened *opened)
 {

@@ -3,7 +3,7 @@
 #include <sys/file.h>
 
 #include "fs/file.h"
-#include "replication/node/locks.h"
+#include "replication/node/claims/locks.h"
 
 static void set_lock(struct request *request)
 {

@@ -1,7 +1,7 @@
 /* Judges a cluster from one node's knowledge. No I/O and no clock. */
 #pragma once
 
-#include "replication/node/outlook.h"
+#include "replication/node/members/outlook.h"
 
 enum { FINDING_EXAMPLES_MAX = 3 };
 

@@ -4,7 +4,7 @@
 #include <jansson.h>
 
 #include "replication/controller/command.h"
-#include "replication/node/verification.h"
+#include "replication/node/replica/verification.h"
 
 enum order_type {
     ORDER_CREATE,

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "fs/request.h"
-#include "replication/node/reader.h"
+#include "replication/node/streams/reader.h"
 
 /* A START directory, or a FILE in one. */
 struct stream_name {

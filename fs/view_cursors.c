@@ -7,7 +7,7 @@
 
 #include "replication/base/text.h"
 #include "replication/controller/lineage.h"
-#include "replication/node/lag.h"
+#include "replication/node/claims/lag.h"
 
 enum { WRITTEN_BYTES_MAX = 64 * KIB };
 

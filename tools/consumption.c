@@ -15,7 +15,7 @@
 
 #include "fs/cursor_ioctl.h"
 #include "replication/base/text.h"
-#include "replication/node/envelope.h"
+#include "replication/node/streams/envelope.h"
 #include "tools/delivery.h"
 
 enum {

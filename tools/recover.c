@@ -11,7 +11,7 @@
 #include "replication/host/directory.h"
 #include "replication/host/process.h"
 #include "replication/host/tenancy.h"
-#include "replication/node/rescue.h"
+#include "replication/node/members/rescue.h"
 #include "tools/shell.h"
 #include "tools/subcommands.h"
 

@@ -4,8 +4,8 @@
 
 #include "replication/controller/move.h"
 #include "replication/node/driver.h"
+#include "replication/node/files/sizes.h"
 #include "replication/node/local.h"
-#include "replication/node/sizes.h"
 #include "replication/node/storage.h"
 
 enum {

@@ -2,10 +2,10 @@
  * open handles and what readers have been shown. Every node has one for every partition. */
 #pragma once
 
-#include "replication/node/growth.h"
+#include "replication/node/files/growth.h"
+#include "replication/node/replica/rotation.h"
 #include "replication/node/requests.h"
-#include "replication/node/rotation.h"
-#include "replication/node/streams.h"
+#include "replication/node/streams/streams.h"
 #include "replication/partition/partition.h"
 #include "replication/partition/status.h"
 

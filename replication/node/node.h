@@ -5,8 +5,8 @@
 
 #include "replication/controller/command.h"
 #include "replication/log/epoch_cache.h"
-#include "replication/node/reader.h"
-#include "replication/node/verification.h"
+#include "replication/node/replica/verification.h"
+#include "replication/node/streams/reader.h"
 #include "replication/partition/call.h"
 #include "replication/partition/status.h"
 

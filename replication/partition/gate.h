@@ -1,6 +1,6 @@
 /* A leader's gate keeps appends out of a file that is being rotated, so that the file is complete
  * by the time it gets its new name. Batches that arrive meanwhile wait here, in order, and then go
- * into the successor. The gate finds which files are due; node/rotation.c rotates them. */
+ * into the successor. The gate finds which files are due; node/replica/rotation.c rotates them. */
 #pragma once
 
 #include "replication/net/message.h"

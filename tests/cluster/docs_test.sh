@@ -24,7 +24,7 @@ absent() {
 quoted() { grep -oP '\x60[^\x60]+\x60' | tr -d '`'; }
 
 # As the compiler does, this joins strings that follow each other.
-cat fs/*.c replication/*/*.c tools/*.c | sed -zE 's/"\s+"//g' >"$T/source"
+cat fs/*.c replication/*/*.c replication/*/*/*.c tools/*.c | sed -zE 's/"\s+"//g' >"$T/source"
 
 check "every link has its page and heading" same "$(broken_links)" ''
 check "every message in errors.md is in the source" \

@@ -2,7 +2,7 @@
  */
 #include <string.h>
 
-#include "replication/node/rendering.h"
+#include "replication/node/streams/rendering.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

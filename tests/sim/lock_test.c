@@ -3,8 +3,8 @@
 #include <stdarg.h>
 
 #include "replication/controller/lock_table.h"
-#include "replication/node/consumer.h"
-#include "replication/node/locks.h"
+#include "replication/node/claims/consumer.h"
+#include "replication/node/claims/locks.h"
 #include "tests/sim/script.h"
 
 #include <cmocka.h>

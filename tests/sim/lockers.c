@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-#include "replication/node/locks.h"
+#include "replication/node/claims/locks.h"
 #include "tests/sim/actor.h"
 #include "tests/sim/oracle.h"
 

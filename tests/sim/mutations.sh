@@ -91,7 +91,7 @@ mutant append-while-rotating replication/partition/gate.c \
     'if (gate->file && file->lineage == gate->lineage)
         return false;'
 
-mutant rotate-before-followers-fetch replication/node/rotation.c \
+mutant rotate-before-followers-fetch replication/node/replica/rotation.c \
     'if (!progress_replica(&leader->progress, id)->known)' \
     'if (!progress_replica(&leader->progress, id))'
 
@@ -166,7 +166,7 @@ mutant drop-before-newcomers-have-flushed replication/partition/succession.c \
     'replica->flushed >= leader->succession.leo' \
     'true'
 
-mutant delete-before-registering replication/node/tenure.c \
+mutant delete-before-registering replication/node/replica/tenure.c \
     ' || !node->host.registered)' \
     ')'
 
@@ -186,15 +186,15 @@ mutant share-an-exclusive-lock replication/controller/lock_table.c \
 
 # Streams
 
-mutant stream-repeats-a-batch replication/node/rendering.c \
+mutant stream-repeats-a-batch replication/node/streams/rendering.c \
     'rendering->offset < from && ' \
     'rendering->offset + 1 < from && '
 
-mutant stream-passes-unread-batches replication/node/gather.c \
+mutant stream-passes-unread-batches replication/node/streams/gather.c \
     'MAX(excerpt_at(excerpt, count)->offset, attempt->gathering->query.from.end);' \
     'attempt->walk.offset;'
 
-mutant stream-ignores-its-epoch replication/node/gather.c \
+mutant stream-ignores-its-epoch replication/node/streams/gather.c \
     '!checkable || partition_holds(partition, point)' \
     '!checkable || point.end <= state->leo'
 
@@ -208,7 +208,7 @@ mutant expel-a-voter replication/controller/membership.c \
     'return drained(metadata) & ~metadata->voters;' \
     'return drained(metadata);'
 
-mutant feed-an-unrecorded-newcomer replication/node/members.c \
+mutant feed-an-unrecorded-newcomer replication/node/members/members.c \
     'peer->linked[LANE_CONTROL] && !metadata->nodes[id]->storage_id' \
     'peer->refused && !metadata->nodes[id]->storage_id'
 

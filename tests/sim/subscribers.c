@@ -4,9 +4,9 @@
 #include <stdio.h>
 
 #include "replication/controller/lineage.h"
-#include "replication/node/consumer.h"
-#include "replication/node/envelope.h"
-#include "replication/node/reader.h"
+#include "replication/node/claims/consumer.h"
+#include "replication/node/streams/envelope.h"
+#include "replication/node/streams/reader.h"
 #include "tests/sim/actor.h"
 #include "tests/sim/oracle.h"
 

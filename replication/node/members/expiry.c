@@ -2,7 +2,7 @@
  * is near. */
 #include "replication/base/text.h"
 #include "replication/node/internal.h"
-#include "replication/node/outlook.h"
+#include "replication/node/members/outlook.h"
 
 void node_set_certificate_expiry(struct node *node, int64_t expiry_s)
 {

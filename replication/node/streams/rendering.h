@@ -2,8 +2,8 @@
  * nothing until then, so its memory does not depend on what it renders. No I/O. */
 #pragma once
 
-#include "replication/node/envelope.h"
-#include "replication/node/excerpt.h"
+#include "replication/node/streams/envelope.h"
+#include "replication/node/streams/excerpt.h"
 
 enum form {
     FORM_PLAIN,

@@ -3,8 +3,8 @@
  */
 #include "replication/controller/lineage.h"
 #include "replication/controller/move.h"
+#include "replication/node/claims/lag.h"
 #include "replication/node/internal.h"
-#include "replication/node/lag.h"
 #include "replication/partition/leader.h"
 
 struct seen_file {

@@ -1,4 +1,4 @@
-#include "replication/node/sizes.h"
+#include "replication/node/files/sizes.h"
 
 #include <string.h>
 

@@ -1,4 +1,4 @@
-#include "replication/node/rescue.h"
+#include "replication/node/members/rescue.h"
 
 #include <stdio.h>
 

@@ -1,7 +1,7 @@
 /* Answers a query from this node's own log, below its HW. */
 #pragma once
 
-#include "replication/node/excerpt.h"
+#include "replication/node/streams/excerpt.h"
 #include "replication/partition/partition.h"
 
 /* The caller sets the query, and zeroes the rest. It holds nothing of the log, which may be cut or

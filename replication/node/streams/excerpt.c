@@ -1,4 +1,4 @@
-#include "replication/node/excerpt.h"
+#include "replication/node/streams/excerpt.h"
 
 #include "replication/base/codec.h"
 

@@ -2,8 +2,8 @@
  * call at a time, which node_interrupt() ends at once with -EINTR, having consumed nothing. */
 #pragma once
 
-#include "replication/node/selection.h"
-#include "replication/node/start.h"
+#include "replication/node/streams/selection.h"
+#include "replication/node/streams/start.h"
 #include "replication/partition/call.h"
 
 struct node;

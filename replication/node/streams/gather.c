@@ -1,4 +1,4 @@
-#include "replication/node/gather.h"
+#include "replication/node/streams/gather.h"
 
 enum {
     /* An excerpt ends after this many batches, selected or not, or about this many bytes. That

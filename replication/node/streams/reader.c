@@ -1,11 +1,11 @@
 /* The calls on open streams, and their waking. */
-#include "replication/node/reader.h"
+#include "replication/node/streams/reader.h"
 
 #include <string.h>
 #include <utlist.h>
 
-#include "replication/node/course.h"
 #include "replication/node/internal.h"
+#include "replication/node/streams/course.h"
 
 struct reader {
     struct reader *prev, *next;

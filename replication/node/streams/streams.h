@@ -8,8 +8,8 @@
  * excerpt, so a reader that stops costs two of them and no further work. */
 #pragma once
 
-#include "replication/node/gather.h"
 #include "replication/node/requests.h"
+#include "replication/node/streams/gather.h"
 
 struct streams {
     struct reader *readers;

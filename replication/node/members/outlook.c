@@ -1,4 +1,4 @@
-#include "replication/node/outlook.h"
+#include "replication/node/members/outlook.h"
 
 #include "replication/node/internal.h"
 

@@ -1,12 +1,12 @@
-#include "replication/node/consumer.h"
+#include "replication/node/claims/consumer.h"
 
 #include <stdio.h>
 #include <utlist.h>
 
 #include "replication/base/text.h"
 #include "replication/controller/lineage.h"
+#include "replication/node/claims/locks.h"
 #include "replication/node/internal.h"
-#include "replication/node/locks.h"
 
 struct consumer {
     struct consumer *prev, *next;

@@ -1,11 +1,11 @@
-#include "replication/node/start.h"
+#include "replication/node/streams/start.h"
 
 #include <string.h>
 #include <strings.h>
 #include <time.h>
 
 #include "replication/base/text.h"
-#include "replication/node/envelope.h"
+#include "replication/node/streams/envelope.h"
 
 /* What the wire allows, and the end of the year 9999. */
 #define OFFSET_MAX (UINT64_MAX / 4)

@@ -1,4 +1,4 @@
-#include "replication/node/lag.h"
+#include "replication/node/claims/lag.h"
 
 #include "replication/controller/lineage.h"
 #include "replication/node/internal.h"

@@ -2,8 +2,8 @@
  * records are taken from under it. reader.c serves calls from that. */
 #pragma once
 
-#include "replication/node/reader.h"
-#include "replication/node/rendering.h"
+#include "replication/node/streams/reader.h"
+#include "replication/node/streams/rendering.h"
 
 struct course {
     struct local *local;

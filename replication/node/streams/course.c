@@ -1,4 +1,4 @@
-#include "replication/node/course.h"
+#include "replication/node/streams/course.h"
 
 #include <inttypes.h>
 #include <sys/stat.h>

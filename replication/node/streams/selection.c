@@ -1,4 +1,4 @@
-#include "replication/node/selection.h"
+#include "replication/node/streams/selection.h"
 
 #include "replication/controller/lineage.h"
 

@@ -2,7 +2,7 @@
  * hold and want with what the metadata gives the node, and sends one command at a time until the
  * two agree. A command is never given up and belongs to no caller, so a caller that leaves cannot
  * leak a lock: if it is granted after all, the next command gives it back. */
-#include "replication/node/locks.h"
+#include "replication/node/claims/locks.h"
 
 #include <utlist.h>
 

@@ -6,7 +6,7 @@
 #pragma once
 
 #include "replication/net/message.h"
-#include "replication/node/selection.h"
+#include "replication/node/streams/selection.h"
 
 /* These numbers are on the wire. */
 enum query_kind {

@@ -1,4 +1,4 @@
-#include "replication/node/rendering.h"
+#include "replication/node/streams/rendering.h"
 
 #include <string.h>
 
