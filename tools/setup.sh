@@ -61,6 +61,7 @@ needs_cluster() {
 	need inotify-tools has_command inotifywait
 	need iproute2 has_command ip
 	need jq has_command jq
+	need xz-utils has_command xz
 	need mount has_command mount
 	need openssl has_command openssl
 	need procps has_command pkill
