@@ -401,9 +401,9 @@ static enum refusal revive(struct step *step)
     if (leadership->leader_epoch == LEADER_EPOCH_MAX)
         return REFUSAL_EPOCH_LIMIT;
 
-    election_revive(step->metadata, step->partition, command->node, command->unclean);
-    lineage_revive(step->partition, command->offset);
     cursor_table_revive(step->metadata, step->partition, command);
+    lineage_revive(step->partition, command->offset);
+    election_revive(step->metadata, step->partition, command->node, command->unclean);
     step->change.every_lock = step->partition->cursors;
     step->change.partition = step->partition->id;
     return REFUSAL_NONE;

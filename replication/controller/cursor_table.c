@@ -120,8 +120,13 @@ static void rewind_to(struct meta_cursor *cursor, uint64_t offset)
 void cursor_table_revive(const struct metadata *metadata, struct meta_partition *partition,
                          const struct command *command)
 {
+    /* A leader that missed an earlier such election brings back what that one cut. Nothing says
+     * where its log parts from the one that has been read since. */
+    int32_t earlier = partition->leadership.unclean_epoch;
     for (struct meta_cursor *each = partition->cursors; each; each = each->by_name.next) {
-        if (each->epoch == NO_EPOCH || each->epoch > command->epoch)
+        if (command->epoch < earlier && earlier <= each->epoch)
+            rewind_to(each, 0);
+        else if (each->epoch == NO_EPOCH || each->epoch > command->epoch)
             rewind_to(each, command->offset);
         each->shaken |= command->unclean;
         each->reset_index = metadata->index;

@@ -314,6 +314,19 @@ static void a_cursor_whose_epoch_survives_is_left_to_the_stream(void **state)
     assert_true(job()->offset == 9 && job()->epoch == 0 && job()->shaken);
 }
 
+static void a_cursor_returns_to_the_start_if_a_cut_log_comes_back(void **state)
+{
+    (void)state;
+    revive(0);
+    int32_t epoch = metadata->partitions->leadership.leader_epoch;
+    assert_int_equal(move(3, take(3), 9, epoch), REFUSAL_NONE);
+    set_presence(2, PRESENCE_FENCED);
+    set_presence(1, PRESENCE_LIVE);
+    MUST(4, REVIVE, .partition = ORDERS, .node = 1, .unclean = true, .offset = 7, .epoch = 0,
+         .version = metadata->partitions->leadership.version);
+    assert_true(job()->offset == 0 && job()->shaken);
+}
+
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
 int main(void)
@@ -334,6 +347,7 @@ int main(void)
         TEST(a_cursor_outlasts_rotation_but_not_the_live_file),
         TEST(a_cursor_from_an_epoch_that_is_lost_returns_to_hw),
         TEST(a_cursor_whose_epoch_survives_is_left_to_the_stream),
+        TEST(a_cursor_returns_to_the_start_if_a_cut_log_comes_back),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
