@@ -296,6 +296,29 @@ static void an_unclean_election_lowers_the_start_of_what_is_kept(void **state)
     end_scene(NULL, 0);
 }
 
+static void a_seek_that_an_unclean_election_overtakes_begins_again(void **state)
+{
+    (void)state;
+    scene_begin("AB", "unclean.leader.election.enable=true");
+    scene_kill(B);
+    uint64_t live = write_and_expire(3);
+    scene_kill(A);
+    scene_fate(MOUNT, B, MESSAGE_QUERY, FATE_HOLD);
+    struct viewer viewer = {0};
+    viewer_open(&viewer, scene.world->machines[MOUNT], scene.partition, live, "start", false);
+
+    scene_restart(B);
+    scene_await_leader(B, 1);
+    struct client *writer = script_open(scene.world, B, live);
+    assert_int_equal(script_write_text(writer, "a\nb\nc\nd\n"), 0);
+    client_close(writer);
+    scene_fate(MOUNT, B, MESSAGE_QUERY, FATE_PASS);
+    assert_int_equal(await_answer(&viewer), 0);
+    assert_int_equal(read_to_end(&viewer), 0);
+    assert_string_equal(text_of(&viewer), "a\nb\nc\nd\n");
+    end_scene(&viewer, 1);
+}
+
 /* The log is durable, but how far the metadata had been applied is not. */
 static void a_rebooted_replica_passes_no_file_that_it_has_forgotten(void **state)
 {
@@ -404,6 +427,7 @@ int main(void)
         cmocka_unit_test(an_unclean_election_is_told_to_those_who_read_what_it_took),
         cmocka_unit_test(what_retention_took_is_never_passed_in_silence),
         cmocka_unit_test(an_unclean_election_lowers_the_start_of_what_is_kept),
+        cmocka_unit_test(a_seek_that_an_unclean_election_overtakes_begins_again),
         cmocka_unit_test(a_rebooted_replica_passes_no_file_that_it_has_forgotten),
         cmocka_unit_test(a_consumer_that_resumes_in_an_outage_waits_for_its_end),
         cmocka_unit_test(damaged_bytes_come_from_a_good_replica_or_not_at_all),

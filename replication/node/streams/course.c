@@ -337,6 +337,11 @@ static void begin_seek(struct course *course)
 int course_seek(struct course *course)
 {
     assert(!course->sought);
+
+    /* Where the kept records begin was judged by a history that an election has since replaced. */
+    if (course->awaited &&
+        course->awaited->unclean_epoch != course->local->partition.leadership.unclean_epoch)
+        let_go(&course->awaited);
     if (!course->failure && !course->awaited)
         begin_seek(course);
     if (!course->failure && course->awaited->ended)
