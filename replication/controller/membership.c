@@ -170,6 +170,10 @@ static enum refusal check_replaceable(const struct metadata *metadata, node_id i
         return REFUSAL_NODE_UP;
     if (metadata->nodes[id]->heir)
         return REFUSAL_HAS_HEIR;
+
+    /* It is shut out at once, so today's voters must be able to take its vote away without it. */
+    if (!nodeset_is_majority(metadata->live, metadata->voters))
+        return REFUSAL_MAJORITY;
     return check_departure(metadata, id, held);
 }
 

@@ -86,9 +86,9 @@ struct members {
     bool removed; /* This node has heard that it is shut out. */
     uint32_t watchers; /* Calls that wait for that, */
     uint64_t watched_ms; /* and when one last ended; or 0. */
+    bool release_confirmed; /* A command of its own has gone through since it was released. */
 
-    /* On the controller. */
-    struct quorum_plan plan; /* As last given to the quorum. */
+    struct quorum_plan plan; /* On the controller: as last given to the quorum. */
     bool proposing;
     struct call proposal;
 };

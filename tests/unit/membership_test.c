@@ -73,6 +73,15 @@ static void a_newcomer_needs_the_next_id_and_an_address_of_its_own(void **state)
     EXPECT(OUTDATED, ADD_NODE, .node = 4, .address = "e:1");
 }
 
+/* The command can still commit: when that node returns, and before it has registered. */
+static void one_of_two_voters_cannot_be_replaced(void **state)
+{
+    (void)state;
+    membership_set_voters(metadata, nodeset_of(1) | nodeset_of(2));
+    fence(2);
+    EXPECT(MAJORITY, ADD_NODE, .node = 4, .replaced = 2, .address = "d:1");
+}
+
 static void ids_are_never_given_out_again(void **state)
 {
     (void)state;
@@ -337,6 +346,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         TEST(a_newcomer_needs_the_next_id_and_an_address_of_its_own),
+        TEST(one_of_two_voters_cannot_be_replaced),
         TEST(ids_are_never_given_out_again),
         TEST(a_newcomer_follows_once_seen_and_votes_once_live),
         TEST(the_first_five_vote_in_whatever_order_they_start),

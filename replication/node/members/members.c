@@ -156,13 +156,39 @@ bool members_departing(const struct node *node)
     return nodeset_has(membership_released(node->metadata), node->host.self);
 }
 
+static void on_release_confirmed(struct call *call, int rc)
+{
+    CONTAINER_OF(call, struct members, proposal)->release_confirmed = rc == 0;
+    on_duty_done(call, rc);
+}
+
+/* The quorum may have been giving this node a vote just as its removal was asked for, and the
+ * others may need that vote to take it back. A command that changes nothing is ordered after that
+ * entry. */
+static void confirm_release(struct node *node)
+{
+    struct members *members = &node->members;
+    struct command command = {.type = COMMAND_SET_FULL, .full = node->host.disk_full};
+    if (members->proposing)
+        return;
+    members->proposing = true;
+    members->proposal = (struct call){.done = on_release_confirmed};
+    proposals_submit(node, &command, &members->proposal);
+}
+
 /* A node that is no longer needed stops in good order, so that its writers' queues are delivered.
  * The controller shuts it out after that. Returns when to look again. */
 static uint64_t depart(struct node *node)
 {
-    const struct members *members = &node->members;
-    if (node->phase != PHASE_RUNNING || !members_departing(node))
+    struct members *members = &node->members;
+    if (node->phase != PHASE_RUNNING || !members_departing(node)) {
+        members->release_confirmed = false;
         return NEVER;
+    }
+    if (!members->release_confirmed) {
+        confirm_release(node);
+        return NEVER;
+    }
     if (!members->watchers && members->watched_ms &&
         node_now(node) < members->watched_ms + WATCH_MS)
         return members->watched_ms + WATCH_MS;
