@@ -62,7 +62,6 @@ int consume_main(int argc, char **argv)
         {0},
     };
     struct consumption_options options = {.command = split_command(&argc, argv)};
-    opterr = 0;
     for (int option; (option = getopt_long(argc, argv, ":h", known, NULL)) != -1;) {
         switch (option) {
         case 'c':
@@ -76,11 +75,8 @@ int consume_main(int argc, char **argv)
                 return subcommand_misused(argv[0], "--batch takes a number from 1 up, not '%s'",
                                           text_escape(optarg).text);
             break;
-        case 'h':
-            fputs(help, stdout);
-            return EXIT_DONE;
         default:
-            return subcommand_bad_option(option, argv);
+            return subcommand_other_option(option, argv, help);
         }
     }
     if (argc - optind != 1)

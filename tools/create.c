@@ -141,7 +141,6 @@ int create_main(int argc, char **argv)
     };
     struct choices choices = {0};
     struct problem problem;
-    opterr = 0;
     for (int option; (option = getopt_long(argc, argv, ":h", options, NULL)) != -1;) {
         switch (option) {
         case 'p':
@@ -158,11 +157,8 @@ int create_main(int argc, char **argv)
                                &choices.settings, NULL, &problem) < 0)
                 return subcommand_fail(&problem);
             break;
-        case 'h':
-            fputs(help, stdout);
-            return EXIT_DONE;
         default:
-            return subcommand_bad_option(option, argv);
+            return subcommand_other_option(option, argv, help);
         }
     }
     if (argc - optind != 1)

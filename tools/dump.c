@@ -254,7 +254,6 @@ int dump_main(int argc, char **argv)
         {0},
     };
     struct dump dump = {0};
-    opterr = 0;
     for (int option; (option = getopt_long(argc, argv, ":h", options, NULL)) != -1;) {
         switch (option) {
         case 'p':
@@ -263,11 +262,8 @@ int dump_main(int argc, char **argv)
         case 'j':
             dump.as_json = true;
             break;
-        case 'h':
-            fputs(help, stdout);
-            return EXIT_DONE;
         default:
-            return subcommand_bad_option(option, argv);
+            return subcommand_other_option(option, argv, help);
         }
     }
     if (argc - optind != 2)

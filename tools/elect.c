@@ -91,7 +91,6 @@ int elect_main(int argc, char **argv)
     };
     node_id leader = 0;
     bool unclean = false;
-    opterr = 0;
     for (int option; (option = getopt_long(argc, argv, ":h", options, NULL)) != -1;) {
         switch (option) {
         case 'l':
@@ -103,11 +102,8 @@ int elect_main(int argc, char **argv)
         case 'u':
             unclean = true;
             break;
-        case 'h':
-            fputs(help, stdout);
-            return EXIT_DONE;
         default:
-            return subcommand_bad_option(option, argv);
+            return subcommand_other_option(option, argv, help);
         }
     }
     if (argc - optind != 1)

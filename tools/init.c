@@ -129,14 +129,9 @@ static int run(int argc, char **argv, struct buffer *settings)
         {"help", no_argument, NULL, 'h'},
         {0},
     };
-    opterr = 0;
     for (int option; (option = getopt_long(argc, argv, ":h", options, NULL)) != -1;) {
-        if (option == 'h') {
-            fputs(help, stdout);
-            return EXIT_DONE;
-        }
         if (option != 's')
-            return subcommand_bad_option(option, argv);
+            return subcommand_other_option(option, argv, help);
         buffer_format(settings, "%s\n", optarg);
     }
     if (optind == argc || !argv[optind][0])

@@ -305,7 +305,6 @@ static int parse_and_start(struct mount *mount, int argc, char **argv)
         {0},
     };
     struct problem problem;
-    opterr = 0;
     for (int option; (option = getopt_long(argc, argv, ":fo:h", options, NULL)) != -1;) {
         switch (option) {
         case 'f':
@@ -318,11 +317,8 @@ static int parse_and_start(struct mount *mount, int argc, char **argv)
         case 's':
             buffer_format(&mount->overrides, "%s\n", optarg);
             break;
-        case 'h':
-            fputs(help, stdout);
-            return EXIT_DONE;
         default:
-            return subcommand_bad_option(option, argv);
+            return subcommand_other_option(option, argv, help);
         }
     }
     if (argc - optind != 2)

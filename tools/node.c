@@ -193,18 +193,13 @@ static int run(int argc, char **argv, struct buffer *settings)
         {0},
     };
     bool witness = false;
-    opterr = 0;
     for (int option; (option = getopt_long(argc, argv, ":h", options, NULL)) != -1;) {
-        if (option == 'h') {
-            fputs(help, stdout);
-            return EXIT_DONE;
-        }
         if (option == 'w')
             witness = true;
         else if (option == 's')
             buffer_format(settings, "%s\n", optarg);
         else
-            return subcommand_bad_option(option, argv);
+            return subcommand_other_option(option, argv, help);
     }
     return dispatch(argv + optind, argc - optind, buffer_slice(settings), witness);
 }

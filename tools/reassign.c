@@ -44,18 +44,14 @@ int reassign_main(int argc, char **argv)
         {0},
     };
     struct placement placement = {0};
-    opterr = 0;
     for (int option; (option = getopt_long(argc, argv, ":h", options, NULL)) != -1;) {
         switch (option) {
         case 'r':
             if (subcommand_replicas(argv[0], optarg, &placement) != EXIT_DONE)
                 return EXIT_USAGE;
             break;
-        case 'h':
-            fputs(help, stdout);
-            return EXIT_DONE;
         default:
-            return subcommand_bad_option(option, argv);
+            return subcommand_other_option(option, argv, help);
         }
     }
     if (argc - optind != 1 || placement.count == 0)

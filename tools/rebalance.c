@@ -186,14 +186,9 @@ int rebalance_main(int argc, char **argv)
         {0},
     };
     bool dry_run = false;
-    opterr = 0;
     for (int option; (option = getopt_long(argc, argv, ":h", options, NULL)) != -1;) {
-        if (option == 'h') {
-            fputs(help, stdout);
-            return EXIT_DONE;
-        }
         if (option != 'n')
-            return subcommand_bad_option(option, argv);
+            return subcommand_other_option(option, argv, help);
         dry_run = true;
     }
     if (argc - optind != 1)

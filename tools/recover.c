@@ -250,7 +250,6 @@ static int run(int argc, char **argv, struct buffer *settings)
         {0},
     };
     bool confirmed = false;
-    opterr = 0;
     for (int option; (option = getopt_long(argc, argv, ":hy", options, NULL)) != -1;) {
         switch (option) {
         case 'y':
@@ -259,11 +258,8 @@ static int run(int argc, char **argv, struct buffer *settings)
         case 's':
             buffer_format(settings, "%s\n", optarg);
             break;
-        case 'h':
-            fputs(help, stdout);
-            return EXIT_DONE;
         default:
-            return subcommand_bad_option(option, argv);
+            return subcommand_other_option(option, argv, help);
         }
     }
     if (argc - optind != 1)

@@ -142,14 +142,9 @@ static int renew(const char *path, nodeset chosen)
 int renew_main(int argc, char **argv)
 {
     static const struct option options[] = {{"help", no_argument, NULL, 'h'}, {0}};
-    opterr = 0;
     int option = getopt_long(argc, argv, ":h", options, NULL);
-    if (option == 'h') {
-        fputs(help, stdout);
-        return EXIT_DONE;
-    }
     if (option != -1)
-        return subcommand_bad_option(option, argv);
+        return subcommand_other_option(option, argv, help);
     if (optind == argc || !argv[optind][0])
         return subcommand_misused(argv[0], "renew needs the directory that 'isrfs init' made");
 

@@ -26,8 +26,13 @@ int subcommand_misused(const char *subcommand, const char *format, ...)
     return EXIT_USAGE;
 }
 
-int subcommand_bad_option(int option, char **argv)
+int subcommand_other_option(int option, char **argv, const char *help)
 {
+    if (option == 'h') {
+        fputs(help, stdout);
+        return EXIT_DONE;
+    }
+
     const char *word = argv[optind - 1];
     if (option == ':')
         return subcommand_misused(argv[0], "%s needs a value", word);

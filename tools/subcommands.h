@@ -28,8 +28,9 @@ int subcommand_fail(const struct problem *problem);
 /* Prints what is wrong with a command line and where to find help, and returns EXIT_USAGE. */
 int subcommand_misused(const char *subcommand, const char *format, ...) PRINTF_LIKE(2, 3);
 
-/* For getopt_long()'s '?' and ':', with opterr off and options that start with ':'. */
-int subcommand_bad_option(int option, char **argv);
+/* Deals with getopt_long()'s 'h', '?' and ':', and returns the exit status. The short options must
+ * begin with ':', which keeps getopt_long() itself quiet. */
+int subcommand_other_option(int option, char **argv, const char *help);
 
 /* Reads the value of --replicas. Returns EXIT_DONE, or as subcommand_misused(). */
 int subcommand_replicas(const char *subcommand, const char *list, struct placement *placement);

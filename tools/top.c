@@ -190,7 +190,6 @@ int top_main(int argc, char **argv)
     };
     uint64_t interval_ms = 1000;
     uint32_t count = 0;
-    opterr = 0;
     for (int option; (option = getopt_long(argc, argv, ":h", options, NULL)) != -1;) {
         switch (option) {
         case 'i':
@@ -204,11 +203,8 @@ int top_main(int argc, char **argv)
                 return subcommand_misused(argv[0], "--count takes a number from 1 up, not '%s'",
                                           text_escape(optarg).text);
             break;
-        case 'h':
-            fputs(help, stdout);
-            return EXIT_DONE;
         default:
-            return subcommand_bad_option(option, argv);
+            return subcommand_other_option(option, argv, help);
         }
     }
     if (argc - optind != 1)

@@ -142,14 +142,9 @@ static int verify(const char *path)
 int verify_main(int argc, char **argv)
 {
     static const struct option options[] = {{"help", no_argument, NULL, 'h'}, {0}};
-    opterr = 0;
     int option = getopt_long(argc, argv, ":h", options, NULL);
-    if (option == 'h') {
-        fputs(help, stdout);
-        return EXIT_DONE;
-    }
     if (option != -1)
-        return subcommand_bad_option(option, argv);
+        return subcommand_other_option(option, argv, help);
     if (argc - optind != 1)
         return subcommand_misused(argv[0], "verify takes one MOUNTPOINT or MOUNTPOINT/NAME");
     return verify(argv[optind]);
