@@ -164,6 +164,9 @@ void sight_recall(struct node *node);
 /* The log has been opened, and may hold less than it has shown. */
 void sight_on_open(struct local *local);
 
+/* The log is being closed, and may have shown more than a leader last said. */
+void sight_on_close(struct local *local);
+
 /* Nothing is known of what was shown, so nothing short of the leader's word may be. */
 void sight_lose(struct local *local);
 

@@ -1,4 +1,5 @@
 /* Histories that random seeds and real faults found, each cut down to its cause. */
+#include "replication/node/internal.h"
 #include "tests/sim/scene.h"
 
 /* x waits for HW while y, written under acks=1, is answered at once. x's answer comes last. */
@@ -65,6 +66,31 @@ static void a_recovery_election_shrinks_no_file(void **state)
     scene_end("1a 3b");
 }
 
+/* The leader once said 8 bytes, and C's own log has shown 12 since. */
+static void a_log_that_cannot_be_opened_again_shrinks_no_file(void **state)
+{
+    (void)state;
+    show_more_than_c_holds();
+    scene_fate(C, A, MESSAGE_FETCH, FATE_PASS);
+    scene_reconnect(C, A);
+    scene_write(A, 2, 'c');
+    scene_await_sync();
+    UNTIL(scene_log(C)->hw == 6);
+    assert_int_equal(script_size(scene.world, C, scene.file), 12);
+
+    struct machine *machine = scene.world->machines[C];
+    machine->disk->faults.read = 100;
+    machine_enter(machine);
+    keeper_break(local_find(machine->node, scene.partition), &(struct problem){.code = -EIO});
+    machine_wake(machine, 0);
+    UNTIL(!scene_partition(C)->log);
+    assert_int_equal(script_size(scene.world, C, scene.file), -EIO);
+
+    machine->disk->faults.read = 0;
+    scene_kill(C);
+    scene_end("1a 3b 2c");
+}
+
 static void a_reader_of_damage_tries_a_replica_that_has_come_back(void **state)
 {
     (void)state;
@@ -112,6 +138,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_sync_covers_lines_that_were_answered_out_of_order),
         cmocka_unit_test(a_recovery_election_shrinks_no_file),
+        cmocka_unit_test(a_log_that_cannot_be_opened_again_shrinks_no_file),
         cmocka_unit_test(a_reader_of_damage_tries_a_replica_that_has_come_back),
         cmocka_unit_test(a_former_leaders_refusal_ends_the_doubt),
     };

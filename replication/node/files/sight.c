@@ -11,7 +11,7 @@ struct seen_file {
     uint64_t id;
     uint64_t size;
     int64_t time_ms;
-    bool answered; /* By a leader, since the log was opened: so it covers what the log has lost. */
+    bool answered; /* By a leader, since the log was opened or closed: so it covers any loss. */
     uint32_t slot; /* In the node's `sizes`, or 0. */
     UT_hash_handle hh;
 };
@@ -113,13 +113,23 @@ void sight_on_answer(struct local *local, uint64_t file, const struct reply_mess
     }
 }
 
+static void forget_answers(struct sight *sight)
+{
+    for (struct seen_file *seen = sight->files; seen; seen = seen->hh.next)
+        seen->answered = false;
+}
+
 void sight_on_open(struct local *local)
 {
     struct sight *sight = &local->sight;
     sight->blind_until = MAX(sight->blind_until, log_state(local->partition.log)->horizon);
-    for (struct seen_file *seen = sight->files; seen; seen = seen->hh.next)
-        seen->answered = false;
+    forget_answers(sight);
     store_horizon(local);
+}
+
+void sight_on_close(struct local *local)
+{
+    forget_answers(&local->sight);
 }
 
 void sight_lose(struct local *local)

@@ -142,8 +142,10 @@ void keeper_close(struct local *local)
 {
     keeper_rest(local);
     partition_serve(&local->partition, false);
-    if (local->partition.log)
+    if (local->partition.log) {
+        sight_on_close(local);
         log_close(local->partition.log);
+    }
     local->partition.log = NULL;
 }
 
