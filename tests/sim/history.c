@@ -1,6 +1,7 @@
 /* The one sequence of committed records in each partition, and the only ways to take some back. */
 #include <inttypes.h>
 
+#include "replication/node/internal.h"
 #include "tests/sim/lineages.h"
 #include "tests/sim/lines.h"
 
@@ -85,11 +86,20 @@ void history_commit(struct shadow *shadow, size_t position)
     extend(ledger, record);
 }
 
+/* The winner was damaged and restarted between its survey and the election. It never leads on that
+ * log: this is a sole replica in sync that is damaged a moment after it was elected. */
+static bool damaged_since_survey(const struct ledger *ledger)
+{
+    const struct shadow *winner = &ledger->shadows[ledger->leadership.leader];
+    const struct node *node = winner->machine->node;
+    return is_damaged(winner) && !(node && node->host.registered);
+}
+
 /* Without an unclean election a record goes only if it was beyond every guardian to keep it. */
 static enum loss judge_loss(const struct ledger *ledger, const struct record *record)
 {
     enum loss loss = LOSS_EVEN_IF_SYNCED;
-    NODESET_FOREACH(id, ledger->guardians) {
+    NODESET_FOREACH(id, damaged_since_survey(ledger) ? 0 : ledger->guardians) {
         const struct shadow *shadow = &ledger->shadows[id];
         if (is_damaged(shadow))
             continue;
@@ -124,6 +134,8 @@ void history_elect(struct ledger *ledger, const struct leadership *before)
     const struct leadership *now = &ledger->leadership;
     bool unclean = ledger->settings.value[SETTING_UNCLEAN_ELECTION] || ledger->unclean_requested;
     ledger->unclean_requested = ledger->unclean_requests > 0;
+    if (unclean && now->unclean_epoch == now->leader_epoch && before->leader_epoch == NO_EPOCH)
+        ledger->guardians = now->isr;
     if (before->leader_epoch == NO_EPOCH || nodeset_has(before->isr | before->elr, now->leader))
         return;
 

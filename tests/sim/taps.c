@@ -138,9 +138,15 @@ void __wrap_log_store_remove(struct log_store *store, const char *name, uint32_t
 
 static int count_repair(const struct log *log, enum path path, int rc)
 {
-    const struct shadow *shadow = living_shadow_of(log);
+    struct shadow *shadow = living_shadow_of(log);
     if (shadow && rc == 0)
         shadow->machine->world->reached[path]++;
+
+    /* A disk that could not read an entry has now torn it in writing it again. */
+    if (shadow && rc == -EIO && path == PATH_ENTRY_REPAIRED) {
+        shadow->damaged = true;
+        shadow->damaged_count = MAX(shadow->damaged_count, shadow->chain.count);
+    }
     return rc;
 }
 
