@@ -221,6 +221,9 @@ struct request reads_request(struct local *local, bool lacking);
 /* Makes the replica suspect and starts fetching a good copy, unless the damage is known. */
 void repair_begin(struct local *local, const struct damage *damage);
 
+/* Damage that is met again gets a new round, however lately the last one ended. */
+void repair_hurry(struct local *local);
+
 /* Whether a peer that has not been asked before is being asked for some damage. */
 bool repair_promising(const struct local *local);
 

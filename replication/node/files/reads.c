@@ -185,7 +185,8 @@ static void read_own(struct read *read)
         return;
     }
 
-    read->repairs++;
+    if (read->repairs++ == 0)
+        repair_hurry(local);
     if (rc == -EBADMSG && !removed(read))
         repair_begin(local, &damage);
     if (repair_promising(local) && read->repairs <= REPAIRS_MAX)

@@ -72,7 +72,8 @@ static void report(const struct injury *injury, const char *state, const char *r
     errors_report(injury->local, damage->kind == DAMAGE_BLOCK ? damage->file : 0, &problem);
 }
 
-/* A reader need not sit out the back-off: a replica may have come back meanwhile. */
+/* Nobody need sit out the back-off: a replica may have come back meanwhile. The least pause keeps
+ * two damaged replicas from setting each other off. */
 static void meet_again(struct injury *injury)
 {
     if (!injury->hopeless || node_now(injury->local->node) < injury->round_ended_ms + RETRY_MS_MIN)
@@ -112,6 +113,13 @@ void repair_begin(struct local *local, const struct damage *damage)
     local->node->injury_count++;
     report(injury, "is damaged", "it is being fetched from another replica; check this disk");
     keeper_suspect(local);
+}
+
+void repair_hurry(struct local *local)
+{
+    struct injury *injury;
+    DL_FOREACH(local->injuries, injury)
+        injury->round_ended_ms = 0;
 }
 
 bool repair_promising(const struct local *local)
