@@ -224,7 +224,7 @@ void repair_begin(struct local *local, const struct damage *damage);
 /* Damage that is met again gets a new round, however lately the last one ended. */
 void repair_hurry(struct local *local);
 
-/* Whether a peer that has not been asked before is being asked for some damage. */
+/* Whether some damage is in a round of repair that a reader should wait for. */
 bool repair_promising(const struct local *local);
 
 /* Whether the replica must stay out of the protocol, because a peer may yet mend it. */
