@@ -122,7 +122,8 @@ static void operate(struct aftermath *aftermath, const struct ledger *ledger)
     };
     if (!leadership->leader && ((leadership->elr | leadership->last_known) & aftermath->gone))
         client_elect(client, ledger->id, 0, true);
-    else if (ledger->settings.value[SETTING_MIN_ISR] > nodeset_count(survivors))
+    answer(client);
+    if (ledger->settings.value[SETTING_MIN_ISR] > nodeset_count(survivors) && client_ready(client))
         client_submit(client, &command);
     answer(client);
     client_free(client);
