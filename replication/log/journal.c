@@ -143,13 +143,14 @@ static int fill_window(struct journal *journal, uint64_t index, uint64_t count, 
     ssize_t size =
         folder_read(journal->folder, extent_of(segment, index, count), window->bytes, cold);
     if (size < ENTRY_BYTES)
-        return size < 0 ? (int)size : -EBADMSG;
+        return size < 0 ? (int)size : -ENODATA;
     window->owner = journal;
     window->first_index = index;
     window->count = (uint64_t)size / ENTRY_BYTES;
     return 0;
 }
 
+/* Returns -ENODATA if the segment's file ends before that entry. */
 static int read_entry(struct journal *journal, uint64_t index, uint64_t ahead, struct entry *entry,
                       struct extent *cold)
 {
@@ -175,12 +176,14 @@ int journal_read(struct journal *journal, struct journal_place place, struct ent
     int rc = read_entry(journal, place.index, JOURNAL_WINDOW_ENTRIES, entry, cold);
     if (rc == -EIO) /* The bad sector may lie further on. */
         rc = journal_probe(journal, place.index, entry, cold);
-    return rc == 0 && entry->batch.base_offset != place.offset ? -EBADMSG : rc;
+    bool misplaced = rc == 0 && entry->batch.base_offset != place.offset;
+    return misplaced || rc == -ENODATA ? -EBADMSG : rc;
 }
 
 int journal_probe(struct journal *journal, uint64_t index, struct entry *entry, struct extent *cold)
 {
-    return read_entry(journal, index, 1, entry, cold);
+    int rc = read_entry(journal, index, 1, entry, cold);
+    return rc == -ENODATA ? -EBADMSG : rc;
 }
 
 /* Moves `*index` to the first sound entry before `end`. Returns -ENOENT if there is none. */
@@ -188,9 +191,11 @@ static int skip_damage(struct journal *journal, uint64_t *index, uint64_t end, s
                        struct extent *cold)
 {
     for (; *index < end; ++*index) {
-        int rc = journal_probe(journal, *index, entry, cold);
+        int rc = read_entry(journal, *index, 1, entry, cold);
         if (rc == 0 || rc == -EAGAIN)
             return rc;
+        if (rc == -ENODATA || rc == -ENOENT)
+            break;
     }
     return -ENOENT;
 }
