@@ -124,7 +124,7 @@ void cursor_table_revive(const struct metadata *metadata, struct meta_partition 
      * where its log parts from the one that has been read since. */
     int32_t earlier = partition->leadership.unclean_epoch;
     for (struct meta_cursor *each = partition->cursors; each; each = each->by_name.next) {
-        if (command->epoch < earlier && earlier <= each->epoch)
+        if (command->epoch < earlier && command->epoch < each->epoch)
             rewind_to(each, 0);
         else if (each->epoch == NO_EPOCH || each->epoch > command->epoch)
             rewind_to(each, command->offset);

@@ -314,16 +314,23 @@ static void a_cursor_whose_epoch_survives_is_left_to_the_stream(void **state)
     assert_true(job()->offset == 9 && job()->epoch == 0 && job()->shaken);
 }
 
+static void revive_instead(node_id id, int32_t epoch)
+{
+    set_presence(metadata->partitions->leadership.leader, PRESENCE_FENCED);
+    set_presence(id, PRESENCE_LIVE);
+    MUST(4, REVIVE, .partition = ORDERS, .node = id, .unclean = true, .offset = 7, .epoch = epoch,
+         .version = metadata->partitions->leadership.version);
+}
+
 static void a_cursor_returns_to_the_start_if_a_cut_log_comes_back(void **state)
 {
     (void)state;
     revive(0);
     int32_t epoch = metadata->partitions->leadership.leader_epoch;
     assert_int_equal(move(3, take(3), 9, epoch), REFUSAL_NONE);
-    set_presence(2, PRESENCE_FENCED);
-    set_presence(1, PRESENCE_LIVE);
-    MUST(4, REVIVE, .partition = ORDERS, .node = 1, .unclean = true, .offset = 7, .epoch = 0,
-         .version = metadata->partitions->leadership.version);
+    revive_instead(1, epoch);
+    assert_int_equal(job()->offset, 9);
+    revive_instead(2, 0);
     assert_true(job()->offset == 0 && job()->shaken);
 }
 
