@@ -347,10 +347,22 @@ static void damage_anything(struct faults *faults, struct machine *machine)
         machine_crash(faults->victim);
 }
 
+/* A founder that has never heard of a node's storage cannot tell that it was wiped. */
+static bool is_known_to_all(const struct world *world, node_id victim)
+{
+    NODESET_FOREACH(id, world->everyone) {
+        const struct node *node = world->machines[id]->node;
+        const struct meta_node *meta = node ? node_metadata(node)->nodes[victim] : NULL;
+        if (meta && !meta->storage_id)
+            return false;
+    }
+    return world->oracle->metadata->live == world->everyone;
+}
+
 static void wipe(struct faults *faults, struct machine *machine)
 {
     (void)machine;
-    if (faults->world->oracle->metadata->live == faults->world->everyone && !faults->victim->wiped)
+    if (is_known_to_all(faults->world, faults->victim->id) && !faults->victim->wiped)
         machine_wipe(faults->victim);
 }
 
