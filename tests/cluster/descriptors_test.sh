@@ -3,7 +3,7 @@
 . "$(dirname "$0")/lib.sh"
 ulimit -n 256
 cluster 1
-partition p 1
+partition p 1 flush.ms=1d # A log that is flushed closes its descriptors.
 
 held() { find "/proc/${pid[1]}/fd" -lname '*/partitions/*' 2>/dev/null | wc -l; }
 holds_open() { same "$(held)" "$1"; }
