@@ -35,19 +35,25 @@ static nodeset drained(const struct metadata *metadata)
     return found;
 }
 
+nodeset membership_recorded(const struct metadata *metadata)
+{
+    nodeset found = 0;
+    NODESET_FOREACH(id, metadata->members) {
+        if (metadata->nodes[id]->storage_id)
+            found |= nodeset_of(id);
+    }
+    return found;
+}
+
 struct quorum_plan membership_plan(const struct metadata *metadata)
 {
     /* Moving replicas can take hours, and meanwhile a vote that answers is worth having. */
     nodeset lingering = metadata->voters & metadata->leaving & metadata->live & ~drained(metadata);
-    struct quorum_plan plan = {
+    return (struct quorum_plan){
         .members = metadata->members,
+        .followers = membership_recorded(metadata),
         .voters = first_five(fit_to_vote(metadata) | lingering),
     };
-    NODESET_FOREACH(id, metadata->members) {
-        if (metadata->nodes[id]->storage_id)
-            plan.followers |= nodeset_of(id);
-    }
-    return plan;
 }
 
 void membership_set_voters(struct metadata *metadata, nodeset voters)

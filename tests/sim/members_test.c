@@ -141,6 +141,24 @@ static void a_wiped_node_is_replaced_while_its_heir_restarts(void **state)
     assert_told_of_removal(3);
 }
 
+/* Together the two would be a majority, which knows nothing of what node 2 has committed. */
+static void a_wiped_node_is_refused_by_a_peer_that_has_lost_power(void **state)
+{
+    (void)state;
+    world = script_begin(3);
+    AWAIT(world, node_metadata(world->machines[3]->node)->nodes[1]->storage_id);
+    machine_power_cut(world->machines[3], POWER_CUT_DROP);
+    machine_crash(world->machines[2]);
+    machine_wipe(world->machines[1]);
+    uint64_t committed = truth()->index;
+
+    assert_int_equal(machine_start(world->machines[3]), 0);
+    assert_int_equal(machine_start(world->machines[1]), 0);
+    AWAIT(world, !world->machines[1]->node);
+    assert_non_null(strstr(world->machines[1]->failure.cause, "wiped"));
+    assert_int_equal(truth()->index, committed);
+}
+
 /* The leader would otherwise count on the entries that the first storage acknowledged. */
 static void a_newcomer_that_is_wiped_before_it_registers_is_refused(void **state)
 {
@@ -238,6 +256,7 @@ int main(void)
         TEST(nodes_that_never_start_cost_nothing),
         TEST(a_node_that_slept_through_every_change_finds_the_cluster),
         TEST(a_wiped_node_is_replaced_while_its_heir_restarts),
+        TEST(a_wiped_node_is_refused_by_a_peer_that_has_lost_power),
         TEST(a_newcomer_that_is_wiped_before_it_registers_is_refused),
         TEST(a_removal_outlasts_the_controller),
         TEST(a_node_that_is_removed_while_cut_off_is_told_when_it_is_back),

@@ -212,6 +212,10 @@ mutant feed-an-unrecorded-newcomer replication/node/members/members.c \
     'peer->linked[LANE_CONTROL] && !metadata->nodes[id]->storage_id' \
     'peer->refused && !metadata->nodes[id]->storage_id'
 
+mutant forget-a-peers-storage replication/node/catalog.c \
+    'storage_write_applied(&node->storage, index, true);' \
+    'storage_write_applied(&node->storage, index, false);'
+
 mutant distrust-newer-nodes replication/node/links.c \
     '(!meta || !meta->storage_id || meta->storage_id == node->peers[peer].storage_id[lane])' \
     '(meta && (!meta->storage_id || meta->storage_id == node->peers[peer].storage_id[lane]))'
