@@ -164,7 +164,7 @@ static void conclude(struct log *log, struct flush *flush)
     if (!log->state.failure) {
         log->state.flushed = MAX(log->state.flushed, flush->target);
         log->state.settled |= flush->settles;
-        log->inherited = false;
+        log->state.inherited = false;
         if (flush->checkpoints)
             adopt_checkpoint(log, flush);
         if (flush->settles_strict)
@@ -266,7 +266,7 @@ static void plan_syncs(struct log *log, struct buffer *chores)
         add_chore(chores, SYNC_PART, part_single(PART_BOOKMARK));
     if (log->folder.dirty)
         add_chore(chores, SYNC_FOLDER, (struct part){0});
-    if (log->inherited)
+    if (log->state.inherited)
         add_chore(chores, SYNC_PARENT, (struct part){0});
     if (log->merge.obsolete.size && !log->checkpoint_stale)
         buffer_append(add_chore(chores, PURGE, (struct part){0}), log->merge.obsolete.data,

@@ -58,7 +58,6 @@ struct log {
     bool epochs_dirty; /* The epoch file is out of date. */
     bool bookmark_dirty; /* The next flush must sync the bookmark. */
     bool sums_repaired; /* The next flush must sync block checksums, checkpoint or not. */
-    bool inherited; /* No flush has ended yet: what the last process did may not be durable. */
     bool tail_damaged;
 
     bool suspect_stored; /* The mark is known to be durable. */

@@ -11,7 +11,7 @@ int log_open(struct log_store *store, const char *name, uint32_t id,
     if (!log)
         return problem_set(problem, -EBUSY, "the log of %s is still in use", name);
     log->observer = *observer;
-    log->inherited = true;
+    log->state.inherited = true;
 
     int rc = recovery_run(log, problem);
     if (rc < 0) {

@@ -75,6 +75,7 @@ struct log_state {
     /* False until a new epoch, a truncation, or what log_open() found is durable. The log sees to
      * that by itself. */
     bool settled;
+    bool inherited; /* No flush has ended yet: what the last process did may not be durable. */
     bool flushing; /* A flush is under way. */
     uint64_t flush_count; /* Flushes that have ended. */
     bool checkpointed; /* Flushed, and a start would replay nothing below `hw`. */
@@ -83,8 +84,8 @@ struct log_state {
     bool suspect; /* It may lack records that it once had. Durable until log_clear_suspect(). */
 
     /* A promise that only `flushed` is reported to anyone, so that a reboot loses nothing that
-     * was. It is true whenever the mark may be on the disk. Just after log_open() it says whether
-     * the mark was found. */
+     * was. Just after log_open() it says whether the mark was found. The mark may be on the disk
+     * whenever this or `inherited` is true: the last process may not have synced its removal. */
     bool strict;
 
     /* 0, or the negative errno of a write or sync that failed. Every later change fails with it,

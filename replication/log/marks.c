@@ -14,7 +14,7 @@ int log_mark_suspect(struct log *log)
     int rc = folder_touch(&log->folder, SUSPECT);
     if (rc == 0)
         rc = folder_sync(&log->folder);
-    if (rc == 0 && log->inherited)
+    if (rc == 0 && log->state.inherited)
         rc = disk->sync_directory(disk, log->store->directory);
     log->suspect_stored = rc == 0;
     return rc;

@@ -16,7 +16,7 @@ static int withdraw_claims(struct log *log, uint64_t old_hw)
 {
     /* The last process may have left a tombstone or a lower checkpoint that is not durable. */
     bool cuts = log->ledger.at[VIEW_LEO].index < log->journal.count;
-    int rc = log->inherited && cuts ? folder_sync(&log->folder) : 0;
+    int rc = log->state.inherited && cuts ? folder_sync(&log->folder) : 0;
 
     if (rc == 0 && log->state.leo < log->checkpoint_reach)
         rc = lower_checkpoint(log);

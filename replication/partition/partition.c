@@ -218,7 +218,7 @@ struct position partition_position(const struct partition *partition)
     const struct log_state *state = log_state(partition->log);
     return (struct position){
         .leo = state->leo,
-        .held = state->strict ? state->flushed : state->leo,
+        .held = state->strict || state->inherited ? state->flushed : state->leo,
         .flushed = state->flushed,
     };
 }

@@ -124,6 +124,10 @@ mutant sync-without-flushed-mark replication/partition/intake.c \
     'waiter->durable ? MIN(progress->hw, progress->flushed_mark) : progress->hw' \
     'progress->hw'
 
+mutant trust-an-unsynced-absence replication/partition/partition.c \
+    'state->strict || state->inherited ?' \
+    'state->strict ?'
+
 mutant skip-the-data-sync replication/log/flush.c \
     'add_chore(chores, SYNC_PART, part_of(PART_DATA, file->id));' \
     'add_chore(chores, SYNC_FOLDER, (struct part){0});'

@@ -281,6 +281,31 @@ static void scenario_23_a_leader_never_resumes_its_epoch(void **state)
     scene_end("3a 1x 1y");
 }
 
+/* The new process finds no strict mark, but a power cut brings it back, and it excuses the reboot.
+ */
+static void an_unsynced_end_of_strictness_commits_nothing_unflushed(void **state)
+{
+    (void)state;
+    scene_begin("A", "flush.ms=0");
+    scene_write(A, 3, 'a');
+    UNTIL(scene_log(A)->checkpointed);
+    struct machine *machine = scene.world->machines[A];
+    machine_hang_workers(machine, true);
+    script_configure(scene.world, scene.partition, "flush.ms=1s");
+    scene_offer(A, 1, 'x');
+    scene_kill(A);
+
+    scene_restart(A);
+    scene_run(100);
+    assert_non_null(scene_partition(A)->leader);
+    assert_false(scene_log(A)->strict);
+    assert_int_equal(scene_log(A)->leo, 4);
+    assert_int_equal(scene_log(A)->hw, 3);
+    scene_cut_power(A);
+    machine_hang_workers(machine, false);
+    scene_end("3a");
+}
+
 /* Recovery cuts at the first entry whose bytes are missing. Those of a removed file are not. */
 static void scenario_25_a_removal_does_not_cut_the_tail(void **state)
 {
@@ -319,6 +344,7 @@ int main(void)
         cmocka_unit_test(scenario_21_a_stale_suspects_epoch_does_not_win),
         cmocka_unit_test(scenario_22_suspicion_outlives_a_crash),
         cmocka_unit_test(scenario_23_a_leader_never_resumes_its_epoch),
+        cmocka_unit_test(an_unsynced_end_of_strictness_commits_nothing_unflushed),
         cmocka_unit_test(scenario_25_a_removal_does_not_cut_the_tail),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
