@@ -171,7 +171,8 @@ static int read_entry(struct journal *journal, uint64_t index, uint64_t ahead, s
 int journal_read(struct journal *journal, struct journal_place place, struct entry *entry,
                  struct extent *cold)
 {
-    if (place.index >= journal->count)
+    if (place.index >= journal->count ||
+        place.offset < journal_segment_of(journal, place.index)->base_offset)
         return -EBADMSG;
     int rc = read_entry(journal, place.index, JOURNAL_WINDOW_ENTRIES, entry, cold);
     if (rc == -EIO) /* The bad sector may lie further on. */

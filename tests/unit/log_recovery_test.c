@@ -267,6 +267,33 @@ static void another_version_or_partition_is_refused(void **state)
     fixture_expect(fixture, 1, "a\n");
 }
 
+/* Searches go by the segments' offsets and walks by the entries', so the two must agree. */
+static void an_entry_below_the_start_of_its_segment_is_damage(void **state)
+{
+    (void)state;
+    enum { SECOND_BASE_OFFSET_AT = 98 };
+    struct fixture *fixture = fixture_new(1, 2, 8);
+    for (int i = 0; i < 4; i++)
+        fixture_append(fixture, 1, "a\n");
+    fixture_checkpoint(fixture);
+    fixture_kill(fixture);
+    struct disk *disk = &fixture->disk->disk;
+    assert_int_equal(disk->rename(disk, FIXTURE_PART("00000000000000000002.journal"),
+                                  FIXTURE_PART("00000000000000000003.journal")),
+                     0);
+    forge(fixture, FIXTURE_PART("checkpoint"), SECOND_BASE_OFFSET_AT, 1);
+    fixture_open(fixture);
+
+    struct batch batch;
+    struct slice bytes;
+    struct damage damage;
+    struct log_cursor *cursor = log_cursor_open(fixture->log, 1);
+    assert_int_equal(log_cursor_next(cursor, true, &batch, &bytes, &damage), 0);
+    assert_int_equal(log_cursor_next(cursor, true, &batch, &bytes, &damage), -EBADMSG);
+    log_cursor_close(cursor);
+    fixture_free(fixture);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -281,6 +308,7 @@ int main(void)
         FIXTURE_TEST(a_journal_that_ends_below_hw_is_suspect),
         cmocka_unit_test(no_crash_makes_a_missing_log_look_complete),
         FIXTURE_TEST(another_version_or_partition_is_refused),
+        cmocka_unit_test(an_entry_below_the_start_of_its_segment_is_damage),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
