@@ -174,8 +174,13 @@ int checkpoint_decode(struct slice input, struct checkpoint checkpoint)
     if (codec_complete(&codec))
         return 0;
 
+    checkpoint_discard(checkpoint);
+    return -EBADMSG;
+}
+
+void checkpoint_discard(struct checkpoint checkpoint)
+{
     ledger_free(checkpoint.ledger);
     journal_free(checkpoint.journal);
     epoch_cache_free(checkpoint.epochs);
-    return -EBADMSG;
 }

@@ -24,3 +24,6 @@ void checkpoint_encode(struct checkpoint checkpoint, enum view reach, struct buf
 /* Fills in empty parts, with the reach as the ledger's LEO. It fails as record_open() does, and
  * then leaves them empty. */
 int checkpoint_decode(struct slice input, struct checkpoint checkpoint);
+
+/* Empties the parts again. */
+void checkpoint_discard(struct checkpoint checkpoint);

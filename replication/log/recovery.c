@@ -63,6 +63,29 @@ static int load_bookmark(struct recovery *recovery)
     return 0;
 }
 
+/* A missing entry keeps its place, and a merge or a repair writes that place out. So a segment may
+ * lack entries, but not many more than it could ever have been given. */
+static int check_segments(struct log *log)
+{
+    enum { SEGMENTS_MISSING_MAX = 4 };
+    const struct journal *journal = &log->journal;
+    uint64_t missing_max = (uint64_t)SEGMENTS_MISSING_MAX * log->store->segment_entries;
+    for (size_t i = 0; i < journal->segment_count; i++) {
+        const struct segment *segment = &journal->segments[i];
+        uint64_t count = journal_segment_end(journal, segment) - segment->first_index;
+        if (count <= missing_max)
+            continue;
+        int64_t size = folder_size(&log->folder, segment_part(segment));
+        if (size < 0)
+            return (int)size;
+        if ((uint64_t)size / ENTRY_BYTES < count - missing_max) {
+            checkpoint_discard(log_parts(log));
+            return -EBADMSG;
+        }
+    }
+    return 0;
+}
+
 static int load_checkpoint(struct recovery *recovery)
 {
     struct log *log = recovery->log;
@@ -75,6 +98,8 @@ static int load_checkpoint(struct recovery *recovery)
     if (rc == 0)
         rc = checkpoint_decode(buffer_slice(&content), log_parts(log));
     buffer_free(&content);
+    if (rc == 0)
+        rc = check_segments(log);
     if (rc == -EBADMSG || rc == -EFBIG) {
         report_damage(log, part, "is damaged", "it is rebuilt from the journal");
         log->checkpoint_wanted = true;

@@ -16,9 +16,7 @@ static bool recode(struct slice record, struct buffer *output)
     if (checkpoint_decode(record, checkpoint) < 0)
         return false;
     checkpoint_encode(checkpoint, VIEW_LEO, output);
-    ledger_free(&ledger);
-    journal_free(&journal);
-    epoch_cache_free(&epochs);
+    checkpoint_discard(checkpoint);
     return true;
 }
 

@@ -294,6 +294,27 @@ static void an_entry_below_the_start_of_its_segment_is_damage(void **state)
     fixture_free(fixture);
 }
 
+/* Each missing entry keeps its place, so a merge or a repair would write them all out. */
+static void a_checkpoint_with_a_vast_missing_segment_is_rebuilt(void **state)
+{
+    enum { FIRST_POINT_AT = 8, POINT_BYTES = 32, INDEX_AT = 8, HIGH_BYTE = 3 };
+    struct fixture *fixture = *state;
+    fixture_append(fixture, 1, "a\n");
+    fixture_checkpoint(fixture);
+    fixture_kill(fixture);
+    for (size_t i = 0; i < 2; i++) {
+        size_t at = FIRST_POINT_AT + i * POINT_BYTES + HIGH_BYTE;
+        forge(fixture, FIXTURE_PART("checkpoint"), at, 0x40);
+        forge(fixture, FIXTURE_PART("checkpoint"), at + INDEX_AT, 0x40);
+    }
+
+    assert_int_equal(fixture_try_open(fixture), 0);
+    assert_int_equal(fixture->state->leo, 1);
+    assert_non_null(strstr(fixture->problem.cause, "checkpoint is damaged"));
+    fixture_drain(fixture);
+    fixture_expect(fixture, 1, "a\n");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -309,6 +330,7 @@ int main(void)
         cmocka_unit_test(no_crash_makes_a_missing_log_look_complete),
         FIXTURE_TEST(another_version_or_partition_is_refused),
         cmocka_unit_test(an_entry_below_the_start_of_its_segment_is_damage),
+        FIXTURE_TEST(a_checkpoint_with_a_vast_missing_segment_is_rebuilt),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
