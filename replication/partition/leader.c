@@ -204,7 +204,10 @@ uint64_t leader_step(struct leader *leader)
 
 bool leader_fresh(const struct leader *leader)
 {
-    return leader->progress.hw >= leader->progress.epoch_start;
+    /* Answers come from the log, whose HW stays behind if it could not be written down. */
+    const struct progress *progress = &leader->progress;
+    return progress->hw >= progress->epoch_start &&
+           log_state(leader->partition->log)->hw >= progress->hw;
 }
 
 bool leader_drained(const struct leader *leader, nodeset replicas)

@@ -58,8 +58,8 @@ mutant isr-change-without-version replication/controller/apply.c \
     'return'
 
 mutant size-from-a-new-leader replication/partition/leader.c \
-    'return leader->progress.hw >= leader->progress.epoch_start;' \
-    'return leader;'
+    'return progress->hw >= progress->epoch_start &&' \
+    'return'
 
 # Writers
 

@@ -415,6 +415,52 @@ static void a_replica_that_is_cut_off_serves_what_it_holds_and_admits_the_rest(v
     end_scene(&viewer, 1);
 }
 
+static void a_failure_while_reading_ahead_is_not_the_last_word(void **state)
+{
+    (void)state;
+    enum { RECORD_COUNT = 5000 }; /* More than one excerpt holds. */
+    scene_begin("A", "");
+    scene_write(A, RECORD_COUNT, 'a');
+    struct viewer viewer;
+    assert_int_equal(open_stream(&viewer, MOUNT, scene.file, "0", false), 0);
+    viewer_read(&viewer, 2, true);
+    assert_int_equal(await_answer(&viewer), 0);
+
+    scene_fate(MOUNT, A, MESSAGE_QUERY, FATE_HOLD);
+    scene_run(60000);
+    scene_fate(MOUNT, A, MESSAGE_QUERY, FATE_PASS);
+    assert_int_equal(read_to_end(&viewer), 0);
+    assert_int_equal(strlen(text_of(&viewer)), 2 * RECORD_COUNT);
+    end_scene(&viewer, 1);
+}
+
+static void a_new_leader_that_cannot_record_its_hw_takes_nothing_back(void **state)
+{
+    (void)state;
+    scene_begin("ABC", "");
+    scene_write(A, 3, 'a');
+    scene_await_sync();
+    struct viewer viewer;
+    follow(&viewer, MOUNT, "0");
+    scene_ration(A, B, 4, 3);
+    scene_write(A, 1, 'b');
+    UNTIL(viewer.text.size && strchr(text_of(&viewer), 'b'));
+
+    scene_fate(C, B, MESSAGE_FETCH, FATE_HOLD);
+    scene_kill(A);
+    scene_await_leader(B, 1);
+    scene_run(100);
+    assert_int_equal(scene_log(B)->hw, 3);
+    scene.world->machines[B]->disk->faults.write = 100;
+    scene_fate(C, B, MESSAGE_FETCH, FATE_PASS);
+    UNTIL(scene_leadership()->leader == C);
+
+    assert_int_equal(viewer.rc, 0);
+    assert_true(viewer.busy);
+    assert_string_equal(text_of(&viewer), "a\na\na\nb\n");
+    end_scene(&viewer, 1);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -432,6 +478,8 @@ int main(void)
         cmocka_unit_test(a_consumer_that_resumes_in_an_outage_waits_for_its_end),
         cmocka_unit_test(damaged_bytes_come_from_a_good_replica_or_not_at_all),
         cmocka_unit_test(a_replica_that_is_cut_off_serves_what_it_holds_and_admits_the_rest),
+        cmocka_unit_test(a_failure_while_reading_ahead_is_not_the_last_word),
+        cmocka_unit_test(a_new_leader_that_cannot_record_its_hw_takes_nothing_back),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -295,7 +295,11 @@ int course_advance(struct course *course, bool eager)
         } else if (should_announce(course)) {
             course->announced = course->place.end;
             notify(course, ENVELOPE_CAUGHT_UP, course->place);
+        } else if (course->ahead && course->awaited->ended && course->awaited->rc < 0) {
+            course->ahead = false; /* The cause may be long gone, so it asks again. */
+            let_go(&course->awaited);
         } else if (course->awaited) {
+            course->ahead = false;
             if (eager)
                 inquiry_pursue(course->awaited);
             if (!course->awaited->ended)
@@ -304,7 +308,8 @@ int course_advance(struct course *course, bool eager)
             eager = false;
 
             /* The next excerpt can be on its way while this one is read. */
-            if (!course->failure && !is_over(course))
+            course->ahead = !course->failure && !is_over(course);
+            if (course->ahead)
                 inquire(course);
         } else if (!is_over(course)) {
             inquire(course);

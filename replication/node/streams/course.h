@@ -22,6 +22,7 @@ struct course {
     struct problem *failure; /* Or NULL. It lasts. */
 
     struct inquiry *awaited; /* Or NULL. */
+    bool ahead; /* No read has had to wait for `awaited`. */
     struct inquiry *current; /* Or NULL. Its passages from `passage` on are still to be rendered. */
     size_t passage;
     size_t passage_position;
