@@ -281,8 +281,7 @@ static void scenario_23_a_leader_never_resumes_its_epoch(void **state)
     scene_end("3a 1x 1y");
 }
 
-/* The new process finds no strict mark, but a power cut brings it back, and it excuses the reboot.
- */
+/* The new process finds no strict mark, but a power cut brings it back to excuse the reboot. */
 static void an_unsynced_end_of_strictness_commits_nothing_unflushed(void **state)
 {
     (void)state;
