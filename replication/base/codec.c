@@ -75,6 +75,13 @@ void codec_i64(struct codec *codec, int64_t *value)
     codec_u64(codec, (uint64_t *)value);
 }
 
+bool codec_version(struct codec *codec, uint8_t newest)
+{
+    codec->version = newest;
+    codec_u8(codec, &codec->version);
+    return codec->failed || (codec->version >= 1 && codec->version <= newest);
+}
+
 static void code_bounded(struct codec *codec, uint32_t *value, size_t size, uint32_t max)
 {
     CODE_NARROW(codec, value, uint32_t, size);

@@ -17,6 +17,7 @@ struct codec {
     struct buffer *output; /* NULL when decoding. */
     struct slice input; /* What is still to be decoded. */
     bool failed;
+    uint8_t version; /* Of the format, once codec_version() has coded it. */
 };
 
 static inline struct codec codec_encoder(struct buffer *output)
@@ -55,6 +56,11 @@ void codec_u32(struct codec *codec, uint32_t *value);
 void codec_u64(struct codec *codec, uint64_t *value);
 void codec_i32(struct codec *codec, int32_t *value);
 void codec_i64(struct codec *codec, int64_t *value);
+
+/* The byte that begins a stored format. An encoder writes `newest`. A decoder takes any from 1 to
+ * that, and returns false for another. Fields that a later version added are then coded under
+ * `if (codec->version >= 2)`. */
+bool codec_version(struct codec *codec, uint8_t newest);
 
 /* One byte that holds 0 to `max`: an enumeration or a short count. */
 void codec_small(struct codec *codec, uint32_t *value, uint32_t max);

@@ -94,7 +94,7 @@ static const struct key keys[KEY_COUNT] = {
     [SETTING_UNCLEAN_ELECTION] = {"unclean.leader.election.enable", false, BOOLEAN},
     [SETTING_ACKS] = {"acks", ACKS_ALL, .words = acks, .expected = "all, close or 1"},
     [SETTING_FRAMING] = {"framing", FRAMING_LINE, .words = framings, .expected = "line or write"},
-    [SETTING_FLUSH_MS] = {"flush.ms", 1000, DURATION(0, DAY_MS, "0 to 1d")},
+    [SETTING_FLUSH_MS] = {"flush.ms", 0, DURATION(0, DAY_MS, "0 to 1d")},
     [SETTING_DELIVERY_TIMEOUT_MS] = {"delivery.timeout.ms", 30000,
                                      DURATION(100, 30 * DAY_MS, "100ms to 30d")},
     [SETTING_DELETE] = {"delete.enable", true, BOOLEAN},
@@ -160,6 +160,12 @@ void settings_apply(struct partition_settings *settings, const struct settings_p
         if (patch->given & (1U << i))
             settings->value[i] = patch->value[i];
     }
+}
+
+void settings_upgrade_format_1(struct settings_patch *patch)
+{
+    if ((patch->given & 1U << SETTING_FLUSH_MS) && patch->value[SETTING_FLUSH_MS] == 1000)
+        patch->value[SETTING_FLUSH_MS] = keys[SETTING_FLUSH_MS].initial;
 }
 
 int settings_review(const struct partition_settings *settings, uint32_t given,

@@ -56,6 +56,11 @@ bool settings_valid(enum setting setting, uint64_t value);
 
 void settings_apply(struct partition_settings *settings, const struct settings_patch *patch);
 
+/* For a patch that release 1.0.0 stored. Its default flush.ms was 1000, and its snapshots do not
+ * say who chose a value, so a 1000 becomes today's default. Commands and cluster.json follow the
+ * same rule, or a node that replays them would differ from one that loads a snapshot. */
+void settings_upgrade_format_1(struct settings_patch *patch);
+
 /* Reads `key=value` lines into `patch` and `node`, on top of what they hold. Pass NULL for the
  * kind that is not accepted here. On -EINVAL neither has changed, and the problem quotes the line,
  * with the nearest valid key or the valid values. */

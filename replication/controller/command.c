@@ -2,7 +2,7 @@
  * the fields that its type uses, in the order of code_fields(). */
 #include "replication/controller/command.h"
 
-enum { COMMAND_VERSION = 1 };
+enum { COMMAND_FORMAT = 2 };
 
 enum field {
     PARTITION = 1 << 0,
@@ -83,6 +83,8 @@ void command_code_patch(struct codec *codec, struct settings_patch *patch)
             codec_require(codec, settings_valid(setting, patch->value[setting]));
         }
     }
+    if (codec->version == 1)
+        settings_upgrade_format_1(patch);
 }
 
 static void code_fields(struct codec *codec, struct command *command, uint32_t fields)
@@ -169,7 +171,7 @@ static void code_command(struct codec *codec, struct command *command)
 void command_encode(const struct command *command, struct buffer *output)
 {
     struct codec codec = codec_encoder(output);
-    codec_u8(&codec, &(uint8_t){COMMAND_VERSION});
+    codec_version(&codec, COMMAND_FORMAT);
     code_command(&codec, (struct command *)command);
 }
 
@@ -177,11 +179,10 @@ int command_decode(struct slice input, struct command *command)
 {
     *command = (struct command){0};
     struct codec codec = codec_decoder(input);
-    uint8_t version;
-    codec_u8(&codec, &version);
-    if (!codec.failed && version != COMMAND_VERSION)
+    if (!codec_version(&codec, COMMAND_FORMAT))
         return -EPROTONOSUPPORT;
 
+    command->format_1 = codec.version == 1;
     code_command(&codec, command);
     return codec_complete(&codec) ? 0 : -EPROTO;
 }

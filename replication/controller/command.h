@@ -64,6 +64,10 @@ enum attribute {
 struct command {
     enum command_type type;
 
+    /* Release 1.0.0 logged it. It keeps the outcome that it had then, because one node may replay
+     * it while another holds its result in a snapshot. */
+    bool format_1;
+
     /* The proposing node fills these in. */
     node_id origin;
     uint32_t incarnation;
@@ -154,7 +158,7 @@ static inline bool command_from_user(enum command_type type)
 
 void command_encode(const struct command *command, struct buffer *output);
 
-/* Returns 0, -EPROTONOSUPPORT (another format version) or -EPROTO. `exceptions` points into
+/* Returns 0, -EPROTONOSUPPORT (an unknown format version) or -EPROTO. `exceptions` points into
  * `input`. */
 int command_decode(struct slice input, struct command *command);
 

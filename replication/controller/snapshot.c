@@ -9,7 +9,7 @@
 #include "replication/controller/lock_table.h"
 #include "replication/controller/membership.h"
 
-enum { SNAPSHOT_VERSION = 1 };
+enum { SNAPSHOT_FORMAT = 2 };
 
 /* Settings travel as a patch on the built-in defaults, so that a later one may be absent. */
 static void code_settings(struct codec *codec, struct partition_settings *settings)
@@ -125,7 +125,7 @@ static void code_file(struct codec *codec, struct meta_file *file, uint32_t *par
 void snapshot_encode(const struct metadata *metadata, struct buffer *output)
 {
     struct codec codec = codec_encoder(output);
-    codec_u8(&codec, &(uint8_t){SNAPSHOT_VERSION});
+    codec_version(&codec, SNAPSHOT_FORMAT);
     code_head(&codec, (struct metadata *)metadata, &(nodeset){metadata->members});
     NODESET_FOREACH(id, metadata->members)
         code_node(&codec, metadata->nodes[id]);
@@ -211,9 +211,7 @@ static void decode_files(struct codec *codec, struct metadata *metadata)
 int snapshot_decode(struct slice input, struct metadata **out)
 {
     struct codec codec = codec_decoder(input);
-    uint8_t version;
-    codec_u8(&codec, &version);
-    if (!codec.failed && version != SNAPSHOT_VERSION)
+    if (!codec_version(&codec, SNAPSHOT_FORMAT))
         return -EPROTONOSUPPORT;
 
     struct metadata *metadata = memory_zeroed(sizeof *metadata);

@@ -6,7 +6,7 @@
 
 #include "replication/base/text.h"
 
-enum { DESCRIPTION_VERSION = 1 };
+enum { DESCRIPTION_VERSION = 2 };
 
 int description_check_address(const char *address, struct address_text *canonical,
                               struct problem *problem)
@@ -157,9 +157,9 @@ static int parse_root(json_t *root, struct cluster *cluster, node_id *self, stru
     json_int_t version;
     if (json_unpack(root, "{sI}", "version", &version) < 0)
         return problem_set(problem, -EINVAL, "it has no version");
-    if (version != DESCRIPTION_VERSION)
+    if (version < 1 || version > DESCRIPTION_VERSION)
         return problem_set(problem, -EPROTONOSUPPORT,
-                           "it has version %lld, and this isrfs reads version %d",
+                           "it has version %lld, and this isrfs reads up to version %d",
                            (long long)version, DESCRIPTION_VERSION);
 
     const char *id;
@@ -190,7 +190,10 @@ static int parse_root(json_t *root, struct cluster *cluster, node_id *self, stru
     if (!has_address(cluster, node))
         return problem_set(problem, -EINVAL, "it has no address for node %lld", (long long)node);
     *self = (node_id)node;
-    return parse_defaults(defaults, cluster, problem);
+    rc = parse_defaults(defaults, cluster, problem);
+    if (version == 1)
+        settings_upgrade_format_1(&cluster->defaults);
+    return rc;
 }
 
 int description_parse(struct slice text, struct cluster *cluster, node_id *self,

@@ -9,7 +9,7 @@
 #include "replication/net/network.h"
 
 enum {
-    WIRE_VERSION = 1,
+    WIRE_VERSION = 2,
     FRAME_HEADER_BYTES = 4,
     HELLO_BYTES_MAX = KIB, /* In any version, so that a newer one can be refused by name. */
 };

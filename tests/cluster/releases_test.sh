@@ -12,7 +12,8 @@ certify() {
 	must quietly isrfs renew "$T/c"
 }
 
-shows_it_all() { diff "$T/survey" <(survey "$1"); }
+# A flush.ms of 1000, the default of 1.0.0, counts as not set.
+shows_it_all() { diff <(sed 's/:flush.ms=1000$/:flush.ms=0/' "$T/survey") <(survey "$1"); }
 
 mkdir "$T"/{1,2,3}
 for archive in "$releases"/*.tar.xz; do

@@ -38,14 +38,14 @@ stop 3
 
 check "a peer's frame of 4 GiB" hangs_up_on ffffffff
 check "is explained" explained 1 'malformed frame: 4294967295'
-check "a short hello" hangs_up_on "$(frame 010000)"
-check "a lane that does not exist" hangs_up_on "$(hello 0100 07)"
+check "a short hello" hangs_up_on "$(frame 020000)"
+check "a lane that does not exist" hangs_up_on "$(hello 0200 07)"
 check "is explained" explained 1 'node 3.*malformed hello'
 for lane in 00 01; do
-	check "lane $lane: a message too long" hangs_up_on "$(hello 0100 $lane)" ffffff7f
-	check "lane $lane: an empty message" hangs_up_on "$(hello 0100 $lane)" "$(frame '')"
-	check "lane $lane: an unknown message" hangs_up_on "$(hello 0100 $lane)" "$(frame "$(printf 'ee%.0s' {1..64})")"
-	check "lane $lane: a message cut short" hangs_up_on "$(hello 0100 $lane)" "$(frame 060000)"
+	check "lane $lane: a message too long" hangs_up_on "$(hello 0200 $lane)" ffffff7f
+	check "lane $lane: an empty message" hangs_up_on "$(hello 0200 $lane)" "$(frame '')"
+	check "lane $lane: an unknown message" hangs_up_on "$(hello 0200 $lane)" "$(frame "$(printf 'ee%.0s' {1..64})")"
+	check "lane $lane: a message cut short" hangs_up_on "$(hello 0200 $lane)" "$(frame 060000)"
 done
 check "they are explained" explained 1 'node 3.*malformed message'
 

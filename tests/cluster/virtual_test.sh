@@ -38,7 +38,7 @@ check "replicas is the leader's view" same "$(cut -f 1-4 "$S/replicas" | xargs)"
 	'node role leo lag-records 1 follower 3 0 2 leader 3 0 3 follower 3 0'
 check "config has every setting" exactly "$S/config" replication.factor=3 min.insync.replicas=2 \
 	replica.lag.time.max.ms=10000 unclean.leader.election.enable=false acks=all framing=line \
-	flush.ms=1000 delivery.timeout.ms=30000 delete.enable=true leader.return.ms=60000 rotate.bytes=off rotate.ms=off \
+	flush.ms=0 delivery.timeout.ms=30000 delete.enable=true leader.return.ms=60000 rotate.bytes=off rotate.ms=off \
 	retention.bytes=off retention.ms=off
 check "status.json has it all" same "$(jq -c '[.leo, .hw, .isr, .osr, .ar, .elr, .leader, .leader_epoch,
 	.leader_epoch_cache[0].offset, .replicas[1].role, .config.acks]' "$S/status.json")" \
@@ -55,7 +55,7 @@ must within 10 test -s "$T/snapshot"
 must append "$S/config" flush.ms=7
 exec 7>&-
 wait $reader
-check "an open file is one snapshot" grep -qx flush.ms=1000 "$T/snapshot"
+check "an open file is one snapshot" grep -qx flush.ms=0 "$T/snapshot"
 
 ### Settings
 

@@ -16,7 +16,8 @@ static void apply_bytes(struct metadata *metadata, struct slice bytes)
         return;
     struct buffer again = {0};
     command_encode(&command, &again);
-    assert(again.size == bytes.size && memcmp(again.data, bytes.data, bytes.size) == 0);
+    assert(command.format_1 ||
+           (again.size == bytes.size && memcmp(again.data, bytes.data, bytes.size) == 0));
     buffer_free(&again);
     sample_apply_checked(metadata, &command);
 }

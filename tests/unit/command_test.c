@@ -36,11 +36,32 @@ static void the_stored_layout_is_fixed(void **state)
     assert_true(command.partition == 7 && command.version == 8 && command.isr == 9);
 }
 
+static uint64_t flush_ms_stored_in(uint8_t format, uint64_t flush_ms)
+{
+    struct command command = {.type = COMMAND_CONFIGURE, .patch.given = 1U << SETTING_FLUSH_MS};
+    struct buffer bytes = {0};
+    command.patch.value[SETTING_FLUSH_MS] = flush_ms;
+    command_encode(&command, &bytes);
+    bytes.data[0] = format;
+    assert_int_equal(command_decode(buffer_slice(&bytes), &command), 0);
+    assert_int_equal(command.format_1, format == 1);
+    buffer_free(&bytes);
+    return command.patch.value[SETTING_FLUSH_MS];
+}
+
+static void only_the_old_default_of_flush_ms_becomes_the_new(void **state)
+{
+    (void)state;
+    assert_int_equal(flush_ms_stored_in(1, 1000), 0);
+    assert_int_equal(flush_ms_stored_in(1, 1001), 1001);
+    assert_int_equal(flush_ms_stored_in(2, 1000), 1000);
+}
+
 static void another_version_is_told_from_damage(void **state)
 {
     (void)state;
     struct command command;
-    assert_int_equal(command_decode(slice_of("\x02"), &command), -EPROTONOSUPPORT);
+    assert_int_equal(command_decode(slice_of("\x03"), &command), -EPROTONOSUPPORT);
     assert_int_equal(command_decode((struct slice){(uint8_t[]){0}, 1}, &command), -EPROTONOSUPPORT);
     assert_int_equal(command_decode((struct slice){0}, &command), -EPROTO);
 
@@ -101,6 +122,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_stored_layout_is_fixed),
+        cmocka_unit_test(only_the_old_default_of_flush_ms_becomes_the_new),
         cmocka_unit_test(another_version_is_told_from_damage),
         cmocka_unit_test(fields_out_of_bounds_are_refused),
         cmocka_unit_test(a_decoded_command_does_what_the_original_does),

@@ -179,9 +179,9 @@ static void a_bad_directory_is_refused_by_name(void **state)
     temporary_write(fixture->root, "c/1/isrfs.conf", "\nnode.timeout.ms=soon\n");
     assert_int_equal(read_node(fixture, "c/1", ""), -EINVAL);
     assert_problem_says(&fixture->problem, "isrfs.conf: line 2, 'node.timeout.ms=soon'");
-    temporary_write(fixture->root, "c/1/cluster.json", "{\"version\": 2}");
+    temporary_write(fixture->root, "c/1/cluster.json", "{\"version\": 3}");
     assert_int_equal(read_node(fixture, "c/1", ""), -EPROTONOSUPPORT);
-    assert_problem_says(&fixture->problem, "version 2");
+    assert_problem_says(&fixture->problem, "version 3");
     temporary_write(fixture->root, "c/1/cluster.json", "{\"version\": 1, \"clus");
     assert_int_equal(read_node(fixture, "c/1", ""), -EINVAL);
     assert_problem_says(&fixture->problem, "cluster.json: line 1");

@@ -46,7 +46,7 @@ static void defaults_are_printed_and_read_back(void **state)
                                            "unclean.leader.election.enable=false\n"
                                            "acks=all\n"
                                            "framing=line\n"
-                                           "flush.ms=1000\n"
+                                           "flush.ms=0\n"
                                            "delivery.timeout.ms=30000\n"
                                            "delete.enable=true\n"
                                            "leader.return.ms=60000\n"
