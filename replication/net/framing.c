@@ -50,5 +50,5 @@ int hello_decode(struct slice frame, struct hello *hello)
     if (!codec.failed && hello->version != WIRE_VERSION)
         return -EPROTONOSUPPORT;
     code_hello(&codec, hello);
-    return codec_complete(&codec) ? 0 : -EPROTO;
+    return codec.failed ? -EPROTO : 0; /* A later release may add fields. */
 }

@@ -1,5 +1,6 @@
 #include "replication/net/message.h"
 
+#include <endian.h>
 #include <string.h>
 
 #include "replication/base/codec.h"
@@ -114,9 +115,8 @@ static void code_reply(struct codec *codec, struct reply_message *body)
     codec_bool(codec, &body->agrees);
 }
 
-static void code_message(struct codec *codec, struct message *message)
+static void code_fields(struct codec *codec, struct message *message)
 {
-    codec_small(codec, &message->type, MESSAGE_TYPE_COUNT - 1);
     codec_u64(codec, &message->index);
     enum message_type type = message->type;
     if (message_lane(type) == LANE_DATA) {
@@ -165,16 +165,34 @@ static bool valid_payload(const struct message *message)
 
 void message_encode(const struct message *message, struct buffer *head)
 {
+    assert(message->type < MESSAGE_TYPE_COUNT);
     struct codec codec = codec_encoder(head);
-    code_message(&codec, (struct message *)message);
-    assert(!codec.failed && valid_payload(message));
+    codec_u8(&codec, &(uint8_t){(uint8_t)message->type});
+    codec_u16(&codec, &(uint16_t){0}); /* The size of the fields, which is filled in below. */
+
+    size_t start = head->size;
+    code_fields(&codec, (struct message *)message);
+    assert(!codec.failed && valid_payload(message) && head->size - start <= UINT16_MAX);
+    uint16_t size = htole16((uint16_t)(head->size - start));
+    memcpy(head->data + start - sizeof size, &size, sizeof size);
 }
 
 int message_decode(struct slice frame, struct message *message)
 {
     memset(message, 0, sizeof *message); /* An initialiser would zero only one of the union. */
     struct codec codec = codec_decoder(frame);
-    code_message(&codec, message);
-    message->payload = codec.input;
+    uint8_t type;
+    uint16_t size;
+    codec_u8(&codec, &type);
+    codec_u16(&codec, &size);
+    if (!codec_require(&codec, size <= codec.input.size))
+        return -EPROTO;
+    if (type >= MESSAGE_TYPE_COUNT)
+        return -ENOMSG;
+
+    message->type = type;
+    message->payload = (struct slice){codec.input.data + size, codec.input.size - size};
+    codec.input.size = size;
+    code_fields(&codec, message);
     return !codec.failed && valid_payload(message) ? 0 : -EPROTO;
 }

@@ -1,4 +1,9 @@
-/* What nodes say to each other: one message per frame. The link's hello carries the version. */
+/* What nodes say to each other: one message per frame. The link's hello carries the version.
+ *
+ *     | type u8 | size of the fields u16 | fields | payload, to the end of the frame |
+ *
+ * A receiver skips types that it does not know, and fields after those that it knows. So a later
+ * release can add either without a new version, and be rolled out one node at a time. */
 #pragma once
 
 #include "replication/base/memory.h"
@@ -159,7 +164,8 @@ static inline uint64_t message_weight(const struct message *message)
 /* Appends all but the payload, which follows it to the end of the frame. */
 void message_encode(const struct message *message, struct buffer *head);
 
-/* Returns 0 or -EPROTO. The payload points into the frame. */
+/* Returns 0, -ENOMSG (a type from a later release) or -EPROTO. The payload points into the
+ * frame. */
 int message_decode(struct slice frame, struct message *message);
 
 /* For payloads that hold these. */

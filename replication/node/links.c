@@ -149,7 +149,10 @@ static bool on_frame(void *context, node_id peer, enum lane lane, struct slice f
         return true;
 
     struct message message;
-    if (message_decode(frame, &message) < 0 || message_lane(message.type) != lane) {
+    int rc = message_decode(frame, &message);
+    if (rc == -ENOMSG)
+        return true;
+    if (rc < 0 || message_lane(message.type) != lane) {
         reject(node, peer);
         return true;
     }

@@ -44,7 +44,7 @@ check "is explained" explained 1 'node 3.*malformed hello'
 for lane in 00 01; do
 	check "lane $lane: a message too long" hangs_up_on "$(hello 0200 $lane)" ffffff7f
 	check "lane $lane: an empty message" hangs_up_on "$(hello 0200 $lane)" "$(frame '')"
-	check "lane $lane: an unknown message" hangs_up_on "$(hello 0200 $lane)" "$(frame "$(printf 'ee%.0s' {1..64})")"
+	check "lane $lane: a message of nonsense" hangs_up_on "$(hello 0200 $lane)" "$(frame "$(printf 'ee%.0s' {1..64})")"
 	check "lane $lane: a message cut short" hangs_up_on "$(hello 0200 $lane)" "$(frame 060000)"
 done
 check "they are explained" explained 1 'node 3.*malformed message'

@@ -1,9 +1,11 @@
-/* A frame that decodes has that one encoding, and what it claims is within the limits. */
+/* A frame that decodes encodes to the same fields, and what it claims is within the limits. */
 #include "replication/net/message.h"
 
 #include <string.h>
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+
+enum { FIELDS_AT = 3 }; /* After the type and their size. */
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
@@ -13,8 +15,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
     struct buffer head = {0};
     message_encode(&message, &head);
-    assert(head.size + message.payload.size == size && memcmp(head.data, data, head.size) == 0);
-    assert(message.payload.data == data + head.size);
+    assert(head.size + message.payload.size <= size);
+    assert(memcmp(head.data + FIELDS_AT, data + FIELDS_AT, head.size - FIELDS_AT) == 0);
+    assert(message.payload.data + message.payload.size == data + size);
     buffer_free(&head);
 
     const struct batch *batch = &message.stream.batch;

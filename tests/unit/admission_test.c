@@ -304,7 +304,7 @@ static void another_version_is_refused_and_told_ours(void **state)
     struct client client;
     assert_true(client_link(&client, *state, hello));
     assert_alert(&client, -1);
-    assert_only_problem(station, "speaks protocol version 2, and this node version 1");
+    assert_only_problem(station, "speaks protocol version 3, and this node version 2");
     assert_int_equal(station->links[2][LANE_CONTROL].count[LINK_UP], 0);
 }
 
@@ -313,7 +313,7 @@ static void a_malformed_hello_is_refused(void **state)
     struct station *station = mesh_start(*state, 1);
     struct client client;
     client_open(&client, *state, 2);
-    client_write(&client, "\3\0\0\0\1\0\11", 7);
+    client_write(&client, "\3\0\0\0\2\0\11", 7);
     assert_alert(&client, -1);
     assert_only_problem(station, "malformed hello");
 }

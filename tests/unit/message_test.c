@@ -107,12 +107,13 @@ static void a_payload_must_suit_its_message(void **state)
 static void an_impossible_field_is_refused(void **state)
 {
     (void)state;
-    enum { BODY = 17, BATCH_AT = BODY + 25 };
+    enum { BODY = 19, BATCH_AT = BODY + 25 };
     static const struct {
         size_t sample, position;
         uint8_t byte;
     } faults[] = {
-        {MESSAGE_HEARTBEAT, 0, MESSAGE_TYPE_COUNT},
+        {MESSAGE_HEARTBEAT, 1, 8}, /* Too few fields. */
+        {MESSAGE_HEARTBEAT, 2, 1}, /* More fields than the frame holds. */
         {MESSAGE_ACK, BODY + 8, 5}, /* It holds more than its LEO. */
         {MESSAGE_ACK, BODY + 15, 0x40}, /* An offset that sums could overflow. */
         {MESSAGE_ACK, BODY + 24, 7}, /* It has flushed more than it holds. */
@@ -136,7 +137,27 @@ static void an_impossible_field_is_refused(void **state)
     }
 }
 
-static void whatever_decodes_has_one_encoding(void **state)
+static void additions_of_a_later_release_are_skipped(void **state)
+{
+    (void)state;
+    for (size_t i = 0; i < COUNT_OF(samples); i++) {
+        struct buffer frame = {0};
+        struct message message;
+        message_encode(&samples[i], &frame);
+        buffer_append(&frame, "new", 3);
+        frame.data[1] += 3;
+        buffer_append(&frame, samples[i].payload.data, samples[i].payload.size);
+        assert_int_equal(message_decode(buffer_slice(&frame), &message), 0);
+        assert_memory_equal(&message, &samples[i], offsetof(struct message, payload));
+        assert_int_equal(message.payload.size, samples[i].payload.size);
+
+        frame.data[0] = MESSAGE_TYPE_COUNT;
+        assert_int_equal(message_decode(buffer_slice(&frame), &message), -ENOMSG);
+        buffer_free(&frame);
+    }
+}
+
+static void whatever_decodes_encodes_to_the_same_fields(void **state)
 {
     (void)state;
     struct random random = {1};
@@ -150,9 +171,11 @@ static void whatever_decodes_has_one_encoding(void **state)
 
         struct message message;
         if (message_decode(buffer_slice(&frame), &message) == 0) {
-            struct buffer again = frame_of(&message);
-            assert_int_equal(again.size, frame.size);
-            assert_memory_equal(again.data, frame.data, frame.size);
+            enum { FIELDS = 3 };
+            struct buffer again = {0};
+            message_encode(&message, &again);
+            assert_in_range(again.size, FIELDS + 1, frame.size - message.payload.size);
+            assert_memory_equal(again.data + FIELDS, frame.data + FIELDS, again.size - FIELDS);
             buffer_free(&again);
             accepted++;
         }
@@ -168,7 +191,8 @@ int main(void)
         cmocka_unit_test(a_message_cut_short_is_refused),
         cmocka_unit_test(a_payload_must_suit_its_message),
         cmocka_unit_test(an_impossible_field_is_refused),
-        cmocka_unit_test(whatever_decodes_has_one_encoding),
+        cmocka_unit_test(additions_of_a_later_release_are_skipped),
+        cmocka_unit_test(whatever_decodes_encodes_to_the_same_fields),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
