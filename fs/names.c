@@ -193,45 +193,45 @@ void names_mknod(fuse_req_t fuse, fuse_ino_t directory, const char *name, mode_t
                        "make it on another file system");
 }
 
+/* Descriptors outlast the file that is about to lose this name. */
+static void save_attributes(const struct request *request, const char *name)
+{
+    const struct meta_file *file = metadata_file_named(
+        metadata_partition(session_metadata(request->fs), request->inode.partition), name);
+    if (file)
+        file_save_attributes(request->fs, file);
+}
+
 void names_unlink(fuse_req_t fuse, fuse_ino_t directory, const char *name)
 {
     struct request *request = request_begin(fuse, directory);
     struct command command = {.type = COMMAND_REMOVE_FILE};
     if (!prepare_file_command(request, name, &command))
         return;
-
-    const struct meta_file *file = metadata_file_named(
-        metadata_partition(session_metadata(request->fs), command.partition), name);
-    if (file)
-        file_save_attributes(request->fs, file);
+    save_attributes(request, name);
     node_submit(request->fs->node, &command, request_then(request, request_succeed));
 }
 
-static void on_renamed(struct request *request)
+/* The kernel enforces RENAME_NOREPLACE, but another host may have taken the name since. */
+static void rename_file(struct request *request, const char *name, const char *new_name,
+                        unsigned flags)
 {
-    /* The kernel enforces RENAME_NOREPLACE, but another host may have taken the name since. */
-    struct inode rival;
-    if (request->rc == -EPERM && request->flags & RENAME_NOREPLACE &&
-        tree_find(session_metadata(request->fs), request->inode, request->name, &rival) == 0)
-        request_reply(request, -EEXIST);
-    else
-        request_reply(request, request->rc);
-}
-
-static void rename_file(struct request *request, const char *name, const char *new_name)
-{
-    struct command command = {.type = COMMAND_RENAME_FILE};
-    if (prepare_file_command(request, name, &command) &&
-        copy_name(request, command.new_name, new_name) &&
-        copy_name(request, request->name, new_name))
-        node_submit(request->fs->node, &command, request_finally(request, on_renamed));
+    struct command command = {
+        .type = COMMAND_RENAME_FILE,
+        .replace = !(flags & RENAME_NOREPLACE),
+        .uid = fuse_req_ctx(request->fuse)->uid,
+    };
+    if (!prepare_file_command(request, name, &command) ||
+        !copy_name(request, command.new_name, new_name))
+        return;
+    save_attributes(request, new_name);
+    node_submit(request->fs->node, &command, request_then(request, request_succeed));
 }
 
 void names_rename(fuse_req_t fuse, fuse_ino_t directory, const char *name, fuse_ino_t new_directory,
                   const char *new_name, unsigned flags)
 {
     struct request *request = request_begin(fuse, directory);
-    request->flags = (int)flags;
     struct inode source;
     int rc = tree_find(session_metadata(request->fs), request->inode, name, &source);
 
@@ -246,13 +246,13 @@ void names_rename(fuse_req_t fuse, fuse_ino_t directory, const char *name, fuse_
         request_refuse(request, name, -EPERM, "files live only in partitions",
                        "move it to a partition's directory");
     else if (flags & ~(unsigned)RENAME_NOREPLACE)
-        request_refuse(request, name, -EPERM, "this kind of rename would replace a file",
-                       "rename each file to a name that is free");
+        request_refuse(request, name, -EPERM, "a rename cannot exchange files or leave a whiteout",
+                       "rename one file at a time");
     else if (new_directory != directory)
         request_refuse(request, name, -EXDEV, "a file cannot be renamed into another partition",
                        "copy it and remove the original, as mv does");
     else
-        rename_file(request, name, new_name);
+        rename_file(request, name, new_name, flags);
 }
 
 static void refuse_link(fuse_req_t fuse, fuse_ino_t directory, const char *name)

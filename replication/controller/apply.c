@@ -8,7 +8,7 @@
 #include "replication/controller/membership.h"
 #include "replication/controller/move.h"
 
-enum { PERMISSION_BITS = 07777 };
+enum { PERMISSION_BITS = 07777, STICKY_BIT = 01000 };
 
 /* One command on its way through. A handler makes every check before its first change. */
 struct step {
@@ -191,6 +191,14 @@ static enum refusal remove_file(struct step *step)
     return refusal;
 }
 
+/* The caller's kernel checks this too, but another host may have taken the name since. */
+static bool sticky_forbids(const struct meta_file *file, uint32_t uid)
+{
+    const struct attributes *directory = &file->partition->attributes;
+    return directory->mode & STICKY_BIT && uid != 0 && uid != directory->uid &&
+           uid != file->attributes.uid;
+}
+
 static enum refusal rename_file(struct step *step)
 {
     const struct command *command = step->command;
@@ -200,10 +208,16 @@ static enum refusal rename_file(struct step *step)
         return refusal;
     if (!metadata_valid_file_name(command->new_name))
         return REFUSAL_FILE_NAME;
-    const struct meta_file *target = metadata_file_named(step->partition, command->new_name);
-    if (target)
-        return target == file ? REFUSAL_NONE : REFUSAL_WOULD_REPLACE;
+    struct meta_file *target = metadata_file_named(step->partition, command->new_name);
+    if (target == file)
+        return REFUSAL_NONE;
+    if (target && !command->replace)
+        return REFUSAL_WOULD_REPLACE;
+    if (target && sticky_forbids(target, command->uid))
+        return REFUSAL_STICKY;
 
+    if (target)
+        delete_file(step, target);
     metadata_rename_file(file, command->new_name);
     file->attributes.ctime_ns = command->time_ns;
     touch_directory(&step->partition->attributes, command);

@@ -95,6 +95,10 @@ static void code_fields(struct codec *codec, struct command *command, uint32_t f
         codec_string(codec, command->name, sizeof command->name);
     if (fields & NEW_NAME)
         codec_string(codec, command->new_name, sizeof command->new_name);
+    if (fields & NEW_NAME && codec->version >= 2) {
+        codec_bool(codec, &command->replace);
+        codec_u32(codec, &command->uid);
+    }
     if (fields & ATTRIBUTES)
         command_code_attributes(codec, &command->attributes);
     if (fields & ATTRIBUTE_CHANGE) {

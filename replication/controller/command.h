@@ -12,7 +12,7 @@ enum command_type {
     COMMAND_CONFIGURE, /* partition (0: the defaults), patch */
     COMMAND_CREATE_FILE, /* partition, name, attributes */
     COMMAND_REMOVE_FILE, /* partition, name */
-    COMMAND_RENAME_FILE, /* partition, name, new_name */
+    COMMAND_RENAME_FILE, /* partition, name, new_name, replace, uid */
     COMMAND_SET_ATTRIBUTES, /* file, else partition, else the root; changed, attributes, size */
     COMMAND_REASSIGN, /* partition, replicas: begins or changes a move */
     COMMAND_PREFER_LEADER, /* partition, node: asks the leader to hand over to it */
@@ -79,6 +79,8 @@ struct command {
     uint64_t file;
     char name[FILE_NAME_BYTES_MAX + 1];
     char new_name[FILE_NAME_BYTES_MAX + 1];
+    bool replace; /* A file that has the new name is removed. Release 1.0.0 never did that. */
+    uint32_t uid; /* Who asks for that. */
     struct attributes attributes; /* Creation uses the mode and the owner. */
     uint32_t changed; /* enum attribute bits */
     uint64_t size; /* The file's at this moment, if it is rotated or its mtime is set. */
@@ -147,6 +149,7 @@ enum refusal {
     REFUSAL_ID_LIMIT,
     REFUSAL_EPOCH_LIMIT,
     REFUSAL_WITNESS,
+    REFUSAL_STICKY,
     REFUSAL_COUNT,
 };
 

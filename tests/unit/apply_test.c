@@ -166,6 +166,32 @@ static void a_rename_keeps_the_id_and_destroys_nothing(void **state)
     EXPECT(DELETE_DISABLED, REMOVE_FILE, .partition = ORDERS, .name = "h");
 }
 
+static void a_rename_replaces_a_file_where_rm_could_remove_it(void **state)
+{
+    (void)state;
+    EXPECT(NONE, CREATE_FILE, .partition = ORDERS, .name = "g", .attributes.uid = 7);
+    EXPECT(NONE, SET_ATTRIBUTES, .partition = ORDERS, .changed = ATTRIBUTE_MODE,
+           .attributes.mode = 01777);
+    struct command rename = {
+        .type = COMMAND_RENAME_FILE,
+        .partition = ORDERS,
+        .name = "f",
+        .new_name = "g",
+        .replace = true,
+        .uid = 8,
+    };
+    assert_int_equal(run(1, rename).refusal, REFUSAL_STICKY);
+
+    rename.uid = 7;
+    EXPECT(NONE, CONFIGURE, .partition = ORDERS, PATCH(SETTING_DELETE, false));
+    assert_int_equal(run(1, rename).refusal, REFUSAL_DELETE_DISABLED);
+    EXPECT(NONE, CONFIGURE, .partition = ORDERS, PATCH(SETTING_DELETE, true));
+    assert_int_equal(run(1, rename).refusal, REFUSAL_NONE);
+    assert_int_equal(change.removed_file, FILE_F + 1);
+    assert_null(metadata_file(metadata, FILE_F + 1));
+    assert_int_equal(metadata_file_named(orders(), "g")->id, FILE_F);
+}
+
 static void only_the_attributes_named_change(void **state)
 {
     (void)state;
@@ -427,6 +453,7 @@ int main(void)
         TEST(what_does_not_exist_is_refused),
         TEST(a_file_name_is_neither_reserved_nor_taken),
         TEST(a_rename_keeps_the_id_and_destroys_nothing),
+        TEST(a_rename_replaces_a_file_where_rm_could_remove_it),
         TEST(only_the_attributes_named_change),
         TEST(only_a_fit_replica_can_be_preferred),
         TEST(only_the_present_leader_changes_the_isr),
