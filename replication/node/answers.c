@@ -60,12 +60,16 @@ static enum verdict ask(struct answer *answer)
 
 static enum verdict read_committed(struct answer *answer)
 {
+    bool mending = repair_promising(answer->local);
     enum verdict verdict = ask(answer);
     if (verdict == VERDICT_DONE)
         verdict = read_bytes(answer);
 
-    /* Damage moves the lead to a replica that may have the bytes. */
-    return verdict == VERDICT_LACKING && !keeper_sound(answer->local) ? VERDICT_RETRY : verdict;
+    /* The asker tries again if a repair was under way, or if new damage moves the lead to a replica
+     * that may have the bytes. A round that this very read began does not count, or each try would
+     * begin the next. */
+    bool again = mending || !keeper_sound(answer->local);
+    return verdict == VERDICT_LACKING && again ? VERDICT_RETRY : verdict;
 }
 
 static enum verdict status(struct answer *answer)

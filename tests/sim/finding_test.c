@@ -1,6 +1,7 @@
 /* Histories that random seeds and real faults found, each cut down to its cause. */
 #include "replication/node/internal.h"
 #include "tests/sim/scene.h"
+#include "tests/sim/viewer.h"
 
 /* x waits for HW while y, written under acks=1, is answered at once. x's answer comes last. */
 static void a_sync_covers_lines_that_were_answered_out_of_order(void **state)
@@ -110,6 +111,59 @@ static void a_reader_of_damage_tries_a_replica_that_has_come_back(void **state)
     scene_end("100a");
 }
 
+/* B loses power. A leads alone, finds a flipped bit, and gives up on mending it. B returns with a
+ * good copy and rejoins. A mount without a replica then asks A for those bytes. */
+static void damage_is_mended_as_soon_as_a_good_copy_returns(void **state)
+{
+    (void)state;
+    scene_begin("AB", "");
+    scene_write(A, 100, 'a');
+    scene_await_sync();
+    scene_flush(B);
+    scene_cut_power(B);
+    UNTIL(scene_leadership()->isr == nodeset_of(A));
+    assert_true(machine_flip(scene.world->machines[A], scene_data_path(), 2 * 40));
+    assert_int_equal(script_read(scene_open(MOUNT)), -EIO);
+
+    scene_run(15000);
+    scene_restart(B);
+    UNTIL(nodeset_has(scene_leadership()->isr, B));
+    scene_run(100);
+    assert_string_equal(scene_stored(A), "100a");
+    assert_string_equal(scene_read(MOUNT), "100a");
+    scene_end("100a");
+}
+
+static void a_remote_reader_of_damage_waits_for_the_repair(void **state)
+{
+    (void)state;
+    scene_begin("AB", "");
+    scene_write(A, 100, 'a');
+    scene_await_sync();
+    scene_kill(B);
+    assert_true(machine_flip(scene.world->machines[A], scene_data_path(), 2 * 40));
+    assert_int_equal(script_read(scene_open(MOUNT)), -EIO);
+    scene_fate(A, B, MESSAGE_COPY_BLOCK, FATE_HOLD);
+    scene_restart(B);
+
+    struct viewer viewer = {0};
+    struct client *reader = scene_open(MOUNT);
+    client_read(reader, 0, KIB);
+    viewer_open(&viewer, scene.world->machines[MOUNT], scene.partition, scene.file, "start", false);
+    UNTIL(!viewer.busy);
+    viewer_read(&viewer, KIB, true);
+    scene_run(500);
+    assert_true(reader->busy && viewer.busy);
+
+    scene_fate(A, B, MESSAGE_COPY_BLOCK, FATE_PASS);
+    UNTIL(!reader->busy && !viewer.busy);
+    assert_int_equal(reader->rc, 0);
+    assert_int_equal(viewer.rc, 0);
+    assert_string_equal(scene_records(buffer_slice(&reader->bytes)), "100a");
+    viewer_close(&viewer);
+    scene_end("100a");
+}
+
 /* The write reaches A only after B has taken over. Were A's refusal ignored, the write would stay
  * in doubt, and end with ETIMEDOUT after half a minute. */
 static void a_former_leaders_refusal_ends_the_doubt(void **state)
@@ -140,6 +194,8 @@ int main(void)
         cmocka_unit_test(a_recovery_election_shrinks_no_file),
         cmocka_unit_test(a_log_that_cannot_be_opened_again_shrinks_no_file),
         cmocka_unit_test(a_reader_of_damage_tries_a_replica_that_has_come_back),
+        cmocka_unit_test(damage_is_mended_as_soon_as_a_good_copy_returns),
+        cmocka_unit_test(a_remote_reader_of_damage_waits_for_the_repair),
         cmocka_unit_test(a_former_leaders_refusal_ends_the_doubt),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

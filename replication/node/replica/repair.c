@@ -2,7 +2,7 @@
  *
  * The replica is suspect, and stays out of the protocol while a peer may yet have the bytes. If
  * none has, it rejoins as it is: the rest of its log is as good as any. It goes on asking now and
- * then. */
+ * then, and at once when a replica returns. */
 #include <utlist.h>
 
 #include "replication/node/internal.h"
@@ -22,6 +22,7 @@ struct injury {
     uint32_t rounds; /* Times that every linked replica has been asked in vain. */
     bool hopeless;
     bool promising; /* Readers wait for this round: it is the first, or one of them began it. */
+    nodeset linked, in_sync; /* The replicas that have been so since this round began. */
     nodeset untried; /* In this round. */
     nodeset lacking;
     uint64_t round_ended_ms;
@@ -122,11 +123,29 @@ void repair_hurry(struct local *local)
         injury->round_ended_ms = 0;
 }
 
+static nodeset linked_replicas(const struct local *local)
+{
+    const struct partition_host *host = &local->node->host;
+    return leadership_replicas(&local->partition.leadership) & host->linked &
+           ~nodeset_of(host->self);
+}
+
+/* A replica that has come back, or caught up, since the last round began may have a good copy. */
+static bool has_new_source(const struct injury *injury)
+{
+    nodeset linked = linked_replicas(injury->local);
+    nodeset in_sync = linked & injury->local->partition.leadership.isr;
+    return (linked & ~injury->linked) || (in_sync & ~injury->in_sync);
+}
+
 bool repair_promising(const struct local *local)
 {
     const struct injury *injury;
-    DL_SEARCH_SCALAR(local->injuries, injury, promising, true);
-    return injury;
+    DL_FOREACH(local->injuries, injury) {
+        if (injury->promising || has_new_source(injury))
+            return true;
+    }
+    return false;
 }
 
 bool repair_pending(const struct local *local)
@@ -230,6 +249,15 @@ static void on_reply(struct request *request, const struct message *reply)
     ask_next(injury);
 }
 
+static void begin_round(struct injury *injury)
+{
+    injury->promising |= has_new_source(injury);
+    injury->linked = injury->untried = linked_replicas(injury->local);
+    injury->in_sync = injury->linked & injury->local->partition.leadership.isr;
+    injury->lacking = 0;
+    ask_next(injury);
+}
+
 uint64_t repair_step(struct local *local)
 {
     const struct node *node = local->node;
@@ -242,12 +270,10 @@ uint64_t repair_step(struct local *local)
             drop(injury);
             continue;
         }
-        if (!injury->asking && node_now(node) >= injury->retry_ms) {
-            injury->lacking = 0;
-            injury->untried = leadership_replicas(&local->partition.leadership) &
-                              node->host.linked & ~nodeset_of(node->host.self);
-            ask_next(injury);
-        }
+        injury->linked &= linked_replicas(local);
+        injury->in_sync &= local->partition.leadership.isr;
+        if (!injury->asking && (node_now(node) >= injury->retry_ms || has_new_source(injury)))
+            begin_round(injury);
         if (!injury->asking)
             deadline = MIN(deadline, injury->retry_ms);
     }

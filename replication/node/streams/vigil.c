@@ -101,12 +101,14 @@ static void attend(struct local *local, struct vigil *vigil)
         return;
 
     struct excerpt excerpt = {0};
+    bool mending = repair_promising(local);
     int rc = gather(partition, &vigil->gathering, &excerpt);
     local->streams.hint = vigil->gathering.hint;
     if (rc == 0)
         answer(local, vigil, VERDICT_DONE, &excerpt);
-    else if (rc == -EBADMSG) /* Damage moves the lead to a replica that may have the bytes. */
-        answer(local, vigil, keeper_sound(local) ? VERDICT_LACKING : VERDICT_RETRY, NULL);
+    else if (rc == -EBADMSG) /* As for a read: see read_committed(). */
+        answer(local, vigil, mending || !keeper_sound(local) ? VERDICT_RETRY : VERDICT_LACKING,
+               NULL);
     excerpt_free(&excerpt);
 }
 
