@@ -8,6 +8,8 @@ PREFIX ?= /usr/local
 RAFT ?= build/raft
 # Where it puts Kafka's jars, for `make bench`.
 KAFKA ?= build/kafka
+# Where it unpacks the distribution's kernel, for `make test-kernel`.
+KERNEL ?= build/kernel
 
 SEEDS ?= 1000
 FIRST_SEED ?= 1
@@ -65,12 +67,13 @@ objects: $(call objects,$(SOURCES))
 # One run serves every goal, since apt allows no two at once.
 needs = $(if $(filter $(2),$(MAKECMDGOALS)),$(1))
 setup:
-	@RAFT='$(RAFT)' KAFKA='$(KAFKA)' CC='$(CC)' tools/setup.sh build \
-		$(call needs,mount,demo test chaos bench bench-scale) \
+	@RAFT='$(RAFT)' KAFKA='$(KAFKA)' KERNEL='$(KERNEL)' CC='$(CC)' tools/setup.sh build \
+		$(call needs,mount,demo test test-kernel chaos bench bench-scale) \
 		$(call needs,unit,test unit objects sim %/sim mutants fuzz lint %.tidy %_test) \
-		$(call needs,cluster,test chaos bench bench-scale) $(call needs,fuzz,fuzz) \
+		$(call needs,cluster,test test-kernel chaos bench bench-scale) $(call needs,fuzz,fuzz) \
 		$(call needs,lint,lint format %.tidy) $(call needs,nats_client,lint %.tidy objects) \
-		$(call needs,deb,deb test) $(call needs,programs,test) $(call needs,$(PEERS),bench)
+		$(call needs,deb,deb test) $(call needs,programs,test test-kernel) \
+		$(call needs,kernel,test-kernel) $(call needs,$(PEERS),bench)
 
 $(BUILD)/%.o: %.c | setup
 	@mkdir -p $(@D)
@@ -127,10 +130,17 @@ demo-stop:
 
 ### Tests
 
-.PHONY: test variant-plain variant-asan variant-tsan sim mutants chaos fuzz run-fuzzers
+.PHONY: test test-kernel variant-plain variant-asan variant-tsan sim mutants chaos fuzz run-fuzzers
 
 test: $(addprefix variant-,$(VARIANTS))
 	@BUILD='$(BUILD)' VARIANTS='$(VARIANTS)' RAFT='$(RAFT)' tests/run $(ONLY)
+
+# These depend most on the kernel's side of FUSE.
+KERNEL_TESTS := append files descriptors streams cursors signals inotify flock
+
+test-kernel: all helpers
+	@BUILD='$(BUILD)' KERNEL='$(KERNEL)' VARIANTS=plain JOBS=1 \
+		tests/kernel/run $(or $(RUN),tests/run $(or $(ONLY),$(KERNEL_TESTS)))
 
 variant-plain: all helpers unit $(BUILD)/sim
 

@@ -2,9 +2,9 @@
 # tools/setup.sh GROUP...
 #
 # Makes sure that this machine has what these groups of targets need: build, mount, unit, cluster,
-# programs, deb, fuzz, lint, nats_client, and the benchmark's peers: nats, gluster, kafka. On Debian
-# and Ubuntu it installs what is missing, and says so first; elsewhere it lists it. With nothing
-# missing it is silent, and changes nothing.
+# programs, deb, kernel, fuzz, lint, nats_client, and the benchmark's peers: nats, gluster, kafka.
+# On Debian and Ubuntu it installs what is missing, and says so first; elsewhere it lists it. With
+# nothing missing it is silent, and changes nothing.
 # shellcheck disable=SC2317 # The needs_ functions are called by name.
 set -euo pipefail
 cd "$(dirname "$0")/.."
@@ -12,6 +12,7 @@ PATH=$PATH:/usr/sbin:/sbin
 
 RAFT=${RAFT:-build/raft}
 KAFKA=${KAFKA:-build/kafka}
+KERNEL=${KERNEL:-build/kernel}
 PROMTOOL=build/promtool/promtool
 read -ra compiler <<<"${CC:-cc}"
 missing=()
@@ -85,6 +86,13 @@ needs_programs() {
 }
 
 needs_deb() { ! has_command dpkg >/dev/null || need dpkg-dev has_command dpkg-shlibdeps; }
+
+needs_kernel() {
+	need busybox has_command busybox
+	need cpio has_command cpio
+	need kmod has_command depmod
+	need qemu-system-x86 has_command qemu-system-x86_64
+}
 
 needs_fuzz() {
 	need clang has_command clang
@@ -213,6 +221,22 @@ unpack_promtool() (
 	echo "setup: could not download promtool, so the test of the metrics will be skipped"
 )
 
+# Installing it would change what this machine boots.
+unpack_kernel() (
+	! compgen -G "$KERNEL/boot/vmlinuz-*" >/dev/null || return 0
+	package=$(apt-cache depends linux-image-amd64 2>/dev/null | awk '$1 == "Depends:" { print $2 }')
+	[[ $package ]] || fail "apt knows no linux-image-amd64: unpack a kernel's package into $KERNEL"
+	echo "setup: unpacking $package into $KERNEL; nothing is installed"
+	download=$(mktemp -d)
+	trap 'rm -rf "$download" "$KERNEL.partial"' EXIT
+	((EUID != 0)) || chown _apt "$download"
+	(cd "$download" && apt-get -qq download "$package") || fail "could not download $package"
+	mkdir -p "$KERNEL.partial"
+	dpkg-deb --extract "$download"/*.deb "$KERNEL.partial"
+	[[ -e $KERNEL.partial/lib ]] || ln -s usr/lib "$KERNEL.partial/lib"
+	mv --no-target-directory "$KERNEL.partial" "$KERNEL"
+)
+
 # The copy of the POM is made last, and tells which jars these are.
 download_kafka() {
 	local pom=tests/bench/kafka/pom.xml jars
@@ -245,4 +269,5 @@ if ! has_raft >/dev/null 2>&1; then
 fi
 [[ " $* " != *" deb "* || $system != debian-12 || -e $RAFT/copyright ]] || unpack_raft
 [[ " $* " != *" cluster "* ]] || unpack_promtool
+[[ " $* " != *" kernel "* ]] || unpack_kernel
 [[ " $* " != *" kafka "* ]] || download_kafka
