@@ -154,6 +154,7 @@ static bool valid_payload(const struct message *message)
     case MESSAGE_PRODUCE:
         return size <= BATCH_BYTES_MAX && (size == 0) == (message->produce.sequence == 0);
     case MESSAGE_GROWN:
+        return size <= MESSAGE_GROWN_FILES_MAX * sizeof(uint64_t);
     case MESSAGE_QUERY:
         return size <= KIB;
     case MESSAGE_REPLY:

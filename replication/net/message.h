@@ -48,6 +48,8 @@ enum message_type {
     MESSAGE_TYPE_COUNT,
 };
 
+enum { MESSAGE_GROWN_FILES_MAX = 1024 };
+
 enum verdict {
     VERDICT_DONE,
     VERDICT_RETRY, /* Nothing was done: the wrong node, the wrong epoch, or not yet. */

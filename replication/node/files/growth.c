@@ -103,7 +103,8 @@ bool growth_walk(struct partition *partition, struct growth_walk *walk, node_id 
                  struct grown_file **files)
 {
     struct log *log = partition->log;
-    for (uint32_t count = 0; count < WALK_BATCHES_MAX; count++) {
+    uint32_t files_max = HASH_COUNT(*files) + MESSAGE_GROWN_FILES_MAX;
+    for (uint32_t count = 0; count < WALK_BATCHES_MAX && HASH_COUNT(*files) < files_max; count++) {
         struct batch batch;
         struct damage damage;
         bool wait = walk->warmed && !log_warming(log);

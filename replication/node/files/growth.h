@@ -35,6 +35,7 @@ struct growth {
 
     node_id asked; /* The leader that holds this node's question, or 0. */
     int32_t asked_epoch;
+    bool place_late; /* The first question was held up or lost, and any file may have grown since. */
     struct growth_question *questions; /* Other nodes', one each. */
 };
 
@@ -56,8 +57,8 @@ void growth_enqueue(struct local *local);
 void grown_files_add(struct grown_file **files, uint64_t id);
 void grown_files_drop(struct grown_file **files, struct grown_file *file);
 
-/* Moves towards HW, adding the files whose growth is news to node `hearer`. Returns whether it
- * stopped only to keep the turn short. */
+/* Moves towards HW, adding the files whose growth is news to node `hearer`, but no more than one
+ * message can list. Returns whether it stopped only for that, or to keep the turn short. */
 bool growth_walk(struct partition *partition, struct growth_walk *walk, node_id hearer,
                  struct grown_file **files);
 

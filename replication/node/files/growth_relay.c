@@ -1,6 +1,9 @@
 /* Growth, for a node without a replica. It asks the leader about the log beyond an offset, and is
- * answered once, when there is something. Neither side has a timer, so a question costs nothing
- * while it stands. It is asked again of a new leader, and over a new link. */
+ * answered once, when there is something, with as much as one message holds. It is asked again of
+ * a new leader, and over a new link.
+ *
+ * A question may stand for days, one for each partition. So it is not one of requests.h, whose
+ * timers are looked at in every turn. */
 #include <utlist.h>
 
 #include "replication/base/codec.h"
@@ -20,7 +23,12 @@ void growth_ask(struct local *local)
     const struct leadership *leadership = &local->partition.leadership;
     bool stands = growth->asked && growth->asked == leadership->leader &&
                   growth->asked_epoch == leadership->leader_epoch;
-    if (stands || !nodeset_has(local->node->host.linked, leadership->leader))
+    if (stands)
+        return;
+    bool linked = nodeset_has(local->node->host.linked, leadership->leader);
+    if (growth->asked || !linked)
+        growth->place_late |= growth->walk.place.offset == GROWTH_FROM_NOW;
+    if (!linked)
         return;
 
     growth->asked = leadership->leader;
@@ -35,9 +43,17 @@ void growth_ask(struct local *local)
 void growth_on_link(struct local *local, node_id peer)
 {
     if (local->growth.asked == peer)
-        local->growth.asked = 0;
+        local->growth.asked_epoch = NO_EPOCH;
     if (local->growth.tracked && local->partition.leadership.leader == peer)
         local_wake(local);
+}
+
+static void add_every_file(struct local *local)
+{
+    const struct meta_partition *meta =
+        metadata_partition(local->node->metadata, local->partition.id);
+    for (const struct meta_file *file = meta->files; file; file = file->by_name.next)
+        grown_files_add(&local->growth.files, file->id);
 }
 
 static void on_answer(struct local *local, node_id from, const struct message *answer)
@@ -53,6 +69,10 @@ static void on_answer(struct local *local, node_id from, const struct message *a
         if (metadata_file(local->node->metadata, file))
             grown_files_add(&growth->files, file);
     }
+
+    if (growth->place_late)
+        add_every_file(local);
+    growth->place_late = false;
 
     /* The queue paces the next question, unless this one only found the place. */
     if (growth->walk.place.offset == GROWTH_FROM_NOW)
