@@ -1,11 +1,12 @@
 #!/bin/bash
-# Power cuts: what is synced survives them all, and a suspect replica does not lead alone.
+# Power cuts: by default every line survives them, as does what is synced under
+# a lazy flush.ms, and a suspect replica does not lead alone.
 . "$(dirname "$0")/lib.sh"
 on_disks 200M 1 2 3
-cluster 3 --set flush.ms=600000 --set delivery.timeout.ms=10000
-partition lazy 1,2,3
-partition strict 1,2,3 flush.ms=0
-partition leader-only 1,2,3 acks=1
+cluster 3 --set delivery.timeout.ms=10000
+partition lazy 1,2,3 flush.ms=600000
+partition strict 1,2,3
+partition leader-only 1,2,3 acks=1 flush.ms=600000
 all=(lazy strict leader-only)
 whole() { for name in "${all[@]}"; do in_sync "$name" 1,2,3 || return; done; }
 seq 1000 >"$T/lines"
@@ -24,7 +25,7 @@ must put "$T/1/strict/plain"
 must put "$T/1/lazy/tail"
 power_cut 1 2 3
 start 1 2
-check "flush.ms=0 needs only a majority back" within 30 append "$T/2/strict/after" line
+check "the default needs only a majority back" within 30 append "$T/2/strict/after" line
 check "and has lost nothing" cmp "$T/lines" "$T/2/strict/plain"
 check "other partitions wait for the last replica" within 10 holds "$T/1/lazy/.state/leader" none
 check "and name it, and the way out" within 10 explained 1 'lazy.*\<3\>.*elect.*--unclean'
