@@ -1,12 +1,12 @@
 # shellcheck shell=bash disable=SC2034,SC2154 # It shares its variables with ../measure.
-# Three nodes with their default settings.
+# Three nodes with their default settings, but for flush.ms: the peers do not wait for their disks.
 
 cases='line follower echo six sync visible followers close bulk bulk-waits small memory'
 cases+=' stall-term stall-kill stall-stop'
 stall_runs=$RUNS
 logs=0
 
-start_system() { cluster 3 --set "node.timeout.ms=$NODE_TIMEOUT_MS"; }
+start_system() { cluster 3 --set flush.ms=1000 --set "node.timeout.ms=$NODE_TIMEOUT_MS"; }
 load() { file_load "$@"; }
 node_pids() { echo "${pid[$1]}"; }
 
