@@ -589,6 +589,8 @@ static void release_locks(struct step *step, nodeset was_live)
         gone |= nodeset_of(step->command->origin);
     if (gone)
         lock_table_drop(step->metadata, gone);
+    NODESET_FOREACH(id, gone & step->metadata->members)
+        step->metadata->nodes[id]->fencing_token += !step->command->format_1;
     step->change.every_lock |= gone || was_live != step->metadata->live;
 }
 

@@ -134,6 +134,10 @@ struct meta_node {
     int64_t certificate_expiry_s;
     struct outcome outcomes[COMMAND_SLOTS];
 
+    /* Rises whenever its locks are taken from it. A batch that was written under a lock bears the
+     * value of that time, and leaders refuse any but the present one. */
+    uint64_t fencing_token;
+
     /* A leaving node gets no new replica, and is shut out once it holds none. */
     bool leaving;
     node_id heir; /* The member that takes over a leaving node's replicas, or 0 for any. */

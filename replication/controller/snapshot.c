@@ -62,6 +62,8 @@ static void code_node(struct codec *codec, struct meta_node *node)
         codec_small(codec, &node->outcomes[i].refusal, REFUSAL_COUNT - 1);
         codec_u64(codec, &node->outcomes[i].id);
     }
+    if (codec->version >= 2)
+        codec_u64(codec, &node->fencing_token);
 }
 
 static void code_leadership(struct codec *codec, struct leadership *leadership)

@@ -86,6 +86,7 @@ static void code_produce(struct codec *codec, enum message_type type, struct pro
         codec_bool(codec, &body->one_record);
         codec_bool(codec, &body->await_commit);
         codec_bool(codec, &body->flush_now);
+        codec_u64(codec, &body->fencing_token);
         codec_require(codec, body->floor <= body->sequence);
     } else {
         codec_small(codec, &body->verdict, VERDICT_COUNT - 1);

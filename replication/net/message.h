@@ -58,6 +58,7 @@ enum verdict {
     VERDICT_NOT_FRESH, /* The leader's HW has yet to reach the start of its epoch. */
     VERDICT_LACKING, /* This replica has no good copy of what was asked for. */
     VERDICT_ROTATING, /* Nothing was done: a rotation waits for the controller. */
+    VERDICT_LOCK_LOST, /* Nothing was done: the batch was written under a lock that has gone. */
     VERDICT_COUNT,
 };
 
@@ -107,6 +108,7 @@ struct produce_message {
 
     uint64_t floor; /* PRODUCE: the lowest sequence that is still being retried. */
     uint64_t lineage; /* PRODUCE: the batch is for its live file. */
+    uint64_t fencing_token; /* PRODUCE: its node's, if it was written under a lock; or 0. */
     bool one_record; /* PRODUCE */
     bool await_commit; /* PRODUCE: reply once it is below HW, not once it is appended. */
     bool flush_now; /* PRODUCE: a sync is likely to follow. */

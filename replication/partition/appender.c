@@ -146,6 +146,27 @@ int appender_explain_removal(struct problem *problem)
     return problem_remedy(problem, "open it again by name");
 }
 
+int appender_explain_lost_lock(struct problem *problem)
+{
+    problem_set(problem, -EIO, "this descriptor lost its lock when its node was fenced");
+    return problem_remedy(problem, "take the lock again, and see which lines are in the file");
+}
+
+void appender_set_locked(struct appender *appender, bool locked)
+{
+    if (!locked && !appender->fencing_token)
+        return;
+    const struct partition_host *host = appender->partition->host;
+    const struct meta_node *self = host->metadata->nodes[host->self];
+    uint64_t present = self ? self->fencing_token : 0;
+    if (appender->fencing_token && appender->fencing_token != present) {
+        drop_kept(appender);
+        if (appender->failure == -EIO)
+            appender->failure = 0;
+    }
+    appender->fencing_token = locked ? present : 0;
+}
+
 /* A write that is still all here is withdrawn. Anything else goes on without its caller. */
 static void interrupt(struct call *call)
 {
@@ -208,7 +229,8 @@ static struct parcel *open_parcel(struct appender *appender, size_t size)
     bool gathers = !writes_wait(appender) && !one_record_per_write(appender);
     struct parcel *last = appender->parcels ? newest_parcel(appender) : NULL;
     if (gathers && last && last->linger_ms && !last->sequence) {
-        if (!appender->mid_line && last->bytes.size + size <= gather_bytes_max(appender))
+        if (!appender->mid_line && last->bytes.size + size <= gather_bytes_max(appender) &&
+            last->fencing_token == appender->fencing_token)
             return last;
         last->linger_ms = 0;
     }
@@ -218,6 +240,7 @@ static struct parcel *open_parcel(struct appender *appender, size_t size)
     *parcel = (struct parcel){
         .appender = appender,
         .ticket = ++appender->last_ticket,
+        .fencing_token = appender->fencing_token,
         .one_record = one_record_per_write(appender),
         .await_commit = partition_setting(partition, SETTING_ACKS) != ACKS_LEADER,
         .flush_now = flush_now,

@@ -10,6 +10,7 @@ struct appender {
     uint64_t lineage; /* It writes to whichever file of this is live. */
     struct buffer kept; /* An unfinished line, shorter than PIECE_BYTES_MAX. */
     bool mid_line; /* What was last queued ends without a newline. */
+    uint64_t fencing_token; /* The node's, if the last write was made under a lock; or 0. */
 
     struct parcel *parcels; /* Linked through `earlier` and `later`. */
     uint64_t last_ticket;
@@ -28,6 +29,10 @@ struct appender *appender_open(struct partition *partition, uint64_t lineage);
 
 /* Sends a kept-back piece. The appender goes when its last parcel has. */
 void appender_close(struct appender *appender);
+
+/* Says whether the next writes are made under a lock. If so, they land only while the node still
+ * has its locks. What is left from under a lock that was lost is dropped, and its EIO ends. */
+void appender_set_locked(struct appender *appender, bool locked);
 
 void appender_write(struct appender *appender, struct slice bytes, struct call *call);
 
@@ -51,3 +56,4 @@ void appender_fail(struct appender *appender, const struct problem *problem);
 
 bool appender_may_be_stored(const struct appender *appender);
 int appender_explain_removal(struct problem *problem);
+int appender_explain_lost_lock(struct problem *problem);

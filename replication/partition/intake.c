@@ -140,13 +140,19 @@ static bool append(struct leader *leader, node_id from, const struct message *me
 
 /* A producer's batches enter the log in order. A gap is allowed only where the producer has given
  * up: below `floor`. So if the log holds a later batch, it holds each one still being retried. */
-static enum verdict judge(const struct leader *leader, const struct produce_message *produce,
-                          const struct meta_file *file, uint64_t last_sequence)
+static enum verdict judge(const struct leader *leader, const struct meta_node *sender,
+                          const struct produce_message *produce, const struct meta_file *file,
+                          uint64_t last_sequence)
 {
     if (!file || file->partition->id != leader->partition->id)
         return VERDICT_NO_FILE;
     if (produce->sequence != last_sequence + 1 && produce->sequence != produce->floor)
         return VERDICT_RETRY;
+
+    /* A batch of the lock's next holder is read only once the metadata here is as new as that
+     * holder's. So whatever passes this test lies before the next holder's lines. */
+    if (produce->fencing_token && produce->fencing_token != sender->fencing_token)
+        return VERDICT_LOCK_LOST;
     return admit(leader, produce->await_commit);
 }
 
@@ -186,7 +192,7 @@ bool intake_on_produce(struct leader *leader, node_id from, const struct message
     else if (!produce->sequence)
         verdict = probe(leader, produce->await_commit);
     else if (!duplicate)
-        verdict = judge(leader, produce, file, last_sequence);
+        verdict = judge(leader, sender, produce, file, last_sequence);
 
     bool appending = verdict == VERDICT_DONE && produce->sequence && !duplicate;
     if (appending && gate_bars(leader, file, message->payload.size)) {

@@ -24,6 +24,7 @@ void producer_enqueue(struct partition *partition, struct parcel *parcel)
     parcel->deadline_ms =
         partition_now(partition) + partition_setting(partition, SETTING_DELIVERY_TIMEOUT_MS);
     parcel->queued_ns = partition_host_wall_ns(partition->host);
+    parcel->serial = ++producer->last_serial;
     DL_APPEND(producer->queue, parcel);
     if (!producer->unsent)
         producer->unsent = parcel;
@@ -115,11 +116,18 @@ void producer_on_reply(struct partition *partition, node_id from, const struct m
         if (parcel && parcel->await_commit)
             tally_latency(&partition->host->tally.commits,
                           partition_host_wall_ns(partition->host) - parcel->queued_ns);
+        if (parcel && !parcel->await_commit)
+            producer->uncommitted = reply->point;
         if (parcel)
             appender_on_delivery(parcel, reply->point, reply->earlier_lost);
     } else if (reply->verdict == VERDICT_NO_FILE && parcel) {
         struct problem problem;
         appender_explain_removal(&problem);
+        appender_fail(parcel->appender, &problem);
+    } else if (reply->verdict == VERDICT_LOCK_LOST && parcel &&
+               parcel == parcel->appender->parcels) { /* Earlier ones get their own verdicts. */
+        struct problem problem;
+        appender_explain_lost_lock(&problem);
         appender_fail(parcel->appender, &problem);
     } else {
         /* Those behind it are refused only for being out of turn. */
@@ -165,6 +173,7 @@ static void send_parcel(struct partition *partition, struct parcel *parcel)
                 .floor = producer->queue->sequence,
                 .point = parcel->appender->point,
                 .lineage = parcel->appender->lineage,
+                .fencing_token = parcel->fencing_token,
                 .one_record = parcel->one_record,
                 .await_commit = parcel->await_commit,
                 .flush_now = parcel->flush_now,

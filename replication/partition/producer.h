@@ -15,6 +15,8 @@ struct parcel {
     struct parcel *earlier, *later; /* Among its appender's. */
     struct appender *appender;
     uint64_t ticket; /* Counts the appender's parcels. */
+    uint64_t serial; /* Counts the producer's. */
+    uint64_t fencing_token;
     struct buffer bytes;
     bool one_record;
     bool await_commit;
@@ -33,6 +35,8 @@ struct producer {
     struct parcel *queue; /* In order of sequence, then of arrival. */
     struct parcel *unsent; /* All before this one are in flight. NULL if all are. */
     uint64_t last_sequence;
+    uint64_t last_serial;
+    struct log_point uncommitted; /* Covers all that was acknowledged without waiting for HW. */
     size_t queued_bytes;
     bool hurry; /* Someone waits for a parcel that lingers. */
     struct backoff backoff;
