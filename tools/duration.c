@@ -13,5 +13,10 @@ bool duration_parse(const char *text, uint64_t *ms)
     char *whole = memory_format("%s%s", text, bare ? "s" : "");
     bool valid = settings_text_number(whole, settings_durations, ms) && *ms <= YEAR_MS;
     free(whole);
-    return valid;
+    return valid && !settings_text_ambiguous(text);
+}
+
+const char *duration_advice(const char *text)
+{
+    return settings_text_ambiguous(text) ? ": the unit M is ambiguous; " AMBIGUOUS_TIME_REMEDY : "";
 }

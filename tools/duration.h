@@ -7,3 +7,6 @@
 
 /* Takes the units of settings. A bare number is in seconds, as for sleep and timeout. */
 bool duration_parse(const char *text, uint64_t *ms);
+
+/* What to add to the complaint about a text that duration_parse() has refused; often nothing. */
+const char *duration_advice(const char *text);

@@ -134,8 +134,8 @@ int health_main(int argc, char **argv)
         switch (option) {
         case 'w':
             if (!duration_parse(optarg, &wait_ms))
-                return subcommand_misused(argv[0], "--wait takes " DURATION_EXPECTED ", not '%s'",
-                                          text_escape(optarg).text);
+                return subcommand_misused(argv[0], "--wait takes " DURATION_EXPECTED ", not '%s'%s",
+                                          text_escape(optarg).text, duration_advice(optarg));
             break;
         case 'j':
             as_json = true;

@@ -195,8 +195,8 @@ int top_main(int argc, char **argv)
         case 'i':
             if (!duration_parse(optarg, &interval_ms) || interval_ms < INTERVAL_MS_MIN)
                 return subcommand_misused(argv[0],
-                                          "--interval takes a time from 100ms to a year, not '%s'",
-                                          text_escape(optarg).text);
+                                          "--interval takes a time from 100ms to a year, not '%s'%s",
+                                          text_escape(optarg).text, duration_advice(optarg));
             break;
         case 'c':
             if (!topic_parse_number(optarg, 1, INT32_MAX, &count))

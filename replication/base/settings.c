@@ -41,6 +41,7 @@ struct key {
     const struct word *words;
     uint64_t min, max; /* Numbers are accepted if `max` is not 0. */
     const struct unit *units;
+    uint64_t bare_min; /* A smaller number, but for 0, must have a unit. */
     const char *expected;
 };
 
@@ -102,7 +103,7 @@ static const struct key keys[KEY_COUNT] = {
     [SETTING_ROTATE_BYTES] = {"rotate.bytes", 0, SIZE_LIMIT},
     [SETTING_ROTATE_MS] = {"rotate.ms", 0, TIME_LIMIT},
     [SETTING_RETENTION_BYTES] = {"retention.bytes", 0, SIZE_LIMIT},
-    [SETTING_RETENTION_MS] = {"retention.ms", 0, TIME_LIMIT},
+    [SETTING_RETENTION_MS] = {"retention.ms", 0, TIME_LIMIT, .bare_min = MINUTE_MS},
 
     [KEY_LISTEN] = {.name = "listen"},
     [KEY_DATA_DIR] = {.name = "data.dir"},
@@ -148,6 +149,11 @@ static bool in_range(const struct key *key, uint64_t value)
     return key->max != 0 && value >= key->min && value <= key->max;
 }
 
+static bool needs_unit(const struct key *key, uint64_t value)
+{
+    return value > 0 && value < key->bare_min;
+}
+
 bool settings_valid(enum setting setting, uint64_t value)
 {
     return setting < SETTING_COUNT &&
@@ -186,8 +192,8 @@ int settings_review(const struct partition_settings *settings, uint32_t given,
         value[SETTING_RETENTION_BYTES] > value[SETTING_ROTATE_BYTES])
         return 0;
     problem_set(problem, -EINVAL,
-                "retention.bytes is not above rotate.bytes, so a full file is removed as soon as "
-                "it is rotated");
+                "retention.bytes is not above rotate.bytes, so a busy partition may hold twice "
+                "as much or more");
     return problem_remedy(problem, "make retention.bytes several times rotate.bytes");
 }
 
@@ -204,7 +210,7 @@ void settings_format_value(struct buffer *text, enum setting setting, uint64_t v
     if (word)
         buffer_format(text, "%s", word);
     else
-        buffer_format(text, "%" PRIu64, value);
+        buffer_format(text, "%" PRIu64 "%s", value, needs_unit(&keys[setting], value) ? "ms" : "");
 }
 
 void settings_format(struct buffer *text, const struct partition_settings *settings)
@@ -298,9 +304,31 @@ static bool read_value(const struct key *key, const char *text, uint64_t *value)
     return settings_text_number(text, key->units, value) && in_range(key, *value);
 }
 
+/* Whoever writes retention.ms=365 means days more likely than milliseconds, and a wrong guess
+ * erases the log. */
+static int check_unambiguous(const struct key *key, const char *text, struct problem *problem)
+{
+    if (key->units == settings_durations && settings_text_ambiguous(text)) {
+        problem_set(problem, -EINVAL, "the unit M is ambiguous in %s", key->name);
+        return problem_remedy(problem, AMBIGUOUS_TIME_REMEDY);
+    }
+    uint64_t bare;
+    if (!settings_text_number(text, NULL, &bare) || !needs_unit(key, bare))
+        return 0;
+    problem_set(problem, -EINVAL, "so small a %s is ambiguous without a unit", key->name);
+    return problem_remedy(problem,
+                          "write %" PRIu64 "d for days, %" PRIu64 "s for seconds, or %" PRIu64
+                          "ms for milliseconds",
+                          bare, bare, bare);
+}
+
 static int set_number(struct parser *parser, const struct key *key, const char *text,
                       uint64_t *field, struct problem *problem)
 {
+    int rc = check_unambiguous(key, text, problem);
+    if (rc < 0)
+        return rc;
+
     uint64_t value;
     if (!read_value(key, text, &value)) {
         problem_set(problem, -EINVAL, "invalid value for %s", key->name);

@@ -185,6 +185,12 @@ static uint64_t read_digits(const char **text, uint64_t *value)
     return scale;
 }
 
+bool settings_text_ambiguous(const char *text)
+{
+    const char *unit = text + strspn(text, "0123456789.");
+    return unit > text && strcmp(unit + blank_size(unit), "M") == 0;
+}
+
 bool settings_text_number(const char *text, const struct unit *units, uint64_t *out)
 {
     uint64_t digits = 0;

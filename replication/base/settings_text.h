@@ -27,5 +27,12 @@ struct unit {
 /* In milliseconds. */
 extern const struct unit settings_durations[];
 
+/* The remedy for a time that settings_text_ambiguous() holds for. */
+#define AMBIGUOUS_TIME_REMEDY "write min for minutes, or d for days: 6min, or 180d for six months"
+
+/* Whether this is a time with the unit M, which is minutes to some programs and months to others.
+ */
+bool settings_text_ambiguous(const char *text);
+
 /* Reads "10", "10s" or "1.5 GiB". Fails unless the result is whole and fits. */
 bool settings_text_number(const char *text, const struct unit *units, uint64_t *out);

@@ -1,5 +1,6 @@
 #include "replication/host/description.h"
 
+#include <ctype.h>
 #include <jansson.h>
 #include <stdio.h>
 #include <string.h>
@@ -137,7 +138,17 @@ static bool has_address(const struct cluster *cluster, json_int_t node)
     return node >= 0 && node <= cluster->node_count;
 }
 
-static int parse_defaults(const json_t *defaults, struct cluster *cluster, struct problem *problem)
+/* Release 1.0.0 wrote every time without a unit, which a small retention.ms now needs. */
+static const char *missing_unit(const char *line)
+{
+    static const char key[] = "retention.ms=";
+    bool bare = strncmp(line, key, strlen(key)) == 0 && isdigit((uint8_t)line[strlen(key)]) &&
+                isdigit((uint8_t)line[strlen(line) - 1]);
+    return bare ? "ms" : "";
+}
+
+static int parse_defaults(const json_t *defaults, json_int_t version, struct cluster *cluster,
+                          struct problem *problem)
 {
     if (!json_is_array(defaults))
         return problem_set(problem, -EINVAL, "its defaults are not a list");
@@ -146,8 +157,10 @@ static int parse_defaults(const json_t *defaults, struct cluster *cluster, struc
         const char *line = json_string_value(json_array_get(defaults, i));
         if (!line)
             return problem_set(problem, -EINVAL, "one of its defaults is not a string");
-        struct slice text = {(const uint8_t *)line, strlen(line)};
-        rc = settings_parse(text, &cluster->defaults, NULL, problem);
+        struct buffer text = {0};
+        buffer_format(&text, "%s%s", line, version == 1 ? missing_unit(line) : "");
+        rc = settings_parse(buffer_slice(&text), &cluster->defaults, NULL, problem);
+        buffer_free(&text);
     }
     return rc;
 }
@@ -190,7 +203,7 @@ static int parse_root(json_t *root, struct cluster *cluster, node_id *self, stru
     if (!has_address(cluster, node))
         return problem_set(problem, -EINVAL, "it has no address for node %lld", (long long)node);
     *self = (node_id)node;
-    rc = parse_defaults(defaults, cluster, problem);
+    rc = parse_defaults(defaults, version, cluster, problem);
     if (version == 1)
         settings_upgrade_format_1(&cluster->defaults);
     return rc;

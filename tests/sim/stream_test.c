@@ -252,7 +252,7 @@ static uint64_t kept_from(void)
 static uint64_t write_and_expire(uint32_t count)
 {
     scene_write(A, count, 'x');
-    script_configure(scene.world, scene.partition, "rotate.ms=1000 retention.ms=1000");
+    script_configure(scene.world, scene.partition, "rotate.ms=1000 retention.ms=1s");
     UNTIL(kept_from() == count);
     script_configure(scene.world, scene.partition, "rotate.ms=off retention.ms=off");
     struct selection lineage = {scene.file, true};

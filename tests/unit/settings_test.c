@@ -142,6 +142,12 @@ static void bad_text_is_refused_with_its_cause(void **state)
         {"flush.ms=18446744073709551617", "0 to 1d"},
         {"flush.ms=18446744073709552s", "0 to 1d"},
         {"node.timeout.ms=2", "100ms to 1h"},
+        {"retention.ms=6M", "6min, or 180d"},
+        {"rotate.ms=1.5 M", "the unit M is ambiguous"},
+        {"node.timeout.ms=1M", "the unit M is ambiguous"},
+        {"retention.ms=1", "ambiguous without a unit"},
+        {"retention.ms=365", "365d for days"},
+        {"retention.ms='059999'", "59999ms"},
         {"listen=7420", "no port"},
         {"data.dir= # none", "is empty"},
         {"data.dir=~/data", "shell"},
@@ -158,6 +164,21 @@ static void bad_text_is_refused_with_its_cause(void **state)
 
     assert_refused((struct slice){(const uint8_t *)"\377\376a\0", 4}, "UTF-16");
     assert_refused((struct slice){(const uint8_t *)"acks=1\n\0\0", 9}, "byte 8 is NUL");
+}
+
+static void a_small_retention_is_printed_with_its_unit(void **state)
+{
+    (void)state;
+    static const char *const values[] = {"1ms", "59999ms", "60000", "off"};
+    for (size_t i = 0; i < COUNT_OF(values); i++) {
+        char *line = memory_format("retention.ms=%s", values[i]);
+        struct buffer text = {0};
+        settings_format_value(&text, SETTING_RETENTION_MS,
+                              accepted(line).patch.value[SETTING_RETENTION_MS]);
+        assert_string_equal((char *)text.data, values[i]);
+        buffer_free(&text);
+        free(line);
+    }
 }
 
 static void a_setting_of_the_other_kind_is_pointed_home(void **state)
@@ -201,6 +222,7 @@ int main(void)
         cmocka_unit_test(units_and_words_have_their_values),
         cmocka_unit_test(bad_text_is_refused_with_its_cause),
         cmocka_unit_test(a_setting_of_the_other_kind_is_pointed_home),
+        cmocka_unit_test(a_small_retention_is_printed_with_its_unit),
         cmocka_unit_test(a_refusal_changes_nothing),
         cmocka_unit_test(stored_values_are_held_to_the_same_ranges),
     };
