@@ -297,6 +297,12 @@ uint64_t log_file_bytes(struct log *log)
     return ledger_file_bytes(&log->ledger);
 }
 
+uint64_t log_uncommitted_bytes(const struct log *log)
+{
+    const struct point *at = log->ledger.at;
+    return at[VIEW_LEO].bytes - MIN(at[VIEW_HW].bytes, at[VIEW_LEO].bytes);
+}
+
 void log_list_files(const struct log *log, struct buffer *ids)
 {
     for (const struct ledger_file *file = log->ledger.files; file; file = file->hh.next) {

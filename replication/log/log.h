@@ -179,6 +179,9 @@ struct log_file_end log_file_end(const struct log *log, uint64_t file);
 /* The sizes, as of LEO, of all files that have not been removed. It is a running total. */
 uint64_t log_file_bytes(struct log *log);
 
+/* Of the batches above HW, in whichever files. */
+uint64_t log_uncommitted_bytes(const struct log *log);
+
 /* Appends the id of each file that has not been removed, as a uint64_t. */
 void log_list_files(const struct log *log, struct buffer *ids);
 

@@ -121,7 +121,7 @@ partition kept 1,2,3 retention.bytes=3MiB
 check "retention without rotation warns" explained 1 'kept.*rotation is off'
 check "and so does create" \
 	grep -q 'warning.*rotation is off' <(isrfs create "$T/1/warned" --set retention.ms=1d 2>&1)
-check "so does retention that would keep no rotated file" grep -q 'warning.*as soon as it is rotated' \
+check "so does retention that one file would overshoot" grep -q 'warning.*twice as much' \
 	<(isrfs create "$T/1/tight" --set rotate.bytes=1GiB --set retention.bytes=1GiB 2>&1)
 must append "$T/1/kept/small" old
 must append "$T/1/kept/.state/config" rotate.bytes=1MiB
@@ -129,14 +129,15 @@ must gives ok append 1 "$T/2/kept/log"
 must sh -c "seq 1500000 >> $T/2/kept/log"
 held_under() { (($(cat "$(data_dir "$1")"/partitions/kept*/*.data | wc -c) <= $2)); }
 for n in 1 2 3; do
-	check "node $n's disk comes down to retention.bytes" within 20 held_under "$n" $((3 * 2 ** 20))
+	check "node $n's disk comes within a file of retention.bytes" within 20 held_under "$n" $((4 * 2 ** 20))
 done
+check "and never below it" not held_under 1 $((3 * 2 ** 20 - 1))
 check "a descriptor outlives the file that it opened" gives ok write 1 '1500001|'
 check "and can still sync" gives ok fsync 1
 must append "$T/1/kept/.state/config" rotate.bytes=off
 cat "$T"/3/kept/log.* "$T/3/kept/log" >"$T/all"
 check "what is kept is the newest, with no gap" cmp "$T/all" <(seq "$(head -n 1 "$T/all")" 1500001)
-check "and no less than need be" test "$(wc -c <"$T/all")" -gt $((2 * 2 ** 20 - 16))
+check "and no less than need be" test "$(wc -c <"$T/all")" -gt $((3 * 2 ** 20 - 16))
 check "a live file stays" holds "$T/3/kept/small" old
 
 must rm "$T/1/kept/log"

@@ -97,6 +97,8 @@ bool lineages_within_limits(const struct ledger *ledger)
 
     struct log *log = ledger->shadows[ledger->leadership.leader].log;
     uint64_t bytes = leaders_bytes(ledger);
+    const struct meta_file *oldest = partition->rotated;
     return log_file_bytes(log) == bytes &&
-           (!retention_bytes || !partition->rotated || bytes <= retention_bytes);
+           (!retention_bytes || !oldest ||
+            bytes < retention_bytes + oracle_file(ledger->oracle, oldest->id)->content.size);
 }

@@ -243,7 +243,7 @@ static void a_period_ends_for_a_quiet_file_under_any_leader(void **state)
 static void retention_counts_live_files_and_takes_the_oldest_rotated(void **state)
 {
     (void)state;
-    scene_begin("ABC", "rotate.bytes=6 retention.bytes=15");
+    scene_begin("ABC", "rotate.bytes=6 retention.bytes=10");
     scene_kill(C);
     struct client *writer = scene_open(MOUNT);
     handle_forgo_reading(writer->handle);
@@ -273,11 +273,12 @@ static void on_grown(struct call *call, int rc)
 static void a_writer_that_outlived_its_file_holds_back_no_inotify_event(void **state)
 {
     (void)state;
-    scene_begin("ABC", "rotate.bytes=6 retention.bytes=5");
+    scene_begin("ABC", "rotate.bytes=8 retention.bytes=2");
     struct client *writer = scene_open(B);
     handle_forgo_reading(writer->handle);
     struct client *remote = scene_open(MOUNT);
-    scene_write(MOUNT, 3, 'a');
+    scene_write(MOUNT, 4, 'a');
+    scene_write(MOUNT, 1, 'z');
     UNTIL(!metadata_file(names(), scene.file));
     scene_run(1000);
 
@@ -295,7 +296,7 @@ static void a_writer_that_outlived_its_file_holds_back_no_inotify_event(void **s
     scene_fate(B, A, MESSAGE_PRODUCE, FATE_PASS);
     scene_reconnect(A, B);
     assert_int_equal(script_wait(writer), 0);
-    END_WITH("1b 1c");
+    END_WITH("1z 1b 1c");
 }
 
 static void retention_by_age_counts_from_the_rotation(void **state)

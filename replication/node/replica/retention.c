@@ -1,5 +1,5 @@
-/* Removes a partition's oldest rotated file for as long as that is too old, or the partition too
- * large. Only the leader does, since only it knows the live files' sizes. */
+/* Removes a partition's oldest rotated file for as long as that is too old, or the partition large
+ * enough without it. Only the leader does, since only it knows the live files' sizes. */
 #include "replication/node/internal.h"
 
 static void on_end(struct call *call, int rc)
@@ -24,6 +24,13 @@ static void expire(struct local *local, const struct meta_file *file)
     proposals_submit(local->node, &command, &local->reaper.call);
 }
 
+/* Whether at least `bytes` remain without this file. Those above HW may yet be cut. */
+static bool is_surplus(struct log *log, const struct meta_file *file, uint64_t bytes)
+{
+    uint64_t going = log_file_end(log, file->id).size + log_uncommitted_bytes(log);
+    return log_file_bytes(log) >= going + bytes;
+}
+
 uint64_t retention_step(struct local *local)
 {
     const struct partition *partition = &local->partition;
@@ -37,7 +44,7 @@ uint64_t retention_step(struct local *local)
         return NEVER;
 
     uint64_t due_ms = NEVER;
-    if (bytes_max && log_file_bytes(partition->log) > bytes_max)
+    if (bytes_max && is_surplus(partition->log, oldest, bytes_max))
         due_ms = 0;
     else if (age_max_ms)
         due_ms = partition_deadline(partition, oldest->rotation.time_ms + (int64_t)age_max_ms);
