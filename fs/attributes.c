@@ -4,6 +4,8 @@
 
 #include "fs/file.h"
 #include "fs/notify.h"
+#include "fs/page_cache.h"
+#include "fs/snapshot.h"
 #include "fs/stream_names.h"
 #include "fs/tree.h"
 #include "fs/view.h"
@@ -87,7 +89,6 @@ static struct attributes attributes_of(const struct fs *fs, struct inode inode)
     return attributes;
 }
 
-/* Virtual files have size 0, like those in /proc: their text exists only once they are open. */
 static struct stat describe_other(const struct fs *fs, struct inode inode)
 {
     struct attributes attributes = attributes_of(fs, inode);
@@ -99,8 +100,7 @@ static struct stat describe_other(const struct fs *fs, struct inode inode)
     if (inode.kind == INODE_ROOT || inode.kind == INODE_CLUSTER)
         status.st_nlink++;
 
-    /* The kernel pins a reader's whole buffer for each read, however little it gets. And a long
-     * view holds up the loop for as much as is read at once. */
+    /* The kernel pins a reader's whole buffer for each read, however little it gets. */
     if (inode.kind == INODE_STREAM || view_of(inode))
         status.st_blksize = VIRTUAL_BLOCK_BYTES;
     return status;
@@ -150,6 +150,20 @@ static void reply_known(struct request *request)
     fuse_reply_attr(request_end(request), &status, 0);
 }
 
+void attributes_reply_sized(struct request *request, uint64_t size, int64_t mtime_ns)
+{
+    if (!tree_exists(session_metadata(request->fs), request->inode)) {
+        request_reply(request, -ESTALE);
+        return;
+    }
+    struct attributes attributes = attributes_of(request->fs, request->inode);
+    attributes.mtime_ns = mtime_ns;
+    attributes.ctime_ns = MAX(attributes.ctime_ns, mtime_ns);
+    struct stat status = describe_file(request->inode, attributes, size);
+    status.st_blksize = VIRTUAL_BLOCK_BYTES;
+    fuse_reply_attr(request_end(request), &status, 0);
+}
+
 static void reply_file(struct request *request, struct attributes attributes, uint64_t mtime_size,
                        nlink_t links)
 {
@@ -193,10 +207,16 @@ static void on_file_size(struct request *request)
 
 void attributes_get(fuse_req_t fuse, fuse_ino_t number, struct fuse_file_info *info)
 {
-    (void)info;
     struct request *request = request_begin(fuse, number);
     struct fs *fs = request->fs;
-    if (request->inode.kind == INODE_PARTITION)
+
+    /* With a descriptor it is for lseek(SEEK_END), which goes by the kernel's size. */
+    if (request->inode.kind == INODE_STREAM && !request->snapshot && !info)
+        page_cache_keep_endless(fs, number);
+
+    if (request->snapshot)
+        snapshot_get_attributes(request);
+    else if (request->inode.kind == INODE_PARTITION)
         request_await_names_briefly(request, reply_known);
     else if (request->inode.kind != INODE_FILE)
         reply_known(request);

@@ -15,3 +15,6 @@ struct fuse_entry_param attributes_entry(struct fs *fs, struct inode inode);
  * the file type, and the umask has been applied. */
 struct attributes attributes_for_new(const struct request *request, struct inode directory,
                                      mode_t mode);
+
+/* Answers a GETATTR of a snapshot, given what its content decides. */
+void attributes_reply_sized(struct request *request, uint64_t size, int64_t mtime_ns);

@@ -4,6 +4,7 @@
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "replication/base/memory.h"
@@ -24,6 +25,12 @@ static uint64_t signal_set(const char *status, const char *label)
     return line ? strtoull(line + strlen(label), NULL, 16) : 0;
 }
 
+static uint64_t pending_signals(const char *status)
+{
+    uint64_t pending = signal_set(status, "\nSigPnd:") | signal_set(status, "\nShdPnd:");
+    return pending & ~signal_set(status, "\nSigBlk:") & ~signal_set(status, "\nSigIgn:");
+}
+
 /* A thread that closes its files on the way out has already taken the signal that killed it. */
 static bool killed(const char *stat)
 {
@@ -38,15 +45,12 @@ enum caller_state caller_judge(const char *status, const char *stat)
     if (!strstr(status, "\nSigPnd:"))
         return CALLER_HIDDEN;
 
-    uint64_t pending = signal_set(status, "\nSigPnd:") | signal_set(status, "\nShdPnd:");
-    pending &= ~signal_set(status, "\nSigBlk:") & ~signal_set(status, "\nSigIgn:");
-
     /* Most fatal signals show as SIGKILL, but those that dump core keep their own number. */
     uint64_t survived = signal_set(status, "\nSigCgt:") | signal_bit(SIGCHLD) |
                         signal_bit(SIGCONT) | signal_bit(SIGSTOP) | signal_bit(SIGTSTP) |
                         signal_bit(SIGTTIN) | signal_bit(SIGTTOU) | signal_bit(SIGURG) |
                         signal_bit(SIGWINCH);
-    bool leaving = pending & (~survived | signal_bit(SIGINT)) || killed(stat);
+    bool leaving = pending_signals(status) & (~survived | signal_bit(SIGINT)) || killed(stat);
     return leaving ? CALLER_LEAVING : CALLER_WAITING;
 }
 
@@ -78,4 +82,37 @@ enum caller_state caller_inspect(pid_t thread)
     free(status);
     free(stat);
     return state;
+}
+
+bool caller_has_signal(pid_t thread)
+{
+    char *status = read_proc(thread, "status");
+    bool has = pending_signals(status) & signal_set(status, "\nSigCgt:");
+    free(status);
+    return has;
+}
+
+bool caller_has_threads(pid_t thread)
+{
+    static const char label[] = "\nThreads:";
+    char *status = read_proc(thread, "status");
+    const char *line = strstr(status, label);
+    bool has = line && strtol(line + strlen(label), NULL, 10) > 1;
+    free(status);
+    return has;
+}
+
+/* The file holds "running", or the number of a system call, which is -1 outside one. */
+enum caller_activity caller_activity(pid_t thread)
+{
+    char *text = read_proc(thread, "syscall");
+    long number = strtol(text, NULL, 10);
+    enum caller_activity activity = CALLER_FAULTING;
+    if (text[0] == 'r')
+        activity = CALLER_RUNNING;
+    else if (!text[0] || number == SYS_sendfile || number == SYS_splice ||
+             number == SYS_copy_file_range)
+        activity = CALLER_SPLICING;
+    free(text);
+    return activity;
 }

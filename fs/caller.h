@@ -2,6 +2,7 @@
  * signal and does not say which, nor whether a fatal one follows, so we read /proc. */
 #pragma once
 
+#include <stdbool.h>
 #include <sys/types.h>
 
 enum caller_state {
@@ -14,3 +15,18 @@ enum caller_state caller_inspect(pid_t thread);
 
 /* The same from the texts of /proc/THREAD/status and /proc/THREAD/stat. */
 enum caller_state caller_judge(const char *status, const char *stat);
+
+/* Whether a signal for which it has a handler is waiting for it. False if it is hidden. */
+bool caller_has_signal(pid_t thread);
+
+/* Whether its process has other threads. False if it is hidden. */
+bool caller_has_threads(pid_t thread);
+
+/* Why a thread reads through the page cache. */
+enum caller_activity {
+    CALLER_FAULTING, /* It has touched a mapping, perhaps within a system call. */
+    CALLER_SPLICING, /* sendfile() and its like; or else we may not see. */
+    CALLER_RUNNING, /* It has yet to go to sleep, and until then the kernel does not say. */
+};
+
+enum caller_activity caller_activity(pid_t thread);

@@ -5,6 +5,7 @@
 
 #include "fs/attributes.h"
 #include "fs/cursor_hold.h"
+#include "fs/page_cache.h"
 #include "replication/controller/lineage.h"
 #include "replication/node/claims/locks.h"
 
@@ -132,10 +133,18 @@ void file_open_for_create(struct request *request, uint64_t file)
         reply_opened(request, true);
 }
 
+static void on_bytes(struct request *request)
+{
+    if (page_cache_fills(request))
+        page_cache_reply(request, file_read);
+    else
+        request_reply_bytes(request);
+}
+
 void file_read(struct request *request)
 {
     handle_read(file_descriptor(request->opened)->handle, request->position,
-                MIN(request->size, READ_BYTES_MAX), request_then(request, request_reply_bytes));
+                MIN(request->size, READ_BYTES_MAX), request_then(request, on_bytes));
 }
 
 struct descriptor *file_find_descriptor(const struct fs *fs, struct inode inode)

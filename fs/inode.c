@@ -34,7 +34,8 @@ struct inode inode_from_number(uint64_t number)
 bool inode_is_directory(struct inode inode)
 {
     return inode.kind != INODE_FILE && inode.kind != INODE_STATE_FILE &&
-           inode.kind != INODE_CLUSTER_FILE && inode.kind != INODE_STREAM;
+           inode.kind != INODE_CLUSTER_FILE && inode.kind != INODE_STREAM &&
+           inode.kind != INODE_SNAPSHOT;
 }
 
 struct inode inode_parent(struct inode directory)

@@ -5,8 +5,8 @@
  *     a file      | 0 |                   file id                   | 0 |
  *     all else    | 0 |  serial  | partition id  |  entry  |  kind  | 1 |
  *
- * The root is all zeros but for the last bit: 1, as FUSE demands. Only the names in stream_names.h
- * have a serial: they have no lasting id, and are numbered as they are looked up. */
+ * The root is all zeros but for the last bit: 1, as FUSE demands. Only snapshots and the names in
+ * stream_names.h have a serial: they have no lasting id, and are numbered as they are looked up. */
 #pragma once
 
 #include "replication/base/base.h"
@@ -24,6 +24,7 @@ enum inode_kind {
     INODE_STREAMS, /* NAME/.from or NAME/.follow */
     INODE_START, /* NAME/.from/START */
     INODE_STREAM, /* NAME/.from/START/FILE */
+    INODE_SNAPSHOT, /* A node id that stands for another inode: see snapshot.h */
     INODE_FILE, /* NAME/FILE */
 };
 

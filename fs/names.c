@@ -7,8 +7,10 @@
 #include "fs/attributes.h"
 #include "fs/file.h"
 #include "fs/notify.h"
+#include "fs/snapshot.h"
 #include "fs/stream_names.h"
 #include "fs/tree.h"
+#include "fs/view.h"
 
 /* FUSE lets longer names through than Linux's own file systems do. On false, this has replied. */
 static bool copy_name(struct request *request, char *to, const char *name)
@@ -60,6 +62,8 @@ void names_lookup(fuse_req_t fuse, fuse_ino_t directory, const char *name)
     int rc = tree_find(session_metadata(request->fs), request->inode, name, &found);
     if (rc < 0 || found.kind == INODE_FILE)
         node_await_names(request->fs->node, request_then(request, reply_found));
+    else if (view_of(found) && view_of(found)->access != VIEW_CONTROL)
+        snapshot_reply_entry(request, found);
     else
         request_await_names_briefly(request, reply_found);
 }

@@ -5,6 +5,7 @@
 #include <utlist.h>
 
 #include "fs/caller.h"
+#include "fs/snapshot.h"
 #include "fs/tree.h"
 
 enum {
@@ -59,10 +60,11 @@ static void take_step(struct request *request, int rc)
 static void on_call_done(struct call *call, int rc)
 {
     struct request *request = CONTAINER_OF(call, struct request, call);
-    request->brief = false;
-    if (request->fuse)
+    bool awaited = !request->given_up;
+    request->brief = request->given_up = false;
+    if (awaited)
         take_step(request, rc);
-    else
+    else if (!request->fuse)
         recycle(request); /* It was answered without waiting for this. */
 }
 
@@ -70,23 +72,45 @@ static void on_call_done(struct call *call, int rc)
  * same bytes again. So after an INTERRUPT we look at the caller until it leaves or is answered. */
 static void watch_caller(struct request *request)
 {
-    enum caller_state state = caller_inspect(fuse_req_ctx(request->fuse)->pid);
+    pid_t thread = fuse_req_ctx(request->fuse)->pid;
+    enum caller_state state = caller_inspect(thread);
     bool interrupted = fuse_req_interrupted(request->fuse);
     if (interrupted) {
         request->interrupted_ms += WATCH_INTERVAL_MS;
         set_timer(request, WATCH_INTERVAL_MS);
     }
-    if (state == CALLER_LEAVING ||
+
+    /* FUSE cannot restart a read, so stopping, tracing or freezing a reader must not end it. */
+    bool handled = request->interruptible && (state == CALLER_HIDDEN || caller_has_signal(thread));
+    if (state == CALLER_LEAVING || handled ||
         (state == CALLER_HIDDEN && request->interrupted_ms > HIDDEN_CALLER_WAIT_MS))
         node_interrupt(&request->call);
+}
+
+static void end_pause(struct request *request)
+{
+    DL_DELETE2(request->fs->paused_requests, request, paused_prev, paused_next);
+    request->paused_prev = NULL;
+    if (fuse_req_interrupted(request->fuse))
+        set_timer(request, WATCH_INTERVAL_MS);
+    take_step(request, 0);
+}
+
+static void give_up(struct request *request)
+{
+    request->brief = false;
+    request->given_up = true;
+    take_step(request, 0);
 }
 
 static void on_timer(evutil_socket_t fd, short what, void *context)
 {
     (void)fd, (void)what;
     struct request *request = context;
-    if (request->brief)
-        take_step(request, 0);
+    if (request->paused_prev)
+        end_pause(request);
+    else if (request->brief)
+        give_up(request);
     else if (request->restartable)
         node_interrupt(&request->call);
     else
@@ -115,7 +139,8 @@ struct request *request_begin(fuse_req_t fuse, fuse_ino_t number)
     memset(request, 0, offsetof(struct request, name));
     request->fs = fs;
     request->fuse = fuse;
-    request->inode = inode_from_number(number);
+    request->snapshot = snapshot_find(fs, number);
+    request->inode = request->snapshot ? request->snapshot->subject : inode_from_number(number);
     evtimer_assign(&request->timer, fs->options.events, on_timer, request);
     fuse_req_interrupt_func(fuse, on_interrupt, request);
     return request;
@@ -143,6 +168,20 @@ void request_await_names_briefly(struct request *request, request_step *step)
     node_await_names(request->fs->node, request_finally(request, step));
 }
 
+void request_pause(struct request *request, int ms, request_step *step)
+{
+    request->step = step;
+    DL_APPEND2(request->fs->paused_requests, request, paused_prev, paused_next);
+    set_timer(request, ms);
+}
+
+void request_end_pauses(struct fs *fs)
+{
+    assert(!fs->serving);
+    while (fs->paused_requests)
+        end_pause(fs->paused_requests);
+}
+
 void request_watch_for_exit(struct request *request)
 {
     set_timer(request, WATCH_INTERVAL_MS);
@@ -154,7 +193,9 @@ fuse_req_t request_end(struct request *request)
     request->fuse = NULL;
     evtimer_del(&request->timer);
     free(request->copy);
-    if (!request->brief)
+    if (request->content)
+        request->content->free(request->content);
+    if (!request->given_up)
         recycle(request);
     return fuse;
 }

@@ -18,11 +18,13 @@ struct request {
     struct fs *fs;
     fuse_req_t fuse; /* NULL once answered. */
     struct inode inode; /* What it is about; for an operation on a name, the directory. */
+    struct snapshot *snapshot; /* Or NULL. `inode` is its subject. */
 
     struct call call;
     request_step *step;
     bool step_takes_failure;
     bool restartable; /* Any signal interrupts its call, because repeating that does no harm. */
+    bool interruptible; /* A signal that the caller handles does, as it would a read of a pipe. */
     int rc; /* How the last call ended. */
 
     /* Arguments. Each operation uses a few. */
@@ -35,12 +37,17 @@ struct request {
     struct attributes attributes;
     uint32_t changed; /* enum attribute bits */
     bool created;
+    uint32_t attempts;
+    size_t filled;
     uint8_t *copy; /* Freed with the request. */
+    struct content *content; /* Likewise. */
 
     /* request.c's own. */
     struct event timer;
     bool brief; /* The call is one that the timer may give up on, and has not ended. */
+    bool given_up; /* The timer has done so, and the call has still not ended. */
     uint32_t interrupted_ms; /* For how long the caller has been watched after an INTERRUPT. */
+    struct request *paused_prev, *paused_next; /* paused_prev is NULL unless it is paused. */
     struct request *next_spare;
 
     char name[FILE_NAME_BYTES_MAX + 1]; /* Last, because it alone is not zeroed. */
@@ -54,9 +61,16 @@ struct call *request_then(struct request *request, request_step *step);
 /* The same, but `step` runs in either case and looks at `request->rc`. */
 struct call *request_finally(struct request *request, request_step *step);
 
-/* Runs `step`, which must reply, when names are fresh or after a moment. This is for everything on
- * the way to a virtual file, which must be quick to read in an outage too. */
+/* Runs `step`, which must reply or pause, when names are fresh or after a moment. This is for
+ * everything on the way to a virtual file, which must be quick to read in an outage too. */
 void request_await_names_briefly(struct request *request, request_step *step);
+
+/* Runs `step` after `ms`, or if that is 0 in the next turn of the loop. A signal may cut it short.
+ */
+void request_pause(struct request *request, int ms, request_step *step);
+
+/* Answers the paused requests, once the file system has stopped serving. */
+void request_end_pauses(struct fs *fs);
 
 /* Looks once whether the caller is dying, should the request take long. A process that a signal
  * has killed waits for the FLUSH of its descriptors, and the kernel sends no INTERRUPT for that. */

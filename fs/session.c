@@ -16,6 +16,7 @@
 #include "fs/listing.h"
 #include "fs/names.h"
 #include "fs/notify.h"
+#include "fs/snapshot.h"
 #include "fs/stream.h"
 #include "fs/stream_names.h"
 #include "fs/virtual.h"
@@ -25,8 +26,7 @@ enum {
     TURN_REQUESTS_MAX = 32,
     TURN_BYTES_MAX = MIB,
 
-    /* Only RELEASE and the read-ahead of a private mapping count against this; the default is 12.
-     */
+    /* Only RELEASE counts against this; the default is 12. */
     BACKGROUND_REQUESTS_MAX = 1024,
 };
 
@@ -53,9 +53,10 @@ static void on_init(void *context, struct fuse_conn_info *connection)
     struct fs *fs = context;
 
     /* Only these. In particular, asynchronous direct I/O would let the writes of a descriptor
-     * overtake each other, and let waiting ones use up the kernel's background slots. */
-    connection->want = connection->capable & (FUSE_CAP_ASYNC_READ | FUSE_CAP_ATOMIC_O_TRUNC |
-                                              FUSE_CAP_PARALLEL_DIROPS | FUSE_CAP_FLOCK_LOCKS);
+     * overtake each other, and let waiting ones use up the kernel's background slots. And
+     * page_cache.c needs the caller of a read-ahead to wait for it. */
+    connection->want = connection->capable &
+                       (FUSE_CAP_ATOMIC_O_TRUNC | FUSE_CAP_PARALLEL_DIROPS | FUSE_CAP_FLOCK_LOCKS);
     connection->max_write = MIN(connection->max_write, WRITE_BYTES_MAX);
     connection->max_background = BACKGROUND_REQUESTS_MAX;
     fs->options.on_ready(fs->options.context);
@@ -83,6 +84,7 @@ static void on_read(fuse_req_t fuse, fuse_ino_t number, size_t size, off_t posit
     request->position = (uint64_t)position;
     request->size = size;
     request->flags = info->flags;
+    request->lock_owner = info->lock_owner;
     if (request->inode.kind == INODE_STREAM)
         stream_read(request);
     else
@@ -142,7 +144,7 @@ static const struct fuse_lowlevel_ops operations = {
     .setattr = attributes_set,
 
     .lookup = names_lookup,
-    .forget = stream_names_forget,
+    .forget = snapshot_forget,
     .mkdir = names_mkdir,
     .rmdir = names_rmdir,
     .create = names_create,
@@ -241,6 +243,7 @@ void fs_stop(struct fs *fs)
 {
     fs->serving = false;
     fs->node = NULL;
+    request_end_pauses(fs);
     notify_stop(fs);
     if (fs->readable)
         event_free(fs->readable);
@@ -253,6 +256,8 @@ void fs_close(struct fs *fs)
     while (fs->opened)
         close_opened(fs, fs->opened);
     request_free_spares(fs);
+    snapshot_free_all(fs);
+    virtual_free(fs);
     stream_names_free(fs);
     notify_close(fs);
     if (fs->session)

@@ -30,8 +30,14 @@ struct fs {
 
     struct notify *notify; /* NULL without a toucher. */
     struct stream_name *stream_names, *stream_names_by_key;
-    uint32_t last_stream_serial;
+    struct stream_name *idle_stream_names; /* Those that the kernel has forgotten, oldest first. */
+    uint32_t idle_stream_name_count;
+    struct snapshot *snapshots;
+    uint32_t last_serial; /* Of those two. */
+    struct edition *editions; /* virtual.c's */
+    off_t endless_stores; /* page_cache.c's */
     struct opened *opened;
+    struct request *paused_requests;
     struct request *spare_requests;
     uint32_t spare_request_count;
 };

@@ -3,6 +3,10 @@
 #include <fcntl.h>
 #include <poll.h>
 
+#include "fs/caller.h"
+#include "fs/kernel.h"
+#include "fs/page_cache.h"
+#include "fs/replay.h"
 #include "fs/stream_names.h"
 
 enum {
@@ -17,6 +21,9 @@ struct open_stream {
     struct reader *reader;
     struct fuse_pollhandle *poller; /* To be told when it can be read; or NULL. */
     uint64_t position; /* After all that the reader has given or is to skip. */
+    struct request *reading; /* Or NULL. */
+    bool unpinned; /* The buffer of that read may no longer be the caller's. */
+    bool withheld; /* The reader's last bytes have yet to reach the caller. */
 };
 
 static struct open_stream *stream_of(struct opened *opened)
@@ -77,15 +84,12 @@ void stream_open(struct request *request, struct fuse_file_info *info)
     }
 
     gid_t groups[GROUPS_MAX];
-    const struct stream_name *name = stream_names_find(request->fs, request->inode);
-    struct reader_options options = {
-        .partition = request->inode.partition,
-        .selection = name->selection,
-        .start = name->start,
-        .follow = request->inode.entry == STREAMS_FOLLOW,
-        .path = name->path,
-        .credentials = identify(request->fuse, groups),
-    };
+    struct reader_options options = stream_names_options(request->fs, request->inode);
+    options.credentials = identify(request->fuse, groups);
+    if (request->snapshot) {
+        replay_open(request, &options.credentials);
+        return;
+    }
     int rc = reader_open(request->fs->node, &options, &request->reader);
     if (rc < 0)
         request_reply(request, rc);
@@ -95,49 +99,101 @@ void stream_open(struct request *request, struct fuse_file_info *info)
 
 /* Reading */
 
+static void on_ready(void *context)
+{
+    struct open_stream *stream = context;
+    if (stream->poller)
+        fuse_lowlevel_notify_poll(stream->poller);
+}
+
+static bool is_ready(struct open_stream *stream)
+{
+    return stream->withheld || reader_poll(stream->reader, on_ready, stream);
+}
+
+/* Edge-triggered epoll does not poll again until it is told to. */
+static void rearm(struct open_stream *stream)
+{
+    if (stream->poller && is_ready(stream))
+        on_ready(stream);
+}
+
+/* Bytes for a buffer that may have moved are withheld. The caller repeats the read, and
+ * read_again() answers that at once. */
 static void on_bytes(struct request *request)
 {
-    stream_of(request->opened)->position += request->call.bytes.size;
-    request_reply_bytes(request);
+    struct open_stream *stream = stream_of(request->opened);
+    size_t size = request->rc < 0 ? 0 : request->call.bytes.size;
+    stream->reading = NULL;
+    stream->position += size;
+    stream->withheld = stream->unpinned && size > 0;
+    if (request->rc < 0)
+        request_reply(request, request->rc);
+    else if (stream->withheld)
+        request_reply(request, -EINTR);
+    else
+        request_reply_bytes(request);
+    rearm(stream);
 }
 
 /* head and the shell read ahead, and then seek back. */
 static void read_again(struct request *request, uint64_t back, size_t size)
 {
-    struct slice last = reader_last(stream_of(request->opened)->reader);
-    if (back > last.size)
-        request_refuse(request, NULL, -ESPIPE, "a stream cannot go back beyond its last read",
-                       "pipe it through cat, or open it again");
-    else
-        fuse_reply_buf(request_end(request), (const char *)last.data + last.size - back,
-                       MIN(size, back));
+    struct open_stream *stream = stream_of(request->opened);
+    struct slice last = reader_last(stream->reader);
+    if (back > last.size) {
+        request_refuse(request, NULL, -ESPIPE, "this stream cannot go back beyond its last read",
+                       "pipe it through cat, or use one file's .from");
+        return;
+    }
+    stream->withheld = size < back;
+    fuse_reply_buf(request_end(request), (const char *)last.data + last.size - back,
+                   MIN(size, back));
+    rearm(stream);
+}
+
+static void read_on(struct request *request, size_t size)
+{
+    struct open_stream *stream = stream_of(request->opened);
+    if (request->position > stream->position)
+        reader_skip(stream->reader, request->position - stream->position);
+    stream->position = request->position;
+
+    bool wait = !(request->flags & O_NONBLOCK);
+    bool follows = request->inode.entry == STREAMS_FOLLOW;
+    pid_t caller = fuse_req_ctx(request->fuse)->pid;
+    request->interruptible = follows;
+    stream->reading = request;
+    stream->unpinned = false;
+    reader_read(stream->reader, size, wait, request_finally(request, on_bytes));
+
+    /* Only another thread can fork while the caller waits. */
+    if (stream->reading && follows && wait && !kernel_pins_buffers())
+        stream->unpinned = caller_has_threads(caller);
 }
 
 void stream_read(struct request *request)
 {
+    if (request->snapshot) {
+        replay_read(request);
+        return;
+    }
+
     /* If one part of a split read() is filled, the kernel asks for the next before it returns, and
      * would sit on the first until another record came. A short answer ends the call. */
     size_t size = MIN(request->size, READ_BYTES_MAX);
     size -= size > UNSPLIT_BYTES_MAX;
 
     struct open_stream *stream = stream_of(request->opened);
-    if (request->position < stream->position) {
+    if (page_cache_fills(request))
+        request_refuse(request, NULL, -EINVAL, "this stream has no size to map or splice it by",
+                       "most programs then use read(); pipe it through cat for the others");
+    else if (request->position < stream->position)
         read_again(request, stream->position - request->position, size);
-        return;
-    }
-    if (request->position > stream->position)
-        reader_skip(stream->reader, request->position - stream->position);
-    stream->position = request->position;
-    request->restartable = true;
-    reader_read(stream->reader, size, !(request->flags & O_NONBLOCK),
-                request_then(request, on_bytes));
-}
-
-static void on_ready(void *context)
-{
-    struct open_stream *stream = context;
-    if (stream->poller)
-        fuse_lowlevel_notify_poll(stream->poller);
+    else if (stream->reading)
+        request_reply(request, -EBUSY);
+    else
+        read_on(request, size);
 }
 
 void stream_poll(fuse_req_t fuse, fuse_ino_t number, struct fuse_file_info *info,
@@ -153,5 +209,5 @@ void stream_poll(fuse_req_t fuse, fuse_ino_t number, struct fuse_file_info *info
     struct open_stream *stream = stream_of(session_opened(info));
     if (poller)
         set_poller(stream, poller);
-    fuse_reply_poll(fuse, reader_poll(stream->reader, on_ready, stream) ? POLLIN | POLLRDNORM : 0);
+    fuse_reply_poll(fuse, is_ready(stream) ? POLLIN | POLLRDNORM : 0);
 }

@@ -1,5 +1,6 @@
-/* Open streams: the files under .from and .follow. They read much like pipes. But programs take
- * a regular file to be seekable, so one may seek forwards, or back into what it has just read. */
+/* Open streams: the files under .from and .follow. A file's .from is passed on to replay.c. The
+ * others have no size, and read much like pipes. But programs take a regular file to be seekable,
+ * so one may seek forwards, or back into what it has just read. */
 #pragma once
 
 #include "fs/request.h"

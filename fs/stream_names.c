@@ -2,9 +2,16 @@
 
 #include <inttypes.h>
 #include <string.h>
+#include <utlist.h>
 
 #include "fs/attributes.h"
+#include "fs/page_cache.h"
+#include "fs/snapshot.h"
 #include "fs/tree.h"
+
+/* The kernel forgets a snapshot just before it looks the name up again. The name must outlast that,
+ * or its st_ino would change between a program's stat() and its open(). */
+enum { IDLE_NAMES_MAX = 1024 };
 
 static const char all_name[] = ".all";
 
@@ -22,8 +29,18 @@ struct stream_name *stream_names_find(const struct fs *fs, struct inode inode)
     return name;
 }
 
+static void end_idling(struct fs *fs, struct stream_name *name)
+{
+    if (!name->prev)
+        return;
+    DL_DELETE(fs->idle_stream_names, name);
+    fs->idle_stream_name_count--;
+    name->prev = NULL;
+}
+
 static void drop(struct fs *fs, struct stream_name *name)
 {
+    end_idling(fs, name);
     HASH_DELETE(by_number, fs->stream_names, name);
     HASH_DELETE(by_key, fs->stream_names_by_key, name);
     free(name->path);
@@ -31,19 +48,17 @@ static void drop(struct fs *fs, struct stream_name *name)
     free(name);
 }
 
-static void forget(struct fs *fs, uint64_t number, uint64_t lookups)
+void stream_names_forget(struct fs *fs, uint64_t number, uint64_t lookups)
 {
     struct stream_name *name = find(fs, number);
-    if (name && name->lookups > lookups)
-        name->lookups -= lookups;
-    else if (name)
-        drop(fs, name);
-}
-
-void stream_names_forget(fuse_req_t fuse, fuse_ino_t number, uint64_t lookups)
-{
-    forget(fuse_req_userdata(fuse), number, lookups);
-    fuse_reply_none(fuse);
+    if (!name || name->lookups == 0)
+        return;
+    name->lookups -= MIN(lookups, name->lookups);
+    if (name->lookups > 0)
+        return;
+    DL_APPEND(fs->idle_stream_names, name);
+    if (++fs->idle_stream_name_count > IDLE_NAMES_MAX)
+        drop(fs, fs->idle_stream_names);
 }
 
 void stream_names_free(struct fs *fs)
@@ -63,6 +78,25 @@ struct attributes stream_names_attributes(const struct fs *fs, struct inode inod
     struct attributes attributes = name->selection.id ? name->attributes : partition;
     attributes.mode &= inode.kind == INODE_START ? 0555 : 0444;
     return attributes;
+}
+
+struct reader_options stream_names_options(const struct fs *fs, struct inode inode)
+{
+    const struct stream_name *name = stream_names_find(fs, inode);
+    return (struct reader_options){
+        .partition = inode.partition,
+        .selection = name->selection,
+        .start = name->start,
+        .follow = inode.entry == STREAMS_FOLLOW,
+        .path = name->path,
+    };
+}
+
+void stream_names_refuse(struct request *request, const struct problem *problem)
+{
+    node_report(request->fs->node, request->inode.partition,
+                stream_names_find(request->fs, request->inode)->path, problem);
+    request_reply(request, problem->code);
 }
 
 /* Looking up */
@@ -87,7 +121,7 @@ static void refuse(struct request *request, const struct problem *problem)
 static uint64_t unused_number(struct fs *fs, struct inode inode)
 {
     do
-        inode.serial = fs->last_stream_serial = (fs->last_stream_serial + 1) % INODE_SERIALS_MAX;
+        inode.serial = fs->last_serial = (fs->last_serial + 1) % INODE_SERIALS_MAX;
     while (find(fs, inode_number(inode)));
     return inode_number(inode);
 }
@@ -103,6 +137,7 @@ static void reply_name(struct request *request, enum inode_kind kind, struct sta
     HASH_FIND(by_key, fs->stream_names_by_key, key, strlen(key), name);
     if (name) {
         free(key);
+        end_idling(fs, name);
     } else {
         struct inode inode = request->inode;
         inode.kind = kind;
@@ -119,9 +154,16 @@ static void reply_name(struct request *request, enum inode_kind kind, struct sta
     }
 
     name->lookups++;
-    struct fuse_entry_param entry = attributes_entry(fs, inode_from_number(name->number));
+    struct inode named = inode_from_number(name->number);
+    if (named.entry == STREAMS_FROM && selection.id && !start.framed) {
+        snapshot_reply_entry(request, named);
+        return;
+    }
+    struct fuse_entry_param entry = attributes_entry(fs, named);
+    if (kind == INODE_STREAM)
+        entry.attr.st_size = PAGE_CACHE_ENDLESS;
     if (fuse_reply_entry(request_end(request), &entry) < 0)
-        forget(fs, entry.ino, 1);
+        stream_names_forget(fs, entry.ino, 1);
 }
 
 static void find_start(struct request *request)

@@ -1,9 +1,17 @@
 /* The names under .from and .follow. There is no end of STARTs, so these inodes are numbered as
- * they are looked up, and kept until the kernel forgets them. */
+ * they are looked up, and kept until a while after the kernel forgets them. */
 #pragma once
 
 #include "fs/request.h"
 #include "replication/node/streams/reader.h"
+
+/* Where a START lies among the bytes of a FILE. */
+struct stream_origin {
+    uint64_t file; /* 0 until it has been searched for. */
+    uint64_t position;
+    bool found; /* If not, no record came at or after START, and this is where the file ended. */
+    int32_t unclean_epoch; /* The partition's, at the time. */
+};
 
 /* A START directory, or a FILE in one. */
 struct stream_name {
@@ -13,19 +21,28 @@ struct stream_name {
     struct start start;
     struct selection selection;
     struct attributes attributes; /* A FILE's as last seen, for fstat() once it is removed. */
+    struct stream_origin origin; /* From replay.c's last search. */
 
     char *key;
     UT_hash_handle by_number, by_key;
+    struct stream_name *prev, *next; /* Among the idle. */
 };
 
 /* Answers a LOOKUP of `request->name` in .from, .follow or a START. */
 void stream_names_lookup(struct request *request);
 
-void stream_names_forget(fuse_req_t fuse, fuse_ino_t number, uint64_t lookups);
+/* Any other number is ignored. */
+void stream_names_forget(struct fs *fs, uint64_t number, uint64_t lookups);
 void stream_names_free(struct fs *fs);
 
 /* The kernel asks only about inodes that it has not forgotten, so there is one. */
 struct stream_name *stream_names_find(const struct fs *fs, struct inode inode);
+
+/* How to read a FILE, as root. The path lasts as long as the name. */
+struct reader_options stream_names_options(const struct fs *fs, struct inode inode);
+
+/* Replies with an error about the request's FILE, and explains it in .cluster/errors. */
+void stream_names_refuse(struct request *request, const struct problem *problem);
 
 /* The mode, owner and times of a START or a FILE, given its partition's. */
 struct attributes stream_names_attributes(const struct fs *fs, struct inode inode,

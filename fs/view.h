@@ -28,8 +28,8 @@ enum view_source {
     VIEW_FROM_EVERY_LEADER,
 };
 
-/* The rest of a text so long that drawing it at once would hold up the loop. It is drawn as it is
- * read, so it may keep nothing that points into the scene. */
+/* The rest of a text so long that drawing it at once would hold up the loop. It is drawn over many
+ * turns, so it may keep nothing that points into the scene. */
 struct sequel {
     /* Adds a little, and returns false if that was the end. */
     bool (*draw)(struct sequel *sequel, struct buffer *text, const struct node *node);

@@ -1,84 +1,159 @@
 #include "fs/virtual.h"
 
 #include <fcntl.h>
+#include <time.h>
 
 #include "fs/attributes.h"
 #include "fs/control.h"
+#include "fs/snapshot.h"
 #include "fs/tree.h"
 #include "fs/view.h"
 #include "fs/view_cursors.h"
+#include "replication/base/checksum.h"
 
-enum { SETTINGS_BYTES_MAX = 64 * KIB };
+enum {
+    SETTINGS_BYTES_MAX = 64 * KIB,
+    TURN_BYTES = 64 * KIB, /* About this much of a long text is drawn in one turn of the loop. */
+};
 
-struct snapshot {
-    struct opened opened;
+struct drawing {
+    struct content content;
     struct buffer text;
     struct sequel *sequel; /* NULL once the text is whole. */
+};
 
-    /* The control file is a stream: an order goes in, and its answer becomes the text. */
+/* Since when a file has been seen with its present text. That is its mtime: rsync and web servers
+ * take a file of the same size and mtime to be unchanged, and editors one of another to be changed.
+ */
+struct edition {
+    uint64_t inode;
+    uint32_t checksum;
+    int64_t since_ns;
+    UT_hash_handle hh;
+};
+
+struct open_view {
+    struct opened opened;
+    struct snapshot *snapshot; /* NULL for the control file. */
+
+    /* That one is a stream: an order goes in, and its answer comes out. */
     struct buffer order;
+    struct buffer answer;
     size_t answer_position;
 };
 
-static struct snapshot *snapshot_of(const struct request *request)
+static struct drawing *drawing_of(struct content *content)
 {
-    return CONTAINER_OF(request->opened, struct snapshot, opened);
+    return CONTAINER_OF(content, struct drawing, content);
 }
 
-static void drop_sequel(struct snapshot *snapshot)
+static struct open_view *open_view_of(const struct request *request)
 {
-    if (snapshot->sequel)
-        snapshot->sequel->free(snapshot->sequel);
-    snapshot->sequel = NULL;
+    return CONTAINER_OF(request->opened, struct open_view, opened);
 }
 
-static void close_snapshot(struct fs *fs, struct opened *opened)
+/* Times */
+
+/* Those of removed partitions, or without `metadata` all. */
+static void drop_editions(struct fs *fs, const struct metadata *metadata)
 {
-    (void)fs;
-    struct snapshot *snapshot = CONTAINER_OF(opened, struct snapshot, opened);
-    drop_sequel(snapshot);
-    buffer_free(&snapshot->text);
-    buffer_free(&snapshot->order);
-    free(snapshot);
+    struct edition *edition;
+    struct edition *next;
+    HASH_ITER(hh, fs->editions, edition, next) {
+        if (!metadata || !tree_exists(metadata, inode_from_number(edition->inode))) {
+            HASH_DELETE(hh, fs->editions, edition);
+            free(edition);
+        }
+    }
 }
 
-/* Opening */
-
-static void draw(struct fs *fs, struct inode inode, struct snapshot *snapshot)
+void virtual_free(struct fs *fs)
 {
+    drop_editions(fs, NULL);
+}
+
+static int64_t date_text(struct fs *fs, uint64_t inode, struct slice text)
+{
+    const struct metadata *metadata = session_metadata(fs);
+    if (HASH_COUNT(fs->editions) > (HASH_CNT(by_id, metadata->partitions) + 1) * INODE_ENTRIES_MAX)
+        drop_editions(fs, metadata);
+
+    struct edition *edition;
+    HASH_FIND(hh, fs->editions, &inode, sizeof inode, edition);
+    if (!edition) {
+        edition = memory_zeroed(sizeof *edition);
+        edition->inode = inode;
+        HASH_ADD(hh, fs->editions, inode, sizeof edition->inode, edition);
+    }
+    uint32_t sum = checksum(0, text.data, text.size);
+    if (!edition->since_ns || edition->checksum != sum) {
+        struct timespec now;
+        clock_gettime(CLOCK_REALTIME, &now);
+        edition->checksum = sum;
+        edition->since_ns = now.tv_sec * INT64_C(1000000000) + now.tv_nsec;
+    }
+    return edition->since_ns;
+}
+
+/* Drawing */
+
+static void drop_sequel(struct drawing *drawing)
+{
+    if (drawing->sequel)
+        drawing->sequel->free(drawing->sequel);
+    drawing->sequel = NULL;
+}
+
+static void free_drawing(struct content *content)
+{
+    struct drawing *drawing = drawing_of(content);
+    drop_sequel(drawing);
+    buffer_free(&drawing->text);
+    free(drawing);
+}
+
+static void draw_on(struct request *request)
+{
+    struct drawing *drawing = drawing_of(request->content);
+    struct buffer *text = &drawing->text;
+    for (size_t enough = text->size + TURN_BYTES; drawing->sequel && text->size < enough;) {
+        if (!drawing->sequel->draw(drawing->sequel, text, request->fs->node))
+            drop_sequel(drawing);
+    }
+    if (drawing->sequel) {
+        request_pause(request, 0, draw_on);
+        return;
+    }
+
+    if (text->size == 0)
+        buffer_format(text, "\n");
+    drawing->content.size = text->size;
+    drawing->content.mtime_ns =
+        date_text(request->fs, inode_number(request->inode), buffer_slice(text));
+    snapshot_on_content(request);
+}
+
+static void draw(struct request *request)
+{
+    struct fs *fs = request->fs;
     struct scene scene = {.node = fs->node, .metadata = session_metadata(fs)};
-    scene.partition = metadata_partition(scene.metadata, inode.partition);
-    if (scene.partition)
-        node_status(fs->node, inode.partition, &scene.status);
-
-    const struct view *view = view_of(inode);
-    if (view->begin)
-        snapshot->sequel = view->begin(&snapshot->text, &scene);
-    else
-        view->draw(&snapshot->text, &scene);
-    if (snapshot->text.size == 0)
-        buffer_format(&snapshot->text, "\n");
-}
-
-static void reply_opened(struct request *request)
-{
-    if (!tree_exists(session_metadata(request->fs), request->inode)) {
+    if (!tree_exists(scene.metadata, request->inode)) {
         request_reply(request, -ESTALE);
         return;
     }
-    const struct view *view = view_of(request->inode);
-    struct snapshot *snapshot = memory_zeroed(sizeof *snapshot);
-    snapshot->opened.inode = inode_number(request->inode);
-    snapshot->opened.close = close_snapshot;
-    if (view->access != VIEW_CONTROL)
-        draw(request->fs, request->inode, snapshot);
+    scene.partition = metadata_partition(scene.metadata, request->inode.partition);
+    if (scene.partition)
+        node_status(fs->node, request->inode.partition, &scene.status);
 
-    struct fuse_file_info info = {
-        .direct_io = true,
-        .noflush = true,
-        .nonseekable = view->access == VIEW_CONTROL,
-    };
-    session_reply_opened(request_end(request), &snapshot->opened, &info, NULL);
+    struct drawing *drawing = memory_zeroed(sizeof *drawing);
+    drawing->content.free = free_drawing;
+    request->content = &drawing->content;
+    const struct view *view = view_of(request->inode);
+    if (view->begin)
+        drawing->sequel = view->begin(&drawing->text, &scene);
+    else
+        view->draw(&drawing->text, &scene);
+    draw_on(request);
 }
 
 static bool needs_leader(const struct request *request, const struct view *view)
@@ -90,9 +165,49 @@ static bool needs_leader(const struct request *request, const struct view *view)
     return view->source == VIEW_FROM_LEADER;
 }
 
+void virtual_draw(struct request *request)
+{
+    struct node *node = request->fs->node;
+    const struct view *view = view_of(request->inode);
+    if (needs_leader(request, view))
+        node_refresh_status(node, request->inode.partition, request_finally(request, draw));
+    else if (view->source == VIEW_FROM_EVERY_LEADER)
+        node_refresh_statuses(node, request_finally(request, draw));
+    else if (view->source == VIEW_FROM_METADATA)
+        request_await_names_briefly(request, draw);
+    else
+        draw(request);
+}
+
+/* Opening */
+
+static void close_view(struct fs *fs, struct opened *opened)
+{
+    struct open_view *open = CONTAINER_OF(opened, struct open_view, opened);
+    if (open->snapshot)
+        snapshot_close(fs, open->snapshot);
+    buffer_free(&open->order);
+    buffer_free(&open->answer);
+    free(open);
+}
+
+static void reply_opened(struct request *request)
+{
+    struct open_view *open = memory_resize(NULL, sizeof *open);
+    *open = (struct open_view){
+        .opened = {.inode = inode_number(request->inode), .close = close_view},
+        .snapshot = request->snapshot,
+    };
+    struct fuse_file_info info = {
+        .direct_io = true,
+        .noflush = true,
+        .nonseekable = !open->snapshot,
+    };
+    session_reply_opened(request_end(request), &open->opened, &info, NULL);
+}
+
 void virtual_open(struct request *request, struct fuse_file_info *info)
 {
-    struct fs *fs = request->fs;
     const struct view *view = view_of(request->inode);
     bool writing = (info->flags & O_ACCMODE) != O_RDONLY;
     uid_t caller = fuse_req_ctx(request->fuse)->uid;
@@ -101,31 +216,18 @@ void virtual_open(struct request *request, struct fuse_file_info *info)
     if (writing && view->access == VIEW_READ_ONLY)
         request_refuse(request, NULL, -EACCES, "this virtual file only reports",
                        "write settings to config, or move leadership with isrfs elect");
-    else if (writing && caller != 0 && caller != fs->uid)
+    else if (writing && caller != 0 && caller != request->fs->uid)
         request_refuse(request, NULL, -EACCES, "only root and the mounting user may administer",
                        "run the command as one of them");
-    else if (needs_leader(request, view))
-        node_refresh_status(fs->node, request->inode.partition,
-                            request_finally(request, reply_opened));
-    else if (view->source == VIEW_FROM_EVERY_LEADER)
-        node_refresh_statuses(fs->node, request_finally(request, reply_opened));
-    else if (view->source == VIEW_FROM_METADATA)
-        request_await_names_briefly(request, reply_opened);
-    else
+    else if (!request->snapshot || snapshot_open(request))
         reply_opened(request);
 }
 
 /* Reading */
 
 /* Returns how many bytes it has replied with. */
-static size_t reply_text(struct request *request, uint64_t position)
+static size_t reply_text(struct request *request, const struct buffer *text, uint64_t position)
 {
-    struct snapshot *snapshot = snapshot_of(request);
-    struct buffer *text = &snapshot->text;
-    while (snapshot->sequel && text->size < position + request->size) {
-        if (!snapshot->sequel->draw(snapshot->sequel, text, request->fs->node))
-            drop_sequel(snapshot);
-    }
     size_t size = position < text->size ? MIN(request->size, text->size - position) : 0;
     fuse_reply_buf(request_end(request), size ? (const char *)text->data + position : NULL, size);
     return size;
@@ -133,16 +235,16 @@ static size_t reply_text(struct request *request, uint64_t position)
 
 static void reply_answer(struct request *request)
 {
-    struct snapshot *snapshot = snapshot_of(request);
-    snapshot->answer_position += reply_text(request, snapshot->answer_position);
+    struct open_view *open = open_view_of(request);
+    open->answer_position += reply_text(request, &open->answer, open->answer_position);
 }
 
 static void on_answer(struct request *request)
 {
-    struct snapshot *snapshot = snapshot_of(request);
-    snapshot->text.size = 0;
-    snapshot->answer_position = 0;
-    buffer_append(&snapshot->text, request->call.bytes.data, request->call.bytes.size);
+    struct open_view *open = open_view_of(request);
+    open->answer.size = 0;
+    open->answer_position = 0;
+    buffer_append(&open->answer, request->call.bytes.data, request->call.bytes.size);
     reply_answer(request);
 }
 
@@ -150,8 +252,8 @@ static void on_answer(struct request *request)
  * control file, and every other command on this host would queue behind it. */
 static void run_order(struct request *request)
 {
-    struct buffer order = snapshot_of(request)->order;
-    snapshot_of(request)->order = (struct buffer){0};
+    struct buffer order = open_view_of(request)->order;
+    open_view_of(request)->order = (struct buffer){0};
     struct attributes owner = attributes_for_new(request, inode_of(INODE_ROOT, 0), S_IFDIR);
     control_run(request->fs->node, buffer_slice(&order), owner, request_then(request, on_answer));
     buffer_free(&order);
@@ -159,9 +261,9 @@ static void run_order(struct request *request)
 
 void virtual_read(struct request *request)
 {
-    if (view_of(request->inode)->access != VIEW_CONTROL)
-        reply_text(request, request->position);
-    else if (snapshot_of(request)->order.size > 0)
+    if (request->snapshot)
+        reply_text(request, &drawing_of(request->snapshot->content)->text, request->position);
+    else if (open_view_of(request)->order.size > 0)
         run_order(request);
     else
         reply_answer(request);
@@ -177,7 +279,7 @@ static void reply_written(struct request *request)
 
 static void write_order(struct request *request, struct slice bytes)
 {
-    struct buffer *order = &snapshot_of(request)->order;
+    struct buffer *order = &open_view_of(request)->order;
     if (order->size + bytes.size > CONTROL_ORDER_BYTES_MAX) {
         request_refuse(request, NULL, -EINVAL, "the order is too long",
                        "leave this file to the isrfs command");

@@ -59,7 +59,8 @@ check "cp copies a stream" eval "cp $B/.from/start/binary $T/copy && cmp $T/rand
 check "head gives back what it does not use" same "$({ head -n 1 && head -n 2; } <"$B/.from/0/f" 2>&1)" "$(lines a b c)"
 check "tail finds the end" same "$(tail -n 1 "$B/.from/0/f" 2>&1)" d
 check "a seek forwards" cmp -i 3000000 "$T/random" "$C/.from/start/binary"
-check "a long seek back is refused" refused 'illegal seek' "tac $B/.from/start/binary >/dev/null"
+check "a long seek back in .all is refused" refused 'illegal seek' \
+	"perl -e 'sysread STDIN, \$_, 9 for 1, 2; sysseek STDIN, 0, 0; sysread STDIN, \$_, 9 or die \$!' <$B/.from/0/.all"
 must rm "$A/binary"
 
 ### Permissions

@@ -1,7 +1,6 @@
 #include "replication/node/streams/course.h"
 
 #include <inttypes.h>
-#include <sys/stat.h>
 
 #include "replication/base/text.h"
 #include "replication/node/internal.h"
@@ -55,21 +54,9 @@ static void fail_lacking(struct course *course)
 
 static bool may_read(const struct course *course, const struct meta_file *file)
 {
-    /* The kernel has judged the file that was opened, and knows of capabilities, as we do not. */
-    const struct attributes *has = &file->attributes;
-    const struct attributes *judged = &course->opened_attributes;
-    if (file->id == course->opened_file || (course->opened_file && has->mode == judged->mode &&
-                                            has->uid == judged->uid && has->gid == judged->gid))
-        return true;
-
-    const struct credentials *who = &course->options.credentials;
-    if (who->uid == 0 || who->uid == has->uid)
-        return who->uid == 0 || has->mode & S_IRUSR;
-    for (size_t i = 0; i < who->group_count; i++) {
-        if (who->groups[i] == has->gid)
-            return has->mode & S_IRGRP;
-    }
-    return has->mode & S_IROTH;
+    const struct attributes *judged = course->opened_file ? &course->opened_attributes : NULL;
+    return file->id == course->opened_file ||
+           credentials_may_read(&course->options.credentials, judged, &file->attributes);
 }
 
 /* Whether one file's stream can have this excerpt. If a file in it has been removed since it was
@@ -322,6 +309,14 @@ int course_advance(struct course *course, bool eager)
     return course->failure ? course->failure->code : 0;
 }
 
+void course_locate(const struct course *course, uint64_t *file, uint64_t *position)
+{
+    assert(course->rendering.form == FORM_PLAIN && course->passage > 0);
+    const struct passage *passage = excerpt_at(&course->current->excerpt, course->passage - 1);
+    *file = passage->file;
+    *position = passage->position + passage->length - course->rendering.rest.size;
+}
+
 static void begin_seek(struct course *course)
 {
     static const enum query_kind kinds[] = {
@@ -358,7 +353,6 @@ int course_seek(struct course *course)
 
 void course_init(struct course *course, struct local *local, const struct reader_options *options)
 {
-    const struct credentials *who = &options->credentials;
     const struct meta_file *head = selection_head(local->node->metadata, options->selection);
     *course = (struct course){
         .local = local,
@@ -370,8 +364,7 @@ void course_init(struct course *course, struct local *local, const struct reader
                                                 : FORM_LABELLED,
     };
     course->options.path = memory_string(options->path);
-    course->options.credentials.groups =
-        memory_copy(who->groups, who->group_count * sizeof *who->groups);
+    course->options.credentials = credentials_copy(&options->credentials);
     if (head) {
         course->opened_file = head->id;
         course->opened_attributes = head->attributes;

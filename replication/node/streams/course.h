@@ -41,5 +41,8 @@ int course_seek(struct course *course);
  * may read the log, but only once, so that the loop is not held up. */
 int course_advance(struct course *course, bool eager);
 
+/* Where the bytes lie that course_advance() has just found, before any are emitted. */
+void course_locate(const struct course *course, uint64_t *file, uint64_t *position);
+
 /* Reports the problem, unless it has failed already. */
 void course_fail(struct course *course, const struct problem *problem);

@@ -50,6 +50,7 @@ static void code_passage(struct codec *codec, struct passage *passage)
     codec_u64(codec, &passage->file);
     codec_u32(codec, &passage->length);
     codec_bool(codec, &passage->one_record);
+    codec_u64(codec, &passage->position);
 }
 
 void excerpt_encode(const struct excerpt *excerpt, struct buffer *output)

@@ -52,7 +52,7 @@ struct passage {
     uint64_t file;
     uint32_t length;
     bool one_record;
-    uint64_t position; /* In the file. It does not travel. */
+    uint64_t position; /* In the file. */
 };
 
 struct excerpt {

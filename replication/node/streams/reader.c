@@ -15,7 +15,7 @@ struct reader {
     uint64_t skip;
 
     struct call *call; /* Or NULL. */
-    size_t size;
+    size_t size; /* 0 unless the call is a read. */
     bool wait;
     void (*on_ready)(void *context);
     void *context;
@@ -77,6 +77,16 @@ static void serve_read(struct reader *reader, bool eager)
     }
 }
 
+static void serve_locate(struct reader *reader, bool eager)
+{
+    int rc = course_advance(&reader->course, eager);
+    reader->call->id = 0;
+    if (rc == 0)
+        course_locate(&reader->course, &reader->call->id, &reader->call->size);
+    if (rc != -EAGAIN)
+        end_call(reader, rc == -ENODATA ? 0 : rc);
+}
+
 static void serve(struct reader *reader)
 {
     void (*on_ready)(void *context) = reader->on_ready;
@@ -84,8 +94,10 @@ static void serve(struct reader *reader)
         reader->on_ready = NULL;
         on_ready(reader->context);
     }
-    if (reader->call && reader->course.sought)
+    if (reader->call && reader->size > 0)
         serve_read(reader, false);
+    else if (reader->call && reader->course.sought)
+        serve_locate(reader, false);
     else if (reader->call)
         serve_seek(reader);
 }
@@ -107,6 +119,13 @@ void reader_seek(struct reader *reader, struct call *call)
 {
     hold_call(reader, call);
     serve_seek(reader);
+}
+
+void reader_locate(struct reader *reader, struct call *call)
+{
+    assert(reader->course.sought && reader->size == 0);
+    hold_call(reader, call);
+    serve_locate(reader, true);
 }
 
 void reader_read(struct reader *reader, size_t size, bool wait, struct call *call)

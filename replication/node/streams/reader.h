@@ -2,18 +2,13 @@
  * call at a time, which node_interrupt() ends at once with -EINTR, having consumed nothing. */
 #pragma once
 
+#include "replication/node/streams/credentials.h"
 #include "replication/node/streams/selection.h"
 #include "replication/node/streams/start.h"
 #include "replication/partition/call.h"
 
 struct node;
 struct reader;
-
-struct credentials {
-    uint32_t uid;
-    const uint32_t *groups; /* The primary one too. */
-    size_t group_count;
-};
 
 /* All that it points to is copied. */
 struct reader_options {
@@ -38,6 +33,10 @@ void reader_close(struct reader *reader);
  * Fails with -EINVAL if START is beyond HW or before what is kept, and -EIO if neither the leader
  * nor this node's log can tell. A framed follower from an offset fails for neither reason. */
 void reader_seek(struct reader *reader, struct call *call);
+
+/* Instead of reading: finds the first byte that it would give. `call->id` is that byte's file, or 0
+ * if there is none, and `call->size` its position there. It fails as a read would. */
+void reader_locate(struct reader *reader, struct call *call);
 
 /* Sets `call->bytes` to up to `size` more bytes; none at the end. A follower has no end and sits
  * out any outage; unless `wait`, it fails with -EAGAIN rather than wait for a commit. These
