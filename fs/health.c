@@ -1,8 +1,12 @@
 #include "fs/health.h"
 
+#include <inttypes.h>
 #include <stdio.h>
 
 #include "replication/base/text.h"
+
+/* Well above CLOCK_SKEW_MS_MAX, by which this node's idea of the time may itself be off. */
+enum { CLOCK_NOTICE_MS = 5000 };
 
 struct assessment {
     const struct metadata *metadata;
@@ -105,7 +109,8 @@ static void explain_absence(const struct assessment *assessment, node_id id,
     }
     if (!member || id == outlook->self) {
         problem_set(problem, 0, "this node, %u, is out of touch with the cluster", id);
-        problem_remedy(problem, "check that its peers run, then the network and .cluster/errors");
+        problem_remedy(problem,
+                       "check that its peers run, then the network, its clock and .cluster/errors");
     } else if (member->leaving) {
         problem_set(problem, 0, "node %u at %s is down, and its %s is not finished", id,
                     member->address, member->heir ? "replacement" : "removal");
@@ -120,8 +125,8 @@ static void explain_absence(const struct assessment *assessment, node_id id,
     } else {
         problem_set(problem, 0, "node %u at %s is down, or cannot be reached from here", id,
                     member->address);
-        problem_remedy(problem, "start it or mend the network; if it is lost for good, use "
-                                "'isrfs node replace'");
+        problem_remedy(problem, "start it, or mend the network or its clock; if it is lost for "
+                                "good, use 'isrfs node replace'");
     }
     if (has_expired(outlook, id) || has_expired(outlook, outlook->self))
         problem_remedy(problem, "renew the certificate that has expired");
@@ -142,15 +147,63 @@ static void check_disk(struct assessment *assessment, node_id id)
     struct finding finding = {.nodes = nodeset_of(id)};
     if (nodeset_has(assessment->metadata->full, id)) {
         finding.kind = "disk-full";
-        problem_set(&finding.problem, 0, "the disk of node %u is down to disk.reserve.bytes", id);
+        problem_set(&finding.problem, 0, "the disk of node %u is %s", id,
+                    vitals->disk_inodes ? "out of inodes" : "down to disk.reserve.bytes");
     } else if (vitals->disk_high) {
         finding.kind = "disk-filling";
-        problem_set(&finding.problem, 0, "the disk of node %u is %u%% full", id,
-                    vitals->disk_percent);
+        problem_set(&finding.problem, 0, "the disk of node %u is %u%% full%s", id,
+                    vitals->disk_percent, vitals->disk_inodes ? ", counting inodes" : "");
     } else {
         return;
     }
     problem_remedy(&finding.problem, "remove files, set retention.bytes, or add space");
+    report(assessment, &finding);
+}
+
+/* "40 seconds", "90 minutes" or "60 days", to the nearest. */
+static struct phrase name_span(int64_t ms)
+{
+    static const struct {
+        const char *name;
+        int64_t seconds;
+    } units[] = {{"days", DAY_SECONDS}, {"hours", 3600}, {"minutes", 60}, {"seconds", 1}};
+    int64_t seconds = (llabs(ms) + 500) / 1000;
+    size_t i = 0;
+    while (i + 1 < COUNT_OF(units) && seconds < 2 * units[i].seconds)
+        i++;
+
+    struct phrase phrase;
+    snprintf(phrase.text, sizeof phrase.text, "%" PRId64 " %s",
+             (seconds + units[i].seconds / 2) / units[i].seconds, units[i].name);
+    return phrase;
+}
+
+/* A clock that is days behind keeps its node from linking, and so from hearing any other. */
+static bool predates_cluster(const struct outlook *outlook, node_id id)
+{
+    return id == outlook->self && !(outlook->up & ~nodeset_of(id)) &&
+           outlook->now_s < outlook->founded_s - DAY_SECONDS;
+}
+
+static void check_clock(struct assessment *assessment, node_id id)
+{
+    const struct outlook *outlook = assessment->outlook;
+    int64_t error_ms = outlook->clock_error_ms[id];
+    struct finding finding = {.kind = "clock-off", .nodes = nodeset_of(id)};
+    if (predates_cluster(outlook, id)) {
+        problem_set(&finding.problem, 0, "the clock of node %u shows %s, before 'isrfs init' ran",
+                    id, text_time(outlook->now_s * 1000).text);
+    } else if (llabs(error_ms) <= CLOCK_NOTICE_MS) {
+        return;
+    } else if (outlook->clocks_decide) {
+        problem_set(&finding.problem, 0, "the clock of node %u is %s %s the others", id,
+                    name_span(error_ms).text, error_ms > 0 ? "ahead of" : "behind");
+    } else {
+        finding.nodes |= outlook->up | nodeset_of(outlook->self);
+        problem_set(&finding.problem, 0, "the clocks of %s are %s apart, with node %u ahead",
+                    name_nodes(finding.nodes).text, name_span(error_ms).text, id);
+    }
+    problem_remedy(&finding.problem, "set the clock that is wrong, and keep it right with NTP");
     report(assessment, &finding);
 }
 
@@ -258,6 +311,7 @@ uint32_t health_assess(const struct metadata *metadata, const struct outlook *ou
     NODESET_FOREACH(id, metadata->members | nodeset_of(outlook->self)) {
         check_presence(&assessment, id);
         check_disk(&assessment, id);
+        check_clock(&assessment, id);
         check_damage(&assessment, id);
     }
     check_controller(&assessment);

@@ -467,11 +467,14 @@ static enum refusal rotate_file(struct step *step)
 
     struct rotation rotation = {
         .time_ms = command->time_ns / NS_PER_MS,
+        .closed_ms = MAX(command->time_ns / NS_PER_MS, 0) + command->margin_ms,
         .epoch = step->partition->leadership.leader_epoch,
         .size = command->size,
         .end_offset = command->offset,
     };
     struct meta_file *successor = lineage_rotate(step->metadata, file, rotation);
+    if (command->format_1)
+        file->rotation.closed_ms = file->rotation.time_ms;
     struct attributes *fresh = &successor->attributes;
     fresh->atime_ns = fresh->mtime_ns = fresh->ctime_ns = command->time_ns;
     file->attributes.ctime_ns = command->time_ns;

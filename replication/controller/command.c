@@ -135,6 +135,10 @@ static void code_fields(struct codec *codec, struct command *command, uint32_t f
         codec_u64(codec, &command->size);
         codec_u64(codec, &command->offset);
     }
+    if (fields & FILE_END && codec->version >= 2) {
+        codec_i64(codec, &command->margin_ms);
+        codec_require(codec, command->margin_ms >= 0 && command->margin_ms <= INT64_MAX / 1000);
+    }
     if (fields & LOCK) {
         codec_small(codec, &command->lock_mode, LOCK_EXCLUSIVE);
         codec_bool(codec, &command->queue);

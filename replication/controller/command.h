@@ -74,6 +74,7 @@ struct command {
     uint32_t slot;
     uint64_t serial; /* Rises within an incarnation. */
     int64_t time_ns;
+    int64_t margin_ms; /* How much later it may be, if clocks disagree. Only a rotation has it. */
 
     uint32_t partition;
     uint64_t file;

@@ -36,6 +36,7 @@ enum lock_mode { LOCK_NONE, LOCK_SHARED, LOCK_EXCLUSIVE };
 struct rotation {
     uint64_t index; /* Of the command. */
     int64_t time_ms; /* The one in its name. */
+    int64_t closed_ms; /* retention.ms counts from this. No older file's name affects it. */
     int32_t epoch; /* The leader's. */
     uint64_t size; /* All of it was committed. */
     uint64_t end_offset; /* Its records lie below this, and its successor's from here on. */

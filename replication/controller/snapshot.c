@@ -108,6 +108,11 @@ static void code_rotation(struct codec *codec, struct rotation *rotation)
     codec_i32(codec, &rotation->epoch);
     codec_u64(codec, &rotation->size);
     codec_u64(codec, &rotation->end_offset);
+    if (codec->version >= 2)
+        codec_i64(codec, &rotation->closed_ms);
+    else
+        rotation->closed_ms = rotation->time_ms;
+    codec_require(codec, rotation->closed_ms >= 0 && rotation->closed_ms <= INT64_MAX / 2);
 }
 
 static void code_file(struct codec *codec, struct meta_file *file, uint32_t *partition, char *name)

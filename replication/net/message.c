@@ -46,12 +46,23 @@ void message_code_batch(struct codec *codec, struct batch *batch)
         codec_require(codec, batch->record_count <= batch->length && batch->producer != 0);
 }
 
+static void code_clock(struct codec *codec, struct clock_report *clock)
+{
+    codec_i64(codec, &clock->time_ms);
+    codec_i64(codec, &clock->error_ms);
+    codec_bool(codec, &clock->checked);
+    codec_require(codec, clock->time_ms >= 0 && clock->time_ms <= CLOCK_MS_MAX &&
+                             clock->error_ms >= -CLOCK_MS_MAX && clock->error_ms <= CLOCK_MS_MAX);
+}
+
 static void code_vitals(struct codec *codec, struct vitals *vitals)
 {
     codec_small(codec, &vitals->disk_percent, 100);
     codec_bool(codec, &vitals->disk_high);
     codec_u32(codec, &vitals->damaged_count);
     codec_u32(codec, &vitals->damaged_partition);
+    codec_bool(codec, &vitals->disk_inodes);
+    code_clock(codec, &vitals->clock);
 }
 
 static void code_stream(struct codec *codec, enum message_type type, struct stream_message *body)

@@ -1,11 +1,13 @@
 /* What a node tells the others of its own condition, with each heartbeat. */
 #pragma once
 
-#include "replication/base/base.h"
+#include "replication/base/cluster_clock.h"
 
 struct vitals {
     uint32_t disk_percent; /* In use, rounded up as df does. */
+    bool disk_inodes; /* That figure, or the lack of room, is of inodes and not of bytes. */
     bool disk_high; /* That has reached its disk.warn.percent. */
     uint32_t damaged_count; /* Of its replicas, those with damage that is not mended yet. */
     uint32_t damaged_partition; /* One of them. */
+    struct clock_report clock;
 };

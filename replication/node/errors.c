@@ -41,7 +41,7 @@ static void add(struct node *node, const char *partition, const char *name,
         *slot = memory_zeroed(sizeof **slot);
     struct node_error *error = *slot;
     free(error->path);
-    error->time_ms = node->host.clock->wall_ns(node->host.clock) / NS_PER_MS;
+    error->time_ms = node_time_ns(node) / NS_PER_MS;
     error->problem = *problem;
     error->path = memory_format("%s%s%s",
                                 partition ? partition

@@ -6,6 +6,7 @@
 #include "replication/node/driver.h"
 #include "replication/node/files/sizes.h"
 #include "replication/node/local.h"
+#include "replication/node/replica/space.h"
 #include "replication/node/storage.h"
 
 enum {
@@ -54,14 +55,6 @@ struct locks {
     struct claim *unreviewed;
     struct claim *postponed; /* Until fewer commands are under way. */
     uint32_t command_count;
-};
-
-struct space {
-    uint64_t used_bytes, free_bytes; /* As last measured. */
-    uint64_t check_ms;
-    uint64_t check_stored_bytes; /* Look again when the node has stored this much in all. */
-    bool proposing;
-    struct call proposal;
 };
 
 struct expiry {
@@ -115,6 +108,7 @@ struct node {
     struct partition_host host;
     struct node_options options; /* Its pointers to strings and the cluster are not kept. */
     uint32_t founder_count;
+    int64_t founded_ns;
     char *cluster_home;
     char *node_directory;
     char *lost_directory;
@@ -144,6 +138,7 @@ struct node {
     uint64_t heartbeat_ms; /* When the next are due. */
     uint64_t review_ms; /* When the peers are next looked at. */
     uint32_t overdue_flushes;
+    int64_t clock_offset_ms; /* The cluster's time less the monotonic, as timers were set by. */
 
     struct local *locals;
     struct local *awake;
@@ -172,6 +167,7 @@ static inline uint64_t node_now(const struct node *node)
     return partition_host_now(&node->host);
 }
 
+/* By this host's own clock, which is the one that TLS goes by. */
 static inline int64_t node_wall_s(const struct node *node)
 {
     return node->host.clock->wall_ns(node->host.clock) / NS_PER_MS / 1000;
@@ -212,6 +208,13 @@ bool peers_in_touch(const struct node *node);
 nodeset peers_stalled(const struct node *node);
 
 uint64_t peers_step(struct node *node);
+
+/* clocks.c */
+
+void clocks_on_heartbeat(struct node *node, node_id peer, struct clock_report report);
+
+/* Looks for a change of members, and for a step of the time. */
+void clocks_review(struct node *node);
 
 /* members.c */
 

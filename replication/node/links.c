@@ -322,6 +322,7 @@ void links_init(struct node *node)
         .self = node->options.self,
         .incarnation = node->storage.identity.incarnation,
         .clock = node->options.clock,
+        .cluster_clock = {.own = node->options.clock},
         .metadata = node->metadata,
         .linked = nodeset_of(node->options.self),
         .send = host_send,

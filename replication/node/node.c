@@ -22,6 +22,7 @@ int node_open(const struct node_options *options, struct node **out, struct prob
     node->options = *options;
     node->storage = storage;
     node->founder_count = options->cluster->node_count;
+    node->founded_ns = options->cluster->founded_ns;
     node->cluster_home = memory_string(options->cluster->home);
     node->node_directory = memory_string(options->node_directory);
     node->lost_directory = memory_string(options->lost_directory);

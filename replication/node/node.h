@@ -22,6 +22,9 @@ void node_interrupt(struct call *call);
 
 node_id node_self(const struct node *node);
 
+/* Since 1970, by the cluster's clocks and not only this host's. */
+int64_t node_time_ns(const struct node *node);
+
 /* 0 while there is none. */
 node_id node_controller(const struct node *node);
 

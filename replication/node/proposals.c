@@ -62,7 +62,6 @@ static void submit(struct node *node, const struct command *command, uint64_t de
     copy->origin = node->host.self;
     copy->incarnation = node->host.incarnation;
     copy->slot = NO_SLOT;
-    copy->time_ns = node->host.clock->wall_ns(node->host.clock);
     copy->exceptions.data = memory_copy(command->exceptions.data, command->exceptions.size);
 
     /* Nothing is accepted before the registration, and a failover should wait for nothing. */
@@ -153,6 +152,12 @@ static void take_slot(struct node *node, uint32_t slot)
     proposal->command.slot = slot;
     proposal->command.serial = ++proposals->last_serial;
     proposals->slots[slot] = proposal;
+
+    /* Only now, with a controller in reach, is a node that has just started sure to have heard
+     * another clock. */
+    struct cluster_time time = cluster_clock_read(&node->host.cluster_clock);
+    proposal->command.time_ns = time.earliest_ns;
+    proposal->command.margin_ms = time.latest_ns / NS_PER_MS - time.earliest_ns / NS_PER_MS;
 }
 
 /* The proposal whose deadline comes first. */

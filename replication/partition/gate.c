@@ -24,9 +24,21 @@ static int64_t period_end_ms(const struct gate *gate, int64_t time_ms)
     return (MAX(time_ms, 0) / period_ms + 1) * period_ms;
 }
 
-static void await_period_end(struct gate *gate, int64_t time_ms)
+/* Times never fall along a log, so after one from a wrong clock no record tells its period. Such a
+ * file is rotated when the present period ends. */
+static bool is_misdated(const struct leader *leader, int64_t time_ms)
 {
-    int64_t end_ms = gate->rotate_ms ? period_end_ms(gate, time_ms) : 0;
+    return cluster_clock_is_future(&leader->partition->host->cluster_clock, time_ms);
+}
+
+static void await_period_end(struct leader *leader, int64_t time_ms)
+{
+    struct gate *gate = &leader->gate;
+    if (!gate->rotate_ms)
+        return;
+    if (is_misdated(leader, time_ms))
+        time_ms = partition_wall_ms(leader->partition);
+    int64_t end_ms = period_end_ms(gate, time_ms);
     if (!gate->period_end_ms || end_ms < gate->period_end_ms)
         gate->period_end_ms = end_ms;
 }
@@ -49,7 +61,7 @@ static void add_due(struct gate *gate, uint64_t file)
 }
 
 /* Looks at every file: when the epoch begins, when the settings change, and once a period. */
-static void survey(struct leader *leader)
+static void survey(struct leader *leader, bool period_over)
 {
     const struct partition *partition = leader->partition;
     const struct meta_partition *meta =
@@ -59,10 +71,10 @@ static void survey(struct leader *leader)
         struct log_file_end end = log_file_end(partition->log, file->id);
         if (file->rotated || end.size == 0)
             continue;
-        if (is_due(leader, end, 1))
+        if (is_due(leader, end, 1) || (period_over && is_misdated(leader, end.time_ms)))
             add_due(&leader->gate, file->id);
         else
-            await_period_end(&leader->gate, end.time_ms);
+            await_period_end(leader, end.time_ms);
     }
 }
 
@@ -79,7 +91,7 @@ void gate_update(struct leader *leader)
     gate->period_end_ms = 0;
     buffer_free(&gate->due);
     if (gate_enabled(gate))
-        survey(leader);
+        survey(leader, false);
 }
 
 void gate_on_append(struct leader *leader, const struct batch *batch)
@@ -88,8 +100,7 @@ void gate_on_append(struct leader *leader, const struct batch *batch)
     if (batch->position < gate->rotate_bytes &&
         batch->position + batch->length >= gate->rotate_bytes)
         add_due(gate, batch->file);
-    if (gate->rotate_ms)
-        await_period_end(gate, batch->time_ms);
+    await_period_end(leader, batch->time_ms);
 }
 
 /* Shutting and opening */
@@ -211,7 +222,7 @@ static uint64_t watch_period(struct leader *leader)
     if (!gate->period_end_ms || gate->due.size)
         return NEVER;
     if (partition_wall_ms(leader->partition) >= gate->period_end_ms)
-        survey(leader);
+        survey(leader, true);
     return gate->period_end_ms ? partition_deadline(leader->partition, gate->period_end_ms) : NEVER;
 }
 

@@ -39,7 +39,7 @@ static void count_change(struct partition *partition, const struct leadership *n
     if (!old->replica_count || !partition->host->registered)
         return;
     struct leadership_change change = {
-        .time_ms = partition_host_wall_ns(partition->host) / NS_PER_MS,
+        .time_ms = partition_wall_ms(partition),
         .partition = partition->id,
         .old_leader = old->leader,
         .new_leader = now->leader,
@@ -184,7 +184,8 @@ int partition_explain_outage(const struct partition *partition, int code, struct
         return explain_no_leader(partition, code, problem);
     if (partition->out_of_space || code == -ENOSPC) {
         nodeset full = replicas & host->metadata->full;
-        problem_set(problem, code, "the disk of node %s is down to disk.reserve.bytes",
+        problem_set(problem, code,
+                    "the disk of node %s is down to disk.reserve.bytes, or out of inodes",
                     text_nodes(full ? full : nodeset_of(leadership->leader)).text);
         return problem_remedy(problem, "remove files or add space; appends resume by themselves");
     }
@@ -246,6 +247,8 @@ int partition_store(struct partition *partition, const struct batch *batch, cons
 {
     int rc = log_append(partition->log, batch, payload);
     partition->host->stored_bytes += JOURNAL_ENTRY_BYTES_ABOUT + (payload ? batch->length : 0);
+    if (batch->position < 4 * KIB) /* The data, and with its first block the checksums. */
+        partition->host->stored_inodes += 2;
     if (rc == -ENOSPC)
         partition->host->disk_full = true;
     return rc;

@@ -5,7 +5,7 @@
  * through the log and the host; nothing here touches a socket, a thread or the real time. */
 #pragma once
 
-#include "replication/base/clock.h"
+#include "replication/base/cluster_clock.h"
 #include "replication/controller/command.h"
 #include "replication/log/log.h"
 #include "replication/partition/call.h"
@@ -21,15 +21,18 @@ struct partition_host {
     node_id self;
     uint32_t incarnation;
     struct clock *clock;
+    struct cluster_clock cluster_clock;
     const struct metadata *metadata;
 
     bool registered; /* The metadata knows this incarnation: it may lead, fetch and produce. */
     bool leaving; /* Leaders take no more writes. */
     bool disk_full;
+    bool disk_in_doubt; /* It may be full. Leaders take no writes until that is known. */
     nodeset linked; /* Peers whose data lane is up, and this node. */
 
     /* Totals that the partitions keep. */
     uint64_t stored_bytes;
+    uint64_t stored_inodes; /* At most this many were taken by appends. */
     size_t queued_bytes;
     size_t kept_bytes;
     struct node_tally tally;
@@ -124,7 +127,7 @@ static inline uint64_t partition_now(const struct partition *partition)
 
 static inline int64_t partition_wall_ms(const struct partition *partition)
 {
-    return partition->host->clock->wall_ns(partition->host->clock) / NS_PER_MS;
+    return cluster_clock_ms(&partition->host->cluster_clock);
 }
 
 /* What partition_now() will be at a time of day, unless the clock is set. Now, if that is past. */

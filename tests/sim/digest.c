@@ -54,11 +54,11 @@ uint32_t digest_metadata(const struct metadata *metadata)
     for (const struct meta_partition *each = metadata->partitions; each; each = each->by_id.next)
         digest = mix_partition(digest, each);
     for (const struct meta_file *file = metadata->files; file; file = file->by_id.next)
-        digest =
-            MIX(mix_entry(digest, file->name, &file->attributes), file->id, file->partition->id,
-                file->mtime_size, file->lineage, file->start_offset,
-                file->successor ? file->successor->id : 0, file->newer ? file->newer->id : 0,
-                (uint64_t)file->rotation.epoch, file->rotation.size, file->rotation.end_offset);
+        digest = MIX(mix_entry(digest, file->name, &file->attributes), file->id,
+                     file->partition->id, file->mtime_size, file->lineage, file->start_offset,
+                     file->successor ? file->successor->id : 0, file->newer ? file->newer->id : 0,
+                     (uint64_t)file->rotation.epoch, file->rotation.size, file->rotation.end_offset,
+                     (uint64_t)file->rotation.closed_ms);
     for (const struct meta_cursor *each = metadata->cursors; each; each = each->by_id.next)
         digest =
             MIX(checksum(digest, each->name, strlen(each->name)), each->id, each->lineage,

@@ -12,6 +12,7 @@ struct vitals outlook_own_vitals(const struct node *node)
 {
     struct vitals vitals = {.disk_percent = disk_percent(&node->space)};
     vitals.disk_high = vitals.disk_percent >= node->options.disk_warn_percent;
+    vitals.clock = cluster_clock_report(&node->host.cluster_clock);
     if (node->injury_count == 0)
         return vitals;
 
@@ -25,8 +26,11 @@ struct vitals outlook_own_vitals(const struct node *node)
 void node_outlook(const struct node *node, struct outlook *outlook)
 {
     node_id self = node->host.self;
+    const struct cluster_clock *clock = &node->host.cluster_clock;
     *outlook = (struct outlook){
         .now_s = node_wall_s(node),
+        .founded_s = node->founded_ns / NS_PER_MS / 1000,
+        .clocks_decide = clock->decisive,
         .self = self,
         .controller = node->controller,
         .up = node_up(node),
@@ -34,13 +38,16 @@ void node_outlook(const struct node *node, struct outlook *outlook)
     };
     NODESET_FOREACH(id, node->metadata->members) {
         outlook->certificate_expiry_s[id] = node->metadata->nodes[id]->certificate_expiry_s;
-        if (nodeset_has(outlook->up, id))
-            outlook->vitals[id] = node->peers[id].vitals;
+        if (!nodeset_has(outlook->up, id))
+            continue;
+        outlook->vitals[id] = node->peers[id].vitals;
+        outlook->clock_error_ms[id] = cluster_clock_error_ms(clock, id);
     }
 
     /* A node whose certificate has expired may never have got to tell the cluster so. */
     outlook->certificate_expiry_s[self] = node->options.certificate_expiry_s;
     outlook->vitals[self] = outlook_own_vitals(node);
+    outlook->clock_error_ms[self] = outlook->vitals[self].clock.error_ms;
 }
 
 struct node_figures node_figures(const struct node *node)

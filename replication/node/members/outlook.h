@@ -9,6 +9,8 @@ enum { DAY_SECONDS = 24 * 60 * 60, CERTIFICATE_NOTICE_S = 30 * DAY_SECONDS };
 
 struct outlook {
     int64_t now_s; /* Since 1970. */
+    int64_t founded_s;
+    bool clocks_decide; /* Enough of them are known to tell which one is off. */
     node_id self;
     node_id controller;
     nodeset up;
@@ -17,6 +19,7 @@ struct outlook {
     /* By node id. */
     struct vitals vitals[NODES_MAX + 1]; /* Zeros unless it is up, or is this node. */
     int64_t certificate_expiry_s[NODES_MAX + 1]; /* 0 until it first starts. */
+    int64_t clock_error_ms[NODES_MAX + 1]; /* Ahead of the cluster's time. 0 as for `vitals`. */
 };
 
 void node_outlook(const struct node *node, struct outlook *outlook);

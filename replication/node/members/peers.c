@@ -63,6 +63,7 @@ void peers_on_heard(struct node *node, node_id id, const struct message *message
         peer->incarnation = message->heartbeat.incarnation;
         peer->stalled = message->heartbeat.stalled;
         peer->vitals = message->heartbeat.vitals;
+        clocks_on_heartbeat(node, id, peer->vitals.clock);
         if (peer->stalled == nodeset_has(node->metadata->live, id))
             peers_review_soon(node);
     }
@@ -196,6 +197,7 @@ uint64_t peers_step(struct node *node)
             peers_send_heartbeat(node, id);
         node->heartbeat_ms = now_ms + heartbeat_interval_ms(node);
         expiry_review(node);
+        clocks_review(node);
         node->review_ms = 0;
     }
     if (now_ms >= node->review_ms)

@@ -19,7 +19,8 @@ static void expire(struct local *local, const struct meta_file *file)
         .version = local->partition.leadership.version,
         .file = file->id,
     };
-    local->reaper = (struct reaper){.busy = true, .call = {.done = on_end}};
+    local->reaper.busy = true;
+    local->reaper.call = (struct call){.done = on_end};
     local_hold(local);
     proposals_submit(local->node, &command, &local->reaper.call);
 }
@@ -29,6 +30,32 @@ static bool is_surplus(struct log *log, const struct meta_file *file, uint64_t b
 {
     uint64_t going = log_file_end(log, file->id).size + log_uncommitted_bytes(log);
     return log_file_bytes(log) >= going + bytes;
+}
+
+/* A file that is dated in the future is no younger than the next that is not. Without such a one,
+ * its age counts from now. Nothing is stored, because the present clocks may be the wrong ones. */
+static void bound_age(struct local *local, const struct meta_file *file)
+{
+    const struct cluster_clock *clock = &local->node->host.cluster_clock;
+    while (file->newer && cluster_clock_is_future(clock, file->rotation.closed_ms))
+        file = file->newer;
+    int64_t age_ms = MAX(cluster_clock_ms(clock) - file->rotation.closed_ms, 0);
+    local->reaper.bound_index = file->rotation.index;
+    local->reaper.bound_ms = (int64_t)node_now(local->node) - age_ms;
+}
+
+/* When the file reaches that age, on the monotonic clock. */
+static uint64_t age_deadline(struct local *local, const struct meta_file *file, int64_t age_ms)
+{
+    const struct cluster_clock *clock = &local->node->host.cluster_clock;
+    if (!cluster_clock_informed(clock))
+        return node_now(local->node) + PATIENCE_MS;
+    if (!cluster_clock_is_future(clock, file->rotation.closed_ms))
+        return partition_deadline(&local->partition, file->rotation.closed_ms + age_ms);
+
+    if (file->rotation.index > local->reaper.bound_index)
+        bound_age(local, file);
+    return (uint64_t)MAX(local->reaper.bound_ms + age_ms, 0);
 }
 
 uint64_t retention_step(struct local *local)
@@ -47,7 +74,7 @@ uint64_t retention_step(struct local *local)
     if (bytes_max && is_surplus(partition->log, oldest, bytes_max))
         due_ms = 0;
     else if (age_max_ms)
-        due_ms = partition_deadline(partition, oldest->rotation.time_ms + (int64_t)age_max_ms);
+        due_ms = age_deadline(local, oldest, (int64_t)age_max_ms);
 
     uint64_t now_ms = node_now(local->node);
     if (now_ms < due_ms)

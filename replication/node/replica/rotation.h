@@ -18,6 +18,11 @@ struct rotator {
 struct reaper {
     bool busy;
     struct call call;
+
+    /* For files that are dated in the future: those rotated up to this index of the metadata were
+     * there at this time of the monotonic clock, which may be before its start. */
+    uint64_t bound_index;
+    int64_t bound_ms;
 };
 
 uint64_t rotation_step(struct local *local);
