@@ -60,7 +60,7 @@ check "head gives back what it does not use" same "$({ head -n 1 && head -n 2; }
 check "tail finds the end" same "$(tail -n 1 "$B/.from/0/f" 2>&1)" d
 check "a seek forwards" cmp -i 3000000 "$T/random" "$C/.from/start/binary"
 check "a long seek back in .all is refused" refused 'illegal seek' \
-	"perl -e 'sysread STDIN, \$_, 9 for 1, 2; sysseek STDIN, 0, 0; sysread STDIN, \$_, 9 or die \$!' <$B/.from/0/.all"
+	"perl -e 'sysread STDIN, \$b, 9 for 1, 2; sysseek STDIN, 0, 0; sysread STDIN, \$b, 9 or die \$!' <$B/.from/0/.all"
 must rm "$A/binary"
 
 ### Permissions
