@@ -5,17 +5,17 @@
 
 #include "fs/attributes.h"
 #include "fs/cursor_hold.h"
+#include "fs/flock.h"
 #include "fs/page_cache.h"
+#include "fs/record_lock.h"
 #include "replication/controller/lineage.h"
-#include "replication/node/claims/locks.h"
 
 static void close_descriptor(struct fs *fs, struct opened *opened)
 {
     struct descriptor *descriptor = file_descriptor(opened);
     if (fs->node) /* A node that is closed frees its handles. */
         handle_close(descriptor->handle);
-    if (fs->node && descriptor->lock)
-        lock_close(descriptor->lock);
+    flock_close(fs, descriptor);
     cursor_hold_close(descriptor->cursor_hold);
     free(descriptor);
 }
@@ -81,10 +81,11 @@ static void reply_opened(struct request *request, bool with_entry)
         handle_forgo_reading(handle);
 
     /* The page cache would split writes at page boundaries, and show readers bytes that are not
-     * committed. A FLUSH would make a reader's close() queue behind a waiting writer. */
+     * committed. A reader's close() must not queue behind a waiting writer, so it sends a FLUSH
+     * only where that cannot happen or it is likely to end an fcntl() lock. */
     struct fuse_file_info info = {
         .direct_io = true,
-        .noflush = descriptor->read_only,
+        .noflush = descriptor->read_only && fs->flush_queues && !record_lock_any(fs, file->lineage),
     };
     struct fuse_entry_param entry;
     if (with_entry)

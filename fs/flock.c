@@ -2,21 +2,22 @@
 
 #include <sys/file.h>
 
-#include "fs/file.h"
+#include "fs/lock_quota.h"
 #include "replication/node/claims/locks.h"
 
-static void set_lock(struct request *request)
+static void set_counted(struct fs *fs, struct descriptor *descriptor, bool counted)
+{
+    lock_quota_update(fs, descriptor->lock_uid, descriptor->lock_counted, counted);
+    descriptor->lock_counted = counted;
+}
+
+static void on_set(struct request *request)
 {
     struct descriptor *descriptor = file_descriptor(request->opened);
-    enum lock_mode mode = request->flags & LOCK_EX   ? LOCK_EXCLUSIVE
-                          : request->flags & LOCK_SH ? LOCK_SHARED
-                                                     : LOCK_NONE;
-    if (!descriptor->lock)
-        descriptor->lock = lock_open(request->fs->node, descriptor->lineage);
-
-    bool block = !(request->flags & LOCK_NB);
-    request->restartable = block;
-    lock_set(descriptor->lock, mode, block, request_then(request, request_succeed));
+    bool held = lock_held(descriptor->lock) != LOCK_NONE;
+    set_counted(request->fs, descriptor, held);
+    descriptor->lock_lost &= !held;
+    request_reply(request, request->rc);
 }
 
 void flock_set(fuse_req_t fuse, fuse_ino_t number, struct fuse_file_info *info, int operation)
@@ -28,13 +29,29 @@ void flock_set(fuse_req_t fuse, fuse_ino_t number, struct fuse_file_info *info, 
         return;
     }
     request->opened = session_opened(info);
-    request->flags = operation;
+    struct descriptor *descriptor = file_descriptor(request->opened);
+    enum lock_mode mode = operation & LOCK_EX   ? LOCK_EXCLUSIVE
+                          : operation & LOCK_SH ? LOCK_SHARED
+                                                : LOCK_NONE;
+    if (mode != LOCK_NONE && !descriptor->lock_counted) {
+        descriptor->lock_uid = fuse_req_ctx(fuse)->uid;
+        if (!lock_quota_room(request->fs, descriptor->lock_uid)) {
+            lock_quota_refuse(request, descriptor->lock_uid);
+            return;
+        }
+        set_counted(request->fs, descriptor, true);
+    }
+    if (!descriptor->lock)
+        descriptor->lock = lock_open(request->fs->node, descriptor->lineage);
 
-    /* Under acks=close the holder's lines may still be queued, and must land before the next
-     * holder's. If they cannot, its close() says so. */
-    const struct descriptor *descriptor = file_descriptor(request->opened);
-    if (descriptor->lock && !descriptor->abandoned && lock_held(descriptor->lock) != LOCK_NONE)
-        handle_drain(descriptor->handle, request_finally(request, set_lock));
-    else
-        set_lock(request);
+    bool block = !(operation & LOCK_NB);
+    request->restartable = block && mode > lock_held(descriptor->lock);
+    lock_set(descriptor->lock, mode, block, request_finally(request, on_set));
+}
+
+void flock_close(struct fs *fs, struct descriptor *descriptor)
+{
+    set_counted(fs, descriptor, false);
+    if (fs->node && descriptor->lock) /* A node that is closed frees its locks. */
+        lock_close(descriptor->lock);
 }

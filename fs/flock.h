@@ -1,7 +1,10 @@
-/* flock(), which excludes across hosts. The kernel keeps fcntl() locks, and locks on directories,
- * to itself. */
+/* flock(), which excludes across hosts. session.c passes the requests on. The kernel keeps locks
+ * on directories to itself. */
 #pragma once
 
-#include "fs/session.h"
+#include "fs/file.h"
 
 void flock_set(fuse_req_t fuse, fuse_ino_t number, struct fuse_file_info *info, int operation);
+
+/* The descriptor is being closed. */
+void flock_close(struct fs *fs, struct descriptor *descriptor);

@@ -14,8 +14,10 @@
 #include "fs/file.h"
 #include "fs/flock.h"
 #include "fs/listing.h"
+#include "fs/locked_write.h"
 #include "fs/names.h"
 #include "fs/notify.h"
+#include "fs/record_lock.h"
 #include "fs/snapshot.h"
 #include "fs/stream.h"
 #include "fs/stream_names.h"
@@ -28,6 +30,9 @@ enum {
 
     /* Only RELEASE counts against this; the default is 12. */
     BACKGROUND_REQUESTS_MAX = 1024,
+
+    /* The FUSE protocol of Linux 6.16, which stopped taking the inode lock for a FLUSH. */
+    PROTOCOL_MINOR_OF_FREE_FLUSH = 44,
 };
 
 void session_reply_opened(fuse_req_t fuse, struct opened *opened, struct fuse_file_info *info,
@@ -45,6 +50,7 @@ void session_reply_opened(fuse_req_t fuse, struct opened *opened, struct fuse_fi
 static void close_opened(struct fs *fs, struct opened *opened)
 {
     DL_DELETE(fs->opened, opened);
+    record_lock_on_release(fs, opened);
     opened->close(fs, opened);
 }
 
@@ -55,8 +61,9 @@ static void on_init(void *context, struct fuse_conn_info *connection)
     /* Only these. In particular, asynchronous direct I/O would let the writes of a descriptor
      * overtake each other, and let waiting ones use up the kernel's background slots. And
      * page_cache.c needs the caller of a read-ahead to wait for it. */
-    connection->want = connection->capable &
-                       (FUSE_CAP_ATOMIC_O_TRUNC | FUSE_CAP_PARALLEL_DIROPS | FUSE_CAP_FLOCK_LOCKS);
+    connection->want = connection->capable & (FUSE_CAP_ATOMIC_O_TRUNC | FUSE_CAP_PARALLEL_DIROPS |
+                                              FUSE_CAP_FLOCK_LOCKS | FUSE_CAP_POSIX_LOCKS);
+    fs->flush_queues = connection->proto_minor < PROTOCOL_MINOR_OF_FREE_FLUSH;
     connection->max_write = MIN(connection->max_write, WRITE_BYTES_MAX);
     connection->max_background = BACKGROUND_REQUESTS_MAX;
     fs->options.on_ready(fs->options.context);
@@ -101,7 +108,16 @@ static void on_write(fuse_req_t fuse, fuse_ino_t number, const char *data, size_
     request->flags = info->flags;
     request->lock_owner = info->lock_owner;
     struct slice bytes = {(const uint8_t *)data, size};
-    (is_file(number) ? append_write : virtual_write)(request, bytes);
+    if (!is_file(number))
+        virtual_write(request, bytes);
+    else if (locked_write_admit(request))
+        append_write(request, bytes);
+}
+
+static void on_flush(fuse_req_t fuse, fuse_ino_t number, struct fuse_file_info *info)
+{
+    record_lock_on_flush(fuse_req_userdata(fuse), session_opened(info), info->lock_owner);
+    append_flush(fuse, number, info);
 }
 
 static void on_poll(fuse_req_t fuse, fuse_ino_t number, struct fuse_file_info *info,
@@ -136,7 +152,7 @@ static void on_statfs(fuse_req_t fuse, fuse_ino_t number)
 }
 
 /* libfuse answers all the rest with ENOSYS, after which the kernel stops asking and does without:
- * extended attributes, fcntl locks (which stay local), lseek, copy_file_range, fsyncdir. */
+ * extended attributes, lseek, copy_file_range, fsyncdir. */
 static const struct fuse_lowlevel_ops operations = {
     .init = on_init,
     .statfs = on_statfs,
@@ -162,10 +178,12 @@ static const struct fuse_lowlevel_ops operations = {
     .read = on_read,
     .poll = on_poll,
     .write = on_write,
-    .flush = append_flush,
+    .flush = on_flush,
     .fsync = append_sync,
     .fallocate = append_allocate,
     .flock = flock_set,
+    .getlk = record_lock_get,
+    .setlk = record_lock_set,
     .ioctl = cursor_hold_ioctl,
     .release = on_release,
 };
@@ -244,6 +262,7 @@ void fs_stop(struct fs *fs)
     fs->serving = false;
     fs->node = NULL;
     request_end_pauses(fs);
+    record_lock_stop(fs);
     notify_stop(fs);
     if (fs->readable)
         event_free(fs->readable);

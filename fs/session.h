@@ -24,6 +24,8 @@ struct fs {
      * never touch a descriptor that was closed under them. */
     bool serving;
 
+    bool flush_queues; /* On this kernel a FLUSH waits for a write to the same file to end. */
+
     struct fuse_session *session;
     struct event *readable;
     struct fuse_buf input; /* libfuse allocates it once; each request overwrites the last. */
@@ -38,6 +40,9 @@ struct fs {
     off_t endless_stores; /* page_cache.c's */
     struct opened *opened;
     struct request *paused_requests;
+    struct locked_file *locked_files; /* record_lock.c's, */
+    struct demand *lock_waiters; /* and so are these. */
+    struct lock_user *lock_users; /* lock_quota.c's */
     struct request *spare_requests;
     uint32_t spare_request_count;
 };

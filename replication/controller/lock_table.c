@@ -57,6 +57,8 @@ static void release(struct meta_lock *lock, nodeset nodes, uint64_t index)
     node_id last = nodeset_first(lock->holders);
     stop_waiting(lock, nodes);
     lock->holders &= ~nodes;
+    if (nodeset_count(lock->holders) == 1 && lock->holders & lock->waiting)
+        grant(lock, lock->holders, LOCK_EXCLUSIVE, index);
     if (lock->holders || !lock->waiting)
         return;
 
@@ -71,7 +73,7 @@ static void release(struct meta_lock *lock, nodeset nodes, uint64_t index)
 static void request(struct meta_lock *lock, nodeset node, enum lock_mode mode, bool queue,
                     uint64_t index)
 {
-    if (!lock->holders || (mode == LOCK_SHARED && !lock->exclusive)) {
+    if (!(lock->holders & ~node) || (mode == LOCK_SHARED && !lock->exclusive)) {
         grant(lock, node, mode, index);
     } else if (queue) {
         lock->waiting |= node;
@@ -89,10 +91,14 @@ bool lock_table_set(struct metadata *metadata, uint64_t subject, node_id id, enu
         lock = add(metadata, (struct meta_lock){.subject = subject});
 
     if (mode == LOCK_SHARED && nodeset_has(lock->holders, id)) {
-        grant(lock, lock->waiting & ~lock->waiting_exclusive, LOCK_SHARED, metadata->index);
+        nodeset sharers = nodeset_of(id) | (lock->waiting & ~lock->waiting_exclusive);
+        grant(lock, sharers, LOCK_SHARED, metadata->index);
         return true;
     }
-    release(lock, nodeset_of(id), metadata->index);
+    if (mode == LOCK_EXCLUSIVE && subject & SUBJECT_RECORDS)
+        stop_waiting(lock, nodeset_of(id));
+    else
+        release(lock, nodeset_of(id), metadata->index);
     if (mode != LOCK_NONE)
         request(lock, nodeset_of(id), mode, queue, metadata->index);
     remove_if_free(metadata, lock);
@@ -128,8 +134,10 @@ void lock_table_encode(struct codec *codec, const struct metadata *metadata)
 
 static bool valid(const struct metadata *metadata, const struct meta_lock *lock)
 {
+    bool upgrades = lock->subject & SUBJECT_RECORDS && nodeset_count(lock->holders) > 1;
     return lock->holders && !((lock->holders | lock->waiting) & ~metadata->live) &&
-           !(lock->holders & lock->waiting) && !(lock->waiting_exclusive & ~lock->waiting) &&
+           (upgrades || !(lock->holders & lock->waiting)) &&
+           !(lock->waiting_exclusive & ~lock->waiting) &&
            (lock->exclusive ? nodeset_count(lock->holders) == 1
                             : lock->waiting == lock->waiting_exclusive) &&
            !lock_table_find(metadata, lock->subject);

@@ -9,26 +9,37 @@
 #include "replication/controller/cursor_table.h"
 #include "replication/controller/lineage.h"
 #include "replication/controller/lock_table.h"
+#include "replication/node/claims/barrier.h"
 #include "replication/node/internal.h"
+#include "replication/partition/appender.h"
 
-/* The other slots stay free for failovers and names. */
-enum { COMMANDS_MAX = COMMAND_SLOTS / 2 };
+enum {
+    /* The other slots stay free for failovers and names. */
+    COMMANDS_MAX = COMMAND_SLOTS / 2,
+
+    /* A caller that has had a signal may be dying, so it waits no longer than this. */
+    INTERRUPTED_WAIT_MS = 2000,
+};
 
 struct lock {
     struct lock *prev, *next;
     struct claim *claim;
     enum lock_mode mode;
+    bool lost;
     void (*changed)(void *context);
     void *context;
 };
 
-/* One lock_set(). With LOCK_NONE it only waits for the cluster to hear of a release. */
+/* One call. With LOCK_NONE it only waits until the node and the cluster agree. */
 struct waiter {
     struct waiter *prev, *next;
     struct lock *lock; /* NULL once it is decided. */
     struct call *call;
     enum lock_mode mode;
     bool block;
+    bool interrupted; /* It was blocking, until a signal came. */
+    bool refreshes; /* It needs a command even if they do agree. */
+    uint64_t began_ms;
     bool asked; /* A command has spoken for it. Nothing is granted on older news. */
     bool refused_once;
     struct problem *problem; /* The decision, if it is a failure. Owned. */
@@ -43,6 +54,13 @@ struct claim {
     struct lock *locks;
     uint32_t holder_counts[LOCK_EXCLUSIVE + 1]; /* Of `locks`, by mode. */
     struct waiter *waiters; /* The undecided, oldest first. */
+
+    uint64_t fencing_token; /* The node's, when an owner was last granted the lock. */
+
+    bool written; /* This node has written to the file since the claim was made. */
+    bool barrier_due; /* An owner has given way since the last barrier began. */
+    bool at_barrier;
+    struct barrier barrier;
 
     bool busy; /* With `proposal`. */
     struct call proposal;
@@ -87,6 +105,22 @@ static enum lock_mode queued(const struct claim *claim)
     return may_hold(node) ? lock_table_awaited(lock, node->host.self) : LOCK_NONE;
 }
 
+static uint64_t fencing_token(const struct node *node)
+{
+    return may_hold(node) ? node->metadata->nodes[node->host.self]->fencing_token : 0;
+}
+
+static bool of_records(const struct claim *claim)
+{
+    return claim->subject & SUBJECT_RECORDS;
+}
+
+/* Meanwhile the node keeps what it holds, and grants nothing. */
+static bool committing(const struct claim *claim)
+{
+    return claim->barrier_due || claim->at_barrier;
+}
+
 static enum lock_mode in_use(const struct claim *claim)
 {
     if (claim->holder_counts[LOCK_EXCLUSIVE])
@@ -101,12 +135,26 @@ static void set_mode(struct lock *lock, enum lock_mode mode)
     lock->mode = mode;
 }
 
-static void report(const struct claim *claim, const struct problem *problem)
+static void give_way(struct lock *lock, enum lock_mode kept)
+{
+    if (lock->mode == LOCK_NONE)
+        return;
+    set_mode(lock, kept);
+    lock->claim->barrier_due |= lock->claim->written;
+    review_soon(lock->claim);
+}
+
+/* NULL if it has been removed. */
+static const struct meta_file *file_of(const struct claim *claim)
 {
     const struct metadata *metadata = claim->node->metadata;
     const struct meta_cursor *cursor = cursor_table_find(metadata, claim->subject);
-    const struct meta_file *file =
-        lineage_live(metadata, cursor ? cursor->lineage : claim->subject);
+    return lineage_live(metadata, cursor ? cursor->lineage : claim->subject & ~SUBJECT_RECORDS);
+}
+
+static void report(const struct claim *claim, const struct problem *problem)
+{
+    const struct meta_file *file = file_of(claim);
     node_report(claim->node, file ? file->partition->id : 0, file ? file->name : NULL, problem);
 }
 
@@ -132,9 +180,17 @@ static void refuse(struct waiter *waiter, int code, const char *cause)
     decide(waiter, &problem);
 }
 
+static int explain_taken(const struct waiter *waiter, struct problem *problem)
+{
+    return problem_set(problem, waiter->interrupted ? -EINTR : -EWOULDBLOCK,
+                       "someone else holds the lock");
+}
+
 static void refuse_as_taken(struct waiter *waiter)
 {
-    refuse(waiter, -EWOULDBLOCK, "someone else holds the lock");
+    struct problem problem;
+    explain_taken(waiter, &problem);
+    decide(waiter, &problem);
 }
 
 static bool decided(const struct wait *wait)
@@ -156,6 +212,10 @@ static void give_up(struct waiter *waiter, int rc)
         errors_explain_stop(waiter->problem);
         return;
     }
+    if (waiter->interrupted || claim->at_barrier) {
+        explain_taken(waiter, waiter->problem);
+        return;
+    }
     problem_set(waiter->problem, -ENOLCK,
                 "this node is fenced or hears no controller, so it can take no lock");
     problem_remedy(waiter->problem, "bring back a majority of the voters in .cluster/nodes");
@@ -175,19 +235,91 @@ static void on_wait_end(struct wait *wait, int rc)
     free(waiter);
 }
 
+/* On a local disk a signal ends only a wait for a holder. So a blocking call goes on as one that
+ * does not block, which finds out whether there is a holder. */
 static void interrupt(struct call *call)
 {
     struct waiter *waiter = call->holder;
-    review_soon(waiter->lock->claim);
-    refuse(waiter, -EINTR, "the caller was interrupted");
+    struct claim *claim = waiter->lock->claim;
+    review_soon(claim);
+    if (waiter->block) {
+        waiter->block = false;
+        waiter->interrupted = true;
+        waiter->wait.deadline_ms = waiter->began_ms + INTERRUPTED_WAIT_MS;
+        wait_start(claim->node, &waiter->wait);
+    } else if (waiter->mode == LOCK_NONE) {
+        decide(waiter, NULL);
+    } else {
+        refuse(waiter, -EINTR, "the caller was interrupted");
+    }
+}
+
+/* Fills in the rest of `model`, which has its lock, its call and what it asks for. */
+static void add_waiter(struct waiter model)
+{
+    struct claim *claim = model.lock->claim;
+    struct node *node = claim->node;
+    if (node->closing) {
+        call_finish(model.call, -ENOTCONN);
+        return;
+    }
+
+    struct waiter *waiter = memory_copy(&model, sizeof model);
+    waiter->began_ms = node_now(node);
+    waiter->wait = (struct wait){
+        .deadline_ms =
+            waiter->began_ms + (waiter->mode == LOCK_NONE ? PATIENCE_MS : COMMAND_TIMEOUT_MS),
+        .over = decided,
+        .done = on_wait_end,
+    };
+    DL_APPEND(claim->waiters, waiter);
+    review_soon(claim);
+
+    /* One that may wait for hours stays off the list that every step looks through. */
+    if (!waiter->block)
+        wait_start(node, &waiter->wait);
+    waiter->call->holder = waiter;
+    waiter->call->interrupt = interrupt;
 }
 
 /* Whether another owner on this node is in its way. */
 static bool obstructed(const struct waiter *waiter)
 {
     enum lock_mode used = in_use(waiter->lock->claim);
-    return waiter->mode > waiter->lock->mode &&
+    return !of_records(waiter->lock->claim) && waiter->mode > waiter->lock->mode &&
            (used == LOCK_EXCLUSIVE || (used == LOCK_SHARED && waiter->mode == LOCK_EXCLUSIVE));
+}
+
+/* Barriers */
+
+static void set_release_deadlines(struct claim *claim, uint64_t wait_ms)
+{
+    for (struct waiter *each = claim->waiters; each; each = each->next) {
+        if (each->mode != LOCK_NONE || each->refreshes)
+            continue;
+        wait_cancel(claim->node, &each->wait);
+        each->wait.deadline_ms = node_now(claim->node) + wait_ms;
+        wait_start(claim->node, &each->wait);
+    }
+}
+
+static void on_barrier_end(struct barrier *barrier)
+{
+    struct claim *claim = CONTAINER_OF(barrier, struct claim, barrier);
+    claim->at_barrier = false;
+    set_release_deadlines(claim, PATIENCE_MS);
+    review_soon(claim);
+}
+
+static void start_barrier(struct claim *claim)
+{
+    claim->barrier_due = false;
+    claim->barrier.done = on_barrier_end;
+    claim->at_barrier =
+        barrier_start(&claim->barrier, claim->node, claim->subject & ~SUBJECT_RECORDS);
+    if (claim->at_barrier)
+        set_release_deadlines(
+            claim, file_of(claim)->partition->settings.value[SETTING_DELIVERY_TIMEOUT_MS]);
 }
 
 /* Claims */
@@ -195,17 +327,21 @@ static bool obstructed(const struct waiter *waiter)
 static void serve(struct claim *claim, struct waiter *waiter)
 {
     struct lock *lock = waiter->lock;
-    if (waiter->mode > lock->mode)
-        set_mode(lock, LOCK_NONE); /* Or it would stand in its own way. */
+    if (waiter->mode > lock->mode && !of_records(claim))
+        give_way(lock, LOCK_NONE); /* Or it would stand in its own way. */
 
     if (obstructed(waiter)) {
         waiter->asked = false; /* Other nodes get their turn before it does. */
         if (!waiter->block)
             refuse_as_taken(waiter);
+    } else if (committing(claim)) {
+        return;
     } else if (waiter->mode != LOCK_NONE && waiter->mode <= lock->mode) {
         decide(waiter, NULL); /* Another thread has got it for the same owner. */
     } else if (waiter->asked && !claim->busy && waiter->mode <= granted(claim)) {
         set_mode(lock, MAX(lock->mode, waiter->mode));
+        lock->lost &= waiter->mode == LOCK_NONE;
+        claim->fencing_token = fencing_token(claim->node);
         decide(waiter, NULL);
     }
 }
@@ -218,16 +354,34 @@ static void on_idle(struct call *call, int rc)
     review_soon(claim);
 }
 
+/* Whether it shares a record lock with another node, and each waits for the other to let go. */
+static bool deadlocked(const struct claim *claim, const struct waiter *waiter)
+{
+    const struct meta_lock *lock = lock_table_find(claim->node->metadata, claim->subject);
+    return waiter->lock->mode == LOCK_SHARED && queued(claim) == LOCK_EXCLUSIVE &&
+           nodeset_count(lock->holders & lock->waiting) > 1;
+}
+
 /* Returns whether the waiter is to ask a second time. The kernel tells a node of a close() only
  * after that has returned, so the release of a holder that has just exited may still be on its way.
  * It has been sent by the time that its node has heard of the first attempt. */
 static bool judge(struct claim *claim, struct waiter *waiter, const struct problem *problem)
 {
+    if (waiter->asked && waiter->refreshes && !waiter->refused_once &&
+        lock_held_elsewhere(waiter->lock) != LOCK_NONE) {
+        waiter->asked = false;
+        waiter->refused_once = true;
+        return true;
+    }
     if (!waiter->asked || waiter->mode <= granted(claim))
         return false;
     if (problem && problem->code == -ENOLCK) {
         report(claim, problem);
         decide(waiter, problem);
+        return false;
+    }
+    if (waiter->block && deadlocked(claim, waiter)) {
+        refuse(waiter, -EDEADLK, "another host waits for this lock, and holds it too");
         return false;
     }
     if (waiter->block || problem)
@@ -272,6 +426,23 @@ static const struct waiter *choose(const struct claim *claim)
     return best;
 }
 
+/* A command that asks for a record lock lets go of nothing. So what the node no longer uses goes
+ * back by a command of its own, if any node waits. */
+static bool must_yield(const struct claim *claim)
+{
+    return of_records(claim) && granted(claim) > in_use(claim) &&
+           lock_table_find(claim->node->metadata, claim->subject)->waiting;
+}
+
+static bool refresh_due(const struct claim *claim)
+{
+    for (const struct waiter *each = claim->waiters; each; each = each->next) {
+        if (each->refreshes && !each->asked)
+            return true;
+    }
+    return false;
+}
+
 static void mark_asked(struct claim *claim, enum lock_mode mode)
 {
     for (struct waiter *each = claim->waiters; each; each = each->next)
@@ -307,21 +478,25 @@ static void review(struct claim *claim)
 {
     struct node *node = claim->node;
     enlist(claim, NULL);
+    if (claim->barrier_due && !claim->at_barrier)
+        start_barrier(claim);
     serve_all(claim);
-    if (claim->busy)
+    if (claim->busy || committing(claim))
         return;
 
-    const struct waiter *chosen = may_hold(node) ? choose(claim) : NULL;
-    enum lock_mode mode = chosen ? chosen->mode : in_use(claim);
+    const struct waiter *chosen = may_hold(node) && !must_yield(claim) ? choose(claim) : NULL;
+    enum lock_mode wanted = chosen ? chosen->mode : LOCK_NONE;
+    enum lock_mode mode = MAX(wanted, in_use(claim));
     bool queue = chosen && chosen->block;
     bool agreed = chosen ? queue && queued(claim) == mode
                          : granted(claim) == mode && queued(claim) == LOCK_NONE;
+    agreed &= !refresh_due(claim);
     if (!agreed && node->locks.command_count >= COMMANDS_MAX) {
         enlist(claim, &node->locks.postponed);
         return;
     }
 
-    mark_asked(claim, chosen ? mode : LOCK_NONE);
+    mark_asked(claim, wanted);
     if (!agreed)
         send_command(claim, mode, queue);
     else if (claim->locks)
@@ -336,12 +511,18 @@ static void on_changed(struct claim *claim)
     if (in_use(claim) == LOCK_NONE)
         return;
 
-    bool lost = in_use(claim) > granted(claim);
+    /* One snapshot may bring both the loss and a later grant. */
+    bool lost =
+        in_use(claim) > granted(claim) || claim->fencing_token != fencing_token(claim->node);
     for (struct lock *lock = claim->locks; lock; lock = lock->next) {
-        if (lock->mode != LOCK_NONE && lock->changed)
+        if (lock->mode == LOCK_NONE)
+            continue;
+        if (lock->changed)
             lock->changed(lock->context);
-        if (lost)
-            set_mode(lock, LOCK_NONE);
+        if (lost) {
+            lock->lost = true;
+            give_way(lock, LOCK_NONE);
+        }
     }
     if (lost && claim->node->phase == PHASE_RUNNING) {
         struct problem problem;
@@ -429,6 +610,11 @@ struct lock *lock_open(struct node *node, uint64_t subject)
     return lock;
 }
 
+struct lock *lock_open_records(struct node *node, uint64_t lineage)
+{
+    return lock_open(node, lineage | SUBJECT_RECORDS);
+}
+
 void lock_close(struct lock *lock)
 {
     struct claim *claim = lock->claim;
@@ -438,7 +624,8 @@ void lock_close(struct lock *lock)
         if (waiter->lock == lock)
             refuse(waiter, -EBADF, "the descriptor was closed");
     }
-    claim->holder_counts[lock->mode]--;
+    give_way(lock, LOCK_NONE);
+    claim->holder_counts[LOCK_NONE]--;
     DL_DELETE(claim->locks, lock);
     free(lock);
     review_soon(claim);
@@ -447,32 +634,27 @@ void lock_close(struct lock *lock)
 void lock_set(struct lock *lock, enum lock_mode mode, bool block, struct call *call)
 {
     struct claim *claim = lock->claim;
-    struct node *node = claim->node;
-    if (mode == lock->mode || node->closing) {
-        call_finish(call, node->closing ? -ENOTCONN : 0);
+    if (mode < lock->mode) {
+        lock_release(lock, mode, call);
         return;
     }
 
-    bool giving_way = mode < lock->mode;
-    set_mode(lock, giving_way ? mode : LOCK_NONE);
-    struct waiter *waiter = memory_zeroed(sizeof *waiter);
-    *waiter = (struct waiter){
-        .lock = lock,
-        .call = call,
-        .mode = giving_way ? LOCK_NONE : mode,
-        .block = block && !giving_way,
-        .wait = {.deadline_ms = node_now(node) + (giving_way ? PATIENCE_MS : COMMAND_TIMEOUT_MS),
-                 .over = decided,
-                 .done = on_wait_end},
-    };
-    DL_APPEND(claim->waiters, waiter);
-    review_soon(claim);
+    /* The owner of a record lock may be after a range that another has just given up. */
+    if (mode == lock->mode && !(of_records(claim) && committing(claim))) {
+        call_finish(call, 0);
+        return;
+    }
+    if (!of_records(claim))
+        give_way(lock, LOCK_NONE);
+    add_waiter((struct waiter){.lock = lock, .call = call, .mode = mode, .block = block});
+}
 
-    /* One that may wait for hours stays off the list that every step looks through. */
-    if (!waiter->block)
-        wait_start(node, &waiter->wait);
-    call->holder = waiter;
-    call->interrupt = giving_way ? NULL : interrupt;
+void lock_release(struct lock *lock, enum lock_mode kept, struct call *call)
+{
+    assert(kept <= lock->mode);
+    give_way(lock, kept);
+    if (call)
+        add_waiter((struct waiter){.lock = lock, .call = call});
 }
 
 enum lock_mode lock_held(const struct lock *lock)
@@ -480,8 +662,50 @@ enum lock_mode lock_held(const struct lock *lock)
     return lock->mode;
 }
 
+enum lock_mode lock_held_elsewhere(const struct lock *lock)
+{
+    const struct node *node = lock->claim->node;
+    const struct meta_lock *meta = lock_table_find(node->metadata, lock->claim->subject);
+    nodeset others = meta ? meta->holders & ~nodeset_of(node->host.self) : 0;
+    return others ? lock_table_held(meta, nodeset_first(others)) : LOCK_NONE;
+}
+
+void lock_refresh(struct lock *lock, struct call *call)
+{
+    if (granted(lock->claim) == LOCK_EXCLUSIVE)
+        call_finish(call, 0);
+    else
+        add_waiter((struct waiter){.lock = lock, .call = call, .refreshes = true});
+}
+
+bool lock_lost(const struct lock *lock)
+{
+    return lock->lost;
+}
+
 void lock_watch(struct lock *lock, void (*changed)(void *context), void *context)
 {
     lock->changed = changed;
     lock->context = context;
+}
+
+static void mark_written(const struct node *node, uint64_t subject)
+{
+    struct claim *claim = find_claim(node, subject);
+    if (claim)
+        claim->written = true;
+}
+
+void lock_note_write(struct handle *handle, bool locked)
+{
+    mark_written(handle->local->node, handle->lineage);
+    mark_written(handle->local->node, handle->lineage | SUBJECT_RECORDS);
+    if (!handle->appender)
+        handle->appender = appender_open(&handle->local->partition, handle->lineage);
+    appender_set_locked(handle->appender, locked);
+}
+
+int lock_explain_loss(struct problem *problem)
+{
+    return appender_explain_lost_lock(problem);
 }

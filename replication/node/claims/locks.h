@@ -1,27 +1,58 @@
-/* Locks across the cluster, with the rules of flock(2). A node that is fenced, or restarts, loses
- * its locks although their owners may still be running. */
+/* Locks across the cluster, for fs/flock.c, fs/record_lock.c and the consumers of cursors. A node
+ * that is fenced, or restarts, loses its locks although their owners may still be running.
+ *
+ * When an owner gives way, nobody gets the lock, here or elsewhere, until the lines that this node
+ * has queued for the file are committed. */
 #pragma once
 
 #include "replication/node/node.h"
 
-/* One owner's hold on one subject, at first LOCK_NONE. The subject of a file is its lineage. */
+/* One owner's hold on one subject, at first LOCK_NONE. */
 struct lock;
 
+/* With the rules of flock(2). The subject of a file is its lineage. */
 struct lock *lock_open(struct node *node, uint64_t subject);
+
+/* What an owner of fcntl() locks needs of the whole file. It excludes other nodes only, since the
+ * caller keeps the ranges of this node's owners apart. It has no bearing on lock_open()'s. */
+struct lock *lock_open_records(struct node *node, uint64_t lineage);
 
 /* Lets go, in the background. Calls under way end with -EBADF. A node that is closed frees its
  * locks. */
 void lock_close(struct lock *lock);
 
-/* Going from shared to exclusive lets go first, also if it then fails. With `block` it waits for as
- * long as it takes, and an interruption ends it with -EINTR. Without, it fails with -EWOULDBLOCK,
- * or with -ENOLCK after 5 s without a controller. Giving way never fails, and ends when the cluster
- * knows or after a second. */
+/* With `block` it waits for as long as it takes. Without, it fails with -EWOULDBLOCK, or with
+ * -ENOLCK after 5 s without a controller.
+ *
+ * An interruption ends a wait with -EINTR only if the lock turns out to be taken, or if that is
+ * still unknown when the call is 2 s old.
+ *
+ * Going from shared to exclusive lets go first, also if it then fails. A record lock stays shared
+ * instead, and fails with -EDEADLK rather than wait for a node that is waiting to do the same.
+ * Asking for less than is held is lock_release(). */
 void lock_set(struct lock *lock, enum lock_mode mode, bool block, struct call *call);
+
+/* Gives way, down to `kept`. That may be what is held, if only a range is given up. It never fails.
+ * `call`, if any, waits up to delivery.timeout.ms for the lines and a second for the cluster. */
+void lock_release(struct lock *lock, enum lock_mode kept, struct call *call);
 
 /* As far as this node has heard. */
 enum lock_mode lock_held(const struct lock *lock);
+enum lock_mode lock_held_elsewhere(const struct lock *lock);
+
+/* Ends when this node has heard of all that happened to the subject before, or after a second. */
+void lock_refresh(struct lock *lock, struct call *call);
+
+/* Whether it was taken away, and has not been granted since. */
+bool lock_lost(const struct lock *lock);
 
 /* Has `changed` called whenever a command may have affected the subject while `lock` held it. It
  * must not call into the node. */
 void lock_watch(struct lock *lock, void (*changed)(void *context), void *context);
+
+/* Comes before each handle_write(), and says whether the writer holds a lock on the file. If so,
+ * its lines land before this node loses that lock, or fail with -EIO. */
+void lock_note_write(struct handle *handle, bool locked);
+
+/* Says why a write fails whose lock was lost, and returns -EIO. */
+int lock_explain_loss(struct problem *problem);
