@@ -48,7 +48,8 @@ static void hand_to_node(struct request *request, struct slice bytes)
     descriptor->writer = request->lock_owner;
     descriptor->written = true;
     descriptor->mid_line = bytes.size > 0 && bytes.data[bytes.size - 1] != '\n';
-    handle_write(descriptor->handle, bytes, request_finally(request, on_written));
+    handle_write(descriptor->handle, fuse_req_ctx(request->fuse)->uid, bytes,
+                 request_finally(request, on_written));
 }
 
 static struct slice saved_bytes(const struct request *request)

@@ -112,6 +112,7 @@ struct node {
     char *cluster_home;
     char *node_directory;
     char *lost_directory;
+    struct lost_found *lost_found;
     struct storage storage;
     struct sizes sizes;
     struct log_store *store;
@@ -119,6 +120,7 @@ struct node {
 
     enum phase phase;
     uint64_t phase_ms; /* When it began. */
+    uint64_t undelivered_bytes; /* Of queued lines, which the stop has given up on. */
     bool closing;
     bool again;
     uint64_t promised_ms; /* When the host was to step it next. */
@@ -305,6 +307,9 @@ struct vitals outlook_own_vitals(const struct node *node);
 /* shutdown.c */
 
 uint64_t shutdown_step(struct node *node);
+
+/* Fails all writers for good, and hands what they have queued or kept back to lost+found. */
+void shutdown_end_writers(struct node *node);
 
 /* errors.c */
 

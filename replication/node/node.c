@@ -1,6 +1,7 @@
 /* A node's life: opening, starting, stepping and closing. */
 #include <stdio.h>
 
+#include "replication/node/files/lost_found.h"
 #include "replication/node/internal.h"
 
 /* A step that comes this much later than promised means that the process was not running. */
@@ -42,6 +43,7 @@ int node_open(const struct node_options *options, struct node **out, struct prob
     node->last_request_id = (uint64_t)storage.identity.incarnation << 40;
     node->proposals.last_serial = options->random >> 16;
     links_init(node);
+    node->lost_found = lost_found_open(node);
     registration_check_joined(node);
     *out = node;
     return 0;
@@ -77,6 +79,7 @@ int node_start(struct node *node, struct problem *problem)
     }
 
     node->phase = PHASE_RUNNING;
+    lost_found_recall(node->lost_found);
     node->options.network->set_roster(node->options.network, &node->members.roster);
     int rc = catalog_attach(node, problem);
     peers_start(node);
@@ -135,6 +138,8 @@ uint64_t node_step(struct node *node)
             deadline = MIN(deadline, due);
         }
     }
+    if (node->failure.code)
+        shutdown_end_writers(node);
     node->promised_ms = MAX(deadline, now_ms);
     return node->promised_ms;
 }
@@ -168,6 +173,7 @@ void node_close(struct node *node)
     while (node->locals)
         local_free(node->locals);
 
+    lost_found_close(node->lost_found);
     log_store_free(node->store);
     links_close(node);
     errors_free(&node->errors);

@@ -125,8 +125,23 @@ void handle_forgo_reading(struct handle *handle);
 void handle_close(struct handle *handle);
 
 /* Appends up to WRITE_BYTES_MAX, which are copied. An unfinished last line is kept back. Ends as
- * the partition's `acks` says. */
-void handle_write(struct handle *handle, struct slice bytes, struct call *call);
+ * the partition's `acks` says. What ends up in lost+found counts against `user`. */
+void handle_write(struct handle *handle, uint32_t user, struct slice bytes, struct call *call);
+
+/* What has been written through a handle, and is not acknowledged yet. */
+struct unsent_sizes {
+    size_t kept_bytes;
+    size_t queued_bytes;
+};
+
+struct unsent_sizes handle_unsent(const struct handle *handle);
+
+/* The writer is gone, so its kept-back piece goes to lost+found and the next write begins a line.
+ * `reason` is a constant clause for the node's errors. */
+void handle_abandon_line(struct handle *handle, const char *reason);
+
+/* The writer may not have heard how its last write failed, so the next one fails likewise. */
+void handle_repeat_error(struct handle *handle, int code);
 
 /* What close() does: sends a kept-back piece, waits as `acks` says, and reports a failure. */
 void handle_flush(struct handle *handle, struct call *call);

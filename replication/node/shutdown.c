@@ -1,9 +1,20 @@
 /* An orderly stop, as a sequence of phases. Each ends when its work is done or its time is up, so a
  * node stops whatever state its cluster is in. */
+#include <inttypes.h>
+#include <utlist.h>
+
+#include "replication/base/text.h"
+#include "replication/node/files/lost_found.h"
 #include "replication/node/internal.h"
+#include "replication/partition/appender.h"
 #include "replication/partition/leader.h"
 
-enum { RETIRE_MS_MAX = 300 };
+enum {
+    RETIRE_MS_MAX = 300,
+
+    /* For writes whose callers still wait, and so will hear of a failure. */
+    DELIVER_MS_MIN = 5000,
+};
 
 static bool has_majority(const struct node *node)
 {
@@ -23,6 +34,8 @@ static void begin_delivering(struct node *node)
     for (struct local *local = node->locals; local; local = local->hh.next) {
         if (!local->removed)
             local->partition.producer.closed = -ENOTCONN;
+        if (local->partition.producer.blocked)
+            local_wake(local);
     }
     if (!alone(node))
         node->options.quorum.post(node->options.quorum.context,
@@ -37,8 +50,34 @@ static bool delivered(const struct node *node)
     return retired && node->host.queued_bytes == 0;
 }
 
+/* Lines that acks=close has accepted get as long as they make progress. */
+static uint64_t delivery_limit_ms(const struct node *node)
+{
+    uint64_t limit_ms = 0;
+    for (const struct local *local = node->locals; local; local = local->hh.next)
+        limit_ms = MAX(limit_ms, producer_patience(&local->partition, node->phase_ms));
+    return limit_ms;
+}
+
+void shutdown_end_writers(struct node *node)
+{
+    struct problem problem;
+    errors_explain_stop(&problem);
+    for (struct local *local = node->locals; local; local = local->hh.next) {
+        if (local->removed)
+            continue;
+        producer_close(&local->partition, &problem);
+        struct handle *handle;
+        DL_FOREACH(local->handles, handle) {
+            if (handle_unsent(handle).kept_bytes)
+                appender_fail(handle->appender, &problem);
+        }
+    }
+}
+
 static void begin_draining(struct node *node)
 {
+    shutdown_end_writers(node);
     node->host.leaving = true;
 }
 
@@ -116,8 +155,13 @@ static bool all_safe(const struct node *node)
     return node->attached;
 }
 
+static bool stored(const struct node *node)
+{
+    return flushed(node) && !lost_found_busy(node->lost_found);
+}
+
 /* The clean mark tells the next start that a reboot in between has lost nothing. */
-static void begin_stopped(struct node *node)
+static void mark_clean(struct node *node)
 {
     if (!flushed(node) || !all_safe(node) ||
         storage_write_applied(&node->storage, node->metadata->index, true) < 0) {
@@ -132,15 +176,30 @@ static void begin_stopped(struct node *node)
     errors_notice(node, "stopped");
 }
 
+static void begin_stopped(struct node *node)
+{
+    mark_clean(node);
+    if (!node->undelivered_bytes)
+        return;
+    struct problem problem;
+    problem_set(&problem, -ECANCELED,
+                "stopped without delivering %" PRIu64
+                " bytes of lines that acks=close had accepted",
+                node->undelivered_bytes);
+    problem_remedy(&problem, "append again what is missing from the copies in %s/undelivered",
+                   text_escape(node->lost_directory).text);
+    node_fail(node, &problem);
+}
+
 static const struct {
     void (*begin)(struct node *node);
     bool (*over)(const struct node *node);
     uint64_t limit_ms;
 } phases[] = {
-    [PHASE_DELIVERING] = {begin_delivering, delivered, 5000},
+    [PHASE_DELIVERING] = {begin_delivering, delivered, DELIVER_MS_MIN},
     [PHASE_DRAINING] = {begin_draining, drained, 500},
     [PHASE_LEAVING] = {begin_leaving, left, 2000},
-    [PHASE_FLUSHING] = {begin_flushing, flushed, 60000},
+    [PHASE_FLUSHING] = {begin_flushing, stored, 60000},
     [PHASE_STOPPED] = {begin_stopped, NULL, 0},
 };
 
@@ -165,6 +224,8 @@ uint64_t shutdown_step(struct node *node)
 
     uint64_t now_ms = node_now(node);
     uint64_t limit_ms = node->phase_ms + phases[node->phase].limit_ms;
+    if (node->phase == PHASE_DELIVERING && now_ms >= limit_ms)
+        limit_ms = delivery_limit_ms(node);
     if (now_ms >= limit_ms || phases[node->phase].over(node)) {
         next_phase(node);
         return NEVER;

@@ -14,6 +14,7 @@
 #include "replication/partition/tally.h"
 
 struct partition;
+struct unsent;
 
 /* The node, as its partitions see it. None of these functions calls back into a partition, except
  * that a MESSAGE_PRODUCE to this very node is delivered at once. */
@@ -54,6 +55,7 @@ struct partition_host {
 
     /* `file` may be 0. */
     void (*report)(struct partition *partition, uint64_t file, const struct problem *problem);
+    void (*save)(struct partition *partition, const struct unsent *unsent);
     void (*on_damage)(struct partition *partition, const struct damage *damage);
     void (*on_committed_cut)(struct partition *partition);
 };

@@ -25,7 +25,10 @@ void producer_enqueue(struct partition *partition, struct parcel *parcel)
         partition_now(partition) + partition_setting(partition, SETTING_DELIVERY_TIMEOUT_MS);
     parcel->queued_ns = partition_host_wall_ns(partition->host);
     parcel->serial = ++producer->last_serial;
+    if (!producer->queue)
+        producer->delivered_ms = partition_now(partition);
     DL_APPEND(producer->queue, parcel);
+    DL_APPEND2(producer->timed, parcel, timed_prev, timed_next);
     if (!producer->unsent)
         producer->unsent = parcel;
     account(partition, sizeof *parcel, 0);
@@ -39,12 +42,24 @@ void producer_fill(struct partition *partition, struct parcel *parcel, struct sl
     account(partition, bytes.size, 0);
 }
 
+void producer_accept(struct partition *partition, struct parcel *parcel)
+{
+    assert(!parcel->accepted);
+    parcel->accepted = true;
+    DL_DELETE2(partition->producer.timed, parcel, timed_prev, timed_next);
+    partition->producer.accepted_count++;
+}
+
 void producer_remove(struct partition *partition, struct parcel *parcel)
 {
     struct producer *producer = &partition->producer;
     if (producer->unsent == parcel)
         producer->unsent = parcel->next;
     DL_DELETE(producer->queue, parcel);
+    if (parcel->accepted)
+        producer->accepted_count--;
+    else
+        DL_DELETE2(producer->timed, parcel, timed_prev, timed_next);
     account(partition, 0, sizeof *parcel + parcel->bytes.size);
     buffer_free(&parcel->bytes);
     free(parcel);
@@ -52,12 +67,12 @@ void producer_remove(struct partition *partition, struct parcel *parcel)
 
 bool producer_crowded(const struct partition *partition)
 {
+    /* Partitions without a leader may fill the node's share for good. The others must go on. */
     return partition->producer.queued_bytes > PARTITION_QUEUE_BYTES_MAX ||
-           partition->host->queued_bytes > NODE_QUEUE_BYTES_MAX;
+           (partition->producer.queue && partition->host->queued_bytes > NODE_QUEUE_BYTES_MAX);
 }
 
-/* The errno for a write of which nothing can be in any log. */
-static int refusal_code(const struct partition *partition)
+int producer_refusal_code(const struct partition *partition)
 {
     return partition->out_of_space || partition->producer.refused_full ? -ENOSPC : -EROFS;
 }
@@ -70,7 +85,7 @@ int producer_admit(const struct partition *partition, struct problem *problem)
                            producer->closed == -ESTALE ? "the partition was removed"
                                                        : "this node is stopping");
     if (producer->outage || partition->out_of_space)
-        return partition_explain_outage(partition, refusal_code(partition), problem);
+        return partition_explain_outage(partition, producer_refusal_code(partition), problem);
     return 0;
 }
 
@@ -82,8 +97,11 @@ static void on_refusal(struct partition *partition, enum verdict verdict)
     backoff_refused(&producer->backoff, partition_now(partition));
 }
 
-static void on_success(struct producer *producer)
+static void on_success(struct partition *partition)
 {
+    struct producer *producer = &partition->producer;
+    if (producer->outage)
+        producer->hope_ms = partition_now(partition);
     producer->outage = producer->refused_full = producer->refused_rotating = false;
     producer->backoff = (struct backoff){0};
 }
@@ -112,7 +130,9 @@ void producer_on_reply(struct partition *partition, node_id from, const struct m
         parcel->in_flight = false;
 
     if (reply->verdict == VERDICT_DONE) {
-        on_success(producer);
+        on_success(partition);
+        if (parcel)
+            producer->delivered_ms = partition_now(partition);
         if (parcel && parcel->await_commit)
             tally_latency(&partition->host->tally.commits,
                           partition_host_wall_ns(partition->host) - parcel->queued_ns);
@@ -153,7 +173,7 @@ void producer_lose_leader(struct partition *partition)
 void producer_hope(struct partition *partition)
 {
     if (partition_writable(partition))
-        on_success(&partition->producer);
+        on_success(partition);
 }
 
 static void send_parcel(struct partition *partition, struct parcel *parcel)
@@ -229,28 +249,44 @@ static void send_probe(struct partition *partition)
 static void give_up(struct partition *partition, struct appender *appender)
 {
     struct problem problem;
-    int code = appender_may_be_stored(appender) ? -ETIMEDOUT : refusal_code(partition);
+    int code = appender_may_be_stored(appender) ? -ETIMEDOUT : producer_refusal_code(partition);
     partition_explain_outage(partition, code, &problem);
-    appender_fail(appender, &problem);
+    appender_withdraw(appender, &problem);
 }
 
 /* Failing a parcel ends calls, which may queue or fail others: each round looks afresh. */
 static struct parcel *first_hopeless(const struct partition *partition, uint64_t now_ms)
 {
-    struct parcel *parcel = partition->producer.queue;
+    struct parcel *parcel = partition->producer.timed;
     if (!parcel || now_ms >= parcel->deadline_ms)
         return parcel;
     if (!partition->out_of_space)
         return NULL;
     while (parcel && appender_may_be_stored(parcel->appender))
-        parcel = parcel->next;
+        parcel = parcel->timed_next;
     return parcel;
+}
+
+uint64_t producer_patience(const struct partition *partition, uint64_t since_ms)
+{
+    const struct producer *producer = &partition->producer;
+    uint64_t timeout_ms = partition_setting(partition, SETTING_DELIVERY_TIMEOUT_MS);
+    return producer->accepted_count ? MAX(producer->delivered_ms, since_ms) + timeout_ms : 0;
+}
+
+/* When accepted parcels that do not move will amount to an outage. */
+static uint64_t outage_due_ms(const struct partition *partition)
+{
+    const struct producer *producer = &partition->producer;
+    return producer->accepted_count && !producer->outage
+               ? producer_patience(partition, producer->hope_ms)
+               : NEVER;
 }
 
 uint64_t producer_step(struct partition *partition)
 {
     struct producer *producer = &partition->producer;
-    if (!producer->queue && !producer->outage)
+    if (!producer->queue && !producer->outage && !producer->blocked)
         return NEVER;
 
     uint64_t now_ms = partition_now(partition);
@@ -259,7 +295,12 @@ uint64_t producer_step(struct partition *partition)
         give_up(partition, parcel->appender);
     }
 
-    uint64_t deadline = producer->queue ? producer->queue->deadline_ms : NEVER;
+    producer->outage |= now_ms >= outage_due_ms(partition);
+    uint64_t deadline = appenders_step(partition);
+    deadline = MIN(deadline, outage_due_ms(partition));
+    if (producer->timed)
+        deadline = MIN(deadline, producer->timed->deadline_ms);
+
     const struct partition_host *host = partition->host;
     if (!host->registered || !nodeset_has(host->linked, partition->leadership.leader))
         return deadline;
@@ -278,4 +319,5 @@ void producer_close(struct partition *partition, const struct problem *problem)
     partition->producer.outage = false;
     while (partition->producer.queue)
         appender_fail(partition->producer.queue->appender, problem);
+    appenders_step(partition);
 }

@@ -200,13 +200,18 @@ void client_write_lines(struct client *client, uint32_t line_count, uint32_t lin
     for (uint32_t i = 0; i < line_count + unfinished; i++) {
         fragment.previous = client->last_fragment;
         fragment.ends_line = i < line_count;
+
+        /* The rest of a line that a failure has broken goes to lost+found. */
+        const struct fragment *head = lines_fragment(oracle_of(client), fragment.previous);
+        fragment.doubtful = head && head->doubtful && !head->ends_line;
         client->last_fragment = lines_compose(oracle_of(client), fragment, line_bytes, &text);
         if (i == 0)
             client->first_of_call = client->last_fragment;
     }
     TRACE_CALL(client, "writes #%u to #%u%s in file %" PRIu64, client->first_of_call,
                client->last_fragment, unfinished ? ", unfinished," : "", client->file);
-    handle_write(client->handle, buffer_slice(&text), begin(client, OPERATION_WRITE));
+    handle_write(client->handle, client->number, buffer_slice(&text),
+                 begin(client, OPERATION_WRITE));
     buffer_free(&text);
 }
 
@@ -215,7 +220,8 @@ void client_write(struct client *client, const char *text)
     TRACE_CALL(client, "writes %zu bytes in file %" PRIu64, strlen(text), client->file);
     oracle_of(client)->free_text = true;
     client->last_fragment = 0;
-    handle_write(client->handle, (struct slice){(const uint8_t *)text, strlen(text)},
+    handle_write(client->handle, client->number,
+                 (struct slice){(const uint8_t *)text, strlen(text)},
                  begin(client, OPERATION_WRITE));
 }
 
@@ -341,15 +347,6 @@ void client_free(struct client *client)
     buffer_free(&client->bytes);
     free(client->command);
     free(client);
-}
-
-void clients_expect_flush(struct world *world, node_id id)
-{
-    struct client *client;
-    DL_FOREACH(world->clients, client) {
-        if (client->machine->id == id)
-            expect_flush(client);
-    }
 }
 
 void clients_orphan(struct world *world, node_id id)

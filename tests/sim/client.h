@@ -88,6 +88,5 @@ void client_verify(struct client *client, uint32_t partition, node_id replica);
 /* For a client that is busy: its caller is dying. */
 void client_interrupt(struct client *client);
 
-/* For the machines: a node is about to send all its kept-back pieces; a node has closed. */
-void clients_expect_flush(struct world *world, node_id id);
+/* For the machines: a node has closed. */
 void clients_orphan(struct world *world, node_id id);

@@ -196,7 +196,7 @@ static void scenario_24_the_batch_after_a_lost_tail_is_stored(void **state)
 }
 
 /* "ab" is kept back, and the write that would have ended its line fails. Whatever that descriptor
- * wrote next would be the end of another line. */
+ * wrote next would be the end of another line, so it resumes with the line after that. */
 static void scenario_27_a_line_is_never_spliced(void **state)
 {
     (void)state;
@@ -214,12 +214,14 @@ static void scenario_27_a_line_is_never_spliced(void **state)
     scene_await_sync();
     scene_run(50);
     scene_write(MOUNT, 1, 'g');
-    assert_int_equal(script_write_text(waits, "f\n"), -EROFS);
-    assert_int_equal(script_write_text(fails_at_once, "f\n"), -EROFS);
+    assert_int_equal(script_write_text(waits, "f\nh\n"), 0);
+    assert_int_equal(script_write_text(fails_at_once, "f"), 0);
+    assert_int_equal(script_write_text(fails_at_once, "f\n"), 0);
+    assert_int_equal(script_write_text(fails_at_once, "i\n"), 0);
     client_close(waits);
     client_close(fails_at_once);
     scene_run(1000);
-    scene_end("1g");
+    scene_end("1g 1h 1i");
 }
 
 int main(void)

@@ -75,11 +75,21 @@ static void end_process(struct machine *machine)
     links_detach(world->links, machine->id);
 }
 
-/* A node may give up only when it is shut out, or its disk has given it cause. */
+/* Such a node stops by itself. */
+static bool is_unneeded(const struct machine *machine)
+{
+    const struct metadata *metadata = machine->world->oracle->metadata;
+    return nodeset_has(membership_released(metadata) | ~metadata->members, machine->id);
+}
+
+/* A node may give up only when it is shut out, or its disk has given it cause. One that stops fails
+ * if it leaves lines undelivered. */
 static void judge_failure(struct machine *machine)
 {
     const struct problem *failure = &machine->failure;
     TRACE(machine->world, machine->id, "fails: %s; %s", failure->cause, failure->remedy);
+    if (failure->code == -ECANCELED && (machine->stopping || is_unneeded(machine)))
+        return;
     if (nodeset_has(operator_shut_out(machine->world), machine->id)) {
         machine->world->reached[PATH_REMOVED_REFUSED]++;
         return;
@@ -91,17 +101,8 @@ static void judge_failure(struct machine *machine)
             "node %u failed without cause: %s", machine->id, failure->cause);
 }
 
-/* Such a node stops by itself. */
-static bool is_unneeded(const struct machine *machine)
-{
-    const struct metadata *metadata = machine->world->oracle->metadata;
-    return nodeset_has(membership_released(metadata) | ~metadata->members, machine->id);
-}
-
 bool machine_reap(struct machine *machine)
 {
-    if (is_unneeded(machine))
-        clients_expect_flush(machine->world, machine->id);
     if (machine->disk->dead) {
         machine->world->reached[PATH_CRASH_BETWEEN_CALLS]++;
     } else if (!node_stopped(machine->node)) {
@@ -151,7 +152,6 @@ void machine_stop(struct machine *machine)
     TRACE(machine->world, machine->id, "IS TOLD TO STOP");
     machine_pause(machine, false);
     machine->stopping = true;
-    clients_expect_flush(machine->world, machine->id);
     machine_enter(machine);
     node_stop(machine->node);
     machine_wake(machine, 0);

@@ -79,9 +79,9 @@ mutant erofs-after-a-send replication/partition/producer.c \
     'parcel->strays += parcel->in_flight;' \
     ''
 
-mutant write-on-after-half-a-line replication/partition/appender.c \
-    'if (fragile)' \
-    'if (fragile && false)'
+mutant write-on-after-half-a-line replication/partition/piece.c \
+    'piece->headless = piece->failed.ends_mid_line;' \
+    ''
 
 # Rotation
 

@@ -71,11 +71,30 @@ void handle_close(struct handle *handle)
     handle_release(handle);
 }
 
-void handle_write(struct handle *handle, struct slice bytes, struct call *call)
+void handle_write(struct handle *handle, uint32_t user, struct slice bytes, struct call *call)
 {
     if (!handle->appender)
         handle->appender = appender_open(&handle->local->partition, handle->lineage);
-    appender_write(handle->appender, bytes, call);
+    appender_write(handle->appender, user, bytes, call);
+}
+
+struct unsent_sizes handle_unsent(const struct handle *handle)
+{
+    const struct appender *appender = handle->appender;
+    return appender ? (struct unsent_sizes){appender->piece.kept.size, appender->queued_bytes}
+                    : (struct unsent_sizes){0};
+}
+
+void handle_abandon_line(struct handle *handle, const char *reason)
+{
+    if (handle->appender)
+        piece_abandon(&handle->appender->piece, reason);
+}
+
+void handle_repeat_error(struct handle *handle, int code)
+{
+    assert(handle->appender && code < 0);
+    handle->appender->unreported = code;
 }
 
 void handle_flush(struct handle *handle, struct call *call)

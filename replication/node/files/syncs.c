@@ -76,6 +76,8 @@ static void on_flushed(struct call *flush, int rc)
     struct local *local = sync->handle->local;
     struct appender *appender = sync->handle->appender;
     bool committed = partition_setting(&local->partition, SETTING_ACKS) != ACKS_LEADER;
+    if (rc < 0 && sync->durable)
+        appender->unreported = 0;
     if (rc < 0 || (committed && !sync->durable)) {
         end(sync, rc, flush->problem);
         return;
@@ -124,7 +126,10 @@ static void begin(struct handle *handle, bool durable, struct call *call)
     handle->references++;
     call->holder = sync;
     call->interrupt = interrupt;
-    handle_flush(handle, &sync->flush);
+    if (durable)
+        handle_flush(handle, &sync->flush);
+    else
+        appender_commit(handle->appender, &sync->flush);
 }
 
 void handle_sync(struct handle *handle, struct call *call)
@@ -175,7 +180,9 @@ static void interrupt_commit(struct call *call)
 /* A descriptor that has failed keeps that to itself. */
 static bool has_written(const struct handle *handle, uint64_t lineage)
 {
-    return handle->lineage == lineage && handle->appender && !handle->appender->failure;
+    const struct appender *appender = handle->appender;
+    return handle->lineage == lineage && appender && !appender->failure &&
+           !appender->piece.failed_code;
 }
 
 void node_commit_file(struct node *node, uint64_t file, struct call *call)
