@@ -5,8 +5,6 @@
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
-#include <syslog.h>
-#include <time.h>
 #include <unistd.h>
 
 #include "fs/fs.h"
@@ -14,7 +12,9 @@
 #include "replication/base/text.h"
 #include "replication/host/directory.h"
 #include "replication/host/host.h"
+#include "replication/net/events.h"
 #include "tools/background.h"
+#include "tools/logger.h"
 #include "tools/mount_options.h"
 #include "tools/service.h"
 #include "tools/subcommands.h"
@@ -27,8 +27,11 @@ static const char help[] =
     "loads its certificate again.\n"
     "\n"
     "  -f               stay in the foreground, and log to standard error instead of syslog\n"
-    "  -o OPTION,...    allow_other (root's default), allow_root, ro, noexec, sync\n"
+    "  -o OPTION,...    allow_other (root's default), allow_root, ro, noexec, sync,\n"
+    "                   wait=TIME (for the node's address or name to appear on this host)\n"
     "  --set KEY=VALUE  a node setting for this run, on top of NODEDIR/isrfs.conf\n";
+
+enum { ADDRESS_RETRY_MS = 500 };
 
 static const int handled_signals[] = {SIGTERM, SIGINT, SIGHUP};
 
@@ -50,22 +53,19 @@ struct mount {
 
 static void write_log(void *context, enum severity severity, const char *line)
 {
-    const struct mount *mount = context;
-    if (!mount->foreground) {
-        syslog(severity == SEVERITY_WARNING ? LOG_WARNING : LOG_NOTICE, "%s", line);
-        return;
-    }
-    struct timespec now;
-    clock_gettime(CLOCK_REALTIME, &now);
-    fprintf(stderr, "%s %s%s\n", text_time(now.tv_sec * 1000 + now.tv_nsec / NS_PER_MS).text,
-            severity == SEVERITY_WARNING ? "warning: " : "", line);
+    (void)context;
+    logger_write(severity == SEVERITY_WARNING ? LOG_WARNING : LOG_NOTICE, "%s", line);
 }
 
-static void log_event(struct mount *mount, const char *event)
+static void log_event(const struct mount *mount, const char *event)
 {
-    char *line = memory_format("%s: %s", text_escape(mount->point).text, event);
-    write_log(mount, SEVERITY_NOTICE, line);
-    free(line);
+    logger_write(LOG_NOTICE, "%s: %s", text_escape(mount->point).text, event);
+}
+
+static void log_problem(int priority, const struct problem *problem)
+{
+    logger_write(priority, "%s%s%s", problem->cause, problem->remedy[0] ? "; " : "",
+                 problem->remedy);
 }
 
 /* Checking the directories */
@@ -196,6 +196,7 @@ static void unwatch_signals(struct mount *mount)
 /* Takes over the device. */
 static int serve(struct mount *mount, int device, struct problem *problem)
 {
+    logger_capture_libraries();
     int rc = toucher_start(mount->point, &mount->toucher, problem);
     if (rc == 0)
         rc = host_start(mount->host, problem);
@@ -241,14 +242,31 @@ static int attach_and_serve(struct mount *mount, struct problem *problem)
     return rc < 0 ? rc : detached;
 }
 
-static int run_node(struct mount *mount, struct problem *problem)
+/* At boot the address may come late, from DHCP or a tunnel, and so may its name. Without it this
+ * could as well be a copy of the node on another host, so the node does not start meanwhile. */
+static int open_host(struct mount *mount, struct problem *problem)
 {
     struct host_options options = {
         .node_directory = mount->node_directory,
         .overrides = buffer_slice(&mount->overrides),
-        .logger = {mount, write_log},
+        .logger = {NULL, write_log},
     };
-    int rc = host_open(&options, &mount->host, problem);
+    uint64_t deadline_ms = events_now_ms() + mount->options.wait_ms;
+    for (bool first = true;; first = false) {
+        int rc = host_open(&options, &mount->host, problem);
+        if (rc != -EADDRNOTAVAIL || events_now_ms() >= deadline_ms)
+            return rc;
+        if (first) {
+            log_problem(LOG_WARNING, problem);
+            log_event(mount, "waiting for the node's address");
+        }
+        usleep(ADDRESS_RETRY_MS * 1000);
+    }
+}
+
+static int run_node(struct mount *mount, struct problem *problem)
+{
+    int rc = open_host(mount, problem);
     if (rc < 0)
         return rc;
 
@@ -283,17 +301,19 @@ static int start(struct mount *mount, const char *node_directory, const char *po
 
     signal(SIGPIPE, SIG_IGN);
     signal(SIGHUP, SIG_IGN);
-    if (!mount->foreground) {
-        int status;
-        if (!background_fork(&mount->background, &status))
-            return status;
-        openlog("isrfs", LOG_PID, LOG_DAEMON);
-    }
-    if (run_node(mount, &problem) == 0)
-        return EXIT_DONE;
-    if (!mount->foreground && mount->ready)
-        syslog(LOG_ERR, "%s%s%s", problem.cause, problem.remedy[0] ? "; " : "", problem.remedy);
-    return subcommand_fail(&problem);
+    int status;
+    if (!mount->foreground && !background_fork(&mount->background, &status))
+        return status;
+    if (logger_open(mount->foreground ? LOGGER_STDERR : LOGGER_SYSLOG, &problem) < 0)
+        return subcommand_fail(&problem);
+
+    int rc = run_node(mount, &problem);
+    if (rc < 0 && (mount->foreground || mount->ready))
+        log_problem(LOG_ERR, &problem);
+    else if (rc < 0)
+        subcommand_fail(&problem); /* The shell is still waiting to hear. */
+    logger_close();
+    return rc < 0 ? EXIT_FAILED : EXIT_DONE;
 }
 
 static int parse_and_start(struct mount *mount, int argc, char **argv)

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "replication/base/text.h"
+#include "tools/duration.h"
 
 static const char *const passed[] = {
     "ro",        "rw",          "exec",         "noexec",        "sync", "async",
@@ -39,6 +40,10 @@ static int add_word(struct mount_options *options, const char *word, struct prob
         options->allow_other = true;
     } else if (strcmp(word, "allow_root") == 0) {
         options->allow_root = true;
+    } else if (fnmatch("wait=*", word, 0) == 0) {
+        if (!duration_parse(strchr(word, '=') + 1, &options->wait_ms))
+            return problem_set(problem, -EINVAL, "the mount option '%s' needs " DURATION_EXPECTED,
+                               text_escape(word).text);
     } else if (is_among(word, passed) && !strchr(word, '\\')) {
         buffer_format(&options->passed, ",%s", word);
     } else if (!is_among(word, ignored)) {

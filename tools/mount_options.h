@@ -9,6 +9,7 @@ struct mount_options {
     struct buffer passed; /* Those that libfuse gets, with a comma before each. */
     bool allow_other;
     bool allow_root;
+    uint64_t wait_ms; /* For the node's address. */
 };
 
 /* Adds a comma-separated list. Returns 0, or -EINVAL for an unknown word. */

@@ -33,13 +33,14 @@ static void root_lets_everyone_in_unless_told_otherwise(void **state)
 static void what_fstab_adds_is_accepted_but_weakens_nothing(void **state)
 {
     (void)state;
-    assert_text("rw,dev,suid,_netdev,x-systemd.automount,noexec", false, ",rw,noexec");
+    assert_text("rw,dev,suid,_netdev,x-systemd.automount,wait=5min,noexec", false, ",rw,noexec");
 }
 
 static void other_words_are_refused_by_name(void **state)
 {
     (void)state;
-    const char *bad[] = {"fsname=x", "max_read=1", "context=a\\", "allow_other,allow_root"};
+    const char *bad[] = {"fsname=x", "max_read=1", "context=a\\", "allow_other,allow_root",
+                         "wait=soon"};
     for (size_t i = 0; i < COUNT_OF(bad); i++) {
         struct mount_options options = {0};
         struct problem problem;
