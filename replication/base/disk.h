@@ -9,7 +9,24 @@
 
 #include "replication/base/memory.h"
 
-enum disk_mode { DISK_READ, DISK_WRITE, DISK_CREATE /* DISK_WRITE, making it if absent. */ };
+/* *Bulk* is what can wait for room: users' bytes, and copies of them. It never draws on what
+ * disk_reserve.h holds back. */
+enum disk_mode {
+    DISK_READ,
+    DISK_WRITE,
+    DISK_CREATE, /* DISK_WRITE, making it if absent. */
+    DISK_CREATE_BULK,
+};
+
+/* Of a file system, and counting every user of it. */
+struct disk_space {
+    uint64_t used_bytes, free_bytes;
+    uint64_t used_inodes, free_inodes; /* 0 and UINT64_MAX where they have no limit. */
+
+    /* The bytes may be far out, but for just after settle(). XFS counts what it has set aside for
+     * growing files, and btrfs leaves out what it has not flushed. */
+    bool rough;
+};
 
 struct disk {
     int (*open)(struct disk *disk, const char *path, enum disk_mode mode);
@@ -21,6 +38,7 @@ struct disk {
 
     /* Writes everything, or fails having written any part. */
     int (*write)(struct disk *disk, int fd, const void *data, size_t size, uint64_t position);
+    int (*write_bulk)(struct disk *disk, int fd, const void *data, size_t size, uint64_t position);
     int (*truncate)(struct disk *disk, int fd, uint64_t size);
     int64_t (*size)(struct disk *disk, int fd);
 
@@ -32,6 +50,9 @@ struct disk {
     int (*sync_directory)(struct disk *disk, const char *path);
     int (*rename)(struct disk *disk, const char *from, const char *to);
 
+    /* Gives a file a second name. Not every file system can. */
+    int (*link)(struct disk *disk, const char *from, const char *to);
+
     /* Removes a file or an empty directory. */
     int (*remove)(struct disk *disk, const char *path);
 
@@ -41,11 +62,10 @@ struct disk {
     /* Drops a file from memory, but for what has yet to be written to the disk. It cannot fail. */
     void (*evict)(struct disk *disk, const char *path);
 
-    /* Bytes that can still be written to the file system that holds `path`. */
-    int64_t (*free_bytes)(struct disk *disk, const char *path);
-
-    /* Bytes in use there, by anyone. */
-    int64_t (*used_bytes)(struct disk *disk, const char *path);
+    /* Both are about the file system that holds the directory `path`. The second may take as long
+     * as to flush all of that, and is only for one whose figures are rough. */
+    int (*space)(struct disk *disk, const char *path, struct disk_space *space);
+    void (*settle)(struct disk *disk, const char *path);
 };
 
 /* The host's own file system. */

@@ -2,22 +2,30 @@
 
 #include <dirent.h>
 #include <fcntl.h>
+#include <linux/magic.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
-#include <sys/statvfs.h>
+#include <sys/statfs.h>
 #include <sys/uio.h>
 #include <unistd.h>
 
+/* A quota that is used up is a full disk. */
 static int result(int rc)
 {
-    return rc < 0 ? -errno : rc;
+    if (rc >= 0)
+        return rc;
+    return errno == EDQUOT ? -ENOSPC : -errno;
 }
 
 static int posix_open(struct disk *disk, const char *path, enum disk_mode mode)
 {
     static const int flags[] = {
-        [DISK_READ] = O_RDONLY, [DISK_WRITE] = O_RDWR, [DISK_CREATE] = O_RDWR | O_CREAT};
+        [DISK_READ] = O_RDONLY,
+        [DISK_WRITE] = O_RDWR,
+        [DISK_CREATE] = O_RDWR | O_CREAT,
+        [DISK_CREATE_BULK] = O_RDWR | O_CREAT,
+    };
     (void)disk;
     return result(open(path, flags[mode] | O_CLOEXEC, 0600));
 }
@@ -57,7 +65,7 @@ static int posix_write(struct disk *disk, int fd, const void *data, size_t size,
         if (count >= 0)
             done += (size_t)count;
         else if (errno != EINTR)
-            return errno == EDQUOT ? -ENOSPC : -errno;
+            return result(-1);
     }
     return 0;
 }
@@ -104,6 +112,12 @@ static int posix_rename(struct disk *disk, const char *from, const char *to)
     return result(rename(from, to));
 }
 
+static int posix_link(struct disk *disk, const char *from, const char *to)
+{
+    (void)disk;
+    return result(link(from, to));
+}
+
 static int posix_remove(struct disk *disk, const char *path)
 {
     (void)disk;
@@ -136,20 +150,49 @@ static void posix_evict(struct disk *disk, const char *path)
     close(fd);
 }
 
-static int64_t posix_free_bytes(struct disk *disk, const char *path)
+static int posix_space(struct disk *disk, const char *path, struct disk_space *space)
 {
     (void)disk;
-    struct statvfs status;
-    return statvfs(path, &status) < 0 ? -errno : (int64_t)(status.f_bavail * status.f_frsize);
+    struct statfs status;
+    if (statfs(path, &status) < 0)
+        return -errno;
+    uint32_t type = (uint32_t)status.f_type;
+    *space = (struct disk_space){
+        .used_bytes = (status.f_blocks - status.f_bfree) * (uint64_t)status.f_frsize,
+        .free_bytes = status.f_bavail * (uint64_t)status.f_frsize,
+        .used_inodes = status.f_files - MIN(status.f_ffree, status.f_files),
+        .free_inodes = status.f_files ? status.f_ffree : UINT64_MAX,
+        .rough = type == XFS_SUPER_MAGIC || type == BTRFS_SUPER_MAGIC,
+    };
+    return 0;
 }
 
-static int64_t posix_used_bytes(struct disk *disk, const char *path)
+/* XFS takes back what it has set aside past the ends of clean files when a request does not fit,
+ * and its ioctl for that is only root's. It grants a request an extent at a time, each whole or not
+ * at all. So to ask for the longest extent, with far less than that free, takes nothing. */
+static void reclaim_preallocation(const char *path)
 {
-    (void)disk;
-    struct statvfs status;
-    if (statvfs(path, &status) < 0)
-        return -errno;
-    return (int64_t)((status.f_blocks - status.f_bfree) * status.f_frsize);
+    struct statfs status;
+    if (statfs(path, &status) < 0 || status.f_type != XFS_SUPER_MAGIC)
+        return;
+    const uint64_t extent_blocks = (UINT64_C(1) << 21) - 1;
+    int fd =
+        status.f_bavail < extent_blocks / 2 ? open(path, O_TMPFILE | O_RDWR | O_CLOEXEC, 0600) : -1;
+    if (fd < 0)
+        return;
+    fallocate(fd, FALLOC_FL_KEEP_SIZE, 0, (off_t)extent_blocks * status.f_frsize);
+    close(fd);
+}
+
+/* Errors are ignored: a log's own syncs report those that concern it. */
+static void posix_settle(struct disk *disk, const char *path)
+{
+    int fd = posix_open(disk, path, DISK_READ);
+    if (fd < 0)
+        return;
+    syncfs(fd);
+    close(fd);
+    reclaim_preallocation(path);
 }
 
 struct disk *disk_posix(void)
@@ -159,17 +202,19 @@ struct disk *disk_posix(void)
         .close = posix_close,
         .read = posix_read,
         .write = posix_write,
+        .write_bulk = posix_write,
         .truncate = posix_truncate,
         .size = posix_size,
         .sync = posix_sync,
         .make_directory = posix_make_directory,
         .sync_directory = posix_sync_directory,
         .rename = posix_rename,
+        .link = posix_link,
         .remove = posix_remove,
         .list = posix_list,
         .evict = posix_evict,
-        .free_bytes = posix_free_bytes,
-        .used_bytes = posix_used_bytes,
+        .space = posix_space,
+        .settle = posix_settle,
     };
     return &disk;
 }

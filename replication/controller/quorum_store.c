@@ -319,9 +319,10 @@ int quorum_store_flush(struct quorum_store *store, struct problem *problem)
 bool quorum_store_has_room(const struct quorum_store *store, size_t snapshot_bytes)
 {
     const struct quorum_journal *journal = &store->journal;
-    int64_t room = journal->disk->free_bytes(journal->disk, journal->directory);
+    struct disk_space space;
     /* If the disk cannot say, the write will. */
-    return room < 0 || (uint64_t)room > snapshot_bytes + journal->size;
+    return journal->disk->space(journal->disk, journal->directory, &space) < 0 ||
+           (space.free_bytes > snapshot_bytes + journal->size && space.free_inodes > 0);
 }
 
 bool quorum_store_is_below_floor(const struct quorum_store *store)

@@ -3,6 +3,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "replication/base/disk_reserve.h"
 #include "replication/host/directory.h"
 #include "replication/host/pool.h"
 #include "replication/host/process.h"
@@ -12,7 +13,8 @@
 #include "replication/net/transport.h"
 
 enum {
-    /* The mount, the loop, locks, the quorum's store, and files that are open for a moment. */
+    /* The mount, the loop, locks, the quorum's store, the disk's reserve, and files that are open
+     * for a moment. */
     OTHER_DESCRIPTORS = 64,
 
     /* A killed predecessor may close its port a moment after its lock. */
@@ -39,6 +41,7 @@ struct host {
     struct event *trimmer;
 
     /* From host_start(). */
+    struct disk *disk;
     struct pool *pool;
     struct quorum_thread *quorum;
     struct transport *transport;
@@ -169,6 +172,8 @@ static int make_services(struct host *host, struct problem *problem)
         .self = host->directory.self,
     };
     host->transport = transport_new(&options);
+    host->disk =
+        disk_reserve_new(host_data_directory(host), host->directory.settings.disk_reserve_bytes);
     int rc = pool_open(host->events, &host->pool);
     if (rc == 0)
         rc = quorum_thread_new(host->events, (struct quorum_mailbox){host, on_quorum},
@@ -195,7 +200,7 @@ static int open_node(struct host *host, struct problem *problem)
         .certificate_expiry_s = tls_expiry_s(host->tls),
         .random = process_random(),
         .clock = process_clock(),
-        .disk = disk_posix(),
+        .disk = host->disk,
         .workers = pool_workers(host->pool),
         .network = transport_network(host->transport),
         .quorum = quorum_thread_inbox(host->quorum),
@@ -314,11 +319,13 @@ void host_close(struct host *host)
     listener_close(&host->listener);
 
     /* A stuck thread may yet write, so no successor may start while this process lives. */
-    if (close_threads(host))
+    if (close_threads(host)) {
+        disk_reserve_free(host->disk);
         tenancy_release(&host->tenancy);
-    else
+    } else {
         host->logger.write(host->logger.context, SEVERITY_WARNING,
                            "exiting while the disk has not answered a request; check the disk");
+    }
 
     if (host->events) {
         event_free(host->alarm);

@@ -67,7 +67,7 @@ static int write_out(struct draft *draft)
     struct buffer *bytes = &draft->unwritten;
     if (bytes->size == 0)
         return 0;
-    int rc = disk->write(disk, draft->fd, bytes->data, bytes->size, draft->written_bytes);
+    int rc = disk->write_bulk(disk, draft->fd, bytes->data, bytes->size, draft->written_bytes);
     draft->written_bytes += bytes->size;
     bytes->size = 0;
     return rc;
@@ -124,7 +124,7 @@ int compaction_run(struct compaction *compaction)
 
     struct disk *disk = compaction->disk;
     char *path = part_path(compaction->path, part_single(PART_SEGMENT_DRAFT));
-    struct draft draft = {.compaction = compaction, .fd = disk->open(disk, path, DISK_CREATE)};
+    struct draft draft = {.compaction = compaction, .fd = disk->open(disk, path, DISK_CREATE_BULK)};
     int rc = draft.fd;
     if (draft.fd >= 0) {
         rc = fill(&draft);

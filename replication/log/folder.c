@@ -55,7 +55,7 @@ static struct descriptor_key key_of(struct folder *folder, struct part part)
     return (struct descriptor_key){&folder->descriptors, kind, part.number};
 }
 
-static int borrow(struct folder *folder, struct part part, bool create)
+static int borrow(struct folder *folder, struct part part, enum disk_mode mode)
 {
     struct descriptor_key key = key_of(folder, part);
     int fd = descriptors_find(folder->pool, key);
@@ -64,10 +64,10 @@ static int borrow(struct folder *folder, struct part part, bool create)
 
     char *path = part_path(folder->path, part);
     fd = descriptors_open(folder->pool, key, path, folder->read_only ? DISK_READ : DISK_WRITE);
-    if (fd == -ENOENT && create) {
+    if (fd == -ENOENT && mode != DISK_WRITE) {
         assert(!folder->read_only);
         folder->dirty = true;
-        fd = descriptors_open(folder->pool, key, path, DISK_CREATE);
+        fd = descriptors_open(folder->pool, key, path, mode);
     }
     free(path);
     return fd;
@@ -75,7 +75,7 @@ static int borrow(struct folder *folder, struct part part, bool create)
 
 ssize_t folder_read(struct folder *folder, struct extent extent, void *data, struct extent *cold)
 {
-    int fd = borrow(folder, extent.part, false);
+    int fd = borrow(folder, extent.part, DISK_WRITE);
     if (fd < 0)
         return fd == -ENOENT ? 0 : fd;
 
@@ -87,7 +87,7 @@ ssize_t folder_read(struct folder *folder, struct extent extent, void *data, str
 
 int64_t folder_size(struct folder *folder, struct part part)
 {
-    int fd = borrow(folder, part, false);
+    int fd = borrow(folder, part, DISK_WRITE);
     if (fd < 0)
         return fd == -ENOENT ? 0 : fd;
     return folder->disk->size(folder->disk, fd);
@@ -103,13 +103,20 @@ int folder_load(struct folder *folder, struct part part, size_t size_max, struct
 
 int folder_write(struct folder *folder, struct extent extent, const void *data)
 {
-    int fd = borrow(folder, extent.part, true);
+    int fd = borrow(folder, extent.part, DISK_CREATE);
     return fd < 0 ? fd : folder->disk->write(folder->disk, fd, data, extent.size, extent.position);
+}
+
+int folder_write_bulk(struct folder *folder, struct extent extent, const void *data)
+{
+    struct disk *disk = folder->disk;
+    int fd = borrow(folder, extent.part, DISK_CREATE_BULK);
+    return fd < 0 ? fd : disk->write_bulk(disk, fd, data, extent.size, extent.position);
 }
 
 int folder_touch(struct folder *folder, struct part part)
 {
-    int fd = borrow(folder, part, true);
+    int fd = borrow(folder, part, DISK_CREATE);
     folder_release_part(folder, part);
     return MIN(fd, 0);
 }
@@ -135,7 +142,7 @@ int folder_trim(struct folder *folder, struct part part, uint64_t size)
     int64_t stored = folder_size(folder, part);
     if (stored < 0 || (uint64_t)stored <= size)
         return (int)MIN(stored, 0);
-    int fd = borrow(folder, part, false);
+    int fd = borrow(folder, part, DISK_WRITE);
     return fd < 0 ? fd : folder->disk->truncate(folder->disk, fd, size);
 }
 
@@ -162,7 +169,7 @@ int folder_rename(struct folder *folder, struct part from, struct part to)
 
 int folder_sync_part(struct folder *folder, struct part part)
 {
-    int fd = borrow(folder, part, false);
+    int fd = borrow(folder, part, DISK_WRITE);
     return fd < 0 ? fd : folder->disk->sync(folder->disk, fd);
 }
 

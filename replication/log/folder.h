@@ -35,8 +35,9 @@ int64_t folder_size(struct folder *folder, struct part part);
 /* Appends a whole part to `content`. Returns -ENOENT if it is missing. */
 int folder_load(struct folder *folder, struct part part, size_t size_max, struct buffer *content);
 
-/* These two make the part if it is missing. */
+/* These make the part if it is missing. */
 int folder_write(struct folder *folder, struct extent extent, const void *data);
+int folder_write_bulk(struct folder *folder, struct extent extent, const void *data);
 int folder_touch(struct folder *folder, struct part part);
 
 /* Writes the bytes from `start` to `end` over themselves, so that the next sync covers them. */

@@ -177,7 +177,7 @@ static bool removed_since(struct inspection *inspection, uint64_t file)
     struct buffer nothing = {0};
     int rc = folder_load(&inspection->folder, part_of(PART_TOMBSTONE, file), 0, &nothing);
     buffer_free(&nothing);
-    return rc == 0;
+    return rc == 0 || rc == -EFBIG; /* Its bytes, if any, are the bookmark's. */
 }
 
 static void check_payload(struct inspection *inspection, struct ledger_file *file,

@@ -169,7 +169,7 @@ static int write_batch(struct log *log, struct ledger_file *file, struct entry *
 {
     const struct batch *batch = &entry->batch;
     struct extent extent = {part_of(PART_DATA, file->id), batch->position, batch->length};
-    int rc = folder_write(&log->folder, extent, payload);
+    int rc = folder_write_bulk(&log->folder, extent, payload);
     if (rc == 0)
         rc = data_store_sums(&log->folder, file, entry, payload);
     if (rc == 0)

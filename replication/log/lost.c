@@ -36,7 +36,7 @@ static int create_copy(struct log *log, const char *directory, uint64_t file)
         if (taken)
             disk->close(disk, fd);
         else if (fd == -ENOENT)
-            fd = disk->open(disk, path, DISK_CREATE);
+            fd = disk->open(disk, path, DISK_CREATE_BULK);
         free(path);
         if (!taken)
             return fd;
@@ -55,7 +55,8 @@ static int copy_bytes(struct log *log, const char *directory, uint64_t file, str
     for (uint64_t at = span.start; rc == 0 && at < span.end; at += COPY_BYTES) {
         struct extent extent = {part_of(PART_DATA, file), at, MIN(span.end - at, COPY_BYTES)};
         ssize_t count = folder_read(&log->folder, extent, bytes, NULL);
-        rc = count < 0 ? (int)count : disk->write(disk, fd, bytes, (size_t)count, at - span.start);
+        rc = count < 0 ? (int)count
+                       : disk->write_bulk(disk, fd, bytes, (size_t)count, at - span.start);
     }
     if (rc == 0)
         rc = disk->sync(disk, fd);

@@ -15,14 +15,21 @@ struct removal {
     } items[];
 };
 
+/* Only its name matters. As another name for the bookmark it takes no inode, so a removal needs
+ * none and always frees one. */
 static int make_tombstone(struct disk *disk, const char *directory, uint64_t file)
 {
+    char *bookmark = part_path(directory, part_single(PART_BOOKMARK));
     char *path = part_path(directory, part_of(PART_TOMBSTONE, file));
-    int fd = disk->open(disk, path, DISK_CREATE);
+    int rc = disk->link(disk, bookmark, path);
+    if (rc < 0) {
+        rc = disk->open(disk, path, DISK_CREATE);
+        if (rc >= 0)
+            disk->close(disk, rc);
+    }
     free(path);
-    if (fd >= 0)
-        disk->close(disk, fd);
-    return MIN(fd, 0);
+    free(bookmark);
+    return MIN(rc, 0);
 }
 
 /* Errors are ignored: recovery deletes whatever it finds beside a tombstone. */

@@ -174,6 +174,7 @@ void node_close(struct node *node)
         local_free(node->locals);
 
     lost_found_close(node->lost_found);
+    space_close(&node->space);
     log_store_free(node->store);
     links_close(node);
     errors_free(&node->errors);

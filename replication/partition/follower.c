@@ -74,7 +74,8 @@ static bool store(struct partition *partition, const struct message *message)
 
     if (gone)
         batch.flags |= BATCH_REMOVED;
-    if (partition_store(partition, &batch, gone ? NULL : message->payload.data) < 0) {
+    if (partition->host->disk_in_doubt ||
+        partition_store(partition, &batch, gone ? NULL : message->payload.data) < 0) {
         retry_later(partition);
         return false;
     }

@@ -85,7 +85,7 @@ static enum verdict admit(const struct leader *leader, bool await_commit)
     if (host->disk_full || partition->out_of_space)
         return VERDICT_FULL;
     if (leader->broken || leader->successor_ms || leader->succession.paused_ms || host->leaving ||
-        !state->settled || state->failure)
+        host->disk_in_doubt || !state->settled || state->failure)
         return VERDICT_RETRY;
 
     nodeset roomy = leader->progress.isr & ~host->metadata->full;

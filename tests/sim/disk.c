@@ -105,7 +105,7 @@ static int sim_open(struct disk *base, const char *path, enum disk_mode mode)
     int rc = admit(disk) ? resolve(disk, path, &place, &inode) : -EIO;
     if (rc < 0)
         return rc;
-    if (!inode && mode != DISK_CREATE)
+    if (!inode && mode != DISK_CREATE && mode != DISK_CREATE_BULK)
         return -ENOENT;
     if (!inode) {
         if (strikes(disk, disk->faults.write))
@@ -246,6 +246,15 @@ static int sim_rename(struct disk *base, const char *from_path, const char *to_p
     return 0;
 }
 
+/* As on a file system without hard links. */
+static int sim_link(struct disk *base, const char *from_path, const char *to_path)
+{
+    (void)base;
+    (void)from_path;
+    (void)to_path;
+    return -EPERM;
+}
+
 /* Chance decides which reads are cold. */
 static void sim_evict(struct disk *base, const char *path)
 {
@@ -283,19 +292,14 @@ static int sim_list(struct disk *base, const char *path, struct buffer *names)
     return 0;
 }
 
-static int64_t sim_free_bytes(struct disk *base, const char *path)
+static int sim_space(struct disk *base, const char *path, struct disk_space *space)
 {
     struct sim_disk *disk = disk_of(base);
     struct place place;
     struct inode *inode;
-    int rc = admit(disk) ? find(disk, path, &place, &inode) : -EIO;
-    return rc < 0 ? rc : (int64_t)room(disk);
-}
-
-static int64_t sim_used_bytes(struct disk *base, const char *path)
-{
-    (void)path;
-    return (int64_t)disk_of(base)->used_bytes;
+    *space = (struct disk_space){
+        .used_bytes = disk->used_bytes, .free_bytes = room(disk), .free_inodes = UINT64_MAX};
+    return admit(disk) ? find(disk, path, &place, &inode) : -EIO;
 }
 
 struct sim_disk *sim_disk_new(uint64_t seed)
@@ -306,17 +310,18 @@ struct sim_disk *sim_disk_new(uint64_t seed)
         .close = sim_close,
         .read = sim_read,
         .write = sim_write,
+        .write_bulk = sim_write,
         .truncate = sim_truncate,
         .size = sim_size,
         .sync = sim_sync,
         .make_directory = sim_make_directory,
         .sync_directory = sim_sync_directory,
         .rename = sim_rename,
+        .link = sim_link,
         .remove = sim_remove,
         .list = sim_list,
         .evict = sim_evict,
-        .free_bytes = sim_free_bytes,
-        .used_bytes = sim_used_bytes,
+        .space = sim_space,
     };
     disk->capacity_bytes = (uint64_t)MIB * MIB;
     disk->random.state = seed;

@@ -93,9 +93,12 @@ static void a_removed_file_takes_space_until_it_is_closed(void **state)
 
     char bytes[8];
     assert_int_equal(disk->read(disk, fd, bytes, sizeof bytes, 0, true), 4);
-    assert_int_equal(disk->free_bytes(disk, "/"), 0);
+    struct disk_space space;
+    assert_int_equal(disk->space(disk, "/", &space), 0);
+    assert_int_equal(space.free_bytes, 0);
     disk->close(disk, fd);
-    assert_int_equal(disk->free_bytes(disk, "/"), 4);
+    assert_int_equal(disk->space(disk, "/", &space), 0);
+    assert_int_equal(space.free_bytes, 4);
     assert_int_equal(sim->open_count, 0);
 }
 

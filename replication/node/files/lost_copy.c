@@ -193,8 +193,9 @@ static int write_copy(struct disk *disk, const char *directory, const struct los
 static int write_unfinished(struct disk *disk, const char *directory, uint64_t reserve_bytes,
                             struct shares *shares, struct lost_copy *copy)
 {
-    int64_t free_bytes = disk->free_bytes(disk, directory);
-    if (free_bytes >= 0 && (uint64_t)free_bytes < reserve_bytes + copy->bytes.size)
+    struct disk_space space;
+    if (disk->space(disk, directory, &space) == 0 &&
+        (space.free_bytes < reserve_bytes + copy->bytes.size || space.free_inodes == 0))
         return -ENOSPC;
     int rc = make_room(disk, directory, shares, copy);
     if (rc == 0)

@@ -2,15 +2,9 @@
 
 #include "replication/node/internal.h"
 
-static uint32_t disk_percent(const struct space *space)
-{
-    uint64_t size = space->used_bytes + space->free_bytes;
-    return size ? (uint32_t)(100 - (unsigned __int128)space->free_bytes * 100 / size) : 0;
-}
-
 struct vitals outlook_own_vitals(const struct node *node)
 {
-    struct vitals vitals = {.disk_percent = disk_percent(&node->space)};
+    struct vitals vitals = {.disk_percent = node->space.percent, .disk_inodes = node->space.inodes};
     vitals.disk_high = vitals.disk_percent >= node->options.disk_warn_percent;
     vitals.clock = cluster_clock_report(&node->host.cluster_clock);
     if (node->injury_count == 0)
@@ -53,8 +47,11 @@ void node_outlook(const struct node *node, struct outlook *outlook)
 struct node_figures node_figures(const struct node *node)
 {
     return (struct node_figures){
-        .disk_used_bytes = node->space.used_bytes,
-        .disk_free_bytes = node->space.free_bytes,
+        .disk_used_bytes = node->space.figures.used_bytes,
+        .disk_free_bytes = node->space.figures.free_bytes,
+        .disk_used_inodes = node->space.figures.used_inodes,
+        .disk_free_inodes = node->space.figures.used_inodes ? node->space.figures.free_inodes : 0,
+        .disk_full = node->host.disk_full,
         .disk_reserve_bytes = node->options.disk_reserve_bytes,
         .stored_bytes = node->host.stored_bytes,
         .queued_bytes = node->host.queued_bytes,

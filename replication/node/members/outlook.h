@@ -27,6 +27,8 @@ void node_outlook(const struct node *node, struct outlook *outlook);
 struct node_figures {
     uint64_t disk_used_bytes;
     uint64_t disk_free_bytes;
+    uint64_t disk_used_inodes, disk_free_inodes; /* Both 0 where they have no limit. */
+    bool disk_full;
     uint64_t disk_reserve_bytes;
     uint64_t stored_bytes;
     uint64_t queued_bytes;

@@ -1,5 +1,9 @@
-/* Watches the disk's free space, and tells the cluster when it is down to the reserve and when it
- * has recovered. The reserve is for batches already on their way, for removals and for Raft. */
+/* Watches the disk's free bytes and inodes, and tells the cluster when either is down to the
+ * reserve and when it has recovered. The reserve is for batches already on their way, for removals
+ * and for Raft.
+ *
+ * Bad news in rough figures is not believed until a worker has settled the disk. If the disk may be
+ * full, the node stores nothing meanwhile, and writers wait. */
 #include "replication/node/internal.h"
 
 enum {
@@ -8,28 +12,168 @@ enum {
     CHECK_BYTES_MAX = 16 * MIB,
 
     /* So that a disk at the edge does not join and leave the ISR with every batch. */
+    MARGIN_SHARE = 8,
     MARGIN_BYTES_MAX = 4 * MIB,
+
+    RESERVE_INODES_SHARE = 16,
+    RESERVE_INODES_MAX = 4096,
+
+    /* The figures do not show a quota, or free space in pieces that are too small. */
+    REFUSAL_MS = 10000,
+
+    /* btrfs shows the room that a removal has made only after a flush. */
+    SETTLE_WHILE_FULL_MS = 1000,
 };
 
-static void measure(struct node *node, uint64_t now_ms)
+struct settling {
+    struct job job;
+    struct node *node; /* NULL once that has closed. */
+    struct disk *disk;
+    char *path;
+    uint64_t stored_bytes; /* The node's, when this began. */
+};
+
+/* What lies between the figures and the reserve. */
+struct room {
+    uint64_t bytes, inodes;
+};
+
+static uint64_t excess(uint64_t amount, uint64_t floor)
 {
+    return amount - MIN(amount, floor);
+}
+
+static struct room room_in(const struct node *node, const struct disk_space *figures)
+{
+    uint64_t bytes = node->options.disk_reserve_bytes;
+    uint64_t inodes = MIN(figures->used_inodes / RESERVE_INODES_SHARE +
+                              figures->free_inodes / RESERVE_INODES_SHARE,
+                          RESERVE_INODES_MAX);
+    if (node->host.disk_full) {
+        bytes += MIN(bytes / MARGIN_SHARE, MARGIN_BYTES_MAX);
+        inodes += inodes / MARGIN_SHARE;
+    }
+    return (struct room){excess(figures->free_bytes, bytes), excess(figures->free_inodes, inodes)};
+}
+
+/* Rounded up, as df does. */
+static uint32_t percent_used(uint64_t used, uint64_t available)
+{
+    unsigned __int128 all = (unsigned __int128)used + available;
+    return all ? (uint32_t)(100 - (unsigned __int128)available * 100 / all) : 0;
+}
+
+static bool still_refusing(struct node *node, const struct disk_space *figures)
+{
+    struct space *space = &node->space;
+    if (node->host.disk_full && !space->full) {
+        space->refused = *figures;
+        space->refused_until_ms = node_now(node) + REFUSAL_MS;
+    }
+    if (figures->free_bytes > space->refused.free_bytes + MARGIN_BYTES_MAX)
+        space->refused_until_ms = 0;
+    return node_now(node) < space->refused_until_ms;
+}
+
+static void believe(struct node *node, const struct disk_space *figures, struct room room)
+{
+    struct space *space = &node->space;
+    uint32_t bytes_percent = percent_used(figures->used_bytes, figures->free_bytes);
+    uint32_t inodes_percent = percent_used(figures->used_inodes, figures->free_inodes);
+    space->figures = *figures;
+    space->percent = MAX(bytes_percent, inodes_percent);
+    space->inodes = room.bytes && (!room.inodes || inodes_percent > bytes_percent);
+    if (room.bytes && room.inodes)
+        space->full = still_refusing(node, figures);
+    else
+        space->full = true;
+    node->host.disk_full = space->full;
+}
+
+static void run_settling(struct job *job)
+{
+    struct settling *settling = CONTAINER_OF(job, struct settling, job);
+    settling->disk->settle(settling->disk, settling->path);
+}
+
+static void measure(struct node *node, bool settled);
+
+static void end_settling(struct job *job)
+{
+    struct settling *settling = CONTAINER_OF(job, struct settling, job);
+    struct node *node = settling->node;
+    if (node) {
+        node->space.settling = NULL;
+        node->space.settled_stored_bytes = settling->stored_bytes;
+        node->space.settled_ms = node_now(node);
+        measure(node, true);
+    }
+    free(settling->path);
+    free(settling);
+}
+
+static void settle(struct node *node)
+{
+    struct space *space = &node->space;
+    if (space->settling)
+        return;
+    space->settling = memory_zeroed(sizeof *space->settling);
+    *space->settling = (struct settling){
+        .job = {.run = run_settling, .done = end_settling},
+        .node = node,
+        .disk = node->options.disk,
+        .stored_bytes = node->host.stored_bytes,
+        .path = memory_string(node->storage.directory),
+    };
+    node->options.workers->submit(node->options.workers, &space->settling->job);
+}
+
+/* Returns the room that is sure to be there. */
+static struct room weigh_rough(struct node *node, const struct disk_space *figures, bool settled)
+{
+    struct space *space = &node->space;
+    uint64_t unseen_bytes = node->host.stored_bytes - space->settled_stored_bytes;
+    struct room room = room_in(node, figures);
+    room.bytes = excess(room.bytes, unseen_bytes);
+
+    bool exact = settled && unseen_bytes == 0;
+    uint64_t warn_percent = node->options.disk_warn_percent;
+    bool alarming = !settled && space->percent < warn_percent &&
+                    percent_used(figures->used_bytes, figures->free_bytes) >= warn_percent;
+    node->host.disk_in_doubt = !exact && !room.bytes && !node->host.disk_full;
+    if (node->host.disk_in_doubt || alarming)
+        settle(node);
+    else
+        believe(node, figures, room);
+
+    if (space->full && node_now(node) >= space->settled_ms + SETTLE_WHILE_FULL_MS)
+        settle(node);
+    return room;
+}
+
+static void measure(struct node *node, bool settled)
+{
+    struct partition_host *host = &node->host;
     struct disk *disk = node->options.disk;
-    int64_t free_bytes = disk->free_bytes(disk, node->storage.directory);
-    uint64_t floor = node->options.disk_reserve_bytes;
-    if (node->host.disk_full)
-        floor += MIN(floor / 8, MARGIN_BYTES_MAX);
+    struct disk_space figures;
+    struct room room = {0};
+    host->disk_in_doubt = false;
 
     /* A disk that cannot even say is left to fail by its writes. */
-    uint64_t room = CHECK_BYTES_MAX;
-    if (free_bytes >= 0) {
-        int64_t used_bytes = disk->used_bytes(disk, node->storage.directory);
-        node->space.used_bytes = (uint64_t)MAX(used_bytes, 0);
-        node->space.free_bytes = (uint64_t)free_bytes;
-        node->host.disk_full = (uint64_t)free_bytes <= floor;
-        room = node->host.disk_full ? room : MIN(room, (uint64_t)free_bytes - floor);
+    bool known = disk->space(disk, node->storage.directory, &figures) == 0;
+    if (known && figures.rough) {
+        room = weigh_rough(node, &figures, settled);
+    } else if (known) {
+        room = room_in(node, &figures);
+        believe(node, &figures, room);
     }
-    node->space.check_stored_bytes = node->host.stored_bytes + room;
-    node->space.check_ms = now_ms + (node->host.disk_full ? CHECK_WHILE_FULL_MS : CHECK_MS);
+
+    struct space *space = &node->space;
+    space->check_stored_bytes =
+        host->stored_bytes + MIN(room.bytes ? room.bytes : NEVER, CHECK_BYTES_MAX);
+    space->check_stored_inodes =
+        host->stored_inodes + MIN(room.inodes ? room.inodes : NEVER, RESERVE_INODES_MAX);
+    space->check_ms = node_now(node) + (host->disk_full ? CHECK_WHILE_FULL_MS : CHECK_MS);
 }
 
 static void on_proposal_end(struct call *call, int rc)
@@ -42,8 +186,8 @@ static void tell(struct node *node)
 {
     if (node->host.disk_full) {
         struct problem problem;
-        problem_set(&problem, -ENOSPC, "the disk that holds %s is down to disk.reserve.bytes",
-                    node->storage.directory);
+        problem_set(&problem, -ENOSPC, "the disk that holds %s is %s", node->storage.directory,
+                    node->space.inodes ? "out of inodes" : "down to disk.reserve.bytes");
         problem_remedy(&problem, "remove files or add space; the node rejoins by itself");
         node_report(node, 0, NULL, &problem);
     } else {
@@ -59,11 +203,19 @@ static void tell(struct node *node)
 uint64_t space_step(struct node *node)
 {
     struct space *space = &node->space;
-    uint64_t now_ms = node_now(node);
-    if (now_ms >= space->check_ms || node->host.stored_bytes >= space->check_stored_bytes)
-        measure(node, now_ms);
+    const struct partition_host *host = &node->host;
+    if (node_now(node) >= space->check_ms || host->stored_bytes >= space->check_stored_bytes ||
+        host->stored_inodes >= space->check_stored_inodes ||
+        (host->disk_full && !space->full && !space->settling))
+        measure(node, false);
     if (node->host.registered && !space->proposing &&
         node->host.disk_full != nodeset_has(node->metadata->full, node->host.self))
         tell(node);
     return space->check_ms;
+}
+
+void space_close(struct space *space)
+{
+    if (space->settling)
+        space->settling->node = NULL;
 }
