@@ -32,14 +32,12 @@ static void on_changed(void *context)
 
 void cursor_hold_poll(fuse_req_t fuse, struct fuse_file_info *info, struct fuse_pollhandle *poller)
 {
-    struct cursor_hold *hold = file_descriptor(session_opened(info))->cursor_hold;
-    if (hold && poller)
+    struct cursor_hold *hold = session_opened(info)->cursor_hold;
+    if (poller)
         set_poller(hold, poller);
-    else if (poller)
-        fuse_pollhandle_destroy(poller);
 
     unsigned events = POLLIN | POLLRDNORM | POLLOUT | POLLWRNORM;
-    fuse_reply_poll(fuse, hold && !consumer_current(hold->consumer) ? events | POLLPRI : events);
+    fuse_reply_poll(fuse, consumer_current(hold->consumer) ? events : events | POLLPRI);
 }
 
 void cursor_hold_close(struct cursor_hold *hold)
@@ -70,29 +68,76 @@ static void on_done(struct request *request)
     reply_outcome(request, &(struct cursor_exchange){0});
 }
 
-static void on_taken(struct request *request)
+/* Making a cursor */
+
+static void on_made(struct request *request)
 {
     struct cursor_exchange answer = {0};
-    if (request->rc == 0) {
-        const struct cursor_hold *hold = file_descriptor(request->opened)->cursor_hold;
-        const struct meta_cursor *cursor = consumer_cursor(hold->consumer);
-        answer.offset = cursor->offset;
-        answer.epoch = cursor->epoch;
-        answer.shaken = cursor->shaken;
-        snprintf(answer.file, sizeof answer.file, "%s",
-                 lineage_live(session_metadata(request->fs), cursor->lineage)->name);
+    snprintf(answer.file, sizeof answer.file, "%s", request->name);
+    if (request->rc == -EEXIST) {
+        request->rc = 0;
+        request->call.problem = NULL;
     }
     reply_outcome(request, &answer);
 }
 
-static void begin_hold(struct request *request, const char *cursor)
+static void make(struct request *request, const struct cursor_exchange *exchange)
 {
-    struct descriptor *descriptor = file_descriptor(request->opened);
+    const struct metadata *metadata = session_metadata(request->fs);
+    const struct meta_file *file = metadata_file(metadata, request->inode.file);
+    snprintf(request->name, sizeof request->name, "%s", exchange->file);
+    if (!file) {
+        request->rc = -ENOENT;
+        on_made(request);
+        return;
+    }
+
+    /* The name is the caller's, since the file may have been renamed after it was opened. */
+    const struct meta_cursor *cursor = cursor_table_named(file->partition, exchange->cursor);
+    const struct meta_file *live = lineage_live(metadata, file->lineage);
+    bool followed = cursor && strcmp(cursor_table_file_name(metadata, cursor), request->name) == 0;
+    if (file->rotated && live && !followed)
+        snprintf(request->name, sizeof request->name, "%s", live->name);
+    if (cursor) {
+        on_made(request);
+        return;
+    }
+
+    struct command command = {
+        .type = COMMAND_CREATE_CURSOR,
+        .partition = file->partition->id,
+        .file = file->lineage,
+        .attributes.uid = fuse_req_ctx(request->fuse)->uid,
+    };
+    snprintf(command.name, sizeof command.name, "%s", exchange->cursor);
+    snprintf(command.new_name, sizeof command.new_name, "%s", request->name);
+    node_submit(request->fs->node, &command, request_finally(request, on_made));
+}
+
+/* Holding it */
+
+static void on_taken(struct request *request)
+{
+    struct cursor_exchange answer = {0};
+    if (request->rc == 0) {
+        const struct meta_cursor *cursor = consumer_cursor(request->opened->cursor_hold->consumer);
+        answer.id = cursor->id;
+        answer.offset = cursor->offset;
+        answer.epoch = cursor->epoch;
+        answer.shaken = cursor->shaken;
+        answer.overflowed = cursor->overflowed;
+    }
+    reply_outcome(request, &answer);
+}
+
+static void begin_hold(struct request *request, const struct cursor_exchange *exchange)
+{
     struct cursor_hold *hold = memory_zeroed(sizeof *hold);
     uid_t caller = fuse_req_ctx(request->fuse)->uid;
     struct consumer_options options = {
-        .lineage = descriptor->lineage,
-        .cursor = cursor,
+        .partition = request->inode.partition,
+        .cursor = exchange->cursor,
+        .file_name = exchange->file,
         .uid = caller,
         .administrator = caller == 0 || caller == request->fs->uid,
         .changed = on_changed,
@@ -100,18 +145,16 @@ static void begin_hold(struct request *request, const char *cursor)
     };
     hold->fs = request->fs;
     hold->consumer = consumer_open(request->fs->node, &options);
-    descriptor->cursor_hold = hold;
-    handle_forgo_reading(descriptor->handle);
+    request->opened->cursor_hold = hold;
 }
 
-static void run(struct request *request, unsigned int operation, struct cursor_exchange *exchange)
+static void run(struct request *request, unsigned int operation,
+                const struct cursor_exchange *exchange)
 {
-    const struct descriptor *descriptor = file_descriptor(request->opened);
-    exchange->cursor[sizeof exchange->cursor - 1] = '\0';
-    if (!descriptor->cursor_hold)
-        begin_hold(request, exchange->cursor);
+    if (!request->opened->cursor_hold)
+        begin_hold(request, exchange);
 
-    struct consumer *consumer = descriptor->cursor_hold->consumer;
+    struct consumer *consumer = request->opened->cursor_hold->consumer;
     if (operation == CURSOR_TAKE) {
         request->restartable = true;
         consumer_take(consumer, exchange->block, request_finally(request, on_taken));
@@ -123,25 +166,35 @@ static void run(struct request *request, unsigned int operation, struct cursor_e
     }
 }
 
+static bool takes(enum inode_kind kind, unsigned int operation)
+{
+    if (operation == CURSOR_TAKE || operation == CURSOR_MOVE || operation == CURSOR_RELEASE)
+        return kind == INODE_STATE_FILE;
+    return operation == CURSOR_MAKE && kind == INODE_FILE;
+}
+
 void cursor_hold_ioctl(fuse_req_t fuse, fuse_ino_t number, unsigned int operation, void *address,
                        struct fuse_file_info *info, unsigned flags, const void *input,
                        size_t input_size, size_t output_size)
 {
     (void)address, (void)flags;
+    struct request *request = request_begin(fuse, number);
     struct cursor_exchange exchange;
-    bool ours = operation == CURSOR_TAKE || operation == CURSOR_MOVE || operation == CURSOR_RELEASE;
-    if (!ours || inode_from_number(number).kind != INODE_FILE || input_size != sizeof exchange ||
+    if (!takes(request->inode.kind, operation) || input_size != sizeof exchange ||
         output_size != sizeof exchange) {
-        fuse_reply_err(fuse, ENOTTY);
+        request_reply(request, -ENOTTY);
         return;
     }
-    if (!file_descriptor(session_opened(info))->read_only) {
-        fuse_reply_err(fuse, EBADF);
+    request->opened = session_opened(info);
+    if (operation == CURSOR_MAKE && !file_descriptor(request->opened)->read_only) {
+        request_reply(request, -EBADF);
         return;
     }
 
-    struct request *request = request_begin(fuse, number);
-    request->opened = session_opened(info);
     memcpy(&exchange, input, sizeof exchange);
-    run(request, operation, &exchange);
+    exchange.cursor[sizeof exchange.cursor - 1] = exchange.file[sizeof exchange.file - 1] = '\0';
+    if (operation == CURSOR_MAKE)
+        make(request, &exchange);
+    else
+        run(request, operation, &exchange);
 }

@@ -9,7 +9,7 @@ void cursor_hold_ioctl(fuse_req_t fuse, fuse_ino_t number, unsigned int operatio
                        struct fuse_file_info *info, unsigned flags, const void *input,
                        size_t input_size, size_t output_size);
 
-/* Answers POLL on any ordinary file. It takes over `poller`, which may be NULL. */
+/* Answers POLL on a descriptor that has a hold. It takes over `poller`, which may be NULL. */
 void cursor_hold_poll(fuse_req_t fuse, struct fuse_file_info *info, struct fuse_pollhandle *poller);
 
 /* `hold` may be NULL. */

@@ -1,7 +1,9 @@
-/* How `isrfs consume` holds a cursor: by ioctl() on a descriptor of the file, opened O_RDONLY. So
- * the kernel has checked that the caller may read the file, and the hold ends with the descriptor.
- * From then on the descriptor serves one cursor and is not to be read, as it keeps no expired file
- * on the disk. poll() gives POLLPRI while the cursor must be taken again.
+/* How `isrfs consume` makes and holds a cursor.
+ *
+ * It makes one by ioctl() on a descriptor of the file, opened O_RDONLY, so the kernel has checked
+ * that the caller may read that. It holds one on a descriptor of .state/cursors, which is there
+ * whichever file has the name, and keeps none on the disk. The hold ends with the descriptor.
+ * poll() gives POLLPRI while the cursor must be taken again.
  *
  * A refusal is not the ioctl's own failure: it comes back in `problem`. */
 #pragma once
@@ -15,16 +17,21 @@ struct cursor_exchange {
     uint64_t offset;
     int32_t epoch;
 
-    /* A take's arguments. */
+    /* The arguments of a take, and of making a cursor. */
     uint8_t block;
     char cursor[PARTITION_NAME_BYTES_MAX + 1];
+    char file[FILE_NAME_BYTES_MAX + 1]; /* Making one replaces a rotated file's by the live name. */
 
-    /* A take's results. */
-    uint8_t shaken; /* Since the cursor last moved, an election may have taken records. */
-    char file[FILE_NAME_BYTES_MAX + 1]; /* The name that the file has now. */
+    /* A take's results. controller/cursor_table.h explains them. */
+    uint64_t id;
+    uint8_t shaken;
+    uint8_t overflowed;
 
     struct problem problem; /* Its code is 0 on success. */
 };
+
+/* It does nothing to a cursor that exists. */
+#define CURSOR_MAKE _IOWR('I', 0xc3, struct cursor_exchange)
 
 /* node/claims/consumer.h says what these do. */
 #define CURSOR_TAKE _IOWR('I', 0xc0, struct cursor_exchange)

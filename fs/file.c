@@ -4,7 +4,6 @@
 #include <utlist.h>
 
 #include "fs/attributes.h"
-#include "fs/cursor_hold.h"
 #include "fs/flock.h"
 #include "fs/page_cache.h"
 #include "fs/record_lock.h"
@@ -16,7 +15,6 @@ static void close_descriptor(struct fs *fs, struct opened *opened)
     if (fs->node) /* A node that is closed frees its handles. */
         handle_close(descriptor->handle);
     flock_close(fs, descriptor);
-    cursor_hold_close(descriptor->cursor_hold);
     free(descriptor);
 }
 

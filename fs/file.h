@@ -15,7 +15,6 @@ struct descriptor {
     bool lock_counted; /* That lock is held or awaited, and counts against `lock_uid`. */
     uid_t lock_uid;
     bool lock_lost; /* An fcntl() lock taken through it was lost, and it has taken none since. */
-    struct cursor_hold *cursor_hold; /* NULL unless it serves `isrfs consume`. */
     bool read_only, write_only;
 
     /* What fstat() shows once the file has been removed from the metadata. */

@@ -50,6 +50,7 @@ void session_reply_opened(fuse_req_t fuse, struct opened *opened, struct fuse_fi
 static void close_opened(struct fs *fs, struct opened *opened)
 {
     DL_DELETE(fs->opened, opened);
+    cursor_hold_close(opened->cursor_hold);
     record_lock_on_release(fs, opened);
     opened->close(fs, opened);
 }
@@ -123,7 +124,7 @@ static void on_flush(fuse_req_t fuse, fuse_ino_t number, struct fuse_file_info *
 static void on_poll(fuse_req_t fuse, fuse_ino_t number, struct fuse_file_info *info,
                     struct fuse_pollhandle *poller)
 {
-    if (is_file(number))
+    if (session_opened(info)->cursor_hold)
         cursor_hold_poll(fuse, info, poller);
     else
         stream_poll(fuse, number, info, poller);

@@ -11,6 +11,7 @@
 struct opened {
     uint64_t inode;
     void (*close)(struct fs *fs, struct opened *opened); /* Frees it. */
+    struct cursor_hold *cursor_hold; /* NULL unless it serves `isrfs consume`. */
     struct opened *prev, *next;
 };
 

@@ -180,7 +180,11 @@ static void find_file(struct request *request, const struct meta_partition *part
 {
     struct start start = stream_names_find(request->fs, request->inode)->start;
     const struct meta_file *file = metadata_file_named(partition, request->name);
-    if (strcmp(request->name, all_name) == 0) {
+    if (start.cursor) {
+        /* The kernel judges the reader by this one file, and the stream by each of the others. */
+        struct selection selection = {.id = file ? file->id : 0, .cursor = start.cursor};
+        reply_name(request, INODE_STREAM, start, selection);
+    } else if (strcmp(request->name, all_name) == 0) {
         reply_name(request, INODE_STREAM, start, (struct selection){0});
     } else if (file) {
         reply_name(request, INODE_STREAM, start, selection_of(file));

@@ -6,7 +6,7 @@
 #include <string.h>
 
 #include "replication/base/text.h"
-#include "replication/controller/lineage.h"
+#include "replication/controller/cursor_files.h"
 #include "replication/node/claims/lag.h"
 
 enum { WRITTEN_BYTES_MAX = 64 * KIB };
@@ -98,7 +98,7 @@ static int parse_line(const struct request *request, char *line, struct command 
     };
     snprintf(command->name, sizeof command->name, "%s", name);
     if (strcasecmp(word, "start") == 0)
-        command->offset = lineage_kept_from(metadata, cursor->lineage);
+        command->offset = cursor_files_kept_from(metadata, cursor);
     else if (strcasecmp(word, "end") == 0)
         command->offset = highest_hw(&status);
     else if (command->type == COMMAND_SET_CURSOR &&

@@ -20,6 +20,7 @@
 
 enum {
     BLOCK_BYTES = 256 * KIB,
+    LINKS_MAX = 40, /* As many as Linux follows. */
 
     /* A batch ends with the record that takes it past these. */
     PRINTED_BYTES_MAX = MIB,
@@ -42,7 +43,9 @@ struct consumption {
     const struct consumption_options *options;
     struct problem *problem;
     char *directory; /* The partition's. */
+    char file_name[FILE_NAME_BYTES_MAX + 1];
     int holder; /* The descriptor that holds the cursor. */
+    bool taken; /* At least once. */
     int stream;
     struct buffer input; /* Envelopes, of which the last may be unfinished. */
 
@@ -75,7 +78,8 @@ static int explain(const struct consumption *consumption, int error)
         return problem_remedy(problem, "start it again, or consume on another host");
     }
     if (error == ESTALE)
-        return problem_set(problem, -error, "%s was removed", path.text);
+        return problem_set(problem, -error,
+                           "the cursor was deleted, or the partition of %s removed", path.text);
     problem_set(problem, -error, "cannot read %s: %s", path.text, strerror(error));
     return error == EIO ? problem_remedy(problem, "see .cluster/errors") : -error;
 }
@@ -83,7 +87,7 @@ static int explain(const struct consumption *consumption, int error)
 /* The cursor */
 
 /* A follower's call sits out an outage, so if its outcome is unknown, a signal has ended it. */
-static int ask(struct consumption *consumption, unsigned long operation,
+static int ask(struct consumption *consumption, int descriptor, unsigned long operation,
                struct cursor_exchange *answer)
 {
     int rc;
@@ -94,7 +98,8 @@ static int ask(struct consumption *consumption, unsigned long operation,
             .block = consumption->options->follow,
         };
         snprintf(answer->cursor, sizeof answer->cursor, "%s", consumption->options->cursor);
-        if (ioctl(consumption->holder, operation, answer) < 0)
+        snprintf(answer->file, sizeof answer->file, "%s", consumption->file_name);
+        if (ioctl(descriptor, operation, answer) < 0)
             return explain(consumption, errno);
         rc = answer->problem.code;
         if (rc < 0)
@@ -106,7 +111,8 @@ static int ask(struct consumption *consumption, unsigned long operation,
 static int move(struct consumption *consumption)
 {
     struct cursor_exchange answer;
-    int rc = consumption->move_due ? ask(consumption, CURSOR_MOVE, &answer) : 0;
+    int rc =
+        consumption->move_due ? ask(consumption, consumption->holder, CURSOR_MOVE, &answer) : 0;
     consumption->move_due = false;
     consumption->moved_s = now_s();
     return rc == -ESTALE ? TAKE_AGAIN : rc;
@@ -242,89 +248,144 @@ static int read_block(struct consumption *consumption)
     int rc = settle(consumption);
     if (rc != 0)
         return rc;
-    return size == 0 ? FINISHED : explain(consumption, error);
+    if (size < 0)
+        return explain(consumption, error);
+    return deposed(consumption) ? TAKE_AGAIN : FINISHED;
 }
 
 static int open_stream(struct consumption *consumption, const struct cursor_exchange *cursor)
 {
     bool follow = consumption->options->follow;
-    char *path =
-        memory_format("%s/%s/" FRAMED_PREFIX "%" PRIu64 ",%d/%s", consumption->directory,
-                      follow ? ".follow" : ".from", cursor->offset, cursor->epoch, cursor->file);
+    char *path = memory_format("%s/%s/" FRAMED_PREFIX "%" PRIu64 ",%d,%" PRIu64 "/%s",
+                               consumption->directory, follow ? ".follow" : ".from", cursor->offset,
+                               cursor->epoch, cursor->id, consumption->file_name);
     consumption->stream = open(path, O_RDONLY | O_CLOEXEC | (follow ? O_NONBLOCK : 0));
     int rc = consumption->stream < 0 ? explain(consumption, errno) : 0;
     free(path);
+    return rc;
+}
 
-    /* The stream was opened by a name, which an mv may have given to another file meanwhile. */
-    struct cursor_exchange again;
-    int again_rc = ask(consumption, CURSOR_TAKE, &again);
-    if (again_rc < 0)
-        return again_rc;
-    bool same = strcmp(again.file, cursor->file) == 0 && again.offset == cursor->offset &&
-                again.epoch == cursor->epoch && again.shaken == cursor->shaken;
-    return same ? rc : TAKE_AGAIN;
+static void report_marks(const char *name, const struct cursor_exchange *cursor)
+{
+    if (cursor->shaken)
+        fprintf(stderr,
+                "isrfs: cursor %s, at offset %" PRIu64
+                ": records may be lost to an unclean election or a power cut; a replica that has "
+                "them saves them in its lost+found\n",
+                name, cursor->offset);
+    if (cursor->overflowed)
+        fprintf(stderr,
+                "isrfs: cursor %s, at offset %" PRIu64
+                ": the cluster's cursors have reached their limit of files, so this one no longer "
+                "reads its oldest; remove old files, or delete cursors\n",
+                name, cursor->offset);
 }
 
 /* Consumes for as long as it holds the cursor. */
 static int take_turn(struct consumption *consumption)
 {
     struct cursor_exchange cursor;
-    int rc = ask(consumption, CURSOR_TAKE, &cursor);
+    int rc = ask(consumption, consumption->holder, CURSOR_TAKE, &cursor);
     if (rc < 0)
         return rc;
-    if (strcmp(cursor.file, ".all") == 0) {
-        problem_set(consumption->problem, -EINVAL,
-                    "a file named .all cannot be consumed: its stream is the whole partition's");
-        return problem_remedy(consumption->problem, "rename it");
-    }
+    consumption->taken = true;
     consumption->reached = (struct place){cursor.offset, cursor.epoch};
     consumption->input.size = consumption->batch.size = consumption->batch_records = 0;
-    consumption->move_due = cursor.shaken;
+    consumption->move_due = cursor.shaken || cursor.overflowed;
 
     rc = open_stream(consumption, &cursor);
-    if (rc == 0 && cursor.shaken)
-        fprintf(stderr,
-                "isrfs: cursor %s, at offset %" PRIu64
-                ": records may be lost to an unclean election or a power cut; a replica that has "
-                "them saves them in its lost+found\n",
-                consumption->options->cursor, cursor.offset);
+    if (rc < 0)
+        return rc;
+    report_marks(consumption->options->cursor, &cursor);
     while (rc == 0)
         rc = read_block(consumption);
-    if (consumption->stream >= 0)
-        close(consumption->stream);
+    close(consumption->stream);
     return rc;
 }
 
-static int open_file(struct consumption *consumption)
+/* Beginning */
+
+/* Follows symbolic links up to the last name, which may be missing. The caller frees it. */
+static char *resolve_links(const char *given)
 {
-    char resolved[PATH_MAX];
+    char *path = memory_string(given);
+    for (int links = 0; links < LINKS_MAX; links++) {
+        char target[PATH_MAX] = {0};
+        if (readlink(path, target, sizeof target - 1) < 0)
+            break;
+        char *next = memory_format("%s/%s", target[0] == '/' ? "" : dirname(path), target);
+        free(path);
+        path = next;
+    }
+    return path;
+}
+
+static int split_path(struct consumption *consumption)
+{
+    char *path = resolve_links(consumption->options->path);
+    const char *slash = strrchr(path, '/');
+    int length = snprintf(consumption->file_name, sizeof consumption->file_name, "%s",
+                          slash ? slash + 1 : path);
+    consumption->directory = memory_string(dirname(path));
+    free(path);
+    return length > FILE_NAME_BYTES_MAX ? explain(consumption, ENAMETOOLONG) : 0;
+}
+
+/* A name that is missing gives -ENOENT. */
+static int make_cursor(struct consumption *consumption)
+{
     struct statfs system;
-    if (!realpath(consumption->options->path, resolved) || statfs(resolved, &system) < 0)
+    if (statfs(consumption->options->path, &system) < 0)
         return explain(consumption, errno);
     if (system.f_type != FUSE_SUPER_MAGIC)
         return explain(consumption, ENOTTY);
 
-    consumption->holder = open(resolved, O_RDONLY | O_CLOEXEC);
-    if (consumption->holder < 0)
+    int file = open(consumption->options->path, O_RDONLY | O_CLOEXEC);
+    if (file < 0)
         return explain(consumption, errno);
-    consumption->directory = memory_string(dirname(resolved));
-    return 0;
+    struct cursor_exchange answer;
+    int rc = ask(consumption, file, CURSOR_MAKE, &answer);
+    close(file);
+    if (rc == 0)
+        snprintf(consumption->file_name, sizeof consumption->file_name, "%s", answer.file);
+    return rc;
+}
+
+static int open_holder(struct consumption *consumption)
+{
+    char *path = memory_format("%s/.state/cursors", consumption->directory);
+    consumption->holder = open(path, O_RDONLY | O_CLOEXEC);
+    int rc = consumption->holder < 0 ? explain(consumption, errno) : 0;
+    free(path);
+    return rc;
+}
+
+static int consume(struct consumption *consumption)
+{
+    /* Between a rotation's two steps no file has the name, but a cursor that exists can go on. */
+    int rc = make_cursor(consumption);
+    bool missing = rc == -ENOENT || rc == -ESTALE;
+    if (rc == 0 || missing)
+        rc = open_holder(consumption);
+    if (rc < 0)
+        return rc;
+    do
+        rc = take_turn(consumption);
+    while (rc == TAKE_AGAIN);
+
+    /* Closing would do too, but the next command on another host could get there first. */
+    if (rc == FINISHED || rc == -ECANCELED)
+        ioctl(consumption->holder, CURSOR_RELEASE, &(struct cursor_exchange){0});
+    close(consumption->holder);
+    return missing && rc == -ENOENT && !consumption->taken ? explain(consumption, ENOENT) : rc;
 }
 
 int consumption_run(const struct consumption_options *options, struct problem *problem)
 {
     struct consumption consumption = {.options = options, .problem = problem};
-    int rc = open_file(&consumption);
-    if (rc < 0)
-        return rc;
-    do
-        rc = take_turn(&consumption);
-    while (rc == TAKE_AGAIN);
-
-    /* Closing would do too, but the next command on another host could get there first. */
-    if (rc == FINISHED || rc == -ECANCELED)
-        ioctl(consumption.holder, CURSOR_RELEASE, &(struct cursor_exchange){0});
-    close(consumption.holder);
+    int rc = split_path(&consumption);
+    if (rc == 0)
+        rc = consume(&consumption);
     free(consumption.directory);
     buffer_free(&consumption.input);
     buffer_free(&consumption.batch);

@@ -1,7 +1,7 @@
 #include "replication/controller/apply.h"
 
 #include "replication/base/clock.h"
-#include "replication/controller/cursor_table.h"
+#include "replication/controller/cursor_files.h"
 #include "replication/controller/election.h"
 #include "replication/controller/lineage.h"
 #include "replication/controller/lock_table.h"
@@ -113,6 +113,7 @@ static enum refusal remove_partition(struct step *step)
         return REFUSAL_NOT_EMPTY;
 
     step->change.partition = partition->id;
+    step->change.every_lock = partition->cursors;
     metadata_remove_partition(step->metadata, partition);
     touch_directory(&step->metadata->root, step->command);
     return REFUSAL_NONE;
@@ -161,6 +162,7 @@ static enum refusal create_file(struct step *step)
     file->partition = step->partition;
     file->attributes = new_attributes(command);
     metadata_add_file(step->metadata, file, command->name);
+    step->change.every_lock = cursor_files_on_create(step->metadata, file);
     touch_directory(&step->partition->attributes, command);
     return REFUSAL_NONE;
 }
@@ -178,6 +180,7 @@ static enum refusal find_deletable(struct step *step, struct meta_file **file)
 static void delete_file(struct step *step, struct meta_file *file)
 {
     step->change = (struct change){.partition = step->partition->id, .removed_file = file->id};
+    cursor_files_on_remove(step->metadata, file);
     metadata_remove_file(step->metadata, file);
     touch_directory(&step->partition->attributes, step->command);
 }
@@ -219,6 +222,7 @@ static enum refusal rename_file(struct step *step)
     if (target)
         delete_file(step, target);
     metadata_rename_file(file, command->new_name);
+    step->change.every_lock = cursor_files_on_rename(step->metadata, file);
     file->attributes.ctime_ns = command->time_ns;
     touch_directory(&step->partition->attributes, command);
     return REFUSAL_NONE;
@@ -323,6 +327,8 @@ static enum refusal register_node(struct step *step)
     node->certificate_expiry_s = command->certificate_expiry_s;
     node->presence = PRESENCE_LIVE;
     node->awaited = false;
+    if (!command->format_1)
+        cursor_table_upgrade(metadata);
     metadata_derive_node_sets(metadata);
 
     size_t count = command->exceptions.size / sizeof(uint32_t);
@@ -494,6 +500,14 @@ static enum refusal expire_file(struct step *step)
     return REFUSAL_NONE;
 }
 
+static enum refusal end_removed_file(struct step *step)
+{
+    if (!from_current_leader(step))
+        return REFUSAL_OUTDATED;
+    cursor_files_on_end(step->metadata, step->partition, step->command);
+    return REFUSAL_NONE;
+}
+
 static enum refusal set_lock(struct step *step)
 {
     const struct command *command = step->command;
@@ -567,6 +581,7 @@ static const struct {
     [COMMAND_RECORD_STORAGE] = {change_members, false},
     [COMMAND_EXPEL_NODE] = {change_members, false},
     [COMMAND_RECOVER] = {change_members, false},
+    [COMMAND_END_REMOVED_FILE] = {end_removed_file, true},
 };
 
 /* Whether a command is new and from its node's present incarnation, which a registration begins. */

@@ -61,6 +61,7 @@ static const uint32_t fields_of[COMMAND_TYPE_COUNT] = {
     [COMMAND_RECORD_STORAGE] = NODE | STORAGE,
     [COMMAND_EXPEL_NODE] = NODE,
     [COMMAND_RECOVER] = LOST,
+    [COMMAND_END_REMOVED_FILE] = PARTITION | VERSION | FILE_ID | FILE_END,
 };
 
 void command_code_attributes(struct codec *codec, struct attributes *attributes)
@@ -174,6 +175,8 @@ static void code_command(struct codec *codec, struct command *command)
     codec_u64(codec, &command->serial);
     codec_i64(codec, &command->time_ns);
     code_fields(codec, command, fields_of[command->type]);
+    if (command->type == COMMAND_CREATE_CURSOR && codec->version >= 2)
+        codec_string(codec, command->new_name, sizeof command->new_name);
 }
 
 void command_encode(const struct command *command, struct buffer *output)

@@ -38,7 +38,7 @@ enum command_type {
 
     /* Locks and cursors. Here `file` is a lineage, or for a lock also a cursor's id. */
     COMMAND_LOCK, /* file, lock_mode, queue: all that the origin now wants of that lock */
-    COMMAND_CREATE_CURSOR, /* partition, name, file, attributes */
+    COMMAND_CREATE_CURSOR, /* partition, name, file, attributes, new_name: the one to follow */
     COMMAND_MOVE_CURSOR, /* partition, name, offset, epoch, version: the index when it was taken */
     COMMAND_SET_CURSOR, /* partition, name, offset, epoch: whoever holds it */
     COMMAND_REMOVE_CURSOR, /* partition, name */
@@ -49,6 +49,10 @@ enum command_type {
     COMMAND_RECORD_STORAGE, /* node, storage_id: that of a newcomer */
     COMMAND_EXPEL_NODE, /* node: one that has nothing left to hand over */
     COMMAND_RECOVER, /* lost */
+
+    /* From the leader, for cursors. `offset` is where the file ended, or 0 if its log cannot tell.
+     */
+    COMMAND_END_REMOVED_FILE, /* partition, version, file, offset, size: its LEO */
 
     COMMAND_TYPE_COUNT,
 };
@@ -156,8 +160,9 @@ enum refusal {
 
 static inline bool command_from_user(enum command_type type)
 {
-    return type <= COMMAND_PREFER_LEADER || type == COMMAND_SET_CURSOR ||
-           type == COMMAND_REMOVE_CURSOR || type == COMMAND_ADD_NODE || type == COMMAND_REMOVE_NODE;
+    return type <= COMMAND_PREFER_LEADER || type == COMMAND_CREATE_CURSOR ||
+           type == COMMAND_SET_CURSOR || type == COMMAND_REMOVE_CURSOR ||
+           type == COMMAND_ADD_NODE || type == COMMAND_REMOVE_NODE;
 }
 
 void command_encode(const struct command *command, struct buffer *output);

@@ -1,7 +1,9 @@
 #include "replication/controller/cursor_table.h"
 
+#include <stdio.h>
 #include <string.h>
 
+#include "replication/controller/cursor_files.h"
 #include "replication/controller/lineage.h"
 #include "replication/controller/lock_table.h"
 
@@ -19,6 +21,13 @@ struct meta_cursor *cursor_table_named(const struct meta_partition *partition, c
     return cursor;
 }
 
+const char *cursor_table_file_name(const struct metadata *metadata,
+                                   const struct meta_cursor *cursor)
+{
+    return cursor->file_name ? cursor->file_name
+                             : cursor_source_newest(metadata, cursor_source_at(cursor, 0))->name;
+}
+
 bool cursor_table_held(const struct metadata *metadata, const struct meta_cursor *cursor,
                        node_id id, uint64_t index)
 {
@@ -27,30 +36,39 @@ bool cursor_table_held(const struct metadata *metadata, const struct meta_cursor
            cursor->reset_index <= index;
 }
 
-static void add(struct metadata *metadata, struct meta_cursor value, const char *name)
+/* An empty `file_name` makes a cursor of release 1.0.0. */
+static struct meta_cursor *add(struct metadata *metadata, struct meta_cursor value,
+                               const char *name, const char *file_name)
 {
     struct meta_cursor *cursor = memory_copy(&value, sizeof value);
     cursor->name = memory_string(name);
+    cursor->file_name = file_name[0] ? memory_string(file_name) : NULL;
     HASH_ADD(by_id, metadata->cursors, id, sizeof cursor->id, cursor);
     HASH_ADD_KEYPTR(by_name, cursor->partition->cursors, cursor->name, strlen(name), cursor);
+    return cursor;
 }
 
-static void discard(struct metadata *metadata, struct meta_cursor *cursor)
+void cursor_table_remove(struct metadata *metadata, struct meta_cursor *cursor)
 {
     assert(metadata->cursors && cursor->partition->cursors);
+    cursor_files_free(metadata, cursor);
     HASH_DELETE(by_id, metadata->cursors, cursor);
     HASH_DELETE(by_name, cursor->partition->cursors, cursor);
+    free(cursor->file_name);
     free(cursor->name);
     free(cursor);
 }
 
-static enum refusal check_new(const struct metadata *metadata,
-                              const struct meta_partition *partition, const char *name,
-                              uint64_t lineage)
+static bool is_live(const struct metadata *metadata, const struct meta_partition *partition,
+                    uint64_t lineage)
 {
     const struct meta_file *live = lineage_live(metadata, lineage);
-    if (!live || live->lineage != lineage || live->partition != partition)
-        return REFUSAL_NO_FILE;
+    return live && live->lineage == lineage && live->partition == partition;
+}
+
+static enum refusal check_new(const struct metadata *metadata,
+                              const struct meta_partition *partition, const char *name)
+{
     if (!metadata_valid_partition_name(name))
         return REFUSAL_CURSOR_NAME;
     if (cursor_table_named(partition, name))
@@ -64,24 +82,62 @@ static enum refusal check_new(const struct metadata *metadata,
 static enum refusal create(struct metadata *metadata, struct meta_partition *partition,
                            const struct command *command, uint64_t *id)
 {
-    enum refusal refusal = check_new(metadata, partition, command->name, command->file);
+    if (!is_live(metadata, partition, command->file))
+        return REFUSAL_NO_FILE;
+    enum refusal refusal = check_new(metadata, partition, command->name);
     if (refusal)
         return refusal;
     if (metadata->next_file_id > FILE_ID_MAX)
         return REFUSAL_ID_LIMIT;
+    if (!command->format_1 && !metadata_valid_file_name(command->new_name))
+        return REFUSAL_FILE_NAME;
 
     *id = metadata->next_file_id++;
     struct meta_cursor cursor = {
         .id = *id,
         .partition = partition,
-        .lineage = command->file,
         .owner = command->attributes.uid,
         .offset = lineage_kept_from(metadata, command->file),
         .epoch = NO_EPOCH,
         .reset_index = metadata->index,
     };
-    add(metadata, cursor, command->name);
+    cursor_files_begin(metadata, add(metadata, cursor, command->name, command->new_name),
+                       command->file);
     return REFUSAL_NONE;
+}
+
+static void place(struct metadata *metadata, struct meta_cursor *cursor,
+                  const struct command *command)
+{
+    cursor->offset = command->offset;
+    cursor->epoch = command->epoch;
+    cursor->shaken = cursor->overflowed = false;
+    cursor_files_prune(metadata, cursor);
+}
+
+static enum refusal move(struct metadata *metadata, struct meta_cursor *cursor,
+                         const struct command *command)
+{
+    if (!cursor_table_held(metadata, cursor, command->origin, command->version))
+        return REFUSAL_DEPOSED;
+
+    /* The holder's stream may have passed a file that was renamed onto the name meanwhile. */
+    if (command->version < cursor->files_index)
+        cursor_files_consume(metadata, cursor, command->version, command->offset, command->epoch);
+    else
+        place(metadata, cursor, command);
+    return REFUSAL_NONE;
+}
+
+static void set(struct metadata *metadata, struct meta_cursor *cursor,
+                const struct command *command)
+{
+    uint64_t before = cursor->offset;
+    cursor->reset_index = metadata->index;
+    place(metadata, cursor, command);
+    cursor_files_rewind(cursor, command->offset);
+    if (cursor->file_name)
+        cursor_files_find_gaps(metadata, cursor, before);
 }
 
 enum refusal cursor_table_apply(struct metadata *metadata, struct meta_partition *partition,
@@ -93,18 +149,13 @@ enum refusal cursor_table_apply(struct metadata *metadata, struct meta_partition
         return create(metadata, partition, command, id);
     if (!cursor)
         return REFUSAL_NO_CURSOR;
-    if (command->type == COMMAND_REMOVE_CURSOR) {
-        discard(metadata, cursor);
-        return REFUSAL_NONE;
-    }
+    if (command->type == COMMAND_MOVE_CURSOR)
+        return move(metadata, cursor, command);
 
     if (command->type == COMMAND_SET_CURSOR)
-        cursor->reset_index = metadata->index;
-    else if (!cursor_table_held(metadata, cursor, command->origin, command->version))
-        return REFUSAL_DEPOSED;
-    cursor->offset = command->offset;
-    cursor->epoch = command->epoch;
-    cursor->shaken = false;
+        set(metadata, cursor, command);
+    else
+        cursor_table_remove(metadata, cursor);
     return REFUSAL_NONE;
 }
 
@@ -124,7 +175,9 @@ void cursor_table_revive(const struct metadata *metadata, struct meta_partition 
      * where its log parts from the one that has been read since. */
     int32_t earlier = partition->leadership.unclean_epoch;
     for (struct meta_cursor *each = partition->cursors; each; each = each->by_name.next) {
-        if (command->epoch < earlier && command->epoch < each->epoch)
+        cursor_files_rewind(each, command->epoch < earlier ? 0 : command->offset);
+        bool lost_epoch = each->epoch == NO_EPOCH && each->files_index; /* To a rename, perhaps. */
+        if (command->epoch < earlier && (command->epoch < each->epoch || lost_epoch))
             rewind_to(each, 0);
         else if (each->epoch == NO_EPOCH || each->epoch > command->epoch)
             rewind_to(each, command->offset);
@@ -138,29 +191,44 @@ void cursor_table_shake(const struct metadata *metadata, struct meta_partition *
     for (struct meta_cursor *each = partition->cursors; each; each = each->by_name.next) {
         if (each->epoch == NO_EPOCH)
             rewind_to(each, 0);
+        cursor_files_rewind(each, 0);
         each->shaken = true;
         each->reset_index = metadata->index;
     }
+    for (struct meta_file *file = partition->files; file; file = file->by_name.next)
+        file->created_offset = 0;
 }
 
-void cursor_table_remove_lineage(struct metadata *metadata, struct meta_partition *partition,
-                                 uint64_t lineage)
+void cursor_table_upgrade(struct metadata *metadata)
 {
-    struct meta_cursor *cursor;
-    struct meta_cursor *next;
-    HASH_ITER(by_name, partition->cursors, cursor, next) {
-        if (cursor->lineage == lineage)
-            discard(metadata, cursor);
+    for (struct meta_cursor *each = metadata->cursors; each; each = each->by_id.next) {
+        if (each->file_name)
+            continue;
+        each->file_name = memory_string(cursor_table_file_name(metadata, each));
+        cursor_files_find_gaps(metadata, each, NEVER);
     }
 }
 
-static void code_cursor(struct codec *codec, struct meta_cursor *cursor, uint32_t *partition,
-                        char *name)
+/* What a snapshot has of a cursor in place of its pointers. */
+struct cursor_names {
+    uint32_t partition;
+    char name[PARTITION_NAME_BYTES_MAX + 1];
+    char file_name[FILE_NAME_BYTES_MAX + 1];
+    uint64_t lineage; /* Without a file name. */
+};
+
+static void code_cursor(struct codec *codec, struct meta_cursor *cursor, struct cursor_names *names)
 {
     codec_u64(codec, &cursor->id);
-    codec_u32(codec, partition);
-    codec_string(codec, name, PARTITION_NAME_BYTES_MAX + 1);
-    codec_u64(codec, &cursor->lineage);
+    codec_u32(codec, &names->partition);
+    codec_string(codec, names->name, sizeof names->name);
+    if (codec->version >= 2) {
+        codec_string(codec, names->file_name, sizeof names->file_name);
+        codec_u64(codec, &cursor->files_index);
+        codec_bool(codec, &cursor->overflowed);
+    }
+    if (!names->file_name[0])
+        codec_u64(codec, &names->lineage);
     codec_u32(codec, &cursor->owner);
     codec_u64(codec, &cursor->offset);
     codec_i32(codec, &cursor->epoch);
@@ -171,8 +239,17 @@ static void code_cursor(struct codec *codec, struct meta_cursor *cursor, uint32_
 void cursor_table_encode(struct codec *codec, const struct metadata *metadata)
 {
     codec_u32(codec, &(uint32_t){HASH_CNT(by_id, metadata->cursors)});
-    for (struct meta_cursor *each = metadata->cursors; each; each = each->by_id.next)
-        code_cursor(codec, each, &each->partition->id, each->name);
+    for (struct meta_cursor *each = metadata->cursors; each; each = each->by_id.next) {
+        struct cursor_names names = {.partition = each->partition->id};
+        snprintf(names.name, sizeof names.name, "%s", each->name);
+        if (each->file_name)
+            snprintf(names.file_name, sizeof names.file_name, "%s", each->file_name);
+        else
+            names.lineage = cursor_source_at(each, 0)->lineage;
+        code_cursor(codec, each, &names);
+        if (each->file_name)
+            cursor_files_encode(codec, each);
+    }
 }
 
 void cursor_table_decode(struct codec *codec, struct metadata *metadata)
@@ -181,16 +258,22 @@ void cursor_table_decode(struct codec *codec, struct metadata *metadata)
     codec_u32(codec, &count);
     uint64_t previous = 0;
     for (uint32_t i = 0; i < count && !codec->failed; i++) {
-        struct meta_cursor cursor = {0};
-        uint32_t partition;
-        char name[PARTITION_NAME_BYTES_MAX + 1];
-        code_cursor(codec, &cursor, &partition, name);
-        cursor.partition = metadata_partition(metadata, partition);
-        bool valid = cursor.id > previous && cursor.id < metadata->next_file_id &&
-                     cursor.partition &&
-                     check_new(metadata, cursor.partition, name, cursor.lineage) == REFUSAL_NONE;
-        if (codec_require(codec, valid))
-            add(metadata, cursor, name);
-        previous = cursor.id;
+        struct meta_cursor value = {0};
+        struct cursor_names names = {0};
+        code_cursor(codec, &value, &names);
+        value.partition = metadata_partition(metadata, names.partition);
+        bool valid = value.id > previous && value.id < metadata->next_file_id && value.partition &&
+                     check_new(metadata, value.partition, names.name) == REFUSAL_NONE &&
+                     (names.file_name[0] ? metadata_valid_file_name(names.file_name)
+                                         : is_live(metadata, value.partition, names.lineage));
+        if (!codec_require(codec, valid))
+            return;
+
+        struct meta_cursor *cursor = add(metadata, value, names.name, names.file_name);
+        if (cursor->file_name)
+            cursor_files_decode(codec, metadata, cursor);
+        else
+            cursor_files_begin(metadata, cursor, names.lineage);
+        previous = value.id;
     }
 }

@@ -1,5 +1,5 @@
-/* The cursors in the metadata: named offsets into a lineage. Whoever holds the exclusive lock on a
- * cursor's id may move it. A cursor goes with the live file of its lineage. */
+/* The cursors in the metadata: named offsets into the files that bear one name, which
+ * cursor_files.h keeps track of. Whoever holds the exclusive lock on a cursor's id may move it. */
 #pragma once
 
 #include "replication/controller/command.h"
@@ -10,7 +10,6 @@ struct meta_cursor {
     uint64_t id; /* Drawn from the files' ids, so that a lock can name either. */
     struct meta_partition *partition;
     char *name;
-    uint64_t lineage;
     uint32_t owner; /* The uid that made it. */
 
     uint64_t offset; /* The records below it have been consumed. */
@@ -21,12 +20,24 @@ struct meta_cursor {
     uint64_t reset_index;
     bool shaken; /* Since it last moved, an election may have taken records. */
 
+    /* The name that it follows. NULL for a cursor of release 1.0.0, until cursor_table_upgrade():
+     * that one has a single lineage, and goes with its live file. */
+    char *file_name;
+    struct buffer sources; /* struct cursor_source */
+    struct buffer removals; /* struct cursor_removal */
+    uint64_t files_index; /* A holder that took it before this entry must open its stream again. */
+    bool overflowed; /* Since it last moved, it has given up a file for CURSOR_FILES_MAX. */
+
     UT_hash_handle by_id, by_name;
 };
 
 /* Each returns NULL if there is none. */
 struct meta_cursor *cursor_table_find(const struct metadata *metadata, uint64_t id);
 struct meta_cursor *cursor_table_named(const struct meta_partition *partition, const char *name);
+
+/* The name that it follows, or will after the upgrade. */
+const char *cursor_table_file_name(const struct metadata *metadata,
+                                   const struct meta_cursor *cursor);
 
 /* Whether a node that read the cursor as of entry `index` has held it ever since, unchanged by
  * anyone else. */
@@ -46,8 +57,11 @@ void cursor_table_revive(const struct metadata *metadata, struct meta_partition 
 /* The partition may have lost anything. A cursor without an epoch returns to the start. */
 void cursor_table_shake(const struct metadata *metadata, struct meta_partition *partition);
 
-void cursor_table_remove_lineage(struct metadata *metadata, struct meta_partition *partition,
-                                 uint64_t lineage);
+/* The log has reached the first command of a later release than 1.0.0, at the same entry on every
+ * node. That release's cursors now follow the names that their files have. */
+void cursor_table_upgrade(struct metadata *metadata);
+
+void cursor_table_remove(struct metadata *metadata, struct meta_cursor *cursor);
 
 /* For snapshots. The files must have been decoded already. */
 void cursor_table_encode(struct codec *codec, const struct metadata *metadata);

@@ -35,10 +35,15 @@ struct meta_file *lineage_oldest(const struct metadata *metadata, uint64_t linea
     return found ? found->oldest : metadata_file(metadata, lineage);
 }
 
-struct meta_file *lineage_live(const struct metadata *metadata, uint64_t lineage)
+struct meta_file *lineage_newest(const struct metadata *metadata, uint64_t lineage)
 {
     const struct meta_lineage *found = find(metadata, lineage);
-    struct meta_file *newest = found ? found->newest : metadata_file(metadata, lineage);
+    return found ? found->newest : metadata_file(metadata, lineage);
+}
+
+struct meta_file *lineage_live(const struct metadata *metadata, uint64_t lineage)
+{
+    struct meta_file *newest = lineage_newest(metadata, lineage);
     return newest && !newest->rotated ? newest : NULL;
 }
 
@@ -145,8 +150,10 @@ struct meta_file *lineage_rotate(struct metadata *metadata, struct meta_file *fi
 
 void lineage_revive(struct meta_partition *partition, uint64_t hw)
 {
-    for (struct meta_file *file = partition->files; file; file = file->by_name.next)
+    for (struct meta_file *file = partition->files; file; file = file->by_name.next) {
         file->start_offset = MIN(file->start_offset, hw);
+        file->created_offset = MIN(file->created_offset, hw);
+    }
 }
 
 bool lineage_admits(const struct metadata *metadata, const struct meta_file *file)

@@ -15,6 +15,7 @@
 
 /* Each returns NULL if there is none, and costs a lookup or two. */
 struct meta_file *lineage_oldest(const struct metadata *metadata, uint64_t lineage);
+struct meta_file *lineage_newest(const struct metadata *metadata, uint64_t lineage);
 struct meta_file *lineage_live(const struct metadata *metadata, uint64_t lineage);
 
 /* The offset below which the lineage's records have been removed; 0 if it has lost no head. A gap

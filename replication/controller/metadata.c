@@ -105,6 +105,8 @@ void metadata_remove_partition(struct metadata *metadata, struct meta_partition 
 {
     assert(!partition->files && metadata->partitions && metadata->partitions_by_name);
     metadata_count_replicas(metadata, &partition->leadership, -1);
+    while (partition->cursors)
+        cursor_table_remove(metadata, partition->cursors);
 
     HASH_DELETE(by_id, metadata->partitions, partition);
     HASH_DELETE(by_name, metadata->partitions_by_name, partition);
@@ -144,8 +146,6 @@ void metadata_remove_file(struct metadata *metadata, struct meta_file *file)
     lineage_unlink(metadata, file);
     unname_file(file);
     HASH_DELETE(by_id, metadata->files, file);
-    if (!file->rotated)
-        cursor_table_remove_lineage(metadata, file->partition, file->lineage);
     free(file);
 }
 

@@ -52,6 +52,9 @@ struct meta_file {
      * at which it was set; after that the last append's time does. */
     uint64_t mtime_size;
 
+    /* HW had reached this when it was made, so a cursor need not look for its records below. */
+    uint64_t created_offset;
+
     /* See lineage.h. */
     uint64_t lineage;
     uint64_t start_offset; /* Its records lie from here on: where its predecessor ended, or 0. */
@@ -109,6 +112,7 @@ struct meta_partition {
     struct meta_file *files; /* Hashed through by_name. */
     struct meta_file *rotated; /* A list, in the order of their rotation. */
     struct meta_cursor *cursors; /* Hashed through by_name. */
+    uint32_t pending_removal_count; /* Derived from those: see cursor_files.h. */
     UT_hash_handle by_id, by_name;
 };
 
@@ -174,6 +178,7 @@ struct metadata {
     struct meta_file *files; /* Hashed through by_id, in order of id. */
     struct meta_lineage *lineages; /* Derived. */
     struct meta_cursor *cursors; /* Hashed through by_id, in order of id. */
+    size_t cursor_file_count; /* Derived from those: see cursor_files.h. */
     struct meta_lock *locks;
 };
 

@@ -122,6 +122,8 @@ static void code_file(struct codec *codec, struct meta_file *file, uint32_t *par
     codec_string(codec, name, FILE_NAME_BYTES_MAX + 1);
     command_code_attributes(codec, &file->attributes);
     codec_u64(codec, &file->mtime_size);
+    if (codec->version >= 2)
+        codec_u64(codec, &file->created_offset);
     codec_u64(codec, &file->lineage);
     codec_u64(codec, &file->start_offset);
     codec_bool(codec, &file->rotated);

@@ -187,8 +187,8 @@ static uint64_t step_protocol(struct local *local)
 static void step(struct local *local)
 {
     static uint64_t (*const parts[])(struct local *) = {
-        step_protocol, vigils_step,  readers_step,  keeper_step,    tenure_step,
-        repair_step,   revival_step, rotation_step, retention_step, report_outage,
+        step_protocol, vigils_step,   readers_step,   keeper_step,      tenure_step,   repair_step,
+        revival_step,  rotation_step, retention_step, removed_end_step, report_outage,
     };
 
     if (local->removed && local->references == 0) {

@@ -2,6 +2,7 @@
  * open handles and what readers have been shown. Every node has one for every partition. */
 #pragma once
 
+#include "replication/node/claims/removed_end.h"
 #include "replication/node/files/growth.h"
 #include "replication/node/replica/rotation.h"
 #include "replication/node/requests.h"
@@ -68,6 +69,7 @@ struct local {
     struct sight sight;
     struct rotator rotator;
     struct reaper reaper;
+    struct removed_end removed_end;
     struct growth growth;
     struct handle *handles;
     struct streams streams;

@@ -54,7 +54,7 @@ for usage in '' '--cursor a/b' '--cursor a --batch 0' '--cursor a cat' '--cursor
 done
 
 must append "$T/1/big/.all" mine
-check "a file named .all is not given the others' records" refused 'rename it' "isrfs consume $T/1/big/.all --cursor odd"
+check "a file named .all is not given the others' records" prints mine "$T/1/big/.all" --cursor odd
 
 ### Users
 
@@ -65,16 +65,16 @@ check "nor set one" refused denied "$other sh -c 'echo mine 0 >$A/.state/cursors
 must chmod 600 "$A/g"
 check "one who may not read may not consume" refused denied "$other $T/isrfs consume $A/g --cursor mine"
 must rm "$A/g"
-check "a cursor goes with its file" not stands "$B" 'mine .*'
+check "a cursor outlasts its file" quietly stands "$B" 'mine [0-9]* 0'
 
 ### A consumer's end
 
 must append "$T/1/big/g" a
 in_background doomed isrfs consume "$T/3/big/g" --cursor doomed --follow -- true
 must within 20 stands "$T/1/big" 'doomed [1-9][0-9]* 0'
-must rm "$T/1/big/g"
-check "a follower ends when its file is removed" within 20 ended doomed 1
-check "and says so" grep -q removed "$T/errors.doomed"
+must append "$T/1/big/.state/cursors" 'doomed delete'
+check "a follower ends when its cursor is deleted" within 20 ended doomed 1
+check "and says so" grep -q deleted "$T/errors.doomed"
 
 isrfs consume "$A/f" --cursor slow -- sh -c "echo \$\$ >$T/child && exec sleep 600" &
 killed=$!

@@ -10,6 +10,7 @@
 #include "replication/controller/lineage.h"
 #include "replication/controller/lock_table.h"
 #include "replication/controller/membership.h"
+#include "tests/sim/bearers.h"
 #include "tests/sim/describe.h"
 #include "tests/sim/digest.h"
 #include "tests/sim/lineages.h"
@@ -143,6 +144,7 @@ static void apply_command(struct oracle *oracle, uint64_t index, struct slice by
     nodeset voters = oracle->metadata->voters;
     apply_watching_holders(oracle, index, &command);
     REQUIRE(oracle->world, !(voters & ~oracle->metadata->members), "a voter is expelled");
+    bearers_update(oracle, &command);
     operator_follow(oracle->world);
     describe_command(oracle->world, index, &command);
     paths_command(oracle->world, &command);

@@ -72,6 +72,7 @@ const char *describe_command_type(enum command_type type)
         [COMMAND_RECORD_STORAGE] = "RECORD_STORAGE",
         [COMMAND_EXPEL_NODE] = "EXPEL_NODE",
         [COMMAND_RECOVER] = "RECOVER",
+        [COMMAND_END_REMOVED_FILE] = "END_REMOVED_FILE",
     };
     return names[type];
 }

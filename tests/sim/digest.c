@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "replication/base/checksum.h"
-#include "replication/controller/cursor_table.h"
+#include "replication/controller/cursor_files.h"
 #include "replication/controller/lock_table.h"
 
 #define MIX(digest, ...)                                                                           \
@@ -24,6 +24,20 @@ static uint32_t mix_node(uint32_t digest, const struct meta_node *node)
     return MIX(digest, outcomes, node->voter, node->lost, node->awaited, node->full, node->presence,
                node->incarnation, node->storage_id, (uint64_t)node->certificate_expiry_s,
                node->replica_count, node->preferred_count);
+}
+
+static uint32_t mix_cursor(uint32_t digest, const struct meta_cursor *cursor)
+{
+    struct buffer files = {0};
+    struct codec codec = codec_encoder(&files);
+    cursor_files_encode(&codec, cursor);
+    digest = checksum(checksum(digest, files.data, files.size), cursor->name, strlen(cursor->name));
+    buffer_free(&files);
+    if (cursor->file_name)
+        digest = checksum(digest, cursor->file_name, strlen(cursor->file_name));
+    return MIX(digest, cursor->id, cursor->owner, cursor->offset, (uint64_t)cursor->epoch,
+               cursor->reset_index, cursor->shaken, cursor->files_index, cursor->overflowed,
+               cursor->partition->pending_removal_count);
 }
 
 static uint32_t mix_partition(uint32_t digest, const struct meta_partition *partition)
@@ -54,15 +68,14 @@ uint32_t digest_metadata(const struct metadata *metadata)
     for (const struct meta_partition *each = metadata->partitions; each; each = each->by_id.next)
         digest = mix_partition(digest, each);
     for (const struct meta_file *file = metadata->files; file; file = file->by_id.next)
-        digest = MIX(mix_entry(digest, file->name, &file->attributes), file->id,
-                     file->partition->id, file->mtime_size, file->lineage, file->start_offset,
-                     file->successor ? file->successor->id : 0, file->newer ? file->newer->id : 0,
-                     (uint64_t)file->rotation.epoch, file->rotation.size, file->rotation.end_offset,
-                     (uint64_t)file->rotation.closed_ms);
-    for (const struct meta_cursor *each = metadata->cursors; each; each = each->by_id.next)
         digest =
-            MIX(checksum(digest, each->name, strlen(each->name)), each->id, each->lineage,
-                each->owner, each->offset, (uint64_t)each->epoch, each->reset_index, each->shaken);
+            MIX(mix_entry(digest, file->name, &file->attributes), file->id, file->partition->id,
+                file->mtime_size, file->created_offset, file->lineage, file->start_offset,
+                file->successor ? file->successor->id : 0, file->newer ? file->newer->id : 0,
+                (uint64_t)file->rotation.epoch, file->rotation.size, file->rotation.end_offset,
+                (uint64_t)file->rotation.closed_ms);
+    for (const struct meta_cursor *each = metadata->cursors; each; each = each->by_id.next)
+        digest = mix_cursor(digest, each);
     for (const struct meta_lock *lock = metadata->locks; lock; lock = lock->hh.next)
         digest = MIX(digest, lock->subject, lock->holders, lock->exclusive, lock->since,
                      lock->waiting, lock->waiting_exclusive);

@@ -186,8 +186,20 @@ static void more_locks_than_slots_are_taken_at_once(void **state)
 static struct consumer *take(node_id id)
 {
     struct caller caller;
-    struct consumer *consumer =
-        consumer_open(enter(id), &(struct consumer_options){.lineage = file, .cursor = "job"});
+    const struct meta_file *meta = metadata_file(truth(), file);
+    struct command create = {.type = COMMAND_CREATE_CURSOR,
+                             .partition = meta->partition->id,
+                             .name = "job",
+                             .file = file};
+    snprintf(create.new_name, sizeof create.new_name, "%s", meta->name);
+    if (!truth()->cursors) {
+        node_submit(enter(id), &create, begin(&caller, id));
+        assert_int_equal(answer(&caller), 0);
+    }
+
+    struct consumer_options options = {
+        .partition = create.partition, .cursor = create.name, .file_name = create.new_name};
+    struct consumer *consumer = consumer_open(enter(id), &options);
     consumer_take(consumer, true, begin(&caller, id));
     assert_int_equal(answer(&caller), 0);
     return consumer;

@@ -46,6 +46,7 @@ void oracle_free(struct oracle *oracle)
     metadata_free(oracle->metadata);
     buffer_free(&oracle->entries);
     buffer_free(&oracle->fragments);
+    buffer_free(&oracle->bearers);
     free(oracle);
 }
 

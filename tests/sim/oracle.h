@@ -114,6 +114,7 @@ struct oracle {
     struct ledger *ledgers;
     struct file_truth *files;
     struct buffer fragments; /* For lines.c. */
+    struct buffer bearers; /* For bearers.c. */
     bool changed; /* Since the last check. */
     bool free_text; /* A script has written bytes that are not fragments. */
 };

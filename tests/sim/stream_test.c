@@ -244,7 +244,7 @@ static void an_unclean_election_is_told_to_those_who_read_what_it_took(void **st
 
 static uint64_t kept_from(void)
 {
-    struct selection lineage = {scene.file, true};
+    struct selection lineage = {.id = scene.file, .lineage = true};
     return selection_kept_from(scene.world->oracle->metadata, scene.partition, lineage);
 }
 
@@ -255,7 +255,7 @@ static uint64_t write_and_expire(uint32_t count)
     script_configure(scene.world, scene.partition, "rotate.ms=1000 retention.ms=1s");
     UNTIL(kept_from() == count);
     script_configure(scene.world, scene.partition, "rotate.ms=off retention.ms=off");
-    struct selection lineage = {scene.file, true};
+    struct selection lineage = {.id = scene.file, .lineage = true};
     return selection_head(scene.world->oracle->metadata, lineage)->id;
 }
 

@@ -3,21 +3,28 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "replication/controller/lineage.h"
 #include "replication/node/claims/consumer.h"
 #include "replication/node/streams/envelope.h"
 #include "replication/node/streams/reader.h"
 #include "tests/sim/actor.h"
+#include "tests/sim/bearers.h"
 #include "tests/sim/oracle.h"
 
-enum { SUBSCRIBERS_MAX = 4, FAILURE_PERCENT = 5, REWIND_PERCENT = 3, READ_BYTES = 64 * KIB };
+enum {
+    SUBSCRIBERS_MAX = 4,
+    FAILURE_PERCENT = 5,
+    REWIND_PERCENT = 3,
+    ROTATE_PERCENT = 4,
+    READ_BYTES = 64 * KIB,
+};
 
-/* A record that has been delivered. An epoch and an offset name it within its partition. */
+/* A record that a cursor has delivered, by its epoch and offset. With NO_EPOCH it is an offset that
+ * was reported as lost. */
 struct mark {
     struct mark_key {
         uint64_t offset;
         int32_t epoch;
-        uint32_t partition;
+        uint32_t cursor;
     } key;
     UT_hash_handle hh;
 };
@@ -26,8 +33,9 @@ struct subscriber {
     struct actor actor;
     struct subscribers *all;
     uint32_t partition;
-    uint64_t lineage;
+    char file_name[FILE_NAME_BYTES_MAX + 1];
     char name[32];
+    uint64_t cursor;
     struct consumer *consumer;
     struct reader *reader; /* NULL unless it has taken the cursor. */
     struct buffer input;
@@ -46,22 +54,36 @@ static struct subscriber *subscriber_of(struct actor *actor)
     return CONTAINER_OF(actor, struct subscriber, actor);
 }
 
-static bool was_delivered(const struct subscriber *subscriber, int32_t epoch, uint64_t offset)
+static bool was_marked(const struct subscriber *subscriber, int32_t epoch, uint64_t offset)
 {
-    struct mark_key key = {offset, epoch, subscriber->partition};
+    struct mark_key key = {offset, epoch, (uint32_t)subscriber->cursor};
     struct mark *mark;
     HASH_FIND(hh, subscriber->all->delivered, &key, sizeof key, mark);
     return mark;
 }
 
-static void deliver(struct subscriber *subscriber, const struct envelope *envelope)
+static void add_mark(struct subscriber *subscriber, int32_t epoch, uint64_t offset)
 {
-    subscriber->actor.world->reached[PATH_RECORD_CONSUMED]++;
-    if (was_delivered(subscriber, envelope->epoch, envelope->offset))
+    if (was_marked(subscriber, epoch, offset))
         return;
     struct mark *mark = memory_zeroed(sizeof *mark);
-    mark->key = (struct mark_key){envelope->offset, envelope->epoch, subscriber->partition};
+    mark->key = (struct mark_key){offset, epoch, (uint32_t)subscriber->cursor};
     HASH_ADD(hh, subscriber->all->delivered, key, sizeof mark->key, mark);
+}
+
+static void deliver(struct subscriber *subscriber, const struct envelope *envelope)
+{
+    const struct oracle *oracle = subscriber->actor.world->oracle;
+    const struct record *record = oracle_ledger(oracle, subscriber->partition)->records;
+    while (record && !(record->batch.epoch == envelope->epoch &&
+                       envelope->offset - record->batch.base_offset < record->batch.record_count))
+        record = record->hh.next;
+    REQUIRE(oracle->world,
+            record && bearers_has(oracle, subscriber->cursor, record->batch.file, NEVER),
+            "cursor %s delivers offset %" PRIu64 ", of a file that never had its name",
+            subscriber->name, envelope->offset);
+    oracle->world->reached[PATH_RECORD_CONSUMED]++;
+    add_mark(subscriber, envelope->epoch, envelope->offset);
 }
 
 /* False if it has read a history that an unclean election has since replaced. */
@@ -80,14 +102,21 @@ static void check_nothing_skipped(const struct subscriber *subscriber,
 {
     const struct oracle *oracle = subscriber->actor.world->oracle;
     const struct ledger *ledger = oracle_ledger(oracle, subscriber->partition);
+    uint64_t index = node_metadata(subscriber->actor.machine->node)->index;
     size_t count = is_in_history(&ledger->history, caught_up) ? ledger->history.count : 0;
     for (size_t i = 0; i < count; i++) {
         const struct batch *batch = &ledger->history.records[i]->batch;
-        const struct meta_file *file = metadata_file(oracle->metadata, batch->file);
-        if (!file || file->lineage != subscriber->lineage)
+        if (!bearers_has(oracle, subscriber->cursor, batch->file, index))
+            continue;
+
+        /* An election that may have lost records is reported as a whole. */
+        bool removed = !metadata_file(oracle->metadata, batch->file);
+        if (removed && ledger->leadership.unclean_epoch != NO_EPOCH)
             continue;
         for (uint64_t at = batch->base_offset; at < MIN(batch_end(batch), caught_up->next); at++)
-            REQUIRE(oracle->world, was_delivered(subscriber, batch->epoch, at),
+            REQUIRE(oracle->world,
+                    was_marked(subscriber, batch->epoch, at) ||
+                        (removed && was_marked(subscriber, NO_EPOCH, at)),
                     "cursor %s has skipped offset %" PRIu64 " of %s", subscriber->name, at,
                     ledger->name);
     }
@@ -107,19 +136,22 @@ static void close_reader(struct subscriber *subscriber)
 static void on_taken(struct actor *actor, int rc)
 {
     struct subscriber *subscriber = subscriber_of(actor);
+    if (rc == -ENOENT) { /* Its partition was removed. */
+        consumer_close(subscriber->consumer);
+        subscriber->consumer = NULL;
+    }
     if (rc < 0)
         return;
     const struct meta_cursor *cursor = consumer_cursor(subscriber->consumer);
-    const struct meta_file *file =
-        lineage_live(node_metadata(actor->machine->node), subscriber->lineage);
+    subscriber->cursor = cursor->id;
     TRACE(actor->world, actor->machine->id, "cursor %s is taken at e%d@%" PRIu64, subscriber->name,
           cursor->epoch, cursor->offset);
     struct reader_options options = {
         .partition = subscriber->partition,
-        .selection = selection_of(file),
+        .selection = {.cursor = cursor->id},
         .start = {START_OFFSET, cursor->offset, cursor->epoch, .framed = true},
         .follow = true,
-        .path = file->name,
+        .path = subscriber->file_name,
     };
     if (reader_open(actor->machine->node, &options, &subscriber->reader) < 0)
         subscriber->reader = NULL;
@@ -141,6 +173,9 @@ static void open_envelopes(struct subscriber *subscriber)
     while ((rc = envelope_take(&rest, &envelope, &bytes)) == 0) {
         if (envelope.kind == ENVELOPE_RECORD)
             deliver(subscriber, &envelope);
+        for (uint64_t at = envelope.offset; envelope.kind == ENVELOPE_EXPIRED && at < envelope.next;
+             at++)
+            add_mark(subscriber, NO_EPOCH, at);
 
         /* One that is deposed may have begun at a place that the cursor has since returned from. */
         if (envelope.kind == ENVELOPE_CAUGHT_UP && consumer_current(subscriber->consumer))
@@ -175,36 +210,70 @@ static void on_moved(struct actor *actor, int rc)
         close_reader(subscriber_of(actor));
 }
 
-static void on_rewound(struct actor *actor, int rc)
+static void on_submitted(struct actor *actor, int rc)
 {
     (void)actor, (void)rc;
 }
 
 /* Actions */
 
-/* The oldest live file, so that consumers meet. */
-static void choose_file(struct subscriber *subscriber)
+static void submit(struct subscriber *subscriber, struct command command, const char *name,
+                   const char *new_name)
+{
+    command.partition = subscriber->partition;
+    snprintf(command.name, sizeof command.name, "%s", name);
+    snprintf(command.new_name, sizeof command.new_name, "%s", new_name);
+    node_submit(subscriber->actor.machine->node, &command,
+                actor_then(&subscriber->actor, on_submitted));
+}
+
+/* The oldest cursor, or a new one on the oldest live file, so that consumers meet. */
+static void choose_cursor(struct subscriber *subscriber)
 {
     struct node *node = subscriber->actor.machine->node;
+    const struct meta_cursor *cursor = node_metadata(node)->cursors;
     const struct meta_file *file = node_metadata(node)->files;
     while (file && file->rotated)
         file = file->by_id.next;
-    if (!file)
-        return;
-    subscriber->partition = file->partition->id;
-    subscriber->lineage = file->lineage;
-    snprintf(subscriber->name, sizeof subscriber->name, "c%" PRIu64, file->lineage);
-    subscriber->consumer = consumer_open(
-        node, &(struct consumer_options){.lineage = file->lineage, .cursor = subscriber->name});
+
+    if (cursor) {
+        subscriber->partition = cursor->partition->id;
+        snprintf(subscriber->name, sizeof subscriber->name, "%s", cursor->name);
+        snprintf(subscriber->file_name, sizeof subscriber->file_name, "%s", cursor->file_name);
+        struct consumer_options options = {.partition = subscriber->partition,
+                                           .cursor = cursor->name,
+                                           .file_name = cursor->file_name};
+        subscriber->consumer = consumer_open(node, &options);
+    } else if (file) {
+        subscriber->partition = file->partition->id;
+        submit(subscriber, (struct command){.type = COMMAND_CREATE_CURSOR, .file = file->lineage},
+               "job", file->name);
+    }
 }
 
-static void rewind_cursor(struct subscriber *subscriber)
+/* A step of some program's rotation: the name is freed, given to a new file or an old one, or any
+ * file is removed. */
+static void rotate(struct subscriber *subscriber)
 {
-    struct command command = {
-        .type = COMMAND_SET_CURSOR, .partition = subscriber->partition, .epoch = NO_EPOCH};
-    snprintf(command.name, sizeof command.name, "%s", subscriber->name);
-    node_submit(subscriber->actor.machine->node, &command,
-                actor_then(&subscriber->actor, on_rewound));
+    struct random *random = &subscriber->actor.world->random;
+    const struct meta_partition *partition =
+        metadata_partition(node_metadata(subscriber->actor.machine->node), subscriber->partition);
+    const struct meta_file *file = partition ? partition->files : NULL;
+    while (file && file->by_name.next && random_percent(random, 60))
+        file = file->by_name.next;
+
+    const char *name = subscriber->file_name;
+    struct command rename = {.type = COMMAND_RENAME_FILE, .replace = true};
+    uint64_t choice = file ? random_below(random, 6) : 0;
+    if (choice < 2)
+        submit(subscriber, (struct command){.type = COMMAND_CREATE_FILE, .attributes.mode = 0644},
+               name, "");
+    else if (choice < 4)
+        submit(subscriber, rename, name, choice == 2 ? "backup.1" : "backup.2");
+    else if (choice == 4)
+        submit(subscriber, rename, file->name, name);
+    else
+        submit(subscriber, (struct command){.type = COMMAND_REMOVE_FILE}, file->name, "");
 }
 
 static void act(struct actor *actor)
@@ -212,9 +281,12 @@ static void act(struct actor *actor)
     struct subscriber *subscriber = subscriber_of(actor);
     struct random *random = &actor->world->random;
     if (!subscriber->consumer)
-        choose_file(subscriber);
+        choose_cursor(subscriber);
     else if (random_percent(random, REWIND_PERCENT))
-        rewind_cursor(subscriber);
+        submit(subscriber, (struct command){.type = COMMAND_SET_CURSOR, .epoch = NO_EPOCH},
+               subscriber->name, "");
+    else if (random_percent(random, ROTATE_PERCENT))
+        rotate(subscriber);
     else if (!subscriber->reader)
         consumer_take(subscriber->consumer, random_percent(random, 70),
                       actor_then(actor, on_taken));
@@ -223,6 +295,8 @@ static void act(struct actor *actor)
     else if (subscriber->move_due)
         consumer_move(subscriber->consumer, subscriber->reached.next, subscriber->reached.epoch,
                       actor_then(actor, on_moved));
+    else if (!consumer_current(subscriber->consumer))
+        close_reader(subscriber);
     else
         reader_read(subscriber->reader, READ_BYTES, false, actor_then(actor, on_read));
 }

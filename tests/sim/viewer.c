@@ -40,7 +40,7 @@ static const struct meta_file *file_of(const struct viewer *viewer, const struct
 static bool is_owed(const struct viewer *viewer, const struct record *record)
 {
     const struct meta_file *file = file_of(viewer, record);
-    return file && selection_has(viewer->selection, file) &&
+    return file && selection_has(viewer->ledger->oracle->metadata, viewer->selection, file) &&
            (viewer->start.kind != START_TIME || record->batch.time_ms >= viewer->start.time_ms);
 }
 

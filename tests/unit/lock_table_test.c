@@ -70,7 +70,7 @@ static int set_up(void **state)
     MUST(1, CREATE_PARTITION, .name = "orders", .replica_count = 2, .replicas = {1, 2});
     MUST(1, CREATE_FILE, .partition = ORDERS, .name = "f");
     MUST(1, CREATE_FILE, .partition = ORDERS, .name = "g");
-    MUST(1, CREATE_CURSOR, .partition = ORDERS, .name = "job", .file = FILE_F);
+    MUST(1, CREATE_CURSOR, .partition = ORDERS, .name = "job", .file = FILE_F, .new_name = "f");
     return 0;
 }
 
@@ -168,7 +168,8 @@ static void a_lock_outlives_its_file(void **state)
 static void locks_and_cursors_have_limits(void **state)
 {
     (void)state;
-    struct command cursor = {.type = COMMAND_CREATE_CURSOR, .partition = ORDERS, .file = FILE_G};
+    struct command cursor = {
+        .type = COMMAND_CREATE_CURSOR, .partition = ORDERS, .file = FILE_G, .new_name = "g"};
     for (int count = 1; count <= PARTITION_CURSORS_MAX; count++) {
         snprintf(cursor.name, sizeof cursor.name, "c%d", count);
         assert_int_equal(sample_apply(metadata, 1, cursor).refusal,
@@ -188,7 +189,7 @@ static void the_cluster_has_a_limit_of_cursors_too(void **state)
     (void)state;
     struct command partition = {.type = COMMAND_CREATE_PARTITION};
     struct command file = {.type = COMMAND_CREATE_FILE, .name = "f"};
-    struct command cursor = {.type = COMMAND_CREATE_CURSOR};
+    struct command cursor = {.type = COMMAND_CREATE_CURSOR, .new_name = "f"};
     for (int count = 0; count < CURSORS_MAX; count++) {
         if (count % PARTITION_CURSORS_MAX == 0) {
             snprintf(partition.name, sizeof partition.name, "p%d", count);
@@ -268,7 +269,7 @@ static void rotate(uint64_t file, uint64_t end_offset)
          .version = metadata->partitions->leadership.version);
 }
 
-static void a_cursor_outlasts_rotation_but_not_the_live_file(void **state)
+static void a_cursor_outlasts_its_files_but_not_its_partition(void **state)
 {
     (void)state;
     rotate(FILE_F, 10);
@@ -277,10 +278,14 @@ static void a_cursor_outlasts_rotation_but_not_the_live_file(void **state)
     MUST(1, REMOVE_FILE, .partition = ORDERS, .name = "g");
     assert_non_null(job());
 
-    MUST(1, CREATE_CURSOR, .partition = ORDERS, .name = "late", .file = FILE_F);
+    MUST(1, CREATE_CURSOR, .partition = ORDERS, .name = "late", .file = FILE_F, .new_name = "f");
     assert_int_equal(cursor_table_named(metadata->partitions, "late")->offset, 10);
     rotate(metadata_file_named(metadata->partitions, "f")->id, 20);
     MUST(1, REMOVE_FILE, .partition = ORDERS, .name = "f");
+    MUST(1, EXPIRE_FILE, .partition = ORDERS, .file = metadata->files->id,
+         .version = metadata->partitions->leadership.version);
+    assert_non_null(job());
+    MUST(1, REMOVE_PARTITION, .name = "orders");
     assert_null(metadata->cursors);
 }
 
@@ -351,7 +356,7 @@ int main(void)
         TEST(only_the_holder_moves_a_cursor),
         TEST(a_holder_cannot_undo_a_setting_that_it_has_not_seen),
         TEST(moving_does_not_grow_the_metadata),
-        TEST(a_cursor_outlasts_rotation_but_not_the_live_file),
+        TEST(a_cursor_outlasts_its_files_but_not_its_partition),
         TEST(a_cursor_from_an_epoch_that_is_lost_returns_to_hw),
         TEST(a_cursor_whose_epoch_survives_is_left_to_the_stream),
         TEST(a_cursor_returns_to_the_start_if_a_cut_log_comes_back),

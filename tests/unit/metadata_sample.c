@@ -172,6 +172,7 @@ struct command sample_command(const struct metadata *metadata, struct random *ra
     command.unclean = random_percent(random, 50);
     command.rebooted = random_percent(random, 50);
     command.lock_mode = random_between(random, LOCK_NONE, LOCK_EXCLUSIVE);
+    command.replace = random_percent(random, 50);
     command.queue = random_percent(random, 50);
     command.epoch = (int32_t)random_below(random, 3);
     command.isr = random_next(random) & metadata->members;

@@ -1,17 +1,17 @@
 #include "replication/node/claims/consumer.h"
 
 #include <stdio.h>
+#include <string.h>
 #include <utlist.h>
 
 #include "replication/base/text.h"
-#include "replication/controller/lineage.h"
 #include "replication/node/claims/locks.h"
 #include "replication/node/internal.h"
 
 struct consumer {
     struct consumer *prev, *next;
     struct node *node;
-    struct consumer_options options; /* Its name is owned. */
+    struct consumer_options options; /* Its names are owned. */
     uint64_t id; /* The cursor's, once there is a lock on it. */
     struct lock *lock;
     uint64_t index; /* Of the metadata when it took the cursor. */
@@ -28,6 +28,7 @@ struct consumer *consumer_open(struct node *node, const struct consumer_options 
     consumer->node = node;
     consumer->options = *options;
     consumer->options.cursor = memory_string(options->cursor);
+    consumer->options.file_name = memory_string(options->file_name);
     DL_APPEND(node->consumers, consumer);
     return consumer;
 }
@@ -42,6 +43,7 @@ void consumer_close(struct consumer *consumer)
         return;
     DL_DELETE(consumer->node->consumers, consumer);
     free((void *)consumer->options.cursor);
+    free((void *)consumer->options.file_name);
     free(consumer);
 }
 
@@ -58,12 +60,17 @@ const struct meta_cursor *consumer_cursor(const struct consumer *consumer)
     return cursor_table_find(consumer->node->metadata, consumer->id);
 }
 
-bool consumer_current(const struct consumer *consumer)
+static bool holds(const struct consumer *consumer)
 {
     const struct node *node = consumer->node;
     const struct meta_cursor *cursor = consumer_cursor(consumer);
     return cursor && consumer->lock && lock_held(consumer->lock) == LOCK_EXCLUSIVE &&
            cursor_table_held(node->metadata, cursor, node->host.self, consumer->index);
+}
+
+bool consumer_current(const struct consumer *consumer)
+{
+    return holds(consumer) && consumer_cursor(consumer)->files_index <= consumer->index;
 }
 
 /* Calls */
@@ -114,35 +121,16 @@ static void on_last_step(struct call *step, int rc)
 
 static void refuse(struct consumer *consumer, const struct problem *problem)
 {
-    const struct meta_file *file =
-        lineage_live(consumer->node->metadata, consumer->options.lineage);
-    node_report(consumer->node, file ? file->partition->id : 0, file ? file->name : NULL, problem);
+    node_report(consumer->node, consumer->options.partition, consumer->options.file_name, problem);
     end(consumer, problem->code, problem);
 }
 
 static void refuse_as_removed(struct consumer *consumer)
 {
     struct problem problem;
-    problem_set(&problem, -ENOENT, "the cursor '%s' was deleted, or its file removed",
+    problem_set(&problem, -ENOENT, "the cursor '%s' was deleted, or its partition removed",
                 text_escape(consumer->options.cursor).text);
     refuse(consumer, &problem);
-}
-
-static struct command command_on(enum command_type type, const struct consumer *consumer,
-                                 const struct meta_partition *partition)
-{
-    struct command command = {.type = type, .partition = partition->id};
-    snprintf(command.name, sizeof command.name, "%s", consumer->options.cursor);
-    return command;
-}
-
-static void submit(struct consumer *consumer, const struct command *command,
-                   void (*done)(struct call *, int))
-{
-    if (consumer->block && !consumer->node->closing)
-        proposals_submit(consumer->node, command, then(consumer, done));
-    else
-        proposals_submit_bounded(consumer->node, command, then(consumer, done));
 }
 
 /* Taking */
@@ -161,10 +149,10 @@ static int check_access(const struct consumer *consumer, const struct meta_curso
                         struct problem *problem)
 {
     const struct consumer_options *options = &consumer->options;
-    if (cursor->lineage != options->lineage) {
-        const struct meta_file *file = lineage_live(consumer->node->metadata, cursor->lineage);
+    const char *followed = cursor_table_file_name(consumer->node->metadata, cursor);
+    if (strcmp(followed, options->file_name) != 0) {
         problem_set(problem, -EINVAL, "the cursor '%s' belongs to another file, %s", cursor->name,
-                    text_escape(file->name).text);
+                    text_escape(followed).text);
     } else if (cursor->owner != options->uid && !options->administrator) {
         problem_set(problem, -EACCES, "the cursor '%s' belongs to user %u", cursor->name,
                     cursor->owner);
@@ -188,46 +176,22 @@ static void attach(struct consumer *consumer, const struct meta_cursor *cursor)
     lock_set(consumer->lock, LOCK_EXCLUSIVE, consumer->block, then(consumer, on_locked));
 }
 
-static void on_created(struct call *step, int rc)
-{
-    struct consumer *consumer = CONTAINER_OF(step, struct consumer, step);
-    const struct meta_cursor *cursor = cursor_table_find(consumer->node->metadata, step->id);
-    if (consumer->closed || rc == -EINTR)
-        on_last_step(step, rc);
-    else if (rc < 0 && rc != -EEXIST)
-        refuse(consumer, step->problem);
-    else if (cursor)
-        attach(consumer, cursor);
-    else
-        refuse_as_removed(consumer);
-}
-
-static void create(struct consumer *consumer, const struct meta_partition *partition)
-{
-    struct command command = command_on(COMMAND_CREATE_CURSOR, consumer, partition);
-    command.file = consumer->options.lineage;
-    command.attributes.uid = consumer->options.uid;
-    submit(consumer, &command, on_created);
-}
-
 void consumer_take(struct consumer *consumer, bool block, struct call *call)
 {
     if (!begin(consumer, call))
         return;
     consumer->block = block;
-    const struct meta_file *file =
-        lineage_live(consumer->node->metadata, consumer->options.lineage);
+    const struct meta_partition *partition =
+        metadata_partition(consumer->node->metadata, consumer->options.partition);
     const struct meta_cursor *cursor =
-        file ? cursor_table_named(file->partition, consumer->options.cursor) : NULL;
+        partition ? cursor_table_named(partition, consumer->options.cursor) : NULL;
 
-    if (!file || (consumer->lock && !consumer_cursor(consumer)))
+    if (!cursor || (consumer->lock && cursor->id != consumer->id))
         refuse_as_removed(consumer);
     else if (consumer->lock)
         lock_set(consumer->lock, LOCK_EXCLUSIVE, block, then(consumer, on_locked));
-    else if (cursor)
-        attach(consumer, cursor);
     else
-        create(consumer, file->partition);
+        attach(consumer, cursor);
 }
 
 /* Moving and letting go */
@@ -245,18 +209,24 @@ void consumer_move(struct consumer *consumer, uint64_t offset, int32_t epoch, st
 {
     if (!begin(consumer, call))
         return;
-    if (!consumer_current(consumer)) {
+    if (!holds(consumer)) {
         struct problem problem;
         refusal_explain(REFUSAL_DEPOSED, &problem);
         refuse(consumer, &problem);
         return;
     }
-    struct command command =
-        command_on(COMMAND_MOVE_CURSOR, consumer, consumer_cursor(consumer)->partition);
-    command.version = consumer->index;
-    command.offset = offset;
-    command.epoch = epoch;
-    submit(consumer, &command, on_moved);
+    struct command command = {
+        .type = COMMAND_MOVE_CURSOR,
+        .partition = consumer->options.partition,
+        .version = consumer->index,
+        .offset = offset,
+        .epoch = epoch,
+    };
+    snprintf(command.name, sizeof command.name, "%s", consumer->options.cursor);
+    if (consumer->block && !consumer->node->closing)
+        proposals_submit(consumer->node, &command, then(consumer, on_moved));
+    else
+        proposals_submit_bounded(consumer->node, &command, then(consumer, on_moved));
 }
 
 static void on_released(struct call *step, int rc)

@@ -8,8 +8,9 @@
 struct consumer;
 
 struct consumer_options {
-    uint64_t lineage;
+    uint32_t partition;
     const char *cursor; /* Its name, which is copied. */
+    const char *file_name; /* The name that the cursor must follow. It is copied too. */
     uint32_t uid;
     bool administrator; /* It may take other users' cursors. */
 
@@ -28,18 +29,19 @@ void consumer_close(struct consumer *consumer);
 /* A consumer takes one call at a time, and fails another with -EBUSY. One that was last taken with
  * `block` waits for a controller for as long as it takes, also to move. */
 
-/* Makes the cursor if there is none, and takes it as lock_set() takes a lock. On success
- * consumer_cursor() says where to read from. A holder calls it again to catch up with a change. */
+/* Takes the cursor as lock_set() takes a lock. On success consumer_cursor() says where to read
+ * from. A holder calls it again to catch up with a change. */
 void consumer_take(struct consumer *consumer, bool block, struct call *call);
 
-/* Fails with -ESTALE if the consumer is no longer current. It should then take the cursor again. */
+/* Fails with -ESTALE if the consumer has lost the cursor. It should then take it again. */
 void consumer_move(struct consumer *consumer, uint64_t offset, int32_t epoch, struct call *call);
 
 /* Lets go, and ends when every live node knows where the cursor stands. */
 void consumer_release(struct consumer *consumer, struct call *call);
 
-/* Whether it still holds the cursor as it took it, as far as this node has heard. */
+/* Whether it still holds the cursor as it took it, and no file has been renamed onto the name, as
+ * far as this node has heard. After such a rename a move still counts, for the other files. */
 bool consumer_current(const struct consumer *consumer);
 
-/* NULL if it has not been made, or has been removed. Good for this turn of the loop. */
+/* NULL if it has not been taken, or has been removed. Good for this turn of the loop. */
 const struct meta_cursor *consumer_cursor(const struct consumer *consumer);

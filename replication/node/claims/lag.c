@@ -1,6 +1,6 @@
 #include "replication/node/claims/lag.h"
 
-#include "replication/controller/lineage.h"
+#include "replication/controller/cursor_files.h"
 #include "replication/node/internal.h"
 
 /* They are listed as a partition's cursors are, in order of id. */
@@ -9,13 +9,26 @@ struct heard_end {
     uint64_t offset;
 };
 
-/* Just past the last record of the cursor's lineage. Only the live file can be empty. */
+/* Just past a file's last record, if the cursor has yet to deliver that; or 0. */
+static uint64_t file_end(const struct local *local, const struct meta_cursor *cursor,
+                         const struct meta_file *file)
+{
+    uint64_t end = file ? log_file_end(local->partition.log, file->id).offset : 0;
+    return end && end > cursor_files_from(cursor, file) ? end : 0;
+}
+
+/* In a lineage only the live file can be empty. */
 static uint64_t own_end(const struct local *local, const struct meta_cursor *cursor)
 {
-    const struct log *log = local->partition.log;
-    const struct meta_file *file = lineage_live(local->node->metadata, cursor->lineage);
-    uint64_t earlier = file->predecessor ? log_file_end(log, file->predecessor->id).offset : 0;
-    return MAX(log_file_end(log, file->id).offset, earlier);
+    uint64_t end = 0;
+    for (size_t i = 0; i < cursor_source_count(cursor); i++) {
+        const struct meta_file *newest =
+            cursor_source_newest(local->node->metadata, cursor_source_at(cursor, i));
+        uint64_t last = file_end(local, cursor, newest);
+        last = last ? last : file_end(local, cursor, newest->predecessor);
+        end = MAX(end, last);
+    }
+    return end;
 }
 
 static int compare_cursors(const void *left, const void *right)

@@ -144,18 +144,20 @@ static void give_way(struct lock *lock, enum lock_mode kept)
     review_soon(lock->claim);
 }
 
-/* NULL if it has been removed. */
+/* NULL if it has been removed, or for a cursor's lock. */
 static const struct meta_file *file_of(const struct claim *claim)
 {
-    const struct metadata *metadata = claim->node->metadata;
-    const struct meta_cursor *cursor = cursor_table_find(metadata, claim->subject);
-    return lineage_live(metadata, cursor ? cursor->lineage : claim->subject & ~SUBJECT_RECORDS);
+    return lineage_live(claim->node->metadata, claim->subject & ~SUBJECT_RECORDS);
 }
 
 static void report(const struct claim *claim, const struct problem *problem)
 {
+    const struct meta_cursor *cursor = cursor_table_find(claim->node->metadata, claim->subject);
     const struct meta_file *file = file_of(claim);
-    node_report(claim->node, file ? file->partition->id : 0, file ? file->name : NULL, problem);
+    if (cursor)
+        node_report(claim->node, cursor->partition->id, cursor->file_name, problem);
+    else
+        node_report(claim->node, file ? file->partition->id : 0, file ? file->name : NULL, problem);
 }
 
 /* Waiters */

@@ -63,7 +63,8 @@ static bool may_read(const struct course *course, const struct meta_file *file)
  * gathered, asking again tells what that means. */
 static bool admit(struct course *course, const struct excerpt *excerpt)
 {
-    for (size_t i = 0; course->options.selection.id && i < excerpt_count(excerpt); i++) {
+    bool all = selection_is_all(course->options.selection);
+    for (size_t i = 0; !all && i < excerpt_count(excerpt); i++) {
         const struct passage *passage = excerpt_at(excerpt, i);
         if (i > 0 && passage->file == passage[-1].file)
             continue;
@@ -140,7 +141,7 @@ static bool has_heard_of_more(const struct course *course)
     const struct meta_file *file = metadata_partition(metadata_of(course), partition->id)->files;
     for (; file && !more; file = file->by_name.next) {
         struct file_sight sight = sight_of(local, file->id);
-        more = selection_has(course->options.selection, file) &&
+        more = selection_has(metadata_of(course), course->options.selection, file) &&
                (sight.blind || sight.size > sight.held);
     }
     return more;
@@ -246,10 +247,15 @@ static void render_passage(struct course *course)
     const struct reader_options *options = &course->options;
     const struct meta_file *file = metadata_file(metadata_of(course), passage->file);
     if ((options->start.kind == START_TIME && passage->time_ms < options->start.time_ms) ||
-        (!options->selection.id && !(file && may_read(course, file))))
+        (selection_is_all(options->selection) && !(file && may_read(course, file))))
         return;
-    rendering_add_passage(&course->rendering, passage, bytes, inquiry->query.from.end,
-                          file ? file->name : "");
+
+    /* A cursor may have consumed part of the batch before it returned for another file's. */
+    uint64_t from = file ? selection_from(metadata_of(course), options->selection, file) : 0;
+    from = MAX(inquiry->query.from.end, from == NEVER ? 0 : from);
+    if (from > passage->offset && from - passage->offset >= passage->record_count)
+        return;
+    rendering_add_passage(&course->rendering, passage, bytes, from, file ? file->name : "");
     course->given = (struct log_point){passage->epoch, passage->offset + passage->record_count};
 }
 

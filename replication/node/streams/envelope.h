@@ -3,6 +3,7 @@
  *     NAME/.from/framed,START/FILE            ends at HW
  *     NAME/.follow/framed,START/FILE          waits for more; poll and O_NONBLOCK work
  *     NAME/.from/framed,OFFSET,EPOCH/FILE     resumes at an envelope's `next` and `epoch`
+ *     NAME/.from/framed,OFFSET,EPOCH,ID/FILE  reads the files of cursor ID; FILE may be missing
  *
  * It is a sequence of envelopes, which a read() may cut anywhere. Each is a header and then
  * `length` bytes, so records are exact whatever they hold.
@@ -23,7 +24,7 @@ enum { ENVELOPE_HEADER_BYTES = 25 };
 enum envelope_kind {
     ENVELOPE_RECORD, /* The record at `offset`. Only this kind has bytes. */
     ENVELOPE_CAUGHT_UP, /* FILE has no more records below `offset`, which is HW. */
-    ENVELOPE_EXPIRED, /* Retention took FILE's records from `offset` up to `next`. */
+    ENVELOPE_EXPIRED, /* Retention or rm took FILE's records from `offset` up to `next`. */
     ENVELOPE_TAKEN_BACK, /* The log was cut back from `offset` to `next`; those offsets are reused.
                           */
 };

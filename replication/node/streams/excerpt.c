@@ -14,6 +14,7 @@ static void code_query(struct codec *codec, struct query *query)
     codec_small(codec, &query->kind, QUERY_WATCH);
     codec_u64(codec, &query->selection.id);
     codec_bool(codec, &query->selection.lineage);
+    codec_u64(codec, &query->selection.cursor);
     message_code_point(codec, &query->from);
     codec_i64(codec, &query->time_ms);
 }

@@ -1,5 +1,7 @@
 #include "replication/node/streams/gather.h"
 
+#include "replication/controller/cursor_files.h"
+
 enum {
     /* An excerpt ends after this many batches, selected or not, or about this many bytes. That
      * bounds a reader's memory, and the time that it takes from the loop. */
@@ -42,6 +44,24 @@ static bool has_expired(struct attempt *attempt, uint64_t offset)
     return offset < attempt->kept_from;
 }
 
+/* Whether the stream has lost records of this removed batch, from `offset` on. Only a cursor knows
+ * whose the batch was. For any other stream it may have been its own if it lies below what is kept.
+ */
+static bool is_lost(struct attempt *attempt, const struct batch *batch, uint64_t offset)
+{
+    const struct partition *partition = attempt->partition;
+    const struct meta_cursor *cursor =
+        cursor_table_find(partition->host->metadata, attempt->gathering->query.selection.cursor);
+    if (!cursor)
+        return has_expired(attempt, offset);
+
+    uint64_t file = batch->flags & BATCH_MERGED ? 0 : batch->file;
+    uint64_t until = cursor_files_lost_until(cursor, file, offset, batch_end(batch));
+    if (until)
+        attempt->kept_from = MIN(until, log_state(partition->log)->hw);
+    return until > 0;
+}
+
 /* After a power cut the log may know of files, and of removals, that the metadata has forgotten. To
  * pass such a batch would leave a gap once the metadata has caught up. */
 static bool ahead_of_metadata(const struct partition_host *host, const struct batch *batch)
@@ -55,12 +75,10 @@ static bool ahead_of_metadata(const struct partition_host *host, const struct ba
 static bool take_batch(struct attempt *attempt, const struct batch *batch, uint64_t offset)
 {
     struct excerpt *excerpt = attempt->excerpt;
-    const struct meta_file *file = metadata_file(attempt->partition->host->metadata, batch->file);
-
-    /* Nobody knows any more whose a removed batch was. Below what is kept, it may have been ours.
-     */
+    const struct metadata *metadata = attempt->partition->host->metadata;
+    const struct meta_file *file = metadata_file(metadata, batch->file);
     if (!file || batch->flags & BATCH_REMOVED) {
-        if (!has_expired(attempt, offset))
+        if (!is_lost(attempt, batch, offset))
             return true;
         if (attempt->length > 0)
             return false;
@@ -69,7 +87,7 @@ static bool take_batch(struct attempt *attempt, const struct batch *batch, uint6
         return true;
     }
 
-    if (!selection_has(attempt->gathering->query.selection, file))
+    if (selection_from(metadata, attempt->gathering->query.selection, file) >= batch_end(batch))
         return true;
     if (excerpt->kind == EXCERPT_EXPIRED ||
         (attempt->length > 0 && attempt->length + batch->length > EXCERPT_BYTES))

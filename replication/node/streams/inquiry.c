@@ -13,10 +13,12 @@ static bool same_query(const struct query *left, const struct query *right)
 }
 
 /* A seek must see every commit before it, so it shares nothing. Records stay true, so a follower
- * that comes a moment late can still have those that the others got. */
+ * that comes a moment late can still have those that the others got. But what a cursor selects
+ * changes when it is set, or a file is renamed. */
 static bool can_share(const struct inquiry *inquiry, const struct query *query)
 {
-    if (query_seeks(query) || !same_query(&inquiry->query, query))
+    if (query_seeks(query) || query->selection.cursor || inquiry->query.selection.cursor ||
+        !same_query(&inquiry->query, query))
         return false;
     return !inquiry->ended ||
            (excerpt_count(&inquiry->excerpt) > 0 && !inquiry->outdated &&

@@ -1,15 +1,23 @@
 #include "replication/node/streams/selection.h"
 
+#include "replication/controller/cursor_files.h"
 #include "replication/controller/lineage.h"
 
 struct selection selection_of(const struct meta_file *file)
 {
-    return (struct selection){file->rotated ? file->id : file->lineage, !file->rotated};
+    return (struct selection){.id = file->rotated ? file->id : file->lineage,
+                              .lineage = !file->rotated};
 }
 
-bool selection_has(struct selection selection, const struct meta_file *file)
+uint64_t selection_from(const struct metadata *metadata, struct selection selection,
+                        const struct meta_file *file)
 {
-    return !selection.id || selection.id == (selection.lineage ? file->lineage : file->id);
+    if (selection.cursor) {
+        const struct meta_cursor *cursor = cursor_table_find(metadata, selection.cursor);
+        return cursor ? cursor_files_from(cursor, file) : NEVER;
+    }
+    bool has = !selection.id || selection.id == (selection.lineage ? file->lineage : file->id);
+    return has ? 0 : NEVER;
 }
 
 const struct meta_file *selection_head(const struct metadata *metadata, struct selection selection)
@@ -20,13 +28,15 @@ const struct meta_file *selection_head(const struct metadata *metadata, struct s
 
 bool selection_gone(const struct metadata *metadata, struct selection selection)
 {
+    if (selection.cursor)
+        return !cursor_table_find(metadata, selection.cursor);
     return selection.id && !selection_head(metadata, selection);
 }
 
 uint64_t selection_kept_from(const struct metadata *metadata, uint32_t partition,
                              struct selection selection)
 {
-    if (selection.id)
+    if (!selection_is_all(selection))
         return selection.lineage ? lineage_kept_from(metadata, selection.id) : 0;
 
     const struct meta_partition *meta = metadata_partition(metadata, partition);

@@ -148,11 +148,16 @@ static bool parse_offset(const char *text, struct start *start)
 {
     uint64_t offset;
     uint64_t epoch = 0;
+    uint64_t cursor = 0;
     if (!take_number(&text, OFFSET_MAX, &offset))
         return false;
     bool has_epoch = start->framed && !take_word(&text, ",-1") && take_word(&text, ",");
-    if ((has_epoch && !take_number(&text, INT32_MAX, &epoch)) || *text)
+    if (has_epoch && !take_number(&text, INT32_MAX, &epoch))
         return false;
+    bool has_cursor = start->framed && take_word(&text, ",");
+    if ((has_cursor && !take_number(&text, OFFSET_MAX, &cursor)) || *text)
+        return false;
+    start->cursor = cursor;
     start->offset = offset;
     start->epoch = has_epoch ? (int32_t)epoch : -1;
     return true;

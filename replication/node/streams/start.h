@@ -21,6 +21,7 @@ struct start {
     int32_t epoch; /* Of the record before `offset`, or -1. */
     int64_t time_ms;
     bool framed;
+    uint64_t cursor; /* The id of one whose files are to be read, or 0. */
 };
 
 /* Returns 0, or -EINVAL and leaves `start` as it was. */
