@@ -31,6 +31,9 @@ for library in libfuse3 libevent-core libssl libisal libinih libjansson; do
 done
 check "and C-Raft's" grep -q '^==== libraft' "$T/copyright"
 
+# For the service's mount point: the sandbox could not remove an immutable directory.
+on_disks 16M 2
+
 must mount -t tmpfs none "$T/layers"
 for directory in usr etc var/lib var/log; do
 	layer=$T/layers/$directory
@@ -82,18 +85,49 @@ check "umount stops the node" unmount
 check "a bad option fails mount(8), with the reason" refused "unknown mount option 'bad'" "mount -t fuse.isrfs -o bad $N $M"
 check "and so does a bad node directory" refused 'isrfs init' "mount -t fuse.isrfs $T/none $M"
 
-echo "$N $M fuse.isrfs defaults,_netdev,nofail,noatime,noexec,x-systemd.mount-timeout=10min 0 0" >/etc/fstab
+sed -n "s|^    \(.* fuse.isrfs .*defaults\)|\1,noatime,noexec|p" "$top/docs/install.md" |
+	sed "s|/var/lib/isrfs|$N|g; s|/mnt/isrfs|$M|" >/etc/fstab
+must mkdir "$T/units"
+must quietly /lib/systemd/system-generators/systemd-fstab-generator "$T/units"{,,}
+check "the manual's fstab line waits for the node's disk" grep -qx "RequiresMountsFor=$N/data" "$T"/units/*.mount
 check "mount -a" mount -a
 check "a second time does nothing" mount -a
 check "fstab's options hold" with noexec
 check "the data is there" holds "$M/p/f" one
 must unmount
 
+unit=/usr/lib/systemd/system/isrfs.service
+
 # unit_command KEY: as systemd would run it.
 unit_command() {
 	NODEDIR=$N MOUNTPOINT=$M MAINPID=${pid[1]:-} NOTIFY_SOCKET=/run/notify \
-		exec sh -c "exec $(sed -n "s/^$1=//p" /usr/lib/systemd/system/isrfs.service)"
+		exec sh -c "exec $(sed -n "s/^$1=//p" $unit)"
 }
+
+prepare() { NODEDIR=$N MOUNTPOINT=$M sh -c "$(sed -n 's/^ExecStartPre=-//p' $unit)"; }
+
+# depended_on PROGRAM: its package is essential, or one that isrfs depends on.
+depended_on() {
+	local owner
+	owner=$(dpkg -S {,/usr}/bin/"$1" 2>/dev/null | sed -n '/^diversion/!s/:.*//p' | head -n 1)
+	[[ $(dpkg-query -Wf '${Essential}' "$owner") == yes ]] || grep -qw "$owner" <(dpkg-deb -f "$package" Depends)
+}
+
+programs=$(sed -n 's/^Exec[A-Za-z]*=-\?//p' $unit | grep -oE '(^|[ '\''])[a-z]+ ' | tr -d " '" | sort -u)
+for program in $programs; do
+	check "the package brings $program, which the unit names" depended_on "$program"
+done
+check "needrestart leaves the service alone" perl -e 'do "/etc/needrestart/conf.d/isrfs.conf";
+	exit !grep { "isrfs.service" =~ $_ && !$nrconf{override_rc}{$_} } keys %{$nrconf{override_rc}}'
+
+M=$T/disk.2/mnt
+must mkdir "$M"
+must mount -t tmpfs none "$M"
+must prepare
+check "the service leaves another file system on its mount point writable" touch "$M/f"
+must umount "$M"
+must prepare
+check "but not the bare directory, even for root" refused 'not permitted' "mkdir $M/p"
 
 unit_command ExecStart 2>"$T/log.1" &
 pid[1]=$!
@@ -103,8 +137,17 @@ check "and is" holds "$M/p/f" one
 check "a reload leaves it running" append "$M/p/f" two
 stop 1
 check "it says when it stops" within 30 holds "$T/states" "$(lines READY=1 STOPPING=1)"
+check "its mount point is unwritable again" refused 'not permitted' "mkdir $M/p"
 
+must mount -t fuse.isrfs "$N" "$M"
+check "make uninstall, while the node runs" quietly run_make uninstall
+check "leaves the mount" holds "$M/p/f" "$(lines one two)"
+must unmount
+check "and frees the mount point" rmdir "$M"
+
+must prepare
 check "dpkg purges it" quietly dpkg --no-triggers --purge isrfs
-check "leaving none of its files" same "$(ls -d /usr/{bin,share,share/doc}/isrfs 2>/dev/null)" ''
+check "which frees the mount point too" rmdir "$M"
+check "leaving none of its files" same "$(ls -d /usr/{bin,share,share/doc}/isrfs /etc/needrestart/conf.d/isrfs* /var/lib/misc/isrfs* 2>/dev/null)" ''
 check "but the node's" test -s "$N/node.key"
 finish

@@ -66,7 +66,7 @@ write_control() {
 		Architecture: $architecture
 		Maintainer: $maintainer
 		Installed-Size: $size_kib
-		Depends: $libraries, fuse3 (>= 3.14)
+		Depends: $libraries, fuse3 (>= 3.14), e2fsprogs, mount, procps
 		Suggests: bash-completion
 		Section: admin
 		Priority: optional
@@ -76,6 +76,7 @@ write_control() {
 		 with cat and grep.
 	END
 	for script in postinst prerm postrm; do install "$here/$script" "$tree/DEBIAN"; done
+	(cd "$tree" && find etc -type f -printf '/%p\n' >DEBIAN/conffiles)
 	(cd "$tree" && find usr -type f -print0 | sort -z | xargs -0 md5sum >DEBIAN/md5sums)
 }
 

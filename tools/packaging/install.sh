@@ -15,11 +15,15 @@ completion=$root/share/bash-completion/completions/isrfs
 unit=$root/lib/systemd/system/isrfs.service
 drop_in=$root/share/isrfs/uses-isrfs.conf
 documents=$root/share/doc/isrfs
+needrestart=${DESTDIR:-}/etc/needrestart/conf.d/isrfs.conf
 
 fail() {
 	echo "install: $*" >&2
 	exit 1
 }
+
+# Only there does systemd find the unit.
+is_system_prefix() { [[ ${PREFIX%/} == /usr || ${PREFIX%/} == /usr/local ]]; }
 
 # The unit holds the path, and systemd would give other characters a meaning.
 [[ $PREFIX =~ ^/[[:alnum:]/._+-]*$ ]] ||
@@ -33,6 +37,7 @@ install)
 	install -D -m 644 "$here/completion.bash" "$completion"
 	sed "s|@BINDIR@|${PREFIX%/}/bin|" "$here/isrfs.service" | install -D -m 644 /dev/stdin "$unit"
 	install -D -m 644 "$here/uses-isrfs.conf" "$drop_in"
+	! is_system_prefix || install -D -m 644 "$here/needrestart.conf" "$needrestart"
 	rm -rf "$documents"
 	install -D -m 644 -t "$documents" "$top/README.md"
 	mkdir "$documents/docs"
@@ -41,6 +46,8 @@ install)
 uninstall)
 	rm -rf "$program" "$manual" "$completion" "$unit" "$drop_in" "$documents"
 	[[ ! -d ${drop_in%/*} ]] || rmdir --ignore-fail-on-non-empty "${drop_in%/*}"
+	! is_system_prefix || rm -f "$needrestart"
+	[[ ${DESTDIR:-} || $EUID != 0 ]] || "$here/postrm" remove
 	;;
 *)
 	fail "usage: $0 install PROGRAM | uninstall"
