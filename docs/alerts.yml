@@ -5,8 +5,39 @@
 groups:
   - name: isrfs
     rules:
+      # A copy of the metrics that is no longer renewed says nothing about the present.
+      - record: isrfs:stale
+        expr: time() - node_textfile_mtime_seconds{file=~"(.*/)?isrfs.prom"} > 180
+
+      - record: isrfs:reporting
+        expr: isrfs_controller_id unless on (job, instance) isrfs:stale
+
+      # A job whose hosts have all gone is remembered for a day. After that, or if nothing was ever
+      # collected, the last line applies; with several clusters, repeat it with each one's job.
+      - alert: IsrfsClusterDown
+        expr: >
+          count by (job) (last_over_time(isrfs_controller_id[1d])
+            or node_textfile_mtime_seconds{file=~"(.*/)?isrfs.prom"})
+          unless count by (job) (isrfs:reporting)
+          or absent_over_time(isrfs_controller_id[1d])
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "No isrfs node reports. All are down, or their metrics are not collected."
+
+      - alert: IsrfsNotReporting
+        expr: >
+          count by (job, instance) (node_textfile_mtime_seconds{file=~"(.*/)?isrfs.prom"})
+          unless on (job, instance) isrfs:reporting
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "The node on {{ $labels.instance }} is down or hung, or its metrics are not collected."
+
       - alert: IsrfsNoLeader
-        expr: max by (job, partition) (isrfs_partition_leader_id) == 0
+        expr: >
+          count by (job, partition)
+          (isrfs_partition_leader_id == 0 unless on (job, instance) isrfs:stale)
         for: 1m
         labels: {severity: critical}
         annotations:
@@ -15,14 +46,15 @@ groups:
       - alert: IsrfsBelowMinIsr
         expr: >
           count by (job, partition)
-          (isrfs_partition_in_sync_replicas < isrfs_partition_min_in_sync_replicas) > 0
+          (isrfs_partition_in_sync_replicas < isrfs_partition_min_in_sync_replicas
+            unless on (job, instance) isrfs:stale)
         for: 1m
         labels: {severity: critical}
         annotations:
           summary: "{{ $labels.partition }} has too few in-sync replicas to commit."
 
       - alert: IsrfsNoController
-        expr: isrfs_controller_id == 0
+        expr: isrfs_controller_id == 0 unless on (job, instance) isrfs:stale
         for: 1m
         labels: {severity: critical}
         annotations:
@@ -35,11 +67,19 @@ groups:
           summary: "{{ $labels.partition }} may have lost records. See lost+found on its replicas."
 
       - alert: IsrfsNodeDown
-        expr: min by (job, node) (isrfs_node_up) == 0
+        expr: min by (job, node) (isrfs_node_up unless on (job, instance) isrfs:stale) == 0
         for: 2m
         labels: {severity: warning}
         annotations:
           summary: "Node {{ $labels.node }} is down, or some node cannot reach it."
+
+      # This also covers the causes that have no rule of their own.
+      - alert: IsrfsUnhealthy
+        expr: count by (job) (isrfs_healthy == 0 unless on (job, instance) isrfs:stale)
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "The cluster is not healthy. Run isrfs health."
 
       - alert: IsrfsOutOfSync
         expr: count by (job, instance) (isrfs_partition_in_sync_replicas < isrfs_partition_replicas) > 0

@@ -1,6 +1,8 @@
 #!/bin/bash
 # .cluster/metrics counts what happens, in text that Prometheus accepts, and the docs keep up.
 . "$(dirname "$0")/lib.sh"
+. "$(dirname "$0")/pages.sh"
+page=monitoring.md
 project=$(realpath "$(dirname "$0")/../..")
 PATH=$PATH:$project/build/promtool
 command -v promtool >/dev/null || skip "promtool is missing: run 'tools/setup.sh cluster'"
@@ -45,6 +47,12 @@ named_in() { grep -oE 'isrfs_[a-z_]+' "$project/docs/$1" | sed 's/_bucket$//' | 
 check "the manual lists exactly these metrics" diff - <(named_in monitoring.md) <<<"$families"
 check "the example rules use no others" same "$(comm -13 - <(named_in alerts.yml) <<<"$families")" ''
 check "promtool accepts the rules" quietly promtool check rules "$project/docs/alerts.yml"
+check "they fire when they should" quietly promtool test rules "$project/tests/cluster/alerts_test.yml"
+
+export TEXTFILES=$T/textfiles
+must mkdir "$TEXTFILES"
+check "the manual's collection runs" follow 3 Metrics 1
+check "and copies the metrics" grep -qx 'isrfs_node_id 3' "$TEXTFILES/isrfs.prom"
 
 # Earlier counts do not matter, and a busy machine may have caused some.
 count() { sample "$1" "partition_$2{partition=\"p\"}"; }
@@ -52,6 +60,8 @@ exceeds() { (($(count "$1" "$2") > $3)); }
 lead "$T/1/p" 1
 shrinks=$(count 2 isr_shrinks_total) expansions=$(count 2 isr_expansions_total)
 stop 3
+must follow 3 Metrics 1 2>/dev/null
+check "a dead node's figures are not collected" same "$(find "$TEXTFILES" -type f -printf '%f %s')" 'isrfs.prom 0'
 must append "$T/1/p/f" d e
 check "a node that is down" within 30 shows 2 'node_up{node="3"}' 0
 check "the ISR's size" counts 2 in_sync_replicas 2

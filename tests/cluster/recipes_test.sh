@@ -34,7 +34,7 @@ check "and .all has every line" cmp <(follow 2 "$recipe" 2 | cut -f 3) "$T/log"
 recipe='Feeding a log shipper'
 python3 -I - "$T/shipped" 2>/dev/null <<'END' &
 import http.server, sys
-statuses = [503]
+statuses = [503, 304, 308, 301]
 class Collector(http.server.BaseHTTPRequestHandler):
     def do_POST(self):
         body = self.rfile.read(int(self.headers["Content-Length"]))
@@ -42,6 +42,7 @@ class Collector(http.server.BaseHTTPRequestHandler):
         with open(sys.argv[1], "ab") as shipped:
             shipped.write(body if status == 204 else b"")
         self.send_response(status)
+        self.send_header("Location", "/")
         self.end_headers()
 http.server.HTTPServer(("127.0.0.1", 8080), Collector).serve_forever()
 END
@@ -49,7 +50,9 @@ for n in 1 2; do no_proxy=localhost follow $n "$recipe" 1 2>>"$T/errors.shipper"
 must append "$T/3/logs/app.log" new
 must append "$T/log" new
 check "two shippers send each line once" within 30 cmp "$T/shipped" "$T/log"
-check "although the collector refused a batch" grep -q 503 "$T/errors.shipper"
+for status in 301 308 304 503; do
+	check "although the collector answered $status" grep -q $status "$T/errors.shipper"
+done
 caught_up() { follow 3 "$recipe" 2 | grep -x "shipper $(wc -l <"$T/log") 0"; }
 check "and then have no lag" within 30 caught_up
 
@@ -71,11 +74,11 @@ program usr/local/bin/send-report <<<$'#!/bin/sh\necho "$NOW" >>"$REPORTS"'
 program usr/local/bin/date <<<$'#!/bin/sh\necho "$NOW"'
 for n in 1 2 3; do block $n "$recipe" 2 | program "usr/local/bin/once$n"; done
 
-# cron NODE TIME: runs the crontab's line on a host whose clock shows TIME.
+# cron NODE TIME [WRAPPER]...: runs the crontab's line on a host whose clock shows TIME.
 cron() {
 	local command
 	command=$(block "$1" "$recipe" 3 | cut -d ' ' -f 7- | sed "s,/once ,/once$1 ,")
-	NOW=$2 REPORTS=$T/reports PATH=$T/usr/local/bin:$PATH sh -c "$command"
+	NOW=$2 REPORTS=$T/reports PATH=$T/usr/local/bin:$PATH "${@:3}" sh -c "$command"
 }
 
 hour=$((EPOCHSECONDS / 3600 * 3600 - 7200))
@@ -85,6 +88,8 @@ check "and does not run it again" holds "$T/reports" $((hour - 5))
 for n in 1 2 3; do in_background "cron$n" cron $n $((hour + 3600)); done
 for n in 1 2 3; do must within 30 ended "cron$n" 0; done
 check "of three at once, one runs it" holds "$T/reports" "$(lines $((hour - 5)) $((hour + 3600)))"
+for n in 1 2; do must cron $n $((hour + 10800)) unshare --pid --fork; done
+check "also of containers with the same name and process id" same "$(grep -c $((hour + 10800)) "$T/reports")" 1
 crash 1
 for n in 2 3; do must cron $n $((hour + 7200)); done
 check "and so does one of two when a host is dead" same "$(grep -c $((hour + 7200)) "$T/reports")" 1

@@ -1,0 +1,102 @@
+# For `promtool test rules`, which metrics_test.sh runs. Samples are a minute apart, and the trouble
+# begins after the fifth minute. A copy that is renewed has the time as its mtime.
+rule_files: [../../docs/alerts.yml]
+evaluation_interval: 1m
+
+tests:
+  - name: a healthy cluster, beside another program's old file
+    interval: 1m
+    input_series:
+      - {series: 'node_textfile_mtime_seconds{job="j",instance="a",file="/t/isrfs.prom"}', values: 0+60x30}
+      - {series: 'node_textfile_mtime_seconds{job="j",instance="a",file="/t/apt.prom"}', values: 0x30}
+      - {series: 'isrfs_controller_id{job="j",instance="a"}', values: 1x30}
+      - {series: 'isrfs_healthy{job="j",instance="a"}', values: 1x30}
+      - {series: 'isrfs_partition_leader_id{job="j",instance="a",partition="p"}', values: 1x30}
+    promql_expr_test:
+      - {expr: ALERTS, eval_time: 30m, exp_samples: []}
+
+  - name: every node is dead, and the copies are emptied
+    interval: 1m
+    input_series:
+      - {series: 'node_textfile_mtime_seconds{job="j",instance="a",file="/t/isrfs.prom"}', values: 0+60x30}
+      - {series: 'node_textfile_mtime_seconds{job="j",instance="b",file="isrfs.prom"}', values: 0+60x30}
+      - {series: 'isrfs_controller_id{job="j",instance="a"}', values: 1x5 stale}
+      - {series: 'isrfs_controller_id{job="j",instance="b"}', values: 1x5 stale}
+    promql_expr_test:
+      - expr: &firing count by (alertname, job) (ALERTS{alertstate="firing"})
+        eval_time: 8m
+        exp_samples: &all_down
+          - {labels: '{alertname="IsrfsClusterDown",job="j"}', value: 1}
+          - {labels: '{alertname="IsrfsNotReporting",job="j"}', value: 2}
+
+  - name: every node is dead, and the copies stay as they were
+    interval: 1m
+    input_series:
+      - {series: 'node_textfile_mtime_seconds{job="j",instance="a",file="/t/isrfs.prom"}', values: 0+60x4 300x25}
+      - {series: 'node_textfile_mtime_seconds{job="j",instance="b",file="/t/isrfs.prom"}', values: 0+60x4 300x25}
+      - {series: 'isrfs_controller_id{job="j",instance="a"}', values: 1x30}
+      - {series: 'isrfs_controller_id{job="j",instance="b"}', values: 1x30}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 11m, exp_samples: *all_down}
+
+  - name: every host of one cluster is gone, and another cluster runs
+    interval: 1m
+    input_series:
+      - {series: 'isrfs_controller_id{job="j",instance="a"}', values: 1x5 stale}
+      - {series: 'isrfs_controller_id{job="other",instance="z"}', values: 1x30}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 30m
+        exp_samples: [{labels: '{alertname="IsrfsClusterDown",job="j"}', value: 1}]
+
+  - name: nothing is collected at all
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 5m
+        exp_samples: [{labels: '{alertname="IsrfsClusterDown"}', value: 1}]
+
+  - name: a stale copy still names a leader
+    interval: 1m
+    input_series:
+      - {series: 'node_textfile_mtime_seconds{job="j",instance="a",file="/t/isrfs.prom"}', values: 0+60x4 300x25}
+      - {series: 'isrfs_controller_id{job="j",instance="a"}', values: 2x30}
+      - {series: 'isrfs_controller_id{job="j",instance="b"}', values: 2x30}
+      - {series: 'isrfs_partition_leader_id{job="j",instance="a",partition="p"}', values: 1x30}
+      - {series: 'isrfs_partition_leader_id{job="j",instance="b",partition="p"}', values: 1x5 0x24}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 7m
+        exp_samples: [{labels: '{alertname="IsrfsNoLeader",job="j"}', value: 1}]
+
+  - name: a stale copy still shows trouble that is over
+    interval: 1m
+    input_series:
+      - {series: 'node_textfile_mtime_seconds{job="j",instance="a",file="/t/isrfs.prom"}', values: 0+60x4 300x25}
+      - {series: 'isrfs_controller_id{job="j",instance="a"}', values: 0x30}
+      - {series: 'isrfs_healthy{job="j",instance="a"}', values: 0x30}
+      - {series: 'isrfs_node_up{job="j",instance="a",node="2"}', values: 0x30}
+      - {series: 'isrfs_partition_leader_id{job="j",instance="a",partition="p"}', values: 0x30}
+      - {series: 'isrfs_partition_in_sync_replicas{job="j",instance="a",partition="p"}', values: 1x30}
+      - {series: 'isrfs_partition_min_in_sync_replicas{job="j",instance="a",partition="p"}', values: 2x30}
+      - {series: 'isrfs_controller_id{job="j",instance="b"}', values: 2x30}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 4m
+        exp_samples:
+          - {labels: '{alertname="IsrfsBelowMinIsr",job="j"}', value: 1}
+          - {labels: '{alertname="IsrfsNoController",job="j"}', value: 1}
+          - {labels: '{alertname="IsrfsNoLeader",job="j"}', value: 1}
+          - {labels: '{alertname="IsrfsNodeDown",job="j"}', value: 1}
+      - expr: *firing
+        eval_time: 30m
+        exp_samples: [{labels: '{alertname="IsrfsNotReporting",job="j"}', value: 1}]
+
+  - name: a cause that has no rule of its own
+    interval: 1m
+    input_series:
+      - {series: 'isrfs_controller_id{job="j",instance="a"}', values: 1x30}
+      - {series: 'isrfs_healthy{job="j",instance="a"}', values: 1x5 0x24}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 21m
+        exp_samples: [{labels: '{alertname="IsrfsUnhealthy",job="j"}', value: 1}]
