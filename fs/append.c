@@ -1,7 +1,9 @@
 #include "fs/append.h"
 
 #include <fcntl.h>
+#include <unistd.h>
 
+#include "fs/caller.h"
 #include "fs/file.h"
 #include "replication/controller/lineage.h"
 
@@ -11,15 +13,38 @@ static void note_outcome(const struct request *request)
         request->rc == -ETIMEDOUT && fuse_req_interrupted(request->fuse);
 }
 
+/* Whether this WRITE may be a later part of a system call. The kernel fills each with as many pages
+ * as it holds, and every buffer of the caller's can begin and end with part of a page. */
+static bool may_continue_call(const struct request *request)
+{
+    size_t last_size = file_descriptor(request->opened)->last_size;
+    size_t page_bytes = (size_t)sysconf(_SC_PAGESIZE);
+    size_t pages = WRITE_BYTES_MAX / page_bytes;
+    if (last_size < pages)
+        return false;
+    size_t call_size;
+    size_t buffers = caller_write_buffers(fuse_req_ctx(request->fuse)->pid, &call_size);
+    return call_size != request->size &&
+           (buffers >= pages / 2 || last_size >= (pages - 2 * buffers) * page_bytes);
+}
+
 static void reply_written(struct request *request)
 {
     note_outcome(request);
     if (request->rc < 0) {
+        /* The kernel would drop the error and return a short count, which says that the rest was
+         * not appended. */
+        struct descriptor *descriptor = file_descriptor(request->opened);
+        if (request->rc != -EROFS && request->rc != -ENOSPC && request->rc != -EINTR &&
+            request->rc != -ENOBUFS && may_continue_call(request))
+            handle_repeat_error(descriptor->handle, request->rc);
+        descriptor->last_size = 0;
         request_reply(request, request->rc);
         return;
     }
     size_t size = request->size;
-    file_descriptor(request->opened)->next_position = request->position + size;
+    file_descriptor(request->opened)->last_size = size;
+    position_advance(request);
     fuse_reply_write(request_end(request), size);
 }
 
@@ -41,10 +66,30 @@ static void on_written(struct request *request)
         reply_written(request);
 }
 
+static void abandon_line_if_killed(const struct descriptor *descriptor, pid_t thread)
+{
+    if (handle_unsent(descriptor->handle).kept_bytes && caller_killed(thread))
+        handle_abandon_line(descriptor->handle, "its writer was killed");
+}
+
+/* Processes that share a descriptor may write one line between them, unless the first has gone. A
+ * large process takes a while from its fatal signal to its FLUSH. */
+static void change_writer(struct descriptor *descriptor)
+{
+    descriptor->shared = true;
+    if (descriptor->flushed)
+        handle_abandon_line(descriptor->handle, "its writer could not finish it");
+    else
+        abandon_line_if_killed(descriptor, descriptor->writer_thread);
+}
+
 static void hand_to_node(struct request *request, struct slice bytes)
 {
     struct descriptor *descriptor = file_descriptor(request->opened);
-    descriptor->shared |= descriptor->written && descriptor->writer != request->lock_owner;
+    if (descriptor->written && descriptor->writer != request->lock_owner)
+        change_writer(descriptor);
+    descriptor->flushed = false;
+    descriptor->writer_thread = fuse_req_ctx(request->fuse)->pid;
     descriptor->writer = request->lock_owner;
     descriptor->written = true;
     descriptor->mid_line = bytes.size > 0 && bytes.data[bytes.size - 1] != '\n';
@@ -91,45 +136,20 @@ static void append(struct request *request, struct slice bytes)
     node_submit(request->fs->node, &command, request_then(request, on_privileges_dropped));
 }
 
-/* The size leaves out what this descriptor has written and is not yet committed. After a rotation
- * that has gone to another file, and the size is where a seek to the end leads. */
-static uint64_t end_of_file(const struct request *request)
+static void append_saved(struct request *request)
 {
-    const struct descriptor *descriptor = file_descriptor(request->opened);
-    const struct meta_file *live = lineage_live(session_metadata(request->fs), descriptor->lineage);
-    bool rotated = live && live->id != request->inode.file;
-    if (rotated || descriptor->next_position == POSITION_UNKNOWN)
-        return request->call.size;
-    return MAX(request->call.size, descriptor->next_position);
-}
-
-static void append_if_at_end(struct request *request)
-{
-    uint64_t end = end_of_file(request);
-    if (request->position == end) {
-        append(request, saved_bytes(request));
-        return;
-    }
-    struct problem problem;
-    problem_set(&problem, -EPERM, "a write at byte %ju would %s an append-only file of %ju bytes",
-                (uintmax_t)request->position,
-                request->position < end ? "overwrite part of" : "leave a hole in", (uintmax_t)end);
-    problem_remedy(&problem, request->position < end
-                                 ? "open it with O_APPEND, as >> does"
-                                 : "write the zeros too, as cp --sparse=never does");
-    request_refuse_with(request, NULL, &problem);
+    append(request, saved_bytes(request));
 }
 
 void append_write(struct request *request, struct slice bytes)
 {
     /* Under O_APPEND the position is the kernel's guess, which knows nothing of other hosts. */
-    struct descriptor *descriptor = file_descriptor(request->opened);
-    if (request->flags & O_APPEND || request->position == descriptor->next_position) {
+    if (request->flags & O_APPEND || position_continues(request)) {
         append(request, bytes);
         return;
     }
     save_bytes(request, bytes);
-    handle_stat(descriptor->handle, request_then(request, append_if_at_end));
+    position_check(request, append_saved);
 }
 
 /* FLUSH comes whenever any duplicate is closed: by a shell before the first write, and by every
@@ -143,11 +163,16 @@ static bool flush_is_due(const struct descriptor *descriptor, uint64_t lock_owne
 
 void append_flush(fuse_req_t fuse, fuse_ino_t number, struct fuse_file_info *info)
 {
-    const struct descriptor *descriptor =
+    struct descriptor *descriptor =
         inode_from_number(number).kind == INODE_FILE ? file_descriptor(session_opened(info)) : NULL;
     if (!descriptor || !flush_is_due(descriptor, info->lock_owner)) {
         fuse_reply_err(fuse, 0);
-    } else if (descriptor->abandoned) {
+        return;
+    }
+
+    abandon_line_if_killed(descriptor, fuse_req_ctx(fuse)->pid);
+    descriptor->flushed = true;
+    if (descriptor->abandoned) {
         fuse_reply_err(fuse, ETIMEDOUT);
     } else {
         struct request *request = request_begin(fuse, number);

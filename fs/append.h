@@ -1,4 +1,4 @@
-/* Writing to an open file: which writes are appends, and which close() sends a kept-back piece.
+/* Writing to an open file: what a write reports, and which close() sends a kept-back piece.
  * The kernel sends a file one write at a time, under its inode lock. */
 #pragma once
 

@@ -5,6 +5,7 @@
 #include "fs/file.h"
 #include "fs/notify.h"
 #include "fs/page_cache.h"
+#include "fs/position.h"
 #include "fs/snapshot.h"
 #include "fs/stream_names.h"
 #include "fs/tree.h"
@@ -13,7 +14,10 @@
 enum {
     NS_PER_S = 1000000000,
     STAT_BLOCK_BYTES = 512,
-    VIRTUAL_BLOCK_BYTES = 64 * KIB,
+
+    /* Runtimes size their buffers by st_blksize, and a program that is killed loses what is in
+     * them. The kernel also pins a reader's whole buffer for each read, however little it gets. */
+    IO_BLOCK_BYTES = 64 * KIB,
 
     /* Only a file's name can come to mean something else while its inode lives, so the kernel may
      * keep all other names. If a partition has gone, the GETATTR that precedes every use of it
@@ -43,7 +47,7 @@ static struct stat describe(struct inode inode, const struct attributes *attribu
         .st_nlink = directory ? 2 : 1,
         .st_uid = attributes->uid,
         .st_gid = attributes->gid,
-        .st_blksize = WRITE_BYTES_MAX, /* cat and cp write blocks of this size. */
+        .st_blksize = IO_BLOCK_BYTES,
         .st_atim = time_from_ns(attributes->atime_ns),
         .st_mtim = time_from_ns(attributes->mtime_ns),
         .st_ctim = time_from_ns(attributes->ctime_ns),
@@ -99,10 +103,6 @@ static struct stat describe_other(const struct fs *fs, struct inode inode)
         status.st_nlink += HASH_CNT(by_id, session_metadata(fs)->partitions);
     if (inode.kind == INODE_ROOT || inode.kind == INODE_CLUSTER)
         status.st_nlink++;
-
-    /* The kernel pins a reader's whole buffer for each read, however little it gets. */
-    if (inode.kind == INODE_STREAM || view_of(inode))
-        status.st_blksize = VIRTUAL_BLOCK_BYTES;
     return status;
 }
 
@@ -118,8 +118,9 @@ struct fuse_entry_param attributes_entry(struct fs *fs, struct inode inode)
     int64_t appended_ns = 0;
     node_peek(fs->node, inode.file, &size, &appended_ns);
     const struct meta_file *file = metadata_file(session_metadata(fs), inode.file);
-    entry.attr = describe_file(
-        inode, with_appends(file->attributes, file->mtime_size, size, appended_ns), size);
+    entry.attr =
+        describe_file(inode, with_appends(file->attributes, file->mtime_size, size, appended_ns),
+                      position_size_for_entry(fs, entry.ino, size));
     return entry;
 }
 
@@ -160,7 +161,6 @@ void attributes_reply_sized(struct request *request, uint64_t size, int64_t mtim
     attributes.mtime_ns = mtime_ns;
     attributes.ctime_ns = MAX(attributes.ctime_ns, mtime_ns);
     struct stat status = describe_file(request->inode, attributes, size);
-    status.st_blksize = VIRTUAL_BLOCK_BYTES;
     fuse_reply_attr(request_end(request), &status, 0);
 }
 
@@ -169,7 +169,8 @@ static void reply_file(struct request *request, struct attributes attributes, ui
 {
     uint64_t size = request->call.size;
     attributes = with_appends(attributes, mtime_size, size, request->call.mtime_ns);
-    struct stat status = describe_file(request->inode, attributes, size);
+    struct stat status =
+        describe_file(request->inode, attributes, position_size_for_getattr(request, size));
     status.st_nlink = links;
     fuse_reply_attr(request_end(request), &status, 0);
 }
@@ -211,6 +212,7 @@ void attributes_get(fuse_req_t fuse, fuse_ino_t number, struct fuse_file_info *i
     struct fs *fs = request->fs;
 
     /* With a descriptor it is for lseek(SEEK_END), which goes by the kernel's size. */
+    request->opened = info ? session_opened(info) : NULL;
     if (request->inode.kind == INODE_STREAM && !request->snapshot && !info)
         page_cache_keep_endless(fs, number);
 

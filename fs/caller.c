@@ -5,13 +5,15 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/syscall.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "replication/base/memory.h"
 
 enum {
-    FIELDS_FROM_NAME_TO_FLAGS = 7, /* In /proc/PID/stat; see proc(5). */
-    FLAG_KILLED_BY_SIGNAL = 0x400, /* The kernel's PF_SIGNALED. */
+    /* In /proc/PID/stat, counting from 1; see proc(5). */
+    FIELD_NAME = 2,
+    FIELD_EXIT_CODE = 52,
 };
 
 static uint64_t signal_bit(int number)
@@ -31,13 +33,25 @@ static uint64_t pending_signals(const char *status)
     return pending & ~signal_set(status, "\nSigBlk:") & ~signal_set(status, "\nSigIgn:");
 }
 
-/* A thread that closes its files on the way out has already taken the signal that killed it. */
-static bool killed(const char *stat)
+/* Most fatal signals show as SIGKILL, but those that dump core keep their own number. */
+static uint64_t fatal_signals(const char *status)
+{
+    return ~(signal_set(status, "\nSigCgt:") | signal_bit(SIGCHLD) | signal_bit(SIGCONT) |
+             signal_bit(SIGSTOP) | signal_bit(SIGTSTP) | signal_bit(SIGTTIN) | signal_bit(SIGTTOU) |
+             signal_bit(SIGURG) | signal_bit(SIGWINCH));
+}
+
+/* A thread's own SIGKILL proves nothing, nor does its PF_SIGNALED flag: that is also how exit()
+ * ends the other threads. The exit code is set before the files are closed, but is shown only to
+ * the same user and to root. A signal that was sent to the process stays pending for all to see. */
+bool caller_judge_killed(const char *status, const char *stat)
 {
     const char *field = strrchr(stat, ')'); /* The name before it may hold anything. */
-    for (int i = 0; field && i < FIELDS_FROM_NAME_TO_FLAGS; i++)
+    for (int i = FIELD_NAME; field && i < FIELD_EXIT_CODE; i++)
         field = strchr(field + 1, ' ');
-    return field && strtoull(field, NULL, 10) & FLAG_KILLED_BY_SIGNAL;
+    int exit_code = field ? (int)strtol(field, NULL, 10) : 0;
+    return WIFSIGNALED(exit_code) || strstr(status, "\nCoreDumping:\t1") ||
+           signal_set(status, "\nShdPnd:") & pending_signals(status) & fatal_signals(status);
 }
 
 enum caller_state caller_judge(const char *status, const char *stat)
@@ -45,12 +59,8 @@ enum caller_state caller_judge(const char *status, const char *stat)
     if (!strstr(status, "\nSigPnd:"))
         return CALLER_HIDDEN;
 
-    /* Most fatal signals show as SIGKILL, but those that dump core keep their own number. */
-    uint64_t survived = signal_set(status, "\nSigCgt:") | signal_bit(SIGCHLD) |
-                        signal_bit(SIGCONT) | signal_bit(SIGSTOP) | signal_bit(SIGTSTP) |
-                        signal_bit(SIGTTIN) | signal_bit(SIGTTOU) | signal_bit(SIGURG) |
-                        signal_bit(SIGWINCH);
-    bool leaving = pending_signals(status) & (~survived | signal_bit(SIGINT)) || killed(stat);
+    bool leaving = pending_signals(status) & (fatal_signals(status) | signal_bit(SIGINT)) ||
+                   caller_judge_killed(status, stat);
     return leaving ? CALLER_LEAVING : CALLER_WAITING;
 }
 
@@ -72,16 +82,49 @@ static char *read_proc(pid_t thread, const char *name)
     return (char *)text.data;
 }
 
+/* Reading `stat` can wait for an execve() to end, which may itself be waiting for our answer to a
+ * FLUSH. It is needed only of a thread that is exiting, and such a one has no memory left. */
+static char *read_stat_if_exiting(pid_t thread, const char *status)
+{
+    return strstr(status, "\nVmSize:") ? memory_string("") : read_proc(thread, "stat");
+}
+
 enum caller_state caller_inspect(pid_t thread)
 {
-    /* Reading `stat` can wait for an execve() to end, which may itself be waiting for our answer to
-     * a FLUSH. It is needed only of a thread that is exiting, and such a one has no memory left. */
     char *status = read_proc(thread, "status");
-    char *stat = strstr(status, "\nVmSize:") ? NULL : read_proc(thread, "stat");
-    enum caller_state state = caller_judge(status, stat ? stat : "");
+    char *stat = read_stat_if_exiting(thread, status);
+    enum caller_state state = caller_judge(status, stat);
     free(status);
     free(stat);
     return state;
+}
+
+bool caller_killed(pid_t thread)
+{
+    char *status = read_proc(thread, "status");
+    char *stat = read_stat_if_exiting(thread, status);
+    bool killed = caller_judge_killed(status, stat);
+    free(status);
+    free(stat);
+    return killed;
+}
+
+/* The file holds the number of the system call, and then its arguments. */
+size_t caller_write_buffers(pid_t thread, size_t *size)
+{
+    char *text = read_proc(thread, "syscall");
+    char *end;
+    long number = strtol(text, &end, 10);
+    size_t third = 0;
+    for (int i = 0; i < 3; i++)
+        third = strtoul(end, &end, 16);
+    free(text);
+
+    bool plain = number == SYS_write || number == SYS_pwrite64;
+    *size = plain && third ? third : SIZE_MAX;
+    if (third && (number == SYS_writev || number == SYS_pwritev || number == SYS_pwritev2))
+        return third;
+    return plain && third ? 1 : SIZE_MAX;
 }
 
 bool caller_has_signal(pid_t thread)

@@ -16,6 +16,14 @@ enum caller_state caller_inspect(pid_t thread);
 /* The same from the texts of /proc/THREAD/status and /proc/THREAD/stat. */
 enum caller_state caller_judge(const char *status, const char *stat);
 
+/* Whether a signal is ending its process, or has. False if it is hidden. */
+bool caller_killed(pid_t thread);
+bool caller_judge_killed(const char *status, const char *stat);
+
+/* For a thread that waits in write(), writev() or their kin: from how many buffers it writes, and
+ * in `size` how many bytes. Either is SIZE_MAX if it is not known. */
+size_t caller_write_buffers(pid_t thread, size_t *size);
+
 /* Whether a signal for which it has a handler is waiting for it. False if it is hidden. */
 bool caller_has_signal(pid_t thread);
 

@@ -12,6 +12,9 @@
 static void close_descriptor(struct fs *fs, struct opened *opened)
 {
     struct descriptor *descriptor = file_descriptor(opened);
+    if (fs->node && !fs->serving)
+        handle_abandon_line(descriptor->handle, "the mount ended");
+    position_close(fs, descriptor);
     if (fs->node) /* A node that is closed frees its handles. */
         handle_close(descriptor->handle);
     flock_close(fs, descriptor);
@@ -73,8 +76,8 @@ static void reply_opened(struct request *request, bool with_entry)
         .write_only = (request->flags & O_ACCMODE) == O_WRONLY,
         .attributes = file->attributes,
         .mtime_size = file->mtime_size,
-        .next_position = request->created || request->flags & O_TRUNC ? 0 : POSITION_UNKNOWN,
     };
+    position_open(descriptor, request);
     if (descriptor->write_only)
         handle_forgo_reading(handle);
 

@@ -1,10 +1,7 @@
 /* Open files: opening, reading and closing. Writing is in append.h. */
 #pragma once
 
-#include "fs/request.h"
-
-/* No write can begin there. */
-#define POSITION_UNKNOWN UINT64_MAX
+#include "fs/position.h"
 
 /* One open file description. Duplicates and forked children share it. */
 struct descriptor {
@@ -21,9 +18,12 @@ struct descriptor {
     struct attributes attributes;
     uint64_t mtime_size;
 
-    uint64_t next_position; /* Where a write without O_APPEND continues the earlier ones. */
+    struct write_position position;
+    size_t last_size; /* Of the last write, if it succeeded. */
     uint64_t writer; /* The lock owner, which is to say the process, that wrote last. */
+    pid_t writer_thread;
     bool written;
+    bool flushed; /* That process has closed a duplicate since. */
     bool shared; /* More than one process has written. */
     bool mid_line; /* The last write did not end in a newline. */
 

@@ -37,6 +37,8 @@ struct request {
     struct attributes attributes;
     uint32_t changed; /* enum attribute bits */
     bool created;
+    uint64_t file_size;
+    request_step *append; /* What follows position_check(). */
     uint32_t attempts;
     size_t filled;
     uint8_t *copy; /* Freed with the request. */

@@ -40,6 +40,7 @@ struct fs {
     struct edition *editions; /* virtual.c's */
     off_t endless_stores; /* page_cache.c's */
     struct opened *opened;
+    struct shown_sizes *shown_sizes; /* Hashed by inode number. */
     struct request *paused_requests;
     struct locked_file *locked_files; /* record_lock.c's, */
     struct demand *lock_waiters; /* and so are these. */

@@ -86,7 +86,7 @@ must gzip "$A/synced"
 check "gzip" cmp "$L/data" <(zcat "$B/synced.gz")
 check "du is true" same "$(du -k "$B/copied" | cut -f1)" 2930
 check "df shows the node's disk" same "$(stat -fc '%b %S' "$A")" "$(stat -fc '%b %S' "$(data_dir 1)")"
-check "tools are told to write large blocks" shows %o "$A/f" 1048576
+check "runtimes are told to keep small buffers" shows %o "$A/f" 65536
 lines '#!/bin/sh' 'echo ran' >"$A/program" && chmod +x "$A/program"
 check "a script runs" same "$("$B/program")" ran
 must cp /bin/echo "$A/echo"

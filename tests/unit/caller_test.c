@@ -56,13 +56,24 @@ static void fatal_signals_and_ctrl_c_do(void **state)
         assert_int_equal(judge(cases[i], running), CALLER_LEAVING);
 }
 
+/* The flags are PF_EXITING and PF_SIGNALED, which exit() too leaves on the other threads. */
+static enum caller_state judge_exit(const char *name, int exit_code)
+{
+    char stat[256];
+    snprintf(stat, sizeof stat,
+             "7 (%s) S 1 7 7 0 -1 4195332 90 0 0 0 0 0 0 0 20 0 1 0 9 0 0 9 0 0 0 0 0 0 0 0 0 1 0 "
+             "0 17 1 0 0 0 0 0 0 0 0 0 0 0 0 %d\n",
+             name, exit_code);
+    return judge((struct signals){0}, stat);
+}
+
 static void only_an_exit_by_signal_stops_waiting_for_its_flush(void **state)
 {
     (void)state;
-    const struct signals none = {0};
-    assert_int_equal(judge(none, "7 (sh) S 1 7 7 0 -1 4194308 90 0"), CALLER_WAITING);
-    assert_int_equal(judge(none, "7 (sh) S 1 7 7 0 -1 4195332 90 0"), CALLER_LEAVING);
-    assert_int_equal(judge(none, "7 (a) b c) S 1 7 7 0 -1 4195332 90 0"), CALLER_LEAVING);
+    assert_int_equal(judge_exit("sh", 0), CALLER_WAITING);
+    assert_int_equal(judge_exit("sh", 137 << 8), CALLER_WAITING);
+    assert_int_equal(judge_exit("sh", SIGKILL), CALLER_LEAVING);
+    assert_int_equal(judge_exit("a) b c", SIGSEGV | 0x80), CALLER_LEAVING);
 }
 
 static void real_callers_are_seen_or_hidden(void **state)

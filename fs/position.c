@@ -1,0 +1,195 @@
+#include "fs/position.h"
+
+#include <fcntl.h>
+#include <uthash.h>
+#include <utlist.h>
+
+#include "fs/file.h"
+
+enum { SHOWN_SIZES_MAX = 128 };
+
+/* The latest sizes of one file that this mount has shown, while it has writers without O_APPEND. */
+struct shown_sizes {
+    uint64_t number;
+    struct write_position *positions;
+    uint64_t sizes[SHOWN_SIZES_MAX];
+    size_t count; /* Ever shown. */
+    UT_hash_handle hh;
+};
+
+static struct shown_sizes *find_shown(const struct fs *fs, uint64_t number)
+{
+    struct shown_sizes *shown;
+    HASH_FIND(hh, fs->shown_sizes, &number, sizeof number, shown);
+    return shown;
+}
+
+static bool was_shown(const struct shown_sizes *shown, uint64_t size)
+{
+    for (size_t i = 0; shown && i < MIN(shown->count, SHOWN_SIZES_MAX); i++) {
+        if (shown->sizes[i] == size)
+            return true;
+    }
+    return false;
+}
+
+static uint64_t show(struct shown_sizes *shown, uint64_t size)
+{
+    if (!was_shown(shown, size))
+        shown->sizes[shown->count++ % SHOWN_SIZES_MAX] = size;
+    return size;
+}
+
+static void track(struct fs *fs, struct descriptor *descriptor)
+{
+    struct write_position *position = &descriptor->position;
+    if (position->shown)
+        return;
+    struct shown_sizes *shown = find_shown(fs, descriptor->opened.inode);
+    if (!shown) {
+        shown = memory_zeroed(sizeof *shown);
+        shown->number = descriptor->opened.inode;
+        HASH_ADD(hh, fs->shown_sizes, number, sizeof shown->number, shown);
+    }
+    position->shown = shown;
+    DL_APPEND(shown->positions, position);
+}
+
+void position_open(struct descriptor *descriptor, const struct request *request)
+{
+    if (descriptor->read_only)
+        return;
+
+    /* This is fresh: the kernel has just asked for the attributes, to check the permissions. */
+    int64_t appended_ns;
+    if (!request->created && !(request->flags & O_TRUNC))
+        node_peek(request->fs->node, request->inode.file, &descriptor->position.opened_size,
+                  &appended_ns);
+    if (!(request->flags & O_APPEND))
+        track(request->fs, descriptor);
+}
+
+void position_close(struct fs *fs, struct descriptor *descriptor)
+{
+    struct shown_sizes *shown = descriptor->position.shown;
+    if (!shown)
+        return;
+    DL_DELETE(shown->positions, &descriptor->position);
+    if (!shown->positions) {
+        HASH_DELETE(hh, fs->shown_sizes, shown);
+        free(shown);
+    }
+}
+
+/* Writes */
+
+/* Where a write may start at the earliest. */
+static uint64_t lowest(const struct write_position *position)
+{
+    return position->written ? position->written_end : position->opened_size;
+}
+
+bool position_continues(const struct request *request)
+{
+    const struct write_position *position = &file_descriptor(request->opened)->position;
+    return request->position == lowest(position) ||
+           (request->position > lowest(position) && was_shown(position->shown, request->position));
+}
+
+static void refuse(struct request *request, uint64_t end)
+{
+    struct problem problem;
+    problem_set(&problem, -EPERM, "a write at byte %ju would %s an append-only file of %ju bytes",
+                (uintmax_t)request->position,
+                request->position < end ? "overwrite part of" : "leave a hole in", (uintmax_t)end);
+    problem_remedy(&problem, request->position < end
+                                 ? "open it with O_APPEND, as >> does"
+                                 : "write the zeros too, as cp --sparse=never does");
+    request_refuse_with(request, NULL, &problem);
+}
+
+static void on_byte_before(struct request *request)
+{
+    if (request->call.bytes.size == 1 && request->call.bytes.data[0] == '\n')
+        request->append(request);
+    else
+        refuse(request, request->file_size);
+}
+
+/* Nothing lists all the sizes that a file has had. One that this mount did not show is taken to be
+ * among them if a line ends there. */
+static void on_size(struct request *request)
+{
+    const struct descriptor *descriptor = file_descriptor(request->opened);
+    uint64_t floor = lowest(&descriptor->position);
+    request->file_size = request->call.size;
+    if (request->position < floor || request->position > request->file_size)
+        refuse(request, MAX(request->file_size, floor));
+    else if (request->position == request->file_size)
+        request->append(request);
+    else
+        handle_read(descriptor->handle, request->position - 1, 1,
+                    request_then(request, on_byte_before));
+}
+
+void position_check(struct request *request, request_step *append)
+{
+    assert(!position_continues(request));
+    request->append = append;
+    handle_stat(file_descriptor(request->opened)->handle, request_then(request, on_size));
+}
+
+void position_advance(const struct request *request)
+{
+    struct descriptor *descriptor = file_descriptor(request->opened);
+    descriptor->position.written_end = request->position + request->size;
+    descriptor->position.written = true;
+    if (request->flags & O_APPEND) {
+        position_close(request->fs, descriptor);
+        descriptor->position.shown = NULL;
+    } else {
+        track(request->fs, descriptor);
+    }
+}
+
+/* Sizes */
+
+/* Some of the queued bytes may be in `size` already. A file's only writer is spared that doubt,
+ * since the file ends where its last write did. */
+static uint64_t end_for(const struct descriptor *descriptor, uint64_t size)
+{
+    struct unsent_sizes unsent = handle_unsent(descriptor->handle);
+    uint64_t end = size + unsent.kept_bytes;
+    uint64_t written_end = descriptor->position.written_end;
+    return end > written_end ? end + unsent.queued_bytes : written_end;
+}
+
+static uint64_t furthest_end(const struct shown_sizes *shown)
+{
+    uint64_t end = 0;
+    for (const struct write_position *position = shown->positions; position;
+         position = position->next)
+        end = MAX(end, position->written_end);
+    return end;
+}
+
+/* The kernel seeks to the one size that it keeps for the file, which is that of whichever reply it
+ * took last. So no reply may lower it below where a writer has got to. After an invalidation it
+ * hands the reply to its caller, and does not keep it. */
+uint64_t position_size_for_getattr(const struct request *request, uint64_t size)
+{
+    struct shown_sizes *shown = find_shown(request->fs, inode_number(request->inode));
+    if (!shown)
+        return size;
+    if (request->opened && file_descriptor(request->opened)->position.shown)
+        return show(shown, end_for(file_descriptor(request->opened), size));
+    if (!request->opened && size < furthest_end(shown))
+        fuse_lowlevel_notify_inval_inode(request->fs->session, shown->number, -1, 0);
+    return show(shown, size);
+}
+
+uint64_t position_size_for_entry(const struct fs *fs, uint64_t number, uint64_t size)
+{
+    struct shown_sizes *shown = find_shown(fs, number);
+    return shown ? show(shown, MAX(size, furthest_end(shown))) : size;
+}

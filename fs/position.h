@@ -1,0 +1,41 @@
+/* Where a descriptor without O_APPEND may write. Every write lands at the end, so its position only
+ * tells an append from an attempt to overwrite. It is an append if it starts where the descriptor's
+ * last write ended, or beyond that at a size which the file has had since it was opened.
+ *
+ * append.c asks about each such write, and attributes.c about each size that it gives the kernel.
+ */
+#pragma once
+
+#include "fs/request.h"
+
+struct descriptor;
+
+/* Part of a descriptor. */
+struct write_position {
+    uint64_t opened_size;
+    uint64_t written_end; /* Where its last write ended, if it has written. */
+    bool written;
+
+    struct shown_sizes *shown; /* Its file's. NULL if it only reads, or has O_APPEND. */
+    struct write_position *prev, *next; /* Among those that share that. */
+};
+
+/* `request->flags` are those of the open. */
+void position_open(struct descriptor *descriptor, const struct request *request);
+void position_close(struct fs *fs, struct descriptor *descriptor);
+
+/* Whether a write is an append on the face of it. */
+bool position_continues(const struct request *request);
+
+/* Runs `append` if a write is one all the same, and otherwise refuses it. */
+void position_check(struct request *request, request_step *append);
+
+/* The write has succeeded. */
+void position_advance(const struct request *request);
+
+/* The size for the reply to a GETATTR, from the committed one. The kernel names a descriptor, in
+ * `request->opened`, when it asks for the sake of lseek(SEEK_END). */
+uint64_t position_size_for_getattr(const struct request *request, uint64_t size);
+
+/* The same for a LOOKUP or CREATE, whose size no caller sees. */
+uint64_t position_size_for_entry(const struct fs *fs, uint64_t number, uint64_t size);

@@ -1,0 +1,94 @@
+#!/bin/bash
+# What becomes of a write that does not end in a newline: binary data, and the half lines of writers
+# that are killed or outlive their mount.
+. "$(dirname "$0")/lib.sh"
+cluster 3
+partition p 1,2,3
+must chmod 755 "$T"
+must chmod 777 "$T/1/p"
+A=$T/1/p B=$T/2/p SAVED=$T/c/2/lost+found/unfinished
+ulimit -c 0
+
+saved() { within 10 grep -rqaxF "$1" "$SAVED"; }
+
+# program FILE CODE: Python, with `fd` open for appending. Its status is ignored.
+program() {
+	python3 -c "import os, signal, sys, threading, time
+fd = os.open(sys.argv[1], os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o666)
+$2" "$1" || true
+} 2>/dev/null
+
+### Binary data
+
+must gives ok append 1 "$B/text"
+must gives ok write 1 'ended mount'
+program "$B/binary" 'os.write(fd, b"kept "); os.write(fd, b"a\n\0\nb"); os.kill(os.getpid(), 9)'
+check "a write with a NUL is sent at once, with what was kept back" cmp "$A/binary" <(printf 'kept a\n\0\nb')
+check "as one record" within 10 holds "$A/.state/leo" 1
+
+### Killed writers
+
+for signal in KILL TERM INT SEGV ABRT PIPE; do
+	program "$B/f" "os.write(fd, b'whole\nhalf $signal')
+if signal.SIG$signal != 9: signal.signal(signal.SIG$signal, signal.SIG_DFL)
+signal.raise_signal(signal.SIG$signal)"
+	check "SIG$signal: the half line is saved" saved "half $signal"
+done
+check "only the whole ones are records" same "$(uniq -c "$A/f" | xargs)" '6 whole'
+check "each is named" within 10 explained 2 'p/f.*half a line.*killed.*lost\+found/unfinished/.*-p-f'
+
+threads='for _ in range(8): threading.Thread(target=time.sleep, args=[60]).start()'
+for i in {1..8}; do
+	program "$B/threads" "$threads
+os.write(fd, b'exited;'); os._exit(0)"
+	program "$B/threads" "$threads
+threading.Thread(target=lambda: (os.write(fd, b'thread $i'), os.kill(os.getpid(), 15))).start()"
+done
+check "whichever thread closes, an exit sends and a signal does not" \
+	holds "$A/threads" "$(printf 'exited;%.0s' {1..8})"
+check "but saves" saved 'thread 8'
+
+{
+	echo before
+	bash -c 'printf "killed child" && kill -KILL $$'
+	printf 'one '
+	bash -c 'kill -KILL $$'
+	/bin/echo line
+} >>"$B/shell" 2>/dev/null
+check "a shell goes on after a killed child, and keeps its own piece" holds "$A/shell" "$(lines before 'one line')"
+check "the child's is saved" saved 'killed child'
+
+### The bound
+
+# flood USER COUNT: that many writers are killed, each with almost a MiB kept back.
+flood() {
+	program "$B/flood.$1" "os.setuid($1)
+for _ in range($2):
+    if not os.fork(): os.write(fd, b'x' * 1000000); os.kill(os.getpid(), 9)
+    os.wait()"
+}
+copies() { find "$SAVED" -name "*-$1-1000000-*" | wc -l; }
+has_copies() { same "$(copies "$1")" "$2"; }
+bounded() { (($(du -sk "$SAVED" | cut -f 1) <= 65536)); }
+
+flood 1001 70
+check "a user's half lines beyond the bound are only named" within 20 explained 2 'of user 1001.*not saved'
+check "and the bound holds" bounded
+
+stop 2
+check "a stop makes no record of a half line" holds "$A/text" ''
+check "but saves it" saved 'ended mount'
+start 2
+check "and the next run names it" explained 2 'earlier run saved half a line.*-p-text'
+
+flood 1002 40
+check "after a restart too, another user gets half" within 20 has_copies 1002 33
+check "which the first gives up" has_copies 1001 33
+program "$B/f" 'os.write(fd, b"a small one"); os.kill(os.getpid(), 9)'
+check "a third finds room" saved 'a small one'
+check "no one with less has lost any" saved 'half KILL'
+check "and the bound still holds" bounded
+must rm "$SAVED"/*-1001-*
+flood 1002 1
+check "deleting copies makes room" within 20 has_copies 1002 34
+finish
