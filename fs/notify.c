@@ -1,12 +1,10 @@
 #include "fs/notify.h"
 
-#include <string.h>
+#include <stdio.h>
 #include <sys/socket.h>
 
 #include "replication/net/events.h"
-
-static_assert(GROWN_FILES_MAX * 2 * (FILE_NAME_BYTES_MAX + 1) <= TOUCHER_MESSAGE_BYTES_MAX,
-              "the paths of one answer fit one message");
+#include "replication/node/files/notifier.h"
 
 struct notify {
     struct fs *fs;
@@ -14,41 +12,59 @@ struct notify {
     struct event *answered; /* NULL once stopped. */
 };
 
-static void on_grown(struct call *call, int rc);
+static void on_notification(struct call *call, int rc);
 
-static void await_growth(struct notify *notify)
+static void await_notification(struct notify *notify)
 {
-    notify->call = (struct call){.done = on_grown};
-    node_await_growth(notify->fs->node, &notify->call);
+    notify->call = (struct call){.done = on_notification};
+    node_await_notification(notify->fs->node, &notify->call);
 }
 
 static void report_loss(struct fs *fs)
 {
     struct problem problem;
     problem_set(&problem, -ECHILD,
-                "the process isrfs-inotify has ended, so appends from other hosts raise no "
+                "the process isrfs-inotify has ended, so changes on other hosts raise no "
                 "inotify events here");
     problem_remedy(&problem, "restart this node");
     node_report(fs->node, 0, NULL, &problem);
 }
 
-static void on_grown(struct call *call, int rc)
+static enum toucher_call call_for(const struct notification *notification)
+{
+    switch (notification->kind) {
+    case NOTIFICATION_CREATE:
+        return notification->file.id ? TOUCHER_MKNOD : TOUCHER_MKDIR;
+    case NOTIFICATION_MOVE:
+        return TOUCHER_RENAME;
+    case NOTIFICATION_DELETE:
+        return notification->file.id ? TOUCHER_UNLINK : TOUCHER_RMDIR;
+    default:
+        return TOUCHER_TOUCH;
+    }
+}
+
+static void format_path(char path[static TOUCHER_PATH_BYTES], const char *partition,
+                        const char *name)
+{
+    snprintf(path, TOUCHER_PATH_BYTES, "%s%s%s", partition, name ? "/" : "", name ? name : "");
+}
+
+static void on_notification(struct call *call, int rc)
 {
     struct fs *fs = CONTAINER_OF(call, struct notify, call)->fs;
     if (rc < 0 || !fs->serving)
         return;
 
-    struct buffer paths = {0};
-    const uint64_t *ids = (const uint64_t *)call->bytes.data;
-    for (size_t i = 0; i < call->bytes.size / sizeof *ids; i++) {
-        const struct meta_file *file = metadata_file(session_metadata(fs), ids[i]);
-        buffer_format(&paths, "%s/%s", file->partition->name, file->name);
-        buffer_append(&paths, "", 1);
-    }
+    const char *partition;
+    const struct notification *notification = node_notification(fs->node, &partition);
+    struct toucher_message message = {.call = call_for(notification)};
+    format_path(message.path, partition, notification->name);
+    format_path(message.new_path, partition, notification->new_name);
+
     /* The socket is empty, so this fails only if the toucher has gone, which on_answered() hears.
      */
-    send(fs->options.toucher.socket, paths.data, paths.size, MSG_DONTWAIT | MSG_NOSIGNAL);
-    buffer_free(&paths);
+    send(fs->options.toucher.socket, &message, sizeof message, MSG_DONTWAIT | MSG_NOSIGNAL);
 }
 
 static void on_answered(evutil_socket_t socket, short what, void *context)
@@ -58,7 +74,7 @@ static void on_answered(evutil_socket_t socket, short what, void *context)
     char answer;
     ssize_t size = recv(socket, &answer, 1, MSG_DONTWAIT);
     if (size > 0) {
-        await_growth(notify);
+        await_notification(notify);
     } else if (size == 0 || errno != EAGAIN) {
         event_del(notify->answered);
         report_loss(notify->fs);
@@ -74,13 +90,13 @@ void notify_start(struct fs *fs)
     notify->answered = events_new(fs->options.events, fs->options.toucher.socket,
                                   EV_READ | EV_PERSIST, on_answered, notify);
     event_add(notify->answered, NULL);
-    await_growth(notify);
+    await_notification(notify);
 }
 
 void notify_on_entry(struct fs *fs, struct inode inode)
 {
     if (fs->notify && inode.kind == INODE_PARTITION)
-        node_track_growth(fs->node, inode.partition);
+        node_track_partition(fs->node, inode.partition);
 }
 
 /* The process id cannot pass to another, since the toucher is reaped only after the mount ends. */

@@ -12,6 +12,7 @@
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
+#include <sys/statfs.h>
 #include <sys/sysmacros.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -44,37 +45,77 @@ static bool is_mounted(FILE *table, dev_t device)
     return false;
 }
 
-/* A file may have gone meanwhile, or not be this user's. It then gets no event. */
-static void touch_all(int root, const char *paths, size_t size)
+/* A device's number is used again, perhaps by the node that has succeeded ours. */
+static bool is_recognised(int root)
 {
-    static const struct timespec mtime_alone[2] = {{.tv_nsec = UTIME_OMIT}, {.tv_nsec = UTIME_NOW}};
-    for (const char *path = paths; path < paths + size; path += strlen(path) + 1)
-        utimensat(root, path, mtime_alone, AT_SYMLINK_NOFOLLOW);
+    struct statfs status;
+    return fstatfs(root, &status) == 0 && status.f_blocks == TOUCHER_STATFS_BLOCKS &&
+           status.f_bsize == 0;
 }
 
-static void touch_through(const struct target *target, const char *paths, size_t size)
+/* Only its owner may set a file's time. Whoever may write it can truncate it, to the same effect.
+ */
+static void touch(int root, const char *path)
+{
+    static const struct timespec mtime_alone[2] = {{.tv_nsec = UTIME_OMIT}, {.tv_nsec = UTIME_NOW}};
+    if (utimensat(root, path, mtime_alone, AT_SYMLINK_NOFOLLOW) == 0 || errno != EPERM)
+        return;
+    char whole[32 + TOUCHER_PATH_BYTES];
+    snprintf(whole, sizeof whole, "/proc/self/fd/%d/%s", root, path);
+    if (is_recognised(root))
+        (void)!truncate(whole, 0);
+}
+
+/* A call that this user may not make fails, and so raises no event. */
+static void make_call(int root, const struct toucher_message *message)
+{
+    const char *path = message->path;
+    if (message->call != TOUCHER_TOUCH && !is_recognised(root))
+        return;
+    switch (message->call) {
+    case TOUCHER_TOUCH:
+        touch(root, path);
+        break;
+    case TOUCHER_MKNOD:
+        mknodat(root, path, S_IFREG, 0);
+        break;
+    case TOUCHER_MKDIR:
+        mkdirat(root, path, 0);
+        break;
+    case TOUCHER_RENAME:
+        renameat(root, path, root, message->new_path);
+        break;
+    case TOUCHER_UNLINK:
+        unlinkat(root, path, 0);
+        break;
+    case TOUCHER_RMDIR:
+        unlinkat(root, path, AT_REMOVEDIR);
+        break;
+    }
+}
+
+static void call_through(const struct target *target, const struct toucher_message *message)
 {
     if (target->clone >= 0) {
-        touch_all(target->clone, paths, size);
+        make_call(target->clone, message);
         return;
     }
-    /* Something else may be there by now, on which setting a time would have an effect. */
+    /* Something else may be there by now, on which the call would have an effect. */
     int root = open(target->point, O_PATH | O_DIRECTORY | O_CLOEXEC);
     if (root < 0)
         return;
     if (device_of(root, "") == target->device)
-        touch_all(root, paths, size);
+        make_call(root, message);
     close(root);
 }
 
 /* Returns false if the node has gone. */
 static bool take_message(int socket, const struct target *target)
 {
-    char paths[TOUCHER_MESSAGE_BYTES_MAX];
-    ssize_t size = recv(socket, paths, sizeof paths, 0);
-    if (size <= 0 || paths[size - 1] != '\0')
+    struct toucher_message message;
+    if (recv(socket, &message, sizeof message, 0) != sizeof message)
         return false;
-    touch_through(target, paths, (size_t)size);
+    call_through(target, &message);
     return send(socket, "", 1, MSG_NOSIGNAL) == 1;
 }
 

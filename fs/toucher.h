@@ -1,6 +1,7 @@
 /* The process that raises inotify events. FUSE has no way for a file system to raise one, but the
- * kernel raises IN_MODIFY when a file's mtime alone is set. The toucher asks for that through the
- * mount, and the file system grants it without changing anything.
+ * kernel raises them for the calls that it sees. So the toucher makes such a call through the
+ * mount, and the file system grants it without changing anything. Setting a file's mtime alone
+ * raises IN_MODIFY.
  *
  * It cannot be a thread. A killed process waits for its calls to be answered, so one that was
  * inside a call to its own mount would never exit, and never let go of /dev/fuse. */
@@ -10,10 +11,32 @@
 
 #include "replication/base/problem.h"
 
-enum { TOUCHER_MESSAGE_BYTES_MAX = 8 * KIB };
+enum {
+    TOUCHER_PATH_BYTES = PARTITION_NAME_BYTES_MAX + 1 + FILE_NAME_BYTES_MAX + 1,
 
-/* A message to the socket is paths from the mount point, each ended by a NUL. The answer is one
- * byte, when all have been touched. The process ends when the socket is closed. */
+    /* The toucher changes no name unless statfs() gives it this size, with blocks of no bytes. That
+     * is how the file system says that it knows the caller, and will only pretend. */
+    TOUCHER_STATFS_BLOCKS = 0x69737266,
+};
+
+enum toucher_call {
+    TOUCHER_TOUCH,
+    TOUCHER_MKNOD,
+    TOUCHER_MKDIR,
+    TOUCHER_RENAME,
+    TOUCHER_UNLINK,
+    TOUCHER_RMDIR,
+};
+
+/* Paths are from the mount point. */
+struct toucher_message {
+    enum toucher_call call;
+    char path[TOUCHER_PATH_BYTES];
+    char new_path[TOUCHER_PATH_BYTES]; /* RENAME */
+};
+
+/* Each message to the socket is answered with one byte, once its call has been made. The process
+ * ends when the socket is closed. */
 struct toucher {
     pid_t pid; /* 0 if there is none. */
     int socket;

@@ -4,6 +4,7 @@
 
 #include "replication/controller/move.h"
 #include "replication/node/driver.h"
+#include "replication/node/files/notifier.h"
 #include "replication/node/files/sizes.h"
 #include "replication/node/local.h"
 #include "replication/node/replica/space.h"
@@ -161,6 +162,7 @@ struct node {
     struct drain drain;
     struct expiry expiry;
     struct growths growths;
+    struct notifier notifier;
     struct errors errors;
 };
 
@@ -264,6 +266,9 @@ void proposals_submit_bounded(struct node *node, const struct command *command, 
 
 /* Whether so many are waiting that housekeeping should not add to them. */
 bool proposals_crowded(const struct node *node);
+
+/* This node's own copy of a command that is being applied, or NULL if no call waits for it. */
+const struct command *proposals_awaited(const struct node *node, const struct command *applied);
 
 void proposals_on_applied(struct node *node);
 void proposals_resend(struct node *node);

@@ -120,8 +120,8 @@ const struct metadata *node_metadata(const struct node *node)
 uint64_t node_step(struct node *node)
 {
     static uint64_t (*const modules[])(struct node *) = {
-        local_step_all, space_step, drain_step,   peers_step,   locks_step,    proposals_step,
-        requests_step,  waits_step, growths_step, members_step, shutdown_step,
+        local_step_all, space_step, drain_step,   peers_step,    locks_step,   proposals_step,
+        requests_step,  waits_step, growths_step, notifier_step, members_step, shutdown_step,
     };
 
     uint64_t now_ms = node_now(node);
@@ -154,7 +154,7 @@ static void end_calls(struct node *node)
     }
     locks_end_calls(node);
 
-    growths_step(node);
+    notifier_step(node);
 
     /* Each of these ends all that it holds, and what that starts in the others. */
     while (node->proposals.count || node->requests || node->waits) {
@@ -175,6 +175,7 @@ void node_close(struct node *node)
 
     lost_found_close(node->lost_found);
     space_close(&node->space);
+    notifier_free(&node->notifier);
     log_store_free(node->store);
     links_close(node);
     errors_free(&node->errors);

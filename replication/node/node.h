@@ -103,16 +103,6 @@ void node_peek(struct node *node, uint64_t file, uint64_t *size, int64_t *mtime_
  * wrote is committed. */
 void node_commit_file(struct node *node, uint64_t file, struct call *call);
 
-enum { GROWN_FILES_MAX = 10 };
-
-/* From now on node_await_growth() covers this partition. */
-void node_track_growth(struct node *node, uint32_t partition);
-
-/* Ends when files have new bytes to read, other than those for which a write on this node waited.
- * `call->bytes` is their ids, each a uint64_t, GROWN_FILES_MAX at most. A file for which a writer
- * here is waiting is left for later. One such call may be under way at a time. */
-void node_await_growth(struct node *node, struct call *call);
-
 /* One open file description. It reads that file, and writes to the live file of its lineage.
  * Returns 0 or -ESTALE. */
 int handle_open(struct node *node, uint64_t file, struct handle **out);

@@ -99,6 +99,14 @@ bool proposals_crowded(const struct node *node)
     return node->proposals.count >= 8 * COMMAND_SLOTS;
 }
 
+const struct command *proposals_awaited(const struct node *node, const struct command *applied)
+{
+    const struct proposal *proposal = node->proposals.slots[applied->slot];
+    bool same = proposal && applied->origin == node->host.self &&
+                applied->serial == proposal->command.serial;
+    return same ? &proposal->command : NULL;
+}
+
 void proposals_on_applied(struct node *node)
 {
     struct proposals *proposals = &node->proposals;

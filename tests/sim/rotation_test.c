@@ -1,5 +1,6 @@
 /* Scenarios of rotation and retention. A record has two bytes, so rotate.bytes=6 holds three. */
 #include "replication/controller/lineage.h"
+#include "replication/node/files/notifier.h"
 #include "tests/sim/scene.h"
 
 static const struct metadata *names(void)
@@ -265,8 +266,10 @@ static uint64_t grown_file;
 
 static void on_grown(struct call *call, int rc)
 {
+    (void)call;
+    const char *partition;
     if (rc == 0)
-        memcpy(&grown_file, call->bytes.data, sizeof grown_file);
+        grown_file = node_notification(scene.world->machines[B]->node, &partition)->file.id;
 }
 
 /* The kernel's lock that this writer holds is the first file's, so the live one can be touched. */
@@ -284,8 +287,8 @@ static void a_writer_that_outlived_its_file_holds_back_no_inotify_event(void **s
 
     struct node *node = scene.world->machines[B]->node;
     struct call call = {.done = on_grown};
-    node_track_growth(node, scene.partition);
-    node_await_growth(node, &call);
+    node_track_partition(node, scene.partition);
+    node_await_notification(node, &call);
     scene_fate(B, A, MESSAGE_PRODUCE, FATE_SKIP);
     client_write(writer, "c\n");
     assert_int_equal(script_write_text(remote, "b\n"), 0);

@@ -9,12 +9,8 @@ enum {
 
     /* These keep one look short. */
     LOOK_PARTITIONS_MAX = 32,
+    LOOK_FILES_MAX = 50,
     WALK_BATCHES_MAX = 8192,
-};
-
-struct answer {
-    uint64_t files[GROWN_FILES_MAX];
-    size_t count;
 };
 
 void grown_files_add(struct grown_file **files, uint64_t id)
@@ -48,7 +44,7 @@ static void dequeue(struct local *local)
     local->growth.queued = false;
 }
 
-void node_track_growth(struct node *node, uint32_t partition)
+void node_track_partition(struct node *node, uint32_t partition)
 {
     struct local *local = local_find(node, partition);
     if (!local || local->growth.tracked)
@@ -120,7 +116,7 @@ bool growth_walk(struct partition *partition, struct growth_walk *walk, node_id 
     return true;
 }
 
-static bool writer_waits(const struct local *local, uint64_t file)
+bool growth_writer_waits(const struct local *local, uint64_t file)
 {
     const struct handle *handle;
     DL_FOREACH(local->handles, handle) {
@@ -130,75 +126,112 @@ static bool writer_waits(const struct local *local, uint64_t file)
     return false;
 }
 
-/* A file for which a writer waits is kept, until a later step of its partition queues it again. */
-static void take_files(struct local *local, struct answer *answer)
+void growth_put_back(struct node *node, uint64_t file)
 {
+    struct local *local = local_of_file(node, file);
+    if (!local)
+        return;
+    grown_files_add(&local->growth.files, file);
+    growth_enqueue(local);
+}
+
+static void tell(struct local *local, struct notified_inode file, const char *name)
+{
+    const struct meta_partition *partition =
+        metadata_partition(local->node->metadata, local->partition.id);
+    struct notification *list = NULL;
+    notification_append(&list, NOTIFICATION_MODIFY, file, name, NULL);
+    notifier_add(local->node, local->name, notified_inode(partition->id, &partition->attributes),
+                 list, false);
+}
+
+/* Returns how many it told of. A file for which a writer waits is kept, until a later step of its
+ * partition queues it again. */
+static uint32_t tell_some(struct local *local, uint32_t files_max)
+{
+    uint32_t count = 0;
     struct grown_file *file;
     struct grown_file *next;
     HASH_ITER(hh, local->growth.files, file, next) {
-        if (answer->count == GROWN_FILES_MAX) {
+        if (count == files_max) {
             growth_enqueue(local);
-            return;
+            break;
         }
-        if (writer_waits(local, file->id))
+        if (growth_writer_waits(local, file->id))
             continue;
-        if (metadata_file(local->node->metadata, file->id))
-            answer->files[answer->count++] = file->id;
+        const struct meta_file *meta = metadata_file(local->node->metadata, file->id);
+        if (meta) {
+            tell(local, notified_inode(meta->id, &meta->attributes), meta->name);
+            count++;
+        }
         grown_files_drop(&local->growth.files, file);
     }
+    return count;
 }
 
-static void look(struct growths *growths, struct answer *answer)
+static void walk_own_log(struct local *local)
+{
+    struct growth *growth = &local->growth;
+    if (local->partition.log &&
+        growth_walk(&local->partition, &growth->walk, node_self(local->node), &growth->files))
+        growth_enqueue(local);
+}
+
+/* Whether a file may have grown in a part of the log that has yet to be walked. A question that
+ * stands would have been answered. */
+static bool may_have_grown(const struct local *local, uint64_t file)
+{
+    const struct partition *partition = &local->partition;
+    if (!partition->log)
+        return !local->growth.asked;
+    return local->growth.walk.place.offset < log_state(partition->log)->hw ||
+           log_file_state(partition->log, file).pending;
+}
+
+void growth_flush_file(struct local *local, struct notified_inode file, const char *name)
+{
+    walk_own_log(local);
+    struct grown_file *grown;
+    HASH_FIND(hh, local->growth.files, &file.id, sizeof file.id, grown);
+    if (grown || may_have_grown(local, file.id))
+        tell(local, file, name);
+    if (grown)
+        grown_files_drop(&local->growth.files, grown);
+}
+
+void growth_flush(struct local *local)
+{
+    walk_own_log(local);
+    tell_some(local, LOOK_FILES_MAX);
+}
+
+static void look(struct node *node)
 {
     /* What is queued again waits for the next look. */
-    const struct local *last = growths->queue->growth.prev;
-    for (int count = 0; count < LOOK_PARTITIONS_MAX && answer->count < GROWN_FILES_MAX; count++) {
-        struct local *local = growths->queue;
+    const struct local *last = node->growths.queue->growth.prev;
+    uint32_t told = 0;
+    for (int count = 0; count < LOOK_PARTITIONS_MAX && told < LOOK_FILES_MAX; count++) {
+        struct local *local = node->growths.queue;
         dequeue(local);
-        struct growth *growth = &local->growth;
+        walk_own_log(local);
         if (!local->partition.log)
             growth_ask(local);
-        else if (growth_walk(&local->partition, &growth->walk, node_self(local->node),
-                             &growth->files))
+        if (notifier_busy(&node->notifier, local->name))
             growth_enqueue(local);
-        take_files(local, answer);
+        else
+            told += tell_some(local, LOOK_FILES_MAX - told);
         if (local == last)
             return;
     }
 }
 
-void node_await_growth(struct node *node, struct call *call)
-{
-    assert(!node->growths.call);
-    node->growths.call = call;
-    node->again = true;
-}
-
-static struct call *take_call(struct growths *growths)
-{
-    struct call *call = growths->call;
-    growths->call = NULL;
-    return call;
-}
-
 uint64_t growths_step(struct node *node)
 {
     struct growths *growths = &node->growths;
-    if (growths->call && node->closing)
-        call_finish(take_call(growths), -ENOTCONN);
-    if (!growths->call || !growths->queue)
-        return NEVER;
     uint64_t now_ms = node_now(node);
-    if (now_ms < growths->due_ms)
-        return growths->due_ms;
-
-    struct answer answer = {0};
-    growths->due_ms = now_ms + LOOK_INTERVAL_MS;
-    look(growths, &answer);
-    if (answer.count) {
-        struct call *call = take_call(growths);
-        call->bytes = (struct slice){(uint8_t *)answer.files, answer.count * sizeof *answer.files};
-        call_finish(call, 0);
+    if (growths->queue && now_ms >= growths->due_ms) {
+        growths->due_ms = now_ms + LOOK_INTERVAL_MS;
+        look(node);
     }
-    return growths->call && growths->queue ? growths->due_ms : NEVER;
+    return growths->queue ? growths->due_ms : NEVER;
 }

@@ -1,10 +1,11 @@
-/* Which files have grown, for node_await_growth(). An append only puts its partition in a queue.
+/* Which files have grown, for the notifier. An append only puts its partition in a queue.
  * The files are found later and at a bounded rate, by walking the journal up to HW. A node without
  * a replica has the leader do that. */
 #pragma once
 
 #include <uthash.h>
 
+#include "replication/node/files/notification.h"
 #include "replication/partition/partition.h"
 
 struct local;
@@ -35,13 +36,13 @@ struct growth {
 
     node_id asked; /* The leader that holds this node's question, or 0. */
     int32_t asked_epoch;
-    bool place_late; /* The first question was held up or lost, and any file may have grown since. */
+    bool
+        place_late; /* The first question was held up or lost, and any file may have grown since. */
     struct growth_question *questions; /* Other nodes', one each. */
 };
 
 /* The node's. */
 struct growths {
-    struct call *call; /* Or NULL. */
     struct local *queue; /* Those that may have something to tell. */
     uint64_t due_ms; /* The queue is left alone until then. */
 };
@@ -52,6 +53,17 @@ struct growths {
 void growth_notice(struct local *local);
 void growth_forget(struct local *local);
 uint64_t growths_step(struct node *node);
+
+/* Before a change of names, these tell at once of the growth that came first: of the file that had
+ * `name` until now, and then of the partition's others. */
+void growth_flush_file(struct local *local, struct notified_inode file, const char *name);
+void growth_flush(struct local *local);
+
+/* Takes back a file that could not be told of yet. */
+void growth_put_back(struct node *node, uint64_t file);
+
+/* Whether a call on this node waits to write through a descriptor of that file. */
+bool growth_writer_waits(const struct local *local, uint64_t file);
 
 void growth_enqueue(struct local *local);
 void grown_files_add(struct grown_file **files, uint64_t id);
