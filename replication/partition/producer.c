@@ -55,6 +55,8 @@ void producer_remove(struct partition *partition, struct parcel *parcel)
     struct producer *producer = &partition->producer;
     if (producer->unsent == parcel)
         producer->unsent = parcel->next;
+    if (parcel->in_flight || parcel->strays)
+        producer->doubtful_sequence = MAX(producer->doubtful_sequence, parcel->sequence);
     DL_DELETE(producer->queue, parcel);
     if (parcel->accepted)
         producer->accepted_count--;
@@ -140,6 +142,8 @@ void producer_on_reply(struct partition *partition, node_id from, const struct m
             producer->uncommitted = reply->point;
         if (parcel)
             appender_on_delivery(parcel, reply->point, reply->earlier_lost);
+        if (reply->sequence >= producer->doubtful_sequence)
+            producer->doubtful_sequence = 0;
     } else if (reply->verdict == VERDICT_NO_FILE && parcel) {
         struct problem problem;
         appender_explain_removal(&problem);

@@ -44,6 +44,7 @@ struct producer {
     uint64_t hope_ms; /* When an outage last seemed to have ended. */
     uint64_t last_sequence;
     uint64_t last_serial;
+    uint64_t doubtful_sequence; /* The latest that was given up and may yet be appended; or 0. */
     struct log_point uncommitted; /* Covers all that was acknowledged without waiting for HW. */
     size_t queued_bytes;
     bool hurry; /* Someone waits for a parcel that lingers. */

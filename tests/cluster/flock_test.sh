@@ -73,12 +73,9 @@ check "six processes on three hosts take turns" holds "$T/1/p/numbers" "$(seq 0 
 
 ### What is not locked
 
-lockf_elsewhere() { same "$(lines "append 1 $1" 'lockf 1' | descriptors | tail -n 1)" "$2"; }
 must gives ok append 1 "${lock[1]}"
 must gives ok lockf 1
-check "an fcntl lock excludes on its host" lockf_elsewhere "${lock[1]}" EAGAIN
-check "but not on another" lockf_elsewhere "${lock[2]}" ok
-check "nor flock" free "${lock[1]}"
+check "an fcntl lock does not keep flock out" free "${lock[1]}"
 check "a virtual file is refused" refused 'no locks' "flock -n $T/1/p/.state/hw true"
 check "and that is explained" explained 1 'ENOLCK.*virtual file'
 

@@ -19,16 +19,22 @@ static bool delivered(const struct wait *wait)
     return !oldest || oldest->serial > barrier->serial;
 }
 
-/* Under acks=1 a batch is acknowledged before HW has passed it. */
+/* Under acks=1 a batch is acknowledged before HW has passed it. And one whose write has timed out
+ * may still be on its way, but cannot arrive after a request that follows it. */
+static bool must_ask_leader(const struct producer *producer)
+{
+    return producer->uncommitted.end || producer->doubtful_sequence;
+}
+
 static void on_delivered(struct wait *wait, int rc)
 {
     struct barrier *barrier = CONTAINER_OF(wait, struct barrier, wait);
     struct local *local = barrier->local;
-    struct log_point point = local->partition.producer.uncommitted;
-    if (rc == 0 && point.end) {
+    const struct producer *producer = &local->partition.producer;
+    if (rc == 0 && must_ask_leader(producer)) {
         barrier->request = (struct request){
             .local = local,
-            .message = {.type = MESSAGE_SYNC, .request = {.point = point}},
+            .message = {.type = MESSAGE_SYNC, .request = {.point = producer->uncommitted}},
             .deadline_ms = NEVER,
             .patience_ms = NEVER,
             .done = on_reply,
@@ -53,7 +59,7 @@ bool barrier_start(struct barrier *barrier, struct node *node, uint64_t lineage)
         if (parcel->appender->lineage == lineage)
             barrier->serial = parcel->serial;
     }
-    if (!barrier->serial && !producer->uncommitted.end)
+    if (!barrier->serial && !must_ask_leader(producer))
         return false;
 
     local_hold(local);
