@@ -188,6 +188,14 @@ mutant share-an-exclusive-lock replication/controller/lock_table.c \
     'mode == LOCK_SHARED && !lock->exclusive' \
     'mode == LOCK_SHARED'
 
+mutant deposed-holder-appends replication/partition/intake.c \
+    'produce->fencing_token && produce->fencing_token != sender->fencing_token' \
+    'produce->fencing_token && !sender'
+
+mutant pass-a-lock-before-its-lines replication/node/claims/locks.c \
+    'lock->claim->barrier_due |= lock->claim->written;' \
+    ''
+
 # Streams
 
 mutant stream-repeats-a-batch replication/node/streams/rendering.c \
