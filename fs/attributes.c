@@ -3,7 +3,6 @@
 #include <time.h>
 
 #include "fs/file.h"
-#include "fs/notify.h"
 #include "fs/page_cache.h"
 #include "fs/position.h"
 #include "fs/snapshot.h"
@@ -317,10 +316,6 @@ void attributes_set(fuse_req_t fuse, fuse_ino_t number, struct stat *wanted, int
     (void)info;
     struct request *request = request_begin(fuse, number);
     struct inode inode = request->inode;
-    if (notify_is_touch(request)) {
-        reply_known(request);
-        return;
-    }
     save_wanted(request, wanted, which);
 
     /* Bytes that were written before the time was set must not land after it and overrule it. */

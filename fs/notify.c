@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <sys/socket.h>
 
+#include "fs/attributes.h"
 #include "replication/net/events.h"
 #include "replication/node/files/notifier.h"
 
@@ -61,6 +62,7 @@ static void on_notification(struct call *call, int rc)
     struct toucher_message message = {.call = call_for(notification)};
     format_path(message.path, partition, notification->name);
     format_path(message.new_path, partition, notification->new_name);
+    fs->replay_looked_up = false;
 
     /* The socket is empty, so this fails only if the toucher has gone, which on_answered() hears.
      */
@@ -100,10 +102,28 @@ void notify_on_entry(struct fs *fs, struct inode inode)
 }
 
 /* The process id cannot pass to another, since the toucher is reaped only after the mount ends. */
-bool notify_is_touch(const struct request *request)
+bool notify_is_replay(fuse_req_t fuse)
 {
-    const struct fs *fs = request->fs;
-    return fs->notify && fuse_req_ctx(request->fuse)->pid == fs->options.toucher.pid;
+    const struct fs *fs = fuse_req_userdata(fuse);
+    return fs->notify && fuse_req_ctx(fuse)->pid == fs->options.toucher.pid;
+}
+
+static void resume_getattr(struct request *request)
+{
+    fuse_ino_t number = inode_number(request->inode);
+    attributes_get(request_end(request), number, NULL);
+}
+
+bool notify_hold_getattr(fuse_req_t fuse, fuse_ino_t number)
+{
+    struct fs *fs = fuse_req_userdata(fuse);
+    struct inode inode = inode_from_number(number);
+    if ((inode.kind != INODE_ROOT && inode.kind != INODE_PARTITION) ||
+        !node_names_unnotified(fs->node, inode.partition))
+        return false;
+    struct request *request = request_begin(fuse, number);
+    node_await_notified(fs->node, inode.partition, request_then(request, resume_getattr));
+    return true;
 }
 
 void notify_stop(struct fs *fs)

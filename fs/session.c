@@ -17,6 +17,7 @@
 #include "fs/locked_write.h"
 #include "fs/names.h"
 #include "fs/notify.h"
+#include "fs/notify_replay.h"
 #include "fs/record_lock.h"
 #include "fs/snapshot.h"
 #include "fs/stream.h"
@@ -140,6 +141,10 @@ static void on_release(fuse_req_t fuse, fuse_ino_t number, struct fuse_file_info
 static void on_statfs(fuse_req_t fuse, fuse_ino_t number)
 {
     (void)number;
+    if (notify_is_replay(fuse)) {
+        notify_replay_statfs(fuse);
+        return;
+    }
     struct fs *fs = fuse_req_userdata(fuse);
     struct statvfs disk;
     if (statvfs(fs->options.data_directory, &disk) < 0) {
@@ -152,22 +157,91 @@ static void on_statfs(fuse_req_t fuse, fuse_ino_t number)
     fuse_reply_statfs(fuse, &disk);
 }
 
+/* The calls that the toucher makes too. */
+
+static void on_getattr(fuse_req_t fuse, fuse_ino_t number, struct fuse_file_info *info)
+{
+    if (notify_is_replay(fuse))
+        notify_replay_attributes(fuse, number);
+    else if (!notify_hold_getattr(fuse, number))
+        attributes_get(fuse, number, info);
+}
+
+static void on_setattr(fuse_req_t fuse, fuse_ino_t number, struct stat *wanted, int which,
+                       struct fuse_file_info *info)
+{
+    if (notify_is_replay(fuse))
+        notify_replay_attributes(fuse, number);
+    else
+        attributes_set(fuse, number, wanted, which, info);
+}
+
+static void on_lookup(fuse_req_t fuse, fuse_ino_t directory, const char *name)
+{
+    if (notify_is_replay(fuse))
+        notify_replay_lookup(fuse, directory, name);
+    else
+        names_lookup(fuse, directory, name);
+}
+
+static void on_mkdir(fuse_req_t fuse, fuse_ino_t directory, const char *name, mode_t mode)
+{
+    if (notify_is_replay(fuse))
+        notify_replay_create(fuse, directory);
+    else
+        names_mkdir(fuse, directory, name, mode);
+}
+
+static void on_mknod(fuse_req_t fuse, fuse_ino_t directory, const char *name, mode_t mode,
+                     dev_t device)
+{
+    if (notify_is_replay(fuse))
+        notify_replay_create(fuse, directory);
+    else
+        names_mknod(fuse, directory, name, mode, device);
+}
+
+static void on_rmdir(fuse_req_t fuse, fuse_ino_t directory, const char *name)
+{
+    if (notify_is_replay(fuse))
+        notify_replay_change(fuse, directory);
+    else
+        names_rmdir(fuse, directory, name);
+}
+
+static void on_unlink(fuse_req_t fuse, fuse_ino_t directory, const char *name)
+{
+    if (notify_is_replay(fuse))
+        notify_replay_change(fuse, directory);
+    else
+        names_unlink(fuse, directory, name);
+}
+
+static void on_rename(fuse_req_t fuse, fuse_ino_t directory, const char *name,
+                      fuse_ino_t new_directory, const char *new_name, unsigned flags)
+{
+    if (notify_is_replay(fuse))
+        notify_replay_change(fuse, directory);
+    else
+        names_rename(fuse, directory, name, new_directory, new_name, flags);
+}
+
 /* libfuse answers all the rest with ENOSYS, after which the kernel stops asking and does without:
  * extended attributes, lseek, copy_file_range, fsyncdir. */
 static const struct fuse_lowlevel_ops operations = {
     .init = on_init,
     .statfs = on_statfs,
-    .getattr = attributes_get,
-    .setattr = attributes_set,
+    .getattr = on_getattr,
+    .setattr = on_setattr,
 
-    .lookup = names_lookup,
+    .lookup = on_lookup,
     .forget = snapshot_forget,
-    .mkdir = names_mkdir,
-    .rmdir = names_rmdir,
+    .mkdir = on_mkdir,
+    .rmdir = on_rmdir,
     .create = names_create,
-    .mknod = names_mknod,
-    .unlink = names_unlink,
-    .rename = names_rename,
+    .mknod = on_mknod,
+    .unlink = on_unlink,
+    .rename = on_rename,
     .link = names_link,
     .symlink = names_symlink,
 

@@ -32,6 +32,7 @@ struct fs {
     struct fuse_buf input; /* libfuse allocates it once; each request overwrites the last. */
 
     struct notify *notify; /* NULL without a toucher. */
+    bool replay_looked_up; /* The kernel has asked for the name that the toucher is changing. */
     struct stream_name *stream_names, *stream_names_by_key;
     struct stream_name *idle_stream_names; /* Those that the kernel has forgotten, oldest first. */
     uint32_t idle_stream_name_count;
