@@ -102,6 +102,7 @@ timeout 1 read_call sendfile "$C/.follow/start/f" >"$T/copy"
 status=$?
 check "a copy of .follow never looks complete" test $status = 3 -o $status = 124
 check "tail reads .all to its end" same "$(tail -n 1 "$C/.from/start/.all")" "$(tail -n 1 "$T/labelled")"
+check "tac says that it cannot" refused "illegal seek" "tac $C/.from/start/.all >/dev/null"
 
 ### Ordinary files
 
