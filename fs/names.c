@@ -68,6 +68,12 @@ void names_lookup(fuse_req_t fuse, fuse_ino_t directory, const char *name)
         request_await_names_briefly(request, reply_found);
 }
 
+static void submit(struct request *request, struct command *command, struct call *call)
+{
+    command->kernel_notifies = true;
+    node_submit(request->fs->node, command, call);
+}
+
 static void refuse_virtual(struct request *request, const char *name)
 {
     request_refuse(request, name, -EPERM, "virtual files cannot be made, renamed or removed",
@@ -113,7 +119,7 @@ void names_mkdir(fuse_req_t fuse, fuse_ino_t directory, const char *name, mode_t
         refuse_virtual(request, name);
     } else if (copy_name(request, command.name, name)) {
         command.attributes = attributes_for_new(request, request->inode, S_IFDIR | mode);
-        node_submit(request->fs->node, &command, request_then(request, reply_new_partition));
+        submit(request, &command, request_then(request, reply_new_partition));
     }
 }
 
@@ -124,7 +130,7 @@ void names_rmdir(fuse_req_t fuse, fuse_ino_t directory, const char *name)
     if (request->inode.kind != INODE_ROOT || name[0] == '.')
         refuse_virtual(request, name);
     else if (copy_name(request, command.name, name))
-        node_submit(request->fs->node, &command, request_then(request, request_succeed));
+        submit(request, &command, request_then(request, request_succeed));
 }
 
 /* Files */
@@ -135,7 +141,7 @@ static void create_file(struct request *request, const char *name, mode_t mode, 
     if (!prepare_file_command(request, name, &command))
         return;
     command.attributes = attributes_for_new(request, request->inode, mode);
-    node_submit(request->fs->node, &command, request_finally(request, step));
+    submit(request, &command, request_finally(request, step));
 }
 
 static bool owner_may_open(const struct request *request, const struct meta_file *file)
@@ -213,7 +219,7 @@ void names_unlink(fuse_req_t fuse, fuse_ino_t directory, const char *name)
     if (!prepare_file_command(request, name, &command))
         return;
     save_attributes(request, name);
-    node_submit(request->fs->node, &command, request_then(request, request_succeed));
+    submit(request, &command, request_then(request, request_succeed));
 }
 
 /* The kernel enforces RENAME_NOREPLACE, but another host may have taken the name since. */
@@ -229,7 +235,7 @@ static void rename_file(struct request *request, const char *name, const char *n
         !copy_name(request, command.new_name, new_name))
         return;
     save_attributes(request, new_name);
-    node_submit(request->fs->node, &command, request_then(request, request_succeed));
+    submit(request, &command, request_then(request, request_succeed));
 }
 
 void names_rename(fuse_req_t fuse, fuse_ino_t directory, const char *name, fuse_ino_t new_directory,

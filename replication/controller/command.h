@@ -72,6 +72,9 @@ struct command {
      * it while another holds its result in a snapshot. */
     bool format_1;
 
+    /* Not stored. A system call waits for it, and raises its inotify event on that host. */
+    bool kernel_notifies;
+
     /* The proposing node fills these in. */
     node_id origin;
     uint32_t incarnation;
