@@ -38,9 +38,11 @@ struct recovery {
 
 /* Who is left */
 
-static int judge(const struct canvass *canvass, struct problem *problem)
+static int judge(const struct canvass *canvass, bool outdated, struct problem *problem)
 {
-    nodeset running = canvass->reached | nodeset_of(canvass->self);
+    /* A backup cannot run as it is. */
+    bool backup = outdated || canvass->outdated;
+    nodeset running = canvass->reached | (backup ? 0 : nodeset_of(canvass->self));
     nodeset voters = canvass->metadata->voters;
     node_id mute = nodeset_first(canvass->reached & ~canvass->consenting & ~canvass->objecting);
     if (canvass->disowner) {
@@ -51,6 +53,8 @@ static int judge(const struct canvass *canvass, struct problem *problem)
     if (nodeset_is_majority(running, voters)) {
         problem_set(problem, -EALREADY, "no majority is lost: the voters are %s, and %s can run",
                     text_nodes(voters).text, text_nodes(running & voters).text);
+        if (backup)
+            return problem_remedy(problem, "this is an old copy, so use 'isrfs node replace'");
         return problem_remedy(problem, "mount this node again, and use 'isrfs node replace' or "
                                        "'isrfs node remove' for any that is dead");
     }
@@ -58,6 +62,8 @@ static int judge(const struct canvass *canvass, struct problem *problem)
         node_id better = nodeset_first(canvass->objecting);
         problem_set(problem, -ESTALE, "node %u has newer metadata than this one, or a controller",
                     better);
+        if (backup)
+            return problem_remedy(problem, "stop node %u, and recover that one", better);
         return problem_remedy(problem,
                               "mount this node again; if there is then no controller, stop node %u "
                               "and recover that one",
@@ -79,13 +85,13 @@ static int find_survivors(struct recovery *recovery, struct problem *problem)
         .metadata = recovery->rescue.metadata,
         .tls = recovery->tls,
         .self = recovery->directory.self,
-        .storage_id = recovery->rescue.storage.identity.storage_id,
+        .versions = &recovery->rescue.versions,
         .question = buffer_slice(&question),
     };
     int rc = canvass_run(&canvass, problem);
     buffer_free(&question);
     recovery->survivors = canvass.reached | nodeset_of(canvass.self);
-    return rc < 0 ? rc : judge(&canvass, problem);
+    return rc < 0 ? rc : judge(&canvass, recovery->rescue.outdated, problem);
 }
 
 /* What it will cost */
@@ -173,8 +179,9 @@ static void print_next_steps(const struct recovery *recovery)
 static int rescue(struct recovery *recovery, bool confirmed, struct problem *problem)
 {
     const struct node_directory *directory = &recovery->directory;
-    int rc = rescue_open(&recovery->rescue, disk_posix(), directory->settings.data_dir,
-                         &directory->cluster, directory->self, problem);
+    int rc =
+        rescue_open(&recovery->rescue, disk_posix(), recovery->path, directory->settings.data_dir,
+                    &directory->cluster, directory->self, problem);
     if (rc == 0)
         rc = find_survivors(recovery, problem);
     if (rc == 0) {

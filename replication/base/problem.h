@@ -6,7 +6,7 @@
 struct problem {
     int code; /* A negative errno. */
     char cause[768];
-    char remedy[256]; /* May be empty. */
+    char remedy[512]; /* May be empty. */
 };
 
 /* Fills in `problem`, with no remedy yet, and returns `code`. Both texts are clauses: no capital

@@ -24,21 +24,45 @@ static void ask(struct round *round, node_id peer)
     buffer_free(&head);
 }
 
+static bool is_genuine(const struct canvass *canvass, const struct link_event *event)
+{
+    struct storage_version known =
+        version_table_known(canvass->versions, canvass->metadata, event->peer);
+    return storage_chain_contains(&event->chain, &known);
+}
+
 static void on_link(void *context, const struct link_event *event)
 {
     struct round *round = context;
     struct canvass *canvass = round->canvass;
-    const struct meta_node *member = canvass->metadata->nodes[event->peer];
     if (event->change == LINK_DISOWNED) {
         canvass->disowner = event->peer;
         round->pending = 0;
-    } else if (event->change == LINK_UP && event->lane == LANE_CONTROL &&
-               (!member || !member->storage_id || member->storage_id == event->storage_id)) {
+    } else if (event->change == LINK_DUPLICATE) {
+        problem_set(&round->problem, -EBUSY, "node %u says that node %u is running elsewhere",
+                    event->peer, canvass->self);
+        problem_remedy(&round->problem, "recover the node itself, and not a copy, if need be");
+        round->pending = 0;
+    } else if (event->change == LINK_CONTESTED ||
+               (event->change == LINK_UP && event->lane == LANE_CONTROL &&
+                is_genuine(canvass, event))) {
         canvass->reached |= nodeset_of(event->peer);
-        ask(round, event->peer);
     } else if (event->change == LINK_REFUSED) {
         round->pending &= ~nodeset_of(event->peer);
     }
+}
+
+/* A node that has only just started ignores the question, so each heartbeat brings it again. */
+static void on_heartbeat(struct round *round, node_id peer, const struct heartbeat *heartbeat)
+{
+    struct canvass *canvass = round->canvass;
+    if (storage_chain_contains(&canvass->versions->chain, &heartbeat->your_version)) {
+        ask(round, peer);
+        return;
+    }
+    canvass->outdated = true;
+    canvass->objecting |= nodeset_of(peer);
+    round->pending &= ~nodeset_of(peer);
 }
 
 static bool on_frame(void *context, node_id peer, enum lane lane, struct slice frame)
@@ -47,7 +71,11 @@ static bool on_frame(void *context, node_id peer, enum lane lane, struct slice f
     struct round *round = context;
     struct canvass *canvass = round->canvass;
     struct message message;
-    if (message_decode(frame, &message) < 0 || message.type != MESSAGE_RAFT)
+    if (!nodeset_has(canvass->reached, peer) || message_decode(frame, &message) < 0)
+        return true;
+    if (message.type == MESSAGE_HEARTBEAT)
+        on_heartbeat(round, peer, &message.heartbeat);
+    if (message.type != MESSAGE_RAFT)
         return true;
 
     enum quorum_opinion opinion = quorum_rescue_opinion(message.payload);
@@ -95,7 +123,7 @@ int canvass_run(struct canvass *canvass, struct problem *problem)
         .pending = roster.members & ~nodeset_of(canvass->self),
     };
     round.network->set_roster(round.network, &roster);
-    transport_start(transport, canvass->storage_id,
+    transport_start(transport, &canvass->versions->chain,
                     (struct network_receiver){&round, on_link, on_frame, on_problem});
 
     struct event *deadline = events_new(events, -1, 0, on_deadline, &round);

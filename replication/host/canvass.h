@@ -4,6 +4,7 @@
 
 #include "replication/controller/metadata.h"
 #include "replication/net/tls.h"
+#include "replication/node/version_store.h"
 
 struct canvass {
     /* The caller fills these in. */
@@ -11,12 +12,13 @@ struct canvass {
     const struct metadata *metadata;
     const struct tls *tls;
     node_id self;
-    uint64_t storage_id;
+    const struct version_table *versions; /* That node's. */
     struct slice question; /* From quorum_rescue_ask(). */
 
-    nodeset reached; /* They run, with the storage that the metadata records. */
+    nodeset reached; /* They run, with the storage that is known for them. */
     nodeset consenting;
     nodeset objecting;
+    bool outdated; /* One remembers a later version of this node's storage. */
     node_id disowner; /* One that says that this node was removed, or 0. */
 };
 

@@ -230,7 +230,7 @@ int host_start(struct host *host, struct problem *problem)
     if (rc == 0)
         rc = node_start(host->node, problem);
     if (rc == 0)
-        transport_start(host->transport, node_storage_id(host->node), node_receiver(host->node));
+        transport_start(host->transport, node_storage_chain(host->node), node_receiver(host->node));
     return rc;
 }
 

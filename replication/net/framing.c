@@ -29,9 +29,10 @@ static void code_hello(struct codec *codec, struct hello *hello)
     uint32_t lane = hello->lane;
     codec_small(codec, &lane, LANE_COUNT - 1);
     hello->lane = lane;
-    codec_u64(codec, &hello->storage_id);
     codec_u64(codec, &hello->instance);
     codec_u64(codec, &hello->serial);
+    codec_small(codec, &hello->rival, RIVAL_RUNNING);
+    storage_chain_code(codec, &hello->chain);
 }
 
 void hello_encode(struct buffer *output, const struct hello *hello)

@@ -1,7 +1,7 @@
 /* What travels inside TLS: frames, of which the first in each direction is a hello.
  *
  *     frame:  | size u32 | that many bytes |
- *     hello:  | version u16 | lane u8 | storage id u64 | instance u64 | serial u64 |
+ *     hello:  | version u16 | lane u8 | instance u64 | serial u64 | rival u8 | storage chain |
  */
 #pragma once
 
@@ -14,12 +14,16 @@ enum {
     HELLO_BYTES_MAX = KIB, /* In any version, so that a newer one can be refused by name. */
 };
 
+/* In the answer to a hello: whether another process of the dialing node has the link. */
+enum rival { RIVAL_NONE, RIVAL_LINKED, RIVAL_RUNNING };
+
 struct hello {
     uint16_t version;
     enum lane lane;
-    uint64_t storage_id;
     uint64_t instance; /* Random, and new with each start of the sender. */
     uint64_t serial; /* Rises with each hello of that instance. */
+    enum rival rival;
+    struct storage_chain chain;
 };
 
 void framing_header(uint8_t header[static FRAME_HEADER_BYTES], size_t size);

@@ -139,7 +139,10 @@ static void code_fields(struct codec *codec, struct message *message)
     if (type == MESSAGE_HEARTBEAT) {
         codec_u32(codec, &message->heartbeat.incarnation);
         codec_bool(codec, &message->heartbeat.stalled);
-        codec_u64(codec, &message->heartbeat.your_storage_id);
+        storage_version_code(codec, &message->heartbeat.version);
+        storage_version_code(codec, &message->heartbeat.your_version);
+        codec_u32(codec, &message->heartbeat.pause_count);
+        codec_u32(codec, &message->heartbeat.your_pause_count);
         code_vitals(codec, &message->heartbeat.vitals);
     } else if (type >= MESSAGE_FETCH && type <= MESSAGE_ACK) {
         code_stream(codec, type, &message->stream);
@@ -157,6 +160,8 @@ static bool valid_payload(const struct message *message)
     size_t size = message->payload.size;
     const struct batch *batch = &message->stream.batch;
     switch (message->type) {
+    case MESSAGE_HEARTBEAT:
+        return size <= (size_t)4 * KIB;
     case MESSAGE_RAFT:
     case MESSAGE_PROPOSE:
         return size > 0;

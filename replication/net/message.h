@@ -14,7 +14,7 @@
 /* These numbers are on the wire: add new ones at the end. */
 enum message_type {
     /* On the control lane. */
-    MESSAGE_HEARTBEAT,
+    MESSAGE_HEARTBEAT, /* Any payload is the storage versions of all the sender's peers. */
     MESSAGE_RAFT, /* The payload is for the quorum. */
     MESSAGE_PROPOSE, /* The payload is a command, for the controller. */
 
@@ -71,7 +71,10 @@ struct log_point {
 struct heartbeat {
     uint32_t incarnation;
     bool stalled; /* Alive, but its disk or its metadata is stuck: it asks to be fenced. */
-    uint64_t your_storage_id; /* What the metadata records for the receiver, or 0. */
+    struct storage_version version; /* The sender's. */
+    struct storage_version your_version; /* What it remembers of the receiver. */
+    uint32_t pause_count; /* Rises when the sender asks for a heartbeat after a pause. */
+    uint32_t your_pause_count; /* As last heard. */
     struct vitals vitals;
 };
 

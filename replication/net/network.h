@@ -8,6 +8,7 @@
 #include "replication/base/base.h"
 #include "replication/base/problem.h"
 #include "replication/base/roster.h"
+#include "replication/base/storage_version.h"
 
 /* Raft and heartbeats have their own lane, so that they never queue behind bulk data. */
 enum lane { LANE_CONTROL, LANE_DATA, LANE_COUNT };
@@ -18,6 +19,10 @@ enum link_change {
     LINK_REFUSED, /* The link is down and the peer's port refuses connections: it is gone. */
     LINK_DISOWNED, /* The link is down, and the peer says that this node has been shut out. */
     LINK_DRAINED, /* A backlog that had reached BACKLOG_BYTES_HIGH is below half of that. */
+
+    /* The peer is linked to another process of this node, and so the link stays down. */
+    LINK_CONTESTED, /* That may be an earlier one, whose host lost power. */
+    LINK_DUPLICATE, /* That one is running. */
 };
 
 /* Senders of bulk data stop at this backlog and wait for LINK_DRAINED. */
@@ -27,7 +32,7 @@ struct link_event {
     node_id peer;
     enum lane lane;
     enum link_change change;
-    uint64_t storage_id; /* LINK_UP: what the peer says it has. */
+    struct storage_chain chain; /* LINK_UP: that of the peer's storage. */
     int64_t certificate_expiry_s; /* LINK_UP: of the peer's certificate, since 1970. */
 };
 

@@ -5,6 +5,9 @@
  * 2. If two hellos cross, the node with the lower id does not answer: its own dial wins.
  * 3. A hello that was sent before the one that made the link is not answered. It belongs to a dial
  *    that its sender dropped under rule 1.
+ *
+ * A process that dials while another of the same node has the control link is turned away, so that
+ * a second copy never displaces the first. A link to a dead process soon ends by itself.
  */
 #include "replication/net/transport.h"
 
@@ -22,6 +25,10 @@ enum {
     BACKOFF_MS_MAX = 1000,
     STABLE_AFTER_MS = 1000, /* A link that drops sooner has flapped. */
     FLAPS_FORGIVEN = 3,
+
+    /* Frames can outlast their sender in a socket, so it must be heard at several moments. */
+    SIGNS_OF_LIFE = 3,
+    SIGN_INTERVAL_MS = 200,
 };
 
 /* A node pauses the data lane for as long as its metadata is behind. */
@@ -45,10 +52,17 @@ struct link {
     struct dialer *dialer; /* NULL while the peer's address is unknown, and once it is shut out. */
 
     struct hello hello; /* The peer's, which made the latest link. */
-    uint64_t former_instance; /* The one before that hello's. */
     uint64_t up_since_ms;
     uint32_t flaps; /* In a row. */
     uint32_t failures; /* Dials that failed in a row. */
+};
+
+/* Whether the process that has a peer's control link lives, while another asks for it. */
+struct contest {
+    bool heard; /* A frame has come since the last sign was counted. */
+    uint32_t signs;
+    uint64_t sign_ms;
+    uint64_t challenger; /* Its instance. */
 };
 
 struct peer {
@@ -56,6 +70,7 @@ struct peer {
     node_id id;
     char *name;
     struct link links[LANE_COUNT];
+    struct contest contest;
     struct throttle throttle;
 };
 
@@ -90,7 +105,7 @@ static void announce(struct link *link, enum link_change change)
 {
     struct link_event event = {.peer = link->peer->id, .lane = link->lane, .change = change};
     if (change == LINK_UP) {
-        event.storage_id = link->hello.storage_id;
+        event.chain = link->hello.chain;
         event.certificate_expiry_s = connection_identity(link->up->connection)->expiry_s;
     }
     const struct network_receiver *receiver = &link->peer->transport->receiver;
@@ -159,10 +174,11 @@ static void session_free(struct session *session)
     free(session);
 }
 
-static void greet(struct session *session, enum lane lane)
+static void greet(struct session *session, enum lane lane, enum rival rival)
 {
     struct hello *hello = &session->transport->hello;
     hello->lane = lane;
+    hello->rival = rival;
     hello->serial++;
     struct buffer frame = {0};
     hello_encode(&frame, hello);
@@ -208,34 +224,23 @@ static void link_down(struct link *link)
     announce(link, LINK_DOWN);
 }
 
-static void note_instance(struct link *link, uint64_t instance)
-{
-    if (instance == link->former_instance) {
-        struct problem problem;
-        problem_set(&problem, -ENOTUNIQ, "two processes claim to be node %u", link->peer->id);
-        problem_remedy(&problem, "stop the one that runs on a copy of that node's directory");
-        report(link->peer->transport, link->peer, &problem);
-    }
-    if (instance != link->hello.instance)
-        link->former_instance = link->hello.instance;
-}
-
 static void link_up(struct link *link, struct session *session, const struct hello *hello)
 {
     connection_establish(session->connection, link->peer->name, silence_max_ms[link->lane]);
     if (!session->greeted)
-        greet(session, link->lane);
+        greet(session, link->lane, RIVAL_NONE);
     session_detach(session);
     if (link->up)
         link_down(link);
     session_free(link->dial);
     if (link->dialer)
         dialer_cancel(link->dialer);
-    note_instance(link, hello->instance);
 
     session->link = link;
     link->up = session;
     link->hello = *hello;
+    if (link->lane == LANE_CONTROL)
+        link->peer->contest = (struct contest){0};
     link->up_since_ms = events_now_ms();
     announce(link, LINK_UP);
 }
@@ -288,7 +293,7 @@ static void refuse_hello(struct session *session, struct peer *peer, int error,
         problem_set(&problem, error, "%s speaks protocol version %u, and this node version %u",
                     peer->name, hello->version, WIRE_VERSION);
         if (!session->greeted)
-            greet(session, LANE_CONTROL); /* So that it can say the same. */
+            greet(session, LANE_CONTROL, RIVAL_NONE); /* So that it can say the same. */
     } else {
         problem_set(&problem, error, "%s sent a malformed hello", peer->name);
     }
@@ -305,6 +310,39 @@ static bool should_answer(const struct link *link, const struct hello *hello)
     return hello->instance != link->hello.instance || hello->serial > link->hello.serial;
 }
 
+static bool has_rival(const struct peer *peer, const struct hello *hello)
+{
+    const struct link *control = &peer->links[LANE_CONTROL];
+    return control->up && control->hello.instance != hello->instance;
+}
+
+static void turn_away(struct session *session, struct peer *peer, const struct hello *hello)
+{
+    struct contest *contest = &peer->contest;
+    uint64_t now_ms = events_now_ms();
+    if (contest->challenger != hello->instance)
+        *contest = (struct contest){.sign_ms = now_ms, .challenger = hello->instance};
+    if (contest->heard && now_ms >= contest->sign_ms + SIGN_INTERVAL_MS)
+        *contest = (struct contest){false, contest->signs + 1, now_ms, hello->instance};
+
+    bool running = contest->signs >= SIGNS_OF_LIFE;
+    greet(session, hello->lane, running ? RIVAL_RUNNING : RIVAL_LINKED);
+    connection_dismiss(session->connection, -ENOTUNIQ);
+    if (!running)
+        return;
+    struct problem problem;
+    problem_set(&problem, -ENOTUNIQ, "two processes claim to be node %u, and the later is refused",
+                peer->id);
+    problem_remedy(&problem, "stop the one that runs on a copy of that node's directory");
+    report(session->transport, peer, &problem);
+}
+
+static void on_turned_away(struct session *session, enum rival rival)
+{
+    connection_end(session->connection, -ENOTUNIQ);
+    announce(session->link, rival == RIVAL_RUNNING ? LINK_DUPLICATE : LINK_CONTESTED);
+}
+
 static void on_hello(struct session *session, struct slice frame)
 {
     struct peer *peer = peer_of(session->transport, connection_identity(session->connection)->node);
@@ -317,6 +355,10 @@ static void on_hello(struct session *session, struct slice frame)
         refuse_hello(session, peer, rc, &hello);
     else if (nodeset_has(session->transport->shut_out, peer->id)) /* Since the handshake began. */
         connection_end(session->connection, -EPERM);
+    else if (session->link && hello.rival != RIVAL_NONE)
+        on_turned_away(session, hello.rival);
+    else if (!session->link && has_rival(peer, &hello))
+        turn_away(session, peer, &hello);
     else if (session->link || should_answer(&peer->links[hello.lane], &hello))
         link_up(&peer->links[hello.lane], session, &hello);
     else
@@ -327,7 +369,7 @@ static void on_secure(void *context)
 {
     struct session *session = context;
     if (session->link)
-        greet(session, session->link->lane);
+        greet(session, session->link->lane, RIVAL_NONE);
 }
 
 static bool on_frame(void *context, struct slice frame)
@@ -338,6 +380,7 @@ static bool on_frame(void *context, struct slice frame)
         on_hello(session, frame);
         return true;
     }
+    link->peer->contest.heard |= link->lane == LANE_CONTROL;
     const struct network_receiver *receiver = &session->transport->receiver;
     return receiver->on_frame(receiver->context, link->peer->id, link->lane, frame);
 }
@@ -547,11 +590,11 @@ struct transport *transport_new(const struct transport_options *options)
     return transport;
 }
 
-void transport_start(struct transport *transport, uint64_t storage_id,
+void transport_start(struct transport *transport, const struct storage_chain *chain,
                      struct network_receiver receiver)
 {
     transport->receiver = receiver;
-    transport->hello = (struct hello){.version = WIRE_VERSION, .storage_id = storage_id};
+    transport->hello = (struct hello){.version = WIRE_VERSION, .chain = *chain};
     int drawn = RAND_bytes((uint8_t *)&transport->hello.instance, sizeof transport->hello.instance);
     assert(drawn == 1);
 

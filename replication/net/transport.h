@@ -35,7 +35,7 @@ void transport_free(struct transport *transport);
 struct network *transport_network(struct transport *transport);
 
 /* Begins to accept and to dial, in the next turn of the loop. */
-void transport_start(struct transport *transport, uint64_t storage_id,
+void transport_start(struct transport *transport, const struct storage_chain *chain,
                      struct network_receiver receiver);
 
 /* Sends what was queued. Call it at the end of every turn. */

@@ -112,7 +112,7 @@ static void after_applying(struct node *node)
     secure_storage_records(node);
     node->behind_ms = node->metadata->index < node->highest_index ? node_now(node) : 0;
     proposals_on_applied(node);
-    registration_check(node);
+    vetting_on_applied(node);
     links_on_applied(node);
     peers_review_soon(node);
 }

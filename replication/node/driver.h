@@ -27,6 +27,7 @@ struct node_options {
     const char *node_directory;
     const char *data_directory;
     const char *lost_directory;
+    const char *mount_point; /* For the commands that errors suggest. May be NULL. */
     const char *boot_id;
     uint64_t timeout_ms;
     uint64_t disk_reserve_bytes;
@@ -35,7 +36,7 @@ struct node_options {
     uint32_t member_descriptors; /* How many of them the links to one member may need. */
     uint32_t segment_entries; /* 0 for the default. */
     int64_t certificate_expiry_s;
-    uint64_t random; /* Becomes the storage id, if the storage is new. */
+    uint64_t random; /* The token of this start, and the storage id if the storage is new. */
 
     struct clock *clock;
     struct disk *disk;
@@ -51,7 +52,8 @@ int node_open(const struct node_options *options, struct node **out, struct prob
 /* Fills in all but `snapshot_entries` and `output`. The strings last as long as the node. */
 void node_quorum_options(const struct node *node, struct quorum_options *options);
 
-uint64_t node_storage_id(const struct node *node);
+/* What its links show to its peers. */
+const struct storage_chain *node_storage_chain(const struct node *node);
 
 /* Opens and recovers the replicas. After this the node answers calls, with or without peers. */
 int node_start(struct node *node, struct problem *problem);

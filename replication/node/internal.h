@@ -7,6 +7,9 @@
 #include "replication/node/files/notifier.h"
 #include "replication/node/files/sizes.h"
 #include "replication/node/local.h"
+#include "replication/node/members/pause.h"
+#include "replication/node/members/versions.h"
+#include "replication/node/members/vetting.h"
 #include "replication/node/replica/space.h"
 #include "replication/node/storage.h"
 
@@ -20,12 +23,16 @@ enum {
     /* A link that drains says so. This only keeps a partition on the list that is searched. */
     CONGESTION_RECHECK_MS = 200,
 
+    /* A step that comes this much later than promised means that the process was not running. */
+    PAUSE_MS_MIN = 100,
+
     ERRORS_MAX = 128,
 };
 
 struct peer {
     bool linked[LANE_COUNT];
-    uint64_t storage_id[LANE_COUNT];
+    struct storage_chain chain[LANE_COUNT]; /* As it showed when the link came up. */
+    nodeset told_live; /* The live nodes when it was last sent all storage versions. */
     uint64_t unlinked_ms; /* When its data lane last went down. */
     uint64_t heard_ms;
     bool refused; /* Its port refuses connections. */
@@ -33,7 +40,8 @@ struct peer {
 
     /* As it last said. */
     uint64_t applied;
-    uint32_t incarnation;
+    uint32_t incarnation; /* 0 until it has said so on this link. */
+    uint32_t pause_count;
     bool stalled;
     struct vitals vitals;
 
@@ -114,7 +122,11 @@ struct node {
     char *node_directory;
     char *lost_directory;
     struct lost_found *lost_found;
+    char *mount_point;
     struct storage storage;
+    struct versions versions;
+    struct vetting vetting;
+    struct pause pause;
     struct sizes sizes;
     struct log_store *store;
     struct metadata *metadata;
@@ -187,6 +199,10 @@ void node_fail(struct node *node, const struct problem *problem);
 void links_init(struct node *node);
 void links_send(struct node *node, node_id peer, struct message *message);
 void links_on_applied(struct node *node);
+
+/* Begins what waited for vetting. */
+void links_on_vetted(struct node *node);
+
 void links_step(struct node *node);
 void links_close(struct node *node);
 
@@ -194,7 +210,12 @@ void links_close(struct node *node);
 
 void peers_start(struct node *node);
 void peers_on_heard(struct node *node, node_id id, const struct message *message);
+void peers_on_linked(struct node *node, node_id id);
 void peers_send_heartbeat(struct node *node, node_id peer);
+
+/* To all, in this turn. */
+void peers_send_heartbeats(struct node *node);
+uint64_t peers_heartbeat_interval_ms(const struct node *node);
 
 /* Something has changed that may fence or unfence a node. */
 void peers_review_soon(struct node *node);
@@ -243,18 +264,6 @@ int catalog_attach(struct node *node, struct problem *problem);
 /* registration.c */
 
 void registration_begin(struct node *node);
-
-/* Stops the node if the cluster knows its id as another storage, or as a later start. */
-void registration_check(struct node *node);
-void registration_check_storage(struct node *node, uint64_t recorded_id);
-
-/* Wiped founders that make a majority, as the sole founder does alone, would found the cluster
- * again. So a node that has joined any peer leaves a mark outside its data directory. */
-void registration_mark_joined(struct node *node);
-void registration_check_joined(struct node *node);
-
-/* Sets the remedy for a node that has lost its storage. */
-void registration_advise(const struct node *node, node_id id, struct problem *problem);
 
 /* proposals.c */
 

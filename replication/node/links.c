@@ -17,13 +17,17 @@ static struct node *node_of(struct partition_host *host)
     return CONTAINER_OF(host, struct node, host);
 }
 
-/* A peer that has lost its storage has forgotten its votes and its records: it is only told so.
- * One that is newer than our metadata is believed, as it may be the only way to catch up. */
+/* A peer with a false past has forgotten votes and records: it is only told so. One that is newer
+ * than our metadata is believed, as it may be the only way to catch up. */
 static bool genuine(const struct node *node, node_id peer, enum lane lane)
 {
-    const struct meta_node *meta = node->metadata->nodes[peer];
     return !nodeset_has(roster_shut_out(&node->members.roster), peer) &&
-           (!meta || !meta->storage_id || meta->storage_id == node->peers[peer].storage_id[lane]);
+           vetting_genuine(node, peer, lane);
+}
+
+static bool awaits_vetting(const struct node *node, enum message_type type)
+{
+    return !node->vetting.passed && (type == MESSAGE_RAFT || type == MESSAGE_PROPOSE);
 }
 
 static void post_quorum(struct node *node, enum quorum_note_kind kind, node_id peer,
@@ -37,10 +41,12 @@ static void post_quorum(struct node *node, enum quorum_note_kind kind, node_id p
 static bool dispatch(struct node *node, node_id from, const struct message *message)
 {
     struct command command;
+    if (awaits_vetting(node, message->type))
+        return true;
     switch (message->type) {
     case MESSAGE_HEARTBEAT:
-        registration_check_storage(node, message->heartbeat.your_storage_id);
-        return true;
+        pause_on_heartbeat(node, from, &message->heartbeat);
+        return vetting_on_heartbeat(node, from, message);
     case MESSAGE_RAFT:
         post_quorum(node, QUORUM_MESSAGE, from, message->payload);
         return true;
@@ -94,7 +100,7 @@ static void send_to_self(struct node *node, const struct message *message)
 
 void links_send(struct node *node, node_id peer, struct message *message)
 {
-    if (node->closing || node->failure.code)
+    if (node->closing || node->failure.code || awaits_vetting(node, message->type))
         return;
     message->index = node->metadata->index;
     if (peer == node->host.self) {
@@ -199,31 +205,43 @@ static void on_data_link(struct node *node, node_id id, bool up)
     }
 }
 
-static void on_control_up(struct node *node, node_id id)
+static void meet(struct node *node, node_id id)
 {
-    if (nodeset_has(roster_shut_out(&node->members.roster), id))
-        return;
-    peers_send_heartbeat(node, id);
-    if (!genuine(node, id, LANE_CONTROL)) {
-        struct problem problem;
-        problem_set(&problem, -EPERM,
-                    "node %u is refused: its data directory was wiped or replaced", id);
-        registration_advise(node, id, &problem);
-        node_report(node, 0, NULL, &problem);
-        return;
-    }
-
-    node->peers[id].heard_ms = node_now(node);
+    versions_mark_joined(node);
     members_review_soon(node);
     post_quorum(node, QUORUM_PEER_BACK, id, (struct slice){0});
     if (id == node->controller)
         proposals_resend(node);
 }
 
+static void on_control_up(struct node *node, node_id id)
+{
+    if (nodeset_has(roster_shut_out(&node->members.roster), id))
+        return;
+    peers_on_linked(node, id);
+    if (!genuine(node, id, LANE_CONTROL))
+        return;
+    node->peers[id].heard_ms = node_now(node);
+    if (node->vetting.passed)
+        meet(node, id);
+}
+
+void links_on_vetted(struct node *node)
+{
+    proposals_resend(node);
+    for (node_id id = 1; id <= NODES_MAX; id++) {
+        if (node->peers[id].linked[LANE_CONTROL] && genuine(node, id, LANE_CONTROL))
+            meet(node, id);
+    }
+}
+
 static void on_link(void *context, const struct link_event *event)
 {
     struct node *node = context;
     struct peer *peer = &node->peers[event->peer];
+    vetting_on_link(node, event);
+    if (event->change == LINK_CONTESTED || event->change == LINK_DUPLICATE)
+        return;
     if (event->change == LINK_DRAINED) {
         local_wake_congested(node);
         return;
@@ -241,8 +259,6 @@ static void on_link(void *context, const struct link_event *event)
 
     bool up = event->change == LINK_UP;
     peer->linked[event->lane] = up;
-    if (up)
-        peer->storage_id[event->lane] = event->storage_id;
 
     /* The lanes are not in step: one may report a refusal after the other has come up again. */
     if (up && genuine(node, event->peer, event->lane))

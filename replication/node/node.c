@@ -4,14 +4,13 @@
 #include "replication/node/files/lost_found.h"
 #include "replication/node/internal.h"
 
-/* A step that comes this much later than promised means that the process was not running. */
-enum { PAUSE_MS_MIN = 100 };
-
 int node_open(const struct node_options *options, struct node **out, struct problem *problem)
 {
     struct storage_identity claim = {.node = options->self, .storage_id = MAX(options->random, 1)};
     snprintf(claim.cluster, sizeof claim.cluster, "%s", options->cluster->id);
     snprintf(claim.boot_id, sizeof claim.boot_id, "%s", options->boot_id);
+    if (vetting_check_directory(options, &claim, problem) < 0)
+        return problem->code;
     struct storage storage;
     int rc = storage_open(&storage, options->disk, options->data_directory, &claim, problem);
     if (rc < 0) {
@@ -27,6 +26,7 @@ int node_open(const struct node_options *options, struct node **out, struct prob
     node->cluster_home = memory_string(options->cluster->home);
     node->node_directory = memory_string(options->node_directory);
     node->lost_directory = memory_string(options->lost_directory);
+    node->mount_point = options->mount_point ? memory_string(options->mount_point) : NULL;
     node->metadata = metadata_new(options->cluster);
     cluster_roster(options->cluster, &node->members.roster);
     node->timed_ms = node->promised_ms = NEVER;
@@ -44,9 +44,12 @@ int node_open(const struct node_options *options, struct node **out, struct prob
     node->proposals.last_serial = options->random >> 16;
     links_init(node);
     node->lost_found = lost_found_open(node);
-    registration_check_joined(node);
-    *out = node;
-    return 0;
+    rc = versions_open(node, problem);
+    if (rc < 0)
+        node_close(node);
+    else
+        *out = node;
+    return rc;
 }
 
 void node_quorum_options(const struct node *node, struct quorum_options *options)
@@ -60,9 +63,9 @@ void node_quorum_options(const struct node *node, struct quorum_options *options
     options->seed = (uint32_t)node->options.random + node->host.self;
 }
 
-uint64_t node_storage_id(const struct node *node)
+const struct storage_chain *node_storage_chain(const struct node *node)
 {
-    return node->storage.identity.storage_id;
+    return &node->versions.shown;
 }
 
 int node_start(struct node *node, struct problem *problem)
@@ -83,6 +86,8 @@ int node_start(struct node *node, struct problem *problem)
     node->options.network->set_roster(node->options.network, &node->members.roster);
     int rc = catalog_attach(node, problem);
     peers_start(node);
+    versions_start(node);
+    vetting_start(node);
     return rc;
 }
 
@@ -120,8 +125,9 @@ const struct metadata *node_metadata(const struct node *node)
 uint64_t node_step(struct node *node)
 {
     static uint64_t (*const modules[])(struct node *) = {
-        local_step_all, space_step, drain_step,   peers_step,    locks_step,   proposals_step,
-        requests_step,  waits_step, growths_step, notifier_step, members_step, shutdown_step,
+        pause_step,   vetting_step,  local_step_all, space_step,    drain_step,
+        peers_step,   locks_step,    proposals_step, requests_step, waits_step,
+        growths_step, notifier_step, members_step,   versions_step, shutdown_step,
     };
 
     uint64_t now_ms = node_now(node);
@@ -181,10 +187,12 @@ void node_close(struct node *node)
     errors_free(&node->errors);
     metadata_free(node->metadata);
     sizes_close(&node->sizes);
+    versions_close(node);
     storage_close(&node->storage);
     free(node->cluster_home);
     free(node->node_directory);
     free(node->lost_directory);
+    free(node->mount_point);
     free(node);
 }
 

@@ -42,3 +42,19 @@ int seal_open(struct slice file, size_t position, struct codec *codec)
     codec_u8(codec, &version);
     return version == SEAL_VERSION ? 0 : -EPROTONOSUPPORT;
 }
+
+int seal_overwrite(struct disk *disk, const char *directory, const char *name, struct slice record,
+                   uint64_t position)
+{
+    char *path = memory_format("%s/%s", directory, name);
+    int fd = disk->open(disk, path, DISK_WRITE);
+    free(path);
+    if (fd < 0)
+        return fd;
+
+    int rc = disk->write(disk, fd, record.data, record.size, position);
+    if (rc == 0)
+        rc = disk->sync(disk, fd);
+    disk->close(disk, fd);
+    return rc;
+}

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "replication/base/codec.h"
+#include "replication/base/disk.h"
 
 /* Starts a record in an empty buffer, and returns the encoder for its fields. */
 struct codec seal_begin(struct buffer *record);
@@ -11,3 +12,7 @@ void seal_end(struct buffer *record);
 /* Returns 0 and a decoder of the fields of the record at `position`; or -EBADMSG or
  * -EPROTONOSUPPORT. */
 int seal_open(struct slice file, size_t position, struct codec *codec);
+
+/* Writes a record into a file that exists, and syncs it. */
+int seal_overwrite(struct disk *disk, const char *directory, const char *name, struct slice record,
+                   uint64_t position);

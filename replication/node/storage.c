@@ -1,12 +1,6 @@
-/* `identity` holds two copies of its record, a block apart and synced in turn, so that neither a
- * torn write nor a flipped bit loses it. */
 #include "replication/node/storage.h"
 
 #include <string.h>
-
-#include "replication/node/seal.h"
-
-enum { COPY_BYTES = 4 * KIB, COPIES = 2 };
 
 static void code_identity(struct codec *codec, struct storage_identity *identity)
 {
@@ -28,25 +22,18 @@ static void encode_identity(struct storage_identity *identity, struct buffer *re
     seal_end(record);
 }
 
-static int decode_identity(struct slice file, struct storage *storage)
+static int load_identity(struct storage *storage)
 {
-    struct storage_identity *identity = &storage->identity;
-    int rc = -EBADMSG;
-    for (size_t i = 0; i < COPIES; i++) {
-        struct codec codec;
-        struct storage_identity copy;
-        int opened = seal_open(file, i * COPY_BYTES, &codec);
-        if (opened == -EPROTONOSUPPORT)
-            return opened;
-        if (opened < 0)
-            continue;
-        code_identity(&codec, &copy);
-        if (codec_complete(&codec) && (rc < 0 || copy.revision > identity->revision)) {
-            *identity = copy;
-            storage->weaker_copy = (i + 1) % COPIES;
-            rc = 0;
-        }
+    struct buffer record = {0};
+    struct codec codec;
+    int rc = seal_pair_read(&storage->identity_file, &record);
+    if (rc == 0)
+        rc = seal_open(buffer_slice(&record), 0, &codec);
+    if (rc == 0) {
+        code_identity(&codec, &storage->identity);
+        rc = codec_complete(&codec) && storage->identity.storage_id ? 0 : -EBADMSG;
     }
+    buffer_free(&record);
     return rc;
 }
 
@@ -64,36 +51,14 @@ static int refuse_version(const struct storage *storage, const char *name, struc
     return problem_remedy(problem, "run the version of isrfs that wrote it, or a later one");
 }
 
-static int write_copy(struct storage *storage, size_t copy)
-{
-    struct disk *disk = storage->disk;
-    char *path = memory_format("%s/identity", storage->directory);
-    int fd = disk->open(disk, path, DISK_WRITE);
-    free(path);
-    if (fd < 0)
-        return fd;
-
-    struct buffer record = {0};
-    encode_identity(&storage->identity, &record);
-    int rc = disk->write(disk, fd, record.data, record.size, copy * COPY_BYTES);
-    if (rc == 0)
-        rc = disk->sync(disk, fd);
-    disk->close(disk, fd);
-    buffer_free(&record);
-    return rc;
-}
-
 int storage_save(struct storage *storage, struct problem *problem)
 {
-    /* A copy is changed only while the other is sound. */
+    struct buffer record = {0};
     storage->identity.revision++;
-    for (size_t i = 0; i < COPIES; i++) {
-        int rc = write_copy(storage, storage->weaker_copy);
-        if (rc < 0)
-            return cannot(storage, rc, "write to", problem);
-        storage->weaker_copy = (storage->weaker_copy + 1) % COPIES;
-    }
-    return 0;
+    encode_identity(&storage->identity, &record);
+    int rc = seal_pair_write(&storage->identity_file, buffer_slice(&record));
+    buffer_free(&record);
+    return rc < 0 ? cannot(storage, rc, "write to", problem) : 0;
 }
 
 int storage_write_applied(struct storage *storage, uint64_t index, bool sync)
@@ -116,7 +81,7 @@ int storage_write_applied(struct storage *storage, uint64_t index, bool sync)
 static int load(const struct storage *storage, const char *name, struct buffer *content)
 {
     char *path = memory_format("%s/%s", storage->directory, name);
-    int rc = disk_load(storage->disk, path, (size_t)COPIES * COPY_BYTES, content);
+    int rc = disk_load(storage->disk, path, (size_t)8 * KIB, content);
     free(path);
     return rc;
 }
@@ -129,40 +94,32 @@ static bool holds_anything(struct disk *disk, const char *directory)
     return found;
 }
 
-static int create_identity(struct storage *storage, const struct storage_identity *claim)
+/* Makes the file, or readies the one that was read for writing. */
+static int prepare_identity(struct storage *storage, const struct storage_identity *claim)
 {
-    storage->identity = *claim;
+    bool exists = storage->identity.storage_id != 0;
+    if (!exists)
+        storage->identity = *claim;
     struct buffer record = {0};
     encode_identity(&storage->identity, &record);
-    uint8_t file[COPIES * COPY_BYTES] = {0};
-    for (size_t i = 0; i < COPIES; i++)
-        memcpy(file + i * COPY_BYTES, record.data, record.size);
-    buffer_free(&record);
 
-    int rc = disk_ensure_directory(storage->disk, storage->directory);
-    if (rc < 0)
-        return rc;
-    return disk_replace(storage->disk, storage->directory, "identity",
-                        (struct slice){file, sizeof file});
+    int rc = exists ? seal_pair_secure(&storage->identity_file, buffer_slice(&record))
+                    : disk_ensure_directory(storage->disk, storage->directory);
+    if (rc == 0 && !exists)
+        rc = seal_pair_create(&storage->identity_file, buffer_slice(&record));
+    buffer_free(&record);
+    return rc;
 }
 
-static int read_identity(struct storage *storage, const struct storage_identity *claim,
-                         struct problem *problem)
+static int read_identity(struct storage *storage, struct problem *problem)
 {
-    struct buffer file = {0};
-    int rc = load(storage, "identity", &file);
-    if (rc == 0)
-        rc = decode_identity(buffer_slice(&file), storage);
-    buffer_free(&file);
-
+    int rc = load_identity(storage);
     if (rc == -ENOENT && !holds_anything(storage->disk, storage->quorum_directory) &&
-        !holds_anything(storage->disk, storage->partitions_directory)) {
-        rc = create_identity(storage, claim);
-        return rc < 0 ? cannot(storage, rc, "write to", problem) : 0;
-    }
+        !holds_anything(storage->disk, storage->partitions_directory))
+        return 0;
     if (rc == -EPROTONOSUPPORT)
         return refuse_version(storage, "identity", problem);
-    if (rc == -ENOENT || rc == -EBADMSG || rc == -EFBIG) {
+    if (rc == -ENOENT || rc == -EBADMSG) {
         problem_set(problem, -EBADMSG, "%s/identity is %s", storage->directory,
                     rc == -ENOENT ? "missing" : "damaged in both of its copies");
         return problem_remedy(problem,
@@ -232,7 +189,8 @@ static int check_owner(const struct storage *storage, const struct storage_ident
     return problem_remedy(problem, "give each node a data.dir of its own");
 }
 
-static void init(struct storage *storage, struct disk *disk, const char *directory)
+int storage_identify(struct storage *storage, struct disk *disk, const char *directory,
+                     const struct storage_identity *claim, struct problem *problem)
 {
     *storage = (struct storage){
         .disk = disk,
@@ -241,18 +199,22 @@ static void init(struct storage *storage, struct disk *disk, const char *directo
         .partitions_directory = memory_format("%s/partitions", directory),
         .applied_fd = -1,
     };
+    storage->identity_file =
+        (struct seal_pair){.disk = disk, .directory = storage->directory, .name = "identity"};
+    if (read_identity(storage, problem) < 0)
+        return problem->code;
+    return storage->identity.storage_id ? check_owner(storage, claim, problem) : 0;
 }
 
 int storage_inspect(struct storage *storage, struct disk *disk, const char *directory,
                     const struct storage_identity *claim, struct problem *problem)
 {
-    init(storage, disk, directory);
+    if (storage_identify(storage, disk, directory, claim, problem) < 0)
+        return problem->code;
     if (!holds_anything(disk, storage->quorum_directory)) {
         problem_set(problem, -ENOENT, "the data directory %s holds no metadata", directory);
         return problem_remedy(problem, "give the data.dir that the node last ran with");
     }
-    if (read_identity(storage, claim, problem) < 0 || check_owner(storage, claim, problem) < 0)
-        return problem->code;
     return read_applied(storage) == -EPROTONOSUPPORT ? refuse_version(storage, "applied", problem)
                                                      : 0;
 }
@@ -260,8 +222,7 @@ int storage_inspect(struct storage *storage, struct disk *disk, const char *dire
 int storage_open(struct storage *storage, struct disk *disk, const char *directory,
                  const struct storage_identity *claim, struct problem *problem)
 {
-    init(storage, disk, directory);
-    if (read_identity(storage, claim, problem) < 0 || check_owner(storage, claim, problem) < 0)
+    if (storage_identify(storage, disk, directory, claim, problem) < 0)
         return problem->code;
 
     struct storage_identity *identity = &storage->identity;
@@ -272,9 +233,7 @@ int storage_open(struct storage *storage, struct disk *disk, const char *directo
     /* Without the applied index a missing log cannot be told from one not yet made. */
     bool applied_lost = rc < 0 && identity->has_quorum_store;
 
-    /* After a crash or a failed sync, the copy that was read may be only in memory. Writing the
-     * same bytes again cannot harm it, and makes it fit to stand alone. */
-    rc = write_copy(storage, (storage->weaker_copy + 1) % COPIES);
+    rc = prepare_identity(storage, claim);
     if (rc < 0)
         return cannot(storage, rc, "write to", problem);
 

@@ -6,7 +6,7 @@
 #pragma once
 
 #include "replication/base/cluster.h"
-#include "replication/base/disk.h"
+#include "replication/node/seal_pair.h"
 
 struct storage_identity {
     uint64_t revision; /* Of the file's two copies, the higher is the truth. */
@@ -26,7 +26,7 @@ struct storage {
     char *quorum_directory;
     char *partitions_directory;
     struct storage_identity identity;
-    size_t weaker_copy; /* Of the identity: the one that may be torn or out of date. */
+    struct seal_pair identity_file;
     uint64_t applied; /* As found at the start. */
     uint64_t synced; /* The applied index that would survive a power cut. */
     int applied_fd;
@@ -37,6 +37,10 @@ struct storage {
  */
 int storage_open(struct storage *storage, struct disk *disk, const char *directory,
                  const struct storage_identity *claim, struct problem *problem);
+
+/* Only reads the identity, which is all zeros if there is no storage yet. Close it either way. */
+int storage_identify(struct storage *storage, struct disk *disk, const char *directory,
+                     const struct storage_identity *claim, struct problem *problem);
 
 /* Only reads it, and refuses one that no node has run on. Close it either way. */
 int storage_inspect(struct storage *storage, struct disk *disk, const char *directory,

@@ -124,7 +124,7 @@ static void report(struct links *links, const struct end *end, enum link_change 
 
     struct link_event event = {.peer = end->peer, .lane = end->lane, .change = change};
     if (change == LINK_UP) {
-        event.storage_id = end->peer_storage_id;
+        event.chain = end->peer_chain;
         event.certificate_expiry_s = CERTIFICATE_EXPIRY_S;
     }
     struct network_receiver receiver = node_receiver(world->machines[end->self]->node);

@@ -6,6 +6,7 @@
 #include "tests/sim/workers.h"
 #include "tests/sim/world.h"
 
+#define NODE_DIRECTORY "/"
 #define DATA_DIRECTORY "/data"
 #define LOST_DIRECTORY "/lost+found"
 #define FOUNDED_NS INT64_C(1772366400000000000)

@@ -138,6 +138,9 @@ static void a_wiped_node_is_replaced_while_its_heir_restarts(void **state)
     AWAIT(world, truth()->members == script_nodes("1,2,4") && operator_at_rest(world));
     assert_int_equal(script_leadership(world, orders)->replicas[0], 4);
     assert_int_equal(truth()->voters, script_nodes("1,2,4"));
+
+    /* This time its node directory knows nothing, so it gets as far as its peers. */
+    machine_wipe(world->machines[3]);
     assert_told_of_removal(3);
 }
 
@@ -209,8 +212,8 @@ static int try_rescue(node_id id, nodeset survivors)
 {
     struct rescue rescue;
     struct problem problem;
-    int rc = rescue_open(&rescue, &world->machines[id]->disk->disk, DATA_DIRECTORY, &world->cluster,
-                         id, &problem);
+    int rc = rescue_open(&rescue, &world->machines[id]->disk->disk, NODE_DIRECTORY, DATA_DIRECTORY,
+                         &world->cluster, id, &problem);
     if (rc == 0)
         rc = rescue_commit(&rescue, survivors, FOUNDED_NS, &problem);
     rescue_close(&rescue);

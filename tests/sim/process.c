@@ -201,7 +201,7 @@ static int open_node(struct machine *machine)
     struct node_options options = {
         .cluster = &cluster,
         .self = machine->id,
-        .node_directory = DATA_DIRECTORY,
+        .node_directory = NODE_DIRECTORY,
         .data_directory = DATA_DIRECTORY,
         .lost_directory = LOST_DIRECTORY,
         .boot_id = boot_id,

@@ -111,7 +111,7 @@ static void open_end(struct links *links, struct end *end)
 {
     wire_clear_incoming(end);
     end->current = links->connection_count;
-    end->peer_storage_id = node_storage_id(links->world->machines[end->peer]->node);
+    end->peer_chain = *node_storage_chain(links->world->machines[end->peer]->node);
     end->told_refused = false;
     wire_signal_end(links, end, PACKET_OPEN, end->current);
 }

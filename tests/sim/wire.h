@@ -21,7 +21,7 @@ struct end {
     struct end *other;
     uint64_t connection; /* The one that this node has been told is up, or 0. */
     uint64_t current; /* The one that still works, or 0. The same at both ends. */
-    uint64_t peer_storage_id;
+    struct storage_chain peer_chain;
     struct packet *unsent; /* Queued in this turn. */
     struct packet *incoming;
     size_t unsent_bytes, incoming_bytes;

@@ -75,7 +75,7 @@ static int client_hear(struct client *client, struct hello *hello)
 
 static struct hello hello_of(uint64_t instance, uint64_t serial)
 {
-    return (struct hello){WIRE_VERSION, LANE_CONTROL, 7, instance, serial};
+    return (struct hello){.version = WIRE_VERSION, .instance = instance, .serial = serial};
 }
 
 /* Opens a client as node 2, and returns whether its hello was answered. */
@@ -336,23 +336,45 @@ static void a_new_connection_replaces_a_dead_one_but_a_stale_one_does_not(void *
     const struct link_record *link = &station->links[2][LANE_CONTROL];
     struct client dead;
     struct client stale;
-    struct client restarted;
+    struct client redialed;
     assert_true(client_link(&dead, *state, hello_of(1, 5)));
     assert_false(client_link(&stale, *state, hello_of(1, 4)));
     assert_int_equal(link->count[LINK_DOWN], 0);
 
-    assert_true(client_link(&restarted, *state, hello_of(2, 1)));
+    assert_true(client_link(&redialed, *state, hello_of(1, 6)));
     assert_int_equal(link->count[LINK_DOWN], 1);
     assert_int_equal(link->count[LINK_UP], 2);
     assert_int_equal(station->problem_count, 0);
     client_close(&dead);
     client_close(&stale);
+    client_close(&redialed);
+}
 
-    /* An instance that returns was not dead after all. */
-    assert_true(client_link(&dead, *state, hello_of(1, 6)));
-    assert_only_problem(station, "two processes claim to be node 2");
-    client_close(&dead);
-    client_close(&restarted);
+static enum rival challenge(struct mesh *mesh, uint64_t instance)
+{
+    static uint64_t serial;
+    struct client client;
+    struct hello hello;
+    client_open(&client, mesh, 2);
+    client_greet(&client, hello_of(instance, ++serial));
+    assert_int_equal(client_hear(&client, &hello), 0);
+    client_close(&client);
+    return hello.rival;
+}
+
+static void a_second_process_is_linked_only_when_the_first_has_gone(void **state)
+{
+    struct station *station = mesh_start(*state, 1);
+    const struct link_record *link = &station->links[2][LANE_CONTROL];
+    struct client first;
+    assert_true(client_link(&first, *state, hello_of(1, 1)));
+    assert_int_equal(challenge(*state, 2), RIVAL_LINKED);
+    assert_int_equal(link->count[LINK_DOWN], 0);
+    assert_int_equal(station->problem_count, 0);
+
+    client_close(&first);
+    MESH_AWAIT(*state, !link->up);
+    assert_int_equal(challenge(*state, 2), RIVAL_NONE);
 }
 
 static void idle_strangers_neither_keep_a_peer_out_nor_stay(void **state)
@@ -410,6 +432,7 @@ int main(void)
         TEST(a_malformed_hello_is_refused),
         TEST(an_oversized_frame_ends_the_link),
         TEST(a_new_connection_replaces_a_dead_one_but_a_stale_one_does_not),
+        TEST(a_second_process_is_linked_only_when_the_first_has_gone),
         TEST(idle_strangers_neither_keep_a_peer_out_nor_stay),
         cmocka_unit_test(each_kind_of_problem_recurs_after_a_minute),
     };

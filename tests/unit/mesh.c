@@ -142,7 +142,7 @@ struct station *mesh_start_as(struct mesh *mesh, node_id place, node_id id, stru
     struct transport_options options = {mesh->events, tls, &station->listener, &mesh->cluster, id};
     station->transport = transport_new(&options);
     station->network = transport_network(station->transport);
-    transport_start(station->transport, MESH_STORAGE_ID + id,
+    transport_start(station->transport, &(struct storage_chain){.storage_id = MESH_STORAGE_ID + id},
                     (struct network_receiver){station, on_link, on_frame, on_problem});
     return station;
 }

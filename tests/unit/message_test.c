@@ -13,9 +13,10 @@ enum { APPEND_REMOVED = MESSAGE_TYPE_COUNT, APPEND_BARE, PROBE };
 
 /* Each has a different value in every field that its type carries. Static, so padding is zero. */
 static const struct message samples[] = {
-    [MESSAGE_HEARTBEAT] = {.type = MESSAGE_HEARTBEAT,
-                           .index = 1,
-                           .heartbeat = {2, true, 3, {4, true, 5, 6}}},
+    [MESSAGE_HEARTBEAT] =
+        {.type = MESSAGE_HEARTBEAT,
+         .index = 1,
+         .heartbeat = {2, true, {3, {7, 8, 9}}, {10, {11, 12, 13}}, 14, 15, {4, true, 5, 6}}},
     [MESSAGE_RAFT] = {.type = MESSAGE_RAFT, .index = 1, PAYLOAD},
     [MESSAGE_PROPOSE] = {.type = MESSAGE_PROPOSE, .index = 1, PAYLOAD},
     [MESSAGE_FETCH] = {HEAD(FETCH), .stream = {4, 5, -1, .position = {8, 7, 6}}},
@@ -93,7 +94,8 @@ static void a_payload_must_suit_its_message(void **state)
 {
     (void)state;
     for (size_t i = 0; i < COUNT_OF(samples); i++) {
-        if (i != MESSAGE_QUERY && i != MESSAGE_REPLY && i != MESSAGE_GROWN)
+        if (i != MESSAGE_HEARTBEAT && i != MESSAGE_QUERY && i != MESSAGE_REPLY &&
+            i != MESSAGE_GROWN)
             assert_int_equal(decode_with_payload(i, !samples[i].payload.size), -EPROTO);
     }
     assert_int_equal(decode_with_payload(MESSAGE_APPEND, 3), -EPROTO);

@@ -35,7 +35,7 @@ static void a_link_says_who_is_there(void **state)
     struct mesh *mesh = *state;
     start_pair(mesh);
     const struct link_event *event = &mesh->stations[1].links[2][LANE_DATA].latest_up;
-    assert_int_equal(event->storage_id, MESH_STORAGE_ID + 2);
+    assert_int_equal(event->chain.storage_id, MESH_STORAGE_ID + 2);
     assert_int_equal(event->certificate_expiry_s, tls_expiry_s(mesh->stations[2].tls));
 }
 

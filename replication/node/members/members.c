@@ -81,7 +81,6 @@ void members_on_applied(struct node *node)
         return;
     }
     tell_of_changes(node, before);
-    registration_mark_joined(node);
     log_store_limit_descriptors(node->store, members_spare_descriptors(node));
     if (node->phase != PHASE_OPEN)
         node->options.network->set_roster(node->options.network, roster);
@@ -115,10 +114,11 @@ static bool find_duty(const struct node *node, struct command *command)
     const struct metadata *metadata = node->metadata;
     NODESET_FOREACH(id, metadata->awaited & ~metadata->lost) {
         const struct peer *peer = &node->peers[id];
-        if (peer->linked[LANE_CONTROL] && !metadata->nodes[id]->storage_id) {
+        if (peer->linked[LANE_CONTROL] && !metadata->nodes[id]->storage_id &&
+            vetting_genuine(node, id, LANE_CONTROL)) {
             *command = (struct command){.type = COMMAND_RECORD_STORAGE,
                                         .node = id,
-                                        .storage_id = peer->storage_id[LANE_CONTROL]};
+                                        .storage_id = peer->chain[LANE_CONTROL].storage_id};
             return true;
         }
     }

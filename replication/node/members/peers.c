@@ -10,7 +10,7 @@ enum {
     BEHIND_MS_MAX = 5000,
 };
 
-static uint64_t heartbeat_interval_ms(const struct node *node)
+uint64_t peers_heartbeat_interval_ms(const struct node *node)
 {
     return MAX(MIN(node->options.timeout_ms / HEARTBEATS_PER_TIMEOUT, HEARTBEAT_MS_MAX), 1);
 }
@@ -40,13 +40,43 @@ void peers_start(struct node *node)
 
 void peers_send_heartbeat(struct node *node, node_id peer)
 {
-    const struct meta_node *meta = node->metadata->nodes[peer];
+    /* The peer may never hear from a node that has gone, or that it cannot reach. */
+    struct buffer versions = {0};
+    if (node->peers[peer].told_live != node->metadata->live)
+        versions_encode_peers(node, &versions);
+    node->peers[peer].told_live = node->metadata->live;
+
     struct message message = {
         .type = MESSAGE_HEARTBEAT,
-        .heartbeat = {node->host.incarnation, stalled(node), meta ? meta->storage_id : 0,
-                      outlook_own_vitals(node)},
+        .heartbeat =
+            {
+                .incarnation = node->host.incarnation,
+                .stalled = stalled(node),
+                .version = node->versions.durable,
+                .your_version = versions_known(node, peer),
+                .pause_count = node->pause.count,
+                .your_pause_count = node->peers[peer].pause_count,
+                .vitals = outlook_own_vitals(node),
+            },
+        .payload = buffer_slice(&versions),
     };
     links_send(node, peer, &message);
+    buffer_free(&versions);
+}
+
+void peers_send_heartbeats(struct node *node)
+{
+    node->heartbeat_ms = 0;
+    node->again = true;
+}
+
+void peers_on_linked(struct node *node, node_id id)
+{
+    /* It may be another process, which must not be taken for the one that was fenced. */
+    struct peer *peer = &node->peers[id];
+    peer->incarnation = peer->pause_count = 0;
+    peer->told_live = ~node->metadata->live;
+    peers_send_heartbeat(node, id);
 }
 
 void peers_on_heard(struct node *node, node_id id, const struct message *message)
@@ -195,7 +225,7 @@ uint64_t peers_step(struct node *node)
     if (now_ms >= node->heartbeat_ms) {
         NODESET_FOREACH(id, others(node))
             peers_send_heartbeat(node, id);
-        node->heartbeat_ms = now_ms + heartbeat_interval_ms(node);
+        node->heartbeat_ms = now_ms + peers_heartbeat_interval_ms(node);
         expiry_review(node);
         clocks_review(node);
         node->review_ms = 0;

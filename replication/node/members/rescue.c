@@ -1,6 +1,7 @@
 #include "replication/node/members/rescue.h"
 
 #include <stdio.h>
+#include <string.h>
 
 #include "replication/controller/command.h"
 #include "replication/controller/replay.h"
@@ -12,13 +13,46 @@ static void take_note(void *context, const struct quorum_note *note)
         rescue->fault = replay_note(&rescue->metadata, note);
 }
 
-int rescue_open(struct rescue *rescue, struct disk *disk, const char *directory,
-                const struct cluster *cluster, node_id self, struct problem *problem)
+static int read_versions(struct rescue *rescue, struct problem *problem)
 {
-    *rescue = (struct rescue){.store.journal.fd = -1, .metadata = metadata_new(cluster)};
+    const struct storage *storage = &rescue->storage;
+    struct seal_pair file = version_store_file(storage->disk, storage->directory);
+    if (version_store_read(&file, storage->identity.storage_id, storage->identity.incarnation,
+                           false, &rescue->versions, problem))
+        return problem->code;
+
+    /* One that is missing or unreadable gives an empty version, which any chain contains. */
+    struct storage_version joined;
+    version_store_read_joined(storage->disk, rescue->node_directory, &joined);
+    rescue->outdated = !storage_chain_contains(&rescue->versions.chain, &joined);
+    return 0;
+}
+
+/* From now on the backup is the real storage. */
+static int accept_backup(const struct rescue *rescue, struct problem *problem)
+{
+    struct storage_version version = storage_chain_latest(&rescue->versions.chain);
+    int rc =
+        version_store_write_joined(rescue->storage.disk, rescue->node_directory, &version, true);
+    if (rc == 0)
+        return 0;
+    problem_set(problem, rc, "cannot write %s/" JOINED_FILE ": %s", rescue->node_directory,
+                strerror(-rc));
+    return problem_remedy(problem, "check its permissions and its disk, and run this again");
+}
+
+int rescue_open(struct rescue *rescue, struct disk *disk, const char *node_directory,
+                const char *directory, const struct cluster *cluster, node_id self,
+                struct problem *problem)
+{
+    *rescue = (struct rescue){.node_directory = node_directory,
+                              .store.journal.fd = -1,
+                              .metadata = metadata_new(cluster)};
     struct storage_identity claim = {.node = self};
     snprintf(claim.cluster, sizeof claim.cluster, "%s", cluster->id);
     int rc = storage_inspect(&rescue->storage, disk, directory, &claim, problem);
+    if (rc == 0)
+        rc = read_versions(rescue, problem);
     if (rc < 0)
         return rc;
 
@@ -74,5 +108,5 @@ int rescue_commit(struct rescue *rescue, nodeset survivors, int64_t time_ns,
     command_encode(&command, &bytes);
     int rc = quorum_rescue_commit(&rescue->store, survivors, buffer_slice(&bytes), problem);
     buffer_free(&bytes);
-    return rc;
+    return rc == 0 && rescue->outdated ? accept_backup(rescue, problem) : rc;
 }

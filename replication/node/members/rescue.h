@@ -5,17 +5,22 @@
 #include "replication/controller/metadata.h"
 #include "replication/controller/quorum_rescue.h"
 #include "replication/node/storage.h"
+#include "replication/node/version_store.h"
 
 struct rescue {
     struct storage storage;
+    const char *node_directory;
+    struct version_table versions;
+    bool outdated; /* The node directory has seen later storage: this is a backup. */
     struct quorum_store store;
     struct metadata *metadata; /* With the whole log applied, committed or not. */
     int fault; /* Of the first entry that could not be decoded, or 0. */
 };
 
 /* Close it even if this fails. It writes only what a start of the node would mend. */
-int rescue_open(struct rescue *rescue, struct disk *disk, const char *directory,
-                const struct cluster *cluster, node_id self, struct problem *problem);
+int rescue_open(struct rescue *rescue, struct disk *disk, const char *node_directory,
+                const char *directory, const struct cluster *cluster, node_id self,
+                struct problem *problem);
 void rescue_close(struct rescue *rescue);
 
 /* Gives up every member but this node and the survivors, as of the node's next start. */

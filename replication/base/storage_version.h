@@ -1,0 +1,45 @@
+/* How far a node's storage has got, so that a copy of it can be told from the real one. No I/O.
+ * A node shows its chain on every link; its peers and its node directory remember a version; and a
+ * chain that does not contain that version belongs to an old copy, a second one or an empty one.
+ *
+ * Only a start that the controller has registered enters the chain, so a refused copy gains nothing
+ * by starting again. A version is made known only once it is on the disk, so no crash takes a
+ * genuine node back behind one. */
+#pragma once
+
+#include "replication/base/codec.h"
+
+enum { STORAGE_CHAIN_MAX = 32 };
+
+/* One registered start. */
+struct incarnation {
+    uint32_t number; /* 0 for none. */
+    uint64_t token; /* Random, as two histories may use one number; 0 under release 1.0.0. */
+    uint64_t revision; /* Rises while that process stores things. */
+};
+
+struct storage_version {
+    uint64_t storage_id; /* 0 if nothing is known. */
+    struct incarnation incarnation;
+};
+
+struct storage_chain {
+    uint64_t storage_id;
+    uint64_t token; /* Of the running process, all of whose versions count as contained. */
+    uint32_t count;
+    struct incarnation incarnations[STORAGE_CHAIN_MAX]; /* The latest, oldest first. */
+};
+
+bool storage_chain_contains(const struct storage_chain *chain,
+                            const struct storage_version *version);
+struct storage_version storage_chain_latest(const struct storage_chain *chain);
+
+/* Raises the revision of the running process, which has registered as incarnation `number`. */
+void storage_chain_advance(struct storage_chain *chain, uint32_t number);
+
+/* Whether `news` should replace `known`, as what is remembered of a node. */
+bool storage_version_supersedes(const struct storage_version *news,
+                                const struct storage_version *known);
+
+void storage_version_code(struct codec *codec, struct storage_version *version);
+void storage_chain_code(struct codec *codec, struct storage_chain *chain);
