@@ -25,7 +25,6 @@ check "not even of a piece that is kept back" same "$(file_call rewind "$A/rewou
 check "no holes" no "echo x | dd of=$A/f conv=notrunc bs=1 seek=100"
 check "no preallocating" no "fallocate -l 1M $A/f"
 check "no punching" no "fallocate --punch-hole -l 4 $A/f"
-check "no renaming onto a file" no "mv $A/new $A/f"
 check "no exchanging" same "$(file_call exchange "$A/new" "$A/f")" EPERM
 check "no shared mapping" same "$(file_call map "$A/f")" ENODEV
 check "the file is as it was" holds "$C/f" "$(lines one two)"

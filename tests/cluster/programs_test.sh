@@ -91,8 +91,10 @@ check "rsync -a onto the mount" copies rsync -a "$T/q/" "$T/2/copy"
 check "rsync -a from it" rsync -a "$T/2/q/" "$T/backup"
 check "keeps everything" alike "$T/backup"
 seq 50001 60000 >>"$T/backup/numbers"
-check "rsync cannot replace a file" refused 'not permitted' "rsync -a $T/backup/ $T/2/made"
+check "rsync replaces a file" rsync -a "$T/backup/" "$T/2/made"
+check "with the new bytes" cmp "$T/backup/numbers" "$T/1/made/numbers"
 check "and leaves nothing behind" same "$(ls -A "$T/1/made")" "$(ls -A "$Q")"
+seq 60001 70000 >>"$T/backup/numbers"
 check "rsync --append extends one" rsync -a --append "$T/backup/" "$T/2/made"
 check "to the same bytes" cmp "$T/backup/numbers" "$T/1/made/numbers"
 
@@ -119,10 +121,11 @@ check "in another file of that name" test "$(stat -c %i "$N/f")" != "$inode"
 edit "$N/f" 'set directory=. updatecount=200' a three . preserve
 check "a swap file there fails" grep -q E297 "$T/screen"
 check "under backupcopy=yes :w fails" not edit "$N/f" 'set backupcopy=yes' s/two/other/ w
-check "sed -i cannot replace a file" refused 'not permitted' "sed -i s/two/other/ $N/f"
+check "sed -i replaces a file" sed -i s/two/too/ "$N/f"
 must append "$N/.state/config" delete.enable=false
-check "nor can :w under delete.enable=false" not edit "$N/f" s/two/other/ w
-check "those left the file as it was" holds "$T/1/notes/f" two
+check "but not under delete.enable=false" refused 'not permitted' "sed -i s/too/other/ $N/f"
+check "nor can :w" not edit "$N/f" s/too/other/ w
+check "those left the file as it was" holds "$T/1/notes/f" too
 check "vim edits settings" edit "$N/.state/config" %s/^acks=all/acks=1/ w
 check "which take effect" grep -qx acks=1 "$T/1/notes/.state/config"
 finish

@@ -184,6 +184,14 @@ mutant cursor-moves-too-far replication/controller/cursor_table.c \
     'cursor->offset = command->offset;' \
     'cursor->offset = command->offset + 1;'
 
+mutant cursor-passes-a-renamed-file replication/controller/cursor_files.c \
+    'if (lowest_offset(file) < cursor->offset) {' \
+    'if (false) {'
+
+mutant cursor-hides-a-removal replication/controller/cursor_files.c \
+    '.pending = !ended,' \
+    '.pending = false,'
+
 mutant share-an-exclusive-lock replication/controller/lock_table.c \
     'mode == LOCK_SHARED && !lock->exclusive' \
     'mode == LOCK_SHARED'

@@ -255,7 +255,12 @@ static void rename_file(struct user *user)
     if (!file)
         return;
     struct command command = command_on(COMMAND_RENAME_FILE, file);
-    snprintf(command.new_name, sizeof command.new_name, "f%u", ++user->workload->name_count);
+    const struct meta_file *target = file->by_name.next;
+    command.replace = random_percent(user->workload->random, 80);
+    if (target && random_percent(user->workload->random, 30))
+        snprintf(command.new_name, sizeof command.new_name, "%s", target->name);
+    else
+        snprintf(command.new_name, sizeof command.new_name, "f%u", ++user->workload->name_count);
     client_submit(user->client, &command);
 }
 

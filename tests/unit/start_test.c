@@ -87,6 +87,7 @@ static void the_framed_form_may_name_an_epoch(void **state)
     assert_int_equal(start.offset, 12);
     assert_int_equal(start.epoch, 3);
     assert_int_equal(parsed("framed,0,-1").epoch, -1);
+    assert_int_equal(parsed("framed,0,-1,7").cursor, 7);
     assert_int_equal(parsed("framed,start").kind, START_OLDEST);
     assert_time("framed,2026-03-01T12:00:00,5Z", NOON_MS + 500);
 }

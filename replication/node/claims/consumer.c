@@ -128,7 +128,7 @@ static void refuse(struct consumer *consumer, const struct problem *problem)
 static void refuse_as_removed(struct consumer *consumer)
 {
     struct problem problem;
-    problem_set(&problem, -ENOENT, "the cursor '%s' was deleted, or its partition removed",
+    problem_set(&problem, -ENOENT, "the cursor '%s' does not exist, or was deleted",
                 text_escape(consumer->options.cursor).text);
     refuse(consumer, &problem);
 }
