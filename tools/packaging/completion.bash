@@ -38,7 +38,7 @@ _isrfs() {
 		_isrfs_offer "$word" "$(_isrfs_settings "$command")" -S =
 		compopt -o nospace 2>/dev/null
 	elif [[ $command == mount && $previous == -o ]]; then
-		_isrfs_offer "$word" 'allow_other allow_root noexec ro sync'
+		_isrfs_offer "$word" 'allow_other allow_root noexec ro sync wait=2min'
 	elif [[ $command == node && $COMP_CWORD == 2 ]]; then
 		_isrfs_offer "$word" 'add remove replace'
 	fi
