@@ -7,6 +7,7 @@
 #include "replication/controller/apply.h"
 #include "replication/controller/membership.h"
 #include "replication/controller/snapshot.h"
+#include "replication/node/files/name_changes.h"
 #include "replication/node/internal.h"
 
 static void sync_all(struct node *node)
@@ -161,8 +162,12 @@ static void apply(struct node *node, uint64_t index, struct slice bytes, nodeset
         return;
     }
 
-    if (bytes.size)
+    if (bytes.size) {
+        struct names_before before;
+        name_changes_prepare(node->metadata, &command, &before);
         change = metadata_apply(node->metadata, index, &command);
+        name_changes_on_command(node, &command, &before);
+    }
     if (voters)
         membership_set_voters(node->metadata, voters);
     node->metadata->index = index;
@@ -183,9 +188,11 @@ static void restore(struct node *node, uint64_t index, struct slice bytes)
         return;
     }
 
-    metadata_free(node->metadata);
+    struct metadata *old = node->metadata;
     node->host.metadata = node->metadata = metadata;
     metadata->index = index;
+    name_changes_on_snapshot(node, old);
+    metadata_free(old);
     if (node->attached) {
         follow_change(node, (struct change){.every_partition = true, .every_lock = true});
         sweep_all(node);

@@ -1,6 +1,7 @@
 #!/bin/bash
 # Appends on another host raise IN_MODIFY, and the process that raises it gets in nobody's way.
 . "$(dirname "$0")/lib.sh"
+. "$(dirname "$0")/watch.sh"
 cluster 3 --set node.timeout.ms=120000 --set replica.lag.time.max.ms=120000 \
 	--set delivery.timeout.ms=120000
 partition p 1,2,3
@@ -8,13 +9,7 @@ partition pair 1,2
 partition queue 1,2 acks=close
 must touch "$T"/1/p/{f,g,mark,'odd name'} "$T"/1/{pair,queue}/{f,mark}
 
-# watch NAME PATH [WRAPPER...]: $T/events.NAME lists the changes to PATH, a file or a partition.
-watch() {
-	"${@:3}" inotifywait -m -e modify,attrib,create,delete,move,close_write --format '%e %f' "$2" \
-		>"$T/events.$1" 2>"$T/watching.$1" &
-	must within 30 grep -q established "$T/watching.$1"
-}
-
+all=modify,attrib,create,delete,move,close_write
 count() { grep -cxF "MODIFY $2" "$T/events.$1"; }
 heard() { (($(count "$1" "$2") >= ${3:-1})); }
 
@@ -26,7 +21,6 @@ drain() {
 	must within 30 heard "$1" mark $((before + 1))
 }
 
-toucher() { pgrep -P "${pid[$1]}" -x isrfs-inotify; }
 times() { stat -c '%x %y %z %a' "$1"; }
 
 has_message() { ss -xpH | awk -v who="pid=$helper," '$3 > 0 && index($0, who)' | grep .; }
@@ -34,9 +28,7 @@ in_call() { ! has_message && grep '^State:.*sleep' "/proc/$helper/status"; }
 
 # hold_toucher N: stops that node's helper with a message unread, so that later events queue up.
 hold_toucher() {
-	helper=$(toucher "$1")
-	must kill -STOP "$helper"
-	must within 30 frozen "$helper"
+	stop_toucher "$1"
 	must append "$T/1/pair/f" caught
 	must within 30 has_message
 }
@@ -49,9 +41,9 @@ catch_toucher() {
 	must within 30 in_call
 }
 
-watch file "$T/2/p/f"
-watch follower "$T/2/p"
-watch leader "$T/1/p"
+watch file "$T/2/p/f" $all
+watch follower "$T/2/p" $all
+watch leader "$T/1/p" $all
 must append "$T/3/p/f" one
 check "a watch on the file hears" within 30 heard file ''
 check "and one on its partition" within 30 heard follower f
@@ -63,14 +55,11 @@ check "a local append raises only its own" same "$(count leader 'odd name')" 1
 
 must touch -d '2001-02-03 04:05:06' "$T/1/p/g"
 before=$(times "$T/1/p/g")
-must touch "$T/1/p/new"
-must mv "$T/1/p/new" "$T/1/p/newer"
-must rm "$T/1/p/newer"
 drain follower "$T/1/p/mark"
-check "remote changes of names and times raise nothing" holds "$T/events.follower" \
+check "remote changes of times raise nothing" holds "$T/events.follower" \
 	"$(lines 'MODIFY f' 'MODIFY odd name' 'MODIFY mark' 'MODIFY mark')"
 
-watch pair "$T/2/pair"
+watch pair "$T/2/pair" $all
 hold_toucher 2
 must append "$T/1/p/f" two
 must holds "$T/2/p/f" "$(lines one two)"
@@ -89,7 +78,7 @@ for name in held local; do must within 30 ended $name 0; done
 stamp=$(stat -c %y "$T/2/p/g")
 check "the event sets no time" same "$(times "$T/2/p/g")" "${before:0:35} $stamp $stamp 644"
 
-watch queue "$T/2/queue"
+watch queue "$T/2/queue" $all
 freeze 1
 must gives ok append 1 "$T/2/queue/f"
 must gives ok write 1 'queued|'
@@ -105,10 +94,10 @@ drain follower "$T/1/p/mark"
 check "events are coalesced" test $(($(count follower f) - before)) -le $((($(now_ms) - begun) / 50 + 1))
 
 for i in {1..25}; do echo x >>"$T/1/p/many.$i"; done
-heard_all() { same "$(sort -u "$T/events.follower" | grep -c many)" 25; }
+heard_all() { same "$(sort -u "$T/events.follower" | grep -c "MODIFY many")" 25; }
 check "each of many files is heard" within 30 heard_all
 
-watch bare "$T/3/pair"
+watch bare "$T/3/pair" $all
 must append "$T/2/pair/f" far
 check "a node without a replica hears" within 30 heard bare f
 must append "$T/3/pair/own" near
@@ -130,7 +119,7 @@ partition turn 1,2 rotate.bytes=100
 must gives ok append 1 "$T/1/turn/f"
 must append "$T/1/turn/f" "$(printf %0100d 0)"
 must within 30 compgen -G "$T/1/turn/f.*"
-watch turn "$T/1/turn/f"
+watch turn "$T/1/turn/f" $all
 must gives ok write 1 'redirected|'
 check "a local writer that rotation has redirected is heard in the new file" within 30 heard turn ''
 must gives ok close 1
@@ -151,7 +140,7 @@ start 2
 must within 30 in_sync pair 1,2
 must mount -i -o remount,bind,ro "$T/2"
 must refused read-only "echo x >>$T/2/pair/f"
-watch ro "$T/2/pair"
+watch ro "$T/2/pair" $all
 must append "$T/1/pair/mark" mark
 check "a mount that was made read-only afterwards hears" within 30 heard ro mark
 catch_toucher 2
@@ -176,7 +165,13 @@ as_user=(setpriv --reuid 65534 --regid 65534 --clear-groups)
 "${as_user[@]}" "$T/isrfs" mount "$T/c/3" "$T/3" -f --set "boot.id.file=$T/boot.3" 2>>"$T/log.3" &
 pid[3]=$!
 must within 30 "${as_user[@]}" test -O "$T/3/pair/f"
-watch user "$T/3/pair" "${as_user[@]}"
+watch user "$T/3/pair" $all "${as_user[@]}"
 must append "$T/1/pair/f" theirs
 check "a mount that is not root's raises events too" within 30 heard user f
+must chmod 777 "$T/1/pair"
+must install -m 666 /dev/null "$T/1/pair/shared"
+check "for the names in a partition that its user may write" within 30 grep -x 'CREATE shared' "$T/events.user"
+must append "$T/1/pair/shared" ours
+check "and for another's file that its user may write" within 30 heard user shared
+check "which stays whole" holds "$T/1/pair/shared" ours
 finish
