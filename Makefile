@@ -136,7 +136,7 @@ test: $(addprefix variant-,$(VARIANTS))
 	@BUILD='$(BUILD)' VARIANTS='$(VARIANTS)' RAFT='$(RAFT)' tests/run $(ONLY)
 
 # These depend most on the kernel's side of FUSE.
-KERNEL_TESTS := append files descriptors streams copies waiting cursors signals inotify flock
+KERNEL_TESTS := append files descriptors streams copies waiting cursors signals inotify flock fcntl
 
 test-kernel: all helpers
 	@BUILD='$(BUILD)' KERNEL='$(KERNEL)' VARIANTS=plain JOBS=1 \

@@ -136,9 +136,6 @@ void handle_repeat_error(struct handle *handle, int code);
 /* What close() does: sends a kept-back piece, waits as `acks` says, and reports a failure. */
 void handle_flush(struct handle *handle, struct call *call);
 
-/* Waits likewise for the whole lines, and leaves a kept-back piece where it is. */
-void handle_drain(struct handle *handle, struct call *call);
-
 /* What fsync() does: a flush, which ends when the data is on every in-sync replica's disk. */
 void handle_sync(struct handle *handle, struct call *call);
 

@@ -611,16 +611,11 @@ void appender_commit(struct appender *appender, struct call *call)
 {
     struct problem problem;
     if (send_kept(appender, &problem) == 0) {
-        appender_drain(appender, call);
+        await(appender, (struct appender_wait){.call = call, .kind = WAIT_COMMIT});
         return;
     }
     appender->unreported = problem.code;
     fail_flush(appender, &problem, call);
-}
-
-void appender_drain(struct appender *appender, struct call *call)
-{
-    await(appender, (struct appender_wait){.call = call, .kind = WAIT_COMMIT});
 }
 
 void appender_note_sync(struct appender *appender)

@@ -47,9 +47,6 @@ void appender_flush(struct appender *appender, struct call *call);
 /* The same for someone other than its writer, who hears of a failure later. */
 void appender_commit(struct appender *appender, struct call *call);
 
-/* The same, but a kept-back piece stays. */
-void appender_drain(struct appender *appender, struct call *call);
-
 /* A descriptor that syncs after each write has its next one flushed while it is being replicated.
  * A wrong guess costs one flush. */
 void appender_note_sync(struct appender *appender);

@@ -177,7 +177,7 @@ static void act(struct actor *actor)
     if (locker->hold.mode == LOCK_NONE)
         locker->asked_index = actor->world->oracle->metadata->index;
     locker->hold.mode = MIN(locker->hold.mode, locker->wanted);
-    bool block = locker->wanted != LOCK_NONE && random_percent(random, 60);
+    bool block = random_percent(random, 60);
     TRACE(actor->world, actor->machine->id, "locker %td sets lock %" PRIu64 " to mode %u%s",
           locker - locker->all->each, locker->hold.subject, locker->wanted,
           block ? ", blocking" : "");

@@ -114,6 +114,40 @@ static void waiting_nodes_take_turns(void **state)
     }
 }
 
+static void a_record_lock_stays_shared_until_it_is_exclusive(void **state)
+{
+    (void)state;
+    uint64_t records = FILE_F | SUBJECT_RECORDS;
+    try(4, LOCK_EXCLUSIVE);
+    MUST(1, LOCK, .file = records, .lock_mode = LOCK_SHARED);
+    MUST(2, LOCK, .file = records, .lock_mode = LOCK_SHARED);
+    MUST(3, LOCK, .file = records, .lock_mode = LOCK_EXCLUSIVE, .queue = true);
+    const struct meta_lock *lock = lock_table_find(metadata, records);
+
+    MUST(1, LOCK, .file = records, .lock_mode = LOCK_EXCLUSIVE);
+    assert_int_equal(lock_table_held(lock, 1), LOCK_SHARED);
+    MUST(1, LOCK, .file = records, .lock_mode = LOCK_EXCLUSIVE, .queue = true);
+    assert_int_equal(lock_table_held(lock, 1), LOCK_SHARED);
+
+    set_presence(2, PRESENCE_FENCED);
+    assert_int_equal(lock_table_held(lock, 1), LOCK_EXCLUSIVE);
+    assert_int_equal(lock->waiting, NODES(3));
+    assert_int_equal(holders(), NODES(4));
+}
+
+static void the_fencing_token_rises_when_locks_are_taken_away(void **state)
+{
+    (void)state;
+    uint64_t token = metadata->nodes[1]->fencing_token;
+    assert_int_not_equal(token, 0);
+    try(1, LOCK_EXCLUSIVE);
+    try(1, LOCK_NONE);
+    set_presence(2, PRESENCE_FENCED);
+    assert_int_equal(metadata->nodes[1]->fencing_token, token);
+    set_presence(1, PRESENCE_FENCED);
+    assert_int_equal(metadata->nodes[1]->fencing_token, token + 1);
+}
+
 static void sharers_are_let_in_together(void **state)
 {
     (void)state;
@@ -346,6 +380,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         TEST(a_lock_is_shared_or_exclusive),
         TEST(waiting_nodes_take_turns),
+        TEST(a_record_lock_stays_shared_until_it_is_exclusive),
+        TEST(the_fencing_token_rises_when_locks_are_taken_away),
         TEST(sharers_are_let_in_together),
         TEST(a_node_that_stops_waiting_gets_nothing),
         TEST(fencing_and_restarting_release_a_nodes_locks),

@@ -244,16 +244,16 @@ static void interrupt(struct call *call)
     struct waiter *waiter = call->holder;
     struct claim *claim = waiter->lock->claim;
     review_soon(claim);
-    if (waiter->block) {
-        waiter->block = false;
-        waiter->interrupted = true;
-        waiter->wait.deadline_ms = waiter->began_ms + INTERRUPTED_WAIT_MS;
-        wait_start(claim->node, &waiter->wait);
-    } else if (waiter->mode == LOCK_NONE) {
+    if (waiter->mode == LOCK_NONE) {
         decide(waiter, NULL);
-    } else {
-        refuse(waiter, -EINTR, "the caller was interrupted");
+        return;
     }
+    if (!waiter->block)
+        wait_cancel(claim->node, &waiter->wait);
+    waiter->interrupted |= waiter->block;
+    waiter->block = false;
+    waiter->wait.deadline_ms = waiter->began_ms + INTERRUPTED_WAIT_MS;
+    wait_start(claim->node, &waiter->wait);
 }
 
 /* Fills in the rest of `model`, which has its lock, its call and what it asks for. */
@@ -642,7 +642,7 @@ void lock_set(struct lock *lock, enum lock_mode mode, bool block, struct call *c
     }
 
     /* The owner of a record lock may be after a range that another has just given up. */
-    if (mode == lock->mode && !(of_records(claim) && committing(claim))) {
+    if (mode == lock->mode && !(mode != LOCK_NONE && of_records(claim) && committing(claim))) {
         call_finish(call, 0);
         return;
     }

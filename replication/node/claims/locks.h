@@ -25,7 +25,7 @@ void lock_close(struct lock *lock);
  * -ENOLCK after 5 s without a controller.
  *
  * An interruption ends a wait with -EINTR only if the lock turns out to be taken, or if that is
- * still unknown when the call is 2 s old.
+ * still unknown when the call is 2 s old. A call that does not wait then gives up too.
  *
  * Going from shared to exclusive lets go first, also if it then fails. A record lock stays shared
  * instead, and fails with -EDEADLK rather than wait for a node that is waiting to do the same.

@@ -105,14 +105,6 @@ void handle_flush(struct handle *handle, struct call *call)
         call_finish(call, 0);
 }
 
-void handle_drain(struct handle *handle, struct call *call)
-{
-    if (handle->appender)
-        appender_drain(handle->appender, call);
-    else
-        call_finish(call, 0);
-}
-
 void handles_review(struct local *local)
 {
     struct log *log = local->partition.log;
