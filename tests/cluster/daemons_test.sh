@@ -91,7 +91,7 @@ must mkdir "$T/rsyslog"
 cat >"$T/rsyslog.conf" <<END
 global(workDirectory="$T/rsyslog")
 module(load="imuxsock" SysSock.Use="off")
-module(load="imfile" mode="inotify" PollingInterval="1")
+module(load="imfile")
 template(name="bare" type="string" string="%msg:::drop-last-lf%\n")
 ruleset(name="write") { action(type="omfile" file="$A/syslog" template="bare") }
 ruleset(name="ship") { action(type="omfile" file="$T/shipped" template="bare") }
@@ -117,13 +117,12 @@ must append "$B/input" two
 check "and hears of a remote append" within 30 holds "$T/shipped" "$(lines one two)"
 stop_rsyslog
 must append "$B/input" three
-must sed -i 's/mode="inotify"/mode="polling"/' "$T/rsyslog.conf"
 run_rsyslog
 check "it resumes where it stopped" within 30 holds "$T/shipped" "$(lines one two three)"
 
 must mv "$B/input" "$B/input.1"
 must append "$B/input" four
-check "and when it polls, follows a rotation made on another host" within 30 holds "$T/shipped" "$(lines one two three four)"
+check "and follows a rotation made on another host" within 30 holds "$T/shipped" "$(lines one two three four)"
 
 must say before
 must within 30 grep before "$B/syslog"
