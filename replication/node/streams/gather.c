@@ -186,10 +186,28 @@ static void drop_unread(struct attempt *attempt)
     excerpt->bytes.size = length;
 }
 
+/* Whether the walk is past the last record of one file's stream. The log knows where each file
+ * ends, so the other files' batches need not be read to find that out. */
+static bool is_past_last_record(struct attempt *attempt)
+{
+    const struct partition *partition = attempt->partition;
+    struct selection selection = attempt->gathering->query.selection;
+    const struct meta_file *file = selection_head(partition->host->metadata, selection);
+    if (!file || selection.cursor || !partition->host->registered)
+        return false;
+
+    uint64_t end = 0;
+    for (; file && end == 0; file = selection.lineage ? file->predecessor : NULL)
+        end = log_file_end(partition->log, file->id).offset;
+    return attempt->walk.offset >= end && !has_expired(attempt, attempt->walk.offset);
+}
+
 static int collect(struct attempt *attempt)
 {
     const struct query *query = &attempt->gathering->query;
     const struct excerpt *excerpt = attempt->excerpt;
+    if (is_past_last_record(attempt))
+        attempt->walk.offset = log_state(attempt->partition->log)->hw;
     int rc = walk_journal(attempt);
     int reading = query->kind == QUERY_WATCH ? 0 : read_passages(attempt);
     if (reading < 0) {
