@@ -95,8 +95,26 @@ void quorum_leader_on_peer_back(struct quorum_leader *leader, node_id peer)
     leader->heartbeat_ms = 0;
 }
 
+/* Whether a follower keeps rejecting entries that it has acknowledged. It may run on a copy that is
+ * too recent for anyone to tell from the real one. */
+static bool has_lost_entries(struct quorum_leader *leader, node_id peer,
+                             const struct quorum_message *reply)
+{
+    uint64_t now_ms = leader->driver->now_ms;
+    if (reply->append_reply.rejected == 0 ||
+        reply->append_reply.last_index >= driver_match(leader->driver, peer))
+        leader->doubt_ms[peer] = 0;
+    else if (!leader->doubt_ms[peer])
+        leader->doubt_ms[peer] = now_ms + QUORUM_ELECTION_MS;
+    return leader->doubt_ms[peer] && now_ms >= leader->doubt_ms[peer];
+}
+
 static void on_append_reply(struct quorum_leader *leader, node_id peer, struct quorum_message reply)
 {
+    /* Only a new term makes the library forget what was matched. */
+    if (reply.term == leader->term && has_lost_entries(leader, peer, &reply))
+        reply.term++;
+
     /* A late rejection would make the library probe below what is known to match. From there it
      * never sends that follower another entry. */
     if (reply.term == leader->term && reply.append_reply.rejected != 0) {

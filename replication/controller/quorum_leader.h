@@ -13,6 +13,7 @@ struct quorum_leader {
     uint64_t heartbeat_ms; /* When the next is due. */
     uint64_t heard_ms[NODES_MAX + 1];
     uint64_t told_commit[NODES_MAX + 1];
+    uint64_t doubt_ms[NODES_MAX + 1]; /* When to believe that it lacks what it matched; or 0. */
 
     struct quorum_plan plan;
     uint64_t plan_index; /* 0 while there is no plan. */

@@ -217,6 +217,20 @@ static void late_rejection_does_not_starve_a_follower(void **state)
     group_free(group);
 }
 
+static void follower_that_has_lost_entries_ends_the_term(void **state)
+{
+    (void)state;
+    struct group *group = lone_node(3, 1, 0);
+    assert_true(is_elected_by(group, nodeset_of(3)));
+    group_inject(group, 3, 1, reply(2, 0, 2));
+    for (int i = 0; i < 10; i++) {
+        group_inject(group, 3, 1, reply(2, 2, 1));
+        group_run(group, 100);
+    }
+    assert_true(group_sent(group, 1, QUORUM_VOTE).term > 3);
+    group_free(group);
+}
+
 static void assert_ignored(struct group *group, struct slice bytes, int code)
 {
     struct group_node *node = &group->nodes[1];
@@ -308,6 +322,7 @@ int main(void)
         cmocka_unit_test(pre_votes_are_not_votes_and_late_ones_change_nothing),
         cmocka_unit_test(late_append_from_before_the_snapshot_adds_only_what_is_new),
         cmocka_unit_test(late_rejection_does_not_starve_a_follower),
+        cmocka_unit_test(follower_that_has_lost_entries_ends_the_term),
         cmocka_unit_test(malformed_message_is_reported_once_and_changes_nothing),
         cmocka_unit_test(impossible_message_is_reported_and_changes_nothing),
     };
