@@ -101,8 +101,18 @@ static void on_names_end(struct wait *wait, int rc)
     call_finish(task_free(task_of(wait)), verdict);
 }
 
+static bool caught_up(const struct wait *wait)
+{
+    return !pause_catching_up(task_of(wait)->node);
+}
+
 void node_await_names(struct node *node, struct call *call)
 {
+    if (node->phase == PHASE_RUNNING && pause_catching_up(node)) {
+        task_wait(task_new(node, 0, call), NEVER, caught_up, on_names_end);
+        return;
+    }
+
     uint64_t outage_ms = node->behind_ms ? MIN(node->touch_ms, node->behind_ms) : node->touch_ms;
     if (names_current(node, node->highest_index) || node->phase != PHASE_RUNNING ||
         node_now(node) >= outage_ms + PATIENCE_MS) {

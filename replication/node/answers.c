@@ -154,7 +154,8 @@ void answers_on_request(struct local *local, node_id from, const struct message 
     /* HW goes ahead on the asker's stream, so that it can serve the bytes from its own log. */
     if (partition->leader)
         stream_push_hw(partition->leader, from);
-    bool wrong_node = handlers[message->type].of_leader && !partition->leader;
+    bool wrong_node =
+        handlers[message->type].of_leader && (!partition->leader || pause_catching_up(local->node));
     answer.reply.reply.verdict = wrong_node ? VERDICT_RETRY : handlers[message->type].run(&answer);
 
     if (answer.payload.size)

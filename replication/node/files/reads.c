@@ -149,7 +149,7 @@ static bool log_ready(const struct wait *wait)
            !(log_warming(local->partition.log) || repair_promising(local));
 }
 
-static void on_log_ready(struct wait *wait, int rc)
+static void on_wait_end(struct wait *wait, int rc)
 {
     (void)rc;
     advance(CONTAINER_OF(wait, struct read, wait));
@@ -160,8 +160,19 @@ static void await_log(struct read *read)
     read->wait = (struct wait){
         .deadline_ms = node_now(read->local->node) + PATIENCE_MS,
         .over = log_ready,
-        .done = on_log_ready,
+        .done = on_wait_end,
     };
+    wait_start(read->local->node, &read->wait);
+}
+
+static bool caught_up(const struct wait *wait)
+{
+    return !pause_catching_up(CONTAINER_OF(wait, struct read, wait)->local->node);
+}
+
+static void await_catching_up(struct read *read)
+{
+    read->wait = (struct wait){.deadline_ms = NEVER, .over = caught_up, .done = on_wait_end};
     wait_start(read->local->node, &read->wait);
 }
 
@@ -234,6 +245,8 @@ static void advance(struct read *read)
     struct problem problem;
     if (read->local->node->closing) {
         end(read, -ENOTCONN, NULL);
+    } else if (pause_catching_up(read->local->node)) {
+        await_catching_up(read);
     } else if (!read->sizing && read->handle->stale) {
         problem_set(&problem, -ESTALE,
                     "bytes that this descriptor has read were taken back by an "

@@ -59,7 +59,7 @@ uint64_t pause_step(struct node *node)
 {
     struct pause *pause = &node->pause;
     bool catching_up = pause_catching_up(node);
-    pause->in_touch = peers_in_touch(node);
+    pause->in_touch = node_now(node) < node->touch_ms + PATIENCE_MS;
     if (!catching_up)
         return NEVER;
     uint64_t due_ms = end_ms(node);

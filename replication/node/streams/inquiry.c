@@ -184,7 +184,7 @@ static int try_own(struct inquiry *inquiry)
 void inquiry_pursue(struct inquiry *inquiry)
 {
     struct local *local = inquiry->local;
-    if (inquiry->ended)
+    if (inquiry->ended || pause_catching_up(local->node))
         return;
     if (selection_gone(local->node->metadata, inquiry->query.selection)) {
         end(inquiry, -ESTALE);

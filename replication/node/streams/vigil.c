@@ -88,6 +88,9 @@ static void attend(struct local *local, struct vigil *vigil)
         return;
     }
 
+    if (pause_catching_up(local->node))
+        return;
+
     /* Until its HW is fresh, a new leader can only pass on what lies below it. */
     bool below = !query_seeks(query) && query->from.end < log_state(partition->log)->hw &&
                  partition_holds(partition, query->from);
