@@ -567,16 +567,20 @@ uint64_t appenders_step(struct partition *partition)
 
 /* Flushing */
 
+static int explain_broken_line(int code, struct problem *problem)
+{
+    problem_set(problem, code,
+                "an earlier write on this descriptor failed in the middle of a line");
+    return problem_remedy(problem, "write the whole line again");
+}
+
 static int admit_kept(const struct appender *appender, struct problem *problem)
 {
     const struct partition *partition = appender->partition;
     if (check_usable(appender, problem) < 0)
         return problem->code;
-    if (appender->piece.failed_code) {
-        problem_set(problem, appender->piece.failed_code,
-                    "an earlier write on this descriptor failed, and left a line unfinished");
-        return problem_remedy(problem, "write the whole line again");
-    }
+    if (appender->piece.failed_code)
+        return explain_broken_line(appender->piece.failed_code, problem);
 
     /* Under acks=close, write() has accepted these bytes too. */
     bool accepted = !writes_wait(appender) && !producer_crowded(partition);
@@ -585,6 +589,11 @@ static int admit_kept(const struct appender *appender, struct problem *problem)
 
 static int send_kept(struct appender *appender, struct problem *problem)
 {
+    /* A writer may end its records with a sync and never with a newline. It must get going too. */
+    if (appender->piece.skipping) {
+        appender->piece.headless = appender->piece.skipping = false;
+        return explain_broken_line(-EROFS, problem);
+    }
     if (!appender->piece.kept.size)
         return appender->failure ? check_usable(appender, problem) : 0;
     if (admit_kept(appender, problem) < 0) {

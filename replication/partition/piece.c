@@ -64,6 +64,7 @@ void piece_end_write(struct piece *piece, struct slice bytes, struct cut cut)
     piece_save_broken(piece, (struct slice){bytes.data, cut.skipped});
     if (cut.sent || (cut.skipped && bytes.data[cut.skipped - 1] == '\n'))
         piece->headless = false;
+    piece->skipping = piece->headless;
 
     size_t done = cut.skipped + cut.sent;
     piece_keep(piece, (struct slice){bytes.data + done, bytes.size - done});
@@ -106,7 +107,7 @@ void piece_abandon(struct piece *piece, const char *reason)
 {
     save(piece, buffer_slice(&piece->kept), reason);
     piece_clear(piece);
-    piece->headless = false;
+    piece->headless = piece->skipping = false;
     piece->failed_code = 0;
 }
 

@@ -42,6 +42,7 @@ struct piece {
     uint32_t user; /* Who wrote last. */
     struct buffer kept; /* Shorter than PIECE_BYTES_MAX. */
     bool headless; /* The start of the present line is lost. Nothing is kept meanwhile. */
+    bool skipping; /* The last write was all from such a line, and went to lost+found. */
 
     /* The last write, if it failed in the middle of a line, and its negative errno. */
     struct write_outline failed;

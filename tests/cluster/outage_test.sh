@@ -33,7 +33,7 @@ check "further writes fail at once" refused '^100$' \
 	"for i in {1..100}; do echo no >>$T/2/p/f; done 2>&1 | grep -c Read-only; false"
 check "a whole line fails too" gives EROFS write 2 'refused|'
 check "no leader is EROFS" within 20 grep -q Read-only "$T/errors.lonely"
-check "a failed queue is reported by fsync" gives EROFS fsync 3
+check "a queue that still waits is ETIMEDOUT to fsync" gives ETIMEDOUT fsync 3
 check "reading still works" grep -qx after "$T/1/p/f"
 check "a patient writer is still waiting" waiting patient
 
@@ -43,19 +43,20 @@ retrier=$!
 must within 20 test -e "$T/1/patient/retried"
 interrupted() { [[ -s $T/said.retry ]] || { kill -INT "$retrier" && false; }; }
 must within 20 interrupted
-check "a descriptor that Ctrl-C broke in mid-line does not repeat EINTR" holds "$T/said.retry" EROFS
 
 start 3
 check "it sees only a pause" within 30 ended patient 0
 check "and its line is there" holds "$T/3/patient/f" waited
 for name in p queue; do must within 30 in_sync "$name" 1,3; done
 check "a descriptor that lost whole lines carries on" within 10 gives ok write 2 'taken|'
-check "one that lost part of a line does not" gives EROFS write 1 'f|'
-check "nor one that lost its queue" gives EROFS write 3 'later|'
-check "close reports the lost queue" gives EROFS close 3
-gives EROFS close 1 >/dev/null
-check "no line is spliced" holds "$T/1/p/spliced" ""
-check "what was refused is absent" same "$(cat "$T/1/p/whole" "$T/1/queue/f" "$T/3/lonely/f")" taken
+check "so does one that lost part of a line" gives ok write 1 'f|g|'
+check "from the start of the next" holds "$T/1/p/spliced" g
+check "and one whose queue waited" within 10 gives ok write 3 'later|'
+must gives ok close 3
+check "which has lost nothing" holds "$T/1/queue/f" "$(lines queued later)"
+check "a write that is repeated after Ctrl-C succeeds" within 30 holds "$T/said.retry" "$(lines EINTR ok)"
+check "and is there once" within 10 holds "$T/1/patient/retried" "$(lines one tw)"
+check "what was refused is absent" same "$(cat "$T/1/p/whole" "$T/3/lonely/f")" taken
 check "all of it" not grep -x no "$T/1/p/f"
 
 must gives ok view 4 "$T/1/p/whole"

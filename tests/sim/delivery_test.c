@@ -224,6 +224,87 @@ static void scenario_27_a_line_is_never_spliced(void **state)
     scene_end("1g 1h 1i");
 }
 
+/* A writer that repeats the refused write loses nothing, wherever the refusal found it. */
+static void a_repeated_write_finishes_its_line(void **state)
+{
+    (void)state;
+    scene_begin("ABC", "min.insync.replicas=3 delivery.timeout.ms=1s");
+    struct client *waits = scene_open(MOUNT);
+    struct client *fails_at_once = scene_open(MOUNT);
+    assert_int_equal(script_write_text(waits, "a"), 0);
+    scene_kill(C);
+    scene_run(50);
+    assert_int_equal(script_write_text(waits, "\nb"), -EROFS);
+    assert_int_equal(script_write_text(waits, "\nb"), -EROFS);
+    assert_int_equal(script_write_text(fails_at_once, "c\nd"), -EROFS);
+
+    scene_restart(C);
+    scene_await_sync();
+    scene_run(50);
+    assert_int_equal(script_write_text(waits, "\nb"), 0);
+    assert_int_equal(script_write_text(waits, "\n"), 0);
+    assert_int_equal(script_write_text(fails_at_once, "c\nd\n"), 0);
+    scene_end("1a 1b 1c 1d");
+}
+
+/* The first line reaches the leader and the second does not. Neither is dropped or doubled. */
+static void accepted_lines_outlast_any_outage(void **state)
+{
+    (void)state;
+    scene_begin("ABC", "acks=close delivery.timeout.ms=1s");
+    scene_fate(A, MOUNT, MESSAGE_PRODUCED, FATE_SKIP);
+    struct client *writer = scene_start_write(MOUNT, 'x');
+    assert_int_equal(script_wait(writer), 0);
+    UNTIL(scene_log(A)->hw == 1);
+    scene_fate(MOUNT, A, MESSAGE_PRODUCE, FATE_SKIP);
+    assert_int_equal(script_write_text(writer, "y\n"), 0);
+    assert_int_equal(script_sync(writer), -ETIMEDOUT);
+    scene_run(60000);
+    assert_int_equal(script_write_text(writer, "n\n"), -EROFS);
+
+    scene_fate(A, MOUNT, MESSAGE_PRODUCED, FATE_PASS);
+    scene_fate(MOUNT, A, MESSAGE_PRODUCE, FATE_PASS);
+    scene_reconnect(MOUNT, A);
+    assert_int_equal(script_write_text(writer, "z\n"), 0);
+    assert_int_equal(script_sync(writer), 0);
+    scene_end("1x 1y 1z");
+}
+
+static struct machine *stop_with_a_queue(void)
+{
+    scene_begin("ABC", "acks=close delivery.timeout.ms=20s");
+    scene_fate(MOUNT, A, MESSAGE_PRODUCE, FATE_HOLD);
+    assert_int_equal(script_wait(scene_start_write(MOUNT, 'x')), 0);
+    struct machine *machine = scene.world->machines[MOUNT];
+    machine_stop(machine);
+    scene_run(19000);
+    assert_non_null(machine->node);
+    return machine;
+}
+
+static void a_stopping_node_waits_for_its_queue(void **state)
+{
+    (void)state;
+    struct machine *machine = stop_with_a_queue();
+    scene_fate(MOUNT, A, MESSAGE_PRODUCE, FATE_PASS);
+    UNTIL(!machine->node);
+    assert_int_equal(machine->failure.code, 0);
+    scene_restart(MOUNT);
+    scene_end("1x");
+}
+
+static void a_stopping_node_fails_if_its_queue_stands_still(void **state)
+{
+    (void)state;
+    struct machine *machine = stop_with_a_queue();
+    scene_run(4000);
+    assert_null(machine->node);
+    assert_int_equal(machine->failure.code, -ECANCELED);
+    scene_fate(MOUNT, A, MESSAGE_PRODUCE, FATE_SKIP);
+    scene_restart(MOUNT);
+    scene_end("");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -236,6 +317,10 @@ int main(void)
         cmocka_unit_test(scenario_24_the_batch_after_a_timeout_is_stored),
         cmocka_unit_test(scenario_24_the_batch_after_a_lost_tail_is_stored),
         cmocka_unit_test(scenario_27_a_line_is_never_spliced),
+        cmocka_unit_test(a_repeated_write_finishes_its_line),
+        cmocka_unit_test(accepted_lines_outlast_any_outage),
+        cmocka_unit_test(a_stopping_node_waits_for_its_queue),
+        cmocka_unit_test(a_stopping_node_fails_if_its_queue_stands_still),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -6,7 +6,7 @@
  *     exec FILE        writes "exec", then becomes `echo ok`, which closes the descriptor
  *     rewind FILE      writes "a" without O_APPEND, then again at the same position
  *     signals FILE     one write() of "patient\n", with handlers for SIGUSR1 and SIGINT
- *     retry FILE       with the same handlers, writes a line and a half; once more after EINTR
+ *     retry FILE       with the same handlers, writes a line and a half; says EINTR, and repeats
  *     snapshot FILE    copies a byte, then all the rest once standard input has ended
  *     list DIRECTORY   prints 100 names, then all the rest once standard input has ended */
 #include <dirent.h>
@@ -69,6 +69,9 @@ static bool write_again_if_interrupted(int fd)
     handle_signals();
     if (write(fd, "one\ntw", 6) >= 0 || errno != EINTR)
         errx(1, "the first write was not interrupted");
+    signal(SIGINT, SIG_IGN);
+    puts("EINTR");
+    fflush(stdout);
     return write(fd, "one\ntw", 6) == 6;
 }
 
