@@ -195,6 +195,7 @@ struct handle {
     uint64_t lineage; /* What it writes. */
     bool write_only;
     uint32_t references; /* Its owner's, and one for each read or sync under way. */
+    uint32_t sync_count; /* Under way. */
     struct appender *appender; /* NULL until it writes. */
     uint64_t read_end; /* It has been given bytes up to here. */
     bool stale; /* Some of them were taken back. */

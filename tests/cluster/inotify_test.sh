@@ -78,6 +78,21 @@ for name in held local; do must within 30 ended $name 0; done
 stamp=$(stat -c %y "$T/2/p/g")
 check "the event sets no time" same "$(times "$T/2/p/g")" "${before:0:35} $stamp $stamp 644"
 
+# A writer that waits holds its file's lock, and the helper must not wait for that with the
+# directory's in hand.
+partition locked 1,2,3 acks=1
+must touch "$T/1/locked/f"
+watch locked "$T/2/locked" $all
+freeze 3
+in_background syncing append_synced "$T/2/locked/f" line
+must within 30 holds "$T/2/locked/.state/leo" 1
+must mv "$T/1/locked/f" "$T/1/locked/g"
+must touch "$T/1/locked/new"
+check "the rename of a file whose writer waits blocks no lookup" timeout -s KILL 10 test -e "$T/2/locked/new"
+check "the writer is still waiting" waiting syncing
+thaw 3
+check "the rename is told once it has finished" within 30 grep -x 'MOVED_TO g' "$T/events.locked"
+
 watch queue "$T/2/queue" $all
 freeze 1
 must gives ok append 1 "$T/2/queue/f"

@@ -120,7 +120,8 @@ bool growth_writer_waits(const struct local *local, uint64_t file)
 {
     const struct handle *handle;
     DL_FOREACH(local->handles, handle) {
-        if (handle->opened_file == file && handle->appender && handle->appender->waits)
+        if (handle->opened_file == file &&
+            (handle->sync_count > 0 || (handle->appender && handle->appender->waits)))
             return true;
     }
     return false;
@@ -145,18 +146,16 @@ static void tell(struct local *local, struct notified_inode file, const char *na
                  list, false);
 }
 
-/* Returns how many it told of. A file for which a writer waits is kept, until a later step of its
- * partition queues it again. */
+/* Returns how many it told of. The rest are kept for a later look, as is a file for which a writer
+ * waits. */
 static uint32_t tell_some(struct local *local, uint32_t files_max)
 {
     uint32_t count = 0;
     struct grown_file *file;
     struct grown_file *next;
     HASH_ITER(hh, local->growth.files, file, next) {
-        if (count == files_max) {
-            growth_enqueue(local);
+        if (count == files_max)
             break;
-        }
         if (growth_writer_waits(local, file->id))
             continue;
         const struct meta_file *meta = metadata_file(local->node->metadata, file->id);
@@ -166,6 +165,8 @@ static uint32_t tell_some(struct local *local, uint32_t files_max)
         }
         grown_files_drop(&local->growth.files, file);
     }
+    if (local->growth.files)
+        growth_enqueue(local);
     return count;
 }
 

@@ -62,7 +62,7 @@ void growth_flush(struct local *local);
 /* Takes back a file that could not be told of yet. */
 void growth_put_back(struct node *node, uint64_t file);
 
-/* Whether a call on this node waits to write through a descriptor of that file. */
+/* Whether a call on this node waits to write or sync through a descriptor of that file. */
 bool growth_writer_waits(const struct local *local, uint64_t file);
 
 void growth_enqueue(struct local *local);

@@ -18,6 +18,7 @@ static void end(struct sync *sync, int rc, const struct problem *problem)
 {
     struct call *call = sync->call;
     struct handle *handle = sync->handle;
+    handle->sync_count--;
     free(sync);
     if (problem)
         call_fail(call, problem);
@@ -124,6 +125,7 @@ static void begin(struct handle *handle, bool durable, struct call *call)
     *sync = (struct sync){
         .call = call, .handle = handle, .durable = durable, .flush = {.done = on_flushed}};
     handle->references++;
+    handle->sync_count++;
     call->holder = sync;
     call->interrupt = interrupt;
     if (durable)
