@@ -58,10 +58,13 @@ needs_mount() { need fuse3 has_command fusermount3; }
 needs_unit() { need libcmocka-dev has_library cmocka; }
 
 needs_cluster() {
+	need btrfs-progs has_command mkfs.btrfs
 	need e2fsprogs has_command mkfs.ext4
+	need libfaketime compgen -G '/usr/lib/*/faketime/libfaketimeMT.so.1'
 	need inotify-tools has_command inotifywait
 	need iproute2 has_command ip
 	need jq has_command jq
+	need xfsprogs has_command mkfs.xfs
 	need xz-utils has_command xz
 	need mount has_command mount
 	need openssl has_command openssl

@@ -346,6 +346,7 @@ void links_init(struct node *node)
         .congested = host_congested,
         .wake = host_wake,
         .in_touch = host_in_touch,
+        .review_space = space_review,
         .propose = host_propose,
         .report = host_report,
         .on_damage = host_on_damage,

@@ -80,8 +80,9 @@ void intake_forget(struct leader *leader, nodeset nodes)
 static enum verdict admit(const struct leader *leader, bool await_commit)
 {
     const struct partition *partition = leader->partition;
-    const struct partition_host *host = partition->host;
+    struct partition_host *host = partition->host;
     const struct log_state *state = log_state(partition->log);
+    host->review_space(host);
     if (host->disk_full || partition->out_of_space)
         return VERDICT_FULL;
     if (leader->broken || leader->successor_ms || leader->succession.paused_ms || host->leaving ||

@@ -50,6 +50,9 @@ struct partition_host {
     /* Whether a command would reach a controller now. */
     bool (*in_touch)(struct partition_host *host);
 
+    /* Brings `disk_full` up to date. */
+    void (*review_space)(struct partition_host *host);
+
     /* Retries until the command is applied or refused, or the call is interrupted. */
     void (*propose)(struct partition_host *host, const struct command *command, struct call *call);
 

@@ -11,6 +11,10 @@ enum {
     CHECK_WHILE_FULL_MS = 100,
     CHECK_BYTES_MAX = 16 * MIB,
 
+    /* A batch that is refused gives ENOSPC at once. One whose write fails costs an election, and
+     * its writer cannot be told for certain that it is not stored. */
+    CHECK_BEFORE_APPEND_MS = 10,
+
     /* So that a disk at the edge does not join and leave the ISR with every batch. */
     MARGIN_SHARE = 8,
     MARGIN_BYTES_MAX = 4 * MIB,
@@ -173,7 +177,7 @@ static void measure(struct node *node, bool settled)
         host->stored_bytes + MIN(room.bytes ? room.bytes : NEVER, CHECK_BYTES_MAX);
     space->check_stored_inodes =
         host->stored_inodes + MIN(room.inodes ? room.inodes : NEVER, RESERVE_INODES_MAX);
-    space->check_ms = node_now(node) + (host->disk_full ? CHECK_WHILE_FULL_MS : CHECK_MS);
+    space->measured_ms = node_now(node);
 }
 
 static void on_proposal_end(struct call *call, int rc)
@@ -200,18 +204,35 @@ static void tell(struct node *node)
     proposals_submit(node, &command, &node->space.proposal);
 }
 
+static void measure_if_due(struct node *node, uint64_t age_max_ms)
+{
+    const struct space *space = &node->space;
+    const struct partition_host *host = &node->host;
+    bool refused = host->disk_full && !space->full && !space->settling;
+    if (refused || node_now(node) >= space->measured_ms + age_max_ms ||
+        host->stored_bytes >= space->check_stored_bytes ||
+        host->stored_inodes >= space->check_stored_inodes)
+        measure(node, false);
+}
+
+void space_review(struct partition_host *host)
+{
+    measure_if_due(CONTAINER_OF(host, struct node, host), CHECK_BEFORE_APPEND_MS);
+}
+
+static uint64_t check_interval_ms(const struct node *node)
+{
+    return node->host.disk_full ? CHECK_WHILE_FULL_MS : CHECK_MS;
+}
+
 uint64_t space_step(struct node *node)
 {
     struct space *space = &node->space;
-    const struct partition_host *host = &node->host;
-    if (node_now(node) >= space->check_ms || host->stored_bytes >= space->check_stored_bytes ||
-        host->stored_inodes >= space->check_stored_inodes ||
-        (host->disk_full && !space->full && !space->settling))
-        measure(node, false);
+    measure_if_due(node, check_interval_ms(node));
     if (node->host.registered && !space->proposing &&
         node->host.disk_full != nodeset_has(node->metadata->full, node->host.self))
         tell(node);
-    return space->check_ms;
+    return space->measured_ms + check_interval_ms(node);
 }
 
 void space_close(struct space *space)

@@ -4,6 +4,8 @@
 #include "replication/base/disk.h"
 #include "replication/partition/call.h"
 
+struct partition_host;
+
 struct space {
     struct disk_space figures; /* As last believed. */
     uint32_t percent; /* In use, of the bytes or the inodes, whichever is more. */
@@ -12,8 +14,9 @@ struct space {
     uint64_t refused_until_ms; /* Such a failure outweighs the figures until then, */
     struct disk_space refused; /* or until they are better than these. */
 
-    /* It looks again at this time, or when the node has stored this much in all. */
-    uint64_t check_ms;
+    uint64_t measured_ms;
+
+    /* It looks again when the node has stored this much in all. */
     uint64_t check_stored_bytes;
     uint64_t check_stored_inodes;
 
@@ -25,5 +28,8 @@ struct space {
     bool proposing;
     struct call proposal;
 };
+
+/* For a leader that is about to append. */
+void space_review(struct partition_host *host);
 
 void space_close(struct space *space);
