@@ -292,8 +292,7 @@ static void set_virtual(struct request *request)
 
 static void save_wanted(struct request *request, const struct stat *wanted, int which)
 {
-    struct timespec now;
-    clock_gettime(CLOCK_REALTIME, &now);
+    struct timespec now = time_from_ns(node_time_ns(request->fs->node));
     request->attributes = (struct attributes){
         .mode = wanted->st_mode & ALLPERMS,
         .uid = wanted->st_uid,

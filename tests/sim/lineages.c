@@ -2,6 +2,8 @@
 
 #include <inttypes.h>
 
+#include "tests/sim/clocks.h"
+
 /* The offset just past the file's last record in the history, or 0. */
 static uint64_t end_offset(const struct file_truth *file)
 {
@@ -49,6 +51,7 @@ static void check_expiry(const struct meta_file *file, const struct ledger *ledg
 
 void lineages_check_command(struct oracle *oracle, const struct command *command)
 {
+    clocks_check(oracle->world, "a command", command->time_ns / NS_PER_MS);
     bool rotating = command->type == COMMAND_ROTATE_FILE;
     const struct meta_file *file = metadata_file(oracle->metadata, command->file);
     if ((!rotating && command->type != COMMAND_EXPIRE_FILE) || !file || file->rotated == rotating)

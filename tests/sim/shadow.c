@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "tests/sim/clocks.h"
 #include "tests/sim/lines.h"
 
 #define SHADOW_REQUIRE(shadow, condition, format, ...)                                             \
@@ -195,6 +196,7 @@ void shadow_append(struct shadow *shadow, const struct batch *batch, const uint8
     SHADOW_REQUIRE(shadow, batch->base_offset == end_of(&shadow->chain, shadow->chain.count),
                    "appends at %" PRIu64 ", which is not its end", batch->base_offset);
     machine->world->reached[PATH_REMOVED_BATCH] += bare;
+    clocks_check(machine->world, "a record", batch->time_ms);
 
     struct record *record =
         intern(shadow, batch, (struct slice){payload, bare ? 0 : batch->length});

@@ -2,6 +2,7 @@
 
 #include <utlist.h>
 
+#include "tests/sim/clocks.h"
 #include "tests/sim/describe.h"
 #include "tests/sim/operator.h"
 #include "tests/sim/oracle.h"
@@ -366,6 +367,26 @@ static void wipe(struct faults *faults, struct machine *machine)
         machine_wipe(faults->victim);
 }
 
+/* Clocks */
+
+static void correct_clock(struct spell *spell)
+{
+    clocks_set(spell->machine, 0);
+}
+
+/* Only the victim's: nodes remember the clocks of those that are down. A cluster that has shrunk to
+ * one node has no other to go by. */
+static void step_clock(struct faults *faults, struct machine *machine)
+{
+    (void)machine;
+    const struct world_options *options = &faults->world->options;
+    if (options->node_count < 3 || options->spare_count)
+        return;
+    int64_t error_ms = RANDOM_OF(faults->random, 10000, 3600000, 20 * (uint32_t)DAY_MS);
+    clocks_set(faults->victim, random_percent(faults->random, 60) ? error_ms : -error_ms);
+    spells_cast(faults, faults->victim, correct_clock);
+}
+
 /* Operators */
 
 static void change_members(struct faults *faults, struct machine *machine)
@@ -391,6 +412,7 @@ static const struct kind {
     {fail_disk, 8, 30},        {damage_log, 8, 25},
     {damage_anything, 3, 10},  {wipe, 1, 8},
     {change_members, 20, 100}, {strand, 12, 100},
+    {step_clock, 10, 40},
 };
 
 _Static_assert(COUNT_OF(kinds) == KIND_COUNT, "each kind has a weight");

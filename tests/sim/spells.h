@@ -5,7 +5,7 @@
 #include "tests/sim/links.h"
 #include "tests/sim/machine.h"
 
-enum { KIND_COUNT = 20 };
+enum { KIND_COUNT = 21 };
 
 /* A fault that lasts, until its timer undoes it. */
 struct spell {

@@ -51,6 +51,8 @@ struct world {
     /* Whether the cluster is known to be healthy, so that every read must be fresh. */
     bool calm;
 
+    bool misdated; /* A script has set most clocks wrong, so times may be. */
+
     /* Returning true keeps a proposed command from the quorum until it is asked again. */
     bool (*holds_command)(void *context, const struct command *command);
     void *holds_context;
