@@ -115,8 +115,8 @@ int canvass_run(struct canvass *canvass, struct problem *problem)
     roster_merge(&roster, &recorded);
 
     struct listener none = {0};
-    struct transport *transport = transport_new(
-        &(struct transport_options){events, canvass->tls, &none, canvass->cluster, canvass->self});
+    struct transport *transport = transport_new(&(struct transport_options){
+        events, canvass->tls, &none, canvass->cluster, canvass->self, 0});
     struct round round = {
         .canvass = canvass,
         .network = transport_network(transport),

@@ -405,7 +405,7 @@ struct connection *connection_new(struct connection_shared *shared,
     };
     socket_send_promptly(fd);
     event_add(connection->readable, NULL);
-    events_add_after(connection->timer, HANDSHAKE_TIMEOUT_MS);
+    events_add_after(connection->timer, shared->handshake_timeout_ms);
 
     if (options->dialing) {
         begin_session(connection, true);

@@ -29,6 +29,7 @@ struct connection_shared {
     struct event_base *events;
     const struct tls *tls;
     const struct connection_handler *handler;
+    uint32_t handshake_timeout_ms;
     uint8_t received[RECEIVE_BYTES_MAX]; /* Always used up before the next recv(). */
 };
 

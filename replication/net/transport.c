@@ -581,6 +581,8 @@ struct transport *transport_new(const struct transport_options *options)
     transport->shared.events = options->events;
     transport->shared.tls = options->tls;
     transport->shared.handler = &connection_handler;
+    transport->shared.handshake_timeout_ms =
+        options->handshake_timeout_ms ? options->handshake_timeout_ms : HANDSHAKE_TIMEOUT_MS;
 
     transport->listener = options->listener;
 

@@ -25,6 +25,7 @@ struct transport_options {
     const struct listener *listener;
     const struct cluster *cluster;
     node_id self;
+    uint32_t handshake_timeout_ms; /* 0 for the default. */
 };
 
 struct transport *transport_new(const struct transport_options *options);

@@ -379,6 +379,8 @@ static void a_second_process_is_linked_only_when_the_first_has_gone(void **state
 
 static void idle_strangers_neither_keep_a_peer_out_nor_stay(void **state)
 {
+    struct mesh *mesh = *state;
+    mesh->handshake_timeout_ms = 0; /* The default. */
     struct station *station = mesh_start(*state, 1);
     int strangers[2 * STRANGERS_MAX];
     for (size_t i = 0; i < COUNT_OF(strangers); i++) {

@@ -35,6 +35,7 @@ int mesh_setup(void **state)
     mesh->events = event_base_new();
     mesh->directory = temporary_new();
     mesh->deadline_ms = events_now_ms() + TEST_MS_MAX;
+    mesh->handshake_timeout_ms = TEST_MS_MAX;
     memset(mesh->cluster.id, 'c', CLUSTER_ID_BYTES);
     mesh->cluster.node_count = MESH_NODES;
     for (node_id id = 1; id <= MESH_NODES; id++) {
@@ -139,7 +140,14 @@ struct station *mesh_start_as(struct mesh *mesh, node_id place, node_id id, stru
     struct problem problem;
     assert_int_equal(listener_open(&address, &station->listener, &problem), 0);
 
-    struct transport_options options = {mesh->events, tls, &station->listener, &mesh->cluster, id};
+    struct transport_options options = {
+        .events = mesh->events,
+        .tls = tls,
+        .listener = &station->listener,
+        .cluster = &mesh->cluster,
+        .self = id,
+        .handshake_timeout_ms = mesh->handshake_timeout_ms,
+    };
     station->transport = transport_new(&options);
     station->network = transport_network(station->transport);
     transport_start(station->transport, &(struct storage_chain){.storage_id = MESH_STORAGE_ID + id},

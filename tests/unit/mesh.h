@@ -38,6 +38,10 @@ struct mesh {
     struct credential authority;
     struct station stations[MESH_NODES + 1];
     uint64_t deadline_ms; /* For the whole test. */
+
+    /* For stations yet to start. Unless a test sets it, no stall of the machine fails a handshake.
+     */
+    uint32_t handshake_timeout_ms;
 };
 
 /* For cmocka. No station runs yet. */

@@ -61,6 +61,36 @@ static void crossing_dials_settle_without_a_flap(void **state)
     }
 }
 
+/* A dialer that gives up cannot know whether its hello is being answered. If it is, the other end
+ * has a link for a moment. Each round stalls the handshakes one turn later, until that happens. */
+static void a_link_that_its_dialer_gave_up_is_replaced(void **state)
+{
+    struct mesh *mesh = *state;
+    mesh->handshake_timeout_ms = 200;
+    uint32_t downs = 0;
+    for (uint32_t round = 0; downs == 0; round++) {
+        struct station *first = mesh_start(mesh, 1);
+        struct station *second = mesh_start(mesh, 2);
+        for (uint32_t turn = 0; turn < round % 16; turn++)
+            mesh_turn(mesh);
+        usleep((mesh->handshake_timeout_ms + 20) * 1000);
+
+        for (enum lane lane = 0; lane < LANE_COUNT; lane++) {
+            const struct link_record *here = &first->links[2][lane];
+            const struct link_record *there = &second->links[1][lane];
+            while (here->frames == 0 || there->frames == 0) {
+                first->network->send(first->network, 2, lane, pattern(1), nothing);
+                second->network->send(second->network, 1, lane, pattern(1), nothing);
+                mesh_turn(mesh);
+            }
+            downs += here->count[LINK_DOWN] + there->count[LINK_DOWN];
+        }
+        assert_int_equal(first->problem_count + second->problem_count, 0);
+        mesh_stop(first);
+        mesh_stop(second);
+    }
+}
+
 static void frames_of_every_size_arrive_whole_and_in_order(void **state)
 {
     struct mesh *mesh = *state;
@@ -227,6 +257,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         TEST(a_link_says_who_is_there),
         TEST(crossing_dials_settle_without_a_flap),
+        TEST(a_link_that_its_dialer_gave_up_is_replaced),
         TEST(frames_of_every_size_arrive_whole_and_in_order),
         TEST(a_link_outlasts_its_first_key),
         TEST(a_declined_frame_pauses_the_link_and_backs_up_the_sender),
