@@ -225,6 +225,16 @@ static void check_damage(struct assessment *assessment, node_id id)
     report(assessment, &finding);
 }
 
+static void check_covered_files(struct assessment *assessment, node_id id)
+{
+    const struct covered_files *files = &assessment->outlook->vitals[id].covered_files;
+    if (files->count == 0)
+        return;
+    struct finding finding = {.kind = "covered-files", .nodes = nodeset_of(id)};
+    outlook_explain_covered_files(id, files, &finding.problem);
+    report(assessment, &finding);
+}
+
 /* A node goes on naming its last controller for a moment after that has gone. */
 static void check_controller(struct assessment *assessment)
 {
@@ -313,6 +323,7 @@ uint32_t health_assess(const struct metadata *metadata, const struct outlook *ou
         check_disk(&assessment, id);
         check_clock(&assessment, id);
         check_damage(&assessment, id);
+        check_covered_files(&assessment, id);
     }
     check_controller(&assessment);
     check_partitions(&assessment);

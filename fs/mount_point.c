@@ -130,7 +130,7 @@ static int refused(const char *path, const char *options, struct problem *proble
 }
 
 int mount_point_attach(const char *path, const char *node_directory, const char *options,
-                       struct problem *problem)
+                       int *covered, struct problem *problem)
 {
     int rc = check_device(problem);
     if (rc == 0)
@@ -138,11 +138,19 @@ int mount_point_attach(const char *path, const char *node_directory, const char 
     if (rc < 0)
         return rc;
 
+    /* Looking into an automounter's directory would ask it for this very mount. */
+    struct mounted mounted;
+    *covered = mount_point_find(path, &mounted) ? -1 : open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+
     struct buffer all = {0};
     buffer_format(&all, "subtype=isrfs%s,nosuid,nodev,default_permissions,fsname=", options);
     for (const char *next = node_directory; *next; next++)
         buffer_format(&all, *next == ',' || *next == '\\' ? "\\%c" : "%c", *next);
     int device = fuse_open_channel(path, (const char *)all.data);
     buffer_free(&all);
-    return device >= 0 ? device : refused(path, options, problem);
+    if (device >= 0)
+        return device;
+    if (*covered >= 0)
+        close(*covered);
+    return refused(path, options, problem);
 }

@@ -23,9 +23,10 @@ bool mount_point_find(const char *path, struct mounted *mounted);
 
 /* Mounts on a resolved path, and returns the FUSE device or a negative errno. The caller holds the
  * node directory's lock, so any mount of that directory is a dead one, which this clears.
- * `options` are libfuse's, with a comma before each. */
+ * `options` are libfuse's, with a comma before each. On success `*covered` is the caller's to
+ * close: the directory under the mount, or -1. */
 int mount_point_attach(const char *path, const char *node_directory, const char *options,
-                       struct problem *problem);
+                       int *covered, struct problem *problem);
 
 /* Detaches this node's mount even if it is busy, and leaves any other alone. */
 int mount_point_detach(const char *path, const char *node_directory, struct problem *problem);

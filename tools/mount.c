@@ -194,7 +194,7 @@ static void unwatch_signals(struct mount *mount)
 }
 
 /* Takes over the device. */
-static int serve(struct mount *mount, int device, struct problem *problem)
+static int serve(struct mount *mount, int device, int covered, struct problem *problem)
 {
     logger_capture_libraries();
     int rc = toucher_start(mount->point, &mount->toucher, problem);
@@ -206,6 +206,8 @@ static int serve(struct mount *mount, int device, struct problem *problem)
         close(device);
         return rc;
     }
+    if (covered >= 0)
+        host_check_covered_files(mount->host, covered);
     struct fs_options options = {
         .device = device,
         .owner_and_root_only = mount->options.allow_root,
@@ -230,12 +232,16 @@ static int serve(struct mount *mount, int device, struct problem *problem)
 static int attach_and_serve(struct mount *mount, struct problem *problem)
 {
     char *options = mount_options_text(&mount->options, getuid() == 0);
-    int device = mount_point_attach(mount->point, mount->node_directory, options, problem);
+    int covered;
+    int device =
+        mount_point_attach(mount->point, mount->node_directory, options, &covered, problem);
     free(options);
     if (device < 0)
         return device;
 
-    int rc = serve(mount, device, problem);
+    int rc = serve(mount, device, covered, problem);
+    if (covered >= 0)
+        close(covered);
     struct problem later;
     int detached =
         mount_point_detach(mount->point, mount->node_directory, rc < 0 ? &later : problem);

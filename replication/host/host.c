@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "replication/base/disk_reserve.h"
+#include "replication/host/covered_files.h"
 #include "replication/host/directory.h"
 #include "replication/host/pool.h"
 #include "replication/host/process.h"
@@ -46,6 +47,7 @@ struct host {
     struct quorum_thread *quorum;
     struct transport *transport;
     struct node *node;
+    struct covered_files_check *covered_files;
     bool stopping;
 };
 
@@ -249,6 +251,12 @@ const char *host_data_directory(const struct host *host)
     return host->directory.settings.data_dir;
 }
 
+void host_check_covered_files(struct host *host, int directory)
+{
+    host->covered_files =
+        covered_files_start(directory, host->events, pool_workers(host->pool), host->node);
+}
+
 void host_reload_certificate(struct host *host)
 {
     struct problem refusal;
@@ -311,6 +319,7 @@ static bool close_threads(struct host *host)
 void host_close(struct host *host)
 {
     tenancy_announce_exit(&host->tenancy);
+    covered_files_stop(host->covered_files);
     if (host->node)
         node_close(host->node);
 

@@ -25,6 +25,10 @@ struct event_base *host_events(const struct host *host);
 struct node *host_node(const struct host *host);
 const char *host_data_directory(const struct host *host);
 
+/* After host_start(): has the node report files in `directory`, the one under its mount, which must
+ * stay open for this call only. */
+void host_check_covered_files(struct host *host, int directory);
+
 /* Reads the certificates and the key again, for connections yet to be made. If they are unfit, it
  * reports why and keeps the old ones. */
 void host_reload_certificate(struct host *host);

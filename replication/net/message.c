@@ -63,6 +63,8 @@ static void code_vitals(struct codec *codec, struct vitals *vitals)
     codec_u32(codec, &vitals->damaged_partition);
     codec_bool(codec, &vitals->disk_inodes);
     code_clock(codec, &vitals->clock);
+    codec_u32(codec, &vitals->covered_files.count);
+    codec_string(codec, vitals->covered_files.example, sizeof vitals->covered_files.example);
 }
 
 static void code_stream(struct codec *codec, enum message_type type, struct stream_message *body)

@@ -3,6 +3,14 @@
 
 #include "replication/base/cluster_clock.h"
 
+enum { COVERED_FILES_MAX = 1000 };
+
+/* Files in the directory that the node's mount hides. */
+struct covered_files {
+    uint32_t count; /* Counting stops at COVERED_FILES_MAX. */
+    char example[128]; /* A path from the mount point, which may be cut short. */
+};
+
 struct vitals {
     uint32_t disk_percent; /* In use, rounded up as df does. */
     bool disk_inodes; /* That figure, or the lack of room, is of inodes and not of bytes. */
@@ -10,4 +18,5 @@ struct vitals {
     uint32_t damaged_count; /* Of its replicas, those with damage that is not mended yet. */
     uint32_t damaged_partition; /* One of them. */
     struct clock_report clock;
+    struct covered_files covered_files;
 };

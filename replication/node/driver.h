@@ -11,6 +11,7 @@
 #include "replication/base/workers.h"
 #include "replication/controller/quorum.h"
 #include "replication/net/network.h"
+#include "replication/net/vitals.h"
 #include "replication/node/node.h"
 
 enum severity { SEVERITY_NOTICE, SEVERITY_WARNING };
@@ -36,6 +37,7 @@ struct node_options {
     uint32_t member_descriptors; /* How many of them the links to one member may need. */
     uint32_t segment_entries; /* 0 for the default. */
     int64_t certificate_expiry_s;
+    struct covered_files covered_files;
     uint64_t random; /* The token of this start, and the storage id if the storage is new. */
 
     struct clock *clock;
@@ -63,6 +65,9 @@ struct network_receiver node_receiver(struct node *node);
 
 /* The host has loaded another certificate. */
 void node_set_certificate_expiry(struct node *node, int64_t expiry_s);
+
+/* The host has looked under the mount. */
+void node_set_covered_files(struct node *node, const struct covered_files *found);
 
 /* Does all that is due. Call it at the end of every turn, and again by the time that it returns. */
 uint64_t node_step(struct node *node);

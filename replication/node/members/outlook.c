@@ -1,12 +1,40 @@
 #include "replication/node/members/outlook.h"
 
+#include "replication/base/text.h"
 #include "replication/node/internal.h"
+
+void outlook_explain_covered_files(node_id id, const struct covered_files *files,
+                                   struct problem *problem)
+{
+    struct escaped_text example = text_escape(files->example);
+    if (files->count == 1)
+        problem_set(problem, -EEXIST, "node %u hides a file under its mount point: %s", id,
+                    example.text);
+    else
+        problem_set(problem, -EEXIST, "node %u hides %s%u files under its mount point, such as %s",
+                    id, files->count >= COVERED_FILES_MAX ? "at least " : "", files->count,
+                    example.text);
+    problem_remedy(problem, "what is there is on that host alone; reach it with 'mount --bind' of "
+                            "the parent directory, keep what matters, and remove it");
+}
+
+void node_set_covered_files(struct node *node, const struct covered_files *found)
+{
+    bool news = found->count > 0 && node->options.covered_files.count == 0;
+    node->options.covered_files = *found;
+    if (!news)
+        return;
+    struct problem problem;
+    outlook_explain_covered_files(node->host.self, found, &problem);
+    node_report(node, 0, NULL, &problem);
+}
 
 struct vitals outlook_own_vitals(const struct node *node)
 {
     struct vitals vitals = {.disk_percent = node->space.percent, .disk_inodes = node->space.inodes};
     vitals.disk_high = vitals.disk_percent >= node->options.disk_warn_percent;
     vitals.clock = cluster_clock_report(&node->host.cluster_clock);
+    vitals.covered_files = node->options.covered_files;
     if (node->injury_count == 0)
         return vitals;
 

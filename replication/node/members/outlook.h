@@ -24,6 +24,10 @@ struct outlook {
 
 void node_outlook(const struct node *node, struct outlook *outlook);
 
+/* In the same words for the node's log and for health. */
+void outlook_explain_covered_files(node_id id, const struct covered_files *files,
+                                   struct problem *problem);
+
 struct node_figures {
     uint64_t disk_used_bytes;
     uint64_t disk_free_bytes;
