@@ -1,6 +1,7 @@
 /* Locks and cursors when commands are late, callers leave and nodes are fenced. */
 #include <setjmp.h>
 #include <stdarg.h>
+#include <stdio.h>
 
 #include "replication/controller/lock_table.h"
 #include "replication/node/claims/consumer.h"
