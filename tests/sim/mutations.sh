@@ -95,6 +95,20 @@ mutant rotate-before-followers-fetch replication/node/replica/rotation.c \
     'if (!progress_replica(&leader->progress, id)->known)' \
     'if (!progress_replica(&leader->progress, id))'
 
+# Retention and clocks
+
+mutant keep-less-than-retention-bytes replication/node/replica/retention.c \
+    'log_file_end(log, file->id).size + log_uncommitted_bytes(log);' \
+    '!!file + log_uncommitted_bytes(log);'
+
+mutant trust-the-own-clock replication/base/cluster_clock.c \
+    'if (llabs(own_ms - peers_ms) <= CLOCK_SKEW_MS_MAX)' \
+    'if (llabs(own_ms - peers_ms) >= 0)'
+
+mutant wait-for-a-future-time replication/node/replica/retention.c \
+    'if (!cluster_clock_is_future(clock, file->rotation.closed_ms))' \
+    'if (file->rotation.closed_ms >= 0)'
+
 # Suspicion and elections
 
 mutant forget-a-reboot replication/node/storage.c \
