@@ -37,17 +37,17 @@ races() {
 		mv -n "$A/a$i" "$A/won$i" 2>/dev/null &
 		first=$!
 		mv -n "$B/b$i" "$B/won$i" 2>/dev/null
-		wait $first
+		wait "$first"
 		same "$(cat "$C/a$i" "$C/b$i" "$C/won$i" 2>/dev/null | sort | xargs)" 'a b' || return
 	done
 }
 check "RENAME_NOREPLACE replaces nothing, in a race between hosts" races
 
-other="setpriv --reuid 100 --regid 100 --clear-groups"
+other=(setpriv --reuid 100 --regid 100 --clear-groups)
 must chmod 1777 "$A"
-must $other sh -c "echo mine >$B/mine && echo also >$B/also"
-check "a sticky directory protects another user's file" refused 'not permitted' "$other mv -f $B/mine $B/f"
-check "but not one's own" $other mv "$B/mine" "$B/also"
+must "${other[@]}" sh -c "echo mine >$B/mine && echo also >$B/also"
+check "a sticky directory protects another user's file" refused 'not permitted' "${other[*]} mv -f $B/mine $B/f"
+check "but not one's own" "${other[@]}" mv "$B/mine" "$B/also"
 must append "$A/.state/config" delete.enable=false
 check "delete.enable=false protects every file" refused 'not permitted' "mv $A/also $A/f"
 check "which is as it was" holds "$C/f" 100
