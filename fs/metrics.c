@@ -6,7 +6,7 @@
 #include "fs/health.h"
 #include "fs/view.h"
 
-/* With 10,000 partitions there are over 100,000 samples. So those are drawn only as they are read,
+/* With 10,000 partitions there are over 100,000 samples. So those are drawn a few in each turn,
  * and by hand, which is several times faster than printf. No partition's name needs escaping. */
 
 static void put_text(struct buffer *text, const char *string)

@@ -28,7 +28,7 @@ check "and not on the leader" shows 1 commit_latency_seconds_count 0
 check "the certificate's expiry" shows 1 'certificate_expiry_timestamp_seconds{node="2"}' \
 	"$(date +%s -d "$(openssl x509 -in "$T/c/2/node.pem" -noout -enddate | cut -d= -f2)")"
 
-# The text is drawn as it is read, and partitions may go meanwhile.
+# The text is drawn at open, and partitions may go while it is read.
 for name in early late; do must quietly isrfs create "$T/1/$name"; done
 exec 4<"$T/1/.cluster/metrics"
 must rmdir "$T/1/early"
@@ -38,8 +38,10 @@ done
 must rmdir "$T/1/late"
 cat <&4 >>"$T/slowly"
 exec 4<&-
-check "a slow reader gets none of a partition" not grep early "$T/slowly"
-check "or all of it" grep -qx 'isrfs_partition_hw{partition="late"} 0' "$T/slowly"
+for name in early late; do
+	check "a slow reader gets all of a partition that went $name" \
+		grep -qx "isrfs_partition_hw{partition=\"$name\"} 0" "$T/slowly"
+done
 check "in valid text" promtool check metrics <"$T/slowly"
 
 families=$(awk '$2 == "TYPE" { print $3 }' "$T/1/.cluster/metrics" | sort)
