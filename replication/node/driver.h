@@ -73,7 +73,8 @@ void node_set_covered_files(struct node *node, const struct covered_files *found
 uint64_t node_step(struct node *node);
 
 /* Begins a shutdown: new writes and commands fail with -ENOTCONN, queued ones are delivered,
- * leadership is handed over and the logs are flushed. Each stage is bounded. */
+ * leadership is handed over and the logs are flushed. Each stage is bounded, the first by a lack
+ * of progress. Accepted lines that it has to leave in lost+found are a node_failure(). */
 void node_stop(struct node *node);
 
 /* Whether the node has finished stopping, or has met a fault that it cannot survive. */

@@ -43,8 +43,21 @@ static enum promise promise_of(const struct client *client, const struct fragmen
     return ledger->settings.value[SETTING_FLUSH_MS] == 0 ? PROMISE_SYNCED : PROMISE_COMMITTED;
 }
 
+static void note_accepted(struct client *client)
+{
+    const struct ledger *ledger = truth_of(client)->ledger;
+    FRAGMENT_FOREACH(fragment, client) {
+        if (fragment->id < client->first_of_call)
+            break;
+        fragment->accepted = fragment->ends_line && fragment->index >= ledger->settings_index &&
+                             ledger->settings.value[SETTING_ACKS] == ACKS_CLOSE;
+    }
+}
+
 static void judge_success(struct client *client)
 {
+    if (client->operation == OPERATION_WRITE)
+        note_accepted(client);
     bool kept_back = client->operation == OPERATION_WRITE &&
                      truth_of(client)->ledger->settings.value[SETTING_FRAMING] == FRAMING_LINE;
     FRAGMENT_FOREACH(fragment, client) {
@@ -68,7 +81,8 @@ static void judge_failure(struct client *client, int rc)
             lines_refuse(oracle_of(client), fragment);
 
         /* As on a local disk, a sync that has reported a loss need not report it again. */
-        fragment->doubtful |= fragment->promise < PROMISE_COMMITTED || rc == -EIO;
+        bool waits_on = fragment->accepted && (refused || rc == -ETIMEDOUT);
+        fragment->doubtful |= (fragment->promise < PROMISE_COMMITTED && !waits_on) || rc == -EIO;
     }
 }
 

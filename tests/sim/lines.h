@@ -19,6 +19,7 @@ struct fragment {
     bool flushed; /* It was the last before a flush, and so may end a piece. */
     bool refused; /* Its writer was told that nothing was appended. */
     bool doubtful; /* Its writer was told of a failure. */
+    bool accepted; /* acks=close has queued it, so no timeout excuses its loss. */
     bool appended;
     enum promise promise;
     enum loss loss;

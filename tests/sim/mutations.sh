@@ -79,6 +79,10 @@ mutant erofs-after-a-send replication/partition/producer.c \
     'parcel->strays += parcel->in_flight;' \
     ''
 
+mutant accepted-lines-time-out replication/partition/appender.c \
+    'for (; !writes_wait(appender) && !parcel->accepted; parcel = parcel->earlier)' \
+    'for (; false; parcel = parcel->earlier)'
+
 mutant write-on-after-half-a-line replication/partition/piece.c \
     'piece->headless = piece->failed.ends_mid_line;' \
     ''
