@@ -7,6 +7,7 @@ D=$T/disk.1
 # on_file_system SIZE TYPE [MKFS_OPTION]...: starts the node, with a partition p.
 on_file_system() {
 	command -v "mkfs.$2" >/dev/null || skip "mkfs.$2 is not installed"
+	# shellcheck disable=SC2034 # lib.sh reads it.
 	disks[1]=$D
 	must truncate -s "$1" "$D.img"
 	must quietly "mkfs.$2" -q "${@:3}" "$D.img"

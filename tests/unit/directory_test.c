@@ -228,6 +228,21 @@ static void a_boot_id_is_short_text(void **state)
 
 #define TEST(name) cmocka_unit_test_setup_teardown(name, setup, teardown)
 
+static void a_small_retention_that_release_1_wrote_still_opens(void **state)
+{
+    (void)state;
+    static const char text[] =
+        "{\"version\": 1, \"cluster\": \"%0*d\", \"founded_ns\": 1, \"node\": 1, "
+        "\"addresses\": [\"127.0.0.1:7421\"], \"defaults\": [\"retention.ms=365\"]}";
+    char *json = memory_format(text, CLUSTER_ID_BYTES, 0);
+    struct cluster cluster;
+    node_id self;
+    struct problem problem;
+    assert_int_equal(description_parse(slice_of(json), &cluster, &self, &problem), 0);
+    assert_int_equal(cluster.defaults.value[SETTING_RETENTION_MS], 365);
+    free(json);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -240,6 +255,7 @@ int main(void)
         TEST(a_bad_directory_is_refused_by_name),
         TEST(mixed_up_credentials_are_refused),
         TEST(a_boot_id_is_short_text),
+        cmocka_unit_test(a_small_retention_that_release_1_wrote_still_opens),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
