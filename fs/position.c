@@ -14,6 +14,7 @@ struct shown_sizes {
     struct write_position *positions;
     uint64_t sizes[SHOWN_SIZES_MAX];
     size_t count; /* Ever shown. */
+    bool sought; /* One of them has sought to the end. */
     UT_hash_handle hh;
 };
 
@@ -150,6 +151,11 @@ void position_advance(const struct request *request)
     } else {
         track(request->fs, descriptor);
     }
+
+    /* A write raises the kernel's size. A seek that races with it may lead there. */
+    struct shown_sizes *shown = find_shown(request->fs, descriptor->opened.inode);
+    if (shown && shown->sought)
+        show(shown, descriptor->position.written_end);
 }
 
 /* Sizes */
@@ -181,8 +187,10 @@ uint64_t position_size_for_getattr(const struct request *request, uint64_t size)
     struct shown_sizes *shown = find_shown(request->fs, inode_number(request->inode));
     if (!shown)
         return size;
-    if (request->opened && file_descriptor(request->opened)->position.shown)
+    if (request->opened && file_descriptor(request->opened)->position.shown) {
+        shown->sought = true;
         return show(shown, end_for(file_descriptor(request->opened), size));
+    }
     if (!request->opened && size < furthest_end(shown))
         fuse_lowlevel_notify_inval_inode(request->fs->session, shown->number, -1, 0);
     return show(shown, size);

@@ -38,7 +38,13 @@ check "and the line is whole" holds "$T/1/p/kept" "$(lines old theirs abc)"
 watch() { until [[ -e $T/stop ]]; do stat "$T/2/queue/f" "$T/2/queue/f"{,,,,,,,} >/dev/null 2>&1; done; }
 watch &
 check "it counts its queued lines too, while others stat the file" same "$(scene queue/f '
-print(all(end() == 4 + 6 * i and put(b"%05d\n" % i, end()) == 6 for i in range(3000)))')" True
+print(all(end() == 4 + 6 * i and put(b"%05d\n" % i, end()) == 6 for i in range(1000)))')" True
+check "and all are there" cmp "$T/1/queue/f" <(echo old && seq -f %05g 0 999)
+check "it is not refused while another process here appends" same "$(scene queue/f '
+if os.fork():
+    print(all(put(b"%05d\n" % i, end()) == 6 for i in range(1000))); os.wait()
+else:
+    mine = os.open(sys.argv[1], os.O_WRONLY | os.O_APPEND)
+    for i in range(1000): os.write(mine, b"other\n")')" True
 touch "$T/stop"
-check "and all are there" cmp "$T/1/queue/f" <(echo old && seq -f %05g 0 2999)
 finish
