@@ -178,8 +178,11 @@ void request_pause(struct request *request, int ms, request_step *step)
 void request_end_pauses(struct fs *fs)
 {
     assert(!fs->serving);
-    while (fs->paused_requests)
-        end_pause(fs->paused_requests);
+    struct request *request;
+    struct request *next;
+    DL_FOREACH_SAFE2(fs->paused_requests, request, next, paused_next)
+        request_reply(request, -ENOTCONN);
+    fs->paused_requests = NULL;
 }
 
 void request_watch_for_exit(struct request *request)
