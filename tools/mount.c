@@ -254,6 +254,7 @@ static int open_host(struct mount *mount, struct problem *problem)
 {
     struct host_options options = {
         .node_directory = mount->node_directory,
+        .mount_point = mount->point,
         .overrides = buffer_slice(&mount->overrides),
         .logger = {NULL, write_log},
     };

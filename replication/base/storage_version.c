@@ -8,10 +8,10 @@ bool storage_chain_contains(const struct storage_chain *chain,
     const struct incarnation *known = &version->incarnation;
     if (version->storage_id != chain->storage_id)
         return version->storage_id == 0;
-    if (known->number == 0 || known->token == chain->token)
-        return true;
     if (known->token == 0)
         return storage_chain_latest(chain).incarnation.number >= known->number;
+    if (known->token == chain->token)
+        return true;
 
     for (uint32_t i = 0; i < chain->count; i++) {
         const struct incarnation *own = &chain->incarnations[i];

@@ -25,7 +25,7 @@ struct storage_version {
 
 struct storage_chain {
     uint64_t storage_id;
-    uint64_t token; /* Of the running process, all of whose versions count as contained. */
+    uint64_t token; /* Of the running process, all of whose versions count as contained; or 0. */
     uint32_t count;
     struct incarnation incarnations[STORAGE_CHAIN_MAX]; /* The latest, oldest first. */
 };

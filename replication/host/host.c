@@ -28,6 +28,7 @@ enum {
 
 struct host {
     char *path;
+    const char *mount_point;
     struct logger logger;
     struct node_directory directory;
     char boot_id[BOOT_ID_BYTES_MAX + 1];
@@ -140,6 +141,7 @@ int host_open(const struct host_options *options, struct host **out, struct prob
     process_prepare();
     struct host *host = memory_zeroed(sizeof *host);
     host->path = memory_string(options->node_directory);
+    host->mount_point = options->mount_point;
     host->logger = options->logger;
     host->tenancy = TENANCY_NONE;
 
@@ -193,6 +195,7 @@ static int open_node(struct host *host, struct problem *problem)
         .node_directory = host->path,
         .data_directory = settings->data_dir,
         .lost_directory = lost_directory,
+        .mount_point = host->mount_point,
         .boot_id = host->boot_id,
         .timeout_ms = settings->timeout_ms,
         .disk_reserve_bytes = settings->disk_reserve_bytes,

@@ -9,6 +9,7 @@ struct host;
 
 struct host_options {
     const char *node_directory; /* An absolute path. */
+    const char *mount_point; /* For the commands that errors suggest. It must outlive the host. */
     struct slice overrides; /* Node settings as `key=value` lines, which win over isrfs.conf. */
     struct logger logger;
 };

@@ -47,6 +47,7 @@ static int decode_table(struct slice record, uint64_t storage_id, struct version
     if (rc < 0)
         return rc;
     code_table(&codec, table);
+    table->chain.token = 0; /* That process has ended, and may have got further than this copy. */
     return codec_complete(&codec) && table->chain.storage_id == storage_id ? 0 : -EBADMSG;
 }
 

@@ -122,6 +122,17 @@ static void a_copy_of_a_running_node_is_refused_after_a_blackout(void **state)
     assert_refused(3, "older copy");
 }
 
+static void a_copy_of_a_running_node_is_refused_by_its_node_directory(void **state)
+{
+    (void)state;
+    begin(1, "1");
+    backup_take(&backup, world->machines[1]);
+    write_through(1);
+    world_run(world, 200);
+    backup_restore(&backup, world->machines[1], DATA_ONLY);
+    assert_refused(1, "older copy");
+}
+
 /* Node 2 was down throughout the later start of node 3, and would make a majority with its copy. */
 static void leave_node_2_unaware(void)
 {
@@ -308,6 +319,7 @@ int main(void)
         TEST(an_old_copy_is_refused_in_a_cluster_of_any_size),
         TEST(an_old_copy_gains_nothing_by_starting_where_nobody_hears),
         TEST(a_copy_of_a_running_node_is_refused_after_a_blackout),
+        TEST(a_copy_of_a_running_node_is_refused_by_its_node_directory),
         TEST(a_copy_waits_for_the_slow_peer_that_can_tell),
         TEST(a_peer_that_was_away_is_told_by_the_others),
         TEST(wiped_founders_make_no_second_cluster),
