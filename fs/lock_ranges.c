@@ -34,6 +34,12 @@ static void add_piece(struct pieces *pieces, struct lock_range range)
         pieces->each[pieces->count++] = range;
 }
 
+static void make_room(struct lock_ranges *ranges, size_t count)
+{
+    ranges->capacity = 2 * count;
+    ranges->each = memory_resize(ranges->each, ranges->capacity * sizeof *ranges->each);
+}
+
 static void replace(struct lock_ranges *ranges, size_t from, size_t to, const struct pieces *pieces)
 {
     for (size_t i = from; i < to; i++)
@@ -49,12 +55,12 @@ static void replace(struct lock_ranges *ranges, size_t from, size_t to, const st
         return;
     }
     size_t size = sizeof *ranges->each;
-    if (count > ranges->count)
-        ranges->each = memory_resize(ranges->each, count * size);
+    if (count > ranges->capacity)
+        make_room(ranges, count);
     memmove(ranges->each + from + pieces->count, ranges->each + to, after * size);
     memcpy(ranges->each + from, pieces->each, pieces->count * size);
-    if (count < ranges->count)
-        ranges->each = memory_resize(ranges->each, count * size);
+    if (count < ranges->capacity / 4)
+        make_room(ranges, count);
     ranges->count = count;
 }
 

@@ -12,7 +12,7 @@ struct lock_range {
 /* Zeroed, it is empty. Once it is empty again it holds no memory. */
 struct lock_ranges {
     struct lock_range *each; /* In order. None overlap, and those that touch differ in mode. */
-    size_t count;
+    size_t count, capacity;
     size_t exclusive_count;
 };
 

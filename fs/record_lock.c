@@ -447,10 +447,15 @@ void record_lock_stop(struct fs *fs)
     assert(!fs->serving && !fs->node);
     while (fs->lock_waiters)
         interrupt(&fs->lock_waiters->request->call);
-    while (fs->locked_files) {
-        struct owner *owner = fs->locked_files->owners;
-        set_range(fs, owner, ALL_UNLOCKED);
-        free_owner(fs, owner);
+    struct locked_file *file;
+    struct locked_file *next_file;
+    HASH_ITER(hh, fs->locked_files, file, next_file) {
+        struct owner *owner;
+        struct owner *next;
+        HASH_ITER(hh, file->owners, owner, next) {
+            set_range(fs, owner, ALL_UNLOCKED);
+            free_owner(fs, owner);
+        }
     }
 }
 

@@ -72,8 +72,10 @@ struct claim {
 
 static void enlist(struct claim *claim, struct claim **list)
 {
-    if (claim->list)
+    if (claim->list) {
+        assert(claim->next || *claim->list != claim || claim->prev == claim);
         DL_DELETE(*claim->list, claim);
+    }
     claim->list = list;
     if (list)
         DL_APPEND(*list, claim);

@@ -40,7 +40,9 @@ static bool start_timer(long microseconds)
 
 static struct flock parse_lock(const char *text)
 {
-    struct flock lock = {.l_type = *text == 'r' ? F_RDLCK : *text == 'w' ? F_WRLCK : F_UNLCK};
+    struct flock lock = {.l_type = F_UNLCK};
+    if (*text != 'u')
+        lock.l_type = *text == 'r' ? F_RDLCK : F_WRLCK;
     char *rest;
     lock.l_start = strtol(text + 2, &rest, 10);
     lock.l_len = strtol(rest + 1, NULL, 10);
