@@ -91,26 +91,11 @@ static void follow_change(struct node *node, struct change change)
         remove_file(local, change.removed_file);
 }
 
-/* A wiped peer must have no vote in the first election after a power cut, when only the entries up
- * to the synced index are applied. If the sync fails, the next entry tries again. */
-static void secure_storage_records(struct node *node)
-{
-    nodeset recorded = membership_recorded(node->metadata);
-    uint64_t index = node->metadata->index;
-    if (recorded == node->members.recorded)
-        return;
-    if (node->attached && node->storage.synced < index)
-        storage_write_applied(&node->storage, index, true);
-    if (node->storage.synced >= index)
-        node->members.recorded = recorded;
-}
-
 static void after_applying(struct node *node)
 {
     struct problem problem;
     members_on_applied(node);
     catalog_attach(node, &problem);
-    secure_storage_records(node);
     node->behind_ms = node->metadata->index < node->highest_index ? node_now(node) : 0;
     proposals_on_applied(node);
     vetting_on_applied(node);

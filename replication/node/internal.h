@@ -84,7 +84,6 @@ struct drain {
 
 struct members {
     struct roster roster; /* What the node's directory and the metadata know between them. */
-    nodeset recorded; /* Those whose storage this node would still know after a power cut. */
     uint64_t review_ms;
     bool removed; /* This node has heard that it is shut out. */
     uint32_t watchers; /* Calls that wait for that, */
