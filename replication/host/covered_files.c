@@ -74,16 +74,20 @@ static void release(struct covered_files_check *check)
     free(check);
 }
 
+static void publish(struct covered_files_check *check)
+{
+    node_set_covered_files(check->node, &check->found);
+    events_add_after(check->timer, INTERVAL_MS);
+}
+
 static void on_searched(struct job *job)
 {
     struct covered_files_check *check = CONTAINER_OF(job, struct covered_files_check, job);
     check->submitted = false;
-    if (!check->node) {
+    if (check->node)
+        publish(check);
+    else
         release(check);
-        return;
-    }
-    node_set_covered_files(check->node, &check->found);
-    events_add_after(check->timer, INTERVAL_MS);
 }
 
 static void on_timer(int fd, short what, void *context)
@@ -107,7 +111,7 @@ struct covered_files_check *covered_files_start(int directory, struct event_base
         .job = {.run = search, .done = on_searched},
     };
     search(&check->job);
-    on_searched(&check->job);
+    publish(check);
     return check;
 }
 

@@ -104,7 +104,7 @@ unit_command() {
 		exec sh -c "exec $(sed -n "s/^$1=//p" $unit)"
 }
 
-prepare() { NODEDIR=$N MOUNTPOINT=$M sh -c "$(sed -n 's/^ExecStartPre=-//p' $unit)"; }
+prepare() { NODEDIR=$N MOUNTPOINT=$M sh -c "$(sed -n 's/^ExecStartPre=-//p' "$unit")"; }
 
 # depended_on PROGRAM: its package is essential, or one that isrfs depends on.
 depended_on() {
@@ -117,6 +117,7 @@ programs=$(sed -n 's/^Exec[A-Za-z]*=-\?//p' $unit | grep -oE '(^|[ '\''])[a-z]+ 
 for program in $programs; do
 	check "the package brings $program, which the unit names" depended_on "$program"
 done
+# shellcheck disable=SC2016 # It is Perl.
 check "needrestart leaves the service alone" perl -e 'do "/etc/needrestart/conf.d/isrfs.conf";
 	exit !grep { "isrfs.service" =~ $_ && !$nrconf{override_rc}{$_} } keys %{$nrconf{override_rc}}'
 
