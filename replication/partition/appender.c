@@ -69,11 +69,13 @@ static void remove_parcel(struct parcel *parcel)
     producer_remove(appender->partition, parcel);
 }
 
-static struct call *take_wait(struct appender_wait **list, struct appender_wait *wait)
+static struct call *take_wait(struct partition *partition, struct appender_wait **list,
+                              struct appender_wait *wait)
 {
     struct call *call = wait->call;
+    assert(wait != *list || wait->next || wait->prev == wait);
     DL_DELETE(*list, wait);
-    DL_DELETE2(wait->appender->partition->producer.waits, wait, timed_prev, timed_next);
+    DL_DELETE2(partition->producer.waits, wait, timed_prev, timed_next);
     free(wait);
     return call;
 }
@@ -97,7 +99,7 @@ void appender_on_delivery(struct parcel *parcel, struct log_point point, bool ea
 
     appender->references++;
     while (appender->waits && wait_over(appender, appender->waits))
-        call_finish(take_wait(&appender->waits, appender->waits), 0);
+        call_finish(take_wait(appender->partition, &appender->waits, appender->waits), 0);
     unreference(appender);
 }
 
@@ -139,7 +141,7 @@ static void fail_waits(struct appender *appender, const struct problem *problem)
     appender->waits = NULL;
     while (failed) {
         bool write = failed->kind == WAIT_WRITE;
-        struct call *call = take_wait(&failed, failed);
+        struct call *call = take_wait(appender->partition, &failed, failed);
         if (write)
             call_fail(call, problem);
         else
@@ -285,7 +287,7 @@ void appender_set_locked(struct appender *appender, bool locked)
 /* Waiting */
 
 /* Fails a call, and lets the parcels go on without it. */
-static void time_out(struct appender_wait *wait)
+static void time_out(struct partition *partition, struct appender_wait *wait)
 {
     struct appender *appender = wait->appender;
     if (wait->kind == WAIT_WRITE) {
@@ -294,9 +296,9 @@ static void time_out(struct appender_wait *wait)
         piece_fail_write(&appender->piece, wait->outline, -ETIMEDOUT);
     }
     struct problem problem;
-    partition_explain_outage(appender->partition, -ETIMEDOUT, &problem);
+    partition_explain_outage(partition, -ETIMEDOUT, &problem);
     report(appender, &problem);
-    call_fail(take_wait(&appender->waits, wait), &problem);
+    call_fail(take_wait(partition, &appender->waits, wait), &problem);
 }
 
 static int explain_interruption(struct problem *problem)
@@ -316,7 +318,7 @@ static void interrupt(struct call *call)
         explain_interruption(&problem);
         appender_withdraw(appender, &problem);
     } else {
-        time_out(wait);
+        time_out(appender->partition, wait);
     }
 }
 
@@ -477,10 +479,11 @@ static void take_write(struct appender *appender, struct slice bytes, struct cut
 }
 
 /* Ends a write that waited for room: with `problem`, or if that is NULL by trying it again. */
-static void unblock(struct appender_wait *wait, const struct problem *problem)
+static void unblock(struct producer *producer, struct appender_wait *wait,
+                    const struct problem *problem)
 {
     struct appender *appender = wait->appender;
-    DL_DELETE2(appender->partition->producer.blocked, wait, timed_prev, timed_next);
+    DL_DELETE2(producer->blocked, wait, timed_prev, timed_next);
     struct slice bytes = buffer_slice(&wait->bytes);
     struct cut cut = piece_cut(&appender->piece, bytes);
     struct problem refusal;
@@ -500,7 +503,8 @@ static void interrupt_blocked(struct call *call)
 {
     struct problem problem;
     explain_interruption(&problem);
-    unblock(call->holder, &problem);
+    struct appender_wait *wait = call->holder;
+    unblock(&wait->appender->partition->producer, wait, &problem);
 }
 
 /* Accepted lines are never dropped, so the queue is bounded only if a write waits outside it. */
@@ -550,16 +554,16 @@ uint64_t appenders_step(struct partition *partition)
     struct problem problem;
     while (producer->blocked) {
         if (!producer_crowded(partition) || producer_admit(partition, &problem) < 0) {
-            unblock(producer->blocked, NULL);
+            unblock(producer, producer->blocked, NULL);
         } else if (partition_now(partition) >= producer->blocked->deadline_ms) {
             partition_explain_outage(partition, producer_refusal_code(partition), &problem);
-            unblock(producer->blocked, &problem);
+            unblock(producer, producer->blocked, &problem);
         } else {
             break;
         }
     }
     for (struct appender_wait *wait; (wait = first_hopeless(partition));)
-        time_out(wait);
+        time_out(partition, wait);
 
     return MIN(producer->blocked ? producer->blocked->deadline_ms : NEVER,
                producer->waits ? producer->waits->deadline_ms : NEVER);

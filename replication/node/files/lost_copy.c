@@ -167,6 +167,7 @@ static int make_room(struct disk *disk, const char *directory, struct shares *sh
         struct share *largest = shares->by_user;
         for (struct share *share = largest; share; share = share->hh.next)
             largest = share->bytes > largest->bytes ? share : largest;
+        assert(largest && largest->bytes > level);
         rc = remove_newest(disk, directory, shares, largest);
         copy->displaced_count += rc == 0;
     }
