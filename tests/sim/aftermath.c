@@ -344,12 +344,36 @@ static void switch_off_and_on(struct aftermath *aftermath)
     await_health(aftermath);
 }
 
+/* A lock is kept until the lines that were written under it have a leader. Where the last one is
+ * gone for good, the operator elects another, or with no replica left restarts the writers' nodes.
+ */
+static void wind_down(struct aftermath *aftermath, struct workload *workload)
+{
+    struct world *world = aftermath->world;
+    bool restarted = false;
+    be_patient(aftermath);
+    while (!workload_wind_down(workload)) {
+        REQUIRE(world, wait_a_little(aftermath), "a call never ends");
+        if (world_now_ms(world) + AFTERMATH_PATIENCE_MS / 2 < aftermath->deadline_ms)
+            continue;
+
+        bool hopeless = false;
+        for (struct ledger *ledger = world->oracle->ledgers; ledger; ledger = ledger->next) {
+            if (ledger->removed || ledger->leadership.leader)
+                continue;
+            operate(aftermath, ledger);
+            hopeless |= !survivors_of(aftermath, ledger);
+        }
+        NODESET_FOREACH(id, hopeless && !restarted ? running(world) : 0)
+            machine_stop(world->machines[id]);
+        restarted |= hopeless;
+    }
+}
+
 void aftermath_check(struct world *world, struct workload *workload)
 {
     struct aftermath aftermath = {.world = world};
-    be_patient(&aftermath);
-    while (!workload_wind_down(workload))
-        REQUIRE(world, wait_a_little(&aftermath), "a call never ends");
+    wind_down(&aftermath, workload);
     await_health(&aftermath);
 
     for (const struct file_truth *file = world->oracle->files; file; file = file->hh.next) {

@@ -69,6 +69,11 @@ void faults_watch(struct faults *faults)
         }
     }
 
+    REQUIRE(world,
+            !faults->victim->wiped ||
+                machine_registered_start(faults->victim) <= faults->genuine_starts,
+            "node %u has registered with a false past", faults->victim->id);
+
     /* The moments after an election or a change of the ISR are the delicate ones. */
     if (world->oracle->metadata->index != faults->seen_index && world->oracle->files &&
         random_percent(faults->random, faults->follow_up_percent))
@@ -96,5 +101,6 @@ void faults_end(struct faults *faults)
         machine_crash_after(machine, NEVER);
     }
     TRACE(world, 0, "THE FAULTS ARE OVER");
+    backup_free(&faults->backup);
     free(faults);
 }

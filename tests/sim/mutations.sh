@@ -250,10 +250,40 @@ mutant feed-an-unrecorded-newcomer replication/node/members/members.c \
     'peer->linked[LANE_CONTROL] && !metadata->nodes[id]->storage_id' \
     'peer->refused && !metadata->nodes[id]->storage_id'
 
-mutant forget-a-peers-storage replication/node/catalog.c \
-    'storage_write_applied(&node->storage, index, true);' \
-    'storage_write_applied(&node->storage, index, false);'
-
 mutant distrust-newer-nodes replication/node/links.c \
-    '(!meta || !meta->storage_id || meta->storage_id == node->peers[peer].storage_id[lane])' \
-    '(meta && (!meta->storage_id || meta->storage_id == node->peers[peer].storage_id[lane]))'
+    'vetting_genuine(node, peer, lane);' \
+    'node->metadata->nodes[peer] && vetting_genuine(node, peer, lane);'
+
+# Identity and pauses
+
+mutant forget-a-founders-storage replication/node/members/versions.c \
+    'node->versions.table.peers[peer] = *version;' \
+    'if (node->host.registered) node->versions.table.peers[peer] = *version;'
+
+mutant ignore-the-revision replication/base/storage_version.c \
+    ' && own->revision >= known->revision' \
+    ''
+
+mutant announce-an-unsaved-version replication/node/members/peers.c \
+    'node->versions.durable,' \
+    'storage_chain_latest(&node->versions.table.chain),'
+
+mutant advance-unregistered replication/node/members/versions.c \
+    'node->host.registered && versions->progress' \
+    'versions->progress'
+
+mutant vote-before-vetting replication/node/members/vetting.c \
+    'node_now(node) < vetting->deadline_ms && awaits_a_peer(node)' \
+    'node_now(node) + PATIENCE_MS < vetting->deadline_ms && awaits_a_peer(node)'
+
+mutant keep-versions-to-oneself replication/node/members/vetting.c \
+    'message->payload.size == 0 || ' \
+    'message->payload.size < MIB || '
+
+mutant unfence-an-earlier-process replication/node/members/peers.c \
+    'peer->incarnation = peer->pause_count = 0;' \
+    'peer->pause_count = 0;'
+
+mutant overlook-a-pause replication/node/members/pause.c \
+    'return node->pause.resumed_ms != 0;' \
+    'return false;'

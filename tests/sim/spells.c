@@ -342,29 +342,38 @@ static void damage_log(struct faults *faults, struct machine *machine)
 static void damage_anything(struct faults *faults, struct machine *machine)
 {
     (void)machine;
-    if (faults->world->oracle->metadata->live == faults->world->everyone)
+    /* Once it has a false past, a flip could only destroy the evidence of that. */
+    if (faults->world->oracle->metadata->live == faults->world->everyone && !faults->victim->wiped)
         machine_flip_random(faults->victim, RANDOM_OF(faults->random, 0, 1) ? "" : "/quorum/");
     if (random_percent(faults->random, 50))
         machine_crash(faults->victim);
 }
 
-/* A founder that has never heard of a node's storage cannot tell that it was wiped. */
-static bool is_known_to_all(const struct world *world, node_id victim)
+/* The node directory goes too, half the time, if the peers can tell without it. */
+static void falsify(struct faults *faults, const struct backup *backup)
 {
-    NODESET_FOREACH(id, world->everyone) {
-        const struct node *node = world->machines[id]->node;
-        const struct meta_node *meta = node ? node_metadata(node)->nodes[victim] : NULL;
-        if (meta && !meta->storage_id)
-            return false;
-    }
-    return world->oracle->metadata->live == world->everyone;
+    struct machine *victim = faults->victim;
+    bool whole =
+        random_percent(faults->random, 50) && backup_is_known_false(backup, victim, WHOLE_HOST);
+    if (victim->wiped || !(whole || backup_is_known_false(backup, victim, DATA_ONLY)))
+        return;
+    faults->genuine_starts = victim->start_count;
+    backup_restore(backup, victim, whole ? WHOLE_HOST : DATA_ONLY);
 }
 
 static void wipe(struct faults *faults, struct machine *machine)
 {
     (void)machine;
-    if (is_known_to_all(faults->world, faults->victim->id) && !faults->victim->wiped)
-        machine_wipe(faults->victim);
+    falsify(faults, &(struct backup){0});
+}
+
+static void restore(struct faults *faults, struct machine *machine)
+{
+    (void)machine;
+    if (faults->backup.paths.size)
+        falsify(faults, &faults->backup);
+    else if (faults->victim->node)
+        backup_take(&faults->backup, faults->victim);
 }
 
 /* Clocks */
@@ -402,17 +411,17 @@ static const struct kind {
     uint32_t weight;
     uint32_t seeds_percent; /* How many seeds have it at all. */
 } kinds[] = {
-    {crash, 12, 60},           {cut_power, 12, 60},
-    {black_out, 4, 40},        {stop, 6, 40},
-    {freeze, 8, 45},           {split, 10, 50},
-    {cut_some_links, 10, 50},  {drop_connections, 10, 50},
-    {slow_down, 6, 40},        {hold_messages, 8, 40},
-    {hold_commands, 6, 40},    {hang_disk, 6, 35},
-    {hang_quorum, 6, 35},      {fill_disks, 6, 25},
-    {fail_disk, 8, 30},        {damage_log, 8, 25},
-    {damage_anything, 3, 10},  {wipe, 1, 8},
-    {change_members, 20, 100}, {strand, 12, 100},
-    {step_clock, 10, 40},
+    {crash, 12, 60},          {cut_power, 12, 60},
+    {black_out, 4, 40},       {stop, 6, 40},
+    {freeze, 8, 45},          {split, 10, 50},
+    {cut_some_links, 10, 50}, {drop_connections, 10, 50},
+    {slow_down, 6, 40},       {hold_messages, 8, 40},
+    {hold_commands, 6, 40},   {hang_disk, 6, 35},
+    {hang_quorum, 6, 35},     {fill_disks, 6, 25},
+    {fail_disk, 8, 30},       {damage_log, 8, 25},
+    {damage_anything, 3, 10}, {wipe, 2, 8},
+    {restore, 8, 10},         {change_members, 20, 100},
+    {strand, 12, 100},        {step_clock, 10, 40},
 };
 
 _Static_assert(COUNT_OF(kinds) == KIND_COUNT, "each kind has a weight");
@@ -421,7 +430,8 @@ void spells_choose_mix(struct faults *faults)
 {
     const struct world_options *options = &faults->world->options;
     for (size_t i = 0; i < KIND_COUNT; i++) {
-        bool ruinous = kinds[i].strike == wipe || kinds[i].strike == damage_anything;
+        bool ruinous = kinds[i].strike == wipe || kinds[i].strike == restore ||
+                       kinds[i].strike == damage_anything;
         if ((ruinous && options->node_count < 3) ||
             (kinds[i].strike == change_members && !options->spare_count) ||
             (kinds[i].strike == strand && !options->reckless) ||

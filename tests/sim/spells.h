@@ -1,11 +1,12 @@
 /* The kinds of fault, each with its undoing. faults.c decides when one strikes. */
 #pragma once
 
+#include "tests/sim/backup.h"
 #include "tests/sim/faults.h"
 #include "tests/sim/links.h"
 #include "tests/sim/machine.h"
 
-enum { KIND_COUNT = 21 };
+enum { KIND_COUNT = 22 };
 
 /* A fault that lasts, until its timer undoes it. */
 struct spell {
@@ -30,6 +31,8 @@ struct faults {
      * happen, it is also the only one that may be removed. */
     struct machine *victim;
     bool ruinous;
+    struct backup backup; /* Of the victim. */
+    uint32_t genuine_starts; /* How many it had made when it was wiped. */
 
     bool begun;
     struct timer omen, strike;
