@@ -64,7 +64,7 @@ check "two hosts that both upgrade do not hang" says b "ok EDEADLK"
 check "an upgrade lets no writer in between" says a "ok ok"
 check "who waits" blocked c
 dismiss a
-check "until the holder is killed" says c ok
+check "until the holder is killed" finishes c ok
 
 ### Signals
 
@@ -81,8 +81,8 @@ for n in 1 2; do
 	check "but being stopped and continued does not" blocked "w$n"
 done
 dismiss a
-check "both get the lock in the end" says w1 ok
-check "one after the other" says w2 ok
+check "both get the lock in the end" finishes w1 ok
+check "one after the other" finishes w2 ok
 
 mapfile -t turns < <(for _ in {1..10}; do lines wait:w:0:0 set:u:0:0 flock:w flock:u; done)
 check "no signal interrupts the taking of a free lock" \

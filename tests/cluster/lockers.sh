@@ -18,6 +18,9 @@ has_said() { same "$(paste -sd ' ' "$T/said.$1")" "$2"; }
 # says NAME RESULTS: sooner or later, these are all its results so far.
 says() { within 30 has_said "$@"; }
 
+# finishes NAME RESULTS: the same, and it has exited, so that its locks are gone.
+finishes() { says "$@" && within 30 gone "${locker[$1]}"; }
+
 resume() { must kill -USR1 "${locker[$1]}"; }
 dismiss() { must kill -KILL "${locker[$1]}" && must within 20 gone "${locker[$1]}"; }
 
