@@ -9,7 +9,7 @@ partition pair 1,2
 partition queue 1,2 acks=close
 must touch "$T"/1/p/{f,g,mark,'odd name'} "$T"/1/{pair,queue}/{f,mark}
 
-all=modify,attrib,create,delete,move,close_write
+changes=modify,attrib,create,delete,move,close_write
 count() { grep -cxF "MODIFY $2" "$T/events.$1"; }
 heard() { (($(count "$1" "$2") >= ${3:-1})); }
 
@@ -41,9 +41,9 @@ catch_toucher() {
 	must within 30 in_call
 }
 
-watch file "$T/2/p/f" $all
-watch follower "$T/2/p" $all
-watch leader "$T/1/p" $all
+watch file "$T/2/p/f" $changes
+watch follower "$T/2/p" $changes
+watch leader "$T/1/p" $changes
 must append "$T/3/p/f" one
 check "a watch on the file hears" within 30 heard file ''
 check "and one on its partition" within 30 heard follower f
@@ -59,7 +59,7 @@ drain follower "$T/1/p/mark"
 check "remote changes of times raise nothing" holds "$T/events.follower" \
 	"$(lines 'MODIFY f' 'MODIFY odd name' 'MODIFY mark' 'MODIFY mark')"
 
-watch pair "$T/2/pair" $all
+watch pair "$T/2/pair" $changes
 hold_toucher 2
 must append "$T/1/p/f" two
 must holds "$T/2/p/f" "$(lines one two)"
@@ -82,7 +82,7 @@ check "the event sets no time" same "$(times "$T/2/p/g")" "${before:0:35} $stamp
 # directory's in hand.
 partition locked 1,2,3 acks=1
 must touch "$T/1/locked/f"
-watch locked "$T/2/locked" $all
+watch locked "$T/2/locked" $changes
 freeze 3
 in_background syncing append_synced "$T/2/locked/f" line
 must within 30 holds "$T/2/locked/.state/leo" 1
@@ -93,7 +93,7 @@ check "the writer is still waiting" waiting syncing
 thaw 3
 check "the rename is told once it has finished" within 30 grep -x 'MOVED_TO g' "$T/events.locked"
 
-watch queue "$T/2/queue" $all
+watch queue "$T/2/queue" $changes
 freeze 1
 must gives ok append 1 "$T/2/queue/f"
 must gives ok write 1 'queued|'
@@ -112,7 +112,7 @@ for i in {1..25}; do echo x >>"$T/1/p/many.$i"; done
 heard_all() { same "$(sort -u "$T/events.follower" | grep -c "MODIFY many")" 25; }
 check "each of many files is heard" within 30 heard_all
 
-watch bare "$T/3/pair" $all
+watch bare "$T/3/pair" $changes
 must append "$T/2/pair/f" far
 check "a node without a replica hears" within 30 heard bare f
 must append "$T/3/pair/own" near
@@ -134,7 +134,7 @@ partition turn 1,2 rotate.bytes=100
 must gives ok append 1 "$T/1/turn/f"
 must append "$T/1/turn/f" "$(printf %0100d 0)"
 must within 30 compgen -G "$T/1/turn/f.*"
-watch turn "$T/1/turn/f" $all
+watch turn "$T/1/turn/f" $changes
 must gives ok write 1 'redirected|'
 check "a local writer that rotation has redirected is heard in the new file" within 30 heard turn ''
 must gives ok close 1
@@ -155,7 +155,7 @@ start 2
 must within 30 in_sync pair 1,2
 must mount -i -o remount,bind,ro "$T/2"
 must refused read-only "echo x >>$T/2/pair/f"
-watch ro "$T/2/pair" $all
+watch ro "$T/2/pair" $changes
 must append "$T/1/pair/mark" mark
 check "a mount that was made read-only afterwards hears" within 30 heard ro mark
 catch_toucher 2
@@ -180,7 +180,7 @@ as_user=(setpriv --reuid 65534 --regid 65534 --clear-groups)
 "${as_user[@]}" "$T/isrfs" mount "$T/c/3" "$T/3" -f --set "boot.id.file=$T/boot.3" 2>>"$T/log.3" &
 pid[3]=$!
 must within 30 "${as_user[@]}" test -O "$T/3/pair/f"
-watch user "$T/3/pair" $all "${as_user[@]}"
+watch user "$T/3/pair" $changes "${as_user[@]}"
 must append "$T/1/pair/f" theirs
 check "a mount that is not root's raises events too" within 30 heard user f
 must chmod 777 "$T/1/pair"

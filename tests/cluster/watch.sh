@@ -1,5 +1,6 @@
 # shellcheck shell=bash
 # Watches, for the tests of inotify. Source it after lib.sh.
+# shellcheck disable=SC2154 # lib.sh sets pid.
 
 # watch NAME PATH EVENTS [WRAPPER...]: $T/events.NAME lists the events of a file or a directory.
 watch() {
