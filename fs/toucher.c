@@ -83,7 +83,7 @@ static void make_call(int root, const struct toucher_message *message)
         mkdirat(root, path, 0);
         break;
     case TOUCHER_RENAME:
-        renameat(root, path, root, message->new_path);
+        (void)renameat(root, path, root, message->new_path);
         break;
     case TOUCHER_UNLINK:
         unlinkat(root, path, 0);

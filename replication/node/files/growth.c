@@ -37,10 +37,10 @@ void growth_enqueue(struct local *local)
     local->growth.queued = true;
 }
 
-static void dequeue(struct local *local)
+static void dequeue(struct growths *growths, struct local *local)
 {
     if (local->growth.queued)
-        DL_DELETE2(local->node->growths.queue, local, growth.prev, growth.next);
+        DL_DELETE2(growths->queue, local, growth.prev, growth.next);
     local->growth.queued = false;
 }
 
@@ -79,7 +79,7 @@ void growth_notice(struct local *local)
 
 void growth_forget(struct local *local)
 {
-    dequeue(local);
+    dequeue(&local->node->growths, local);
     growth_drop_questions(local);
     while (local->growth.files)
         grown_files_drop(&local->growth.files, local->growth.files);
@@ -213,7 +213,8 @@ static void look(struct node *node)
     uint32_t told = 0;
     for (int count = 0; count < LOOK_PARTITIONS_MAX && told < LOOK_FILES_MAX; count++) {
         struct local *local = node->growths.queue;
-        dequeue(local);
+        assert(local->growth.queued);
+        dequeue(&node->growths, local);
         walk_own_log(local);
         if (!local->partition.log)
             growth_ask(local);
