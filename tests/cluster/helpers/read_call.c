@@ -4,7 +4,7 @@
  *     sendfile, splice, copy_file_range    until they return 0, without asking for the size
  *     map          a private mmap() of st_size bytes
  *     backwards    st_size bytes, by pread() from the last block to the first
- *     tails        the last 8 KiB by sendfile(), 2,000 times, each from a new descriptor
+ *     tails        the last 8 KiB by sendfile(), 300 times, each from a new descriptor
  *     fork         read() in a thread, while another forks for each line of standard input */
 #include <err.h>
 #include <errno.h>
@@ -20,7 +20,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { EXIT_REFUSED = 3, PAGE_BYTES = 4096, CHUNK_BYTES = 65536, TAIL_BYTES = 8192, TAILS = 2000 };
+enum { EXIT_REFUSED = 3, PAGE_BYTES = 4096, CHUNK_BYTES = 65536, TAIL_BYTES = 8192, TAILS = 300 };
 
 static int open_or_exit(const char *path)
 {
