@@ -222,6 +222,18 @@ static void no_power_cut_gets_a_genuine_node_refused(void **state)
     script_restart(world, 3);
 }
 
+static void a_version_that_never_reached_the_disk_is_not_held_against_a_node(void **state)
+{
+    (void)state;
+    begin(3, "1,2");
+    machine_hang_workers(world->machines[3], true);
+    script_file(world, orders, "g");
+    world_run(world, SETTLE_MS);
+    machine_power_cut(world->machines[3], POWER_CUT_DROP);
+    machine_hang_workers(world->machines[3], false);
+    script_restart(world, 3);
+}
+
 static void a_peer_that_has_missed_many_starts_accepts_the_node(void **state)
 {
     (void)state;
@@ -325,6 +337,7 @@ int main(void)
         TEST(wiped_founders_make_no_second_cluster),
         TEST(a_founder_is_known_from_its_first_link),
         TEST(no_power_cut_gets_a_genuine_node_refused),
+        TEST(a_version_that_never_reached_the_disk_is_not_held_against_a_node),
         TEST(a_peer_that_has_missed_many_starts_accepts_the_node),
         TEST(a_fenced_node_stays_fenced_until_it_has_registered),
         TEST(a_resumed_leader_or_follower_shows_nothing_stale),
