@@ -5,7 +5,7 @@
 
 #include "fs/caller.h"
 #include "fs/file.h"
-#include "replication/controller/lineage.h"
+#include "replication/metadata/rotation_chain.h"
 
 static void note_outcome(const struct request *request)
 {

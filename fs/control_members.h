@@ -1,7 +1,7 @@
 /* The orders that concern the cluster's nodes. control.h has their format. */
 #pragma once
 
-#include "fs/order.h"
+#include "fs/control_request.h"
 #include "replication/node/node.h"
 
 /* As control_run(), for ORDER_MEMBERS, ORDER_ADD_NODE and ORDER_REMOVE_NODE. */

@@ -6,8 +6,8 @@
 
 #include "fs/cursor_ioctl.h"
 #include "fs/file.h"
-#include "replication/controller/lineage.h"
-#include "replication/node/claims/consumer.h"
+#include "replication/client/cursors/consumer.h"
+#include "replication/metadata/rotation_chain.h"
 
 struct cursor_hold {
     struct fs *fs;

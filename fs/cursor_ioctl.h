@@ -22,7 +22,7 @@ struct cursor_exchange {
     char cursor[PARTITION_NAME_BYTES_MAX + 1];
     char file[FILE_NAME_BYTES_MAX + 1]; /* Making one replaces a rotated file's by the live name. */
 
-    /* A take's results. controller/cursor_table.h explains them. */
+    /* A take's results. metadata/cursor_table.h explains them. */
     uint64_t id;
     uint8_t shaken;
     uint8_t overflowed;
@@ -33,7 +33,7 @@ struct cursor_exchange {
 /* It does nothing to a cursor that exists. */
 #define CURSOR_MAKE _IOWR('I', 0xc3, struct cursor_exchange)
 
-/* node/claims/consumer.h says what these do. */
+/* client/cursors/consumer.h says what these do. */
 #define CURSOR_TAKE _IOWR('I', 0xc0, struct cursor_exchange)
 #define CURSOR_MOVE _IOWR('I', 0xc1, struct cursor_exchange)
 #define CURSOR_RELEASE _IOWR('I', 0xc2, struct cursor_exchange)

@@ -7,7 +7,7 @@
 #include "fs/flock.h"
 #include "fs/page_cache.h"
 #include "fs/record_lock.h"
-#include "replication/controller/lineage.h"
+#include "replication/metadata/rotation_chain.h"
 
 static void close_descriptor(struct fs *fs, struct opened *opened)
 {

@@ -3,7 +3,7 @@
 #include <sys/file.h>
 
 #include "fs/lock_quota.h"
-#include "replication/node/claims/locks.h"
+#include "replication/client/locks/locks.h"
 
 static void set_counted(struct fs *fs, struct descriptor *descriptor, bool counted)
 {

@@ -1,7 +1,7 @@
 /* Judges a cluster from one node's knowledge. No I/O and no clock. */
 #pragma once
 
-#include "replication/node/members/outlook.h"
+#include "replication/node/cluster_status.h"
 
 enum { FINDING_EXAMPLES_MAX = 3 };
 

@@ -1,6 +1,6 @@
 #include "fs/inode.h"
 
-#include "replication/controller/metadata.h"
+#include "replication/metadata/metadata.h"
 
 enum { KIND_SHIFT = 1, KINDS_MAX = 16, ENTRY_SHIFT = 5, PARTITION_SHIFT = 10, SERIAL_SHIFT = 36 };
 

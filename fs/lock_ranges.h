@@ -2,7 +2,7 @@
  * record_lock.c, and knows neither the kernel nor the node. */
 #pragma once
 
-#include "replication/controller/metadata.h"
+#include "replication/metadata/metadata.h"
 
 struct lock_range {
     uint64_t first, last; /* Both included, and at most INT64_MAX. */

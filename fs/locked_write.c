@@ -2,7 +2,7 @@
 
 #include "fs/file.h"
 #include "fs/record_lock.h"
-#include "replication/node/claims/locks.h"
+#include "replication/client/locks/locks.h"
 
 bool locked_write_admit(struct request *request)
 {

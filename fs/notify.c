@@ -4,8 +4,8 @@
 #include <sys/socket.h>
 
 #include "fs/attributes.h"
+#include "replication/client/inotify/notifier.h"
 #include "replication/net/events.h"
-#include "replication/node/files/notifier.h"
 
 struct notify {
     struct fs *fs;

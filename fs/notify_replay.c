@@ -5,7 +5,7 @@
 
 #include "fs/attributes.h"
 #include "fs/tree.h"
-#include "replication/node/files/notifier.h"
+#include "replication/client/inotify/notifier.h"
 
 struct replay {
     struct fs *fs;

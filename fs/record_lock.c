@@ -6,7 +6,7 @@
 #include "fs/file.h"
 #include "fs/lock_quota.h"
 #include "fs/lock_ranges.h"
-#include "replication/node/claims/locks.h"
+#include "replication/client/locks/locks.h"
 
 /* As in the kernel, a longer cycle of waiters goes unnoticed. */
 enum { DEADLOCK_STEPS_MAX = 10 };

@@ -5,7 +5,7 @@
 #include "fs/snapshot.h"
 #include "fs/stream_names.h"
 #include "replication/base/text.h"
-#include "replication/controller/lineage.h"
+#include "replication/metadata/rotation_chain.h"
 
 #define SIZE_UNKNOWN UINT64_MAX
 

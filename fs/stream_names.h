@@ -3,7 +3,7 @@
 #pragma once
 
 #include "fs/request.h"
-#include "replication/node/streams/reader.h"
+#include "replication/client/streams/reader.h"
 
 /* Where a START lies among the bytes of a FILE. */
 struct stream_origin {

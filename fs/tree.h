@@ -2,7 +2,7 @@
 #pragma once
 
 #include "fs/inode.h"
-#include "replication/controller/metadata.h"
+#include "replication/metadata/metadata.h"
 
 /* Whether it is still there. Only a file, or a partition with all that is under it, can go. */
 bool tree_exists(const struct metadata *metadata, struct inode inode);

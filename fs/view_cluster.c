@@ -5,8 +5,8 @@
 #include "fs/metrics.h"
 #include "fs/overview.h"
 #include "fs/partition_list.h"
-#include "fs/progress.h"
 #include "fs/view.h"
+#include "fs/view_progress.h"
 #include "replication/base/text.h"
 
 static void draw_node(struct buffer *text, const struct scene *scene)

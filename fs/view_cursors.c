@@ -6,8 +6,8 @@
 #include <string.h>
 
 #include "replication/base/text.h"
-#include "replication/controller/cursor_files.h"
-#include "replication/node/claims/lag.h"
+#include "replication/client/cursors/lag.h"
+#include "replication/metadata/cursor_files.h"
 
 enum { WRITTEN_BYTES_MAX = 64 * KIB };
 

@@ -4,8 +4,8 @@
 #include <string.h>
 
 #include "replication/base/text.h"
-#include "replication/controller/metadata.h"
-#include "tools/consumption.h"
+#include "replication/metadata/metadata.h"
+#include "tools/consume_loop.h"
 #include "tools/subcommands.h"
 #include "tools/topic.h"
 

@@ -5,7 +5,7 @@
 #include <sys/stat.h>
 
 #include "replication/base/text.h"
-#include "replication/controller/metadata.h"
+#include "replication/metadata/metadata.h"
 #include "tools/subcommands.h"
 #include "tools/target.h"
 #include "tools/topic.h"

@@ -6,11 +6,11 @@
 #include <string.h>
 
 #include "replication/base/text.h"
-#include "replication/controller/quorum.h"
-#include "replication/controller/replay.h"
 #include "replication/host/directory.h"
 #include "replication/log/inspect.h"
 #include "replication/log/log.h"
+#include "replication/node/metadata_replay.h"
+#include "replication/quorum/quorum.h"
 #include "tools/subcommands.h"
 
 static const char help[] =

@@ -7,8 +7,8 @@
 
 #include "replication/base/text.h"
 #include "replication/net/events.h"
+#include "tools/background_call.h"
 #include "tools/duration.h"
-#include "tools/errand.h"
 #include "tools/subcommands.h"
 #include "tools/target.h"
 

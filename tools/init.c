@@ -3,8 +3,8 @@
 #include <stdio.h>
 
 #include "replication/base/address.h"
-#include "replication/host/description.h"
-#include "tools/founding.h"
+#include "replication/host/cluster_file.h"
+#include "tools/bootstrap.h"
 #include "tools/shell.h"
 #include "tools/subcommands.h"
 

@@ -2,7 +2,7 @@
 
 #include <stdio.h>
 
-#include "replication/controller/move.h"
+#include "replication/metadata/move.h"
 #include "tools/meter.h"
 
 /* A plan can take hours, and must not undo what an operator has done since it was made. */

@@ -1,7 +1,7 @@
 /* Carrying out moves a few at a time, for reassign and rebalance. */
 #pragma once
 
-#include "replication/controller/metadata.h"
+#include "replication/metadata/metadata.h"
 #include "tools/target.h"
 
 struct planned_move {

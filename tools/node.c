@@ -5,7 +5,7 @@
 
 #include "replication/base/address.h"
 #include "replication/base/text.h"
-#include "tools/admission.h"
+#include "tools/add_node.h"
 #include "tools/meter.h"
 #include "tools/shell.h"
 #include "tools/subcommands.h"

@@ -1,7 +1,7 @@
 /* The plan of a rebalance. No I/O. */
 #pragma once
 
-#include "replication/controller/metadata.h"
+#include "replication/metadata/metadata.h"
 
 struct plan_entry {
     struct placement placement;

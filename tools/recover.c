@@ -6,12 +6,12 @@
 #include <unistd.h>
 
 #include "replication/base/text.h"
-#include "replication/controller/membership.h"
-#include "replication/host/canvass.h"
+#include "replication/host/dir_lock.h"
 #include "replication/host/directory.h"
+#include "replication/host/prevote_poll.h"
 #include "replication/host/process.h"
-#include "replication/host/tenancy.h"
-#include "replication/node/members/rescue.h"
+#include "replication/metadata/membership.h"
+#include "replication/node/cluster_recovery.h"
 #include "tools/shell.h"
 #include "tools/subcommands.h"
 

@@ -11,8 +11,8 @@
 #include "replication/base/text.h"
 #include "replication/host/directory.h"
 #include "tools/authority.h"
-#include "tools/draft.h"
-#include "tools/founding.h"
+#include "tools/bootstrap.h"
+#include "tools/staged_files.h"
 #include "tools/subcommands.h"
 #include "tools/topic.h"
 

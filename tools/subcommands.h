@@ -2,7 +2,7 @@
  * exit status. */
 #pragma once
 
-#include "replication/controller/metadata.h"
+#include "replication/metadata/metadata.h"
 
 enum { EXIT_DONE = 0, EXIT_FAILED = 1, EXIT_USAGE = 2 };
 

@@ -5,7 +5,7 @@
 #include <jansson.h>
 #include <limits.h>
 
-#include "replication/controller/metadata.h"
+#include "replication/metadata/metadata.h"
 
 struct target {
     char mount_point[PATH_MAX];

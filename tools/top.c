@@ -5,8 +5,8 @@
 
 #include "replication/base/text.h"
 #include "replication/net/events.h"
+#include "tools/background_call.h"
 #include "tools/duration.h"
-#include "tools/errand.h"
 #include "tools/subcommands.h"
 #include "tools/terminal.h"
 #include "tools/top_frame.h"
@@ -194,9 +194,9 @@ int top_main(int argc, char **argv)
         switch (option) {
         case 'i':
             if (!duration_parse(optarg, &interval_ms) || interval_ms < INTERVAL_MS_MIN)
-                return subcommand_misused(argv[0],
-                                          "--interval takes a time from 100ms to a year, not '%s'%s",
-                                          text_escape(optarg).text, duration_advice(optarg));
+                return subcommand_misused(
+                    argv[0], "--interval takes a time from 100ms to a year, not '%s'%s",
+                    text_escape(optarg).text, duration_advice(optarg));
             break;
         case 'c':
             if (!topic_parse_number(optarg, 1, INT32_MAX, &count))

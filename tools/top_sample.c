@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "fs/overview.h"
-#include "fs/progress.h"
+#include "fs/view_progress.h"
 #include "replication/base/memory.h"
 #include "replication/net/events.h"
 

@@ -1,5 +1,5 @@
 /* The time of day that a cluster goes by, so that one node's wrong clock misleads nobody. Each node
- * works it out from its own clock and those in its peers' heartbeats. node/members/clocks.c feeds
+ * works it out from its own clock and those in its peers' heartbeats. runtime/clocks.c feeds
  * it; whoever dates or expires anything reads it. No I/O.
  *
  *     clocks known    the time is

@@ -5,7 +5,7 @@
 #include <sys/stat.h>
 
 #include "replication/base/disk.h"
-#include "replication/host/description.h"
+#include "replication/host/cluster_file.h"
 
 enum { SETTINGS_BYTES_MAX = MIB };
 

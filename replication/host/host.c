@@ -5,11 +5,11 @@
 
 #include "replication/base/disk_reserve.h"
 #include "replication/host/covered_files.h"
+#include "replication/host/dir_lock.h"
 #include "replication/host/directory.h"
 #include "replication/host/pool.h"
 #include "replication/host/process.h"
 #include "replication/host/quorum_thread.h"
-#include "replication/host/tenancy.h"
 #include "replication/net/events.h"
 #include "replication/net/transport.h"
 

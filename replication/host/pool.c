@@ -4,7 +4,7 @@
 
 #include "replication/base/memory.h"
 #include "replication/base/thread.h"
-#include "replication/host/doorbell.h"
+#include "replication/host/wakeup.h"
 #include "replication/net/events.h"
 
 struct pool {

@@ -4,7 +4,7 @@
 #include <utlist.h>
 
 #include "replication/base/thread.h"
-#include "replication/host/doorbell.h"
+#include "replication/host/wakeup.h"
 #include "replication/net/events.h"
 
 enum { TRAY_BYTES_MAX = 32 * MIB };

@@ -2,7 +2,7 @@
  * on their way in and out. */
 #pragma once
 
-#include "replication/controller/quorum.h"
+#include "replication/quorum/quorum.h"
 
 struct event_base;
 struct quorum_thread;

@@ -1,6 +1,6 @@
 #include "replication/log/bookmark.h"
 
-#include "replication/log/record.h"
+#include "replication/log/envelope.h"
 
 enum { BOOKMARK_BYTES = RECORD_OVERHEAD_BYTES + 29, BOOKMARK_BYTES_MAX = 4 * KIB };
 

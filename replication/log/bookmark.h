@@ -2,8 +2,8 @@
  * and seldom synced, so after a power cut it may be old or torn. Both only understate. */
 #pragma once
 
-#include "replication/log/epoch_cache.h"
-#include "replication/log/folder.h"
+#include "replication/log/dir.h"
+#include "replication/wire/epoch_cache.h"
 
 struct bookmark {
     uint64_t hw;

@@ -1,6 +1,6 @@
 #include "replication/log/checkpoint.h"
 
-#include "replication/log/record.h"
+#include "replication/log/envelope.h"
 
 static void code_point(struct codec *codec, struct point *point)
 {

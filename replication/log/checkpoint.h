@@ -4,9 +4,9 @@
  * the uncommitted tail is long, because a truncation below the reach has to replace it at once. */
 #pragma once
 
-#include "replication/log/epoch_cache.h"
 #include "replication/log/journal.h"
-#include "replication/log/ledger.h"
+#include "replication/log/summary.h"
+#include "replication/wire/epoch_cache.h"
 
 enum { CHECKPOINT_BYTES_MAX = 128 * MIB };
 

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "replication/base/disk.h"
-#include "replication/log/part.h"
+#include "replication/log/disk_file.h"
 
 enum { COMPACTION_INPUTS_MAX = 4 };
 

@@ -4,8 +4,8 @@
  * every append, and so travels in the journal entry. */
 #pragma once
 
-#include "replication/log/folder.h"
-#include "replication/log/ledger.h"
+#include "replication/log/dir.h"
+#include "replication/log/summary.h"
 
 enum {
     BLOCK_BYTES = 4 * KIB,

@@ -3,7 +3,7 @@
 #include <endian.h>
 #include <string.h>
 
-#include "replication/log/record.h"
+#include "replication/log/envelope.h"
 
 /* Little-endian. It is laid out as a structure, because the codec's call per field would cost more
  * than the rest of a small append. */

@@ -1,7 +1,7 @@
 /* A journal entry: one batch, as a record of fixed size. No I/O and no allocation. */
 #pragma once
 
-#include "replication/log/batch.h"
+#include "replication/wire/batch.h"
 
 enum { ENTRY_BYTES = 80 };
 

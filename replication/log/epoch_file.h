@@ -4,7 +4,7 @@
  * never believed: recovery derives the cache from checksummed sources and compares. No I/O. */
 #pragma once
 
-#include "replication/log/epoch_cache.h"
+#include "replication/wire/epoch_cache.h"
 
 enum { EPOCH_FILE_BYTES_MAX = 64 * MIB };
 

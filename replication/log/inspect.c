@@ -6,8 +6,8 @@
 #include "replication/log/bookmark.h"
 #include "replication/log/checkpoint.h"
 #include "replication/log/data.h"
+#include "replication/log/envelope.h"
 #include "replication/log/epoch_file.h"
-#include "replication/log/record.h"
 
 enum { DESCRIPTORS_MAX = 64, BOOKMARK_TRIES = 3 };
 

@@ -4,7 +4,7 @@
 
 #include "replication/base/disk.h"
 #include "replication/base/problem.h"
-#include "replication/log/batch.h"
+#include "replication/wire/batch.h"
 
 enum payload_state { PAYLOAD_SOUND, PAYLOAD_REMOVED, PAYLOAD_MERGED, PAYLOAD_DAMAGED };
 

@@ -3,8 +3,8 @@
  * earlier segments are rewritten. */
 #pragma once
 
+#include "replication/log/dir.h"
 #include "replication/log/entry.h"
-#include "replication/log/folder.h"
 
 enum { JOURNAL_WINDOW_ENTRIES = 512 };
 

@@ -8,8 +8,8 @@
 #include "replication/base/disk.h"
 #include "replication/base/problem.h"
 #include "replication/base/workers.h"
-#include "replication/log/batch.h"
-#include "replication/log/epoch_cache.h"
+#include "replication/wire/batch.h"
+#include "replication/wire/epoch_cache.h"
 
 /* What all of a node's logs share: directories, a pool of descriptors, and read buffers. */
 struct log_store;

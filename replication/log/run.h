@@ -7,7 +7,7 @@
  * sequence. No I/O and no allocation. */
 #pragma once
 
-#include "replication/log/batch.h"
+#include "replication/wire/batch.h"
 
 enum { RUN_BATCHES_MAX = 2 * NODES_MAX };
 

@@ -6,7 +6,7 @@
 #pragma once
 
 #include "replication/base/memory.h"
-#include "replication/net/network.h"
+#include "replication/wire/network.h"
 
 enum {
     WIRE_VERSION = 2,

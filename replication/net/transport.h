@@ -2,8 +2,8 @@
 #pragma once
 
 #include "replication/net/listener.h"
-#include "replication/net/network.h"
 #include "replication/net/tls.h"
+#include "replication/wire/network.h"
 
 struct event_base;
 struct transport;

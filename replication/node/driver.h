@@ -9,10 +9,10 @@
 
 #include "replication/base/clock.h"
 #include "replication/base/workers.h"
-#include "replication/controller/quorum.h"
-#include "replication/net/network.h"
-#include "replication/net/vitals.h"
 #include "replication/node/node.h"
+#include "replication/quorum/quorum.h"
+#include "replication/wire/network.h"
+#include "replication/wire/node_health.h"
 
 enum severity { SEVERITY_NOTICE, SEVERITY_WARNING };
 

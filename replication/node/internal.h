@@ -2,16 +2,16 @@
  * `again`; node_step() lets each module act until nothing is left to do. */
 #pragma once
 
-#include "replication/controller/move.h"
+#include "replication/client/inotify/notifier.h"
+#include "replication/client/shown_sizes.h"
+#include "replication/metadata/move.h"
 #include "replication/node/driver.h"
-#include "replication/node/files/notifier.h"
-#include "replication/node/files/sizes.h"
+#include "replication/node/identity_check.h"
 #include "replication/node/local.h"
-#include "replication/node/members/pause.h"
-#include "replication/node/members/versions.h"
-#include "replication/node/members/vetting.h"
-#include "replication/node/replica/space.h"
-#include "replication/node/storage.h"
+#include "replication/node/storage_versions.h"
+#include "replication/replica/disk_space.h"
+#include "replication/replica/storage.h"
+#include "replication/runtime/pause.h"
 
 enum {
     /* How long a reader, or a change of names, waits for a node that is silent. */
@@ -255,7 +255,7 @@ bool members_departing(const struct node *node);
 
 uint64_t members_step(struct node *node);
 
-/* catalog.c */
+/* metadata_listener.c */
 
 /* Opens the logs and registers, as soon as the metadata is new enough. */
 int catalog_attach(struct node *node, struct problem *problem);
@@ -305,15 +305,15 @@ void consumers_free(struct node *node);
 
 uint64_t drain_step(struct node *node);
 
-/* space.c */
+/* disk_space.c */
 
 uint64_t space_step(struct node *node);
 
-/* expiry.c */
+/* certificate_expiry.c */
 
 void expiry_review(struct node *node);
 
-/* outlook.c */
+/* cluster_status.c */
 
 struct vitals outlook_own_vitals(const struct node *node);
 
@@ -324,7 +324,7 @@ uint64_t shutdown_step(struct node *node);
 /* Fails all writers for good, and hands what they have queued or kept back to lost+found. */
 void shutdown_end_writers(struct node *node);
 
-/* errors.c */
+/* error_log.c */
 
 void errors_notice(struct node *node, const char *format, ...) PRINTF_LIKE(2, 3);
 

@@ -2,13 +2,13 @@
  * open handles and what readers have been shown. Every node has one for every partition. */
 #pragma once
 
-#include "replication/node/claims/removed_end.h"
-#include "replication/node/files/growth.h"
-#include "replication/node/replica/rotation.h"
-#include "replication/node/requests.h"
-#include "replication/node/streams/streams.h"
+#include "replication/client/inotify/append_watch.h"
+#include "replication/client/streams/streams.h"
 #include "replication/partition/partition.h"
 #include "replication/partition/status.h"
+#include "replication/replica/removed_end.h"
+#include "replication/replica/rotation.h"
+#include "replication/runtime/rpc.h"
 
 enum suspicion {
     SUSPICION_NONE,
@@ -17,7 +17,8 @@ enum suspicion {
     SUSPICION_REGISTERING, /* It travels with the node's registration. */
 };
 
-/* keeper.c opens the log, flushes it in time, and keeps it out of the protocol while in doubt. */
+/* replica_log.c opens the log, flushes it in time, and keeps it out of the protocol while in doubt.
+ */
 struct keeper {
     bool expected; /* The log should be on the disk already. */
     bool broken; /* It must be opened again, which runs recovery. */
@@ -38,7 +39,8 @@ struct keeper {
     bool overdue;
 };
 
-/* sight.c remembers what leaders have said beyond this node's own HW, so that no file shrinks. */
+/* size_cache.c remembers what leaders have said beyond this node's own HW, so that no file shrinks.
+ */
 struct sight {
     struct seen_file *files;
     uint64_t blind_until; /* It may have shown up to here, and of which files is not known. */
@@ -114,14 +116,14 @@ void local_wake_congested(struct node *node);
 /* Steps those that are awake or due. */
 uint64_t local_step_all(struct node *node);
 
-/* tenure.c */
+/* replica_assignment.c */
 
 /* Opens or closes the log, as the assignment says. */
 void tenure_review(struct local *local);
 
 uint64_t tenure_step(struct local *local);
 
-/* keeper.c */
+/* replica_log.c */
 
 /* Returns the problem's code if the log cannot be opened now; it is tried again later. */
 int keeper_open(struct local *local, struct problem *problem);
@@ -147,7 +149,7 @@ void keeper_sweep(struct local *local);
 
 uint64_t keeper_step(struct local *local);
 
-/* sight.c */
+/* size_cache.c */
 
 struct file_sight {
     uint64_t held; /* Committed bytes in this node's own log. */
@@ -240,7 +242,7 @@ uint64_t repair_step(struct local *local);
 
 void scrub_on_request(struct local *local, node_id from, const struct request_message *request);
 
-/* revival.c */
+/* unclean_recovery.c */
 
 /* Surveys the replicas of a leaderless partition and elects one, uncleanly if need be. `wanted`
  * may be 0. Ends as node_elect() says. */
@@ -249,6 +251,6 @@ void revival_force(struct local *local, node_id wanted, struct call *call);
 /* On the controller, holds the elections that need no one's consent. */
 uint64_t revival_step(struct local *local);
 
-/* answers.c */
+/* rpc_handlers.c */
 
 void answers_on_request(struct local *local, node_id from, const struct message *message);

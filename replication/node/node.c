@@ -1,7 +1,7 @@
 /* A node's life: opening, starting, stepping and closing. */
 #include <stdio.h>
 
-#include "replication/node/files/lost_found.h"
+#include "replication/client/lost_found.h"
 #include "replication/node/internal.h"
 
 int node_open(const struct node_options *options, struct node **out, struct problem *problem)

@@ -3,12 +3,12 @@
  * drives it through driver.h. */
 #pragma once
 
-#include "replication/controller/command.h"
-#include "replication/log/epoch_cache.h"
-#include "replication/node/replica/verification.h"
-#include "replication/node/streams/reader.h"
-#include "replication/partition/call.h"
+#include "replication/base/call.h"
+#include "replication/client/streams/reader.h"
+#include "replication/client/verification.h"
+#include "replication/metadata/command.h"
 #include "replication/partition/status.h"
+#include "replication/wire/epoch_cache.h"
 
 struct node;
 struct handle;

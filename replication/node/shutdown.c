@@ -4,9 +4,9 @@
 #include <utlist.h>
 
 #include "replication/base/text.h"
-#include "replication/node/files/lost_found.h"
+#include "replication/client/appender.h"
+#include "replication/client/lost_found.h"
 #include "replication/node/internal.h"
-#include "replication/partition/appender.h"
 #include "replication/partition/leader.h"
 
 enum {

@@ -1,4 +1,4 @@
-/* Where a node keeps storage versions, for members/versions.c and for `isrfs recover`:
+/* Where a node keeps storage versions, for node/storage_versions.c and for `isrfs recover`:
  *
  *     DATA/versions    its own chain, and the latest version that it knows of each peer
  *     NODEDIR/joined   the least version that its data directory may have
@@ -8,8 +8,8 @@
 
 #include "replication/base/problem.h"
 #include "replication/base/storage_version.h"
-#include "replication/controller/metadata.h"
-#include "replication/node/seal_pair.h"
+#include "replication/base/two_copy_file.h"
+#include "replication/metadata/metadata.h"
 
 #define JOINED_FILE "joined"
 

@@ -2,8 +2,8 @@
  * stream brings. Its HW comes only from a stream that the leader has validated. */
 #pragma once
 
-#include "replication/net/message.h"
-#include "replication/partition/backoff.h"
+#include "replication/base/backoff.h"
+#include "replication/wire/message.h"
 
 struct partition;
 

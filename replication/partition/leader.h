@@ -1,10 +1,10 @@
 /* A replica that leads, for one epoch. leader.c keeps HW and the ISR, stream.c feeds the followers,
- * and intake.c takes writes and answers them. */
+ * and leader_append.c takes writes and answers them. */
 #pragma once
 
-#include "replication/partition/gate.h"
 #include "replication/partition/partition.h"
 #include "replication/partition/progress.h"
+#include "replication/partition/rotation_barrier.h"
 #include "replication/partition/status.h"
 
 /* What has been sent to one follower. It is open while that replica's progress is `streaming`. */
@@ -92,7 +92,7 @@ bool leader_drained(const struct leader *leader, nodeset replicas);
 
 void leader_status(const struct leader *leader, struct leader_status *status);
 
-/* succession.c */
+/* leader_transfer.c */
 
 void succession_update(struct leader *leader);
 uint64_t succession_step(struct leader *leader, uint64_t now_ms);
@@ -114,7 +114,7 @@ void stream_push_hw(struct leader *leader, node_id node);
 
 uint64_t stream_step(struct leader *leader, uint64_t now_ms);
 
-/* intake.c */
+/* leader_append.c */
 
 /* Returns false, having done nothing, if the gate bars the batch and it `may_wait`. */
 bool intake_on_produce(struct leader *leader, node_id from, const struct message *message,

@@ -5,13 +5,13 @@
  * through the log and the host; nothing here touches a socket, a thread or the real time. */
 #pragma once
 
+#include "replication/base/call.h"
 #include "replication/base/cluster_clock.h"
-#include "replication/controller/command.h"
+#include "replication/client/producer.h"
 #include "replication/log/log.h"
-#include "replication/partition/call.h"
+#include "replication/metadata/command.h"
 #include "replication/partition/follower.h"
-#include "replication/partition/producer.h"
-#include "replication/partition/tally.h"
+#include "replication/partition/stats.h"
 
 struct partition;
 struct unsent;

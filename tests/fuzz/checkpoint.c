@@ -1,7 +1,7 @@
 /* Checkpoints with right checksums: any bytes for the decoder, and then a real checkpoint and
  * bookmark, bent, for recovery. */
 #include "replication/log/checkpoint.h"
-#include "replication/log/record.h"
+#include "replication/log/envelope.h"
 #include "tests/unit/log_forgery.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);

@@ -1,5 +1,5 @@
 /* A frame that decodes encodes to the same fields, and what it claims is within the limits. */
-#include "replication/net/message.h"
+#include "replication/wire/message.h"
 
 #include <string.h>
 

@@ -1,6 +1,6 @@
 /* Plays the peers of one quorum. The input is a script of messages, other notes, pauses and
  * restarts. Whatever it says, the quorum must not fail, and must be able to read its own store. */
-#include "replication/controller/quorum_message.h"
+#include "replication/quorum/quorum_message.h"
 #include "tests/sim/disk.h"
 
 enum { SCRIPT_BYTES_MAX = 4 * KIB, ENTRIES_MAX = 6 };

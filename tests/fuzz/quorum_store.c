@@ -7,8 +7,8 @@
 #include <string.h>
 
 #include "replication/base/checksum.h"
-#include "replication/controller/quorum_block.h"
-#include "replication/controller/quorum_store.h"
+#include "replication/quorum/quorum_block.h"
+#include "replication/quorum/quorum_store.h"
 #include "tests/sim/disk.h"
 
 #define DIRECTORY "/quorum"

@@ -1,7 +1,7 @@
 /* Any snapshot that decodes is a state from which commands can be applied. Random bytes are seldom
  * one, so the input is also tried as changes to a real snapshot: two bytes of position, and a new
  * value for the byte there. */
-#include "replication/controller/snapshot.h"
+#include "replication/metadata/snapshot.h"
 
 #include "tests/unit/metadata_sample.h"
 

@@ -1,5 +1,5 @@
 /* Any name is refused with a printable cause, or is a START that reads back as the same. */
-#include "replication/node/streams/start.h"
+#include "replication/client/streams/start.h"
 
 #include <inttypes.h>
 #include <string.h>

@@ -1,7 +1,7 @@
 /* Whatever a node's own files hold, it either starts as itself, and can start again, or says why it
  * will not. The input is a byte of flags, and then changes to real files: a byte that picks one of
  * the three records, a position in it, and a new value for the byte there. */
-#include "replication/node/storage.h"
+#include "replication/replica/storage.h"
 
 #include <string.h>
 

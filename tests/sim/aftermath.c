@@ -5,10 +5,10 @@
 #include <string.h>
 
 #include "replication/base/text.h"
-#include "replication/controller/lineage.h"
+#include "replication/metadata/rotation_chain.h"
 #include "tests/sim/client.h"
-#include "tests/sim/lineages.h"
 #include "tests/sim/operator.h"
+#include "tests/sim/rotation_chains.h"
 
 enum { POLL_MS = 50 };
 

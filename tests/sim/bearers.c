@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "replication/controller/cursor_table.h"
+#include "replication/metadata/cursor_table.h"
 
 struct bearer {
     uint64_t cursor;

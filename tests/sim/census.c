@@ -5,17 +5,17 @@
 
 #include "replication/base/checksum.h"
 #include "replication/base/text.h"
-#include "replication/controller/apply.h"
-#include "replication/controller/cursor_table.h"
-#include "replication/controller/lineage.h"
-#include "replication/controller/lock_table.h"
-#include "replication/controller/membership.h"
+#include "replication/metadata/apply.h"
+#include "replication/metadata/cursor_table.h"
+#include "replication/metadata/lock_table.h"
+#include "replication/metadata/membership.h"
+#include "replication/metadata/rotation_chain.h"
 #include "tests/sim/bearers.h"
 #include "tests/sim/describe.h"
 #include "tests/sim/digest.h"
-#include "tests/sim/lineages.h"
 #include "tests/sim/operator.h"
 #include "tests/sim/oracle.h"
+#include "tests/sim/rotation_chains.h"
 
 struct entry {
     bool known;

@@ -3,8 +3,8 @@
 #include <string.h>
 
 #include "replication/base/checksum.h"
-#include "replication/controller/cursor_files.h"
-#include "replication/controller/lock_table.h"
+#include "replication/metadata/cursor_files.h"
+#include "replication/metadata/lock_table.h"
 
 #define MIX(digest, ...)                                                                           \
     checksum(digest, (const uint64_t[]){__VA_ARGS__}, sizeof((uint64_t[]){__VA_ARGS__}))

@@ -2,6 +2,6 @@
  * a snapshot leaves out. */
 #pragma once
 
-#include "replication/controller/metadata.h"
+#include "replication/metadata/metadata.h"
 
 uint32_t digest_metadata(const struct metadata *metadata);

@@ -2,7 +2,7 @@
 #include <setjmp.h>
 #include <stdarg.h>
 
-#include "replication/node/claims/locks.h"
+#include "replication/client/locks/locks.h"
 #include "tests/sim/script.h"
 
 #include <cmocka.h>

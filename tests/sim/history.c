@@ -2,8 +2,8 @@
 #include <inttypes.h>
 
 #include "replication/node/internal.h"
-#include "tests/sim/lineages.h"
 #include "tests/sim/lines.h"
+#include "tests/sim/rotation_chains.h"
 
 static void mark_committed(struct ledger *ledger, struct record *record)
 {

@@ -1,11 +1,11 @@
-/* The simulated network: what replication/net/network.h promises, and no more.
+/* The simulated network: what replication/wire/network.h promises, and no more.
  *
  * As with TCP, a cut loses nothing by itself. Frames wait in it until it heals or their connection
  * is dropped. */
 #pragma once
 
-#include "replication/net/message.h"
-#include "replication/net/network.h"
+#include "replication/wire/message.h"
+#include "replication/wire/network.h"
 #include "tests/sim/world.h"
 
 #define CERTIFICATE_EXPIRY_S INT64_C(2087726400)

@@ -3,9 +3,9 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-#include "replication/controller/lock_table.h"
-#include "replication/node/claims/consumer.h"
-#include "replication/node/claims/locks.h"
+#include "replication/client/cursors/consumer.h"
+#include "replication/client/locks/locks.h"
+#include "replication/metadata/lock_table.h"
 #include "tests/sim/script.h"
 
 #include <cmocka.h>

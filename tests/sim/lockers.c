@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-#include "replication/node/claims/locks.h"
+#include "replication/client/locks/locks.h"
 #include "tests/sim/actor.h"
 #include "tests/sim/lines.h"
 

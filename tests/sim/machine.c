@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "replication/controller/membership.h"
+#include "replication/metadata/membership.h"
 #include "tests/sim/client.h"
 #include "tests/sim/links.h"
 #include "tests/sim/operator.h"

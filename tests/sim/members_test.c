@@ -5,7 +5,7 @@
 
 #include <cmocka.h>
 
-#include "replication/node/members/rescue.h"
+#include "replication/node/cluster_recovery.h"
 #include "tests/sim/operator.h"
 #include "tests/sim/script.h"
 

@@ -1,6 +1,6 @@
 /* Scenarios: replicas whose journals have been merged meet ones that have not. */
+#include "replication/log/disk_file.h"
 #include "replication/log/entry.h"
-#include "replication/log/part.h"
 #include "tests/sim/scene.h"
 
 /* More than a log of the default size lets go to waste. */

@@ -1,7 +1,7 @@
 /* Scenarios: a partition changes its replicas, and the lead returns to the first of them. */
 #include <string.h>
 
-#include "replication/controller/move.h"
+#include "replication/metadata/move.h"
 #include "replication/node/local.h"
 #include "tests/sim/scene.h"
 

@@ -11,7 +11,7 @@ mutant truncate-to-bare-answer replication/partition/follower.c \
     'if (log_truncate(log, cut, save) < 0)' \
     'if (log_truncate(log, theirs.end, save) < 0)'
 
-mutant ignore-a-missed-epoch replication/partition/stream.c \
+mutant ignore-a-missed-epoch replication/partition/follower_session.c \
     'end.epoch < fetch->last_epoch || ' \
     ''
 
@@ -19,7 +19,7 @@ mutant hw-from-diverged-reply replication/partition/follower.c \
     'uint64_t old_hw = state->hw;' \
     'log_commit(log, state->leo); uint64_t old_hw = state->hw;'
 
-mutant diverged-fetch-is-progress replication/partition/stream.c \
+mutant diverged-fetch-is-progress replication/partition/follower_session.c \
     'partition_send(partition, from, &reply);' \
     'partition_send(partition, from, &reply);
      uint64_t held = MIN(fetch->position.leo, leader->progress.leo);
@@ -53,7 +53,7 @@ static uint64_t all_synced(const struct progress *progress)
 {
     return progress->flushed_mark;'
 
-mutant isr-change-without-version replication/controller/apply.c \
+mutant isr-change-without-version replication/metadata/apply.c \
     'return step->command->version == leadership->version &&' \
     'return'
 
@@ -63,45 +63,45 @@ mutant size-from-a-new-leader replication/partition/leader.c \
 
 # Writers
 
-mutant acknowledge-before-hw replication/partition/intake.c \
+mutant acknowledge-before-hw replication/partition/leader_append.c \
     'leader->commits->offset <= progress->hw' \
     'leader->commits->offset <= progress->leo'
 
-mutant keep-duplicates replication/partition/intake.c \
+mutant keep-duplicates replication/partition/leader_append.c \
     'if (duplicate || append(leader, from, message, file->id))' \
     'if (!file || append(leader, from, message, file->id))'
 
-mutant accept-any-gap replication/partition/intake.c \
+mutant accept-any-gap replication/partition/leader_append.c \
     'if (produce->sequence != last_sequence + 1 && produce->sequence != produce->floor)' \
     'if (produce->sequence < last_sequence)'
 
-mutant erofs-after-a-send replication/partition/producer.c \
+mutant erofs-after-a-send replication/client/producer.c \
     'parcel->strays += parcel->in_flight;' \
     ''
 
-mutant accepted-lines-time-out replication/partition/appender.c \
+mutant accepted-lines-time-out replication/client/appender.c \
     'for (; !writes_wait(appender) && !parcel->accepted; parcel = parcel->earlier)' \
     'for (; false; parcel = parcel->earlier)'
 
-mutant write-on-after-half-a-line replication/partition/piece.c \
+mutant write-on-after-half-a-line replication/client/partial_line.c \
     'piece->headless = piece->failed.ends_mid_line;' \
     ''
 
 # Rotation
 
-mutant append-while-rotating replication/partition/gate.c \
+mutant append-while-rotating replication/partition/rotation_barrier.c \
     'if (gate->file && file->lineage == gate->lineage)
         return true;' \
     'if (gate->file && file->lineage == gate->lineage)
         return false;'
 
-mutant rotate-before-followers-fetch replication/node/replica/rotation.c \
+mutant rotate-before-followers-fetch replication/replica/rotation.c \
     'if (!progress_replica(&leader->progress, id)->known)' \
     'if (!progress_replica(&leader->progress, id))'
 
 # Retention and clocks
 
-mutant keep-less-than-retention-bytes replication/node/replica/retention.c \
+mutant keep-less-than-retention-bytes replication/replica/retention.c \
     'log_file_end(log, file->id).size + log_uncommitted_bytes(log);' \
     '!!file + log_uncommitted_bytes(log);'
 
@@ -109,36 +109,36 @@ mutant trust-the-own-clock replication/base/cluster_clock.c \
     'if (llabs(own_ms - peers_ms) <= CLOCK_SKEW_MS_MAX)' \
     'if (llabs(own_ms - peers_ms) >= 0)'
 
-mutant wait-for-a-future-time replication/node/replica/retention.c \
+mutant wait-for-a-future-time replication/replica/retention.c \
     'if (!cluster_clock_is_future(clock, file->rotation.closed_ms))' \
     'if (file->rotation.closed_ms >= 0)'
 
 # Suspicion and elections
 
-mutant forget-a-reboot replication/node/storage.c \
+mutant forget-a-reboot replication/replica/storage.c \
     'identity->rebooted |= ' \
     'identity->rebooted = '
 
-mutant suspect-stays-eligible replication/controller/election.c \
+mutant suspect-stays-eligible replication/metadata/election.c \
     'if (suspect && nodeset_has(leadership->elr, id)) {' \
     'if (suspect && false) {'
 
-mutant recover-without-waiting replication/controller/election.c \
+mutant recover-without-waiting replication/metadata/election.c \
     'leadership->last_known |= nodeset_of(id);' \
     'leadership->last_known = nodeset_of(id);'
 
-mutant recover-from-any-log replication/controller/survivor.c \
+mutant recover-from-any-log replication/controller/candidate.c \
     'survivor_highest(survivors, count, leadership->last_known);' \
     'survivor_highest(survivors, count, answered);'
 
-mutant lead-before-registering replication/controller/election.c \
+mutant lead-before-registering replication/metadata/election.c \
     'change_isr(partition, leadership->isr & ~nodeset_of(id));
     if (suspect' \
     'if (suspect'
 
 # The disk
 
-mutant sync-without-flushed-mark replication/partition/intake.c \
+mutant sync-without-flushed-mark replication/partition/leader_append.c \
     'waiter->durable ? MIN(progress->hw, progress->flushed_mark) : progress->hw' \
     'progress->hw'
 
@@ -184,69 +184,69 @@ mutant purge-before-the-checkpoint replication/log/flush.c \
 
 # Moves
 
-mutant drop-before-newcomers-have-flushed replication/partition/succession.c \
+mutant drop-before-newcomers-have-flushed replication/partition/leader_transfer.c \
     'replica->flushed >= leader->succession.leo' \
     'true'
 
-mutant delete-before-registering replication/node/replica/tenure.c \
+mutant delete-before-registering replication/replica/replica_assignment.c \
     ' || !node->host.registered)' \
     ')'
 
 # Locks and cursors
 
-mutant deposed-holder-moves-cursor replication/controller/cursor_table.c \
+mutant deposed-holder-moves-cursor replication/metadata/cursor_table.c \
     '!cursor_table_held(metadata, cursor, command->origin, command->version)' \
     'false'
 
-mutant cursor-moves-too-far replication/controller/cursor_table.c \
+mutant cursor-moves-too-far replication/metadata/cursor_table.c \
     'cursor->offset = command->offset;' \
     'cursor->offset = command->offset + 1;'
 
-mutant cursor-passes-a-renamed-file replication/controller/cursor_files.c \
+mutant cursor-passes-a-renamed-file replication/metadata/cursor_files.c \
     'if (lowest_offset(file) < cursor->offset) {' \
     'if (false) {'
 
-mutant cursor-hides-a-removal replication/controller/cursor_files.c \
+mutant cursor-hides-a-removal replication/metadata/cursor_files.c \
     '.pending = !ended,' \
     '.pending = false,'
 
-mutant share-an-exclusive-lock replication/controller/lock_table.c \
+mutant share-an-exclusive-lock replication/metadata/lock_table.c \
     'mode == LOCK_SHARED && !lock->exclusive' \
     'mode == LOCK_SHARED'
 
-mutant deposed-holder-appends replication/partition/intake.c \
+mutant deposed-holder-appends replication/partition/leader_append.c \
     'produce->fencing_token && produce->fencing_token != sender->fencing_token' \
     'produce->fencing_token && !sender'
 
-mutant pass-a-lock-before-its-lines replication/node/claims/locks.c \
+mutant pass-a-lock-before-its-lines replication/client/locks/locks.c \
     'lock->claim->barrier_due |= lock->claim->written;' \
     ''
 
 # Streams
 
-mutant stream-repeats-a-batch replication/node/streams/rendering.c \
+mutant stream-repeats-a-batch replication/client/streams/formatter.c \
     'rendering->offset < from && ' \
     'rendering->offset + 1 < from && '
 
-mutant stream-passes-unread-batches replication/node/streams/gather.c \
+mutant stream-passes-unread-batches replication/partition/fetch_local.c \
     'MAX(excerpt_at(excerpt, count)->offset, attempt->gathering->query.from.end);' \
     'attempt->walk.offset;'
 
-mutant stream-ignores-its-epoch replication/node/streams/gather.c \
+mutant stream-ignores-its-epoch replication/partition/fetch_local.c \
     '!checkable || partition_holds(partition, point)' \
     '!checkable || point.end <= state->leo'
 
-mutant lineage-outlasts-a-cut replication/controller/lineage.c \
+mutant lineage-outlasts-a-cut replication/metadata/rotation_chain.c \
     'MIN(file->start_offset, hw)' \
     'MIN(file->start_offset, UINT64_MAX - hw)'
 
 # Membership
 
-mutant expel-a-voter replication/controller/membership.c \
+mutant expel-a-voter replication/metadata/membership.c \
     'return drained(metadata) & ~metadata->voters;' \
     'return drained(metadata);'
 
-mutant feed-an-unrecorded-newcomer replication/node/members/members.c \
+mutant feed-an-unrecorded-newcomer replication/node/members.c \
     'peer->linked[LANE_CONTROL] && !metadata->nodes[id]->storage_id' \
     'peer->refused && !metadata->nodes[id]->storage_id'
 
@@ -256,7 +256,7 @@ mutant distrust-newer-nodes replication/node/links.c \
 
 # Identity and pauses
 
-mutant forget-a-founders-storage replication/node/members/versions.c \
+mutant forget-a-founders-storage replication/node/storage_versions.c \
     'node->versions.table.peers[peer] = *version;' \
     'if (node->host.registered) node->versions.table.peers[peer] = *version;'
 
@@ -264,26 +264,26 @@ mutant ignore-the-revision replication/base/storage_version.c \
     ' && own->revision >= known->revision' \
     ''
 
-mutant announce-an-unsaved-version replication/node/members/peers.c \
+mutant announce-an-unsaved-version replication/node/peers.c \
     'node->versions.durable,' \
     'storage_chain_latest(&node->versions.table.chain),'
 
-mutant advance-unregistered replication/node/members/versions.c \
+mutant advance-unregistered replication/node/storage_versions.c \
     'node->host.registered && versions->progress' \
     'versions->progress'
 
-mutant vote-before-vetting replication/node/members/vetting.c \
+mutant vote-before-vetting replication/node/identity_check.c \
     'node_now(node) < vetting->deadline_ms && awaits_a_peer(node)' \
     'node_now(node) + PATIENCE_MS < vetting->deadline_ms && awaits_a_peer(node)'
 
-mutant keep-versions-to-oneself replication/node/members/vetting.c \
+mutant keep-versions-to-oneself replication/node/identity_check.c \
     'message->payload.size == 0 || ' \
     'message->payload.size < MIB || '
 
-mutant unfence-an-earlier-process replication/node/members/peers.c \
+mutant unfence-an-earlier-process replication/node/peers.c \
     'peer->incarnation = peer->pause_count = 0;' \
     'peer->pause_count = 0;'
 
-mutant overlook-a-pause replication/node/members/pause.c \
+mutant overlook-a-pause replication/runtime/pause.c \
     'return node->pause.resumed_ms != 0;' \
     'return false;'

@@ -2,7 +2,7 @@
 
 #include <stdio.h>
 
-#include "replication/controller/membership.h"
+#include "replication/metadata/membership.h"
 #include "tests/sim/oracle.h"
 
 static struct client *submit(struct world *world, node_id through, const struct command *command)

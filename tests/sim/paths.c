@@ -1,6 +1,6 @@
 #include "tests/sim/paths.h"
 
-#include "replication/net/message.h"
+#include "replication/wire/message.h"
 #include "tests/sim/client.h"
 #include "tests/sim/oracle.h"
 

@@ -1,6 +1,6 @@
 /* Scenarios of rotation and retention. A record has two bytes, so rotate.bytes=6 holds three. */
-#include "replication/controller/lineage.h"
-#include "replication/node/files/notifier.h"
+#include "replication/client/inotify/notifier.h"
+#include "replication/metadata/rotation_chain.h"
 #include "tests/sim/scene.h"
 
 static const struct metadata *names(void)

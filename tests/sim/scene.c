@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "replication/log/part.h"
+#include "replication/log/disk_file.h"
 #include "replication/node/local.h"
 
 struct scene scene;

@@ -3,9 +3,9 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "replication/node/claims/consumer.h"
-#include "replication/node/streams/envelope.h"
-#include "replication/node/streams/reader.h"
+#include "replication/client/cursors/consumer.h"
+#include "replication/client/streams/envelope.h"
+#include "replication/client/streams/reader.h"
 #include "tests/sim/actor.h"
 #include "tests/sim/bearers.h"
 #include "tests/sim/oracle.h"

@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "replication/node/streams/envelope.h"
+#include "replication/client/streams/envelope.h"
 
 #define CHECK(viewer, condition, format, ...)                                                      \
     REQUIRE((viewer)->machine->world, condition, "a stream of %s on node %u " format,              \

@@ -4,7 +4,7 @@
  * for byte; none comes twice; and none is passed over while its file exists. */
 #pragma once
 
-#include "replication/net/message.h"
+#include "replication/wire/message.h"
 #include "tests/sim/oracle.h"
 
 struct viewer {

@@ -2,7 +2,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "tests/sim/lineages.h"
+#include "tests/sim/rotation_chains.h"
 
 uint64_t views_floor(const struct file_truth *file, node_id id)
 {

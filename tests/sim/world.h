@@ -5,7 +5,7 @@
  * strings these together for tests. */
 #pragma once
 
-#include "replication/controller/command.h"
+#include "replication/metadata/command.h"
 #include "tests/sim/paths.h"
 #include "tests/sim/random.h"
 #include "tests/sim/timeline.h"

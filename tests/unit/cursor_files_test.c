@@ -1,5 +1,5 @@
 /* Which files a cursor reads, in the metadata's state machine. */
-#include "replication/controller/cursor_files.h"
+#include "replication/metadata/cursor_files.h"
 
 #include <stdio.h>
 

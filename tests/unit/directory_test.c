@@ -5,12 +5,12 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "replication/host/description.h"
+#include "replication/host/cluster_file.h"
 #include "replication/host/process.h"
 #include "replication/net/tls.h"
 #include "tests/unit/temporary.h"
 #include "tests/unit/words.h"
-#include "tools/founding.h"
+#include "tools/bootstrap.h"
 
 struct fixture {
     char *root;

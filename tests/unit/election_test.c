@@ -1,5 +1,5 @@
 /* Who leads, and who is in the ISR, the ELR and the last-known set; and where replicas go. */
-#include "replication/controller/election.h"
+#include "replication/metadata/election.h"
 
 #include <stdio.h>
 

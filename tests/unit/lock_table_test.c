@@ -1,9 +1,9 @@
 /* Locks and cursors in the metadata's state machine. */
 #include <stdio.h>
 
-#include "replication/controller/cursor_table.h"
-#include "replication/controller/lock_table.h"
-#include "replication/controller/snapshot.h"
+#include "replication/metadata/cursor_table.h"
+#include "replication/metadata/lock_table.h"
+#include "replication/metadata/snapshot.h"
 #include "tests/unit/metadata_sample.h"
 #include "tests/unit/words.h"
 

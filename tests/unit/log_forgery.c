@@ -1,7 +1,7 @@
 #include "tests/unit/log_forgery.h"
 
+#include "replication/log/envelope.h"
 #include "replication/log/inspect.h"
-#include "replication/log/record.h"
 
 enum { SEGMENT_ENTRIES = 4, BATCH_COUNT = 11, FILE_COUNT = 3, LONG_LINE_BYTES = 3000 };
 

@@ -1,7 +1,7 @@
 /* Who may join and leave, who is to vote, and what a recovery does to partitions. */
 #include <stdio.h>
 
-#include "replication/controller/membership.h"
+#include "replication/metadata/membership.h"
 #include "tests/unit/metadata_sample.h"
 #include "tests/unit/words.h"
 

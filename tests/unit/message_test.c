@@ -1,5 +1,5 @@
 /* The encoding of what nodes say to each other. */
-#include "replication/net/message.h"
+#include "replication/wire/message.h"
 
 #include "tests/sim/random.h"
 #include "tests/unit/words.h"

@@ -3,9 +3,9 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "replication/controller/cursor_table.h"
-#include "replication/controller/lock_table.h"
-#include "replication/controller/snapshot.h"
+#include "replication/metadata/cursor_table.h"
+#include "replication/metadata/lock_table.h"
+#include "replication/metadata/snapshot.h"
 
 nodeset sample_nodes(const node_id *ids)
 {

@@ -1,7 +1,7 @@
 /* Metadata and commands for tests and fuzzers. A check that fails aborts. */
 #pragma once
 
-#include "replication/controller/apply.h"
+#include "replication/metadata/apply.h"
 #include "tests/sim/random.h"
 
 /* A set of nodes: NODES(1, 3). */

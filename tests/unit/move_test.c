@@ -2,7 +2,7 @@
 #include <stdarg.h>
 #include <string.h>
 
-#include "replication/controller/move.h"
+#include "replication/metadata/move.h"
 #include "tests/unit/metadata_sample.h"
 
 #include <cmocka.h>

@@ -12,7 +12,7 @@
 
 #include <cmocka.h>
 
-#include "replication/controller/quorum_message.h"
+#include "replication/quorum/quorum_message.h"
 #include "tests/sim/disk.h"
 
 #define GROUP_DIRECTORY "/quorum"

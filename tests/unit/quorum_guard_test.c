@@ -2,7 +2,7 @@
  * test plays its peers. */
 #include <string.h>
 
-#include "replication/controller/raft_guards.h"
+#include "replication/quorum/raft_guards.h"
 #include "tests/unit/quorum_group.h"
 
 static struct group *lone_node(uint32_t size, node_id id, uint32_t snapshot_entries)

@@ -1,5 +1,5 @@
 /* Changes of a quorum's members, and its rescue. The group checks that each moves one vote. */
-#include "replication/controller/quorum_rescue.h"
+#include "replication/quorum/quorum_recovery.h"
 #include "tests/unit/metadata_sample.h"
 #include "tests/unit/quorum_group.h"
 

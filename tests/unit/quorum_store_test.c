@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "replication/base/checksum.h"
-#include "replication/controller/quorum_block.h"
+#include "replication/quorum/quorum_block.h"
 #include "tests/unit/quorum_group.h"
 
 #define VOTE_1 GROUP_DIRECTORY "/vote.1"

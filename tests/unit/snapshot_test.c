@@ -1,5 +1,5 @@
 /* The encoding of the whole metadata. */
-#include "replication/controller/snapshot.h"
+#include "replication/metadata/snapshot.h"
 
 #include "tests/unit/metadata_sample.h"
 #include "tests/unit/words.h"

@@ -1,5 +1,5 @@
 /* The START of a stream, as people type it. The times were checked with date(1). */
-#include "replication/node/streams/start.h"
+#include "replication/client/streams/start.h"
 
 #include <stdlib.h>
 #include <time.h>

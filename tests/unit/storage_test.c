@@ -1,5 +1,5 @@
 /* What a node stores about itself, across crashes, reboots and damage. */
-#include "replication/node/storage.h"
+#include "replication/replica/storage.h"
 
 #include "replication/base/checksum.h"
 #include "tests/sim/disk.h"

@@ -1,0 +1,60 @@
+#include "replication/base/storage_envelope.h"
+
+#include <string.h>
+
+#include "replication/base/checksum.h"
+
+enum { SEAL_VERSION = 1, HEAD_BYTES = 6 };
+
+struct codec seal_begin(struct buffer *record)
+{
+    memset(buffer_extend(record, HEAD_BYTES), 0, HEAD_BYTES);
+    struct codec codec = codec_encoder(record);
+    codec_u8(&codec, &(uint8_t){SEAL_VERSION});
+    return codec;
+}
+
+void seal_end(struct buffer *record)
+{
+    struct buffer head = {record->data, sizeof(uint32_t), HEAD_BYTES};
+    struct codec codec = codec_encoder(&head);
+    codec_u16(&codec, &(uint16_t){(uint16_t)(record->size - HEAD_BYTES)});
+    uint32_t crc = checksum(0, record->data + sizeof crc, record->size - sizeof crc);
+    head.size = 0;
+    codec_u32(&codec, &crc);
+}
+
+int seal_open(struct slice file, size_t position, struct codec *codec)
+{
+    if (file.size < position + HEAD_BYTES)
+        return -EBADMSG;
+    *codec = codec_decoder((struct slice){file.data + position, file.size - position});
+    uint32_t crc;
+    uint16_t size;
+    codec_u32(codec, &crc);
+    codec_u16(codec, &size);
+    if (size == 0 || size > codec->input.size ||
+        crc != checksum(0, codec->input.data - sizeof size, sizeof size + size))
+        return -EBADMSG;
+
+    codec->input.size = size;
+    uint8_t version;
+    codec_u8(codec, &version);
+    return version == SEAL_VERSION ? 0 : -EPROTONOSUPPORT;
+}
+
+int seal_overwrite(struct disk *disk, const char *directory, const char *name, struct slice record,
+                   uint64_t position)
+{
+    char *path = memory_format("%s/%s", directory, name);
+    int fd = disk->open(disk, path, DISK_WRITE);
+    free(path);
+    if (fd < 0)
+        return fd;
+
+    int rc = disk->write(disk, fd, record.data, record.size, position);
+    if (rc == 0)
+        rc = disk->sync(disk, fd);
+    disk->close(disk, fd);
+    return rc;
+}

@@ -1,0 +1,78 @@
+#include "replication/base/two_copy_file.h"
+
+#include <string.h>
+
+enum { COPY_BYTES = 4 * KIB, COPIES = 2 };
+
+static int choose_copy(struct seal_pair *pair, struct slice file, struct slice *record)
+{
+    int rc = -EBADMSG;
+    uint64_t highest = 0;
+    for (size_t i = 0; i < COPIES; i++) {
+        struct codec codec;
+        int opened = seal_open(file, i * COPY_BYTES, &codec);
+        if (opened == -EPROTONOSUPPORT)
+            return opened;
+        if (opened < 0)
+            continue;
+
+        const uint8_t *start = file.data + i * COPY_BYTES;
+        size_t size = (size_t)(codec.input.data - start) + codec.input.size;
+        uint64_t revision;
+        codec_u64(&codec, &revision);
+        if (!codec.failed && size <= COPY_BYTES && (rc < 0 || revision > highest)) {
+            *record = (struct slice){start, size};
+            highest = revision;
+            pair->weaker_copy = (i + 1) % COPIES;
+            rc = 0;
+        }
+    }
+    return rc;
+}
+
+int seal_pair_read(struct seal_pair *pair, struct buffer *record)
+{
+    char *path = memory_format("%s/%s", pair->directory, pair->name);
+    struct buffer file = {0};
+    struct slice chosen = {0};
+    int rc = disk_load(pair->disk, path, (size_t)COPIES * COPY_BYTES, &file);
+    if (rc == 0)
+        rc = choose_copy(pair, buffer_slice(&file), &chosen);
+    if (rc == 0)
+        buffer_append(record, chosen.data, chosen.size);
+    buffer_free(&file);
+    free(path);
+    return rc == -EFBIG ? -EBADMSG : rc;
+}
+
+int seal_pair_create(const struct seal_pair *pair, struct slice record)
+{
+    assert(record.size <= COPY_BYTES);
+    uint8_t file[COPIES * COPY_BYTES] = {0};
+    for (size_t i = 0; i < COPIES; i++)
+        memcpy(file + i * COPY_BYTES, record.data, record.size);
+    return disk_replace(pair->disk, pair->directory, pair->name, (struct slice){file, sizeof file});
+}
+
+static int write_copy(const struct seal_pair *pair, size_t copy, struct slice record)
+{
+    assert(record.size <= COPY_BYTES);
+    return seal_overwrite(pair->disk, pair->directory, pair->name, record, copy * COPY_BYTES);
+}
+
+int seal_pair_secure(const struct seal_pair *pair, struct slice record)
+{
+    return write_copy(pair, (pair->weaker_copy + 1) % COPIES, record);
+}
+
+int seal_pair_write(struct seal_pair *pair, struct slice record)
+{
+    /* A copy is changed only while the other is sound. */
+    for (size_t i = 0; i < COPIES; i++) {
+        int rc = write_copy(pair, pair->weaker_copy, record);
+        if (rc < 0)
+            return rc;
+        pair->weaker_copy = (pair->weaker_copy + 1) % COPIES;
+    }
+    return 0;
+}

@@ -1,0 +1,29 @@
+/* A file with two copies of one sealed record, a block apart and synced in turn, so that neither a
+ * torn write nor a flipped bit loses it. storage.c and version_store.c keep their records so.
+ *
+ * The record's first field is a 64-bit revision: of two sound copies, the higher is the truth. */
+#pragma once
+
+#include "replication/base/disk.h"
+#include "replication/base/storage_envelope.h"
+
+struct seal_pair {
+    struct disk *disk;
+    const char *directory;
+    const char *name;
+    size_t weaker_copy; /* The one that may be torn or out of date. */
+};
+
+/* Appends the true record to `record`. Returns 0, -ENOENT, -EBADMSG, -EPROTONOSUPPORT, or the
+ * disk's error. */
+int seal_pair_read(struct seal_pair *pair, struct buffer *record);
+
+int seal_pair_create(const struct seal_pair *pair, struct slice record);
+
+/* Between reading and writing, with the record that was read. After a crash or a failed sync its
+ * copy may be only in memory. Writing the same bytes again cannot harm it, and makes it fit to
+ * stand alone. */
+int seal_pair_secure(const struct seal_pair *pair, struct slice record);
+
+/* Makes a record with a higher revision durable. It needs no free space. */
+int seal_pair_write(struct seal_pair *pair, struct slice record);

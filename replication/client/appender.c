@@ -1,0 +1,645 @@
+#include "replication/client/appender.h"
+
+#include <utlist.h>
+
+#include "replication/metadata/rotation_chain.h"
+#include "replication/partition/partition.h"
+
+enum {
+    /* Under acks=close, writes gather into a batch for this long, or up to this size. */
+    LINGER_MS = 2,
+    GATHER_BYTES_MAX = 512 * KIB,
+
+    NODE_KEPT_BYTES_MAX = 64 * MIB,
+};
+
+enum wait_kind {
+    WAIT_WRITE, /* For its own parcel. */
+    WAIT_FLUSH, /* The writer's, for all parcels so far. */
+    WAIT_COMMIT, /* Someone else's, for the same. */
+    WAIT_ROOM, /* A write that is not queued yet. It is on the producer's list alone. */
+};
+
+struct appender_wait {
+    struct appender_wait *prev, *next; /* Among its appender's. */
+    struct appender_wait *timed_prev, *timed_next; /* Among the producer's. */
+    struct appender *appender;
+    struct call *call;
+    enum wait_kind kind;
+    uint64_t ticket;
+    uint64_t deadline_ms;
+    struct write_outline outline; /* For WAIT_WRITE. */
+    struct buffer bytes; /* For WAIT_ROOM. */
+};
+
+struct appender *appender_open(struct partition *partition, uint64_t lineage)
+{
+    struct appender *appender = memory_resize(NULL, sizeof *appender);
+    *appender = (struct appender){
+        .partition = partition,
+        .lineage = lineage,
+        .piece = {.partition = partition, .lineage = lineage},
+        .references = 1,
+    };
+    return appender;
+}
+
+static void unreference(struct appender *appender)
+{
+    if (--appender->references == 0 && !appender->parcels) {
+        assert(!appender->waits);
+
+        /* A write that failed after the close may have put a piece back. */
+        piece_break(&appender->piece);
+        free(appender);
+    }
+}
+
+static struct parcel *newest_parcel(const struct appender *appender)
+{
+    assert(appender->parcels && appender->parcels->earlier);
+    return appender->parcels->earlier; /* The head links back to the tail. */
+}
+
+static void remove_parcel(struct parcel *parcel)
+{
+    struct appender *appender = parcel->appender;
+    DL_DELETE2(appender->parcels, parcel, earlier, later);
+    appender->queued_bytes -= parcel->bytes.size;
+    producer_remove(appender->partition, parcel);
+}
+
+static struct call *take_wait(struct partition *partition, struct appender_wait **list,
+                              struct appender_wait *wait)
+{
+    struct call *call = wait->call;
+    assert(wait != *list || wait->next || wait->prev == wait);
+    DL_DELETE(*list, wait);
+    DL_DELETE2(partition->producer.waits, wait, timed_prev, timed_next);
+    free(wait);
+    return call;
+}
+
+static bool wait_over(const struct appender *appender, const struct appender_wait *wait)
+{
+    return !appender->parcels || appender->parcels->ticket > wait->ticket;
+}
+
+void appender_on_delivery(struct parcel *parcel, struct log_point point, bool earlier_lost)
+{
+    struct appender *appender = parcel->appender;
+
+    /* After a change of `acks`, a parcel that waited for HW is answered after later ones. */
+    if (parcel->ticket > appender->point_ticket) {
+        appender->point = point;
+        appender->point_ticket = parcel->ticket;
+    }
+    appender->lost |= earlier_lost;
+    remove_parcel(parcel);
+
+    appender->references++;
+    while (appender->waits && wait_over(appender, appender->waits))
+        call_finish(take_wait(appender->partition, &appender->waits, appender->waits), 0);
+    unreference(appender);
+}
+
+static void report(const struct appender *appender, const struct problem *problem)
+{
+    struct partition *partition = appender->partition;
+    const struct meta_file *file = lineage_live(partition->host->metadata, appender->lineage);
+    partition->host->report(partition, file ? file->id : 0, problem);
+}
+
+/* Failures */
+
+/* For a failure that is told later. Programs retry after EINTR, and EROFS says as much. */
+static int lasting_code(int code)
+{
+    return code == -EINTR ? -EROFS : code;
+}
+
+/* A flush whose earlier lines are still on their way must not say that nothing was appended. */
+static void fail_flush(const struct appender *appender, const struct problem *problem,
+                       struct call *call)
+{
+    struct problem told = *problem;
+    if (appender->parcels && (told.code == -EROFS || told.code == -ENOSPC))
+        told.code = -ETIMEDOUT;
+    call_fail(call, &told);
+}
+
+static void fail_waits(struct appender *appender, const struct problem *problem)
+{
+    if (problem->code != -EINTR)
+        report(appender, problem);
+
+    /* Calls that begin while these end are not theirs to fail. */
+    appender->references++;
+    for (struct appender_wait *wait = appender->waits; wait; wait = wait->next)
+        wait->call->interrupt = NULL;
+    struct appender_wait *failed = appender->waits;
+    appender->waits = NULL;
+    while (failed) {
+        bool write = failed->kind == WAIT_WRITE;
+        struct call *call = take_wait(appender->partition, &failed, failed);
+        if (write)
+            call_fail(call, problem);
+        else
+            fail_flush(appender, problem, call);
+    }
+    unreference(appender);
+}
+
+static struct slice kept_part(const struct parcel *parcel)
+{
+    return (struct slice){parcel->bytes.data, parcel->kept_size};
+}
+
+/* Takes back the newest parcel if a write still waits for it, as though that had been refused. */
+static void undo_last_write(struct appender *appender, int code)
+{
+    struct parcel *parcel = newest_parcel(appender);
+    const struct appender_wait *wait = appender->waits;
+    while (wait && (wait->kind != WAIT_WRITE || wait->ticket != parcel->ticket))
+        wait = wait->next;
+    if (!wait || parcel->accepted)
+        return;
+
+    struct piece *piece = &appender->piece;
+    piece_clear(piece);
+    piece_keep(piece, kept_part(parcel));
+    piece->headless = wait->outline.began_headless;
+    piece_fail_write(piece, wait->outline, lasting_code(code));
+    remove_parcel(parcel);
+}
+
+static bool ends_mid_line(const struct parcel *parcel)
+{
+    return !parcel->one_record && parcel->bytes.data[parcel->bytes.size - 1] != '\n';
+}
+
+/* Removes the parcels that are not accepted. Returns whether bytes of earlier writes went too. */
+static bool take_back(struct appender *appender, int code)
+{
+    if (appender->parcels)
+        undo_last_write(appender, code);
+    struct parcel *parcel = appender->parcels;
+    while (parcel && parcel->accepted)
+        parcel = parcel->later;
+    bool breaks_line = parcel && ends_mid_line(newest_parcel(appender));
+
+    bool lost = false;
+    for (struct parcel *later; parcel; parcel = later) {
+        later = parcel->later;
+        lost |= parcel->kept_size > 0;
+        piece_save_broken(&appender->piece, kept_part(parcel));
+        remove_parcel(parcel);
+    }
+    if (breaks_line)
+        piece_break(&appender->piece);
+    return lost;
+}
+
+static bool writer_waits(const struct appender *appender)
+{
+    const struct appender_wait *wait = appender->waits;
+    while (wait && wait->kind == WAIT_COMMIT)
+        wait = wait->next;
+    return wait;
+}
+
+void appender_withdraw(struct appender *appender, const struct problem *problem)
+{
+    if (take_back(appender, problem->code) && !writer_waits(appender))
+        appender->unreported = lasting_code(problem->code);
+    fail_waits(appender, problem);
+}
+
+static void save_accepted(struct appender *appender, const char *reason)
+{
+    struct unsent unsent = {
+        .lineage = appender->lineage,
+        .user = appender->piece.user,
+        .whole_lines = true,
+        .reason = reason,
+    };
+    struct buffer lines = {0};
+    while (appender->parcels) {
+        struct parcel *parcel = appender->parcels;
+        buffer_append(&lines, parcel->bytes.data, parcel->bytes.size);
+        if (parcel->in_flight || parcel->strays)
+            unsent.doubtful_size = lines.size;
+        remove_parcel(parcel);
+    }
+    unsent.bytes = buffer_slice(&lines);
+    if (lines.size > 0)
+        appender->partition->host->save(appender->partition, &unsent);
+    buffer_free(&lines);
+}
+
+void appender_fail(struct appender *appender, const struct problem *problem)
+{
+    const char *reason = problem->code == -EIO ? "the writer lost its lock" : "the mount ended";
+    bool lost = take_back(appender, problem->code);
+    if (lost || appender->parcels || appender->piece.kept.size)
+        appender->failure = problem->code;
+    save_accepted(appender, reason);
+    piece_abandon(&appender->piece, reason);
+    fail_waits(appender, problem);
+}
+
+bool appender_may_be_stored(const struct appender *appender)
+{
+    for (const struct parcel *parcel = appender->parcels; parcel; parcel = parcel->later) {
+        if (!parcel->accepted && (parcel->in_flight || parcel->strays))
+            return true;
+    }
+    return false;
+}
+
+int appender_explain_removal(struct problem *problem)
+{
+    problem_set(problem, -ESTALE, "the file was removed");
+    return problem_remedy(problem, "open it again by name");
+}
+
+int appender_explain_lost_lock(struct problem *problem)
+{
+    problem_set(problem, -EIO, "this descriptor lost its lock when its node was fenced");
+    return problem_remedy(problem, "take the lock again, and see which lines are in the file");
+}
+
+void appender_set_locked(struct appender *appender, bool locked)
+{
+    if (!locked && !appender->fencing_token)
+        return;
+    const struct partition_host *host = appender->partition->host;
+    const struct meta_node *self = host->metadata->nodes[host->self];
+    uint64_t present = self ? self->fencing_token : 0;
+    if (appender->fencing_token && appender->fencing_token != present) {
+        piece_abandon(&appender->piece, "the writer lost its lock");
+        if (appender->failure == -EIO)
+            appender->failure = 0;
+    }
+    appender->fencing_token = locked ? present : 0;
+}
+
+/* Waiting */
+
+/* Fails a call, and lets the parcels go on without it. */
+static void time_out(struct partition *partition, struct appender_wait *wait)
+{
+    struct appender *appender = wait->appender;
+    if (wait->kind == WAIT_WRITE) {
+        piece_break(&appender->piece);
+        appender->piece.headless = wait->outline.began_mid_line;
+        piece_fail_write(&appender->piece, wait->outline, -ETIMEDOUT);
+    }
+    struct problem problem;
+    partition_explain_outage(partition, -ETIMEDOUT, &problem);
+    report(appender, &problem);
+    call_fail(take_wait(partition, &appender->waits, wait), &problem);
+}
+
+static int explain_interruption(struct problem *problem)
+{
+    return problem_set(problem, -EINTR, "the writer was interrupted");
+}
+
+/* A write that is still all here is withdrawn. Anything else goes on without its caller. */
+static void interrupt(struct call *call)
+{
+    struct appender_wait *wait = call->holder;
+    struct appender *appender = wait->appender;
+    const struct parcel *last = newest_parcel(appender);
+    bool alone = wait->prev == wait && last == appender->parcels && !last->accepted;
+    if (wait->kind == WAIT_WRITE && alone && !appender_may_be_stored(appender)) {
+        struct problem problem;
+        explain_interruption(&problem);
+        appender_withdraw(appender, &problem);
+    } else {
+        time_out(appender->partition, wait);
+    }
+}
+
+/* Holds a call on one of the producer's lists. */
+static struct appender_wait *hold(struct appender_wait **list, struct appender_wait wait)
+{
+    struct partition *partition = wait.appender->partition;
+    wait.deadline_ms =
+        partition_now(partition) + partition_setting(partition, SETTING_DELIVERY_TIMEOUT_MS);
+    struct appender_wait *held = memory_copy(&wait, sizeof wait);
+    DL_APPEND2(*list, held, timed_prev, timed_next);
+    wait.call->holder = held;
+    partition->producer.hurry = true;
+    partition->host->wake(partition);
+    return held;
+}
+
+static void await(struct appender *appender, struct appender_wait wait)
+{
+    wait.appender = appender;
+    wait.ticket = appender->last_ticket;
+    if (wait_over(appender, &wait)) {
+        call_finish(wait.call, 0);
+        return;
+    }
+    struct appender_wait *held = hold(&appender->partition->producer.waits, wait);
+    DL_APPEND(appender->waits, held);
+    wait.call->interrupt = interrupt;
+}
+
+/* Writing */
+
+static bool writes_wait(const struct appender *appender)
+{
+    return partition_setting(appender->partition, SETTING_ACKS) != ACKS_CLOSE;
+}
+
+/* Rotation does not split a batch. */
+static size_t gather_bytes_max(const struct appender *appender)
+{
+    uint64_t rotate_bytes = partition_setting(appender->partition, SETTING_ROTATE_BYTES);
+    return rotate_bytes ? MIN(rotate_bytes / 4, GATHER_BYTES_MAX) : GATHER_BYTES_MAX;
+}
+
+/* The parcel that the next `size` bytes go into. */
+static struct parcel *open_parcel(struct appender *appender, size_t size, bool one_record)
+{
+    struct partition *partition = appender->partition;
+    bool gathers = !writes_wait(appender) && !one_record;
+    struct parcel *last = appender->parcels ? newest_parcel(appender) : NULL;
+    if (gathers && last && last->linger_ms && !last->sequence) {
+        if (!ends_mid_line(last) && last->bytes.size + size <= gather_bytes_max(appender) &&
+            last->fencing_token == appender->fencing_token)
+            return last;
+        last->linger_ms = 0;
+    }
+
+    bool flush_now = appender->syncs_each && appender->last_ticket == appender->synced_ticket;
+    struct parcel *parcel = memory_resize(NULL, sizeof *parcel);
+    *parcel = (struct parcel){
+        .appender = appender,
+        .ticket = ++appender->last_ticket,
+        .fencing_token = appender->fencing_token,
+        .kept_size = appender->piece.kept.size,
+        .one_record = one_record,
+        .await_commit = partition_setting(partition, SETTING_ACKS) != ACKS_LEADER,
+        .flush_now = flush_now,
+        .linger_ms =
+            gathers && size < GATHER_BYTES_MAX / 2 ? partition_now(partition) + LINGER_MS : 0,
+    };
+    DL_APPEND2(appender->parcels, parcel, earlier, later);
+    producer_enqueue(partition, parcel);
+    return parcel;
+}
+
+/* Queues the kept-back piece, followed by `bytes`. */
+static void queue(struct appender *appender, struct slice bytes, bool one_record)
+{
+    struct partition *partition = appender->partition;
+    size_t size = appender->piece.kept.size + bytes.size;
+    struct parcel *parcel = open_parcel(appender, size, one_record);
+    producer_fill(partition, parcel, buffer_slice(&appender->piece.kept));
+    producer_fill(partition, parcel, bytes);
+    appender->queued_bytes += size;
+    piece_clear(&appender->piece);
+
+    /* Any that are left from before a change of `acks` must stay too, or this would overtake them.
+     * The oldest links back to the newest, which is accepted by then. */
+    for (; !writes_wait(appender) && !parcel->accepted; parcel = parcel->earlier)
+        producer_accept(partition, parcel);
+}
+
+/* Fails if nothing more will ever be appended. */
+static int check_usable(const struct appender *appender, struct problem *problem)
+{
+    const struct partition *partition = appender->partition;
+    if (!lineage_live(partition->host->metadata, appender->lineage))
+        return appender_explain_removal(problem);
+    if (partition->producer.closed)
+        return producer_admit(partition, problem);
+    if (appender->failure == -EIO)
+        return appender_explain_lost_lock(problem);
+    return appender->failure ? appender_explain_removal(problem) : 0;
+}
+
+static int explain_unreported(const struct appender *appender, struct problem *problem)
+{
+    problem_set(problem, appender->unreported,
+                "an earlier write on this descriptor failed, and its writer could not be told");
+    return problem_remedy(problem, "see which lines are in the file, and write the others again");
+}
+
+static int admit(struct appender *appender, struct slice bytes, struct cut cut,
+                 struct problem *problem)
+{
+    const struct partition *partition = appender->partition;
+    if (check_usable(appender, problem) < 0)
+        return problem->code;
+    if (appender->unreported) {
+        explain_unreported(appender, problem);
+        appender->unreported = 0;
+        return problem->code;
+    }
+    size_t kept = bytes.size - cut.skipped - cut.sent;
+    if (kept && partition->host->kept_bytes + kept > NODE_KEPT_BYTES_MAX) {
+        problem_set(problem, -ENOBUFS, "this node already keeps back 64 MiB of unfinished lines");
+        return problem_remedy(problem, "have the writers end their lines, or use framing=write");
+    }
+    return kept < bytes.size ? producer_admit(partition, problem) : 0;
+}
+
+static void refuse_write(struct appender *appender, struct slice bytes,
+                         const struct problem *problem, struct call *call)
+{
+    struct piece *piece = &appender->piece;
+    piece_fail_write(piece, piece_outline(piece, bytes, piece_cut(piece, bytes)),
+                     lasting_code(problem->code));
+    if (problem->code != -EINTR)
+        report(appender, problem);
+    call_fail(call, problem);
+}
+
+static void take_write(struct appender *appender, struct slice bytes, struct cut cut,
+                       struct call *call)
+{
+    struct appender_wait wait = {.call = call, .kind = WAIT_WRITE};
+    bool waits = cut.sent && writes_wait(appender);
+    if (waits)
+        wait.outline = piece_outline(&appender->piece, bytes, cut);
+    if (cut.sent)
+        queue(appender, (struct slice){bytes.data + cut.skipped, cut.sent}, cut.one_record);
+    piece_end_write(&appender->piece, bytes, cut);
+
+    if (waits)
+        await(appender, wait);
+    else
+        call_finish(call, 0);
+}
+
+/* Ends a write that waited for room: with `problem`, or if that is NULL by trying it again. */
+static void unblock(struct producer *producer, struct appender_wait *wait,
+                    const struct problem *problem)
+{
+    struct appender *appender = wait->appender;
+    DL_DELETE2(producer->blocked, wait, timed_prev, timed_next);
+    struct slice bytes = buffer_slice(&wait->bytes);
+    struct cut cut = piece_cut(&appender->piece, bytes);
+    struct problem refusal;
+    if (!problem && admit(appender, bytes, cut, &refusal) < 0)
+        problem = &refusal;
+
+    if (problem)
+        refuse_write(appender, bytes, problem, wait->call);
+    else
+        take_write(appender, bytes, cut, wait->call);
+    buffer_free(&wait->bytes);
+    free(wait);
+    unreference(appender);
+}
+
+static void interrupt_blocked(struct call *call)
+{
+    struct problem problem;
+    explain_interruption(&problem);
+    struct appender_wait *wait = call->holder;
+    unblock(&wait->appender->partition->producer, wait, &problem);
+}
+
+/* Accepted lines are never dropped, so the queue is bounded only if a write waits outside it. */
+static void block(struct appender *appender, struct slice bytes, struct call *call)
+{
+    struct appender_wait wait = {.appender = appender, .call = call, .kind = WAIT_ROOM};
+    buffer_append(&wait.bytes, bytes.data, bytes.size);
+    hold(&appender->partition->producer.blocked, wait);
+    call->interrupt = interrupt_blocked;
+    appender->references++;
+}
+
+void appender_write(struct appender *appender, uint32_t user, struct slice bytes, struct call *call)
+{
+    assert(bytes.size <= WRITE_BYTES_MAX);
+    const struct partition *partition = appender->partition;
+    piece_begin_write(&appender->piece, user, bytes);
+    struct cut cut = piece_cut(&appender->piece, bytes);
+
+    struct problem problem;
+    if (admit(appender, bytes, cut, &problem) < 0)
+        refuse_write(appender, bytes, &problem, call);
+    else if (cut.sent && !writes_wait(appender) &&
+             (partition->producer.blocked || producer_crowded(partition)))
+        block(appender, bytes, call);
+    else
+        take_write(appender, bytes, cut, call);
+}
+
+/* Accepted parcels may wait for days, and no call should wait for them in a known outage. */
+static struct appender_wait *first_hopeless(const struct partition *partition)
+{
+    struct appender_wait *wait = partition->producer.waits;
+    if (!wait || partition_now(partition) >= wait->deadline_ms)
+        return wait;
+    if (!partition->producer.accepted_count ||
+        !(partition->producer.outage || partition->out_of_space))
+        return NULL;
+    while (wait && (wait->kind == WAIT_WRITE || !wait->appender->parcels->accepted))
+        wait = wait->timed_next;
+    return wait;
+}
+
+uint64_t appenders_step(struct partition *partition)
+{
+    struct producer *producer = &partition->producer;
+    struct problem problem;
+    while (producer->blocked) {
+        if (!producer_crowded(partition) || producer_admit(partition, &problem) < 0) {
+            unblock(producer, producer->blocked, NULL);
+        } else if (partition_now(partition) >= producer->blocked->deadline_ms) {
+            partition_explain_outage(partition, producer_refusal_code(partition), &problem);
+            unblock(producer, producer->blocked, &problem);
+        } else {
+            break;
+        }
+    }
+    for (struct appender_wait *wait; (wait = first_hopeless(partition));)
+        time_out(partition, wait);
+
+    return MIN(producer->blocked ? producer->blocked->deadline_ms : NEVER,
+               producer->waits ? producer->waits->deadline_ms : NEVER);
+}
+
+/* Flushing */
+
+static int explain_broken_line(int code, struct problem *problem)
+{
+    problem_set(problem, code,
+                "an earlier write on this descriptor failed in the middle of a line");
+    return problem_remedy(problem, "write the whole line again");
+}
+
+static int admit_kept(const struct appender *appender, struct problem *problem)
+{
+    const struct partition *partition = appender->partition;
+    if (check_usable(appender, problem) < 0)
+        return problem->code;
+    if (appender->piece.failed_code)
+        return explain_broken_line(appender->piece.failed_code, problem);
+
+    /* Under acks=close, write() has accepted these bytes too. */
+    bool accepted = !writes_wait(appender) && !producer_crowded(partition);
+    return accepted ? 0 : producer_admit(partition, problem);
+}
+
+static int send_kept(struct appender *appender, struct problem *problem)
+{
+    /* A writer may end its records with a sync and never with a newline. It must get going too. */
+    if (appender->piece.skipping) {
+        appender->piece.headless = appender->piece.skipping = false;
+        return explain_broken_line(-EROFS, problem);
+    }
+    if (!appender->piece.kept.size)
+        return appender->failure ? check_usable(appender, problem) : 0;
+    if (admit_kept(appender, problem) < 0) {
+        report(appender, problem);
+        piece_break(&appender->piece);
+        return problem->code;
+    }
+    queue(appender, (struct slice){0},
+          partition_setting(appender->partition, SETTING_FRAMING) == FRAMING_WRITE);
+    return 0;
+}
+
+void appender_flush(struct appender *appender, struct call *call)
+{
+    struct problem problem;
+    if (send_kept(appender, &problem) < 0 ||
+        (appender->unreported && explain_unreported(appender, &problem) < 0))
+        fail_flush(appender, &problem, call);
+    else
+        await(appender, (struct appender_wait){.call = call, .kind = WAIT_FLUSH});
+}
+
+void appender_commit(struct appender *appender, struct call *call)
+{
+    struct problem problem;
+    if (send_kept(appender, &problem) == 0) {
+        await(appender, (struct appender_wait){.call = call, .kind = WAIT_COMMIT});
+        return;
+    }
+    appender->unreported = problem.code;
+    fail_flush(appender, &problem, call);
+}
+
+void appender_note_sync(struct appender *appender)
+{
+    appender->syncs_each = appender->last_ticket == appender->synced_ticket + 1;
+    appender->synced_ticket = appender->last_ticket;
+}
+
+void appender_close(struct appender *appender)
+{
+    struct problem problem;
+    send_kept(appender, &problem);
+    unreference(appender);
+}

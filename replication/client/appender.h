@@ -1,0 +1,73 @@
+/* What one descriptor appends. It cuts writes into batches of whole lines, keeps an unfinished
+ * line back, and ends each call when the partition's `acks` says so, or its time is up.
+ * client/handles.c calls it for the writer, and producer.c with what becomes of the batches. */
+#pragma once
+
+#include "replication/base/call.h"
+#include "replication/client/partial_line.h"
+#include "replication/client/producer.h"
+
+struct appender {
+    struct partition *partition;
+    uint64_t lineage; /* It writes to whichever file of this is live. */
+    struct piece piece;
+    uint64_t fencing_token; /* The node's, if the last write was made under a lock; or 0. */
+
+    struct parcel *parcels; /* Linked through `earlier` and `later`. Accepted ones first. */
+    size_t queued_bytes; /* In them. */
+    uint64_t last_ticket;
+    uint64_t synced_ticket; /* The last one when it was last synced. */
+    bool syncs_each; /* That sync was for a single parcel. */
+    struct appender_wait *waits; /* In order of ticket. */
+    uint32_t
+        references; /* Its owner's, each blocked write's, and each function's that ends calls. */
+
+    struct log_point point; /* Its acknowledged batches end here, or before. */
+    uint64_t point_ticket; /* The newest of them. */
+    bool lost; /* Some of those are no longer in the leader's log. */
+    int failure; /* The negative errno with which it fails until it is closed, or 0. */
+    int unreported; /* One that its writer has not heard. The next write or sync gives it. */
+};
+
+struct appender *appender_open(struct partition *partition, uint64_t lineage);
+
+/* Sends a kept-back piece. The appender goes when its last parcel has. */
+void appender_close(struct appender *appender);
+
+/* Says whether the next writes are made under a lock. If so, they land only while the node still
+ * has its locks. What is left from under a lock that was lost is dropped, and its EIO ends. */
+void appender_set_locked(struct appender *appender, bool locked);
+
+void appender_write(struct appender *appender, uint32_t user, struct slice bytes,
+                    struct call *call);
+
+/* Sends a kept-back piece, and ends when everything written so far is acknowledged. */
+void appender_flush(struct appender *appender, struct call *call);
+
+/* The same for someone other than its writer, who hears of a failure later. */
+void appender_commit(struct appender *appender, struct call *call);
+
+/* A descriptor that syncs after each write has its next one flushed while it is being replicated.
+ * A wrong guess costs one flush. */
+void appender_note_sync(struct appender *appender);
+
+/* For the producer. */
+
+/* Frees the parcel. */
+void appender_on_delivery(struct parcel *parcel, struct log_point point, bool earlier_lost);
+
+/* An outage has outlasted a parcel. Withdraws all that are not accepted, since a later one must not
+ * land without an earlier, and fails the calls. The appender works again afterwards. */
+void appender_withdraw(struct appender *appender, const struct problem *problem);
+
+/* Its parcels are refused for good. Fails the calls, and saves in lost+found what write() took. */
+void appender_fail(struct appender *appender, const struct problem *problem);
+
+/* Queues the blocked writes for which there is room, and fails the calls whose time is up. Returns
+ * when the next one's will be. */
+uint64_t appenders_step(struct partition *partition);
+
+/* Whether any parcel that could be withdrawn may be in a log. */
+bool appender_may_be_stored(const struct appender *appender);
+int appender_explain_removal(struct problem *problem);
+int appender_explain_lost_lock(struct problem *problem);

@@ -1,0 +1,249 @@
+#include "replication/client/cursors/consumer.h"
+
+#include <stdio.h>
+#include <string.h>
+#include <utlist.h>
+
+#include "replication/base/text.h"
+#include "replication/client/locks/locks.h"
+#include "replication/node/internal.h"
+
+struct consumer {
+    struct consumer *prev, *next;
+    struct node *node;
+    struct consumer_options options; /* Its names are owned. */
+    uint64_t id; /* The cursor's, once there is a lock on it. */
+    struct lock *lock;
+    uint64_t index; /* Of the metadata when it took the cursor. */
+
+    struct call *call; /* The caller's, while one is under way. */
+    struct call step;
+    bool block;
+    bool closed;
+};
+
+struct consumer *consumer_open(struct node *node, const struct consumer_options *options)
+{
+    struct consumer *consumer = memory_zeroed(sizeof *consumer);
+    consumer->node = node;
+    consumer->options = *options;
+    consumer->options.cursor = memory_string(options->cursor);
+    consumer->options.file_name = memory_string(options->file_name);
+    DL_APPEND(node->consumers, consumer);
+    return consumer;
+}
+
+void consumer_close(struct consumer *consumer)
+{
+    if (consumer->lock)
+        lock_close(consumer->lock);
+    consumer->lock = NULL;
+    consumer->closed = true;
+    if (consumer->call)
+        return;
+    DL_DELETE(consumer->node->consumers, consumer);
+    free((void *)consumer->options.cursor);
+    free((void *)consumer->options.file_name);
+    free(consumer);
+}
+
+void consumers_free(struct node *node)
+{
+    struct consumer *consumer;
+    struct consumer *next;
+    DL_FOREACH_SAFE(node->consumers, consumer, next)
+        consumer_close(consumer);
+}
+
+const struct meta_cursor *consumer_cursor(const struct consumer *consumer)
+{
+    return cursor_table_find(consumer->node->metadata, consumer->id);
+}
+
+static bool holds(const struct consumer *consumer)
+{
+    const struct node *node = consumer->node;
+    const struct meta_cursor *cursor = consumer_cursor(consumer);
+    return cursor && consumer->lock && lock_held(consumer->lock) == LOCK_EXCLUSIVE &&
+           cursor_table_held(node->metadata, cursor, node->host.self, consumer->index);
+}
+
+bool consumer_current(const struct consumer *consumer)
+{
+    return holds(consumer) && consumer_cursor(consumer)->files_index <= consumer->index;
+}
+
+/* Calls */
+
+static void interrupt(struct call *call)
+{
+    struct consumer *consumer = call->holder;
+    node_interrupt(&consumer->step);
+}
+
+/* Returns false if the call has been refused. */
+static bool begin(struct consumer *consumer, struct call *call)
+{
+    if (consumer->call) {
+        call_finish(call, -EBUSY);
+        return false;
+    }
+    consumer->call = call;
+    call->holder = consumer;
+    call->interrupt = interrupt;
+    return true;
+}
+
+static struct call *then(struct consumer *consumer, void (*done)(struct call *, int))
+{
+    consumer->step = (struct call){.done = done};
+    return &consumer->step;
+}
+
+/* `problem` is NULL on success, or if `rc` says it all. */
+static void end(struct consumer *consumer, int rc, const struct problem *problem)
+{
+    struct call *call = consumer->call;
+    bool closed = consumer->closed;
+    consumer->call = NULL;
+    if (closed)
+        consumer_close(consumer);
+    if (problem && !closed)
+        call_fail(call, problem);
+    else
+        call_finish(call, closed ? -EBADF : rc);
+}
+
+static void on_last_step(struct call *step, int rc)
+{
+    end(CONTAINER_OF(step, struct consumer, step), rc, step->problem);
+}
+
+static void refuse(struct consumer *consumer, const struct problem *problem)
+{
+    node_report(consumer->node, consumer->options.partition, consumer->options.file_name, problem);
+    end(consumer, problem->code, problem);
+}
+
+static void refuse_as_removed(struct consumer *consumer)
+{
+    struct problem problem;
+    problem_set(&problem, -ENOENT, "the cursor '%s' does not exist, or was deleted",
+                text_escape(consumer->options.cursor).text);
+    refuse(consumer, &problem);
+}
+
+/* Taking */
+
+static void on_locked(struct call *step, int rc)
+{
+    struct consumer *consumer = CONTAINER_OF(step, struct consumer, step);
+    consumer->index = consumer->node->metadata->index;
+    if (rc == 0 && !consumer_cursor(consumer))
+        refuse_as_removed(consumer);
+    else
+        on_last_step(step, rc);
+}
+
+static int check_access(const struct consumer *consumer, const struct meta_cursor *cursor,
+                        struct problem *problem)
+{
+    const struct consumer_options *options = &consumer->options;
+    const char *followed = cursor_table_file_name(consumer->node->metadata, cursor);
+    if (strcmp(followed, options->file_name) != 0) {
+        problem_set(problem, -EINVAL, "the cursor '%s' belongs to another file, %s", cursor->name,
+                    text_escape(followed).text);
+    } else if (cursor->owner != options->uid && !options->administrator) {
+        problem_set(problem, -EACCES, "the cursor '%s' belongs to user %u", cursor->name,
+                    cursor->owner);
+    } else {
+        return 0;
+    }
+    return problem_remedy(problem, "choose another name, or write 'CURSOR delete' to the "
+                                   "partition's .state/cursors");
+}
+
+static void attach(struct consumer *consumer, const struct meta_cursor *cursor)
+{
+    struct problem problem;
+    if (check_access(consumer, cursor, &problem) < 0) {
+        refuse(consumer, &problem);
+        return;
+    }
+    consumer->id = cursor->id;
+    consumer->lock = lock_open(consumer->node, cursor->id);
+    lock_watch(consumer->lock, consumer->options.changed, consumer->options.context);
+    lock_set(consumer->lock, LOCK_EXCLUSIVE, consumer->block, then(consumer, on_locked));
+}
+
+void consumer_take(struct consumer *consumer, bool block, struct call *call)
+{
+    if (!begin(consumer, call))
+        return;
+    consumer->block = block;
+    const struct meta_partition *partition =
+        metadata_partition(consumer->node->metadata, consumer->options.partition);
+    const struct meta_cursor *cursor =
+        partition ? cursor_table_named(partition, consumer->options.cursor) : NULL;
+
+    if (!cursor || (consumer->lock && cursor->id != consumer->id))
+        refuse_as_removed(consumer);
+    else if (consumer->lock)
+        lock_set(consumer->lock, LOCK_EXCLUSIVE, block, then(consumer, on_locked));
+    else
+        attach(consumer, cursor);
+}
+
+/* Moving and letting go */
+
+static void on_moved(struct call *step, int rc)
+{
+    struct consumer *consumer = CONTAINER_OF(step, struct consumer, step);
+    if (rc < 0 && rc != -EINTR)
+        refuse(consumer, step->problem);
+    else
+        on_last_step(step, rc);
+}
+
+void consumer_move(struct consumer *consumer, uint64_t offset, int32_t epoch, struct call *call)
+{
+    if (!begin(consumer, call))
+        return;
+    if (!holds(consumer)) {
+        struct problem problem;
+        refusal_explain(REFUSAL_DEPOSED, &problem);
+        refuse(consumer, &problem);
+        return;
+    }
+    struct command command = {
+        .type = COMMAND_MOVE_CURSOR,
+        .partition = consumer->options.partition,
+        .version = consumer->index,
+        .offset = offset,
+        .epoch = epoch,
+    };
+    snprintf(command.name, sizeof command.name, "%s", consumer->options.cursor);
+    if (consumer->block && !consumer->node->closing)
+        proposals_submit(consumer->node, &command, then(consumer, on_moved));
+    else
+        proposals_submit_bounded(consumer->node, &command, then(consumer, on_moved));
+}
+
+static void on_released(struct call *step, int rc)
+{
+    struct consumer *consumer = CONTAINER_OF(step, struct consumer, step);
+    if (rc < 0)
+        on_last_step(step, rc);
+    else
+        admin_await_spread(consumer->node, then(consumer, on_last_step));
+}
+
+void consumer_release(struct consumer *consumer, struct call *call)
+{
+    if (!begin(consumer, call))
+        return;
+    if (consumer->lock)
+        lock_set(consumer->lock, LOCK_NONE, false, then(consumer, on_released));
+    else
+        end(consumer, 0, NULL);
+}

@@ -1,0 +1,47 @@
+/* A consumer takes a cursor, looks where it stands, and moves it on as it gets through the records.
+ * The metadata refuses the move of one that has lost the cursor, whatever it believes. */
+#pragma once
+
+#include "replication/metadata/cursor_table.h"
+#include "replication/node/node.h"
+
+struct consumer;
+
+struct consumer_options {
+    uint32_t partition;
+    const char *cursor; /* Its name, which is copied. */
+    const char *file_name; /* The name that the cursor must follow. It is copied too. */
+    uint32_t uid;
+    bool administrator; /* It may take other users' cursors. */
+
+    /* If set, it is called when consumer_current() may have turned false. It must not call into the
+     * node. */
+    void (*changed)(void *context);
+    void *context;
+};
+
+struct consumer *consumer_open(struct node *node, const struct consumer_options *options);
+
+/* Lets go in the background. A call under way still ends. A node that is closed frees its
+ * consumers. */
+void consumer_close(struct consumer *consumer);
+
+/* A consumer takes one call at a time, and fails another with -EBUSY. One that was last taken with
+ * `block` waits for a controller for as long as it takes, also to move. */
+
+/* Takes the cursor as lock_set() takes a lock. On success consumer_cursor() says where to read
+ * from. A holder calls it again to catch up with a change. */
+void consumer_take(struct consumer *consumer, bool block, struct call *call);
+
+/* Fails with -ESTALE if the consumer has lost the cursor. It should then take it again. */
+void consumer_move(struct consumer *consumer, uint64_t offset, int32_t epoch, struct call *call);
+
+/* Lets go, and ends when every live node knows where the cursor stands. */
+void consumer_release(struct consumer *consumer, struct call *call);
+
+/* Whether it still holds the cursor as it took it, and no file has been renamed onto the name, as
+ * far as this node has heard. After such a rename a move still counts, for the other files. */
+bool consumer_current(const struct consumer *consumer);
+
+/* NULL if it has not been taken, or has been removed. Good for this turn of the loop. */
+const struct meta_cursor *consumer_cursor(const struct consumer *consumer);

@@ -1,0 +1,361 @@
+#include "replication/client/inotify/notifier.h"
+
+#include <string.h>
+#include <utlist.h>
+
+#include "replication/client/inotify/name_diff.h"
+#include "replication/node/internal.h"
+
+enum {
+    /* Beyond this the queues keep only the net change to each file. The kernel holds half as many
+     * events for a watcher. */
+    QUEUED_MAX = 32768,
+
+    /* The waiter may hold the very lock that raising the event needs. */
+    BACKLOG_WAIT_MS = 20,
+};
+
+/* By name and not by id, so that a partition is removed before its namesake is created. */
+struct notification_queue {
+    char *partition_name;
+    struct notification *list;
+    struct backlog backlog;
+    UT_hash_handle hh;
+};
+
+/* Queues */
+
+static struct notification_queue *find_queue(const struct notifier *notifier, const char *name)
+{
+    struct notification_queue *queue;
+    HASH_FIND_STR(notifier->queues, name, queue);
+    return queue;
+}
+
+static void join_turns(struct notifier *notifier, struct notification_queue *queue)
+{
+    HASH_ADD_KEYPTR(hh, notifier->queues, queue->partition_name, strlen(queue->partition_name),
+                    queue);
+}
+
+static void drop_if_empty(struct notifier *notifier, struct notification_queue *queue)
+{
+    if (queue->list || queue == notifier->current_queue)
+        return;
+    assert(queue->backlog.count == 0);
+    HASH_DELETE(hh, notifier->queues, queue);
+    free(queue->partition_name);
+    free(queue);
+}
+
+static void adjust(struct backlog *backlog, int sign)
+{
+    backlog->count += (uint32_t)sign;
+    backlog->late &= backlog->count > 0;
+}
+
+static void count(struct notifier *notifier, struct notification_queue *queue,
+                  const struct notification *notification, int sign)
+{
+    notifier->count += (uint32_t)sign;
+    if (notification->kind != NOTIFICATION_MODIFY)
+        adjust(&queue->backlog, sign);
+    if (!notification->file.id)
+        adjust(&notifier->root, sign);
+}
+
+static void push(struct notifier *notifier, struct notification_queue *queue,
+                 struct notified_inode partition, struct notification *list)
+{
+    for (struct notification *each = list; each; each = each->next) {
+        each->partition = partition;
+        count(notifier, queue, each, 1);
+    }
+    DL_CONCAT(queue->list, list);
+}
+
+static void discard(struct notifier *notifier, struct notification_queue *queue,
+                    struct notification **list)
+{
+    struct notification *first = *list;
+    DL_DELETE(*list, first);
+    count(notifier, queue, first, -1);
+    notification_free(first);
+}
+
+bool notifier_busy(const struct notifier *notifier, const char *partition_name)
+{
+    return find_queue(notifier, partition_name);
+}
+
+/* Shortening */
+
+/* Takes what `old` begins with about one partition, and queues its net effect. */
+static void shorten_partition(struct node *node, struct notification_queue *queue,
+                              struct notification **old)
+{
+    struct notified_inode partition = (*old)->partition;
+    struct name_diff diff = {0};
+    bool created = false;
+    bool removed = false;
+    for (; *old && (*old)->partition.id == partition.id; discard(&node->notifier, queue, old)) {
+        const struct notification *each = *old;
+        if (each->replaced.id)
+            name_diff_add(&diff, each->replaced, each->new_name, NULL);
+        if (!each->file.id)
+            *(each->kind == NOTIFICATION_CREATE ? &created : &removed) = true;
+        else if (each->kind == NOTIFICATION_MODIFY)
+            growth_put_back(node, each->file.id);
+        else if (each->kind == NOTIFICATION_CREATE)
+            name_diff_add(&diff, each->file, NULL, each->name);
+        else
+            name_diff_add(&diff, each->file, each->name, each->new_name);
+    }
+
+    struct notification *list = NULL;
+    if (created && !removed)
+        notification_append(&list, NOTIFICATION_CREATE, (struct notified_inode){0}, NULL, NULL);
+    struct notification *files = name_diff_finish(&diff);
+    DL_CONCAT(list, files);
+    if (removed && !created)
+        notification_append(&list, NOTIFICATION_DELETE, (struct notified_inode){0}, NULL, NULL);
+    push(&node->notifier, queue, partition, list);
+}
+
+/* What is left is bounded by the number of files. It must double before it is looked at again. */
+static void shorten_if_long(struct node *node)
+{
+    struct notifier *notifier = &node->notifier;
+    notifier->shortened_count = MIN(notifier->shortened_count, notifier->count);
+    if (notifier->count <= MAX(QUEUED_MAX, 2 * notifier->shortened_count))
+        return;
+
+    struct notification_queue *queue;
+    struct notification_queue *next;
+    HASH_ITER(hh, notifier->queues, queue, next) {
+        struct notification *old = queue->list;
+        queue->list = NULL;
+        while (old)
+            shorten_partition(node, queue, &old);
+        drop_if_empty(notifier, queue);
+    }
+    notifier->shortened_count = notifier->count;
+}
+
+/* Adding */
+
+static bool changes_name(const struct notification *notification, const char *name)
+{
+    if (!name || !notification->file.id || notification->kind == NOTIFICATION_MODIFY)
+        return false;
+    return strcmp(notification->name, name) == 0 ||
+           (notification->new_name && strcmp(notification->new_name, name) == 0);
+}
+
+static bool overtakes(const struct notification *later, const struct notification *earlier)
+{
+    return !later->file.id || changes_name(earlier, later->name) ||
+           changes_name(earlier, later->new_name);
+}
+
+/* If the kernel's own event comes before an earlier one about the same name, a watcher would be
+ * left believing the earlier. Then the event is raised once more, in its right place. */
+static bool needs_repeating(const struct notifier *notifier, const struct notification_queue *queue,
+                            const struct notification *raised)
+{
+    if (!queue || queue->backlog.count == 0)
+        return false;
+    if (queue == notifier->current_queue && overtakes(raised, notifier->current))
+        return true;
+    for (const struct notification *each = queue->list; each; each = each->next) {
+        if (overtakes(raised, each))
+            return true;
+    }
+    return false;
+}
+
+void notifier_add(struct node *node, const char *partition_name, struct notified_inode partition,
+                  struct notification *list, bool raised)
+{
+    struct notifier *notifier = &node->notifier;
+    if (!list)
+        return;
+    struct notification_queue *queue = find_queue(notifier, partition_name);
+    assert(!raised || !list->next);
+    if (raised && !needs_repeating(notifier, queue, list)) {
+        notification_free(list);
+        return;
+    }
+
+    if (!queue) {
+        queue = memory_zeroed(sizeof *queue);
+        queue->partition_name = memory_string(partition_name);
+        join_turns(notifier, queue);
+    }
+    push(notifier, queue, partition, list);
+    node->again = true;
+}
+
+/* Taking */
+
+/* A writer that waits holds the kernel's lock on its file. An event would wait for that lock, and
+ * one about a name would hold the directory's meanwhile, and so stop every lookup there. */
+static bool is_locked(const struct node *node, const struct notification *notification)
+{
+    const struct local *local = local_find(node, (uint32_t)notification->partition.id);
+    return local && (growth_writer_waits(local, notification->file.id) ||
+                     growth_writer_waits(local, notification->replaced.id));
+}
+
+/* Whether the queue's first can be raised now. Growth that has to wait makes way, unless the next
+ * is about the same file. */
+static bool prepare_first(struct node *node, struct notification_queue *queue)
+{
+    while (queue->list && is_locked(node, queue->list)) {
+        const struct notification *first = queue->list;
+        if (first->kind != NOTIFICATION_MODIFY ||
+            (first->next && first->next->file.id == first->file.id))
+            return false;
+        growth_put_back(node, first->file.id);
+        discard(&node->notifier, queue, &queue->list);
+    }
+    return queue->list;
+}
+
+static void take_first(struct node *node, struct notification_queue *queue)
+{
+    struct notifier *notifier = &node->notifier;
+    struct notification *first = queue->list;
+    DL_DELETE(queue->list, first);
+    DL_APPEND(notifier->current, first);
+    notifier->current_queue = queue;
+    HASH_DELETE(hh, notifier->queues, queue);
+    join_turns(notifier, queue);
+
+    /* With no change of names to come, any that the file has had was made through this mount. */
+    const struct meta_file *file = metadata_file(node->metadata, first->file.id);
+    if (file && queue->backlog.count == 0) {
+        free(first->name);
+        first->name = memory_string(file->name);
+    }
+}
+
+static void end_current(struct notifier *notifier)
+{
+    struct notification_queue *queue = notifier->current_queue;
+    if (!queue)
+        return;
+    discard(notifier, queue, &notifier->current);
+    notifier->current_queue = NULL;
+    drop_if_empty(notifier, queue);
+}
+
+static void end_call(struct notifier *notifier, int rc)
+{
+    struct call *call = notifier->call;
+    notifier->call = NULL;
+    call_finish(call, rc);
+}
+
+uint64_t notifier_step(struct node *node)
+{
+    struct notifier *notifier = &node->notifier;
+    shorten_if_long(node);
+    if (notifier->call && node->closing)
+        end_call(notifier, -ENOTCONN);
+
+    for (struct notification_queue *queue = notifier->queues, *next; queue && notifier->call;
+         queue = next) {
+        next = queue->hh.next;
+        if (prepare_first(node, queue)) {
+            take_first(node, queue);
+            end_call(notifier, 0);
+            break;
+        }
+        drop_if_empty(notifier, queue);
+    }
+    return NEVER;
+}
+
+void node_await_notification(struct node *node, struct call *call)
+{
+    struct notifier *notifier = &node->notifier;
+    assert(!notifier->call);
+    end_current(notifier);
+    notifier->started = true;
+    notifier->call = call;
+    node->again = true;
+}
+
+const struct notification *node_notification(const struct node *node, const char **partition_name)
+{
+    const struct notifier *notifier = &node->notifier;
+    *partition_name = notifier->current ? notifier->current_queue->partition_name : NULL;
+    return notifier->current;
+}
+
+void notifier_free(struct notifier *notifier)
+{
+    end_current(notifier);
+    while (notifier->queues) {
+        struct notification_queue *queue = notifier->queues;
+        while (queue->list)
+            discard(notifier, queue, &queue->list);
+        drop_if_empty(notifier, queue);
+    }
+}
+
+/* Waiting for a backlog */
+
+struct backlog_wait {
+    struct wait wait;
+    struct node *node;
+    uint32_t partition;
+    struct call *call;
+};
+
+/* Returns NULL if there is none. */
+static struct backlog *backlog_of(struct node *node, uint32_t partition)
+{
+    if (!partition)
+        return &node->notifier.root;
+    const struct meta_partition *meta = metadata_partition(node->metadata, partition);
+    struct notification_queue *queue = meta ? find_queue(&node->notifier, meta->name) : NULL;
+    return queue ? &queue->backlog : NULL;
+}
+
+bool node_names_unnotified(struct node *node, uint32_t partition)
+{
+    const struct backlog *backlog = backlog_of(node, partition);
+    return backlog && backlog->count > 0 && !backlog->late;
+}
+
+static bool backlog_over(const struct wait *wait)
+{
+    const struct backlog_wait *waiter = CONTAINER_OF(wait, struct backlog_wait, wait);
+    return !node_names_unnotified(waiter->node, waiter->partition);
+}
+
+static void on_backlog_end(struct wait *wait, int rc)
+{
+    struct backlog_wait *waiter = CONTAINER_OF(wait, struct backlog_wait, wait);
+    struct call *call = waiter->call;
+    if (rc == -ETIMEDOUT)
+        backlog_of(waiter->node, waiter->partition)->late = true;
+    free(waiter);
+    call_finish(call, rc == -ETIMEDOUT ? 0 : rc);
+}
+
+void node_await_notified(struct node *node, uint32_t partition, struct call *call)
+{
+    struct backlog_wait *waiter = memory_resize(NULL, sizeof *waiter);
+    *waiter = (struct backlog_wait){
+        .wait = {.deadline_ms = node_now(node) + BACKLOG_WAIT_MS,
+                 .over = backlog_over,
+                 .done = on_backlog_end},
+        .node = node,
+        .partition = partition,
+        .call = call,
+    };
+    wait_start(node, &waiter->wait);
+}

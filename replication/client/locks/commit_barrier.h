@@ -1,0 +1,19 @@
+/* Waits until the lines that this node has queued for a lineage are committed or have failed for
+ * good, whichever descriptors wrote them and whether or not those are still open. It never gives
+ * up. locks.c passes a lock on only after one. */
+#pragma once
+
+#include "replication/runtime/rpc.h"
+
+struct barrier {
+    void (*done)(struct barrier *barrier); /* Also runs as the node closes. */
+
+    /* Private. */
+    struct local *local;
+    uint64_t serial; /* Of the last parcel that it waits for. */
+    struct wait wait;
+    struct request request;
+};
+
+/* Returns false if there is nothing to wait for. Otherwise `done` runs in a later step. */
+bool barrier_start(struct barrier *barrier, struct node *node, uint64_t lineage);

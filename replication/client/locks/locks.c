@@ -1,0 +1,715 @@
+/* This node's side of the locks. For each subject it keeps a claim, which compares what its owners
+ * hold and want with what the metadata gives the node, and sends one command at a time until the
+ * two agree. A command is never given up and belongs to no caller, so a caller that leaves cannot
+ * leak a lock: if it is granted after all, the next command gives it back. */
+#include "replication/client/locks/locks.h"
+
+#include <utlist.h>
+
+#include "replication/client/appender.h"
+#include "replication/client/locks/commit_barrier.h"
+#include "replication/metadata/cursor_table.h"
+#include "replication/metadata/lock_table.h"
+#include "replication/metadata/rotation_chain.h"
+#include "replication/node/internal.h"
+
+enum {
+    /* The other slots stay free for failovers and names. */
+    COMMANDS_MAX = COMMAND_SLOTS / 2,
+
+    /* A caller that has had a signal may be dying, so it waits no longer than this. */
+    INTERRUPTED_WAIT_MS = 2000,
+};
+
+struct lock {
+    struct lock *prev, *next;
+    struct claim *claim;
+    enum lock_mode mode;
+    bool lost;
+    void (*changed)(void *context);
+    void *context;
+};
+
+/* One call. With LOCK_NONE it only waits until the node and the cluster agree. */
+struct waiter {
+    struct waiter *prev, *next;
+    struct lock *lock; /* NULL once it is decided. */
+    struct call *call;
+    enum lock_mode mode;
+    bool block;
+    bool interrupted; /* It was blocking, until a signal came. */
+    bool refreshes; /* It needs a command even if they do agree. */
+    uint64_t began_ms;
+    bool asked; /* A command has spoken for it. Nothing is granted on older news. */
+    bool refused_once;
+    struct problem *problem; /* The decision, if it is a failure. Owned. */
+
+    /* Holds its deadline. It also ends the call, so that no callback runs amid a claim's lists. */
+    struct wait wait;
+};
+
+struct claim {
+    struct node *node;
+    uint64_t subject;
+    struct lock *locks;
+    uint32_t holder_counts[LOCK_EXCLUSIVE + 1]; /* Of `locks`, by mode. */
+    struct waiter *waiters; /* The undecided, oldest first. */
+
+    uint64_t fencing_token; /* The node's, when an owner was last granted the lock. */
+
+    bool written; /* This node has written to the file since the claim was made. */
+    bool barrier_due; /* An owner has given way since the last barrier began. */
+    bool at_barrier;
+    struct barrier barrier;
+
+    bool busy; /* With `proposal`. */
+    struct call proposal;
+
+    struct claim **list; /* The one that it is on, or NULL. */
+    struct claim *prev, *next;
+    UT_hash_handle hh;
+};
+
+static void enlist(struct claim *claim, struct claim **list)
+{
+    if (claim->list) {
+        assert(claim->next || *claim->list != claim || claim->prev == claim);
+        DL_DELETE(*claim->list, claim);
+    }
+    claim->list = list;
+    if (list)
+        DL_APPEND(*list, claim);
+}
+
+static void review_soon(struct claim *claim)
+{
+    enlist(claim, &claim->node->locks.unreviewed);
+    claim->node->again = true;
+}
+
+/* Before its registration the metadata speaks of the node's last run. */
+static bool may_hold(const struct node *node)
+{
+    return node->host.registered && nodeset_has(node->metadata->live, node->host.self);
+}
+
+static enum lock_mode granted(const struct claim *claim)
+{
+    const struct node *node = claim->node;
+    const struct meta_lock *lock = lock_table_find(node->metadata, claim->subject);
+    return may_hold(node) ? lock_table_held(lock, node->host.self) : LOCK_NONE;
+}
+
+static enum lock_mode queued(const struct claim *claim)
+{
+    const struct node *node = claim->node;
+    const struct meta_lock *lock = lock_table_find(node->metadata, claim->subject);
+    return may_hold(node) ? lock_table_awaited(lock, node->host.self) : LOCK_NONE;
+}
+
+static uint64_t fencing_token(const struct node *node)
+{
+    return may_hold(node) ? node->metadata->nodes[node->host.self]->fencing_token : 0;
+}
+
+static bool of_records(const struct claim *claim)
+{
+    return claim->subject & SUBJECT_RECORDS;
+}
+
+/* Meanwhile the node keeps what it holds, and grants nothing. */
+static bool committing(const struct claim *claim)
+{
+    return claim->barrier_due || claim->at_barrier;
+}
+
+static enum lock_mode in_use(const struct claim *claim)
+{
+    if (claim->holder_counts[LOCK_EXCLUSIVE])
+        return LOCK_EXCLUSIVE;
+    return claim->holder_counts[LOCK_SHARED] ? LOCK_SHARED : LOCK_NONE;
+}
+
+static void set_mode(struct lock *lock, enum lock_mode mode)
+{
+    lock->claim->holder_counts[lock->mode]--;
+    lock->claim->holder_counts[mode]++;
+    lock->mode = mode;
+}
+
+static void give_way(struct lock *lock, enum lock_mode kept)
+{
+    if (lock->mode == LOCK_NONE)
+        return;
+    set_mode(lock, kept);
+    lock->claim->barrier_due |= lock->claim->written;
+    review_soon(lock->claim);
+}
+
+/* NULL if it has been removed, or for a cursor's lock. */
+static const struct meta_file *file_of(const struct claim *claim)
+{
+    return lineage_live(claim->node->metadata, claim->subject & ~SUBJECT_RECORDS);
+}
+
+static void report(const struct claim *claim, const struct problem *problem)
+{
+    const struct meta_cursor *cursor = cursor_table_find(claim->node->metadata, claim->subject);
+    const struct meta_file *file = file_of(claim);
+    if (cursor)
+        node_report(claim->node, cursor->partition->id, cursor->file_name, problem);
+    else
+        node_report(claim->node, file ? file->partition->id : 0, file ? file->name : NULL, problem);
+}
+
+/* Waiters */
+
+/* `problem` is NULL on success. */
+static void decide(struct waiter *waiter, const struct problem *problem)
+{
+    struct claim *claim = waiter->lock->claim;
+    DL_DELETE(claim->waiters, waiter);
+    waiter->lock = NULL;
+    waiter->problem = problem ? memory_copy(problem, sizeof *problem) : NULL;
+    waiter->call->interrupt = NULL;
+    if (!waiter->block)
+        wait_cancel(claim->node, &waiter->wait);
+    wait_start(claim->node, &waiter->wait);
+}
+
+static void refuse(struct waiter *waiter, int code, const char *cause)
+{
+    struct problem problem;
+    problem_set(&problem, code, "%s", cause);
+    decide(waiter, &problem);
+}
+
+static int explain_taken(const struct waiter *waiter, struct problem *problem)
+{
+    return problem_set(problem, waiter->interrupted ? -EINTR : -EWOULDBLOCK,
+                       "someone else holds the lock");
+}
+
+static void refuse_as_taken(struct waiter *waiter)
+{
+    struct problem problem;
+    explain_taken(waiter, &problem);
+    decide(waiter, &problem);
+}
+
+static bool decided(const struct wait *wait)
+{
+    return !CONTAINER_OF(wait, const struct waiter, wait)->lock;
+}
+
+/* For one that was not decided in time. */
+static void give_up(struct waiter *waiter, int rc)
+{
+    struct claim *claim = waiter->lock->claim;
+    DL_DELETE(claim->waiters, waiter);
+    review_soon(claim);
+    if (waiter->mode == LOCK_NONE)
+        return;
+
+    waiter->problem = memory_zeroed(sizeof *waiter->problem);
+    if (rc == -ENOTCONN) {
+        errors_explain_stop(waiter->problem);
+        return;
+    }
+    if (waiter->interrupted || claim->at_barrier) {
+        explain_taken(waiter, waiter->problem);
+        return;
+    }
+    problem_set(waiter->problem, -ENOLCK,
+                "this node is fenced or hears no controller, so it can take no lock");
+    problem_remedy(waiter->problem, "bring back a majority of the voters in .cluster/nodes");
+    report(claim, waiter->problem);
+}
+
+static void on_wait_end(struct wait *wait, int rc)
+{
+    struct waiter *waiter = CONTAINER_OF(wait, struct waiter, wait);
+    if (waiter->lock)
+        give_up(waiter, rc);
+    if (waiter->problem)
+        call_fail(waiter->call, waiter->problem);
+    else
+        call_finish(waiter->call, 0);
+    free(waiter->problem);
+    free(waiter);
+}
+
+/* On a local disk a signal ends only a wait for a holder. So a blocking call goes on as one that
+ * does not block, which finds out whether there is a holder. */
+static void interrupt(struct call *call)
+{
+    struct waiter *waiter = call->holder;
+    struct claim *claim = waiter->lock->claim;
+    review_soon(claim);
+    if (waiter->mode == LOCK_NONE) {
+        decide(waiter, NULL);
+        return;
+    }
+    if (!waiter->block)
+        wait_cancel(claim->node, &waiter->wait);
+    waiter->interrupted |= waiter->block;
+    waiter->block = false;
+    waiter->wait.deadline_ms = waiter->began_ms + INTERRUPTED_WAIT_MS;
+    wait_start(claim->node, &waiter->wait);
+}
+
+/* Fills in the rest of `model`, which has its lock, its call and what it asks for. */
+static void add_waiter(struct waiter model)
+{
+    struct claim *claim = model.lock->claim;
+    struct node *node = claim->node;
+    if (node->closing) {
+        call_finish(model.call, -ENOTCONN);
+        return;
+    }
+
+    struct waiter *waiter = memory_copy(&model, sizeof model);
+    waiter->began_ms = node_now(node);
+    waiter->wait = (struct wait){
+        .deadline_ms =
+            waiter->began_ms + (waiter->mode == LOCK_NONE ? PATIENCE_MS : COMMAND_TIMEOUT_MS),
+        .over = decided,
+        .done = on_wait_end,
+    };
+    DL_APPEND(claim->waiters, waiter);
+    review_soon(claim);
+
+    /* One that may wait for hours stays off the list that every step looks through. */
+    if (!waiter->block)
+        wait_start(node, &waiter->wait);
+    waiter->call->holder = waiter;
+    waiter->call->interrupt = interrupt;
+}
+
+/* Whether another owner on this node is in its way. */
+static bool obstructed(const struct waiter *waiter)
+{
+    enum lock_mode used = in_use(waiter->lock->claim);
+    return !of_records(waiter->lock->claim) && waiter->mode > waiter->lock->mode &&
+           (used == LOCK_EXCLUSIVE || (used == LOCK_SHARED && waiter->mode == LOCK_EXCLUSIVE));
+}
+
+/* Barriers */
+
+static void set_release_deadlines(struct claim *claim, uint64_t wait_ms)
+{
+    for (struct waiter *each = claim->waiters; each; each = each->next) {
+        if (each->mode != LOCK_NONE || each->refreshes)
+            continue;
+        wait_cancel(claim->node, &each->wait);
+        each->wait.deadline_ms = node_now(claim->node) + wait_ms;
+        wait_start(claim->node, &each->wait);
+    }
+}
+
+static void on_barrier_end(struct barrier *barrier)
+{
+    struct claim *claim = CONTAINER_OF(barrier, struct claim, barrier);
+    claim->at_barrier = false;
+    set_release_deadlines(claim, PATIENCE_MS);
+    review_soon(claim);
+}
+
+static void start_barrier(struct claim *claim)
+{
+    claim->barrier_due = false;
+    claim->barrier.done = on_barrier_end;
+    claim->at_barrier =
+        barrier_start(&claim->barrier, claim->node, claim->subject & ~SUBJECT_RECORDS);
+    if (claim->at_barrier)
+        set_release_deadlines(
+            claim, file_of(claim)->partition->settings.value[SETTING_DELIVERY_TIMEOUT_MS]);
+}
+
+/* Claims */
+
+static void serve(struct claim *claim, struct waiter *waiter)
+{
+    struct lock *lock = waiter->lock;
+    if (waiter->mode > lock->mode && !of_records(claim))
+        give_way(lock, LOCK_NONE); /* Or it would stand in its own way. */
+
+    if (obstructed(waiter)) {
+        waiter->asked = false; /* Other nodes get their turn before it does. */
+        if (!waiter->block)
+            refuse_as_taken(waiter);
+    } else if (committing(claim)) {
+        return;
+    } else if (waiter->mode != LOCK_NONE && waiter->mode <= lock->mode) {
+        decide(waiter, NULL); /* Another thread has got it for the same owner. */
+    } else if (waiter->asked && !claim->busy && waiter->mode <= granted(claim)) {
+        set_mode(lock, MAX(lock->mode, waiter->mode));
+        lock->lost &= waiter->mode == LOCK_NONE;
+        claim->fencing_token = fencing_token(claim->node);
+        decide(waiter, NULL);
+    }
+}
+
+static void on_idle(struct call *call, int rc)
+{
+    (void)rc;
+    struct claim *claim = CONTAINER_OF(call, struct claim, proposal);
+    claim->busy = false;
+    review_soon(claim);
+}
+
+/* Whether it shares a record lock with another node, and each waits for the other to let go. */
+static bool deadlocked(const struct claim *claim, const struct waiter *waiter)
+{
+    const struct meta_lock *lock = lock_table_find(claim->node->metadata, claim->subject);
+    return waiter->lock->mode == LOCK_SHARED && queued(claim) == LOCK_EXCLUSIVE &&
+           nodeset_count(lock->holders & lock->waiting) > 1;
+}
+
+/* Returns whether the waiter is to ask a second time. The kernel tells a node of a close() only
+ * after that has returned, so the release of a holder that has just exited may still be on its way.
+ * It has been sent by the time that its node has heard of the first attempt. */
+static bool judge(struct claim *claim, struct waiter *waiter, const struct problem *problem)
+{
+    if (waiter->asked && waiter->refreshes && !waiter->refused_once &&
+        lock_held_elsewhere(waiter->lock) != LOCK_NONE) {
+        waiter->asked = false;
+        waiter->refused_once = true;
+        return true;
+    }
+    if (!waiter->asked || waiter->mode <= granted(claim))
+        return false;
+    if (problem && problem->code == -ENOLCK) {
+        report(claim, problem);
+        decide(waiter, problem);
+        return false;
+    }
+    if (waiter->block && deadlocked(claim, waiter)) {
+        refuse(waiter, -EDEADLK, "another host waits for this lock, and holds it too");
+        return false;
+    }
+    if (waiter->block || problem)
+        return false;
+    if (waiter->refused_once) {
+        refuse_as_taken(waiter);
+        return false;
+    }
+    waiter->refused_once = true;
+    return true;
+}
+
+static void on_command_end(struct call *call, int rc)
+{
+    struct claim *claim = CONTAINER_OF(call, struct claim, proposal);
+    claim->node->locks.command_count--;
+    bool ask_again = false;
+    struct waiter *waiter;
+    struct waiter *next;
+    DL_FOREACH_SAFE(claim->waiters, waiter, next)
+        ask_again |= judge(claim, waiter, rc < 0 ? call->problem : NULL);
+
+    *call = (struct call){.done = on_idle};
+    if (ask_again)
+        admin_await_spread(claim->node, call);
+    else
+        on_idle(call, 0);
+}
+
+/* The waiter to speak for: one that will not wait, else the most modest. NULL if there is none. */
+static const struct waiter *choose(const struct claim *claim)
+{
+    const struct waiter *best = NULL;
+    for (const struct waiter *each = claim->waiters; each; each = each->next) {
+        if (each->mode == LOCK_NONE || obstructed(each))
+            continue;
+        if (!each->block)
+            return each;
+        if (!best || each->mode < best->mode)
+            best = each;
+    }
+    return best;
+}
+
+/* A command that asks for a record lock lets go of nothing. So what the node no longer uses goes
+ * back by a command of its own, if any node waits. */
+static bool must_yield(const struct claim *claim)
+{
+    return of_records(claim) && granted(claim) > in_use(claim) &&
+           lock_table_find(claim->node->metadata, claim->subject)->waiting;
+}
+
+static bool refresh_due(const struct claim *claim)
+{
+    for (const struct waiter *each = claim->waiters; each; each = each->next) {
+        if (each->refreshes && !each->asked)
+            return true;
+    }
+    return false;
+}
+
+static void mark_asked(struct claim *claim, enum lock_mode mode)
+{
+    for (struct waiter *each = claim->waiters; each; each = each->next)
+        each->asked = each->mode == LOCK_NONE || (each->mode == mode && !obstructed(each));
+}
+
+static void send_command(struct claim *claim, enum lock_mode mode, bool queue)
+{
+    struct command command = {
+        .type = COMMAND_LOCK, .file = claim->subject, .lock_mode = mode, .queue = queue};
+    claim->busy = true;
+    claim->node->locks.command_count++;
+    claim->proposal = (struct call){.done = on_command_end};
+    proposals_submit(claim->node, &command, &claim->proposal);
+}
+
+static void free_claim(struct claim *claim)
+{
+    enlist(claim, NULL);
+    HASH_DELETE(hh, claim->node->locks.claims, claim);
+    free(claim);
+}
+
+static void serve_all(struct claim *claim)
+{
+    struct waiter *waiter;
+    struct waiter *next;
+    DL_FOREACH_SAFE(claim->waiters, waiter, next)
+        serve(claim, waiter);
+}
+
+static void review(struct claim *claim)
+{
+    struct node *node = claim->node;
+    enlist(claim, NULL);
+    if (claim->barrier_due && !claim->at_barrier)
+        start_barrier(claim);
+    serve_all(claim);
+    if (claim->busy || committing(claim))
+        return;
+
+    const struct waiter *chosen = may_hold(node) && !must_yield(claim) ? choose(claim) : NULL;
+    enum lock_mode wanted = chosen ? chosen->mode : LOCK_NONE;
+    enum lock_mode mode = MAX(wanted, in_use(claim));
+    bool queue = chosen && chosen->block;
+    bool agreed = chosen ? queue && queued(claim) == mode
+                         : granted(claim) == mode && queued(claim) == LOCK_NONE;
+    agreed &= !refresh_due(claim);
+    if (!agreed && node->locks.command_count >= COMMANDS_MAX) {
+        enlist(claim, &node->locks.postponed);
+        return;
+    }
+
+    mark_asked(claim, wanted);
+    if (!agreed)
+        send_command(claim, mode, queue);
+    else if (claim->locks)
+        serve_all(claim);
+    else
+        free_claim(claim);
+}
+
+static void on_changed(struct claim *claim)
+{
+    review_soon(claim);
+    if (in_use(claim) == LOCK_NONE)
+        return;
+
+    /* One snapshot may bring both the loss and a later grant. */
+    bool lost =
+        in_use(claim) > granted(claim) || claim->fencing_token != fencing_token(claim->node);
+    for (struct lock *lock = claim->locks; lock; lock = lock->next) {
+        if (lock->mode == LOCK_NONE)
+            continue;
+        if (lock->changed)
+            lock->changed(lock->context);
+        if (lost) {
+            lock->lost = true;
+            give_way(lock, LOCK_NONE);
+        }
+    }
+    if (lost && claim->node->phase == PHASE_RUNNING) {
+        struct problem problem;
+        problem_set(&problem, -ENOLCK,
+                    "this node was fenced, which released a lock that a process here still held");
+        problem_remedy(&problem, "check what that process has done since; a larger "
+                                 "node.timeout.ms rides out longer pauses");
+        report(claim, &problem);
+    }
+}
+
+static struct claim *find_claim(const struct node *node, uint64_t subject)
+{
+    struct claim *claim;
+    HASH_FIND(hh, node->locks.claims, &subject, sizeof subject, claim);
+    return claim;
+}
+
+void locks_on_change(struct node *node, uint64_t subject)
+{
+    struct claim *claim = find_claim(node, subject);
+    if (claim)
+        on_changed(claim);
+}
+
+void locks_on_any_change(struct node *node)
+{
+    for (struct claim *claim = node->locks.claims; claim; claim = claim->hh.next)
+        on_changed(claim);
+}
+
+uint64_t locks_step(struct node *node)
+{
+    struct locks *locks = &node->locks;
+    struct claim *claim;
+    struct claim *next;
+    DL_FOREACH_SAFE(locks->postponed, claim, next) {
+        if (locks->command_count >= COMMANDS_MAX)
+            break;
+        review(claim);
+    }
+    DL_FOREACH_SAFE(locks->unreviewed, claim, next)
+        review(claim);
+    return NEVER;
+}
+
+void locks_end_calls(struct node *node)
+{
+    struct problem problem;
+    errors_explain_stop(&problem);
+    for (struct claim *claim = node->locks.claims; claim; claim = claim->hh.next) {
+        while (claim->waiters)
+            decide(claim->waiters, &problem);
+    }
+}
+
+void locks_free(struct node *node)
+{
+    struct claim *claim;
+    struct claim *following;
+    HASH_ITER(hh, node->locks.claims, claim, following) {
+        struct lock *lock;
+        struct lock *next;
+        DL_FOREACH_SAFE(claim->locks, lock, next)
+            free(lock);
+        free_claim(claim);
+    }
+}
+
+/* Owners */
+
+struct lock *lock_open(struct node *node, uint64_t subject)
+{
+    struct claim *claim = find_claim(node, subject);
+    if (!claim) {
+        claim = memory_zeroed(sizeof *claim);
+        claim->node = node;
+        claim->subject = subject;
+        HASH_ADD(hh, node->locks.claims, subject, sizeof subject, claim);
+    }
+    struct lock *lock = memory_zeroed(sizeof *lock);
+    lock->claim = claim;
+    claim->holder_counts[LOCK_NONE]++;
+    DL_APPEND(claim->locks, lock);
+    return lock;
+}
+
+struct lock *lock_open_records(struct node *node, uint64_t lineage)
+{
+    return lock_open(node, lineage | SUBJECT_RECORDS);
+}
+
+void lock_close(struct lock *lock)
+{
+    struct claim *claim = lock->claim;
+    struct waiter *waiter;
+    struct waiter *next;
+    DL_FOREACH_SAFE(claim->waiters, waiter, next) {
+        if (waiter->lock == lock)
+            refuse(waiter, -EBADF, "the descriptor was closed");
+    }
+    give_way(lock, LOCK_NONE);
+    claim->holder_counts[LOCK_NONE]--;
+    DL_DELETE(claim->locks, lock);
+    free(lock);
+    review_soon(claim);
+}
+
+void lock_set(struct lock *lock, enum lock_mode mode, bool block, struct call *call)
+{
+    struct claim *claim = lock->claim;
+    if (mode < lock->mode) {
+        lock_release(lock, mode, call);
+        return;
+    }
+
+    /* The owner of a record lock may be after a range that another has just given up. */
+    if (mode == lock->mode && !(mode != LOCK_NONE && of_records(claim) && committing(claim))) {
+        call_finish(call, 0);
+        return;
+    }
+    if (!of_records(claim))
+        give_way(lock, LOCK_NONE);
+    add_waiter((struct waiter){.lock = lock, .call = call, .mode = mode, .block = block});
+}
+
+void lock_release(struct lock *lock, enum lock_mode kept, struct call *call)
+{
+    assert(kept <= lock->mode);
+    give_way(lock, kept);
+    if (call)
+        add_waiter((struct waiter){.lock = lock, .call = call});
+}
+
+enum lock_mode lock_held(const struct lock *lock)
+{
+    return lock->mode;
+}
+
+enum lock_mode lock_held_elsewhere(const struct lock *lock)
+{
+    const struct node *node = lock->claim->node;
+    const struct meta_lock *meta = lock_table_find(node->metadata, lock->claim->subject);
+    nodeset others = meta ? meta->holders & ~nodeset_of(node->host.self) : 0;
+    return others ? lock_table_held(meta, nodeset_first(others)) : LOCK_NONE;
+}
+
+void lock_refresh(struct lock *lock, struct call *call)
+{
+    if (granted(lock->claim) == LOCK_EXCLUSIVE)
+        call_finish(call, 0);
+    else
+        add_waiter((struct waiter){.lock = lock, .call = call, .refreshes = true});
+}
+
+bool lock_lost(const struct lock *lock)
+{
+    return lock->lost;
+}
+
+void lock_watch(struct lock *lock, void (*changed)(void *context), void *context)
+{
+    lock->changed = changed;
+    lock->context = context;
+}
+
+static void mark_written(const struct node *node, uint64_t subject)
+{
+    struct claim *claim = find_claim(node, subject);
+    if (claim)
+        claim->written = true;
+}
+
+void lock_note_write(struct handle *handle, bool locked)
+{
+    mark_written(handle->local->node, handle->lineage);
+    mark_written(handle->local->node, handle->lineage | SUBJECT_RECORDS);
+    if (!handle->appender)
+        handle->appender = appender_open(&handle->local->partition, handle->lineage);
+    appender_set_locked(handle->appender, locked);
+}
+
+int lock_explain_loss(struct problem *problem)
+{
+    return appender_explain_lost_lock(problem);
+}

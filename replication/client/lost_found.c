@@ -1,0 +1,216 @@
+#include "replication/client/lost_found.h"
+
+#include <string.h>
+#include <utlist.h>
+
+#include "replication/base/text.h"
+#include "replication/client/lost_copy.h"
+#include "replication/metadata/rotation_chain.h"
+#include "replication/node/internal.h"
+
+enum {
+    /* What unfinished lines may hold of memory while the disk is slow: all that can be kept back
+     * at one time, and as much again. */
+    WAITING_BYTES_MAX = 2 * UNFINISHED_BYTES_MAX,
+
+    RECALLED_COPIES_MAX = 16,
+};
+
+struct loss {
+    struct lost_copy copy;
+    uint32_t partition;
+    char *file;
+    const char *reason;
+    size_t doubtful_size;
+};
+
+/* It outlives the node until its last job has ended. */
+struct lost_found {
+    struct node *node; /* NULL once that is closed. */
+    struct disk *disk;
+    struct workers *workers;
+    struct logger logger;
+    char *directory;
+    uint64_t reserve_bytes;
+    uint32_t serial;
+
+    struct job job;
+    struct lost_copy *writing; /* The job's, or NULL if none is under way. */
+    struct lost_copy *waiting;
+    size_t held_bytes; /* By both. */
+};
+
+static size_t memory_of(const struct loss *loss)
+{
+    return sizeof *loss + (size_t)2 * FILE_NAME_BYTES_MAX + loss->copy.bytes.size;
+}
+
+static void explain(const struct lost_found *lost_found, const struct loss *loss,
+                    struct problem *problem)
+{
+    const struct lost_copy *copy = &loss->copy;
+    struct buffer text = {0};
+    buffer_format(&text, "%s (%zu bytes, of user %u), as %s: ",
+                  copy->whole_lines ? "queued lines were not delivered"
+                                    : "half a line was not sent",
+                  copy->bytes.size, copy->user, loss->reason);
+
+    char *directory = lost_copy_directory(lost_found->directory, copy->whole_lines);
+    if (copy->rc == 0)
+        buffer_format(&text, "saved in %s/%s", text_escape(directory).text, copy->name);
+    else
+        buffer_format(&text, "not saved in %s, because %s", text_escape(directory).text,
+                      copy->rc == -EDQUOT ? "the user has a full share of its 64 MiB"
+                                          : strerror(-copy->rc));
+    if (copy->displaced_count)
+        buffer_format(&text, ", in place of the newest %u of users who have more there",
+                      copy->displaced_count);
+    if (loss->doubtful_size)
+        buffer_format(&text, "; the first %zu bytes may be in the file too", loss->doubtful_size);
+
+    problem_set(problem, -ECANCELED, "%s", (const char *)text.data);
+    problem_remedy(problem, copy->rc == 0 ? "append again what is missing, then delete the copy"
+                                          : "delete the copies that you have dealt with");
+    buffer_free(&text);
+    free(directory);
+}
+
+static void finish(struct lost_found *lost_found, struct loss *loss)
+{
+    struct problem problem;
+    explain(lost_found, loss, &problem);
+    if (lost_found->node)
+        node_report(lost_found->node, loss->partition, loss->file, &problem);
+    else
+        lost_found->logger.write(lost_found->logger.context, SEVERITY_WARNING, problem.cause);
+
+    lost_found->held_bytes -= memory_of(loss);
+    buffer_free(&loss->copy.bytes);
+    free(loss->copy.name);
+    free(loss->file);
+    free(loss);
+}
+
+/* Starts the next job, or frees what the node has left behind. */
+static void proceed(struct lost_found *lost_found)
+{
+    if (lost_found->writing)
+        return;
+    if (lost_found->waiting) {
+        lost_found->writing = lost_found->waiting;
+        lost_found->waiting = NULL;
+        lost_found->workers->submit(lost_found->workers, &lost_found->job);
+    } else if (!lost_found->node) {
+        free(lost_found->directory);
+        free(lost_found);
+    }
+}
+
+static void write_copies(struct job *job)
+{
+    const struct lost_found *lost_found = CONTAINER_OF(job, struct lost_found, job);
+    lost_copies_write(lost_found->disk, lost_found->directory, lost_found->reserve_bytes,
+                      lost_found->writing);
+}
+
+static void on_written(struct job *job)
+{
+    struct lost_found *lost_found = CONTAINER_OF(job, struct lost_found, job);
+    struct lost_copy *copy;
+    struct lost_copy *next;
+    DL_FOREACH_SAFE(lost_found->writing, copy, next)
+        finish(lost_found, CONTAINER_OF(copy, struct loss, copy));
+    lost_found->writing = NULL;
+    proceed(lost_found);
+}
+
+static void save(struct partition *partition, const struct unsent *unsent)
+{
+    /* A removed file takes its unsent bytes with it, and a node that crashes writes nothing. */
+    const struct local *local = local_of(partition);
+    struct node *node = local->node;
+    const struct meta_file *file = lineage_live(node->metadata, unsent->lineage);
+    if (!file || local->removed || node->closing)
+        return;
+
+    struct lost_found *lost_found = node->lost_found;
+    struct loss *loss = memory_resize(NULL, sizeof *loss);
+    *loss = (struct loss){
+        .copy = {.whole_lines = unsent->whole_lines, .user = unsent->user},
+        .partition = partition->id,
+        .file = memory_string(file->name),
+        .reason = unsent->reason,
+        .doubtful_size = unsent->doubtful_size,
+    };
+    buffer_append(&loss->copy.bytes, unsent->bytes.data, unsent->bytes.size);
+    loss->copy.name = lost_copy_name(&loss->copy, partition_wall_ms(partition),
+                                     ++lost_found->serial, local->name, file->name);
+    lost_found->held_bytes += memory_of(loss);
+    if (unsent->whole_lines && node->phase > PHASE_RUNNING)
+        node->undelivered_bytes += unsent->bytes.size;
+
+    if (!unsent->whole_lines && lost_found->held_bytes > WAITING_BYTES_MAX) {
+        loss->copy.rc = -ENOBUFS;
+        finish(lost_found, loss);
+        return;
+    }
+    DL_APPEND(lost_found->waiting, &loss->copy);
+    proceed(lost_found);
+}
+
+struct lost_found *lost_found_open(struct node *node)
+{
+    struct lost_found *lost_found = memory_resize(NULL, sizeof *lost_found);
+    *lost_found = (struct lost_found){
+        .node = node,
+        .disk = node->options.disk,
+        .workers = node->options.workers,
+        .logger = node->options.logger,
+        .directory = memory_string(node->lost_directory),
+
+        /* A disk that takes no more appends still takes these, but the Raft log keeps half. */
+        .reserve_bytes = node->options.disk_reserve_bytes / 2,
+        .job = {.run = write_copies, .done = on_written},
+    };
+    node->host.save = save;
+    return lost_found;
+}
+
+static void recall(struct lost_found *lost_found, bool whole_lines)
+{
+    char *directory = lost_copy_directory(lost_found->directory, whole_lines);
+    struct buffer names = {0};
+    struct buffer order = {0};
+    lost_copies_list(lost_found->disk, directory, &names, &order);
+
+    const char *const *name = (const char *const *)(void *)order.data;
+    size_t count = order.size / sizeof *name;
+    for (size_t i = count - MIN(count, RECALLED_COPIES_MAX); i < count; i++) {
+        struct problem problem;
+        problem_set(&problem, -ECANCELED, "an earlier run saved %s in %s/%s (copy %zu of %zu)",
+                    whole_lines ? "queued lines" : "half a line", text_escape(directory).text,
+                    text_escape(name[i]).text, i + 1, count);
+        problem_remedy(&problem, "append again what is missing, then delete the copy");
+        node_report(lost_found->node, 0, NULL, &problem);
+    }
+    buffer_free(&order);
+    buffer_free(&names);
+    free(directory);
+}
+
+void lost_found_recall(struct lost_found *lost_found)
+{
+    recall(lost_found, false);
+    recall(lost_found, true);
+}
+
+bool lost_found_busy(const struct lost_found *lost_found)
+{
+    return lost_found->writing;
+}
+
+void lost_found_close(struct lost_found *lost_found)
+{
+    lost_found->node = NULL;
+    proceed(lost_found);
+}

@@ -1,0 +1,20 @@
+/* Saves in NODEDIR/lost+found the bytes that write() took and that will never be sent, and names
+ * them in the node's errors. Appenders reach it through their host's save(). A worker does the
+ * writing, by the rules in lost_copy.h. */
+#pragma once
+
+#include "replication/client/partial_line.h"
+
+struct node;
+struct lost_found;
+
+struct lost_found *lost_found_open(struct node *node);
+
+/* Names in the node's errors what earlier runs have saved, since their errors ended with them. */
+void lost_found_recall(struct lost_found *lost_found);
+
+/* Whether anything is still to be written. */
+bool lost_found_busy(const struct lost_found *lost_found);
+
+/* Workers still write what has been handed in. */
+void lost_found_close(struct lost_found *lost_found);

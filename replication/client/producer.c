@@ -1,0 +1,327 @@
+#include <utlist.h>
+
+#include "replication/client/appender.h"
+#include "replication/partition/partition.h"
+
+enum {
+    /* What acks=close may have queued: enough to fill a fast link with a long round trip. */
+    PARTITION_QUEUE_BYTES_MAX = 2 * MIB,
+    NODE_QUEUE_BYTES_MAX = 32 * MIB,
+
+    /* A parcel this small passes a congested link, if it is alone. */
+    SMALL_PARCEL_BYTES = 4 * KIB,
+};
+
+static void account(struct partition *partition, size_t added, size_t removed)
+{
+    partition->producer.queued_bytes = partition->producer.queued_bytes + added - removed;
+    partition->host->queued_bytes = partition->host->queued_bytes + added - removed;
+}
+
+void producer_enqueue(struct partition *partition, struct parcel *parcel)
+{
+    struct producer *producer = &partition->producer;
+    parcel->deadline_ms =
+        partition_now(partition) + partition_setting(partition, SETTING_DELIVERY_TIMEOUT_MS);
+    parcel->queued_ns = partition_host_wall_ns(partition->host);
+    parcel->serial = ++producer->last_serial;
+    if (!producer->queue)
+        producer->delivered_ms = partition_now(partition);
+    DL_APPEND(producer->queue, parcel);
+    DL_APPEND2(producer->timed, parcel, timed_prev, timed_next);
+    if (!producer->unsent)
+        producer->unsent = parcel;
+    account(partition, sizeof *parcel, 0);
+    partition->host->wake(partition);
+}
+
+void producer_fill(struct partition *partition, struct parcel *parcel, struct slice bytes)
+{
+    assert(!parcel->sequence && parcel->bytes.size + bytes.size <= BATCH_BYTES_MAX);
+    buffer_append(&parcel->bytes, bytes.data, bytes.size);
+    account(partition, bytes.size, 0);
+}
+
+void producer_accept(struct partition *partition, struct parcel *parcel)
+{
+    assert(!parcel->accepted);
+    parcel->accepted = true;
+    DL_DELETE2(partition->producer.timed, parcel, timed_prev, timed_next);
+    partition->producer.accepted_count++;
+}
+
+void producer_remove(struct partition *partition, struct parcel *parcel)
+{
+    struct producer *producer = &partition->producer;
+    if (producer->unsent == parcel)
+        producer->unsent = parcel->next;
+    if (parcel->in_flight || parcel->strays)
+        producer->doubtful_sequence = MAX(producer->doubtful_sequence, parcel->sequence);
+    DL_DELETE(producer->queue, parcel);
+    if (parcel->accepted)
+        producer->accepted_count--;
+    else
+        DL_DELETE2(producer->timed, parcel, timed_prev, timed_next);
+    account(partition, 0, sizeof *parcel + parcel->bytes.size);
+    buffer_free(&parcel->bytes);
+    free(parcel);
+}
+
+bool producer_crowded(const struct partition *partition)
+{
+    /* Partitions without a leader may fill the node's share for good. The others must go on. */
+    return partition->producer.queued_bytes > PARTITION_QUEUE_BYTES_MAX ||
+           (partition->producer.queue && partition->host->queued_bytes > NODE_QUEUE_BYTES_MAX);
+}
+
+int producer_refusal_code(const struct partition *partition)
+{
+    return partition->out_of_space || partition->producer.refused_full ? -ENOSPC : -EROFS;
+}
+
+int producer_admit(const struct partition *partition, struct problem *problem)
+{
+    const struct producer *producer = &partition->producer;
+    if (producer->closed)
+        return problem_set(problem, producer->closed, "%s",
+                           producer->closed == -ESTALE ? "the partition was removed"
+                                                       : "this node is stopping");
+    if (producer->outage || partition->out_of_space)
+        return partition_explain_outage(partition, producer_refusal_code(partition), problem);
+    return 0;
+}
+
+static void on_refusal(struct partition *partition, enum verdict verdict)
+{
+    struct producer *producer = &partition->producer;
+    producer->refused_full = verdict == VERDICT_FULL;
+    producer->unsent = producer->queue;
+    backoff_refused(&producer->backoff, partition_now(partition));
+}
+
+static void on_success(struct partition *partition)
+{
+    struct producer *producer = &partition->producer;
+    if (producer->outage)
+        producer->hope_ms = partition_now(partition);
+    producer->outage = producer->refused_full = producer->refused_rotating = false;
+    producer->backoff = (struct backoff){0};
+}
+
+void producer_on_reply(struct partition *partition, node_id from, const struct message *message)
+{
+    struct producer *producer = &partition->producer;
+    const struct produce_message *reply = &message->produce;
+    if (reply->incarnation != partition->host->incarnation)
+        return;
+    struct parcel *parcel = NULL;
+    if (reply->sequence)
+        DL_SEARCH_SCALAR(producer->queue, parcel, sequence, reply->sequence);
+
+    /* A former leader's refusal still shows that one send appended nothing. */
+    if (from != partition->leadership.leader ||
+        message->epoch != partition->leadership.leader_epoch) {
+        if (parcel && parcel->strays && reply->verdict != VERDICT_DONE)
+            parcel->strays--;
+        return;
+    }
+
+    if (!reply->sequence)
+        producer->probing = false;
+    if (parcel)
+        parcel->in_flight = false;
+
+    if (reply->verdict == VERDICT_DONE) {
+        on_success(partition);
+        if (parcel)
+            producer->delivered_ms = partition_now(partition);
+        if (parcel && parcel->await_commit)
+            tally_latency(&partition->host->tally.commits,
+                          partition_host_wall_ns(partition->host) - parcel->queued_ns);
+        if (parcel && !parcel->await_commit)
+            producer->uncommitted = reply->point;
+        if (parcel)
+            appender_on_delivery(parcel, reply->point, reply->earlier_lost);
+        if (reply->sequence >= producer->doubtful_sequence)
+            producer->doubtful_sequence = 0;
+    } else if (reply->verdict == VERDICT_NO_FILE && parcel) {
+        struct problem problem;
+        appender_explain_removal(&problem);
+        appender_fail(parcel->appender, &problem);
+    } else if (reply->verdict == VERDICT_LOCK_LOST && parcel &&
+               parcel == parcel->appender->parcels) { /* Earlier ones get their own verdicts. */
+        struct problem problem;
+        appender_explain_lost_lock(&problem);
+        appender_fail(parcel->appender, &problem);
+    } else {
+        /* Those behind it are refused only for being out of turn. */
+        if (parcel == producer->queue)
+            producer->refused_rotating = reply->verdict == VERDICT_ROTATING;
+        on_refusal(partition, reply->verdict);
+    }
+}
+
+void producer_lose_leader(struct partition *partition)
+{
+    struct producer *producer = &partition->producer;
+    struct parcel *parcel;
+    DL_FOREACH(producer->queue, parcel) {
+        parcel->strays += parcel->in_flight;
+        parcel->in_flight = false;
+    }
+    producer->unsent = producer->queue;
+    producer->backoff = (struct backoff){0};
+    producer->probing = producer->refused_full = producer->refused_rotating = false;
+}
+
+void producer_hope(struct partition *partition)
+{
+    if (partition_writable(partition))
+        on_success(partition);
+}
+
+static void send_parcel(struct partition *partition, struct parcel *parcel)
+{
+    struct producer *producer = &partition->producer;
+    if (!parcel->sequence)
+        parcel->sequence = ++producer->last_sequence;
+    parcel->in_flight = true;
+
+    struct message message = {
+        .type = MESSAGE_PRODUCE,
+        .epoch = partition->leadership.leader_epoch,
+        .produce =
+            {
+                .incarnation = partition->host->incarnation,
+                .sequence = parcel->sequence,
+                .floor = producer->queue->sequence,
+                .point = parcel->appender->point,
+                .lineage = parcel->appender->lineage,
+                .fencing_token = parcel->fencing_token,
+                .one_record = parcel->one_record,
+                .await_commit = parcel->await_commit,
+                .flush_now = parcel->flush_now,
+            },
+        .payload = buffer_slice(&parcel->bytes),
+    };
+    partition_send(partition, partition->leadership.leader, &message);
+}
+
+/* A parcel that is sure to be refused stays here, where its failure is sure too. One in doubt goes,
+ * since the leader may know it for a duplicate. */
+static bool worth_sending(const struct partition *partition, const struct parcel *parcel)
+{
+    bool below_min_isr = nodeset_count(partition->leadership.isr) < partition->min_isr;
+    return parcel->strays || !(partition->out_of_space || (parcel->await_commit && below_min_isr));
+}
+
+static uint64_t send_parcels(struct partition *partition, uint64_t now_ms)
+{
+    struct producer *producer = &partition->producer;
+    for (; producer->unsent; producer->unsent = producer->unsent->next) {
+        struct parcel *parcel = producer->unsent;
+        if (parcel->in_flight)
+            continue;
+        if (!worth_sending(partition, parcel))
+            return NEVER;
+        if (now_ms < parcel->linger_ms && !producer->hurry)
+            return parcel->linger_ms;
+        bool lone = parcel == producer->queue && parcel->bytes.size <= SMALL_PARCEL_BYTES;
+        if (!lone && partition->host->congested(partition, partition->leadership.leader))
+            return NEVER;
+        send_parcel(partition, parcel);
+    }
+    producer->hurry = false;
+    return NEVER;
+}
+
+static void send_probe(struct partition *partition)
+{
+    struct message message = {
+        .type = MESSAGE_PRODUCE,
+        .epoch = partition->leadership.leader_epoch,
+        .produce =
+            {
+                .incarnation = partition->host->incarnation,
+                .await_commit = partition_setting(partition, SETTING_ACKS) != ACKS_LEADER,
+            },
+    };
+    partition->producer.probing = true;
+    partition_send(partition, partition->leadership.leader, &message);
+}
+
+static void give_up(struct partition *partition, struct appender *appender)
+{
+    struct problem problem;
+    int code = appender_may_be_stored(appender) ? -ETIMEDOUT : producer_refusal_code(partition);
+    partition_explain_outage(partition, code, &problem);
+    appender_withdraw(appender, &problem);
+}
+
+/* Failing a parcel ends calls, which may queue or fail others: each round looks afresh. */
+static struct parcel *first_hopeless(const struct partition *partition, uint64_t now_ms)
+{
+    struct parcel *parcel = partition->producer.timed;
+    if (!parcel || now_ms >= parcel->deadline_ms)
+        return parcel;
+    if (!partition->out_of_space)
+        return NULL;
+    while (parcel && appender_may_be_stored(parcel->appender))
+        parcel = parcel->timed_next;
+    return parcel;
+}
+
+uint64_t producer_patience(const struct partition *partition, uint64_t since_ms)
+{
+    const struct producer *producer = &partition->producer;
+    uint64_t timeout_ms = partition_setting(partition, SETTING_DELIVERY_TIMEOUT_MS);
+    return producer->accepted_count ? MAX(producer->delivered_ms, since_ms) + timeout_ms : 0;
+}
+
+/* When accepted parcels that do not move will amount to an outage. */
+static uint64_t outage_due_ms(const struct partition *partition)
+{
+    const struct producer *producer = &partition->producer;
+    return producer->accepted_count && !producer->outage
+               ? producer_patience(partition, producer->hope_ms)
+               : NEVER;
+}
+
+uint64_t producer_step(struct partition *partition)
+{
+    struct producer *producer = &partition->producer;
+    if (!producer->queue && !producer->outage && !producer->blocked)
+        return NEVER;
+
+    uint64_t now_ms = partition_now(partition);
+    for (struct parcel *parcel; (parcel = first_hopeless(partition, now_ms));) {
+        producer->outage |= now_ms >= parcel->deadline_ms;
+        give_up(partition, parcel->appender);
+    }
+
+    producer->outage |= now_ms >= outage_due_ms(partition);
+    uint64_t deadline = appenders_step(partition);
+    deadline = MIN(deadline, outage_due_ms(partition));
+    if (producer->timed)
+        deadline = MIN(deadline, producer->timed->deadline_ms);
+
+    const struct partition_host *host = partition->host;
+    if (!host->registered || !nodeset_has(host->linked, partition->leadership.leader))
+        return deadline;
+    if (now_ms < producer->backoff.until_ms)
+        return MIN(deadline, producer->backoff.until_ms);
+
+    if (producer->outage && !producer->probing && partition_writable(partition))
+        send_probe(partition);
+    uint64_t lingering = send_parcels(partition, now_ms);
+    return MIN(deadline, lingering);
+}
+
+void producer_close(struct partition *partition, const struct problem *problem)
+{
+    partition->producer.closed = problem->code;
+    partition->producer.outage = false;
+    while (partition->producer.queue)
+        appender_fail(partition->producer.queue->appender, problem);
+    appenders_step(partition);
+}

@@ -1,0 +1,103 @@
+/* A mount's queue of batches for one partition. It numbers them, sends them to whoever leads, and
+ * sends them again after a failover, until each is acknowledged or its time is up. The time of one
+ * that acks=close has accepted is never up. */
+#pragma once
+
+#include "replication/base/backoff.h"
+#include "replication/base/problem.h"
+#include "replication/wire/message.h"
+
+struct appender;
+struct appender_wait;
+struct partition;
+
+/* A batch on its way. */
+struct parcel {
+    struct parcel *prev, *next; /* In the producer's queue. */
+    struct parcel *earlier, *later; /* Among its appender's. */
+    struct parcel *timed_prev, *timed_next; /* Among those that are not accepted. */
+    struct appender *appender;
+    uint64_t ticket; /* Counts the appender's parcels. */
+    uint64_t serial; /* Counts the producer's. */
+    uint64_t fencing_token;
+    struct buffer bytes;
+    bool one_record;
+    bool await_commit;
+    bool flush_now;
+    bool accepted; /* No write waits for it, so it is never withdrawn. */
+    size_t kept_size; /* So many of its first bytes had been kept back from earlier writes. */
+
+    uint64_t sequence; /* 0 until it is first sent; more lines may be added until then. */
+    uint64_t linger_ms; /* It waits for them until this time. */
+    uint64_t deadline_ms;
+    int64_t queued_ns; /* On the wall clock, which alone is fine enough to time a commit. */
+    bool in_flight; /* Its last send may still be answered. */
+    uint32_t strays; /* Earlier sends that have no answer: any may have put it in a log. */
+};
+
+struct producer {
+    struct parcel *queue; /* In order of sequence, then of arrival. */
+    struct parcel *unsent; /* All before this one are in flight. NULL if all are. */
+    struct parcel *timed; /* Those that are not accepted, in order of arrival. */
+    size_t accepted_count;
+    uint64_t delivered_ms; /* When a parcel was last acknowledged, or the queue last empty. */
+    uint64_t hope_ms; /* When an outage last seemed to have ended. */
+    uint64_t last_sequence;
+    uint64_t last_serial;
+    uint64_t doubtful_sequence; /* The latest that was given up and may yet be appended; or 0. */
+    struct log_point uncommitted; /* Covers all that was acknowledged without waiting for HW. */
+    size_t queued_bytes;
+    bool hurry; /* Someone waits for a parcel that lingers. */
+    struct backoff backoff;
+    bool refused_full; /* The leader's last refusal was for lack of space. */
+    bool refused_rotating; /* Its last refusal of the first in the queue was for a rotation. */
+
+    /* A write has waited in vain, so others fail at once, until a probe gets through or the
+     * metadata gives hope. */
+    bool outage;
+    bool probing;
+
+    /* The calls of all its appenders, each list in order of arrival. */
+    struct appender_wait *waits; /* For parcels. */
+    struct appender_wait *blocked; /* Writes that wait for room in the queue. */
+
+    int closed; /* The negative errno of every further write, or 0. */
+};
+
+/* Takes over an empty parcel. */
+void producer_enqueue(struct partition *partition, struct parcel *parcel);
+
+/* Adds bytes to a parcel that has not been sent. */
+void producer_fill(struct partition *partition, struct parcel *parcel, struct slice bytes);
+
+/* From now on the parcel waits for a leader however long that takes. */
+void producer_accept(struct partition *partition, struct parcel *parcel);
+
+/* Frees a parcel, sent or not. */
+void producer_remove(struct partition *partition, struct parcel *parcel);
+
+/* Whether writers that do not wait for their parcels must wait all the same. */
+bool producer_crowded(const struct partition *partition);
+
+/* The errno for a write of which nothing can be in any log. */
+int producer_refusal_code(const struct partition *partition);
+
+/* Returns 0 if a new write may be queued; otherwise says why it fails at once. */
+int producer_admit(const struct partition *partition, struct problem *problem);
+
+void producer_on_reply(struct partition *partition, node_id from, const struct message *message);
+
+/* The leader has changed, or the link to it has. */
+void producer_lose_leader(struct partition *partition);
+
+/* Something has changed that may have ended an outage. */
+void producer_hope(struct partition *partition);
+
+/* For a node that has been stopping since `since_ms`: when the accepted parcels will have made no
+ * progress for delivery.timeout.ms. 0 if there are none. */
+uint64_t producer_patience(const struct partition *partition, uint64_t since_ms);
+
+uint64_t producer_step(struct partition *partition);
+
+/* Fails every call, now and later. Accepted parcels go to lost+found. */
+void producer_close(struct partition *partition, const struct problem *problem);

@@ -1,0 +1,107 @@
+#include "replication/client/shown_sizes.h"
+
+#include <string.h>
+
+#include "replication/base/storage_envelope.h"
+
+/* Each slot holds one record, or zeros. */
+enum { SLOT_BYTES = 64 };
+static const uint8_t empty_slot[SLOT_BYTES];
+
+static void code_size(struct codec *codec, struct shown_size *shown)
+{
+    codec_u64(codec, &shown->file);
+    codec_u64(codec, &shown->size);
+    codec_i64(codec, &shown->time_ms);
+    codec_i32(codec, &shown->unclean_epoch);
+}
+
+static int write_slot(struct sizes *sizes, uint32_t slot, const uint8_t *bytes)
+{
+    if (sizes->fd < 0)
+        return sizes->fd;
+    return sizes->disk->write(sizes->disk, sizes->fd, bytes, SLOT_BYTES,
+                              (uint64_t)(slot - 1) * SLOT_BYTES);
+}
+
+/* Returns 0, -ENOENT for an empty slot, or -EBADMSG. */
+static int decode_slot(struct slice file, uint32_t slot, struct shown_size *shown)
+{
+    size_t position = (size_t)(slot - 1) * SLOT_BYTES;
+    if (memcmp(file.data + position, empty_slot, MIN(file.size - position, SLOT_BYTES)) == 0)
+        return -ENOENT;
+    struct codec codec;
+    if (seal_open(file, position, &codec) < 0)
+        return -EBADMSG;
+    code_size(&codec, shown);
+    return codec_complete(&codec) ? 0 : -EBADMSG;
+}
+
+void sizes_open(struct sizes *sizes, struct disk *disk, const char *directory,
+                bool (*visit)(void *context, uint32_t slot, const struct shown_size *shown),
+                void *context)
+{
+    char *path = memory_format("%s/sizes", directory);
+    *sizes = (struct sizes){.disk = disk, .fd = disk->open(disk, path, DISK_CREATE)};
+    struct buffer file = {0};
+    int rc = disk_load(disk, path, (size_t)2 * FILES_MAX * SLOT_BYTES, &file);
+    if (rc < 0 && rc != -ENOENT) {
+        visit(context, 0, NULL);
+        if (sizes->fd >= 0)
+            disk->truncate(disk, sizes->fd, 0);
+    }
+
+    sizes->slot_count = (uint32_t)howmany(file.size, SLOT_BYTES);
+    for (uint32_t slot = 1; slot <= sizes->slot_count; slot++) {
+        struct shown_size shown;
+        rc = decode_slot(buffer_slice(&file), slot, &shown);
+        if (rc == -EBADMSG) {
+            visit(context, slot, NULL);
+            sizes_erase(sizes, slot);
+        }
+        if (rc < 0 || !visit(context, slot, &shown))
+            sizes_release(sizes, slot);
+    }
+    buffer_free(&file);
+    free(path);
+}
+
+void sizes_close(struct sizes *sizes)
+{
+    if (sizes->disk && sizes->fd >= 0)
+        sizes->disk->close(sizes->disk, sizes->fd);
+    buffer_free(&sizes->free_slots);
+}
+
+int sizes_write(struct sizes *sizes, uint32_t *slot, struct shown_size shown)
+{
+    struct buffer *spare = &sizes->free_slots;
+    if (!*slot && spare->size) {
+        spare->size -= sizeof *slot;
+        memcpy(slot, spare->data + spare->size, sizeof *slot);
+    } else if (!*slot) {
+        *slot = ++sizes->slot_count;
+    }
+
+    struct buffer record = {0};
+    struct codec codec = seal_begin(&record);
+    code_size(&codec, &shown);
+    seal_end(&record);
+    buffer_append(&record, empty_slot, SLOT_BYTES - record.size);
+    int rc = write_slot(sizes, *slot, record.data);
+    buffer_free(&record);
+    return rc;
+}
+
+void sizes_erase(struct sizes *sizes, uint32_t slot)
+{
+    /* If this fails, the next start is only more careful than it need be. */
+    if (slot)
+        write_slot(sizes, slot, empty_slot);
+}
+
+void sizes_release(struct sizes *sizes, uint32_t slot)
+{
+    if (slot)
+        buffer_append(&sizes->free_slots, &slot, sizeof slot);
+}

@@ -1,0 +1,29 @@
+#include "replication/client/streams/credentials.h"
+
+#include <sys/stat.h>
+
+#include "replication/base/memory.h"
+
+struct credentials credentials_copy(const struct credentials *who)
+{
+    struct credentials copy = *who;
+    copy.groups = memory_copy(who->groups, who->group_count * sizeof *who->groups);
+    return copy;
+}
+
+bool credentials_may_read(const struct credentials *who, const struct attributes *judged,
+                          const struct attributes *file)
+{
+    /* The kernel knows of capabilities, as we do not. */
+    if (judged && file->mode == judged->mode && file->uid == judged->uid &&
+        file->gid == judged->gid)
+        return true;
+
+    if (who->uid == 0 || who->uid == file->uid)
+        return who->uid == 0 || file->mode & S_IRUSR;
+    for (size_t i = 0; i < who->group_count; i++) {
+        if (who->groups[i] == file->gid)
+            return file->mode & S_IRGRP;
+    }
+    return file->mode & S_IROTH;
+}

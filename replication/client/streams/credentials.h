@@ -1,0 +1,19 @@
+/* Who reads a stream. The kernel checks only the file that is opened, so fetcher.c and fs/replay.c
+ * ask here about the other files whose records they show. No I/O. */
+#pragma once
+
+#include "replication/metadata/metadata.h"
+
+/* Zeroed, they are root's. */
+struct credentials {
+    uint32_t uid;
+    const uint32_t *groups; /* The primary one too. */
+    size_t group_count;
+};
+
+/* The caller frees the copy's groups. */
+struct credentials credentials_copy(const struct credentials *who);
+
+/* `judged` is of a file that the kernel has let them read, or NULL. */
+bool credentials_may_read(const struct credentials *who, const struct attributes *judged,
+                          const struct attributes *file);

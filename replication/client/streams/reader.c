@@ -1,0 +1,247 @@
+/* The calls on open streams, and their waking. */
+#include "replication/client/streams/reader.h"
+
+#include <string.h>
+#include <utlist.h>
+
+#include "replication/client/streams/fetcher.h"
+#include "replication/node/internal.h"
+
+struct reader {
+    struct reader *prev, *next;
+    struct reader *due_prev, *due_next; /* due_prev is NULL unless it is on that list. */
+    struct course course;
+    struct buffer output;
+    uint64_t skip;
+
+    struct call *call; /* Or NULL. */
+    size_t size; /* 0 unless the call is a read. */
+    bool wait;
+    void (*on_ready)(void *context);
+    void *context;
+};
+
+/* Calls. Ending one may close the reader, so that is the last thing done. */
+
+static void end_call(struct reader *reader, int rc)
+{
+    struct call *call = reader->call;
+    const struct problem *failure = reader->course.failure;
+    reader->call = NULL;
+    if (failure && rc == failure->code) {
+        struct problem problem = *failure;
+        call_fail(call, &problem);
+    } else {
+        call_finish(call, rc);
+    }
+}
+
+static void serve_seek(struct reader *reader)
+{
+    int rc = course_seek(&reader->course);
+    if (rc != -EAGAIN)
+        end_call(reader, rc);
+}
+
+/* Replaces the output with as much as there is, up to the read's size. Returns what stopped it. */
+static int fill(struct reader *reader)
+{
+    struct buffer *output = &reader->output;
+    int rc = 0;
+    for (output->size = 0; rc == 0 && output->size < reader->size;) {
+        rendering_emit(&reader->course.rendering, output, reader->size);
+        size_t skipped = MIN(reader->skip, output->size);
+        if (skipped > 0)
+            memmove(output->data, output->data + skipped, output->size - skipped);
+        output->size -= skipped;
+        reader->skip -= skipped;
+        rc = course_advance(&reader->course, false);
+    }
+    return rc;
+}
+
+static void serve_read(struct reader *reader, bool eager)
+{
+    struct slice bytes = {0};
+    int rc = course_advance(&reader->course, eager);
+    if (rc == 0) {
+        rc = fill(reader);
+        bytes = reader_last(reader);
+    }
+
+    if (bytes.size > 0 || rc == -ENODATA)
+        rc = 0;
+    if (rc != -EAGAIN || (!reader->wait && query_waits(&reader->course.awaited->query))) {
+        reader->call->bytes = bytes;
+        end_call(reader, rc);
+    }
+}
+
+static void serve_locate(struct reader *reader, bool eager)
+{
+    int rc = course_advance(&reader->course, eager);
+    reader->call->id = 0;
+    if (rc == 0)
+        course_locate(&reader->course, &reader->call->id, &reader->call->size);
+    if (rc != -EAGAIN)
+        end_call(reader, rc == -ENODATA ? 0 : rc);
+}
+
+static void serve(struct reader *reader)
+{
+    void (*on_ready)(void *context) = reader->on_ready;
+    if (on_ready && course_advance(&reader->course, false) != -EAGAIN) {
+        reader->on_ready = NULL;
+        on_ready(reader->context);
+    }
+    if (reader->call && reader->size > 0)
+        serve_read(reader, false);
+    else if (reader->call && reader->course.sought)
+        serve_locate(reader, false);
+    else if (reader->call)
+        serve_seek(reader);
+}
+
+static void interrupt(struct call *call)
+{
+    end_call(call->holder, -EINTR);
+}
+
+static void hold_call(struct reader *reader, struct call *call)
+{
+    assert(!reader->call);
+    reader->call = call;
+    call->holder = reader;
+    call->interrupt = interrupt;
+}
+
+void reader_seek(struct reader *reader, struct call *call)
+{
+    hold_call(reader, call);
+    serve_seek(reader);
+}
+
+void reader_locate(struct reader *reader, struct call *call)
+{
+    assert(reader->course.sought && reader->size == 0);
+    hold_call(reader, call);
+    serve_locate(reader, true);
+}
+
+void reader_read(struct reader *reader, size_t size, bool wait, struct call *call)
+{
+    assert(reader->course.sought && size > 0);
+    if (reader->call) {
+        call_finish(call, -EBUSY);
+        return;
+    }
+    hold_call(reader, call);
+    reader->size = size;
+    reader->wait = wait;
+    serve_read(reader, true);
+}
+
+struct slice reader_last(const struct reader *reader)
+{
+    return buffer_slice(&reader->output);
+}
+
+void reader_skip(struct reader *reader, uint64_t size)
+{
+    reader->skip += size;
+    reader->output.size = 0;
+}
+
+bool reader_poll(struct reader *reader, void (*on_ready)(void *context), void *context)
+{
+    /* A read that waits has first call on whatever comes. */
+    bool ready = !reader->call && course_advance(&reader->course, true) != -EAGAIN;
+    reader->on_ready = ready ? NULL : on_ready;
+    reader->context = context;
+    return ready;
+}
+
+/* Life cycle */
+
+int reader_open(struct node *node, const struct reader_options *options, struct reader **out)
+{
+    struct local *local = local_find(node, options->partition);
+    if (!local || selection_gone(node->metadata, options->selection))
+        return -ESTALE;
+
+    struct reader *reader = memory_zeroed(sizeof *reader);
+    course_init(&reader->course, local, options);
+    DL_APPEND(local->streams.readers, reader);
+    local_hold(local);
+    *out = reader;
+    return 0;
+}
+
+static void excuse(struct streams *streams, struct reader *reader)
+{
+    DL_DELETE2(streams->due, reader, due_prev, due_next);
+    reader->due_prev = NULL;
+}
+
+void reader_close(struct reader *reader)
+{
+    struct local *local = reader->course.local;
+    struct call *call = reader->call;
+    DL_DELETE(local->streams.readers, reader);
+    if (reader->due_prev)
+        excuse(&local->streams, reader);
+    course_free(&reader->course);
+    buffer_free(&reader->output);
+    free(reader);
+    local_release(local);
+    if (call)
+        call_finish(call, -ENOTCONN);
+}
+
+void readers_free(struct local *local)
+{
+    struct reader *reader;
+    struct reader *next;
+    DL_FOREACH_SAFE(local->streams.readers, reader, next)
+        reader_close(reader);
+    vigils_forget(local, ~(nodeset)0);
+}
+
+/* They are listed first, because a call that ends may close any reader. */
+static void serve_all(struct streams *streams)
+{
+    struct reader *reader;
+    DL_FOREACH(streams->readers, reader) {
+        const struct course *course = &reader->course;
+        bool moved = course->failure || (course->awaited && course->awaited->ended);
+        if (moved && (reader->call || reader->on_ready) && !reader->due_prev)
+            DL_APPEND2(streams->due, reader, due_prev, due_next);
+    }
+    while (streams->due) {
+        reader = streams->due;
+        excuse(streams, reader);
+        serve(reader);
+    }
+}
+
+void readers_fail(struct local *local, const struct problem *problem)
+{
+    struct reader *reader;
+    DL_FOREACH(local->streams.readers, reader)
+        course_fail(&reader->course, problem);
+    serve_all(&local->streams);
+}
+
+uint64_t readers_step(struct local *local)
+{
+    struct streams *streams = &local->streams;
+    streams->stepping = true;
+    streams->begun = false;
+    inquiries_step(local);
+    if (streams->ended) {
+        streams->ended = false;
+        serve_all(streams);
+    }
+    streams->stepping = false;
+    return streams->begun || streams->ended ? node_now(local->node) : NEVER;
+}

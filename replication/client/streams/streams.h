@@ -1,0 +1,74 @@
+/* A partition's streams on this node.
+ *
+ *     reader --.                  .-- gather() from this node's log
+ *     reader ---+-- inquiry -----+
+ *     reader --'                  '-- MESSAGE_QUERY -- vigil -- gather() from the leader's
+ *
+ * Readers at the same place share one inquiry, and its excerpt. Nothing is read ahead but the next
+ * excerpt, so a reader that stops costs two of them and no further work. */
+#pragma once
+
+#include "replication/partition/fetch_local.h"
+#include "replication/runtime/rpc.h"
+
+struct streams {
+    struct reader *readers;
+    struct reader *due; /* Those whose inquiry has ended, until their turn in this step. */
+    struct inquiry *inquiries;
+    struct vigil *vigils;
+
+    bool stepping;
+    bool begun; /* An inquiry was begun in this step, and waits for the next turn of the loop. */
+    bool ended; /* One has ended since the readers were last looked at. */
+    uint64_t hint; /* From the latest gathering: the next is likely to carry on from it. */
+
+    /* The highest HW that a leader has given, and the partition's unclean epoch at the time. */
+    struct log_point heard;
+};
+
+/* reader.c */
+
+/* Ends every reader's call with `problem`, as the partition or the node goes. */
+void readers_fail(struct local *local, const struct problem *problem);
+void readers_free(struct local *local);
+uint64_t readers_step(struct local *local);
+
+/* shared_fetch.c: a query, from its asker's side */
+
+struct inquiry {
+    struct query query;
+    bool ended;
+    int rc; /* 0, -ESTALE (its file was removed), -EBADMSG, or -EIO (no leader answers). */
+    struct excerpt excerpt;
+    bool unconfirmed; /* No leader answered a seek, so this node's own HW stands in. */
+    bool outdated; /* A reader has found that a file in the excerpt was removed. */
+
+    /* Private. */
+    struct inquiry *prev, *next;
+    struct local *local;
+    uint32_t references;
+    int32_t unclean_epoch; /* The partition's, when it began. */
+    struct gathering gathering;
+    bool spoilt; /* This node's own copy is damaged. */
+    bool watching; /* Its last request was for HW alone, */
+    bool watched; /* and has been answered. */
+    bool asking;
+    struct request request;
+    struct buffer payload;
+};
+
+/* Begins an inquiry, or shares one that gives the same. None of these calls back into a reader. */
+struct inquiry *inquiry_join(struct local *local, const struct query *query);
+void inquiry_leave(struct inquiry *inquiry);
+
+/* Does what can be done now. */
+void inquiry_pursue(struct inquiry *inquiry);
+void inquiries_step(struct local *local);
+
+/* delayed_fetch.c: a query, as the leader holds it until it can be answered */
+
+void vigils_on_query(struct local *local, node_id from, const struct message *message);
+
+/* Drops those of these nodes. */
+void vigils_forget(struct local *local, nodeset nodes);
+uint64_t vigils_step(struct local *local);

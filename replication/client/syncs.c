@@ -1,0 +1,217 @@
+/* fsync(), and its weaker kin that waits only for HW. A descriptor's batches are delivered first;
+ * then the leader is asked to say when the point at which they end is safe. */
+#include <utlist.h>
+
+#include "replication/client/appender.h"
+#include "replication/node/internal.h"
+
+struct sync {
+    struct call *call;
+    struct handle *handle;
+    bool durable;
+    bool requesting;
+    struct call flush;
+    struct request request;
+};
+
+static void end(struct sync *sync, int rc, const struct problem *problem)
+{
+    struct call *call = sync->call;
+    struct handle *handle = sync->handle;
+    handle->sync_count--;
+    free(sync);
+    if (problem)
+        call_fail(call, problem);
+    else
+        call_finish(call, rc);
+    handle_release(handle);
+}
+
+static void fail(struct sync *sync, const struct problem *problem)
+{
+    errors_report(sync->handle->local, sync->handle->file, problem);
+    end(sync, 0, problem);
+}
+
+/* Like a local disk's write-back error, it is reported once: to the descriptor's own fsync(). */
+static void fail_lost(struct sync *sync)
+{
+    struct problem problem;
+    problem_set(&problem, -EIO, "lines that this descriptor wrote were lost with their leader");
+    problem_remedy(&problem, "write them again; acks=all loses none to a failover");
+    struct appender *appender = sync->handle->appender;
+    if (appender && sync->durable) {
+        appender->lost = false;
+        appender->point = (struct log_point){0};
+    }
+    fail(sync, &problem);
+}
+
+static void fail_unanswered(struct sync *sync)
+{
+    const struct local *local = sync->handle->local;
+    struct problem problem;
+    if (local->node->closing)
+        errors_explain_stop(&problem);
+    else if (local->removed)
+        appender_explain_removal(&problem);
+    else
+        partition_explain_outage(&local->partition, -ETIMEDOUT, &problem);
+    fail(sync, &problem);
+}
+
+static void on_reply(struct request *request, const struct message *reply)
+{
+    struct sync *sync = CONTAINER_OF(request, struct sync, request);
+    if (!reply)
+        fail_unanswered(sync);
+    else if (reply->reply.verdict != VERDICT_DONE)
+        fail_lost(sync);
+    else
+        end(sync, 0, NULL);
+}
+
+static void on_flushed(struct call *flush, int rc)
+{
+    struct sync *sync = CONTAINER_OF(flush, struct sync, flush);
+    struct local *local = sync->handle->local;
+    struct appender *appender = sync->handle->appender;
+    bool committed = partition_setting(&local->partition, SETTING_ACKS) != ACKS_LEADER;
+    if (rc < 0 && sync->durable)
+        appender->unreported = 0;
+    if (rc < 0 || (committed && !sync->durable)) {
+        end(sync, rc, flush->problem);
+        return;
+    }
+    if (appender && appender->lost) {
+        fail_lost(sync);
+        return;
+    }
+    if (local->partition.producer.outage) {
+        fail_unanswered(sync);
+        return;
+    }
+
+    sync->requesting = true;
+    sync->request = (struct request){
+        .local = local,
+        .message = {.type = MESSAGE_SYNC, .request = {.durable = sync->durable}},
+        .deadline_ms = node_now(local->node) +
+                       partition_setting(&local->partition, SETTING_DELIVERY_TIMEOUT_MS),
+        .patience_ms = NEVER,
+        .done = on_reply,
+    };
+    if (appender)
+        sync->request.message.request.point = appender->point;
+    if (appender && sync->durable)
+        appender_note_sync(appender);
+    request_start(&sync->request);
+}
+
+static void interrupt(struct call *call)
+{
+    struct sync *sync = call->holder;
+    if (sync->requesting) {
+        request_cancel(&sync->request);
+        fail_unanswered(sync);
+    } else {
+        node_interrupt(&sync->flush);
+    }
+}
+
+static void begin(struct handle *handle, bool durable, struct call *call)
+{
+    struct sync *sync = memory_resize(NULL, sizeof *sync);
+    *sync = (struct sync){
+        .call = call, .handle = handle, .durable = durable, .flush = {.done = on_flushed}};
+    handle->references++;
+    handle->sync_count++;
+    call->holder = sync;
+    call->interrupt = interrupt;
+    if (durable)
+        handle_flush(handle, &sync->flush);
+    else
+        appender_commit(handle->appender, &sync->flush);
+}
+
+void handle_sync(struct handle *handle, struct call *call)
+{
+    begin(handle, true, call);
+}
+
+/* One call for each handle, all of which must end. */
+struct commit {
+    struct call *call;
+    size_t count;
+    size_t pending;
+    struct problem problem; /* The first. */
+    struct commit_part {
+        struct call call;
+        struct commit *commit;
+    } parts[];
+};
+
+static void unpend(struct commit *commit)
+{
+    if (--commit->pending > 0)
+        return;
+    if (commit->problem.code)
+        call_fail(commit->call, &commit->problem);
+    else
+        call_finish(commit->call, 0);
+    free(commit);
+}
+
+static void on_part_end(struct call *call, int rc)
+{
+    struct commit *commit = CONTAINER_OF(call, struct commit_part, call)->commit;
+    if (rc < 0 && !commit->problem.code)
+        commit->problem = *call->problem;
+    unpend(commit);
+}
+
+static void interrupt_commit(struct call *call)
+{
+    struct commit *commit = call->holder;
+    commit->pending++;
+    for (size_t i = 0; i < commit->count; i++)
+        node_interrupt(&commit->parts[i].call);
+    unpend(commit);
+}
+
+/* A descriptor that has failed keeps that to itself. */
+static bool has_written(const struct handle *handle, uint64_t lineage)
+{
+    const struct appender *appender = handle->appender;
+    return handle->lineage == lineage && appender && !appender->failure &&
+           !appender->piece.failed_code;
+}
+
+void node_commit_file(struct node *node, uint64_t file, struct call *call)
+{
+    struct local *local = local_of_file(node, file);
+    if (!local) {
+        call_finish(call, -ESTALE);
+        return;
+    }
+
+    uint64_t lineage = metadata_file(node->metadata, file)->lineage;
+    size_t count = 0;
+    struct handle *handle;
+    DL_FOREACH(local->handles, handle)
+        count += has_written(handle, lineage);
+    struct commit *commit = memory_zeroed(sizeof *commit + count * sizeof commit->parts[0]);
+    commit->call = call;
+    commit->pending = count + 1;
+    call->holder = commit;
+    call->interrupt = interrupt_commit;
+
+    DL_FOREACH(local->handles, handle) {
+        if (!has_written(handle, lineage))
+            continue;
+        struct commit_part *part = &commit->parts[commit->count++];
+        *part = (struct commit_part){.call = {.done = on_part_end}, .commit = commit};
+        begin(handle, false, &part->call);
+    }
+    unpend(commit);
+}

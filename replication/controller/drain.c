@@ -1,0 +1,61 @@
+/* On the controller: moves the replicas off leaving nodes, a few partitions at a time.
+ *
+ * It only names the partitions. Where each goes is chosen as the command is applied, so that the
+ * choice sees the moves before it. A move that copies nothing, because it waits for a node that is
+ * down, does not count, and so holds up no other. */
+#include "replication/metadata/move.h"
+#include "replication/node/internal.h"
+
+/* Each search goes through all partitions. */
+enum { SEARCH_GAP_MS = 20 };
+
+static void on_proposal_end(struct call *call, int rc)
+{
+    (void)rc; /* The next search sees what became of it. */
+    CONTAINER_OF(call, struct drain_proposal, call)->drain->pending--;
+}
+
+static void propose(struct node *node, uint32_t partition)
+{
+    struct drain *drain = &node->drain;
+    struct drain_proposal *proposal = &drain->proposals[drain->pending++];
+    *proposal = (struct drain_proposal){.call = {.done = on_proposal_end}, .drain = drain};
+    struct command command = {.type = COMMAND_DRAIN, .partition = partition};
+    proposals_submit(node, &command, &proposal->call);
+}
+
+static void search(struct node *node)
+{
+    const struct metadata *metadata = node->metadata;
+    uint32_t copying = 0;
+    for (const struct meta_partition *each = metadata->partitions; each; each = each->by_id.next)
+        copying += move_copying(metadata, &each->leadership);
+
+    /* Mending a move that is under way adds none. */
+    for (const struct meta_partition *each = metadata->partitions;
+         each && node->drain.pending < MOVES_AT_ONCE; each = each->by_id.next) {
+        struct placement target;
+        bool counted = move_copying(metadata, &each->leadership);
+        if ((counted || copying < MOVES_AT_ONCE) &&
+            move_plan_drain(metadata, &each->leadership, &target)) {
+            propose(node, each->id);
+            copying += !counted;
+        }
+    }
+}
+
+uint64_t drain_step(struct node *node)
+{
+    struct drain *drain = &node->drain;
+    if (!node->metadata->leaving || node->controller != node->host.self || !node->host.registered ||
+        node->phase != PHASE_RUNNING || drain->pending ||
+        drain->searched_index == node->metadata->index)
+        return NEVER;
+    if (node_now(node) < drain->search_ms)
+        return drain->search_ms;
+
+    drain->searched_index = node->metadata->index;
+    drain->search_ms = node_now(node) + SEARCH_GAP_MS;
+    search(node);
+    return NEVER;
+}

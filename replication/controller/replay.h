@@ -1,9 +1,0 @@
-/* Rebuilds the metadata from a quorum's notes, for tools that read a node's disk. */
-#pragma once
-
-#include "replication/controller/metadata.h"
-#include "replication/controller/quorum.h"
-
-/* Applies an entry, or replaces the metadata by a snapshot; other notes change nothing. Returns 0,
- * -EPROTONOSUPPORT or -EPROTO. */
-int replay_note(struct metadata **metadata, const struct quorum_note *note);

@@ -1,0 +1,228 @@
+#include "replication/host/cluster_file.h"
+
+#include <ctype.h>
+#include <jansson.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "replication/base/text.h"
+
+enum { DESCRIPTION_VERSION = 2 };
+
+int description_check_address(const char *address, struct address_text *canonical,
+                              struct problem *problem)
+{
+    struct address parsed;
+    int rc = address_parse(address, &parsed, problem);
+    if (rc < 0)
+        return rc;
+
+    *canonical = address_format(&parsed);
+    if (!address_is_wildcard(&parsed))
+        return 0;
+    problem_set(problem, -EINVAL, "bad address '%s': no peer can connect to it", canonical->text);
+    return problem_remedy(problem,
+                          "give the host's own name or address; to use every "
+                          "interface, add --set listen=0.0.0.0:%u",
+                          parsed.port);
+}
+
+int description_add_node(struct cluster *cluster, const char *address, struct problem *problem)
+{
+    if (cluster->node_count == NODES_MAX) {
+        problem_set(problem, -EINVAL, "a cluster has %d nodes at most", NODES_MAX);
+        return problem_remedy(problem, "give fewer addresses");
+    }
+    struct address_text canonical;
+    int rc = description_check_address(address, &canonical, problem);
+    if (rc < 0)
+        return rc;
+    for (node_id id = 1; id <= cluster->node_count; id++) {
+        if (strcmp(cluster->address[id], canonical.text) != 0)
+            continue;
+        problem_set(problem, -EINVAL, "duplicate address: nodes %u and %u would both be at %s", id,
+                    cluster->node_count + 1, canonical.text);
+        return problem_remedy(problem, "give each node a host or a port of its own");
+    }
+    memcpy(cluster->address[++cluster->node_count], canonical.text, sizeof canonical.text);
+    return 0;
+}
+
+void description_set_home(struct cluster *cluster, const char *path)
+{
+    bool usable = strlen(path) <= CLUSTER_HOME_BYTES_MAX && text_is_shell_word(path);
+    snprintf(cluster->home, sizeof cluster->home, "%s", usable ? path : "");
+}
+
+static json_t *format_defaults(const struct settings_patch *defaults)
+{
+    json_t *lines = json_array();
+    for (enum setting setting = 0; setting < SETTING_COUNT; setting++) {
+        if (!(defaults->given & (1U << setting)))
+            continue;
+        struct buffer line = {0};
+        buffer_format(&line, "%s=", settings_name(setting));
+        settings_format_value(&line, setting, defaults->value[setting]);
+        json_array_append_new(lines, json_string((const char *)line.data));
+        buffer_free(&line);
+    }
+    return lines;
+}
+
+/* The address of each id, or null for one that was shut out. A founder has no such list. */
+static json_t *format_joined(const struct roster *joined)
+{
+    json_t *addresses = joined->last_id ? json_array() : NULL;
+    for (node_id id = 1; id <= joined->last_id; id++)
+        json_array_append_new(addresses, nodeset_has(joined->members, id)
+                                             ? json_string(joined->address[id])
+                                             : json_null());
+    return addresses;
+}
+
+void description_format(struct buffer *text, const struct cluster *cluster, node_id self)
+{
+    json_t *addresses = json_array();
+    for (node_id id = 1; id <= cluster->node_count; id++)
+        json_array_append_new(addresses, json_string(cluster->address[id]));
+
+    json_t *root =
+        json_pack("{si ss sI si so so so* ss*}", "version", DESCRIPTION_VERSION, "cluster",
+                  cluster->id, "founded_ns", (json_int_t)cluster->founded_ns, "node", (int)self,
+                  "addresses", addresses, "defaults", format_defaults(&cluster->defaults), "joined",
+                  format_joined(&cluster->joined), "home", cluster->home[0] ? cluster->home : NULL);
+    char *dumped = json_dumps(root, JSON_INDENT(2));
+    assert(dumped);
+    buffer_format(text, "%s\n", dumped);
+    free(dumped);
+    json_decref(root);
+}
+
+static int parse_addresses(const json_t *addresses, struct cluster *cluster,
+                           struct problem *problem)
+{
+    if (json_array_size(addresses) == 0)
+        return problem_set(problem, -EINVAL, "it lists no addresses");
+    int rc = 0;
+    for (size_t i = 0; rc == 0 && i < json_array_size(addresses); i++) {
+        const char *address = json_string_value(json_array_get(addresses, i));
+        rc = description_add_node(cluster, address ? address : "", problem);
+    }
+    return rc;
+}
+
+static int parse_joined(const json_t *addresses, struct cluster *cluster, struct problem *problem)
+{
+    size_t count = json_array_size(addresses);
+    if (count <= cluster->node_count || count > NODES_MAX)
+        return problem_set(problem, -EINVAL, "it has an impossible list of the members it joined");
+    for (node_id id = 1; id <= count; id++) {
+        const json_t *address = json_array_get(addresses, id - 1);
+        if (json_is_null(address))
+            continue;
+        struct address_text canonical;
+        const char *text = json_is_string(address) ? json_string_value(address) : "";
+        if (description_check_address(text, &canonical, problem) < 0)
+            return problem->code;
+        roster_add(&cluster->joined, id, canonical.text);
+    }
+    cluster->joined.last_id = (node_id)count;
+    return 0;
+}
+
+static bool has_address(const struct cluster *cluster, json_int_t node)
+{
+    const struct roster *joined = &cluster->joined;
+    if (joined->last_id)
+        return node == joined->last_id && nodeset_has(joined->members, joined->last_id);
+    return node >= 0 && node <= cluster->node_count;
+}
+
+/* Release 1.0.0 wrote every time without a unit, which a small retention.ms now needs. */
+static const char *missing_unit(const char *line)
+{
+    static const char key[] = "retention.ms=";
+    bool bare = strncmp(line, key, strlen(key)) == 0 && isdigit((uint8_t)line[strlen(key)]) &&
+                isdigit((uint8_t)line[strlen(line) - 1]);
+    return bare ? "ms" : "";
+}
+
+static int parse_defaults(const json_t *defaults, json_int_t version, struct cluster *cluster,
+                          struct problem *problem)
+{
+    if (!json_is_array(defaults))
+        return problem_set(problem, -EINVAL, "its defaults are not a list");
+    int rc = 0;
+    for (size_t i = 0; rc == 0 && i < json_array_size(defaults); i++) {
+        const char *line = json_string_value(json_array_get(defaults, i));
+        if (!line)
+            return problem_set(problem, -EINVAL, "one of its defaults is not a string");
+        struct buffer text = {0};
+        buffer_format(&text, "%s%s", line, version == 1 ? missing_unit(line) : "");
+        rc = settings_parse(buffer_slice(&text), &cluster->defaults, NULL, problem);
+        buffer_free(&text);
+    }
+    return rc;
+}
+
+static int parse_root(json_t *root, struct cluster *cluster, node_id *self, struct problem *problem)
+{
+    json_int_t version;
+    if (json_unpack(root, "{sI}", "version", &version) < 0)
+        return problem_set(problem, -EINVAL, "it has no version");
+    if (version < 1 || version > DESCRIPTION_VERSION)
+        return problem_set(problem, -EPROTONOSUPPORT,
+                           "it has version %lld, and this isrfs reads up to version %d",
+                           (long long)version, DESCRIPTION_VERSION);
+
+    const char *id;
+    json_int_t founded_ns;
+    json_int_t node;
+    json_t *addresses;
+    json_t *defaults;
+    json_t *joined = NULL;
+    const char *home = "";
+    json_error_t error;
+    if (json_unpack_ex(root, &error, JSON_STRICT, "{sI ss sI sI so so s?o s?s}", "version",
+                       &version, "cluster", &id, "founded_ns", &founded_ns, "node", &node,
+                       "addresses", &addresses, "defaults", &defaults, "joined", &joined, "home",
+                       &home) < 0)
+        return problem_set(problem, -EINVAL, "%s", text_escape(error.text).text);
+    if (strlen(id) != CLUSTER_ID_BYTES || id[strspn(id, "0123456789abcdef")])
+        return problem_set(problem, -EINVAL, "its cluster id is not %d hexadecimal digits",
+                           CLUSTER_ID_BYTES);
+    memcpy(cluster->id, id, sizeof cluster->id);
+    cluster->founded_ns = founded_ns;
+    description_set_home(cluster, home);
+
+    int rc = parse_addresses(addresses, cluster, problem);
+    if (rc == 0 && joined)
+        rc = parse_joined(joined, cluster, problem);
+    if (rc < 0)
+        return rc;
+    if (!has_address(cluster, node))
+        return problem_set(problem, -EINVAL, "it has no address for node %lld", (long long)node);
+    *self = (node_id)node;
+    rc = parse_defaults(defaults, version, cluster, problem);
+    if (version == 1)
+        settings_upgrade_format_1(&cluster->defaults);
+    return rc;
+}
+
+int description_parse(struct slice text, struct cluster *cluster, node_id *self,
+                      struct problem *problem)
+{
+    memset(cluster, 0, sizeof *cluster);
+    json_error_t error;
+    json_t *root = json_loadb(text.size ? (const char *)text.data : "", text.size,
+                              JSON_REJECT_DUPLICATES, &error);
+    int rc = root ? parse_root(root, cluster, self, problem)
+                  : problem_set(problem, -EINVAL, "line %d: %s", error.line,
+                                text_escape(error.text).text);
+    json_decref(root);
+    if (rc == -EPROTONOSUPPORT)
+        problem_remedy(problem, "use the release of isrfs that wrote it, or a later one");
+    else if (rc < 0)
+        problem_remedy(problem, "copy it again from the directory that 'isrfs init' made");
+    return rc;
+}

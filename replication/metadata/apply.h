@@ -1,0 +1,18 @@
+/* The metadata's state machine: the same commands in the same order give the same state. */
+#pragma once
+
+#include "replication/metadata/command.h"
+
+/* What a command touched, so that a node need not look at everything else. */
+struct change {
+    bool every_partition; /* Nodes came, went or filled up. */
+    uint32_t partition; /* Made, changed or removed; or 0. */
+    uint64_t removed_file; /* From that partition; or 0. */
+    uint64_t lock; /* The subject of a lock that changed, or a cursor that was reset; or 0. */
+    bool every_lock;
+};
+
+/* Applies entry `index`. The outcome goes into the slot of the command's origin. A repeat, or a
+ * command from an earlier incarnation, changes nothing; nor does one that is refused. */
+struct change metadata_apply(struct metadata *metadata, uint64_t index,
+                             const struct command *command);

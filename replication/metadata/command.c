@@ -1,0 +1,199 @@
+/* A command is its format version, type, origin, incarnation, slot, serial and time, followed by
+ * the fields that its type uses, in the order of code_fields(). */
+#include "replication/metadata/command.h"
+
+enum { COMMAND_FORMAT = 2 };
+
+enum field {
+    PARTITION = 1 << 0,
+    NAME = 1 << 1,
+    NEW_NAME = 1 << 2,
+    ATTRIBUTES = 1 << 3,
+    ATTRIBUTE_CHANGE = 1 << 4,
+    PATCH = 1 << 5,
+    REPLICAS = 1 << 6,
+    NODE = 1 << 7,
+    PRESENCE = 1 << 8,
+    FULL = 1 << 9,
+    UNCLEAN = 1 << 10,
+    VERSION = 1 << 11,
+    ISR = 1 << 12,
+    REGISTRATION = 1 << 13,
+    FILE_ID = 1 << 14,
+    FILE_END = 1 << 15,
+    EXPIRY = 1 << 16,
+    LOCK = 1 << 17,
+    POINT = 1 << 18,
+    ADMISSION = 1 << 19,
+    STORAGE = 1 << 20,
+    LOST = 1 << 21,
+};
+
+static const uint32_t fields_of[COMMAND_TYPE_COUNT] = {
+    [COMMAND_CREATE_PARTITION] = NAME | ATTRIBUTES | PATCH | REPLICAS,
+    [COMMAND_REMOVE_PARTITION] = NAME,
+    [COMMAND_CONFIGURE] = PARTITION | PATCH,
+    [COMMAND_CREATE_FILE] = PARTITION | NAME | ATTRIBUTES,
+    [COMMAND_REMOVE_FILE] = PARTITION | NAME,
+    [COMMAND_RENAME_FILE] = PARTITION | NAME | NEW_NAME,
+    [COMMAND_SET_ATTRIBUTES] = PARTITION | ATTRIBUTES | ATTRIBUTE_CHANGE,
+    [COMMAND_REASSIGN] = PARTITION | REPLICAS,
+    [COMMAND_PREFER_LEADER] = PARTITION | NODE,
+    [COMMAND_REGISTER] = REGISTRATION,
+    [COMMAND_SET_PRESENCE] = NODE | PRESENCE,
+    [COMMAND_SET_EXPIRY] = EXPIRY,
+    [COMMAND_SET_FULL] = FULL,
+    [COMMAND_DRAIN] = PARTITION,
+    [COMMAND_ALTER_ISR] = PARTITION | VERSION | ISR,
+    [COMMAND_HAND_OVER] = PARTITION | VERSION | NODE,
+    [COMMAND_REVIVE] = PARTITION | VERSION | NODE | UNCLEAN | POINT,
+    [COMMAND_FINISH_MOVE] = PARTITION | VERSION,
+    [COMMAND_SUSPECT] = PARTITION,
+    [COMMAND_ROTATE_FILE] = PARTITION | VERSION | FILE_ID | FILE_END,
+    [COMMAND_EXPIRE_FILE] = PARTITION | VERSION | FILE_ID,
+    [COMMAND_LOCK] = FILE_ID | LOCK,
+    [COMMAND_CREATE_CURSOR] = PARTITION | NAME | FILE_ID | ATTRIBUTES,
+    [COMMAND_MOVE_CURSOR] = PARTITION | NAME | VERSION | POINT,
+    [COMMAND_SET_CURSOR] = PARTITION | NAME | POINT,
+    [COMMAND_REMOVE_CURSOR] = PARTITION | NAME,
+    [COMMAND_ADD_NODE] = NODE | ADMISSION,
+    [COMMAND_REMOVE_NODE] = NODE,
+    [COMMAND_RECORD_STORAGE] = NODE | STORAGE,
+    [COMMAND_EXPEL_NODE] = NODE,
+    [COMMAND_RECOVER] = LOST,
+    [COMMAND_END_REMOVED_FILE] = PARTITION | VERSION | FILE_ID | FILE_END,
+};
+
+void command_code_attributes(struct codec *codec, struct attributes *attributes)
+{
+    codec_u32(codec, &attributes->mode);
+    codec_u32(codec, &attributes->uid);
+    codec_u32(codec, &attributes->gid);
+    codec_i64(codec, &attributes->atime_ns);
+    codec_i64(codec, &attributes->mtime_ns);
+    codec_i64(codec, &attributes->ctime_ns);
+}
+
+void command_code_patch(struct codec *codec, struct settings_patch *patch)
+{
+    codec_u32(codec, &patch->given);
+    codec_require(codec, patch->given >> SETTING_COUNT == 0);
+    for (enum setting setting = 0; setting < SETTING_COUNT; setting++) {
+        if (patch->given & 1U << setting) {
+            codec_u64(codec, &patch->value[setting]);
+            codec_require(codec, settings_valid(setting, patch->value[setting]));
+        }
+    }
+    if (codec->version == 1)
+        settings_upgrade_format_1(patch);
+}
+
+static void code_fields(struct codec *codec, struct command *command, uint32_t fields)
+{
+    if (fields & PARTITION)
+        codec_u32(codec, &command->partition);
+    if (fields & NAME)
+        codec_string(codec, command->name, sizeof command->name);
+    if (fields & NEW_NAME)
+        codec_string(codec, command->new_name, sizeof command->new_name);
+    if (fields & NEW_NAME && codec->version >= 2) {
+        codec_bool(codec, &command->replace);
+        codec_u32(codec, &command->uid);
+    }
+    if (fields & ATTRIBUTES)
+        command_code_attributes(codec, &command->attributes);
+    if (fields & ATTRIBUTE_CHANGE) {
+        codec_u64(codec, &command->file);
+        codec_u32(codec, &command->changed);
+        codec_u64(codec, &command->size);
+    }
+    if (fields & PATCH)
+        command_code_patch(codec, &command->patch);
+    if (fields & REPLICAS) {
+        codec_small(codec, &command->replica_count, REPLICAS_MAX);
+        for (uint32_t i = 0; i < MIN(command->replica_count, REPLICAS_MAX); i++)
+            codec_node(codec, &command->replicas[i]);
+    }
+    if (fields & NODE)
+        codec_node(codec, &command->node);
+    if (fields & PRESENCE) {
+        codec_u32(codec, &command->node_incarnation);
+        codec_small(codec, &command->presence, PRESENCE_LIVE);
+    }
+    if (fields & EXPIRY)
+        codec_i64(codec, &command->certificate_expiry_s);
+    if (fields & FULL)
+        codec_bool(codec, &command->full);
+    if (fields & UNCLEAN)
+        codec_bool(codec, &command->unclean);
+    if (fields & VERSION)
+        codec_u64(codec, &command->version);
+    if (fields & ISR)
+        codec_u64(codec, &command->isr);
+    if (fields & FILE_ID)
+        codec_u64(codec, &command->file);
+    if (fields & FILE_END) {
+        codec_u64(codec, &command->size);
+        codec_u64(codec, &command->offset);
+    }
+    if (fields & FILE_END && codec->version >= 2) {
+        codec_i64(codec, &command->margin_ms);
+        codec_require(codec, command->margin_ms >= 0 && command->margin_ms <= INT64_MAX / 1000);
+    }
+    if (fields & LOCK) {
+        codec_small(codec, &command->lock_mode, LOCK_EXCLUSIVE);
+        codec_bool(codec, &command->queue);
+    }
+    if (fields & POINT) {
+        codec_u64(codec, &command->offset);
+        codec_i32(codec, &command->epoch);
+    }
+    if (fields & ADMISSION) {
+        codec_string(codec, command->address, sizeof command->address);
+        codec_node(codec, &command->replaced);
+        codec_bool(codec, &command->witness);
+    }
+    if (fields & STORAGE)
+        codec_u64(codec, &command->storage_id);
+    if (fields & LOST)
+        codec_u64(codec, &command->lost);
+    if (fields & REGISTRATION) {
+        codec_u64(codec, &command->storage_id);
+        codec_i64(codec, &command->certificate_expiry_s);
+        codec_bool(codec, &command->rebooted);
+        codec_slice(codec, &command->exceptions, PARTITIONS_MAX * sizeof(uint32_t));
+        codec_require(codec, command->exceptions.size % sizeof(uint32_t) == 0);
+    }
+}
+
+static void code_command(struct codec *codec, struct command *command)
+{
+    codec_small(codec, &command->type, COMMAND_TYPE_COUNT - 1);
+    codec_node(codec, &command->origin);
+    codec_u32(codec, &command->incarnation);
+    codec_small(codec, &command->slot, COMMAND_SLOTS - 1);
+    codec_u64(codec, &command->serial);
+    codec_i64(codec, &command->time_ns);
+    code_fields(codec, command, fields_of[command->type]);
+    if (command->type == COMMAND_CREATE_CURSOR && codec->version >= 2)
+        codec_string(codec, command->new_name, sizeof command->new_name);
+}
+
+void command_encode(const struct command *command, struct buffer *output)
+{
+    struct codec codec = codec_encoder(output);
+    codec_version(&codec, COMMAND_FORMAT);
+    code_command(&codec, (struct command *)command);
+}
+
+int command_decode(struct slice input, struct command *command)
+{
+    *command = (struct command){0};
+    struct codec codec = codec_decoder(input);
+    if (!codec_version(&codec, COMMAND_FORMAT))
+        return -EPROTONOSUPPORT;
+
+    command->format_1 = codec.version == 1;
+    code_command(&codec, command);
+    return codec_complete(&codec) ? 0 : -EPROTO;
+}

@@ -1,0 +1,182 @@
+/* The commands that change the metadata, their encoding, and the reasons for refusing one. */
+#pragma once
+
+#include "replication/base/codec.h"
+#include "replication/metadata/metadata.h"
+
+/* These numbers are stored: add new ones at the end. Each lists the fields that it uses. */
+enum command_type {
+    /* What users ask for. */
+    COMMAND_CREATE_PARTITION, /* name, attributes, patch, replicas (none: the cluster chooses) */
+    COMMAND_REMOVE_PARTITION, /* name */
+    COMMAND_CONFIGURE, /* partition (0: the defaults), patch */
+    COMMAND_CREATE_FILE, /* partition, name, attributes */
+    COMMAND_REMOVE_FILE, /* partition, name */
+    COMMAND_RENAME_FILE, /* partition, name, new_name, replace, uid */
+    COMMAND_SET_ATTRIBUTES, /* file, else partition, else the root; changed, attributes, size */
+    COMMAND_REASSIGN, /* partition, replicas: begins or changes a move */
+    COMMAND_PREFER_LEADER, /* partition, node: asks the leader to hand over to it */
+
+    /* What nodes say of themselves and each other. */
+    COMMAND_REGISTER, /* storage_id, certificate_expiry_s, rebooted, exceptions */
+    COMMAND_SET_PRESENCE, /* node, node_incarnation, presence */
+    COMMAND_SET_EXPIRY, /* certificate_expiry_s */
+    COMMAND_SET_FULL, /* full */
+    COMMAND_DRAIN, /* partition: moves it off the nodes that are leaving */
+
+    /* What replicas say of a partition. All but the last compare `version`. */
+    COMMAND_ALTER_ISR, /* partition, version, isr */
+    COMMAND_HAND_OVER, /* partition, version, node: ends the epoch; the leader may name itself */
+    /* A leader from outside ISR and ELR, with its HW and its last epoch. */
+    COMMAND_REVIVE, /* partition, version, node, unclean, offset, epoch */
+    COMMAND_FINISH_MOVE, /* partition, version: drops the old replicas */
+    COMMAND_SUSPECT, /* partition */
+
+    /* What a leader does to its partition's files. */
+    COMMAND_ROTATE_FILE, /* partition, version, file, size, offset: where its records end */
+    COMMAND_EXPIRE_FILE, /* partition, version, file: removes a rotated one */
+
+    /* Locks and cursors. Here `file` is a lineage, or for a lock also a cursor's id. */
+    COMMAND_LOCK, /* file, lock_mode, queue: all that the origin now wants of that lock */
+    COMMAND_CREATE_CURSOR, /* partition, name, file, attributes, new_name: the one to follow */
+    COMMAND_MOVE_CURSOR, /* partition, name, offset, epoch, version: the index when it was taken */
+    COMMAND_SET_CURSOR, /* partition, name, offset, epoch: whoever holds it */
+    COMMAND_REMOVE_CURSOR, /* partition, name */
+
+    /* Membership. Users ask for the first two. */
+    COMMAND_ADD_NODE, /* node: the next id; address; replaced: a dead node, or 0; witness */
+    COMMAND_REMOVE_NODE, /* node: makes it leave */
+    COMMAND_RECORD_STORAGE, /* node, storage_id: that of a newcomer */
+    COMMAND_EXPEL_NODE, /* node: one that has nothing left to hand over */
+    COMMAND_RECOVER, /* lost */
+
+    /* From the leader, for cursors. `offset` is where the file ended, or 0 if its log cannot tell.
+     */
+    COMMAND_END_REMOVED_FILE, /* partition, version, file, offset, size: its LEO */
+
+    COMMAND_TYPE_COUNT,
+};
+
+enum attribute {
+    ATTRIBUTE_MODE = 1 << 0,
+    ATTRIBUTE_UID = 1 << 1,
+    ATTRIBUTE_GID = 1 << 2,
+    ATTRIBUTE_ATIME = 1 << 3,
+    ATTRIBUTE_MTIME = 1 << 4,
+};
+
+struct command {
+    enum command_type type;
+
+    /* Release 1.0.0 logged it. It keeps the outcome that it had then, because one node may replay
+     * it while another holds its result in a snapshot. */
+    bool format_1;
+
+    /* Not stored. A system call waits for it, and raises its inotify event on that host. */
+    bool kernel_notifies;
+
+    /* The proposing node fills these in. */
+    node_id origin;
+    uint32_t incarnation;
+    uint32_t slot;
+    uint64_t serial; /* Rises within an incarnation. */
+    int64_t time_ns;
+    int64_t margin_ms; /* How much later it may be, if clocks disagree. Only a rotation has it. */
+
+    uint32_t partition;
+    uint64_t file;
+    char name[FILE_NAME_BYTES_MAX + 1];
+    char new_name[FILE_NAME_BYTES_MAX + 1];
+    bool replace; /* A file that has the new name is removed. Release 1.0.0 never did that. */
+    uint32_t uid; /* Who asks for that. */
+    struct attributes attributes; /* Creation uses the mode and the owner. */
+    uint32_t changed; /* enum attribute bits */
+    uint64_t size; /* The file's at this moment, if it is rotated or its mtime is set. */
+    uint64_t offset;
+    int32_t epoch;
+    enum lock_mode lock_mode;
+    bool queue;
+    struct settings_patch patch;
+    uint32_t replica_count;
+    node_id replicas[REPLICAS_MAX];
+
+    node_id node;
+    uint32_t node_incarnation;
+    enum presence presence;
+    bool full;
+    bool unclean;
+    uint64_t version;
+    nodeset isr;
+    char address[ADDRESS_BYTES_MAX + 1];
+    node_id replaced;
+    bool witness; /* Unused with `replaced`: the newcomer is what that node was. */
+    nodeset lost;
+
+    uint64_t storage_id;
+    int64_t certificate_expiry_s;
+    bool rebooted; /* Whether the node's replicas are suspect, */
+    struct slice exceptions; /* but for these: 32-bit partition ids, for which it is the reverse. */
+};
+
+/* These numbers are stored: add new ones at the end. */
+enum refusal {
+    REFUSAL_NONE,
+    REFUSAL_OUTDATED,
+    REFUSAL_NO_PARTITION,
+    REFUSAL_NO_FILE,
+    REFUSAL_EXISTS,
+    REFUSAL_WOULD_REPLACE,
+    REFUSAL_NOT_EMPTY,
+    REFUSAL_DELETE_DISABLED,
+    REFUSAL_PARTITION_NAME,
+    REFUSAL_FILE_NAME,
+    REFUSAL_PARTITION_LIMIT,
+    REFUSAL_FILE_LIMIT,
+    REFUSAL_REPLICAS,
+    REFUSAL_TOO_FEW_NODES,
+    REFUSAL_FACTOR_DIFFERS,
+    REFUSAL_NOT_REPLICA,
+    REFUSAL_NOT_IN_SYNC,
+    REFUSAL_DISK_FULL,
+    REFUSAL_NODE_LEAVING,
+    REFUSAL_MOVE_TOO_WIDE,
+    REFUSAL_LOCK_LIMIT,
+    REFUSAL_NO_CURSOR,
+    REFUSAL_CURSOR_NAME,
+    REFUSAL_CURSOR_LIMIT,
+    REFUSAL_DEPOSED,
+    REFUSAL_NO_NODE,
+    REFUSAL_NODE_LIMIT,
+    REFUSAL_ADDRESS,
+    REFUSAL_ADDRESS_TAKEN,
+    REFUSAL_NODE_UP,
+    REFUSAL_HAS_HEIR,
+    REFUSAL_LAST_NODE,
+    REFUSAL_MAJORITY,
+    REFUSAL_LAST_REPLICA,
+    REFUSAL_ID_LIMIT,
+    REFUSAL_EPOCH_LIMIT,
+    REFUSAL_WITNESS,
+    REFUSAL_STICKY,
+    REFUSAL_COUNT,
+};
+
+static inline bool command_from_user(enum command_type type)
+{
+    return type <= COMMAND_PREFER_LEADER || type == COMMAND_CREATE_CURSOR ||
+           type == COMMAND_SET_CURSOR || type == COMMAND_REMOVE_CURSOR ||
+           type == COMMAND_ADD_NODE || type == COMMAND_REMOVE_NODE;
+}
+
+void command_encode(const struct command *command, struct buffer *output);
+
+/* Returns 0, -EPROTONOSUPPORT (an unknown format version) or -EPROTO. `exceptions` points into
+ * `input`. */
+int command_decode(struct slice input, struct command *command);
+
+/* Puts a refusal into words, and returns its negative errno. */
+int refusal_explain(enum refusal refusal, struct problem *problem);
+
+/* Parts that snapshots share with commands. */
+void command_code_attributes(struct codec *codec, struct attributes *attributes);
+void command_code_patch(struct codec *codec, struct settings_patch *patch);

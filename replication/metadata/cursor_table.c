@@ -1,0 +1,279 @@
+#include "replication/metadata/cursor_table.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#include "replication/metadata/cursor_files.h"
+#include "replication/metadata/lock_table.h"
+#include "replication/metadata/rotation_chain.h"
+
+struct meta_cursor *cursor_table_find(const struct metadata *metadata, uint64_t id)
+{
+    struct meta_cursor *cursor;
+    HASH_FIND(by_id, metadata->cursors, &id, sizeof id, cursor);
+    return cursor;
+}
+
+struct meta_cursor *cursor_table_named(const struct meta_partition *partition, const char *name)
+{
+    struct meta_cursor *cursor;
+    HASH_FIND(by_name, partition->cursors, name, strlen(name), cursor);
+    return cursor;
+}
+
+const char *cursor_table_file_name(const struct metadata *metadata,
+                                   const struct meta_cursor *cursor)
+{
+    return cursor->file_name ? cursor->file_name
+                             : cursor_source_newest(metadata, cursor_source_at(cursor, 0))->name;
+}
+
+bool cursor_table_held(const struct metadata *metadata, const struct meta_cursor *cursor,
+                       node_id id, uint64_t index)
+{
+    const struct meta_lock *lock = lock_table_find(metadata, cursor->id);
+    return lock_table_held(lock, id) == LOCK_EXCLUSIVE && lock->since <= index &&
+           cursor->reset_index <= index;
+}
+
+/* An empty `file_name` makes a cursor of release 1.0.0. */
+static struct meta_cursor *add(struct metadata *metadata, struct meta_cursor value,
+                               const char *name, const char *file_name)
+{
+    struct meta_cursor *cursor = memory_copy(&value, sizeof value);
+    cursor->name = memory_string(name);
+    cursor->file_name = file_name[0] ? memory_string(file_name) : NULL;
+    HASH_ADD(by_id, metadata->cursors, id, sizeof cursor->id, cursor);
+    HASH_ADD_KEYPTR(by_name, cursor->partition->cursors, cursor->name, strlen(name), cursor);
+    return cursor;
+}
+
+void cursor_table_remove(struct metadata *metadata, struct meta_cursor *cursor)
+{
+    assert(metadata->cursors && cursor->partition->cursors);
+    cursor_files_free(metadata, cursor);
+    HASH_DELETE(by_id, metadata->cursors, cursor);
+    HASH_DELETE(by_name, cursor->partition->cursors, cursor);
+    free(cursor->file_name);
+    free(cursor->name);
+    free(cursor);
+}
+
+static bool is_live(const struct metadata *metadata, const struct meta_partition *partition,
+                    uint64_t lineage)
+{
+    const struct meta_file *live = lineage_live(metadata, lineage);
+    return live && live->lineage == lineage && live->partition == partition;
+}
+
+static enum refusal check_new(const struct metadata *metadata,
+                              const struct meta_partition *partition, const char *name)
+{
+    if (!metadata_valid_partition_name(name))
+        return REFUSAL_CURSOR_NAME;
+    if (cursor_table_named(partition, name))
+        return REFUSAL_EXISTS;
+    if (HASH_CNT(by_id, metadata->cursors) >= CURSORS_MAX ||
+        HASH_CNT(by_name, partition->cursors) >= PARTITION_CURSORS_MAX)
+        return REFUSAL_CURSOR_LIMIT;
+    return REFUSAL_NONE;
+}
+
+static enum refusal create(struct metadata *metadata, struct meta_partition *partition,
+                           const struct command *command, uint64_t *id)
+{
+    if (!is_live(metadata, partition, command->file))
+        return REFUSAL_NO_FILE;
+    enum refusal refusal = check_new(metadata, partition, command->name);
+    if (refusal)
+        return refusal;
+    if (metadata->next_file_id > FILE_ID_MAX)
+        return REFUSAL_ID_LIMIT;
+    if (!command->format_1 && !metadata_valid_file_name(command->new_name))
+        return REFUSAL_FILE_NAME;
+
+    *id = metadata->next_file_id++;
+    struct meta_cursor cursor = {
+        .id = *id,
+        .partition = partition,
+        .owner = command->attributes.uid,
+        .offset = lineage_kept_from(metadata, command->file),
+        .epoch = NO_EPOCH,
+        .reset_index = metadata->index,
+    };
+    cursor_files_begin(metadata, add(metadata, cursor, command->name, command->new_name),
+                       command->file);
+    return REFUSAL_NONE;
+}
+
+static void place(struct metadata *metadata, struct meta_cursor *cursor,
+                  const struct command *command)
+{
+    cursor->offset = command->offset;
+    cursor->epoch = command->epoch;
+    cursor->shaken = cursor->overflowed = false;
+    cursor_files_prune(metadata, cursor);
+}
+
+static enum refusal move(struct metadata *metadata, struct meta_cursor *cursor,
+                         const struct command *command)
+{
+    if (!cursor_table_held(metadata, cursor, command->origin, command->version))
+        return REFUSAL_DEPOSED;
+
+    /* The holder's stream may have passed a file that was renamed onto the name meanwhile. */
+    if (command->version < cursor->files_index)
+        cursor_files_consume(metadata, cursor, command->version, command->offset, command->epoch);
+    else
+        place(metadata, cursor, command);
+    return REFUSAL_NONE;
+}
+
+static void set(struct metadata *metadata, struct meta_cursor *cursor,
+                const struct command *command)
+{
+    uint64_t before = cursor->offset;
+    cursor->reset_index = metadata->index;
+    place(metadata, cursor, command);
+    cursor_files_rewind(cursor, command->offset);
+    if (cursor->file_name)
+        cursor_files_find_gaps(metadata, cursor, before);
+}
+
+enum refusal cursor_table_apply(struct metadata *metadata, struct meta_partition *partition,
+                                const struct command *command, uint64_t *id)
+{
+    struct meta_cursor *cursor = cursor_table_named(partition, command->name);
+    *id = cursor ? cursor->id : 0;
+    if (command->type == COMMAND_CREATE_CURSOR)
+        return create(metadata, partition, command, id);
+    if (!cursor)
+        return REFUSAL_NO_CURSOR;
+    if (command->type == COMMAND_MOVE_CURSOR)
+        return move(metadata, cursor, command);
+
+    if (command->type == COMMAND_SET_CURSOR)
+        set(metadata, cursor, command);
+    else
+        cursor_table_remove(metadata, cursor);
+    return REFUSAL_NONE;
+}
+
+static void rewind_to(struct meta_cursor *cursor, uint64_t offset)
+{
+    if (cursor->offset <= offset)
+        return;
+    cursor->offset = offset;
+    cursor->epoch = NO_EPOCH;
+    cursor->shaken = true;
+}
+
+void cursor_table_revive(const struct metadata *metadata, struct meta_partition *partition,
+                         const struct command *command)
+{
+    /* A leader that missed an earlier such election brings back what that one cut. Nothing says
+     * where its log parts from the one that has been read since. */
+    int32_t earlier = partition->leadership.unclean_epoch;
+    for (struct meta_cursor *each = partition->cursors; each; each = each->by_name.next) {
+        cursor_files_rewind(each, command->epoch < earlier ? 0 : command->offset);
+        bool lost_epoch = each->epoch == NO_EPOCH && each->files_index; /* To a rename, perhaps. */
+        if (command->epoch < earlier && (command->epoch < each->epoch || lost_epoch))
+            rewind_to(each, 0);
+        else if (each->epoch == NO_EPOCH || each->epoch > command->epoch)
+            rewind_to(each, command->offset);
+        each->shaken |= command->unclean;
+        each->reset_index = metadata->index;
+    }
+}
+
+void cursor_table_shake(const struct metadata *metadata, struct meta_partition *partition)
+{
+    for (struct meta_cursor *each = partition->cursors; each; each = each->by_name.next) {
+        if (each->epoch == NO_EPOCH)
+            rewind_to(each, 0);
+        cursor_files_rewind(each, 0);
+        each->shaken = true;
+        each->reset_index = metadata->index;
+    }
+    for (struct meta_file *file = partition->files; file; file = file->by_name.next)
+        file->created_offset = 0;
+}
+
+void cursor_table_upgrade(struct metadata *metadata)
+{
+    for (struct meta_cursor *each = metadata->cursors; each; each = each->by_id.next) {
+        if (each->file_name)
+            continue;
+        each->file_name = memory_string(cursor_table_file_name(metadata, each));
+        cursor_files_find_gaps(metadata, each, NEVER);
+    }
+}
+
+/* What a snapshot has of a cursor in place of its pointers. */
+struct cursor_names {
+    uint32_t partition;
+    char name[PARTITION_NAME_BYTES_MAX + 1];
+    char file_name[FILE_NAME_BYTES_MAX + 1];
+    uint64_t lineage; /* Without a file name. */
+};
+
+static void code_cursor(struct codec *codec, struct meta_cursor *cursor, struct cursor_names *names)
+{
+    codec_u64(codec, &cursor->id);
+    codec_u32(codec, &names->partition);
+    codec_string(codec, names->name, sizeof names->name);
+    if (codec->version >= 2) {
+        codec_string(codec, names->file_name, sizeof names->file_name);
+        codec_u64(codec, &cursor->files_index);
+        codec_bool(codec, &cursor->overflowed);
+    }
+    if (!names->file_name[0])
+        codec_u64(codec, &names->lineage);
+    codec_u32(codec, &cursor->owner);
+    codec_u64(codec, &cursor->offset);
+    codec_i32(codec, &cursor->epoch);
+    codec_u64(codec, &cursor->reset_index);
+    codec_bool(codec, &cursor->shaken);
+}
+
+void cursor_table_encode(struct codec *codec, const struct metadata *metadata)
+{
+    codec_u32(codec, &(uint32_t){HASH_CNT(by_id, metadata->cursors)});
+    for (struct meta_cursor *each = metadata->cursors; each; each = each->by_id.next) {
+        struct cursor_names names = {.partition = each->partition->id};
+        snprintf(names.name, sizeof names.name, "%s", each->name);
+        if (each->file_name)
+            snprintf(names.file_name, sizeof names.file_name, "%s", each->file_name);
+        else
+            names.lineage = cursor_source_at(each, 0)->lineage;
+        code_cursor(codec, each, &names);
+        if (each->file_name)
+            cursor_files_encode(codec, each);
+    }
+}
+
+void cursor_table_decode(struct codec *codec, struct metadata *metadata)
+{
+    uint32_t count;
+    codec_u32(codec, &count);
+    uint64_t previous = 0;
+    for (uint32_t i = 0; i < count && !codec->failed; i++) {
+        struct meta_cursor value = {0};
+        struct cursor_names names = {0};
+        code_cursor(codec, &value, &names);
+        value.partition = metadata_partition(metadata, names.partition);
+        bool valid = value.id > previous && value.id < metadata->next_file_id && value.partition &&
+                     check_new(metadata, value.partition, names.name) == REFUSAL_NONE &&
+                     (names.file_name[0] ? metadata_valid_file_name(names.file_name)
+                                         : is_live(metadata, value.partition, names.lineage));
+        if (!codec_require(codec, valid))
+            return;
+
+        struct meta_cursor *cursor = add(metadata, value, names.name, names.file_name);
+        if (cursor->file_name)
+            cursor_files_decode(codec, metadata, cursor);
+        else
+            cursor_files_begin(metadata, cursor, names.lineage);
+        previous = value.id;
+    }
+}

@@ -1,0 +1,68 @@
+/* The cursors in the metadata: named offsets into the files that bear one name, which
+ * cursor_files.h keeps track of. Whoever holds the exclusive lock on a cursor's id may move it. */
+#pragma once
+
+#include "replication/metadata/command.h"
+
+enum { CURSORS_MAX = 50000, PARTITION_CURSORS_MAX = 1000 };
+
+struct meta_cursor {
+    uint64_t id; /* Drawn from the files' ids, so that a lock can name either. */
+    struct meta_partition *partition;
+    char *name;
+    uint32_t owner; /* The uid that made it. */
+
+    uint64_t offset; /* The records below it have been consumed. */
+    int32_t epoch; /* Of the last of them; NO_EPOCH if there was none or it is not known. */
+
+    /* The entry that last changed it behind its holder's back. A move that was decided on older
+     * knowledge is refused. */
+    uint64_t reset_index;
+    bool shaken; /* Since it last moved, an election may have taken records. */
+
+    /* The name that it follows. NULL for a cursor of release 1.0.0, until cursor_table_upgrade():
+     * that one has a single lineage, and goes with its live file. */
+    char *file_name;
+    struct buffer sources; /* struct cursor_source */
+    struct buffer removals; /* struct cursor_removal */
+    uint64_t files_index; /* A holder that took it before this entry must open its stream again. */
+    bool overflowed; /* Since it last moved, it has given up a file for CURSOR_FILES_MAX. */
+
+    UT_hash_handle by_id, by_name;
+};
+
+/* Each returns NULL if there is none. */
+struct meta_cursor *cursor_table_find(const struct metadata *metadata, uint64_t id);
+struct meta_cursor *cursor_table_named(const struct meta_partition *partition, const char *name);
+
+/* The name that it follows, or will after the upgrade. */
+const char *cursor_table_file_name(const struct metadata *metadata,
+                                   const struct meta_cursor *cursor);
+
+/* Whether a node that read the cursor as of entry `index` has held it ever since, unchanged by
+ * anyone else. */
+bool cursor_table_held(const struct metadata *metadata, const struct meta_cursor *cursor,
+                       node_id id, uint64_t index);
+
+/* Applies any of the cursor commands, and sets `id` to its cursor's if there is one. */
+enum refusal cursor_table_apply(struct metadata *metadata, struct meta_partition *partition,
+                                const struct command *command, uint64_t *id);
+
+/* Before COMMAND_REVIVE changes the leadership. A stream can tell from a cursor's epoch how much of
+ * it was cut, but only if the new leader had reached that epoch. Any other cursor returns to that
+ * leader's HW, above which it may hold records that nobody has seen. */
+void cursor_table_revive(const struct metadata *metadata, struct meta_partition *partition,
+                         const struct command *command);
+
+/* The partition may have lost anything. A cursor without an epoch returns to the start. */
+void cursor_table_shake(const struct metadata *metadata, struct meta_partition *partition);
+
+/* The log has reached the first command of a later release than 1.0.0, at the same entry on every
+ * node. That release's cursors now follow the names that their files have. */
+void cursor_table_upgrade(struct metadata *metadata);
+
+void cursor_table_remove(struct metadata *metadata, struct meta_cursor *cursor);
+
+/* For snapshots. The files must have been decoded already. */
+void cursor_table_encode(struct codec *codec, const struct metadata *metadata);
+void cursor_table_decode(struct codec *codec, struct metadata *metadata);

@@ -1,0 +1,42 @@
+/* The locks in the metadata. They are held by whole nodes: each node arbitrates among its own
+ * descriptors. Only a live node holds or awaits one, and a lock that nobody holds has no entry. */
+#pragma once
+
+#include "replication/base/codec.h"
+#include "replication/metadata/metadata.h"
+
+enum { LOCKS_MAX = 100000 };
+
+/* Added to a lineage, it names the lock that stands for all fcntl() locks on the file. */
+#define SUBJECT_RECORDS (FILE_ID_MAX + 1)
+
+struct meta_lock {
+    uint64_t subject; /* A lineage or a cursor's id. The lock outlives either. */
+    nodeset holders; /* Never empty. */
+    bool exclusive; /* Then there is one holder, */
+    uint64_t since; /* which got it with this entry. */
+    nodeset waiting; /* None of these could have what it wants. */
+    nodeset waiting_exclusive; /* Those of them that will not share. */
+    UT_hash_handle hh;
+};
+
+/* NULL if nobody holds it. */
+struct meta_lock *lock_table_find(const struct metadata *metadata, uint64_t subject);
+
+/* How a node holds a lock, and how it waits for it. `lock` may be NULL. */
+enum lock_mode lock_table_held(const struct meta_lock *lock, node_id id);
+enum lock_mode lock_table_awaited(const struct meta_lock *lock, node_id id);
+
+/* Replaces what a node holds or awaits. If others are in the way it is left with nothing, and with
+ * `queue` waits its turn. A holder keeps its hold throughout if it asks to share, or for more of a
+ * record lock; any other first yields to the nodes that wait. Returns false, with nothing changed,
+ * at LOCKS_MAX. */
+bool lock_table_set(struct metadata *metadata, uint64_t subject, node_id id, enum lock_mode mode,
+                    bool queue);
+
+/* Takes from these nodes all that they hold or await. */
+void lock_table_drop(struct metadata *metadata, nodeset nodes);
+
+/* For snapshots. The nodes must have been decoded already. */
+void lock_table_encode(struct codec *codec, const struct metadata *metadata);
+void lock_table_decode(struct codec *codec, struct metadata *metadata);

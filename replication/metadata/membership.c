@@ -1,0 +1,266 @@
+#include "replication/metadata/membership.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#include "replication/base/address.h"
+#include "replication/metadata/cursor_table.h"
+#include "replication/metadata/move.h"
+
+/* Votes */
+
+static nodeset first_five(nodeset candidates)
+{
+    nodeset chosen = 0;
+    NODESET_FOREACH(id, candidates) {
+        if (nodeset_count(chosen) < VOTERS_MAX)
+            chosen |= nodeset_of(id);
+    }
+    return chosen;
+}
+
+/* A node gains a vote only while it is live, so one that never starts costs nothing. */
+static nodeset fit_to_vote(const struct metadata *metadata)
+{
+    return (metadata->voters | metadata->live) & ~metadata->leaving;
+}
+
+static nodeset drained(const struct metadata *metadata)
+{
+    nodeset found = 0;
+    NODESET_FOREACH(id, metadata->leaving) {
+        if (metadata->nodes[id]->replica_count == 0)
+            found |= nodeset_of(id);
+    }
+    return found;
+}
+
+nodeset membership_recorded(const struct metadata *metadata)
+{
+    nodeset found = 0;
+    NODESET_FOREACH(id, metadata->members) {
+        if (metadata->nodes[id]->storage_id)
+            found |= nodeset_of(id);
+    }
+    return found;
+}
+
+struct quorum_plan membership_plan(const struct metadata *metadata)
+{
+    /* Moving replicas can take hours, and meanwhile a vote that answers is worth having. */
+    nodeset lingering = metadata->voters & metadata->leaving & metadata->live & ~drained(metadata);
+    return (struct quorum_plan){
+        .members = metadata->members,
+        .followers = membership_recorded(metadata),
+        .voters = first_five(fit_to_vote(metadata) | lingering),
+    };
+}
+
+void membership_set_voters(struct metadata *metadata, nodeset voters)
+{
+    NODESET_FOREACH(id, metadata->members)
+        metadata->nodes[id]->voter = nodeset_has(voters, id);
+    metadata_derive_node_sets(metadata);
+}
+
+/* Leaving */
+
+enum remains membership_remains(const struct leadership *leadership, nodeset lost)
+{
+    if ((leadership->isr | leadership->elr) & ~lost)
+        return REMAINS_WHOLE;
+    return leadership_replicas(leadership) & ~lost ? REMAINS_PARTIAL : REMAINS_NOTHING;
+}
+
+/* A live node can still be copied from. One that is down must not be the last hope of a record. */
+static const struct meta_partition *find_dependent(const struct metadata *metadata, node_id id)
+{
+    nodeset lost = (metadata->leaving | nodeset_of(id)) & ~metadata->live;
+    if (!nodeset_has(lost, id))
+        return NULL;
+    for (struct meta_partition *each = metadata->partitions; each; each = each->by_id.next) {
+        if (leadership_slot(&each->leadership, id) >= 0 &&
+            membership_remains(&each->leadership, lost) != REMAINS_WHOLE)
+            return each;
+    }
+    return NULL;
+}
+
+static enum refusal check_departure(const struct metadata *metadata, node_id id, uint64_t *held)
+{
+    nodeset voters = first_five(fit_to_vote(metadata) & ~nodeset_of(id));
+    if (!voters || !(metadata_settled(metadata) & ~nodeset_of(id)))
+        return REFUSAL_LAST_NODE;
+    if (!nodeset_is_majority(metadata->live, voters))
+        return REFUSAL_MAJORITY;
+
+    const struct meta_partition *dependent = find_dependent(metadata, id);
+    if (!dependent)
+        return REFUSAL_NONE;
+    *held = dependent->id;
+    return REFUSAL_LAST_REPLICA;
+}
+
+/* What the node was to inherit passes to its own heir. */
+static void begin_leaving(struct metadata *metadata, node_id id, node_id heir)
+{
+    metadata->nodes[id]->leaving = true;
+    NODESET_FOREACH(each, metadata->members) {
+        if (each == id || metadata->nodes[each]->heir == id)
+            metadata->nodes[each]->heir = heir;
+    }
+    metadata_derive_node_sets(metadata);
+}
+
+static void give_up(struct metadata *metadata, node_id id, node_id heir)
+{
+    metadata->nodes[id]->lost = true;
+    metadata->nodes[id]->presence = PRESENCE_STOPPED;
+    begin_leaving(metadata, id, heir);
+}
+
+enum refusal membership_remove(struct metadata *metadata, const struct command *command,
+                               uint64_t *held)
+{
+    if (!nodeset_has(metadata->members, command->node))
+        return REFUSAL_NO_NODE;
+    if (nodeset_has(metadata->leaving, command->node))
+        return REFUSAL_NONE;
+
+    enum refusal refusal = check_departure(metadata, command->node, held);
+    if (!refusal)
+        begin_leaving(metadata, command->node, 0);
+    return refusal;
+}
+
+nodeset membership_released(const struct metadata *metadata)
+{
+    return drained(metadata) & ~metadata->voters;
+}
+
+enum refusal membership_expel(struct metadata *metadata, const struct command *command)
+{
+    if (!nodeset_has(membership_released(metadata) & ~metadata->live, command->node) ||
+        command->node == command->origin)
+        return REFUSAL_OUTDATED;
+    metadata_remove_node(metadata, command->node);
+    return REFUSAL_NONE;
+}
+
+/* Joining */
+
+bool membership_valid_address(const char *address)
+{
+    struct address parsed;
+    struct problem problem;
+    return address_parse(address, &parsed, &problem) == 0 && !address_is_wildcard(&parsed) &&
+           strcmp(address_format(&parsed).text, address) == 0;
+}
+
+static enum refusal check_address(const struct metadata *metadata, const struct command *command)
+{
+    if (!membership_valid_address(command->address))
+        return REFUSAL_ADDRESS;
+    NODESET_FOREACH(id, metadata->members & ~metadata->lost & ~nodeset_of(command->replaced)) {
+        if (strcmp(metadata->nodes[id]->address, command->address) == 0)
+            return REFUSAL_ADDRESS_TAKEN;
+    }
+    return REFUSAL_NONE;
+}
+
+static enum refusal check_replaceable(const struct metadata *metadata, node_id id, uint64_t *held)
+{
+    if (!nodeset_has(metadata->members, id))
+        return REFUSAL_NO_NODE;
+    if (nodeset_has(metadata->live, id))
+        return REFUSAL_NODE_UP;
+    if (metadata->nodes[id]->heir)
+        return REFUSAL_HAS_HEIR;
+
+    /* It is shut out at once, so today's voters must be able to take its vote away without it. */
+    if (!nodeset_is_majority(metadata->live, metadata->voters))
+        return REFUSAL_MAJORITY;
+    return check_departure(metadata, id, held);
+}
+
+enum refusal membership_add(struct metadata *metadata, const struct command *command,
+                            uint64_t *held)
+{
+    if (metadata->last_node_id == NODES_MAX)
+        return REFUSAL_NODE_LIMIT;
+    if (command->node != metadata->last_node_id + 1)
+        return REFUSAL_OUTDATED;
+    enum refusal refusal =
+        command->replaced ? check_replaceable(metadata, command->replaced, held) : REFUSAL_NONE;
+    if (!refusal)
+        refusal = check_address(metadata, command);
+    if (refusal)
+        return refusal;
+
+    struct meta_node *node = metadata_add_node(metadata, command->node);
+    snprintf(node->address, sizeof node->address, "%s", command->address);
+    node->awaited = true;
+    node->witness =
+        command->replaced ? metadata->nodes[command->replaced]->witness : command->witness;
+    metadata->last_node_id = command->node;
+    if (command->replaced)
+        give_up(metadata, command->replaced, command->node);
+    metadata_derive_node_sets(metadata);
+    return REFUSAL_NONE;
+}
+
+enum refusal membership_record_storage(struct metadata *metadata, const struct command *command)
+{
+    struct meta_node *node = metadata->nodes[command->node];
+    if (!node || node->storage_id)
+        return REFUSAL_OUTDATED;
+    node->storage_id = command->storage_id;
+    return REFUSAL_NONE;
+}
+
+void membership_roster(const struct metadata *metadata, struct roster *roster)
+{
+    *roster = (struct roster){.last_id = metadata->last_node_id};
+    NODESET_FOREACH(id, metadata->members & ~metadata->lost)
+        roster_add(roster, id, metadata->nodes[id]->address);
+}
+
+/* Recovery */
+
+/* Who gets the partitions that have no replica left. A witness does only if nobody else can, and
+ * is then a witness no more. */
+static node_id appoint_fallback(struct metadata *metadata, node_id survivor)
+{
+    if (!metadata_settled(metadata)) {
+        metadata->nodes[survivor]->witness = false;
+        metadata_derive_node_sets(metadata);
+    }
+    nodeset hosts = metadata_settled(metadata);
+    return nodeset_has(hosts, survivor) ? survivor : nodeset_first(hosts);
+}
+
+enum refusal membership_recover(struct metadata *metadata, const struct command *command)
+{
+    if ((command->lost & ~metadata->members) ||
+        nodeset_has(command->lost | metadata->awaited, command->origin))
+        return REFUSAL_NO_NODE;
+
+    /* There may be nowhere left to go, so every removal that was under way is called off. */
+    NODESET_FOREACH(id, metadata->members & ~metadata->lost) {
+        metadata->nodes[id]->leaving = false;
+        metadata->nodes[id]->heir = 0;
+    }
+    NODESET_FOREACH(id, command->lost)
+        give_up(metadata, id, 0);
+    metadata_derive_node_sets(metadata);
+
+    node_id fallback = appoint_fallback(metadata, command->origin);
+    for (struct meta_partition *each = metadata->partitions; each; each = each->by_id.next) {
+        if (!(leadership_replicas(&each->leadership) & metadata->lost))
+            continue;
+        if (membership_remains(&each->leadership, metadata->lost) != REMAINS_WHOLE)
+            cursor_table_shake(metadata, each);
+        move_write_off(metadata, each, fallback);
+    }
+    return REFUSAL_NONE;
+}

@@ -1,0 +1,182 @@
+#include "replication/metadata/rotation_chain.h"
+
+#include <stdio.h>
+#include <string.h>
+#include <time.h>
+#include <utlist.h>
+
+enum { SUFFIX_BYTES = sizeof ".20260301T120000.000Z" - 1 };
+
+/* The last millisecond of the year 9999. */
+#define STAMP_MS_MAX INT64_C(253402300799999)
+
+/* A file that has never been rotated has none of these. */
+struct meta_lineage {
+    uint64_t id;
+    struct meta_file *oldest, *newest;
+    UT_hash_handle hh;
+};
+
+static struct meta_lineage *find(const struct metadata *metadata, uint64_t id)
+{
+    struct meta_lineage *lineage;
+    HASH_FIND(hh, metadata->lineages, &id, sizeof id, lineage);
+    return lineage;
+}
+
+static bool stands_alone(const struct meta_file *file)
+{
+    return file->lineage == file->id && !file->rotated;
+}
+
+struct meta_file *lineage_oldest(const struct metadata *metadata, uint64_t lineage)
+{
+    const struct meta_lineage *found = find(metadata, lineage);
+    return found ? found->oldest : metadata_file(metadata, lineage);
+}
+
+struct meta_file *lineage_newest(const struct metadata *metadata, uint64_t lineage)
+{
+    const struct meta_lineage *found = find(metadata, lineage);
+    return found ? found->newest : metadata_file(metadata, lineage);
+}
+
+struct meta_file *lineage_live(const struct metadata *metadata, uint64_t lineage)
+{
+    struct meta_file *newest = lineage_newest(metadata, lineage);
+    return newest && !newest->rotated ? newest : NULL;
+}
+
+uint64_t lineage_kept_from(const struct metadata *metadata, uint64_t lineage)
+{
+    const struct meta_file *oldest = lineage_oldest(metadata, lineage);
+    return oldest ? oldest->start_offset : 0;
+}
+
+bool lineage_intact(const struct meta_file *file)
+{
+    return file->rotated && file->rotation.epoch >= file->partition->leadership.unclean_epoch;
+}
+
+void lineage_link(struct metadata *metadata, struct meta_file *file)
+{
+    if (stands_alone(file))
+        return;
+
+    struct meta_lineage *lineage = find(metadata, file->lineage);
+    if (lineage) {
+        file->predecessor = lineage->newest;
+        file->predecessor->successor = file;
+    } else {
+        lineage = memory_zeroed(sizeof *lineage);
+        lineage->id = file->lineage;
+        lineage->oldest = file;
+        HASH_ADD(hh, metadata->lineages, id, sizeof lineage->id, lineage);
+    }
+    lineage->newest = file;
+    if (file->rotated)
+        DL_APPEND2(file->partition->rotated, file, older, newer);
+}
+
+void lineage_unlink(struct metadata *metadata, struct meta_file *file)
+{
+    if (stands_alone(file))
+        return;
+
+    struct meta_lineage *lineage = find(metadata, file->lineage);
+    assert(lineage);
+    *(file->predecessor ? &file->predecessor->successor : &lineage->oldest) = file->successor;
+    *(file->successor ? &file->successor->predecessor : &lineage->newest) = file->predecessor;
+    if (!lineage->oldest) {
+        HASH_DELETE(hh, metadata->lineages, lineage);
+        free(lineage);
+    }
+    if (file->rotated)
+        DL_DELETE2(file->partition->rotated, file, older, newer);
+}
+
+/* A name too long for the suffix is cut, though not inside a UTF-8 character. */
+static void stamp_name(const char *live, int64_t time_ms, char name[static FILE_NAME_BYTES_MAX + 1])
+{
+    size_t size = MIN(strlen(live), FILE_NAME_BYTES_MAX - SUFFIX_BYTES);
+    for (int back = 0; back < 3 && ((uint8_t)live[size] & 0xc0) == 0x80; back++)
+        size--;
+    snprintf(name, size + 1, "%s", live);
+
+    struct tm utc;
+    gmtime_r(&(time_t){time_ms / 1000}, &utc);
+    size += strftime(name + size, SUFFIX_BYTES, ".%Y%m%dT%H%M%S", &utc);
+    snprintf(name + size, FILE_NAME_BYTES_MAX + 1 - size, ".%03uZ", (unsigned)(time_ms % 1000));
+}
+
+/* Names sort in the order of the lineage, whatever the clocks do. */
+static int64_t choose_name(const struct meta_file *file, int64_t time_ms,
+                           char name[static FILE_NAME_BYTES_MAX + 1])
+{
+    time_ms = MAX(time_ms, file->predecessor ? file->predecessor->rotation.time_ms + 1 : 0);
+    for (;; time_ms++) {
+        time_ms %= STAMP_MS_MAX + 1;
+        stamp_name(file->name, time_ms, name);
+        if (!metadata_file_named(file->partition, name))
+            return time_ms;
+    }
+}
+
+struct meta_file *lineage_rotate(struct metadata *metadata, struct meta_file *file,
+                                 struct rotation rotation)
+{
+    assert(!file->rotated);
+    struct meta_file *successor = memory_zeroed(sizeof *successor);
+    successor->id = metadata->next_file_id++;
+    successor->partition = file->partition;
+    successor->attributes = file->attributes;
+    successor->lineage = file->lineage;
+    successor->start_offset = rotation.end_offset;
+
+    char live_name[FILE_NAME_BYTES_MAX + 1];
+    char rotated_name[FILE_NAME_BYTES_MAX + 1];
+    snprintf(live_name, sizeof live_name, "%s", file->name);
+    rotation.time_ms = choose_name(file, rotation.time_ms, rotated_name);
+    rotation.index = metadata->index;
+
+    lineage_unlink(metadata, file);
+    file->rotated = true;
+    file->rotation = rotation;
+    lineage_link(metadata, file);
+    metadata_rename_file(file, rotated_name);
+    metadata_add_file(metadata, successor, live_name);
+    return successor;
+}
+
+void lineage_revive(struct meta_partition *partition, uint64_t hw)
+{
+    for (struct meta_file *file = partition->files; file; file = file->by_name.next) {
+        file->start_offset = MIN(file->start_offset, hw);
+        file->created_offset = MIN(file->created_offset, hw);
+    }
+}
+
+bool lineage_admits(const struct metadata *metadata, const struct meta_file *file)
+{
+    if (file->rotated && (file->rotation.time_ms < 0 || file->rotation.time_ms > STAMP_MS_MAX))
+        return false;
+    if (file->lineage == 0 || file->lineage > file->id)
+        return false;
+
+    const struct meta_lineage *lineage = find(metadata, file->lineage);
+    if (!lineage)
+        return !metadata_file(metadata, file->lineage);
+    return lineage->newest->rotated && lineage->newest->partition == file->partition;
+}
+
+static int compare_rotations(const struct meta_file *left, const struct meta_file *right)
+{
+    return (left->rotation.index > right->rotation.index) -
+           (left->rotation.index < right->rotation.index);
+}
+
+void lineage_sort_rotated(struct metadata *metadata)
+{
+    for (struct meta_partition *each = metadata->partitions; each; each = each->by_id.next)
+        DL_SORT2(each->rotated, compare_rotations, older, newer);
+}

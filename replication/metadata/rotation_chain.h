@@ -1,0 +1,46 @@
+/* A lineage is a file together with the files that rotation has made of it, oldest first:
+ *
+ *     app.log.20260301T120000.000Z -> app.log.20260301T130000.000Z -> app.log
+ *
+ * Its id is that of its first file, and outlasts that file. File ids and offsets both rise along
+ * it. Only the newest file can be live, that is, not rotated; it takes every append.
+ *
+ * mv changes a name and nothing else: a live file's next rotation starts from its new name, and a
+ * rotated file keeps its place. rm of a rotated file leaves a gap. rm of the live file ends the
+ * lineage: writers get ESTALE, the rotated files stay, and a new file of that name starts afresh.
+ */
+#pragma once
+
+#include "replication/metadata/metadata.h"
+
+/* Each returns NULL if there is none, and costs a lookup or two. */
+struct meta_file *lineage_oldest(const struct metadata *metadata, uint64_t lineage);
+struct meta_file *lineage_newest(const struct metadata *metadata, uint64_t lineage);
+struct meta_file *lineage_live(const struct metadata *metadata, uint64_t lineage);
+
+/* The offset below which the lineage's records have been removed; 0 if it has lost no head. A gap
+ * further on shows as a `start_offset` above the predecessor's `rotation.end_offset`. */
+uint64_t lineage_kept_from(const struct metadata *metadata, uint64_t lineage);
+
+/* Whether a rotated file's size and end offset still hold. An unclean election may have cut it. */
+bool lineage_intact(const struct meta_file *file);
+
+/* For the state machine and snapshots. */
+
+/* Renames a live file after the time of its rotation, and returns the new file with its name. */
+struct meta_file *lineage_rotate(struct metadata *metadata, struct meta_file *file,
+                                 struct rotation rotation);
+
+/* A leader was elected that is only sure to have the records below `hw`. Offsets above that may be
+ * used again, by any file. */
+void lineage_revive(struct meta_partition *partition, uint64_t hw);
+
+/* Whether a file from a snapshot can come next in its lineage. */
+bool lineage_admits(const struct metadata *metadata, const struct meta_file *file);
+
+/* Puts each partition's rotated files in order, once a snapshot's are all there. */
+void lineage_sort_rotated(struct metadata *metadata);
+
+/* For metadata.c, as a file comes and goes. */
+void lineage_link(struct metadata *metadata, struct meta_file *file);
+void lineage_unlink(struct metadata *metadata, struct meta_file *file);

@@ -1,0 +1,248 @@
+/* A snapshot is its format version, the counters, the root and the defaults, then each node, each
+ * partition and each file, the last two after their count and in order of id. The cursors and the
+ * locks follow, each after their count. */
+#include "replication/metadata/snapshot.h"
+
+#include "replication/metadata/command.h"
+#include "replication/metadata/cursor_table.h"
+#include "replication/metadata/lock_table.h"
+#include "replication/metadata/membership.h"
+#include "replication/metadata/rotation_chain.h"
+
+enum { SNAPSHOT_FORMAT = 2 };
+
+/* Settings travel as a patch on the built-in defaults, so that a later one may be absent. */
+static void code_settings(struct codec *codec, struct partition_settings *settings)
+{
+    struct settings_patch patch = {0};
+    for (enum setting setting = 0; setting < SETTING_COUNT && !codec_decoding(codec); setting++) {
+        bool unset = settings->value[setting] == 0 &&
+                     (setting == SETTING_REPLICATION_FACTOR || setting == SETTING_MIN_ISR);
+        patch.given |= unset ? 0 : 1U << setting;
+        patch.value[setting] = settings->value[setting];
+    }
+    command_code_patch(codec, &patch);
+    if (codec_decoding(codec)) {
+        *settings = settings_partition_defaults();
+        settings_apply(settings, &patch);
+    }
+}
+
+static void code_head(struct codec *codec, struct metadata *metadata, nodeset *members)
+{
+    codec_u64(codec, &metadata->index);
+    codec_u32(codec, &metadata->next_partition_id);
+    codec_u64(codec, &metadata->next_file_id);
+    command_code_attributes(codec, &metadata->root);
+    code_settings(codec, &metadata->defaults);
+    codec_node(codec, &metadata->last_node_id);
+    codec_u64(codec, members);
+    codec_require(codec, !(*members & ~roster_ids(metadata->last_node_id)));
+    codec_require(codec, *members && metadata->next_partition_id && metadata->next_file_id);
+    codec_require(codec, metadata->next_file_id <= FILE_ID_MAX + 1);
+}
+
+static void code_node(struct codec *codec, struct meta_node *node)
+{
+    codec_string(codec, node->address, sizeof node->address);
+    codec_bool(codec, &node->voter);
+    codec_bool(codec, &node->full);
+    codec_bool(codec, &node->leaving);
+    codec_node(codec, &node->heir);
+    codec_bool(codec, &node->lost);
+    codec_bool(codec, &node->awaited);
+    codec_bool(codec, &node->witness);
+    codec_require(codec, node->leaving || !node->lost);
+    codec_small(codec, &node->presence, PRESENCE_LIVE);
+    codec_u32(codec, &node->incarnation);
+    codec_u64(codec, &node->storage_id);
+    codec_i64(codec, &node->certificate_expiry_s);
+    for (size_t i = 0; i < COMMAND_SLOTS; i++) {
+        codec_u64(codec, &node->outcomes[i].serial);
+        codec_small(codec, &node->outcomes[i].refusal, REFUSAL_COUNT - 1);
+        codec_u64(codec, &node->outcomes[i].id);
+    }
+    if (codec->version >= 2)
+        codec_u64(codec, &node->fencing_token);
+}
+
+static void code_leadership(struct codec *codec, struct leadership *leadership)
+{
+    codec_small(codec, &leadership->replica_count, ASSIGNED_MAX);
+    for (uint32_t i = 0; i < leadership->replica_count; i++) {
+        codec_node(codec, &leadership->replicas[i]);
+        codec_u64(codec, &leadership->generations[i]);
+    }
+    codec_node(codec, &leadership->leader);
+    codec_node(codec, &leadership->successor);
+    codec_node(codec, &leadership->chosen);
+    codec_i32(codec, &leadership->leader_epoch);
+    codec_i32(codec, &leadership->unclean_epoch);
+    codec_u64(codec, &leadership->version);
+    codec_u64(codec, &leadership->isr);
+    codec_u64(codec, &leadership->elr);
+    codec_u64(codec, &leadership->last_known);
+
+    codec_small(codec, &leadership->target.count, REPLICAS_MAX);
+    for (uint32_t i = 0; i < leadership->target.count; i++)
+        codec_node(codec, &leadership->target.nodes[i]);
+    codec_u64(codec, &leadership->adding);
+    codec_u64(codec, &leadership->dropped);
+    codec_u64(codec, &leadership->unreconciled);
+}
+
+static void code_partition(struct codec *codec, struct meta_partition *partition, char *name)
+{
+    codec_u32(codec, &partition->id);
+    codec_string(codec, name, PARTITION_NAME_BYTES_MAX + 1);
+    codec_u64(codec, &partition->created_index);
+    command_code_attributes(codec, &partition->attributes);
+    code_settings(codec, &partition->settings);
+    code_leadership(codec, &partition->leadership);
+}
+
+static void code_rotation(struct codec *codec, struct rotation *rotation)
+{
+    codec_u64(codec, &rotation->index);
+    codec_i64(codec, &rotation->time_ms);
+    codec_i32(codec, &rotation->epoch);
+    codec_u64(codec, &rotation->size);
+    codec_u64(codec, &rotation->end_offset);
+    if (codec->version >= 2)
+        codec_i64(codec, &rotation->closed_ms);
+    else
+        rotation->closed_ms = rotation->time_ms;
+    codec_require(codec, rotation->closed_ms >= 0 && rotation->closed_ms <= INT64_MAX / 2);
+}
+
+static void code_file(struct codec *codec, struct meta_file *file, uint32_t *partition, char *name)
+{
+    codec_u64(codec, &file->id);
+    codec_u32(codec, partition);
+    codec_string(codec, name, FILE_NAME_BYTES_MAX + 1);
+    command_code_attributes(codec, &file->attributes);
+    codec_u64(codec, &file->mtime_size);
+    if (codec->version >= 2)
+        codec_u64(codec, &file->created_offset);
+    codec_u64(codec, &file->lineage);
+    codec_u64(codec, &file->start_offset);
+    codec_bool(codec, &file->rotated);
+    if (file->rotated)
+        code_rotation(codec, &file->rotation);
+}
+
+void snapshot_encode(const struct metadata *metadata, struct buffer *output)
+{
+    struct codec codec = codec_encoder(output);
+    codec_version(&codec, SNAPSHOT_FORMAT);
+    code_head(&codec, (struct metadata *)metadata, &(nodeset){metadata->members});
+    NODESET_FOREACH(id, metadata->members)
+        code_node(&codec, metadata->nodes[id]);
+
+    codec_u32(&codec, &(uint32_t){HASH_CNT(by_id, metadata->partitions)});
+    for (struct meta_partition *each = metadata->partitions; each; each = each->by_id.next)
+        code_partition(&codec, each, each->name);
+
+    codec_u32(&codec, &(uint32_t){HASH_CNT(by_id, metadata->files)});
+    for (struct meta_file *each = metadata->files; each; each = each->by_id.next)
+        code_file(&codec, each, &each->partition->id, each->name);
+    cursor_table_encode(&codec, metadata);
+    lock_table_encode(&codec, metadata);
+    assert(!codec.failed);
+}
+
+static bool valid_move(const struct leadership *leadership)
+{
+    nodeset replicas = leadership_replicas(leadership);
+    nodeset old = replicas & ~leadership->adding;
+    return old && nodeset_count(old) <= REPLICAS_MAX && !(leadership->adding & ~replicas) &&
+           (leadership->target.count || !leadership->adding) &&
+           nodeset_count(placement_set(&leadership->target) & replicas) ==
+               leadership->target.count &&
+           !(leadership->dropped & replicas);
+}
+
+static bool valid_leadership(const struct metadata *metadata, const struct leadership *leadership)
+{
+    nodeset replicas = leadership_replicas(leadership);
+    nodeset isr = leadership->isr;
+    return replicas && nodeset_count(replicas & metadata->members) == leadership->replica_count &&
+           !((isr | leadership->elr | leadership->last_known) & ~replicas) &&
+           !(isr & leadership->elr) && !((isr | leadership->elr) & leadership->last_known) &&
+           (leadership->leader ? nodeset_has(isr, leadership->leader) : !isr) &&
+           !(nodeset_of(leadership->successor) & ~isr) && leadership->unclean_epoch >= NO_EPOCH &&
+           leadership->leader_epoch >= leadership->unclean_epoch &&
+           leadership->leader_epoch <= LEADER_EPOCH_MAX;
+}
+
+static void decode_partitions(struct codec *codec, struct metadata *metadata)
+{
+    uint32_t count;
+    codec_u32(codec, &count);
+    codec_require(codec, count <= PARTITIONS_MAX);
+    for (uint32_t i = 0, previous = 0; i < count && !codec->failed; i++) {
+        struct meta_partition partition = {0};
+        char name[PARTITION_NAME_BYTES_MAX + 1];
+        code_partition(codec, &partition, name);
+        bool valid =
+            partition.id > previous && partition.id < metadata->next_partition_id &&
+            metadata_valid_partition_name(name) && !metadata_partition_named(metadata, name) &&
+            partition.settings.value[SETTING_MIN_ISR] > 0 &&
+            valid_leadership(metadata, &partition.leadership) && valid_move(&partition.leadership);
+        if (codec_require(codec, valid))
+            metadata_add_partition(metadata, memory_copy(&partition, sizeof partition), name);
+        previous = partition.id;
+    }
+}
+
+static void decode_files(struct codec *codec, struct metadata *metadata)
+{
+    uint32_t count;
+    codec_u32(codec, &count);
+    codec_require(codec, count <= FILES_MAX);
+    uint64_t previous = 0;
+    for (uint32_t i = 0; i < count && !codec->failed; i++) {
+        struct meta_file file = {0};
+        uint32_t partition;
+        char name[FILE_NAME_BYTES_MAX + 1];
+        code_file(codec, &file, &partition, name);
+        file.partition = metadata_partition(metadata, partition);
+        bool valid = file.id > previous && file.id < metadata->next_file_id && file.partition &&
+                     metadata_valid_file_name(name) && !metadata_file_named(file.partition, name) &&
+                     lineage_admits(metadata, &file);
+        if (codec_require(codec, valid))
+            metadata_add_file(metadata, memory_copy(&file, sizeof file), name);
+        previous = file.id;
+    }
+    lineage_sort_rotated(metadata);
+}
+
+int snapshot_decode(struct slice input, struct metadata **out)
+{
+    struct codec codec = codec_decoder(input);
+    if (!codec_version(&codec, SNAPSHOT_FORMAT))
+        return -EPROTONOSUPPORT;
+
+    struct metadata *metadata = memory_zeroed(sizeof *metadata);
+    nodeset members;
+    code_head(&codec, metadata, &members);
+    NODESET_FOREACH(id, members) {
+        struct meta_node *node = metadata_add_node(metadata, id);
+        code_node(&codec, node);
+        codec_require(&codec, membership_valid_address(node->address));
+        codec_require(&codec, !node->heir || (node->leaving && node->heir != id &&
+                                              nodeset_has(members, node->heir)));
+    }
+    metadata_derive_node_sets(metadata);
+    decode_partitions(&codec, metadata);
+    decode_files(&codec, metadata);
+    cursor_table_decode(&codec, metadata);
+    lock_table_decode(&codec, metadata);
+
+    if (!codec_complete(&codec)) {
+        metadata_free(metadata);
+        return -EPROTO;
+    }
+    *out = metadata;
+    return 0;
+}

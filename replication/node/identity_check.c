@@ -1,0 +1,200 @@
+#include "replication/node/identity_check.h"
+
+#include <string.h>
+
+#include "replication/base/text.h"
+#include "replication/node/internal.h"
+
+/* Longer than the pause between two dials of a peer that has yet to choose between two copies. */
+enum { CONTEST_MS = 3000 };
+
+/* Refusals */
+
+static const char *describe_fault(uint64_t storage_id, const struct storage_version *known)
+{
+    return storage_id == known->storage_id ? "is an older copy of the one that it has run with"
+                                           : "was wiped or replaced";
+}
+
+static int advise(const char *cluster_home, const char *mount_point, node_id id,
+                  struct problem *problem)
+{
+    bool printable = mount_point && strlen(mount_point) <= CLUSTER_HOME_BYTES_MAX &&
+                     text_is_shell_word(mount_point);
+    return problem_remedy(problem,
+                          "start it with the data.dir that it last ran with; if that is lost, run "
+                          "'isrfs node replace %u %s %s' where 'isrfs init' ran, with the mount "
+                          "point of a node that runs there; if the whole cluster is lost, run "
+                          "'isrfs recover' on a backup",
+                          id, cluster_home[0] ? cluster_home : "DIR",
+                          printable ? mount_point : "MOUNTPOINT");
+}
+
+static void explain(node_id self, const char *directory, const char *fault, struct problem *problem)
+{
+    problem_set(problem, -EPERM,
+                "node %u is refused: its data directory %s %s, so it has forgotten its votes and "
+                "its records",
+                self, directory, fault);
+}
+
+/* The node directory keeps the evidence, because the next start may reach nobody who has it. */
+static void refuse(struct node *node, const struct storage_version *known)
+{
+    if (node->failure.code)
+        return;
+    struct problem problem;
+    explain(node->host.self, node->storage.directory,
+            describe_fault(node_storage_chain(node)->storage_id, known), &problem);
+    advise(node->cluster_home, node->mount_point, node->host.self, &problem);
+    node_fail(node, &problem);
+    version_store_write_joined(node->options.disk, node->node_directory, known, true);
+}
+
+static void refuse_duplicate(struct node *node, node_id witness)
+{
+    struct problem problem;
+    problem_set(&problem, -EPERM,
+                "node %u is refused: it runs already, from another copy of its directory, and is "
+                "linked to node %u",
+                node->host.self, witness);
+    problem_remedy(&problem, "delete this copy; to run another node on this host, use 'isrfs node "
+                             "add'");
+    node_fail(node, &problem);
+}
+
+/* The node directory */
+
+static int check_storage(const struct node_options *options, const struct storage *storage,
+                         const struct storage_version *joined, struct problem *problem)
+{
+    const struct storage_identity *identity = &storage->identity;
+    const char *fault = "was wiped or replaced";
+    if (identity->has_quorum_store) {
+        struct version_table table;
+        struct seal_pair file = version_store_file(options->disk, storage->directory);
+        if (version_store_read(&file, identity->storage_id, identity->incarnation, false, &table,
+                               problem) < 0)
+            return problem->code;
+        if (storage_chain_contains(&table.chain, joined))
+            return 0;
+        fault = describe_fault(identity->storage_id, joined);
+    }
+    explain(options->self, storage->directory, fault, problem);
+    return advise(options->cluster->home, options->mount_point, options->self, problem);
+}
+
+int vetting_check_directory(const struct node_options *options,
+                            const struct storage_identity *claim, struct problem *problem)
+{
+    struct storage_version joined;
+    int rc = version_store_read_joined(options->disk, options->node_directory, &joined);
+    if (rc == -ENOENT)
+        return 0;
+    if (rc < 0) {
+        problem_set(problem, rc, "cannot read %s/" JOINED_FILE ": %s", options->node_directory,
+                    strerror(-rc));
+        return problem_remedy(problem, "check its permissions and its disk");
+    }
+
+    struct storage storage;
+    rc = storage_identify(&storage, options->disk, options->data_directory, claim, problem);
+    if (rc == 0)
+        rc = check_storage(options, &storage, &joined, problem);
+    storage_close(&storage);
+    return rc;
+}
+
+/* Peers */
+
+void vetting_start(struct node *node)
+{
+    node->vetting.deadline_ms = node_now(node) + PATIENCE_MS;
+}
+
+bool vetting_genuine(const struct node *node, node_id peer, enum lane lane)
+{
+    struct storage_version known = versions_known(node, peer);
+    return storage_chain_contains(&node->peers[peer].chain[lane], &known);
+}
+
+static void on_link_up(struct node *node, const struct link_event *event)
+{
+    const struct storage_chain *chain = &event->chain;
+    node->peers[event->peer].chain[event->lane] = *chain;
+
+    /* A peer may vote before it has registered, so its storage is remembered from the first. */
+    struct storage_version known = versions_known(node, event->peer);
+    if (known.storage_id != chain->storage_id) {
+        struct storage_version met = storage_chain_latest(chain);
+        versions_learn(node, event->peer, &met);
+    }
+    if (event->lane != LANE_CONTROL || vetting_genuine(node, event->peer, LANE_CONTROL))
+        return;
+
+    struct problem problem;
+    problem_set(&problem, -EPERM, "node %u is refused: its data directory %s", event->peer,
+                describe_fault(chain->storage_id, &known));
+    advise(node->cluster_home, node->mount_point, event->peer, &problem);
+    node_report(node, 0, NULL, &problem);
+}
+
+void vetting_on_link(struct node *node, const struct link_event *event)
+{
+    struct vetting *vetting = &node->vetting;
+    if (event->change == LINK_UP)
+        on_link_up(node, event);
+    else if (event->change == LINK_CONTESTED)
+        vetting->deadline_ms = node_now(node) + CONTEST_MS;
+    else if (event->change == LINK_DUPLICATE && !node->host.registered)
+        refuse_duplicate(node, event->peer);
+}
+
+bool vetting_on_heartbeat(struct node *node, node_id peer, const struct message *message)
+{
+    const struct heartbeat *heartbeat = &message->heartbeat;
+    if (!storage_chain_contains(node_storage_chain(node), &heartbeat->your_version)) {
+        refuse(node, &heartbeat->your_version);
+        return true;
+    }
+    node->vetting.answered |= nodeset_of(peer);
+    versions_learn(node, peer, &heartbeat->version);
+    return message->payload.size == 0 || versions_learn_peers(node, message->payload);
+}
+
+void vetting_on_applied(struct node *node)
+{
+    const struct meta_node *meta = node->metadata->nodes[node->host.self];
+    if (!meta)
+        return;
+    bool replaced = meta->storage_id && meta->storage_id != node_storage_chain(node)->storage_id;
+    bool superseded = meta->incarnation > node->host.incarnation ||
+                      (meta->incarnation == node->host.incarnation && !node->host.registered);
+
+    /* The metadata has no token for that start, so only its storage can be kept as evidence. */
+    if (replaced || superseded)
+        refuse(node, &(struct storage_version){.storage_id = meta->storage_id});
+}
+
+static bool awaits_a_peer(const struct node *node)
+{
+    NODESET_FOREACH(id, node->members.roster.members & ~node->vetting.answered) {
+        const struct peer *peer = &node->peers[id];
+        bool false_peer = peer->linked[LANE_CONTROL] && !vetting_genuine(node, id, LANE_CONTROL);
+        if (id != node->host.self && !peer->refused && !false_peer)
+            return true;
+    }
+    return false;
+}
+
+uint64_t vetting_step(struct node *node)
+{
+    struct vetting *vetting = &node->vetting;
+    if (vetting->passed)
+        return NEVER;
+    if (node_now(node) < vetting->deadline_ms && awaits_a_peer(node))
+        return vetting->deadline_ms;
+    vetting->passed = true;
+    links_on_vetted(node);
+    return NEVER;
+}

@@ -1,0 +1,215 @@
+/* Follows the membership that the metadata records: whom the network admits, what the controller
+ * has to do about nodes that come and go, and this node's own departure. */
+#include <string.h>
+
+#include "replication/metadata/membership.h"
+#include "replication/node/internal.h"
+
+/* How long a departure waits for an operator, who is following it on this mount, to ask again. */
+enum { WATCH_MS = 5000 };
+
+/* What the logs keep however many nodes join. Links seldom need all that is set aside for them. */
+enum { LOG_DESCRIPTORS_MIN = 8 };
+
+void members_review_soon(struct node *node)
+{
+    node->members.review_ms = 0;
+    node->again = true;
+}
+
+/* The roster */
+
+uint32_t members_spare_descriptors(const struct node *node)
+{
+    uint32_t all = node->options.descriptors_max;
+    uint32_t links = node->options.member_descriptors * nodeset_count(node->members.roster.members);
+    return all > links + LOG_DESCRIPTORS_MIN ? all - links : MIN(all, LOG_DESCRIPTORS_MIN);
+}
+
+void members_on_removed(struct node *node)
+{
+    if (node->members.removed)
+        return;
+    node->members.removed = true;
+    node->again = true;
+
+    /* Best effort: without the mark, the next start is told by its peers. */
+    struct problem problem;
+    storage_mark_removed(&node->storage);
+    storage_explain_removal(&node->storage, &problem);
+    if (node->phase <= PHASE_RUNNING)
+        node_fail(node, &problem);
+    else
+        errors_notice(node, "%s", problem.cause);
+}
+
+/* After a recovery, a lost node may have been further on than anyone will now get. */
+static void forget_progress(struct node *node, nodeset shut_out)
+{
+    node->highest_index = 0;
+    NODESET_FOREACH(id, ~shut_out)
+        node->highest_index = MAX(node->highest_index, node->peers[id].applied);
+}
+
+static void tell_of_changes(struct node *node, nodeset before)
+{
+    const struct roster *roster = &node->members.roster;
+    NODESET_FOREACH(id, node->host.registered ? before ^ roster->members : 0) {
+        if (nodeset_has(roster->members, id))
+            errors_notice(node, "node %u was added, at %s", id, roster->address[id]);
+        else
+            errors_notice(node, "node %u is shut out", id);
+    }
+}
+
+void members_on_applied(struct node *node)
+{
+    const struct metadata *metadata = node->metadata;
+    struct roster *roster = &node->members.roster;
+    nodeset shut_out = roster_ids(metadata->last_node_id) & (~metadata->members | metadata->lost);
+    members_review_soon(node);
+    if (metadata->last_node_id <= roster->last_id && !(shut_out & roster->members))
+        return;
+
+    nodeset before = roster->members;
+    struct roster recorded;
+    membership_roster(metadata, &recorded);
+    roster_merge(roster, &recorded);
+    forget_progress(node, roster_shut_out(roster));
+    if (!nodeset_has(roster->members, node->host.self)) {
+        members_on_removed(node);
+        return;
+    }
+    tell_of_changes(node, before);
+    log_store_limit_descriptors(node->store, members_spare_descriptors(node));
+    if (node->phase != PHASE_OPEN)
+        node->options.network->set_roster(node->options.network, roster);
+}
+
+/* The controller's duties */
+
+static void post_plan(struct node *node)
+{
+    struct quorum_note note = {
+        .kind = QUORUM_PLAN,
+        .index = node->metadata->index,
+        .plan = membership_plan(node->metadata),
+    };
+    if (memcmp(&note.plan, &node->members.plan, sizeof note.plan) == 0)
+        return;
+    node->members.plan = note.plan;
+    node->options.quorum.post(node->options.quorum.context, &note);
+}
+
+void members_on_controller(struct node *node)
+{
+    node->members.plan = (struct quorum_plan){0};
+    members_review_soon(node);
+}
+
+/* A newcomer gets Raft's entries only once its storage is on record. Otherwise it could be wiped
+ * and come back unnoticed, and the leader would count on entries that it had acknowledged. */
+static bool find_duty(const struct node *node, struct command *command)
+{
+    const struct metadata *metadata = node->metadata;
+    NODESET_FOREACH(id, metadata->awaited & ~metadata->lost) {
+        const struct peer *peer = &node->peers[id];
+        if (peer->linked[LANE_CONTROL] && !metadata->nodes[id]->storage_id &&
+            vetting_genuine(node, id, LANE_CONTROL)) {
+            *command = (struct command){.type = COMMAND_RECORD_STORAGE,
+                                        .node = id,
+                                        .storage_id = peer->chain[LANE_CONTROL].storage_id};
+            return true;
+        }
+    }
+
+    node_id gone = nodeset_first(membership_released(metadata) & ~metadata->live);
+    if (gone)
+        *command = (struct command){.type = COMMAND_EXPEL_NODE, .node = gone};
+    return gone != 0;
+}
+
+static void on_duty_done(struct call *call, int rc)
+{
+    (void)rc;
+    struct node *node = CONTAINER_OF(call, struct node, members.proposal);
+    node->members.proposing = false;
+    members_review_soon(node);
+}
+
+static void govern(struct node *node)
+{
+    struct members *members = &node->members;
+    struct command command;
+    post_plan(node);
+    if (members->proposing || !find_duty(node, &command))
+        return;
+    members->proposing = true;
+    members->proposal = (struct call){.done = on_duty_done};
+    proposals_submit(node, &command, &members->proposal);
+}
+
+/* Departure */
+
+bool members_departing(const struct node *node)
+{
+    return nodeset_has(membership_released(node->metadata), node->host.self);
+}
+
+static void on_release_confirmed(struct call *call, int rc)
+{
+    CONTAINER_OF(call, struct members, proposal)->release_confirmed = rc == 0;
+    on_duty_done(call, rc);
+}
+
+/* The quorum may have been giving this node a vote just as its removal was asked for, and the
+ * others may need that vote to take it back. A command that changes nothing is ordered after that
+ * entry. */
+static void confirm_release(struct node *node)
+{
+    struct members *members = &node->members;
+    struct command command = {.type = COMMAND_SET_FULL, .full = node->host.disk_full};
+    if (members->proposing)
+        return;
+    members->proposing = true;
+    members->proposal = (struct call){.done = on_release_confirmed};
+    proposals_submit(node, &command, &members->proposal);
+}
+
+/* A node that is no longer needed stops in good order, so that its writers' queues are delivered.
+ * The controller shuts it out after that. Returns when to look again. */
+static uint64_t depart(struct node *node)
+{
+    struct members *members = &node->members;
+    if (node->phase != PHASE_RUNNING || !members_departing(node)) {
+        members->release_confirmed = false;
+        return NEVER;
+    }
+    if (!members->release_confirmed) {
+        confirm_release(node);
+        return NEVER;
+    }
+    if (!members->watchers && members->watched_ms &&
+        node_now(node) < members->watched_ms + WATCH_MS)
+        return members->watched_ms + WATCH_MS;
+
+    errors_notice(node, "stopping, because this node is being removed and holds nothing any more");
+    node_stop(node);
+    return NEVER;
+}
+
+uint64_t members_step(struct node *node)
+{
+    struct members *members = &node->members;
+    if (members->review_ms == NEVER || node_now(node) < members->review_ms)
+        return members->review_ms;
+
+    members->review_ms = NEVER;
+    if (!node->host.registered)
+        return NEVER;
+    if (node->controller == node->host.self)
+        govern(node);
+    uint64_t depart_ms = depart(node);
+    members->review_ms = MIN(members->review_ms, depart_ms);
+    return members->review_ms;
+}

@@ -1,0 +1,205 @@
+#include "replication/node/storage_versions.h"
+
+#include <string.h>
+
+#include "replication/node/internal.h"
+
+/* A quiet node saves after each change. A busy one uses up its burst, and then keeps this pace. */
+enum { SAVE_INTERVAL_MS = 500, SAVE_BURST = 32 };
+
+struct version_save {
+    struct job job;
+    struct node *node; /* NULL once that has closed, so the job owns all that it uses. */
+    char *data_directory;
+    char *node_directory; /* NULL if that is not to be written. */
+    struct seal_pair file;
+    struct version_table table;
+    int rc;
+    int joined_rc;
+};
+
+int versions_open(struct node *node, struct problem *problem)
+{
+    struct versions *versions = &node->versions;
+    versions->file = version_store_file(node->options.disk, node->storage.directory);
+    const struct storage_identity *identity = &node->storage.identity;
+    uint32_t last_incarnation = identity->has_quorum_store ? identity->incarnation - 1 : 0;
+    int rc = version_store_read(&versions->file, identity->storage_id, last_incarnation, true,
+                                &versions->table, problem);
+    versions->table.chain.token = MAX(node->options.random, 1);
+    versions->shown = versions->table.chain;
+    versions->durable = storage_chain_latest(&versions->shown);
+    return rc;
+}
+
+void versions_close(struct node *node)
+{
+    if (node->versions.save)
+        node->versions.save->node = NULL;
+}
+
+/* Peers */
+
+struct storage_version versions_known(const struct node *node, node_id peer)
+{
+    return version_table_known(&node->versions.table, node->metadata, peer);
+}
+
+void versions_learn(struct node *node, node_id peer, const struct storage_version *version)
+{
+    const struct meta_node *meta = node->metadata->nodes[peer];
+    struct storage_version known = versions_known(node, peer);
+    if ((meta && meta->storage_id && meta->storage_id != version->storage_id) ||
+        !storage_version_supersedes(version, &known))
+        return;
+    node->versions.table.peers[peer] = *version;
+    node->versions.unsaved = true;
+}
+
+void versions_start(struct node *node)
+{
+    /* In the first start after an upgrade, all that the metadata holds is from release 1.0.0. */
+    NODESET_FOREACH(id, node->versions.table.fresh ? node->metadata->members : 0) {
+        const struct meta_node *meta = node->metadata->nodes[id];
+        struct storage_version version = {meta->storage_id, {.number = meta->incarnation}};
+        if (id != node->host.self && meta->incarnation)
+            versions_learn(node, id, &version);
+    }
+}
+
+void versions_encode_peers(struct node *node, struct buffer *payload)
+{
+    struct codec codec = codec_encoder(payload);
+    version_store_code_peers(&codec, node->versions.table.peers);
+}
+
+bool versions_learn_peers(struct node *node, struct slice payload)
+{
+    struct storage_version peers[NODES_MAX + 1] = {0};
+    struct codec codec = codec_decoder(payload);
+    version_store_code_peers(&codec, peers);
+    if (codec.failed)
+        return false;
+    NODESET_FOREACH(id, ~nodeset_of(node->host.self))
+        versions_learn(node, id, &peers[id]);
+    return true;
+}
+
+/* Saving */
+
+static void warn(struct node *node, const char *directory, const char *name, int rc)
+{
+    if (node->versions.warned)
+        return;
+    node->versions.warned = true;
+    struct problem problem;
+    problem_set(&problem, rc, "cannot write %s/%s: %s", directory, name, strerror(-rc));
+    problem_remedy(&problem, "check that disk; meanwhile a copy of this node may pass for it");
+    node_report(node, 0, NULL, &problem);
+}
+
+void versions_mark_joined(struct node *node)
+{
+    struct versions *versions = &node->versions;
+    if (versions->joined)
+        return;
+    int rc = version_store_write_joined(node->options.disk, node->node_directory,
+                                        &versions->durable, true);
+    versions->joined = rc == 0;
+    if (rc < 0)
+        warn(node, node->node_directory, JOINED_FILE, rc);
+}
+
+static void run_save(struct job *job)
+{
+    struct version_save *save = CONTAINER_OF(job, struct version_save, job);
+    struct storage_version own = storage_chain_latest(&save->table.chain);
+    save->rc = version_store_write(&save->file, &save->table);
+    if (save->rc == 0 && save->node_directory)
+        save->joined_rc =
+            version_store_write_joined(save->file.disk, save->node_directory, &own, false);
+}
+
+static void conclude(struct node *node, const struct version_save *save)
+{
+    struct versions *versions = &node->versions;
+    versions->save = NULL;
+    versions->file.weaker_copy = save->file.weaker_copy;
+    node->again = true;
+    if (save->rc < 0) {
+        warn(node, versions->file.directory, versions->file.name, save->rc);
+        versions->unsaved = true;
+        versions->paced_ms = node_now(node) + (uint64_t)(SAVE_BURST + 1) * SAVE_INTERVAL_MS;
+        return;
+    }
+
+    struct storage_version own = storage_chain_latest(&save->table.chain);
+    if (storage_version_supersedes(&own, &versions->durable)) {
+        versions->durable = own;
+        peers_send_heartbeats(node);
+    }
+    if (save->joined_rc < 0) {
+        warn(node, node->node_directory, JOINED_FILE, save->joined_rc);
+        versions->joined = false;
+    }
+    if (node->host.registered && !node->failure.code)
+        versions_mark_joined(node);
+}
+
+static void on_saved(struct job *job)
+{
+    struct version_save *save = CONTAINER_OF(job, struct version_save, job);
+    if (save->node)
+        conclude(save->node, save);
+    free(save->data_directory);
+    free(save->node_directory);
+    free(save);
+}
+
+static void begin_save(struct node *node, bool advanced)
+{
+    struct versions *versions = &node->versions;
+    versions->unsaved = false;
+    versions->table.revision++;
+
+    struct version_save *save = memory_zeroed(sizeof *save);
+    save->job = (struct job){.run = run_save, .done = on_saved};
+    save->node = node;
+    save->data_directory = memory_string(node->storage.directory);
+    if (advanced && versions->joined)
+        save->node_directory = memory_string(node->node_directory);
+    save->file = versions->file;
+    save->file.directory = save->data_directory;
+    save->table = versions->table;
+    versions->save = save;
+    node->options.workers->submit(node->options.workers, &save->job);
+}
+
+/* Rises with all that a copy would lack: records, metadata, and the fact of having stopped. */
+static uint64_t progress(const struct node *node)
+{
+    return node->host.stored_bytes + node->metadata->index + (node->phase > PHASE_RUNNING);
+}
+
+uint64_t versions_step(struct node *node)
+{
+    struct versions *versions = &node->versions;
+    bool advancing = node->host.registered && versions->progress != progress(node);
+    if (versions->save || !(advancing || versions->unsaved))
+        return NEVER;
+
+    uint64_t now_ms = node_now(node);
+    uint64_t burst_ms = (uint64_t)SAVE_BURST * SAVE_INTERVAL_MS;
+    bool last_chance = advancing && node->phase > PHASE_RUNNING;
+    if (versions->paced_ms > now_ms + burst_ms && !last_chance)
+        return versions->paced_ms - burst_ms;
+    versions->paced_ms = MAX(versions->paced_ms, now_ms) + SAVE_INTERVAL_MS;
+
+    if (advancing) {
+        versions->progress = progress(node);
+        storage_chain_advance(&versions->table.chain, node->host.incarnation);
+    }
+    struct storage_version own = storage_chain_latest(&versions->table.chain);
+    begin_save(node, storage_version_supersedes(&own, &versions->durable));
+    return NEVER;
+}

@@ -1,0 +1,269 @@
+#include "replication/partition/fetch_local.h"
+
+#include "replication/metadata/cursor_files.h"
+
+enum {
+    /* An excerpt ends after this many batches, selected or not, or about this many bytes. That
+     * bounds a reader's memory, and the time that it takes from the loop. */
+    WALK_BATCHES_MAX = 4096,
+    EXCERPT_BYTES = 256 * KIB,
+};
+
+struct attempt {
+    struct partition *partition;
+    struct gathering *gathering;
+    struct excerpt *excerpt;
+    struct log_walk walk;
+    uint64_t length; /* Of the passages so far. */
+    uint64_t kept_from; /* NEVER until it is needed. */
+    struct damage damage;
+};
+
+/* Where the committed log parts from the one that `point` names. A point without an epoch, or with
+ * one that has not begun, is taken at its word. */
+static bool find_parting(const struct partition *partition, struct log_point point, uint64_t *end)
+{
+    const struct log_state *state = log_state(partition->log);
+    bool checkable = point.epoch != NO_EPOCH && point.epoch <= partition->leadership.leader_epoch;
+    *end = MIN(point.end, state->hw);
+    if (!checkable || partition_holds(partition, point))
+        return point.end > state->hw;
+
+    struct epoch_entry last =
+        epoch_cache_end_of(log_epochs(partition->log), point.epoch, (int64_t)state->leo);
+    *end = MIN(*end, (uint64_t)MAX(last.offset, 0));
+    return true;
+}
+
+static bool has_expired(struct attempt *attempt, uint64_t offset)
+{
+    const struct partition *partition = attempt->partition;
+    if (attempt->kept_from == NEVER)
+        attempt->kept_from = selection_kept_from(partition->host->metadata, partition->id,
+                                                 attempt->gathering->query.selection);
+    return offset < attempt->kept_from;
+}
+
+/* Whether the stream has lost records of this removed batch, from `offset` on. Only a cursor knows
+ * whose the batch was. For any other stream it may have been its own if it lies below what is kept.
+ */
+static bool is_lost(struct attempt *attempt, const struct batch *batch, uint64_t offset)
+{
+    const struct partition *partition = attempt->partition;
+    const struct meta_cursor *cursor =
+        cursor_table_find(partition->host->metadata, attempt->gathering->query.selection.cursor);
+    if (!cursor)
+        return has_expired(attempt, offset);
+
+    uint64_t file = batch->flags & BATCH_MERGED ? 0 : batch->file;
+    uint64_t until = cursor_files_lost_until(cursor, file, offset, batch_end(batch));
+    if (until)
+        attempt->kept_from = MIN(until, log_state(partition->log)->hw);
+    return until > 0;
+}
+
+/* After a power cut the log may know of files, and of removals, that the metadata has forgotten. To
+ * pass such a batch would leave a gap once the metadata has caught up. */
+static bool ahead_of_metadata(const struct partition_host *host, const struct batch *batch)
+{
+    return !host->registered &&
+           (batch->file >= host->metadata->next_file_id ||
+            (batch->flags & BATCH_REMOVED && metadata_file(host->metadata, batch->file)));
+}
+
+/* Returns whether the excerpt can take in this batch, of which it has reached `offset`. */
+static bool take_batch(struct attempt *attempt, const struct batch *batch, uint64_t offset)
+{
+    struct excerpt *excerpt = attempt->excerpt;
+    const struct metadata *metadata = attempt->partition->host->metadata;
+    const struct meta_file *file = metadata_file(metadata, batch->file);
+    if (!file || batch->flags & BATCH_REMOVED) {
+        if (!is_lost(attempt, batch, offset))
+            return true;
+        if (attempt->length > 0)
+            return false;
+        excerpt->kind = EXCERPT_EXPIRED;
+        attempt->walk.offset = MIN(attempt->walk.offset, attempt->kept_from);
+        return true;
+    }
+
+    if (selection_from(metadata, attempt->gathering->query.selection, file) >= batch_end(batch))
+        return true;
+    if (excerpt->kind == EXCERPT_EXPIRED ||
+        (attempt->length > 0 && attempt->length + batch->length > EXCERPT_BYTES))
+        return false;
+    struct passage passage = {
+        .offset = batch->base_offset,
+        .record_count = batch->record_count,
+        .epoch = batch->epoch,
+        .time_ms = batch->time_ms,
+        .file = batch->file,
+        .length = batch->length,
+        .one_record = batch->flags & BATCH_ONE_RECORD,
+        .position = batch->position,
+    };
+    buffer_append(&excerpt->passages, &passage, sizeof passage);
+    attempt->length += batch->length;
+    return true;
+}
+
+/* Lists the passages. Returns 0 if the excerpt is full, or else what stopped the walk. */
+static int walk_journal(struct attempt *attempt)
+{
+    struct gathering *gathering = attempt->gathering;
+    for (bool wait = gathering->warmed; gathering->walked < WALK_BATCHES_MAX; wait = false) {
+        struct log_walk before = attempt->walk;
+        if (attempt->excerpt->kind == EXCERPT_EXPIRED && !has_expired(attempt, before.offset))
+            return 0;
+
+        struct batch batch;
+        int rc =
+            log_walk_next(attempt->partition->log, &attempt->walk, wait, &batch, &attempt->damage);
+        if (rc < 0)
+            return rc;
+        bool ahead = ahead_of_metadata(attempt->partition->host, &batch);
+        if (ahead || !take_batch(attempt, &batch, before.offset)) {
+            attempt->walk = before;
+            return ahead ? -ENODATA : 0;
+        }
+        gathering->walked++;
+    }
+    return 0;
+}
+
+/* Appends `length` bytes from the start of a passage, or as many as lie before some damage. */
+static int read_run(struct attempt *attempt, const struct passage *first, uint64_t length,
+                    bool wait)
+{
+    int failure = 0;
+    for (uint64_t at = first->position, end = at + length; at < end;) {
+        struct slice bytes;
+        int rc = log_read(attempt->partition->log, first->file, at, MIN(end - at, READ_BYTES_MAX),
+                          wait, &bytes, &attempt->damage);
+        if (rc == -EBADMSG && attempt->damage.position > at && attempt->damage.position < end) {
+            end = attempt->damage.position;
+            failure = rc;
+            continue;
+        }
+        if (rc < 0)
+            return rc;
+        assert(bytes.size > 0);
+        buffer_append(&attempt->excerpt->bytes, bytes.data, bytes.size);
+        at += bytes.size;
+    }
+    return failure;
+}
+
+/* Neighbouring passages of one file are neighbours in it too, and are read together. */
+static int read_passages(struct attempt *attempt)
+{
+    const struct excerpt *excerpt = attempt->excerpt;
+    int rc = 0;
+    for (size_t i = 0; i < excerpt_count(excerpt) && rc == 0;) {
+        const struct passage *first = excerpt_at(excerpt, i);
+        bool wait = attempt->gathering->warmed && i == 0;
+        uint64_t length = 0;
+        for (; i < excerpt_count(excerpt) && excerpt_at(excerpt, i)->file == first->file; i++)
+            length += excerpt_at(excerpt, i)->length;
+        rc = read_run(attempt, first, length, wait);
+    }
+    return rc;
+}
+
+/* Takes the excerpt, and the walk, back to the last passage that was read whole. */
+static void drop_unread(struct attempt *attempt)
+{
+    struct excerpt *excerpt = attempt->excerpt;
+    size_t count = 0;
+    size_t length = 0;
+    while (length + excerpt_at(excerpt, count)->length <= excerpt->bytes.size)
+        length += excerpt_at(excerpt, count++)->length;
+
+    attempt->walk.offset =
+        MAX(excerpt_at(excerpt, count)->offset, attempt->gathering->query.from.end);
+    attempt->gathering->walked = 0;
+    excerpt->passages.size = count * sizeof(struct passage);
+    excerpt->bytes.size = length;
+}
+
+/* Whether the walk is past the last record of one file's stream. The log knows where each file
+ * ends, so the other files' batches need not be read to find that out. */
+static bool is_past_last_record(struct attempt *attempt)
+{
+    const struct partition *partition = attempt->partition;
+    struct selection selection = attempt->gathering->query.selection;
+    const struct meta_file *file = selection_head(partition->host->metadata, selection);
+    if (!file || selection.cursor || !partition->host->registered)
+        return false;
+
+    uint64_t end = 0;
+    for (; file && end == 0; file = selection.lineage ? file->predecessor : NULL)
+        end = log_file_end(partition->log, file->id).offset;
+    return attempt->walk.offset >= end && !has_expired(attempt, attempt->walk.offset);
+}
+
+static int collect(struct attempt *attempt)
+{
+    const struct query *query = &attempt->gathering->query;
+    const struct excerpt *excerpt = attempt->excerpt;
+    if (is_past_last_record(attempt))
+        attempt->walk.offset = log_state(attempt->partition->log)->hw;
+    int rc = walk_journal(attempt);
+    int reading = query->kind == QUERY_WATCH ? 0 : read_passages(attempt);
+    if (reading < 0) {
+        drop_unread(attempt);
+        rc = reading;
+    }
+
+    /* What was found is given first. The next query meets the same obstacle. */
+    if (excerpt_count(excerpt) > 0 || excerpt->kind == EXCERPT_EXPIRED)
+        return 0;
+    return rc == -ENODATA && !query_waits(query) ? 0 : rc;
+}
+
+static int run(struct attempt *attempt)
+{
+    const struct query *query = &attempt->gathering->query;
+    struct log *log = attempt->partition->log;
+    if (query->kind == QUERY_END) {
+        attempt->walk.offset = log_state(log)->hw;
+        return 0;
+    }
+    if (query->kind == QUERY_TIME)
+        return log_walk_seek_time(log, &attempt->walk, query->time_ms, attempt->gathering->warmed,
+                                  &attempt->damage);
+    if (find_parting(attempt->partition, query->from, &attempt->walk.offset)) {
+        attempt->excerpt->kind = EXCERPT_TAKEN_BACK;
+        return 0;
+    }
+    return query->kind == QUERY_OFFSET ? 0 : collect(attempt);
+}
+
+int gather(struct partition *partition, struct gathering *gathering, struct excerpt *excerpt)
+{
+    if (gathering->warmed && log_warming(partition->log))
+        return -EAGAIN;
+
+    struct attempt attempt = {
+        .partition = partition,
+        .gathering = gathering,
+        .excerpt = excerpt,
+        .walk.hint = gathering->hint,
+        .kept_from = NEVER,
+    };
+    int rc = run(&attempt);
+    struct log_point reached = partition_point(partition, attempt.walk.offset);
+    gathering->hint = attempt.walk.hint;
+    gathering->warmed = rc == -EAGAIN;
+    if (rc == 0) {
+        excerpt->next = reached;
+        excerpt->hw = log_state(partition->log)->hw;
+        return 0;
+    }
+
+    excerpt_free(excerpt);
+    gathering->query.from = reached;
+    if (rc == -EBADMSG)
+        partition->host->on_damage(partition, &attempt.damage);
+    return rc;
+}

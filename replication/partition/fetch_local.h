@@ -1,0 +1,23 @@
+/* Answers a query from this node's own log, below its HW. */
+#pragma once
+
+#include "replication/partition/partition.h"
+#include "replication/wire/fetch_result.h"
+
+/* The caller sets the query, and zeroes the rest. It holds nothing of the log, which may be cut or
+ * closed between two attempts. */
+struct gathering {
+    struct query query; /* Its place moves past records that are not selected. */
+    uint64_t hint;
+    uint32_t walked;
+    bool warmed; /* The last attempt was cold, and a worker was sent. */
+};
+
+/* One attempt, of bounded cost, which fills in a zeroed excerpt and returns 0; or else
+ *
+ *     -ENODATA   the query waits, and HW has to move first;
+ *     -EAGAIN    the bytes are cold, and the log's observer will be told when they are not;
+ *     -EBADMSG   they are damaged, which the partition's host has been told.
+ *
+ * EXCERPT_TAKEN_BACK is true only from a leader whose HW is fresh: other logs may be behind. */
+int gather(struct partition *partition, struct gathering *gathering, struct excerpt *excerpt);

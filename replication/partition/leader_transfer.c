@@ -1,0 +1,116 @@
+/* What a leader does unasked about who leads and holds its partition: it gives the lead back to the
+ * first assigned replica, passes it to the replica that is to finish a move, or finishes the move.
+ *
+ * None of this is urgent, so it costs no line under any `acks`: if the heir does not get the whole
+ * log during a short pause, writes go on and the leader tries again later. */
+#include "replication/metadata/move.h"
+#include "replication/partition/leader.h"
+
+enum {
+    PAUSE_MS_MAX = 1000,
+    RETRY_MS = 3000,
+
+    /* Partitions return at this many different moments, within a quarter more than the setting. */
+    RETURN_TURNS = 64,
+};
+
+static node_id preferred_heir(const struct partition *partition)
+{
+    const struct leadership *leadership = &partition->leadership;
+    const struct metadata *metadata = partition->host->metadata;
+    node_id first = leadership->replicas[0];
+    nodeset fit = leadership->isr & ~metadata->full & ~metadata->leaving;
+    bool wanted = first != leadership->leader && leadership->chosen != leadership->leader &&
+                  partition_setting(partition, SETTING_LEADER_RETURN_MS) > 0;
+    return wanted && nodeset_has(fit, first) ? first : 0;
+}
+
+void succession_update(struct leader *leader)
+{
+    const struct partition *partition = leader->partition;
+    const struct leadership *leadership = &partition->leadership;
+    node_id heir = 0;
+    if (!leadership->successor)
+        heir = leadership->target.count
+                   ? move_finisher(partition->host->metadata, leadership, &partition->settings)
+                   : preferred_heir(partition);
+    if (heir == leader->succession.heir)
+        return;
+
+    leader->succession = (struct succession){
+        .heir = heir, .since_ms = partition_now(partition), .leo = leader->progress.leo};
+    if (heir == leadership->leader)
+        leader->flush_to = MAX(leader->flush_to, leader->succession.leo);
+}
+
+static uint64_t due_ms(const struct leader *leader)
+{
+    const struct partition *partition = leader->partition;
+    uint64_t delay_ms = partition->leadership.target.count
+                            ? 0
+                            : partition_setting(partition, SETTING_LEADER_RETURN_MS);
+    delay_ms += delay_ms / 4 * (partition->id % RETURN_TURNS) / RETURN_TURNS;
+    return MAX(leader->succession.since_ms + delay_ms, leader->succession.retry_ms);
+}
+
+uint64_t succession_step(struct leader *leader, uint64_t now_ms)
+{
+    struct succession *succession = &leader->succession;
+    struct partition_host *host = leader->partition->host;
+    bool handing_over = leader->proposing && !leader->progress.proposed;
+    if (!succession->heir || succession->heir == host->self || handing_over)
+        return NEVER;
+
+    if (!succession->paused_ms && now_ms < due_ms(leader))
+        return due_ms(leader);
+    if (!succession->paused_ms)
+        succession->paused_ms = now_ms;
+
+    /* Without a controller the proposal would stand, and writes wait, until one came back. */
+    if (now_ms < succession->paused_ms + PAUSE_MS_MAX && host->in_touch(host))
+        return succession->paused_ms + PAUSE_MS_MAX;
+    succession->paused_ms = 0;
+    succession->retry_ms = now_ms + RETRY_MS;
+    return succession->retry_ms;
+}
+
+/* The replicas that stay must have on their disks all that the old ones had when the move became
+ * ready. Those that go must have fetched in this epoch: so they know of the move, and no longer
+ * answer readers without asking. And any of them may have the only good copy of what is damaged
+ * here. */
+static bool may_drop(const struct leader *leader)
+{
+    const struct progress *progress = &leader->progress;
+    nodeset outgoing = move_outgoing(&leader->partition->leadership);
+    const struct metadata *metadata = leader->partition->host->metadata;
+    if (leader->partition->damaged && (outgoing & ~metadata->lost))
+        return false;
+
+    for (uint32_t i = 0; i < progress->replica_count; i++) {
+        const struct replica_progress *replica = &progress->replicas[i];
+        bool safe =
+            nodeset_has(outgoing, replica->node) || replica->flushed >= leader->succession.leo;
+        if (nodeset_has(progress->isr, replica->node) && !(replica->known && safe))
+            return false;
+    }
+    return true;
+}
+
+bool succession_proposal(const struct leader *leader, struct command *command)
+{
+    const struct succession *succession = &leader->succession;
+    if (!succession->heir)
+        return false;
+    bool finishing = succession->heir == leader->progress.self;
+    if (finishing ? !may_drop(leader)
+                  : !succession->paused_ms || !leader_drained(leader, nodeset_of(succession->heir)))
+        return false;
+
+    *command = (struct command){
+        .type = finishing ? COMMAND_FINISH_MOVE : COMMAND_HAND_OVER,
+        .partition = leader->partition->id,
+        .version = leader->partition->leadership.version,
+        .node = succession->heir,
+    };
+    return true;
+}

@@ -1,0 +1,136 @@
+#include "replication/quorum/quorum_follower.h"
+
+#include "replication/quorum/raft_guards.h"
+
+enum { FETCH_RETRY_MS = 2 * QUORUM_HEARTBEAT_MS };
+
+static bool holds(const struct quorum_log *log, struct quorum_mark mark)
+{
+    return quorum_log_term(log, mark.index) == mark.term;
+}
+
+/* Whether we have committed an entry of another term there. */
+static bool contradicts(const struct raft_driver *driver, struct quorum_mark mark)
+{
+    uint64_t term = quorum_log_term(&driver->store.log, mark.index);
+    return mark.index <= driver->commit && term != 0 && term != mark.term;
+}
+
+static void deliver(struct quorum_follower *follower, node_id peer,
+                    const struct quorum_message *message)
+{
+    driver_receive(follower->driver, peer, message);
+    quorum_election_follow(follower->election, peer);
+}
+
+/* What our snapshot covers is committed, so the leader has it too. The library would take those
+ * entries for missing ones: it would reject them, or add them to the end of its log. */
+static struct quorum_append skip_snapshot(struct quorum_append append, struct quorum_mark snapshot)
+{
+    if (append.previous.index < snapshot.index) {
+        uint64_t covered = snapshot.index - append.previous.index;
+        append = quorum_append_skip(append, (uint32_t)MIN(covered, append.count));
+        append.previous = snapshot;
+    }
+    return append;
+}
+
+static int on_append(struct quorum_follower *follower, node_id peer, struct quorum_message message)
+{
+    struct raft_driver *driver = follower->driver;
+    const struct quorum_log *log = &driver->store.log;
+    for (uint32_t i = 0; i <= message.append.count; i++) {
+        if (contradicts(driver, quorum_append_skip(message.append, i).previous))
+            return -EPROTO;
+    }
+
+    struct quorum_append rest = skip_snapshot(message.append, log->snapshot.last);
+    for (uint32_t from = 0;; from = 1) {
+        message.append = rest;
+        message.append.count = guard_entries_before_change(&rest, from);
+        deliver(follower, peer, &message);
+        rest = quorum_append_skip(rest, message.append.count);
+        if (rest.count == 0 || driver->failed || !holds(log, rest.previous))
+            return 0;
+
+        /* A change of members is next, so the one before it is committed. The library must hear
+         * that first: it is what it will go back to if the new one is overwritten. */
+        struct quorum_members members;
+        uint64_t settled = quorum_log_members(log, rest.previous.index, &members);
+        driver->commit = MAX(driver->commit, settled);
+        driver_apply(driver);
+    }
+}
+
+void quorum_follower_forget(struct quorum_follower *follower)
+{
+    buffer_free(&follower->fetch.state);
+    follower->fetch = (struct quorum_fetch){0};
+}
+
+/* Adds the part if it is the next one. Returns whether the snapshot is now whole. */
+static bool collect(struct quorum_follower *follower, const struct quorum_message *message)
+{
+    struct quorum_fetch *fetch = &follower->fetch;
+    const struct quorum_snapshot *part = &message->part.snapshot;
+    if (fetch->term == message->term && fetch->index > part->last.index)
+        return false;
+    if (fetch->term != message->term || fetch->index != part->last.index ||
+        fetch->total_bytes != message->part.total_bytes) {
+        quorum_follower_forget(follower);
+        fetch->term = message->term;
+        fetch->index = part->last.index;
+        fetch->total_bytes = message->part.total_bytes;
+    }
+    if (message->part.offset == fetch->state.size && part->state.size > 0) {
+        buffer_append(&fetch->state, part->state.data, part->state.size);
+        fetch->retry_ms = 0;
+    }
+    return fetch->state.size == fetch->total_bytes;
+}
+
+static int on_part(struct quorum_follower *follower, node_id peer, struct quorum_message message)
+{
+    struct raft_driver *driver = follower->driver;
+    const struct quorum_log *log = &driver->store.log;
+    struct quorum_fetch *fetch = &follower->fetch;
+    struct quorum_mark last = message.part.snapshot.last;
+    if (contradicts(driver, last))
+        return -EPROTO;
+
+    if (last.index <= log->snapshot.last.index || holds(log, last)) {
+        deliver(follower, peer, &message);
+    } else if (collect(follower, &message)) {
+        message.part.snapshot.state = buffer_slice(&fetch->state);
+        deliver(follower, peer, &message);
+        quorum_follower_forget(follower);
+    } else {
+        /* To the library it is a heartbeat, whose reply tells the leader that we are alive. */
+        deliver(follower, peer,
+                &(struct quorum_message){.kind = QUORUM_APPEND, .term = message.term});
+        if (driver->now_ms >= fetch->retry_ms) {
+            fetch->retry_ms = driver->now_ms + FETCH_RETRY_MS;
+            driver_send(driver, peer,
+                        &(struct quorum_message){
+                            .kind = QUORUM_PART_REQUEST,
+                            .term = message.term,
+                            .part_request = {fetch->index, (uint32_t)fetch->state.size}});
+        }
+    }
+    return 0;
+}
+
+int quorum_follower_receive(struct quorum_follower *follower, node_id peer,
+                            const struct quorum_message *message)
+{
+    struct raft_driver *driver = follower->driver;
+    if (message->term < driver_term(driver)) {
+        driver_receive(driver, peer, message); /* It only answers with our term. */
+        return 0;
+    }
+    if (message->term == driver_term(driver) && driver_leads(driver))
+        return -EPROTO;
+    if (message->kind == QUORUM_APPEND)
+        return on_append(follower, peer, *message);
+    return on_part(follower, peer, *message);
+}

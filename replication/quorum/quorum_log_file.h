@@ -1,0 +1,56 @@
+/* The file that holds the quorum's log. Each part is a block:
+ *
+ *     seal | seal | snapshot | entry | entry | ...
+ *
+ * Entries are appended. Any other change replaces the whole file at once.
+ *
+ * A seal says how much of the file has been synced. It is written after the sync, so a bad block
+ * before that point is damage, and one after it is a torn write. The two take turns, so that a
+ * crash can tear only one. */
+#pragma once
+
+#include "replication/quorum/quorum_log.h"
+
+/* What reading the file found. */
+struct quorum_survey {
+    uint64_t sound_bytes; /* Where the first bad block starts, or the file ends. */
+    bool damaged; /* Something that had been synced is gone. */
+    bool seal_broken; /* Which by itself loses nothing. */
+    struct quorum_mark written; /* The last entry ever written, or zero if that is not certain. */
+};
+
+struct quorum_journal {
+    struct disk *disk;
+    char *directory;
+    char *path;
+    int fd; /* Negative until the file is resumed or rewritten. */
+    uint64_t size;
+    uint64_t last_index; /* Of the last entry in the file. */
+    uint64_t sealed_bytes;
+    uint32_t next_seal; /* 0 or 1: the older, or the broken one. */
+    bool seal_unsynced;
+};
+
+void quorum_journal_init(struct quorum_journal *journal, struct disk *disk, const char *directory);
+void quorum_journal_close(struct quorum_journal *journal);
+
+/* Fills an empty `log` with all that precedes the first bad block, and `content` with the file.
+ * It writes nothing. A missing file gives -ENOENT. */
+int quorum_journal_read(struct quorum_journal *journal, struct buffer *content,
+                        struct quorum_log *log, struct quorum_survey *survey,
+                        struct problem *problem);
+
+/* Readies an undamaged file that was just read: cuts a torn tail, and makes the rest durable. */
+int quorum_journal_resume(struct quorum_journal *journal, struct slice content,
+                          const struct quorum_log *log, struct problem *problem);
+
+/* Durably replaces the file with `log`. */
+int quorum_journal_rewrite(struct quorum_journal *journal, const struct quorum_log *log,
+                           struct problem *problem);
+
+/* Durably adds the entries that `log` has gained, with one write and one sync. */
+int quorum_journal_append(struct quorum_journal *journal, const struct quorum_log *log,
+                          struct problem *problem);
+
+/* Makes the last seal durable. The next append would do it too. */
+int quorum_journal_sync(struct quorum_journal *journal, struct problem *problem);

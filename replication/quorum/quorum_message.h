@@ -1,0 +1,73 @@
+/* What quorums say to each other. No message names its sender: the connection does. */
+#pragma once
+
+#include "replication/quorum/quorum_log.h"
+
+enum {
+    QUORUM_WIRE_VERSION = 1,
+    QUORUM_MESSAGE_ENTRIES_MAX = 256,
+    QUORUM_PART_BYTES_MAX = 256 * KIB, /* Small enough not to hold heartbeats up. */
+};
+
+enum quorum_message_kind {
+    QUORUM_APPEND,
+    QUORUM_APPEND_REPLY,
+    QUORUM_VOTE,
+    QUORUM_VOTE_REPLY,
+    QUORUM_PART,
+    QUORUM_PART_REQUEST,
+    QUORUM_TAKE_OVER,
+};
+
+struct quorum_append {
+    struct quorum_mark previous;
+    uint64_t commit;
+    uint32_t count;
+    const struct quorum_entry *entries;
+};
+
+struct quorum_message {
+    uint32_t kind; /* An enum quorum_message_kind. */
+    uint64_t term;
+    union {
+        struct quorum_append append;
+        struct {
+            uint64_t rejected; /* The `previous` index that did not match, or 0. */
+            uint64_t last_index; /* How far the logs match; after a rejection, a hint. */
+        } append_reply;
+        struct {
+            struct quorum_mark last;
+            bool pre_vote;
+            bool invited; /* By the leader, so voters need not wait for it to fall silent. */
+        } vote;
+        struct {
+            bool pre_vote;
+            bool granted;
+        } vote_reply;
+        struct {
+            struct quorum_snapshot snapshot; /* Its state is this part only, and may be empty. */
+            uint32_t offset;
+            uint32_t total_bytes;
+        } part;
+        struct {
+            uint64_t index;
+            uint32_t offset;
+        } part_request;
+        struct {
+            struct quorum_mark last;
+        } take_over;
+    };
+};
+
+void quorum_message_encode(const struct quorum_message *message, struct buffer *output);
+
+/* The result points into `bytes` and `entries`. Gives -ENOTSUP for another version, and -EPROTO
+ * for anything else that no sound peer could have sent. */
+int quorum_message_decode(struct slice bytes, struct quorum_message *message,
+                          struct quorum_entry entries[QUORUM_MESSAGE_ENTRIES_MAX]);
+
+/* How many of these entries fit in one message: at least one, if there are any. */
+uint32_t quorum_message_capacity(const struct quorum_entry *entries, uint32_t count);
+
+/* The entries that follow the first `count`, as a message of their own. */
+struct quorum_append quorum_append_skip(struct quorum_append append, uint32_t count);

@@ -1,0 +1,379 @@
+#include "replication/quorum/quorum_store.h"
+
+#include <inttypes.h>
+
+#include "replication/quorum/quorum_block.h"
+
+enum {
+    FOUNDING_TERM = 1,
+    INSPECT_ATTEMPTS = 5,
+};
+
+/* What was on the disk. */
+struct findings {
+    int vote_rc;
+    uint32_t unsound_votes;
+    bool journal_missing;
+    struct buffer content;
+    struct quorum_survey survey;
+};
+
+static void warn(const struct quorum_options *options, const struct problem *problem)
+{
+    struct quorum_note note = {.kind = QUORUM_WARNING, .problem = problem};
+    options->output.post(options->output.context, &note);
+}
+
+/* Every log starts with this entry, so a node that has lost everything can make it again. */
+static struct quorum_entry founding_entry(uint32_t node_count)
+{
+    struct quorum_entry entry = {.term = FOUNDING_TERM, .kind = QUORUM_ENTRY_MEMBERS};
+    for (node_id id = 1; id <= node_count; id++)
+        *(id <= VOTERS_MAX ? &entry.members.voters : &entry.members.standbys) |= nodeset_of(id);
+    return entry;
+}
+
+static int save_vote(struct quorum_store *store, struct problem *problem)
+{
+    return quorum_vote_save(store->journal.disk, store->journal.directory, store->vote, problem);
+}
+
+/* The journal comes first: a vote file without one means that it was lost. */
+static int create(struct quorum_store *store, const struct quorum_options *options,
+                  uint32_t unsound_votes, struct problem *problem)
+{
+    store->vote = (struct quorum_vote){
+        .self = options->self,
+        .term = FOUNDING_TERM,
+        .voters_ever = founding_entry(options->node_count).members.voters,
+    };
+    int rc = disk_ensure_directory(options->disk, options->directory);
+    if (rc < 0)
+        return quorum_disk_problem(problem, rc, "make", options->directory);
+    rc = quorum_journal_rewrite(&store->journal, &store->log, problem);
+    if (rc < 0)
+        return rc;
+    return quorum_vote_create(options->disk, options->directory, store->vote, unsound_votes,
+                              problem);
+}
+
+static int refuse_lost_votes(const struct quorum_options *options, int code,
+                             struct problem *problem)
+{
+    problem_set(
+        problem, code, "%s/vote.1 and vote.2 are both %s, so node %u cannot know how it has voted",
+        options->directory, code == -ENOENT ? "missing" : "damaged or missing", options->self);
+    return problem_remedy(problem,
+                          "mount the disk that holds this node's data; if that is lost "
+                          "for good, run 'isrfs node replace %u DIR MOUNTPOINT'",
+                          options->self);
+}
+
+static int check_votes_fit(const struct quorum_store *store, const struct quorum_options *options,
+                           struct problem *problem)
+{
+    if (store->vote.self != options->self)
+        problem_set(problem, -EINVAL, "%s/vote.1 belongs to node %u, not to node %u",
+                    options->directory, store->vote.self, options->self);
+    else if (store->vote.term < quorum_log_last(&store->log).term)
+        problem_set(problem, -EINVAL, "%s/vote.1 is older than %s", options->directory,
+                    store->journal.path);
+    else
+        return 0;
+    return problem_remedy(problem, "put this node's own, latest files back");
+}
+
+static void describe_loss(const struct quorum_store *store, const struct quorum_options *options,
+                          const struct findings *found, struct problem *problem)
+{
+    const char *path = store->journal.path;
+    if (found->journal_missing)
+        problem_set(problem, -EBADMSG, "%s is missing", path);
+    else if (found->survey.damaged)
+        problem_set(problem, -EBADMSG, "%s is damaged at byte %" PRIu64, path,
+                    found->survey.sound_bytes);
+    else
+        problem_set(problem, -EBADMSG, "%s ends at entry %" PRIu64 ", but once held entry %" PRIu64,
+                    path, quorum_log_last(&store->log).index, options->applied);
+}
+
+/* With two voters nothing is committed without the other one, so it may always have our vote. */
+static bool is_one_of_two(const struct quorum_store *store)
+{
+    return nodeset_count(store->vote.voters_ever) == 2;
+}
+
+/* Raft would refuse our vote to a voter that lacks them, and we cannot stand ourselves. */
+static void drop_uncommitted(struct quorum_log *log, uint64_t applied)
+{
+    uint64_t committed = MAX(MAX(applied, log->snapshot.last.index), 1);
+    if (committed < quorum_log_last(log).index)
+        quorum_log_truncate(log, committed + 1);
+}
+
+/* Makes it safe to go on without entries that we may have acknowledged.
+ *
+ * A vote depends only on where the voter's log ends. So we record where ours ended, or else a mark
+ * later than any it can have held, and support nobody who is behind that. The higher term deposes
+ * any leader that still believes in our acknowledgements. Only then does the journal shrink. */
+static int accept_loss(struct quorum_store *store, const struct quorum_options *options,
+                       const struct findings *found, struct problem *problem)
+{
+    struct problem warning;
+    describe_loss(store, options, found, &warning);
+
+    struct quorum_mark floor = found->survey.written;
+    bool certain = floor.index != 0 && floor.term <= store->vote.term &&
+                   (floor.index >= options->applied || store->vote.floor.term != 0);
+    store->vote.term++;
+    store->vote.candidate = 0;
+    if (!certain)
+        floor = (struct quorum_mark){.term = store->vote.term};
+    if (quorum_mark_before(store->vote.floor, floor))
+        store->vote.floor = floor;
+
+    int rc = save_vote(store, problem);
+    if (rc < 0)
+        return rc;
+    /* Best effort: the copy is only evidence. */
+    if (found->content.size > 0 && quorum_store_has_room(store, 2 * found->content.size))
+        disk_replace(options->disk, options->directory, "journal.damaged",
+                     buffer_slice(&found->content));
+    if (is_one_of_two(store))
+        drop_uncommitted(&store->log, options->applied);
+    rc = quorum_journal_rewrite(&store->journal, &store->log, problem);
+    if (rc < 0)
+        return rc;
+
+    problem_remedy(&warning, "keep the other voters running, so that this node can fetch what it "
+                             "lost; and check the disk");
+    warn(options, &warning);
+    return 0;
+}
+
+static int mend_votes(struct quorum_store *store, const struct quorum_options *options,
+                      uint32_t unsound, struct problem *problem)
+{
+    int rc = quorum_vote_create(options->disk, options->directory, store->vote, unsound, problem);
+    if (rc == 0 && unsound) {
+        struct problem warning;
+        problem_set(&warning, -EBADMSG,
+                    "%s/vote.%d was missing, torn or damaged, and was restored from its copy",
+                    options->directory, __builtin_ctz(unsound) + 1);
+        warn(options, &warning);
+    }
+    /* The last run may have ended between the two copies, or on a failed sync. */
+    return rc < 0 ? rc : save_vote(store, problem);
+}
+
+static int recover(struct quorum_store *store, const struct quorum_options *options,
+                   const struct findings *found, struct problem *problem)
+{
+    int rc = check_votes_fit(store, options, problem);
+    if (rc < 0)
+        return rc;
+
+    uint64_t last = quorum_log_last(&store->log).index;
+    bool below_floor = quorum_store_is_below_floor(store);
+    bool lost = found->survey.damaged || (last < options->applied && !below_floor);
+    if ((lost || below_floor) && store->vote.voters_ever == nodeset_of(options->self)) {
+        describe_loss(store, options, found, problem);
+        return problem_remedy(problem, "no other voter has a copy: restore this node's whole data "
+                                       "directory from a backup");
+    }
+
+    /* The last run may have renamed a file, and ended before that was durable. */
+    rc = options->disk->sync_directory(options->disk, options->directory);
+    if (rc < 0)
+        return quorum_disk_problem(problem, rc, "sync", options->directory);
+    rc = mend_votes(store, options, found->unsound_votes, problem);
+    if (rc < 0)
+        return rc;
+    if (lost)
+        return accept_loss(store, options, found, problem);
+
+    rc =
+        quorum_journal_resume(&store->journal, buffer_slice(&found->content), &store->log, problem);
+    if (rc == 0 && found->survey.seal_broken) {
+        struct problem warning;
+        problem_set(&warning, -EBADMSG, "a seal in %s was torn or damaged, and was written again",
+                    store->journal.path);
+        warn(options, &warning);
+    }
+    return rc;
+}
+
+static int find(struct quorum_store *store, const struct quorum_options *options,
+                struct findings *found, struct problem *problem)
+{
+    int rc = quorum_vote_load(options->disk, options->directory, &store->vote,
+                              &found->unsound_votes, problem);
+    if (rc < 0 && rc != -ENOENT && rc != -EBADMSG)
+        return rc;
+    found->vote_rc = rc;
+
+    rc =
+        quorum_journal_read(&store->journal, &found->content, &store->log, &found->survey, problem);
+    found->journal_missing = rc == -ENOENT;
+    if (rc < 0 && !found->journal_missing)
+        return rc;
+    if (quorum_log_last(&store->log).index == 0) {
+        struct quorum_entry entry = founding_entry(options->node_count);
+        quorum_log_append(&store->log, &entry);
+    }
+    return 0;
+}
+
+/* Whether there is no store, or only the start of one whose making was interrupted. */
+static bool is_unused(const struct quorum_store *store, const struct findings *found)
+{
+    return found->vote_rc == -ENOENT &&
+           (found->journal_missing ||
+            (!found->survey.damaged && quorum_log_last(&store->log).index == 1));
+}
+
+int quorum_store_open(struct quorum_store *store, const struct quorum_options *options,
+                      struct problem *problem)
+{
+    *store = (struct quorum_store){0};
+    quorum_journal_init(&store->journal, options->disk, options->directory);
+
+    struct findings found = {0};
+    int rc = find(store, options, &found, problem);
+    if (rc == 0 && options->create && is_unused(store, &found))
+        rc = create(store, options, found.unsound_votes, problem);
+    else if (rc == 0 && found.vote_rc < 0)
+        rc = refuse_lost_votes(options, found.vote_rc, problem);
+    else if (rc == 0)
+        rc = recover(store, options, &found, problem);
+    buffer_free(&found.content);
+    return rc;
+}
+
+void quorum_store_close(struct quorum_store *store)
+{
+    quorum_journal_close(&store->journal);
+    quorum_log_free(&store->log);
+}
+
+int quorum_store_vote(struct quorum_store *store, uint64_t term, node_id candidate,
+                      struct problem *problem)
+{
+    if (term == store->vote.term && candidate == store->vote.candidate)
+        return 0;
+    store->vote.term = term;
+    store->vote.candidate = candidate;
+    return save_vote(store, problem);
+}
+
+static void stage_voters(struct quorum_store *store, nodeset voters)
+{
+    struct quorum_members before;
+    quorum_log_members(&store->log, quorum_log_last(&store->log).index, &before);
+    store->voters_staged |= before.voters & ~voters ? ~(nodeset)0 : voters;
+}
+
+void quorum_store_stage_entry(struct quorum_store *store, uint64_t index,
+                              const struct quorum_entry *entry)
+{
+    if (index <= quorum_log_last(&store->log).index) {
+        quorum_log_truncate(&store->log, index);
+        store->must_rewrite = true;
+    }
+    assert(index == quorum_log_last(&store->log).index + 1);
+    if (entry->kind == QUORUM_ENTRY_MEMBERS)
+        stage_voters(store, entry->members.voters);
+    quorum_log_append(&store->log, entry);
+}
+
+void quorum_store_stage_snapshot(struct quorum_store *store, const struct quorum_snapshot *snapshot,
+                                 uint32_t trailing)
+{
+    /* One that was taken here names voters that the log has named before. */
+    if (quorum_log_term(&store->log, snapshot->last.index) != snapshot->last.term)
+        stage_voters(store, snapshot->members.voters);
+    quorum_log_compact(&store->log, snapshot, trailing);
+    store->must_rewrite = true;
+}
+
+int quorum_store_flush(struct quorum_store *store, struct problem *problem)
+{
+    int rc = 0;
+    if (store->voters_staged & ~store->vote.voters_ever) {
+        store->vote.voters_ever |= store->voters_staged;
+        rc = save_vote(store, problem);
+    }
+    if (rc == 0 && store->must_rewrite)
+        rc = quorum_journal_rewrite(&store->journal, &store->log, problem);
+    else if (rc == 0)
+        rc = quorum_journal_append(&store->journal, &store->log, problem);
+    store->must_rewrite = false;
+
+    if (rc == 0 && store->vote.floor.term != 0 && !quorum_store_is_below_floor(store)) {
+        store->vote.floor = (struct quorum_mark){0};
+        rc = save_vote(store, problem);
+    }
+    return rc;
+}
+
+bool quorum_store_has_room(const struct quorum_store *store, size_t snapshot_bytes)
+{
+    const struct quorum_journal *journal = &store->journal;
+    struct disk_space space;
+    /* If the disk cannot say, the write will. */
+    return journal->disk->space(journal->disk, journal->directory, &space) < 0 ||
+           (space.free_bytes > snapshot_bytes + journal->size && space.free_inodes > 0);
+}
+
+bool quorum_store_is_below_floor(const struct quorum_store *store)
+{
+    return quorum_mark_before(quorum_log_last(&store->log), store->vote.floor);
+}
+
+bool quorum_store_may_support(const struct quorum_store *store, struct quorum_mark last)
+{
+    return !quorum_mark_before(last, store->vote.floor) || is_one_of_two(store);
+}
+
+void quorum_store_post_log(const struct quorum_log *log, struct quorum_mailbox output)
+{
+    struct quorum_note note = {
+        .kind = QUORUM_RESTORE, .index = log->snapshot.last.index, .bytes = log->snapshot.state};
+    if (note.index != 0)
+        output.post(output.context, &note);
+
+    note.kind = QUORUM_APPLY;
+    while (++note.index <= quorum_log_last(log).index) {
+        note.bytes = quorum_log_entry(log, note.index)->command;
+        note.voters = quorum_log_entry(log, note.index)->members.voters;
+        output.post(output.context, &note);
+    }
+}
+
+int quorum_inspect(struct disk *disk, const char *directory, struct quorum_mailbox output,
+                   struct problem *problem)
+{
+    struct quorum_journal journal;
+    struct quorum_log log = {0};
+    struct quorum_survey survey = {.damaged = true};
+    quorum_journal_init(&journal, disk, directory);
+
+    /* A live node may seal more than the file held when we began to read it. */
+    int rc = 0;
+    for (int attempt = 0; attempt < INSPECT_ATTEMPTS && rc == 0 && survey.damaged; attempt++) {
+        struct buffer content = {0};
+        quorum_log_free(&log);
+        rc = quorum_journal_read(&journal, &content, &log, &survey, problem);
+        buffer_free(&content);
+    }
+    if (rc == 0)
+        quorum_store_post_log(&log, output);
+    if (rc == 0 && survey.damaged) {
+        problem_set(problem, -EBADMSG, "%s is damaged at byte %" PRIu64, journal.path,
+                    survey.sound_bytes);
+        rc = problem_remedy(problem, "restart the node, so that it fetches a copy from its peers");
+    }
+    quorum_log_free(&log);
+    quorum_journal_close(&journal);
+    return rc;
+}

@@ -1,0 +1,52 @@
+/* Questions to other nodes, and waits for a condition. Both are embedded in their owner's state,
+ * and end from node_step() or node_close(), never from the call that starts them. */
+#pragma once
+
+#include "replication/base/backoff.h"
+#include "replication/wire/message.h"
+
+struct local;
+struct node;
+
+/* Sent again after a refusal, a lost link or a change of leader, until it is answered. */
+struct request {
+    struct local *local;
+    node_id peer; /* 0: whoever leads. */
+    struct message message;
+    uint64_t deadline_ms;
+
+    /* It also ends once its target has been away this long, counted from the start of that outage
+     * and not of the request: so an outage costs one wait, not one each. May be NEVER. */
+    uint64_t patience_ms;
+
+    /* `reply` is NULL if none came. Its verdict is neither VERDICT_RETRY nor VERDICT_NOT_FRESH. */
+    void (*done)(struct request *request, const struct message *reply);
+
+    struct request *prev, *next;
+    node_id sent_to; /* 0 unless a reply may come. */
+    int32_t sent_epoch;
+    bool not_fresh;
+    struct backoff backoff;
+};
+
+/* The caller fills in the fields down to `done`, and zeroes the rest. */
+void request_start(struct request *request);
+void request_cancel(struct request *request);
+
+void requests_on_reply(struct node *node, node_id from, const struct message *reply);
+void requests_on_link(struct node *node, node_id peer);
+uint64_t requests_step(struct node *node);
+
+struct wait {
+    uint64_t deadline_ms;
+    bool (*over)(const struct wait *wait); /* Asked at each step; it changes nothing. */
+
+    /* `rc` is 0, -ETIMEDOUT, or -ENOTCONN as the node closes. */
+    void (*done)(struct wait *wait, int rc);
+
+    struct wait *prev, *next;
+};
+
+void wait_start(struct node *node, struct wait *wait);
+void wait_cancel(struct node *node, struct wait *wait);
+uint64_t waits_step(struct node *node);

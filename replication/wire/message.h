@@ -1,0 +1,181 @@
+/* What nodes say to each other: one message per frame. The link's hello carries the version.
+ *
+ *     | type u8 | size of the fields u16 | fields | payload, to the end of the frame |
+ *
+ * A receiver skips types that it does not know, and fields after those that it knows. So a later
+ * release can add either without a new version, and be rolled out one node at a time. */
+#pragma once
+
+#include "replication/base/memory.h"
+#include "replication/wire/batch.h"
+#include "replication/wire/network.h"
+#include "replication/wire/node_health.h"
+
+/* These numbers are on the wire: add new ones at the end. */
+enum message_type {
+    /* On the control lane. */
+    MESSAGE_HEARTBEAT, /* Any payload is the storage versions of all the sender's peers. */
+    MESSAGE_RAFT, /* The payload is for the quorum. */
+    MESSAGE_PROPOSE, /* The payload is a command, for the controller. */
+
+    /* Between a follower and its leader. */
+    MESSAGE_FETCH, /* Opens a stream. */
+    MESSAGE_DIVERGED, /* Instead of a stream: where to cut. No progress, and no HW. */
+    MESSAGE_STREAM_END, /* The fetch is refused, or the stream is over: fetch again. */
+    MESSAGE_APPEND, /* HW, and perhaps a batch, whose bytes are the payload. */
+    MESSAGE_ACK,
+
+    /* Between a mount and a leader. */
+    MESSAGE_PRODUCE, /* Without a payload it only asks whether a write would succeed. */
+    MESSAGE_PRODUCED,
+
+    /* Requests. Each is answered by one MESSAGE_REPLY, and may be repeated. */
+    MESSAGE_ASK, /* Of the leader: a file's committed size. */
+    MESSAGE_READ, /* The same, and some of its bytes. */
+    MESSAGE_SYNC, /* Of the leader: reply once `point` is committed, or flushed too. */
+    MESSAGE_STATUS, /* Of the leader: its view of the replicas. */
+    MESSAGE_SURVEY, /* Of a replica without a leader: its LEO and epochs, once flushed. */
+    MESSAGE_COPY_BLOCK, /* Of a replica: committed bytes, to mend a damaged copy. */
+    MESSAGE_COPY_ENTRY, /* Likewise the batch at `position`, without its payload. */
+    MESSAGE_VERIFY, /* Of a replica: check a stretch of it, from `file` and `position` on. */
+    MESSAGE_QUERY, /* Of the leader: the payload is a stream's query. Without one, a withdrawal. */
+    MESSAGE_REPLY,
+
+    /* Between a node without a replica and the leader, for inotify. */
+    MESSAGE_GROWTH, /* As a request: say when HW is no longer `position`. */
+    MESSAGE_GROWN, /* As a reply: the ids of the files that grew from there up to `offset`. */
+
+    MESSAGE_TYPE_COUNT,
+};
+
+enum { MESSAGE_GROWN_FILES_MAX = 1024 };
+
+enum verdict {
+    VERDICT_DONE,
+    VERDICT_RETRY, /* Nothing was done: the wrong node, the wrong epoch, or not yet. */
+    VERDICT_FULL, /* Nothing was done, for lack of disk space. */
+    VERDICT_NO_FILE,
+    VERDICT_NOT_FRESH, /* The leader's HW has yet to reach the start of its epoch. */
+    VERDICT_LACKING, /* This replica has no good copy of what was asked for. */
+    VERDICT_ROTATING, /* Nothing was done: a rotation waits for the controller. */
+    VERDICT_LOCK_LOST, /* Nothing was done: the batch was written under a lock that has gone. */
+    VERDICT_COUNT,
+};
+
+/* Names a log's first `end` records: any log with a record of `epoch` just below `end` has them. */
+struct log_point {
+    int32_t epoch;
+    uint64_t end;
+};
+
+struct heartbeat {
+    uint32_t incarnation;
+    bool stalled; /* Alive, but its disk or its metadata is stuck: it asks to be fenced. */
+    struct storage_version version; /* The sender's. */
+    struct storage_version your_version; /* What it remembers of the receiver. */
+    uint32_t pause_count; /* Rises when the sender asks for a heartbeat after a pause. */
+    uint32_t your_pause_count; /* As last heard. */
+    struct vitals vitals;
+};
+
+/* How far a follower has got. */
+struct position {
+    uint64_t leo;
+    uint64_t
+        held; /* What may be counted as its LEO: less, while it reports only what is flushed. */
+    uint64_t flushed;
+};
+
+struct stream_message {
+    uint64_t stream; /* Chosen by the follower, and new for each fetch. */
+
+    uint64_t generation; /* FETCH */
+    int32_t last_epoch; /* FETCH */
+    struct position position; /* FETCH, ACK */
+    uint64_t received_bytes; /* ACK: on this stream, as message_weight() counts them. */
+
+    struct log_point divergence; /* DIVERGED: the leader's end-of(last_epoch). */
+
+    uint64_t hw; /* APPEND */
+    uint64_t flush_to; /* APPEND: flush as soon as the log reaches this. */
+    bool has_batch; /* APPEND */
+    struct batch batch;
+};
+
+struct produce_message {
+    uint32_t incarnation;
+    uint64_t sequence; /* 0 without a payload. */
+
+    /* PRODUCE: the writer's earlier batches end here. PRODUCED: this one ends here, or before. */
+    struct log_point point;
+
+    uint64_t floor; /* PRODUCE: the lowest sequence that is still being retried. */
+    uint64_t lineage; /* PRODUCE: the batch is for its live file. */
+    uint64_t fencing_token; /* PRODUCE: its node's, if it was written under a lock; or 0. */
+    bool one_record; /* PRODUCE */
+    bool await_commit; /* PRODUCE: reply once it is below HW, not once it is appended. */
+    bool flush_now; /* PRODUCE: a sync is likely to follow. */
+
+    enum verdict verdict; /* PRODUCED */
+    bool earlier_lost; /* PRODUCED: the log does not hold the request's `point`. */
+};
+
+struct request_message {
+    uint64_t id;
+    bool repeated;
+    bool durable; /* SYNC */
+    uint64_t file;
+    uint64_t position;
+    uint32_t size;
+    struct log_point point; /* SYNC; and for copies, the asker's HW. */
+};
+
+struct reply_message {
+    uint64_t id;
+    enum verdict verdict;
+    uint64_t offset; /* ASK, READ: the leader's HW. SURVEY: the LEO. */
+    uint64_t size; /* ASK, READ: the file's, below that HW. */
+    int64_t time_ms; /* ASK, READ: of its last batch. */
+    bool agrees; /* Copies: the log holds the request's `point`. */
+};
+
+struct message {
+    enum message_type type;
+
+    /* The sender's metadata index. On the data lane the receiver applies that far first. */
+    uint64_t index;
+    uint32_t partition;
+    int32_t epoch; /* The leader epoch that the sender means. */
+
+    union {
+        struct heartbeat heartbeat;
+        struct stream_message stream;
+        struct produce_message produce;
+        struct request_message request;
+        struct reply_message reply;
+    };
+    struct slice payload;
+};
+
+static inline enum lane message_lane(enum message_type type)
+{
+    return type <= MESSAGE_PROPOSE ? LANE_CONTROL : LANE_DATA;
+}
+
+/* What a message counts for in a stream's window. */
+static inline uint64_t message_weight(const struct message *message)
+{
+    return message->payload.size + 128;
+}
+
+/* Appends all but the payload, which follows it to the end of the frame. */
+void message_encode(const struct message *message, struct buffer *head);
+
+/* Returns 0, -ENOMSG (a type from a later release) or -EPROTO. The payload points into the
+ * frame. */
+int message_decode(struct slice frame, struct message *message);
+
+/* For payloads that hold these. */
+struct codec;
+void message_code_point(struct codec *codec, struct log_point *point);
+void message_code_batch(struct codec *codec, struct batch *batch);

@@ -1,0 +1,107 @@
+#include "tests/sim/rotation_chains.h"
+
+#include <inttypes.h>
+
+#include "tests/sim/clocks.h"
+
+/* The offset just past the file's last record in the history, or 0. */
+static uint64_t end_offset(const struct file_truth *file)
+{
+    const struct chain *history = &file->ledger->history;
+    for (size_t i = history->count; i > 0; i--) {
+        if (history->records[i - 1]->batch.file == file->id)
+            return batch_end(&history->records[i - 1]->batch);
+    }
+    return 0;
+}
+
+static void check_rotation(const struct file_truth *file, const struct command *command)
+{
+    struct world *world = file->ledger->oracle->world;
+    REQUIRE(world,
+            command->size > 0 && command->size == file->content.size &&
+                command->offset == end_offset(file),
+            "file %" PRIu64 " is rotated at %" PRIu64 " bytes and offset %" PRIu64
+            ", but %zu bytes are committed, up to offset %" PRIu64,
+            file->id, command->size, command->offset, file->content.size, end_offset(file));
+    world->reached[PATH_ROTATED]++;
+}
+
+static uint64_t leaders_bytes(const struct ledger *ledger)
+{
+    const struct chain *chain = &ledger->shadows[ledger->leadership.leader].chain;
+    uint64_t bytes = 0;
+    for (size_t i = 0; i < chain->count; i++) {
+        const struct batch *batch = &chain->records[i]->batch;
+        bytes += oracle_file(ledger->oracle, batch->file)->removed ? 0 : batch->length;
+    }
+    return bytes;
+}
+
+static void check_expiry(const struct meta_file *file, const struct ledger *ledger)
+{
+    struct world *world = ledger->oracle->world;
+    const uint64_t *limits = ledger->settings.value;
+    REQUIRE(world,
+            file == file->partition->rotated &&
+                (limits[SETTING_RETENTION_BYTES] || limits[SETTING_RETENTION_MS]),
+            "retention takes file %" PRIu64 " out of turn", file->id);
+    world->reached[PATH_EXPIRED]++;
+}
+
+void lineages_check_command(struct oracle *oracle, const struct command *command)
+{
+    clocks_check(oracle->world, "a command", command->time_ns / NS_PER_MS);
+    bool rotating = command->type == COMMAND_ROTATE_FILE;
+    const struct meta_file *file = metadata_file(oracle->metadata, command->file);
+    if ((!rotating && command->type != COMMAND_EXPIRE_FILE) || !file || file->rotated == rotating)
+        return;
+
+    const struct file_truth *truth = oracle_file(oracle, file->id);
+    const struct meta_node *origin = oracle->metadata->nodes[command->origin];
+    if (command->version != file->partition->leadership.version)
+        oracle->world->reached[PATH_ROTATION_OVERTAKEN] += rotating;
+    else if (origin && command->serial <= origin->outcomes[command->slot].serial)
+        return;
+    else if (rotating)
+        check_rotation(truth, command);
+    else
+        check_expiry(file, truth->ledger);
+}
+
+void lineages_check_commit(const struct file_truth *file)
+{
+    const struct oracle *oracle = file->ledger->oracle;
+    const struct meta_file *meta = metadata_file(oracle->metadata, file->id);
+    REQUIRE(oracle->world,
+            !meta || !meta->rotated ||
+                meta->rotation.epoch < meta->partition->leadership.unclean_epoch,
+            "file %" PRIu64 " grows after its rotation", file->id);
+}
+
+uint64_t lineages_floor(const struct file_truth *file, node_id id)
+{
+    const struct node *node = file->ledger->oracle->world->machines[id]->node;
+    const struct meta_file *meta = metadata_file(node_metadata(node), file->id);
+    return meta && meta->rotated ? meta->rotation.size : 0;
+}
+
+bool lineages_within_limits(const struct ledger *ledger)
+{
+    const struct meta_partition *partition =
+        metadata_partition(ledger->oracle->metadata, ledger->id);
+    uint64_t rotate_bytes = ledger->settings.value[SETTING_ROTATE_BYTES];
+    uint64_t retention_bytes = ledger->settings.value[SETTING_RETENTION_BYTES];
+    for (const struct meta_file *file = partition->files; file; file = file->by_name.next) {
+        if (rotate_bytes && !file->rotated &&
+            oracle_file(ledger->oracle, file->id)->content.size >= rotate_bytes)
+            return false;
+    }
+
+    struct log *log = ledger->shadows[ledger->leadership.leader].log;
+    uint64_t bytes = leaders_bytes(ledger);
+    const struct meta_file *oldest = partition->rotated;
+    return log_file_bytes(log) == bytes &&
+           (!retention_bytes || !oldest ||
+            bytes < retention_bytes + oracle_file(ledger->oracle, oldest->id)->content.size);
+}

@@ -1,0 +1,17 @@
+/* Admits a node to a running cluster and writes its directory: both, or neither. */
+#pragma once
+
+#include "tools/member_list.h"
+
+struct admission {
+    const char *path; /* The directory that `isrfs init` made. */
+    const char *mount_point;
+    const char *address; /* NULL for that of the node replaced. */
+    node_id replaced; /* Or 0. */
+    bool witness;
+    struct slice settings; /* Node settings as `key=value` lines. */
+};
+
+/* On success the new node is the last in `joined`. */
+int admission_run(const struct admission *admission, struct roster *joined,
+                  struct problem *problem);
