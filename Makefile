@@ -198,6 +198,7 @@ $(BENCH_PROGRAMS) $(NATS_PROGRAMS):
 lint: $(addsuffix .tidy,$(SOURCES)) | setup
 	$(call show,LINT,layout) clang-format --dry-run --Werror $(SOURCES) $(HEADERS)
 	$(call show,LINT,scripts) shellcheck --external-sources --source-path=SCRIPTDIR $(SCRIPTS)
+	$(call show,LINT,mutants) tests/sim/mutants --check
 
 # `make fs/main.c.tidy` checks one file. Without carets, clang keeps quiet about system headers.
 %.tidy: % | setup

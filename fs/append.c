@@ -9,7 +9,7 @@
 
 static void note_outcome(const struct request *request)
 {
-    file_descriptor(request->opened)->abandoned =
+    open_file_of(request->opened)->abandoned =
         request->rc == -ETIMEDOUT && fuse_req_interrupted(request->fuse);
 }
 
@@ -17,7 +17,7 @@ static void note_outcome(const struct request *request)
  * as it holds, and every buffer of the caller's can begin and end with part of a page. */
 static bool may_continue_call(const struct request *request)
 {
-    size_t last_size = file_descriptor(request->opened)->last_size;
+    size_t last_size = open_file_of(request->opened)->last_size;
     size_t page_bytes = (size_t)sysconf(_SC_PAGESIZE);
     size_t pages = WRITE_BYTES_MAX / page_bytes;
     if (last_size < pages)
@@ -34,16 +34,16 @@ static void reply_written(struct request *request)
     if (request->rc < 0) {
         /* The kernel would drop the error and return a short count, which says that the rest was
          * not appended. */
-        struct descriptor *descriptor = file_descriptor(request->opened);
+        struct open_file *open_file = open_file_of(request->opened);
         if (request->rc != -EROFS && request->rc != -ENOSPC && request->rc != -EINTR &&
             request->rc != -ENOBUFS && may_continue_call(request))
-            handle_repeat_error(descriptor->handle, request->rc);
-        descriptor->last_size = 0;
+            handle_repeat_error(open_file->handle, request->rc);
+        open_file->last_size = 0;
         request_reply(request, request->rc);
         return;
     }
     size_t size = request->size;
-    file_descriptor(request->opened)->last_size = size;
+    open_file_of(request->opened)->last_size = size;
     position_advance(request);
     fuse_reply_write(request_end(request), size);
 }
@@ -60,40 +60,40 @@ static void on_written(struct request *request)
 {
     /* O_SYNC includes this bit. The kernel sends no FSYNC for either. */
     if (request->rc == 0 && request->flags & O_DSYNC)
-        handle_sync(file_descriptor(request->opened)->handle,
+        handle_sync(open_file_of(request->opened)->handle,
                     request_finally(request, on_write_synced));
     else
         reply_written(request);
 }
 
-static void abandon_line_if_killed(const struct descriptor *descriptor, pid_t thread)
+static void abandon_line_if_killed(const struct open_file *open_file, pid_t thread)
 {
-    if (handle_unsent(descriptor->handle).kept_bytes && caller_killed(thread))
-        handle_abandon_line(descriptor->handle, "its writer was killed");
+    if (handle_unsent(open_file->handle).partial_line_bytes && caller_killed(thread))
+        handle_abandon_line(open_file->handle, "its writer was killed");
 }
 
 /* Processes that share a descriptor may write one line between them, unless the first has gone. A
  * large process takes a while from its fatal signal to its FLUSH. */
-static void change_writer(struct descriptor *descriptor)
+static void change_writer(struct open_file *open_file)
 {
-    descriptor->shared = true;
-    if (descriptor->flushed)
-        handle_abandon_line(descriptor->handle, "its writer could not finish it");
+    open_file->shared = true;
+    if (open_file->flushed)
+        handle_abandon_line(open_file->handle, "its writer could not finish it");
     else
-        abandon_line_if_killed(descriptor, descriptor->writer_thread);
+        abandon_line_if_killed(open_file, open_file->writer_thread);
 }
 
 static void hand_to_node(struct request *request, struct slice bytes)
 {
-    struct descriptor *descriptor = file_descriptor(request->opened);
-    if (descriptor->written && descriptor->writer != request->lock_owner)
-        change_writer(descriptor);
-    descriptor->flushed = false;
-    descriptor->writer_thread = fuse_req_ctx(request->fuse)->pid;
-    descriptor->writer = request->lock_owner;
-    descriptor->written = true;
-    descriptor->mid_line = bytes.size > 0 && bytes.data[bytes.size - 1] != '\n';
-    handle_write(descriptor->handle, fuse_req_ctx(request->fuse)->uid, bytes,
+    struct open_file *open_file = open_file_of(request->opened);
+    if (open_file->written && open_file->writer != request->lock_owner)
+        change_writer(open_file);
+    open_file->flushed = false;
+    open_file->writer_thread = fuse_req_ctx(request->fuse)->pid;
+    open_file->writer = request->lock_owner;
+    open_file->written = true;
+    open_file->mid_line = bytes.size > 0 && bytes.data[bytes.size - 1] != '\n';
+    handle_write(open_file->handle, fuse_req_ctx(request->fuse)->uid, bytes,
                  request_finally(request, on_written));
 }
 
@@ -118,7 +118,7 @@ static void on_privileges_dropped(struct request *request)
 static void append(struct request *request, struct slice bytes)
 {
     const struct meta_file *file =
-        lineage_live(session_metadata(request->fs), file_descriptor(request->opened)->lineage);
+        rotation_chain_live(session_metadata(request->fs), open_file_of(request->opened)->chain);
     uint32_t mode = file ? file->attributes.mode : 0;
     uint32_t privileges = mode & (mode & S_IXGRP ? S_ISUID | S_ISGID : S_ISUID);
     if (!privileges || fuse_req_ctx(request->fuse)->uid == 0) {
@@ -154,30 +154,30 @@ void append_write(struct request *request, struct slice bytes)
 
 /* FLUSH comes whenever any duplicate is closed: by a shell before the first write, and by every
  * child that inherited one. Those must not cut another process's line in two. */
-static bool flush_is_due(const struct descriptor *descriptor, uint64_t lock_owner)
+static bool flush_is_due(const struct open_file *open_file, uint64_t lock_owner)
 {
-    if (!descriptor->written)
+    if (!open_file->written)
         return false;
-    return descriptor->writer == lock_owner || (descriptor->shared && !descriptor->mid_line);
+    return open_file->writer == lock_owner || (open_file->shared && !open_file->mid_line);
 }
 
 void append_flush(fuse_req_t fuse, fuse_ino_t number, struct fuse_file_info *info)
 {
-    struct descriptor *descriptor =
-        inode_from_number(number).kind == INODE_FILE ? file_descriptor(session_opened(info)) : NULL;
-    if (!descriptor || !flush_is_due(descriptor, info->lock_owner)) {
+    struct open_file *open_file =
+        inode_from_number(number).kind == INODE_FILE ? open_file_of(session_opened(info)) : NULL;
+    if (!open_file || !flush_is_due(open_file, info->lock_owner)) {
         fuse_reply_err(fuse, 0);
         return;
     }
 
-    abandon_line_if_killed(descriptor, fuse_req_ctx(fuse)->pid);
-    descriptor->flushed = true;
-    if (descriptor->abandoned) {
+    abandon_line_if_killed(open_file, fuse_req_ctx(fuse)->pid);
+    open_file->flushed = true;
+    if (open_file->abandoned) {
         fuse_reply_err(fuse, ETIMEDOUT);
     } else {
         struct request *request = request_begin(fuse, number);
         request_watch_for_exit(request);
-        handle_flush(descriptor->handle, request_then(request, request_succeed));
+        handle_flush(open_file->handle, request_then(request, request_succeed));
     }
 }
 
@@ -193,7 +193,7 @@ void append_sync(fuse_req_t fuse, fuse_ino_t number, int data_only, struct fuse_
     struct request *request = request_begin(fuse, number);
     request->opened = session_opened(info);
     if (request->inode.kind == INODE_FILE)
-        handle_sync(file_descriptor(request->opened)->handle, request_finally(request, on_synced));
+        handle_sync(open_file_of(request->opened)->handle, request_finally(request, on_synced));
     else
         request_succeed(request);
 }

@@ -176,9 +176,9 @@ static void reply_file(struct request *request, struct attributes attributes, ui
 
 static void on_removed_file_size(struct request *request)
 {
-    const struct descriptor *descriptor = file_find_descriptor(request->fs, request->inode);
-    if (descriptor)
-        reply_file(request, descriptor->attributes, descriptor->mtime_size, 0);
+    const struct open_file *open_file = open_file_find(request->fs, request->inode);
+    if (open_file)
+        reply_file(request, open_file->attributes, open_file->mtime_size, 0);
     else
         request_reply(request, -ESTALE);
 }
@@ -186,9 +186,9 @@ static void on_removed_file_size(struct request *request)
 /* fstat() does not say which descriptor it is about, but any will do. */
 static void get_removed_file(struct request *request)
 {
-    const struct descriptor *descriptor = file_find_descriptor(request->fs, request->inode);
-    if (descriptor)
-        handle_stat(descriptor->handle, request_then(request, on_removed_file_size));
+    const struct open_file *open_file = open_file_find(request->fs, request->inode);
+    if (open_file)
+        handle_stat(open_file->handle, request_then(request, on_removed_file_size));
     else
         request_reply(request, -ESTALE);
 }

@@ -21,9 +21,9 @@ enum stage {
 
 /* The stage that follows the check. */
 static const enum stage first_stages[] = {
-    [ORDER_CREATE] = STAGE_CREATE,     [ORDER_ELECT] = STAGE_ELECT,
-    [ORDER_REASSIGN] = STAGE_REASSIGN, [ORDER_AWAIT_MOVE] = STAGE_AWAIT_MOVE,
-    [ORDER_VERIFY] = STAGE_VERIFY,
+    [CONTROL_CREATE] = STAGE_CREATE,     [CONTROL_ELECT] = STAGE_ELECT,
+    [CONTROL_REASSIGN] = STAGE_REASSIGN, [CONTROL_AWAIT_MOVE] = STAGE_AWAIT_MOVE,
+    [CONTROL_VERIFY] = STAGE_VERIFY,
 };
 
 struct lane {
@@ -37,7 +37,7 @@ struct lane {
 struct job {
     struct node *node;
     struct call *call;
-    struct order order;
+    struct control_request order;
     json_t *results; /* An object for each name that has been started. */
     struct problem problem; /* Once this has a code, nothing more is started. */
 
@@ -71,7 +71,7 @@ static void finish(struct job *job)
     json_t *answer = json_pack("{si so so*}", "version", CONTROL_VERSION, "results", job->results,
                                "problem", control_problem_as_json(&job->problem));
     struct call *call = job->call;
-    order_free(&job->order);
+    control_request_free(&job->order);
     free(job);
     control_answer(answer, call);
 }
@@ -91,7 +91,7 @@ static void start_call(struct job *job, struct lane *lane)
         node_await_names(job->node, &lane->call);
         return;
     }
-    const char *name = order_name(&job->order, lane->index);
+    const char *name = control_type_name(&job->order, lane->index);
     if (lane->index == json_array_size(job->results))
         json_array_append_new(job->results, json_pack("{ss}", "name", name));
 
@@ -128,8 +128,8 @@ static bool begin_next_stage(struct job *job)
     if (job->stage != STAGE_CHECK)
         return false;
 
-    if (order_check(&job->order, node_metadata(job->node), &job->problem) < 0)
-        node_report(job->node, 0, order_name(&job->order, 0), &job->problem);
+    if (control_request_check(&job->order, node_metadata(job->node), &job->problem) < 0)
+        node_report(job->node, 0, control_type_name(&job->order, 0), &job->problem);
     job->stage = first_stages[job->order.type];
     return true;
 }
@@ -173,8 +173,8 @@ static json_t *verification_as_json(const struct verification *done)
 static void record_success(struct job *job, const struct lane *lane)
 {
     json_t *result = json_array_get(job->results, lane->index);
-    const struct meta_partition *partition =
-        metadata_partition_named(node_metadata(job->node), order_name(&job->order, lane->index));
+    const struct meta_partition *partition = metadata_partition_named(
+        node_metadata(job->node), control_type_name(&job->order, lane->index));
     if (partition)
         json_object_set_new(result, "leader", json_integer(partition->leadership.leader));
 
@@ -236,9 +236,9 @@ static void on_interrupt(struct call *call)
 void control_run(struct node *node, struct slice order, struct attributes owner, struct call *call)
 {
     struct job *job = memory_zeroed(sizeof *job);
-    if (order_parse(order, &job->order, &job->problem) < 0) {
+    if (control_request_parse(order, &job->order, &job->problem) < 0) {
         node_report(node, 0, ".cluster/" CONTROL_NAME, &job->problem);
-    } else if (job->order.type >= ORDER_MEMBERS) {
+    } else if (job->order.type >= CONTROL_MEMBERS) {
         control_members_run(node, &job->order, call);
         free(job);
         return;

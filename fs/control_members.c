@@ -8,7 +8,7 @@
 struct job {
     struct node *node;
     struct call *call;
-    enum order_type type;
+    enum control_type type;
     struct command command;
     struct call step;
 };
@@ -66,7 +66,7 @@ static json_t *members_as_json(const struct node *node)
         json_array_append_new(
             members, json_pack("{si ss sb sb si si sb so*}", "id", (int)id, "address",
                                member->address, "awaited", member->awaited && !member->leaving,
-                               "lost", member->lost, "heir", (int)member->heir, "replicas",
+                               "lost", member->lost, "heir", (int)member->replacement, "replicas",
                                (int)member->replica_count, "witness", member->witness, "obstacle",
                                member->leaving ? obstacle_as_json(node, id) : NULL));
     }
@@ -116,9 +116,9 @@ static void begin(struct call *step, int rc)
     struct job *job = job_of(step);
     const struct metadata *metadata = node_metadata(job->node);
     nodeset going = roster_ids(metadata->last_node_id) & ~metadata_staying(metadata);
-    if (rc < 0 || job->type == ORDER_MEMBERS)
+    if (rc < 0 || job->type == CONTROL_MEMBERS)
         on_end(step, rc);
-    else if (job->type == ORDER_ADD_NODE)
+    else if (job->type == CONTROL_ADD_NODE)
         node_change_members(job->node, &job->command, then(job, on_end));
     else if (nodeset_has(going, job->command.node))
         watch(step, 0);
@@ -131,7 +131,7 @@ static void on_interrupt(struct call *call)
     node_interrupt(&((struct job *)call->holder)->step);
 }
 
-void control_members_run(struct node *node, const struct order *order, struct call *call)
+void control_members_run(struct node *node, const struct control_request *order, struct call *call)
 {
     struct job *job = memory_zeroed(sizeof *job);
     *job = (struct job){.node = node, .call = call, .type = order->type, .command = order->command};

@@ -4,5 +4,5 @@
 #include "fs/control_request.h"
 #include "replication/node/node.h"
 
-/* As control_run(), for ORDER_MEMBERS, ORDER_ADD_NODE and ORDER_REMOVE_NODE. */
-void control_members_run(struct node *node, const struct order *order, struct call *call);
+/* As control_run(), for CONTROL_MEMBERS, CONTROL_ADD_NODE and CONTROL_REMOVE_NODE. */
+void control_members_run(struct node *node, const struct control_request *order, struct call *call);

@@ -43,7 +43,7 @@ static int parse_replicas(const json_t *replicas, uint32_t *count, node_id *node
     return 0;
 }
 
-static int parse_create(json_t *root, struct order *order, struct problem *problem)
+static int parse_create(json_t *root, struct control_request *order, struct problem *problem)
 {
     json_t *replicas;
     int mode;
@@ -58,12 +58,12 @@ static int parse_create(json_t *root, struct order *order, struct problem *probl
     command->attributes.mode = (uint32_t)mode & ACCESSPERMS;
     if (parse_replicas(replicas, &command->replica_count, command->replicas, problem) < 0)
         return problem->code;
-    order->type = ORDER_CREATE;
+    order->type = CONTROL_CREATE;
     return settings_parse((struct slice){(const uint8_t *)settings, strlen(settings)},
                           &command->patch, NULL, problem);
 }
 
-static int parse_elect(json_t *root, struct order *order, struct problem *problem)
+static int parse_elect(json_t *root, struct control_request *order, struct problem *problem)
 {
     json_int_t leader;
     int unclean;
@@ -72,20 +72,20 @@ static int parse_elect(json_t *root, struct order *order, struct problem *proble
         return malformed(problem, error.text);
     if (leader < 0 || leader > NODES_MAX)
         return malformed(problem, "the leader is no node id");
-    order->type = ORDER_ELECT;
+    order->type = CONTROL_ELECT;
     order->leader = (node_id)leader;
     order->unclean = unclean;
     return 0;
 }
 
-static int parse_reassign(json_t *root, struct order *order, struct problem *problem)
+static int parse_reassign(json_t *root, struct control_request *order, struct problem *problem)
 {
-    order->type = ORDER_REASSIGN;
+    order->type = CONTROL_REASSIGN;
     return parse_replicas(json_object_get(root, "replicas"), &order->placement.count,
                           order->placement.nodes, problem);
 }
 
-static int parse_node_change(json_t *root, enum order_type type, struct order *order,
+static int parse_node_change(json_t *root, enum control_type type, struct control_request *order,
                              struct problem *problem)
 {
     json_int_t node;
@@ -103,7 +103,7 @@ static int parse_node_change(json_t *root, enum order_type type, struct order *o
 
     struct command *command = &order->command;
     order->type = type;
-    command->type = type == ORDER_ADD_NODE ? COMMAND_ADD_NODE : COMMAND_REMOVE_NODE;
+    command->type = type == CONTROL_ADD_NODE ? COMMAND_ADD_NODE : COMMAND_REMOVE_NODE;
     command->node = (node_id)node;
     command->replaced = (node_id)replaced;
     command->witness = witness;
@@ -111,7 +111,7 @@ static int parse_node_change(json_t *root, enum order_type type, struct order *o
     return 0;
 }
 
-static int parse_verify(json_t *root, struct order *order, struct problem *problem)
+static int parse_verify(json_t *root, struct control_request *order, struct problem *problem)
 {
     json_int_t node, file, position;
     json_error_t error;
@@ -121,14 +121,14 @@ static int parse_verify(json_t *root, struct order *order, struct problem *probl
     if (node < 1 || node > NODES_MAX || file < 0 || position < 0 ||
         json_array_size(order->names) != 1)
         return malformed(problem, "it names no one place in one replica");
-    order->type = ORDER_VERIFY;
+    order->type = CONTROL_VERIFY;
     order->replica = (node_id)node;
     order->verification =
         (struct verification){.file = (uint64_t)file, .position = (uint64_t)position};
     return 0;
 }
 
-static int parse_root(json_t *root, struct order *order, struct problem *problem)
+static int parse_root(json_t *root, struct control_request *order, struct problem *problem)
 {
     json_int_t version = json_integer_value(json_object_get(root, "version"));
     if (version != CONTROL_VERSION) {
@@ -141,13 +141,13 @@ static int parse_root(json_t *root, struct order *order, struct problem *problem
     if (json_unpack_ex(root, &error, 0, "{ss}", "command", &command) < 0)
         return malformed(problem, error.text);
     if (strcmp(command, "members") == 0) {
-        order->type = ORDER_MEMBERS;
+        order->type = CONTROL_MEMBERS;
         return 0;
     }
     if (strcmp(command, "add-node") == 0)
-        return parse_node_change(root, ORDER_ADD_NODE, order, problem);
+        return parse_node_change(root, CONTROL_ADD_NODE, order, problem);
     if (strcmp(command, "remove-node") == 0)
-        return parse_node_change(root, ORDER_REMOVE_NODE, order, problem);
+        return parse_node_change(root, CONTROL_REMOVE_NODE, order, problem);
 
     order->names = json_object_get(root, "names");
     int rc = check_names(order->names, problem);
@@ -162,15 +162,15 @@ static int parse_root(json_t *root, struct order *order, struct problem *problem
     if (strcmp(command, "verify") == 0)
         return parse_verify(root, order, problem);
     if (strcmp(command, "await-move") == 0) {
-        order->type = ORDER_AWAIT_MOVE;
+        order->type = CONTROL_AWAIT_MOVE;
         return 0;
     }
     return malformed(problem, "unknown command");
 }
 
-int order_parse(struct slice text, struct order *order, struct problem *problem)
+int control_request_parse(struct slice text, struct control_request *order, struct problem *problem)
 {
-    *order = (struct order){0};
+    *order = (struct control_request){0};
     json_error_t error;
     json_t *root = json_loadb((const char *)text.data, text.size, 0, &error);
     if (!root)
@@ -181,13 +181,13 @@ int order_parse(struct slice text, struct order *order, struct problem *problem)
     return rc;
 }
 
-void order_free(struct order *order)
+void control_request_free(struct control_request *order)
 {
     json_decref(order->names);
     order->names = NULL;
 }
 
-const char *order_name(const struct order *order, size_t index)
+const char *control_type_name(const struct control_request *order, size_t index)
 {
     return json_string_value(json_array_get(order->names, index));
 }
@@ -200,23 +200,26 @@ static int check_member(const struct metadata *metadata, node_id id, struct prob
     return problem_remedy(problem, "choose among %s", text_nodes(metadata->members).text);
 }
 
-int order_check(const struct order *order, const struct metadata *metadata, struct problem *problem)
+int control_request_check(const struct control_request *order, const struct metadata *metadata,
+                          struct problem *problem)
 {
     size_t count = json_array_size(order->names);
     for (size_t i = 0; i < count; i++) {
-        bool exists = metadata_partition_named(metadata, order_name(order, i));
-        if (exists && order->type == ORDER_CREATE) {
-            problem_set(problem, -EEXIST, "partition %s already exists", order_name(order, i));
+        bool exists = metadata_partition_named(metadata, control_type_name(order, i));
+        if (exists && order->type == CONTROL_CREATE) {
+            problem_set(problem, -EEXIST, "partition %s already exists",
+                        control_type_name(order, i));
             return problem_remedy(problem, "choose another name");
         }
-        if (!exists && order->type != ORDER_CREATE)
-            return problem_set(problem, -ENOENT, "there is no partition %s", order_name(order, i));
+        if (!exists && order->type != CONTROL_CREATE)
+            return problem_set(problem, -ENOENT, "there is no partition %s",
+                               control_type_name(order, i));
     }
     NODESET_FOREACH(id, placement_set(&order->placement) | nodeset_of(order->leader)) {
         if (check_member(metadata, id, problem) < 0)
             return problem->code;
     }
-    if (order->type != ORDER_CREATE)
+    if (order->type != CONTROL_CREATE)
         return 0;
 
     for (uint32_t i = 0; i < order->command.replica_count; i++) {

@@ -6,37 +6,38 @@
 #include "replication/client/verification.h"
 #include "replication/metadata/command.h"
 
-enum order_type {
-    ORDER_CREATE,
-    ORDER_ELECT,
-    ORDER_REASSIGN,
-    ORDER_AWAIT_MOVE,
-    ORDER_VERIFY,
+enum control_type {
+    CONTROL_CREATE,
+    CONTROL_ELECT,
+    CONTROL_REASSIGN,
+    CONTROL_AWAIT_MOVE,
+    CONTROL_VERIFY,
 
     /* These name no partitions. */
-    ORDER_MEMBERS,
-    ORDER_ADD_NODE,
-    ORDER_REMOVE_NODE,
+    CONTROL_MEMBERS,
+    CONTROL_ADD_NODE,
+    CONTROL_REMOVE_NODE,
 };
 
-struct order {
-    enum order_type type;
+struct control_request {
+    enum control_type type;
     json_t *names; /* Valid partition names, at least one. */
-    struct command command; /* For nodes; and for ORDER_CREATE, all but the name and the owner. */
-    struct placement placement; /* ORDER_REASSIGN */
-    node_id leader; /* ORDER_ELECT */
+    struct command command; /* For nodes; and for CONTROL_CREATE, all but the name and the owner. */
+    struct placement placement; /* CONTROL_REASSIGN */
+    node_id leader; /* CONTROL_ELECT */
     bool unclean;
-    node_id replica; /* ORDER_VERIFY */
+    node_id replica; /* CONTROL_VERIFY */
     struct verification verification;
 };
 
-/* On success, and only then, the caller must call order_free(). */
-int order_parse(struct slice text, struct order *order, struct problem *problem);
-void order_free(struct order *order);
+/* On success, and only then, the caller must call control_request_free(). */
+int control_request_parse(struct slice text, struct control_request *order,
+                          struct problem *problem);
+void control_request_free(struct control_request *order);
 
-const char *order_name(const struct order *order, size_t index);
+const char *control_type_name(const struct control_request *order, size_t index);
 
 /* Whether every name can be created, or else exists, so that an order with one bad name
  * changes nothing. */
-int order_check(const struct order *order, const struct metadata *metadata,
-                struct problem *problem);
+int control_request_check(const struct control_request *order, const struct metadata *metadata,
+                          struct problem *problem);

@@ -94,7 +94,7 @@ static void make(struct request *request, const struct cursor_exchange *exchange
 
     /* The name is the caller's, since the file may have been renamed after it was opened. */
     const struct meta_cursor *cursor = cursor_table_named(file->partition, exchange->cursor);
-    const struct meta_file *live = lineage_live(metadata, file->lineage);
+    const struct meta_file *live = rotation_chain_live(metadata, file->chain);
     bool followed = cursor && strcmp(cursor_table_file_name(metadata, cursor), request->name) == 0;
     if (file->rotated && live && !followed)
         snprintf(request->name, sizeof request->name, "%s", live->name);
@@ -106,7 +106,7 @@ static void make(struct request *request, const struct cursor_exchange *exchange
     struct command command = {
         .type = COMMAND_CREATE_CURSOR,
         .partition = file->partition->id,
-        .file = file->lineage,
+        .file = file->chain,
         .attributes.uid = fuse_req_ctx(request->fuse)->uid,
     };
     snprintf(command.name, sizeof command.name, "%s", exchange->cursor);
@@ -186,7 +186,7 @@ void cursor_hold_ioctl(fuse_req_t fuse, fuse_ino_t number, unsigned int operatio
         return;
     }
     request->opened = session_opened(info);
-    if (operation == CURSOR_MAKE && !file_descriptor(request->opened)->read_only) {
+    if (operation == CURSOR_MAKE && !open_file_of(request->opened)->read_only) {
         request_reply(request, -EBADF);
         return;
     }

@@ -9,16 +9,16 @@
 #include "fs/record_lock.h"
 #include "replication/metadata/rotation_chain.h"
 
-static void close_descriptor(struct fs *fs, struct opened *opened)
+static void close_descriptor(struct fs *fs, struct fs_handle *opened)
 {
-    struct descriptor *descriptor = file_descriptor(opened);
+    struct open_file *open_file = open_file_of(opened);
     if (fs->node && !fs->serving)
-        handle_abandon_line(descriptor->handle, "the mount ended");
-    position_close(fs, descriptor);
+        handle_abandon_line(open_file->handle, "the mount ended");
+    position_close(fs, open_file);
     if (fs->node) /* A node that is closed frees its handles. */
-        handle_close(descriptor->handle);
-    flock_close(fs, descriptor);
-    free(descriptor);
+        handle_close(open_file->handle);
+    flock_close(fs, open_file);
+    free(open_file);
 }
 
 /* What is written to a rotated file lands in the live one, but the kernel has checked only the
@@ -32,7 +32,7 @@ static bool same_access(const struct attributes *checked, const struct meta_file
 /* On false, this has replied. */
 static bool check_redirection(struct request *request, const struct meta_file *file)
 {
-    const struct meta_file *live = lineage_live(session_metadata(request->fs), file->lineage);
+    const struct meta_file *live = rotation_chain_live(session_metadata(request->fs), file->chain);
     if ((request->flags & O_ACCMODE) == O_RDONLY || !live || same_access(&file->attributes, live))
         return true;
     request_refuse(request, NULL, -ESTALE,
@@ -48,8 +48,8 @@ static const struct meta_file *file_to_open(const struct request *request, bool 
     const struct meta_file *file = metadata_file(metadata, request->inode.file);
     if (file || by_name || (request->flags & O_ACCMODE) != O_WRONLY)
         return file;
-    const struct descriptor *earlier = file_find_descriptor(request->fs, request->inode);
-    const struct meta_file *live = earlier ? lineage_live(metadata, earlier->lineage) : NULL;
+    const struct open_file *earlier = open_file_find(request->fs, request->inode);
+    const struct meta_file *live = earlier ? rotation_chain_live(metadata, earlier->chain) : NULL;
     return live && same_access(&earlier->attributes, live) ? live : NULL;
 }
 
@@ -67,18 +67,18 @@ static void reply_opened(struct request *request, bool with_entry)
         return;
     }
 
-    struct descriptor *descriptor = memory_resize(NULL, sizeof *descriptor);
-    *descriptor = (struct descriptor){
+    struct open_file *open_file = memory_resize(NULL, sizeof *open_file);
+    *open_file = (struct open_file){
         .opened = {.inode = inode_number(request->inode), .close = close_descriptor},
         .handle = handle,
-        .lineage = file->lineage,
+        .chain = file->chain,
         .read_only = (request->flags & O_ACCMODE) == O_RDONLY,
         .write_only = (request->flags & O_ACCMODE) == O_WRONLY,
         .attributes = file->attributes,
         .mtime_size = file->mtime_size,
     };
-    position_open(descriptor, request);
-    if (descriptor->write_only)
+    position_open(open_file, request);
+    if (open_file->write_only)
         handle_forgo_reading(handle);
 
     /* The page cache would split writes at page boundaries, and show readers bytes that are not
@@ -86,12 +86,12 @@ static void reply_opened(struct request *request, bool with_entry)
      * only where that cannot happen or it is likely to end an fcntl() lock. */
     struct fuse_file_info info = {
         .direct_io = true,
-        .noflush = descriptor->read_only && fs->flush_queues && !record_lock_any(fs, file->lineage),
+        .noflush = open_file->read_only && fs->flush_queues && !record_lock_any(fs, file->chain),
     };
     struct fuse_entry_param entry;
     if (with_entry)
         entry = attributes_entry(fs, request->inode);
-    session_reply_opened(request_end(request), &descriptor->opened, &info,
+    session_reply_opened(request_end(request), &open_file->opened, &info,
                          with_entry ? &entry : NULL);
 }
 
@@ -145,18 +145,18 @@ static void on_bytes(struct request *request)
 
 void file_read(struct request *request)
 {
-    handle_read(file_descriptor(request->opened)->handle, request->position,
+    handle_read(open_file_of(request->opened)->handle, request->position,
                 MIN(request->size, READ_BYTES_MAX), request_then(request, on_bytes));
 }
 
-struct descriptor *file_find_descriptor(const struct fs *fs, struct inode inode)
+struct open_file *open_file_find(const struct fs *fs, struct inode inode)
 {
     uint64_t number = inode_number(inode);
-    struct descriptor *found = NULL;
-    struct opened *opened;
+    struct open_file *found = NULL;
+    struct fs_handle *opened;
     DL_FOREACH(fs->opened, opened) {
         if (opened->inode == number && (!found || found->write_only))
-            found = file_descriptor(opened);
+            found = open_file_of(opened);
     }
     return found;
 }
@@ -164,11 +164,11 @@ struct descriptor *file_find_descriptor(const struct fs *fs, struct inode inode)
 void file_save_attributes(const struct fs *fs, const struct meta_file *file)
 {
     uint64_t number = inode_number(inode_of_file(file->id));
-    struct opened *opened;
+    struct fs_handle *opened;
     DL_FOREACH(fs->opened, opened) {
         if (opened->inode == number) {
-            file_descriptor(opened)->attributes = file->attributes;
-            file_descriptor(opened)->mtime_size = file->mtime_size;
+            open_file_of(opened)->attributes = file->attributes;
+            open_file_of(opened)->mtime_size = file->mtime_size;
         }
     }
 }

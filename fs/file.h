@@ -4,10 +4,10 @@
 #include "fs/position.h"
 
 /* One open file description. Duplicates and forked children share it. */
-struct descriptor {
-    struct opened opened;
+struct open_file {
+    struct fs_handle opened;
     struct handle *handle;
-    uint64_t lineage;
+    uint64_t chain;
     struct lock *lock; /* NULL until flock() is called. */
     bool lock_counted; /* That lock is held or awaited, and counts against `lock_uid`. */
     uid_t lock_uid;
@@ -32,9 +32,9 @@ struct descriptor {
     bool abandoned;
 };
 
-static inline struct descriptor *file_descriptor(struct opened *opened)
+static inline struct open_file *open_file_of(struct fs_handle *opened)
 {
-    return CONTAINER_OF(opened, struct descriptor, opened);
+    return CONTAINER_OF(opened, struct open_file, opened);
 }
 
 void file_open(struct request *request, struct fuse_file_info *info);
@@ -47,7 +47,7 @@ void file_read(struct request *request);
 
 /* A descriptor of the file, or NULL. One that reads comes first: the others have moved on to the
  * live file. It searches them all, which only removed files need. */
-struct descriptor *file_find_descriptor(const struct fs *fs, struct inode inode);
+struct open_file *open_file_find(const struct fs *fs, struct inode inode);
 
 /* Gives a file's descriptors its latest attributes, before it is removed. */
 void file_save_attributes(const struct fs *fs, const struct meta_file *file);

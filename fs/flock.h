@@ -7,4 +7,4 @@
 void flock_set(fuse_req_t fuse, fuse_ino_t number, struct fuse_file_info *info, int operation);
 
 /* The descriptor is being closed. */
-void flock_close(struct fs *fs, struct descriptor *descriptor);
+void flock_close(struct fs *fs, struct open_file *open_file);

@@ -17,7 +17,8 @@ struct fs_options {
     struct event_base *events;
     struct node *node;
     const char *data_directory; /* Whose disk df shows. It must outlive the file system. */
-    struct toucher toucher; /* It must too. Without one, no inotify event is raised. */
+    struct inotify_process
+        inotify_process; /* It must too. Without one, no inotify event is raised. */
 
     void *context;
     void (*on_ready)(void *context); /* The kernel has begun to send requests. */

@@ -10,7 +10,7 @@ enum { CLOCK_NOTICE_MS = 5000 };
 
 struct assessment {
     const struct metadata *metadata;
-    const struct outlook *outlook;
+    const struct cluster_status *cluster_status;
     finding_fn *found;
     void *context;
     uint32_t count;
@@ -57,22 +57,22 @@ static void report(struct assessment *assessment, const struct finding *finding)
 
 /* Nodes */
 
-static bool has_expired(const struct outlook *outlook, node_id id)
+static bool has_expired(const struct cluster_status *cluster_status, node_id id)
 {
-    int64_t expiry_s = outlook->certificate_expiry_s[id];
-    return expiry_s && outlook->now_s >= expiry_s;
+    int64_t expiry_s = cluster_status->certificate_expiry_s[id];
+    return expiry_s && cluster_status->now_s >= expiry_s;
 }
 
 /* The nodes of one cluster tend to expire together, so they share a finding. */
 static void check_certificates(struct assessment *assessment, bool expired)
 {
-    const struct outlook *outlook = assessment->outlook;
+    const struct cluster_status *cluster_status = assessment->cluster_status;
     struct finding finding = {.kind = expired ? "certificate-expired" : "certificate-expiring"};
     int64_t first_s = INT64_MAX;
     NODESET_FOREACH(id, assessment->metadata->members & ~assessment->metadata->lost) {
-        int64_t expiry_s = outlook->certificate_expiry_s[id];
-        if (expiry_s && expiry_s <= outlook->now_s + CERTIFICATE_NOTICE_S &&
-            has_expired(outlook, id) == expired) {
+        int64_t expiry_s = cluster_status->certificate_expiry_s[id];
+        if (expiry_s && expiry_s <= cluster_status->now_s + CERTIFICATE_NOTICE_S &&
+            has_expired(cluster_status, id) == expired) {
             finding.nodes |= nodeset_of(id);
             first_s = MIN(first_s, expiry_s);
         }
@@ -92,33 +92,33 @@ static void check_certificates(struct assessment *assessment, bool expired)
 static void explain_absence(const struct assessment *assessment, node_id id,
                             struct problem *problem)
 {
-    const struct outlook *outlook = assessment->outlook;
+    const struct cluster_status *cluster_status = assessment->cluster_status;
     const struct meta_node *member = assessment->metadata->nodes[id];
     if (member && member->lost) {
         problem_set(problem, 0, "node %u is shut out, and its replicas have yet to move", id);
-        if (member->heir && !nodeset_has(outlook->up, member->heir))
-            problem_remedy(problem, "start node %u, which replaces it", member->heir);
+        if (member->replacement && !nodeset_has(cluster_status->up, member->replacement))
+            problem_remedy(problem, "start node %u, which replaces it", member->replacement);
         else
             problem_remedy(problem, "wait for the move; 'isrfs top' shows how far it is");
         return;
     }
-    if (member && nodeset_has(outlook->stalled, id)) {
+    if (member && nodeset_has(cluster_status->stalled, id)) {
         problem_set(problem, 0, "node %u at %s runs, but is stuck", id, member->address);
         problem_remedy(problem, "check its disk and its log; it rejoins by itself");
         return;
     }
-    if (!member || id == outlook->self) {
+    if (!member || id == cluster_status->self) {
         problem_set(problem, 0, "this node, %u, is out of touch with the cluster", id);
         problem_remedy(problem,
                        "check that its peers run, then the network, its clock and .cluster/errors");
     } else if (member->leaving) {
         problem_set(problem, 0, "node %u at %s is down, and its %s is not finished", id,
-                    member->address, member->heir ? "replacement" : "removal");
+                    member->address, member->replacement ? "replacement" : "removal");
         problem_remedy(
             problem,
             "keep the other nodes running; 'isrfs node remove %u MOUNTPOINT' shows the progress",
             id);
-    } else if (member->presence == PRESENCE_STOPPED) {
+    } else if (member->state == NODE_STOPPED) {
         problem_set(problem, 0, "node %u at %s is down: it %s", id, member->address,
                     member->incarnation ? "was stopped" : "has not joined yet");
         problem_remedy(problem, "start it with 'isrfs mount'; if it runs, see its .cluster/errors");
@@ -128,13 +128,13 @@ static void explain_absence(const struct assessment *assessment, node_id id,
         problem_remedy(problem, "start it, or mend the network or its clock; if it is lost for "
                                 "good, use 'isrfs node replace'");
     }
-    if (has_expired(outlook, id) || has_expired(outlook, outlook->self))
+    if (has_expired(cluster_status, id) || has_expired(cluster_status, cluster_status->self))
         problem_remedy(problem, "renew the certificate that has expired");
 }
 
-static void check_presence(struct assessment *assessment, node_id id)
+static void check_node_state(struct assessment *assessment, node_id id)
 {
-    if (nodeset_has(assessment->outlook->up, id))
+    if (nodeset_has(assessment->cluster_status->up, id))
         return;
     struct finding finding = {.kind = "node-down", .nodes = nodeset_of(id)};
     explain_absence(assessment, id, &finding.problem);
@@ -143,16 +143,16 @@ static void check_presence(struct assessment *assessment, node_id id)
 
 static void check_disk(struct assessment *assessment, node_id id)
 {
-    const struct vitals *vitals = &assessment->outlook->vitals[id];
+    const struct node_health *health = &assessment->cluster_status->health[id];
     struct finding finding = {.nodes = nodeset_of(id)};
     if (nodeset_has(assessment->metadata->full, id)) {
         finding.kind = "disk-full";
         problem_set(&finding.problem, 0, "the disk of node %u is %s", id,
-                    vitals->disk_inodes ? "out of inodes" : "down to disk.reserve.bytes");
-    } else if (vitals->disk_high) {
+                    health->disk_inodes ? "out of inodes" : "down to disk.reserve.bytes");
+    } else if (health->disk_high) {
         finding.kind = "disk-filling";
         problem_set(&finding.problem, 0, "the disk of node %u is %u%% full%s", id,
-                    vitals->disk_percent, vitals->disk_inodes ? ", counting inodes" : "");
+                    health->disk_percent, health->disk_inodes ? ", counting inodes" : "");
     } else {
         return;
     }
@@ -179,27 +179,27 @@ static struct phrase name_span(int64_t ms)
 }
 
 /* A clock that is days behind keeps its node from linking, and so from hearing any other. */
-static bool predates_cluster(const struct outlook *outlook, node_id id)
+static bool predates_cluster(const struct cluster_status *cluster_status, node_id id)
 {
-    return id == outlook->self && !(outlook->up & ~nodeset_of(id)) &&
-           outlook->now_s < outlook->founded_s - DAY_SECONDS;
+    return id == cluster_status->self && !(cluster_status->up & ~nodeset_of(id)) &&
+           cluster_status->now_s < cluster_status->founded_s - DAY_SECONDS;
 }
 
 static void check_clock(struct assessment *assessment, node_id id)
 {
-    const struct outlook *outlook = assessment->outlook;
-    int64_t error_ms = outlook->clock_error_ms[id];
+    const struct cluster_status *cluster_status = assessment->cluster_status;
+    int64_t error_ms = cluster_status->clock_error_ms[id];
     struct finding finding = {.kind = "clock-off", .nodes = nodeset_of(id)};
-    if (predates_cluster(outlook, id)) {
+    if (predates_cluster(cluster_status, id)) {
         problem_set(&finding.problem, 0, "the clock of node %u shows %s, before 'isrfs init' ran",
-                    id, text_time(outlook->now_s * 1000).text);
+                    id, text_time(cluster_status->now_s * 1000).text);
     } else if (llabs(error_ms) <= CLOCK_NOTICE_MS) {
         return;
-    } else if (outlook->clocks_decide) {
+    } else if (cluster_status->clocks_decide) {
         problem_set(&finding.problem, 0, "the clock of node %u is %s %s the others", id,
                     name_span(error_ms).text, error_ms > 0 ? "ahead of" : "behind");
     } else {
-        finding.nodes |= outlook->up | nodeset_of(outlook->self);
+        finding.nodes |= cluster_status->up | nodeset_of(cluster_status->self);
         problem_set(&finding.problem, 0, "the clocks of %s are %s apart, with node %u ahead",
                     name_nodes(finding.nodes).text, name_span(error_ms).text, id);
     }
@@ -209,13 +209,13 @@ static void check_clock(struct assessment *assessment, node_id id)
 
 static void check_damage(struct assessment *assessment, node_id id)
 {
-    const struct vitals *vitals = &assessment->outlook->vitals[id];
-    if (vitals->damaged_count == 0)
+    const struct node_health *health = &assessment->cluster_status->health[id];
+    if (health->damaged_count == 0)
         return;
     struct finding finding = {
-        .kind = "damage", .nodes = nodeset_of(id), .partition_count = vitals->damaged_count};
+        .kind = "damage", .nodes = nodeset_of(id), .partition_count = health->damaged_count};
     const struct meta_partition *example =
-        metadata_partition(assessment->metadata, vitals->damaged_partition);
+        metadata_partition(assessment->metadata, health->damaged_partition);
     if (example)
         finding.examples[finding.example_count++] = example->name;
     problem_set(&finding.problem, 0, "node %u has damage that is not mended yet, in %s", id,
@@ -227,26 +227,26 @@ static void check_damage(struct assessment *assessment, node_id id)
 
 static void check_covered_files(struct assessment *assessment, node_id id)
 {
-    const struct covered_files *files = &assessment->outlook->vitals[id].covered_files;
+    const struct covered_files *files = &assessment->cluster_status->health[id].covered_files;
     if (files->count == 0)
         return;
     struct finding finding = {.kind = "covered-files", .nodes = nodeset_of(id)};
-    outlook_explain_covered_files(id, files, &finding.problem);
+    cluster_status_explain_covered_files(id, files, &finding.problem);
     report(assessment, &finding);
 }
 
 /* A node goes on naming its last controller for a moment after that has gone. */
 static void check_controller(struct assessment *assessment)
 {
-    const struct outlook *outlook = assessment->outlook;
-    if (nodeset_has(outlook->up, outlook->controller))
+    const struct cluster_status *cluster_status = assessment->cluster_status;
+    if (nodeset_has(cluster_status->up, cluster_status->controller))
         return;
 
     nodeset voters = assessment->metadata->voters;
-    struct finding finding = {.kind = "no-controller", .nodes = voters & ~outlook->up};
+    struct finding finding = {.kind = "no-controller", .nodes = voters & ~cluster_status->up};
     uint32_t majority = nodeset_count(voters) / 2 + 1;
     problem_set(&finding.problem, 0, "there is no controller, so no failover and no new names");
-    if (nodeset_count(voters & outlook->up) >= majority)
+    if (nodeset_count(voters & cluster_status->up) >= majority)
         problem_remedy(&finding.problem, "wait a moment: enough voters are up to elect one");
     else
         problem_remedy(&finding.problem,
@@ -272,7 +272,7 @@ static void report_partitions(struct assessment *assessment, struct finding *fin
     if (finding->partition_count == 0)
         return;
     nodeset awaited = finding->nodes & ~assessment->metadata->lost;
-    nodeset down = awaited & ~assessment->outlook->up;
+    nodeset down = awaited & ~assessment->cluster_status->up;
     nodeset full = awaited & assessment->metadata->full;
     problem_set(&finding->problem, 0, "%s: %s", ailment, name_partitions(finding).text);
     if (down)
@@ -313,13 +313,13 @@ static void check_partitions(struct assessment *assessment)
     report_partitions(assessment, &out_of_sync, "replicas out of sync", "");
 }
 
-uint32_t health_assess(const struct metadata *metadata, const struct outlook *outlook,
+uint32_t health_assess(const struct metadata *metadata, const struct cluster_status *cluster_status,
                        finding_fn *found, void *context)
 {
-    struct assessment assessment = {metadata, outlook, found, context, 0};
+    struct assessment assessment = {metadata, cluster_status, found, context, 0};
     check_certificates(&assessment, true);
-    NODESET_FOREACH(id, metadata->members | nodeset_of(outlook->self)) {
-        check_presence(&assessment, id);
+    NODESET_FOREACH(id, metadata->members | nodeset_of(cluster_status->self)) {
+        check_node_state(&assessment, id);
         check_disk(&assessment, id);
         check_clock(&assessment, id);
         check_damage(&assessment, id);

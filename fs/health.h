@@ -20,5 +20,5 @@ typedef void finding_fn(void *context, const struct finding *finding);
 
 /* Passes each finding to `found`, which may be NULL, causes before their effects. Returns how many
  * there are. */
-uint32_t health_assess(const struct metadata *metadata, const struct outlook *outlook,
+uint32_t health_assess(const struct metadata *metadata, const struct cluster_status *cluster_status,
                        finding_fn *found, void *context);

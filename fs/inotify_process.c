@@ -49,7 +49,7 @@ static bool is_mounted(FILE *table, dev_t device)
 static bool is_recognised(int root)
 {
     struct statfs status;
-    return fstatfs(root, &status) == 0 && status.f_blocks == TOUCHER_STATFS_BLOCKS &&
+    return fstatfs(root, &status) == 0 && status.f_blocks == INOTIFY_PROCESS_STATFS_BLOCKS &&
            status.f_bsize == 0;
 }
 
@@ -60,41 +60,41 @@ static void touch(int root, const char *path)
     static const struct timespec mtime_alone[2] = {{.tv_nsec = UTIME_OMIT}, {.tv_nsec = UTIME_NOW}};
     if (utimensat(root, path, mtime_alone, AT_SYMLINK_NOFOLLOW) == 0 || errno != EPERM)
         return;
-    char whole[32 + TOUCHER_PATH_BYTES];
+    char whole[32 + INOTIFY_PROCESS_PATH_BYTES];
     snprintf(whole, sizeof whole, "/proc/self/fd/%d/%s", root, path);
     if (is_recognised(root))
         (void)!truncate(whole, 0);
 }
 
 /* A call that this user may not make fails, and so raises no event. */
-static void make_call(int root, const struct toucher_message *message)
+static void make_call(int root, const struct inotify_process_message *message)
 {
     const char *path = message->path;
-    if (message->call != TOUCHER_TOUCH && !is_recognised(root))
+    if (message->call != INOTIFY_PROCESS_TOUCH && !is_recognised(root))
         return;
     switch (message->call) {
-    case TOUCHER_TOUCH:
+    case INOTIFY_PROCESS_TOUCH:
         touch(root, path);
         break;
-    case TOUCHER_MKNOD:
+    case INOTIFY_PROCESS_MKNOD:
         mknodat(root, path, S_IFREG, 0);
         break;
-    case TOUCHER_MKDIR:
+    case INOTIFY_PROCESS_MKDIR:
         mkdirat(root, path, 0);
         break;
-    case TOUCHER_RENAME:
+    case INOTIFY_PROCESS_RENAME:
         (void)renameat(root, path, root, message->new_path);
         break;
-    case TOUCHER_UNLINK:
+    case INOTIFY_PROCESS_UNLINK:
         unlinkat(root, path, 0);
         break;
-    case TOUCHER_RMDIR:
+    case INOTIFY_PROCESS_RMDIR:
         unlinkat(root, path, AT_REMOVEDIR);
         break;
     }
 }
 
-static void call_through(const struct target *target, const struct toucher_message *message)
+static void call_through(const struct target *target, const struct inotify_process_message *message)
 {
     if (target->clone >= 0) {
         make_call(target->clone, message);
@@ -112,7 +112,7 @@ static void call_through(const struct target *target, const struct toucher_messa
 /* Returns false if the node has gone. */
 static bool take_message(int socket, const struct target *target)
 {
-    struct toucher_message message;
+    struct inotify_process_message message;
     if (recv(socket, &message, sizeof message, 0) != sizeof message)
         return false;
     call_through(target, &message);
@@ -185,7 +185,8 @@ static int explain(int error, struct problem *problem)
     return problem_remedy(problem, "raise the limits on open files and processes");
 }
 
-int toucher_start(const char *point, struct toucher *toucher, struct problem *problem)
+int inotify_process_start(const char *point, struct inotify_process *inotify_process,
+                          struct problem *problem)
 {
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
@@ -213,16 +214,16 @@ int toucher_start(const char *point, struct toucher *toucher, struct problem *pr
         close(ends[0]);
         return explain(rc, problem);
     }
-    *toucher = (struct toucher){pid, ends[0]};
+    *inotify_process = (struct inotify_process){pid, ends[0]};
     return 0;
 }
 
-void toucher_stop(struct toucher *toucher)
+void inotify_process_stop(struct inotify_process *inotify_process)
 {
-    if (!toucher->pid)
+    if (!inotify_process->pid)
         return;
-    close(toucher->socket);
-    kill(toucher->pid, SIGKILL);
-    TEMP_FAILURE_RETRY(waitpid(toucher->pid, NULL, 0));
-    *toucher = (struct toucher){0};
+    close(inotify_process->socket);
+    kill(inotify_process->pid, SIGKILL);
+    TEMP_FAILURE_RETRY(waitpid(inotify_process->pid, NULL, 0));
+    *inotify_process = (struct inotify_process){0};
 }

@@ -12,38 +12,39 @@
 #include "replication/base/problem.h"
 
 enum {
-    TOUCHER_PATH_BYTES = PARTITION_NAME_BYTES_MAX + 1 + FILE_NAME_BYTES_MAX + 1,
+    INOTIFY_PROCESS_PATH_BYTES = PARTITION_NAME_BYTES_MAX + 1 + FILE_NAME_BYTES_MAX + 1,
 
     /* The toucher changes no name unless statfs() gives it this size, with blocks of no bytes. That
      * is how the file system says that it knows the caller, and will only pretend. */
-    TOUCHER_STATFS_BLOCKS = 0x69737266,
+    INOTIFY_PROCESS_STATFS_BLOCKS = 0x69737266,
 };
 
-enum toucher_call {
-    TOUCHER_TOUCH,
-    TOUCHER_MKNOD,
-    TOUCHER_MKDIR,
-    TOUCHER_RENAME,
-    TOUCHER_UNLINK,
-    TOUCHER_RMDIR,
+enum inotify_process_call {
+    INOTIFY_PROCESS_TOUCH,
+    INOTIFY_PROCESS_MKNOD,
+    INOTIFY_PROCESS_MKDIR,
+    INOTIFY_PROCESS_RENAME,
+    INOTIFY_PROCESS_UNLINK,
+    INOTIFY_PROCESS_RMDIR,
 };
 
 /* Paths are from the mount point. */
-struct toucher_message {
-    enum toucher_call call;
-    char path[TOUCHER_PATH_BYTES];
-    char new_path[TOUCHER_PATH_BYTES]; /* RENAME */
+struct inotify_process_message {
+    enum inotify_process_call call;
+    char path[INOTIFY_PROCESS_PATH_BYTES];
+    char new_path[INOTIFY_PROCESS_PATH_BYTES]; /* RENAME */
 };
 
 /* Each message to the socket is answered with one byte, once its call has been made. The process
  * ends when the socket is closed. */
-struct toucher {
+struct inotify_process {
     pid_t pid; /* 0 if there is none. */
     int socket;
 };
 
 /* Call it just after mounting on `point`, and before any thread is started. */
-int toucher_start(const char *point, struct toucher *toucher, struct problem *problem);
+int inotify_process_start(const char *point, struct inotify_process *inotify_process,
+                          struct problem *problem);
 
 /* Call it after /dev/fuse is closed, which ends any call that the process is in. */
-void toucher_stop(struct toucher *toucher);
+void inotify_process_stop(struct inotify_process *inotify_process);

@@ -7,11 +7,11 @@
 enum { REPLY_BYTES_MAX = 32 * KIB };
 
 struct listing {
-    struct opened opened;
+    struct fs_handle opened;
     struct buffer numbers; /* Inode numbers, from those of . and .. on. A position is an index. */
 };
 
-static void close_listing(struct fs *fs, struct opened *opened)
+static void close_listing(struct fs *fs, struct fs_handle *opened)
 {
     (void)fs;
     struct listing *listing = CONTAINER_OF(opened, struct listing, opened);
@@ -22,7 +22,7 @@ static void close_listing(struct fs *fs, struct opened *opened)
 void listing_open(fuse_req_t fuse, fuse_ino_t number, struct fuse_file_info *info)
 {
     struct listing *listing = memory_zeroed(sizeof *listing);
-    listing->opened = (struct opened){.inode = number, .close = close_listing};
+    listing->opened = (struct fs_handle){.inode = number, .close = close_listing};
     session_reply_opened(fuse, &listing->opened, info, NULL);
 }
 

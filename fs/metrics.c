@@ -48,17 +48,18 @@ static void begin_sample(struct buffer *text, const char *name, const char *part
 
 /* The node */
 
-static void draw_node(struct buffer *text, const struct scene *scene, const struct outlook *outlook)
+static void draw_node(struct buffer *text, const struct view_context *context,
+                      const struct cluster_status *cluster_status)
 {
-    struct node_figures figures = node_figures(scene->node);
+    struct node_figures figures = node_figures(context->node);
     const struct {
         const char *name;
         uint64_t value;
         const char *help;
     } families[] = {
-        {"node_id", outlook->self, "This node's id."},
-        {"controller_id", outlook->controller, "The controller's id, or 0 without one."},
-        {"healthy", health_assess(scene->metadata, outlook, NULL, NULL) == 0,
+        {"node_id", cluster_status->self, "This node's id."},
+        {"controller_id", cluster_status->controller, "The controller's id, or 0 without one."},
+        {"healthy", health_assess(context->metadata, cluster_status, NULL, NULL) == 0,
          "Whether isrfs health would succeed on this node."},
         {"disk_used_bytes", figures.disk_used_bytes, "In use on the disk that holds data.dir."},
         {"disk_free_bytes", figures.disk_free_bytes, "Available on that disk."},
@@ -66,7 +67,7 @@ static void draw_node(struct buffer *text, const struct scene *scene, const stru
         {"disk_used_inodes", figures.disk_used_inodes, "In use on it; 0 if they have no limit."},
         {"disk_free_inodes", figures.disk_free_inodes, "Available on it; 0 if they have no limit."},
         {"disk_full", figures.disk_full, "Whether it has no room for appends, in bytes or inodes."},
-        {"damaged_replicas", outlook->vitals[outlook->self].damaged_count,
+        {"damaged_replicas", cluster_status->health[cluster_status->self].damaged_count,
          "This node's replicas with damage that is not mended yet."},
         {"stored_bytes_total", figures.stored_bytes, "Appended to this node's replicas."},
         {"queued_bytes", figures.queued_bytes, "Written on this mount and not acknowledged yet."},
@@ -79,12 +80,13 @@ static void draw_node(struct buffer *text, const struct scene *scene, const stru
 }
 
 static void draw_members(struct buffer *text, const struct metadata *metadata,
-                         const struct outlook *outlook)
+                         const struct cluster_status *cluster_status)
 {
     nodeset members = metadata->members;
     begin_family(text, "node_up", "Whether this node takes a member to be up.");
     NODESET_FOREACH(id, members)
-        buffer_format(text, "isrfs_node_up{node=\"%u\"} %d\n", id, nodeset_has(outlook->up, id));
+        buffer_format(text, "isrfs_node_up{node=\"%u\"} %d\n", id,
+                      nodeset_has(cluster_status->up, id));
 
     begin_family(text, "node_witness", "Whether a member is a witness, which holds no replica.");
     NODESET_FOREACH(id, members)
@@ -94,7 +96,7 @@ static void draw_members(struct buffer *text, const struct metadata *metadata,
     const char *name = "certificate_expiry_timestamp_seconds";
     begin_family(text, name, "When a member's certificate expires.");
     NODESET_FOREACH(id, members) {
-        int64_t expiry_s = outlook->certificate_expiry_s[id];
+        int64_t expiry_s = cluster_status->certificate_expiry_s[id];
         if (expiry_s)
             buffer_format(text, "isrfs_%s{node=\"%u\"} %" PRId64 "\n", name, id, expiry_s);
     }
@@ -186,7 +188,7 @@ struct row {
 };
 
 struct table {
-    struct sequel sequel;
+    struct view_iterator iterator;
     struct buffer names;
     struct buffer lags; /* Each a struct lag. */
     enum figure figure; /* With `next`, what is to be drawn next. */
@@ -210,9 +212,9 @@ static void add_lags(struct table *table, struct row *row, const struct leader_s
 static void fill_row(struct table *table, struct row *row, const struct node *node)
 {
     const struct meta_partition *meta = metadata_partition(node_metadata(node), row->partition);
-    const struct partition_tally *tally = node_partition_tally(node, row->partition);
+    const struct partition_stats *stats = node_partition_stats(node, row->partition);
     struct partition_status status;
-    if (!meta || !tally || node_status(node, meta->id, &status) < 0)
+    if (!meta || !stats || node_status(node, meta->id, &status) < 0)
         return;
 
     const struct leadership *leadership = &meta->leadership;
@@ -229,14 +231,14 @@ static void fill_row(struct table *table, struct row *row, const struct node *no
                 [REPLICAS] = leadership->replica_count,
                 [IN_SYNC] = nodeset_count(leadership->isr),
                 [MIN_IN_SYNC] = metadata_min_isr(meta),
-                [ISR_SHRINKS] = tally->isr_shrinks,
-                [ISR_EXPANSIONS] = tally->isr_expansions,
-                [ELECTIONS] = tally->elections,
-                [UNCLEAN_ELECTIONS] = tally->unclean_elections,
+                [ISR_SHRINKS] = stats->isr_shrinks,
+                [ISR_EXPANSIONS] = stats->isr_expansions,
+                [ELECTIONS] = stats->elections,
+                [UNCLEAN_ELECTIONS] = stats->unclean_elections,
                 [LEO] = status.leo,
                 [HW] = status.hw,
-                [TRUNCATIONS] = tally->truncations,
-                [TRUNCATED_RECORDS] = tally->truncated_records,
+                [TRUNCATIONS] = stats->truncations,
+                [TRUNCATED_RECORDS] = stats->truncated_records,
             },
     };
     buffer_append(&table->names, meta->name, strlen(meta->name) + 1);
@@ -275,9 +277,9 @@ static void draw_row(struct buffer *text, const struct table *table, const struc
     }
 }
 
-static bool draw_next(struct sequel *sequel, struct buffer *text, const struct node *node)
+static bool draw_next(struct view_iterator *iterator, struct buffer *text, const struct node *node)
 {
-    struct table *table = CONTAINER_OF(sequel, struct table, sequel);
+    struct table *table = CONTAINER_OF(iterator, struct table, iterator);
     if (table->next == 0)
         begin_family(text, figures[table->figure].name, figures[table->figure].help);
     if (table->next < table->count) {
@@ -294,31 +296,31 @@ static bool draw_next(struct sequel *sequel, struct buffer *text, const struct n
     return table->figure < FIGURE_COUNT;
 }
 
-static void free_table(struct sequel *sequel)
+static void free_table(struct view_iterator *iterator)
 {
-    struct table *table = CONTAINER_OF(sequel, struct table, sequel);
+    struct table *table = CONTAINER_OF(iterator, struct table, iterator);
     buffer_free(&table->names);
     buffer_free(&table->lags);
     free(table);
 }
 
-static struct sequel *begin_table(const struct scene *scene)
+static struct view_iterator *begin_table(const struct view_context *context)
 {
-    const struct meta_partition *partitions = scene->metadata->partitions;
+    const struct meta_partition *partitions = context->metadata->partitions;
     struct table *table =
         memory_zeroed(sizeof *table + HASH_CNT(by_id, partitions) * sizeof(struct row));
-    table->sequel = (struct sequel){draw_next, free_table};
+    table->iterator = (struct view_iterator){draw_next, free_table};
     for (const struct meta_partition *each = partitions; each; each = each->by_id.next)
         table->rows[table->count++].partition = each->id;
-    return &table->sequel;
+    return &table->iterator;
 }
 
-struct sequel *metrics_begin(struct buffer *text, const struct scene *scene)
+struct view_iterator *metrics_begin(struct buffer *text, const struct view_context *context)
 {
-    struct outlook outlook;
-    node_outlook(scene->node, &outlook);
-    draw_node(text, scene, &outlook);
-    draw_members(text, scene->metadata, &outlook);
-    draw_commit_latency(text, &node_figures(scene->node).tally->commits);
-    return begin_table(scene);
+    struct cluster_status cluster_status;
+    node_cluster_status(context->node, &cluster_status);
+    draw_node(text, context, &cluster_status);
+    draw_members(text, context->metadata, &cluster_status);
+    draw_commit_latency(text, &node_figures(context->node).stats->commits);
+    return begin_table(context);
 }

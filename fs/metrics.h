@@ -2,7 +2,7 @@
 #pragma once
 
 struct buffer;
-struct scene;
+struct view_context;
 
 /* Each partition's figures are of one moment, however slowly they are read. */
-struct sequel *metrics_begin(struct buffer *text, const struct scene *scene);
+struct view_iterator *metrics_begin(struct buffer *text, const struct view_context *context);

@@ -31,24 +31,25 @@ static void report_loss(struct fs *fs)
     node_report(fs->node, 0, NULL, &problem);
 }
 
-static enum toucher_call call_for(const struct notification *notification)
+static enum inotify_process_call call_for(const struct notification *notification)
 {
     switch (notification->kind) {
     case NOTIFICATION_CREATE:
-        return notification->file.id ? TOUCHER_MKNOD : TOUCHER_MKDIR;
+        return notification->file.id ? INOTIFY_PROCESS_MKNOD : INOTIFY_PROCESS_MKDIR;
     case NOTIFICATION_MOVE:
-        return TOUCHER_RENAME;
+        return INOTIFY_PROCESS_RENAME;
     case NOTIFICATION_DELETE:
-        return notification->file.id ? TOUCHER_UNLINK : TOUCHER_RMDIR;
+        return notification->file.id ? INOTIFY_PROCESS_UNLINK : INOTIFY_PROCESS_RMDIR;
     default:
-        return TOUCHER_TOUCH;
+        return INOTIFY_PROCESS_TOUCH;
     }
 }
 
-static void format_path(char path[static TOUCHER_PATH_BYTES], const char *partition,
+static void format_path(char path[static INOTIFY_PROCESS_PATH_BYTES], const char *partition,
                         const char *name)
 {
-    snprintf(path, TOUCHER_PATH_BYTES, "%s%s%s", partition, name ? "/" : "", name ? name : "");
+    snprintf(path, INOTIFY_PROCESS_PATH_BYTES, "%s%s%s", partition, name ? "/" : "",
+             name ? name : "");
 }
 
 static void on_notification(struct call *call, int rc)
@@ -59,14 +60,14 @@ static void on_notification(struct call *call, int rc)
 
     const char *partition;
     const struct notification *notification = node_notification(fs->node, &partition);
-    struct toucher_message message = {.call = call_for(notification)};
+    struct inotify_process_message message = {.call = call_for(notification)};
     format_path(message.path, partition, notification->name);
     format_path(message.new_path, partition, notification->new_name);
     fs->replay_looked_up = false;
 
     /* The socket is empty, so this fails only if the toucher has gone, which on_answered() hears.
      */
-    send(fs->options.toucher.socket, &message, sizeof message, MSG_DONTWAIT | MSG_NOSIGNAL);
+    send(fs->options.inotify_process.socket, &message, sizeof message, MSG_DONTWAIT | MSG_NOSIGNAL);
 }
 
 static void on_answered(evutil_socket_t socket, short what, void *context)
@@ -85,11 +86,11 @@ static void on_answered(evutil_socket_t socket, short what, void *context)
 
 void notify_start(struct fs *fs)
 {
-    if (!fs->options.toucher.pid)
+    if (!fs->options.inotify_process.pid)
         return;
     struct notify *notify = fs->notify = memory_zeroed(sizeof *notify);
     notify->fs = fs;
-    notify->answered = events_new(fs->options.events, fs->options.toucher.socket,
+    notify->answered = events_new(fs->options.events, fs->options.inotify_process.socket,
                                   EV_READ | EV_PERSIST, on_answered, notify);
     event_add(notify->answered, NULL);
     await_notification(notify);
@@ -105,7 +106,7 @@ void notify_on_entry(struct fs *fs, struct inode inode)
 bool notify_is_replay(fuse_req_t fuse)
 {
     const struct fs *fs = fuse_req_userdata(fuse);
-    return fs->notify && fuse_req_ctx(fuse)->pid == fs->options.toucher.pid;
+    return fs->notify && fuse_req_ctx(fuse)->pid == fs->options.inotify_process.pid;
 }
 
 static void resume_getattr(struct request *request)

@@ -108,7 +108,7 @@ void notify_replay_lookup(fuse_req_t fuse, fuse_ino_t directory, const char *nam
 
 void notify_replay_statfs(fuse_req_t fuse)
 {
-    fuse_reply_statfs(fuse, &(struct statvfs){.f_blocks = TOUCHER_STATFS_BLOCKS});
+    fuse_reply_statfs(fuse, &(struct statvfs){.f_blocks = INOTIFY_PROCESS_STATFS_BLOCKS});
 }
 
 void notify_replay_attributes(fuse_req_t fuse, fuse_ino_t number)

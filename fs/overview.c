@@ -7,12 +7,13 @@
 #include "fs/view.h"
 #include "replication/base/text.h"
 
-static json_t *members_as_json(const struct metadata *metadata, const struct outlook *outlook)
+static json_t *members_as_json(const struct metadata *metadata,
+                               const struct cluster_status *cluster_status)
 {
     json_t *list = json_array();
     NODESET_FOREACH(id, metadata->members) {
-        bool up = nodeset_has(outlook->up, id);
-        json_t *percent = up ? json_integer(outlook->vitals[id].disk_percent) : NULL;
+        bool up = nodeset_has(cluster_status->up, id);
+        json_t *percent = up ? json_integer(cluster_status->health[id].disk_percent) : NULL;
         json_array_append_new(
             list, json_pack("{si sb so*}", "id", (int)id, "up", up, "disk_percent", percent));
     }
@@ -31,14 +32,14 @@ static void add_cause(void *list, const struct finding *finding)
                                     (int)finding->partition_count, "partitions", names));
 }
 
-static json_t *changes_as_json(const struct scene *scene)
+static json_t *changes_as_json(const struct view_context *context)
 {
-    const struct node_tally *tally = node_figures(scene->node).tally;
+    const struct node_stats *stats = node_figures(context->node).stats;
     json_t *list = json_array();
     const struct leadership_change *change;
-    for (size_t i = 0; (change = tally_change_at(tally, i)); i++) {
+    for (size_t i = 0; (change = stats_change_at(stats, i)); i++) {
         const struct meta_partition *partition =
-            metadata_partition(scene->metadata, change->partition);
+            metadata_partition(context->metadata, change->partition);
         if (!partition)
             continue;
         json_array_append_new(
@@ -50,14 +51,15 @@ static json_t *changes_as_json(const struct scene *scene)
     return list;
 }
 
-void overview_draw(struct buffer *text, const struct scene *scene)
+void overview_draw(struct buffer *text, const struct view_context *context)
 {
-    struct outlook outlook;
-    node_outlook(scene->node, &outlook);
+    struct cluster_status cluster_status;
+    node_cluster_status(context->node, &cluster_status);
     json_t *causes = json_array();
-    health_assess(scene->metadata, &outlook, add_cause, causes);
+    health_assess(context->metadata, &cluster_status, add_cause, causes);
     view_format_json(text, json_pack("{si si si so so so}", "version", CONTROL_VERSION, "node",
-                                     (int)outlook.self, "controller", (int)outlook.controller,
-                                     "nodes", members_as_json(scene->metadata, &outlook), "causes",
-                                     causes, "changes", changes_as_json(scene)));
+                                     (int)cluster_status.self, "controller",
+                                     (int)cluster_status.controller, "nodes",
+                                     members_as_json(context->metadata, &cluster_status), "causes",
+                                     causes, "changes", changes_as_json(context)));
 }

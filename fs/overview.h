@@ -13,6 +13,6 @@
 #define OVERVIEW_NAME "overview"
 
 struct buffer;
-struct scene;
+struct view_context;
 
-void overview_draw(struct buffer *text, const struct scene *scene);
+void overview_draw(struct buffer *text, const struct view_context *context);

@@ -15,9 +15,9 @@ enum {
 
 static bool has_writer(const struct fs *fs, uint64_t number)
 {
-    struct opened *opened;
+    struct fs_handle *opened;
     DL_FOREACH(fs->opened, opened) {
-        if (opened->inode == number && !file_descriptor(opened)->read_only)
+        if (opened->inode == number && !open_file_of(opened)->read_only)
             return true;
     }
     return false;

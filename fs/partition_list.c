@@ -1,16 +1,16 @@
 #include "fs/partition_list.h"
 
 struct partition_list {
-    struct sequel sequel;
+    struct view_iterator iterator;
     partition_list_item *draw_item;
     bool any_drawn;
     size_t count, next;
     uint32_t ids[];
 };
 
-static bool draw_next(struct sequel *sequel, struct buffer *text, const struct node *node)
+static bool draw_next(struct view_iterator *iterator, struct buffer *text, const struct node *node)
 {
-    struct partition_list *list = CONTAINER_OF(sequel, struct partition_list, sequel);
+    struct partition_list *list = CONTAINER_OF(iterator, struct partition_list, iterator);
     if (list->next == list->count) {
         buffer_format(text, "]}\n");
         return false;
@@ -25,19 +25,20 @@ static bool draw_next(struct sequel *sequel, struct buffer *text, const struct n
     return true;
 }
 
-static void free_list(struct sequel *sequel)
+static void free_list(struct view_iterator *iterator)
 {
-    free(CONTAINER_OF(sequel, struct partition_list, sequel));
+    free(CONTAINER_OF(iterator, struct partition_list, iterator));
 }
 
-struct sequel *partition_list_begin(const struct scene *scene, partition_list_item *draw_item)
+struct view_iterator *partition_list_begin(const struct view_context *context,
+                                           partition_list_item *draw_item)
 {
-    const struct meta_partition *partitions = scene->metadata->partitions;
+    const struct meta_partition *partitions = context->metadata->partitions;
     struct partition_list *list =
         memory_zeroed(sizeof *list + HASH_CNT(by_id, partitions) * sizeof list->ids[0]);
-    list->sequel = (struct sequel){draw_next, free_list};
+    list->iterator = (struct view_iterator){draw_next, free_list};
     list->draw_item = draw_item;
     for (const struct meta_partition *each = partitions; each; each = each->by_id.next)
         list->ids[list->count++] = each->id;
-    return &list->sequel;
+    return &list->iterator;
 }

@@ -8,4 +8,5 @@
 typedef void partition_list_item(struct buffer *text, const struct node *node,
                                  const struct meta_partition *partition);
 
-struct sequel *partition_list_begin(const struct scene *scene, partition_list_item *draw_item);
+struct view_iterator *partition_list_begin(const struct view_context *context,
+                                           partition_list_item *draw_item);

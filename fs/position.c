@@ -41,41 +41,41 @@ static uint64_t show(struct shown_sizes *shown, uint64_t size)
     return size;
 }
 
-static void track(struct fs *fs, struct descriptor *descriptor)
+static void track(struct fs *fs, struct open_file *open_file)
 {
-    struct write_position *position = &descriptor->position;
+    struct write_position *position = &open_file->position;
     if (position->shown)
         return;
-    struct shown_sizes *shown = find_shown(fs, descriptor->opened.inode);
+    struct shown_sizes *shown = find_shown(fs, open_file->opened.inode);
     if (!shown) {
         shown = memory_zeroed(sizeof *shown);
-        shown->number = descriptor->opened.inode;
+        shown->number = open_file->opened.inode;
         HASH_ADD(hh, fs->shown_sizes, number, sizeof shown->number, shown);
     }
     position->shown = shown;
     DL_APPEND(shown->positions, position);
 }
 
-void position_open(struct descriptor *descriptor, const struct request *request)
+void position_open(struct open_file *open_file, const struct request *request)
 {
-    if (descriptor->read_only)
+    if (open_file->read_only)
         return;
 
     /* This is fresh: the kernel has just asked for the attributes, to check the permissions. */
     int64_t appended_ns;
     if (!request->created && !(request->flags & O_TRUNC))
-        node_peek(request->fs->node, request->inode.file, &descriptor->position.opened_size,
+        node_peek(request->fs->node, request->inode.file, &open_file->position.opened_size,
                   &appended_ns);
     if (!(request->flags & O_APPEND))
-        track(request->fs, descriptor);
+        track(request->fs, open_file);
 }
 
-void position_close(struct fs *fs, struct descriptor *descriptor)
+void position_close(struct fs *fs, struct open_file *open_file)
 {
-    struct shown_sizes *shown = descriptor->position.shown;
+    struct shown_sizes *shown = open_file->position.shown;
     if (!shown)
         return;
-    DL_DELETE(shown->positions, &descriptor->position);
+    DL_DELETE(shown->positions, &open_file->position);
     if (!shown->positions) {
         HASH_DELETE(hh, fs->shown_sizes, shown);
         free(shown);
@@ -92,7 +92,7 @@ static uint64_t lowest(const struct write_position *position)
 
 bool position_continues(const struct request *request)
 {
-    const struct write_position *position = &file_descriptor(request->opened)->position;
+    const struct write_position *position = &open_file_of(request->opened)->position;
     return request->position == lowest(position) ||
            (request->position > lowest(position) && was_shown(position->shown, request->position));
 }
@@ -121,15 +121,15 @@ static void on_byte_before(struct request *request)
  * among them if a line ends there. */
 static void on_size(struct request *request)
 {
-    const struct descriptor *descriptor = file_descriptor(request->opened);
-    uint64_t floor = lowest(&descriptor->position);
+    const struct open_file *open_file = open_file_of(request->opened);
+    uint64_t floor = lowest(&open_file->position);
     request->file_size = request->call.size;
     if (request->position < floor || request->position > request->file_size)
         refuse(request, MAX(request->file_size, floor));
     else if (request->position == request->file_size)
         request->append(request);
     else
-        handle_read(descriptor->handle, request->position - 1, 1,
+        handle_read(open_file->handle, request->position - 1, 1,
                     request_then(request, on_byte_before));
 }
 
@@ -137,36 +137,36 @@ void position_check(struct request *request, request_step *append)
 {
     assert(!position_continues(request));
     request->append = append;
-    handle_stat(file_descriptor(request->opened)->handle, request_then(request, on_size));
+    handle_stat(open_file_of(request->opened)->handle, request_then(request, on_size));
 }
 
 void position_advance(const struct request *request)
 {
-    struct descriptor *descriptor = file_descriptor(request->opened);
-    descriptor->position.written_end = request->position + request->size;
-    descriptor->position.written = true;
+    struct open_file *open_file = open_file_of(request->opened);
+    open_file->position.written_end = request->position + request->size;
+    open_file->position.written = true;
     if (request->flags & O_APPEND) {
-        position_close(request->fs, descriptor);
-        descriptor->position.shown = NULL;
+        position_close(request->fs, open_file);
+        open_file->position.shown = NULL;
     } else {
-        track(request->fs, descriptor);
+        track(request->fs, open_file);
     }
 
     /* A write raises the kernel's size. A seek that races with it may lead there. */
-    struct shown_sizes *shown = find_shown(request->fs, descriptor->opened.inode);
+    struct shown_sizes *shown = find_shown(request->fs, open_file->opened.inode);
     if (shown && shown->sought)
-        show(shown, descriptor->position.written_end);
+        show(shown, open_file->position.written_end);
 }
 
 /* Sizes */
 
 /* Some of the queued bytes may be in `size` already. A file's only writer is spared that doubt,
  * since the file ends where its last write did. */
-static uint64_t end_for(const struct descriptor *descriptor, uint64_t size)
+static uint64_t end_for(const struct open_file *open_file, uint64_t size)
 {
-    struct unsent_sizes unsent = handle_unsent(descriptor->handle);
-    uint64_t end = size + unsent.kept_bytes;
-    uint64_t written_end = descriptor->position.written_end;
+    struct unsent_sizes unsent = handle_unsent(open_file->handle);
+    uint64_t end = size + unsent.partial_line_bytes;
+    uint64_t written_end = open_file->position.written_end;
     return end > written_end ? end + unsent.queued_bytes : written_end;
 }
 
@@ -187,9 +187,9 @@ uint64_t position_size_for_getattr(const struct request *request, uint64_t size)
     struct shown_sizes *shown = find_shown(request->fs, inode_number(request->inode));
     if (!shown)
         return size;
-    if (request->opened && file_descriptor(request->opened)->position.shown) {
+    if (request->opened && open_file_of(request->opened)->position.shown) {
         shown->sought = true;
-        return show(shown, end_for(file_descriptor(request->opened), size));
+        return show(shown, end_for(open_file_of(request->opened), size));
     }
     if (!request->opened && size < furthest_end(shown))
         fuse_lowlevel_notify_inval_inode(request->fs->session, shown->number, -1, 0);

@@ -8,7 +8,7 @@
 
 #include "fs/request.h"
 
-struct descriptor;
+struct open_file;
 
 /* Part of a descriptor. */
 struct write_position {
@@ -21,8 +21,8 @@ struct write_position {
 };
 
 /* `request->flags` are those of the open. */
-void position_open(struct descriptor *descriptor, const struct request *request);
-void position_close(struct fs *fs, struct descriptor *descriptor);
+void position_open(struct open_file *open_file, const struct request *request);
+void position_close(struct fs *fs, struct open_file *open_file);
 
 /* Whether a write is an append on the face of it. */
 bool position_continues(const struct request *request);

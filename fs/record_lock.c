@@ -23,7 +23,7 @@ struct owner {
     uid_t uid; /* Whose quota the ranges count against. */
 
     /* As of its latest lock, while it has ranges. */
-    struct opened *opened;
+    struct fs_handle *opened;
     pid_t pid;
 
     struct owner *prev, *next; /* Among the holders. */
@@ -54,17 +54,17 @@ struct locked_file {
 /* Files and owners */
 
 /* NULL for a virtual file. */
-static struct descriptor *descriptor_of(const struct opened *opened)
+static struct open_file *descriptor_of(const struct fs_handle *opened)
 {
     bool ordinary = inode_from_number(opened->inode).kind == INODE_FILE;
-    return ordinary ? file_descriptor((struct opened *)opened) : NULL;
+    return ordinary ? open_file_of((struct fs_handle *)opened) : NULL;
 }
 
 /* A file and its rotations have their locks in common, as they have their appends. */
-static uint64_t key_of(const struct opened *opened)
+static uint64_t key_of(const struct fs_handle *opened)
 {
-    const struct descriptor *descriptor = descriptor_of(opened);
-    return descriptor ? inode_number(inode_of_file(descriptor->lineage)) : opened->inode;
+    const struct open_file *open_file = descriptor_of(opened);
+    return open_file ? inode_number(inode_of_file(open_file->chain)) : opened->inode;
 }
 
 static struct locked_file *find_file(const struct fs *fs, uint64_t key)
@@ -83,7 +83,7 @@ static struct owner *find_owner(const struct locked_file *file, uint64_t id)
     return owner;
 }
 
-static struct owner *obtain_owner(struct fs *fs, const struct opened *opened, uint64_t id)
+static struct owner *obtain_owner(struct fs *fs, const struct fs_handle *opened, uint64_t id)
 {
     struct locked_file *file = find_file(fs, key_of(opened));
     if (!file) {
@@ -93,11 +93,11 @@ static struct owner *obtain_owner(struct fs *fs, const struct opened *opened, ui
     }
     struct owner *owner = find_owner(file, id);
     if (!owner) {
-        const struct descriptor *descriptor = descriptor_of(opened);
+        const struct open_file *open_file = descriptor_of(opened);
         owner = memory_zeroed(sizeof *owner);
         owner->id = id;
         owner->file = file;
-        owner->lock = descriptor ? lock_open_records(fs->node, descriptor->lineage) : NULL;
+        owner->lock = open_file ? lock_open_records(fs->node, open_file->chain) : NULL;
         HASH_ADD(hh, file->owners, id, sizeof id, owner);
     }
     return owner;
@@ -136,7 +136,7 @@ static bool set_range(struct fs *fs, struct owner *owner, struct lock_range rang
     if (before && !owner->ranges.count) {
         DL_DELETE(owner->file->holders, owner);
         if (fs->serving && owner->lock && lock_lost(owner->lock))
-            file_descriptor(owner->opened)->lock_lost = true;
+            open_file_of(owner->opened)->lock_lost = true;
     }
     return true;
 }
@@ -295,7 +295,7 @@ static void apply(struct request *request)
         owner->opened = request->opened;
         owner->pid = demand->pid;
         if (owner->lock)
-            file_descriptor(request->opened)->lock_lost = false;
+            open_file_of(request->opened)->lock_lost = false;
     }
 
     if (!weakens) {
@@ -418,7 +418,7 @@ static void unlock_all(struct fs *fs, struct owner *owner)
     free_if_idle(fs, owner);
 }
 
-void record_lock_on_flush(struct fs *fs, const struct opened *opened, uint64_t lock_owner)
+void record_lock_on_flush(struct fs *fs, const struct fs_handle *opened, uint64_t lock_owner)
 {
     /* To the process, a rotated file and the live one are two files. */
     struct owner *owner = find_owner(find_file(fs, key_of(opened)), lock_owner);
@@ -426,7 +426,7 @@ void record_lock_on_flush(struct fs *fs, const struct opened *opened, uint64_t l
         unlock_all(fs, owner);
 }
 
-static struct owner *find_holder_through(const struct fs *fs, const struct opened *opened)
+static struct owner *find_holder_through(const struct fs *fs, const struct fs_handle *opened)
 {
     const struct locked_file *file = find_file(fs, key_of(opened));
     struct owner *holder = NULL;
@@ -436,7 +436,7 @@ static struct owner *find_holder_through(const struct fs *fs, const struct opene
 }
 
 /* Apart from the description itself, this finds processes that closed it without a FLUSH. */
-void record_lock_on_release(struct fs *fs, const struct opened *opened)
+void record_lock_on_release(struct fs *fs, const struct fs_handle *opened)
 {
     for (struct owner *holder; (holder = find_holder_through(fs, opened));)
         unlock_all(fs, holder);
@@ -461,12 +461,12 @@ void record_lock_stop(struct fs *fs)
 
 /* Questions */
 
-bool record_lock_any(const struct fs *fs, uint64_t lineage)
+bool record_lock_any(const struct fs *fs, uint64_t chain)
 {
-    return find_file(fs, inode_number(inode_of_file(lineage)));
+    return find_file(fs, inode_number(inode_of_file(chain)));
 }
 
-struct lock_standing record_lock_standing(const struct fs *fs, const struct opened *opened,
+struct lock_standing record_lock_standing(const struct fs *fs, const struct fs_handle *opened,
                                           uint64_t lock_owner)
 {
     const struct locked_file *file = find_file(fs, key_of(opened));

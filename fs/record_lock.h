@@ -16,20 +16,20 @@ void record_lock_set(fuse_req_t fuse, fuse_ino_t number, struct fuse_file_info *
                      struct flock *lock, int block);
 
 /* FLUSH: a process has closed a descriptor, which ends all its locks on that file. */
-void record_lock_on_flush(struct fs *fs, const struct opened *opened, uint64_t lock_owner);
+void record_lock_on_flush(struct fs *fs, const struct fs_handle *opened, uint64_t lock_owner);
 
 /* RELEASE, before `opened` is freed. */
-void record_lock_on_release(struct fs *fs, const struct opened *opened);
+void record_lock_on_release(struct fs *fs, const struct fs_handle *opened);
 
 /* Whether anyone on this mount holds or awaits a lock on the lineage. */
-bool record_lock_any(const struct fs *fs, uint64_t lineage);
+bool record_lock_any(const struct fs *fs, uint64_t chain);
 
 struct lock_standing {
     bool held, lost;
 };
 
 /* Of the locks that cover a write: those of its process, and those taken through its descriptor. */
-struct lock_standing record_lock_standing(const struct fs *fs, const struct opened *opened,
+struct lock_standing record_lock_standing(const struct fs *fs, const struct fs_handle *opened,
                                           uint64_t lock_owner);
 
 /* After the mount has stopped serving: fails the waiters, and forgets every lock. */

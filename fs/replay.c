@@ -27,7 +27,7 @@ struct replay {
 };
 
 struct open_replay {
-    struct opened opened;
+    struct fs_handle opened;
     struct snapshot *snapshot;
     struct credentials reader;
     struct attributes judged; /* The head's, at open(). */
@@ -149,8 +149,8 @@ static void size_next(struct request *request)
 void replay_measure(struct request *request)
 {
     const struct metadata *metadata = session_metadata(request->fs);
-    struct selection selection = stream_names_find(request->fs, request->inode)->selection;
-    const struct meta_file *head = selection_head(metadata, selection);
+    struct file_filter filter = stream_names_find(request->fs, request->inode)->filter;
+    const struct meta_file *head = file_filter_head(metadata, filter);
     if (!head) {
         request_reply(request, -ESTALE);
         return;
@@ -166,7 +166,8 @@ void replay_measure(struct request *request)
     replay->unclean_epoch = head->partition->leadership.unclean_epoch;
     replay->head = head->id;
     for (; replay->count < count; file = file->successor) {
-        uint64_t end = file != head && lineage_intact(file) ? file->rotation.size : SIZE_UNKNOWN;
+        uint64_t end =
+            file != head && rotation_chain_intact(file) ? file->rotation.size : SIZE_UNKNOWN;
         replay->extents[replay->count++] = (struct extent){.file = file->id, .end = end};
     }
     request->content = &replay->content;
@@ -175,12 +176,12 @@ void replay_measure(struct request *request)
 
 /* Opening */
 
-static struct open_replay *open_replay_of(struct opened *opened)
+static struct open_replay *open_replay_of(struct fs_handle *opened)
 {
     return CONTAINER_OF(opened, struct open_replay, opened);
 }
 
-static void close_replay(struct fs *fs, struct opened *opened)
+static void close_replay(struct fs *fs, struct fs_handle *opened)
 {
     struct open_replay *open = open_replay_of(opened);
     snapshot_close(fs, open->snapshot);

@@ -28,7 +28,7 @@ struct request {
     int rc; /* How the last call ended. */
 
     /* Arguments. Each operation uses a few. */
-    struct opened *opened;
+    struct fs_handle *opened;
     struct reader *reader;
     uint64_t position;
     uint64_t size;

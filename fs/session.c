@@ -36,7 +36,7 @@ enum {
     PROTOCOL_MINOR_OF_FREE_FLUSH = 44,
 };
 
-void session_reply_opened(fuse_req_t fuse, struct opened *opened, struct fuse_file_info *info,
+void session_reply_opened(fuse_req_t fuse, struct fs_handle *opened, struct fuse_file_info *info,
                           const struct fuse_entry_param *entry)
 {
     struct fs *fs = fuse_req_userdata(fuse);
@@ -48,7 +48,7 @@ void session_reply_opened(fuse_req_t fuse, struct opened *opened, struct fuse_fi
         DL_PREPEND(fs->opened, opened);
 }
 
-static void close_opened(struct fs *fs, struct opened *opened)
+static void close_opened(struct fs *fs, struct fs_handle *opened)
 {
     DL_DELETE(fs->opened, opened);
     cursor_hold_close(opened->cursor_hold);

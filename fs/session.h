@@ -8,11 +8,11 @@
 #include "fs/inode.h"
 
 /* The start of every open file, virtual file and directory. FUSE's file handle points at it. */
-struct opened {
+struct fs_handle {
     uint64_t inode;
-    void (*close)(struct fs *fs, struct opened *opened); /* Frees it. */
+    void (*close)(struct fs *fs, struct fs_handle *opened); /* Frees it. */
     struct cursor_hold *cursor_hold; /* NULL unless it serves `isrfs consume`. */
-    struct opened *prev, *next;
+    struct fs_handle *prev, *next;
 };
 
 struct fs {
@@ -40,7 +40,7 @@ struct fs {
     uint32_t last_serial; /* Of those two. */
     struct edition *editions; /* virtual.c's */
     off_t endless_stores; /* page_cache.c's */
-    struct opened *opened;
+    struct fs_handle *opened;
     struct shown_sizes *shown_sizes; /* Hashed by inode number. */
     struct request *paused_requests;
     struct locked_file *locked_files; /* record_lock.c's, */
@@ -51,12 +51,12 @@ struct fs {
 };
 
 /* Replies to OPEN or OPENDIR, or with `entry` to CREATE. RELEASE will close `opened`. */
-void session_reply_opened(fuse_req_t fuse, struct opened *opened, struct fuse_file_info *info,
+void session_reply_opened(fuse_req_t fuse, struct fs_handle *opened, struct fuse_file_info *info,
                           const struct fuse_entry_param *entry);
 
-static inline struct opened *session_opened(const struct fuse_file_info *info)
+static inline struct fs_handle *session_opened(const struct fuse_file_info *info)
 {
-    return (struct opened *)(uintptr_t)info->fh;
+    return (struct fs_handle *)(uintptr_t)info->fh;
 }
 
 static inline const struct metadata *session_metadata(const struct fs *fs)

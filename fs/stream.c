@@ -17,7 +17,7 @@ enum {
 };
 
 struct open_stream {
-    struct opened opened;
+    struct fs_handle opened;
     struct reader *reader;
     struct fuse_pollhandle *poller; /* To be told when it can be read; or NULL. */
     uint64_t position; /* After all that the reader has given or is to skip. */
@@ -26,7 +26,7 @@ struct open_stream {
     bool withheld; /* The reader's last bytes have yet to reach the caller. */
 };
 
-static struct open_stream *stream_of(struct opened *opened)
+static struct open_stream *stream_of(struct fs_handle *opened)
 {
     return CONTAINER_OF(opened, struct open_stream, opened);
 }
@@ -38,7 +38,7 @@ static void set_poller(struct open_stream *stream, struct fuse_pollhandle *polle
     stream->poller = poller;
 }
 
-static void close_stream(struct fs *fs, struct opened *opened)
+static void close_stream(struct fs *fs, struct fs_handle *opened)
 {
     struct open_stream *stream = stream_of(opened);
     if (fs->node) /* A node that is closed frees its readers. */

@@ -72,10 +72,10 @@ struct attributes stream_names_attributes(const struct fs *fs, struct inode inod
 {
     /* A START lists its partition's names, and .all shows them. */
     struct stream_name *name = stream_names_find(fs, inode);
-    const struct meta_file *head = selection_head(session_metadata(fs), name->selection);
+    const struct meta_file *head = file_filter_head(session_metadata(fs), name->filter);
     if (head)
         name->attributes = head->attributes;
-    struct attributes attributes = name->selection.id ? name->attributes : partition;
+    struct attributes attributes = name->filter.id ? name->attributes : partition;
     attributes.mode &= inode.kind == INODE_START ? 0555 : 0444;
     return attributes;
 }
@@ -85,7 +85,7 @@ struct reader_options stream_names_options(const struct fs *fs, struct inode ino
     const struct stream_name *name = stream_names_find(fs, inode);
     return (struct reader_options){
         .partition = inode.partition,
-        .selection = name->selection,
+        .filter = name->filter,
         .start = name->start,
         .follow = inode.entry == STREAMS_FOLLOW,
         .path = name->path,
@@ -128,11 +128,11 @@ static uint64_t unused_number(struct fs *fs, struct inode inode)
 
 /* A name keeps its inode for as long as it selects the same records, so also through rotation. */
 static void reply_name(struct request *request, enum inode_kind kind, struct start start,
-                       struct selection selection)
+                       struct file_filter filter)
 {
     struct fs *fs = request->fs;
     char *key = memory_format("%" PRIx64 " %" PRIx64 " %d %s", inode_number(request->inode),
-                              selection.id, selection.lineage, request->name);
+                              filter.id, filter.chain, request->name);
     struct stream_name *name;
     HASH_FIND(by_key, fs->stream_names_by_key, key, strlen(key), name);
     if (name) {
@@ -146,7 +146,7 @@ static void reply_name(struct request *request, enum inode_kind kind, struct sta
             .number = unused_number(fs, inode),
             .path = path_of(request),
             .start = start,
-            .selection = selection,
+            .filter = filter,
             .key = key,
         };
         HASH_ADD(by_number, fs->stream_names, number, sizeof name->number, name);
@@ -155,7 +155,7 @@ static void reply_name(struct request *request, enum inode_kind kind, struct sta
 
     name->lookups++;
     struct inode named = inode_from_number(name->number);
-    if (named.entry == STREAMS_FROM && selection.id && !start.framed) {
+    if (named.entry == STREAMS_FROM && filter.id && !start.framed) {
         snapshot_reply_entry(request, named);
         return;
     }
@@ -173,7 +173,7 @@ static void find_start(struct request *request)
     if (start_parse(request->name, &start, &problem) < 0)
         refuse(request, &problem);
     else
-        reply_name(request, INODE_START, start, (struct selection){0});
+        reply_name(request, INODE_START, start, (struct file_filter){0});
 }
 
 static void find_file(struct request *request, const struct meta_partition *partition)
@@ -182,12 +182,12 @@ static void find_file(struct request *request, const struct meta_partition *part
     const struct meta_file *file = metadata_file_named(partition, request->name);
     if (start.cursor) {
         /* The kernel judges the reader by this one file, and the stream by each of the others. */
-        struct selection selection = {.id = file ? file->id : 0, .cursor = start.cursor};
-        reply_name(request, INODE_STREAM, start, selection);
+        struct file_filter filter = {.id = file ? file->id : 0, .cursor = start.cursor};
+        reply_name(request, INODE_STREAM, start, filter);
     } else if (strcmp(request->name, all_name) == 0) {
-        reply_name(request, INODE_STREAM, start, (struct selection){0});
+        reply_name(request, INODE_STREAM, start, (struct file_filter){0});
     } else if (file) {
-        reply_name(request, INODE_STREAM, start, selection_of(file));
+        reply_name(request, INODE_STREAM, start, file_filter_of(file));
     } else {
         struct problem problem;
         problem_set(&problem, -ENOENT, "the partition has no file of this name");

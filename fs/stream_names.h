@@ -19,7 +19,7 @@ struct stream_name {
     uint64_t lookups;
     char *path; /* From its partition. */
     struct start start;
-    struct selection selection;
+    struct file_filter filter;
     struct attributes attributes; /* A FILE's as last seen, for fstat() once it is removed. */
     struct stream_origin origin; /* From replay.c's last search. */
 

@@ -5,7 +5,7 @@
 #include "replication/node/node.h"
 
 /* What a view is drawn from. It is good for one turn of the loop. */
-struct scene {
+struct view_context {
     const struct node *node;
     const struct metadata *metadata;
     const struct meta_partition *partition; /* NULL in .cluster, and then there is no status. */
@@ -30,16 +30,17 @@ enum view_source {
 
 /* The rest of a text so long that drawing it at once would hold up the loop. It is drawn over many
  * turns, so it may keep nothing that points into the scene. */
-struct sequel {
+struct view_iterator {
     /* Adds a little, and returns false if that was the end. */
-    bool (*draw)(struct sequel *sequel, struct buffer *text, const struct node *node);
-    void (*free)(struct sequel *sequel);
+    bool (*draw)(struct view_iterator *iterator, struct buffer *text, const struct node *node);
+    void (*free)(struct view_iterator *iterator);
 };
 
 struct view {
     const char *name;
-    void (*draw)(struct buffer *text, const struct scene *scene);
-    struct sequel *(*begin)(struct buffer *text, const struct scene *scene); /* Instead of that. */
+    void (*draw)(struct buffer *text, const struct view_context *context);
+    struct view_iterator *(*begin)(struct buffer *text,
+                                   const struct view_context *context); /* Instead of that. */
     enum view_source source;
     enum view_access access;
     bool unlisted; /* It is for the isrfs command rather than for people. */

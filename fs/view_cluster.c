@@ -9,22 +9,22 @@
 #include "fs/view_progress.h"
 #include "replication/base/text.h"
 
-static void draw_node(struct buffer *text, const struct scene *scene)
+static void draw_node(struct buffer *text, const struct view_context *context)
 {
-    view_format_node(text, node_self(scene->node));
+    view_format_node(text, node_self(context->node));
 }
 
-static void draw_controller(struct buffer *text, const struct scene *scene)
+static void draw_controller(struct buffer *text, const struct view_context *context)
 {
-    view_format_node(text, node_controller(scene->node));
+    view_format_node(text, node_controller(context->node));
 }
 
-static void draw_nodes(struct buffer *text, const struct scene *scene)
+static void draw_nodes(struct buffer *text, const struct view_context *context)
 {
-    nodeset up = node_up(scene->node);
+    nodeset up = node_up(context->node);
     buffer_format(text, "id\taddress\tvoter\tstate\tcertificate-expiry\n");
-    NODESET_FOREACH(id, scene->metadata->members) {
-        const struct meta_node *member = scene->metadata->nodes[id];
+    NODESET_FOREACH(id, context->metadata->members) {
+        const struct meta_node *member = context->metadata->nodes[id];
         int64_t expiry_s = member->certificate_expiry_s; /* 0 until the node first starts. */
         buffer_format(text, "%u\t%s\t%s\t%s\t%s\n", id, member->address,
                       member->voter ? "yes" : "no", nodeset_has(up, id) ? "up" : "down",
@@ -32,16 +32,16 @@ static void draw_nodes(struct buffer *text, const struct scene *scene)
     }
 }
 
-static void draw_config(struct buffer *text, const struct scene *scene)
+static void draw_config(struct buffer *text, const struct view_context *context)
 {
-    struct partition_settings defaults = metadata_defaults(scene->metadata, 0);
+    struct partition_settings defaults = metadata_defaults(context->metadata, 0);
     settings_format(text, &defaults);
 }
 
-static void draw_errors(struct buffer *text, const struct scene *scene)
+static void draw_errors(struct buffer *text, const struct view_context *context)
 {
     const struct node_error *error;
-    for (size_t i = 0; (error = node_error_at(scene->node, i)); i++) {
+    for (size_t i = 0; (error = node_error_at(context->node, i)); i++) {
         const char *code = strerrorname_np(-error->problem.code);
         buffer_format(text, "%s\t%s\t%s\t%s\t%s\n", text_time(error->time_ms).text, error->path,
                       code ? code : "-", error->problem.cause,
@@ -63,12 +63,12 @@ static void draw_placement(struct buffer *text, const struct node *node,
     buffer_format(text, "]}");
 }
 
-static struct sequel *begin_layout(struct buffer *text, const struct scene *scene)
+static struct view_iterator *begin_layout(struct buffer *text, const struct view_context *context)
 {
-    const struct metadata *metadata = scene->metadata;
+    const struct metadata *metadata = context->metadata;
     buffer_format(text, "{\"version\": %d, \"hosts\": [%s], \"partitions\": [", CONTROL_VERSION,
                   text_nodes(metadata_hosts(metadata) & metadata->live & ~metadata->full).text);
-    return partition_list_begin(scene, draw_placement);
+    return partition_list_begin(context, draw_placement);
 }
 
 static const struct view views[] = {

@@ -19,27 +19,27 @@ static uint64_t highest_hw(const struct partition_status *status)
     return MAX(status->hw, status->leader.hw);
 }
 
-static uint64_t lag_in(const struct meta_cursor *cursor, const struct scene *scene)
+static uint64_t lag_in(const struct meta_cursor *cursor, const struct view_context *context)
 {
-    return lag_of(scene->node, cursor, highest_hw(&scene->status));
+    return lag_of(context->node, cursor, highest_hw(&context->status));
 }
 
-void view_cursors_draw(struct buffer *text, const struct scene *scene)
+void view_cursors_draw(struct buffer *text, const struct view_context *context)
 {
-    for (const struct meta_cursor *each = scene->partition->cursors; each;
+    for (const struct meta_cursor *each = context->partition->cursors; each;
          each = each->by_name.next)
         buffer_format(text, "%s %" PRIu64 " %" PRIu64 "\n", each->name, each->offset,
-                      lag_in(each, scene));
+                      lag_in(each, context));
 }
 
-json_t *view_cursors_as_json(const struct scene *scene)
+json_t *view_cursors_as_json(const struct view_context *context)
 {
     json_t *list = json_array();
-    for (const struct meta_cursor *each = scene->partition->cursors; each;
+    for (const struct meta_cursor *each = context->partition->cursors; each;
          each = each->by_name.next)
         json_array_append_new(list, json_pack("{ss sI sI}", "name", each->name, "offset",
                                               (json_int_t)each->offset, "lag",
-                                              (json_int_t)lag_in(each, scene)));
+                                              (json_int_t)lag_in(each, context)));
     return list;
 }
 

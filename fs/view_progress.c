@@ -36,8 +36,8 @@ static void draw_partition(struct buffer *text, const struct node *node,
     buffer_append(text, "]}", 2);
 }
 
-struct sequel *progress_begin(struct buffer *text, const struct scene *scene)
+struct view_iterator *progress_begin(struct buffer *text, const struct view_context *context)
 {
     buffer_format(text, "{\"version\": %d, \"partitions\": [", CONTROL_VERSION);
-    return partition_list_begin(scene, draw_partition);
+    return partition_list_begin(context, draw_partition);
 }

@@ -11,6 +11,6 @@
 #define PROGRESS_NAME "progress"
 
 struct buffer;
-struct scene;
+struct view_context;
 
-struct sequel *progress_begin(struct buffer *text, const struct scene *scene);
+struct view_iterator *progress_begin(struct buffer *text, const struct view_context *context);

@@ -58,65 +58,65 @@ static uint64_t lag_records(const struct leader_status *leader,
     return leader->leo - MIN(replica->leo, leader->leo);
 }
 
-static size_t epoch_count(const struct scene *scene)
+static size_t epoch_count(const struct view_context *context)
 {
-    return scene->status.epochs ? scene->status.epochs->count : 0;
+    return context->status.epochs ? context->status.epochs->count : 0;
 }
 
-static void draw_leo(struct buffer *text, const struct scene *scene)
+static void draw_leo(struct buffer *text, const struct view_context *context)
 {
-    buffer_format(text, "%" PRIu64 "\n", scene->status.leo);
+    buffer_format(text, "%" PRIu64 "\n", context->status.leo);
 }
 
-static void draw_hw(struct buffer *text, const struct scene *scene)
+static void draw_hw(struct buffer *text, const struct view_context *context)
 {
-    buffer_format(text, "%" PRIu64 "\n", scene->status.hw);
+    buffer_format(text, "%" PRIu64 "\n", context->status.hw);
 }
 
-static void draw_isr(struct buffer *text, const struct scene *scene)
+static void draw_isr(struct buffer *text, const struct view_context *context)
 {
-    buffer_format(text, "%s\n", text_nodes(scene->partition->leadership.isr).text);
+    buffer_format(text, "%s\n", text_nodes(context->partition->leadership.isr).text);
 }
 
-static void draw_osr(struct buffer *text, const struct scene *scene)
+static void draw_osr(struct buffer *text, const struct view_context *context)
 {
-    buffer_format(text, "%s\n", text_nodes(out_of_sync(&scene->partition->leadership)).text);
+    buffer_format(text, "%s\n", text_nodes(out_of_sync(&context->partition->leadership)).text);
 }
 
-static void draw_ar(struct buffer *text, const struct scene *scene)
+static void draw_ar(struct buffer *text, const struct view_context *context)
 {
-    const struct leadership *leadership = &scene->partition->leadership;
+    const struct leadership *leadership = &context->partition->leadership;
     view_format_nodes(text, leadership->replicas, leadership->replica_count);
     buffer_format(text, "\n");
 }
 
-static void draw_elr(struct buffer *text, const struct scene *scene)
+static void draw_elr(struct buffer *text, const struct view_context *context)
 {
-    buffer_format(text, "%s\n", text_nodes(scene->partition->leadership.elr).text);
+    buffer_format(text, "%s\n", text_nodes(context->partition->leadership.elr).text);
 }
 
-static void draw_leader(struct buffer *text, const struct scene *scene)
+static void draw_leader(struct buffer *text, const struct view_context *context)
 {
-    view_format_node(text, scene->partition->leadership.leader);
+    view_format_node(text, context->partition->leadership.leader);
 }
 
-static void draw_leader_epoch(struct buffer *text, const struct scene *scene)
+static void draw_leader_epoch(struct buffer *text, const struct view_context *context)
 {
-    buffer_format(text, "%d\n", scene->partition->leadership.leader_epoch);
+    buffer_format(text, "%d\n", context->partition->leadership.leader_epoch);
 }
 
-static void draw_epoch_cache(struct buffer *text, const struct scene *scene)
+static void draw_epoch_cache(struct buffer *text, const struct view_context *context)
 {
-    for (size_t i = 0; i < epoch_count(scene); i++) {
-        const struct epoch_entry *entry = &scene->status.epochs->entries[i];
+    for (size_t i = 0; i < epoch_count(context); i++) {
+        const struct epoch_entry *entry = &context->status.epochs->entries[i];
         buffer_format(text, "%d %" PRId64 "\n", entry->epoch, entry->offset);
     }
 }
 
-static void draw_replicas(struct buffer *text, const struct scene *scene)
+static void draw_replicas(struct buffer *text, const struct view_context *context)
 {
-    const struct leadership *leadership = &scene->partition->leadership;
-    const struct leader_status *leader = &scene->status.leader;
+    const struct leadership *leadership = &context->partition->leadership;
+    const struct leader_status *leader = &context->status.leader;
     buffer_format(text, "node\trole\tleo\tlag-records\tlag-ms\n");
     NODESET_FOREACH(id, leadership_replicas(leadership)) {
         const struct replica_status *replica = view_progress_of(leader, id);
@@ -129,9 +129,9 @@ static void draw_replicas(struct buffer *text, const struct scene *scene)
     }
 }
 
-static void draw_config(struct buffer *text, const struct scene *scene)
+static void draw_config(struct buffer *text, const struct view_context *context)
 {
-    settings_format(text, &scene->partition->settings);
+    settings_format(text, &context->partition->settings);
 }
 
 static json_t *number_as_json(uint64_t number)
@@ -155,21 +155,21 @@ static json_t *ordered_nodes_as_json(const node_id *nodes, uint32_t count)
     return list;
 }
 
-static json_t *epochs_as_json(const struct scene *scene)
+static json_t *epochs_as_json(const struct view_context *context)
 {
     json_t *list = json_array();
-    for (size_t i = 0; i < epoch_count(scene); i++) {
-        const struct epoch_entry *entry = &scene->status.epochs->entries[i];
+    for (size_t i = 0; i < epoch_count(context); i++) {
+        const struct epoch_entry *entry = &context->status.epochs->entries[i];
         json_array_append_new(
             list, json_pack("{si sI}", "epoch", entry->epoch, "offset", (json_int_t)entry->offset));
     }
     return list;
 }
 
-static json_t *replicas_as_json(const struct scene *scene)
+static json_t *replicas_as_json(const struct view_context *context)
 {
-    const struct leadership *leadership = &scene->partition->leadership;
-    const struct leader_status *leader = &scene->status.leader;
+    const struct leadership *leadership = &context->partition->leadership;
+    const struct leader_status *leader = &context->status.leader;
     json_t *list = json_array();
     NODESET_FOREACH(id, leadership_replicas(leadership)) {
         const struct replica_status *replica = view_progress_of(leader, id);
@@ -198,18 +198,18 @@ static json_t *config_as_json(const struct partition_settings *settings)
     return config;
 }
 
-static void draw_status(struct buffer *text, const struct scene *scene)
+static void draw_status(struct buffer *text, const struct view_context *context)
 {
-    const struct leadership *leadership = &scene->partition->leadership;
-    const struct leader_status *leader = &scene->status.leader;
+    const struct leadership *leadership = &context->partition->leadership;
+    const struct leader_status *leader = &context->status.leader;
     const struct {
         const char *key;
         json_t *value;
     } members[] = {
         {"version", number_as_json(STATUS_VERSION)},
-        {"name", json_string(scene->partition->name)},
-        {"leo", number_as_json(scene->status.leo)},
-        {"hw", number_as_json(scene->status.hw)},
+        {"name", json_string(context->partition->name)},
+        {"leo", number_as_json(context->status.leo)},
+        {"hw", number_as_json(context->status.hw)},
         {"isr", view_nodes_as_json(leadership->isr)},
         {"osr", view_nodes_as_json(out_of_sync(leadership))},
         {"ar", ordered_nodes_as_json(leadership->replicas, leadership->replica_count)},
@@ -218,10 +218,10 @@ static void draw_status(struct buffer *text, const struct scene *scene)
         {"leader", leadership->leader ? number_as_json(leadership->leader) : json_null()},
         {"leader_epoch", json_integer(leadership->leader_epoch)},
         {"leader_hw", leader->leader ? number_as_json(leader->hw) : json_null()},
-        {"leader_epoch_cache", epochs_as_json(scene)},
-        {"replicas", replicas_as_json(scene)},
-        {"config", config_as_json(&scene->partition->settings)},
-        {"cursors", view_cursors_as_json(scene)},
+        {"leader_epoch_cache", epochs_as_json(context)},
+        {"replicas", replicas_as_json(context)},
+        {"config", config_as_json(&context->partition->settings)},
+        {"cursors", view_cursors_as_json(context)},
     };
     json_t *status = json_object();
     for (size_t i = 0; i < COUNT_OF(members); i++)

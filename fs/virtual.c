@@ -19,7 +19,7 @@ enum {
 struct drawing {
     struct content content;
     struct buffer text;
-    struct sequel *sequel; /* NULL once the text is whole. */
+    struct view_iterator *iterator; /* NULL once the text is whole. */
 };
 
 /* Since when a file has been seen with its present text. That is its mtime: rsync and web servers
@@ -33,7 +33,7 @@ struct edition {
 };
 
 struct open_view {
-    struct opened opened;
+    struct fs_handle opened;
     struct snapshot *snapshot; /* NULL for the control file. */
 
     /* That one is a stream: an order goes in, and its answer comes out. */
@@ -97,17 +97,17 @@ static int64_t date_text(struct fs *fs, uint64_t inode, struct slice text)
 
 /* Drawing */
 
-static void drop_sequel(struct drawing *drawing)
+static void drop_view_iterator(struct drawing *drawing)
 {
-    if (drawing->sequel)
-        drawing->sequel->free(drawing->sequel);
-    drawing->sequel = NULL;
+    if (drawing->iterator)
+        drawing->iterator->free(drawing->iterator);
+    drawing->iterator = NULL;
 }
 
 static void free_drawing(struct content *content)
 {
     struct drawing *drawing = drawing_of(content);
-    drop_sequel(drawing);
+    drop_view_iterator(drawing);
     buffer_free(&drawing->text);
     free(drawing);
 }
@@ -116,11 +116,11 @@ static void draw_on(struct request *request)
 {
     struct drawing *drawing = drawing_of(request->content);
     struct buffer *text = &drawing->text;
-    for (size_t enough = text->size + TURN_BYTES; drawing->sequel && text->size < enough;) {
-        if (!drawing->sequel->draw(drawing->sequel, text, request->fs->node))
-            drop_sequel(drawing);
+    for (size_t enough = text->size + TURN_BYTES; drawing->iterator && text->size < enough;) {
+        if (!drawing->iterator->draw(drawing->iterator, text, request->fs->node))
+            drop_view_iterator(drawing);
     }
-    if (drawing->sequel) {
+    if (drawing->iterator) {
         request_pause(request, 0, draw_on);
         return;
     }
@@ -136,23 +136,23 @@ static void draw_on(struct request *request)
 static void draw(struct request *request)
 {
     struct fs *fs = request->fs;
-    struct scene scene = {.node = fs->node, .metadata = session_metadata(fs)};
-    if (!tree_exists(scene.metadata, request->inode)) {
+    struct view_context context = {.node = fs->node, .metadata = session_metadata(fs)};
+    if (!tree_exists(context.metadata, request->inode)) {
         request_reply(request, -ESTALE);
         return;
     }
-    scene.partition = metadata_partition(scene.metadata, request->inode.partition);
-    if (scene.partition)
-        node_status(fs->node, request->inode.partition, &scene.status);
+    context.partition = metadata_partition(context.metadata, request->inode.partition);
+    if (context.partition)
+        node_status(fs->node, request->inode.partition, &context.status);
 
     struct drawing *drawing = memory_zeroed(sizeof *drawing);
     drawing->content.free = free_drawing;
     request->content = &drawing->content;
     const struct view *view = view_of(request->inode);
     if (view->begin)
-        drawing->sequel = view->begin(&drawing->text, &scene);
+        drawing->iterator = view->begin(&drawing->text, &context);
     else
-        view->draw(&drawing->text, &scene);
+        view->draw(&drawing->text, &context);
     draw_on(request);
 }
 
@@ -181,7 +181,7 @@ void virtual_draw(struct request *request)
 
 /* Opening */
 
-static void close_view(struct fs *fs, struct opened *opened)
+static void close_view(struct fs *fs, struct fs_handle *opened)
 {
     struct open_view *open = CONTAINER_OF(opened, struct open_view, opened);
     if (open->snapshot)

@@ -11,9 +11,9 @@
 #include "tools/bootstrap.h"
 
 struct entrant {
-    const struct admission *admission;
+    const struct add_node *add_node;
     struct target target;
-    struct census census;
+    struct member_list members;
     struct cluster cluster;
     struct credential authority;
 
@@ -25,7 +25,7 @@ struct entrant {
 
 static bool has_directory(const struct entrant *entrant, node_id id)
 {
-    char *path = memory_format("%s/%u", entrant->admission->path, id);
+    char *path = memory_format("%s/%u", entrant->add_node->path, id);
     bool found = access(path, F_OK) == 0;
     free(path);
     return found;
@@ -33,29 +33,29 @@ static bool has_directory(const struct entrant *entrant, node_id id)
 
 static int check_cluster(struct entrant *entrant, struct problem *problem)
 {
-    if (strcmp(entrant->cluster.id, entrant->census.cluster_id) == 0)
+    if (strcmp(entrant->cluster.id, entrant->members.cluster_id) == 0)
         return 0;
     problem_set(problem, -EINVAL, "%s belongs to another cluster than the one mounted at %s",
-                text_escape(entrant->admission->path).text,
+                text_escape(entrant->add_node->path).text,
                 text_escape(entrant->target.mount_point).text);
     return problem_remedy(problem, "give the directory that 'isrfs init' made for this one");
 }
 
 static int choose_address(struct entrant *entrant, struct problem *problem)
 {
-    const struct admission *admission = entrant->admission;
-    const struct census *census = &entrant->census;
-    if (admission->replaced && census_check_known(census, admission->replaced, problem) < 0)
+    const struct add_node *add_node = entrant->add_node;
+    const struct member_list *members = &entrant->members;
+    if (add_node->replaced && member_list_check_known(members, add_node->replaced, problem) < 0)
         return problem->code;
     const char *address =
-        admission->address ? admission->address : census->roster.address[admission->replaced];
-    return description_check_address(address, &entrant->address, problem);
+        add_node->address ? add_node->address : members->roster.address[add_node->replaced];
+    return cluster_file_check_address(address, &entrant->address, problem);
 }
 
 static node_id find_occupant(const struct entrant *entrant)
 {
-    const struct roster *roster = &entrant->census.roster;
-    NODESET_FOREACH(id, roster->members & ~nodeset_of(entrant->admission->replaced)) {
+    const struct roster *roster = &entrant->members.roster;
+    NODESET_FOREACH(id, roster->members & ~nodeset_of(entrant->add_node->replaced)) {
         if (strcmp(roster->address[id], entrant->address.text) == 0)
             return id;
     }
@@ -64,21 +64,21 @@ static node_id find_occupant(const struct entrant *entrant)
 
 static int choose_id(struct entrant *entrant, struct problem *problem)
 {
-    const struct census *census = &entrant->census;
-    node_id replaced = entrant->admission->replaced;
+    const struct member_list *members = &entrant->members;
+    node_id replaced = entrant->add_node->replaced;
     node_id occupant = find_occupant(entrant);
     bool as_asked = replaced
-                        ? census->heirs[replaced] == occupant
-                        : nodeset_has(census->witnesses, occupant) == entrant->admission->witness;
+                        ? members->replacements[replaced] == occupant
+                        : nodeset_has(members->witnesses, occupant) == entrant->add_node->witness;
     entrant->admitted =
-        nodeset_has(census->awaited, occupant) && !has_directory(entrant, occupant) && as_asked;
-    entrant->id = entrant->admitted ? occupant : census->roster.last_id + 1;
+        nodeset_has(members->awaited, occupant) && !has_directory(entrant, occupant) && as_asked;
+    entrant->id = entrant->admitted ? occupant : members->roster.last_id + 1;
     if (entrant->admitted)
         return 0;
 
-    if (census->heirs[replaced]) {
+    if (members->replacements[replaced]) {
         problem_set(problem, -EEXIST, "node %u is already being replaced, by node %u", replaced,
-                    census->heirs[replaced]);
+                    members->replacements[replaced]);
         return problem_remedy(problem, "start that one, or replace it in turn");
     }
     if (occupant) {
@@ -92,14 +92,14 @@ static int choose_id(struct entrant *entrant, struct problem *problem)
     if (!has_directory(entrant, entrant->id))
         return 0;
     problem_set(problem, -EEXIST, "%s/%u already exists, though the cluster has had no node %u",
-                text_escape(entrant->admission->path).text, entrant->id, entrant->id);
+                text_escape(entrant->add_node->path).text, entrant->id, entrant->id);
     return problem_remedy(problem, "nothing is overwritten: move it away");
 }
 
 static bool read_model(const struct entrant *entrant, node_id id, struct node_settings *settings)
 {
     struct problem problem;
-    char *path = memory_format("%s/%u", entrant->admission->path, id);
+    char *path = memory_format("%s/%u", entrant->add_node->path, id);
     settings_node_defaults(settings);
     int rc = node_directory_read_settings(path, settings, &problem);
     free(path);
@@ -121,52 +121,52 @@ static bool suits_any_host(const char *listen, const char *address)
 static int choose_settings(struct entrant *entrant, struct problem *problem)
 {
     struct node_settings *settings = &entrant->settings;
-    bool found = read_model(entrant, entrant->admission->replaced, settings);
+    bool found = read_model(entrant, entrant->add_node->replaced, settings);
     for (node_id id = 1; id < entrant->id && !found; id++)
         found = read_model(entrant, id, settings);
     if (!found)
         settings_node_defaults(settings);
     if (!suits_any_host(settings->listen, entrant->address.text))
         settings->listen[0] = '\0';
-    return settings_parse(entrant->admission->settings, NULL, settings, problem);
+    return settings_parse(entrant->add_node->settings, NULL, settings, problem);
 }
 
 static int propose(struct entrant *entrant, struct problem *problem)
 {
     json_t *order =
         json_pack("{ss si ss si sb}", "command", "add-node", "node", (int)entrant->id, "address",
-                  entrant->address.text, "replaced", (int)entrant->admission->replaced, "witness",
-                  entrant->admission->witness);
-    return census_order(&entrant->target, order, &entrant->census, NULL, problem);
+                  entrant->address.text, "replaced", (int)entrant->add_node->replaced, "witness",
+                  entrant->add_node->witness);
+    return member_list_order(&entrant->target, order, &entrant->members, NULL, problem);
 }
 
 /* The directory is written first, and taken back if the cluster refuses. */
 static int admit(struct entrant *entrant, struct problem *problem)
 {
     struct roster *joined = &entrant->cluster.joined;
-    *joined = entrant->census.roster;
+    *joined = entrant->members.roster;
     roster_add(joined, entrant->id, entrant->address.text);
     joined->last_id = entrant->id;
-    joined->members &= roster_ids(entrant->id) & ~nodeset_of(entrant->admission->replaced);
+    joined->members &= roster_ids(entrant->id) & ~nodeset_of(entrant->add_node->replaced);
 
-    struct draft draft;
-    draft_begin(&draft);
-    founding_draft_node(&draft, entrant->admission->path, &entrant->cluster, &entrant->settings,
-                        &entrant->authority);
-    if (draft.problem.code == 0 && !entrant->admitted)
-        propose(entrant, &draft.problem);
-    return draft_end(&draft, problem);
+    struct staged_files staged;
+    staged_files_begin(&staged);
+    bootstrap_staged_files_node(&staged, entrant->add_node->path, &entrant->cluster,
+                                &entrant->settings, &entrant->authority);
+    if (staged.problem.code == 0 && !entrant->admitted)
+        propose(entrant, &staged.problem);
+    return staged_files_end(&staged, problem);
 }
 
-int admission_run(const struct admission *admission, struct roster *joined, struct problem *problem)
+int add_node_run(const struct add_node *add_node, struct roster *joined, struct problem *problem)
 {
     struct entrant *entrant = memory_zeroed(sizeof *entrant);
-    entrant->admission = admission;
-    int rc = target_find_mount(admission->mount_point, &entrant->target, problem);
+    entrant->add_node = add_node;
+    int rc = target_find_mount(add_node->mount_point, &entrant->target, problem);
     if (rc == 0)
-        rc = founding_read(admission->path, &entrant->cluster, &entrant->authority, problem);
+        rc = bootstrap_read(add_node->path, &entrant->cluster, &entrant->authority, problem);
     if (rc == 0)
-        rc = census_take(&entrant->target, &entrant->census, problem);
+        rc = member_list_take(&entrant->target, &entrant->members, problem);
 
     static int (*const steps[])(struct entrant *, struct problem *) = {
         check_cluster, choose_address, choose_id, choose_settings, admit,

@@ -3,7 +3,7 @@
 
 #include "tools/member_list.h"
 
-struct admission {
+struct add_node {
     const char *path; /* The directory that `isrfs init` made. */
     const char *mount_point;
     const char *address; /* NULL for that of the node replaced. */
@@ -13,5 +13,4 @@ struct admission {
 };
 
 /* On success the new node is the last in `joined`. */
-int admission_run(const struct admission *admission, struct roster *joined,
-                  struct problem *problem);
+int add_node_run(const struct add_node *add_node, struct roster *joined, struct problem *problem);

@@ -10,41 +10,40 @@
 
 static void *run(void *context)
 {
-    struct errand *errand = context;
-    errand->run(errand->context);
-    eventfd_write(errand->done_fd, 1);
+    struct background_call *call = context;
+    call->run(call->context);
+    eventfd_write(call->done_fd, 1);
     return NULL;
 }
 
-void errand_start(struct errand *errand)
+void background_call_start(struct background_call *call)
 {
-    assert(!errand->running);
-    errand->done_fd = eventfd(0, EFD_CLOEXEC);
-    errand->running =
-        errand->done_fd >= 0 && thread_start(&errand->thread, "errand", run, errand) == 0;
-    if (errand->running)
+    assert(!call->running);
+    call->done_fd = eventfd(0, EFD_CLOEXEC);
+    call->running = call->done_fd >= 0 && thread_start(&call->thread, "errand", run, call) == 0;
+    if (call->running)
         return;
-    if (errand->done_fd >= 0)
-        close(errand->done_fd);
-    errand->run(errand->context);
+    if (call->done_fd >= 0)
+        close(call->done_fd);
+    call->run(call->context);
 }
 
-bool errand_wait(struct errand *errand, uint64_t timeout_ms)
+bool background_call_wait(struct background_call *call, uint64_t timeout_ms)
 {
-    if (!errand->running)
+    if (!call->running)
         return true;
-    struct pollfd done = {.fd = errand->done_fd, .events = POLLIN};
+    struct pollfd done = {.fd = call->done_fd, .events = POLLIN};
     if (poll(&done, 1, (int)MIN(timeout_ms, INT_MAX)) <= 0)
         return false;
-    pthread_join(errand->thread, NULL);
-    close(errand->done_fd);
-    errand->running = false;
+    pthread_join(call->thread, NULL);
+    close(call->done_fd);
+    call->running = false;
     return true;
 }
 
-int errand_leave(struct errand *errand, int status)
+int background_call_leave(struct background_call *call, int status)
 {
-    if (errand_wait(errand, 0))
+    if (background_call_wait(call, 0))
         return status;
     fflush(stdout);
     _exit(status);

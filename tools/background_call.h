@@ -8,9 +8,10 @@
 
 #include "replication/base/base.h"
 
-struct errand {
+struct background_call {
     void (*run)(void *context);
-    void *context; /* The errand's alone, from errand_start() until errand_wait() succeeds. */
+    void *context; /* The errand's alone, from background_call_start() until background_call_wait()
+                      succeeds. */
 
     bool running;
     int done_fd; /* While it runs: becomes readable at its end. */
@@ -18,11 +19,11 @@ struct errand {
 };
 
 /* Without a thread to be had, it does the work before it returns. */
-void errand_start(struct errand *errand);
+void background_call_start(struct background_call *call);
 
 /* Returns whether it has ended. */
-bool errand_wait(struct errand *errand, uint64_t timeout_ms);
+bool background_call_wait(struct background_call *call, uint64_t timeout_ms);
 
 /* Returns `status` if the errand has ended. If not, it flushes the output and exits the process,
  * which alone can end such a thread. */
-int errand_leave(struct errand *errand, int status);
+int background_call_leave(struct background_call *call, int status);

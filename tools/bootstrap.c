@@ -12,13 +12,13 @@
 #include "replication/host/directory.h"
 #include "replication/host/process.h"
 
-struct founding {
+struct bootstrap {
     const char *path;
     const struct cluster *cluster;
     const struct node_settings *settings;
     struct validity validity;
     const struct credential *authority;
-    struct draft *draft;
+    struct staged_files *staged;
 };
 
 /* A value with both kinds of quote cannot have come from between quotes, so it needs none. */
@@ -46,13 +46,13 @@ static void add_number(struct buffer *text, const char *comment, const char *key
                   value);
 }
 
-static void format_settings(struct buffer *text, const struct founding *founding, node_id id)
+static void format_settings(struct buffer *text, const struct bootstrap *bootstrap, node_id id)
 {
-    const struct node_settings *settings = founding->settings;
+    const struct node_settings *settings = bootstrap->settings;
     struct node_settings defaults;
     struct roster roster;
     settings_node_defaults(&defaults);
-    cluster_roster(founding->cluster, &roster);
+    cluster_roster(bootstrap->cluster, &roster);
 
     buffer_format(text,
                   "# The settings of isrfs node %u, read when it is mounted. A line that starts\n"
@@ -73,33 +73,34 @@ static void format_settings(struct buffer *text, const struct founding *founding
 }
 
 /* The description comes last: a directory that has one is complete. */
-static void write_shared_files(struct founding *founding, const char *directory, node_id id)
+static void write_shared_files(struct bootstrap *bootstrap, const char *directory, node_id id)
 {
     struct buffer text = {0};
-    credential_format_certificate(&text, founding->authority);
-    draft_file(founding->draft, directory, AUTHORITY_CERTIFICATE_FILE, &text);
-    description_format(&text, founding->cluster, id);
-    draft_file(founding->draft, directory, DESCRIPTION_FILE, &text);
+    credential_format_certificate(&text, bootstrap->authority);
+    staged_files_file(bootstrap->staged, directory, AUTHORITY_CERTIFICATE_FILE, &text);
+    cluster_file_format(&text, bootstrap->cluster, id);
+    staged_files_file(bootstrap->staged, directory, CLUSTER_FILE_FILE, &text);
 }
 
-static void write_node(struct founding *founding, node_id id)
+static void write_node(struct bootstrap *bootstrap, node_id id)
 {
-    struct draft *draft = founding->draft;
+    struct staged_files *staged = bootstrap->staged;
     struct credential node;
-    if (draft->problem.code < 0 || authority_issue(founding->authority, founding->cluster->id, id,
-                                                   founding->validity, &node, &draft->problem) < 0)
+    if (staged->problem.code < 0 ||
+        authority_issue(bootstrap->authority, bootstrap->cluster->id, id, bootstrap->validity,
+                        &node, &staged->problem) < 0)
         return;
 
-    char *directory = memory_format("%s/%u", founding->path, id);
+    char *directory = memory_format("%s/%u", bootstrap->path, id);
     struct buffer text = {0};
-    draft_directory(draft, directory);
+    staged_files_directory(staged, directory);
     credential_format_key(&text, &node);
-    draft_file(draft, directory, NODE_KEY_FILE, &text);
+    staged_files_file(staged, directory, NODE_KEY_FILE, &text);
     credential_format_certificate(&text, &node);
-    draft_file(draft, directory, NODE_CERTIFICATE_FILE, &text);
-    format_settings(&text, founding, id);
-    draft_file(draft, directory, SETTINGS_FILE, &text);
-    write_shared_files(founding, directory, id);
+    staged_files_file(staged, directory, NODE_CERTIFICATE_FILE, &text);
+    format_settings(&text, bootstrap, id);
+    staged_files_file(staged, directory, SETTINGS_FILE, &text);
+    write_shared_files(bootstrap, directory, id);
 
     free(directory);
     credential_free(&node);
@@ -108,23 +109,23 @@ static void write_node(struct founding *founding, node_id id)
 static void note_home(struct cluster *cluster, const char *path)
 {
     char *resolved = realpath(path, NULL);
-    description_set_home(cluster, resolved ? resolved : "");
+    cluster_file_set_home(cluster, resolved ? resolved : "");
     free(resolved);
 }
 
 static int check_vacant(const char *path, struct problem *problem)
 {
-    char *description = memory_format("%s/" DESCRIPTION_FILE, path);
-    bool taken = access(description, F_OK) == 0;
-    free(description);
+    char *cluster_file = memory_format("%s/" CLUSTER_FILE_FILE, path);
+    bool taken = access(cluster_file, F_OK) == 0;
+    free(cluster_file);
     if (!taken)
         return 0;
     problem_set(problem, -EEXIST, "a cluster already exists in %s", path);
     return problem_remedy(problem, "it is never overwritten: choose a new directory");
 }
 
-int founding_write(const char *path, struct cluster *cluster, const struct node_settings *settings,
-                   struct problem *problem)
+int bootstrap_write(const char *path, struct cluster *cluster, const struct node_settings *settings,
+                    struct problem *problem)
 {
     int rc = check_vacant(path, problem);
     if (rc < 0)
@@ -135,49 +136,51 @@ int founding_write(const char *path, struct cluster *cluster, const struct node_
     snprintf(cluster->id, sizeof cluster->id, "%016" PRIx64 "%016" PRIx64, process_random(),
              process_random());
     struct credential authority;
-    struct draft draft;
-    struct founding founding = {
+    struct staged_files staged;
+    struct bootstrap bootstrap = {
         .path = path,
         .cluster = cluster,
         .settings = settings,
         .validity = authority_validity(cluster->founded_ns / NS_PER_MS / 1000),
         .authority = &authority,
-        .draft = &draft,
+        .staged = &staged,
     };
-    rc = authority_found(cluster->id, founding.validity, &authority, problem);
+    rc = authority_found(cluster->id, bootstrap.validity, &authority, problem);
     if (rc < 0)
         return rc;
 
     struct buffer key = {0};
     credential_format_key(&key, &authority);
-    draft_begin(&draft);
-    draft_ensure_directory(&draft, path);
+    staged_files_begin(&staged);
+    staged_files_ensure_directory(&staged, path);
     note_home(cluster, path);
-    draft_file(&draft, path, AUTHORITY_KEY_FILE, &key);
+    staged_files_file(&staged, path, AUTHORITY_KEY_FILE, &key);
     for (node_id id = 1; id <= cluster->node_count; id++)
-        write_node(&founding, id);
-    write_shared_files(&founding, path, 0);
+        write_node(&bootstrap, id);
+    write_shared_files(&bootstrap, path, 0);
     credential_free(&authority);
-    return draft_end(&draft, problem);
+    return staged_files_end(&staged, problem);
 }
 
-void founding_draft_node(struct draft *draft, const char *path, const struct cluster *cluster,
-                         const struct node_settings *settings, const struct credential *authority)
+void bootstrap_staged_files_node(struct staged_files *staged, const char *path,
+                                 const struct cluster *cluster,
+                                 const struct node_settings *settings,
+                                 const struct credential *authority)
 {
     struct validity validity = authority_validity(time(NULL));
-    write_node(&(struct founding){path, cluster, settings, validity, authority, draft},
+    write_node(&(struct bootstrap){path, cluster, settings, validity, authority, staged},
                cluster->joined.last_id);
 }
 
-static int read_description(const char *path, struct cluster *cluster, struct problem *problem)
+static int read_cluster_file(const char *path, struct cluster *cluster, struct problem *problem)
 {
-    char *file = memory_format("%s/" DESCRIPTION_FILE, path);
+    char *file = memory_format("%s/" CLUSTER_FILE_FILE, path);
     struct buffer text = {0};
     node_id self = 0;
-    int rc = disk_load(disk_posix(), file, DESCRIPTION_BYTES_MAX, &text);
+    int rc = disk_load(disk_posix(), file, CLUSTER_FILE_BYTES_MAX, &text);
     if (rc < 0)
         problem_set(problem, rc, "cannot read %s: %s", file, strerror(-rc));
-    else if ((rc = description_parse(buffer_slice(&text), cluster, &self, problem)) == 0 && self)
+    else if ((rc = cluster_file_parse(buffer_slice(&text), cluster, &self, problem)) == 0 && self)
         rc = problem_set(problem, -EINVAL, "%s is the directory of node %u alone", path, self);
     buffer_free(&text);
     free(file);
@@ -186,11 +189,11 @@ static int read_description(const char *path, struct cluster *cluster, struct pr
     return problem_remedy(problem, "give the DIR of 'isrfs init DIR', as the user who owns it");
 }
 
-int founding_read(const char *path, struct cluster *cluster, struct credential *authority,
-                  struct problem *problem)
+int bootstrap_read(const char *path, struct cluster *cluster, struct credential *authority,
+                   struct problem *problem)
 {
     *authority = (struct credential){0};
-    if (read_description(path, cluster, problem) < 0)
+    if (read_cluster_file(path, cluster, problem) < 0)
         return problem->code;
     note_home(cluster, path); /* It may have been moved. */
 

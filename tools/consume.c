@@ -35,7 +35,7 @@ static char **split_command(int *argc, char **argv)
     return NULL;
 }
 
-static int consume(const char *subcommand, struct consumption_options *options)
+static int consume(const char *subcommand, struct consume_loop_options *options)
 {
     if (!options->cursor)
         return subcommand_misused(subcommand, "consume needs --cursor and a name for it");
@@ -50,7 +50,7 @@ static int consume(const char *subcommand, struct consumption_options *options)
         options->batch_records = options->command ? 1 : UINT32_MAX;
 
     struct problem problem;
-    return consumption_run(options, &problem) < 0 ? subcommand_fail(&problem) : EXIT_DONE;
+    return consume_loop_run(options, &problem) < 0 ? subcommand_fail(&problem) : EXIT_DONE;
 }
 
 int consume_main(int argc, char **argv)
@@ -62,7 +62,7 @@ int consume_main(int argc, char **argv)
         {"help", no_argument, NULL, 'h'},
         {0},
     };
-    struct consumption_options options = {.command = split_command(&argc, argv)};
+    struct consume_loop_options options = {.command = split_command(&argc, argv)};
     for (int option; (option = getopt_long(argc, argv, ":h", known, NULL)) != -1;) {
         switch (option) {
         case 'c':

@@ -39,8 +39,8 @@ struct place {
     int32_t epoch;
 };
 
-struct consumption {
-    const struct consumption_options *options;
+struct consume_loop {
+    const struct consume_loop_options *options;
     struct problem *problem;
     char *directory; /* The partition's. */
     char file_name[FILE_NAME_BYTES_MAX + 1];
@@ -65,10 +65,10 @@ static time_t now_s(void)
     return now.tv_sec;
 }
 
-static int explain(const struct consumption *consumption, int error)
+static int explain(const struct consume_loop *consume_loop, int error)
 {
-    struct problem *problem = consumption->problem;
-    struct escaped_text path = text_escape(consumption->options->path);
+    struct problem *problem = consume_loop->problem;
+    struct escaped_text path = text_escape(consume_loop->options->path);
     if (error == ENOTTY) {
         problem_set(problem, -error, "%s is not a file in an isrfs partition", path.text);
         return problem_remedy(problem, "name it as MOUNTPOINT/NAME/FILE");
@@ -87,111 +87,111 @@ static int explain(const struct consumption *consumption, int error)
 /* The cursor */
 
 /* A follower's call sits out an outage, so if its outcome is unknown, a signal has ended it. */
-static int ask(struct consumption *consumption, int descriptor, unsigned long operation,
+static int ask(struct consume_loop *consume_loop, int descriptor, unsigned long operation,
                struct cursor_exchange *answer)
 {
     int rc;
     do {
         *answer = (struct cursor_exchange){
-            .offset = consumption->reached.offset,
-            .epoch = consumption->reached.epoch,
-            .block = consumption->options->follow,
+            .offset = consume_loop->reached.offset,
+            .epoch = consume_loop->reached.epoch,
+            .block = consume_loop->options->follow,
         };
-        snprintf(answer->cursor, sizeof answer->cursor, "%s", consumption->options->cursor);
-        snprintf(answer->file, sizeof answer->file, "%s", consumption->file_name);
+        snprintf(answer->cursor, sizeof answer->cursor, "%s", consume_loop->options->cursor);
+        snprintf(answer->file, sizeof answer->file, "%s", consume_loop->file_name);
         if (ioctl(descriptor, operation, answer) < 0)
-            return explain(consumption, errno);
+            return explain(consume_loop, errno);
         rc = answer->problem.code;
         if (rc < 0)
-            *consumption->problem = answer->problem;
-    } while (rc == -EINTR || (rc == -ETIMEDOUT && consumption->options->follow));
+            *consume_loop->problem = answer->problem;
+    } while (rc == -EINTR || (rc == -ETIMEDOUT && consume_loop->options->follow));
     return rc;
 }
 
-static int move(struct consumption *consumption)
+static int move(struct consume_loop *consume_loop)
 {
     struct cursor_exchange answer;
     int rc =
-        consumption->move_due ? ask(consumption, consumption->holder, CURSOR_MOVE, &answer) : 0;
-    consumption->move_due = false;
-    consumption->moved_s = now_s();
+        consume_loop->move_due ? ask(consume_loop, consume_loop->holder, CURSOR_MOVE, &answer) : 0;
+    consume_loop->move_due = false;
+    consume_loop->moved_s = now_s();
     return rc == -ESTALE ? TAKE_AGAIN : rc;
 }
 
-static bool deposed(const struct consumption *consumption)
+static bool deposed(const struct consume_loop *consume_loop)
 {
-    return poll(&(struct pollfd){.fd = consumption->holder, .events = POLLPRI}, 1, 0) > 0;
+    return poll(&(struct pollfd){.fd = consume_loop->holder, .events = POLLPRI}, 1, 0) > 0;
 }
 
 /* Batches */
 
 /* Delivers the batch, if there is one, and moves the cursor. */
-static int settle(struct consumption *consumption)
+static int settle(struct consume_loop *consume_loop)
 {
-    if (consumption->batch_records == 0)
-        return move(consumption);
-    if (deposed(consumption))
+    if (consume_loop->batch_records == 0)
+        return move(consume_loop);
+    if (deposed(consume_loop))
         return TAKE_AGAIN;
 
-    char **command = consumption->options->command;
-    struct slice records = buffer_slice(&consumption->batch);
+    char **command = consume_loop->options->command;
+    struct slice records = buffer_slice(&consume_loop->batch);
     struct problem why;
-    if ((command ? delivery_run(command, records, consumption->batch_offset, &why)
-                 : delivery_print(records, &why)) < 0) {
-        problem_set(consumption->problem, -ECANCELED, "at offset %" PRIu64 ": %s",
-                    consumption->batch_offset, why.cause);
-        return problem_remedy(consumption->problem, "the cursor has not moved past it");
+    if ((command ? sink_run(command, records, consume_loop->batch_offset, &why)
+                 : sink_print(records, &why)) < 0) {
+        problem_set(consume_loop->problem, -ECANCELED, "at offset %" PRIu64 ": %s",
+                    consume_loop->batch_offset, why.cause);
+        return problem_remedy(consume_loop->problem, "the cursor has not moved past it");
     }
-    consumption->batch.size = consumption->batch_records = 0;
-    return move(consumption);
+    consume_loop->batch.size = consume_loop->batch_records = 0;
+    return move(consume_loop);
 }
 
-static void reach(struct consumption *consumption, const struct envelope *envelope)
+static void reach(struct consume_loop *consume_loop, const struct envelope *envelope)
 {
-    consumption->move_due |= envelope->next != consumption->reached.offset;
-    consumption->reached = (struct place){envelope->next, envelope->epoch};
+    consume_loop->move_due |= envelope->next != consume_loop->reached.offset;
+    consume_loop->reached = (struct place){envelope->next, envelope->epoch};
 }
 
-static int add_record(struct consumption *consumption, const struct envelope *envelope,
+static int add_record(struct consume_loop *consume_loop, const struct envelope *envelope,
                       const uint8_t *bytes)
 {
-    const struct consumption_options *options = consumption->options;
-    if (consumption->batch_records++ == 0)
-        consumption->batch_offset = envelope->offset;
-    buffer_append(&consumption->batch, bytes, envelope->length);
-    reach(consumption, envelope);
+    const struct consume_loop_options *options = consume_loop->options;
+    if (consume_loop->batch_records++ == 0)
+        consume_loop->batch_offset = envelope->offset;
+    buffer_append(&consume_loop->batch, bytes, envelope->length);
+    reach(consume_loop, envelope);
 
     size_t bytes_max = options->command ? COMMAND_BYTES_MAX : PRINTED_BYTES_MAX;
-    bool full = consumption->batch_records == options->batch_records ||
-                consumption->batch.size >= bytes_max;
-    return full ? settle(consumption) : 0;
+    bool full = consume_loop->batch_records == options->batch_records ||
+                consume_loop->batch.size >= bytes_max;
+    return full ? settle(consume_loop) : 0;
 }
 
 /* The report comes before the move, so that it is made at least once. */
-static int pass_loss(struct consumption *consumption, const struct envelope *envelope)
+static int pass_loss(struct consume_loop *consume_loop, const struct envelope *envelope)
 {
-    int rc = settle(consumption);
+    int rc = settle(consume_loop);
     if (rc != 0)
         return rc;
     if (envelope->kind == ENVELOPE_EXPIRED)
         fprintf(stderr,
                 "isrfs: cursor %s: retention or rm took the records from offset %" PRIu64
                 " up to %" PRIu64 " before they were consumed\n",
-                consumption->options->cursor, envelope->offset, envelope->next);
+                consume_loop->options->cursor, envelope->offset, envelope->next);
     else
         fprintf(stderr,
                 "isrfs: cursor %s: an unclean election or a power cut took records back, so it "
                 "returns from offset %" PRIu64 " to %" PRIu64 "\n",
-                consumption->options->cursor, envelope->offset, envelope->next);
-    reach(consumption, envelope);
-    return move(consumption);
+                consume_loop->options->cursor, envelope->offset, envelope->next);
+    reach(consume_loop, envelope);
+    return move(consume_loop);
 }
 
 /* The stream */
 
-static int open_envelopes(struct consumption *consumption)
+static int open_envelopes(struct consume_loop *consume_loop)
 {
-    struct buffer *input = &consumption->input;
+    struct buffer *input = &consume_loop->input;
     struct slice rest = buffer_slice(input);
     int rc = 0;
     while (rc == 0) {
@@ -201,16 +201,17 @@ static int open_envelopes(struct consumption *consumption)
         if (taken == -EAGAIN)
             break;
         if (taken < 0) {
-            problem_set(consumption->problem, taken, "the node's stream cannot be understood");
-            return problem_remedy(consumption->problem, "use the isrfs program that the node runs");
+            problem_set(consume_loop->problem, taken, "the node's stream cannot be understood");
+            return problem_remedy(consume_loop->problem,
+                                  "use the isrfs program that the node runs");
         }
 
         if (envelope.kind == ENVELOPE_RECORD)
-            rc = add_record(consumption, &envelope, bytes);
+            rc = add_record(consume_loop, &envelope, bytes);
         else if (envelope.kind == ENVELOPE_CAUGHT_UP)
-            reach(consumption, &envelope);
+            reach(consume_loop, &envelope);
         else
-            rc = pass_loss(consumption, &envelope);
+            rc = pass_loss(consume_loop, &envelope);
     }
     memmove(input->data, rest.data, rest.size);
     input->size = rest.size;
@@ -218,49 +219,49 @@ static int open_envelopes(struct consumption *consumption)
 }
 
 /* There is nothing more to read for now. */
-static int await_records(struct consumption *consumption)
+static int await_records(struct consume_loop *consume_loop)
 {
-    if (consumption->batch_records > 0 || now_s() >= consumption->moved_s + DRIFT_S) {
-        int rc = settle(consumption);
+    if (consume_loop->batch_records > 0 || now_s() >= consume_loop->moved_s + DRIFT_S) {
+        int rc = settle(consume_loop);
         if (rc != 0)
             return rc;
     }
     struct pollfd sources[] = {
-        {.fd = consumption->holder, .events = POLLPRI},
-        {.fd = consumption->stream, .events = POLLIN},
+        {.fd = consume_loop->holder, .events = POLLPRI},
+        {.fd = consume_loop->stream, .events = POLLIN},
     };
-    if (poll(sources, COUNT_OF(sources), consumption->move_due ? DRIFT_S * 1000 : -1) < 0)
-        return errno == EINTR ? 0 : explain(consumption, errno);
+    if (poll(sources, COUNT_OF(sources), consume_loop->move_due ? DRIFT_S * 1000 : -1) < 0)
+        return errno == EINTR ? 0 : explain(consume_loop, errno);
     return sources[0].revents ? TAKE_AGAIN : 0;
 }
 
-static int read_block(struct consumption *consumption)
+static int read_block(struct consume_loop *consume_loop)
 {
-    struct buffer *input = &consumption->input;
-    ssize_t size = read(consumption->stream, buffer_extend(input, BLOCK_BYTES), BLOCK_BYTES);
+    struct buffer *input = &consume_loop->input;
+    ssize_t size = read(consume_loop->stream, buffer_extend(input, BLOCK_BYTES), BLOCK_BYTES);
     int error = errno;
     input->size -= BLOCK_BYTES - (size_t)MAX(size, 0);
     if (size > 0)
-        return open_envelopes(consumption);
+        return open_envelopes(consume_loop);
     if (size < 0 && (error == EAGAIN || error == EINTR))
-        return error == EAGAIN ? await_records(consumption) : 0;
+        return error == EAGAIN ? await_records(consume_loop) : 0;
 
-    int rc = settle(consumption);
+    int rc = settle(consume_loop);
     if (rc != 0)
         return rc;
     if (size < 0)
-        return explain(consumption, error);
-    return deposed(consumption) ? TAKE_AGAIN : FINISHED;
+        return explain(consume_loop, error);
+    return deposed(consume_loop) ? TAKE_AGAIN : FINISHED;
 }
 
-static int open_stream(struct consumption *consumption, const struct cursor_exchange *cursor)
+static int open_stream(struct consume_loop *consume_loop, const struct cursor_exchange *cursor)
 {
-    bool follow = consumption->options->follow;
+    bool follow = consume_loop->options->follow;
     char *path = memory_format("%s/%s/" FRAMED_PREFIX "%" PRIu64 ",%d,%" PRIu64 "/%s",
-                               consumption->directory, follow ? ".follow" : ".from", cursor->offset,
-                               cursor->epoch, cursor->id, consumption->file_name);
-    consumption->stream = open(path, O_RDONLY | O_CLOEXEC | (follow ? O_NONBLOCK : 0));
-    int rc = consumption->stream < 0 ? explain(consumption, errno) : 0;
+                               consume_loop->directory, follow ? ".follow" : ".from",
+                               cursor->offset, cursor->epoch, cursor->id, consume_loop->file_name);
+    consume_loop->stream = open(path, O_RDONLY | O_CLOEXEC | (follow ? O_NONBLOCK : 0));
+    int rc = consume_loop->stream < 0 ? explain(consume_loop, errno) : 0;
     free(path);
     return rc;
 }
@@ -282,24 +283,24 @@ static void report_marks(const char *name, const struct cursor_exchange *cursor)
 }
 
 /* Consumes for as long as it holds the cursor. */
-static int take_turn(struct consumption *consumption)
+static int take_turn(struct consume_loop *consume_loop)
 {
     struct cursor_exchange cursor;
-    int rc = ask(consumption, consumption->holder, CURSOR_TAKE, &cursor);
+    int rc = ask(consume_loop, consume_loop->holder, CURSOR_TAKE, &cursor);
     if (rc < 0)
         return rc;
-    consumption->taken = true;
-    consumption->reached = (struct place){cursor.offset, cursor.epoch};
-    consumption->input.size = consumption->batch.size = consumption->batch_records = 0;
-    consumption->move_due = cursor.shaken || cursor.overflowed;
+    consume_loop->taken = true;
+    consume_loop->reached = (struct place){cursor.offset, cursor.epoch};
+    consume_loop->input.size = consume_loop->batch.size = consume_loop->batch_records = 0;
+    consume_loop->move_due = cursor.shaken || cursor.overflowed;
 
-    rc = open_stream(consumption, &cursor);
+    rc = open_stream(consume_loop, &cursor);
     if (rc < 0)
         return rc;
-    report_marks(consumption->options->cursor, &cursor);
+    report_marks(consume_loop->options->cursor, &cursor);
     while (rc == 0)
-        rc = read_block(consumption);
-    close(consumption->stream);
+        rc = read_block(consume_loop);
+    close(consume_loop->stream);
     return rc;
 }
 
@@ -320,74 +321,74 @@ static char *resolve_links(const char *given)
     return path;
 }
 
-static int split_path(struct consumption *consumption)
+static int split_path(struct consume_loop *consume_loop)
 {
-    char *path = resolve_links(consumption->options->path);
+    char *path = resolve_links(consume_loop->options->path);
     const char *slash = strrchr(path, '/');
-    int length = snprintf(consumption->file_name, sizeof consumption->file_name, "%s",
+    int length = snprintf(consume_loop->file_name, sizeof consume_loop->file_name, "%s",
                           slash ? slash + 1 : path);
-    consumption->directory = memory_string(dirname(path));
+    consume_loop->directory = memory_string(dirname(path));
     free(path);
-    return length > FILE_NAME_BYTES_MAX ? explain(consumption, ENAMETOOLONG) : 0;
+    return length > FILE_NAME_BYTES_MAX ? explain(consume_loop, ENAMETOOLONG) : 0;
 }
 
 /* A name that is missing gives -ENOENT. */
-static int make_cursor(struct consumption *consumption)
+static int make_cursor(struct consume_loop *consume_loop)
 {
     struct statfs system;
-    if (statfs(consumption->options->path, &system) < 0)
-        return explain(consumption, errno);
+    if (statfs(consume_loop->options->path, &system) < 0)
+        return explain(consume_loop, errno);
     if (system.f_type != FUSE_SUPER_MAGIC)
-        return explain(consumption, ENOTTY);
+        return explain(consume_loop, ENOTTY);
 
-    int file = open(consumption->options->path, O_RDONLY | O_CLOEXEC);
+    int file = open(consume_loop->options->path, O_RDONLY | O_CLOEXEC);
     if (file < 0)
-        return explain(consumption, errno);
+        return explain(consume_loop, errno);
     struct cursor_exchange answer;
-    int rc = ask(consumption, file, CURSOR_MAKE, &answer);
+    int rc = ask(consume_loop, file, CURSOR_MAKE, &answer);
     close(file);
     if (rc == 0)
-        snprintf(consumption->file_name, sizeof consumption->file_name, "%s", answer.file);
+        snprintf(consume_loop->file_name, sizeof consume_loop->file_name, "%s", answer.file);
     return rc;
 }
 
-static int open_holder(struct consumption *consumption)
+static int open_holder(struct consume_loop *consume_loop)
 {
-    char *path = memory_format("%s/.state/cursors", consumption->directory);
-    consumption->holder = open(path, O_RDONLY | O_CLOEXEC);
-    int rc = consumption->holder < 0 ? explain(consumption, errno) : 0;
+    char *path = memory_format("%s/.state/cursors", consume_loop->directory);
+    consume_loop->holder = open(path, O_RDONLY | O_CLOEXEC);
+    int rc = consume_loop->holder < 0 ? explain(consume_loop, errno) : 0;
     free(path);
     return rc;
 }
 
-static int consume(struct consumption *consumption)
+static int consume(struct consume_loop *consume_loop)
 {
     /* Between a rotation's two steps no file has the name, but a cursor that exists can go on. */
-    int rc = make_cursor(consumption);
+    int rc = make_cursor(consume_loop);
     bool missing = rc == -ENOENT || rc == -ESTALE;
     if (rc == 0 || missing)
-        rc = open_holder(consumption);
+        rc = open_holder(consume_loop);
     if (rc < 0)
         return rc;
     do
-        rc = take_turn(consumption);
+        rc = take_turn(consume_loop);
     while (rc == TAKE_AGAIN);
 
     /* Closing would do too, but the next command on another host could get there first. */
     if (rc == FINISHED || rc == -ECANCELED)
-        ioctl(consumption->holder, CURSOR_RELEASE, &(struct cursor_exchange){0});
-    close(consumption->holder);
-    return missing && rc == -ENOENT && !consumption->taken ? explain(consumption, ENOENT) : rc;
+        ioctl(consume_loop->holder, CURSOR_RELEASE, &(struct cursor_exchange){0});
+    close(consume_loop->holder);
+    return missing && rc == -ENOENT && !consume_loop->taken ? explain(consume_loop, ENOENT) : rc;
 }
 
-int consumption_run(const struct consumption_options *options, struct problem *problem)
+int consume_loop_run(const struct consume_loop_options *options, struct problem *problem)
 {
-    struct consumption consumption = {.options = options, .problem = problem};
-    int rc = split_path(&consumption);
+    struct consume_loop consume_loop = {.options = options, .problem = problem};
+    int rc = split_path(&consume_loop);
     if (rc == 0)
-        rc = consume(&consumption);
-    free(consumption.directory);
-    buffer_free(&consumption.input);
-    buffer_free(&consumption.batch);
+        rc = consume(&consume_loop);
+    free(consume_loop.directory);
+    buffer_free(&consume_loop.input);
+    buffer_free(&consume_loop.batch);
     return rc == FINISHED || rc == -EWOULDBLOCK ? 0 : rc;
 }

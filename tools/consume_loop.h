@@ -4,7 +4,7 @@
 
 #include "replication/base/problem.h"
 
-struct consumption_options {
+struct consume_loop_options {
     const char *path;
     const char *cursor;
     bool follow;
@@ -14,4 +14,4 @@ struct consumption_options {
 
 /* Returns 0 also if, without `follow`, another consumer holds the cursor. Losses are reported on
  * standard error as they are found. */
-int consumption_run(const struct consumption_options *options, struct problem *problem);
+int consume_loop_run(const struct consume_loop_options *options, struct problem *problem);

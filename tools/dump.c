@@ -45,11 +45,11 @@ struct dump {
     struct buffer text;
 };
 
-static void take_note(void *context, const struct quorum_note *note)
+static void take_note(void *context, const struct quorum_event *note)
 {
     struct dump *dump = context;
     if (!dump->metadata_broken)
-        dump->metadata_broken = replay_note(&dump->metadata, note) < 0;
+        dump->metadata_broken = metadata_replay_event(&dump->metadata, note) < 0;
 }
 
 static void load_names(struct dump *dump, const struct node_directory *node)

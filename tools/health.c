@@ -29,7 +29,7 @@ enum {
     ANSWER_TIMEOUT_MS = 5000,
 };
 
-struct inquiry {
+struct shared_fetch {
     const char *path;
     bool found;
     struct target target;
@@ -37,15 +37,15 @@ struct inquiry {
     struct problem problem;
 };
 
-static void inquire(void *context)
+static void join_fetch(void *context)
 {
-    struct inquiry *inquiry = context;
-    json_decref(inquiry->overview);
-    inquiry->overview = NULL;
-    if (!inquiry->found)
-        inquiry->found = target_find_mount(inquiry->path, &inquiry->target, &inquiry->problem) == 0;
-    if (inquiry->found)
-        target_read(&inquiry->target, OVERVIEW_NAME, &inquiry->overview, &inquiry->problem);
+    struct shared_fetch *shared = context;
+    json_decref(shared->overview);
+    shared->overview = NULL;
+    if (!shared->found)
+        shared->found = target_find_mount(shared->path, &shared->target, &shared->problem) == 0;
+    if (shared->found)
+        target_read(&shared->target, OVERVIEW_NAME, &shared->overview, &shared->problem);
 }
 
 static bool is_healthy(const json_t *overview)
@@ -99,24 +99,24 @@ static int conclude_frozen(const char *path, bool as_json)
 
 static int check(const char *path, uint64_t wait_ms, bool as_json)
 {
-    struct inquiry inquiry = {.path = path};
-    struct errand errand = {.run = inquire, .context = &inquiry};
+    struct shared_fetch shared = {.path = path};
+    struct background_call call = {.run = join_fetch, .context = &shared};
     uint64_t deadline_ms = events_now_ms() + wait_ms;
     for (;;) {
         uint64_t left_ms = deadline_ms - MIN(events_now_ms(), deadline_ms);
-        errand_start(&errand);
-        if (!errand_wait(&errand, MAX(left_ms, ANSWER_TIMEOUT_MS)))
-            return errand_leave(&errand, conclude_frozen(path, as_json));
-        if (!inquiry.found)
-            return subcommand_fail(&inquiry.problem);
-        if (is_healthy(inquiry.overview) || left_ms == 0)
+        background_call_start(&call);
+        if (!background_call_wait(&call, MAX(left_ms, ANSWER_TIMEOUT_MS)))
+            return background_call_leave(&call, conclude_frozen(path, as_json));
+        if (!shared.found)
+            return subcommand_fail(&shared.problem);
+        if (is_healthy(shared.overview) || left_ms == 0)
             break;
         usleep((useconds_t)MIN(left_ms, RETRY_MS) * 1000);
     }
 
-    int status = inquiry.overview ? conclude(json_object_get(inquiry.overview, "causes"), as_json)
-                                  : conclude_unanswered(&inquiry.problem, as_json);
-    json_decref(inquiry.overview);
+    int status = shared.overview ? conclude(json_object_get(shared.overview, "causes"), as_json)
+                                 : conclude_unanswered(&shared.problem, as_json);
+    json_decref(shared.overview);
     return status;
 }
 

@@ -108,11 +108,11 @@ static int found_cluster(const char *path, char **addresses, int count, struct s
 
     int rc = settings_parse(settings_text, &cluster.defaults, &settings, &problem);
     if (rc == 0 && count == 0)
-        rc = description_add_node(&cluster, DEFAULT_ADDRESS, &problem);
+        rc = cluster_file_add_node(&cluster, DEFAULT_ADDRESS, &problem);
     for (int i = 0; rc == 0 && i < count; i++)
-        rc = description_add_node(&cluster, addresses[i], &problem);
+        rc = cluster_file_add_node(&cluster, addresses[i], &problem);
     if (rc == 0)
-        rc = founding_write(path, &cluster, &settings, &problem);
+        rc = bootstrap_write(path, &cluster, &settings, &problem);
     if (rc < 0)
         return subcommand_fail(&problem);
 

@@ -4,32 +4,32 @@
 
 #include "replication/base/text.h"
 
-static bool read_member(json_t *member, struct census *census)
+static bool read_member(json_t *member, struct member_list *list)
 {
     int id;
     const char *address;
     int awaited;
     int lost;
-    int heir;
+    int replacement;
     int replicas;
     int witness;
     if (json_unpack(member, "{si ss sb sb si si sb}", "id", &id, "address", &address, "awaited",
-                    &awaited, "lost", &lost, "heir", &heir, "replicas", &replicas, "witness",
+                    &awaited, "lost", &lost, "heir", &replacement, "replicas", &replicas, "witness",
                     &witness) < 0 ||
-        id < 1 || id > NODES_MAX || heir < 0 || heir > NODES_MAX)
+        id < 1 || id > NODES_MAX || replacement < 0 || replacement > NODES_MAX)
         return false;
 
-    roster_add(&census->roster, (node_id)id, address);
-    census->awaited |= awaited ? nodeset_of((node_id)id) : 0;
-    census->witnesses |= witness ? nodeset_of((node_id)id) : 0;
-    census->lost |= lost ? nodeset_of((node_id)id) : 0;
-    census->roster.members &= ~census->lost;
-    census->heirs[id] = (node_id)heir;
-    census->replica_counts[id] = (uint32_t)replicas;
+    roster_add(&list->roster, (node_id)id, address);
+    list->awaited |= awaited ? nodeset_of((node_id)id) : 0;
+    list->witnesses |= witness ? nodeset_of((node_id)id) : 0;
+    list->lost |= lost ? nodeset_of((node_id)id) : 0;
+    list->roster.members &= ~list->lost;
+    list->replacements[id] = (node_id)replacement;
+    list->replica_counts[id] = (uint32_t)replicas;
     return true;
 }
 
-static bool read_answer(json_t *answer, struct census *census)
+static bool read_answer(json_t *answer, struct member_list *list)
 {
     const char *cluster_id;
     int last_id;
@@ -39,19 +39,19 @@ static bool read_answer(json_t *answer, struct census *census)
         last_id < 1 || last_id > NODES_MAX)
         return false;
 
-    *census = (struct census){.roster.last_id = (node_id)last_id};
-    snprintf(census->cluster_id, sizeof census->cluster_id, "%s", cluster_id);
+    *list = (struct member_list){.roster.last_id = (node_id)last_id};
+    snprintf(list->cluster_id, sizeof list->cluster_id, "%s", cluster_id);
     size_t i;
     json_t *member;
     json_array_foreach(members, i, member) {
-        if (!read_member(member, census))
+        if (!read_member(member, list))
             return false;
     }
     return true;
 }
 
-int census_order(const struct target *target, json_t *order, struct census *census, json_t **answer,
-                 struct problem *problem)
+int member_list_order(const struct target *target, json_t *order, struct member_list *list,
+                      json_t **answer, struct problem *problem)
 {
     json_t *root;
     int rc = target_order(target, order, &root, problem);
@@ -60,7 +60,7 @@ int census_order(const struct target *target, json_t *order, struct census *cens
 
     if (target_problem(root, problem)) {
         rc = problem->code;
-    } else if (!read_answer(root, census)) {
+    } else if (!read_answer(root, list)) {
         problem_set(problem, -EPROTO, "the node's list of members is malformed");
         rc = problem_remedy(problem, "use the isrfs program that the node runs");
     }
@@ -71,17 +71,17 @@ int census_order(const struct target *target, json_t *order, struct census *cens
     return rc;
 }
 
-int census_take(const struct target *target, struct census *census, struct problem *problem)
+int member_list_take(const struct target *target, struct member_list *list, struct problem *problem)
 {
-    return census_order(target, json_pack("{ss}", "command", "members"), census, NULL, problem);
+    return member_list_order(target, json_pack("{ss}", "command", "members"), list, NULL, problem);
 }
 
-int census_check_known(const struct census *census, node_id id, struct problem *problem)
+int member_list_check_known(const struct member_list *list, node_id id, struct problem *problem)
 {
-    nodeset known = census->roster.members | census->lost;
+    nodeset known = list->roster.members | list->lost;
     if (nodeset_has(known, id))
         return 0;
     problem_set(problem, -EINVAL, "the cluster has no node %u%s", id,
-                id <= census->roster.last_id ? " any more" : "");
+                id <= list->roster.last_id ? " any more" : "");
     return problem_remedy(problem, "choose among %s", text_nodes(known).text);
 }

@@ -45,7 +45,7 @@ struct mount {
     struct background background;
     struct host *host;
     struct fs *fs;
-    struct toucher toucher;
+    struct inotify_process inotify_process;
     struct event *signals[COUNT_OF(handled_signals)];
     bool ready; /* The mount has answered. */
     bool stopping;
@@ -197,7 +197,7 @@ static void unwatch_signals(struct mount *mount)
 static int serve(struct mount *mount, int device, int covered, struct problem *problem)
 {
     logger_capture_libraries();
-    int rc = toucher_start(mount->point, &mount->toucher, problem);
+    int rc = inotify_process_start(mount->point, &mount->inotify_process, problem);
     if (rc == 0)
         rc = host_start(mount->host, problem);
     if (rc == 0 && chdir("/") < 0)
@@ -214,7 +214,7 @@ static int serve(struct mount *mount, int device, int covered, struct problem *p
         .events = host_events(mount->host),
         .node = host_node(mount->host),
         .data_directory = host_data_directory(mount->host),
-        .toucher = mount->toucher,
+        .inotify_process = mount->inotify_process,
         .context = mount,
         .on_ready = on_ready,
         .on_unmounted = on_unmounted,
@@ -284,7 +284,7 @@ static int run_node(struct mount *mount, struct problem *problem)
     host_close(mount->host);
     if (mount->fs)
         fs_close(mount->fs);
-    toucher_stop(&mount->toucher);
+    inotify_process_stop(&mount->inotify_process);
     return rc;
 }
 

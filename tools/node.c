@@ -32,7 +32,7 @@ static const char help[] =
 
 /* Adding */
 
-static void print_next_steps(const struct admission *admission, const struct roster *joined)
+static void print_next_steps(const struct add_node *add_node, const struct roster *joined)
 {
     node_id id = joined->last_id;
     struct address address;
@@ -40,11 +40,11 @@ static void print_next_steps(const struct admission *admission, const struct ros
     int rc = address_parse(joined->address[id], &address, &problem);
     assert(rc == 0);
 
-    char *word = shell_word(admission->path);
+    char *word = shell_word(add_node->path);
     printf("Added node %u, at %s", id, joined->address[id]);
-    if (admission->replaced)
-        printf(", in place of node %u, which is now shut out", admission->replaced);
-    if (admission->witness)
+    if (add_node->replaced)
+        printf(", in place of node %u, which is now shut out", add_node->replaced);
+    if (add_node->witness)
         printf(", as a witness");
     if (address_is_loopback(&address)) {
         printf(".\nNext, mount it:\n  mkdir -p mnt%u && isrfs mount %s/%u mnt%u\n", id, word, id,
@@ -56,22 +56,22 @@ static void print_next_steps(const struct admission *admission, const struct ros
     }
     free(word);
 
-    if (admission->replaced)
+    if (add_node->replaced)
         printf("It then copies the replicas by itself; 'isrfs health --wait' tells when it is "
                "done.\n");
-    else if (!admission->witness)
+    else if (!add_node->witness)
         printf("Partitions that exist stay as they are: 'isrfs rebalance' spreads them, and\n"
                "'isrfs reassign' gives one more replicas.\n");
 }
 
-static int add(struct admission *admission, char *path)
+static int add(struct add_node *add_node, char *path)
 {
-    admission->path = subcommand_directory(path);
+    add_node->path = subcommand_directory(path);
     struct problem problem;
     struct roster joined;
-    if (admission_run(admission, &joined, &problem) < 0)
+    if (add_node_run(add_node, &joined, &problem) < 0)
         return subcommand_fail(&problem);
-    print_next_steps(admission, &joined);
+    print_next_steps(add_node, &joined);
     return EXIT_DONE;
 }
 
@@ -102,7 +102,7 @@ static void show_progress(struct meter *meter, node_id id, uint32_t left, const 
 }
 
 /* Each order is answered when the node is gone, or after a second. */
-static int await_removal(const struct target *target, node_id id, struct census *census,
+static int await_removal(const struct target *target, node_id id, struct member_list *members,
                          struct problem *problem)
 {
     struct meter meter = {0};
@@ -110,12 +110,12 @@ static int await_removal(const struct target *target, node_id id, struct census 
     for (bool removed = false; !removed;) {
         json_t *answer;
         json_t *order = json_pack("{ss si}", "command", "remove-node", "node", (int)id);
-        rc = census_order(target, order, census, &answer, problem);
+        rc = member_list_order(target, order, members, &answer, problem);
         if (rc < 0)
             break;
         removed = json_is_true(json_object_get(answer, "removed"));
         if (!removed)
-            show_progress(&meter, id, census->replica_counts[id], find_obstacle(answer, id));
+            show_progress(&meter, id, members->replica_counts[id], find_obstacle(answer, id));
         json_decref(answer);
     }
     meter_clear(&meter);
@@ -126,21 +126,21 @@ static int remove_node(node_id id, const char *mount_point)
 {
     struct problem problem;
     struct target target;
-    struct census census;
+    struct member_list members;
     if (target_find_mount(mount_point, &target, &problem) < 0 ||
-        census_take(&target, &census, &problem) < 0)
+        member_list_take(&target, &members, &problem) < 0)
         return subcommand_fail(&problem);
 
     /* A run that was interrupted may have ended since. */
-    if (nodeset_has(roster_shut_out(&census.roster) & ~census.lost, id)) {
+    if (nodeset_has(roster_shut_out(&members.roster) & ~members.lost, id)) {
         printf("Node %u has already been removed.\n", id);
         return EXIT_DONE;
     }
-    if (census_check_known(&census, id, &problem) < 0 ||
-        await_removal(&target, id, &census, &problem) < 0)
+    if (member_list_check_known(&members, id, &problem) < 0 ||
+        await_removal(&target, id, &members, &problem) < 0)
         return subcommand_fail(&problem);
     printf("Node %u is removed and shut out. Its directory and its data can be deleted.\n", id);
-    if (nodeset_count(census.roster.members & ~nodeset_of(id)) == 2)
+    if (nodeset_count(members.roster.members & ~nodeset_of(id)) == 2)
         printf("The two nodes that are left must both be up. Add a third, if only a witness.\n");
     return EXIT_DONE;
 }
@@ -150,13 +150,13 @@ static int remove_node(node_id id, const char *mount_point)
 static int dispatch(char **words, int count, struct slice settings, bool witness)
 {
     const char *verb = count > 0 ? words[0] : "";
-    struct admission admission = {.settings = settings, .witness = witness};
+    struct add_node add_node = {.settings = settings, .witness = witness};
     if (strcmp(verb, "add") == 0) {
         if (count != 4)
             return subcommand_misused("node", "node add takes DIR, HOST:PORT and MOUNTPOINT");
-        admission.address = words[2];
-        admission.mount_point = words[3];
-        return add(&admission, words[1]);
+        add_node.address = words[2];
+        add_node.mount_point = words[3];
+        return add(&add_node, words[1]);
     }
 
     bool removing = strcmp(verb, "remove") == 0;
@@ -178,10 +178,10 @@ static int dispatch(char **words, int count, struct slice settings, bool witness
     if (removing)
         return remove_node(id, words[2]);
 
-    admission.replaced = id;
-    admission.mount_point = words[3];
-    admission.address = count == 5 ? words[4] : NULL;
-    return add(&admission, words[2]);
+    add_node.replaced = id;
+    add_node.mount_point = words[3];
+    add_node.address = count == 5 ? words[4] : NULL;
+    return add(&add_node, words[2]);
 }
 
 static int run(int argc, char **argv, struct buffer *settings)

@@ -9,7 +9,7 @@ struct plan {
     size_t cursor; /* Searches go on from here, which spreads the moves over the partitions. */
 };
 
-static void tally(struct plan *plan, const struct placement *placement, int sign)
+static void stats(struct plan *plan, const struct placement *placement, int sign)
 {
     plan->leads[placement->nodes[0]] += (uint32_t)sign;
     for (uint32_t i = 0; i < placement->count; i++)
@@ -19,12 +19,12 @@ static void tally(struct plan *plan, const struct placement *placement, int sign
 /* Each of the two nodes takes the other's place, if that has one. */
 static void exchange(struct plan *plan, struct placement *placement, node_id one, node_id other)
 {
-    tally(plan, placement, -1);
+    stats(plan, placement, -1);
     for (uint32_t i = 0; i < placement->count; i++) {
         node_id *node = &placement->nodes[i];
         *node = *node == one ? other : *node == other ? one : *node;
     }
-    tally(plan, placement, 1);
+    stats(plan, placement, 1);
 }
 
 /* The node with the highest load, or with a `sign` of -1 the lowest. */
@@ -117,7 +117,7 @@ void plan_balance(struct plan_entry *entries, size_t count, nodeset hosts)
 {
     struct plan plan = {.entries = entries, .count = count, .hosts = hosts};
     for (size_t i = 0; i < count; i++)
-        tally(&plan, &entries[i].placement, 1);
+        stats(&plan, &entries[i].placement, 1);
     even_out(&plan, plan.replicas, pass_replica);
     even_out(&plan, plan.leads, pass_lead);
 }

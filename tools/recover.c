@@ -31,23 +31,23 @@ struct recovery {
     const char *path;
     struct node_directory directory;
     struct tls *tls;
-    struct tenancy tenancy;
-    struct rescue rescue;
+    struct dir_lock dir_lock;
+    struct cluster_recovery stored;
     nodeset survivors; /* With this node. */
 };
 
 /* Who is left */
 
-static int judge(const struct canvass *canvass, bool outdated, struct problem *problem)
+static int judge(const struct prevote_poll *poll, bool outdated, struct problem *problem)
 {
     /* A backup cannot run as it is. */
-    bool backup = outdated || canvass->outdated;
-    nodeset running = canvass->reached | (backup ? 0 : nodeset_of(canvass->self));
-    nodeset voters = canvass->metadata->voters;
-    node_id mute = nodeset_first(canvass->reached & ~canvass->consenting & ~canvass->objecting);
-    if (canvass->disowner) {
+    bool backup = outdated || poll->outdated;
+    nodeset running = poll->reached | (backup ? 0 : nodeset_of(poll->self));
+    nodeset voters = poll->metadata->voters;
+    node_id mute = nodeset_first(poll->reached & ~poll->consenting & ~poll->objecting);
+    if (poll->disowner) {
         problem_set(problem, -EPERM, "node %u says that node %u was removed from the cluster",
-                    canvass->disowner, canvass->self);
+                    poll->disowner, poll->self);
         return problem_remedy(problem, "recover a node that is still a member, if need be");
     }
     if (nodeset_is_majority(running, voters)) {
@@ -58,8 +58,8 @@ static int judge(const struct canvass *canvass, bool outdated, struct problem *p
         return problem_remedy(problem, "mount this node again, and use 'isrfs node replace' or "
                                        "'isrfs node remove' for any that is dead");
     }
-    if (canvass->objecting) {
-        node_id better = nodeset_first(canvass->objecting);
+    if (poll->objecting) {
+        node_id better = nodeset_first(poll->objecting);
         problem_set(problem, -ESTALE, "node %u has newer metadata than this one, or a controller",
                     better);
         if (backup)
@@ -79,19 +79,19 @@ static int judge(const struct canvass *canvass, bool outdated, struct problem *p
 static int find_survivors(struct recovery *recovery, struct problem *problem)
 {
     struct buffer question = {0};
-    quorum_rescue_ask(&recovery->rescue.store, &question);
-    struct canvass canvass = {
+    quorum_recovery_ask(&recovery->stored.store, &question);
+    struct prevote_poll poll = {
         .cluster = &recovery->directory.cluster,
-        .metadata = recovery->rescue.metadata,
+        .metadata = recovery->stored.metadata,
         .tls = recovery->tls,
         .self = recovery->directory.self,
-        .versions = &recovery->rescue.versions,
+        .versions = &recovery->stored.versions,
         .question = buffer_slice(&question),
     };
-    int rc = canvass_run(&canvass, problem);
+    int rc = prevote_poll_run(&poll, problem);
     buffer_free(&question);
-    recovery->survivors = canvass.reached | nodeset_of(canvass.self);
-    return rc < 0 ? rc : judge(&canvass, recovery->rescue.outdated, problem);
+    recovery->survivors = poll.reached | nodeset_of(poll.self);
+    return rc < 0 ? rc : judge(&poll, recovery->stored.outdated, problem);
 }
 
 /* What it will cost */
@@ -115,9 +115,9 @@ static void print_partitions(const struct metadata *metadata, nodeset lost, enum
         putchar('\n');
 }
 
-static void print_outlook(const struct recovery *recovery)
+static void print_consequences(const struct recovery *recovery)
 {
-    const struct metadata *metadata = recovery->rescue.metadata;
+    const struct metadata *metadata = recovery->stored.metadata;
     nodeset lost = metadata->members & ~recovery->survivors;
     NODESET_FOREACH(id, metadata->members)
         printf("node %u at %s %s\n", id, metadata->nodes[id]->address,
@@ -176,24 +176,25 @@ static void print_next_steps(const struct recovery *recovery)
 
 /* The whole */
 
-static int rescue(struct recovery *recovery, bool confirmed, struct problem *problem)
+static int recover_storage(struct recovery *recovery, bool confirmed, struct problem *problem)
 {
     const struct node_directory *directory = &recovery->directory;
-    int rc =
-        rescue_open(&recovery->rescue, disk_posix(), recovery->path, directory->settings.data_dir,
-                    &directory->cluster, directory->self, problem);
+    int rc = cluster_recovery_open(&recovery->stored, disk_posix(), recovery->path,
+                                   directory->settings.data_dir, &directory->cluster,
+                                   directory->self, problem);
     if (rc == 0)
         rc = find_survivors(recovery, problem);
     if (rc == 0) {
-        print_outlook(recovery);
+        print_consequences(recovery);
         rc = confirmed ? 0 : confirm(problem);
     }
     if (rc == 0 && !confirmed)
         rc = check_survivors_again(recovery, problem);
     struct clock *clock = process_clock();
     if (rc == 0)
-        rc = rescue_commit(&recovery->rescue, recovery->survivors, clock->wall_ns(clock), problem);
-    rescue_close(&recovery->rescue);
+        rc = cluster_recovery_commit(&recovery->stored, recovery->survivors, clock->wall_ns(clock),
+                                     problem);
+    cluster_recovery_close(&recovery->stored);
     return rc;
 }
 
@@ -222,13 +223,13 @@ static int take_directories(struct recovery *recovery, struct slice overrides,
         rc = tls_open(recovery->path, directory->cluster.id, directory->self, &recovery->tls,
                       problem);
     if (rc == 0)
-        rc = tenancy_claim(&recovery->tenancy, recovery->path, problem);
+        rc = dir_lock_claim(&recovery->dir_lock, recovery->path, problem);
     if (rc == -EBUSY)
         return problem_remedy(problem, "stop this node first, and only this one");
     if (rc == 0)
         rc = check_owner(directory->settings.data_dir, problem);
     return rc < 0 ? rc
-                  : tenancy_claim_data(&recovery->tenancy, directory->settings.data_dir, problem);
+                  : dir_lock_claim_data(&recovery->dir_lock, directory->settings.data_dir, problem);
 }
 
 static int recover(const char *path, struct slice overrides, bool confirmed)
@@ -236,13 +237,13 @@ static int recover(const char *path, struct slice overrides, bool confirmed)
     struct problem problem;
     struct recovery *recovery = memory_zeroed(sizeof *recovery);
     recovery->path = path;
-    recovery->tenancy = TENANCY_NONE;
+    recovery->dir_lock = DIR_LOCK_NONE;
     int rc = take_directories(recovery, overrides, &problem);
     if (rc == 0)
-        rc = rescue(recovery, confirmed, &problem);
+        rc = recover_storage(recovery, confirmed, &problem);
     if (rc == 0)
         print_next_steps(recovery);
-    tenancy_release(&recovery->tenancy);
+    dir_lock_release(&recovery->dir_lock);
     tls_close(recovery->tls);
     free(recovery);
     return rc < 0 ? subcommand_fail(&problem) : EXIT_DONE;

@@ -31,7 +31,7 @@ struct renewal {
     struct roster roster;
     struct credential authority;
     struct validity validity;
-    struct draft draft;
+    struct staged_files staged;
 };
 
 /* The directory of each node that was added records the members as of then. One that cannot be
@@ -60,26 +60,26 @@ static void write_authority(struct renewal *renewal, const char *directory)
 {
     struct buffer text = {0};
     credential_format_certificate(&text, &renewal->authority);
-    draft_replacement(&renewal->draft, directory, AUTHORITY_CERTIFICATE_FILE, &text);
+    staged_files_replacement(&renewal->staged, directory, AUTHORITY_CERTIFICATE_FILE, &text);
 }
 
 /* Its directory may have been moved to its host rather than copied. */
 static void write_node(struct renewal *renewal, node_id id)
 {
-    struct draft *draft = &renewal->draft;
+    struct staged_files *staged = &renewal->staged;
     struct credential node;
-    if (draft->problem.code < 0 || authority_issue(&renewal->authority, renewal->cluster.id, id,
-                                                   renewal->validity, &node, &draft->problem) < 0)
+    if (staged->problem.code < 0 || authority_issue(&renewal->authority, renewal->cluster.id, id,
+                                                    renewal->validity, &node, &staged->problem) < 0)
         return;
 
     char *directory = memory_format("%s/%u", renewal->path, id);
     struct buffer text = {0};
-    draft_ensure_directory(draft, directory);
+    staged_files_ensure_directory(staged, directory);
     write_authority(renewal, directory);
     credential_format_certificate(&text, &node);
-    draft_replacement(draft, directory, NODE_CERTIFICATE_FILE, &text);
+    staged_files_replacement(staged, directory, NODE_CERTIFICATE_FILE, &text);
     credential_format_key(&text, &node);
-    draft_replacement(draft, directory, NODE_KEY_FILE, &text);
+    staged_files_replacement(staged, directory, NODE_KEY_FILE, &text);
     free(directory);
     credential_free(&node);
 }
@@ -110,18 +110,18 @@ static int write_all(struct renewal *renewal, nodeset nodes, struct problem *pro
     }
     if (authority_extend(&renewal->authority, renewal->cluster.id, renewal->validity, problem) < 0)
         return problem->code;
-    draft_begin(&renewal->draft);
+    staged_files_begin(&renewal->staged);
     write_authority(renewal, renewal->path);
     NODESET_FOREACH(id, nodes)
         write_node(renewal, id);
-    return draft_end(&renewal->draft, problem);
+    return staged_files_end(&renewal->staged, problem);
 }
 
 static int renew(const char *path, nodeset chosen)
 {
     struct problem problem;
     struct renewal renewal = {.path = path, .validity = authority_validity(time(NULL))};
-    if (founding_read(path, &renewal.cluster, &renewal.authority, &problem) < 0)
+    if (bootstrap_read(path, &renewal.cluster, &renewal.authority, &problem) < 0)
         return subcommand_fail(&problem);
 
     nodeset known = find_nodes(&renewal);

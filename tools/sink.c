@@ -15,7 +15,7 @@
 
 enum { EXIT_NOT_RUN = 127 };
 
-int delivery_print(struct slice records, struct problem *problem)
+int sink_print(struct slice records, struct problem *problem)
 {
     if (fwrite(records.data, 1, records.size, stdout) == records.size && fflush(stdout) == 0)
         return 0;
@@ -67,7 +67,7 @@ static int run(char **command, int input, uint64_t offset)
     return status;
 }
 
-int delivery_run(char **command, struct slice records, uint64_t offset, struct problem *problem)
+int sink_run(char **command, struct slice records, uint64_t offset, struct problem *problem)
 {
     int input = make_input(records);
     int status = input < 0 ? input : run(command, input, offset);

@@ -5,8 +5,8 @@
 
 /* Each returns 0 if the records have been dealt with. */
 
-int delivery_print(struct slice records, struct problem *problem);
+int sink_print(struct slice records, struct problem *problem);
 
 /* Runs a command with the records as its input, and the first one's offset in ISRFS_OFFSET. The
  * command gets SIGTERM if this process dies, because someone else may then be given them. */
-int delivery_run(char **command, struct slice records, uint64_t offset, struct problem *problem);
+int sink_run(char **command, struct slice records, uint64_t offset, struct problem *problem);

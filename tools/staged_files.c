@@ -16,41 +16,41 @@ struct drafted {
     struct drafted *next;
 };
 
-static void fail(struct draft *draft, const char *path, int error)
+static void fail(struct staged_files *staged, const char *path, int error)
 {
-    problem_set(&draft->problem, error, "cannot create %s: %s", path, strerror(-error));
-    problem_remedy(&draft->problem,
+    problem_set(&staged->problem, error, "cannot create %s: %s", path, strerror(-error));
+    problem_remedy(&staged->problem,
                    error == -EEXIST
                        ? "nothing is overwritten: choose a new directory"
                        : "choose a directory where this user may write, with free space");
 }
 
-static void remember(struct draft *draft, const char *path)
+static void remember(struct staged_files *staged, const char *path)
 {
     struct drafted *drafted = memory_zeroed(sizeof *drafted);
     drafted->path = memory_string(path);
-    LL_PREPEND(draft->made, drafted);
+    LL_PREPEND(staged->made, drafted);
 }
 
-void draft_begin(struct draft *draft)
+void staged_files_begin(struct staged_files *staged)
 {
-    *draft = (struct draft){0};
+    *staged = (struct staged_files){0};
     sigset_t all;
     sigfillset(&all);
-    pthread_sigmask(SIG_BLOCK, &all, &draft->signals_before);
+    pthread_sigmask(SIG_BLOCK, &all, &staged->signals_before);
 }
 
-void draft_directory(struct draft *draft, const char *path)
+void staged_files_directory(struct staged_files *staged, const char *path)
 {
-    if (draft->problem.code < 0)
+    if (staged->problem.code < 0)
         return;
     if (mkdir(path, 0700) < 0)
-        fail(draft, path, -errno);
+        fail(staged, path, -errno);
     else
-        remember(draft, path);
+        remember(staged, path);
 }
 
-void draft_ensure_directory(struct draft *draft, const char *path)
+void staged_files_ensure_directory(struct staged_files *staged, const char *path)
 {
     char *prefix = memory_string(path);
     for (size_t size = 0; path[size];) {
@@ -58,52 +58,52 @@ void draft_ensure_directory(struct draft *draft, const char *path)
         size += strcspn(path + size, "/");
         prefix[size] = '\0';
         if (access(prefix, F_OK) < 0)
-            draft_directory(draft, prefix);
+            staged_files_directory(staged, prefix);
         prefix[size] = path[size];
     }
     free(prefix);
 }
 
-static int write_new(struct draft *draft, const char *path, struct slice content)
+static int write_new(struct staged_files *staged, const char *path, struct slice content)
 {
     int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     if (fd < 0)
         return -errno;
-    remember(draft, path);
+    remember(staged, path);
     struct disk *disk = disk_posix();
     int rc = disk->write(disk, fd, content.data, content.size, 0);
     close(fd);
     return rc;
 }
 
-void draft_file(struct draft *draft, const char *directory, const char *name,
-                struct buffer *content)
+void staged_files_file(struct staged_files *staged, const char *directory, const char *name,
+                       struct buffer *content)
 {
     char *path = memory_format("%s/%s", directory, name);
-    int rc = draft->problem.code < 0 ? 0 : write_new(draft, path, buffer_slice(content));
+    int rc = staged->problem.code < 0 ? 0 : write_new(staged, path, buffer_slice(content));
     if (rc < 0)
-        fail(draft, path, rc);
+        fail(staged, path, rc);
     if (content->data)
         explicit_bzero(content->data, content->size);
     buffer_free(content);
     free(path);
 }
 
-void draft_replacement(struct draft *draft, const char *directory, const char *name,
-                       struct buffer *content)
+void staged_files_replacement(struct staged_files *staged, const char *directory, const char *name,
+                              struct buffer *content)
 {
     char *interim = memory_format("%s.%d.new", name, getpid());
-    draft_file(draft, directory, interim, content);
+    staged_files_file(staged, directory, interim, content);
     free(interim);
-    if (draft->problem.code < 0)
+    if (staged->problem.code < 0)
         return;
 
-    struct drafted *drafted = draft->made;
+    struct drafted *drafted = staged->made;
     struct stat status;
     drafted->replaces = memory_format("%s/%s", directory, name);
     if (geteuid() == 0 &&
         (stat(directory, &status) < 0 || lchown(drafted->path, status.st_uid, status.st_gid) < 0))
-        fail(draft, drafted->path, -errno);
+        fail(staged, drafted->path, -errno);
 }
 
 static int sync_path(const char *path)
@@ -117,44 +117,44 @@ static int sync_path(const char *path)
 }
 
 /* A directory that was there before may be closed to reading, and then cannot be synced. */
-static void make_durable(struct draft *draft, const char *path)
+static void make_durable(struct staged_files *staged, const char *path)
 {
     char *copy = memory_string(path);
     int rc = sync_path(path);
     if (rc == 0)
         rc = sync_path(dirname(copy));
     if (rc < 0 && rc != -EACCES)
-        fail(draft, path, rc);
+        fail(staged, path, rc);
     free(copy);
 }
 
-static void put_in_place(struct draft *draft, const struct drafted *drafted)
+static void put_in_place(struct staged_files *staged, const struct drafted *drafted)
 {
     if (!drafted->replaces)
         return;
     if (rename(drafted->path, drafted->replaces) < 0)
-        fail(draft, drafted->replaces, -errno);
+        fail(staged, drafted->replaces, -errno);
     else
-        make_durable(draft, drafted->replaces);
+        make_durable(staged, drafted->replaces);
 }
 
-int draft_end(struct draft *draft, struct problem *problem)
+int staged_files_end(struct staged_files *staged, struct problem *problem)
 {
-    for (struct drafted *each = draft->made; each && draft->problem.code == 0; each = each->next)
-        make_durable(draft, each->path);
-    for (struct drafted *each = draft->made; each && draft->problem.code == 0; each = each->next)
-        put_in_place(draft, each);
+    for (struct drafted *each = staged->made; each && staged->problem.code == 0; each = each->next)
+        make_durable(staged, each->path);
+    for (struct drafted *each = staged->made; each && staged->problem.code == 0; each = each->next)
+        put_in_place(staged, each);
 
-    while (draft->made) {
-        struct drafted *drafted = draft->made;
-        draft->made = drafted->next;
-        if (draft->problem.code < 0)
+    while (staged->made) {
+        struct drafted *drafted = staged->made;
+        staged->made = drafted->next;
+        if (staged->problem.code < 0)
             remove(drafted->path);
         free(drafted->path);
         free(drafted->replaces);
         free(drafted);
     }
-    pthread_sigmask(SIG_SETMASK, &draft->signals_before, NULL);
-    *problem = draft->problem;
+    pthread_sigmask(SIG_SETMASK, &staged->signals_before, NULL);
+    *problem = staged->problem;
     return problem->code;
 }

@@ -7,29 +7,29 @@
 #include "replication/base/memory.h"
 #include "replication/base/problem.h"
 
-struct draft {
+struct staged_files {
     struct drafted *made; /* Newest first. */
     struct problem problem; /* Its code is 0 until something fails. */
     sigset_t signals_before;
 };
 
-/* Signals wait until draft_end(), so that Ctrl-C leaves no half. */
-void draft_begin(struct draft *draft);
+/* Signals wait until staged_files_end(), so that Ctrl-C leaves no half. */
+void staged_files_begin(struct staged_files *staged);
 
 /* Makes a directory, which must not exist. */
-void draft_directory(struct draft *draft, const char *path);
+void staged_files_directory(struct staged_files *staged, const char *path);
 
 /* Makes a directory and its parents, as far as they are missing. */
-void draft_ensure_directory(struct draft *draft, const char *path);
+void staged_files_ensure_directory(struct staged_files *staged, const char *path);
 
 /* Makes a file, which must not exist. It wipes and frees the content, which may be a key. */
-void draft_file(struct draft *draft, const char *directory, const char *name,
-                struct buffer *content);
+void staged_files_file(struct staged_files *staged, const char *directory, const char *name,
+                       struct buffer *content);
 
 /* Likewise a file that takes the place of any old one, once all of the draft is durable. It
  * belongs to the directory's owner, who may be running a node from it. */
-void draft_replacement(struct draft *draft, const char *directory, const char *name,
-                       struct buffer *content);
+void staged_files_replacement(struct staged_files *staged, const char *directory, const char *name,
+                              struct buffer *content);
 
 /* Makes everything durable, or on any failure removes it all and returns the first problem. */
-int draft_end(struct draft *draft, struct problem *problem);
+int staged_files_end(struct staged_files *staged, struct problem *problem);

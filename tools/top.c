@@ -60,7 +60,7 @@ struct screen {
     size_t shown_count;
     size_t first;
 
-    struct errand errand;
+    struct background_call call;
     uint64_t asked_ms;
     uint64_t due_ms;
     struct top_window window; /* The errand's. */
@@ -80,12 +80,12 @@ static void ask(struct screen *screen, uint64_t interval_ms)
         (struct top_window){screen->first, height, height - MIN(height, TOP_MARGIN_ROWS)};
     screen->asked_ms = events_now_ms();
     screen->due_ms = screen->asked_ms + interval_ms;
-    errand_start(&screen->errand);
+    background_call_start(&screen->call);
 }
 
 static void collect(struct screen *screen)
 {
-    if (!errand_wait(&screen->errand, 0) || !screen->next.time_ms)
+    if (!background_call_wait(&screen->call, 0) || !screen->next.time_ms)
         return;
     top_sample_free(&screen->shown);
     screen->shown = screen->next;
@@ -98,7 +98,7 @@ static void collect(struct screen *screen)
 
 static void draw(struct screen *screen)
 {
-    uint64_t waited_ms = screen->errand.running ? events_now_ms() - screen->asked_ms : 0;
+    uint64_t waited_ms = screen->call.running ? events_now_ms() - screen->asked_ms : 0;
     struct top_canvas canvas = {
         .width = screen->terminal.width,
         .height = screen->terminal.height,
@@ -132,15 +132,15 @@ static void run_screen(struct screen *screen, uint64_t interval_ms)
         collect(screen);
         bool moved =
             screen->first != screen->window.first || screen->terminal.height > screen->window.rows;
-        if (!screen->errand.running && (moved || events_now_ms() >= screen->due_ms)) {
+        if (!screen->call.running && (moved || events_now_ms() >= screen->due_ms)) {
             ask(screen, interval_ms);
             collect(screen);
         }
         draw(screen);
 
         uint64_t left_ms = screen->due_ms - MIN(events_now_ms(), screen->due_ms);
-        if (screen->errand.running)
-            event = terminal_wait(&screen->terminal, screen->errand.done_fd, 1000);
+        if (screen->call.running)
+            event = terminal_wait(&screen->terminal, screen->call.done_fd, 1000);
         else
             event = terminal_wait(&screen->terminal, -1, left_ms);
     }
@@ -154,7 +154,7 @@ static int show_screen(const struct target *target, uint64_t interval_ms)
         return subcommand_fail(&problem);
     json_decref(partitions);
 
-    struct screen screen = {.target = target, .errand = {.run = take_sample, .context = &screen}};
+    struct screen screen = {.target = target, .call = {.run = take_sample, .context = &screen}};
     int rc = terminal_open(&screen.terminal);
     if (rc < 0) {
         problem_set(&problem, rc, "cannot take over the terminal: %s", strerror(-rc));
@@ -163,7 +163,7 @@ static int show_screen(const struct target *target, uint64_t interval_ms)
     run_screen(&screen, interval_ms);
     terminal_close(&screen.terminal);
 
-    int status = errand_leave(&screen.errand, EXIT_DONE);
+    int status = background_call_leave(&screen.call, EXIT_DONE);
     top_sample_free(&screen.shown);
     top_sample_free(&screen.next);
     return status;

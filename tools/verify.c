@@ -15,7 +15,7 @@ static const char help[] =
     "\n"
     "It exits 1 if some damage could not be mended, or some replica could not be checked.\n";
 
-struct tally {
+struct stats {
     json_int_t records, bytes, mended, unmended;
 };
 
@@ -24,7 +24,7 @@ struct check {
     struct meter meter;
     size_t replica_count;
     size_t checked, unchecked; /* Replicas. */
-    struct tally total;
+    struct stats total;
 };
 
 static json_int_t number(const json_t *object, const char *key)
@@ -32,12 +32,12 @@ static json_int_t number(const json_t *object, const char *key)
     return json_integer_value(json_object_get(object, key));
 }
 
-static void add(struct tally *tally, const json_t *stretch)
+static void add(struct stats *stats, const json_t *stretch)
 {
-    tally->records += number(stretch, "records");
-    tally->bytes += number(stretch, "bytes");
-    tally->mended += number(stretch, "mended");
-    tally->unmended += number(stretch, "unmended");
+    stats->records += number(stretch, "records");
+    stats->bytes += number(stretch, "bytes");
+    stats->mended += number(stretch, "mended");
+    stats->unmended += number(stretch, "unmended");
 }
 
 static void show_progress(struct check *check, const char *name, json_int_t node, json_int_t bytes,
@@ -51,7 +51,7 @@ static void show_progress(struct check *check, const char *name, json_int_t node
 }
 
 static int check_replica(struct check *check, const char *name, json_int_t node,
-                         struct tally *tally, struct problem *problem)
+                         struct stats *stats, struct problem *problem)
 {
     json_int_t file = 0;
     json_int_t position = 0;
@@ -61,26 +61,26 @@ static int check_replica(struct check *check, const char *name, json_int_t node,
         json_t *stretch;
         if (target_carry_out(&check->target, order, &stretch, problem) < 0)
             return problem->code;
-        add(tally, stretch);
+        add(stats, stretch);
         add(&check->total, stretch);
         file = number(stretch, "file");
         position = number(stretch, "position");
         finished = json_is_true(json_object_get(stretch, "finished"));
         if (!finished)
-            show_progress(check, name, node, tally->bytes, number(stretch, "bytes_left"));
+            show_progress(check, name, node, stats->bytes, number(stretch, "bytes_left"));
         json_decref(stretch);
     }
     return 0;
 }
 
-static void print_verdict(const struct tally *tally, json_int_t node)
+static void print_verdict(const struct stats *stats, json_int_t node)
 {
-    printf("%lld records, %lld bytes", tally->records, tally->bytes);
-    if (tally->mended)
-        printf(", %lld damaged and mended", tally->mended);
-    if (tally->unmended)
-        printf(", %lld damaged and NOT mended", tally->unmended);
-    if (tally->mended || tally->unmended)
+    printf("%lld records, %lld bytes", stats->records, stats->bytes);
+    if (stats->mended)
+        printf(", %lld damaged and mended", stats->mended);
+    if (stats->unmended)
+        printf(", %lld damaged and NOT mended", stats->unmended);
+    if (stats->mended || stats->unmended)
         printf("; .cluster/errors on node %lld says where\n", node);
     else
         puts(", sound");
@@ -94,15 +94,15 @@ static int check_partition(struct check *check, const json_t *partition, struct 
     size_t i;
     json_t *id;
     json_array_foreach(json_object_get(partition, "ar"), i, id) {
-        struct tally tally = {0};
-        int rc = check_replica(check, name, json_integer_value(id), &tally, problem);
+        struct stats stats = {0};
+        int rc = check_replica(check, name, json_integer_value(id), &stats, problem);
         meter_clear(&check->meter);
         if (rc < 0 && rc != -EHOSTUNREACH && rc != -EIO && rc != -ENOENT && rc != -EINVAL)
             return rc;
 
         printf("%s on node %lld: ", name, json_integer_value(id));
         if (rc == 0)
-            print_verdict(&tally, json_integer_value(id));
+            print_verdict(&stats, json_integer_value(id));
         else
             printf("NOT checked: %s%s%s\n", problem->cause, problem->remedy[0] ? "; " : "",
                    problem->remedy);

@@ -26,8 +26,8 @@ enum {
 
     WRITE_BYTES_MAX = MIB,
     READ_BYTES_MAX = MIB,
-    PIECE_BYTES_MAX = MIB, /* An unfinished line is kept back until it is this long. */
-    BATCH_BYTES_MAX = PIECE_BYTES_MAX + WRITE_BYTES_MAX,
+    PARTIAL_LINE_BYTES_MAX = MIB, /* An unfinished line is kept back until it is this long. */
+    BATCH_BYTES_MAX = PARTIAL_LINE_BYTES_MAX + WRITE_BYTES_MAX,
     FRAME_BYTES_MAX = BATCH_BYTES_MAX + 4 * KIB,
 };
 

@@ -4,17 +4,17 @@
 
 #include "replication/base/checksum.h"
 
-enum { SEAL_VERSION = 1, HEAD_BYTES = 6 };
+enum { STORAGE_ENVELOPE_VERSION = 1, HEAD_BYTES = 6 };
 
-struct codec seal_begin(struct buffer *record)
+struct codec storage_envelope_begin(struct buffer *record)
 {
     memset(buffer_extend(record, HEAD_BYTES), 0, HEAD_BYTES);
     struct codec codec = codec_encoder(record);
-    codec_u8(&codec, &(uint8_t){SEAL_VERSION});
+    codec_u8(&codec, &(uint8_t){STORAGE_ENVELOPE_VERSION});
     return codec;
 }
 
-void seal_end(struct buffer *record)
+void storage_envelope_finish(struct buffer *record)
 {
     struct buffer head = {record->data, sizeof(uint32_t), HEAD_BYTES};
     struct codec codec = codec_encoder(&head);
@@ -24,7 +24,7 @@ void seal_end(struct buffer *record)
     codec_u32(&codec, &crc);
 }
 
-int seal_open(struct slice file, size_t position, struct codec *codec)
+int storage_envelope_open(struct slice file, size_t position, struct codec *codec)
 {
     if (file.size < position + HEAD_BYTES)
         return -EBADMSG;
@@ -40,11 +40,11 @@ int seal_open(struct slice file, size_t position, struct codec *codec)
     codec->input.size = size;
     uint8_t version;
     codec_u8(codec, &version);
-    return version == SEAL_VERSION ? 0 : -EPROTONOSUPPORT;
+    return version == STORAGE_ENVELOPE_VERSION ? 0 : -EPROTONOSUPPORT;
 }
 
-int seal_overwrite(struct disk *disk, const char *directory, const char *name, struct slice record,
-                   uint64_t position)
+int storage_envelope_overwrite(struct disk *disk, const char *directory, const char *name,
+                               struct slice record, uint64_t position)
 {
     char *path = memory_format("%s/%s", directory, name);
     int fd = disk->open(disk, path, DISK_WRITE);

@@ -6,13 +6,13 @@
 #include "replication/base/disk.h"
 
 /* Starts a record in an empty buffer, and returns the encoder for its fields. */
-struct codec seal_begin(struct buffer *record);
-void seal_end(struct buffer *record);
+struct codec storage_envelope_begin(struct buffer *record);
+void storage_envelope_finish(struct buffer *record);
 
 /* Returns 0 and a decoder of the fields of the record at `position`; or -EBADMSG or
  * -EPROTONOSUPPORT. */
-int seal_open(struct slice file, size_t position, struct codec *codec);
+int storage_envelope_open(struct slice file, size_t position, struct codec *codec);
 
 /* Writes a record into a file that exists, and syncs it. */
-int seal_overwrite(struct disk *disk, const char *directory, const char *name, struct slice record,
-                   uint64_t position);
+int storage_envelope_overwrite(struct disk *disk, const char *directory, const char *name,
+                               struct slice record, uint64_t position);

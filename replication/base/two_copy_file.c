@@ -4,13 +4,13 @@
 
 enum { COPY_BYTES = 4 * KIB, COPIES = 2 };
 
-static int choose_copy(struct seal_pair *pair, struct slice file, struct slice *record)
+static int choose_copy(struct two_copy_file *pair, struct slice file, struct slice *record)
 {
     int rc = -EBADMSG;
     uint64_t highest = 0;
     for (size_t i = 0; i < COPIES; i++) {
         struct codec codec;
-        int opened = seal_open(file, i * COPY_BYTES, &codec);
+        int opened = storage_envelope_open(file, i * COPY_BYTES, &codec);
         if (opened == -EPROTONOSUPPORT)
             return opened;
         if (opened < 0)
@@ -30,7 +30,7 @@ static int choose_copy(struct seal_pair *pair, struct slice file, struct slice *
     return rc;
 }
 
-int seal_pair_read(struct seal_pair *pair, struct buffer *record)
+int two_copy_file_read(struct two_copy_file *pair, struct buffer *record)
 {
     char *path = memory_format("%s/%s", pair->directory, pair->name);
     struct buffer file = {0};
@@ -45,7 +45,7 @@ int seal_pair_read(struct seal_pair *pair, struct buffer *record)
     return rc == -EFBIG ? -EBADMSG : rc;
 }
 
-int seal_pair_create(const struct seal_pair *pair, struct slice record)
+int two_copy_file_create(const struct two_copy_file *pair, struct slice record)
 {
     assert(record.size <= COPY_BYTES);
     uint8_t file[COPIES * COPY_BYTES] = {0};
@@ -54,18 +54,19 @@ int seal_pair_create(const struct seal_pair *pair, struct slice record)
     return disk_replace(pair->disk, pair->directory, pair->name, (struct slice){file, sizeof file});
 }
 
-static int write_copy(const struct seal_pair *pair, size_t copy, struct slice record)
+static int write_copy(const struct two_copy_file *pair, size_t copy, struct slice record)
 {
     assert(record.size <= COPY_BYTES);
-    return seal_overwrite(pair->disk, pair->directory, pair->name, record, copy * COPY_BYTES);
+    return storage_envelope_overwrite(pair->disk, pair->directory, pair->name, record,
+                                      copy * COPY_BYTES);
 }
 
-int seal_pair_secure(const struct seal_pair *pair, struct slice record)
+int two_copy_file_secure(const struct two_copy_file *pair, struct slice record)
 {
     return write_copy(pair, (pair->weaker_copy + 1) % COPIES, record);
 }
 
-int seal_pair_write(struct seal_pair *pair, struct slice record)
+int two_copy_file_write(struct two_copy_file *pair, struct slice record)
 {
     /* A copy is changed only while the other is sound. */
     for (size_t i = 0; i < COPIES; i++) {

@@ -7,7 +7,7 @@
 #include "replication/base/disk.h"
 #include "replication/base/storage_envelope.h"
 
-struct seal_pair {
+struct two_copy_file {
     struct disk *disk;
     const char *directory;
     const char *name;
@@ -16,14 +16,14 @@ struct seal_pair {
 
 /* Appends the true record to `record`. Returns 0, -ENOENT, -EBADMSG, -EPROTONOSUPPORT, or the
  * disk's error. */
-int seal_pair_read(struct seal_pair *pair, struct buffer *record);
+int two_copy_file_read(struct two_copy_file *pair, struct buffer *record);
 
-int seal_pair_create(const struct seal_pair *pair, struct slice record);
+int two_copy_file_create(const struct two_copy_file *pair, struct slice record);
 
 /* Between reading and writing, with the record that was read. After a crash or a failed sync its
  * copy may be only in memory. Writing the same bytes again cannot harm it, and makes it fit to
  * stand alone. */
-int seal_pair_secure(const struct seal_pair *pair, struct slice record);
+int two_copy_file_secure(const struct two_copy_file *pair, struct slice record);
 
 /* Makes a record with a higher revision durable. It needs no free space. */
-int seal_pair_write(struct seal_pair *pair, struct slice record);
+int two_copy_file_write(struct two_copy_file *pair, struct slice record);

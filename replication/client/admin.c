@@ -78,7 +78,7 @@ static bool names_current(const struct node *node, uint64_t index)
     return peers_in_touch(node) && node->metadata->index >= index;
 }
 
-static int names_verdict(struct node *node)
+static int names_error(struct node *node)
 {
     if (node->attached && node->metadata->last_node_id >= node->host.self)
         return 0;
@@ -97,8 +97,8 @@ static bool names_arrived(const struct wait *wait)
 
 static void on_names_end(struct wait *wait, int rc)
 {
-    int verdict = rc == -ENOTCONN ? rc : names_verdict(task_of(wait)->node);
-    call_finish(task_free(task_of(wait)), verdict);
+    int error = rc == -ENOTCONN ? rc : names_error(task_of(wait)->node);
+    call_finish(task_free(task_of(wait)), error);
 }
 
 static bool caught_up(const struct wait *wait)
@@ -115,13 +115,13 @@ void node_await_names(struct node *node, struct call *call)
 
     uint64_t outage_ms = node->behind_ms ? MIN(node->touch_ms, node->behind_ms) : node->touch_ms;
     if (names_current(node, node->highest_index) || node->phase != PHASE_RUNNING ||
-        node_now(node) >= outage_ms + PATIENCE_MS) {
-        call_finish(call, names_verdict(node));
+        node_now(node) >= outage_ms + OUTAGE_TIMEOUT_MS) {
+        call_finish(call, names_error(node));
         return;
     }
     struct task *task = task_new(node, 0, call);
     task->index = node->highest_index;
-    task_wait(task, outage_ms + PATIENCE_MS, names_arrived, on_names_end);
+    task_wait(task, outage_ms + OUTAGE_TIMEOUT_MS, names_arrived, on_names_end);
 }
 
 static bool spread(const struct wait *wait)
@@ -130,7 +130,7 @@ static bool spread(const struct wait *wait)
     NODESET_FOREACH(id, node->metadata->live & ~nodeset_of(node->host.self)) {
         const struct peer *peer = &node->peers[id];
         if (peer->applied < task_of(wait)->index && !peer->refused &&
-            node_now(node) < peer->heard_ms + PATIENCE_MS)
+            node_now(node) < peer->heard_ms + OUTAGE_TIMEOUT_MS)
             return false;
     }
     return true;
@@ -142,11 +142,11 @@ static void on_spread(struct wait *wait, int rc)
     call_finish(task_free(task_of(wait)), 0);
 }
 
-void admin_await_spread(struct node *node, struct call *call)
+void metadata_barrier_start(struct node *node, struct call *call)
 {
     struct task *task = task_new(node, 0, call);
     task->index = node->metadata->index;
-    task_wait(task, node_now(node) + PATIENCE_MS, spread, on_spread);
+    task_wait(task, node_now(node) + OUTAGE_TIMEOUT_MS, spread, on_spread);
 }
 
 static void on_command_end(struct call *proposal, int rc)
@@ -160,7 +160,7 @@ static void on_command_end(struct call *proposal, int rc)
     if (rc < 0)
         task_fail(task, proposal->problem);
     else
-        admin_await_spread(node, task_free(task));
+        metadata_barrier_start(node, task_free(task));
 }
 
 void node_submit(struct node *node, const struct command *command, struct call *call)
@@ -214,7 +214,7 @@ static void on_handover_end(struct wait *wait, int rc)
     if (!local || rc == -ENOTCONN) {
         call_finish(task_free(task), local ? rc : -ENOENT);
     } else if (local->partition.leadership.leader == task->leader) {
-        admin_await_spread(node, task_free(task));
+        metadata_barrier_start(node, task_free(task));
     } else {
         struct problem problem;
         problem_set(&problem, rc < 0 ? rc : -EAGAIN, "leadership has not moved to node %u: %s",
@@ -252,7 +252,7 @@ void node_elect(struct node *node, uint32_t partition, node_id leader, bool uncl
         partition_explain_outage(&local->partition, -EROFS, &problem);
         errors_refuse(local, 0, &problem, call);
     } else if (!leadership->leader) {
-        revival_force(local, leader, call);
+        unclean_recovery_force(local, leader, call);
     } else {
         /* Asked only to revive it, a partition that has a leader keeps the one it has. */
         struct task *task = task_new(node, partition, call);
@@ -276,12 +276,13 @@ static void on_move_end(struct wait *wait, int rc)
     struct node *node = task_of(wait)->node;
     struct call *call = task_free(task_of(wait));
     if (rc == 0)
-        admin_await_spread(node, call);
+        metadata_barrier_start(node, call);
     else
         call_finish(call, rc == -ETIMEDOUT ? 0 : rc);
 }
 
 void node_await_move(struct node *node, uint32_t partition, struct call *call)
 {
-    task_wait(task_new(node, partition, call), node_now(node) + PATIENCE_MS, moved, on_move_end);
+    task_wait(task_new(node, partition, call), node_now(node) + OUTAGE_TIMEOUT_MS, moved,
+              on_move_end);
 }

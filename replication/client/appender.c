@@ -8,9 +8,9 @@
 enum {
     /* Under acks=close, writes gather into a batch for this long, or up to this size. */
     LINGER_MS = 2,
-    GATHER_BYTES_MAX = 512 * KIB,
+    LINGER_BYTES_MAX = 512 * KIB,
 
-    NODE_KEPT_BYTES_MAX = 64 * MIB,
+    NODE_PARTIAL_LINE_BYTES_MAX = 64 * MIB,
 };
 
 enum wait_kind {
@@ -32,13 +32,13 @@ struct appender_wait {
     struct buffer bytes; /* For WAIT_ROOM. */
 };
 
-struct appender *appender_open(struct partition *partition, uint64_t lineage)
+struct appender *appender_open(struct partition *partition, uint64_t chain)
 {
     struct appender *appender = memory_resize(NULL, sizeof *appender);
     *appender = (struct appender){
         .partition = partition,
-        .lineage = lineage,
-        .piece = {.partition = partition, .lineage = lineage},
+        .chain = chain,
+        .partial_line = {.partition = partition, .chain = chain},
         .references = 1,
     };
     return appender;
@@ -46,27 +46,27 @@ struct appender *appender_open(struct partition *partition, uint64_t lineage)
 
 static void unreference(struct appender *appender)
 {
-    if (--appender->references == 0 && !appender->parcels) {
+    if (--appender->references == 0 && !appender->batches) {
         assert(!appender->waits);
 
         /* A write that failed after the close may have put a piece back. */
-        piece_break(&appender->piece);
+        partial_line_break(&appender->partial_line);
         free(appender);
     }
 }
 
-static struct parcel *newest_parcel(const struct appender *appender)
+static struct producer_batch *newest_batch(const struct appender *appender)
 {
-    assert(appender->parcels && appender->parcels->earlier);
-    return appender->parcels->earlier; /* The head links back to the tail. */
+    assert(appender->batches && appender->batches->earlier);
+    return appender->batches->earlier; /* The head links back to the tail. */
 }
 
-static void remove_parcel(struct parcel *parcel)
+static void remove_batch(struct producer_batch *batch)
 {
-    struct appender *appender = parcel->appender;
-    DL_DELETE2(appender->parcels, parcel, earlier, later);
-    appender->queued_bytes -= parcel->bytes.size;
-    producer_remove(appender->partition, parcel);
+    struct appender *appender = batch->appender;
+    DL_DELETE2(appender->batches, batch, earlier, later);
+    appender->queued_bytes -= batch->bytes.size;
+    producer_remove(appender->partition, batch);
 }
 
 static struct call *take_wait(struct partition *partition, struct appender_wait **list,
@@ -82,20 +82,20 @@ static struct call *take_wait(struct partition *partition, struct appender_wait 
 
 static bool wait_over(const struct appender *appender, const struct appender_wait *wait)
 {
-    return !appender->parcels || appender->parcels->ticket > wait->ticket;
+    return !appender->batches || appender->batches->ticket > wait->ticket;
 }
 
-void appender_on_delivery(struct parcel *parcel, struct log_point point, bool earlier_lost)
+void appender_on_delivery(struct producer_batch *batch, struct log_point point, bool earlier_lost)
 {
-    struct appender *appender = parcel->appender;
+    struct appender *appender = batch->appender;
 
     /* After a change of `acks`, a parcel that waited for HW is answered after later ones. */
-    if (parcel->ticket > appender->point_ticket) {
+    if (batch->ticket > appender->point_ticket) {
         appender->point = point;
-        appender->point_ticket = parcel->ticket;
+        appender->point_ticket = batch->ticket;
     }
     appender->lost |= earlier_lost;
-    remove_parcel(parcel);
+    remove_batch(batch);
 
     appender->references++;
     while (appender->waits && wait_over(appender, appender->waits))
@@ -106,7 +106,7 @@ void appender_on_delivery(struct parcel *parcel, struct log_point point, bool ea
 static void report(const struct appender *appender, const struct problem *problem)
 {
     struct partition *partition = appender->partition;
-    const struct meta_file *file = lineage_live(partition->host->metadata, appender->lineage);
+    const struct meta_file *file = rotation_chain_live(partition->host->metadata, appender->chain);
     partition->host->report(partition, file ? file->id : 0, problem);
 }
 
@@ -123,7 +123,7 @@ static void fail_flush(const struct appender *appender, const struct problem *pr
                        struct call *call)
 {
     struct problem told = *problem;
-    if (appender->parcels && (told.code == -EROFS || told.code == -ENOSPC))
+    if (appender->batches && (told.code == -EROFS || told.code == -ENOSPC))
         told.code = -ETIMEDOUT;
     call_fail(call, &told);
 }
@@ -150,53 +150,53 @@ static void fail_waits(struct appender *appender, const struct problem *problem)
     unreference(appender);
 }
 
-static struct slice kept_part(const struct parcel *parcel)
+static struct slice kept_part(const struct producer_batch *batch)
 {
-    return (struct slice){parcel->bytes.data, parcel->kept_size};
+    return (struct slice){batch->bytes.data, batch->kept_size};
 }
 
 /* Takes back the newest parcel if a write still waits for it, as though that had been refused. */
 static void undo_last_write(struct appender *appender, int code)
 {
-    struct parcel *parcel = newest_parcel(appender);
+    struct producer_batch *batch = newest_batch(appender);
     const struct appender_wait *wait = appender->waits;
-    while (wait && (wait->kind != WAIT_WRITE || wait->ticket != parcel->ticket))
+    while (wait && (wait->kind != WAIT_WRITE || wait->ticket != batch->ticket))
         wait = wait->next;
-    if (!wait || parcel->accepted)
+    if (!wait || batch->accepted)
         return;
 
-    struct piece *piece = &appender->piece;
-    piece_clear(piece);
-    piece_keep(piece, kept_part(parcel));
-    piece->headless = wait->outline.began_headless;
-    piece_fail_write(piece, wait->outline, lasting_code(code));
-    remove_parcel(parcel);
+    struct partial_line *partial_line = &appender->partial_line;
+    partial_line_clear(partial_line);
+    partial_line_keep(partial_line, kept_part(batch));
+    partial_line->headless = wait->outline.began_headless;
+    partial_line_fail_write(partial_line, wait->outline, lasting_code(code));
+    remove_batch(batch);
 }
 
-static bool ends_mid_line(const struct parcel *parcel)
+static bool ends_mid_line(const struct producer_batch *batch)
 {
-    return !parcel->one_record && parcel->bytes.data[parcel->bytes.size - 1] != '\n';
+    return !batch->one_record && batch->bytes.data[batch->bytes.size - 1] != '\n';
 }
 
 /* Removes the parcels that are not accepted. Returns whether bytes of earlier writes went too. */
 static bool take_back(struct appender *appender, int code)
 {
-    if (appender->parcels)
+    if (appender->batches)
         undo_last_write(appender, code);
-    struct parcel *parcel = appender->parcels;
-    while (parcel && parcel->accepted)
-        parcel = parcel->later;
-    bool breaks_line = parcel && ends_mid_line(newest_parcel(appender));
+    struct producer_batch *batch = appender->batches;
+    while (batch && batch->accepted)
+        batch = batch->later;
+    bool breaks_line = batch && ends_mid_line(newest_batch(appender));
 
     bool lost = false;
-    for (struct parcel *later; parcel; parcel = later) {
-        later = parcel->later;
-        lost |= parcel->kept_size > 0;
-        piece_save_broken(&appender->piece, kept_part(parcel));
-        remove_parcel(parcel);
+    for (struct producer_batch *later; batch; batch = later) {
+        later = batch->later;
+        lost |= batch->kept_size > 0;
+        partial_line_save_broken(&appender->partial_line, kept_part(batch));
+        remove_batch(batch);
     }
     if (breaks_line)
-        piece_break(&appender->piece);
+        partial_line_break(&appender->partial_line);
     return lost;
 }
 
@@ -218,18 +218,18 @@ void appender_withdraw(struct appender *appender, const struct problem *problem)
 static void save_accepted(struct appender *appender, const char *reason)
 {
     struct unsent unsent = {
-        .lineage = appender->lineage,
-        .user = appender->piece.user,
+        .chain = appender->chain,
+        .user = appender->partial_line.user,
         .whole_lines = true,
         .reason = reason,
     };
     struct buffer lines = {0};
-    while (appender->parcels) {
-        struct parcel *parcel = appender->parcels;
-        buffer_append(&lines, parcel->bytes.data, parcel->bytes.size);
-        if (parcel->in_flight || parcel->strays)
+    while (appender->batches) {
+        struct producer_batch *batch = appender->batches;
+        buffer_append(&lines, batch->bytes.data, batch->bytes.size);
+        if (batch->in_flight || batch->unanswered_sends)
             unsent.doubtful_size = lines.size;
-        remove_parcel(parcel);
+        remove_batch(batch);
     }
     unsent.bytes = buffer_slice(&lines);
     if (lines.size > 0)
@@ -241,17 +241,17 @@ void appender_fail(struct appender *appender, const struct problem *problem)
 {
     const char *reason = problem->code == -EIO ? "the writer lost its lock" : "the mount ended";
     bool lost = take_back(appender, problem->code);
-    if (lost || appender->parcels || appender->piece.kept.size)
+    if (lost || appender->batches || appender->partial_line.kept.size)
         appender->failure = problem->code;
     save_accepted(appender, reason);
-    piece_abandon(&appender->piece, reason);
+    partial_line_abandon(&appender->partial_line, reason);
     fail_waits(appender, problem);
 }
 
 bool appender_may_be_stored(const struct appender *appender)
 {
-    for (const struct parcel *parcel = appender->parcels; parcel; parcel = parcel->later) {
-        if (!parcel->accepted && (parcel->in_flight || parcel->strays))
+    for (const struct producer_batch *batch = appender->batches; batch; batch = batch->later) {
+        if (!batch->accepted && (batch->in_flight || batch->unanswered_sends))
             return true;
     }
     return false;
@@ -277,7 +277,7 @@ void appender_set_locked(struct appender *appender, bool locked)
     const struct meta_node *self = host->metadata->nodes[host->self];
     uint64_t present = self ? self->fencing_token : 0;
     if (appender->fencing_token && appender->fencing_token != present) {
-        piece_abandon(&appender->piece, "the writer lost its lock");
+        partial_line_abandon(&appender->partial_line, "the writer lost its lock");
         if (appender->failure == -EIO)
             appender->failure = 0;
     }
@@ -291,9 +291,9 @@ static void time_out(struct partition *partition, struct appender_wait *wait)
 {
     struct appender *appender = wait->appender;
     if (wait->kind == WAIT_WRITE) {
-        piece_break(&appender->piece);
-        appender->piece.headless = wait->outline.began_mid_line;
-        piece_fail_write(&appender->piece, wait->outline, -ETIMEDOUT);
+        partial_line_break(&appender->partial_line);
+        appender->partial_line.headless = wait->outline.began_mid_line;
+        partial_line_fail_write(&appender->partial_line, wait->outline, -ETIMEDOUT);
     }
     struct problem problem;
     partition_explain_outage(partition, -ETIMEDOUT, &problem);
@@ -311,8 +311,8 @@ static void interrupt(struct call *call)
 {
     struct appender_wait *wait = call->holder;
     struct appender *appender = wait->appender;
-    const struct parcel *last = newest_parcel(appender);
-    bool alone = wait->prev == wait && last == appender->parcels && !last->accepted;
+    const struct producer_batch *last = newest_batch(appender);
+    bool alone = wait->prev == wait && last == appender->batches && !last->accepted;
     if (wait->kind == WAIT_WRITE && alone && !appender_may_be_stored(appender)) {
         struct problem problem;
         explain_interruption(&problem);
@@ -357,65 +357,65 @@ static bool writes_wait(const struct appender *appender)
 }
 
 /* Rotation does not split a batch. */
-static size_t gather_bytes_max(const struct appender *appender)
+static size_t linger_bytes_max(const struct appender *appender)
 {
     uint64_t rotate_bytes = partition_setting(appender->partition, SETTING_ROTATE_BYTES);
-    return rotate_bytes ? MIN(rotate_bytes / 4, GATHER_BYTES_MAX) : GATHER_BYTES_MAX;
+    return rotate_bytes ? MIN(rotate_bytes / 4, LINGER_BYTES_MAX) : LINGER_BYTES_MAX;
 }
 
 /* The parcel that the next `size` bytes go into. */
-static struct parcel *open_parcel(struct appender *appender, size_t size, bool one_record)
+static struct producer_batch *open_batch(struct appender *appender, size_t size, bool one_record)
 {
     struct partition *partition = appender->partition;
-    bool gathers = !writes_wait(appender) && !one_record;
-    struct parcel *last = appender->parcels ? newest_parcel(appender) : NULL;
-    if (gathers && last && last->linger_ms && !last->sequence) {
-        if (!ends_mid_line(last) && last->bytes.size + size <= gather_bytes_max(appender) &&
+    bool lingers = !writes_wait(appender) && !one_record;
+    struct producer_batch *last = appender->batches ? newest_batch(appender) : NULL;
+    if (lingers && last && last->linger_ms && !last->sequence) {
+        if (!ends_mid_line(last) && last->bytes.size + size <= linger_bytes_max(appender) &&
             last->fencing_token == appender->fencing_token)
             return last;
         last->linger_ms = 0;
     }
 
     bool flush_now = appender->syncs_each && appender->last_ticket == appender->synced_ticket;
-    struct parcel *parcel = memory_resize(NULL, sizeof *parcel);
-    *parcel = (struct parcel){
+    struct producer_batch *batch = memory_resize(NULL, sizeof *batch);
+    *batch = (struct producer_batch){
         .appender = appender,
         .ticket = ++appender->last_ticket,
         .fencing_token = appender->fencing_token,
-        .kept_size = appender->piece.kept.size,
+        .kept_size = appender->partial_line.kept.size,
         .one_record = one_record,
         .await_commit = partition_setting(partition, SETTING_ACKS) != ACKS_LEADER,
         .flush_now = flush_now,
         .linger_ms =
-            gathers && size < GATHER_BYTES_MAX / 2 ? partition_now(partition) + LINGER_MS : 0,
+            lingers && size < LINGER_BYTES_MAX / 2 ? partition_now(partition) + LINGER_MS : 0,
     };
-    DL_APPEND2(appender->parcels, parcel, earlier, later);
-    producer_enqueue(partition, parcel);
-    return parcel;
+    DL_APPEND2(appender->batches, batch, earlier, later);
+    producer_enqueue(partition, batch);
+    return batch;
 }
 
 /* Queues the kept-back piece, followed by `bytes`. */
 static void queue(struct appender *appender, struct slice bytes, bool one_record)
 {
     struct partition *partition = appender->partition;
-    size_t size = appender->piece.kept.size + bytes.size;
-    struct parcel *parcel = open_parcel(appender, size, one_record);
-    producer_fill(partition, parcel, buffer_slice(&appender->piece.kept));
-    producer_fill(partition, parcel, bytes);
+    size_t size = appender->partial_line.kept.size + bytes.size;
+    struct producer_batch *batch = open_batch(appender, size, one_record);
+    producer_fill(partition, batch, buffer_slice(&appender->partial_line.kept));
+    producer_fill(partition, batch, bytes);
     appender->queued_bytes += size;
-    piece_clear(&appender->piece);
+    partial_line_clear(&appender->partial_line);
 
     /* Any that are left from before a change of `acks` must stay too, or this would overtake them.
      * The oldest links back to the newest, which is accepted by then. */
-    for (; !writes_wait(appender) && !parcel->accepted; parcel = parcel->earlier)
-        producer_accept(partition, parcel);
+    for (; !writes_wait(appender) && !batch->accepted; batch = batch->earlier)
+        producer_accept(partition, batch);
 }
 
 /* Fails if nothing more will ever be appended. */
 static int check_usable(const struct appender *appender, struct problem *problem)
 {
     const struct partition *partition = appender->partition;
-    if (!lineage_live(partition->host->metadata, appender->lineage))
+    if (!rotation_chain_live(partition->host->metadata, appender->chain))
         return appender_explain_removal(problem);
     if (partition->producer.closed)
         return producer_admit(partition, problem);
@@ -443,7 +443,7 @@ static int admit(struct appender *appender, struct slice bytes, struct cut cut,
         return problem->code;
     }
     size_t kept = bytes.size - cut.skipped - cut.sent;
-    if (kept && partition->host->kept_bytes + kept > NODE_KEPT_BYTES_MAX) {
+    if (kept && partition->host->partial_line_bytes + kept > NODE_PARTIAL_LINE_BYTES_MAX) {
         problem_set(problem, -ENOBUFS, "this node already keeps back 64 MiB of unfinished lines");
         return problem_remedy(problem, "have the writers end their lines, or use framing=write");
     }
@@ -453,9 +453,11 @@ static int admit(struct appender *appender, struct slice bytes, struct cut cut,
 static void refuse_write(struct appender *appender, struct slice bytes,
                          const struct problem *problem, struct call *call)
 {
-    struct piece *piece = &appender->piece;
-    piece_fail_write(piece, piece_outline(piece, bytes, piece_cut(piece, bytes)),
-                     lasting_code(problem->code));
+    struct partial_line *partial_line = &appender->partial_line;
+    partial_line_fail_write(
+        partial_line,
+        partial_line_outline(partial_line, bytes, partial_line_cut(partial_line, bytes)),
+        lasting_code(problem->code));
     if (problem->code != -EINTR)
         report(appender, problem);
     call_fail(call, problem);
@@ -467,10 +469,10 @@ static void take_write(struct appender *appender, struct slice bytes, struct cut
     struct appender_wait wait = {.call = call, .kind = WAIT_WRITE};
     bool waits = cut.sent && writes_wait(appender);
     if (waits)
-        wait.outline = piece_outline(&appender->piece, bytes, cut);
+        wait.outline = partial_line_outline(&appender->partial_line, bytes, cut);
     if (cut.sent)
         queue(appender, (struct slice){bytes.data + cut.skipped, cut.sent}, cut.one_record);
-    piece_end_write(&appender->piece, bytes, cut);
+    partial_line_end_write(&appender->partial_line, bytes, cut);
 
     if (waits)
         await(appender, wait);
@@ -485,7 +487,7 @@ static void unblock(struct producer *producer, struct appender_wait *wait,
     struct appender *appender = wait->appender;
     DL_DELETE2(producer->blocked, wait, timed_prev, timed_next);
     struct slice bytes = buffer_slice(&wait->bytes);
-    struct cut cut = piece_cut(&appender->piece, bytes);
+    struct cut cut = partial_line_cut(&appender->partial_line, bytes);
     struct problem refusal;
     if (!problem && admit(appender, bytes, cut, &refusal) < 0)
         problem = &refusal;
@@ -521,8 +523,8 @@ void appender_write(struct appender *appender, uint32_t user, struct slice bytes
 {
     assert(bytes.size <= WRITE_BYTES_MAX);
     const struct partition *partition = appender->partition;
-    piece_begin_write(&appender->piece, user, bytes);
-    struct cut cut = piece_cut(&appender->piece, bytes);
+    partial_line_begin_write(&appender->partial_line, user, bytes);
+    struct cut cut = partial_line_cut(&appender->partial_line, bytes);
 
     struct problem problem;
     if (admit(appender, bytes, cut, &problem) < 0)
@@ -543,7 +545,7 @@ static struct appender_wait *first_hopeless(const struct partition *partition)
     if (!partition->producer.accepted_count ||
         !(partition->producer.outage || partition->out_of_space))
         return NULL;
-    while (wait && (wait->kind == WAIT_WRITE || !wait->appender->parcels->accepted))
+    while (wait && (wait->kind == WAIT_WRITE || !wait->appender->batches->accepted))
         wait = wait->timed_next;
     return wait;
 }
@@ -578,31 +580,31 @@ static int explain_broken_line(int code, struct problem *problem)
     return problem_remedy(problem, "write the whole line again");
 }
 
-static int admit_kept(const struct appender *appender, struct problem *problem)
+static int admit_partial_line(const struct appender *appender, struct problem *problem)
 {
     const struct partition *partition = appender->partition;
     if (check_usable(appender, problem) < 0)
         return problem->code;
-    if (appender->piece.failed_code)
-        return explain_broken_line(appender->piece.failed_code, problem);
+    if (appender->partial_line.failed_code)
+        return explain_broken_line(appender->partial_line.failed_code, problem);
 
     /* Under acks=close, write() has accepted these bytes too. */
     bool accepted = !writes_wait(appender) && !producer_crowded(partition);
     return accepted ? 0 : producer_admit(partition, problem);
 }
 
-static int send_kept(struct appender *appender, struct problem *problem)
+static int send_partial_line(struct appender *appender, struct problem *problem)
 {
     /* A writer may end its records with a sync and never with a newline. It must get going too. */
-    if (appender->piece.skipping) {
-        appender->piece.headless = appender->piece.skipping = false;
+    if (appender->partial_line.skipping) {
+        appender->partial_line.headless = appender->partial_line.skipping = false;
         return explain_broken_line(-EROFS, problem);
     }
-    if (!appender->piece.kept.size)
+    if (!appender->partial_line.kept.size)
         return appender->failure ? check_usable(appender, problem) : 0;
-    if (admit_kept(appender, problem) < 0) {
+    if (admit_partial_line(appender, problem) < 0) {
         report(appender, problem);
-        piece_break(&appender->piece);
+        partial_line_break(&appender->partial_line);
         return problem->code;
     }
     queue(appender, (struct slice){0},
@@ -613,7 +615,7 @@ static int send_kept(struct appender *appender, struct problem *problem)
 void appender_flush(struct appender *appender, struct call *call)
 {
     struct problem problem;
-    if (send_kept(appender, &problem) < 0 ||
+    if (send_partial_line(appender, &problem) < 0 ||
         (appender->unreported && explain_unreported(appender, &problem) < 0))
         fail_flush(appender, &problem, call);
     else
@@ -623,7 +625,7 @@ void appender_flush(struct appender *appender, struct call *call)
 void appender_commit(struct appender *appender, struct call *call)
 {
     struct problem problem;
-    if (send_kept(appender, &problem) == 0) {
+    if (send_partial_line(appender, &problem) == 0) {
         await(appender, (struct appender_wait){.call = call, .kind = WAIT_COMMIT});
         return;
     }
@@ -640,6 +642,6 @@ void appender_note_sync(struct appender *appender)
 void appender_close(struct appender *appender)
 {
     struct problem problem;
-    send_kept(appender, &problem);
+    send_partial_line(appender, &problem);
     unreference(appender);
 }

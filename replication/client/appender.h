@@ -9,11 +9,11 @@
 
 struct appender {
     struct partition *partition;
-    uint64_t lineage; /* It writes to whichever file of this is live. */
-    struct piece piece;
+    uint64_t chain; /* It writes to whichever file of this is live. */
+    struct partial_line partial_line;
     uint64_t fencing_token; /* The node's, if the last write was made under a lock; or 0. */
 
-    struct parcel *parcels; /* Linked through `earlier` and `later`. Accepted ones first. */
+    struct producer_batch *batches; /* Linked through `earlier` and `later`. Accepted ones first. */
     size_t queued_bytes; /* In them. */
     uint64_t last_ticket;
     uint64_t synced_ticket; /* The last one when it was last synced. */
@@ -29,7 +29,7 @@ struct appender {
     int unreported; /* One that its writer has not heard. The next write or sync gives it. */
 };
 
-struct appender *appender_open(struct partition *partition, uint64_t lineage);
+struct appender *appender_open(struct partition *partition, uint64_t chain);
 
 /* Sends a kept-back piece. The appender goes when its last parcel has. */
 void appender_close(struct appender *appender);
@@ -54,7 +54,7 @@ void appender_note_sync(struct appender *appender);
 /* For the producer. */
 
 /* Frees the parcel. */
-void appender_on_delivery(struct parcel *parcel, struct log_point point, bool earlier_lost);
+void appender_on_delivery(struct producer_batch *batch, struct log_point point, bool earlier_lost);
 
 /* An outage has outlasted a parcel. Withdraws all that are not accepted, since a later one must not
  * land without an earlier, and fails the calls. The appender works again afterwards. */

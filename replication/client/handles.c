@@ -13,7 +13,7 @@ int handle_open(struct node *node, uint64_t file, struct handle **out)
 
     struct handle *handle = memory_resize(NULL, sizeof *handle);
     *handle = (struct handle){.local = local, .opened_file = file, .file = file, .references = 1};
-    handle->lineage = metadata_file(node->metadata, file)->lineage;
+    handle->chain = metadata_file(node->metadata, file)->chain;
     DL_APPEND(local->handles, handle);
     local_hold(local);
     *out = handle;
@@ -32,7 +32,7 @@ void handles_move_on(struct local *local)
     DL_FOREACH(local->handles, handle) {
         if (!handle->write_only || metadata_file(metadata, handle->file))
             continue;
-        const struct meta_file *live = lineage_live(metadata, handle->lineage);
+        const struct meta_file *live = rotation_chain_live(metadata, handle->chain);
         if (live)
             handle->file = live->id;
     }
@@ -59,7 +59,7 @@ void handle_release(struct handle *handle)
 
     bool removed = !metadata_file(local->node->metadata, file);
     if (removed && !local->node->closing && !handles_hold(local, file)) {
-        sight_forget_file(local, file);
+        size_cache_forget_file(local, file);
         if (local->partition.log)
             log_remove_file(local->partition.log, file, false);
     }
@@ -74,21 +74,22 @@ void handle_close(struct handle *handle)
 void handle_write(struct handle *handle, uint32_t user, struct slice bytes, struct call *call)
 {
     if (!handle->appender)
-        handle->appender = appender_open(&handle->local->partition, handle->lineage);
+        handle->appender = appender_open(&handle->local->partition, handle->chain);
     appender_write(handle->appender, user, bytes, call);
 }
 
 struct unsent_sizes handle_unsent(const struct handle *handle)
 {
     const struct appender *appender = handle->appender;
-    return appender ? (struct unsent_sizes){appender->piece.kept.size, appender->queued_bytes}
-                    : (struct unsent_sizes){0};
+    return appender
+               ? (struct unsent_sizes){appender->partial_line.kept.size, appender->queued_bytes}
+               : (struct unsent_sizes){0};
 }
 
 void handle_abandon_line(struct handle *handle, const char *reason)
 {
     if (handle->appender)
-        piece_abandon(&handle->appender->piece, reason);
+        partial_line_abandon(&handle->appender->partial_line, reason);
 }
 
 void handle_repeat_error(struct handle *handle, int code)

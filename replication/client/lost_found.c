@@ -129,7 +129,7 @@ static void save(struct partition *partition, const struct unsent *unsent)
     /* A removed file takes its unsent bytes with it, and a node that crashes writes nothing. */
     const struct local *local = local_of(partition);
     struct node *node = local->node;
-    const struct meta_file *file = lineage_live(node->metadata, unsent->lineage);
+    const struct meta_file *file = rotation_chain_live(node->metadata, unsent->chain);
     if (!file || local->removed || node->closing)
         return;
 

@@ -3,7 +3,7 @@
 
 #include "replication/node/internal.h"
 
-struct errand {
+struct member_change {
     struct node *node;
     struct call *call;
     struct command command;
@@ -11,29 +11,29 @@ struct errand {
     struct call submission;
 };
 
-static struct errand *errand_of(const struct wait *wait)
+static struct member_change *member_change_of(const struct wait *wait)
 {
-    return CONTAINER_OF(wait, struct errand, wait);
+    return CONTAINER_OF(wait, struct member_change, wait);
 }
 
-static struct errand *errand_new(struct node *node, const struct command *command,
-                                 struct call *call)
+static struct member_change *member_change_new(struct node *node, const struct command *command,
+                                               struct call *call)
 {
-    struct errand *errand = memory_zeroed(sizeof *errand);
-    errand->node = node;
-    errand->call = call;
-    errand->command = *command;
-    call->holder = errand;
+    struct member_change *change = memory_zeroed(sizeof *change);
+    change->node = node;
+    change->call = call;
+    change->command = *command;
+    call->holder = change;
     call->interrupt = NULL;
-    return errand;
+    return change;
 }
 
 /* Frees an errand and returns its call. */
-static struct call *errand_free(struct errand *errand)
+static struct call *member_change_free(struct member_change *change)
 {
-    struct call *call = errand->call;
+    struct call *call = change->call;
     call->interrupt = NULL;
-    free(errand);
+    free(change);
     return call;
 }
 
@@ -46,97 +46,99 @@ const char *node_cluster_id(const struct node *node)
 
 static void on_submitted(struct call *submission, int rc)
 {
-    struct errand *errand = CONTAINER_OF(submission, struct errand, submission);
+    struct member_change *change = CONTAINER_OF(submission, struct member_change, submission);
     if (rc == 0) {
-        call_finish(errand_free(errand), 0);
+        call_finish(member_change_free(change), 0);
         return;
     }
 
     struct problem problem = *submission->problem;
     const struct meta_partition *held =
-        metadata_partition(errand->node->metadata, (uint32_t)submission->id);
+        metadata_partition(change->node->metadata, (uint32_t)submission->id);
     if (held)
         snprintf(problem.cause, sizeof problem.cause, "%.400s (%s)", submission->problem->cause,
                  held->name);
     if (rc == -EROFS || rc == -ETIMEDOUT)
         problem_remedy(&problem, "%.150s; if they are lost for good, use 'isrfs recover'",
                        submission->problem->remedy);
-    call_fail(errand_free(errand), &problem);
+    call_fail(member_change_free(change), &problem);
 }
 
 static void interrupt_submission(struct call *call)
 {
-    node_interrupt(&((struct errand *)call->holder)->submission);
+    node_interrupt(&((struct member_change *)call->holder)->submission);
 }
 
 static bool is_liveness_settled(const struct wait *wait)
 {
-    const struct node *node = errand_of(wait)->node;
+    const struct node *node = member_change_of(wait)->node;
     return node_up(node) == node->metadata->live;
 }
 
 static void submit(struct wait *wait, int rc)
 {
     (void)rc; /* The controller decides either way. */
-    struct errand *errand = errand_of(wait);
-    errand->submission = (struct call){.done = on_submitted};
-    errand->call->interrupt = interrupt_submission;
-    node_submit(errand->node, &errand->command, &errand->submission);
+    struct member_change *change = member_change_of(wait);
+    change->submission = (struct call){.done = on_submitted};
+    change->call->interrupt = interrupt_submission;
+    node_submit(change->node, &change->command, &change->submission);
 }
 
 /* What is safe depends on who is live, so a node that has just died is given time to be fenced. */
 void node_change_members(struct node *node, const struct command *command, struct call *call)
 {
     assert(command->type == COMMAND_ADD_NODE || command->type == COMMAND_REMOVE_NODE);
-    struct errand *errand = errand_new(node, command, call);
-    errand->wait = (struct wait){
-        .deadline_ms = node_now(node) + PATIENCE_MS, .over = is_liveness_settled, .done = submit};
-    wait_start(node, &errand->wait);
+    struct member_change *change = member_change_new(node, command, call);
+    change->wait = (struct wait){.deadline_ms = node_now(node) + OUTAGE_TIMEOUT_MS,
+                                 .over = is_liveness_settled,
+                                 .done = submit};
+    wait_start(node, &change->wait);
 }
 
 /* Following a removal */
 
-static bool is_own(const struct errand *errand)
+static bool is_own(const struct member_change *change)
 {
-    return errand->command.node == errand->node->host.self;
+    return change->command.node == change->node->host.self;
 }
 
 static bool is_removed(const struct wait *wait)
 {
-    const struct errand *errand = errand_of(wait);
-    if (is_own(errand))
-        return errand->node->members.removed;
-    return !nodeset_has(errand->node->metadata->members, errand->command.node);
+    const struct member_change *change = member_change_of(wait);
+    if (is_own(change))
+        return change->node->members.removed;
+    return !nodeset_has(change->node->metadata->members, change->command.node);
 }
 
 static void on_watch_end(struct wait *wait, int rc)
 {
-    struct errand *errand = errand_of(wait);
-    struct node *node = errand->node;
-    if (!is_own(errand) && rc == 0) {
-        admin_await_spread(node, errand_free(errand));
+    struct member_change *change = member_change_of(wait);
+    struct node *node = change->node;
+    if (!is_own(change) && rc == 0) {
+        metadata_barrier_start(node, member_change_free(change));
         return;
     }
 
     /* A node that is stopping will not be there to ask again. */
-    if (is_own(errand) && rc == -ETIMEDOUT && node->phase != PHASE_RUNNING) {
+    if (is_own(change) && rc == -ETIMEDOUT && node->phase != PHASE_RUNNING) {
         wait->deadline_ms = NEVER;
         wait_start(node, wait);
         return;
     }
-    if (is_own(errand)) {
+    if (is_own(change)) {
         node->members.watchers--;
         node->members.watched_ms = node_now(node);
     }
-    call_finish(errand_free(errand), rc == -ETIMEDOUT ? -EINPROGRESS : rc);
+    call_finish(member_change_free(change), rc == -ETIMEDOUT ? -EINPROGRESS : rc);
 }
 
 void node_await_removal(struct node *node, node_id id, struct call *call)
 {
-    struct errand *errand = errand_new(node, &(struct command){.node = id}, call);
-    errand->wait = (struct wait){
-        .deadline_ms = node_now(node) + PATIENCE_MS, .over = is_removed, .done = on_watch_end};
-    wait_start(node, &errand->wait);
-    node->members.watchers += is_own(errand);
+    struct member_change *change = member_change_new(node, &(struct command){.node = id}, call);
+    change->wait = (struct wait){.deadline_ms = node_now(node) + OUTAGE_TIMEOUT_MS,
+                                 .over = is_removed,
+                                 .done = on_watch_end};
+    wait_start(node, &change->wait);
+    node->members.watchers += is_own(change);
     members_review_soon(node);
 }

@@ -20,36 +20,38 @@ static bool repeats(const struct write_outline *failed, struct slice bytes)
            checksum(0, bytes.data, failed->first_line_size) == failed->first_line_checksum;
 }
 
-void piece_begin_write(struct piece *piece, uint32_t user, struct slice bytes)
+void partial_line_begin_write(struct partial_line *partial_line, uint32_t user, struct slice bytes)
 {
-    if (piece->failed_code && !repeats(&piece->failed, bytes)) {
-        piece_abandon(piece, broken);
-        piece->headless = piece->failed.ends_mid_line;
+    if (partial_line->failed_code && !repeats(&partial_line->failed, bytes)) {
+        partial_line_abandon(partial_line, broken);
+        partial_line->headless = partial_line->failed.ends_mid_line;
     }
-    piece->failed_code = 0;
-    piece->user = user;
+    partial_line->failed_code = 0;
+    partial_line->user = user;
 }
 
-struct cut piece_cut(const struct piece *piece, struct slice bytes)
+struct cut partial_line_cut(const struct partial_line *partial_line, struct slice bytes)
 {
     /* Text holds no NUL. In anything else, a byte that looks like a newline ends nothing. */
-    if (bytes.size == 0 || partition_setting(piece->partition, SETTING_FRAMING) == FRAMING_WRITE ||
+    if (bytes.size == 0 ||
+        partition_setting(partial_line->partition, SETTING_FRAMING) == FRAMING_WRITE ||
         memchr(bytes.data, '\0', bytes.size))
         return (struct cut){.sent = bytes.size, .one_record = true};
 
-    struct cut cut = {.skipped = piece->headless ? first_line_size(bytes) : 0};
+    struct cut cut = {.skipped = partial_line->headless ? first_line_size(bytes) : 0};
     struct slice rest = {bytes.data + cut.skipped, bytes.size - cut.skipped};
     cut.sent = records_whole_size(rest);
-    if (cut.sent == 0 && piece->kept.size + rest.size >= PIECE_BYTES_MAX)
+    if (cut.sent == 0 && partial_line->kept.size + rest.size >= PARTIAL_LINE_BYTES_MAX)
         cut.sent = rest.size;
     return cut;
 }
 
-struct write_outline piece_outline(const struct piece *piece, struct slice bytes, struct cut cut)
+struct write_outline partial_line_outline(const struct partial_line *partial_line,
+                                          struct slice bytes, struct cut cut)
 {
     struct write_outline outline = {
-        .began_headless = piece->headless,
-        .began_mid_line = piece->headless || piece->kept.size > 0,
+        .began_headless = partial_line->headless,
+        .began_mid_line = partial_line->headless || partial_line->kept.size > 0,
         .ends_mid_line = !cut.one_record && bytes.data[bytes.size - 1] != '\n',
     };
     if (bytes.size > 0 && (outline.began_mid_line || outline.ends_mid_line)) {
@@ -59,61 +61,62 @@ struct write_outline piece_outline(const struct piece *piece, struct slice bytes
     return outline;
 }
 
-void piece_end_write(struct piece *piece, struct slice bytes, struct cut cut)
+void partial_line_end_write(struct partial_line *partial_line, struct slice bytes, struct cut cut)
 {
-    piece_save_broken(piece, (struct slice){bytes.data, cut.skipped});
+    partial_line_save_broken(partial_line, (struct slice){bytes.data, cut.skipped});
     if (cut.sent || (cut.skipped && bytes.data[cut.skipped - 1] == '\n'))
-        piece->headless = false;
-    piece->skipping = piece->headless;
+        partial_line->headless = false;
+    partial_line->skipping = partial_line->headless;
 
     size_t done = cut.skipped + cut.sent;
-    piece_keep(piece, (struct slice){bytes.data + done, bytes.size - done});
+    partial_line_keep(partial_line, (struct slice){bytes.data + done, bytes.size - done});
 }
 
-void piece_fail_write(struct piece *piece, struct write_outline outline, int code)
+void partial_line_fail_write(struct partial_line *partial_line, struct write_outline outline,
+                             int code)
 {
-    piece->failed = outline;
-    piece->failed_code = outline.first_line_size ? code : 0;
+    partial_line->failed = outline;
+    partial_line->failed_code = outline.first_line_size ? code : 0;
 }
 
-void piece_keep(struct piece *piece, struct slice bytes)
+void partial_line_keep(struct partial_line *partial_line, struct slice bytes)
 {
     if (bytes.size == 0)
         return;
-    buffer_append(&piece->kept, bytes.data, bytes.size);
-    piece->partition->host->kept_bytes += bytes.size;
+    buffer_append(&partial_line->kept, bytes.data, bytes.size);
+    partial_line->partition->host->partial_line_bytes += bytes.size;
 }
 
-void piece_clear(struct piece *piece)
+void partial_line_clear(struct partial_line *partial_line)
 {
-    piece->partition->host->kept_bytes -= piece->kept.size;
-    buffer_free(&piece->kept);
+    partial_line->partition->host->partial_line_bytes -= partial_line->kept.size;
+    buffer_free(&partial_line->kept);
 }
 
-static void save(const struct piece *piece, struct slice bytes, const char *reason)
+static void save(const struct partial_line *partial_line, struct slice bytes, const char *reason)
 {
     struct unsent unsent = {
-        .lineage = piece->lineage, .user = piece->user, .reason = reason, .bytes = bytes};
+        .chain = partial_line->chain, .user = partial_line->user, .reason = reason, .bytes = bytes};
     if (bytes.size > 0)
-        piece->partition->host->save(piece->partition, &unsent);
+        partial_line->partition->host->save(partial_line->partition, &unsent);
 }
 
-void piece_save_broken(const struct piece *piece, struct slice bytes)
+void partial_line_save_broken(const struct partial_line *partial_line, struct slice bytes)
 {
-    save(piece, bytes, broken);
+    save(partial_line, bytes, broken);
 }
 
-void piece_abandon(struct piece *piece, const char *reason)
+void partial_line_abandon(struct partial_line *partial_line, const char *reason)
 {
-    save(piece, buffer_slice(&piece->kept), reason);
-    piece_clear(piece);
-    piece->headless = piece->skipping = false;
-    piece->failed_code = 0;
+    save(partial_line, buffer_slice(&partial_line->kept), reason);
+    partial_line_clear(partial_line);
+    partial_line->headless = partial_line->skipping = false;
+    partial_line->failed_code = 0;
 }
 
-void piece_break(struct piece *piece)
+void partial_line_break(struct partial_line *partial_line)
 {
-    save(piece, buffer_slice(&piece->kept), broken);
-    piece_clear(piece);
-    piece->headless = true;
+    save(partial_line, buffer_slice(&partial_line->kept), broken);
+    partial_line_clear(partial_line);
+    partial_line->headless = true;
 }

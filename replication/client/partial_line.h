@@ -12,7 +12,7 @@ struct partition;
 
 /* Bytes that write() took and that will not be sent, on their way to lost+found. */
 struct unsent {
-    uint64_t lineage;
+    uint64_t chain;
     uint32_t user;
     bool whole_lines; /* A queue of acks=close, rather than part of one line. */
     const char *reason; /* A constant clause, such as "its writer was killed". */
@@ -36,11 +36,11 @@ struct write_outline {
     bool ends_mid_line;
 };
 
-struct piece {
+struct partial_line {
     struct partition *partition;
-    uint64_t lineage;
+    uint64_t chain;
     uint32_t user; /* Who wrote last. */
-    struct buffer kept; /* Shorter than PIECE_BYTES_MAX. */
+    struct buffer kept; /* Shorter than PARTIAL_LINE_BYTES_MAX. */
     bool headless; /* The start of the present line is lost. Nothing is kept meanwhile. */
     bool skipping; /* The last write was all from such a line, and went to lost+found. */
 
@@ -50,25 +50,27 @@ struct piece {
 };
 
 /* Comes first for each write: finds out whether it repeats a failed one. */
-void piece_begin_write(struct piece *piece, uint32_t user, struct slice bytes);
+void partial_line_begin_write(struct partial_line *partial_line, uint32_t user, struct slice bytes);
 
-struct cut piece_cut(const struct piece *piece, struct slice bytes);
-struct write_outline piece_outline(const struct piece *piece, struct slice bytes, struct cut cut);
+struct cut partial_line_cut(const struct partial_line *partial_line, struct slice bytes);
+struct write_outline partial_line_outline(const struct partial_line *partial_line,
+                                          struct slice bytes, struct cut cut);
 
 /* The write is taken. If it had bytes to send, those that were kept back have gone with them. */
-void piece_end_write(struct piece *piece, struct slice bytes, struct cut cut);
+void partial_line_end_write(struct partial_line *partial_line, struct slice bytes, struct cut cut);
 
 /* The write has failed, and the piece is as it was before. */
-void piece_fail_write(struct piece *piece, struct write_outline outline, int code);
+void partial_line_fail_write(struct partial_line *partial_line, struct write_outline outline,
+                             int code);
 
-void piece_keep(struct piece *piece, struct slice bytes);
-void piece_clear(struct piece *piece);
+void partial_line_keep(struct partial_line *partial_line, struct slice bytes);
+void partial_line_clear(struct partial_line *partial_line);
 
 /* Saves in lost+found one part of a line of which another could not be written. */
-void piece_save_broken(const struct piece *piece, struct slice bytes);
+void partial_line_save_broken(const struct partial_line *partial_line, struct slice bytes);
 
 /* Saves what is kept back. The next write begins a line. */
-void piece_abandon(struct piece *piece, const char *reason);
+void partial_line_abandon(struct partial_line *partial_line, const char *reason);
 
 /* Saves what is kept back, and then the rest of its line as that is written. */
-void piece_break(struct piece *piece);
+void partial_line_break(struct partial_line *partial_line);

@@ -9,7 +9,7 @@ enum {
     NODE_QUEUE_BYTES_MAX = 32 * MIB,
 
     /* A parcel this small passes a congested link, if it is alone. */
-    SMALL_PARCEL_BYTES = 4 * KIB,
+    SMALL_BATCH_BYTES = 4 * KIB,
 };
 
 static void account(struct partition *partition, size_t added, size_t removed)
@@ -18,53 +18,53 @@ static void account(struct partition *partition, size_t added, size_t removed)
     partition->host->queued_bytes = partition->host->queued_bytes + added - removed;
 }
 
-void producer_enqueue(struct partition *partition, struct parcel *parcel)
+void producer_enqueue(struct partition *partition, struct producer_batch *batch)
 {
     struct producer *producer = &partition->producer;
-    parcel->deadline_ms =
+    batch->deadline_ms =
         partition_now(partition) + partition_setting(partition, SETTING_DELIVERY_TIMEOUT_MS);
-    parcel->queued_ns = partition_host_wall_ns(partition->host);
-    parcel->serial = ++producer->last_serial;
+    batch->queued_ns = partition_host_wall_ns(partition->host);
+    batch->serial = ++producer->last_serial;
     if (!producer->queue)
         producer->delivered_ms = partition_now(partition);
-    DL_APPEND(producer->queue, parcel);
-    DL_APPEND2(producer->timed, parcel, timed_prev, timed_next);
+    DL_APPEND(producer->queue, batch);
+    DL_APPEND2(producer->timed, batch, timed_prev, timed_next);
     if (!producer->unsent)
-        producer->unsent = parcel;
-    account(partition, sizeof *parcel, 0);
+        producer->unsent = batch;
+    account(partition, sizeof *batch, 0);
     partition->host->wake(partition);
 }
 
-void producer_fill(struct partition *partition, struct parcel *parcel, struct slice bytes)
+void producer_fill(struct partition *partition, struct producer_batch *batch, struct slice bytes)
 {
-    assert(!parcel->sequence && parcel->bytes.size + bytes.size <= BATCH_BYTES_MAX);
-    buffer_append(&parcel->bytes, bytes.data, bytes.size);
+    assert(!batch->sequence && batch->bytes.size + bytes.size <= BATCH_BYTES_MAX);
+    buffer_append(&batch->bytes, bytes.data, bytes.size);
     account(partition, bytes.size, 0);
 }
 
-void producer_accept(struct partition *partition, struct parcel *parcel)
+void producer_accept(struct partition *partition, struct producer_batch *batch)
 {
-    assert(!parcel->accepted);
-    parcel->accepted = true;
-    DL_DELETE2(partition->producer.timed, parcel, timed_prev, timed_next);
+    assert(!batch->accepted);
+    batch->accepted = true;
+    DL_DELETE2(partition->producer.timed, batch, timed_prev, timed_next);
     partition->producer.accepted_count++;
 }
 
-void producer_remove(struct partition *partition, struct parcel *parcel)
+void producer_remove(struct partition *partition, struct producer_batch *batch)
 {
     struct producer *producer = &partition->producer;
-    if (producer->unsent == parcel)
-        producer->unsent = parcel->next;
-    if (parcel->in_flight || parcel->strays)
-        producer->doubtful_sequence = MAX(producer->doubtful_sequence, parcel->sequence);
-    DL_DELETE(producer->queue, parcel);
-    if (parcel->accepted)
+    if (producer->unsent == batch)
+        producer->unsent = batch->next;
+    if (batch->in_flight || batch->unanswered_sends)
+        producer->doubtful_sequence = MAX(producer->doubtful_sequence, batch->sequence);
+    DL_DELETE(producer->queue, batch);
+    if (batch->accepted)
         producer->accepted_count--;
     else
-        DL_DELETE2(producer->timed, parcel, timed_prev, timed_next);
-    account(partition, 0, sizeof *parcel + parcel->bytes.size);
-    buffer_free(&parcel->bytes);
-    free(parcel);
+        DL_DELETE2(producer->timed, batch, timed_prev, timed_next);
+    account(partition, 0, sizeof *batch + batch->bytes.size);
+    buffer_free(&batch->bytes);
+    free(batch);
 }
 
 bool producer_crowded(const struct partition *partition)
@@ -91,10 +91,10 @@ int producer_admit(const struct partition *partition, struct problem *problem)
     return 0;
 }
 
-static void on_refusal(struct partition *partition, enum verdict verdict)
+static void on_refusal(struct partition *partition, enum error_code error)
 {
     struct producer *producer = &partition->producer;
-    producer->refused_full = verdict == VERDICT_FULL;
+    producer->refused_full = error == ERROR_FULL;
     producer->unsent = producer->queue;
     backoff_refused(&producer->backoff, partition_now(partition));
 }
@@ -114,78 +114,78 @@ void producer_on_reply(struct partition *partition, node_id from, const struct m
     const struct produce_message *reply = &message->produce;
     if (reply->incarnation != partition->host->incarnation)
         return;
-    struct parcel *parcel = NULL;
+    struct producer_batch *batch = NULL;
     if (reply->sequence)
-        DL_SEARCH_SCALAR(producer->queue, parcel, sequence, reply->sequence);
+        DL_SEARCH_SCALAR(producer->queue, batch, sequence, reply->sequence);
 
     /* A former leader's refusal still shows that one send appended nothing. */
     if (from != partition->leadership.leader ||
         message->epoch != partition->leadership.leader_epoch) {
-        if (parcel && parcel->strays && reply->verdict != VERDICT_DONE)
-            parcel->strays--;
+        if (batch && batch->unanswered_sends && reply->error != ERROR_NONE)
+            batch->unanswered_sends--;
         return;
     }
 
     if (!reply->sequence)
         producer->probing = false;
-    if (parcel)
-        parcel->in_flight = false;
+    if (batch)
+        batch->in_flight = false;
 
-    if (reply->verdict == VERDICT_DONE) {
+    if (reply->error == ERROR_NONE) {
         on_success(partition);
-        if (parcel)
+        if (batch)
             producer->delivered_ms = partition_now(partition);
-        if (parcel && parcel->await_commit)
-            tally_latency(&partition->host->tally.commits,
-                          partition_host_wall_ns(partition->host) - parcel->queued_ns);
-        if (parcel && !parcel->await_commit)
+        if (batch && batch->await_commit)
+            stats_latency(&partition->host->stats.commits,
+                          partition_host_wall_ns(partition->host) - batch->queued_ns);
+        if (batch && !batch->await_commit)
             producer->uncommitted = reply->point;
-        if (parcel)
-            appender_on_delivery(parcel, reply->point, reply->earlier_lost);
+        if (batch)
+            appender_on_delivery(batch, reply->point, reply->earlier_lost);
         if (reply->sequence >= producer->doubtful_sequence)
             producer->doubtful_sequence = 0;
-    } else if (reply->verdict == VERDICT_NO_FILE && parcel) {
+    } else if (reply->error == ERROR_NO_FILE && batch) {
         struct problem problem;
         appender_explain_removal(&problem);
-        appender_fail(parcel->appender, &problem);
-    } else if (reply->verdict == VERDICT_LOCK_LOST && parcel &&
-               parcel == parcel->appender->parcels) { /* Earlier ones get their own verdicts. */
+        appender_fail(batch->appender, &problem);
+    } else if (reply->error == ERROR_LOCK_LOST && batch &&
+               batch == batch->appender->batches) { /* Earlier ones get their own verdicts. */
         struct problem problem;
         appender_explain_lost_lock(&problem);
-        appender_fail(parcel->appender, &problem);
+        appender_fail(batch->appender, &problem);
     } else {
         /* Those behind it are refused only for being out of turn. */
-        if (parcel == producer->queue)
-            producer->refused_rotating = reply->verdict == VERDICT_ROTATING;
-        on_refusal(partition, reply->verdict);
+        if (batch == producer->queue)
+            producer->refused_rotating = reply->error == ERROR_ROTATING;
+        on_refusal(partition, reply->error);
     }
 }
 
 void producer_lose_leader(struct partition *partition)
 {
     struct producer *producer = &partition->producer;
-    struct parcel *parcel;
-    DL_FOREACH(producer->queue, parcel) {
-        parcel->strays += parcel->in_flight;
-        parcel->in_flight = false;
+    struct producer_batch *batch;
+    DL_FOREACH(producer->queue, batch) {
+        batch->unanswered_sends += batch->in_flight;
+        batch->in_flight = false;
     }
     producer->unsent = producer->queue;
     producer->backoff = (struct backoff){0};
     producer->probing = producer->refused_full = producer->refused_rotating = false;
 }
 
-void producer_hope(struct partition *partition)
+void producer_clear_outage(struct partition *partition)
 {
     if (partition_writable(partition))
         on_success(partition);
 }
 
-static void send_parcel(struct partition *partition, struct parcel *parcel)
+static void send_batch(struct partition *partition, struct producer_batch *batch)
 {
     struct producer *producer = &partition->producer;
-    if (!parcel->sequence)
-        parcel->sequence = ++producer->last_sequence;
-    parcel->in_flight = true;
+    if (!batch->sequence)
+        batch->sequence = ++producer->last_sequence;
+    batch->in_flight = true;
 
     struct message message = {
         .type = MESSAGE_PRODUCE,
@@ -193,43 +193,44 @@ static void send_parcel(struct partition *partition, struct parcel *parcel)
         .produce =
             {
                 .incarnation = partition->host->incarnation,
-                .sequence = parcel->sequence,
+                .sequence = batch->sequence,
                 .floor = producer->queue->sequence,
-                .point = parcel->appender->point,
-                .lineage = parcel->appender->lineage,
-                .fencing_token = parcel->fencing_token,
-                .one_record = parcel->one_record,
-                .await_commit = parcel->await_commit,
-                .flush_now = parcel->flush_now,
+                .point = batch->appender->point,
+                .chain = batch->appender->chain,
+                .fencing_token = batch->fencing_token,
+                .one_record = batch->one_record,
+                .await_commit = batch->await_commit,
+                .flush_now = batch->flush_now,
             },
-        .payload = buffer_slice(&parcel->bytes),
+        .payload = buffer_slice(&batch->bytes),
     };
     partition_send(partition, partition->leadership.leader, &message);
 }
 
 /* A parcel that is sure to be refused stays here, where its failure is sure too. One in doubt goes,
  * since the leader may know it for a duplicate. */
-static bool worth_sending(const struct partition *partition, const struct parcel *parcel)
+static bool worth_sending(const struct partition *partition, const struct producer_batch *batch)
 {
     bool below_min_isr = nodeset_count(partition->leadership.isr) < partition->min_isr;
-    return parcel->strays || !(partition->out_of_space || (parcel->await_commit && below_min_isr));
+    return batch->unanswered_sends ||
+           !(partition->out_of_space || (batch->await_commit && below_min_isr));
 }
 
-static uint64_t send_parcels(struct partition *partition, uint64_t now_ms)
+static uint64_t send_batches(struct partition *partition, uint64_t now_ms)
 {
     struct producer *producer = &partition->producer;
     for (; producer->unsent; producer->unsent = producer->unsent->next) {
-        struct parcel *parcel = producer->unsent;
-        if (parcel->in_flight)
+        struct producer_batch *batch = producer->unsent;
+        if (batch->in_flight)
             continue;
-        if (!worth_sending(partition, parcel))
+        if (!worth_sending(partition, batch))
             return NEVER;
-        if (now_ms < parcel->linger_ms && !producer->hurry)
-            return parcel->linger_ms;
-        bool lone = parcel == producer->queue && parcel->bytes.size <= SMALL_PARCEL_BYTES;
+        if (now_ms < batch->linger_ms && !producer->hurry)
+            return batch->linger_ms;
+        bool lone = batch == producer->queue && batch->bytes.size <= SMALL_BATCH_BYTES;
         if (!lone && partition->host->congested(partition, partition->leadership.leader))
             return NEVER;
-        send_parcel(partition, parcel);
+        send_batch(partition, batch);
     }
     producer->hurry = false;
     return NEVER;
@@ -259,19 +260,19 @@ static void give_up(struct partition *partition, struct appender *appender)
 }
 
 /* Failing a parcel ends calls, which may queue or fail others: each round looks afresh. */
-static struct parcel *first_hopeless(const struct partition *partition, uint64_t now_ms)
+static struct producer_batch *first_hopeless(const struct partition *partition, uint64_t now_ms)
 {
-    struct parcel *parcel = partition->producer.timed;
-    if (!parcel || now_ms >= parcel->deadline_ms)
-        return parcel;
+    struct producer_batch *batch = partition->producer.timed;
+    if (!batch || now_ms >= batch->deadline_ms)
+        return batch;
     if (!partition->out_of_space)
         return NULL;
-    while (parcel && appender_may_be_stored(parcel->appender))
-        parcel = parcel->timed_next;
-    return parcel;
+    while (batch && appender_may_be_stored(batch->appender))
+        batch = batch->timed_next;
+    return batch;
 }
 
-uint64_t producer_patience(const struct partition *partition, uint64_t since_ms)
+uint64_t producer_outage_timeout(const struct partition *partition, uint64_t since_ms)
 {
     const struct producer *producer = &partition->producer;
     uint64_t timeout_ms = partition_setting(partition, SETTING_DELIVERY_TIMEOUT_MS);
@@ -283,7 +284,7 @@ static uint64_t outage_due_ms(const struct partition *partition)
 {
     const struct producer *producer = &partition->producer;
     return producer->accepted_count && !producer->outage
-               ? producer_patience(partition, producer->hope_ms)
+               ? producer_outage_timeout(partition, producer->hope_ms)
                : NEVER;
 }
 
@@ -294,9 +295,9 @@ uint64_t producer_step(struct partition *partition)
         return NEVER;
 
     uint64_t now_ms = partition_now(partition);
-    for (struct parcel *parcel; (parcel = first_hopeless(partition, now_ms));) {
-        producer->outage |= now_ms >= parcel->deadline_ms;
-        give_up(partition, parcel->appender);
+    for (struct producer_batch *batch; (batch = first_hopeless(partition, now_ms));) {
+        producer->outage |= now_ms >= batch->deadline_ms;
+        give_up(partition, batch->appender);
     }
 
     producer->outage |= now_ms >= outage_due_ms(partition);
@@ -313,7 +314,7 @@ uint64_t producer_step(struct partition *partition)
 
     if (producer->outage && !producer->probing && partition_writable(partition))
         send_probe(partition);
-    uint64_t lingering = send_parcels(partition, now_ms);
+    uint64_t lingering = send_batches(partition, now_ms);
     return MIN(deadline, lingering);
 }
 

@@ -12,10 +12,10 @@ struct appender_wait;
 struct partition;
 
 /* A batch on its way. */
-struct parcel {
-    struct parcel *prev, *next; /* In the producer's queue. */
-    struct parcel *earlier, *later; /* Among its appender's. */
-    struct parcel *timed_prev, *timed_next; /* Among those that are not accepted. */
+struct producer_batch {
+    struct producer_batch *prev, *next; /* In the producer's queue. */
+    struct producer_batch *earlier, *later; /* Among its appender's. */
+    struct producer_batch *timed_prev, *timed_next; /* Among those that are not accepted. */
     struct appender *appender;
     uint64_t ticket; /* Counts the appender's parcels. */
     uint64_t serial; /* Counts the producer's. */
@@ -32,13 +32,14 @@ struct parcel {
     uint64_t deadline_ms;
     int64_t queued_ns; /* On the wall clock, which alone is fine enough to time a commit. */
     bool in_flight; /* Its last send may still be answered. */
-    uint32_t strays; /* Earlier sends that have no answer: any may have put it in a log. */
+    uint32_t
+        unanswered_sends; /* Earlier sends that have no answer: any may have put it in a log. */
 };
 
 struct producer {
-    struct parcel *queue; /* In order of sequence, then of arrival. */
-    struct parcel *unsent; /* All before this one are in flight. NULL if all are. */
-    struct parcel *timed; /* Those that are not accepted, in order of arrival. */
+    struct producer_batch *queue; /* In order of sequence, then of arrival. */
+    struct producer_batch *unsent; /* All before this one are in flight. NULL if all are. */
+    struct producer_batch *timed; /* Those that are not accepted, in order of arrival. */
     size_t accepted_count;
     uint64_t delivered_ms; /* When a parcel was last acknowledged, or the queue last empty. */
     uint64_t hope_ms; /* When an outage last seemed to have ended. */
@@ -65,16 +66,16 @@ struct producer {
 };
 
 /* Takes over an empty parcel. */
-void producer_enqueue(struct partition *partition, struct parcel *parcel);
+void producer_enqueue(struct partition *partition, struct producer_batch *batch);
 
 /* Adds bytes to a parcel that has not been sent. */
-void producer_fill(struct partition *partition, struct parcel *parcel, struct slice bytes);
+void producer_fill(struct partition *partition, struct producer_batch *batch, struct slice bytes);
 
 /* From now on the parcel waits for a leader however long that takes. */
-void producer_accept(struct partition *partition, struct parcel *parcel);
+void producer_accept(struct partition *partition, struct producer_batch *batch);
 
 /* Frees a parcel, sent or not. */
-void producer_remove(struct partition *partition, struct parcel *parcel);
+void producer_remove(struct partition *partition, struct producer_batch *batch);
 
 /* Whether writers that do not wait for their parcels must wait all the same. */
 bool producer_crowded(const struct partition *partition);
@@ -91,11 +92,11 @@ void producer_on_reply(struct partition *partition, node_id from, const struct m
 void producer_lose_leader(struct partition *partition);
 
 /* Something has changed that may have ended an outage. */
-void producer_hope(struct partition *partition);
+void producer_clear_outage(struct partition *partition);
 
 /* For a node that has been stopping since `since_ms`: when the accepted parcels will have made no
  * progress for delivery.timeout.ms. 0 if there are none. */
-uint64_t producer_patience(const struct partition *partition, uint64_t since_ms);
+uint64_t producer_outage_timeout(const struct partition *partition, uint64_t since_ms);
 
 uint64_t producer_step(struct partition *partition);
 

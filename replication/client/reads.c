@@ -5,7 +5,7 @@
 
 enum {
     /* For a leader that is heard from, but slow to answer, or to send bytes that only it has. */
-    ASK_TIMEOUT_MS = 5000,
+    STAT_TIMEOUT_MS = 5000,
     FETCH_TIMEOUT_MS = 15000,
 
     /* A node with nothing of its own to serve sits out a failover, if that takes no longer. */
@@ -23,20 +23,20 @@ struct read {
 
     bool asked; /* The leader has answered, or will not. */
     bool fetched; /* Likewise, for the bytes. */
-    bool warmed;
+    bool prefetched;
     uint32_t repairs;
-    struct request request;
+    struct rpc request;
     struct wait wait;
 };
 
 static void advance(struct read *read);
 
-static int64_t modified_ns(const struct node *node, uint64_t file, struct file_sight sight)
+static int64_t modified_ns(const struct node *node, uint64_t file, struct known_size known)
 {
     const struct meta_file *meta = metadata_file(node->metadata, file);
-    if (meta && sight.size <= meta->mtime_size)
+    if (meta && known.size <= meta->mtime_size)
         return meta->attributes.mtime_ns;
-    return MIN(MAX(sight.time_ms, 0), INT64_MAX / NS_PER_MS) * NS_PER_MS;
+    return MIN(MAX(known.time_ms, 0), INT64_MAX / NS_PER_MS) * NS_PER_MS;
 }
 
 /* `problem` may be NULL. */
@@ -88,21 +88,21 @@ static void fail_lacking(struct read *read)
     end(read, 0, &problem);
 }
 
-static void on_reply(struct request *request, const struct message *reply)
+static void on_reply(struct rpc *request, const struct message *reply)
 {
     struct read *read = CONTAINER_OF(request, struct read, request);
     read->call->interrupt = NULL;
-    bool answered = reply && reply->reply.verdict == VERDICT_DONE;
+    bool answered = reply && reply->reply.error == ERROR_NONE;
     bool fetching = request->message.type == MESSAGE_READ;
     read->asked = true;
     read->fetched = fetching || !answered;
 
     if (!reply && !request->not_fresh)
-        sight_on_silence(read->local);
-    if (reply && reply->reply.verdict == VERDICT_LACKING)
+        leader_probe_start(read->local);
+    if (reply && reply->reply.error == ERROR_LACKING)
         read->repairs++;
     if (answered && !removed(read))
-        sight_on_answer(read->local, read->file, &reply->reply);
+        size_cache_on_answer(read->local, read->file, &reply->reply);
     if (answered && fetching && !read->handle->stale && reply->payload.size <= read->size)
         deliver(read, reply->payload);
     else
@@ -112,26 +112,26 @@ static void on_reply(struct request *request, const struct message *reply)
 static void interrupt(struct call *call)
 {
     struct read *read = call->holder;
-    request_cancel(&read->request);
+    rpc_cancel(&read->request);
     end(read, -EINTR, NULL);
 }
 
-struct request reads_request(struct local *local, bool lacking)
+struct rpc rpc_to_leader(struct local *local, bool lacking)
 {
     const struct node *node = local->node;
     bool failover = lacking && peers_in_touch(node) && local->partition.leadership.leader;
-    return (struct request){
+    return (struct rpc){
         .local = local,
         .message.request = {0},
-        .deadline_ms = node_now(node) + (lacking ? FETCH_TIMEOUT_MS : ASK_TIMEOUT_MS),
-        .patience_ms =
-            PATIENCE_MS + (failover ? MIN(node->options.timeout_ms, FAILOVER_MS_MAX) : 0),
+        .deadline_ms = node_now(node) + (lacking ? FETCH_TIMEOUT_MS : STAT_TIMEOUT_MS),
+        .outage_timeout_ms =
+            OUTAGE_TIMEOUT_MS + (failover ? MIN(node->options.timeout_ms, FAILOVER_MS_MAX) : 0),
     };
 }
 
 static void ask(struct read *read, enum message_type type, bool lacking)
 {
-    read->request = reads_request(read->local, lacking);
+    read->request = rpc_to_leader(read->local, lacking);
     read->request.message = (struct message){
         .type = type,
         .request = {.file = read->file, .position = read->position, .size = (uint32_t)read->size},
@@ -139,14 +139,14 @@ static void ask(struct read *read, enum message_type type, bool lacking)
     read->request.done = on_reply;
     read->call->holder = read;
     read->call->interrupt = interrupt;
-    request_start(&read->request);
+    rpc_start(&read->request);
 }
 
 static bool log_ready(const struct wait *wait)
 {
     const struct local *local = CONTAINER_OF(wait, struct read, wait)->local;
     return !local->partition.log || local->removed ||
-           !(log_warming(local->partition.log) || repair_promising(local));
+           !(log_prefetching(local->partition.log) || repair_promising(local));
 }
 
 static void on_wait_end(struct wait *wait, int rc)
@@ -158,7 +158,7 @@ static void on_wait_end(struct wait *wait, int rc)
 static void await_log(struct read *read)
 {
     read->wait = (struct wait){
-        .deadline_ms = node_now(read->local->node) + PATIENCE_MS,
+        .deadline_ms = node_now(read->local->node) + OUTAGE_TIMEOUT_MS,
         .over = log_ready,
         .done = on_wait_end,
     };
@@ -185,13 +185,13 @@ static void read_own(struct read *read)
     struct slice bytes;
     struct damage damage;
     int rc = log_read(local->partition.log, read->file, read->position, read->size,
-                      read->warmed && !log_warming(local->partition.log), &bytes, &damage);
+                      read->prefetched && !log_prefetching(local->partition.log), &bytes, &damage);
     if (rc == 0) {
         deliver(read, bytes);
         return;
     }
     if (rc == -EAGAIN) {
-        read->warmed = true;
+        read->prefetched = true;
         await_log(read);
         return;
     }
@@ -208,31 +208,32 @@ static void read_own(struct read *read)
         fail_lacking(read);
 }
 
-static void advance_sizing(struct read *read, struct file_sight sight)
+static void advance_sizing(struct read *read, struct known_size known)
 {
-    if (!sight.fresh && !read->asked && (sight.blind || !read->local->sight.unanswered)) {
-        ask(read, MESSAGE_ASK, sight.blind);
-    } else if (sight.blind && !removed(read)) {
+    if (!known.fresh && !read->asked &&
+        (known.size_unknown || !read->local->size_cache.unanswered)) {
+        ask(read, MESSAGE_STAT, known.size_unknown);
+    } else if (known.size_unknown && !removed(read)) {
         fail_lacking(read);
     } else {
-        read->call->size = sight.size;
-        read->call->mtime_ns = modified_ns(read->local->node, read->file, sight);
+        read->call->size = known.size;
+        read->call->mtime_ns = modified_ns(read->local->node, read->file, known);
         end(read, 0, NULL);
     }
 }
 
-static void advance_reading(struct read *read, struct file_sight sight)
+static void advance_reading(struct read *read, struct known_size known)
 {
     const struct local *local = read->local;
-    bool beyond = !sight.fresh && read->position + read->size > sight.held;
+    bool beyond = !known.fresh && read->position + read->size > known.held;
     bool lacking =
-        !local->partition.log || sight.blind || sight.size > MAX(sight.held, read->position);
+        !local->partition.log || known.size_unknown || known.size > MAX(known.held, read->position);
 
     if (beyond && lacking && !read->fetched)
         ask(read, MESSAGE_READ, true);
-    else if (beyond && !read->asked && !local->sight.unanswered)
-        ask(read, partition_in_sync(&local->partition) ? MESSAGE_ASK : MESSAGE_READ, false);
-    else if (read->position < sight.held)
+    else if (beyond && !read->asked && !local->size_cache.unanswered)
+        ask(read, partition_in_sync(&local->partition) ? MESSAGE_STAT : MESSAGE_READ, false);
+    else if (read->position < known.held)
         read_own(read);
     else if (lacking)
         fail_lacking(read);
@@ -256,9 +257,9 @@ static void advance(struct read *read)
     } else if (!read->handle && removed(read)) {
         end(read, -ESTALE, NULL);
     } else if (read->sizing) {
-        advance_sizing(read, sight_of(read->local, read->file));
+        advance_sizing(read, size_cache_lookup(read->local, read->file));
     } else {
-        advance_reading(read, sight_of(read->local, read->file));
+        advance_reading(read, size_cache_lookup(read->local, read->file));
     }
 }
 
@@ -304,7 +305,7 @@ void handle_read(struct handle *handle, uint64_t position, size_t size, struct c
 void node_peek(struct node *node, uint64_t file, uint64_t *size, int64_t *mtime_ns)
 {
     const struct local *local = local_of_file(node, file);
-    struct file_sight sight = local ? sight_of(local, file) : (struct file_sight){0};
-    *size = sight.size;
-    *mtime_ns = modified_ns(node, file, sight);
+    struct known_size known = local ? size_cache_lookup(local, file) : (struct known_size){0};
+    *size = known.size;
+    *mtime_ns = modified_ns(node, file, known);
 }

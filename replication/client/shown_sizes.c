@@ -31,7 +31,7 @@ static int decode_slot(struct slice file, uint32_t slot, struct shown_size *show
     if (memcmp(file.data + position, empty_slot, MIN(file.size - position, SLOT_BYTES)) == 0)
         return -ENOENT;
     struct codec codec;
-    if (seal_open(file, position, &codec) < 0)
+    if (storage_envelope_open(file, position, &codec) < 0)
         return -EBADMSG;
     code_size(&codec, shown);
     return codec_complete(&codec) ? 0 : -EBADMSG;
@@ -84,9 +84,9 @@ int sizes_write(struct sizes *sizes, uint32_t *slot, struct shown_size shown)
     }
 
     struct buffer record = {0};
-    struct codec codec = seal_begin(&record);
+    struct codec codec = storage_envelope_begin(&record);
     code_size(&codec, &shown);
-    seal_end(&record);
+    storage_envelope_finish(&record);
     buffer_append(&record, empty_slot, SLOT_BYTES - record.size);
     int rc = write_slot(sizes, *slot, record.data);
     buffer_free(&record);

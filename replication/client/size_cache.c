@@ -19,22 +19,22 @@ struct seen_file {
 static struct seen_file *find(const struct local *local, uint64_t file)
 {
     struct seen_file *seen;
-    HASH_FIND(hh, local->sight.files, &file, sizeof file, seen);
+    HASH_FIND(hh, local->size_cache.files, &file, sizeof file, seen);
     return seen;
 }
 
 /* A rotated file is never shown short of the size at which it was rotated, unless a leader says
  * that an election has cut it. */
-static void heed_rotation(const struct meta_file *file, struct file_sight *sight)
+static void heed_rotation(const struct meta_file *file, struct known_size *known)
 {
-    if (!file || !file->rotated || sight->size >= file->rotation.size)
+    if (!file || !file->rotated || known->size >= file->rotation.size)
         return;
-    if (lineage_intact(file)) {
-        sight->size = file->rotation.size;
-        sight->time_ms = file->rotation.time_ms;
-        sight->fresh = false;
+    if (rotation_chain_intact(file)) {
+        known->size = file->rotation.size;
+        known->time_ms = file->rotation.time_ms;
+        known->fresh = false;
     } else {
-        sight->blind |= !sight->fresh;
+        known->size_unknown |= !known->fresh;
     }
 }
 
@@ -46,30 +46,31 @@ static bool surely_in_sync(const struct partition *partition)
             !nodeset_has(move_outgoing(&partition->leadership), partition->host->self));
 }
 
-struct file_sight sight_of(const struct local *local, uint64_t file)
+struct known_size size_cache_lookup(const struct local *local, uint64_t file)
 {
     const struct partition *partition = &local->partition;
-    struct file_sight sight = {.blind = true};
+    struct known_size known = {.size_unknown = true};
     if (partition->log) {
         /* An in-sync replica has every committed record. If none of this file's is above its HW,
          * it does not matter how far behind that HW is. */
         struct log_file_state own = log_file_state(partition->log, file);
-        sight.held = sight.size = own.size;
-        sight.time_ms = own.time_ms;
-        sight.fresh = surely_in_sync(partition) &&
+        known.held = known.size = own.size;
+        known.time_ms = own.time_ms;
+        known.fresh = surely_in_sync(partition) &&
                       (!own.pending || (partition->leader && leader_fresh(partition->leader)));
-        sight.blind = !sight.fresh && log_state(partition->log)->hw < local->sight.blind_until;
+        known.size_unknown =
+            !known.fresh && log_state(partition->log)->hw < local->size_cache.unknown_until;
     }
 
     const struct seen_file *seen = find(local, file);
-    if (seen && seen->size > sight.size) {
-        sight.size = seen->size;
-        sight.time_ms = seen->time_ms;
-        sight.fresh = false;
+    if (seen && seen->size > known.size) {
+        known.size = seen->size;
+        known.time_ms = seen->time_ms;
+        known.fresh = false;
     }
-    heed_rotation(metadata_file(local->node->metadata, file), &sight);
-    sight.blind &= !(seen && seen->answered);
-    return sight;
+    heed_rotation(metadata_file(local->node->metadata, file), &known);
+    known.size_unknown &= !(seen && seen->answered);
+    return known;
 }
 
 static struct seen_file *remember(struct local *local, struct shown_size shown)
@@ -78,7 +79,7 @@ static struct seen_file *remember(struct local *local, struct shown_size shown)
     if (!seen) {
         seen = memory_zeroed(sizeof *seen);
         seen->id = shown.file;
-        HASH_ADD(hh, local->sight.files, id, sizeof seen->id, seen);
+        HASH_ADD(hh, local->size_cache.files, id, sizeof seen->id, seen);
     }
     if (shown.size >= seen->size) {
         seen->size = shown.size;
@@ -87,17 +88,17 @@ static struct seen_file *remember(struct local *local, struct shown_size shown)
     return seen;
 }
 
-static void store_horizon(struct local *local)
+static void store_shown_hw(struct local *local)
 {
     struct log *log = local->partition.log;
-    if (log && local->sight.horizon > log_state(log)->horizon)
-        log_set_horizon(log, local->sight.horizon);
+    if (log && local->size_cache.shown_hw > log_state(log)->shown_hw)
+        log_set_shown_hw(log, local->size_cache.shown_hw);
 }
 
-void sight_on_answer(struct local *local, uint64_t file, const struct reply_message *answer)
+void size_cache_on_answer(struct local *local, uint64_t file, const struct reply_message *answer)
 {
-    struct file_sight sight = sight_of(local, file);
-    if (answer->size <= sight.size && !sight.blind)
+    struct known_size known = size_cache_lookup(local, file);
+    if (answer->size <= known.size && !known.size_unknown)
         return;
 
     struct shown_size shown = {file, answer->size, answer->time_ms,
@@ -106,44 +107,44 @@ void sight_on_answer(struct local *local, uint64_t file, const struct reply_mess
     seen->answered = true;
 
     /* A node without a replica starts blind in any case. */
-    if (local->replica && answer->size > sight.size &&
+    if (local->replica && answer->size > known.size &&
         sizes_write(&local->node->sizes, &seen->slot, shown) < 0) {
-        local->sight.horizon = MAX(local->sight.horizon, answer->offset);
-        store_horizon(local);
+        local->size_cache.shown_hw = MAX(local->size_cache.shown_hw, answer->offset);
+        store_shown_hw(local);
     }
 }
 
-static void forget_answers(struct sight *sight)
+static void forget_answers(struct size_cache *known)
 {
-    for (struct seen_file *seen = sight->files; seen; seen = seen->hh.next)
+    for (struct seen_file *seen = known->files; seen; seen = seen->hh.next)
         seen->answered = false;
 }
 
-void sight_on_open(struct local *local)
+void size_cache_on_open(struct local *local)
 {
-    struct sight *sight = &local->sight;
-    sight->blind_until = MAX(sight->blind_until, log_state(local->partition.log)->horizon);
-    forget_answers(sight);
-    store_horizon(local);
+    struct size_cache *known = &local->size_cache;
+    known->unknown_until = MAX(known->unknown_until, log_state(local->partition.log)->shown_hw);
+    forget_answers(known);
+    store_shown_hw(local);
 }
 
-void sight_on_close(struct local *local)
+void size_cache_on_close(struct local *local)
 {
-    forget_answers(&local->sight);
+    forget_answers(&local->size_cache);
 }
 
-void sight_lose(struct local *local)
+void size_cache_lose(struct local *local)
 {
-    local->sight.blind_until = local->sight.horizon = HORIZON_UNKNOWN;
-    store_horizon(local);
+    local->size_cache.unknown_until = local->size_cache.shown_hw = SHOWN_HW_UNKNOWN;
+    store_shown_hw(local);
 }
 
 /* After an unclean or a recovery election a size that was shown may be too large, or may still be
  * true. Only the leader can say which. */
 static void doubt(struct local *local, uint64_t file, uint64_t size, uint32_t slot)
 {
-    if (size > sight_of(local, file).held)
-        sight_lose(local);
+    if (size > size_cache_lookup(local, file).held)
+        size_cache_lose(local);
     sizes_erase(&local->node->sizes, slot);
 }
 
@@ -152,12 +153,12 @@ static bool recall(void *context, uint32_t slot, const struct shown_size *shown)
     struct node *node = context;
     if (!shown) {
         for (struct local *local = node->locals; local; local = local->hh.next)
-            sight_lose(local);
+            size_cache_lose(local);
         return false;
     }
 
     struct local *local = local_of_file(node, shown->file);
-    if (!local || shown->size <= sight_of(local, shown->file).size)
+    if (!local || shown->size <= size_cache_lookup(local, shown->file).size)
         return false;
     if (shown->unclean_epoch != local->partition.leadership.unclean_epoch) {
         doubt(local, shown->file, shown->size, slot);
@@ -169,52 +170,52 @@ static bool recall(void *context, uint32_t slot, const struct shown_size *shown)
     return true;
 }
 
-void sight_recall(struct node *node)
+void size_cache_recall(struct node *node)
 {
     sizes_open(&node->sizes, node->options.disk, node->storage.directory, recall, node);
 }
 
 static void forget(struct local *local, struct seen_file *seen)
 {
-    HASH_DELETE(hh, local->sight.files, seen);
+    HASH_DELETE(hh, local->size_cache.files, seen);
     sizes_release(&local->node->sizes, seen->slot);
     free(seen);
 }
 
-void sight_forget_file(struct local *local, uint64_t file)
+void size_cache_forget_file(struct local *local, uint64_t file)
 {
     struct seen_file *seen = find(local, file);
     if (seen)
         forget(local, seen);
 }
 
-void sight_forget_all(struct local *local)
+void size_cache_forget_all(struct local *local)
 {
-    while (local->sight.files)
-        forget(local, local->sight.files);
+    while (local->size_cache.files)
+        forget(local, local->size_cache.files);
 }
 
-void sight_on_revival(struct local *local)
+void size_cache_on_recovery(struct local *local)
 {
-    local->sight.horizon = 0;
+    local->size_cache.shown_hw = 0;
     if (local->partition.log)
-        local->sight.blind_until = log_state(local->partition.log)->horizon;
-    for (const struct seen_file *seen = local->sight.files; seen; seen = seen->hh.next)
+        local->size_cache.unknown_until = log_state(local->partition.log)->shown_hw;
+    for (const struct seen_file *seen = local->size_cache.files; seen; seen = seen->hh.next)
         doubt(local, seen->id, seen->size, seen->slot);
-    sight_forget_all(local);
+    size_cache_forget_all(local);
 }
 
-void sight_step(struct local *local)
+void size_cache_step(struct local *local)
 {
     /* What an in-sync replica lacks was taken back, so nothing beyond its log is awaited. */
     struct log *log = local->partition.log;
     if (!partition_in_sync(&local->partition))
         return;
     const struct log_state *state = log_state(log);
-    local->sight.blind_until = MIN(local->sight.blind_until, state->leo);
-    local->sight.horizon = MIN(local->sight.horizon, state->leo);
-    if (state->horizon > state->leo)
-        log_set_horizon(log, state->leo);
+    local->size_cache.unknown_until = MIN(local->size_cache.unknown_until, state->leo);
+    local->size_cache.shown_hw = MIN(local->size_cache.shown_hw, state->leo);
+    if (state->shown_hw > state->leo)
+        log_set_shown_hw(log, state->leo);
 }
 
 static void code_status(struct codec *codec, struct leader_status *status)
@@ -231,7 +232,7 @@ static void code_status(struct codec *codec, struct leader_status *status)
     }
 }
 
-void sight_encode_status(const struct local *local, struct buffer *payload)
+void leader_status_encode(const struct local *local, struct buffer *payload)
 {
     struct leader_status status;
     leader_status(local->partition.leader, &status);
@@ -240,43 +241,43 @@ void sight_encode_status(const struct local *local, struct buffer *payload)
     lag_encode_ends(&codec, local);
 }
 
-void sight_on_status(struct local *local, struct slice payload)
+void size_cache_on_status(struct local *local, struct slice payload)
 {
     struct leader_status status = {0};
     struct codec codec = codec_decoder(payload);
     code_status(&codec, &status);
     lag_decode_ends(&codec, local);
     if (codec_complete(&codec)) {
-        free(local->sight.leader);
-        local->sight.leader = memory_copy(&status, sizeof status);
+        free(local->size_cache.leader);
+        local->size_cache.leader = memory_copy(&status, sizeof status);
     }
 }
 
-static void on_probe_end(struct request *request, const struct message *reply)
+static void on_probe_end(struct rpc *request, const struct message *reply)
 {
     (void)reply;
-    request->local->sight.unanswered = false;
+    request->local->size_cache.unanswered = false;
 }
 
-void sight_on_silence(struct local *local)
+void leader_probe_start(struct local *local)
 {
-    struct sight *sight = &local->sight;
-    if (sight->unanswered || local->removed || local->node->closing)
+    struct size_cache *known = &local->size_cache;
+    if (known->unanswered || local->removed || local->node->closing)
         return;
-    sight->unanswered = true;
-    sight->probe = (struct request){
+    known->unanswered = true;
+    known->probe = (struct rpc){
         .local = local,
         .message = {.type = MESSAGE_STATUS, .request = {0}},
         .deadline_ms = NEVER,
-        .patience_ms = NEVER,
+        .outage_timeout_ms = NEVER,
         .done = on_probe_end,
     };
-    request_start(&sight->probe);
+    rpc_start(&known->probe);
 }
 
-void sight_on_hope(struct local *local)
+void leader_probe_cancel(struct local *local)
 {
-    if (local->sight.unanswered)
-        request_cancel(&local->sight.probe);
-    local->sight.unanswered = false;
+    if (local->size_cache.unanswered)
+        rpc_cancel(&local->size_cache.probe);
+    local->size_cache.unanswered = false;
 }

@@ -12,30 +12,30 @@ enum {
 };
 
 /* Asks the leaders of some partitions, a few at a time. */
-struct canvass {
+struct status_poll {
     struct node *node;
     struct call *call;
     uint64_t deadline_ms; /* No question is begun after this. */
     struct buffer ids; /* Of those still to be asked about, each a uint32_t. */
     size_t pending;
     struct question {
-        struct request request;
-        struct canvass *canvass;
+        struct rpc request;
+        struct status_poll *poll;
     } questions[];
 };
 
 static bool worth_asking(const struct local *local)
 {
-    return local && !local->partition.leader && !local->sight.unanswered;
+    return local && !local->partition.leader && !local->size_cache.unanswered;
 }
 
-static struct local *take_next(struct canvass *canvass)
+static struct local *take_next(struct status_poll *poll)
 {
-    struct node *node = canvass->node;
-    while (canvass->ids.size && !node->closing && node_now(node) < canvass->deadline_ms) {
+    struct node *node = poll->node;
+    while (poll->ids.size && !node->closing && node_now(node) < poll->deadline_ms) {
         uint32_t id;
-        canvass->ids.size -= sizeof id;
-        memcpy(&id, canvass->ids.data + canvass->ids.size, sizeof id);
+        poll->ids.size -= sizeof id;
+        memcpy(&id, poll->ids.data + poll->ids.size, sizeof id);
         struct local *local = local_find(node, id);
         if (worth_asking(local))
             return local;
@@ -43,58 +43,58 @@ static struct local *take_next(struct canvass *canvass)
     return NULL;
 }
 
-static void end_if_idle(struct canvass *canvass)
+static void end_if_idle(struct status_poll *poll)
 {
-    if (canvass->pending > 0)
+    if (poll->pending > 0)
         return;
-    struct call *call = canvass->call;
-    buffer_free(&canvass->ids);
-    free(canvass);
+    struct call *call = poll->call;
+    buffer_free(&poll->ids);
+    free(poll);
     call_finish(call, 0);
 }
 
 static void ask_next(struct question *question);
 
-static void on_status(struct request *request, const struct message *reply)
+static void on_status(struct rpc *request, const struct message *reply)
 {
-    if (reply && reply->reply.verdict == VERDICT_DONE)
-        sight_on_status(request->local, reply->payload);
+    if (reply && reply->reply.error == ERROR_NONE)
+        size_cache_on_status(request->local, reply->payload);
     struct question *question = CONTAINER_OF(request, struct question, request);
-    question->canvass->pending--;
+    question->poll->pending--;
     ask_next(question);
-    end_if_idle(question->canvass);
+    end_if_idle(question->poll);
 }
 
 static void ask_next(struct question *question)
 {
-    struct local *local = take_next(question->canvass);
+    struct local *local = take_next(question->poll);
     if (!local)
         return;
-    question->canvass->pending++;
-    question->request = (struct request){
+    question->poll->pending++;
+    question->request = (struct rpc){
         .local = local,
         .message = {.type = MESSAGE_STATUS, .request = {0}},
         .deadline_ms = node_now(local->node) + STATUS_TIMEOUT_MS,
-        .patience_ms = STATUS_TIMEOUT_MS,
+        .outage_timeout_ms = STATUS_TIMEOUT_MS,
         .done = on_status,
     };
-    request_start(&question->request);
+    rpc_start(&question->request);
 }
 
 /* Takes over `ids`. */
 static void begin(struct node *node, struct buffer ids, struct call *call)
 {
     size_t count = MIN(ids.size / sizeof(uint32_t), QUESTIONS_MAX);
-    struct canvass *canvass = memory_zeroed(sizeof *canvass + count * sizeof(struct question));
-    canvass->node = node;
-    canvass->call = call;
-    canvass->deadline_ms = node_now(node) + COMMAND_TIMEOUT_MS;
-    canvass->ids = ids;
+    struct status_poll *poll = memory_zeroed(sizeof *poll + count * sizeof(struct question));
+    poll->node = node;
+    poll->call = call;
+    poll->deadline_ms = node_now(node) + COMMAND_TIMEOUT_MS;
+    poll->ids = ids;
     for (size_t i = 0; i < count; i++) {
-        canvass->questions[i].canvass = canvass;
-        ask_next(&canvass->questions[i]);
+        poll->questions[i].poll = poll;
+        ask_next(&poll->questions[i]);
     }
-    end_if_idle(canvass);
+    end_if_idle(poll);
 }
 
 void node_refresh_status(struct node *node, uint32_t partition, struct call *call)
@@ -129,8 +129,8 @@ int node_status(const struct node *node, uint32_t partition, struct partition_st
     *status = (struct partition_status){.replica = local->replica, .epochs = &no_epochs};
     if (local->partition.leader)
         leader_status(local->partition.leader, &status->leader);
-    else if (local->sight.leader)
-        status->leader = *local->sight.leader;
+    else if (local->size_cache.leader)
+        status->leader = *local->size_cache.leader;
 
     const struct log *log = local->partition.log;
     if (log) {

@@ -11,7 +11,7 @@ struct sync {
     bool durable;
     bool requesting;
     struct call flush;
-    struct request request;
+    struct rpc request;
 };
 
 static void end(struct sync *sync, int rc, const struct problem *problem)
@@ -60,12 +60,12 @@ static void fail_unanswered(struct sync *sync)
     fail(sync, &problem);
 }
 
-static void on_reply(struct request *request, const struct message *reply)
+static void on_reply(struct rpc *request, const struct message *reply)
 {
     struct sync *sync = CONTAINER_OF(request, struct sync, request);
     if (!reply)
         fail_unanswered(sync);
-    else if (reply->reply.verdict != VERDICT_DONE)
+    else if (reply->reply.error != ERROR_NONE)
         fail_lost(sync);
     else
         end(sync, 0, NULL);
@@ -93,26 +93,26 @@ static void on_flushed(struct call *flush, int rc)
     }
 
     sync->requesting = true;
-    sync->request = (struct request){
+    sync->request = (struct rpc){
         .local = local,
         .message = {.type = MESSAGE_SYNC, .request = {.durable = sync->durable}},
         .deadline_ms = node_now(local->node) +
                        partition_setting(&local->partition, SETTING_DELIVERY_TIMEOUT_MS),
-        .patience_ms = NEVER,
+        .outage_timeout_ms = NEVER,
         .done = on_reply,
     };
     if (appender)
         sync->request.message.request.point = appender->point;
     if (appender && sync->durable)
         appender_note_sync(appender);
-    request_start(&sync->request);
+    rpc_start(&sync->request);
 }
 
 static void interrupt(struct call *call)
 {
     struct sync *sync = call->holder;
     if (sync->requesting) {
-        request_cancel(&sync->request);
+        rpc_cancel(&sync->request);
         fail_unanswered(sync);
     } else {
         node_interrupt(&sync->flush);
@@ -180,11 +180,11 @@ static void interrupt_commit(struct call *call)
 }
 
 /* A descriptor that has failed keeps that to itself. */
-static bool has_written(const struct handle *handle, uint64_t lineage)
+static bool has_written(const struct handle *handle, uint64_t chain)
 {
     const struct appender *appender = handle->appender;
-    return handle->lineage == lineage && appender && !appender->failure &&
-           !appender->piece.failed_code;
+    return handle->chain == chain && appender && !appender->failure &&
+           !appender->partial_line.failed_code;
 }
 
 void node_commit_file(struct node *node, uint64_t file, struct call *call)
@@ -195,11 +195,11 @@ void node_commit_file(struct node *node, uint64_t file, struct call *call)
         return;
     }
 
-    uint64_t lineage = metadata_file(node->metadata, file)->lineage;
+    uint64_t chain = metadata_file(node->metadata, file)->chain;
     size_t count = 0;
     struct handle *handle;
     DL_FOREACH(local->handles, handle)
-        count += has_written(handle, lineage);
+        count += has_written(handle, chain);
     struct commit *commit = memory_zeroed(sizeof *commit + count * sizeof commit->parts[0]);
     commit->call = call;
     commit->pending = count + 1;
@@ -207,7 +207,7 @@ void node_commit_file(struct node *node, uint64_t file, struct call *call)
     call->interrupt = interrupt_commit;
 
     DL_FOREACH(local->handles, handle) {
-        if (!has_written(handle, lineage))
+        if (!has_written(handle, chain))
             continue;
         struct commit_part *part = &commit->parts[commit->count++];
         *part = (struct commit_part){.call = {.done = on_part_end}, .commit = commit};

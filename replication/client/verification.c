@@ -5,7 +5,7 @@
 enum { STRETCH_TIMEOUT_MS = 120000 };
 
 struct stretch {
-    struct request request;
+    struct rpc request;
     struct verification *verification;
     struct call *call;
 };
@@ -40,13 +40,13 @@ static int read_reply(const struct stretch *stretch, const struct message *reply
 
     struct codec codec = codec_decoder(reply->payload);
     verification_code(&codec, stretch->verification);
-    if (reply->reply.verdict == VERDICT_DONE && codec_complete(&codec))
+    if (reply->reply.error == ERROR_NONE && codec_complete(&codec))
         return 0;
     problem_set(problem, -EIO, "the node cannot open its replica");
     return problem_remedy(problem, "see .cluster/errors on node %u", peer);
 }
 
-static void on_reply(struct request *request, const struct message *reply)
+static void on_reply(struct rpc *request, const struct message *reply)
 {
     struct stretch *stretch = CONTAINER_OF(request, struct stretch, request);
     struct call *call = stretch->call;
@@ -62,7 +62,7 @@ static void on_reply(struct request *request, const struct message *reply)
 static void interrupt(struct call *call)
 {
     struct stretch *stretch = call->holder;
-    request_cancel(&stretch->request);
+    rpc_cancel(&stretch->request);
     free(stretch);
     call_finish(call, -EINTR);
 }
@@ -79,16 +79,16 @@ void node_verify(struct node *node, uint32_t partition, node_id replica,
     struct stretch *stretch = memory_zeroed(sizeof *stretch);
     stretch->verification = verification;
     stretch->call = call;
-    stretch->request = (struct request){
+    stretch->request = (struct rpc){
         .local = local,
         .peer = replica,
         .message = {.type = MESSAGE_VERIFY,
                     .request = {.file = verification->file, .position = verification->position}},
         .deadline_ms = node_now(node) + STRETCH_TIMEOUT_MS,
-        .patience_ms = PATIENCE_MS + node->options.timeout_ms,
+        .outage_timeout_ms = OUTAGE_TIMEOUT_MS + node->options.timeout_ms,
         .done = on_reply,
     };
     call->holder = stretch;
     call->interrupt = interrupt;
-    request_start(&stretch->request);
+    rpc_start(&stretch->request);
 }

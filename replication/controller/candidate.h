@@ -5,7 +5,7 @@
 #include "replication/wire/epoch_cache.h"
 
 /* What one replica holds, all of it flushed. */
-struct survivor {
+struct candidate {
     node_id node;
     uint64_t leo;
     uint64_t hw;
@@ -15,9 +15,9 @@ struct survivor {
 /* A recovery election. Any of the last known may be the only one with the newest synced records,
  * so all of them must have answered. The winner is the highest log that extends the highest of
  * theirs: an outsider's later epoch alone proves nothing. Returns NULL if it cannot be held. */
-const struct survivor *survivor_recover(const struct leadership *leadership,
-                                        const struct survivor *survivors, size_t count);
+const struct candidate *candidate_recover(const struct leadership *leadership,
+                                          const struct candidate *candidates, size_t count);
 
-/* An unclean election: the highest log among `candidates`, or NULL if none answered. */
-const struct survivor *survivor_highest(const struct survivor *survivors, size_t count,
-                                        nodeset candidates);
+/* An unclean election: the highest log among the `eligible`, or NULL if none answered. */
+const struct candidate *candidate_highest(const struct candidate *candidates, size_t count,
+                                          nodeset eligible);

@@ -4,14 +4,14 @@
 #include "replication/controller/candidate.h"
 #include "replication/node/internal.h"
 
-enum { REVIVALS_MAX = 64, SURVEY_TIMEOUT_MS = 5000, RETRY_MS = 250, QUEUE_MS = 20 };
+enum { RECOVERIES_MAX = 64, LOG_INFO_TIMEOUT_MS = 5000, RETRY_MS = 250, QUEUE_MS = 20 };
 
-struct survey {
-    struct request request;
-    struct revival *revival;
+struct log_info {
+    struct rpc request;
+    struct unclean_recovery *recovery;
 };
 
-struct revival {
+struct unclean_recovery {
     struct local *local;
     struct call *call; /* NULL if the controller began it. */
     node_id wanted;
@@ -19,98 +19,100 @@ struct revival {
     uint64_t version;
 
     uint32_t pending;
-    struct survey surveys[ASSIGNED_MAX];
-    size_t survivor_count;
-    struct survivor survivors[ASSIGNED_MAX];
+    struct log_info log_infos[ASSIGNED_MAX];
+    size_t candidate_count;
+    struct candidate candidates[ASSIGNED_MAX];
 
-    const struct survivor *winner;
+    const struct candidate *winner;
     bool unclean;
     struct call proposal;
 };
 
 /* `problem` is NULL on success. */
-static void end(struct revival *revival, const struct problem *problem)
+static void end(struct unclean_recovery *recovery, const struct problem *problem)
 {
-    struct local *local = revival->local;
-    struct call *call = revival->call;
+    struct local *local = recovery->local;
+    struct call *call = recovery->call;
     if (!call) {
-        local->reviving = false;
-        local->revival_due_ms = node_now(local->node) + RETRY_MS;
-        local->node->revivals--;
+        local->recovering = false;
+        local->recovery_due_ms = node_now(local->node) + RETRY_MS;
+        local->node->recovery_count--;
         local_wake(local);
     } else if (problem) {
         errors_refuse(local, 0, problem, call);
     } else {
-        call->id = revival->winner->node;
-        call->size = revival->winner->leo;
-        admin_await_spread(local->node, call);
+        call->id = recovery->winner->node;
+        call->size = recovery->winner->leo;
+        metadata_barrier_start(local->node, call);
     }
 
-    for (size_t i = 0; i < revival->survivor_count; i++)
-        epoch_cache_free(&revival->survivors[i].epochs);
-    free(revival);
+    for (size_t i = 0; i < recovery->candidate_count; i++)
+        epoch_cache_free(&recovery->candidates[i].epochs);
+    free(recovery);
     local_release(local);
 }
 
 static void on_proposal_end(struct call *call, int rc)
 {
-    struct revival *revival = CONTAINER_OF(call, struct revival, proposal);
-    if (rc == 0 && revival->unclean) {
+    struct unclean_recovery *recovery = CONTAINER_OF(call, struct unclean_recovery, proposal);
+    if (rc == 0 && recovery->unclean) {
         struct problem problem;
         problem_set(&problem, -EIO,
                     "unclean election: node %u leads, and committed records from offset %llu on "
                     "may be lost",
-                    revival->winner->node, (unsigned long long)revival->winner->leo);
+                    recovery->winner->node, (unsigned long long)recovery->winner->leo);
         problem_remedy(&problem, "a replica that returns with them saves them in its lost+found");
-        errors_report(revival->local, 0, &problem);
+        errors_report(recovery->local, 0, &problem);
     }
-    end(revival, rc < 0 ? call->problem : NULL);
+    end(recovery, rc < 0 ? call->problem : NULL);
 }
 
-static void choose(struct revival *revival)
+static void choose(struct unclean_recovery *recovery)
 {
-    const struct leadership *leadership = &revival->local->partition.leadership;
-    if (!revival->wanted)
-        revival->winner = survivor_recover(leadership, revival->survivors, revival->survivor_count);
-    revival->unclean = !revival->winner;
-    if (revival->unclean && revival->unclean_allowed)
-        revival->winner =
-            survivor_highest(revival->survivors, revival->survivor_count,
-                             revival->wanted ? nodeset_of(revival->wanted) : ~(nodeset)0);
+    const struct leadership *leadership = &recovery->local->partition.leadership;
+    if (!recovery->wanted)
+        recovery->winner =
+            candidate_recover(leadership, recovery->candidates, recovery->candidate_count);
+    recovery->unclean = !recovery->winner;
+    if (recovery->unclean && recovery->unclean_allowed)
+        recovery->winner =
+            candidate_highest(recovery->candidates, recovery->candidate_count,
+                              recovery->wanted ? nodeset_of(recovery->wanted) : ~(nodeset)0);
 }
 
-static void conclude(struct revival *revival)
+static void conclude(struct unclean_recovery *recovery)
 {
-    struct local *local = revival->local;
-    choose(revival);
-    if (!revival->winner) {
+    struct local *local = recovery->local;
+    choose(recovery);
+    if (!recovery->winner) {
         struct problem problem;
         problem_set(&problem, -EROFS, "%s up with a log that can be read",
-                    revival->wanted ? "that replica is not" : "no replica is");
+                    recovery->wanted ? "that replica is not" : "no replica is");
         problem_remedy(&problem, "start one of the nodes in .state/ar");
-        end(revival, &problem);
+        end(recovery, &problem);
         return;
     }
 
-    const struct epoch_cache *epochs = &revival->winner->epochs;
+    const struct epoch_cache *epochs = &recovery->winner->epochs;
     struct command command = {
-        .type = COMMAND_REVIVE,
+        .type = COMMAND_ELECT_RECOVERED,
         .partition = local->partition.id,
-        .version = revival->version,
-        .node = revival->winner->node,
-        .unclean = revival->unclean,
-        .offset = revival->winner->hw,
+        .version = recovery->version,
+        .node = recovery->winner->node,
+        .unclean = recovery->unclean,
+        .offset = recovery->winner->hw,
         .epoch = epochs->count ? epochs->entries[epochs->count - 1].epoch : NO_EPOCH,
     };
-    revival->proposal = (struct call){.done = on_proposal_end};
-    proposals_submit_bounded(local->node, &command, &revival->proposal);
+    recovery->proposal = (struct call){.done = on_proposal_end};
+    proposals_submit_bounded(local->node, &command, &recovery->proposal);
 }
 
-static void add_survivor(struct revival *revival, node_id node, const struct message *reply)
+static void add_candidate(struct unclean_recovery *recovery, node_id node,
+                          const struct message *reply)
 {
-    struct survivor *survivor = &revival->survivors[revival->survivor_count++];
-    *survivor =
-        (struct survivor){.node = node, .leo = reply->reply.offset, .hw = reply->reply.size};
+    struct candidate *candidate = &recovery->candidates[recovery->candidate_count++];
+    *candidate =
+        (struct candidate){.node = node, .leo = reply->reply.offset, .hw = reply->reply.size};
     struct codec codec = codec_decoder(reply->payload);
     while (codec.input.size && !codec.failed) {
         struct epoch_entry entry;
@@ -118,61 +120,61 @@ static void add_survivor(struct revival *revival, node_id node, const struct mes
         codec_i64(&codec, &entry.offset);
         if (!codec.failed)
             codec_require(&codec,
-                          !epoch_cache_assign(&survivor->epochs, entry.epoch, entry.offset));
+                          !epoch_cache_assign(&candidate->epochs, entry.epoch, entry.offset));
     }
     if (codec.failed) {
-        epoch_cache_free(&survivor->epochs);
-        revival->survivor_count--;
+        epoch_cache_free(&candidate->epochs);
+        recovery->candidate_count--;
     }
 }
 
-static void on_reply(struct request *request, const struct message *reply)
+static void on_reply(struct rpc *request, const struct message *reply)
 {
-    struct revival *revival = CONTAINER_OF(request, struct survey, request)->revival;
-    if (reply && reply->reply.verdict == VERDICT_DONE)
-        add_survivor(revival, request->peer, reply);
-    if (--revival->pending == 0)
-        conclude(revival);
+    struct unclean_recovery *recovery = CONTAINER_OF(request, struct log_info, request)->recovery;
+    if (reply && reply->reply.error == ERROR_NONE)
+        add_candidate(recovery, request->peer, reply);
+    if (--recovery->pending == 0)
+        conclude(recovery);
 }
 
 static void begin(struct local *local, node_id wanted, bool unclean_allowed, struct call *call)
 {
     const struct leadership *leadership = &local->partition.leadership;
-    struct revival *revival = memory_zeroed(sizeof *revival);
-    revival->local = local;
-    revival->call = call;
-    revival->wanted = wanted;
-    revival->unclean_allowed = unclean_allowed;
-    revival->version = leadership->version;
+    struct unclean_recovery *recovery = memory_zeroed(sizeof *recovery);
+    recovery->local = local;
+    recovery->call = call;
+    recovery->wanted = wanted;
+    recovery->unclean_allowed = unclean_allowed;
+    recovery->version = leadership->version;
     local_hold(local);
 
     NODESET_FOREACH(id, leadership_replicas(leadership) & local->node->metadata->live) {
-        struct survey *survey = &revival->surveys[revival->pending++];
-        survey->revival = revival;
-        survey->request = (struct request){
+        struct log_info *log_info = &recovery->log_infos[recovery->pending++];
+        log_info->recovery = recovery;
+        log_info->request = (struct rpc){
             .local = local,
             .peer = id,
-            .message = {.type = MESSAGE_SURVEY, .request = {0}},
-            .deadline_ms = node_now(local->node) + SURVEY_TIMEOUT_MS,
-            .patience_ms = PATIENCE_MS,
+            .message = {.type = MESSAGE_LOG_INFO, .request = {0}},
+            .deadline_ms = node_now(local->node) + LOG_INFO_TIMEOUT_MS,
+            .outage_timeout_ms = OUTAGE_TIMEOUT_MS,
             .done = on_reply,
         };
-        request_start(&survey->request);
+        rpc_start(&log_info->request);
     }
-    if (revival->pending == 0)
-        conclude(revival);
+    if (recovery->pending == 0)
+        conclude(recovery);
 }
 
-void revival_force(struct local *local, node_id wanted, struct call *call)
+void unclean_recovery_force(struct local *local, node_id wanted, struct call *call)
 {
     begin(local, wanted, true, call);
 }
 
-uint64_t revival_step(struct local *local)
+uint64_t unclean_recovery_step(struct local *local)
 {
     struct node *node = local->node;
     const struct leadership *leadership = &local->partition.leadership;
-    if (leadership->leader || local->reviving || node->controller != node->host.self ||
+    if (leadership->leader || local->recovering || node->controller != node->host.self ||
         !node->host.registered || node->phase != PHASE_RUNNING)
         return NEVER;
 
@@ -183,12 +185,12 @@ uint64_t revival_step(struct local *local)
         return NEVER;
 
     uint64_t now_ms = node_now(node);
-    if (now_ms < local->revival_due_ms)
-        return local->revival_due_ms;
-    if (node->revivals >= REVIVALS_MAX)
+    if (now_ms < local->recovery_due_ms)
+        return local->recovery_due_ms;
+    if (node->recovery_count >= RECOVERIES_MAX)
         return now_ms + QUEUE_MS;
-    local->reviving = true;
-    node->revivals++;
+    local->recovering = true;
+    node->recovery_count++;
     begin(local, 0, unclean_allowed, NULL);
     return NEVER;
 }

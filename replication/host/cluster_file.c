@@ -7,10 +7,10 @@
 
 #include "replication/base/text.h"
 
-enum { DESCRIPTION_VERSION = 2 };
+enum { CLUSTER_FILE_VERSION = 2 };
 
-int description_check_address(const char *address, struct address_text *canonical,
-                              struct problem *problem)
+int cluster_file_check_address(const char *address, struct address_text *canonical,
+                               struct problem *problem)
 {
     struct address parsed;
     int rc = address_parse(address, &parsed, problem);
@@ -27,14 +27,14 @@ int description_check_address(const char *address, struct address_text *canonica
                           parsed.port);
 }
 
-int description_add_node(struct cluster *cluster, const char *address, struct problem *problem)
+int cluster_file_add_node(struct cluster *cluster, const char *address, struct problem *problem)
 {
     if (cluster->node_count == NODES_MAX) {
         problem_set(problem, -EINVAL, "a cluster has %d nodes at most", NODES_MAX);
         return problem_remedy(problem, "give fewer addresses");
     }
     struct address_text canonical;
-    int rc = description_check_address(address, &canonical, problem);
+    int rc = cluster_file_check_address(address, &canonical, problem);
     if (rc < 0)
         return rc;
     for (node_id id = 1; id <= cluster->node_count; id++) {
@@ -48,7 +48,7 @@ int description_add_node(struct cluster *cluster, const char *address, struct pr
     return 0;
 }
 
-void description_set_home(struct cluster *cluster, const char *path)
+void cluster_file_set_home(struct cluster *cluster, const char *path)
 {
     bool usable = strlen(path) <= CLUSTER_HOME_BYTES_MAX && text_is_shell_word(path);
     snprintf(cluster->home, sizeof cluster->home, "%s", usable ? path : "");
@@ -80,14 +80,14 @@ static json_t *format_joined(const struct roster *joined)
     return addresses;
 }
 
-void description_format(struct buffer *text, const struct cluster *cluster, node_id self)
+void cluster_file_format(struct buffer *text, const struct cluster *cluster, node_id self)
 {
     json_t *addresses = json_array();
     for (node_id id = 1; id <= cluster->node_count; id++)
         json_array_append_new(addresses, json_string(cluster->address[id]));
 
     json_t *root =
-        json_pack("{si ss sI si so so so* ss*}", "version", DESCRIPTION_VERSION, "cluster",
+        json_pack("{si ss sI si so so so* ss*}", "version", CLUSTER_FILE_VERSION, "cluster",
                   cluster->id, "founded_ns", (json_int_t)cluster->founded_ns, "node", (int)self,
                   "addresses", addresses, "defaults", format_defaults(&cluster->defaults), "joined",
                   format_joined(&cluster->joined), "home", cluster->home[0] ? cluster->home : NULL);
@@ -106,7 +106,7 @@ static int parse_addresses(const json_t *addresses, struct cluster *cluster,
     int rc = 0;
     for (size_t i = 0; rc == 0 && i < json_array_size(addresses); i++) {
         const char *address = json_string_value(json_array_get(addresses, i));
-        rc = description_add_node(cluster, address ? address : "", problem);
+        rc = cluster_file_add_node(cluster, address ? address : "", problem);
     }
     return rc;
 }
@@ -122,7 +122,7 @@ static int parse_joined(const json_t *addresses, struct cluster *cluster, struct
             continue;
         struct address_text canonical;
         const char *text = json_is_string(address) ? json_string_value(address) : "";
-        if (description_check_address(text, &canonical, problem) < 0)
+        if (cluster_file_check_address(text, &canonical, problem) < 0)
             return problem->code;
         roster_add(&cluster->joined, id, canonical.text);
     }
@@ -170,10 +170,10 @@ static int parse_root(json_t *root, struct cluster *cluster, node_id *self, stru
     json_int_t version;
     if (json_unpack(root, "{sI}", "version", &version) < 0)
         return problem_set(problem, -EINVAL, "it has no version");
-    if (version < 1 || version > DESCRIPTION_VERSION)
+    if (version < 1 || version > CLUSTER_FILE_VERSION)
         return problem_set(problem, -EPROTONOSUPPORT,
                            "it has version %lld, and this isrfs reads up to version %d",
-                           (long long)version, DESCRIPTION_VERSION);
+                           (long long)version, CLUSTER_FILE_VERSION);
 
     const char *id;
     json_int_t founded_ns;
@@ -193,7 +193,7 @@ static int parse_root(json_t *root, struct cluster *cluster, node_id *self, stru
                            CLUSTER_ID_BYTES);
     memcpy(cluster->id, id, sizeof cluster->id);
     cluster->founded_ns = founded_ns;
-    description_set_home(cluster, home);
+    cluster_file_set_home(cluster, home);
 
     int rc = parse_addresses(addresses, cluster, problem);
     if (rc == 0 && joined)
@@ -209,8 +209,8 @@ static int parse_root(json_t *root, struct cluster *cluster, node_id *self, stru
     return rc;
 }
 
-int description_parse(struct slice text, struct cluster *cluster, node_id *self,
-                      struct problem *problem)
+int cluster_file_parse(struct slice text, struct cluster *cluster, node_id *self,
+                       struct problem *problem)
 {
     memset(cluster, 0, sizeof *cluster);
     json_error_t error;

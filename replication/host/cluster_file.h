@@ -4,23 +4,23 @@
 #include "replication/base/address.h"
 #include "replication/base/cluster.h"
 
-#define DESCRIPTION_FILE "cluster.json"
+#define CLUSTER_FILE_FILE "cluster.json"
 
-enum { DESCRIPTION_BYTES_MAX = 64 * KIB };
+enum { CLUSTER_FILE_BYTES_MAX = 64 * KIB };
 
 /* `self` is 0 in the authority's directory. */
-void description_format(struct buffer *text, const struct cluster *cluster, node_id self);
+void cluster_file_format(struct buffer *text, const struct cluster *cluster, node_id self);
 
 /* Returns 0, -EPROTONOSUPPORT for an unknown version, or -EINVAL. */
-int description_parse(struct slice text, struct cluster *cluster, node_id *self,
-                      struct problem *problem);
+int cluster_file_parse(struct slice text, struct cluster *cluster, node_id *self,
+                       struct problem *problem);
 
 /* The one spelling of an address at which peers can reach a node. */
-int description_check_address(const char *address, struct address_text *canonical,
-                              struct problem *problem);
+int cluster_file_check_address(const char *address, struct address_text *canonical,
+                               struct problem *problem);
 
 /* Gives the next id to a node at `address`, if that is one where it alone can be reached. */
-int description_add_node(struct cluster *cluster, const char *address, struct problem *problem);
+int cluster_file_add_node(struct cluster *cluster, const char *address, struct problem *problem);
 
 /* Records the cluster's directory, unless its path is too long or too odd to print in a command. */
-void description_set_home(struct cluster *cluster, const char *path);
+void cluster_file_set_home(struct cluster *cluster, const char *path);

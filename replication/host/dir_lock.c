@@ -112,17 +112,17 @@ static int explain(const char *action, const char *path, int error, struct probl
 }
 
 /* `umount` returns before the holder has heard of it, so one look is not enough to refuse. */
-int tenancy_claim(struct tenancy *tenancy, const char *path, struct problem *problem)
+int dir_lock_claim(struct dir_lock *dir_lock, const char *path, struct problem *problem)
 {
-    int rc = open_directory(path, &tenancy->node_directory);
+    int rc = open_directory(path, &dir_lock->node_directory);
     if (rc < 0)
         return explain("open", path, rc, problem);
 
     uint64_t start_ms = events_now_ms();
     uint64_t deadline_ms = start_ms + PATIENCE_MS;
     uint32_t idle_probes = 0;
-    while ((rc = try_lock(tenancy->node_directory)) == -EWOULDBLOCK) {
-        struct holder holder = probe(tenancy->node_directory);
+    while ((rc = try_lock(dir_lock->node_directory)) == -EWOULDBLOCK) {
+        struct holder holder = probe(dir_lock->node_directory);
         uint64_t now_ms = events_now_ms();
         if (holder.exiting)
             deadline_ms = MIN(now_ms + PATIENCE_MS, start_ms + EXIT_PATIENCE_MS);
@@ -143,21 +143,21 @@ static bool same_file(int one, int other)
            first.st_ino == second.st_ino;
 }
 
-int tenancy_claim_data(struct tenancy *tenancy, const char *path, struct problem *problem)
+int dir_lock_claim_data(struct dir_lock *dir_lock, const char *path, struct problem *problem)
 {
-    int rc = open_directory(path, &tenancy->data_directory);
+    int rc = open_directory(path, &dir_lock->data_directory);
     if (rc == -ENOENT) {
         rc = disk_ensure_directory(disk_posix(), path);
         if (rc == 0)
-            rc = open_directory(path, &tenancy->data_directory);
+            rc = open_directory(path, &dir_lock->data_directory);
     }
     if (rc < 0)
         return explain("use the data directory", path, rc, problem);
-    if (same_file(tenancy->data_directory, tenancy->node_directory))
+    if (same_file(dir_lock->data_directory, dir_lock->node_directory))
         return 0;
 
     uint64_t deadline_ms = events_now_ms() + DATA_PATIENCE_MS;
-    while ((rc = try_lock(tenancy->data_directory)) == -EWOULDBLOCK) {
+    while ((rc = try_lock(dir_lock->data_directory)) == -EWOULDBLOCK) {
         if (events_now_ms() >= deadline_ms) {
             problem_set(problem, -EBUSY, "the data directory %s is in use by another node", path);
             return problem_remedy(problem, "give each node a data.dir of its own");
@@ -168,35 +168,35 @@ int tenancy_claim_data(struct tenancy *tenancy, const char *path, struct problem
 }
 
 /* The old content is overwritten, not replaced, which needs no new block on a full disk. */
-int tenancy_publish(struct tenancy *tenancy, const char *path, struct problem *problem)
+int dir_lock_publish(struct dir_lock *dir_lock, const char *path, struct problem *problem)
 {
     char text[16];
     int size = snprintf(text, sizeof text, "%d\n", getpid());
     struct flock lock = byte_lock(BYTE_RUNNING);
-    int fd = tenancy->pid_file =
-        openat(tenancy->node_directory, PID_FILE, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0644);
+    int fd = dir_lock->pid_file =
+        openat(dir_lock->node_directory, PID_FILE, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0644);
     if (fd < 0 || fcntl(fd, F_SETLK, &lock) < 0 || pwrite(fd, text, (size_t)size, 0) < 0 ||
         ftruncate(fd, size) < 0)
         return explain("write " PID_FILE " in", path, -errno, problem);
     return 0;
 }
 
-void tenancy_announce_exit(struct tenancy *tenancy)
+void dir_lock_announce_exit(struct dir_lock *dir_lock)
 {
     struct flock lock = byte_lock(BYTE_EXITING);
-    if (tenancy->pid_file >= 0)
-        fcntl(tenancy->pid_file, F_SETLK, &lock);
+    if (dir_lock->pid_file >= 0)
+        fcntl(dir_lock->pid_file, F_SETLK, &lock);
 }
 
-void tenancy_release(struct tenancy *tenancy)
+void dir_lock_release(struct dir_lock *dir_lock)
 {
-    if (tenancy->pid_file >= 0) {
-        unlinkat(tenancy->node_directory, PID_FILE, 0);
-        close(tenancy->pid_file);
+    if (dir_lock->pid_file >= 0) {
+        unlinkat(dir_lock->node_directory, PID_FILE, 0);
+        close(dir_lock->pid_file);
     }
-    if (tenancy->data_directory >= 0)
-        close(tenancy->data_directory);
-    if (tenancy->node_directory >= 0)
-        close(tenancy->node_directory);
-    *tenancy = TENANCY_NONE;
+    if (dir_lock->data_directory >= 0)
+        close(dir_lock->data_directory);
+    if (dir_lock->node_directory >= 0)
+        close(dir_lock->node_directory);
+    *dir_lock = DIR_LOCK_NONE;
 }

@@ -10,24 +10,24 @@
 #define PID_FILE "isrfs.pid"
 
 /* Descriptors, or -1. */
-struct tenancy {
+struct dir_lock {
     int node_directory;
     int data_directory;
     int pid_file;
 };
 
-#define TENANCY_NONE ((struct tenancy){-1, -1, -1})
+#define DIR_LOCK_NONE ((struct dir_lock){-1, -1, -1})
 
 /* Waits for a holder that is exiting. Any other gives -EBUSY. */
-int tenancy_claim(struct tenancy *tenancy, const char *path, struct problem *problem);
+int dir_lock_claim(struct dir_lock *dir_lock, const char *path, struct problem *problem);
 
 /* Makes the data directory if it is missing, and locks it too. */
-int tenancy_claim_data(struct tenancy *tenancy, const char *path, struct problem *problem);
+int dir_lock_claim_data(struct dir_lock *dir_lock, const char *path, struct problem *problem);
 
 /* Writes isrfs.pid. Record locks are not inherited, so this comes after any fork. */
-int tenancy_publish(struct tenancy *tenancy, const char *path, struct problem *problem);
+int dir_lock_publish(struct dir_lock *dir_lock, const char *path, struct problem *problem);
 
-void tenancy_announce_exit(struct tenancy *tenancy);
+void dir_lock_announce_exit(struct dir_lock *dir_lock);
 
 /* Removes isrfs.pid and lets go. */
-void tenancy_release(struct tenancy *tenancy);
+void dir_lock_release(struct dir_lock *dir_lock);

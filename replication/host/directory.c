@@ -34,13 +34,13 @@ static int load(const char *path, size_t size_max, struct buffer *text, struct p
                                    "as DIR/1");
 }
 
-static int read_description(const char *directory, struct node_directory *out,
-                            struct problem *problem)
+static int read_cluster_file(const char *directory, struct node_directory *out,
+                             struct problem *problem)
 {
-    char *path = memory_format("%s/" DESCRIPTION_FILE, directory);
+    char *path = memory_format("%s/" CLUSTER_FILE_FILE, directory);
     struct buffer text = {0};
-    int rc = load(path, DESCRIPTION_BYTES_MAX, &text, problem);
-    if (rc == 0 && description_parse(buffer_slice(&text), &out->cluster, &out->self, problem) < 0)
+    int rc = load(path, CLUSTER_FILE_BYTES_MAX, &text, problem);
+    if (rc == 0 && cluster_file_parse(buffer_slice(&text), &out->cluster, &out->self, problem) < 0)
         rc = locate(problem, path);
     if (rc == 0 && out->self == 0) {
         problem_set(problem, -EINVAL, "%s is a whole cluster's directory, not a node's", directory);
@@ -95,7 +95,7 @@ static int settle_paths(struct node_settings *settings, const char *base, struct
 int node_directory_read(const char *path, struct slice overrides, struct node_directory *out,
                         struct problem *problem)
 {
-    int rc = read_description(path, out, problem);
+    int rc = read_cluster_file(path, out, problem);
     if (rc < 0)
         return rc;
 

@@ -34,7 +34,7 @@ struct host {
     char boot_id[BOOT_ID_BYTES_MAX + 1];
     uint32_t node_descriptors;
     struct tls *tls;
-    struct tenancy tenancy;
+    struct dir_lock dir_lock;
     struct listener listener;
 
     struct event_base *events;
@@ -143,15 +143,15 @@ int host_open(const struct host_options *options, struct host **out, struct prob
     host->path = memory_string(options->node_directory);
     host->mount_point = options->mount_point;
     host->logger = options->logger;
-    host->tenancy = TENANCY_NONE;
+    host->dir_lock = DIR_LOCK_NONE;
 
     int rc = read_configuration(host, options->overrides, problem);
     if (rc == 0)
-        rc = tenancy_claim(&host->tenancy, host->path, problem);
+        rc = dir_lock_claim(&host->dir_lock, host->path, problem);
     if (rc == 0)
         rc = take_port(host, problem);
     if (rc == 0)
-        rc = tenancy_claim_data(&host->tenancy, host_data_directory(host), problem);
+        rc = dir_lock_claim_data(&host->dir_lock, host_data_directory(host), problem);
     if (rc == 0)
         rc = make_loop(host, problem);
     if (rc < 0)
@@ -161,7 +161,7 @@ int host_open(const struct host_options *options, struct host **out, struct prob
     return rc;
 }
 
-static void on_quorum(void *context, const struct quorum_note *note)
+static void on_quorum(void *context, const struct quorum_event *note)
 {
     node_on_quorum(((struct host *)context)->node, note);
 }
@@ -221,7 +221,7 @@ static int open_node(struct host *host, struct problem *problem)
 
 int host_start(struct host *host, struct problem *problem)
 {
-    int rc = tenancy_publish(&host->tenancy, host->path, problem);
+    int rc = dir_lock_publish(&host->dir_lock, host->path, problem);
     if (rc == 0)
         rc = make_services(host, problem);
     if (rc == 0)
@@ -278,7 +278,7 @@ void host_stop(struct host *host)
     if (host->stopping)
         return;
     host->stopping = true;
-    tenancy_announce_exit(&host->tenancy);
+    dir_lock_announce_exit(&host->dir_lock);
     node_stop(host->node);
 }
 
@@ -304,7 +304,7 @@ int host_run(struct host *host, struct problem *problem)
         if (event_base_loop(host->events, EVLOOP_ONCE) < 0)
             return problem_set(problem, -EIO, "the event loop failed: %s", strerror(errno));
     }
-    tenancy_announce_exit(&host->tenancy);
+    dir_lock_announce_exit(&host->dir_lock);
     const struct problem *failure = node_failure(host->node);
     if (failure)
         *problem = *failure;
@@ -321,7 +321,7 @@ static bool close_threads(struct host *host)
 
 void host_close(struct host *host)
 {
-    tenancy_announce_exit(&host->tenancy);
+    dir_lock_announce_exit(&host->dir_lock);
     covered_files_stop(host->covered_files);
     if (host->node)
         node_close(host->node);
@@ -333,7 +333,7 @@ void host_close(struct host *host)
     /* A stuck thread may yet write, so no successor may start while this process lives. */
     if (close_threads(host)) {
         disk_reserve_free(host->disk);
-        tenancy_release(&host->tenancy);
+        dir_lock_release(&host->dir_lock);
     } else {
         host->logger.write(host->logger.context, SEVERITY_WARNING,
                            "exiting while the disk has not answered a request; check the disk");

@@ -23,7 +23,7 @@ struct pool {
     uint32_t load; /* Jobs that wait or run. */
     bool closing;
     bool dismissed;
-    struct doorbell doorbell;
+    struct wakeup wakeup;
 };
 
 static void *work(void *context)
@@ -44,7 +44,7 @@ static void *work(void *context)
         if (pool->closing)
             pthread_cond_signal(&pool->progress);
         else if (!pool->finished)
-            doorbell_ring(&pool->doorbell);
+            wakeup_ring(&pool->wakeup);
         DL_APPEND(pool->finished, job);
         pool->load--;
     }
@@ -98,7 +98,7 @@ int pool_open(struct event_base *events, struct pool **out)
         .lock = PTHREAD_MUTEX_INITIALIZER,
         .work = PTHREAD_COND_INITIALIZER,
     };
-    int rc = doorbell_open(&pool->doorbell, events, collect, pool);
+    int rc = wakeup_open(&pool->wakeup, events, collect, pool);
     if (rc < 0) {
         free(pool);
         return rc;
@@ -132,7 +132,7 @@ bool pool_close(struct pool *pool, uint64_t deadline_ms)
     pthread_mutex_lock(&pool->lock);
     pool->closing = true;
     pthread_mutex_unlock(&pool->lock);
-    doorbell_close(&pool->doorbell);
+    wakeup_close(&pool->wakeup);
 
     while (pool->unfinished > 0 && await_finished(pool, deadline_ms))
         collect(pool);

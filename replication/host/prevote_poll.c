@@ -8,7 +8,7 @@
 #include "replication/wire/message.h"
 
 struct round {
-    struct canvass *canvass;
+    struct prevote_poll *poll;
     struct network *network;
     nodeset pending;
     struct problem problem; /* Why a node that runs could not be asked. */
@@ -18,35 +18,34 @@ struct round {
 static void ask(struct round *round, node_id peer)
 {
     struct buffer head = {0};
-    struct message message = {.type = MESSAGE_RAFT, .payload = round->canvass->question};
+    struct message message = {.type = MESSAGE_RAFT, .payload = round->poll->question};
     message_encode(&message, &head);
     round->network->send(round->network, peer, LANE_CONTROL, buffer_slice(&head), message.payload);
     buffer_free(&head);
 }
 
-static bool is_genuine(const struct canvass *canvass, const struct link_event *event)
+static bool is_genuine(const struct prevote_poll *poll, const struct link_event *event)
 {
-    struct storage_version known =
-        version_table_known(canvass->versions, canvass->metadata, event->peer);
+    struct storage_version known = version_table_known(poll->versions, poll->metadata, event->peer);
     return storage_chain_contains(&event->chain, &known);
 }
 
 static void on_link(void *context, const struct link_event *event)
 {
     struct round *round = context;
-    struct canvass *canvass = round->canvass;
+    struct prevote_poll *poll = round->poll;
     if (event->change == LINK_DISOWNED) {
-        canvass->disowner = event->peer;
+        poll->disowner = event->peer;
         round->pending = 0;
     } else if (event->change == LINK_DUPLICATE) {
         problem_set(&round->problem, -EBUSY, "node %u says that node %u is running elsewhere",
-                    event->peer, canvass->self);
+                    event->peer, poll->self);
         problem_remedy(&round->problem, "recover the node itself, and not a copy, if need be");
         round->pending = 0;
     } else if (event->change == LINK_CONTESTED ||
                (event->change == LINK_UP && event->lane == LANE_CONTROL &&
-                is_genuine(canvass, event))) {
-        canvass->reached |= nodeset_of(event->peer);
+                is_genuine(poll, event))) {
+        poll->reached |= nodeset_of(event->peer);
     } else if (event->change == LINK_REFUSED) {
         round->pending &= ~nodeset_of(event->peer);
     }
@@ -55,13 +54,13 @@ static void on_link(void *context, const struct link_event *event)
 /* A node that has only just started ignores the question, so each heartbeat brings it again. */
 static void on_heartbeat(struct round *round, node_id peer, const struct heartbeat *heartbeat)
 {
-    struct canvass *canvass = round->canvass;
-    if (storage_chain_contains(&canvass->versions->chain, &heartbeat->your_version)) {
+    struct prevote_poll *poll = round->poll;
+    if (storage_chain_contains(&poll->versions->chain, &heartbeat->your_version)) {
         ask(round, peer);
         return;
     }
-    canvass->outdated = true;
-    canvass->objecting |= nodeset_of(peer);
+    poll->outdated = true;
+    poll->objecting |= nodeset_of(peer);
     round->pending &= ~nodeset_of(peer);
 }
 
@@ -69,19 +68,18 @@ static bool on_frame(void *context, node_id peer, enum lane lane, struct slice f
 {
     (void)lane;
     struct round *round = context;
-    struct canvass *canvass = round->canvass;
+    struct prevote_poll *poll = round->poll;
     struct message message;
-    if (!nodeset_has(canvass->reached, peer) || message_decode(frame, &message) < 0)
+    if (!nodeset_has(poll->reached, peer) || message_decode(frame, &message) < 0)
         return true;
     if (message.type == MESSAGE_HEARTBEAT)
         on_heartbeat(round, peer, &message.heartbeat);
     if (message.type != MESSAGE_RAFT)
         return true;
 
-    enum quorum_opinion opinion = quorum_rescue_opinion(message.payload);
+    enum quorum_opinion opinion = quorum_recovery_opinion(message.payload);
     if (opinion != QUORUM_NO_OPINION) {
-        *(opinion == QUORUM_CONSENTS ? &canvass->consenting : &canvass->objecting) |=
-            nodeset_of(peer);
+        *(opinion == QUORUM_CONSENTS ? &poll->consenting : &poll->objecting) |= nodeset_of(peer);
         round->pending &= ~nodeset_of(peer);
     }
     return true;
@@ -103,27 +101,27 @@ static void on_deadline(int fd, short what, void *context)
     ((struct round *)context)->late = true;
 }
 
-int canvass_run(struct canvass *canvass, struct problem *problem)
+int prevote_poll_run(struct prevote_poll *poll, struct problem *problem)
 {
     struct event_base *events = event_base_new();
     if (!events)
         return problem_set(problem, -EMFILE, "cannot set up an event loop");
     struct roster roster;
     struct roster recorded;
-    cluster_roster(canvass->cluster, &roster);
-    membership_roster(canvass->metadata, &recorded);
+    cluster_roster(poll->cluster, &roster);
+    membership_roster(poll->metadata, &recorded);
     roster_merge(&roster, &recorded);
 
     struct listener none = {0};
-    struct transport *transport = transport_new(&(struct transport_options){
-        events, canvass->tls, &none, canvass->cluster, canvass->self, 0});
+    struct transport *transport = transport_new(
+        &(struct transport_options){events, poll->tls, &none, poll->cluster, poll->self, 0});
     struct round round = {
-        .canvass = canvass,
+        .poll = poll,
         .network = transport_network(transport),
-        .pending = roster.members & ~nodeset_of(canvass->self),
+        .pending = roster.members & ~nodeset_of(poll->self),
     };
     round.network->set_roster(round.network, &roster);
-    transport_start(transport, &canvass->versions->chain,
+    transport_start(transport, &poll->versions->chain,
                     (struct network_receiver){&round, on_link, on_frame, on_problem});
 
     struct event *deadline = events_new(events, -1, 0, on_deadline, &round);

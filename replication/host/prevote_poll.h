@@ -6,14 +6,14 @@
 #include "replication/net/tls.h"
 #include "replication/node/version_store.h"
 
-struct canvass {
+struct prevote_poll {
     /* The caller fills these in. */
     const struct cluster *cluster;
     const struct metadata *metadata;
     const struct tls *tls;
     node_id self;
     const struct version_table *versions; /* That node's. */
-    struct slice question; /* From quorum_rescue_ask(). */
+    struct slice question; /* From quorum_recovery_ask(). */
 
     nodeset reached; /* They run, with the storage that is known for them. */
     nodeset consenting;
@@ -23,4 +23,4 @@ struct canvass {
 };
 
 /* Ends when every member has answered or refused the connection, or after some seconds. */
-int canvass_run(struct canvass *canvass, struct problem *problem);
+int prevote_poll_run(struct prevote_poll *poll, struct problem *problem);

@@ -11,7 +11,7 @@ enum { TRAY_BYTES_MAX = 32 * MIB };
 
 /* A note with copies of what it points to. */
 struct letter {
-    struct quorum_note note;
+    struct quorum_event note;
     struct problem *problem;
     struct letter *prev, *next;
     uint8_t bytes[];
@@ -33,12 +33,12 @@ struct quorum_thread {
     pthread_cond_t changed;
     struct tray inbox;
     struct tray outbox;
-    struct doorbell doorbell; /* Rung for the outbox, unless `closing`. */
+    struct wakeup wakeup; /* Rung for the outbox, unless `closing`. */
     bool closing;
     bool ended;
 };
 
-static struct letter *letter_new(const struct quorum_note *note)
+static struct letter *letter_new(const struct quorum_event *note)
 {
     struct letter *letter = memory_resize(NULL, sizeof *letter + note->bytes.size);
     *letter = (struct letter){.note = *note};
@@ -89,7 +89,7 @@ static void tray_clear(struct tray *tray)
         letter = letter_free(letter);
 }
 
-static void post_in(void *context, const struct quorum_note *note)
+static void post_in(void *context, const struct quorum_event *note)
 {
     struct quorum_thread *thread = context;
     struct letter *letter = letter_new(note);
@@ -100,7 +100,7 @@ static void post_in(void *context, const struct quorum_note *note)
         pthread_cond_signal(&thread->changed);
 }
 
-static void post_out(void *context, const struct quorum_note *note)
+static void post_out(void *context, const struct quorum_event *note)
 {
     struct quorum_thread *thread = context;
     if (!thread->started) {
@@ -110,7 +110,7 @@ static void post_out(void *context, const struct quorum_note *note)
     struct letter *letter = letter_new(note);
     pthread_mutex_lock(&thread->lock);
     if (tray_put(&thread->outbox, letter) && !thread->closing)
-        doorbell_ring(&thread->doorbell);
+        wakeup_ring(&thread->wakeup);
     pthread_mutex_unlock(&thread->lock);
 }
 
@@ -149,7 +149,7 @@ int quorum_thread_new(struct event_base *events, struct quorum_mailbox output,
                       struct quorum_thread **out)
 {
     struct quorum_thread *thread = memory_zeroed(sizeof *thread);
-    int rc = doorbell_open(&thread->doorbell, events, deliver_out, thread);
+    int rc = wakeup_open(&thread->wakeup, events, deliver_out, thread);
     if (rc < 0) {
         free(thread);
         return rc;
@@ -195,7 +195,7 @@ bool quorum_thread_close(struct quorum_thread *thread, uint64_t deadline_ms)
     bool stuck = thread->started && !thread->ended;
     pthread_mutex_unlock(&thread->lock);
 
-    doorbell_close(&thread->doorbell);
+    wakeup_close(&thread->wakeup);
     if (stuck) {
         pthread_detach(thread->thread);
         return false;

@@ -8,31 +8,31 @@
 static void on_ring(int fd, short what, void *context)
 {
     (void)what;
-    const struct doorbell *doorbell = context;
+    const struct wakeup *wakeup = context;
     eventfd_t rings;
     eventfd_read(fd, &rings);
-    doorbell->answer(doorbell->context);
+    wakeup->answer(wakeup->context);
 }
 
-int doorbell_open(struct doorbell *doorbell, struct event_base *events,
-                  void (*answer)(void *context), void *context)
+int wakeup_open(struct wakeup *wakeup, struct event_base *events, void (*answer)(void *context),
+                void *context)
 {
     int fd = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
     if (fd < 0)
         return -errno;
-    struct event *event = events_new(events, fd, EV_READ | EV_PERSIST, on_ring, doorbell);
-    *doorbell = (struct doorbell){fd, event, answer, context};
+    struct event *event = events_new(events, fd, EV_READ | EV_PERSIST, on_ring, wakeup);
+    *wakeup = (struct wakeup){fd, event, answer, context};
     event_add(event, NULL);
     return 0;
 }
 
-void doorbell_ring(const struct doorbell *doorbell)
+void wakeup_ring(const struct wakeup *wakeup)
 {
-    eventfd_write(doorbell->fd, 1);
+    eventfd_write(wakeup->fd, 1);
 }
 
-void doorbell_close(struct doorbell *doorbell)
+void wakeup_close(struct wakeup *wakeup)
 {
-    event_free(doorbell->event);
-    close(doorbell->fd);
+    event_free(wakeup->event);
+    close(wakeup->fd);
 }

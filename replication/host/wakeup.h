@@ -5,7 +5,7 @@
 
 struct event_base;
 
-struct doorbell {
+struct wakeup {
     int fd;
     struct event *event;
     void (*answer)(void *context); /* Runs on the loop, once for any number of rings. */
@@ -13,11 +13,11 @@ struct doorbell {
 };
 
 /* Returns 0 or a negative errno. */
-int doorbell_open(struct doorbell *doorbell, struct event_base *events,
-                  void (*answer)(void *context), void *context);
+int wakeup_open(struct wakeup *wakeup, struct event_base *events, void (*answer)(void *context),
+                void *context);
 
 /* From any thread. */
-void doorbell_ring(const struct doorbell *doorbell);
+void wakeup_ring(const struct wakeup *wakeup);
 
 /* Nobody may ring it afterwards. */
-void doorbell_close(struct doorbell *doorbell);
+void wakeup_close(struct wakeup *wakeup);

@@ -2,36 +2,35 @@
 
 #include "replication/log/envelope.h"
 
-enum { BOOKMARK_BYTES = RECORD_OVERHEAD_BYTES + 29, BOOKMARK_BYTES_MAX = 4 * KIB };
+enum { BOOKMARK_BYTES = LOG_ENVELOPE_BYTES + 29, BOOKMARK_BYTES_MAX = 4 * KIB };
 
 static void code_bookmark(struct codec *codec, struct bookmark *bookmark)
 {
     codec_u64(codec, &bookmark->hw);
-    codec_u64(codec, &bookmark->horizon);
+    codec_u64(codec, &bookmark->shown_hw);
     codec_i32(codec, &bookmark->latest.epoch);
     codec_i64(codec, &bookmark->latest.offset);
     codec_bool(codec, &bookmark->tail_damaged);
 }
 
-int bookmark_store(struct folder *folder, struct bookmark bookmark)
+int bookmark_store(struct log_dir *dir, struct bookmark bookmark)
 {
     /* The buffer never has to grow, so a commit allocates nothing. */
     uint8_t bytes[BOOKMARK_BYTES];
-    struct buffer record = {bytes, RECORD_HEAD_BYTES, sizeof bytes};
+    struct buffer record = {bytes, LOG_ENVELOPE_HEAD_BYTES, sizeof bytes};
     struct codec codec = codec_encoder(&record);
     code_bookmark(&codec, &bookmark);
-    record_seal(bytes, sizeof bytes, folder->id);
-    return folder_write(folder, (struct extent){part_single(PART_BOOKMARK), 0, sizeof bytes},
-                        bytes);
+    log_envelope_finish(bytes, sizeof bytes, dir->id);
+    return log_dir_write(dir, (struct extent){part_single(PART_BOOKMARK), 0, sizeof bytes}, bytes);
 }
 
-int bookmark_load(struct folder *folder, struct bookmark *bookmark)
+int bookmark_load(struct log_dir *dir, struct bookmark *bookmark)
 {
     struct buffer record = {0};
     struct slice body;
-    int rc = folder_load(folder, part_single(PART_BOOKMARK), BOOKMARK_BYTES_MAX, &record);
+    int rc = log_dir_load(dir, part_single(PART_BOOKMARK), BOOKMARK_BYTES_MAX, &record);
     if (rc == 0)
-        rc = record.size ? record_open(buffer_slice(&record), folder->id, &body) : -ENOENT;
+        rc = record.size ? log_envelope_open(buffer_slice(&record), dir->id, &body) : -ENOENT;
     if (rc == 0) {
         struct codec codec = codec_decoder(body);
         code_bookmark(&codec, bookmark);

@@ -7,13 +7,13 @@
 
 struct bookmark {
     uint64_t hw;
-    uint64_t horizon;
+    uint64_t shown_hw;
     struct epoch_entry latest; /* It matters while that epoch has no record. {-1, -1} if none. */
     bool tail_damaged; /* The next start must check all above HW, whatever the checkpoint says. */
 };
 
-int bookmark_store(struct folder *folder, struct bookmark bookmark);
+int bookmark_store(struct log_dir *dir, struct bookmark bookmark);
 
-/* Returns -ENOENT if it was never written, and otherwise fails as record_open() and the disk do.
- * On failure `bookmark` is that of an empty log. */
-int bookmark_load(struct folder *folder, struct bookmark *bookmark);
+/* Returns -ENOENT if it was never written, and otherwise fails as log_envelope_open() and the disk
+ * do. On failure `bookmark` is that of an empty log. */
+int bookmark_load(struct log_dir *dir, struct bookmark *bookmark);

@@ -32,7 +32,8 @@ static void code_last_batch(struct codec *codec, struct last_batch *last)
     codec_u64(codec, &last->sequence);
 }
 
-static void code_producer(struct codec *codec, struct ledger_producer *producer, enum view reach)
+static void code_producer(struct codec *codec, struct log_summary_producer *producer,
+                          enum view reach)
 {
     codec_node(codec, &producer->node);
     code_last_batch(codec, &producer->last[VIEW_HW]);
@@ -58,14 +59,14 @@ static bool code_more(struct codec *codec, bool more)
 
 void checkpoint_encode(struct checkpoint checkpoint, enum view reach, struct buffer *output)
 {
-    struct ledger *ledger = checkpoint.ledger;
+    struct log_summary *summary = checkpoint.summary;
     struct journal *journal = checkpoint.journal;
     struct epoch_cache *epochs = checkpoint.epochs;
-    struct point *end = &ledger->at[reach];
+    struct point *end = &summary->at[reach];
     struct codec codec = codec_encoder(output);
 
-    buffer_extend(output, RECORD_HEAD_BYTES);
-    code_point(&codec, &ledger->at[VIEW_HW]);
+    buffer_extend(output, LOG_ENVELOPE_HEAD_BYTES);
+    code_point(&codec, &summary->at[VIEW_HW]);
     code_point(&codec, end);
     for (size_t i = 0; code_more(&codec, i < journal->segment_count &&
                                              journal->segments[i].first_index < end->index);
@@ -75,10 +76,10 @@ void checkpoint_encode(struct checkpoint checkpoint, enum view reach, struct buf
          code_more(&codec, i < epochs->count && (uint64_t)epochs->entries[i].offset < end->offset);
          i++)
         code_epoch(&codec, &epochs->entries[i]);
-    for (size_t i = 0; code_more(&codec, i < ledger->producer_count); i++)
-        code_producer(&codec, &ledger->producers[i], reach);
+    for (size_t i = 0; code_more(&codec, i < summary->producer_count); i++)
+        code_producer(&codec, &summary->producers[i], reach);
 
-    for (struct ledger_file *file = ledger->files; file; file = file->hh.next) {
+    for (struct log_summary_file *file = summary->files; file; file = file->hh.next) {
         if (file->buried || file->end[reach].size == 0)
             continue;
         code_more(&codec, true);
@@ -88,8 +89,8 @@ void checkpoint_encode(struct checkpoint checkpoint, enum view reach, struct buf
     }
     code_more(&codec, false);
 
-    buffer_extend(output, RECORD_OVERHEAD_BYTES - RECORD_HEAD_BYTES);
-    record_seal(output->data, output->size, checkpoint.id);
+    buffer_extend(output, LOG_ENVELOPE_BYTES - LOG_ENVELOPE_HEAD_BYTES);
+    log_envelope_finish(output->data, output->size, checkpoint.id);
 }
 
 static void decode_segments(struct codec *codec, struct journal *journal, struct point end)
@@ -126,51 +127,51 @@ static void decode_epochs(struct codec *codec, struct epoch_cache *epochs, struc
     }
 }
 
-static void decode_producers(struct codec *codec, struct ledger *ledger)
+static void decode_producers(struct codec *codec, struct log_summary *summary)
 {
     while (code_more(codec, false)) {
-        struct ledger_producer producer;
+        struct log_summary_producer producer;
         code_producer(codec, &producer, VIEW_LEO);
-        if (codec_require(codec, !ledger_producer(ledger, producer.node)))
-            *ledger_add_producer(ledger, producer.node) = producer;
+        if (codec_require(codec, !log_summary_producer(summary, producer.node)))
+            *log_summary_add_producer(summary, producer.node) = producer;
     }
 }
 
-static void decode_files(struct codec *codec, struct ledger *ledger)
+static void decode_files(struct codec *codec, struct log_summary *summary)
 {
     while (code_more(codec, false)) {
         uint64_t id;
         codec_u64(codec, &id);
-        if (!codec_require(codec, !ledger_file(ledger, id)))
+        if (!codec_require(codec, !log_summary_file(summary, id)))
             return;
-        struct ledger_file *file = ledger_add_file(ledger, id);
+        struct log_summary_file *file = log_summary_add_file(summary, id);
         code_file_end(codec, &file->end[VIEW_HW]);
         code_file_end(codec, &file->end[VIEW_LEO]);
         codec_require(codec, file->end[VIEW_HW].size <= file->end[VIEW_LEO].size);
         if (file->end[VIEW_HW].size != file->end[VIEW_LEO].size)
-            ledger_note_moved(ledger, file);
+            log_summary_note_moved(summary, file);
         for (enum view view = 0; view < VIEW_COUNT; view++)
-            ledger->at[view].live += file->end[view].batch_count;
+            summary->at[view].live += file->end[view].batch_count;
     }
 }
 
 int checkpoint_decode(struct slice input, struct checkpoint checkpoint)
 {
     struct slice body;
-    int rc = record_open(input, checkpoint.id, &body);
+    int rc = log_envelope_open(input, checkpoint.id, &body);
     if (rc < 0)
         return rc;
 
     struct codec codec = codec_decoder(body);
-    struct point *hw = &checkpoint.ledger->at[VIEW_HW], *reach = &checkpoint.ledger->at[VIEW_LEO];
+    struct point *hw = &checkpoint.summary->at[VIEW_HW], *reach = &checkpoint.summary->at[VIEW_LEO];
     code_point(&codec, hw);
     code_point(&codec, reach);
     codec_require(&codec, hw->offset <= reach->offset && hw->index <= reach->index &&
                               (hw->offset == reach->offset) == (hw->index == reach->index));
     decode_segments(&codec, checkpoint.journal, *reach);
     decode_epochs(&codec, checkpoint.epochs, *reach);
-    decode_producers(&codec, checkpoint.ledger);
-    decode_files(&codec, checkpoint.ledger);
+    decode_producers(&codec, checkpoint.summary);
+    decode_files(&codec, checkpoint.summary);
     if (codec_complete(&codec))
         return 0;
 
@@ -180,7 +181,7 @@ int checkpoint_decode(struct slice input, struct checkpoint checkpoint)
 
 void checkpoint_discard(struct checkpoint checkpoint)
 {
-    ledger_free(checkpoint.ledger);
+    log_summary_free(checkpoint.summary);
     journal_free(checkpoint.journal);
     epoch_cache_free(checkpoint.epochs);
 }

@@ -13,7 +13,7 @@ enum { CHECKPOINT_BYTES_MAX = 128 * MIB };
 /* The parts of a log that a checkpoint is made from, or read into. */
 struct checkpoint {
     uint32_t id;
-    struct ledger *ledger;
+    struct log_summary *summary;
     struct journal *journal;
     struct epoch_cache *epochs;
 };
@@ -21,8 +21,8 @@ struct checkpoint {
 /* `output` starts empty. */
 void checkpoint_encode(struct checkpoint checkpoint, enum view reach, struct buffer *output);
 
-/* Fills in empty parts, with the reach as the ledger's LEO. It fails as record_open() does, and
- * then leaves them empty. */
+/* Fills in empty parts, with the reach as the ledger's LEO. It fails as log_envelope_open() does,
+ * and then leaves them empty. */
 int checkpoint_decode(struct slice input, struct checkpoint checkpoint);
 
 /* Empties the parts again. */

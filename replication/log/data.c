@@ -29,7 +29,7 @@ void data_sum(const struct batch *batch, const uint8_t *payload, uint32_t partia
                                    batch->position / BLOCK_BYTES * SUM_BYTES, count * SUM_BYTES};
 }
 
-int data_store_sums(struct folder *folder, struct ledger_file *file, struct entry *entry,
+int data_store_sums(struct log_dir *dir, struct log_summary_file *file, struct entry *entry,
                     const uint8_t *payload)
 {
     struct block_sums sums;
@@ -38,53 +38,53 @@ int data_store_sums(struct folder *folder, struct ledger_file *file, struct entr
     if (sums.extent.size == 0)
         return 0;
 
-    int rc = folder_write(folder, sums.extent, sums.stored);
+    int rc = log_dir_write(dir, sums.extent, sums.stored);
     file->sums_dirty |= rc == 0;
     return rc;
 }
 
 /* Replaces what `bytes` held with as much of `extent` as there is. */
-static int fill(struct folder *folder, struct extent extent, struct buffer *bytes,
+static int fill(struct log_dir *dir, struct extent extent, struct buffer *bytes,
                 struct extent *cold)
 {
     bytes->size = 0;
-    ssize_t count = folder_read(folder, extent, buffer_extend(bytes, extent.size), cold);
+    ssize_t count = log_dir_read(dir, extent, buffer_extend(bytes, extent.size), cold);
     bytes->size = (size_t)MAX(count, 0);
     return (int)MIN(count, 0);
 }
 
-static bool holds(const struct data_window *window, const struct folder *folder,
+static bool holds(const struct data_window *window, const struct log_dir *dir,
                   const struct batch *batch)
 {
-    return window->owner == folder && window->file == batch->file &&
+    return window->owner == dir && window->file == batch->file &&
            window->position <= batch->position &&
            batch->position + batch->length <= window->position + window->bytes.size;
 }
 
-static int read_ahead(struct folder *folder, struct data_window *window, const struct batch *batch,
+static int read_ahead(struct log_dir *dir, struct data_window *window, const struct batch *batch,
                       uint64_t limit, struct extent *cold)
 {
     size_t size = MIN((size_t)batch->length * WINDOW_BATCHES, WINDOW_BYTES_MAX);
     struct extent extent = {part_of(PART_DATA, batch->file), batch->position, size};
     extent.size = MIN(size, limit - batch->position);
 
-    window->owner = folder;
+    window->owner = dir;
     window->file = batch->file;
     window->position = batch->position;
-    return fill(folder, extent, &window->bytes, cold);
+    return fill(dir, extent, &window->bytes, cold);
 }
 
-int data_read_batch(struct folder *folder, struct data_windows *windows, const struct batch *batch,
+int data_read_batch(struct log_dir *dir, struct data_windows *windows, const struct batch *batch,
                     uint64_t limit, const uint8_t **payload, struct extent *cold)
 {
     if (batch->position + batch->length > limit)
         return -EBADMSG;
 
     struct data_window *window = &windows->window[batch->file % DATA_WINDOWS];
-    if (batch->length <= WINDOW_BYTES_MAX / 2 && !holds(window, folder, batch) &&
-        read_ahead(folder, window, batch, limit, cold) == -EAGAIN)
+    if (batch->length <= WINDOW_BYTES_MAX / 2 && !holds(window, dir, batch) &&
+        read_ahead(dir, window, batch, limit, cold) == -EAGAIN)
         return -EAGAIN;
-    if (holds(window, folder, batch)) {
+    if (holds(window, dir, batch)) {
         *payload = window->bytes.data + (batch->position - window->position);
         if (checksum(0, *payload, batch->length) == batch->checksum)
             return 0;
@@ -92,7 +92,7 @@ int data_read_batch(struct folder *folder, struct data_windows *windows, const s
 
     /* Only its own bytes, fresh from the disk, can condemn a batch. */
     struct extent extent = {part_of(PART_DATA, batch->file), batch->position, batch->length};
-    int rc = fill(folder, extent, &windows->large, cold);
+    int rc = fill(dir, extent, &windows->large, cold);
     if (rc < 0)
         return rc;
     *payload = windows->large.data;
@@ -101,17 +101,17 @@ int data_read_batch(struct folder *folder, struct data_windows *windows, const s
 }
 
 /* Reads the checksum of each block in `span`. Returns how many it could, or -EAGAIN. */
-static ssize_t read_sums(struct folder *folder, const struct ledger_file *file, struct span span,
+static ssize_t read_sums(struct log_dir *dir, const struct log_summary_file *file, struct span span,
                          uint32_t *stored, struct extent *cold)
 {
     size_t full = (span.end - span.start) / BLOCK_BYTES;
     struct extent extent = {part_of(PART_SUMS, file->id), span.start / BLOCK_BYTES * SUM_BYTES,
                             full * SUM_BYTES};
-    ssize_t size = full ? folder_read(folder, extent, stored, cold) : 0;
+    ssize_t size = full ? log_dir_read(dir, extent, stored, cold) : 0;
     return size == -EAGAIN ? size : MAX(size, 0) / SUM_BYTES;
 }
 
-int data_read_blocks(struct folder *folder, const struct ledger_file *file, struct span span,
+int data_read_blocks(struct log_dir *dir, const struct log_summary_file *file, struct span span,
                      struct buffer *blocks, struct span *bad, struct extent *cold)
 {
     const struct file_end *committed = &file->end[VIEW_HW];
@@ -121,10 +121,10 @@ int data_read_blocks(struct folder *folder, const struct ledger_file *file, stru
     span.end = MIN(block_start(span.end + BLOCK_BYTES - 1), committed->size);
 
     struct extent extent = {part_of(PART_DATA, file->id), span.start, span.end - span.start};
-    if (fill(folder, extent, blocks, cold) == -EAGAIN)
+    if (fill(dir, extent, blocks, cold) == -EAGAIN)
         return -EAGAIN;
     uint32_t stored[READ_BLOCKS_MAX];
-    ssize_t sum_count = read_sums(folder, file, span, stored, cold);
+    ssize_t sum_count = read_sums(dir, file, span, stored, cold);
     if (sum_count < 0)
         return -EAGAIN;
 
@@ -140,10 +140,10 @@ int data_read_blocks(struct folder *folder, const struct ledger_file *file, stru
     return bad->end ? -EBADMSG : 0;
 }
 
-void data_forget(struct data_windows *windows, const struct folder *folder)
+void data_forget(struct data_windows *windows, const struct log_dir *dir)
 {
     for (size_t i = 0; i < DATA_WINDOWS; i++) {
-        if (windows->window[i].owner == folder)
+        if (windows->window[i].owner == dir)
             windows->window[i].owner = NULL;
     }
 }

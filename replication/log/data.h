@@ -24,7 +24,7 @@ struct block_sums {
 /* Payloads that were read ahead. All logs of a store share them. */
 struct data_windows {
     struct data_window {
-        const struct folder *owner;
+        const struct log_dir *owner;
         uint64_t file;
         uint64_t position;
         struct buffer bytes;
@@ -48,20 +48,20 @@ void data_sum(const struct batch *batch, const uint8_t *payload, uint32_t partia
               struct block_sums *sums);
 
 /* Stores the checksums of the blocks that the file's next batch fills, and completes its entry. */
-int data_store_sums(struct folder *folder, struct ledger_file *file, struct entry *entry,
+int data_store_sums(struct log_dir *dir, struct log_summary_file *file, struct entry *entry,
                     const uint8_t *payload);
 
 /* Reads a batch's payload, and perhaps what follows it up to `limit`. Returns -EBADMSG if it is
- * missing or wrong. It is valid until the next call. `cold` is as for folder_read(). */
-int data_read_batch(struct folder *folder, struct data_windows *windows, const struct batch *batch,
+ * missing or wrong. It is valid until the next call. `cold` is as for log_dir_read(). */
+int data_read_batch(struct log_dir *dir, struct data_windows *windows, const struct batch *batch,
                     uint64_t limit, const uint8_t **payload, struct extent *cold);
 
 /* Reads and verifies the whole blocks that cover `span`, which lies below HW and is READ_BYTES_MAX
  * long at most, in place of what `blocks` held. Returns 0, -EAGAIN, or -EBADMSG with `bad` running
  * from the first bad block to the last. */
-int data_read_blocks(struct folder *folder, const struct ledger_file *file, struct span span,
+int data_read_blocks(struct log_dir *dir, const struct log_summary_file *file, struct span span,
                      struct buffer *blocks, struct span *bad, struct extent *cold);
 
 /* Drops what was read ahead for one folder. */
-void data_forget(struct data_windows *windows, const struct folder *folder);
+void data_forget(struct data_windows *windows, const struct log_dir *dir);
 void data_windows_free(struct data_windows *windows);

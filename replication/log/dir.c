@@ -16,10 +16,10 @@ static int compare_parts(const void *left, const void *right)
     return (a->generation > b->generation) - (a->generation < b->generation);
 }
 
-int folder_list(struct folder *folder, struct listing *listing)
+int log_dir_list(struct log_dir *dir, struct listing *listing)
 {
     struct buffer names = {0}, parts = {0};
-    int rc = folder->disk->list(folder->disk, folder->path, &names);
+    int rc = dir->disk->list(dir->disk, dir->path, &names);
     for (size_t at = 0; rc == 0 && at < names.size; at += strlen((char *)names.data + at) + 1) {
         struct part part;
         if (part_parse((char *)names.data + at, &part))
@@ -49,148 +49,148 @@ const struct part *listing_segment(const struct listing *listing, uint64_t base_
     return newest;
 }
 
-static struct descriptor_key key_of(struct folder *folder, struct part part)
+static struct descriptor_key key_of(struct log_dir *dir, struct part part)
 {
     uint64_t kind = (uint64_t)part.generation * PART_KIND_COUNT + part.kind;
-    return (struct descriptor_key){&folder->descriptors, kind, part.number};
+    return (struct descriptor_key){&dir->descriptors, kind, part.number};
 }
 
-static int borrow(struct folder *folder, struct part part, enum disk_mode mode)
+static int borrow(struct log_dir *dir, struct part part, enum disk_mode mode)
 {
-    struct descriptor_key key = key_of(folder, part);
-    int fd = descriptors_find(folder->pool, key);
+    struct descriptor_key key = key_of(dir, part);
+    int fd = descriptors_find(dir->pool, key);
     if (fd >= 0)
         return fd;
 
-    char *path = part_path(folder->path, part);
-    fd = descriptors_open(folder->pool, key, path, folder->read_only ? DISK_READ : DISK_WRITE);
+    char *path = part_path(dir->path, part);
+    fd = descriptors_open(dir->pool, key, path, dir->read_only ? DISK_READ : DISK_WRITE);
     if (fd == -ENOENT && mode != DISK_WRITE) {
-        assert(!folder->read_only);
-        folder->dirty = true;
-        fd = descriptors_open(folder->pool, key, path, mode);
+        assert(!dir->read_only);
+        dir->dirty = true;
+        fd = descriptors_open(dir->pool, key, path, mode);
     }
     free(path);
     return fd;
 }
 
-ssize_t folder_read(struct folder *folder, struct extent extent, void *data, struct extent *cold)
+ssize_t log_dir_read(struct log_dir *dir, struct extent extent, void *data, struct extent *cold)
 {
-    int fd = borrow(folder, extent.part, DISK_WRITE);
+    int fd = borrow(dir, extent.part, DISK_WRITE);
     if (fd < 0)
         return fd == -ENOENT ? 0 : fd;
 
-    ssize_t count = folder->disk->read(folder->disk, fd, data, extent.size, extent.position, !cold);
+    ssize_t count = dir->disk->read(dir->disk, fd, data, extent.size, extent.position, !cold);
     if (count == -EAGAIN && cold)
         *cold = extent;
     return count;
 }
 
-int64_t folder_size(struct folder *folder, struct part part)
+int64_t log_dir_size(struct log_dir *dir, struct part part)
 {
-    int fd = borrow(folder, part, DISK_WRITE);
+    int fd = borrow(dir, part, DISK_WRITE);
     if (fd < 0)
         return fd == -ENOENT ? 0 : fd;
-    return folder->disk->size(folder->disk, fd);
+    return dir->disk->size(dir->disk, fd);
 }
 
-int folder_load(struct folder *folder, struct part part, size_t size_max, struct buffer *content)
+int log_dir_load(struct log_dir *dir, struct part part, size_t size_max, struct buffer *content)
 {
-    char *path = part_path(folder->path, part);
-    int rc = disk_load(folder->disk, path, size_max, content);
+    char *path = part_path(dir->path, part);
+    int rc = disk_load(dir->disk, path, size_max, content);
     free(path);
     return rc;
 }
 
-int folder_write(struct folder *folder, struct extent extent, const void *data)
+int log_dir_write(struct log_dir *dir, struct extent extent, const void *data)
 {
-    int fd = borrow(folder, extent.part, DISK_CREATE);
-    return fd < 0 ? fd : folder->disk->write(folder->disk, fd, data, extent.size, extent.position);
+    int fd = borrow(dir, extent.part, DISK_CREATE);
+    return fd < 0 ? fd : dir->disk->write(dir->disk, fd, data, extent.size, extent.position);
 }
 
-int folder_write_bulk(struct folder *folder, struct extent extent, const void *data)
+int log_dir_write_bulk(struct log_dir *dir, struct extent extent, const void *data)
 {
-    struct disk *disk = folder->disk;
-    int fd = borrow(folder, extent.part, DISK_CREATE_BULK);
+    struct disk *disk = dir->disk;
+    int fd = borrow(dir, extent.part, DISK_CREATE_BULK);
     return fd < 0 ? fd : disk->write_bulk(disk, fd, data, extent.size, extent.position);
 }
 
-int folder_touch(struct folder *folder, struct part part)
+int log_dir_touch(struct log_dir *dir, struct part part)
 {
-    int fd = borrow(folder, part, DISK_CREATE);
-    folder_release_part(folder, part);
+    int fd = borrow(dir, part, DISK_CREATE);
+    log_dir_release_part(dir, part);
     return MIN(fd, 0);
 }
 
-int folder_rewrite(struct folder *folder, struct part part, uint64_t start, uint64_t end)
+int log_dir_rewrite(struct log_dir *dir, struct part part, uint64_t start, uint64_t end)
 {
     uint8_t *bytes = memory_resize(NULL, MIN(end - start, REWRITE_BYTES));
     int rc = 0;
     for (uint64_t at = start; rc == 0 && at < end; at += REWRITE_BYTES) {
         struct extent extent = {part, at, MIN(end - at, REWRITE_BYTES)};
-        ssize_t count = folder_read(folder, extent, bytes, NULL);
+        ssize_t count = log_dir_read(dir, extent, bytes, NULL);
         if (count < 0)
             rc = (int)count;
         else
-            rc = (size_t)count == extent.size ? folder_write(folder, extent, bytes) : -EIO;
+            rc = (size_t)count == extent.size ? log_dir_write(dir, extent, bytes) : -EIO;
     }
     free(bytes);
     return rc;
 }
 
-int folder_trim(struct folder *folder, struct part part, uint64_t size)
+int log_dir_trim(struct log_dir *dir, struct part part, uint64_t size)
 {
-    int64_t stored = folder_size(folder, part);
+    int64_t stored = log_dir_size(dir, part);
     if (stored < 0 || (uint64_t)stored <= size)
         return (int)MIN(stored, 0);
-    int fd = borrow(folder, part, DISK_WRITE);
-    return fd < 0 ? fd : folder->disk->truncate(folder->disk, fd, size);
+    int fd = borrow(dir, part, DISK_WRITE);
+    return fd < 0 ? fd : dir->disk->truncate(dir->disk, fd, size);
 }
 
-int folder_remove(struct folder *folder, struct part part)
+int log_dir_remove(struct log_dir *dir, struct part part)
 {
-    folder_release_part(folder, part);
-    folder->dirty = true;
-    char *path = part_path(folder->path, part);
-    int rc = folder->disk->remove(folder->disk, path);
+    log_dir_release_part(dir, part);
+    dir->dirty = true;
+    char *path = part_path(dir->path, part);
+    int rc = dir->disk->remove(dir->disk, path);
     free(path);
     return rc == -ENOENT ? 0 : rc;
 }
 
-int folder_rename(struct folder *folder, struct part from, struct part to)
+int log_dir_rename(struct log_dir *dir, struct part from, struct part to)
 {
-    char *old_path = part_path(folder->path, from);
-    char *new_path = part_path(folder->path, to);
-    int rc = folder->disk->rename(folder->disk, old_path, new_path);
-    folder->dirty |= rc == 0;
+    char *old_path = part_path(dir->path, from);
+    char *new_path = part_path(dir->path, to);
+    int rc = dir->disk->rename(dir->disk, old_path, new_path);
+    dir->dirty |= rc == 0;
     free(new_path);
     free(old_path);
     return rc;
 }
 
-int folder_sync_part(struct folder *folder, struct part part)
+int log_dir_sync_part(struct log_dir *dir, struct part part)
 {
-    int fd = borrow(folder, part, DISK_WRITE);
-    return fd < 0 ? fd : folder->disk->sync(folder->disk, fd);
+    int fd = borrow(dir, part, DISK_WRITE);
+    return fd < 0 ? fd : dir->disk->sync(dir->disk, fd);
 }
 
-int folder_sync(struct folder *folder)
+int log_dir_sync(struct log_dir *dir)
 {
-    return folder->disk->sync_directory(folder->disk, folder->path);
+    return dir->disk->sync_directory(dir->disk, dir->path);
 }
 
-void folder_release_part(struct folder *folder, struct part part)
+void log_dir_release_part(struct log_dir *dir, struct part part)
 {
-    descriptors_close(folder->pool, key_of(folder, part));
+    descriptors_close(dir->pool, key_of(dir, part));
 }
 
-void folder_release(struct folder *folder)
+void log_dir_release(struct log_dir *dir)
 {
-    descriptors_close_group(folder->pool, &folder->descriptors);
+    descriptors_close_group(dir->pool, &dir->descriptors);
 }
 
-int folder_explain(const struct folder *folder, int rc, struct problem *problem)
+int log_dir_explain(const struct log_dir *dir, int rc, struct problem *problem)
 {
-    const char *path = folder->path;
+    const char *path = dir->path;
     if (rc == -EPROTONOSUPPORT) {
         problem_set(problem, rc, "the log in %s has a format version other than %d", path,
                     RECORD_VERSION);

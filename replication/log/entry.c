@@ -23,7 +23,7 @@ struct __attribute__((packed)) body {
     uint16_t flags;
 };
 
-static_assert(sizeof(struct body) + RECORD_OVERHEAD_BYTES == ENTRY_BYTES, "the stored size");
+static_assert(sizeof(struct body) + LOG_ENVELOPE_BYTES == ENTRY_BYTES, "the stored size");
 
 bool entry_valid_batch(const struct batch *batch)
 {
@@ -50,14 +50,14 @@ void entry_encode(const struct entry *entry, uint32_t id, uint8_t bytes[ENTRY_BY
         .producer = htole16((uint16_t)batch->producer),
         .flags = htole16((uint16_t)batch->flags),
     };
-    memcpy(bytes + RECORD_HEAD_BYTES, &body, sizeof body);
-    record_seal(bytes, ENTRY_BYTES, id);
+    memcpy(bytes + LOG_ENVELOPE_HEAD_BYTES, &body, sizeof body);
+    log_envelope_finish(bytes, ENTRY_BYTES, id);
 }
 
 int entry_decode(const uint8_t bytes[ENTRY_BYTES], uint32_t id, struct entry *entry)
 {
     struct slice stored;
-    int rc = record_open((struct slice){bytes, ENTRY_BYTES}, id, &stored);
+    int rc = log_envelope_open((struct slice){bytes, ENTRY_BYTES}, id, &stored);
     if (rc < 0)
         return rc;
 

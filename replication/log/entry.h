@@ -21,5 +21,5 @@ bool entry_valid_batch(const struct batch *batch);
 
 void entry_encode(const struct entry *entry, uint32_t id, uint8_t bytes[ENTRY_BYTES]);
 
-/* Fails as record_open() does. */
+/* Fails as log_envelope_open() does. */
 int entry_decode(const uint8_t bytes[ENTRY_BYTES], uint32_t id, struct entry *entry);

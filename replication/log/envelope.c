@@ -18,23 +18,23 @@ static uint32_t get(const uint8_t *at)
     return le32toh(value);
 }
 
-void record_seal(uint8_t *record, size_t size, uint32_t id)
+void log_envelope_finish(uint8_t *record, size_t size, uint32_t id)
 {
-    assert(size >= RECORD_OVERHEAD_BYTES);
+    assert(size >= LOG_ENVELOPE_BYTES);
     put(record, RECORD_VERSION);
     put(record + 4, id);
     put(record + size - 4, checksum(0, record, size - 4));
 }
 
-int record_open(struct slice record, uint32_t id, struct slice *body)
+int log_envelope_open(struct slice record, uint32_t id, struct slice *body)
 {
-    if (record.size < RECORD_OVERHEAD_BYTES ||
+    if (record.size < LOG_ENVELOPE_BYTES ||
         get(record.data + record.size - 4) != checksum(0, record.data, record.size - 4))
         return -EBADMSG;
     if (get(record.data) != RECORD_VERSION)
         return -EPROTONOSUPPORT;
     if (get(record.data + 4) != id)
         return -EMEDIUMTYPE;
-    *body = (struct slice){record.data + RECORD_HEAD_BYTES, record.size - RECORD_OVERHEAD_BYTES};
+    *body = (struct slice){record.data + LOG_ENVELOPE_HEAD_BYTES, record.size - LOG_ENVELOPE_BYTES};
     return 0;
 }

@@ -7,14 +7,18 @@
 
 #include "replication/base/codec.h"
 
-enum { RECORD_VERSION = 1, RECORD_HEAD_BYTES = 8, RECORD_OVERHEAD_BYTES = RECORD_HEAD_BYTES + 4 };
+enum {
+    RECORD_VERSION = 1,
+    LOG_ENVELOPE_HEAD_BYTES = 8,
+    LOG_ENVELOPE_BYTES = LOG_ENVELOPE_HEAD_BYTES + 4
+};
 
 /* Fills in the envelope around a body that is already in place. */
-void record_seal(uint8_t *record, size_t size, uint32_t id);
+void log_envelope_finish(uint8_t *record, size_t size, uint32_t id);
 
 /* Points `body` into the record. Returns 0, -EBADMSG (damaged), -EPROTONOSUPPORT (another version)
  * or -EMEDIUMTYPE (another partition's). */
-int record_open(struct slice record, uint32_t id, struct slice *body);
+int log_envelope_open(struct slice record, uint32_t id, struct slice *body);
 
 /* Whether such a result means a sound record that is not ours to read. */
 static inline bool record_foreign(int rc)

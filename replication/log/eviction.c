@@ -30,19 +30,19 @@ static void end_eviction(struct job *job)
     struct eviction *eviction = CONTAINER_OF(job, struct eviction, job);
     struct log *log = eviction->log;
     free(eviction);
-    log->warming_count--;
+    log->prefetching_count--;
     store_end_job(log);
 }
 
 void log_evict(struct log *log)
 {
     /* An open descriptor would go on reading a file that someone has deleted. */
-    folder_release(&log->folder);
+    log_dir_release(&log->dir);
     log_forget(log);
 
     struct eviction *eviction = memory_zeroed(sizeof *eviction);
     *eviction = (struct eviction){
-        {.run = run_eviction, .done = end_eviction}, log, log->store->disk, log->folder.path};
-    log->warming_count++;
+        {.run = run_eviction, .done = end_eviction}, log, log->store->disk, log->dir.path};
+    log->prefetching_count++;
     store_submit(log, &eviction->job);
 }

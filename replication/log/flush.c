@@ -18,10 +18,10 @@ enum {
     TAIL_ENTRIES_MIN = 8,
 };
 
-enum chore_kind { SYNC_PART, SYNC_FOLDER, SYNC_PARENT, WRITE_DRAFT, REPLACE_PART, PURGE };
+enum flush_op_kind { SYNC_PART, SYNC_LOG_DIR, SYNC_PARENT, WRITE_DRAFT, REPLACE_PART, PURGE };
 
-struct chore {
-    enum chore_kind kind;
+struct flush_op {
+    enum flush_op_kind kind;
     struct part part;
     struct buffer content;
     int result;
@@ -32,8 +32,8 @@ struct flush {
     struct disk *disk;
     const char *path; /* Both outlive the log's jobs. */
     const char *parent;
-    struct chore *chores;
-    size_t chore_count;
+    struct flush_op *flush_ops;
+    size_t flush_op_count;
     size_t job_count;
 
     struct log *log;
@@ -49,15 +49,15 @@ struct flush {
     struct flush_job {
         struct job job;
         struct flush *flush;
-        size_t first_chore;
+        size_t first_flush_op;
     } jobs[FLUSH_JOBS_MAX];
 };
 
-static int sync_part(const struct flush *flush, const struct chore *chore)
+static int sync_part(const struct flush *flush, const struct flush_op *flush_op)
 {
     struct disk *disk = flush->disk;
-    bool draft = chore->kind == WRITE_DRAFT;
-    char *path = part_path(flush->path, chore->part);
+    bool draft = flush_op->kind == WRITE_DRAFT;
+    char *path = part_path(flush->path, flush_op->part);
     int fd = disk->open(disk, path, draft ? DISK_CREATE : DISK_WRITE);
     free(path);
     if (fd < 0)
@@ -65,7 +65,7 @@ static int sync_part(const struct flush *flush, const struct chore *chore)
 
     int rc = draft ? disk->truncate(disk, fd, 0) : 0;
     if (rc == 0 && draft)
-        rc = disk->write(disk, fd, chore->content.data, chore->content.size, 0);
+        rc = disk->write(disk, fd, flush_op->content.data, flush_op->content.size, 0);
     if (rc == 0)
         rc = disk->sync(disk, fd);
     disk->close(disk, fd);
@@ -74,12 +74,12 @@ static int sync_part(const struct flush *flush, const struct chore *chore)
 
 /* The first sync is for the checkpoint that does without these parts. Being a chore, this ends
  * before a truncated log settles, and so before an append can use one of their names again. */
-static int purge(const struct flush *flush, const struct chore *chore)
+static int purge(const struct flush *flush, const struct flush_op *flush_op)
 {
     struct disk *disk = flush->disk;
-    const struct part *parts = (void *)chore->content.data;
+    const struct part *parts = (void *)flush_op->content.data;
     int rc = disk->sync_directory(disk, flush->path);
-    for (size_t i = 0; rc == 0 && i < chore->content.size / sizeof *parts; i++) {
+    for (size_t i = 0; rc == 0 && i < flush_op->content.size / sizeof *parts; i++) {
         char *path = part_path(flush->path, parts[i]);
         rc = disk->remove(disk, path);
         rc = rc == -ENOENT ? 0 : rc;
@@ -88,20 +88,20 @@ static int purge(const struct flush *flush, const struct chore *chore)
     return rc < 0 ? rc : disk->sync_directory(disk, flush->path);
 }
 
-static int run_chore(const struct flush *flush, const struct chore *chore)
+static int run_flush_op(const struct flush *flush, const struct flush_op *flush_op)
 {
-    switch (chore->kind) {
-    case SYNC_FOLDER:
+    switch (flush_op->kind) {
+    case SYNC_LOG_DIR:
         return flush->disk->sync_directory(flush->disk, flush->path);
     case SYNC_PARENT:
         return flush->disk->sync_directory(flush->disk, flush->parent);
     case REPLACE_PART:
-        return disk_replace(flush->disk, flush->path, part_name(chore->part).text,
-                            buffer_slice(&chore->content));
+        return disk_replace(flush->disk, flush->path, part_name(flush_op->part).text,
+                            buffer_slice(&flush_op->content));
     case PURGE:
-        return purge(flush, chore);
+        return purge(flush, flush_op);
     default:
-        return sync_part(flush, chore);
+        return sync_part(flush, flush_op);
     }
 }
 
@@ -109,8 +109,8 @@ static void run_job(struct job *job)
 {
     const struct flush_job *own = CONTAINER_OF(job, struct flush_job, job);
     const struct flush *flush = own->flush;
-    for (size_t i = own->first_chore; i < flush->chore_count; i += flush->job_count)
-        flush->chores[i].result = run_chore(flush, &flush->chores[i]);
+    for (size_t i = own->first_flush_op; i < flush->flush_op_count; i += flush->job_count)
+        flush->flush_ops[i].result = run_flush_op(flush, &flush->flush_ops[i]);
 }
 
 /* Whether a part that a chore missed was deleted by the log itself. */
@@ -118,34 +118,35 @@ static bool deleted(const struct log *log, const struct flush *flush, struct par
 {
     if (part.kind != PART_DATA && part.kind != PART_SUMS)
         return part.kind == PART_SEGMENT && flush->cut;
-    const struct ledger_file *file = ledger_file(&log->ledger, part.number);
+    const struct log_summary_file *file = log_summary_file(&log->summary, part.number);
     return !file || file->removed;
 }
 
-static void judge_chore(struct log *log, struct flush *flush, const struct chore *chore)
+static void judge_flush_op(struct log *log, struct flush *flush, const struct flush_op *flush_op)
 {
-    int rc = chore->result;
-    if (chore->kind == PURGE)
+    int rc = flush_op->result;
+    if (flush_op->kind == PURGE)
         buffer_free(&log->merge.obsolete);
-    if (rc == 0 || (rc == -ENOENT && chore->kind == SYNC_PART && deleted(log, flush, chore->part)))
+    if (rc == 0 ||
+        (rc == -ENOENT && flush_op->kind == SYNC_PART && deleted(log, flush, flush_op->part)))
         return;
-    if (rc != -ENOSPC || (chore->kind != WRITE_DRAFT && chore->kind != REPLACE_PART)) {
+    if (rc != -ENOSPC || (flush_op->kind != WRITE_DRAFT && flush_op->kind != REPLACE_PART)) {
         log_fail(log, rc, "flush the log");
         return;
     }
 
     /* Recovery can do without either, and a full disk must not stop the log for good. */
-    flush->checkpoints &= chore->kind != WRITE_DRAFT;
+    flush->checkpoints &= flush_op->kind != WRITE_DRAFT;
     struct problem problem;
-    problem_set(&problem, rc, "no space for %s/%s", flush->path, part_name(chore->part).text);
+    problem_set(&problem, rc, "no space for %s/%s", flush->path, part_name(flush_op->part).text);
     problem_remedy(&problem, "free some space on that disk");
     log_report(log, &problem);
 }
 
 static void adopt_checkpoint(struct log *log, const struct flush *flush)
 {
-    int rc = folder_rename(&log->folder, part_single(PART_CHECKPOINT_DRAFT),
-                           part_single(PART_CHECKPOINT));
+    int rc =
+        log_dir_rename(&log->dir, part_single(PART_CHECKPOINT_DRAFT), part_single(PART_CHECKPOINT));
     if (rc == 0) {
         log->checkpoint_hw = flush->checkpoint_hw;
         log->checkpoint_reach = flush->checkpoint_reach;
@@ -158,8 +159,8 @@ static void adopt_checkpoint(struct log *log, const struct flush *flush)
 
 static void conclude(struct log *log, struct flush *flush)
 {
-    for (size_t i = 0; i < flush->chore_count; i++)
-        judge_chore(log, flush, &flush->chores[i]);
+    for (size_t i = 0; i < flush->flush_op_count; i++)
+        judge_flush_op(log, flush, &flush->flush_ops[i]);
     log->state.flush_count++;
     if (!log->state.failure) {
         log->state.flushed = MAX(log->state.flushed, flush->target);
@@ -177,7 +178,7 @@ static void conclude(struct log *log, struct flush *flush)
         log_flush(log);
     merge_step(log);
     if (!log->flush && log->state.flushed == log->state.leo)
-        folder_release(&log->folder); /* It may be idle now. */
+        log_dir_release(&log->dir); /* It may be idle now. */
     log_publish(log);
 }
 
@@ -192,19 +193,20 @@ static void end_job(struct job *job)
 
     if (!log->closed)
         conclude(log, flush);
-    for (size_t i = 0; i < flush->chore_count; i++)
-        buffer_free(&flush->chores[i].content);
-    free(flush->chores);
+    for (size_t i = 0; i < flush->flush_op_count; i++)
+        buffer_free(&flush->flush_ops[i].content);
+    free(flush->flush_ops);
     free(flush);
     store_end_job(log);
 }
 
 /* Returns the chore's content, which is valid until the next is added. */
-static struct buffer *add_chore(struct buffer *chores, enum chore_kind kind, struct part part)
+static struct buffer *add_flush_op(struct buffer *flush_ops, enum flush_op_kind kind,
+                                   struct part part)
 {
-    struct chore *chore = (void *)buffer_extend(chores, sizeof *chore);
-    *chore = (struct chore){.kind = kind, .part = part};
-    return &chore->content;
+    struct flush_op *flush_op = (void *)buffer_extend(flush_ops, sizeof *flush_op);
+    *flush_op = (struct flush_op){.kind = kind, .part = part};
+    return &flush_op->content;
 }
 
 /* Whether `to` lies more than a `share`th of the longest tail beyond `from`. */
@@ -215,9 +217,9 @@ static bool far_beyond(const struct log *log, struct point to, struct point from
            to.bytes >= from.bytes + TAIL_BYTES_MAX / share;
 }
 
-static void plan_checkpoint(struct log *log, struct flush *flush, struct buffer *chores)
+static void plan_checkpoint(struct log *log, struct flush *flush, struct buffer *flush_ops)
 {
-    const struct point *at = log->ledger.at;
+    const struct point *at = log->summary.at;
     bool long_tail = far_beyond(log, at[VIEW_LEO], at[VIEW_HW], 2);
     enum view reach = long_tail || at[VIEW_HW].offset < log->checkpoint_reach ? VIEW_LEO : VIEW_HW;
     log->attempted[VIEW_HW] = at[VIEW_HW];
@@ -230,50 +232,50 @@ static void plan_checkpoint(struct log *log, struct flush *flush, struct buffer 
     flush->checkpoint_hw = at[VIEW_HW].offset;
     flush->checkpoint_reach = at[reach].offset;
     struct part draft = part_single(PART_CHECKPOINT_DRAFT);
-    checkpoint_encode(log_parts(log), reach, add_chore(chores, WRITE_DRAFT, draft));
+    checkpoint_encode(log_parts(log), reach, add_flush_op(flush_ops, WRITE_DRAFT, draft));
 }
 
 /* Block checksums wait for a checkpoint, because recovery computes those of the tail again. */
-static void plan_sums(struct log *log, struct buffer *chores)
+static void plan_sums(struct log *log, struct buffer *flush_ops)
 {
     log->sums_repaired = false;
-    for (struct ledger_file *file = log->ledger.files; file; file = file->hh.next) {
+    for (struct log_summary_file *file = log->summary.files; file; file = file->hh.next) {
         if (file->sums_dirty && !file->buried)
-            add_chore(chores, SYNC_PART, part_of(PART_SUMS, file->id));
+            add_flush_op(flush_ops, SYNC_PART, part_of(PART_SUMS, file->id));
         file->sums_dirty = false;
     }
 }
 
-static void plan_syncs(struct log *log, struct buffer *chores)
+static void plan_syncs(struct log *log, struct buffer *flush_ops)
 {
-    while (log->ledger.dirty) {
-        struct ledger_file *file = log->ledger.dirty;
+    while (log->summary.dirty) {
+        struct log_summary_file *file = log->summary.dirty;
         if (!file->buried)
-            add_chore(chores, SYNC_PART, part_of(PART_DATA, file->id));
-        ledger_set_dirty(&log->ledger, file, false);
+            add_flush_op(flush_ops, SYNC_PART, part_of(PART_DATA, file->id));
+        log_summary_set_dirty(&log->summary, file, false);
     }
     for (size_t i = 0; i < log->journal.segment_count; i++) {
         struct segment *segment = &log->journal.segments[i];
         if (segment->dirty)
-            add_chore(chores, SYNC_PART, segment_part(segment));
+            add_flush_op(flush_ops, SYNC_PART, segment_part(segment));
         segment->dirty = false;
     }
     if (log->epochs_dirty) {
         struct part part = part_single(PART_EPOCHS);
-        epoch_file_encode(&log->epochs, add_chore(chores, REPLACE_PART, part));
+        epoch_file_encode(&log->epochs, add_flush_op(flush_ops, REPLACE_PART, part));
     }
     if (log->bookmark_dirty)
-        add_chore(chores, SYNC_PART, part_single(PART_BOOKMARK));
-    if (log->folder.dirty)
-        add_chore(chores, SYNC_FOLDER, (struct part){0});
+        add_flush_op(flush_ops, SYNC_PART, part_single(PART_BOOKMARK));
+    if (log->dir.dirty)
+        add_flush_op(flush_ops, SYNC_LOG_DIR, (struct part){0});
     if (log->state.inherited)
-        add_chore(chores, SYNC_PARENT, (struct part){0});
+        add_flush_op(flush_ops, SYNC_PARENT, (struct part){0});
     if (log->merge.obsolete.size && !log->checkpoint_stale)
-        buffer_append(add_chore(chores, PURGE, (struct part){0}), log->merge.obsolete.data,
+        buffer_append(add_flush_op(flush_ops, PURGE, (struct part){0}), log->merge.obsolete.data,
                       log->merge.obsolete.size);
     log->epochs_dirty = false;
     log->bookmark_dirty = false;
-    log->folder.dirty = false;
+    log->dir.dirty = false;
 }
 
 void log_flush(struct log *log)
@@ -283,27 +285,27 @@ void log_flush(struct log *log)
         return;
 
     struct flush plan = {.disk = log->store->disk,
-                         .path = log->folder.path,
+                         .path = log->dir.path,
                          .parent = log->store->directory,
                          .log = log,
                          .target = log->state.leo,
                          .settles = true,
                          .settles_strict = true};
-    struct buffer chores = {0};
-    plan_syncs(log, &chores);
+    struct buffer flush_ops = {0};
+    plan_syncs(log, &flush_ops);
     if (log->checkpoint_wanted)
-        plan_checkpoint(log, &plan, &chores);
+        plan_checkpoint(log, &plan, &flush_ops);
     if (plan.checkpoints || log->sums_repaired)
-        plan_sums(log, &chores);
+        plan_sums(log, &flush_ops);
     log->checkpoint_wanted = false;
-    if (chores.size == 0) {
+    if (flush_ops.size == 0) {
         assert(log->state.settled && log->state.flushed == log->state.leo);
         return;
     }
 
-    plan.chores = (void *)chores.data;
-    plan.chore_count = chores.size / sizeof *plan.chores;
-    plan.job_count = MIN(plan.chore_count, FLUSH_JOBS_MAX);
+    plan.flush_ops = (void *)flush_ops.data;
+    plan.flush_op_count = flush_ops.size / sizeof *plan.flush_ops;
+    plan.job_count = MIN(plan.flush_op_count, FLUSH_JOBS_MAX);
     struct flush *flush = log->flush = memory_copy(&plan, sizeof plan);
     for (size_t i = 0; i < plan.job_count; i++) {
         flush->jobs[i] = (struct flush_job){{.run = run_job, .done = end_job}, flush, i};
@@ -351,7 +353,7 @@ void flush_bound_tail(struct log *log)
 {
     for (enum view view = 0; view < VIEW_COUNT; view++) {
         if (!log->checkpoint_wanted &&
-            far_beyond(log, log->ledger.at[view], log->attempted[view], 1))
+            far_beyond(log, log->summary.at[view], log->attempted[view], 1))
             log_checkpoint(log);
     }
 }
@@ -366,19 +368,19 @@ void flush_note_rewrite(struct log *log)
 int flush_store_checkpoint(struct log *log)
 {
     /* The names of rewritten segments must be durable first. */
-    int rc = log->checkpoint_stale ? folder_sync(&log->folder) : 0;
+    int rc = log->checkpoint_stale ? log_dir_sync(&log->dir) : 0;
     if (rc < 0)
         return rc;
 
     struct buffer content = {0};
     checkpoint_encode(log_parts(log), VIEW_HW, &content);
-    rc = disk_replace(log->store->disk, log->folder.path,
-                      part_name(part_single(PART_CHECKPOINT)).text, buffer_slice(&content));
+    rc = disk_replace(log->store->disk, log->dir.path, part_name(part_single(PART_CHECKPOINT)).text,
+                      buffer_slice(&content));
     buffer_free(&content);
     if (rc == 0) {
         log->checkpoint_hw = log->checkpoint_reach = log->state.hw;
         log->checkpoint_stale = false;
-        log->attempted[VIEW_HW] = log->attempted[VIEW_LEO] = log->ledger.at[VIEW_HW];
+        log->attempted[VIEW_HW] = log->attempted[VIEW_LEO] = log->summary.at[VIEW_HW];
     }
     return rc;
 }

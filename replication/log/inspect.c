@@ -29,13 +29,13 @@ struct inspection {
     const struct inspector *inspector;
     struct inspected_log *summary;
     struct descriptors pool;
-    struct folder folder;
+    struct log_dir dir;
     struct listing listing;
     struct claims claims;
     struct epoch_cache epochs; /* From the epoch file. */
     bool epochs_blamed;
 
-    struct ledger ledger; /* Only its files are used. */
+    struct log_summary totals; /* Only its files are used. */
     struct sighting previous, current;
     bool astray; /* The last entry was damaged, so the next offset is unknown. */
     bool behind; /* The segment starts before the next offset, and has not come to it yet. */
@@ -48,21 +48,21 @@ static bool still_there(struct inspection *inspection, const struct sighting *si
 {
     uint8_t bytes[ENTRY_BYTES];
     return sighting->extent.size == 0 ||
-           (folder_read(&inspection->folder, sighting->extent, bytes, NULL) == ENTRY_BYTES &&
+           (log_dir_read(&inspection->dir, sighting->extent, bytes, NULL) == ENTRY_BYTES &&
             memcmp(bytes, sighting->bytes, ENTRY_BYTES) == 0);
 }
 
 /* A truncation under our feet looks like damage, but takes away the entries just read. */
 static void report(struct inspection *inspection, struct part part, const char *finding)
 {
-    folder_release(&inspection->folder);
+    log_dir_release(&inspection->dir);
     if (!still_there(inspection, &inspection->previous) ||
         !still_there(inspection, &inspection->current)) {
         inspection->summary->interrupted = true;
         return;
     }
     struct problem problem;
-    problem_set(&problem, -EBADMSG, "%s/%s %s", inspection->folder.path, part_name(part).text,
+    problem_set(&problem, -EBADMSG, "%s/%s %s", inspection->dir.path, part_name(part).text,
                 finding);
     inspection->inspector->on_damage(inspection->inspector->context, &problem);
 }
@@ -70,9 +70,9 @@ static void report(struct inspection *inspection, struct part part, const char *
 static bool lost_a_segment(struct inspection *inspection)
 {
     const struct listing *listing = &inspection->listing;
-    folder_release(&inspection->folder);
+    log_dir_release(&inspection->dir);
     for (size_t i = 0; i < listing->count && listing->parts[i].kind == PART_SEGMENT; i++) {
-        if (folder_size(&inspection->folder, listing->parts[i]) == 0)
+        if (log_dir_size(&inspection->dir, listing->parts[i]) == 0)
             return true;
     }
     return false;
@@ -82,7 +82,7 @@ static bool rewritten_since(struct inspection *inspection)
 {
     struct listing now;
     bool found = false;
-    folder_list(&inspection->folder, &now);
+    log_dir_list(&inspection->dir, &now);
     for (size_t i = 0; i < now.count; i++)
         found |= now.parts[i].generation && !listing_has(&inspection->listing, now.parts[i]);
     free(now.parts);
@@ -101,23 +101,23 @@ static void report_at(struct inspection *inspection, struct part part, const cha
     free(text);
 }
 
-static int load_claims(struct folder *folder, struct claims *claims)
+static int load_claims(struct log_dir *dir, struct claims *claims)
 {
-    struct ledger ledger = {0};
+    struct log_summary summary = {0};
     struct journal journal = {0};
     struct epoch_cache epochs = {0};
     struct buffer content = {0};
-    int rc = folder_load(folder, part_single(PART_CHECKPOINT), CHECKPOINT_BYTES_MAX, &content);
+    int rc = log_dir_load(dir, part_single(PART_CHECKPOINT), CHECKPOINT_BYTES_MAX, &content);
     if (rc == 0)
         rc = checkpoint_decode(buffer_slice(&content),
-                               (struct checkpoint){folder->id, &ledger, &journal, &epochs});
-    *claims = (struct claims){.hw = ledger.at[VIEW_HW].offset,
-                              .reach = ledger.at[VIEW_LEO].offset,
+                               (struct checkpoint){dir->id, &summary, &journal, &epochs});
+    *claims = (struct claims){.hw = summary.at[VIEW_HW].offset,
+                              .reach = summary.at[VIEW_LEO].offset,
                               .checkpoint_damaged = rc < 0 && rc != -ENOENT};
     buffer_free(&content);
     epoch_cache_free(&epochs);
     journal_free(&journal);
-    ledger_free(&ledger);
+    log_summary_free(&summary);
     if (record_foreign(rc) || rc == -EACCES)
         return rc;
 
@@ -125,7 +125,7 @@ static int load_claims(struct folder *folder, struct claims *claims)
     struct bookmark bookmark;
     int tries = 0;
     do
-        rc = bookmark_load(folder, &bookmark);
+        rc = bookmark_load(dir, &bookmark);
     while (rc == -EBADMSG && ++tries < BOOKMARK_TRIES);
     claims->hw = MAX(claims->hw, bookmark.hw);
     claims->bookmark_damaged = rc < 0 && rc != -ENOENT;
@@ -136,7 +136,7 @@ static void load_epochs(struct inspection *inspection)
 {
     struct part part = part_single(PART_EPOCHS);
     struct buffer text = {0};
-    int rc = folder_load(&inspection->folder, part, EPOCH_FILE_BYTES_MAX, &text);
+    int rc = log_dir_load(&inspection->dir, part, EPOCH_FILE_BYTES_MAX, &text);
     if (rc == 0)
         rc = epoch_file_decode(buffer_slice(&text), &inspection->epochs);
     buffer_free(&text);
@@ -156,7 +156,7 @@ static void check_epoch(struct inspection *inspection, const struct batch *batch
 }
 
 /* Beyond the checkpoint's reach block checksums need not be there: recovery computes them. */
-static bool sums_agree(struct inspection *inspection, const struct ledger_file *file,
+static bool sums_agree(struct inspection *inspection, const struct log_summary_file *file,
                        const struct inspected_batch *inspected)
 {
     const struct batch *batch = &inspected->batch;
@@ -167,7 +167,7 @@ static bool sums_agree(struct inspection *inspection, const struct ledger_file *
     struct block_sums sums;
     uint32_t stored[BATCH_BLOCKS_MAX];
     data_sum(batch, inspected->payload.data, end->partial_sum, &sums);
-    return sums.extent.size == 0 || (folder_read(&inspection->folder, sums.extent, stored, NULL) ==
+    return sums.extent.size == 0 || (log_dir_read(&inspection->dir, sums.extent, stored, NULL) ==
                                          (ssize_t)sums.extent.size &&
                                      memcmp(stored, sums.stored, sums.extent.size) == 0);
 }
@@ -175,17 +175,17 @@ static bool sums_agree(struct inspection *inspection, const struct ledger_file *
 static bool removed_since(struct inspection *inspection, uint64_t file)
 {
     struct buffer nothing = {0};
-    int rc = folder_load(&inspection->folder, part_of(PART_TOMBSTONE, file), 0, &nothing);
+    int rc = log_dir_load(&inspection->dir, part_of(PART_TOMBSTONE, file), 0, &nothing);
     buffer_free(&nothing);
     return rc == 0 || rc == -EFBIG; /* Its bytes, if any, are the bookmark's. */
 }
 
-static void check_payload(struct inspection *inspection, struct ledger_file *file,
+static void check_payload(struct inspection *inspection, struct log_summary_file *file,
                           struct inspected_batch *inspected)
 {
     const struct batch *batch = &inspected->batch;
     inspected->payload.size = batch->length;
-    bool bytes_sound = data_read_batch(&inspection->folder, &inspection->windows, batch, UINT64_MAX,
+    bool bytes_sound = data_read_batch(&inspection->dir, &inspection->windows, batch, UINT64_MAX,
                                        &inspected->payload.data, NULL) == 0;
     if (bytes_sound && sums_agree(inspection, file, inspected))
         return;
@@ -202,9 +202,9 @@ static void check_payload(struct inspection *inspection, struct ledger_file *fil
 static void check_batch(struct inspection *inspection, const struct entry *entry)
 {
     const struct batch *batch = &entry->batch;
-    struct ledger_file *file = ledger_file(&inspection->ledger, batch->file);
+    struct log_summary_file *file = log_summary_file(&inspection->totals, batch->file);
     if (!file) {
-        file = ledger_add_file(&inspection->ledger, batch->file);
+        file = log_summary_add_file(&inspection->totals, batch->file);
         file->removed = listing_has(&inspection->listing, part_of(PART_TOMBSTONE, file->id));
     }
 
@@ -217,7 +217,7 @@ static void check_batch(struct inspection *inspection, const struct entry *entry
         inspected.state = PAYLOAD_REMOVED;
     else
         check_payload(inspection, file, &inspected);
-    file->end[VIEW_LEO] = ledger_end_after(file->end[VIEW_LEO], entry);
+    file->end[VIEW_LEO] = log_summary_end_after(file->end[VIEW_LEO], entry);
     if (inspection->summary->interrupted)
         return;
     inspection->inspector->on_batch(inspection->inspector->context, &inspected);
@@ -231,7 +231,7 @@ static int check_entry(struct inspection *inspection, struct extent extent, cons
     memcpy(inspection->current.bytes, bytes, ENTRY_BYTES);
 
     struct entry entry;
-    int rc = entry_decode(bytes, inspection->folder.id, &entry);
+    int rc = entry_decode(bytes, inspection->dir.id, &entry);
     if (record_foreign(rc))
         return rc;
     if (inspection->behind) {
@@ -255,12 +255,12 @@ static int check_entry(struct inspection *inspection, struct extent extent, cons
 /* It stops at the size that it first saw, and ignores half an entry: a live node is appending. */
 static int check_segment(struct inspection *inspection, struct part part)
 {
-    int64_t size = folder_size(&inspection->folder, part);
+    int64_t size = log_dir_size(&inspection->dir, part);
     int rc = (int)MIN(size, 0);
     inspection->behind = part.number < inspection->summary->leo;
     for (uint64_t at = 0; rc == 0 && at < (uint64_t)size; at += sizeof inspection->entries) {
         struct extent extent = {part, at, MIN((uint64_t)size - at, sizeof inspection->entries)};
-        ssize_t count = folder_read(&inspection->folder, extent, inspection->entries, NULL);
+        ssize_t count = log_dir_read(&inspection->dir, extent, inspection->entries, NULL);
         if (count < 0) {
             report_at(inspection, part, "cannot be read");
             inspection->astray = true;
@@ -279,7 +279,7 @@ static int check_segment(struct inspection *inspection, struct part part)
 static int check_end(struct inspection *inspection)
 {
     struct claims before = inspection->claims, after;
-    int rc = load_claims(&inspection->folder, &after);
+    int rc = load_claims(&inspection->dir, &after);
     uint64_t claimed = MIN(MAX(before.hw, before.reach), MAX(after.hw, after.reach));
     if (rc == 0 && inspection->summary->leo < claimed && !inspection->astray)
         report_at(inspection, part_single(PART_BOOKMARK), "expects more of the journal");
@@ -304,9 +304,9 @@ static int resume(struct inspection *inspection)
 {
     inspection->overtaken = inspection->summary->interrupted = inspection->astray = false;
     inspection->previous = inspection->current = (struct sighting){0};
-    folder_release(&inspection->folder);
+    log_dir_release(&inspection->dir);
     free(inspection->listing.parts);
-    int rc = folder_list(&inspection->folder, &inspection->listing);
+    int rc = log_dir_list(&inspection->dir, &inspection->listing);
     return rc < 0 ? rc : check_journal(inspection);
 }
 
@@ -314,9 +314,9 @@ static int check_log(struct inspection *inspection)
 {
     struct inspected_log *summary = inspection->summary;
     const struct listing *listing = &inspection->listing;
-    int rc = load_claims(&inspection->folder, &inspection->claims);
+    int rc = load_claims(&inspection->dir, &inspection->claims);
     if (rc == 0)
-        rc = folder_list(&inspection->folder, &inspection->listing);
+        rc = log_dir_list(&inspection->dir, &inspection->listing);
     if (rc < 0)
         return rc;
 
@@ -343,20 +343,20 @@ int inspect_log(struct disk *disk, const char *directory, const char *name, uint
     inspection->inspector = inspector;
     inspection->summary = summary;
     inspection->pool = (struct descriptors){.disk = disk, .capacity = DESCRIPTORS_MAX};
-    inspection->folder = (struct folder){.disk = disk,
-                                         .pool = &inspection->pool,
-                                         .path = part_directory(directory, name, id),
-                                         .id = id,
-                                         .read_only = true};
+    inspection->dir = (struct log_dir){.disk = disk,
+                                       .pool = &inspection->pool,
+                                       .path = part_directory(directory, name, id),
+                                       .id = id,
+                                       .read_only = true};
     int rc = check_log(inspection);
     if (rc < 0)
-        folder_explain(&inspection->folder, rc, problem);
+        log_dir_explain(&inspection->dir, rc, problem);
 
-    folder_release(&inspection->folder);
-    free(inspection->folder.path);
+    log_dir_release(&inspection->dir);
+    free(inspection->dir.path);
     free(inspection->listing.parts);
     epoch_cache_free(&inspection->epochs);
-    ledger_free(&inspection->ledger);
+    log_summary_free(&inspection->totals);
     data_windows_free(&inspection->windows);
     free(inspection);
     return rc;

@@ -40,9 +40,9 @@ struct log {
     struct log_observer observer;
     struct log_state state;
 
-    struct folder folder;
+    struct log_dir dir;
     struct journal journal;
-    struct ledger ledger;
+    struct log_summary summary;
     struct epoch_cache epochs;
 
     /* Of the checkpoint on the disk. The reach falls only when the checkpoint is replaced durably,
@@ -69,7 +69,7 @@ struct log {
     struct buffer tombstones; /* Ids of the files that have one, and are no longer in the ledger. */
     struct merge merge;
 
-    uint32_t warming_count;
+    uint32_t prefetching_count;
     uint32_t job_count;
     bool closed;
     bool doomed; /* log_store_remove() waits for the jobs. */
@@ -113,7 +113,7 @@ void log_forget(struct log *log);
 
 static inline struct checkpoint log_parts(struct log *log)
 {
-    return (struct checkpoint){log->folder.id, &log->ledger, &log->journal, &log->epochs};
+    return (struct checkpoint){log->dir.id, &log->summary, &log->journal, &log->epochs};
 }
 
 /* flush.c */
@@ -161,7 +161,7 @@ void marks_settle_strict(struct log *log);
 /* removal.c */
 
 /* Notes that a file is removed. removal_start() does the rest. */
-void removal_add(struct log *log, struct ledger_file *file, bool keep);
+void removal_add(struct log *log, struct log_summary_file *file, bool keep);
 void removal_start(struct log *log);
 
 /* Leaves nothing of a file but the note that it has a tombstone. */
@@ -194,11 +194,11 @@ int lost_save(struct log *log);
 /* read.c */
 
 /* Has a worker bring `cold`, and what will be read with it, into memory. Returns -EAGAIN. */
-int read_warm(struct log *log, struct extent cold);
+int read_cached(struct log *log, struct extent cold);
 
 /* Reads and verifies the blocks that cover `span` into the store's buffer. Fails as log_read(). */
-int read_blocks(struct log *log, const struct ledger_file *file, struct span span, bool wait,
+int read_blocks(struct log *log, const struct log_summary_file *file, struct span span, bool wait,
                 struct damage *damage);
 
 /* A file that can be read, or NULL. */
-struct ledger_file *read_file(const struct log *log, uint64_t id);
+struct log_summary_file *read_file(const struct log *log, uint64_t id);

@@ -4,24 +4,24 @@
 
 enum { COPY_SCAN_ENTRIES_MAX = 1 << 17 };
 
-struct log_cursor {
+struct log_iterator {
     struct log *log;
     struct journal_place place; /* Its index is a guess: the journal may have been merged since. */
 };
 
-struct log_cursor *log_cursor_open(struct log *log, uint64_t offset)
+struct log_iterator *log_iterator_open(struct log *log, uint64_t offset)
 {
-    struct log_cursor *cursor = memory_zeroed(sizeof *cursor);
-    *cursor = (struct log_cursor){.log = log, .place.offset = offset};
+    struct log_iterator *cursor = memory_zeroed(sizeof *cursor);
+    *cursor = (struct log_iterator){.log = log, .place.offset = offset};
     for (enum view view = 0; view < VIEW_COUNT; view++) {
-        if (log->ledger.at[view].offset == offset)
-            cursor->place.index = log->ledger.at[view].index;
+        if (log->summary.at[view].offset == offset)
+            cursor->place.index = log->summary.at[view].index;
     }
     log_forget(log); /* Whoever opens a cursor to check the disk must see the disk. */
     return cursor;
 }
 
-void log_cursor_close(struct log_cursor *cursor)
+void log_iterator_close(struct log_iterator *cursor)
 {
     free(cursor);
 }
@@ -33,7 +33,7 @@ static int blame_tail(struct log *log, uint64_t offset, struct damage *damage)
     return -EBADMSG;
 }
 
-static int read_entry(struct log_cursor *cursor, bool wait, struct entry *entry,
+static int read_entry(struct log_iterator *cursor, bool wait, struct entry *entry,
                       struct damage *damage)
 {
     struct log *log = cursor->log;
@@ -47,7 +47,7 @@ static int read_entry(struct log_cursor *cursor, bool wait, struct entry *entry,
         return entry->batch.base_offset == cursor->place.offset ? 0 : -EINVAL;
     }
     if (rc == -EAGAIN)
-        return read_warm(log, cold);
+        return read_cached(log, cold);
     if (place.offset >= log->state.hw)
         return blame_tail(log, place.offset, damage);
     *damage = (struct damage){.kind = DAMAGE_ENTRY, .offset = place.offset};
@@ -55,8 +55,8 @@ static int read_entry(struct log_cursor *cursor, bool wait, struct entry *entry,
 }
 
 /* A batch may be longer than a repair, so the block checksums narrow the damage down. */
-static int blame_blocks(struct log *log, const struct ledger_file *file, const struct batch *batch,
-                        struct damage *damage)
+static int blame_blocks(struct log *log, const struct log_summary_file *file,
+                        const struct batch *batch, struct damage *damage)
 {
     uint64_t committed = file->end[VIEW_HW].size;
     uint64_t end = batch->position + batch->length;
@@ -80,24 +80,25 @@ static int blame_blocks(struct log *log, const struct ledger_file *file, const s
     return -EBADMSG;
 }
 
-static int read_payload(struct log *log, const struct ledger_file *file, const struct batch *batch,
-                        bool wait, struct slice *payload, struct damage *damage)
+static int read_payload(struct log *log, const struct log_summary_file *file,
+                        const struct batch *batch, bool wait, struct slice *payload,
+                        struct damage *damage)
 {
     struct extent cold = {0};
-    int rc = data_read_batch(&log->folder, &log->store->data_windows, batch,
-                             file->end[VIEW_LEO].size, &payload->data, wait ? NULL : &cold);
+    int rc = data_read_batch(&log->dir, &log->store->data_windows, batch, file->end[VIEW_LEO].size,
+                             &payload->data, wait ? NULL : &cold);
     payload->size = rc == 0 ? batch->length : 0;
     if (rc == 0)
         return 0;
     if (rc == -EAGAIN)
-        return read_warm(log, cold);
+        return read_cached(log, cold);
     if (batch->base_offset >= log->state.hw)
         return blame_tail(log, batch->base_offset, damage);
     return blame_blocks(log, file, batch, damage);
 }
 
-int log_cursor_next(struct log_cursor *cursor, bool wait, struct batch *batch,
-                    struct slice *payload, struct damage *damage)
+int log_iterator_next(struct log_iterator *cursor, bool wait, struct batch *batch,
+                      struct slice *payload, struct damage *damage)
 {
     struct log *log = cursor->log;
     if (cursor->place.offset >= log->state.leo)
@@ -108,7 +109,7 @@ int log_cursor_next(struct log_cursor *cursor, bool wait, struct batch *batch,
     if (rc != 0)
         return rc;
 
-    const struct ledger_file *file = ledger_file(&log->ledger, entry.batch.file);
+    const struct log_summary_file *file = log_summary_file(&log->summary, entry.batch.file);
     if (payload)
         *payload = (struct slice){0};
     if (!file || file->removed)
@@ -140,11 +141,11 @@ static void merge_onward(struct log *log, struct log_walk walk, bool wait, struc
 int log_copy_entry(struct log *log, uint64_t offset, bool wait, struct batch *batch,
                    struct damage *damage)
 {
-    struct log_cursor *cursor = log_cursor_open(log, offset);
-    int rc = log_cursor_next(cursor, wait, batch, NULL, damage);
+    struct log_iterator *cursor = log_iterator_open(log, offset);
+    int rc = log_iterator_next(cursor, wait, batch, NULL, damage);
     if (rc == 0 && (batch->flags & BATCH_REMOVED))
         merge_onward(log, (struct log_walk){cursor->place.offset, cursor->place.index}, wait,
                      batch);
-    log_cursor_close(cursor);
+    log_iterator_close(cursor);
     return rc;
 }

@@ -71,10 +71,10 @@ static struct extent extent_of(const struct segment *segment, uint64_t index, ui
 static int write_entry(struct journal *journal, uint64_t index, const struct entry *entry)
 {
     uint8_t bytes[ENTRY_BYTES];
-    entry_encode(entry, journal->folder->id, bytes);
+    entry_encode(entry, journal->dir->id, bytes);
     struct segment *segment = journal_segment_of(journal, index);
     segment->dirty = true;
-    return folder_write(journal->folder, extent_of(segment, index, 1), bytes);
+    return log_dir_write(journal->dir, extent_of(segment, index, 1), bytes);
 }
 
 int journal_append(struct journal *journal, const struct entry *entry, uint32_t segment_entries)
@@ -105,8 +105,8 @@ int journal_rewrite(struct journal *journal, uint64_t index)
         uint64_t end = journal_segment_end(journal, segment);
         struct extent extent = extent_of(segment, index, end - index);
         segment->dirty = true;
-        rc = folder_rewrite(journal->folder, extent.part, extent.position,
-                            extent.position + extent.size);
+        rc = log_dir_rewrite(journal->dir, extent.part, extent.position,
+                             extent.position + extent.size);
         index = end;
     }
     return rc;
@@ -125,10 +125,10 @@ int journal_cut(struct journal *journal, uint64_t count)
             last->dirty = true;
             last->remnant_count = (uint32_t)MIN(last->remnant_count, count - last->first_index);
             uint64_t size = (count - last->first_index) * ENTRY_BYTES;
-            return rc < 0 ? rc : folder_trim(journal->folder, segment_part(last), size);
+            return rc < 0 ? rc : log_dir_trim(journal->dir, segment_part(last), size);
         }
         if (rc == 0)
-            rc = folder_remove(journal->folder, segment_part(last));
+            rc = log_dir_remove(journal->dir, segment_part(last));
     }
     return rc;
 }
@@ -141,7 +141,7 @@ static int fill_window(struct journal *journal, uint64_t index, uint64_t count, 
 
     window->owner = NULL;
     ssize_t size =
-        folder_read(journal->folder, extent_of(segment, index, count), window->bytes, cold);
+        log_dir_read(journal->dir, extent_of(segment, index, count), window->bytes, cold);
     if (size < ENTRY_BYTES)
         return size < 0 ? (int)size : -ENODATA;
     window->owner = journal;
@@ -162,7 +162,7 @@ static int read_entry(struct journal *journal, uint64_t index, uint64_t ahead, s
             return rc;
     }
     const uint8_t *bytes = window->bytes + (index - window->first_index) * ENTRY_BYTES;
-    int rc = entry_decode(bytes, journal->folder->id, entry);
+    int rc = entry_decode(bytes, journal->dir->id, entry);
     if (rc < 0)
         journal_forget(journal); /* A second try must see the disk again. */
     return rc;

@@ -26,7 +26,7 @@ struct journal_window {
 };
 
 struct journal {
-    struct folder *folder;
+    struct log_dir *dir;
     struct journal_window *window;
     struct segment *segments; /* Outside recovery, none is empty. */
     size_t segment_count;
@@ -79,7 +79,7 @@ int journal_rewrite(struct journal *journal, uint64_t index);
 int journal_cut(struct journal *journal, uint64_t count);
 
 /* Reads the entry at `place`, and those after it into the window. One that is missing, damaged or
- * has another offset gives -EBADMSG. `cold` is as for folder_read(). */
+ * has another offset gives -EBADMSG. `cold` is as for log_dir_read(). */
 int journal_read(struct journal *journal, struct journal_place place, struct entry *entry,
                  struct extent *cold);
 

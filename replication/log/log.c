@@ -18,8 +18,8 @@ int log_open(struct log_store *store, const char *name, uint32_t id,
         log_close(log);
         return rc;
     }
-    folder_release(&log->folder);
-    log->folder.dirty = true;
+    log_dir_release(&log->dir);
+    log->dir.dirty = true;
     log->bookmark_dirty = !log->state.created;
     flush_unsettle(log);
     flush_bound_tail(log);
@@ -35,9 +35,9 @@ void log_close(struct log *log)
     removal_close(log);
     merge_close(log);
     log_forget(log);
-    folder_release(&log->folder);
+    log_dir_release(&log->dir);
     journal_free(&log->journal);
-    ledger_free(&log->ledger);
+    log_summary_free(&log->summary);
     epoch_cache_free(&log->epochs);
     log->closed = true;
     store_collect(log);
@@ -56,9 +56,9 @@ const struct epoch_cache *log_epochs(const struct log *log)
 void log_publish(struct log *log)
 {
     struct log_state *state = &log->state;
-    state->leo = log->ledger.at[VIEW_LEO].offset;
-    state->hw = log->ledger.at[VIEW_HW].offset;
-    state->horizon = MAX(state->horizon, state->hw);
+    state->leo = log->summary.at[VIEW_LEO].offset;
+    state->hw = log->summary.at[VIEW_HW].offset;
+    state->shown_hw = MAX(state->shown_hw, state->hw);
     state->flushed = MIN(state->flushed, state->leo);
     state->flushing = log->flush;
     state->checkpointed = !state->failure && !state->flushing && state->flushed == state->leo &&
@@ -79,7 +79,7 @@ int log_fail(struct log *log, int rc, const char *action)
     log_publish(log);
 
     struct problem problem;
-    problem_set(&problem, rc, "cannot %s in %s: %s", action, log->folder.path,
+    problem_set(&problem, rc, "cannot %s in %s: %s", action, log->dir.path,
                 rc == -EBADMSG ? "it is damaged" : strerror(-rc));
     problem_remedy(&problem, rc == -ENOSPC ? "free some space on that disk" : "check that disk");
     log_report(log, &problem);
@@ -89,7 +89,7 @@ int log_fail(struct log *log, int rc, const char *action)
 void log_forget(struct log *log)
 {
     journal_forget(&log->journal);
-    data_forget(&log->store->data_windows, &log->folder);
+    data_forget(&log->store->data_windows, &log->dir);
 }
 
 static struct bookmark bookmark_of(const struct log *log)
@@ -97,7 +97,7 @@ static struct bookmark bookmark_of(const struct log *log)
     const struct epoch_cache *epochs = &log->epochs;
     return (struct bookmark){
         .hw = log->state.hw,
-        .horizon = log->state.horizon,
+        .shown_hw = log->state.shown_hw,
         .latest = epochs->count ? epochs->entries[epochs->count - 1] : (struct epoch_entry){-1, -1},
         .tail_damaged = log->tail_damaged,
     };
@@ -105,7 +105,7 @@ static struct bookmark bookmark_of(const struct log *log)
 
 int log_store_bookmark(struct log *log)
 {
-    return bookmark_store(&log->folder, bookmark_of(log));
+    return bookmark_store(&log->dir, bookmark_of(log));
 }
 
 void log_note_tail_damage(struct log *log)
@@ -138,20 +138,20 @@ void log_begin_epoch(struct log *log, int32_t epoch)
 
 void log_place(const struct log *log, struct batch *batch)
 {
-    const struct ledger_file *file = ledger_file(&log->ledger, batch->file);
+    const struct log_summary_file *file = log_summary_file(&log->summary, batch->file);
     batch->base_offset = log->state.leo;
     batch->position = file ? file->end[VIEW_LEO].size : 0;
-    batch->time_ms = MAX(batch->time_ms, log->ledger.at[VIEW_LEO].time_ms);
+    batch->time_ms = MAX(batch->time_ms, log->summary.at[VIEW_LEO].time_ms);
 }
 
 /* A merged batch's time may be too early, and so may that of a leader which went by one. */
 static bool time_fits(const struct log *log, const struct batch *batch)
 {
-    return batch->time_ms >= log->ledger.at[VIEW_LEO].time_ms || (batch->flags & BATCH_MERGED) ||
-           !ledger_whole(&log->ledger, VIEW_LEO);
+    return batch->time_ms >= log->summary.at[VIEW_LEO].time_ms || (batch->flags & BATCH_MERGED) ||
+           !log_summary_whole(&log->summary, VIEW_LEO);
 }
 
-static bool continues(const struct log *log, const struct ledger_file *file,
+static bool continues(const struct log *log, const struct log_summary_file *file,
                       const struct batch *batch)
 {
     if (!entry_valid_batch(batch) || batch->base_offset != log->state.leo ||
@@ -164,21 +164,21 @@ static bool continues(const struct log *log, const struct ledger_file *file,
 }
 
 /* The entry comes last: after a process crash, an entry that is there has its bytes. */
-static int write_batch(struct log *log, struct ledger_file *file, struct entry *entry,
+static int write_batch(struct log *log, struct log_summary_file *file, struct entry *entry,
                        const uint8_t *payload)
 {
     const struct batch *batch = &entry->batch;
     struct extent extent = {part_of(PART_DATA, file->id), batch->position, batch->length};
-    int rc = folder_write_bulk(&log->folder, extent, payload);
+    int rc = log_dir_write_bulk(&log->dir, extent, payload);
     if (rc == 0)
-        rc = data_store_sums(&log->folder, file, entry, payload);
+        rc = data_store_sums(&log->dir, file, entry, payload);
     if (rc == 0)
         rc = journal_append(&log->journal, entry, log->store->segment_entries);
 
     if (rc == 0)
-        ledger_set_dirty(&log->ledger, file, true);
+        log_summary_set_dirty(&log->summary, file, true);
     else if (rc == -ENOSPC) /* Only to give the space back: nobody reads beyond the last entry. */
-        folder_trim(&log->folder, extent.part, extent.position);
+        log_dir_trim(&log->dir, extent.part, extent.position);
     return rc;
 }
 
@@ -187,25 +187,25 @@ int log_append(struct log *log, const struct batch *batch, const uint8_t *payloa
     if (log->state.failure)
         return log->state.failure;
     assert(log->state.settled);
-    struct ledger_file *file = ledger_file(&log->ledger, batch->file);
+    struct log_summary_file *file = log_summary_file(&log->summary, batch->file);
     if (!continues(log, file, batch))
         return -EPROTO;
 
     struct entry entry = {.batch = *batch};
-    entry.batch.time_ms = MAX(batch->time_ms, log->ledger.at[VIEW_LEO].time_ms);
+    entry.batch.time_ms = MAX(batch->time_ms, log->summary.at[VIEW_LEO].time_ms);
     int rc;
     if (batch->flags & BATCH_REMOVED) {
         rc = journal_append(&log->journal, &entry, log->store->segment_entries);
         if (rc == 0 && file && !file->removed)
             log_remove_file(log, file->id, true); /* The leader heard of it first. */
     } else {
-        file = file ? file : ledger_add_file(&log->ledger, batch->file);
+        file = file ? file : log_summary_add_file(&log->summary, batch->file);
         rc = write_batch(log, file, &entry, payload);
     }
     if (rc < 0)
         return rc == -ENOSPC ? rc : log_fail(log, rc, "append");
 
-    ledger_apply(&log->ledger, VIEW_LEO, &entry);
+    log_summary_apply(&log->summary, VIEW_LEO, &entry);
     log_publish(log);
     flush_bound_tail(log);
     return 0;
@@ -213,7 +213,7 @@ int log_append(struct log *log, const struct batch *batch, const uint8_t *payloa
 
 int log_advance(struct log *log, enum view view, uint64_t offset)
 {
-    const struct point *at = &log->ledger.at[view];
+    const struct point *at = &log->summary.at[view];
     while (at->offset < offset) {
         struct journal_place place = {at->offset, at->index};
         struct entry entry;
@@ -222,7 +222,7 @@ int log_advance(struct log *log, enum view view, uint64_t offset)
             return rc;
         if (batch_end(&entry.batch) > offset)
             break;
-        ledger_apply(&log->ledger, view, &entry);
+        log_summary_apply(&log->summary, view, &entry);
     }
     return 0;
 }
@@ -236,15 +236,15 @@ void log_commit(struct log *log, uint64_t hw)
     /* It is written down before anything shows it. */
     struct bookmark bookmark = bookmark_of(log);
     bookmark.hw = hw;
-    bookmark.horizon = MAX(bookmark.horizon, hw);
-    int rc = bookmark_store(&log->folder, bookmark);
+    bookmark.shown_hw = MAX(bookmark.shown_hw, hw);
+    int rc = bookmark_store(&log->dir, bookmark);
     if (rc < 0) {
         log_fail(log, rc, "record the high watermark");
         return;
     }
 
     if (hw == log->state.leo)
-        ledger_commit_all(&log->ledger);
+        log_summary_commit_all(&log->summary);
     else
         rc = log_advance(log, VIEW_HW, hw);
     log_publish(log);
@@ -257,12 +257,12 @@ void log_commit(struct log *log, uint64_t hw)
         merge_step(log);
 }
 
-void log_set_horizon(struct log *log, uint64_t horizon)
+void log_set_shown_hw(struct log *log, uint64_t shown_hw)
 {
-    horizon = MAX(horizon, log->state.hw);
-    if (horizon == log->state.horizon)
+    shown_hw = MAX(shown_hw, log->state.hw);
+    if (shown_hw == log->state.shown_hw)
         return;
-    log->state.horizon = horizon;
+    log->state.shown_hw = shown_hw;
     int rc = log->state.failure ? 0 : log_store_bookmark(log);
     if (rc < 0)
         log_fail(log, rc, "record the high watermark");
@@ -270,14 +270,14 @@ void log_set_horizon(struct log *log, uint64_t horizon)
 
 uint64_t log_last_sequence(const struct log *log, node_id producer, uint32_t incarnation)
 {
-    const struct ledger_producer *known = ledger_producer(&log->ledger, producer);
+    const struct log_summary_producer *known = log_summary_producer(&log->summary, producer);
     struct last_batch last = known ? known->last[VIEW_LEO] : (struct last_batch){0};
     return last.incarnation == incarnation ? last.sequence : 0;
 }
 
 struct log_file_state log_file_state(const struct log *log, uint64_t file)
 {
-    const struct ledger_file *known = read_file(log, file);
+    const struct log_summary_file *known = read_file(log, file);
     if (!known)
         return (struct log_file_state){0};
     const struct file_end *committed = &known->end[VIEW_HW];
@@ -287,25 +287,25 @@ struct log_file_state log_file_state(const struct log *log, uint64_t file)
 
 struct log_file_end log_file_end(const struct log *log, uint64_t file)
 {
-    const struct ledger_file *known = read_file(log, file);
+    const struct log_summary_file *known = read_file(log, file);
     struct file_end end = known ? known->end[VIEW_LEO] : (struct file_end){0};
     return (struct log_file_end){end.size, end.time_ms, end.offset};
 }
 
 uint64_t log_file_bytes(struct log *log)
 {
-    return ledger_file_bytes(&log->ledger);
+    return log_summary_file_bytes(&log->summary);
 }
 
 uint64_t log_uncommitted_bytes(const struct log *log)
 {
-    const struct point *at = log->ledger.at;
+    const struct point *at = log->summary.at;
     return at[VIEW_LEO].bytes - MIN(at[VIEW_HW].bytes, at[VIEW_LEO].bytes);
 }
 
 void log_list_files(const struct log *log, struct buffer *ids)
 {
-    for (const struct ledger_file *file = log->ledger.files; file; file = file->hh.next) {
+    for (const struct log_summary_file *file = log->summary.files; file; file = file->hh.next) {
         if (!file->removed)
             buffer_append(ids, &file->id, sizeof file->id);
     }

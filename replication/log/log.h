@@ -61,7 +61,7 @@ struct log_observer {
 };
 
 /* A horizon that no HW reaches: what this node has shown was on a disk that lost it. */
-#define HORIZON_UNKNOWN (UINT64_MAX / 4)
+#define SHOWN_HW_UNKNOWN (UINT64_MAX / 4)
 
 struct log_state {
     uint64_t leo;
@@ -70,7 +70,7 @@ struct log_state {
 
     /* The highest HW whose effects this node may have shown. It exceeds `hw` after answers from
      * the leader, or after recovery has cut committed records. It is stored as `hw` is. */
-    uint64_t horizon;
+    uint64_t shown_hw;
 
     /* False until a new epoch, a truncation, or what log_open() found is durable. The log sees to
      * that by itself. */
@@ -126,7 +126,7 @@ int log_append(struct log *log, const struct batch *batch, const uint8_t *payloa
  * merged batch, but waits until it can pass. */
 void log_commit(struct log *log, uint64_t hw);
 
-void log_set_horizon(struct log *log, uint64_t horizon);
+void log_set_shown_hw(struct log *log, uint64_t shown_hw);
 
 /* Cuts the log, the files, the producers' state and the epoch cache back to `offset`, and
  * unsettles the log until that is durable. With `save`, or if it cuts below HW, the bytes first go
@@ -218,24 +218,24 @@ int log_read(struct log *log, uint64_t file, uint64_t position, size_t size, boo
              struct slice *bytes, struct damage *damage);
 
 /* Whether a worker is still fetching for a read of this log that gave -EAGAIN. */
-bool log_warming(const struct log *log);
+bool log_prefetching(const struct log *log);
 
 /* Has a worker drop the log's files from memory, so that the next reads come from the disk. Until
- * then log_warming() is true. */
+ * then log_prefetching() is true. */
 void log_evict(struct log *log);
 
 /* Reads batches in order, above HW too. Close it before the log. */
-struct log_cursor;
+struct log_iterator;
 
-struct log_cursor *log_cursor_open(struct log *log, uint64_t offset);
-void log_cursor_close(struct log_cursor *cursor);
+struct log_iterator *log_iterator_open(struct log *log, uint64_t offset);
+void log_iterator_close(struct log_iterator *cursor);
 
 /* Reads the next batch and moves on; an error leaves the cursor where it was. Returns -ENODATA at
  * LEO, and -EINVAL if no batch starts at the cursor. A removed file's batch comes as BATCH_REMOVED.
  * Inside a merged batch it gives the rest of that. `payload` may be NULL, to read the journal
  * alone. */
-int log_cursor_next(struct log_cursor *cursor, bool wait, struct batch *batch,
-                    struct slice *payload, struct damage *damage);
+int log_iterator_next(struct log_iterator *cursor, bool wait, struct batch *batch,
+                      struct slice *payload, struct damage *damage);
 
 /* A place among the committed batches, for readers that follow offsets. It needs no closing, and
  * survives whatever happens to the log. Set `offset` freely: it may lie inside a batch. */

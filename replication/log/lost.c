@@ -54,7 +54,7 @@ static int copy_bytes(struct log *log, const char *directory, uint64_t file, str
     int rc = 0;
     for (uint64_t at = span.start; rc == 0 && at < span.end; at += COPY_BYTES) {
         struct extent extent = {part_of(PART_DATA, file), at, MIN(span.end - at, COPY_BYTES)};
-        ssize_t count = folder_read(&log->folder, extent, bytes, NULL);
+        ssize_t count = log_dir_read(&log->dir, extent, bytes, NULL);
         rc = count < 0 ? (int)count
                        : disk->write_bulk(disk, fd, bytes, (size_t)count, at - span.start);
     }
@@ -65,10 +65,10 @@ static int copy_bytes(struct log *log, const char *directory, uint64_t file, str
     return rc;
 }
 
-static int save_file(struct log *log, const char *directory, const struct ledger_file *file,
+static int save_file(struct log *log, const char *directory, const struct log_summary_file *file,
                      uint64_t *saved_bytes)
 {
-    int64_t size = folder_size(&log->folder, part_of(PART_DATA, file->id));
+    int64_t size = log_dir_size(&log->dir, part_of(PART_DATA, file->id));
     struct span span = {file->end[VIEW_LEO].size, (uint64_t)MAX(size, 0)};
     if (span.end <= span.start)
         return (int)MIN(size, 0);
@@ -82,10 +82,11 @@ int lost_save(struct log *log)
 {
     struct disk *disk = log->store->disk;
     char *directory =
-        memory_format("%s%s", log->store->lost_directory, strrchr(log->folder.path, '/'));
+        memory_format("%s%s", log->store->lost_directory, strrchr(log->dir.path, '/'));
     uint64_t saved_bytes = 0;
     int rc = 0;
-    for (struct ledger_file *file = log->ledger.moved; file && rc == 0; file = file->moved_next) {
+    for (struct log_summary_file *file = log->summary.moved; file && rc == 0;
+         file = file->moved_next) {
         if (!file->removed)
             rc = save_file(log, directory, file, &saved_bytes);
     }

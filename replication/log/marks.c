@@ -11,9 +11,9 @@ int log_mark_suspect(struct log *log)
     if (log->suspect_stored)
         return 0;
 
-    int rc = folder_touch(&log->folder, SUSPECT);
+    int rc = log_dir_touch(&log->dir, SUSPECT);
     if (rc == 0)
-        rc = folder_sync(&log->folder);
+        rc = log_dir_sync(&log->dir);
     if (rc == 0 && log->state.inherited)
         rc = disk->sync_directory(disk, log->store->directory);
     log->suspect_stored = rc == 0;
@@ -26,8 +26,8 @@ int log_clear_suspect(struct log *log)
         return 0;
     log->state.suspect = false;
     log->suspect_stored = false;
-    int rc = folder_remove(&log->folder, SUSPECT);
-    return rc < 0 ? rc : folder_sync(&log->folder);
+    int rc = log_dir_remove(&log->dir, SUSPECT);
+    return rc < 0 ? rc : log_dir_sync(&log->dir);
 }
 
 void log_set_strict(struct log *log, bool strict)
@@ -38,12 +38,12 @@ void log_set_strict(struct log *log, bool strict)
     log->state.strict = true;
 
     if (!strict) {
-        int rc = folder_remove(&log->folder, STRICT);
+        int rc = log_dir_remove(&log->dir, STRICT);
         if (rc < 0)
             log_fail(log, rc, "remove the strict mark");
         log->strict_stored = false;
     }
-    log->folder.dirty = true;
+    log->dir.dirty = true;
     flush_note_strict(log);
     log_flush(log);
 }
@@ -56,6 +56,6 @@ void marks_settle_strict(struct log *log)
 
     /* Without the mark a reboot only makes the log suspect, so a failure can wait for the next
      * flush. */
-    log->strict_stored = folder_touch(&log->folder, STRICT) == 0;
+    log->strict_stored = log_dir_touch(&log->dir, STRICT) == 0;
     log->flush_wanted |= log->strict_stored;
 }

@@ -41,7 +41,7 @@ static size_t count_tombstones(const struct log *log)
 /* Entries that a pass would leave as they are. */
 static uint64_t count_rest(const struct log *log)
 {
-    uint64_t count = log->ledger.at[VIEW_LEO].live;
+    uint64_t count = log->summary.at[VIEW_LEO].live;
     for (size_t i = 0; i < log->journal.segment_count; i++)
         count += log->journal.segments[i].remnant_count;
     return MIN(count, log->journal.count);
@@ -71,7 +71,7 @@ static bool begin_pass(struct log *log)
 
 static void add_obsolete(struct log *log, struct part part)
 {
-    folder_release_part(&log->folder, part);
+    log_dir_release_part(&log->dir, part);
     buffer_append(&log->merge.obsolete, &part, sizeof part);
 }
 
@@ -99,8 +99,7 @@ static void give_up_pass(struct log *log, int rc)
     log->merge.excused = count_waste(log);
 
     struct problem problem;
-    problem_set(&problem, rc, "cannot shrink the journal in %s: %s", log->folder.path,
-                strerror(-rc));
+    problem_set(&problem, rc, "cannot shrink the journal in %s: %s", log->dir.path, strerror(-rc));
     problem_remedy(&problem, rc == -ENOSPC ? "free some space on that disk" : "check that disk");
     log_report(log, &problem);
 }
@@ -108,7 +107,7 @@ static void give_up_pass(struct log *log, int rc)
 static void report_damage(struct log *log, uint64_t count)
 {
     struct problem problem;
-    problem_set(&problem, -EBADMSG, "the journal in %s has %llu damaged entries", log->folder.path,
+    problem_set(&problem, -EBADMSG, "the journal in %s has %llu damaged entries", log->dir.path,
                 (unsigned long long)count);
     problem_remedy(&problem, "run 'isrfs verify' to repair them, and check that disk");
     log_report(log, &problem);
@@ -119,7 +118,7 @@ int merge_adopt_draft(struct log *log, struct segment *first, size_t count, uint
 {
     struct part next = segment_part(first);
     next.generation++;
-    int rc = folder_rename(&log->folder, part_single(PART_SEGMENT_DRAFT), next);
+    int rc = log_dir_rename(&log->dir, part_single(PART_SEGMENT_DRAFT), next);
     if (rc < 0)
         return rc;
 
@@ -128,8 +127,8 @@ int merge_adopt_draft(struct log *log, struct segment *first, size_t count, uint
     first->generation = next.generation;
     uint64_t shift = (uint64_t)journal_join(&log->journal, first, count, entry_count);
     for (enum view view = 0; view < VIEW_COUNT; view++) {
-        if (log->ledger.at[view].offset >= end_offset)
-            log->ledger.at[view].index += shift;
+        if (log->summary.at[view].offset >= end_offset)
+            log->summary.at[view].index += shift;
         if (log->attempted[view].offset >= end_offset)
             log->attempted[view].index += shift;
     }
@@ -173,7 +172,7 @@ static void conclude(struct log *log, const struct merge_job *job)
 
     /* If this fails, the next draft or the next start takes it away. */
     if (job->result == 0 && (rc < 0 || !wanted))
-        folder_remove(&log->folder, part_single(PART_SEGMENT_DRAFT));
+        log_dir_remove(&log->dir, part_single(PART_SEGMENT_DRAFT));
     merge_step(log);
 }
 
@@ -198,7 +197,7 @@ static void end_job(struct job *job)
 static void list_live_files(const struct log *log, struct compaction *compaction)
 {
     struct buffer ids = {0};
-    for (const struct ledger_file *file = log->ledger.files; file; file = file->hh.next)
+    for (const struct log_summary_file *file = log->summary.files; file; file = file->hh.next)
         buffer_append(&ids, &file->id, sizeof file->id);
     compaction->live_files = (void *)ids.data;
     compaction->live_file_count = ids.size / sizeof(uint64_t);
@@ -213,8 +212,8 @@ static void start_job(struct log *log)
     job->job = (struct job){.run = run_job, .done = end_job};
     job->log = log;
     compaction->disk = log->store->disk;
-    compaction->path = log->folder.path;
-    compaction->id = log->folder.id;
+    compaction->path = log->dir.path;
+    compaction->id = log->dir.id;
     compaction->enough_entries = log->store->segment_entries / 2 + 1;
     list_live_files(log, compaction);
 
@@ -256,7 +255,7 @@ int merge_purge(struct log *log)
     const struct part *parts = (void *)log->merge.obsolete.data;
     int rc = 0;
     for (size_t i = 0; rc == 0 && i < log->merge.obsolete.size / sizeof *parts; i++)
-        rc = folder_remove(&log->folder, parts[i]);
+        rc = log_dir_remove(&log->dir, parts[i]);
     return rc;
 }
 

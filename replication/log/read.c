@@ -1,7 +1,7 @@
 /* Reading committed bytes, and fetching cold ones in the background. */
 #include "replication/log/internal.h"
 
-struct warming {
+struct prefetching {
     struct job job;
     struct log *log;
     struct disk *disk;
@@ -10,10 +10,10 @@ struct warming {
 };
 
 /* Errors are ignored: the read that follows meets them too. */
-static void fetch(const struct warming *warming, struct extent extent)
+static void fetch(const struct prefetching *prefetching, struct extent extent)
 {
-    struct disk *disk = warming->disk;
-    char *path = part_path(warming->path, extent.part);
+    struct disk *disk = prefetching->disk;
+    char *path = part_path(prefetching->path, extent.part);
     int fd = disk->open(disk, path, DISK_READ);
     free(path);
     if (fd < 0)
@@ -25,56 +25,59 @@ static void fetch(const struct warming *warming, struct extent extent)
     free(bytes);
 }
 
-static void run_warming(struct job *job)
+static void run_prefetching(struct job *job)
 {
-    const struct warming *warming = CONTAINER_OF(job, struct warming, job);
-    struct extent extent = warming->extent;
-    fetch(warming, extent);
+    const struct prefetching *prefetching = CONTAINER_OF(job, struct prefetching, job);
+    struct extent extent = prefetching->extent;
+    fetch(prefetching, extent);
     if (extent.part.kind == PART_DATA)
-        fetch(warming, (struct extent){part_of(PART_SUMS, extent.part.number),
-                                       extent.position / BLOCK_BYTES * SUM_BYTES,
-                                       (extent.size / BLOCK_BYTES + 1) * SUM_BYTES});
+        fetch(prefetching, (struct extent){part_of(PART_SUMS, extent.part.number),
+                                           extent.position / BLOCK_BYTES * SUM_BYTES,
+                                           (extent.size / BLOCK_BYTES + 1) * SUM_BYTES});
 }
 
-static void end_warming(struct job *job)
+static void end_prefetching(struct job *job)
 {
-    struct warming *warming = CONTAINER_OF(job, struct warming, job);
-    struct log *log = warming->log;
-    free(warming);
-    log->warming_count--;
+    struct prefetching *prefetching = CONTAINER_OF(job, struct prefetching, job);
+    struct log *log = prefetching->log;
+    free(prefetching);
+    log->prefetching_count--;
     store_end_job(log);
 }
 
-int read_warm(struct log *log, struct extent cold)
+int read_cached(struct log *log, struct extent cold)
 {
-    struct warming *warming = memory_zeroed(sizeof *warming);
-    *warming = (struct warming){
-        {.run = run_warming, .done = end_warming}, log, log->store->disk, log->folder.path, cold};
-    log->warming_count++;
-    store_submit(log, &warming->job);
+    struct prefetching *prefetching = memory_zeroed(sizeof *prefetching);
+    *prefetching = (struct prefetching){{.run = run_prefetching, .done = end_prefetching},
+                                        log,
+                                        log->store->disk,
+                                        log->dir.path,
+                                        cold};
+    log->prefetching_count++;
+    store_submit(log, &prefetching->job);
     return -EAGAIN;
 }
 
-bool log_warming(const struct log *log)
+bool log_prefetching(const struct log *log)
 {
-    return log->warming_count > 0;
+    return log->prefetching_count > 0;
 }
 
-struct ledger_file *read_file(const struct log *log, uint64_t id)
+struct log_summary_file *read_file(const struct log *log, uint64_t id)
 {
-    struct ledger_file *file = ledger_file(&log->ledger, id);
+    struct log_summary_file *file = log_summary_file(&log->summary, id);
     return file && (!file->removed || file->kept) ? file : NULL;
 }
 
-int read_blocks(struct log *log, const struct ledger_file *file, struct span span, bool wait,
+int read_blocks(struct log *log, const struct log_summary_file *file, struct span span, bool wait,
                 struct damage *damage)
 {
     struct extent cold = {0};
     struct span bad;
     int rc =
-        data_read_blocks(&log->folder, file, span, &log->store->blocks, &bad, wait ? NULL : &cold);
+        data_read_blocks(&log->dir, file, span, &log->store->blocks, &bad, wait ? NULL : &cold);
     if (rc == -EAGAIN)
-        return read_warm(log, cold);
+        return read_cached(log, cold);
     if (rc < 0)
         *damage = (struct damage){.kind = DAMAGE_BLOCK,
                                   .file = file->id,
@@ -87,7 +90,7 @@ int log_read(struct log *log, uint64_t file, uint64_t position, size_t size, boo
              struct slice *bytes, struct damage *damage)
 {
     *bytes = (struct slice){0};
-    const struct ledger_file *known = read_file(log, file);
+    const struct log_summary_file *known = read_file(log, file);
     if (!known || position >= known->end[VIEW_HW].size || size == 0)
         return 0;
 

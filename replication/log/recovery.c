@@ -29,17 +29,17 @@ static void report_damage(struct log *log, struct part part, const char *finding
                           const char *remedy)
 {
     struct problem problem;
-    problem_set(&problem, -EBADMSG, "%s/%s %s", log->folder.path, part_name(part).text, finding);
+    problem_set(&problem, -EBADMSG, "%s/%s %s", log->dir.path, part_name(part).text, finding);
     problem_remedy(&problem, "%s; check that disk", remedy);
     log_report(log, &problem);
 }
 
-static int list_folder(struct recovery *recovery)
+static int list_log_dir(struct recovery *recovery)
 {
     struct log *log = recovery->log;
-    int rc = folder_list(&log->folder, &recovery->listing);
+    int rc = log_dir_list(&log->dir, &recovery->listing);
     if (rc == -ENOENT)
-        rc = log->folder.disk->make_directory(log->folder.disk, log->folder.path);
+        rc = log->dir.disk->make_directory(log->dir.disk, log->dir.path);
 
     log->state.created = recovery->listing.count == 0;
     log->state.suspect = listing_has(&recovery->listing, part_single(PART_SUSPECT));
@@ -51,13 +51,13 @@ static int list_folder(struct recovery *recovery)
 static int load_bookmark(struct recovery *recovery)
 {
     struct log *log = recovery->log;
-    int rc = bookmark_load(&log->folder, &recovery->bookmark);
-    log->state.horizon = recovery->bookmark.horizon;
+    int rc = bookmark_load(&log->dir, &recovery->bookmark);
+    log->state.shown_hw = recovery->bookmark.shown_hw;
     recovery->bookmark_lost = rc < 0;
     if (rc != -EBADMSG)
         return rc == -ENOENT ? 0 : rc;
 
-    log->state.horizon = HORIZON_UNKNOWN;
+    log->state.shown_hw = SHOWN_HW_UNKNOWN;
     report_damage(log, part_single(PART_BOOKMARK), "is damaged",
                   "the high watermark is learned again");
     return 0;
@@ -75,7 +75,7 @@ static int check_segments(struct log *log)
         uint64_t count = journal_segment_end(journal, segment) - segment->first_index;
         if (count <= missing_max)
             continue;
-        int64_t size = folder_size(&log->folder, segment_part(segment));
+        int64_t size = log_dir_size(&log->dir, segment_part(segment));
         if (size < 0)
             return (int)size;
         if ((uint64_t)size / ENTRY_BYTES < count - missing_max) {
@@ -94,7 +94,7 @@ static int load_checkpoint(struct recovery *recovery)
         return 0;
 
     struct buffer content = {0};
-    int rc = folder_load(&log->folder, part, CHECKPOINT_BYTES_MAX, &content);
+    int rc = log_dir_load(&log->dir, part, CHECKPOINT_BYTES_MAX, &content);
     if (rc == 0)
         rc = checkpoint_decode(buffer_slice(&content), log_parts(log));
     buffer_free(&content);
@@ -103,12 +103,12 @@ static int load_checkpoint(struct recovery *recovery)
     if (rc == -EBADMSG || rc == -EFBIG) {
         report_damage(log, part, "is damaged", "it is rebuilt from the journal");
         log->checkpoint_wanted = true;
-        return folder_remove(&log->folder, part);
+        return log_dir_remove(&log->dir, part);
     }
 
-    memcpy(log->attempted, log->ledger.at, sizeof log->attempted);
-    log->checkpoint_hw = log->ledger.at[VIEW_HW].offset;
-    log->checkpoint_reach = log->ledger.at[VIEW_LEO].offset;
+    memcpy(log->attempted, log->summary.at, sizeof log->attempted);
+    log->checkpoint_hw = log->summary.at[VIEW_HW].offset;
+    log->checkpoint_reach = log->summary.at[VIEW_LEO].offset;
     return rc;
 }
 
@@ -139,19 +139,19 @@ static bool buried(const struct recovery *recovery, uint64_t file)
 static int choose_start(struct recovery *recovery)
 {
     struct log *log = recovery->log;
-    struct ledger *ledger = &log->ledger;
+    struct log_summary *summary = &log->summary;
     bool doubted = recovery->bookmark.tail_damaged;
     int rc = 0;
     if (!doubted && recovery->bookmark.hw >= log->checkpoint_reach)
-        ledger_commit_all(ledger);
+        log_summary_commit_all(summary);
     else
         rc = log_advance(log, VIEW_HW, MIN(recovery->bookmark.hw, log->checkpoint_reach));
 
     if (doubted || rc == -EBADMSG) {
-        ledger_rewind_to_hw(ledger);
-        epoch_cache_truncate_from_end(&log->epochs, (int64_t)ledger->at[VIEW_LEO].offset);
+        log_summary_rewind_to_hw(summary);
+        epoch_cache_truncate_from_end(&log->epochs, (int64_t)summary->at[VIEW_LEO].offset);
     }
-    recovery->first_index = ledger->at[VIEW_LEO].index;
+    recovery->first_index = summary->at[VIEW_LEO].index;
     return rc == -EBADMSG ? 0 : rc;
 }
 
@@ -160,7 +160,7 @@ static int replay_payload(struct recovery *recovery, struct entry *entry)
 {
     struct log *log = recovery->log;
     const struct batch *batch = &entry->batch;
-    struct ledger_file *file = ledger_file(&log->ledger, batch->file);
+    struct log_summary_file *file = log_summary_file(&log->summary, batch->file);
     if (batch->flags & BATCH_REMOVED) {
         if (file)
             removal_add(log, file, false);
@@ -173,23 +173,23 @@ static int replay_payload(struct recovery *recovery, struct entry *entry)
 
     const uint8_t *payload;
     int rc =
-        data_read_batch(&log->folder, &log->store->data_windows, batch, UINT64_MAX, &payload, NULL);
+        data_read_batch(&log->dir, &log->store->data_windows, batch, UINT64_MAX, &payload, NULL);
     if (rc < 0)
         return rc;
 
-    file = file ? file : ledger_add_file(&log->ledger, batch->file);
+    file = file ? file : log_summary_add_file(&log->summary, batch->file);
     if (!file->dirty) {
         struct replayed start = {file->id, batch->position};
         buffer_append(&recovery->replayed, &start, sizeof start);
-        ledger_set_dirty(&log->ledger, file, true);
+        log_summary_set_dirty(&log->summary, file, true);
     }
-    return data_store_sums(&log->folder, file, entry, payload);
+    return data_store_sums(&log->dir, file, entry, payload);
 }
 
 static int replay_entry(struct recovery *recovery)
 {
     struct log *log = recovery->log;
-    const struct point *at = log->ledger.at;
+    const struct point *at = log->summary.at;
     struct journal_place place = {at[VIEW_LEO].offset, at[VIEW_LEO].index};
     struct entry entry;
     int rc = journal_read(&log->journal, place, &entry, NULL);
@@ -199,9 +199,9 @@ static int replay_entry(struct recovery *recovery)
         return rc;
 
     epoch_cache_assign(&log->epochs, entry.batch.epoch, (int64_t)place.offset);
-    ledger_apply(&log->ledger, VIEW_LEO, &entry);
+    log_summary_apply(&log->summary, VIEW_LEO, &entry);
     if (at[VIEW_HW].offset == place.offset && at[VIEW_LEO].offset <= recovery->bookmark.hw)
-        ledger_apply(&log->ledger, VIEW_HW, &entry);
+        log_summary_apply(&log->summary, VIEW_HW, &entry);
     return 0;
 }
 
@@ -211,13 +211,13 @@ static int replay_segment(struct recovery *recovery)
     struct log *log = recovery->log;
     struct journal *journal = &log->journal;
     const struct segment *last = &journal->segments[journal->segment_count - 1];
-    int64_t size = folder_size(&log->folder, segment_part(last));
+    int64_t size = log_dir_size(&log->dir, segment_part(last));
     if (size < 0)
         return (int)size;
     journal->count = MAX(journal->count, last->first_index + (uint64_t)size / ENTRY_BYTES);
 
     int rc = 0;
-    while (rc == 0 && log->ledger.at[VIEW_LEO].index < journal->count)
+    while (rc == 0 && log->summary.at[VIEW_LEO].index < journal->count)
         rc = replay_entry(recovery);
     return rc;
 }
@@ -227,7 +227,7 @@ static int replay_tail(struct recovery *recovery)
 {
     struct log *log = recovery->log;
     struct journal *journal = &log->journal;
-    const struct point *end = &log->ledger.at[VIEW_LEO];
+    const struct point *end = &log->summary.at[VIEW_LEO];
     int rc = journal->segment_count ? replay_segment(recovery) : 0;
     const struct part *next;
     while (rc == 0 && (next = listing_segment(&recovery->listing, end->offset))) {
@@ -263,14 +263,14 @@ static int survey_strays(struct recovery *recovery)
     struct log *log = recovery->log;
     for (size_t i = 0; i < recovery->listing.count; i++) {
         struct part part = recovery->listing.parts[i];
-        if (part.kind == PART_DATA && !ledger_file(&log->ledger, part.number) &&
+        if (part.kind == PART_DATA && !log_summary_file(&log->summary, part.number) &&
             !buried(recovery, part.number))
-            ledger_add_file(&log->ledger, part.number);
+            log_summary_add_file(&log->summary, part.number);
 
         /* One that starts below LEO is the old or the new side of a rewrite that was cut short. */
         bool beyond =
-            stray_segment(&log->journal, part) && part.number >= log->ledger.at[VIEW_LEO].offset;
-        int64_t size = beyond ? folder_size(&log->folder, part) : 0;
+            stray_segment(&log->journal, part) && part.number >= log->summary.at[VIEW_LEO].offset;
+        int64_t size = beyond ? log_dir_size(&log->dir, part) : 0;
         if (size < 0)
             return (int)size;
         recovery->records_lost |= size >= ENTRY_BYTES;
@@ -281,8 +281,8 @@ static int survey_strays(struct recovery *recovery)
 /* Returns 1 if a part is longer than `size`. One that is shorter is damage for repair to mend. */
 static int survey_part(struct log *log, struct part part, uint64_t size)
 {
-    int64_t stored = folder_size(&log->folder, part);
-    folder_release_part(&log->folder, part);
+    int64_t stored = log_dir_size(&log->dir, part);
+    log_dir_release_part(&log->dir, part);
     if (stored < 0)
         return (int)stored;
     if ((uint64_t)stored >= size)
@@ -291,7 +291,7 @@ static int survey_part(struct log *log, struct part part, uint64_t size)
     report_damage(log, part, "is missing or too short",
                   "what it lacks is fetched from another replica when it is read");
     int rc = log_mark_suspect(log);
-    return rc < 0 ? rc : folder_touch(&log->folder, part); /* A flush must find it. */
+    return rc < 0 ? rc : log_dir_touch(&log->dir, part); /* A flush must find it. */
 }
 
 static int survey_sizes(struct recovery *recovery)
@@ -301,16 +301,17 @@ static int survey_sizes(struct recovery *recovery)
     int rc = 0;
     for (size_t i = 0; rc >= 0 && i < journal->segment_count; i++) {
         const struct segment *segment = &journal->segments[i];
-        uint64_t end = MIN(journal_segment_end(journal, segment), log->ledger.at[VIEW_LEO].index);
+        uint64_t end = MIN(journal_segment_end(journal, segment), log->summary.at[VIEW_LEO].index);
         if (end > segment->first_index)
             rc =
                 survey_part(log, segment_part(segment), (end - segment->first_index) * ENTRY_BYTES);
     }
-    for (struct ledger_file *file = log->ledger.files; file && rc >= 0; file = file->hh.next) {
+    for (struct log_summary_file *file = log->summary.files; file && rc >= 0;
+         file = file->hh.next) {
         struct part part = part_of(PART_DATA, file->id);
         rc = file->removed ? 0 : survey_part(log, part, file->end[VIEW_LEO].size);
         if (rc > 0)
-            ledger_note_moved(&log->ledger, file);
+            log_summary_note_moved(&log->summary, file);
     }
     return MIN(rc, 0);
 }
@@ -325,10 +326,10 @@ static int remove_strays(struct recovery *recovery)
         struct part part = recovery->listing.parts[i];
         if (!stray_segment(&log->journal, part) && part.kind != PART_SEGMENT_DRAFT)
             continue;
-        rc = synced ? 0 : folder_sync(&log->folder);
+        rc = synced ? 0 : log_dir_sync(&log->dir);
         synced = true;
         if (rc == 0)
-            rc = folder_remove(&log->folder, part);
+            rc = log_dir_remove(&log->dir, part);
     }
     return rc;
 }
@@ -341,7 +342,7 @@ static int cut_tail(struct recovery *recovery)
         struct problem problem;
         problem_set(&problem, -EBADMSG,
                     "the log in %s is torn or damaged from offset %" PRIu64 " on, and is cut there",
-                    log->folder.path, log->ledger.at[VIEW_LEO].offset);
+                    log->dir.path, log->summary.at[VIEW_LEO].offset);
         problem_remedy(&problem, "the rest is fetched from another replica; unless the power "
                                  "failed, check that disk");
         log_report(log, &problem);
@@ -352,7 +353,7 @@ static int cut_tail(struct recovery *recovery)
 
     struct part bookmark = part_single(PART_BOOKMARK);
     if (rc == 0 && recovery->bookmark_lost)
-        rc = folder_trim(&log->folder, bookmark, 0);
+        rc = log_dir_trim(&log->dir, bookmark, 0);
 
     /* Without the stored HW there is no telling whether bytes that lack an entry once had one. */
     bool save = recovery->records_lost || recovery->bookmark_lost;
@@ -366,9 +367,9 @@ static int rewrite_tail(struct recovery *recovery)
     const struct replayed *starts = (void *)recovery->replayed.data;
     int rc = journal_rewrite(&log->journal, recovery->first_index);
     for (size_t i = 0; rc == 0 && i < recovery->replayed.size / sizeof *starts; i++) {
-        const struct ledger_file *file = ledger_file(&log->ledger, starts[i].file);
-        rc = folder_rewrite(&log->folder, part_of(PART_DATA, file->id), starts[i].position,
-                            file->end[VIEW_LEO].size);
+        const struct log_summary_file *file = log_summary_file(&log->summary, starts[i].file);
+        rc = log_dir_rewrite(&log->dir, part_of(PART_DATA, file->id), starts[i].position,
+                             file->end[VIEW_LEO].size);
     }
     log->state.flushed = MIN(log->checkpoint_reach, log->state.leo);
     return rc;
@@ -380,7 +381,7 @@ static int check_epoch_file(struct recovery *recovery)
     struct part part = part_single(PART_EPOCHS);
     struct buffer stored = {0}, expected = {0};
     struct epoch_cache cache = {0};
-    int rc = folder_load(&log->folder, part, EPOCH_FILE_BYTES_MAX, &stored);
+    int rc = log_dir_load(&log->dir, part, EPOCH_FILE_BYTES_MAX, &stored);
     epoch_file_encode(&log->epochs, &expected);
 
     if (rc == -ENOENT)
@@ -401,7 +402,7 @@ static int check_epoch_file(struct recovery *recovery)
 int recovery_run(struct log *log, struct problem *problem)
 {
     static int (*const steps[])(struct recovery *) = {
-        list_folder,  load_bookmark, load_checkpoint,  heed_tombstones,
+        list_log_dir, load_bookmark, load_checkpoint,  heed_tombstones,
         choose_start, replay_tail,   survey_strays,    survey_sizes,
         cut_tail,     rewrite_tail,  check_epoch_file,
     };
@@ -411,5 +412,5 @@ int recovery_run(struct log *log, struct problem *problem)
         rc = steps[i](&recovery);
     buffer_free(&recovery.replayed);
     free(recovery.listing.parts);
-    return rc < 0 ? folder_explain(&log->folder, rc, problem) : 0;
+    return rc < 0 ? log_dir_explain(&log->dir, rc, problem) : 0;
 }

@@ -60,9 +60,9 @@ static void run_removal(struct job *job)
 
 void removal_forget(struct log *log, uint64_t id)
 {
-    struct ledger_file *file = ledger_file(&log->ledger, id);
+    struct log_summary_file *file = log_summary_file(&log->summary, id);
     if (file)
-        ledger_drop_file(&log->ledger, file);
+        log_summary_drop_file(&log->summary, file);
     buffer_append(&log->tombstones, &id, sizeof id);
 }
 
@@ -70,7 +70,7 @@ static void conclude(struct log *log, const struct removal *removal)
 {
     log->removing = false;
     for (size_t i = 0; i < removal->count; i++) {
-        struct ledger_file *file = ledger_file(&log->ledger, removal->items[i].file);
+        struct log_summary_file *file = log_summary_file(&log->summary, removal->items[i].file);
         if (!file)
             continue;
         if (removal->result < 0)
@@ -89,7 +89,7 @@ static void conclude(struct log *log, const struct removal *removal)
         log_fail(log, removal->result, "record a removal");
     } else {
         struct problem problem;
-        problem_set(&problem, -ENOSPC, "no space to record a removal in %s", log->folder.path);
+        problem_set(&problem, -ENOSPC, "no space to record a removal in %s", log->dir.path);
         problem_remedy(&problem, "free some space on that disk");
         log_report(log, &problem);
     }
@@ -105,11 +105,11 @@ static void end_removal(struct job *job)
     store_end_job(log);
 }
 
-void removal_add(struct log *log, struct ledger_file *file, bool keep)
+void removal_add(struct log *log, struct log_summary_file *file, bool keep)
 {
     if (file->removed && (keep || !file->kept))
         return;
-    ledger_mark_removed(&log->ledger, file);
+    log_summary_mark_removed(&log->summary, file);
     file->kept = keep;
     buffer_append(&log->removals, &file->id, sizeof file->id);
 }
@@ -124,16 +124,16 @@ void removal_start(struct log *log)
     removal->job = (struct job){.run = run_removal, .done = end_removal};
     removal->log = log;
     removal->disk = log->store->disk;
-    removal->path = log->folder.path;
+    removal->path = log->dir.path;
 
     const uint64_t *ids = (void *)log->removals.data;
     for (size_t i = 0; i < count; i++) {
-        const struct ledger_file *file = ledger_file(&log->ledger, ids[i]);
+        const struct log_summary_file *file = log_summary_file(&log->summary, ids[i]);
         removal->items[removal->count++] = (struct removal_item){ids[i], file && file->kept};
 
         /* An open descriptor would keep the space. */
-        folder_release_part(&log->folder, part_of(PART_DATA, ids[i]));
-        folder_release_part(&log->folder, part_of(PART_SUMS, ids[i]));
+        log_dir_release_part(&log->dir, part_of(PART_DATA, ids[i]));
+        log_dir_release_part(&log->dir, part_of(PART_SUMS, ids[i]));
     }
     buffer_free(&log->removals);
     log->removing = true;
@@ -142,7 +142,7 @@ void removal_start(struct log *log)
 
 void log_remove_file(struct log *log, uint64_t file, bool keep)
 {
-    struct ledger_file *known = ledger_file(&log->ledger, file);
+    struct log_summary_file *known = log_summary_file(&log->summary, file);
     if (known)
         removal_add(log, known, keep);
     removal_start(log);
@@ -150,9 +150,9 @@ void log_remove_file(struct log *log, uint64_t file, bool keep)
 
 void removal_close(struct log *log)
 {
-    for (const struct ledger_file *file = log->ledger.files; file; file = file->hh.next) {
+    for (const struct log_summary_file *file = log->summary.files; file; file = file->hh.next) {
         if (file->buried)
-            delete_bytes(log->store->disk, log->folder.path, file->id);
+            delete_bytes(log->store->disk, log->dir.path, file->id);
     }
     buffer_free(&log->removals);
 }

@@ -11,26 +11,26 @@ enum verdict {
     COPY_OVERRULES, /* Write the block's checksum too. */
 };
 
-static struct extent sum_extent(const struct ledger_file *file, uint64_t position)
+static struct extent sum_extent(const struct log_summary_file *file, uint64_t position)
 {
     return (struct extent){part_of(PART_SUMS, file->id), position / BLOCK_BYTES * SUM_BYTES,
                            SUM_BYTES};
 }
 
 /* Judges the copy of one block. It may be short, if HW has moved since the damage was found. */
-static enum verdict judge_block(struct log *log, const struct ledger_file *file, uint64_t position,
-                                struct slice copy, bool trusted)
+static enum verdict judge_block(struct log *log, const struct log_summary_file *file,
+                                uint64_t position, struct slice copy, bool trusted)
 {
     const struct file_end *committed = &file->end[VIEW_HW];
     size_t size = MIN(committed->size - position, BLOCK_BYTES);
     uint8_t block[BLOCK_BYTES] = {0};
     struct extent extent = {part_of(PART_DATA, file->id), position, size};
-    bool same = folder_read(&log->folder, extent, block, NULL) >= (ssize_t)copy.size &&
+    bool same = log_dir_read(&log->dir, extent, block, NULL) >= (ssize_t)copy.size &&
                 memcmp(block, copy.data, copy.size) == 0;
 
     uint32_t expected = htole32(committed->partial_sum);
-    bool known = size < BLOCK_BYTES || folder_read(&log->folder, sum_extent(file, position),
-                                                   &expected, NULL) == SUM_BYTES;
+    bool known = size < BLOCK_BYTES ||
+                 log_dir_read(&log->dir, sum_extent(file, position), &expected, NULL) == SUM_BYTES;
     memcpy(block, copy.data, copy.size);
     if (known && checksum(0, block, size) == le32toh(expected))
         return COPY_FITS;
@@ -52,20 +52,20 @@ int repair_conclude(struct log *log, int rc)
     return 0;
 }
 
-static int write_copy(struct log *log, struct ledger_file *file, uint64_t position,
+static int write_copy(struct log *log, struct log_summary_file *file, uint64_t position,
                       struct slice bytes, const enum verdict *verdicts)
 {
     struct extent extent = {part_of(PART_DATA, file->id), position, bytes.size};
-    int rc = folder_write(&log->folder, extent, bytes.data);
+    int rc = log_dir_write(&log->dir, extent, bytes.data);
     if (rc == 0)
-        ledger_set_dirty(&log->ledger, file, true);
+        log_summary_set_dirty(&log->summary, file, true);
 
     bool overruled = false;
     for (size_t at = 0; rc == 0 && at < bytes.size; at += BLOCK_BYTES) {
         if (verdicts[at / BLOCK_BYTES] != COPY_OVERRULES)
             continue;
         uint32_t sum = htole32(checksum(0, bytes.data + at, BLOCK_BYTES));
-        rc = folder_write(&log->folder, sum_extent(file, position + at), &sum);
+        rc = log_dir_write(&log->dir, sum_extent(file, position + at), &sum);
         overruled |= rc == 0;
     }
     file->sums_dirty |= overruled;
@@ -77,7 +77,7 @@ int log_repair_block(struct log *log, const struct damage *damage, struct slice 
 {
     if (log->state.failure)
         return log->state.failure;
-    struct ledger_file *file = read_file(log, damage->file);
+    struct log_summary_file *file = read_file(log, damage->file);
     uint64_t position = damage->position;
     if (damage->kind != DAMAGE_BLOCK || !file || bytes.size != damage->length || bytes.size == 0 ||
         bytes.size > READ_BYTES_MAX || position != block_start(position) ||

@@ -20,7 +20,7 @@ static struct hole measure_hole(struct log *log, struct journal_place start)
 {
     struct journal *journal = &log->journal;
     const struct segment *segment = journal_segment_of(journal, start.index);
-    const struct point *hw = &log->ledger.at[VIEW_HW];
+    const struct point *hw = &log->summary.at[VIEW_HW];
     struct hole hole = {start, {hw->offset, hw->index}, 0, INT64_MAX};
     if (journal_segment_end(journal, segment) < hw->index)
         hole.end = (struct journal_place){segment[1].base_offset, segment[1].first_index};
@@ -64,7 +64,7 @@ static bool fits_epoch(const struct log *log, const struct batch *batch)
 }
 
 /* Continues `*sum` over a span of verified bytes. Returns false if they are damaged. */
-static bool sum_verified(struct log *log, const struct ledger_file *file, struct span span,
+static bool sum_verified(struct log *log, const struct log_summary_file *file, struct span span,
                          uint32_t *sum)
 {
     for (uint64_t at = span.start; at < span.end; at += READ_BYTES_MAX) {
@@ -82,7 +82,7 @@ static bool sum_verified(struct log *log, const struct ledger_file *file, struct
 static bool fits_file(struct log *log, struct entry *entry)
 {
     const struct batch *batch = &entry->batch;
-    const struct ledger_file *file = ledger_file(&log->ledger, batch->file);
+    const struct log_summary_file *file = log_summary_file(&log->summary, batch->file);
     if (!file || file->removed || (batch->flags & BATCH_REMOVED))
         return true;
     uint64_t end = batch->position + batch->length;
@@ -96,7 +96,7 @@ static bool fits_file(struct log *log, struct entry *entry)
 }
 
 /* Copies `size` bytes of a part to `position` in the draft. What the part lacks becomes zeros. */
-static int copy_to_draft(struct folder *folder, struct extent from, uint64_t position)
+static int copy_to_draft(struct log_dir *dir, struct extent from, uint64_t position)
 {
     uint8_t *bytes = memory_resize(NULL, COPY_BYTES);
     int rc = 0;
@@ -104,9 +104,9 @@ static int copy_to_draft(struct folder *folder, struct extent from, uint64_t pos
         size_t size = MIN(from.size - done, COPY_BYTES);
         struct extent to = {part_single(PART_SEGMENT_DRAFT), position + done, size};
         memset(bytes, 0, size);
-        ssize_t count = folder_read(folder, (struct extent){from.part, from.position + done, size},
-                                    bytes, NULL);
-        rc = count < 0 ? (int)count : folder_write(folder, to, bytes);
+        ssize_t count =
+            log_dir_read(dir, (struct extent){from.part, from.position + done, size}, bytes, NULL);
+        rc = count < 0 ? (int)count : log_dir_write(dir, to, bytes);
     }
     free(bytes);
     return rc;
@@ -116,22 +116,22 @@ static int copy_to_draft(struct folder *folder, struct extent from, uint64_t pos
 static int write_draft(struct log *log, const struct segment *segment, const struct hole *hole,
                        struct slice patch)
 {
-    struct folder *folder = &log->folder;
+    struct log_dir *dir = &log->dir;
     struct part draft = part_single(PART_SEGMENT_DRAFT), part = segment_part(segment);
     uint64_t start = (hole->start.index - segment->first_index) * ENTRY_BYTES;
     uint64_t end = (hole->end.index - segment->first_index) * ENTRY_BYTES;
     uint64_t rest = (journal_segment_end(&log->journal, segment) - hole->end.index) * ENTRY_BYTES;
 
-    int rc = folder_trim(folder, draft, 0);
+    int rc = log_dir_trim(dir, draft, 0);
     if (rc == 0)
-        rc = copy_to_draft(folder, (struct extent){part, 0, start}, 0);
+        rc = copy_to_draft(dir, (struct extent){part, 0, start}, 0);
     if (rc == 0)
-        rc = folder_write(folder, (struct extent){draft, start, patch.size}, patch.data);
+        rc = log_dir_write(dir, (struct extent){draft, start, patch.size}, patch.data);
     if (rc == 0)
-        rc = copy_to_draft(folder, (struct extent){part, end, rest}, start + patch.size);
+        rc = copy_to_draft(dir, (struct extent){part, end, rest}, start + patch.size);
     if (rc == 0)
-        rc = folder_sync_part(folder, draft);
-    folder_release_part(folder, draft);
+        rc = log_dir_sync_part(dir, draft);
+    log_dir_release_part(dir, draft);
     return rc;
 }
 
@@ -144,14 +144,14 @@ static int resize_hole(struct log *log, const struct hole *hole, const struct en
     uint64_t entry_count = journal_segment_end(&log->journal, segment) - segment->first_index -
                            (hole->end.index - hole->start.index) + slots;
     uint8_t *patch = memory_zeroed(slots * ENTRY_BYTES);
-    entry_encode(entry, log->folder.id, patch);
+    entry_encode(entry, log->dir.id, patch);
     int rc = write_draft(log, segment, hole, (struct slice){patch, slots * ENTRY_BYTES});
     free(patch);
 
     if (rc == 0)
         rc = merge_adopt_draft(log, segment, 1, entry_count, hole->end.offset);
     if (rc < 0) {
-        folder_remove(&log->folder, part_single(PART_SEGMENT_DRAFT)); /* Best effort. */
+        log_dir_remove(&log->dir, part_single(PART_SEGMENT_DRAFT)); /* Best effort. */
         return rc;
     }
     rc = flush_store_checkpoint(log);
@@ -194,12 +194,12 @@ int log_repair_entry(struct log *log, const struct batch *batch)
     if (journal_locate(&log->journal, &place, &entry, NULL) == 0) /* It is sound by now. */
         return place.offset == batch->base_offset || (entry.batch.flags & BATCH_MERGED) ? 0
                                                                                         : -EBADMSG;
-    if (place.offset != batch->base_offset || place.index >= log->ledger.at[VIEW_HW].index)
+    if (place.offset != batch->base_offset || place.index >= log->summary.at[VIEW_HW].index)
         return -EBADMSG;
 
     struct hole hole = measure_hole(log, place);
     entry = (struct entry){.batch = *batch};
-    bool exact = ledger_whole(&log->ledger, VIEW_HW) && !(batch->flags & BATCH_REMOVED);
+    bool exact = log_summary_whole(&log->summary, VIEW_HW) && !(batch->flags & BATCH_REMOVED);
     if (hole.end.offset <= place.offset || hole.end.offset > log->state.hw)
         return -EBADMSG;
     if (batch->flags & BATCH_MERGED)
@@ -209,7 +209,7 @@ int log_repair_entry(struct log *log, const struct batch *batch)
         return -EBADMSG;
 
     entry.batch.time_ms = MAX(entry.batch.time_ms, hole.earliest_ms);
-    if (!ledger_file(&log->ledger, batch->file))
+    if (!log_summary_file(&log->summary, batch->file))
         entry.batch.flags |= BATCH_REMOVED; /* Its tombstone may be gone. */
     return fill_hole(log, &hole, &entry, exact);
 }

@@ -96,12 +96,12 @@ struct log *store_add_log(struct log_store *store, const char *name, uint32_t id
 
     struct log *log = memory_zeroed(sizeof *log);
     log->store = store;
-    log->folder = (struct folder){.disk = store->disk,
-                                  .pool = &store->descriptors,
-                                  .path = part_directory(store->directory, name, id),
-                                  .id = id};
-    log->journal = (struct journal){.folder = &log->folder, .window = &store->journal_window};
-    HASH_ADD(hh, store->logs, folder.id, sizeof id, log);
+    log->dir = (struct log_dir){.disk = store->disk,
+                                .pool = &store->descriptors,
+                                .path = part_directory(store->directory, name, id),
+                                .id = id};
+    log->journal = (struct journal){.dir = &log->dir, .window = &store->journal_window};
+    HASH_ADD(hh, store->logs, dir.id, sizeof id, log);
     return log;
 }
 
@@ -176,7 +176,7 @@ static void submit_deletion(struct log *log, const char *path)
         .disk = store->disk,
         .directory = store->directory,
         .path = path,
-        .id = log->folder.id,
+        .id = log->dir.id,
     };
     store_submit(log, &deletion->job);
 }
@@ -189,11 +189,11 @@ void store_collect(struct log *log)
     struct log_store *store = log->store;
     if (log->doomed) {
         log->doomed = false;
-        submit_deletion(log, log->folder.path);
+        submit_deletion(log, log->dir.path);
         return;
     }
     HASH_DEL(store->logs, log);
-    free(log->folder.path);
+    free(log->dir.path);
     free(log);
     collect_store(store);
 }
@@ -229,7 +229,7 @@ void log_store_remove(struct log_store *store, const char *name, uint32_t id)
 
     /* A stray directory may share its id with another name's log, which must not go for it. */
     char *path = part_directory(store->directory, name, id);
-    if (strcmp(path, log->folder.path) == 0) {
+    if (strcmp(path, log->dir.path) == 0) {
         assert(log->closed);
         log->doomed = true;
         store_collect(log);

@@ -27,7 +27,7 @@ struct file_end {
 };
 
 /* A file with batches in the journal and no place here has been removed. */
-struct ledger_file {
+struct log_summary_file {
     uint64_t id;
     struct file_end end[VIEW_COUNT];
 
@@ -38,14 +38,14 @@ struct ledger_file {
     bool kept; /* Removed, but still readable. */
     bool buried; /* Its tombstone is durable: recovery will not look for its bytes. */
 
-    struct ledger_file *moved_prev, *moved_next;
-    struct ledger_file *dirty_prev, *dirty_next;
+    struct log_summary_file *moved_prev, *moved_next;
+    struct log_summary_file *dirty_prev, *dirty_next;
     UT_hash_handle hh;
 };
 
 /* A node's last batch. A leader takes none from an incarnation that has been succeeded, so the
  * earlier ones need no record. */
-struct ledger_producer {
+struct log_summary_producer {
     node_id node;
     struct last_batch {
         uint32_t incarnation;
@@ -54,55 +54,55 @@ struct ledger_producer {
 };
 
 /* A zeroed ledger is that of an empty journal. */
-struct ledger {
+struct log_summary {
     struct point at[VIEW_COUNT];
-    struct ledger_file *files;
-    struct ledger_file *moved; /* Has every file whose two views differ, and perhaps others. */
-    struct ledger_file *dirty; /* Files written since the last flush began. */
-    struct ledger_producer *producers; /* In order of first appearance. */
+    struct log_summary_file *files;
+    struct log_summary_file *moved; /* Has every file whose two views differ, and perhaps others. */
+    struct log_summary_file *dirty; /* Files written since the last flush began. */
+    struct log_summary_producer *producers; /* In order of first appearance. */
     size_t producer_count;
 
-    uint64_t file_bytes; /* See ledger_file_bytes(). */
+    uint64_t file_bytes; /* See log_summary_file_bytes(). */
     bool file_bytes_known;
 };
 
-void ledger_free(struct ledger *ledger);
+void log_summary_free(struct log_summary *summary);
 
 /* These two return NULL if there is none. */
-struct ledger_file *ledger_file(const struct ledger *ledger, uint64_t id);
-struct ledger_producer *ledger_producer(const struct ledger *ledger, node_id node);
+struct log_summary_file *log_summary_file(const struct log_summary *summary, uint64_t id);
+struct log_summary_producer *log_summary_producer(const struct log_summary *summary, node_id node);
 
 /* These two add an empty one, which must be new. */
-struct ledger_file *ledger_add_file(struct ledger *ledger, uint64_t id);
-struct ledger_producer *ledger_add_producer(struct ledger *ledger, node_id node);
+struct log_summary_file *log_summary_add_file(struct log_summary *summary, uint64_t id);
+struct log_summary_producer *log_summary_add_producer(struct log_summary *summary, node_id node);
 
-void ledger_drop_file(struct ledger *ledger, struct ledger_file *file);
-void ledger_note_moved(struct ledger *ledger, struct ledger_file *file);
-void ledger_set_dirty(struct ledger *ledger, struct ledger_file *file, bool dirty);
-void ledger_mark_removed(struct ledger *ledger, struct ledger_file *file);
+void log_summary_drop_file(struct log_summary *summary, struct log_summary_file *file);
+void log_summary_note_moved(struct log_summary *summary, struct log_summary_file *file);
+void log_summary_set_dirty(struct log_summary *summary, struct log_summary_file *file, bool dirty);
+void log_summary_mark_removed(struct log_summary *summary, struct log_summary_file *file);
 
 /* The sizes at LEO of the files that have not been removed. Only the first call adds them up, and
  * the first after a rewind. */
-uint64_t ledger_file_bytes(struct ledger *ledger);
+uint64_t log_summary_file_bytes(struct log_summary *summary);
 
-struct file_end ledger_end_after(struct file_end before, const struct entry *entry);
+struct file_end log_summary_end_after(struct file_end before, const struct entry *entry);
 
 /* Whether no batch up to that view is of a removed file. Then none can have been merged, here or on
  * another replica. */
-static inline bool ledger_whole(const struct ledger *ledger, enum view view)
+static inline bool log_summary_whole(const struct log_summary *summary, enum view view)
 {
-    return ledger->at[view].live == ledger->at[view].index;
+    return summary->at[view].live == summary->at[view].index;
 }
 
 /* Moves one view past the next entry. It adds no file. */
-void ledger_apply(struct ledger *ledger, enum view view, const struct entry *entry);
+void log_summary_apply(struct log_summary *summary, enum view view, const struct entry *entry);
 
 /* Moves HW to LEO. */
-void ledger_commit_all(struct ledger *ledger);
+void log_summary_commit_all(struct log_summary *summary);
 
 /* Moves HW to a LEO that has been rewound past it. `moved` stays as it is. */
-void ledger_lower_hw(struct ledger *ledger);
+void log_summary_lower_hw(struct log_summary *summary);
 
 /* Move LEO back, to HW or to the start. The files that shrink are in `moved` afterwards. */
-void ledger_rewind_to_hw(struct ledger *ledger);
-void ledger_rewind_to_start(struct ledger *ledger);
+void log_summary_rewind_to_hw(struct log_summary *summary);
+void log_summary_rewind_to_start(struct log_summary *summary);

@@ -15,8 +15,8 @@ static int lower_checkpoint(struct log *log)
 static int withdraw_claims(struct log *log, uint64_t old_hw)
 {
     /* The last process may have left a tombstone or a lower checkpoint that is not durable. */
-    bool cuts = log->ledger.at[VIEW_LEO].index < log->journal.count;
-    int rc = log->state.inherited && cuts ? folder_sync(&log->folder) : 0;
+    bool cuts = log->summary.at[VIEW_LEO].index < log->journal.count;
+    int rc = log->state.inherited && cuts ? log_dir_sync(&log->dir) : 0;
 
     if (rc == 0 && log->state.leo < log->checkpoint_reach)
         rc = lower_checkpoint(log);
@@ -25,7 +25,7 @@ static int withdraw_claims(struct log *log, uint64_t old_hw)
 
     /* If a power cut brought the old HW back, it would commit whatever is appended next. */
     if (rc == 0 && log->state.hw < old_hw)
-        rc = folder_sync_part(&log->folder, part_single(PART_BOOKMARK));
+        rc = log_dir_sync_part(&log->dir, part_single(PART_BOOKMARK));
     return rc;
 }
 
@@ -33,18 +33,19 @@ static int withdraw_claims(struct log *log, uint64_t old_hw)
 static int trim_files(struct log *log)
 {
     int rc = 0;
-    for (struct ledger_file *file = log->ledger.moved; file && rc == 0; file = file->moved_next) {
+    for (struct log_summary_file *file = log->summary.moved; file && rc == 0;
+         file = file->moved_next) {
         if (!file->removed)
-            rc = folder_trim(&log->folder, part_of(PART_DATA, file->id), file->end[VIEW_LEO].size);
+            rc = log_dir_trim(&log->dir, part_of(PART_DATA, file->id), file->end[VIEW_LEO].size);
     }
     return rc;
 }
 
 int truncate_disk(struct log *log, uint64_t old_hw, bool save)
 {
-    struct ledger *ledger = &log->ledger;
-    if (ledger->at[VIEW_LEO].offset <= ledger->at[VIEW_HW].offset)
-        ledger_lower_hw(ledger);
+    struct log_summary *summary = &log->summary;
+    if (summary->at[VIEW_LEO].offset <= summary->at[VIEW_HW].offset)
+        log_summary_lower_hw(summary);
     log_publish(log);
     log_forget(log);
     merge_note_change(log, log->state.leo);
@@ -53,7 +54,7 @@ int truncate_disk(struct log *log, uint64_t old_hw, bool save)
     if (rc == 0)
         rc = withdraw_claims(log, old_hw);
     if (rc == 0)
-        rc = journal_cut(&log->journal, ledger->at[VIEW_LEO].index);
+        rc = journal_cut(&log->journal, summary->at[VIEW_LEO].index);
     return rc == 0 ? trim_files(log) : rc;
 }
 
@@ -65,19 +66,19 @@ static int cut_at_damage(struct log *log, uint64_t offset)
     problem_set(&problem, -EBADMSG,
                 "the journal in %s is damaged at offset %" PRIu64
                 ", so it is cut there and not at %" PRIu64,
-                log->folder.path, log->ledger.at[VIEW_LEO].offset, offset);
+                log->dir.path, log->summary.at[VIEW_LEO].offset, offset);
     problem_remedy(&problem, "the records are fetched again; check that disk");
     log_report(log, &problem);
     return log_mark_suspect(log);
 }
 
 /* Moves the ledger's LEO back to `offset`, or to damage below it, which sets `*save`. */
-static int rewind_ledger(struct log *log, uint64_t offset, bool *save)
+static int rewind_log_summary(struct log *log, uint64_t offset, bool *save)
 {
     if (offset < log->state.hw)
-        ledger_rewind_to_start(&log->ledger);
+        log_summary_rewind_to_start(&log->summary);
     else
-        ledger_rewind_to_hw(&log->ledger);
+        log_summary_rewind_to_hw(&log->summary);
 
     int rc = log_advance(log, VIEW_LEO, offset);
     if (rc == -EBADMSG) {
@@ -85,7 +86,7 @@ static int rewind_ledger(struct log *log, uint64_t offset, bool *save)
         rc = cut_at_damage(log, offset);
     }
     if (rc < 0)
-        ledger_rewind_to_hw(&log->ledger); /* What can be read must still make sense. */
+        log_summary_rewind_to_hw(&log->summary); /* What can be read must still make sense. */
     return rc;
 }
 
@@ -110,10 +111,10 @@ int log_truncate(struct log *log, uint64_t offset, bool save)
     uint64_t old_hw = log->state.hw;
     save |= offset < old_hw;
 
-    int rc = offset < log->state.leo ? rewind_ledger(log, offset, &save) : 0;
+    int rc = offset < log->state.leo ? rewind_log_summary(log, offset, &save) : 0;
     if (offset < old_hw)
-        log->state.horizon = offset;
-    epoch_cache_truncate_from_end(&log->epochs, (int64_t)log->ledger.at[VIEW_LEO].offset);
+        log->state.shown_hw = offset;
+    epoch_cache_truncate_from_end(&log->epochs, (int64_t)log->summary.at[VIEW_LEO].offset);
     log->epochs_dirty = true;
     log->bookmark_dirty = true;
 

@@ -5,7 +5,7 @@ static int explain(struct log *log, int rc, struct journal_place place, struct e
                    struct damage *damage)
 {
     if (rc == -EAGAIN)
-        return read_warm(log, cold);
+        return read_cached(log, cold);
     *damage = (struct damage){.kind = DAMAGE_ENTRY, .offset = place.offset};
     return -EBADMSG;
 }
@@ -23,7 +23,7 @@ int log_walk_next(struct log *log, struct log_walk *walk, bool wait, struct batc
     if (rc < 0)
         return explain(log, rc, place, cold, damage);
 
-    const struct ledger_file *file = ledger_file(&log->ledger, entry.batch.file);
+    const struct log_summary_file *file = log_summary_file(&log->summary, entry.batch.file);
     *batch = entry.batch;
     if (!file || file->removed)
         batch->flags |= BATCH_REMOVED;
@@ -36,7 +36,7 @@ int log_walk_seek_time(struct log *log, struct log_walk *walk, int64_t time_ms, 
 {
     struct journal_place place;
     struct extent cold = {0};
-    int rc = journal_find_time(&log->journal, time_ms, log->ledger.at[VIEW_HW].index, &place,
+    int rc = journal_find_time(&log->journal, time_ms, log->summary.at[VIEW_HW].index, &place,
                                wait ? NULL : &cold);
     if (rc < 0)
         return explain(log, rc, place, cold, damage);

@@ -158,7 +158,7 @@ static enum refusal create_file(struct step *step)
         return REFUSAL_ID_LIMIT;
 
     struct meta_file *file = memory_zeroed(sizeof *file);
-    step->id = file->lineage = file->id = step->metadata->next_file_id++;
+    step->id = file->chain = file->id = step->metadata->next_file_id++;
     file->partition = step->partition;
     file->attributes = new_attributes(command);
     metadata_add_file(step->metadata, file, command->name);
@@ -325,7 +325,7 @@ static enum refusal register_node(struct step *step)
     struct meta_node *node = metadata->nodes[command->origin];
     node->storage_id = command->storage_id;
     node->certificate_expiry_s = command->certificate_expiry_s;
-    node->presence = PRESENCE_LIVE;
+    node->state = NODE_LIVE;
     node->awaited = false;
     if (!command->format_1)
         cursor_table_upgrade(metadata);
@@ -350,15 +350,14 @@ static enum refusal register_node(struct step *step)
     return REFUSAL_NONE;
 }
 
-static enum refusal set_presence(struct step *step)
+static enum refusal set_node_state(struct step *step)
 {
     const struct command *command = step->command;
     struct meta_node *node = step->metadata->nodes[command->node];
-    if (!node || node->incarnation != command->node_incarnation ||
-        node->presence == PRESENCE_STOPPED)
+    if (!node || node->incarnation != command->node_incarnation || node->state == NODE_STOPPED)
         return REFUSAL_OUTDATED;
 
-    node->presence = command->presence;
+    node->state = command->state;
     review_all(step);
     return REFUSAL_NONE;
 }
@@ -410,7 +409,7 @@ static enum refusal hand_over(struct step *step)
     return REFUSAL_NONE;
 }
 
-static enum refusal revive(struct step *step)
+static enum refusal elect_recovered(struct step *step)
 {
     const struct command *command = step->command;
     const struct leadership *leadership = &step->partition->leadership;
@@ -421,9 +420,9 @@ static enum refusal revive(struct step *step)
     if (leadership->leader_epoch == LEADER_EPOCH_MAX)
         return REFUSAL_EPOCH_LIMIT;
 
-    cursor_table_revive(step->metadata, step->partition, command);
-    lineage_revive(step->partition, command->offset);
-    election_revive(step->metadata, step->partition, command->node, command->unclean);
+    cursor_table_on_recovery(step->metadata, step->partition, command);
+    rotation_chain_on_recovery(step->partition, command->offset);
+    election_elect_recovered(step->metadata, step->partition, command->node, command->unclean);
     step->change.every_lock = step->partition->cursors;
     step->change.partition = step->partition->id;
     return REFUSAL_NONE;
@@ -478,7 +477,7 @@ static enum refusal rotate_file(struct step *step)
         .size = command->size,
         .end_offset = command->offset,
     };
-    struct meta_file *successor = lineage_rotate(step->metadata, file, rotation);
+    struct meta_file *successor = rotation_chain_rotate(step->metadata, file, rotation);
     if (command->format_1)
         file->rotation.closed_ms = file->rotation.time_ms;
     struct attributes *fresh = &successor->attributes;
@@ -560,13 +559,13 @@ static const struct {
     [COMMAND_REASSIGN] = {reassign, true},
     [COMMAND_PREFER_LEADER] = {prefer_leader, true},
     [COMMAND_REGISTER] = {register_node, false},
-    [COMMAND_SET_PRESENCE] = {set_presence, false},
+    [COMMAND_SET_NODE_STATE] = {set_node_state, false},
     [COMMAND_SET_EXPIRY] = {set_expiry, false},
     [COMMAND_SET_FULL] = {set_full, false},
     [COMMAND_DRAIN] = {drain, true},
     [COMMAND_ALTER_ISR] = {alter_isr, true},
     [COMMAND_HAND_OVER] = {hand_over, true},
-    [COMMAND_REVIVE] = {revive, true},
+    [COMMAND_ELECT_RECOVERED] = {elect_recovered, true},
     [COMMAND_FINISH_MOVE] = {finish_move, true},
     [COMMAND_SUSPECT] = {suspect, true},
     [COMMAND_ROTATE_FILE] = {rotate_file, true},

@@ -13,7 +13,7 @@ enum field {
     PATCH = 1 << 5,
     REPLICAS = 1 << 6,
     NODE = 1 << 7,
-    PRESENCE = 1 << 8,
+    NODE_STATE = 1 << 8,
     FULL = 1 << 9,
     UNCLEAN = 1 << 10,
     VERSION = 1 << 11,
@@ -40,13 +40,13 @@ static const uint32_t fields_of[COMMAND_TYPE_COUNT] = {
     [COMMAND_REASSIGN] = PARTITION | REPLICAS,
     [COMMAND_PREFER_LEADER] = PARTITION | NODE,
     [COMMAND_REGISTER] = REGISTRATION,
-    [COMMAND_SET_PRESENCE] = NODE | PRESENCE,
+    [COMMAND_SET_NODE_STATE] = NODE | NODE_STATE,
     [COMMAND_SET_EXPIRY] = EXPIRY,
     [COMMAND_SET_FULL] = FULL,
     [COMMAND_DRAIN] = PARTITION,
     [COMMAND_ALTER_ISR] = PARTITION | VERSION | ISR,
     [COMMAND_HAND_OVER] = PARTITION | VERSION | NODE,
-    [COMMAND_REVIVE] = PARTITION | VERSION | NODE | UNCLEAN | POINT,
+    [COMMAND_ELECT_RECOVERED] = PARTITION | VERSION | NODE | UNCLEAN | POINT,
     [COMMAND_FINISH_MOVE] = PARTITION | VERSION,
     [COMMAND_SUSPECT] = PARTITION,
     [COMMAND_ROTATE_FILE] = PARTITION | VERSION | FILE_ID | FILE_END,
@@ -116,9 +116,9 @@ static void code_fields(struct codec *codec, struct command *command, uint32_t f
     }
     if (fields & NODE)
         codec_node(codec, &command->node);
-    if (fields & PRESENCE) {
+    if (fields & NODE_STATE) {
         codec_u32(codec, &command->node_incarnation);
-        codec_small(codec, &command->presence, PRESENCE_LIVE);
+        codec_small(codec, &command->state, NODE_LIVE);
     }
     if (fields & EXPIRY)
         codec_i64(codec, &command->certificate_expiry_s);

@@ -19,7 +19,7 @@ enum command_type {
 
     /* What nodes say of themselves and each other. */
     COMMAND_REGISTER, /* storage_id, certificate_expiry_s, rebooted, exceptions */
-    COMMAND_SET_PRESENCE, /* node, node_incarnation, presence */
+    COMMAND_SET_NODE_STATE, /* node, node_incarnation, presence */
     COMMAND_SET_EXPIRY, /* certificate_expiry_s */
     COMMAND_SET_FULL, /* full */
     COMMAND_DRAIN, /* partition: moves it off the nodes that are leaving */
@@ -28,7 +28,7 @@ enum command_type {
     COMMAND_ALTER_ISR, /* partition, version, isr */
     COMMAND_HAND_OVER, /* partition, version, node: ends the epoch; the leader may name itself */
     /* A leader from outside ISR and ELR, with its HW and its last epoch. */
-    COMMAND_REVIVE, /* partition, version, node, unclean, offset, epoch */
+    COMMAND_ELECT_RECOVERED, /* partition, version, node, unclean, offset, epoch */
     COMMAND_FINISH_MOVE, /* partition, version: drops the old replicas */
     COMMAND_SUSPECT, /* partition */
 
@@ -102,7 +102,7 @@ struct command {
 
     node_id node;
     uint32_t node_incarnation;
-    enum presence presence;
+    enum node_state state;
     bool full;
     bool unclean;
     uint64_t version;
@@ -150,7 +150,7 @@ enum refusal {
     REFUSAL_ADDRESS,
     REFUSAL_ADDRESS_TAKEN,
     REFUSAL_NODE_UP,
-    REFUSAL_HAS_HEIR,
+    REFUSAL_HAS_REPLACEMENT,
     REFUSAL_LAST_NODE,
     REFUSAL_MAJORITY,
     REFUSAL_LAST_REPLICA,

@@ -29,18 +29,18 @@ static uint64_t lowest_offset(const struct meta_file *file)
 
 static bool covers(const struct cursor_source *source, const struct meta_file *file)
 {
-    return file && file->lineage == source->lineage &&
+    return file && file->chain == source->chain &&
            (source->alone ? file->id == source->first : file->id >= source->first);
 }
 
 /* How many sources begin at or before this file. */
-static size_t search(const struct meta_cursor *cursor, uint64_t lineage, uint64_t file)
+static size_t search(const struct meta_cursor *cursor, uint64_t chain, uint64_t file)
 {
     size_t low = 0;
     for (size_t high = cursor_source_count(cursor); low < high;) {
         size_t middle = (low + high) / 2;
         const struct cursor_source *source = cursor_source_at(cursor, middle);
-        if (source->lineage > lineage || (source->lineage == lineage && source->first > file))
+        if (source->chain > chain || (source->chain == chain && source->first > file))
             high = middle;
         else
             low = middle + 1;
@@ -51,7 +51,7 @@ static size_t search(const struct meta_cursor *cursor, uint64_t lineage, uint64_
 static struct cursor_source *source_of(const struct meta_cursor *cursor,
                                        const struct meta_file *file)
 {
-    size_t count = search(cursor, file->lineage, file->id);
+    size_t count = search(cursor, file->chain, file->id);
     struct cursor_source *source = count ? cursor_source_at(cursor, count - 1) : NULL;
     return source && covers(source, file) ? source : NULL;
 }
@@ -60,7 +60,7 @@ const struct meta_file *cursor_source_newest(const struct metadata *metadata,
                                              const struct cursor_source *source)
 {
     return source->alone ? metadata_file(metadata, source->first)
-                         : lineage_newest(metadata, source->lineage);
+                         : rotation_chain_newest(metadata, source->chain);
 }
 
 static const struct meta_file *source_oldest(const struct metadata *metadata,
@@ -75,7 +75,7 @@ static const struct meta_file *source_oldest(const struct metadata *metadata,
 static void insert_source(struct metadata *metadata, struct meta_cursor *cursor,
                           struct cursor_source source)
 {
-    size_t place = search(cursor, source.lineage, source.first);
+    size_t place = search(cursor, source.chain, source.first);
     size_t later = cursor_source_count(cursor) - place;
     buffer_extend(&cursor->sources, sizeof source);
     memmove(cursor_source_at(cursor, place + 1), cursor_source_at(cursor, place),
@@ -103,7 +103,7 @@ static void add_source(struct metadata *metadata, struct meta_cursor *cursor,
         cursor->files_index = metadata->index;
     }
     struct cursor_source source = {
-        .lineage = file->lineage, .first = file->id, .index = index, .alone = file->rotated};
+        .chain = file->chain, .first = file->id, .index = index, .alone = file->rotated};
     insert_source(metadata, cursor, source);
 }
 
@@ -297,7 +297,7 @@ static void remove_from(struct metadata *metadata, struct meta_cursor *cursor,
     struct cursor_source *source = source_of(cursor, file);
     if (!source)
         return;
-    bool ended = lineage_intact(file);
+    bool ended = rotation_chain_intact(file);
     struct cursor_removal removal = {
         .file = file->id,
         .from = MAX(source->consumed, lowest_offset(file)),
@@ -350,9 +350,9 @@ void cursor_files_on_end(struct metadata *metadata, const struct meta_partition 
 
 /* Life cycle */
 
-void cursor_files_begin(struct metadata *metadata, struct meta_cursor *cursor, uint64_t lineage)
+void cursor_files_begin(struct metadata *metadata, struct meta_cursor *cursor, uint64_t chain)
 {
-    insert_source(metadata, cursor, (struct cursor_source){.lineage = lineage});
+    insert_source(metadata, cursor, (struct cursor_source){.chain = chain});
     const struct meta_file *named =
         cursor->file_name ? metadata_file_named(cursor->partition, cursor->file_name) : NULL;
     if (named)
@@ -372,7 +372,7 @@ void cursor_files_free(struct metadata *metadata, struct meta_cursor *cursor)
 
 static void code_source(struct codec *codec, struct cursor_source *source)
 {
-    codec_u64(codec, &source->lineage);
+    codec_u64(codec, &source->chain);
     codec_u64(codec, &source->first);
     codec_u64(codec, &source->consumed);
     codec_u64(codec, &source->index);
@@ -408,8 +408,8 @@ static bool can_come_next(const struct metadata *metadata, const struct meta_cur
         return false;
     size_t count = cursor_source_count(cursor);
     const struct cursor_source *last = count ? cursor_source_at(cursor, count - 1) : NULL;
-    return !last || last->lineage < source->lineage ||
-           (last->lineage == source->lineage && last->alone && last->first < source->first);
+    return !last || last->chain < source->chain ||
+           (last->chain == source->chain && last->alone && last->first < source->first);
 }
 
 void cursor_files_decode(struct codec *codec, struct metadata *metadata, struct meta_cursor *cursor)

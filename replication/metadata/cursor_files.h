@@ -23,7 +23,7 @@ enum {
 
 /* Files of one lineage, of which at least one exists. */
 struct cursor_source {
-    uint64_t lineage;
+    uint64_t chain;
     uint64_t first; /* The lowest id among them; 0 for the whole lineage. */
     uint64_t consumed; /* Their records below this, wherever the cursor stands. */
     uint64_t index; /* Of the rename that brought them in, or 0. Earlier holders do not see them. */
@@ -83,7 +83,7 @@ void cursor_files_on_end(struct metadata *metadata, const struct meta_partition 
 /* For cursor_table.c. */
 
 /* Gives a new cursor its lineage, and whichever file has its file name by now. */
-void cursor_files_begin(struct metadata *metadata, struct meta_cursor *cursor, uint64_t lineage);
+void cursor_files_begin(struct metadata *metadata, struct meta_cursor *cursor, uint64_t chain);
 void cursor_files_free(struct metadata *metadata, struct meta_cursor *cursor);
 
 /* A holder that took the cursor as of entry `index` has consumed all that it saw up to `offset`. */

@@ -60,10 +60,10 @@ void cursor_table_remove(struct metadata *metadata, struct meta_cursor *cursor)
 }
 
 static bool is_live(const struct metadata *metadata, const struct meta_partition *partition,
-                    uint64_t lineage)
+                    uint64_t chain)
 {
-    const struct meta_file *live = lineage_live(metadata, lineage);
-    return live && live->lineage == lineage && live->partition == partition;
+    const struct meta_file *live = rotation_chain_live(metadata, chain);
+    return live && live->chain == chain && live->partition == partition;
 }
 
 static enum refusal check_new(const struct metadata *metadata,
@@ -97,7 +97,7 @@ static enum refusal create(struct metadata *metadata, struct meta_partition *par
         .id = *id,
         .partition = partition,
         .owner = command->attributes.uid,
-        .offset = lineage_kept_from(metadata, command->file),
+        .offset = rotation_chain_kept_from(metadata, command->file),
         .epoch = NO_EPOCH,
         .reset_index = metadata->index,
     };
@@ -168,8 +168,8 @@ static void rewind_to(struct meta_cursor *cursor, uint64_t offset)
     cursor->shaken = true;
 }
 
-void cursor_table_revive(const struct metadata *metadata, struct meta_partition *partition,
-                         const struct command *command)
+void cursor_table_on_recovery(const struct metadata *metadata, struct meta_partition *partition,
+                              const struct command *command)
 {
     /* A leader that missed an earlier such election brings back what that one cut. Nothing says
      * where its log parts from the one that has been read since. */
@@ -214,7 +214,7 @@ struct cursor_names {
     uint32_t partition;
     char name[PARTITION_NAME_BYTES_MAX + 1];
     char file_name[FILE_NAME_BYTES_MAX + 1];
-    uint64_t lineage; /* Without a file name. */
+    uint64_t chain; /* Without a file name. */
 };
 
 static void code_cursor(struct codec *codec, struct meta_cursor *cursor, struct cursor_names *names)
@@ -228,7 +228,7 @@ static void code_cursor(struct codec *codec, struct meta_cursor *cursor, struct 
         codec_bool(codec, &cursor->overflowed);
     }
     if (!names->file_name[0])
-        codec_u64(codec, &names->lineage);
+        codec_u64(codec, &names->chain);
     codec_u32(codec, &cursor->owner);
     codec_u64(codec, &cursor->offset);
     codec_i32(codec, &cursor->epoch);
@@ -245,7 +245,7 @@ void cursor_table_encode(struct codec *codec, const struct metadata *metadata)
         if (each->file_name)
             snprintf(names.file_name, sizeof names.file_name, "%s", each->file_name);
         else
-            names.lineage = cursor_source_at(each, 0)->lineage;
+            names.chain = cursor_source_at(each, 0)->chain;
         code_cursor(codec, each, &names);
         if (each->file_name)
             cursor_files_encode(codec, each);
@@ -265,7 +265,7 @@ void cursor_table_decode(struct codec *codec, struct metadata *metadata)
         bool valid = value.id > previous && value.id < metadata->next_file_id && value.partition &&
                      check_new(metadata, value.partition, names.name) == REFUSAL_NONE &&
                      (names.file_name[0] ? metadata_valid_file_name(names.file_name)
-                                         : is_live(metadata, value.partition, names.lineage));
+                                         : is_live(metadata, value.partition, names.chain));
         if (!codec_require(codec, valid))
             return;
 
@@ -273,7 +273,7 @@ void cursor_table_decode(struct codec *codec, struct metadata *metadata)
         if (cursor->file_name)
             cursor_files_decode(codec, metadata, cursor);
         else
-            cursor_files_begin(metadata, cursor, names.lineage);
+            cursor_files_begin(metadata, cursor, names.chain);
         previous = value.id;
     }
 }

@@ -48,11 +48,11 @@ bool cursor_table_held(const struct metadata *metadata, const struct meta_cursor
 enum refusal cursor_table_apply(struct metadata *metadata, struct meta_partition *partition,
                                 const struct command *command, uint64_t *id);
 
-/* Before COMMAND_REVIVE changes the leadership. A stream can tell from a cursor's epoch how much of
- * it was cut, but only if the new leader had reached that epoch. Any other cursor returns to that
- * leader's HW, above which it may hold records that nobody has seen. */
-void cursor_table_revive(const struct metadata *metadata, struct meta_partition *partition,
-                         const struct command *command);
+/* Before COMMAND_ELECT_RECOVERED changes the leadership. A stream can tell from a cursor's epoch
+ * how much of it was cut, but only if the new leader had reached that epoch. Any other cursor
+ * returns to that leader's HW, above which it may hold records that nobody has seen. */
+void cursor_table_on_recovery(const struct metadata *metadata, struct meta_partition *partition,
+                              const struct command *command);
 
 /* The partition may have lost anything. A cursor without an epoch returns to the start. */
 void cursor_table_shake(const struct metadata *metadata, struct meta_partition *partition);

@@ -148,7 +148,7 @@ void election_reset_replica(const struct metadata *metadata, struct meta_partiti
     struct leadership *leadership = &partition->leadership;
     int slot = leadership_slot(leadership, id);
     assert(slot >= 0);
-    leadership->generations[slot] = generation;
+    leadership->replica_epochs[slot] = generation;
     leadership->version++;
 
     change_isr(partition, leadership->isr & ~nodeset_of(id));
@@ -197,8 +197,8 @@ void election_forget(const struct metadata *metadata, struct meta_partition *par
     election_renew(metadata, partition);
 }
 
-void election_revive(const struct metadata *metadata, struct meta_partition *partition, node_id id,
-                     bool unclean)
+void election_elect_recovered(const struct metadata *metadata, struct meta_partition *partition,
+                              node_id id, bool unclean)
 {
     struct leadership *leadership = &partition->leadership;
     assert(!leadership->leader && nodeset_has(metadata->live, id));

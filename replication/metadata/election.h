@@ -41,5 +41,5 @@ void election_forget(const struct metadata *metadata, struct meta_partition *par
                      nodeset gone);
 
 /* Begins a new epoch, in a partition without a leader, under a replica that may lack records. */
-void election_revive(const struct metadata *metadata, struct meta_partition *partition, node_id id,
-                     bool unclean);
+void election_elect_recovered(const struct metadata *metadata, struct meta_partition *partition,
+                              node_id id, bool unclean);

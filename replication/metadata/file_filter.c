@@ -3,41 +3,41 @@
 #include "replication/metadata/cursor_files.h"
 #include "replication/metadata/rotation_chain.h"
 
-struct selection selection_of(const struct meta_file *file)
+struct file_filter file_filter_of(const struct meta_file *file)
 {
-    return (struct selection){.id = file->rotated ? file->id : file->lineage,
-                              .lineage = !file->rotated};
+    return (struct file_filter){.id = file->rotated ? file->id : file->chain,
+                                .chain = !file->rotated};
 }
 
-uint64_t selection_from(const struct metadata *metadata, struct selection selection,
-                        const struct meta_file *file)
+uint64_t file_filter_from(const struct metadata *metadata, struct file_filter filter,
+                          const struct meta_file *file)
 {
-    if (selection.cursor) {
-        const struct meta_cursor *cursor = cursor_table_find(metadata, selection.cursor);
+    if (filter.cursor) {
+        const struct meta_cursor *cursor = cursor_table_find(metadata, filter.cursor);
         return cursor ? cursor_files_from(cursor, file) : NEVER;
     }
-    bool has = !selection.id || selection.id == (selection.lineage ? file->lineage : file->id);
+    bool has = !filter.id || filter.id == (filter.chain ? file->chain : file->id);
     return has ? 0 : NEVER;
 }
 
-const struct meta_file *selection_head(const struct metadata *metadata, struct selection selection)
+const struct meta_file *file_filter_head(const struct metadata *metadata, struct file_filter filter)
 {
-    return selection.lineage ? lineage_live(metadata, selection.id)
-                             : metadata_file(metadata, selection.id);
+    return filter.chain ? rotation_chain_live(metadata, filter.id)
+                        : metadata_file(metadata, filter.id);
 }
 
-bool selection_gone(const struct metadata *metadata, struct selection selection)
+bool file_filter_gone(const struct metadata *metadata, struct file_filter filter)
 {
-    if (selection.cursor)
-        return !cursor_table_find(metadata, selection.cursor);
-    return selection.id && !selection_head(metadata, selection);
+    if (filter.cursor)
+        return !cursor_table_find(metadata, filter.cursor);
+    return filter.id && !file_filter_head(metadata, filter);
 }
 
-uint64_t selection_kept_from(const struct metadata *metadata, uint32_t partition,
-                             struct selection selection)
+uint64_t file_filter_kept_from(const struct metadata *metadata, uint32_t partition,
+                               struct file_filter filter)
 {
-    if (!selection_is_all(selection))
-        return selection.lineage ? lineage_kept_from(metadata, selection.id) : 0;
+    if (!file_filter_is_all(filter))
+        return filter.chain ? rotation_chain_kept_from(metadata, filter.id) : 0;
 
     const struct meta_partition *meta = metadata_partition(metadata, partition);
     const struct meta_file *file = meta ? meta->files : NULL;

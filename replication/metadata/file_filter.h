@@ -5,37 +5,38 @@
 #include "replication/metadata/metadata.h"
 
 /* Zeroed, it selects every file. */
-struct selection {
+struct file_filter {
     uint64_t id;
-    bool lineage; /* Whether `id` is a lineage's or a single file's. */
+    bool chain; /* Whether `id` is a lineage's or a single file's. */
 
     /* If set, the cursor's files are selected, and `id` is only the one that was opened, or 0. */
     uint64_t cursor;
 };
 
-struct selection selection_of(const struct meta_file *file);
+struct file_filter file_filter_of(const struct meta_file *file);
 
-static inline bool selection_is_all(struct selection selection)
+static inline bool file_filter_is_all(struct file_filter filter)
 {
-    return !selection.id && !selection.cursor;
+    return !filter.id && !filter.cursor;
 }
 
 /* The offset from which it selects a file's records, or NEVER if it selects none. */
-uint64_t selection_from(const struct metadata *metadata, struct selection selection,
-                        const struct meta_file *file);
+uint64_t file_filter_from(const struct metadata *metadata, struct file_filter filter,
+                          const struct meta_file *file);
 
-static inline bool selection_has(const struct metadata *metadata, struct selection selection,
-                                 const struct meta_file *file)
+static inline bool file_filter_has(const struct metadata *metadata, struct file_filter filter,
+                                   const struct meta_file *file)
 {
-    return selection_from(metadata, selection, file) != NEVER;
+    return file_filter_from(metadata, filter, file) != NEVER;
 }
 
 /* The file by which it goes. NULL if that was removed, or for every file. */
-const struct meta_file *selection_head(const struct metadata *metadata, struct selection selection);
+const struct meta_file *file_filter_head(const struct metadata *metadata,
+                                         struct file_filter filter);
 
 /* Whether its file, or its cursor, was removed. */
-bool selection_gone(const struct metadata *metadata, struct selection selection);
+bool file_filter_gone(const struct metadata *metadata, struct file_filter filter);
 
 /* The offset below which retention has taken all of its records, or 0. */
-uint64_t selection_kept_from(const struct metadata *metadata, uint32_t partition,
-                             struct selection selection);
+uint64_t file_filter_kept_from(const struct metadata *metadata, uint32_t partition,
+                               struct file_filter filter);

@@ -102,21 +102,21 @@ static enum refusal check_departure(const struct metadata *metadata, node_id id,
 }
 
 /* What the node was to inherit passes to its own heir. */
-static void begin_leaving(struct metadata *metadata, node_id id, node_id heir)
+static void begin_leaving(struct metadata *metadata, node_id id, node_id replacement)
 {
     metadata->nodes[id]->leaving = true;
     NODESET_FOREACH(each, metadata->members) {
-        if (each == id || metadata->nodes[each]->heir == id)
-            metadata->nodes[each]->heir = heir;
+        if (each == id || metadata->nodes[each]->replacement == id)
+            metadata->nodes[each]->replacement = replacement;
     }
     metadata_derive_node_sets(metadata);
 }
 
-static void give_up(struct metadata *metadata, node_id id, node_id heir)
+static void give_up(struct metadata *metadata, node_id id, node_id replacement)
 {
     metadata->nodes[id]->lost = true;
-    metadata->nodes[id]->presence = PRESENCE_STOPPED;
-    begin_leaving(metadata, id, heir);
+    metadata->nodes[id]->state = NODE_STOPPED;
+    begin_leaving(metadata, id, replacement);
 }
 
 enum refusal membership_remove(struct metadata *metadata, const struct command *command,
@@ -174,8 +174,8 @@ static enum refusal check_replaceable(const struct metadata *metadata, node_id i
         return REFUSAL_NO_NODE;
     if (nodeset_has(metadata->live, id))
         return REFUSAL_NODE_UP;
-    if (metadata->nodes[id]->heir)
-        return REFUSAL_HAS_HEIR;
+    if (metadata->nodes[id]->replacement)
+        return REFUSAL_HAS_REPLACEMENT;
 
     /* It is shut out at once, so today's voters must be able to take its vote away without it. */
     if (!nodeset_is_majority(metadata->live, metadata->voters))
@@ -248,7 +248,7 @@ enum refusal membership_recover(struct metadata *metadata, const struct command 
     /* There may be nowhere left to go, so every removal that was under way is called off. */
     NODESET_FOREACH(id, metadata->members & ~metadata->lost) {
         metadata->nodes[id]->leaving = false;
-        metadata->nodes[id]->heir = 0;
+        metadata->nodes[id]->replacement = 0;
     }
     NODESET_FOREACH(id, command->lost)
         give_up(metadata, id, 0);

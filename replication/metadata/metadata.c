@@ -74,7 +74,7 @@ void metadata_derive_node_sets(struct metadata *metadata)
         const struct meta_node *node = metadata->nodes[id];
         nodeset one = nodeset_of(id);
         metadata->voters |= node->voter ? one : 0;
-        metadata->live |= node->presence == PRESENCE_LIVE ? one : 0;
+        metadata->live |= node->state == NODE_LIVE ? one : 0;
         metadata->full |= node->full ? one : 0;
         metadata->leaving |= node->leaving ? one : 0;
         metadata->lost |= node->lost ? one : 0;
@@ -131,7 +131,7 @@ void metadata_add_file(struct metadata *metadata, struct meta_file *file, const 
 {
     HASH_ADD(by_id, metadata->files, id, sizeof file->id, file);
     name_file(file, name);
-    lineage_link(metadata, file);
+    rotation_chain_link(metadata, file);
 }
 
 void metadata_rename_file(struct meta_file *file, const char *name)
@@ -143,7 +143,7 @@ void metadata_rename_file(struct meta_file *file, const char *name)
 void metadata_remove_file(struct metadata *metadata, struct meta_file *file)
 {
     assert(metadata->files);
-    lineage_unlink(metadata, file);
+    rotation_chain_unlink(metadata, file);
     unname_file(file);
     HASH_DELETE(by_id, metadata->files, file);
     free(file);

@@ -56,7 +56,7 @@ struct meta_file {
     uint64_t created_offset;
 
     /* See rotation_chain.h. */
-    uint64_t lineage;
+    uint64_t chain;
     uint64_t start_offset; /* Its records lie from here on: where its predecessor ended, or 0. */
     bool rotated;
     struct rotation rotation; /* If rotated. */
@@ -80,7 +80,7 @@ struct leadership {
     /* Per replica, the index of the command that last voided what was known of its log: its
      * node's registration, or its own suspicion. Progress reported before that counts for nothing.
      */
-    uint64_t generations[ASSIGNED_MAX];
+    uint64_t replica_epochs[ASSIGNED_MAX];
 
     node_id leader; /* In the ISR, or 0 when that is empty. */
     node_id successor; /* An ISR member to which the leader is asked to hand over, or 0. */
@@ -123,17 +123,17 @@ struct outcome {
     uint64_t id; /* What it created, or what already had the name. */
 };
 
-enum presence {
-    PRESENCE_STOPPED, /* Never started, or shut down: only a new incarnation brings it back. */
-    PRESENCE_FENCED,
-    PRESENCE_LIVE,
+enum node_state {
+    NODE_STOPPED, /* Never started, or shut down: only a new incarnation brings it back. */
+    NODE_FENCED,
+    NODE_LIVE,
 };
 
 struct meta_node {
     char address[ADDRESS_BYTES_MAX + 1];
     bool voter; /* As the quorum has committed it. */
     bool full; /* Its disk is down to the reserve. */
-    enum presence presence;
+    enum node_state state;
     uint32_t incarnation; /* Counts its starts. */
     uint64_t storage_id; /* 0 until it first registers. */
     int64_t certificate_expiry_s;
@@ -145,7 +145,7 @@ struct meta_node {
 
     /* A leaving node gets no new replica, and is shut out once it holds none. */
     bool leaving;
-    node_id heir; /* The member that takes over a leaving node's replicas, or 0 for any. */
+    node_id replacement; /* The member that takes over a leaving node's replicas, or 0 for any. */
     bool lost; /* It is leaving, and shut out already: it was replaced, or given up. */
     bool awaited; /* It was added, and has yet to register. */
     bool witness; /* It may vote, but holds no replica. */
@@ -165,7 +165,7 @@ struct metadata {
     node_id last_node_id;
     nodeset members;
     nodeset voters; /* Derived. */
-    nodeset live; /* Derived: the members that are PRESENCE_LIVE. */
+    nodeset live; /* Derived: the members that are NODE_LIVE. */
     nodeset full; /* Derived. */
     nodeset leaving; /* Derived. */
     nodeset lost; /* Derived. */
@@ -176,7 +176,7 @@ struct metadata {
     struct meta_partition *partitions; /* Hashed through by_id, in order of id. */
     struct meta_partition *partitions_by_name;
     struct meta_file *files; /* Hashed through by_id, in order of id. */
-    struct meta_lineage *lineages; /* Derived. */
+    struct meta_rotation_chain *chains; /* Derived. */
     struct meta_cursor *cursors; /* Hashed through by_id, in order of id. */
     size_t cursor_file_count; /* Derived from those: see cursor_files.h. */
     struct meta_lock *locks;

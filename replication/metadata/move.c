@@ -37,7 +37,7 @@ static void assign(struct metadata *metadata, struct leadership *leadership, con
     for (uint32_t i = 0; i < count; i++) {
         int slot = leadership_slot(&old, nodes[i]);
         leadership->replicas[i] = nodes[i];
-        leadership->generations[i] = slot >= 0 ? old.generations[slot] : metadata->index;
+        leadership->replica_epochs[i] = slot >= 0 ? old.replica_epochs[slot] : metadata->index;
     }
     metadata_count_replicas(metadata, leadership, 1);
 
@@ -168,9 +168,9 @@ bool move_copying(const struct metadata *metadata, const struct leadership *lead
 static node_id substitute(const struct metadata *metadata, node_id leaving, nodeset taken)
 {
     nodeset candidates = metadata_hosts(metadata) & ~taken;
-    node_id heir = metadata->nodes[leaving]->heir;
-    if (nodeset_has(candidates, heir))
-        candidates = nodeset_of(heir);
+    node_id replacement = metadata->nodes[leaving]->replacement;
+    if (nodeset_has(candidates, replacement))
+        candidates = nodeset_of(replacement);
     if (!candidates)
         return 0;
 

@@ -11,85 +11,85 @@ enum { SUFFIX_BYTES = sizeof ".20260301T120000.000Z" - 1 };
 #define STAMP_MS_MAX INT64_C(253402300799999)
 
 /* A file that has never been rotated has none of these. */
-struct meta_lineage {
+struct meta_rotation_chain {
     uint64_t id;
     struct meta_file *oldest, *newest;
     UT_hash_handle hh;
 };
 
-static struct meta_lineage *find(const struct metadata *metadata, uint64_t id)
+static struct meta_rotation_chain *find(const struct metadata *metadata, uint64_t id)
 {
-    struct meta_lineage *lineage;
-    HASH_FIND(hh, metadata->lineages, &id, sizeof id, lineage);
-    return lineage;
+    struct meta_rotation_chain *chain;
+    HASH_FIND(hh, metadata->chains, &id, sizeof id, chain);
+    return chain;
 }
 
 static bool stands_alone(const struct meta_file *file)
 {
-    return file->lineage == file->id && !file->rotated;
+    return file->chain == file->id && !file->rotated;
 }
 
-struct meta_file *lineage_oldest(const struct metadata *metadata, uint64_t lineage)
+struct meta_file *rotation_chain_oldest(const struct metadata *metadata, uint64_t chain)
 {
-    const struct meta_lineage *found = find(metadata, lineage);
-    return found ? found->oldest : metadata_file(metadata, lineage);
+    const struct meta_rotation_chain *found = find(metadata, chain);
+    return found ? found->oldest : metadata_file(metadata, chain);
 }
 
-struct meta_file *lineage_newest(const struct metadata *metadata, uint64_t lineage)
+struct meta_file *rotation_chain_newest(const struct metadata *metadata, uint64_t chain)
 {
-    const struct meta_lineage *found = find(metadata, lineage);
-    return found ? found->newest : metadata_file(metadata, lineage);
+    const struct meta_rotation_chain *found = find(metadata, chain);
+    return found ? found->newest : metadata_file(metadata, chain);
 }
 
-struct meta_file *lineage_live(const struct metadata *metadata, uint64_t lineage)
+struct meta_file *rotation_chain_live(const struct metadata *metadata, uint64_t chain)
 {
-    struct meta_file *newest = lineage_newest(metadata, lineage);
+    struct meta_file *newest = rotation_chain_newest(metadata, chain);
     return newest && !newest->rotated ? newest : NULL;
 }
 
-uint64_t lineage_kept_from(const struct metadata *metadata, uint64_t lineage)
+uint64_t rotation_chain_kept_from(const struct metadata *metadata, uint64_t chain)
 {
-    const struct meta_file *oldest = lineage_oldest(metadata, lineage);
+    const struct meta_file *oldest = rotation_chain_oldest(metadata, chain);
     return oldest ? oldest->start_offset : 0;
 }
 
-bool lineage_intact(const struct meta_file *file)
+bool rotation_chain_intact(const struct meta_file *file)
 {
     return file->rotated && file->rotation.epoch >= file->partition->leadership.unclean_epoch;
 }
 
-void lineage_link(struct metadata *metadata, struct meta_file *file)
+void rotation_chain_link(struct metadata *metadata, struct meta_file *file)
 {
     if (stands_alone(file))
         return;
 
-    struct meta_lineage *lineage = find(metadata, file->lineage);
-    if (lineage) {
-        file->predecessor = lineage->newest;
+    struct meta_rotation_chain *chain = find(metadata, file->chain);
+    if (chain) {
+        file->predecessor = chain->newest;
         file->predecessor->successor = file;
     } else {
-        lineage = memory_zeroed(sizeof *lineage);
-        lineage->id = file->lineage;
-        lineage->oldest = file;
-        HASH_ADD(hh, metadata->lineages, id, sizeof lineage->id, lineage);
+        chain = memory_zeroed(sizeof *chain);
+        chain->id = file->chain;
+        chain->oldest = file;
+        HASH_ADD(hh, metadata->chains, id, sizeof chain->id, chain);
     }
-    lineage->newest = file;
+    chain->newest = file;
     if (file->rotated)
         DL_APPEND2(file->partition->rotated, file, older, newer);
 }
 
-void lineage_unlink(struct metadata *metadata, struct meta_file *file)
+void rotation_chain_unlink(struct metadata *metadata, struct meta_file *file)
 {
     if (stands_alone(file))
         return;
 
-    struct meta_lineage *lineage = find(metadata, file->lineage);
-    assert(lineage);
-    *(file->predecessor ? &file->predecessor->successor : &lineage->oldest) = file->successor;
-    *(file->successor ? &file->successor->predecessor : &lineage->newest) = file->predecessor;
-    if (!lineage->oldest) {
-        HASH_DELETE(hh, metadata->lineages, lineage);
-        free(lineage);
+    struct meta_rotation_chain *chain = find(metadata, file->chain);
+    assert(chain);
+    *(file->predecessor ? &file->predecessor->successor : &chain->oldest) = file->successor;
+    *(file->successor ? &file->successor->predecessor : &chain->newest) = file->predecessor;
+    if (!chain->oldest) {
+        HASH_DELETE(hh, metadata->chains, chain);
+        free(chain);
     }
     if (file->rotated)
         DL_DELETE2(file->partition->rotated, file, older, newer);
@@ -122,15 +122,15 @@ static int64_t choose_name(const struct meta_file *file, int64_t time_ms,
     }
 }
 
-struct meta_file *lineage_rotate(struct metadata *metadata, struct meta_file *file,
-                                 struct rotation rotation)
+struct meta_file *rotation_chain_rotate(struct metadata *metadata, struct meta_file *file,
+                                        struct rotation rotation)
 {
     assert(!file->rotated);
     struct meta_file *successor = memory_zeroed(sizeof *successor);
     successor->id = metadata->next_file_id++;
     successor->partition = file->partition;
     successor->attributes = file->attributes;
-    successor->lineage = file->lineage;
+    successor->chain = file->chain;
     successor->start_offset = rotation.end_offset;
 
     char live_name[FILE_NAME_BYTES_MAX + 1];
@@ -139,16 +139,16 @@ struct meta_file *lineage_rotate(struct metadata *metadata, struct meta_file *fi
     rotation.time_ms = choose_name(file, rotation.time_ms, rotated_name);
     rotation.index = metadata->index;
 
-    lineage_unlink(metadata, file);
+    rotation_chain_unlink(metadata, file);
     file->rotated = true;
     file->rotation = rotation;
-    lineage_link(metadata, file);
+    rotation_chain_link(metadata, file);
     metadata_rename_file(file, rotated_name);
     metadata_add_file(metadata, successor, live_name);
     return successor;
 }
 
-void lineage_revive(struct meta_partition *partition, uint64_t hw)
+void rotation_chain_on_recovery(struct meta_partition *partition, uint64_t hw)
 {
     for (struct meta_file *file = partition->files; file; file = file->by_name.next) {
         file->start_offset = MIN(file->start_offset, hw);
@@ -156,17 +156,17 @@ void lineage_revive(struct meta_partition *partition, uint64_t hw)
     }
 }
 
-bool lineage_admits(const struct metadata *metadata, const struct meta_file *file)
+bool rotation_chain_admits(const struct metadata *metadata, const struct meta_file *file)
 {
     if (file->rotated && (file->rotation.time_ms < 0 || file->rotation.time_ms > STAMP_MS_MAX))
         return false;
-    if (file->lineage == 0 || file->lineage > file->id)
+    if (file->chain == 0 || file->chain > file->id)
         return false;
 
-    const struct meta_lineage *lineage = find(metadata, file->lineage);
-    if (!lineage)
-        return !metadata_file(metadata, file->lineage);
-    return lineage->newest->rotated && lineage->newest->partition == file->partition;
+    const struct meta_rotation_chain *chain = find(metadata, file->chain);
+    if (!chain)
+        return !metadata_file(metadata, file->chain);
+    return chain->newest->rotated && chain->newest->partition == file->partition;
 }
 
 static int compare_rotations(const struct meta_file *left, const struct meta_file *right)
@@ -175,7 +175,7 @@ static int compare_rotations(const struct meta_file *left, const struct meta_fil
            (left->rotation.index < right->rotation.index);
 }
 
-void lineage_sort_rotated(struct metadata *metadata)
+void rotation_chain_sort_rotated(struct metadata *metadata)
 {
     for (struct meta_partition *each = metadata->partitions; each; each = each->by_id.next)
         DL_SORT2(each->rotated, compare_rotations, older, newer);

@@ -14,33 +14,33 @@
 #include "replication/metadata/metadata.h"
 
 /* Each returns NULL if there is none, and costs a lookup or two. */
-struct meta_file *lineage_oldest(const struct metadata *metadata, uint64_t lineage);
-struct meta_file *lineage_newest(const struct metadata *metadata, uint64_t lineage);
-struct meta_file *lineage_live(const struct metadata *metadata, uint64_t lineage);
+struct meta_file *rotation_chain_oldest(const struct metadata *metadata, uint64_t chain);
+struct meta_file *rotation_chain_newest(const struct metadata *metadata, uint64_t chain);
+struct meta_file *rotation_chain_live(const struct metadata *metadata, uint64_t chain);
 
 /* The offset below which the lineage's records have been removed; 0 if it has lost no head. A gap
  * further on shows as a `start_offset` above the predecessor's `rotation.end_offset`. */
-uint64_t lineage_kept_from(const struct metadata *metadata, uint64_t lineage);
+uint64_t rotation_chain_kept_from(const struct metadata *metadata, uint64_t chain);
 
 /* Whether a rotated file's size and end offset still hold. An unclean election may have cut it. */
-bool lineage_intact(const struct meta_file *file);
+bool rotation_chain_intact(const struct meta_file *file);
 
 /* For the state machine and snapshots. */
 
 /* Renames a live file after the time of its rotation, and returns the new file with its name. */
-struct meta_file *lineage_rotate(struct metadata *metadata, struct meta_file *file,
-                                 struct rotation rotation);
+struct meta_file *rotation_chain_rotate(struct metadata *metadata, struct meta_file *file,
+                                        struct rotation rotation);
 
 /* A leader was elected that is only sure to have the records below `hw`. Offsets above that may be
  * used again, by any file. */
-void lineage_revive(struct meta_partition *partition, uint64_t hw);
+void rotation_chain_on_recovery(struct meta_partition *partition, uint64_t hw);
 
 /* Whether a file from a snapshot can come next in its lineage. */
-bool lineage_admits(const struct metadata *metadata, const struct meta_file *file);
+bool rotation_chain_admits(const struct metadata *metadata, const struct meta_file *file);
 
 /* Puts each partition's rotated files in order, once a snapshot's are all there. */
-void lineage_sort_rotated(struct metadata *metadata);
+void rotation_chain_sort_rotated(struct metadata *metadata);
 
 /* For metadata.c, as a file comes and goes. */
-void lineage_link(struct metadata *metadata, struct meta_file *file);
-void lineage_unlink(struct metadata *metadata, struct meta_file *file);
+void rotation_chain_link(struct metadata *metadata, struct meta_file *file);
+void rotation_chain_unlink(struct metadata *metadata, struct meta_file *file);

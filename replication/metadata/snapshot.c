@@ -48,12 +48,12 @@ static void code_node(struct codec *codec, struct meta_node *node)
     codec_bool(codec, &node->voter);
     codec_bool(codec, &node->full);
     codec_bool(codec, &node->leaving);
-    codec_node(codec, &node->heir);
+    codec_node(codec, &node->replacement);
     codec_bool(codec, &node->lost);
     codec_bool(codec, &node->awaited);
     codec_bool(codec, &node->witness);
     codec_require(codec, node->leaving || !node->lost);
-    codec_small(codec, &node->presence, PRESENCE_LIVE);
+    codec_small(codec, &node->state, NODE_LIVE);
     codec_u32(codec, &node->incarnation);
     codec_u64(codec, &node->storage_id);
     codec_i64(codec, &node->certificate_expiry_s);
@@ -71,7 +71,7 @@ static void code_leadership(struct codec *codec, struct leadership *leadership)
     codec_small(codec, &leadership->replica_count, ASSIGNED_MAX);
     for (uint32_t i = 0; i < leadership->replica_count; i++) {
         codec_node(codec, &leadership->replicas[i]);
-        codec_u64(codec, &leadership->generations[i]);
+        codec_u64(codec, &leadership->replica_epochs[i]);
     }
     codec_node(codec, &leadership->leader);
     codec_node(codec, &leadership->successor);
@@ -124,7 +124,7 @@ static void code_file(struct codec *codec, struct meta_file *file, uint32_t *par
     codec_u64(codec, &file->mtime_size);
     if (codec->version >= 2)
         codec_u64(codec, &file->created_offset);
-    codec_u64(codec, &file->lineage);
+    codec_u64(codec, &file->chain);
     codec_u64(codec, &file->start_offset);
     codec_bool(codec, &file->rotated);
     if (file->rotated)
@@ -209,12 +209,12 @@ static void decode_files(struct codec *codec, struct metadata *metadata)
         file.partition = metadata_partition(metadata, partition);
         bool valid = file.id > previous && file.id < metadata->next_file_id && file.partition &&
                      metadata_valid_file_name(name) && !metadata_file_named(file.partition, name) &&
-                     lineage_admits(metadata, &file);
+                     rotation_chain_admits(metadata, &file);
         if (codec_require(codec, valid))
             metadata_add_file(metadata, memory_copy(&file, sizeof file), name);
         previous = file.id;
     }
-    lineage_sort_rotated(metadata);
+    rotation_chain_sort_rotated(metadata);
 }
 
 int snapshot_decode(struct slice input, struct metadata **out)
@@ -230,8 +230,8 @@ int snapshot_decode(struct slice input, struct metadata **out)
         struct meta_node *node = metadata_add_node(metadata, id);
         code_node(&codec, node);
         codec_require(&codec, membership_valid_address(node->address));
-        codec_require(&codec, !node->heir || (node->leaving && node->heir != id &&
-                                              nodeset_has(members, node->heir)));
+        codec_require(&codec, !node->replacement || (node->leaving && node->replacement != id &&
+                                                     nodeset_has(members, node->replacement)));
     }
     metadata_derive_node_sets(metadata);
     decode_partitions(&codec, metadata);

@@ -7,7 +7,7 @@
 #include "replication/quorum/quorum_recovery.h"
 #include "replication/replica/storage.h"
 
-struct rescue {
+struct cluster_recovery {
     struct storage storage;
     const char *node_directory;
     struct version_table versions;
@@ -18,11 +18,11 @@ struct rescue {
 };
 
 /* Close it even if this fails. It writes only what a start of the node would mend. */
-int rescue_open(struct rescue *rescue, struct disk *disk, const char *node_directory,
-                const char *directory, const struct cluster *cluster, node_id self,
-                struct problem *problem);
-void rescue_close(struct rescue *rescue);
+int cluster_recovery_open(struct cluster_recovery *recovery, struct disk *disk,
+                          const char *node_directory, const char *directory,
+                          const struct cluster *cluster, node_id self, struct problem *problem);
+void cluster_recovery_close(struct cluster_recovery *recovery);
 
 /* Gives up every member but this node and the survivors, as of the node's next start. */
-int rescue_commit(struct rescue *rescue, nodeset survivors, int64_t time_ns,
-                  struct problem *problem);
+int cluster_recovery_commit(struct cluster_recovery *recovery, nodeset survivors, int64_t time_ns,
+                            struct problem *problem);

@@ -3,8 +3,8 @@
 #include "replication/base/text.h"
 #include "replication/node/internal.h"
 
-void outlook_explain_covered_files(node_id id, const struct covered_files *files,
-                                   struct problem *problem)
+void cluster_status_explain_covered_files(node_id id, const struct covered_files *files,
+                                          struct problem *problem)
 {
     struct escaped_text example = text_escape(files->example);
     if (files->count == 1)
@@ -25,31 +25,32 @@ void node_set_covered_files(struct node *node, const struct covered_files *found
     if (!news)
         return;
     struct problem problem;
-    outlook_explain_covered_files(node->host.self, found, &problem);
+    cluster_status_explain_covered_files(node->host.self, found, &problem);
     node_report(node, 0, NULL, &problem);
 }
 
-struct vitals outlook_own_vitals(const struct node *node)
+struct node_health cluster_status_own_node_health(const struct node *node)
 {
-    struct vitals vitals = {.disk_percent = node->space.percent, .disk_inodes = node->space.inodes};
-    vitals.disk_high = vitals.disk_percent >= node->options.disk_warn_percent;
-    vitals.clock = cluster_clock_report(&node->host.cluster_clock);
-    vitals.covered_files = node->options.covered_files;
-    if (node->injury_count == 0)
-        return vitals;
+    struct node_health health = {.disk_percent = node->space.percent,
+                                 .disk_inodes = node->space.inodes};
+    health.disk_high = health.disk_percent >= node->options.disk_warn_percent;
+    health.clock = cluster_clock_report(&node->host.cluster_clock);
+    health.covered_files = node->options.covered_files;
+    if (node->repair_task_count == 0)
+        return health;
 
     for (const struct local *local = node->locals; local; local = local->hh.next) {
-        if (local->injuries && vitals.damaged_count++ == 0)
-            vitals.damaged_partition = local->partition.id;
+        if (local->repair_tasks && health.damaged_count++ == 0)
+            health.damaged_partition = local->partition.id;
     }
-    return vitals;
+    return health;
 }
 
-void node_outlook(const struct node *node, struct outlook *outlook)
+void node_cluster_status(const struct node *node, struct cluster_status *cluster_status)
 {
     node_id self = node->host.self;
     const struct cluster_clock *clock = &node->host.cluster_clock;
-    *outlook = (struct outlook){
+    *cluster_status = (struct cluster_status){
         .now_s = node_wall_s(node),
         .founded_s = node->founded_ns / NS_PER_MS / 1000,
         .clocks_decide = clock->decisive,
@@ -59,17 +60,17 @@ void node_outlook(const struct node *node, struct outlook *outlook)
         .stalled = peers_stalled(node),
     };
     NODESET_FOREACH(id, node->metadata->members) {
-        outlook->certificate_expiry_s[id] = node->metadata->nodes[id]->certificate_expiry_s;
-        if (!nodeset_has(outlook->up, id))
+        cluster_status->certificate_expiry_s[id] = node->metadata->nodes[id]->certificate_expiry_s;
+        if (!nodeset_has(cluster_status->up, id))
             continue;
-        outlook->vitals[id] = node->peers[id].vitals;
-        outlook->clock_error_ms[id] = cluster_clock_error_ms(clock, id);
+        cluster_status->health[id] = node->peers[id].health;
+        cluster_status->clock_error_ms[id] = cluster_clock_error_ms(clock, id);
     }
 
     /* A node whose certificate has expired may never have got to tell the cluster so. */
-    outlook->certificate_expiry_s[self] = node->options.certificate_expiry_s;
-    outlook->vitals[self] = outlook_own_vitals(node);
-    outlook->clock_error_ms[self] = outlook->vitals[self].clock.error_ms;
+    cluster_status->certificate_expiry_s[self] = node->options.certificate_expiry_s;
+    cluster_status->health[self] = cluster_status_own_node_health(node);
+    cluster_status->clock_error_ms[self] = cluster_status->health[self].clock.error_ms;
 }
 
 struct node_figures node_figures(const struct node *node)
@@ -84,12 +85,12 @@ struct node_figures node_figures(const struct node *node)
         .stored_bytes = node->host.stored_bytes,
         .queued_bytes = node->host.queued_bytes,
         .error_count = node->errors.count,
-        .tally = &node->host.tally,
+        .stats = &node->host.stats,
     };
 }
 
-const struct partition_tally *node_partition_tally(const struct node *node, uint32_t partition)
+const struct partition_stats *node_partition_stats(const struct node *node, uint32_t partition)
 {
     const struct local *local = local_find(node, partition);
-    return local ? &local->partition.tally : NULL;
+    return local ? &local->partition.stats : NULL;
 }

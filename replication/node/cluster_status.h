@@ -7,7 +7,7 @@
 
 enum { DAY_SECONDS = 24 * 60 * 60, CERTIFICATE_NOTICE_S = 30 * DAY_SECONDS };
 
-struct outlook {
+struct cluster_status {
     int64_t now_s; /* Since 1970. */
     int64_t founded_s;
     bool clocks_decide; /* Enough of them are known to tell which one is off. */
@@ -17,16 +17,16 @@ struct outlook {
     nodeset stalled; /* They answer, but say that their disk or their metadata is stuck. */
 
     /* By node id. */
-    struct vitals vitals[NODES_MAX + 1]; /* Zeros unless it is up, or is this node. */
+    struct node_health health[NODES_MAX + 1]; /* Zeros unless it is up, or is this node. */
     int64_t certificate_expiry_s[NODES_MAX + 1]; /* 0 until it first starts. */
     int64_t clock_error_ms[NODES_MAX + 1]; /* Ahead of the cluster's time. 0 as for `vitals`. */
 };
 
-void node_outlook(const struct node *node, struct outlook *outlook);
+void node_cluster_status(const struct node *node, struct cluster_status *cluster_status);
 
 /* In the same words for the node's log and for health. */
-void outlook_explain_covered_files(node_id id, const struct covered_files *files,
-                                   struct problem *problem);
+void cluster_status_explain_covered_files(node_id id, const struct covered_files *files,
+                                          struct problem *problem);
 
 struct node_figures {
     uint64_t disk_used_bytes;
@@ -37,10 +37,10 @@ struct node_figures {
     uint64_t stored_bytes;
     uint64_t queued_bytes;
     uint64_t error_count;
-    const struct node_tally *tally;
+    const struct node_stats *stats;
 };
 
 struct node_figures node_figures(const struct node *node);
 
 /* NULL if the node has not taken up that partition. */
-const struct partition_tally *node_partition_tally(const struct node *node, uint32_t partition);
+const struct partition_stats *node_partition_stats(const struct node *node, uint32_t partition);

@@ -60,7 +60,7 @@ const struct storage_chain *node_storage_chain(const struct node *node);
 /* Opens and recovers the replicas. After this the node answers calls, with or without peers. */
 int node_start(struct node *node, struct problem *problem);
 
-void node_on_quorum(struct node *node, const struct quorum_note *note);
+void node_on_quorum(struct node *node, const struct quorum_event *note);
 struct network_receiver node_receiver(struct node *node);
 
 /* The host has loaded another certificate. */

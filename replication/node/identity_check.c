@@ -72,7 +72,7 @@ static int check_storage(const struct node_options *options, const struct storag
     const char *fault = "was wiped or replaced";
     if (identity->has_quorum_store) {
         struct version_table table;
-        struct seal_pair file = version_store_file(options->disk, storage->directory);
+        struct two_copy_file file = version_store_file(options->disk, storage->directory);
         if (version_store_read(&file, identity->storage_id, identity->incarnation, false, &table,
                                problem) < 0)
             return problem->code;
@@ -84,8 +84,8 @@ static int check_storage(const struct node_options *options, const struct storag
     return advise(options->cluster->home, options->mount_point, options->self, problem);
 }
 
-int vetting_check_directory(const struct node_options *options,
-                            const struct storage_identity *claim, struct problem *problem)
+int identity_check_check_directory(const struct node_options *options,
+                                   const struct storage_identity *claim, struct problem *problem)
 {
     struct storage_version joined;
     int rc = version_store_read_joined(options->disk, options->node_directory, &joined);
@@ -107,12 +107,12 @@ int vetting_check_directory(const struct node_options *options,
 
 /* Peers */
 
-void vetting_start(struct node *node)
+void identity_check_start(struct node *node)
 {
-    node->vetting.deadline_ms = node_now(node) + PATIENCE_MS;
+    node->identity_check.deadline_ms = node_now(node) + OUTAGE_TIMEOUT_MS;
 }
 
-bool vetting_genuine(const struct node *node, node_id peer, enum lane lane)
+bool identity_check_genuine(const struct node *node, node_id peer, enum lane lane)
 {
     struct storage_version known = versions_known(node, peer);
     return storage_chain_contains(&node->peers[peer].chain[lane], &known);
@@ -129,7 +129,7 @@ static void on_link_up(struct node *node, const struct link_event *event)
         struct storage_version met = storage_chain_latest(chain);
         versions_learn(node, event->peer, &met);
     }
-    if (event->lane != LANE_CONTROL || vetting_genuine(node, event->peer, LANE_CONTROL))
+    if (event->lane != LANE_CONTROL || identity_check_genuine(node, event->peer, LANE_CONTROL))
         return;
 
     struct problem problem;
@@ -139,30 +139,30 @@ static void on_link_up(struct node *node, const struct link_event *event)
     node_report(node, 0, NULL, &problem);
 }
 
-void vetting_on_link(struct node *node, const struct link_event *event)
+void identity_check_on_link(struct node *node, const struct link_event *event)
 {
-    struct vetting *vetting = &node->vetting;
+    struct identity_check *identity_check = &node->identity_check;
     if (event->change == LINK_UP)
         on_link_up(node, event);
     else if (event->change == LINK_CONTESTED)
-        vetting->deadline_ms = node_now(node) + CONTEST_MS;
+        identity_check->deadline_ms = node_now(node) + CONTEST_MS;
     else if (event->change == LINK_DUPLICATE && !node->host.registered)
         refuse_duplicate(node, event->peer);
 }
 
-bool vetting_on_heartbeat(struct node *node, node_id peer, const struct message *message)
+bool identity_check_on_heartbeat(struct node *node, node_id peer, const struct message *message)
 {
     const struct heartbeat *heartbeat = &message->heartbeat;
     if (!storage_chain_contains(node_storage_chain(node), &heartbeat->your_version)) {
         refuse(node, &heartbeat->your_version);
         return true;
     }
-    node->vetting.answered |= nodeset_of(peer);
+    node->identity_check.answered |= nodeset_of(peer);
     versions_learn(node, peer, &heartbeat->version);
     return message->payload.size == 0 || versions_learn_peers(node, message->payload);
 }
 
-void vetting_on_applied(struct node *node)
+void identity_check_on_applied(struct node *node)
 {
     const struct meta_node *meta = node->metadata->nodes[node->host.self];
     if (!meta)
@@ -178,23 +178,24 @@ void vetting_on_applied(struct node *node)
 
 static bool awaits_a_peer(const struct node *node)
 {
-    NODESET_FOREACH(id, node->members.roster.members & ~node->vetting.answered) {
+    NODESET_FOREACH(id, node->members.roster.members & ~node->identity_check.answered) {
         const struct peer *peer = &node->peers[id];
-        bool false_peer = peer->linked[LANE_CONTROL] && !vetting_genuine(node, id, LANE_CONTROL);
+        bool false_peer =
+            peer->linked[LANE_CONTROL] && !identity_check_genuine(node, id, LANE_CONTROL);
         if (id != node->host.self && !peer->refused && !false_peer)
             return true;
     }
     return false;
 }
 
-uint64_t vetting_step(struct node *node)
+uint64_t identity_check_step(struct node *node)
 {
-    struct vetting *vetting = &node->vetting;
-    if (vetting->passed)
+    struct identity_check *identity_check = &node->identity_check;
+    if (identity_check->passed)
         return NEVER;
-    if (node_now(node) < vetting->deadline_ms && awaits_a_peer(node))
-        return vetting->deadline_ms;
-    vetting->passed = true;
-    links_on_vetted(node);
+    if (node_now(node) < identity_check->deadline_ms && awaits_a_peer(node))
+        return identity_check->deadline_ms;
+    identity_check->passed = true;
+    links_on_identity_checked(node);
     return NEVER;
 }

@@ -12,27 +12,27 @@ struct node;
 struct node_options;
 struct storage_identity;
 
-struct vetting {
+struct identity_check {
     bool passed;
     nodeset answered;
     uint64_t deadline_ms; /* For the others. */
 };
 
 /* Comes before the storage is opened, so that a wrong data directory is left as it is. */
-int vetting_check_directory(const struct node_options *options,
-                            const struct storage_identity *claim, struct problem *problem);
+int identity_check_check_directory(const struct node_options *options,
+                                   const struct storage_identity *claim, struct problem *problem);
 
-void vetting_start(struct node *node);
+void identity_check_start(struct node *node);
 
 /* Whether the process at the other end of a link has the storage that is known for that peer. */
-bool vetting_genuine(const struct node *node, node_id peer, enum lane lane);
+bool identity_check_genuine(const struct node *node, node_id peer, enum lane lane);
 
-void vetting_on_link(struct node *node, const struct link_event *event);
+void identity_check_on_link(struct node *node, const struct link_event *event);
 
 /* From a genuine peer. Returns whether it made sense. */
-bool vetting_on_heartbeat(struct node *node, node_id peer, const struct message *message);
+bool identity_check_on_heartbeat(struct node *node, node_id peer, const struct message *message);
 
 /* Stops the node if the metadata knows its id as another storage, or as a later start. */
-void vetting_on_applied(struct node *node);
+void identity_check_on_applied(struct node *node);
 
-uint64_t vetting_step(struct node *node);
+uint64_t identity_check_step(struct node *node);

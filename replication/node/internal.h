@@ -15,7 +15,7 @@
 
 enum {
     /* How long a reader, or a change of names, waits for a node that is silent. */
-    PATIENCE_MS = 1000,
+    OUTAGE_TIMEOUT_MS = 1000,
 
     /* How long a user's command waits for a controller. */
     COMMAND_TIMEOUT_MS = 5000,
@@ -43,7 +43,7 @@ struct peer {
     uint32_t incarnation; /* 0 until it has said so on this link. */
     uint32_t pause_count;
     bool stalled;
-    struct vitals vitals;
+    struct node_health health;
 
     /* On the controller: the command that fences or unfences it. */
     struct node *node;
@@ -60,9 +60,9 @@ struct proposals {
 };
 
 struct locks {
-    struct claim *claims; /* Hashed by subject. */
-    struct claim *unreviewed;
-    struct claim *postponed; /* Until fewer commands are under way. */
+    struct lock_state *states; /* Hashed by subject. */
+    struct lock_state *unreviewed;
+    struct lock_state *postponed; /* Until fewer commands are under way. */
     uint32_t command_count;
 };
 
@@ -124,7 +124,7 @@ struct node {
     char *mount_point;
     struct storage storage;
     struct versions versions;
-    struct vetting vetting;
+    struct identity_check identity_check;
     struct pause pause;
     struct sizes sizes;
     struct log_store *store;
@@ -158,21 +158,21 @@ struct node {
     struct local *awake;
     struct local *timed;
     uint64_t timed_ms; /* No later than the earliest deadline on that list. */
-    uint32_t revivals;
-    uint32_t injury_count;
+    uint32_t recovery_count;
+    uint32_t repair_task_count;
 
     struct proposals proposals;
     struct locks locks;
     struct consumer *consumers;
-    struct request *requests;
-    uint64_t last_request_id;
+    struct rpc *rpcs;
+    uint64_t last_rpc_id;
     struct wait *waits;
     struct loopback *loopback; /* Messages to itself. */
     struct buffer scratch;
     struct space space;
     struct drain drain;
     struct expiry expiry;
-    struct growths growths;
+    struct append_watches append_watches;
     struct notifier notifier;
     struct errors errors;
 };
@@ -200,7 +200,7 @@ void links_send(struct node *node, node_id peer, struct message *message);
 void links_on_applied(struct node *node);
 
 /* Begins what waited for vetting. */
-void links_on_vetted(struct node *node);
+void links_on_identity_checked(struct node *node);
 
 void links_step(struct node *node);
 void links_close(struct node *node);
@@ -258,7 +258,7 @@ uint64_t members_step(struct node *node);
 /* metadata_listener.c */
 
 /* Opens the logs and registers, as soon as the metadata is new enough. */
-int catalog_attach(struct node *node, struct problem *problem);
+int metadata_listener_attach(struct node *node, struct problem *problem);
 
 /* registration.c */
 
@@ -285,7 +285,7 @@ uint64_t proposals_step(struct node *node);
 /* admin.c */
 
 /* Ends the call when every live node has applied what this one has, or has been silent too long. */
-void admin_await_spread(struct node *node, struct call *call);
+void metadata_barrier_start(struct node *node, struct call *call);
 
 /* locks.c */
 
@@ -315,7 +315,7 @@ void expiry_review(struct node *node);
 
 /* cluster_status.c */
 
-struct vitals outlook_own_vitals(const struct node *node);
+struct node_health cluster_status_own_node_health(const struct node *node);
 
 /* shutdown.c */
 

@@ -22,18 +22,18 @@ static struct node *node_of(struct partition_host *host)
 static bool genuine(const struct node *node, node_id peer, enum lane lane)
 {
     return !nodeset_has(roster_shut_out(&node->members.roster), peer) &&
-           vetting_genuine(node, peer, lane);
+           identity_check_genuine(node, peer, lane);
 }
 
-static bool awaits_vetting(const struct node *node, enum message_type type)
+static bool awaits_identity_check(const struct node *node, enum message_type type)
 {
-    return !node->vetting.passed && (type == MESSAGE_RAFT || type == MESSAGE_PROPOSE);
+    return !node->identity_check.passed && (type == MESSAGE_RAFT || type == MESSAGE_PROPOSE);
 }
 
-static void post_quorum(struct node *node, enum quorum_note_kind kind, node_id peer,
+static void post_quorum(struct node *node, enum quorum_event_kind kind, node_id peer,
                         struct slice bytes)
 {
-    struct quorum_note note = {.kind = kind, .peer = peer, .bytes = bytes};
+    struct quorum_event note = {.kind = kind, .peer = peer, .bytes = bytes};
     node->options.quorum.post(node->options.quorum.context, &note);
 }
 
@@ -41,12 +41,12 @@ static void post_quorum(struct node *node, enum quorum_note_kind kind, node_id p
 static bool dispatch(struct node *node, node_id from, const struct message *message)
 {
     struct command command;
-    if (awaits_vetting(node, message->type))
+    if (awaits_identity_check(node, message->type))
         return true;
     switch (message->type) {
     case MESSAGE_HEARTBEAT:
         pause_on_heartbeat(node, from, &message->heartbeat);
-        return vetting_on_heartbeat(node, from, message);
+        return identity_check_on_heartbeat(node, from, message);
     case MESSAGE_RAFT:
         post_quorum(node, QUORUM_MESSAGE, from, message->payload);
         return true;
@@ -56,26 +56,26 @@ static bool dispatch(struct node *node, node_id from, const struct message *mess
         post_quorum(node, QUORUM_PROPOSE, from, message->payload);
         return true;
     case MESSAGE_REPLY:
-        requests_on_reply(node, from, message);
+        rpcs_on_reply(node, from, message);
         return true;
     default:
         break;
     }
 
     struct local *local = local_find(node, message->partition);
-    if (message->type == MESSAGE_GROWTH || message->type == MESSAGE_GROWN) {
+    if (message->type == MESSAGE_WATCH || message->type == MESSAGE_WATCH_REPLY) {
         if (local)
-            growth_on_message(local, from, message);
+            append_watch_on_message(local, from, message);
         return true;
     }
     if (!local)
-        leader_refuse(&node->host, from, message, VERDICT_RETRY);
-    else if (message->type == MESSAGE_QUERY)
-        vigils_on_query(local, from, message);
+        leader_refuse(&node->host, from, message, ERROR_RETRY);
+    else if (message->type == MESSAGE_CONSUMER_FETCH)
+        delayed_fetches_on_request(local, from, message);
     else if (message->type == MESSAGE_VERIFY)
         scrub_on_request(local, from, &message->request);
-    else if (message->type >= MESSAGE_ASK && message->type != MESSAGE_SYNC)
-        answers_on_request(local, from, message);
+    else if (message->type >= MESSAGE_STAT && message->type != MESSAGE_SYNC)
+        rpc_handlers_on_request(local, from, message);
     else
         partition_on_message(&local->partition, from, message);
     return true;
@@ -100,7 +100,7 @@ static void send_to_self(struct node *node, const struct message *message)
 
 void links_send(struct node *node, node_id peer, struct message *message)
 {
-    if (node->closing || node->failure.code || awaits_vetting(node, message->type))
+    if (node->closing || node->failure.code || awaits_identity_check(node, message->type))
         return;
     message->index = node->metadata->index;
     if (peer == node->host.self) {
@@ -195,13 +195,13 @@ static void on_data_link(struct node *node, node_id id, bool up)
         return;
     }
 
-    requests_on_link(node, id);
+    rpcs_on_link(node, id);
     for (struct local *local = node->locals; local; local = local->hh.next) {
         partition_on_link(&local->partition, id);
-        vigils_forget(local, nodeset_of(id));
-        growth_on_link(local, id);
+        delayed_fetches_forget(local, nodeset_of(id));
+        append_watch_on_link(local, id);
         if (up && local->partition.leadership.leader == id)
-            sight_on_hope(local);
+            leader_probe_cancel(local);
     }
 }
 
@@ -222,11 +222,11 @@ static void on_control_up(struct node *node, node_id id)
     if (!genuine(node, id, LANE_CONTROL))
         return;
     node->peers[id].heard_ms = node_now(node);
-    if (node->vetting.passed)
+    if (node->identity_check.passed)
         meet(node, id);
 }
 
-void links_on_vetted(struct node *node)
+void links_on_identity_checked(struct node *node)
 {
     proposals_resend(node);
     for (node_id id = 1; id <= NODES_MAX; id++) {
@@ -239,7 +239,7 @@ static void on_link(void *context, const struct link_event *event)
 {
     struct node *node = context;
     struct peer *peer = &node->peers[event->peer];
-    vetting_on_link(node, event);
+    identity_check_on_link(node, event);
     if (event->change == LINK_CONTESTED || event->change == LINK_DUPLICATE)
         return;
     if (event->change == LINK_DRAINED) {

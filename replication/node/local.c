@@ -30,8 +30,8 @@ static struct local *create(struct node *node, const struct meta_partition *meta
     local->name = memory_string(meta->name);
     local->deadline_ms = NEVER;
     local->leader_since_ms = node_now(node);
-    local->keeper.expected = meta->created_index <= node->storage.applied &&
-                             leadership_slot(&meta->leadership, node->host.self) >= 0;
+    local->replica_log.expected = meta->created_index <= node->storage.applied &&
+                                  leadership_slot(&meta->leadership, node->host.self) >= 0;
     if (node->phase != PHASE_RUNNING)
         local->partition.producer.closed = -ENOTCONN;
     HASH_ADD(hh, node->locals, partition.id, sizeof local->partition.id, local);
@@ -57,18 +57,18 @@ void local_sync(struct node *node, const struct meta_partition *meta)
     const struct leadership *now = &meta->leadership;
     if (now->leader != old->leader || now->leader_epoch != old->leader_epoch) {
         local->leader_since_ms = node_now(node);
-        sight_on_hope(local);
+        leader_probe_cancel(local);
     }
 
     if (now->unclean_epoch != old->unclean_epoch) {
-        sight_on_revival(local);
+        size_cache_on_recovery(local);
         handles_review(local);
     }
     if (now->version != old->version)
-        local->revival_due_ms = 0;
+        local->recovery_due_ms = 0;
     tell_of_change(local, now);
     partition_update(&local->partition, meta);
-    tenure_review(local);
+    replica_assignment_review(local);
 }
 
 void local_remove(struct local *local)
@@ -79,9 +79,9 @@ void local_remove(struct local *local)
     local_wake(local);
     partition_close(&local->partition, &problem);
     readers_fail(local, &problem);
-    keeper_rest(local);
+    replica_log_rest(local);
     repair_forget(local);
-    sight_on_hope(local);
+    leader_probe_cancel(local);
 }
 
 static void set_deadline(struct local *local, uint64_t deadline_ms)
@@ -103,10 +103,10 @@ void local_free(struct local *local)
         handle_release(local->handles);
     readers_free(local);
     repair_forget(local);
-    keeper_close(local);
-    sight_on_hope(local);
-    sight_forget_all(local);
-    growth_forget(local);
+    replica_log_close(local);
+    leader_probe_cancel(local);
+    size_cache_forget_all(local);
+    append_watch_forget(local);
     if (local->removed && (local->replica || local->leftover) && !node->closing)
         log_store_remove(node->store, local->name, local->partition.id);
 
@@ -114,8 +114,8 @@ void local_free(struct local *local)
     if (local->awake)
         DL_DELETE2(node->awake, local, awake_prev, awake_next);
     HASH_DELETE(hh, node->locals, local);
-    free(local->sight.leader);
-    buffer_free(&local->sight.cursor_ends);
+    free(local->size_cache.leader);
+    buffer_free(&local->size_cache.cursor_ends);
     free(local->name);
     free(local);
 }
@@ -175,20 +175,21 @@ static uint64_t step_protocol(struct local *local)
 {
     const struct node *node = local->node;
     partition_serve(&local->partition, node->host.registered && node->phase < PHASE_FLUSHING &&
-                                           keeper_sound(local) && !repair_pending(local));
-    local->partition.damaged = local->injuries;
+                                           replica_log_sound(local) && !repair_pending(local));
+    local->partition.damaged = local->repair_tasks;
     local->congested = false;
     uint64_t deadline = partition_step(&local->partition);
-    sight_step(local);
-    growth_notice(local);
+    size_cache_step(local);
+    append_watch_notice(local);
     return local->congested ? MIN(deadline, node_now(node) + CONGESTION_RECHECK_MS) : deadline;
 }
 
 static void step(struct local *local)
 {
     static uint64_t (*const parts[])(struct local *) = {
-        step_protocol, vigils_step,   readers_step,   keeper_step,      tenure_step,   repair_step,
-        revival_step,  rotation_step, retention_step, removed_end_step, report_outage,
+        step_protocol,           delayed_fetches_step, readers_step,          replica_log_step,
+        replica_assignment_step, repair_step,          unclean_recovery_step, rotation_step,
+        retention_step,          removed_end_step,     report_outage,
     };
 
     if (local->removed && local->references == 0) {

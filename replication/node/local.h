@@ -19,7 +19,7 @@ enum suspicion {
 
 /* replica_log.c opens the log, flushes it in time, and keeps it out of the protocol while in doubt.
  */
-struct keeper {
+struct replica_log {
     bool expected; /* The log should be on the disk already. */
     bool broken; /* It must be opened again, which runs recovery. */
     uint64_t open_ms; /* When it was opened, or may next be. */
@@ -41,16 +41,16 @@ struct keeper {
 
 /* size_cache.c remembers what leaders have said beyond this node's own HW, so that no file shrinks.
  */
-struct sight {
+struct size_cache {
     struct seen_file *files;
-    uint64_t blind_until; /* It may have shown up to here, and of which files is not known. */
-    uint64_t horizon; /* The HW behind those of `files` that could not be stored. */
+    uint64_t unknown_until; /* It may have shown up to here, and of which files is not known. */
+    uint64_t shown_hw; /* The HW behind those of `files` that could not be stored. */
     struct leader_status *leader; /* As last heard, or NULL. */
     struct buffer cursor_ends; /* Heard with it: see lag.h. */
 
     /* A reader has waited its second in vain. Others do not, until this request is answered. */
     bool unanswered;
-    struct request probe;
+    struct rpc probe;
 };
 
 /* What a node without a replica still has on its disk. */
@@ -67,18 +67,18 @@ struct local {
     uint32_t references;
     uint64_t leader_since_ms; /* When the present leader, or the lack of one, began. */
 
-    struct keeper keeper;
-    struct sight sight;
+    struct replica_log replica_log;
+    struct size_cache size_cache;
     struct rotator rotator;
-    struct reaper reaper;
+    struct retention retention;
     struct removed_end removed_end;
-    struct growth growth;
+    struct append_watch append_watch;
     struct handle *handles;
     struct streams streams;
-    struct injury *injuries;
+    struct repair_task *repair_tasks;
 
-    bool reviving;
-    uint64_t revival_due_ms;
+    bool recovering;
+    uint64_t recovery_due_ms;
     uint64_t outage_reported_version;
 
     /* Scheduling. It is on the timed list while its deadline is not NEVER. */
@@ -119,73 +119,73 @@ uint64_t local_step_all(struct node *node);
 /* replica_assignment.c */
 
 /* Opens or closes the log, as the assignment says. */
-void tenure_review(struct local *local);
+void replica_assignment_review(struct local *local);
 
-uint64_t tenure_step(struct local *local);
+uint64_t replica_assignment_step(struct local *local);
 
 /* replica_log.c */
 
 /* Returns the problem's code if the log cannot be opened now; it is tried again later. */
-int keeper_open(struct local *local, struct problem *problem);
-void keeper_close(struct local *local);
+int replica_log_open(struct local *local, struct problem *problem);
+void replica_log_close(struct local *local);
 
 /* Drops what it has under way, and leaves the log open for reading. */
-void keeper_rest(struct local *local);
+void replica_log_rest(struct local *local);
 
 /* Takes the replica out of the protocol until the controller knows that it may lack records. */
-void keeper_suspect(struct local *local);
+void replica_log_suspect(struct local *local);
 
 /* The same, and then opens the log again. */
-void keeper_break(struct local *local, const struct problem *problem);
+void replica_log_break(struct local *local, const struct problem *problem);
 
 /* The controller knows. */
-void keeper_on_told(struct local *local);
+void replica_log_on_told(struct local *local);
 
 /* Whether the log is open, sound, and under no suspicion that is still to be told. */
-bool keeper_sound(const struct local *local);
+bool replica_log_sound(const struct local *local);
 
 /* Removes the log's files that the metadata knows to be gone. */
-void keeper_sweep(struct local *local);
+void replica_log_sweep(struct local *local);
 
-uint64_t keeper_step(struct local *local);
+uint64_t replica_log_step(struct local *local);
 
 /* size_cache.c */
 
-struct file_sight {
+struct known_size {
     uint64_t held; /* Committed bytes in this node's own log. */
     uint64_t size; /* The most that it has heard of: at least `held`. */
     int64_t time_ms;
     bool fresh; /* No commit can be missing from `held`. */
-    bool blind; /* It may once have shown more than `size`, or has no way to know. */
+    bool size_unknown; /* It may once have shown more than `size`, or has no way to know. */
 };
 
-struct file_sight sight_of(const struct local *local, uint64_t file);
-void sight_on_answer(struct local *local, uint64_t file, const struct reply_message *answer);
+struct known_size size_cache_lookup(const struct local *local, uint64_t file);
+void size_cache_on_answer(struct local *local, uint64_t file, const struct reply_message *answer);
 
 /* Takes up the sizes that the last run showed. */
-void sight_recall(struct node *node);
+void size_cache_recall(struct node *node);
 
 /* The log has been opened, and may hold less than it has shown. */
-void sight_on_open(struct local *local);
+void size_cache_on_open(struct local *local);
 
 /* The log is being closed, and may have shown more than a leader last said. */
-void sight_on_close(struct local *local);
+void size_cache_on_close(struct local *local);
 
 /* Nothing is known of what was shown, so nothing short of the leader's word may be. */
-void sight_lose(struct local *local);
+void size_cache_lose(struct local *local);
 
 /* A leader was elected that may lack committed records, so what earlier ones said is void. */
-void sight_on_revival(struct local *local);
+void size_cache_on_recovery(struct local *local);
 
-void sight_on_status(struct local *local, struct slice payload);
-void sight_encode_status(const struct local *local, struct buffer *payload);
+void size_cache_on_status(struct local *local, struct slice payload);
+void leader_status_encode(const struct local *local, struct buffer *payload);
 
-void sight_on_silence(struct local *local);
-void sight_on_hope(struct local *local);
+void leader_probe_start(struct local *local);
+void leader_probe_cancel(struct local *local);
 
-void sight_forget_file(struct local *local, uint64_t file);
-void sight_forget_all(struct local *local);
-void sight_step(struct local *local);
+void size_cache_forget_file(struct local *local, uint64_t file);
+void size_cache_forget_all(struct local *local);
+void size_cache_step(struct local *local);
 
 /* handles.c */
 
@@ -194,7 +194,7 @@ struct handle {
     struct local *local;
     uint64_t opened_file; /* What the kernel knows it by. */
     uint64_t file; /* What it reads: the same, until handles_move_on(). */
-    uint64_t lineage; /* What it writes. */
+    uint64_t chain; /* What it writes. */
     bool write_only;
     uint32_t references; /* Its owner's, and one for each read or sync under way. */
     uint32_t sync_count; /* Under way. */
@@ -219,7 +219,7 @@ void handles_lose_removed(struct local *local);
 
 /* A request of the leader, with a reader's deadline and patience. One that is `lacking` has nothing
  * to fall back on, and waits longer. */
-struct request reads_request(struct local *local, bool lacking);
+struct rpc rpc_to_leader(struct local *local, bool lacking);
 
 /* repair.c */
 
@@ -246,11 +246,11 @@ void scrub_on_request(struct local *local, node_id from, const struct request_me
 
 /* Surveys the replicas of a leaderless partition and elects one, uncleanly if need be. `wanted`
  * may be 0. Ends as node_elect() says. */
-void revival_force(struct local *local, node_id wanted, struct call *call);
+void unclean_recovery_force(struct local *local, node_id wanted, struct call *call);
 
 /* On the controller, holds the elections that need no one's consent. */
-uint64_t revival_step(struct local *local);
+uint64_t unclean_recovery_step(struct local *local);
 
 /* rpc_handlers.c */
 
-void answers_on_request(struct local *local, node_id from, const struct message *message);
+void rpc_handlers_on_request(struct local *local, node_id from, const struct message *message);

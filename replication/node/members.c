@@ -90,7 +90,7 @@ void members_on_applied(struct node *node)
 
 static void post_plan(struct node *node)
 {
-    struct quorum_note note = {
+    struct quorum_event note = {
         .kind = QUORUM_PLAN,
         .index = node->metadata->index,
         .plan = membership_plan(node->metadata),
@@ -115,7 +115,7 @@ static bool find_duty(const struct node *node, struct command *command)
     NODESET_FOREACH(id, metadata->awaited & ~metadata->lost) {
         const struct peer *peer = &node->peers[id];
         if (peer->linked[LANE_CONTROL] && !metadata->nodes[id]->storage_id &&
-            vetting_genuine(node, id, LANE_CONTROL)) {
+            identity_check_genuine(node, id, LANE_CONTROL)) {
             *command = (struct command){.type = COMMAND_RECORD_STORAGE,
                                         .node = id,
                                         .storage_id = peer->chain[LANE_CONTROL].storage_id};

@@ -32,14 +32,14 @@ static void sweep_all(struct node *node)
 {
     for (struct local *local = node->locals; local; local = local->hh.next) {
         handles_move_on(local);
-        keeper_sweep(local);
+        replica_log_sweep(local);
         if (!local->removed && !metadata_partition(node->metadata, local->partition.id))
             local_remove(local);
     }
     log_store_list(node->store, sweep_log, node);
 }
 
-int catalog_attach(struct node *node, struct problem *problem)
+int metadata_listener_attach(struct node *node, struct problem *problem)
 {
     if (node->attached || node->phase != PHASE_RUNNING ||
         node->metadata->index < node->storage.applied)
@@ -54,7 +54,7 @@ int catalog_attach(struct node *node, struct problem *problem)
     storage_write_applied(&node->storage, node->metadata->index, false);
     sweep_all(node);
     log_store_tidy(node->store);
-    sight_recall(node);
+    size_cache_recall(node);
     registration_begin(node);
     return 0;
 }
@@ -66,7 +66,7 @@ static void remove_file(struct local *local, uint64_t file)
     if (local->partition.log)
         log_remove_file(local->partition.log, file, keep);
     if (!keep)
-        sight_forget_file(local, file);
+        size_cache_forget_file(local, file);
     local_wake(local);
 }
 
@@ -95,10 +95,10 @@ static void after_applying(struct node *node)
 {
     struct problem problem;
     members_on_applied(node);
-    catalog_attach(node, &problem);
+    metadata_listener_attach(node, &problem);
     node->behind_ms = node->metadata->index < node->highest_index ? node_now(node) : 0;
     proposals_on_applied(node);
-    vetting_on_applied(node);
+    identity_check_on_applied(node);
     links_on_applied(node);
     peers_review_soon(node);
 }
@@ -118,21 +118,21 @@ static void announce(struct node *node, const struct command *command)
     bool awaited = command_from_user(command->type) || command->type == COMMAND_ROTATE_FILE ||
                    (command->type == COMMAND_LOCK && !command->queue);
     nodeset waiting = awaited ? nodeset_of(command->origin) : 0;
-    if (command->type == COMMAND_HAND_OVER || command->type == COMMAND_REVIVE ||
+    if (command->type == COMMAND_HAND_OVER || command->type == COMMAND_ELECT_RECOVERED ||
         command->type == COMMAND_FINISH_MOVE)
         waiting = node->metadata->live;
     NODESET_FOREACH(id, waiting & ~nodeset_of(node->host.self))
         peers_send_heartbeat(node, id);
 }
 
-static void tell_of_presence(struct node *node, nodeset was_live)
+static void tell_of_node_state(struct node *node, nodeset was_live)
 {
     NODESET_FOREACH(id, node->host.registered ? was_live ^ node->metadata->live : 0) {
-        enum presence presence = node->metadata->nodes[id]->presence;
+        enum node_state state = node->metadata->nodes[id]->state;
         errors_notice(node, "node %u %s", id,
-                      presence == PRESENCE_LIVE     ? "is up"
-                      : presence == PRESENCE_FENCED ? "is fenced: it is gone, silent or stuck"
-                                                    : "has stopped");
+                      state == NODE_LIVE     ? "is up"
+                      : state == NODE_FENCED ? "is fenced: it is gone, silent or stuck"
+                                             : "has stopped");
     }
 }
 
@@ -156,7 +156,7 @@ static void apply(struct node *node, uint64_t index, struct slice bytes, nodeset
     if (voters)
         membership_set_voters(node->metadata, voters);
     node->metadata->index = index;
-    tell_of_presence(node, was_live);
+    tell_of_node_state(node, was_live);
     if (node->attached)
         follow_change(node, change);
     if (bytes.size)
@@ -189,7 +189,7 @@ static void take_snapshot(struct node *node)
 {
     struct buffer bytes = {0};
     snapshot_encode(node->metadata, &bytes);
-    struct quorum_note note = {
+    struct quorum_event note = {
         .kind = QUORUM_SNAPSHOT, .index = node->metadata->index, .bytes = buffer_slice(&bytes)};
     node->options.quorum.post(node->options.quorum.context, &note);
     buffer_free(&bytes);
@@ -209,7 +209,7 @@ static void on_controller(struct node *node, node_id controller)
         local_wake_all(node);
 }
 
-void node_on_quorum(struct node *node, const struct quorum_note *note)
+void node_on_quorum(struct node *node, const struct quorum_event *note)
 {
     if (node_stopped(node))
         return;

@@ -4,7 +4,7 @@
 #include "replication/metadata/membership.h"
 #include "replication/metadata/snapshot.h"
 
-int replay_note(struct metadata **metadata, const struct quorum_note *note)
+int metadata_replay_event(struct metadata **metadata, const struct quorum_event *note)
 {
     int rc = 0;
     if (note->kind == QUORUM_RESTORE) {

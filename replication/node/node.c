@@ -9,7 +9,7 @@ int node_open(const struct node_options *options, struct node **out, struct prob
     struct storage_identity claim = {.node = options->self, .storage_id = MAX(options->random, 1)};
     snprintf(claim.cluster, sizeof claim.cluster, "%s", options->cluster->id);
     snprintf(claim.boot_id, sizeof claim.boot_id, "%s", options->boot_id);
-    if (vetting_check_directory(options, &claim, problem) < 0)
+    if (identity_check_check_directory(options, &claim, problem) < 0)
         return problem->code;
     struct storage storage;
     int rc = storage_open(&storage, options->disk, options->data_directory, &claim, problem);
@@ -40,7 +40,7 @@ int node_open(const struct node_options *options, struct node **out, struct prob
     });
 
     /* Neither a reply nor an outcome that was meant for an earlier run can match one of ours. */
-    node->last_request_id = (uint64_t)storage.identity.incarnation << 40;
+    node->last_rpc_id = (uint64_t)storage.identity.incarnation << 40;
     node->proposals.last_serial = options->random >> 16;
     links_init(node);
     node->lost_found = lost_found_open(node);
@@ -84,10 +84,10 @@ int node_start(struct node *node, struct problem *problem)
     node->phase = PHASE_RUNNING;
     lost_found_recall(node->lost_found);
     node->options.network->set_roster(node->options.network, &node->members.roster);
-    int rc = catalog_attach(node, problem);
+    int rc = metadata_listener_attach(node, problem);
     peers_start(node);
     versions_start(node);
-    vetting_start(node);
+    identity_check_start(node);
     return rc;
 }
 
@@ -125,9 +125,9 @@ const struct metadata *node_metadata(const struct node *node)
 uint64_t node_step(struct node *node)
 {
     static uint64_t (*const modules[])(struct node *) = {
-        pause_step,   vetting_step,  local_step_all, space_step,    drain_step,
-        peers_step,   locks_step,    proposals_step, requests_step, waits_step,
-        growths_step, notifier_step, members_step,   versions_step, shutdown_step,
+        pause_step,          identity_check_step, local_step_all, space_step,    drain_step,
+        peers_step,          locks_step,          proposals_step, rpcs_step,     waits_step,
+        append_watches_step, notifier_step,       members_step,   versions_step, shutdown_step,
     };
 
     uint64_t now_ms = node_now(node);
@@ -163,9 +163,9 @@ static void end_calls(struct node *node)
     notifier_step(node);
 
     /* Each of these ends all that it holds, and what that starts in the others. */
-    while (node->proposals.count || node->requests || node->waits) {
+    while (node->proposals.count || node->rpcs || node->waits) {
         proposals_step(node);
-        requests_step(node);
+        rpcs_step(node);
         waits_step(node);
     }
 }

@@ -120,7 +120,7 @@ void handle_write(struct handle *handle, uint32_t user, struct slice bytes, stru
 
 /* What has been written through a handle, and is not acknowledged yet. */
 struct unsent_sizes {
-    size_t kept_bytes;
+    size_t partial_line_bytes;
     size_t queued_bytes;
 };
 

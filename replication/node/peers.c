@@ -56,7 +56,7 @@ void peers_send_heartbeat(struct node *node, node_id peer)
                 .your_version = versions_known(node, peer),
                 .pause_count = node->pause.count,
                 .your_pause_count = node->peers[peer].pause_count,
-                .vitals = outlook_own_vitals(node),
+                .health = cluster_status_own_node_health(node),
             },
         .payload = buffer_slice(&versions),
     };
@@ -92,8 +92,8 @@ void peers_on_heard(struct node *node, node_id id, const struct message *message
         peer->applied = message->index; /* It may have restarted with less. */
         peer->incarnation = message->heartbeat.incarnation;
         peer->stalled = message->heartbeat.stalled;
-        peer->vitals = message->heartbeat.vitals;
-        clocks_on_heartbeat(node, id, peer->vitals.clock);
+        peer->health = message->heartbeat.health;
+        clocks_on_heartbeat(node, id, peer->health.clock);
         if (peer->stalled == nodeset_has(node->metadata->live, id))
             peers_review_soon(node);
     }
@@ -123,7 +123,7 @@ uint64_t peers_silent_since(const struct node *node, node_id peer)
 
 static bool heard_lately(const struct node *node, node_id peer)
 {
-    return node_now(node) < peers_silent_since(node, peer) + PATIENCE_MS;
+    return node_now(node) < peers_silent_since(node, peer) + OUTAGE_TIMEOUT_MS;
 }
 
 bool peers_in_touch(const struct node *node)
@@ -161,7 +161,7 @@ nodeset peers_stalled(const struct node *node)
     return stuck;
 }
 
-static void on_presence_set(struct call *call, int rc)
+static void on_node_state_set(struct call *call, int rc)
 {
     (void)rc;
     struct peer *peer = CONTAINER_OF(call, struct peer, proposal);
@@ -178,20 +178,20 @@ static void judge(struct node *node, node_id id)
     bool own = id == node->host.self;
     bool same_run = own || peer->incarnation == meta->incarnation;
     bool well = answering(node, id) && !(own ? stalled(node) : same_run && peer->stalled);
-    bool fence = meta->presence == PRESENCE_LIVE && !well;
-    bool unfence = meta->presence == PRESENCE_FENCED && well && same_run &&
-                   (own || peer->linked[LANE_CONTROL]);
+    bool fence = meta->state == NODE_LIVE && !well;
+    bool unfence =
+        meta->state == NODE_FENCED && well && same_run && (own || peer->linked[LANE_CONTROL]);
     if (peer->proposing || !(fence || unfence))
         return;
 
     struct command command = {
-        .type = COMMAND_SET_PRESENCE,
+        .type = COMMAND_SET_NODE_STATE,
         .node = id,
         .node_incarnation = meta->incarnation,
-        .presence = fence ? PRESENCE_FENCED : PRESENCE_LIVE,
+        .state = fence ? NODE_FENCED : NODE_LIVE,
     };
     peer->proposing = true;
-    peer->proposal = (struct call){.done = on_presence_set};
+    peer->proposal = (struct call){.done = on_node_state_set};
     proposals_submit(node, &command, &peer->proposal);
 }
 

@@ -19,8 +19,8 @@ static void on_registered(struct call *call, int rc)
     node->host.registered = true;
     versions_mark_joined(node);
     for (struct local *local = node->locals; local; local = local->hh.next) {
-        if (local->keeper.suspicion == SUSPICION_REGISTERING)
-            keeper_on_told(local);
+        if (local->replica_log.suspicion == SUSPICION_REGISTERING)
+            replica_log_on_told(local);
     }
     local_wake_all(node);
     peers_review_soon(node);
@@ -35,9 +35,9 @@ void registration_begin(struct node *node)
     for (struct local *local = node->locals; local; local = local->hh.next) {
         if (!local->replica)
             continue;
-        bool suspect = local->keeper.suspicion != SUSPICION_NONE;
+        bool suspect = local->replica_log.suspicion != SUSPICION_NONE;
         if (suspect)
-            local->keeper.suspicion = SUSPICION_REGISTERING;
+            local->replica_log.suspicion = SUSPICION_REGISTERING;
         else
             suspect = rebooted && !log_state(local->partition.log)->strict;
         if (suspect != rebooted)

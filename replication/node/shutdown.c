@@ -39,7 +39,7 @@ static void begin_delivering(struct node *node)
     }
     if (!alone(node))
         node->options.quorum.post(node->options.quorum.context,
-                                  &(struct quorum_note){.kind = QUORUM_RETIRE});
+                                  &(struct quorum_event){.kind = QUORUM_RETIRE});
 }
 
 static bool delivered(const struct node *node)
@@ -55,7 +55,7 @@ static uint64_t delivery_limit_ms(const struct node *node)
 {
     uint64_t limit_ms = 0;
     for (const struct local *local = node->locals; local; local = local->hh.next)
-        limit_ms = MAX(limit_ms, producer_patience(&local->partition, node->phase_ms));
+        limit_ms = MAX(limit_ms, producer_outage_timeout(&local->partition, node->phase_ms));
     return limit_ms;
 }
 
@@ -69,7 +69,7 @@ void shutdown_end_writers(struct node *node)
         producer_close(&local->partition, &problem);
         struct handle *handle;
         DL_FOREACH(local->handles, handle) {
-            if (handle_unsent(handle).kept_bytes)
+            if (handle_unsent(handle).partial_line_bytes)
                 appender_fail(handle->appender, &problem);
         }
     }
@@ -104,10 +104,10 @@ static void begin_leaving(struct node *node)
     if (!node->host.registered)
         return;
     struct command command = {
-        .type = COMMAND_SET_PRESENCE,
+        .type = COMMAND_SET_NODE_STATE,
         .node = node->host.self,
         .node_incarnation = node->host.incarnation,
-        .presence = PRESENCE_STOPPED,
+        .state = NODE_STOPPED,
     };
     node->saying_farewell = true;
     node->farewell = (struct call){.done = on_farewell_end};
@@ -146,7 +146,7 @@ static bool all_safe(const struct node *node)
     for (const struct local *local = node->locals; local; local = local->hh.next) {
         if (!local->replica || local->removed)
             continue;
-        if (!keeper_sound(local))
+        if (!replica_log_sound(local))
             return false;
         const struct log_state *state = log_state(local->partition.log);
         if (state->flushed < state->leo || !state->settled)

@@ -12,7 +12,7 @@ struct version_save {
     struct node *node; /* NULL once that has closed, so the job owns all that it uses. */
     char *data_directory;
     char *node_directory; /* NULL if that is not to be written. */
-    struct seal_pair file;
+    struct two_copy_file file;
     struct version_table table;
     int rc;
     int joined_rc;

@@ -7,7 +7,7 @@
 struct node;
 
 struct versions {
-    struct seal_pair file;
+    struct two_copy_file file;
     struct version_table table; /* It may be ahead of the disk. */
     struct storage_chain shown; /* On its links: its own chain as this process found it. */
     struct storage_version durable; /* Its own. No later one may be made known. */

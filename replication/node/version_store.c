@@ -11,9 +11,9 @@ struct storage_version version_table_known(const struct version_table *table,
     return table->peers[peer];
 }
 
-struct seal_pair version_store_file(struct disk *disk, const char *data_directory)
+struct two_copy_file version_store_file(struct disk *disk, const char *data_directory)
 {
-    return (struct seal_pair){.disk = disk, .directory = data_directory, .name = "versions"};
+    return (struct two_copy_file){.disk = disk, .directory = data_directory, .name = "versions"};
 }
 
 void version_store_code_peers(struct codec *codec, struct storage_version *peers)
@@ -35,15 +35,15 @@ static void code_table(struct codec *codec, struct version_table *table)
 
 static void encode_table(const struct version_table *table, struct buffer *record)
 {
-    struct codec codec = seal_begin(record);
+    struct codec codec = storage_envelope_begin(record);
     code_table(&codec, (struct version_table *)table);
-    seal_end(record);
+    storage_envelope_finish(record);
 }
 
 static int decode_table(struct slice record, uint64_t storage_id, struct version_table *table)
 {
     struct codec codec;
-    int rc = seal_open(record, 0, &codec);
+    int rc = storage_envelope_open(record, 0, &codec);
     if (rc < 0)
         return rc;
     code_table(&codec, table);
@@ -51,7 +51,7 @@ static int decode_table(struct slice record, uint64_t storage_id, struct version
     return codec_complete(&codec) && table->chain.storage_id == storage_id ? 0 : -EBADMSG;
 }
 
-static int explain(const struct seal_pair *file, int rc, struct problem *problem)
+static int explain(const struct two_copy_file *file, int rc, struct problem *problem)
 {
     if (rc == -EPROTONOSUPPORT) {
         problem_set(problem, rc, "%s/%s has an unknown format version", file->directory,
@@ -69,32 +69,32 @@ static int explain(const struct seal_pair *file, int rc, struct problem *problem
     return problem_remedy(problem, "check its permissions and its disk");
 }
 
-int version_store_read(struct seal_pair *file, uint64_t storage_id, uint32_t last_incarnation,
+int version_store_read(struct two_copy_file *file, uint64_t storage_id, uint32_t last_incarnation,
                        bool writing, struct version_table *table, struct problem *problem)
 {
     *table = (struct version_table){.chain.storage_id = storage_id};
     struct buffer record = {0};
-    int rc = seal_pair_read(file, &record);
+    int rc = two_copy_file_read(file, &record);
     if (rc == 0) {
         rc = decode_table(buffer_slice(&record), storage_id, table);
         if (rc == 0 && writing)
-            rc = seal_pair_secure(file, buffer_slice(&record));
+            rc = two_copy_file_secure(file, buffer_slice(&record));
     } else if (rc == -ENOENT) {
         table->chain.count = last_incarnation > 0;
         table->chain.incarnations[0].number = last_incarnation;
         table->fresh = true;
         encode_table(table, &record);
-        rc = writing ? seal_pair_create(file, buffer_slice(&record)) : 0;
+        rc = writing ? two_copy_file_create(file, buffer_slice(&record)) : 0;
     }
     buffer_free(&record);
     return rc < 0 ? explain(file, rc, problem) : 0;
 }
 
-int version_store_write(struct seal_pair *file, const struct version_table *table)
+int version_store_write(struct two_copy_file *file, const struct version_table *table)
 {
     struct buffer record = {0};
     encode_table(table, &record);
-    int rc = seal_pair_write(file, buffer_slice(&record));
+    int rc = two_copy_file_write(file, buffer_slice(&record));
     buffer_free(&record);
     return rc;
 }
@@ -107,7 +107,7 @@ int version_store_read_joined(struct disk *disk, const char *node_directory,
     struct buffer file = {0};
     struct codec codec;
     int rc = disk_load(disk, path, KIB, &file);
-    if (rc == 0 && seal_open(buffer_slice(&file), 0, &codec) == 0)
+    if (rc == 0 && storage_envelope_open(buffer_slice(&file), 0, &codec) == 0)
         storage_version_code(&codec, version);
     buffer_free(&file);
     free(path);
@@ -118,13 +118,13 @@ int version_store_write_joined(struct disk *disk, const char *node_directory,
                                const struct storage_version *version, bool create)
 {
     struct buffer record = {0};
-    struct codec codec = seal_begin(&record);
+    struct codec codec = storage_envelope_begin(&record);
     storage_version_code(&codec, (struct storage_version *)version);
-    seal_end(&record);
+    storage_envelope_finish(&record);
 
     struct slice bytes = buffer_slice(&record);
     int rc = create ? disk_replace(disk, node_directory, JOINED_FILE, bytes)
-                    : seal_overwrite(disk, node_directory, JOINED_FILE, bytes, 0);
+                    : storage_envelope_overwrite(disk, node_directory, JOINED_FILE, bytes, 0);
     buffer_free(&record);
     return rc;
 }

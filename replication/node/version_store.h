@@ -24,14 +24,14 @@ struct version_table {
 struct storage_version version_table_known(const struct version_table *table,
                                            const struct metadata *metadata, node_id peer);
 
-struct seal_pair version_store_file(struct disk *disk, const char *data_directory);
+struct two_copy_file version_store_file(struct disk *disk, const char *data_directory);
 
 /* Storage that is new, or is from release 1.0.0, has no such file, and gets a fresh table
  * with `last_incarnation` in its chain. Only if `writing` is the file made, and
  * version_store_write() allowed. */
-int version_store_read(struct seal_pair *file, uint64_t storage_id, uint32_t last_incarnation,
+int version_store_read(struct two_copy_file *file, uint64_t storage_id, uint32_t last_incarnation,
                        bool writing, struct version_table *table, struct problem *problem);
-int version_store_write(struct seal_pair *file, const struct version_table *table);
+int version_store_write(struct two_copy_file *file, const struct version_table *table);
 
 /* The peers' versions alone, as they are also passed from node to node. */
 void version_store_code_peers(struct codec *codec, struct storage_version *peers);

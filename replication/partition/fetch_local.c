@@ -6,13 +6,13 @@ enum {
     /* An excerpt ends after this many batches, selected or not, or about this many bytes. That
      * bounds a reader's memory, and the time that it takes from the loop. */
     WALK_BATCHES_MAX = 4096,
-    EXCERPT_BYTES = 256 * KIB,
+    FETCH_RESULT_BYTES = 256 * KIB,
 };
 
 struct attempt {
     struct partition *partition;
-    struct gathering *gathering;
-    struct excerpt *excerpt;
+    struct local_fetch *local_fetch;
+    struct fetch_result *result;
     struct log_walk walk;
     uint64_t length; /* Of the passages so far. */
     uint64_t kept_from; /* NEVER until it is needed. */
@@ -39,8 +39,8 @@ static bool has_expired(struct attempt *attempt, uint64_t offset)
 {
     const struct partition *partition = attempt->partition;
     if (attempt->kept_from == NEVER)
-        attempt->kept_from = selection_kept_from(partition->host->metadata, partition->id,
-                                                 attempt->gathering->query.selection);
+        attempt->kept_from = file_filter_kept_from(partition->host->metadata, partition->id,
+                                                   attempt->local_fetch->fetch.filter);
     return offset < attempt->kept_from;
 }
 
@@ -51,7 +51,7 @@ static bool is_lost(struct attempt *attempt, const struct batch *batch, uint64_t
 {
     const struct partition *partition = attempt->partition;
     const struct meta_cursor *cursor =
-        cursor_table_find(partition->host->metadata, attempt->gathering->query.selection.cursor);
+        cursor_table_find(partition->host->metadata, attempt->local_fetch->fetch.filter.cursor);
     if (!cursor)
         return has_expired(attempt, offset);
 
@@ -74,7 +74,7 @@ static bool ahead_of_metadata(const struct partition_host *host, const struct ba
 /* Returns whether the excerpt can take in this batch, of which it has reached `offset`. */
 static bool take_batch(struct attempt *attempt, const struct batch *batch, uint64_t offset)
 {
-    struct excerpt *excerpt = attempt->excerpt;
+    struct fetch_result *result = attempt->result;
     const struct metadata *metadata = attempt->partition->host->metadata;
     const struct meta_file *file = metadata_file(metadata, batch->file);
     if (!file || batch->flags & BATCH_REMOVED) {
@@ -82,17 +82,17 @@ static bool take_batch(struct attempt *attempt, const struct batch *batch, uint6
             return true;
         if (attempt->length > 0)
             return false;
-        excerpt->kind = EXCERPT_EXPIRED;
+        result->kind = FETCH_RESULT_EXPIRED;
         attempt->walk.offset = MIN(attempt->walk.offset, attempt->kept_from);
         return true;
     }
 
-    if (selection_from(metadata, attempt->gathering->query.selection, file) >= batch_end(batch))
+    if (file_filter_from(metadata, attempt->local_fetch->fetch.filter, file) >= batch_end(batch))
         return true;
-    if (excerpt->kind == EXCERPT_EXPIRED ||
-        (attempt->length > 0 && attempt->length + batch->length > EXCERPT_BYTES))
+    if (result->kind == FETCH_RESULT_EXPIRED ||
+        (attempt->length > 0 && attempt->length + batch->length > FETCH_RESULT_BYTES))
         return false;
-    struct passage passage = {
+    struct fetched_batch fetched = {
         .offset = batch->base_offset,
         .record_count = batch->record_count,
         .epoch = batch->epoch,
@@ -102,7 +102,7 @@ static bool take_batch(struct attempt *attempt, const struct batch *batch, uint6
         .one_record = batch->flags & BATCH_ONE_RECORD,
         .position = batch->position,
     };
-    buffer_append(&excerpt->passages, &passage, sizeof passage);
+    buffer_append(&result->batches, &fetched, sizeof fetched);
     attempt->length += batch->length;
     return true;
 }
@@ -110,10 +110,11 @@ static bool take_batch(struct attempt *attempt, const struct batch *batch, uint6
 /* Lists the passages. Returns 0 if the excerpt is full, or else what stopped the walk. */
 static int walk_journal(struct attempt *attempt)
 {
-    struct gathering *gathering = attempt->gathering;
-    for (bool wait = gathering->warmed; gathering->walked < WALK_BATCHES_MAX; wait = false) {
+    struct local_fetch *local_fetch = attempt->local_fetch;
+    for (bool wait = local_fetch->prefetched; local_fetch->walked < WALK_BATCHES_MAX;
+         wait = false) {
         struct log_walk before = attempt->walk;
-        if (attempt->excerpt->kind == EXCERPT_EXPIRED && !has_expired(attempt, before.offset))
+        if (attempt->result->kind == FETCH_RESULT_EXPIRED && !has_expired(attempt, before.offset))
             return 0;
 
         struct batch batch;
@@ -126,13 +127,13 @@ static int walk_journal(struct attempt *attempt)
             attempt->walk = before;
             return ahead ? -ENODATA : 0;
         }
-        gathering->walked++;
+        local_fetch->walked++;
     }
     return 0;
 }
 
 /* Appends `length` bytes from the start of a passage, or as many as lie before some damage. */
-static int read_run(struct attempt *attempt, const struct passage *first, uint64_t length,
+static int read_run(struct attempt *attempt, const struct fetched_batch *first, uint64_t length,
                     bool wait)
 {
     int failure = 0;
@@ -148,23 +149,24 @@ static int read_run(struct attempt *attempt, const struct passage *first, uint64
         if (rc < 0)
             return rc;
         assert(bytes.size > 0);
-        buffer_append(&attempt->excerpt->bytes, bytes.data, bytes.size);
+        buffer_append(&attempt->result->bytes, bytes.data, bytes.size);
         at += bytes.size;
     }
     return failure;
 }
 
 /* Neighbouring passages of one file are neighbours in it too, and are read together. */
-static int read_passages(struct attempt *attempt)
+static int read_batches(struct attempt *attempt)
 {
-    const struct excerpt *excerpt = attempt->excerpt;
+    const struct fetch_result *result = attempt->result;
     int rc = 0;
-    for (size_t i = 0; i < excerpt_count(excerpt) && rc == 0;) {
-        const struct passage *first = excerpt_at(excerpt, i);
-        bool wait = attempt->gathering->warmed && i == 0;
+    for (size_t i = 0; i < fetch_result_count(result) && rc == 0;) {
+        const struct fetched_batch *first = fetch_result_at(result, i);
+        bool wait = attempt->local_fetch->prefetched && i == 0;
         uint64_t length = 0;
-        for (; i < excerpt_count(excerpt) && excerpt_at(excerpt, i)->file == first->file; i++)
-            length += excerpt_at(excerpt, i)->length;
+        for (; i < fetch_result_count(result) && fetch_result_at(result, i)->file == first->file;
+             i++)
+            length += fetch_result_at(result, i)->length;
         rc = read_run(attempt, first, length, wait);
     }
     return rc;
@@ -173,17 +175,17 @@ static int read_passages(struct attempt *attempt)
 /* Takes the excerpt, and the walk, back to the last passage that was read whole. */
 static void drop_unread(struct attempt *attempt)
 {
-    struct excerpt *excerpt = attempt->excerpt;
+    struct fetch_result *result = attempt->result;
     size_t count = 0;
     size_t length = 0;
-    while (length + excerpt_at(excerpt, count)->length <= excerpt->bytes.size)
-        length += excerpt_at(excerpt, count++)->length;
+    while (length + fetch_result_at(result, count)->length <= result->bytes.size)
+        length += fetch_result_at(result, count++)->length;
 
     attempt->walk.offset =
-        MAX(excerpt_at(excerpt, count)->offset, attempt->gathering->query.from.end);
-    attempt->gathering->walked = 0;
-    excerpt->passages.size = count * sizeof(struct passage);
-    excerpt->bytes.size = length;
+        MAX(fetch_result_at(result, count)->offset, attempt->local_fetch->fetch.from.end);
+    attempt->local_fetch->walked = 0;
+    result->batches.size = count * sizeof(struct fetched_batch);
+    result->bytes.size = length;
 }
 
 /* Whether the walk is past the last record of one file's stream. The log knows where each file
@@ -191,78 +193,79 @@ static void drop_unread(struct attempt *attempt)
 static bool is_past_last_record(struct attempt *attempt)
 {
     const struct partition *partition = attempt->partition;
-    struct selection selection = attempt->gathering->query.selection;
-    const struct meta_file *file = selection_head(partition->host->metadata, selection);
-    if (!file || selection.cursor || !partition->host->registered)
+    struct file_filter filter = attempt->local_fetch->fetch.filter;
+    const struct meta_file *file = file_filter_head(partition->host->metadata, filter);
+    if (!file || filter.cursor || !partition->host->registered)
         return false;
 
     uint64_t end = 0;
-    for (; file && end == 0; file = selection.lineage ? file->predecessor : NULL)
+    for (; file && end == 0; file = filter.chain ? file->predecessor : NULL)
         end = log_file_end(partition->log, file->id).offset;
     return attempt->walk.offset >= end && !has_expired(attempt, attempt->walk.offset);
 }
 
 static int collect(struct attempt *attempt)
 {
-    const struct query *query = &attempt->gathering->query;
-    const struct excerpt *excerpt = attempt->excerpt;
+    const struct fetch_request *fetch = &attempt->local_fetch->fetch;
+    const struct fetch_result *result = attempt->result;
     if (is_past_last_record(attempt))
         attempt->walk.offset = log_state(attempt->partition->log)->hw;
     int rc = walk_journal(attempt);
-    int reading = query->kind == QUERY_WATCH ? 0 : read_passages(attempt);
+    int reading = fetch->kind == FETCH_WATCH ? 0 : read_batches(attempt);
     if (reading < 0) {
         drop_unread(attempt);
         rc = reading;
     }
 
     /* What was found is given first. The next query meets the same obstacle. */
-    if (excerpt_count(excerpt) > 0 || excerpt->kind == EXCERPT_EXPIRED)
+    if (fetch_result_count(result) > 0 || result->kind == FETCH_RESULT_EXPIRED)
         return 0;
-    return rc == -ENODATA && !query_waits(query) ? 0 : rc;
+    return rc == -ENODATA && !fetch_request_waits(fetch) ? 0 : rc;
 }
 
 static int run(struct attempt *attempt)
 {
-    const struct query *query = &attempt->gathering->query;
+    const struct fetch_request *fetch = &attempt->local_fetch->fetch;
     struct log *log = attempt->partition->log;
-    if (query->kind == QUERY_END) {
+    if (fetch->kind == FETCH_END) {
         attempt->walk.offset = log_state(log)->hw;
         return 0;
     }
-    if (query->kind == QUERY_TIME)
-        return log_walk_seek_time(log, &attempt->walk, query->time_ms, attempt->gathering->warmed,
-                                  &attempt->damage);
-    if (find_parting(attempt->partition, query->from, &attempt->walk.offset)) {
-        attempt->excerpt->kind = EXCERPT_TAKEN_BACK;
+    if (fetch->kind == FETCH_TIME)
+        return log_walk_seek_time(log, &attempt->walk, fetch->time_ms,
+                                  attempt->local_fetch->prefetched, &attempt->damage);
+    if (find_parting(attempt->partition, fetch->from, &attempt->walk.offset)) {
+        attempt->result->kind = FETCH_RESULT_TAKEN_BACK;
         return 0;
     }
-    return query->kind == QUERY_OFFSET ? 0 : collect(attempt);
+    return fetch->kind == FETCH_OFFSET ? 0 : collect(attempt);
 }
 
-int gather(struct partition *partition, struct gathering *gathering, struct excerpt *excerpt)
+int fetch_local(struct partition *partition, struct local_fetch *local_fetch,
+                struct fetch_result *result)
 {
-    if (gathering->warmed && log_warming(partition->log))
+    if (local_fetch->prefetched && log_prefetching(partition->log))
         return -EAGAIN;
 
     struct attempt attempt = {
         .partition = partition,
-        .gathering = gathering,
-        .excerpt = excerpt,
-        .walk.hint = gathering->hint,
+        .local_fetch = local_fetch,
+        .result = result,
+        .walk.hint = local_fetch->hint,
         .kept_from = NEVER,
     };
     int rc = run(&attempt);
     struct log_point reached = partition_point(partition, attempt.walk.offset);
-    gathering->hint = attempt.walk.hint;
-    gathering->warmed = rc == -EAGAIN;
+    local_fetch->hint = attempt.walk.hint;
+    local_fetch->prefetched = rc == -EAGAIN;
     if (rc == 0) {
-        excerpt->next = reached;
-        excerpt->hw = log_state(partition->log)->hw;
+        result->next = reached;
+        result->hw = log_state(partition->log)->hw;
         return 0;
     }
 
-    excerpt_free(excerpt);
-    gathering->query.from = reached;
+    fetch_result_free(result);
+    local_fetch->fetch.from = reached;
     if (rc == -EBADMSG)
         partition->host->on_damage(partition, &attempt.damage);
     return rc;

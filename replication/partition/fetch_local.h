@@ -6,11 +6,11 @@
 
 /* The caller sets the query, and zeroes the rest. It holds nothing of the log, which may be cut or
  * closed between two attempts. */
-struct gathering {
-    struct query query; /* Its place moves past records that are not selected. */
+struct local_fetch {
+    struct fetch_request fetch; /* Its place moves past records that are not selected. */
     uint64_t hint;
     uint32_t walked;
-    bool warmed; /* The last attempt was cold, and a worker was sent. */
+    bool prefetched; /* The last attempt was cold, and a worker was sent. */
 };
 
 /* One attempt, of bounded cost, which fills in a zeroed excerpt and returns 0; or else
@@ -19,5 +19,7 @@ struct gathering {
  *     -EAGAIN    the bytes are cold, and the log's observer will be told when they are not;
  *     -EBADMSG   they are damaged, which the partition's host has been told.
  *
- * EXCERPT_TAKEN_BACK is true only from a leader whose HW is fresh: other logs may be behind. */
-int gather(struct partition *partition, struct gathering *gathering, struct excerpt *excerpt);
+ * FETCH_RESULT_TAKEN_BACK is true only from a leader whose HW is fresh: other logs may be behind.
+ */
+int fetch_local(struct partition *partition, struct local_fetch *local_fetch,
+                struct fetch_result *result);

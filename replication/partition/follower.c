@@ -43,7 +43,7 @@ static void on_diverged(struct partition *partition, struct log_point theirs)
         retry_later(partition);
     else
         follower_reset(&partition->follower);
-    tally_truncation(&partition->tally, old_leo - state->leo);
+    stats_truncation(&partition->stats, old_leo - state->leo);
     if (state->hw < old_hw)
         partition->host->on_committed_cut(partition);
 }
@@ -122,7 +122,7 @@ static void send_position(struct partition *partition, enum message_type type)
             {
                 .stream = follower->stream,
                 .generation =
-                    leadership->generations[leadership_slot(leadership, partition->host->self)],
+                    leadership->replica_epochs[leadership_slot(leadership, partition->host->self)],
                 .last_epoch = epoch_cache_latest(log_epochs(partition->log)),
                 .position = follower->reported,
                 .received_bytes = follower->received_bytes,

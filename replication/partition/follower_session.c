@@ -14,12 +14,12 @@ enum {
     HW_DELAY_MS = 5,
 };
 
-void stream_close(struct leader *leader, uint32_t slot)
+void follower_session_close(struct leader *leader, uint32_t slot)
 {
-    struct stream *stream = &leader->streams[slot];
+    struct follower_session *stream = &leader->streams[slot];
     if (stream->cursor)
-        log_cursor_close(stream->cursor);
-    *stream = (struct stream){.generation = stream->generation};
+        log_iterator_close(stream->cursor);
+    *stream = (struct follower_session){.generation = stream->generation};
     leader->progress.replicas[slot].streaming = false;
 }
 
@@ -35,7 +35,7 @@ static uint64_t wanted_flush(const struct leader *leader, uint32_t slot, uint64_
 static void send_append(struct leader *leader, uint32_t slot, const struct batch *batch,
                         struct slice payload)
 {
-    struct stream *stream = &leader->streams[slot];
+    struct follower_session *stream = &leader->streams[slot];
     stream->sent_hw = leader->progress.hw;
     stream->sent_flush_to = MAX(stream->sent_flush_to, leader->flush_to);
     stream->hw_due_ms = 0;
@@ -61,7 +61,7 @@ static void end_stream(struct leader *leader, uint32_t slot)
         .epoch = leader->epoch,
         .stream = {.stream = leader->streams[slot].id},
     };
-    stream_close(leader, slot);
+    follower_session_close(leader, slot);
     partition_send(leader->partition, leader->progress.replicas[slot].node, &message);
 }
 
@@ -71,7 +71,7 @@ static void record_position(struct leader *leader, uint32_t slot, struct positio
                          position.flushed, partition_now(leader->partition));
 }
 
-void stream_on_fetch(struct leader *leader, node_id from, const struct message *message)
+void follower_session_on_fetch(struct leader *leader, node_id from, const struct message *message)
 {
     struct partition *partition = leader->partition;
     const struct stream_message *fetch = &message->stream;
@@ -81,12 +81,12 @@ void stream_on_fetch(struct leader *leader, node_id from, const struct message *
                                                 (int64_t)leader->progress.leo);
     if (found < 0 || fetch->generation != leader->streams[found].generation || leader->broken ||
         (end.offset < 0 && !empty)) {
-        leader_refuse(partition->host, from, message, VERDICT_RETRY);
+        leader_refuse(partition->host, from, message, ERROR_RETRY);
         return;
     }
 
     uint32_t slot = (uint32_t)found;
-    stream_close(leader, slot);
+    follower_session_close(leader, slot);
     if (!empty && (end.epoch < fetch->last_epoch || (uint64_t)end.offset < fetch->position.leo)) {
         struct message reply = {
             .type = MESSAGE_DIVERGED,
@@ -101,7 +101,7 @@ void stream_on_fetch(struct leader *leader, node_id from, const struct message *
     leader->streams[slot].next_offset = fetch->position.leo;
     leader->progress.replicas[slot].streaming = true;
     record_position(leader, slot, fetch->position);
-    stream_push_hw(leader, from);
+    follower_session_push_hw(leader, from);
 }
 
 /* The slot of a node whose stream is open, or -1. */
@@ -111,16 +111,16 @@ static int open_slot(const struct leader *leader, node_id node)
     return slot >= 0 && leader->progress.replicas[slot].streaming ? slot : -1;
 }
 
-void stream_on_ack(struct leader *leader, node_id from, const struct message *message)
+void follower_session_on_ack(struct leader *leader, node_id from, const struct message *message)
 {
     const struct stream_message *ack = &message->stream;
     int slot = open_slot(leader, from);
     if (slot < 0 || leader->streams[slot].id != ack->stream) {
-        leader_refuse(leader->partition->host, from, message, VERDICT_RETRY);
+        leader_refuse(leader->partition->host, from, message, ERROR_RETRY);
         return;
     }
 
-    struct stream *stream = &leader->streams[slot];
+    struct follower_session *stream = &leader->streams[slot];
     if (ack->position.leo > MIN(stream->next_offset, leader->progress.leo) ||
         ack->received_bytes > stream->sent_bytes) {
         end_stream(leader, (uint32_t)slot);
@@ -132,7 +132,7 @@ void stream_on_ack(struct leader *leader, node_id from, const struct message *me
 
 static bool has_room(const struct leader *leader, uint32_t slot, size_t size)
 {
-    const struct stream *stream = &leader->streams[slot];
+    const struct follower_session *stream = &leader->streams[slot];
     uint64_t in_flight = stream->sent_bytes - stream->received_bytes;
     if (in_flight == 0 && size <= SMALL_BATCH_BYTES)
         return true;
@@ -140,7 +140,7 @@ static bool has_room(const struct leader *leader, uint32_t slot, size_t size)
                                            leader->partition, leader->progress.replicas[slot].node);
 }
 
-void stream_offer(struct leader *leader, const struct batch *batch, struct slice payload)
+void follower_session_offer(struct leader *leader, const struct batch *batch, struct slice payload)
 {
     for (uint32_t slot = 0; slot < leader->progress.replica_count; slot++) {
         if (leader->progress.replicas[slot].streaming &&
@@ -150,7 +150,7 @@ void stream_offer(struct leader *leader, const struct batch *batch, struct slice
     }
 }
 
-void stream_push_hw(struct leader *leader, node_id node)
+void follower_session_push_hw(struct leader *leader, node_id node)
 {
     int slot = open_slot(leader, node);
     if (slot >= 0 && leader->streams[slot].sent_hw < leader->progress.hw)
@@ -161,17 +161,17 @@ void stream_push_hw(struct leader *leader, node_id node)
 static bool feed(struct leader *leader, uint32_t slot)
 {
     struct partition *partition = leader->partition;
-    struct stream *stream = &leader->streams[slot];
-    if (stream->warmed && log_warming(partition->log))
+    struct follower_session *stream = &leader->streams[slot];
+    if (stream->prefetched && log_prefetching(partition->log))
         return false;
     if (!stream->cursor)
-        stream->cursor = log_cursor_open(partition->log, stream->next_offset);
+        stream->cursor = log_iterator_open(partition->log, stream->next_offset);
 
     struct batch batch;
     struct slice payload = {0};
     struct damage damage;
-    int rc = log_cursor_next(stream->cursor, stream->warmed, &batch, &payload, &damage);
-    stream->warmed = rc == -EAGAIN;
+    int rc = log_iterator_next(stream->cursor, stream->prefetched, &batch, &payload, &damage);
+    stream->prefetched = rc == -EAGAIN;
     if (rc == -EBADMSG)
         partition->host->on_damage(partition, &damage);
     if (rc < 0 && rc != -EAGAIN)
@@ -181,7 +181,7 @@ static bool feed(struct leader *leader, uint32_t slot)
 
     send_append(leader, slot, &batch, batch.flags & BATCH_REMOVED ? (struct slice){0} : payload);
     if (stream->next_offset == leader->progress.leo) {
-        log_cursor_close(stream->cursor);
+        log_iterator_close(stream->cursor);
         stream->cursor = NULL;
     }
     return true;
@@ -189,7 +189,7 @@ static bool feed(struct leader *leader, uint32_t slot)
 
 static uint64_t step_one(struct leader *leader, uint32_t slot, uint64_t now_ms)
 {
-    struct stream *stream = &leader->streams[slot];
+    struct follower_session *stream = &leader->streams[slot];
     while (stream->next_offset < leader->progress.leo && has_room(leader, slot, BATCH_BYTES_MAX)) {
         if (!feed(leader, slot))
             break;
@@ -208,7 +208,7 @@ static uint64_t step_one(struct leader *leader, uint32_t slot, uint64_t now_ms)
     return stream->hw_due_ms ? stream->hw_due_ms : NEVER;
 }
 
-uint64_t stream_step(struct leader *leader, uint64_t now_ms)
+uint64_t follower_session_step(struct leader *leader, uint64_t now_ms)
 {
     uint64_t deadline = NEVER;
     for (uint32_t slot = 0; slot < leader->progress.replica_count; slot++) {

@@ -35,7 +35,7 @@ struct leader *leader_start(struct partition *partition)
     /* The ISR gets the whole lag limit in which to find its new leader. */
     for (uint32_t i = 0; i < leadership->replica_count; i++) {
         node_id node = leadership->replicas[i];
-        leader->streams[i].generation = leadership->generations[i];
+        leader->streams[i].generation = leadership->replica_epochs[i];
         leader->progress.replicas[i] = (struct replica_progress){
             .node = node,
             .caught_up_ms = nodeset_has(leadership->isr, node) ? leader->started_ms : 0,
@@ -51,9 +51,9 @@ void leader_stop(struct leader *leader)
     if (leader->proposing)
         leader->proposal.interrupt(&leader->proposal);
     for (uint32_t i = 0; i < leader->progress.replica_count; i++)
-        stream_close(leader, i);
-    intake_forget(leader, ~(nodeset)0);
-    gate_free(leader);
+        follower_session_close(leader, i);
+    leader_append_forget(leader, ~(nodeset)0);
+    rotation_barrier_free(leader);
     free(leader);
 }
 
@@ -69,25 +69,25 @@ void leader_update(struct leader *leader)
     progress->min_isr = partition->min_isr;
     progress->lag_max_ms = partition_setting(partition, SETTING_LAG_TIME_MAX_MS);
     progress->commit_flushed = partition_setting(partition, SETTING_FLUSH_MS) == 0;
-    gate_update(leader);
+    rotation_barrier_update(leader);
 
     if (!leadership->successor)
         leader->successor_ms = 0;
     else if (!leader->successor_ms)
         leader->successor_ms = partition_now(partition);
-    succession_update(leader);
+    leader_transfer_update(leader);
 
     for (uint32_t i = 0; i < progress->replica_count; i++) {
-        if (leader->streams[i].generation != leadership->generations[i]) {
-            stream_close(leader, i);
-            leader->streams[i].generation = leadership->generations[i];
+        if (leader->streams[i].generation != leadership->replica_epochs[i]) {
+            follower_session_close(leader, i);
+            leader->streams[i].generation = leadership->replica_epochs[i];
             progress->replicas[i] = (struct replica_progress){.node = leadership->replicas[i]};
         }
     }
 }
 
 void leader_refuse(struct partition_host *host, node_id from, const struct message *message,
-                   enum verdict verdict)
+                   enum error_code error)
 {
     struct message reply = {.partition = message->partition, .epoch = message->epoch};
     if (message->type == MESSAGE_FETCH || message->type == MESSAGE_ACK) {
@@ -98,11 +98,11 @@ void leader_refuse(struct partition_host *host, node_id from, const struct messa
         reply.produce = (struct produce_message){
             .incarnation = message->produce.incarnation,
             .sequence = message->produce.sequence,
-            .verdict = verdict,
+            .error = error,
         };
-    } else if (message->type >= MESSAGE_ASK && message->type != MESSAGE_REPLY) {
+    } else if (message->type >= MESSAGE_STAT && message->type != MESSAGE_REPLY) {
         reply.type = MESSAGE_REPLY;
-        reply.reply = (struct reply_message){.id = message->request.id, .verdict = verdict};
+        reply.reply = (struct reply_message){.id = message->request.id, .error = error};
     } else {
         return;
     }
@@ -112,22 +112,22 @@ void leader_refuse(struct partition_host *host, node_id from, const struct messa
 void leader_on_message(struct leader *leader, node_id from, const struct message *message)
 {
     if (message->type == MESSAGE_FETCH)
-        stream_on_fetch(leader, from, message);
+        follower_session_on_fetch(leader, from, message);
     else if (message->type == MESSAGE_ACK)
-        stream_on_ack(leader, from, message);
+        follower_session_on_ack(leader, from, message);
     else if (message->type == MESSAGE_PRODUCE)
-        gate_on_produce(leader, from, message);
+        rotation_barrier_on_produce(leader, from, message);
     else if (message->type == MESSAGE_SYNC)
-        intake_on_sync(leader, from, message);
+        leader_append_on_sync(leader, from, message);
 }
 
 bool leader_on_link(struct leader *leader, node_id peer)
 {
-    intake_forget(leader, nodeset_of(peer));
-    gate_forget(leader, nodeset_of(peer));
+    leader_append_forget(leader, nodeset_of(peer));
+    rotation_barrier_forget(leader, nodeset_of(peer));
     int slot = leadership_slot(&leader->partition->leadership, peer);
     if (slot >= 0)
-        stream_close(leader, (uint32_t)slot);
+        follower_session_close(leader, (uint32_t)slot);
     return slot >= 0;
 }
 
@@ -157,7 +157,7 @@ static bool next_proposal(const struct leader *leader, uint64_t now_ms, struct c
                                          now_ms >= leader->successor_ms + HANDOVER_DRAIN_MS_MAX));
     nodeset isr = progress_wanted_isr(&leader->progress, now_ms);
     if (!hand_over && isr == leadership->isr)
-        return succession_proposal(leader, command);
+        return leader_transfer_proposal(leader, command);
 
     *command = (struct command){
         .type = hand_over ? COMMAND_HAND_OVER : COMMAND_ALTER_ISR,
@@ -189,14 +189,14 @@ static uint64_t propose(struct leader *leader, uint64_t now_ms)
 
 uint64_t leader_step(struct leader *leader)
 {
-    uint64_t gating = gate_step(leader);
+    uint64_t gating = rotation_barrier_step(leader);
     uint64_t now_ms = partition_now(leader->partition);
     advance(leader, now_ms);
-    intake_release(leader, now_ms);
+    leader_append_release(leader, now_ms);
     partition_flush_to(leader->partition, leader->flush_to);
 
-    uint64_t streaming = stream_step(leader, now_ms);
-    uint64_t yielding = succession_step(leader, now_ms);
+    uint64_t streaming = follower_session_step(leader, now_ms);
+    uint64_t yielding = leader_transfer_step(leader, now_ms);
     uint64_t proposing = propose(leader, now_ms);
     uint64_t lagging = progress_deadline(&leader->progress, now_ms);
     return MIN(MIN(MIN(gating, streaming), yielding), MIN(proposing, lagging));

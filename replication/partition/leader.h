@@ -8,12 +8,12 @@
 #include "replication/partition/status.h"
 
 /* What has been sent to one follower. It is open while that replica's progress is `streaming`. */
-struct stream {
+struct follower_session {
     uint64_t id;
     uint64_t generation; /* The replica's, when its progress was last reset. */
     uint64_t next_offset;
-    struct log_cursor *cursor; /* At next_offset, while the follower is behind; else NULL. */
-    bool warmed; /* The cursor's last read was cold, and a worker was sent for it. */
+    struct log_iterator *cursor; /* At next_offset, while the follower is behind; else NULL. */
+    bool prefetched; /* The cursor's last read was cold, and a worker was sent for it. */
 
     uint64_t sent_bytes;
     uint64_t received_bytes;
@@ -23,8 +23,8 @@ struct stream {
 };
 
 /* A reply that is held until HW, or the flushed mark too, reaches `offset`. */
-struct waiter {
-    struct waiter *prev, *next;
+struct delayed_reply {
+    struct delayed_reply *prev, *next;
     node_id node;
     uint64_t offset;
     bool durable;
@@ -33,8 +33,8 @@ struct waiter {
 };
 
 /* A change of epoch that the leader works towards by itself. */
-struct succession {
-    node_id heir; /* The next leader: this one, if it is to finish a move. 0 for no change. */
+struct leader_transfer {
+    node_id transferee; /* The next leader: this one, if it is to finish a move. 0 for no change. */
     uint64_t since_ms;
     uint64_t leo; /* At that time. */
     uint64_t paused_ms; /* When writes were paused for the heir to copy the last of them, or 0. */
@@ -46,11 +46,11 @@ struct leader {
     int32_t epoch;
     uint64_t started_ms;
     struct progress progress;
-    struct stream streams[ASSIGNED_MAX]; /* Parallel to progress.replicas. */
+    struct follower_session streams[ASSIGNED_MAX]; /* Parallel to progress.replicas. */
 
-    struct gate gate;
-    struct waiter *commits; /* In order of offset. */
-    struct waiter *syncs;
+    struct rotation_barrier barrier;
+    struct delayed_reply *commits; /* In order of offset. */
+    struct delayed_reply *syncs;
     uint64_t flush_to; /* The highest offset that anyone wants flushed. */
     bool overlapped; /* The last batch came while an earlier one was above HW. */
     uint64_t advanced_ms; /* When HW last moved. */
@@ -58,7 +58,7 @@ struct leader {
     /* A batch went to the followers but not into this log, so this epoch can write no more. */
     bool broken;
     uint64_t successor_ms; /* When it was asked to hand over, or 0. */
-    struct succession succession;
+    struct leader_transfer transfer;
 
     bool proposing;
     struct call proposal;
@@ -82,7 +82,7 @@ uint64_t leader_step(struct leader *leader);
 
 /* Answers a fetch, a write or a request with a bare verdict, having done nothing. */
 void leader_refuse(struct partition_host *host, node_id from, const struct message *message,
-                   enum verdict verdict);
+                   enum error_code error);
 
 /* Whether HW is at least what any earlier leader's was. */
 bool leader_fresh(const struct leader *leader);
@@ -94,36 +94,36 @@ void leader_status(const struct leader *leader, struct leader_status *status);
 
 /* leader_transfer.c */
 
-void succession_update(struct leader *leader);
-uint64_t succession_step(struct leader *leader, uint64_t now_ms);
+void leader_transfer_update(struct leader *leader);
+uint64_t leader_transfer_step(struct leader *leader, uint64_t now_ms);
 
 /* Returns whether the change can be proposed now. */
-bool succession_proposal(const struct leader *leader, struct command *command);
+bool leader_transfer_proposal(const struct leader *leader, struct command *command);
 
 /* stream.c */
 
-void stream_on_fetch(struct leader *leader, node_id from, const struct message *message);
-void stream_on_ack(struct leader *leader, node_id from, const struct message *message);
-void stream_close(struct leader *leader, uint32_t slot);
+void follower_session_on_fetch(struct leader *leader, node_id from, const struct message *message);
+void follower_session_on_ack(struct leader *leader, node_id from, const struct message *message);
+void follower_session_close(struct leader *leader, uint32_t slot);
 
 /* Sends a batch that is not in the log yet to each follower that is ready for it. */
-void stream_offer(struct leader *leader, const struct batch *batch, struct slice payload);
+void follower_session_offer(struct leader *leader, const struct batch *batch, struct slice payload);
 
 /* Tells one node the present HW now, if it follows, because a reader or writer there waits. */
-void stream_push_hw(struct leader *leader, node_id node);
+void follower_session_push_hw(struct leader *leader, node_id node);
 
-uint64_t stream_step(struct leader *leader, uint64_t now_ms);
+uint64_t follower_session_step(struct leader *leader, uint64_t now_ms);
 
 /* leader_append.c */
 
 /* Returns false, having done nothing, if the gate bars the batch and it `may_wait`. */
-bool intake_on_produce(struct leader *leader, node_id from, const struct message *message,
-                       bool may_wait);
+bool leader_append_on_produce(struct leader *leader, node_id from, const struct message *message,
+                              bool may_wait);
 
-void intake_on_sync(struct leader *leader, node_id from, const struct message *message);
+void leader_append_on_sync(struct leader *leader, node_id from, const struct message *message);
 
 /* Sends the replies whose wait is over. */
-void intake_release(struct leader *leader, uint64_t now_ms);
+void leader_append_release(struct leader *leader, uint64_t now_ms);
 
 /* Drops the replies held for these nodes. */
-void intake_forget(struct leader *leader, nodeset nodes);
+void leader_append_forget(struct leader *leader, nodeset nodes);

@@ -16,89 +16,90 @@ enum {
     MOVING_MS = 1000,
 };
 
-static struct waiter *hold(struct leader *leader, struct waiter **list, node_id node,
-                           uint64_t offset, const struct message *reply)
+static struct delayed_reply *hold(struct leader *leader, struct delayed_reply **list, node_id node,
+                                  uint64_t offset, const struct message *reply)
 {
-    struct waiter *waiter = memory_resize(NULL, sizeof *waiter);
-    *waiter = (struct waiter){.node = node, .offset = offset, .reply = *reply};
-    waiter->expiry_ms = partition_now(leader->partition) +
-                        partition_setting(leader->partition, SETTING_DELIVERY_TIMEOUT_MS);
-    DL_APPEND(*list, waiter);
-    return waiter;
+    struct delayed_reply *delayed = memory_resize(NULL, sizeof *delayed);
+    *delayed = (struct delayed_reply){.node = node, .offset = offset, .reply = *reply};
+    delayed->expiry_ms = partition_now(leader->partition) +
+                         partition_setting(leader->partition, SETTING_DELIVERY_TIMEOUT_MS);
+    DL_APPEND(*list, delayed);
+    return delayed;
 }
 
-static void drop(struct waiter **list, struct waiter *waiter)
+static void drop(struct delayed_reply **list, struct delayed_reply *delayed)
 {
-    DL_DELETE(*list, waiter);
-    free(waiter);
+    DL_DELETE(*list, delayed);
+    free(delayed);
 }
 
-static void release(struct leader *leader, struct waiter **list, struct waiter *waiter)
+static void release(struct leader *leader, struct delayed_reply **list,
+                    struct delayed_reply *delayed)
 {
     /* HW goes first, so that the writer's host can show the lines without asking. */
-    stream_push_hw(leader, waiter->node);
-    partition_send(leader->partition, waiter->node, &waiter->reply);
-    drop(list, waiter);
+    follower_session_push_hw(leader, delayed->node);
+    partition_send(leader->partition, delayed->node, &delayed->reply);
+    drop(list, delayed);
 }
 
-void intake_release(struct leader *leader, uint64_t now_ms)
+void leader_append_release(struct leader *leader, uint64_t now_ms)
 {
     const struct progress *progress = &leader->progress;
     while (leader->commits && leader->commits->offset <= progress->hw)
         release(leader, &leader->commits, leader->commits);
 
-    struct waiter *waiter;
-    struct waiter *next;
-    DL_FOREACH_SAFE(leader->syncs, waiter, next) {
+    struct delayed_reply *delayed;
+    struct delayed_reply *next;
+    DL_FOREACH_SAFE(leader->syncs, delayed, next) {
         uint64_t reached =
-            waiter->durable ? MIN(progress->hw, progress->flushed_mark) : progress->hw;
-        if (reached < waiter->offset && now_ms < waiter->expiry_ms)
+            delayed->durable ? MIN(progress->hw, progress->flushed_mark) : progress->hw;
+        if (reached < delayed->offset && now_ms < delayed->expiry_ms)
             continue;
-        if (reached < waiter->offset)
-            waiter->reply.reply.verdict = VERDICT_RETRY;
-        release(leader, &leader->syncs, waiter);
+        if (reached < delayed->offset)
+            delayed->reply.reply.error = ERROR_RETRY;
+        release(leader, &leader->syncs, delayed);
     }
 }
 
-static void forget(struct waiter **list, nodeset nodes)
+static void forget(struct delayed_reply **list, nodeset nodes)
 {
-    struct waiter *waiter;
-    struct waiter *next;
-    DL_FOREACH_SAFE(*list, waiter, next) {
-        if (nodeset_has(nodes, waiter->node))
-            drop(list, waiter);
+    struct delayed_reply *delayed;
+    struct delayed_reply *next;
+    DL_FOREACH_SAFE(*list, delayed, next) {
+        if (nodeset_has(nodes, delayed->node))
+            drop(list, delayed);
     }
 }
 
-void intake_forget(struct leader *leader, nodeset nodes)
+void leader_append_forget(struct leader *leader, nodeset nodes)
 {
     forget(&leader->commits, nodes);
     forget(&leader->syncs, nodes);
 }
 
 /* Whether a new batch may go into the log now. */
-static enum verdict admit(const struct leader *leader, bool await_commit)
+static enum error_code admit(const struct leader *leader, bool await_commit)
 {
     const struct partition *partition = leader->partition;
     struct partition_host *host = partition->host;
     const struct log_state *state = log_state(partition->log);
     host->review_space(host);
     if (host->disk_full || partition->out_of_space)
-        return VERDICT_FULL;
-    if (leader->broken || leader->successor_ms || leader->succession.paused_ms || host->leaving ||
+        return ERROR_FULL;
+    if (leader->broken || leader->successor_ms || leader->transfer.paused_ms || host->leaving ||
         host->disk_in_doubt || !state->settled || state->failure)
-        return VERDICT_RETRY;
+        return ERROR_RETRY;
 
     nodeset roomy = leader->progress.isr & ~host->metadata->full;
-    return await_commit && nodeset_count(roomy) < partition->min_isr ? VERDICT_RETRY : VERDICT_DONE;
+    return await_commit && nodeset_count(roomy) < partition->min_isr ? ERROR_RETRY : ERROR_NONE;
 }
 
-static enum verdict probe(const struct leader *leader, bool await_commit)
+static enum error_code probe(const struct leader *leader, bool await_commit)
 {
     bool moving =
         leader->progress.hw == leader->progress.leo ||
         (leader->advanced_ms && partition_now(leader->partition) < leader->advanced_ms + MOVING_MS);
-    return await_commit && !moving ? VERDICT_RETRY : admit(leader, await_commit);
+    return await_commit && !moving ? ERROR_RETRY : admit(leader, await_commit);
 }
 
 /* The followers are sent the batch first. Returns whether this log has it too. */
@@ -125,7 +126,7 @@ static bool append(struct leader *leader, node_id from, const struct message *me
 
     if (produce->flush_now)
         leader->flush_to = batch_end(&batch);
-    stream_offer(leader, &batch, payload);
+    follower_session_offer(leader, &batch, payload);
     bool overlaps = leader->progress.hw < leader->progress.leo;
     if (payload.size >= PUSH_BYTES_MIN || !(overlaps || leader->overlapped))
         host->push(host);
@@ -135,25 +136,25 @@ static bool append(struct leader *leader, node_id from, const struct message *me
         return false;
     }
     progress_on_append(&leader->progress, batch_end(&batch), partition_now(partition));
-    gate_on_append(leader, &batch);
+    rotation_barrier_on_append(leader, &batch);
     return true;
 }
 
 /* A producer's batches enter the log in order. A gap is allowed only where the producer has given
  * up: below `floor`. So if the log holds a later batch, it holds each one still being retried. */
-static enum verdict judge(const struct leader *leader, const struct meta_node *sender,
-                          const struct produce_message *produce, const struct meta_file *file,
-                          uint64_t last_sequence)
+static enum error_code judge(const struct leader *leader, const struct meta_node *sender,
+                             const struct produce_message *produce, const struct meta_file *file,
+                             uint64_t last_sequence)
 {
     if (!file || file->partition->id != leader->partition->id)
-        return VERDICT_NO_FILE;
+        return ERROR_NO_FILE;
     if (produce->sequence != last_sequence + 1 && produce->sequence != produce->floor)
-        return VERDICT_RETRY;
+        return ERROR_RETRY;
 
     /* A batch of the lock's next holder is read only once the metadata here is as new as that
      * holder's. So whatever passes this test lies before the next holder's lines. */
     if (produce->fencing_token && produce->fencing_token != sender->fencing_token)
-        return VERDICT_LOCK_LOST;
+        return ERROR_LOCK_LOST;
     return admit(leader, produce->await_commit);
 }
 
@@ -177,32 +178,32 @@ static void acknowledge(struct leader *leader, node_id from, const struct produc
         partition_send(partition, from, &reply);
 }
 
-bool intake_on_produce(struct leader *leader, node_id from, const struct message *message,
-                       bool may_wait)
+bool leader_append_on_produce(struct leader *leader, node_id from, const struct message *message,
+                              bool may_wait)
 {
     struct partition *partition = leader->partition;
     const struct produce_message *produce = &message->produce;
     const struct meta_node *sender = partition->host->metadata->nodes[from];
-    const struct meta_file *file = lineage_live(partition->host->metadata, produce->lineage);
+    const struct meta_file *file = rotation_chain_live(partition->host->metadata, produce->chain);
     uint64_t last_sequence = log_last_sequence(partition->log, from, produce->incarnation);
     bool duplicate = produce->sequence && produce->sequence <= last_sequence;
 
-    enum verdict verdict = VERDICT_DONE;
+    enum error_code error = ERROR_NONE;
     if (!sender || sender->incarnation != produce->incarnation)
-        verdict = VERDICT_RETRY;
+        error = ERROR_RETRY;
     else if (!produce->sequence)
-        verdict = probe(leader, produce->await_commit);
+        error = probe(leader, produce->await_commit);
     else if (!duplicate)
-        verdict = judge(leader, sender, produce, file, last_sequence);
+        error = judge(leader, sender, produce, file, last_sequence);
 
-    bool appending = verdict == VERDICT_DONE && produce->sequence && !duplicate;
-    if (appending && gate_bars(leader, file, message->payload.size)) {
+    bool appending = error == ERROR_NONE && produce->sequence && !duplicate;
+    if (appending && rotation_barrier_bars(leader, file, message->payload.size)) {
         if (may_wait)
             return false;
-        verdict = leader->gate.proposed_ms ? VERDICT_ROTATING : VERDICT_RETRY;
+        error = leader->barrier.proposed_ms ? ERROR_ROTATING : ERROR_RETRY;
     }
-    if (verdict != VERDICT_DONE || !produce->sequence) {
-        leader_refuse(partition->host, from, message, verdict);
+    if (error != ERROR_NONE || !produce->sequence) {
+        leader_refuse(partition->host, from, message, error);
         return true;
     }
 
@@ -212,11 +213,11 @@ bool intake_on_produce(struct leader *leader, node_id from, const struct message
     return true;
 }
 
-void intake_on_sync(struct leader *leader, node_id from, const struct message *message)
+void leader_append_on_sync(struct leader *leader, node_id from, const struct message *message)
 {
     const struct request_message *sync = &message->request;
     if (!partition_holds(leader->partition, sync->point)) {
-        leader_refuse(leader->partition->host, from, message, VERDICT_LACKING);
+        leader_refuse(leader->partition->host, from, message, ERROR_LACKING);
         return;
     }
 

@@ -14,7 +14,7 @@ enum {
     RETURN_TURNS = 64,
 };
 
-static node_id preferred_heir(const struct partition *partition)
+static node_id preferred_transferee(const struct partition *partition)
 {
     const struct leadership *leadership = &partition->leadership;
     const struct metadata *metadata = partition->host->metadata;
@@ -25,22 +25,23 @@ static node_id preferred_heir(const struct partition *partition)
     return wanted && nodeset_has(fit, first) ? first : 0;
 }
 
-void succession_update(struct leader *leader)
+void leader_transfer_update(struct leader *leader)
 {
     const struct partition *partition = leader->partition;
     const struct leadership *leadership = &partition->leadership;
-    node_id heir = 0;
+    node_id transferee = 0;
     if (!leadership->successor)
-        heir = leadership->target.count
-                   ? move_finisher(partition->host->metadata, leadership, &partition->settings)
-                   : preferred_heir(partition);
-    if (heir == leader->succession.heir)
+        transferee = leadership->target.count ? move_finisher(partition->host->metadata, leadership,
+                                                              &partition->settings)
+                                              : preferred_transferee(partition);
+    if (transferee == leader->transfer.transferee)
         return;
 
-    leader->succession = (struct succession){
-        .heir = heir, .since_ms = partition_now(partition), .leo = leader->progress.leo};
-    if (heir == leadership->leader)
-        leader->flush_to = MAX(leader->flush_to, leader->succession.leo);
+    leader->transfer = (struct leader_transfer){.transferee = transferee,
+                                                .since_ms = partition_now(partition),
+                                                .leo = leader->progress.leo};
+    if (transferee == leadership->leader)
+        leader->flush_to = MAX(leader->flush_to, leader->transfer.leo);
 }
 
 static uint64_t due_ms(const struct leader *leader)
@@ -50,28 +51,28 @@ static uint64_t due_ms(const struct leader *leader)
                             ? 0
                             : partition_setting(partition, SETTING_LEADER_RETURN_MS);
     delay_ms += delay_ms / 4 * (partition->id % RETURN_TURNS) / RETURN_TURNS;
-    return MAX(leader->succession.since_ms + delay_ms, leader->succession.retry_ms);
+    return MAX(leader->transfer.since_ms + delay_ms, leader->transfer.retry_ms);
 }
 
-uint64_t succession_step(struct leader *leader, uint64_t now_ms)
+uint64_t leader_transfer_step(struct leader *leader, uint64_t now_ms)
 {
-    struct succession *succession = &leader->succession;
+    struct leader_transfer *transfer = &leader->transfer;
     struct partition_host *host = leader->partition->host;
     bool handing_over = leader->proposing && !leader->progress.proposed;
-    if (!succession->heir || succession->heir == host->self || handing_over)
+    if (!transfer->transferee || transfer->transferee == host->self || handing_over)
         return NEVER;
 
-    if (!succession->paused_ms && now_ms < due_ms(leader))
+    if (!transfer->paused_ms && now_ms < due_ms(leader))
         return due_ms(leader);
-    if (!succession->paused_ms)
-        succession->paused_ms = now_ms;
+    if (!transfer->paused_ms)
+        transfer->paused_ms = now_ms;
 
     /* Without a controller the proposal would stand, and writes wait, until one came back. */
-    if (now_ms < succession->paused_ms + PAUSE_MS_MAX && host->in_touch(host))
-        return succession->paused_ms + PAUSE_MS_MAX;
-    succession->paused_ms = 0;
-    succession->retry_ms = now_ms + RETRY_MS;
-    return succession->retry_ms;
+    if (now_ms < transfer->paused_ms + PAUSE_MS_MAX && host->in_touch(host))
+        return transfer->paused_ms + PAUSE_MS_MAX;
+    transfer->paused_ms = 0;
+    transfer->retry_ms = now_ms + RETRY_MS;
+    return transfer->retry_ms;
 }
 
 /* The replicas that stay must have on their disks all that the old ones had when the move became
@@ -89,28 +90,29 @@ static bool may_drop(const struct leader *leader)
     for (uint32_t i = 0; i < progress->replica_count; i++) {
         const struct replica_progress *replica = &progress->replicas[i];
         bool safe =
-            nodeset_has(outgoing, replica->node) || replica->flushed >= leader->succession.leo;
+            nodeset_has(outgoing, replica->node) || replica->flushed >= leader->transfer.leo;
         if (nodeset_has(progress->isr, replica->node) && !(replica->known && safe))
             return false;
     }
     return true;
 }
 
-bool succession_proposal(const struct leader *leader, struct command *command)
+bool leader_transfer_proposal(const struct leader *leader, struct command *command)
 {
-    const struct succession *succession = &leader->succession;
-    if (!succession->heir)
+    const struct leader_transfer *transfer = &leader->transfer;
+    if (!transfer->transferee)
         return false;
-    bool finishing = succession->heir == leader->progress.self;
-    if (finishing ? !may_drop(leader)
-                  : !succession->paused_ms || !leader_drained(leader, nodeset_of(succession->heir)))
+    bool finishing = transfer->transferee == leader->progress.self;
+    if (finishing
+            ? !may_drop(leader)
+            : !transfer->paused_ms || !leader_drained(leader, nodeset_of(transfer->transferee)))
         return false;
 
     *command = (struct command){
         .type = finishing ? COMMAND_FINISH_MOVE : COMMAND_HAND_OVER,
         .partition = leader->partition->id,
         .version = leader->partition->leadership.version,
-        .node = succession->heir,
+        .node = transfer->transferee,
     };
     return true;
 }

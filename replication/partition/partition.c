@@ -46,8 +46,8 @@ static void count_change(struct partition *partition, const struct leadership *n
         .old_isr = old->isr,
         .new_isr = now->isr,
     };
-    tally_leadership(&partition->tally, old, now);
-    tally_change(&partition->host->tally, change);
+    stats_leadership(&partition->stats, old, now);
+    stats_change(&partition->host->stats, change);
 }
 
 void partition_update(struct partition *partition, const struct meta_partition *meta)
@@ -69,7 +69,7 @@ void partition_update(struct partition *partition, const struct meta_partition *
     if (new_leader)
         producer_lose_leader(partition);
     if (changed)
-        producer_hope(partition);
+        producer_clear_outage(partition);
     review_roles(partition);
 }
 
@@ -106,7 +106,7 @@ void partition_on_message(struct partition *partition, node_id from, const struc
         if (partition->leader && message->epoch == partition->leadership.leader_epoch)
             leader_on_message(partition->leader, from, message);
         else
-            leader_refuse(partition->host, from, message, VERDICT_RETRY);
+            leader_refuse(partition->host, from, message, ERROR_RETRY);
     }
     partition->host->wake(partition);
 }
@@ -121,7 +121,7 @@ void partition_on_link(struct partition *partition, node_id peer)
     follower_reset(&partition->follower);
     producer_lose_leader(partition);
     if (nodeset_has(partition->host->linked, peer))
-        producer_hope(partition);
+        producer_clear_outage(partition);
     partition->host->wake(partition);
 }
 

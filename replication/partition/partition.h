@@ -35,8 +35,8 @@ struct partition_host {
     uint64_t stored_bytes;
     uint64_t stored_inodes; /* At most this many were taken by appends. */
     size_t queued_bytes;
-    size_t kept_bytes;
-    struct node_tally tally;
+    size_t partial_line_bytes;
+    struct node_stats stats;
 
     void (*send)(struct partition_host *host, node_id peer, struct message *message);
     void (*push)(struct partition_host *host);
@@ -81,7 +81,7 @@ struct partition {
     int32_t led_epoch; /* The last that it led: no epoch is ever resumed. */
     struct follower follower;
     struct producer producer;
-    struct partition_tally tally;
+    struct partition_stats stats;
 };
 
 void partition_init(struct partition *partition, struct partition_host *host, uint32_t id);

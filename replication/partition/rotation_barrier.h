@@ -8,9 +8,9 @@
 struct leader;
 struct meta_file;
 
-struct gate {
+struct rotation_barrier {
     uint64_t file; /* The one that is shut, or 0. */
-    uint64_t lineage; /* That file's, since its successor stays shut until the gate opens. */
+    uint64_t chain; /* That file's, since its successor stays shut until the gate opens. */
     uint64_t shut_ms;
     uint64_t proposed_ms; /* Since when the controller has owed an answer about it; or 0. */
     bool listed; /* It came from `due`, rather than from a batch that it barred. */
@@ -24,33 +24,34 @@ struct gate {
     size_t held_bytes;
 };
 
-static inline bool gate_enabled(const struct gate *gate)
+static inline bool rotation_barrier_enabled(const struct rotation_barrier *barrier)
 {
-    return gate->rotate_bytes || gate->rotate_ms;
+    return barrier->rotate_bytes || barrier->rotate_ms;
 }
 
 /* Takes up the partition's settings. */
-void gate_update(struct leader *leader);
+void rotation_barrier_update(struct leader *leader);
 
 /* Hands a batch to the intake, now or when its turn comes. */
-void gate_on_produce(struct leader *leader, node_id from, const struct message *message);
+void rotation_barrier_on_produce(struct leader *leader, node_id from,
+                                 const struct message *message);
 
 /* Whether `size` more bytes must stay out of a live file. If it is due, this shuts it. */
-bool gate_bars(struct leader *leader, const struct meta_file *file, size_t size);
+bool rotation_barrier_bars(struct leader *leader, const struct meta_file *file, size_t size);
 
-void gate_on_append(struct leader *leader, const struct batch *batch);
+void rotation_barrier_on_append(struct leader *leader, const struct batch *batch);
 
 /* Shuts the next file that is due, if there is one. The gate must be open. */
-void gate_shut_next(struct leader *leader);
+void rotation_barrier_shut_next(struct leader *leader);
 
 /* It may shut again at once, for the next file that is due. */
-void gate_open(struct leader *leader);
+void rotation_barrier_open(struct leader *leader);
 
 /* Opens the gate with its file still due, and shuts none until `suspended` is cleared. */
-void gate_suspend(struct leader *leader);
+void rotation_barrier_suspend(struct leader *leader);
 
 /* Drops the batches that these nodes have waiting. */
-void gate_forget(struct leader *leader, nodeset nodes);
+void rotation_barrier_forget(struct leader *leader, nodeset nodes);
 
-void gate_free(struct leader *leader);
-uint64_t gate_step(struct leader *leader);
+void rotation_barrier_free(struct leader *leader);
+uint64_t rotation_barrier_step(struct leader *leader);

@@ -5,7 +5,7 @@ const uint32_t latency_bounds_us[LATENCY_BUCKETS] = {
     50000, 100000, 250000, 500000, 1000000, 2500000, 5000000, 10000000,
 };
 
-void tally_latency(struct latency *latency, int64_t elapsed_ns)
+void stats_latency(struct latency *latency, int64_t elapsed_ns)
 {
     if (elapsed_ns < 0)
         return;
@@ -16,30 +16,30 @@ void tally_latency(struct latency *latency, int64_t elapsed_ns)
     latency->sum_ns += (uint64_t)elapsed_ns;
 }
 
-void tally_leadership(struct partition_tally *tally, const struct leadership *old,
+void stats_leadership(struct partition_stats *stats, const struct leadership *old,
                       const struct leadership *now)
 {
-    tally->isr_shrinks += (old->isr & ~now->isr) != 0;
-    tally->isr_expansions += (now->isr & ~old->isr) != 0;
-    tally->elections += now->leader && now->leader_epoch != old->leader_epoch;
-    tally->unclean_elections += now->unclean_epoch != old->unclean_epoch;
+    stats->isr_shrinks += (old->isr & ~now->isr) != 0;
+    stats->isr_expansions += (now->isr & ~old->isr) != 0;
+    stats->elections += now->leader && now->leader_epoch != old->leader_epoch;
+    stats->unclean_elections += now->unclean_epoch != old->unclean_epoch;
 }
 
-void tally_truncation(struct partition_tally *tally, uint64_t record_count)
+void stats_truncation(struct partition_stats *stats, uint64_t record_count)
 {
-    tally->truncations += record_count > 0;
-    tally->truncated_records += record_count;
+    stats->truncations += record_count > 0;
+    stats->truncated_records += record_count;
 }
 
-void tally_change(struct node_tally *tally, struct leadership_change change)
+void stats_change(struct node_stats *stats, struct leadership_change change)
 {
     if (change.old_leader != change.new_leader || change.old_isr != change.new_isr)
-        tally->changes[tally->change_count++ % TALLY_CHANGES_MAX] = change;
+        stats->changes[stats->change_count++ % STATS_CHANGES_MAX] = change;
 }
 
-const struct leadership_change *tally_change_at(const struct node_tally *tally, size_t index)
+const struct leadership_change *stats_change_at(const struct node_stats *stats, size_t index)
 {
-    uint64_t kept = MIN(tally->change_count, TALLY_CHANGES_MAX);
-    return index < kept ? &tally->changes[(tally->change_count - kept + index) % TALLY_CHANGES_MAX]
+    uint64_t kept = MIN(stats->change_count, STATS_CHANGES_MAX);
+    return index < kept ? &stats->changes[(stats->change_count - kept + index) % STATS_CHANGES_MAX]
                         : NULL;
 }

@@ -4,7 +4,7 @@
 
 #include "replication/metadata/metadata.h"
 
-enum { LATENCY_BUCKETS = 17, TALLY_CHANGES_MAX = 32 };
+enum { LATENCY_BUCKETS = 17, STATS_CHANGES_MAX = 32 };
 
 /* The upper bound of each bucket, inclusive. */
 extern const uint32_t latency_bounds_us[LATENCY_BUCKETS];
@@ -14,7 +14,7 @@ struct latency {
     uint64_t sum_ns;
 };
 
-struct partition_tally {
+struct partition_stats {
     uint64_t isr_shrinks;
     uint64_t isr_expansions;
     uint64_t elections;
@@ -30,22 +30,22 @@ struct leadership_change {
     nodeset old_isr, new_isr;
 };
 
-struct node_tally {
+struct node_stats {
     struct latency commits;
-    struct leadership_change changes[TALLY_CHANGES_MAX]; /* A ring. */
+    struct leadership_change changes[STATS_CHANGES_MAX]; /* A ring. */
     uint64_t change_count; /* Ever added. */
 };
 
 /* A negative time, from a clock that was set back, is left out. */
-void tally_latency(struct latency *latency, int64_t elapsed_ns);
+void stats_latency(struct latency *latency, int64_t elapsed_ns);
 
-void tally_leadership(struct partition_tally *tally, const struct leadership *old,
+void stats_leadership(struct partition_stats *stats, const struct leadership *old,
                       const struct leadership *now);
 
-void tally_truncation(struct partition_tally *tally, uint64_t record_count);
+void stats_truncation(struct partition_stats *stats, uint64_t record_count);
 
 /* Keeps a change, unless the leader and the ISR are as they were. */
-void tally_change(struct node_tally *tally, struct leadership_change change);
+void stats_change(struct node_stats *stats, struct leadership_change change);
 
 /* The latest changes, oldest first. NULL past the last. */
-const struct leadership_change *tally_change_at(const struct node_tally *tally, size_t index);
+const struct leadership_change *stats_change_at(const struct node_stats *stats, size_t index);

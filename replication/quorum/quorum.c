@@ -61,7 +61,7 @@ void quorum_close(struct quorum *quorum)
 
 static void warn(struct quorum *quorum, const struct problem *problem)
 {
-    driver_post(&quorum->driver, (struct quorum_note){.kind = QUORUM_WARNING, .problem = problem});
+    driver_post(&quorum->driver, (struct quorum_event){.kind = QUORUM_WARNING, .problem = problem});
 }
 
 static void name_leader(struct quorum *quorum)
@@ -72,7 +72,7 @@ static void name_leader(struct quorum *quorum)
         guard_leader_is_ready(&driver->store.log, driver_term(driver), driver->applied))
         leader = driver->self;
     if (leader != quorum->named)
-        driver_post(driver, (struct quorum_note){.kind = QUORUM_LEADER, .peer = leader});
+        driver_post(driver, (struct quorum_event){.kind = QUORUM_LEADER, .peer = leader});
     quorum->named = leader;
 }
 
@@ -175,7 +175,7 @@ static void on_snapshot(struct quorum *quorum, uint64_t index, struct slice stat
     }
 }
 
-static void on_peer_note(struct quorum *quorum, const struct quorum_note *note)
+static void on_peer_note(struct quorum *quorum, const struct quorum_event *note)
 {
     node_id peer = note->peer;
     if (peer == 0 || peer > NODES_MAX || peer == quorum->driver.self)
@@ -204,7 +204,7 @@ static bool wake(struct quorum *quorum, uint64_t now_ms)
     return !quorum->driver.failed;
 }
 
-void quorum_receive(struct quorum *quorum, const struct quorum_note *note, uint64_t now_ms)
+void quorum_receive(struct quorum *quorum, const struct quorum_event *note, uint64_t now_ms)
 {
     if (!wake(quorum, now_ms))
         return;
@@ -256,7 +256,7 @@ static void request_snapshot(struct quorum *quorum)
         return;
     quorum->snapshot_retry_ms = driver->now_ms + SNAPSHOT_RETRY_MS;
     driver_post(driver,
-                (struct quorum_note){.kind = QUORUM_WANT_SNAPSHOT, .index = driver->applied});
+                (struct quorum_event){.kind = QUORUM_WANT_SNAPSHOT, .index = driver->applied});
 }
 
 /* Each append makes the seal before it durable. The last one of a burst needs a sync of its own.
@@ -264,7 +264,7 @@ static void request_snapshot(struct quorum *quorum)
 static uint64_t sync_seal(struct quorum *quorum)
 {
     struct raft_driver *driver = &quorum->driver;
-    const struct quorum_journal *journal = &driver->store.journal;
+    const struct quorum_log_file *journal = &driver->store.journal;
     if (journal->size != quorum->journal_bytes) {
         quorum->journal_bytes = journal->size;
         quorum->journal_grew_ms = driver->now_ms;

@@ -14,7 +14,7 @@ enum {
     QUORUM_SNAPSHOT_BYTES_MAX = 128 * MIB,
 };
 
-enum quorum_note_kind {
+enum quorum_event_kind {
     /* Both ways. `bytes` came from `peer`, or are for it. They may be lost on the way. */
     QUORUM_MESSAGE,
 
@@ -46,8 +46,8 @@ struct quorum_plan {
 };
 
 /* What a note points to is valid only during the call that delivers it. */
-struct quorum_note {
-    enum quorum_note_kind kind;
+struct quorum_event {
+    enum quorum_event_kind kind;
     node_id peer;
     uint64_t index;
     struct slice bytes;
@@ -59,7 +59,7 @@ struct quorum_note {
 /* Takes notes. It never calls back into their sender. */
 struct quorum_mailbox {
     void *context;
-    void (*post)(void *context, const struct quorum_note *note);
+    void (*post)(void *context, const struct quorum_event *note);
 };
 
 struct quorum_options {
@@ -83,7 +83,7 @@ int quorum_open(const struct quorum_options *options, uint64_t now_ms, struct qu
 void quorum_close(struct quorum *quorum);
 
 /* Takes one note. Proposals wait for the next step, so that they share a disk write. */
-void quorum_receive(struct quorum *quorum, const struct quorum_note *note, uint64_t now_ms);
+void quorum_receive(struct quorum *quorum, const struct quorum_event *note, uint64_t now_ms);
 
 /* Does all that is due. Call it after any notes, and again by the time that it returns. */
 uint64_t quorum_step(struct quorum *quorum, uint64_t now_ms);

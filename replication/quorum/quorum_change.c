@@ -12,7 +12,7 @@ static bool move_first(nodeset candidates, nodeset *from, nodeset *to)
 }
 
 /* The candidates whose vote can be given, or taken, with a ready majority left. */
-static nodeset affordable(nodeset candidates, nodeset voters, const struct quorum_outlook *outlook)
+static nodeset affordable(nodeset candidates, nodeset voters, const struct quorum_view *outlook)
 {
     nodeset found = 0;
     NODESET_FOREACH(id, candidates) {
@@ -24,7 +24,7 @@ static nodeset affordable(nodeset candidates, nodeset voters, const struct quoru
 
 /* A voter that still answers is worth keeping until its replacement votes. */
 static nodeset dispensable(const struct quorum_members *members, const struct quorum_plan *plan,
-                           const struct quorum_outlook *outlook)
+                           const struct quorum_view *outlook)
 {
     nodeset unwanted = members->voters & ~plan->voters;
     if (plan->voters & ~members->voters)
@@ -33,7 +33,7 @@ static nodeset dispensable(const struct quorum_members *members, const struct qu
 }
 
 bool quorum_change_step(struct quorum_members *members, const struct quorum_plan *plan,
-                        const struct quorum_outlook *outlook)
+                        const struct quorum_view *outlook)
 {
     nodeset inside = members->voters | members->standbys | members->spares;
     nodeset demotable = dispensable(members, plan, outlook) & ~nodeset_of(outlook->leader);
@@ -50,7 +50,7 @@ bool quorum_change_step(struct quorum_members *members, const struct quorum_plan
 
 bool quorum_change_needs_successor(const struct quorum_members *members,
                                    const struct quorum_plan *plan,
-                                   const struct quorum_outlook *outlook)
+                                   const struct quorum_view *outlook)
 {
     return nodeset_has(dispensable(members, plan, outlook), outlook->leader);
 }

@@ -8,7 +8,7 @@
 #include "replication/quorum/quorum_log.h"
 
 /* What a leader knows of the others. */
-struct quorum_outlook {
+struct quorum_view {
     node_id leader;
     nodeset silent;
     nodeset ready; /* They answer, and hold the entries that the plan was made from. */
@@ -17,9 +17,9 @@ struct quorum_outlook {
 /* Changes `members` by one step towards the plan, and returns whether there was one to take. It
  * never takes the leader's own vote, nor leaves the ready voters short of a majority. */
 bool quorum_change_step(struct quorum_members *members, const struct quorum_plan *plan,
-                        const struct quorum_outlook *outlook);
+                        const struct quorum_view *outlook);
 
 /* Whether the plan can go no further until another node leads. */
 bool quorum_change_needs_successor(const struct quorum_members *members,
                                    const struct quorum_plan *plan,
-                                   const struct quorum_outlook *outlook);
+                                   const struct quorum_view *outlook);

@@ -110,7 +110,7 @@ static void on_vote(struct quorum_election *election, node_id peer,
     postpone(election, our_turn(election) + COURTESY_MS);
     /* Two that stand at once grant each other's pre-votes. Only one may go on. */
     if (peer < driver->self ||
-        quorum_mark_before(quorum_log_last(&driver->store.log), request->vote.last))
+        quorum_position_before(quorum_log_last(&driver->store.log), request->vote.last))
         election->yielded = true;
 }
 

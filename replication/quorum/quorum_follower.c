@@ -4,13 +4,13 @@
 
 enum { FETCH_RETRY_MS = 2 * QUORUM_HEARTBEAT_MS };
 
-static bool holds(const struct quorum_log *log, struct quorum_mark mark)
+static bool holds(const struct quorum_log *log, struct quorum_position mark)
 {
     return quorum_log_term(log, mark.index) == mark.term;
 }
 
 /* Whether we have committed an entry of another term there. */
-static bool contradicts(const struct raft_driver *driver, struct quorum_mark mark)
+static bool contradicts(const struct raft_driver *driver, struct quorum_position mark)
 {
     uint64_t term = quorum_log_term(&driver->store.log, mark.index);
     return mark.index <= driver->commit && term != 0 && term != mark.term;
@@ -25,7 +25,8 @@ static void deliver(struct quorum_follower *follower, node_id peer,
 
 /* What our snapshot covers is committed, so the leader has it too. The library would take those
  * entries for missing ones: it would reject them, or add them to the end of its log. */
-static struct quorum_append skip_snapshot(struct quorum_append append, struct quorum_mark snapshot)
+static struct quorum_append skip_snapshot(struct quorum_append append,
+                                          struct quorum_position snapshot)
 {
     if (append.previous.index < snapshot.index) {
         uint64_t covered = snapshot.index - append.previous.index;
@@ -94,7 +95,7 @@ static int on_part(struct quorum_follower *follower, node_id peer, struct quorum
     struct raft_driver *driver = follower->driver;
     const struct quorum_log *log = &driver->store.log;
     struct quorum_fetch *fetch = &follower->fetch;
-    struct quorum_mark last = message.part.snapshot.last;
+    struct quorum_position last = message.part.snapshot.last;
     if (contradicts(driver, last))
         return -EPROTO;
 

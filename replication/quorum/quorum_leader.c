@@ -188,7 +188,7 @@ static void announce_commit(struct quorum_leader *leader)
 static void invite_successor(struct quorum_leader *leader)
 {
     struct raft_driver *driver = leader->driver;
-    struct quorum_mark last = quorum_log_last(&driver->store.log);
+    struct quorum_position last = quorum_log_last(&driver->store.log);
     if (driver->now_ms < leader->invite_ms)
         return;
 
@@ -207,11 +207,11 @@ static void invite_successor(struct quorum_leader *leader)
                     .kind = QUORUM_TAKE_OVER, .term = leader->term, .take_over.last = last});
 }
 
-static struct quorum_outlook look_around(const struct quorum_leader *leader, nodeset followers)
+static struct quorum_view look_around(const struct quorum_leader *leader, nodeset followers)
 {
     const struct raft_driver *driver = leader->driver;
     nodeset self = nodeset_of(driver->self);
-    struct quorum_outlook outlook = {
+    struct quorum_view outlook = {
         .leader = driver->self, .silent = driver->silent & ~self, .ready = self};
     NODESET_FOREACH(peer, followers & ~driver->silent) {
         if (driver_match(driver, peer) >= leader->plan_index)
@@ -229,8 +229,7 @@ static void follow_plan(struct quorum_leader *leader)
 
     struct quorum_entry entry = {
         .term = leader->term, .kind = QUORUM_ENTRY_MEMBERS, .members = driver_members(driver)};
-    struct quorum_outlook outlook =
-        look_around(leader, entry.members.voters | entry.members.standbys);
+    struct quorum_view outlook = look_around(leader, entry.members.voters | entry.members.standbys);
     if (quorum_change_step(&entry.members, &leader->plan, &outlook))
         driver_submit(driver, &entry, 1);
     else if (quorum_change_needs_successor(&entry.members, &leader->plan, &outlook))

@@ -8,7 +8,7 @@ void quorum_code_counter(struct codec *codec, uint64_t *term_or_index)
     codec_require(codec, *term_or_index <= INT64_MAX); /* So that sums cannot wrap. */
 }
 
-void quorum_code_mark(struct codec *codec, struct quorum_mark *mark)
+void quorum_code_position(struct codec *codec, struct quorum_position *mark)
 {
     quorum_code_counter(codec, &mark->term);
     quorum_code_counter(codec, &mark->index);
@@ -39,7 +39,7 @@ void quorum_code_entry(struct codec *codec, struct quorum_entry *entry)
 
 void quorum_code_snapshot(struct codec *codec, struct quorum_snapshot *snapshot, size_t bytes_max)
 {
-    quorum_code_mark(codec, &snapshot->last);
+    quorum_code_position(codec, &snapshot->last);
     if (snapshot->last.index == 0)
         return;
     code_members(codec, &snapshot->members);
@@ -84,10 +84,10 @@ void quorum_log_free(struct quorum_log *log)
     *log = (struct quorum_log){0};
 }
 
-struct quorum_mark quorum_log_last(const struct quorum_log *log)
+struct quorum_position quorum_log_last(const struct quorum_log *log)
 {
     uint64_t index = log->dropped + count_of(log);
-    return (struct quorum_mark){quorum_log_term(log, index), index};
+    return (struct quorum_position){quorum_log_term(log, index), index};
 }
 
 const struct quorum_entry *quorum_log_entry(const struct quorum_log *log, uint64_t index)

@@ -10,7 +10,7 @@
 #include "replication/quorum/quorum.h"
 
 /* A place in the log. Of two logs, the one whose last mark is later is the more up to date. */
-struct quorum_mark {
+struct quorum_position {
     uint64_t term;
     uint64_t index;
 };
@@ -32,7 +32,7 @@ struct quorum_entry {
 };
 
 struct quorum_snapshot {
-    struct quorum_mark last; /* Zero if there is no snapshot. */
+    struct quorum_position last; /* Zero if there is no snapshot. */
     struct quorum_members members;
     uint64_t members_index; /* The entry that made them the members. */
     struct slice state;
@@ -45,19 +45,19 @@ struct quorum_log {
     struct buffer entries; /* An array of struct quorum_entry. */
 };
 
-static inline bool quorum_mark_before(struct quorum_mark a, struct quorum_mark b)
+static inline bool quorum_position_before(struct quorum_position a, struct quorum_position b)
 {
     return a.term != b.term ? a.term < b.term : a.index < b.index;
 }
 
 /* Encodings that the journal and the wire share. Decoders refuse what Raft could not have made. */
 void quorum_code_counter(struct codec *codec, uint64_t *term_or_index);
-void quorum_code_mark(struct codec *codec, struct quorum_mark *mark);
+void quorum_code_position(struct codec *codec, struct quorum_position *mark);
 void quorum_code_entry(struct codec *codec, struct quorum_entry *entry);
 void quorum_code_snapshot(struct codec *codec, struct quorum_snapshot *snapshot, size_t bytes_max);
 
 void quorum_log_free(struct quorum_log *log);
-struct quorum_mark quorum_log_last(const struct quorum_log *log);
+struct quorum_position quorum_log_last(const struct quorum_log *log);
 
 /* The entry must be held. Later ones follow it in memory, until the log changes. */
 const struct quorum_entry *quorum_log_entry(const struct quorum_log *log, uint64_t index);

@@ -15,13 +15,13 @@ enum {
 
 struct seal {
     uint64_t size;
-    struct quorum_mark last;
+    struct quorum_position last;
 };
 
 static void code_seal(struct codec *codec, struct seal *seal)
 {
     codec_u64(codec, &seal->size);
-    quorum_code_mark(codec, &seal->last);
+    quorum_code_position(codec, &seal->last);
     codec_require(codec, seal->size > SEALS_BYTES);
 }
 
@@ -31,9 +31,9 @@ static void code_indexed_entry(struct codec *codec, uint64_t *index, struct quor
     quorum_code_entry(codec, entry);
 }
 
-void quorum_journal_init(struct quorum_journal *journal, struct disk *disk, const char *directory)
+void quorum_log_file_init(struct quorum_log_file *journal, struct disk *disk, const char *directory)
 {
-    *journal = (struct quorum_journal){
+    *journal = (struct quorum_log_file){
         .disk = disk,
         .directory = memory_string(directory),
         .path = memory_format("%s/" JOURNAL_NAME, directory),
@@ -41,7 +41,7 @@ void quorum_journal_init(struct quorum_journal *journal, struct disk *disk, cons
     };
 }
 
-void quorum_journal_close(struct quorum_journal *journal)
+void quorum_log_file_close(struct quorum_log_file *journal)
 {
     if (journal->fd >= 0)
         journal->disk->close(journal->disk, journal->fd);
@@ -81,7 +81,7 @@ static bool load_entry(struct codec *body, struct quorum_log *log)
     struct quorum_entry entry;
     code_indexed_entry(body, &index, &entry);
 
-    struct quorum_mark last = quorum_log_last(log);
+    struct quorum_position last = quorum_log_last(log);
     if (!codec_complete(body) || index != last.index + 1 || entry.term < last.term ||
         (index == 1 && entry.kind != QUORUM_ENTRY_MEMBERS))
         return false;
@@ -90,8 +90,8 @@ static bool load_entry(struct codec *body, struct quorum_log *log)
 }
 
 /* Loads the blocks after the seals, and sets the journal's size to the end of the last good one. */
-static int load_blocks(struct quorum_journal *journal, struct slice content, struct quorum_log *log,
-                       struct problem *problem)
+static int load_blocks(struct quorum_log_file *journal, struct slice content,
+                       struct quorum_log *log, struct problem *problem)
 {
     journal->size = MIN(content.size, SEALS_BYTES);
     for (bool first = true; journal->size < content.size; first = false) {
@@ -108,9 +108,9 @@ static int load_blocks(struct quorum_journal *journal, struct slice content, str
     return 0;
 }
 
-int quorum_journal_read(struct quorum_journal *journal, struct buffer *content,
-                        struct quorum_log *log, struct quorum_survey *survey,
-                        struct problem *problem)
+int quorum_log_file_read(struct quorum_log_file *journal, struct buffer *content,
+                         struct quorum_log *log, struct quorum_survey *survey,
+                         struct problem *problem)
 {
     *survey = (struct quorum_survey){.damaged = true};
     int rc = disk_load(journal->disk, journal->path, FILE_BYTES_MAX, content);
@@ -157,7 +157,7 @@ static void put_entries_after(struct buffer *output, const struct quorum_log *lo
 }
 
 /* Writes `tail` after the sealed bytes, syncs it, and only then seals it. */
-static int extend(struct quorum_journal *journal, struct slice tail, const struct quorum_log *log)
+static int extend(struct quorum_log_file *journal, struct slice tail, const struct quorum_log *log)
 {
     struct disk *disk = journal->disk;
     int rc = 0;
@@ -180,7 +180,7 @@ static int extend(struct quorum_journal *journal, struct slice tail, const struc
     return rc;
 }
 
-static int reopen(struct quorum_journal *journal)
+static int reopen(struct quorum_log_file *journal)
 {
     if (journal->fd >= 0)
         journal->disk->close(journal->disk, journal->fd);
@@ -188,13 +188,13 @@ static int reopen(struct quorum_journal *journal)
     return MIN(journal->fd, 0);
 }
 
-static int outcome(const struct quorum_journal *journal, int rc, struct problem *problem)
+static int outcome(const struct quorum_log_file *journal, int rc, struct problem *problem)
 {
     return rc < 0 ? quorum_disk_problem(problem, rc, "write", journal->path) : 0;
 }
 
-int quorum_journal_resume(struct quorum_journal *journal, struct slice content,
-                          const struct quorum_log *log, struct problem *problem)
+int quorum_log_file_resume(struct quorum_log_file *journal, struct slice content,
+                           const struct quorum_log *log, struct problem *problem)
 {
     /* The last run may have ended on a failed sync, so what it left unsealed is written again. */
     struct slice tail = {content.data + journal->sealed_bytes,
@@ -204,11 +204,11 @@ int quorum_journal_resume(struct quorum_journal *journal, struct slice content,
         rc = journal->disk->truncate(journal->disk, journal->fd, journal->size);
     if (rc == 0)
         rc = extend(journal, tail, log);
-    return rc < 0 ? outcome(journal, rc, problem) : quorum_journal_sync(journal, problem);
+    return rc < 0 ? outcome(journal, rc, problem) : quorum_log_file_sync(journal, problem);
 }
 
-int quorum_journal_rewrite(struct quorum_journal *journal, const struct quorum_log *log,
-                           struct problem *problem)
+int quorum_log_file_rewrite(struct quorum_log_file *journal, const struct quorum_log *log,
+                            struct problem *problem)
 {
     struct buffer content = {0};
     struct codec codec = codec_encoder(&content);
@@ -235,8 +235,8 @@ int quorum_journal_rewrite(struct quorum_journal *journal, const struct quorum_l
     return outcome(journal, rc, problem);
 }
 
-int quorum_journal_append(struct quorum_journal *journal, const struct quorum_log *log,
-                          struct problem *problem)
+int quorum_log_file_append(struct quorum_log_file *journal, const struct quorum_log *log,
+                           struct problem *problem)
 {
     struct buffer tail = {0};
     put_entries_after(&tail, log, journal->last_index);
@@ -245,7 +245,7 @@ int quorum_journal_append(struct quorum_journal *journal, const struct quorum_lo
     return outcome(journal, rc, problem);
 }
 
-int quorum_journal_sync(struct quorum_journal *journal, struct problem *problem)
+int quorum_log_file_sync(struct quorum_log_file *journal, struct problem *problem)
 {
     journal->seal_unsynced = false;
     return outcome(journal, journal->disk->sync(journal->disk, journal->fd), problem);

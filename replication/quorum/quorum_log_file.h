@@ -16,10 +16,11 @@ struct quorum_survey {
     uint64_t sound_bytes; /* Where the first bad block starts, or the file ends. */
     bool damaged; /* Something that had been synced is gone. */
     bool seal_broken; /* Which by itself loses nothing. */
-    struct quorum_mark written; /* The last entry ever written, or zero if that is not certain. */
+    struct quorum_position
+        written; /* The last entry ever written, or zero if that is not certain. */
 };
 
-struct quorum_journal {
+struct quorum_log_file {
     struct disk *disk;
     char *directory;
     char *path;
@@ -31,26 +32,27 @@ struct quorum_journal {
     bool seal_unsynced;
 };
 
-void quorum_journal_init(struct quorum_journal *journal, struct disk *disk, const char *directory);
-void quorum_journal_close(struct quorum_journal *journal);
+void quorum_log_file_init(struct quorum_log_file *journal, struct disk *disk,
+                          const char *directory);
+void quorum_log_file_close(struct quorum_log_file *journal);
 
 /* Fills an empty `log` with all that precedes the first bad block, and `content` with the file.
  * It writes nothing. A missing file gives -ENOENT. */
-int quorum_journal_read(struct quorum_journal *journal, struct buffer *content,
-                        struct quorum_log *log, struct quorum_survey *survey,
-                        struct problem *problem);
+int quorum_log_file_read(struct quorum_log_file *journal, struct buffer *content,
+                         struct quorum_log *log, struct quorum_survey *survey,
+                         struct problem *problem);
 
 /* Readies an undamaged file that was just read: cuts a torn tail, and makes the rest durable. */
-int quorum_journal_resume(struct quorum_journal *journal, struct slice content,
-                          const struct quorum_log *log, struct problem *problem);
+int quorum_log_file_resume(struct quorum_log_file *journal, struct slice content,
+                           const struct quorum_log *log, struct problem *problem);
 
 /* Durably replaces the file with `log`. */
-int quorum_journal_rewrite(struct quorum_journal *journal, const struct quorum_log *log,
-                           struct problem *problem);
+int quorum_log_file_rewrite(struct quorum_log_file *journal, const struct quorum_log *log,
+                            struct problem *problem);
 
 /* Durably adds the entries that `log` has gained, with one write and one sync. */
-int quorum_journal_append(struct quorum_journal *journal, const struct quorum_log *log,
-                          struct problem *problem);
+int quorum_log_file_append(struct quorum_log_file *journal, const struct quorum_log *log,
+                           struct problem *problem);
 
 /* Makes the last seal durable. The next append would do it too. */
-int quorum_journal_sync(struct quorum_journal *journal, struct problem *problem);
+int quorum_log_file_sync(struct quorum_log_file *journal, struct problem *problem);

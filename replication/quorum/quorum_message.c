@@ -11,7 +11,7 @@ static void code_append(struct codec *codec, struct quorum_message *message,
                         struct quorum_entry *storage)
 {
     struct quorum_append *append = &message->append;
-    quorum_code_mark(codec, &append->previous);
+    quorum_code_position(codec, &append->previous);
     quorum_code_counter(codec, &append->commit);
     codec_u32(codec, &append->count);
     if (!codec_require(codec, append->count <= QUORUM_MESSAGE_ENTRIES_MAX))
@@ -44,9 +44,9 @@ static void code_part(struct codec *codec, struct quorum_message *message)
                              message->part.total_bytes);
 }
 
-static void code_last(struct codec *codec, struct quorum_mark *last, uint64_t term)
+static void code_last(struct codec *codec, struct quorum_position *last, uint64_t term)
 {
-    quorum_code_mark(codec, last);
+    quorum_code_position(codec, last);
     codec_require(codec, last->term <= term);
 }
 

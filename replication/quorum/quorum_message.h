@@ -20,7 +20,7 @@ enum quorum_message_kind {
 };
 
 struct quorum_append {
-    struct quorum_mark previous;
+    struct quorum_position previous;
     uint64_t commit;
     uint32_t count;
     const struct quorum_entry *entries;
@@ -36,7 +36,7 @@ struct quorum_message {
             uint64_t last_index; /* How far the logs match; after a rejection, a hint. */
         } append_reply;
         struct {
-            struct quorum_mark last;
+            struct quorum_position last;
             bool pre_vote;
             bool invited; /* By the leader, so voters need not wait for it to fall silent. */
         } vote;
@@ -54,7 +54,7 @@ struct quorum_message {
             uint32_t offset;
         } part_request;
         struct {
-            struct quorum_mark last;
+            struct quorum_position last;
         } take_over;
     };
 };

@@ -5,8 +5,8 @@
 /* More elections than can have passed unseen, so that the new term never had another leader. */
 enum { TERM_LEAP = 1 << 20 };
 
-int quorum_rescue_open(struct quorum_store *store, const struct quorum_options *options,
-                       struct problem *problem)
+int quorum_recovery_open(struct quorum_store *store, const struct quorum_options *options,
+                         struct problem *problem)
 {
     assert(!options->create);
     int rc = quorum_store_open(store, options, problem);
@@ -24,7 +24,7 @@ int quorum_rescue_open(struct quorum_store *store, const struct quorum_options *
     return 0;
 }
 
-void quorum_rescue_ask(const struct quorum_store *store, struct buffer *message)
+void quorum_recovery_ask(const struct quorum_store *store, struct buffer *message)
 {
     struct quorum_message question = {
         .kind = QUORUM_VOTE,
@@ -34,7 +34,7 @@ void quorum_rescue_ask(const struct quorum_store *store, struct buffer *message)
     quorum_message_encode(&question, message);
 }
 
-enum quorum_opinion quorum_rescue_opinion(struct slice message)
+enum quorum_opinion quorum_recovery_opinion(struct slice message)
 {
     struct quorum_message answer;
     struct quorum_entry entries[QUORUM_MESSAGE_ENTRIES_MAX];
@@ -43,8 +43,8 @@ enum quorum_opinion quorum_rescue_opinion(struct slice message)
     return answer.vote_reply.granted ? QUORUM_CONSENTS : QUORUM_OBJECTS;
 }
 
-int quorum_rescue_commit(struct quorum_store *store, nodeset survivors, struct slice command,
-                         struct problem *problem)
+int quorum_recovery_commit(struct quorum_store *store, nodeset survivors, struct slice command,
+                           struct problem *problem)
 {
     uint64_t term = store->vote.term + TERM_LEAP;
     nodeset self = nodeset_of(store->vote.self);

@@ -15,14 +15,14 @@ enum quorum_opinion {
 
 /* Opens the store and posts its whole log. One that has lost entries is refused. The store must be
  * closed even if this fails. */
-int quorum_rescue_open(struct quorum_store *store, const struct quorum_options *options,
-                       struct problem *problem);
+int quorum_recovery_open(struct quorum_store *store, const struct quorum_options *options,
+                         struct problem *problem);
 
 /* The message to send to each survivor, and what a message from one says. */
-void quorum_rescue_ask(const struct quorum_store *store, struct buffer *message);
-enum quorum_opinion quorum_rescue_opinion(struct slice message);
+void quorum_recovery_ask(const struct quorum_store *store, struct buffer *message);
+enum quorum_opinion quorum_recovery_opinion(struct slice message);
 
 /* Appends `command`, and makes the survivors stand-bys, both or neither. The node commits its whole
  * log when it next starts. */
-int quorum_rescue_commit(struct quorum_store *store, nodeset survivors, struct slice command,
-                         struct problem *problem);
+int quorum_recovery_commit(struct quorum_store *store, nodeset survivors, struct slice command,
+                           struct problem *problem);

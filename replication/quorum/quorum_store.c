@@ -20,7 +20,7 @@ struct findings {
 
 static void warn(const struct quorum_options *options, const struct problem *problem)
 {
-    struct quorum_note note = {.kind = QUORUM_WARNING, .problem = problem};
+    struct quorum_event note = {.kind = QUORUM_WARNING, .problem = problem};
     options->output.post(options->output.context, &note);
 }
 
@@ -50,7 +50,7 @@ static int create(struct quorum_store *store, const struct quorum_options *optio
     int rc = disk_ensure_directory(options->disk, options->directory);
     if (rc < 0)
         return quorum_disk_problem(problem, rc, "make", options->directory);
-    rc = quorum_journal_rewrite(&store->journal, &store->log, problem);
+    rc = quorum_log_file_rewrite(&store->journal, &store->log, problem);
     if (rc < 0)
         return rc;
     return quorum_vote_create(options->disk, options->directory, store->vote, unsound_votes,
@@ -122,14 +122,14 @@ static int accept_loss(struct quorum_store *store, const struct quorum_options *
     struct problem warning;
     describe_loss(store, options, found, &warning);
 
-    struct quorum_mark floor = found->survey.written;
+    struct quorum_position floor = found->survey.written;
     bool certain = floor.index != 0 && floor.term <= store->vote.term &&
                    (floor.index >= options->applied || store->vote.floor.term != 0);
     store->vote.term++;
     store->vote.candidate = 0;
     if (!certain)
-        floor = (struct quorum_mark){.term = store->vote.term};
-    if (quorum_mark_before(store->vote.floor, floor))
+        floor = (struct quorum_position){.term = store->vote.term};
+    if (quorum_position_before(store->vote.floor, floor))
         store->vote.floor = floor;
 
     int rc = save_vote(store, problem);
@@ -141,7 +141,7 @@ static int accept_loss(struct quorum_store *store, const struct quorum_options *
                      buffer_slice(&found->content));
     if (is_one_of_two(store))
         drop_uncommitted(&store->log, options->applied);
-    rc = quorum_journal_rewrite(&store->journal, &store->log, problem);
+    rc = quorum_log_file_rewrite(&store->journal, &store->log, problem);
     if (rc < 0)
         return rc;
 
@@ -192,8 +192,8 @@ static int recover(struct quorum_store *store, const struct quorum_options *opti
     if (lost)
         return accept_loss(store, options, found, problem);
 
-    rc =
-        quorum_journal_resume(&store->journal, buffer_slice(&found->content), &store->log, problem);
+    rc = quorum_log_file_resume(&store->journal, buffer_slice(&found->content), &store->log,
+                                problem);
     if (rc == 0 && found->survey.seal_broken) {
         struct problem warning;
         problem_set(&warning, -EBADMSG, "a seal in %s was torn or damaged, and was written again",
@@ -212,8 +212,8 @@ static int find(struct quorum_store *store, const struct quorum_options *options
         return rc;
     found->vote_rc = rc;
 
-    rc =
-        quorum_journal_read(&store->journal, &found->content, &store->log, &found->survey, problem);
+    rc = quorum_log_file_read(&store->journal, &found->content, &store->log, &found->survey,
+                              problem);
     found->journal_missing = rc == -ENOENT;
     if (rc < 0 && !found->journal_missing)
         return rc;
@@ -236,7 +236,7 @@ int quorum_store_open(struct quorum_store *store, const struct quorum_options *o
                       struct problem *problem)
 {
     *store = (struct quorum_store){0};
-    quorum_journal_init(&store->journal, options->disk, options->directory);
+    quorum_log_file_init(&store->journal, options->disk, options->directory);
 
     struct findings found = {0};
     int rc = find(store, options, &found, problem);
@@ -252,7 +252,7 @@ int quorum_store_open(struct quorum_store *store, const struct quorum_options *o
 
 void quorum_store_close(struct quorum_store *store)
 {
-    quorum_journal_close(&store->journal);
+    quorum_log_file_close(&store->journal);
     quorum_log_free(&store->log);
 }
 
@@ -304,13 +304,13 @@ int quorum_store_flush(struct quorum_store *store, struct problem *problem)
         rc = save_vote(store, problem);
     }
     if (rc == 0 && store->must_rewrite)
-        rc = quorum_journal_rewrite(&store->journal, &store->log, problem);
+        rc = quorum_log_file_rewrite(&store->journal, &store->log, problem);
     else if (rc == 0)
-        rc = quorum_journal_append(&store->journal, &store->log, problem);
+        rc = quorum_log_file_append(&store->journal, &store->log, problem);
     store->must_rewrite = false;
 
     if (rc == 0 && store->vote.floor.term != 0 && !quorum_store_is_below_floor(store)) {
-        store->vote.floor = (struct quorum_mark){0};
+        store->vote.floor = (struct quorum_position){0};
         rc = save_vote(store, problem);
     }
     return rc;
@@ -318,7 +318,7 @@ int quorum_store_flush(struct quorum_store *store, struct problem *problem)
 
 bool quorum_store_has_room(const struct quorum_store *store, size_t snapshot_bytes)
 {
-    const struct quorum_journal *journal = &store->journal;
+    const struct quorum_log_file *journal = &store->journal;
     struct disk_space space;
     /* If the disk cannot say, the write will. */
     return journal->disk->space(journal->disk, journal->directory, &space) < 0 ||
@@ -327,17 +327,17 @@ bool quorum_store_has_room(const struct quorum_store *store, size_t snapshot_byt
 
 bool quorum_store_is_below_floor(const struct quorum_store *store)
 {
-    return quorum_mark_before(quorum_log_last(&store->log), store->vote.floor);
+    return quorum_position_before(quorum_log_last(&store->log), store->vote.floor);
 }
 
-bool quorum_store_may_support(const struct quorum_store *store, struct quorum_mark last)
+bool quorum_store_may_support(const struct quorum_store *store, struct quorum_position last)
 {
-    return !quorum_mark_before(last, store->vote.floor) || is_one_of_two(store);
+    return !quorum_position_before(last, store->vote.floor) || is_one_of_two(store);
 }
 
 void quorum_store_post_log(const struct quorum_log *log, struct quorum_mailbox output)
 {
-    struct quorum_note note = {
+    struct quorum_event note = {
         .kind = QUORUM_RESTORE, .index = log->snapshot.last.index, .bytes = log->snapshot.state};
     if (note.index != 0)
         output.post(output.context, &note);
@@ -353,17 +353,17 @@ void quorum_store_post_log(const struct quorum_log *log, struct quorum_mailbox o
 int quorum_inspect(struct disk *disk, const char *directory, struct quorum_mailbox output,
                    struct problem *problem)
 {
-    struct quorum_journal journal;
+    struct quorum_log_file journal;
     struct quorum_log log = {0};
     struct quorum_survey survey = {.damaged = true};
-    quorum_journal_init(&journal, disk, directory);
+    quorum_log_file_init(&journal, disk, directory);
 
     /* A live node may seal more than the file held when we began to read it. */
     int rc = 0;
     for (int attempt = 0; attempt < INSPECT_ATTEMPTS && rc == 0 && survey.damaged; attempt++) {
         struct buffer content = {0};
         quorum_log_free(&log);
-        rc = quorum_journal_read(&journal, &content, &log, &survey, problem);
+        rc = quorum_log_file_read(&journal, &content, &log, &survey, problem);
         buffer_free(&content);
     }
     if (rc == 0)
@@ -374,6 +374,6 @@ int quorum_inspect(struct disk *disk, const char *directory, struct quorum_mailb
         rc = problem_remedy(problem, "restart the node, so that it fetches a copy from its peers");
     }
     quorum_log_free(&log);
-    quorum_journal_close(&journal);
+    quorum_log_file_close(&journal);
     return rc;
 }

@@ -11,7 +11,7 @@ struct quorum_store {
     struct quorum_log log; /* As on disk, but for what is staged. */
 
     /* Private. */
-    struct quorum_journal journal;
+    struct quorum_log_file journal;
     nodeset voters_staged;
     bool must_rewrite; /* What is staged does more than extend the journal. */
 };
@@ -42,7 +42,7 @@ bool quorum_store_has_room(const struct quorum_store *store, size_t snapshot_byt
 bool quorum_store_is_below_floor(const struct quorum_store *store);
 
 /* Whether lost entries leave us free to vote for a candidate whose log ends at `last`. */
-bool quorum_store_may_support(const struct quorum_store *store, struct quorum_mark last);
+bool quorum_store_may_support(const struct quorum_store *store, struct quorum_position last);
 
 /* Posts the snapshot and every entry, committed or not. */
 void quorum_store_post_log(const struct quorum_log *log, struct quorum_mailbox output);

@@ -14,7 +14,7 @@ struct quorum_vote {
 
     /* Zero, unless entries were lost. Then the log once reached at most this far, and the node
      * votes as if it still did. */
-    struct quorum_mark floor;
+    struct quorum_position floor;
 
     /* Every node that the log has named as a voter, lost entries included. Once any has lost its
      * vote this says nothing of who votes now, and has every bit set. */

@@ -9,7 +9,7 @@ static_assert(RAFT_VERSION_NUMBER == 2200 || RAFT_VERSION_NUMBER == 2201,
 /* The library's clock runs this far ahead of ours, so that a timer set to 0 has always expired. */
 enum { CLOCK_LEAD_MS = 2 * QUORUM_ELECTION_MS };
 
-void driver_post(struct raft_driver *driver, struct quorum_note note)
+void driver_post(struct raft_driver *driver, struct quorum_event note)
 {
     if (!driver->failed)
         driver->output.post(driver->output.context, &note);
@@ -17,7 +17,7 @@ void driver_post(struct raft_driver *driver, struct quorum_note note)
 
 static void fail(struct raft_driver *driver, const struct problem *problem)
 {
-    driver_post(driver, (struct quorum_note){.kind = QUORUM_FAILURE, .problem = problem});
+    driver_post(driver, (struct quorum_event){.kind = QUORUM_FAILURE, .problem = problem});
     driver->failed = true;
 }
 
@@ -32,9 +32,9 @@ void driver_send(struct raft_driver *driver, node_id peer, const struct quorum_m
     driver->encoded.size = 0;
     quorum_message_encode(message, &driver->encoded);
     assert(driver->encoded.size <= QUORUM_MESSAGE_BYTES_MAX);
-    driver_post(driver, (struct quorum_note){.kind = QUORUM_MESSAGE,
-                                             .peer = peer,
-                                             .bytes = buffer_slice(&driver->encoded)});
+    driver_post(driver, (struct quorum_event){.kind = QUORUM_MESSAGE,
+                                              .peer = peer,
+                                              .bytes = buffer_slice(&driver->encoded)});
 }
 
 /* Fills in the entries, in as many messages as they need. */
@@ -168,9 +168,9 @@ static void restore(struct raft_driver *driver)
     const struct quorum_snapshot *snapshot = &driver->store.log.snapshot;
     driver->applied = snapshot->last.index;
     driver->applied_bytes = 0;
-    driver_post(driver, (struct quorum_note){.kind = QUORUM_RESTORE,
-                                             .index = snapshot->last.index,
-                                             .bytes = snapshot->state});
+    driver_post(driver, (struct quorum_event){.kind = QUORUM_RESTORE,
+                                              .index = snapshot->last.index,
+                                              .bytes = snapshot->state});
 }
 
 static void install(struct raft_driver *driver, const struct quorum_snapshot *snapshot,
@@ -285,10 +285,10 @@ static void apply_until(struct raft_driver *driver, uint64_t last)
         uint64_t index = ++driver->applied;
         const struct quorum_entry *entry = quorum_log_entry(&driver->store.log, index);
         driver->applied_bytes += sizeof *entry + entry->command.size;
-        driver_post(driver, (struct quorum_note){.kind = QUORUM_APPLY,
-                                                 .index = index,
-                                                 .bytes = entry->command,
-                                                 .voters = entry->members.voters});
+        driver_post(driver, (struct quorum_event){.kind = QUORUM_APPLY,
+                                                  .index = index,
+                                                  .bytes = entry->command,
+                                                  .voters = entry->members.voters});
         if (entry->kind == QUORUM_ENTRY_MEMBERS)
             step(driver,
                  (struct raft_event){.type = RAFT_CONFIGURATION,
@@ -319,7 +319,7 @@ void driver_snapshot(struct raft_driver *driver, uint64_t index, struct slice st
 void driver_sync(struct raft_driver *driver)
 {
     struct problem problem;
-    if (!driver->failed && quorum_journal_sync(&driver->store.journal, &problem) < 0)
+    if (!driver->failed && quorum_log_file_sync(&driver->store.journal, &problem) < 0)
         fail(driver, &problem);
 }
 

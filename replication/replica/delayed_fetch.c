@@ -7,84 +7,84 @@
 #include "replication/node/internal.h"
 #include "replication/partition/leader.h"
 
-struct vigil {
-    struct vigil *prev, *next;
+struct delayed_fetch {
+    struct delayed_fetch *prev, *next;
     node_id asker;
     uint64_t request_id;
     int32_t epoch;
-    struct gathering gathering;
+    struct local_fetch local_fetch;
 };
 
-static void drop(struct local *local, struct vigil *vigil)
+static void drop(struct local *local, struct delayed_fetch *delayed)
 {
-    DL_DELETE(local->streams.vigils, vigil);
-    free(vigil);
+    DL_DELETE(local->streams.delayed_fetches, delayed);
+    free(delayed);
 }
 
-void vigils_on_query(struct local *local, node_id from, const struct message *message)
+void delayed_fetches_on_request(struct local *local, node_id from, const struct message *message)
 {
-    struct vigil *vigil;
-    struct vigil *next;
-    DL_FOREACH_SAFE(local->streams.vigils, vigil, next) {
-        if (vigil->asker == from && vigil->request_id == message->request.id)
-            drop(local, vigil);
+    struct delayed_fetch *delayed;
+    struct delayed_fetch *next;
+    DL_FOREACH_SAFE(local->streams.delayed_fetches, delayed, next) {
+        if (delayed->asker == from && delayed->request_id == message->request.id)
+            drop(local, delayed);
     }
 
-    struct query query;
+    struct fetch_request fetch;
     if (message->payload.size == 0)
         return;
-    if (query_decode(message->payload, &query) < 0) {
-        leader_refuse(local->partition.host, from, message, VERDICT_LACKING);
+    if (fetch_request_decode(message->payload, &fetch) < 0) {
+        leader_refuse(local->partition.host, from, message, ERROR_LACKING);
         return;
     }
-    vigil = memory_resize(NULL, sizeof *vigil);
-    *vigil = (struct vigil){
+    delayed = memory_resize(NULL, sizeof *delayed);
+    *delayed = (struct delayed_fetch){
         .asker = from,
         .request_id = message->request.id,
         .epoch = message->epoch,
-        .gathering = {.query = query, .hint = local->streams.hint},
+        .local_fetch = {.fetch = fetch, .hint = local->streams.hint},
     };
-    DL_APPEND(local->streams.vigils, vigil);
+    DL_APPEND(local->streams.delayed_fetches, delayed);
     local_wake(local);
 }
 
-void vigils_forget(struct local *local, nodeset nodes)
+void delayed_fetches_forget(struct local *local, nodeset nodes)
 {
-    struct vigil *vigil;
-    struct vigil *next;
-    DL_FOREACH_SAFE(local->streams.vigils, vigil, next) {
-        if (nodeset_has(nodes, vigil->asker))
-            drop(local, vigil);
+    struct delayed_fetch *delayed;
+    struct delayed_fetch *next;
+    DL_FOREACH_SAFE(local->streams.delayed_fetches, delayed, next) {
+        if (nodeset_has(nodes, delayed->asker))
+            drop(local, delayed);
     }
 }
 
 /* `excerpt` may be NULL. */
-static void answer(struct local *local, struct vigil *vigil, enum verdict verdict,
-                   const struct excerpt *excerpt)
+static void answer(struct local *local, struct delayed_fetch *delayed, enum error_code error,
+                   const struct fetch_result *result)
 {
     struct buffer payload = {0};
-    if (excerpt && vigil->gathering.query.kind != QUERY_WATCH)
-        excerpt_encode(excerpt, &payload);
+    if (result && delayed->local_fetch.fetch.kind != FETCH_WATCH)
+        fetch_result_encode(result, &payload);
 
     /* HW goes ahead on the asker's stream, so that it can serve the bytes from its own log. */
-    if (excerpt)
-        stream_push_hw(local->partition.leader, vigil->asker);
+    if (result)
+        follower_session_push_hw(local->partition.leader, delayed->asker);
     struct message reply = {
         .type = MESSAGE_REPLY,
-        .reply = {.id = vigil->request_id, .verdict = verdict},
+        .reply = {.id = delayed->request_id, .error = error},
         .payload = buffer_slice(&payload),
     };
-    partition_send(&local->partition, vigil->asker, &reply);
+    partition_send(&local->partition, delayed->asker, &reply);
     buffer_free(&payload);
-    drop(local, vigil);
+    drop(local, delayed);
 }
 
-static void attend(struct local *local, struct vigil *vigil)
+static void attend(struct local *local, struct delayed_fetch *delayed)
 {
     struct partition *partition = &local->partition;
-    const struct query *query = &vigil->gathering.query;
-    if (!partition->leader || vigil->epoch != partition->leader->epoch) {
-        answer(local, vigil, VERDICT_RETRY, NULL);
+    const struct fetch_request *fetch = &delayed->local_fetch.fetch;
+    if (!partition->leader || delayed->epoch != partition->leader->epoch) {
+        answer(local, delayed, ERROR_RETRY, NULL);
         return;
     }
 
@@ -92,34 +92,34 @@ static void attend(struct local *local, struct vigil *vigil)
         return;
 
     /* Until its HW is fresh, a new leader can only pass on what lies below it. */
-    bool below = !query_seeks(query) && query->from.end < log_state(partition->log)->hw &&
-                 partition_holds(partition, query->from);
+    bool below = !fetch_request_seeks(fetch) && fetch->from.end < log_state(partition->log)->hw &&
+                 partition_holds(partition, fetch->from);
     if (!below && !leader_fresh(partition->leader)) {
-        if (!query_waits(query))
-            answer(local, vigil, VERDICT_NOT_FRESH, NULL);
+        if (!fetch_request_waits(fetch))
+            answer(local, delayed, ERROR_NOT_FRESH, NULL);
         return;
     }
-    bool bulky = query->kind == QUERY_READ || query->kind == QUERY_FOLLOW;
-    if (bulky && partition->host->congested(partition, vigil->asker))
+    bool bulky = fetch->kind == FETCH_READ || fetch->kind == FETCH_FOLLOW;
+    if (bulky && partition->host->congested(partition, delayed->asker))
         return;
 
-    struct excerpt excerpt = {0};
+    struct fetch_result result = {0};
     bool mending = repair_promising(local);
-    int rc = gather(partition, &vigil->gathering, &excerpt);
-    local->streams.hint = vigil->gathering.hint;
+    int rc = fetch_local(partition, &delayed->local_fetch, &result);
+    local->streams.hint = delayed->local_fetch.hint;
     if (rc == 0)
-        answer(local, vigil, VERDICT_DONE, &excerpt);
+        answer(local, delayed, ERROR_NONE, &result);
     else if (rc == -EBADMSG) /* As for a read: see read_committed(). */
-        answer(local, vigil, mending || !keeper_sound(local) ? VERDICT_RETRY : VERDICT_LACKING,
+        answer(local, delayed, mending || !replica_log_sound(local) ? ERROR_RETRY : ERROR_LACKING,
                NULL);
-    excerpt_free(&excerpt);
+    fetch_result_free(&result);
 }
 
-uint64_t vigils_step(struct local *local)
+uint64_t delayed_fetches_step(struct local *local)
 {
-    struct vigil *vigil;
-    struct vigil *next;
-    DL_FOREACH_SAFE(local->streams.vigils, vigil, next)
-        attend(local, vigil);
+    struct delayed_fetch *delayed;
+    struct delayed_fetch *next;
+    DL_FOREACH_SAFE(local->streams.delayed_fetches, delayed, next)
+        attend(local, delayed);
     return local->congested ? node_now(local->node) + CONGESTION_RECHECK_MS : NEVER;
 }

@@ -8,15 +8,15 @@
 #include "replication/node/internal.h"
 
 enum {
-    INJURIES_MAX = 16,
+    REPAIR_TASKS_MAX = 16,
     ROUNDS_BEFORE_REJOINING = 5,
     RETRY_MS_MIN = 100,
     RETRY_MS_MAX = 10000,
     COPY_TIMEOUT_MS = 5000,
 };
 
-struct injury {
-    struct injury *prev, *next;
+struct repair_task {
+    struct repair_task *prev, *next;
     struct local *local;
     struct damage damage;
     uint32_t rounds; /* Times that every linked replica has been asked in vain. */
@@ -28,25 +28,25 @@ struct injury {
     uint64_t round_ended_ms;
     uint64_t retry_ms;
     bool asking;
-    struct request request;
+    struct rpc request;
 };
 
-static void drop(struct injury *injury)
+static void drop(struct repair_task *task)
 {
-    if (injury->asking)
-        request_cancel(&injury->request);
-    DL_DELETE(injury->local->injuries, injury);
-    injury->local->node->injury_count--;
-    local_wake(injury->local);
-    free(injury);
+    if (task->asking)
+        rpc_cancel(&task->request);
+    DL_DELETE(task->local->repair_tasks, task);
+    task->local->node->repair_task_count--;
+    local_wake(task->local);
+    free(task);
 }
 
 void repair_forget(struct local *local)
 {
-    struct injury *injury;
-    struct injury *next;
-    DL_FOREACH_SAFE(local->injuries, injury, next)
-        drop(injury);
+    struct repair_task *task;
+    struct repair_task *next;
+    DL_FOREACH_SAFE(local->repair_tasks, task, next)
+        drop(task);
 }
 
 static bool same_damage(const struct damage *left, const struct damage *right)
@@ -59,9 +59,9 @@ static bool same_damage(const struct damage *left, const struct damage *right)
            right->position < left->position + left->length;
 }
 
-static void report(const struct injury *injury, const char *state, const char *remedy)
+static void report(const struct repair_task *task, const char *state, const char *remedy)
 {
-    const struct damage *damage = &injury->damage;
+    const struct damage *damage = &task->damage;
     struct problem problem;
     if (damage->kind == DAMAGE_BLOCK)
         problem_set(&problem, -EIO, "this node's copy of %u bytes from position %llu %s",
@@ -70,18 +70,18 @@ static void report(const struct injury *injury, const char *state, const char *r
         problem_set(&problem, -EIO, "this node's journal entry for offset %llu %s",
                     (unsigned long long)damage->offset, state);
     problem_remedy(&problem, "%s", remedy);
-    errors_report(injury->local, damage->kind == DAMAGE_BLOCK ? damage->file : 0, &problem);
+    errors_report(task->local, damage->kind == DAMAGE_BLOCK ? damage->file : 0, &problem);
 }
 
 /* Nobody need sit out the back-off: a replica may have come back meanwhile. The least pause keeps
  * two damaged replicas from setting each other off. */
-static void meet_again(struct injury *injury)
+static void meet_again(struct repair_task *task)
 {
-    if (!injury->hopeless || node_now(injury->local->node) < injury->round_ended_ms + RETRY_MS_MIN)
+    if (!task->hopeless || node_now(task->local->node) < task->round_ended_ms + RETRY_MS_MIN)
         return;
-    injury->promising = true;
-    injury->retry_ms = 0;
-    local_wake(injury->local);
+    task->promising = true;
+    task->retry_ms = 0;
+    local_wake(task->local);
 }
 
 void repair_begin(struct local *local, const struct damage *damage)
@@ -90,37 +90,37 @@ void repair_begin(struct local *local, const struct damage *damage)
         struct problem problem;
         problem_set(&problem, -EIO, "this node's copy of records above HW is damaged");
         problem_remedy(&problem, "they are cut off, and copied again from the leader");
-        keeper_break(local, &problem);
+        replica_log_break(local, &problem);
         return;
     }
 
     size_t count = 0;
-    struct injury *injury;
-    DL_FOREACH(local->injuries, injury) {
-        if (same_damage(&injury->damage, damage)) {
-            meet_again(injury);
+    struct repair_task *task;
+    DL_FOREACH(local->repair_tasks, task) {
+        if (same_damage(&task->damage, damage)) {
+            meet_again(task);
             return;
         }
         count++;
     }
-    if (count == INJURIES_MAX)
-        drop(local->injuries);
+    if (count == REPAIR_TASKS_MAX)
+        drop(local->repair_tasks);
 
-    injury = memory_zeroed(sizeof *injury);
-    injury->local = local;
-    injury->damage = *damage;
-    injury->promising = true;
-    DL_APPEND(local->injuries, injury);
-    local->node->injury_count++;
-    report(injury, "is damaged", "it is being fetched from another replica; check this disk");
-    keeper_suspect(local);
+    task = memory_zeroed(sizeof *task);
+    task->local = local;
+    task->damage = *damage;
+    task->promising = true;
+    DL_APPEND(local->repair_tasks, task);
+    local->node->repair_task_count++;
+    report(task, "is damaged", "it is being fetched from another replica; check this disk");
+    replica_log_suspect(local);
 }
 
 void repair_hurry(struct local *local)
 {
-    struct injury *injury;
-    DL_FOREACH(local->injuries, injury)
-        injury->round_ended_ms = 0;
+    struct repair_task *task;
+    DL_FOREACH(local->repair_tasks, task)
+        task->round_ended_ms = 0;
 }
 
 static nodeset linked_replicas(const struct local *local)
@@ -131,18 +131,18 @@ static nodeset linked_replicas(const struct local *local)
 }
 
 /* A replica that has come back, or caught up, since the last round began may have a good copy. */
-static bool has_new_source(const struct injury *injury)
+static bool has_new_source(const struct repair_task *task)
 {
-    nodeset linked = linked_replicas(injury->local);
-    nodeset in_sync = linked & injury->local->partition.leadership.isr;
-    return (linked & ~injury->linked) || (in_sync & ~injury->in_sync);
+    nodeset linked = linked_replicas(task->local);
+    nodeset in_sync = linked & task->local->partition.leadership.isr;
+    return (linked & ~task->linked) || (in_sync & ~task->in_sync);
 }
 
 bool repair_promising(const struct local *local)
 {
-    const struct injury *injury;
-    DL_FOREACH(local->injuries, injury) {
-        if (injury->promising || has_new_source(injury))
+    const struct repair_task *task;
+    DL_FOREACH(local->repair_tasks, task) {
+        if (task->promising || has_new_source(task))
             return true;
     }
     return false;
@@ -150,63 +150,62 @@ bool repair_promising(const struct local *local)
 
 bool repair_pending(const struct local *local)
 {
-    const struct injury *injury;
-    DL_SEARCH_SCALAR(local->injuries, injury, hopeless, false);
-    return injury;
+    const struct repair_task *task;
+    DL_SEARCH_SCALAR(local->repair_tasks, task, hopeless, false);
+    return task;
 }
 
-static int mend(const struct injury *injury, const struct message *reply)
+static int mend(const struct repair_task *task, const struct message *reply)
 {
-    struct log *log = injury->local->partition.log;
-    if (injury->damage.kind == DAMAGE_BLOCK)
-        return log_repair_block(log, &injury->damage, reply->payload, reply->reply.agrees);
+    struct log *log = task->local->partition.log;
+    if (task->damage.kind == DAMAGE_BLOCK)
+        return log_repair_block(log, &task->damage, reply->payload, reply->reply.agrees);
 
     struct batch batch;
     struct codec codec = codec_decoder(reply->payload);
     message_code_batch(&codec, &batch);
-    if (!codec_complete(&codec) || batch.base_offset != injury->damage.offset)
+    if (!codec_complete(&codec) || batch.base_offset != task->damage.offset)
         return -EBADMSG;
     return log_repair_entry(log, &batch);
 }
 
-static void end_round(struct injury *injury)
+static void end_round(struct repair_task *task)
 {
-    const struct local *local = injury->local;
+    const struct local *local = task->local;
     nodeset peers = leadership_replicas(&local->partition.leadership) &
                     local->node->metadata->live & ~nodeset_of(local->node->host.self);
-    uint64_t delay_ms = (uint64_t)RETRY_MS_MIN << MIN(injury->rounds, 10);
-    injury->round_ended_ms = node_now(local->node);
-    injury->retry_ms = injury->round_ended_ms + MIN(delay_ms, RETRY_MS_MAX);
-    injury->rounds++;
-    injury->promising = false;
+    uint64_t delay_ms = (uint64_t)RETRY_MS_MIN << MIN(task->rounds, 10);
+    task->round_ended_ms = node_now(local->node);
+    task->retry_ms = task->round_ended_ms + MIN(delay_ms, RETRY_MS_MAX);
+    task->rounds++;
+    task->promising = false;
 
-    if (!injury->hopeless &&
-        (!(peers & ~injury->lacking) || injury->rounds >= ROUNDS_BEFORE_REJOINING)) {
-        injury->hopeless = true;
-        report(injury, "is damaged, and no replica that answers has a good copy",
+    if (!task->hopeless && (!(peers & ~task->lacking) || task->rounds >= ROUNDS_BEFORE_REJOINING)) {
+        task->hopeless = true;
+        report(task, "is damaged, and no replica that answers has a good copy",
                "bring back the other replicas; or copy out what can be read and remove the file, "
                "which lets followers catch up");
     }
-    local_wake(injury->local);
+    local_wake(task->local);
 }
 
-static void on_reply(struct request *request, const struct message *reply);
+static void on_reply(struct rpc *request, const struct message *reply);
 
-static void ask_next(struct injury *injury)
+static void ask_next(struct repair_task *task)
 {
-    struct partition *partition = &injury->local->partition;
-    node_id peer = nodeset_first(injury->untried);
+    struct partition *partition = &task->local->partition;
+    node_id peer = nodeset_first(task->untried);
     if (!peer) {
-        end_round(injury);
+        end_round(task);
         return;
     }
 
-    const struct damage *damage = &injury->damage;
+    const struct damage *damage = &task->damage;
     bool block = damage->kind == DAMAGE_BLOCK;
-    injury->untried &= ~nodeset_of(peer);
-    injury->asking = true;
-    injury->request = (struct request){
-        .local = injury->local,
+    task->untried &= ~nodeset_of(peer);
+    task->asking = true;
+    task->request = (struct rpc){
+        .local = task->local,
         .peer = peer,
         .message =
             {
@@ -219,63 +218,63 @@ static void ask_next(struct injury *injury)
                         .point = partition_point(partition, log_state(partition->log)->hw),
                     },
             },
-        .deadline_ms = node_now(injury->local->node) + COPY_TIMEOUT_MS,
-        .patience_ms = PATIENCE_MS,
+        .deadline_ms = node_now(task->local->node) + COPY_TIMEOUT_MS,
+        .outage_timeout_ms = OUTAGE_TIMEOUT_MS,
         .done = on_reply,
     };
-    request_start(&injury->request);
+    rpc_start(&task->request);
 }
 
-static void on_reply(struct request *request, const struct message *reply)
+static void on_reply(struct rpc *request, const struct message *reply)
 {
-    struct injury *injury = CONTAINER_OF(request, struct injury, request);
-    injury->asking = false;
-    if (injury->local->node->closing)
+    struct repair_task *task = CONTAINER_OF(request, struct repair_task, request);
+    task->asking = false;
+    if (task->local->node->closing)
         return;
 
-    int rc = reply && reply->reply.verdict == VERDICT_DONE ? mend(injury, reply) : -ENODATA;
+    int rc = reply && reply->reply.error == ERROR_NONE ? mend(task, reply) : -ENODATA;
     if (rc == -EAGAIN) {
-        injury->retry_ms = node_now(injury->local->node) + RETRY_MS_MIN;
-        local_wake(injury->local);
+        task->retry_ms = node_now(task->local->node) + RETRY_MS_MIN;
+        local_wake(task->local);
         return;
     }
     if (rc == 0) {
-        report(injury, "was damaged, and has been repaired", "check this disk");
-        drop(injury);
+        report(task, "was damaged, and has been repaired", "check this disk");
+        drop(task);
         return;
     }
     if (reply)
-        injury->lacking |= nodeset_of(request->peer);
-    ask_next(injury);
+        task->lacking |= nodeset_of(request->peer);
+    ask_next(task);
 }
 
-static void begin_round(struct injury *injury)
+static void begin_round(struct repair_task *task)
 {
-    injury->promising |= has_new_source(injury);
-    injury->linked = injury->untried = linked_replicas(injury->local);
-    injury->in_sync = injury->linked & injury->local->partition.leadership.isr;
-    injury->lacking = 0;
-    ask_next(injury);
+    task->promising |= has_new_source(task);
+    task->linked = task->untried = linked_replicas(task->local);
+    task->in_sync = task->linked & task->local->partition.leadership.isr;
+    task->lacking = 0;
+    ask_next(task);
 }
 
 uint64_t repair_step(struct local *local)
 {
     const struct node *node = local->node;
     uint64_t deadline = NEVER;
-    struct injury *injury;
-    struct injury *next;
-    DL_FOREACH_SAFE(local->injuries, injury, next) {
-        if (injury->damage.kind == DAMAGE_BLOCK &&
-            !metadata_file(node->metadata, injury->damage.file)) {
-            drop(injury);
+    struct repair_task *task;
+    struct repair_task *next;
+    DL_FOREACH_SAFE(local->repair_tasks, task, next) {
+        if (task->damage.kind == DAMAGE_BLOCK &&
+            !metadata_file(node->metadata, task->damage.file)) {
+            drop(task);
             continue;
         }
-        injury->linked &= linked_replicas(local);
-        injury->in_sync &= local->partition.leadership.isr;
-        if (!injury->asking && (node_now(node) >= injury->retry_ms || has_new_source(injury)))
-            begin_round(injury);
-        if (!injury->asking)
-            deadline = MIN(deadline, injury->retry_ms);
+        task->linked &= linked_replicas(local);
+        task->in_sync &= local->partition.leadership.isr;
+        if (!task->asking && (node_now(node) >= task->retry_ms || has_new_source(task)))
+            begin_round(task);
+        if (!task->asking)
+            deadline = MIN(deadline, task->retry_ms);
     }
     return deadline;
 }

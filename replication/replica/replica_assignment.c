@@ -10,29 +10,29 @@ static void take_up(struct local *local)
     local->replica = true;
     local->leftover = LEFTOVER_NONE;
     struct problem problem;
-    if (keeper_open(local, &problem) == -EPROTONOSUPPORT)
+    if (replica_log_open(local, &problem) == -EPROTONOSUPPORT)
         node_fail(local->node, &problem);
-    keeper_sweep(local);
+    replica_log_sweep(local);
 
     /* Without a replica it has shown the leader's sizes, and kept no record of them. */
     if (nodeset_has(local->partition.leadership.adding, local->node->host.self))
-        sight_lose(local);
+        size_cache_lose(local);
 }
 
 static void give_up(struct local *local)
 {
     handles_lose_removed(local);
     repair_forget(local);
-    keeper_close(local);
-    local->keeper = (struct keeper){0};
+    replica_log_close(local);
+    local->replica_log = (struct replica_log){0};
 
     /* Its own log may have shown more than a leader last told it. */
-    sight_forget_all(local);
+    size_cache_forget_all(local);
     local->replica = false;
     local->leftover = LEFTOVER_FOUND;
 }
 
-void tenure_review(struct local *local)
+void replica_assignment_review(struct local *local)
 {
     bool assigned = leadership_slot(&local->partition.leadership, local->node->host.self) >= 0;
     if (assigned && !local->replica)
@@ -53,7 +53,7 @@ static void keep(struct local *local)
     local->leftover = LEFTOVER_KEPT;
 }
 
-uint64_t tenure_step(struct local *local)
+uint64_t replica_assignment_step(struct local *local)
 {
     struct node *node = local->node;
     if (local->leftover != LEFTOVER_FOUND || !node->host.registered)

@@ -33,15 +33,16 @@ static const char *file_name(void *context, uint64_t file)
 
 static void delay_opening(struct local *local)
 {
-    struct keeper *keeper = &local->keeper;
+    struct replica_log *replica_log = &local->replica_log;
     uint64_t now_ms = node_now(local->node);
-    if (now_ms > keeper->open_ms + OPEN_DELAY_MS_MAX)
-        keeper->open_delay_ms = 0;
-    keeper->open_delay_ms = MIN(2 * keeper->open_delay_ms + OPEN_DELAY_MS_MIN, OPEN_DELAY_MS_MAX);
-    keeper->open_ms = now_ms + keeper->open_delay_ms;
+    if (now_ms > replica_log->open_ms + OPEN_DELAY_MS_MAX)
+        replica_log->open_delay_ms = 0;
+    replica_log->open_delay_ms =
+        MIN(2 * replica_log->open_delay_ms + OPEN_DELAY_MS_MIN, OPEN_DELAY_MS_MAX);
+    replica_log->open_ms = now_ms + replica_log->open_delay_ms;
 }
 
-void keeper_suspect(struct local *local)
+void replica_log_suspect(struct local *local)
 {
     /* Until a node that has rebooted is registered, all of its logs are durably in doubt, but for
      * the strict ones. */
@@ -49,18 +50,18 @@ void keeper_suspect(struct local *local)
     if (log && !log_state(log)->suspect &&
         (!local->node->storage.identity.rebooted || log_state(log)->strict))
         log_mark_suspect(log);
-    local->keeper.suspicion = SUSPICION_UNTOLD;
+    local->replica_log.suspicion = SUSPICION_UNTOLD;
     local_wake(local);
 }
 
-void keeper_break(struct local *local, const struct problem *problem)
+void replica_log_break(struct local *local, const struct problem *problem)
 {
-    if (local->keeper.broken)
+    if (local->replica_log.broken)
         return;
     errors_report(local, 0, problem);
-    local->keeper.broken = true;
+    local->replica_log.broken = true;
     delay_opening(local);
-    keeper_suspect(local);
+    replica_log_suspect(local);
 }
 
 static void on_missing(struct local *local)
@@ -70,41 +71,41 @@ static void on_missing(struct local *local)
                 local->node->storage.partitions_directory);
     problem_remedy(&problem, "it is copied again from the leader");
     errors_report(local, 0, &problem);
-    keeper_suspect(local);
-    sight_lose(local);
+    replica_log_suspect(local);
+    size_cache_lose(local);
 }
 
-int keeper_open(struct local *local, struct problem *problem)
+int replica_log_open(struct local *local, struct problem *problem)
 {
-    struct keeper *keeper = &local->keeper;
+    struct replica_log *replica_log = &local->replica_log;
     struct partition *partition = &local->partition;
     struct log_observer observer = {local, on_log_change, on_log_problem, file_name,
-                                    keeper->expected};
+                                    replica_log->expected};
     struct log *log;
     int rc = log_open(local->node->store, local->name, partition->id, &observer, &log, problem);
     if (rc < 0) {
         if (rc != -EBUSY && rc != -EPROTONOSUPPORT)
             errors_report(local, 0, problem);
-        if (!keeper->broken)
-            keeper_suspect(local);
-        keeper->broken = true;
+        if (!replica_log->broken)
+            replica_log_suspect(local);
+        replica_log->broken = true;
         delay_opening(local);
         return rc;
     }
 
     const struct log_state *state = log_state(log);
     partition->log = log;
-    if (state->created && keeper->expected)
+    if (state->created && replica_log->expected)
         on_missing(local);
-    else if (state->suspect || keeper->broken)
-        keeper_suspect(local);
+    else if (state->suspect || replica_log->broken)
+        replica_log_suspect(local);
 
-    keeper->expected = true;
-    keeper->broken = false;
-    keeper->open_ms = node_now(local->node);
-    keeper->strict = state->strict;
-    keeper->flush_leo = state->flushed;
-    sight_on_open(local);
+    replica_log->expected = true;
+    replica_log->broken = false;
+    replica_log->open_ms = node_now(local->node);
+    replica_log->strict = state->strict;
+    replica_log->flush_leo = state->flushed;
+    size_cache_on_open(local);
     local_wake(local);
     return 0;
 }
@@ -112,9 +113,9 @@ int keeper_open(struct local *local, struct problem *problem)
 static void set_overdue(struct local *local, bool overdue)
 {
     struct node *node = local->node;
-    if (overdue == local->keeper.overdue)
+    if (overdue == local->replica_log.overdue)
         return;
-    local->keeper.overdue = overdue;
+    local->replica_log.overdue = overdue;
     node->overdue_flushes += overdue ? 1 : (uint32_t)-1;
     node->heartbeat_ms = 0;
     node->again = true;
@@ -129,27 +130,27 @@ static void set_overdue(struct local *local, bool overdue)
     }
 }
 
-void keeper_rest(struct local *local)
+void replica_log_rest(struct local *local)
 {
-    struct keeper *keeper = &local->keeper;
-    if (keeper->proposing)
-        node_interrupt(&keeper->proposal);
-    keeper->flush_due_ms = keeper->checkpoint_due_ms = keeper->flush_seen_ms = 0;
+    struct replica_log *replica_log = &local->replica_log;
+    if (replica_log->proposing)
+        node_interrupt(&replica_log->proposal);
+    replica_log->flush_due_ms = replica_log->checkpoint_due_ms = replica_log->flush_seen_ms = 0;
     set_overdue(local, false);
 }
 
-void keeper_close(struct local *local)
+void replica_log_close(struct local *local)
 {
-    keeper_rest(local);
+    replica_log_rest(local);
     partition_serve(&local->partition, false);
     if (local->partition.log) {
-        sight_on_close(local);
+        size_cache_on_close(local);
         log_close(local->partition.log);
     }
     local->partition.log = NULL;
 }
 
-void keeper_sweep(struct local *local)
+void replica_log_sweep(struct local *local)
 {
     const struct metadata *metadata = local->node->metadata;
     struct log *log = local->partition.log;
@@ -165,105 +166,108 @@ void keeper_sweep(struct local *local)
     buffer_free(&ids);
 }
 
-bool keeper_sound(const struct local *local)
+bool replica_log_sound(const struct local *local)
 {
     const struct log_state *state = local->partition.log ? log_state(local->partition.log) : NULL;
-    return state && !state->failure && !state->suspect && !local->keeper.broken &&
-           local->keeper.suspicion == SUSPICION_NONE;
+    return state && !state->failure && !state->suspect && !local->replica_log.broken &&
+           local->replica_log.suspicion == SUSPICION_NONE;
 }
 
-void keeper_on_told(struct local *local)
+void replica_log_on_told(struct local *local)
 {
     struct log *log = local->partition.log;
-    local->keeper.suspicion = SUSPICION_NONE;
-    if (log && !local->keeper.broken && log_state(log)->suspect)
+    local->replica_log.suspicion = SUSPICION_NONE;
+    if (log && !local->replica_log.broken && log_state(log)->suspect)
         log_clear_suspect(log);
 }
 
 static void on_proposal_end(struct call *call, int rc)
 {
-    struct local *local = CONTAINER_OF(call, struct local, keeper.proposal);
-    local->keeper.proposing = false;
-    if (local->keeper.suspicion == SUSPICION_PROPOSED && rc == 0)
-        keeper_on_told(local);
+    struct local *local = CONTAINER_OF(call, struct local, replica_log.proposal);
+    local->replica_log.proposing = false;
+    if (local->replica_log.suspicion == SUSPICION_PROPOSED && rc == 0)
+        replica_log_on_told(local);
     else
-        local->keeper.suspicion = SUSPICION_UNTOLD;
+        local->replica_log.suspicion = SUSPICION_UNTOLD;
     local_wake(local);
 }
 
 static void tell_suspicion(struct local *local)
 {
-    struct keeper *keeper = &local->keeper;
-    if (keeper->suspicion != SUSPICION_UNTOLD || keeper->proposing || !local->node->host.registered)
+    struct replica_log *replica_log = &local->replica_log;
+    if (replica_log->suspicion != SUSPICION_UNTOLD || replica_log->proposing ||
+        !local->node->host.registered)
         return;
 
     struct command command = {.type = COMMAND_SUSPECT, .partition = local->partition.id};
-    keeper->suspicion = SUSPICION_PROPOSED;
-    keeper->proposing = true;
-    keeper->proposal = (struct call){.done = on_proposal_end};
-    proposals_submit(local->node, &command, &keeper->proposal);
+    replica_log->suspicion = SUSPICION_PROPOSED;
+    replica_log->proposing = true;
+    replica_log->proposal = (struct call){.done = on_proposal_end};
+    proposals_submit(local->node, &command, &replica_log->proposal);
 }
 
 static uint64_t reopen(struct local *local, uint64_t now_ms)
 {
-    struct keeper *keeper = &local->keeper;
-    if (keeper->suspicion != SUSPICION_NONE || local->node->phase != PHASE_RUNNING)
+    struct replica_log *replica_log = &local->replica_log;
+    if (replica_log->suspicion != SUSPICION_NONE || local->node->phase != PHASE_RUNNING)
         return NEVER;
-    if (now_ms < keeper->open_ms)
-        return keeper->open_ms;
+    if (now_ms < replica_log->open_ms)
+        return replica_log->open_ms;
 
     if (local->partition.log) {
         uint64_t hw = log_state(local->partition.log)->hw;
-        local->sight.blind_until = MAX(local->sight.blind_until, hw);
+        local->size_cache.unknown_until = MAX(local->size_cache.unknown_until, hw);
         handles_lose_removed(local);
         repair_forget(local);
-        keeper_close(local);
+        replica_log_close(local);
     }
     struct problem problem;
-    if (keeper_open(local, &problem) < 0)
-        return keeper->open_ms;
-    keeper_sweep(local);
+    if (replica_log_open(local, &problem) < 0)
+        return replica_log->open_ms;
+    replica_log_sweep(local);
     return NEVER;
 }
 
 static uint64_t watch_flush(struct local *local, const struct log_state *state, uint64_t now_ms)
 {
-    struct keeper *keeper = &local->keeper;
+    struct replica_log *replica_log = &local->replica_log;
     if (!state->flushing) {
-        keeper->flush_seen_ms = 0;
-    } else if (!keeper->flush_seen_ms || keeper->flush_count != state->flush_count) {
-        keeper->flush_seen_ms = now_ms;
-        keeper->flush_count = state->flush_count;
+        replica_log->flush_seen_ms = 0;
+    } else if (!replica_log->flush_seen_ms || replica_log->flush_count != state->flush_count) {
+        replica_log->flush_seen_ms = now_ms;
+        replica_log->flush_count = state->flush_count;
     }
 
     /* The whole node steps aside, so one partition's short lag limit is not enough. */
     uint64_t lag_max_ms = partition_setting(&local->partition, SETTING_LAG_TIME_MAX_MS);
-    uint64_t limit_ms = keeper->flush_seen_ms + MAX(lag_max_ms, local->node->options.timeout_ms);
+    uint64_t limit_ms =
+        replica_log->flush_seen_ms + MAX(lag_max_ms, local->node->options.timeout_ms);
     set_overdue(local, state->flushing && now_ms > limit_ms);
-    return state->flushing && !keeper->overdue ? limit_ms + 1 : NEVER;
+    return state->flushing && !replica_log->overdue ? limit_ms + 1 : NEVER;
 }
 
 /* A flush starts after half of flush.ms, which leaves it the other half to finish in. */
 static uint64_t flush_in_time(struct local *local, const struct log_state *state, uint64_t now_ms)
 {
-    struct keeper *keeper = &local->keeper;
+    struct replica_log *replica_log = &local->replica_log;
     if (state->flushed == state->leo) {
-        keeper->flush_leo = state->leo;
-        keeper->flush_due_ms = 0;
+        replica_log->flush_leo = state->leo;
+        replica_log->flush_due_ms = 0;
         return NEVER;
     }
 
     uint64_t flush_ms = partition_setting(&local->partition, SETTING_FLUSH_MS);
     uint64_t due_ms = now_ms + (state->strict ? 0 : flush_ms / 2);
-    if (state->leo != keeper->flush_leo || !state->flushing)
-        keeper->flush_due_ms = keeper->flush_due_ms ? MIN(keeper->flush_due_ms, due_ms) : due_ms;
-    if (!keeper->flush_due_ms || state->flushing)
+    if (state->leo != replica_log->flush_leo || !state->flushing)
+        replica_log->flush_due_ms =
+            replica_log->flush_due_ms ? MIN(replica_log->flush_due_ms, due_ms) : due_ms;
+    if (!replica_log->flush_due_ms || state->flushing)
         return NEVER;
-    if (now_ms < keeper->flush_due_ms)
-        return keeper->flush_due_ms;
+    if (now_ms < replica_log->flush_due_ms)
+        return replica_log->flush_due_ms;
 
-    keeper->flush_leo = state->leo;
-    keeper->flush_due_ms = 0;
+    replica_log->flush_leo = state->leo;
+    replica_log->flush_due_ms = 0;
     log_flush(local->partition.log);
     return NEVER;
 }
@@ -271,29 +275,29 @@ static uint64_t flush_in_time(struct local *local, const struct log_state *state
 static uint64_t checkpoint_when_idle(struct local *local, const struct log_state *state,
                                      uint64_t now_ms)
 {
-    struct keeper *keeper = &local->keeper;
+    struct replica_log *replica_log = &local->replica_log;
     if (state->checkpointed || state->flushing || state->flushed < state->leo) {
-        keeper->checkpoint_due_ms = 0;
+        replica_log->checkpoint_due_ms = 0;
         return NEVER;
     }
-    if (keeper->checkpoint_due_ms && now_ms < keeper->checkpoint_due_ms)
-        return keeper->checkpoint_due_ms;
+    if (replica_log->checkpoint_due_ms && now_ms < replica_log->checkpoint_due_ms)
+        return replica_log->checkpoint_due_ms;
 
-    if (keeper->checkpoint_due_ms)
+    if (replica_log->checkpoint_due_ms)
         log_checkpoint(local->partition.log);
-    keeper->checkpoint_due_ms = now_ms + CHECKPOINT_DELAY_MS;
-    return keeper->checkpoint_due_ms;
+    replica_log->checkpoint_due_ms = now_ms + CHECKPOINT_DELAY_MS;
+    return replica_log->checkpoint_due_ms;
 }
 
 static uint64_t maintain(struct local *local, uint64_t now_ms)
 {
-    struct keeper *keeper = &local->keeper;
+    struct replica_log *replica_log = &local->replica_log;
     const struct log_state *state = log_state(local->partition.log);
 
     /* Before the registration, the strict mark is evidence about the last run. */
     bool strict = partition_setting(&local->partition, SETTING_FLUSH_MS) == 0;
-    if (strict != keeper->strict && local->node->host.registered) {
-        keeper->strict = strict;
+    if (strict != replica_log->strict && local->node->host.registered) {
+        replica_log->strict = strict;
         log_set_strict(local->partition.log, strict);
 
         /* The mark helps only a registration that knows of the replica. If this fails, a reboot
@@ -303,7 +307,7 @@ static uint64_t maintain(struct local *local, uint64_t now_ms)
         const struct meta_partition *meta = metadata_partition(metadata, local->partition.id);
         int slot = leadership_slot(&meta->leadership, local->node->host.self);
         if (strict &&
-            storage->synced < MAX(meta->created_index, meta->leadership.generations[slot]))
+            storage->synced < MAX(meta->created_index, meta->leadership.replica_epochs[slot]))
             storage_write_applied(storage, metadata->index, true);
     }
 
@@ -313,27 +317,27 @@ static uint64_t maintain(struct local *local, uint64_t now_ms)
     return MIN(MIN(flushing, checkpointing), watching);
 }
 
-uint64_t keeper_step(struct local *local)
+uint64_t replica_log_step(struct local *local)
 {
     if (!local->replica)
         return NEVER;
 
     int failure = local->partition.log ? log_state(local->partition.log)->failure : 0;
-    if (failure && !local->keeper.broken) {
+    if (failure && !local->replica_log.broken) {
         struct problem problem;
         problem_set(&problem, failure, "this node's replica failed to write or sync: %s",
                     strerror(-failure));
         problem_remedy(&problem, "check the disk that holds %s; the replica rejoins by itself",
                        local->node->storage.directory);
-        keeper_break(local, &problem);
+        replica_log_break(local, &problem);
     }
 
     /* A log that meets damage while it is being cut marks itself. */
-    if (local->partition.log && log_state(local->partition.log)->suspect && !local->keeper.broken &&
-        local->keeper.suspicion == SUSPICION_NONE)
-        keeper_suspect(local);
+    if (local->partition.log && log_state(local->partition.log)->suspect &&
+        !local->replica_log.broken && local->replica_log.suspicion == SUSPICION_NONE)
+        replica_log_suspect(local);
 
     tell_suspicion(local);
     uint64_t now_ms = node_now(local->node);
-    return local->keeper.broken ? reopen(local, now_ms) : maintain(local, now_ms);
+    return local->replica_log.broken ? reopen(local, now_ms) : maintain(local, now_ms);
 }

@@ -5,8 +5,8 @@
 static void on_end(struct call *call, int rc)
 {
     (void)rc; /* A refusal means that the metadata has changed, so the next step looks afresh. */
-    struct local *local = CONTAINER_OF(call, struct local, reaper.call);
-    local->reaper.busy = false;
+    struct local *local = CONTAINER_OF(call, struct local, retention.call);
+    local->retention.busy = false;
     local_wake(local);
     local_release(local);
 }
@@ -19,10 +19,10 @@ static void expire(struct local *local, const struct meta_file *file)
         .version = local->partition.leadership.version,
         .file = file->id,
     };
-    local->reaper.busy = true;
-    local->reaper.call = (struct call){.done = on_end};
+    local->retention.busy = true;
+    local->retention.call = (struct call){.done = on_end};
     local_hold(local);
-    proposals_submit(local->node, &command, &local->reaper.call);
+    proposals_submit(local->node, &command, &local->retention.call);
 }
 
 /* Whether at least `bytes` remain without this file. Those above HW may yet be cut. */
@@ -40,8 +40,8 @@ static void bound_age(struct local *local, const struct meta_file *file)
     while (file->newer && cluster_clock_is_future(clock, file->rotation.closed_ms))
         file = file->newer;
     int64_t age_ms = MAX(cluster_clock_ms(clock) - file->rotation.closed_ms, 0);
-    local->reaper.bound_index = file->rotation.index;
-    local->reaper.bound_ms = (int64_t)node_now(local->node) - age_ms;
+    local->retention.bound_index = file->rotation.index;
+    local->retention.bound_ms = (int64_t)node_now(local->node) - age_ms;
 }
 
 /* When the file reaches that age, on the monotonic clock. */
@@ -49,13 +49,13 @@ static uint64_t age_deadline(struct local *local, const struct meta_file *file, 
 {
     const struct cluster_clock *clock = &local->node->host.cluster_clock;
     if (!cluster_clock_informed(clock))
-        return node_now(local->node) + PATIENCE_MS;
+        return node_now(local->node) + OUTAGE_TIMEOUT_MS;
     if (!cluster_clock_is_future(clock, file->rotation.closed_ms))
         return partition_deadline(&local->partition, file->rotation.closed_ms + age_ms);
 
-    if (file->rotation.index > local->reaper.bound_index)
+    if (file->rotation.index > local->retention.bound_index)
         bound_age(local, file);
-    return (uint64_t)MAX(local->reaper.bound_ms + age_ms, 0);
+    return (uint64_t)MAX(local->retention.bound_ms + age_ms, 0);
 }
 
 uint64_t retention_step(struct local *local)
@@ -63,7 +63,7 @@ uint64_t retention_step(struct local *local)
     const struct partition *partition = &local->partition;
     uint64_t bytes_max = partition_setting(partition, SETTING_RETENTION_BYTES);
     uint64_t age_max_ms = partition_setting(partition, SETTING_RETENTION_MS);
-    if ((!bytes_max && !age_max_ms) || !partition->leader || local->reaper.busy)
+    if ((!bytes_max && !age_max_ms) || !partition->leader || local->retention.busy)
         return NEVER;
     const struct meta_file *oldest =
         metadata_partition(local->node->metadata, partition->id)->rotated;

@@ -47,7 +47,7 @@ static void on_end(struct call *call, int rc)
     struct local *local = CONTAINER_OF(call, struct local, rotator.call);
     struct leader *leader = proposer(local);
     if (rc == 0 && leader)
-        gate_open(leader);
+        rotation_barrier_open(leader);
     local->rotator = (struct rotator){0};
     local_wake(local);
     local_release(local);
@@ -59,27 +59,27 @@ static void on_applied(struct call *call, int rc)
     struct local *local = CONTAINER_OF(call, struct local, rotator.call);
     struct leader *leader = proposer(local);
     if (leader)
-        leader->gate.proposed_ms = 0;
+        leader->barrier.proposed_ms = 0;
 
     call->done = on_end;
     if (rc == 0)
-        admin_await_spread(local->node, call);
+        metadata_barrier_start(local->node, call);
     else
         call_finish(call, rc);
 }
 
 static void propose(struct local *local, struct leader *leader)
 {
-    struct log_file_end end = log_file_end(local->partition.log, leader->gate.file);
+    struct log_file_end end = log_file_end(local->partition.log, leader->barrier.file);
     struct command command = {
         .type = COMMAND_ROTATE_FILE,
         .partition = local->partition.id,
         .version = local->partition.leadership.version,
-        .file = leader->gate.file,
+        .file = leader->barrier.file,
         .size = end.size,
         .offset = end.offset,
     };
-    leader->gate.proposed_ms = node_now(local->node);
+    leader->barrier.proposed_ms = node_now(local->node);
     local->rotator = (struct rotator){.busy = true, .epoch = leader->epoch};
     local->rotator.call.done = on_applied;
     local_hold(local);
@@ -87,10 +87,10 @@ static void propose(struct local *local, struct leader *leader)
 }
 
 /* A command that has been sent may yet take effect, so the gate cannot open without an answer. */
-static uint64_t await_answer(struct local *local, const struct gate *gate)
+static uint64_t await_answer(struct local *local, const struct rotation_barrier *barrier)
 {
-    uint64_t due_ms = gate->proposed_ms + COMMAND_TIMEOUT_MS;
-    if (!gate->proposed_ms || local->rotator.reported)
+    uint64_t due_ms = barrier->proposed_ms + COMMAND_TIMEOUT_MS;
+    if (!barrier->proposed_ms || local->rotator.reported)
         return NEVER;
     if (node_now(local->node) < due_ms)
         return due_ms;
@@ -98,7 +98,7 @@ static uint64_t await_answer(struct local *local, const struct gate *gate)
     struct problem problem;
     problem_set(&problem, -EROFS, "the file takes no appends until a controller ends its rotation");
     problem_remedy(&problem, "bring back a majority of the voters in .cluster/nodes");
-    errors_report(local, gate->file, &problem);
+    errors_report(local, barrier->file, &problem);
     local->rotator.reported = true;
     return NEVER;
 }
@@ -107,46 +107,46 @@ static uint64_t await_answer(struct local *local, const struct gate *gate)
 static uint64_t await_remedy(struct local *local, struct leader *leader,
                              const struct problem *obstacle)
 {
-    uint64_t due_ms = leader->gate.shut_ms + PATIENCE_MS;
+    uint64_t due_ms = leader->barrier.shut_ms + OUTAGE_TIMEOUT_MS;
     if (node_now(local->node) < due_ms)
         return node_now(local->node) + BACKOFF_MS_MAX;
 
     struct problem problem;
     problem_set(&problem, obstacle->code, "rotation is put off: %s", obstacle->cause);
     problem_remedy(&problem, "%s", obstacle->remedy);
-    errors_report(local, leader->gate.file, &problem);
-    gate_suspend(leader);
+    errors_report(local, leader->barrier.file, &problem);
+    rotation_barrier_suspend(leader);
     return NEVER;
 }
 
 static uint64_t finish_file(struct local *local, struct leader *leader)
 {
-    const struct meta_file *file = metadata_file(local->node->metadata, leader->gate.file);
+    const struct meta_file *file = metadata_file(local->node->metadata, leader->barrier.file);
     struct problem obstacle;
-    if (!file || !gate_enabled(&leader->gate))
-        gate_open(leader);
+    if (!file || !rotation_barrier_enabled(&leader->barrier))
+        rotation_barrier_open(leader);
     else if (find_obstacle(local, &obstacle) < 0)
         return await_remedy(local, leader, &obstacle);
     else if (is_final(leader, file->id))
         propose(local, leader);
 
     /* Nothing wakes a partition when the controller falls silent. */
-    return node_now(local->node) + PATIENCE_MS;
+    return node_now(local->node) + OUTAGE_TIMEOUT_MS;
 }
 
 static uint64_t begin_file(struct local *local, struct leader *leader)
 {
     struct problem obstacle;
-    if (leader->gate.suspended && find_obstacle(local, &obstacle) < 0)
-        return leader->gate.due.size ? node_now(local->node) + PATIENCE_MS : NEVER;
-    leader->gate.suspended = false;
-    if (!leader->gate.due.size)
+    if (leader->barrier.suspended && find_obstacle(local, &obstacle) < 0)
+        return leader->barrier.due.size ? node_now(local->node) + OUTAGE_TIMEOUT_MS : NEVER;
+    leader->barrier.suspended = false;
+    if (!leader->barrier.due.size)
         return NEVER;
     if (proposals_crowded(local->node))
         return node_now(local->node) + BACKOFF_MS_MAX;
 
-    gate_shut_next(leader);
-    return leader->gate.file ? finish_file(local, leader) : NEVER;
+    rotation_barrier_shut_next(leader);
+    return leader->barrier.file ? finish_file(local, leader) : NEVER;
 }
 
 uint64_t rotation_step(struct local *local)
@@ -155,6 +155,6 @@ uint64_t rotation_step(struct local *local)
     if (!leader)
         return NEVER;
     if (local->rotator.busy)
-        return await_answer(local, &leader->gate);
-    return leader->gate.file ? finish_file(local, leader) : begin_file(local, leader);
+        return await_answer(local, &leader->barrier);
+    return leader->barrier.file ? finish_file(local, leader) : begin_file(local, leader);
 }

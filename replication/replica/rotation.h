@@ -15,7 +15,7 @@ struct rotator {
     struct call call;
 };
 
-struct reaper {
+struct retention {
     bool busy;
     struct call call;
 

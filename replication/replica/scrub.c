@@ -24,7 +24,7 @@ struct scrub {
     struct log_walk walk;
     uint64_t weight; /* Of this turn. */
 
-    bool warmed;
+    bool prefetched;
     bool repairing; /* The piece at the present place was damaged, and is to be read again. */
     uint64_t stride; /* Over a damaged entry, whose length is unknown; else 0. */
     struct wait wait;
@@ -79,17 +79,17 @@ static uint64_t bytes_left(const struct scrub *scrub)
     return left;
 }
 
-static void end(struct scrub *scrub, enum verdict verdict)
+static void end(struct scrub *scrub, enum error_code error)
 {
     struct buffer payload = {0};
-    if (verdict == VERDICT_DONE) {
+    if (error == ERROR_NONE) {
         struct codec codec = codec_encoder(&payload);
         scrub->state.bytes_left = bytes_left(scrub);
         verification_code(&codec, &scrub->state);
     }
     struct message reply = {
         .type = MESSAGE_REPLY,
-        .reply = {.id = scrub->request_id, .verdict = verdict},
+        .reply = {.id = scrub->request_id, .error = error},
         .payload = buffer_slice(&payload),
     };
     partition_send(&scrub->local->partition, scrub->asker, &reply);
@@ -152,11 +152,11 @@ static void skip_damage(struct scrub *scrub)
 static bool check_piece(struct scrub *scrub)
 {
     struct damage damage;
-    bool wait = scrub->warmed && !log_warming(scrub->local->partition.log);
+    bool wait = scrub->prefetched && !log_prefetching(scrub->local->partition.log);
     int rc =
         scrub->state.file ? check_bytes(scrub, wait, &damage) : check_entry(scrub, wait, &damage);
     if (rc == -EAGAIN) {
-        scrub->warmed = true;
+        scrub->prefetched = true;
         return false;
     }
     if (rc < 0 && !scrub->repairing && !scrub->stride) {
@@ -171,7 +171,7 @@ static bool check_piece(struct scrub *scrub)
         scrub->state.mended += scrub->repairing;
         scrub->stride = 0;
     }
-    scrub->warmed = scrub->repairing = false;
+    scrub->prefetched = scrub->repairing = false;
     if (!scrub->end_ms)
         scrub->end_ms = node_now(scrub->local->node) + STRETCH_MS;
     return true;
@@ -179,7 +179,7 @@ static bool check_piece(struct scrub *scrub)
 
 static bool readable(const struct local *local)
 {
-    return local->partition.log && !local->removed && !local->keeper.broken &&
+    return local->partition.log && !local->removed && !local->replica_log.broken &&
            !local->node->closing;
 }
 
@@ -188,7 +188,7 @@ static bool log_ready(const struct wait *wait)
     const struct scrub *scrub = CONTAINER_OF(wait, struct scrub, wait);
     const struct local *local = scrub->local;
     bool mending = scrub->repairing && (repair_promising(local) || repair_pending(local));
-    return !readable(local) || !(log_warming(local->partition.log) || mending);
+    return !readable(local) || !(log_prefetching(local->partition.log) || mending);
 }
 
 static bool never(const struct wait *wait)
@@ -212,7 +212,7 @@ static void take_turn(struct wait *wait, int rc)
     (void)rc;
     struct scrub *scrub = CONTAINER_OF(wait, struct scrub, wait);
     if (!readable(scrub->local)) {
-        end(scrub, VERDICT_LACKING);
+        end(scrub, ERROR_LACKING);
         return;
     }
 
@@ -222,12 +222,12 @@ static void take_turn(struct wait *wait, int rc)
             return;
         }
         if (node_now(scrub->local->node) >= scrub->end_ms && !scrub->stride) {
-            end(scrub, VERDICT_DONE);
+            end(scrub, ERROR_NONE);
             return;
         }
     }
     if (scrub->state.finished)
-        end(scrub, VERDICT_DONE);
+        end(scrub, ERROR_NONE);
     else
         pause_until(scrub, never, 1);
 }
@@ -241,7 +241,7 @@ void scrub_on_request(struct local *local, node_id from, const struct request_me
     scrub->state = (struct verification){.file = request->file, .position = request->position};
     local_hold(local);
     if (!readable(local)) {
-        end(scrub, VERDICT_LACKING);
+        end(scrub, ERROR_LACKING);
         return;
     }
 

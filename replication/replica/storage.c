@@ -17,18 +17,18 @@ static void code_identity(struct codec *codec, struct storage_identity *identity
 
 static void encode_identity(struct storage_identity *identity, struct buffer *record)
 {
-    struct codec codec = seal_begin(record);
+    struct codec codec = storage_envelope_begin(record);
     code_identity(&codec, identity);
-    seal_end(record);
+    storage_envelope_finish(record);
 }
 
 static int load_identity(struct storage *storage)
 {
     struct buffer record = {0};
     struct codec codec;
-    int rc = seal_pair_read(&storage->identity_file, &record);
+    int rc = two_copy_file_read(&storage->identity_file, &record);
     if (rc == 0)
-        rc = seal_open(buffer_slice(&record), 0, &codec);
+        rc = storage_envelope_open(buffer_slice(&record), 0, &codec);
     if (rc == 0) {
         code_identity(&codec, &storage->identity);
         rc = codec_complete(&codec) && storage->identity.storage_id ? 0 : -EBADMSG;
@@ -56,7 +56,7 @@ int storage_save(struct storage *storage, struct problem *problem)
     struct buffer record = {0};
     storage->identity.revision++;
     encode_identity(&storage->identity, &record);
-    int rc = seal_pair_write(&storage->identity_file, buffer_slice(&record));
+    int rc = two_copy_file_write(&storage->identity_file, buffer_slice(&record));
     buffer_free(&record);
     return rc < 0 ? cannot(storage, rc, "write to", problem) : 0;
 }
@@ -65,9 +65,9 @@ int storage_write_applied(struct storage *storage, uint64_t index, bool sync)
 {
     struct disk *disk = storage->disk;
     struct buffer record = {0};
-    struct codec codec = seal_begin(&record);
+    struct codec codec = storage_envelope_begin(&record);
     codec_u64(&codec, &index);
-    seal_end(&record);
+    storage_envelope_finish(&record);
 
     int rc = disk->write(disk, storage->applied_fd, record.data, record.size, 0);
     buffer_free(&record);
@@ -103,10 +103,10 @@ static int prepare_identity(struct storage *storage, const struct storage_identi
     struct buffer record = {0};
     encode_identity(&storage->identity, &record);
 
-    int rc = exists ? seal_pair_secure(&storage->identity_file, buffer_slice(&record))
+    int rc = exists ? two_copy_file_secure(&storage->identity_file, buffer_slice(&record))
                     : disk_ensure_directory(storage->disk, storage->directory);
     if (rc == 0 && !exists)
-        rc = seal_pair_create(&storage->identity_file, buffer_slice(&record));
+        rc = two_copy_file_create(&storage->identity_file, buffer_slice(&record));
     buffer_free(&record);
     return rc;
 }
@@ -135,7 +135,7 @@ static int read_applied(struct storage *storage)
     struct codec codec;
     int rc = load(storage, "applied", &file);
     if (rc == 0)
-        rc = seal_open(buffer_slice(&file), 0, &codec);
+        rc = storage_envelope_open(buffer_slice(&file), 0, &codec);
     if (rc == 0)
         codec_u64(&codec, &storage->applied);
     buffer_free(&file);
@@ -200,7 +200,7 @@ int storage_identify(struct storage *storage, struct disk *disk, const char *dir
         .applied_fd = -1,
     };
     storage->identity_file =
-        (struct seal_pair){.disk = disk, .directory = storage->directory, .name = "identity"};
+        (struct two_copy_file){.disk = disk, .directory = storage->directory, .name = "identity"};
     if (read_identity(storage, problem) < 0)
         return problem->code;
     return storage->identity.storage_id ? check_owner(storage, claim, problem) : 0;

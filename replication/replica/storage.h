@@ -26,7 +26,7 @@ struct storage {
     char *quorum_directory;
     char *partitions_directory;
     struct storage_identity identity;
-    struct seal_pair identity_file;
+    struct two_copy_file identity_file;
     uint64_t applied; /* As found at the start. */
     uint64_t synced; /* The applied index that would survive a power cut. */
     int applied_fd;

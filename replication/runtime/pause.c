@@ -52,14 +52,14 @@ static uint64_t end_ms(const struct node *node)
     bool majority = nodeset_is_majority(pause->answered, node->metadata->voters);
     if (node->metadata->index < node->highest_index || (silent && !majority))
         return pause->resumed_ms + CATCH_UP_MS_MAX;
-    return silent & node->metadata->live ? pause->resumed_ms + PATIENCE_MS : 0;
+    return silent & node->metadata->live ? pause->resumed_ms + OUTAGE_TIMEOUT_MS : 0;
 }
 
 uint64_t pause_step(struct node *node)
 {
     struct pause *pause = &node->pause;
     bool catching_up = pause_catching_up(node);
-    pause->in_touch = node_now(node) < node->touch_ms + PATIENCE_MS;
+    pause->in_touch = node_now(node) < node->touch_ms + OUTAGE_TIMEOUT_MS;
     if (!catching_up)
         return NEVER;
     uint64_t due_ms = end_ms(node);
@@ -69,7 +69,7 @@ uint64_t pause_step(struct node *node)
     /* Questions that timed out in the pause say nothing of whether a leader answers now. */
     pause->resumed_ms = 0;
     for (struct local *local = node->locals; local; local = local->hh.next)
-        sight_on_hope(local);
+        leader_probe_cancel(local);
     local_wake_all(node);
     node->again = true;
     return NEVER;

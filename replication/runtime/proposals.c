@@ -65,7 +65,7 @@ static void submit(struct node *node, const struct command *command, uint64_t de
     copy->exceptions.data = memory_copy(command->exceptions.data, command->exceptions.size);
 
     /* Nothing is accepted before the registration, and a failover should wait for nothing. */
-    if (command->type == COMMAND_REGISTER || command->type == COMMAND_SET_PRESENCE)
+    if (command->type == COMMAND_REGISTER || command->type == COMMAND_SET_NODE_STATE)
         DL_PREPEND(node->proposals.queue, proposal);
     else
         DL_APPEND(node->proposals.queue, proposal);

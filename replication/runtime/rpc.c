@@ -2,66 +2,66 @@
 
 #include "replication/node/internal.h"
 
-void request_start(struct request *request)
+void rpc_start(struct rpc *request)
 {
     struct node *node = request->local->node;
-    request->message.request.id = ++node->last_request_id;
+    request->message.request.id = ++node->last_rpc_id;
     local_hold(request->local);
-    DL_APPEND(node->requests, request);
+    DL_APPEND(node->rpcs, request);
     node->again = true;
 }
 
-void request_cancel(struct request *request)
+void rpc_cancel(struct rpc *request)
 {
-    DL_DELETE(request->local->node->requests, request);
+    DL_DELETE(request->local->node->rpcs, request);
     local_release(request->local);
 }
 
-static void finish(struct request *request, const struct message *reply)
+static void finish(struct rpc *request, const struct message *reply)
 {
-    request_cancel(request);
+    rpc_cancel(request);
     request->done(request, reply);
 }
 
-void requests_on_reply(struct node *node, node_id from, const struct message *reply)
+void rpcs_on_reply(struct node *node, node_id from, const struct message *reply)
 {
-    struct request *request;
-    DL_SEARCH_SCALAR(node->requests, request, message.request.id, reply->reply.id);
+    struct rpc *request;
+    DL_SEARCH_SCALAR(node->rpcs, request, message.request.id, reply->reply.id);
     if (!request || request->sent_to != from)
         return;
 
-    enum verdict verdict = reply->reply.verdict;
-    if (verdict != VERDICT_RETRY && verdict != VERDICT_NOT_FRESH) {
+    enum error_code error = reply->reply.error;
+    if (error != ERROR_RETRY && error != ERROR_NOT_FRESH) {
         finish(request, reply);
         return;
     }
     request->sent_to = 0;
-    request->not_fresh = verdict == VERDICT_NOT_FRESH;
+    request->not_fresh = error == ERROR_NOT_FRESH;
     request->message.request.repeated = true;
     backoff_refused(&request->backoff, node_now(node));
 }
 
-void requests_on_link(struct node *node, node_id peer)
+void rpcs_on_link(struct node *node, node_id peer)
 {
-    struct request *request;
-    DL_FOREACH(node->requests, request) {
+    struct rpc *request;
+    DL_FOREACH(node->rpcs, request) {
         if (request->sent_to == peer)
             request->sent_to = 0;
     }
 }
 
-static node_id target_of(const struct request *request)
+static node_id target_of(const struct rpc *request)
 {
     return request->peer ? request->peer : request->local->partition.leadership.leader;
 }
 
-static uint64_t give_up_ms(const struct request *request)
+static uint64_t give_up_ms(const struct rpc *request)
 {
     const struct local *local = request->local;
     const struct node *node = local->node;
     if (node->closing || local->removed)
         return 0;
-    if (request->patience_ms == NEVER)
+    if (request->outage_timeout_ms == NEVER)
         return request->deadline_ms;
 
     node_id target = target_of(request);
@@ -74,11 +74,11 @@ static uint64_t give_up_ms(const struct request *request)
     /* A node that has just returned may be elected before it is linked to this one. */
     if (!request->peer)
         away_ms = MAX(away_ms, local->leader_since_ms);
-    return MIN(request->deadline_ms, away_ms + request->patience_ms);
+    return MIN(request->deadline_ms, away_ms + request->outage_timeout_ms);
 }
 
 /* Returns when it may next be sent. */
-static uint64_t send(struct request *request, uint64_t now_ms)
+static uint64_t send(struct rpc *request, uint64_t now_ms)
 {
     struct partition *partition = &request->local->partition;
     node_id target = target_of(request);
@@ -99,15 +99,15 @@ static uint64_t send(struct request *request, uint64_t now_ms)
     return NEVER;
 }
 
-uint64_t requests_step(struct node *node)
+uint64_t rpcs_step(struct node *node)
 {
     uint64_t deadline = NEVER;
-    for (struct request *request = node->requests; request;) {
+    for (struct rpc *request = node->rpcs; request;) {
         uint64_t now_ms = node_now(node);
         uint64_t limit_ms = give_up_ms(request);
         if (now_ms >= limit_ms) {
             finish(request, NULL);
-            request = node->requests; /* Its owner may have changed the list. */
+            request = node->rpcs; /* Its owner may have changed the list. */
             continue;
         }
         uint64_t sending_ms = send(request, now_ms);

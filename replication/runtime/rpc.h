@@ -9,7 +9,7 @@ struct local;
 struct node;
 
 /* Sent again after a refusal, a lost link or a change of leader, until it is answered. */
-struct request {
+struct rpc {
     struct local *local;
     node_id peer; /* 0: whoever leads. */
     struct message message;
@@ -17,12 +17,12 @@ struct request {
 
     /* It also ends once its target has been away this long, counted from the start of that outage
      * and not of the request: so an outage costs one wait, not one each. May be NEVER. */
-    uint64_t patience_ms;
+    uint64_t outage_timeout_ms;
 
-    /* `reply` is NULL if none came. Its verdict is neither VERDICT_RETRY nor VERDICT_NOT_FRESH. */
-    void (*done)(struct request *request, const struct message *reply);
+    /* `reply` is NULL if none came. Its verdict is neither ERROR_RETRY nor ERROR_NOT_FRESH. */
+    void (*done)(struct rpc *request, const struct message *reply);
 
-    struct request *prev, *next;
+    struct rpc *prev, *next;
     node_id sent_to; /* 0 unless a reply may come. */
     int32_t sent_epoch;
     bool not_fresh;
@@ -30,12 +30,12 @@ struct request {
 };
 
 /* The caller fills in the fields down to `done`, and zeroes the rest. */
-void request_start(struct request *request);
-void request_cancel(struct request *request);
+void rpc_start(struct rpc *request);
+void rpc_cancel(struct rpc *request);
 
-void requests_on_reply(struct node *node, node_id from, const struct message *reply);
-void requests_on_link(struct node *node, node_id peer);
-uint64_t requests_step(struct node *node);
+void rpcs_on_reply(struct node *node, node_id from, const struct message *reply);
+void rpcs_on_link(struct node *node, node_id peer);
+uint64_t rpcs_step(struct node *node);
 
 struct wait {
     uint64_t deadline_ms;

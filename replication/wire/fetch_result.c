@@ -2,90 +2,90 @@
 
 #include "replication/base/codec.h"
 
-void excerpt_free(struct excerpt *excerpt)
+void fetch_result_free(struct fetch_result *result)
 {
-    buffer_free(&excerpt->passages);
-    buffer_free(&excerpt->bytes);
-    *excerpt = (struct excerpt){0};
+    buffer_free(&result->batches);
+    buffer_free(&result->bytes);
+    *result = (struct fetch_result){0};
 }
 
-static void code_query(struct codec *codec, struct query *query)
+static void code_fetch_request(struct codec *codec, struct fetch_request *fetch)
 {
-    codec_small(codec, &query->kind, QUERY_WATCH);
-    codec_u64(codec, &query->selection.id);
-    codec_bool(codec, &query->selection.lineage);
-    codec_u64(codec, &query->selection.cursor);
-    message_code_point(codec, &query->from);
-    codec_i64(codec, &query->time_ms);
+    codec_small(codec, &fetch->kind, FETCH_WATCH);
+    codec_u64(codec, &fetch->filter.id);
+    codec_bool(codec, &fetch->filter.chain);
+    codec_u64(codec, &fetch->filter.cursor);
+    message_code_point(codec, &fetch->from);
+    codec_i64(codec, &fetch->time_ms);
 }
 
-void query_encode(const struct query *query, struct buffer *output)
+void fetch_request_encode(const struct fetch_request *fetch, struct buffer *output)
 {
     struct codec codec = codec_encoder(output);
-    code_query(&codec, (struct query *)query);
+    code_fetch_request(&codec, (struct fetch_request *)fetch);
 }
 
-int query_decode(struct slice input, struct query *query)
+int fetch_request_decode(struct slice input, struct fetch_request *fetch)
 {
-    *query = (struct query){0};
+    *fetch = (struct fetch_request){0};
     struct codec codec = codec_decoder(input);
-    code_query(&codec, query);
+    code_fetch_request(&codec, fetch);
     return codec_complete(&codec) ? 0 : -EPROTO;
 }
 
-static void code_head(struct codec *codec, struct excerpt *excerpt, struct slice *bytes)
+static void code_head(struct codec *codec, struct fetch_result *result, struct slice *bytes)
 {
-    codec_small(codec, &excerpt->kind, EXCERPT_TAKEN_BACK);
-    message_code_point(codec, &excerpt->next);
-    codec_u64(codec, &excerpt->hw);
+    codec_small(codec, &result->kind, FETCH_RESULT_TAKEN_BACK);
+    message_code_point(codec, &result->next);
+    codec_u64(codec, &result->hw);
     codec_slice(codec, bytes, BATCH_BYTES_MAX);
-    codec_require(codec, excerpt->next.end <= excerpt->hw);
+    codec_require(codec, result->next.end <= result->hw);
 }
 
-static void code_passage(struct codec *codec, struct passage *passage)
+static void code_fetched_batch(struct codec *codec, struct fetched_batch *fetched)
 {
-    codec_u64(codec, &passage->offset);
-    codec_u32(codec, &passage->record_count);
-    codec_i32(codec, &passage->epoch);
-    codec_i64(codec, &passage->time_ms);
-    codec_u64(codec, &passage->file);
-    codec_u32(codec, &passage->length);
-    codec_bool(codec, &passage->one_record);
-    codec_u64(codec, &passage->position);
+    codec_u64(codec, &fetched->offset);
+    codec_u32(codec, &fetched->record_count);
+    codec_i32(codec, &fetched->epoch);
+    codec_i64(codec, &fetched->time_ms);
+    codec_u64(codec, &fetched->file);
+    codec_u32(codec, &fetched->length);
+    codec_bool(codec, &fetched->one_record);
+    codec_u64(codec, &fetched->position);
 }
 
-void excerpt_encode(const struct excerpt *excerpt, struct buffer *output)
+void fetch_result_encode(const struct fetch_result *result, struct buffer *output)
 {
     struct codec codec = codec_encoder(output);
-    struct slice bytes = buffer_slice(&excerpt->bytes);
-    code_head(&codec, (struct excerpt *)excerpt, &bytes);
-    for (size_t i = 0; i < excerpt_count(excerpt); i++)
-        code_passage(&codec, excerpt_at(excerpt, i));
+    struct slice bytes = buffer_slice(&result->bytes);
+    code_head(&codec, (struct fetch_result *)result, &bytes);
+    for (size_t i = 0; i < fetch_result_count(result); i++)
+        code_fetched_batch(&codec, fetch_result_at(result, i));
 }
 
-int excerpt_decode(struct slice input, struct excerpt *excerpt)
+int fetch_result_decode(struct slice input, struct fetch_result *result)
 {
-    *excerpt = (struct excerpt){0};
+    *result = (struct fetch_result){0};
     struct codec codec = codec_decoder(input);
     struct slice bytes = {0};
-    code_head(&codec, excerpt, &bytes);
+    code_head(&codec, result, &bytes);
 
     uint64_t length = 0;
     for (uint64_t end = 0; !codec.failed && codec.input.size > 0;) {
-        struct passage passage = {0};
-        code_passage(&codec, &passage);
-        codec_require(&codec, excerpt->kind == EXCERPT_RECORDS && passage.length > 0 &&
-                                  passage.offset >= end && passage.offset < excerpt->next.end &&
-                                  passage.record_count <= excerpt->next.end - passage.offset);
-        end = passage.offset + passage.record_count;
-        length += passage.length;
-        buffer_append(&excerpt->passages, &passage, sizeof passage);
+        struct fetched_batch fetched = {0};
+        code_fetched_batch(&codec, &fetched);
+        codec_require(&codec, result->kind == FETCH_RESULT_RECORDS && fetched.length > 0 &&
+                                  fetched.offset >= end && fetched.offset < result->next.end &&
+                                  fetched.record_count <= result->next.end - fetched.offset);
+        end = fetched.offset + fetched.record_count;
+        length += fetched.length;
+        buffer_append(&result->batches, &fetched, sizeof fetched);
     }
 
     if (!codec_require(&codec, length == bytes.size)) {
-        excerpt_free(excerpt);
+        fetch_result_free(result);
         return -EPROTO;
     }
-    buffer_append(&excerpt->bytes, bytes.data, bytes.size);
+    buffer_append(&result->bytes, bytes.data, bytes.size);
     return 0;
 }

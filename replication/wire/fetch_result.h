@@ -1,5 +1,5 @@
 /* What a stream asks of a log, and the stretch of it that it gets. Both also travel, as the
- * payloads of MESSAGE_QUERY and its reply.
+ * payloads of MESSAGE_CONSUMER_FETCH and its reply.
  *
  * A place in a stream is a log_point, not a bare offset, so that a leader can tell whether an
  * unclean election has replaced what came before it. */
@@ -9,42 +9,44 @@
 #include "replication/wire/message.h"
 
 /* These numbers are on the wire. */
-enum query_kind {
+enum fetch_request_kind {
     /* These find a place and HW, and give no records. */
-    QUERY_OFFSET, /* `from`, whose epoch may be NO_EPOCH for any. */
-    QUERY_TIME,
-    QUERY_END,
+    FETCH_OFFSET, /* `from`, whose epoch may be NO_EPOCH for any. */
+    FETCH_TIME,
+    FETCH_END,
 
-    QUERY_READ, /* The next records, if any are committed. */
-    QUERY_FOLLOW, /* The same, but it waits until there are some. */
-    QUERY_WATCH, /* It waits likewise, but its asker has a replica and needs only HW. */
+    FETCH_READ, /* The next records, if any are committed. */
+    FETCH_FOLLOW, /* The same, but it waits until there are some. */
+    FETCH_WATCH, /* It waits likewise, but its asker has a replica and needs only HW. */
 };
 
-struct query {
-    enum query_kind kind;
-    struct selection selection;
+struct fetch_request {
+    enum fetch_request_kind kind;
+    struct file_filter filter;
     struct log_point from;
     int64_t time_ms;
 };
 
-static inline bool query_seeks(const struct query *query)
+static inline bool fetch_request_seeks(const struct fetch_request *fetch)
 {
-    return query->kind < QUERY_READ;
+    return fetch->kind < FETCH_READ;
 }
 
-static inline bool query_waits(const struct query *query)
+static inline bool fetch_request_waits(const struct fetch_request *fetch)
 {
-    return query->kind >= QUERY_FOLLOW;
+    return fetch->kind >= FETCH_FOLLOW;
 }
 
-enum excerpt_kind {
-    EXCERPT_RECORDS, /* All that are selected from the query's place, perhaps none, up to `next`. */
-    EXCERPT_EXPIRED, /* Retention has taken them. */
-    EXCERPT_TAKEN_BACK, /* The committed log does not reach that place; it agrees up to `next`. */
+enum fetch_result_kind {
+    FETCH_RESULT_RECORDS, /* All that are selected from the query's place, perhaps none, up to
+                             `next`. */
+    FETCH_RESULT_EXPIRED, /* Retention has taken them. */
+    FETCH_RESULT_TAKEN_BACK, /* The committed log does not reach that place; it agrees up to `next`.
+                              */
 };
 
 /* One whole batch. The first of an excerpt may begin before the query's place. */
-struct passage {
+struct fetched_batch {
     uint64_t offset;
     uint32_t record_count;
     int32_t epoch;
@@ -55,29 +57,29 @@ struct passage {
     uint64_t position; /* In the file. */
 };
 
-struct excerpt {
-    enum excerpt_kind kind;
+struct fetch_result {
+    enum fetch_result_kind kind;
     struct log_point next;
     uint64_t hw;
-    struct buffer passages; /* struct passage, in order of offset */
+    struct buffer batches; /* struct fetched_batch, in order of offset */
     struct buffer bytes; /* Theirs, one after another. */
 };
 
-static inline size_t excerpt_count(const struct excerpt *excerpt)
+static inline size_t fetch_result_count(const struct fetch_result *result)
 {
-    return excerpt->passages.size / sizeof(struct passage);
+    return result->batches.size / sizeof(struct fetched_batch);
 }
 
-static inline struct passage *excerpt_at(const struct excerpt *excerpt, size_t index)
+static inline struct fetched_batch *fetch_result_at(const struct fetch_result *result, size_t index)
 {
-    return (struct passage *)(void *)excerpt->passages.data + index;
+    return (struct fetched_batch *)(void *)result->batches.data + index;
 }
 
 /* Leaves it zeroed. */
-void excerpt_free(struct excerpt *excerpt);
+void fetch_result_free(struct fetch_result *result);
 
 /* The decoders return 0 or -EPROTO. A decoded excerpt has its own copy of the bytes. */
-void query_encode(const struct query *query, struct buffer *output);
-int query_decode(struct slice input, struct query *query);
-void excerpt_encode(const struct excerpt *excerpt, struct buffer *output);
-int excerpt_decode(struct slice input, struct excerpt *excerpt);
+void fetch_request_encode(const struct fetch_request *fetch, struct buffer *output);
+int fetch_request_decode(struct slice input, struct fetch_request *fetch);
+void fetch_result_encode(const struct fetch_result *result, struct buffer *output);
+int fetch_result_decode(struct slice input, struct fetch_result *result);

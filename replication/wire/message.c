@@ -55,16 +55,16 @@ static void code_clock(struct codec *codec, struct clock_report *clock)
                              clock->error_ms >= -CLOCK_MS_MAX && clock->error_ms <= CLOCK_MS_MAX);
 }
 
-static void code_vitals(struct codec *codec, struct vitals *vitals)
+static void code_node_health(struct codec *codec, struct node_health *health)
 {
-    codec_small(codec, &vitals->disk_percent, 100);
-    codec_bool(codec, &vitals->disk_high);
-    codec_u32(codec, &vitals->damaged_count);
-    codec_u32(codec, &vitals->damaged_partition);
-    codec_bool(codec, &vitals->disk_inodes);
-    code_clock(codec, &vitals->clock);
-    codec_u32(codec, &vitals->covered_files.count);
-    codec_string(codec, vitals->covered_files.example, sizeof vitals->covered_files.example);
+    codec_small(codec, &health->disk_percent, 100);
+    codec_bool(codec, &health->disk_high);
+    codec_u32(codec, &health->damaged_count);
+    codec_u32(codec, &health->damaged_partition);
+    codec_bool(codec, &health->disk_inodes);
+    code_clock(codec, &health->clock);
+    codec_u32(codec, &health->covered_files.count);
+    codec_string(codec, health->covered_files.example, sizeof health->covered_files.example);
 }
 
 static void code_stream(struct codec *codec, enum message_type type, struct stream_message *body)
@@ -95,14 +95,14 @@ static void code_produce(struct codec *codec, enum message_type type, struct pro
     message_code_point(codec, &body->point);
     if (type == MESSAGE_PRODUCE) {
         codec_u64(codec, &body->floor);
-        codec_u64(codec, &body->lineage);
+        codec_u64(codec, &body->chain);
         codec_bool(codec, &body->one_record);
         codec_bool(codec, &body->await_commit);
         codec_bool(codec, &body->flush_now);
         codec_u64(codec, &body->fencing_token);
         codec_require(codec, body->floor <= body->sequence);
     } else {
-        codec_small(codec, &body->verdict, VERDICT_COUNT - 1);
+        codec_small(codec, &body->error, ERROR_CODE_COUNT - 1);
         codec_bool(codec, &body->earlier_lost);
     }
 }
@@ -122,7 +122,7 @@ static void code_request(struct codec *codec, struct request_message *body)
 static void code_reply(struct codec *codec, struct reply_message *body)
 {
     codec_u64(codec, &body->id);
-    codec_small(codec, &body->verdict, VERDICT_COUNT - 1);
+    codec_small(codec, &body->error, ERROR_CODE_COUNT - 1);
     code_offset(codec, &body->offset);
     code_offset(codec, &body->size);
     codec_i64(codec, &body->time_ms);
@@ -145,14 +145,14 @@ static void code_fields(struct codec *codec, struct message *message)
         storage_version_code(codec, &message->heartbeat.your_version);
         codec_u32(codec, &message->heartbeat.pause_count);
         codec_u32(codec, &message->heartbeat.your_pause_count);
-        code_vitals(codec, &message->heartbeat.vitals);
+        code_node_health(codec, &message->heartbeat.health);
     } else if (type >= MESSAGE_FETCH && type <= MESSAGE_ACK) {
         code_stream(codec, type, &message->stream);
     } else if (type == MESSAGE_PRODUCE || type == MESSAGE_PRODUCED) {
         code_produce(codec, type, &message->produce);
-    } else if (type == MESSAGE_REPLY || type == MESSAGE_GROWN) {
+    } else if (type == MESSAGE_REPLY || type == MESSAGE_WATCH_REPLY) {
         code_reply(codec, &message->reply);
-    } else if (type >= MESSAGE_ASK) {
+    } else if (type >= MESSAGE_STAT) {
         code_request(codec, &message->request);
     }
 }
@@ -172,9 +172,9 @@ static bool valid_payload(const struct message *message)
                (message->stream.has_batch && !(batch->flags & BATCH_REMOVED) ? batch->length : 0);
     case MESSAGE_PRODUCE:
         return size <= BATCH_BYTES_MAX && (size == 0) == (message->produce.sequence == 0);
-    case MESSAGE_GROWN:
-        return size <= MESSAGE_GROWN_FILES_MAX * sizeof(uint64_t);
-    case MESSAGE_QUERY:
+    case MESSAGE_WATCH_REPLY:
+        return size <= WATCH_REPLY_FILES_MAX * sizeof(uint64_t);
+    case MESSAGE_CONSUMER_FETCH:
         return size <= KIB;
     case MESSAGE_REPLY:
         return size <= BATCH_BYTES_MAX + KIB; /* An excerpt holds at least one whole batch. */

@@ -30,36 +30,37 @@ enum message_type {
     MESSAGE_PRODUCED,
 
     /* Requests. Each is answered by one MESSAGE_REPLY, and may be repeated. */
-    MESSAGE_ASK, /* Of the leader: a file's committed size. */
+    MESSAGE_STAT, /* Of the leader: a file's committed size. */
     MESSAGE_READ, /* The same, and some of its bytes. */
     MESSAGE_SYNC, /* Of the leader: reply once `point` is committed, or flushed too. */
     MESSAGE_STATUS, /* Of the leader: its view of the replicas. */
-    MESSAGE_SURVEY, /* Of a replica without a leader: its LEO and epochs, once flushed. */
+    MESSAGE_LOG_INFO, /* Of a replica without a leader: its LEO and epochs, once flushed. */
     MESSAGE_COPY_BLOCK, /* Of a replica: committed bytes, to mend a damaged copy. */
     MESSAGE_COPY_ENTRY, /* Likewise the batch at `position`, without its payload. */
     MESSAGE_VERIFY, /* Of a replica: check a stretch of it, from `file` and `position` on. */
-    MESSAGE_QUERY, /* Of the leader: the payload is a stream's query. Without one, a withdrawal. */
+    MESSAGE_CONSUMER_FETCH, /* Of the leader: the payload is a stream's query. Without one, a
+                               withdrawal. */
     MESSAGE_REPLY,
 
     /* Between a node without a replica and the leader, for inotify. */
-    MESSAGE_GROWTH, /* As a request: say when HW is no longer `position`. */
-    MESSAGE_GROWN, /* As a reply: the ids of the files that grew from there up to `offset`. */
+    MESSAGE_WATCH, /* As a request: say when HW is no longer `position`. */
+    MESSAGE_WATCH_REPLY, /* As a reply: the ids of the files that grew from there up to `offset`. */
 
     MESSAGE_TYPE_COUNT,
 };
 
-enum { MESSAGE_GROWN_FILES_MAX = 1024 };
+enum { WATCH_REPLY_FILES_MAX = 1024 };
 
-enum verdict {
-    VERDICT_DONE,
-    VERDICT_RETRY, /* Nothing was done: the wrong node, the wrong epoch, or not yet. */
-    VERDICT_FULL, /* Nothing was done, for lack of disk space. */
-    VERDICT_NO_FILE,
-    VERDICT_NOT_FRESH, /* The leader's HW has yet to reach the start of its epoch. */
-    VERDICT_LACKING, /* This replica has no good copy of what was asked for. */
-    VERDICT_ROTATING, /* Nothing was done: a rotation waits for the controller. */
-    VERDICT_LOCK_LOST, /* Nothing was done: the batch was written under a lock that has gone. */
-    VERDICT_COUNT,
+enum error_code {
+    ERROR_NONE,
+    ERROR_RETRY, /* Nothing was done: the wrong node, the wrong epoch, or not yet. */
+    ERROR_FULL, /* Nothing was done, for lack of disk space. */
+    ERROR_NO_FILE,
+    ERROR_NOT_FRESH, /* The leader's HW has yet to reach the start of its epoch. */
+    ERROR_LACKING, /* This replica has no good copy of what was asked for. */
+    ERROR_ROTATING, /* Nothing was done: a rotation waits for the controller. */
+    ERROR_LOCK_LOST, /* Nothing was done: the batch was written under a lock that has gone. */
+    ERROR_CODE_COUNT,
 };
 
 /* Names a log's first `end` records: any log with a record of `epoch` just below `end` has them. */
@@ -75,7 +76,7 @@ struct heartbeat {
     struct storage_version your_version; /* What it remembers of the receiver. */
     uint32_t pause_count; /* Rises when the sender asks for a heartbeat after a pause. */
     uint32_t your_pause_count; /* As last heard. */
-    struct vitals vitals;
+    struct node_health health;
 };
 
 /* How far a follower has got. */
@@ -110,13 +111,13 @@ struct produce_message {
     struct log_point point;
 
     uint64_t floor; /* PRODUCE: the lowest sequence that is still being retried. */
-    uint64_t lineage; /* PRODUCE: the batch is for its live file. */
+    uint64_t chain; /* PRODUCE: the batch is for its live file. */
     uint64_t fencing_token; /* PRODUCE: its node's, if it was written under a lock; or 0. */
     bool one_record; /* PRODUCE */
     bool await_commit; /* PRODUCE: reply once it is below HW, not once it is appended. */
     bool flush_now; /* PRODUCE: a sync is likely to follow. */
 
-    enum verdict verdict; /* PRODUCED */
+    enum error_code error; /* PRODUCED */
     bool earlier_lost; /* PRODUCED: the log does not hold the request's `point`. */
 };
 
@@ -132,7 +133,7 @@ struct request_message {
 
 struct reply_message {
     uint64_t id;
-    enum verdict verdict;
+    enum error_code error;
     uint64_t offset; /* ASK, READ: the leader's HW. SURVEY: the LEO. */
     uint64_t size; /* ASK, READ: the file's, below that HW. */
     int64_t time_ms; /* ASK, READ: of its last batch. */

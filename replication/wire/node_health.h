@@ -11,7 +11,7 @@ struct covered_files {
     char example[128]; /* A path from the mount point, which may be cut short. */
 };
 
-struct vitals {
+struct node_health {
     uint32_t disk_percent; /* In use, rounded up as df does. */
     bool disk_inodes; /* That figure, or the lack of room, is of inodes and not of bytes. */
     bool disk_high; /* That has reached its disk.warn.percent. */

@@ -9,10 +9,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 /* Returns whether it was accepted, and then appends it encoded afresh. */
 static bool recode(struct slice record, struct buffer *output)
 {
-    struct ledger ledger = {0};
+    struct log_summary summary = {0};
     struct journal journal = {0};
     struct epoch_cache epochs = {0};
-    struct checkpoint checkpoint = {FIXTURE_ID, &ledger, &journal, &epochs};
+    struct checkpoint checkpoint = {FIXTURE_ID, &summary, &journal, &epochs};
     if (checkpoint_decode(record, checkpoint) < 0)
         return false;
     checkpoint_encode(checkpoint, VIEW_LEO, output);
@@ -23,10 +23,10 @@ static bool recode(struct slice record, struct buffer *output)
 static void decode_anything(struct slice body)
 {
     struct buffer record = {0}, once = {0}, twice = {0};
-    buffer_extend(&record, RECORD_HEAD_BYTES);
+    buffer_extend(&record, LOG_ENVELOPE_HEAD_BYTES);
     buffer_append(&record, body.data, body.size);
-    buffer_extend(&record, RECORD_OVERHEAD_BYTES - RECORD_HEAD_BYTES);
-    record_seal(record.data, record.size, FIXTURE_ID);
+    buffer_extend(&record, LOG_ENVELOPE_BYTES - LOG_ENVELOPE_HEAD_BYTES);
+    log_envelope_finish(record.data, record.size, FIXTURE_ID);
 
     if (recode(buffer_slice(&record), &once)) {
         bool accepted = recode(buffer_slice(&once), &twice);

@@ -10,7 +10,7 @@ static void check(struct slice text)
     static struct cluster cluster;
     node_id self;
     struct problem problem;
-    if (description_parse(text, &cluster, &self, &problem) < 0) {
+    if (cluster_file_parse(text, &cluster, &self, &problem) < 0) {
         assert(problem.cause[0] && problem.remedy[0]);
         return;
     }
@@ -21,10 +21,10 @@ static void check(struct slice text)
 
     struct buffer first = {0};
     struct buffer second = {0};
-    description_format(&first, &cluster, self);
-    int rc = description_parse(buffer_slice(&first), &cluster, &self, &problem);
+    cluster_file_format(&first, &cluster, self);
+    int rc = cluster_file_parse(buffer_slice(&first), &cluster, &self, &problem);
     assert(rc == 0);
-    description_format(&second, &cluster, self);
+    cluster_file_format(&second, &cluster, self);
     assert(strcmp((char *)first.data, (char *)second.data) == 0);
     buffer_free(&first);
     buffer_free(&second);

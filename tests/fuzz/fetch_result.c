@@ -6,36 +6,36 @@
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
-static void render(const struct excerpt *excerpt, enum form form)
+static void render(const struct fetch_result *result, enum form form)
 {
-    struct rendering rendering = {.form = form};
+    struct formatter formatter = {.form = form};
     struct buffer output = {0};
-    const uint8_t *bytes = excerpt->bytes.data;
-    for (size_t i = 0; i < excerpt_count(excerpt); i++) {
-        const struct passage *passage = excerpt_at(excerpt, i);
-        rendering_add_passage(&rendering, passage, bytes, 0, "name");
-        bytes += passage->length;
-        while (!rendering_idle(&rendering))
-            rendering_emit(&rendering, &output, output.size + 7);
+    const uint8_t *bytes = result->bytes.data;
+    for (size_t i = 0; i < fetch_result_count(result); i++) {
+        const struct fetched_batch *fetched = fetch_result_at(result, i);
+        formatter_add_batch(&formatter, fetched, bytes, 0, "name");
+        bytes += fetched->length;
+        while (!formatter_idle(&formatter))
+            formatter_emit(&formatter, &output, output.size + 7);
     }
-    assert(form == FORM_PLAIN ? output.size == excerpt->bytes.size
-                              : output.size >= excerpt->bytes.size);
+    assert(form == FORM_PLAIN ? output.size == result->bytes.size
+                              : output.size >= result->bytes.size);
     buffer_free(&output);
-    rendering_free(&rendering);
+    formatter_free(&formatter);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     struct buffer again = {0};
-    struct query query;
-    struct excerpt excerpt;
-    if (query_decode((struct slice){data, size}, &query) == 0) {
-        query_encode(&query, &again);
-    } else if (excerpt_decode((struct slice){data, size}, &excerpt) == 0) {
-        excerpt_encode(&excerpt, &again);
+    struct fetch_request fetch;
+    struct fetch_result result;
+    if (fetch_request_decode((struct slice){data, size}, &fetch) == 0) {
+        fetch_request_encode(&fetch, &again);
+    } else if (fetch_result_decode((struct slice){data, size}, &result) == 0) {
+        fetch_result_encode(&result, &again);
         for (enum form form = FORM_PLAIN; form <= FORM_FRAMED; form++)
-            render(&excerpt, form);
-        excerpt_free(&excerpt);
+            render(&result, form);
+        fetch_result_free(&result);
     }
     assert(!again.data || (again.size == size && memcmp(again.data, data, size) == 0));
     buffer_free(&again);

@@ -18,7 +18,7 @@ struct target {
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
-static void on_note(void *context, const struct quorum_note *note)
+static void on_note(void *context, const struct quorum_event *note)
 {
     struct target *target = context;
     assert(note->kind != QUORUM_FAILURE);
@@ -72,10 +72,10 @@ static struct slice choose_bytes(struct target *target, uint32_t limit)
     return bytes;
 }
 
-static struct quorum_mark choose_mark(struct target *target)
+static struct quorum_position choose_mark(struct target *target)
 {
     uint64_t term = choose(target, 8);
-    return (struct quorum_mark){term, term ? choose(target, 16) : 0};
+    return (struct quorum_position){term, term ? choose(target, 16) : 0};
 }
 
 static struct quorum_members choose_members(struct target *target)
@@ -140,7 +140,7 @@ static void choose_message(struct target *target, struct buffer *bytes)
 static void play(struct target *target)
 {
     struct buffer bytes = {0};
-    struct quorum_note note = {.index = target->applied};
+    struct quorum_event note = {.index = target->applied};
     uint32_t action = choose(target, 16);
     note.peer = choose(target, 5);
     if (action <= QUORUM_RETIRE) {

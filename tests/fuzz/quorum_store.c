@@ -25,7 +25,7 @@ struct observer {
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
-static void on_note(void *context, const struct quorum_note *note)
+static void on_note(void *context, const struct quorum_event *note)
 {
     struct observer *observer = context;
     assert(note->kind != QUORUM_FAILURE);
@@ -120,7 +120,7 @@ static bool run(const struct quorum_options *options)
         assert(strstr(problem.cause, DIRECTORY) && problem.remedy[0]);
         return false;
     }
-    quorum_receive(quorum, &(struct quorum_note){.kind = QUORUM_PROPOSE}, 1);
+    quorum_receive(quorum, &(struct quorum_event){.kind = QUORUM_PROPOSE}, 1);
     quorum_step(quorum, 1000);
     quorum_close(quorum);
     return true;

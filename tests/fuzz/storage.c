@@ -10,7 +10,7 @@
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
-enum { COPY_BYTES = 4 * KIB, RECORD_HEAD_BYTES = 6, CHANGE_BYTES = 3 };
+enum { COPY_BYTES = 4 * KIB, LOG_ENVELOPE_HEAD_BYTES = 6, CHANGE_BYTES = 3 };
 enum flag { RESEAL = 1, CUT_IDENTITY = 2, CUT_APPLIED = 4 };
 
 /* Both copies of the identity, then the applied index. */
@@ -34,7 +34,7 @@ static int start(struct sim_disk *disk, struct storage_identity *identity)
 /* Gives a record the checksum that lets it past the first check. */
 static void reseal(uint8_t *record)
 {
-    size_t size = MIN(RECORD_HEAD_BYTES + record[4] + 256U * record[5], COPY_BYTES);
+    size_t size = MIN(LOG_ENVELOPE_HEAD_BYTES + record[4] + 256U * record[5], COPY_BYTES);
     uint32_t sum = checksum(0, record + sizeof sum, size - sizeof sum);
     for (size_t i = 0; i < sizeof sum; i++)
         record[i] = (uint8_t)(sum >> 8 * i);

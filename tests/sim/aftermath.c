@@ -203,9 +203,10 @@ static bool is_usable(const struct aftermath *aftermath, const struct ledger *le
     return survivors && oracle_in_sync(ledger, survivors);
 }
 
-static bool try_writing(struct client *client, uint64_t lineage)
+static bool try_writing(struct client *client, uint64_t chain)
 {
-    const struct meta_file *file = lineage_live(client->machine->world->oracle->metadata, lineage);
+    const struct meta_file *file =
+        rotation_chain_live(client->machine->world->oracle->metadata, chain);
     if (!client_ready(client) || client_open(client, file->id) < 0)
         return false;
     client_write_lines(client, 1, 5, false);
@@ -223,7 +224,7 @@ static void write_everywhere(struct aftermath *aftermath, const struct file_trut
     NODESET_FOREACH(id, world->everyone & ~aftermath->gone) {
         struct client *client = client_new(world, id);
         be_patient(aftermath);
-        while (!try_writing(client, file->lineage) && !is_beyond_repair(aftermath, file->ledger) &&
+        while (!try_writing(client, file->chain) && !is_beyond_repair(aftermath, file->ledger) &&
                !nodeset_has(aftermath->gone, id))
             REQUIRE(world, wait_a_little(aftermath), "node %u never writes again: %s", id,
                     client->problem.cause);
@@ -236,7 +237,7 @@ static void end_rotation(struct aftermath *aftermath, const struct ledger *ledge
 {
     struct world *world = aftermath->world;
     be_patient(aftermath);
-    while (is_usable(aftermath, ledger) && !lineages_within_limits(ledger))
+    while (is_usable(aftermath, ledger) && !rotation_chains_within_limits(ledger))
         REQUIRE(world, wait_a_little(aftermath), "%s stays over its limits", ledger->name);
 
     struct command command = {.type = COMMAND_CONFIGURE, .partition = ledger->id};
@@ -377,7 +378,7 @@ void aftermath_check(struct world *world, struct workload *workload)
     await_health(&aftermath);
 
     for (const struct file_truth *file = world->oracle->files; file; file = file->hh.next) {
-        if (file->id == file->lineage && !file->ended && is_usable(&aftermath, file->ledger))
+        if (file->id == file->chain && !file->ended && is_usable(&aftermath, file->ledger))
             write_everywhere(&aftermath, file);
         await_health(&aftermath);
     }

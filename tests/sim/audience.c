@@ -73,11 +73,11 @@ static bool resume(struct viewer *viewer, struct machine *machine)
     const struct metadata *metadata = node_metadata(machine->node);
     if (!viewer->ledger || viewer->place.end == NEVER || viewer->place.epoch == NO_EPOCH ||
         !is_informed(machine) || !metadata_partition(metadata, viewer->ledger->id) ||
-        selection_gone(metadata, viewer->selection))
+        file_filter_gone(metadata, viewer->filter))
         return false;
 
     char start[64];
-    const struct meta_file *head = selection_head(metadata, viewer->selection);
+    const struct meta_file *head = file_filter_head(metadata, viewer->filter);
     snprintf(start, sizeof start, "framed,%" PRIu64 ",%d", viewer->place.end, viewer->place.epoch);
     viewer_open(viewer, machine, viewer->ledger->id, head ? head->id : 0, start, true);
     return true;
@@ -160,7 +160,7 @@ static bool can_be_served(const struct viewer *viewer)
 {
     const struct ledger *ledger = viewer->ledger;
     nodeset replicas = leadership_replicas(&ledger->leadership);
-    bool sound = !ledger->removed && !selection_gone(ledger->oracle->metadata, viewer->selection);
+    bool sound = !ledger->removed && !file_filter_gone(ledger->oracle->metadata, viewer->filter);
     NODESET_FOREACH(id, replicas)
         sound &= !ledger->shadows[id].damaged;
     return sound && oracle_in_sync(ledger, replicas);

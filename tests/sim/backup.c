@@ -87,7 +87,7 @@ static bool node_directory_can_tell(const struct backup *backup, struct machine 
 {
     struct codec codec;
     struct storage_version joined = {0};
-    if (seal_open(sim_disk_peek(machine->disk, JOINED_PATH), 0, &codec) == 0)
+    if (storage_envelope_open(sim_disk_peek(machine->disk, JOINED_PATH), 0, &codec) == 0)
         storage_version_code(&codec, &joined);
     return is_behind(backup, &joined);
 }

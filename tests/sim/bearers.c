@@ -26,7 +26,7 @@ static bool is_due(const struct oracle *oracle, const struct meta_cursor *cursor
     uint64_t index = oracle->metadata->index;
     const struct meta_file *before = file->predecessor;
     bool made = command->type == COMMAND_CREATE_CURSOR && cursor->reset_index == index;
-    return strcmp(file->name, cursor->file_name) == 0 || (made && file->lineage == command->file) ||
+    return strcmp(file->name, cursor->file_name) == 0 || (made && file->chain == command->file) ||
            (before && before->rotation.index == index &&
             bearers_has(oracle, cursor->id, before->id, index));
 }

@@ -82,7 +82,7 @@ static void follow_names(struct oracle *oracle)
         ledger->removed = !metadata_partition(oracle->metadata, ledger->id);
     for (struct file_truth *file = oracle->files; file; file = file->hh.next) {
         file->removed = !metadata_file(oracle->metadata, file->id);
-        file->ended = !lineage_live(oracle->metadata, file->lineage);
+        file->ended = !rotation_chain_live(oracle->metadata, file->chain);
     }
 
     for (struct meta_file *file = oracle->metadata->files; file; file = file->by_id.next) {
@@ -90,7 +90,7 @@ static void follow_names(struct oracle *oracle)
             continue;
         struct file_truth *truth = memory_zeroed(sizeof *truth);
         truth->id = file->id;
-        truth->lineage = file->lineage;
+        truth->chain = file->chain;
         truth->ledger = oracle_ledger(oracle, file->partition->id);
         truth->taken_back_from = NEVER;
         HASH_ADD(hh, oracle->files, id, sizeof truth->id, truth);
@@ -99,7 +99,7 @@ static void follow_names(struct oracle *oracle)
 
 bool census_live_since(const struct oracle *oracle, node_id id, uint64_t index)
 {
-    return nodeset_has(oracle->metadata->live, id) && oracle->presence_index[id] <= index;
+    return nodeset_has(oracle->metadata->live, id) && oracle->node_state_index[id] <= index;
 }
 
 /* The cursor that a command would move although its sender has lost it, or NULL. */
@@ -132,7 +132,7 @@ static void apply_watching_holders(struct oracle *oracle, uint64_t index,
 
     nodeset registered = command->type == COMMAND_REGISTER ? nodeset_of(command->origin) : 0;
     NODESET_FOREACH(id, (was_live ^ oracle->metadata->live) | registered)
-        oracle->presence_index[id] = index;
+        oracle->node_state_index[id] = index;
 }
 
 static void apply_command(struct oracle *oracle, uint64_t index, struct slice bytes)
@@ -140,7 +140,7 @@ static void apply_command(struct oracle *oracle, uint64_t index, struct slice by
     struct command command;
     REQUIRE(oracle->world, command_decode(bytes, &command) == 0, "entry %" PRIu64 " is no command",
             index);
-    lineages_check_command(oracle, &command);
+    rotation_chains_check_command(oracle, &command);
     nodeset voters = oracle->metadata->voters;
     apply_watching_holders(oracle, index, &command);
     REQUIRE(oracle->world, !(voters & ~oracle->metadata->members), "a voter is expelled");
@@ -156,7 +156,7 @@ static void apply_command(struct oracle *oracle, uint64_t index, struct slice by
     oracle->changed = true;
 }
 
-void census_apply(struct oracle *oracle, node_id id, const struct quorum_note *note)
+void census_apply(struct oracle *oracle, node_id id, const struct quorum_event *note)
 {
     uint64_t index = note->index;
     struct slice bytes = note->bytes;

@@ -281,7 +281,7 @@ void client_commit_file(struct client *client, uint64_t file)
     struct client *other;
     DL_FOREACH(client->machine->world->clients, other) {
         if (other->machine == client->machine && other->handle &&
-            truth_of(other)->lineage == oracle_file(oracle_of(client), file)->lineage)
+            truth_of(other)->chain == oracle_file(oracle_of(client), file)->chain)
             expect_flush(other);
     }
     node_commit_file(client->machine->node, file, begin(client, OPERATION_COMMIT_FILE));

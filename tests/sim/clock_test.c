@@ -12,7 +12,7 @@ static struct machine *machine(node_id id)
 static size_t rotated_count(void)
 {
     size_t count = 0;
-    const struct meta_file *file = lineage_oldest(scene.world->oracle->metadata, scene.file);
+    const struct meta_file *file = rotation_chain_oldest(scene.world->oracle->metadata, scene.file);
     for (; file->rotated; file = file->successor)
         count++;
     return count;
@@ -26,7 +26,7 @@ static void write_through(struct client *writer)
 
 static void end(void)
 {
-    scene.file = lineage_live(scene.world->oracle->metadata, scene.file)->id;
+    scene.file = rotation_chain_live(scene.world->oracle->metadata, scene.file)->id;
     scene_end("");
 }
 

@@ -73,7 +73,7 @@ static void scenario_18_a_second_batch_waits_for_the_first(void **state)
     struct client *second = scene_start_write(MOUNT, 'y');
     scene_run(1000);
     assert_int_equal(last_sent(A, MOUNT, MESSAGE_PRODUCED)->sequence, 2);
-    assert_int_equal(last_sent(A, MOUNT, MESSAGE_PRODUCED)->verdict, VERDICT_RETRY);
+    assert_int_equal(last_sent(A, MOUNT, MESSAGE_PRODUCED)->error, ERROR_RETRY);
     assert_int_equal(scene_log(A)->leo, 0);
 
     scene_reconnect(MOUNT, A);
@@ -103,7 +103,7 @@ static void assert_the_delayed_batch_is_refused(void)
                  scene_sent_frame(MOUNT, A, MESSAGE_PRODUCE, 0));
     scene_run(50);
     assert_int_equal(last_sent(A, MOUNT, MESSAGE_PRODUCED)->sequence, 1);
-    assert_int_equal(last_sent(A, MOUNT, MESSAGE_PRODUCED)->verdict, VERDICT_RETRY);
+    assert_int_equal(last_sent(A, MOUNT, MESSAGE_PRODUCED)->error, ERROR_RETRY);
     assert_int_equal(scene_log(A)->leo, 0);
 }
 

@@ -17,25 +17,24 @@ static const char *const message_names[MESSAGE_TYPE_COUNT] = {
     [MESSAGE_ACK] = "ACK",
     [MESSAGE_PRODUCE] = "PRODUCE",
     [MESSAGE_PRODUCED] = "PRODUCED",
-    [MESSAGE_ASK] = "ASK",
+    [MESSAGE_STAT] = "STAT",
     [MESSAGE_READ] = "READ",
     [MESSAGE_SYNC] = "SYNC",
     [MESSAGE_STATUS] = "STATUS",
-    [MESSAGE_SURVEY] = "SURVEY",
+    [MESSAGE_LOG_INFO] = "LOG_INFO",
     [MESSAGE_COPY_BLOCK] = "COPY_BLOCK",
     [MESSAGE_COPY_ENTRY] = "COPY_ENTRY",
     [MESSAGE_VERIFY] = "VERIFY",
-    [MESSAGE_QUERY] = "QUERY",
+    [MESSAGE_CONSUMER_FETCH] = "CONSUMER_FETCH",
     [MESSAGE_REPLY] = "REPLY",
-    [MESSAGE_GROWTH] = "GROWTH",
-    [MESSAGE_GROWN] = "GROWN",
+    [MESSAGE_WATCH] = "WATCH",
+    [MESSAGE_WATCH_REPLY] = "WATCH_REPLY",
 };
 
-static const char *const verdict_names[VERDICT_COUNT] = {
-    [VERDICT_DONE] = "done",           [VERDICT_RETRY] = "retry",
-    [VERDICT_FULL] = "full",           [VERDICT_NO_FILE] = "no file",
-    [VERDICT_NOT_FRESH] = "not fresh", [VERDICT_LACKING] = "lacking",
-    [VERDICT_ROTATING] = "rotating",
+static const char *const verdict_names[ERROR_CODE_COUNT] = {
+    [ERROR_NONE] = "done",         [ERROR_RETRY] = "retry",         [ERROR_FULL] = "full",
+    [ERROR_NO_FILE] = "no file",   [ERROR_NOT_FRESH] = "not fresh", [ERROR_LACKING] = "lacking",
+    [ERROR_ROTATING] = "rotating",
 };
 
 const char *describe_command_type(enum command_type type)
@@ -51,13 +50,13 @@ const char *describe_command_type(enum command_type type)
         [COMMAND_REASSIGN] = "REASSIGN",
         [COMMAND_PREFER_LEADER] = "PREFER_LEADER",
         [COMMAND_REGISTER] = "REGISTER",
-        [COMMAND_SET_PRESENCE] = "SET_PRESENCE",
+        [COMMAND_SET_NODE_STATE] = "SET_NODE_STATE",
         [COMMAND_SET_EXPIRY] = "SET_EXPIRY",
         [COMMAND_SET_FULL] = "SET_FULL",
         [COMMAND_DRAIN] = "DRAIN",
         [COMMAND_ALTER_ISR] = "ALTER_ISR",
         [COMMAND_HAND_OVER] = "HAND_OVER",
-        [COMMAND_REVIVE] = "REVIVE",
+        [COMMAND_ELECT_RECOVERED] = "ELECT_RECOVERED",
         [COMMAND_FINISH_MOVE] = "FINISH_MOVE",
         [COMMAND_SUSPECT] = "SUSPECT",
         [COMMAND_ROTATE_FILE] = "ROTATE_FILE",
@@ -108,10 +107,9 @@ static void format_produce(struct buffer *text, const struct message *message)
     buffer_format(text, " sequence %u/%" PRIu64 " point e%d@%" PRIu64, produce->incarnation,
                   produce->sequence, produce->point.epoch, produce->point.end);
     if (message->type == MESSAGE_PRODUCE)
-        buffer_format(text, " floor %" PRIu64 " lineage %" PRIu64, produce->floor,
-                      produce->lineage);
+        buffer_format(text, " floor %" PRIu64 " lineage %" PRIu64, produce->floor, produce->chain);
     else
-        buffer_format(text, " %s%s", verdict_names[produce->verdict],
+        buffer_format(text, " %s%s", verdict_names[produce->error],
                       produce->earlier_lost ? ", earlier ones lost" : "");
 }
 
@@ -121,7 +119,7 @@ static void format_exchange(struct buffer *text, const struct message *message)
     const struct reply_message *reply = &message->reply;
     if (message->type == MESSAGE_REPLY)
         buffer_format(text, " id %" PRIu64 " %s offset %" PRIu64 " size %" PRIu64, reply->id,
-                      verdict_names[reply->verdict], reply->offset, reply->size);
+                      verdict_names[reply->error], reply->offset, reply->size);
     else
         buffer_format(text, " id %" PRIu64 " file %" PRIu64 " at %" PRIu64 " point e%d@%" PRIu64,
                       request->id, request->file, request->position, request->point.epoch,
@@ -164,8 +162,8 @@ static void format_command(struct buffer *text, const struct command *command)
         buffer_format(text, " n%u", command->node);
     if (command->replaced)
         buffer_format(text, " for n%u", command->replaced);
-    if (command->type == COMMAND_SET_PRESENCE)
-        buffer_format(text, " %s", presences[command->presence]);
+    if (command->type == COMMAND_SET_NODE_STATE)
+        buffer_format(text, " %s", presences[command->state]);
     if (command->type == COMMAND_REGISTER)
         buffer_format(text, " %s, %zu exceptions", command->rebooted ? "rebooted" : "same boot",
                       command->exceptions.size / sizeof(uint32_t));

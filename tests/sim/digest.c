@@ -21,7 +21,7 @@ static uint32_t mix_node(uint32_t digest, const struct meta_node *node)
     uint64_t outcomes = 0;
     for (const struct outcome *each = node->outcomes; each < node->outcomes + COMMAND_SLOTS; each++)
         outcomes = 31 * outcomes + each->serial + (each->id << 8 | each->refusal) * 1000003;
-    return MIX(digest, outcomes, node->voter, node->lost, node->awaited, node->full, node->presence,
+    return MIX(digest, outcomes, node->voter, node->lost, node->awaited, node->full, node->state,
                node->incarnation, node->storage_id, (uint64_t)node->certificate_expiry_s,
                node->replica_count, node->preferred_count, node->fencing_token);
 }
@@ -44,7 +44,7 @@ static uint32_t mix_partition(uint32_t digest, const struct meta_partition *part
 {
     const struct leadership *leadership = &partition->leadership;
     for (uint32_t i = 0; i < leadership->replica_count; i++)
-        digest = MIX(digest, leadership->replicas[i], leadership->generations[i]);
+        digest = MIX(digest, leadership->replicas[i], leadership->replica_epochs[i]);
     for (uint32_t i = 0; i < leadership->target.count; i++)
         digest = MIX(digest, leadership->target.nodes[i]);
     digest = mix_entry(digest, partition->name, &partition->attributes);
@@ -70,7 +70,7 @@ uint32_t digest_metadata(const struct metadata *metadata)
     for (const struct meta_file *file = metadata->files; file; file = file->by_id.next)
         digest =
             MIX(mix_entry(digest, file->name, &file->attributes), file->id, file->partition->id,
-                file->mtime_size, file->created_offset, file->lineage, file->start_offset,
+                file->mtime_size, file->created_offset, file->chain, file->start_offset,
                 file->successor ? file->successor->id : 0, file->newer ? file->newer->id : 0,
                 (uint64_t)file->rotation.epoch, file->rotation.size, file->rotation.end_offset,
                 (uint64_t)file->rotation.closed_ms);

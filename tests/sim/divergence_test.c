@@ -35,8 +35,8 @@ static void scenario_0c_failover_keeps_the_hidden_middle(void **state)
     scene_expect_divergence(A, B, 0, POINT(0, 100), POINT(0, 98));
     scene_await_sync();
     assert_string_equal(scene_saved(A), "");
-    assert_int_equal(scene_partition(A)->tally.truncations, 1);
-    assert_int_equal(scene_partition(A)->tally.truncated_records, 2);
+    assert_int_equal(scene_partition(A)->stats.truncations, 1);
+    assert_int_equal(scene_partition(A)->stats.truncated_records, 2);
     scene_end("95a 3b");
 }
 

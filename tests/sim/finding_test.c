@@ -38,8 +38,8 @@ static void show_more_than_c_holds(void)
     scene_fate(C, B, MESSAGE_FETCH, FATE_SKIP);
     scene_restart(C);
     assert_int_equal(script_size(scene.world, C, scene.file), 8);
-    scene_fate(C, A, MESSAGE_ASK, FATE_SKIP);
-    scene_fate(C, B, MESSAGE_ASK, FATE_SKIP);
+    scene_fate(C, A, MESSAGE_STAT, FATE_SKIP);
+    scene_fate(C, B, MESSAGE_STAT, FATE_SKIP);
 }
 
 static void hold_a_recovery_election(void)
@@ -82,7 +82,7 @@ static void a_log_that_cannot_be_opened_again_shrinks_no_file(void **state)
     struct machine *machine = scene.world->machines[C];
     machine->disk->faults.read = 100;
     machine_enter(machine);
-    keeper_break(local_find(machine->node, scene.partition), &(struct problem){.code = -EIO});
+    replica_log_break(local_find(machine->node, scene.partition), &(struct problem){.code = -EIO});
     machine_wake(machine, 0);
     UNTIL(!scene_partition(C)->log);
     assert_int_equal(script_size(scene.world, C, scene.file), -EIO);

@@ -20,7 +20,7 @@ static void extend(struct ledger *ledger, struct record *record)
     REQUIRE(ledger->oracle->world, file->removed || record->batch.position == file->content.size,
             "offset %" PRIu64 " of %s does not continue its file", record->batch.base_offset,
             ledger->name);
-    lineages_check_commit(file);
+    rotation_chains_check_commit(file);
     if (record->batch.position == file->content.size)
         buffer_append(&file->content, record->payload.data, record->payload.size);
     mark_committed(ledger, record);

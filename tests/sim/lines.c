@@ -82,8 +82,8 @@ void lines_store(struct ledger *ledger, const struct record *record)
         REQUIRE(oracle->world, !fragment->refused, "#%u is stored although it was refused",
                 fragment->id);
         REQUIRE(oracle->world,
-                oracle_file(oracle, fragment->file)->lineage ==
-                    oracle_file(oracle, record->batch.file)->lineage,
+                oracle_file(oracle, fragment->file)->chain ==
+                    oracle_file(oracle, record->batch.file)->chain,
                 "#%u is in the wrong file", fragment->id);
         if (!ledger->ever_framed_by_write)
             check_whole(oracle, before, fragment);

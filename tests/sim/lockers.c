@@ -121,7 +121,7 @@ static void open_file(struct locker *locker)
         locker->file = file->id;
 
     locker->hold = (struct hold){
-        .subject = file ? file->lineage : SPARE_SUBJECT,
+        .subject = file ? file->chain : SPARE_SUBJECT,
         .records = random_percent(&machine->world->random, 50),
         .node = machine->id,
     };

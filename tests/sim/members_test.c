@@ -122,7 +122,7 @@ static void a_node_that_slept_through_every_change_finds_the_cluster(void **stat
     assert_int_equal(node_metadata(world->machines[3]->node)->members, script_nodes("3,4,5,6"));
 }
 
-static void a_wiped_node_is_replaced_while_its_heir_restarts(void **state)
+static void a_wiped_node_is_replaced_while_its_replacement_restarts(void **state)
 {
     (void)state;
     begin(3, "3,1,2");
@@ -208,15 +208,15 @@ static void a_node_that_is_removed_while_cut_off_is_told_when_it_is_back(void **
     assert_told_of_removal(3);
 }
 
-static int try_rescue(node_id id, nodeset survivors)
+static int try_cluster_recovery(node_id id, nodeset survivors)
 {
-    struct rescue rescue;
+    struct cluster_recovery recovery;
     struct problem problem;
-    int rc = rescue_open(&rescue, &world->machines[id]->disk->disk, NODE_DIRECTORY, DATA_DIRECTORY,
-                         &world->cluster, id, &problem);
+    int rc = cluster_recovery_open(&recovery, &world->machines[id]->disk->disk, NODE_DIRECTORY,
+                                   DATA_DIRECTORY, &world->cluster, id, &problem);
     if (rc == 0)
-        rc = rescue_commit(&rescue, survivors, FOUNDED_NS, &problem);
-    rescue_close(&rescue);
+        rc = cluster_recovery_commit(&recovery, survivors, FOUNDED_NS, &problem);
+    cluster_recovery_close(&recovery);
     return rc;
 }
 
@@ -233,11 +233,11 @@ static void a_recovery_survives_a_power_cut_at_any_call(void **state)
 
         struct sim_disk *disk = world->machines[1]->disk;
         sim_disk_crash_after(disk, calls);
-        bool finished = try_rescue(1, script_nodes("2")) == 0 && !disk->dead;
+        bool finished = try_cluster_recovery(1, script_nodes("2")) == 0 && !disk->dead;
         sim_disk_crash_after(disk, NEVER);
         machine_power_cut(world->machines[1], POWER_CUT_RANDOM);
         if (!finished)
-            assert_int_equal(try_rescue(1, script_nodes("2")), 0);
+            assert_int_equal(try_cluster_recovery(1, script_nodes("2")), 0);
 
         script_restart(world, 1);
         AWAIT(world, truth()->members == script_nodes("1,2") && operator_at_rest(world));
@@ -258,7 +258,7 @@ int main(void)
         TEST(one_grows_to_seven_and_shrinks_to_another),
         TEST(nodes_that_never_start_cost_nothing),
         TEST(a_node_that_slept_through_every_change_finds_the_cluster),
-        TEST(a_wiped_node_is_replaced_while_its_heir_restarts),
+        TEST(a_wiped_node_is_replaced_while_its_replacement_restarts),
         TEST(a_wiped_node_is_refused_by_a_peer_that_has_lost_power),
         TEST(a_newcomer_that_is_wiped_before_it_registers_is_refused),
         TEST(a_removal_outlasts_the_controller),

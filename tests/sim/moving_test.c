@@ -174,7 +174,7 @@ static void a_replica_in_sync_is_not_dropped_before_it_knows_of_the_move(void **
     scene_run(1000);
     scene_forget_messages();
     assert_string_equal(scene_read(C), "5a");
-    assert_int_not_equal(scene_sent_count(C, A, MESSAGE_ASK), 0);
+    assert_int_not_equal(scene_sent_count(C, A, MESSAGE_STAT), 0);
     script_hold_commands(scene.world, COMMAND_FINISH_MOVE, false);
     UNTIL(!moving());
     scene_end("5a");
@@ -194,7 +194,7 @@ static void a_newcomer_shows_no_less_than_it_did_without_a_replica(void **state)
     scene_end("5a");
 }
 
-static void a_slow_heir_costs_no_line_under_acks_1(void **state)
+static void a_slow_replacement_costs_no_line_under_acks_1(void **state)
 {
     (void)state;
     scene_begin("AB", "acks=1 replica.lag.time.max.ms=1m");
@@ -344,7 +344,7 @@ int main(void)
         cmocka_unit_test(a_replica_that_is_away_is_not_dropped_while_the_rest_are_damaged),
         cmocka_unit_test(a_replica_in_sync_is_not_dropped_before_it_knows_of_the_move),
         cmocka_unit_test(a_newcomer_shows_no_less_than_it_did_without_a_replica),
-        cmocka_unit_test(a_slow_heir_costs_no_line_under_acks_1),
+        cmocka_unit_test(a_slow_replacement_costs_no_line_under_acks_1),
         cmocka_unit_test(a_dead_node_is_drained_a_few_partitions_at_a_time),
         cmocka_unit_test(the_lead_returns_once_the_first_replica_has_been_in_sync_for_a_while),
         cmocka_unit_test(a_leader_that_was_chosen_stays_until_it_fails),

@@ -76,23 +76,23 @@ mutant accept-any-gap replication/partition/leader_append.c \
     'if (produce->sequence < last_sequence)'
 
 mutant erofs-after-a-send replication/client/producer.c \
-    'parcel->strays += parcel->in_flight;' \
+    'batch->unanswered_sends += batch->in_flight;' \
     ''
 
 mutant accepted-lines-time-out replication/client/appender.c \
-    'for (; !writes_wait(appender) && !parcel->accepted; parcel = parcel->earlier)' \
-    'for (; false; parcel = parcel->earlier)'
+    'for (; !writes_wait(appender) && !batch->accepted; batch = batch->earlier)' \
+    'for (; false; batch = batch->earlier)'
 
 mutant write-on-after-half-a-line replication/client/partial_line.c \
-    'piece->headless = piece->failed.ends_mid_line;' \
+    'partial_line->headless = partial_line->failed.ends_mid_line;' \
     ''
 
 # Rotation
 
 mutant append-while-rotating replication/partition/rotation_barrier.c \
-    'if (gate->file && file->lineage == gate->lineage)
+    'if (barrier->file && file->chain == barrier->chain)
         return true;' \
-    'if (gate->file && file->lineage == gate->lineage)
+    'if (barrier->file && file->chain == barrier->chain)
         return false;'
 
 mutant rotate-before-followers-fetch replication/replica/rotation.c \
@@ -128,8 +128,8 @@ mutant recover-without-waiting replication/metadata/election.c \
     'leadership->last_known = nodeset_of(id);'
 
 mutant recover-from-any-log replication/controller/candidate.c \
-    'survivor_highest(survivors, count, leadership->last_known);' \
-    'survivor_highest(survivors, count, answered);'
+    'candidate_highest(candidates, count, leadership->last_known);' \
+    'candidate_highest(candidates, count, answered);'
 
 mutant lead-before-registering replication/metadata/election.c \
     'change_isr(partition, leadership->isr & ~nodeset_of(id));
@@ -139,7 +139,7 @@ mutant lead-before-registering replication/metadata/election.c \
 # The disk
 
 mutant sync-without-flushed-mark replication/partition/leader_append.c \
-    'waiter->durable ? MIN(progress->hw, progress->flushed_mark) : progress->hw' \
+    'delayed->durable ? MIN(progress->hw, progress->flushed_mark) : progress->hw' \
     'progress->hw'
 
 mutant trust-an-unsynced-absence replication/partition/partition.c \
@@ -147,8 +147,8 @@ mutant trust-an-unsynced-absence replication/partition/partition.c \
     'state->strict ?'
 
 mutant skip-the-data-sync replication/log/flush.c \
-    'add_chore(chores, SYNC_PART, part_of(PART_DATA, file->id));' \
-    'add_chore(chores, SYNC_FOLDER, (struct part){0});'
+    'add_flush_op(flush_ops, SYNC_PART, part_of(PART_DATA, file->id));' \
+    'add_flush_op(flush_ops, SYNC_LOG_DIR, (struct part){0});'
 
 mutant skip-the-directory-sync replication/log/flush.c \
     'return flush->disk->sync_directory(flush->disk, flush->path);' \
@@ -185,7 +185,7 @@ mutant purge-before-the-checkpoint replication/log/flush.c \
 # Moves
 
 mutant drop-before-newcomers-have-flushed replication/partition/leader_transfer.c \
-    'replica->flushed >= leader->succession.leo' \
+    'replica->flushed >= leader->transfer.leo' \
     'true'
 
 mutant delete-before-registering replication/replica/replica_assignment.c \
@@ -219,17 +219,17 @@ mutant deposed-holder-appends replication/partition/leader_append.c \
     'produce->fencing_token && !sender'
 
 mutant pass-a-lock-before-its-lines replication/client/locks/locks.c \
-    'lock->claim->barrier_due |= lock->claim->written;' \
+    'lock->state->barrier_due |= lock->state->written;' \
     ''
 
 # Streams
 
 mutant stream-repeats-a-batch replication/client/streams/formatter.c \
-    'rendering->offset < from && ' \
-    'rendering->offset + 1 < from && '
+    'formatter->offset < from && ' \
+    'formatter->offset + 1 < from && '
 
 mutant stream-passes-unread-batches replication/partition/fetch_local.c \
-    'MAX(excerpt_at(excerpt, count)->offset, attempt->gathering->query.from.end);' \
+    'MAX(fetch_result_at(result, count)->offset, attempt->local_fetch->fetch.from.end);' \
     'attempt->walk.offset;'
 
 mutant stream-ignores-its-epoch replication/partition/fetch_local.c \
@@ -251,8 +251,8 @@ mutant feed-an-unrecorded-newcomer replication/node/members.c \
     'peer->refused && !metadata->nodes[id]->storage_id'
 
 mutant distrust-newer-nodes replication/node/links.c \
-    'vetting_genuine(node, peer, lane);' \
-    'node->metadata->nodes[peer] && vetting_genuine(node, peer, lane);'
+    'identity_check_genuine(node, peer, lane);' \
+    'node->metadata->nodes[peer] && identity_check_genuine(node, peer, lane);'
 
 # Identity and pauses
 
@@ -273,8 +273,8 @@ mutant advance-unregistered replication/node/storage_versions.c \
     'versions->progress'
 
 mutant vote-before-vetting replication/node/identity_check.c \
-    'node_now(node) < vetting->deadline_ms && awaits_a_peer(node)' \
-    'node_now(node) + PATIENCE_MS < vetting->deadline_ms && awaits_a_peer(node)'
+    'node_now(node) < identity_check->deadline_ms && awaits_a_peer(node)' \
+    'node_now(node) + OUTAGE_TIMEOUT_MS < identity_check->deadline_ms && awaits_a_peer(node)'
 
 mutant keep-versions-to-oneself replication/node/identity_check.c \
     'message->payload.size == 0 || ' \

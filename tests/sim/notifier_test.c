@@ -147,12 +147,12 @@ static void more_files_grow_than_one_message_lists(void **state)
     node_track_partition(watching_node(), orders);
     run(1000);
     cut_off_watcher();
-    write_to_new_files(MESSAGE_GROWN_FILES_MAX + 1);
+    write_to_new_files(WATCH_REPLY_FILES_MAX + 1);
     script_rejoin(world, nodeset_of(WATCHER));
-    AWAIT(world, watcher.modified_count == MESSAGE_GROWN_FILES_MAX + 1);
+    AWAIT(world, watcher.modified_count == WATCH_REPLY_FILES_MAX + 1);
 }
 
-static void growth_is_told_though_the_watch_began_in_an_outage(void **state)
+static void append_watch_is_told_though_the_watch_began_in_an_outage(void **state)
 {
     (void)state;
     cut_off_watcher();
@@ -199,7 +199,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         TEST(a_snapshot_is_told_as_the_changes_that_lead_to_it),
         TEST(more_files_grow_than_one_message_lists),
-        TEST(growth_is_told_though_the_watch_began_in_an_outage),
+        TEST(append_watch_is_told_though_the_watch_began_in_an_outage),
         TEST(a_long_backlog_keeps_only_the_net_changes),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

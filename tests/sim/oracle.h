@@ -93,7 +93,7 @@ struct ledger {
 /* All about one file. It outlives the file. */
 struct file_truth {
     uint64_t id;
-    uint64_t lineage;
+    uint64_t chain;
     struct ledger *ledger;
     bool removed;
     bool ended; /* Its lineage has no live file. */
@@ -110,7 +110,7 @@ struct oracle {
     struct world *world;
     struct metadata *metadata; /* With every committed command applied. */
     struct buffer entries; /* For census.c. */
-    uint64_t presence_index[NODES_MAX + 1]; /* The entry that last fenced or let in each node. */
+    uint64_t node_state_index[NODES_MAX + 1]; /* The entry that last fenced or let in each node. */
     struct ledger *ledgers;
     struct file_truth *files;
     struct buffer fragments; /* For lines.c. */
@@ -140,7 +140,7 @@ void chain_push(struct chain *chain, struct record *record);
 /* census.c: the metadata */
 
 /* A node's quorum has committed an entry. */
-void census_apply(struct oracle *oracle, node_id id, const struct quorum_note *note);
+void census_apply(struct oracle *oracle, node_id id, const struct quorum_event *note);
 
 /* Whether a node has been live, in one incarnation, since that entry was applied. */
 bool census_live_since(const struct oracle *oracle, node_id id, uint64_t index);

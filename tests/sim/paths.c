@@ -48,14 +48,14 @@ void paths_message(struct world *world, const struct message *message)
     if (message->type == MESSAGE_HEARTBEAT)
         reached[PATH_STALLED] += message->heartbeat.stalled;
     if (message->type == MESSAGE_REPLY)
-        reached[PATH_NOT_FRESH] += message->reply.verdict == VERDICT_NOT_FRESH;
+        reached[PATH_NOT_FRESH] += message->reply.error == ERROR_NOT_FRESH;
     if (message->type == MESSAGE_PRODUCED) {
-        reached[PATH_PRODUCE_RETRY] += message->produce.verdict == VERDICT_RETRY;
+        reached[PATH_PRODUCE_RETRY] += message->produce.error == ERROR_RETRY;
         reached[PATH_EARLIER_LOST] += message->produce.earlier_lost;
     }
 }
 
-void paths_note(const struct machine *machine, const struct quorum_note *note)
+void paths_note(const struct machine *machine, const struct quorum_event *note)
 {
     struct world *world = machine->world;
     world->reached[PATH_SNAPSHOT_RESTORED] += note->kind == QUORUM_RESTORE && machine->quorum;

@@ -98,12 +98,12 @@ struct command;
 struct leadership;
 struct machine;
 struct message;
-struct quorum_note;
+struct quorum_event;
 struct world;
 
 void paths_answer(const struct client *client);
 void paths_message(struct world *world, const struct message *message);
-void paths_note(const struct machine *machine, const struct quorum_note *note);
+void paths_note(const struct machine *machine, const struct quorum_event *note);
 
 /* After the oracle has applied the command. */
 void paths_command(struct world *world, const struct command *command);

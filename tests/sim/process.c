@@ -11,7 +11,7 @@ enum { HANDOFF_US = 40, SPINS_MAX = 5000 };
 
 /* A note on its way between the loop and the quorum. */
 struct letter {
-    struct quorum_note note;
+    struct quorum_event note;
     struct letter *prev, *next;
 };
 
@@ -45,7 +45,7 @@ static bool set_deadline(struct machine *machine, struct timer *timer, uint64_t 
 
 /* Letters */
 
-static void enqueue(struct letter **queue, const struct quorum_note *note)
+static void enqueue(struct letter **queue, const struct quorum_event *note)
 {
     struct letter *letter = memory_zeroed(sizeof *letter);
     letter->note = *note;
@@ -66,14 +66,14 @@ static void discard(struct letter **queue, struct letter *letter)
     free(letter);
 }
 
-static void post_to_quorum(void *context, const struct quorum_note *note)
+static void post_to_quorum(void *context, const struct quorum_event *note)
 {
     struct machine *machine = context;
     enqueue(&machine->to_quorum, note);
     set_soon(machine, &machine->quorum_turn, machine->world->options.disk_delay_us / 2);
 }
 
-static void post_to_node(void *context, const struct quorum_note *note)
+static void post_to_node(void *context, const struct quorum_event *note)
 {
     struct machine *machine = context;
     if (!machine_alive(machine))
@@ -88,7 +88,7 @@ static void post_to_node(void *context, const struct quorum_note *note)
 static void deliver_to_node(struct machine *machine)
 {
     while (machine->to_node && machine_alive(machine)) {
-        const struct quorum_note *note = &machine->to_node->note;
+        const struct quorum_event *note = &machine->to_node->note;
         node_on_quorum(machine->node, note);
         if ((note->kind == QUORUM_APPLY || note->kind == QUORUM_RESTORE) && machine_alive(machine))
             census_compare(machine->world->oracle, machine->id, node_metadata(machine->node));
@@ -96,7 +96,7 @@ static void deliver_to_node(struct machine *machine)
     }
 }
 
-static bool is_held(const struct world *world, const struct quorum_note *note)
+static bool is_held(const struct world *world, const struct quorum_event *note)
 {
     struct command command;
     return world->holds_command && note->kind == QUORUM_PROPOSE &&

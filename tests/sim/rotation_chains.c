@@ -49,7 +49,7 @@ static void check_expiry(const struct meta_file *file, const struct ledger *ledg
     world->reached[PATH_EXPIRED]++;
 }
 
-void lineages_check_command(struct oracle *oracle, const struct command *command)
+void rotation_chains_check_command(struct oracle *oracle, const struct command *command)
 {
     clocks_check(oracle->world, "a command", command->time_ns / NS_PER_MS);
     bool rotating = command->type == COMMAND_ROTATE_FILE;
@@ -69,7 +69,7 @@ void lineages_check_command(struct oracle *oracle, const struct command *command
         check_expiry(file, truth->ledger);
 }
 
-void lineages_check_commit(const struct file_truth *file)
+void rotation_chains_check_commit(const struct file_truth *file)
 {
     const struct oracle *oracle = file->ledger->oracle;
     const struct meta_file *meta = metadata_file(oracle->metadata, file->id);
@@ -79,14 +79,14 @@ void lineages_check_commit(const struct file_truth *file)
             "file %" PRIu64 " grows after its rotation", file->id);
 }
 
-uint64_t lineages_floor(const struct file_truth *file, node_id id)
+uint64_t rotation_chains_floor(const struct file_truth *file, node_id id)
 {
     const struct node *node = file->ledger->oracle->world->machines[id]->node;
     const struct meta_file *meta = metadata_file(node_metadata(node), file->id);
     return meta && meta->rotated ? meta->rotation.size : 0;
 }
 
-bool lineages_within_limits(const struct ledger *ledger)
+bool rotation_chains_within_limits(const struct ledger *ledger)
 {
     const struct meta_partition *partition =
         metadata_partition(ledger->oracle->metadata, ledger->id);

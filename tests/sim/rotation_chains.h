@@ -9,13 +9,13 @@
 #include "tests/sim/oracle.h"
 
 /* Before the oracle applies the command. */
-void lineages_check_command(struct oracle *oracle, const struct command *command);
+void rotation_chains_check_command(struct oracle *oracle, const struct command *command);
 
 /* A record of this file is entering the history. */
-void lineages_check_commit(const struct file_truth *file);
+void rotation_chains_check_commit(const struct file_truth *file);
 
 /* The least that a mount may show of a file, going by the name that it shows. */
-uint64_t lineages_floor(const struct file_truth *file, node_id id);
+uint64_t rotation_chains_floor(const struct file_truth *file, node_id id);
 
 /* Whether rotate.bytes and retention.bytes leave nothing to do, by a total that is right. */
-bool lineages_within_limits(const struct ledger *ledger);
+bool rotation_chains_within_limits(const struct ledger *ledger);

@@ -10,7 +10,7 @@ static const struct metadata *names(void)
 
 static const struct meta_file *live(void)
 {
-    return lineage_live(names(), scene.file);
+    return rotation_chain_live(names(), scene.file);
 }
 
 static bool rotated(uint64_t file)
@@ -18,9 +18,9 @@ static bool rotated(uint64_t file)
     return metadata_file(names(), file)->rotated;
 }
 
-static const struct gate *gate_of(node_id leader)
+static const struct rotation_barrier *rotation_barrier_of(node_id leader)
 {
-    return &scene_partition(leader)->leader->gate;
+    return &scene_partition(leader)->leader->barrier;
 }
 
 static bool reported(node_id id, const char *words)
@@ -39,7 +39,7 @@ static bool reported(node_id id, const char *words)
 static void end_with(const char *const *records)
 {
     scene_run(1000);
-    const struct meta_file *file = lineage_oldest(names(), scene.file);
+    const struct meta_file *file = rotation_chain_oldest(names(), scene.file);
     for (; records[1]; records++, file = file->successor) {
         scene.file = file->id;
         assert_true(file->rotated);
@@ -92,7 +92,7 @@ static void a_rotation_that_its_leader_did_not_outlive_changes_nothing(void **st
     script_hold_commands(scene.world, COMMAND_ROTATE_FILE, true);
     scene_write(MOUNT, 3, 'a');
     struct client *writer = scene_start_write(MOUNT, 'b');
-    UNTIL(gate_of(A)->held);
+    UNTIL(rotation_barrier_of(A)->held);
 
     scene_kill(A);
     scene_await_leader(B, 1);
@@ -118,7 +118,7 @@ static void a_new_leader_rotates_only_once_its_followers_have_fetched(void **sta
     scene_await_leader(B, 1);
     script_configure(scene.world, scene.partition, "rotate.bytes=6");
     scene_run(1000);
-    assert_int_equal(gate_of(B)->file, scene.file);
+    assert_int_equal(rotation_barrier_of(B)->file, scene.file);
 
     scene_kill(B);
     scene_await_leader(C, 2);
@@ -233,7 +233,7 @@ static void a_period_ends_for_a_quiet_file_under_any_leader(void **state)
     uint64_t second = live()->id;
     scene_run(25000);
     assert_false(rotated(second));
-    assert_int_equal(gate_of(A)->period_end_ms, 0);
+    assert_int_equal(rotation_barrier_of(A)->period_end_ms, 0);
     scene_write(MOUNT, 1, 'b');
     scene_kill(A);
     UNTIL(rotated(second));
@@ -252,11 +252,11 @@ static void retention_counts_live_files_and_takes_the_oldest_rotated(void **stat
     scene_write(MOUNT, 3, 'b');
     scene_write(MOUNT, 1, 'c');
     scene_run(1000);
-    assert_int_equal(lineage_kept_from(names(), scene.file), 0);
+    assert_int_equal(rotation_chain_kept_from(names(), scene.file), 0);
 
     uint64_t other = script_file(scene.world, scene.partition, "other");
     assert_int_equal(script_write_text(script_open(scene.world, MOUNT, other), "y\n"), 0);
-    UNTIL(lineage_kept_from(names(), scene.file) == 3);
+    UNTIL(rotation_chain_kept_from(names(), scene.file) == 3);
     assert_int_equal(script_write_text(writer, "d\n"), 0);
     assert_int_equal(script_sync(writer), 0);
     END_WITH("3b", "1c 1d");

@@ -121,7 +121,7 @@ static void nothing_shows_until_hw_passes_it_and_then_at_once(void **state)
     end_scene(viewers, COUNT_OF(viewers));
 }
 
-static void a_crowd_costs_one_query_for_each_commit_to_its_file(void **state)
+static void a_crowd_costs_one_fetch_request_for_each_commit_to_its_file(void **state)
 {
     (void)state;
     scene_begin("ABC", "");
@@ -135,7 +135,7 @@ static void a_crowd_costs_one_query_for_each_commit_to_its_file(void **state)
     write_to(other, "elsewhere\n");
     scene_run(60000);
     NODESET_FOREACH(id, nodeset_of(B) | nodeset_of(MOUNT)) {
-        assert_int_equal(scene_sent_count(id, A, MESSAGE_QUERY), 0);
+        assert_int_equal(scene_sent_count(id, A, MESSAGE_CONSUMER_FETCH), 0);
         assert_int_equal(scene_sent_count(A, id, MESSAGE_REPLY), 0);
     }
 
@@ -143,8 +143,8 @@ static void a_crowd_costs_one_query_for_each_commit_to_its_file(void **state)
     scene_run(100);
     for (size_t i = 0; i < COUNT_OF(crowd); i++)
         assert_string_equal(text_of(&crowd[i]), "a\n");
-    assert_int_equal(scene_sent_count(B, A, MESSAGE_QUERY), 1);
-    assert_int_equal(scene_sent_count(MOUNT, A, MESSAGE_QUERY), 1);
+    assert_int_equal(scene_sent_count(B, A, MESSAGE_CONSUMER_FETCH), 1);
+    assert_int_equal(scene_sent_count(MOUNT, A, MESSAGE_CONSUMER_FETCH), 1);
 
     /* Once they have gone, the leader has nobody to tell. */
     for (size_t i = 0; i < COUNT_OF(crowd); i++)
@@ -158,7 +158,7 @@ static void a_crowd_costs_one_query_for_each_commit_to_its_file(void **state)
     end_scene(NULL, 0);
 }
 
-static void a_reader_that_stops_is_sent_one_excerpt(void **state)
+static void a_reader_that_stops_is_sent_one_fetch_result(void **state)
 {
     (void)state;
     scene_begin("ABC", "");
@@ -244,8 +244,8 @@ static void an_unclean_election_is_told_to_those_who_read_what_it_took(void **st
 
 static uint64_t kept_from(void)
 {
-    struct selection lineage = {.id = scene.file, .lineage = true};
-    return selection_kept_from(scene.world->oracle->metadata, scene.partition, lineage);
+    struct file_filter chain = {.id = scene.file, .chain = true};
+    return file_filter_kept_from(scene.world->oracle->metadata, scene.partition, chain);
 }
 
 /* Writes records, and waits until rotation and retention have taken them. */
@@ -255,8 +255,8 @@ static uint64_t write_and_expire(uint32_t count)
     script_configure(scene.world, scene.partition, "rotate.ms=1000 retention.ms=1s");
     UNTIL(kept_from() == count);
     script_configure(scene.world, scene.partition, "rotate.ms=off retention.ms=off");
-    struct selection lineage = {.id = scene.file, .lineage = true};
-    return selection_head(scene.world->oracle->metadata, lineage)->id;
+    struct file_filter chain = {.id = scene.file, .chain = true};
+    return file_filter_head(scene.world->oracle->metadata, chain)->id;
 }
 
 static void what_retention_took_is_never_passed_in_silence(void **state)
@@ -303,7 +303,7 @@ static void a_seek_that_an_unclean_election_overtakes_begins_again(void **state)
     scene_kill(B);
     uint64_t live = write_and_expire(3);
     scene_kill(A);
-    scene_fate(MOUNT, B, MESSAGE_QUERY, FATE_HOLD);
+    scene_fate(MOUNT, B, MESSAGE_CONSUMER_FETCH, FATE_HOLD);
     struct viewer viewer = {0};
     viewer_open(&viewer, scene.world->machines[MOUNT], scene.partition, live, "start", false);
 
@@ -312,7 +312,7 @@ static void a_seek_that_an_unclean_election_overtakes_begins_again(void **state)
     struct client *writer = script_open(scene.world, B, live);
     assert_int_equal(script_write_text(writer, "a\nb\nc\nd\n"), 0);
     client_close(writer);
-    scene_fate(MOUNT, B, MESSAGE_QUERY, FATE_PASS);
+    scene_fate(MOUNT, B, MESSAGE_CONSUMER_FETCH, FATE_PASS);
     assert_int_equal(await_answer(&viewer), 0);
     assert_int_equal(read_to_end(&viewer), 0);
     assert_string_equal(text_of(&viewer), "a\nb\nc\nd\n");
@@ -426,9 +426,9 @@ static void a_failure_while_reading_ahead_is_not_the_last_word(void **state)
     viewer_read(&viewer, 2, true);
     assert_int_equal(await_answer(&viewer), 0);
 
-    scene_fate(MOUNT, A, MESSAGE_QUERY, FATE_HOLD);
+    scene_fate(MOUNT, A, MESSAGE_CONSUMER_FETCH, FATE_HOLD);
     scene_run(60000);
-    scene_fate(MOUNT, A, MESSAGE_QUERY, FATE_PASS);
+    scene_fate(MOUNT, A, MESSAGE_CONSUMER_FETCH, FATE_PASS);
     assert_int_equal(read_to_end(&viewer), 0);
     assert_int_equal(strlen(text_of(&viewer)), 2 * RECORD_COUNT);
     end_scene(&viewer, 1);
@@ -466,8 +466,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(records_keep_their_bounds_in_every_form),
         cmocka_unit_test(nothing_shows_until_hw_passes_it_and_then_at_once),
-        cmocka_unit_test(a_crowd_costs_one_query_for_each_commit_to_its_file),
-        cmocka_unit_test(a_reader_that_stops_is_sent_one_excerpt),
+        cmocka_unit_test(a_crowd_costs_one_fetch_request_for_each_commit_to_its_file),
+        cmocka_unit_test(a_reader_that_stops_is_sent_one_fetch_result),
         cmocka_unit_test(a_stretch_of_other_files_is_passed),
         cmocka_unit_test(a_follower_outlives_its_leader),
         cmocka_unit_test(an_unclean_election_is_told_to_those_who_read_what_it_took),

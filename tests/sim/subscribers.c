@@ -148,7 +148,7 @@ static void on_taken(struct actor *actor, int rc)
           cursor->epoch, cursor->offset);
     struct reader_options options = {
         .partition = subscriber->partition,
-        .selection = {.cursor = cursor->id},
+        .filter = {.cursor = cursor->id},
         .start = {START_OFFSET, cursor->offset, cursor->epoch, .framed = true},
         .follow = true,
         .path = subscriber->file_name,
@@ -246,7 +246,7 @@ static void choose_cursor(struct subscriber *subscriber)
         subscriber->consumer = consumer_open(node, &options);
     } else if (file) {
         subscriber->partition = file->partition->id;
-        submit(subscriber, (struct command){.type = COMMAND_CREATE_CURSOR, .file = file->lineage},
+        submit(subscriber, (struct command){.type = COMMAND_CREATE_CURSOR, .file = file->chain},
                "job", file->name);
     }
 }

@@ -40,7 +40,7 @@ static const struct meta_file *file_of(const struct viewer *viewer, const struct
 static bool is_owed(const struct viewer *viewer, const struct record *record)
 {
     const struct meta_file *file = file_of(viewer, record);
-    return file && selection_has(viewer->ledger->oracle->metadata, viewer->selection, file) &&
+    return file && file_filter_has(viewer->ledger->oracle->metadata, viewer->filter, file) &&
            (viewer->start.kind != START_TIME || record->batch.time_ms >= viewer->start.time_ms);
 }
 
@@ -221,7 +221,7 @@ void viewer_open(struct viewer *viewer, struct machine *machine, uint32_t partit
     *viewer = (struct viewer){
         .machine = machine,
         .ledger = oracle_ledger(world->oracle, partition),
-        .selection = meta ? selection_of(meta) : (struct selection){0},
+        .filter = meta ? file_filter_of(meta) : (struct file_filter){0},
         .follow = follow,
         .on_answer = viewer->on_answer,
         .start_count = machine->start_count,
@@ -235,8 +235,8 @@ void viewer_open(struct viewer *viewer, struct machine *machine, uint32_t partit
 
     TRACE(world, machine->id, "%s %s of file %" PRIu64 " in %s", follow ? "follows" : "streams",
           start, file, viewer->ledger->name);
-    struct reader_options options = {partition, viewer->selection, viewer->start,
-                                     follow,    "stream",          {0}};
+    struct reader_options options = {partition, viewer->filter, viewer->start,
+                                     follow,    "stream",       {0}};
     machine_enter(machine);
     viewer->rc = reader_open(machine->node, &options, &viewer->reader);
     if (viewer->rc == 0)

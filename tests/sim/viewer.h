@@ -10,7 +10,7 @@
 struct viewer {
     struct machine *machine;
     struct ledger *ledger;
-    struct selection selection;
+    struct file_filter filter;
     struct start start;
     bool follow;
 

@@ -7,7 +7,7 @@
 uint64_t views_floor(const struct file_truth *file, node_id id)
 {
     uint64_t floor = file->ledger->oracle->world->calm ? file->content.size : file->shown[id];
-    return MAX(floor, lineages_floor(file, id));
+    return MAX(floor, rotation_chains_floor(file, id));
 }
 
 /* A node whose disk takes no writes cannot write down what it shows. */

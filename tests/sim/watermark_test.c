@@ -123,8 +123,7 @@ static void scenario_10_the_end_never_goes_backwards(void **state)
     client_read(reader, 0, READ_BYTES_MAX);
     client_stat(newcomer, scene.file);
     scene_run(500);
-    assert_int_equal(scene_sent(B, OTHER_MOUNT, MESSAGE_REPLY, 0)->reply.verdict,
-                     VERDICT_NOT_FRESH);
+    assert_int_equal(scene_sent(B, OTHER_MOUNT, MESSAGE_REPLY, 0)->reply.error, ERROR_NOT_FRESH);
     assert_true(reader->busy && newcomer->busy);
 
     scene_fate(C, B, MESSAGE_FETCH, FATE_PASS);

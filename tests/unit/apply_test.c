@@ -37,7 +37,7 @@ static uint64_t version(void)
 
 static void fence(node_id id)
 {
-    EXPECT_FROM(4, NONE, SET_PRESENCE, .node = id, .presence = PRESENCE_FENCED,
+    EXPECT_FROM(4, NONE, SET_NODE_STATE, .node = id, .state = NODE_FENCED,
                 .node_incarnation = metadata->nodes[id]->incarnation);
 }
 
@@ -260,28 +260,33 @@ static void a_hand_over_goes_to_an_isr_member(void **state)
     assert_int_equal(orders()->leadership.leader_epoch, 2);
 }
 
-static void a_revival_needs_a_live_replica_and_no_better_choice(void **state)
+static void a_unclean_recovery_needs_a_live_replica_and_no_better_choice(void **state)
 {
     (void)state;
     EXPECT_FROM(3, NONE, SUSPECT, .partition = ORDERS);
-    EXPECT(OUTDATED, REVIVE, .partition = ORDERS, .version = version(), .node = 3, .unclean = true);
+    EXPECT(OUTDATED, ELECT_RECOVERED, .partition = ORDERS, .version = version(), .node = 3,
+           .unclean = true);
     fence(2);
     fence(1);
-    EXPECT(OUTDATED, REVIVE, .partition = ORDERS, .version = version(), .node = 3);
-    EXPECT(OUTDATED, REVIVE, .partition = ORDERS, .version = version(), .node = 2, .unclean = true);
-    EXPECT(OUTDATED, REVIVE, .partition = ORDERS, .version = version(), .node = 4, .unclean = true);
-    EXPECT(OUTDATED, REVIVE, .partition = ORDERS, .version = 0, .node = 3, .unclean = true);
-    EXPECT(NONE, REVIVE, .partition = ORDERS, .version = version(), .node = 3, .unclean = true);
+    EXPECT(OUTDATED, ELECT_RECOVERED, .partition = ORDERS, .version = version(), .node = 3);
+    EXPECT(OUTDATED, ELECT_RECOVERED, .partition = ORDERS, .version = version(), .node = 2,
+           .unclean = true);
+    EXPECT(OUTDATED, ELECT_RECOVERED, .partition = ORDERS, .version = version(), .node = 4,
+           .unclean = true);
+    EXPECT(OUTDATED, ELECT_RECOVERED, .partition = ORDERS, .version = 0, .node = 3,
+           .unclean = true);
+    EXPECT(NONE, ELECT_RECOVERED, .partition = ORDERS, .version = version(), .node = 3,
+           .unclean = true);
     assert_int_equal(orders()->leadership.leader, 3);
 }
 
 static void only_a_new_start_undoes_a_stop(void **state)
 {
     (void)state;
-    EXPECT(OUTDATED, SET_PRESENCE, .node = 5, .presence = PRESENCE_FENCED);
-    EXPECT(OUTDATED, SET_PRESENCE, .node = 2, .node_incarnation = 0, .presence = PRESENCE_FENCED);
-    EXPECT(NONE, SET_PRESENCE, .node = 2, .node_incarnation = 1, .presence = PRESENCE_STOPPED);
-    EXPECT(OUTDATED, SET_PRESENCE, .node = 2, .node_incarnation = 1, .presence = PRESENCE_LIVE);
+    EXPECT(OUTDATED, SET_NODE_STATE, .node = 5, .state = NODE_FENCED);
+    EXPECT(OUTDATED, SET_NODE_STATE, .node = 2, .node_incarnation = 0, .state = NODE_FENCED);
+    EXPECT(NONE, SET_NODE_STATE, .node = 2, .node_incarnation = 1, .state = NODE_STOPPED);
+    EXPECT(OUTDATED, SET_NODE_STATE, .node = 2, .node_incarnation = 1, .state = NODE_LIVE);
     EXPECT_FROM(2, NONE, REGISTER, .rebooted = false);
     assert_true(change.every_partition);
     assert_int_equal(metadata->live, NODES(1, 2, 3, 4));
@@ -300,9 +305,9 @@ static void exceptions_reverse_a_registrations_suspicion(void **state)
     EXPECT_FROM(4, NONE, REGISTER, .rebooted = true, .exceptions = exceptions);
     assert_int_equal(first->last_known, NODES(4));
     assert_int_equal(second->leader, 4);
-    assert_int_equal(second->generations[0], metadata->index);
+    assert_int_equal(second->replica_epochs[0], metadata->index);
 
-    EXPECT(NONE, REVIVE, .partition = 2, .version = first->version, .node = 4);
+    EXPECT(NONE, ELECT_RECOVERED, .partition = 2, .version = first->version, .node = 4);
     EXPECT_FROM(4, NONE, REGISTER, .rebooted = false, .exceptions = exceptions);
     assert_int_equal(first->leader, 4);
     assert_int_equal(second->last_known, NODES(4));
@@ -398,7 +403,7 @@ static void leader_epochs_do_not_wrap(void **state)
     }
     assert_int_equal(last->elr, in_sync);
 
-    command.type = COMMAND_REVIVE;
+    command.type = COMMAND_ELECT_RECOVERED;
     command.version = last->version;
     command.unclean = true;
     assert_int_equal(sample_apply(metadata, 1, command).refusal, REFUSAL_EPOCH_LIMIT);
@@ -458,7 +463,7 @@ int main(void)
         TEST(only_a_fit_replica_can_be_preferred),
         TEST(only_the_present_leader_changes_the_isr),
         TEST(a_hand_over_goes_to_an_isr_member),
-        TEST(a_revival_needs_a_live_replica_and_no_better_choice),
+        TEST(a_unclean_recovery_needs_a_live_replica_and_no_better_choice),
         TEST(only_a_new_start_undoes_a_stop),
         TEST(exceptions_reverse_a_registrations_suspicion),
         TEST(a_repeat_changes_nothing),

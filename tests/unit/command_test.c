@@ -76,7 +76,7 @@ static void fields_out_of_bounds_are_refused(void **state)
     static const struct command commands[] = {
         {.type = COMMAND_SET_FULL, .origin = NODES_MAX + 1},
         {.type = COMMAND_SET_FULL, .slot = COMMAND_SLOTS},
-        {.type = COMMAND_SET_PRESENCE, .presence = PRESENCE_LIVE + 1},
+        {.type = COMMAND_SET_NODE_STATE, .state = NODE_LIVE + 1},
         {.type = COMMAND_HAND_OVER, .node = NODES_MAX + 1},
         {.type = COMMAND_CREATE_PARTITION, .replica_count = REPLICAS_MAX + 1},
         {.type = COMMAND_CONFIGURE, .patch = {.given = 1U << SETTING_COUNT}},

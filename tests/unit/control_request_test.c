@@ -10,12 +10,13 @@
 #include "fs/control_request.h"
 
 /* Takes ' for ", to keep the cases readable. */
-static int parse(const char *text, struct order *order, struct problem *problem)
+static int parse(const char *text, struct control_request *order, struct problem *problem)
 {
     char *json = memory_string(text);
     for (char *quote = json; (quote = strchr(quote, '\''));)
         *quote = '"';
-    int rc = order_parse((struct slice){(const uint8_t *)json, strlen(json)}, order, problem);
+    int rc =
+        control_request_parse((struct slice){(const uint8_t *)json, strlen(json)}, order, problem);
     free(json);
     return rc;
 }
@@ -26,18 +27,18 @@ static int parse(const char *text, struct order *order, struct problem *problem)
 static void a_creation_becomes_a_command(void **state)
 {
     (void)state;
-    struct order order;
+    struct control_request order;
     struct problem problem;
     assert_int_equal(parse(CREATE "'names': ['a', 'b'], 'replicas': [3, 1], 'settings': 'acks=1'}",
                            &order, &problem),
                      0);
-    assert_int_equal(order.type, ORDER_CREATE);
-    assert_string_equal(order_name(&order, 1), "b");
+    assert_int_equal(order.type, CONTROL_CREATE);
+    assert_string_equal(control_type_name(&order, 1), "b");
     assert_int_equal(order.command.replica_count, 2);
     assert_int_equal(order.command.replicas[0], 3);
     assert_int_equal(order.command.attributes.mode, 0777);
     assert_int_equal(order.command.patch.given, 1 << SETTING_ACKS);
-    order_free(&order);
+    control_request_free(&order);
 }
 
 static void bad_orders_are_refused(void **state)
@@ -58,7 +59,7 @@ static void bad_orders_are_refused(void **state)
         CREATE "'names': ['a'], 'replicas': [], 'settings': 'acks=most'}",
     };
     for (size_t i = 0; i < COUNT_OF(bad); i++) {
-        struct order order;
+        struct control_request order;
         struct problem problem;
         assert_int_equal(parse(bad[i], &order, &problem), -EINVAL);
     }
@@ -67,7 +68,7 @@ static void bad_orders_are_refused(void **state)
 static void another_version_is_refused_by_name(void **state)
 {
     (void)state;
-    struct order order;
+    struct control_request order;
     struct problem problem;
     assert_int_equal(parse("{'version': 9}", &order, &problem), -EPROTONOSUPPORT);
     assert_non_null(strstr(problem.cause, "version 9"));
@@ -87,11 +88,11 @@ static void names_and_nodes_are_checked_against_the_cluster(void **state)
     static const struct cluster cluster = {.node_count = 2};
     struct metadata *metadata = metadata_new(&cluster);
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
-        struct order order;
+        struct control_request order;
         struct problem problem;
         assert_int_equal(parse(cases[i].text, &order, &problem), 0);
-        assert_int_equal(order_check(&order, metadata, &problem), cases[i].rc);
-        order_free(&order);
+        assert_int_equal(control_request_check(&order, metadata, &problem), cases[i].rc);
+        control_request_free(&order);
     }
     metadata_free(metadata);
 }

@@ -23,27 +23,27 @@ struct fixture {
     char *pid_file;
     pid_t holder;
     int channel;
-    struct tenancy tenancy;
+    struct dir_lock dir_lock;
     struct problem problem;
 };
 
 static _Noreturn void hold(struct fixture *fixture, int channel)
 {
-    struct tenancy *tenancy = &fixture->tenancy;
+    struct dir_lock *dir_lock = &fixture->dir_lock;
     prctl(PR_SET_PDEATHSIG, SIGKILL);
-    if (tenancy_claim(tenancy, fixture->path, &fixture->problem) < 0 ||
-        tenancy_claim_data(tenancy, fixture->data, &fixture->problem) < 0 ||
-        tenancy_publish(tenancy, fixture->path, &fixture->problem) < 0)
+    if (dir_lock_claim(dir_lock, fixture->path, &fixture->problem) < 0 ||
+        dir_lock_claim_data(dir_lock, fixture->data, &fixture->problem) < 0 ||
+        dir_lock_publish(dir_lock, fixture->path, &fixture->problem) < 0)
         _exit(1);
 
     char order = ORDER_NOTHING;
     while (order == ORDER_NOTHING && read(channel, &order, 1) == 1) {
         if (order == ORDER_EXIT_SLOWLY)
-            tenancy_announce_exit(tenancy);
+            dir_lock_announce_exit(dir_lock);
         send(channel, &order, 1, 0);
     }
     sleep(SLOW_EXIT_S);
-    tenancy_release(tenancy);
+    dir_lock_release(dir_lock);
     _exit(0);
 }
 
@@ -59,7 +59,7 @@ static int setup(void **state)
     fixture->path = temporary_new();
     fixture->data = memory_format("%s/deep/data", fixture->path);
     fixture->pid_file = memory_format("%s/" PID_FILE, fixture->path);
-    fixture->tenancy = TENANCY_NONE;
+    fixture->dir_lock = DIR_LOCK_NONE;
 
     int ends[2];
     assert_int_equal(socketpair(AF_UNIX, SOCK_STREAM, 0, ends), 0);
@@ -79,7 +79,7 @@ static int teardown(void **state)
     kill(fixture->holder, SIGKILL);
     waitpid(fixture->holder, NULL, 0);
     close(fixture->channel);
-    tenancy_release(&fixture->tenancy);
+    dir_lock_release(&fixture->dir_lock);
     temporary_free(fixture->path);
     free(fixture->data);
     free(fixture->pid_file);
@@ -103,9 +103,9 @@ static void a_second_use_is_refused_and_names_the_first(void **state)
     struct fixture *fixture = *state;
     char words[64];
     snprintf(words, sizeof words, "already in use by process %d", fixture->holder);
-    assert_int_equal(tenancy_claim(&fixture->tenancy, fixture->path, &fixture->problem), -EBUSY);
+    assert_int_equal(dir_lock_claim(&fixture->dir_lock, fixture->path, &fixture->problem), -EBUSY);
     assert_problem_says(&fixture->problem, words);
-    tenancy_release(&fixture->tenancy);
+    dir_lock_release(&fixture->dir_lock);
     assert_pid_file_names(fixture, fixture->holder);
 }
 
@@ -113,7 +113,7 @@ static void a_holder_that_is_exiting_is_waited_for(void **state)
 {
     struct fixture *fixture = *state;
     command(fixture, ORDER_EXIT_SLOWLY);
-    assert_int_equal(tenancy_claim(&fixture->tenancy, fixture->path, &fixture->problem), 0);
+    assert_int_equal(dir_lock_claim(&fixture->dir_lock, fixture->path, &fixture->problem), 0);
     assert_int_equal(access(fixture->pid_file, F_OK), -1);
 }
 
@@ -121,9 +121,9 @@ static void a_killed_holder_is_succeeded(void **state)
 {
     struct fixture *fixture = *state;
     assert_int_equal(kill(fixture->holder, SIGKILL), 0);
-    assert_int_equal(tenancy_claim(&fixture->tenancy, fixture->path, &fixture->problem), 0);
-    assert_int_equal(tenancy_claim_data(&fixture->tenancy, fixture->data, &fixture->problem), 0);
-    assert_int_equal(tenancy_publish(&fixture->tenancy, fixture->path, &fixture->problem), 0);
+    assert_int_equal(dir_lock_claim(&fixture->dir_lock, fixture->path, &fixture->problem), 0);
+    assert_int_equal(dir_lock_claim_data(&fixture->dir_lock, fixture->data, &fixture->problem), 0);
+    assert_int_equal(dir_lock_publish(&fixture->dir_lock, fixture->path, &fixture->problem), 0);
     assert_pid_file_names(fixture, getpid());
 }
 
@@ -131,8 +131,8 @@ static void two_nodes_cannot_share_a_data_directory(void **state)
 {
     struct fixture *fixture = *state;
     char *other = temporary_new();
-    assert_int_equal(tenancy_claim(&fixture->tenancy, other, &fixture->problem), 0);
-    int rc = tenancy_claim_data(&fixture->tenancy, fixture->data, &fixture->problem);
+    assert_int_equal(dir_lock_claim(&fixture->dir_lock, other, &fixture->problem), 0);
+    int rc = dir_lock_claim_data(&fixture->dir_lock, fixture->data, &fixture->problem);
     temporary_free(other);
     assert_int_equal(rc, -EBUSY);
     assert_problem_says(&fixture->problem, "data.dir of its own");

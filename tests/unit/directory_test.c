@@ -50,9 +50,9 @@ static int found(struct fixture *fixture, const char *name, const char *settings
     settings_node_defaults(&settings);
     assert_int_equal(
         settings_parse(slice_of(settings_text), &cluster->defaults, &settings, problem), 0);
-    assert_int_equal(description_add_node(cluster, "alpha.example:7420", problem), 0);
-    assert_int_equal(description_add_node(cluster, "[2001:db8::2]:7420", problem), 0);
-    return founding_write(at(fixture, name), cluster, &settings, problem);
+    assert_int_equal(cluster_file_add_node(cluster, "alpha.example:7420", problem), 0);
+    assert_int_equal(cluster_file_add_node(cluster, "[2001:db8::2]:7420", problem), 0);
+    return bootstrap_write(at(fixture, name), cluster, &settings, problem);
 }
 
 static int read_node(struct fixture *fixture, const char *name, const char *overrides)
@@ -151,15 +151,15 @@ static void addresses_are_distinct_reachable_and_few(void **state)
     struct fixture *fixture = *state;
     struct cluster *cluster = &fixture->cluster;
     struct problem *problem = &fixture->problem;
-    assert_int_equal(description_add_node(cluster, "alpha:1", problem), 0);
-    assert_int_equal(description_add_node(cluster, "ALPHA:01", problem), -EINVAL);
+    assert_int_equal(cluster_file_add_node(cluster, "alpha:1", problem), 0);
+    assert_int_equal(cluster_file_add_node(cluster, "ALPHA:01", problem), -EINVAL);
     assert_problem_says(problem, "nodes 1 and 2");
-    assert_int_equal(description_add_node(cluster, "0.0.0.0:7420", problem), -EINVAL);
+    assert_int_equal(cluster_file_add_node(cluster, "0.0.0.0:7420", problem), -EINVAL);
     assert_problem_says(problem, "listen=0.0.0.0:7420");
     for (int port = 2; port <= NODES_MAX + 1; port++) {
         char address[32];
         snprintf(address, sizeof address, "alpha:%d", port);
-        assert_int_equal(description_add_node(cluster, address, problem),
+        assert_int_equal(cluster_file_add_node(cluster, address, problem),
                          port <= NODES_MAX ? 0 : -EINVAL);
     }
     assert_problem_says(problem, "64 nodes");
@@ -238,7 +238,7 @@ static void a_small_retention_that_release_1_wrote_still_opens(void **state)
     struct cluster cluster;
     node_id self;
     struct problem problem;
-    assert_int_equal(description_parse(slice_of(json), &cluster, &self, &problem), 0);
+    assert_int_equal(cluster_file_parse(slice_of(json), &cluster, &self, &problem), 0);
     assert_int_equal(cluster.defaults.value[SETTING_RETENTION_MS], 365);
     free(json);
 }

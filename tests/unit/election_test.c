@@ -121,7 +121,7 @@ static void a_restart_always_ends_the_leaders_epoch(void **state)
     restart(1, false);
     assert_sets(1, NODES(1), NODES(2), 0);
     assert_int_equal(leadership->leader_epoch, 2);
-    assert_int_equal(leadership->generations[1], metadata->index);
+    assert_int_equal(leadership->replica_epochs[1], metadata->index);
 }
 
 static void an_outsiders_restart_voids_proposals_too(void **state)
@@ -146,18 +146,18 @@ static void a_suspect_is_last_known_only_in_place_of_the_elr(void **state)
     assert_sets(0, 0, 0, NODES(1, 3));
 }
 
-static void only_an_unclean_revival_forgets_the_others(void **state)
+static void only_an_unclean_unclean_recovery_forgets_the_others(void **state)
 {
     (void)state;
     restart(2, true);
     restart(1, true);
     restart(3, true);
-    election_revive(metadata, &partition, 1, false);
+    election_elect_recovered(metadata, &partition, 1, false);
     assert_sets(1, NODES(1), 0, NODES(3));
     assert_int_equal(leadership->unclean_epoch, 1);
 
     set_live(NODES(2));
-    election_revive(metadata, &partition, 2, true);
+    election_elect_recovered(metadata, &partition, 2, true);
     assert_sets(2, NODES(2), 0, 0);
     assert_int_equal(leadership->unclean_epoch, 2);
 }
@@ -197,22 +197,22 @@ static void a_full_leader_hands_over_and_leaves(void **state)
     assert_sets(1, NODES(1, 2), 0, 0);
 }
 
-static void placement_spreads_leaders_replicas_and_heirs(void **state)
+static void placement_spreads_leaders_replicas_and_replacements(void **state)
 {
     (void)state;
-    nodeset heirs[5] = {0};
+    nodeset replacements[5] = {0};
     for (int i = 0; i < 24; i++) {
         struct command command = {.type = COMMAND_CREATE_PARTITION};
         snprintf(command.name, sizeof command.name, "%d", i);
         uint32_t id = (uint32_t)sample_apply(metadata, 1, command).id;
         const struct leadership *placed = &metadata_partition(metadata, id)->leadership;
         assert_int_equal(nodeset_count(placed->isr), 3);
-        heirs[placed->leader] |= nodeset_of(placed->replicas[1]);
+        replacements[placed->leader] |= nodeset_of(placed->replicas[1]);
     }
     NODESET_FOREACH(id, metadata->members) {
         assert_int_equal(metadata->nodes[id]->preferred_count, 6);
         assert_in_range(metadata->nodes[id]->replica_count, 17, 19);
-        assert_true(nodeset_count(heirs[id]) > 1);
+        assert_true(nodeset_count(replacements[id]) > 1);
     }
 }
 
@@ -241,11 +241,11 @@ int main(void)
         TEST(a_restart_always_ends_the_leaders_epoch),
         TEST(an_outsiders_restart_voids_proposals_too),
         TEST(a_suspect_is_last_known_only_in_place_of_the_elr),
-        TEST(only_an_unclean_revival_forgets_the_others),
+        TEST(only_an_unclean_unclean_recovery_forgets_the_others),
         TEST(the_successor_is_elected_if_the_leader_dies_first),
         TEST(full_followers_leave_down_to_the_minimum),
         TEST(a_full_leader_hands_over_and_leaves),
-        TEST(placement_spreads_leaders_replicas_and_heirs),
+        TEST(placement_spreads_leaders_replicas_and_replacements),
         TEST(placement_takes_the_sick_last),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -9,7 +9,7 @@
 enum { NOW_S = 1772366400 };
 
 static struct metadata *metadata;
-static struct outlook outlook;
+static struct cluster_status cluster_status;
 static struct finding findings[8];
 static size_t finding_count;
 
@@ -26,7 +26,7 @@ static const char *assess(void)
 {
     static char kinds[256];
     finding_count = 0;
-    uint32_t count = health_assess(metadata, &outlook, keep, NULL);
+    uint32_t count = health_assess(metadata, &cluster_status, keep, NULL);
     assert_int_equal(count, finding_count);
     kinds[0] = '\0';
     for (size_t i = 0, size = 0; i < count; i++, size = strlen(kinds))
@@ -47,9 +47,10 @@ static int set_up(void **state)
 {
     (void)state;
     metadata = sample_metadata(3);
-    outlook = (struct outlook){.now_s = NOW_S, .self = 1, .controller = 2, .up = NODES(1, 2, 3)};
+    cluster_status =
+        (struct cluster_status){.now_s = NOW_S, .self = 1, .controller = 2, .up = NODES(1, 2, 3)};
     for (node_id id = 1; id <= 3; id++)
-        outlook.certificate_expiry_s[id] = NOW_S + CERTIFICATE_NOTICE_S + 1;
+        cluster_status.certificate_expiry_s[id] = NOW_S + CERTIFICATE_NOTICE_S + 1;
     add_partition("whole");
     return 0;
 }
@@ -65,12 +66,12 @@ static void a_certificate_counts_from_its_last_thirty_days(void **state)
 {
     (void)state;
     assert_string_equal(assess(), "");
-    outlook.now_s++;
+    cluster_status.now_s++;
     assert_string_equal(assess(), "certificate-expiring");
     assert_problem_says(&findings[0].problem, "nodes 1,2,3 expire, the first at 2026-03-31T12");
 
-    outlook.certificate_expiry_s[3] = outlook.now_s;
-    outlook.up = NODES(1, 2);
+    cluster_status.certificate_expiry_s[3] = cluster_status.now_s;
+    cluster_status.up = NODES(1, 2);
     assert_string_equal(assess(), "certificate-expired node-down certificate-expiring");
     assert_int_equal(findings[0].nodes, NODES(3));
     assert_problem_says(&findings[1].problem, "renew the certificate that has expired");
@@ -79,9 +80,9 @@ static void a_certificate_counts_from_its_last_thirty_days(void **state)
 static void a_node_that_never_started_has_no_certificate_to_expire(void **state)
 {
     (void)state;
-    outlook.certificate_expiry_s[3] = 0;
-    outlook.up = NODES(1, 2);
-    metadata->nodes[3]->presence = PRESENCE_STOPPED;
+    cluster_status.certificate_expiry_s[3] = 0;
+    cluster_status.up = NODES(1, 2);
+    metadata->nodes[3]->state = NODE_STOPPED;
     metadata->nodes[3]->incarnation = 0;
     assert_string_equal(assess(), "node-down");
     assert_problem_says(&findings[0].problem, "has not joined yet");
@@ -90,10 +91,10 @@ static void a_node_that_never_started_has_no_certificate_to_expire(void **state)
 static void a_stuck_node_is_told_from_a_silent_one(void **state)
 {
     (void)state;
-    outlook.up = NODES(1, 2);
+    cluster_status.up = NODES(1, 2);
     assert_string_equal(assess(), "node-down");
     assert_problem_says(&findings[0].problem, "cannot be reached");
-    outlook.stalled = NODES(3);
+    cluster_status.stalled = NODES(3);
     assert_string_equal(assess(), "node-down");
     assert_problem_says(&findings[0].problem, "check its disk");
 }
@@ -102,11 +103,11 @@ static void nobody_is_asked_to_bring_back_a_replaced_node(void **state)
 {
     (void)state;
     add_partition("p")->isr = NODES(1, 2);
-    outlook.up = NODES(1, 2);
-    outlook.certificate_expiry_s[3] = NOW_S;
+    cluster_status.up = NODES(1, 2);
+    cluster_status.certificate_expiry_s[3] = NOW_S;
     metadata->lost = NODES(3);
     metadata->nodes[3]->lost = true;
-    metadata->nodes[3]->heir = 4;
+    metadata->nodes[3]->replacement = 4;
     assert_string_equal(assess(), "node-down out-of-sync");
     assert_problem_says(&findings[0].problem, "start node 4, which replaces it");
     assert_problem_says(&findings[1].problem, "wait for the replicas of node 3 to move");
@@ -115,11 +116,11 @@ static void nobody_is_asked_to_bring_back_a_replaced_node(void **state)
 static void a_controller_that_is_down_is_none(void **state)
 {
     (void)state;
-    outlook.up = NODES(1, 3);
+    cluster_status.up = NODES(1, 3);
     assert_string_equal(assess(), "node-down no-controller");
     assert_problem_says(&findings[1].problem, "wait a moment");
-    outlook.up = NODES(1);
-    outlook.controller = 0;
+    cluster_status.up = NODES(1);
+    cluster_status.controller = 0;
     assert_string_equal(assess(), "node-down node-down no-controller");
     assert_problem_says(&findings[2].problem, "run 2 of the voters (1,2,3)");
 }
@@ -127,7 +128,7 @@ static void a_controller_that_is_down_is_none(void **state)
 static void a_full_disk_is_the_remedy_for_its_replicas(void **state)
 {
     (void)state;
-    outlook.vitals[3] = (struct vitals){.disk_percent = 93, .disk_high = true};
+    cluster_status.health[3] = (struct node_health){.disk_percent = 93, .disk_high = true};
     assert_string_equal(assess(), "disk-filling");
     metadata->full = NODES(3);
     add_partition("p")->isr = NODES(1, 2);
@@ -138,10 +139,10 @@ static void a_full_disk_is_the_remedy_for_its_replicas(void **state)
 static void damage_is_reported_though_its_partition_is_not_known_here(void **state)
 {
     (void)state;
-    outlook.vitals[2] = (struct vitals){.damaged_count = 2, .damaged_partition = 99};
+    cluster_status.health[2] = (struct node_health){.damaged_count = 2, .damaged_partition = 99};
     assert_string_equal(assess(), "damage");
     assert_problem_says(&findings[0].problem, "not mended yet, in 2 partitions");
-    outlook.vitals[2].damaged_partition = metadata->partitions->id;
+    cluster_status.health[2].damaged_partition = metadata->partitions->id;
     assess();
     assert_problem_says(&findings[0].problem, "in whole and 1 more partition");
 }

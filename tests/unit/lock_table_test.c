@@ -39,9 +39,9 @@ static nodeset holders(void)
     return lock ? lock->holders : 0;
 }
 
-static void set_presence(node_id id, enum presence presence)
+static void set_node_state(node_id id, enum node_state state)
 {
-    MUST(4, SET_PRESENCE, .node = id, .presence = presence,
+    MUST(4, SET_NODE_STATE, .node = id, .state = state,
          .node_incarnation = metadata->nodes[id]->incarnation);
 }
 
@@ -129,7 +129,7 @@ static void a_record_lock_stays_shared_until_it_is_exclusive(void **state)
     MUST(1, LOCK, .file = records, .lock_mode = LOCK_EXCLUSIVE, .queue = true);
     assert_int_equal(lock_table_held(lock, 1), LOCK_SHARED);
 
-    set_presence(2, PRESENCE_FENCED);
+    set_node_state(2, NODE_FENCED);
     assert_int_equal(lock_table_held(lock, 1), LOCK_EXCLUSIVE);
     assert_int_equal(lock->waiting, NODES(3));
     assert_int_equal(holders(), NODES(4));
@@ -142,9 +142,9 @@ static void the_fencing_token_rises_when_locks_are_taken_away(void **state)
     assert_int_not_equal(token, 0);
     try(1, LOCK_EXCLUSIVE);
     try(1, LOCK_NONE);
-    set_presence(2, PRESENCE_FENCED);
+    set_node_state(2, NODE_FENCED);
     assert_int_equal(metadata->nodes[1]->fencing_token, token);
-    set_presence(1, PRESENCE_FENCED);
+    set_node_state(1, NODE_FENCED);
     assert_int_equal(metadata->nodes[1]->fencing_token, token + 1);
 }
 
@@ -181,8 +181,8 @@ static void fencing_and_restarting_release_a_nodes_locks(void **state)
     try(1, LOCK_EXCLUSIVE);
     queue(2, LOCK_EXCLUSIVE);
     queue(3, LOCK_EXCLUSIVE);
-    set_presence(2, PRESENCE_FENCED);
-    set_presence(1, PRESENCE_FENCED);
+    set_node_state(2, NODE_FENCED);
+    set_node_state(1, NODE_FENCED);
     assert_int_equal(holders(), NODES(3));
 
     MUST(3, REGISTER, .rebooted = false);
@@ -258,11 +258,11 @@ static void only_the_holder_moves_a_cursor(void **state)
     assert_int_equal(move(1, take(1), 1, 0), REFUSAL_DEPOSED);
     assert_int_equal(move(3, first, 5, 0), REFUSAL_NONE);
 
-    set_presence(3, PRESENCE_FENCED);
+    set_node_state(3, NODE_FENCED);
     assert_int_equal(move(3, first, 6, 0), REFUSAL_DEPOSED);
 
     /* The same node holds it again, but for another consumer. */
-    set_presence(3, PRESENCE_LIVE);
+    set_node_state(3, NODE_LIVE);
     uint64_t second = take(3);
     assert_int_equal(move(3, first, 6, 0), REFUSAL_DEPOSED);
     assert_int_equal(job()->offset, 5);
@@ -324,13 +324,13 @@ static void a_cursor_outlasts_its_files_but_not_its_partition(void **state)
 }
 
 /* Node 2 is revived, with HW 4 and records up to `epoch`. */
-static void revive(int32_t epoch)
+static void elect_recovered(int32_t epoch)
 {
-    set_presence(2, PRESENCE_FENCED);
-    set_presence(1, PRESENCE_FENCED);
-    set_presence(2, PRESENCE_LIVE);
-    MUST(4, REVIVE, .partition = ORDERS, .node = 2, .unclean = true, .offset = 4, .epoch = epoch,
-         .version = metadata->partitions->leadership.version);
+    set_node_state(2, NODE_FENCED);
+    set_node_state(1, NODE_FENCED);
+    set_node_state(2, NODE_LIVE);
+    MUST(4, ELECT_RECOVERED, .partition = ORDERS, .node = 2, .unclean = true, .offset = 4,
+         .epoch = epoch, .version = metadata->partitions->leadership.version);
 }
 
 static void a_cursor_from_an_epoch_that_is_lost_returns_to_hw(void **state)
@@ -338,7 +338,7 @@ static void a_cursor_from_an_epoch_that_is_lost_returns_to_hw(void **state)
     (void)state;
     uint64_t taken = take(3);
     assert_int_equal(move(3, taken, 9, 1), REFUSAL_NONE);
-    revive(0);
+    elect_recovered(0);
     assert_true(job()->offset == 4 && job()->epoch == NO_EPOCH && job()->shaken);
     assert_int_equal(move(3, taken, 10, 1), REFUSAL_DEPOSED);
     assert_int_equal(move(3, metadata->index, 4, 0), REFUSAL_NONE);
@@ -349,22 +349,22 @@ static void a_cursor_whose_epoch_survives_is_left_to_the_stream(void **state)
 {
     (void)state;
     assert_int_equal(move(3, take(3), 9, 0), REFUSAL_NONE);
-    revive(0);
+    elect_recovered(0);
     assert_true(job()->offset == 9 && job()->epoch == 0 && job()->shaken);
 }
 
 static void revive_instead(node_id id, int32_t epoch)
 {
-    set_presence(metadata->partitions->leadership.leader, PRESENCE_FENCED);
-    set_presence(id, PRESENCE_LIVE);
-    MUST(4, REVIVE, .partition = ORDERS, .node = id, .unclean = true, .offset = 7, .epoch = epoch,
-         .version = metadata->partitions->leadership.version);
+    set_node_state(metadata->partitions->leadership.leader, NODE_FENCED);
+    set_node_state(id, NODE_LIVE);
+    MUST(4, ELECT_RECOVERED, .partition = ORDERS, .node = id, .unclean = true, .offset = 7,
+         .epoch = epoch, .version = metadata->partitions->leadership.version);
 }
 
 static void a_cursor_returns_to_the_start_if_a_cut_log_comes_back(void **state)
 {
     (void)state;
-    revive(0);
+    elect_recovered(0);
     int32_t epoch = metadata->partitions->leadership.leader_epoch;
     assert_int_equal(move(3, take(3), 9, epoch), REFUSAL_NONE);
     revive_instead(1, epoch);

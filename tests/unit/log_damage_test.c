@@ -28,9 +28,9 @@ static int next_at(struct fixture *fixture, uint64_t offset, struct damage *dama
 {
     struct batch batch;
     struct slice payload;
-    struct log_cursor *cursor = log_cursor_open(fixture->log, offset);
-    int rc = log_cursor_next(cursor, true, &batch, &payload, damage);
-    log_cursor_close(cursor);
+    struct log_iterator *cursor = log_iterator_open(fixture->log, offset);
+    int rc = log_iterator_next(cursor, true, &batch, &payload, damage);
+    log_iterator_close(cursor);
     return rc;
 }
 
@@ -48,7 +48,7 @@ static void ignore_batch(void *context, const struct inspected_batch *inspected)
 
 static void count_damage(void *context, const struct problem *problem)
 {
-    assert_non_null(strstr(problem->cause, FIXTURE_FOLDER));
+    assert_non_null(strstr(problem->cause, FIXTURE_LOG_DIR));
     ++*(uint32_t *)context;
 }
 

@@ -13,8 +13,8 @@
 
 enum { FIXTURE_ID = 71 };
 
-#define FIXTURE_FOLDER "/partitions/p.1z"
-#define FIXTURE_PART(name) FIXTURE_FOLDER "/" name
+#define FIXTURE_LOG_DIR "/partitions/p.1z"
+#define FIXTURE_PART(name) FIXTURE_LOG_DIR "/" name
 #define FIRST_SEGMENT FIXTURE_PART("00000000000000000000.journal")
 
 struct fixture {

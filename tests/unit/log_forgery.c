@@ -39,7 +39,7 @@ void forgery_bend(struct fixture *fixture, const char *const *paths, size_t path
 
         size_t size = record_size ? record_size : stored.size;
         for (size_t at = 0; at < stored.size; at += size)
-            record_seal(bytes + at, size, FIXTURE_ID);
+            log_envelope_finish(bytes + at, size, FIXTURE_ID);
         fixture_overwrite(fixture, paths[file], (struct slice){bytes, stored.size});
         free(bytes);
     }
@@ -65,10 +65,10 @@ static uint64_t read_everything(struct log *log)
     struct slice bytes;
     struct damage damage;
     for (uint64_t offset = 0; offset < 2 * BATCH_COUNT; offset++) {
-        struct log_cursor *cursor = log_cursor_open(log, offset);
-        if (log_cursor_next(cursor, true, &batch, &bytes, &damage) == 0 && offset % 4 == 1)
+        struct log_iterator *cursor = log_iterator_open(log, offset);
+        if (log_iterator_next(cursor, true, &batch, &bytes, &damage) == 0 && offset % 4 == 1)
             log_repair_entry(log, &batch);
-        log_cursor_close(cursor);
+        log_iterator_close(cursor);
 
         struct batch copy;
         if (log_copy_entry(log, offset, true, &copy, &damage) < 0) {

@@ -102,15 +102,15 @@ static void expect_whole(struct fixture *fixture)
 /* Copies batches until `to` has reached `offset`. */
 static void feed(struct fixture *from, struct fixture *to, uint64_t offset)
 {
-    struct log_cursor *cursor = log_cursor_open(from->log, to->state->leo);
+    struct log_iterator *cursor = log_iterator_open(from->log, to->state->leo);
     while (to->state->leo < offset) {
         struct batch batch;
         struct slice payload;
         struct damage damage;
-        assert_int_equal(log_cursor_next(cursor, true, &batch, &payload, &damage), 0);
+        assert_int_equal(log_iterator_next(cursor, true, &batch, &payload, &damage), 0);
         assert_int_equal(log_append(to->log, &batch, payload.data), 0);
     }
-    log_cursor_close(cursor);
+    log_iterator_close(cursor);
 }
 
 static void a_run_keeps_each_producers_last_batch(void **state)
@@ -274,15 +274,15 @@ static void a_cursor_and_a_dump_read_on_across_a_merge(void **state)
 {
     (void)state;
     struct fixture *fixture = interleaved(1);
-    struct log_cursor *cursor = log_cursor_open(fixture->log, 2);
+    struct log_iterator *cursor = log_iterator_open(fixture->log, 2);
     struct batch batch;
     struct damage damage;
-    assert_int_equal(log_cursor_next(cursor, true, &batch, NULL, &damage), 0);
+    assert_int_equal(log_iterator_next(cursor, true, &batch, NULL, &damage), 0);
     expect_sound_dump(fixture, fixture);
-    assert_int_equal(log_cursor_next(cursor, true, &batch, NULL, &damage), 0);
+    assert_int_equal(log_iterator_next(cursor, true, &batch, NULL, &damage), 0);
     assert_int_equal(batch.base_offset, 3);
     assert_int_equal(batch.flags, BATCH_REMOVED | BATCH_MERGED);
-    log_cursor_close(cursor);
+    log_iterator_close(cursor);
     fixture_free(fixture);
 }
 

@@ -173,13 +173,13 @@ static size_t check_merged(struct model *model, size_t first, const struct batch
 static bool check_batches(struct model *model, size_t first)
 {
     struct log *log = model->fixture->log;
-    struct log_cursor *cursor = log_cursor_open(log, offset_of(model, first));
+    struct log_iterator *cursor = log_iterator_open(log, offset_of(model, first));
     struct batch batch;
     struct slice payload;
     struct damage damage;
     int rc;
     for (size_t i = first;
-         (rc = log_cursor_next(cursor, true, &batch, &payload, &damage)) != -ENODATA;) {
+         (rc = log_iterator_next(cursor, true, &batch, &payload, &damage)) != -ENODATA;) {
         if (rc == -EBADMSG && damage.kind == DAMAGE_TAIL)
             break;
         if (rc == -EBADMSG) {
@@ -197,7 +197,7 @@ static bool check_batches(struct model *model, size_t first)
               epoch_cache_epoch_at(log_epochs(log), (int64_t)batch.base_offset) == batch.epoch);
         i++;
     }
-    log_cursor_close(cursor);
+    log_iterator_close(cursor);
     return rc == -ENODATA;
 }
 
@@ -432,7 +432,7 @@ static void step_hazard(struct model *model)
     } else if (model->hazard == HAZARD_ERRORS) {
         disk->capacity_bytes = disk->used_bytes + pick(model, PAYLOAD_BYTES_MAX);
     } else if (model->hazard == HAZARD_FLIPS && calm_down(model)) {
-        char *path = sim_disk_flip_random(disk, FIXTURE_FOLDER);
+        char *path = sim_disk_flip_random(disk, FIXTURE_LOG_DIR);
         if (path && strcmp(path, FIXTURE_PART("checkpoint")) == 0)
             model->checkpointed = 0;
         size_t first = pick(model, 8),

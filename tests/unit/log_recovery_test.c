@@ -8,7 +8,7 @@ static void bytes_without_an_entry_go_in_silence(void **state)
     struct fixture *fixture = *state;
     fixture_append(fixture, 1, "a\n");
     log_commit(fixture->log, 1);
-    log_set_horizon(fixture->log, 7);
+    log_set_shown_hw(fixture->log, 7);
     struct batch batch = fixture_place(fixture, 1, "b\n");
     sim_disk_crash_after(fixture->disk, 1);
     assert_int_equal(log_append(fixture->log, &batch, (const uint8_t *)"b\n"), -EIO);
@@ -19,7 +19,7 @@ static void bytes_without_an_entry_go_in_silence(void **state)
     assert_false(fixture->state->suspect || fixture->state->created);
     assert_int_equal(fixture->problem_count, 0);
     assert_int_equal(fixture->state->hw, 1);
-    assert_int_equal(fixture->state->horizon, 7);
+    assert_int_equal(fixture->state->shown_hw, 7);
     fixture_expect_stored(fixture, FIXTURE_PART("1.data"), "a\n");
 }
 
@@ -56,7 +56,7 @@ static void scenario_22_suspicion_outlives_a_second_crash(void **state)
     assert_int_equal(fixture_try_open(fixture), 0);
     assert_true(fixture->state->suspect);
     assert_int_equal(fixture->state->leo, 1);
-    assert_int_equal(fixture->state->horizon, 3);
+    assert_int_equal(fixture->state->shown_hw, 3);
     fixture_power_cut(fixture, POWER_CUT_DROP);
     assert_true(fixture->state->suspect);
     fixture_expect_stored(fixture, "/lost+found/p.1z/1-1.1-app_log__", "b\nc\n");
@@ -287,10 +287,10 @@ static void an_entry_below_the_start_of_its_segment_is_damage(void **state)
     struct batch batch;
     struct slice bytes;
     struct damage damage;
-    struct log_cursor *cursor = log_cursor_open(fixture->log, 1);
-    assert_int_equal(log_cursor_next(cursor, true, &batch, &bytes, &damage), 0);
-    assert_int_equal(log_cursor_next(cursor, true, &batch, &bytes, &damage), -EBADMSG);
-    log_cursor_close(cursor);
+    struct log_iterator *cursor = log_iterator_open(fixture->log, 1);
+    assert_int_equal(log_iterator_next(cursor, true, &batch, &bytes, &damage), 0);
+    assert_int_equal(log_iterator_next(cursor, true, &batch, &bytes, &damage), -EBADMSG);
+    log_iterator_close(cursor);
     fixture_free(fixture);
 }
 

@@ -98,25 +98,25 @@ static void a_cursor_starts_only_at_a_batch_and_reads_ahead(void **state)
     struct damage damage;
     static const uint64_t misses[] = {1, 3999, 4001};
     for (size_t i = 0; i < COUNT_OF(misses); i++) {
-        struct log_cursor *cursor = log_cursor_open(fixture->log, misses[i]);
-        assert_int_equal(log_cursor_next(cursor, true, &batch, NULL, &damage), -EINVAL);
-        log_cursor_close(cursor);
+        struct log_iterator *cursor = log_iterator_open(fixture->log, misses[i]);
+        assert_int_equal(log_iterator_next(cursor, true, &batch, NULL, &damage), -EINVAL);
+        log_iterator_close(cursor);
     }
 
     uint64_t calls = fixture->disk->call_count;
-    struct log_cursor *cursor = log_cursor_open(fixture->log, 10);
+    struct log_iterator *cursor = log_iterator_open(fixture->log, 10);
     for (uint64_t offset = 10; offset < 4000; offset += 2) {
-        assert_int_equal(log_cursor_next(cursor, true, &batch, &payload, &damage), 0);
+        assert_int_equal(log_iterator_next(cursor, true, &batch, &payload, &damage), 0);
         assert_int_equal(batch.base_offset, offset);
         assert_memory_equal(payload.data, "a\nb\n", 4);
     }
     assert_in_range(fixture->disk->call_count - calls, 1, 40);
 
-    assert_int_equal(log_cursor_next(cursor, true, &batch, &payload, &damage), -ENODATA);
+    assert_int_equal(log_iterator_next(cursor, true, &batch, &payload, &damage), -ENODATA);
     fixture_append(fixture, 1, "c\n");
-    assert_int_equal(log_cursor_next(cursor, true, &batch, &payload, &damage), 0);
+    assert_int_equal(log_iterator_next(cursor, true, &batch, &payload, &damage), 0);
     assert_memory_equal(payload.data, "c\n", 2);
-    log_cursor_close(cursor);
+    log_iterator_close(cursor);
 }
 
 static void cold_bytes_are_fetched_by_a_worker(void **state)
@@ -129,17 +129,17 @@ static void cold_bytes_are_fetched_by_a_worker(void **state)
     struct slice bytes;
     struct damage damage;
     struct batch batch;
-    struct log_cursor *cursor = log_cursor_open(fixture->log, 0);
+    struct log_iterator *cursor = log_iterator_open(fixture->log, 0);
     assert_int_equal(log_read(fixture->log, 1, 0, 9, false, &bytes, &damage), -EAGAIN);
-    assert_int_equal(log_cursor_next(cursor, false, &batch, &bytes, &damage), -EAGAIN);
-    assert_true(log_warming(fixture->log));
+    assert_int_equal(log_iterator_next(cursor, false, &batch, &bytes, &damage), -EAGAIN);
+    assert_true(log_prefetching(fixture->log));
 
     fixture->change_count = 0;
     fixture_drain(fixture);
     assert_int_equal(fixture->change_count, 2);
-    assert_false(log_warming(fixture->log));
-    assert_int_equal(log_cursor_next(cursor, true, &batch, &bytes, &damage), 0);
-    log_cursor_close(cursor);
+    assert_false(log_prefetching(fixture->log));
+    assert_int_equal(log_iterator_next(cursor, true, &batch, &bytes, &damage), 0);
+    log_iterator_close(cursor);
 }
 
 static size_t checkpoint_bytes(struct fixture *fixture)
@@ -219,7 +219,7 @@ static void committed_bytes_are_saved_before_they_are_cut(void **state)
         fixture_append(fixture, 1, round ? "c\n" : "b\n");
         fixture_checkpoint(fixture);
         assert_int_equal(log_truncate(fixture->log, 1, false), 0);
-        assert_int_equal(fixture->state->horizon, 1);
+        assert_int_equal(fixture->state->shown_hw, 1);
         fixture_drain(fixture);
     }
     assert_non_null(strstr(fixture->problem.cause, "/lost+found/p.1z"));
@@ -244,13 +244,13 @@ static void scenario_16_removed_batches_travel_without_payload(void **state)
     struct batch batch;
     struct slice payload;
     struct damage damage;
-    struct log_cursor *cursor = log_cursor_open(leader->log, 1);
-    while (log_cursor_next(cursor, true, &batch, &payload, &damage) == 0) {
+    struct log_iterator *cursor = log_iterator_open(leader->log, 1);
+    while (log_iterator_next(cursor, true, &batch, &payload, &damage) == 0) {
         assert_int_equal(batch.flags, batch.file == 1 ? BATCH_REMOVED : 0);
         assert_int_equal(payload.size, batch.file == 1 ? 0 : batch.length);
         assert_int_equal(log_append(follower->log, &batch, payload.data), 0);
     }
-    log_cursor_close(cursor);
+    log_iterator_close(cursor);
 
     log_commit(follower->log, 3);
     fixture_restart(follower);

@@ -24,7 +24,7 @@ static struct outcome run(node_id origin, struct command command)
 
 static void fence(node_id id)
 {
-    EXPECT(NONE, SET_PRESENCE, .node = id, .presence = PRESENCE_FENCED,
+    EXPECT(NONE, SET_NODE_STATE, .node = id, .state = NODE_FENCED,
            .node_incarnation = metadata->nodes[id]->incarnation);
 }
 
@@ -188,13 +188,13 @@ static void a_node_is_expelled_only_when_it_has_nothing_left(void **state)
     assert_int_equal(metadata->members, NODES(1, 2));
 }
 
-static void a_replaced_node_is_shut_out_and_its_heir_can_be_replaced(void **state)
+static void a_replaced_node_is_shut_out_and_its_replacement_can_be_replaced(void **state)
 {
     (void)state;
     EXPECT(NODE_UP, ADD_NODE, .node = 4, .address = "node3.invalid:7420", .replaced = 3);
     fence(3);
     EXPECT(NONE, ADD_NODE, .node = 4, .address = "node3.invalid:7420", .replaced = 3);
-    EXPECT(HAS_HEIR, ADD_NODE, .node = 5, .address = "e:1", .replaced = 3);
+    EXPECT(HAS_REPLACEMENT, ADD_NODE, .node = 5, .address = "e:1", .replaced = 3);
 
     struct command registration = {.type = COMMAND_REGISTER};
     sample_sign(metadata, 3, &registration);
@@ -202,7 +202,7 @@ static void a_replaced_node_is_shut_out_and_its_heir_can_be_replaced(void **stat
     assert_int_equal(metadata->live, NODES(1, 2));
 
     EXPECT(NONE, ADD_NODE, .node = 5, .address = "node3.invalid:7420", .replaced = 4);
-    assert_int_equal(metadata->nodes[3]->heir, 5);
+    assert_int_equal(metadata->nodes[3]->replacement, 5);
     EXPECT(NONE, EXPEL_NODE, .node = 4);
 }
 
@@ -354,7 +354,7 @@ int main(void)
         TEST(a_removal_leaves_a_majority_up),
         TEST(a_last_replica_goes_only_while_it_can_be_copied),
         TEST(a_node_is_expelled_only_when_it_has_nothing_left),
-        TEST(a_replaced_node_is_shut_out_and_its_heir_can_be_replaced),
+        TEST(a_replaced_node_is_shut_out_and_its_replacement_can_be_replaced),
         TEST(recovery_leaves_each_partition_to_its_best_survivor),
         TEST(a_witness_votes_and_is_given_no_replica),
         TEST(a_witness_is_replaced_by_a_witness),

@@ -26,19 +26,19 @@ static const struct message samples[] = {
     [MESSAGE_ACK] = {HEAD(ACK), .stream = {4, .position = {7, 6, 5}, .received_bytes = 8}},
     [MESSAGE_PRODUCE] = {HEAD(PRODUCE),
                          .produce = {4, 9, {5, 6}, 7, 8, true, true, .flush_now = true}, PAYLOAD},
-    [MESSAGE_PRODUCED] = {HEAD(PRODUCED), .produce = {4, 5, {6, 7}, .verdict = VERDICT_FULL, true}},
-    [MESSAGE_ASK] = {HEAD(ASK), REQUEST},
+    [MESSAGE_PRODUCED] = {HEAD(PRODUCED), .produce = {4, 5, {6, 7}, .error = ERROR_FULL, true}},
+    [MESSAGE_STAT] = {HEAD(STAT), REQUEST},
     [MESSAGE_READ] = {HEAD(READ), REQUEST},
     [MESSAGE_SYNC] = {HEAD(SYNC), REQUEST},
     [MESSAGE_STATUS] = {HEAD(STATUS), REQUEST},
-    [MESSAGE_SURVEY] = {HEAD(SURVEY), REQUEST},
+    [MESSAGE_LOG_INFO] = {HEAD(LOG_INFO), REQUEST},
     [MESSAGE_COPY_BLOCK] = {HEAD(COPY_BLOCK), REQUEST},
     [MESSAGE_VERIFY] = {HEAD(VERIFY), REQUEST},
     [MESSAGE_COPY_ENTRY] = {HEAD(COPY_ENTRY), REQUEST},
-    [MESSAGE_QUERY] = {HEAD(QUERY), REQUEST, PAYLOAD},
-    [MESSAGE_REPLY] = {HEAD(REPLY), .reply = {4, VERDICT_LACKING, 6, 7, -8, true}, PAYLOAD},
-    [MESSAGE_GROWTH] = {HEAD(GROWTH), REQUEST},
-    [MESSAGE_GROWN] = {HEAD(GROWN), .reply = {.offset = 6}, PAYLOAD},
+    [MESSAGE_CONSUMER_FETCH] = {HEAD(CONSUMER_FETCH), REQUEST, PAYLOAD},
+    [MESSAGE_REPLY] = {HEAD(REPLY), .reply = {4, ERROR_LACKING, 6, 7, -8, true}, PAYLOAD},
+    [MESSAGE_WATCH] = {HEAD(WATCH), REQUEST},
+    [MESSAGE_WATCH_REPLY] = {HEAD(WATCH_REPLY), .reply = {.offset = 6}, PAYLOAD},
     [APPEND_REMOVED] = {HEAD(APPEND), .stream = {4, BATCH(BATCH_REMOVED)}},
     [APPEND_BARE] = {HEAD(APPEND), .stream = {4, .hw = 5}},
     [PROBE] = {HEAD(PRODUCE), .produce = {4, .await_commit = true}},
@@ -94,8 +94,8 @@ static void a_payload_must_suit_its_message(void **state)
 {
     (void)state;
     for (size_t i = 0; i < COUNT_OF(samples); i++) {
-        if (i != MESSAGE_HEARTBEAT && i != MESSAGE_QUERY && i != MESSAGE_REPLY &&
-            i != MESSAGE_GROWN)
+        if (i != MESSAGE_HEARTBEAT && i != MESSAGE_CONSUMER_FETCH && i != MESSAGE_REPLY &&
+            i != MESSAGE_WATCH_REPLY)
             assert_int_equal(decode_with_payload(i, !samples[i].payload.size), -EPROTO);
     }
     assert_int_equal(decode_with_payload(MESSAGE_APPEND, 3), -EPROTO);
@@ -128,7 +128,7 @@ static void an_impossible_field_is_refused(void **state)
         {APPEND_REMOVED, BATCH_AT + 49, 0}, /* No producer. */
         {MESSAGE_PRODUCE, BODY + 24, 10}, /* A floor above its sequence. */
         {MESSAGE_READ, BODY + 29, 1}, /* Too large a read. */
-        {MESSAGE_REPLY, BODY + 8, VERDICT_COUNT},
+        {MESSAGE_REPLY, BODY + 8, ERROR_CODE_COUNT},
     };
     for (size_t i = 0; i < COUNT_OF(faults); i++) {
         struct buffer frame = frame_of(&samples[faults[i].sample]);

@@ -75,8 +75,8 @@ struct metadata *sample_copy(const struct metadata *metadata)
     return copy;
 }
 
-static void check_succession(const struct meta_partition *partition,
-                             const struct leadership *before, struct change change)
+static void check_leader_transfer(const struct meta_partition *partition,
+                                  const struct leadership *before, struct change change)
 {
     const struct leadership *after = &partition->leadership;
     assert(after->leader_epoch >= before->leader_epoch);
@@ -100,7 +100,7 @@ struct change sample_apply_checked(struct metadata *metadata, const struct comma
     for (struct meta_partition *each = metadata->partitions; each; each = each->by_id.next) {
         const struct meta_partition *old = metadata_partition(before, each->id);
         if (old)
-            check_succession(each, &old->leadership, change);
+            check_leader_transfer(each, &old->leadership, change);
     }
 
     const struct meta_node *origin = metadata->nodes[command->origin];
@@ -167,7 +167,7 @@ struct command sample_command(const struct metadata *metadata, struct random *ra
 
     command.node = random_node(random, metadata->members);
     command.node_incarnation = metadata->nodes[command.node]->incarnation;
-    command.presence = random_between(random, PRESENCE_STOPPED, PRESENCE_LIVE);
+    command.state = random_between(random, NODE_STOPPED, NODE_LIVE);
     command.full = random_percent(random, 20);
     command.unclean = random_percent(random, 50);
     command.rebooted = random_percent(random, 50);

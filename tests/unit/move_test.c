@@ -77,9 +77,9 @@ static void set_isr(const char *members)
     assert_int_equal(apply(leadership()->leader, command), REFUSAL_NONE);
 }
 
-static void set_presence(node_id id, enum presence presence)
+static void set_node_state(node_id id, enum node_state state)
 {
-    struct command command = {.type = COMMAND_SET_PRESENCE, .node = id, .presence = presence};
+    struct command command = {.type = COMMAND_SET_NODE_STATE, .node = id, .state = state};
     command.node_incarnation = metadata->nodes[id]->incarnation;
     assert_int_equal(apply(id, command), REFUSAL_NONE);
 }
@@ -89,10 +89,10 @@ static void set_minimum(uint64_t minimum)
     partition()->settings.value[SETTING_MIN_ISR] = minimum;
 }
 
-static void leave(node_id id, node_id heir)
+static void leave(node_id id, node_id replacement)
 {
     metadata->nodes[id]->leaving = true;
-    metadata->nodes[id]->heir = heir;
+    metadata->nodes[id]->replacement = replacement;
     metadata_derive_node_sets(metadata);
 }
 
@@ -214,7 +214,7 @@ static void undoing_drops_a_newcomer_only_if_no_election_may_need_it(void **stat
     assert_int_equal(reassign("DE"), REFUSAL_NONE);
     assert_int_equal(leadership()->dropped, 0);
     set_isr("AD");
-    set_presence(4, PRESENCE_FENCED);
+    set_node_state(4, NODE_FENCED);
     assert_int_equal(leadership()->elr, set_of("D"));
     assert_int_equal(reassign("ABC"), REFUSAL_NONE);
     EXPECT_MOVE("ABCD", "ABC");
@@ -275,15 +275,16 @@ static void a_replica_that_an_unclean_election_passed_over_is_not_deleted(void *
     (void)state;
     begin(2, "A");
     assert_int_equal(reassign("B"), REFUSAL_NONE);
-    set_presence(1, PRESENCE_FENCED);
-    struct command revive = {.type = COMMAND_REVIVE, .partition = 1, .node = 2, .unclean = true};
-    assert_int_equal(apply(2, revive), REFUSAL_NONE);
+    set_node_state(1, NODE_FENCED);
+    struct command elect_recovered = {
+        .type = COMMAND_ELECT_RECOVERED, .partition = 1, .node = 2, .unclean = true};
+    assert_int_equal(apply(2, elect_recovered), REFUSAL_NONE);
     assert_true(finish());
     EXPECT_MOVE("B", "");
     assert_int_equal(leadership()->dropped, 0);
 }
 
-static void a_leaving_node_is_replaced_by_its_heir_or_the_least_loaded(void **state)
+static void a_leaving_node_is_replaced_by_its_replacement_or_the_least_loaded(void **state)
 {
     (void)state;
     begin(5, "ABC");
@@ -293,9 +294,9 @@ static void a_leaving_node_is_replaced_by_its_heir_or_the_least_loaded(void **st
     assert_int_equal(apply(1, other), REFUSAL_NONE);
 
     leave(2, 4);
-    set_presence(4, PRESENCE_FENCED);
+    set_node_state(4, NODE_FENCED);
     assert_int_equal(drain(), REFUSAL_OUTDATED);
-    set_presence(4, PRESENCE_LIVE);
+    set_node_state(4, NODE_LIVE);
     leave(2, 0);
     assert_int_equal(drain(), REFUSAL_NONE);
     EXPECT_MOVE("ABCE", "AEC");
@@ -310,7 +311,7 @@ static void the_count_shrinks_only_when_no_node_is_left(void **state)
     (void)state;
     begin(4, "ABC");
     leave(3, 0);
-    set_presence(4, PRESENCE_FENCED);
+    set_node_state(4, NODE_FENCED);
     assert_int_equal(drain(), REFUSAL_OUTDATED);
     leave(4, 0);
     assert_int_equal(drain(), REFUSAL_NONE);
@@ -344,7 +345,7 @@ int main(void)
         cmocka_unit_test(a_recovery_during_a_wide_move_leaves_valid_metadata),
         cmocka_unit_test(the_minimum_rises_with_the_count_and_never_falls),
         cmocka_unit_test(a_replica_that_an_unclean_election_passed_over_is_not_deleted),
-        cmocka_unit_test(a_leaving_node_is_replaced_by_its_heir_or_the_least_loaded),
+        cmocka_unit_test(a_leaving_node_is_replaced_by_its_replacement_or_the_least_loaded),
         cmocka_unit_test(the_count_shrinks_only_when_no_node_is_left),
     };
     return cmocka_run_group_tests(tests, NULL, tear_down);

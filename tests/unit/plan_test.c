@@ -108,8 +108,8 @@ static uint32_t fewest_copies(const uint32_t *load, nodeset hosts, uint32_t tota
     return MAX(lacking, excess);
 }
 
-static void check_growth(struct random *random, size_t count, uint32_t factor, uint32_t old_nodes,
-                         uint32_t new_nodes)
+static void check_append_watch(struct random *random, size_t count, uint32_t factor,
+                               uint32_t old_nodes, uint32_t new_nodes)
 {
     nodeset hosts = ~(nodeset)0 >> (NODES_MAX - new_nodes);
     struct plan_entry *before = memory_zeroed(count * sizeof *before);
@@ -149,9 +149,10 @@ static void any_cluster_ends_even_with_the_fewest_copies(void **state)
         uint32_t old_nodes = random_between(&random, 1, 9);
         uint32_t factor = random_between(&random, 1, MIN(old_nodes, REPLICAS_MAX));
         uint32_t count = random_between(&random, 1, 60);
-        check_growth(&random, count, factor, old_nodes, old_nodes + random_between(&random, 0, 4));
+        check_append_watch(&random, count, factor, old_nodes,
+                           old_nodes + random_between(&random, 0, 4));
     }
-    check_growth(&random, PARTITIONS_MAX, 3, 3, NODES_MAX);
+    check_append_watch(&random, PARTITIONS_MAX, 3, 3, NODES_MAX);
 }
 
 int main(void)

@@ -17,7 +17,7 @@ struct fixture {
     sem_t disk;
 };
 
-struct chore {
+struct flush_op {
     struct job job;
     struct fixture *fixture;
     pthread_t ran_on;
@@ -40,38 +40,38 @@ static int teardown(void **state)
 
 static void note_thread(struct job *job)
 {
-    CONTAINER_OF(job, struct chore, job)->ran_on = pthread_self();
+    CONTAINER_OF(job, struct flush_op, job)->ran_on = pthread_self();
 }
 
 static void meet_the_others(struct job *job)
 {
     note_thread(job);
-    pthread_barrier_wait(&CONTAINER_OF(job, struct chore, job)->fixture->meeting);
+    pthread_barrier_wait(&CONTAINER_OF(job, struct flush_op, job)->fixture->meeting);
 }
 
 static void hang(struct job *job)
 {
-    sem_wait(&CONTAINER_OF(job, struct chore, job)->fixture->disk);
+    sem_wait(&CONTAINER_OF(job, struct flush_op, job)->fixture->disk);
 }
 
 static void finish(struct job *job)
 {
-    struct chore *chore = CONTAINER_OF(job, struct chore, job);
-    struct workers *workers = pool_workers(chore->fixture->pool);
-    assert_true(pthread_equal(pthread_self(), chore->fixture->loop));
-    assert_false(pthread_equal(chore->ran_on, chore->fixture->loop));
-    chore->fixture->finished++;
-    if (chore->repeats-- > 0)
+    struct flush_op *flush_op = CONTAINER_OF(job, struct flush_op, job);
+    struct workers *workers = pool_workers(flush_op->fixture->pool);
+    assert_true(pthread_equal(pthread_self(), flush_op->fixture->loop));
+    assert_false(pthread_equal(flush_op->ran_on, flush_op->fixture->loop));
+    flush_op->fixture->finished++;
+    if (flush_op->repeats-- > 0)
         workers->submit(workers, job);
 }
 
-static void submit(struct fixture *fixture, struct chore *chore, void (*run)(struct job *),
+static void submit(struct fixture *fixture, struct flush_op *flush_op, void (*run)(struct job *),
                    uint32_t repeats)
 {
-    *chore =
-        (struct chore){.job = {.run = run, .done = finish}, .fixture = fixture, .repeats = repeats};
+    *flush_op = (struct flush_op){
+        .job = {.run = run, .done = finish}, .fixture = fixture, .repeats = repeats};
     struct workers *workers = pool_workers(fixture->pool);
-    workers->submit(workers, &chore->job);
+    workers->submit(workers, &flush_op->job);
 }
 
 static void await_finished(struct fixture *fixture, uint32_t count)
@@ -85,21 +85,21 @@ static void await_finished(struct fixture *fixture, uint32_t count)
 static void jobs_run_elsewhere_and_finish_on_the_loop(void **state)
 {
     struct fixture *fixture = *state;
-    static struct chore chores[100];
-    for (size_t i = 0; i < COUNT_OF(chores); i++)
-        submit(fixture, &chores[i], note_thread, 99);
+    static struct flush_op flush_ops[100];
+    for (size_t i = 0; i < COUNT_OF(flush_ops); i++)
+        submit(fixture, &flush_ops[i], note_thread, 99);
     assert_int_equal(fixture->finished, 0);
-    await_finished(fixture, 100 * COUNT_OF(chores));
+    await_finished(fixture, 100 * COUNT_OF(flush_ops));
     assert_true(pool_close(fixture->pool, NEVER));
 }
 
 static void slow_jobs_do_not_wait_for_each_other(void **state)
 {
     struct fixture *fixture = *state;
-    static struct chore chores[POOL_THREADS_MAX];
+    static struct flush_op flush_ops[POOL_THREADS_MAX];
     pthread_barrier_init(&fixture->meeting, NULL, POOL_THREADS_MAX);
-    for (size_t i = 0; i < COUNT_OF(chores); i++)
-        submit(fixture, &chores[i], meet_the_others, 0);
+    for (size_t i = 0; i < COUNT_OF(flush_ops); i++)
+        submit(fixture, &flush_ops[i], meet_the_others, 0);
     await_finished(fixture, POOL_THREADS_MAX);
     assert_true(pool_close(fixture->pool, NEVER));
 }
@@ -107,20 +107,20 @@ static void slow_jobs_do_not_wait_for_each_other(void **state)
 static void closing_finishes_every_job_and_those_that_it_causes(void **state)
 {
     struct fixture *fixture = *state;
-    static struct chore chores[20];
-    for (size_t i = 0; i < COUNT_OF(chores); i++)
-        submit(fixture, &chores[i], note_thread, 2);
+    static struct flush_op flush_ops[20];
+    for (size_t i = 0; i < COUNT_OF(flush_ops); i++)
+        submit(fixture, &flush_ops[i], note_thread, 2);
     assert_true(pool_close(fixture->pool, events_now_ms() + PATIENCE_MS));
-    assert_int_equal(fixture->finished, 3 * COUNT_OF(chores));
+    assert_int_equal(fixture->finished, 3 * COUNT_OF(flush_ops));
 }
 
 /* It comes last, as it leaves the pool behind. */
 static void closing_gives_up_on_a_hung_job(void **state)
 {
     struct fixture *fixture = *state;
-    static struct chore chore;
+    static struct flush_op flush_op;
     sem_init(&fixture->disk, 0, 0);
-    submit(fixture, &chore, hang, 0);
+    submit(fixture, &flush_op, hang, 0);
     assert_false(pool_close(fixture->pool, events_now_ms() + 50));
     assert_int_equal(fixture->finished, 0);
 }

@@ -41,7 +41,7 @@ static uint8_t padding_at(const struct group_node *node, size_t position)
     return (uint8_t)(node->digest + position % 251);
 }
 
-static void restore(struct group_node *node, const struct quorum_note *note)
+static void restore(struct group_node *node, const struct quorum_event *note)
 {
     assert_true(note->index > node->applied);
     struct codec codec = codec_decoder(note->bytes);
@@ -56,7 +56,7 @@ static void restore(struct group_node *node, const struct quorum_note *note)
     check_history(node);
 }
 
-static void follow_voters(struct group *group, const struct quorum_note *note)
+static void follow_voters(struct group *group, const struct quorum_event *note)
 {
     if (!note->voters || note->index <= group->voters_index)
         return;
@@ -65,7 +65,7 @@ static void follow_voters(struct group *group, const struct quorum_note *note)
     group->voters_index = note->index;
 }
 
-static void apply(struct group_node *node, const struct quorum_note *note)
+static void apply(struct group_node *node, const struct quorum_event *note)
 {
     assert_int_equal(note->index, ++node->applied);
     follow_voters(node->group, note);
@@ -76,7 +76,7 @@ static void apply(struct group_node *node, const struct quorum_note *note)
     check_history(node);
 }
 
-static void enqueue(struct group_node *node, const struct quorum_note *note, uint64_t delay_ms)
+static void enqueue(struct group_node *node, const struct quorum_event *note, uint64_t delay_ms)
 {
     struct group_packet *packet = memory_zeroed(sizeof *packet);
     packet->from = node->id;
@@ -86,7 +86,7 @@ static void enqueue(struct group_node *node, const struct quorum_note *note, uin
     DL_APPEND(node->group->packets, packet);
 }
 
-static void transmit(struct group_node *node, const struct quorum_note *note)
+static void transmit(struct group_node *node, const struct quorum_event *note)
 {
     struct group *group = node->group;
     struct quorum_message message;
@@ -109,7 +109,7 @@ static void transmit(struct group_node *node, const struct quorum_note *note)
         enqueue(node, note, random_between(&group->random, 2, STRAY_MS_MAX));
 }
 
-static void on_note(void *context, const struct quorum_note *note)
+static void on_note(void *context, const struct quorum_event *note)
 {
     struct group_node *node = context;
     assert_false(node->failed);
@@ -168,7 +168,7 @@ void group_free(struct group *group)
     free(group);
 }
 
-void group_tell(struct group *group, node_id id, struct quorum_note note)
+void group_tell(struct group *group, node_id id, struct quorum_event note)
 {
     struct group_node *node = &group->nodes[id];
     if (node->quorum)
@@ -203,8 +203,8 @@ int group_open(struct group *group, node_id id)
     node->founded = true;
     for (node_id peer = 1; peer <= group->size; peer++) {
         if (peer != id && group->nodes[peer].quorum) {
-            group_tell(group, peer, (struct quorum_note){.kind = QUORUM_PEER_BACK, .peer = id});
-            group_tell(group, id, (struct quorum_note){.kind = QUORUM_PEER_BACK, .peer = peer});
+            group_tell(group, peer, (struct quorum_event){.kind = QUORUM_PEER_BACK, .peer = id});
+            group_tell(group, id, (struct quorum_event){.kind = QUORUM_PEER_BACK, .peer = peer});
         }
     }
     return 0;
@@ -237,7 +237,7 @@ void group_kill(struct group *group, node_id id)
             free_packet(group, packet);
     }
     for (node_id peer = 1; peer <= group->size; peer++)
-        group_tell(group, peer, (struct quorum_note){.kind = QUORUM_PEER_GONE, .peer = id});
+        group_tell(group, peer, (struct quorum_event){.kind = QUORUM_PEER_GONE, .peer = id});
 }
 
 void group_split(struct group *group, nodeset side)
@@ -251,7 +251,7 @@ void group_propose(struct group *group, node_id id, size_t size)
     uint8_t *command = memory_zeroed(size);
     uint64_t unique = random_next(&group->random);
     memcpy(command, &unique, MIN(size, sizeof unique));
-    group_tell(group, id, (struct quorum_note){.kind = QUORUM_PROPOSE, .bytes = {command, size}});
+    group_tell(group, id, (struct quorum_event){.kind = QUORUM_PROPOSE, .bytes = {command, size}});
     free(command);
 }
 
@@ -266,7 +266,7 @@ static void answer_with_snapshot(struct group_node *node)
 
     node->wants_snapshot = false;
     group_tell(node->group, node->id,
-               (struct quorum_note){
+               (struct quorum_event){
                    .kind = QUORUM_SNAPSHOT, .index = node->applied, .bytes = buffer_slice(&state)});
     buffer_free(&state);
 }
@@ -274,7 +274,7 @@ static void answer_with_snapshot(struct group_node *node)
 static void step(struct group_node *node)
 {
     struct group *group = node->group;
-    struct quorum_note plan = {.kind = QUORUM_PLAN, .index = node->applied, .plan = group->plan};
+    struct quorum_event plan = {.kind = QUORUM_PLAN, .index = node->applied, .plan = group->plan};
     if (group->plan.members && node->leader == node->id)
         group_tell(group, node->id, plan);
     node->step_count++;
@@ -288,7 +288,7 @@ static void deliver(struct group *group, node_id from, node_id to, const struct 
 {
     group_tell(
         group, to,
-        (struct quorum_note){.kind = QUORUM_MESSAGE, .peer = from, .bytes = buffer_slice(bytes)});
+        (struct quorum_event){.kind = QUORUM_MESSAGE, .peer = from, .bytes = buffer_slice(bytes)});
 }
 
 void group_inject(struct group *group, node_id from, node_id to, struct quorum_message message)

@@ -85,7 +85,7 @@ void group_kill(struct group *group, node_id id);
 /* Cuts every link between `side` and the rest, and mends all others. */
 void group_split(struct group *group, nodeset side);
 
-void group_tell(struct group *group, node_id id, struct quorum_note note);
+void group_tell(struct group *group, node_id id, struct quorum_event note);
 void group_propose(struct group *group, node_id id, size_t size);
 
 /* Delivers a message at once, as if from `from`, and steps its receiver. */

@@ -237,10 +237,10 @@ static void assert_ignored(struct group *group, struct slice bytes, int code)
     uint64_t calls = node->disk->call_count;
     node->warnings = 0;
     node->sent[QUORUM_APPEND_REPLY].size = 0;
-    group_tell(group, 1, (struct quorum_note){.kind = QUORUM_PEER_BACK, .peer = 2});
+    group_tell(group, 1, (struct quorum_event){.kind = QUORUM_PEER_BACK, .peer = 2});
     for (int repeat = 0; repeat < 2; repeat++)
         group_tell(group, 1,
-                   (struct quorum_note){.kind = QUORUM_MESSAGE, .peer = 2, .bytes = bytes});
+                   (struct quorum_event){.kind = QUORUM_MESSAGE, .peer = 2, .bytes = bytes});
     assert_int_equal(node->warnings, 1);
     assert_int_equal(node->problem.code, code);
     assert_int_equal(node->disk->call_count, calls);

@@ -126,14 +126,14 @@ static void one_of_two_that_became_the_only_voter_keeps_its_floor(void **state)
     group_free(group);
 }
 
-static void ignore(void *context, const struct quorum_note *note)
+static void ignore(void *context, const struct quorum_event *note)
 {
     (void)context;
     (void)note;
 }
 
 /* Rescues a stopped node, if the one other survivor consents. */
-static enum quorum_opinion try_rescue(struct group *group, node_id id, node_id survivor)
+static enum quorum_opinion try_cluster_recovery(struct group *group, node_id id, node_id survivor)
 {
     struct quorum_options options = {
         .disk = &group->nodes[id].disk->disk,
@@ -145,18 +145,18 @@ static enum quorum_opinion try_rescue(struct group *group, node_id id, node_id s
     struct quorum_store store;
     struct problem problem;
     struct buffer question = {0};
-    assert_int_equal(quorum_rescue_open(&store, &options, &problem), 0);
-    quorum_rescue_ask(&store, &question);
-    group_tell(
-        group, survivor,
-        (struct quorum_note){.kind = QUORUM_MESSAGE, .peer = id, .bytes = buffer_slice(&question)});
+    assert_int_equal(quorum_recovery_open(&store, &options, &problem), 0);
+    quorum_recovery_ask(&store, &question);
+    group_tell(group, survivor,
+               (struct quorum_event){
+                   .kind = QUORUM_MESSAGE, .peer = id, .bytes = buffer_slice(&question)});
     buffer_free(&question);
 
     enum quorum_opinion opinion =
-        quorum_rescue_opinion(buffer_slice(&group->nodes[survivor].sent[QUORUM_VOTE_REPLY]));
+        quorum_recovery_opinion(buffer_slice(&group->nodes[survivor].sent[QUORUM_VOTE_REPLY]));
     if (opinion == QUORUM_CONSENTS) {
         struct slice command = {(const uint8_t *)"rescue", 6};
-        assert_int_equal(quorum_rescue_commit(&store, NODES(survivor), command, &problem), 0);
+        assert_int_equal(quorum_recovery_commit(&store, NODES(survivor), command, &problem), 0);
         group->voters = NODES(id);
     }
     quorum_store_close(&store);
@@ -172,11 +172,11 @@ static void only_the_survivor_with_the_latest_log_is_rescued(void **state)
     for (node_id id = 1; id <= 3; id++)
         group_kill(group, id);
     group_run(group, 1000);
-    assert_int_equal(try_rescue(group, 5, 4), QUORUM_OBJECTS);
+    assert_int_equal(try_cluster_recovery(group, 5, 4), QUORUM_OBJECTS);
 
     group_kill(group, 4);
     assert_int_equal(group_open(group, 5), 0);
-    assert_int_equal(try_rescue(group, 4, 5), QUORUM_CONSENTS);
+    assert_int_equal(try_cluster_recovery(group, 4, 5), QUORUM_CONSENTS);
     assert_int_equal(group_open(group, 4), 0);
     assert_int_equal(group_agree(group, GROUP_ALL), 4);
     assert_int_equal(group->nodes[5].commands, 3);

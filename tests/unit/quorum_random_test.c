@@ -81,10 +81,10 @@ static void disturb(struct run *run, struct group_node *node)
         break;
     case 6:
         group_tell(group, node->id,
-                   (struct quorum_note){.kind = QUORUM_PEER_GONE, .peer = node->leader});
+                   (struct quorum_event){.kind = QUORUM_PEER_GONE, .peer = node->leader});
         break;
     case 7:
-        group_tell(group, node->leader, (struct quorum_note){.kind = QUORUM_RETIRE});
+        group_tell(group, node->leader, (struct quorum_event){.kind = QUORUM_RETIRE});
         break;
     case 8:
         if (run->victim)

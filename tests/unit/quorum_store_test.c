@@ -371,7 +371,7 @@ static void snapshot_that_does_not_fit_is_skipped(void **state)
     group_free(group);
 }
 
-static void describe_note(void *context, const struct quorum_note *note)
+static void describe_note(void *context, const struct quorum_event *note)
 {
     buffer_format(context, "%s %u; ", note->kind == QUORUM_RESTORE ? "snapshot" : "entry",
                   (unsigned)note->index);

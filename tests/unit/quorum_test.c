@@ -27,7 +27,7 @@ static void single_node_leads_and_commits_in_its_first_steps(void **state)
     assert_int_equal(node->commands, 1);
 
     /* With nobody to hand over to, it serves to the end. */
-    group_tell(group, 1, (struct quorum_note){.kind = QUORUM_RETIRE});
+    group_tell(group, 1, (struct quorum_event){.kind = QUORUM_RETIRE});
     group_propose(group, 1, 10);
     group_run(group, 1);
     assert_int_equal(node->commands, 2);
@@ -149,7 +149,7 @@ static void ended_leader_is_replaced_in_one_quick_election(void **state)
         group_vanish(group, leader);
 
         uint64_t began_ms = group->now_ms;
-        struct quorum_note news = {.kind = QUORUM_PEER_GONE, .peer = leader};
+        struct quorum_event news = {.kind = QUORUM_PEER_GONE, .peer = leader};
         for (int left_ms = 8; left_ms > 0; left_ms--) {
             for (node_id id = 1; id <= group->size; id++) {
                 if (left_ms == 1 || random_percent(&group->random, 20))
@@ -171,7 +171,7 @@ static void false_news_and_a_returning_node_do_not_unseat_a_leader(void **state)
     node_id leader = group_start(group), other = next_to(group, leader);
     uint64_t term = term_of(group, leader);
 
-    group_tell(group, other, (struct quorum_note){.kind = QUORUM_PEER_GONE, .peer = leader});
+    group_tell(group, other, (struct quorum_event){.kind = QUORUM_PEER_GONE, .peer = leader});
     group_run(group, 1000);
     group_split(group, nodeset_of(other));
     group_run(group, 5000);
@@ -207,18 +207,19 @@ static void retiring_leader_hands_over_to_an_up_to_date_voter(void **state)
 {
     (void)state;
     struct group *group = group_new(3, 1);
-    node_id old = group_start(group), behind = next_to(group, old), heir = next_to(group, behind);
+    node_id old = group_start(group), behind = next_to(group, old),
+            replacement = next_to(group, behind);
     group->nodes[behind].deaf_to = nodeset_of(old);
     group_propose(group, old, 8);
-    group_tell(group, old, (struct quorum_note){.kind = QUORUM_RETIRE});
+    group_tell(group, old, (struct quorum_event){.kind = QUORUM_RETIRE});
     group_run(group, 12);
-    assert_int_equal(group->nodes[old].leader, heir);
-    assert_int_equal(group->nodes[heir].commands, 1);
+    assert_int_equal(group->nodes[old].leader, replacement);
+    assert_int_equal(group->nodes[replacement].commands, 1);
 
     /* It still votes, but never stands. */
     group_split(group, 0);
     group_agree(group, GROUP_ALL);
-    group_kill(group, heir);
+    group_kill(group, replacement);
     assert_int_equal(group_agree(group, GROUP_ALL), behind);
     group_free(group);
 }
@@ -228,8 +229,8 @@ static void handover_passes_over_a_voter_that_is_retiring_too(void **state)
     (void)state;
     struct group *group = group_new(3, 1);
     assert_int_equal(group_start(group), 1);
-    group_tell(group, 2, (struct quorum_note){.kind = QUORUM_RETIRE});
-    group_tell(group, 1, (struct quorum_note){.kind = QUORUM_RETIRE});
+    group_tell(group, 2, (struct quorum_event){.kind = QUORUM_RETIRE});
+    group_tell(group, 1, (struct quorum_event){.kind = QUORUM_RETIRE});
     group_run(group, 70);
     assert_int_equal(group->nodes[1].leader, 3);
     group_free(group);

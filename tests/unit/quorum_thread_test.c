@@ -19,7 +19,7 @@ struct fixture {
     uint32_t commands; /* Each holds its own number. */
 };
 
-static void on_note(void *context, const struct quorum_note *note)
+static void on_note(void *context, const struct quorum_event *note)
 {
     struct fixture *fixture = context;
     assert_true(pthread_equal(pthread_self(), fixture->loop));
@@ -70,7 +70,7 @@ static void commands_come_back_in_order_and_again_at_the_next_start(void **state
     /* The same bytes are reused for each, so only a copy can be right. */
     struct quorum_mailbox inbox = quorum_thread_inbox(fixture.thread);
     for (uint32_t number = 0; number < COMMANDS; number++) {
-        struct quorum_note note = {QUORUM_PROPOSE, .bytes = {(uint8_t *)&number, sizeof number}};
+        struct quorum_event note = {QUORUM_PROPOSE, .bytes = {(uint8_t *)&number, sizeof number}};
         inbox.post(inbox.context, &note);
     }
     while (fixture.commands < COMMANDS)

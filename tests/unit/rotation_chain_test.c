@@ -38,9 +38,9 @@ static uint64_t create(const char *name)
 }
 
 /* Rotates the lineage's live file, and returns it. */
-static const struct meta_file *rotate(uint64_t lineage, int64_t time_ms, uint64_t offset)
+static const struct meta_file *rotate(uint64_t chain, int64_t time_ms, uint64_t offset)
 {
-    const struct meta_file *file = lineage_live(metadata, lineage);
+    const struct meta_file *file = rotation_chain_live(metadata, chain);
     struct command command = {
         .type = COMMAND_ROTATE_FILE, .file = file->id, .size = 1, .offset = offset};
     assert_int_equal(run_at(time_ms, command).refusal, REFUSAL_NONE);
@@ -69,8 +69,8 @@ static void the_successor_takes_the_name_mode_and_owner(void **state)
     const struct meta_file *live = metadata_file_named(orders(), "log");
     assert_string_equal(old->name, "log.20260301T120000.042Z");
     assert_ptr_equal(old->successor, live);
-    assert_ptr_equal(lineage_live(metadata, LOG), live);
-    assert_ptr_equal(lineage_oldest(metadata, LOG), old);
+    assert_ptr_equal(rotation_chain_live(metadata, LOG), live);
+    assert_ptr_equal(rotation_chain_oldest(metadata, LOG), old);
     assert_int_equal(live->start_offset, 5);
     assert_int_equal(live->attributes.mode, 0640);
     assert_int_equal(live->attributes.uid, 7);
@@ -111,11 +111,11 @@ static void mv_changes_only_a_name(void **state)
     RUN(RENAME_FILE, .name = "log.20260301T120000.000Z", .new_name = "first");
     RUN(RENAME_FILE, .name = "log", .new_name = "moved");
     assert_string_equal(rotate(LOG, NOON_MS + 1000, 2)->name, "moved.20260301T120001.000Z");
-    assert_ptr_equal(lineage_oldest(metadata, LOG), first);
+    assert_ptr_equal(rotation_chain_oldest(metadata, LOG), first);
     assert_string_equal(first->name, "first");
 }
 
-static void rm_leaves_a_gap_or_takes_the_head_or_ends_the_lineage(void **state)
+static void rm_leaves_a_gap_or_takes_the_head_or_ends_the_rotation_chain(void **state)
 {
     (void)state;
     const struct meta_file *first = rotate(LOG, NOON_MS, 10);
@@ -123,18 +123,18 @@ static void rm_leaves_a_gap_or_takes_the_head_or_ends_the_lineage(void **state)
     const struct meta_file *third = rotate(LOG, NOON_MS + 2, 30);
     RUN(REMOVE_FILE, .name = "log.20260301T120000.001Z");
     assert_ptr_equal(first->successor, third);
-    assert_int_equal(lineage_kept_from(metadata, LOG), 0);
+    assert_int_equal(rotation_chain_kept_from(metadata, LOG), 0);
 
     RUN(EXPIRE_FILE, .file = first->id);
-    assert_int_equal(lineage_kept_from(metadata, LOG), 20);
-    assert_string_equal(lineage_live(metadata, LOG)->name, "log");
+    assert_int_equal(rotation_chain_kept_from(metadata, LOG), 20);
+    assert_string_equal(rotation_chain_live(metadata, LOG)->name, "log");
 
     RUN(REMOVE_FILE, .name = "log");
-    assert_int_not_equal(metadata_file(metadata, create("log"))->lineage, LOG);
-    assert_null(lineage_live(metadata, LOG));
-    assert_ptr_equal(lineage_oldest(metadata, LOG), third);
+    assert_int_not_equal(metadata_file(metadata, create("log"))->chain, LOG);
+    assert_null(rotation_chain_live(metadata, LOG));
+    assert_ptr_equal(rotation_chain_oldest(metadata, LOG), third);
     RUN(EXPIRE_FILE, .file = third->id);
-    assert_null(metadata->lineages);
+    assert_null(metadata->chains);
     assert_null(orders()->rotated);
 }
 
@@ -148,7 +148,7 @@ static void a_snapshot_keeps_the_order_of_rotations(void **state)
     const struct meta_file *oldest = metadata_partition(copy, ORDERS)->rotated;
     assert_int_equal(oldest->id, other);
     assert_int_equal(oldest->newer->id, LOG);
-    assert_ptr_equal(oldest->successor, lineage_live(copy, other));
+    assert_ptr_equal(oldest->successor, rotation_chain_live(copy, other));
     metadata_free(copy);
 }
 
@@ -176,7 +176,7 @@ int main(void)
         TEST(names_rise_despite_clashes_and_clocks_that_step_back),
         TEST(a_long_name_is_cut_between_characters),
         TEST(mv_changes_only_a_name),
-        TEST(rm_leaves_a_gap_or_takes_the_head_or_ends_the_lineage),
+        TEST(rm_leaves_a_gap_or_takes_the_head_or_ends_the_rotation_chain),
         TEST(a_snapshot_keeps_the_order_of_rotations),
         TEST(a_rotation_needs_room_for_one_more_file),
     };

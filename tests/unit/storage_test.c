@@ -8,7 +8,7 @@
 #define IDENTITY "/data/identity"
 #define APPLIED "/data/applied"
 
-enum { COPY_BYTES = 4 * KIB, RECORD_HEAD_BYTES = 6 };
+enum { COPY_BYTES = 4 * KIB, LOG_ENVELOPE_HEAD_BYTES = 6 };
 
 static struct sim_disk *disk;
 static struct storage_identity claim;
@@ -83,8 +83,8 @@ static void raise_version(const char *path, size_t position)
 {
     struct slice file = sim_disk_peek(disk, path);
     uint8_t *record = memory_copy(file.data + position, file.size - position);
-    size_t size = (size_t)RECORD_HEAD_BYTES + record[4];
-    record[RECORD_HEAD_BYTES]++;
+    size_t size = (size_t)LOG_ENVELOPE_HEAD_BYTES + record[4];
+    record[LOG_ENVELOPE_HEAD_BYTES]++;
     uint32_t sum = checksum(0, record + sizeof sum, size - sizeof sum);
     for (size_t i = 0; i < sizeof sum; i++)
         record[i] = (uint8_t)(sum >> 8 * i);
@@ -147,7 +147,7 @@ static void another_nodes_directory_is_refused(void **state)
 static void a_flip_anywhere_in_one_copy_is_mended(void **state)
 {
     (void)state;
-    size_t size = (size_t)RECORD_HEAD_BYTES + sim_disk_peek(disk, IDENTITY).data[4];
+    size_t size = (size_t)LOG_ENVELOPE_HEAD_BYTES + sim_disk_peek(disk, IDENTITY).data[4];
     for (uint32_t i = 0; i < 2 * size; i++) {
         assert_true(sim_disk_flip(disk, IDENTITY, i % 2 * COPY_BYTES + i / 2));
         assert_int_equal(start(), 0);

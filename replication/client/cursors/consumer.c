@@ -235,7 +235,7 @@ static void on_released(struct call *step, int rc)
     if (rc < 0)
         on_last_step(step, rc);
     else
-        admin_await_spread(consumer->node, then(consumer, on_last_step));
+        metadata_barrier_start(consumer->node, then(consumer, on_last_step));
 }
 
 void consumer_release(struct consumer *consumer, struct call *call)

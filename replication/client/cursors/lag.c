@@ -39,7 +39,7 @@ static int compare_cursors(const void *left, const void *right)
 
 static uint64_t heard_end(const struct local *local, const struct meta_cursor *cursor)
 {
-    const struct buffer *ends = &local->sight.cursor_ends;
+    const struct buffer *ends = &local->size_cache.cursor_ends;
     struct heard_end key = {.cursor = cursor->id};
     const struct heard_end *found =
         ends->size ? bsearch(&key, ends->data, ends->size / sizeof key, sizeof key, compare_cursors)
@@ -76,7 +76,7 @@ void lag_encode_ends(struct codec *codec, const struct local *local)
 
 void lag_decode_ends(struct codec *codec, struct local *local)
 {
-    struct buffer *ends = &local->sight.cursor_ends;
+    struct buffer *ends = &local->size_cache.cursor_ends;
     buffer_free(ends);
     for (size_t i = 0; i < PARTITION_CURSORS_MAX && !codec->failed && codec->input.size > 0; i++) {
         struct heard_end end;

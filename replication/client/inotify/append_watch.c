@@ -30,59 +30,59 @@ void grown_files_drop(struct grown_file **files, struct grown_file *file)
     free(file);
 }
 
-void growth_enqueue(struct local *local)
+void append_watch_enqueue(struct local *local)
 {
-    if (!local->growth.queued)
-        DL_APPEND2(local->node->growths.queue, local, growth.prev, growth.next);
-    local->growth.queued = true;
+    if (!local->append_watch.queued)
+        DL_APPEND2(local->node->append_watches.queue, local, append_watch.prev, append_watch.next);
+    local->append_watch.queued = true;
 }
 
-static void dequeue(struct growths *growths, struct local *local)
+static void dequeue(struct append_watches *append_watches, struct local *local)
 {
-    if (local->growth.queued)
-        DL_DELETE2(growths->queue, local, growth.prev, growth.next);
-    local->growth.queued = false;
+    if (local->append_watch.queued)
+        DL_DELETE2(append_watches->queue, local, append_watch.prev, append_watch.next);
+    local->append_watch.queued = false;
 }
 
 void node_track_partition(struct node *node, uint32_t partition)
 {
     struct local *local = local_find(node, partition);
-    if (!local || local->growth.tracked)
+    if (!local || local->append_watch.tracked)
         return;
     const struct log *log = local->partition.log;
-    local->growth.tracked = true;
-    local->growth.walk.place.offset = log ? log_state(log)->hw : GROWTH_FROM_NOW;
+    local->append_watch.tracked = true;
+    local->append_watch.walk.place.offset = log ? log_state(log)->hw : APPEND_WATCH_FROM_NOW;
     if (!log)
         local_wake(local);
 }
 
-void growth_notice(struct local *local)
+void append_watch_notice(struct local *local)
 {
-    struct growth *growth = &local->growth;
+    struct append_watch *append_watch = &local->append_watch;
     const struct partition *partition = &local->partition;
-    if (growth->questions && partition->leader)
-        growth_answer_all(local);
-    if (!growth->tracked || growth->queued)
+    if (append_watch->questions && partition->leader)
+        append_watch_answer_all(local);
+    if (!append_watch->tracked || append_watch->queued)
         return;
 
     /* After an unclean election offsets are used again. */
-    uint64_t *offset = &growth->walk.place.offset;
+    uint64_t *offset = &append_watch->walk.place.offset;
     uint64_t hw = partition->log ? log_state(partition->log)->hw : 0;
     if (partition_in_sync(partition))
         *offset = MIN(*offset, hw);
 
-    if (*offset < hw || growth->files)
-        growth_enqueue(local);
+    if (*offset < hw || append_watch->files)
+        append_watch_enqueue(local);
     else if (!partition->log)
-        growth_ask(local);
+        append_watch_ask(local);
 }
 
-void growth_forget(struct local *local)
+void append_watch_forget(struct local *local)
 {
-    dequeue(&local->node->growths, local);
-    growth_drop_questions(local);
-    while (local->growth.files)
-        grown_files_drop(&local->growth.files, local->growth.files);
+    dequeue(&local->node->append_watches, local);
+    append_watch_drop_questions(local);
+    while (local->append_watch.files)
+        grown_files_drop(&local->append_watch.files, local->append_watch.files);
 }
 
 /* Whether a write() on that node raised an event for this very file, once the batch could be read.
@@ -92,20 +92,20 @@ static bool known_to(node_id hearer, const struct partition *partition, const st
     if (batch->producer != hearer || partition_setting(partition, SETTING_ACKS) != ACKS_ALL)
         return false;
     const struct meta_file *file = metadata_file(partition->host->metadata, batch->file);
-    return !file || file->lineage == file->id;
+    return !file || file->chain == file->id;
 }
 
-bool growth_walk(struct partition *partition, struct growth_walk *walk, node_id hearer,
-                 struct grown_file **files)
+bool append_watch_walk(struct partition *partition, struct append_watch_walk *walk, node_id hearer,
+                       struct grown_file **files)
 {
     struct log *log = partition->log;
-    uint32_t files_max = HASH_COUNT(*files) + MESSAGE_GROWN_FILES_MAX;
+    uint32_t files_max = HASH_COUNT(*files) + WATCH_REPLY_FILES_MAX;
     for (uint32_t count = 0; count < WALK_BATCHES_MAX && HASH_COUNT(*files) < files_max; count++) {
         struct batch batch;
         struct damage damage;
-        bool wait = walk->warmed && !log_warming(log);
+        bool wait = walk->prefetched && !log_prefetching(log);
         int rc = log_walk_next(log, &walk->place, wait, &batch, &damage);
-        walk->warmed = rc == -EAGAIN;
+        walk->prefetched = rc == -EAGAIN;
         if (rc < 0 && rc != -EAGAIN && rc != -ENODATA)
             walk->place.offset = log_state(log)->hw; /* Damage is for readers to meet. */
         if (rc < 0)
@@ -116,7 +116,7 @@ bool growth_walk(struct partition *partition, struct growth_walk *walk, node_id 
     return true;
 }
 
-bool growth_writer_waits(const struct local *local, uint64_t file)
+bool append_watch_writer_waits(const struct local *local, uint64_t file)
 {
     const struct handle *handle;
     DL_FOREACH(local->handles, handle) {
@@ -127,13 +127,13 @@ bool growth_writer_waits(const struct local *local, uint64_t file)
     return false;
 }
 
-void growth_put_back(struct node *node, uint64_t file)
+void append_watch_put_back(struct node *node, uint64_t file)
 {
     struct local *local = local_of_file(node, file);
     if (!local)
         return;
-    grown_files_add(&local->growth.files, file);
-    growth_enqueue(local);
+    grown_files_add(&local->append_watch.files, file);
+    append_watch_enqueue(local);
 }
 
 static void tell(struct local *local, struct notified_inode file, const char *name)
@@ -153,29 +153,29 @@ static uint32_t tell_some(struct local *local, uint32_t files_max)
     uint32_t count = 0;
     struct grown_file *file;
     struct grown_file *next;
-    HASH_ITER(hh, local->growth.files, file, next) {
+    HASH_ITER(hh, local->append_watch.files, file, next) {
         if (count == files_max)
             break;
-        if (growth_writer_waits(local, file->id))
+        if (append_watch_writer_waits(local, file->id))
             continue;
         const struct meta_file *meta = metadata_file(local->node->metadata, file->id);
         if (meta) {
             tell(local, notified_inode(meta->id, &meta->attributes), meta->name);
             count++;
         }
-        grown_files_drop(&local->growth.files, file);
+        grown_files_drop(&local->append_watch.files, file);
     }
-    if (local->growth.files)
-        growth_enqueue(local);
+    if (local->append_watch.files)
+        append_watch_enqueue(local);
     return count;
 }
 
 static void walk_own_log(struct local *local)
 {
-    struct growth *growth = &local->growth;
-    if (local->partition.log &&
-        growth_walk(&local->partition, &growth->walk, node_self(local->node), &growth->files))
-        growth_enqueue(local);
+    struct append_watch *append_watch = &local->append_watch;
+    if (local->partition.log && append_watch_walk(&local->partition, &append_watch->walk,
+                                                  node_self(local->node), &append_watch->files))
+        append_watch_enqueue(local);
 }
 
 /* Whether a file may have grown in a part of the log that has yet to be walked. A question that
@@ -184,23 +184,23 @@ static bool may_have_grown(const struct local *local, uint64_t file)
 {
     const struct partition *partition = &local->partition;
     if (!partition->log)
-        return !local->growth.asked;
-    return local->growth.walk.place.offset < log_state(partition->log)->hw ||
+        return !local->append_watch.asked;
+    return local->append_watch.walk.place.offset < log_state(partition->log)->hw ||
            log_file_state(partition->log, file).pending;
 }
 
-void growth_flush_file(struct local *local, struct notified_inode file, const char *name)
+void append_watch_flush_file(struct local *local, struct notified_inode file, const char *name)
 {
     walk_own_log(local);
     struct grown_file *grown;
-    HASH_FIND(hh, local->growth.files, &file.id, sizeof file.id, grown);
+    HASH_FIND(hh, local->append_watch.files, &file.id, sizeof file.id, grown);
     if (grown || may_have_grown(local, file.id))
         tell(local, file, name);
     if (grown)
-        grown_files_drop(&local->growth.files, grown);
+        grown_files_drop(&local->append_watch.files, grown);
 }
 
-void growth_flush(struct local *local)
+void append_watch_flush(struct local *local)
 {
     walk_own_log(local);
     tell_some(local, LOOK_FILES_MAX);
@@ -209,17 +209,17 @@ void growth_flush(struct local *local)
 static void look(struct node *node)
 {
     /* What is queued again waits for the next look. */
-    const struct local *last = node->growths.queue->growth.prev;
+    const struct local *last = node->append_watches.queue->append_watch.prev;
     uint32_t told = 0;
     for (int count = 0; count < LOOK_PARTITIONS_MAX && told < LOOK_FILES_MAX; count++) {
-        struct local *local = node->growths.queue;
-        assert(local->growth.queued);
-        dequeue(&node->growths, local);
+        struct local *local = node->append_watches.queue;
+        assert(local->append_watch.queued);
+        dequeue(&node->append_watches, local);
         walk_own_log(local);
         if (!local->partition.log)
-            growth_ask(local);
+            append_watch_ask(local);
         if (notifier_busy(&node->notifier, local->name))
-            growth_enqueue(local);
+            append_watch_enqueue(local);
         else
             told += tell_some(local, LOOK_FILES_MAX - told);
         if (local == last)
@@ -227,13 +227,13 @@ static void look(struct node *node)
     }
 }
 
-uint64_t growths_step(struct node *node)
+uint64_t append_watches_step(struct node *node)
 {
-    struct growths *growths = &node->growths;
+    struct append_watches *append_watches = &node->append_watches;
     uint64_t now_ms = node_now(node);
-    if (growths->queue && now_ms >= growths->due_ms) {
-        growths->due_ms = now_ms + LOOK_INTERVAL_MS;
+    if (append_watches->queue && now_ms >= append_watches->due_ms) {
+        append_watches->due_ms = now_ms + LOOK_INTERVAL_MS;
         look(node);
     }
-    return growths->queue ? growths->due_ms : NEVER;
+    return append_watches->queue ? append_watches->due_ms : NEVER;
 }

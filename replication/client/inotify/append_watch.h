@@ -12,11 +12,11 @@ struct local;
 struct node;
 
 /* An offset beyond any HW, for a walk that is to start at the present one. */
-#define GROWTH_FROM_NOW (UINT64_MAX / 4)
+#define APPEND_WATCH_FROM_NOW (UINT64_MAX / 4)
 
-struct growth_walk {
+struct append_watch_walk {
     struct log_walk place;
-    bool warmed; /* A worker was sent for the next entry. */
+    bool prefetched; /* A worker was sent for the next entry. */
 };
 
 /* A set of them is hashed by id, and ordered oldest first. */
@@ -26,9 +26,9 @@ struct grown_file {
 };
 
 /* A partition's. */
-struct growth {
+struct append_watch {
     bool tracked;
-    struct growth_walk walk; /* The batches before it are in `files`, or have been told. */
+    struct append_watch_walk walk; /* The batches before it are in `files`, or have been told. */
     struct grown_file *files;
 
     bool queued;
@@ -38,11 +38,11 @@ struct growth {
     int32_t asked_epoch;
     bool
         place_late; /* The first question was held up or lost, and any file may have grown since. */
-    struct growth_question *questions; /* Other nodes', one each. */
+    struct append_watch_question *questions; /* Other nodes', one each. */
 };
 
 /* The node's. */
-struct growths {
+struct append_watches {
     struct local *queue; /* Those that may have something to tell. */
     uint64_t due_ms; /* The queue is left alone until then. */
 };
@@ -50,38 +50,38 @@ struct growths {
 /* append_watch.c */
 
 /* After the partition's protocol has been stepped. */
-void growth_notice(struct local *local);
-void growth_forget(struct local *local);
-uint64_t growths_step(struct node *node);
+void append_watch_notice(struct local *local);
+void append_watch_forget(struct local *local);
+uint64_t append_watches_step(struct node *node);
 
 /* Before a change of names, these tell at once of the growth that came first: of the file that had
  * `name` until now, and then of the partition's others. */
-void growth_flush_file(struct local *local, struct notified_inode file, const char *name);
-void growth_flush(struct local *local);
+void append_watch_flush_file(struct local *local, struct notified_inode file, const char *name);
+void append_watch_flush(struct local *local);
 
 /* Takes back a file that could not be told of yet. */
-void growth_put_back(struct node *node, uint64_t file);
+void append_watch_put_back(struct node *node, uint64_t file);
 
 /* Whether a call on this node waits to write or sync through a descriptor of that file. */
-bool growth_writer_waits(const struct local *local, uint64_t file);
+bool append_watch_writer_waits(const struct local *local, uint64_t file);
 
-void growth_enqueue(struct local *local);
+void append_watch_enqueue(struct local *local);
 void grown_files_add(struct grown_file **files, uint64_t id);
 void grown_files_drop(struct grown_file **files, struct grown_file *file);
 
 /* Moves towards HW, adding the files whose growth is news to node `hearer`, but no more than one
  * message can list. Returns whether it stopped only for that, or to keep the turn short. */
-bool growth_walk(struct partition *partition, struct growth_walk *walk, node_id hearer,
-                 struct grown_file **files);
+bool append_watch_walk(struct partition *partition, struct append_watch_walk *walk, node_id hearer,
+                       struct grown_file **files);
 
 /* append_watch_rpc.c */
 
-void growth_on_message(struct local *local, node_id from, const struct message *message);
-void growth_on_link(struct local *local, node_id peer);
+void append_watch_on_message(struct local *local, node_id from, const struct message *message);
+void append_watch_on_link(struct local *local, node_id peer);
 
 /* Does nothing while a question stands. */
-void growth_ask(struct local *local);
+void append_watch_ask(struct local *local);
 
 /* Only on the leader. */
-void growth_answer_all(struct local *local);
-void growth_drop_questions(struct local *local);
+void append_watch_answer_all(struct local *local);
+void append_watch_drop_questions(struct local *local);

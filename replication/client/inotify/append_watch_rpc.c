@@ -9,42 +9,42 @@
 #include "replication/base/codec.h"
 #include "replication/node/internal.h"
 
-struct growth_question {
-    struct growth_question *next;
+struct append_watch_question {
+    struct append_watch_question *next;
     node_id asker;
-    struct growth_walk walk;
+    struct append_watch_walk walk;
 };
 
 /* Asking */
 
-void growth_ask(struct local *local)
+void append_watch_ask(struct local *local)
 {
-    struct growth *growth = &local->growth;
+    struct append_watch *append_watch = &local->append_watch;
     const struct leadership *leadership = &local->partition.leadership;
-    bool stands = growth->asked && growth->asked == leadership->leader &&
-                  growth->asked_epoch == leadership->leader_epoch;
+    bool stands = append_watch->asked && append_watch->asked == leadership->leader &&
+                  append_watch->asked_epoch == leadership->leader_epoch;
     if (stands)
         return;
     bool linked = nodeset_has(local->node->host.linked, leadership->leader);
-    if (growth->asked || !linked)
-        growth->place_late |= growth->walk.place.offset == GROWTH_FROM_NOW;
+    if (append_watch->asked || !linked)
+        append_watch->place_late |= append_watch->walk.place.offset == APPEND_WATCH_FROM_NOW;
     if (!linked)
         return;
 
-    growth->asked = leadership->leader;
-    growth->asked_epoch = leadership->leader_epoch;
+    append_watch->asked = leadership->leader;
+    append_watch->asked_epoch = leadership->leader_epoch;
     struct message question = {
-        .type = MESSAGE_GROWTH,
-        .request = {.position = growth->walk.place.offset},
+        .type = MESSAGE_WATCH,
+        .request = {.position = append_watch->walk.place.offset},
     };
     partition_send(&local->partition, leadership->leader, &question);
 }
 
-void growth_on_link(struct local *local, node_id peer)
+void append_watch_on_link(struct local *local, node_id peer)
 {
-    if (local->growth.asked == peer)
-        local->growth.asked_epoch = NO_EPOCH;
-    if (local->growth.tracked && local->partition.leadership.leader == peer)
+    if (local->append_watch.asked == peer)
+        local->append_watch.asked_epoch = NO_EPOCH;
+    if (local->append_watch.tracked && local->partition.leadership.leader == peer)
         local_wake(local);
 }
 
@@ -53,13 +53,13 @@ static void add_every_file(struct local *local)
     const struct meta_partition *meta =
         metadata_partition(local->node->metadata, local->partition.id);
     for (const struct meta_file *file = meta->files; file; file = file->by_name.next)
-        grown_files_add(&local->growth.files, file->id);
+        grown_files_add(&local->append_watch.files, file->id);
 }
 
 static void on_answer(struct local *local, node_id from, const struct message *answer)
 {
-    struct growth *growth = &local->growth;
-    if (from != growth->asked)
+    struct append_watch *append_watch = &local->append_watch;
+    if (from != append_watch->asked)
         return;
 
     struct codec codec = codec_decoder(answer->payload);
@@ -67,48 +67,48 @@ static void on_answer(struct local *local, node_id from, const struct message *a
         uint64_t file;
         codec_u64(&codec, &file);
         if (metadata_file(local->node->metadata, file))
-            grown_files_add(&growth->files, file);
+            grown_files_add(&append_watch->files, file);
     }
 
-    if (growth->place_late)
+    if (append_watch->place_late)
         add_every_file(local);
-    growth->place_late = false;
+    append_watch->place_late = false;
 
     /* The queue paces the next question, unless this one only found the place. */
-    if (growth->walk.place.offset == GROWTH_FROM_NOW)
+    if (append_watch->walk.place.offset == APPEND_WATCH_FROM_NOW)
         local_wake(local);
     else
-        growth_enqueue(local);
-    growth->asked = 0;
-    growth->walk.place.offset = answer->reply.offset;
+        append_watch_enqueue(local);
+    append_watch->asked = 0;
+    append_watch->walk.place.offset = answer->reply.offset;
 }
 
 /* Answering */
 
 static void on_question(struct local *local, node_id from, const struct message *message)
 {
-    struct growth_question *question;
-    LL_SEARCH_SCALAR(local->growth.questions, question, asker, from);
+    struct append_watch_question *question;
+    LL_SEARCH_SCALAR(local->append_watch.questions, question, asker, from);
     if (!question) {
         question = memory_zeroed(sizeof *question);
         question->asker = from;
-        LL_PREPEND(local->growth.questions, question);
+        LL_PREPEND(local->append_watch.questions, question);
     }
-    question->walk = (struct growth_walk){.place.offset = message->request.position};
+    question->walk = (struct append_watch_walk){.place.offset = message->request.position};
     local_wake(local);
 }
 
-void growth_on_message(struct local *local, node_id from, const struct message *message)
+void append_watch_on_message(struct local *local, node_id from, const struct message *message)
 {
-    (message->type == MESSAGE_GROWTH ? on_question : on_answer)(local, from, message);
+    (message->type == MESSAGE_WATCH ? on_question : on_answer)(local, from, message);
 }
 
 /* Returns false if there is nothing to say yet. A place beyond HW is brought back to it. */
-static bool answer(struct local *local, struct growth_question *question)
+static bool answer(struct local *local, struct append_watch_question *question)
 {
     uint64_t asked_from = question->walk.place.offset;
     struct grown_file *files = NULL;
-    growth_walk(&local->partition, &question->walk, question->asker, &files);
+    append_watch_walk(&local->partition, &question->walk, question->asker, &files);
     uint64_t reached = MIN(question->walk.place.offset, log_state(local->partition.log)->hw);
     if (reached == asked_from)
         return false;
@@ -120,7 +120,7 @@ static bool answer(struct local *local, struct growth_question *question)
         grown_files_drop(&files, files);
     }
     struct message message = {
-        .type = MESSAGE_GROWN,
+        .type = MESSAGE_WATCH_REPLY,
         .reply = {.offset = reached},
         .payload = buffer_slice(&ids),
     };
@@ -129,10 +129,10 @@ static bool answer(struct local *local, struct growth_question *question)
     return true;
 }
 
-void growth_answer_all(struct local *local)
+void append_watch_answer_all(struct local *local)
 {
-    for (struct growth_question **link = &local->growth.questions; *link;) {
-        struct growth_question *question = *link;
+    for (struct append_watch_question **link = &local->append_watch.questions; *link;) {
+        struct append_watch_question *question = *link;
         if (answer(local, question)) {
             *link = question->next;
             free(question);
@@ -142,11 +142,11 @@ void growth_answer_all(struct local *local)
     }
 }
 
-void growth_drop_questions(struct local *local)
+void append_watch_drop_questions(struct local *local)
 {
-    while (local->growth.questions) {
-        struct growth_question *question = local->growth.questions;
-        local->growth.questions = question->next;
+    while (local->append_watch.questions) {
+        struct append_watch_question *question = local->append_watch.questions;
+        local->append_watch.questions = question->next;
         free(question);
     }
 }

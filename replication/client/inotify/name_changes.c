@@ -23,7 +23,7 @@ static void notify_of_partition(struct node *node, enum notification_kind kind, 
 static struct local *find_tracked(const struct node *node, uint32_t partition)
 {
     struct local *local = local_find(node, partition);
-    return local && local->growth.tracked ? local : NULL;
+    return local && local->append_watch.tracked ? local : NULL;
 }
 
 /* Adds a file that had this name, unless it still has. Returns whether it did. */
@@ -34,7 +34,7 @@ static bool add_if_changed(struct name_diff *diff, const struct local *local, ui
     if (now && strcmp(now->name, name) == 0)
         return false;
     struct notified_inode file = notified_inode(id, attributes);
-    file.size = sight_of(local, id).size;
+    file.size = size_cache_lookup(local, id).size;
     name_diff_add(diff, file, name, now ? now->name : NULL);
     return true;
 }
@@ -81,7 +81,7 @@ static void notify_of_files(struct local *local, const struct names_before *befo
         uint64_t id = before->files[i].id;
         const struct attributes *attributes = &before->files[i].attributes;
         if (add_if_changed(&diff, local, id, attributes, before->files[i].name) && !raised)
-            growth_flush_file(local, notified_inode(id, attributes), before->files[i].name);
+            append_watch_flush_file(local, notified_inode(id, attributes), before->files[i].name);
     }
     for (uint64_t id = before->next_file_id; id < metadata->next_file_id; id++) {
         const struct meta_file *file = metadata_file(metadata, id); /* Or the id is a cursor's. */
@@ -91,7 +91,7 @@ static void notify_of_files(struct local *local, const struct names_before *befo
 
     struct notification *series = name_diff_finish(&diff);
     if (series && !raised)
-        growth_flush(local);
+        append_watch_flush(local);
     notifier_add(local->node, local->name,
                  describe_partition(metadata_partition(metadata, local->partition.id)), series,
                  raised);

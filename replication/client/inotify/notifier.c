@@ -105,7 +105,7 @@ static void shorten_partition(struct node *node, struct notification_queue *queu
         if (!each->file.id)
             *(each->kind == NOTIFICATION_CREATE ? &created : &removed) = true;
         else if (each->kind == NOTIFICATION_MODIFY)
-            growth_put_back(node, each->file.id);
+            append_watch_put_back(node, each->file.id);
         else if (each->kind == NOTIFICATION_CREATE)
             name_diff_add(&diff, each->file, NULL, each->name);
         else
@@ -203,8 +203,8 @@ void notifier_add(struct node *node, const char *partition_name, struct notified
 static bool is_locked(const struct node *node, const struct notification *notification)
 {
     const struct local *local = local_find(node, (uint32_t)notification->partition.id);
-    return local && (growth_writer_waits(local, notification->file.id) ||
-                     growth_writer_waits(local, notification->replaced.id));
+    return local && (append_watch_writer_waits(local, notification->file.id) ||
+                     append_watch_writer_waits(local, notification->replaced.id));
 }
 
 /* Whether the queue's first can be raised now. Growth that has to wait makes way, unless the next
@@ -216,7 +216,7 @@ static bool prepare_first(struct node *node, struct notification_queue *queue)
         if (first->kind != NOTIFICATION_MODIFY ||
             (first->next && first->next->file.id == first->file.id))
             return false;
-        growth_put_back(node, first->file.id);
+        append_watch_put_back(node, first->file.id);
         discard(&node->notifier, queue, &queue->list);
     }
     return queue->list;

@@ -5,17 +5,17 @@
 #include "replication/node/internal.h"
 
 /* Whatever the verdict, the lines are now either committed or lost with their leader. */
-static void on_reply(struct request *request, const struct message *reply)
+static void on_reply(struct rpc *request, const struct message *reply)
 {
     (void)reply;
-    struct barrier *barrier = CONTAINER_OF(request, struct barrier, request);
+    struct commit_barrier *barrier = CONTAINER_OF(request, struct commit_barrier, request);
     barrier->done(barrier);
 }
 
 static bool delivered(const struct wait *wait)
 {
-    const struct barrier *barrier = CONTAINER_OF(wait, const struct barrier, wait);
-    const struct parcel *oldest = barrier->local->partition.producer.queue;
+    const struct commit_barrier *barrier = CONTAINER_OF(wait, const struct commit_barrier, wait);
+    const struct producer_batch *oldest = barrier->local->partition.producer.queue;
     return !oldest || oldest->serial > barrier->serial;
 }
 
@@ -28,36 +28,36 @@ static bool must_ask_leader(const struct producer *producer)
 
 static void on_delivered(struct wait *wait, int rc)
 {
-    struct barrier *barrier = CONTAINER_OF(wait, struct barrier, wait);
+    struct commit_barrier *barrier = CONTAINER_OF(wait, struct commit_barrier, wait);
     struct local *local = barrier->local;
     const struct producer *producer = &local->partition.producer;
     if (rc == 0 && must_ask_leader(producer)) {
-        barrier->request = (struct request){
+        barrier->request = (struct rpc){
             .local = local,
             .message = {.type = MESSAGE_SYNC, .request = {.point = producer->uncommitted}},
             .deadline_ms = NEVER,
-            .patience_ms = NEVER,
+            .outage_timeout_ms = NEVER,
             .done = on_reply,
         };
-        request_start(&barrier->request);
+        rpc_start(&barrier->request);
     } else {
         barrier->done(barrier);
     }
     local_release(local);
 }
 
-bool barrier_start(struct barrier *barrier, struct node *node, uint64_t lineage)
+bool commit_barrier_start(struct commit_barrier *barrier, struct node *node, uint64_t chain)
 {
-    const struct meta_file *file = lineage_live(node->metadata, lineage);
+    const struct meta_file *file = rotation_chain_live(node->metadata, chain);
     struct local *local = file ? local_find(node, file->partition->id) : NULL;
     if (!local)
         return false;
 
     const struct producer *producer = &local->partition.producer;
     barrier->serial = 0;
-    for (const struct parcel *parcel = producer->queue; parcel; parcel = parcel->next) {
-        if (parcel->appender->lineage == lineage)
-            barrier->serial = parcel->serial;
+    for (const struct producer_batch *batch = producer->queue; batch; batch = batch->next) {
+        if (batch->appender->chain == chain)
+            barrier->serial = batch->serial;
     }
     if (!barrier->serial && !must_ask_leader(producer))
         return false;

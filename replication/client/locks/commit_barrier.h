@@ -5,15 +5,15 @@
 
 #include "replication/runtime/rpc.h"
 
-struct barrier {
-    void (*done)(struct barrier *barrier); /* Also runs as the node closes. */
+struct commit_barrier {
+    void (*done)(struct commit_barrier *barrier); /* Also runs as the node closes. */
 
     /* Private. */
     struct local *local;
     uint64_t serial; /* Of the last parcel that it waits for. */
     struct wait wait;
-    struct request request;
+    struct rpc request;
 };
 
 /* Returns false if there is nothing to wait for. Otherwise `done` runs in a later step. */
-bool barrier_start(struct barrier *barrier, struct node *node, uint64_t lineage);
+bool commit_barrier_start(struct commit_barrier *barrier, struct node *node, uint64_t chain);

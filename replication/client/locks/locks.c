@@ -23,7 +23,7 @@ enum {
 
 struct lock {
     struct lock *prev, *next;
-    struct claim *claim;
+    struct lock_state *state;
     enum lock_mode mode;
     bool lost;
     void (*changed)(void *context);
@@ -48,7 +48,7 @@ struct waiter {
     struct wait wait;
 };
 
-struct claim {
+struct lock_state {
     struct node *node;
     uint64_t subject;
     struct lock *locks;
@@ -60,31 +60,31 @@ struct claim {
     bool written; /* This node has written to the file since the claim was made. */
     bool barrier_due; /* An owner has given way since the last barrier began. */
     bool at_barrier;
-    struct barrier barrier;
+    struct commit_barrier barrier;
 
     bool busy; /* With `proposal`. */
     struct call proposal;
 
-    struct claim **list; /* The one that it is on, or NULL. */
-    struct claim *prev, *next;
+    struct lock_state **list; /* The one that it is on, or NULL. */
+    struct lock_state *prev, *next;
     UT_hash_handle hh;
 };
 
-static void enlist(struct claim *claim, struct claim **list)
+static void enlist(struct lock_state *state, struct lock_state **list)
 {
-    if (claim->list) {
-        assert(claim->next || *claim->list != claim || claim->prev == claim);
-        DL_DELETE(*claim->list, claim);
+    if (state->list) {
+        assert(state->next || *state->list != state || state->prev == state);
+        DL_DELETE(*state->list, state);
     }
-    claim->list = list;
+    state->list = list;
     if (list)
-        DL_APPEND(*list, claim);
+        DL_APPEND(*list, state);
 }
 
-static void review_soon(struct claim *claim)
+static void review_soon(struct lock_state *state)
 {
-    enlist(claim, &claim->node->locks.unreviewed);
-    claim->node->again = true;
+    enlist(state, &state->node->locks.unreviewed);
+    state->node->again = true;
 }
 
 /* Before its registration the metadata speaks of the node's last run. */
@@ -93,17 +93,17 @@ static bool may_hold(const struct node *node)
     return node->host.registered && nodeset_has(node->metadata->live, node->host.self);
 }
 
-static enum lock_mode granted(const struct claim *claim)
+static enum lock_mode granted(const struct lock_state *state)
 {
-    const struct node *node = claim->node;
-    const struct meta_lock *lock = lock_table_find(node->metadata, claim->subject);
+    const struct node *node = state->node;
+    const struct meta_lock *lock = lock_table_find(node->metadata, state->subject);
     return may_hold(node) ? lock_table_held(lock, node->host.self) : LOCK_NONE;
 }
 
-static enum lock_mode queued(const struct claim *claim)
+static enum lock_mode queued(const struct lock_state *state)
 {
-    const struct node *node = claim->node;
-    const struct meta_lock *lock = lock_table_find(node->metadata, claim->subject);
+    const struct node *node = state->node;
+    const struct meta_lock *lock = lock_table_find(node->metadata, state->subject);
     return may_hold(node) ? lock_table_awaited(lock, node->host.self) : LOCK_NONE;
 }
 
@@ -112,28 +112,28 @@ static uint64_t fencing_token(const struct node *node)
     return may_hold(node) ? node->metadata->nodes[node->host.self]->fencing_token : 0;
 }
 
-static bool of_records(const struct claim *claim)
+static bool of_records(const struct lock_state *state)
 {
-    return claim->subject & SUBJECT_RECORDS;
+    return state->subject & SUBJECT_RECORDS;
 }
 
 /* Meanwhile the node keeps what it holds, and grants nothing. */
-static bool committing(const struct claim *claim)
+static bool committing(const struct lock_state *state)
 {
-    return claim->barrier_due || claim->at_barrier;
+    return state->barrier_due || state->at_barrier;
 }
 
-static enum lock_mode in_use(const struct claim *claim)
+static enum lock_mode in_use(const struct lock_state *state)
 {
-    if (claim->holder_counts[LOCK_EXCLUSIVE])
+    if (state->holder_counts[LOCK_EXCLUSIVE])
         return LOCK_EXCLUSIVE;
-    return claim->holder_counts[LOCK_SHARED] ? LOCK_SHARED : LOCK_NONE;
+    return state->holder_counts[LOCK_SHARED] ? LOCK_SHARED : LOCK_NONE;
 }
 
 static void set_mode(struct lock *lock, enum lock_mode mode)
 {
-    lock->claim->holder_counts[lock->mode]--;
-    lock->claim->holder_counts[mode]++;
+    lock->state->holder_counts[lock->mode]--;
+    lock->state->holder_counts[mode]++;
     lock->mode = mode;
 }
 
@@ -142,24 +142,24 @@ static void give_way(struct lock *lock, enum lock_mode kept)
     if (lock->mode == LOCK_NONE)
         return;
     set_mode(lock, kept);
-    lock->claim->barrier_due |= lock->claim->written;
-    review_soon(lock->claim);
+    lock->state->barrier_due |= lock->state->written;
+    review_soon(lock->state);
 }
 
 /* NULL if it has been removed, or for a cursor's lock. */
-static const struct meta_file *file_of(const struct claim *claim)
+static const struct meta_file *file_of(const struct lock_state *state)
 {
-    return lineage_live(claim->node->metadata, claim->subject & ~SUBJECT_RECORDS);
+    return rotation_chain_live(state->node->metadata, state->subject & ~SUBJECT_RECORDS);
 }
 
-static void report(const struct claim *claim, const struct problem *problem)
+static void report(const struct lock_state *state, const struct problem *problem)
 {
-    const struct meta_cursor *cursor = cursor_table_find(claim->node->metadata, claim->subject);
-    const struct meta_file *file = file_of(claim);
+    const struct meta_cursor *cursor = cursor_table_find(state->node->metadata, state->subject);
+    const struct meta_file *file = file_of(state);
     if (cursor)
-        node_report(claim->node, cursor->partition->id, cursor->file_name, problem);
+        node_report(state->node, cursor->partition->id, cursor->file_name, problem);
     else
-        node_report(claim->node, file ? file->partition->id : 0, file ? file->name : NULL, problem);
+        node_report(state->node, file ? file->partition->id : 0, file ? file->name : NULL, problem);
 }
 
 /* Waiters */
@@ -167,14 +167,14 @@ static void report(const struct claim *claim, const struct problem *problem)
 /* `problem` is NULL on success. */
 static void decide(struct waiter *waiter, const struct problem *problem)
 {
-    struct claim *claim = waiter->lock->claim;
-    DL_DELETE(claim->waiters, waiter);
+    struct lock_state *state = waiter->lock->state;
+    DL_DELETE(state->waiters, waiter);
     waiter->lock = NULL;
     waiter->problem = problem ? memory_copy(problem, sizeof *problem) : NULL;
     waiter->call->interrupt = NULL;
     if (!waiter->block)
-        wait_cancel(claim->node, &waiter->wait);
-    wait_start(claim->node, &waiter->wait);
+        wait_cancel(state->node, &waiter->wait);
+    wait_start(state->node, &waiter->wait);
 }
 
 static void refuse(struct waiter *waiter, int code, const char *cause)
@@ -205,9 +205,9 @@ static bool decided(const struct wait *wait)
 /* For one that was not decided in time. */
 static void give_up(struct waiter *waiter, int rc)
 {
-    struct claim *claim = waiter->lock->claim;
-    DL_DELETE(claim->waiters, waiter);
-    review_soon(claim);
+    struct lock_state *state = waiter->lock->state;
+    DL_DELETE(state->waiters, waiter);
+    review_soon(state);
     if (waiter->mode == LOCK_NONE)
         return;
 
@@ -216,14 +216,14 @@ static void give_up(struct waiter *waiter, int rc)
         errors_explain_stop(waiter->problem);
         return;
     }
-    if (waiter->interrupted || claim->at_barrier) {
+    if (waiter->interrupted || state->at_barrier) {
         explain_taken(waiter, waiter->problem);
         return;
     }
     problem_set(waiter->problem, -ENOLCK,
                 "this node is fenced or hears no controller, so it can take no lock");
     problem_remedy(waiter->problem, "bring back a majority of the voters in .cluster/nodes");
-    report(claim, waiter->problem);
+    report(state, waiter->problem);
 }
 
 static void on_wait_end(struct wait *wait, int rc)
@@ -244,25 +244,25 @@ static void on_wait_end(struct wait *wait, int rc)
 static void interrupt(struct call *call)
 {
     struct waiter *waiter = call->holder;
-    struct claim *claim = waiter->lock->claim;
-    review_soon(claim);
+    struct lock_state *state = waiter->lock->state;
+    review_soon(state);
     if (waiter->mode == LOCK_NONE) {
         decide(waiter, NULL);
         return;
     }
     if (!waiter->block)
-        wait_cancel(claim->node, &waiter->wait);
+        wait_cancel(state->node, &waiter->wait);
     waiter->interrupted |= waiter->block;
     waiter->block = false;
     waiter->wait.deadline_ms = waiter->began_ms + INTERRUPTED_WAIT_MS;
-    wait_start(claim->node, &waiter->wait);
+    wait_start(state->node, &waiter->wait);
 }
 
 /* Fills in the rest of `model`, which has its lock, its call and what it asks for. */
 static void add_waiter(struct waiter model)
 {
-    struct claim *claim = model.lock->claim;
-    struct node *node = claim->node;
+    struct lock_state *state = model.lock->state;
+    struct node *node = state->node;
     if (node->closing) {
         call_finish(model.call, -ENOTCONN);
         return;
@@ -272,12 +272,12 @@ static void add_waiter(struct waiter model)
     waiter->began_ms = node_now(node);
     waiter->wait = (struct wait){
         .deadline_ms =
-            waiter->began_ms + (waiter->mode == LOCK_NONE ? PATIENCE_MS : COMMAND_TIMEOUT_MS),
+            waiter->began_ms + (waiter->mode == LOCK_NONE ? OUTAGE_TIMEOUT_MS : COMMAND_TIMEOUT_MS),
         .over = decided,
         .done = on_wait_end,
     };
-    DL_APPEND(claim->waiters, waiter);
-    review_soon(claim);
+    DL_APPEND(state->waiters, waiter);
+    review_soon(state);
 
     /* One that may wait for hours stays off the list that every step looks through. */
     if (!waiter->block)
@@ -289,63 +289,63 @@ static void add_waiter(struct waiter model)
 /* Whether another owner on this node is in its way. */
 static bool obstructed(const struct waiter *waiter)
 {
-    enum lock_mode used = in_use(waiter->lock->claim);
-    return !of_records(waiter->lock->claim) && waiter->mode > waiter->lock->mode &&
+    enum lock_mode used = in_use(waiter->lock->state);
+    return !of_records(waiter->lock->state) && waiter->mode > waiter->lock->mode &&
            (used == LOCK_EXCLUSIVE || (used == LOCK_SHARED && waiter->mode == LOCK_EXCLUSIVE));
 }
 
 /* Barriers */
 
-static void set_release_deadlines(struct claim *claim, uint64_t wait_ms)
+static void set_release_deadlines(struct lock_state *state, uint64_t wait_ms)
 {
-    for (struct waiter *each = claim->waiters; each; each = each->next) {
+    for (struct waiter *each = state->waiters; each; each = each->next) {
         if (each->mode != LOCK_NONE || each->refreshes)
             continue;
-        wait_cancel(claim->node, &each->wait);
-        each->wait.deadline_ms = node_now(claim->node) + wait_ms;
-        wait_start(claim->node, &each->wait);
+        wait_cancel(state->node, &each->wait);
+        each->wait.deadline_ms = node_now(state->node) + wait_ms;
+        wait_start(state->node, &each->wait);
     }
 }
 
-static void on_barrier_end(struct barrier *barrier)
+static void on_barrier_end(struct commit_barrier *barrier)
 {
-    struct claim *claim = CONTAINER_OF(barrier, struct claim, barrier);
-    claim->at_barrier = false;
-    set_release_deadlines(claim, PATIENCE_MS);
-    review_soon(claim);
+    struct lock_state *state = CONTAINER_OF(barrier, struct lock_state, barrier);
+    state->at_barrier = false;
+    set_release_deadlines(state, OUTAGE_TIMEOUT_MS);
+    review_soon(state);
 }
 
-static void start_barrier(struct claim *claim)
+static void start_barrier(struct lock_state *state)
 {
-    claim->barrier_due = false;
-    claim->barrier.done = on_barrier_end;
-    claim->at_barrier =
-        barrier_start(&claim->barrier, claim->node, claim->subject & ~SUBJECT_RECORDS);
-    if (claim->at_barrier)
+    state->barrier_due = false;
+    state->barrier.done = on_barrier_end;
+    state->at_barrier =
+        commit_barrier_start(&state->barrier, state->node, state->subject & ~SUBJECT_RECORDS);
+    if (state->at_barrier)
         set_release_deadlines(
-            claim, file_of(claim)->partition->settings.value[SETTING_DELIVERY_TIMEOUT_MS]);
+            state, file_of(state)->partition->settings.value[SETTING_DELIVERY_TIMEOUT_MS]);
 }
 
 /* Claims */
 
-static void serve(struct claim *claim, struct waiter *waiter)
+static void serve(struct lock_state *state, struct waiter *waiter)
 {
     struct lock *lock = waiter->lock;
-    if (waiter->mode > lock->mode && !of_records(claim))
+    if (waiter->mode > lock->mode && !of_records(state))
         give_way(lock, LOCK_NONE); /* Or it would stand in its own way. */
 
     if (obstructed(waiter)) {
         waiter->asked = false; /* Other nodes get their turn before it does. */
         if (!waiter->block)
             refuse_as_taken(waiter);
-    } else if (committing(claim)) {
+    } else if (committing(state)) {
         return;
     } else if (waiter->mode != LOCK_NONE && waiter->mode <= lock->mode) {
         decide(waiter, NULL); /* Another thread has got it for the same owner. */
-    } else if (waiter->asked && !claim->busy && waiter->mode <= granted(claim)) {
+    } else if (waiter->asked && !state->busy && waiter->mode <= granted(state)) {
         set_mode(lock, MAX(lock->mode, waiter->mode));
         lock->lost &= waiter->mode == LOCK_NONE;
-        claim->fencing_token = fencing_token(claim->node);
+        state->fencing_token = fencing_token(state->node);
         decide(waiter, NULL);
     }
 }
@@ -353,23 +353,23 @@ static void serve(struct claim *claim, struct waiter *waiter)
 static void on_idle(struct call *call, int rc)
 {
     (void)rc;
-    struct claim *claim = CONTAINER_OF(call, struct claim, proposal);
-    claim->busy = false;
-    review_soon(claim);
+    struct lock_state *state = CONTAINER_OF(call, struct lock_state, proposal);
+    state->busy = false;
+    review_soon(state);
 }
 
 /* Whether it shares a record lock with another node, and each waits for the other to let go. */
-static bool deadlocked(const struct claim *claim, const struct waiter *waiter)
+static bool deadlocked(const struct lock_state *state, const struct waiter *waiter)
 {
-    const struct meta_lock *lock = lock_table_find(claim->node->metadata, claim->subject);
-    return waiter->lock->mode == LOCK_SHARED && queued(claim) == LOCK_EXCLUSIVE &&
+    const struct meta_lock *lock = lock_table_find(state->node->metadata, state->subject);
+    return waiter->lock->mode == LOCK_SHARED && queued(state) == LOCK_EXCLUSIVE &&
            nodeset_count(lock->holders & lock->waiting) > 1;
 }
 
 /* Returns whether the waiter is to ask a second time. The kernel tells a node of a close() only
  * after that has returned, so the release of a holder that has just exited may still be on its way.
  * It has been sent by the time that its node has heard of the first attempt. */
-static bool judge(struct claim *claim, struct waiter *waiter, const struct problem *problem)
+static bool judge(struct lock_state *state, struct waiter *waiter, const struct problem *problem)
 {
     if (waiter->asked && waiter->refreshes && !waiter->refused_once &&
         lock_held_elsewhere(waiter->lock) != LOCK_NONE) {
@@ -377,14 +377,14 @@ static bool judge(struct claim *claim, struct waiter *waiter, const struct probl
         waiter->refused_once = true;
         return true;
     }
-    if (!waiter->asked || waiter->mode <= granted(claim))
+    if (!waiter->asked || waiter->mode <= granted(state))
         return false;
     if (problem && problem->code == -ENOLCK) {
-        report(claim, problem);
+        report(state, problem);
         decide(waiter, problem);
         return false;
     }
-    if (waiter->block && deadlocked(claim, waiter)) {
+    if (waiter->block && deadlocked(state, waiter)) {
         refuse(waiter, -EDEADLK, "another host waits for this lock, and holds it too");
         return false;
     }
@@ -400,26 +400,26 @@ static bool judge(struct claim *claim, struct waiter *waiter, const struct probl
 
 static void on_command_end(struct call *call, int rc)
 {
-    struct claim *claim = CONTAINER_OF(call, struct claim, proposal);
-    claim->node->locks.command_count--;
+    struct lock_state *state = CONTAINER_OF(call, struct lock_state, proposal);
+    state->node->locks.command_count--;
     bool ask_again = false;
     struct waiter *waiter;
     struct waiter *next;
-    DL_FOREACH_SAFE(claim->waiters, waiter, next)
-        ask_again |= judge(claim, waiter, rc < 0 ? call->problem : NULL);
+    DL_FOREACH_SAFE(state->waiters, waiter, next)
+        ask_again |= judge(state, waiter, rc < 0 ? call->problem : NULL);
 
     *call = (struct call){.done = on_idle};
     if (ask_again)
-        admin_await_spread(claim->node, call);
+        metadata_barrier_start(state->node, call);
     else
         on_idle(call, 0);
 }
 
 /* The waiter to speak for: one that will not wait, else the most modest. NULL if there is none. */
-static const struct waiter *choose(const struct claim *claim)
+static const struct waiter *choose(const struct lock_state *state)
 {
     const struct waiter *best = NULL;
-    for (const struct waiter *each = claim->waiters; each; each = each->next) {
+    for (const struct waiter *each = state->waiters; each; each = each->next) {
         if (each->mode == LOCK_NONE || obstructed(each))
             continue;
         if (!each->block)
@@ -432,93 +432,93 @@ static const struct waiter *choose(const struct claim *claim)
 
 /* A command that asks for a record lock lets go of nothing. So what the node no longer uses goes
  * back by a command of its own, if any node waits. */
-static bool must_yield(const struct claim *claim)
+static bool must_yield(const struct lock_state *state)
 {
-    return of_records(claim) && granted(claim) > in_use(claim) &&
-           lock_table_find(claim->node->metadata, claim->subject)->waiting;
+    return of_records(state) && granted(state) > in_use(state) &&
+           lock_table_find(state->node->metadata, state->subject)->waiting;
 }
 
-static bool refresh_due(const struct claim *claim)
+static bool refresh_due(const struct lock_state *state)
 {
-    for (const struct waiter *each = claim->waiters; each; each = each->next) {
+    for (const struct waiter *each = state->waiters; each; each = each->next) {
         if (each->refreshes && !each->asked)
             return true;
     }
     return false;
 }
 
-static void mark_asked(struct claim *claim, enum lock_mode mode)
+static void mark_asked(struct lock_state *state, enum lock_mode mode)
 {
-    for (struct waiter *each = claim->waiters; each; each = each->next)
+    for (struct waiter *each = state->waiters; each; each = each->next)
         each->asked = each->mode == LOCK_NONE || (each->mode == mode && !obstructed(each));
 }
 
-static void send_command(struct claim *claim, enum lock_mode mode, bool queue)
+static void send_command(struct lock_state *state, enum lock_mode mode, bool queue)
 {
     struct command command = {
-        .type = COMMAND_LOCK, .file = claim->subject, .lock_mode = mode, .queue = queue};
-    claim->busy = true;
-    claim->node->locks.command_count++;
-    claim->proposal = (struct call){.done = on_command_end};
-    proposals_submit(claim->node, &command, &claim->proposal);
+        .type = COMMAND_LOCK, .file = state->subject, .lock_mode = mode, .queue = queue};
+    state->busy = true;
+    state->node->locks.command_count++;
+    state->proposal = (struct call){.done = on_command_end};
+    proposals_submit(state->node, &command, &state->proposal);
 }
 
-static void free_claim(struct claim *claim)
+static void free_lock_state(struct lock_state *state)
 {
-    enlist(claim, NULL);
-    HASH_DELETE(hh, claim->node->locks.claims, claim);
-    free(claim);
+    enlist(state, NULL);
+    HASH_DELETE(hh, state->node->locks.states, state);
+    free(state);
 }
 
-static void serve_all(struct claim *claim)
+static void serve_all(struct lock_state *state)
 {
     struct waiter *waiter;
     struct waiter *next;
-    DL_FOREACH_SAFE(claim->waiters, waiter, next)
-        serve(claim, waiter);
+    DL_FOREACH_SAFE(state->waiters, waiter, next)
+        serve(state, waiter);
 }
 
-static void review(struct claim *claim)
+static void review(struct lock_state *state)
 {
-    struct node *node = claim->node;
-    enlist(claim, NULL);
-    if (claim->barrier_due && !claim->at_barrier)
-        start_barrier(claim);
-    serve_all(claim);
-    if (claim->busy || committing(claim))
+    struct node *node = state->node;
+    enlist(state, NULL);
+    if (state->barrier_due && !state->at_barrier)
+        start_barrier(state);
+    serve_all(state);
+    if (state->busy || committing(state))
         return;
 
-    const struct waiter *chosen = may_hold(node) && !must_yield(claim) ? choose(claim) : NULL;
+    const struct waiter *chosen = may_hold(node) && !must_yield(state) ? choose(state) : NULL;
     enum lock_mode wanted = chosen ? chosen->mode : LOCK_NONE;
-    enum lock_mode mode = MAX(wanted, in_use(claim));
+    enum lock_mode mode = MAX(wanted, in_use(state));
     bool queue = chosen && chosen->block;
-    bool agreed = chosen ? queue && queued(claim) == mode
-                         : granted(claim) == mode && queued(claim) == LOCK_NONE;
-    agreed &= !refresh_due(claim);
+    bool agreed = chosen ? queue && queued(state) == mode
+                         : granted(state) == mode && queued(state) == LOCK_NONE;
+    agreed &= !refresh_due(state);
     if (!agreed && node->locks.command_count >= COMMANDS_MAX) {
-        enlist(claim, &node->locks.postponed);
+        enlist(state, &node->locks.postponed);
         return;
     }
 
-    mark_asked(claim, wanted);
+    mark_asked(state, wanted);
     if (!agreed)
-        send_command(claim, mode, queue);
-    else if (claim->locks)
-        serve_all(claim);
+        send_command(state, mode, queue);
+    else if (state->locks)
+        serve_all(state);
     else
-        free_claim(claim);
+        free_lock_state(state);
 }
 
-static void on_changed(struct claim *claim)
+static void on_changed(struct lock_state *state)
 {
-    review_soon(claim);
-    if (in_use(claim) == LOCK_NONE)
+    review_soon(state);
+    if (in_use(state) == LOCK_NONE)
         return;
 
     /* One snapshot may bring both the loss and a later grant. */
     bool lost =
-        in_use(claim) > granted(claim) || claim->fencing_token != fencing_token(claim->node);
-    for (struct lock *lock = claim->locks; lock; lock = lock->next) {
+        in_use(state) > granted(state) || state->fencing_token != fencing_token(state->node);
+    for (struct lock *lock = state->locks; lock; lock = lock->next) {
         if (lock->mode == LOCK_NONE)
             continue;
         if (lock->changed)
@@ -528,48 +528,48 @@ static void on_changed(struct claim *claim)
             give_way(lock, LOCK_NONE);
         }
     }
-    if (lost && claim->node->phase == PHASE_RUNNING) {
+    if (lost && state->node->phase == PHASE_RUNNING) {
         struct problem problem;
         problem_set(&problem, -ENOLCK,
                     "this node was fenced, which released a lock that a process here still held");
         problem_remedy(&problem, "check what that process has done since; a larger "
                                  "node.timeout.ms rides out longer pauses");
-        report(claim, &problem);
+        report(state, &problem);
     }
 }
 
-static struct claim *find_claim(const struct node *node, uint64_t subject)
+static struct lock_state *find_lock_state(const struct node *node, uint64_t subject)
 {
-    struct claim *claim;
-    HASH_FIND(hh, node->locks.claims, &subject, sizeof subject, claim);
-    return claim;
+    struct lock_state *state;
+    HASH_FIND(hh, node->locks.states, &subject, sizeof subject, state);
+    return state;
 }
 
 void locks_on_change(struct node *node, uint64_t subject)
 {
-    struct claim *claim = find_claim(node, subject);
-    if (claim)
-        on_changed(claim);
+    struct lock_state *state = find_lock_state(node, subject);
+    if (state)
+        on_changed(state);
 }
 
 void locks_on_any_change(struct node *node)
 {
-    for (struct claim *claim = node->locks.claims; claim; claim = claim->hh.next)
-        on_changed(claim);
+    for (struct lock_state *state = node->locks.states; state; state = state->hh.next)
+        on_changed(state);
 }
 
 uint64_t locks_step(struct node *node)
 {
     struct locks *locks = &node->locks;
-    struct claim *claim;
-    struct claim *next;
-    DL_FOREACH_SAFE(locks->postponed, claim, next) {
+    struct lock_state *state;
+    struct lock_state *next;
+    DL_FOREACH_SAFE(locks->postponed, state, next) {
         if (locks->command_count >= COMMANDS_MAX)
             break;
-        review(claim);
+        review(state);
     }
-    DL_FOREACH_SAFE(locks->unreviewed, claim, next)
-        review(claim);
+    DL_FOREACH_SAFE(locks->unreviewed, state, next)
+        review(state);
     return NEVER;
 }
 
@@ -577,22 +577,22 @@ void locks_end_calls(struct node *node)
 {
     struct problem problem;
     errors_explain_stop(&problem);
-    for (struct claim *claim = node->locks.claims; claim; claim = claim->hh.next) {
-        while (claim->waiters)
-            decide(claim->waiters, &problem);
+    for (struct lock_state *state = node->locks.states; state; state = state->hh.next) {
+        while (state->waiters)
+            decide(state->waiters, &problem);
     }
 }
 
 void locks_free(struct node *node)
 {
-    struct claim *claim;
-    struct claim *following;
-    HASH_ITER(hh, node->locks.claims, claim, following) {
+    struct lock_state *state;
+    struct lock_state *following;
+    HASH_ITER(hh, node->locks.states, state, following) {
         struct lock *lock;
         struct lock *next;
-        DL_FOREACH_SAFE(claim->locks, lock, next)
+        DL_FOREACH_SAFE(state->locks, lock, next)
             free(lock);
-        free_claim(claim);
+        free_lock_state(state);
     }
 }
 
@@ -600,55 +600,55 @@ void locks_free(struct node *node)
 
 struct lock *lock_open(struct node *node, uint64_t subject)
 {
-    struct claim *claim = find_claim(node, subject);
-    if (!claim) {
-        claim = memory_zeroed(sizeof *claim);
-        claim->node = node;
-        claim->subject = subject;
-        HASH_ADD(hh, node->locks.claims, subject, sizeof subject, claim);
+    struct lock_state *state = find_lock_state(node, subject);
+    if (!state) {
+        state = memory_zeroed(sizeof *state);
+        state->node = node;
+        state->subject = subject;
+        HASH_ADD(hh, node->locks.states, subject, sizeof subject, state);
     }
     struct lock *lock = memory_zeroed(sizeof *lock);
-    lock->claim = claim;
-    claim->holder_counts[LOCK_NONE]++;
-    DL_APPEND(claim->locks, lock);
+    lock->state = state;
+    state->holder_counts[LOCK_NONE]++;
+    DL_APPEND(state->locks, lock);
     return lock;
 }
 
-struct lock *lock_open_records(struct node *node, uint64_t lineage)
+struct lock *lock_open_records(struct node *node, uint64_t chain)
 {
-    return lock_open(node, lineage | SUBJECT_RECORDS);
+    return lock_open(node, chain | SUBJECT_RECORDS);
 }
 
 void lock_close(struct lock *lock)
 {
-    struct claim *claim = lock->claim;
+    struct lock_state *state = lock->state;
     struct waiter *waiter;
     struct waiter *next;
-    DL_FOREACH_SAFE(claim->waiters, waiter, next) {
+    DL_FOREACH_SAFE(state->waiters, waiter, next) {
         if (waiter->lock == lock)
             refuse(waiter, -EBADF, "the descriptor was closed");
     }
     give_way(lock, LOCK_NONE);
-    claim->holder_counts[LOCK_NONE]--;
-    DL_DELETE(claim->locks, lock);
+    state->holder_counts[LOCK_NONE]--;
+    DL_DELETE(state->locks, lock);
     free(lock);
-    review_soon(claim);
+    review_soon(state);
 }
 
 void lock_set(struct lock *lock, enum lock_mode mode, bool block, struct call *call)
 {
-    struct claim *claim = lock->claim;
+    struct lock_state *state = lock->state;
     if (mode < lock->mode) {
         lock_release(lock, mode, call);
         return;
     }
 
     /* The owner of a record lock may be after a range that another has just given up. */
-    if (mode == lock->mode && !(mode != LOCK_NONE && of_records(claim) && committing(claim))) {
+    if (mode == lock->mode && !(mode != LOCK_NONE && of_records(state) && committing(state))) {
         call_finish(call, 0);
         return;
     }
-    if (!of_records(claim))
+    if (!of_records(state))
         give_way(lock, LOCK_NONE);
     add_waiter((struct waiter){.lock = lock, .call = call, .mode = mode, .block = block});
 }
@@ -668,15 +668,15 @@ enum lock_mode lock_held(const struct lock *lock)
 
 enum lock_mode lock_held_elsewhere(const struct lock *lock)
 {
-    const struct node *node = lock->claim->node;
-    const struct meta_lock *meta = lock_table_find(node->metadata, lock->claim->subject);
+    const struct node *node = lock->state->node;
+    const struct meta_lock *meta = lock_table_find(node->metadata, lock->state->subject);
     nodeset others = meta ? meta->holders & ~nodeset_of(node->host.self) : 0;
     return others ? lock_table_held(meta, nodeset_first(others)) : LOCK_NONE;
 }
 
 void lock_refresh(struct lock *lock, struct call *call)
 {
-    if (granted(lock->claim) == LOCK_EXCLUSIVE)
+    if (granted(lock->state) == LOCK_EXCLUSIVE)
         call_finish(call, 0);
     else
         add_waiter((struct waiter){.lock = lock, .call = call, .refreshes = true});
@@ -695,17 +695,17 @@ void lock_watch(struct lock *lock, void (*changed)(void *context), void *context
 
 static void mark_written(const struct node *node, uint64_t subject)
 {
-    struct claim *claim = find_claim(node, subject);
-    if (claim)
-        claim->written = true;
+    struct lock_state *state = find_lock_state(node, subject);
+    if (state)
+        state->written = true;
 }
 
 void lock_note_write(struct handle *handle, bool locked)
 {
-    mark_written(handle->local->node, handle->lineage);
-    mark_written(handle->local->node, handle->lineage | SUBJECT_RECORDS);
+    mark_written(handle->local->node, handle->chain);
+    mark_written(handle->local->node, handle->chain | SUBJECT_RECORDS);
     if (!handle->appender)
-        handle->appender = appender_open(&handle->local->partition, handle->lineage);
+        handle->appender = appender_open(&handle->local->partition, handle->chain);
     appender_set_locked(handle->appender, locked);
 }
 

@@ -15,7 +15,7 @@ struct lock *lock_open(struct node *node, uint64_t subject);
 
 /* What an owner of fcntl() locks needs of the whole file. It excludes other nodes only, since the
  * caller keeps the ranges of this node's owners apart. It has no bearing on lock_open()'s. */
-struct lock *lock_open_records(struct node *node, uint64_t lineage);
+struct lock *lock_open_records(struct node *node, uint64_t chain);
 
 /* Lets go, in the background. Calls under way end with -EBADF. A node that is closed frees its
  * locks. */

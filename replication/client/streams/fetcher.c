@@ -5,81 +5,82 @@
 #include "replication/base/text.h"
 #include "replication/node/internal.h"
 
-static const struct metadata *metadata_of(const struct course *course)
+static const struct metadata *metadata_of(const struct fetcher *fetcher)
 {
-    return course->local->node->metadata;
+    return fetcher->local->node->metadata;
 }
 
-static uint64_t kept_from(const struct course *course)
+static uint64_t kept_from(const struct fetcher *fetcher)
 {
-    return selection_kept_from(metadata_of(course), course->options.partition,
-                               course->options.selection);
+    return file_filter_kept_from(metadata_of(fetcher), fetcher->options.partition,
+                                 fetcher->options.filter);
 }
 
-static void let_go(struct inquiry **inquiry)
+static void let_go(struct shared_fetch **shared)
 {
-    if (*inquiry)
-        inquiry_leave(*inquiry);
-    *inquiry = NULL;
+    if (*shared)
+        shared_fetch_leave(*shared);
+    *shared = NULL;
 }
 
-void course_fail(struct course *course, const struct problem *problem)
+void fetcher_fail(struct fetcher *fetcher, const struct problem *problem)
 {
-    if (course->failure)
+    if (fetcher->failure)
         return;
-    course->failure = memory_copy(problem, sizeof *problem);
-    if (course->awaited && !course->awaited->ended)
-        let_go(&course->awaited);
+    fetcher->failure = memory_copy(problem, sizeof *problem);
+    if (fetcher->awaited && !fetcher->awaited->ended)
+        let_go(&fetcher->awaited);
 
     /* The partition may have left the metadata. */
-    char *path = memory_format("%s/%s", course->local->name, course->options.path);
+    char *path = memory_format("%s/%s", fetcher->local->name, fetcher->options.path);
     if (problem->code != -ENOTCONN)
-        node_report(course->local->node, 0, path, problem);
+        node_report(fetcher->local->node, 0, path, problem);
     free(path);
 }
 
-static void fail_lacking(struct course *course)
+static void fail_lacking(struct fetcher *fetcher)
 {
     struct problem outage;
     struct problem problem;
-    partition_explain_outage(&course->local->partition, -EIO, &outage);
+    partition_explain_outage(&fetcher->local->partition, -EIO, &outage);
     problem_set(&problem, -EIO, "this node %s, and %s",
-                course->local->replica ? "lacks some of the records" : "holds no replica",
+                fetcher->local->replica ? "lacks some of the records" : "holds no replica",
                 outage.cause);
     problem_remedy(&problem, "%s", outage.remedy);
-    course_fail(course, &problem);
+    fetcher_fail(fetcher, &problem);
 }
 
 /* Permissions */
 
-static bool may_read(const struct course *course, const struct meta_file *file)
+static bool may_read(const struct fetcher *fetcher, const struct meta_file *file)
 {
-    const struct attributes *judged = course->opened_file ? &course->opened_attributes : NULL;
-    return file->id == course->opened_file ||
-           credentials_may_read(&course->options.credentials, judged, &file->attributes);
+    const struct attributes *judged = fetcher->opened_file ? &fetcher->opened_attributes : NULL;
+    return file->id == fetcher->opened_file ||
+           credentials_may_read(&fetcher->options.credentials, judged, &file->attributes);
 }
 
 /* Whether one file's stream can have this excerpt. If a file in it has been removed since it was
  * gathered, asking again tells what that means. */
-static bool admit(struct course *course, const struct excerpt *excerpt)
+static bool admit(struct fetcher *fetcher, const struct fetch_result *result)
 {
-    bool all = selection_is_all(course->options.selection);
-    for (size_t i = 0; !all && i < excerpt_count(excerpt); i++) {
-        const struct passage *passage = excerpt_at(excerpt, i);
-        if (i > 0 && passage->file == passage[-1].file)
+    bool all = file_filter_is_all(fetcher->options.filter);
+    for (size_t i = 0; !all && i < fetch_result_count(result); i++) {
+        const struct fetched_batch *fetched = fetch_result_at(result, i);
+        if (i > 0 && fetched->file == fetched[-1].file)
             continue;
-        const struct meta_file *file = metadata_file(metadata_of(course), passage->file);
-        course->awaited->outdated |= !file;
+        const struct meta_file *file = metadata_file(metadata_of(fetcher), fetched->file);
+        fetcher->awaited->outdated |= !file;
         if (!file)
             return false;
-        if (may_read(course, file))
+        if (may_read(fetcher, file))
             continue;
 
         struct problem problem;
         problem_set(&problem, -EACCES, "user %u may not read %s, which holds offset %" PRIu64,
-                    course->options.credentials.uid, text_escape(file->name).text, passage->offset);
+                    fetcher->options.credentials.uid, text_escape(file->name).text,
+                    fetched->offset);
         problem_remedy(&problem, "change that file's mode, or start after it");
-        course_fail(course, &problem);
+        fetcher_fail(fetcher, &problem);
         return false;
     }
     return true;
@@ -87,302 +88,305 @@ static bool admit(struct course *course, const struct excerpt *excerpt)
 
 /* Taking up what an inquiry has found */
 
-static bool is_framed(const struct course *course)
+static bool is_framed(const struct fetcher *fetcher)
 {
-    return course->options.start.framed;
+    return fetcher->options.start.framed;
 }
 
 /* Tells a framed stream's reader that it moves from its place to `to`. */
-static void notify(struct course *course, enum envelope_kind kind, struct log_point to)
+static void notify(struct fetcher *fetcher, enum envelope_kind kind, struct log_point to)
 {
-    struct envelope notice = {kind, course->place.end, to.end, to.epoch, 0};
-    rendering_add_notice(&course->rendering, notice);
+    struct envelope notice = {kind, fetcher->place.end, to.end, to.epoch, 0};
+    formatter_add_notice(&fetcher->formatter, notice);
 }
 
-static void on_expired(struct course *course, struct log_point next)
+static void on_expired(struct fetcher *fetcher, struct log_point next)
 {
-    bool unbegun = course->options.start.kind == START_OLDEST && course->given.end == 0;
-    if (unbegun || next.end <= course->forgiven)
+    bool unbegun = fetcher->options.start.kind == START_OLDEST && fetcher->given.end == 0;
+    if (unbegun || next.end <= fetcher->forgiven)
         return;
-    if (is_framed(course)) {
-        notify(course, ENVELOPE_EXPIRED, next);
+    if (is_framed(fetcher)) {
+        notify(fetcher, ENVELOPE_EXPIRED, next);
         return;
     }
 
     struct problem problem;
     problem_set(&problem, -ESTALE, "records from offset %" PRIu64 " were removed before being read",
-                course->place.end);
+                fetcher->place.end);
     problem_remedy(&problem, "read from 'start' for the oldest that are kept, or retain more");
-    course_fail(course, &problem);
+    fetcher_fail(fetcher, &problem);
 }
 
-static void on_taken_back(struct course *course, struct log_point next)
+static void on_taken_back(struct fetcher *fetcher, struct log_point next)
 {
     struct problem problem;
-    course->limit = MIN(course->limit, next.end);
-    course->forgiven = MIN(course->forgiven, next.end);
-    course->announced = NEVER;
-    if (is_framed(course)) {
-        notify(course, ENVELOPE_TAKEN_BACK, next);
-    } else if (course->given.end > next.end || course->given.epoch > next.epoch) {
+    fetcher->limit = MIN(fetcher->limit, next.end);
+    fetcher->forgiven = MIN(fetcher->forgiven, next.end);
+    fetcher->announced = NEVER;
+    if (is_framed(fetcher)) {
+        notify(fetcher, ENVELOPE_TAKEN_BACK, next);
+    } else if (fetcher->given.end > next.end || fetcher->given.epoch > next.epoch) {
         problem_set(&problem, -ESTALE,
                     "records that this stream has passed were taken back by an unclean election");
         problem_remedy(&problem, "read again from offset %" PRIu64, next.end);
-        course_fail(course, &problem);
+        fetcher_fail(fetcher, &problem);
     }
 }
 
-static bool has_heard_of_more(const struct course *course)
+static bool has_heard_of_more(const struct fetcher *fetcher)
 {
-    const struct local *local = course->local;
+    const struct local *local = fetcher->local;
     const struct partition *partition = &local->partition;
     const struct log_point *heard = &local->streams.heard;
-    bool more = heard->epoch == partition->leadership.unclean_epoch && heard->end > course->limit;
-    const struct meta_file *file = metadata_partition(metadata_of(course), partition->id)->files;
+    bool more = heard->epoch == partition->leadership.unclean_epoch && heard->end > fetcher->limit;
+    const struct meta_file *file = metadata_partition(metadata_of(fetcher), partition->id)->files;
     for (; file && !more; file = file->by_name.next) {
-        struct file_sight sight = sight_of(local, file->id);
-        more = selection_has(metadata_of(course), course->options.selection, file) &&
-               (sight.blind || sight.size > sight.held);
+        struct known_size known = size_cache_lookup(local, file->id);
+        more = file_filter_has(metadata_of(fetcher), fetcher->options.filter, file) &&
+               (known.size_unknown || known.size > known.held);
     }
     return more;
 }
 
-static void refuse_start(struct course *course, const char *side, uint64_t bound, const char *word)
+static void refuse_start(struct fetcher *fetcher, const char *side, uint64_t bound,
+                         const char *word)
 {
     struct problem problem;
     problem_set(&problem, -EINVAL, "offset %" PRIu64 " is %s %" PRIu64,
-                course->options.start.offset, side, bound);
+                fetcher->options.start.offset, side, bound);
     problem_remedy(&problem, "start at %" PRIu64 ", or at '%s'", bound, word);
-    course_fail(course, &problem);
+    fetcher_fail(fetcher, &problem);
 }
 
-static void on_sought(struct course *course, const struct inquiry *inquiry)
+static void on_sought(struct fetcher *fetcher, const struct shared_fetch *shared)
 {
-    const struct excerpt *excerpt = &inquiry->excerpt;
-    const struct reader_options *options = &course->options;
-    uint64_t kept = MIN(kept_from(course), excerpt->hw);
-    course->sought = true;
-    course->limit = excerpt->hw;
-    course->lacking = inquiry->unconfirmed && has_heard_of_more(course);
+    const struct fetch_result *result = &shared->result;
+    const struct reader_options *options = &fetcher->options;
+    uint64_t kept = MIN(kept_from(fetcher), result->hw);
+    fetcher->sought = true;
+    fetcher->limit = result->hw;
+    fetcher->lacking = shared->unconfirmed && has_heard_of_more(fetcher);
 
     if (options->start.kind != START_OFFSET)
-        course->forgiven = kept;
-    else if (excerpt->kind == EXCERPT_TAKEN_BACK && is_framed(course))
-        notify(course, ENVELOPE_TAKEN_BACK, excerpt->next);
-    else if (excerpt->kind == EXCERPT_TAKEN_BACK)
-        refuse_start(course, "beyond HW, which is", excerpt->hw, "end");
-    else if (excerpt->next.end < kept && !is_framed(course))
-        refuse_start(course, "before what is kept, which begins at", kept, "start");
+        fetcher->forgiven = kept;
+    else if (result->kind == FETCH_RESULT_TAKEN_BACK && is_framed(fetcher))
+        notify(fetcher, ENVELOPE_TAKEN_BACK, result->next);
+    else if (result->kind == FETCH_RESULT_TAKEN_BACK)
+        refuse_start(fetcher, "beyond HW, which is", result->hw, "end");
+    else if (result->next.end < kept && !is_framed(fetcher))
+        refuse_start(fetcher, "before what is kept, which begins at", kept, "start");
     else
-        course->given = excerpt->next;
+        fetcher->given = result->next;
 }
 
 /* A framed stream checks its place as it goes, so one that resumes needs no leader to begin. */
-static bool can_wait(const struct course *course)
+static bool can_wait(const struct fetcher *fetcher)
 {
-    return course->options.follow &&
-           (course->sought || (is_framed(course) && course->options.start.kind == START_OFFSET));
+    return fetcher->options.follow &&
+           (fetcher->sought || (is_framed(fetcher) && fetcher->options.start.kind == START_OFFSET));
 }
 
-static void on_failure(struct course *course, int rc)
+static void on_failure(struct fetcher *fetcher, int rc)
 {
     struct problem problem;
     if (rc == -ESTALE) {
         problem_set(&problem, rc, "the file was removed");
         problem_remedy(&problem, "open the stream again if a new file has taken its name");
-        course_fail(course, &problem);
+        fetcher_fail(fetcher, &problem);
     } else if (rc == -EBADMSG) {
         problem_set(&problem, -EIO,
                     "records after offset %" PRIu64 " are damaged, and no replica that answers has "
                     "them",
-                    course->place.end);
+                    fetcher->place.end);
         problem_remedy(&problem, "bring back the other replicas, or start at a later offset");
-        course_fail(course, &problem);
-    } else if (can_wait(course)) {
-        course->sought = true;
-        course->limit = course->place.end; /* From here on it waits for as long as it takes. */
+        fetcher_fail(fetcher, &problem);
+    } else if (can_wait(fetcher)) {
+        fetcher->sought = true;
+        fetcher->limit = fetcher->place.end; /* From here on it waits for as long as it takes. */
     } else {
-        fail_lacking(course);
+        fail_lacking(fetcher);
     }
 }
 
-static void take_up(struct course *course)
+static void take_up(struct fetcher *fetcher)
 {
-    const struct inquiry *inquiry = course->awaited;
-    const struct excerpt *excerpt = &inquiry->excerpt;
-    int rc = selection_gone(metadata_of(course), course->options.selection) ? -ESTALE : inquiry->rc;
+    const struct shared_fetch *shared = fetcher->awaited;
+    const struct fetch_result *result = &shared->result;
+    int rc = file_filter_gone(metadata_of(fetcher), fetcher->options.filter) ? -ESTALE : shared->rc;
     if (rc < 0)
-        on_failure(course, rc);
-    if (rc < 0 || !admit(course, excerpt)) {
-        let_go(&course->awaited);
+        on_failure(fetcher, rc);
+    if (rc < 0 || !admit(fetcher, result)) {
+        let_go(&fetcher->awaited);
         return;
     }
 
-    if (!course->sought)
-        on_sought(course, inquiry);
-    else if (excerpt->kind == EXCERPT_EXPIRED)
-        on_expired(course, excerpt->next);
-    else if (excerpt->kind == EXCERPT_TAKEN_BACK)
-        on_taken_back(course, excerpt->next);
-    else if (excerpt->next.end == course->place.end) /* An unclean election has lowered HW. */
-        course->limit = MIN(course->limit, excerpt->next.end);
+    if (!fetcher->sought)
+        on_sought(fetcher, shared);
+    else if (result->kind == FETCH_RESULT_EXPIRED)
+        on_expired(fetcher, result->next);
+    else if (result->kind == FETCH_RESULT_TAKEN_BACK)
+        on_taken_back(fetcher, result->next);
+    else if (result->next.end == fetcher->place.end) /* An unclean election has lowered HW. */
+        fetcher->limit = MIN(fetcher->limit, result->next.end);
 
-    course->place = excerpt->next;
-    course->hw = excerpt->hw;
-    let_go(&course->current);
-    course->current = course->awaited;
-    course->awaited = NULL;
-    course->passage = course->passage_position = 0;
+    fetcher->place = result->next;
+    fetcher->hw = result->hw;
+    let_go(&fetcher->current);
+    fetcher->current = fetcher->awaited;
+    fetcher->awaited = NULL;
+    fetcher->fetched = fetcher->fetched_batch_position = 0;
 }
 
 /* Moving on */
 
-static void render_passage(struct course *course)
+static void format_batch(struct fetcher *fetcher)
 {
-    const struct inquiry *inquiry = course->current;
-    const struct passage *passage = excerpt_at(&inquiry->excerpt, course->passage++);
-    const uint8_t *bytes = inquiry->excerpt.bytes.data + course->passage_position;
-    course->passage_position += passage->length;
+    const struct shared_fetch *shared = fetcher->current;
+    const struct fetched_batch *fetched = fetch_result_at(&shared->result, fetcher->fetched++);
+    const uint8_t *bytes = shared->result.bytes.data + fetcher->fetched_batch_position;
+    fetcher->fetched_batch_position += fetched->length;
 
-    const struct reader_options *options = &course->options;
-    const struct meta_file *file = metadata_file(metadata_of(course), passage->file);
-    if ((options->start.kind == START_TIME && passage->time_ms < options->start.time_ms) ||
-        (selection_is_all(options->selection) && !(file && may_read(course, file))))
+    const struct reader_options *options = &fetcher->options;
+    const struct meta_file *file = metadata_file(metadata_of(fetcher), fetched->file);
+    if ((options->start.kind == START_TIME && fetched->time_ms < options->start.time_ms) ||
+        (file_filter_is_all(options->filter) && !(file && may_read(fetcher, file))))
         return;
 
     /* A cursor may have consumed part of the batch before it returned for another file's. */
-    uint64_t from = file ? selection_from(metadata_of(course), options->selection, file) : 0;
-    from = MAX(inquiry->query.from.end, from == NEVER ? 0 : from);
-    if (from > passage->offset && from - passage->offset >= passage->record_count)
+    uint64_t from = file ? file_filter_from(metadata_of(fetcher), options->filter, file) : 0;
+    from = MAX(shared->fetch.from.end, from == NEVER ? 0 : from);
+    if (from > fetched->offset && from - fetched->offset >= fetched->record_count)
         return;
-    rendering_add_passage(&course->rendering, passage, bytes, from, file ? file->name : "");
-    course->given = (struct log_point){passage->epoch, passage->offset + passage->record_count};
+    formatter_add_batch(&fetcher->formatter, fetched, bytes, from, file ? file->name : "");
+    fetcher->given = (struct log_point){fetched->epoch, fetched->offset + fetched->record_count};
 }
 
-static bool is_over(const struct course *course)
+static bool is_over(const struct fetcher *fetcher)
 {
-    return !course->options.follow && course->place.end >= course->limit;
+    return !fetcher->options.follow && fetcher->place.end >= fetcher->limit;
 }
 
-static bool should_announce(const struct course *course)
+static bool should_announce(const struct fetcher *fetcher)
 {
-    return is_framed(course) && course->announced != course->place.end &&
-           (is_over(course) || course->place.end == course->hw);
+    return is_framed(fetcher) && fetcher->announced != fetcher->place.end &&
+           (is_over(fetcher) || fetcher->place.end == fetcher->hw);
 }
 
-static void inquire(struct course *course)
+static void join_fetch(struct fetcher *fetcher)
 {
-    struct query query = {
-        .kind = course->place.end < course->limit ? QUERY_READ : QUERY_FOLLOW,
-        .selection = course->options.selection,
-        .from = course->place,
+    struct fetch_request fetch = {
+        .kind = fetcher->place.end < fetcher->limit ? FETCH_READ : FETCH_FOLLOW,
+        .filter = fetcher->options.filter,
+        .from = fetcher->place,
     };
-    course->awaited = inquiry_join(course->local, &query);
+    fetcher->awaited = shared_fetch_join(fetcher->local, &fetch);
 }
 
-int course_advance(struct course *course, bool eager)
+int fetcher_advance(struct fetcher *fetcher, bool eager)
 {
-    while (!course->failure && rendering_idle(&course->rendering)) {
-        if (course->current && course->passage < excerpt_count(&course->current->excerpt)) {
-            render_passage(course);
-        } else if (should_announce(course)) {
-            course->announced = course->place.end;
-            notify(course, ENVELOPE_CAUGHT_UP, course->place);
-        } else if (course->ahead && course->awaited->ended && course->awaited->rc < 0) {
-            course->ahead = false; /* The cause may be long gone, so it asks again. */
-            let_go(&course->awaited);
-        } else if (course->awaited) {
-            course->ahead = false;
+    while (!fetcher->failure && formatter_idle(&fetcher->formatter)) {
+        if (fetcher->current && fetcher->fetched < fetch_result_count(&fetcher->current->result)) {
+            format_batch(fetcher);
+        } else if (should_announce(fetcher)) {
+            fetcher->announced = fetcher->place.end;
+            notify(fetcher, ENVELOPE_CAUGHT_UP, fetcher->place);
+        } else if (fetcher->ahead && fetcher->awaited->ended && fetcher->awaited->rc < 0) {
+            fetcher->ahead = false; /* The cause may be long gone, so it asks again. */
+            let_go(&fetcher->awaited);
+        } else if (fetcher->awaited) {
+            fetcher->ahead = false;
             if (eager)
-                inquiry_pursue(course->awaited);
-            if (!course->awaited->ended)
+                shared_fetch_pursue(fetcher->awaited);
+            if (!fetcher->awaited->ended)
                 return -EAGAIN;
-            take_up(course);
+            take_up(fetcher);
             eager = false;
 
             /* The next excerpt can be on its way while this one is read. */
-            course->ahead = !course->failure && !is_over(course);
-            if (course->ahead)
-                inquire(course);
-        } else if (!is_over(course)) {
-            inquire(course);
-        } else if (course->lacking) {
-            fail_lacking(course);
+            fetcher->ahead = !fetcher->failure && !is_over(fetcher);
+            if (fetcher->ahead)
+                join_fetch(fetcher);
+        } else if (!is_over(fetcher)) {
+            join_fetch(fetcher);
+        } else if (fetcher->lacking) {
+            fail_lacking(fetcher);
         } else {
             return -ENODATA;
         }
     }
-    return course->failure ? course->failure->code : 0;
+    return fetcher->failure ? fetcher->failure->code : 0;
 }
 
-void course_locate(const struct course *course, uint64_t *file, uint64_t *position)
+void fetcher_locate(const struct fetcher *fetcher, uint64_t *file, uint64_t *position)
 {
-    assert(course->rendering.form == FORM_PLAIN && course->passage > 0);
-    const struct passage *passage = excerpt_at(&course->current->excerpt, course->passage - 1);
-    *file = passage->file;
-    *position = passage->position + passage->length - course->rendering.rest.size;
+    assert(fetcher->formatter.form == FORM_PLAIN && fetcher->fetched > 0);
+    const struct fetched_batch *fetched =
+        fetch_result_at(&fetcher->current->result, fetcher->fetched - 1);
+    *file = fetched->file;
+    *position = fetched->position + fetched->length - fetcher->formatter.rest.size;
 }
 
-static void begin_seek(struct course *course)
+static void begin_seek(struct fetcher *fetcher)
 {
-    static const enum query_kind kinds[] = {
-        [START_OLDEST] = QUERY_OFFSET,
-        [START_END] = QUERY_END,
-        [START_OFFSET] = QUERY_OFFSET,
-        [START_TIME] = QUERY_TIME,
+    static const enum fetch_request_kind kinds[] = {
+        [START_OLDEST] = FETCH_OFFSET,
+        [START_END] = FETCH_END,
+        [START_OFFSET] = FETCH_OFFSET,
+        [START_TIME] = FETCH_TIME,
     };
-    const struct start *start = &course->options.start;
-    course->place = (struct log_point){start->epoch, start->kind == START_OLDEST ? kept_from(course)
-                                                                                 : start->offset};
-    struct query query = {kinds[start->kind], course->options.selection, course->place,
-                          start->time_ms};
-    course->awaited = inquiry_join(course->local, &query);
-    inquiry_pursue(course->awaited);
+    const struct start *start = &fetcher->options.start;
+    fetcher->place = (struct log_point){
+        start->epoch, start->kind == START_OLDEST ? kept_from(fetcher) : start->offset};
+    struct fetch_request fetch = {kinds[start->kind], fetcher->options.filter, fetcher->place,
+                                  start->time_ms};
+    fetcher->awaited = shared_fetch_join(fetcher->local, &fetch);
+    shared_fetch_pursue(fetcher->awaited);
 }
 
-int course_seek(struct course *course)
+int fetcher_seek(struct fetcher *fetcher)
 {
-    assert(!course->sought);
+    assert(!fetcher->sought);
 
     /* Where the kept records begin was judged by a history that an election has since replaced. */
-    if (course->awaited &&
-        course->awaited->unclean_epoch != course->local->partition.leadership.unclean_epoch)
-        let_go(&course->awaited);
-    if (!course->failure && !course->awaited)
-        begin_seek(course);
-    if (!course->failure && course->awaited->ended)
-        take_up(course);
-    return course->failure ? course->failure->code : course->sought ? 0 : -EAGAIN;
+    if (fetcher->awaited &&
+        fetcher->awaited->unclean_epoch != fetcher->local->partition.leadership.unclean_epoch)
+        let_go(&fetcher->awaited);
+    if (!fetcher->failure && !fetcher->awaited)
+        begin_seek(fetcher);
+    if (!fetcher->failure && fetcher->awaited->ended)
+        take_up(fetcher);
+    return fetcher->failure ? fetcher->failure->code : fetcher->sought ? 0 : -EAGAIN;
 }
 
 /* Life cycle */
 
-void course_init(struct course *course, struct local *local, const struct reader_options *options)
+void fetcher_init(struct fetcher *fetcher, struct local *local,
+                  const struct reader_options *options)
 {
-    const struct meta_file *head = selection_head(local->node->metadata, options->selection);
-    *course = (struct course){
+    const struct meta_file *head = file_filter_head(local->node->metadata, options->filter);
+    *fetcher = (struct fetcher){
         .local = local,
         .options = *options,
         .given.epoch = NO_EPOCH,
         .announced = NEVER,
-        .rendering.form = options->start.framed ? FORM_FRAMED
+        .formatter.form = options->start.framed ? FORM_FRAMED
                           : head                ? FORM_PLAIN
                                                 : FORM_LABELLED,
     };
-    course->options.path = memory_string(options->path);
-    course->options.credentials = credentials_copy(&options->credentials);
+    fetcher->options.path = memory_string(options->path);
+    fetcher->options.credentials = credentials_copy(&options->credentials);
     if (head) {
-        course->opened_file = head->id;
-        course->opened_attributes = head->attributes;
+        fetcher->opened_file = head->id;
+        fetcher->opened_attributes = head->attributes;
     }
 }
 
-void course_free(struct course *course)
+void fetcher_free(struct fetcher *fetcher)
 {
-    let_go(&course->awaited);
-    let_go(&course->current);
-    rendering_free(&course->rendering);
-    free((void *)course->options.path);
-    free((void *)course->options.credentials.groups);
-    free(course->failure);
+    let_go(&fetcher->awaited);
+    let_go(&fetcher->current);
+    formatter_free(&fetcher->formatter);
+    free((void *)fetcher->options.path);
+    free((void *)fetcher->options.credentials.groups);
+    free(fetcher->failure);
 }

@@ -5,7 +5,7 @@
 #include "replication/client/streams/formatter.h"
 #include "replication/client/streams/reader.h"
 
-struct course {
+struct fetcher {
     struct local *local;
     struct reader_options options; /* It owns the path and the groups. */
     uint64_t opened_file;
@@ -21,28 +21,30 @@ struct course {
     bool lacking; /* Its limit is short of records that this node has heard of. */
     struct problem *failure; /* Or NULL. It lasts. */
 
-    struct inquiry *awaited; /* Or NULL. */
+    struct shared_fetch *awaited; /* Or NULL. */
     bool ahead; /* No read has had to wait for `awaited`. */
-    struct inquiry *current; /* Or NULL. Its passages from `passage` on are still to be rendered. */
-    size_t passage;
-    size_t passage_position;
-    struct rendering rendering;
+    struct shared_fetch
+        *current; /* Or NULL. Its passages from `passage` on are still to be rendered. */
+    size_t fetched;
+    size_t fetched_batch_position;
+    struct formatter formatter;
 };
 
-void course_init(struct course *course, struct local *local, const struct reader_options *options);
-void course_free(struct course *course);
+void fetcher_init(struct fetcher *fetcher, struct local *local,
+                  const struct reader_options *options);
+void fetcher_free(struct fetcher *fetcher);
 
 /* Looks for START. Returns 0 once that is found, -EAGAIN while it awaits an inquiry, or its
  * failure.
  */
-int course_seek(struct course *course);
+int fetcher_seek(struct fetcher *fetcher);
 
 /* Likewise moves on until there is something to emit, or returns -ENODATA at the end. If `eager` it
  * may read the log, but only once, so that the loop is not held up. */
-int course_advance(struct course *course, bool eager);
+int fetcher_advance(struct fetcher *fetcher, bool eager);
 
-/* Where the bytes lie that course_advance() has just found, before any are emitted. */
-void course_locate(const struct course *course, uint64_t *file, uint64_t *position);
+/* Where the bytes lie that fetcher_advance() has just found, before any are emitted. */
+void fetcher_locate(const struct fetcher *fetcher, uint64_t *file, uint64_t *position);
 
 /* Reports the problem, unless it has failed already. */
-void course_fail(struct course *course, const struct problem *problem);
+void fetcher_fail(struct fetcher *fetcher, const struct problem *problem);

@@ -18,44 +18,44 @@ static struct slice cut_line(struct slice *bytes)
     return cut(bytes, newline ? (size_t)(newline - bytes->data) + 1 : bytes->size);
 }
 
-static bool between_records(const struct rendering *rendering)
+static bool between_records(const struct formatter *formatter)
 {
-    return rendering->head_done == rendering->head.size && rendering->body.size == 0 &&
-           !rendering->newline;
+    return formatter->head_done == formatter->head.size && formatter->body.size == 0 &&
+           !formatter->newline;
 }
 
-bool rendering_idle(const struct rendering *rendering)
+bool formatter_idle(const struct formatter *formatter)
 {
-    return rendering->rest.size == 0 && between_records(rendering);
+    return formatter->rest.size == 0 && between_records(formatter);
 }
 
-void rendering_add_passage(struct rendering *rendering, const struct passage *passage,
-                           const uint8_t *bytes, uint64_t from, const char *name)
+void formatter_add_batch(struct formatter *formatter, const struct fetched_batch *fetched,
+                         const uint8_t *bytes, uint64_t from, const char *name)
 {
-    assert(rendering_idle(rendering));
-    rendering->rest = (struct slice){bytes, passage->length};
-    rendering->offset = passage->offset;
-    rendering->epoch = passage->epoch;
-    rendering->one_record = passage->one_record;
-    for (; rendering->offset < from && rendering->rest.size > 0; rendering->offset++)
-        cut_line(&rendering->rest);
+    assert(formatter_idle(formatter));
+    formatter->rest = (struct slice){bytes, fetched->length};
+    formatter->offset = fetched->offset;
+    formatter->epoch = fetched->epoch;
+    formatter->one_record = fetched->one_record;
+    for (; formatter->offset < from && formatter->rest.size > 0; formatter->offset++)
+        cut_line(&formatter->rest);
 
-    rendering->label.size = 0;
-    if (rendering->form == FORM_LABELLED)
-        buffer_format(&rendering->label, "\t%s\t", text_escape(name).text);
+    formatter->label.size = 0;
+    if (formatter->form == FORM_LABELLED)
+        buffer_format(&formatter->label, "\t%s\t", text_escape(name).text);
 }
 
-static void set_envelope(struct rendering *rendering, struct envelope envelope)
+static void set_envelope(struct formatter *formatter, struct envelope envelope)
 {
-    rendering->head.size = rendering->head_done = 0;
-    struct codec codec = codec_encoder(&rendering->head);
+    formatter->head.size = formatter->head_done = 0;
+    struct codec codec = codec_encoder(&formatter->head);
     envelope_code_header(&codec, &envelope);
 }
 
-void rendering_add_notice(struct rendering *rendering, struct envelope notice)
+void formatter_add_notice(struct formatter *formatter, struct envelope notice)
 {
-    assert(rendering_idle(rendering) && rendering->form == FORM_FRAMED);
-    set_envelope(rendering, notice);
+    assert(formatter_idle(formatter) && formatter->form == FORM_FRAMED);
+    set_envelope(formatter, notice);
 }
 
 /* printf() would take longer than all the rest of a line. */
@@ -71,63 +71,63 @@ static void append_decimal(struct buffer *text, uint64_t number)
 
 /* Every line gets a label and a newline, also within a record of several: so each line of the
  * output can be parsed, and no writer can forge one. */
-static void begin_labelled(struct rendering *rendering)
+static void begin_labelled(struct formatter *formatter)
 {
-    rendering->head.size = rendering->head_done = 0;
-    append_decimal(&rendering->head, rendering->offset);
-    buffer_append(&rendering->head, rendering->label.data, rendering->label.size);
-    rendering->body = cut_line(&rendering->rest);
-    rendering->newline = rendering->body.data[rendering->body.size - 1] != '\n';
-    rendering->offset += !rendering->one_record;
+    formatter->head.size = formatter->head_done = 0;
+    append_decimal(&formatter->head, formatter->offset);
+    buffer_append(&formatter->head, formatter->label.data, formatter->label.size);
+    formatter->body = cut_line(&formatter->rest);
+    formatter->newline = formatter->body.data[formatter->body.size - 1] != '\n';
+    formatter->offset += !formatter->one_record;
 }
 
-static void begin_framed(struct rendering *rendering)
+static void begin_framed(struct formatter *formatter)
 {
-    rendering->body =
-        rendering->one_record ? cut(&rendering->rest, SIZE_MAX) : cut_line(&rendering->rest);
-    set_envelope(rendering, (struct envelope){
+    formatter->body =
+        formatter->one_record ? cut(&formatter->rest, SIZE_MAX) : cut_line(&formatter->rest);
+    set_envelope(formatter, (struct envelope){
                                 .kind = ENVELOPE_RECORD,
-                                .offset = rendering->offset,
-                                .next = rendering->offset + 1,
-                                .epoch = rendering->epoch,
-                                .length = (uint32_t)rendering->body.size,
+                                .offset = formatter->offset,
+                                .next = formatter->offset + 1,
+                                .epoch = formatter->epoch,
+                                .length = (uint32_t)formatter->body.size,
                             });
-    rendering->offset++;
+    formatter->offset++;
 }
 
-static void begin_record(struct rendering *rendering)
+static void begin_record(struct formatter *formatter)
 {
-    if (rendering->form == FORM_LABELLED)
-        begin_labelled(rendering);
-    else if (rendering->form == FORM_FRAMED)
-        begin_framed(rendering);
+    if (formatter->form == FORM_LABELLED)
+        begin_labelled(formatter);
+    else if (formatter->form == FORM_FRAMED)
+        begin_framed(formatter);
     else
-        rendering->body = cut(&rendering->rest, SIZE_MAX);
+        formatter->body = cut(&formatter->rest, SIZE_MAX);
 }
 
-void rendering_emit(struct rendering *rendering, struct buffer *output, size_t size)
+void formatter_emit(struct formatter *formatter, struct buffer *output, size_t size)
 {
-    while (output->size < size && !rendering_idle(rendering)) {
-        if (between_records(rendering))
-            begin_record(rendering);
+    while (output->size < size && !formatter_idle(formatter)) {
+        if (between_records(formatter))
+            begin_record(formatter);
 
-        struct slice head = buffer_slice(&rendering->head);
-        cut(&head, rendering->head_done);
+        struct slice head = buffer_slice(&formatter->head);
+        cut(&head, formatter->head_done);
         head = cut(&head, size - output->size);
         buffer_append(output, head.data, head.size);
-        rendering->head_done += head.size;
+        formatter->head_done += head.size;
 
-        struct slice body = cut(&rendering->body, size - output->size);
+        struct slice body = cut(&formatter->body, size - output->size);
         buffer_append(output, body.data, body.size);
-        if (rendering->newline && output->size < size) {
+        if (formatter->newline && output->size < size) {
             buffer_append(output, "\n", 1);
-            rendering->newline = false;
+            formatter->newline = false;
         }
     }
 }
 
-void rendering_free(struct rendering *rendering)
+void formatter_free(struct formatter *formatter)
 {
-    buffer_free(&rendering->label);
-    buffer_free(&rendering->head);
+    buffer_free(&formatter->label);
+    buffer_free(&formatter->head);
 }

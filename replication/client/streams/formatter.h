@@ -12,7 +12,7 @@ enum form {
 };
 
 /* The owner sets the form, and zeroes the rest. */
-struct rendering {
+struct formatter {
     enum form form;
 
     /* The records that have not been begun. */
@@ -29,15 +29,15 @@ struct rendering {
     bool newline;
 };
 
-bool rendering_idle(const struct rendering *rendering);
+bool formatter_idle(const struct formatter *formatter);
 
 /* These two need it idle. The bytes must last until it is idle again; records below `from` are left
  * out, and `name` is for FORM_LABELLED. */
-void rendering_add_passage(struct rendering *rendering, const struct passage *passage,
-                           const uint8_t *bytes, uint64_t from, const char *name);
-void rendering_add_notice(struct rendering *rendering, struct envelope notice);
+void formatter_add_batch(struct formatter *formatter, const struct fetched_batch *fetched,
+                         const uint8_t *bytes, uint64_t from, const char *name);
+void formatter_add_notice(struct formatter *formatter, struct envelope notice);
 
 /* Appends until it is idle, or `output` holds `size` bytes. */
-void rendering_emit(struct rendering *rendering, struct buffer *output, size_t size);
+void formatter_emit(struct formatter *formatter, struct buffer *output, size_t size);
 
-void rendering_free(struct rendering *rendering);
+void formatter_free(struct formatter *formatter);

@@ -10,7 +10,7 @@
 struct reader {
     struct reader *prev, *next;
     struct reader *due_prev, *due_next; /* due_prev is NULL unless it is on that list. */
-    struct course course;
+    struct fetcher fetcher;
     struct buffer output;
     uint64_t skip;
 
@@ -26,7 +26,7 @@ struct reader {
 static void end_call(struct reader *reader, int rc)
 {
     struct call *call = reader->call;
-    const struct problem *failure = reader->course.failure;
+    const struct problem *failure = reader->fetcher.failure;
     reader->call = NULL;
     if (failure && rc == failure->code) {
         struct problem problem = *failure;
@@ -38,7 +38,7 @@ static void end_call(struct reader *reader, int rc)
 
 static void serve_seek(struct reader *reader)
 {
-    int rc = course_seek(&reader->course);
+    int rc = fetcher_seek(&reader->fetcher);
     if (rc != -EAGAIN)
         end_call(reader, rc);
 }
@@ -49,13 +49,13 @@ static int fill(struct reader *reader)
     struct buffer *output = &reader->output;
     int rc = 0;
     for (output->size = 0; rc == 0 && output->size < reader->size;) {
-        rendering_emit(&reader->course.rendering, output, reader->size);
+        formatter_emit(&reader->fetcher.formatter, output, reader->size);
         size_t skipped = MIN(reader->skip, output->size);
         if (skipped > 0)
             memmove(output->data, output->data + skipped, output->size - skipped);
         output->size -= skipped;
         reader->skip -= skipped;
-        rc = course_advance(&reader->course, false);
+        rc = fetcher_advance(&reader->fetcher, false);
     }
     return rc;
 }
@@ -63,7 +63,7 @@ static int fill(struct reader *reader)
 static void serve_read(struct reader *reader, bool eager)
 {
     struct slice bytes = {0};
-    int rc = course_advance(&reader->course, eager);
+    int rc = fetcher_advance(&reader->fetcher, eager);
     if (rc == 0) {
         rc = fill(reader);
         bytes = reader_last(reader);
@@ -71,7 +71,7 @@ static void serve_read(struct reader *reader, bool eager)
 
     if (bytes.size > 0 || rc == -ENODATA)
         rc = 0;
-    if (rc != -EAGAIN || (!reader->wait && query_waits(&reader->course.awaited->query))) {
+    if (rc != -EAGAIN || (!reader->wait && fetch_request_waits(&reader->fetcher.awaited->fetch))) {
         reader->call->bytes = bytes;
         end_call(reader, rc);
     }
@@ -79,10 +79,10 @@ static void serve_read(struct reader *reader, bool eager)
 
 static void serve_locate(struct reader *reader, bool eager)
 {
-    int rc = course_advance(&reader->course, eager);
+    int rc = fetcher_advance(&reader->fetcher, eager);
     reader->call->id = 0;
     if (rc == 0)
-        course_locate(&reader->course, &reader->call->id, &reader->call->size);
+        fetcher_locate(&reader->fetcher, &reader->call->id, &reader->call->size);
     if (rc != -EAGAIN)
         end_call(reader, rc == -ENODATA ? 0 : rc);
 }
@@ -90,13 +90,13 @@ static void serve_locate(struct reader *reader, bool eager)
 static void serve(struct reader *reader)
 {
     void (*on_ready)(void *context) = reader->on_ready;
-    if (on_ready && course_advance(&reader->course, false) != -EAGAIN) {
+    if (on_ready && fetcher_advance(&reader->fetcher, false) != -EAGAIN) {
         reader->on_ready = NULL;
         on_ready(reader->context);
     }
     if (reader->call && reader->size > 0)
         serve_read(reader, false);
-    else if (reader->call && reader->course.sought)
+    else if (reader->call && reader->fetcher.sought)
         serve_locate(reader, false);
     else if (reader->call)
         serve_seek(reader);
@@ -123,14 +123,14 @@ void reader_seek(struct reader *reader, struct call *call)
 
 void reader_locate(struct reader *reader, struct call *call)
 {
-    assert(reader->course.sought && reader->size == 0);
+    assert(reader->fetcher.sought && reader->size == 0);
     hold_call(reader, call);
     serve_locate(reader, true);
 }
 
 void reader_read(struct reader *reader, size_t size, bool wait, struct call *call)
 {
-    assert(reader->course.sought && size > 0);
+    assert(reader->fetcher.sought && size > 0);
     if (reader->call) {
         call_finish(call, -EBUSY);
         return;
@@ -155,7 +155,7 @@ void reader_skip(struct reader *reader, uint64_t size)
 bool reader_poll(struct reader *reader, void (*on_ready)(void *context), void *context)
 {
     /* A read that waits has first call on whatever comes. */
-    bool ready = !reader->call && course_advance(&reader->course, true) != -EAGAIN;
+    bool ready = !reader->call && fetcher_advance(&reader->fetcher, true) != -EAGAIN;
     reader->on_ready = ready ? NULL : on_ready;
     reader->context = context;
     return ready;
@@ -166,11 +166,11 @@ bool reader_poll(struct reader *reader, void (*on_ready)(void *context), void *c
 int reader_open(struct node *node, const struct reader_options *options, struct reader **out)
 {
     struct local *local = local_find(node, options->partition);
-    if (!local || selection_gone(node->metadata, options->selection))
+    if (!local || file_filter_gone(node->metadata, options->filter))
         return -ESTALE;
 
     struct reader *reader = memory_zeroed(sizeof *reader);
-    course_init(&reader->course, local, options);
+    fetcher_init(&reader->fetcher, local, options);
     DL_APPEND(local->streams.readers, reader);
     local_hold(local);
     *out = reader;
@@ -185,12 +185,12 @@ static void excuse(struct streams *streams, struct reader *reader)
 
 void reader_close(struct reader *reader)
 {
-    struct local *local = reader->course.local;
+    struct local *local = reader->fetcher.local;
     struct call *call = reader->call;
     DL_DELETE(local->streams.readers, reader);
     if (reader->due_prev)
         excuse(&local->streams, reader);
-    course_free(&reader->course);
+    fetcher_free(&reader->fetcher);
     buffer_free(&reader->output);
     free(reader);
     local_release(local);
@@ -204,7 +204,7 @@ void readers_free(struct local *local)
     struct reader *next;
     DL_FOREACH_SAFE(local->streams.readers, reader, next)
         reader_close(reader);
-    vigils_forget(local, ~(nodeset)0);
+    delayed_fetches_forget(local, ~(nodeset)0);
 }
 
 /* They are listed first, because a call that ends may close any reader. */
@@ -212,8 +212,8 @@ static void serve_all(struct streams *streams)
 {
     struct reader *reader;
     DL_FOREACH(streams->readers, reader) {
-        const struct course *course = &reader->course;
-        bool moved = course->failure || (course->awaited && course->awaited->ended);
+        const struct fetcher *fetcher = &reader->fetcher;
+        bool moved = fetcher->failure || (fetcher->awaited && fetcher->awaited->ended);
         if (moved && (reader->call || reader->on_ready) && !reader->due_prev)
             DL_APPEND2(streams->due, reader, due_prev, due_next);
     }
@@ -228,7 +228,7 @@ void readers_fail(struct local *local, const struct problem *problem)
 {
     struct reader *reader;
     DL_FOREACH(local->streams.readers, reader)
-        course_fail(&reader->course, problem);
+        fetcher_fail(&reader->fetcher, problem);
     serve_all(&local->streams);
 }
 
@@ -237,7 +237,7 @@ uint64_t readers_step(struct local *local)
     struct streams *streams = &local->streams;
     streams->stepping = true;
     streams->begun = false;
-    inquiries_step(local);
+    shared_fetches_step(local);
     if (streams->ended) {
         streams->ended = false;
         serve_all(streams);

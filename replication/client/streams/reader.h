@@ -13,7 +13,7 @@ struct reader;
 /* All that it points to is copied. */
 struct reader_options {
     uint32_t partition;
-    struct selection selection;
+    struct file_filter filter;
     struct start start;
     bool follow; /* Else it ends on reaching the HW that reader_seek() finds. */
     const char *path; /* Within the partition, for errors. */

@@ -5,24 +5,24 @@
 #include "replication/node/internal.h"
 #include "replication/partition/leader.h"
 
-static bool same_query(const struct query *left, const struct query *right)
+static bool same_fetch(const struct fetch_request *left, const struct fetch_request *right)
 {
-    return left->kind == right->kind && left->selection.id == right->selection.id &&
-           left->selection.lineage == right->selection.lineage &&
-           left->from.end == right->from.end && left->from.epoch == right->from.epoch;
+    return left->kind == right->kind && left->filter.id == right->filter.id &&
+           left->filter.chain == right->filter.chain && left->from.end == right->from.end &&
+           left->from.epoch == right->from.epoch;
 }
 
 /* A seek must see every commit before it, so it shares nothing. Records stay true, so a follower
  * that comes a moment late can still have those that the others got. But what a cursor selects
  * changes when it is set, or a file is renamed. */
-static bool can_share(const struct inquiry *inquiry, const struct query *query)
+static bool can_share(const struct shared_fetch *shared, const struct fetch_request *fetch)
 {
-    if (query_seeks(query) || query->selection.cursor || inquiry->query.selection.cursor ||
-        !same_query(&inquiry->query, query))
+    if (fetch_request_seeks(fetch) || fetch->filter.cursor || shared->fetch.filter.cursor ||
+        !same_fetch(&shared->fetch, fetch))
         return false;
-    return !inquiry->ended ||
-           (excerpt_count(&inquiry->excerpt) > 0 && !inquiry->outdated &&
-            inquiry->unclean_epoch == inquiry->local->partition.leadership.unclean_epoch);
+    return !shared->ended ||
+           (fetch_result_count(&shared->result) > 0 && !shared->outdated &&
+            shared->unclean_epoch == shared->local->partition.leadership.unclean_epoch);
 }
 
 /* Within a step this would keep the loop from turning, for as long as a walk finds nothing. */
@@ -32,124 +32,124 @@ static void wake(struct local *local)
         local_wake(local);
 }
 
-struct inquiry *inquiry_join(struct local *local, const struct query *query)
+struct shared_fetch *shared_fetch_join(struct local *local, const struct fetch_request *fetch)
 {
     struct streams *streams = &local->streams;
-    struct inquiry *inquiry;
-    DL_FOREACH(streams->inquiries, inquiry) {
-        if (can_share(inquiry, query)) {
-            inquiry->references++;
-            return inquiry;
+    struct shared_fetch *shared;
+    DL_FOREACH(streams->shared_fetches, shared) {
+        if (can_share(shared, fetch)) {
+            shared->references++;
+            return shared;
         }
     }
 
-    inquiry = memory_zeroed(sizeof *inquiry);
-    inquiry->query = *query;
-    inquiry->local = local;
-    inquiry->references = 1;
-    inquiry->unclean_epoch = local->partition.leadership.unclean_epoch;
-    inquiry->gathering = (struct gathering){.query = *query, .hint = streams->hint};
-    DL_PREPEND(streams->inquiries, inquiry);
+    shared = memory_zeroed(sizeof *shared);
+    shared->fetch = *fetch;
+    shared->local = local;
+    shared->references = 1;
+    shared->unclean_epoch = local->partition.leadership.unclean_epoch;
+    shared->local_fetch = (struct local_fetch){.fetch = *fetch, .hint = streams->hint};
+    DL_PREPEND(streams->shared_fetches, shared);
     streams->begun = true;
     wake(local);
-    return inquiry;
+    return shared;
 }
 
-static void stop_asking(struct inquiry *inquiry)
+static void stop_asking(struct shared_fetch *shared)
 {
-    struct request *request = &inquiry->request;
-    if (!inquiry->asking)
+    struct rpc *request = &shared->request;
+    if (!shared->asking)
         return;
 
     /* The leader would hold it until the file's next record, unless that has come already. */
-    if (request->sent_to && excerpt_count(&inquiry->excerpt) == 0) {
+    if (request->sent_to && fetch_result_count(&shared->result) == 0) {
         struct message withdrawal = request->message;
         withdrawal.payload = (struct slice){0};
-        partition_send(&inquiry->local->partition, request->sent_to, &withdrawal);
+        partition_send(&shared->local->partition, request->sent_to, &withdrawal);
     }
-    inquiry->asking = false;
-    request_cancel(request);
+    shared->asking = false;
+    rpc_cancel(request);
 }
 
-void inquiry_leave(struct inquiry *inquiry)
+void shared_fetch_leave(struct shared_fetch *shared)
 {
-    if (--inquiry->references > 0)
+    if (--shared->references > 0)
         return;
-    stop_asking(inquiry);
-    DL_DELETE(inquiry->local->streams.inquiries, inquiry);
-    excerpt_free(&inquiry->excerpt);
-    buffer_free(&inquiry->payload);
-    free(inquiry);
+    stop_asking(shared);
+    DL_DELETE(shared->local->streams.shared_fetches, shared);
+    fetch_result_free(&shared->result);
+    buffer_free(&shared->payload);
+    free(shared);
 }
 
-static void end(struct inquiry *inquiry, int rc)
+static void end(struct shared_fetch *shared, int rc)
 {
-    stop_asking(inquiry);
-    inquiry->ended = inquiry->local->streams.ended = true;
-    inquiry->rc = rc;
-    wake(inquiry->local);
+    stop_asking(shared);
+    shared->ended = shared->local->streams.ended = true;
+    shared->rc = rc;
+    wake(shared->local);
 }
 
 /* Asking the leader */
 
-static void take_excerpt(struct inquiry *inquiry, struct slice payload)
+static void take_fetch_result(struct shared_fetch *shared, struct slice payload)
 {
-    struct log_point *heard = &inquiry->local->streams.heard;
-    int32_t unclean_epoch = inquiry->local->partition.leadership.unclean_epoch;
-    int rc = excerpt_decode(payload, &inquiry->excerpt);
-    if (rc == 0 && (heard->epoch != unclean_epoch || heard->end < inquiry->excerpt.hw))
-        *heard = (struct log_point){unclean_epoch, inquiry->excerpt.hw};
-    end(inquiry, rc < 0 ? -EBADMSG : 0);
+    struct log_point *heard = &shared->local->streams.heard;
+    int32_t unclean_epoch = shared->local->partition.leadership.unclean_epoch;
+    int rc = fetch_result_decode(payload, &shared->result);
+    if (rc == 0 && (heard->epoch != unclean_epoch || heard->end < shared->result.hw))
+        *heard = (struct log_point){unclean_epoch, shared->result.hw};
+    end(shared, rc < 0 ? -EBADMSG : 0);
 }
 
-static void on_reply(struct request *request, const struct message *reply)
+static void on_reply(struct rpc *request, const struct message *reply)
 {
-    struct inquiry *inquiry = CONTAINER_OF(request, struct inquiry, request);
-    inquiry->asking = false;
-    local_wake(inquiry->local);
+    struct shared_fetch *shared = CONTAINER_OF(request, struct shared_fetch, request);
+    shared->asking = false;
+    local_wake(shared->local);
     if (!reply && !request->not_fresh)
-        sight_on_silence(inquiry->local);
+        leader_probe_start(shared->local);
 
-    if (!reply && query_seeks(&inquiry->query))
-        inquiry->unconfirmed = true;
+    if (!reply && fetch_request_seeks(&shared->fetch))
+        shared->unconfirmed = true;
     else if (!reply)
-        end(inquiry, -EIO);
-    else if (inquiry->watching)
-        inquiry->watched = true;
-    else if (reply->reply.verdict == VERDICT_DONE)
-        take_excerpt(inquiry, reply->payload);
+        end(shared, -EIO);
+    else if (shared->watching)
+        shared->watched = true;
+    else if (reply->reply.error == ERROR_NONE)
+        take_fetch_result(shared, reply->payload);
     else
-        end(inquiry, -EBADMSG);
+        end(shared, -EBADMSG);
 }
 
-static void ask(struct inquiry *inquiry, bool has_own)
+static void ask(struct shared_fetch *shared, bool has_own)
 {
-    struct local *local = inquiry->local;
-    struct query query = inquiry->query;
-    inquiry->watching =
-        query_waits(&query) && has_own && !inquiry->watched && partition_in_sync(&local->partition);
-    if (inquiry->watching)
-        query.kind = QUERY_WATCH;
-    inquiry->payload.size = 0;
-    query_encode(&query, &inquiry->payload);
+    struct local *local = shared->local;
+    struct fetch_request fetch = shared->fetch;
+    shared->watching = fetch_request_waits(&fetch) && has_own && !shared->watched &&
+                       partition_in_sync(&local->partition);
+    if (shared->watching)
+        fetch.kind = FETCH_WATCH;
+    shared->payload.size = 0;
+    fetch_request_encode(&fetch, &shared->payload);
 
-    inquiry->asking = true;
-    inquiry->request = reads_request(local, !has_own || !query_seeks(&query));
-    inquiry->request.message.type = MESSAGE_QUERY;
-    inquiry->request.message.payload = buffer_slice(&inquiry->payload);
-    inquiry->request.done = on_reply;
-    if (query_waits(&query))
-        inquiry->request.deadline_ms = inquiry->request.patience_ms = NEVER;
-    request_start(&inquiry->request);
+    shared->asking = true;
+    shared->request = rpc_to_leader(local, !has_own || !fetch_request_seeks(&fetch));
+    shared->request.message.type = MESSAGE_CONSUMER_FETCH;
+    shared->request.message.payload = buffer_slice(&shared->payload);
+    shared->request.done = on_reply;
+    if (fetch_request_waits(&fetch))
+        shared->request.deadline_ms = shared->request.outage_timeout_ms = NEVER;
+    rpc_start(&shared->request);
 }
 
 /* This node's own log */
 
 /* A replica that has not met the leader since an unclean election may hold what was taken back. */
-static bool may_use_own(const struct inquiry *inquiry)
+static bool may_use_own(const struct shared_fetch *shared)
 {
-    const struct partition *partition = &inquiry->local->partition;
-    return partition->log && !inquiry->spoilt &&
+    const struct partition *partition = &shared->local->partition;
+    return partition->log && !shared->spoilt &&
            (partition_in_sync(partition) ||
             epoch_cache_latest(log_epochs(partition->log)) >= partition->leadership.unclean_epoch);
 }
@@ -161,54 +161,54 @@ static bool own_hw_is_fresh(const struct partition *partition)
                              : partition_in_sync(partition) && state->hw == state->leo;
 }
 
-/* As gather(), but -ERANGE if only the leader can answer. */
-static int try_own(struct inquiry *inquiry)
+/* As fetch_local(), but -ERANGE if only the leader can answer. */
+static int try_own(struct shared_fetch *shared)
 {
-    struct partition *partition = &inquiry->local->partition;
-    const struct query *query = &inquiry->query;
-    if (query_seeks(query) && !inquiry->unconfirmed && !own_hw_is_fresh(partition))
+    struct partition *partition = &shared->local->partition;
+    const struct fetch_request *fetch = &shared->fetch;
+    if (fetch_request_seeks(fetch) && !shared->unconfirmed && !own_hw_is_fresh(partition))
         return -ERANGE;
-    if (query->kind == QUERY_READ && query->from.end >= log_state(partition->log)->hw)
+    if (fetch->kind == FETCH_READ && fetch->from.end >= log_state(partition->log)->hw)
         return -ERANGE;
 
-    int rc = gather(partition, &inquiry->gathering, &inquiry->excerpt);
-    inquiry->local->streams.hint = inquiry->gathering.hint;
-    inquiry->spoilt = rc == -EBADMSG;
-    if (rc == 0 && inquiry->excerpt.kind == EXCERPT_TAKEN_BACK) {
-        excerpt_free(&inquiry->excerpt);
+    int rc = fetch_local(partition, &shared->local_fetch, &shared->result);
+    shared->local->streams.hint = shared->local_fetch.hint;
+    shared->spoilt = rc == -EBADMSG;
+    if (rc == 0 && shared->result.kind == FETCH_RESULT_TAKEN_BACK) {
+        fetch_result_free(&shared->result);
         return -ERANGE;
     }
     return rc;
 }
 
-void inquiry_pursue(struct inquiry *inquiry)
+void shared_fetch_pursue(struct shared_fetch *shared)
 {
-    struct local *local = inquiry->local;
-    if (inquiry->ended || pause_catching_up(local->node))
+    struct local *local = shared->local;
+    if (shared->ended || pause_catching_up(local->node))
         return;
-    if (selection_gone(local->node->metadata, inquiry->query.selection)) {
-        end(inquiry, -ESTALE);
+    if (file_filter_gone(local->node->metadata, shared->fetch.filter)) {
+        end(shared, -ESTALE);
         return;
     }
 
     /* An outage costs one wait, not one for each stream. */
-    bool has_own = may_use_own(inquiry);
-    if (has_own && query_seeks(&inquiry->query) && local->sight.unanswered)
-        inquiry->unconfirmed = true;
+    bool has_own = may_use_own(shared);
+    if (has_own && fetch_request_seeks(&shared->fetch) && local->size_cache.unanswered)
+        shared->unconfirmed = true;
 
-    int rc = has_own ? try_own(inquiry) : -ERANGE;
+    int rc = has_own ? try_own(shared) : -ERANGE;
     bool will_be_woken = rc == -EAGAIN || (rc == -ENODATA && local->partition.leader);
     if (rc == 0)
-        end(inquiry, 0);
-    else if (inquiry->unconfirmed && !will_be_woken)
-        end(inquiry, -EIO);
-    else if (!inquiry->asking && !will_be_woken)
-        ask(inquiry, query_seeks(&inquiry->query) ? has_own : rc == -ENODATA);
+        end(shared, 0);
+    else if (shared->unconfirmed && !will_be_woken)
+        end(shared, -EIO);
+    else if (!shared->asking && !will_be_woken)
+        ask(shared, fetch_request_seeks(&shared->fetch) ? has_own : rc == -ENODATA);
 }
 
-void inquiries_step(struct local *local)
+void shared_fetches_step(struct local *local)
 {
-    struct inquiry *inquiry;
-    DL_FOREACH(local->streams.inquiries, inquiry)
-        inquiry_pursue(inquiry);
+    struct shared_fetch *shared;
+    DL_FOREACH(local->streams.shared_fetches, shared)
+        shared_fetch_pursue(shared);
 }

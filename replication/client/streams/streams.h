@@ -2,7 +2,7 @@
  *
  *     reader --.                  .-- gather() from this node's log
  *     reader ---+-- inquiry -----+
- *     reader --'                  '-- MESSAGE_QUERY -- vigil -- gather() from the leader's
+ *     reader --'                  '-- MESSAGE_CONSUMER_FETCH -- vigil -- gather() from the leader's
  *
  * Readers at the same place share one inquiry, and its excerpt. Nothing is read ahead but the next
  * excerpt, so a reader that stops costs two of them and no further work. */
@@ -14,8 +14,8 @@
 struct streams {
     struct reader *readers;
     struct reader *due; /* Those whose inquiry has ended, until their turn in this step. */
-    struct inquiry *inquiries;
-    struct vigil *vigils;
+    struct shared_fetch *shared_fetches;
+    struct delayed_fetch *delayed_fetches;
 
     bool stepping;
     bool begun; /* An inquiry was begun in this step, and waits for the next turn of the loop. */
@@ -35,40 +35,40 @@ uint64_t readers_step(struct local *local);
 
 /* shared_fetch.c: a query, from its asker's side */
 
-struct inquiry {
-    struct query query;
+struct shared_fetch {
+    struct fetch_request fetch;
     bool ended;
     int rc; /* 0, -ESTALE (its file was removed), -EBADMSG, or -EIO (no leader answers). */
-    struct excerpt excerpt;
+    struct fetch_result result;
     bool unconfirmed; /* No leader answered a seek, so this node's own HW stands in. */
     bool outdated; /* A reader has found that a file in the excerpt was removed. */
 
     /* Private. */
-    struct inquiry *prev, *next;
+    struct shared_fetch *prev, *next;
     struct local *local;
     uint32_t references;
     int32_t unclean_epoch; /* The partition's, when it began. */
-    struct gathering gathering;
+    struct local_fetch local_fetch;
     bool spoilt; /* This node's own copy is damaged. */
     bool watching; /* Its last request was for HW alone, */
     bool watched; /* and has been answered. */
     bool asking;
-    struct request request;
+    struct rpc request;
     struct buffer payload;
 };
 
 /* Begins an inquiry, or shares one that gives the same. None of these calls back into a reader. */
-struct inquiry *inquiry_join(struct local *local, const struct query *query);
-void inquiry_leave(struct inquiry *inquiry);
+struct shared_fetch *shared_fetch_join(struct local *local, const struct fetch_request *fetch);
+void shared_fetch_leave(struct shared_fetch *shared);
 
 /* Does what can be done now. */
-void inquiry_pursue(struct inquiry *inquiry);
-void inquiries_step(struct local *local);
+void shared_fetch_pursue(struct shared_fetch *shared);
+void shared_fetches_step(struct local *local);
 
 /* delayed_fetch.c: a query, as the leader holds it until it can be answered */
 
-void vigils_on_query(struct local *local, node_id from, const struct message *message);
+void delayed_fetches_on_request(struct local *local, node_id from, const struct message *message);
 
 /* Drops those of these nodes. */
-void vigils_forget(struct local *local, nodeset nodes);
-uint64_t vigils_step(struct local *local);
+void delayed_fetches_forget(struct local *local, nodeset nodes);
+uint64_t delayed_fetches_step(struct local *local);
