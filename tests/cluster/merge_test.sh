@@ -4,7 +4,7 @@
 # RETENTION_KIB sets the scale.
 # shellcheck source-path=SCRIPTDIR disable=SC2317
 . "$(dirname "$0")/lib.sh"
-cluster 3
+cluster 3 --set flush.ms=1000 # Forty thousand writes, and none of them about durability.
 
 LINE_BYTES=64 ENTRY_BYTES=80
 retention_kib=${RETENTION_KIB:-256}

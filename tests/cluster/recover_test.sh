@@ -12,7 +12,7 @@ crash 3
 must rm -r "$(data_dir 3)"
 launch 3
 check "a wiped node exits" exits 3 1
-check "and prints the command" grep -q "isrfs node replace 3 $T/c MOUNTPOINT" "$T/log.3"
+check "and prints the command" grep -q "isrfs node replace 3 $T/c $T/3" "$T/log.3"
 check "its last replica stands in the way" refused 'last replica.*\(lone\)' \
 	"isrfs node replace 3 $T/c $T/1"
 check "of a removal too" refused 'last replica.*\(lone\)' "isrfs node remove 3 $T/1"

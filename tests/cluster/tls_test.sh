@@ -28,11 +28,11 @@ check "every key is private" same "$(grep -rlZ 'PRIVATE KEY' "$T/c" | xargs -0 s
 bytes() { tr -d ' ' <<<"${*^^}" | basenc --base16 --decode; }
 frame() { printf '%02x000000%s' $((${#1} / 2)) "$1"; }
 # hello VERSION LANE, from a new instance of node 3.
-hello() { frame "$1$2$storage_id$(printf %016x $SRANDOM)0100000000000000"; }
+hello() { frame "$1$2$(printf %016x $SRANDOM)0100000000000000$storage"; }
 hangs_up_on() { bytes "$@" | talk_as "$T/c/3" 1 >/dev/null 2>&1; }
 
-# A node answers a hello of an unknown version with its own, which has its storage id.
-storage_id=$(bytes "$(frame 6300)" | talk_as "$T/c/1" 3 2>/dev/null | od -An -tx1 -j 7 -N 8 | tr -d ' ')
+# A node answers a hello of an unknown version with its own, whose end describes its storage.
+storage=$(bytes "$(frame 6300)" | talk_as "$T/c/1" 3 2>/dev/null | od -An -v -tx1 -j 23 | tr -d ' \n')
 check "an unknown version is refused by name" explained 3 'version 99'
 stop 3
 

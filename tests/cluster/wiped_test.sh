@@ -11,7 +11,9 @@ must rm "$T/c/3/joined" # As in a fresh copy of its directory, so that only its 
 launch 3
 check "the wiped node is told why" within 30 grep -q 'node 3 is refused.*wiped' "$T/log.3"
 check "and exits" exits 3 1
-check "its peers say so too" explained 1 "node 3 is refused.*wiped.*node replace 3 $T/c "
+# It exits at the first peer's word, so the other may never meet it.
+check "the peer that told it says so too" \
+	grep -qE "node 3 is refused.*wiped.*node replace 3 $T/c " "$T"/{1,2}/.cluster/errors
 check "they carry on" append "$T/1/p/f" more
 check "without it" in_sync p 1,2
 
