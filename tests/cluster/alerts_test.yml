@@ -1,6 +1,6 @@
 # For `promtool test rules`, which metrics_test.sh runs. Samples are a minute apart, and the trouble
 # begins after the fifth minute. A copy that is renewed has the time as its mtime.
-rule_files: [../../docs/alerts.yml]
+rule_files: [../../docs/operations/alerts.yml]
 evaluation_interval: 1m
 
 tests:

@@ -7,7 +7,7 @@ anchors() { sed -nE 's/^#+ //p' "$1" | tr 'A-Z ' 'a-z-' | tr -cd 'a-z0-9_\n-'; }
 
 broken_links() {
 	local page link path
-	grep -oP '\]\(\K(?!https?:)[^)]+' README.md docs/*.md | while IFS=: read -r page link; do
+	grep -oP '\]\(\K(?!https?:)[^)]+' ./*.md docs/*.md docs/*/*.md | while IFS=: read -r page link; do
 		path=$(dirname "$page")/${link%%#*}
 		[[ $link != '#'* ]] || path=$page
 		[[ -e $path ]] && { [[ $link != *'#'* ]] || anchors "$path" | grep -qxF "${link#*#}"; } ||
@@ -28,7 +28,7 @@ cat fs/*.c replication/*/*.c replication/*/*/*.c tools/*.c | sed -zE 's/"\s+"//g
 
 check "every link has its page and heading" same "$(broken_links)" ''
 check "every message in errors.md is in the source" \
-	same "$(grep '^|' docs/errors.md | cut -d '|' -f 2 | quoted | sed 's/ \.\.\. /\n/' | absent "$T/source")" ''
+	same "$(grep '^|' docs/reference/errors.md | cut -d '|' -f 2 | quoted | sed 's/ \.\.\. /\n/' | absent "$T/source")" ''
 check "commands.md has a section for each command" \
-	same "$(isrfs --help | awk '/^  [a-z]/ { print "## " $1 }' | absent docs/commands.md)" ''
+	same "$(isrfs --help | awk '/^  [a-z]/ { print "## " $1 }' | absent docs/reference/commands.md)" ''
 finish

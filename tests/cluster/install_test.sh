@@ -85,7 +85,7 @@ check "umount stops the node" unmount
 check "a bad option fails mount(8), with the reason" refused "unknown mount option 'bad'" "mount -t fuse.isrfs -o bad $N $M"
 check "and so does a bad node directory" refused 'isrfs init' "mount -t fuse.isrfs $T/none $M"
 
-sed -n "s|^    \(.* fuse.isrfs .*defaults\)|\1,noatime,noexec|p" "$top/docs/install.md" |
+sed -n "s|^    \(.* fuse.isrfs .*defaults\)|\1,noatime,noexec|p" "$top/docs/operations/install.md" |
 	sed "s|/var/lib/isrfs|$N|g; s|/mnt/isrfs|$M|" >/etc/fstab
 must mkdir "$T/units"
 must quietly /lib/systemd/system-generators/systemd-fstab-generator "$T/units"{,,}

@@ -1,8 +1,7 @@
 #!/bin/bash
-# The procedures of docs/operations.md, with the commands taken from that page.
+# The procedures of docs/operations, with the commands taken from those pages.
 . "$(dirname "$0")/lib.sh"
 . "$(dirname "$0")/pages.sh"
-page=operations.md
 
 # administer NODE HEADING INDEX: as `follow`, in this shell, where systemctl acts on NODE.
 administer() {
@@ -28,16 +27,19 @@ lose_all() {
 
 describe_files() { (cd "$1" && stat -c '%n %a %u %Y' -- */* && cksum -- */*); }
 
+page=operations/setup.md
 must quietly follow 1 'Three hosts' 1
 start 1 2 3
 check "three hosts become healthy, and make a partition" quietly follow 2 'Three hosts' 3
 
+page=operations/upgrades.md
 in_background load writer "$T/3/orders-0/w" w
 for n in 1 2; do
 	must advances w
 	check "node $n is upgraded" administer $n Upgrades 1
 	check "and is in sync when that returns" holds "$T/3/orders-0/.state/isr" 1,2,3
 done
+page=operations/backup.md
 check "the files are backed up while they grow" follow 1 'Backing up the files' 1
 must touch "$T/stop"
 must within 30 test -e "$T/status.load"
@@ -71,9 +73,11 @@ check "which are in sync" within 30 in_sync audit 1,4,5
 lose_all
 must rm -r "$T/c"
 cluster 2
+page=operations/setup.md
 check "a witness is added" quietly follow 1 'A witness' 1
 start 3
 must quietly isrfs health "$T/1" --wait 30s
+page=operations/backup.md
 check "the files are restored to this new cluster" follow 3 'Backing up the files' 2
 check "with their bytes, modes, owners and times" same "$(describe_files "$T/2")" "$files"
 check "and settings" grep -qx delete.enable=false "$T/2/audit/.state/config"
@@ -89,6 +93,7 @@ check "its vote lets two hosts fail over" append "$T/3/orders-0/w" after
 
 start 1
 crash 3
+page=operations/failures.md
 check "a dead host is replaced" quietly follow 1 'A dead host' 1
 start 4
 check "and the cluster heals" quietly follow 1 'A dead host' 2

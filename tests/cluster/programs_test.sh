@@ -1,5 +1,5 @@
 #!/bin/bash
-# Everyday programs, used on a mount as they are on a disk. docs/programs.md has the table.
+# Everyday programs, used on a mount as they are on a disk. docs/guide/programs.md has the table.
 . "$(dirname "$0")/lib.sh"
 cluster 2
 partition p 1,2

@@ -1,8 +1,8 @@
 #!/bin/bash
-# Each recipe of docs/recipes.md, with the commands taken from that page.
+# Each recipe of docs/guide/recipes.md, with the commands taken from that page.
 . "$(dirname "$0")/lib.sh"
 . "$(dirname "$0")/pages.sh"
-page=recipes.md
+page=guide/recipes.md
 cluster 3
 
 # program NAME: makes $T/NAME of the input.
