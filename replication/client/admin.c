@@ -187,7 +187,7 @@ static void on_writable_end(struct wait *wait, int rc)
     const struct local *local = local_find(task->node, task->partition);
     if (local && rc == -ETIMEDOUT) {
         struct problem problem;
-        partition_explain_outage(&local->partition, -EROFS, &problem);
+        producer_explain_outage(&local->producer, -EROFS, &problem);
         task_fail(task, &problem);
     } else {
         call_finish(task_free(task), local ? rc : -ENOENT);
@@ -249,7 +249,7 @@ void node_elect(struct node *node, uint32_t partition, node_id leader, bool uncl
         refusal_explain(REFUSAL_NOT_REPLICA, &problem);
         errors_refuse(local, 0, &problem, call);
     } else if (!leadership->leader && !unclean) {
-        partition_explain_outage(&local->partition, -EROFS, &problem);
+        producer_explain_outage(&local->producer, -EROFS, &problem);
         errors_refuse(local, 0, &problem, call);
     } else if (!leadership->leader) {
         unclean_recovery_force(local, leader, call);

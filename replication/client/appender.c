@@ -32,13 +32,13 @@ struct appender_wait {
     struct buffer bytes; /* For WAIT_ROOM. */
 };
 
-struct appender *appender_open(struct partition *partition, uint64_t chain)
+struct appender *appender_open(struct producer *producer, uint64_t chain)
 {
     struct appender *appender = memory_resize(NULL, sizeof *appender);
     *appender = (struct appender){
-        .partition = partition,
+        .producer = producer,
         .chain = chain,
-        .partial_line = {.partition = partition, .chain = chain},
+        .partial_line = {.producer = producer, .chain = chain},
         .references = 1,
     };
     return appender;
@@ -66,16 +66,16 @@ static void remove_batch(struct producer_batch *batch)
     struct appender *appender = batch->appender;
     DL_DELETE2(appender->batches, batch, earlier, later);
     appender->queued_bytes -= batch->bytes.size;
-    producer_remove(appender->partition, batch);
+    producer_remove(appender->producer, batch);
 }
 
-static struct call *take_wait(struct partition *partition, struct appender_wait **list,
+static struct call *take_wait(struct producer *producer, struct appender_wait **list,
                               struct appender_wait *wait)
 {
     struct call *call = wait->call;
     assert(wait != *list || wait->next || wait->prev == wait);
     DL_DELETE(*list, wait);
-    DL_DELETE2(partition->producer.waits, wait, timed_prev, timed_next);
+    DL_DELETE2(producer->waits, wait, timed_prev, timed_next);
     free(wait);
     return call;
 }
@@ -99,15 +99,16 @@ void appender_on_delivery(struct producer_batch *batch, struct log_point point, 
 
     appender->references++;
     while (appender->waits && wait_over(appender, appender->waits))
-        call_finish(take_wait(appender->partition, &appender->waits, appender->waits), 0);
+        call_finish(take_wait(appender->producer, &appender->waits, appender->waits), 0);
     unreference(appender);
 }
 
 static void report(const struct appender *appender, const struct problem *problem)
 {
-    struct partition *partition = appender->partition;
-    const struct meta_file *file = rotation_chain_live(partition->host->metadata, appender->chain);
-    partition->host->report(partition, file ? file->id : 0, problem);
+    struct producer *producer = appender->producer;
+    const struct meta_file *file =
+        rotation_chain_live(producer->partition->host->metadata, appender->chain);
+    producer->partition->host->report(producer->partition, file ? file->id : 0, problem);
 }
 
 /* Failures */
@@ -141,7 +142,7 @@ static void fail_waits(struct appender *appender, const struct problem *problem)
     appender->waits = NULL;
     while (failed) {
         bool write = failed->kind == WAIT_WRITE;
-        struct call *call = take_wait(appender->partition, &failed, failed);
+        struct call *call = take_wait(appender->producer, &failed, failed);
         if (write)
             call_fail(call, problem);
         else
@@ -233,7 +234,7 @@ static void save_accepted(struct appender *appender, const char *reason)
     }
     unsent.bytes = buffer_slice(&lines);
     if (lines.size > 0)
-        appender->partition->host->save(appender->partition, &unsent);
+        appender->producer->host->save(appender->producer->partition, &unsent);
     buffer_free(&lines);
 }
 
@@ -273,7 +274,7 @@ void appender_set_locked(struct appender *appender, bool locked)
 {
     if (!locked && !appender->fencing_token)
         return;
-    const struct partition_host *host = appender->partition->host;
+    const struct partition_host *host = appender->producer->partition->host;
     const struct meta_node *self = host->metadata->nodes[host->self];
     uint64_t present = self ? self->fencing_token : 0;
     if (appender->fencing_token && appender->fencing_token != present) {
@@ -287,7 +288,7 @@ void appender_set_locked(struct appender *appender, bool locked)
 /* Waiting */
 
 /* Fails a call, and lets the parcels go on without it. */
-static void time_out(struct partition *partition, struct appender_wait *wait)
+static void time_out(struct producer *producer, struct appender_wait *wait)
 {
     struct appender *appender = wait->appender;
     if (wait->kind == WAIT_WRITE) {
@@ -296,9 +297,9 @@ static void time_out(struct partition *partition, struct appender_wait *wait)
         partial_line_fail_write(&appender->partial_line, wait->outline, -ETIMEDOUT);
     }
     struct problem problem;
-    partition_explain_outage(partition, -ETIMEDOUT, &problem);
+    producer_explain_outage(producer, -ETIMEDOUT, &problem);
     report(appender, &problem);
-    call_fail(take_wait(partition, &appender->waits, wait), &problem);
+    call_fail(take_wait(producer, &appender->waits, wait), &problem);
 }
 
 static int explain_interruption(struct problem *problem)
@@ -318,21 +319,21 @@ static void interrupt(struct call *call)
         explain_interruption(&problem);
         appender_withdraw(appender, &problem);
     } else {
-        time_out(appender->partition, wait);
+        time_out(appender->producer, wait);
     }
 }
 
 /* Holds a call on one of the producer's lists. */
 static struct appender_wait *hold(struct appender_wait **list, struct appender_wait wait)
 {
-    struct partition *partition = wait.appender->partition;
-    wait.deadline_ms =
-        partition_now(partition) + partition_setting(partition, SETTING_DELIVERY_TIMEOUT_MS);
+    struct producer *producer = wait.appender->producer;
+    wait.deadline_ms = partition_now(producer->partition) +
+                       partition_setting(producer->partition, SETTING_DELIVERY_TIMEOUT_MS);
     struct appender_wait *held = memory_copy(&wait, sizeof wait);
     DL_APPEND2(*list, held, timed_prev, timed_next);
     wait.call->holder = held;
-    partition->producer.hurry = true;
-    partition->host->wake(partition);
+    producer->hurry = true;
+    producer->partition->host->wake(producer->partition);
     return held;
 }
 
@@ -344,7 +345,7 @@ static void await(struct appender *appender, struct appender_wait wait)
         call_finish(wait.call, 0);
         return;
     }
-    struct appender_wait *held = hold(&appender->partition->producer.waits, wait);
+    struct appender_wait *held = hold(&appender->producer->waits, wait);
     DL_APPEND(appender->waits, held);
     wait.call->interrupt = interrupt;
 }
@@ -353,20 +354,20 @@ static void await(struct appender *appender, struct appender_wait wait)
 
 static bool writes_wait(const struct appender *appender)
 {
-    return partition_setting(appender->partition, SETTING_ACKS) != ACKS_CLOSE;
+    return partition_setting(appender->producer->partition, SETTING_ACKS) != ACKS_CLOSE;
 }
 
 /* Rotation does not split a batch. */
 static size_t linger_bytes_max(const struct appender *appender)
 {
-    uint64_t rotate_bytes = partition_setting(appender->partition, SETTING_ROTATE_BYTES);
+    uint64_t rotate_bytes = partition_setting(appender->producer->partition, SETTING_ROTATE_BYTES);
     return rotate_bytes ? MIN(rotate_bytes / 4, LINGER_BYTES_MAX) : LINGER_BYTES_MAX;
 }
 
 /* The parcel that the next `size` bytes go into. */
 static struct producer_batch *open_batch(struct appender *appender, size_t size, bool one_record)
 {
-    struct partition *partition = appender->partition;
+    struct producer *producer = appender->producer;
     bool lingers = !writes_wait(appender) && !one_record;
     struct producer_batch *last = appender->batches ? newest_batch(appender) : NULL;
     if (lingers && last && last->linger_ms && !last->sequence) {
@@ -384,41 +385,42 @@ static struct producer_batch *open_batch(struct appender *appender, size_t size,
         .fencing_token = appender->fencing_token,
         .kept_size = appender->partial_line.kept.size,
         .one_record = one_record,
-        .await_commit = partition_setting(partition, SETTING_ACKS) != ACKS_LEADER,
+        .await_commit = partition_setting(producer->partition, SETTING_ACKS) != ACKS_LEADER,
         .flush_now = flush_now,
-        .linger_ms =
-            lingers && size < LINGER_BYTES_MAX / 2 ? partition_now(partition) + LINGER_MS : 0,
+        .linger_ms = lingers && size < LINGER_BYTES_MAX / 2
+                         ? partition_now(producer->partition) + LINGER_MS
+                         : 0,
     };
     DL_APPEND2(appender->batches, batch, earlier, later);
-    producer_enqueue(partition, batch);
+    producer_enqueue(producer, batch);
     return batch;
 }
 
 /* Queues the kept-back piece, followed by `bytes`. */
 static void queue(struct appender *appender, struct slice bytes, bool one_record)
 {
-    struct partition *partition = appender->partition;
+    struct producer *producer = appender->producer;
     size_t size = appender->partial_line.kept.size + bytes.size;
     struct producer_batch *batch = open_batch(appender, size, one_record);
-    producer_fill(partition, batch, buffer_slice(&appender->partial_line.kept));
-    producer_fill(partition, batch, bytes);
+    producer_fill(producer, batch, buffer_slice(&appender->partial_line.kept));
+    producer_fill(producer, batch, bytes);
     appender->queued_bytes += size;
     partial_line_clear(&appender->partial_line);
 
     /* Any that are left from before a change of `acks` must stay too, or this would overtake them.
      * The oldest links back to the newest, which is accepted by then. */
     for (; !writes_wait(appender) && !batch->accepted; batch = batch->earlier)
-        producer_accept(partition, batch);
+        producer_accept(producer, batch);
 }
 
 /* Fails if nothing more will ever be appended. */
 static int check_usable(const struct appender *appender, struct problem *problem)
 {
-    const struct partition *partition = appender->partition;
-    if (!rotation_chain_live(partition->host->metadata, appender->chain))
+    const struct producer *producer = appender->producer;
+    if (!rotation_chain_live(producer->partition->host->metadata, appender->chain))
         return appender_explain_removal(problem);
-    if (partition->producer.closed)
-        return producer_admit(partition, problem);
+    if (producer->closed)
+        return producer_admit(producer, problem);
     if (appender->failure == -EIO)
         return appender_explain_lost_lock(problem);
     return appender->failure ? appender_explain_removal(problem) : 0;
@@ -434,7 +436,7 @@ static int explain_unreported(const struct appender *appender, struct problem *p
 static int admit(struct appender *appender, struct slice bytes, struct cut cut,
                  struct problem *problem)
 {
-    const struct partition *partition = appender->partition;
+    const struct producer *producer = appender->producer;
     if (check_usable(appender, problem) < 0)
         return problem->code;
     if (appender->unreported) {
@@ -443,11 +445,11 @@ static int admit(struct appender *appender, struct slice bytes, struct cut cut,
         return problem->code;
     }
     size_t kept = bytes.size - cut.skipped - cut.sent;
-    if (kept && partition->host->partial_line_bytes + kept > NODE_PARTIAL_LINE_BYTES_MAX) {
+    if (kept && producer->host->partial_line_bytes + kept > NODE_PARTIAL_LINE_BYTES_MAX) {
         problem_set(problem, -ENOBUFS, "this node already keeps back 64 MiB of unfinished lines");
         return problem_remedy(problem, "have the writers end their lines, or use framing=write");
     }
-    return kept < bytes.size ? producer_admit(partition, problem) : 0;
+    return kept < bytes.size ? producer_admit(producer, problem) : 0;
 }
 
 static void refuse_write(struct appender *appender, struct slice bytes,
@@ -506,7 +508,7 @@ static void interrupt_blocked(struct call *call)
     struct problem problem;
     explain_interruption(&problem);
     struct appender_wait *wait = call->holder;
-    unblock(&wait->appender->partition->producer, wait, &problem);
+    unblock(wait->appender->producer, wait, &problem);
 }
 
 /* Accepted lines are never dropped, so the queue is bounded only if a write waits outside it. */
@@ -514,7 +516,7 @@ static void block(struct appender *appender, struct slice bytes, struct call *ca
 {
     struct appender_wait wait = {.appender = appender, .call = call, .kind = WAIT_ROOM};
     buffer_append(&wait.bytes, bytes.data, bytes.size);
-    hold(&appender->partition->producer.blocked, wait);
+    hold(&appender->producer->blocked, wait);
     call->interrupt = interrupt_blocked;
     appender->references++;
 }
@@ -522,7 +524,7 @@ static void block(struct appender *appender, struct slice bytes, struct call *ca
 void appender_write(struct appender *appender, uint32_t user, struct slice bytes, struct call *call)
 {
     assert(bytes.size <= WRITE_BYTES_MAX);
-    const struct partition *partition = appender->partition;
+    const struct producer *producer = appender->producer;
     partial_line_begin_write(&appender->partial_line, user, bytes);
     struct cut cut = partial_line_cut(&appender->partial_line, bytes);
 
@@ -530,42 +532,41 @@ void appender_write(struct appender *appender, uint32_t user, struct slice bytes
     if (admit(appender, bytes, cut, &problem) < 0)
         refuse_write(appender, bytes, &problem, call);
     else if (cut.sent && !writes_wait(appender) &&
-             (partition->producer.blocked || producer_crowded(partition)))
+             (producer->blocked || producer_crowded(producer)))
         block(appender, bytes, call);
     else
         take_write(appender, bytes, cut, call);
 }
 
 /* Accepted parcels may wait for days, and no call should wait for them in a known outage. */
-static struct appender_wait *first_hopeless(const struct partition *partition)
+static struct appender_wait *first_hopeless(const struct producer *producer)
 {
-    struct appender_wait *wait = partition->producer.waits;
+    const struct partition *partition = producer->partition;
+    struct appender_wait *wait = producer->waits;
     if (!wait || partition_now(partition) >= wait->deadline_ms)
         return wait;
-    if (!partition->producer.accepted_count ||
-        !(partition->producer.outage || partition->out_of_space))
+    if (!producer->accepted_count || !(producer->outage || partition->out_of_space))
         return NULL;
     while (wait && (wait->kind == WAIT_WRITE || !wait->appender->batches->accepted))
         wait = wait->timed_next;
     return wait;
 }
 
-uint64_t appenders_step(struct partition *partition)
+uint64_t appenders_step(struct producer *producer)
 {
-    struct producer *producer = &partition->producer;
     struct problem problem;
     while (producer->blocked) {
-        if (!producer_crowded(partition) || producer_admit(partition, &problem) < 0) {
+        if (!producer_crowded(producer) || producer_admit(producer, &problem) < 0) {
             unblock(producer, producer->blocked, NULL);
-        } else if (partition_now(partition) >= producer->blocked->deadline_ms) {
-            partition_explain_outage(partition, producer_refusal_code(partition), &problem);
+        } else if (partition_now(producer->partition) >= producer->blocked->deadline_ms) {
+            producer_explain_outage(producer, producer_refusal_code(producer), &problem);
             unblock(producer, producer->blocked, &problem);
         } else {
             break;
         }
     }
-    for (struct appender_wait *wait; (wait = first_hopeless(partition));)
-        time_out(partition, wait);
+    for (struct appender_wait *wait; (wait = first_hopeless(producer));)
+        time_out(producer, wait);
 
     return MIN(producer->blocked ? producer->blocked->deadline_ms : NEVER,
                producer->waits ? producer->waits->deadline_ms : NEVER);
@@ -582,15 +583,15 @@ static int explain_broken_line(int code, struct problem *problem)
 
 static int admit_partial_line(const struct appender *appender, struct problem *problem)
 {
-    const struct partition *partition = appender->partition;
+    const struct producer *producer = appender->producer;
     if (check_usable(appender, problem) < 0)
         return problem->code;
     if (appender->partial_line.failed_code)
         return explain_broken_line(appender->partial_line.failed_code, problem);
 
     /* Under acks=close, write() has accepted these bytes too. */
-    bool accepted = !writes_wait(appender) && !producer_crowded(partition);
-    return accepted ? 0 : producer_admit(partition, problem);
+    bool accepted = !writes_wait(appender) && !producer_crowded(producer);
+    return accepted ? 0 : producer_admit(producer, problem);
 }
 
 static int send_partial_line(struct appender *appender, struct problem *problem)
@@ -608,7 +609,7 @@ static int send_partial_line(struct appender *appender, struct problem *problem)
         return problem->code;
     }
     queue(appender, (struct slice){0},
-          partition_setting(appender->partition, SETTING_FRAMING) == FRAMING_WRITE);
+          partition_setting(appender->producer->partition, SETTING_FRAMING) == FRAMING_WRITE);
     return 0;
 }
 

@@ -8,7 +8,7 @@
 #include "replication/client/producer.h"
 
 struct appender {
-    struct partition *partition;
+    struct producer *producer;
     uint64_t chain; /* It writes to whichever file of this is live. */
     struct partial_line partial_line;
     uint64_t fencing_token; /* The node's, if the last write was made under a lock; or 0. */
@@ -29,7 +29,7 @@ struct appender {
     int unreported; /* One that its writer has not heard. The next write or sync gives it. */
 };
 
-struct appender *appender_open(struct partition *partition, uint64_t chain);
+struct appender *appender_open(struct producer *producer, uint64_t chain);
 
 /* Sends a kept-back piece. The appender goes when its last parcel has. */
 void appender_close(struct appender *appender);
@@ -65,7 +65,7 @@ void appender_fail(struct appender *appender, const struct problem *problem);
 
 /* Queues the blocked writes for which there is room, and fails the calls whose time is up. Returns
  * when the next one's will be. */
-uint64_t appenders_step(struct partition *partition);
+uint64_t appenders_step(struct producer *producer);
 
 /* Whether any parcel that could be withdrawn may be in a log. */
 bool appender_may_be_stored(const struct appender *appender);

@@ -74,7 +74,7 @@ void handle_close(struct handle *handle)
 void handle_write(struct handle *handle, uint32_t user, struct slice bytes, struct call *call)
 {
     if (!handle->appender)
-        handle->appender = appender_open(&handle->local->partition, handle->chain);
+        handle->appender = appender_open(&handle->local->producer, handle->chain);
     appender_write(handle->appender, user, bytes, call);
 }
 

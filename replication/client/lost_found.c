@@ -172,7 +172,7 @@ struct lost_found *lost_found_open(struct node *node)
         .reserve_bytes = node->options.disk_reserve_bytes / 2,
         .job = {.run = write_copies, .done = on_written},
     };
-    node->host.save = save;
+    node->producer_host.save = save;
     return lost_found;
 }
 

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "replication/base/checksum.h"
+#include "replication/client/producer.h"
 #include "replication/partition/partition.h"
 #include "replication/partition/records.h"
 
@@ -34,7 +35,7 @@ struct cut partial_line_cut(const struct partial_line *partial_line, struct slic
 {
     /* Text holds no NUL. In anything else, a byte that looks like a newline ends nothing. */
     if (bytes.size == 0 ||
-        partition_setting(partial_line->partition, SETTING_FRAMING) == FRAMING_WRITE ||
+        partition_setting(partial_line->producer->partition, SETTING_FRAMING) == FRAMING_WRITE ||
         memchr(bytes.data, '\0', bytes.size))
         return (struct cut){.sent = bytes.size, .one_record = true};
 
@@ -84,12 +85,12 @@ void partial_line_keep(struct partial_line *partial_line, struct slice bytes)
     if (bytes.size == 0)
         return;
     buffer_append(&partial_line->kept, bytes.data, bytes.size);
-    partial_line->partition->host->partial_line_bytes += bytes.size;
+    partial_line->producer->host->partial_line_bytes += bytes.size;
 }
 
 void partial_line_clear(struct partial_line *partial_line)
 {
-    partial_line->partition->host->partial_line_bytes -= partial_line->kept.size;
+    partial_line->producer->host->partial_line_bytes -= partial_line->kept.size;
     buffer_free(&partial_line->kept);
 }
 
@@ -98,7 +99,7 @@ static void save(const struct partial_line *partial_line, struct slice bytes, co
     struct unsent unsent = {
         .chain = partial_line->chain, .user = partial_line->user, .reason = reason, .bytes = bytes};
     if (bytes.size > 0)
-        partial_line->partition->host->save(partial_line->partition, &unsent);
+        partial_line->producer->host->save(partial_line->producer->partition, &unsent);
 }
 
 void partial_line_save_broken(const struct partial_line *partial_line, struct slice bytes)

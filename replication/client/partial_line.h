@@ -8,7 +8,7 @@
 
 #include "replication/base/memory.h"
 
-struct partition;
+struct producer;
 
 /* Bytes that write() took and that will not be sent, on their way to lost+found. */
 struct unsent {
@@ -37,7 +37,7 @@ struct write_outline {
 };
 
 struct partial_line {
-    struct partition *partition;
+    struct producer *producer;
     uint64_t chain;
     uint32_t user; /* Who wrote last. */
     struct buffer kept; /* Shorter than PARTIAL_LINE_BYTES_MAX. */

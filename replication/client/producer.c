@@ -12,15 +12,15 @@ enum {
     SMALL_BATCH_BYTES = 4 * KIB,
 };
 
-static void account(struct partition *partition, size_t added, size_t removed)
+static void account(struct producer *producer, size_t added, size_t removed)
 {
-    partition->producer.queued_bytes = partition->producer.queued_bytes + added - removed;
-    partition->host->queued_bytes = partition->host->queued_bytes + added - removed;
+    producer->queued_bytes = producer->queued_bytes + added - removed;
+    producer->host->queued_bytes = producer->host->queued_bytes + added - removed;
 }
 
-void producer_enqueue(struct partition *partition, struct producer_batch *batch)
+void producer_enqueue(struct producer *producer, struct producer_batch *batch)
 {
-    struct producer *producer = &partition->producer;
+    struct partition *partition = producer->partition;
     batch->deadline_ms =
         partition_now(partition) + partition_setting(partition, SETTING_DELIVERY_TIMEOUT_MS);
     batch->queued_ns = partition_host_wall_ns(partition->host);
@@ -31,28 +31,27 @@ void producer_enqueue(struct partition *partition, struct producer_batch *batch)
     DL_APPEND2(producer->timed, batch, timed_prev, timed_next);
     if (!producer->unsent)
         producer->unsent = batch;
-    account(partition, sizeof *batch, 0);
+    account(producer, sizeof *batch, 0);
     partition->host->wake(partition);
 }
 
-void producer_fill(struct partition *partition, struct producer_batch *batch, struct slice bytes)
+void producer_fill(struct producer *producer, struct producer_batch *batch, struct slice bytes)
 {
     assert(!batch->sequence && batch->bytes.size + bytes.size <= BATCH_BYTES_MAX);
     buffer_append(&batch->bytes, bytes.data, bytes.size);
-    account(partition, bytes.size, 0);
+    account(producer, bytes.size, 0);
 }
 
-void producer_accept(struct partition *partition, struct producer_batch *batch)
+void producer_accept(struct producer *producer, struct producer_batch *batch)
 {
     assert(!batch->accepted);
     batch->accepted = true;
-    DL_DELETE2(partition->producer.timed, batch, timed_prev, timed_next);
-    partition->producer.accepted_count++;
+    DL_DELETE2(producer->timed, batch, timed_prev, timed_next);
+    producer->accepted_count++;
 }
 
-void producer_remove(struct partition *partition, struct producer_batch *batch)
+void producer_remove(struct producer *producer, struct producer_batch *batch)
 {
-    struct producer *producer = &partition->producer;
     if (producer->unsent == batch)
         producer->unsent = batch->next;
     if (batch->in_flight || batch->unanswered_sends)
@@ -62,55 +61,57 @@ void producer_remove(struct partition *partition, struct producer_batch *batch)
         producer->accepted_count--;
     else
         DL_DELETE2(producer->timed, batch, timed_prev, timed_next);
-    account(partition, 0, sizeof *batch + batch->bytes.size);
+    account(producer, 0, sizeof *batch + batch->bytes.size);
     buffer_free(&batch->bytes);
     free(batch);
 }
 
-bool producer_crowded(const struct partition *partition)
+bool producer_crowded(const struct producer *producer)
 {
     /* Partitions without a leader may fill the node's share for good. The others must go on. */
-    return partition->producer.queued_bytes > PARTITION_QUEUE_BYTES_MAX ||
-           (partition->producer.queue && partition->host->queued_bytes > NODE_QUEUE_BYTES_MAX);
+    return producer->queued_bytes > PARTITION_QUEUE_BYTES_MAX ||
+           (producer->queue && producer->host->queued_bytes > NODE_QUEUE_BYTES_MAX);
 }
 
-int producer_refusal_code(const struct partition *partition)
+int producer_refusal_code(const struct producer *producer)
 {
-    return partition->out_of_space || partition->producer.refused_full ? -ENOSPC : -EROFS;
+    return producer->partition->out_of_space || producer->refused_full ? -ENOSPC : -EROFS;
 }
 
-int producer_admit(const struct partition *partition, struct problem *problem)
+int producer_explain_outage(const struct producer *producer, int code, struct problem *problem)
 {
-    const struct producer *producer = &partition->producer;
+    return partition_explain_outage(producer->partition, producer->refused_rotating, code, problem);
+}
+
+int producer_admit(const struct producer *producer, struct problem *problem)
+{
     if (producer->closed)
         return problem_set(problem, producer->closed, "%s",
                            producer->closed == -ESTALE ? "the partition was removed"
                                                        : "this node is stopping");
-    if (producer->outage || partition->out_of_space)
-        return partition_explain_outage(partition, producer_refusal_code(partition), problem);
+    if (producer->outage || producer->partition->out_of_space)
+        return producer_explain_outage(producer, producer_refusal_code(producer), problem);
     return 0;
 }
 
-static void on_refusal(struct partition *partition, enum error_code error)
+static void on_refusal(struct producer *producer, enum error_code error)
 {
-    struct producer *producer = &partition->producer;
     producer->refused_full = error == ERROR_FULL;
     producer->unsent = producer->queue;
-    backoff_refused(&producer->backoff, partition_now(partition));
+    backoff_refused(&producer->backoff, partition_now(producer->partition));
 }
 
-static void on_success(struct partition *partition)
+static void on_success(struct producer *producer)
 {
-    struct producer *producer = &partition->producer;
     if (producer->outage)
-        producer->hope_ms = partition_now(partition);
+        producer->hope_ms = partition_now(producer->partition);
     producer->outage = producer->refused_full = producer->refused_rotating = false;
     producer->backoff = (struct backoff){0};
 }
 
-void producer_on_reply(struct partition *partition, node_id from, const struct message *message)
+void producer_on_reply(struct producer *producer, node_id from, const struct message *message)
 {
-    struct producer *producer = &partition->producer;
+    struct partition *partition = producer->partition;
     const struct produce_message *reply = &message->produce;
     if (reply->incarnation != partition->host->incarnation)
         return;
@@ -132,7 +133,7 @@ void producer_on_reply(struct partition *partition, node_id from, const struct m
         batch->in_flight = false;
 
     if (reply->error == ERROR_NONE) {
-        on_success(partition);
+        on_success(producer);
         if (batch)
             producer->delivered_ms = partition_now(partition);
         if (batch && batch->await_commit)
@@ -157,13 +158,12 @@ void producer_on_reply(struct partition *partition, node_id from, const struct m
         /* Those behind it are refused only for being out of turn. */
         if (batch == producer->queue)
             producer->refused_rotating = reply->error == ERROR_ROTATING;
-        on_refusal(partition, reply->error);
+        on_refusal(producer, reply->error);
     }
 }
 
-void producer_lose_leader(struct partition *partition)
+void producer_lose_leader(struct producer *producer)
 {
-    struct producer *producer = &partition->producer;
     struct producer_batch *batch;
     DL_FOREACH(producer->queue, batch) {
         batch->unanswered_sends += batch->in_flight;
@@ -174,15 +174,15 @@ void producer_lose_leader(struct partition *partition)
     producer->probing = producer->refused_full = producer->refused_rotating = false;
 }
 
-void producer_clear_outage(struct partition *partition)
+void producer_clear_outage(struct producer *producer)
 {
-    if (partition_writable(partition))
-        on_success(partition);
+    if (partition_writable(producer->partition))
+        on_success(producer);
 }
 
-static void send_batch(struct partition *partition, struct producer_batch *batch)
+static void send_batch(struct producer *producer, struct producer_batch *batch)
 {
-    struct producer *producer = &partition->producer;
+    struct partition *partition = producer->partition;
     if (!batch->sequence)
         batch->sequence = ++producer->last_sequence;
     batch->in_flight = true;
@@ -209,35 +209,37 @@ static void send_batch(struct partition *partition, struct producer_batch *batch
 
 /* A parcel that is sure to be refused stays here, where its failure is sure too. One in doubt goes,
  * since the leader may know it for a duplicate. */
-static bool worth_sending(const struct partition *partition, const struct producer_batch *batch)
+static bool worth_sending(const struct producer *producer, const struct producer_batch *batch)
 {
+    const struct partition *partition = producer->partition;
     bool below_min_isr = nodeset_count(partition->leadership.isr) < partition->min_isr;
     return batch->unanswered_sends ||
            !(partition->out_of_space || (batch->await_commit && below_min_isr));
 }
 
-static uint64_t send_batches(struct partition *partition, uint64_t now_ms)
+static uint64_t send_batches(struct producer *producer, uint64_t now_ms)
 {
-    struct producer *producer = &partition->producer;
+    struct partition *partition = producer->partition;
     for (; producer->unsent; producer->unsent = producer->unsent->next) {
         struct producer_batch *batch = producer->unsent;
         if (batch->in_flight)
             continue;
-        if (!worth_sending(partition, batch))
+        if (!worth_sending(producer, batch))
             return NEVER;
         if (now_ms < batch->linger_ms && !producer->hurry)
             return batch->linger_ms;
         bool lone = batch == producer->queue && batch->bytes.size <= SMALL_BATCH_BYTES;
         if (!lone && partition->host->congested(partition, partition->leadership.leader))
             return NEVER;
-        send_batch(partition, batch);
+        send_batch(producer, batch);
     }
     producer->hurry = false;
     return NEVER;
 }
 
-static void send_probe(struct partition *partition)
+static void send_probe(struct producer *producer)
 {
+    struct partition *partition = producer->partition;
     struct message message = {
         .type = MESSAGE_PRODUCE,
         .epoch = partition->leadership.leader_epoch,
@@ -247,62 +249,60 @@ static void send_probe(struct partition *partition)
                 .await_commit = partition_setting(partition, SETTING_ACKS) != ACKS_LEADER,
             },
     };
-    partition->producer.probing = true;
+    producer->probing = true;
     partition_send(partition, partition->leadership.leader, &message);
 }
 
-static void give_up(struct partition *partition, struct appender *appender)
+static void give_up(struct producer *producer, struct appender *appender)
 {
     struct problem problem;
-    int code = appender_may_be_stored(appender) ? -ETIMEDOUT : producer_refusal_code(partition);
-    partition_explain_outage(partition, code, &problem);
+    int code = appender_may_be_stored(appender) ? -ETIMEDOUT : producer_refusal_code(producer);
+    producer_explain_outage(producer, code, &problem);
     appender_withdraw(appender, &problem);
 }
 
 /* Failing a parcel ends calls, which may queue or fail others: each round looks afresh. */
-static struct producer_batch *first_hopeless(const struct partition *partition, uint64_t now_ms)
+static struct producer_batch *first_hopeless(const struct producer *producer, uint64_t now_ms)
 {
-    struct producer_batch *batch = partition->producer.timed;
+    struct producer_batch *batch = producer->timed;
     if (!batch || now_ms >= batch->deadline_ms)
         return batch;
-    if (!partition->out_of_space)
+    if (!producer->partition->out_of_space)
         return NULL;
     while (batch && appender_may_be_stored(batch->appender))
         batch = batch->timed_next;
     return batch;
 }
 
-uint64_t producer_outage_timeout(const struct partition *partition, uint64_t since_ms)
+uint64_t producer_outage_timeout(const struct producer *producer, uint64_t since_ms)
 {
-    const struct producer *producer = &partition->producer;
-    uint64_t timeout_ms = partition_setting(partition, SETTING_DELIVERY_TIMEOUT_MS);
+    uint64_t timeout_ms = partition_setting(producer->partition, SETTING_DELIVERY_TIMEOUT_MS);
     return producer->accepted_count ? MAX(producer->delivered_ms, since_ms) + timeout_ms : 0;
 }
 
 /* When accepted parcels that do not move will amount to an outage. */
-static uint64_t outage_due_ms(const struct partition *partition)
+static uint64_t outage_due_ms(const struct producer *producer)
 {
-    const struct producer *producer = &partition->producer;
     return producer->accepted_count && !producer->outage
-               ? producer_outage_timeout(partition, producer->hope_ms)
+               ? producer_outage_timeout(producer, producer->hope_ms)
                : NEVER;
 }
 
-uint64_t producer_step(struct partition *partition)
+uint64_t producer_step(struct producer *producer)
 {
-    struct producer *producer = &partition->producer;
+    struct partition *partition = producer->partition;
     if (!producer->queue && !producer->outage && !producer->blocked)
         return NEVER;
 
     uint64_t now_ms = partition_now(partition);
-    for (struct producer_batch *batch; (batch = first_hopeless(partition, now_ms));) {
+    for (struct producer_batch *batch; (batch = first_hopeless(producer, now_ms));) {
         producer->outage |= now_ms >= batch->deadline_ms;
-        give_up(partition, batch->appender);
+        give_up(producer, batch->appender);
     }
 
-    producer->outage |= now_ms >= outage_due_ms(partition);
-    uint64_t deadline = appenders_step(partition);
-    deadline = MIN(deadline, outage_due_ms(partition));
+    producer->outage |= now_ms >= outage_due_ms(producer);
+    uint64_t deadline = appenders_step(producer);
+    deadline = MIN(deadline, outage_due_ms(producer));
     if (producer->timed)
         deadline = MIN(deadline, producer->timed->deadline_ms);
 
@@ -313,16 +313,16 @@ uint64_t producer_step(struct partition *partition)
         return MIN(deadline, producer->backoff.until_ms);
 
     if (producer->outage && !producer->probing && partition_writable(partition))
-        send_probe(partition);
-    uint64_t lingering = send_batches(partition, now_ms);
+        send_probe(producer);
+    uint64_t lingering = send_batches(producer, now_ms);
     return MIN(deadline, lingering);
 }
 
-void producer_close(struct partition *partition, const struct problem *problem)
+void producer_close(struct producer *producer, const struct problem *problem)
 {
-    partition->producer.closed = problem->code;
-    partition->producer.outage = false;
-    while (partition->producer.queue)
-        appender_fail(partition->producer.queue->appender, problem);
-    appenders_step(partition);
+    producer->closed = problem->code;
+    producer->outage = false;
+    while (producer->queue)
+        appender_fail(producer->queue->appender, problem);
+    appenders_step(producer);
 }

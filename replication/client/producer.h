@@ -10,6 +10,16 @@
 struct appender;
 struct appender_wait;
 struct partition;
+struct unsent;
+
+/* What the producers of one mount share. */
+struct producer_host {
+    size_t queued_bytes;
+    size_t partial_line_bytes;
+
+    /* Keeps in lost+found what write() took and that will not be sent. */
+    void (*save)(struct partition *partition, const struct unsent *unsent);
+};
 
 /* A batch on its way. */
 struct producer_batch {
@@ -37,6 +47,9 @@ struct producer_batch {
 };
 
 struct producer {
+    struct partition *partition;
+    struct producer_host *host;
+
     struct producer_batch *queue; /* In order of sequence, then of arrival. */
     struct producer_batch *unsent; /* All before this one are in flight. NULL if all are. */
     struct producer_batch *timed; /* Those that are not accepted, in order of arrival. */
@@ -66,39 +79,42 @@ struct producer {
 };
 
 /* Takes over an empty parcel. */
-void producer_enqueue(struct partition *partition, struct producer_batch *batch);
+void producer_enqueue(struct producer *producer, struct producer_batch *batch);
 
 /* Adds bytes to a parcel that has not been sent. */
-void producer_fill(struct partition *partition, struct producer_batch *batch, struct slice bytes);
+void producer_fill(struct producer *producer, struct producer_batch *batch, struct slice bytes);
 
 /* From now on the parcel waits for a leader however long that takes. */
-void producer_accept(struct partition *partition, struct producer_batch *batch);
+void producer_accept(struct producer *producer, struct producer_batch *batch);
 
 /* Frees a parcel, sent or not. */
-void producer_remove(struct partition *partition, struct producer_batch *batch);
+void producer_remove(struct producer *producer, struct producer_batch *batch);
 
 /* Whether writers that do not wait for their parcels must wait all the same. */
-bool producer_crowded(const struct partition *partition);
+bool producer_crowded(const struct producer *producer);
 
 /* The errno for a write of which nothing can be in any log. */
-int producer_refusal_code(const struct partition *partition);
+int producer_refusal_code(const struct producer *producer);
+
+/* Says why the partition takes no writes, as far as this node can tell, and returns `code`. */
+int producer_explain_outage(const struct producer *producer, int code, struct problem *problem);
 
 /* Returns 0 if a new write may be queued; otherwise says why it fails at once. */
-int producer_admit(const struct partition *partition, struct problem *problem);
+int producer_admit(const struct producer *producer, struct problem *problem);
 
-void producer_on_reply(struct partition *partition, node_id from, const struct message *message);
+void producer_on_reply(struct producer *producer, node_id from, const struct message *message);
 
 /* The leader has changed, or the link to it has. */
-void producer_lose_leader(struct partition *partition);
+void producer_lose_leader(struct producer *producer);
 
 /* Something has changed that may have ended an outage. */
-void producer_clear_outage(struct partition *partition);
+void producer_clear_outage(struct producer *producer);
 
 /* For a node that has been stopping since `since_ms`: when the accepted parcels will have made no
  * progress for delivery.timeout.ms. 0 if there are none. */
-uint64_t producer_outage_timeout(const struct partition *partition, uint64_t since_ms);
+uint64_t producer_outage_timeout(const struct producer *producer, uint64_t since_ms);
 
-uint64_t producer_step(struct partition *partition);
+uint64_t producer_step(struct producer *producer);
 
 /* Fails every call, now and later. Accepted parcels go to lost+found. */
-void producer_close(struct partition *partition, const struct problem *problem);
+void producer_close(struct producer *producer, const struct problem *problem);

@@ -79,7 +79,7 @@ static void fail_lacking(struct read *read)
         problem_remedy(&problem, "bring back the other replicas; the rest of the file can be read");
     } else {
         struct problem outage;
-        partition_explain_outage(&read->local->partition, -EIO, &outage);
+        producer_explain_outage(&read->local->producer, -EIO, &outage);
         problem_set(&problem, -EIO, "this node %s, and %s",
                     read->local->replica ? "lacks some of the file" : "holds no replica",
                     outage.cause);

@@ -56,7 +56,7 @@ static void fail_unanswered(struct sync *sync)
     else if (local->removed)
         appender_explain_removal(&problem);
     else
-        partition_explain_outage(&local->partition, -ETIMEDOUT, &problem);
+        producer_explain_outage(&local->producer, -ETIMEDOUT, &problem);
     fail(sync, &problem);
 }
 
@@ -87,7 +87,7 @@ static void on_flushed(struct call *flush, int rc)
         fail_lost(sync);
         return;
     }
-    if (local->partition.producer.outage) {
+    if (local->producer.outage) {
         fail_unanswered(sync);
         return;
     }

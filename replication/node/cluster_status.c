@@ -83,7 +83,7 @@ struct node_figures node_figures(const struct node *node)
         .disk_full = node->host.disk_full,
         .disk_reserve_bytes = node->options.disk_reserve_bytes,
         .stored_bytes = node->host.stored_bytes,
-        .queued_bytes = node->host.queued_bytes,
+        .queued_bytes = node->producer_host.queued_bytes,
         .error_count = node->errors.count,
         .stats = &node->host.stats,
     };

@@ -114,6 +114,7 @@ struct errors {
 
 struct node {
     struct partition_host host;
+    struct producer_host producer_host;
     struct node_options options; /* Its pointers to strings and the cluster are not kept. */
     uint32_t founder_count;
     int64_t founded_ns;

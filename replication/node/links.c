@@ -68,6 +68,11 @@ static bool dispatch(struct node *node, node_id from, const struct message *mess
             append_watch_on_message(local, from, message);
         return true;
     }
+    if (local && message->type == MESSAGE_PRODUCED) {
+        producer_on_reply(&local->producer, from, message);
+        local_wake(local);
+        return true;
+    }
     if (!local)
         leader_refuse(&node->host, from, message, ERROR_RETRY);
     else if (message->type == MESSAGE_CONSUMER_FETCH)
@@ -198,6 +203,11 @@ static void on_data_link(struct node *node, node_id id, bool up)
     rpcs_on_link(node, id);
     for (struct local *local = node->locals; local; local = local->hh.next) {
         partition_on_link(&local->partition, id);
+        if (local->partition.leadership.leader == id) {
+            producer_lose_leader(&local->producer);
+            if (nodeset_has(node->host.linked, id))
+                producer_clear_outage(&local->producer);
+        }
         delayed_fetches_forget(local, nodeset_of(id));
         append_watch_on_link(local, id);
         if (up && local->partition.leadership.leader == id)

@@ -26,6 +26,8 @@ static struct local *create(struct node *node, const struct meta_partition *meta
 {
     struct local *local = memory_zeroed(sizeof *local);
     partition_init(&local->partition, &node->host, meta->id);
+    local->producer =
+        (struct producer){.partition = &local->partition, .host = &node->producer_host};
     local->node = node;
     local->name = memory_string(meta->name);
     local->deadline_ms = NEVER;
@@ -33,7 +35,7 @@ static struct local *create(struct node *node, const struct meta_partition *meta
     local->replica_log.expected = meta->created_index <= node->storage.applied &&
                                   leadership_slot(&meta->leadership, node->host.self) >= 0;
     if (node->phase != PHASE_RUNNING)
-        local->partition.producer.closed = -ENOTCONN;
+        local->producer.closed = -ENOTCONN;
     HASH_ADD(hh, node->locals, partition.id, sizeof local->partition.id, local);
     return local;
 }
@@ -55,7 +57,9 @@ void local_sync(struct node *node, const struct meta_partition *meta)
 
     const struct leadership *old = &local->partition.leadership;
     const struct leadership *now = &meta->leadership;
-    if (now->leader != old->leader || now->leader_epoch != old->leader_epoch) {
+    bool new_leader = now->leader != old->leader || now->leader_epoch != old->leader_epoch;
+    bool changed = now->version != old->version;
+    if (new_leader) {
         local->leader_since_ms = node_now(node);
         leader_probe_cancel(local);
     }
@@ -64,10 +68,14 @@ void local_sync(struct node *node, const struct meta_partition *meta)
         size_cache_on_recovery(local);
         handles_review(local);
     }
-    if (now->version != old->version)
+    if (changed)
         local->recovery_due_ms = 0;
     tell_of_change(local, now);
     partition_update(&local->partition, meta);
+    if (new_leader)
+        producer_lose_leader(&local->producer);
+    if (changed)
+        producer_clear_outage(&local->producer);
     replica_assignment_review(local);
 }
 
@@ -77,7 +85,8 @@ void local_remove(struct local *local)
     problem_set(&problem, -ESTALE, "the partition was removed");
     local->removed = true;
     local_wake(local);
-    partition_close(&local->partition, &problem);
+    partition_close(&local->partition);
+    producer_close(&local->producer, &problem);
     readers_fail(local, &problem);
     replica_log_rest(local);
     repair_forget(local);
@@ -165,7 +174,7 @@ static uint64_t report_outage(struct local *local)
         return due_ms;
 
     struct problem problem;
-    partition_explain_outage(&local->partition, -EROFS, &problem);
+    producer_explain_outage(&local->producer, -EROFS, &problem);
     errors_report(local, 0, &problem);
     local->outage_reported_version = leadership->version;
     return NEVER;
@@ -178,7 +187,9 @@ static uint64_t step_protocol(struct local *local)
                                            replica_log_sound(local) && !repair_pending(local));
     local->partition.damaged = local->repair_tasks;
     local->congested = false;
-    uint64_t deadline = partition_step(&local->partition);
+    uint64_t producing = producer_step(&local->producer);
+    uint64_t replicating = partition_step(&local->partition);
+    uint64_t deadline = MIN(producing, replicating);
     size_cache_step(local);
     append_watch_notice(local);
     return local->congested ? MIN(deadline, node_now(node) + CONGESTION_RECHECK_MS) : deadline;

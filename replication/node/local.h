@@ -3,6 +3,7 @@
 #pragma once
 
 #include "replication/client/inotify/append_watch.h"
+#include "replication/client/producer.h"
 #include "replication/client/streams/streams.h"
 #include "replication/partition/partition.h"
 #include "replication/partition/status.h"
@@ -58,6 +59,7 @@ enum leftover { LEFTOVER_NONE, LEFTOVER_FOUND, LEFTOVER_KEPT };
 
 struct local {
     struct partition partition;
+    struct producer producer;
     struct node *node;
     char *name;
     bool replica;

@@ -155,7 +155,8 @@ static void end_calls(struct node *node)
     struct problem problem;
     errors_explain_stop(&problem);
     for (struct local *local = node->locals; local; local = local->hh.next) {
-        partition_close(&local->partition, &problem);
+        partition_close(&local->partition);
+        producer_close(&local->producer, &problem);
         readers_fail(local, &problem);
     }
     locks_end_calls(node);

@@ -33,8 +33,8 @@ static void begin_delivering(struct node *node)
 {
     for (struct local *local = node->locals; local; local = local->hh.next) {
         if (!local->removed)
-            local->partition.producer.closed = -ENOTCONN;
-        if (local->partition.producer.blocked)
+            local->producer.closed = -ENOTCONN;
+        if (local->producer.blocked)
             local_wake(local);
     }
     if (!alone(node))
@@ -47,7 +47,7 @@ static bool delivered(const struct node *node)
     bool retired = alone(node) || !has_majority(node) ||
                    (node->controller && node->controller != node->host.self) ||
                    node_now(node) >= node->phase_ms + RETIRE_MS_MAX;
-    return retired && node->host.queued_bytes == 0;
+    return retired && node->producer_host.queued_bytes == 0;
 }
 
 /* Lines that acks=close has accepted get as long as they make progress. */
@@ -55,7 +55,7 @@ static uint64_t delivery_limit_ms(const struct node *node)
 {
     uint64_t limit_ms = 0;
     for (const struct local *local = node->locals; local; local = local->hh.next)
-        limit_ms = MAX(limit_ms, producer_outage_timeout(&local->partition, node->phase_ms));
+        limit_ms = MAX(limit_ms, producer_outage_timeout(&local->producer, node->phase_ms));
     return limit_ms;
 }
 
@@ -66,7 +66,7 @@ void shutdown_end_writers(struct node *node)
     for (struct local *local = node->locals; local; local = local->hh.next) {
         if (local->removed)
             continue;
-        producer_close(&local->partition, &problem);
+        producer_close(&local->producer, &problem);
         struct handle *handle;
         DL_FOREACH(local->handles, handle) {
             if (handle_unsent(handle).partial_line_bytes)

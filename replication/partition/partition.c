@@ -66,10 +66,6 @@ void partition_update(struct partition *partition, const struct meta_partition *
     partition->min_isr = metadata_min_isr(meta);
     partition->out_of_space = metadata_out_of_space(partition->host->metadata, meta);
 
-    if (new_leader)
-        producer_lose_leader(partition);
-    if (changed)
-        producer_clear_outage(partition);
     review_roles(partition);
 }
 
@@ -84,11 +80,10 @@ void partition_serve(struct partition *partition, bool serving)
     review_roles(partition);
 }
 
-void partition_close(struct partition *partition, const struct problem *problem)
+void partition_close(struct partition *partition)
 {
     partition->serving = false;
     stop_roles(partition);
-    producer_close(partition, problem);
 }
 
 void partition_on_message(struct partition *partition, node_id from, const struct message *message)
@@ -98,9 +93,6 @@ void partition_on_message(struct partition *partition, node_id from, const struc
     case MESSAGE_STREAM_END:
     case MESSAGE_APPEND:
         follower_on_message(partition, from, message);
-        break;
-    case MESSAGE_PRODUCED:
-        producer_on_reply(partition, from, message);
         break;
     default:
         if (partition->leader && message->epoch == partition->leadership.leader_epoch)
@@ -119,21 +111,14 @@ void partition_on_link(struct partition *partition, node_id peer)
         return;
 
     follower_reset(&partition->follower);
-    producer_lose_leader(partition);
-    if (nodeset_has(partition->host->linked, peer))
-        producer_clear_outage(partition);
     partition->host->wake(partition);
 }
 
 uint64_t partition_step(struct partition *partition)
 {
-    uint64_t producing = producer_step(partition);
-    uint64_t replicating = NEVER;
     if (partition->leader)
-        replicating = leader_step(partition->leader);
-    else if (partition->serving)
-        replicating = follower_step(partition);
-    return MIN(producing, replicating);
+        return leader_step(partition->leader);
+    return partition->serving ? follower_step(partition) : NEVER;
 }
 
 bool partition_in_sync(const struct partition *partition)
@@ -170,7 +155,8 @@ static int explain_no_leader(const struct partition *partition, int code, struct
                                    "'isrfs elect --unclean'");
 }
 
-int partition_explain_outage(const struct partition *partition, int code, struct problem *problem)
+int partition_explain_outage(const struct partition *partition, bool rotating, int code,
+                             struct problem *problem)
 {
     const struct leadership *leadership = &partition->leadership;
     const struct partition_host *host = partition->host;
@@ -195,7 +181,7 @@ int partition_explain_outage(const struct partition *partition, int code, struct
         return problem_remedy(problem, "bring back node %s, or lower min.insync.replicas",
                               text_nodes(replicas & ~leadership->isr).text);
     }
-    if (partition->producer.refused_rotating) {
+    if (rotating) {
         problem_set(problem, code, "the leader, node %u, waits until a controller ends a rotation",
                     leadership->leader);
         return problem_remedy(problem, "bring back a majority of the voters in .cluster/nodes");

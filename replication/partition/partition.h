@@ -1,4 +1,4 @@
-/* One partition on one node: its producer and, with a replica, its leader or follower.
+/* One partition on one node: its leadership and, with a replica, its leader or follower.
  *
  * Messages and changes of metadata go in and are only recorded. partition_step() then does whatever
  * has become due, so a burst of events costs one acknowledgement and one move of HW. All effects go
@@ -7,14 +7,12 @@
 
 #include "replication/base/call.h"
 #include "replication/base/cluster_clock.h"
-#include "replication/client/producer.h"
 #include "replication/log/log.h"
 #include "replication/metadata/command.h"
 #include "replication/partition/follower.h"
 #include "replication/partition/stats.h"
 
 struct partition;
-struct unsent;
 
 /* The node, as its partitions see it. None of these functions calls back into a partition, except
  * that a MESSAGE_PRODUCE to this very node is delivered at once. */
@@ -34,8 +32,6 @@ struct partition_host {
     /* Totals that the partitions keep. */
     uint64_t stored_bytes;
     uint64_t stored_inodes; /* At most this many were taken by appends. */
-    size_t queued_bytes;
-    size_t partial_line_bytes;
     struct node_stats stats;
 
     void (*send)(struct partition_host *host, node_id peer, struct message *message);
@@ -58,7 +54,6 @@ struct partition_host {
 
     /* `file` may be 0. */
     void (*report)(struct partition *partition, uint64_t file, const struct problem *problem);
-    void (*save)(struct partition *partition, const struct unsent *unsent);
     void (*on_damage)(struct partition *partition, const struct damage *damage);
     void (*on_committed_cut)(struct partition *partition);
 };
@@ -80,7 +75,6 @@ struct partition {
     struct leader *leader; /* NULL unless this node leads. */
     int32_t led_epoch; /* The last that it led: no epoch is ever resumed. */
     struct follower follower;
-    struct producer producer;
     struct partition_stats stats;
 };
 
@@ -92,10 +86,10 @@ void partition_update(struct partition *partition, const struct meta_partition *
 /* Starts or stops the replica's part in the protocol. Stop it before closing the log. */
 void partition_serve(struct partition *partition, bool serving);
 
-/* Stops for good, and fails every queued write with `problem`. */
-void partition_close(struct partition *partition, const struct problem *problem);
+/* Stops for good. */
+void partition_close(struct partition *partition);
 
-/* Takes the messages of streams and producers, and MESSAGE_SYNC. */
+/* Takes the messages between leaders and followers, MESSAGE_PRODUCE and MESSAGE_SYNC. */
 void partition_on_message(struct partition *partition, node_id from, const struct message *message);
 
 /* The data lane to a peer went up or down: nothing that was sent before will be answered. */
@@ -110,8 +104,10 @@ bool partition_in_sync(const struct partition *partition);
 /* Whether the metadata lets a write succeed, under the partition's `acks`. */
 bool partition_writable(const struct partition *partition);
 
-/* Says why the partition takes no writes, as far as this node can tell, and returns `code`. */
-int partition_explain_outage(const struct partition *partition, int code, struct problem *problem);
+/* Says why the partition takes no writes, as far as this node can tell, and returns `code`.
+ * `rotating` is whether the leader last refused a write because of a rotation. */
+int partition_explain_outage(const struct partition *partition, bool rotating, int code,
+                             struct problem *problem);
 
 static inline uint64_t partition_host_now(const struct partition_host *host)
 {

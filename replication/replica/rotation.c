@@ -15,7 +15,7 @@ static int find_obstacle(const struct local *local, struct problem *problem)
     if (local->node->metadata->next_file_id > FILE_ID_MAX)
         return refusal_explain(REFUSAL_ID_LIMIT, problem);
     if (nodeset_count(partition->leadership.isr) < partition->min_isr)
-        return partition_explain_outage(partition, -EROFS, problem);
+        return partition_explain_outage(partition, false, -EROFS, problem);
     if (peers_in_touch(local->node))
         return 0;
     problem_set(problem, -EROFS, "no controller answers");

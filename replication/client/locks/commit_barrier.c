@@ -15,7 +15,7 @@ static void on_reply(struct rpc *request, const struct message *reply)
 static bool delivered(const struct wait *wait)
 {
     const struct commit_barrier *barrier = CONTAINER_OF(wait, const struct commit_barrier, wait);
-    const struct producer_batch *oldest = barrier->local->partition.producer.queue;
+    const struct producer_batch *oldest = barrier->local->producer.queue;
     return !oldest || oldest->serial > barrier->serial;
 }
 
@@ -30,7 +30,7 @@ static void on_delivered(struct wait *wait, int rc)
 {
     struct commit_barrier *barrier = CONTAINER_OF(wait, struct commit_barrier, wait);
     struct local *local = barrier->local;
-    const struct producer *producer = &local->partition.producer;
+    const struct producer *producer = &local->producer;
     if (rc == 0 && must_ask_leader(producer)) {
         barrier->request = (struct rpc){
             .local = local,
@@ -53,7 +53,7 @@ bool commit_barrier_start(struct commit_barrier *barrier, struct node *node, uin
     if (!local)
         return false;
 
-    const struct producer *producer = &local->partition.producer;
+    const struct producer *producer = &local->producer;
     barrier->serial = 0;
     for (const struct producer_batch *batch = producer->queue; batch; batch = batch->next) {
         if (batch->appender->chain == chain)

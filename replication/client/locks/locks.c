@@ -705,7 +705,7 @@ void lock_note_write(struct handle *handle, bool locked)
     mark_written(handle->local->node, handle->chain);
     mark_written(handle->local->node, handle->chain | SUBJECT_RECORDS);
     if (!handle->appender)
-        handle->appender = appender_open(&handle->local->partition, handle->chain);
+        handle->appender = appender_open(&handle->local->producer, handle->chain);
     appender_set_locked(handle->appender, locked);
 }
 

@@ -42,7 +42,7 @@ static void fail_lacking(struct fetcher *fetcher)
 {
     struct problem outage;
     struct problem problem;
-    partition_explain_outage(&fetcher->local->partition, -EIO, &outage);
+    producer_explain_outage(&fetcher->local->producer, -EIO, &outage);
     problem_set(&problem, -EIO, "this node %s, and %s",
                 fetcher->local->replica ? "lacks some of the records" : "holds no replica",
                 outage.cause);
