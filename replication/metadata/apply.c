@@ -136,7 +136,7 @@ static enum refusal configure(struct step *step)
     if (factor && factor != partition->settings.value[SETTING_REPLICATION_FACTOR])
         return REFUSAL_FACTOR_DIFFERS;
     settings_apply(&partition->settings, &command->patch);
-    partition->leadership.version++;
+    partition->leadership.partition_epoch++;
     election_review(step->metadata, partition);
     step->change.partition = partition->id;
     return REFUSAL_NONE;
@@ -272,7 +272,7 @@ static enum refusal prefer_leader(struct step *step)
 
     leadership->successor = wanted == leadership->leader ? 0 : wanted;
     leadership->chosen = wanted;
-    leadership->version++;
+    leadership->partition_epoch++;
     election_review(step->metadata, step->partition);
     step->change.partition = step->partition->id;
     return REFUSAL_NONE;
@@ -379,7 +379,7 @@ static enum refusal set_full(struct step *step)
 static bool from_current_leader(const struct step *step)
 {
     const struct leadership *leadership = &step->partition->leadership;
-    return step->command->version == leadership->version &&
+    return step->command->partition_epoch == leadership->partition_epoch &&
            step->command->origin == leadership->leader;
 }
 
@@ -413,7 +413,7 @@ static enum refusal elect_recovered(struct step *step)
 {
     const struct command *command = step->command;
     const struct leadership *leadership = &step->partition->leadership;
-    if (command->version != leadership->version || leadership->leader ||
+    if (command->partition_epoch != leadership->partition_epoch || leadership->leader ||
         !nodeset_has(leadership_replicas(leadership) & step->metadata->live, command->node) ||
         (leadership->elr && !command->unclean))
         return REFUSAL_OUTDATED;

@@ -16,7 +16,7 @@ enum field {
     NODE_STATE = 1 << 8,
     FULL = 1 << 9,
     UNCLEAN = 1 << 10,
-    VERSION = 1 << 11,
+    PARTITION_EPOCH = 1 << 11,
     ISR = 1 << 12,
     REGISTRATION = 1 << 13,
     FILE_ID = 1 << 14,
@@ -44,16 +44,16 @@ static const uint32_t fields_of[COMMAND_TYPE_COUNT] = {
     [COMMAND_SET_EXPIRY] = EXPIRY,
     [COMMAND_SET_FULL] = FULL,
     [COMMAND_DRAIN] = PARTITION,
-    [COMMAND_ALTER_ISR] = PARTITION | VERSION | ISR,
-    [COMMAND_HAND_OVER] = PARTITION | VERSION | NODE,
-    [COMMAND_ELECT_RECOVERED] = PARTITION | VERSION | NODE | UNCLEAN | POINT,
-    [COMMAND_FINISH_MOVE] = PARTITION | VERSION,
+    [COMMAND_ALTER_ISR] = PARTITION | PARTITION_EPOCH | ISR,
+    [COMMAND_HAND_OVER] = PARTITION | PARTITION_EPOCH | NODE,
+    [COMMAND_ELECT_RECOVERED] = PARTITION | PARTITION_EPOCH | NODE | UNCLEAN | POINT,
+    [COMMAND_FINISH_MOVE] = PARTITION | PARTITION_EPOCH,
     [COMMAND_SUSPECT] = PARTITION,
-    [COMMAND_ROTATE_FILE] = PARTITION | VERSION | FILE_ID | FILE_END,
-    [COMMAND_EXPIRE_FILE] = PARTITION | VERSION | FILE_ID,
+    [COMMAND_ROTATE_FILE] = PARTITION | PARTITION_EPOCH | FILE_ID | FILE_END,
+    [COMMAND_EXPIRE_FILE] = PARTITION | PARTITION_EPOCH | FILE_ID,
     [COMMAND_LOCK] = FILE_ID | LOCK,
     [COMMAND_CREATE_CURSOR] = PARTITION | NAME | FILE_ID | ATTRIBUTES,
-    [COMMAND_MOVE_CURSOR] = PARTITION | NAME | VERSION | POINT,
+    [COMMAND_MOVE_CURSOR] = PARTITION | NAME | PARTITION_EPOCH | POINT,
     [COMMAND_SET_CURSOR] = PARTITION | NAME | POINT,
     [COMMAND_REMOVE_CURSOR] = PARTITION | NAME,
     [COMMAND_ADD_NODE] = NODE | ADMISSION,
@@ -61,7 +61,7 @@ static const uint32_t fields_of[COMMAND_TYPE_COUNT] = {
     [COMMAND_RECORD_STORAGE] = NODE | STORAGE,
     [COMMAND_EXPEL_NODE] = NODE,
     [COMMAND_RECOVER] = LOST,
-    [COMMAND_END_REMOVED_FILE] = PARTITION | VERSION | FILE_ID | FILE_END,
+    [COMMAND_END_REMOVED_FILE] = PARTITION | PARTITION_EPOCH | FILE_ID | FILE_END,
 };
 
 void command_code_attributes(struct codec *codec, struct attributes *attributes)
@@ -126,8 +126,8 @@ static void code_fields(struct codec *codec, struct command *command, uint32_t f
         codec_bool(codec, &command->full);
     if (fields & UNCLEAN)
         codec_bool(codec, &command->unclean);
-    if (fields & VERSION)
-        codec_u64(codec, &command->version);
+    if (fields & PARTITION_EPOCH)
+        codec_u64(codec, &command->partition_epoch);
     if (fields & ISR)
         codec_u64(codec, &command->isr);
     if (fields & FILE_ID)

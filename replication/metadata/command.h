@@ -105,7 +105,9 @@ struct command {
     enum node_state state;
     bool full;
     bool unclean;
-    uint64_t version;
+    union {
+        uint64_t partition_epoch, fencing_token, version;
+    };
     nodeset isr;
     char address[ADDRESS_BYTES_MAX + 1];
     node_id replaced;

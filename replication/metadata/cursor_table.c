@@ -118,12 +118,13 @@ static void place(struct metadata *metadata, struct meta_cursor *cursor,
 static enum refusal move(struct metadata *metadata, struct meta_cursor *cursor,
                          const struct command *command)
 {
-    if (!cursor_table_held(metadata, cursor, command->origin, command->version))
+    if (!cursor_table_held(metadata, cursor, command->origin, command->fencing_token))
         return REFUSAL_DEPOSED;
 
     /* The holder's stream may have passed a file that was renamed onto the name meanwhile. */
-    if (command->version < cursor->files_index)
-        cursor_files_consume(metadata, cursor, command->version, command->offset, command->epoch);
+    if (command->fencing_token < cursor->files_index)
+        cursor_files_consume(metadata, cursor, command->fencing_token, command->offset,
+                             command->epoch);
     else
         place(metadata, cursor, command);
     return REFUSAL_NONE;

@@ -70,7 +70,7 @@ static void change_isr(struct meta_partition *partition, nodeset isr)
     }
 
     if (isr != leadership->isr)
-        leadership->version++;
+        leadership->partition_epoch++;
     leadership->isr = isr;
     leadership->unreconciled &= ~isr;
     if (!nodeset_has(isr, leadership->leader))
@@ -93,7 +93,7 @@ static void begin_epoch(struct meta_partition *partition, node_id id)
     if (leadership->chosen != id)
         leadership->chosen = 0;
     leadership->leader_epoch++;
-    leadership->version++;
+    leadership->partition_epoch++;
 }
 
 static void elect(const struct metadata *metadata, struct meta_partition *partition)
@@ -122,7 +122,7 @@ static void shed_full_replicas(const struct metadata *metadata, struct meta_part
     node_id roomy = first_assigned(leadership, leadership->isr & ~metadata->full);
     if (nodeset_has(metadata->full, leadership->leader) && roomy && !leadership->successor) {
         leadership->successor = roomy;
-        leadership->version++;
+        leadership->partition_epoch++;
     }
 }
 
@@ -143,13 +143,13 @@ void election_begin(const struct metadata *metadata, struct meta_partition *part
 }
 
 void election_reset_replica(const struct metadata *metadata, struct meta_partition *partition,
-                            node_id id, uint64_t generation, bool suspect)
+                            node_id id, uint64_t replica_epoch, bool suspect)
 {
     struct leadership *leadership = &partition->leadership;
     int slot = leadership_slot(leadership, id);
     assert(slot >= 0);
-    leadership->replica_epochs[slot] = generation;
-    leadership->version++;
+    leadership->replica_epochs[slot] = replica_epoch;
+    leadership->partition_epoch++;
 
     change_isr(partition, leadership->isr & ~nodeset_of(id));
     if (suspect && nodeset_has(leadership->elr, id)) {
@@ -177,7 +177,7 @@ void election_hand_over(const struct metadata *metadata, struct meta_partition *
 
 void election_renew(const struct metadata *metadata, struct meta_partition *partition)
 {
-    partition->leadership.version++;
+    partition->leadership.partition_epoch++;
     if (partition->leadership.leader)
         begin_epoch(partition, partition->leadership.leader);
     election_review(metadata, partition);

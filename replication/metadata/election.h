@@ -22,7 +22,7 @@ void election_review(const struct metadata *metadata, struct meta_partition *par
 /* Voids what was known of one replica, because its node has started again or its log is suspect.
  * A suspect also leaves the ELR. */
 void election_reset_replica(const struct metadata *metadata, struct meta_partition *partition,
-                            node_id id, uint64_t generation, bool suspect);
+                            node_id id, uint64_t replica_epoch, bool suspect);
 
 /* Takes the leader's proposal. */
 void election_set_isr(const struct metadata *metadata, struct meta_partition *partition,

@@ -87,7 +87,9 @@ struct leadership {
     node_id chosen; /* Elected by an operator: the lead does not return from it by itself. */
     int32_t leader_epoch; /* NO_EPOCH before the first leader. */
     int32_t unclean_epoch; /* The latest that may have begun without all committed records. */
-    uint64_t version; /* Rises with any change here: what proposals compare and set. */
+    union {
+        uint64_t partition_epoch, version;
+    }; /* Rises with any change here: what proposals compare and set. */
 
     /* Three disjoint sets. The last two are empty while the ISR meets its minimum. */
     nodeset isr;

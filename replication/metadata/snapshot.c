@@ -78,7 +78,7 @@ static void code_leadership(struct codec *codec, struct leadership *leadership)
     codec_node(codec, &leadership->chosen);
     codec_i32(codec, &leadership->leader_epoch);
     codec_i32(codec, &leadership->unclean_epoch);
-    codec_u64(codec, &leadership->version);
+    codec_u64(codec, &leadership->partition_epoch);
     codec_u64(codec, &leadership->isr);
     codec_u64(codec, &leadership->elr);
     codec_u64(codec, &leadership->last_known);

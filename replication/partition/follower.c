@@ -121,7 +121,7 @@ static void send_position(struct partition *partition, enum message_type type)
         .stream =
             {
                 .stream = follower->stream,
-                .generation =
+                .replica_epoch =
                     leadership->replica_epochs[leadership_slot(leadership, partition->host->self)],
                 .last_epoch = epoch_cache_latest(log_epochs(partition->log)),
                 .position = follower->reported,

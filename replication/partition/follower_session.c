@@ -17,9 +17,9 @@ enum {
 void follower_session_close(struct leader *leader, uint32_t slot)
 {
     struct follower_session *stream = &leader->streams[slot];
-    if (stream->cursor)
-        log_iterator_close(stream->cursor);
-    *stream = (struct follower_session){.generation = stream->generation};
+    if (stream->iterator)
+        log_iterator_close(stream->iterator);
+    *stream = (struct follower_session){.replica_epoch = stream->replica_epoch};
     leader->progress.replicas[slot].streaming = false;
 }
 
@@ -79,8 +79,8 @@ void follower_session_on_fetch(struct leader *leader, node_id from, const struct
     bool empty = fetch->last_epoch == NO_EPOCH && fetch->position.leo == 0;
     struct epoch_entry end = epoch_cache_end_of(log_epochs(partition->log), fetch->last_epoch,
                                                 (int64_t)leader->progress.leo);
-    if (found < 0 || fetch->generation != leader->streams[found].generation || leader->broken ||
-        (end.offset < 0 && !empty)) {
+    if (found < 0 || fetch->replica_epoch != leader->streams[found].replica_epoch ||
+        leader->broken || (end.offset < 0 && !empty)) {
         leader_refuse(partition->host, from, message, ERROR_RETRY);
         return;
     }
@@ -164,13 +164,13 @@ static bool feed(struct leader *leader, uint32_t slot)
     struct follower_session *stream = &leader->streams[slot];
     if (stream->prefetched && log_prefetching(partition->log))
         return false;
-    if (!stream->cursor)
-        stream->cursor = log_iterator_open(partition->log, stream->next_offset);
+    if (!stream->iterator)
+        stream->iterator = log_iterator_open(partition->log, stream->next_offset);
 
     struct batch batch;
     struct slice payload = {0};
     struct damage damage;
-    int rc = log_iterator_next(stream->cursor, stream->prefetched, &batch, &payload, &damage);
+    int rc = log_iterator_next(stream->iterator, stream->prefetched, &batch, &payload, &damage);
     stream->prefetched = rc == -EAGAIN;
     if (rc == -EBADMSG)
         partition->host->on_damage(partition, &damage);
@@ -181,8 +181,8 @@ static bool feed(struct leader *leader, uint32_t slot)
 
     send_append(leader, slot, &batch, batch.flags & BATCH_REMOVED ? (struct slice){0} : payload);
     if (stream->next_offset == leader->progress.leo) {
-        log_iterator_close(stream->cursor);
-        stream->cursor = NULL;
+        log_iterator_close(stream->iterator);
+        stream->iterator = NULL;
     }
     return true;
 }

@@ -35,7 +35,7 @@ struct leader *leader_start(struct partition *partition)
     /* The ISR gets the whole lag limit in which to find its new leader. */
     for (uint32_t i = 0; i < leadership->replica_count; i++) {
         node_id node = leadership->replicas[i];
-        leader->streams[i].generation = leadership->replica_epochs[i];
+        leader->streams[i].replica_epoch = leadership->replica_epochs[i];
         leader->progress.replicas[i] = (struct replica_progress){
             .node = node,
             .caught_up_ms = nodeset_has(leadership->isr, node) ? leader->started_ms : 0,
@@ -78,9 +78,9 @@ void leader_update(struct leader *leader)
     leader_transfer_update(leader);
 
     for (uint32_t i = 0; i < progress->replica_count; i++) {
-        if (leader->streams[i].generation != leadership->replica_epochs[i]) {
+        if (leader->streams[i].replica_epoch != leadership->replica_epochs[i]) {
             follower_session_close(leader, i);
-            leader->streams[i].generation = leadership->replica_epochs[i];
+            leader->streams[i].replica_epoch = leadership->replica_epochs[i];
             progress->replicas[i] = (struct replica_progress){.node = leadership->replicas[i]};
         }
     }
@@ -162,7 +162,7 @@ static bool next_proposal(const struct leader *leader, uint64_t now_ms, struct c
     *command = (struct command){
         .type = hand_over ? COMMAND_HAND_OVER : COMMAND_ALTER_ISR,
         .partition = leader->partition->id,
-        .version = leadership->version,
+        .partition_epoch = leadership->partition_epoch,
         .node = successor ? successor : leadership->leader,
         .isr = hand_over ? 0 : isr,
     };

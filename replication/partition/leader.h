@@ -10,9 +10,9 @@
 /* What has been sent to one follower. It is open while that replica's progress is `streaming`. */
 struct follower_session {
     uint64_t id;
-    uint64_t generation; /* The replica's, when its progress was last reset. */
+    uint64_t replica_epoch; /* The replica's, when its progress was last reset. */
     uint64_t next_offset;
-    struct log_iterator *cursor; /* At next_offset, while the follower is behind; else NULL. */
+    struct log_iterator *iterator; /* At next_offset, while the follower is behind; else NULL. */
     bool prefetched; /* The cursor's last read was cold, and a worker was sent for it. */
 
     uint64_t sent_bytes;

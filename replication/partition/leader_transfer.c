@@ -111,7 +111,7 @@ bool leader_transfer_proposal(const struct leader *leader, struct command *comma
     *command = (struct command){
         .type = finishing ? COMMAND_FINISH_MOVE : COMMAND_HAND_OVER,
         .partition = leader->partition->id,
-        .version = leader->partition->leadership.version,
+        .partition_epoch = leader->partition->leadership.partition_epoch,
         .node = transfer->transferee,
     };
     return true;

@@ -55,7 +55,7 @@ void partition_update(struct partition *partition, const struct meta_partition *
     const struct leadership *old = &partition->leadership;
     bool new_leader = meta->leadership.leader != old->leader ||
                       meta->leadership.leader_epoch != old->leader_epoch;
-    bool changed = meta->leadership.version != old->version;
+    bool changed = meta->leadership.partition_epoch != old->partition_epoch;
     if (changed)
         count_change(partition, &meta->leadership);
     if (new_leader)

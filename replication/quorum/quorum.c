@@ -23,8 +23,8 @@ struct quorum {
     nodeset warned; /* Peers whose bad messages have been reported since their links came up. */
     uint32_t snapshot_entries; /* Or 0. */
     uint64_t snapshot_retry_ms; /* While a request for a snapshot is unanswered. */
-    uint64_t journal_bytes; /* As last seen, */
-    uint64_t journal_grew_ms; /* and since when. */
+    uint64_t log_file_bytes; /* As last seen, */
+    uint64_t log_file_grew_ms; /* and since when. */
 };
 
 int quorum_open(const struct quorum_options *options, uint64_t now_ms, struct quorum **out,
@@ -96,10 +96,10 @@ static int dispatch(struct quorum *quorum, node_id peer, const struct quorum_mes
 {
     switch ((enum quorum_message_kind)message->kind) {
     case QUORUM_APPEND:
-    case QUORUM_PART:
+    case QUORUM_CHUNK:
         return quorum_follower_receive(&quorum->follower, peer, message);
     case QUORUM_APPEND_REPLY:
-    case QUORUM_PART_REQUEST:
+    case QUORUM_CHUNK_REQUEST:
         if (!driver_leads(&quorum->driver))
             break;
         quorum_leader_receive(&quorum->leader, peer, message);
@@ -111,7 +111,7 @@ static int dispatch(struct quorum *quorum, node_id peer, const struct quorum_mes
         break;
     case QUORUM_VOTE:
     case QUORUM_VOTE_REPLY:
-    case QUORUM_TAKE_OVER:
+    case QUORUM_TIMEOUT_NOW:
         quorum_election_receive(&quorum->election, peer, message);
         break;
     }
@@ -175,16 +175,16 @@ static void on_snapshot(struct quorum *quorum, uint64_t index, struct slice stat
     }
 }
 
-static void on_peer_note(struct quorum *quorum, const struct quorum_event *note)
+static void on_peer_event(struct quorum *quorum, const struct quorum_event *event)
 {
-    node_id peer = note->peer;
+    node_id peer = event->peer;
     if (peer == 0 || peer > NODES_MAX || peer == quorum->driver.self)
         return;
 
     bool leads = driver_leads(&quorum->driver);
-    if (note->kind == QUORUM_MESSAGE) {
-        on_message(quorum, peer, note->bytes);
-    } else if (note->kind == QUORUM_PEER_GONE) {
+    if (event->kind == QUORUM_MESSAGE) {
+        on_message(quorum, peer, event->bytes);
+    } else if (event->kind == QUORUM_PEER_GONE) {
         quorum_election_on_peer_gone(&quorum->election, peer);
         if (leads)
             quorum_leader_on_peer_gone(&quorum->leader, peer);
@@ -204,26 +204,26 @@ static bool wake(struct quorum *quorum, uint64_t now_ms)
     return !quorum->driver.failed;
 }
 
-void quorum_receive(struct quorum *quorum, const struct quorum_event *note, uint64_t now_ms)
+void quorum_receive(struct quorum *quorum, const struct quorum_event *event, uint64_t now_ms)
 {
     if (!wake(quorum, now_ms))
         return;
 
-    switch (note->kind) {
+    switch (event->kind) {
     case QUORUM_MESSAGE:
     case QUORUM_PEER_GONE:
     case QUORUM_PEER_BACK:
-        on_peer_note(quorum, note);
+        on_peer_event(quorum, event);
         break;
     case QUORUM_PROPOSE:
-        on_proposal(quorum, note->bytes);
+        on_proposal(quorum, event->bytes);
         break;
     case QUORUM_SNAPSHOT:
-        on_snapshot(quorum, note->index, note->bytes);
+        on_snapshot(quorum, event->index, event->bytes);
         break;
     case QUORUM_PLAN:
         if (driver_leads(&quorum->driver))
-            quorum_leader_plan(&quorum->leader, &note->plan, note->index);
+            quorum_leader_plan(&quorum->leader, &event->plan, event->index);
         break;
     case QUORUM_RETIRE:
         quorum->election.retired = true;
@@ -264,15 +264,15 @@ static void request_snapshot(struct quorum *quorum)
 static uint64_t sync_seal(struct quorum *quorum)
 {
     struct raft_driver *driver = &quorum->driver;
-    const struct quorum_log_file *journal = &driver->store.journal;
-    if (journal->size != quorum->journal_bytes) {
-        quorum->journal_bytes = journal->size;
-        quorum->journal_grew_ms = driver->now_ms;
+    const struct quorum_log_file *file = &driver->store.journal;
+    if (file->size != quorum->log_file_bytes) {
+        quorum->log_file_bytes = file->size;
+        quorum->log_file_grew_ms = driver->now_ms;
     }
-    uint64_t due_ms = quorum->journal_grew_ms + SEAL_SYNC_MS;
-    if (journal->seal_unsynced && driver->now_ms >= due_ms)
+    uint64_t due_ms = quorum->log_file_grew_ms + SEAL_SYNC_MS;
+    if (file->seal_unsynced && driver->now_ms >= due_ms)
         driver_sync(driver);
-    return journal->seal_unsynced ? due_ms : NEVER;
+    return file->seal_unsynced ? due_ms : NEVER;
 }
 
 uint64_t quorum_step(struct quorum *quorum, uint64_t now_ms)

@@ -59,7 +59,7 @@ struct quorum_event {
 /* Takes notes. It never calls back into their sender. */
 struct quorum_mailbox {
     void *context;
-    void (*post)(void *context, const struct quorum_event *note);
+    void (*post)(void *context, const struct quorum_event *event);
 };
 
 struct quorum_options {
@@ -83,7 +83,7 @@ int quorum_open(const struct quorum_options *options, uint64_t now_ms, struct qu
 void quorum_close(struct quorum *quorum);
 
 /* Takes one note. Proposals wait for the next step, so that they share a disk write. */
-void quorum_receive(struct quorum *quorum, const struct quorum_event *note, uint64_t now_ms);
+void quorum_receive(struct quorum *quorum, const struct quorum_event *event, uint64_t now_ms);
 
 /* Does all that is due. Call it after any notes, and again by the time that it returns. */
 uint64_t quorum_step(struct quorum *quorum, uint64_t now_ms);

@@ -12,11 +12,11 @@ static bool move_first(nodeset candidates, nodeset *from, nodeset *to)
 }
 
 /* The candidates whose vote can be given, or taken, with a ready majority left. */
-static nodeset affordable(nodeset candidates, nodeset voters, const struct quorum_view *outlook)
+static nodeset affordable(nodeset candidates, nodeset voters, const struct quorum_view *view)
 {
     nodeset found = 0;
     NODESET_FOREACH(id, candidates) {
-        if (nodeset_is_majority(outlook->ready, voters ^ nodeset_of(id)))
+        if (nodeset_is_majority(view->ready, voters ^ nodeset_of(id)))
             found |= nodeset_of(id);
     }
     return found;
@@ -24,21 +24,21 @@ static nodeset affordable(nodeset candidates, nodeset voters, const struct quoru
 
 /* A voter that still answers is worth keeping until its replacement votes. */
 static nodeset dispensable(const struct quorum_members *members, const struct quorum_plan *plan,
-                           const struct quorum_view *outlook)
+                           const struct quorum_view *view)
 {
     nodeset unwanted = members->voters & ~plan->voters;
     if (plan->voters & ~members->voters)
-        unwanted &= outlook->silent;
-    return affordable(unwanted, members->voters, outlook);
+        unwanted &= view->silent;
+    return affordable(unwanted, members->voters, view);
 }
 
 bool quorum_change_step(struct quorum_members *members, const struct quorum_plan *plan,
-                        const struct quorum_view *outlook)
+                        const struct quorum_view *view)
 {
     nodeset inside = members->voters | members->standbys | members->spares;
-    nodeset demotable = dispensable(members, plan, outlook) & ~nodeset_of(outlook->leader);
+    nodeset demotable = dispensable(members, plan, view) & ~nodeset_of(view->leader);
     nodeset promotable =
-        affordable(members->standbys & plan->voters & outlook->ready, members->voters, outlook);
+        affordable(members->standbys & plan->voters & view->ready, members->voters, view);
 
     return move_first(demotable, &members->voters, &members->standbys) ||
            move_first(promotable, &members->standbys, &members->voters) ||
@@ -49,8 +49,7 @@ bool quorum_change_step(struct quorum_members *members, const struct quorum_plan
 }
 
 bool quorum_change_needs_successor(const struct quorum_members *members,
-                                   const struct quorum_plan *plan,
-                                   const struct quorum_view *outlook)
+                                   const struct quorum_plan *plan, const struct quorum_view *view)
 {
-    return nodeset_has(dispensable(members, plan, outlook), outlook->leader);
+    return nodeset_has(dispensable(members, plan, view), view->leader);
 }

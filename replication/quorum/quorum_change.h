@@ -17,9 +17,8 @@ struct quorum_view {
 /* Changes `members` by one step towards the plan, and returns whether there was one to take. It
  * never takes the leader's own vote, nor leaves the ready voters short of a majority. */
 bool quorum_change_step(struct quorum_members *members, const struct quorum_plan *plan,
-                        const struct quorum_view *outlook);
+                        const struct quorum_view *view);
 
 /* Whether the plan can go no further until another node leads. */
 bool quorum_change_needs_successor(const struct quorum_members *members,
-                                   const struct quorum_plan *plan,
-                                   const struct quorum_view *outlook);
+                                   const struct quorum_plan *plan, const struct quorum_view *view);

@@ -125,8 +125,8 @@ static bool is_awaited(const struct quorum_election *election, const struct quor
     return true;
 }
 
-static void on_take_over(struct quorum_election *election, node_id peer,
-                         const struct quorum_message *message)
+static void on_timeout_now(struct quorum_election *election, node_id peer,
+                           const struct quorum_message *message)
 {
     struct raft_driver *driver = election->driver;
     if (!may_stand(election) || peer != election->leader || message->term != election->term)
@@ -142,8 +142,8 @@ void quorum_election_receive(struct quorum_election *election, node_id peer,
 {
     if (message->kind == QUORUM_VOTE)
         on_vote(election, peer, message);
-    else if (message->kind == QUORUM_TAKE_OVER)
-        on_take_over(election, peer, message);
+    else if (message->kind == QUORUM_TIMEOUT_NOW)
+        on_timeout_now(election, peer, message);
     else if (is_awaited(election, message))
         driver_receive(election->driver, peer, message);
 }

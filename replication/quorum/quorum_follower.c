@@ -4,16 +4,16 @@
 
 enum { FETCH_RETRY_MS = 2 * QUORUM_HEARTBEAT_MS };
 
-static bool holds(const struct quorum_log *log, struct quorum_position mark)
+static bool holds(const struct quorum_log *log, struct quorum_position position)
 {
-    return quorum_log_term(log, mark.index) == mark.term;
+    return quorum_log_term(log, position.index) == position.term;
 }
 
 /* Whether we have committed an entry of another term there. */
-static bool contradicts(const struct raft_driver *driver, struct quorum_position mark)
+static bool contradicts(const struct raft_driver *driver, struct quorum_position position)
 {
-    uint64_t term = quorum_log_term(&driver->store.log, mark.index);
-    return mark.index <= driver->commit && term != 0 && term != mark.term;
+    uint64_t term = quorum_log_term(&driver->store.log, position.index);
+    return position.index <= driver->commit && term != 0 && term != position.term;
 }
 
 static void deliver(struct quorum_follower *follower, node_id peer,
@@ -73,36 +73,36 @@ void quorum_follower_forget(struct quorum_follower *follower)
 static bool collect(struct quorum_follower *follower, const struct quorum_message *message)
 {
     struct quorum_fetch *fetch = &follower->fetch;
-    const struct quorum_snapshot *part = &message->part.snapshot;
-    if (fetch->term == message->term && fetch->index > part->last.index)
+    const struct quorum_snapshot *chunk = &message->chunk.snapshot;
+    if (fetch->term == message->term && fetch->index > chunk->last.index)
         return false;
-    if (fetch->term != message->term || fetch->index != part->last.index ||
-        fetch->total_bytes != message->part.total_bytes) {
+    if (fetch->term != message->term || fetch->index != chunk->last.index ||
+        fetch->total_bytes != message->chunk.total_bytes) {
         quorum_follower_forget(follower);
         fetch->term = message->term;
-        fetch->index = part->last.index;
-        fetch->total_bytes = message->part.total_bytes;
+        fetch->index = chunk->last.index;
+        fetch->total_bytes = message->chunk.total_bytes;
     }
-    if (message->part.offset == fetch->state.size && part->state.size > 0) {
-        buffer_append(&fetch->state, part->state.data, part->state.size);
+    if (message->chunk.offset == fetch->state.size && chunk->state.size > 0) {
+        buffer_append(&fetch->state, chunk->state.data, chunk->state.size);
         fetch->retry_ms = 0;
     }
     return fetch->state.size == fetch->total_bytes;
 }
 
-static int on_part(struct quorum_follower *follower, node_id peer, struct quorum_message message)
+static int on_chunk(struct quorum_follower *follower, node_id peer, struct quorum_message message)
 {
     struct raft_driver *driver = follower->driver;
     const struct quorum_log *log = &driver->store.log;
     struct quorum_fetch *fetch = &follower->fetch;
-    struct quorum_position last = message.part.snapshot.last;
+    struct quorum_position last = message.chunk.snapshot.last;
     if (contradicts(driver, last))
         return -EPROTO;
 
     if (last.index <= log->snapshot.last.index || holds(log, last)) {
         deliver(follower, peer, &message);
     } else if (collect(follower, &message)) {
-        message.part.snapshot.state = buffer_slice(&fetch->state);
+        message.chunk.snapshot.state = buffer_slice(&fetch->state);
         deliver(follower, peer, &message);
         quorum_follower_forget(follower);
     } else {
@@ -113,9 +113,9 @@ static int on_part(struct quorum_follower *follower, node_id peer, struct quorum
             fetch->retry_ms = driver->now_ms + FETCH_RETRY_MS;
             driver_send(driver, peer,
                         &(struct quorum_message){
-                            .kind = QUORUM_PART_REQUEST,
+                            .kind = QUORUM_CHUNK_REQUEST,
                             .term = message.term,
-                            .part_request = {fetch->index, (uint32_t)fetch->state.size}});
+                            .chunk_request = {fetch->index, (uint32_t)fetch->state.size}});
         }
     }
     return 0;
@@ -133,5 +133,5 @@ int quorum_follower_receive(struct quorum_follower *follower, node_id peer,
         return -EPROTO;
     if (message->kind == QUORUM_APPEND)
         return on_append(follower, peer, *message);
-    return on_part(follower, peer, *message);
+    return on_chunk(follower, peer, *message);
 }

@@ -126,18 +126,18 @@ static void on_append_reply(struct quorum_leader *leader, node_id peer, struct q
     driver_receive(leader->driver, peer, &reply);
 }
 
-static void on_part_request(struct quorum_leader *leader, node_id peer,
-                            const struct quorum_message *request)
+static void on_chunk_request(struct quorum_leader *leader, node_id peer,
+                             const struct quorum_message *request)
 {
     const struct quorum_snapshot *snapshot = &leader->driver->store.log.snapshot;
     if (request->term != leader->term || snapshot->last.index == 0)
         return;
-    uint32_t offset = request->part_request.offset;
-    if (request->part_request.index != snapshot->last.index || offset > snapshot->state.size)
+    uint32_t offset = request->chunk_request.offset;
+    if (request->chunk_request.index != snapshot->last.index || offset > snapshot->state.size)
         offset = 0;
-    struct quorum_message part =
-        guard_snapshot_part(snapshot, leader->term, offset, QUORUM_PART_BYTES_MAX);
-    driver_send(leader->driver, peer, &part);
+    struct quorum_message chunk =
+        guard_snapshot_chunk(snapshot, leader->term, offset, QUORUM_CHUNK_BYTES_MAX);
+    driver_send(leader->driver, peer, &chunk);
 }
 
 void quorum_leader_receive(struct quorum_leader *leader, node_id peer,
@@ -149,7 +149,7 @@ void quorum_leader_receive(struct quorum_leader *leader, node_id peer,
     if (message->kind == QUORUM_APPEND_REPLY)
         on_append_reply(leader, peer, *message);
     else
-        on_part_request(leader, peer, message);
+        on_chunk_request(leader, peer, message);
 }
 
 static void beat(struct quorum_leader *leader)
@@ -204,20 +204,20 @@ static void invite_successor(struct quorum_leader *leader)
     leader->invite_ms = driver->now_ms + INVITE_MS;
     driver_send(driver, leader->invited,
                 &(struct quorum_message){
-                    .kind = QUORUM_TAKE_OVER, .term = leader->term, .take_over.last = last});
+                    .kind = QUORUM_TIMEOUT_NOW, .term = leader->term, .timeout_now.last = last});
 }
 
-static struct quorum_view look_around(const struct quorum_leader *leader, nodeset followers)
+static struct quorum_view current_view(const struct quorum_leader *leader, nodeset followers)
 {
     const struct raft_driver *driver = leader->driver;
     nodeset self = nodeset_of(driver->self);
-    struct quorum_view outlook = {
+    struct quorum_view view = {
         .leader = driver->self, .silent = driver->silent & ~self, .ready = self};
     NODESET_FOREACH(peer, followers & ~driver->silent) {
         if (driver_match(driver, peer) >= leader->plan_index)
-            outlook.ready |= nodeset_of(peer);
+            view.ready |= nodeset_of(peer);
     }
-    return outlook;
+    return view;
 }
 
 /* A leader never takes its own vote away: it hands over, and its successor does that. */
@@ -229,10 +229,10 @@ static void follow_plan(struct quorum_leader *leader)
 
     struct quorum_entry entry = {
         .term = leader->term, .kind = QUORUM_ENTRY_MEMBERS, .members = driver_members(driver)};
-    struct quorum_view outlook = look_around(leader, entry.members.voters | entry.members.standbys);
-    if (quorum_change_step(&entry.members, &leader->plan, &outlook))
+    struct quorum_view view = current_view(leader, entry.members.voters | entry.members.standbys);
+    if (quorum_change_step(&entry.members, &leader->plan, &view))
         driver_submit(driver, &entry, 1);
-    else if (quorum_change_needs_successor(&entry.members, &leader->plan, &outlook))
+    else if (quorum_change_needs_successor(&entry.members, &leader->plan, &view))
         quorum_leader_retire(leader);
 }
 

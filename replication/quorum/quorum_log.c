@@ -8,11 +8,11 @@ void quorum_code_counter(struct codec *codec, uint64_t *term_or_index)
     codec_require(codec, *term_or_index <= INT64_MAX); /* So that sums cannot wrap. */
 }
 
-void quorum_code_position(struct codec *codec, struct quorum_position *mark)
+void quorum_code_position(struct codec *codec, struct quorum_position *position)
 {
-    quorum_code_counter(codec, &mark->term);
-    quorum_code_counter(codec, &mark->index);
-    codec_require(codec, (mark->term == 0) == (mark->index == 0));
+    quorum_code_counter(codec, &position->term);
+    quorum_code_counter(codec, &position->index);
+    codec_require(codec, (position->term == 0) == (position->index == 0));
 }
 
 static void code_members(struct codec *codec, struct quorum_members *members)

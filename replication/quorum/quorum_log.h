@@ -52,7 +52,7 @@ static inline bool quorum_position_before(struct quorum_position a, struct quoru
 
 /* Encodings that the journal and the wire share. Decoders refuse what Raft could not have made. */
 void quorum_code_counter(struct codec *codec, uint64_t *term_or_index);
-void quorum_code_position(struct codec *codec, struct quorum_position *mark);
+void quorum_code_position(struct codec *codec, struct quorum_position *position);
 void quorum_code_entry(struct codec *codec, struct quorum_entry *entry);
 void quorum_code_snapshot(struct codec *codec, struct quorum_snapshot *snapshot, size_t bytes_max);
 

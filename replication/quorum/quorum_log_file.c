@@ -4,7 +4,7 @@
 
 #include "replication/quorum/quorum_block.h"
 
-#define JOURNAL_NAME "journal"
+#define FILE_NAME "journal"
 
 enum {
     SEAL_COUNT = 2,
@@ -31,22 +31,22 @@ static void code_indexed_entry(struct codec *codec, uint64_t *index, struct quor
     quorum_code_entry(codec, entry);
 }
 
-void quorum_log_file_init(struct quorum_log_file *journal, struct disk *disk, const char *directory)
+void quorum_log_file_init(struct quorum_log_file *file, struct disk *disk, const char *directory)
 {
-    *journal = (struct quorum_log_file){
+    *file = (struct quorum_log_file){
         .disk = disk,
         .directory = memory_string(directory),
-        .path = memory_format("%s/" JOURNAL_NAME, directory),
+        .path = memory_format("%s/" FILE_NAME, directory),
         .fd = -1,
     };
 }
 
-void quorum_log_file_close(struct quorum_log_file *journal)
+void quorum_log_file_close(struct quorum_log_file *file)
 {
-    if (journal->fd >= 0)
-        journal->disk->close(journal->disk, journal->fd);
-    free(journal->path);
-    free(journal->directory);
+    if (file->fd >= 0)
+        file->disk->close(file->disk, file->fd);
+    free(file->path);
+    free(file->directory);
 }
 
 /* Leaves `seal` alone unless it is sound. */
@@ -90,49 +90,48 @@ static bool load_entry(struct codec *body, struct quorum_log *log)
 }
 
 /* Loads the blocks after the seals, and sets the journal's size to the end of the last good one. */
-static int load_blocks(struct quorum_log_file *journal, struct slice content,
-                       struct quorum_log *log, struct problem *problem)
+static int load_blocks(struct quorum_log_file *file, struct slice content, struct quorum_log *log,
+                       struct problem *problem)
 {
-    journal->size = MIN(content.size, SEALS_BYTES);
-    for (bool first = true; journal->size < content.size; first = false) {
-        struct slice input = {content.data + journal->size, content.size - journal->size};
+    file->size = MIN(content.size, SEALS_BYTES);
+    for (bool first = true; file->size < content.size; first = false) {
+        struct slice input = {content.data + file->size, content.size - file->size};
         struct codec body;
-        int rc = quorum_block_take(&input, &body, journal->path, problem);
+        int rc = quorum_block_take(&input, &body, file->path, problem);
         if (rc == -ENOTSUP)
             return rc;
         if (rc < 0 || !(first ? load_snapshot(&body, log) : load_entry(&body, log)))
             break;
-        journal->size = content.size - input.size;
+        file->size = content.size - input.size;
     }
-    journal->last_index = quorum_log_last(log).index;
+    file->last_index = quorum_log_last(log).index;
     return 0;
 }
 
-int quorum_log_file_read(struct quorum_log_file *journal, struct buffer *content,
-                         struct quorum_log *log, struct quorum_survey *survey,
-                         struct problem *problem)
+int quorum_log_file_read(struct quorum_log_file *file, struct buffer *content,
+                         struct quorum_log *log, struct quorum_scan *scan, struct problem *problem)
 {
-    *survey = (struct quorum_survey){.damaged = true};
-    int rc = disk_load(journal->disk, journal->path, FILE_BYTES_MAX, content);
+    *scan = (struct quorum_scan){.damaged = true};
+    int rc = disk_load(file->disk, file->path, FILE_BYTES_MAX, content);
     if (rc < 0)
-        return quorum_disk_problem(problem, rc, "read", journal->path);
+        return quorum_disk_problem(problem, rc, "read", file->path);
 
     struct seal seals[SEAL_COUNT] = {0};
     for (size_t i = 0; i < SEAL_COUNT && i * SEAL_BYTES < content->size; i++) {
         struct slice input = {content->data + i * SEAL_BYTES, content->size - i * SEAL_BYTES};
-        if (take_seal(input, &seals[i], journal->path, problem) == -ENOTSUP)
+        if (take_seal(input, &seals[i], file->path, problem) == -ENOTSUP)
             return -ENOTSUP;
     }
-    rc = load_blocks(journal, buffer_slice(content), log, problem);
+    rc = load_blocks(file, buffer_slice(content), log, problem);
 
-    journal->next_seal = seals[1].size < seals[0].size;
-    const struct seal *newer = &seals[1 - journal->next_seal];
-    journal->sealed_bytes = newer->size;
-    survey->sound_bytes = journal->size;
-    survey->seal_broken = seals[journal->next_seal].size == 0;
-    survey->damaged = newer->size == 0 || journal->size < newer->size || journal->last_index == 0;
-    if (!survey->seal_broken && newer->size == content->size)
-        survey->written = newer->last;
+    file->next_seal = seals[1].size < seals[0].size;
+    const struct seal *newer = &seals[1 - file->next_seal];
+    file->sealed_bytes = newer->size;
+    scan->sound_bytes = file->size;
+    scan->seal_broken = seals[file->next_seal].size == 0;
+    scan->damaged = newer->size == 0 || file->size < newer->size || file->last_index == 0;
+    if (!scan->seal_broken && newer->size == content->size)
+        scan->written = newer->last;
     return rc;
 }
 
@@ -157,57 +156,56 @@ static void put_entries_after(struct buffer *output, const struct quorum_log *lo
 }
 
 /* Writes `tail` after the sealed bytes, syncs it, and only then seals it. */
-static int extend(struct quorum_log_file *journal, struct slice tail, const struct quorum_log *log)
+static int extend(struct quorum_log_file *file, struct slice tail, const struct quorum_log *log)
 {
-    struct disk *disk = journal->disk;
+    struct disk *disk = file->disk;
     int rc = 0;
     if (tail.size > 0)
-        rc = disk->write(disk, journal->fd, tail.data, tail.size, journal->sealed_bytes);
+        rc = disk->write(disk, file->fd, tail.data, tail.size, file->sealed_bytes);
     if (rc == 0)
-        rc = disk->sync(disk, journal->fd);
+        rc = disk->sync(disk, file->fd);
     if (rc < 0)
         return rc;
-    journal->sealed_bytes += tail.size;
-    journal->size = journal->sealed_bytes;
-    journal->last_index = quorum_log_last(log).index;
+    file->sealed_bytes += tail.size;
+    file->size = file->sealed_bytes;
+    file->last_index = quorum_log_last(log).index;
 
     struct buffer seal = {0};
-    put_seal(&seal, journal->size, log);
-    rc = disk->write(disk, journal->fd, seal.data, seal.size, journal->next_seal * seal.size);
+    put_seal(&seal, file->size, log);
+    rc = disk->write(disk, file->fd, seal.data, seal.size, file->next_seal * seal.size);
     buffer_free(&seal);
-    journal->next_seal = 1 - journal->next_seal;
-    journal->seal_unsynced = true;
+    file->next_seal = 1 - file->next_seal;
+    file->seal_unsynced = true;
     return rc;
 }
 
-static int reopen(struct quorum_log_file *journal)
+static int reopen(struct quorum_log_file *file)
 {
-    if (journal->fd >= 0)
-        journal->disk->close(journal->disk, journal->fd);
-    journal->fd = journal->disk->open(journal->disk, journal->path, DISK_WRITE);
-    return MIN(journal->fd, 0);
+    if (file->fd >= 0)
+        file->disk->close(file->disk, file->fd);
+    file->fd = file->disk->open(file->disk, file->path, DISK_WRITE);
+    return MIN(file->fd, 0);
 }
 
-static int outcome(const struct quorum_log_file *journal, int rc, struct problem *problem)
+static int outcome(const struct quorum_log_file *file, int rc, struct problem *problem)
 {
-    return rc < 0 ? quorum_disk_problem(problem, rc, "write", journal->path) : 0;
+    return rc < 0 ? quorum_disk_problem(problem, rc, "write", file->path) : 0;
 }
 
-int quorum_log_file_resume(struct quorum_log_file *journal, struct slice content,
+int quorum_log_file_resume(struct quorum_log_file *file, struct slice content,
                            const struct quorum_log *log, struct problem *problem)
 {
     /* The last run may have ended on a failed sync, so what it left unsealed is written again. */
-    struct slice tail = {content.data + journal->sealed_bytes,
-                         journal->size - journal->sealed_bytes};
-    int rc = reopen(journal);
+    struct slice tail = {content.data + file->sealed_bytes, file->size - file->sealed_bytes};
+    int rc = reopen(file);
     if (rc == 0)
-        rc = journal->disk->truncate(journal->disk, journal->fd, journal->size);
+        rc = file->disk->truncate(file->disk, file->fd, file->size);
     if (rc == 0)
-        rc = extend(journal, tail, log);
-    return rc < 0 ? outcome(journal, rc, problem) : quorum_log_file_sync(journal, problem);
+        rc = extend(file, tail, log);
+    return rc < 0 ? outcome(file, rc, problem) : quorum_log_file_sync(file, problem);
 }
 
-int quorum_log_file_rewrite(struct quorum_log_file *journal, const struct quorum_log *log,
+int quorum_log_file_rewrite(struct quorum_log_file *file, const struct quorum_log *log,
                             struct problem *problem)
 {
     struct buffer content = {0};
@@ -225,28 +223,28 @@ int quorum_log_file_rewrite(struct quorum_log_file *journal, const struct quorum
     memcpy(content.data, seals.data, SEALS_BYTES);
     buffer_free(&seals);
 
-    int rc = disk_replace(journal->disk, journal->directory, JOURNAL_NAME, buffer_slice(&content));
+    int rc = disk_replace(file->disk, file->directory, FILE_NAME, buffer_slice(&content));
     if (rc == 0)
-        rc = reopen(journal);
-    journal->size = journal->sealed_bytes = content.size;
-    journal->last_index = quorum_log_last(log).index;
-    journal->seal_unsynced = false;
+        rc = reopen(file);
+    file->size = file->sealed_bytes = content.size;
+    file->last_index = quorum_log_last(log).index;
+    file->seal_unsynced = false;
     buffer_free(&content);
-    return outcome(journal, rc, problem);
+    return outcome(file, rc, problem);
 }
 
-int quorum_log_file_append(struct quorum_log_file *journal, const struct quorum_log *log,
+int quorum_log_file_append(struct quorum_log_file *file, const struct quorum_log *log,
                            struct problem *problem)
 {
     struct buffer tail = {0};
-    put_entries_after(&tail, log, journal->last_index);
-    int rc = extend(journal, buffer_slice(&tail), log);
+    put_entries_after(&tail, log, file->last_index);
+    int rc = extend(file, buffer_slice(&tail), log);
     buffer_free(&tail);
-    return outcome(journal, rc, problem);
+    return outcome(file, rc, problem);
 }
 
-int quorum_log_file_sync(struct quorum_log_file *journal, struct problem *problem)
+int quorum_log_file_sync(struct quorum_log_file *file, struct problem *problem)
 {
-    journal->seal_unsynced = false;
-    return outcome(journal, journal->disk->sync(journal->disk, journal->fd), problem);
+    file->seal_unsynced = false;
+    return outcome(file, file->disk->sync(file->disk, file->fd), problem);
 }

@@ -12,7 +12,7 @@
 #include "replication/quorum/quorum_log.h"
 
 /* What reading the file found. */
-struct quorum_survey {
+struct quorum_scan {
     uint64_t sound_bytes; /* Where the first bad block starts, or the file ends. */
     bool damaged; /* Something that had been synced is gone. */
     bool seal_broken; /* Which by itself loses nothing. */
@@ -32,27 +32,25 @@ struct quorum_log_file {
     bool seal_unsynced;
 };
 
-void quorum_log_file_init(struct quorum_log_file *journal, struct disk *disk,
-                          const char *directory);
-void quorum_log_file_close(struct quorum_log_file *journal);
+void quorum_log_file_init(struct quorum_log_file *file, struct disk *disk, const char *directory);
+void quorum_log_file_close(struct quorum_log_file *file);
 
 /* Fills an empty `log` with all that precedes the first bad block, and `content` with the file.
  * It writes nothing. A missing file gives -ENOENT. */
-int quorum_log_file_read(struct quorum_log_file *journal, struct buffer *content,
-                         struct quorum_log *log, struct quorum_survey *survey,
-                         struct problem *problem);
+int quorum_log_file_read(struct quorum_log_file *file, struct buffer *content,
+                         struct quorum_log *log, struct quorum_scan *scan, struct problem *problem);
 
 /* Readies an undamaged file that was just read: cuts a torn tail, and makes the rest durable. */
-int quorum_log_file_resume(struct quorum_log_file *journal, struct slice content,
+int quorum_log_file_resume(struct quorum_log_file *file, struct slice content,
                            const struct quorum_log *log, struct problem *problem);
 
 /* Durably replaces the file with `log`. */
-int quorum_log_file_rewrite(struct quorum_log_file *journal, const struct quorum_log *log,
+int quorum_log_file_rewrite(struct quorum_log_file *file, const struct quorum_log *log,
                             struct problem *problem);
 
 /* Durably adds the entries that `log` has gained, with one write and one sync. */
-int quorum_log_file_append(struct quorum_log_file *journal, const struct quorum_log *log,
+int quorum_log_file_append(struct quorum_log_file *file, const struct quorum_log *log,
                            struct problem *problem);
 
 /* Makes the last seal durable. The next append would do it too. */
-int quorum_log_file_sync(struct quorum_log_file *journal, struct problem *problem);
+int quorum_log_file_sync(struct quorum_log_file *file, struct problem *problem);

@@ -31,17 +31,17 @@ static void code_append(struct codec *codec, struct quorum_message *message,
         append->entries = storage;
 }
 
-static void code_part(struct codec *codec, struct quorum_message *message)
+static void code_chunk(struct codec *codec, struct quorum_message *message)
 {
-    struct quorum_snapshot *snapshot = &message->part.snapshot;
-    quorum_code_snapshot(codec, snapshot, QUORUM_PART_BYTES_MAX);
-    codec_u32(codec, &message->part.offset);
-    codec_u32(codec, &message->part.total_bytes);
+    struct quorum_snapshot *snapshot = &message->chunk.snapshot;
+    quorum_code_snapshot(codec, snapshot, QUORUM_CHUNK_BYTES_MAX);
+    codec_u32(codec, &message->chunk.offset);
+    codec_u32(codec, &message->chunk.total_bytes);
     codec_require(codec, snapshot->last.index != 0 && snapshot->last.index <= counter_max &&
                              snapshot->last.term <= message->term);
-    codec_require(codec, message->part.total_bytes <= QUORUM_SNAPSHOT_BYTES_MAX);
-    codec_require(codec, (uint64_t)message->part.offset + snapshot->state.size <=
-                             message->part.total_bytes);
+    codec_require(codec, message->chunk.total_bytes <= QUORUM_SNAPSHOT_BYTES_MAX);
+    codec_require(codec, (uint64_t)message->chunk.offset + snapshot->state.size <=
+                             message->chunk.total_bytes);
 }
 
 static void code_last(struct codec *codec, struct quorum_position *last, uint64_t term)
@@ -53,7 +53,7 @@ static void code_last(struct codec *codec, struct quorum_position *last, uint64_
 static void code_message(struct codec *codec, struct quorum_message *message,
                          struct quorum_entry *storage)
 {
-    codec_small(codec, &message->kind, QUORUM_TAKE_OVER);
+    codec_small(codec, &message->kind, QUORUM_TIMEOUT_NOW);
     codec_u64(codec, &message->term);
 
     switch ((enum quorum_message_kind)message->kind) {
@@ -73,15 +73,15 @@ static void code_message(struct codec *codec, struct quorum_message *message,
         codec_bool(codec, &message->vote_reply.pre_vote);
         codec_bool(codec, &message->vote_reply.granted);
         break;
-    case QUORUM_PART:
-        code_part(codec, message);
+    case QUORUM_CHUNK:
+        code_chunk(codec, message);
         break;
-    case QUORUM_PART_REQUEST:
-        quorum_code_counter(codec, &message->part_request.index);
-        codec_u32(codec, &message->part_request.offset);
+    case QUORUM_CHUNK_REQUEST:
+        quorum_code_counter(codec, &message->chunk_request.index);
+        codec_u32(codec, &message->chunk_request.offset);
         break;
-    case QUORUM_TAKE_OVER:
-        code_last(codec, &message->take_over.last, message->term);
+    case QUORUM_TIMEOUT_NOW:
+        code_last(codec, &message->timeout_now.last, message->term);
         break;
     }
     codec_require(codec, message->term != 0 && message->term <= counter_max);
@@ -104,7 +104,7 @@ int quorum_message_decode(struct slice bytes, struct quorum_message *message,
         return -ENOTSUP;
 
     struct codec codec = codec_decoder((struct slice){bytes.data + 1, bytes.size - 1});
-    *message = (struct quorum_message){.part = {.offset = 0}}; /* The union's largest member. */
+    *message = (struct quorum_message){.chunk = {.offset = 0}}; /* The union's largest member. */
     code_message(&codec, message, entries);
     return codec_complete(&codec) ? 0 : -EPROTO;
 }

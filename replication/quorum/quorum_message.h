@@ -6,7 +6,7 @@
 enum {
     QUORUM_WIRE_VERSION = 1,
     QUORUM_MESSAGE_ENTRIES_MAX = 256,
-    QUORUM_PART_BYTES_MAX = 256 * KIB, /* Small enough not to hold heartbeats up. */
+    QUORUM_CHUNK_BYTES_MAX = 256 * KIB, /* Small enough not to hold heartbeats up. */
 };
 
 enum quorum_message_kind {
@@ -14,9 +14,9 @@ enum quorum_message_kind {
     QUORUM_APPEND_REPLY,
     QUORUM_VOTE,
     QUORUM_VOTE_REPLY,
-    QUORUM_PART,
-    QUORUM_PART_REQUEST,
-    QUORUM_TAKE_OVER,
+    QUORUM_CHUNK,
+    QUORUM_CHUNK_REQUEST,
+    QUORUM_TIMEOUT_NOW,
 };
 
 struct quorum_append {
@@ -48,14 +48,14 @@ struct quorum_message {
             struct quorum_snapshot snapshot; /* Its state is this part only, and may be empty. */
             uint32_t offset;
             uint32_t total_bytes;
-        } part;
+        } chunk;
         struct {
             uint64_t index;
             uint32_t offset;
-        } part_request;
+        } chunk_request;
         struct {
             struct quorum_position last;
-        } take_over;
+        } timeout_now;
     };
 };
 

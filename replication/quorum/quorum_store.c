@@ -13,15 +13,15 @@ enum {
 struct findings {
     int vote_rc;
     uint32_t unsound_votes;
-    bool journal_missing;
+    bool log_file_missing;
     struct buffer content;
-    struct quorum_survey survey;
+    struct quorum_scan scan;
 };
 
 static void warn(const struct quorum_options *options, const struct problem *problem)
 {
-    struct quorum_event note = {.kind = QUORUM_WARNING, .problem = problem};
-    options->output.post(options->output.context, &note);
+    struct quorum_event event = {.kind = QUORUM_WARNING, .problem = problem};
+    options->output.post(options->output.context, &event);
 }
 
 /* Every log starts with this entry, so a node that has lost everything can make it again. */
@@ -87,11 +87,11 @@ static void describe_loss(const struct quorum_store *store, const struct quorum_
                           const struct findings *found, struct problem *problem)
 {
     const char *path = store->journal.path;
-    if (found->journal_missing)
+    if (found->log_file_missing)
         problem_set(problem, -EBADMSG, "%s is missing", path);
-    else if (found->survey.damaged)
+    else if (found->scan.damaged)
         problem_set(problem, -EBADMSG, "%s is damaged at byte %" PRIu64, path,
-                    found->survey.sound_bytes);
+                    found->scan.sound_bytes);
     else
         problem_set(problem, -EBADMSG, "%s ends at entry %" PRIu64 ", but once held entry %" PRIu64,
                     path, quorum_log_last(&store->log).index, options->applied);
@@ -122,7 +122,7 @@ static int accept_loss(struct quorum_store *store, const struct quorum_options *
     struct problem warning;
     describe_loss(store, options, found, &warning);
 
-    struct quorum_position floor = found->survey.written;
+    struct quorum_position floor = found->scan.written;
     bool certain = floor.index != 0 && floor.term <= store->vote.term &&
                    (floor.index >= options->applied || store->vote.floor.term != 0);
     store->vote.term++;
@@ -175,7 +175,7 @@ static int recover(struct quorum_store *store, const struct quorum_options *opti
 
     uint64_t last = quorum_log_last(&store->log).index;
     bool below_floor = quorum_store_is_below_floor(store);
-    bool lost = found->survey.damaged || (last < options->applied && !below_floor);
+    bool lost = found->scan.damaged || (last < options->applied && !below_floor);
     if ((lost || below_floor) && store->vote.voters_ever == nodeset_of(options->self)) {
         describe_loss(store, options, found, problem);
         return problem_remedy(problem, "no other voter has a copy: restore this node's whole data "
@@ -194,7 +194,7 @@ static int recover(struct quorum_store *store, const struct quorum_options *opti
 
     rc = quorum_log_file_resume(&store->journal, buffer_slice(&found->content), &store->log,
                                 problem);
-    if (rc == 0 && found->survey.seal_broken) {
+    if (rc == 0 && found->scan.seal_broken) {
         struct problem warning;
         problem_set(&warning, -EBADMSG, "a seal in %s was torn or damaged, and was written again",
                     store->journal.path);
@@ -212,10 +212,9 @@ static int find(struct quorum_store *store, const struct quorum_options *options
         return rc;
     found->vote_rc = rc;
 
-    rc = quorum_log_file_read(&store->journal, &found->content, &store->log, &found->survey,
-                              problem);
-    found->journal_missing = rc == -ENOENT;
-    if (rc < 0 && !found->journal_missing)
+    rc = quorum_log_file_read(&store->journal, &found->content, &store->log, &found->scan, problem);
+    found->log_file_missing = rc == -ENOENT;
+    if (rc < 0 && !found->log_file_missing)
         return rc;
     if (quorum_log_last(&store->log).index == 0) {
         struct quorum_entry entry = founding_entry(options->node_count);
@@ -228,8 +227,8 @@ static int find(struct quorum_store *store, const struct quorum_options *options
 static bool is_unused(const struct quorum_store *store, const struct findings *found)
 {
     return found->vote_rc == -ENOENT &&
-           (found->journal_missing ||
-            (!found->survey.damaged && quorum_log_last(&store->log).index == 1));
+           (found->log_file_missing ||
+            (!found->scan.damaged && quorum_log_last(&store->log).index == 1));
 }
 
 int quorum_store_open(struct quorum_store *store, const struct quorum_options *options,
@@ -318,11 +317,11 @@ int quorum_store_flush(struct quorum_store *store, struct problem *problem)
 
 bool quorum_store_has_room(const struct quorum_store *store, size_t snapshot_bytes)
 {
-    const struct quorum_log_file *journal = &store->journal;
+    const struct quorum_log_file *file = &store->journal;
     struct disk_space space;
     /* If the disk cannot say, the write will. */
-    return journal->disk->space(journal->disk, journal->directory, &space) < 0 ||
-           (space.free_bytes > snapshot_bytes + journal->size && space.free_inodes > 0);
+    return file->disk->space(file->disk, file->directory, &space) < 0 ||
+           (space.free_bytes > snapshot_bytes + file->size && space.free_inodes > 0);
 }
 
 bool quorum_store_is_below_floor(const struct quorum_store *store)
@@ -337,43 +336,43 @@ bool quorum_store_may_support(const struct quorum_store *store, struct quorum_po
 
 void quorum_store_post_log(const struct quorum_log *log, struct quorum_mailbox output)
 {
-    struct quorum_event note = {
+    struct quorum_event event = {
         .kind = QUORUM_RESTORE, .index = log->snapshot.last.index, .bytes = log->snapshot.state};
-    if (note.index != 0)
-        output.post(output.context, &note);
+    if (event.index != 0)
+        output.post(output.context, &event);
 
-    note.kind = QUORUM_APPLY;
-    while (++note.index <= quorum_log_last(log).index) {
-        note.bytes = quorum_log_entry(log, note.index)->command;
-        note.voters = quorum_log_entry(log, note.index)->members.voters;
-        output.post(output.context, &note);
+    event.kind = QUORUM_APPLY;
+    while (++event.index <= quorum_log_last(log).index) {
+        event.bytes = quorum_log_entry(log, event.index)->command;
+        event.voters = quorum_log_entry(log, event.index)->members.voters;
+        output.post(output.context, &event);
     }
 }
 
 int quorum_inspect(struct disk *disk, const char *directory, struct quorum_mailbox output,
                    struct problem *problem)
 {
-    struct quorum_log_file journal;
+    struct quorum_log_file file;
     struct quorum_log log = {0};
-    struct quorum_survey survey = {.damaged = true};
-    quorum_log_file_init(&journal, disk, directory);
+    struct quorum_scan scan = {.damaged = true};
+    quorum_log_file_init(&file, disk, directory);
 
     /* A live node may seal more than the file held when we began to read it. */
     int rc = 0;
-    for (int attempt = 0; attempt < INSPECT_ATTEMPTS && rc == 0 && survey.damaged; attempt++) {
+    for (int attempt = 0; attempt < INSPECT_ATTEMPTS && rc == 0 && scan.damaged; attempt++) {
         struct buffer content = {0};
         quorum_log_free(&log);
-        rc = quorum_log_file_read(&journal, &content, &log, &survey, problem);
+        rc = quorum_log_file_read(&file, &content, &log, &scan, problem);
         buffer_free(&content);
     }
     if (rc == 0)
         quorum_store_post_log(&log, output);
-    if (rc == 0 && survey.damaged) {
-        problem_set(problem, -EBADMSG, "%s is damaged at byte %" PRIu64, journal.path,
-                    survey.sound_bytes);
+    if (rc == 0 && scan.damaged) {
+        problem_set(problem, -EBADMSG, "%s is damaged at byte %" PRIu64, file.path,
+                    scan.sound_bytes);
         rc = problem_remedy(problem, "restart the node, so that it fetches a copy from its peers");
     }
     quorum_log_free(&log);
-    quorum_log_file_close(&journal);
+    quorum_log_file_close(&file);
     return rc;
 }

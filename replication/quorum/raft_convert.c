@@ -112,9 +112,9 @@ struct quorum_entry convert_raft_entry(const struct raft_entry *entry)
     return converted;
 }
 
-static struct raft_install_snapshot convert_part(const struct quorum_message *message)
+static struct raft_install_snapshot convert_chunk(const struct quorum_message *message)
 {
-    struct raft_snapshot_metadata metadata = convert_snapshot(&message->part.snapshot);
+    struct raft_snapshot_metadata metadata = convert_snapshot(&message->chunk.snapshot);
     return (struct raft_install_snapshot){
         .term = message->term,
         .last_index = metadata.index,
@@ -168,19 +168,19 @@ struct raft_message convert_message(const struct quorum_message *message, node_i
             .pre_vote = message->vote_reply.pre_vote,
         };
         break;
-    case QUORUM_PART:
+    case QUORUM_CHUNK:
         out.type = RAFT_INSTALL_SNAPSHOT;
-        out.install_snapshot = convert_part(message);
+        out.install_snapshot = convert_chunk(message);
         break;
-    case QUORUM_TAKE_OVER:
+    case QUORUM_TIMEOUT_NOW:
         out.type = RAFT_TIMEOUT_NOW;
         out.timeout_now = (struct raft_timeout_now){
             .term = message->term,
-            .last_log_index = message->take_over.last.index,
-            .last_log_term = message->take_over.last.term,
+            .last_log_index = message->timeout_now.last.index,
+            .last_log_term = message->timeout_now.last.term,
         };
         break;
-    case QUORUM_PART_REQUEST:
+    case QUORUM_CHUNK_REQUEST:
         abort(); /* The library has no such message. */
     }
     return out;
@@ -225,6 +225,7 @@ struct quorum_message convert_raft_message(const struct raft_message *message)
     default:
         /* We never ask the library to hand over the lead, so it sends nothing else. */
         assert(message->type == RAFT_INSTALL_SNAPSHOT);
-        return (struct quorum_message){.kind = QUORUM_PART, .term = message->install_snapshot.term};
+        return (struct quorum_message){.kind = QUORUM_CHUNK,
+                                       .term = message->install_snapshot.term};
     }
 }

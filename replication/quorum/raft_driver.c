@@ -9,10 +9,10 @@ static_assert(RAFT_VERSION_NUMBER == 2200 || RAFT_VERSION_NUMBER == 2201,
 /* The library's clock runs this far ahead of ours, so that a timer set to 0 has always expired. */
 enum { CLOCK_LEAD_MS = 2 * QUORUM_ELECTION_MS };
 
-void driver_post(struct raft_driver *driver, struct quorum_event note)
+void driver_post(struct raft_driver *driver, struct quorum_event event)
 {
     if (!driver->failed)
-        driver->output.post(driver->output.context, &note);
+        driver->output.post(driver->output.context, &event);
 }
 
 static void fail(struct raft_driver *driver, const struct problem *problem)
@@ -62,8 +62,8 @@ static void send_message(struct raft_driver *driver, const struct raft_message *
         return;
     }
     /* An empty part is an offer. The follower asks for the rest at its own pace. */
-    if (message.kind == QUORUM_PART)
-        message = guard_snapshot_part(&driver->store.log.snapshot, message.term, 0, 0);
+    if (message.kind == QUORUM_CHUNK)
+        message = guard_snapshot_chunk(&driver->store.log.snapshot, message.term, 0, 0);
     if (message.kind == QUORUM_VOTE_REPLY) {
         /* The library answers a pre-vote in the candidate's term. A candidate with the best log
          * and an old term would then be refused for ever, and never learn why. */
@@ -212,9 +212,9 @@ void driver_receive(struct raft_driver *driver, node_id peer, const struct quoru
     convert_free_entries(entries, count);
 
     if (status == 0 && (update.flags & (RAFT_UPDATE_SNAPSHOT))) {
-        assert(message->part.snapshot.state.size == message->part.total_bytes);
+        assert(message->chunk.snapshot.state.size == message->chunk.total_bytes);
         raft_free(update.snapshot.chunk.base);
-        install(driver, &message->part.snapshot, update.snapshot.metadata);
+        install(driver, &message->chunk.snapshot, update.snapshot.metadata);
     }
 }
 

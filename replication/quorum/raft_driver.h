@@ -36,7 +36,7 @@ int driver_open(struct raft_driver *driver, const struct quorum_options *options
                 uint64_t now_ms, struct problem *problem);
 void driver_close(struct raft_driver *driver);
 
-void driver_post(struct raft_driver *driver, struct quorum_event note);
+void driver_post(struct raft_driver *driver, struct quorum_event event);
 void driver_send(struct raft_driver *driver, node_id peer, const struct quorum_message *message);
 
 /* The caller has checked that the message fits our log. A part must hold its whole snapshot, unless

@@ -26,17 +26,17 @@ int guard_step_vote_request(struct raft *raft, struct raft_event *event, bool le
     return status;
 }
 
-struct quorum_message guard_snapshot_part(const struct quorum_snapshot *snapshot, uint64_t term,
-                                          uint32_t offset, size_t bytes_max)
+struct quorum_message guard_snapshot_chunk(const struct quorum_snapshot *snapshot, uint64_t term,
+                                           uint32_t offset, size_t bytes_max)
 {
     struct slice state = snapshot->state;
     assert(snapshot->last.index != 0 && offset <= state.size);
     struct quorum_message message = {
-        .kind = QUORUM_PART,
+        .kind = QUORUM_CHUNK,
         .term = term,
-        .part = {.snapshot = *snapshot, .offset = offset, .total_bytes = (uint32_t)state.size},
+        .chunk = {.snapshot = *snapshot, .offset = offset, .total_bytes = (uint32_t)state.size},
     };
-    message.part.snapshot.state =
+    message.chunk.snapshot.state =
         (struct slice){state.data + offset, MIN(state.size - offset, bytes_max)};
     return message;
 }

@@ -18,8 +18,8 @@ int guard_step_vote_request(struct raft *raft, struct raft_event *event, bool le
 
 /* 3. What it says of a snapshot need not fit the data that we would add. So all of a part comes
  * from `snapshot`, with at most `bytes_max` of its state. */
-struct quorum_message guard_snapshot_part(const struct quorum_snapshot *snapshot, uint64_t term,
-                                          uint32_t offset, size_t bytes_max);
+struct quorum_message guard_snapshot_chunk(const struct quorum_snapshot *snapshot, uint64_t term,
+                                           uint32_t offset, size_t bytes_max);
 
 /* 4. Its reply to a message of an older term has an uninitialised last index, which the sender,
  * if it has been elected again, would take for an acknowledgement. */

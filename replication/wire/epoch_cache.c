@@ -1,7 +1,5 @@
 #include "replication/wire/epoch_cache.h"
 
-#include <string.h>
-
 static const struct epoch_entry UNKNOWN = {-1, -1};
 
 static struct epoch_entry last(const struct epoch_cache *cache)
@@ -61,16 +59,6 @@ void epoch_cache_truncate_from_end(struct epoch_cache *cache, int64_t leo)
 {
     if (leo >= 0)
         cache->count = count_started(cache, leo - 1);
-}
-
-void epoch_cache_truncate_from_start(struct epoch_cache *cache, int64_t start_offset)
-{
-    size_t count = count_started(cache, start_offset);
-    if (count == 0)
-        return;
-    cache->count -= count - 1;
-    memmove(cache->entries, cache->entries + count - 1, cache->count * sizeof *cache->entries);
-    cache->entries[0].offset = start_offset;
 }
 
 void epoch_cache_free(struct epoch_cache *cache)

@@ -28,5 +28,4 @@ int32_t epoch_cache_latest(const struct epoch_cache *cache);
 int32_t epoch_cache_epoch_at(const struct epoch_cache *cache, int64_t offset);
 
 void epoch_cache_truncate_from_end(struct epoch_cache *cache, int64_t leo);
-void epoch_cache_truncate_from_start(struct epoch_cache *cache, int64_t start_offset);
 void epoch_cache_free(struct epoch_cache *cache);

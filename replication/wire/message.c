@@ -71,7 +71,7 @@ static void code_stream(struct codec *codec, enum message_type type, struct stre
 {
     codec_u64(codec, &body->stream);
     if (type == MESSAGE_FETCH) {
-        codec_u64(codec, &body->generation);
+        codec_u64(codec, &body->replica_epoch);
         codec_i32(codec, &body->last_epoch);
         code_position(codec, &body->position);
     } else if (type == MESSAGE_ACK) {

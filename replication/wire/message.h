@@ -90,7 +90,7 @@ struct position {
 struct stream_message {
     uint64_t stream; /* Chosen by the follower, and new for each fetch. */
 
-    uint64_t generation; /* FETCH */
+    uint64_t replica_epoch; /* FETCH */
     int32_t last_epoch; /* FETCH */
     struct position position; /* FETCH, ACK */
     uint64_t received_bytes; /* ACK: on this stream, as message_weight() counts them. */

@@ -18,19 +18,19 @@ struct target {
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
-static void on_note(void *context, const struct quorum_event *note)
+static void on_event(void *context, const struct quorum_event *event)
 {
     struct target *target = context;
-    assert(note->kind != QUORUM_FAILURE);
-    assert(note->kind != QUORUM_WARNING || !target->opening);
-    if (note->kind == QUORUM_APPLY || note->kind == QUORUM_RESTORE) {
-        assert(note->index > target->applied);
-        target->applied = note->index;
+    assert(event->kind != QUORUM_FAILURE);
+    assert(event->kind != QUORUM_WARNING || !target->opening);
+    if (event->kind == QUORUM_APPLY || event->kind == QUORUM_RESTORE) {
+        assert(event->index > target->applied);
+        target->applied = event->index;
     }
-    if (note->kind == QUORUM_MESSAGE) {
+    if (event->kind == QUORUM_MESSAGE) {
         struct quorum_message message;
         struct quorum_entry entries[QUORUM_MESSAGE_ENTRIES_MAX];
-        if (quorum_message_decode(note->bytes, &message, entries) == 0)
+        if (quorum_message_decode(event->bytes, &message, entries) == 0)
             target->term = message.term;
     }
 }
@@ -45,7 +45,7 @@ static void reopen(struct target *target)
         .create = !target->quorum,
         .applied = target->applied,
         .snapshot_entries = 2,
-        .output = {target, on_note},
+        .output = {target, on_event},
     };
     quorum_close(target->quorum);
     target->applied = 0;
@@ -72,7 +72,7 @@ static struct slice choose_bytes(struct target *target, uint32_t limit)
     return bytes;
 }
 
-static struct quorum_position choose_mark(struct target *target)
+static struct quorum_position choose_position(struct target *target)
 {
     uint64_t term = choose(target, 8);
     return (struct quorum_position){term, term ? choose(target, 16) : 0};
@@ -90,7 +90,7 @@ static void choose_append(struct target *target, struct quorum_message *message,
                           struct quorum_entry *entries)
 {
     struct quorum_append *append = &message->append;
-    append->previous = choose_mark(target);
+    append->previous = choose_position(target);
     append->commit = choose(target, 16);
     append->count = choose(target, ENTRIES_MAX + 1);
     append->entries = entries;
@@ -106,8 +106,8 @@ static void choose_append(struct target *target, struct quorum_message *message,
 static void choose_message(struct target *target, struct buffer *bytes)
 {
     struct quorum_entry entries[ENTRIES_MAX];
-    struct quorum_message message = {.part.offset = 0};
-    message.kind = choose(target, QUORUM_TAKE_OVER + 1);
+    struct quorum_message message = {.chunk.offset = 0};
+    message.kind = choose(target, QUORUM_TIMEOUT_NOW + 1);
     message.term = target->term + choose(target, 4) - 1;
     if (message.kind == QUORUM_APPEND) {
         choose_append(target, &message, entries);
@@ -115,24 +115,24 @@ static void choose_message(struct target *target, struct buffer *bytes)
         message.append_reply.rejected = choose(target, 16);
         message.append_reply.last_index = choose(target, 16);
     } else if (message.kind == QUORUM_VOTE) {
-        message.vote.last = choose_mark(target);
+        message.vote.last = choose_position(target);
         message.vote.pre_vote = choose(target, 2);
         message.vote.invited = choose(target, 2);
     } else if (message.kind == QUORUM_VOTE_REPLY) {
         message.vote_reply.pre_vote = choose(target, 2);
         message.vote_reply.granted = choose(target, 4);
-    } else if (message.kind == QUORUM_PART) {
-        message.part.snapshot.last = choose_mark(target);
-        message.part.snapshot.members = choose_members(target);
-        message.part.snapshot.members_index = choose(target, 8);
-        message.part.snapshot.state = choose_bytes(target, 3);
-        message.part.offset = choose(target, 4);
-        message.part.total_bytes = choose(target, 4);
-    } else if (message.kind == QUORUM_PART_REQUEST) {
-        message.part_request.index = choose(target, 16);
-        message.part_request.offset = choose(target, 8);
+    } else if (message.kind == QUORUM_CHUNK) {
+        message.chunk.snapshot.last = choose_position(target);
+        message.chunk.snapshot.members = choose_members(target);
+        message.chunk.snapshot.members_index = choose(target, 8);
+        message.chunk.snapshot.state = choose_bytes(target, 3);
+        message.chunk.offset = choose(target, 4);
+        message.chunk.total_bytes = choose(target, 4);
+    } else if (message.kind == QUORUM_CHUNK_REQUEST) {
+        message.chunk_request.index = choose(target, 16);
+        message.chunk_request.offset = choose(target, 8);
     } else {
-        message.take_over.last = choose_mark(target);
+        message.timeout_now.last = choose_position(target);
     }
     quorum_message_encode(&message, bytes);
 }
@@ -140,21 +140,21 @@ static void choose_message(struct target *target, struct buffer *bytes)
 static void play(struct target *target)
 {
     struct buffer bytes = {0};
-    struct quorum_event note = {.index = target->applied};
+    struct quorum_event event = {.index = target->applied};
     uint32_t action = choose(target, 16);
-    note.peer = choose(target, 5);
+    event.peer = choose(target, 5);
     if (action <= QUORUM_RETIRE) {
-        note.kind = action;
-        note.bytes = choose_bytes(target, action == QUORUM_MESSAGE ? 256 : 4);
+        event.kind = action;
+        event.bytes = choose_bytes(target, action == QUORUM_MESSAGE ? 256 : 4);
     } else if (action == QUORUM_RETIRE + 1) {
         reopen(target);
     } else if (action == QUORUM_RETIRE + 2) {
         target->now_ms += 4 * (uint64_t)choose(target, 256);
     } else {
         choose_message(target, &bytes);
-        note.bytes = buffer_slice(&bytes);
+        event.bytes = buffer_slice(&bytes);
     }
-    quorum_receive(target->quorum, &note, target->now_ms);
+    quorum_receive(target->quorum, &event, target->now_ms);
     uint64_t next_ms = quorum_step(target->quorum, target->now_ms);
     assert(next_ms > target->now_ms);
     buffer_free(&bytes);

@@ -25,13 +25,13 @@ struct observer {
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
-static void on_note(void *context, const struct quorum_event *note)
+static void on_event(void *context, const struct quorum_event *event)
 {
     struct observer *observer = context;
-    assert(note->kind != QUORUM_FAILURE);
-    if (note->kind == QUORUM_APPLY || note->kind == QUORUM_RESTORE) {
-        assert(note->index > observer->applied);
-        observer->applied = note->index;
+    assert(event->kind != QUORUM_FAILURE);
+    if (event->kind == QUORUM_APPLY || event->kind == QUORUM_RESTORE) {
+        assert(event->index > observer->applied);
+        observer->applied = event->index;
     }
 }
 
@@ -138,7 +138,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         .self = 1,
         .node_count = data[0] & SINGLE_NODE ? 1 : 3,
         .create = data[0] & MAY_CREATE,
-        .output = {&observer, on_note},
+        .output = {&observer, on_event},
     };
     make_store(options, data[0] & WITH_SNAPSHOT);
     edit_store(&disk->disk, (struct slice){data + 1, size - 1}, data[0] & MEND_CHECKSUMS);

@@ -57,7 +57,7 @@ static void follow_partition(struct oracle *oracle, const struct meta_partition 
 
     const struct leadership before = ledger->leadership, *now = &partition->leadership;
     ledger->leadership = *now;
-    if (now->version != before.version || now->leader_epoch != before.leader_epoch)
+    if (now->partition_epoch != before.partition_epoch || now->leader_epoch != before.leader_epoch)
         describe_leadership(oracle->world, partition);
     paths_leadership(oracle->world, &before, now);
 
@@ -115,8 +115,8 @@ static const struct meta_cursor *usurped_cursor(const struct oracle *oracle,
         return NULL;
     const struct meta_lock *lock = lock_table_find(oracle->metadata, cursor->id);
     bool held = lock && lock->holders == nodeset_of(command->origin) &&
-                census_live_since(oracle, command->origin, command->version) &&
-                MAX(lock->since, cursor->reset_index) <= command->version;
+                census_live_since(oracle, command->origin, command->fencing_token) &&
+                MAX(lock->since, cursor->reset_index) <= command->fencing_token;
     return held ? NULL : cursor;
 }
 

@@ -51,7 +51,7 @@ static uint32_t mix_partition(uint32_t digest, const struct meta_partition *part
     digest = checksum(digest, &partition->settings, sizeof partition->settings);
     return MIX(digest, partition->id, partition->created_index, leadership->leader,
                leadership->successor, (uint64_t)leadership->leader_epoch,
-               (uint64_t)leadership->unclean_epoch, leadership->version, leadership->isr,
+               (uint64_t)leadership->unclean_epoch, leadership->partition_epoch, leadership->isr,
                leadership->elr, leadership->last_known, leadership->chosen, leadership->adding,
                leadership->dropped, leadership->unreconciled);
 }

@@ -54,7 +54,7 @@ static uint64_t all_synced(const struct progress *progress)
     return progress->flushed_mark;'
 
 mutant isr-change-without-version replication/metadata/apply.c \
-    'return step->command->version == leadership->version &&' \
+    'return step->command->partition_epoch == leadership->partition_epoch &&' \
     'return'
 
 mutant size-from-a-new-leader replication/partition/leader.c \
@@ -195,7 +195,7 @@ mutant delete-before-registering replication/replica/replica_assignment.c \
 # Locks and cursors
 
 mutant deposed-holder-moves-cursor replication/metadata/cursor_table.c \
-    '!cursor_table_held(metadata, cursor, command->origin, command->version)' \
+    '!cursor_table_held(metadata, cursor, command->origin, command->fencing_token)' \
     'false'
 
 mutant cursor-moves-too-far replication/metadata/cursor_table.c \

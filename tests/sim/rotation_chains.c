@@ -59,7 +59,7 @@ void rotation_chains_check_command(struct oracle *oracle, const struct command *
 
     const struct file_truth *truth = oracle_file(oracle, file->id);
     const struct meta_node *origin = oracle->metadata->nodes[command->origin];
-    if (command->version != file->partition->leadership.version)
+    if (command->partition_epoch != file->partition->leadership.partition_epoch)
         oracle->world->reached[PATH_ROTATION_OVERTAKEN] += rotating;
     else if (origin && command->serial <= origin->outcomes[command->slot].serial)
         return;

@@ -30,9 +30,9 @@ static struct meta_partition *orders(void)
     return metadata_partition(metadata, ORDERS);
 }
 
-static uint64_t version(void)
+static uint64_t partition_epoch(void)
 {
-    return orders()->leadership.version;
+    return orders()->leadership.partition_epoch;
 }
 
 static void fence(node_id id)
@@ -234,28 +234,37 @@ static void only_a_fit_replica_can_be_preferred(void **state)
 static void only_the_present_leader_changes_the_isr(void **state)
 {
     (void)state;
-    EXPECT_FROM(2, OUTDATED, ALTER_ISR, .partition = ORDERS, .version = version(),
+    EXPECT_FROM(2, OUTDATED, ALTER_ISR, .partition = ORDERS, .partition_epoch = partition_epoch(),
                 .isr = NODES(1, 2));
-    EXPECT(OUTDATED, ALTER_ISR, .partition = ORDERS, .version = version() - 1, .isr = NODES(1, 2));
-    EXPECT(OUTDATED, ALTER_ISR, .partition = ORDERS, .version = version(), .isr = NODES(2, 3));
-    EXPECT(OUTDATED, ALTER_ISR, .partition = ORDERS, .version = version(), .isr = NODES(1, 4));
-    EXPECT(NONE, ALTER_ISR, .partition = ORDERS, .version = version(), .isr = NODES(1));
+    EXPECT(OUTDATED, ALTER_ISR, .partition = ORDERS, .partition_epoch = partition_epoch() - 1,
+           .isr = NODES(1, 2));
+    EXPECT(OUTDATED, ALTER_ISR, .partition = ORDERS, .partition_epoch = partition_epoch(),
+           .isr = NODES(2, 3));
+    EXPECT(OUTDATED, ALTER_ISR, .partition = ORDERS, .partition_epoch = partition_epoch(),
+           .isr = NODES(1, 4));
+    EXPECT(NONE, ALTER_ISR, .partition = ORDERS, .partition_epoch = partition_epoch(),
+           .isr = NODES(1));
 
     fence(2);
     EXPECT_FROM(3, NONE, SET_FULL, .full = true);
-    EXPECT(OUTDATED, ALTER_ISR, .partition = ORDERS, .version = version(), .isr = NODES(1, 2));
-    EXPECT(OUTDATED, ALTER_ISR, .partition = ORDERS, .version = version(), .isr = NODES(1, 3));
+    EXPECT(OUTDATED, ALTER_ISR, .partition = ORDERS, .partition_epoch = partition_epoch(),
+           .isr = NODES(1, 2));
+    EXPECT(OUTDATED, ALTER_ISR, .partition = ORDERS, .partition_epoch = partition_epoch(),
+           .isr = NODES(1, 3));
 }
 
 static void a_hand_over_goes_to_an_isr_member(void **state)
 {
     (void)state;
     fence(3);
-    EXPECT(OUTDATED, HAND_OVER, .partition = ORDERS, .version = version(), .node = 3);
-    EXPECT(OUTDATED, HAND_OVER, .partition = ORDERS, .version = version() - 1, .node = 2);
-    EXPECT_FROM(2, OUTDATED, HAND_OVER, .partition = ORDERS, .version = version(), .node = 2);
-    EXPECT(NONE, HAND_OVER, .partition = ORDERS, .version = version(), .node = 1);
-    EXPECT(NONE, HAND_OVER, .partition = ORDERS, .version = version(), .node = 2);
+    EXPECT(OUTDATED, HAND_OVER, .partition = ORDERS, .partition_epoch = partition_epoch(),
+           .node = 3);
+    EXPECT(OUTDATED, HAND_OVER, .partition = ORDERS, .partition_epoch = partition_epoch() - 1,
+           .node = 2);
+    EXPECT_FROM(2, OUTDATED, HAND_OVER, .partition = ORDERS, .partition_epoch = partition_epoch(),
+                .node = 2);
+    EXPECT(NONE, HAND_OVER, .partition = ORDERS, .partition_epoch = partition_epoch(), .node = 1);
+    EXPECT(NONE, HAND_OVER, .partition = ORDERS, .partition_epoch = partition_epoch(), .node = 2);
     assert_int_equal(orders()->leadership.leader, 2);
     assert_int_equal(orders()->leadership.leader_epoch, 2);
 }
@@ -264,19 +273,20 @@ static void a_unclean_recovery_needs_a_live_replica_and_no_better_choice(void **
 {
     (void)state;
     EXPECT_FROM(3, NONE, SUSPECT, .partition = ORDERS);
-    EXPECT(OUTDATED, ELECT_RECOVERED, .partition = ORDERS, .version = version(), .node = 3,
-           .unclean = true);
+    EXPECT(OUTDATED, ELECT_RECOVERED, .partition = ORDERS, .partition_epoch = partition_epoch(),
+           .node = 3, .unclean = true);
     fence(2);
     fence(1);
-    EXPECT(OUTDATED, ELECT_RECOVERED, .partition = ORDERS, .version = version(), .node = 3);
-    EXPECT(OUTDATED, ELECT_RECOVERED, .partition = ORDERS, .version = version(), .node = 2,
+    EXPECT(OUTDATED, ELECT_RECOVERED, .partition = ORDERS, .partition_epoch = partition_epoch(),
+           .node = 3);
+    EXPECT(OUTDATED, ELECT_RECOVERED, .partition = ORDERS, .partition_epoch = partition_epoch(),
+           .node = 2, .unclean = true);
+    EXPECT(OUTDATED, ELECT_RECOVERED, .partition = ORDERS, .partition_epoch = partition_epoch(),
+           .node = 4, .unclean = true);
+    EXPECT(OUTDATED, ELECT_RECOVERED, .partition = ORDERS, .partition_epoch = 0, .node = 3,
            .unclean = true);
-    EXPECT(OUTDATED, ELECT_RECOVERED, .partition = ORDERS, .version = version(), .node = 4,
-           .unclean = true);
-    EXPECT(OUTDATED, ELECT_RECOVERED, .partition = ORDERS, .version = 0, .node = 3,
-           .unclean = true);
-    EXPECT(NONE, ELECT_RECOVERED, .partition = ORDERS, .version = version(), .node = 3,
-           .unclean = true);
+    EXPECT(NONE, ELECT_RECOVERED, .partition = ORDERS, .partition_epoch = partition_epoch(),
+           .node = 3, .unclean = true);
     assert_int_equal(orders()->leadership.leader, 3);
 }
 
@@ -307,7 +317,8 @@ static void exceptions_reverse_a_registrations_suspicion(void **state)
     assert_int_equal(second->leader, 4);
     assert_int_equal(second->replica_epochs[0], metadata->index);
 
-    EXPECT(NONE, ELECT_RECOVERED, .partition = 2, .version = first->version, .node = 4);
+    EXPECT(NONE, ELECT_RECOVERED, .partition = 2, .partition_epoch = first->partition_epoch,
+           .node = 4);
     EXPECT_FROM(4, NONE, REGISTER, .rebooted = false, .exceptions = exceptions);
     assert_int_equal(first->leader, 4);
     assert_int_equal(second->last_known, NODES(4));
@@ -396,7 +407,7 @@ static void leader_epochs_do_not_wrap(void **state)
     last->leader_epoch = LEADER_EPOCH_MAX - 1;
     struct command command = {.type = COMMAND_HAND_OVER, .partition = ORDERS, .node = last->leader};
     for (int i = 0; i < 2; i++) {
-        command.version = last->version;
+        command.partition_epoch = last->partition_epoch;
         assert_int_equal(sample_apply(metadata, command.node, command).refusal, REFUSAL_NONE);
         assert_int_equal(last->leader_epoch, LEADER_EPOCH_MAX);
         assert_int_equal(last->leader, i == 0 ? command.node : 0);
@@ -404,7 +415,7 @@ static void leader_epochs_do_not_wrap(void **state)
     assert_int_equal(last->elr, in_sync);
 
     command.type = COMMAND_ELECT_RECOVERED;
-    command.version = last->version;
+    command.partition_epoch = last->partition_epoch;
     command.unclean = true;
     assert_int_equal(sample_apply(metadata, 1, command).refusal, REFUSAL_EPOCH_LIMIT);
     metadata_free(sample_copy(metadata));

@@ -33,7 +33,7 @@ static void the_stored_layout_is_fixed(void **state)
     assert_int_equal(command.type, COMMAND_ALTER_ISR);
     assert_true(command.origin == 2 && command.incarnation == 3 && command.slot == 4);
     assert_true(command.serial == 5 && command.time_ns == 6);
-    assert_true(command.partition == 7 && command.version == 8 && command.isr == 9);
+    assert_true(command.partition == 7 && command.partition_epoch == 8 && command.isr == 9);
 }
 
 static uint64_t flush_ms_stored_in(uint8_t format, uint64_t flush_ms)

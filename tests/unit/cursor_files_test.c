@@ -24,7 +24,7 @@ static uint64_t must(struct command command)
 
 #define MUST(kind, ...) must((struct command){.type = COMMAND_##kind, __VA_ARGS__})
 #define AS_LEADER(kind, ...)                                                                       \
-    MUST(kind, .version = metadata->partitions->leadership.version, __VA_ARGS__)
+    MUST(kind, .partition_epoch = metadata->partitions->leadership.partition_epoch, __VA_ARGS__)
 
 static const struct meta_cursor *job(void)
 {
@@ -38,7 +38,7 @@ static uint64_t from(const char *name)
 
 static void move(uint64_t offset)
 {
-    MUST(MOVE_CURSOR, .name = "job", .version = metadata->index, .offset = offset);
+    MUST(MOVE_CURSOR, .name = "job", .fencing_token = metadata->index, .offset = offset);
 }
 
 static int set_up(void **state)
@@ -81,7 +81,7 @@ static void a_move_from_before_a_rename_counts_only_for_the_other_files(void **s
     MUST(RENAME_FILE, .name = "log", .new_name = "old");
     uint64_t taken = metadata->index;
     MUST(RENAME_FILE, .name = "new", .new_name = "log");
-    MUST(MOVE_CURSOR, .name = "job", .version = taken, .offset = 7);
+    MUST(MOVE_CURSOR, .name = "job", .fencing_token = taken, .offset = 7);
     assert_int_equal(job()->offset, 0);
     assert_int_equal(from("old"), 7);
     assert_int_equal(from("log"), 0);

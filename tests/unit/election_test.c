@@ -68,10 +68,10 @@ static void the_first_live_assigned_replica_leads(void **state)
     assert_sets(1, NODES(1, 2), 0, 0);
     assert_int_equal(leadership->leader_epoch, 1);
 
-    uint64_t version = leadership->version;
+    uint64_t partition_epoch = leadership->partition_epoch;
     set_live(NODES(1, 2, 3));
     assert_sets(1, NODES(1, 2), 0, 0);
-    assert_int_equal(leadership->version, version);
+    assert_int_equal(leadership->partition_epoch, partition_epoch);
 }
 
 static void a_partition_made_in_an_outage_waits_for_any_replica(void **state)
@@ -128,9 +128,9 @@ static void an_outsiders_restart_voids_proposals_too(void **state)
 {
     (void)state;
     set_live(NODES(1, 3));
-    uint64_t version = leadership->version;
+    uint64_t partition_epoch = leadership->partition_epoch;
     restart(2, false);
-    assert_true(leadership->version > version);
+    assert_true(leadership->partition_epoch > partition_epoch);
 }
 
 static void a_suspect_is_last_known_only_in_place_of_the_elr(void **state)

@@ -10,7 +10,7 @@
 #include <cmocka.h>
 
 enum column { ID, BEFORE, OPERATION, FIRST, SECOND, RESULT, AFTER, COLUMN_COUNT };
-enum { ROW_COUNT = 30 };
+enum { ROW_COUNT = 25 };
 
 static struct epoch_cache parse_cache(char *text)
 {
@@ -41,8 +41,6 @@ static void operate(struct epoch_cache *cache, char **row, struct buffer *result
         rc = epoch_cache_assign(cache, (int32_t)first, second);
     else if (strcmp(row[OPERATION], "truncateFromEnd") == 0)
         epoch_cache_truncate_from_end(cache, first);
-    else if (strcmp(row[OPERATION], "truncateFromStart") == 0)
-        epoch_cache_truncate_from_start(cache, first);
     else
         fail_msg("unknown operation %s", row[OPERATION]);
     buffer_format(result, rc == 0 ? "ok" : "error");

@@ -59,7 +59,7 @@ static uint64_t take(node_id id)
 
 static enum refusal move(node_id id, uint64_t taken, uint64_t offset, int32_t epoch)
 {
-    return RUN(id, MOVE_CURSOR, .partition = ORDERS, .name = "job", .version = taken,
+    return RUN(id, MOVE_CURSOR, .partition = ORDERS, .name = "job", .fencing_token = taken,
                .offset = offset, .epoch = epoch);
 }
 
@@ -300,7 +300,7 @@ static void moving_does_not_grow_the_metadata(void **state)
 static void rotate(uint64_t file, uint64_t end_offset)
 {
     MUST(1, ROTATE_FILE, .partition = ORDERS, .file = file, .offset = end_offset,
-         .version = metadata->partitions->leadership.version);
+         .partition_epoch = metadata->partitions->leadership.partition_epoch);
 }
 
 static void a_cursor_outlasts_its_files_but_not_its_partition(void **state)
@@ -308,7 +308,7 @@ static void a_cursor_outlasts_its_files_but_not_its_partition(void **state)
     (void)state;
     rotate(FILE_F, 10);
     MUST(1, EXPIRE_FILE, .partition = ORDERS, .file = FILE_F,
-         .version = metadata->partitions->leadership.version);
+         .partition_epoch = metadata->partitions->leadership.partition_epoch);
     MUST(1, REMOVE_FILE, .partition = ORDERS, .name = "g");
     assert_non_null(job());
 
@@ -317,7 +317,7 @@ static void a_cursor_outlasts_its_files_but_not_its_partition(void **state)
     rotate(metadata_file_named(metadata->partitions, "f")->id, 20);
     MUST(1, REMOVE_FILE, .partition = ORDERS, .name = "f");
     MUST(1, EXPIRE_FILE, .partition = ORDERS, .file = metadata->files->id,
-         .version = metadata->partitions->leadership.version);
+         .partition_epoch = metadata->partitions->leadership.partition_epoch);
     assert_non_null(job());
     MUST(1, REMOVE_PARTITION, .name = "orders");
     assert_null(metadata->cursors);
@@ -330,7 +330,7 @@ static void elect_recovered(int32_t epoch)
     set_node_state(1, NODE_FENCED);
     set_node_state(2, NODE_LIVE);
     MUST(4, ELECT_RECOVERED, .partition = ORDERS, .node = 2, .unclean = true, .offset = 4,
-         .epoch = epoch, .version = metadata->partitions->leadership.version);
+         .epoch = epoch, .partition_epoch = metadata->partitions->leadership.partition_epoch);
 }
 
 static void a_cursor_from_an_epoch_that_is_lost_returns_to_hw(void **state)
@@ -358,7 +358,7 @@ static void revive_instead(node_id id, int32_t epoch)
     set_node_state(metadata->partitions->leadership.leader, NODE_FENCED);
     set_node_state(id, NODE_LIVE);
     MUST(4, ELECT_RECOVERED, .partition = ORDERS, .node = id, .unclean = true, .offset = 7,
-         .epoch = epoch, .version = metadata->partitions->leadership.version);
+         .epoch = epoch, .partition_epoch = metadata->partitions->leadership.partition_epoch);
 }
 
 static void a_cursor_returns_to_the_start_if_a_cut_log_comes_back(void **state)

@@ -213,7 +213,7 @@ static void recovery_leaves_each_partition_to_its_best_survivor(void **state)
     EXPECT(NONE, CREATE_PARTITION, .name = "elsewhere", .replica_count = 2, .replicas = {2, 3});
     const struct meta_partition *behind = metadata_partition_named(metadata, "behind");
     EXPECT_FROM(2, NONE, ALTER_ISR, .partition = behind->id, .isr = NODES(2),
-                .version = behind->leadership.version);
+                .partition_epoch = behind->leadership.partition_epoch);
     EXPECT(NONE, REMOVE_NODE, .node = 1);
 
     EXPECT(NO_NODE, RECOVER, .lost = NODES(1, 2));

@@ -84,8 +84,8 @@ static void check_leader_transfer(const struct meta_partition *partition,
            after->leader_epoch > before->leader_epoch);
 
     if (after->isr != before->isr || after->leader_epoch != before->leader_epoch)
-        assert(after->version != before->version);
-    if (after->version != before->version)
+        assert(after->partition_epoch != before->partition_epoch);
+    if (after->partition_epoch != before->partition_epoch)
         assert(change.every_partition || change.partition == partition->id);
     if (after->leader && !nodeset_has(before->isr | before->elr, after->leader))
         assert(after->unclean_epoch == after->leader_epoch);
@@ -140,7 +140,7 @@ static void aim_at_a_cursor(const struct metadata *metadata, struct random *rand
         return;
     command->file = cursor->id;
     command->partition = cursor->partition->id;
-    command->version = metadata->index;
+    command->fencing_token = metadata->index;
     snprintf(command->name, sizeof command->name, "%s", cursor->name);
 
     const struct meta_lock *lock = lock_table_find(metadata, cursor->id);
@@ -181,7 +181,7 @@ struct command sample_command(const struct metadata *metadata, struct random *ra
     const struct meta_partition *partition = metadata_partition(metadata, command.partition);
     if (partition && random_percent(random, 80)) {
         const struct leadership *leadership = &partition->leadership;
-        command.version = leadership->version;
+        command.partition_epoch = leadership->partition_epoch;
         command.isr &= leadership_replicas(leadership);
         origin = leadership->leader ? leadership->leader : origin;
         if (partition->files && random_percent(random, 50))

@@ -55,7 +55,7 @@ static const char *letters_of(const node_id *nodes, uint32_t count)
 
 static enum refusal apply(node_id origin, struct command command)
 {
-    command.version = partition() ? leadership()->version : 0;
+    command.partition_epoch = partition() ? leadership()->partition_epoch : 0;
     return sample_apply(metadata, origin, command).refusal;
 }
 
@@ -139,13 +139,13 @@ static void asking_again_changes_nothing(void **state)
 {
     (void)state;
     begin(4, "ABC");
-    uint64_t version = leadership()->version;
+    uint64_t version = leadership()->partition_epoch;
     assert_int_equal(reassign("ABC"), REFUSAL_NONE);
-    assert_int_equal(leadership()->version, version);
+    assert_int_equal(leadership()->partition_epoch, version);
     assert_int_equal(reassign("ABD"), REFUSAL_NONE);
-    version = leadership()->version;
+    version = leadership()->partition_epoch;
     assert_int_equal(reassign("ABD"), REFUSAL_NONE);
-    assert_int_equal(leadership()->version, version);
+    assert_int_equal(leadership()->partition_epoch, version);
 }
 
 static void bad_targets_are_refused(void **state)

@@ -41,94 +41,94 @@ static uint8_t padding_at(const struct group_node *node, size_t position)
     return (uint8_t)(node->digest + position % 251);
 }
 
-static void restore(struct group_node *node, const struct quorum_event *note)
+static void restore(struct group_node *node, const struct quorum_event *event)
 {
-    assert_true(note->index > node->applied);
-    struct codec codec = codec_decoder(note->bytes);
+    assert_true(event->index > node->applied);
+    struct codec codec = codec_decoder(event->bytes);
     code_state(&codec, node);
-    assert_int_equal(note->bytes.size, STATE_BYTES + node->group->snapshot_padding_bytes);
+    assert_int_equal(event->bytes.size, STATE_BYTES + node->group->snapshot_padding_bytes);
     size_t same = 0;
     while (same < codec.input.size && codec.input.data[same] == padding_at(node, same))
         same++;
     assert_int_equal(same, codec.input.size);
-    node->applied = note->index;
+    node->applied = event->index;
     node->restores++;
     check_history(node);
 }
 
-static void follow_voters(struct group *group, const struct quorum_event *note)
+static void follow_voters(struct group *group, const struct quorum_event *event)
 {
-    if (!note->voters || note->index <= group->voters_index)
+    if (!event->voters || event->index <= group->voters_index)
         return;
-    assert_true(!group->voters || nodeset_count(group->voters ^ note->voters) <= 1);
-    group->voters = note->voters;
-    group->voters_index = note->index;
+    assert_true(!group->voters || nodeset_count(group->voters ^ event->voters) <= 1);
+    group->voters = event->voters;
+    group->voters_index = event->index;
 }
 
-static void apply(struct group_node *node, const struct quorum_event *note)
+static void apply(struct group_node *node, const struct quorum_event *event)
 {
-    assert_int_equal(note->index, ++node->applied);
-    follow_voters(node->group, note);
-    if (note->bytes.size > 0) {
+    assert_int_equal(event->index, ++node->applied);
+    follow_voters(node->group, event);
+    if (event->bytes.size > 0) {
         node->commands++;
-        node->digest = checksum(node->digest, note->bytes.data, note->bytes.size);
+        node->digest = checksum(node->digest, event->bytes.data, event->bytes.size);
     }
     check_history(node);
 }
 
-static void enqueue(struct group_node *node, const struct quorum_event *note, uint64_t delay_ms)
+static void enqueue(struct group_node *node, const struct quorum_event *event, uint64_t delay_ms)
 {
     struct group_packet *packet = memory_zeroed(sizeof *packet);
     packet->from = node->id;
-    packet->to = note->peer;
+    packet->to = event->peer;
     packet->arrival_ms = node->group->now_ms + delay_ms;
-    buffer_append(&packet->bytes, note->bytes.data, note->bytes.size);
+    buffer_append(&packet->bytes, event->bytes.data, event->bytes.size);
     DL_APPEND(node->group->packets, packet);
 }
 
-static void transmit(struct group_node *node, const struct quorum_event *note)
+static void transmit(struct group_node *node, const struct quorum_event *event)
 {
     struct group *group = node->group;
     struct quorum_message message;
     struct quorum_entry entries[QUORUM_MESSAGE_ENTRIES_MAX];
-    assert_int_equal(quorum_message_decode(note->bytes, &message, entries), 0);
-    assert_int_not_equal(note->peer, node->id);
+    assert_int_equal(quorum_message_decode(event->bytes, &message, entries), 0);
+    assert_int_not_equal(event->peer, node->id);
     if (message.kind == QUORUM_APPEND) {
         uint8_t *leader = element(&group->term_leaders, message.term, 1);
         assert_true(*leader == 0 || *leader == node->id);
         *leader = (uint8_t)node->id;
     }
     node->sent[message.kind].size = 0;
-    buffer_append(&node->sent[message.kind], note->bytes.data, note->bytes.size);
+    buffer_append(&node->sent[message.kind], event->bytes.data, event->bytes.size);
     group->traffic_digest = checksum(group->traffic_digest, &group->now_ms, sizeof group->now_ms);
-    group->traffic_digest = checksum(group->traffic_digest, note->bytes.data, note->bytes.size);
+    group->traffic_digest = checksum(group->traffic_digest, event->bytes.data, event->bytes.size);
 
     if (!random_percent(&group->random, group->loss_percent))
-        enqueue(node, note, 1);
+        enqueue(node, event, 1);
     if (random_percent(&group->random, group->stray_percent))
-        enqueue(node, note, random_between(&group->random, 2, STRAY_MS_MAX));
+        enqueue(node, event, random_between(&group->random, 2, STRAY_MS_MAX));
 }
 
-static void on_note(void *context, const struct quorum_event *note)
+static void on_event(void *context, const struct quorum_event *event)
 {
     struct group_node *node = context;
     assert_false(node->failed);
-    if (note->kind == QUORUM_MESSAGE) {
-        transmit(node, note);
-    } else if (note->kind == QUORUM_APPLY) {
-        apply(node, note);
-    } else if (note->kind == QUORUM_RESTORE) {
-        restore(node, note);
-    } else if (note->kind == QUORUM_WANT_SNAPSHOT) {
+    if (event->kind == QUORUM_MESSAGE) {
+        transmit(node, event);
+    } else if (event->kind == QUORUM_APPLY) {
+        apply(node, event);
+    } else if (event->kind == QUORUM_RESTORE) {
+        restore(node, event);
+    } else if (event->kind == QUORUM_WANT_SNAPSHOT) {
         node->wants_snapshot = true;
-    } else if (note->kind == QUORUM_LEADER) {
-        assert_int_not_equal(note->peer, node->leader);
-        node->leader = note->peer;
+    } else if (event->kind == QUORUM_LEADER) {
+        assert_int_not_equal(event->peer, node->leader);
+        node->leader = event->peer;
     } else {
-        assert_true(note->kind == QUORUM_WARNING || note->kind == QUORUM_FAILURE);
-        node->warnings += note->kind == QUORUM_WARNING;
-        node->failed = note->kind == QUORUM_FAILURE;
-        node->problem = *note->problem;
+        assert_true(event->kind == QUORUM_WARNING || event->kind == QUORUM_FAILURE);
+        node->warnings += event->kind == QUORUM_WARNING;
+        node->failed = event->kind == QUORUM_FAILURE;
+        node->problem = *event->problem;
     }
 }
 
@@ -168,11 +168,11 @@ void group_free(struct group *group)
     free(group);
 }
 
-void group_tell(struct group *group, node_id id, struct quorum_event note)
+void group_tell(struct group *group, node_id id, struct quorum_event event)
 {
     struct group_node *node = &group->nodes[id];
     if (node->quorum)
-        quorum_receive(node->quorum, &note, group->now_ms);
+        quorum_receive(node->quorum, &event, group->now_ms);
     node->due_ms = 0;
 }
 
@@ -193,7 +193,7 @@ int group_open(struct group *group, node_id id)
         .applied = node->known_applied,
         .snapshot_entries = group->snapshot_entries,
         .seed = (uint32_t)random_next(&group->random),
-        .output = {node, on_note},
+        .output = {node, on_event},
     };
     int rc = quorum_open(&options, group->now_ms, &node->quorum, &node->problem);
     if (rc < 0) {

@@ -38,7 +38,7 @@ struct group_node {
     uint32_t warnings;
     bool failed;
     struct problem problem; /* The last warning or failure, or why it did not open. */
-    struct buffer sent[QUORUM_TAKE_OVER + 1]; /* The last message of each kind. */
+    struct buffer sent[QUORUM_TIMEOUT_NOW + 1]; /* The last message of each kind. */
 
     uint64_t step_count;
     uint64_t due_ms;
@@ -85,7 +85,7 @@ void group_kill(struct group *group, node_id id);
 /* Cuts every link between `side` and the rest, and mends all others. */
 void group_split(struct group *group, nodeset side);
 
-void group_tell(struct group *group, node_id id, struct quorum_event note);
+void group_tell(struct group *group, node_id id, struct quorum_event event);
 void group_propose(struct group *group, node_id id, size_t size);
 
 /* Delivers a message at once, as if from `from`, and steps its receiver. */

@@ -104,7 +104,7 @@ static void guard_2_stand_by_votes_once_its_leader_is_silent(void **state)
     group_free(group);
 }
 
-static void guard_3_part_describes_the_snapshot_whose_bytes_it_holds(void **state)
+static void guard_3_chunk_describes_the_snapshot_whose_bytes_it_holds(void **state)
 {
     (void)state;
     struct group *group = group_new(3, 1);
@@ -116,15 +116,15 @@ static void guard_3_part_describes_the_snapshot_whose_bytes_it_holds(void **stat
     /* Node 3 asks for the middle of the snapshot before the last. */
     group_inject(
         group, 3, 1,
-        (struct quorum_message){.kind = QUORUM_PART_REQUEST, .term = 2, .part_request = {4, 6}});
-    struct quorum_message message = group_sent(group, 1, QUORUM_PART);
-    const struct quorum_snapshot *snapshot = &message.part.snapshot;
-    assert_int_equal(message.part.offset, 0);
+        (struct quorum_message){.kind = QUORUM_CHUNK_REQUEST, .term = 2, .chunk_request = {4, 6}});
+    struct quorum_message message = group_sent(group, 1, QUORUM_CHUNK);
+    const struct quorum_snapshot *snapshot = &message.chunk.snapshot;
+    assert_int_equal(message.chunk.offset, 0);
     assert_int_equal(snapshot->last.index, 8);
     assert_int_equal(snapshot->last.term, 2);
     assert_int_equal(snapshot->members.voters, 0x7);
     assert_int_equal(snapshot->members_index, 1);
-    assert_int_equal(snapshot->state.size, message.part.total_bytes);
+    assert_int_equal(snapshot->state.size, message.chunk.total_bytes);
     assert_int_equal(snapshot->state.data[0], 6); /* The commands as of entry 8. */
     group_free(group);
 }
@@ -295,11 +295,11 @@ static void impossible_message_is_reported_and_changes_nothing(void **state)
         /* These three contradict entry 1. */
         append(3, (struct quorum_append){{0, 0}, 1, 1, falling}),
         append(3, (struct quorum_append){.previous = {2, 1}}),
-        {.kind = QUORUM_PART, .term = 2, .part = {first_entry, 0, 0}},
-        {.kind = QUORUM_PART, .term = 2, .part = {snapshot, 1, 2}},
-        {.kind = QUORUM_PART, .term = 2, .part = {snapshot, 0, QUORUM_SNAPSHOT_BYTES_MAX + 1}},
+        {.kind = QUORUM_CHUNK, .term = 2, .chunk = {first_entry, 0, 0}},
+        {.kind = QUORUM_CHUNK, .term = 2, .chunk = {snapshot, 1, 2}},
+        {.kind = QUORUM_CHUNK, .term = 2, .chunk = {snapshot, 0, QUORUM_SNAPSHOT_BYTES_MAX + 1}},
         {.kind = QUORUM_VOTE, .term = 2, .vote.last = {3, 1}},
-        {.kind = QUORUM_TAKE_OVER + 1, .term = 2},
+        {.kind = QUORUM_TIMEOUT_NOW + 1, .term = 2},
     };
     for (size_t i = 0; i < COUNT_OF(messages); i++)
         assert_message_ignored(group, messages[i]);
@@ -316,7 +316,7 @@ int main(void)
         cmocka_unit_test(guard_1_change_in_mid_message_is_undone_with_its_own_entry),
         cmocka_unit_test(undoing_a_second_change_leaves_the_first),
         cmocka_unit_test(guard_2_stand_by_votes_once_its_leader_is_silent),
-        cmocka_unit_test(guard_3_part_describes_the_snapshot_whose_bytes_it_holds),
+        cmocka_unit_test(guard_3_chunk_describes_the_snapshot_whose_bytes_it_holds),
         cmocka_unit_test(guard_4_reply_to_an_older_term_acknowledges_nothing),
         cmocka_unit_test(guard_5_leader_is_named_only_once_its_barrier_is_applied),
         cmocka_unit_test(pre_votes_are_not_votes_and_late_ones_change_nothing),

@@ -126,10 +126,10 @@ static void one_of_two_that_became_the_only_voter_keeps_its_floor(void **state)
     group_free(group);
 }
 
-static void ignore(void *context, const struct quorum_event *note)
+static void ignore(void *context, const struct quorum_event *event)
 {
     (void)context;
-    (void)note;
+    (void)event;
 }
 
 /* Rescues a stopped node, if the one other survivor consents. */

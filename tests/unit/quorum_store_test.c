@@ -371,10 +371,10 @@ static void snapshot_that_does_not_fit_is_skipped(void **state)
     group_free(group);
 }
 
-static void describe_note(void *context, const struct quorum_event *note)
+static void describe_note(void *context, const struct quorum_event *event)
 {
-    buffer_format(context, "%s %u; ", note->kind == QUORUM_RESTORE ? "snapshot" : "entry",
-                  (unsigned)note->index);
+    buffer_format(context, "%s %u; ", event->kind == QUORUM_RESTORE ? "snapshot" : "entry",
+                  (unsigned)event->index);
 }
 
 static void inspection_shows_the_log_up_to_any_damage_and_writes_nothing(void **state)

@@ -19,18 +19,18 @@ struct fixture {
     uint32_t commands; /* Each holds its own number. */
 };
 
-static void on_note(void *context, const struct quorum_event *note)
+static void on_event(void *context, const struct quorum_event *event)
 {
     struct fixture *fixture = context;
     assert_true(pthread_equal(pthread_self(), fixture->loop));
-    assert_int_not_equal(note->kind, QUORUM_FAILURE);
-    if (note->kind == QUORUM_LEADER)
-        fixture->leader = note->peer;
-    if (note->kind != QUORUM_APPLY)
+    assert_int_not_equal(event->kind, QUORUM_FAILURE);
+    if (event->kind == QUORUM_LEADER)
+        fixture->leader = event->peer;
+    if (event->kind != QUORUM_APPLY)
         return;
-    fixture->applied = note->index;
-    if (note->bytes.size > 0) {
-        assert_memory_equal(note->bytes.data, &fixture->commands, sizeof fixture->commands);
+    fixture->applied = event->index;
+    if (event->bytes.size > 0) {
+        assert_memory_equal(event->bytes.data, &fixture->commands, sizeof fixture->commands);
         fixture->commands++;
     }
 }
@@ -45,7 +45,7 @@ static void start(struct fixture *fixture)
         .create = fixture->applied == 0,
         .applied = fixture->applied,
     };
-    struct quorum_mailbox output = {fixture, on_note};
+    struct quorum_mailbox output = {fixture, on_event};
     struct problem problem;
     fixture->commands = 0;
     assert_int_equal(quorum_thread_new(fixture->events, output, &fixture->thread), 0);
@@ -70,8 +70,8 @@ static void commands_come_back_in_order_and_again_at_the_next_start(void **state
     /* The same bytes are reused for each, so only a copy can be right. */
     struct quorum_mailbox inbox = quorum_thread_inbox(fixture.thread);
     for (uint32_t number = 0; number < COMMANDS; number++) {
-        struct quorum_event note = {QUORUM_PROPOSE, .bytes = {(uint8_t *)&number, sizeof number}};
-        inbox.post(inbox.context, &note);
+        struct quorum_event event = {QUORUM_PROPOSE, .bytes = {(uint8_t *)&number, sizeof number}};
+        inbox.post(inbox.context, &event);
     }
     while (fixture.commands < COMMANDS)
         turn(&fixture);

@@ -21,7 +21,7 @@ static struct meta_partition *orders(void)
 static struct outcome run_at(int64_t time_ms, struct command command)
 {
     command.partition = ORDERS;
-    command.version = orders() ? orders()->leadership.version : 0;
+    command.partition_epoch = orders() ? orders()->leadership.partition_epoch : 0;
     sample_sign(metadata, 1, &command);
     command.time_ns = time_ms * NS_PER_MS;
     sample_apply_checked(metadata, &command);
@@ -162,7 +162,7 @@ static void a_rotation_needs_room_for_one_more_file(void **state)
     }
     command.type = COMMAND_ROTATE_FILE;
     command.file = LOG;
-    command.version = orders()->leadership.version;
+    command.partition_epoch = orders()->leadership.partition_epoch;
     assert_int_equal(sample_apply(metadata, 1, command).refusal, REFUSAL_FILE_LIMIT);
     assert_string_equal(metadata_file(metadata, LOG)->name, "log");
 }
