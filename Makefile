@@ -40,9 +40,10 @@ LINK = $(call show,LINK,$@) $(CC) $(ALL_CFLAGS) -pie -Wl,-z,relro,-z,now $(LDFLA
 
 ### Files
 
-SOURCES := $(wildcard replication/*/*.c replication/*/*/*.c fs/*.c tools/*.c tests/*/*.c tests/*/*/*.c)
-HEADERS := $(wildcard replication/*/*.h replication/*/*/*.h fs/*.h tools/*.h tests/*/*.h \
-	tests/*/*/*.h .ci/*/*.h)
+SOURCES := $(wildcard replication/*/*.c replication/*/*/*.c fs/*.c fs/*/*.c tools/*.c \
+	tools/*/*.c tests/*/*.c tests/*/*/*.c)
+HEADERS := $(wildcard replication/*/*.h replication/*/*/*.h fs/*.h fs/*/*.h tools/*.h \
+	tools/*/*.h tests/*/*.h tests/*/*/*.h .ci/*/*.h)
 SCRIPTS = $(shell grep -rlE '^.(!/.*[/ ](ba)?sh$$| shellcheck shell=)' .ci tests tools)
 
 objects = $(patsubst %.c,$(BUILD)/%.o,$(1))
@@ -200,7 +201,7 @@ lint: $(addsuffix .tidy,$(SOURCES)) | setup
 	$(call show,LINT,scripts) shellcheck --external-sources --source-path=SCRIPTDIR $(SCRIPTS)
 	$(call show,LINT,mutants) tests/sim/mutants --check
 
-# `make fs/main.c.tidy` checks one file. Without carets, clang keeps quiet about system headers.
+# `make tools/main.c.tidy` checks one file. Without carets, clang keeps quiet about system headers.
 %.tidy: % | setup
 	$(call show,TIDY,$<) clang-tidy --quiet $< -- -std=gnu17 -fno-caret-diagnostics $(ALL_CPPFLAGS)
 

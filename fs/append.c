@@ -4,12 +4,12 @@
 #include <unistd.h>
 
 #include "fs/caller.h"
-#include "fs/file.h"
+#include "fs/open_file.h"
 #include "replication/metadata/rotation_chain.h"
 
 static void note_outcome(const struct request *request)
 {
-    open_file_of(request->opened)->abandoned =
+    open_file_of(request->fh)->abandoned =
         request->rc == -ETIMEDOUT && fuse_req_interrupted(request->fuse);
 }
 
@@ -17,7 +17,7 @@ static void note_outcome(const struct request *request)
  * as it holds, and every buffer of the caller's can begin and end with part of a page. */
 static bool may_continue_call(const struct request *request)
 {
-    size_t last_size = open_file_of(request->opened)->last_size;
+    size_t last_size = open_file_of(request->fh)->last_size;
     size_t page_bytes = (size_t)sysconf(_SC_PAGESIZE);
     size_t pages = WRITE_BYTES_MAX / page_bytes;
     if (last_size < pages)
@@ -34,7 +34,7 @@ static void reply_written(struct request *request)
     if (request->rc < 0) {
         /* The kernel would drop the error and return a short count, which says that the rest was
          * not appended. */
-        struct open_file *open_file = open_file_of(request->opened);
+        struct open_file *open_file = open_file_of(request->fh);
         if (request->rc != -EROFS && request->rc != -ENOSPC && request->rc != -EINTR &&
             request->rc != -ENOBUFS && may_continue_call(request))
             handle_repeat_error(open_file->handle, request->rc);
@@ -43,7 +43,7 @@ static void reply_written(struct request *request)
         return;
     }
     size_t size = request->size;
-    open_file_of(request->opened)->last_size = size;
+    open_file_of(request->fh)->last_size = size;
     position_advance(request);
     fuse_reply_write(request_end(request), size);
 }
@@ -60,8 +60,7 @@ static void on_written(struct request *request)
 {
     /* O_SYNC includes this bit. The kernel sends no FSYNC for either. */
     if (request->rc == 0 && request->flags & O_DSYNC)
-        handle_sync(open_file_of(request->opened)->handle,
-                    request_finally(request, on_write_synced));
+        handle_sync(open_file_of(request->fh)->handle, request_finally(request, on_write_synced));
     else
         reply_written(request);
 }
@@ -85,7 +84,7 @@ static void change_writer(struct open_file *open_file)
 
 static void hand_to_node(struct request *request, struct slice bytes)
 {
-    struct open_file *open_file = open_file_of(request->opened);
+    struct open_file *open_file = open_file_of(request->fh);
     if (open_file->written && open_file->writer != request->lock_owner)
         change_writer(open_file);
     open_file->flushed = false;
@@ -118,7 +117,7 @@ static void on_privileges_dropped(struct request *request)
 static void append(struct request *request, struct slice bytes)
 {
     const struct meta_file *file =
-        rotation_chain_live(session_metadata(request->fs), open_file_of(request->opened)->chain);
+        rotation_chain_live(session_metadata(request->fs), open_file_of(request->fh)->chain);
     uint32_t mode = file ? file->attributes.mode : 0;
     uint32_t privileges = mode & (mode & S_IXGRP ? S_ISUID | S_ISGID : S_ISUID);
     if (!privileges || fuse_req_ctx(request->fuse)->uid == 0) {
@@ -164,7 +163,7 @@ static bool flush_is_due(const struct open_file *open_file, uint64_t lock_owner)
 void append_flush(fuse_req_t fuse, fuse_ino_t number, struct fuse_file_info *info)
 {
     struct open_file *open_file =
-        inode_from_number(number).kind == INODE_FILE ? open_file_of(session_opened(info)) : NULL;
+        inode_from_number(number).kind == INODE_FILE ? open_file_of(fh_of(info)) : NULL;
     if (!open_file || !flush_is_due(open_file, info->lock_owner)) {
         fuse_reply_err(fuse, 0);
         return;
@@ -191,9 +190,9 @@ void append_sync(fuse_req_t fuse, fuse_ino_t number, int data_only, struct fuse_
 {
     (void)data_only;
     struct request *request = request_begin(fuse, number);
-    request->opened = session_opened(info);
+    request->fh = fh_of(info);
     if (request->inode.kind == INODE_FILE)
-        handle_sync(open_file_of(request->opened)->handle, request_finally(request, on_synced));
+        handle_sync(open_file_of(request->fh)->handle, request_finally(request, on_synced));
     else
         request_succeed(request);
 }

@@ -2,13 +2,13 @@
 
 #include <time.h>
 
-#include "fs/file.h"
+#include "fs/inode_alias.h"
+#include "fs/open_file.h"
 #include "fs/page_cache.h"
 #include "fs/position.h"
-#include "fs/snapshot.h"
-#include "fs/stream_names.h"
+#include "fs/streams/stream_names.h"
 #include "fs/tree.h"
-#include "fs/view.h"
+#include "fs/virtual/view.h"
 
 enum {
     NS_PER_S = 1000000000,
@@ -98,7 +98,7 @@ static struct stat describe_other(const struct fs *fs, struct inode inode)
     struct stat status = describe(inode, &attributes);
 
     /* Some programs count a directory's links to know when they have seen all its directories. */
-    if (inode.kind == INODE_ROOT || inode.kind == INODE_MIRRORS)
+    if (inode.kind == INODE_ROOT || inode.kind == INODE_CLUSTER_PARTITIONS)
         status.st_nlink += HASH_CNT(by_id, session_metadata(fs)->partitions);
     if (inode.kind == INODE_ROOT || inode.kind == INODE_CLUSTER)
         status.st_nlink++;
@@ -121,6 +121,18 @@ struct fuse_entry_param attributes_entry(struct fs *fs, struct inode inode)
         describe_file(inode, with_appends(file->attributes, file->mtime_size, size, appended_ns),
                       position_size_for_entry(fs, entry.ino, size));
     return entry;
+}
+
+void attributes_reply_alias_entry(struct request *request, struct inode target)
+{
+    struct fs *fs = request->fs;
+    struct inode_alias *alias = inode_alias_create(fs, target);
+    struct fuse_entry_param entry = {
+        .ino = alias->number,
+        .attr = attributes_entry(fs, target).attr,
+    };
+    if (fuse_reply_entry(request_end(request), &entry) < 0)
+        inode_alias_forget(fs, alias);
 }
 
 struct attributes attributes_for_new(const struct request *request, struct inode directory,
@@ -150,16 +162,23 @@ static void reply_known(struct request *request)
     fuse_reply_attr(request_end(request), &status, 0);
 }
 
-void attributes_reply_sized(struct request *request, uint64_t size, int64_t mtime_ns)
+void attributes_reply_alias(struct request *request)
 {
+    /* Descriptors that are opened through /proc or a bind mount share an alias, so this one may
+     * have been opened while the new content was being generated. Then the old content stays. */
+    struct inode_alias *alias = request->alias;
+    if (alias->opens == 0) {
+        inode_alias_set_content(alias, request->content);
+        request->content = NULL;
+    }
     if (!tree_exists(session_metadata(request->fs), request->inode)) {
         request_reply(request, -ESTALE);
         return;
     }
     struct attributes attributes = attributes_of(request->fs, request->inode);
-    attributes.mtime_ns = mtime_ns;
-    attributes.ctime_ns = MAX(attributes.ctime_ns, mtime_ns);
-    struct stat status = describe_file(request->inode, attributes, size);
+    attributes.mtime_ns = alias->content->mtime_ns;
+    attributes.ctime_ns = MAX(attributes.ctime_ns, attributes.mtime_ns);
+    struct stat status = describe_file(request->inode, attributes, alias->content->size);
     fuse_reply_attr(request_end(request), &status, 0);
 }
 
@@ -205,19 +224,16 @@ static void on_file_size(struct request *request)
         reply_file(request, file->attributes, file->mtime_size, 1);
 }
 
-void attributes_get(fuse_req_t fuse, fuse_ino_t number, struct fuse_file_info *info)
+void attributes_get(struct request *request)
 {
-    struct request *request = request_begin(fuse, number);
+    assert(!request->alias);
     struct fs *fs = request->fs;
 
-    /* With a descriptor it is for lseek(SEEK_END), which goes by the kernel's size. */
-    request->opened = info ? session_opened(info) : NULL;
-    if (request->inode.kind == INODE_STREAM && !request->snapshot && !info)
-        page_cache_keep_endless(fs, number);
+    /* With a file handle it is for lseek(SEEK_END), which goes by the kernel's size. */
+    if (request->inode.kind == INODE_STREAM && !request->fh)
+        page_cache_keep_endless(fs, inode_number(request->inode));
 
-    if (request->snapshot)
-        snapshot_get_attributes(request);
-    else if (request->inode.kind == INODE_PARTITION)
+    if (request->inode.kind == INODE_PARTITION)
         request_await_names_briefly(request, reply_known);
     else if (request->inode.kind != INODE_FILE)
         reply_known(request);

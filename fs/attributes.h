@@ -3,7 +3,9 @@
 
 #include "fs/request.h"
 
-void attributes_get(fuse_req_t fuse, fuse_ino_t number, struct fuse_file_info *info);
+/* Answers a GETATTR of anything but an alias. `request->fh` may be NULL. */
+void attributes_get(struct request *request);
+
 void attributes_set(fuse_req_t fuse, fuse_ino_t number, struct stat *wanted, int which,
                     struct fuse_file_info *info);
 
@@ -16,5 +18,8 @@ struct fuse_entry_param attributes_entry(struct fs *fs, struct inode inode);
 struct attributes attributes_for_new(const struct request *request, struct inode directory,
                                      mode_t mode);
 
-/* Answers a GETATTR of a snapshot, given what its content decides. */
-void attributes_reply_sized(struct request *request, uint64_t size, int64_t mtime_ns);
+/* Answers a LOOKUP with a new alias of `target`. */
+void attributes_reply_alias_entry(struct request *request, struct inode target);
+
+/* Answers a GETATTR of an alias. Unless that is open, `request->content` becomes its content. */
+void attributes_reply_alias(struct request *request);

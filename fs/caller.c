@@ -44,7 +44,7 @@ static uint64_t fatal_signals(const char *status)
 /* A thread's own SIGKILL proves nothing, nor does its PF_SIGNALED flag: that is also how exit()
  * ends the other threads. The exit code is set before the files are closed, but is shown only to
  * the same user and to root. A signal that was sent to the process stays pending for all to see. */
-bool caller_judge_killed(const char *status, const char *stat)
+bool caller_parse_killed(const char *status, const char *stat)
 {
     const char *field = strrchr(stat, ')'); /* The name before it may hold anything. */
     for (int i = FIELD_NAME; field && i < FIELD_EXIT_CODE; i++)
@@ -54,13 +54,13 @@ bool caller_judge_killed(const char *status, const char *stat)
            signal_set(status, "\nShdPnd:") & pending_signals(status) & fatal_signals(status);
 }
 
-enum caller_state caller_judge(const char *status, const char *stat)
+enum caller_state caller_parse_state(const char *status, const char *stat)
 {
     if (!strstr(status, "\nSigPnd:"))
         return CALLER_HIDDEN;
 
     bool leaving = pending_signals(status) & (fatal_signals(status) | signal_bit(SIGINT)) ||
-                   caller_judge_killed(status, stat);
+                   caller_parse_killed(status, stat);
     return leaving ? CALLER_LEAVING : CALLER_WAITING;
 }
 
@@ -93,7 +93,7 @@ enum caller_state caller_inspect(pid_t thread)
 {
     char *status = read_proc(thread, "status");
     char *stat = read_stat_if_exiting(thread, status);
-    enum caller_state state = caller_judge(status, stat);
+    enum caller_state state = caller_parse_state(status, stat);
     free(status);
     free(stat);
     return state;
@@ -103,7 +103,7 @@ bool caller_killed(pid_t thread)
 {
     char *status = read_proc(thread, "status");
     char *stat = read_stat_if_exiting(thread, status);
-    bool killed = caller_judge_killed(status, stat);
+    bool killed = caller_parse_killed(status, stat);
     free(status);
     free(stat);
     return killed;

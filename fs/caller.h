@@ -14,11 +14,11 @@ enum caller_state {
 enum caller_state caller_inspect(pid_t thread);
 
 /* The same from the texts of /proc/THREAD/status and /proc/THREAD/stat. */
-enum caller_state caller_judge(const char *status, const char *stat);
+enum caller_state caller_parse_state(const char *status, const char *stat);
 
 /* Whether a signal is ending its process, or has. False if it is hidden. */
 bool caller_killed(pid_t thread);
-bool caller_judge_killed(const char *status, const char *stat);
+bool caller_parse_killed(const char *status, const char *stat);
 
 /* For a thread that waits in write(), writev() or their kin: from how many buffers it writes, and
  * in `size` how many bytes. Either is SIZE_MAX if it is not known. */

@@ -1,17 +1,17 @@
 #include "fs/file.h"
 
 #include <fcntl.h>
-#include <utlist.h>
 
 #include "fs/attributes.h"
-#include "fs/flock.h"
+#include "fs/locks/flock.h"
+#include "fs/locks/record_lock.h"
+#include "fs/open_file.h"
 #include "fs/page_cache.h"
-#include "fs/record_lock.h"
 #include "replication/metadata/rotation_chain.h"
 
-static void close_descriptor(struct fs *fs, struct fs_handle *opened)
+static void close_file(struct fs *fs, struct fh *fh)
 {
-    struct open_file *open_file = open_file_of(opened);
+    struct open_file *open_file = open_file_of(fh);
     if (fs->node && !fs->serving)
         handle_abandon_line(open_file->handle, "the mount ended");
     position_close(fs, open_file);
@@ -69,7 +69,7 @@ static void reply_opened(struct request *request, bool with_entry)
 
     struct open_file *open_file = memory_resize(NULL, sizeof *open_file);
     *open_file = (struct open_file){
-        .opened = {.inode = inode_number(request->inode), .close = close_descriptor},
+        .fh = {.inode = inode_number(request->inode), .close = close_file},
         .handle = handle,
         .chain = file->chain,
         .read_only = (request->flags & O_ACCMODE) == O_RDONLY,
@@ -91,8 +91,7 @@ static void reply_opened(struct request *request, bool with_entry)
     struct fuse_entry_param entry;
     if (with_entry)
         entry = attributes_entry(fs, request->inode);
-    session_reply_opened(request_end(request), &open_file->opened, &info,
-                         with_entry ? &entry : NULL);
+    fh_reply_open(request_end(request), &open_file->fh, &info, with_entry ? &entry : NULL);
 }
 
 /* Whether O_TRUNC has nothing to do, going by the last call. If not, this replies. */
@@ -145,30 +144,6 @@ static void on_bytes(struct request *request)
 
 void file_read(struct request *request)
 {
-    handle_read(open_file_of(request->opened)->handle, request->position,
+    handle_read(open_file_of(request->fh)->handle, request->position,
                 MIN(request->size, READ_BYTES_MAX), request_then(request, on_bytes));
-}
-
-struct open_file *open_file_find(const struct fs *fs, struct inode inode)
-{
-    uint64_t number = inode_number(inode);
-    struct open_file *found = NULL;
-    struct fs_handle *opened;
-    DL_FOREACH(fs->opened, opened) {
-        if (opened->inode == number && (!found || found->write_only))
-            found = open_file_of(opened);
-    }
-    return found;
-}
-
-void file_save_attributes(const struct fs *fs, const struct meta_file *file)
-{
-    uint64_t number = inode_number(inode_of_file(file->id));
-    struct fs_handle *opened;
-    DL_FOREACH(fs->opened, opened) {
-        if (opened->inode == number) {
-            open_file_of(opened)->attributes = file->attributes;
-            open_file_of(opened)->mtime_size = file->mtime_size;
-        }
-    }
 }

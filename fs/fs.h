@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "fs/inotify_process.h"
+#include "fs/inotify/inotify_process.h"
 #include "replication/node/node.h"
 
 struct event_base;

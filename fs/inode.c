@@ -35,7 +35,7 @@ bool inode_is_directory(struct inode inode)
 {
     return inode.kind != INODE_FILE && inode.kind != INODE_STATE_FILE &&
            inode.kind != INODE_CLUSTER_FILE && inode.kind != INODE_STREAM &&
-           inode.kind != INODE_SNAPSHOT;
+           inode.kind != INODE_ALIAS;
 }
 
 struct inode inode_parent(struct inode directory)
@@ -49,9 +49,9 @@ struct inode inode_parent(struct inode directory)
         directory.kind = INODE_STREAMS;
         directory.serial = 0;
         return directory;
-    case INODE_MIRROR:
-        return inode_of(INODE_MIRRORS, 0);
-    case INODE_MIRRORS:
+    case INODE_CLUSTER_PARTITION:
+        return inode_of(INODE_CLUSTER_PARTITIONS, 0);
+    case INODE_CLUSTER_PARTITIONS:
         return inode_of(INODE_CLUSTER, 0);
     default:
         return inode_of(INODE_ROOT, 0);

@@ -19,12 +19,13 @@ enum inode_kind {
     INODE_STATE_FILE, /* NAME/.state/ENTRY, which is also .cluster/partitions/NAME/ENTRY */
     INODE_CLUSTER, /* .cluster */
     INODE_CLUSTER_FILE, /* .cluster/ENTRY */
-    INODE_MIRRORS, /* .cluster/partitions */
-    INODE_MIRROR, /* .cluster/partitions/NAME; the kernel allows no directory two names */
+    INODE_CLUSTER_PARTITIONS, /* .cluster/partitions */
+    INODE_CLUSTER_PARTITION, /* .cluster/partitions/NAME; the kernel allows no directory two names
+                              */
     INODE_STREAMS, /* NAME/.from or NAME/.follow */
     INODE_START, /* NAME/.from/START */
     INODE_STREAM, /* NAME/.from/START/FILE */
-    INODE_SNAPSHOT, /* A node id that stands for another inode: see snapshot.h */
+    INODE_ALIAS, /* A node id that stands for another inode: see inode_alias.h */
     INODE_FILE, /* NAME/FILE */
 };
 

@@ -7,14 +7,14 @@
 enum { REPLY_BYTES_MAX = 32 * KIB };
 
 struct listing {
-    struct fs_handle opened;
+    struct fh fh;
     struct buffer numbers; /* Inode numbers, from those of . and .. on. A position is an index. */
 };
 
-static void close_listing(struct fs *fs, struct fs_handle *opened)
+static void close_listing(struct fs *fs, struct fh *fh)
 {
     (void)fs;
-    struct listing *listing = CONTAINER_OF(opened, struct listing, opened);
+    struct listing *listing = CONTAINER_OF(fh, struct listing, fh);
     buffer_free(&listing->numbers);
     free(listing);
 }
@@ -22,15 +22,15 @@ static void close_listing(struct fs *fs, struct fs_handle *opened)
 void listing_open(fuse_req_t fuse, fuse_ino_t number, struct fuse_file_info *info)
 {
     struct listing *listing = memory_zeroed(sizeof *listing);
-    listing->opened = (struct fs_handle){.inode = number, .close = close_listing};
-    session_reply_opened(fuse, &listing->opened, info, NULL);
+    listing->fh = (struct fh){.inode = number, .close = close_listing};
+    fh_reply_open(fuse, &listing->fh, info, NULL);
 }
 
 static void reply_entries(struct request *request)
 {
     static const char *const dots[] = {".", ".."};
     const struct metadata *metadata = session_metadata(request->fs);
-    const struct buffer *numbers = &CONTAINER_OF(request->opened, struct listing, opened)->numbers;
+    const struct buffer *numbers = &CONTAINER_OF(request->fh, struct listing, fh)->numbers;
 
     char reply[REPLY_BYTES_MAX];
     size_t capacity = MIN(request->size, sizeof reply);
@@ -58,7 +58,7 @@ static void reply_entries(struct request *request)
 
 static void start_listing(struct request *request)
 {
-    struct buffer *numbers = &CONTAINER_OF(request->opened, struct listing, opened)->numbers;
+    struct buffer *numbers = &CONTAINER_OF(request->fh, struct listing, fh)->numbers;
     uint64_t dots[] = {inode_number(request->inode), inode_number(inode_parent(request->inode))};
     numbers->size = 0;
     buffer_append(numbers, dots, sizeof dots);
@@ -70,16 +70,16 @@ void listing_read(fuse_req_t fuse, fuse_ino_t number, size_t size, off_t positio
                   struct fuse_file_info *info)
 {
     struct request *request = request_begin(fuse, number);
-    request->opened = session_opened(info);
+    request->fh = fh_of(info);
     request->position = (uint64_t)position;
     request->size = size;
 
     enum inode_kind kind = request->inode.kind;
-    if (position > 0 && CONTAINER_OF(request->opened, struct listing, opened)->numbers.size > 0)
+    if (position > 0 && CONTAINER_OF(request->fh, struct listing, fh)->numbers.size > 0)
         reply_entries(request);
     else if (kind == INODE_ROOT || kind == INODE_PARTITION || kind == INODE_START)
         node_await_names(request->fs->node, request_then(request, start_listing));
-    else if (kind == INODE_MIRRORS)
+    else if (kind == INODE_CLUSTER_PARTITIONS)
         request_await_names_briefly(request, start_listing);
     else
         start_listing(request);

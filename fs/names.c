@@ -6,11 +6,11 @@
 
 #include "fs/attributes.h"
 #include "fs/file.h"
-#include "fs/notify.h"
-#include "fs/snapshot.h"
-#include "fs/stream_names.h"
+#include "fs/inotify/notify.h"
+#include "fs/open_file.h"
+#include "fs/streams/stream_lookup.h"
 #include "fs/tree.h"
-#include "fs/view.h"
+#include "fs/virtual/view.h"
 
 /* FUSE lets longer names through than Linux's own file systems do. On false, this has replied. */
 static bool copy_name(struct request *request, char *to, const char *name)
@@ -52,7 +52,7 @@ void names_lookup(fuse_req_t fuse, fuse_ino_t directory, const char *name)
         return;
 
     if (request->inode.kind == INODE_STREAMS || request->inode.kind == INODE_START) {
-        stream_names_lookup(request);
+        stream_lookup(request);
         return;
     }
 
@@ -63,7 +63,7 @@ void names_lookup(fuse_req_t fuse, fuse_ino_t directory, const char *name)
     if (rc < 0 || found.kind == INODE_FILE)
         node_await_names(request->fs->node, request_then(request, reply_found));
     else if (view_of(found) && view_of(found)->access != VIEW_CONTROL)
-        snapshot_reply_entry(request, found);
+        attributes_reply_alias_entry(request, found);
     else
         request_await_names_briefly(request, reply_found);
 }
@@ -156,7 +156,7 @@ static bool owner_may_open(const struct request *request, const struct meta_file
 /* Another host made the file after the kernel found its name free. The kernel checks no permission
  * on what CREATE returns, and we do not know the caller's groups and capabilities. So all but the
  * plainest case get ESTALE, on which the kernel starts the open() again and finds the file. */
-static void open_rival_file(struct request *request)
+static void open_existing_file(struct request *request)
 {
     const struct meta_file *file = metadata_file(session_metadata(request->fs), request->call.id);
     if (file && owner_may_open(request, file))
@@ -171,7 +171,7 @@ static void on_created(struct request *request)
     if (request->created)
         file_open_for_create(request, request->call.id);
     else if (request->rc == -EEXIST && !(request->flags & O_EXCL))
-        open_rival_file(request);
+        open_existing_file(request);
     else
         request_reply(request, request->rc);
 }
@@ -209,7 +209,7 @@ static void save_attributes(const struct request *request, const char *name)
     const struct meta_file *file = metadata_file_named(
         metadata_partition(session_metadata(request->fs), request->inode.partition), name);
     if (file)
-        file_save_attributes(request->fs, file);
+        open_file_save_attributes(request->fs, file);
 }
 
 void names_unlink(fuse_req_t fuse, fuse_ino_t directory, const char *name)

@@ -4,8 +4,8 @@
 #include <utlist.h>
 
 #include "fs/caller.h"
-#include "fs/file.h"
 #include "fs/kernel.h"
+#include "fs/open_file.h"
 #include "replication/base/clock.h"
 
 enum {
@@ -15,9 +15,9 @@ enum {
 
 static bool has_writer(const struct fs *fs, uint64_t number)
 {
-    struct fs_handle *opened;
-    DL_FOREACH(fs->opened, opened) {
-        if (opened->inode == number && !open_file_of(opened)->read_only)
+    struct fh *fh;
+    DL_FOREACH(fs->file_handles, fh) {
+        if (fh->inode == number && !open_file_of(fh)->read_only)
             return true;
     }
     return false;

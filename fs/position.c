@@ -4,7 +4,7 @@
 #include <uthash.h>
 #include <utlist.h>
 
-#include "fs/file.h"
+#include "fs/open_file.h"
 
 enum { SHOWN_SIZES_MAX = 128 };
 
@@ -46,10 +46,10 @@ static void track(struct fs *fs, struct open_file *open_file)
     struct write_position *position = &open_file->position;
     if (position->shown)
         return;
-    struct shown_sizes *shown = find_shown(fs, open_file->opened.inode);
+    struct shown_sizes *shown = find_shown(fs, open_file->fh.inode);
     if (!shown) {
         shown = memory_zeroed(sizeof *shown);
-        shown->number = open_file->opened.inode;
+        shown->number = open_file->fh.inode;
         HASH_ADD(hh, fs->shown_sizes, number, sizeof shown->number, shown);
     }
     position->shown = shown;
@@ -92,7 +92,7 @@ static uint64_t lowest(const struct write_position *position)
 
 bool position_continues(const struct request *request)
 {
-    const struct write_position *position = &open_file_of(request->opened)->position;
+    const struct write_position *position = &open_file_of(request->fh)->position;
     return request->position == lowest(position) ||
            (request->position > lowest(position) && was_shown(position->shown, request->position));
 }
@@ -121,7 +121,7 @@ static void on_byte_before(struct request *request)
  * among them if a line ends there. */
 static void on_size(struct request *request)
 {
-    const struct open_file *open_file = open_file_of(request->opened);
+    const struct open_file *open_file = open_file_of(request->fh);
     uint64_t floor = lowest(&open_file->position);
     request->file_size = request->call.size;
     if (request->position < floor || request->position > request->file_size)
@@ -137,12 +137,12 @@ void position_check(struct request *request, request_step *append)
 {
     assert(!position_continues(request));
     request->append = append;
-    handle_stat(open_file_of(request->opened)->handle, request_then(request, on_size));
+    handle_stat(open_file_of(request->fh)->handle, request_then(request, on_size));
 }
 
 void position_advance(const struct request *request)
 {
-    struct open_file *open_file = open_file_of(request->opened);
+    struct open_file *open_file = open_file_of(request->fh);
     open_file->position.written_end = request->position + request->size;
     open_file->position.written = true;
     if (request->flags & O_APPEND) {
@@ -153,7 +153,7 @@ void position_advance(const struct request *request)
     }
 
     /* A write raises the kernel's size. A seek that races with it may lead there. */
-    struct shown_sizes *shown = find_shown(request->fs, open_file->opened.inode);
+    struct shown_sizes *shown = find_shown(request->fs, open_file->fh.inode);
     if (shown && shown->sought)
         show(shown, open_file->position.written_end);
 }
@@ -187,11 +187,11 @@ uint64_t position_size_for_getattr(const struct request *request, uint64_t size)
     struct shown_sizes *shown = find_shown(request->fs, inode_number(request->inode));
     if (!shown)
         return size;
-    if (request->opened && open_file_of(request->opened)->position.shown) {
+    if (request->fh && open_file_of(request->fh)->position.shown) {
         shown->sought = true;
-        return show(shown, end_for(open_file_of(request->opened), size));
+        return show(shown, end_for(open_file_of(request->fh), size));
     }
-    if (!request->opened && size < furthest_end(shown))
+    if (!request->fh && size < furthest_end(shown))
         fuse_lowlevel_notify_inval_inode(request->fs->session, shown->number, -1, 0);
     return show(shown, size);
 }

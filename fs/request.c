@@ -5,7 +5,7 @@
 #include <utlist.h>
 
 #include "fs/caller.h"
-#include "fs/snapshot.h"
+#include "fs/inode_alias.h"
 #include "fs/tree.h"
 
 enum {
@@ -139,8 +139,8 @@ struct request *request_begin(fuse_req_t fuse, fuse_ino_t number)
     memset(request, 0, offsetof(struct request, name));
     request->fs = fs;
     request->fuse = fuse;
-    request->snapshot = snapshot_find(fs, number);
-    request->inode = request->snapshot ? request->snapshot->subject : inode_from_number(number);
+    request->alias = inode_alias_find(fs, number);
+    request->inode = request->alias ? request->alias->target : inode_from_number(number);
     evtimer_assign(&request->timer, fs->options.events, on_timer, request);
     fuse_req_interrupt_func(fuse, on_interrupt, request);
     return request;
@@ -217,6 +217,13 @@ void request_reply_bytes(struct request *request)
 {
     struct slice bytes = request->call.bytes;
     fuse_reply_buf(request_end(request), (const char *)bytes.data, bytes.size);
+}
+
+size_t request_reply_from(struct request *request, const struct buffer *text, uint64_t position)
+{
+    size_t size = position < text->size ? MIN(request->size, text->size - position) : 0;
+    fuse_reply_buf(request_end(request), size ? (const char *)text->data + position : NULL, size);
+    return size;
 }
 
 void request_refuse(struct request *request, const char *name, int code, const char *cause,

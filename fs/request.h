@@ -9,7 +9,7 @@
 
 #include <event2/event_struct.h>
 
-#include "fs/session.h"
+#include "fs/fh.h"
 
 struct request;
 typedef void request_step(struct request *request);
@@ -18,7 +18,7 @@ struct request {
     struct fs *fs;
     fuse_req_t fuse; /* NULL once answered. */
     struct inode inode; /* What it is about; for an operation on a name, the directory. */
-    struct snapshot *snapshot; /* Or NULL. `inode` is its subject. */
+    struct inode_alias *alias; /* Or NULL. `inode` is its subject. */
 
     struct call call;
     request_step *step;
@@ -28,7 +28,7 @@ struct request {
     int rc; /* How the last call ended. */
 
     /* Arguments. Each operation uses a few. */
-    struct fs_handle *opened;
+    struct fh *fh;
     struct reader *reader;
     uint64_t position;
     uint64_t size;
@@ -42,7 +42,7 @@ struct request {
     uint32_t attempts;
     size_t filled;
     uint8_t *copy; /* Freed with the request. */
-    struct content *content; /* Likewise. */
+    struct alias_content *content; /* Likewise. */
 
     /* request.c's own. */
     struct event timer;
@@ -87,6 +87,9 @@ void request_succeed(struct request *request);
 
 /* Replies to a READ with the bytes of the last call. */
 void request_reply_bytes(struct request *request);
+
+/* Replies to a READ with what `text` holds from `position` on. Returns how many bytes that was. */
+size_t request_reply_from(struct request *request, const struct buffer *text, uint64_t position);
 
 /* Replies with an error of our own, and explains it in .cluster/errors. `name` is in the request's
  * directory, or NULL if the refusal is about the request's inode. */

@@ -7,14 +7,6 @@
 #include "fs/fs.h"
 #include "fs/inode.h"
 
-/* The start of every open file, virtual file and directory. FUSE's file handle points at it. */
-struct fs_handle {
-    uint64_t inode;
-    void (*close)(struct fs *fs, struct fs_handle *opened); /* Frees it. */
-    struct cursor_hold *cursor_hold; /* NULL unless it serves `isrfs consume`. */
-    struct fs_handle *prev, *next;
-};
-
 struct fs {
     struct fs_options options;
     struct node *node; /* NULL after fs_stop(). */
@@ -36,28 +28,19 @@ struct fs {
     struct stream_name *stream_names, *stream_names_by_key;
     struct stream_name *idle_stream_names; /* Those that the kernel has forgotten, oldest first. */
     uint32_t idle_stream_name_count;
-    struct snapshot *snapshots;
+    struct inode_alias *aliases;
     uint32_t last_serial; /* Of those two. */
-    struct edition *editions; /* virtual.c's */
+    struct view_mtime *view_mtimes; /* virtual.c's */
     off_t endless_stores; /* page_cache.c's */
-    struct fs_handle *opened;
+    struct fh *file_handles;
     struct shown_sizes *shown_sizes; /* Hashed by inode number. */
     struct request *paused_requests;
     struct locked_file *locked_files; /* record_lock.c's, */
-    struct demand *lock_waiters; /* and so are these. */
+    struct lock_request *lock_waiters; /* and so are these. */
     struct lock_user *lock_users; /* lock_quota.c's */
     struct request *spare_requests;
     uint32_t spare_request_count;
 };
-
-/* Replies to OPEN or OPENDIR, or with `entry` to CREATE. RELEASE will close `opened`. */
-void session_reply_opened(fuse_req_t fuse, struct fs_handle *opened, struct fuse_file_info *info,
-                          const struct fuse_entry_param *entry);
-
-static inline struct fs_handle *session_opened(const struct fuse_file_info *info)
-{
-    return (struct fs_handle *)(uintptr_t)info->fh;
-}
 
 static inline const struct metadata *session_metadata(const struct fs *fs)
 {

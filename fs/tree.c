@@ -2,10 +2,10 @@
 
 #include <string.h>
 
-#include "fs/view.h"
+#include "fs/virtual/view.h"
 
 static const char cluster_name[] = ".cluster";
-static const char mirrors_name[] = "partitions";
+static const char partitions_name[] = "partitions";
 static const char state_name[] = ".state";
 static const char *const streams_names[] = {[STREAMS_FROM] = ".from", [STREAMS_FOLLOW] = ".follow"};
 
@@ -68,12 +68,12 @@ int tree_find(const struct metadata *metadata, struct inode directory, const cha
         *out = inode_of(INODE_STATE, directory.partition);
         return strcmp(name, state_name) == 0 ? 0 : find_in_partition(partition, name, out);
     case INODE_CLUSTER:
-        *out = inode_of(INODE_MIRRORS, 0);
-        return strcmp(name, mirrors_name) == 0
+        *out = inode_of(INODE_CLUSTER_PARTITIONS, 0);
+        return strcmp(name, partitions_name) == 0
                    ? 0
                    : find_view(inode_of(INODE_CLUSTER_FILE, 0), name, out);
-    case INODE_MIRRORS:
-        return find_partition(metadata, INODE_MIRROR, name, out);
+    case INODE_CLUSTER_PARTITIONS:
+        return find_partition(metadata, INODE_CLUSTER_PARTITION, name, out);
     case INODE_STREAMS:
         *out = inode_of(INODE_START, directory.partition);
         return 0;
@@ -129,11 +129,11 @@ void tree_list(const struct metadata *metadata, struct inode directory, struct b
     case INODE_STREAMS:
         break;
     case INODE_CLUSTER:
-        list_one(numbers, inode_of(INODE_MIRRORS, 0));
+        list_one(numbers, inode_of(INODE_CLUSTER_PARTITIONS, 0));
         list_views(inode_of(INODE_CLUSTER_FILE, 0), numbers);
         break;
-    case INODE_MIRRORS:
-        list_partitions(metadata, INODE_MIRROR, numbers);
+    case INODE_CLUSTER_PARTITIONS:
+        list_partitions(metadata, INODE_CLUSTER_PARTITION, numbers);
         break;
     default:
         list_views(inode_of(INODE_STATE_FILE, directory.partition), numbers);
@@ -149,14 +149,14 @@ const char *tree_name(const struct metadata *metadata, struct inode inode)
     case INODE_FILE:
         return metadata_file(metadata, inode.file)->name;
     case INODE_PARTITION:
-    case INODE_MIRROR:
+    case INODE_CLUSTER_PARTITION:
         return metadata_partition(metadata, inode.partition)->name;
     case INODE_STATE:
         return state_name;
     case INODE_CLUSTER:
         return cluster_name;
-    case INODE_MIRRORS:
-        return mirrors_name;
+    case INODE_CLUSTER_PARTITIONS:
+        return partitions_name;
     case INODE_STREAMS:
         return streams_names[inode.entry];
     case INODE_STATE_FILE:
@@ -173,12 +173,12 @@ static const char *virtual_directory(struct inode inode)
     switch (inode.kind) {
     case INODE_STATE:
     case INODE_STATE_FILE:
-    case INODE_MIRROR:
+    case INODE_CLUSTER_PARTITION:
         return state_name;
     case INODE_CLUSTER:
     case INODE_CLUSTER_FILE:
         return cluster_name;
-    case INODE_MIRRORS:
+    case INODE_CLUSTER_PARTITIONS:
         return ".cluster/partitions";
     case INODE_STREAMS:
     case INODE_START:

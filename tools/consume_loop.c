@@ -13,7 +13,7 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "fs/cursor_ioctl.h"
+#include "fs/streams/cursor_ioctl.h"
 #include "replication/base/text.h"
 #include "replication/client/streams/envelope.h"
 #include "tools/sink.h"

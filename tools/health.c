@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "fs/overview.h"
+#include "fs/virtual/overview.h"
 
 #include "replication/base/text.h"
 #include "replication/net/events.h"

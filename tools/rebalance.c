@@ -2,7 +2,7 @@
 #include <getopt.h>
 #include <stdio.h>
 
-#include "fs/control.h"
+#include "fs/virtual/control_protocol.h"
 #include "tools/moving.h"
 #include "tools/plan.h"
 #include "tools/subcommands.h"

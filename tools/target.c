@@ -6,8 +6,8 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "fs/control.h"
 #include "fs/mount_point.h"
+#include "fs/virtual/control_protocol.h"
 #include "replication/base/text.h"
 #include "tools/topic.h"
 

@@ -1,5 +1,5 @@
-/* The MOUNTPOINT[/NAME] that a command is given, and the node behind it. fs/control.h has the
- * formats. */
+/* The MOUNTPOINT[/NAME] that a command is given, and the node behind it.
+ * fs/virtual/control_protocol.h has the formats. */
 #pragma once
 
 #include <jansson.h>

@@ -3,8 +3,8 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "fs/overview.h"
-#include "fs/view_progress.h"
+#include "fs/virtual/overview.h"
+#include "fs/virtual/view_progress.h"
 #include "replication/base/memory.h"
 #include "replication/net/events.h"
 

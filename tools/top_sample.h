@@ -26,7 +26,7 @@ struct top_partition {
 struct top_sample {
     struct problem problem; /* If its code is not 0, the rest is empty. */
     int64_t time_ms; /* Since 1970. */
-    json_t *overview; /* As in fs/overview.h. */
+    json_t *overview; /* As in fs/virtual/overview.h. */
 
     /* A stretch of the partitions: only those that can be shown are asked about. */
     size_t total, first, count;

@@ -26,7 +26,7 @@ static enum caller_state judge(struct signals signals, const char *stat)
              "Name:\tsh\nSigPnd:\t%016llx\nShdPnd:\t%016llx\nSigBlk:\t%016llx\n"
              "SigIgn:\t%016llx\nSigCgt:\t%016llx\n",
              signals.thread, signals.shared, signals.blocked, signals.ignored, signals.caught);
-    return caller_judge(status, stat);
+    return caller_parse_state(status, stat);
 }
 
 static void handled_and_harmless_signals_end_no_wait(void **state)

@@ -7,16 +7,16 @@
 
 #include <string.h>
 
-#include "fs/control_request.h"
+#include "fs/virtual/control_request.h"
 
 /* Takes ' for ", to keep the cases readable. */
-static int parse(const char *text, struct control_request *order, struct problem *problem)
+static int parse(const char *text, struct control_request *request, struct problem *problem)
 {
     char *json = memory_string(text);
     for (char *quote = json; (quote = strchr(quote, '\''));)
         *quote = '"';
-    int rc =
-        control_request_parse((struct slice){(const uint8_t *)json, strlen(json)}, order, problem);
+    int rc = control_request_parse((struct slice){(const uint8_t *)json, strlen(json)}, request,
+                                   problem);
     free(json);
     return rc;
 }
@@ -27,18 +27,18 @@ static int parse(const char *text, struct control_request *order, struct problem
 static void a_creation_becomes_a_command(void **state)
 {
     (void)state;
-    struct control_request order;
+    struct control_request request;
     struct problem problem;
     assert_int_equal(parse(CREATE "'names': ['a', 'b'], 'replicas': [3, 1], 'settings': 'acks=1'}",
-                           &order, &problem),
+                           &request, &problem),
                      0);
-    assert_int_equal(order.type, CONTROL_CREATE);
-    assert_string_equal(control_type_name(&order, 1), "b");
-    assert_int_equal(order.command.replica_count, 2);
-    assert_int_equal(order.command.replicas[0], 3);
-    assert_int_equal(order.command.attributes.mode, 0777);
-    assert_int_equal(order.command.patch.given, 1 << SETTING_ACKS);
-    control_request_free(&order);
+    assert_int_equal(request.type, CONTROL_CREATE);
+    assert_string_equal(control_request_name(&request, 1), "b");
+    assert_int_equal(request.command.replica_count, 2);
+    assert_int_equal(request.command.replicas[0], 3);
+    assert_int_equal(request.command.attributes.mode, 0777);
+    assert_int_equal(request.command.patch.given, 1 << SETTING_ACKS);
+    control_request_free(&request);
 }
 
 static void bad_orders_are_refused(void **state)
@@ -59,18 +59,18 @@ static void bad_orders_are_refused(void **state)
         CREATE "'names': ['a'], 'replicas': [], 'settings': 'acks=most'}",
     };
     for (size_t i = 0; i < COUNT_OF(bad); i++) {
-        struct control_request order;
+        struct control_request request;
         struct problem problem;
-        assert_int_equal(parse(bad[i], &order, &problem), -EINVAL);
+        assert_int_equal(parse(bad[i], &request, &problem), -EINVAL);
     }
 }
 
 static void another_version_is_refused_by_name(void **state)
 {
     (void)state;
-    struct control_request order;
+    struct control_request request;
     struct problem problem;
-    assert_int_equal(parse("{'version': 9}", &order, &problem), -EPROTONOSUPPORT);
+    assert_int_equal(parse("{'version': 9}", &request, &problem), -EPROTONOSUPPORT);
     assert_non_null(strstr(problem.cause, "version 9"));
 }
 
@@ -88,11 +88,11 @@ static void names_and_nodes_are_checked_against_the_cluster(void **state)
     static const struct cluster cluster = {.node_count = 2};
     struct metadata *metadata = metadata_new(&cluster);
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
-        struct control_request order;
+        struct control_request request;
         struct problem problem;
-        assert_int_equal(parse(cases[i].text, &order, &problem), 0);
-        assert_int_equal(control_request_check(&order, metadata, &problem), cases[i].rc);
-        control_request_free(&order);
+        assert_int_equal(parse(cases[i].text, &request, &problem), 0);
+        assert_int_equal(control_request_check(&request, metadata, &problem), cases[i].rc);
+        control_request_free(&request);
     }
     metadata_free(metadata);
 }

@@ -1,5 +1,5 @@
 /* What makes a cluster unhealthy, and how that is put. */
-#include "fs/health.h"
+#include "fs/virtual/health.h"
 
 #include <stdio.h>
 

@@ -6,7 +6,7 @@
 #include <cmocka.h>
 
 #include "fs/inode.h"
-#include "fs/view.h"
+#include "fs/virtual/view.h"
 
 /* Backup tools and log shippers store these. */
 static void numbers_never_change(void **state)
@@ -58,7 +58,7 @@ static void parents_lead_to_the_root(void **state)
     assert_int_equal(inode_number(inode), inode_number(inode_of(INODE_PARTITION, 7)));
     assert_int_equal(inode_number(inode_parent(inode)), 1);
 
-    inode = inode_parent(inode_parent(inode_of(INODE_MIRROR, 7)));
+    inode = inode_parent(inode_parent(inode_of(INODE_CLUSTER_PARTITION, 7)));
     assert_int_equal(inode_number(inode), inode_number(inode_of(INODE_CLUSTER, 0)));
     assert_int_equal(inode_number(inode_parent(inode)), 1);
 }

@@ -1,8 +1,0 @@
-/* The orders that concern the cluster's nodes. control.h has their format. */
-#pragma once
-
-#include "fs/control_request.h"
-#include "replication/node/node.h"
-
-/* As control_run(), for CONTROL_MEMBERS, CONTROL_ADD_NODE and CONTROL_REMOVE_NODE. */
-void control_members_run(struct node *node, const struct control_request *order, struct call *call);

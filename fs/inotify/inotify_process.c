@@ -1,0 +1,229 @@
+/* umount refuses a mount through which a call is being made. So the toucher works through a clone
+ * of the mount that is attached nowhere, and lets go of that when the last attached one has gone.
+ * Only root may clone. Otherwise it uses the mount itself, and holds it only while it touches. */
+#include "fs/inotify/inotify_process.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/mount.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/statfs.h>
+#include <sys/sysmacros.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+struct target {
+    const char *point;
+    dev_t device;
+    int clone; /* Or -1. */
+};
+
+/* It asks the file system nothing, so it works before that answers. Returns 0 on failure. */
+static dev_t device_of(int directory, const char *path)
+{
+    struct statx status;
+    if (statx(directory, path, AT_EMPTY_PATH | AT_STATX_DONT_SYNC, 0, &status) < 0)
+        return 0;
+    return makedev(status.stx_dev_major, status.stx_dev_minor);
+}
+
+/* Whether a line of mountinfo has the device as its third field. */
+static bool is_mounted(FILE *table, dev_t device)
+{
+    char wanted[32];
+    snprintf(wanted, sizeof wanted, "%u:%u", major(device), minor(device));
+    rewind(table);
+    for (char field[sizeof wanted]; fscanf(table, "%*s %*s %31s %*[^\n]", field) == 1;) {
+        if (strcmp(field, wanted) == 0)
+            return true;
+    }
+    return false;
+}
+
+/* A device's number is used again, perhaps by the node that has succeeded ours. */
+static bool is_recognised(int root)
+{
+    struct statfs status;
+    return fstatfs(root, &status) == 0 && status.f_blocks == INOTIFY_PROCESS_STATFS_BLOCKS &&
+           status.f_bsize == 0;
+}
+
+/* Only its owner may set a file's time. Whoever may write it can truncate it, to the same effect.
+ */
+static void touch(int root, const char *path)
+{
+    static const struct timespec mtime_alone[2] = {{.tv_nsec = UTIME_OMIT}, {.tv_nsec = UTIME_NOW}};
+    if (utimensat(root, path, mtime_alone, AT_SYMLINK_NOFOLLOW) == 0 || errno != EPERM)
+        return;
+    char whole[32 + INOTIFY_PROCESS_PATH_BYTES];
+    snprintf(whole, sizeof whole, "/proc/self/fd/%d/%s", root, path);
+    if (is_recognised(root))
+        (void)!truncate(whole, 0);
+}
+
+/* A call that this user may not make fails, and so raises no event. */
+static void make_call(int root, const struct inotify_process_message *message)
+{
+    const char *path = message->path;
+    if (message->call != INOTIFY_PROCESS_TOUCH && !is_recognised(root))
+        return;
+    switch (message->call) {
+    case INOTIFY_PROCESS_TOUCH:
+        touch(root, path);
+        break;
+    case INOTIFY_PROCESS_MKNOD:
+        mknodat(root, path, S_IFREG, 0);
+        break;
+    case INOTIFY_PROCESS_MKDIR:
+        mkdirat(root, path, 0);
+        break;
+    case INOTIFY_PROCESS_RENAME:
+        (void)renameat(root, path, root, message->new_path);
+        break;
+    case INOTIFY_PROCESS_UNLINK:
+        unlinkat(root, path, 0);
+        break;
+    case INOTIFY_PROCESS_RMDIR:
+        unlinkat(root, path, AT_REMOVEDIR);
+        break;
+    }
+}
+
+static void call_through(const struct target *target, const struct inotify_process_message *message)
+{
+    if (target->clone >= 0) {
+        make_call(target->clone, message);
+        return;
+    }
+    /* Something else may be there by now, on which the call would have an effect. */
+    int root = open(target->point, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    if (root < 0)
+        return;
+    if (device_of(root, "") == target->device)
+        make_call(root, message);
+    close(root);
+}
+
+/* Returns false if the node has gone. */
+static bool take_message(int socket, const struct target *target)
+{
+    struct inotify_process_message message;
+    if (recv(socket, &message, sizeof message, 0) != sizeof message)
+        return false;
+    call_through(target, &message);
+    return send(socket, "", 1, MSG_NOSIGNAL) == 1;
+}
+
+static void serve(int socket, struct target target)
+{
+    FILE *table = target.clone >= 0 ? fopen("/proc/self/mountinfo", "re") : NULL;
+    struct pollfd sources[] = {
+        {.fd = socket, .events = POLLIN},
+        {.fd = table ? fileno(table) : -1, .events = POLLPRI, .revents = POLLPRI},
+    };
+    struct pollfd *messages = &sources[0];
+    struct pollfd *mounts = &sources[1];
+    do {
+        if (mounts->revents && target.clone >= 0 && !(table && is_mounted(table, target.device))) {
+            close(target.clone);
+            target.clone = mounts->fd = -1;
+        }
+        if (messages->revents && !take_message(socket, &target))
+            break;
+    } while (TEMP_FAILURE_RETRY(poll(sources, COUNT_OF(sources), -1)) > 0);
+    if (table)
+        fclose(table);
+}
+
+/* Closes all but two descriptors, of which `other` may be -1. */
+static void close_all_but(int one, int other)
+{
+    int last = MAX(one, other);
+    for (int fd = 0; fd < last; fd++) {
+        if (fd != one && fd != other)
+            close(fd);
+    }
+    close_range((unsigned)last + 1, ~0U, 0);
+}
+
+/* Otherwise ps and pidof would take this process for the node. */
+static void set_name(const char *name)
+{
+    prctl(PR_SET_NAME, name);
+    int fd = open("/proc/self/cmdline", O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return;
+    char arguments[4 * KIB];
+    ssize_t size = read(fd, arguments, sizeof arguments);
+    close(fd);
+    if (size > 0) {
+        memset(program_invocation_name, 0, (size_t)size);
+        snprintf(program_invocation_name, (size_t)size, "%s", name);
+    }
+}
+
+/* Signals stay blocked: they are meant for the node, and this process ends with it. */
+static _Noreturn void run(int socket, struct target target)
+{
+    close_all_but(socket, target.clone);
+    setsid();
+    set_name("isrfs-inotify");
+    if (chdir("/") == 0)
+        serve(socket, target);
+    _exit(0);
+}
+
+static int explain(int error, struct problem *problem)
+{
+    problem_set(problem, error, "cannot start the process that raises inotify events: %s",
+                strerror(-error));
+    return problem_remedy(problem, "raise the limits on open files and processes");
+}
+
+int inotify_process_start(const char *point, struct inotify_process *process,
+                          struct problem *problem)
+{
+    int ends[2];
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
+        return explain(-errno, problem);
+    struct target target = {
+        .point = point,
+        .device = device_of(AT_FDCWD, point),
+        .clone = open_tree(AT_FDCWD, point, OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC),
+    };
+
+    sigset_t all;
+    sigset_t usual;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &usual);
+    pid_t pid = fork();
+    if (pid == 0)
+        run(ends[1], target);
+    int rc = pid < 0 ? -errno : 0;
+    pthread_sigmask(SIG_SETMASK, &usual, NULL);
+
+    if (target.clone >= 0)
+        close(target.clone);
+    close(ends[1]);
+    if (rc < 0) {
+        close(ends[0]);
+        return explain(rc, problem);
+    }
+    *process = (struct inotify_process){pid, ends[0]};
+    return 0;
+}
+
+void inotify_process_stop(struct inotify_process *process)
+{
+    if (!process->pid)
+        return;
+    close(process->socket);
+    kill(process->pid, SIGKILL);
+    TEMP_FAILURE_RETRY(waitpid(process->pid, NULL, 0));
+    *process = (struct inotify_process){0};
+}

@@ -1,0 +1,50 @@
+/* The process that raises inotify events. FUSE has no way for a file system to raise one, but the
+ * kernel raises them for the calls that it sees. So the toucher makes such a call through the
+ * mount, and the file system grants it without changing anything. Setting a file's mtime alone
+ * raises IN_MODIFY.
+ *
+ * It cannot be a thread. A killed process waits for its calls to be answered, so one that was
+ * inside a call to its own mount would never exit, and never let go of /dev/fuse. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "replication/base/problem.h"
+
+enum {
+    INOTIFY_PROCESS_PATH_BYTES = PARTITION_NAME_BYTES_MAX + 1 + FILE_NAME_BYTES_MAX + 1,
+
+    /* The toucher changes no name unless statfs() gives it this size, with blocks of no bytes. That
+     * is how the file system says that it knows the caller, and will only pretend. */
+    INOTIFY_PROCESS_STATFS_BLOCKS = 0x69737266,
+};
+
+enum inotify_process_call {
+    INOTIFY_PROCESS_TOUCH,
+    INOTIFY_PROCESS_MKNOD,
+    INOTIFY_PROCESS_MKDIR,
+    INOTIFY_PROCESS_RENAME,
+    INOTIFY_PROCESS_UNLINK,
+    INOTIFY_PROCESS_RMDIR,
+};
+
+/* Paths are from the mount point. */
+struct inotify_process_message {
+    enum inotify_process_call call;
+    char path[INOTIFY_PROCESS_PATH_BYTES];
+    char new_path[INOTIFY_PROCESS_PATH_BYTES]; /* RENAME */
+};
+
+/* Each message to the socket is answered with one byte, once its call has been made. The process
+ * ends when the socket is closed. */
+struct inotify_process {
+    pid_t pid; /* 0 if there is none. */
+    int socket;
+};
+
+/* Call it just after mounting on `point`, and before any thread is started. */
+int inotify_process_start(const char *point, struct inotify_process *process,
+                          struct problem *problem);
+
+/* Call it after /dev/fuse is closed, which ends any call that the process is in. */
+void inotify_process_stop(struct inotify_process *process);

@@ -1,0 +1,26 @@
+/* inotify for what this host's kernel did not see: appends and changes of names on other hosts,
+ * rotation and retention. It passes the node's notifications to the toucher, one at a time.
+ * fs.c calls it, and gives the toucher's requests to notify_replay.h. */
+#pragma once
+
+#include "fs/request.h"
+
+/* Does nothing without a toucher. */
+void notify_start(struct fs *fs);
+
+/* The kernel is about to learn of an inode, so a watch may be put on it or on what it holds. */
+void notify_on_entry(struct fs *fs, struct inode inode);
+
+/* Whether a request only serves to raise an event, and must change nothing. */
+bool notify_is_replay(fuse_req_t fuse);
+
+/* Whether this has taken a GETATTR, to pass it to attributes_get() in a moment.
+ *
+ * The kernel sends one for a directory before each use of a name in it. Holding that lets a replay
+ * go first, which keeps the caller's own events in order. And a replay makes the kernel forget who
+ * has the name, so a file that was opened just before would show in /proc as deleted. */
+bool notify_hold_getattr(fuse_req_t fuse, fuse_ino_t number);
+
+/* With fs_stop(), and with fs_close(). */
+void notify_stop(struct fs *fs);
+void notify_close(struct fs *fs);

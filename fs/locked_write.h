@@ -1,8 +1,0 @@
-/* What locks mean for a write. session.c asks before it passes one on. */
-#pragma once
-
-#include "fs/request.h"
-
-/* Refuses a write whose lock was lost, and tells the node of one that is made under a lock. On
- * false, this has replied. */
-bool locked_write_admit(struct request *request);

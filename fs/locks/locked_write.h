@@ -1,0 +1,8 @@
+/* What locks mean for a write. fs.c asks before it passes one on. */
+#pragma once
+
+#include "fs/request.h"
+
+/* Refuses a write whose lock was lost, and tells the node of one that is made under a lock. On
+ * false, this has replied. */
+bool locked_write_admit(struct request *request);

@@ -1,0 +1,47 @@
+/* The file handle of an ordinary file. file.c makes and frees it; append.c, attributes.c and the
+ * locks keep in it what they must remember from one request to the next. */
+#pragma once
+
+#include "fs/fh.h"
+#include "fs/position.h"
+
+struct open_file {
+    struct fh fh;
+    struct handle *handle;
+    uint64_t chain;
+    struct lock *lock; /* NULL until flock() is called. */
+    bool lock_counted; /* That lock is held or awaited, and counts against `lock_uid`. */
+    uid_t lock_uid;
+    bool lock_lost; /* An fcntl() lock taken through it was lost, and it has taken none since. */
+    bool read_only, write_only;
+
+    /* What fstat() shows once the file has been removed from the metadata. */
+    struct attributes attributes;
+    uint64_t mtime_size;
+
+    struct write_position position;
+    size_t last_size; /* Of the last write, if it succeeded. */
+    uint64_t writer; /* The lock owner, which is to say the process, that wrote last. */
+    pid_t writer_thread;
+    bool written;
+    bool flushed; /* That process has closed a duplicate since. */
+    bool shared; /* More than one process has written. */
+    bool mid_line; /* The last write did not end in a newline. */
+
+    /* Ctrl-C ended the last write or sync while its lines were on their way. The close() that
+     * follows must not wait for them all over again. */
+    bool abandoned;
+};
+
+static inline struct open_file *open_file_of(struct fh *fh)
+{
+    return CONTAINER_OF(fh, struct open_file, fh);
+}
+
+/* Any that is open on this inode, or NULL. One that can read is preferred, since a write-only one
+ * follows rotation to the live file. It searches all file handles, so use it only for a removed
+ * file. */
+struct open_file *open_file_find(const struct fs *fs, struct inode inode);
+
+/* Copies a file's attributes into all that are open on it, for fstat() after it is removed. */
+void open_file_save_attributes(const struct fs *fs, const struct meta_file *file);

@@ -1,0 +1,213 @@
+#include "fs/streams/stream.h"
+
+#include <fcntl.h>
+#include <poll.h>
+
+#include "fs/caller.h"
+#include "fs/kernel.h"
+#include "fs/page_cache.h"
+#include "fs/streams/from_file.h"
+#include "fs/streams/stream_names.h"
+
+enum {
+    GROUPS_MAX = 1024,
+
+    /* The kernel splits no read() that is shorter than this. */
+    UNSPLIT_BYTES_MAX = 64 * KIB,
+};
+
+struct open_stream {
+    struct fh fh;
+    struct reader *reader;
+    struct fuse_pollhandle *poller; /* To be told when it can be read; or NULL. */
+    uint64_t position; /* After all that the reader has given or is to skip. */
+    struct request *reading; /* Or NULL. */
+    bool unpinned; /* The buffer of that read may no longer be the caller's. */
+    bool withheld; /* The reader's last bytes have yet to reach the caller. */
+};
+
+static struct open_stream *stream_of(struct fh *fh)
+{
+    return CONTAINER_OF(fh, struct open_stream, fh);
+}
+
+static void set_poller(struct open_stream *stream, struct fuse_pollhandle *poller)
+{
+    if (stream->poller)
+        fuse_pollhandle_destroy(stream->poller);
+    stream->poller = poller;
+}
+
+static void close_stream(struct fs *fs, struct fh *fh)
+{
+    struct open_stream *stream = stream_of(fh);
+    if (fs->node) /* A node that is closed frees its readers. */
+        reader_close(stream->reader);
+    set_poller(stream, NULL);
+    free(stream);
+}
+
+/* Opening */
+
+static void on_sought(struct request *request)
+{
+    if (request->rc < 0) {
+        reader_close(request->reader);
+        request_reply(request, request->rc);
+        return;
+    }
+
+    struct open_stream *stream = memory_resize(NULL, sizeof *stream);
+    *stream = (struct open_stream){
+        .fh = {.inode = inode_number(request->inode), .close = close_stream},
+        .reader = request->reader,
+    };
+    struct fuse_file_info info = {.direct_io = true, .noflush = true};
+    fh_reply_open(request_end(request), &stream->fh, &info, NULL);
+}
+
+/* If /proc hides the caller, only the primary group is known. */
+static struct credentials identify(fuse_req_t fuse, gid_t groups[static GROUPS_MAX])
+{
+    const struct fuse_ctx *caller = fuse_req_ctx(fuse);
+    int others = caller->uid == 0 ? 0 : fuse_req_getgroups(fuse, GROUPS_MAX - 1, groups + 1);
+    groups[0] = caller->gid;
+    return (struct credentials){caller->uid, groups, (size_t)MIN(MAX(others, 0) + 1, GROUPS_MAX)};
+}
+
+void stream_open(struct request *request, struct fuse_file_info *info)
+{
+    if ((info->flags & O_ACCMODE) != O_RDONLY) {
+        request_refuse(request, NULL, -EACCES, "a stream can only be read",
+                       "append to the file itself, in the partition's directory");
+        return;
+    }
+
+    gid_t groups[GROUPS_MAX];
+    struct reader_options options = stream_names_options(request->fs, request->inode);
+    options.credentials = identify(request->fuse, groups);
+    if (request->alias) {
+        from_file_open(request, &options.credentials);
+        return;
+    }
+    int rc = reader_open(request->fs->node, &options, &request->reader);
+    if (rc < 0)
+        request_reply(request, rc);
+    else
+        reader_seek(request->reader, request_finally(request, on_sought));
+}
+
+/* Reading */
+
+static void on_ready(void *context)
+{
+    struct open_stream *stream = context;
+    if (stream->poller)
+        fuse_lowlevel_notify_poll(stream->poller);
+}
+
+static bool is_ready(struct open_stream *stream)
+{
+    return stream->withheld || reader_poll(stream->reader, on_ready, stream);
+}
+
+/* Edge-triggered epoll does not poll again until it is told to. */
+static void rearm(struct open_stream *stream)
+{
+    if (stream->poller && is_ready(stream))
+        on_ready(stream);
+}
+
+/* Bytes for a buffer that may have moved are withheld. The caller repeats the read, and
+ * read_again() answers that at once. */
+static void on_bytes(struct request *request)
+{
+    struct open_stream *stream = stream_of(request->fh);
+    size_t size = request->rc < 0 ? 0 : request->call.bytes.size;
+    stream->reading = NULL;
+    stream->position += size;
+    stream->withheld = stream->unpinned && size > 0;
+    if (request->rc < 0)
+        request_reply(request, request->rc);
+    else if (stream->withheld)
+        request_reply(request, -EINTR);
+    else
+        request_reply_bytes(request);
+    rearm(stream);
+}
+
+/* head and the shell read ahead, and then seek back. */
+static void read_again(struct request *request, uint64_t back, size_t size)
+{
+    struct open_stream *stream = stream_of(request->fh);
+    struct slice last = reader_last(stream->reader);
+    if (back > last.size) {
+        request_refuse(request, NULL, -ESPIPE, "this stream cannot go back beyond its last read",
+                       "pipe it through cat, or use one file's .from");
+        return;
+    }
+    stream->withheld = size < back;
+    fuse_reply_buf(request_end(request), (const char *)last.data + last.size - back,
+                   MIN(size, back));
+    rearm(stream);
+}
+
+static void read_on(struct request *request, size_t size)
+{
+    struct open_stream *stream = stream_of(request->fh);
+    if (request->position > stream->position)
+        reader_skip(stream->reader, request->position - stream->position);
+    stream->position = request->position;
+
+    bool wait = !(request->flags & O_NONBLOCK);
+    bool follows = request->inode.entry == STREAMS_FOLLOW;
+    pid_t caller = fuse_req_ctx(request->fuse)->pid;
+    request->interruptible = follows;
+    stream->reading = request;
+    stream->unpinned = false;
+    reader_read(stream->reader, size, wait, request_finally(request, on_bytes));
+
+    /* Only another thread can fork while the caller waits. */
+    if (stream->reading && follows && wait && !kernel_pins_buffers())
+        stream->unpinned = caller_has_threads(caller);
+}
+
+void stream_read(struct request *request)
+{
+    if (request->alias) {
+        from_file_read(request);
+        return;
+    }
+
+    /* If one part of a split read() is filled, the kernel asks for the next before it returns, and
+     * would sit on the first until another record came. A short answer ends the call. */
+    size_t size = MIN(request->size, READ_BYTES_MAX);
+    size -= size > UNSPLIT_BYTES_MAX;
+
+    struct open_stream *stream = stream_of(request->fh);
+    if (page_cache_fills(request))
+        request_refuse(request, NULL, -EINVAL, "this stream has no size to map or splice it by",
+                       "most programs then use read(); pipe it through cat for the others");
+    else if (request->position < stream->position)
+        read_again(request, stream->position - request->position, size);
+    else if (stream->reading)
+        request_reply(request, -EBUSY);
+    else
+        read_on(request, size);
+}
+
+void stream_poll(fuse_req_t fuse, fuse_ino_t number, struct fuse_file_info *info,
+                 struct fuse_pollhandle *poller)
+{
+    if (inode_from_number(number).kind != INODE_STREAM) {
+        if (poller)
+            fuse_pollhandle_destroy(poller);
+        fuse_reply_poll(fuse, POLLIN | POLLRDNORM | POLLOUT | POLLWRNORM);
+        return;
+    }
+
+    struct open_stream *stream = stream_of(fh_of(info));
+    if (poller)
+        set_poller(stream, poller);
+    fuse_reply_poll(fuse, is_ready(stream) ? POLLIN | POLLRDNORM : 0);
+}

@@ -1,0 +1,133 @@
+#include "fs/streams/stream_names.h"
+
+#include <inttypes.h>
+#include <string.h>
+#include <utlist.h>
+
+#include "fs/tree.h"
+
+/* The kernel forgets a snapshot just before it looks the name up again. The name must outlast that,
+ * or its st_ino would change between a program's stat() and its open(). */
+enum { IDLE_NAMES_MAX = 1024 };
+
+static struct stream_name *find(const struct fs *fs, uint64_t number)
+{
+    struct stream_name *name;
+    HASH_FIND(by_number, fs->stream_names, &number, sizeof number, name);
+    return name;
+}
+
+struct stream_name *stream_names_find(const struct fs *fs, struct inode inode)
+{
+    struct stream_name *name = find(fs, inode_number(inode));
+    assert(name);
+    return name;
+}
+
+static void end_idling(struct fs *fs, struct stream_name *name)
+{
+    if (!name->prev)
+        return;
+    DL_DELETE(fs->idle_stream_names, name);
+    fs->idle_stream_name_count--;
+    name->prev = NULL;
+}
+
+static void drop(struct fs *fs, struct stream_name *name)
+{
+    end_idling(fs, name);
+    HASH_DELETE(by_number, fs->stream_names, name);
+    HASH_DELETE(by_key, fs->stream_names_by_key, name);
+    free(name->path);
+    free(name->key);
+    free(name);
+}
+
+void stream_names_forget(struct fs *fs, uint64_t number, uint64_t lookups)
+{
+    struct stream_name *name = find(fs, number);
+    if (!name || name->lookups == 0)
+        return;
+    name->lookups -= MIN(lookups, name->lookups);
+    if (name->lookups > 0)
+        return;
+    DL_APPEND(fs->idle_stream_names, name);
+    if (++fs->idle_stream_name_count > IDLE_NAMES_MAX)
+        drop(fs, fs->idle_stream_names);
+}
+
+void stream_names_free(struct fs *fs)
+{
+    while (fs->stream_names)
+        drop(fs, fs->stream_names);
+}
+
+struct attributes stream_names_attributes(const struct fs *fs, struct inode inode,
+                                          struct attributes partition)
+{
+    /* A START lists its partition's names, and .all shows them. */
+    struct stream_name *name = stream_names_find(fs, inode);
+    const struct meta_file *head = file_filter_head(session_metadata(fs), name->filter);
+    if (head)
+        name->attributes = head->attributes;
+    struct attributes attributes = name->filter.id ? name->attributes : partition;
+    attributes.mode &= inode.kind == INODE_START ? 0555 : 0444;
+    return attributes;
+}
+
+struct reader_options stream_names_options(const struct fs *fs, struct inode inode)
+{
+    const struct stream_name *name = stream_names_find(fs, inode);
+    return (struct reader_options){
+        .partition = inode.partition,
+        .filter = name->filter,
+        .start = name->start,
+        .follow = inode.entry == STREAMS_FOLLOW,
+        .path = name->path,
+    };
+}
+
+char *stream_names_path(const struct fs *fs, struct inode directory, const char *entry)
+{
+    const char *parent = directory.kind == INODE_START ? stream_names_find(fs, directory)->path
+                                                       : tree_name(session_metadata(fs), directory);
+    return memory_format("%s/%s", parent, entry);
+}
+
+static uint64_t unused_number(struct fs *fs, struct inode inode)
+{
+    do
+        inode.serial = fs->last_serial = (fs->last_serial + 1) % INODE_SERIALS_MAX;
+    while (find(fs, inode_number(inode)));
+    return inode_number(inode);
+}
+
+struct stream_name *stream_names_obtain(struct fs *fs, struct inode directory, const char *entry,
+                                        struct start start, struct file_filter filter)
+{
+    assert(directory.kind == INODE_STREAMS || directory.kind == INODE_START);
+    char *key = memory_format("%" PRIx64 " %" PRIx64 " %d %s", inode_number(directory), filter.id,
+                              filter.chain, entry);
+    struct stream_name *name;
+    HASH_FIND(by_key, fs->stream_names_by_key, key, strlen(key), name);
+    if (name) {
+        free(key);
+        end_idling(fs, name);
+    } else {
+        struct inode inode = directory;
+        inode.kind = directory.kind == INODE_STREAMS ? INODE_START : INODE_STREAM;
+        name = memory_resize(NULL, sizeof *name);
+        *name = (struct stream_name){
+            .number = unused_number(fs, inode),
+            .path = stream_names_path(fs, directory, entry),
+            .start = start,
+            .filter = filter,
+            .key = key,
+        };
+        HASH_ADD(by_number, fs->stream_names, number, sizeof name->number, name);
+        HASH_ADD_KEYPTR(by_key, fs->stream_names_by_key, key, strlen(key), name);
+    }
+
+    name->lookups++;
+    return name;
+}

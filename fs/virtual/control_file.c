@@ -1,0 +1,75 @@
+#include "fs/virtual/control_file.h"
+
+#include "fs/attributes.h"
+#include "fs/virtual/control.h"
+#include "fs/virtual/control_protocol.h"
+
+struct control_file {
+    struct fh fh;
+    struct buffer input; /* The control request, until it is run. */
+    struct buffer answer;
+    size_t answer_position;
+};
+
+static struct control_file *control_file_of(struct fh *fh)
+{
+    return CONTAINER_OF(fh, struct control_file, fh);
+}
+
+static void close_file(struct fs *fs, struct fh *fh)
+{
+    (void)fs;
+    struct control_file *file = control_file_of(fh);
+    buffer_free(&file->input);
+    buffer_free(&file->answer);
+    free(file);
+}
+
+void control_file_open(struct request *request)
+{
+    struct control_file *file = memory_zeroed(sizeof *file);
+    file->fh = (struct fh){.inode = inode_number(request->inode), .close = close_file};
+    struct fuse_file_info info = {.direct_io = true, .noflush = true, .nonseekable = true};
+    fh_reply_open(request_end(request), &file->fh, &info, NULL);
+}
+
+void control_file_write(struct request *request, struct slice bytes)
+{
+    struct buffer *input = &control_file_of(request->fh)->input;
+    if (input->size + bytes.size > CONTROL_REQUEST_BYTES_MAX) {
+        request_refuse(request, NULL, -EINVAL, "the order is too long",
+                       "leave this file to the isrfs command");
+        return;
+    }
+    buffer_append(input, bytes.data, bytes.size);
+    fuse_reply_write(request_end(request), bytes.size);
+}
+
+static void reply_answer(struct request *request)
+{
+    struct control_file *file = control_file_of(request->fh);
+    file->answer_position += request_reply_from(request, &file->answer, file->answer_position);
+}
+
+static void on_answer(struct request *request)
+{
+    struct control_file *file = control_file_of(request->fh);
+    file->answer.size = 0;
+    file->answer_position = 0;
+    buffer_append(&file->answer, request->call.bytes.data, request->call.bytes.size);
+    reply_answer(request);
+}
+
+void control_file_read(struct request *request)
+{
+    struct control_file *file = control_file_of(request->fh);
+    if (file->input.size == 0) {
+        reply_answer(request);
+        return;
+    }
+    struct buffer input = file->input;
+    file->input = (struct buffer){0};
+    struct attributes owner = attributes_for_new(request, inode_of(INODE_ROOT, 0), S_IFDIR);
+    control_run(request->fs->node, buffer_slice(&input), owner, request_then(request, on_answer));
+    buffer_free(&input);
+}

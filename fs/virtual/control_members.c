@@ -1,0 +1,143 @@
+#include "fs/virtual/control_members.h"
+
+#include <string.h>
+
+#include "fs/virtual/control_protocol.h"
+#include "replication/base/text.h"
+
+struct job {
+    struct node *node;
+    struct call *call;
+    enum control_type type;
+    struct command command;
+    struct call step;
+};
+
+static struct job *job_of(struct call *step)
+{
+    return CONTAINER_OF(step, struct job, step);
+}
+
+static struct call *then(struct job *job, void (*done)(struct call *, int))
+{
+    job->step = (struct call){.done = done};
+    return &job->step;
+}
+
+/* The answer */
+
+static const struct meta_partition *find_leaderless(const struct metadata *metadata, node_id id)
+{
+    for (struct meta_partition *each = metadata->partitions; each; each = each->by_id.next) {
+        if (!each->leadership.leader && leadership_slot(&each->leadership, id) >= 0)
+            return each;
+    }
+    return NULL;
+}
+
+/* What an operator could do something about while a node is leaving, or NULL. */
+static json_t *obstacle_as_json(const struct node *node, node_id id)
+{
+    const struct metadata *metadata = node_metadata(node);
+    const struct meta_partition *leaderless = find_leaderless(metadata, id);
+    nodeset absent = metadata_hosts(metadata) & ~metadata->live;
+    nodeset mute = metadata->voters & metadata_staying(metadata) & ~metadata->live;
+    nodeset full = metadata_hosts(metadata) & metadata->full;
+    if (!node_controller(node))
+        return json_string("there is no controller");
+    if (metadata->nodes[id]->replica_count == 0)
+        return mute ? json_sprintf("voters that it may need are down: %s", text_nodes(mute).text)
+                    : NULL;
+    if (leaderless)
+        return json_sprintf("%s has no leader", leaderless->name);
+    if (absent)
+        return json_sprintf("nodes that it may need are down: %s", text_nodes(absent).text);
+    if (full)
+        return json_sprintf("nodes that it may need are full: %s", text_nodes(full).text);
+    return NULL;
+}
+
+static json_t *members_as_json(const struct node *node)
+{
+    const struct metadata *metadata = node_metadata(node);
+    json_t *members = json_array();
+    NODESET_FOREACH(id, metadata->members) {
+        const struct meta_node *member = metadata->nodes[id];
+        json_array_append_new(
+            members, json_pack("{si ss sb sb si si sb so*}", "id", (int)id, "address",
+                               member->address, "awaited", member->awaited && !member->leaving,
+                               "lost", member->lost, "heir", (int)member->replacement, "replicas",
+                               (int)member->replica_count, "witness", member->witness, "obstacle",
+                               member->leaving ? obstacle_as_json(node, id) : NULL));
+    }
+    return members;
+}
+
+static void answer(struct job *job, const struct problem *problem, bool removed)
+{
+    const struct node *node = job->node;
+    json_t *root = json_pack("{si ss si sb so so*}", "version", CONTROL_VERSION, "cluster",
+                             node_cluster_id(node), "last_id",
+                             (int)node_metadata(node)->last_node_id, "removed", removed, "members",
+                             members_as_json(node), "problem", control_problem_as_json(problem));
+    struct call *call = job->call;
+    free(job);
+    control_answer(root, call);
+}
+
+static void on_end(struct call *step, int rc)
+{
+    struct problem problem;
+    problem_set(&problem, rc, "%s", rc == -ENOTCONN ? "the node has stopped" : strerror(-rc));
+    answer(job_of(step), step->problem ? step->problem : &problem, false);
+}
+
+/* The steps */
+
+static void on_watched(struct call *step, int rc)
+{
+    if (rc == 0 || rc == -EINPROGRESS)
+        answer(job_of(step), &(struct problem){0}, rc == 0);
+    else
+        on_end(step, rc);
+}
+
+static void watch(struct call *step, int rc)
+{
+    struct job *job = job_of(step);
+    if (rc < 0)
+        on_end(step, rc);
+    else
+        node_await_removal(job->node, job->command.node, then(job, on_watched));
+}
+
+static void begin(struct call *step, int rc)
+{
+    struct job *job = job_of(step);
+    const struct metadata *metadata = node_metadata(job->node);
+    nodeset going = roster_ids(metadata->last_node_id) & ~metadata_staying(metadata);
+    if (rc < 0 || job->type == CONTROL_MEMBERS)
+        on_end(step, rc);
+    else if (job->type == CONTROL_ADD_NODE)
+        node_change_members(job->node, &job->command, then(job, on_end));
+    else if (nodeset_has(going, job->command.node))
+        watch(step, 0);
+    else
+        node_change_members(job->node, &job->command, then(job, watch));
+}
+
+static void on_interrupt(struct call *call)
+{
+    node_interrupt(&((struct job *)call->holder)->step);
+}
+
+void control_members_run(struct node *node, const struct control_request *request,
+                         struct call *call)
+{
+    struct job *job = memory_zeroed(sizeof *job);
+    *job = (struct job){
+        .node = node, .call = call, .type = request->type, .command = request->command};
+    call->holder = job;
+    call->interrupt = on_interrupt;
+    node_await_names(node, then(job, begin));
+}

@@ -1,0 +1,51 @@
+/* Reading and checking an order from the control file; control_protocol.h has the format. No I/O.
+ */
+#pragma once
+
+#include <jansson.h>
+
+#include "replication/base/call.h"
+#include "replication/client/verification.h"
+#include "replication/metadata/command.h"
+
+enum control_type {
+    CONTROL_CREATE,
+    CONTROL_ELECT,
+    CONTROL_REASSIGN,
+    CONTROL_AWAIT_MOVE,
+    CONTROL_VERIFY,
+
+    /* These name no partitions. */
+    CONTROL_MEMBERS,
+    CONTROL_ADD_NODE,
+    CONTROL_REMOVE_NODE,
+};
+
+struct control_request {
+    enum control_type type;
+    json_t *names; /* Valid partition names, at least one. */
+    struct command command; /* For nodes; and for CONTROL_CREATE, all but the name and the owner. */
+    struct placement placement; /* CONTROL_REASSIGN */
+    node_id leader; /* CONTROL_ELECT */
+    bool unclean;
+    node_id replica; /* CONTROL_VERIFY */
+    struct verification verification;
+};
+
+/* On success, and only then, the caller must call control_request_free(). */
+int control_request_parse(struct slice text, struct control_request *request,
+                          struct problem *problem);
+void control_request_free(struct control_request *request);
+
+const char *control_request_name(const struct control_request *request, size_t index);
+
+/* Whether every name can be created, or else exists, so that an order with one bad name
+ * changes nothing. */
+int control_request_check(const struct control_request *request, const struct metadata *metadata,
+                          struct problem *problem);
+
+/* NULL if the problem's code is 0. */
+json_t *control_problem_as_json(const struct problem *problem);
+
+/* Ends the call with `answer` as its bytes, and frees that. */
+void control_answer(json_t *answer, struct call *call);

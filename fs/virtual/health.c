@@ -1,0 +1,332 @@
+#include "fs/virtual/health.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "replication/base/text.h"
+
+/* Well above CLOCK_SKEW_MS_MAX, by which this node's idea of the time may itself be off. */
+enum { CLOCK_NOTICE_MS = 5000 };
+
+struct assessment {
+    const struct metadata *metadata;
+    const struct cluster_status *cluster;
+    finding_fn *found;
+    void *context;
+    uint32_t count;
+};
+
+struct phrase {
+    char text[FINDING_EXAMPLES_MAX * (PARTITION_NAME_BYTES_MAX + 2) + 64];
+};
+
+/* "node 3" or "nodes 2,3" */
+static struct phrase name_nodes(nodeset nodes)
+{
+    struct phrase phrase;
+    snprintf(phrase.text, sizeof phrase.text, "node%s %s", nodeset_count(nodes) == 1 ? "" : "s",
+             text_nodes(nodes).text);
+    return phrase;
+}
+
+/* "a", "a and b" or "a, b, c and 7 more partitions" */
+static struct phrase name_partitions(const struct finding *finding)
+{
+    struct buffer text = {0};
+    uint32_t more = finding->partition_count - finding->example_count;
+    for (uint32_t i = 0; i < finding->example_count; i++) {
+        const char *joint = i + 1 == finding->partition_count ? " and " : ", ";
+        buffer_format(&text, "%s%s", i ? joint : "", finding->examples[i]);
+    }
+    if (more)
+        buffer_format(&text, "%s%u%s partition%s", text.size ? " and " : "", more,
+                      text.size ? " more" : "", more == 1 ? "" : "s");
+
+    struct phrase phrase;
+    snprintf(phrase.text, sizeof phrase.text, "%.*s", (int)text.size, (const char *)text.data);
+    buffer_free(&text);
+    return phrase;
+}
+
+static void report(struct assessment *assessment, const struct finding *finding)
+{
+    assessment->count++;
+    if (assessment->found)
+        assessment->found(assessment->context, finding);
+}
+
+/* Nodes */
+
+static bool has_expired(const struct cluster_status *cluster, node_id id)
+{
+    int64_t expiry_s = cluster->certificate_expiry_s[id];
+    return expiry_s && cluster->now_s >= expiry_s;
+}
+
+/* The nodes of one cluster tend to expire together, so they share a finding. */
+static void check_certificates(struct assessment *assessment, bool expired)
+{
+    const struct cluster_status *cluster = assessment->cluster;
+    struct finding finding = {.kind = expired ? "certificate-expired" : "certificate-expiring"};
+    int64_t first_s = INT64_MAX;
+    NODESET_FOREACH(id, assessment->metadata->members & ~assessment->metadata->lost) {
+        int64_t expiry_s = cluster->certificate_expiry_s[id];
+        if (expiry_s && expiry_s <= cluster->now_s + CERTIFICATE_NOTICE_S &&
+            has_expired(cluster, id) == expired) {
+            finding.nodes |= nodeset_of(id);
+            first_s = MIN(first_s, expiry_s);
+        }
+    }
+    if (!finding.nodes)
+        return;
+
+    bool one = nodeset_count(finding.nodes) == 1;
+    const char *verb = expired ? "expired" : one ? "expires" : "expire";
+    problem_set(&finding.problem, 0, "the certificate%s of %s %s%s at %s", one ? "" : "s",
+                name_nodes(finding.nodes).text, verb, one ? "" : ", the first",
+                text_time(first_s * 1000).text);
+    problem_remedy(&finding.problem, RENEWAL_REMEDY);
+    report(assessment, &finding);
+}
+
+static void explain_absence(const struct assessment *assessment, node_id id,
+                            struct problem *problem)
+{
+    const struct cluster_status *cluster = assessment->cluster;
+    const struct meta_node *member = assessment->metadata->nodes[id];
+    if (member && member->lost) {
+        problem_set(problem, 0, "node %u is shut out, and its replicas have yet to move", id);
+        if (member->replacement && !nodeset_has(cluster->up, member->replacement))
+            problem_remedy(problem, "start node %u, which replaces it", member->replacement);
+        else
+            problem_remedy(problem, "wait for the move; 'isrfs top' shows how far it is");
+        return;
+    }
+    if (member && nodeset_has(cluster->stalled, id)) {
+        problem_set(problem, 0, "node %u at %s runs, but is stuck", id, member->address);
+        problem_remedy(problem, "check its disk and its log; it rejoins by itself");
+        return;
+    }
+    if (!member || id == cluster->self) {
+        problem_set(problem, 0, "this node, %u, is out of touch with the cluster", id);
+        problem_remedy(problem,
+                       "check that its peers run, then the network, its clock and .cluster/errors");
+    } else if (member->leaving) {
+        problem_set(problem, 0, "node %u at %s is down, and its %s is not finished", id,
+                    member->address, member->replacement ? "replacement" : "removal");
+        problem_remedy(
+            problem,
+            "keep the other nodes running; 'isrfs node remove %u MOUNTPOINT' shows the progress",
+            id);
+    } else if (member->state == NODE_STOPPED) {
+        problem_set(problem, 0, "node %u at %s is down: it %s", id, member->address,
+                    member->incarnation ? "was stopped" : "has not joined yet");
+        problem_remedy(problem, "start it with 'isrfs mount'; if it runs, see its .cluster/errors");
+    } else {
+        problem_set(problem, 0, "node %u at %s is down, or cannot be reached from here", id,
+                    member->address);
+        problem_remedy(problem, "start it, or mend the network or its clock; if it is lost for "
+                                "good, use 'isrfs node replace'");
+    }
+    if (has_expired(cluster, id) || has_expired(cluster, cluster->self))
+        problem_remedy(problem, "renew the certificate that has expired");
+}
+
+static void check_node_state(struct assessment *assessment, node_id id)
+{
+    if (nodeset_has(assessment->cluster->up, id))
+        return;
+    struct finding finding = {.kind = "node-down", .nodes = nodeset_of(id)};
+    explain_absence(assessment, id, &finding.problem);
+    report(assessment, &finding);
+}
+
+static void check_disk(struct assessment *assessment, node_id id)
+{
+    const struct node_health *health = &assessment->cluster->health[id];
+    struct finding finding = {.nodes = nodeset_of(id)};
+    if (nodeset_has(assessment->metadata->full, id)) {
+        finding.kind = "disk-full";
+        problem_set(&finding.problem, 0, "the disk of node %u is %s", id,
+                    health->disk_inodes ? "out of inodes" : "down to disk.reserve.bytes");
+    } else if (health->disk_high) {
+        finding.kind = "disk-filling";
+        problem_set(&finding.problem, 0, "the disk of node %u is %u%% full%s", id,
+                    health->disk_percent, health->disk_inodes ? ", counting inodes" : "");
+    } else {
+        return;
+    }
+    problem_remedy(&finding.problem, "remove files, set retention.bytes, or add space");
+    report(assessment, &finding);
+}
+
+/* "40 seconds", "90 minutes" or "60 days", to the nearest. */
+static struct phrase name_span(int64_t ms)
+{
+    static const struct {
+        const char *name;
+        int64_t seconds;
+    } units[] = {{"days", DAY_SECONDS}, {"hours", 3600}, {"minutes", 60}, {"seconds", 1}};
+    int64_t seconds = (llabs(ms) + 500) / 1000;
+    size_t i = 0;
+    while (i + 1 < COUNT_OF(units) && seconds < 2 * units[i].seconds)
+        i++;
+
+    struct phrase phrase;
+    snprintf(phrase.text, sizeof phrase.text, "%" PRId64 " %s",
+             (seconds + units[i].seconds / 2) / units[i].seconds, units[i].name);
+    return phrase;
+}
+
+/* A clock that is days behind keeps its node from linking, and so from hearing any other. */
+static bool predates_cluster(const struct cluster_status *cluster, node_id id)
+{
+    return id == cluster->self && !(cluster->up & ~nodeset_of(id)) &&
+           cluster->now_s < cluster->founded_s - DAY_SECONDS;
+}
+
+static void check_clock(struct assessment *assessment, node_id id)
+{
+    const struct cluster_status *cluster = assessment->cluster;
+    int64_t error_ms = cluster->clock_error_ms[id];
+    struct finding finding = {.kind = "clock-off", .nodes = nodeset_of(id)};
+    if (predates_cluster(cluster, id)) {
+        problem_set(&finding.problem, 0, "the clock of node %u shows %s, before 'isrfs init' ran",
+                    id, text_time(cluster->now_s * 1000).text);
+    } else if (llabs(error_ms) <= CLOCK_NOTICE_MS) {
+        return;
+    } else if (cluster->clocks_decide) {
+        problem_set(&finding.problem, 0, "the clock of node %u is %s %s the others", id,
+                    name_span(error_ms).text, error_ms > 0 ? "ahead of" : "behind");
+    } else {
+        finding.nodes |= cluster->up | nodeset_of(cluster->self);
+        problem_set(&finding.problem, 0, "the clocks of %s are %s apart, with node %u ahead",
+                    name_nodes(finding.nodes).text, name_span(error_ms).text, id);
+    }
+    problem_remedy(&finding.problem, "set the clock that is wrong, and keep it right with NTP");
+    report(assessment, &finding);
+}
+
+static void check_damage(struct assessment *assessment, node_id id)
+{
+    const struct node_health *health = &assessment->cluster->health[id];
+    if (health->damaged_count == 0)
+        return;
+    struct finding finding = {
+        .kind = "damage", .nodes = nodeset_of(id), .partition_count = health->damaged_count};
+    const struct meta_partition *example =
+        metadata_partition(assessment->metadata, health->damaged_partition);
+    if (example)
+        finding.examples[finding.example_count++] = example->name;
+    problem_set(&finding.problem, 0, "node %u has damage that is not mended yet, in %s", id,
+                name_partitions(&finding).text);
+    problem_remedy(&finding.problem, "its .cluster/errors names the file; bring back the other "
+                                     "replicas, or if none has a good copy, remove the file");
+    report(assessment, &finding);
+}
+
+static void check_covered_files(struct assessment *assessment, node_id id)
+{
+    const struct covered_files *files = &assessment->cluster->health[id].covered_files;
+    if (files->count == 0)
+        return;
+    struct finding finding = {.kind = "covered-files", .nodes = nodeset_of(id)};
+    cluster_status_explain_covered_files(id, files, &finding.problem);
+    report(assessment, &finding);
+}
+
+/* A node goes on naming its last controller for a moment after that has gone. */
+static void check_controller(struct assessment *assessment)
+{
+    const struct cluster_status *cluster = assessment->cluster;
+    if (nodeset_has(cluster->up, cluster->controller))
+        return;
+
+    nodeset voters = assessment->metadata->voters;
+    struct finding finding = {.kind = "no-controller", .nodes = voters & ~cluster->up};
+    uint32_t majority = nodeset_count(voters) / 2 + 1;
+    problem_set(&finding.problem, 0, "there is no controller, so no failover and no new names");
+    if (nodeset_count(voters & cluster->up) >= majority)
+        problem_remedy(&finding.problem, "wait a moment: enough voters are up to elect one");
+    else
+        problem_remedy(&finding.problem,
+                       "run %u of the voters (%s); if they are lost for good, use 'isrfs recover'",
+                       majority, text_nodes(voters).text);
+    report(assessment, &finding);
+}
+
+/* Partitions. Each is counted under the worst of its ailments. */
+
+static void count_partition(struct finding *finding, const struct meta_partition *partition,
+                            nodeset missing)
+{
+    finding->nodes |= missing;
+    finding->partition_count++;
+    if (finding->example_count < FINDING_EXAMPLES_MAX)
+        finding->examples[finding->example_count++] = partition->name;
+}
+
+static void report_partitions(struct assessment *assessment, struct finding *finding,
+                              const char *symptom, const char *last_resort)
+{
+    if (finding->partition_count == 0)
+        return;
+    nodeset awaited = finding->nodes & ~assessment->metadata->lost;
+    nodeset down = awaited & ~assessment->cluster->up;
+    nodeset full = awaited & assessment->metadata->full;
+    problem_set(&finding->problem, 0, "%s: %s", symptom, name_partitions(finding).text);
+    if (down)
+        problem_remedy(&finding->problem, "bring back %s%s", name_nodes(down).text, last_resort);
+    else if (full)
+        problem_remedy(&finding->problem, "make room on %s", name_nodes(full).text);
+    else if (!awaited)
+        problem_remedy(&finding->problem, "wait for the replicas of %s to move%s",
+                       name_nodes(finding->nodes).text, last_resort);
+    else
+        problem_remedy(&finding->problem,
+                       "wait for %s; if this lasts, see 'isrfs top' and .cluster/errors there",
+                       name_nodes(awaited).text);
+    report(assessment, finding);
+}
+
+static void check_partitions(struct assessment *assessment)
+{
+    struct finding leaderless = {.kind = "leaderless"};
+    struct finding below_min = {.kind = "below-min-isr"};
+    struct finding out_of_sync = {.kind = "out-of-sync"};
+    for (const struct meta_partition *each = assessment->metadata->partitions; each;
+         each = each->by_id.next) {
+        const struct leadership *leadership = &each->leadership;
+        nodeset missing = leadership_replicas(leadership) & ~leadership->isr;
+        nodeset electable = leadership->elr | leadership->last_known;
+        if (!leadership->leader)
+            count_partition(&leaderless, each, electable ? electable : missing);
+        else if (nodeset_count(leadership->isr) < metadata_min_isr(each))
+            count_partition(&below_min, each, missing);
+        else if (missing)
+            count_partition(&out_of_sync, each, missing);
+    }
+    report_partitions(assessment, &leaderless, "no leader, so no writes",
+                      ", or accept a loss with 'isrfs elect --unclean'");
+    report_partitions(assessment, &below_min, "below min.insync.replicas, so no commits",
+                      ", or lower min.insync.replicas");
+    report_partitions(assessment, &out_of_sync, "replicas out of sync", "");
+}
+
+uint32_t health_assess(const struct metadata *metadata, const struct cluster_status *cluster,
+                       finding_fn *found, void *context)
+{
+    struct assessment assessment = {metadata, cluster, found, context, 0};
+    check_certificates(&assessment, true);
+    NODESET_FOREACH(id, metadata->members | nodeset_of(cluster->self)) {
+        check_node_state(&assessment, id);
+        check_disk(&assessment, id);
+        check_clock(&assessment, id);
+        check_damage(&assessment, id);
+        check_covered_files(&assessment, id);
+    }
+    check_controller(&assessment);
+    check_partitions(&assessment);
+    check_certificates(&assessment, false);
+    return assessment.count;
+}

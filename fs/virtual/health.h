@@ -1,0 +1,24 @@
+/* Judges a cluster from one node's knowledge. No I/O and no clock. */
+#pragma once
+
+#include "replication/node/cluster_status.h"
+
+enum { FINDING_EXAMPLES_MAX = 3 };
+
+/* One reason why the cluster is not healthy. Partitions that suffer alike share a finding, so
+ * there are at most a few for each node, however many partitions there are. */
+struct finding {
+    const char *kind; /* A fixed word, for scripts. */
+    struct problem problem; /* Its code means nothing. */
+    nodeset nodes; /* Those that need attention. */
+    uint32_t partition_count;
+    uint32_t example_count;
+    const char *examples[FINDING_EXAMPLES_MAX]; /* Names of partitions, from the metadata. */
+};
+
+typedef void finding_fn(void *context, const struct finding *finding);
+
+/* Passes each finding to `found`, which may be NULL, causes before their effects. Returns how many
+ * there are. */
+uint32_t health_assess(const struct metadata *metadata, const struct cluster_status *cluster,
+                       finding_fn *found, void *context);

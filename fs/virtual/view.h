@@ -1,0 +1,68 @@
+/* What the virtual files say. Each is a view: a name, and a function that writes its text. */
+#pragma once
+
+#include "fs/inode.h"
+#include "replication/node/node.h"
+
+/* What a view is drawn from. It is good for one turn of the loop. */
+struct view_context {
+    const struct node *node;
+    const struct metadata *metadata;
+    const struct meta_partition *partition; /* NULL in .cluster, and then there is no status. */
+    struct partition_status status;
+};
+
+enum view_access {
+    VIEW_READ_ONLY,
+    VIEW_SETTINGS, /* Writing key=value lines changes them. */
+    VIEW_CURSORS, /* See cursor_commands.h. */
+    VIEW_CONTROL, /* It has no text: see control_protocol.h. */
+};
+
+/* Whom to hear from before drawing it. */
+enum view_source {
+    VIEW_FROM_METADATA,
+    VIEW_FROM_NODE, /* Nobody. */
+    VIEW_FROM_REPLICA, /* The leader, if this node has no replica. */
+    VIEW_FROM_LEADER,
+    VIEW_FROM_EVERY_LEADER,
+};
+
+/* The rest of a text so long that drawing it at once would hold up the loop. It is drawn over many
+ * turns, so it may keep nothing that points into the scene. */
+struct view_iterator {
+    /* Adds a little, and returns false if that was the end. */
+    bool (*render)(struct view_iterator *iterator, struct buffer *text, const struct node *node);
+    void (*free)(struct view_iterator *iterator);
+};
+
+struct view {
+    const char *name;
+    void (*render)(struct buffer *text, const struct view_context *context);
+    struct view_iterator *(*begin)(struct buffer *text,
+                                   const struct view_context *context); /* Instead of that. */
+    enum view_source source;
+    enum view_access access;
+    bool unlisted; /* It is for the isrfs command rather than for people. */
+};
+
+/* The views of each directory, or NULL past the last. Entries show in inode numbers, so new ones
+ * go at the end. */
+const struct view *view_of_state(uint32_t entry);
+const struct view *view_of_cluster(uint32_t entry);
+
+/* NULL for anything but a virtual file. */
+static inline const struct view *view_of(struct inode inode)
+{
+    if (inode.kind == INODE_STATE_FILE)
+        return view_of_state(inode.entry);
+    return inode.kind == INODE_CLUSTER_FILE ? view_of_cluster(inode.entry) : NULL;
+}
+
+/* The mounting user owns them all, so only that user and root can write to any. */
+static inline uint32_t view_mode(const struct view *view)
+{
+    if (view->access == VIEW_CONTROL)
+        return 0600;
+    return view->access == VIEW_READ_ONLY ? 0444 : 0644;
+}

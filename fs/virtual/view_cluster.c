@@ -1,0 +1,94 @@
+/* The files in .cluster. */
+#include <string.h>
+
+#include "fs/virtual/control_protocol.h"
+#include "fs/virtual/metrics.h"
+#include "fs/virtual/overview.h"
+#include "fs/virtual/partition_list.h"
+#include "fs/virtual/view.h"
+#include "fs/virtual/view_format.h"
+#include "fs/virtual/view_progress.h"
+#include "replication/base/text.h"
+
+static void render_node(struct buffer *text, const struct view_context *context)
+{
+    view_format_node(text, node_self(context->node));
+}
+
+static void render_controller(struct buffer *text, const struct view_context *context)
+{
+    view_format_node(text, node_controller(context->node));
+}
+
+static void render_nodes(struct buffer *text, const struct view_context *context)
+{
+    nodeset up = node_up(context->node);
+    buffer_format(text, "id\taddress\tvoter\tstate\tcertificate-expiry\n");
+    NODESET_FOREACH(id, context->metadata->members) {
+        const struct meta_node *member = context->metadata->nodes[id];
+        int64_t expiry_s = member->certificate_expiry_s; /* 0 until the node first starts. */
+        buffer_format(text, "%u\t%s\t%s\t%s\t%s\n", id, member->address,
+                      member->voter ? "yes" : "no", nodeset_has(up, id) ? "up" : "down",
+                      expiry_s ? text_time(expiry_s * 1000).text : "-");
+    }
+}
+
+static void render_config(struct buffer *text, const struct view_context *context)
+{
+    struct partition_settings defaults = metadata_defaults(context->metadata, 0);
+    settings_format(text, &defaults);
+}
+
+static void render_errors(struct buffer *text, const struct view_context *context)
+{
+    const struct node_error *error;
+    for (size_t i = 0; (error = node_error_at(context->node, i)); i++) {
+        const char *code = strerrorname_np(-error->problem.code);
+        buffer_format(text, "%s\t%s\t%s\t%s\t%s\n", text_time(error->time_ms).text, error->path,
+                      code ? code : "-", error->problem.cause,
+                      error->problem.remedy[0] ? error->problem.remedy : "-");
+    }
+}
+
+static void render_placement(struct buffer *text, const struct node *node,
+                             const struct meta_partition *partition)
+{
+    (void)node;
+    const struct leadership *leadership = &partition->leadership;
+    buffer_format(text, "{\"name\": \"%s\", \"leader\": %u, \"leader_epoch\": %d, \"ar\": [",
+                  partition->name, leadership->leader, leadership->leader_epoch);
+    view_format_nodes(text, leadership->replicas, leadership->replica_count);
+    buffer_format(text, "], \"isr\": [%s], \"elr\": [%s], \"target\": [",
+                  text_nodes(leadership->isr).text, text_nodes(leadership->elr).text);
+    view_format_nodes(text, leadership->target.nodes, leadership->target.count);
+    buffer_format(text, "]}");
+}
+
+static struct view_iterator *begin_layout(struct buffer *text, const struct view_context *context)
+{
+    const struct metadata *metadata = context->metadata;
+    buffer_format(text, "{\"version\": %d, \"hosts\": [%s], \"partitions\": [", CONTROL_VERSION,
+                  text_nodes(metadata_hosts(metadata) & metadata->live & ~metadata->full).text);
+    return partition_list_begin(context, render_placement);
+}
+
+static const struct view views[] = {
+    {.name = "node", .render = render_node, .source = VIEW_FROM_NODE},
+    {.name = "controller", .render = render_controller, .source = VIEW_FROM_NODE},
+    {.name = "nodes", .render = render_nodes, .source = VIEW_FROM_NODE},
+    {.name = "config", .render = render_config, .access = VIEW_SETTINGS},
+    {.name = "errors", .render = render_errors, .source = VIEW_FROM_NODE},
+    {.name = LAYOUT_NAME, .begin = begin_layout, .unlisted = true},
+    {.name = CONTROL_NAME, .source = VIEW_FROM_NODE, .access = VIEW_CONTROL, .unlisted = true},
+    {.name = "metrics", .begin = metrics_begin},
+    {.name = OVERVIEW_NAME, .render = overview_render, .unlisted = true},
+    {.name = PROGRESS_NAME,
+     .begin = view_progress_begin,
+     .source = VIEW_FROM_EVERY_LEADER,
+     .unlisted = true},
+};
+
+const struct view *view_of_cluster(uint32_t entry)
+{
+    return entry < COUNT_OF(views) ? &views[entry] : NULL;
+}

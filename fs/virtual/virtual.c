@@ -1,0 +1,204 @@
+#include "fs/virtual/virtual.h"
+
+#include <fcntl.h>
+
+#include "fs/attributes.h"
+#include "fs/inode_alias.h"
+#include "fs/tree.h"
+#include "fs/virtual/control_file.h"
+#include "fs/virtual/cursor_commands.h"
+#include "fs/virtual/view.h"
+#include "fs/virtual/view_mtime.h"
+
+enum {
+    SETTINGS_BYTES_MAX = 64 * KIB,
+    TURN_BYTES = 64 * KIB, /* About this much of a long text is drawn in one turn of the loop. */
+};
+
+struct rendered_view {
+    struct alias_content content;
+    struct buffer text;
+    struct view_iterator *iterator; /* NULL once the text is whole. */
+};
+
+struct open_view {
+    struct fh fh;
+    struct inode_alias *alias;
+};
+
+static struct rendered_view *rendered_of(struct alias_content *content)
+{
+    return CONTAINER_OF(content, struct rendered_view, content);
+}
+
+/* Drawing */
+
+static void drop_iterator(struct rendered_view *rendered)
+{
+    if (rendered->iterator)
+        rendered->iterator->free(rendered->iterator);
+    rendered->iterator = NULL;
+}
+
+static void free_rendered(struct alias_content *content)
+{
+    struct rendered_view *rendered = rendered_of(content);
+    drop_iterator(rendered);
+    buffer_free(&rendered->text);
+    free(rendered);
+}
+
+static void render_more(struct request *request)
+{
+    struct rendered_view *rendered = rendered_of(request->content);
+    struct buffer *text = &rendered->text;
+    for (size_t enough = text->size + TURN_BYTES; rendered->iterator && text->size < enough;) {
+        if (!rendered->iterator->render(rendered->iterator, text, request->fs->node))
+            drop_iterator(rendered);
+    }
+    if (rendered->iterator) {
+        request_pause(request, 0, render_more);
+        return;
+    }
+
+    if (text->size == 0)
+        buffer_format(text, "\n");
+    rendered->content.size = text->size;
+    rendered->content.mtime_ns =
+        view_mtime_update(request->fs, inode_number(request->inode), buffer_slice(text));
+    attributes_reply_alias(request);
+}
+
+static void render(struct request *request)
+{
+    struct fs *fs = request->fs;
+    struct view_context context = {.node = fs->node, .metadata = session_metadata(fs)};
+    if (!tree_exists(context.metadata, request->inode)) {
+        request_reply(request, -ESTALE);
+        return;
+    }
+    context.partition = metadata_partition(context.metadata, request->inode.partition);
+    if (context.partition)
+        node_status(fs->node, request->inode.partition, &context.status);
+
+    struct rendered_view *rendered = memory_zeroed(sizeof *rendered);
+    rendered->content.free = free_rendered;
+    request->content = &rendered->content;
+    const struct view *view = view_of(request->inode);
+    if (view->begin)
+        rendered->iterator = view->begin(&rendered->text, &context);
+    else
+        view->render(&rendered->text, &context);
+    render_more(request);
+}
+
+static bool needs_leader(const struct request *request, const struct view *view)
+{
+    struct partition_status status;
+    if (view->source == VIEW_FROM_REPLICA)
+        return node_status(request->fs->node, request->inode.partition, &status) == 0 &&
+               !status.replica;
+    return view->source == VIEW_FROM_LEADER;
+}
+
+void virtual_render(struct request *request)
+{
+    struct node *node = request->fs->node;
+    const struct view *view = view_of(request->inode);
+    if (needs_leader(request, view))
+        node_refresh_status(node, request->inode.partition, request_finally(request, render));
+    else if (view->source == VIEW_FROM_EVERY_LEADER)
+        node_refresh_statuses(node, request_finally(request, render));
+    else if (view->source == VIEW_FROM_METADATA)
+        request_await_names_briefly(request, render);
+    else
+        render(request);
+}
+
+/* Opening */
+
+static void close_view(struct fs *fs, struct fh *fh)
+{
+    struct open_view *open = CONTAINER_OF(fh, struct open_view, fh);
+    inode_alias_close(fs, open->alias);
+    free(open);
+}
+
+static void reply_opened(struct request *request)
+{
+    int rc = inode_alias_open(request->fs, request->alias);
+    if (rc < 0) {
+        request_reply(request, rc);
+        return;
+    }
+    struct open_view *open = memory_resize(NULL, sizeof *open);
+    *open = (struct open_view){
+        .fh = {.inode = inode_number(request->inode), .close = close_view},
+        .alias = request->alias,
+    };
+    struct fuse_file_info info = {.direct_io = true, .noflush = true};
+    fh_reply_open(request_end(request), &open->fh, &info, NULL);
+}
+
+void virtual_open(struct request *request, struct fuse_file_info *info)
+{
+    const struct view *view = view_of(request->inode);
+    bool writing = (info->flags & O_ACCMODE) != O_RDONLY;
+    uid_t caller = fuse_req_ctx(request->fuse)->uid;
+
+    /* The kernel goes by the modes, but lets root and other holders of capabilities past them. */
+    if (writing && view->access == VIEW_READ_ONLY)
+        request_refuse(request, NULL, -EACCES, "this virtual file only reports",
+                       "write settings to config, or move leadership with isrfs elect");
+    else if (writing && caller != 0 && caller != request->fs->uid)
+        request_refuse(request, NULL, -EACCES, "only root and the mounting user may administer",
+                       "run the command as one of them");
+    else if (view->access == VIEW_CONTROL)
+        control_file_open(request);
+    else
+        reply_opened(request);
+}
+
+/* Reading */
+
+void virtual_read(struct request *request)
+{
+    if (view_of(request->inode)->access == VIEW_CONTROL)
+        control_file_read(request);
+    else
+        request_reply_from(request, &rendered_of(request->alias->content)->text, request->position);
+}
+
+/* Writing */
+
+static void reply_written(struct request *request)
+{
+    size_t size = request->size;
+    fuse_reply_write(request_end(request), size);
+}
+
+/* Each write stands alone, newline or not, because shells cannot see an error from close(). */
+static void write_settings(struct request *request, struct slice bytes)
+{
+    struct command command = {.type = COMMAND_CONFIGURE, .partition = request->inode.partition};
+    struct problem problem;
+    if (bytes.size > SETTINGS_BYTES_MAX)
+        request_refuse(request, NULL, -EINVAL, "more than 64 KiB of settings in one write",
+                       "write only key=value lines here");
+    else if (settings_parse(bytes, &command.patch, NULL, &problem) < 0)
+        request_refuse_with(request, NULL, &problem);
+    else if (command.patch.given)
+        node_submit(request->fs->node, &command, request_then(request, reply_written));
+    else
+        reply_written(request);
+}
+
+void virtual_write(struct request *request, struct slice bytes)
+{
+    if (view_of(request->inode)->access == VIEW_CONTROL)
+        control_file_write(request, bytes);
+    else if (view_of(request->inode)->access == VIEW_CURSORS)
+        cursor_commands_write(request, bytes);
+    else
+        write_settings(request, bytes);
+}
