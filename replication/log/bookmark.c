@@ -17,26 +17,27 @@ int bookmark_store(struct log_dir *dir, struct bookmark bookmark)
 {
     /* The buffer never has to grow, so a commit allocates nothing. */
     uint8_t bytes[BOOKMARK_BYTES];
-    struct buffer record = {bytes, LOG_ENVELOPE_HEAD_BYTES, sizeof bytes};
-    struct codec codec = codec_encoder(&record);
+    struct buffer envelope = {bytes, LOG_ENVELOPE_HEAD_BYTES, sizeof bytes};
+    struct codec codec = codec_encoder(&envelope);
     code_bookmark(&codec, &bookmark);
     log_envelope_finish(bytes, sizeof bytes, dir->id);
-    return log_dir_write(dir, (struct extent){part_single(PART_BOOKMARK), 0, sizeof bytes}, bytes);
+    return log_dir_write(
+        dir, (struct extent){disk_file_single(DISK_FILE_BOOKMARK), 0, sizeof bytes}, bytes);
 }
 
 int bookmark_load(struct log_dir *dir, struct bookmark *bookmark)
 {
-    struct buffer record = {0};
+    struct buffer envelope = {0};
     struct slice body;
-    int rc = log_dir_load(dir, part_single(PART_BOOKMARK), BOOKMARK_BYTES_MAX, &record);
+    int rc = log_dir_load(dir, disk_file_single(DISK_FILE_BOOKMARK), BOOKMARK_BYTES_MAX, &envelope);
     if (rc == 0)
-        rc = record.size ? log_envelope_open(buffer_slice(&record), dir->id, &body) : -ENOENT;
+        rc = envelope.size ? log_envelope_open(buffer_slice(&envelope), dir->id, &body) : -ENOENT;
     if (rc == 0) {
         struct codec codec = codec_decoder(body);
         code_bookmark(&codec, bookmark);
         rc = codec_complete(&codec) ? 0 : -EBADMSG;
     }
-    buffer_free(&record);
+    buffer_free(&envelope);
     if (rc < 0)
         *bookmark = (struct bookmark){.latest = {-1, -1}};
     return rc == -EFBIG ? -EBADMSG : rc;

@@ -1,5 +1,6 @@
-/* The bookmark: what a log knows that its journal cannot tell. It is overwritten in place,
- * and seldom synced, so after a power cut it may be old or torn. Both only understate. */
+/* The bookmark: what a log knows that its journal cannot tell. Each commit overwrites it in place,
+ * and it is seldom synced. So after a power cut it may be old or torn, and either only gives too
+ * low a HW. */
 #pragma once
 
 #include "replication/log/dir.h"

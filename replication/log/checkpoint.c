@@ -2,7 +2,7 @@
 
 #include "replication/log/envelope.h"
 
-static void code_point(struct codec *codec, struct point *point)
+static void code_point(struct codec *codec, struct batch_boundary *point)
 {
     codec_u64(codec, &point->offset);
     codec_u64(codec, &point->index);
@@ -17,7 +17,7 @@ static void code_segment(struct codec *codec, struct segment *segment)
     codec_u64(codec, &segment->base_offset);
     codec_u64(codec, &segment->first_index);
     codec_u32(codec, &segment->generation);
-    codec_u32(codec, &segment->remnant_count);
+    codec_u32(codec, &segment->removed_count);
 }
 
 static void code_epoch(struct codec *codec, struct epoch_entry *entry)
@@ -33,11 +33,11 @@ static void code_last_batch(struct codec *codec, struct last_batch *last)
 }
 
 static void code_producer(struct codec *codec, struct log_summary_producer *producer,
-                          enum view reach)
+                          enum view recovery_point)
 {
     codec_node(codec, &producer->node);
     code_last_batch(codec, &producer->last[VIEW_HW]);
-    code_last_batch(codec, &producer->last[reach]);
+    code_last_batch(codec, &producer->last[recovery_point]);
 }
 
 static void code_file_end(struct codec *codec, struct file_end *end)
@@ -57,12 +57,13 @@ static bool code_more(struct codec *codec, bool more)
     return more && !codec->failed;
 }
 
-void checkpoint_encode(struct checkpoint checkpoint, enum view reach, struct buffer *output)
+void checkpoint_encode(struct checkpoint checkpoint, enum view recovery_point,
+                       struct buffer *output)
 {
     struct log_summary *summary = checkpoint.summary;
     struct journal *journal = checkpoint.journal;
     struct epoch_cache *epochs = checkpoint.epochs;
-    struct point *end = &summary->at[reach];
+    struct batch_boundary *end = &summary->at[recovery_point];
     struct codec codec = codec_encoder(output);
 
     buffer_extend(output, LOG_ENVELOPE_HEAD_BYTES);
@@ -77,15 +78,15 @@ void checkpoint_encode(struct checkpoint checkpoint, enum view reach, struct buf
          i++)
         code_epoch(&codec, &epochs->entries[i]);
     for (size_t i = 0; code_more(&codec, i < summary->producer_count); i++)
-        code_producer(&codec, &summary->producers[i], reach);
+        code_producer(&codec, &summary->producers[i], recovery_point);
 
     for (struct log_summary_file *file = summary->files; file; file = file->hh.next) {
-        if (file->buried || file->end[reach].size == 0)
+        if (file->has_tombstone || file->end[recovery_point].size == 0)
             continue;
         code_more(&codec, true);
         codec_u64(&codec, &file->id);
         code_file_end(&codec, &file->end[VIEW_HW]);
-        code_file_end(&codec, &file->end[reach]);
+        code_file_end(&codec, &file->end[recovery_point]);
     }
     code_more(&codec, false);
 
@@ -93,7 +94,7 @@ void checkpoint_encode(struct checkpoint checkpoint, enum view reach, struct buf
     log_envelope_finish(output->data, output->size, checkpoint.id);
 }
 
-static void decode_segments(struct codec *codec, struct journal *journal, struct point end)
+static void decode_segments(struct codec *codec, struct journal *journal, struct batch_boundary end)
 {
     struct segment previous = {0};
     while (code_more(codec, false)) {
@@ -116,7 +117,8 @@ static void decode_segments(struct codec *codec, struct journal *journal, struct
                              end.index - previous.first_index <= UINT32_MAX);
 }
 
-static void decode_epochs(struct codec *codec, struct epoch_cache *epochs, struct point end)
+static void decode_epochs(struct codec *codec, struct epoch_cache *epochs,
+                          struct batch_boundary end)
 {
     while (code_more(codec, false)) {
         struct epoch_entry entry;
@@ -149,7 +151,7 @@ static void decode_files(struct codec *codec, struct log_summary *summary)
         code_file_end(codec, &file->end[VIEW_LEO]);
         codec_require(codec, file->end[VIEW_HW].size <= file->end[VIEW_LEO].size);
         if (file->end[VIEW_HW].size != file->end[VIEW_LEO].size)
-            log_summary_note_moved(summary, file);
+            log_summary_note_changed(summary, file);
         for (enum view view = 0; view < VIEW_COUNT; view++)
             summary->at[view].live += file->end[view].batch_count;
     }
@@ -163,13 +165,15 @@ int checkpoint_decode(struct slice input, struct checkpoint checkpoint)
         return rc;
 
     struct codec codec = codec_decoder(body);
-    struct point *hw = &checkpoint.summary->at[VIEW_HW], *reach = &checkpoint.summary->at[VIEW_LEO];
+    struct batch_boundary *hw = &checkpoint.summary->at[VIEW_HW],
+                          *recovery_point = &checkpoint.summary->at[VIEW_LEO];
     code_point(&codec, hw);
-    code_point(&codec, reach);
-    codec_require(&codec, hw->offset <= reach->offset && hw->index <= reach->index &&
-                              (hw->offset == reach->offset) == (hw->index == reach->index));
-    decode_segments(&codec, checkpoint.journal, *reach);
-    decode_epochs(&codec, checkpoint.epochs, *reach);
+    code_point(&codec, recovery_point);
+    codec_require(
+        &codec, hw->offset <= recovery_point->offset && hw->index <= recovery_point->index &&
+                    (hw->offset == recovery_point->offset) == (hw->index == recovery_point->index));
+    decode_segments(&codec, checkpoint.journal, *recovery_point);
+    decode_epochs(&codec, checkpoint.epochs, *recovery_point);
     decode_producers(&codec, checkpoint.summary);
     decode_files(&codec, checkpoint.summary);
     if (codec_complete(&codec))

@@ -1,7 +1,9 @@
-/* The checkpoint: the ledger, the segments and the epochs, as far as they are durable. No I/O.
+/* The checkpoint: the summary, the segments and the epochs, as far as they are durable. A flush
+ * encodes it, and recovery decodes it. No I/O.
  *
- * It holds the ledger at HW and at its *reach*, where replay starts. The two are the same unless
- * the uncommitted tail is long, because a truncation below the reach has to replace it at once. */
+ * It holds the summary at HW and at the *recovery point*, where replay starts. The two are the same
+ * unless the uncommitted tail is long, because a truncation below the recovery point has to replace
+ * the checkpoint at once. */
 #pragma once
 
 #include "replication/log/journal.h"
@@ -10,7 +12,7 @@
 
 enum { CHECKPOINT_BYTES_MAX = 128 * MIB };
 
-/* The parts of a log that a checkpoint is made from, or read into. */
+/* What a checkpoint is made from, or read into. */
 struct checkpoint {
     uint32_t id;
     struct log_summary *summary;
@@ -19,11 +21,12 @@ struct checkpoint {
 };
 
 /* `output` starts empty. */
-void checkpoint_encode(struct checkpoint checkpoint, enum view reach, struct buffer *output);
+void checkpoint_encode(struct checkpoint checkpoint, enum view recovery_point,
+                       struct buffer *output);
 
-/* Fills in empty parts, with the reach as the ledger's LEO. It fails as log_envelope_open() does,
- * and then leaves them empty. */
+/* Fills in an empty summary, journal and cache, with the recovery point as LEO. It fails as
+ * log_envelope_open() does, and then leaves them empty. */
 int checkpoint_decode(struct slice input, struct checkpoint checkpoint);
 
-/* Empties the parts again. */
+/* Empties all three again. */
 void checkpoint_discard(struct checkpoint checkpoint);

@@ -2,15 +2,15 @@
 
 #include <string.h>
 
+#include "replication/log/batch_merger.h"
 #include "replication/log/entry.h"
-#include "replication/log/run.h"
 
 enum { CHUNK_BYTES = 2048 * ENTRY_BYTES };
 
 struct draft {
     struct compaction *compaction;
     int fd;
-    struct run run;
+    struct batch_merger merger;
     struct buffer unwritten;
     uint64_t written_bytes;
 };
@@ -34,12 +34,12 @@ static uint8_t *add_slot(struct draft *draft)
     return buffer_extend(&draft->unwritten, ENTRY_BYTES);
 }
 
-static void end_run(struct draft *draft)
+static void write_merged(struct draft *draft)
 {
-    for (size_t i = 0; i < draft->run.count; i++)
-        entry_encode(&(struct entry){.batch = draft->run.batches[i]}, draft->compaction->id,
+    for (size_t i = 0; i < draft->merger.count; i++)
+        entry_encode(&(struct entry){.batch = draft->merger.batches[i]}, draft->compaction->id,
                      add_slot(draft));
-    draft->run.count = 0;
+    draft->merger.count = 0;
 }
 
 static void take_entry(struct draft *draft, const uint8_t *bytes)
@@ -48,7 +48,7 @@ static void take_entry(struct draft *draft, const uint8_t *bytes)
     struct entry entry;
     bool sound = entry_decode(bytes, compaction->id, &entry) == 0;
     if (!sound || is_live(compaction, entry.batch.file)) {
-        end_run(draft);
+        write_merged(draft);
         memcpy(add_slot(draft), bytes, ENTRY_BYTES);
         compaction->live_count += sound && !(entry.batch.flags & BATCH_REMOVED);
         compaction->damaged_count += !sound;
@@ -57,8 +57,8 @@ static void take_entry(struct draft *draft, const uint8_t *bytes)
 
     /* The flag does the work of the file's tombstone from now on. */
     entry.batch.flags |= BATCH_REMOVED;
-    while (!run_add(&draft->run, &entry.batch))
-        end_run(draft);
+    while (!batch_merger_add(&draft->merger, &entry.batch))
+        write_merged(draft);
 }
 
 static int write_out(struct draft *draft)
@@ -76,7 +76,7 @@ static int write_out(struct draft *draft)
 static int take_input(struct draft *draft, const struct compaction_input *input)
 {
     struct disk *disk = draft->compaction->disk;
-    char *path = part_path(draft->compaction->path, input->part);
+    char *path = disk_file_path(draft->compaction->path, input->disk_file);
     int fd = disk->open(disk, path, DISK_READ);
     free(path);
     if (fd < 0)
@@ -111,7 +111,7 @@ static int fill(struct draft *draft)
            compaction->entry_count < compaction->enough_entries)
         rc = take_input(draft, &compaction->inputs[compaction->taken_count++]);
 
-    end_run(draft);
+    write_merged(draft);
     if (rc == 0)
         rc = write_out(draft);
     return rc < 0 ? rc : disk->sync(disk, draft->fd);
@@ -123,7 +123,7 @@ int compaction_run(struct compaction *compaction)
         qsort(compaction->live_files, compaction->live_file_count, sizeof(uint64_t), compare_ids);
 
     struct disk *disk = compaction->disk;
-    char *path = part_path(compaction->path, part_single(PART_SEGMENT_DRAFT));
+    char *path = disk_file_path(compaction->path, disk_file_single(DISK_FILE_SEGMENT_DRAFT));
     struct draft draft = {.compaction = compaction, .fd = disk->open(disk, path, DISK_CREATE_BULK)};
     int rc = draft.fd;
     if (draft.fd >= 0) {

@@ -1,5 +1,5 @@
-/* Copies segments into one draft, merging the entries of removed files on the way. It touches only
- * the disk, so it may run on any thread. */
+/* Copies segments into one draft, merging the entries of removed files on the way. merge.c runs it
+ * on a worker: it touches only the disk. */
 #pragma once
 
 #include "replication/base/disk.h"
@@ -14,7 +14,7 @@ struct compaction {
 
     /* Neighbours, in order. No more are taken once the draft has `enough_entries`. */
     struct compaction_input {
-        struct part part;
+        struct disk_file disk_file;
         uint64_t entry_count;
     } inputs[COMPACTION_INPUTS_MAX];
     size_t input_count;

@@ -25,7 +25,7 @@ void data_sum(const struct batch *batch, const uint8_t *payload, uint32_t partia
         rest -= room;
     }
     sums->partial_sum = checksum(partial_sum, payload, rest);
-    sums->extent = (struct extent){part_of(PART_SUMS, batch->file),
+    sums->extent = (struct extent){disk_file_of(DISK_FILE_SUMS, batch->file),
                                    batch->position / BLOCK_BYTES * SUM_BYTES, count * SUM_BYTES};
 }
 
@@ -65,7 +65,7 @@ static int read_ahead(struct log_dir *dir, struct data_window *window, const str
                       uint64_t limit, struct extent *cold)
 {
     size_t size = MIN((size_t)batch->length * WINDOW_BATCHES, WINDOW_BYTES_MAX);
-    struct extent extent = {part_of(PART_DATA, batch->file), batch->position, size};
+    struct extent extent = {disk_file_of(DISK_FILE_DATA, batch->file), batch->position, size};
     extent.size = MIN(size, limit - batch->position);
 
     window->owner = dir;
@@ -90,8 +90,9 @@ int data_read_batch(struct log_dir *dir, struct data_windows *windows, const str
             return 0;
     }
 
-    /* Only its own bytes, fresh from the disk, can condemn a batch. */
-    struct extent extent = {part_of(PART_DATA, batch->file), batch->position, batch->length};
+    /* The window may be out of date, so a batch is damaged only if a fresh read says so. */
+    struct extent extent = {disk_file_of(DISK_FILE_DATA, batch->file), batch->position,
+                            batch->length};
     int rc = fill(dir, extent, &windows->large, cold);
     if (rc < 0)
         return rc;
@@ -105,8 +106,8 @@ static ssize_t read_sums(struct log_dir *dir, const struct log_summary_file *fil
                          uint32_t *stored, struct extent *cold)
 {
     size_t full = (span.end - span.start) / BLOCK_BYTES;
-    struct extent extent = {part_of(PART_SUMS, file->id), span.start / BLOCK_BYTES * SUM_BYTES,
-                            full * SUM_BYTES};
+    struct extent extent = {disk_file_of(DISK_FILE_SUMS, file->id),
+                            span.start / BLOCK_BYTES * SUM_BYTES, full * SUM_BYTES};
     ssize_t size = full ? log_dir_read(dir, extent, stored, cold) : 0;
     return size == -EAGAIN ? size : MAX(size, 0) / SUM_BYTES;
 }
@@ -120,7 +121,8 @@ int data_read_blocks(struct log_dir *dir, const struct log_summary_file *file, s
     span.start = block_start(span.start);
     span.end = MIN(block_start(span.end + BLOCK_BYTES - 1), committed->size);
 
-    struct extent extent = {part_of(PART_DATA, file->id), span.start, span.end - span.start};
+    struct extent extent = {disk_file_of(DISK_FILE_DATA, file->id), span.start,
+                            span.end - span.start};
     if (fill(dir, extent, blocks, cold) == -EAGAIN)
         return -EAGAIN;
     uint32_t stored[READ_BLOCKS_MAX];
@@ -140,7 +142,7 @@ int data_read_blocks(struct log_dir *dir, const struct log_summary_file *file, s
     return bad->end ? -EBADMSG : 0;
 }
 
-void data_forget(struct data_windows *windows, const struct log_dir *dir)
+void data_drop_read_ahead(struct data_windows *windows, const struct log_dir *dir)
 {
     for (size_t i = 0; i < DATA_WINDOWS; i++) {
         if (windows->window[i].owner == dir)

@@ -1,7 +1,7 @@
 /* Data files, which hold exactly a file's bytes, and the checksums of their blocks.
  *
- * A full block's checksum is in the file's PART_SUMS. That of the last, partial block changes with
- * every append, and so travels in the journal entry. */
+ * A full block's checksum is in the file's DISK_FILE_SUMS. That of the last, partial block changes
+ * with every append, and so travels in the journal entry. */
 #pragma once
 
 #include "replication/log/dir.h"
@@ -62,6 +62,6 @@ int data_read_batch(struct log_dir *dir, struct data_windows *windows, const str
 int data_read_blocks(struct log_dir *dir, const struct log_summary_file *file, struct span span,
                      struct buffer *blocks, struct span *bad, struct extent *cold);
 
-/* Drops what was read ahead for one folder. */
-void data_forget(struct data_windows *windows, const struct log_dir *dir);
+/* Drops what was read ahead for one log. */
+void data_drop_read_ahead(struct data_windows *windows, const struct log_dir *dir);
 void data_windows_free(struct data_windows *windows);

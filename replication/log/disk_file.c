@@ -6,54 +6,55 @@
 
 enum { ID_BASE = 36, OFFSET_DIGITS = 20 };
 
-static const char *const ENDINGS[PART_KIND_COUNT] = {
-    [PART_SEGMENT] = ".journal",
-    [PART_DATA] = ".data",
-    [PART_SUMS] = ".sums",
-    [PART_TOMBSTONE] = ".removed",
-    [PART_BOOKMARK] = "bookmark",
-    [PART_CHECKPOINT] = "checkpoint",
-    [PART_CHECKPOINT_DRAFT] = "checkpoint.draft",
-    [PART_SEGMENT_DRAFT] = "journal.draft",
-    [PART_EPOCHS] = "leader-epoch-checkpoint",
-    [PART_SUSPECT] = "suspect",
-    [PART_STRICT] = "strict",
+static const char *const ENDINGS[DISK_FILE_KIND_COUNT] = {
+    [DISK_FILE_SEGMENT] = ".journal",
+    [DISK_FILE_DATA] = ".data",
+    [DISK_FILE_SUMS] = ".sums",
+    [DISK_FILE_TOMBSTONE] = ".removed",
+    [DISK_FILE_BOOKMARK] = "bookmark",
+    [DISK_FILE_CHECKPOINT] = "checkpoint",
+    [DISK_FILE_CHECKPOINT_DRAFT] = "checkpoint.draft",
+    [DISK_FILE_SEGMENT_DRAFT] = "journal.draft",
+    [DISK_FILE_EPOCHS] = "leader-epoch-checkpoint",
+    [DISK_FILE_SUSPECT] = "suspect",
+    [DISK_FILE_STRICT] = "strict",
 };
 
-struct part_name part_name(struct part part)
+struct disk_file_name disk_file_name(struct disk_file disk_file)
 {
-    struct part_name name;
-    if (part.kind > PART_TOMBSTONE)
-        snprintf(name.text, sizeof name.text, "%s", ENDINGS[part.kind]);
-    else if (part.kind == PART_SEGMENT && part.generation)
+    struct disk_file_name name;
+    if (disk_file.kind > DISK_FILE_TOMBSTONE)
+        snprintf(name.text, sizeof name.text, "%s", ENDINGS[disk_file.kind]);
+    else if (disk_file.kind == DISK_FILE_SEGMENT && disk_file.generation)
         snprintf(name.text, sizeof name.text, "%0*" PRIu64 "-%" PRIu32 "%s", OFFSET_DIGITS,
-                 part.number, part.generation, ENDINGS[part.kind]);
+                 disk_file.number, disk_file.generation, ENDINGS[disk_file.kind]);
     else
         snprintf(name.text, sizeof name.text, "%0*" PRIu64 "%s",
-                 part.kind == PART_SEGMENT ? OFFSET_DIGITS : 1, part.number, ENDINGS[part.kind]);
+                 disk_file.kind == DISK_FILE_SEGMENT ? OFFSET_DIGITS : 1, disk_file.number,
+                 ENDINGS[disk_file.kind]);
     return name;
 }
 
-bool part_parse(const char *name, struct part *part)
+bool disk_file_parse(const char *name, struct disk_file *disk_file)
 {
     char *ending;
-    part->number = strtoull(name, &ending, 10);
-    part->generation = *ending == '-' ? (uint32_t)strtoul(ending + 1, &ending, 10) : 0;
-    for (part->kind = 0; part->kind < PART_KIND_COUNT; part->kind++) {
-        if (strcmp(ending, ENDINGS[part->kind]) == 0)
-            return strcmp(name, part_name(*part).text) == 0;
+    disk_file->number = strtoull(name, &ending, 10);
+    disk_file->generation = *ending == '-' ? (uint32_t)strtoul(ending + 1, &ending, 10) : 0;
+    for (disk_file->kind = 0; disk_file->kind < DISK_FILE_KIND_COUNT; disk_file->kind++) {
+        if (strcmp(ending, ENDINGS[disk_file->kind]) == 0)
+            return strcmp(name, disk_file_name(*disk_file).text) == 0;
     }
     return false;
 }
 
-char *part_path(const char *directory, struct part part)
+char *disk_file_path(const char *directory, struct disk_file disk_file)
 {
-    return memory_format("%s/%s", directory, part_name(part).text);
+    return memory_format("%s/%s", directory, disk_file_name(disk_file).text);
 }
 
-static struct part_name id_text(uint32_t id)
+static struct disk_file_name id_text(uint32_t id)
 {
-    struct part_name name = {""};
+    struct disk_file_name name = {""};
     size_t size = 1;
     for (uint32_t rest = id; rest >= ID_BASE; rest /= ID_BASE)
         size++;
@@ -62,12 +63,12 @@ static struct part_name id_text(uint32_t id)
     return name;
 }
 
-char *part_directory(const char *parent, const char *name, uint32_t id)
+char *log_dir_path(const char *parent, const char *name, uint32_t id)
 {
     return memory_format("%s/%s.%s", parent, name, id_text(id).text);
 }
 
-bool part_parse_directory(char *name, uint32_t *id)
+bool log_dir_parse_name(char *name, uint32_t *id)
 {
     char *dot = strrchr(name, '.');
     if (!dot || name[0] == '.')

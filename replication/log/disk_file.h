@@ -1,64 +1,65 @@
-/* The names of a log's directory and of the files in it, which are its parts. No I/O. */
+/* The names of a log's directory and of the files in it. These are *disk files*; a plain "file" is
+ * always a user's. No I/O. */
 #pragma once
 
 #include "replication/base/memory.h"
 
-enum part_kind {
+enum disk_file_kind {
     /* Numbered. */
-    PART_SEGMENT, /* By base offset, and generation. */
-    PART_DATA, /* By file id, as are the next two. */
-    PART_SUMS,
-    PART_TOMBSTONE,
+    DISK_FILE_SEGMENT, /* By base offset, and generation. */
+    DISK_FILE_DATA, /* By file id, as are the next two. */
+    DISK_FILE_SUMS,
+    DISK_FILE_TOMBSTONE,
 
     /* One of each. */
-    PART_BOOKMARK,
-    PART_CHECKPOINT,
-    PART_CHECKPOINT_DRAFT,
-    PART_SEGMENT_DRAFT,
-    PART_EPOCHS,
-    PART_SUSPECT,
-    PART_STRICT,
+    DISK_FILE_BOOKMARK,
+    DISK_FILE_CHECKPOINT,
+    DISK_FILE_CHECKPOINT_DRAFT,
+    DISK_FILE_SEGMENT_DRAFT,
+    DISK_FILE_EPOCHS,
+    DISK_FILE_SUSPECT,
+    DISK_FILE_STRICT,
 
-    PART_KIND_COUNT,
+    DISK_FILE_KIND_COUNT,
 };
 
-struct part {
-    enum part_kind kind;
+struct disk_file {
+    enum disk_file_kind kind;
     uint64_t number;
     uint32_t generation; /* Of a segment: how often it has been rewritten. */
 };
 
-static inline struct part part_of(enum part_kind kind, uint64_t number)
+static inline struct disk_file disk_file_of(enum disk_file_kind kind, uint64_t number)
 {
-    return (struct part){.kind = kind, .number = number};
+    return (struct disk_file){.kind = kind, .number = number};
 }
 
-static inline struct part part_single(enum part_kind kind)
+static inline struct disk_file disk_file_single(enum disk_file_kind kind)
 {
-    return (struct part){.kind = kind};
+    return (struct disk_file){.kind = kind};
 }
 
-struct part_name {
+struct disk_file_name {
     char text[48];
 };
 
-/* Some bytes of a part. */
+/* Some bytes of a disk file. */
 struct extent {
-    struct part part;
+    struct disk_file disk_file;
     uint64_t position;
     size_t size;
 };
 
-struct part_name part_name(struct part part);
+struct disk_file_name disk_file_name(struct disk_file disk_file);
 
-/* Returns false for a name that part_name() does not give. */
-bool part_parse(const char *name, struct part *part);
+/* Returns false for a name that disk_file_name() does not give. */
+bool disk_file_parse(const char *name, struct disk_file *disk_file);
 
 /* The caller frees it. */
-char *part_path(const char *directory, struct part part);
+char *disk_file_path(const char *directory, struct disk_file disk_file);
 
 /* PARENT/NAME.ID, with the id in base 36. The caller frees it. */
-char *part_directory(const char *parent, const char *name, uint32_t id);
+char *log_dir_path(const char *parent, const char *name, uint32_t id);
 
 /* Cuts ".ID" off a directory's name. Returns false, having changed nothing, if it is no log's. */
-bool part_parse_directory(char *name, uint32_t *id);
+bool log_dir_parse_name(char *name, uint32_t *id);

@@ -1,4 +1,4 @@
-/* A journal entry: one batch, as a record of fixed size. No I/O and no allocation. */
+/* A journal entry: one batch, described in a fixed number of bytes. No I/O and no allocation. */
 #pragma once
 
 #include "replication/wire/batch.h"

@@ -18,23 +18,24 @@ static uint32_t get(const uint8_t *at)
     return le32toh(value);
 }
 
-void log_envelope_finish(uint8_t *record, size_t size, uint32_t id)
+void log_envelope_finish(uint8_t *envelope, size_t size, uint32_t id)
 {
     assert(size >= LOG_ENVELOPE_BYTES);
-    put(record, RECORD_VERSION);
-    put(record + 4, id);
-    put(record + size - 4, checksum(0, record, size - 4));
+    put(envelope, LOG_ENVELOPE_VERSION);
+    put(envelope + 4, id);
+    put(envelope + size - 4, checksum(0, envelope, size - 4));
 }
 
-int log_envelope_open(struct slice record, uint32_t id, struct slice *body)
+int log_envelope_open(struct slice envelope, uint32_t id, struct slice *body)
 {
-    if (record.size < LOG_ENVELOPE_BYTES ||
-        get(record.data + record.size - 4) != checksum(0, record.data, record.size - 4))
+    if (envelope.size < LOG_ENVELOPE_BYTES ||
+        get(envelope.data + envelope.size - 4) != checksum(0, envelope.data, envelope.size - 4))
         return -EBADMSG;
-    if (get(record.data) != RECORD_VERSION)
+    if (get(envelope.data) != LOG_ENVELOPE_VERSION)
         return -EPROTONOSUPPORT;
-    if (get(record.data + 4) != id)
+    if (get(envelope.data + 4) != id)
         return -EMEDIUMTYPE;
-    *body = (struct slice){record.data + LOG_ENVELOPE_HEAD_BYTES, record.size - LOG_ENVELOPE_BYTES};
+    *body =
+        (struct slice){envelope.data + LOG_ENVELOPE_HEAD_BYTES, envelope.size - LOG_ENVELOPE_BYTES};
     return 0;
 }

@@ -1,5 +1,5 @@
-/* The envelope of every binary format in a log: journal entries, the checkpoint and the bookmark
- * record. Later versions must keep it, for it is what tells a newer format from a damaged one.
+/* The envelope of every binary format in a log: journal entries, the checkpoint and the bookmark.
+ * Later versions must keep it, for it is what tells a newer format from a damaged one.
  *
  *     | version: 4 | partition id: 4 | body | CRC32C of all before it: 4 |
  */
@@ -8,20 +8,20 @@
 #include "replication/base/codec.h"
 
 enum {
-    RECORD_VERSION = 1,
+    LOG_ENVELOPE_VERSION = 1,
     LOG_ENVELOPE_HEAD_BYTES = 8,
     LOG_ENVELOPE_BYTES = LOG_ENVELOPE_HEAD_BYTES + 4
 };
 
 /* Fills in the envelope around a body that is already in place. */
-void log_envelope_finish(uint8_t *record, size_t size, uint32_t id);
+void log_envelope_finish(uint8_t *envelope, size_t size, uint32_t id);
 
-/* Points `body` into the record. Returns 0, -EBADMSG (damaged), -EPROTONOSUPPORT (another version)
- * or -EMEDIUMTYPE (another partition's). */
-int log_envelope_open(struct slice record, uint32_t id, struct slice *body);
+/* Points `body` into the envelope. Returns 0, -EBADMSG (damaged), -EPROTONOSUPPORT (another
+ * version) or -EMEDIUMTYPE (another partition's). */
+int log_envelope_open(struct slice envelope, uint32_t id, struct slice *body);
 
-/* Whether such a result means a sound record that is not ours to read. */
-static inline bool record_foreign(int rc)
+/* Whether such a result means a sound envelope that is not ours to read. */
+static inline bool log_envelope_foreign(int rc)
 {
     return rc == -EPROTONOSUPPORT || rc == -EMEDIUMTYPE;
 }

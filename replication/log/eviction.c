@@ -1,7 +1,8 @@
-/* Dropping a log from memory, so that a check of it sees the disk. */
+/* log_evict(): dropping a log from the page cache, so that a check of it reads the disk. */
 #include <string.h>
 
-#include "replication/log/internal.h"
+#include "replication/log/state.h"
+#include "replication/log/store.h"
 
 struct eviction {
     struct job job;
@@ -30,7 +31,7 @@ static void end_eviction(struct job *job)
     struct eviction *eviction = CONTAINER_OF(job, struct eviction, job);
     struct log *log = eviction->log;
     free(eviction);
-    log->prefetching_count--;
+    log->prefetch_count--;
     store_end_job(log);
 }
 
@@ -38,11 +39,11 @@ void log_evict(struct log *log)
 {
     /* An open descriptor would go on reading a file that someone has deleted. */
     log_dir_release(&log->dir);
-    log_forget(log);
+    log_drop_read_ahead(log);
 
     struct eviction *eviction = memory_zeroed(sizeof *eviction);
     *eviction = (struct eviction){
         {.run = run_eviction, .done = end_eviction}, log, log->store->disk, log->dir.path};
-    log->prefetching_count++;
+    log->prefetch_count++;
     store_submit(log, &eviction->job);
 }

@@ -12,15 +12,15 @@
 enum { DESCRIPTORS_MAX = 64, BOOKMARK_TRIES = 3 };
 
 /* What the checkpoint and the bookmark say that the journal must hold. */
-struct claims {
+struct stored_offsets {
     uint64_t hw;
-    uint64_t reach;
+    uint64_t recovery_point;
     bool checkpoint_damaged;
     bool bookmark_damaged;
 };
 
 /* An entry as it was read, for telling later whether it is still there. */
-struct sighting {
+struct seen_entry {
     struct extent extent;
     uint8_t bytes[ENTRY_BYTES];
 };
@@ -31,29 +31,29 @@ struct inspection {
     struct descriptors pool;
     struct log_dir dir;
     struct listing listing;
-    struct claims claims;
+    struct stored_offsets stored;
     struct epoch_cache epochs; /* From the epoch file. */
-    bool epochs_blamed;
+    bool epochs_reported;
 
     struct log_summary totals; /* Only its files are used. */
-    struct sighting previous, current;
-    bool astray; /* The last entry was damaged, so the next offset is unknown. */
-    bool behind; /* The segment starts before the next offset, and has not come to it yet. */
-    bool overtaken; /* The node has rewritten segments since they were listed. */
+    struct seen_entry previous, current;
+    bool offset_unknown; /* The last entry was damaged, so the next offset is unknown. */
+    bool skipping; /* The segment starts before the next offset, and has not come to it yet. */
+    bool segments_rewritten; /* The node has rewritten segments since they were listed. */
     struct data_windows windows;
     uint8_t entries[JOURNAL_WINDOW_ENTRIES * ENTRY_BYTES];
 };
 
-static bool still_there(struct inspection *inspection, const struct sighting *sighting)
+static bool still_there(struct inspection *inspection, const struct seen_entry *seen)
 {
     uint8_t bytes[ENTRY_BYTES];
-    return sighting->extent.size == 0 ||
-           (log_dir_read(&inspection->dir, sighting->extent, bytes, NULL) == ENTRY_BYTES &&
-            memcmp(bytes, sighting->bytes, ENTRY_BYTES) == 0);
+    return seen->extent.size == 0 ||
+           (log_dir_read(&inspection->dir, seen->extent, bytes, NULL) == ENTRY_BYTES &&
+            memcmp(bytes, seen->bytes, ENTRY_BYTES) == 0);
 }
 
-/* A truncation under our feet looks like damage, but takes away the entries just read. */
-static void report(struct inspection *inspection, struct part part, const char *finding)
+/* A concurrent truncation looks like damage, but also takes away the entries just read. */
+static void report(struct inspection *inspection, struct disk_file disk_file, const char *finding)
 {
     log_dir_release(&inspection->dir);
     if (!still_there(inspection, &inspection->previous) ||
@@ -62,8 +62,8 @@ static void report(struct inspection *inspection, struct part part, const char *
         return;
     }
     struct problem problem;
-    problem_set(&problem, -EBADMSG, "%s/%s %s", inspection->dir.path, part_name(part).text,
-                finding);
+    problem_set(&problem, -EBADMSG, "%s/%s %s", inspection->dir.path,
+                disk_file_name(disk_file).text, finding);
     inspection->inspector->on_damage(inspection->inspector->context, &problem);
 }
 
@@ -71,8 +71,8 @@ static bool lost_a_segment(struct inspection *inspection)
 {
     const struct listing *listing = &inspection->listing;
     log_dir_release(&inspection->dir);
-    for (size_t i = 0; i < listing->count && listing->parts[i].kind == PART_SEGMENT; i++) {
-        if (log_dir_size(&inspection->dir, listing->parts[i]) == 0)
+    for (size_t i = 0; i < listing->count && listing->files[i].kind == DISK_FILE_SEGMENT; i++) {
+        if (log_dir_size(&inspection->dir, listing->files[i]) == 0)
             return true;
     }
     return false;
@@ -84,41 +84,44 @@ static bool rewritten_since(struct inspection *inspection)
     bool found = false;
     log_dir_list(&inspection->dir, &now);
     for (size_t i = 0; i < now.count; i++)
-        found |= now.parts[i].generation && !listing_has(&inspection->listing, now.parts[i]);
-    free(now.parts);
+        found |= now.files[i].generation && !listing_has(&inspection->listing, now.files[i]);
+    free(now.files);
     return found;
 }
 
-/* A merge under our feet takes away segments and tombstones. Real damage is met again. */
-static void report_at(struct inspection *inspection, struct part part, const char *finding)
+/* A concurrent merge takes away segments and tombstones. The inspection then resumes, and meets any
+ * real damage again. */
+static void report_at(struct inspection *inspection, struct disk_file disk_file,
+                      const char *finding)
 {
     if (lost_a_segment(inspection) && rewritten_since(inspection)) {
-        inspection->overtaken = inspection->summary->interrupted = true;
+        inspection->segments_rewritten = inspection->summary->interrupted = true;
         return;
     }
     char *text = memory_format("%s at offset %" PRIu64, finding, inspection->summary->leo);
-    report(inspection, part, text);
+    report(inspection, disk_file, text);
     free(text);
 }
 
-static int load_claims(struct log_dir *dir, struct claims *claims)
+static int load_stored_offsets(struct log_dir *dir, struct stored_offsets *stored)
 {
     struct log_summary summary = {0};
     struct journal journal = {0};
     struct epoch_cache epochs = {0};
     struct buffer content = {0};
-    int rc = log_dir_load(dir, part_single(PART_CHECKPOINT), CHECKPOINT_BYTES_MAX, &content);
+    int rc =
+        log_dir_load(dir, disk_file_single(DISK_FILE_CHECKPOINT), CHECKPOINT_BYTES_MAX, &content);
     if (rc == 0)
         rc = checkpoint_decode(buffer_slice(&content),
                                (struct checkpoint){dir->id, &summary, &journal, &epochs});
-    *claims = (struct claims){.hw = summary.at[VIEW_HW].offset,
-                              .reach = summary.at[VIEW_LEO].offset,
-                              .checkpoint_damaged = rc < 0 && rc != -ENOENT};
+    *stored = (struct stored_offsets){.hw = summary.at[VIEW_HW].offset,
+                                      .recovery_point = summary.at[VIEW_LEO].offset,
+                                      .checkpoint_damaged = rc < 0 && rc != -ENOENT};
     buffer_free(&content);
     epoch_cache_free(&epochs);
     journal_free(&journal);
     log_summary_free(&summary);
-    if (record_foreign(rc) || rc == -EACCES)
+    if (log_envelope_foreign(rc) || rc == -EACCES)
         return rc;
 
     /* A live node overwrites the bookmark in place, so one read may be torn. */
@@ -127,41 +130,41 @@ static int load_claims(struct log_dir *dir, struct claims *claims)
     do
         rc = bookmark_load(dir, &bookmark);
     while (rc == -EBADMSG && ++tries < BOOKMARK_TRIES);
-    claims->hw = MAX(claims->hw, bookmark.hw);
-    claims->bookmark_damaged = rc < 0 && rc != -ENOENT;
-    return record_foreign(rc) || rc == -EACCES ? rc : 0;
+    stored->hw = MAX(stored->hw, bookmark.hw);
+    stored->bookmark_damaged = rc < 0 && rc != -ENOENT;
+    return log_envelope_foreign(rc) || rc == -EACCES ? rc : 0;
 }
 
 static void load_epochs(struct inspection *inspection)
 {
-    struct part part = part_single(PART_EPOCHS);
+    struct disk_file disk_file = disk_file_single(DISK_FILE_EPOCHS);
     struct buffer text = {0};
-    int rc = log_dir_load(&inspection->dir, part, EPOCH_FILE_BYTES_MAX, &text);
+    int rc = log_dir_load(&inspection->dir, disk_file, EPOCH_FILE_BYTES_MAX, &text);
     if (rc == 0)
         rc = epoch_file_decode(buffer_slice(&text), &inspection->epochs);
     buffer_free(&text);
-    inspection->epochs_blamed = rc < 0 && rc != -ENOENT;
-    if (inspection->epochs_blamed)
-        report(inspection, part, "is damaged");
+    inspection->epochs_reported = rc < 0 && rc != -ENOENT;
+    if (inspection->epochs_reported)
+        report(inspection, disk_file, "is damaged");
 }
 
-/* Above the claimed HW a live node may have begun an epoch since the file was read. */
+/* Above the stored HW a live node may have begun an epoch since the file was read. */
 static void check_epoch(struct inspection *inspection, const struct batch *batch)
 {
-    if (inspection->epochs_blamed || batch->base_offset >= inspection->claims.hw ||
+    if (inspection->epochs_reported || batch->base_offset >= inspection->stored.hw ||
         epoch_cache_epoch_at(&inspection->epochs, (int64_t)batch->base_offset) == batch->epoch)
         return;
-    inspection->epochs_blamed = true;
-    report_at(inspection, part_single(PART_EPOCHS), "disagrees with the journal");
+    inspection->epochs_reported = true;
+    report_at(inspection, disk_file_single(DISK_FILE_EPOCHS), "disagrees with the journal");
 }
 
-/* Beyond the checkpoint's reach block checksums need not be there: recovery computes them. */
+/* Beyond the recovery point, block checksums need not be there: recovery computes them. */
 static bool sums_agree(struct inspection *inspection, const struct log_summary_file *file,
                        const struct inspected_batch *inspected)
 {
     const struct batch *batch = &inspected->batch;
     const struct file_end *end = &file->end[VIEW_LEO];
-    if (batch_end(batch) > inspection->claims.reach || end->size != batch->position)
+    if (batch_end(batch) > inspection->stored.recovery_point || end->size != batch->position)
         return true;
 
     struct block_sums sums;
@@ -175,7 +178,7 @@ static bool sums_agree(struct inspection *inspection, const struct log_summary_f
 static bool removed_since(struct inspection *inspection, uint64_t file)
 {
     struct buffer nothing = {0};
-    int rc = log_dir_load(&inspection->dir, part_of(PART_TOMBSTONE, file), 0, &nothing);
+    int rc = log_dir_load(&inspection->dir, disk_file_of(DISK_FILE_TOMBSTONE, file), 0, &nothing);
     buffer_free(&nothing);
     return rc == 0 || rc == -EFBIG; /* Its bytes, if any, are the bookmark's. */
 }
@@ -196,7 +199,8 @@ static void check_payload(struct inspection *inspection, struct log_summary_file
         inspected->state = file->removed ? PAYLOAD_REMOVED : PAYLOAD_DAMAGED;
     }
     if (!file->removed)
-        report_at(inspection, part_of(bytes_sound ? PART_SUMS : PART_DATA, file->id), "is damaged");
+        report_at(inspection, disk_file_of(bytes_sound ? DISK_FILE_SUMS : DISK_FILE_DATA, file->id),
+                  "is damaged");
 }
 
 static void check_batch(struct inspection *inspection, const struct entry *entry)
@@ -205,11 +209,12 @@ static void check_batch(struct inspection *inspection, const struct entry *entry
     struct log_summary_file *file = log_summary_file(&inspection->totals, batch->file);
     if (!file) {
         file = log_summary_add_file(&inspection->totals, batch->file);
-        file->removed = listing_has(&inspection->listing, part_of(PART_TOMBSTONE, file->id));
+        file->removed =
+            listing_has(&inspection->listing, disk_file_of(DISK_FILE_TOMBSTONE, file->id));
     }
 
     struct inspected_batch inspected = {
-        *batch, batch_end(batch) <= inspection->claims.hw, PAYLOAD_SOUND, {0}};
+        *batch, batch_end(batch) <= inspection->stored.hw, PAYLOAD_SOUND, {0}};
     check_epoch(inspection, batch);
     if (batch->flags & BATCH_MERGED)
         inspected.state = PAYLOAD_MERGED;
@@ -232,19 +237,21 @@ static int check_entry(struct inspection *inspection, struct extent extent, cons
 
     struct entry entry;
     int rc = entry_decode(bytes, inspection->dir.id, &entry);
-    if (record_foreign(rc))
+    if (log_envelope_foreign(rc))
         return rc;
-    if (inspection->behind) {
+    if (inspection->skipping) {
         uint64_t next_offset = inspection->summary->leo;
         if (rc < 0 || batch_end(&entry.batch) <= next_offset)
             return 0;
         if ((entry.batch.flags & BATCH_MERGED) && entry.batch.base_offset < next_offset)
             entry.batch = batch_merged(next_offset, &entry.batch);
-        inspection->behind = false;
+        inspection->skipping = false;
     }
-    if (!inspection->astray && (rc < 0 || entry.batch.base_offset != inspection->summary->leo))
-        report_at(inspection, extent.part, rc < 0 ? "is damaged" : "does not continue the journal");
-    inspection->astray = rc < 0;
+    if (!inspection->offset_unknown &&
+        (rc < 0 || entry.batch.base_offset != inspection->summary->leo))
+        report_at(inspection, extent.disk_file,
+                  rc < 0 ? "is damaged" : "does not continue the journal");
+    inspection->offset_unknown = rc < 0;
     if (rc == 0 && !inspection->summary->interrupted) {
         inspection->summary->leo = entry.batch.base_offset;
         check_batch(inspection, &entry);
@@ -253,36 +260,38 @@ static int check_entry(struct inspection *inspection, struct extent extent, cons
 }
 
 /* It stops at the size that it first saw, and ignores half an entry: a live node is appending. */
-static int check_segment(struct inspection *inspection, struct part part)
+static int check_segment(struct inspection *inspection, struct disk_file disk_file)
 {
-    int64_t size = log_dir_size(&inspection->dir, part);
+    int64_t size = log_dir_size(&inspection->dir, disk_file);
     int rc = (int)MIN(size, 0);
-    inspection->behind = part.number < inspection->summary->leo;
+    inspection->skipping = disk_file.number < inspection->summary->leo;
     for (uint64_t at = 0; rc == 0 && at < (uint64_t)size; at += sizeof inspection->entries) {
-        struct extent extent = {part, at, MIN((uint64_t)size - at, sizeof inspection->entries)};
+        struct extent extent = {disk_file, at,
+                                MIN((uint64_t)size - at, sizeof inspection->entries)};
         ssize_t count = log_dir_read(&inspection->dir, extent, inspection->entries, NULL);
         if (count < 0) {
-            report_at(inspection, part, "cannot be read");
-            inspection->astray = true;
+            report_at(inspection, disk_file, "cannot be read");
+            inspection->offset_unknown = true;
         }
         for (size_t i = 0; rc == 0 && (ssize_t)(i + ENTRY_BYTES) <= count; i += ENTRY_BYTES) {
             if (inspection->summary->interrupted)
                 return 0;
-            rc = check_entry(inspection, (struct extent){part, at + i, ENTRY_BYTES},
+            rc = check_entry(inspection, (struct extent){disk_file, at + i, ENTRY_BYTES},
                              inspection->entries + i);
         }
     }
     return rc;
 }
 
-/* Claims that a truncation has withdrawn meanwhile do not count. */
+/* The journal must reach the stored offsets, unless a truncation has lowered them meanwhile. */
 static int check_end(struct inspection *inspection)
 {
-    struct claims before = inspection->claims, after;
-    int rc = load_claims(&inspection->dir, &after);
-    uint64_t claimed = MIN(MAX(before.hw, before.reach), MAX(after.hw, after.reach));
-    if (rc == 0 && inspection->summary->leo < claimed && !inspection->astray)
-        report_at(inspection, part_single(PART_BOOKMARK), "expects more of the journal");
+    struct stored_offsets before = inspection->stored, after;
+    int rc = load_stored_offsets(&inspection->dir, &after);
+    uint64_t expected =
+        MIN(MAX(before.hw, before.recovery_point), MAX(after.hw, after.recovery_point));
+    if (rc == 0 && inspection->summary->leo < expected && !inspection->offset_unknown)
+        report_at(inspection, disk_file_single(DISK_FILE_BOOKMARK), "expects more of the journal");
     return rc;
 }
 
@@ -292,9 +301,10 @@ static int check_journal(struct inspection *inspection)
     const bool *interrupted = &inspection->summary->interrupted;
     int rc = 0;
     for (size_t i = 0; rc == 0 && !*interrupted && i < listing->count; i++) {
-        const struct part *part = &listing->parts[i];
-        if (part->kind == PART_SEGMENT && part == listing_segment(listing, part->number))
-            rc = check_segment(inspection, *part);
+        const struct disk_file *disk_file = &listing->files[i];
+        if (disk_file->kind == DISK_FILE_SEGMENT &&
+            disk_file == listing_segment(listing, disk_file->number))
+            rc = check_segment(inspection, *disk_file);
     }
     return rc == 0 && !*interrupted ? check_end(inspection) : rc;
 }
@@ -302,10 +312,11 @@ static int check_journal(struct inspection *inspection)
 /* Goes on from the same offset, in the segments that are there now. */
 static int resume(struct inspection *inspection)
 {
-    inspection->overtaken = inspection->summary->interrupted = inspection->astray = false;
-    inspection->previous = inspection->current = (struct sighting){0};
+    inspection->segments_rewritten = inspection->summary->interrupted = inspection->offset_unknown =
+        false;
+    inspection->previous = inspection->current = (struct seen_entry){0};
     log_dir_release(&inspection->dir);
-    free(inspection->listing.parts);
+    free(inspection->listing.files);
     int rc = log_dir_list(&inspection->dir, &inspection->listing);
     return rc < 0 ? rc : check_journal(inspection);
 }
@@ -314,22 +325,22 @@ static int check_log(struct inspection *inspection)
 {
     struct inspected_log *summary = inspection->summary;
     const struct listing *listing = &inspection->listing;
-    int rc = load_claims(&inspection->dir, &inspection->claims);
+    int rc = load_stored_offsets(&inspection->dir, &inspection->stored);
     if (rc == 0)
         rc = log_dir_list(&inspection->dir, &inspection->listing);
     if (rc < 0)
         return rc;
 
-    summary->hw = inspection->claims.hw;
-    summary->suspect = listing_has(listing, part_single(PART_SUSPECT));
-    if (inspection->claims.checkpoint_damaged)
-        report(inspection, part_single(PART_CHECKPOINT), "is damaged");
-    if (inspection->claims.bookmark_damaged)
-        report(inspection, part_single(PART_BOOKMARK), "is damaged");
+    summary->hw = inspection->stored.hw;
+    summary->suspect = listing_has(listing, disk_file_single(DISK_FILE_SUSPECT));
+    if (inspection->stored.checkpoint_damaged)
+        report(inspection, disk_file_single(DISK_FILE_CHECKPOINT), "is damaged");
+    if (inspection->stored.bookmark_damaged)
+        report(inspection, disk_file_single(DISK_FILE_BOOKMARK), "is damaged");
     load_epochs(inspection);
 
     rc = check_journal(inspection);
-    while (rc == 0 && inspection->overtaken)
+    while (rc == 0 && inspection->segments_rewritten)
         rc = resume(inspection);
     return rc;
 }
@@ -345,7 +356,7 @@ int inspect_log(struct disk *disk, const char *directory, const char *name, uint
     inspection->pool = (struct descriptors){.disk = disk, .capacity = DESCRIPTORS_MAX};
     inspection->dir = (struct log_dir){.disk = disk,
                                        .pool = &inspection->pool,
-                                       .path = part_directory(directory, name, id),
+                                       .path = log_dir_path(directory, name, id),
                                        .id = id,
                                        .read_only = true};
     int rc = check_log(inspection);
@@ -354,7 +365,7 @@ int inspect_log(struct disk *disk, const char *directory, const char *name, uint
 
     log_dir_release(&inspection->dir);
     free(inspection->dir.path);
-    free(inspection->listing.parts);
+    free(inspection->listing.files);
     epoch_cache_free(&inspection->epochs);
     log_summary_free(&inspection->totals);
     data_windows_free(&inspection->windows);

@@ -1,5 +1,5 @@
-/* Reads and checks a whole log without opening it. It writes nothing and takes no lock, so it may
- * run beside a live node. */
+/* Reads and checks a whole log without opening it, for `isrfs dump`. It writes nothing and takes no
+ * lock, so it may run beside a live node. */
 #pragma once
 
 #include "replication/base/disk.h"

@@ -2,14 +2,14 @@
 
 void journal_free(struct journal *journal)
 {
-    journal_forget(journal);
+    journal_drop_read_ahead(journal);
     free(journal->segments);
     journal->segments = NULL;
     journal->segment_count = 0;
     journal->count = 0;
 }
 
-void journal_forget(struct journal *journal)
+void journal_drop_read_ahead(struct journal *journal)
 {
     if (journal->window && journal->window->owner == journal)
         journal->window->owner = NULL;
@@ -34,7 +34,7 @@ int64_t journal_join(struct journal *journal, struct segment *first, size_t coun
     }
     journal->segment_count -= count - 1;
     journal->count += entry_count - old_count;
-    journal_forget(journal);
+    journal_drop_read_ahead(journal);
     return (int64_t)entry_count - (int64_t)old_count;
 }
 
@@ -64,7 +64,7 @@ struct segment *journal_segment_at(const struct journal *journal, uint64_t offse
 
 static struct extent extent_of(const struct segment *segment, uint64_t index, uint64_t count)
 {
-    return (struct extent){segment_part(segment), (index - segment->first_index) * ENTRY_BYTES,
+    return (struct extent){segment_file(segment), (index - segment->first_index) * ENTRY_BYTES,
                            count * ENTRY_BYTES};
 }
 
@@ -81,7 +81,7 @@ int journal_append(struct journal *journal, const struct entry *entry, uint32_t 
 {
     uint64_t index = journal->count;
     const struct segment *last = index ? journal_segment_of(journal, index - 1) : NULL;
-    if (!last || last->sealed || last->generation || index - last->first_index >= segment_entries)
+    if (!last || last->rolled || last->generation || index - last->first_index >= segment_entries)
         journal_add_segment(journal, (struct segment){.base_offset = entry->batch.base_offset});
     journal->count++;
 
@@ -93,7 +93,7 @@ int journal_append(struct journal *journal, const struct entry *entry, uint32_t 
 
 int journal_overwrite(struct journal *journal, uint64_t index, const struct entry *entry)
 {
-    journal_forget(journal);
+    journal_drop_read_ahead(journal);
     return write_entry(journal, index, entry);
 }
 
@@ -105,7 +105,7 @@ int journal_rewrite(struct journal *journal, uint64_t index)
         uint64_t end = journal_segment_end(journal, segment);
         struct extent extent = extent_of(segment, index, end - index);
         segment->dirty = true;
-        rc = log_dir_rewrite(journal->dir, extent.part, extent.position,
+        rc = log_dir_rewrite(journal->dir, extent.disk_file, extent.position,
                              extent.position + extent.size);
         index = end;
     }
@@ -115,7 +115,7 @@ int journal_rewrite(struct journal *journal, uint64_t index)
 int journal_cut(struct journal *journal, uint64_t count)
 {
     assert(count <= journal->count);
-    journal_forget(journal);
+    journal_drop_read_ahead(journal);
     journal->count = count;
 
     int rc = 0;
@@ -123,12 +123,12 @@ int journal_cut(struct journal *journal, uint64_t count)
         struct segment *last = &journal->segments[journal->segment_count - 1];
         if (last->first_index < count) {
             last->dirty = true;
-            last->remnant_count = (uint32_t)MIN(last->remnant_count, count - last->first_index);
+            last->removed_count = (uint32_t)MIN(last->removed_count, count - last->first_index);
             uint64_t size = (count - last->first_index) * ENTRY_BYTES;
-            return rc < 0 ? rc : log_dir_trim(journal->dir, segment_part(last), size);
+            return rc < 0 ? rc : log_dir_trim(journal->dir, segment_file(last), size);
         }
         if (rc == 0)
-            rc = log_dir_remove(journal->dir, segment_part(last));
+            rc = log_dir_remove(journal->dir, segment_file(last));
     }
     return rc;
 }
@@ -164,7 +164,7 @@ static int read_entry(struct journal *journal, uint64_t index, uint64_t ahead, s
     const uint8_t *bytes = window->bytes + (index - window->first_index) * ENTRY_BYTES;
     int rc = entry_decode(bytes, journal->dir->id, entry);
     if (rc < 0)
-        journal_forget(journal); /* A second try must see the disk again. */
+        journal_drop_read_ahead(journal); /* A second try must see the disk again. */
     return rc;
 }
 

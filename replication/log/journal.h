@@ -1,6 +1,6 @@
-/* The journal: an array of entries, cut into segments that are named by their base offsets.
- * An entry's index counts from the start of the journal, and is stored in no entry. It changes when
- * earlier segments are rewritten. */
+/* The journal: an array with an entry for each batch of a log, cut into segments that are named by
+ * their base offsets. An entry's index counts from the start of the journal, and is stored in no
+ * entry. It changes when earlier segments are rewritten. */
 #pragma once
 
 #include "replication/log/dir.h"
@@ -12,8 +12,8 @@ struct segment {
     uint64_t base_offset;
     uint64_t first_index;
     uint32_t generation; /* Only generation 0 is appended to. */
-    uint32_t remnant_count; /* Entries of no live file that its last merge had to leave. */
-    bool sealed; /* The next entry starts a new segment. */
+    uint32_t removed_count; /* Entries of no live file that its last merge had to leave. */
+    bool rolled; /* The next entry starts a new segment. */
     bool dirty; /* Changed since the last flush began. */
 };
 
@@ -39,15 +39,15 @@ struct journal_place {
     uint64_t index;
 };
 
-static inline struct part segment_part(const struct segment *segment)
+static inline struct disk_file segment_file(const struct segment *segment)
 {
-    return (struct part){PART_SEGMENT, segment->base_offset, segment->generation};
+    return (struct disk_file){DISK_FILE_SEGMENT, segment->base_offset, segment->generation};
 }
 
 void journal_free(struct journal *journal);
 
 /* Drops what was read ahead. */
-void journal_forget(struct journal *journal);
+void journal_drop_read_ahead(struct journal *journal);
 
 /* Notes a segment that starts after the last entry, whatever its `first_index`. No I/O. */
 void journal_add_segment(struct journal *journal, struct segment segment);

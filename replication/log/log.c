@@ -1,8 +1,29 @@
-/* An open log: appending, committing, and what it knows of its files. */
-#include <string.h>
+/* Opening and closing a log, appending and committing, and what it knows of its files. This is
+ * the top of the directory: the files that it calls never call it, except by the flush observer. */
+#include "replication/log/log.h"
 
-#include "replication/log/bookmark.h"
-#include "replication/log/internal.h"
+#include "replication/log/flush.h"
+#include "replication/log/flush_scheduler.h"
+#include "replication/log/marks.h"
+#include "replication/log/merge.h"
+#include "replication/log/recovery.h"
+#include "replication/log/removal.h"
+#include "replication/log/state.h"
+#include "replication/log/store.h"
+
+static void on_flush_success(struct log *log)
+{
+    marks_on_flush(log);
+    removal_start(log);
+}
+
+static void on_flush_end(struct log *log)
+{
+    merge_step(log);
+    if (!log->state.flushing && log->state.flushed == log->state.leo)
+        log_dir_release(&log->dir); /* An idle log holds no descriptors. */
+    log_publish(log);
+}
 
 int log_open(struct log_store *store, const char *name, uint32_t id,
              const struct log_observer *observer, struct log **out, struct problem *problem)
@@ -12,17 +33,24 @@ int log_open(struct log_store *store, const char *name, uint32_t id,
         return problem_set(problem, -EBUSY, "the log of %s is still in use", name);
     log->observer = *observer;
     log->state.inherited = true;
+    flush_scheduler_open(log, (struct flush_observer){on_flush_success, on_flush_end});
+    marks_open(log);
+    merge_open(log);
+    removal_open(log);
 
     int rc = recovery_run(log, problem);
     if (rc < 0) {
         log_close(log);
         return rc;
     }
+
+    /* What the last process wrote may not be durable, so appends wait for a flush. */
     log_dir_release(&log->dir);
     log->dir.dirty = true;
-    log->bookmark_dirty = !log->state.created;
-    flush_unsettle(log);
-    flush_bound_tail(log);
+    log->unsynced.bookmark = !log->state.created;
+    flush_suspend_appends(log);
+    log_flush(log);
+    flush_scheduler_bound_tail(log);
     removal_start(log);
     *out = log;
     return 0;
@@ -32,13 +60,17 @@ void log_close(struct log *log)
 {
     if (!log)
         return;
+    assert(!log->closed);
     removal_close(log);
     merge_close(log);
-    log_forget(log);
+    marks_close(log);
+    flush_scheduler_close(log);
+    log_drop_read_ahead(log);
     log_dir_release(&log->dir);
     journal_free(&log->journal);
     log_summary_free(&log->summary);
     epoch_cache_free(&log->epochs);
+    buffer_free(&log->unsynced.obsolete);
     log->closed = true;
     store_collect(log);
 }
@@ -53,87 +85,24 @@ const struct epoch_cache *log_epochs(const struct log *log)
     return &log->epochs;
 }
 
-void log_publish(struct log *log)
-{
-    struct log_state *state = &log->state;
-    state->leo = log->summary.at[VIEW_LEO].offset;
-    state->hw = log->summary.at[VIEW_HW].offset;
-    state->shown_hw = MAX(state->shown_hw, state->hw);
-    state->flushed = MIN(state->flushed, state->leo);
-    state->flushing = log->flush;
-    state->checkpointed = !state->failure && !state->flushing && state->flushed == state->leo &&
-                          log->checkpoint_hw == state->hw && !log->checkpoint_stale;
-}
-
-void log_report(struct log *log, const struct problem *problem)
-{
-    if (log->observer.on_problem)
-        log->observer.on_problem(log->observer.context, problem);
-}
-
-int log_fail(struct log *log, int rc, const char *action)
-{
-    if (log->state.failure)
-        return log->state.failure;
-    log->state.failure = rc;
-    log_publish(log);
-
-    struct problem problem;
-    problem_set(&problem, rc, "cannot %s in %s: %s", action, log->dir.path,
-                rc == -EBADMSG ? "it is damaged" : strerror(-rc));
-    problem_remedy(&problem, rc == -ENOSPC ? "free some space on that disk" : "check that disk");
-    log_report(log, &problem);
-    return rc;
-}
-
-void log_forget(struct log *log)
-{
-    journal_forget(&log->journal);
-    data_forget(&log->store->data_windows, &log->dir);
-}
-
-static struct bookmark bookmark_of(const struct log *log)
-{
-    const struct epoch_cache *epochs = &log->epochs;
-    return (struct bookmark){
-        .hw = log->state.hw,
-        .shown_hw = log->state.shown_hw,
-        .latest = epochs->count ? epochs->entries[epochs->count - 1] : (struct epoch_entry){-1, -1},
-        .tail_damaged = log->tail_damaged,
-    };
-}
-
-int log_store_bookmark(struct log *log)
-{
-    return bookmark_store(&log->dir, bookmark_of(log));
-}
-
-void log_note_tail_damage(struct log *log)
-{
-    /* If this write fails, the damage is met again after the next start, and noted again. */
-    if (!log->tail_damaged) {
-        log->tail_damaged = true;
-        if (!log->state.failure)
-            log_store_bookmark(log);
-    }
-}
-
 void log_begin_epoch(struct log *log, int32_t epoch)
 {
     assert(epoch >= 0);
     if (epoch == epoch_cache_latest(&log->epochs))
         return;
 
-    /* An epoch without records goes first, so that the cache is what a replay would make it. */
+    /* An earlier epoch without records is dropped, so that the cache is what a replay would make
+     * it. */
     epoch_cache_truncate_from_end(&log->epochs, (int64_t)log->state.leo);
     epoch_cache_assign(&log->epochs, epoch, (int64_t)log->state.leo);
-    log->epochs_dirty = true;
-    log->bookmark_dirty = true;
+    log->unsynced.epochs = true;
+    log->unsynced.bookmark = true;
 
     int rc = log->state.failure ? 0 : log_store_bookmark(log);
     if (rc < 0)
         log_fail(log, rc, "record a new epoch");
-    flush_unsettle(log);
+    flush_suspend_appends(log);
+    log_flush(log);
 }
 
 void log_place(const struct log *log, struct batch *batch)
@@ -144,11 +113,12 @@ void log_place(const struct log *log, struct batch *batch)
     batch->time_ms = MAX(batch->time_ms, log->summary.at[VIEW_LEO].time_ms);
 }
 
-/* A merged batch's time may be too early, and so may that of a leader which went by one. */
+/* Times never fall along a log. But a merged batch may carry too early a time, and so may the
+ * batches of a leader that has one. log_append() raises those. */
 static bool time_fits(const struct log *log, const struct batch *batch)
 {
     return batch->time_ms >= log->summary.at[VIEW_LEO].time_ms || (batch->flags & BATCH_MERGED) ||
-           !log_summary_whole(&log->summary, VIEW_LEO);
+           !log_summary_all_live(&log->summary, VIEW_LEO);
 }
 
 static bool continues(const struct log *log, const struct log_summary_file *file,
@@ -168,7 +138,7 @@ static int write_batch(struct log *log, struct log_summary_file *file, struct en
                        const uint8_t *payload)
 {
     const struct batch *batch = &entry->batch;
-    struct extent extent = {part_of(PART_DATA, file->id), batch->position, batch->length};
+    struct extent extent = {disk_file_of(DISK_FILE_DATA, file->id), batch->position, batch->length};
     int rc = log_dir_write_bulk(&log->dir, extent, payload);
     if (rc == 0)
         rc = data_store_sums(&log->dir, file, entry, payload);
@@ -178,7 +148,7 @@ static int write_batch(struct log *log, struct log_summary_file *file, struct en
     if (rc == 0)
         log_summary_set_dirty(&log->summary, file, true);
     else if (rc == -ENOSPC) /* Only to give the space back: nobody reads beyond the last entry. */
-        log_dir_trim(&log->dir, extent.part, extent.position);
+        log_dir_trim(&log->dir, extent.disk_file, extent.position);
     return rc;
 }
 
@@ -207,23 +177,7 @@ int log_append(struct log *log, const struct batch *batch, const uint8_t *payloa
 
     log_summary_apply(&log->summary, VIEW_LEO, &entry);
     log_publish(log);
-    flush_bound_tail(log);
-    return 0;
-}
-
-int log_advance(struct log *log, enum view view, uint64_t offset)
-{
-    const struct point *at = &log->summary.at[view];
-    while (at->offset < offset) {
-        struct journal_place place = {at->offset, at->index};
-        struct entry entry;
-        int rc = journal_read(&log->journal, place, &entry, NULL);
-        if (rc < 0)
-            return rc;
-        if (batch_end(&entry.batch) > offset)
-            break;
-        log_summary_apply(&log->summary, view, &entry);
-    }
+    flush_scheduler_bound_tail(log);
     return 0;
 }
 
@@ -233,11 +187,8 @@ void log_commit(struct log *log, uint64_t hw)
     if (hw <= log->state.hw || log->state.failure)
         return;
 
-    /* It is written down before anything shows it. */
-    struct bookmark bookmark = bookmark_of(log);
-    bookmark.hw = hw;
-    bookmark.shown_hw = MAX(bookmark.shown_hw, hw);
-    int rc = bookmark_store(&log->dir, bookmark);
+    /* The bookmark comes first, so that a process crash never takes back a HW that was shown. */
+    int rc = log_store_bookmark_at(log, hw);
     if (rc < 0) {
         log_fail(log, rc, "record the high watermark");
         return;
@@ -252,9 +203,8 @@ void log_commit(struct log *log, uint64_t hw)
         log_note_tail_damage(log);
         log_fail(log, rc, "read the journal");
     }
-    flush_bound_tail(log);
-    if (log->merge.end_offset)
-        merge_step(log);
+    flush_scheduler_bound_tail(log);
+    merge_on_commit(log);
 }
 
 void log_set_shown_hw(struct log *log, uint64_t shown_hw)
@@ -277,7 +227,7 @@ uint64_t log_last_sequence(const struct log *log, node_id producer, uint32_t inc
 
 struct log_file_state log_file_state(const struct log *log, uint64_t file)
 {
-    const struct log_summary_file *known = read_file(log, file);
+    const struct log_summary_file *known = log_readable_file(log, file);
     if (!known)
         return (struct log_file_state){0};
     const struct file_end *committed = &known->end[VIEW_HW];
@@ -287,7 +237,7 @@ struct log_file_state log_file_state(const struct log *log, uint64_t file)
 
 struct log_file_end log_file_end(const struct log *log, uint64_t file)
 {
-    const struct log_summary_file *known = read_file(log, file);
+    const struct log_summary_file *known = log_readable_file(log, file);
     struct file_end end = known ? known->end[VIEW_LEO] : (struct file_end){0};
     return (struct log_file_end){end.size, end.time_ms, end.offset};
 }
@@ -299,7 +249,7 @@ uint64_t log_file_bytes(struct log *log)
 
 uint64_t log_uncommitted_bytes(const struct log *log)
 {
-    const struct point *at = log->summary.at;
+    const struct batch_boundary *at = log->summary.at;
     return at[VIEW_LEO].bytes - MIN(at[VIEW_HW].bytes, at[VIEW_LEO].bytes);
 }
 

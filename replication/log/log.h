@@ -1,8 +1,13 @@
 /* One replica on disk: a plain file for each file, a journal of batches, block checksums, the
- * epoch cache and a checkpoint.
+ * epoch cache and a checkpoint. partition/ appends and truncates; replica/ opens, flushes, reads
+ * and repairs.
  *
- * Everything here runs on the event loop. Syncs and cold reads go to workers, and end with a call
- * of the observer. Memory does not grow with the log. Offsets passed in are batch boundaries. */
+ * Everything here runs on the event loop, and writes go to the page cache. Flushes and cold reads
+ * go to workers, and end with a call of the observer. A few rare steps do sync on the loop:
+ * recovery, changing the suspect mark, saving bytes in lost+found, a truncation below HW or the
+ * recovery point, and a repair that resizes a segment.
+ *
+ * Memory does not grow with the number of batches. Offsets passed in are batch boundaries. */
 #pragma once
 
 #include "replication/base/disk.h"
@@ -49,7 +54,7 @@ struct log_observer {
     /* Background work has ended: the state may have changed, or a cold read be worth retrying. */
     void (*on_change)(void *context);
 
-    /* Something was found, mended or set aside that the operator should hear of. */
+    /* Something was found, repaired or set aside that the operator should hear of. */
     void (*on_problem)(void *context, const struct problem *problem);
 
     /* For naming what is saved in lost+found. NULL if unknown. */
@@ -60,7 +65,7 @@ struct log_observer {
     bool expects_log;
 };
 
-/* A horizon that no HW reaches: what this node has shown was on a disk that lost it. */
+/* For `shown_hw`, when the disk has lost it. No HW reaches this. */
 #define SHOWN_HW_UNKNOWN (UINT64_MAX / 4)
 
 struct log_state {
@@ -72,8 +77,8 @@ struct log_state {
      * the leader, or after recovery has cut committed records. It is stored as `hw` is. */
     uint64_t shown_hw;
 
-    /* False until a new epoch, a truncation, or what log_open() found is durable. The log sees to
-     * that by itself. */
+    /* False until a new epoch, a truncation, or what log_open() found is durable. The log starts
+     * that flush by itself. */
     bool settled;
     bool inherited; /* No flush has ended yet: what the last process did may not be durable. */
     bool flushing; /* A flush is under way. */
@@ -83,8 +88,8 @@ struct log_state {
     bool created; /* log_open() found nothing, and made an empty log. */
     bool suspect; /* It may lack records that it once had. Durable until log_clear_suspect(). */
 
-    /* A promise that only `flushed` is reported to anyone, so that a reboot loses nothing that
-     * was. Just after log_open() it says whether the mark was found. The mark may be on the disk
+    /* The node reports only `flushed` to others, so a reboot loses nothing that it has reported.
+     * Just after log_open() this says whether the mark was found. The mark may be on the disk
      * whenever this or `inherited` is true: the last process may not have synced its removal. */
     bool strict;
 
@@ -111,15 +116,15 @@ const struct epoch_cache *log_epochs(const struct log *log);
 
 /* Writing */
 
-/* Adds (epoch, LEO) to the cache, and unsettles the log until the cache's file is synced. */
+/* Adds (epoch, LEO) to the cache, and suspends appends until the cache's file is synced. */
 void log_begin_epoch(struct log *log, int32_t epoch);
 
 /* For a leader: fills in the batch's base offset and position, and raises its time if need be. */
 void log_place(const struct log *log, struct batch *batch);
 
-/* Appends to a settled log whose latest epoch is the batch's. The caller vouches for the checksum.
- * Returns 0, -EPROTO (it does not continue the log or its file), -ENOSPC, or the log's failure.
- * The first two change nothing. BATCH_REMOVED batches have no payload. */
+/* Appends to an appendable log whose latest epoch is the batch's. The caller vouches for the
+ * checksum. Returns 0, -EPROTO (it does not continue the log or its file), -ENOSPC, or the log's
+ * failure. The first two change nothing. BATCH_REMOVED batches have no payload. */
 int log_append(struct log *log, const struct batch *batch, const uint8_t *payload);
 
 /* Raises HW to `hw`, at most LEO, and writes it down. A lower value is ignored. HW does not enter a
@@ -129,8 +134,8 @@ void log_commit(struct log *log, uint64_t hw);
 void log_set_shown_hw(struct log *log, uint64_t shown_hw);
 
 /* Cuts the log, the files, the producers' state and the epoch cache back to `offset`, and
- * unsettles the log until that is durable. With `save`, or if it cuts below HW, the bytes first go
- * to lost+found and the observer is told. Cursors must be closed. If it meets a damaged entry
+ * suspends appends until that is durable. With `save`, or if it cuts below HW, the bytes first go
+ * to lost+found and the observer is told. Iterators must be closed. If it meets a damaged entry
  * below `offset`, it cuts there instead, saves the bytes and marks the log suspect. Returns 0,
  * -EINVAL if `offset` is inside a batch, or the log's failure. Inside a merged batch, it cuts back
  * to the start of that. */
@@ -141,8 +146,9 @@ uint64_t log_last_sequence(const struct log *log, node_id producer, uint32_t inc
 
 /* Durability */
 
-/* Starts making everything up to LEO durable. Calls during a flush share the next one. The log
- * also flushes and checkpoints by itself when its tail grows long. */
+/* Asks for everything up to LEO to be made durable; flush_scheduler.c decides when. Calls during a
+ * flush share the next one. The log also flushes and checkpoints by itself when its tail grows
+ * long. */
 void log_flush(struct log *log);
 
 /* A flush, then a checkpoint at the HW with which that flush began. A full disk may skip it. */
@@ -201,7 +207,7 @@ void log_remove_file(struct log *log, uint64_t file, bool keep);
 enum damage_kind {
     DAMAGE_BLOCK, /* `length` committed bytes of `file` from `position`; READ_BYTES_MAX at most. */
     DAMAGE_ENTRY, /* The journal entry of the committed batch that starts at `offset`. Of several
-                   * in a row it is the first, so it may lie before the cursor. */
+                   * in a row it is the first, so it may lie before the iterator. */
     DAMAGE_TAIL, /* Something at or above HW. Opening the log again cuts it off. */
 };
 
@@ -228,13 +234,13 @@ void log_evict(struct log *log);
 struct log_iterator;
 
 struct log_iterator *log_iterator_open(struct log *log, uint64_t offset);
-void log_iterator_close(struct log_iterator *cursor);
+void log_iterator_close(struct log_iterator *iterator);
 
-/* Reads the next batch and moves on; an error leaves the cursor where it was. Returns -ENODATA at
- * LEO, and -EINVAL if no batch starts at the cursor. A removed file's batch comes as BATCH_REMOVED.
- * Inside a merged batch it gives the rest of that. `payload` may be NULL, to read the journal
- * alone. */
-int log_iterator_next(struct log_iterator *cursor, bool wait, struct batch *batch,
+/* Reads the next batch and moves on; an error leaves the iterator where it was. Returns -ENODATA at
+ * LEO, and -EINVAL if no batch starts at the iterator. A removed file's batch comes as
+ * BATCH_REMOVED. Inside a merged batch it gives the rest of that. `payload` may be NULL, to read
+ * the journal alone. */
+int log_iterator_next(struct log_iterator *iterator, bool wait, struct batch *batch,
                       struct slice *payload, struct damage *damage);
 
 /* A place among the committed batches, for readers that follow offsets. It needs no closing, and
@@ -258,8 +264,8 @@ int log_walk_next(struct log *log, struct log_walk *walk, bool wait, struct batc
 int log_walk_seek_time(struct log *log, struct log_walk *walk, int64_t time_ms, bool wait,
                        struct damage *damage);
 
-/* The copy that a peer needs for its damaged entry at `offset`: what a cursor there would give, but
- * merged with as many of the next batches as it can be. */
+/* The copy that a peer needs for its damaged entry at `offset`: what an iterator there would give,
+ * but merged with as many of the next batches as it can be. */
 int log_copy_entry(struct log *log, uint64_t offset, bool wait, struct batch *batch,
                    struct damage *damage);
 
@@ -268,13 +274,13 @@ int log_copy_entry(struct log *log, uint64_t offset, bool wait, struct batch *ba
  * Both return 0, -EBADMSG if what is offered does not fit, which changes nothing, -ENOSPC, or the
  * log's failure. */
 
-/* Mends DAMAGE_BLOCK with a peer's copy of that range. Unless `trusted`, meaning that the peer's
+/* Repairs DAMAGE_BLOCK with a peer's copy of that range. Unless `trusted`, meaning that the peer's
  * log is known to agree with this one up to HW, the copy must match either the stored checksums
  * or the stored bytes. */
 int log_repair_block(struct log *log, const struct damage *damage, struct slice bytes,
                      bool trusted);
 
-/* Mends DAMAGE_ENTRY with a peer's copy of the batch, which must fit the epoch cache and its
+/* Repairs DAMAGE_ENTRY with a peer's copy of the batch, which must fit the epoch cache and its
  * undamaged neighbours. Among removed files it may give -EAGAIN: work that the log has begun
  * must end first. */
 int log_repair_entry(struct log *log, const struct batch *batch);

@@ -1,14 +1,41 @@
-/* The suspect and strict marks. Each is an empty file, so there is nothing in it to damage. */
-#include "replication/log/internal.h"
+#include "replication/log/marks.h"
 
-static const struct part SUSPECT = {.kind = PART_SUSPECT};
-static const struct part STRICT = {.kind = PART_STRICT};
+#include "replication/log/state.h"
+#include "replication/log/store.h"
+
+static const struct disk_file SUSPECT = {.kind = DISK_FILE_SUSPECT};
+static const struct disk_file STRICT = {.kind = DISK_FILE_STRICT};
+
+struct marks {
+    bool suspect_stored; /* The mark is known to be durable. */
+    bool strict_wanted; /* state.strict is true whenever this is. */
+    bool strict_stored; /* The mark exists, if perhaps not durably. */
+    bool changed_in_flush; /* The flush under way began before the last log_set_strict(). */
+};
+
+void marks_open(struct log *log)
+{
+    log->marks = memory_zeroed(sizeof *log->marks);
+}
+
+void marks_close(struct log *log)
+{
+    free(log->marks);
+    log->marks = NULL;
+}
+
+void marks_load(struct log *log, const struct listing *listing)
+{
+    log->state.suspect = listing_has(listing, SUSPECT);
+    log->state.strict = listing_has(listing, STRICT);
+    log->marks->strict_wanted = log->marks->strict_stored = log->state.strict;
+}
 
 int log_mark_suspect(struct log *log)
 {
     struct disk *disk = log->store->disk;
     log->state.suspect = true;
-    if (log->suspect_stored)
+    if (log->marks->suspect_stored)
         return 0;
 
     int rc = log_dir_touch(&log->dir, SUSPECT);
@@ -16,7 +43,7 @@ int log_mark_suspect(struct log *log)
         rc = log_dir_sync(&log->dir);
     if (rc == 0 && log->state.inherited)
         rc = disk->sync_directory(disk, log->store->directory);
-    log->suspect_stored = rc == 0;
+    log->marks->suspect_stored = rc == 0;
     return rc;
 }
 
@@ -25,37 +52,44 @@ int log_clear_suspect(struct log *log)
     if (!log->state.suspect)
         return 0;
     log->state.suspect = false;
-    log->suspect_stored = false;
+    log->marks->suspect_stored = false;
     int rc = log_dir_remove(&log->dir, SUSPECT);
     return rc < 0 ? rc : log_dir_sync(&log->dir);
 }
 
 void log_set_strict(struct log *log, bool strict)
 {
-    if (strict == log->strict_wanted)
+    if (strict == log->marks->strict_wanted)
         return;
-    log->strict_wanted = strict;
+    log->marks->strict_wanted = strict;
     log->state.strict = true;
 
     if (!strict) {
         int rc = log_dir_remove(&log->dir, STRICT);
         if (rc < 0)
             log_fail(log, rc, "remove the strict mark");
-        log->strict_stored = false;
+        log->marks->strict_stored = false;
     }
     log->dir.dirty = true;
-    flush_note_strict(log);
+    log->marks->changed_in_flush = log->state.flushing;
     log_flush(log);
 }
 
-void marks_settle_strict(struct log *log)
+void marks_on_flush(struct log *log)
 {
-    log->state.strict = log->strict_wanted;
-    if (!log->strict_wanted || log->strict_stored)
+    struct marks *marks = log->marks;
+    assert(log->state.strict || !marks->strict_wanted);
+    if (marks->changed_in_flush) {
+        marks->changed_in_flush = false;
+        return;
+    }
+    log->state.strict = marks->strict_wanted;
+    if (!marks->strict_wanted || marks->strict_stored)
         return;
 
     /* Without the mark a reboot only makes the log suspect, so a failure can wait for the next
      * flush. */
-    log->strict_stored = log_dir_touch(&log->dir, STRICT) == 0;
-    log->flush_wanted |= log->strict_stored;
+    marks->strict_stored = log_dir_touch(&log->dir, STRICT) == 0;
+    if (marks->strict_stored)
+        log_flush(log);
 }

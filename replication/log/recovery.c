@@ -1,13 +1,15 @@
-/* Opening a log: load the checkpoint, replay and check the tail, and cut off what does not hold.
- *
- * After a process crash the worst to be found is bytes without an entry, or part of an entry. Those
- * go in silence. Anything else means that records may be lost, and makes the log suspect first. */
+#include "replication/log/recovery.h"
+
 #include <inttypes.h>
 #include <string.h>
 
 #include "replication/log/bookmark.h"
 #include "replication/log/epoch_file.h"
-#include "replication/log/internal.h"
+#include "replication/log/marks.h"
+#include "replication/log/removal.h"
+#include "replication/log/state.h"
+#include "replication/log/store.h"
+#include "replication/log/truncate.h"
 
 /* Where the replayed bytes of a file begin. */
 struct replayed {
@@ -25,16 +27,17 @@ struct recovery {
     bool records_lost;
 };
 
-static void report_damage(struct log *log, struct part part, const char *finding,
+static void report_damage(struct log *log, struct disk_file disk_file, const char *finding,
                           const char *remedy)
 {
     struct problem problem;
-    problem_set(&problem, -EBADMSG, "%s/%s %s", log->dir.path, part_name(part).text, finding);
+    problem_set(&problem, -EBADMSG, "%s/%s %s", log->dir.path, disk_file_name(disk_file).text,
+                finding);
     problem_remedy(&problem, "%s; check that disk", remedy);
     log_report(log, &problem);
 }
 
-static int list_log_dir(struct recovery *recovery)
+static int list_directory(struct recovery *recovery)
 {
     struct log *log = recovery->log;
     int rc = log_dir_list(&log->dir, &recovery->listing);
@@ -42,9 +45,7 @@ static int list_log_dir(struct recovery *recovery)
         rc = log->dir.disk->make_directory(log->dir.disk, log->dir.path);
 
     log->state.created = recovery->listing.count == 0;
-    log->state.suspect = listing_has(&recovery->listing, part_single(PART_SUSPECT));
-    log->state.strict = listing_has(&recovery->listing, part_single(PART_STRICT));
-    log->strict_wanted = log->strict_stored = log->state.strict;
+    marks_load(log, &recovery->listing);
     return rc == 0 && log->state.created && log->observer.expects_log ? log_mark_suspect(log) : rc;
 }
 
@@ -58,7 +59,7 @@ static int load_bookmark(struct recovery *recovery)
         return rc == -ENOENT ? 0 : rc;
 
     log->state.shown_hw = SHOWN_HW_UNKNOWN;
-    report_damage(log, part_single(PART_BOOKMARK), "is damaged",
+    report_damage(log, disk_file_single(DISK_FILE_BOOKMARK), "is damaged",
                   "the high watermark is learned again");
     return 0;
 }
@@ -75,11 +76,11 @@ static int check_segments(struct log *log)
         uint64_t count = journal_segment_end(journal, segment) - segment->first_index;
         if (count <= missing_max)
             continue;
-        int64_t size = log_dir_size(&log->dir, segment_part(segment));
+        int64_t size = log_dir_size(&log->dir, segment_file(segment));
         if (size < 0)
             return (int)size;
         if ((uint64_t)size / ENTRY_BYTES < count - missing_max) {
-            checkpoint_discard(log_parts(log));
+            checkpoint_discard(log_contents(log));
             return -EBADMSG;
         }
     }
@@ -89,65 +90,64 @@ static int check_segments(struct log *log)
 static int load_checkpoint(struct recovery *recovery)
 {
     struct log *log = recovery->log;
-    struct part part = part_single(PART_CHECKPOINT);
-    if (!listing_has(&recovery->listing, part))
+    struct disk_file disk_file = disk_file_single(DISK_FILE_CHECKPOINT);
+    if (!listing_has(&recovery->listing, disk_file))
         return 0;
 
     struct buffer content = {0};
-    int rc = log_dir_load(&log->dir, part, CHECKPOINT_BYTES_MAX, &content);
+    int rc = log_dir_load(&log->dir, disk_file, CHECKPOINT_BYTES_MAX, &content);
     if (rc == 0)
-        rc = checkpoint_decode(buffer_slice(&content), log_parts(log));
+        rc = checkpoint_decode(buffer_slice(&content), log_contents(log));
     buffer_free(&content);
     if (rc == 0)
         rc = check_segments(log);
     if (rc == -EBADMSG || rc == -EFBIG) {
-        report_damage(log, part, "is damaged", "it is rebuilt from the journal");
-        log->checkpoint_wanted = true;
-        return log_dir_remove(&log->dir, part);
+        report_damage(log, disk_file, "is damaged", "it is rebuilt from the journal");
+        log->checkpoint.wanted = true;
+        return log_dir_remove(&log->dir, disk_file);
     }
 
-    memcpy(log->attempted, log->summary.at, sizeof log->attempted);
-    log->checkpoint_hw = log->summary.at[VIEW_HW].offset;
-    log->checkpoint_reach = log->summary.at[VIEW_LEO].offset;
+    memcpy(log->checkpoint.attempted, log->summary.at, sizeof log->checkpoint.attempted);
+    log->checkpoint.hw = log->summary.at[VIEW_HW].offset;
+    log->checkpoint.recovery_point = log->summary.at[VIEW_LEO].offset;
     return rc;
 }
 
 /* Drops each file that has a tombstone, and queues the deletion of what it left behind. */
-static int heed_tombstones(struct recovery *recovery)
+static int apply_tombstones(struct recovery *recovery)
 {
     struct log *log = recovery->log;
     const struct listing *listing = &recovery->listing;
     for (size_t i = 0; i < listing->count; i++) {
-        uint64_t id = listing->parts[i].number;
-        if (listing->parts[i].kind != PART_TOMBSTONE)
+        uint64_t id = listing->files[i].number;
+        if (listing->files[i].kind != DISK_FILE_TOMBSTONE)
             continue;
-        removal_forget(log, id);
-        if (listing_has(listing, part_of(PART_DATA, id)) ||
-            listing_has(listing, part_of(PART_SUMS, id)))
-            buffer_append(&log->removals, &id, sizeof id);
+        bool has_bytes = listing_has(listing, disk_file_of(DISK_FILE_DATA, id)) ||
+                         listing_has(listing, disk_file_of(DISK_FILE_SUMS, id));
+        removal_recover(log, id, has_bytes);
     }
     return 0;
 }
 
-static bool buried(const struct recovery *recovery, uint64_t file)
+static bool has_tombstone(const struct recovery *recovery, uint64_t file)
 {
-    return listing_has(&recovery->listing, part_of(PART_TOMBSTONE, file));
+    return listing_has(&recovery->listing, disk_file_of(DISK_FILE_TOMBSTONE, file));
 }
 
-/* Brings HW as near to the stored one as the checkpoint reaches. Uncommitted records below the
- * reach are taken on trust, unless damage has been seen among them. */
+/* Brings HW up to the bookmark's, as far as the recovery point allows. Uncommitted records below
+ * the recovery point are not checked again, unless damage has been seen among them. */
 static int choose_start(struct recovery *recovery)
 {
     struct log *log = recovery->log;
     struct log_summary *summary = &log->summary;
-    bool doubted = recovery->bookmark.tail_damaged;
+    bool tail_damaged = recovery->bookmark.tail_damaged;
     int rc = 0;
-    if (!doubted && recovery->bookmark.hw >= log->checkpoint_reach)
+    if (!tail_damaged && recovery->bookmark.hw >= log->checkpoint.recovery_point)
         log_summary_commit_all(summary);
     else
-        rc = log_advance(log, VIEW_HW, MIN(recovery->bookmark.hw, log->checkpoint_reach));
+        rc = log_advance(log, VIEW_HW, MIN(recovery->bookmark.hw, log->checkpoint.recovery_point));
 
-    if (doubted || rc == -EBADMSG) {
+    if (tail_damaged || rc == -EBADMSG) {
         log_summary_rewind_to_hw(summary);
         epoch_cache_truncate_from_end(&log->epochs, (int64_t)summary->at[VIEW_LEO].offset);
     }
@@ -166,7 +166,7 @@ static int replay_payload(struct recovery *recovery, struct entry *entry)
             removal_add(log, file, false);
         return 0;
     }
-    if (file ? file->removed : buried(recovery, batch->file))
+    if (file ? file->removed : has_tombstone(recovery, batch->file))
         return 0;
     if (batch->position != (file ? file->end[VIEW_LEO].size : 0))
         return -EBADMSG;
@@ -189,7 +189,7 @@ static int replay_payload(struct recovery *recovery, struct entry *entry)
 static int replay_entry(struct recovery *recovery)
 {
     struct log *log = recovery->log;
-    const struct point *at = log->summary.at;
+    const struct batch_boundary *at = log->summary.at;
     struct journal_place place = {at[VIEW_LEO].offset, at[VIEW_LEO].index};
     struct entry entry;
     int rc = journal_read(&log->journal, place, &entry, NULL);
@@ -211,7 +211,7 @@ static int replay_segment(struct recovery *recovery)
     struct log *log = recovery->log;
     struct journal *journal = &log->journal;
     const struct segment *last = &journal->segments[journal->segment_count - 1];
-    int64_t size = log_dir_size(&log->dir, segment_part(last));
+    int64_t size = log_dir_size(&log->dir, segment_file(last));
     if (size < 0)
         return (int)size;
     journal->count = MAX(journal->count, last->first_index + (uint64_t)size / ENTRY_BYTES);
@@ -227,9 +227,9 @@ static int replay_tail(struct recovery *recovery)
 {
     struct log *log = recovery->log;
     struct journal *journal = &log->journal;
-    const struct point *end = &log->summary.at[VIEW_LEO];
+    const struct batch_boundary *end = &log->summary.at[VIEW_LEO];
     int rc = journal->segment_count ? replay_segment(recovery) : 0;
-    const struct part *next;
+    const struct disk_file *next;
     while (rc == 0 && (next = listing_segment(&recovery->listing, end->offset))) {
         uint64_t count = journal->count;
         journal_add_segment(
@@ -246,31 +246,32 @@ static int replay_tail(struct recovery *recovery)
     return rc == -EBADMSG ? 0 : rc;
 }
 
-/* Whether a part is a segment that the journal does not lead to. */
-static bool stray_segment(const struct journal *journal, struct part part)
+/* Whether a file is a segment that the journal does not lead to. */
+static bool is_orphan_segment(const struct journal *journal, struct disk_file disk_file)
 {
-    for (size_t i = 0; part.kind == PART_SEGMENT && i < journal->segment_count; i++) {
-        if (journal->segments[i].base_offset == part.number &&
-            journal->segments[i].generation == part.generation)
+    for (size_t i = 0; disk_file.kind == DISK_FILE_SEGMENT && i < journal->segment_count; i++) {
+        if (journal->segments[i].base_offset == disk_file.number &&
+            journal->segments[i].generation == disk_file.generation)
             return false;
     }
-    return part.kind == PART_SEGMENT;
+    return disk_file.kind == DISK_FILE_SEGMENT;
 }
 
-/* Takes in the parts that no entry accounts for. */
-static int survey_strays(struct recovery *recovery)
+/* Looks at the data files and segments that no entry accounts for. */
+static int check_orphans(struct recovery *recovery)
 {
     struct log *log = recovery->log;
     for (size_t i = 0; i < recovery->listing.count; i++) {
-        struct part part = recovery->listing.parts[i];
-        if (part.kind == PART_DATA && !log_summary_file(&log->summary, part.number) &&
-            !buried(recovery, part.number))
-            log_summary_add_file(&log->summary, part.number);
+        struct disk_file disk_file = recovery->listing.files[i];
+        if (disk_file.kind == DISK_FILE_DATA &&
+            !log_summary_file(&log->summary, disk_file.number) &&
+            !has_tombstone(recovery, disk_file.number))
+            log_summary_add_file(&log->summary, disk_file.number);
 
         /* One that starts below LEO is the old or the new side of a rewrite that was cut short. */
-        bool beyond =
-            stray_segment(&log->journal, part) && part.number >= log->summary.at[VIEW_LEO].offset;
-        int64_t size = beyond ? log_dir_size(&log->dir, part) : 0;
+        bool beyond = is_orphan_segment(&log->journal, disk_file) &&
+                      disk_file.number >= log->summary.at[VIEW_LEO].offset;
+        int64_t size = beyond ? log_dir_size(&log->dir, disk_file) : 0;
         if (size < 0)
             return (int)size;
         recovery->records_lost |= size >= ENTRY_BYTES;
@@ -278,23 +279,23 @@ static int survey_strays(struct recovery *recovery)
     return 0;
 }
 
-/* Returns 1 if a part is longer than `size`. One that is shorter is damage for repair to mend. */
-static int survey_part(struct log *log, struct part part, uint64_t size)
+/* Returns 1 if the file is longer than `size`. One that is shorter is damage for repair to mend. */
+static int check_size(struct log *log, struct disk_file disk_file, uint64_t size)
 {
-    int64_t stored = log_dir_size(&log->dir, part);
-    log_dir_release_part(&log->dir, part);
+    int64_t stored = log_dir_size(&log->dir, disk_file);
+    log_dir_release_file(&log->dir, disk_file);
     if (stored < 0)
         return (int)stored;
     if ((uint64_t)stored >= size)
         return (uint64_t)stored > size;
 
-    report_damage(log, part, "is missing or too short",
+    report_damage(log, disk_file, "is missing or too short",
                   "what it lacks is fetched from another replica when it is read");
     int rc = log_mark_suspect(log);
-    return rc < 0 ? rc : log_dir_touch(&log->dir, part); /* A flush must find it. */
+    return rc < 0 ? rc : log_dir_touch(&log->dir, disk_file); /* A flush must find it. */
 }
 
-static int survey_sizes(struct recovery *recovery)
+static int check_sizes(struct recovery *recovery)
 {
     struct log *log = recovery->log;
     const struct journal *journal = &log->journal;
@@ -303,33 +304,33 @@ static int survey_sizes(struct recovery *recovery)
         const struct segment *segment = &journal->segments[i];
         uint64_t end = MIN(journal_segment_end(journal, segment), log->summary.at[VIEW_LEO].index);
         if (end > segment->first_index)
-            rc =
-                survey_part(log, segment_part(segment), (end - segment->first_index) * ENTRY_BYTES);
+            rc = check_size(log, segment_file(segment), (end - segment->first_index) * ENTRY_BYTES);
     }
     for (struct log_summary_file *file = log->summary.files; file && rc >= 0;
          file = file->hh.next) {
-        struct part part = part_of(PART_DATA, file->id);
-        rc = file->removed ? 0 : survey_part(log, part, file->end[VIEW_LEO].size);
+        struct disk_file disk_file = disk_file_of(DISK_FILE_DATA, file->id);
+        rc = file->removed ? 0 : check_size(log, disk_file, file->end[VIEW_LEO].size);
         if (rc > 0)
-            log_summary_note_moved(&log->summary, file);
+            log_summary_note_changed(&log->summary, file);
     }
     return MIN(rc, 0);
 }
 
 /* The checkpoint that does without a segment may not be durable yet. */
-static int remove_strays(struct recovery *recovery)
+static int remove_orphans(struct recovery *recovery)
 {
     struct log *log = recovery->log;
     bool synced = false;
     int rc = 0;
     for (size_t i = 0; rc == 0 && i < recovery->listing.count; i++) {
-        struct part part = recovery->listing.parts[i];
-        if (!stray_segment(&log->journal, part) && part.kind != PART_SEGMENT_DRAFT)
+        struct disk_file disk_file = recovery->listing.files[i];
+        if (!is_orphan_segment(&log->journal, disk_file) &&
+            disk_file.kind != DISK_FILE_SEGMENT_DRAFT)
             continue;
         rc = synced ? 0 : log_dir_sync(&log->dir);
         synced = true;
         if (rc == 0)
-            rc = log_dir_remove(&log->dir, part);
+            rc = log_dir_remove(&log->dir, disk_file);
     }
     return rc;
 }
@@ -349,9 +350,9 @@ static int cut_tail(struct recovery *recovery)
         rc = log_mark_suspect(log);
     }
     if (rc == 0)
-        rc = remove_strays(recovery);
+        rc = remove_orphans(recovery);
 
-    struct part bookmark = part_single(PART_BOOKMARK);
+    struct disk_file bookmark = disk_file_single(DISK_FILE_BOOKMARK);
     if (rc == 0 && recovery->bookmark_lost)
         rc = log_dir_trim(&log->dir, bookmark, 0);
 
@@ -368,31 +369,31 @@ static int rewrite_tail(struct recovery *recovery)
     int rc = journal_rewrite(&log->journal, recovery->first_index);
     for (size_t i = 0; rc == 0 && i < recovery->replayed.size / sizeof *starts; i++) {
         const struct log_summary_file *file = log_summary_file(&log->summary, starts[i].file);
-        rc = log_dir_rewrite(&log->dir, part_of(PART_DATA, file->id), starts[i].position,
+        rc = log_dir_rewrite(&log->dir, disk_file_of(DISK_FILE_DATA, file->id), starts[i].position,
                              file->end[VIEW_LEO].size);
     }
-    log->state.flushed = MIN(log->checkpoint_reach, log->state.leo);
+    log->state.flushed = MIN(log->checkpoint.recovery_point, log->state.leo);
     return rc;
 }
 
 static int check_epoch_file(struct recovery *recovery)
 {
     struct log *log = recovery->log;
-    struct part part = part_single(PART_EPOCHS);
+    struct disk_file disk_file = disk_file_single(DISK_FILE_EPOCHS);
     struct buffer stored = {0}, expected = {0};
     struct epoch_cache cache = {0};
-    int rc = log_dir_load(&log->dir, part, EPOCH_FILE_BYTES_MAX, &stored);
+    int rc = log_dir_load(&log->dir, disk_file, EPOCH_FILE_BYTES_MAX, &stored);
     epoch_file_encode(&log->epochs, &expected);
 
     if (rc == -ENOENT)
-        log->epochs_dirty = log->epochs.count > 0;
+        log->unsynced.epochs = log->epochs.count > 0;
     else
-        log->epochs_dirty =
+        log->unsynced.epochs =
             stored.size != expected.size || memcmp(stored.data, expected.data, stored.size) != 0;
 
-    /* One that is merely out of date is the trace of a crash. */
+    /* One that is only out of date is no damage: any crash may leave it so. */
     if (rc == 0 && epoch_file_decode(buffer_slice(&stored), &cache) < 0)
-        report_damage(log, part, "is damaged", "it is rebuilt from the journal");
+        report_damage(log, disk_file, "is damaged", "it is rebuilt from the journal");
     epoch_cache_free(&cache);
     buffer_free(&expected);
     buffer_free(&stored);
@@ -402,15 +403,15 @@ static int check_epoch_file(struct recovery *recovery)
 int recovery_run(struct log *log, struct problem *problem)
 {
     static int (*const steps[])(struct recovery *) = {
-        list_log_dir, load_bookmark, load_checkpoint,  heed_tombstones,
-        choose_start, replay_tail,   survey_strays,    survey_sizes,
-        cut_tail,     rewrite_tail,  check_epoch_file,
+        list_directory, load_bookmark, load_checkpoint,  apply_tombstones,
+        choose_start,   replay_tail,   check_orphans,    check_sizes,
+        cut_tail,       rewrite_tail,  check_epoch_file,
     };
     struct recovery recovery = {.log = log};
     int rc = 0;
     for (size_t i = 0; rc == 0 && i < COUNT_OF(steps); i++)
         rc = steps[i](&recovery);
     buffer_free(&recovery.replayed);
-    free(recovery.listing.parts);
+    free(recovery.listing.files);
     return rc < 0 ? log_dir_explain(&log->dir, rc, problem) : 0;
 }

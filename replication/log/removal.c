@@ -1,7 +1,15 @@
-/* Removing files. A tombstone is durable before the bytes go, so that recovery can tell a removal
- * from a loss. A log has one job at a time, in which all waiting files share one sync. */
-#include "replication/log/internal.h"
+#include "replication/log/removal.h"
 
+#include "replication/log/merge.h"
+#include "replication/log/state.h"
+#include "replication/log/store.h"
+
+struct removals {
+    struct buffer queue; /* Ids of removed files for which there is work to do. */
+    bool running; /* A job is under way. */
+};
+
+/* One job. */
 struct removal {
     struct job job;
     struct log *log;
@@ -19,8 +27,8 @@ struct removal {
  * none and always frees one. */
 static int make_tombstone(struct disk *disk, const char *directory, uint64_t file)
 {
-    char *bookmark = part_path(directory, part_single(PART_BOOKMARK));
-    char *path = part_path(directory, part_of(PART_TOMBSTONE, file));
+    char *bookmark = disk_file_path(directory, disk_file_single(DISK_FILE_BOOKMARK));
+    char *path = disk_file_path(directory, disk_file_of(DISK_FILE_TOMBSTONE, file));
     int rc = disk->link(disk, bookmark, path);
     if (rc < 0) {
         rc = disk->open(disk, path, DISK_CREATE);
@@ -35,9 +43,9 @@ static int make_tombstone(struct disk *disk, const char *directory, uint64_t fil
 /* Errors are ignored: recovery deletes whatever it finds beside a tombstone. */
 static void delete_bytes(struct disk *disk, const char *directory, uint64_t file)
 {
-    static const enum part_kind kinds[] = {PART_SUMS, PART_DATA};
+    static const enum disk_file_kind kinds[] = {DISK_FILE_SUMS, DISK_FILE_DATA};
     for (size_t i = 0; i < COUNT_OF(kinds); i++) {
-        char *path = part_path(directory, part_of(kinds[i], file));
+        char *path = disk_file_path(directory, disk_file_of(kinds[i], file));
         disk->remove(disk, path);
         free(path);
     }
@@ -58,27 +66,29 @@ static void run_removal(struct job *job)
     removal->result = rc;
 }
 
-void removal_forget(struct log *log, uint64_t id)
+/* Its tombstone is durable, and nobody reads it any more. */
+static void drop_file(struct log *log, uint64_t id)
 {
     struct log_summary_file *file = log_summary_file(&log->summary, id);
     if (file)
         log_summary_drop_file(&log->summary, file);
-    buffer_append(&log->tombstones, &id, sizeof id);
+    merge_add_tombstone(log, id);
 }
 
-static void conclude(struct log *log, const struct removal *removal)
+static void finish(struct log *log, const struct removal *removal)
 {
-    log->removing = false;
+    assert(log->removals->running);
+    log->removals->running = false;
     for (size_t i = 0; i < removal->count; i++) {
         struct log_summary_file *file = log_summary_file(&log->summary, removal->items[i].file);
         if (!file)
             continue;
         if (removal->result < 0)
-            buffer_append(&log->removals, &file->id, sizeof file->id);
+            buffer_append(&log->removals->queue, &file->id, sizeof file->id);
         else if (removal->items[i].kept)
-            file->buried = true;
+            file->has_tombstone = true;
         else
-            removal_forget(log, file->id);
+            drop_file(log, file->id);
     }
 
     /* After a failure the files wait for the next flush or removal. */
@@ -100,7 +110,7 @@ static void end_removal(struct job *job)
     struct removal *removal = CONTAINER_OF(job, struct removal, job);
     struct log *log = removal->log;
     if (!log->closed)
-        conclude(log, removal);
+        finish(log, removal);
     free(removal);
     store_end_job(log);
 }
@@ -111,13 +121,25 @@ void removal_add(struct log *log, struct log_summary_file *file, bool keep)
         return;
     log_summary_mark_removed(&log->summary, file);
     file->kept = keep;
-    buffer_append(&log->removals, &file->id, sizeof file->id);
+    buffer_append(&log->removals->queue, &file->id, sizeof file->id);
+}
+
+void removal_recover(struct log *log, uint64_t file, bool has_bytes)
+{
+    drop_file(log, file);
+    if (has_bytes)
+        buffer_append(&log->removals->queue, &file, sizeof file);
+}
+
+bool removal_pending(const struct log *log)
+{
+    return log->removals->running || log->removals->queue.size;
 }
 
 void removal_start(struct log *log)
 {
-    size_t count = log->removals.size / sizeof(uint64_t);
-    if (log->removing || count == 0)
+    size_t count = log->removals->queue.size / sizeof(uint64_t);
+    if (log->removals->running || count == 0)
         return;
 
     struct removal *removal = memory_zeroed(sizeof *removal + count * sizeof *removal->items);
@@ -126,17 +148,17 @@ void removal_start(struct log *log)
     removal->disk = log->store->disk;
     removal->path = log->dir.path;
 
-    const uint64_t *ids = (void *)log->removals.data;
+    const uint64_t *ids = (void *)log->removals->queue.data;
     for (size_t i = 0; i < count; i++) {
         const struct log_summary_file *file = log_summary_file(&log->summary, ids[i]);
         removal->items[removal->count++] = (struct removal_item){ids[i], file && file->kept};
 
         /* An open descriptor would keep the space. */
-        log_dir_release_part(&log->dir, part_of(PART_DATA, ids[i]));
-        log_dir_release_part(&log->dir, part_of(PART_SUMS, ids[i]));
+        log_dir_release_file(&log->dir, disk_file_of(DISK_FILE_DATA, ids[i]));
+        log_dir_release_file(&log->dir, disk_file_of(DISK_FILE_SUMS, ids[i]));
     }
-    buffer_free(&log->removals);
-    log->removing = true;
+    buffer_free(&log->removals->queue);
+    log->removals->running = true;
     store_submit(log, &removal->job);
 }
 
@@ -148,11 +170,18 @@ void log_remove_file(struct log *log, uint64_t file, bool keep)
     removal_start(log);
 }
 
+void removal_open(struct log *log)
+{
+    log->removals = memory_zeroed(sizeof *log->removals);
+}
+
 void removal_close(struct log *log)
 {
     for (const struct log_summary_file *file = log->summary.files; file; file = file->hh.next) {
-        if (file->buried)
+        if (file->has_tombstone)
             delete_bytes(log->store->disk, log->dir.path, file->id);
     }
-    buffer_free(&log->removals);
+    buffer_free(&log->removals->queue);
+    free(log->removals);
+    log->removals = NULL;
 }

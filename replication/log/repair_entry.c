@@ -1,4 +1,4 @@
-/* Mending journal entries below HW with a peer's copy, from the start of the damage.
+/* Repairing journal entries below HW with a peer's copy, from the start of the damage.
  *
  * Replicas merge at different times, so around removed files the peer's batches need not be as many
  * as the slots that they are to fill. If slots run out or are left over, the segment is rewritten.
@@ -6,7 +6,13 @@
 #include <string.h>
 
 #include "replication/base/checksum.h"
-#include "replication/log/internal.h"
+#include "replication/log/flush.h"
+#include "replication/log/merge.h"
+#include "replication/log/read.h"
+#include "replication/log/removal.h"
+#include "replication/log/repair.h"
+#include "replication/log/state.h"
+#include "replication/log/store.h"
 
 enum { COPY_BYTES = 2048 * ENTRY_BYTES, SPARE_SLOTS_MAX = 256 };
 
@@ -20,7 +26,7 @@ static struct hole measure_hole(struct log *log, struct journal_place start)
 {
     struct journal *journal = &log->journal;
     const struct segment *segment = journal_segment_of(journal, start.index);
-    const struct point *hw = &log->summary.at[VIEW_HW];
+    const struct batch_boundary *hw = &log->summary.at[VIEW_HW];
     struct hole hole = {start, {hw->offset, hw->index}, 0, INT64_MAX};
     if (journal_segment_end(journal, segment) < hw->index)
         hole.end = (struct journal_place){segment[1].base_offset, segment[1].first_index};
@@ -38,7 +44,7 @@ static struct hole measure_hole(struct log *log, struct journal_place start)
 }
 
 /* Cuts a merged batch off at the end of the hole. Whose batch ended there is not known, but that
- * producer has a later one in the run. */
+ * producer has a later one among the merged batches. */
 static void clip(struct batch *batch, const struct hole *hole)
 {
     if (batch_end(batch) <= hole->end.offset)
@@ -68,17 +74,17 @@ static bool sum_verified(struct log *log, const struct log_summary_file *file, s
                          uint32_t *sum)
 {
     for (uint64_t at = span.start; at < span.end; at += READ_BYTES_MAX) {
-        struct span piece = {at, MIN(span.end, at + READ_BYTES_MAX)};
+        struct span chunk = {at, MIN(span.end, at + READ_BYTES_MAX)};
         struct damage damage;
-        if (read_blocks(log, file, piece, true, &damage) < 0)
+        if (read_blocks(log, file, chunk, true, &damage) < 0)
             return false;
-        *sum = checksum(*sum, log->store->blocks.data + at % BLOCK_BYTES, piece.end - at);
+        *sum = checksum(*sum, log->store->blocks.data + at % BLOCK_BYTES, chunk.end - at);
     }
     return true;
 }
 
-/* Checks the batch against its file, and completes the entry from it. Damaged bytes refute nothing,
- * and their turn comes once the entry can be read. */
+/* Checks the batch against its file, and completes the entry from it. If those bytes are damaged
+ * too, the batch is accepted, and they are repaired once the entry can be read. */
 static bool fits_file(struct log *log, struct entry *entry)
 {
     const struct batch *batch = &entry->batch;
@@ -95,17 +101,18 @@ static bool fits_file(struct log *log, struct entry *entry)
            sum == batch->checksum;
 }
 
-/* Copies `size` bytes of a part to `position` in the draft. What the part lacks becomes zeros. */
+/* Copies `size` bytes of a segment to `position` in the draft. What the segment lacks becomes
+ * zeros. */
 static int copy_to_draft(struct log_dir *dir, struct extent from, uint64_t position)
 {
     uint8_t *bytes = memory_resize(NULL, COPY_BYTES);
     int rc = 0;
     for (size_t done = 0; rc == 0 && done < from.size; done += COPY_BYTES) {
         size_t size = MIN(from.size - done, COPY_BYTES);
-        struct extent to = {part_single(PART_SEGMENT_DRAFT), position + done, size};
+        struct extent to = {disk_file_single(DISK_FILE_SEGMENT_DRAFT), position + done, size};
         memset(bytes, 0, size);
-        ssize_t count =
-            log_dir_read(dir, (struct extent){from.part, from.position + done, size}, bytes, NULL);
+        ssize_t count = log_dir_read(
+            dir, (struct extent){from.disk_file, from.position + done, size}, bytes, NULL);
         rc = count < 0 ? (int)count : log_dir_write(dir, to, bytes);
     }
     free(bytes);
@@ -117,21 +124,22 @@ static int write_draft(struct log *log, const struct segment *segment, const str
                        struct slice patch)
 {
     struct log_dir *dir = &log->dir;
-    struct part draft = part_single(PART_SEGMENT_DRAFT), part = segment_part(segment);
+    struct disk_file draft = disk_file_single(DISK_FILE_SEGMENT_DRAFT),
+                     disk_file = segment_file(segment);
     uint64_t start = (hole->start.index - segment->first_index) * ENTRY_BYTES;
     uint64_t end = (hole->end.index - segment->first_index) * ENTRY_BYTES;
     uint64_t rest = (journal_segment_end(&log->journal, segment) - hole->end.index) * ENTRY_BYTES;
 
     int rc = log_dir_trim(dir, draft, 0);
     if (rc == 0)
-        rc = copy_to_draft(dir, (struct extent){part, 0, start}, 0);
+        rc = copy_to_draft(dir, (struct extent){disk_file, 0, start}, 0);
     if (rc == 0)
         rc = log_dir_write(dir, (struct extent){draft, start, patch.size}, patch.data);
     if (rc == 0)
-        rc = copy_to_draft(dir, (struct extent){part, end, rest}, start + patch.size);
+        rc = copy_to_draft(dir, (struct extent){disk_file, end, rest}, start + patch.size);
     if (rc == 0)
-        rc = log_dir_sync_part(dir, draft);
-    log_dir_release_part(dir, draft);
+        rc = log_dir_sync_file(dir, draft);
+    log_dir_release_file(dir, draft);
     return rc;
 }
 
@@ -151,7 +159,7 @@ static int resize_hole(struct log *log, const struct hole *hole, const struct en
     if (rc == 0)
         rc = merge_adopt_draft(log, segment, 1, entry_count, hole->end.offset);
     if (rc < 0) {
-        log_dir_remove(&log->dir, part_single(PART_SEGMENT_DRAFT)); /* Best effort. */
+        log_dir_remove(&log->dir, disk_file_single(DISK_FILE_SEGMENT_DRAFT)); /* Best effort. */
         return rc;
     }
     rc = flush_store_checkpoint(log);
@@ -165,20 +173,20 @@ static int fill_hole(struct log *log, const struct hole *hole, const struct entr
     bool last_batch = batch_end(&entry->batch) == hole->end.offset;
 
     /* A replay must not look for the rest of a file whose batch is about to lose its position. */
-    if ((entry->batch.flags & BATCH_REMOVED) && (log->removing || log->removals.size))
+    if ((entry->batch.flags & BATCH_REMOVED) && removal_pending(log))
         return -EAGAIN;
 
     /* A checkpoint inside the hole would pin an offset to one of its slots. */
     merge_note_change(log, hole->start.offset);
-    bool quiet = log->state.checkpointed && !log->merge.job;
+    bool quiet = log->state.checkpointed && !merge_busy(log);
     if (!exact && !(last_slot && last_batch) && !quiet) {
         if (!log->state.checkpointed)
             log_checkpoint(log);
         return -EAGAIN;
     }
-    return repair_conclude(log, last_slot == last_batch
-                                    ? journal_overwrite(&log->journal, hole->start.index, entry)
-                                    : resize_hole(log, hole, entry));
+    return repair_finish(log, last_slot == last_batch
+                                  ? journal_overwrite(&log->journal, hole->start.index, entry)
+                                  : resize_hole(log, hole, entry));
 }
 
 int log_repair_entry(struct log *log, const struct batch *batch)
@@ -188,7 +196,7 @@ int log_repair_entry(struct log *log, const struct batch *batch)
     if (!entry_valid_batch(batch) || batch->base_offset >= log->state.hw)
         return -EBADMSG;
 
-    journal_forget(&log->journal);
+    journal_drop_read_ahead(&log->journal);
     struct journal_place place = {.offset = batch->base_offset};
     struct entry entry;
     if (journal_locate(&log->journal, &place, &entry, NULL) == 0) /* It is sound by now. */
@@ -199,7 +207,7 @@ int log_repair_entry(struct log *log, const struct batch *batch)
 
     struct hole hole = measure_hole(log, place);
     entry = (struct entry){.batch = *batch};
-    bool exact = log_summary_whole(&log->summary, VIEW_HW) && !(batch->flags & BATCH_REMOVED);
+    bool exact = log_summary_all_live(&log->summary, VIEW_HW) && !(batch->flags & BATCH_REMOVED);
     if (hole.end.offset <= place.offset || hole.end.offset > log->state.hw)
         return -EBADMSG;
     if (batch->flags & BATCH_MERGED)

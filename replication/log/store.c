@@ -1,12 +1,13 @@
-/* The store: which logs exist, and how long each stays in memory. */
+#include "replication/log/store.h"
+
 #include <string.h>
 
-#include "replication/log/internal.h"
+#include "replication/log/state.h"
 
 enum { SEGMENT_ENTRIES_DEFAULT = 1 << 20 };
 
 /* A log that is being deleted is called this, which no partition can be. */
-#define REMAINS_NAME ".deleted"
+#define DELETED_NAME ".deleted"
 
 struct log_store *log_store_new(const struct log_store_options *options)
 {
@@ -66,7 +67,7 @@ int log_store_list(struct log_store *store,
         char *name = (char *)names.data + at;
         at += strlen(name) + 1;
         struct found_log log = {.name = name};
-        if (part_parse_directory(name, &log.id))
+        if (log_dir_parse_name(name, &log.id))
             buffer_append(&found, &log, sizeof log);
     }
 
@@ -98,7 +99,7 @@ struct log *store_add_log(struct log_store *store, const char *name, uint32_t id
     log->store = store;
     log->dir = (struct log_dir){.disk = store->disk,
                                 .pool = &store->descriptors,
-                                .path = part_directory(store->directory, name, id),
+                                .path = log_dir_path(store->directory, name, id),
                                 .id = id};
     log->journal = (struct journal){.dir = &log->dir, .window = &store->journal_window};
     HASH_ADD(hh, store->logs, dir.id, sizeof id, log);
@@ -111,8 +112,16 @@ void store_submit(struct log *log, struct job *job)
     log->store->workers->submit(log->store->workers, job);
 }
 
+void store_end_job_quietly(struct log *log)
+{
+    assert(log->job_count > 1);
+    log->job_count--;
+}
+
 void store_end_job(struct log *log)
 {
+    assert(log->job_count > 0);
+
     /* The job still counts, so the observer may close the log. */
     if (!log->closed && log->observer.on_change)
         log->observer.on_change(log->observer.context);
@@ -125,23 +134,23 @@ struct deletion {
     struct log *log;
     struct disk *disk;
     const char *directory; /* The store's, which outlives its logs. */
-    const char *path; /* The log's, which outlives its jobs; NULL for the remains alone. */
+    const char *path; /* The log's, which outlives its jobs; NULL to finish an earlier deletion. */
     uint32_t id;
 };
 
 /* Errors are ignored: what is left is found at the next start, and removed again. */
-static void remove_remains(const struct deletion *deletion, const char *remains)
+static void remove_directory(const struct deletion *deletion, const char *deleted_path)
 {
     struct disk *disk = deletion->disk;
     struct buffer names = {0};
-    if (disk->list(disk, remains, &names) == 0 &&
+    if (disk->list(disk, deleted_path, &names) == 0 &&
         disk->sync_directory(disk, deletion->directory) == 0) {
         for (size_t at = 0; at < names.size; at += strlen((char *)names.data + at) + 1) {
-            char *path = memory_format("%s/%s", remains, (char *)names.data + at);
+            char *path = memory_format("%s/%s", deleted_path, (char *)names.data + at);
             disk->remove(disk, path);
             free(path);
         }
-        disk->remove(disk, remains);
+        disk->remove(disk, deleted_path);
     }
     buffer_free(&names);
 }
@@ -151,11 +160,11 @@ static void remove_remains(const struct deletion *deletion, const char *remains)
 static void run_deletion(struct job *job)
 {
     const struct deletion *deletion = CONTAINER_OF(job, struct deletion, job);
-    char *remains = part_directory(deletion->directory, REMAINS_NAME, deletion->id);
-    remove_remains(deletion, remains);
-    if (deletion->path && deletion->disk->rename(deletion->disk, deletion->path, remains) == 0)
-        remove_remains(deletion, remains);
-    free(remains);
+    char *deleted_path = log_dir_path(deletion->directory, DELETED_NAME, deletion->id);
+    remove_directory(deletion, deleted_path);
+    if (deletion->path && deletion->disk->rename(deletion->disk, deletion->path, deleted_path) == 0)
+        remove_directory(deletion, deleted_path);
+    free(deleted_path);
 }
 
 static void end_deletion(struct job *job)
@@ -187,8 +196,8 @@ void store_collect(struct log *log)
         return;
 
     struct log_store *store = log->store;
-    if (log->doomed) {
-        log->doomed = false;
+    if (log->delete_pending) {
+        log->delete_pending = false;
         submit_deletion(log, log->dir.path);
         return;
     }
@@ -216,9 +225,8 @@ void log_store_tidy(struct log_store *store)
         char *name = (char *)names.data + at;
         at += strlen(name) + 1;
         uint32_t id;
-        if (name[0] == '.' && part_parse_directory(name + 1, &id) &&
-            strcmp(name, REMAINS_NAME) == 0)
-            submit_deletion(hold_id(store, REMAINS_NAME, id), NULL);
+        if (name[0] == '.' && log_dir_parse_name(name + 1, &id) && strcmp(name, DELETED_NAME) == 0)
+            submit_deletion(hold_id(store, DELETED_NAME, id), NULL);
     }
     buffer_free(&names);
 }
@@ -228,10 +236,10 @@ void log_store_remove(struct log_store *store, const char *name, uint32_t id)
     struct log *log = hold_id(store, name, id);
 
     /* A stray directory may share its id with another name's log, which must not go for it. */
-    char *path = part_directory(store->directory, name, id);
+    char *path = log_dir_path(store->directory, name, id);
     if (strcmp(path, log->dir.path) == 0) {
         assert(log->closed);
-        log->doomed = true;
+        log->delete_pending = true;
         store_collect(log);
     }
     free(path);

@@ -51,19 +51,19 @@ struct log_summary_producer *log_summary_add_producer(struct log_summary *summar
 void log_summary_drop_file(struct log_summary *summary, struct log_summary_file *file)
 {
     log_summary_set_dirty(summary, file, false);
-    if (file->moved)
-        DL_DELETE2(summary->moved, file, moved_prev, moved_next);
+    if (file->changed)
+        DL_DELETE2(summary->changed, file, changed_prev, changed_next);
     for (enum view view = 0; view < VIEW_COUNT; view++)
         summary->at[view].live -= file->end[view].batch_count;
     HASH_DEL(summary->files, file);
     free(file);
 }
 
-void log_summary_note_moved(struct log_summary *summary, struct log_summary_file *file)
+void log_summary_note_changed(struct log_summary *summary, struct log_summary_file *file)
 {
-    if (!file->moved)
-        DL_APPEND2(summary->moved, file, moved_prev, moved_next);
-    file->moved = true;
+    if (!file->changed)
+        DL_APPEND2(summary->changed, file, changed_prev, changed_next);
+    file->changed = true;
 }
 
 void log_summary_set_dirty(struct log_summary *summary, struct log_summary_file *file, bool dirty)
@@ -103,10 +103,10 @@ struct file_end log_summary_end_after(struct file_end before, const struct entry
 void log_summary_apply(struct log_summary *summary, enum view view, const struct entry *entry)
 {
     const struct batch *batch = &entry->batch;
-    struct point *at = &summary->at[view];
+    struct batch_boundary *at = &summary->at[view];
     assert(batch->base_offset == at->offset);
-    *at = (struct point){batch_end(batch), at->index + 1, at->live, at->bytes + batch->length,
-                         batch->time_ms};
+    *at = (struct batch_boundary){batch_end(batch), at->index + 1, at->live,
+                                  at->bytes + batch->length, batch->time_ms};
 
     if (batch->producer) {
         struct log_summary_producer *known = log_summary_producer(summary, batch->producer);
@@ -119,7 +119,7 @@ void log_summary_apply(struct log_summary *summary, enum view view, const struct
         file->end[view] = log_summary_end_after(file->end[view], entry);
         summary->file_bytes += view == VIEW_LEO && !file->removed ? batch->length : 0;
         at->live++;
-        log_summary_note_moved(summary, file);
+        log_summary_note_changed(summary, file);
     }
 }
 
@@ -128,20 +128,21 @@ static void copy_view(struct log_summary *summary, enum view from, enum view to)
     summary->at[to] = summary->at[from];
     for (size_t i = 0; i < summary->producer_count; i++)
         summary->producers[i].last[to] = summary->producers[i].last[from];
-    for (struct log_summary_file *file = summary->moved; file; file = file->moved_next)
+    for (struct log_summary_file *file = summary->changed; file; file = file->changed_next)
         file->end[to] = file->end[from];
 }
 
 void log_summary_commit_all(struct log_summary *summary)
 {
     copy_view(summary, VIEW_LEO, VIEW_HW);
-    for (struct log_summary_file *file = summary->moved; file; file = file->moved_next)
-        file->moved = false;
-    summary->moved = NULL;
+    for (struct log_summary_file *file = summary->changed; file; file = file->changed_next)
+        file->changed = false;
+    summary->changed = NULL;
 }
 
 void log_summary_lower_hw(struct log_summary *summary)
 {
+    assert(summary->at[VIEW_LEO].offset <= summary->at[VIEW_HW].offset);
     copy_view(summary, VIEW_LEO, VIEW_HW);
 }
 
@@ -153,12 +154,12 @@ void log_summary_rewind_to_hw(struct log_summary *summary)
 
 void log_summary_rewind_to_start(struct log_summary *summary)
 {
-    summary->at[VIEW_LEO] = (struct point){0};
+    summary->at[VIEW_LEO] = (struct batch_boundary){0};
     summary->file_bytes_known = false;
     for (size_t i = 0; i < summary->producer_count; i++)
         summary->producers[i].last[VIEW_LEO] = (struct last_batch){0};
     for (struct log_summary_file *file = summary->files; file; file = file->hh.next) {
         file->end[VIEW_LEO] = (struct file_end){0};
-        log_summary_note_moved(summary, file);
+        log_summary_note_changed(summary, file);
     }
 }

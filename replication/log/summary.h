@@ -10,10 +10,10 @@
 enum view { VIEW_HW, VIEW_LEO, VIEW_COUNT };
 
 /* A boundary between batches. */
-struct point {
+struct batch_boundary {
     uint64_t offset;
     uint64_t index; /* Batches before it. */
-    uint64_t live; /* Those of them that belong to files in the ledger. */
+    uint64_t live; /* Those of them that belong to files in the summary. */
     uint64_t bytes; /* Their length, removed ones too. */
     int64_t time_ms; /* Of the last. */
 };
@@ -31,20 +31,20 @@ struct log_summary_file {
     uint64_t id;
     struct file_end end[VIEW_COUNT];
 
-    bool moved; /* It is in the ledger's list of that name. */
-    bool dirty; /* Likewise. */
+    bool changed; /* It is in the summary's list of that name. */
+    bool dirty; /* It is in the summary's list of that name. */
     bool sums_dirty; /* Its block checksums have changed since the last checkpoint began. */
     bool removed;
     bool kept; /* Removed, but still readable. */
-    bool buried; /* Its tombstone is durable: recovery will not look for its bytes. */
+    bool has_tombstone; /* Its tombstone is durable: recovery will not look for its bytes. */
 
-    struct log_summary_file *moved_prev, *moved_next;
+    struct log_summary_file *changed_prev, *changed_next;
     struct log_summary_file *dirty_prev, *dirty_next;
     UT_hash_handle hh;
 };
 
-/* A node's last batch. A leader takes none from an incarnation that has been succeeded, so the
- * earlier ones need no record. */
+/* A node's last batch. A leader takes none from an incarnation that has been replaced, so the
+ * earlier ones need not be remembered. */
 struct log_summary_producer {
     node_id node;
     struct last_batch {
@@ -53,11 +53,12 @@ struct log_summary_producer {
     } last[VIEW_COUNT];
 };
 
-/* A zeroed ledger is that of an empty journal. */
+/* A zeroed summary is that of an empty journal. */
 struct log_summary {
-    struct point at[VIEW_COUNT];
+    struct batch_boundary at[VIEW_COUNT]; /* HW is at most LEO, except during a truncation. */
     struct log_summary_file *files;
-    struct log_summary_file *moved; /* Has every file whose two views differ, and perhaps others. */
+    struct log_summary_file
+        *changed; /* Has every file whose two views differ, and perhaps others. */
     struct log_summary_file *dirty; /* Files written since the last flush began. */
     struct log_summary_producer *producers; /* In order of first appearance. */
     size_t producer_count;
@@ -77,7 +78,7 @@ struct log_summary_file *log_summary_add_file(struct log_summary *summary, uint6
 struct log_summary_producer *log_summary_add_producer(struct log_summary *summary, node_id node);
 
 void log_summary_drop_file(struct log_summary *summary, struct log_summary_file *file);
-void log_summary_note_moved(struct log_summary *summary, struct log_summary_file *file);
+void log_summary_note_changed(struct log_summary *summary, struct log_summary_file *file);
 void log_summary_set_dirty(struct log_summary *summary, struct log_summary_file *file, bool dirty);
 void log_summary_mark_removed(struct log_summary *summary, struct log_summary_file *file);
 
@@ -89,7 +90,7 @@ struct file_end log_summary_end_after(struct file_end before, const struct entry
 
 /* Whether no batch up to that view is of a removed file. Then none can have been merged, here or on
  * another replica. */
-static inline bool log_summary_whole(const struct log_summary *summary, enum view view)
+static inline bool log_summary_all_live(const struct log_summary *summary, enum view view)
 {
     return summary->at[view].live == summary->at[view].index;
 }
@@ -100,9 +101,9 @@ void log_summary_apply(struct log_summary *summary, enum view view, const struct
 /* Moves HW to LEO. */
 void log_summary_commit_all(struct log_summary *summary);
 
-/* Moves HW to a LEO that has been rewound past it. `moved` stays as it is. */
+/* Moves HW to a LEO that has been rewound past it. `changed` stays as it is. */
 void log_summary_lower_hw(struct log_summary *summary);
 
-/* Move LEO back, to HW or to the start. The files that shrink are in `moved` afterwards. */
+/* Move LEO back, to HW or to the start. The files that shrink are in `changed` afterwards. */
 void log_summary_rewind_to_hw(struct log_summary *summary);
 void log_summary_rewind_to_start(struct log_summary *summary);

@@ -1,31 +1,34 @@
-/* Cutting a log back. Each step leaves a log that recovery accepts without suspicion: first the
- * claims about the tail go, then its entries, and last its bytes. */
+#include "replication/log/truncate.h"
+
 #include <inttypes.h>
 
-#include "replication/log/internal.h"
+#include "replication/log/flush.h"
+#include "replication/log/lost_found.h"
+#include "replication/log/merge.h"
+#include "replication/log/state.h"
 
-/* Everything below the old reach is durable, so the new checkpoint needs no flush. An obsolete
- * segment that was left beyond the cut would pass for lost records. */
+/* Everything below the old recovery point is durable, so the new checkpoint needs no flush. An
+ * obsolete segment that was left beyond the cut would pass for lost records. */
 static int lower_checkpoint(struct log *log)
 {
     int rc = flush_store_checkpoint(log);
-    return rc < 0 ? rc : merge_purge(log);
+    return rc < 0 ? rc : flush_purge_obsolete(log);
 }
 
-static int withdraw_claims(struct log *log, uint64_t old_hw)
+static int lower_stored_offsets(struct log *log, uint64_t old_hw)
 {
     /* The last process may have left a tombstone or a lower checkpoint that is not durable. */
     bool cuts = log->summary.at[VIEW_LEO].index < log->journal.count;
     int rc = log->state.inherited && cuts ? log_dir_sync(&log->dir) : 0;
 
-    if (rc == 0 && log->state.leo < log->checkpoint_reach)
+    if (rc == 0 && log->state.leo < log->checkpoint.recovery_point)
         rc = lower_checkpoint(log);
     if (rc == 0)
         rc = log_store_bookmark(log);
 
     /* If a power cut brought the old HW back, it would commit whatever is appended next. */
     if (rc == 0 && log->state.hw < old_hw)
-        rc = log_dir_sync_part(&log->dir, part_single(PART_BOOKMARK));
+        rc = log_dir_sync_file(&log->dir, disk_file_single(DISK_FILE_BOOKMARK));
     return rc;
 }
 
@@ -33,10 +36,11 @@ static int withdraw_claims(struct log *log, uint64_t old_hw)
 static int trim_files(struct log *log)
 {
     int rc = 0;
-    for (struct log_summary_file *file = log->summary.moved; file && rc == 0;
-         file = file->moved_next) {
+    for (struct log_summary_file *file = log->summary.changed; file && rc == 0;
+         file = file->changed_next) {
         if (!file->removed)
-            rc = log_dir_trim(&log->dir, part_of(PART_DATA, file->id), file->end[VIEW_LEO].size);
+            rc = log_dir_trim(&log->dir, disk_file_of(DISK_FILE_DATA, file->id),
+                              file->end[VIEW_LEO].size);
     }
     return rc;
 }
@@ -47,19 +51,22 @@ int truncate_disk(struct log *log, uint64_t old_hw, bool save)
     if (summary->at[VIEW_LEO].offset <= summary->at[VIEW_HW].offset)
         log_summary_lower_hw(summary);
     log_publish(log);
-    log_forget(log);
+    log_drop_read_ahead(log);
     merge_note_change(log, log->state.leo);
 
-    int rc = save ? lost_save(log) : 0;
+    int rc = save ? log_save_cut_bytes(log) : 0;
     if (rc == 0)
-        rc = withdraw_claims(log, old_hw);
+        rc = lower_stored_offsets(log, old_hw);
     if (rc == 0)
         rc = journal_cut(&log->journal, summary->at[VIEW_LEO].index);
-    return rc == 0 ? trim_files(log) : rc;
+    if (rc < 0)
+        return rc;
+    assert(log->checkpoint.recovery_point <= log->state.leo);
+    return trim_files(log);
 }
 
-/* The ledger cannot be known beyond a damaged entry, so the cut moves down to it. The leader has
- * those records: it is why they were to stay. */
+/* The summary cannot be rebuilt beyond a damaged entry, so the cut moves down to it. The records in
+ * between can be fetched again: they lie below the cut because the leader has them. */
 static int cut_at_damage(struct log *log, uint64_t offset)
 {
     struct problem problem;
@@ -72,8 +79,8 @@ static int cut_at_damage(struct log *log, uint64_t offset)
     return log_mark_suspect(log);
 }
 
-/* Moves the ledger's LEO back to `offset`, or to damage below it, which sets `*save`. */
-static int rewind_log_summary(struct log *log, uint64_t offset, bool *save)
+/* Moves the summary's LEO back to `offset`, or to damage below it, which sets `*save`. */
+static int rewind_summary(struct log *log, uint64_t offset, bool *save)
 {
     if (offset < log->state.hw)
         log_summary_rewind_to_start(&log->summary);
@@ -111,18 +118,19 @@ int log_truncate(struct log *log, uint64_t offset, bool save)
     uint64_t old_hw = log->state.hw;
     save |= offset < old_hw;
 
-    int rc = offset < log->state.leo ? rewind_log_summary(log, offset, &save) : 0;
+    int rc = offset < log->state.leo ? rewind_summary(log, offset, &save) : 0;
     if (offset < old_hw)
         log->state.shown_hw = offset;
     epoch_cache_truncate_from_end(&log->epochs, (int64_t)log->summary.at[VIEW_LEO].offset);
-    log->epochs_dirty = true;
-    log->bookmark_dirty = true;
+    log->unsynced.epochs = true;
+    log->unsynced.bookmark = true;
 
     if (rc == 0)
         rc = truncate_disk(log, old_hw, save);
     if (rc < 0)
         log_fail(log, rc, "truncate the log");
     flush_note_cut(log);
-    flush_unsettle(log);
+    flush_suspend_appends(log);
+    log_flush(log);
     return rc;
 }

@@ -1,11 +1,12 @@
-/* Finding committed batches by offset or by time. */
-#include "replication/log/internal.h"
+/* log_walk: finding committed batches by offset or by time. */
+#include "replication/log/prefetch.h"
+#include "replication/log/state.h"
 
 static int explain(struct log *log, int rc, struct journal_place place, struct extent cold,
                    struct damage *damage)
 {
     if (rc == -EAGAIN)
-        return read_cached(log, cold);
+        return prefetch_start(log, cold);
     *damage = (struct damage){.kind = DAMAGE_ENTRY, .offset = place.offset};
     return -EBADMSG;
 }

@@ -20,8 +20,8 @@ static struct batch batch_at(node_id id, uint64_t offset)
 /* The first segment of a journal. The caller frees it. */
 static char *segment_path(uint32_t generation)
 {
-    char *directory = part_directory(DATA_DIRECTORY "/partitions", "orders", scene.partition);
-    char *path = part_path(directory, (struct part){PART_SEGMENT, 0, generation});
+    char *directory = log_dir_path(DATA_DIRECTORY "/partitions", "orders", scene.partition);
+    char *path = disk_file_path(directory, (struct disk_file){DISK_FILE_SEGMENT, 0, generation});
     free(directory);
     return path;
 }

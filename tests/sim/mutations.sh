@@ -147,8 +147,8 @@ mutant trust-an-unsynced-absence replication/partition/partition.c \
     'state->strict ?'
 
 mutant skip-the-data-sync replication/log/flush.c \
-    'add_flush_op(flush_ops, SYNC_PART, part_of(PART_DATA, file->id));' \
-    'add_flush_op(flush_ops, SYNC_LOG_DIR, (struct part){0});'
+    'add_op(ops, SYNC_FILE, disk_file_of(DISK_FILE_DATA, file->id));' \
+    'add_op(ops, SYNC_LOG_DIR, (struct disk_file){0});'
 
 mutant skip-the-directory-sync replication/log/flush.c \
     'return flush->disk->sync_directory(flush->disk, flush->path);' \
@@ -166,21 +166,21 @@ mutant serve-damaged-bytes replication/log/data.c \
 
 # Merging
 
-mutant merge-forgets-producers replication/log/run.c \
+mutant merge-forgets-producers replication/log/batch_merger.c \
     'if (superseded(earlier, batch)) {' \
-    'if (superseded(earlier, batch) || run->count > 1) {'
+    'if (superseded(earlier, batch) || merger->count > 1) {'
 
-mutant merge-across-epochs replication/log/run.c \
+mutant merge-across-epochs replication/log/batch_merger.c \
     'batch->epoch == last->epoch &&' \
     ''
 
 mutant merge-a-live-file replication/log/compaction.c \
     'if (!sound || is_live(compaction, entry.batch.file)) {' \
-    'if (!sound || (is_live(compaction, entry.batch.file) && !draft->run.count)) {'
+    'if (!sound || (is_live(compaction, entry.batch.file) && !draft->merger.count)) {'
 
 mutant purge-before-the-checkpoint replication/log/flush.c \
-    'log->merge.obsolete.size && !log->checkpoint_stale' \
-    'log->merge.obsolete.size'
+    'log->unsynced.obsolete.size && !log->checkpoint.stale' \
+    'log->unsynced.obsolete.size'
 
 # Moves
 

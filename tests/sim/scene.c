@@ -377,8 +377,9 @@ const char *scene_epochs(node_id id)
 
 const char *scene_data_path(void)
 {
-    char *directory = part_directory(DATA_DIRECTORY "/partitions", "orders", scene.partition);
-    buffer_format(new_text(), "%s/%s", directory, part_name(part_of(PART_DATA, scene.file)).text);
+    char *directory = log_dir_path(DATA_DIRECTORY "/partitions", "orders", scene.partition);
+    buffer_format(new_text(), "%s/%s", directory,
+                  disk_file_name(disk_file_of(DISK_FILE_DATA, scene.file)).text);
     free(directory);
     return (const char *)text.data;
 }

@@ -1,7 +1,7 @@
 /* The journal gives back what removed files took, and stays a log that can be copied and mended. */
+#include "replication/log/batch_merger.h"
 #include "replication/log/entry.h"
 #include "replication/log/inspect.h"
-#include "replication/log/run.h"
 #include "tests/unit/log_fixture.h"
 
 enum { SEGMENT_ENTRIES = 16, OLD_FILE = 1, BIG_FILE = 2, PRODUCERS = 3 };
@@ -117,25 +117,25 @@ static void a_run_keeps_each_producers_last_batch(void **state)
 {
     (void)state;
     static const node_id producers[] = {1, 2, 1, 2, 2, 1, 1};
-    struct run run = {0};
+    struct batch_merger merger = {0};
     struct batch batch = {.record_count = 1, .length = 1, .flags = BATCH_REMOVED};
     for (; batch.base_offset < COUNT_OF(producers); batch.base_offset++) {
         batch.producer = producers[batch.base_offset];
         batch.sequence = batch.base_offset;
-        assert_true(run_add(&run, &batch));
+        assert_true(batch_merger_add(&merger, &batch));
     }
-    assert_int_equal(run.count, 2);
-    assert_int_equal(run.batches[0].record_count, 5);
-    assert_int_equal(run.batches[0].sequence, 4);
-    assert_int_equal(run.batches[1].base_offset, 5);
-    assert_int_equal(run.batches[1].sequence, 6);
+    assert_int_equal(merger.count, 2);
+    assert_int_equal(merger.batches[0].record_count, 5);
+    assert_int_equal(merger.batches[0].sequence, 4);
+    assert_int_equal(merger.batches[1].base_offset, 5);
+    assert_int_equal(merger.batches[1].sequence, 6);
 
     struct batch strangers[] = {batch, batch, batch};
     strangers[0].epoch++;
     strangers[1].base_offset++;
     strangers[2].record_count = UINT32_MAX - 6;
     for (size_t i = 0; i < COUNT_OF(strangers); i++)
-        assert_false(run_add(&run, &strangers[i]));
+        assert_false(batch_merger_add(&merger, &strangers[i]));
 }
 
 static void the_disk_stays_level_while_files_pass_through(void **state)

@@ -6,8 +6,8 @@
 #include <utlist.h>
 
 #include "replication/base/checksum.h"
+#include "replication/log/batch_merger.h"
 #include "replication/log/entry.h"
-#include "replication/log/run.h"
 #include "tests/unit/log_fixture.h"
 
 enum {
@@ -112,15 +112,15 @@ static void content_of(const struct model *model, uint64_t file, struct buffer *
 /* What a peer that has merged more or less than this log would send. */
 static struct batch peers_copy(struct model *model, size_t first)
 {
-    struct run run = {.batches[0] = model->batches[first]};
+    struct batch_merger merger = {.batches[0] = model->batches[first]};
     size_t end = MIN(first + pick(model, 20), model->count);
     for (size_t i = first; i < end && model->removed[model->batches[i].file]; i++) {
         struct batch batch = model->batches[i];
         batch.flags |= BATCH_REMOVED;
-        if (!run_add(&run, &batch))
+        if (!batch_merger_add(&merger, &batch))
             break;
     }
-    return run.batches[0];
+    return merger.batches[0];
 }
 
 static void mend(struct model *model, const struct damage *damage)

@@ -1,8 +1,10 @@
-/* Saving bytes that are about to be cut, as lost+found/NAME.ID/OFFSET-FILEID.COPY-FILENAME. */
+#include "replication/log/lost_found.h"
+
 #include <inttypes.h>
 #include <string.h>
 
-#include "replication/log/internal.h"
+#include "replication/log/state.h"
+#include "replication/log/store.h"
 
 enum { COPY_BYTES = 256 * KIB, LABEL_BYTES_MAX = 128 };
 
@@ -10,7 +12,8 @@ struct label {
     char text[LABEL_BYTES_MAX + 1];
 };
 
-/* A hint at the file's name, from which nothing that a path or a terminal minds is left. */
+/* The file's name, with _ for each character that could mean something in a path or to a terminal.
+ */
 static struct label label_of(const struct log *log, uint64_t file)
 {
     static const char plain[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-";
@@ -53,7 +56,8 @@ static int copy_bytes(struct log *log, const char *directory, uint64_t file, str
     uint8_t *bytes = memory_resize(NULL, COPY_BYTES);
     int rc = 0;
     for (uint64_t at = span.start; rc == 0 && at < span.end; at += COPY_BYTES) {
-        struct extent extent = {part_of(PART_DATA, file), at, MIN(span.end - at, COPY_BYTES)};
+        struct extent extent = {disk_file_of(DISK_FILE_DATA, file), at,
+                                MIN(span.end - at, COPY_BYTES)};
         ssize_t count = log_dir_read(&log->dir, extent, bytes, NULL);
         rc = count < 0 ? (int)count
                        : disk->write_bulk(disk, fd, bytes, (size_t)count, at - span.start);
@@ -68,7 +72,7 @@ static int copy_bytes(struct log *log, const char *directory, uint64_t file, str
 static int save_file(struct log *log, const char *directory, const struct log_summary_file *file,
                      uint64_t *saved_bytes)
 {
-    int64_t size = log_dir_size(&log->dir, part_of(PART_DATA, file->id));
+    int64_t size = log_dir_size(&log->dir, disk_file_of(DISK_FILE_DATA, file->id));
     struct span span = {file->end[VIEW_LEO].size, (uint64_t)MAX(size, 0)};
     if (span.end <= span.start)
         return (int)MIN(size, 0);
@@ -78,15 +82,15 @@ static int save_file(struct log *log, const char *directory, const struct log_su
     return rc < 0 ? rc : copy_bytes(log, directory, file->id, span);
 }
 
-int lost_save(struct log *log)
+int log_save_cut_bytes(struct log *log)
 {
     struct disk *disk = log->store->disk;
     char *directory =
         memory_format("%s%s", log->store->lost_directory, strrchr(log->dir.path, '/'));
     uint64_t saved_bytes = 0;
     int rc = 0;
-    for (struct log_summary_file *file = log->summary.moved; file && rc == 0;
-         file = file->moved_next) {
+    for (struct log_summary_file *file = log->summary.changed; file && rc == 0;
+         file = file->changed_next) {
         if (!file->removed)
             rc = save_file(log, directory, file, &saved_bytes);
     }
