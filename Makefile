@@ -24,7 +24,7 @@ MAKEFLAGS += --no-print-directory --no-builtin-rules
 
 ### Flags
 
-PACKAGES := fuse3 libevent_core openssl libisal inih jansson
+PACKAGES := fuse3 libevent_core openssl libisal jansson
 WARNINGS := -Wall -Wextra -Wconversion -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes
 HARDENING := -fPIE -fstack-protector-strong -fstack-clash-protection
 SANITIZED := -O1 -g -fno-omit-frame-pointer -fno-sanitize-recover=all

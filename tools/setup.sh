@@ -48,7 +48,6 @@ needs_build() {
 	need libevent-dev has_library libevent_core
 	need libssl-dev has_library openssl
 	need libisal-dev has_library libisal
-	need libinih-dev has_library inih
 	need libjansson-dev has_library jansson
 	need uthash-dev has_header uthash.h
 	[[ $system == debian-12 ]] || need libraft-dev has_raft

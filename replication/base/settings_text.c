@@ -1,11 +1,6 @@
-/* inih tells comments, assignments and mistakes apart. Its other rules vary
- * with how it was built: it splits lines at 200 bytes, joins an indented line to the one before,
- * and cuts a value at " ;" even inside quotes. So it is fed one trimmed line at a time, as far as
- * the "=", and the key and the value are taken from our own, whole copy of that line. */
 #include "replication/base/settings_text.h"
 
 #include <ctype.h>
-#include <ini.h>
 #include <limits.h>
 #include <stdio.h>
 #include <string.h>
@@ -21,7 +16,6 @@ struct reader {
     struct problem *problem;
     uint32_t number;
     const char *line;
-    int rc;
 };
 
 /* Editors and web pages leave no-break spaces, and `cat a b` a byte-order mark in the middle. */
@@ -72,42 +66,46 @@ static char *unquote(char *text)
     return !*rest || starts_comment(rest) ? open + 1 : NULL;
 }
 
-static int on_pair(void *context, const char *section, const char *name, const char *cut_value)
+/* The = or : that ends the key. NULL if there is none, or if a ; comment starts before it. */
+static const char *find_separator(const char *line)
 {
-    (void)section;
-    (void)name;
-    (void)cut_value;
-    struct reader *reader = context;
-    const char *separator = strpbrk(reader->line, "=:");
-    if (!separator)
-        return 0;
+    for (const char *at = line; *at; at++) {
+        if (*at == '=' || *at == ':')
+            return at;
+        if (isspace((unsigned char)at[0]) && at[1] == ';')
+            break;
+    }
+    return NULL;
+}
 
+static int read_assignment(const struct reader *reader, const char *separator)
+{
     char *key = memory_format("%.*s", (int)(separator - reader->line), reader->line);
     char *value = memory_string(separator + 1);
     struct assignment assignment = {reader->number, trim(key), unquote(value)};
+    int rc;
     if (assignment.value) {
-        reader->rc = reader->assign(reader->context, &assignment, reader->problem);
+        rc = reader->assign(reader->context, &assignment, reader->problem);
     } else {
         problem_set(reader->problem, -EINVAL, "the quotes do not enclose the value");
-        reader->rc = problem_remedy(reader->problem, "put one at each end, or none");
+        rc = problem_remedy(reader->problem, "put one at each end, or none");
     }
     free(value);
     free(key);
-    return 1;
+    return rc;
 }
 
-static int read_line(struct reader *reader)
+static int read_line(const struct reader *reader)
 {
+    if (!reader->line[0] || starts_comment(reader->line))
+        return 0;
     if (reader->line[0] == '[') {
         problem_set(reader->problem, -EINVAL, "settings have no sections");
         return problem_remedy(reader->problem, "remove this line");
     }
-    char head[INI_MAX_LINE];
-    int key_size = (int)strcspn(reader->line, "=:");
-    snprintf(head, sizeof head, "%.*s%.1s", MIN(key_size, INI_MAX_LINE / 2), reader->line,
-             reader->line + key_size);
-    if (ini_parse_string(head, on_pair, reader) == 0)
-        return reader->rc;
+    const char *separator = find_separator(reader->line);
+    if (separator)
+        return read_assignment(reader, separator);
     problem_set(reader->problem, -EINVAL, "this is not a setting");
     return problem_remedy(reader->problem, "write key=value, or start a comment with #");
 }

@@ -25,7 +25,7 @@ DEBFULLNAME=Tester DEBEMAIL=tester@example.org check "the package builds" quietl
 package=$(echo "$T"/out/isrfs_1.0.0_*.deb)
 check "with its maintainer" same "$(dpkg-deb -f "$package" Maintainer)" 'Tester <tester@example.org>'
 dpkg-deb --fsys-tarfile "$package" | tar -xO ./usr/share/doc/isrfs/copyright >"$T/copyright"
-for library in libfuse3 libevent-core libssl libisal libinih libjansson; do
+for library in libfuse3 libevent-core libssl libisal libjansson; do
 	check "it depends on $library" grep -q "$library" <(dpkg-deb -f "$package" Depends)
 	check "and has its notice" grep -q "^==== $library" "$T/copyright"
 done
