@@ -1,4 +1,4 @@
-/* Takes connections from a listener, one in each turn of the loop. */
+/* Takes connections from a listener for transport.c, one in each turn of the loop. */
 #pragma once
 
 #include "replication/net/listener.h"

@@ -48,7 +48,7 @@ struct connection {
     struct buffer staged; /* Not yet encrypted: less than a record. */
     size_t sent; /* How much of `stream.written` has left. */
     bool blocked; /* The socket's buffer is full. */
-    bool backed_up; /* on_drained() is owed. */
+    bool backed_up; /* The backlog was high, so on_drained() is due when it falls. */
 
     bool oversized; /* A buffer has outgrown IDLE_BUFFER_BYTES, so the timer runs. */
     bool busy; /* The extra room was used since the timer last ran. */
@@ -121,7 +121,7 @@ static void encrypt_staged(struct connection *connection)
     connection->staged.size = 0;
 }
 
-/* Small pieces share a record. Whole records are encrypted from where they are. */
+/* Small frames share a TLS record. Whole records are encrypted from where they are. */
 static void queue_bytes(struct connection *connection, struct slice bytes)
 {
     while (bytes.size > 0) {
@@ -162,7 +162,8 @@ static void transmit(struct connection *connection)
         return;
     }
 
-    /* Moving the rest only once it is the smaller part moves no byte twice, on average. */
+    /* The rest moves to the front only when it is no longer than what was sent, so each byte sent
+     * costs at most one byte moved. */
     connection->sent += (size_t)MAX(size, 0);
     if (connection->sent >= output->size - connection->sent) {
         drop_front(output, connection->sent);
@@ -198,7 +199,7 @@ void connection_end(struct connection *connection, int error)
     event_active(connection->notice, 0, 0);
 }
 
-/* Closing a socket that has unread input resets it, which can destroy our last words before the
+/* Closing a socket that has unread input resets it, which can destroy the last frames before the
  * other end has read them. So input is discarded until that end closes, or the deadline comes. */
 void connection_dismiss(struct connection *connection, int error)
 {

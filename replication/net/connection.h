@@ -1,4 +1,4 @@
-/* Frames over one TLS connection.
+/* Frames over one TLS connection. link_table.c opens it, and transport.c sends on it.
  *
  * OpenSSL never touches the socket. It reads from one large recv() and writes into a queue that
  * leaves in one send(), so the count of system calls does not depend on the count of records. */

@@ -41,8 +41,8 @@ static int take_descriptor(struct event **event)
     return fd;
 }
 
-/* An endpoint that may be alive outweighs a refusal, which outweighs one of a kind that this host
- * cannot use, such as ::1 without IPv6. */
+/* Which error the dial reports. One that leaves the peer possibly alive, such as a timeout, beats a
+ * refusal. A refusal beats an endpoint that this host cannot use, such as ::1 without IPv6. */
 static int weight(int error)
 {
     if (error == 0)

@@ -1,4 +1,5 @@
-/* Makes a TCP connection to an address, trying each endpoint that its name stands for. */
+/* Makes a TCP connection to an address, trying each endpoint that its name stands for. Each link in
+ * link_table.c has one. */
 #pragma once
 
 #include "replication/base/address.h"

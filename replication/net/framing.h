@@ -14,7 +14,8 @@ enum {
     HELLO_BYTES_MAX = KIB, /* In any version, so that a newer one can be refused by name. */
 };
 
-/* In the answer to a hello: whether another process of the dialing node has the link. */
+/* In the answer to a hello: whether another process of the dialing node has the link (LINKED), and
+ * has been heard from since (RUNNING). */
 enum rival { RIVAL_NONE, RIVAL_LINKED, RIVAL_RUNNING };
 
 struct hello {

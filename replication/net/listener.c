@@ -89,11 +89,3 @@ void listener_close(struct listener *listener)
     while (listener->count > 0)
         close(listener->fd[--listener->count]);
 }
-
-uint16_t listener_port(const struct listener *listener)
-{
-    union endpoint endpoint = {0};
-    socklen_t size = sizeof endpoint;
-    getsockname(listener->fd[0], &endpoint.any, &size);
-    return socket_address(&endpoint).port;
-}

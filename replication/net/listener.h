@@ -15,5 +15,3 @@ struct listener {
 /* It may block on a name server. Port 0 lets the kernel choose. */
 int listener_open(const struct address *address, struct listener *out, struct problem *problem);
 void listener_close(struct listener *listener);
-
-uint16_t listener_port(const struct listener *listener);

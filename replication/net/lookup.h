@@ -1,5 +1,6 @@
-/* Resolves a host name off the loop. A lookup cannot be interrupted and may take many seconds, so
- * it has a thread of its own, which shares no memory with its caller and is never waited for. */
+/* Resolves a host name off the loop, for dialer.c. A lookup cannot be interrupted and may take many
+ * seconds, so it has a thread of its own, which shares no memory with its caller and is never
+ * waited for. */
 #pragma once
 
 #include "replication/net/socket.h"

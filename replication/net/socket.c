@@ -90,7 +90,8 @@ int socket_connect(const union endpoint *endpoint)
     int fd = open_socket(endpoint);
     if (fd < 0)
         return fd;
-    /* The port that this socket is lent may be one that a node of this host is about to take. */
+    /* The kernel may give this socket a local port on which a node of this host is about to listen.
+     */
     set_option(fd, SOL_SOCKET, SO_REUSEADDR, 1);
     if (connect(fd, &endpoint->any, size_of(endpoint)) < 0 && errno != EINPROGRESS)
         return discard(fd);

@@ -1,4 +1,5 @@
-/* Lets each kind of problem through once a minute, as a bad peer repeats it with every dial. */
+/* Lets each kind of problem through once a minute, as a bad peer repeats it with every dial.
+ * link_table.c has one for each peer. */
 #pragma once
 
 #include "replication/base/base.h"

@@ -1,5 +1,6 @@
-/* Memory in place of a socket, for OpenSSL. Unlike its own memory BIOs, this one reads bytes where
- * they lie and writes straight into the caller's queue, which saves a copy in each direction. */
+/* An OpenSSL BIO on memory, by which connection.c keeps the socket to itself. Unlike OpenSSL's own
+ * memory BIOs, this one reads bytes where they lie and writes straight into the caller's queue,
+ * which saves a copy in each direction. */
 #pragma once
 
 #include <openssl/types.h>

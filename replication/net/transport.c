@@ -1,471 +1,27 @@
-/* Either end of a link that is down dials. The dialer sends a hello, and the link is up for the
- * other end when it answers with its own. Three rules make both ends settle on one connection:
- *
- * 1. A node that answers a hello drops its own dial, and any connection that the link had.
- * 2. If two hellos cross, the node with the lower id does not answer: its own dial wins.
- * 3. A hello that was sent before the one that made the link is not answered. It belongs to a dial
- *    that its sender dropped under rule 1.
- *
- * A process that dials while another of the same node has the control link is turned away, so that
- * a second copy never displaces the first. A link to a dead process soon ends by itself.
- */
 #include "replication/net/transport.h"
 
-#include <openssl/rand.h>
-#include <utlist.h>
-
 #include "replication/net/acceptor.h"
-#include "replication/net/connection.h"
-#include "replication/net/dialer.h"
-#include "replication/net/events.h"
-#include "replication/net/framing.h"
-#include "replication/net/throttle.h"
-
-enum {
-    BACKOFF_MS_MAX = 1000,
-    STABLE_AFTER_MS = 1000, /* A link that drops sooner has flapped. */
-    FLAPS_FORGIVEN = 3,
-
-    /* Frames can outlast their sender in a socket, so it must be heard at several moments. */
-    SIGNS_OF_LIFE = 3,
-    SIGN_INTERVAL_MS = 200,
-};
-
-/* A node pauses the data lane for as long as its metadata is behind. */
-static const int silence_max_ms[LANE_COUNT] = {[LANE_CONTROL] = 10000, [LANE_DATA] = 60000};
-
-/* A connection and its part: a stranger, a link's dial, or the link itself. */
-struct session {
-    struct transport *transport;
-    struct connection *connection;
-    struct link *link; /* NULL for a stranger. */
-    bool greeted; /* We have sent our hello. */
-    struct session *prev, *next; /* Among the strangers. */
-};
-
-/* With a dialer, at any time it is up, or has a dial, or its dialer is at work. */
-struct link {
-    struct peer *peer;
-    enum lane lane;
-    struct session *up;
-    struct session *dial;
-    struct dialer *dialer; /* NULL while the peer's address is unknown, and once it is shut out. */
-
-    struct hello hello; /* The peer's, which made the latest link. */
-    uint64_t up_since_ms;
-    uint32_t flaps; /* In a row. */
-    uint32_t failures; /* Dials that failed in a row. */
-};
-
-/* Whether the process that has a peer's control link lives, while another asks for it. */
-struct contest {
-    bool heard; /* A frame has come since the last sign was counted. */
-    uint32_t signs;
-    uint64_t sign_ms;
-    uint64_t challenger; /* Its instance. */
-};
-
-struct peer {
-    struct transport *transport;
-    node_id id;
-    char *name;
-    struct link links[LANE_COUNT];
-    struct contest contest;
-    struct throttle throttle;
-};
 
 struct transport {
     struct network network;
-    struct network_receiver receiver;
-    node_id self;
-    struct hello hello; /* Ours, as last sent. */
+    struct link_table *links;
+    nodeset unflushed[LANE_COUNT]; /* Links that have been sent to in this turn. */
 
-    nodeset shut_out;
-    nodeset known; /* Those that have a structure here, which then stays. */
-    struct peer *peers[NODES_MAX + 1];
-    nodeset unflushed[LANE_COUNT];
-
+    struct event_base *events;
     const struct listener *listener;
-    struct acceptor *acceptor;
-    struct session *strangers; /* Oldest first. */
-    uint32_t stranger_count;
-    struct throttle throttle; /* For all strangers together. */
-
-    struct connection_shared shared;
+    struct acceptor *acceptor; /* NULL until it is started. */
 };
-
-static void report(struct transport *transport, struct peer *peer, const struct problem *problem)
-{
-    if (throttle_admit(peer ? &peer->throttle : &transport->throttle, problem->code,
-                       events_now_ms()))
-        transport->receiver.on_problem(transport->receiver.context, problem);
-}
-
-static void announce(struct link *link, enum link_change change)
-{
-    struct link_event event = {.peer = link->peer->id, .lane = link->lane, .change = change};
-    if (change == LINK_UP) {
-        event.chain = link->hello.chain;
-        event.certificate_expiry_s = connection_identity(link->up->connection)->expiry_s;
-    }
-    const struct network_receiver *receiver = &link->peer->transport->receiver;
-    receiver->on_link(receiver->context, &event);
-}
-
-static struct peer *peer_of(struct transport *transport, node_id id)
-{
-    if (transport->peers[id])
-        return transport->peers[id];
-    struct peer *peer = memory_zeroed(sizeof *peer);
-    peer->transport = transport;
-    peer->id = id;
-    peer->name = memory_format("node %u", id);
-    for (enum lane lane = 0; lane < LANE_COUNT; lane++)
-        peer->links[lane] = (struct link){.peer = peer, .lane = lane};
-    transport->known |= nodeset_of(id);
-    return transport->peers[id] = peer;
-}
-
-/* Sessions */
-
-static struct session *session_new(struct transport *transport, struct link *link, int fd,
-                                   const char *who)
-{
-    struct session *session = memory_zeroed(sizeof *session);
-    session->transport = transport;
-    session->link = link;
-    struct connection_options options = {
-        .fd = fd,
-        .dialing = link != NULL,
-        .allowed = link ? nodeset_of(link->peer->id) : ~nodeset_of(transport->self),
-        .shut_out = link ? 0 : transport->shut_out,
-        .who = who,
-        .context = session,
-    };
-    session->connection = connection_new(&transport->shared, &options);
-    if (link) {
-        link->dial = session;
-    } else {
-        DL_APPEND(transport->strangers, session);
-        transport->stranger_count++;
-    }
-    return session;
-}
-
-static void session_detach(struct session *session)
-{
-    struct link *link = session->link;
-    if (!link) {
-        DL_DELETE(session->transport->strangers, session);
-        session->transport->stranger_count--;
-    } else if (link->up == session) {
-        link->up = NULL;
-    } else {
-        link->dial = NULL;
-    }
-}
-
-static void session_free(struct session *session)
-{
-    if (!session)
-        return;
-    session_detach(session);
-    connection_free(session->connection);
-    free(session);
-}
-
-static void greet(struct session *session, enum lane lane, enum rival rival)
-{
-    struct hello *hello = &session->transport->hello;
-    hello->lane = lane;
-    hello->rival = rival;
-    hello->serial++;
-    struct buffer frame = {0};
-    hello_encode(&frame, hello);
-    connection_send(session->connection, buffer_slice(&frame), (struct slice){0});
-    buffer_free(&frame);
-    session->greeted = true;
-}
-
-/* Links */
-
-/* 0, 1, 2, 4 ms and so on. The first steps are short because a dying process still accepts a
- * connection for a moment, and then resets it: the refusal is one dial away. */
-static uint64_t backoff_ms(uint32_t failures)
-{
-    return MIN((UINT64_C(1) << MIN(failures, 16)) / 2, BACKOFF_MS_MAX);
-}
-
-static void dial_after(struct link *link, uint64_t delay_ms)
-{
-    if (link->dialer)
-        dialer_start(link->dialer, delay_ms);
-}
-
-static bool is_linked(const struct peer *peer)
-{
-    return peer->links[LANE_CONTROL].up || peer->links[LANE_DATA].up;
-}
-
-static void link_down(struct link *link)
-{
-    session_free(link->up);
-    link->flaps = events_now_ms() - link->up_since_ms < STABLE_AFTER_MS ? link->flaps + 1 : 0;
-    link->failures = link->flaps > FLAPS_FORGIVEN ? link->flaps - FLAPS_FORGIVEN : 0;
-    uint64_t delay_ms = backoff_ms(link->failures);
-    dial_after(link, delay_ms);
-
-    /* A refusal did not count while this link was up. */
-    struct link *control = &link->peer->links[LANE_CONTROL];
-    if (link != control && !control->up && !control->dial) {
-        control->failures = link->failures;
-        dial_after(control, delay_ms);
-    }
-    announce(link, LINK_DOWN);
-}
-
-static void link_up(struct link *link, struct session *session, const struct hello *hello)
-{
-    connection_establish(session->connection, link->peer->name, silence_max_ms[link->lane]);
-    if (!session->greeted)
-        greet(session, link->lane, RIVAL_NONE);
-    session_detach(session);
-    if (link->up)
-        link_down(link);
-    session_free(link->dial);
-    if (link->dialer)
-        dialer_cancel(link->dialer);
-
-    session->link = link;
-    link->up = session;
-    link->hello = *hello;
-    if (link->lane == LANE_CONTROL)
-        link->peer->contest = (struct contest){0};
-    link->up_since_ms = events_now_ms();
-    announce(link, LINK_UP);
-}
-
-static void dial_failed(struct link *link, int error)
-{
-    /* A timeout was delay enough. */
-    if (error == -ETIMEDOUT)
-        link->failures = 0;
-    dialer_start(link->dialer, backoff_ms(link->failures++));
-    if (error != -ECONNREFUSED)
-        return;
-    link->flaps = 0;
-    if (link->lane != LANE_CONTROL)
-        return;
-
-    /* A paused link reads nothing, so it would not notice its own end. */
-    struct link *data = &link->peer->links[LANE_DATA];
-    if (data->up && connection_paused(data->up->connection))
-        link_down(data);
-    if (!is_linked(link->peer))
-        announce(link, LINK_REFUSED);
-}
-
-static void on_dialed(void *context, int fd)
-{
-    struct link *link = context;
-    if (fd < 0)
-        dial_failed(link, fd);
-    else
-        session_new(link->peer->transport, link, fd, link->peer->name);
-}
-
-static void on_unresolved(void *context, const char *reason)
-{
-    struct peer *peer = ((struct link *)context)->peer;
-    struct problem problem;
-    problem_set(&problem, -EHOSTUNREACH, "cannot resolve the name of %s: %s", peer->name, reason);
-    problem_remedy(&problem, "add it to DNS, or to /etc/hosts on this host");
-    report(peer->transport, peer, &problem);
-}
-
-/* What connections report */
-
-static void refuse_hello(struct session *session, struct peer *peer, int error,
-                         const struct hello *hello)
-{
-    struct problem problem;
-    if (error == -EPROTONOSUPPORT) {
-        problem_set(&problem, error, "%s speaks protocol version %u, and this node version %u",
-                    peer->name, hello->version, WIRE_VERSION);
-        if (!session->greeted)
-            greet(session, LANE_CONTROL, RIVAL_NONE); /* So that it can say the same. */
-    } else {
-        problem_set(&problem, error, "%s sent a malformed hello", peer->name);
-    }
-    problem_remedy(&problem, "run the same release of isrfs on every node");
-    connection_dismiss(session->connection, error);
-    report(session->transport, peer, &problem);
-}
-
-static bool should_answer(const struct link *link, const struct hello *hello)
-{
-    bool crossed = link->dial && link->dial->greeted;
-    if (crossed && link->peer->transport->self < link->peer->id)
-        return false;
-    return hello->instance != link->hello.instance || hello->serial > link->hello.serial;
-}
-
-static bool has_rival(const struct peer *peer, const struct hello *hello)
-{
-    const struct link *control = &peer->links[LANE_CONTROL];
-    return control->up && control->hello.instance != hello->instance;
-}
-
-static void turn_away(struct session *session, struct peer *peer, const struct hello *hello)
-{
-    struct contest *contest = &peer->contest;
-    uint64_t now_ms = events_now_ms();
-    if (contest->challenger != hello->instance)
-        *contest = (struct contest){.sign_ms = now_ms, .challenger = hello->instance};
-    if (contest->heard && now_ms >= contest->sign_ms + SIGN_INTERVAL_MS)
-        *contest = (struct contest){false, contest->signs + 1, now_ms, hello->instance};
-
-    bool running = contest->signs >= SIGNS_OF_LIFE;
-    greet(session, hello->lane, running ? RIVAL_RUNNING : RIVAL_LINKED);
-    connection_dismiss(session->connection, -ENOTUNIQ);
-    if (!running)
-        return;
-    struct problem problem;
-    problem_set(&problem, -ENOTUNIQ, "two processes claim to be node %u, and the later is refused",
-                peer->id);
-    problem_remedy(&problem, "stop the one that runs on a copy of that node's directory");
-    report(session->transport, peer, &problem);
-}
-
-static void on_turned_away(struct session *session, enum rival rival)
-{
-    connection_end(session->connection, -ENOTUNIQ);
-    announce(session->link, rival == RIVAL_RUNNING ? LINK_DUPLICATE : LINK_CONTESTED);
-}
-
-static void on_hello(struct session *session, struct slice frame)
-{
-    struct peer *peer = peer_of(session->transport, connection_identity(session->connection)->node);
-    struct hello hello;
-    int rc = hello_decode(frame, &hello);
-    if (rc == 0 && session->link && hello.lane != session->link->lane)
-        rc = -EPROTO;
-
-    if (rc < 0)
-        refuse_hello(session, peer, rc, &hello);
-    else if (nodeset_has(session->transport->shut_out, peer->id)) /* Since the handshake began. */
-        connection_end(session->connection, -EPERM);
-    else if (session->link && hello.rival != RIVAL_NONE)
-        on_turned_away(session, hello.rival);
-    else if (!session->link && has_rival(peer, &hello))
-        turn_away(session, peer, &hello);
-    else if (session->link || should_answer(&peer->links[hello.lane], &hello))
-        link_up(&peer->links[hello.lane], session, &hello);
-    else
-        connection_end(session->connection, -EALREADY);
-}
-
-static void on_secure(void *context)
-{
-    struct session *session = context;
-    if (session->link)
-        greet(session, session->link->lane, RIVAL_NONE);
-}
-
-static bool on_frame(void *context, struct slice frame)
-{
-    struct session *session = context;
-    struct link *link = session->link;
-    if (!link || link->up != session) {
-        on_hello(session, frame);
-        return true;
-    }
-    link->peer->contest.heard |= link->lane == LANE_CONTROL;
-    const struct network_receiver *receiver = &session->transport->receiver;
-    return receiver->on_frame(receiver->context, link->peer->id, link->lane, frame);
-}
-
-static void on_drained(void *context)
-{
-    announce(((struct session *)context)->link, LINK_DRAINED);
-}
-
-static void on_problem(void *context, const struct problem *problem)
-{
-    struct session *session = context;
-    struct link *link = session->link;
-
-    /* Anyone can send an alert, but after the handshake only the peer that was dialed. */
-    if (problem->code == TLS_DISOWNED && link && session->greeted && !link->up)
-        announce(link, LINK_DISOWNED);
-    else
-        report(session->transport, link ? link->peer : NULL, problem);
-}
-
-static void on_end(void *context, int error)
-{
-    struct session *session = context;
-    struct link *link = session->link;
-    if (link && link->up == session) {
-        link_down(link);
-        return;
-    }
-    session_free(session);
-    if (link && link->dialer) {
-        dialer_skip(link->dialer);
-        dial_failed(link, error == -ETIMEDOUT ? error : -ECONNRESET);
-    }
-}
-
-static const struct connection_handler connection_handler = {
-    .on_secure = on_secure,
-    .on_frame = on_frame,
-    .on_drained = on_drained,
-    .on_problem = on_problem,
-    .on_end = on_end,
-};
-
-/* Accepting */
-
-/* With one new connection a turn, a handshake has STRANGERS_MAX turns however fast strangers come.
- * Our own dials are not limited at all, so they get through even when that is too few. */
-static void on_accepted(void *context, int fd, const char *host)
-{
-    struct transport *transport = context;
-    if (transport->stranger_count == STRANGERS_MAX)
-        session_free(transport->strangers);
-    char *who = memory_format("a client at %s", host);
-    session_new(transport, NULL, fd, who);
-    free(who);
-}
-
-static void on_accept_problem(void *context, const struct problem *problem)
-{
-    report(context, NULL, problem);
-}
-
-/* struct network */
 
 static struct transport *transport_of(struct network *network)
 {
     return CONTAINER_OF(network, struct transport, network);
 }
 
-/* NULL unless the link is up. */
-static struct connection *connection_to(const struct transport *transport, node_id id,
-                                        enum lane lane)
-{
-    if (!nodeset_has(transport->known, id))
-        return NULL;
-    const struct session *up = transport->peers[id]->links[lane].up;
-    return up ? up->connection : NULL;
-}
-
 static void network_send(struct network *network, node_id peer, enum lane lane, struct slice head,
                          struct slice body)
 {
     struct transport *transport = transport_of(network);
-    struct connection *connection = connection_to(transport, peer, lane);
+    struct connection *connection = link_table_connection(transport->links, peer, lane);
     if (connection) {
         connection_send(connection, head, body);
         transport->unflushed[lane] |= nodeset_of(peer);
@@ -476,7 +32,7 @@ void transport_flush(struct transport *transport)
 {
     for (enum lane lane = 0; lane < LANE_COUNT; lane++) {
         NODESET_FOREACH(id, transport->unflushed[lane]) {
-            struct connection *connection = connection_to(transport, id, lane);
+            struct connection *connection = link_table_connection(transport->links, id, lane);
             if (connection)
                 connection_flush(connection);
         }
@@ -491,13 +47,14 @@ static void network_push(struct network *network)
 
 static size_t network_backlog(struct network *network, node_id peer, enum lane lane)
 {
-    const struct connection *connection = connection_to(transport_of(network), peer, lane);
+    const struct connection *connection =
+        link_table_connection(transport_of(network)->links, peer, lane);
     return connection ? connection_backlog(connection) : 0;
 }
 
 static void network_resume(struct network *network, node_id peer, enum lane lane)
 {
-    struct connection *connection = connection_to(transport_of(network), peer, lane);
+    struct connection *connection = link_table_connection(transport_of(network)->links, peer, lane);
     if (connection)
         connection_resume(connection);
 }
@@ -505,66 +62,17 @@ static void network_resume(struct network *network, node_id peer, enum lane lane
 static void network_reset(struct network *network, node_id peer)
 {
     for (enum lane lane = 0; lane < LANE_COUNT; lane++) {
-        struct connection *connection = connection_to(transport_of(network), peer, lane);
+        struct connection *connection =
+            link_table_connection(transport_of(network)->links, peer, lane);
         if (connection)
             connection_end(connection, -ECONNABORTED);
     }
 }
 
-static void dial_missing_links(struct peer *peer)
-{
-    for (enum lane lane = 0; lane < LANE_COUNT; lane++) {
-        if (!peer->links[lane].up)
-            dial_after(&peer->links[lane], 0);
-    }
-}
-
-static void learn_address(struct peer *peer, const char *address_text)
-{
-    struct address address;
-    struct problem problem;
-    int rc = address_parse(address_text, &address, &problem);
-    assert(rc == 0); /* Descriptions, commands and snapshots are all checked. */
-
-    free(peer->name);
-    peer->name = memory_format("node %u at %s", peer->id, address_text);
-    for (enum lane lane = 0; lane < LANE_COUNT; lane++) {
-        struct link *link = &peer->links[lane];
-        struct dialer_handler handler = {link, on_dialed, on_unresolved};
-        link->dialer = dialer_new(peer->transport->shared.events, &address, handler);
-    }
-    if (peer->transport->acceptor)
-        dial_missing_links(peer);
-}
-
-static void shut_out(struct peer *peer)
-{
-    for (enum lane lane = 0; lane < LANE_COUNT; lane++) {
-        struct link *link = &peer->links[lane];
-        dialer_free(link->dialer);
-        link->dialer = NULL;
-        if (link->dial)
-            connection_end(link->dial->connection, -EPERM);
-        if (link->up)
-            connection_dismiss(link->up->connection, -EPERM);
-    }
-}
-
 static void network_set_roster(struct network *network, const struct roster *roster)
 {
-    struct transport *transport = transport_of(network);
-    nodeset newly_shut_out = roster_shut_out(roster) & ~transport->shut_out & transport->known;
-    transport->shut_out = roster_shut_out(roster);
-    NODESET_FOREACH(id, newly_shut_out)
-        shut_out(transport->peers[id]);
-    NODESET_FOREACH(id, roster->members & ~nodeset_of(transport->self)) {
-        struct peer *peer = peer_of(transport, id);
-        if (!peer->links[LANE_CONTROL].dialer)
-            learn_address(peer, roster->address[id]);
-    }
+    link_table_set_roster(transport_of(network)->links, roster);
 }
-
-/* The transport */
 
 struct transport *transport_new(const struct transport_options *options)
 {
@@ -577,33 +85,38 @@ struct transport *transport_new(const struct transport_options *options)
         .reset = network_reset,
         .set_roster = network_set_roster,
     };
-    transport->self = options->self;
-    transport->shared.events = options->events;
-    transport->shared.tls = options->tls;
-    transport->shared.handler = &connection_handler;
-    transport->shared.handshake_timeout_ms =
-        options->handshake_timeout_ms ? options->handshake_timeout_ms : HANDSHAKE_TIMEOUT_MS;
-
+    transport->links = link_table_new(&(struct link_table_options){
+        .events = options->events,
+        .tls = options->tls,
+        .self = options->self,
+        .handshake_timeout_ms =
+            options->handshake_timeout_ms ? options->handshake_timeout_ms : HANDSHAKE_TIMEOUT_MS,
+    });
+    transport->events = options->events;
     transport->listener = options->listener;
 
     struct roster roster;
     cluster_roster(options->cluster, &roster);
-    network_set_roster(&transport->network, &roster);
+    link_table_set_roster(transport->links, &roster);
     return transport;
+}
+
+static void on_accepted(void *context, int fd, const char *host)
+{
+    link_table_accept(context, fd, host);
+}
+
+static void on_accept_problem(void *context, const struct problem *problem)
+{
+    link_table_report(context, problem);
 }
 
 void transport_start(struct transport *transport, const struct storage_chain *chain,
                      struct network_receiver receiver)
 {
-    transport->receiver = receiver;
-    transport->hello = (struct hello){.version = WIRE_VERSION, .chain = *chain};
-    int drawn = RAND_bytes((uint8_t *)&transport->hello.instance, sizeof transport->hello.instance);
-    assert(drawn == 1);
-
-    struct acceptor_handler handler = {transport, on_accepted, on_accept_problem};
-    transport->acceptor = acceptor_new(transport->shared.events, transport->listener, handler);
-    NODESET_FOREACH(id, transport->known)
-        dial_missing_links(transport->peers[id]);
+    struct acceptor_handler handler = {transport->links, on_accepted, on_accept_problem};
+    transport->acceptor = acceptor_new(transport->events, transport->listener, handler);
+    link_table_start(transport->links, chain, receiver);
 }
 
 void transport_free(struct transport *transport)
@@ -611,21 +124,7 @@ void transport_free(struct transport *transport)
     if (!transport)
         return;
     acceptor_free(transport->acceptor);
-    for (struct session *stranger = transport->strangers, *next; stranger; stranger = next) {
-        next = stranger->next;
-        session_free(stranger);
-    }
-
-    NODESET_FOREACH(id, transport->known) {
-        struct peer *peer = transport->peers[id];
-        for (enum lane lane = 0; lane < LANE_COUNT; lane++) {
-            session_free(peer->links[lane].up);
-            session_free(peer->links[lane].dial);
-            dialer_free(peer->links[lane].dialer);
-        }
-        free(peer->name);
-        free(peer);
-    }
+    link_table_free(transport->links);
     free(transport);
 }
 

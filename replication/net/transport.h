@@ -1,6 +1,8 @@
-/* struct network over TLS, on a libevent loop. docs/transport.md describes the protocol. */
+/* struct network over TLS, on a libevent loop. host/ makes one for its node. docs/transport.md
+ * describes the protocol. */
 #pragma once
 
+#include "replication/net/link_table.h"
 #include "replication/net/listener.h"
 #include "replication/net/tls.h"
 #include "replication/wire/network.h"
@@ -8,13 +10,10 @@
 struct event_base;
 struct transport;
 
-/* Connections that were accepted and are not links yet. Another one displaces the oldest. */
-enum { STRANGERS_MAX = 64 };
-
 /* The most descriptors that a transport holds at once: so many, and so many more for each peer. A
  * link has its socket, and while a name is looked up, three more. */
 enum {
-    TRANSPORT_DESCRIPTORS = ENDPOINTS_MAX + STRANGERS_MAX + 1,
+    TRANSPORT_DESCRIPTORS = ENDPOINTS_MAX + PENDING_CONNECTIONS_MAX + 1,
     PEER_DESCRIPTORS = LANE_COUNT * 4,
 };
 
@@ -30,7 +29,7 @@ struct transport_options {
 
 struct transport *transport_new(const struct transport_options *options);
 
-/* Closes every connection, without a word to the receiver. */
+/* Closes every connection, without telling the receiver. */
 void transport_free(struct transport *transport);
 
 struct network *transport_network(struct transport *transport);

@@ -377,25 +377,25 @@ static void a_second_process_is_linked_only_when_the_first_has_gone(void **state
     assert_int_equal(challenge(*state, 2), RIVAL_NONE);
 }
 
-static void idle_strangers_neither_keep_a_peer_out_nor_stay(void **state)
+static void idle_connections_neither_keep_a_peer_out_nor_stay(void **state)
 {
     struct mesh *mesh = *state;
     mesh->handshake_timeout_ms = 0; /* The default. */
     struct station *station = mesh_start(*state, 1);
-    int strangers[2 * STRANGERS_MAX];
-    for (size_t i = 0; i < COUNT_OF(strangers); i++) {
-        strangers[i] = mesh_connect(station);
+    int idle[2 * PENDING_CONNECTIONS_MAX];
+    for (size_t i = 0; i < COUNT_OF(idle); i++) {
+        idle[i] = mesh_connect(station);
         if (i % 2)
-            assert_int_equal(send(strangers[i], "\x16\3\1", 3, 0), 3);
+            assert_int_equal(send(idle[i], "\x16\3\1", 3, 0), 3);
     }
     struct client client;
     assert_true(client_link(&client, *state, hello_of(1, 1)));
-    for (size_t i = 0; i < STRANGERS_MAX; i++)
-        assert_true(is_closed(strangers[i]));
+    for (size_t i = 0; i < PENDING_CONNECTIONS_MAX; i++)
+        assert_true(is_closed(idle[i]));
 
-    for (size_t i = 0; i < COUNT_OF(strangers); i++) {
-        MESH_AWAIT(*state, is_closed(strangers[i]));
-        close(strangers[i]);
+    for (size_t i = 0; i < COUNT_OF(idle); i++) {
+        MESH_AWAIT(*state, is_closed(idle[i]));
+        close(idle[i]);
     }
     assert_true(station->links[2][LANE_CONTROL].up);
     assert_int_equal(station->problem_count, 0);
@@ -435,7 +435,7 @@ int main(void)
         TEST(an_oversized_frame_ends_the_link),
         TEST(a_new_connection_replaces_a_dead_one_but_a_stale_one_does_not),
         TEST(a_second_process_is_linked_only_when_the_first_has_gone),
-        TEST(idle_strangers_neither_keep_a_peer_out_nor_stay),
+        TEST(idle_connections_neither_keep_a_peer_out_nor_stay),
         cmocka_unit_test(each_kind_of_problem_recurs_after_a_minute),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
