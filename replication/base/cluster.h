@@ -1,4 +1,4 @@
-/* A cluster as `isrfs init` founded it. Every node directory holds the same description, and the
+/* A cluster as `isrfs init` founded it. Every node directory holds it in cluster.json, and the
  * metadata starts from it. */
 #pragma once
 
@@ -23,5 +23,5 @@ struct cluster {
     struct roster joined;
 };
 
-/* The members, as far as the description knows them. */
+/* The members, as far as cluster.json knows them. */
 void cluster_roster(const struct cluster *cluster, struct roster *roster);

@@ -3,7 +3,8 @@
 #include <stdlib.h>
 
 /* A heartbeat that was held up makes its sender's clock seem behind, and none can make it seem
- * ahead. So an earlier reading is believed only after this long without a later one. */
+ * ahead. So a reading that is behind the known one is believed only after this long with no better
+ * one. */
 enum { DOUBT_MS = 1000 };
 
 static int64_t monotonic_ms(const struct cluster_clock *clock)

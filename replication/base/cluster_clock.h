@@ -40,12 +40,13 @@ struct cluster_clock {
 
     /* Derived from those. */
     uint32_t count; /* Of the peers' clocks. */
-    bool decisive; /* They overrule an own clock that is far outside these offsets: */
+    bool decisive; /* They overrule this node's clock if it is far outside these offsets: */
     int64_t low_ms, high_ms;
 };
 
-/* Things are dated, and judged to be old, by `earliest_ns`. Age counts from `latest_ns`. The two
- * differ only while two clocks disagree and no third is known. */
+/* Things are dated by `earliest_ns`. Their age runs from the `latest_ns` of that moment to the
+ * present `earliest_ns`, so nothing expires early. The two differ only while two clocks disagree
+ * and no third is known. */
 struct cluster_time {
     int64_t earliest_ns, latest_ns;
 };

@@ -53,8 +53,8 @@ int disk_replace(struct disk *disk, const char *directory, const char *name, str
     return rc;
 }
 
-/* One that exists may be the unsynced work of a process that crashed. Its parent may also be
- * someone else's, and closed to us. */
+/* A directory that exists may have been made by a process that crashed before syncing it. But its
+ * parent may also belong to someone else, and be closed to us. */
 static int sync_parent(struct disk *disk, const char *path, bool existed)
 {
     const char *slash = strrchr(path, '/');

@@ -9,8 +9,8 @@
 
 #include "replication/base/memory.h"
 
-/* *Bulk* is what can wait for room: users' bytes, and copies of them. It never draws on what
- * disk_reserve.h holds back. */
+/* *Bulk* writes are users' bytes, and copies of them. On a full disk they fail, and other writes
+ * may use the space that disk_reserve.h holds back. */
 enum disk_mode {
     DISK_READ,
     DISK_WRITE,
@@ -62,8 +62,8 @@ struct disk {
     /* Drops a file from memory, but for what has yet to be written to the disk. It cannot fail. */
     void (*evict)(struct disk *disk, const char *path);
 
-    /* Both are about the file system that holds the directory `path`. The second may take as long
-     * as to flush all of that, and is only for one whose figures are rough. */
+    /* Both are about the file system that holds the directory `path`. settle() makes rough figures
+     * exact for a moment. It may take as long as flushing the whole file system. */
     int (*space)(struct disk *disk, const char *path, struct disk_space *space);
     void (*settle)(struct disk *disk, const char *path);
 };

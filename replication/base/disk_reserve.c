@@ -28,7 +28,8 @@ static struct reserve *reserve_of(struct disk *disk)
     return CONTAINER_OF(disk, struct reserve, disk);
 }
 
-/* Takes nothing unless as much would be left, or it would take back what it has just given. */
+/* Takes space only if as much again would stay free. Otherwise it would take back what it has just
+ * given up. */
 static void refill(struct reserve *reserve, const struct disk_space *space)
 {
     bool inodes_to_spare = space->free_inodes >= 2 * (uint64_t)DISK_RESERVE_DESCRIPTORS;

@@ -1,5 +1,6 @@
-/* Allocation that cannot fail. Every size is bounded before it gets here, so running out means
- * that the host has: the process aborts, which the protocol survives like any other crash. */
+/* Allocation that cannot fail. Every size is bounded before it gets here, so a failure means that
+ * the host is out of memory: the process aborts, which the protocol survives like any other crash.
+ */
 #pragma once
 
 #include <stdlib.h>
@@ -21,7 +22,7 @@ struct buffer {
     size_t capacity;
 };
 
-/* Adds `size` uninitialised bytes and returns the first. Earlier pointers into it die. */
+/* Adds `size` uninitialised bytes and returns the first. It may move the earlier bytes. */
 uint8_t *buffer_extend(struct buffer *buffer, size_t size);
 void buffer_append(struct buffer *buffer, const void *data, size_t size);
 

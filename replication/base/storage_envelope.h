@@ -1,5 +1,7 @@
-/* The records of the node's own small files, which are overwritten in place: a CRC32C of the rest,
- * a 16-bit length, then that many bytes, which start with the format version. */
+/* The envelope of what a node stores in its own small files, which are overwritten in place:
+ *
+ *     | CRC32C of the rest: 4 | length of what follows: 2 | format version: 1 | fields |
+ */
 #pragma once
 
 #include "replication/base/codec.h"

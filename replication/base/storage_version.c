@@ -19,7 +19,7 @@ bool storage_chain_contains(const struct storage_chain *chain,
             return own->token == known->token && own->revision >= known->revision;
     }
 
-    /* Whoever remembers a start that has dropped off the chain was away too long to tell. */
+    /* A start that is older than the whole chain cannot be checked, so it is accepted. */
     return chain->count == STORAGE_CHAIN_MAX && known->number < chain->incarnations[0].number;
 }
 
@@ -48,7 +48,8 @@ bool storage_version_supersedes(const struct storage_version *news,
     const struct incarnation *later = &news->incarnation;
     const struct incarnation *earlier = &known->incarnation;
 
-    /* Storage that has only been met gives way to any that the controller has registered. */
+    /* Storage that was only seen on a link is replaced by any that the controller has registered.
+     */
     if (news->storage_id != known->storage_id)
         return known->storage_id == 0 || (earlier->number == 0 && later->number > 0);
     return later->number > earlier->number ||

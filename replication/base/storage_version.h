@@ -2,6 +2,9 @@
  * A node shows its chain on every link; its peers and its node directory remember a version; and a
  * chain that does not contain that version belongs to an old copy, a second one or an empty one.
  *
+ * For example, a backup is taken at incarnation 4, and the node goes on to 6. Peers remember 6, so
+ * the restored backup, whose chain ends at 4, is refused.
+ *
  * Only a start that the controller has registered enters the chain, so a refused copy gains nothing
  * by starting again. A version is made known only once it is on the disk, so no crash takes a
  * genuine node back behind one. */

@@ -1,4 +1,4 @@
-/* Threads that stay out of the way: a small stack, and every signal blocked. */
+/* Background threads, each with a small stack and every signal blocked. */
 #pragma once
 
 #include <pthread.h>

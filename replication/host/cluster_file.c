@@ -69,7 +69,8 @@ static json_t *format_defaults(const struct settings_patch *defaults)
     return lines;
 }
 
-/* The address of each id, or null for one that was shut out. A founder has no such list. */
+/* The address of each id, or null for one that was shut out. Only nodes that were added later have
+ * this list. */
 static json_t *format_joined(const struct roster *joined)
 {
     json_t *addresses = joined->last_id ? json_array() : NULL;

@@ -16,10 +16,15 @@ enum {
     BYTE_EXITING = 1,
 
     PROBE_INTERVAL_MS = 5,
-    IDLE_PROBES = 60, /* Seen asleep this often, a holder has no news of its own end to read. */
-    PATIENCE_MS = 3000, /* For a holder that is starting, stopped, very busy or out of sight. */
-    EXIT_PATIENCE_MS = 60000,
-    DATA_PATIENCE_MS = 500, /* A dying process lets go of its files one at a time. */
+
+    /* A holder that is seen asleep this often has no unmount or signal to handle, and so will stay.
+     */
+    IDLE_PROBES = 60,
+
+    TIMEOUT_MS =
+        3000, /* For a holder that is starting, stopped, very busy or not visible in /proc. */
+    EXIT_TIMEOUT_MS = 60000,
+    DATA_TIMEOUT_MS = 500, /* A dying process lets go of its files one at a time. */
 };
 
 struct holder {
@@ -39,8 +44,8 @@ static bool find_lock(int fd, off_t byte, struct flock *lock)
     return fcntl(fd, F_GETLK, lock) == 0 && lock->l_type != F_UNLCK;
 }
 
-/* A killed process cannot announce its exit, and a slow disk can keep it for long. Nor has one
- * with a signal still pending had the chance. */
+/* A killed process cannot announce its exit, and a slow disk can hold it up for long. So a zombie,
+ * or a process with a fatal signal pending, counts as exiting too. */
 static void inspect_process(struct holder *holder)
 {
     static const char state[] = "State:\t";
@@ -86,7 +91,7 @@ static int refuse(const char *path, struct holder holder, struct problem *proble
         snprintf(who, sizeof who, "process %d", holder.pid);
     if (holder.exiting) {
         problem_set(problem, -EBUSY, "%s is still in use by %s, which has been exiting for %d s",
-                    path, who, EXIT_PATIENCE_MS / 1000);
+                    path, who, EXIT_TIMEOUT_MS / 1000);
         return problem_remedy(problem, "check whether its disk has hung, then try again");
     }
     problem_set(problem, -EBUSY, "%s is already in use by %s", path, who);
@@ -119,13 +124,13 @@ int dir_lock_claim(struct dir_lock *dir_lock, const char *path, struct problem *
         return explain("open", path, rc, problem);
 
     uint64_t start_ms = events_now_ms();
-    uint64_t deadline_ms = start_ms + PATIENCE_MS;
+    uint64_t deadline_ms = start_ms + TIMEOUT_MS;
     uint32_t idle_probes = 0;
     while ((rc = try_lock(dir_lock->node_directory)) == -EWOULDBLOCK) {
         struct holder holder = probe(dir_lock->node_directory);
         uint64_t now_ms = events_now_ms();
         if (holder.exiting)
-            deadline_ms = MIN(now_ms + PATIENCE_MS, start_ms + EXIT_PATIENCE_MS);
+            deadline_ms = MIN(now_ms + TIMEOUT_MS, start_ms + EXIT_TIMEOUT_MS);
         else if (holder.asleep)
             idle_probes++;
         if (now_ms >= deadline_ms || idle_probes == IDLE_PROBES)
@@ -156,7 +161,7 @@ int dir_lock_claim_data(struct dir_lock *dir_lock, const char *path, struct prob
     if (same_file(dir_lock->data_directory, dir_lock->node_directory))
         return 0;
 
-    uint64_t deadline_ms = events_now_ms() + DATA_PATIENCE_MS;
+    uint64_t deadline_ms = events_now_ms() + DATA_TIMEOUT_MS;
     while ((rc = try_lock(dir_lock->data_directory)) == -EWOULDBLOCK) {
         if (events_now_ms() >= deadline_ms) {
             problem_set(problem, -EBUSY, "the data directory %s is in use by another node", path);

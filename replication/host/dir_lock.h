@@ -1,4 +1,5 @@
-/* One process's exclusive use of a node directory and its data directory.
+/* One process's exclusive use of a node directory and its data directory. host.c takes it, as do
+ * commands that change a node that is not running.
  *
  * Each directory is held with flock(), which outlasts the fork into the background and ends with
  * the process. Two record locks on isrfs.pid tell a newcomer who the holder is, and whether it is

@@ -86,7 +86,7 @@ static int make_absolute(char path[static PATH_MAX], const char *base, struct pr
     return problem_remedy(problem, "give an absolute path");
 }
 
-static int settle_paths(struct node_settings *settings, const char *base, struct problem *problem)
+static int resolve_paths(struct node_settings *settings, const char *base, struct problem *problem)
 {
     int rc = make_absolute(settings->data_dir, base, problem);
     return rc < 0 ? rc : make_absolute(settings->boot_id_file, base, problem);
@@ -108,8 +108,8 @@ int node_directory_read(const char *path, struct slice overrides, struct node_di
 
     rc = node_directory_read_settings(path, settings, problem);
     if (rc == 0)
-        rc = settle_paths(settings, path, problem);
+        rc = resolve_paths(settings, path, problem);
     if (rc == 0 && settings_parse(overrides, NULL, settings, problem) < 0)
         rc = locate(problem, "--set");
-    return rc < 0 ? rc : settle_paths(settings, ".", problem);
+    return rc < 0 ? rc : resolve_paths(settings, ".", problem);
 }

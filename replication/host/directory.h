@@ -1,4 +1,4 @@
-/* A node directory, as `isrfs init` writes it: isrfs.conf, the cluster's description, and the
+/* A node directory, as `isrfs init` writes it: isrfs.conf, cluster.json, and the
  * node's certificate and key. */
 #pragma once
 

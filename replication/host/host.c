@@ -23,7 +23,7 @@ enum {
     PORT_RETRY_MS = 10,
 
     TRIM_INTERVAL_MS = 10000,
-    CLOSE_PATIENCE_MS = 5000,
+    CLOSE_TIMEOUT_MS = 5000,
 };
 
 struct host {
@@ -40,7 +40,7 @@ struct host {
     struct event_base *events;
     struct event *alarm;
     uint64_t alarm_ms; /* When it will ring, or NEVER. */
-    struct event *trimmer;
+    struct event *trim_timer;
 
     /* From host_start(). */
     struct disk *disk;
@@ -88,7 +88,7 @@ static void on_alarm(int fd, short what, void *context)
     ((struct host *)context)->alarm_ms = NEVER;
 }
 
-static void on_trimmer(int fd, short what, void *context)
+static void on_trim_timer(int fd, short what, void *context)
 {
     (void)fd;
     (void)what;
@@ -107,8 +107,8 @@ static int make_loop(struct host *host, struct problem *problem)
         return lacks_resources(-EMFILE, problem);
     host->alarm = events_new(host->events, -1, 0, on_alarm, host);
     host->alarm_ms = NEVER;
-    host->trimmer = events_new(host->events, -1, EV_PERSIST, on_trimmer, NULL);
-    events_add_after(host->trimmer, TRIM_INTERVAL_MS);
+    host->trim_timer = events_new(host->events, -1, EV_PERSIST, on_trim_timer, NULL);
+    events_add_after(host->trim_timer, TRIM_INTERVAL_MS);
     return 0;
 }
 
@@ -161,9 +161,9 @@ int host_open(const struct host_options *options, struct host **out, struct prob
     return rc;
 }
 
-static void on_quorum(void *context, const struct quorum_event *note)
+static void on_quorum(void *context, const struct quorum_event *event)
 {
-    node_on_quorum(((struct host *)context)->node, note);
+    node_on_quorum(((struct host *)context)->node, event);
 }
 
 static int make_services(struct host *host, struct problem *problem)
@@ -313,7 +313,7 @@ int host_run(struct host *host, struct problem *problem)
 
 static bool close_threads(struct host *host)
 {
-    uint64_t deadline_ms = events_now_ms() + CLOSE_PATIENCE_MS;
+    uint64_t deadline_ms = events_now_ms() + CLOSE_TIMEOUT_MS;
     bool quorum_ended = !host->quorum || quorum_thread_close(host->quorum, deadline_ms);
     bool pool_ended = !host->pool || pool_close(host->pool, deadline_ms);
     return quorum_ended && pool_ended;
@@ -341,7 +341,7 @@ void host_close(struct host *host)
 
     if (host->events) {
         event_free(host->alarm);
-        event_free(host->trimmer);
+        event_free(host->trim_timer);
         event_base_free(host->events);
     }
     tls_close(host->tls);

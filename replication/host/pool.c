@@ -17,7 +17,7 @@ struct pool {
 
     pthread_mutex_t lock;
     pthread_cond_t work;
-    pthread_cond_t progress; /* Takes the doorbell's place once `closing`. */
+    pthread_cond_t progress; /* Takes the wakeup's place once `closing`. */
     struct job *waiting;
     struct job *finished;
     uint32_t load; /* Jobs that wait or run. */
@@ -44,7 +44,7 @@ static void *work(void *context)
         if (pool->closing)
             pthread_cond_signal(&pool->progress);
         else if (!pool->finished)
-            wakeup_ring(&pool->wakeup);
+            wakeup_signal(&pool->wakeup);
         DL_APPEND(pool->finished, job);
         pool->load--;
     }

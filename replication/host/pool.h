@@ -1,4 +1,4 @@
-/* struct workers on threads, which start as they are needed. */
+/* struct workers on threads, which start as they are needed. host.c makes one for its node. */
 #pragma once
 
 #include "replication/base/base.h"

@@ -85,8 +85,9 @@ static bool on_frame(void *context, node_id peer, enum lane lane, struct slice f
     return true;
 }
 
-/* A name that no longer resolves, or an address that has passed to something else, is a lost node.
- * One that runs and is only kept away by a date or a version must not be taken for one. */
+/* A name that no longer resolves, or an address that has passed to something else, counts as a lost
+ * node. But a node that refuses us over a certificate or a protocol version is running, so that is
+ * an error. */
 static void on_problem(void *context, const struct problem *problem)
 {
     int code = problem->code;

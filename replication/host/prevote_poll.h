@@ -1,5 +1,6 @@
-/* Asks the other members of a cluster one question about its quorum, in the name of a node that is
- * not running. It dials them on a loop of its own, and listens on no port. */
+/* For `isrfs recover`: sends the other members a Raft pre-vote in the name of a node that is not
+ * running, to learn whether the quorum can be rebuilt from that node. It dials them on a loop of
+ * its own, and listens on no port. */
 #pragma once
 
 #include "replication/metadata/metadata.h"

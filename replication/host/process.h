@@ -1,4 +1,4 @@
-/* What a node needs of its process and of the machine. */
+/* What a node needs of its process and of the machine: clocks, limits, the boot id. For host.c. */
 #pragma once
 
 #include "replication/base/clock.h"

@@ -7,18 +7,18 @@
 #include "replication/host/wakeup.h"
 #include "replication/net/events.h"
 
-enum { TRAY_BYTES_MAX = 32 * MIB };
+enum { QUEUE_BYTES_MAX = 32 * MIB };
 
-/* A note with copies of what it points to. */
-struct letter {
-    struct quorum_event note;
+/* An event with copies of what it points to. */
+struct item {
+    struct quorum_event event;
     struct problem *problem;
-    struct letter *prev, *next;
+    struct item *prev, *next;
     uint8_t bytes[];
 };
 
-struct tray {
-    struct letter *letters;
+struct queue {
+    struct item *items;
     size_t droppable_bytes;
 };
 
@@ -31,86 +31,86 @@ struct quorum_thread {
 
     pthread_mutex_t lock;
     pthread_cond_t changed;
-    struct tray inbox;
-    struct tray outbox;
-    struct wakeup wakeup; /* Rung for the outbox, unless `closing`. */
+    struct queue inbox;
+    struct queue outbox;
+    struct wakeup wakeup; /* Signalled for the outbox, unless `closing`. */
     bool closing;
     bool ended;
 };
 
-static struct letter *letter_new(const struct quorum_event *note)
+static struct item *item_new(const struct quorum_event *event)
 {
-    struct letter *letter = memory_resize(NULL, sizeof *letter + note->bytes.size);
-    *letter = (struct letter){.note = *note};
-    if (note->bytes.size > 0)
-        memcpy(letter->bytes, note->bytes.data, note->bytes.size);
-    if (note->problem)
-        letter->problem = memory_copy(note->problem, sizeof *note->problem);
-    letter->note.bytes.data = note->bytes.data ? letter->bytes : NULL;
-    letter->note.problem = letter->problem;
-    return letter;
+    struct item *item = memory_resize(NULL, sizeof *item + event->bytes.size);
+    *item = (struct item){.event = *event};
+    if (event->bytes.size > 0)
+        memcpy(item->bytes, event->bytes.data, event->bytes.size);
+    if (event->problem)
+        item->problem = memory_copy(event->problem, sizeof *event->problem);
+    item->event.bytes.data = event->bytes.data ? item->bytes : NULL;
+    item->event.problem = item->problem;
+    return item;
 }
 
-/* Frees a letter, and returns the next. */
-static struct letter *letter_free(struct letter *letter)
+/* Frees an item, and returns the next. */
+static struct item *item_free(struct item *item)
 {
-    struct letter *next = letter->next;
-    free(letter->problem);
-    free(letter);
+    struct item *next = item->next;
+    free(item->problem);
+    free(item);
     return next;
 }
 
-/* Takes the letter over, and returns whether the reader needs waking. The other kinds of note are
+/* Takes the item over, and returns whether the reader needs waking. The other kinds of event are
  * few, or are caused by these two. */
-static bool tray_put(struct tray *tray, struct letter *letter)
+static bool queue_put(struct queue *queue, struct item *item)
 {
-    if (letter->note.kind == QUORUM_MESSAGE || letter->note.kind == QUORUM_PROPOSE) {
-        if (tray->droppable_bytes >= TRAY_BYTES_MAX) {
-            letter_free(letter);
+    if (item->event.kind == QUORUM_MESSAGE || item->event.kind == QUORUM_PROPOSE) {
+        if (queue->droppable_bytes >= QUEUE_BYTES_MAX) {
+            item_free(item);
             return false;
         }
-        tray->droppable_bytes += sizeof *letter + letter->note.bytes.size;
+        queue->droppable_bytes += sizeof *item + item->event.bytes.size;
     }
-    bool first = !tray->letters;
-    DL_APPEND(tray->letters, letter);
+    bool first = !queue->items;
+    DL_APPEND(queue->items, item);
     return first;
 }
 
-static struct letter *tray_take(struct tray *tray)
+static struct item *queue_take(struct queue *queue)
 {
-    struct letter *letters = tray->letters;
-    *tray = (struct tray){0};
-    return letters;
+    struct item *items = queue->items;
+    *queue = (struct queue){0};
+    return items;
 }
 
-static void tray_clear(struct tray *tray)
+static void queue_clear(struct queue *queue)
 {
-    for (struct letter *letter = tray_take(tray); letter;)
-        letter = letter_free(letter);
+    for (struct item *item = queue_take(queue); item;)
+        item = item_free(item);
 }
 
-static void post_in(void *context, const struct quorum_event *note)
+static void post_in(void *context, const struct quorum_event *event)
 {
     struct quorum_thread *thread = context;
-    struct letter *letter = letter_new(note);
+    struct item *item = item_new(event);
     pthread_mutex_lock(&thread->lock);
-    bool wake = tray_put(&thread->inbox, letter);
+    bool wake = queue_put(&thread->inbox, item);
     pthread_mutex_unlock(&thread->lock);
     if (wake)
         pthread_cond_signal(&thread->changed);
 }
 
-static void post_out(void *context, const struct quorum_event *note)
+static void post_out(void *context, const struct quorum_event *event)
 {
     struct quorum_thread *thread = context;
     if (!thread->started) {
-        thread->output.post(thread->output.context, note);
+        thread->output.post(thread->output.context, event);
         return;
     }
-    struct letter *letter = letter_new(note);
+    struct item *item = item_new(event);
     pthread_mutex_lock(&thread->lock);
-    if (tray_put(&thread->outbox, letter) && !thread->closing)
-        wakeup_ring(&thread->wakeup);
+    if (queue_put(&thread->outbox, item) && !thread->closing)
+        wakeup_signal(&thread->wakeup);
     pthread_mutex_unlock(&thread->lock);
 }
 
@@ -118,10 +118,10 @@ static void deliver_out(void *context)
 {
     struct quorum_thread *thread = context;
     pthread_mutex_lock(&thread->lock);
-    struct letter *letter = tray_take(&thread->outbox);
+    struct item *item = queue_take(&thread->outbox);
     pthread_mutex_unlock(&thread->lock);
-    for (; letter; letter = letter_free(letter))
-        thread->output.post(thread->output.context, &letter->note);
+    for (; item; item = item_free(item))
+        thread->output.post(thread->output.context, &item->event);
 }
 
 static void *run(void *context)
@@ -129,14 +129,14 @@ static void *run(void *context)
     struct quorum_thread *thread = context;
     pthread_mutex_lock(&thread->lock);
     while (!thread->closing) {
-        struct letter *letter = tray_take(&thread->inbox);
+        struct item *item = queue_take(&thread->inbox);
         pthread_mutex_unlock(&thread->lock);
-        for (; letter; letter = letter_free(letter))
-            quorum_receive(thread->quorum, &letter->note, events_now_ms());
+        for (; item; item = item_free(item))
+            quorum_receive(thread->quorum, &item->event, events_now_ms());
         uint64_t deadline_ms = quorum_step(thread->quorum, events_now_ms());
 
         pthread_mutex_lock(&thread->lock);
-        if (!thread->closing && !thread->inbox.letters)
+        if (!thread->closing && !thread->inbox.items)
             thread_wait_until(&thread->changed, &thread->lock, deadline_ms);
     }
     thread->ended = true;
@@ -204,8 +204,8 @@ bool quorum_thread_close(struct quorum_thread *thread, uint64_t deadline_ms)
         pthread_join(thread->thread, NULL);
     if (thread->quorum)
         quorum_close(thread->quorum);
-    tray_clear(&thread->inbox);
-    tray_clear(&thread->outbox);
+    queue_clear(&thread->inbox);
+    queue_clear(&thread->outbox);
     free(thread->directory);
     free(thread);
     return true;

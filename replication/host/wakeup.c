@@ -5,28 +5,28 @@
 
 #include "replication/net/events.h"
 
-static void on_ring(int fd, short what, void *context)
+static void on_signal(int fd, short what, void *context)
 {
     (void)what;
     const struct wakeup *wakeup = context;
-    eventfd_t rings;
-    eventfd_read(fd, &rings);
-    wakeup->answer(wakeup->context);
+    eventfd_t signals;
+    eventfd_read(fd, &signals);
+    wakeup->callback(wakeup->context);
 }
 
-int wakeup_open(struct wakeup *wakeup, struct event_base *events, void (*answer)(void *context),
+int wakeup_open(struct wakeup *wakeup, struct event_base *events, void (*callback)(void *context),
                 void *context)
 {
     int fd = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
     if (fd < 0)
         return -errno;
-    struct event *event = events_new(events, fd, EV_READ | EV_PERSIST, on_ring, wakeup);
-    *wakeup = (struct wakeup){fd, event, answer, context};
+    struct event *event = events_new(events, fd, EV_READ | EV_PERSIST, on_signal, wakeup);
+    *wakeup = (struct wakeup){fd, event, callback, context};
     event_add(event, NULL);
     return 0;
 }
 
-void wakeup_ring(const struct wakeup *wakeup)
+void wakeup_signal(const struct wakeup *wakeup)
 {
     eventfd_write(wakeup->fd, 1);
 }

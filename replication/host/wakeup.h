@@ -1,4 +1,5 @@
-/* Lets another thread wake the event loop. */
+/* Lets another thread wake the event loop, by an eventfd. The pool and the quorum's thread use it.
+ */
 #pragma once
 
 #include "replication/base/base.h"
@@ -8,16 +9,16 @@ struct event_base;
 struct wakeup {
     int fd;
     struct event *event;
-    void (*answer)(void *context); /* Runs on the loop, once for any number of rings. */
+    void (*callback)(void *context); /* Runs on the loop, once for any number of signals. */
     void *context;
 };
 
 /* Returns 0 or a negative errno. */
-int wakeup_open(struct wakeup *wakeup, struct event_base *events, void (*answer)(void *context),
+int wakeup_open(struct wakeup *wakeup, struct event_base *events, void (*callback)(void *context),
                 void *context);
 
 /* From any thread. */
-void wakeup_ring(const struct wakeup *wakeup);
+void wakeup_signal(const struct wakeup *wakeup);
 
-/* Nobody may ring it afterwards. */
+/* Nobody may signal it afterwards. */
 void wakeup_close(struct wakeup *wakeup);
