@@ -7,14 +7,15 @@
 #include "fs/open_file.h"
 #include "replication/metadata/rotation_chain.h"
 
-static void note_outcome(const struct request *request)
+static void update_abandoned(const struct request *request)
 {
     open_file_of(request->fh)->abandoned =
         request->rc == -ETIMEDOUT && fuse_req_interrupted(request->fuse);
 }
 
-/* Whether this WRITE may be a later part of a system call. The kernel fills each with as many pages
- * as it holds, and every buffer of the caller's can begin and end with part of a page. */
+/* Whether this WRITE may be a later part of a system call that the kernel has split. It splits
+ * after WRITE_BYTES_MAX of pages, and each of the caller's buffers can begin and end with a part of
+ * a page. So with 256 pages and one buffer, an earlier part had at least 254 pages of bytes. */
 static bool may_continue_call(const struct request *request)
 {
     size_t last_size = open_file_of(request->fh)->last_size;
@@ -30,10 +31,11 @@ static bool may_continue_call(const struct request *request)
 
 static void reply_written(struct request *request)
 {
-    note_outcome(request);
+    update_abandoned(request);
     if (request->rc < 0) {
-        /* The kernel would drop the error and return a short count, which says that the rest was
-         * not appended. */
+        /* If an earlier part has succeeded, the kernel drops this error and returns a short count,
+         * which tells the caller that the rest was not appended. Where it may have been, the handle
+         * reports the error again. */
         struct open_file *open_file = open_file_of(request->fh);
         if (request->rc != -EROFS && request->rc != -ENOSPC && request->rc != -EINTR &&
             request->rc != -ENOBUFS && may_continue_call(request))
@@ -50,7 +52,7 @@ static void reply_written(struct request *request)
 
 static void on_write_synced(struct request *request)
 {
-    /* These two promise that nothing was appended, but the write before the sync has succeeded. */
+    /* These two errors promise that nothing was appended, but the write itself has succeeded. */
     if (request->rc == -EINTR || request->rc == -EROFS)
         request->rc = -ETIMEDOUT;
     reply_written(request);
@@ -71,8 +73,9 @@ static void abandon_line_if_killed(const struct open_file *open_file, pid_t thre
         handle_abandon_line(open_file->handle, "its writer was killed");
 }
 
-/* Processes that share a descriptor may write one line between them, unless the first has gone. A
- * large process takes a while from its fatal signal to its FLUSH. */
+/* Processes that share a descriptor may write one line between them, unless the first has gone. Its
+ * FLUSH shows that, but a large process takes a while from a fatal signal to its FLUSH, so /proc is
+ * asked too. */
 static void change_writer(struct open_file *open_file)
 {
     open_file->shared = true;
@@ -82,7 +85,7 @@ static void change_writer(struct open_file *open_file)
         abandon_line_if_killed(open_file, open_file->writer_thread);
 }
 
-static void hand_to_node(struct request *request, struct slice bytes)
+static void write_to_handle(struct request *request, struct slice bytes)
 {
     struct open_file *open_file = open_file_of(request->fh);
     if (open_file->written && open_file->writer != request->lock_owner)
@@ -101,7 +104,7 @@ static struct slice saved_bytes(const struct request *request)
     return (struct slice){request->copy, request->size};
 }
 
-/* Before a write waits for anything else: the next request will overwrite its bytes. */
+/* Call this before a write waits for anything: the next request overwrites libfuse's buffer. */
 static void save_bytes(struct request *request, struct slice bytes)
 {
     if (!request->copy)
@@ -110,7 +113,7 @@ static void save_bytes(struct request *request, struct slice bytes)
 
 static void on_privileges_dropped(struct request *request)
 {
-    hand_to_node(request, saved_bytes(request));
+    write_to_handle(request, saved_bytes(request));
 }
 
 /* A user's write clears set-id bits. Under direct I/O the kernel leaves that to us. */
@@ -121,7 +124,7 @@ static void append(struct request *request, struct slice bytes)
     uint32_t mode = file ? file->attributes.mode : 0;
     uint32_t privileges = mode & (mode & S_IXGRP ? S_ISUID | S_ISGID : S_ISUID);
     if (!privileges || fuse_req_ctx(request->fuse)->uid == 0) {
-        hand_to_node(request, bytes);
+        write_to_handle(request, bytes);
         return;
     }
     struct command command = {
@@ -182,7 +185,7 @@ void append_flush(fuse_req_t fuse, fuse_ino_t number, struct fuse_file_info *inf
 
 static void on_synced(struct request *request)
 {
-    note_outcome(request);
+    update_abandoned(request);
     request_reply(request, request->rc);
 }
 

@@ -1,5 +1,6 @@
-/* Writing to an open file: what a write reports, and which close() sends a kept-back piece.
- * The kernel sends a file one write at a time, under its inode lock. */
+/* WRITE, FLUSH and FSYNC of an ordinary file, for operations.c. It decides what a write reports,
+ * and which close() sends a partial line. The kernel sends one write at a time for each file, under
+ * its inode lock. */
 #pragma once
 
 #include "fs/request.h"

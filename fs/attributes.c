@@ -53,7 +53,8 @@ static struct stat describe(struct inode inode, const struct attributes *attribu
     };
 }
 
-/* Appends do not pass through the metadata, so their time is laid over what it holds. */
+/* Appends do not pass through the metadata, so its mtime holds only while the file has the size at
+ * which that was set, `mtime_size`. After that, the time of the last append counts. */
 static struct attributes with_appends(struct attributes attributes, uint64_t mtime_size,
                                       uint64_t size, int64_t appended_ns)
 {

@@ -1,4 +1,5 @@
-/* Modes, owners, times and sizes: stat, chmod, chown, utimensat and truncate. */
+/* Modes, owners, times and sizes. It answers GETATTR and SETATTR for operations.c, and describes an
+ * inode for the modules that answer LOOKUP and CREATE. */
 #pragma once
 
 #include "fs/request.h"

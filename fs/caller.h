@@ -1,5 +1,6 @@
-/* What has become of the thread that waits for a request. The kernel sends one INTERRUPT for any
- * signal and does not say which, nor whether a fatal one follows, so we read /proc. */
+/* What the thread behind a request is doing, read from /proc, for request.c and the read and write
+ * paths. The kernel sends one INTERRUPT for any signal, and says neither which it was nor whether a
+ * fatal one follows. */
 #pragma once
 
 #include <stdbool.h>

@@ -21,8 +21,8 @@ static void close_file(struct fs *fs, struct fh *fh)
     free(open_file);
 }
 
-/* What is written to a rotated file lands in the live one, but the kernel has checked only the
- * former's permissions. */
+/* A write to a rotated file lands in the live one, but the kernel has checked only the rotated
+ * file's permissions. So both must grant the same. */
 static bool same_access(const struct attributes *checked, const struct meta_file *live)
 {
     return live->attributes.mode == checked->mode && live->attributes.uid == checked->uid &&
@@ -41,7 +41,8 @@ static bool check_redirection(struct request *request, const struct meta_file *f
     return false;
 }
 
-/* >>/dev/stdout opens the file that a descriptor began on, which retention may have taken. */
+/* `>>/dev/stdout` reopens the file that a descriptor was first opened on. Retention may have
+ * removed that since, and then the live file of its rotation chain is opened instead. */
 static const struct meta_file *file_to_open(const struct request *request, bool by_name)
 {
     const struct metadata *metadata = session_metadata(request->fs);
@@ -81,9 +82,11 @@ static void reply_opened(struct request *request, bool with_entry)
     if (open_file->write_only)
         handle_forgo_reading(handle);
 
-    /* The page cache would split writes at page boundaries, and show readers bytes that are not
-     * committed. A reader's close() must not queue behind a waiting writer, so it sends a FLUSH
-     * only where that cannot happen or it is likely to end an fcntl() lock. */
+    /* direct_io, because the page cache would split writes at page boundaries, and show readers
+     * bytes that are not committed.
+     *
+     * On older kernels a FLUSH queues behind a waiting write, which must not hold up a reader's
+     * close(). So there a reader sends none, unless it may be needed to end an fcntl() lock. */
     struct fuse_file_info info = {
         .direct_io = true,
         .noflush = open_file->read_only && fs->flush_queues && !record_lock_any(fs, file->chain),

@@ -1,4 +1,5 @@
-/* Open files: opening, reading and closing. Writing is in append.h. */
+/* OPEN, CREATE and READ of an ordinary file, for operations.c and names.c. Writing is in
+ * append.h. */
 #pragma once
 
 #include "fs/request.h"

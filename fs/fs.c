@@ -17,7 +17,7 @@ enum {
     TURN_BYTES_MAX = MIB,
 };
 
-/* Unmounting drops any RELEASE that we had not read yet, so descriptors may be left. */
+/* Unmounting drops any RELEASE that we had not read yet, so file handles may still be open. */
 static void disconnect(struct fs *fs)
 {
     fs->serving = false;

@@ -17,8 +17,7 @@ struct fs_options {
     struct event_base *events;
     struct node *node;
     const char *data_directory; /* Whose disk df shows. It must outlive the file system. */
-    struct inotify_process
-        inotify_process; /* It must too. Without one, no inotify event is raised. */
+    struct inotify_process inotify_process; /* Likewise. Optional. */
 
     void *context;
     void (*on_ready)(void *context); /* The kernel has begun to send requests. */
@@ -27,8 +26,7 @@ struct fs_options {
 
 int fs_open(const struct fs_options *options, struct fs **out, struct problem *problem);
 
-/* Stops using the node and the loop. Requests that wait are answered as the node ends their calls.
- */
+/* Stops using the node and the loop. Waiting requests are answered as the node ends their calls. */
 void fs_stop(struct fs *fs);
 
 /* Closes the device: from here on the kernel fails every open descriptor with ENOTCONN. */

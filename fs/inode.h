@@ -5,7 +5,7 @@
  *     a file      | 0 |                   file id                   | 0 |
  *     all else    | 0 |  serial  | partition id  |  entry  |  kind  | 1 |
  *
- * The root is all zeros but for the last bit: 1, as FUSE demands. Only snapshots and the names in
+ * The root is all zeros but for the last bit: 1, as FUSE demands. Only aliases and the names in
  * stream_names.h have a serial: they have no lasting id, and are numbered as they are looked up. */
 #pragma once
 
@@ -20,12 +20,11 @@ enum inode_kind {
     INODE_CLUSTER, /* .cluster */
     INODE_CLUSTER_FILE, /* .cluster/ENTRY */
     INODE_CLUSTER_PARTITIONS, /* .cluster/partitions */
-    INODE_CLUSTER_PARTITION, /* .cluster/partitions/NAME; the kernel allows no directory two names
-                              */
+    INODE_CLUSTER_PARTITION, /* .cluster/partitions/NAME, since no directory may have two names */
     INODE_STREAMS, /* NAME/.from or NAME/.follow */
     INODE_START, /* NAME/.from/START */
     INODE_STREAM, /* NAME/.from/START/FILE */
-    INODE_ALIAS, /* A node id that stands for another inode: see inode_alias.h */
+    INODE_ALIAS, /* Stands for another inode: see inode_alias.h */
     INODE_FILE, /* NAME/FILE */
 };
 

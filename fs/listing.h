@@ -1,5 +1,5 @@
-/* Reading directories. A listing fixes its inodes when it starts and finds their names as it goes,
- * so whatever changes meanwhile, each file that stays is listed exactly once. */
+/* OPENDIR and READDIR, for operations.c. A listing fixes its inodes when it starts and finds their
+ * names as it goes, so whatever changes meanwhile, each file that stays is listed exactly once. */
 #pragma once
 
 #include "fs/request.h"

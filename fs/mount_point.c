@@ -101,7 +101,7 @@ static int check_device(struct problem *problem)
                                    "'--device /dev/fuse --cap-add SYS_ADMIN'");
 }
 
-static int make_way(const char *path, const char *node_directory, struct problem *problem)
+static int clear_dead_mount(const char *path, const char *node_directory, struct problem *problem)
 {
     /* An automounter's own mount is there to be covered. */
     struct mounted mounted;
@@ -134,7 +134,7 @@ int mount_point_attach(const char *path, const char *node_directory, const char 
 {
     int rc = check_device(problem);
     if (rc == 0)
-        rc = make_way(path, node_directory, problem);
+        rc = clear_dead_mount(path, node_directory, problem);
     if (rc < 0)
         return rc;
 

@@ -1,5 +1,5 @@
-/* The directory on which a node is mounted: what is mounted there, attaching and detaching. An
- * isrfs mount has the type fuse.isrfs, and its node directory as its source. */
+/* Mounting, unmounting and reading the mount table, for the isrfs command. An isrfs mount has the
+ * type fuse.isrfs, and its node directory as its source. */
 #pragma once
 
 #include <limits.h>

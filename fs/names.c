@@ -56,8 +56,9 @@ void names_lookup(fuse_req_t fuse, fuse_ino_t directory, const char *name)
         return;
     }
 
-    /* Only a file's name, or the lack of a name, can mislead for good. A partition that has gone
-     * is caught by the GETATTR before its next use, and nothing virtual has to wait. */
+    /* A file's name, or a missing name, waits for fresh metadata, since nothing later would correct
+     * a stale answer. A removed partition is caught by the GETATTR before its next use, and virtual
+     * files must be readable in an outage. */
     struct inode found;
     int rc = tree_find(session_metadata(request->fs), request->inode, name, &found);
     if (rc < 0 || found.kind == INODE_FILE)
@@ -203,7 +204,7 @@ void names_mknod(fuse_req_t fuse, fuse_ino_t directory, const char *name, mode_t
                        "make it on another file system");
 }
 
-/* Descriptors outlast the file that is about to lose this name. */
+/* The file with this name is about to be removed, but fstat() must still work where it is open. */
 static void save_attributes(const struct request *request, const char *name)
 {
     const struct meta_file *file = metadata_file_named(

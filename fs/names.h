@@ -1,4 +1,5 @@
-/* Looking names up and changing them. The kernel has checked the caller's permissions. */
+/* LOOKUP and the operations that change names, for operations.c. The kernel has checked the
+ * caller's permissions. */
 #pragma once
 
 #include "fs/request.h"

@@ -8,7 +8,7 @@
 struct open_file {
     struct fh fh;
     struct handle *handle;
-    uint64_t chain;
+    uint64_t chain; /* The id of its rotation chain, which its appends and locks go to. */
     struct lock *lock; /* NULL until flock() is called. */
     bool lock_counted; /* That lock is held or awaited, and counts against `lock_uid`. */
     uid_t lock_uid;
@@ -35,6 +35,7 @@ struct open_file {
 
 static inline struct open_file *open_file_of(struct fh *fh)
 {
+    assert(inode_from_number(fh->inode).kind == INODE_FILE);
     return CONTAINER_OF(fh, struct open_file, fh);
 }
 

@@ -10,7 +10,7 @@
 
 enum {
     QUIET_MS = 200,
-    LOOKS_MAX = 100, /* At a caller that has yet to go to sleep, a millisecond apart. */
+    POLLS_MAX = 100, /* Times that /proc is read, 1 ms apart, until the caller sleeps. */
 };
 
 static bool has_writer(const struct fs *fs, uint64_t number)
@@ -23,7 +23,7 @@ static bool has_writer(const struct fs *fs, uint64_t number)
     return false;
 }
 
-static bool grew_lately(const struct request *request)
+static bool grew_recently(const struct request *request)
 {
     uint64_t size;
     int64_t appended_ns;
@@ -42,15 +42,15 @@ void page_cache_reply(struct request *request, request_step *again)
 {
     bool written = has_writer(request->fs, inode_number(request->inode));
     enum caller_activity activity = CALLER_FAULTING;
-    if (kernel_may_splice_from_cache() && (written || grew_lately(request)))
+    if (kernel_may_splice_from_cache() && (written || grew_recently(request)))
         activity = caller_activity(fuse_req_ctx(request->fuse)->pid);
 
     if (activity == CALLER_FAULTING) {
         request_reply_bytes(request);
-    } else if (activity == CALLER_RUNNING && request->attempts++ < LOOKS_MAX) {
+    } else if (activity == CALLER_RUNNING && request->attempts++ < POLLS_MAX) {
         request_pause(request, 1, again);
-    } else if (!written && request->attempts < LOOKS_MAX) {
-        request->attempts = LOOKS_MAX; /* The writer may just have finished. */
+    } else if (!written && request->attempts < POLLS_MAX) {
+        request->attempts = POLLS_MAX; /* The writer may just have finished. */
         request_pause(request, QUIET_MS + QUIET_MS / 10, again);
     } else {
         request_refuse(request, NULL, -EINVAL,

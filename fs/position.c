@@ -14,7 +14,7 @@ struct shown_sizes {
     struct write_position *positions;
     uint64_t sizes[SHOWN_SIZES_MAX];
     size_t count; /* Ever shown. */
-    bool sought; /* One of them has sought to the end. */
+    bool sought; /* One of those writers has used lseek(SEEK_END). */
     UT_hash_handle hh;
 };
 
@@ -160,8 +160,9 @@ void position_advance(const struct request *request)
 
 /* Sizes */
 
-/* Some of the queued bytes may be in `size` already. A file's only writer is spared that doubt,
- * since the file ends where its last write did. */
+/* Where SEEK_END takes a writer: the committed size, plus what it has written that is not in that.
+ * Some queued bytes may be committed already, and would count twice. That cannot mislead a file's
+ * only writer, for whom the file ends where its last write did. */
 static uint64_t end_for(const struct open_file *open_file, uint64_t size)
 {
     struct unsent_sizes unsent = handle_unsent(open_file->handle);

@@ -10,31 +10,31 @@
 
 struct open_file;
 
-/* Part of a descriptor. */
+/* Part of an open_file. */
 struct write_position {
     uint64_t opened_size;
     uint64_t written_end; /* Where its last write ended, if it has written. */
     bool written;
 
-    struct shown_sizes *shown; /* Its file's. NULL if it only reads, or has O_APPEND. */
-    struct write_position *prev, *next; /* Among those that share that. */
+    struct shown_sizes *shown; /* Of its file. NULL if it only reads, or has O_APPEND. */
+    struct write_position *prev, *next; /* Among the positions with the same `shown`. */
 };
 
 /* `request->flags` are those of the open. */
 void position_open(struct open_file *open_file, const struct request *request);
 void position_close(struct fs *fs, struct open_file *open_file);
 
-/* Whether a write is an append on the face of it. */
+/* Whether a write is known to be an append, without asking for the file's size. */
 bool position_continues(const struct request *request);
 
-/* Runs `append` if a write is one all the same, and otherwise refuses it. */
+/* For any other write: gets the size, and runs `append` or refuses the write. */
 void position_check(struct request *request, request_step *append);
 
 /* The write has succeeded. */
 void position_advance(const struct request *request);
 
 /* The size for the reply to a GETATTR, from the committed one. The kernel names a descriptor, in
- * `request->opened`, when it asks for the sake of lseek(SEEK_END). */
+ * `request->fh`, when it asks for the sake of lseek(SEEK_END). */
 uint64_t position_size_for_getattr(const struct request *request, uint64_t size);
 
 /* The same for a LOOKUP or CREATE, whose size no caller sees. */

@@ -170,6 +170,7 @@ void request_await_names_briefly(struct request *request, request_step *step)
 
 void request_pause(struct request *request, int ms, request_step *step)
 {
+    assert(!request->paused_prev);
     request->step = step;
     DL_APPEND2(request->fs->paused_requests, request, paused_prev, paused_next);
     set_timer(request, ms);
@@ -193,6 +194,7 @@ void request_watch_for_exit(struct request *request)
 fuse_req_t request_end(struct request *request)
 {
     fuse_req_t fuse = request->fuse;
+    assert(fuse); /* A request is answered once. */
     request->fuse = NULL;
     evtimer_del(&request->timer);
     free(request->copy);

@@ -18,13 +18,13 @@ struct request {
     struct fs *fs;
     fuse_req_t fuse; /* NULL once answered. */
     struct inode inode; /* What it is about; for an operation on a name, the directory. */
-    struct inode_alias *alias; /* Or NULL. `inode` is its subject. */
+    struct inode_alias *alias; /* Or NULL. `inode` is its target. */
 
     struct call call;
     request_step *step;
     bool step_takes_failure;
-    bool restartable; /* Any signal interrupts its call, because repeating that does no harm. */
-    bool interruptible; /* A signal that the caller handles does, as it would a read of a pipe. */
+    bool restartable; /* Any signal interrupts the call, since repeating it is harmless. */
+    bool interruptible; /* A handled signal interrupts it, as it would a read of a pipe. */
     int rc; /* How the last call ended. */
 
     /* Arguments. Each operation uses a few. */
@@ -42,12 +42,12 @@ struct request {
     uint32_t attempts;
     size_t filled;
     uint8_t *copy; /* Freed with the request. */
-    struct alias_content *content; /* Likewise. */
+    struct alias_content *content; /* Freed with the request too, unless an alias takes it. */
 
     /* request.c's own. */
     struct event timer;
-    bool brief; /* The call is one that the timer may give up on, and has not ended. */
-    bool given_up; /* The timer has done so, and the call has still not ended. */
+    bool brief; /* The call is from request_await_names_briefly(), and still waits. */
+    bool given_up; /* That wait has timed out, and the call has still not ended. */
     uint32_t interrupted_ms; /* For how long the caller has been watched after an INTERRUPT. */
     struct request *paused_prev, *paused_next; /* paused_prev is NULL unless it is paused. */
     struct request *next_spare;
@@ -63,12 +63,12 @@ struct call *request_then(struct request *request, request_step *step);
 /* The same, but `step` runs in either case and looks at `request->rc`. */
 struct call *request_finally(struct request *request, request_step *step);
 
-/* Runs `step`, which must reply or pause, when names are fresh or after a moment. This is for
- * everything on the way to a virtual file, which must be quick to read in an outage too. */
+/* Runs `step` once the metadata is fresh, or after 200 ms. The step must reply or pause, since the
+ * call may still be in use. This is for the path to a virtual file, which must be quick to read in
+ * an outage too. */
 void request_await_names_briefly(struct request *request, request_step *step);
 
-/* Runs `step` after `ms`, or if that is 0 in the next turn of the loop. A signal may cut it short.
- */
+/* Runs `step` after `ms`, or for 0 in the next turn of the loop. A signal may cut it short. */
 void request_pause(struct request *request, int ms, request_step *step);
 
 /* Answers the paused requests, once the file system has stopped serving. */

@@ -1,4 +1,5 @@
-/* What the parts of the file system share: the session with the kernel, and what it has open. */
+/* The state of one mount, which every request reaches through `request->fs`. fs.c makes and frees
+ * it. Modules keep their tables here, and each table is touched only by its owner. */
 #pragma once
 
 #define FUSE_USE_VERSION 35
@@ -14,7 +15,7 @@ struct fs {
     gid_t gid;
 
     /* False once the kernel or the node has gone. Requests then take no further step, so they
-     * never touch a descriptor that was closed under them. */
+     * never touch a file handle that was closed under them. */
     bool serving;
 
     bool flush_queues; /* On this kernel a FLUSH waits for a write to the same file to end. */
@@ -22,24 +23,41 @@ struct fs {
     struct fuse_session *session;
     struct event *readable;
     struct fuse_buf input; /* libfuse allocates it once; each request overwrites the last. */
+    struct fh *file_handles; /* All that the kernel has open. */
+    uint32_t last_serial; /* The latest given to an alias or a stream name. */
 
-    struct notify *notify; /* NULL without a toucher. */
-    bool replay_looked_up; /* The kernel has asked for the name that the toucher is changing. */
+    /* request.c */
+    struct request *paused_requests;
+    struct request *spare_requests;
+    uint32_t spare_request_count;
+
+    /* inode_alias.c */
+    struct inode_alias *aliases;
+
+    /* position.c */
+    struct shown_sizes *shown_sizes; /* Hashed by inode number. */
+
+    /* page_cache.c */
+    off_t endless_stores;
+
+    /* inotify/ */
+    struct notify *notify; /* NULL without an inotify process. */
+    bool replay_looked_up; /* The kernel has asked for the name that the replay is changing. */
+
+    /* locks/record_lock.c */
+    struct locked_file *locked_files;
+    struct lock_request *lock_waiters;
+
+    /* locks/lock_quota.c */
+    struct lock_user *lock_users;
+
+    /* streams/stream_names.c */
     struct stream_name *stream_names, *stream_names_by_key;
     struct stream_name *idle_stream_names; /* Those that the kernel has forgotten, oldest first. */
     uint32_t idle_stream_name_count;
-    struct inode_alias *aliases;
-    uint32_t last_serial; /* Of those two. */
-    struct view_mtime *view_mtimes; /* virtual.c's */
-    off_t endless_stores; /* page_cache.c's */
-    struct fh *file_handles;
-    struct shown_sizes *shown_sizes; /* Hashed by inode number. */
-    struct request *paused_requests;
-    struct locked_file *locked_files; /* record_lock.c's, */
-    struct lock_request *lock_waiters; /* and so are these. */
-    struct lock_user *lock_users; /* lock_quota.c's */
-    struct request *spare_requests;
-    uint32_t spare_request_count;
+
+    /* virtual/view_mtime.c */
+    struct view_mtime *view_mtimes;
 };
 
 static inline const struct metadata *session_metadata(const struct fs *fs)

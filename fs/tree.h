@@ -1,4 +1,5 @@
-/* The tree of names, real and virtual, as the metadata has it at this moment. No I/O. */
+/* The tree of names, real and virtual, as the metadata has it at this moment. The handlers use it
+ * to go from names to inodes and back. No I/O. */
 #pragma once
 
 #include "fs/inode.h"
@@ -8,7 +9,7 @@
 bool tree_exists(const struct metadata *metadata, struct inode inode);
 
 /* Returns 0, -ENOENT, or -ESTALE if the directory itself has gone. Below .from and .follow it tells
- * only the kind: stream_names.h judges and numbers those names. */
+ * only the kind: stream_lookup.c checks those names, and stream_names.c numbers them. */
 int tree_find(const struct metadata *metadata, struct inode directory, const char *name,
               struct inode *out);
 

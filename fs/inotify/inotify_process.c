@@ -1,6 +1,6 @@
-/* umount refuses a mount through which a call is being made. So the toucher works through a clone
- * of the mount that is attached nowhere, and lets go of that when the last attached one has gone.
- * Only root may clone. Otherwise it uses the mount itself, and holds it only while it touches. */
+/* umount fails while a call is being made through the mount. So this process works through a
+ * detached clone of the mount, and closes that when the last attached one has gone. Only root may
+ * clone. For other users it opens the mount itself, and only for the length of each call. */
 #include "fs/inotify/inotify_process.h"
 
 #include <fcntl.h>
@@ -45,7 +45,7 @@ static bool is_mounted(FILE *table, dev_t device)
     return false;
 }
 
-/* A device's number is used again, perhaps by the node that has succeeded ours. */
+/* Device numbers are reused, perhaps by a node that has been mounted in place of ours. */
 static bool is_recognised(int root)
 {
     struct statfs status;
@@ -53,8 +53,7 @@ static bool is_recognised(int root)
            status.f_bsize == 0;
 }
 
-/* Only its owner may set a file's time. Whoever may write it can truncate it, to the same effect.
- */
+/* Only its owner may set a file's time. Anyone who may write it raises IN_MODIFY by truncating. */
 static void touch(int root, const char *path)
 {
     static const struct timespec mtime_alone[2] = {{.tv_nsec = UTIME_OMIT}, {.tv_nsec = UTIME_NOW}};

@@ -1,10 +1,10 @@
-/* The process that raises inotify events. FUSE has no way for a file system to raise one, but the
- * kernel raises them for the calls that it sees. So the toucher makes such a call through the
- * mount, and the file system grants it without changing anything. Setting a file's mtime alone
- * raises IN_MODIFY.
+/* The child process that raises inotify events. `isrfs mount` starts it, and notify.c sends it
+ * work. FUSE has no way for a file system to raise an event, but the kernel raises them for the
+ * calls that it sees. So this process makes such a call through the mount, and the file system
+ * grants it without changing anything. Setting only a file's mtime raises IN_MODIFY.
  *
  * It cannot be a thread. A killed process waits for its calls to be answered, so one that was
- * inside a call to its own mount would never exit, and never let go of /dev/fuse. */
+ * inside a call to its own mount would never exit, and never close /dev/fuse. */
 #pragma once
 
 #include <sys/types.h>
@@ -14,8 +14,8 @@
 enum {
     INOTIFY_PROCESS_PATH_BYTES = PARTITION_NAME_BYTES_MAX + 1 + FILE_NAME_BYTES_MAX + 1,
 
-    /* The toucher changes no name unless statfs() gives it this size, with blocks of no bytes. That
-     * is how the file system says that it knows the caller, and will only pretend. */
+    /* The process changes no name unless statfs() gives it this many blocks, of 0 bytes each. That
+     * is how the file system says that it recognises the caller, and will change nothing. */
     INOTIFY_PROCESS_STATFS_BLOCKS = 0x69737266,
 };
 

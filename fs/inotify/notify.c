@@ -65,8 +65,8 @@ static void on_notification(struct call *call, int rc)
     format_path(message.new_path, partition, notification->new_name);
     fs->replay_looked_up = false;
 
-    /* The socket is empty, so this fails only if the toucher has gone, which on_answered() hears.
-     */
+    /* The socket is empty, so this fails only if the process has gone. on_answered() reports
+     * that. */
     send(fs->options.inotify_process.socket, &message, sizeof message, MSG_DONTWAIT | MSG_NOSIGNAL);
 }
 
@@ -102,7 +102,7 @@ void notify_on_entry(struct fs *fs, struct inode inode)
         node_track_partition(fs->node, inode.partition);
 }
 
-/* The process id cannot pass to another, since the toucher is reaped only after the mount ends. */
+/* The pid cannot be reused meanwhile, since the process is reaped only after the mount ends. */
 bool notify_is_replay(fuse_req_t fuse)
 {
     const struct fs *fs = fuse_req_userdata(fuse);

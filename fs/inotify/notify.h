@@ -1,11 +1,11 @@
 /* inotify for what this host's kernel did not see: appends and changes of names on other hosts,
- * rotation and retention. It passes the node's notifications to the toucher, one at a time.
- * fs.c calls it, and gives the toucher's requests to notify_replay.h. */
+ * rotation and retention. It passes the node's notifications to the inotify process, one at a time.
+ * That replays each through the mount, and operations.c gives its requests to notify_replay.h. */
 #pragma once
 
 #include "fs/request.h"
 
-/* Does nothing without a toucher. */
+/* Does nothing without an inotify process. */
 void notify_start(struct fs *fs);
 
 /* The kernel is about to learn of an inode, so a watch may be put on it or on what it holds. */
@@ -14,11 +14,11 @@ void notify_on_entry(struct fs *fs, struct inode inode);
 /* Whether a request only serves to raise an event, and must change nothing. */
 bool notify_is_replay(fuse_req_t fuse);
 
-/* Whether this has taken a GETATTR, to pass it to attributes_get() in a moment.
+/* Returns true if it has taken over a GETATTR, to answer once pending replays are done.
  *
- * The kernel sends one for a directory before each use of a name in it. Holding that lets a replay
- * go first, which keeps the caller's own events in order. And a replay makes the kernel forget who
- * has the name, so a file that was opened just before would show in /proc as deleted. */
+ * The kernel sends a GETATTR for a directory before each use of a name in it. Letting replays go
+ * first keeps the caller's own events in order. Also, a replay makes the kernel forget which inode
+ * has the name, so a file that was opened just before it would show in /proc as deleted. */
 bool notify_hold_getattr(fuse_req_t fuse, fuse_ino_t number);
 
 /* With fs_stop(), and with fs_close(). */

@@ -30,7 +30,7 @@ static bool begin(fuse_req_t fuse, struct replay *replay)
     return true;
 }
 
-/* The kernel may have kept the name of a later partition. ESTALE makes it ask us. */
+/* The kernel may have cached the name for a newer partition. ESTALE makes it ask us again. */
 static bool begin_in(fuse_req_t fuse, fuse_ino_t directory, struct replay *replay)
 {
     if (!begin(fuse, replay))
@@ -134,8 +134,8 @@ void notify_replay_create(fuse_req_t fuse, fuse_ino_t directory)
     reply_entry(&replay, file ? inode_of_file(file) : replay.partition);
 }
 
-/* The request holds only a name. If the kernel has not just asked what that is, it may mean a later
- * partition, which it would then treat as removed. */
+/* The request holds only a name. Unless the kernel has just looked that up, its cached entry may be
+ * that of a newer partition, which it would then treat as removed. */
 void notify_replay_change(fuse_req_t fuse, fuse_ino_t directory)
 {
     struct replay replay;

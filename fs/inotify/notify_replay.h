@@ -1,6 +1,7 @@
-/* Answers the toucher, and nobody else. To raise an event it repeats a change that has been made
- * already. So it is shown the names as they were before that change, and its call succeeds and does
- * nothing. The kernel may keep none of these names, so it asks again for any other process. */
+/* Answers the requests of the inotify process, which operations.c passes on. To raise an event,
+ * that process replays a change that has already been made. So it is shown the names as they were
+ * before the change, and its call succeeds but does nothing. These names have no cache timeout, so
+ * the kernel asks again for any other process. */
 #pragma once
 
 #include "fs/request.h"

@@ -1,5 +1,5 @@
-/* flock(), which excludes across hosts. fs.c passes the requests on. The kernel keeps locks
- * on directories to itself. */
+/* flock(), which excludes across hosts. operations.c passes the requests on. Locks on directories
+ * never reach us: the kernel keeps those, on this host only. */
 #pragma once
 
 #include "fs/open_file.h"

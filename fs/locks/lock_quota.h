@@ -9,7 +9,7 @@ enum { USER_LOCKS_MAX = 16384 };
 /* How many more the user may take. */
 size_t lock_quota_room(const struct fs *fs, uid_t uid);
 
-/* One of the user's holdings, which was `before` locks, is now `after`. */
+/* A flock() or a set of ranges that counted as `before` locks now counts as `after`. */
 void lock_quota_update(struct fs *fs, uid_t uid, size_t before, size_t after);
 
 /* Replies with ENOLCK. */

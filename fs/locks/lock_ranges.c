@@ -64,6 +64,7 @@ static void replace(struct lock_ranges *ranges, size_t from, size_t to,
     if (count < ranges->capacity / 4)
         make_room(ranges, count);
     ranges->count = count;
+    assert(ranges->exclusive_count <= count && count <= ranges->capacity);
 }
 
 bool lock_ranges_set(struct lock_ranges *ranges, struct lock_range range, size_t room)

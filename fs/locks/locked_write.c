@@ -14,7 +14,7 @@ bool locked_write_admit(struct request *request)
         coverage.lost |= lock_lost(open_file->lock);
     }
 
-    /* A node loses all its locks at once, so one that is held was taken since. */
+    /* A node loses all its locks at once, so a lock that is held was taken after any loss. */
     if (!coverage.held && (coverage.lost || open_file->lock_lost)) {
         struct problem problem;
         lock_explain_loss(&problem);

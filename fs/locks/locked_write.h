@@ -1,4 +1,4 @@
-/* What locks mean for a write. fs.c asks before it passes one on. */
+/* Checks a write against the writer's locks. operations.c asks before it passes one on. */
 #pragma once
 
 #include "fs/request.h"

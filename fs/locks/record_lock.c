@@ -13,7 +13,7 @@ enum { DEADLOCK_STEPS_MAX = 10 };
 
 static const struct lock_range ALL_UNLOCKED = {0, INT64_MAX, LOCK_NONE};
 
-/* What one owner has of one file. It lasts while it has ranges or demands. */
+/* What one owner has of one file. It lasts while it has ranges or requests. */
 struct owner {
     uint64_t id;
     struct locked_file *file;
@@ -106,6 +106,7 @@ static struct owner *obtain_owner(struct fs *fs, const struct fh *fh, uint64_t i
 /* Also frees the file, with its last owner. */
 static void free_owner(struct fs *fs, struct owner *owner)
 {
+    assert(owner->ranges.count == 0);
     struct locked_file *file = owner->file;
     if (owner->lock && fs->node) /* A node that is closed frees its locks. */
         lock_close(owner->lock);
@@ -141,20 +142,20 @@ static bool set_range(struct fs *fs, struct owner *owner, struct lock_range rang
     return true;
 }
 
-/* What the owner's ranges leave it needing of its hold on the whole file. */
+/* How much of its cluster-wide lock the owner's ranges still need. */
 static enum lock_mode needed(const struct owner *owner)
 {
     return MIN(lock_ranges_strongest(&owner->ranges), lock_held(owner->lock));
 }
 
-/* Gives back what was got for a demand that cannot use it. */
+/* Weakens the cluster-wide lock to that, as after a request that took it and then failed. */
 static void release_surplus(const struct owner *owner)
 {
     if (owner->lock && needed(owner) < lock_held(owner->lock))
         lock_release(owner->lock, needed(owner), NULL);
 }
 
-/* Demands */
+/* Requests */
 
 static struct lock_request *lock_request_of(const struct request *request)
 {
@@ -185,6 +186,7 @@ static struct request *begin(fuse_req_t fuse, fuse_ino_t number, const struct fu
 static void end(const struct request *request)
 {
     struct owner *owner = lock_request_of(request)->owner;
+    assert(owner->request_count > 0);
     owner->request_count--;
     free_if_idle(request->fs, owner);
 }
@@ -213,8 +215,8 @@ static bool would_deadlock(const struct fs *fs, const struct lock_request *lock_
 {
     const struct lock_request *waiter = lock_request;
     for (int step = 0; waiter && step <= DEADLOCK_STEPS_MAX; step++) {
-        /* Two owners in one process are not both the process. An OFD lock is in no cycle, because
-         * any thread may release it. */
+        /* If two owners have one pid, at least one is an OFD lock. That is never part of a
+         * deadlock, because any thread may release it. */
         const struct owner *blocker = find_blocker(waiter);
         if (!blocker || (blocker->pid && blocker->pid == waiter->pid))
             return false;
@@ -253,7 +255,7 @@ static void wait_here(struct request *request)
     call->interrupt = interrupt;
 }
 
-/* The caller must keep the file alive, through an owner with a demand. */
+/* The caller must keep the file alive, through an owner with a request. */
 static void wake_waiters(struct locked_file *file)
 {
     /* An attempt may change the list, so they all leave it first. */
@@ -305,7 +307,8 @@ static void apply(struct request *request)
         wake_waiters(owner->file);
         reply(request, 0);
     } else {
-        /* This comes first so that the waiters wait for the lines too. It ends in a later step. */
+        /* The release starts before the waiters wake, so that they too wait until the lines written
+         * under the lock are committed. It never ends at once, so `owner` is still valid below. */
         request->restartable = false;
         lock_release(owner->lock, needed(owner), request_finally(request, on_released));
         wake_waiters(owner->file);
@@ -322,7 +325,8 @@ static void refuse_as_taken(struct request *request)
     reply(request, lock_request_of(request)->block ? -EINTR : -EAGAIN);
 }
 
-/* An owner that has lost its hold still has its ranges here, and gets it back for them all. */
+/* An owner that has lost its cluster-wide lock still has its ranges on this mount, so it takes the
+ * lock again in a mode that covers them all. */
 static enum lock_mode wanted(const struct lock_request *lock_request)
 {
     return MAX(lock_request->range.mode, lock_ranges_strongest(&lock_request->owner->ranges));
@@ -437,7 +441,7 @@ static struct owner *find_holder_through(const struct fs *fs, const struct fh *f
     return holder;
 }
 
-/* Apart from the description itself, this finds processes that closed it without a FLUSH. */
+/* This ends OFD locks, and also the POSIX locks of processes whose close() sent no FLUSH. */
 void record_lock_on_release(struct fs *fs, const struct fh *fh)
 {
     for (struct owner *holder; (holder = find_holder_through(fs, fh));)
@@ -461,7 +465,7 @@ void record_lock_stop(struct fs *fs)
     }
 }
 
-/* Questions */
+/* Queries */
 
 bool record_lock_any(const struct fs *fs, uint64_t chain)
 {

@@ -1,5 +1,6 @@
-/* fcntl() locks, POSIX and OFD, which the kernel leaves wholly to us. fs.c passes the requests
- * on. Ranges exclude each other on this mount; towards other hosts each owner locks the whole file.
+/* fcntl() locks, POSIX and OFD, which the kernel leaves wholly to us. operations.c passes the
+ * requests on. Ranges exclude each other on this mount; towards other hosts each owner locks the
+ * whole file.
  *
  * An owner is a process or, for an OFD lock, an open file description; the kernel does not say
  * which. Nor does it unlock on close(). But a process names itself in FLUSH, and a description
@@ -18,10 +19,10 @@ void record_lock_set(fuse_req_t fuse, fuse_ino_t number, struct fuse_file_info *
 /* FLUSH: a process has closed a descriptor, which ends all its locks on that file. */
 void record_lock_on_flush(struct fs *fs, const struct fh *fh, uint64_t lock_owner);
 
-/* RELEASE, before `opened` is freed. */
+/* RELEASE, before `fh` is freed. */
 void record_lock_on_release(struct fs *fs, const struct fh *fh);
 
-/* Whether anyone on this mount holds or awaits a lock on the lineage. */
+/* Whether anyone on this mount holds or awaits a lock on the rotation chain. */
 bool record_lock_any(const struct fs *fs, uint64_t chain);
 
 struct lock_coverage {

@@ -166,7 +166,7 @@ static void run(struct request *request, unsigned int operation,
     }
 }
 
-static bool takes(enum inode_kind kind, unsigned int operation)
+static bool accepts_ioctl(enum inode_kind kind, unsigned int operation)
 {
     if (operation == CURSOR_TAKE || operation == CURSOR_MOVE || operation == CURSOR_RELEASE)
         return kind == INODE_STATE_FILE;
@@ -180,7 +180,7 @@ void cursor_hold_ioctl(fuse_req_t fuse, fuse_ino_t number, unsigned int operatio
     (void)address, (void)flags;
     struct request *request = request_begin(fuse, number);
     struct cursor_exchange exchange;
-    if (!takes(request->inode.kind, operation) || input_size != sizeof exchange ||
+    if (!accepts_ioctl(request->inode.kind, operation) || input_size != sizeof exchange ||
         output_size != sizeof exchange) {
         request_reply(request, -ENOTTY);
         return;

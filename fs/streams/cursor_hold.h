@@ -1,4 +1,5 @@
-/* A descriptor's hold on a cursor: the node's end of cursor_ioctl.h. */
+/* The node's end of the ioctls in cursor_ioctl.h, for operations.c. A file handle on which a cursor
+ * is taken gets a cursor_hold, which lasts until RELEASE. */
 #pragma once
 
 #include "fs/fh.h"

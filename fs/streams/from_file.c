@@ -15,13 +15,13 @@ struct extent {
     uint64_t file;
     uint64_t position;
     uint64_t end;
-    uint64_t next_start; /* Where the next begins in the replay. */
+    uint64_t next_start; /* Where the next extent begins, among the bytes of the .from. */
 };
 
 struct from_file {
     struct alias_content content;
     int32_t unclean_epoch; /* The partition's, when it was measured. */
-    uint64_t head; /* The file by which it goes, whose permissions the kernel checks. */
+    uint64_t head; /* The file whose name it has, and whose permissions the kernel checks. */
     size_t sized; /* While it is measured: how many extents have an end. */
     size_t count;
     struct extent extents[];
@@ -46,7 +46,7 @@ static void free_content(struct alias_content *content)
 
 /* Measuring */
 
-/* Leaves out what lies before START. File ids rise along a lineage. */
+/* Leaves out what lies before START. File ids rise along a rotation chain. */
 static void begin_at(struct request *request, const struct stream_origin *origin)
 {
     struct from_file *from = from_file_of(request->content);
@@ -87,7 +87,7 @@ static void on_located(struct request *request)
     begin_at(request, &origin);
 }
 
-static void on_sought(struct request *request)
+static void on_seek_done(struct request *request)
 {
     if (request->rc < 0)
         on_located(request);
@@ -95,7 +95,8 @@ static void on_sought(struct request *request)
         reader_locate(request->reader, request_finally(request, on_located));
 }
 
-/* A record stays where it was found. If none was, that holds until the file grows. */
+/* Whether the last search for START is still good. A record stays where it was found, short of an
+ * unclean election. If none was found, that holds until the file grows. */
 static bool still_holds(const struct request *request, const struct stream_origin *origin)
 {
     struct stream_origin end = end_of(from_file_of(request->content));
@@ -121,7 +122,7 @@ static void find_start(struct request *request)
         if (rc < 0)
             request_reply(request, rc);
         else
-            reader_seek(request->reader, request_finally(request, on_sought));
+            reader_seek(request->reader, request_finally(request, on_seek_done));
     }
 }
 
@@ -207,12 +208,14 @@ void from_file_open(struct request *request, const struct credentials *reader)
     fh_reply_open(request_end(request), &open->fh, &info, NULL);
 }
 
-/* Reading. A read is short only at the end, because the page cache and many programs take a short
- * one for that. `request->filled` bytes of it are in `request->copy`. */
+/* Reading. A read is short only at the end of the file, because the page cache and many programs
+ * take a short read to mean that. So one that spans extents is collected in `request->copy`, which
+ * has `request->filled` bytes so far. */
 
-/* The one that holds this position, which is below the replay's size. */
+/* The extent that holds this position, which is below the content's size. */
 static const struct extent *extent_at(const struct from_file *from, uint64_t position)
 {
+    assert(position < from->content.size);
     size_t low = 0;
     for (size_t high = from->count - 1; low < high;) {
         size_t middle = low + (high - low) / 2;

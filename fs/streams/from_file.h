@@ -1,5 +1,6 @@
-/* A file's .from, as a snapshot. It is the end of one file followed by the files that rotation has
- * put after that, so it is read as those are, at any position. Only START has to be searched for.
+/* NAME/.from/START/FILE, for stream.c and operations.c. It is the end of one file followed by the
+ * files that rotation has put after that. So unlike other streams it has a size, and can be read at
+ * any position. Only START has to be searched for. The list of extents is an alias's content.
  *
  *     app.log.20260301T120000.000Z   app.log.20260301T130000.000Z   app.log
  *     [............|=============]   [==========================]   [=========|....
@@ -9,7 +10,7 @@
 
 #include "fs/request.h"
 
-/* Makes `request->content`, and goes on to attributes_reply_alias(). */
+/* For a GETATTR: finds the extents as `request->content`, and ends in attributes_reply_alias(). */
 void from_file_measure(struct request *request);
 
 /* `reader` is copied. */

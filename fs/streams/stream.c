@@ -49,7 +49,7 @@ static void close_stream(struct fs *fs, struct fh *fh)
 
 /* Opening */
 
-static void on_sought(struct request *request)
+static void on_seek_done(struct request *request)
 {
     if (request->rc < 0) {
         reader_close(request->reader);
@@ -94,7 +94,7 @@ void stream_open(struct request *request, struct fuse_file_info *info)
     if (rc < 0)
         request_reply(request, rc);
     else
-        reader_seek(request->reader, request_finally(request, on_sought));
+        reader_seek(request->reader, request_finally(request, on_seek_done));
 }
 
 /* Reading */
@@ -152,7 +152,7 @@ static void read_again(struct request *request, uint64_t back, size_t size)
     rearm(stream);
 }
 
-static void read_on(struct request *request, size_t size)
+static void read_forward(struct request *request, size_t size)
 {
     struct open_stream *stream = stream_of(request->fh);
     if (request->position > stream->position)
@@ -179,8 +179,9 @@ void stream_read(struct request *request)
         return;
     }
 
-    /* If one part of a split read() is filled, the kernel asks for the next before it returns, and
-     * would sit on the first until another record came. A short answer ends the call. */
+    /* The kernel splits a long read(). If we fill one part, it asks for the next before it returns,
+     * and the caller would not get the first until another record came. So we answer one byte
+     * short, which ends the call. */
     size_t size = MIN(request->size, READ_BYTES_MAX);
     size -= size > UNSPLIT_BYTES_MAX;
 
@@ -193,7 +194,7 @@ void stream_read(struct request *request)
     else if (stream->reading)
         request_reply(request, -EBUSY);
     else
-        read_on(request, size);
+        read_forward(request, size);
 }
 
 void stream_poll(fuse_req_t fuse, fuse_ino_t number, struct fuse_file_info *info,

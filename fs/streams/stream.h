@@ -1,6 +1,7 @@
-/* Open streams: the files under .from and .follow. A file's .from is passed on to from_file.c. The
- * others have no size, and read much like pipes. But programs take a regular file to be seekable,
- * so one may seek forwards, or back into what it has just read. */
+/* OPEN, READ and POLL of the files under .from and .follow, for operations.c. A file's .from is
+ * passed on to from_file.c. The others have no size, and read much like pipes. But programs take a
+ * regular file to be seekable, so a reader may seek forwards, or back into what it has just
+ * read. */
 #pragma once
 
 #include "fs/request.h"

@@ -48,7 +48,8 @@ static void find_file(struct request *request, const struct meta_partition *part
     struct start start = stream_names_find(request->fs, request->inode)->start;
     const struct meta_file *file = metadata_file_named(partition, request->name);
     if (start.cursor) {
-        /* The kernel judges the reader by this one file, and the stream by each of the others. */
+        /* The kernel checks the permissions of this one file, and the reader those of the
+         * others. */
         struct file_filter filter = {.id = file ? file->id : 0, .cursor = start.cursor};
         reply_name(request, start, filter);
     } else if (strcmp(request->name, all_name) == 0) {

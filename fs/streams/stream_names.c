@@ -6,7 +6,7 @@
 
 #include "fs/tree.h"
 
-/* The kernel forgets a snapshot just before it looks the name up again. The name must outlast that,
+/* The kernel forgets an alias just before it looks the name up again. The name must outlast that,
  * or its st_ino would change between a program's stat() and its open(). */
 enum { IDLE_NAMES_MAX = 1024 };
 
@@ -24,10 +24,11 @@ struct stream_name *stream_names_find(const struct fs *fs, struct inode inode)
     return name;
 }
 
-static void end_idling(struct fs *fs, struct stream_name *name)
+static void remove_from_idle(struct fs *fs, struct stream_name *name)
 {
     if (!name->prev)
         return;
+    assert(name->lookups == 0 && fs->idle_stream_name_count > 0);
     DL_DELETE(fs->idle_stream_names, name);
     fs->idle_stream_name_count--;
     name->prev = NULL;
@@ -35,7 +36,7 @@ static void end_idling(struct fs *fs, struct stream_name *name)
 
 static void drop(struct fs *fs, struct stream_name *name)
 {
-    end_idling(fs, name);
+    remove_from_idle(fs, name);
     HASH_DELETE(by_number, fs->stream_names, name);
     HASH_DELETE(by_key, fs->stream_names_by_key, name);
     free(name->path);
@@ -112,7 +113,7 @@ struct stream_name *stream_names_obtain(struct fs *fs, struct inode directory, c
     HASH_FIND(by_key, fs->stream_names_by_key, key, strlen(key), name);
     if (name) {
         free(key);
-        end_idling(fs, name);
+        remove_from_idle(fs, name);
     } else {
         struct inode inode = directory;
         inode.kind = directory.kind == INODE_STREAMS ? INODE_START : INODE_STREAM;

@@ -1,5 +1,6 @@
-/* The names under .from and .follow. There is no end of STARTs, so these inodes are numbered as
- * they are looked up, and kept until a while after the kernel forgets them. */
+/* The table of inodes under .from and .follow, which stream_lookup.c adds to. Any time or offset is
+ * a valid START, so these cannot be computed like other inodes. They are numbered as they are
+ * looked up, and kept until a while after the kernel forgets them. */
 #pragma once
 
 #include "fs/session.h"
@@ -25,7 +26,7 @@ struct stream_name {
 
     char *key;
     UT_hash_handle by_number, by_key;
-    struct stream_name *prev, *next; /* Among the idle. */
+    struct stream_name *prev, *next; /* Among the idle, which have no lookups. */
 };
 
 /* Finds or adds an entry of .from, .follow or a START, and counts one lookup of it. A name keeps
@@ -36,7 +37,7 @@ struct stream_name *stream_names_obtain(struct fs *fs, struct inode directory, c
 /* The path of such an entry from its partition. The caller frees it. */
 char *stream_names_path(const struct fs *fs, struct inode directory, const char *entry);
 
-/* Any other number is ignored. */
+/* FORGET. A number that is not in the table is ignored. */
 void stream_names_forget(struct fs *fs, uint64_t number, uint64_t lookups);
 void stream_names_free(struct fs *fs);
 

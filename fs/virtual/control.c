@@ -6,8 +6,7 @@
 #include "fs/virtual/control_members.h"
 #include "fs/virtual/control_protocol.h"
 
-/* Commands that are under way together share the quorum's syncs. Some slots stay free for others.
- */
+/* Concurrent commands share the quorum's syncs. Some slots are left for other callers. */
 enum { TASKS_MAX = COMMAND_SLOTS * 3 / 4 };
 
 enum stage {
@@ -27,6 +26,7 @@ static const enum stage first_stages[] = {
     [CONTROL_VERIFY] = STAGE_VERIFY,
 };
 
+/* One call of a job, on one name. */
 struct task {
     struct call call;
     struct job *job;
@@ -34,7 +34,7 @@ struct task {
     bool busy;
 };
 
-/* An order being carried out. Each stage goes through all the names before the next begins. */
+/* A control request in progress. Each stage goes through all the names before the next begins. */
 struct job {
     struct node *node;
     struct call *call;
@@ -199,6 +199,7 @@ static void on_call_done(struct call *call, int rc)
         record_failure(job, task, rc);
     else if (job->stage != STAGE_CHECK)
         record_success(job, task);
+    assert(task->busy && job->busy_count > 0);
     task->busy = false;
     job->busy_count--;
     advance(job);
@@ -217,11 +218,10 @@ static void on_interrupt(struct call *call)
     advance(job);
 }
 
-void control_run(struct node *node, struct slice request, struct attributes owner,
-                 struct call *call)
+void control_run(struct node *node, struct slice text, struct attributes owner, struct call *call)
 {
     struct job *job = memory_zeroed(sizeof *job);
-    if (control_request_parse(request, &job->request, &job->problem) < 0) {
+    if (control_request_parse(text, &job->request, &job->problem) < 0) {
         node_report(node, 0, ".cluster/" CONTROL_NAME, &job->problem);
     } else if (job->request.type >= CONTROL_MEMBERS) {
         control_members_run(node, &job->request, call);

@@ -4,8 +4,6 @@
 
 #include "replication/node/node.h"
 
-/* Carries out an order, which it copies. What it creates gets `owner`'s ids, and its mode bits on
- * top of the order's. Whatever becomes of the order, its answer is in `call->bytes`.
- */
-void control_run(struct node *node, struct slice request, struct attributes owner,
-                 struct call *call);
+/* Runs the control request in `text`, which it copies. What that creates gets `owner`'s ids, and
+ * its mode bits on top of the request's. Success or not, the answer is in `call->bytes`. */
+void control_run(struct node *node, struct slice text, struct attributes owner, struct call *call);

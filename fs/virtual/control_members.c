@@ -41,13 +41,14 @@ static json_t *obstacle_as_json(const struct node *node, node_id id)
     const struct metadata *metadata = node_metadata(node);
     const struct meta_partition *leaderless = find_leaderless(metadata, id);
     nodeset absent = metadata_hosts(metadata) & ~metadata->live;
-    nodeset mute = metadata->voters & metadata_staying(metadata) & ~metadata->live;
+    nodeset absent_voters = metadata->voters & metadata_staying(metadata) & ~metadata->live;
     nodeset full = metadata_hosts(metadata) & metadata->full;
     if (!node_controller(node))
         return json_string("there is no controller");
     if (metadata->nodes[id]->replica_count == 0)
-        return mute ? json_sprintf("voters that it may need are down: %s", text_nodes(mute).text)
-                    : NULL;
+        return absent_voters ? json_sprintf("voters that it may need are down: %s",
+                                            text_nodes(absent_voters).text)
+                             : NULL;
     if (leaderless)
         return json_sprintf("%s has no leader", leaderless->name);
     if (absent)

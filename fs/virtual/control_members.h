@@ -1,4 +1,5 @@
-/* The orders that concern the cluster's nodes. control_protocol.h has their format. */
+/* Carries out the control requests about nodes, for control.c. control_protocol.h has the
+ * format. */
 #pragma once
 
 #include "fs/virtual/control_request.h"

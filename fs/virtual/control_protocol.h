@@ -7,7 +7,7 @@
  *     {"name": "p", "leader": 2, "leader_epoch": 1, "ar": [2,1,3], "isr": [1,2], "elr": [],
  *      "target": [3,1]}]}
  *
- * Root and the mounting user may write an order to `control`, then read its answer to the end:
+ * Root and the mounting user may write a control request to `control`, then read its answer:
  *
  *     {"version": 1, "command": "create", "names": ["p"], "replicas": [2, 1], "mode": 493,
  *      "settings": "acks=1\n"}
@@ -21,11 +21,11 @@
  * The result of "verify" also has the members of struct verification.
  *
  * There is a result for each name that was tried. It has "leo" only after an election that may
- * have lost records. A result that failed has a "problem", and so has the answer if the order was
+ * have lost records. A result that failed has a "problem", and so has the answer if the request was
  * refused or cut short: {"errno": 17, "cause": "...", "remedy": "..."}. A "warning" in
  * a result has the same form.
  *
- * The orders about nodes are all answered with the members as they then are:
+ * The requests about nodes are all answered with the members as they then are:
  *
  *     {"version": 1, "command": "members"}
  *     {"version": 1, "command": "add-node", "node": 4, "address": "d:7420", "replaced": 0,

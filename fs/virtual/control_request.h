@@ -1,5 +1,5 @@
-/* Reading and checking an order from the control file; control_protocol.h has the format. No I/O.
- */
+/* Parses and checks a control request, and encodes the parts that all answers share, for control.c
+ * and control_members.c. control_protocol.h has the format. No I/O. */
 #pragma once
 
 #include <jansson.h>
@@ -39,7 +39,7 @@ void control_request_free(struct control_request *request);
 
 const char *control_request_name(const struct control_request *request, size_t index);
 
-/* Whether every name can be created, or else exists, so that an order with one bad name
+/* Whether every name can be created, or else exists, so that a request with one bad name
  * changes nothing. */
 int control_request_check(const struct control_request *request, const struct metadata *metadata,
                           struct problem *problem);

@@ -35,8 +35,8 @@ static struct phrase name_partitions(const struct finding *finding)
     struct buffer text = {0};
     uint32_t more = finding->partition_count - finding->example_count;
     for (uint32_t i = 0; i < finding->example_count; i++) {
-        const char *joint = i + 1 == finding->partition_count ? " and " : ", ";
-        buffer_format(&text, "%s%s", i ? joint : "", finding->examples[i]);
+        const char *separator = i + 1 == finding->partition_count ? " and " : ", ";
+        buffer_format(&text, "%s%s", i ? separator : "", finding->examples[i]);
     }
     if (more)
         buffer_format(&text, "%s%u%s partition%s", text.size ? " and " : "", more,
@@ -255,7 +255,7 @@ static void check_controller(struct assessment *assessment)
     report(assessment, &finding);
 }
 
-/* Partitions. Each is counted under the worst of its ailments. */
+/* Partitions. Each is counted under the worst of its symptoms. */
 
 static void count_partition(struct finding *finding, const struct meta_partition *partition,
                             nodeset missing)

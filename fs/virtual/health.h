@@ -1,11 +1,12 @@
-/* Judges a cluster from one node's knowledge. No I/O and no clock. */
+/* Finds what is wrong with a cluster, from one node's knowledge, for overview.c and metrics.c. No
+ * I/O and no clock. */
 #pragma once
 
 #include "replication/node/cluster_status.h"
 
 enum { FINDING_EXAMPLES_MAX = 3 };
 
-/* One reason why the cluster is not healthy. Partitions that suffer alike share a finding, so
+/* One reason why the cluster is not healthy. Partitions with the same fault share a finding, so
  * there are at most a few for each node, however many partitions there are. */
 struct finding {
     const char *kind; /* A fixed word, for scripts. */

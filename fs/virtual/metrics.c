@@ -6,7 +6,7 @@
 #include "fs/virtual/health.h"
 #include "fs/virtual/view.h"
 
-/* With 10,000 partitions there are over 100,000 samples. So those are drawn a few in each turn,
+/* With 10,000 partitions there are over 100,000 samples. So those are rendered a few in each turn,
  * and by hand, which is several times faster than printf. No partition's name needs escaping. */
 
 static void put_text(struct buffer *text, const char *string)
@@ -190,7 +190,7 @@ struct table {
     struct view_iterator iterator;
     struct buffer names;
     struct buffer lags; /* Each a struct lag. */
-    enum figure figure; /* With `next`, what is to be drawn next. */
+    enum figure figure; /* With `next`, what is to be rendered next. */
     size_t count, next;
     struct row rows[];
 };

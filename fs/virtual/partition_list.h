@@ -1,6 +1,6 @@
-/* The end of a view in JSON: an object for each partition, and then "]}". They are written
- * directly, since no partition's name needs escaping, and each as it is when the reader gets to it.
- */
+/* Ends a JSON view, such as `layout` or `progress`, with an object for each partition and then
+ * "]}". Each object shows its partition as of the turn in which it is rendered. They are written
+ * without jansson, since no partition's name needs escaping. */
 #pragma once
 
 #include "fs/virtual/view.h"

@@ -1,10 +1,12 @@
-/* What the virtual files say. Each is a view: a name, and a function that writes its text. */
+/* What the virtual files say. Each is a view: a name, and a function that renders its text. tree.c
+ * lists them, and virtual.c serves them. To add one, add a row to the table in view_state.c or
+ * view_cluster.c. */
 #pragma once
 
 #include "fs/inode.h"
 #include "replication/node/node.h"
 
-/* What a view is drawn from. It is good for one turn of the loop. */
+/* What a view is rendered from. It is good for one turn of the loop. */
 struct view_context {
     const struct node *node;
     const struct metadata *metadata;
@@ -19,7 +21,7 @@ enum view_access {
     VIEW_CONTROL, /* It has no text: see control_protocol.h. */
 };
 
-/* Whom to hear from before drawing it. */
+/* Whom to ask for fresh figures before rendering it. */
 enum view_source {
     VIEW_FROM_METADATA,
     VIEW_FROM_NODE, /* Nobody. */
@@ -28,8 +30,8 @@ enum view_source {
     VIEW_FROM_EVERY_LEADER,
 };
 
-/* The rest of a text so long that drawing it at once would hold up the loop. It is drawn over many
- * turns, so it may keep nothing that points into the scene. */
+/* Renders a text so long that doing it at once would hold up the loop. It runs over many turns, so
+ * it may keep no pointer into the view_context. */
 struct view_iterator {
     /* Adds a little, and returns false if that was the end. */
     bool (*render)(struct view_iterator *iterator, struct buffer *text, const struct node *node);
@@ -38,9 +40,11 @@ struct view_iterator {
 
 struct view {
     const char *name;
+
+    /* One of these two, except for VIEW_CONTROL. `begin` is for a long text. */
     void (*render)(struct buffer *text, const struct view_context *context);
-    struct view_iterator *(*begin)(struct buffer *text,
-                                   const struct view_context *context); /* Instead of that. */
+    struct view_iterator *(*begin)(struct buffer *text, const struct view_context *context);
+
     enum view_source source;
     enum view_access access;
     bool unlisted; /* It is for the isrfs command rather than for people. */

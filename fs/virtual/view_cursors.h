@@ -1,4 +1,4 @@
-/* A partition's .state/cursors: a line for each cursor, and lines written to set or delete one. */
+/* The text of .state/cursors, and its part of status.json, for view_state.c. */
 #pragma once
 
 #include "fs/virtual/view.h"

@@ -9,16 +9,16 @@
 static void render_replicas(struct buffer *text, const struct leadership *leadership,
                             const struct leader_status *leader)
 {
-    const char *joint = "";
+    const char *separator = "";
     NODESET_FOREACH(id, leadership_replicas(leadership)) {
         const struct replica_status *replica = view_progress_of(leader, id);
-        buffer_format(text, "%s{\"node\": %u, \"role\": \"%s\"", joint, id,
+        buffer_format(text, "%s{\"node\": %u, \"role\": \"%s\"", separator, id,
                       view_role_of(leadership, id));
         if (replica)
             buffer_format(text, ", \"leo\": %" PRIu64 ", \"lag_ms\": %" PRIu64, replica->leo,
                           replica->lag_ms);
         buffer_append(text, "}", 1);
-        joint = ", ";
+        separator = ", ";
     }
 }
 

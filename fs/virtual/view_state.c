@@ -182,7 +182,7 @@ static void render_status(struct buffer *text, const struct view_context *contex
     for (size_t i = 0; i < COUNT_OF(members); i++)
         json_object_set_new(status, members[i].key, members[i].value);
 
-    /* On one line, so that a grep of the whole directory stays a glance. */
+    /* On one line, so that a grep of the whole directory stays short. */
     view_format_json(text, status);
 }
 

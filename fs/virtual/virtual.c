@@ -12,7 +12,7 @@
 
 enum {
     SETTINGS_BYTES_MAX = 64 * KIB,
-    TURN_BYTES = 64 * KIB, /* About this much of a long text is drawn in one turn of the loop. */
+    TURN_BYTES = 64 * KIB, /* About this much of a long text is rendered in one turn of the loop. */
 };
 
 struct rendered_view {
@@ -31,7 +31,7 @@ static struct rendered_view *rendered_of(struct alias_content *content)
     return CONTAINER_OF(content, struct rendered_view, content);
 }
 
-/* Drawing */
+/* Rendering */
 
 static void drop_iterator(struct rendered_view *rendered)
 {

@@ -1,10 +1,10 @@
-/* Virtual files. Each is drawn once for a snapshot, so its size and all its reads see one moment.
- */
+/* GETATTR, OPEN, READ and WRITE of the files in .state and .cluster, for operations.c. view.h has
+ * their texts. Each is rendered once for an alias, so its size and all its reads see one moment. */
 #pragma once
 
 #include "fs/request.h"
 
-/* Makes `request->content`, and goes on to attributes_reply_alias(). */
+/* For a GETATTR: renders the text as `request->content`, and ends in attributes_reply_alias(). */
 void virtual_render(struct request *request);
 
 void virtual_open(struct request *request, struct fuse_file_info *info);
