@@ -5,9 +5,10 @@
 
 #include "replication/base/text.h"
 #include "replication/metadata/metadata.h"
-#include "tools/consume_loop.h"
+#include "tools/lib/cli.h"
+#include "tools/lib/consume_loop.h"
+#include "tools/lib/number.h"
 #include "tools/subcommands.h"
-#include "tools/topic.h"
 
 static const char help[] =
     "Usage: isrfs consume MOUNTPOINT/NAME/FILE --cursor CURSOR [--follow] [--batch N]\n"
@@ -38,19 +39,19 @@ static char **split_command(int *argc, char **argv)
 static int consume(const char *subcommand, struct consume_loop_options *options)
 {
     if (!options->cursor)
-        return subcommand_misused(subcommand, "consume needs --cursor and a name for it");
+        return cli_usage_error(subcommand, "consume needs --cursor and a name for it");
     if (!metadata_valid_partition_name(options->cursor))
-        return subcommand_misused(subcommand,
-                                  "a cursor's name is up to %d letters, digits, '.', '_' and '-', "
-                                  "not starting with a dot, which '%s' is not",
-                                  PARTITION_NAME_BYTES_MAX, text_escape(options->cursor).text);
+        return cli_usage_error(subcommand,
+                               "a cursor's name is up to %d letters, digits, '.', '_' and '-', "
+                               "not starting with a dot, which '%s' is not",
+                               PARTITION_NAME_BYTES_MAX, text_escape(options->cursor).text);
     if (options->command && !options->command[0])
-        return subcommand_misused(subcommand, "'--' needs a COMMAND after it");
+        return cli_usage_error(subcommand, "'--' needs a COMMAND after it");
     if (!options->batch_records)
         options->batch_records = options->command ? 1 : UINT32_MAX;
 
     struct problem problem;
-    return consume_loop_run(options, &problem) < 0 ? subcommand_fail(&problem) : EXIT_DONE;
+    return consume_loop_run(options, &problem) < 0 ? cli_fail(&problem) : EXIT_DONE;
 }
 
 int consume_main(int argc, char **argv)
@@ -72,17 +73,17 @@ int consume_main(int argc, char **argv)
             options.follow = true;
             break;
         case 'b':
-            if (!topic_parse_number(optarg, 1, INT32_MAX, &options.batch_records))
-                return subcommand_misused(argv[0], "--batch takes a number from 1 up, not '%s'",
-                                          text_escape(optarg).text);
+            if (!number_parse(optarg, 1, INT32_MAX, &options.batch_records))
+                return cli_usage_error(argv[0], "--batch takes a number from 1 up, not '%s'",
+                                       text_escape(optarg).text);
             break;
         default:
-            return subcommand_other_option(option, argv, help);
+            return cli_other_option(option, argv, help);
         }
     }
     if (argc - optind != 1)
-        return subcommand_misused(argv[0],
-                                  "consume takes one MOUNTPOINT/NAME/FILE, and COMMAND after '--'");
+        return cli_usage_error(argv[0],
+                               "consume takes one MOUNTPOINT/NAME/FILE, and COMMAND after '--'");
     options.path = argv[optind];
     return consume(argv[0], &options);
 }

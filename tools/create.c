@@ -6,9 +6,10 @@
 
 #include "replication/base/text.h"
 #include "replication/metadata/metadata.h"
+#include "tools/lib/cli.h"
+#include "tools/lib/number.h"
+#include "tools/lib/target.h"
 #include "tools/subcommands.h"
-#include "tools/target.h"
-#include "tools/topic.h"
 
 static const char help[] =
     "Usage: isrfs create MOUNTPOINT/NAME [--partitions N] [--replicas ID,...]\n"
@@ -53,7 +54,7 @@ static int add_names(json_t *names, const char *name, uint32_t partitions, struc
 }
 
 /* Takes over `names`. */
-static json_t *make_order(json_t *names, const struct choices *choices)
+static json_t *make_request(json_t *names, const struct choices *choices)
 {
     json_t *replicas = target_placement(&choices->replicas);
     struct buffer settings = {0};
@@ -68,11 +69,11 @@ static json_t *make_order(json_t *names, const struct choices *choices)
 
     mode_t mask = umask(0);
     umask(mask);
-    json_t *order =
+    json_t *request =
         json_pack("{ss so so si ss}", "command", "create", "names", names, "replicas", replicas,
                   "mode", (int)(ACCESSPERMS & ~mask), "settings", (const char *)settings.data);
     buffer_free(&settings);
-    return order;
+    return request;
 }
 
 /* A partition that was made has a "leader", even if that is none. */
@@ -106,24 +107,24 @@ static int create(const char *path, const struct choices *choices)
     struct problem problem;
     struct target target;
     if (target_find(path, &target, &problem) < 0)
-        return subcommand_fail(&problem);
+        return cli_fail(&problem);
     if (!target.name[0])
-        return subcommand_misused("create", "no name follows the mount point %s",
-                                  text_escape(path).text);
+        return cli_usage_error("create", "no name follows the mount point %s",
+                               text_escape(path).text);
 
     json_t *names = json_array();
     if (add_names(names, target.name, choices->partitions, &problem) < 0) {
         json_decref(names);
-        return subcommand_fail(&problem);
+        return cli_fail(&problem);
     }
     json_t *answer;
-    if (target_order(&target, make_order(names, choices), &answer, &problem) < 0)
-        return subcommand_fail(&problem);
+    if (target_request(&target, make_request(names, choices), &answer, &problem) < 0)
+        return cli_fail(&problem);
 
     report_warning(answer);
     int status = EXIT_DONE;
     if (target_problem(answer, &problem)) {
-        status = subcommand_fail(&problem);
+        status = cli_fail(&problem);
         report_leftovers(answer, choices);
     }
     json_decref(answer);
@@ -144,24 +145,24 @@ int create_main(int argc, char **argv)
     for (int option; (option = getopt_long(argc, argv, ":h", options, NULL)) != -1;) {
         switch (option) {
         case 'p':
-            if (!topic_parse_number(optarg, 1, PARTITIONS_MAX, &choices.partitions))
-                return subcommand_misused(argv[0], "--partitions takes 1 to %d, not '%s'",
-                                          PARTITIONS_MAX, text_escape(optarg).text);
+            if (!number_parse(optarg, 1, PARTITIONS_MAX, &choices.partitions))
+                return cli_usage_error(argv[0], "--partitions takes 1 to %d, not '%s'",
+                                       PARTITIONS_MAX, text_escape(optarg).text);
             break;
         case 'r':
-            if (subcommand_replicas(argv[0], optarg, &choices.replicas) != EXIT_DONE)
+            if (cli_parse_replicas(argv[0], optarg, &choices.replicas) != EXIT_DONE)
                 return EXIT_USAGE;
             break;
         case 's':
             if (settings_parse((struct slice){(const uint8_t *)optarg, strlen(optarg)},
                                &choices.settings, NULL, &problem) < 0)
-                return subcommand_fail(&problem);
+                return cli_fail(&problem);
             break;
         default:
-            return subcommand_other_option(option, argv, help);
+            return cli_other_option(option, argv, help);
         }
     }
     if (argc - optind != 1)
-        return subcommand_misused(argv[0], "create takes one MOUNTPOINT/NAME");
+        return cli_usage_error(argv[0], "create takes one MOUNTPOINT/NAME");
     return create(argv[optind], &choices);
 }

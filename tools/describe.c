@@ -2,9 +2,10 @@
 #include <getopt.h>
 #include <stdio.h>
 
+#include "tools/lib/cli.h"
+#include "tools/lib/target.h"
+#include "tools/lib/topic.h"
 #include "tools/subcommands.h"
-#include "tools/target.h"
-#include "tools/topic.h"
 
 static const char help[] =
     "Usage: isrfs describe MOUNTPOINT[/NAME] [--json]\n"
@@ -15,7 +16,7 @@ static const char help[] =
     "  --json  print an array with an object for each partition\n";
 
 /* An entry of the layout, as --json prints it. */
-static json_t *cluster_file_of(const json_t *partition)
+static json_t *description_of(const json_t *partition)
 {
     const char *name = json_string_value(json_object_get(partition, "name"));
     struct topic_place place = topic_place(name ? name : "");
@@ -37,20 +38,20 @@ static void print_nodes(const char *label, const json_t *nodes)
         printf(i ? ",%lld" : "%lld", json_integer_value(id));
 }
 
-static void print_line(const json_t *cluster_file)
+static void print_line(const json_t *description)
 {
-    printf("Topic: %s\tPartition: %lld", json_string_value(json_object_get(cluster_file, "topic")),
-           json_integer_value(json_object_get(cluster_file, "partition")));
-    json_int_t leader = json_integer_value(json_object_get(cluster_file, "leader"));
+    printf("Topic: %s\tPartition: %lld", json_string_value(json_object_get(description, "topic")),
+           json_integer_value(json_object_get(description, "partition")));
+    json_int_t leader = json_integer_value(json_object_get(description, "leader"));
     if (leader)
         printf("\tLeader: %lld", leader);
     else
         printf("\tLeader: none");
-    print_nodes("Replicas", json_object_get(cluster_file, "replicas"));
-    print_nodes("Isr", json_object_get(cluster_file, "isr"));
-    print_nodes("Elr", json_object_get(cluster_file, "elr"));
-    if (json_array_size(json_object_get(cluster_file, "target")) > 0)
-        print_nodes("Target", json_object_get(cluster_file, "target"));
+    print_nodes("Replicas", json_object_get(description, "replicas"));
+    print_nodes("Isr", json_object_get(description, "isr"));
+    print_nodes("Elr", json_object_get(description, "elr"));
+    if (json_array_size(json_object_get(description, "target")) > 0)
+        print_nodes("Target", json_object_get(description, "target"));
     putchar('\n');
 }
 
@@ -61,13 +62,13 @@ static int describe(const char *path, bool as_json)
     json_t *partitions;
     if (target_find(path, &target, &problem) < 0 ||
         target_partitions(&target, &partitions, &problem) < 0)
-        return subcommand_fail(&problem);
+        return cli_fail(&problem);
 
     json_t *descriptions = json_array();
     size_t i;
     json_t *each;
     json_array_foreach(partitions, i, each)
-        json_array_append_new(descriptions, cluster_file_of(each));
+        json_array_append_new(descriptions, description_of(each));
     if (as_json) {
         json_dumpf(descriptions, stdout, JSON_INDENT(2));
         putchar('\n');
@@ -94,10 +95,10 @@ int describe_main(int argc, char **argv)
             as_json = true;
             break;
         default:
-            return subcommand_other_option(option, argv, help);
+            return cli_other_option(option, argv, help);
         }
     }
     if (argc - optind != 1)
-        return subcommand_misused(argv[0], "describe takes one MOUNTPOINT or MOUNTPOINT/NAME");
+        return cli_usage_error(argv[0], "describe takes one MOUNTPOINT or MOUNTPOINT/NAME");
     return describe(argv[optind], as_json);
 }

@@ -11,6 +11,7 @@
 #include "replication/log/log.h"
 #include "replication/node/metadata_replay.h"
 #include "replication/quorum/quorum.h"
+#include "tools/lib/cli.h"
 #include "tools/subcommands.h"
 
 static const char help[] =
@@ -45,11 +46,11 @@ struct dump {
     struct buffer text;
 };
 
-static void take_note(void *context, const struct quorum_event *note)
+static void on_quorum_event(void *context, const struct quorum_event *event)
 {
     struct dump *dump = context;
     if (!dump->metadata_broken)
-        dump->metadata_broken = metadata_replay_event(&dump->metadata, note) < 0;
+        dump->metadata_broken = metadata_replay_event(&dump->metadata, event) < 0;
 }
 
 static void load_names(struct dump *dump, const struct node_directory *node)
@@ -57,8 +58,8 @@ static void load_names(struct dump *dump, const struct node_directory *node)
     struct problem problem;
     char *directory = memory_format("%s/quorum", node->settings.data_dir);
     dump->metadata = metadata_new(&node->cluster);
-    int rc =
-        quorum_inspect(disk_posix(), directory, (struct quorum_mailbox){dump, take_note}, &problem);
+    int rc = quorum_inspect(disk_posix(), directory, (struct quorum_mailbox){dump, on_quorum_event},
+                            &problem);
     if (rc < 0 || dump->metadata_broken)
         fprintf(stderr, "isrfs: some files are shown only by id: %s\n",
                 rc < 0 ? problem.cause : "the metadata cannot be decoded");
@@ -92,18 +93,18 @@ static int find_log(struct dump *dump, const char *directory, struct problem *pr
     return 0;
 }
 
-/* text_escape() for any length and any bytes. Pieces end between characters where they can. */
+/* text_escape() for any length and any bytes. Chunks end between characters where they can. */
 static void escape(struct buffer *text, struct slice bytes)
 {
-    enum { PIECE_BYTES = FILE_NAME_BYTES_MAX / 2, CONTINUATION_MASK = 0xc0, CONTINUATION = 0x80 };
+    enum { CHUNK_BYTES = FILE_NAME_BYTES_MAX / 2, CONTINUATION_MASK = 0xc0, CONTINUATION = 0x80 };
     buffer_format(text, "%s", "");
     for (size_t at = 0; at < bytes.size;) {
-        char piece[FILE_NAME_BYTES_MAX] = "";
+        char chunk[FILE_NAME_BYTES_MAX] = "";
         size_t size = 0;
-        while (at < bytes.size && bytes.data[at] && size < sizeof piece - 1 &&
-               (size < PIECE_BYTES || (bytes.data[at] & CONTINUATION_MASK) == CONTINUATION))
-            piece[size++] = (char)bytes.data[at++];
-        buffer_format(text, "%s", size ? text_escape(piece).text : "\\x00");
+        while (at < bytes.size && bytes.data[at] && size < sizeof chunk - 1 &&
+               (size < CHUNK_BYTES || (bytes.data[at] & CONTINUATION_MASK) == CONTINUATION))
+            chunk[size++] = (char)bytes.data[at++];
+        buffer_format(text, "%s", size ? text_escape(chunk).text : "\\x00");
         at += size == 0;
     }
 }
@@ -229,7 +230,7 @@ static int dump_partition(struct dump *dump, const char *node_path)
     struct problem problem;
     struct node_directory node;
     if (node_directory_read(node_path, (struct slice){0}, &node, &problem) < 0)
-        return subcommand_fail(&problem);
+        return cli_fail(&problem);
 
     char *directory = memory_format("%s/partitions", node.settings.data_dir);
     int rc = find_log(dump, directory, &problem);
@@ -242,7 +243,7 @@ static int dump_partition(struct dump *dump, const char *node_path)
         buffer_free(&dump->text);
     }
     free(directory);
-    return rc < 0 ? subcommand_fail(&problem) : EXIT_DONE;
+    return rc < 0 ? cli_fail(&problem) : EXIT_DONE;
 }
 
 int dump_main(int argc, char **argv)
@@ -263,11 +264,11 @@ int dump_main(int argc, char **argv)
             dump.as_json = true;
             break;
         default:
-            return subcommand_other_option(option, argv, help);
+            return cli_other_option(option, argv, help);
         }
     }
     if (argc - optind != 2)
-        return subcommand_misused(argv[0], "dump takes a NODEDIR and a partition's NAME");
+        return cli_usage_error(argv[0], "dump takes a NODEDIR and a partition's NAME");
     dump.name = argv[optind + 1];
     return dump_partition(&dump, argv[optind]);
 }

@@ -3,9 +3,10 @@
 #include <stdio.h>
 
 #include "replication/base/text.h"
+#include "tools/lib/cli.h"
+#include "tools/lib/number.h"
+#include "tools/lib/target.h"
 #include "tools/subcommands.h"
-#include "tools/target.h"
-#include "tools/topic.h"
 
 static const char help[] =
     "Usage: isrfs elect MOUNTPOINT[/NAME] [--leader ID] [--unclean]\n"
@@ -51,7 +52,7 @@ static int print_answer(const json_t *answer, size_t asked)
 
     struct problem problem;
     if (status == EXIT_DONE && target_problem(answer, &problem))
-        return subcommand_fail(&problem);
+        return cli_fail(&problem);
     if (json_array_size(results) < asked)
         fprintf(stderr, "isrfs: %zu more were not tried\n", asked - json_array_size(results));
     return status;
@@ -63,7 +64,7 @@ static int elect(const char *path, node_id leader, bool unclean)
     struct target target;
     json_t *names;
     if (target_find(path, &target, &problem) < 0 || target_names(&target, &names, &problem) < 0)
-        return subcommand_fail(&problem);
+        return cli_fail(&problem);
 
     size_t count = json_array_size(names);
     if (count == 0) {
@@ -71,11 +72,11 @@ static int elect(const char *path, node_id leader, bool unclean)
         return EXIT_DONE;
     }
 
-    json_t *order = json_pack("{ss so si sb}", "command", "elect", "names", names, "leader",
-                              (int)leader, "unclean", unclean);
+    json_t *request = json_pack("{ss so si sb}", "command", "elect", "names", names, "leader",
+                                (int)leader, "unclean", unclean);
     json_t *answer;
-    if (target_order(&target, order, &answer, &problem) < 0)
-        return subcommand_fail(&problem);
+    if (target_request(&target, request, &answer, &problem) < 0)
+        return cli_fail(&problem);
     int status = print_answer(answer, count);
     json_decref(answer);
     return status;
@@ -94,19 +95,18 @@ int elect_main(int argc, char **argv)
     for (int option; (option = getopt_long(argc, argv, ":h", options, NULL)) != -1;) {
         switch (option) {
         case 'l':
-            if (!topic_parse_number(optarg, 1, NODES_MAX, &leader))
-                return subcommand_misused(argv[0],
-                                          "--leader takes a node id from 1 to %d, not '%s'",
-                                          NODES_MAX, text_escape(optarg).text);
+            if (!number_parse(optarg, 1, NODES_MAX, &leader))
+                return cli_usage_error(argv[0], "--leader takes a node id from 1 to %d, not '%s'",
+                                       NODES_MAX, text_escape(optarg).text);
             break;
         case 'u':
             unclean = true;
             break;
         default:
-            return subcommand_other_option(option, argv, help);
+            return cli_other_option(option, argv, help);
         }
     }
     if (argc - optind != 1)
-        return subcommand_misused(argv[0], "elect takes one MOUNTPOINT or MOUNTPOINT/NAME");
+        return cli_usage_error(argv[0], "elect takes one MOUNTPOINT or MOUNTPOINT/NAME");
     return elect(argv[optind], leader, unclean);
 }

@@ -4,13 +4,13 @@
 #include <unistd.h>
 
 #include "fs/virtual/overview.h"
-
 #include "replication/base/text.h"
 #include "replication/net/events.h"
-#include "tools/background_call.h"
-#include "tools/duration.h"
+#include "tools/lib/background_call.h"
+#include "tools/lib/cli.h"
+#include "tools/lib/duration.h"
+#include "tools/lib/target.h"
 #include "tools/subcommands.h"
-#include "tools/target.h"
 
 static const char help[] =
     "Usage: isrfs health MOUNTPOINT [--wait DURATION] [--json]\n"
@@ -29,7 +29,7 @@ enum {
     ANSWER_TIMEOUT_MS = 5000,
 };
 
-struct shared_fetch {
+struct health_check {
     const char *path;
     bool found;
     struct target target;
@@ -37,15 +37,15 @@ struct shared_fetch {
     struct problem problem;
 };
 
-static void join_fetch(void *context)
+static void read_overview(void *context)
 {
-    struct shared_fetch *shared = context;
-    json_decref(shared->overview);
-    shared->overview = NULL;
-    if (!shared->found)
-        shared->found = target_find_mount(shared->path, &shared->target, &shared->problem) == 0;
-    if (shared->found)
-        target_read(&shared->target, OVERVIEW_NAME, &shared->overview, &shared->problem);
+    struct health_check *check = context;
+    json_decref(check->overview);
+    check->overview = NULL;
+    if (!check->found)
+        check->found = target_find_mount(check->path, &check->target, &check->problem) == 0;
+    if (check->found)
+        target_read(&check->target, OVERVIEW_NAME, &check->overview, &check->problem);
 }
 
 static bool is_healthy(const json_t *overview)
@@ -67,9 +67,9 @@ static int conclude(json_t *causes, bool as_json)
 {
     bool healthy = json_array_size(causes) == 0;
     if (as_json) {
-        json_t *verdict = json_pack("{sb sO}", "healthy", healthy, "causes", causes);
-        json_dumpf(verdict, stdout, JSON_INDENT(2));
-        json_decref(verdict);
+        json_t *result = json_pack("{sb sO}", "healthy", healthy, "causes", causes);
+        json_dumpf(result, stdout, JSON_INDENT(2));
+        json_decref(result);
         putchar('\n');
     } else {
         puts(healthy ? "healthy" : "not healthy");
@@ -84,7 +84,7 @@ static int conclude_unanswered(const struct problem *problem, bool as_json)
     json_t *causes =
         json_pack("[{ss ss ss s[] si s[]}]", "kind", "no-answer", "cause", problem->cause, "remedy",
                   problem->remedy, "nodes", "partition_count", 0, "partitions");
-    int status = causes ? conclude(causes, as_json) : subcommand_fail(problem);
+    int status = causes ? conclude(causes, as_json) : cli_fail(problem);
     json_decref(causes);
     return status;
 }
@@ -97,26 +97,26 @@ static int conclude_frozen(const char *path, bool as_json)
     return conclude_unanswered(&problem, as_json);
 }
 
-static int check(const char *path, uint64_t wait_ms, bool as_json)
+static int await_health(const char *path, uint64_t wait_ms, bool as_json)
 {
-    struct shared_fetch shared = {.path = path};
-    struct background_call call = {.run = join_fetch, .context = &shared};
+    struct health_check check = {.path = path};
+    struct background_call call = {.run = read_overview, .context = &check};
     uint64_t deadline_ms = events_now_ms() + wait_ms;
     for (;;) {
         uint64_t left_ms = deadline_ms - MIN(events_now_ms(), deadline_ms);
         background_call_start(&call);
         if (!background_call_wait(&call, MAX(left_ms, ANSWER_TIMEOUT_MS)))
             return background_call_leave(&call, conclude_frozen(path, as_json));
-        if (!shared.found)
-            return subcommand_fail(&shared.problem);
-        if (is_healthy(shared.overview) || left_ms == 0)
+        if (!check.found)
+            return cli_fail(&check.problem);
+        if (is_healthy(check.overview) || left_ms == 0)
             break;
         usleep((useconds_t)MIN(left_ms, RETRY_MS) * 1000);
     }
 
-    int status = shared.overview ? conclude(json_object_get(shared.overview, "causes"), as_json)
-                                 : conclude_unanswered(&shared.problem, as_json);
-    json_decref(shared.overview);
+    int status = check.overview ? conclude(json_object_get(check.overview, "causes"), as_json)
+                                : conclude_unanswered(&check.problem, as_json);
+    json_decref(check.overview);
     return status;
 }
 
@@ -134,17 +134,17 @@ int health_main(int argc, char **argv)
         switch (option) {
         case 'w':
             if (!duration_parse(optarg, &wait_ms))
-                return subcommand_misused(argv[0], "--wait takes " DURATION_EXPECTED ", not '%s'%s",
-                                          text_escape(optarg).text, duration_advice(optarg));
+                return cli_usage_error(argv[0], "--wait takes " DURATION_EXPECTED ", not '%s'%s",
+                                       text_escape(optarg).text, duration_advice(optarg));
             break;
         case 'j':
             as_json = true;
             break;
         default:
-            return subcommand_other_option(option, argv, help);
+            return cli_other_option(option, argv, help);
         }
     }
     if (argc - optind != 1)
-        return subcommand_misused(argv[0], "health takes one MOUNTPOINT");
-    return check(argv[optind], wait_ms, as_json);
+        return cli_usage_error(argv[0], "health takes one MOUNTPOINT");
+    return await_health(argv[optind], wait_ms, as_json);
 }

@@ -4,8 +4,9 @@
 
 #include "replication/base/address.h"
 #include "replication/host/cluster_file.h"
-#include "tools/bootstrap.h"
-#include "tools/shell.h"
+#include "tools/lib/bootstrap.h"
+#include "tools/lib/cli.h"
+#include "tools/lib/shell.h"
 #include "tools/subcommands.h"
 
 #define DEFAULT_ADDRESS "127.0.0.1:7420"
@@ -99,7 +100,7 @@ static void print_next_steps(const char *path, const struct cluster *cluster)
     free(word);
 }
 
-static int found_cluster(const char *path, char **addresses, int count, struct slice settings_text)
+static int create_cluster(const char *path, char **addresses, int count, struct slice settings_text)
 {
     struct problem problem;
     struct cluster cluster = {0};
@@ -114,7 +115,7 @@ static int found_cluster(const char *path, char **addresses, int count, struct s
     if (rc == 0)
         rc = bootstrap_write(path, &cluster, &settings, &problem);
     if (rc < 0)
-        return subcommand_fail(&problem);
+        return cli_fail(&problem);
 
     print_next_steps(path, &cluster);
     fflush(stdout);
@@ -131,19 +132,19 @@ static int run(int argc, char **argv, struct buffer *settings)
     };
     for (int option; (option = getopt_long(argc, argv, ":h", options, NULL)) != -1;) {
         if (option != 's')
-            return subcommand_other_option(option, argv, help);
+            return cli_other_option(option, argv, help);
         buffer_format(settings, "%s\n", optarg);
     }
     if (optind == argc || !argv[optind][0])
-        return subcommand_misused("init", "init needs a directory");
+        return cli_usage_error("init", "init needs a directory");
 
     char *path = argv[optind];
     struct address address;
     struct problem problem;
     if (address_parse(path, &address, &problem) == 0)
-        return subcommand_misused("init", "'%s' is an address: the directory comes first", path);
-    return found_cluster(subcommand_directory(path), argv + optind + 1, argc - optind - 1,
-                         buffer_slice(settings));
+        return cli_usage_error("init", "'%s' is an address: the directory comes first", path);
+    return create_cluster(cli_trim_slashes(path), argv + optind + 1, argc - optind - 1,
+                          buffer_slice(settings));
 }
 
 int init_main(int argc, char **argv)

@@ -1,7 +1,9 @@
+/* The isrfs command: picks a subcommand from the table, and runs it. */
 #include <stdio.h>
 #include <string.h>
 
 #include "replication/base/text.h"
+#include "tools/lib/cli.h"
 #include "tools/subcommands.h"
 
 static const char version[] = "1.0.0";

@@ -13,10 +13,11 @@
 #include "replication/host/directory.h"
 #include "replication/host/host.h"
 #include "replication/net/events.h"
-#include "tools/background.h"
-#include "tools/logger.h"
-#include "tools/mount_options.h"
-#include "tools/service.h"
+#include "tools/lib/background.h"
+#include "tools/lib/cli.h"
+#include "tools/lib/logger.h"
+#include "tools/lib/mount_options.h"
+#include "tools/lib/systemd.h"
 #include "tools/subcommands.h"
 
 static const char help[] =
@@ -139,7 +140,7 @@ static void stop(struct mount *mount, const char *event)
         return;
     mount->stopping = true;
     log_event(mount, event);
-    service_notify("STOPPING=1");
+    systemd_notify("STOPPING=1");
     host_stop(mount->host);
 }
 
@@ -148,7 +149,7 @@ static void on_ready(void *context)
     struct mount *mount = context;
     mount->ready = true;
     log_event(mount, "mounted");
-    service_notify("READY=1");
+    systemd_notify("READY=1");
     if (!mount->foreground)
         background_ready(&mount->background);
 }
@@ -180,7 +181,8 @@ static int watch_signals(struct mount *mount, struct problem *problem)
 
 static void unwatch_signals(struct mount *mount)
 {
-    /* Their default action comes back, and a second SIGTERM must not spoil the exit. */
+    /* Freeing the events restores the default action, and a second SIGTERM must not cut the exit
+     * short. */
     sigset_t blocked;
     sigemptyset(&blocked);
     for (size_t i = 0; i < COUNT_OF(handled_signals); i++)
@@ -227,8 +229,9 @@ static int serve(struct mount *mount, int device, int covered, struct problem *p
     return rc;
 }
 
-/* The mount is made before the node starts, so that a refused one leaves the storage as it was. It
- * goes before the lock does, so that it can never be a successor's mount that goes. */
+/* The mount is made before the node starts, so that a failure to mount leaves the storage as it
+ * was. It is detached before the directory's lock is released, so that this can never detach the
+ * mount of a node that was started next. */
 static int attach_and_serve(struct mount *mount, struct problem *problem)
 {
     char *options = mount_options_text(&mount->options, getuid() == 0);
@@ -288,7 +291,7 @@ static int run_node(struct mount *mount, struct problem *problem)
     return rc;
 }
 
-/* Otherwise a file of the node's could get one of these numbers, and a log line with it. */
+/* Otherwise a file of the node's could be opened as descriptor 2, and get log lines. */
 static void occupy_standard_descriptors(void)
 {
     int fd;
@@ -304,7 +307,7 @@ static int start(struct mount *mount, const char *node_directory, const char *po
     struct problem problem;
     occupy_standard_descriptors();
     if (resolve_directories(mount, node_directory, point, &problem) < 0)
-        return subcommand_fail(&problem);
+        return cli_fail(&problem);
 
     signal(SIGPIPE, SIG_IGN);
     signal(SIGHUP, SIG_IGN);
@@ -312,13 +315,13 @@ static int start(struct mount *mount, const char *node_directory, const char *po
     if (!mount->foreground && !background_fork(&mount->background, &status))
         return status;
     if (logger_open(mount->foreground ? LOGGER_STDERR : LOGGER_SYSLOG, &problem) < 0)
-        return subcommand_fail(&problem);
+        return cli_fail(&problem);
 
     int rc = run_node(mount, &problem);
     if (rc < 0 && (mount->foreground || mount->ready))
         log_problem(LOG_ERR, &problem);
     else if (rc < 0)
-        subcommand_fail(&problem); /* The shell is still waiting to hear. */
+        cli_fail(&problem); /* The shell is still waiting to hear. */
     logger_close();
     return rc < 0 ? EXIT_FAILED : EXIT_DONE;
 }
@@ -339,17 +342,17 @@ static int parse_and_start(struct mount *mount, int argc, char **argv)
             break;
         case 'o':
             if (mount_options_add(&mount->options, optarg, &problem) < 0)
-                return subcommand_misused(argv[0], "%s", problem.cause);
+                return cli_usage_error(argv[0], "%s", problem.cause);
             break;
         case 's':
             buffer_format(&mount->overrides, "%s\n", optarg);
             break;
         default:
-            return subcommand_other_option(option, argv, help);
+            return cli_other_option(option, argv, help);
         }
     }
     if (argc - optind != 2)
-        return subcommand_misused(argv[0], "mount takes a node directory and a mount point");
+        return cli_usage_error(argv[0], "mount takes a node directory and a mount point");
     return start(mount, argv[optind], argv[optind + 1]);
 }
 

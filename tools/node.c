@@ -5,11 +5,12 @@
 
 #include "replication/base/address.h"
 #include "replication/base/text.h"
-#include "tools/add_node.h"
-#include "tools/meter.h"
-#include "tools/shell.h"
+#include "tools/lib/add_node.h"
+#include "tools/lib/cli.h"
+#include "tools/lib/meter.h"
+#include "tools/lib/number.h"
+#include "tools/lib/shell.h"
 #include "tools/subcommands.h"
-#include "tools/topic.h"
 
 static const char help[] =
     "Usage: isrfs node add DIR HOST:PORT MOUNTPOINT [--witness] [--set KEY=VALUE]...\n"
@@ -32,7 +33,7 @@ static const char help[] =
 
 /* Adding */
 
-static void print_next_steps(const struct add_node *add_node, const struct roster *joined)
+static void print_next_steps(const struct add_node_options *options, const struct roster *joined)
 {
     node_id id = joined->last_id;
     struct address address;
@@ -40,11 +41,11 @@ static void print_next_steps(const struct add_node *add_node, const struct roste
     int rc = address_parse(joined->address[id], &address, &problem);
     assert(rc == 0);
 
-    char *word = shell_word(add_node->path);
+    char *word = shell_word(options->path);
     printf("Added node %u, at %s", id, joined->address[id]);
-    if (add_node->replaced)
-        printf(", in place of node %u, which is now shut out", add_node->replaced);
-    if (add_node->witness)
+    if (options->replaced)
+        printf(", in place of node %u, which is now shut out", options->replaced);
+    if (options->witness)
         printf(", as a witness");
     if (address_is_loopback(&address)) {
         printf(".\nNext, mount it:\n  mkdir -p mnt%u && isrfs mount %s/%u mnt%u\n", id, word, id,
@@ -56,22 +57,22 @@ static void print_next_steps(const struct add_node *add_node, const struct roste
     }
     free(word);
 
-    if (add_node->replaced)
+    if (options->replaced)
         printf("It then copies the replicas by itself; 'isrfs health --wait' tells when it is "
                "done.\n");
-    else if (!add_node->witness)
+    else if (!options->witness)
         printf("Partitions that exist stay as they are: 'isrfs rebalance' spreads them, and\n"
                "'isrfs reassign' gives one more replicas.\n");
 }
 
-static int add(struct add_node *add_node, char *path)
+static int add(struct add_node_options *options, char *path)
 {
-    add_node->path = subcommand_directory(path);
+    options->path = cli_trim_slashes(path);
     struct problem problem;
     struct roster joined;
-    if (add_node_run(add_node, &joined, &problem) < 0)
-        return subcommand_fail(&problem);
-    print_next_steps(add_node, &joined);
+    if (add_node_run(options, &joined, &problem) < 0)
+        return cli_fail(&problem);
+    print_next_steps(options, &joined);
     return EXIT_DONE;
 }
 
@@ -101,7 +102,7 @@ static void show_progress(struct meter *meter, node_id id, uint32_t left, const 
     buffer_free(&line);
 }
 
-/* Each order is answered when the node is gone, or after a second. */
+/* The node answers each request when the removal ends, or after a second. */
 static int await_removal(const struct target *target, node_id id, struct member_list *members,
                          struct problem *problem)
 {
@@ -109,8 +110,8 @@ static int await_removal(const struct target *target, node_id id, struct member_
     int rc = 0;
     for (bool removed = false; !removed;) {
         json_t *answer;
-        json_t *order = json_pack("{ss si}", "command", "remove-node", "node", (int)id);
-        rc = member_list_order(target, order, members, &answer, problem);
+        json_t *request = json_pack("{ss si}", "command", "remove-node", "node", (int)id);
+        rc = member_list_request(target, request, members, &answer, problem);
         if (rc < 0)
             break;
         removed = json_is_true(json_object_get(answer, "removed"));
@@ -128,8 +129,8 @@ static int remove_node(node_id id, const char *mount_point)
     struct target target;
     struct member_list members;
     if (target_find_mount(mount_point, &target, &problem) < 0 ||
-        member_list_take(&target, &members, &problem) < 0)
-        return subcommand_fail(&problem);
+        member_list_fetch(&target, &members, &problem) < 0)
+        return cli_fail(&problem);
 
     /* A run that was interrupted may have ended since. */
     if (nodeset_has(roster_shut_out(&members.roster) & ~members.lost, id)) {
@@ -138,7 +139,7 @@ static int remove_node(node_id id, const char *mount_point)
     }
     if (member_list_check_known(&members, id, &problem) < 0 ||
         await_removal(&target, id, &members, &problem) < 0)
-        return subcommand_fail(&problem);
+        return cli_fail(&problem);
     printf("Node %u is removed and shut out. Its directory and its data can be deleted.\n", id);
     if (nodeset_count(members.roster.members & ~nodeset_of(id)) == 2)
         printf("The two nodes that are left must both be up. Add a third, if only a witness.\n");
@@ -150,27 +151,27 @@ static int remove_node(node_id id, const char *mount_point)
 static int dispatch(char **words, int count, struct slice settings, bool witness)
 {
     const char *verb = count > 0 ? words[0] : "";
-    struct add_node add_node = {.settings = settings, .witness = witness};
+    struct add_node_options options = {.settings = settings, .witness = witness};
     if (strcmp(verb, "add") == 0) {
         if (count != 4)
-            return subcommand_misused("node", "node add takes DIR, HOST:PORT and MOUNTPOINT");
-        add_node.address = words[2];
-        add_node.mount_point = words[3];
-        return add(&add_node, words[1]);
+            return cli_usage_error("node", "node add takes DIR, HOST:PORT and MOUNTPOINT");
+        options.address = words[2];
+        options.mount_point = words[3];
+        return add(&options, words[1]);
     }
 
     bool removing = strcmp(verb, "remove") == 0;
     if (!removing && strcmp(verb, "replace") != 0)
-        return subcommand_misused("node", "node is followed by add, remove or replace");
+        return cli_usage_error("node", "node is followed by add, remove or replace");
     if (witness)
-        return subcommand_misused("node", "only node add takes --witness");
+        return cli_usage_error("node", "only node add takes --witness");
     if (removing && (count != 3 || settings.size))
-        return subcommand_misused("node", "node remove takes only ID and MOUNTPOINT");
+        return cli_usage_error("node", "node remove takes only ID and MOUNTPOINT");
     if (!removing && count != 4 && count != 5)
-        return subcommand_misused("node", "node replace takes ID, DIR and MOUNTPOINT");
+        return cli_usage_error("node", "node replace takes ID, DIR and MOUNTPOINT");
     node_id id;
-    if (!topic_parse_number(words[1], 1, UINT32_MAX, &id))
-        return subcommand_misused("node", "'%s' is not a node id", text_escape(words[1]).text);
+    if (!number_parse(words[1], 1, UINT32_MAX, &id))
+        return cli_usage_error("node", "'%s' is not a node id", text_escape(words[1]).text);
     if (id > NODES_MAX) {
         fprintf(stderr, "isrfs: the cluster has no node %u; ids go up to %d\n", id, NODES_MAX);
         return EXIT_FAILED;
@@ -178,10 +179,10 @@ static int dispatch(char **words, int count, struct slice settings, bool witness
     if (removing)
         return remove_node(id, words[2]);
 
-    add_node.replaced = id;
-    add_node.mount_point = words[3];
-    add_node.address = count == 5 ? words[4] : NULL;
-    return add(&add_node, words[2]);
+    options.replaced = id;
+    options.mount_point = words[3];
+    options.address = count == 5 ? words[4] : NULL;
+    return add(&options, words[2]);
 }
 
 static int run(int argc, char **argv, struct buffer *settings)
@@ -199,7 +200,7 @@ static int run(int argc, char **argv, struct buffer *settings)
         else if (option == 's')
             buffer_format(settings, "%s\n", optarg);
         else
-            return subcommand_other_option(option, argv, help);
+            return cli_other_option(option, argv, help);
     }
     return dispatch(argv + optind, argc - optind, buffer_slice(settings), witness);
 }

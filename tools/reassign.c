@@ -3,7 +3,8 @@
 #include <stdio.h>
 
 #include "replication/base/text.h"
-#include "tools/moving.h"
+#include "tools/lib/cli.h"
+#include "tools/lib/mover.h"
 #include "tools/subcommands.h"
 
 static const char help[] =
@@ -30,7 +31,7 @@ static int reassign(const struct target *target, const struct placement *placeme
     for (size_t i = 0; i < count; i++)
         moves[i] = (struct planned_move){.name = json_string_value(json_array_get(names, i)),
                                          .placement = *placement};
-    int rc = moving_run(target, moves, count, problem);
+    int rc = mover_run(target, moves, count, problem);
     free(moves);
     json_decref(names);
     return rc;
@@ -47,22 +48,22 @@ int reassign_main(int argc, char **argv)
     for (int option; (option = getopt_long(argc, argv, ":h", options, NULL)) != -1;) {
         switch (option) {
         case 'r':
-            if (subcommand_replicas(argv[0], optarg, &placement) != EXIT_DONE)
+            if (cli_parse_replicas(argv[0], optarg, &placement) != EXIT_DONE)
                 return EXIT_USAGE;
             break;
         default:
-            return subcommand_other_option(option, argv, help);
+            return cli_other_option(option, argv, help);
         }
     }
     if (argc - optind != 1 || placement.count == 0)
-        return subcommand_misused(argv[0], "reassign takes one MOUNTPOINT/NAME and --replicas");
+        return cli_usage_error(argv[0], "reassign takes one MOUNTPOINT/NAME and --replicas");
 
     struct problem problem;
     struct target target;
     if (target_find(argv[optind], &target, &problem) < 0)
-        return subcommand_fail(&problem);
+        return cli_fail(&problem);
     if (!target.name[0])
-        return subcommand_misused(argv[0], "no name follows the mount point %s",
-                                  text_escape(argv[optind]).text);
-    return reassign(&target, &placement, &problem) < 0 ? subcommand_fail(&problem) : EXIT_DONE;
+        return cli_usage_error(argv[0], "no name follows the mount point %s",
+                               text_escape(argv[optind]).text);
+    return reassign(&target, &placement, &problem) < 0 ? cli_fail(&problem) : EXIT_DONE;
 }

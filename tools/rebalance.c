@@ -3,8 +3,9 @@
 #include <stdio.h>
 
 #include "fs/virtual/control_protocol.h"
-#include "tools/moving.h"
-#include "tools/plan.h"
+#include "tools/lib/cli.h"
+#include "tools/lib/mover.h"
+#include "tools/lib/plan.h"
 #include "tools/subcommands.h"
 
 static const char help[] =
@@ -138,7 +139,7 @@ static int move_all(const struct rebalance *rebalance, struct problem *problem)
                                                    .placement = rebalance->entries[i].placement,
                                                    .from = field(rebalance, i, "ar")};
     }
-    int rc = moving_run(&rebalance->target, moves, count, problem);
+    int rc = mover_run(&rebalance->target, moves, count, problem);
     free(moves);
     return rc;
 }
@@ -154,9 +155,9 @@ static int elect_all(const struct rebalance *rebalance, struct problem *problem)
         json_decref(names);
         return 0;
     }
-    json_t *order = json_pack("{ss so si sb}", "command", "elect", "names", names, "leader", 0,
-                              "unclean", false);
-    return target_carry_out(&rebalance->target, order, NULL, problem);
+    json_t *request = json_pack("{ss so si sb}", "command", "elect", "names", names, "leader", 0,
+                                "unclean", false);
+    return target_request_checked(&rebalance->target, request, NULL, problem);
 }
 
 static int rebalance_mount(const char *path, bool dry_run, struct problem *problem)
@@ -188,13 +189,13 @@ int rebalance_main(int argc, char **argv)
     bool dry_run = false;
     for (int option; (option = getopt_long(argc, argv, ":h", options, NULL)) != -1;) {
         if (option != 'n')
-            return subcommand_other_option(option, argv, help);
+            return cli_other_option(option, argv, help);
         dry_run = true;
     }
     if (argc - optind != 1)
-        return subcommand_misused(argv[0], "rebalance takes one MOUNTPOINT");
+        return cli_usage_error(argv[0], "rebalance takes one MOUNTPOINT");
 
     struct problem problem;
     int rc = rebalance_mount(argv[optind], dry_run, &problem);
-    return rc < 0 ? subcommand_fail(&problem) : EXIT_DONE;
+    return rc < 0 ? cli_fail(&problem) : EXIT_DONE;
 }

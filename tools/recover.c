@@ -12,7 +12,8 @@
 #include "replication/host/process.h"
 #include "replication/metadata/membership.h"
 #include "replication/node/cluster_recovery.h"
-#include "tools/shell.h"
+#include "tools/lib/cli.h"
+#include "tools/lib/shell.h"
 #include "tools/subcommands.h"
 
 enum { NAMES_SHOWN = 20 };
@@ -38,13 +39,13 @@ struct recovery {
 
 /* Who is left */
 
-static int judge(const struct prevote_poll *poll, bool outdated, struct problem *problem)
+static int check_poll(const struct prevote_poll *poll, bool outdated, struct problem *problem)
 {
     /* A backup cannot run as it is. */
     bool backup = outdated || poll->outdated;
     nodeset running = poll->reached | (backup ? 0 : nodeset_of(poll->self));
     nodeset voters = poll->metadata->voters;
-    node_id mute = nodeset_first(poll->reached & ~poll->consenting & ~poll->objecting);
+    node_id silent = nodeset_first(poll->reached & ~poll->consenting & ~poll->objecting);
     if (poll->disowner) {
         problem_set(problem, -EPERM, "node %u says that node %u was removed from the cluster",
                     poll->disowner, poll->self);
@@ -69,10 +70,10 @@ static int judge(const struct prevote_poll *poll, bool outdated, struct problem 
                               "and recover that one",
                               better);
     }
-    if (!mute)
+    if (!silent)
         return 0;
     problem_set(problem, -ETIMEDOUT, "node %u runs, but does not say how new its metadata is",
-                mute);
+                silent);
     return problem_remedy(problem, "see its log and try again; or stop it, to give it up too");
 }
 
@@ -91,13 +92,13 @@ static int find_survivors(struct recovery *recovery, struct problem *problem)
     int rc = prevote_poll_run(&poll, problem);
     buffer_free(&question);
     recovery->survivors = poll.reached | nodeset_of(poll.self);
-    return rc < 0 ? rc : judge(&poll, recovery->stored.outdated, problem);
+    return rc < 0 ? rc : check_poll(&poll, recovery->stored.outdated, problem);
 }
 
 /* What it will cost */
 
 static void print_partitions(const struct metadata *metadata, nodeset lost, enum remains remains,
-                             const char *verdict)
+                             const char *heading)
 {
     uint32_t count = 0;
     for (struct meta_partition *each = metadata->partitions; each; each = each->by_id.next) {
@@ -105,7 +106,7 @@ static void print_partitions(const struct metadata *metadata, nodeset lost, enum
             membership_remains(&each->leadership, lost) != remains)
             continue;
         if (count++ == 0)
-            printf("  - %s\n   ", verdict);
+            printf("  - %s\n   ", heading);
         if (count <= NAMES_SHOWN)
             printf(" %s", each->name);
     }
@@ -152,7 +153,7 @@ static int confirm(struct problem *problem)
     return problem_remedy(problem, "a script can give --yes");
 }
 
-/* The question may have stood for hours, and a node that has returned may have made a majority. */
+/* The prompt may have waited for hours, and a node that has returned may have made a majority. */
 static int check_survivors_again(struct recovery *recovery, struct problem *problem)
 {
     nodeset shown = recovery->survivors;
@@ -174,7 +175,7 @@ static void print_next_steps(const struct recovery *recovery)
     free(word);
 }
 
-/* The whole */
+/* Running */
 
 static int recover_storage(struct recovery *recovery, bool confirmed, struct problem *problem)
 {
@@ -198,8 +199,8 @@ static int recover_storage(struct recovery *recovery, bool confirmed, struct pro
     return rc;
 }
 
-/* Files that root made in another user's data directory would keep that user's node from starting.
- */
+/* Files that root made in another user's data directory would keep that user's node from
+ * starting. */
 static int check_owner(const char *data_directory, struct problem *problem)
 {
     struct stat status;
@@ -214,7 +215,7 @@ static int check_owner(const char *data_directory, struct problem *problem)
     return problem_remedy(problem, "run this as the user who mounts the node");
 }
 
-static int take_directories(struct recovery *recovery, struct slice overrides,
+static int lock_directories(struct recovery *recovery, struct slice overrides,
                             struct problem *problem)
 {
     const struct node_directory *directory = &recovery->directory;
@@ -238,7 +239,7 @@ static int recover(const char *path, struct slice overrides, bool confirmed)
     struct recovery *recovery = memory_zeroed(sizeof *recovery);
     recovery->path = path;
     recovery->dir_lock = DIR_LOCK_NONE;
-    int rc = take_directories(recovery, overrides, &problem);
+    int rc = lock_directories(recovery, overrides, &problem);
     if (rc == 0)
         rc = recover_storage(recovery, confirmed, &problem);
     if (rc == 0)
@@ -246,7 +247,7 @@ static int recover(const char *path, struct slice overrides, bool confirmed)
     dir_lock_release(&recovery->dir_lock);
     tls_close(recovery->tls);
     free(recovery);
-    return rc < 0 ? subcommand_fail(&problem) : EXIT_DONE;
+    return rc < 0 ? cli_fail(&problem) : EXIT_DONE;
 }
 
 static int run(int argc, char **argv, struct buffer *settings)
@@ -267,11 +268,11 @@ static int run(int argc, char **argv, struct buffer *settings)
             buffer_format(settings, "%s\n", optarg);
             break;
         default:
-            return subcommand_other_option(option, argv, help);
+            return cli_other_option(option, argv, help);
         }
     }
     if (argc - optind != 1)
-        return subcommand_misused(argv[0], "recover takes one NODEDIR");
+        return cli_usage_error(argv[0], "recover takes one NODEDIR");
     return recover(argv[optind], buffer_slice(settings), confirmed);
 }
 

@@ -10,11 +10,12 @@
 
 #include "replication/base/text.h"
 #include "replication/host/directory.h"
-#include "tools/authority.h"
-#include "tools/bootstrap.h"
-#include "tools/staged_files.h"
+#include "tools/lib/authority.h"
+#include "tools/lib/bootstrap.h"
+#include "tools/lib/cli.h"
+#include "tools/lib/number.h"
+#include "tools/lib/staged_files.h"
 #include "tools/subcommands.h"
-#include "tools/topic.h"
 
 static const char help[] =
     "Usage: isrfs renew DIR [ID...]\n"
@@ -122,14 +123,14 @@ static int renew(const char *path, nodeset chosen)
     struct problem problem;
     struct renewal renewal = {.path = path, .validity = authority_validity(time(NULL))};
     if (bootstrap_read(path, &renewal.cluster, &renewal.authority, &problem) < 0)
-        return subcommand_fail(&problem);
+        return cli_fail(&problem);
 
     nodeset known = find_nodes(&renewal);
     nodeset nodes = chosen ? chosen : known;
     int rc = write_all(&renewal, nodes, &problem);
     credential_free(&renewal.authority);
     if (rc < 0)
-        return subcommand_fail(&problem);
+        return cli_fail(&problem);
     NODESET_FOREACH(id, nodes & ~known)
         fprintf(stderr,
                 "isrfs: warning: %s had no record of node %u; if .cluster/nodes does not list it, "
@@ -144,17 +145,17 @@ int renew_main(int argc, char **argv)
     static const struct option options[] = {{"help", no_argument, NULL, 'h'}, {0}};
     int option = getopt_long(argc, argv, ":h", options, NULL);
     if (option != -1)
-        return subcommand_other_option(option, argv, help);
+        return cli_other_option(option, argv, help);
     if (optind == argc || !argv[optind][0])
-        return subcommand_misused(argv[0], "renew needs the directory that 'isrfs init' made");
+        return cli_usage_error(argv[0], "renew needs the directory that 'isrfs init' made");
 
     nodeset chosen = 0;
     for (int i = optind + 1; i < argc; i++) {
         node_id id;
-        if (!topic_parse_number(argv[i], 1, NODES_MAX, &id))
-            return subcommand_misused(argv[0], "'%s' is not a node id, from 1 to %d",
-                                      text_escape(argv[i]).text, NODES_MAX);
+        if (!number_parse(argv[i], 1, NODES_MAX, &id))
+            return cli_usage_error(argv[0], "'%s' is not a node id, from 1 to %d",
+                                   text_escape(argv[i]).text, NODES_MAX);
         chosen |= nodeset_of(id);
     }
-    return renew(subcommand_directory(argv[optind]), chosen);
+    return renew(cli_trim_slashes(argv[optind]), chosen);
 }

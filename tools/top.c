@@ -5,12 +5,13 @@
 
 #include "replication/base/text.h"
 #include "replication/net/events.h"
-#include "tools/background_call.h"
-#include "tools/duration.h"
+#include "tools/lib/background_call.h"
+#include "tools/lib/cli.h"
+#include "tools/lib/duration.h"
+#include "tools/lib/number.h"
+#include "tools/lib/terminal.h"
+#include "tools/lib/top_frame.h"
 #include "tools/subcommands.h"
-#include "tools/terminal.h"
-#include "tools/top_frame.h"
-#include "tools/topic.h"
 
 static const char help[] =
     "Usage: isrfs top MOUNTPOINT[/NAME] [--interval DURATION] [--count N]\n"
@@ -48,7 +49,7 @@ static int print_frames(const struct target *target, uint64_t interval_ms, uint3
         printf("%s%.*s", i ? "\n" : "", (int)text.size, (const char *)text.data);
         buffer_free(&text);
     }
-    int status = sample.problem.code ? subcommand_fail(&sample.problem) : EXIT_DONE;
+    int status = sample.problem.code ? cli_fail(&sample.problem) : EXIT_DONE;
     top_sample_free(&sample);
     return status;
 }
@@ -56,14 +57,14 @@ static int print_frames(const struct target *target, uint64_t interval_ms, uint3
 struct screen {
     const struct target *target;
     struct terminal terminal;
-    struct top_sample shown; /* The errand reads it too. */
+    struct top_sample shown; /* The background call reads it too. */
     size_t shown_count;
     size_t first;
 
     struct background_call call;
     uint64_t asked_ms;
     uint64_t due_ms;
-    struct top_window window; /* The errand's. */
+    struct top_window window; /* The background call owns it while it runs. */
     struct top_sample next; /* Likewise. */
 };
 
@@ -151,14 +152,14 @@ static int show_screen(const struct target *target, uint64_t interval_ms)
     struct problem problem;
     json_t *partitions;
     if (target_partitions(target, &partitions, &problem) < 0)
-        return subcommand_fail(&problem);
+        return cli_fail(&problem);
     json_decref(partitions);
 
     struct screen screen = {.target = target, .call = {.run = take_sample, .context = &screen}};
     int rc = terminal_open(&screen.terminal);
     if (rc < 0) {
         problem_set(&problem, rc, "cannot take over the terminal: %s", strerror(-rc));
-        return subcommand_fail(&problem);
+        return cli_fail(&problem);
     }
     run_screen(&screen, interval_ms);
     terminal_close(&screen.terminal);
@@ -174,7 +175,7 @@ static int top(const char *path, uint64_t interval_ms, uint32_t count)
     struct problem problem;
     struct target target;
     if (target_find(path, &target, &problem) < 0)
-        return subcommand_fail(&problem);
+        return cli_fail(&problem);
     if (count || !terminal_present())
         return print_frames(&target, interval_ms, MAX(count, 1));
     return show_screen(&target, interval_ms);
@@ -194,20 +195,20 @@ int top_main(int argc, char **argv)
         switch (option) {
         case 'i':
             if (!duration_parse(optarg, &interval_ms) || interval_ms < INTERVAL_MS_MIN)
-                return subcommand_misused(
-                    argv[0], "--interval takes a time from 100ms to a year, not '%s'%s",
-                    text_escape(optarg).text, duration_advice(optarg));
+                return cli_usage_error(argv[0],
+                                       "--interval takes a time from 100ms to a year, not '%s'%s",
+                                       text_escape(optarg).text, duration_advice(optarg));
             break;
         case 'c':
-            if (!topic_parse_number(optarg, 1, INT32_MAX, &count))
-                return subcommand_misused(argv[0], "--count takes a number from 1 up, not '%s'",
-                                          text_escape(optarg).text);
+            if (!number_parse(optarg, 1, INT32_MAX, &count))
+                return cli_usage_error(argv[0], "--count takes a number from 1 up, not '%s'",
+                                       text_escape(optarg).text);
             break;
         default:
-            return subcommand_other_option(option, argv, help);
+            return cli_other_option(option, argv, help);
         }
     }
     if (argc - optind != 1)
-        return subcommand_misused(argv[0], "top takes one MOUNTPOINT or MOUNTPOINT/NAME");
+        return cli_usage_error(argv[0], "top takes one MOUNTPOINT or MOUNTPOINT/NAME");
     return top(argv[optind], interval_ms, count);
 }

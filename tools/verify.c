@@ -2,9 +2,10 @@
 #include <getopt.h>
 #include <stdio.h>
 
-#include "tools/meter.h"
+#include "tools/lib/cli.h"
+#include "tools/lib/meter.h"
+#include "tools/lib/target.h"
 #include "tools/subcommands.h"
-#include "tools/target.h"
 
 static const char help[] =
     "Usage: isrfs verify MOUNTPOINT[/NAME]\n"
@@ -15,7 +16,7 @@ static const char help[] =
     "\n"
     "It exits 1 if some damage could not be mended, or some replica could not be checked.\n";
 
-struct stats {
+struct totals {
     json_int_t records, bytes, mended, unmended;
 };
 
@@ -24,7 +25,7 @@ struct check {
     struct meter meter;
     size_t replica_count;
     size_t checked, unchecked; /* Replicas. */
-    struct stats total;
+    struct totals total;
 };
 
 static json_int_t number(const json_t *object, const char *key)
@@ -32,12 +33,12 @@ static json_int_t number(const json_t *object, const char *key)
     return json_integer_value(json_object_get(object, key));
 }
 
-static void add(struct stats *stats, const json_t *stretch)
+static void add(struct totals *totals, const json_t *result)
 {
-    stats->records += number(stretch, "records");
-    stats->bytes += number(stretch, "bytes");
-    stats->mended += number(stretch, "mended");
-    stats->unmended += number(stretch, "unmended");
+    totals->records += number(result, "records");
+    totals->bytes += number(result, "bytes");
+    totals->mended += number(result, "mended");
+    totals->unmended += number(result, "unmended");
 }
 
 static void show_progress(struct check *check, const char *name, json_int_t node, json_int_t bytes,
@@ -51,36 +52,36 @@ static void show_progress(struct check *check, const char *name, json_int_t node
 }
 
 static int check_replica(struct check *check, const char *name, json_int_t node,
-                         struct stats *stats, struct problem *problem)
+                         struct totals *totals, struct problem *problem)
 {
     json_int_t file = 0;
     json_int_t position = 0;
     for (bool finished = false; !finished;) {
-        json_t *order = json_pack("{ss s[s] sI sI sI}", "command", "verify", "names", name, "node",
-                                  node, "file", file, "position", position);
-        json_t *stretch;
-        if (target_carry_out(&check->target, order, &stretch, problem) < 0)
+        json_t *request = json_pack("{ss s[s] sI sI sI}", "command", "verify", "names", name,
+                                    "node", node, "file", file, "position", position);
+        json_t *result;
+        if (target_request_checked(&check->target, request, &result, problem) < 0)
             return problem->code;
-        add(stats, stretch);
-        add(&check->total, stretch);
-        file = number(stretch, "file");
-        position = number(stretch, "position");
-        finished = json_is_true(json_object_get(stretch, "finished"));
+        add(totals, result);
+        add(&check->total, result);
+        file = number(result, "file");
+        position = number(result, "position");
+        finished = json_is_true(json_object_get(result, "finished"));
         if (!finished)
-            show_progress(check, name, node, stats->bytes, number(stretch, "bytes_left"));
-        json_decref(stretch);
+            show_progress(check, name, node, totals->bytes, number(result, "bytes_left"));
+        json_decref(result);
     }
     return 0;
 }
 
-static void print_verdict(const struct stats *stats, json_int_t node)
+static void print_result(const struct totals *totals, json_int_t node)
 {
-    printf("%lld records, %lld bytes", stats->records, stats->bytes);
-    if (stats->mended)
-        printf(", %lld damaged and mended", stats->mended);
-    if (stats->unmended)
-        printf(", %lld damaged and NOT mended", stats->unmended);
-    if (stats->mended || stats->unmended)
+    printf("%lld records, %lld bytes", totals->records, totals->bytes);
+    if (totals->mended)
+        printf(", %lld damaged and mended", totals->mended);
+    if (totals->unmended)
+        printf(", %lld damaged and NOT mended", totals->unmended);
+    if (totals->mended || totals->unmended)
         printf("; .cluster/errors on node %lld says where\n", node);
     else
         puts(", sound");
@@ -94,15 +95,15 @@ static int check_partition(struct check *check, const json_t *partition, struct 
     size_t i;
     json_t *id;
     json_array_foreach(json_object_get(partition, "ar"), i, id) {
-        struct stats stats = {0};
-        int rc = check_replica(check, name, json_integer_value(id), &stats, problem);
+        struct totals totals = {0};
+        int rc = check_replica(check, name, json_integer_value(id), &totals, problem);
         meter_clear(&check->meter);
         if (rc < 0 && rc != -EHOSTUNREACH && rc != -EIO && rc != -ENOENT && rc != -EINVAL)
             return rc;
 
         printf("%s on node %lld: ", name, json_integer_value(id));
         if (rc == 0)
-            print_verdict(&stats, json_integer_value(id));
+            print_result(&totals, json_integer_value(id));
         else
             printf("NOT checked: %s%s%s\n", problem->cause, problem->remedy[0] ? "; " : "",
                    problem->remedy);
@@ -120,7 +121,7 @@ static int verify(const char *path)
     json_t *partitions;
     if (target_find(path, &check.target, &problem) < 0 ||
         target_partitions(&check.target, &partitions, &problem) < 0)
-        return subcommand_fail(&problem);
+        return cli_fail(&problem);
 
     size_t i;
     json_t *partition;
@@ -131,7 +132,7 @@ static int verify(const char *path)
         rc = check_partition(&check, json_array_get(partitions, i), &problem);
     json_decref(partitions);
     if (rc < 0)
-        return subcommand_fail(&problem);
+        return cli_fail(&problem);
 
     printf("%zu of %zu replicas checked, %lld bytes; damaged places: %lld mended, %lld not\n",
            check.checked, check.replica_count, check.total.bytes, check.total.mended,
@@ -144,8 +145,8 @@ int verify_main(int argc, char **argv)
     static const struct option options[] = {{"help", no_argument, NULL, 'h'}, {0}};
     int option = getopt_long(argc, argv, ":h", options, NULL);
     if (option != -1)
-        return subcommand_other_option(option, argv, help);
+        return cli_other_option(option, argv, help);
     if (argc - optind != 1)
-        return subcommand_misused(argv[0], "verify takes one MOUNTPOINT or MOUNTPOINT/NAME");
+        return cli_usage_error(argv[0], "verify takes one MOUNTPOINT or MOUNTPOINT/NAME");
     return verify(argv[optind]);
 }

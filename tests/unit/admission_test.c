@@ -212,7 +212,7 @@ static void another_authority_is_refused(void **state)
     struct validity validity = authority_validity(time(NULL));
     struct credential foreign;
     struct problem problem;
-    assert_int_equal(authority_found(mesh->cluster.id, validity, &foreign, &problem), 0);
+    assert_int_equal(authority_create(mesh->cluster.id, validity, &foreign, &problem), 0);
     struct station *station = mesh_start(mesh, 1);
     struct station *other = mesh_start_as(mesh, 2, 2, mesh_issue(mesh, &foreign, 2, validity));
     await_problem(mesh, station, "not this cluster's");
@@ -274,7 +274,7 @@ static void reloading_drops_no_link_and_takes_no_other_authority(void **state)
     uint32_t drops = station->links[2][LANE_DATA].count[LINK_DOWN];
 
     struct credential other;
-    assert_int_equal(authority_found(mesh->cluster.id, validity, &other, &problem), 0);
+    assert_int_equal(authority_create(mesh->cluster.id, validity, &other, &problem), 0);
     tls_close(mesh_issue(mesh, &other, 1, validity));
     credential_free(&other);
     assert_int_equal(tls_reload(station->tls, mesh->directory, &problem), -EKEYREJECTED);

@@ -10,7 +10,7 @@
 #include "replication/net/tls.h"
 #include "tests/unit/temporary.h"
 #include "tests/unit/words.h"
-#include "tools/bootstrap.h"
+#include "tools/lib/bootstrap.h"
 
 struct fixture {
     char *root;

@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 #include "tests/unit/words.h"
-#include "tools/logger.h"
+#include "tools/lib/logger.h"
 
 enum { LINES = 100000 }; /* Many times what the pipe and the queue hold. */
 

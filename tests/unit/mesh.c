@@ -44,8 +44,8 @@ int mesh_setup(void **state)
                  mesh->stations[id].port);
     }
     struct problem problem;
-    return authority_found(mesh->cluster.id, authority_validity(time(NULL)), &mesh->authority,
-                           &problem);
+    return authority_create(mesh->cluster.id, authority_validity(time(NULL)), &mesh->authority,
+                            &problem);
 }
 
 int mesh_teardown(void **state)

@@ -3,7 +3,7 @@
 
 #include "replication/net/transport.h"
 #include "tests/unit/words.h"
-#include "tools/authority.h"
+#include "tools/lib/authority.h"
 
 enum { MESH_NODES = 3, MESH_STORAGE_ID = 100 /* Plus the node's id. */ };
 

@@ -7,7 +7,7 @@
 
 #include <string.h>
 
-#include "tools/mount_options.h"
+#include "tools/lib/mount_options.h"
 
 static void assert_text(const char *list, bool root, const char *wanted)
 {

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "tests/unit/metadata_sample.h"
-#include "tools/plan.h"
+#include "tools/lib/plan.h"
 
 #include <cmocka.h>
 

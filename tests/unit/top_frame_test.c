@@ -1,5 +1,5 @@
 /* How `isrfs top` draws. */
-#include "tools/top_frame.h"
+#include "tools/lib/top_frame.h"
 
 #include "tests/unit/words.h"
 

@@ -5,7 +5,8 @@
 
 #include <cmocka.h>
 
-#include "tools/topic.h"
+#include "tools/lib/number.h"
+#include "tools/lib/topic.h"
 
 static void assert_place(const char *name, size_t topic_size, uint32_t number)
 {
@@ -51,8 +52,8 @@ static void numbers_are_strict(void **state)
     uint32_t number;
     const char *bad[] = {"", "0", "65", "-1", "+1", " 1", "1 ", "01", "1e1", "4294967297"};
     for (size_t i = 0; i < COUNT_OF(bad); i++)
-        assert_false(topic_parse_number(bad[i], 1, 64, &number));
-    assert_true(topic_parse_number("64", 1, 64, &number));
+        assert_false(number_parse(bad[i], 1, 64, &number));
+    assert_true(number_parse("64", 1, 64, &number));
     assert_int_equal(number, 64);
 }
 

@@ -1,4 +1,0 @@
-#pragma once
-
-/* Tells systemd a state such as "READY=1", if it has asked to hear. See sd_notify(3). */
-void service_notify(const char *state);
