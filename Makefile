@@ -1,5 +1,5 @@
 # `make` builds build/isrfs, after installing what the build lacks. V=1 shows the commands.
-# docs/install.md and docs/testing.md describe the other targets.
+# docs/operations/install.md and docs/internals/testing.md describe the other targets.
 
 BUILD ?= build
 CFLAGS ?= -O2 -g -U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=2

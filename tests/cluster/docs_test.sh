@@ -3,11 +3,13 @@
 . "$(dirname "$0")/lib.sh"
 cd "$(dirname "$0")/../.." || exit
 
+pages=(./*.md docs/*.md docs/*/*.md)
+
 anchors() { sed -nE 's/^#+ //p' "$1" | tr 'A-Z ' 'a-z-' | tr -cd 'a-z0-9_\n-'; }
 
 broken_links() {
 	local page link path
-	grep -oP '\]\(\K(?!https?:)[^)]+' ./*.md docs/*.md docs/*/*.md | while IFS=: read -r page link; do
+	grep -oP '\]\(\K(?!https?:)[^)]+' "${pages[@]}" | while IFS=: read -r page link; do
 		path=$(dirname "$page")/${link%%#*}
 		[[ $link != '#'* ]] || path=$page
 		[[ -e $path ]] && { [[ $link != *'#'* ]] || anchors "$path" | grep -qxF "${link#*#}"; } ||
@@ -23,10 +25,21 @@ absent() {
 
 quoted() { grep -oP '\x60[^\x60]+\x60' | tr -d '`'; }
 
+# A page may leave out a path's first folders. One with capitals in it, such as NAME, is no real path.
+missing_paths() {
+	local page path
+	local file='[a-z0-9_./*-]+\.(c|h|sh|flags)' other='(\.ci|fs|replication|tests|tools)/[a-z0-9_./*-]*'
+	grep -oP "(?<![\w./*-])($file|$other)(?![\w/*-])" "${pages[@]}" | sort -u | while IFS=: read -r page path; do
+		path=${path%[./]}
+		[[ $(find ./{.ci,fs,replication,tests,tools} -path "*/$path" -print -quit) ]] || echo "$page: $path"
+	done
+}
+
 # As the compiler does, this joins strings that follow each other.
-cat fs/*.c replication/*/*.c replication/*/*/*.c tools/*.c | sed -zE 's/"\s+"//g' >"$T/source"
+find fs replication tools -name '*.c' -exec cat {} + | sed -zE 's/"\s+"//g' >"$T/source"
 
 check "every link has its page and heading" same "$(broken_links)" ''
+check "every source path that a page names exists" diff /dev/null <(missing_paths)
 check "every message in errors.md is in the source" \
 	same "$(grep '^|' docs/reference/errors.md | cut -d '|' -f 2 | quoted | sed 's/ \.\.\. /\n/' | absent "$T/source")" ''
 check "commands.md has a section for each command" \

@@ -10,7 +10,7 @@ files_in() { find "$1" ! -type d -printf '%P %m\n' | grep -v doc/isrfs/docs/ | s
 check "make install" quietly run_make install DESTDIR="$T/a stage" PREFIX=/opt/x
 check "puts these in place" same "$(files_in "$T/a stage/opt/x")" "$(lines 'bin/isrfs 755' \
 	{lib/systemd/system/isrfs.service,share/bash-completion/completions/isrfs}\ 644 \
-	share/{doc/isrfs/README.md,isrfs/uses-isrfs.conf,man/man1/isrfs.1}\ 644)"
+	share/{doc/isrfs/{CHANGELOG,CONTRIBUTING,README}.md,isrfs/uses-isrfs.conf,man/man1/isrfs.1}\ 644)"
 check "the unit names the program" grep -q '^ExecStart=/opt/x/bin/isrfs ' "$T/a stage/opt/x/lib/systemd/system/isrfs.service"
 check "make uninstall" quietly run_make uninstall DESTDIR="$T/a stage" PREFIX=/opt/x
 check "leaves no file" same "$(find "$T/a stage" ! -type d)" ''

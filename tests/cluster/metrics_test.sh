@@ -46,7 +46,7 @@ check "in valid text" promtool check metrics <"$T/slowly"
 
 families=$(awk '$2 == "TYPE" { print $3 }' "$T/1/.cluster/metrics" | sort)
 named_in() { grep -oE 'isrfs_[a-z_]+' "$project/docs/$1" | sed 's/_bucket$//' | sort -u; }
-check "the manual lists exactly these metrics" diff - <(named_in operations/monitoring.md) <<<"$families"
+check "the manual lists exactly these metrics" diff - <(named_in reference/metrics.md) <<<"$families"
 check "the example rules use no others" same "$(comm -13 - <(named_in operations/alerts.yml) <<<"$families")" ''
 check "promtool accepts the rules" quietly promtool check rules "$project/docs/operations/alerts.yml"
 check "they fire when they should" quietly promtool test rules "$project/tests/cluster/alerts_test.yml"

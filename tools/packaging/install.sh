@@ -39,7 +39,7 @@ install)
 	install -D -m 644 "$here/uses-isrfs.conf" "$drop_in"
 	! is_system_prefix || install -D -m 644 "$here/needrestart.conf" "$needrestart"
 	rm -rf "$documents"
-	install -D -m 644 -t "$documents" "$top/README.md"
+	install -D -m 644 -t "$documents" "$top"/{README,CHANGELOG,CONTRIBUTING}.md
 	mkdir "$documents/docs"
 	cp -R --no-preserve=mode "$top/docs/." "$documents/docs"
 	;;
