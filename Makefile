@@ -69,9 +69,9 @@ objects: $(call objects,$(SOURCES))
 needs = $(if $(filter $(2),$(MAKECMDGOALS)),$(1))
 setup:
 	@RAFT='$(RAFT)' KAFKA='$(KAFKA)' KERNEL='$(KERNEL)' CC='$(CC)' tools/setup.sh build \
-		$(call needs,mount,demo test test-kernel chaos bench bench-scale) \
-		$(call needs,unit,test unit objects sim %/sim mutants fuzz lint %.tidy %_test) \
-		$(call needs,cluster,test test-kernel chaos bench bench-scale) $(call needs,fuzz,fuzz) \
+		$(call needs,mount,demo quick test test-kernel chaos bench bench-scale) \
+		$(call needs,unit,quick test unit objects sim %/sim mutants fuzz lint %.tidy %_test) \
+		$(call needs,cluster,quick test test-kernel chaos bench bench-scale) $(call needs,fuzz,fuzz) \
 		$(call needs,lint,lint format %.tidy) $(call needs,nats_client,lint %.tidy objects) \
 		$(call needs,deb,deb test) $(call needs,programs,test test-kernel) \
 		$(call needs,kernel,test-kernel) $(call needs,$(PEERS),bench)
@@ -131,7 +131,10 @@ demo-stop:
 
 ### Tests
 
-.PHONY: test test-kernel variant-plain variant-asan variant-tsan sim mutants chaos fuzz run-fuzzers
+.PHONY: quick test test-kernel variant-plain variant-asan variant-tsan sim mutants chaos fuzz run-fuzzers
+
+quick: variant-plain
+	@BUILD='$(BUILD)' VARIANTS=plain RAFT='$(RAFT)' tests/run --quick
 
 test: $(addprefix variant-,$(VARIANTS))
 	@BUILD='$(BUILD)' VARIANTS='$(VARIANTS)' RAFT='$(RAFT)' tests/run $(ONLY)
