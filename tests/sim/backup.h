@@ -1,5 +1,5 @@
-/* Copies of a simulated host's files, and the ways in which an operator gives a node a false past.
- * For spells.c and scripted tests. */
+/* Copies of a simulated host's files, and the ways in which an operator starts a node on an old
+ * copy. For fault_kinds.c and scripted tests. */
 #pragma once
 
 #include "replication/base/storage_version.h"

@@ -6,13 +6,14 @@
 
 #include "tests/sim/describe.h"
 #include "tests/sim/lines.h"
+#include "tests/sim/read_checks.h"
 
 static struct oracle *oracle_of(const struct client *client)
 {
     return client->machine->world->oracle;
 }
 
-static struct file_truth *truth_of(const struct client *client)
+static struct file_model *model_of(const struct client *client)
 {
     return oracle_file(oracle_of(client), client->file);
 }
@@ -29,37 +30,37 @@ static struct file_truth *truth_of(const struct client *client)
  * known which of them applied. */
 static enum promise promise_of(const struct client *client, const struct fragment *fragment)
 {
-    const struct ledger *ledger = truth_of(client)->ledger;
+    const struct partition_model *partition = model_of(client)->partition;
     if (client->operation == OPERATION_SYNC)
         return PROMISE_SYNCED;
-    if (fragment->index < ledger->settings_index)
+    if (fragment->index < partition->settings_index)
         return PROMISE_NONE;
 
-    uint64_t acks = ledger->settings.value[SETTING_ACKS];
+    uint64_t acks = partition->settings.value[SETTING_ACKS];
     if (acks == ACKS_LEADER)
         return client->operation == OPERATION_WRITE ? PROMISE_APPENDED : PROMISE_NONE;
     if (acks == ACKS_CLOSE && client->operation == OPERATION_WRITE)
         return PROMISE_NONE;
-    return ledger->settings.value[SETTING_FLUSH_MS] == 0 ? PROMISE_SYNCED : PROMISE_COMMITTED;
+    return partition->settings.value[SETTING_FLUSH_MS] == 0 ? PROMISE_SYNCED : PROMISE_COMMITTED;
 }
 
 static void note_accepted(struct client *client)
 {
-    const struct ledger *ledger = truth_of(client)->ledger;
+    const struct partition_model *partition = model_of(client)->partition;
     FRAGMENT_FOREACH(fragment, client) {
         if (fragment->id < client->first_of_call)
             break;
-        fragment->accepted = fragment->ends_line && fragment->index >= ledger->settings_index &&
-                             ledger->settings.value[SETTING_ACKS] == ACKS_CLOSE;
+        fragment->accepted = fragment->ends_line && fragment->index >= partition->settings_index &&
+                             partition->settings.value[SETTING_ACKS] == ACKS_CLOSE;
     }
 }
 
-static void judge_success(struct client *client)
+static void check_success(struct client *client)
 {
     if (client->operation == OPERATION_WRITE)
         note_accepted(client);
     bool kept_back = client->operation == OPERATION_WRITE &&
-                     truth_of(client)->ledger->settings.value[SETTING_FRAMING] == FRAMING_LINE;
+                     model_of(client)->partition->settings.value[SETTING_FRAMING] == FRAMING_LINE;
     FRAGMENT_FOREACH(fragment, client) {
         kept_back &= !fragment->ends_line;
         enum promise promise = promise_of(client, fragment);
@@ -72,7 +73,7 @@ static void judge_success(struct client *client)
     }
 }
 
-static void judge_failure(struct client *client, int rc)
+static void check_failure(struct client *client, int rc)
 {
     bool refused = rc == -EROFS || rc == -ENOSPC || rc == -EINTR;
     FRAGMENT_FOREACH(fragment, client) {
@@ -86,7 +87,7 @@ static void judge_failure(struct client *client, int rc)
     }
 }
 
-static void judge_submission(struct client *client, int rc)
+static void check_submission(struct client *client, int rc)
 {
     const struct oracle *oracle = oracle_of(client);
     if (rc == 0 && client->command->type == COMMAND_CREATE_FILE)
@@ -99,25 +100,25 @@ static void judge_submission(struct client *client, int rc)
                 "file %s is acknowledged before node %u knows it", client->command->name, id);
     }
     if (rc == 0 && client->command->type == COMMAND_CREATE_PARTITION)
-        REQUIRE(oracle->world, oracle_ledger(oracle, (uint32_t)client->id),
+        REQUIRE(oracle->world, oracle_partition(oracle, (uint32_t)client->id),
                 "partition %s is acknowledged, but was not created", client->command->name);
 }
 
-static void judge(struct client *client, int rc)
+static void check(struct client *client, int rc)
 {
     node_id id = client->machine->id;
     if (client->operation <= OPERATION_SYNC && rc == 0)
-        judge_success(client);
+        check_success(client);
     else if (client->operation <= OPERATION_SYNC)
-        judge_failure(client, rc);
+        check_failure(client, rc);
     else if (client->operation == OPERATION_SUBMIT)
-        judge_submission(client, rc);
+        check_submission(client, rc);
     else if (client->operation == OPERATION_STAT && rc == 0)
-        views_size(oracle_file(oracle_of(client), client->position), id, client->floor,
-                   client->size);
+        read_checks_size(oracle_file(oracle_of(client), client->position), id, client->floor,
+                         client->size);
     else if (client->operation == OPERATION_READ && rc == 0)
-        views_bytes(truth_of(client), id, client->floor, client->position, client->wanted,
-                    buffer_slice(&client->bytes));
+        read_checks_bytes(model_of(client), id, client->floor, client->position, client->wanted,
+                          buffer_slice(&client->bytes));
 }
 
 static void on_done(struct call *call, int rc)
@@ -135,13 +136,13 @@ static void on_done(struct call *call, int rc)
         buffer_append(&client->bytes, call->bytes.data, call->bytes.size);
     buffer_append(&client->bytes, "", 1);
     client->bytes.size--;
-    if (client->unclean_ledger)
-        client->unclean_ledger->unclean_requests--;
-    client->unclean_ledger = NULL;
+    if (client->unclean_partition)
+        client->unclean_partition->unclean_requests--;
+    client->unclean_partition = NULL;
 
     describe_answer(client);
     paths_answer(client);
-    judge(client, client->rc);
+    check(client, client->rc);
     if (client->on_answer)
         client->on_answer(client);
 }
@@ -257,7 +258,7 @@ void client_read(struct client *client, uint64_t position, size_t size)
 {
     TRACE_CALL(client, "reads %zu bytes at %" PRIu64 " of file %" PRIu64, size, position,
                client->file);
-    client->floor = views_floor(truth_of(client), client->machine->id);
+    client->floor = read_checks_floor(model_of(client), client->machine->id);
     client->position = position;
     client->wanted = size;
     handle_read(client->handle, position, size, begin(client, OPERATION_READ));
@@ -266,7 +267,7 @@ void client_read(struct client *client, uint64_t position, size_t size)
 void client_stat(struct client *client, uint64_t file)
 {
     TRACE_CALL(client, "stats file %" PRIu64, file);
-    client->floor = views_floor(oracle_file(oracle_of(client), file), client->machine->id);
+    client->floor = read_checks_floor(oracle_file(oracle_of(client), file), client->machine->id);
     client->position = file;
     struct call *call = begin(client, OPERATION_STAT);
     if (client->handle && client->file == file)
@@ -281,7 +282,7 @@ void client_commit_file(struct client *client, uint64_t file)
     struct client *other;
     DL_FOREACH(client->machine->world->clients, other) {
         if (other->machine == client->machine && other->handle &&
-            truth_of(other)->chain == oracle_file(oracle_of(client), file)->chain)
+            model_of(other)->chain == oracle_file(oracle_of(client), file)->chain)
             expect_flush(other);
     }
     node_commit_file(client->machine->node, file, begin(client, OPERATION_COMMIT_FILE));
@@ -295,16 +296,17 @@ void client_submit(struct client *client, const struct command *command)
     node_submit(client->machine->node, command, begin(client, OPERATION_SUBMIT));
 }
 
-void client_elect(struct client *client, uint32_t partition, node_id leader, bool unclean)
+void client_elect(struct client *client, uint32_t partition_id, node_id leader, bool unclean)
 {
-    struct ledger *ledger = oracle_ledger(oracle_of(client), partition);
-    TRACE_CALL(client, "elects n%u in %s%s", leader, ledger->name, unclean ? ", uncleanly" : "");
+    struct partition_model *partition = oracle_partition(oracle_of(client), partition_id);
+    TRACE_CALL(client, "elects n%u in %s%s", leader, partition->name, unclean ? ", uncleanly" : "");
     if (unclean) {
-        client->unclean_ledger = ledger;
-        ledger->unclean_requests++;
-        ledger->unclean_requested = true;
+        client->unclean_partition = partition;
+        partition->unclean_requests++;
+        partition->unclean_requested = true;
     }
-    node_elect(client->machine->node, partition, leader, unclean, begin(client, OPERATION_ELECT));
+    node_elect(client->machine->node, partition_id, leader, unclean,
+               begin(client, OPERATION_ELECT));
 }
 
 void client_await_names(struct client *client)

@@ -45,7 +45,7 @@ struct client {
     uint32_t last_fragment, first_of_call;
     uint64_t floor, position;
     size_t wanted;
-    struct ledger *unclean_ledger;
+    struct partition_model *unclean_partition;
     struct command *command;
     struct client *prev, *next;
 };
@@ -79,7 +79,7 @@ void client_read(struct client *client, uint64_t position, size_t size);
 void client_stat(struct client *client, uint64_t file);
 void client_commit_file(struct client *client, uint64_t file);
 void client_submit(struct client *client, const struct command *command);
-void client_elect(struct client *client, uint32_t partition, node_id leader, bool unclean);
+void client_elect(struct client *client, uint32_t partition_id, node_id leader, bool unclean);
 void client_await_names(struct client *client);
 void client_await_writable(struct client *client, uint32_t partition);
 void client_refresh_status(struct client *client, uint32_t partition);

@@ -1,5 +1,5 @@
 /* Scenarios of wrong clocks. A record has two bytes, so rotate.bytes=2 gives each a file. The
- * oracle fails any scene in which a record or a command is dated late. */
+ * oracle fails any scenario in which a record or a command is dated late. */
 #include "replication/metadata/rotation_chain.h"
 #include "tests/sim/clocks.h"
 #include "tests/sim/scene.h"

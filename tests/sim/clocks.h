@@ -1,4 +1,5 @@
-/* Wrong clocks, and the check that they date nothing late. spells.c and scenario tests set them. */
+/* Wrong clocks, and the check that they date nothing late. fault_kinds.c and scenario tests set
+ * them. */
 #pragma once
 
 #include "tests/sim/machine.h"

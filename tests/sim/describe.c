@@ -31,7 +31,7 @@ static const char *const message_names[MESSAGE_TYPE_COUNT] = {
     [MESSAGE_WATCH_REPLY] = "WATCH_REPLY",
 };
 
-static const char *const verdict_names[ERROR_CODE_COUNT] = {
+static const char *const error_names[ERROR_CODE_COUNT] = {
     [ERROR_NONE] = "done",         [ERROR_RETRY] = "retry",         [ERROR_FULL] = "full",
     [ERROR_NO_FILE] = "no file",   [ERROR_NOT_FRESH] = "not fresh", [ERROR_LACKING] = "lacking",
     [ERROR_ROTATING] = "rotating",
@@ -76,10 +76,10 @@ const char *describe_command_type(enum command_type type)
     return names[type];
 }
 
-static const char *partition_name(const struct world *world, uint32_t partition)
+static const char *partition_name(const struct world *world, uint32_t partition_id)
 {
-    const struct ledger *ledger = oracle_ledger(world->oracle, partition);
-    return ledger ? ledger->name : "-";
+    const struct partition_model *partition = oracle_partition(world->oracle, partition_id);
+    return partition ? partition->name : "-";
 }
 
 static void format_stream(struct buffer *text, const struct message *message)
@@ -109,7 +109,7 @@ static void format_produce(struct buffer *text, const struct message *message)
     if (message->type == MESSAGE_PRODUCE)
         buffer_format(text, " floor %" PRIu64 " lineage %" PRIu64, produce->floor, produce->chain);
     else
-        buffer_format(text, " %s%s", verdict_names[produce->error],
+        buffer_format(text, " %s%s", error_names[produce->error],
                       produce->earlier_lost ? ", earlier ones lost" : "");
 }
 
@@ -119,16 +119,16 @@ static void format_exchange(struct buffer *text, const struct message *message)
     const struct reply_message *reply = &message->reply;
     if (message->type == MESSAGE_REPLY)
         buffer_format(text, " id %" PRIu64 " %s offset %" PRIu64 " size %" PRIu64, reply->id,
-                      verdict_names[reply->error], reply->offset, reply->size);
+                      error_names[reply->error], reply->offset, reply->size);
     else
         buffer_format(text, " id %" PRIu64 " file %" PRIu64 " at %" PRIu64 " point e%d@%" PRIu64,
                       request->id, request->file, request->position, request->point.epoch,
                       request->point.end);
 }
 
-void describe_parcel(const struct world *world, const struct delivery *parcel)
+void describe_delivery(const struct world *world, const struct delivery *delivery)
 {
-    const struct message *message = parcel->message;
+    const struct message *message = delivery->message;
     if (!world->options.trace || message_lane(message->type) == LANE_CONTROL)
         return;
     struct buffer text = {0};
@@ -140,7 +140,7 @@ void describe_parcel(const struct world *world, const struct delivery *parcel)
         format_exchange(&text, message);
     if (message->payload.size > 0)
         buffer_format(&text, " +%zu bytes", message->payload.size);
-    world_print(world, parcel->to, "<- n%u %s %s e%d%s", parcel->from,
+    world_print(world, delivery->to, "<- n%u %s %s e%d%s", delivery->from,
                 partition_name(world, message->partition), message_names[message->type],
                 message->epoch, (char *)text.data);
     buffer_free(&text);
@@ -148,7 +148,7 @@ void describe_parcel(const struct world *world, const struct delivery *parcel)
 
 static void format_command(struct buffer *text, const struct command *command)
 {
-    static const char *const presences[] = {"stopped", "fenced", "live"};
+    static const char *const node_states[] = {"stopped", "fenced", "live"};
     static const char *const modes[] = {"none", "shared", "exclusive"};
     if (command->name[0])
         buffer_format(text, " %s", command->name);
@@ -163,7 +163,7 @@ static void format_command(struct buffer *text, const struct command *command)
     if (command->replaced)
         buffer_format(text, " for n%u", command->replaced);
     if (command->type == COMMAND_SET_NODE_STATE)
-        buffer_format(text, " %s", presences[command->state]);
+        buffer_format(text, " %s", node_states[command->state]);
     if (command->type == COMMAND_REGISTER)
         buffer_format(text, " %s, %zu exceptions", command->rebooted ? "rebooted" : "same boot",
                       command->exceptions.size / sizeof(uint32_t));

@@ -7,7 +7,7 @@
 const char *describe_command_type(enum command_type type);
 
 /* Heartbeats and Raft's own messages are left out: they are most of all, and say the least. */
-void describe_parcel(const struct world *world, const struct delivery *parcel);
+void describe_delivery(const struct world *world, const struct delivery *delivery);
 
 /* After the oracle has applied it. */
 void describe_command(const struct world *world, uint64_t index, const struct command *command);

@@ -3,7 +3,7 @@
 #include <string.h>
 #include <utlist.h>
 
-#include "tests/sim/medium.h"
+#include "tests/sim/disk_model.h"
 
 enum { FIRST_FD = 3 };
 
@@ -51,7 +51,7 @@ static int resolve(struct sim_disk *disk, const char *path, struct place *place,
         place->directory = *inode;
         memcpy(place->name, path, size);
         place->name[size] = '\0';
-        *inode = medium_lookup(place);
+        *inode = disk_model_lookup(place);
     }
     return 0;
 }
@@ -110,8 +110,8 @@ static int sim_open(struct disk *base, const char *path, enum disk_mode mode)
     if (!inode) {
         if (strikes(disk, disk->faults.write))
             return -EIO;
-        inode = medium_new_inode(disk, false);
-        medium_relink(disk, NULL, &place, inode);
+        inode = disk_model_new_inode(disk, false);
+        disk_model_link(disk, NULL, &place, inode);
     }
     return inode->is_directory ? -EISDIR : new_descriptor(disk, inode, mode != DISK_READ);
 }
@@ -120,7 +120,7 @@ static void sim_close(struct disk *base, int fd)
 {
     struct sim_disk *disk = disk_of(base);
     struct descriptor *descriptor = descriptor_of(disk, fd);
-    medium_release(disk, descriptor->inode);
+    disk_model_release(disk, descriptor->inode);
     descriptor->inode = NULL;
     disk->open_count--;
 }
@@ -161,7 +161,7 @@ static int sim_write(struct disk *base, int fd, const void *data, size_t size, u
         size = random_below(&disk->random, size + 1);
         rc = -EIO;
     }
-    medium_write(disk, descriptor->inode, position, (struct slice){data, size});
+    disk_model_write(disk, descriptor->inode, position, (struct slice){data, size});
     return rc;
 }
 
@@ -172,7 +172,7 @@ static int sim_truncate(struct disk *base, int fd, uint64_t size)
     assert(descriptor->writable);
     if (!admit(disk) || strikes(disk, disk->faults.write))
         return -EIO;
-    medium_truncate(disk, descriptor->inode, size);
+    disk_model_truncate(disk, descriptor->inode, size);
     return 0;
 }
 
@@ -190,10 +190,10 @@ static int sim_sync(struct disk *base, int fd)
         return -EIO;
     disk->sync_count++;
     if (strikes(disk, disk->faults.sync)) {
-        medium_fail_sync(disk, file);
+        disk_model_fail_sync(disk, file);
         return -EIO;
     }
-    medium_sync_file(file);
+    disk_model_sync_file(file);
     return 0;
 }
 
@@ -209,7 +209,7 @@ static int sim_make_directory(struct disk *base, const char *path)
         return -EEXIST;
     if (strikes(disk, disk->faults.write))
         return -EIO;
-    medium_relink(disk, NULL, &place, medium_new_inode(disk, true));
+    disk_model_link(disk, NULL, &place, disk_model_new_inode(disk, true));
     return 0;
 }
 
@@ -222,7 +222,7 @@ static int sim_sync_directory(struct disk *base, const char *path)
         return rc;
     if (strikes(disk, disk->faults.sync))
         return -EIO;
-    medium_sync_directory(disk, directory);
+    disk_model_sync_directory(disk, directory);
     return 0;
 }
 
@@ -242,7 +242,7 @@ static int sim_rename(struct disk *base, const char *from_path, const char *to_p
         return -ENOTEMPTY;
     if (strikes(disk, disk->faults.write))
         return -EIO;
-    medium_relink(disk, &from, &to, inode);
+    disk_model_link(disk, &from, &to, inode);
     return 0;
 }
 
@@ -276,7 +276,7 @@ static int sim_remove(struct disk *base, const char *path)
         return -EBUSY;
     if (strikes(disk, disk->faults.write))
         return -EIO;
-    medium_relink(disk, &place, NULL, inode);
+    disk_model_link(disk, &place, NULL, inode);
     return 0;
 }
 
@@ -331,7 +331,7 @@ struct sim_disk *sim_disk_new(uint64_t seed)
 
 void sim_disk_free(struct sim_disk *disk)
 {
-    medium_clear(disk);
+    disk_model_clear(disk);
     free(disk->descriptors);
     free(disk);
 }
@@ -350,15 +350,15 @@ void sim_disk_revive(struct sim_disk *disk)
 void sim_disk_power_cut(struct sim_disk *disk, enum power_cut cut)
 {
     assert(disk->open_count == 0);
-    medium_power_cut(disk, cut);
+    disk_model_power_cut(disk, cut);
     sim_disk_revive(disk);
 }
 
 void sim_disk_wipe(struct sim_disk *disk)
 {
     assert(disk->open_count == 0);
-    medium_clear(disk);
-    disk->root = medium_new_inode(disk, true);
+    disk_model_clear(disk);
+    disk->root = disk_model_new_inode(disk, true);
     disk->root->users = 1;
     sim_disk_revive(disk);
 }
@@ -395,7 +395,7 @@ bool sim_disk_flip(struct sim_disk *disk, const char *path, uint64_t position)
     struct inode *file;
     if (find(disk, path, &place, &file) < 0 || position >= file->bytes.size)
         return false;
-    medium_flip(file, position, (uint8_t)(1 << random_below(&disk->random, 8)));
+    disk_model_flip(file, position, (uint8_t)(1 << random_below(&disk->random, 8)));
     return true;
 }
 

@@ -37,7 +37,7 @@ struct sim_disk {
     struct random random;
     uint64_t last_call;
     struct inode *root, *inodes;
-    struct relink *relinks;
+    struct unsynced_link *relinks;
     struct descriptor *descriptors;
     size_t descriptor_count;
 };
@@ -59,13 +59,15 @@ void sim_disk_crash_after(struct sim_disk *disk, uint64_t calls);
 /* Ends the crash. What was written is still there, and what was unsynced still is. */
 void sim_disk_revive(struct sim_disk *disk);
 
-/* Leaves only what reached the medium, and revives the disk. Every descriptor must be closed. */
+/* Leaves only what was synced, or chanced to be written, and revives the disk. Every descriptor
+ * must be closed. */
 void sim_disk_power_cut(struct sim_disk *disk, enum power_cut cut);
 
 /* Removes everything, and revives the disk. Every descriptor must be closed. */
 void sim_disk_wipe(struct sim_disk *disk);
 
-/* Flips one bit of the byte at `position`, in memory and on the medium. False if there is none. */
+/* Flips one bit of the byte at `position`, in memory and in what would survive. False if there is
+ * none. */
 bool sim_disk_flip(struct sim_disk *disk, const char *path, uint64_t position);
 
 /* Flips a bit in one of the files that are not empty and have `part` in their path ("" for any).

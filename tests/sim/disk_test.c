@@ -1,4 +1,4 @@
-/* The simulator's verdicts are only as good as its disk is harsh. */
+/* The simulated disk loses all that a real one may, or the simulator would miss bugs. */
 #include <setjmp.h>
 #include <stdarg.h>
 #include <string.h>

@@ -3,8 +3,8 @@
 #include <utlist.h>
 
 #include "tests/sim/client.h"
+#include "tests/sim/fault_kinds.h"
 #include "tests/sim/oracle.h"
-#include "tests/sim/spells.h"
 
 /* A read that a fault overtakes need no longer be fresh. */
 static void end_calm(struct world *world)
@@ -17,20 +17,20 @@ static void end_calm(struct world *world)
         client->floor = 0;
 }
 
-static void strike(struct timer *timer)
+static void inject(struct timer *timer)
 {
-    struct faults *faults = CONTAINER_OF(timer, struct faults, strike);
+    struct faults *faults = CONTAINER_OF(timer, struct faults, inject_timer);
     faults->begun = true;
     end_calm(faults->world);
-    spells_strike(faults);
+    fault_kinds_inject(faults);
 }
 
-static void forebode(struct timer *timer)
+static void burst_before_fault(struct timer *timer)
 {
-    struct faults *faults = CONTAINER_OF(timer, struct faults, omen);
+    struct faults *faults = CONTAINER_OF(timer, struct faults, burst_timer);
     struct timeline *timeline = &faults->world->timeline;
-    workload_stir(faults->workload);
-    timeline_hasten(timeline, &faults->strike,
+    workload_burst(faults->workload);
+    timeline_hasten(timeline, &faults->inject_timer,
                     random_below(faults->random, 10 * faults->world->options.network_delay_us));
     timeline_hasten(timeline, timer,
                     random_below(faults->random, 2 * (uint64_t)faults->interval_ms * US_PER_MS));
@@ -43,17 +43,17 @@ struct faults *faults_new(struct world *world, struct workload *workload)
     faults->world = world;
     faults->random = random;
     faults->workload = workload;
-    spells_choose_mix(faults);
+    fault_kinds_choose_mix(faults);
     faults->interval_ms = RANDOM_OF(random, 200, 500, 1000, 2000);
     faults->follow_up_percent = RANDOM_OF(random, 0, 5, 20);
-    faults->relapse_percent = RANDOM_OF(random, 0, 0, 10, 30);
+    faults->crash_again_percent = RANDOM_OF(random, 0, 0, 10, 30);
     faults->victim = world->machines[random_node(random, world->everyone)];
     NODESET_FOREACH(id, world->everyone)
         world->machines[id]->disk->faults.cold = RANDOM_OF(random, 0, 0, 5, 50);
 
-    faults->omen.fire = forebode;
-    faults->strike.fire = strike;
-    timeline_hasten(&world->timeline, &faults->omen,
+    faults->burst_timer.fire = burst_before_fault;
+    faults->inject_timer.fire = inject;
+    timeline_hasten(&world->timeline, &faults->burst_timer,
                     random_percent(random, 10) ? 0 : 1500 * US_PER_MS);
     return faults;
 }
@@ -65,7 +65,7 @@ void faults_watch(struct faults *faults)
     NODESET_FOREACH(id, world->everyone & ~faults->restarting) {
         if (!world->machines[id]->node) {
             faults->restarting |= nodeset_of(id);
-            spells_cast(faults, world->machines[id], spells_restart);
+            fault_kinds_undo_later(faults, world->machines[id], fault_kinds_restart);
         }
     }
 
@@ -77,7 +77,7 @@ void faults_watch(struct faults *faults)
     /* The moments after an election or a change of the ISR are the delicate ones. */
     if (world->oracle->metadata->index != faults->seen_index && world->oracle->files &&
         random_percent(faults->random, faults->follow_up_percent))
-        timeline_hasten(&world->timeline, &faults->omen, random_below(faults->random, 3000));
+        timeline_hasten(&world->timeline, &faults->burst_timer, random_below(faults->random, 3000));
     faults->seen_index = world->oracle->metadata->index;
 }
 
@@ -85,14 +85,14 @@ void faults_end(struct faults *faults)
 {
     struct world *world = faults->world;
     end_calm(world);
-    timeline_cancel(&world->timeline, &faults->omen);
-    timeline_cancel(&world->timeline, &faults->strike);
-    struct spell *spell, *next;
-    DL_FOREACH_SAFE(faults->spells, spell, next) {
-        timeline_cancel(&world->timeline, &spell->timer);
-        if (spell->undo != spells_restart)
-            spell->undo(spell);
-        free(spell);
+    timeline_cancel(&world->timeline, &faults->burst_timer);
+    timeline_cancel(&world->timeline, &faults->inject_timer);
+    struct active_fault *fault, *next;
+    DL_FOREACH_SAFE(faults->active, fault, next) {
+        timeline_cancel(&world->timeline, &fault->timer);
+        if (fault->undo != fault_kinds_restart)
+            fault->undo(fault);
+        free(fault);
     }
     NODESET_FOREACH(id, world->everyone) {
         struct machine *machine = world->machines[id];

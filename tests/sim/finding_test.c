@@ -1,7 +1,7 @@
 /* Histories that random seeds and real faults found, each cut down to its cause. */
 #include "replication/node/internal.h"
 #include "tests/sim/scene.h"
-#include "tests/sim/viewer.h"
+#include "tests/sim/stream_client.h"
 
 /* x waits for HW while y, written under acks=1, is answered at once. x's answer comes last. */
 static void a_sync_covers_lines_that_were_answered_out_of_order(void **state)
@@ -146,21 +146,22 @@ static void a_remote_reader_of_damage_waits_for_the_repair(void **state)
     scene_fate(A, B, MESSAGE_COPY_BLOCK, FATE_HOLD);
     scene_restart(B);
 
-    struct viewer viewer = {0};
+    struct stream_client stream = {0};
     struct client *reader = scene_open(MOUNT);
     client_read(reader, 0, KIB);
-    viewer_open(&viewer, scene.world->machines[MOUNT], scene.partition, scene.file, "start", false);
-    UNTIL(!viewer.busy);
-    viewer_read(&viewer, KIB, true);
+    stream_client_open(&stream, scene.world->machines[MOUNT], scene.partition, scene.file, "start",
+                       false);
+    UNTIL(!stream.busy);
+    stream_client_read(&stream, KIB, true);
     scene_run(500);
-    assert_true(reader->busy && viewer.busy);
+    assert_true(reader->busy && stream.busy);
 
     scene_fate(A, B, MESSAGE_COPY_BLOCK, FATE_PASS);
-    UNTIL(!reader->busy && !viewer.busy);
+    UNTIL(!reader->busy && !stream.busy);
     assert_int_equal(reader->rc, 0);
-    assert_int_equal(viewer.rc, 0);
+    assert_int_equal(stream.rc, 0);
     assert_string_equal(scene_records(buffer_slice(&reader->bytes)), "100a");
-    viewer_close(&viewer);
+    stream_client_close(&stream);
     scene_end("100a");
 }
 

@@ -8,7 +8,7 @@
 #include "replication/base/text.h"
 #include "tests/sim/backup.h"
 #include "tests/sim/script.h"
-#include "tests/sim/viewer.h"
+#include "tests/sim/stream_client.h"
 
 enum { MANY_STARTS = STORAGE_CHAIN_MAX + 8, SETTLE_MS = 2000 };
 
@@ -17,7 +17,7 @@ static uint32_t orders;
 static uint64_t file;
 static struct backup backup;
 
-static const struct metadata *truth(void)
+static const struct metadata *model(void)
 {
     return world->oracle->metadata;
 }
@@ -174,14 +174,14 @@ static void wiped_founders_make_no_second_cluster(void **state)
 {
     (void)state;
     begin(3, "1,2,3");
-    uint64_t committed = truth()->index;
+    uint64_t committed = model()->index;
     machine_wipe(world->machines[2]);
     machine_wipe(world->machines[3]);
     links_slow(world->links, 1, 200 * US_PER_MS);
     assert_int_equal(machine_start(world->machines[2]), 0);
     assert_refused(3, "wiped");
     AWAIT(world, !world->machines[2]->node);
-    assert_int_equal(truth()->index, committed);
+    assert_int_equal(model()->index, committed);
 }
 
 /* Node 3 has applied nothing, so no metadata of its own names the storage of node 1. */
@@ -192,7 +192,7 @@ static void a_founder_is_known_from_its_first_link(void **state)
     machine_hang_quorum(world->machines[3], true);
     for (node_id id = 1; id <= 3; id++)
         assert_int_equal(machine_start(world->machines[id]), 0);
-    AWAIT(world, nodeset_has(truth()->live, 1));
+    AWAIT(world, nodeset_has(model()->live, 1));
     world_run(world, SETTLE_MS);
     machine_crash(world->machines[2]);
     machine_power_cut(world->machines[3], POWER_CUT_DROP);
@@ -254,16 +254,16 @@ static void a_fenced_node_stays_fenced_until_it_has_registered(void **state)
     (void)state;
     begin(7, "6,7");
     machine_crash(world->machines[7]);
-    AWAIT(world, !nodeset_has(truth()->live, 7));
+    AWAIT(world, !nodeset_has(model()->live, 7));
 
     struct rule rules[] = {{.from = 7, .type = MESSAGE_HEARTBEAT, .fate = FATE_HOLD}};
     script_rules(world, rules, COUNT_OF(rules));
     assert_int_equal(machine_start(world->machines[7]), 0);
-    uint64_t index = truth()->index;
+    uint64_t index = model()->index;
     world_run(world, 900);
-    assert_int_equal(truth()->index, index);
+    assert_int_equal(model()->index, index);
     script_rules(world, NULL, 0);
-    AWAIT(world, nodeset_has(truth()->live, 7));
+    AWAIT(world, nodeset_has(model()->live, 7));
 }
 
 /* Pauses */
@@ -272,7 +272,7 @@ static void a_fenced_node_stays_fenced_until_it_has_registered(void **state)
 static uint64_t pause_through_a_write(node_id id, node_id other)
 {
     machine_pause(world->machines[id], true);
-    AWAIT(world, !nodeset_has(truth()->live, id));
+    AWAIT(world, !nodeset_has(model()->live, id));
     write_through(other);
     uint64_t size = (uint64_t)script_size(world, other, file);
     links_slow(world->links, other, 50 * US_PER_MS);
@@ -292,19 +292,19 @@ static void a_resumed_leader_or_follower_shows_nothing_stale(void **state)
         struct client *sizer = client_new(world, id);
         uint64_t size = pause_through_a_write(id, other);
 
-        struct viewer viewer = {0};
+        struct stream_client stream = {0};
         client_stat(sizer, file);
         client_read(reader, 0, MIB);
-        viewer_open(&viewer, world->machines[id], orders, file, "start", false);
-        AWAIT(world, !viewer.busy && !sizer->busy && !reader->busy);
-        while (!viewer.ended && viewer.rc == 0) {
-            viewer_read(&viewer, MIB, true);
-            AWAIT(world, !viewer.busy);
+        stream_client_open(&stream, world->machines[id], orders, file, "start", false);
+        AWAIT(world, !stream.busy && !sizer->busy && !reader->busy);
+        while (!stream.ended && stream.rc == 0) {
+            stream_client_read(&stream, MIB, true);
+            AWAIT(world, !stream.busy);
         }
         assert_int_equal(sizer->size, size);
         assert_int_equal(reader->bytes.size, size);
-        assert_int_equal(viewer.text.size, size);
-        viewer_close(&viewer);
+        assert_int_equal(stream.text.size, size);
+        stream_client_close(&stream);
         links_slow(world->links, other, 0);
     }
 }

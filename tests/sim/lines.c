@@ -72,10 +72,10 @@ static void check_whole(const struct oracle *oracle, const struct fragment *befo
                 after->id, head->id);
 }
 
-void lines_store(struct ledger *ledger, const struct record *record)
+void lines_store(struct partition_model *partition, const struct stored_batch *stored)
 {
-    const struct oracle *oracle = ledger->oracle;
-    struct slice rest = record->payload;
+    const struct oracle *oracle = partition->oracle;
+    struct slice rest = stored->payload;
     struct fragment *before = NULL, *fragment;
     uint32_t line_count = 0;
     while ((fragment = take_fragment(oracle, &rest))) {
@@ -83,9 +83,9 @@ void lines_store(struct ledger *ledger, const struct record *record)
                 fragment->id);
         REQUIRE(oracle->world,
                 oracle_file(oracle, fragment->file)->chain ==
-                    oracle_file(oracle, record->batch.file)->chain,
+                    oracle_file(oracle, stored->batch.file)->chain,
                 "#%u is in the wrong file", fragment->id);
-        if (!ledger->ever_framed_by_write)
+        if (!partition->ever_framed_by_write)
             check_whole(oracle, before, fragment);
         fragment->appended = true;
         line_count += fragment->ends_line || rest.size == 0;
@@ -96,45 +96,45 @@ void lines_store(struct ledger *ledger, const struct record *record)
         return;
     }
     REQUIRE(oracle->world, rest.size == 0, "the bytes after #%u are not as written", before->id);
-    if (!ledger->ever_framed_by_write)
+    if (!partition->ever_framed_by_write)
         check_whole(oracle, before, NULL);
-    if (record->batch.flags & BATCH_ONE_RECORD)
+    if (stored->batch.flags & BATCH_ONE_RECORD)
         line_count = 1;
-    REQUIRE(oracle->world, record->batch.record_count == line_count,
+    REQUIRE(oracle->world, stored->batch.record_count == line_count,
             "the batch with #%u takes %u offsets for %u records", before->id,
-            record->batch.record_count, line_count);
+            stored->batch.record_count, line_count);
 }
 
-void lines_commit(struct ledger *ledger, struct record *record)
+void lines_commit(struct partition_model *partition, struct stored_batch *stored)
 {
-    const struct oracle *oracle = ledger->oracle;
-    struct slice rest = record->payload;
+    const struct oracle *oracle = partition->oracle;
+    struct slice rest = stored->payload;
     struct fragment *fragment;
     while ((fragment = take_fragment(oracle, &rest))) {
-        REQUIRE(oracle->world, !fragment->record, "#%u is committed twice", fragment->id);
+        REQUIRE(oracle->world, !fragment->stored, "#%u is committed twice", fragment->id);
         for (const struct fragment *later = fragment;
              (later = lines_fragment(oracle, later->next));)
-            REQUIRE(oracle->world, !later->record, "#%u is committed after #%u", fragment->id,
+            REQUIRE(oracle->world, !later->stored, "#%u is committed after #%u", fragment->id,
                     later->id);
-        fragment->record = record;
+        fragment->stored = stored;
     }
 }
 
-void lines_lose(struct ledger *ledger, struct record *record)
+void lines_lose(struct partition_model *partition, struct stored_batch *stored)
 {
-    struct slice rest = record->payload;
+    struct slice rest = stored->payload;
     struct fragment *fragment;
-    while ((fragment = take_fragment(ledger->oracle, &rest))) {
-        fragment->loss = MAX(fragment->loss, record->loss);
-        if (fragment->record == record)
-            fragment->record = NULL;
+    while ((fragment = take_fragment(partition->oracle, &rest))) {
+        fragment->loss = MAX(fragment->loss, stored->loss);
+        if (fragment->stored == stored)
+            fragment->stored = NULL;
     }
 }
 
 void lines_promise(struct oracle *oracle, struct fragment *fragment, enum promise promise)
 {
     static const char *const words[] = {"queued", "appended", "committed", "synced"};
-    bool kept = promise == PROMISE_NONE || fragment->record ||
+    bool kept = promise == PROMISE_NONE || fragment->stored ||
                 (promise == PROMISE_APPENDED && fragment->appended) ||
                 (promise == PROMISE_COMMITTED && fragment->loss != LOSS_NONE) ||
                 fragment->loss == LOSS_EVEN_IF_SYNCED || oracle_file(oracle, fragment->file)->ended;
@@ -142,8 +142,8 @@ void lines_promise(struct oracle *oracle, struct fragment *fragment, enum promis
             words[promise]);
 
     fragment->promise = MAX(fragment->promise, promise);
-    if (promise == PROMISE_SYNCED && fragment->record)
-        fragment->record->synced = true;
+    if (promise == PROMISE_SYNCED && fragment->stored)
+        fragment->stored->synced = true;
 }
 
 void lines_refuse(struct oracle *oracle, struct fragment *fragment)

@@ -16,14 +16,14 @@ struct fragment {
     uint32_t size;
     uint64_t index; /* Of its node's metadata when it was written. */
     bool ends_line;
-    bool flushed; /* It was the last before a flush, and so may end a piece. */
+    bool flushed; /* It was the last before a flush, and so may end a batch. */
     bool refused; /* Its writer was told that nothing was appended. */
     bool doubtful; /* Its writer was told of a failure. */
     bool accepted; /* acks=close has queued it, so no timeout excuses its loss. */
     bool appended;
     enum promise promise;
     enum loss loss;
-    struct record *record; /* The one in the history that holds it. */
+    struct stored_batch *stored; /* The one in the history that holds it. */
 };
 
 /* Valid until the next is made. */
@@ -33,12 +33,12 @@ struct fragment *lines_fragment(const struct oracle *oracle, uint32_t id);
 uint32_t lines_compose(struct oracle *oracle, struct fragment fragment, uint32_t filler,
                        struct buffer *text);
 
-/* A log has stored this record for the first time. */
-void lines_store(struct ledger *ledger, const struct record *record);
+/* A log has stored this batch for the first time. */
+void lines_store(struct partition_model *partition, const struct stored_batch *stored);
 
 /* It has entered the history; or it was committed, and is not there. */
-void lines_commit(struct ledger *ledger, struct record *record);
-void lines_lose(struct ledger *ledger, struct record *record);
+void lines_commit(struct partition_model *partition, struct stored_batch *stored);
+void lines_lose(struct partition_model *partition, struct stored_batch *stored);
 
 /* What a writer has been told of a fragment. */
 void lines_promise(struct oracle *oracle, struct fragment *fragment, enum promise promise);

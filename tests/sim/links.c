@@ -6,7 +6,7 @@
 #include "replication/base/text.h"
 #include "tests/sim/describe.h"
 #include "tests/sim/machine.h"
-#include "tests/sim/wire.h"
+#include "tests/sim/tcp.h"
 
 /* Sending */
 
@@ -19,7 +19,7 @@ static void port_send(struct network *network, node_id peer, enum lane lane, str
                       struct slice body)
 {
     struct port *port = port_of(network);
-    struct end *end = wire_end_of(port->links, port->id, peer, lane);
+    struct end *end = tcp_end_of(port->links, port->id, peer, lane);
     size_t size = head.size + body.size;
     REQUIRE(port->links->world, size > 0 && size <= FRAME_BYTES_MAX, "a frame of %zu bytes", size);
     if (end->connection == 0)
@@ -32,7 +32,7 @@ static void port_send(struct network *network, node_id peer, enum lane lane, str
         memcpy(packet->data + head.size, body.data, body.size);
     DL_APPEND(end->unsent, packet);
     end->unsent_bytes += size;
-    end->congested |= wire_backlog_of(port->links, end) >= BACKLOG_BYTES_HIGH;
+    end->congested |= tcp_backlog_of(port->links, end) >= BACKLOG_BYTES_HIGH;
     port->has_unsent = true;
 }
 
@@ -46,17 +46,17 @@ void links_push(struct links *links, node_id id)
     END_FOREACH(end, port) {
         if (!end->unsent)
             continue;
-        uint64_t delay_us = wire_delay_from(links, id);
+        uint64_t delay_us = tcp_delay_from(links, id);
         while (end->unsent && end->connection == end->current) {
             struct packet *packet = end->unsent;
             DL_DELETE(end->unsent, packet);
-            wire_transmit(links, end->other, packet, delay_us);
+            tcp_transmit(links, end->other, packet, delay_us);
             delay_us +=
-                random_percent(&links->world->random, 20) ? wire_delay_from(links, id) / 4 : 0;
+                random_percent(&links->world->random, 20) ? tcp_delay_from(links, id) / 4 : 0;
         }
-        wire_free_packets(&end->unsent);
+        tcp_free_packets(&end->unsent);
         end->unsent_bytes = 0;
-        if (end->congested && wire_backlog_of(links, end) < BACKLOG_BYTES_HIGH / 2)
+        if (end->congested && tcp_backlog_of(links, end) < BACKLOG_BYTES_HIGH / 2)
             machine_wake(machine, 1);
     }
 }
@@ -69,13 +69,13 @@ static void port_push(struct network *network)
 static size_t port_backlog(struct network *network, node_id peer, enum lane lane)
 {
     struct port *port = port_of(network);
-    return wire_backlog_of(port->links, wire_end_of(port->links, port->id, peer, lane));
+    return tcp_backlog_of(port->links, tcp_end_of(port->links, port->id, peer, lane));
 }
 
 static void port_resume(struct network *network, node_id peer, enum lane lane)
 {
     struct port *port = port_of(network);
-    struct end *end = wire_end_of(port->links, port->id, peer, lane);
+    struct end *end = tcp_end_of(port->links, port->id, peer, lane);
     if (end->declined)
         machine_wake(port->links->world->machines[port->id], 1);
     end->declined = false;
@@ -90,11 +90,11 @@ static void port_reset(struct network *network, node_id peer)
     TRACE(world, port->id, "resets its links to n%u", peer);
     world->reached[PATH_LINK_RESET]++;
     for (enum lane lane = 0; lane < LANE_COUNT; lane++) {
-        struct end *end = wire_end_of(port->links, port->id, peer, lane);
+        struct end *end = tcp_end_of(port->links, port->id, peer, lane);
         end->was_reset |= end->connection != 0;
         if (end->connection == end->current)
-            wire_hang_up(port->links, end);
-        wire_forget_connection(end);
+            tcp_hang_up(port->links, end);
+        tcp_forget_connection(end);
     }
     machine_wake(world->machines[port->id], 1);
 }
@@ -109,7 +109,7 @@ static void port_set_roster(struct network *network, const struct roster *roster
         return;
     NODESET_FOREACH(peer, dropped)
         port_reset(network, peer);
-    wire_redial_soon(port->links);
+    tcp_redial_soon(port->links);
 }
 
 /* Receiving */
@@ -135,7 +135,7 @@ static void go_down(struct links *links, struct end *end)
 {
     bool was_up = end->connection != 0 || end->was_reset;
     end->was_reset = false;
-    wire_forget_connection(end);
+    tcp_forget_connection(end);
     if (was_up)
         report(links, end, LINK_DOWN);
 }
@@ -145,24 +145,25 @@ static bool deliver_frame(struct links *links, struct end *end, const struct pac
 {
     struct world *world = links->world;
     struct message message;
-    struct delivery parcel = {
+    struct delivery delivery = {
         end->peer, end->self, end->lane, {packet->data, packet->size}, &message};
-    REQUIRE(world, message_decode(parcel.frame, &message) == 0, "node %u sent nonsense", end->peer);
+    REQUIRE(world, message_decode(delivery.frame, &message) == 0, "node %u sent nonsense",
+            end->peer);
 
-    enum fate fate = links->filter ? links->filter(links->filter_context, &parcel) : FATE_PASS;
+    enum fate fate = links->filter ? links->filter(links->filter_context, &delivery) : FATE_PASS;
     end->held = fate == FATE_HOLD;
     if (fate == FATE_DROP) {
         if (end->connection == end->current)
-            wire_hang_up(links, end);
+            tcp_hang_up(links, end);
         go_down(links, end);
     }
     if (fate != FATE_PASS)
         return !end->held;
 
     if (world->options.trace)
-        describe_parcel(world, &parcel);
+        describe_delivery(world, &delivery);
     struct network_receiver receiver = node_receiver(world->machines[end->self]->node);
-    if (receiver.on_frame(receiver.context, end->peer, end->lane, parcel.frame)) {
+    if (receiver.on_frame(receiver.context, end->peer, end->lane, delivery.frame)) {
         paths_message(world, &message);
         return true;
     }
@@ -196,11 +197,11 @@ static void deliver_end(struct links *links, struct end *end)
     struct machine *machine = world->machines[end->self];
     if (end->was_reset)
         go_down(links, end);
-    if (end->congested && wire_backlog_of(links, end) < BACKLOG_BYTES_HIGH / 2) {
+    if (end->congested && tcp_backlog_of(links, end) < BACKLOG_BYTES_HIGH / 2) {
         end->congested = false;
         report(links, end, LINK_DRAINED);
     }
-    while (end->incoming && !wire_is_cut(links, end->peer, end->self) && machine_alive(machine)) {
+    while (end->incoming && !tcp_is_cut(links, end->peer, end->self) && machine_alive(machine)) {
         struct packet *packet = end->incoming;
         if (packet->arrival_us > world->timeline.now_us) {
             machine_wake(machine, packet->arrival_us - world->timeline.now_us);
@@ -208,7 +209,7 @@ static void deliver_end(struct links *links, struct end *end)
         }
         if (!deliver_packet(links, end, packet))
             break;
-        wire_remove_incoming(end, packet);
+        tcp_remove_incoming(end, packet);
         if (end->other->congested)
             machine_wake(world->machines[end->peer], world->options.network_delay_us);
     }
@@ -230,7 +231,7 @@ void links_deliver(struct links *links, node_id id)
 static void wake_everyone(struct links *links)
 {
     NODESET_FOREACH(id, links->world->everyone)
-        machine_wake(links->world->machines[id], wire_delay_from(links, id));
+        machine_wake(links->world->machines[id], tcp_delay_from(links, id));
 }
 
 void links_cut(struct links *links, nodeset from, nodeset to)
@@ -250,15 +251,15 @@ void links_mend(struct links *links, nodeset from, nodeset to)
 
 void links_drop(struct links *links, node_id a, node_id b, enum lane lane)
 {
-    struct end *end = wire_end_of(links, a, b, lane);
+    struct end *end = tcp_end_of(links, a, b, lane);
     uint64_t connection = end->current;
     if (connection == 0)
         return;
     TRACE(links->world, 0, "DROPPED the %s connection of n%u and n%u",
           lane == LANE_DATA ? "data" : "control", a, b);
-    wire_hang_up(links, end);
-    wire_lose_tail(links, end);
-    wire_signal_end(links, end, PACKET_CLOSE, connection);
+    tcp_hang_up(links, end);
+    tcp_lose_tail(links, end);
+    tcp_signal_end(links, end, PACKET_CLOSE, connection);
 }
 
 void links_slow(struct links *links, node_id id, uint32_t delay_us)
@@ -289,7 +290,7 @@ void links_inject(struct links *links, node_id from, node_id to, enum lane lane,
 void links_attach(struct links *links, node_id id)
 {
     links->ports[id].listening = true;
-    wire_redial_soon(links);
+    tcp_redial_soon(links);
 }
 
 void links_detach(struct links *links, node_id id)
@@ -297,12 +298,12 @@ void links_detach(struct links *links, node_id id)
     struct port *port = &links->ports[id];
     port->listening = false;
     END_FOREACH(end, port) {
-        wire_hang_up(links, end);
-        wire_forget_connection(end);
-        wire_clear_incoming(end);
+        tcp_hang_up(links, end);
+        tcp_forget_connection(end);
+        tcp_clear_incoming(end);
         end->was_reset = end->told_refused = false;
     }
-    wire_redial_soon(links);
+    tcp_redial_soon(links);
 }
 
 struct network *links_network(struct links *links, node_id id)
@@ -314,20 +315,20 @@ struct links *links_new(struct world *world)
 {
     struct links *links = memory_zeroed(sizeof *links);
     links->world = world;
-    links->redial.fire = wire_redial;
-    NODESET_FOREACH(id, world->fleet) {
+    links->redial.fire = tcp_redial;
+    NODESET_FOREACH(id, world->all_machines) {
         struct port *port = &links->ports[id];
         port->network = (struct network){port_send,   port_push,  port_backlog,
                                          port_resume, port_reset, port_set_roster};
         port->links = links;
         port->id = id;
-        NODESET_FOREACH(peer, world->fleet & ~nodeset_of(id)) {
+        NODESET_FOREACH(peer, world->all_machines & ~nodeset_of(id)) {
             for (enum lane lane = 0; lane < LANE_COUNT; lane++) {
                 port->ends[port->end_count++] =
                     (struct end){.self = id,
                                  .peer = peer,
                                  .lane = lane,
-                                 .other = wire_end_of(links, peer, id, lane)};
+                                 .other = tcp_end_of(links, peer, id, lane)};
             }
         }
     }
@@ -338,8 +339,8 @@ void links_free(struct links *links)
 {
     for (node_id id = 1; id <= MACHINES_MAX; id++) {
         END_FOREACH(end, &links->ports[id]) {
-            wire_free_packets(&end->unsent);
-            wire_free_packets(&end->incoming);
+            tcp_free_packets(&end->unsent);
+            tcp_free_packets(&end->incoming);
         }
     }
     free(links);

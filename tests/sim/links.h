@@ -35,7 +35,7 @@ struct delivery {
     const struct message *message;
 };
 
-typedef enum fate links_filter(void *context, const struct delivery *parcel);
+typedef enum fate links_filter(void *context, const struct delivery *delivery);
 
 /* Sets the one filter, or none. What was held is put to it again. */
 void links_set_filter(struct links *links, links_filter *filter, void *context);

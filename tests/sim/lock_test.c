@@ -67,7 +67,7 @@ static void let_go(node_id id, struct lock *lock)
     lock_close(lock);
 }
 
-static const struct metadata *truth(void)
+static const struct metadata *model(void)
 {
     return world->oracle->metadata;
 }
@@ -102,9 +102,9 @@ static void a_lock_that_is_granted_after_its_caller_has_left_is_given_back(void 
 
     /* Both descriptors stay open. */
     script_hold_commands(world, COMMAND_LOCK, false);
-    AWAIT(world, truth()->locks);
+    AWAIT(world, model()->locks);
     world_run(world, 2000);
-    assert_null(truth()->locks);
+    assert_null(model()->locks);
 }
 
 static void waiting_costs_no_commands(void **state)
@@ -114,9 +114,9 @@ static void waiting_costs_no_commands(void **state)
     struct caller waiter;
     ask(&waiter, 2, LOCK_EXCLUSIVE, true);
     world_run(world, 1000);
-    uint64_t index = truth()->index;
+    uint64_t index = model()->index;
     world_run(world, 20000);
-    assert_int_equal(truth()->index, index);
+    assert_int_equal(model()->index, index);
     assert_int_equal(waiter.rc, WAITING);
 
     let_go(1, held);
@@ -131,7 +131,7 @@ static void a_host_with_many_waiters_starves_no_other(void **state)
     struct caller stranger;
     ask(&neighbour, 1, LOCK_EXCLUSIVE, true);
     struct lock *remote = ask(&stranger, 2, LOCK_EXCLUSIVE, true);
-    AWAIT(world, truth()->locks->waiting);
+    AWAIT(world, model()->locks->waiting);
 
     let_go(1, held);
     assert_int_equal(answer(&stranger), 0);
@@ -145,10 +145,10 @@ static void a_release_that_is_overtaken_still_lets_the_next_caller_in(void **sta
 {
     (void)state;
     struct lock *held = hold(1, LOCK_EXCLUSIVE);
-    uint64_t index = truth()->index;
+    uint64_t index = model()->index;
     struct caller next;
     ask(&next, 2, LOCK_EXCLUSIVE, false);
-    AWAIT(world, truth()->index > index);
+    AWAIT(world, model()->index > index);
     assert_int_equal(next.rc, WAITING);
     let_go(1, held);
     assert_int_equal(answer(&next), 0);
@@ -168,9 +168,9 @@ static void a_node_that_is_cut_off_loses_its_lock_and_grants_no_more(void **stat
     assert_int_equal(answer(&reader), -ENOLCK);
 
     script_rejoin(world, nodeset_of(1));
-    AWAIT(world, lock_held(held) == LOCK_NONE && nodeset_has(truth()->live, 1));
+    AWAIT(world, lock_held(held) == LOCK_NONE && nodeset_has(model()->live, 1));
     world_run(world, 2000);
-    assert_int_equal(truth()->locks->holders, nodeset_of(2));
+    assert_int_equal(model()->locks->holders, nodeset_of(2));
 }
 
 static void more_locks_than_slots_are_taken_at_once(void **state)
@@ -181,19 +181,19 @@ static void more_locks_than_slots_are_taken_at_once(void **state)
         ask(&callers[i], 1, LOCK_EXCLUSIVE, false);
     for (size_t i = 0; i < MANY; i++)
         assert_int_equal(answer(&callers[i]), 0);
-    assert_int_equal(HASH_COUNT(truth()->locks), MANY);
+    assert_int_equal(HASH_COUNT(model()->locks), MANY);
 }
 
 static struct consumer *take(node_id id)
 {
     struct caller caller;
-    const struct meta_file *meta = metadata_file(truth(), file);
+    const struct meta_file *meta = metadata_file(model(), file);
     struct command create = {.type = COMMAND_CREATE_CURSOR,
                              .partition = meta->partition->id,
                              .name = "job",
                              .file = file};
     snprintf(create.new_name, sizeof create.new_name, "%s", meta->name);
-    if (!truth()->cursors) {
+    if (!model()->cursors) {
         node_submit(enter(id), &create, begin(&caller, id));
         assert_int_equal(answer(&caller), 0);
     }
@@ -221,7 +221,7 @@ static void a_late_move_does_not_pass_for_the_next_holders(void **state)
 
     script_hold_commands(world, COMMAND_MOVE_CURSOR, false);
     assert_int_equal(answer(&late), -EBADF);
-    assert_int_equal(truth()->cursors->offset, 0);
+    assert_int_equal(model()->cursors->offset, 0);
     assert_true(consumer_current(second));
 }
 
@@ -237,7 +237,7 @@ static void a_holder_that_was_fenced_cannot_move_its_cursor(void **state)
     consumer_move(deposed, 5, 0, begin(&move, 1));
     script_rejoin(world, nodeset_of(1));
     assert_int_equal(answer(&move), -ESTALE);
-    assert_int_equal(truth()->cursors->offset, 0);
+    assert_int_equal(model()->cursors->offset, 0);
     assert_false(consumer_current(deposed));
 }
 
@@ -253,10 +253,10 @@ static void a_consumer_that_blocks_sits_out_an_outage(void **state)
 
     script_hold_commands(world, COMMAND_MOVE_CURSOR, false);
     assert_int_equal(answer(&move), 0);
-    assert_int_equal(truth()->cursors->offset, 5);
+    assert_int_equal(model()->cursors->offset, 5);
 }
 
-static void a_cursor_without_an_epoch_returns_to_the_revived_leaders_hw(void **state)
+static void a_cursor_without_an_epoch_returns_to_the_recovered_leaders_hw(void **state)
 {
     (void)state;
     uint32_t partition = script_partition(world, "q", "1,2", "min.insync.replicas=1");
@@ -278,8 +278,8 @@ static void a_cursor_without_an_epoch_returns_to_the_revived_leaders_hw(void **s
         !metadata_partition(node_metadata(world->machines[3]->node), partition)->leadership.leader);
     assert_int_equal(script_elect(world, 3, partition, 2, true), 0);
 
-    assert_int_equal(truth()->cursors->offset, 2);
-    assert_true(truth()->cursors->shaken);
+    assert_int_equal(model()->cursors->offset, 2);
+    assert_true(model()->cursors->shaken);
     assert_false(consumer_current(consumer));
 }
 
@@ -297,7 +297,7 @@ int main(void)
         TEST(a_late_move_does_not_pass_for_the_next_holders),
         TEST(a_holder_that_was_fenced_cannot_move_its_cursor),
         TEST(a_consumer_that_blocks_sits_out_an_outage),
-        TEST(a_cursor_without_an_epoch_returns_to_the_revived_leaders_hw),
+        TEST(a_cursor_without_an_epoch_returns_to_the_recovered_leaders_hw),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

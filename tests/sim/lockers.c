@@ -5,6 +5,7 @@
 #include "replication/client/locks/locks.h"
 #include "tests/sim/actor.h"
 #include "tests/sim/lines.h"
+#include "tests/sim/oracle_metadata.h"
 
 enum { LOCKERS_MAX = 6, WRITE_PERCENT = 60 };
 
@@ -64,9 +65,9 @@ static void check_order(const struct lockers *lockers)
     const struct locked_line *lines = (const void *)lockers->lines.data;
     size_t count = lockers->lines.size / sizeof *lines;
     for (size_t i = 0; i < count; i++) {
-        const struct record *earlier = lines_fragment(oracle, lines[i].fragment)->record;
+        const struct stored_batch *earlier = lines_fragment(oracle, lines[i].fragment)->stored;
         for (size_t j = 0; earlier && j < count; j++) {
-            const struct record *later = lines_fragment(oracle, lines[j].fragment)->record;
+            const struct stored_batch *later = lines_fragment(oracle, lines[j].fragment)->stored;
             REQUIRE(lockers->world,
                     !later || !conflict(&lines[i].hold, &lines[j].hold) ||
                         !precedes(&lines[i].hold, &lines[j].hold) ||
@@ -81,7 +82,8 @@ static bool rightly_holds(const struct locker *locker)
 {
     const struct actor *actor = &locker->actor;
     return locker->hold.mode != LOCK_NONE && actor_attached(actor) &&
-           census_live_since(actor->world->oracle, actor->machine->id, locker->asked_index);
+           oracle_metadata_live_since(actor->world->oracle, actor->machine->id,
+                                      locker->asked_index);
 }
 
 static void check_exclusion(const struct locker *locker)

@@ -9,6 +9,7 @@
 #include "tests/sim/operator.h"
 #include "tests/sim/oracle.h"
 #include "tests/sim/process.h"
+#include "tests/sim/read_checks.h"
 
 static struct machine *entered;
 
@@ -52,7 +53,7 @@ static void lose_power(struct machine *machine)
     machine->powered = false;
     machine->power_lost_us = machine->world->timeline.now_us;
     machine->boot_count++;
-    views_forget(machine->world->oracle, machine->id);
+    read_checks_forget(machine->world->oracle, machine->id);
 }
 
 /* With a dead disk this is a crash; otherwise the process exits. */
@@ -62,16 +63,16 @@ static void end_process(struct machine *machine)
     bool crashed = machine->disk->dead;
     process_end(machine);
     clients_orphan(world, machine->id);
-    views_restart(world->oracle, machine->id);
+    read_checks_restart(world->oracle, machine->id);
     REQUIRE(world, machine->disk->open_count == 0, "node %u left %u descriptors open", machine->id,
             machine->disk->open_count);
 
-    if (crashed && machine->doomed_to_power_cut)
+    if (crashed && machine->power_cut_pending)
         lose_power(machine);
     else
         TRACE(world, machine->id, "%s", crashed ? "CRASHES" : "EXITS");
     sim_disk_revive(machine->disk);
-    machine->doomed_to_power_cut = machine->stopping = machine->paused = false;
+    machine->power_cut_pending = machine->stopping = machine->paused = false;
     links_detach(world->links, machine->id);
 }
 
@@ -84,7 +85,7 @@ static bool is_unneeded(const struct machine *machine)
 
 /* A node may give up only when it is shut out, or its disk has given it cause. One that stops fails
  * if it leaves lines undelivered. */
-static void judge_failure(struct machine *machine)
+static void check_failure(struct machine *machine)
 {
     const struct problem *failure = &machine->failure;
     TRACE(machine->world, machine->id, "fails: %s; %s", failure->cause, failure->remedy);
@@ -109,7 +110,7 @@ bool machine_reap(struct machine *machine)
         return false;
     } else if (node_failure(machine->node)) {
         machine->failure = *node_failure(machine->node);
-        judge_failure(machine);
+        check_failure(machine);
     } else {
         REQUIRE(machine->world, machine->stopping || is_unneeded(machine),
                 "node %u stopped unasked", machine->id);
@@ -134,7 +135,7 @@ int machine_start(struct machine *machine)
         machine->failure.code = 0;
         rc = -EIO;
     } else if (rc < 0) {
-        judge_failure(machine);
+        check_failure(machine);
     }
     if (rc < 0) {
         end_process(machine);
@@ -168,7 +169,7 @@ void machine_crash(struct machine *machine)
 void machine_power_cut(struct machine *machine, enum power_cut cut)
 {
     machine->cut = cut;
-    machine->doomed_to_power_cut = machine->node != NULL;
+    machine->power_cut_pending = machine->node != NULL;
     if (machine->node)
         machine_crash(machine);
     else
@@ -177,13 +178,13 @@ void machine_power_cut(struct machine *machine, enum power_cut cut)
 
 void machine_crash_after(struct machine *machine, uint64_t calls)
 {
-    machine->doomed_to_power_cut = false;
+    machine->power_cut_pending = false;
     sim_disk_crash_after(machine->disk, calls);
 }
 
 void machine_power_cut_after(struct machine *machine, uint64_t calls, enum power_cut cut)
 {
-    machine->doomed_to_power_cut = true;
+    machine->power_cut_pending = true;
     machine->cut = cut;
     sim_disk_crash_after(machine->disk, calls);
 }
@@ -194,7 +195,7 @@ void machine_wipe(struct machine *machine)
     TRACE(machine->world, machine->id, "IS WIPED");
     sim_disk_wipe(machine->disk);
     machine->wiped = true;
-    views_forget(machine->world->oracle, machine->id);
+    read_checks_forget(machine->world->oracle, machine->id);
 }
 
 /* A replica is in partitions/NAME.ID, and the simulator puts no dot in a name. */
@@ -236,29 +237,29 @@ void machine_fill_disk(struct machine *machine, uint64_t free_bytes)
     machine->disk->capacity_bytes = machine->disk->used_bytes + free_bytes;
 }
 
-static void set_hindrance(struct machine *machine, bool *flag, bool value, const char *what)
+static void set_blocked(struct machine *machine, bool *flag, bool value, const char *what)
 {
     if (*flag == value)
         return;
     TRACE(machine->world, machine->id, "%s %s", what, value ? "HANGS" : "GOES ON");
     *flag = value;
     if (!value)
-        process_rouse(machine);
+        process_wake(machine);
 }
 
 void machine_pause(struct machine *machine, bool paused)
 {
-    set_hindrance(machine, &machine->paused, paused && machine->node, "PROCESS");
+    set_blocked(machine, &machine->paused, paused && machine->node, "PROCESS");
 }
 
 void machine_hang_workers(struct machine *machine, bool hung)
 {
-    set_hindrance(machine, &machine->workers_hung, hung, "DISK");
+    set_blocked(machine, &machine->workers_hung, hung, "DISK");
 }
 
 void machine_hang_quorum(struct machine *machine, bool hung)
 {
-    set_hindrance(machine, &machine->quorum_hung, hung, "QUORUM");
+    set_blocked(machine, &machine->quorum_hung, hung, "QUORUM");
 }
 
 uint32_t machine_registered_start(const struct machine *machine)

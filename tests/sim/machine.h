@@ -40,11 +40,11 @@ struct machine {
     uint32_t boot_count;
     struct sim_workers workers;
     struct quorum *quorum;
-    struct letter *to_node, *to_quorum;
+    struct queued_event *to_node, *to_quorum;
     struct timer turn, quorum_turn, worker_turn;
     uint32_t spin_count;
     uint64_t faults_at_start;
-    bool doomed_to_power_cut;
+    bool power_cut_pending;
     enum power_cut cut;
 };
 

@@ -13,7 +13,7 @@ static struct world *world;
 static uint32_t orders;
 static uint64_t file;
 
-static const struct metadata *truth(void)
+static const struct metadata *model(void)
 {
     return world->oracle->metadata;
 }
@@ -42,7 +42,7 @@ static int end(void **state)
 static node_id add(node_id through, node_id replaced)
 {
     assert_int_equal(script_wait(operator_add(world, through, replaced)), 0);
-    return truth()->last_node_id;
+    return model()->last_node_id;
 }
 
 static void join(node_id through, node_id replaced)
@@ -54,7 +54,7 @@ static void join(node_id through, node_id replaced)
 static void remove_under_writer(node_id id, struct client *writer)
 {
     assert_int_equal(script_wait(operator_remove(world, writer->machine->id, id)), 0);
-    for (int i = 0; nodeset_has(truth()->members, id); i++) {
+    for (int i = 0; nodeset_has(model()->members, id); i++) {
         assert_true(i < 10000);
         assert_int_equal(script_write(writer, 1), 0);
         world_run(world, 5);
@@ -74,11 +74,11 @@ static void one_grows_to_seven_and_shrinks_to_another(void **state)
     (void)state;
     begin(1, "1");
     struct client *writer = script_open(world, 1, file);
-    while (truth()->last_node_id < 7) {
+    while (model()->last_node_id < 7) {
         join(1, 0);
         assert_int_equal(script_write(writer, 2), 0);
     }
-    AWAIT(world, truth()->voters == script_nodes("1,2,3,4,5"));
+    AWAIT(world, model()->voters == script_nodes("1,2,3,4,5"));
 
     writer = script_open(world, 7, file);
     for (node_id id = 1; id < 7; id++) {
@@ -87,7 +87,7 @@ static void one_grows_to_seven_and_shrinks_to_another(void **state)
         assert_int_equal(world->machines[id]->failure.code, 0);
         assert_told_of_removal(id);
     }
-    assert_int_equal(truth()->voters, script_nodes("7"));
+    assert_int_equal(model()->voters, script_nodes("7"));
     assert_true(script_in_sync(world, orders));
 }
 
@@ -98,7 +98,7 @@ static void nodes_that_never_start_cost_nothing(void **state)
     add(1, 0);
     add(1, 0);
     world_run(world, 5000);
-    assert_int_equal(truth()->voters, script_nodes("1"));
+    assert_int_equal(model()->voters, script_nodes("1"));
 
     machine_crash(world->machines[1]);
     script_restart(world, 1);
@@ -131,13 +131,13 @@ static void a_wiped_node_is_replaced_while_its_replacement_restarts(void **state
     AWAIT(world, !world->machines[3]->node);
     assert_non_null(strstr(world->machines[3]->failure.remedy, "isrfs node replace 3 "));
 
-    AWAIT(world, !nodeset_has(truth()->live, 3));
+    AWAIT(world, !nodeset_has(model()->live, 3));
     join(1, 3);
     machine_power_cut(world->machines[4], POWER_CUT_DROP);
     script_restart(world, 4);
-    AWAIT(world, truth()->members == script_nodes("1,2,4") && operator_at_rest(world));
+    AWAIT(world, model()->members == script_nodes("1,2,4") && operator_at_rest(world));
     assert_int_equal(script_leadership(world, orders)->replicas[0], 4);
-    assert_int_equal(truth()->voters, script_nodes("1,2,4"));
+    assert_int_equal(model()->voters, script_nodes("1,2,4"));
 
     /* This time its node directory knows nothing, so it gets as far as its peers. */
     machine_wipe(world->machines[3]);
@@ -153,13 +153,13 @@ static void a_wiped_node_is_refused_by_a_peer_that_has_lost_power(void **state)
     machine_power_cut(world->machines[3], POWER_CUT_DROP);
     machine_crash(world->machines[2]);
     machine_wipe(world->machines[1]);
-    uint64_t committed = truth()->index;
+    uint64_t committed = model()->index;
 
     assert_int_equal(machine_start(world->machines[3]), 0);
     assert_int_equal(machine_start(world->machines[1]), 0);
     AWAIT(world, !world->machines[1]->node);
     assert_non_null(strstr(world->machines[1]->failure.cause, "wiped"));
-    assert_int_equal(truth()->index, committed);
+    assert_int_equal(model()->index, committed);
 }
 
 /* The leader would otherwise count on the entries that the first storage acknowledged. */
@@ -176,7 +176,7 @@ static void a_newcomer_that_is_wiped_before_it_registers_is_refused(void **state
     assert_int_equal(machine_start(newcomer), 0);
     AWAIT(world, !newcomer->node);
     assert_non_null(strstr(newcomer->failure.cause, "wiped"));
-    assert_int_equal(truth()->voters, script_nodes("1,2,3"));
+    assert_int_equal(model()->voters, script_nodes("1,2,3"));
 }
 
 static void a_removal_outlasts_the_controller(void **state)
@@ -187,9 +187,9 @@ static void a_removal_outlasts_the_controller(void **state)
     node_id leaver = controller == 2 ? 3 : 2;
     assert_int_equal(script_wait(operator_remove(world, 5, leaver)), 0);
     machine_power_cut(world->machines[controller], POWER_CUT_RANDOM);
-    AWAIT(world, !nodeset_has(truth()->live, controller));
+    AWAIT(world, !nodeset_has(model()->live, controller));
     script_restart(world, controller);
-    AWAIT(world, !nodeset_has(truth()->members, leaver));
+    AWAIT(world, !nodeset_has(model()->members, leaver));
     assert_int_equal(script_leadership(world, orders)->replica_count, 3);
 }
 
@@ -198,7 +198,7 @@ static void a_node_that_is_removed_while_cut_off_is_told_when_it_is_back(void **
     (void)state;
     begin(3, "3,1,2");
     script_isolate(world, script_nodes("3"));
-    AWAIT(world, !nodeset_has(truth()->live, 3));
+    AWAIT(world, !nodeset_has(model()->live, 3));
     remove_under_writer(3, script_open(world, 1, file));
 
     script_rejoin(world, script_nodes("3"));
@@ -240,7 +240,7 @@ static void a_recovery_survives_a_power_cut_at_any_call(void **state)
             assert_int_equal(try_cluster_recovery(1, script_nodes("2")), 0);
 
         script_restart(world, 1);
-        AWAIT(world, truth()->members == script_nodes("1,2") && operator_at_rest(world));
+        AWAIT(world, model()->members == script_nodes("1,2") && operator_at_rest(world));
         assert_int_equal(script_size(world, 2, file), size);
         assert_int_equal(script_write(script_open(world, 2, file), 1), 0);
         assert_told_of_removal(3);

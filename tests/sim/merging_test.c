@@ -45,7 +45,7 @@ static void leave_c_inside_a_run(const char *settings)
     UNTIL(batch_at(A, 1).record_count == 10 + MANY && batch_at(B, 1).record_count == 10 + MANY);
 }
 
-static void a_follower_is_sent_the_rest_of_a_run(void **state)
+static void a_follower_is_sent_the_rest_of_a_merged_batch(void **state)
 {
     (void)state;
     leave_c_inside_a_run("");
@@ -63,7 +63,7 @@ static void a_follower_is_sent_the_rest_of_a_run(void **state)
     scene_end("1a 2b");
 }
 
-static void an_unclean_leader_may_end_inside_a_run(void **state)
+static void an_unclean_leader_may_end_inside_a_merged_batch(void **state)
 {
     (void)state;
     leave_c_inside_a_run("min.insync.replicas=1 unclean.leader.election.enable=true");
@@ -119,8 +119,8 @@ static void a_crash_as_the_old_segment_goes_loses_nothing(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(a_follower_is_sent_the_rest_of_a_run),
-        cmocka_unit_test(an_unclean_leader_may_end_inside_a_run),
+        cmocka_unit_test(a_follower_is_sent_the_rest_of_a_merged_batch),
+        cmocka_unit_test(an_unclean_leader_may_end_inside_a_merged_batch),
         cmocka_unit_test(a_merged_segment_is_mended_from_a_peer),
         cmocka_unit_test(a_crash_as_the_old_segment_goes_loses_nothing),
     };

@@ -214,7 +214,7 @@ static void a_slow_replacement_costs_no_line_under_acks_1(void **state)
 static uint32_t count_moves(void)
 {
     uint32_t count = 0;
-    for (struct ledger *each = scene.world->oracle->ledgers; each; each = each->next)
+    for (struct partition_model *each = scene.world->oracle->partitions; each; each = each->next)
         count += each->leadership.target.count > 0;
     return count;
 }

@@ -152,7 +152,7 @@ static void more_files_grow_than_one_message_lists(void **state)
     AWAIT(world, watcher.modified_count == WATCH_REPLY_FILES_MAX + 1);
 }
 
-static void append_watch_is_told_though_the_watch_began_in_an_outage(void **state)
+static void an_append_is_told_though_the_watch_began_in_an_outage(void **state)
 {
     (void)state;
     cut_off_watcher();
@@ -199,7 +199,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         TEST(a_snapshot_is_told_as_the_changes_that_lead_to_it),
         TEST(more_files_grow_than_one_message_lists),
-        TEST(append_watch_is_told_though_the_watch_began_in_an_outage),
+        TEST(an_append_is_told_though_the_watch_began_in_an_outage),
         TEST(a_long_backlog_keeps_only_the_net_changes),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -19,7 +19,7 @@ struct client *operator_add(struct world *world, node_id through, node_id replac
         .node = world->oracle->metadata->last_node_id + 1,
         .replaced = replaced,
     };
-    assert(nodeset_has(world->fleet, command.node));
+    assert(nodeset_has(world->all_machines, command.node));
     snprintf(command.address, sizeof command.address, "node%u.invalid:7420", command.node);
     return submit(world, through, &command);
 }
@@ -38,7 +38,7 @@ void operator_act(struct world *world, nodeset dispensable)
 
     node_id dead = random_node(&world->random, dispensable & metadata->members & ~metadata->live);
     node_id any = random_node(&world->random, dispensable & metadata->members);
-    if (world->fleet != world->everyone && random_percent(&world->random, 60))
+    if (world->all_machines != world->everyone && random_percent(&world->random, 60))
         operator_add(world, through, random_percent(&world->random, 50) ? dead : 0);
     else if (any)
         operator_remove(world, through, any);

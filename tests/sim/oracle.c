@@ -4,6 +4,8 @@
 #include <string.h>
 #include <utlist.h>
 
+#include "tests/sim/replica_model.h"
+
 struct oracle *oracle_new(struct world *world)
 {
     struct oracle *oracle = memory_zeroed(sizeof *oracle);
@@ -12,101 +14,101 @@ struct oracle *oracle_new(struct world *world)
     return oracle;
 }
 
-static void free_ledger(struct ledger *ledger)
+static void free_partition(struct partition_model *partition)
 {
-    struct record *record = ledger->records;
-    HASH_CLEAR(hh, ledger->records);
-    for (struct record *next; record; record = next) {
-        next = record->hh.next;
-        free((void *)record->payload.data);
-        free(record);
+    struct stored_batch *stored = partition->batches;
+    HASH_CLEAR(hh, partition->batches);
+    for (struct stored_batch *next; stored; stored = next) {
+        next = stored->hh.next;
+        free((void *)stored->payload.data);
+        free(stored);
     }
     for (node_id id = 1; id <= MACHINES_MAX; id++)
-        free(ledger->shadows[id].chain.records);
-    free(ledger->history.records);
-    buffer_free(&ledger->reigns);
-    free(ledger->name);
-    free(ledger);
+        free(partition->replicas[id].batches.items);
+    free(partition->history.items);
+    buffer_free(&partition->epoch_leaders);
+    free(partition->name);
+    free(partition);
 }
 
 void oracle_free(struct oracle *oracle)
 {
-    struct ledger *ledger, *next_ledger;
-    LL_FOREACH_SAFE(oracle->ledgers, ledger, next_ledger)
-        free_ledger(ledger);
+    struct partition_model *partition, *next_partition;
+    LL_FOREACH_SAFE(oracle->partitions, partition, next_partition)
+        free_partition(partition);
 
-    struct file_truth *file = oracle->files;
+    struct file_model *file = oracle->files;
     HASH_CLEAR(hh, oracle->files);
-    for (struct file_truth *next; file; file = next) {
+    for (struct file_model *next; file; file = next) {
         next = file->hh.next;
         buffer_free(&file->content);
-        free(file->committed.records);
+        free(file->committed.items);
         free(file);
     }
     metadata_free(oracle->metadata);
     buffer_free(&oracle->entries);
     buffer_free(&oracle->fragments);
-    buffer_free(&oracle->bearers);
+    buffer_free(&oracle->cursor_files);
     free(oracle);
 }
 
-struct ledger *oracle_ledger(const struct oracle *oracle, uint32_t partition)
+struct partition_model *oracle_partition(const struct oracle *oracle, uint32_t partition_id)
 {
-    struct ledger *ledger;
-    LL_SEARCH_SCALAR(oracle->ledgers, ledger, id, partition);
-    return ledger;
+    struct partition_model *partition;
+    LL_SEARCH_SCALAR(oracle->partitions, partition, id, partition_id);
+    return partition;
 }
 
-struct file_truth *oracle_file(const struct oracle *oracle, uint64_t file)
+struct file_model *oracle_file(const struct oracle *oracle, uint64_t file)
 {
-    struct file_truth *truth;
-    HASH_FIND(hh, oracle->files, &file, sizeof file, truth);
-    return truth;
+    struct file_model *model;
+    HASH_FIND(hh, oracle->files, &file, sizeof file, model);
+    return model;
 }
 
-void chain_push(struct chain *chain, struct record *record)
+void batch_list_push(struct batch_list *chain, struct stored_batch *stored)
 {
     if (chain->count == chain->capacity) {
         chain->capacity = MAX(2 * chain->capacity, 32);
-        chain->records = memory_resize(chain->records, chain->capacity * sizeof(struct record *));
+        chain->items = memory_resize(chain->items, chain->capacity * sizeof(struct stored_batch *));
     }
-    chain->records[chain->count++] = record;
+    chain->items[chain->count++] = stored;
 }
 
 void oracle_damage(struct oracle *oracle, node_id id, const char *name, size_t size)
 {
-    struct ledger *ledger;
-    LL_FOREACH(oracle->ledgers, ledger) {
-        if (strlen(ledger->name) == size && memcmp(ledger->name, name, size) == 0) {
-            struct shadow *shadow = &ledger->shadows[id];
-            shadow->damaged = true;
-            shadow->damaged_count = MAX(shadow->damaged_count, shadow->chain.count);
+    struct partition_model *partition;
+    LL_FOREACH(oracle->partitions, partition) {
+        if (strlen(partition->name) == size && memcmp(partition->name, name, size) == 0) {
+            struct replica_model *replica = &partition->replicas[id];
+            replica->damaged = true;
+            replica->damaged_count = MAX(replica->damaged_count, replica->batches.count);
         }
     }
 }
 
 /* A replica that lost records is suspect until the controller has heard from it: until its node has
  * registered again, and its log has dropped the mark. */
-static bool is_suspect(struct shadow *shadow)
+static bool is_suspect(struct replica_model *replica)
 {
-    const struct machine *machine = shadow->machine;
-    if (shadow->bereft && shadow->log && !log_state(shadow->log)->suspect &&
-        machine_registered_start(machine) >= shadow->bereft_start)
-        shadow->bereft = false;
-    return shadow->bereft || machine->wiped;
+    const struct machine *machine = replica->machine;
+    if (replica->came_back_short && replica->log && !log_state(replica->log)->suspect &&
+        machine_registered_start(machine) >= replica->short_start_count)
+        replica->came_back_short = false;
+    return replica->came_back_short || machine->wiped;
 }
 
-static void check_members(const struct oracle *oracle, struct ledger *ledger)
+static void check_members(const struct oracle *oracle, struct partition_model *partition)
 {
-    NODESET_FOREACH(id, ledger->leadership.isr | ledger->leadership.elr) {
-        struct shadow *shadow = &ledger->shadows[id];
-        if (is_suspect(shadow))
+    NODESET_FOREACH(id, partition->leadership.isr | partition->leadership.elr) {
+        struct replica_model *replica = &partition->replicas[id];
+        if (is_suspect(replica))
             continue;
-        size_t held = shadow_agreed(shadow);
-        REQUIRE(oracle->world, held == ledger->history.count,
+        size_t held = replica_model_agreed(replica);
+        REQUIRE(oracle->world, held == partition->history.count,
                 "node %u is in the %s of %s without committed offset %" PRIu64, id,
-                nodeset_has(ledger->leadership.isr, id) ? "ISR" : "ELR", ledger->name,
-                ledger->history.records[held]->batch.base_offset);
+                nodeset_has(partition->leadership.isr, id) ? "ISR" : "ELR", partition->name,
+                partition->history.items[held]->batch.base_offset);
     }
 }
 
@@ -115,21 +117,21 @@ void oracle_check(struct oracle *oracle)
     if (!oracle->changed)
         return;
     oracle->changed = false;
-    struct ledger *ledger;
-    LL_FOREACH(oracle->ledgers, ledger) {
-        if (!ledger->removed)
-            check_members(oracle, ledger);
+    struct partition_model *partition;
+    LL_FOREACH(oracle->partitions, partition) {
+        if (!partition->removed)
+            check_members(oracle, partition);
     }
 }
 
-bool oracle_in_sync(const struct ledger *ledger, nodeset replicas)
+bool oracle_in_sync(const struct partition_model *partition, nodeset replicas)
 {
-    if (ledger->leadership.isr != replicas)
+    if (partition->leadership.isr != replicas)
         return false;
     NODESET_FOREACH(id, replicas) {
-        const struct shadow *shadow = &ledger->shadows[id];
-        if (!shadow->log || shadow->chain.count != ledger->history.count ||
-            shadow->committed != ledger->history.count)
+        const struct replica_model *replica = &partition->replicas[id];
+        if (!replica->log || replica->batches.count != partition->history.count ||
+            replica->committed != partition->history.count)
             return false;
     }
     return true;

@@ -55,13 +55,13 @@ void paths_message(struct world *world, const struct message *message)
     }
 }
 
-void paths_note(const struct machine *machine, const struct quorum_event *note)
+void paths_quorum_event(const struct machine *machine, const struct quorum_event *event)
 {
     struct world *world = machine->world;
-    world->reached[PATH_SNAPSHOT_RESTORED] += note->kind == QUORUM_RESTORE && machine->quorum;
-    world->reached[PATH_QUORUM_WARNING] += note->kind == QUORUM_WARNING;
-    if (note->kind == QUORUM_LEADER)
-        TRACE(world, machine->id, "takes n%u to be the controller", note->peer);
+    world->reached[PATH_SNAPSHOT_RESTORED] += event->kind == QUORUM_RESTORE && machine->quorum;
+    world->reached[PATH_QUORUM_WARNING] += event->kind == QUORUM_WARNING;
+    if (event->kind == QUORUM_LEADER)
+        TRACE(world, machine->id, "takes n%u to be the controller", event->peer);
 }
 
 void paths_command(struct world *world, const struct command *command)
@@ -80,9 +80,10 @@ void paths_command(struct world *world, const struct command *command)
     reached[PATH_NODE_EXPELLED] += done && command->type == COMMAND_EXPEL_NODE;
     reached[PATH_DISK_FULL] += command->type == COMMAND_SET_FULL && command->full;
     if (command->type == COMMAND_ALTER_ISR) {
-        const struct ledger *ledger = oracle_ledger(world->oracle, command->partition);
+        const struct partition_model *partition =
+            oracle_partition(world->oracle, command->partition);
         reached[PATH_PROPOSAL_REFUSED] += !done;
-        reached[PATH_ISR_SHRINKS] += done && (ledger->leadership.isr & ~command->isr);
+        reached[PATH_ISR_SHRINKS] += done && (partition->leadership.isr & ~command->isr);
     }
 }
 

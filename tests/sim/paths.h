@@ -103,7 +103,7 @@ struct world;
 
 void paths_answer(const struct client *client);
 void paths_message(struct world *world, const struct message *message);
-void paths_note(const struct machine *machine, const struct quorum_event *note);
+void paths_quorum_event(const struct machine *machine, const struct quorum_event *event);
 
 /* After the oracle has applied the command. */
 void paths_command(struct world *world, const struct command *command);

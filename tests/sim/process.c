@@ -6,13 +6,14 @@
 
 #include "tests/sim/links.h"
 #include "tests/sim/oracle.h"
+#include "tests/sim/oracle_metadata.h"
 
 enum { HANDOFF_US = 40, SPINS_MAX = 5000 };
 
-/* A note on its way between the loop and the quorum. */
-struct letter {
-    struct quorum_event note;
-    struct letter *prev, *next;
+/* An event on its way between the loop and the quorum. */
+struct queued_event {
+    struct quorum_event event;
+    struct queued_event *prev, *next;
 };
 
 static uint64_t monotonic_ms(struct clock *clock)
@@ -43,64 +44,66 @@ static bool set_deadline(struct machine *machine, struct timer *timer, uint64_t 
     return left_ms == 0;
 }
 
-/* Letters */
+/* Queues */
 
-static void enqueue(struct letter **queue, const struct quorum_event *note)
+static void enqueue(struct queued_event **queue, const struct quorum_event *event)
 {
-    struct letter *letter = memory_zeroed(sizeof *letter);
-    letter->note = *note;
-    if (note->bytes.size > 0)
-        letter->note.bytes.data = memory_copy(note->bytes.data, note->bytes.size);
+    struct queued_event *queued = memory_zeroed(sizeof *queued);
+    queued->event = *event;
+    if (event->bytes.size > 0)
+        queued->event.bytes.data = memory_copy(event->bytes.data, event->bytes.size);
     else
-        letter->note.bytes.data = NULL;
-    if (note->problem)
-        letter->note.problem = memory_copy(note->problem, sizeof *note->problem);
-    DL_APPEND(*queue, letter);
+        queued->event.bytes.data = NULL;
+    if (event->problem)
+        queued->event.problem = memory_copy(event->problem, sizeof *event->problem);
+    DL_APPEND(*queue, queued);
 }
 
-static void discard(struct letter **queue, struct letter *letter)
+static void discard(struct queued_event **queue, struct queued_event *queued)
 {
-    DL_DELETE(*queue, letter);
-    free((void *)letter->note.bytes.data);
-    free((void *)letter->note.problem);
-    free(letter);
+    DL_DELETE(*queue, queued);
+    free((void *)queued->event.bytes.data);
+    free((void *)queued->event.problem);
+    free(queued);
 }
 
-static void post_to_quorum(void *context, const struct quorum_event *note)
+static void post_to_quorum(void *context, const struct quorum_event *event)
 {
     struct machine *machine = context;
-    enqueue(&machine->to_quorum, note);
+    enqueue(&machine->to_quorum, event);
     set_soon(machine, &machine->quorum_turn, machine->world->options.disk_delay_us / 2);
 }
 
-static void post_to_node(void *context, const struct quorum_event *note)
+static void post_to_node(void *context, const struct quorum_event *event)
 {
     struct machine *machine = context;
     if (!machine_alive(machine))
         return;
-    paths_note(machine, note);
-    if (note->kind == QUORUM_APPLY)
-        census_apply(machine->world->oracle, machine->id, note);
-    enqueue(&machine->to_node, note);
+    paths_quorum_event(machine, event);
+    if (event->kind == QUORUM_APPLY)
+        oracle_metadata_apply(machine->world->oracle, machine->id, event);
+    enqueue(&machine->to_node, event);
     set_soon(machine, &machine->turn, HANDOFF_US);
 }
 
 static void deliver_to_node(struct machine *machine)
 {
     while (machine->to_node && machine_alive(machine)) {
-        const struct quorum_event *note = &machine->to_node->note;
-        node_on_quorum(machine->node, note);
-        if ((note->kind == QUORUM_APPLY || note->kind == QUORUM_RESTORE) && machine_alive(machine))
-            census_compare(machine->world->oracle, machine->id, node_metadata(machine->node));
+        const struct quorum_event *event = &machine->to_node->event;
+        node_on_quorum(machine->node, event);
+        if ((event->kind == QUORUM_APPLY || event->kind == QUORUM_RESTORE) &&
+            machine_alive(machine))
+            oracle_metadata_compare(machine->world->oracle, machine->id,
+                                    node_metadata(machine->node));
         discard(&machine->to_node, machine->to_node);
     }
 }
 
-static bool is_held(const struct world *world, const struct quorum_event *note)
+static bool is_held(const struct world *world, const struct quorum_event *event)
 {
     struct command command;
-    return world->holds_command && note->kind == QUORUM_PROPOSE &&
-           command_decode(note->bytes, &command) == 0 &&
+    return world->holds_command && event->kind == QUORUM_PROPOSE &&
+           command_decode(event->bytes, &command) == 0 &&
            world->holds_command(world->holds_context, &command);
 }
 
@@ -112,12 +115,12 @@ static void take_quorum_turn(struct timer *timer)
     if (machine->paused || machine->quorum_hung)
         return;
     uint64_t now_ms = monotonic_ms(&machine->clock);
-    struct letter *letter, *next;
-    DL_FOREACH_SAFE(machine->to_quorum, letter, next) {
-        if (is_held(machine->world, &letter->note))
+    struct queued_event *queued, *next;
+    DL_FOREACH_SAFE(machine->to_quorum, queued, next) {
+        if (is_held(machine->world, &queued->event))
             continue;
-        quorum_receive(machine->quorum, &letter->note, now_ms);
-        discard(&machine->to_quorum, letter);
+        quorum_receive(machine->quorum, &queued->event, now_ms);
+        discard(&machine->to_quorum, queued);
     }
     set_deadline(machine, timer, quorum_step(machine->quorum, now_ms));
 
@@ -125,7 +128,7 @@ static void take_quorum_turn(struct timer *timer)
         machine_reap(machine);
 }
 
-static void employ_workers(struct machine *machine)
+static void schedule_workers(struct machine *machine)
 {
     if (machine->workers.submitted && !machine->worker_turn.prev && !machine->workers_hung)
         set_soon(machine, &machine->worker_turn, machine->world->options.disk_delay_us);
@@ -147,7 +150,7 @@ static void take_worker_turn(struct timer *timer)
     }
 
     sim_workers_run(&machine->workers);
-    employ_workers(machine);
+    schedule_workers(machine);
     if (machine->disk->dead)
         machine_reap(machine);
 }
@@ -168,17 +171,17 @@ static void take_turn(struct timer *timer)
     machine->spin_count = overdue ? machine->spin_count + 1 : 0;
     REQUIRE(world, machine->spin_count < SPINS_MAX, "node %u spins", machine->id);
     links_push(world->links, machine->id);
-    employ_workers(machine);
+    schedule_workers(machine);
     machine_reap(machine);
 }
 
-void process_rouse(struct machine *machine)
+void process_wake(struct machine *machine)
 {
     if (!machine->node)
         return;
     set_soon(machine, &machine->turn, HANDOFF_US);
     set_soon(machine, &machine->quorum_turn, HANDOFF_US);
-    employ_workers(machine);
+    schedule_workers(machine);
 }
 
 /* Beginning and end */
@@ -257,7 +260,7 @@ int process_begin(struct machine *machine)
     if (rc == 0 && machine_alive(machine))
         rc = node_start(machine->node, &machine->failure);
     if (rc == 0)
-        process_rouse(machine);
+        process_wake(machine);
     return rc;
 }
 

@@ -11,7 +11,7 @@ int process_begin(struct machine *machine);
 void process_end(struct machine *machine);
 
 /* Gives every thread a turn, because what held it up may be over. */
-void process_rouse(struct machine *machine);
+void process_wake(struct machine *machine);
 
 /* In machine.c: ends the process if its disk has died or its node has stopped. */
 bool machine_reap(struct machine *machine);

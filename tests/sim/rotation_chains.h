@@ -11,11 +11,11 @@
 /* Before the oracle applies the command. */
 void rotation_chains_check_command(struct oracle *oracle, const struct command *command);
 
-/* A record of this file is entering the history. */
-void rotation_chains_check_commit(const struct file_truth *file);
+/* A batch of this file is entering the history. */
+void rotation_chains_check_commit(const struct file_model *file);
 
 /* The least that a mount may show of a file, going by the name that it shows. */
-uint64_t rotation_chains_floor(const struct file_truth *file, node_id id);
+uint64_t rotation_chains_floor(const struct file_model *file, node_id id);
 
 /* Whether rotate.bytes and retention.bytes leave nothing to do, by a total that is right. */
-bool rotation_chains_within_limits(const struct ledger *ledger);
+bool rotation_chains_within_limits(const struct partition_model *partition);

@@ -33,7 +33,8 @@ static bool reported(node_id id, const char *words)
     return false;
 }
 
-/* Ends the scene with these records in each file of the lineage, oldest first, on every replica. */
+/* Ends the scenario with these records in each file of the rotation chain, oldest first, on every
+ * replica. */
 #define END_WITH(...) end_with((const char *const[]){__VA_ARGS__, NULL})
 
 static void end_with(const char *const *records)

@@ -17,7 +17,7 @@ struct sent {
 
 struct route {
     enum fate fates[MESSAGE_TYPE_COUNT];
-    bool rationed;
+    bool limited;
     uint64_t leo_max, hw_max;
     struct sent *first, *last;
 };
@@ -53,46 +53,46 @@ static void note_sent(struct route *route, struct slice frame)
     route->last = sent;
 }
 
-static enum fate judge(void *context, const struct delivery *parcel)
+static enum fate check(void *context, const struct delivery *delivery)
 {
     (void)context;
-    if (parcel->lane != LANE_DATA)
+    if (delivery->lane != LANE_DATA)
         return FATE_PASS;
-    struct route *route = &routes[parcel->from][parcel->to];
-    note_sent(route, parcel->frame);
+    struct route *route = &routes[delivery->from][delivery->to];
+    note_sent(route, delivery->frame);
 
-    const struct stream_message *stream = &parcel->message->stream;
-    if (parcel->message->type == MESSAGE_APPEND && route->rationed &&
+    const struct stream_message *stream = &delivery->message->stream;
+    if (delivery->message->type == MESSAGE_APPEND && route->limited &&
         (stream->hw > route->hw_max ||
          (stream->has_batch && batch_end(&stream->batch) > route->leo_max)))
         return FATE_HOLD;
-    return route->fates[parcel->message->type];
+    return route->fates[delivery->message->type];
 }
 
-static void judge_afresh(void)
+static void check_afresh(void)
 {
-    links_set_filter(scene.world->links, judge, NULL);
+    links_set_filter(scene.world->links, check, NULL);
 }
 
 void scene_fate(node_id from, node_id to, enum message_type type, enum fate fate)
 {
     routes[from][to].fates[type] = fate;
-    judge_afresh();
+    check_afresh();
 }
 
 void scene_ration(node_id leader, node_id follower, uint64_t leo, uint64_t hw)
 {
     struct route *route = &routes[leader][follower];
-    route->rationed = true;
+    route->limited = true;
     route->leo_max = leo;
     route->hw_max = hw;
-    judge_afresh();
+    check_afresh();
 }
 
 void scene_lift_ration(node_id leader, node_id follower)
 {
-    routes[leader][follower].rationed = false;
-    judge_afresh();
+    routes[leader][follower].limited = false;
+    check_afresh();
 }
 
 void scene_reconnect(node_id one, node_id other)
@@ -120,7 +120,7 @@ static void clear_routes(void)
 {
     scene_forget_messages();
     memset(routes, 0, sizeof routes);
-    judge_afresh();
+    check_afresh();
 }
 
 size_t scene_sent_count(node_id from, node_id to, enum message_type type)

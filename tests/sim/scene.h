@@ -1,6 +1,6 @@
-/* The stage of the scenario tests: one partition with one file, on nodes A, B and C. Four more
- * nodes hold no replica, so that the controller outlives whatever befalls those three. One scene
- * is played at a time, and the oracle watches all of it.
+/* The cluster of the scenario tests: one partition with one file, on nodes A, B and C. Four more
+ * nodes hold no replica, so that the controller outlives whatever happens to those three. One
+ * scenario runs at a time, and the oracle watches all of it.
  *
  * Every record is a batch of its own: a letter and a newline. A run of them is told as a count and
  * the letter, so "5a 2b" is five records "a\n" and then two "b\n". In comments e1[5,9) is offsets 5

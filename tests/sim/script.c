@@ -7,7 +7,7 @@
 
 #include <cmocka.h>
 
-/* One story is told at a time. */
+/* One script runs at a time. */
 static struct {
     struct rule *rules;
     size_t rule_count;
@@ -205,13 +205,14 @@ void script_stop(struct world *world, node_id id)
     AWAIT(world, !world->machines[id]->node);
 }
 
-static enum fate apply_rules(void *context, const struct delivery *parcel)
+static enum fate apply_rules(void *context, const struct delivery *delivery)
 {
     (void)context;
     for (size_t i = 0; i < story.rule_count; i++) {
         struct rule *rule = &story.rules[i];
-        if (rule->type == parcel->message->type && (!rule->from || rule->from == parcel->from) &&
-            (!rule->to || rule->to == parcel->to)) {
+        if (rule->type == delivery->message->type &&
+            (!rule->from || rule->from == delivery->from) &&
+            (!rule->to || rule->to == delivery->to)) {
             rule->count++;
             return rule->fate;
         }
@@ -242,12 +243,12 @@ void script_hold_commands(struct world *world, enum command_type type, bool held
 
 const struct leadership *script_leadership(const struct world *world, uint32_t partition)
 {
-    return &oracle_ledger(world->oracle, partition)->leadership;
+    return &oracle_partition(world->oracle, partition)->leadership;
 }
 
 struct log *script_log(const struct world *world, node_id id, uint32_t partition)
 {
-    struct log *log = oracle_ledger(world->oracle, partition)->shadows[id].log;
+    struct log *log = oracle_partition(world->oracle, partition)->replicas[id].log;
     REQUIRE(world, log, "node %u has no open log of partition %u", id, partition);
     return log;
 }
@@ -257,8 +258,8 @@ const struct log_state *script_state(const struct world *world, node_id id, uint
     return log_state(script_log(world, id, partition));
 }
 
-bool script_in_sync(const struct world *world, uint32_t partition)
+bool script_in_sync(const struct world *world, uint32_t partition_id)
 {
-    const struct ledger *ledger = oracle_ledger(world->oracle, partition);
-    return oracle_in_sync(ledger, leadership_replicas(&ledger->leadership));
+    const struct partition_model *partition = oracle_partition(world->oracle, partition_id);
+    return oracle_in_sync(partition, leadership_replicas(&partition->leadership));
 }

@@ -1,5 +1,5 @@
-/* Tells a story to the simulated world, for a test. Each function steps the world until it has
- * what it waits for, and fails the test if that does not come within SCRIPT_PATIENCE_MS of
+/* Drives the simulated world, for a test. Each function steps the world until it has
+ * what it waits for, and fails the test if that does not come within SCRIPT_TIMEOUT_MS of
  * simulated time. The invariants are checked all along. SIM_TRACE=1 prints what happens.
  *
  *     struct world *world = script_begin(3);
@@ -17,11 +17,11 @@
 #include "tests/sim/links.h"
 #include "tests/sim/oracle.h"
 
-enum { SCRIPT_PATIENCE_MS = 120000 };
+enum { SCRIPT_TIMEOUT_MS = 120000 };
 
 /* Steps until the condition holds. It is tested before the first step and after each. */
 #define AWAIT(world, condition)                                                                    \
-    for (uint64_t limit_ms_ = world_now_ms(world) + SCRIPT_PATIENCE_MS; !(condition);)             \
+    for (uint64_t limit_ms_ = world_now_ms(world) + SCRIPT_TIMEOUT_MS; !(condition);)              \
     REQUIRE(world, world_step(world, limit_ms_), "%s:%d waited in vain for %s", __FILE__,          \
             __LINE__, #condition)
 
@@ -100,4 +100,4 @@ struct log *script_log(const struct world *world, node_id id, uint32_t partition
 const struct log_state *script_state(const struct world *world, node_id id, uint32_t partition);
 
 /* Whether the ISR is whole, and each replica has the leader's LEO as its LEO and its HW. */
-bool script_in_sync(const struct world *world, uint32_t partition);
+bool script_in_sync(const struct world *world, uint32_t partition_id);

@@ -7,10 +7,10 @@
 #include <string.h>
 #include <time.h>
 
-#include "tests/sim/aftermath.h"
-#include "tests/sim/audience.h"
 #include "tests/sim/faults.h"
+#include "tests/sim/final_check.h"
 #include "tests/sim/machine.h"
+#include "tests/sim/stream_readers.h"
 
 struct run {
     uint64_t seed;
@@ -53,15 +53,15 @@ static void *simulate(void *argument)
         machine_start(world->machines[id]);
 
     struct workload *workload = workload_new(world);
-    struct audience *audience = audience_new(world);
+    struct stream_readers *stream_readers = stream_readers_new(world);
     struct faults *faults = faults_new(world, workload);
     uint64_t end_ms = random_between(&world->random, 4000, 24000);
     while (world_step(world, end_ms))
         faults_watch(faults);
     faults_end(faults);
-    audience_hush(audience);
-    aftermath_check(world, workload);
-    audience_finish(audience);
+    stream_readers_stop_calls(stream_readers);
+    final_check_run(world, workload);
+    stream_readers_finish(stream_readers);
     workload_free(workload);
 
     run->result->step_count = world->step_count;

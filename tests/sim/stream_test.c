@@ -1,60 +1,60 @@
 /* Scenarios: what a stream shows, when, and what it costs the cluster. */
 #include "tests/sim/scene.h"
-#include "tests/sim/viewer.h"
+#include "tests/sim/stream_client.h"
 #include "tests/unit/words.h"
 
 enum { CROWD = 100 };
 
-static int await_answer(struct viewer *viewer)
+static int await_answer(struct stream_client *reader)
 {
-    UNTIL(!viewer->busy);
-    return viewer->rc;
+    UNTIL(!reader->busy);
+    return reader->rc;
 }
 
-static int open_stream(struct viewer *viewer, node_id id, uint64_t file, const char *start,
+static int open_stream(struct stream_client *reader, node_id id, uint64_t file, const char *start,
                        bool follow)
 {
-    *viewer = (struct viewer){0};
-    viewer_open(viewer, scene.world->machines[id], scene.partition, file, start, follow);
-    return await_answer(viewer);
+    *reader = (struct stream_client){0};
+    stream_client_open(reader, scene.world->machines[id], scene.partition, file, start, follow);
+    return await_answer(reader);
 }
 
 /* Returns how a stream ends. It is read in small pieces, which cut records and their labels. */
-static int read_to_end(struct viewer *viewer)
+static int read_to_end(struct stream_client *reader)
 {
-    while (!viewer->ended && viewer->rc == 0) {
-        viewer_read(viewer, 3, true);
-        await_answer(viewer);
+    while (!reader->ended && reader->rc == 0) {
+        stream_client_read(reader, 3, true);
+        await_answer(reader);
     }
-    return viewer->rc;
+    return reader->rc;
 }
 
-static const char *text_of(const struct viewer *viewer)
+static const char *text_of(const struct stream_client *reader)
 {
-    return (const char *)viewer->text.data;
+    return (const char *)reader->text.data;
 }
 
 static void assert_replay(node_id id, uint64_t file, const char *start, const char *text)
 {
-    struct viewer viewer;
-    assert_int_equal(open_stream(&viewer, id, file, start, false), 0);
-    assert_int_equal(read_to_end(&viewer), 0);
-    assert_string_equal(text_of(&viewer), text);
-    viewer_close(&viewer);
+    struct stream_client reader;
+    assert_int_equal(open_stream(&reader, id, file, start, false), 0);
+    assert_int_equal(read_to_end(&reader), 0);
+    assert_string_equal(text_of(&reader), text);
+    stream_client_close(&reader);
 }
 
-static void read_on(struct viewer *viewer)
+static void read_on(struct stream_client *reader)
 {
-    if (viewer->rc == 0)
-        viewer_read(viewer, MIB, true);
+    if (reader->rc == 0)
+        stream_client_read(reader, MIB, true);
 }
 
-/* Follows the scene's file as cat does: each answer starts the next read. */
-static void follow(struct viewer *viewer, node_id id, const char *start)
+/* Follows the scenario's file as cat does: each answer starts the next read. */
+static void follow(struct stream_client *reader, node_id id, const char *start)
 {
-    assert_int_equal(open_stream(viewer, id, scene.file, start, true), 0);
-    viewer->on_answer = read_on;
-    read_on(viewer);
+    assert_int_equal(open_stream(reader, id, scene.file, start, true), 0);
+    reader->on_answer = read_on;
+    read_on(reader);
 }
 
 static void write_to(uint64_t file, const char *text)
@@ -66,10 +66,10 @@ static void write_to(uint64_t file, const char *text)
     client_close(writer);
 }
 
-static void end_scene(struct viewer *viewers, size_t count)
+static void end_scenario(struct stream_client *viewers, size_t count)
 {
     for (size_t i = 0; i < count; i++)
-        viewer_close(&viewers[i]);
+        stream_client_close(&viewers[i]);
     script_rules(scene.world, NULL, 0);
     world_free(scene.world);
     scene_forget_messages();
@@ -92,14 +92,14 @@ static void records_keep_their_bounds_in_every_form(void **state)
                       "1\ta\\x09b\ttwo\n2\ta\\x09b\tpiece\n3\ta\\x09b\tx\n3\ta\\x09b\ty\n");
         assert_replay(id, scene.file, "framed,start", "at 4\n");
     }
-    end_scene(NULL, 0);
+    end_scenario(NULL, 0);
 }
 
 static void nothing_shows_until_hw_passes_it_and_then_at_once(void **state)
 {
     (void)state;
     scene_begin("ABC", "");
-    struct viewer viewers[3];
+    struct stream_client viewers[3];
     const node_id nodes[] = {A, B, MOUNT};
     for (size_t i = 0; i < COUNT_OF(nodes); i++)
         follow(&viewers[i], nodes[i], "end");
@@ -118,7 +118,7 @@ static void nothing_shows_until_hw_passes_it_and_then_at_once(void **state)
     for (size_t i = 0; i < COUNT_OF(nodes); i++)
         UNTIL(strcmp(text_of(&viewers[i]), "a\n") == 0);
     assert_int_equal(scene_log(C)->hw, 0);
-    end_scene(viewers, COUNT_OF(viewers));
+    end_scenario(viewers, COUNT_OF(viewers));
 }
 
 static void a_crowd_costs_one_fetch_request_for_each_commit_to_its_file(void **state)
@@ -126,7 +126,7 @@ static void a_crowd_costs_one_fetch_request_for_each_commit_to_its_file(void **s
     (void)state;
     scene_begin("ABC", "");
     uint64_t other = script_file(scene.world, scene.partition, "other");
-    static struct viewer crowd[2 * CROWD];
+    static struct stream_client crowd[2 * CROWD];
     for (size_t i = 0; i < COUNT_OF(crowd); i++)
         follow(&crowd[i], i < CROWD ? B : MOUNT, "end");
     scene_run(100);
@@ -148,33 +148,33 @@ static void a_crowd_costs_one_fetch_request_for_each_commit_to_its_file(void **s
 
     /* Once they have gone, the leader has nobody to tell. */
     for (size_t i = 0; i < COUNT_OF(crowd); i++)
-        viewer_close(&crowd[i]);
+        stream_client_close(&crowd[i]);
     scene_run(100);
     scene_forget_messages();
     scene_write(A, 1, 'b');
     scene_run(100);
     assert_int_equal(scene_sent_count(A, B, MESSAGE_REPLY), 0);
     assert_int_equal(scene_sent_count(A, MOUNT, MESSAGE_REPLY), 0);
-    end_scene(NULL, 0);
+    end_scenario(NULL, 0);
 }
 
 static void a_reader_that_stops_is_sent_one_fetch_result(void **state)
 {
     (void)state;
     scene_begin("ABC", "");
-    struct viewer viewer;
-    assert_int_equal(open_stream(&viewer, MOUNT, scene.file, "end", true), 0);
-    viewer_read(&viewer, MIB, false);
-    assert_int_equal(viewer.rc, -EAGAIN);
+    struct stream_client reader;
+    assert_int_equal(open_stream(&reader, MOUNT, scene.file, "end", true), 0);
+    stream_client_read(&reader, MIB, false);
+    assert_int_equal(reader.rc, -EAGAIN);
 
     scene_forget_messages();
     scene_write(A, 50, 'a');
     assert_int_equal(scene_sent_count(A, MOUNT, MESSAGE_REPLY), 1);
-    viewer.rc = 0;
-    viewer.on_answer = read_on;
-    read_on(&viewer);
-    UNTIL(viewer.text.size == 100);
-    end_scene(&viewer, 1);
+    reader.rc = 0;
+    reader.on_answer = read_on;
+    read_on(&reader);
+    UNTIL(reader.text.size == 100);
+    end_scenario(&reader, 1);
 }
 
 /* It is longer than one walk over the journal. */
@@ -188,14 +188,14 @@ static void a_stretch_of_other_files_is_passed(void **state)
     write_to(sparse, "last\n");
     assert_replay(A, sparse, "start", "first\nlast\n");
     assert_replay(MOUNT, sparse, "1", "last\n");
-    end_scene(NULL, 0);
+    end_scenario(NULL, 0);
 }
 
 static void a_follower_outlives_its_leader(void **state)
 {
     (void)state;
     scene_begin("ABC", "");
-    struct viewer viewers[3];
+    struct stream_client viewers[3];
     const node_id nodes[] = {B, C, MOUNT};
     for (size_t i = 0; i < COUNT_OF(nodes); i++)
         follow(&viewers[i], nodes[i], "start");
@@ -209,7 +209,7 @@ static void a_follower_outlives_its_leader(void **state)
     scene_write(B, 1, 'b');
     for (size_t i = 0; i < COUNT_OF(nodes); i++)
         UNTIL(strcmp(text_of(&viewers[i]), "a\nb\n") == 0);
-    end_scene(viewers, COUNT_OF(viewers));
+    end_scenario(viewers, COUNT_OF(viewers));
 }
 
 static void an_unclean_election_is_told_to_those_who_read_what_it_took(void **state)
@@ -219,7 +219,7 @@ static void an_unclean_election_is_told_to_those_who_read_what_it_took(void **st
     scene_write(A, 1, 'a');
     scene_kill(B);
     scene_write(A, 2, 'x');
-    struct viewer viewers[3];
+    struct stream_client viewers[3];
     follow(&viewers[0], MOUNT, "start");
     follow(&viewers[1], MOUNT, "framed,start");
     follow(&viewers[2], MOUNT, "end");
@@ -239,7 +239,7 @@ static void an_unclean_election_is_told_to_those_who_read_what_it_took(void **st
     /* The log has grown past offset 3 again, so only the epoch tells. */
     assert_replay(B, scene.file, "framed,3,0", "taken back 3-1\ny\ny\ny\nat 4\n");
     assert_replay(B, scene.file, "framed,3,1", "y\nat 4\n");
-    end_scene(viewers, COUNT_OF(viewers));
+    end_scenario(viewers, COUNT_OF(viewers));
 }
 
 static uint64_t kept_from(void)
@@ -263,7 +263,7 @@ static void what_retention_took_is_never_passed_in_silence(void **state)
 {
     (void)state;
     scene_begin("ABC", "");
-    struct viewer viewers[2];
+    struct stream_client viewers[2];
     assert_int_equal(open_stream(&viewers[0], B, scene.file, "end", true), 0);
     uint64_t live = write_and_expire(3);
     write_to(live, "a\n");
@@ -274,7 +274,7 @@ static void what_retention_took_is_never_passed_in_silence(void **state)
     assert_replay(MOUNT, live, "framed,1", "expired 1-3\na\nat 4\n");
     assert_replay(MOUNT, live, "start", "a\n");
     assert_replay(B, live, "2020-01-01", "a\n");
-    end_scene(viewers, COUNT_OF(viewers));
+    end_scenario(viewers, COUNT_OF(viewers));
 }
 
 /* The live file began at offset 3 of a log that is lost. Its records now begin at 0. */
@@ -293,7 +293,7 @@ static void an_unclean_election_lowers_the_start_of_what_is_kept(void **state)
 
     assert_replay(MOUNT, live, "start", "a\nb\nc\nd\n");
     assert_replay(B, live, "1", "b\nc\nd\n");
-    end_scene(NULL, 0);
+    end_scenario(NULL, 0);
 }
 
 static void a_seek_that_an_unclean_election_overtakes_begins_again(void **state)
@@ -304,8 +304,9 @@ static void a_seek_that_an_unclean_election_overtakes_begins_again(void **state)
     uint64_t live = write_and_expire(3);
     scene_kill(A);
     scene_fate(MOUNT, B, MESSAGE_CONSUMER_FETCH, FATE_HOLD);
-    struct viewer viewer = {0};
-    viewer_open(&viewer, scene.world->machines[MOUNT], scene.partition, live, "start", false);
+    struct stream_client reader = {0};
+    stream_client_open(&reader, scene.world->machines[MOUNT], scene.partition, live, "start",
+                       false);
 
     scene_restart(B);
     scene_await_leader(B, 1);
@@ -313,10 +314,10 @@ static void a_seek_that_an_unclean_election_overtakes_begins_again(void **state)
     assert_int_equal(script_write_text(writer, "a\nb\nc\nd\n"), 0);
     client_close(writer);
     scene_fate(MOUNT, B, MESSAGE_CONSUMER_FETCH, FATE_PASS);
-    assert_int_equal(await_answer(&viewer), 0);
-    assert_int_equal(read_to_end(&viewer), 0);
-    assert_string_equal(text_of(&viewer), "a\nb\nc\nd\n");
-    end_scene(&viewer, 1);
+    assert_int_equal(await_answer(&reader), 0);
+    assert_int_equal(read_to_end(&reader), 0);
+    assert_string_equal(text_of(&reader), "a\nb\nc\nd\n");
+    end_scenario(&reader, 1);
 }
 
 /* The log is durable, but how far the metadata had been applied is not. */
@@ -340,16 +341,16 @@ static void a_rebooted_replica_passes_no_file_that_it_has_forgotten(void **state
     scene_run(1000);
     assert_int_equal(scene_log(B)->hw, 2);
     assert_false(metadata_file(node_metadata(scene.world->machines[B]->node), scene.file)->rotated);
-    struct viewer viewer;
-    follow(&viewer, B, "start");
+    struct stream_client reader;
+    follow(&reader, B, "start");
     scene_run(1000);
-    assert_string_equal(text_of(&viewer), "a\n");
+    assert_string_equal(text_of(&reader), "a\n");
 
     script_rejoin(scene.world, nodeset_of(B));
     scene_write(A, 1, 'c');
-    UNTIL(strchr(text_of(&viewer), 'c'));
-    assert_string_equal(text_of(&viewer), "a\nb\nc\n");
-    end_scene(&viewer, 1);
+    UNTIL(strchr(text_of(&reader), 'c'));
+    assert_string_equal(text_of(&reader), "a\nb\nc\n");
+    end_scenario(&reader, 1);
 }
 
 static void a_consumer_that_resumes_in_an_outage_waits_for_its_end(void **state)
@@ -358,14 +359,14 @@ static void a_consumer_that_resumes_in_an_outage_waits_for_its_end(void **state)
     scene_begin("A", "");
     scene_write(A, 2, 'a');
     scene_kill(A);
-    struct viewer viewers[2];
+    struct stream_client viewers[2];
     assert_int_equal(open_stream(&viewers[0], MOUNT, scene.file, "1", true), -EIO);
     follow(&viewers[1], MOUNT, "framed,1,0");
     scene_run(60000);
 
     scene_restart(A);
     UNTIL(strcmp(text_of(&viewers[1]), "a\nat 2\n") == 0);
-    end_scene(viewers, COUNT_OF(viewers));
+    end_scenario(viewers, COUNT_OF(viewers));
 }
 
 static void damaged_bytes_come_from_a_good_replica_or_not_at_all(void **state)
@@ -382,12 +383,12 @@ static void damaged_bytes_come_from_a_good_replica_or_not_at_all(void **state)
 
     assert_true(machine_flip(scene.world->machines[A], scene_data_path(), 2));
     assert_true(machine_flip(scene.world->machines[B], scene_data_path(), 2));
-    struct viewer viewer;
-    assert_int_equal(open_stream(&viewer, MOUNT, scene.file, "start", true), 0);
-    assert_int_equal(read_to_end(&viewer), -EIO);
-    assert_problem_says(&viewer.problem, "damaged");
-    assert_string_equal(text_of(&viewer), "");
-    end_scene(&viewer, 1);
+    struct stream_client reader;
+    assert_int_equal(open_stream(&reader, MOUNT, scene.file, "start", true), 0);
+    assert_int_equal(read_to_end(&reader), -EIO);
+    assert_problem_says(&reader.problem, "damaged");
+    assert_string_equal(text_of(&reader), "");
+    end_scenario(&reader, 1);
 }
 
 static void a_replica_that_is_cut_off_serves_what_it_holds_and_admits_the_rest(void **state)
@@ -408,30 +409,30 @@ static void a_replica_that_is_cut_off_serves_what_it_holds_and_admits_the_rest(v
     script_isolate(scene.world, nodeset_of(B));
     script_isolate(scene.world, nodeset_of(C));
     assert_replay(B, scene.file, "start", "a\nb\n");
-    struct viewer viewer;
-    assert_int_equal(open_stream(&viewer, C, scene.file, "start", false), 0);
-    assert_int_equal(read_to_end(&viewer), -EIO);
-    assert_string_equal(text_of(&viewer), "a\n");
-    end_scene(&viewer, 1);
+    struct stream_client reader;
+    assert_int_equal(open_stream(&reader, C, scene.file, "start", false), 0);
+    assert_int_equal(read_to_end(&reader), -EIO);
+    assert_string_equal(text_of(&reader), "a\n");
+    end_scenario(&reader, 1);
 }
 
 static void a_failure_while_reading_ahead_is_not_the_last_word(void **state)
 {
     (void)state;
-    enum { RECORD_COUNT = 5000 }; /* More than one excerpt holds. */
+    enum { RECORD_COUNT = 5000 }; /* More than one fetch result holds. */
     scene_begin("A", "");
     scene_write(A, RECORD_COUNT, 'a');
-    struct viewer viewer;
-    assert_int_equal(open_stream(&viewer, MOUNT, scene.file, "0", false), 0);
-    viewer_read(&viewer, 2, true);
-    assert_int_equal(await_answer(&viewer), 0);
+    struct stream_client reader;
+    assert_int_equal(open_stream(&reader, MOUNT, scene.file, "0", false), 0);
+    stream_client_read(&reader, 2, true);
+    assert_int_equal(await_answer(&reader), 0);
 
     scene_fate(MOUNT, A, MESSAGE_CONSUMER_FETCH, FATE_HOLD);
     scene_run(60000);
     scene_fate(MOUNT, A, MESSAGE_CONSUMER_FETCH, FATE_PASS);
-    assert_int_equal(read_to_end(&viewer), 0);
-    assert_int_equal(strlen(text_of(&viewer)), 2 * RECORD_COUNT);
-    end_scene(&viewer, 1);
+    assert_int_equal(read_to_end(&reader), 0);
+    assert_int_equal(strlen(text_of(&reader)), 2 * RECORD_COUNT);
+    end_scenario(&reader, 1);
 }
 
 static void a_new_leader_that_cannot_record_its_hw_takes_nothing_back(void **state)
@@ -440,11 +441,11 @@ static void a_new_leader_that_cannot_record_its_hw_takes_nothing_back(void **sta
     scene_begin("ABC", "");
     scene_write(A, 3, 'a');
     scene_await_sync();
-    struct viewer viewer;
-    follow(&viewer, MOUNT, "0");
+    struct stream_client reader;
+    follow(&reader, MOUNT, "0");
     scene_ration(A, B, 4, 3);
     scene_write(A, 1, 'b');
-    UNTIL(viewer.text.size && strchr(text_of(&viewer), 'b'));
+    UNTIL(reader.text.size && strchr(text_of(&reader), 'b'));
 
     scene_fate(C, B, MESSAGE_FETCH, FATE_HOLD);
     scene_kill(A);
@@ -455,10 +456,10 @@ static void a_new_leader_that_cannot_record_its_hw_takes_nothing_back(void **sta
     scene_fate(C, B, MESSAGE_FETCH, FATE_PASS);
     UNTIL(scene_leadership()->leader == C);
 
-    assert_int_equal(viewer.rc, 0);
-    assert_true(viewer.busy);
-    assert_string_equal(text_of(&viewer), "a\na\na\nb\n");
-    end_scene(&viewer, 1);
+    assert_int_equal(reader.rc, 0);
+    assert_true(reader.busy);
+    assert_string_equal(text_of(&reader), "a\na\na\nb\n");
+    end_scenario(&reader, 1);
 }
 
 int main(void)

@@ -4,6 +4,7 @@
 
 #include "replication/log/compaction.h"
 #include "tests/sim/oracle.h"
+#include "tests/sim/replica_model.h"
 
 // NOLINTBEGIN(bugprone-reserved-identifier): the linker's names.
 #define TAP(name) __typeof__(name) __real_##name, __wrap_##name
@@ -21,19 +22,19 @@ TAP(log_repair_block);
 TAP(log_repair_entry);
 TAP(compaction_run);
 
-static struct shadow *shadow_of(const struct log *log)
+static struct replica_model *replica_of(const struct log *log)
 {
     const struct machine *machine = machine_entered();
-    struct ledger *ledger = machine ? machine->world->oracle->ledgers : NULL;
-    while (ledger && ledger->shadows[machine->id].log != log)
-        ledger = ledger->next;
-    return ledger ? &ledger->shadows[machine->id] : NULL;
+    struct partition_model *partition = machine ? machine->world->oracle->partitions : NULL;
+    while (partition && partition->replicas[machine->id].log != log)
+        partition = partition->next;
+    return partition ? &partition->replicas[machine->id] : NULL;
 }
 
-static struct shadow *living_shadow_of(const struct log *log)
+static struct replica_model *living_replica_of(const struct log *log)
 {
-    struct shadow *shadow = shadow_of(log);
-    return shadow && machine_alive(shadow->machine) ? shadow : NULL;
+    struct replica_model *replica = replica_of(log);
+    return replica && machine_alive(replica->machine) ? replica : NULL;
 }
 
 int __wrap_log_open(struct log_store *store, const char *name, uint32_t id,
@@ -42,16 +43,17 @@ int __wrap_log_open(struct log_store *store, const char *name, uint32_t id,
     int rc = __real_log_open(store, name, id, observer, out, problem);
     const struct machine *machine = machine_entered();
     if (rc == 0 && machine && machine_alive(machine))
-        shadow_open(&oracle_ledger(machine->world->oracle, id)->shadows[machine->id], *out);
+        replica_model_open(&oracle_partition(machine->world->oracle, id)->replicas[machine->id],
+                           *out);
     return rc;
 }
 
 void __wrap_log_close(struct log *log)
 {
-    struct shadow *shadow = shadow_of(log);
-    if (shadow) {
-        shadow->log = NULL;
-        shadow->flushed = log_state(log)->flushed;
+    struct replica_model *replica = replica_of(log);
+    if (replica) {
+        replica->log = NULL;
+        replica->flushed = log_state(log)->flushed;
     }
     __real_log_close(log);
 }
@@ -59,70 +61,70 @@ void __wrap_log_close(struct log *log)
 void __wrap_log_place(const struct log *log, struct batch *batch)
 {
     __real_log_place(log, batch);
-    struct shadow *shadow = living_shadow_of(log);
-    if (shadow)
-        shadow_place(shadow, epoch_cache_latest(log_epochs(log)));
+    struct replica_model *replica = living_replica_of(log);
+    if (replica)
+        replica_model_place(replica, epoch_cache_latest(log_epochs(log)));
 }
 
 int __wrap_log_append(struct log *log, const struct batch *batch, const uint8_t *payload)
 {
-    struct shadow *shadow = living_shadow_of(log);
+    struct replica_model *replica = living_replica_of(log);
     bool failed_before = log_state(log)->failure != 0;
     int rc = __real_log_append(log, batch, payload);
-    if (!shadow || failed_before)
+    if (!replica || failed_before)
         return rc;
 
-    bool alive = machine_alive(shadow->machine);
-    shadow->machine->world->reached[PATH_APPEND_ENOSPC] += rc == -ENOSPC;
-    REQUIRE(shadow->machine->world, rc != -EPROTO || shadow->damaged,
-            "node %u is sent a batch that does not continue its log", shadow->machine->id);
+    bool alive = machine_alive(replica->machine);
+    replica->machine->world->reached[PATH_APPEND_ENOSPC] += rc == -ENOSPC;
+    REQUIRE(replica->machine->world, rc != -EPROTO || replica->damaged,
+            "node %u is sent a batch that does not continue its log", replica->machine->id);
     if (alive && (rc == -ENOSPC || rc == -EPROTO))
         return rc;
     if (batch->flags & BATCH_MERGED)
-        shadow_append_merged(shadow, batch, alive && rc == 0);
+        replica_model_append_merged(replica, batch, alive && rc == 0);
     else
-        shadow_append(shadow, batch, payload, alive && rc == 0);
+        replica_model_append(replica, batch, payload, alive && rc == 0);
     return rc;
 }
 
 void __wrap_log_commit(struct log *log, uint64_t hw)
 {
-    struct shadow *shadow = living_shadow_of(log);
-    if (shadow)
-        shadow_commit(shadow, MIN(hw, log_state(log)->leo));
+    struct replica_model *replica = living_replica_of(log);
+    if (replica)
+        replica_model_commit(replica, MIN(hw, log_state(log)->leo));
     __real_log_commit(log, hw);
 }
 
 /* A cut that fails may have happened all the same. */
 int __wrap_log_truncate(struct log *log, uint64_t offset, bool save)
 {
-    struct shadow *shadow = living_shadow_of(log);
+    struct replica_model *replica = living_replica_of(log);
     int rc = __real_log_truncate(log, offset, save);
-    if (shadow && (log_state(log)->leo <= offset || log_state(log)->failure ||
-                   !machine_alive(shadow->machine)))
-        shadow_truncate(shadow, offset);
-    if (shadow && log_state(log)->leo < offset)
-        shadow_shed_removed(shadow, log_state(log)->leo);
-    if (shadow && machine_alive(shadow->machine) && log_state(log)->leo < offset)
-        shadow_fall_short(shadow, log_state(log)->leo);
+    if (replica && (log_state(log)->leo <= offset || log_state(log)->failure ||
+                    !machine_alive(replica->machine)))
+        replica_model_truncate(replica, offset);
+    if (replica && log_state(log)->leo < offset)
+        replica_model_cut_removed(replica, log_state(log)->leo);
+    if (replica && machine_alive(replica->machine) && log_state(log)->leo < offset)
+        replica_model_came_back_short(replica, log_state(log)->leo);
     return rc;
 }
 
 int __wrap_log_clear_suspect(struct log *log)
 {
-    struct shadow *shadow = living_shadow_of(log);
-    if (shadow)
-        shadow->ledger->oracle->changed = true;
+    struct replica_model *replica = living_replica_of(log);
+    if (replica)
+        replica->partition->oracle->changed = true;
     return __real_log_clear_suspect(log);
 }
 
 void __wrap_log_remove_file(struct log *log, uint64_t file, bool keep)
 {
-    const struct shadow *shadow = living_shadow_of(log);
-    if (shadow) {
-        const struct file_truth *truth = oracle_file(shadow->ledger->oracle, file);
-        REQUIRE(shadow->machine->world, !truth || truth->removed,
-                "node %u deletes file %" PRIu64 ", which nobody removed", shadow->machine->id,
+    const struct replica_model *replica = living_replica_of(log);
+    if (replica) {
+        const struct file_model *model = oracle_file(replica->partition->oracle, file);
+        REQUIRE(replica->machine->world, !model || model->removed,
+                "node %u deletes file %" PRIu64 ", which nobody removed", replica->machine->id,
                 file);
     }
     __real_log_remove_file(log, file, keep);
@@ -132,20 +134,20 @@ void __wrap_log_store_remove(struct log_store *store, const char *name, uint32_t
 {
     const struct machine *machine = machine_entered();
     if (machine && machine_alive(machine))
-        shadow_delete(&oracle_ledger(machine->world->oracle, id)->shadows[machine->id]);
+        replica_model_delete(&oracle_partition(machine->world->oracle, id)->replicas[machine->id]);
     __real_log_store_remove(store, name, id);
 }
 
 static int count_repair(const struct log *log, enum path path, int rc)
 {
-    struct shadow *shadow = living_shadow_of(log);
-    if (shadow && rc == 0)
-        shadow->machine->world->reached[path]++;
+    struct replica_model *replica = living_replica_of(log);
+    if (replica && rc == 0)
+        replica->machine->world->reached[path]++;
 
     /* A disk that could not read an entry has now torn it in writing it again. */
-    if (shadow && rc == -EIO && path == PATH_ENTRY_REPAIRED) {
-        shadow->damaged = true;
-        shadow->damaged_count = MAX(shadow->damaged_count, shadow->chain.count);
+    if (replica && rc == -EIO && path == PATH_ENTRY_REPAIRED) {
+        replica->damaged = true;
+        replica->damaged_count = MAX(replica->damaged_count, replica->batches.count);
     }
     return rc;
 }

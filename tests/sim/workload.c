@@ -4,9 +4,9 @@
 #include <string.h>
 
 #include "tests/sim/client.h"
+#include "tests/sim/consumers.h"
 #include "tests/sim/lockers.h"
 #include "tests/sim/oracle.h"
-#include "tests/sim/subscribers.h"
 
 enum { USERS_MAX = 8, PARTITIONS_WANTED_MAX = 3, FILES_WANTED_MAX = 6, ACTION_COUNT = 19 };
 
@@ -23,7 +23,7 @@ struct workload {
     struct user users[USERS_MAX];
     uint32_t user_count;
     struct lockers *lockers;
-    struct subscribers *subscribers;
+    struct sim_consumers *consumers;
     uint32_t weights[ACTION_COUNT];
     uint32_t partitions_wanted;
     uint32_t think_ms;
@@ -447,11 +447,11 @@ struct workload *workload_new(struct world *world)
         think(user);
     }
     workload->lockers = lockers_new(world);
-    workload->subscribers = subscribers_new(world);
+    workload->consumers = sim_consumers_new(world);
     return workload;
 }
 
-void workload_stir(struct workload *workload)
+void workload_burst(struct workload *workload)
 {
     for (uint32_t i = 0; i < workload->user_count; i++) {
         struct user *user = &workload->users[i];
@@ -473,7 +473,7 @@ bool workload_wind_down(struct workload *workload)
         finished &= !user->client->busy && !user->client->handle;
     }
     finished &= lockers_wind_down(workload->lockers);
-    finished &= subscribers_wind_down(workload->subscribers);
+    finished &= sim_consumers_wind_down(workload->consumers);
     return finished;
 }
 
@@ -482,6 +482,6 @@ void workload_free(struct workload *workload)
     for (uint32_t i = 0; i < workload->user_count; i++)
         client_free(workload->users[i].client);
     lockers_free(workload->lockers);
-    subscribers_free(workload->subscribers);
+    sim_consumers_free(workload->consumers);
     free(workload);
 }

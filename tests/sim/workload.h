@@ -6,7 +6,7 @@
 struct workload *workload_new(struct world *world);
 
 /* Makes the users busy for a moment, so that a fault meets work in flight. */
-void workload_stir(struct workload *workload);
+void workload_burst(struct workload *workload);
 
 /* Users start nothing more, and close their files. Returns whether all have finished. */
 bool workload_wind_down(struct workload *workload);

@@ -41,10 +41,10 @@ struct world *world_new(const struct world_options *options)
     world->random.state = options->seed;
     found_cluster(&world->cluster, world->options.node_count);
     world->everyone = roster_ids(world->options.node_count);
-    world->fleet = roster_ids(world->options.node_count + world->options.spare_count);
+    world->all_machines = roster_ids(world->options.node_count + world->options.spare_count);
     world->oracle = oracle_new(world);
     world->links = links_new(world);
-    NODESET_FOREACH(id, world->fleet)
+    NODESET_FOREACH(id, world->all_machines)
         world->machines[id] = machine_new(world, id);
     return world;
 }
@@ -55,7 +55,7 @@ void world_free(struct world *world)
         machine_crash(world->machines[id]);
     while (world->clients)
         client_free(world->clients);
-    NODESET_FOREACH(id, world->fleet)
+    NODESET_FOREACH(id, world->all_machines)
         machine_free(world->machines[id]);
     links_free(world->links);
     oracle_free(world->oracle);

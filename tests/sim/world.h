@@ -41,7 +41,7 @@ struct world {
     uint64_t step_count;
     struct cluster cluster;
     nodeset everyone; /* All that have ever been members. */
-    nodeset fleet; /* Those, and the spares. */
+    nodeset all_machines; /* Those, and the spares. */
     struct machine *machines[MACHINES_MAX + 1]; /* By node id. */
     struct links *links;
     struct oracle *oracle;

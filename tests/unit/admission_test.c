@@ -21,7 +21,7 @@ static void client_open(struct client *client, struct mesh *mesh, node_id id)
     *client = (struct client){.mesh = mesh, .peer.allowed = nodeset_of(1)};
     client->tls = mesh_issue(mesh, &mesh->authority, id, authority_validity(time(NULL)));
     client->session = tls_session(client->tls, true, &client->peer);
-    SSL_set_fd(client->session, mesh_connect(&mesh->stations[1]));
+    SSL_set_fd(client->session, mesh_connect(&mesh->nodes[1]));
 }
 
 static void client_close(struct client *client)
@@ -93,17 +93,17 @@ static void assert_alert(struct client *client, int alert)
     client_close(client);
 }
 
-static void assert_only_problem(const struct station *station, const char *words)
+static void assert_only_problem(const struct mesh_node *node, const char *words)
 {
-    assert_int_equal(station->problem_count, 1);
-    assert_problem_says(&station->problems[0], words);
+    assert_int_equal(node->problem_count, 1);
+    assert_problem_says(&node->problems[0], words);
 }
 
-static void await_problem(struct mesh *mesh, const struct station *station, const char *words)
+static void await_problem(struct mesh *mesh, const struct mesh_node *node, const char *words)
 {
     for (uint32_t i = 0;; i++) {
-        MESH_AWAIT(mesh, station->problem_count > i);
-        if (strstr(station->problems[i].cause, words) && station->problems[i].remedy[0])
+        MESH_AWAIT(mesh, node->problem_count > i);
+        if (strstr(node->problems[i].cause, words) && node->problems[i].remedy[0])
             return;
     }
 }
@@ -128,7 +128,7 @@ static void a_member_gets_tls_1_3_with_aes_128_and_no_ticket(void **state)
 
 static void a_client_without_a_certificate_is_told_and_reported_once(void **state)
 {
-    struct station *station = mesh_start(*state, 1);
+    struct mesh_node *node = mesh_start(*state, 1);
     for (int attempt = 0; attempt < 3; attempt++) {
         struct client client;
         client_open(&client, *state, 2);
@@ -136,73 +136,73 @@ static void a_client_without_a_certificate_is_told_and_reported_once(void **stat
         client_greet(&client, hello_of(1, 1));
         assert_alert(&client, SSL_AD_CERTIFICATE_REQUIRED);
     }
-    assert_only_problem(station, "a client at 127.0.0.1 showed no certificate");
+    assert_only_problem(node, "a client at 127.0.0.1 showed no certificate");
 }
 
 static void an_older_tls_is_refused(void **state)
 {
-    struct station *station = mesh_start(*state, 1);
+    struct mesh_node *node = mesh_start(*state, 1);
     struct client client;
     client_open(&client, *state, 2);
     SSL_set_min_proto_version(client.session, TLS1_2_VERSION);
     SSL_set_max_proto_version(client.session, TLS1_2_VERSION);
     assert_alert(&client, SSL_AD_PROTOCOL_VERSION);
-    assert_only_problem(station, "does not speak TLS 1.3");
+    assert_only_problem(node, "does not speak TLS 1.3");
 }
 
 static void another_protocol_is_refused(void **state)
 {
-    struct station *station = mesh_start(*state, 1);
+    struct mesh_node *node = mesh_start(*state, 1);
     static const char request[] = "GET / HTTP/1.1\r\n\r\n";
-    int fd = mesh_connect(station);
+    int fd = mesh_connect(node);
     assert_int_equal(send(fd, request, sizeof request, 0), sizeof request);
     MESH_AWAIT(*state, is_closed(fd));
     close(fd);
-    assert_only_problem(station, "does not speak TLS 1.3");
+    assert_only_problem(node, "does not speak TLS 1.3");
 }
 
 static void a_certificate_must_name_a_peer(void **state)
 {
-    struct station *station = mesh_start(*state, 1);
+    struct mesh_node *node = mesh_start(*state, 1);
     struct client client;
     client_open(&client, *state, 1);
     assert_alert(&client, SSL_AD_BAD_CERTIFICATE);
-    assert_only_problem(station, "node 1, which is not a peer");
+    assert_only_problem(node, "node 1, which is not a peer");
 }
 
 static void a_node_that_is_shut_out_loses_its_links_and_is_told(void **state)
 {
     struct mesh *mesh = *state;
-    struct station *station = mesh_start(mesh, 1);
-    struct station *outcast = mesh_start(mesh, 2);
+    struct mesh_node *node = mesh_start(mesh, 1);
+    struct mesh_node *outcast = mesh_start(mesh, 2);
     mesh_converse(mesh, 1, 2);
 
     struct roster roster;
     cluster_roster(&mesh->cluster, &roster);
     roster.members &= ~nodeset_of(2);
-    station->network->set_roster(station->network, &roster);
+    node->network->set_roster(node->network, &roster);
     for (enum lane lane = 0; lane < LANE_COUNT; lane++) {
         MESH_AWAIT(mesh, outcast->links[1][lane].count[LINK_DISOWNED] > 0);
-        assert_false(station->links[2][lane].up);
+        assert_false(node->links[2][lane].up);
     }
-    assert_only_problem(station, "node 2, which was removed");
+    assert_only_problem(node, "node 2, which was removed");
 }
 
 static void a_node_newer_than_the_roster_is_linked_when_it_dials(void **state)
 {
     struct mesh *mesh = *state;
     mesh->cluster.node_count = 1;
-    struct station *station = mesh_start(mesh, 1);
+    struct mesh_node *node = mesh_start(mesh, 1);
     mesh->cluster.node_count = MESH_NODES;
-    struct station *newcomer = mesh_start(mesh, 3);
+    struct mesh_node *newcomer = mesh_start(mesh, 3);
     mesh_converse(mesh, 1, 3);
 
     /* Once it has the address, it dials too, and so finds out that the newcomer has gone. */
     struct roster roster;
     cluster_roster(&mesh->cluster, &roster);
-    station->network->set_roster(station->network, &roster);
+    node->network->set_roster(node->network, &roster);
     mesh_stop(newcomer);
-    MESH_AWAIT(mesh, station->links[3][LANE_CONTROL].count[LINK_REFUSED] > 0);
+    MESH_AWAIT(mesh, node->links[3][LANE_CONTROL].count[LINK_REFUSED] > 0);
 }
 
 /* Its authority even has the same name, so only the signature tells them apart. */
@@ -213,13 +213,13 @@ static void another_authority_is_refused(void **state)
     struct credential foreign;
     struct problem problem;
     assert_int_equal(authority_create(mesh->cluster.id, validity, &foreign, &problem), 0);
-    struct station *station = mesh_start(mesh, 1);
-    struct station *other = mesh_start_as(mesh, 2, 2, mesh_issue(mesh, &foreign, 2, validity));
-    await_problem(mesh, station, "not this cluster's");
+    struct mesh_node *node = mesh_start(mesh, 1);
+    struct mesh_node *other = mesh_start_as(mesh, 2, 2, mesh_issue(mesh, &foreign, 2, validity));
+    await_problem(mesh, node, "not this cluster's");
     await_problem(mesh, other, "turned this node away");
     mesh_stop(other);
 
-    /* This client trusts the node, so the verdict is the node's own. */
+    /* This client trusts the node, so the refusal is the node's own. */
     struct client client;
     struct credential forged;
     assert_int_equal(authority_issue(&foreign, mesh->cluster.id, 2, validity, &forged, &problem),
@@ -227,7 +227,7 @@ static void another_authority_is_refused(void **state)
     client_open(&client, mesh, 2);
     assert_true(SSL_use_cert_and_key(client.session, forged.certificate, forged.key, NULL, 1));
     assert_alert(&client, SSL_AD_UNKNOWN_CA);
-    assert_int_equal(station->links[2][LANE_CONTROL].count[LINK_UP], 0);
+    assert_int_equal(node->links[2][LANE_CONTROL].count[LINK_UP], 0);
     credential_free(&forged);
     credential_free(&foreign);
 }
@@ -236,11 +236,12 @@ static void an_expired_certificate_is_explained_at_both_ends(void **state)
 {
     struct mesh *mesh = *state;
     struct validity past = {time(NULL) - 7200, time(NULL) - 3600};
-    struct station *station = mesh_start(mesh, 1);
-    struct station *other = mesh_start_as(mesh, 2, 2, mesh_issue(mesh, &mesh->authority, 2, past));
-    await_problem(mesh, station, "has a certificate that has expired");
+    struct mesh_node *node = mesh_start(mesh, 1);
+    struct mesh_node *other =
+        mesh_start_as(mesh, 2, 2, mesh_issue(mesh, &mesh->authority, 2, past));
+    await_problem(mesh, node, "has a certificate that has expired");
     await_problem(mesh, other, "says that this node's certificate");
-    assert_int_equal(station->links[2][LANE_CONTROL].count[LINK_UP], 0);
+    assert_int_equal(node->links[2][LANE_CONTROL].count[LINK_UP], 0);
 }
 
 static void an_expired_authority_is_not_blamed_on_the_peer(void **state)
@@ -248,18 +249,18 @@ static void an_expired_authority_is_not_blamed_on_the_peer(void **state)
     struct mesh *mesh = *state;
     struct problem problem;
     struct validity past = {time(NULL) - 7200, time(NULL) - 3600};
-    struct station *other = mesh_start(mesh, 2);
+    struct mesh_node *other = mesh_start(mesh, 2);
     assert_int_equal(authority_extend(&mesh->authority, mesh->cluster.id, past, &problem), 0);
-    struct station *station = mesh_start(mesh, 1);
-    assert_int_equal(tls_expiry_s(station->tls), past.until_s);
-    await_problem(mesh, station, "this node's ca.pem has expired");
+    struct mesh_node *node = mesh_start(mesh, 1);
+    assert_int_equal(tls_expiry_s(node->tls), past.until_s);
+    await_problem(mesh, node, "this node's ca.pem has expired");
     await_problem(mesh, other, "says that this node's certificate");
     assert_problem_says(&other->problems[0], "check that host's clock, and its ca.pem");
 
     struct validity present = authority_validity(time(NULL));
     assert_int_equal(authority_extend(&mesh->authority, mesh->cluster.id, present, &problem), 0);
     tls_close(mesh_issue(mesh, &mesh->authority, 1, present));
-    assert_int_equal(tls_reload(station->tls, mesh->directory, &problem), 0);
+    assert_int_equal(tls_reload(node->tls, mesh->directory, &problem), 0);
     mesh_converse(mesh, 1, 2);
 }
 
@@ -268,72 +269,72 @@ static void reloading_drops_no_link_and_takes_no_other_authority(void **state)
     struct mesh *mesh = *state;
     struct problem problem;
     struct validity validity = authority_validity(time(NULL));
-    struct station *station = mesh_start(mesh, 1);
+    struct mesh_node *node = mesh_start(mesh, 1);
     mesh_start(mesh, 2);
     mesh_converse(mesh, 1, 2);
-    uint32_t drops = station->links[2][LANE_DATA].count[LINK_DOWN];
+    uint32_t drops = node->links[2][LANE_DATA].count[LINK_DOWN];
 
     struct credential other;
     assert_int_equal(authority_create(mesh->cluster.id, validity, &other, &problem), 0);
     tls_close(mesh_issue(mesh, &other, 1, validity));
     credential_free(&other);
-    assert_int_equal(tls_reload(station->tls, mesh->directory, &problem), -EKEYREJECTED);
+    assert_int_equal(tls_reload(node->tls, mesh->directory, &problem), -EKEYREJECTED);
     assert_problem_says(&problem, "ca.pem is another authority's");
 
     tls_close(mesh_issue(mesh, &mesh->authority, 1, validity));
-    assert_int_equal(tls_reload(station->tls, mesh->directory, &problem), 0);
+    assert_int_equal(tls_reload(node->tls, mesh->directory, &problem), 0);
     mesh_converse(mesh, 1, 2);
-    assert_int_equal(station->links[2][LANE_DATA].count[LINK_DOWN], drops);
+    assert_int_equal(node->links[2][LANE_DATA].count[LINK_DOWN], drops);
 }
 
 static void the_wrong_node_at_an_address_is_named(void **state)
 {
     struct mesh *mesh = *state;
-    struct station *station = mesh_start(mesh, 1);
+    struct mesh_node *node = mesh_start(mesh, 1);
     mesh_start_as(mesh, 2, 3,
                   mesh_issue(mesh, &mesh->authority, 3, authority_validity(time(NULL))));
-    await_problem(mesh, station, "has the certificate of node 3, the wrong node");
-    assert_int_equal(station->links[2][LANE_CONTROL].count[LINK_UP], 0);
+    await_problem(mesh, node, "has the certificate of node 3, the wrong node");
+    assert_int_equal(node->links[2][LANE_CONTROL].count[LINK_UP], 0);
 }
 
 static void another_version_is_refused_and_told_ours(void **state)
 {
-    struct station *station = mesh_start(*state, 1);
+    struct mesh_node *node = mesh_start(*state, 1);
     struct hello hello = hello_of(1, 1);
     hello.version = WIRE_VERSION + 1;
     struct client client;
     assert_true(client_link(&client, *state, hello));
     assert_alert(&client, -1);
-    assert_only_problem(station, "speaks protocol version 3, and this node version 2");
-    assert_int_equal(station->links[2][LANE_CONTROL].count[LINK_UP], 0);
+    assert_only_problem(node, "speaks protocol version 3, and this node version 2");
+    assert_int_equal(node->links[2][LANE_CONTROL].count[LINK_UP], 0);
 }
 
 static void a_malformed_hello_is_refused(void **state)
 {
-    struct station *station = mesh_start(*state, 1);
+    struct mesh_node *node = mesh_start(*state, 1);
     struct client client;
     client_open(&client, *state, 2);
     client_write(&client, "\3\0\0\0\2\0\11", 7);
     assert_alert(&client, -1);
-    assert_only_problem(station, "malformed hello");
+    assert_only_problem(node, "malformed hello");
 }
 
 static void an_oversized_frame_ends_the_link(void **state)
 {
-    struct station *station = mesh_start(*state, 1);
+    struct mesh_node *node = mesh_start(*state, 1);
     struct client client;
     assert_true(client_link(&client, *state, hello_of(1, 1)));
     uint32_t size = htole32(FRAME_BYTES_MAX + 1);
     client_write(&client, &size, sizeof size);
     assert_alert(&client, -1);
-    assert_only_problem(station, "malformed frame");
-    assert_false(station->links[2][LANE_CONTROL].up);
+    assert_only_problem(node, "malformed frame");
+    assert_false(node->links[2][LANE_CONTROL].up);
 }
 
 static void a_new_connection_replaces_a_dead_one_but_a_stale_one_does_not(void **state)
 {
-    struct station *station = mesh_start(*state, 1);
-    const struct link_record *link = &station->links[2][LANE_CONTROL];
+    struct mesh_node *node = mesh_start(*state, 1);
+    const struct link_record *link = &node->links[2][LANE_CONTROL];
     struct client dead;
     struct client stale;
     struct client redialed;
@@ -344,7 +345,7 @@ static void a_new_connection_replaces_a_dead_one_but_a_stale_one_does_not(void *
     assert_true(client_link(&redialed, *state, hello_of(1, 6)));
     assert_int_equal(link->count[LINK_DOWN], 1);
     assert_int_equal(link->count[LINK_UP], 2);
-    assert_int_equal(station->problem_count, 0);
+    assert_int_equal(node->problem_count, 0);
     client_close(&dead);
     client_close(&stale);
     client_close(&redialed);
@@ -364,13 +365,13 @@ static enum rival challenge(struct mesh *mesh, uint64_t instance)
 
 static void a_second_process_is_linked_only_when_the_first_has_gone(void **state)
 {
-    struct station *station = mesh_start(*state, 1);
-    const struct link_record *link = &station->links[2][LANE_CONTROL];
+    struct mesh_node *node = mesh_start(*state, 1);
+    const struct link_record *link = &node->links[2][LANE_CONTROL];
     struct client first;
     assert_true(client_link(&first, *state, hello_of(1, 1)));
     assert_int_equal(challenge(*state, 2), RIVAL_LINKED);
     assert_int_equal(link->count[LINK_DOWN], 0);
-    assert_int_equal(station->problem_count, 0);
+    assert_int_equal(node->problem_count, 0);
 
     client_close(&first);
     MESH_AWAIT(*state, !link->up);
@@ -381,10 +382,10 @@ static void idle_connections_neither_keep_a_peer_out_nor_stay(void **state)
 {
     struct mesh *mesh = *state;
     mesh->handshake_timeout_ms = 0; /* The default. */
-    struct station *station = mesh_start(*state, 1);
+    struct mesh_node *node = mesh_start(*state, 1);
     int idle[2 * PENDING_CONNECTIONS_MAX];
     for (size_t i = 0; i < COUNT_OF(idle); i++) {
-        idle[i] = mesh_connect(station);
+        idle[i] = mesh_connect(node);
         if (i % 2)
             assert_int_equal(send(idle[i], "\x16\3\1", 3, 0), 3);
     }
@@ -397,8 +398,8 @@ static void idle_connections_neither_keep_a_peer_out_nor_stay(void **state)
         MESH_AWAIT(*state, is_closed(idle[i]));
         close(idle[i]);
     }
-    assert_true(station->links[2][LANE_CONTROL].up);
-    assert_int_equal(station->problem_count, 0);
+    assert_true(node->links[2][LANE_CONTROL].up);
+    assert_int_equal(node->problem_count, 0);
     client_close(&client);
 }
 

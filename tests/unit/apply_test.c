@@ -269,7 +269,7 @@ static void a_hand_over_goes_to_an_isr_member(void **state)
     assert_int_equal(orders()->leadership.leader_epoch, 2);
 }
 
-static void a_unclean_recovery_needs_a_live_replica_and_no_better_choice(void **state)
+static void an_unclean_recovery_needs_a_live_replica_and_no_better_choice(void **state)
 {
     (void)state;
     EXPECT_FROM(3, NONE, SUSPECT, .partition = ORDERS);
@@ -350,7 +350,7 @@ static void a_repeat_changes_nothing(void **state)
     assert_ignored(&removal);
 }
 
-static void strangers_and_wiped_nodes_are_ignored(void **state)
+static void unknown_and_wiped_nodes_are_ignored(void **state)
 {
     (void)state;
     assert_ignored(&(struct command){.type = COMMAND_REGISTER, .origin = 5, .incarnation = 1});
@@ -474,11 +474,11 @@ int main(void)
         TEST(only_a_fit_replica_can_be_preferred),
         TEST(only_the_present_leader_changes_the_isr),
         TEST(a_hand_over_goes_to_an_isr_member),
-        TEST(a_unclean_recovery_needs_a_live_replica_and_no_better_choice),
+        TEST(an_unclean_recovery_needs_a_live_replica_and_no_better_choice),
         TEST(only_a_new_start_undoes_a_stop),
         TEST(exceptions_reverse_a_registrations_suspicion),
         TEST(a_repeat_changes_nothing),
-        TEST(strangers_and_wiped_nodes_are_ignored),
+        TEST(unknown_and_wiped_nodes_are_ignored),
         TEST(counts_and_ids_have_limits),
         TEST(file_ids_do_not_wrap),
         TEST(leader_epochs_do_not_wrap),

@@ -41,7 +41,7 @@ static void a_creation_becomes_a_command(void **state)
     control_request_free(&request);
 }
 
-static void bad_orders_are_refused(void **state)
+static void bad_requests_are_refused(void **state)
 {
     (void)state;
     const char *bad[] = {
@@ -101,7 +101,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_creation_becomes_a_command),
-        cmocka_unit_test(bad_orders_are_refused),
+        cmocka_unit_test(bad_requests_are_refused),
         cmocka_unit_test(another_version_is_refused_by_name),
         cmocka_unit_test(names_and_nodes_are_checked_against_the_cluster),
     };

@@ -139,7 +139,8 @@ static void at_the_limit_a_cursor_gives_way_and_says_so(void **state)
     assert_int_equal(from("log"), 0);
 }
 
-/* A snapshot of that release has only the lineage, so its commands must leave nothing more. */
+/* A snapshot of that release has only the rotation chain, so its commands must leave nothing more.
+ */
 static void a_cursor_of_release_1_keeps_its_rules_until_the_upgrade(void **state)
 {
     (void)state;

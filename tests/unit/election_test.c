@@ -146,7 +146,7 @@ static void a_suspect_is_last_known_only_in_place_of_the_elr(void **state)
     assert_sets(0, 0, 0, NODES(1, 3));
 }
 
-static void only_an_unclean_unclean_recovery_forgets_the_others(void **state)
+static void only_an_unclean_election_forgets_the_others(void **state)
 {
     (void)state;
     restart(2, true);
@@ -241,7 +241,7 @@ int main(void)
         TEST(a_restart_always_ends_the_leaders_epoch),
         TEST(an_outsiders_restart_voids_proposals_too),
         TEST(a_suspect_is_last_known_only_in_place_of_the_elr),
-        TEST(only_an_unclean_unclean_recovery_forgets_the_others),
+        TEST(only_an_unclean_election_forgets_the_others),
         TEST(the_successor_is_elected_if_the_leader_dies_first),
         TEST(full_followers_leave_down_to_the_minimum),
         TEST(a_full_leader_hands_over_and_leaves),

@@ -147,7 +147,7 @@ static void damage_is_reported_though_its_partition_is_not_known_here(void **sta
     assert_problem_says(&findings[0].problem, "in whole and 1 more partition");
 }
 
-static void a_partition_counts_under_its_worst_ailment(void **state)
+static void a_partition_counts_under_its_worst_problem(void **state)
 {
     (void)state;
     add_partition("behind")->isr = NODES(1, 2);
@@ -188,7 +188,7 @@ int main(void)
         TEST(a_controller_that_is_down_is_none),
         TEST(a_full_disk_is_the_remedy_for_its_replicas),
         TEST(damage_is_reported_though_its_partition_is_not_known_here),
-        TEST(a_partition_counts_under_its_worst_ailment),
+        TEST(a_partition_counts_under_its_worst_problem),
         TEST(ten_thousand_partitions_make_one_finding),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -323,7 +323,7 @@ static void a_cursor_outlasts_its_files_but_not_its_partition(void **state)
     assert_null(metadata->cursors);
 }
 
-/* Node 2 is revived, with HW 4 and records up to `epoch`. */
+/* Node 2 is elected by a recovery, with HW 4 and records up to `epoch`. */
 static void elect_recovered(int32_t epoch)
 {
     set_node_state(2, NODE_FENCED);

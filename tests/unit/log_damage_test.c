@@ -28,9 +28,9 @@ static int next_at(struct fixture *fixture, uint64_t offset, struct damage *dama
 {
     struct batch batch;
     struct slice payload;
-    struct log_iterator *cursor = log_iterator_open(fixture->log, offset);
-    int rc = log_iterator_next(cursor, true, &batch, &payload, damage);
-    log_iterator_close(cursor);
+    struct log_iterator *iterator = log_iterator_open(fixture->log, offset);
+    int rc = log_iterator_next(iterator, true, &batch, &payload, damage);
+    log_iterator_close(iterator);
     return rc;
 }
 
@@ -212,7 +212,7 @@ static void a_missing_segment_is_mended_from_its_start(void **state)
     }
 }
 
-static void damage_above_hw_is_cut_even_below_the_checkpoints_reach(void **state)
+static void damage_above_hw_is_cut_even_below_the_recovery_point(void **state)
 {
     (void)state;
     struct fixture *fixture = fixture_new(1, 4, 16);
@@ -302,7 +302,7 @@ int main(void)
         FIXTURE_TEST(a_missing_data_file_is_damage_and_no_removal),
         FIXTURE_TEST(a_damaged_entry_takes_only_the_batch_that_was_there),
         cmocka_unit_test(a_missing_segment_is_mended_from_its_start),
-        cmocka_unit_test(damage_above_hw_is_cut_even_below_the_checkpoints_reach),
+        cmocka_unit_test(damage_above_hw_is_cut_even_below_the_recovery_point),
         FIXTURE_TEST(a_truncation_goes_back_to_a_damaged_entry),
         cmocka_unit_test(an_inspection_takes_no_live_change_for_damage),
     };

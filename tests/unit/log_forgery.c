@@ -65,10 +65,10 @@ static uint64_t read_everything(struct log *log)
     struct slice bytes;
     struct damage damage;
     for (uint64_t offset = 0; offset < 2 * BATCH_COUNT; offset++) {
-        struct log_iterator *cursor = log_iterator_open(log, offset);
-        if (log_iterator_next(cursor, true, &batch, &bytes, &damage) == 0 && offset % 4 == 1)
+        struct log_iterator *iterator = log_iterator_open(log, offset);
+        if (log_iterator_next(iterator, true, &batch, &bytes, &damage) == 0 && offset % 4 == 1)
             log_repair_entry(log, &batch);
-        log_iterator_close(cursor);
+        log_iterator_close(iterator);
 
         struct batch copy;
         if (log_copy_entry(log, offset, true, &copy, &damage) < 0) {

@@ -56,18 +56,18 @@ static struct usage usage_of(struct fixture *fixture)
     return usage;
 }
 
-struct sighted {
+struct seen {
     uint64_t next_offset;
     struct fixture *to_merge; /* As soon as the first batch is seen. */
 };
 
 static void follow(void *context, const struct inspected_batch *inspected)
 {
-    struct sighted *sighted = context;
-    assert_int_equal(inspected->batch.base_offset, sighted->next_offset);
-    if (sighted->to_merge && sighted->next_offset == 0)
-        remove_big_file(sighted->to_merge);
-    sighted->next_offset = batch_end(&inspected->batch);
+    struct seen *seen = context;
+    assert_int_equal(inspected->batch.base_offset, seen->next_offset);
+    if (seen->to_merge && seen->next_offset == 0)
+        remove_big_file(seen->to_merge);
+    seen->next_offset = batch_end(&inspected->batch);
 }
 
 static void refuse_damage(void *context, const struct problem *problem)
@@ -78,14 +78,14 @@ static void refuse_damage(void *context, const struct problem *problem)
 
 static void expect_sound_dump(struct fixture *fixture, struct fixture *to_merge)
 {
-    struct sighted sighted = {0, to_merge};
+    struct seen seen = {0, to_merge};
     struct inspected_log summary;
     assert_int_equal(inspect_log(&fixture->disk->disk, "/partitions", "p", FIXTURE_ID,
-                                 &(struct inspector){&sighted, follow, refuse_damage}, &summary,
+                                 &(struct inspector){&seen, follow, refuse_damage}, &summary,
                                  &fixture->problem),
                      0);
     assert_false(summary.interrupted);
-    assert_int_equal(sighted.next_offset, 102);
+    assert_int_equal(seen.next_offset, 102);
 }
 
 static void expect_whole(struct fixture *fixture)
@@ -102,18 +102,18 @@ static void expect_whole(struct fixture *fixture)
 /* Copies batches until `to` has reached `offset`. */
 static void feed(struct fixture *from, struct fixture *to, uint64_t offset)
 {
-    struct log_iterator *cursor = log_iterator_open(from->log, to->state->leo);
+    struct log_iterator *iterator = log_iterator_open(from->log, to->state->leo);
     while (to->state->leo < offset) {
         struct batch batch;
         struct slice payload;
         struct damage damage;
-        assert_int_equal(log_iterator_next(cursor, true, &batch, &payload, &damage), 0);
+        assert_int_equal(log_iterator_next(iterator, true, &batch, &payload, &damage), 0);
         assert_int_equal(log_append(to->log, &batch, payload.data), 0);
     }
-    log_iterator_close(cursor);
+    log_iterator_close(iterator);
 }
 
-static void a_run_keeps_each_producers_last_batch(void **state)
+static void merging_keeps_each_producers_last_batch(void **state)
 {
     (void)state;
     static const node_id producers[] = {1, 2, 1, 2, 2, 1, 1};
@@ -270,19 +270,19 @@ static void a_follower_catches_up_from_any_offset(void **state)
     fixture_free(before);
 }
 
-static void a_cursor_and_a_dump_read_on_across_a_merge(void **state)
+static void an_iterator_and_a_dump_read_on_across_a_merge(void **state)
 {
     (void)state;
     struct fixture *fixture = interleaved(1);
-    struct log_iterator *cursor = log_iterator_open(fixture->log, 2);
+    struct log_iterator *iterator = log_iterator_open(fixture->log, 2);
     struct batch batch;
     struct damage damage;
-    assert_int_equal(log_iterator_next(cursor, true, &batch, NULL, &damage), 0);
+    assert_int_equal(log_iterator_next(iterator, true, &batch, NULL, &damage), 0);
     expect_sound_dump(fixture, fixture);
-    assert_int_equal(log_iterator_next(cursor, true, &batch, NULL, &damage), 0);
+    assert_int_equal(log_iterator_next(iterator, true, &batch, NULL, &damage), 0);
     assert_int_equal(batch.base_offset, 3);
     assert_int_equal(batch.flags, BATCH_REMOVED | BATCH_MERGED);
-    log_iterator_close(cursor);
+    log_iterator_close(iterator);
     fixture_free(fixture);
 }
 
@@ -383,7 +383,7 @@ static void a_repair_that_a_merge_has_overtaken_succeeds(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(a_run_keeps_each_producers_last_batch),
+        cmocka_unit_test(merging_keeps_each_producers_last_batch),
         cmocka_unit_test(the_disk_stays_level_while_files_pass_through),
         cmocka_unit_test(a_little_waste_rewrites_nothing),
         cmocka_unit_test(what_cannot_be_merged_is_rewritten_once),
@@ -391,7 +391,7 @@ int main(void)
         cmocka_unit_test(a_crash_at_any_disk_call_loses_nothing),
         cmocka_unit_test(a_full_disk_only_puts_merging_off),
         cmocka_unit_test(a_follower_catches_up_from_any_offset),
-        cmocka_unit_test(a_cursor_and_a_dump_read_on_across_a_merge),
+        cmocka_unit_test(an_iterator_and_a_dump_read_on_across_a_merge),
         cmocka_unit_test(a_cut_inside_a_merged_batch_takes_all_of_it),
         cmocka_unit_test(a_segment_is_mended_from_a_peer_that_has_merged_more),
         cmocka_unit_test(a_segment_is_mended_from_a_peer_that_has_merged_less),

@@ -173,13 +173,13 @@ static size_t check_merged(struct model *model, size_t first, const struct batch
 static bool check_batches(struct model *model, size_t first)
 {
     struct log *log = model->fixture->log;
-    struct log_iterator *cursor = log_iterator_open(log, offset_of(model, first));
+    struct log_iterator *iterator = log_iterator_open(log, offset_of(model, first));
     struct batch batch;
     struct slice payload;
     struct damage damage;
     int rc;
     for (size_t i = first;
-         (rc = log_iterator_next(cursor, true, &batch, &payload, &damage)) != -ENODATA;) {
+         (rc = log_iterator_next(iterator, true, &batch, &payload, &damage)) != -ENODATA;) {
         if (rc == -EBADMSG && damage.kind == DAMAGE_TAIL)
             break;
         if (rc == -EBADMSG) {
@@ -197,7 +197,7 @@ static bool check_batches(struct model *model, size_t first)
               epoch_cache_epoch_at(log_epochs(log), (int64_t)batch.base_offset) == batch.epoch);
         i++;
     }
-    log_iterator_close(cursor);
+    log_iterator_close(iterator);
     return rc == -ENODATA;
 }
 

@@ -287,10 +287,10 @@ static void an_entry_below_the_start_of_its_segment_is_damage(void **state)
     struct batch batch;
     struct slice bytes;
     struct damage damage;
-    struct log_iterator *cursor = log_iterator_open(fixture->log, 1);
-    assert_int_equal(log_iterator_next(cursor, true, &batch, &bytes, &damage), 0);
-    assert_int_equal(log_iterator_next(cursor, true, &batch, &bytes, &damage), -EBADMSG);
-    log_iterator_close(cursor);
+    struct log_iterator *iterator = log_iterator_open(fixture->log, 1);
+    assert_int_equal(log_iterator_next(iterator, true, &batch, &bytes, &damage), 0);
+    assert_int_equal(log_iterator_next(iterator, true, &batch, &bytes, &damage), -EBADMSG);
+    log_iterator_close(iterator);
     fixture_free(fixture);
 }
 

@@ -87,7 +87,7 @@ static void calls_during_a_flush_share_the_next(void **state)
     assert_int_equal(fixture->state->flush_count, count + 2);
 }
 
-static void a_cursor_starts_only_at_a_batch_and_reads_ahead(void **state)
+static void an_iterator_starts_only_at_a_batch_and_reads_ahead(void **state)
 {
     struct fixture *fixture = *state;
     for (int i = 0; i < 2000; i++)
@@ -98,25 +98,25 @@ static void a_cursor_starts_only_at_a_batch_and_reads_ahead(void **state)
     struct damage damage;
     static const uint64_t misses[] = {1, 3999, 4001};
     for (size_t i = 0; i < COUNT_OF(misses); i++) {
-        struct log_iterator *cursor = log_iterator_open(fixture->log, misses[i]);
-        assert_int_equal(log_iterator_next(cursor, true, &batch, NULL, &damage), -EINVAL);
-        log_iterator_close(cursor);
+        struct log_iterator *iterator = log_iterator_open(fixture->log, misses[i]);
+        assert_int_equal(log_iterator_next(iterator, true, &batch, NULL, &damage), -EINVAL);
+        log_iterator_close(iterator);
     }
 
     uint64_t calls = fixture->disk->call_count;
-    struct log_iterator *cursor = log_iterator_open(fixture->log, 10);
+    struct log_iterator *iterator = log_iterator_open(fixture->log, 10);
     for (uint64_t offset = 10; offset < 4000; offset += 2) {
-        assert_int_equal(log_iterator_next(cursor, true, &batch, &payload, &damage), 0);
+        assert_int_equal(log_iterator_next(iterator, true, &batch, &payload, &damage), 0);
         assert_int_equal(batch.base_offset, offset);
         assert_memory_equal(payload.data, "a\nb\n", 4);
     }
     assert_in_range(fixture->disk->call_count - calls, 1, 40);
 
-    assert_int_equal(log_iterator_next(cursor, true, &batch, &payload, &damage), -ENODATA);
+    assert_int_equal(log_iterator_next(iterator, true, &batch, &payload, &damage), -ENODATA);
     fixture_append(fixture, 1, "c\n");
-    assert_int_equal(log_iterator_next(cursor, true, &batch, &payload, &damage), 0);
+    assert_int_equal(log_iterator_next(iterator, true, &batch, &payload, &damage), 0);
     assert_memory_equal(payload.data, "c\n", 2);
-    log_iterator_close(cursor);
+    log_iterator_close(iterator);
 }
 
 static void cold_bytes_are_fetched_by_a_worker(void **state)
@@ -129,17 +129,17 @@ static void cold_bytes_are_fetched_by_a_worker(void **state)
     struct slice bytes;
     struct damage damage;
     struct batch batch;
-    struct log_iterator *cursor = log_iterator_open(fixture->log, 0);
+    struct log_iterator *iterator = log_iterator_open(fixture->log, 0);
     assert_int_equal(log_read(fixture->log, 1, 0, 9, false, &bytes, &damage), -EAGAIN);
-    assert_int_equal(log_iterator_next(cursor, false, &batch, &bytes, &damage), -EAGAIN);
+    assert_int_equal(log_iterator_next(iterator, false, &batch, &bytes, &damage), -EAGAIN);
     assert_true(log_prefetching(fixture->log));
 
     fixture->change_count = 0;
     fixture_drain(fixture);
     assert_int_equal(fixture->change_count, 2);
     assert_false(log_prefetching(fixture->log));
-    assert_int_equal(log_iterator_next(cursor, true, &batch, &bytes, &damage), 0);
-    log_iterator_close(cursor);
+    assert_int_equal(log_iterator_next(iterator, true, &batch, &bytes, &damage), 0);
+    log_iterator_close(iterator);
 }
 
 static size_t checkpoint_bytes(struct fixture *fixture)
@@ -244,13 +244,13 @@ static void scenario_16_removed_batches_travel_without_payload(void **state)
     struct batch batch;
     struct slice payload;
     struct damage damage;
-    struct log_iterator *cursor = log_iterator_open(leader->log, 1);
-    while (log_iterator_next(cursor, true, &batch, &payload, &damage) == 0) {
+    struct log_iterator *iterator = log_iterator_open(leader->log, 1);
+    while (log_iterator_next(iterator, true, &batch, &payload, &damage) == 0) {
         assert_int_equal(batch.flags, batch.file == 1 ? BATCH_REMOVED : 0);
         assert_int_equal(payload.size, batch.file == 1 ? 0 : batch.length);
         assert_int_equal(log_append(follower->log, &batch, payload.data), 0);
     }
-    log_iterator_close(cursor);
+    log_iterator_close(iterator);
 
     log_commit(follower->log, 3);
     fixture_restart(follower);
@@ -357,7 +357,7 @@ int main(void)
         FIXTURE_TEST(a_batch_must_continue_the_log),
         FIXTURE_TEST(the_common_calls_are_cheap),
         FIXTURE_TEST(calls_during_a_flush_share_the_next),
-        FIXTURE_TEST(a_cursor_starts_only_at_a_batch_and_reads_ahead),
+        FIXTURE_TEST(an_iterator_starts_only_at_a_batch_and_reads_ahead),
         FIXTURE_TEST(cold_bytes_are_fetched_by_a_worker),
         FIXTURE_TEST(a_producer_that_restarts_takes_no_more_room),
         FIXTURE_TEST(truncation_takes_back_files_producers_and_epochs),

@@ -16,16 +16,16 @@ static union endpoint loopback(uint16_t port)
     return (union endpoint){.ipv4 = {AF_INET, htons(port), {htonl(INADDR_LOOPBACK)}, {0}}};
 }
 
-static void reserve_port(struct station *station)
+static void reserve_port(struct mesh_node *node)
 {
     union endpoint endpoint = loopback(0);
     socklen_t size = sizeof endpoint.ipv4;
-    int fd = station->reservation = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    int fd = node->reservation = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
     assert_true(fd >= 0);
     assert_int_equal(setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)), 0);
     assert_int_equal(bind(fd, &endpoint.any, size), 0);
     assert_int_equal(getsockname(fd, &endpoint.any, &size), 0);
-    station->port = ntohs(endpoint.ipv4.sin_port);
+    node->port = ntohs(endpoint.ipv4.sin_port);
 }
 
 int mesh_setup(void **state)
@@ -39,9 +39,9 @@ int mesh_setup(void **state)
     memset(mesh->cluster.id, 'c', CLUSTER_ID_BYTES);
     mesh->cluster.node_count = MESH_NODES;
     for (node_id id = 1; id <= MESH_NODES; id++) {
-        reserve_port(&mesh->stations[id]);
+        reserve_port(&mesh->nodes[id]);
         snprintf(mesh->cluster.address[id], sizeof mesh->cluster.address[id], "127.0.0.1:%u",
-                 mesh->stations[id].port);
+                 mesh->nodes[id].port);
     }
     struct problem problem;
     return authority_create(mesh->cluster.id, authority_validity(time(NULL)), &mesh->authority,
@@ -52,8 +52,8 @@ int mesh_teardown(void **state)
 {
     struct mesh *mesh = *state;
     for (node_id id = 1; id <= MESH_NODES; id++) {
-        mesh_stop(&mesh->stations[id]);
-        close(mesh->stations[id].reservation);
+        mesh_stop(&mesh->nodes[id]);
+        close(mesh->nodes[id].reservation);
     }
     credential_free(&mesh->authority);
     temporary_free(mesh->directory);
@@ -93,8 +93,8 @@ struct tls *mesh_issue(struct mesh *mesh, const struct credential *authority, no
 
 static void on_link(void *context, const struct link_event *event)
 {
-    struct station *station = context;
-    struct link_record *links = station->links[event->peer];
+    struct mesh_node *node = context;
+    struct link_record *links = node->links[event->peer];
     struct link_record *link = &links[event->lane];
     assert_int_equal(link->up, event->change == LINK_DOWN || event->change == LINK_DRAINED);
     if (event->change == LINK_REFUSED)
@@ -112,11 +112,11 @@ uint32_t mesh_digest(uint32_t digest, struct slice frame)
 
 static bool on_frame(void *context, node_id peer, enum lane lane, struct slice frame)
 {
-    struct station *station = context;
-    struct link_record *link = &station->links[peer][lane];
+    struct mesh_node *node = context;
+    struct link_record *link = &node->links[peer][lane];
     assert_true(link->up);
-    if (station->declining) {
-        station->declined++;
+    if (node->declining) {
+        node->declined++;
         return false;
     }
     link->frames++;
@@ -126,48 +126,47 @@ static bool on_frame(void *context, node_id peer, enum lane lane, struct slice f
 
 static void on_problem(void *context, const struct problem *problem)
 {
-    struct station *station = context;
-    assert_true(station->problem_count < COUNT_OF(station->problems));
-    station->problems[station->problem_count++] = *problem;
+    struct mesh_node *node = context;
+    assert_true(node->problem_count < COUNT_OF(node->problems));
+    node->problems[node->problem_count++] = *problem;
 }
 
-struct station *mesh_start_as(struct mesh *mesh, node_id place, node_id id, struct tls *tls)
+struct mesh_node *mesh_start_as(struct mesh *mesh, node_id place, node_id id, struct tls *tls)
 {
-    struct station *station = &mesh->stations[place];
-    *station =
-        (struct station){.reservation = station->reservation, .port = station->port, .tls = tls};
-    struct address address = {"127.0.0.1", station->port, true};
+    struct mesh_node *node = &mesh->nodes[place];
+    *node = (struct mesh_node){.reservation = node->reservation, .port = node->port, .tls = tls};
+    struct address address = {"127.0.0.1", node->port, true};
     struct problem problem;
-    assert_int_equal(listener_open(&address, &station->listener, &problem), 0);
+    assert_int_equal(listener_open(&address, &node->listener, &problem), 0);
 
     struct transport_options options = {
         .events = mesh->events,
         .tls = tls,
-        .listener = &station->listener,
+        .listener = &node->listener,
         .cluster = &mesh->cluster,
         .self = id,
         .handshake_timeout_ms = mesh->handshake_timeout_ms,
     };
-    station->transport = transport_new(&options);
-    station->network = transport_network(station->transport);
-    transport_start(station->transport, &(struct storage_chain){.storage_id = MESH_STORAGE_ID + id},
-                    (struct network_receiver){station, on_link, on_frame, on_problem});
-    return station;
+    node->transport = transport_new(&options);
+    node->network = transport_network(node->transport);
+    transport_start(node->transport, &(struct storage_chain){.storage_id = MESH_STORAGE_ID + id},
+                    (struct network_receiver){node, on_link, on_frame, on_problem});
+    return node;
 }
 
-struct station *mesh_start(struct mesh *mesh, node_id id)
+struct mesh_node *mesh_start(struct mesh *mesh, node_id id)
 {
     struct tls *tls = mesh_issue(mesh, &mesh->authority, id, authority_validity(time(NULL)));
     return mesh_start_as(mesh, id, id, tls);
 }
 
-void mesh_stop(struct station *station)
+void mesh_stop(struct mesh_node *node)
 {
-    transport_free(station->transport);
-    listener_close(&station->listener);
-    tls_close(station->tls);
-    station->transport = NULL;
-    station->tls = NULL;
+    transport_free(node->transport);
+    listener_close(&node->listener);
+    tls_close(node->tls);
+    node->transport = NULL;
+    node->tls = NULL;
 }
 
 static void wake(int fd, short what, void *context)
@@ -182,8 +181,8 @@ void mesh_turn(struct mesh *mesh)
     if (events_now_ms() > mesh->deadline_ms)
         fail_msg("what the test waits for did not happen");
     for (node_id id = 1; id <= MESH_NODES; id++) {
-        if (mesh->stations[id].transport)
-            transport_flush(mesh->stations[id].transport);
+        if (mesh->nodes[id].transport)
+            transport_flush(mesh->nodes[id].transport);
     }
     struct event *timer = events_new(mesh->events, -1, 0, wake, NULL);
     event_add(timer, &(struct timeval){.tv_usec = TURN_US_MAX});
@@ -194,23 +193,23 @@ void mesh_turn(struct mesh *mesh)
 void mesh_converse(struct mesh *mesh, node_id one, node_id other)
 {
     for (enum lane lane = 0; lane < LANE_COUNT; lane++) {
-        const struct link_record *here = &mesh->stations[one].links[other][lane];
-        const struct link_record *there = &mesh->stations[other].links[one][lane];
+        const struct link_record *here = &mesh->nodes[one].links[other][lane];
+        const struct link_record *there = &mesh->nodes[other].links[one][lane];
         MESH_AWAIT(mesh, here->up && there->up);
 
         uint32_t frames_here = here->frames;
         uint32_t frames_there = there->frames;
-        struct network *network = mesh->stations[one].network;
+        struct network *network = mesh->nodes[one].network;
         network->send(network, other, lane, slice_of("ping"), (struct slice){0});
-        network = mesh->stations[other].network;
+        network = mesh->nodes[other].network;
         network->send(network, one, lane, slice_of("pong"), (struct slice){0});
         MESH_AWAIT(mesh, here->frames > frames_here && there->frames > frames_there);
     }
 }
 
-int mesh_connect(const struct station *station)
+int mesh_connect(const struct mesh_node *node)
 {
-    union endpoint endpoint = loopback(station->port);
+    union endpoint endpoint = loopback(node->port);
     int fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
     assert_true(fd >= 0);
     assert_int_equal(connect(fd, &endpoint.any, sizeof endpoint.ipv4), 0);

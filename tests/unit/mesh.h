@@ -16,7 +16,7 @@ struct link_record {
     uint32_t digest; /* Of every frame's size and bytes, in order. */
 };
 
-struct station {
+struct mesh_node {
     int reservation; /* Keeps the port ours, and refusing, while nobody listens. */
     uint16_t port;
     struct tls *tls;
@@ -36,15 +36,15 @@ struct mesh {
     char *directory;
     struct cluster cluster;
     struct credential authority;
-    struct station stations[MESH_NODES + 1];
+    struct mesh_node nodes[MESH_NODES + 1];
     uint64_t deadline_ms; /* For the whole test. */
 
-    /* For stations yet to start. Unless a test sets it, no stall of the machine fails a handshake.
+    /* For nodes yet to start. Unless a test sets it, no stall of the machine fails a handshake.
      */
     uint32_t handshake_timeout_ms;
 };
 
-/* For cmocka. No station runs yet. */
+/* For cmocka. No node runs yet. */
 int mesh_setup(void **state);
 int mesh_teardown(void **state);
 
@@ -53,9 +53,9 @@ struct tls *mesh_issue(struct mesh *mesh, const struct credential *authority, no
                        struct validity validity);
 
 /* Starts a transport on the port of `place`, as node `id`. It forgets what it had heard. */
-struct station *mesh_start_as(struct mesh *mesh, node_id place, node_id id, struct tls *tls);
-struct station *mesh_start(struct mesh *mesh, node_id id);
-void mesh_stop(struct station *station);
+struct mesh_node *mesh_start_as(struct mesh *mesh, node_id place, node_id id, struct tls *tls);
+struct mesh_node *mesh_start(struct mesh *mesh, node_id id);
+void mesh_stop(struct mesh_node *node);
 
 /* One turn of the loop. It fails a test that has run for too long. */
 void mesh_turn(struct mesh *mesh);
@@ -67,7 +67,7 @@ void mesh_turn(struct mesh *mesh);
 /* Waits until both lanes between two nodes have carried a frame each way. */
 void mesh_converse(struct mesh *mesh, node_id one, node_id other);
 
-/* A non-blocking TCP connection to a station. */
-int mesh_connect(const struct station *station);
+/* A non-blocking TCP connection to a node. */
+int mesh_connect(const struct mesh_node *node);
 
 uint32_t mesh_digest(uint32_t digest, struct slice frame);

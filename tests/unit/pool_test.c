@@ -6,7 +6,7 @@
 #include "replication/net/events.h"
 #include "tests/unit/words.h"
 
-enum { PATIENCE_MS = 60000 };
+enum { TIMEOUT_MS = 60000 };
 
 struct fixture {
     struct event_base *events;
@@ -17,7 +17,7 @@ struct fixture {
     sem_t disk;
 };
 
-struct flush_op {
+struct task {
     struct job job;
     struct fixture *fixture;
     pthread_t ran_on;
@@ -40,43 +40,43 @@ static int teardown(void **state)
 
 static void note_thread(struct job *job)
 {
-    CONTAINER_OF(job, struct flush_op, job)->ran_on = pthread_self();
+    CONTAINER_OF(job, struct task, job)->ran_on = pthread_self();
 }
 
 static void meet_the_others(struct job *job)
 {
     note_thread(job);
-    pthread_barrier_wait(&CONTAINER_OF(job, struct flush_op, job)->fixture->meeting);
+    pthread_barrier_wait(&CONTAINER_OF(job, struct task, job)->fixture->meeting);
 }
 
 static void hang(struct job *job)
 {
-    sem_wait(&CONTAINER_OF(job, struct flush_op, job)->fixture->disk);
+    sem_wait(&CONTAINER_OF(job, struct task, job)->fixture->disk);
 }
 
 static void finish(struct job *job)
 {
-    struct flush_op *flush_op = CONTAINER_OF(job, struct flush_op, job);
-    struct workers *workers = pool_workers(flush_op->fixture->pool);
-    assert_true(pthread_equal(pthread_self(), flush_op->fixture->loop));
-    assert_false(pthread_equal(flush_op->ran_on, flush_op->fixture->loop));
-    flush_op->fixture->finished++;
-    if (flush_op->repeats-- > 0)
+    struct task *task = CONTAINER_OF(job, struct task, job);
+    struct workers *workers = pool_workers(task->fixture->pool);
+    assert_true(pthread_equal(pthread_self(), task->fixture->loop));
+    assert_false(pthread_equal(task->ran_on, task->fixture->loop));
+    task->fixture->finished++;
+    if (task->repeats-- > 0)
         workers->submit(workers, job);
 }
 
-static void submit(struct fixture *fixture, struct flush_op *flush_op, void (*run)(struct job *),
+static void submit(struct fixture *fixture, struct task *task, void (*run)(struct job *),
                    uint32_t repeats)
 {
-    *flush_op = (struct flush_op){
-        .job = {.run = run, .done = finish}, .fixture = fixture, .repeats = repeats};
+    *task =
+        (struct task){.job = {.run = run, .done = finish}, .fixture = fixture, .repeats = repeats};
     struct workers *workers = pool_workers(fixture->pool);
-    workers->submit(workers, &flush_op->job);
+    workers->submit(workers, &task->job);
 }
 
 static void await_finished(struct fixture *fixture, uint32_t count)
 {
-    event_base_loopexit(fixture->events, &(struct timeval){.tv_sec = PATIENCE_MS / 1000});
+    event_base_loopexit(fixture->events, &(struct timeval){.tv_sec = TIMEOUT_MS / 1000});
     while (fixture->finished < count && !event_base_got_exit(fixture->events))
         event_base_loop(fixture->events, EVLOOP_ONCE);
     assert_int_equal(fixture->finished, count);
@@ -85,21 +85,21 @@ static void await_finished(struct fixture *fixture, uint32_t count)
 static void jobs_run_elsewhere_and_finish_on_the_loop(void **state)
 {
     struct fixture *fixture = *state;
-    static struct flush_op flush_ops[100];
-    for (size_t i = 0; i < COUNT_OF(flush_ops); i++)
-        submit(fixture, &flush_ops[i], note_thread, 99);
+    static struct task tasks[100];
+    for (size_t i = 0; i < COUNT_OF(tasks); i++)
+        submit(fixture, &tasks[i], note_thread, 99);
     assert_int_equal(fixture->finished, 0);
-    await_finished(fixture, 100 * COUNT_OF(flush_ops));
+    await_finished(fixture, 100 * COUNT_OF(tasks));
     assert_true(pool_close(fixture->pool, NEVER));
 }
 
 static void slow_jobs_do_not_wait_for_each_other(void **state)
 {
     struct fixture *fixture = *state;
-    static struct flush_op flush_ops[POOL_THREADS_MAX];
+    static struct task tasks[POOL_THREADS_MAX];
     pthread_barrier_init(&fixture->meeting, NULL, POOL_THREADS_MAX);
-    for (size_t i = 0; i < COUNT_OF(flush_ops); i++)
-        submit(fixture, &flush_ops[i], meet_the_others, 0);
+    for (size_t i = 0; i < COUNT_OF(tasks); i++)
+        submit(fixture, &tasks[i], meet_the_others, 0);
     await_finished(fixture, POOL_THREADS_MAX);
     assert_true(pool_close(fixture->pool, NEVER));
 }
@@ -107,20 +107,20 @@ static void slow_jobs_do_not_wait_for_each_other(void **state)
 static void closing_finishes_every_job_and_those_that_it_causes(void **state)
 {
     struct fixture *fixture = *state;
-    static struct flush_op flush_ops[20];
-    for (size_t i = 0; i < COUNT_OF(flush_ops); i++)
-        submit(fixture, &flush_ops[i], note_thread, 2);
-    assert_true(pool_close(fixture->pool, events_now_ms() + PATIENCE_MS));
-    assert_int_equal(fixture->finished, 3 * COUNT_OF(flush_ops));
+    static struct task tasks[20];
+    for (size_t i = 0; i < COUNT_OF(tasks); i++)
+        submit(fixture, &tasks[i], note_thread, 2);
+    assert_true(pool_close(fixture->pool, events_now_ms() + TIMEOUT_MS));
+    assert_int_equal(fixture->finished, 3 * COUNT_OF(tasks));
 }
 
 /* It comes last, as it leaves the pool behind. */
 static void closing_gives_up_on_a_hung_job(void **state)
 {
     struct fixture *fixture = *state;
-    static struct flush_op flush_op;
+    static struct task task;
     sem_init(&fixture->disk, 0, 0);
-    submit(fixture, &flush_op, hang, 0);
+    submit(fixture, &task, hang, 0);
     assert_false(pool_close(fixture->pool, events_now_ms() + 50));
     assert_int_equal(fixture->finished, 0);
 }

@@ -5,7 +5,7 @@
 
 #include "replication/base/checksum.h"
 
-enum { STATE_BYTES = 12, STRAY_MS_MAX = 1500 };
+enum { STATE_BYTES = 12, DUPLICATE_MS_MAX = 1500 };
 
 struct group_packet {
     node_id from, to;
@@ -105,8 +105,8 @@ static void transmit(struct group_node *node, const struct quorum_event *event)
 
     if (!random_percent(&group->random, group->loss_percent))
         enqueue(node, event, 1);
-    if (random_percent(&group->random, group->stray_percent))
-        enqueue(node, event, random_between(&group->random, 2, STRAY_MS_MAX));
+    if (random_percent(&group->random, group->duplicate_percent))
+        enqueue(node, event, random_between(&group->random, 2, DUPLICATE_MS_MAX));
 }
 
 static void on_event(void *context, const struct quorum_event *event)
@@ -351,7 +351,7 @@ static node_id agreed_leader(const struct group *group, nodeset nodes)
 
 node_id group_agree(struct group *group, nodeset nodes)
 {
-    uint64_t deadline_ms = group->now_ms + GROUP_PATIENCE_MS;
+    uint64_t deadline_ms = group->now_ms + GROUP_TIMEOUT_MS;
     while (!agreed_leader(group, nodes) && group->now_ms < deadline_ms)
         tick(group);
     assert_int_not_equal(agreed_leader(group, nodes), 0);
@@ -363,7 +363,7 @@ void group_commit(struct group *group, uint32_t count)
     for (uint32_t i = 0; i < count; i++) {
         struct group_node *leader = &group->nodes[group_agree(group, GROUP_ALL)];
         uint64_t before = leader->commands;
-        uint64_t deadline_ms = group->now_ms + GROUP_PATIENCE_MS;
+        uint64_t deadline_ms = group->now_ms + GROUP_TIMEOUT_MS;
         group_propose(group, leader->id, sizeof(uint64_t));
         while (leader->commands == before && group->now_ms < deadline_ms)
             tick(group);

@@ -1,7 +1,7 @@
 /* Several quorums in one process, on simulated disks, a simulated network and a simulated clock.
  *
  * Whatever a test does, the group fails it if two nodes apply different entries at an index, if
- * a term has two leaders, if a change moves more than one vote, or if a note breaks a promise of
+ * a term has two leaders, if a change moves more than one vote, or if an event breaks a promise of
  * quorum.h. */
 #pragma once
 
@@ -18,7 +18,7 @@
 #define GROUP_DIRECTORY "/quorum"
 #define GROUP_JOURNAL GROUP_DIRECTORY "/journal"
 
-enum { GROUP_NODES_MAX = 7, GROUP_PATIENCE_MS = 20000 };
+enum { GROUP_NODES_MAX = 7, GROUP_TIMEOUT_MS = 20000 };
 
 struct group_node {
     struct group *group;
@@ -29,7 +29,7 @@ struct group_node {
     uint64_t known_applied; /* What it is told when it opens. */
     nodeset deaf_to; /* What these send it is lost. */
 
-    /* From its notes, since it was opened. */
+    /* From its events, since it was opened. */
     uint64_t applied;
     uint64_t commands; /* How many its state reflects. */
     uint32_t digest; /* Of those commands. */
@@ -59,7 +59,7 @@ struct group {
     uint32_t snapshot_entries;
     size_t snapshot_padding_bytes;
     uint32_t loss_percent;
-    uint32_t stray_percent; /* Messages that also arrive a second time, much later. */
+    uint32_t duplicate_percent; /* Messages that also arrive a second time, much later. */
 
     uint32_t traffic_digest; /* Of every message sent, and when. */
     struct buffer digests; /* A uint64_t for each index: 0, or 1 + the digest as of there. */

@@ -1,4 +1,4 @@
-/* Changes of a quorum's members, and its rescue. The group checks that each moves one vote. */
+/* Changes of a quorum's members, and its recovery. The group checks that each moves one vote. */
 #include "replication/quorum/quorum_recovery.h"
 #include "tests/unit/metadata_sample.h"
 #include "tests/unit/quorum_group.h"
@@ -132,8 +132,8 @@ static void ignore(void *context, const struct quorum_event *event)
     (void)event;
 }
 
-/* Rescues a stopped node, if the one other survivor consents. */
-static enum quorum_opinion try_cluster_recovery(struct group *group, node_id id, node_id survivor)
+/* Recovers from a stopped node, if the one other survivor consents. */
+static enum quorum_opinion try_recovery(struct group *group, node_id id, node_id survivor)
 {
     struct quorum_options options = {
         .disk = &group->nodes[id].disk->disk,
@@ -163,7 +163,7 @@ static enum quorum_opinion try_cluster_recovery(struct group *group, node_id id,
     return opinion;
 }
 
-static void only_the_survivor_with_the_latest_log_is_rescued(void **state)
+static void only_the_survivor_with_the_latest_log_is_recovered(void **state)
 {
     (void)state;
     struct group *group = founded(5, 5);
@@ -172,11 +172,11 @@ static void only_the_survivor_with_the_latest_log_is_rescued(void **state)
     for (node_id id = 1; id <= 3; id++)
         group_kill(group, id);
     group_run(group, 1000);
-    assert_int_equal(try_cluster_recovery(group, 5, 4), QUORUM_OBJECTS);
+    assert_int_equal(try_recovery(group, 5, 4), QUORUM_OBJECTS);
 
     group_kill(group, 4);
     assert_int_equal(group_open(group, 5), 0);
-    assert_int_equal(try_cluster_recovery(group, 4, 5), QUORUM_CONSENTS);
+    assert_int_equal(try_recovery(group, 4, 5), QUORUM_CONSENTS);
     assert_int_equal(group_open(group, 4), 0);
     assert_int_equal(group_agree(group, GROUP_ALL), 4);
     assert_int_equal(group->nodes[5].commands, 3);
@@ -194,7 +194,7 @@ int main(void)
         cmocka_unit_test(a_leader_that_dies_during_a_demotion_is_succeeded),
         cmocka_unit_test(a_log_cut_back_to_a_sole_voter_elects_nobody),
         cmocka_unit_test(one_of_two_that_became_the_only_voter_keeps_its_floor),
-        cmocka_unit_test(only_the_survivor_with_the_latest_log_is_rescued),
+        cmocka_unit_test(only_the_survivor_with_the_latest_log_is_recovered),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,5 +1,6 @@
-/* Seeded runs of crashes, power cuts, damage, partitions, stray messages and changes of members.
- * The group checks safety throughout; at the end the faults stop, and the quorum must work again.
+/* Seeded runs of crashes, power cuts, damage, partitions, duplicated messages and changes of
+ * members. The group checks safety throughout; at the end the faults stop, and the quorum must work
+ * again.
  *
  *     quorum_random_test [FIRST_SEED COUNT] */
 #include <inttypes.h>
@@ -77,7 +78,7 @@ static void disturb(struct run *run, struct group_node *node)
         break;
     case 5:
         group->loss_percent = random_between(random, 0, 20);
-        group->stray_percent = random_between(random, 0, 20);
+        group->duplicate_percent = random_between(random, 0, 20);
         break;
     case 6:
         group_tell(group, node->id,
@@ -149,7 +150,7 @@ static uint32_t run_seed(uint64_t seed)
 
     /* Nodes that have retired, or whose disks are doomed, start again. */
     group_split(group, 0);
-    group->loss_percent = group->stray_percent = 0;
+    group->loss_percent = group->duplicate_percent = 0;
     nodeset all = roster_ids(group->size);
     group->plan = (struct quorum_plan){run.changing ? all : 0, all, all};
     for (node_id id = 1; id <= group->size; id++)

@@ -371,7 +371,7 @@ static void snapshot_that_does_not_fit_is_skipped(void **state)
     group_free(group);
 }
 
-static void describe_note(void *context, const struct quorum_event *event)
+static void describe_event(void *context, const struct quorum_event *event)
 {
     buffer_format(context, "%s %u; ", event->kind == QUORUM_RESTORE ? "snapshot" : "entry",
                   (unsigned)event->index);
@@ -383,7 +383,7 @@ static void inspection_shows_the_log_up_to_any_damage_and_writes_nothing(void **
     struct group *group = used_group(3);
     struct group_node *node = &group->nodes[2];
     struct buffer text = {0};
-    struct quorum_mailbox output = {&text, describe_note};
+    struct quorum_mailbox output = {&text, describe_event};
     struct problem problem;
     node->disk->faults.write = 100;
     assert_int_equal(quorum_inspect(&node->disk->disk, GROUP_DIRECTORY, output, &problem), 0);

@@ -290,7 +290,7 @@ static void node_far_behind_fetches_a_large_snapshot_despite_losses(void **state
         group_commit(group, 25);
 
         uint64_t began_ms = group->now_ms;
-        group->loss_percent = group->stray_percent = loss_percent;
+        group->loss_percent = group->duplicate_percent = loss_percent;
         group_start(group);
         assert_int_equal(node->restores, 1);
         assert_int_equal(node->commands, 25);

@@ -7,7 +7,7 @@
 #include "tests/unit/temporary.h"
 #include "tests/unit/words.h"
 
-enum { PATIENCE_MS = 60000, COMMANDS = 200 };
+enum { TIMEOUT_MS = 60000, COMMANDS = 200 };
 
 struct fixture {
     struct event_base *events;
@@ -62,7 +62,7 @@ static void commands_come_back_in_order_and_again_at_the_next_start(void **state
 {
     (void)state;
     struct fixture fixture = {event_base_new(), temporary_new(), pthread_self(), .leader = 0};
-    event_base_loopexit(fixture.events, &(struct timeval){.tv_sec = PATIENCE_MS / 1000});
+    event_base_loopexit(fixture.events, &(struct timeval){.tv_sec = TIMEOUT_MS / 1000});
     start(&fixture);
     while (fixture.leader != 1)
         turn(&fixture);

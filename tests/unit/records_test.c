@@ -5,7 +5,7 @@
 #include "tests/sim/random.h"
 #include "tests/unit/words.h"
 
-static void a_last_piece_is_a_record_but_not_a_whole_line(void **state)
+static void an_unfinished_line_is_a_record_but_not_a_whole_line(void **state)
 {
     (void)state;
     assert_int_equal(records_count((struct slice){0}), 0);
@@ -46,7 +46,7 @@ static void every_length_and_alignment_counts_as_a_plain_loop_does(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(a_last_piece_is_a_record_but_not_a_whole_line),
+        cmocka_unit_test(an_unfinished_line_is_a_record_but_not_a_whole_line),
         cmocka_unit_test(a_batch_of_empty_lines_overflows_no_counter),
         cmocka_unit_test(every_length_and_alignment_counts_as_a_plain_loop_does),
     };

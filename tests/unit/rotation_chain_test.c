@@ -1,4 +1,5 @@
-/* Lineages in the metadata: the names of rotated files, their order, and what rm and mv do. */
+/* Rotation chains in the metadata: the names of rotated files, their order, and what rm and mv do.
+ */
 #include "replication/metadata/rotation_chain.h"
 
 #include <stdio.h>
@@ -37,7 +38,7 @@ static uint64_t create(const char *name)
     return run_at(0, command).id;
 }
 
-/* Rotates the lineage's live file, and returns it. */
+/* Rotates the rotation chain's live file, and returns it. */
 static const struct meta_file *rotate(uint64_t chain, int64_t time_ms, uint64_t offset)
 {
     const struct meta_file *file = rotation_chain_live(metadata, chain);

@@ -11,7 +11,7 @@
 enum { COPY_BYTES = 4 * KIB, LOG_ENVELOPE_HEAD_BYTES = 6 };
 
 static struct sim_disk *disk;
-static struct storage_identity claim;
+static struct storage_identity offered;
 static struct storage storage;
 static struct problem problem;
 
@@ -24,15 +24,15 @@ static void stop(void)
 static int start(void)
 {
     stop();
-    claim.storage_id++; /* Each start offers a new one. */
-    return storage_open(&storage, &disk->disk, "/data", &claim, &problem);
+    offered.storage_id++; /* Each start offers a new one. */
+    return storage_open(&storage, &disk->disk, "/data", &offered, &problem);
 }
 
 static void cut_power(enum power_cut cut)
 {
     stop();
     sim_disk_power_cut(disk, cut);
-    claim.boot_id[0]++;
+    offered.boot_id[0]++;
 }
 
 static void save(void)
@@ -44,7 +44,7 @@ static void save(void)
 static void found(uint64_t seed)
 {
     disk = sim_disk_new(seed);
-    claim = (struct storage_identity){.cluster = "ours", .node = 2, .boot_id = "a"};
+    offered = (struct storage_identity){.cluster = "ours", .node = 2, .boot_id = "a"};
     storage = (struct storage){.applied_fd = -1};
     assert_int_equal(start(), 0);
     storage.identity.has_quorum_store = true;
@@ -137,10 +137,10 @@ static void the_clean_mark_excuses_one_reboot(void **state)
 static void another_nodes_directory_is_refused(void **state)
 {
     (void)state;
-    claim.node = 3;
+    offered.node = 3;
     assert_refused(-EINVAL, "node 2 of this cluster");
-    claim.node = 2;
-    claim.cluster[0]++;
+    offered.node = 2;
+    offered.cluster[0]++;
     assert_refused(-EINVAL, "node 2 of another cluster");
 }
 
@@ -182,7 +182,7 @@ static void an_identity_is_made_afresh_only_in_an_empty_directory(void **state)
         assert_int_equal(disk->disk.remove(&disk->disk, traces[i]), 0);
     }
     assert_int_equal(start(), 0);
-    assert_int_equal(storage.identity.storage_id, claim.storage_id);
+    assert_int_equal(storage.identity.storage_id, offered.storage_id);
 }
 
 static void a_later_version_in_either_copy_is_refused(void **state)

@@ -21,22 +21,22 @@ static void start_pair(struct mesh *mesh)
     mesh_converse(mesh, 1, 2);
 }
 
-static void assert_steady(const struct station *station, node_id peer, uint32_t ups)
+static void assert_steady(const struct mesh_node *node, node_id peer, uint32_t ups)
 {
     for (enum lane lane = 0; lane < LANE_COUNT; lane++) {
-        assert_int_equal(station->links[peer][lane].count[LINK_UP], ups);
-        assert_int_equal(station->links[peer][lane].count[LINK_DOWN], ups - 1);
+        assert_int_equal(node->links[peer][lane].count[LINK_UP], ups);
+        assert_int_equal(node->links[peer][lane].count[LINK_DOWN], ups - 1);
     }
-    assert_int_equal(station->problem_count, 0);
+    assert_int_equal(node->problem_count, 0);
 }
 
 static void a_link_says_who_is_there(void **state)
 {
     struct mesh *mesh = *state;
     start_pair(mesh);
-    const struct link_event *event = &mesh->stations[1].links[2][LANE_DATA].latest_up;
+    const struct link_event *event = &mesh->nodes[1].links[2][LANE_DATA].latest_up;
     assert_int_equal(event->chain.storage_id, MESH_STORAGE_ID + 2);
-    assert_int_equal(event->certificate_expiry_s, tls_expiry_s(mesh->stations[2].tls));
+    assert_int_equal(event->certificate_expiry_s, tls_expiry_s(mesh->nodes[2].tls));
 }
 
 /* Each head start makes the dials cross at another step of the handshake. */
@@ -53,11 +53,11 @@ static void crossing_dials_settle_without_a_flap(void **state)
         for (node_id id = 1; id <= MESH_NODES; id++)
             mesh_converse(mesh, id, id % MESH_NODES + 1);
         for (node_id id = 1; id <= MESH_NODES; id++) {
-            assert_steady(&mesh->stations[id], id % MESH_NODES + 1, 1);
-            assert_steady(&mesh->stations[id % MESH_NODES + 1], id, 1);
+            assert_steady(&mesh->nodes[id], id % MESH_NODES + 1, 1);
+            assert_steady(&mesh->nodes[id % MESH_NODES + 1], id, 1);
         }
         for (node_id id = 1; id <= MESH_NODES; id++)
-            mesh_stop(&mesh->stations[id]);
+            mesh_stop(&mesh->nodes[id]);
     }
 }
 
@@ -69,8 +69,8 @@ static void a_link_that_its_dialer_gave_up_is_replaced(void **state)
     mesh->handshake_timeout_ms = 200;
     uint32_t downs = 0;
     for (uint32_t round = 0; downs == 0; round++) {
-        struct station *first = mesh_start(mesh, 1);
-        struct station *second = mesh_start(mesh, 2);
+        struct mesh_node *first = mesh_start(mesh, 1);
+        struct mesh_node *second = mesh_start(mesh, 2);
         for (uint32_t turn = 0; turn < round % 16; turn++)
             mesh_turn(mesh);
         usleep((mesh->handshake_timeout_ms + 20) * 1000);
@@ -95,8 +95,8 @@ static void frames_of_every_size_arrive_whole_and_in_order(void **state)
 {
     struct mesh *mesh = *state;
     start_pair(mesh);
-    struct network *network = mesh->stations[1].network;
-    const struct link_record *link = &mesh->stations[2].links[1][LANE_DATA];
+    struct network *network = mesh->nodes[1].network;
+    const struct link_record *link = &mesh->nodes[2].links[1][LANE_DATA];
     static const size_t sizes[] = {0,     1,     16375,           16379, 16380, 16381,
                                    16384, 32768, FRAME_BYTES_MAX, 7,     MIB,   0};
     uint32_t digest = link->digest;
@@ -118,8 +118,8 @@ static void a_link_outlasts_its_first_key(void **state)
 {
     struct mesh *mesh = *state;
     start_pair(mesh);
-    struct network *network = mesh->stations[1].network;
-    const struct link_record *link = &mesh->stations[2].links[1][LANE_CONTROL];
+    struct network *network = mesh->nodes[1].network;
+    const struct link_record *link = &mesh->nodes[2].links[1][LANE_CONTROL];
     uint32_t frames = link->frames + 70000;
     for (uint32_t sent = link->frames; sent < frames; sent++) {
         network->send(network, 2, LANE_CONTROL, pattern(1), nothing);
@@ -127,15 +127,15 @@ static void a_link_outlasts_its_first_key(void **state)
     }
     MESH_AWAIT(mesh, link->frames == frames);
     mesh_converse(mesh, 1, 2);
-    assert_steady(&mesh->stations[1], 2, 1);
+    assert_steady(&mesh->nodes[1], 2, 1);
 }
 
 static void a_declined_frame_pauses_the_link_and_backs_up_the_sender(void **state)
 {
     struct mesh *mesh = *state;
     start_pair(mesh);
-    struct station *sender = &mesh->stations[1];
-    struct station *receiver = &mesh->stations[2];
+    struct mesh_node *sender = &mesh->nodes[1];
+    struct mesh_node *receiver = &mesh->nodes[2];
     const struct link_record *link = &receiver->links[1][LANE_DATA];
     uint32_t digest = link->digest;
     uint32_t frames = link->frames;
@@ -167,10 +167,10 @@ static void a_peer_that_ends_is_refused_and_then_comes_back(void **state)
 {
     struct mesh *mesh = *state;
     start_pair(mesh);
-    struct station *survivor = &mesh->stations[1];
+    struct mesh_node *survivor = &mesh->nodes[1];
     const struct link_record *control = &survivor->links[2][LANE_CONTROL];
     uint32_t refusals = control->count[LINK_REFUSED];
-    mesh_stop(&mesh->stations[2]);
+    mesh_stop(&mesh->nodes[2]);
     MESH_AWAIT(mesh, control->count[LINK_REFUSED] > refusals);
 
     survivor->network->send(survivor->network, 2, LANE_DATA, pattern(9), nothing);
@@ -178,15 +178,15 @@ static void a_peer_that_ends_is_refused_and_then_comes_back(void **state)
     mesh_start(mesh, 2);
     mesh_converse(mesh, 1, 2);
     assert_steady(survivor, 2, 2);
-    assert_int_equal(mesh->stations[2].links[1][LANE_DATA].frames, 1);
+    assert_int_equal(mesh->nodes[2].links[1][LANE_DATA].frames, 1);
 }
 
 static void a_dying_peer_that_still_accepts_is_refused_too(void **state)
 {
     struct mesh *mesh = *state;
     start_pair(mesh);
-    struct station *dying = &mesh->stations[2];
-    const struct link_record *control = &mesh->stations[1].links[2][LANE_CONTROL];
+    struct mesh_node *dying = &mesh->nodes[2];
+    const struct link_record *control = &mesh->nodes[1].links[2][LANE_CONTROL];
     transport_free(dying->transport);
     dying->transport = NULL;
 
@@ -196,21 +196,21 @@ static void a_dying_peer_that_still_accepts_is_refused_too(void **state)
     close(redial);
     mesh_stop(dying);
     MESH_AWAIT(mesh, control->count[LINK_REFUSED] > refusals);
-    assert_int_equal(mesh->stations[1].problem_count, 0);
+    assert_int_equal(mesh->nodes[1].problem_count, 0);
 }
 
 static void a_paused_link_does_not_hide_a_dead_peer(void **state)
 {
     struct mesh *mesh = *state;
     start_pair(mesh);
-    struct station *survivor = &mesh->stations[1];
-    struct network *network = mesh->stations[2].network;
+    struct mesh_node *survivor = &mesh->nodes[1];
+    struct network *network = mesh->nodes[2].network;
     survivor->declining = true;
     network->send(network, 1, LANE_DATA, pattern(9), nothing);
     MESH_AWAIT(mesh, survivor->declined);
 
     uint32_t refusals = survivor->links[2][LANE_CONTROL].count[LINK_REFUSED];
-    mesh_stop(&mesh->stations[2]);
+    mesh_stop(&mesh->nodes[2]);
     MESH_AWAIT(mesh, survivor->links[2][LANE_CONTROL].count[LINK_REFUSED] > refusals);
 }
 
@@ -218,14 +218,14 @@ static void a_reset_drops_both_links_later_and_they_return(void **state)
 {
     struct mesh *mesh = *state;
     start_pair(mesh);
-    struct station *station = &mesh->stations[2];
-    const struct link_record *far = mesh->stations[1].links[2];
-    station->network->reset(station->network, 1);
-    assert_steady(station, 1, 1);
+    struct mesh_node *node = &mesh->nodes[2];
+    const struct link_record *far = mesh->nodes[1].links[2];
+    node->network->reset(node->network, 1);
+    assert_steady(node, 1, 1);
     MESH_AWAIT(mesh, far[LANE_CONTROL].count[LINK_DOWN] && far[LANE_DATA].count[LINK_DOWN]);
     mesh_converse(mesh, 1, 2);
-    assert_steady(station, 1, 2);
-    assert_steady(&mesh->stations[1], 2, 2);
+    assert_steady(node, 1, 2);
+    assert_steady(&mesh->nodes[1], 2, 2);
 }
 
 static void a_peer_is_found_by_name(void **state)
@@ -233,8 +233,8 @@ static void a_peer_is_found_by_name(void **state)
     struct mesh *mesh = *state;
     for (node_id id = 1; id <= 2; id++)
         snprintf(mesh->cluster.address[id], sizeof mesh->cluster.address[id], "localhost:%u",
-                 mesh->stations[id].port);
-    struct station *first = mesh_start(mesh, 1);
+                 mesh->nodes[id].port);
+    struct mesh_node *first = mesh_start(mesh, 1);
     MESH_AWAIT(mesh, first->links[2][LANE_CONTROL].count[LINK_REFUSED]);
     mesh_start(mesh, 2);
     mesh_converse(mesh, 1, 2);

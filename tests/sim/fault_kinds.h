@@ -1,4 +1,4 @@
-/* The kinds of fault, each with its undoing. faults.c decides when one strikes. */
+/* The kinds of fault, and how each is undone. faults.c decides when one is injected. */
 #pragma once
 
 #include "tests/sim/backup.h"
@@ -9,13 +9,13 @@
 enum { KIND_COUNT = 22 };
 
 /* A fault that lasts, until its timer undoes it. */
-struct spell {
+struct active_fault {
     struct timer timer;
     struct faults *faults;
-    void (*undo)(struct spell *spell);
+    void (*undo)(struct active_fault *fault);
     struct machine *machine;
     nodeset from, to;
-    struct spell *prev, *next;
+    struct active_fault *prev, *next;
 };
 
 struct faults {
@@ -25,18 +25,18 @@ struct faults {
     uint32_t weights[KIND_COUNT];
     uint32_t interval_ms;
     uint32_t follow_up_percent; /* Of changes of metadata, that bring on the next fault. */
-    uint32_t relapse_percent; /* Of starts, that crash again. */
+    uint32_t crash_again_percent; /* Of starts, that crash again. */
 
     /* The one node whose own state may be destroyed: two would leave no majority. Where that may
      * happen, it is also the only one that may be removed. */
     struct machine *victim;
-    bool ruinous;
+    bool destructive;
     struct backup backup; /* Of the victim. */
     uint32_t genuine_starts; /* How many it had made when it was wiped. */
 
     bool begun;
-    struct timer omen, strike;
-    struct spell *spells;
+    struct timer burst_timer, inject_timer;
+    struct active_fault *active;
     nodeset restarting;
     uint64_t seen_index;
     struct rule {
@@ -47,12 +47,12 @@ struct faults {
 };
 
 /* Draws the seed's weights. */
-void spells_choose_mix(struct faults *faults);
-void spells_strike(struct faults *faults);
+void fault_kinds_choose_mix(struct faults *faults);
+void fault_kinds_inject(struct faults *faults);
 
 /* Calls `undo` after a while. */
-struct spell *spells_cast(struct faults *faults, struct machine *machine,
-                          void (*undo)(struct spell *spell));
+struct active_fault *fault_kinds_undo_later(struct faults *faults, struct machine *machine,
+                                            void (*undo)(struct active_fault *fault));
 
-/* The undoing of a machine's being down. */
-void spells_restart(struct spell *spell);
+/* The undo function for a machine that is down. */
+void fault_kinds_restart(struct active_fault *fault);

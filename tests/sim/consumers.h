@@ -5,9 +5,9 @@
 #include "tests/sim/world.h"
 
 /* Some seeds get none. */
-struct subscribers *subscribers_new(struct world *world);
+struct sim_consumers *sim_consumers_new(struct world *world);
 
 /* Returns whether all have left. */
-bool subscribers_wind_down(struct subscribers *subscribers);
+bool sim_consumers_wind_down(struct sim_consumers *consumers);
 
-void subscribers_free(struct subscribers *subscribers);
+void sim_consumers_free(struct sim_consumers *consumers);

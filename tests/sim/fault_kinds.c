@@ -1,4 +1,4 @@
-#include "tests/sim/spells.h"
+#include "tests/sim/fault_kinds.h"
 
 #include <utlist.h>
 
@@ -13,9 +13,10 @@ static const struct leadership *some_leadership(struct faults *faults)
 {
     const struct leadership *chosen = NULL;
     uint64_t count = 0;
-    for (struct ledger *ledger = faults->world->oracle->ledgers; ledger; ledger = ledger->next) {
-        if (!ledger->removed && random_below(faults->random, ++count) == 0)
-            chosen = &ledger->leadership;
+    for (struct partition_model *partition = faults->world->oracle->partitions; partition;
+         partition = partition->next) {
+        if (!partition->removed && random_below(faults->random, ++count) == 0)
+            chosen = &partition->leadership;
     }
     return chosen;
 }
@@ -63,25 +64,25 @@ static uint64_t some_calls(struct faults *faults)
     return random_below(faults->random, RANDOM_OF(faults->random, 4, 20, 100));
 }
 
-/* Spells */
+/* Faults that last */
 
-static void end_spell(struct timer *timer)
+static void end_fault(struct timer *timer)
 {
-    struct spell *spell = CONTAINER_OF(timer, struct spell, timer);
-    DL_DELETE(spell->faults->spells, spell);
-    spell->undo(spell);
-    free(spell);
+    struct active_fault *fault = CONTAINER_OF(timer, struct active_fault, timer);
+    DL_DELETE(fault->faults->active, fault);
+    fault->undo(fault);
+    free(fault);
 }
 
-struct spell *spells_cast(struct faults *faults, struct machine *machine,
-                          void (*undo)(struct spell *spell))
+struct active_fault *fault_kinds_undo_later(struct faults *faults, struct machine *machine,
+                                            void (*undo)(struct active_fault *fault))
 {
-    struct spell *spell = memory_zeroed(sizeof *spell);
-    *spell =
-        (struct spell){.timer.fire = end_spell, .faults = faults, .undo = undo, .machine = machine};
-    DL_APPEND(faults->spells, spell);
-    timeline_hasten(&faults->world->timeline, &spell->timer, some_duration_us(faults));
-    return spell;
+    struct active_fault *fault = memory_zeroed(sizeof *fault);
+    *fault = (struct active_fault){
+        .timer.fire = end_fault, .faults = faults, .undo = undo, .machine = machine};
+    DL_APPEND(faults->active, fault);
+    timeline_hasten(&faults->world->timeline, &fault->timer, some_duration_us(faults));
+    return fault;
 }
 
 /* Processes and hosts */
@@ -110,10 +111,10 @@ static void black_out(struct faults *faults, struct machine *machine)
         machine_power_cut(faults->world->machines[id], some_cut(faults));
 }
 
-static void reboot_if_down(struct spell *spell)
+static void reboot_if_down(struct active_fault *fault)
 {
-    if (!spell->machine->node)
-        machine_power_cut(spell->machine, some_cut(spell->faults));
+    if (!fault->machine->node)
+        machine_power_cut(fault->machine, some_cut(fault->faults));
 }
 
 static void stop(struct faults *faults, struct machine *machine)
@@ -124,52 +125,52 @@ static void stop(struct faults *faults, struct machine *machine)
     NODESET_FOREACH(id, group) {
         machine_stop(faults->world->machines[id]);
         if (random_percent(faults->random, 40))
-            spells_cast(faults, faults->world->machines[id], reboot_if_down);
+            fault_kinds_undo_later(faults, faults->world->machines[id], reboot_if_down);
     }
 }
 
-static void resume(struct spell *spell)
+static void resume(struct active_fault *fault)
 {
-    machine_pause(spell->machine, false);
+    machine_pause(fault->machine, false);
 }
 
 static void freeze(struct faults *faults, struct machine *machine)
 {
     machine_pause(machine, true);
-    spells_cast(faults, machine, resume);
+    fault_kinds_undo_later(faults, machine, resume);
 }
 
-void spells_restart(struct spell *spell)
+void fault_kinds_restart(struct active_fault *fault)
 {
-    struct faults *faults = spell->faults;
-    faults->restarting &= ~nodeset_of(spell->machine->id);
-    if (random_percent(faults->random, faults->relapse_percent)) {
+    struct faults *faults = fault->faults;
+    faults->restarting &= ~nodeset_of(fault->machine->id);
+    if (random_percent(faults->random, faults->crash_again_percent)) {
         uint64_t calls = random_below(faults->random, 200);
         if (random_percent(faults->random, 50))
-            machine_crash_after(spell->machine, calls);
+            machine_crash_after(fault->machine, calls);
         else
-            machine_power_cut_after(spell->machine, calls, some_cut(faults));
+            machine_power_cut_after(fault->machine, calls, some_cut(faults));
     }
-    machine_start(spell->machine);
+    machine_start(fault->machine);
 }
 
 /* The network */
 
-static void mend(struct spell *spell)
+static void mend(struct active_fault *fault)
 {
-    links_mend(spell->faults->world->links, spell->from, spell->to);
-    links_mend(spell->faults->world->links, spell->to, spell->from);
+    links_mend(fault->faults->world->links, fault->from, fault->to);
+    links_mend(fault->faults->world->links, fault->to, fault->from);
 }
 
-static struct spell *cut(struct faults *faults, nodeset from, nodeset to, bool both_ways)
+static struct active_fault *cut(struct faults *faults, nodeset from, nodeset to, bool both_ways)
 {
     links_cut(faults->world->links, from, to);
     if (both_ways)
         links_cut(faults->world->links, to, from);
-    struct spell *spell = spells_cast(faults, NULL, mend);
-    spell->from = from;
-    spell->to = to;
-    return spell;
+    struct active_fault *fault = fault_kinds_undo_later(faults, NULL, mend);
+    fault->from = from;
+    fault->to = to;
+    return fault;
 }
 
 static void split(struct faults *faults, struct machine *machine)
@@ -180,13 +181,15 @@ static void split(struct faults *faults, struct machine *machine)
     cut(faults, side, faults->world->everyone & ~side, true);
 }
 
-static void leave_alone(struct spell *spell)
+static void leave_alone(struct active_fault *fault)
 {
-    mend(spell);
-    const struct oracle *oracle = spell->faults->world->oracle;
-    for (const struct ledger *ledger = oracle->ledgers; ledger; ledger = ledger->next) {
-        if (ledger->leadership.leader && (leadership_replicas(&ledger->leadership) & spell->from))
-            machine_crash(spell->faults->world->machines[ledger->leadership.leader]);
+    mend(fault);
+    const struct oracle *oracle = fault->faults->world->oracle;
+    for (const struct partition_model *partition = oracle->partitions; partition;
+         partition = partition->next) {
+        if (partition->leadership.leader &&
+            (leadership_replicas(&partition->leadership) & fault->from))
+            machine_crash(fault->faults->world->machines[partition->leadership.leader]);
     }
 }
 
@@ -197,10 +200,10 @@ static void strand(struct faults *faults, struct machine *machine)
     nodeset followers =
         leadership && leadership->leader ? leadership->isr & ~nodeset_of(leadership->leader) : 0;
     nodeset one = nodeset_of(followers ? random_node(faults->random, followers) : machine->id);
-    struct spell *spell = cut(faults, one, faults->world->everyone & ~one, true);
-    spell->undo = leave_alone;
-    timeline_cancel(&faults->world->timeline, &spell->timer);
-    timeline_hasten(&faults->world->timeline, &spell->timer,
+    struct active_fault *fault = cut(faults, one, faults->world->everyone & ~one, true);
+    fault->undo = leave_alone;
+    timeline_cancel(&faults->world->timeline, &fault->timer);
+    timeline_hasten(&faults->world->timeline, &fault->timer,
                     random_between(faults->random, 3000, 6000) * US_PER_MS);
 }
 
@@ -219,28 +222,29 @@ static void drop_connections(struct faults *faults, struct machine *machine)
                    RANDOM_OF(faults->random, LANE_CONTROL, LANE_DATA, LANE_DATA));
 }
 
-static void speed_up(struct spell *spell)
+static void speed_up(struct active_fault *fault)
 {
-    links_slow(spell->faults->world->links, spell->machine->id, 0);
+    links_slow(fault->faults->world->links, fault->machine->id, 0);
 }
 
 static void slow_down(struct faults *faults, struct machine *machine)
 {
     links_slow(faults->world->links, machine->id, RANDOM_OF(faults->random, 5000, 50000, 400000));
-    spells_cast(faults, machine, speed_up);
+    fault_kinds_undo_later(faults, machine, speed_up);
 }
 
-static enum fate hold_by_rule(void *context, const struct delivery *parcel)
+static enum fate hold_by_rule(void *context, const struct delivery *delivery)
 {
     const struct rule *rule = context;
-    return parcel->message->type == rule->type && (!rule->to || parcel->to == rule->to) ? FATE_HOLD
-                                                                                        : FATE_PASS;
+    return delivery->message->type == rule->type && (!rule->to || delivery->to == rule->to)
+               ? FATE_HOLD
+               : FATE_PASS;
 }
 
-static void release_messages(struct spell *spell)
+static void release_messages(struct active_fault *fault)
 {
-    TRACE(spell->faults->world, 0, "HELD MESSAGES go on");
-    links_set_filter(spell->faults->world->links, NULL, NULL);
+    TRACE(fault->faults->world, 0, "HELD MESSAGES go on");
+    links_set_filter(fault->faults->world->links, NULL, NULL);
 }
 
 static void hold_messages(struct faults *faults, struct machine *machine)
@@ -252,7 +256,7 @@ static void hold_messages(struct faults *faults, struct machine *machine)
         rule->type = RANDOM_OF(faults->random, MESSAGE_APPEND, MESSAGE_ACK, MESSAGE_PRODUCED);
     TRACE(faults->world, rule->to, "MESSAGES of type %u are held", rule->type);
     links_set_filter(faults->world->links, hold_by_rule, rule);
-    spells_cast(faults, machine, release_messages);
+    fault_kinds_undo_later(faults, machine, release_messages);
 }
 
 static bool holds_command(void *context, const struct command *command)
@@ -261,10 +265,10 @@ static bool holds_command(void *context, const struct command *command)
     return command->type == faults->held_commands;
 }
 
-static void release_commands(struct spell *spell)
+static void release_commands(struct active_fault *fault)
 {
-    TRACE(spell->faults->world, 0, "HELD COMMANDS go on");
-    spell->faults->world->holds_command = NULL;
+    TRACE(fault->faults->world, 0, "HELD COMMANDS go on");
+    fault->faults->world->holds_command = NULL;
 }
 
 static void hold_commands(struct faults *faults, struct machine *machine)
@@ -273,33 +277,33 @@ static void hold_commands(struct faults *faults, struct machine *machine)
     TRACE(faults->world, 0, "COMMANDS %s are held", describe_command_type(faults->held_commands));
     faults->world->holds_command = holds_command;
     faults->world->holds_context = faults;
-    spells_cast(faults, machine, release_commands);
+    fault_kinds_undo_later(faults, machine, release_commands);
 }
 
 /* Disks */
 
-static void unhang(struct spell *spell)
+static void unhang(struct active_fault *fault)
 {
-    machine_hang_workers(spell->machine, false);
-    machine_hang_quorum(spell->machine, false);
+    machine_hang_workers(fault->machine, false);
+    machine_hang_quorum(fault->machine, false);
 }
 
 static void hang_disk(struct faults *faults, struct machine *machine)
 {
     machine_hang_workers(machine, true);
     machine_hang_quorum(machine, random_percent(faults->random, 50));
-    spells_cast(faults, machine, unhang);
+    fault_kinds_undo_later(faults, machine, unhang);
 }
 
 static void hang_quorum(struct faults *faults, struct machine *machine)
 {
     machine_hang_quorum(machine, true);
-    spells_cast(faults, machine, unhang);
+    fault_kinds_undo_later(faults, machine, unhang);
 }
 
-static void make_room(struct spell *spell)
+static void make_room(struct active_fault *fault)
 {
-    machine_fill_disk(spell->machine, NEVER);
+    machine_fill_disk(fault->machine, NEVER);
 }
 
 static void fill_disks(struct faults *faults, struct machine *machine)
@@ -311,14 +315,14 @@ static void fill_disks(struct faults *faults, struct machine *machine)
         machine_fill_disk(faults->world->machines[id],
                           RANDOM_OF(faults->random, 0, 300, 5000, DISK_RESERVE_BYTES / 2,
                                     DISK_RESERVE_BYTES / 2, DISK_RESERVE_BYTES + 500));
-        spells_cast(faults, faults->world->machines[id], make_room);
+        fault_kinds_undo_later(faults, faults->world->machines[id], make_room);
     }
 }
 
-static void cure_disk(struct spell *spell)
+static void cure_disk(struct active_fault *fault)
 {
-    TRACE(spell->faults->world, spell->machine->id, "DISK works again");
-    struct sim_disk_faults *rates = &spell->machine->disk->faults;
+    TRACE(fault->faults->world, fault->machine->id, "DISK works again");
+    struct sim_disk_faults *rates = &fault->machine->disk->faults;
     *rates = (struct sim_disk_faults){.cold = rates->cold};
 }
 
@@ -330,7 +334,7 @@ static void fail_disk(struct faults *faults, struct machine *machine)
     rates->sync = RANDOM_OF(faults->random, 0, 10, 40, 100);
     TRACE(faults->world, machine->id, "DISK fails %u%% of reads, %u%% of writes, %u%% of syncs",
           rates->read, rates->write, rates->sync);
-    spells_cast(faults, machine, cure_disk);
+    fault_kinds_undo_later(faults, machine, cure_disk);
 }
 
 static void damage_log(struct faults *faults, struct machine *machine)
@@ -342,7 +346,7 @@ static void damage_log(struct faults *faults, struct machine *machine)
 static void damage_anything(struct faults *faults, struct machine *machine)
 {
     (void)machine;
-    /* Once it has a false past, a flip could only destroy the evidence of that. */
+    /* Once it runs on an old copy, a flip could only destroy the evidence of that. */
     if (faults->world->oracle->metadata->live == faults->world->everyone && !faults->victim->wiped)
         machine_flip_random(faults->victim, RANDOM_OF(faults->random, 0, 1) ? "" : "/quorum/");
     if (random_percent(faults->random, 50))
@@ -350,7 +354,7 @@ static void damage_anything(struct faults *faults, struct machine *machine)
 }
 
 /* The node directory goes too, half the time, if the peers can tell without it. */
-static void falsify(struct faults *faults, const struct backup *backup)
+static void restore_old_copy(struct faults *faults, const struct backup *backup)
 {
     struct machine *victim = faults->victim;
     bool whole =
@@ -364,23 +368,23 @@ static void falsify(struct faults *faults, const struct backup *backup)
 static void wipe(struct faults *faults, struct machine *machine)
 {
     (void)machine;
-    falsify(faults, &(struct backup){0});
+    restore_old_copy(faults, &(struct backup){0});
 }
 
 static void restore(struct faults *faults, struct machine *machine)
 {
     (void)machine;
     if (faults->backup.paths.size)
-        falsify(faults, &faults->backup);
+        restore_old_copy(faults, &faults->backup);
     else if (faults->victim->node)
         backup_take(&faults->backup, faults->victim);
 }
 
 /* Clocks */
 
-static void correct_clock(struct spell *spell)
+static void correct_clock(struct active_fault *fault)
 {
-    clocks_set(spell->machine, 0);
+    clocks_set(fault->machine, 0);
 }
 
 /* Only the victim's: nodes remember the clocks of those that are down. A cluster that has shrunk to
@@ -393,7 +397,7 @@ static void step_clock(struct faults *faults, struct machine *machine)
         return;
     int64_t error_ms = RANDOM_OF(faults->random, 10000, 3600000, 20 * (uint32_t)DAY_MS);
     clocks_set(faults->victim, random_percent(faults->random, 60) ? error_ms : -error_ms);
-    spells_cast(faults, faults->victim, correct_clock);
+    fault_kinds_undo_later(faults, faults->victim, correct_clock);
 }
 
 /* Operators */
@@ -401,7 +405,7 @@ static void step_clock(struct faults *faults, struct machine *machine)
 static void change_members(struct faults *faults, struct machine *machine)
 {
     (void)machine;
-    operator_act(faults->world, faults->ruinous ? nodeset_of(faults->victim->id) : ~(nodeset)0);
+    operator_act(faults->world, faults->destructive ? nodeset_of(faults->victim->id) : ~(nodeset)0);
 }
 
 /* The mix */
@@ -426,23 +430,23 @@ static const struct kind {
 
 _Static_assert(COUNT_OF(kinds) == KIND_COUNT, "each kind has a weight");
 
-void spells_choose_mix(struct faults *faults)
+void fault_kinds_choose_mix(struct faults *faults)
 {
     const struct world_options *options = &faults->world->options;
     for (size_t i = 0; i < KIND_COUNT; i++) {
-        bool ruinous = kinds[i].strike == wipe || kinds[i].strike == restore ||
-                       kinds[i].strike == damage_anything;
-        if ((ruinous && options->node_count < 3) ||
+        bool destructive = kinds[i].strike == wipe || kinds[i].strike == restore ||
+                           kinds[i].strike == damage_anything;
+        if ((destructive && options->node_count < 3) ||
             (kinds[i].strike == change_members && !options->spare_count) ||
             (kinds[i].strike == strand && !options->reckless) ||
             !random_percent(faults->random, kinds[i].seeds_percent))
             continue;
         faults->weights[i] = kinds[i].weight * random_between(faults->random, 1, 4);
-        faults->ruinous |= ruinous;
+        faults->destructive |= destructive;
     }
 }
 
-void spells_strike(struct faults *faults)
+void fault_kinds_inject(struct faults *faults)
 {
     size_t kind = random_weighted(faults->random, faults->weights, KIND_COUNT);
     if (kind < KIND_COUNT)

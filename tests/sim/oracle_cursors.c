@@ -1,19 +1,20 @@
-#include "tests/sim/bearers.h"
+#include "tests/sim/oracle_cursors.h"
 
 #include <string.h>
 
 #include "replication/metadata/cursor_table.h"
 
-struct bearer {
+struct cursor_file_model {
     uint64_t cursor;
     uint64_t file;
     uint64_t index;
 };
 
-bool bearers_has(const struct oracle *oracle, uint64_t cursor, uint64_t file, uint64_t index)
+bool oracle_cursors_has_file(const struct oracle *oracle, uint64_t cursor, uint64_t file,
+                             uint64_t index)
 {
-    const struct bearer *all = (const void *)oracle->bearers.data;
-    for (size_t i = 0; i < oracle->bearers.size / sizeof *all; i++) {
+    const struct cursor_file_model *all = (const void *)oracle->cursor_files.data;
+    for (size_t i = 0; i < oracle->cursor_files.size / sizeof *all; i++) {
         if (all[i].cursor == cursor && all[i].file == file)
             return all[i].index <= index;
     }
@@ -28,20 +29,20 @@ static bool is_due(const struct oracle *oracle, const struct meta_cursor *cursor
     bool made = command->type == COMMAND_CREATE_CURSOR && cursor->reset_index == index;
     return strcmp(file->name, cursor->file_name) == 0 || (made && file->chain == command->file) ||
            (before && before->rotation.index == index &&
-            bearers_has(oracle, cursor->id, before->id, index));
+            oracle_cursors_has_file(oracle, cursor->id, before->id, index));
 }
 
-void bearers_update(struct oracle *oracle, const struct command *command)
+void oracle_cursors_update(struct oracle *oracle, const struct command *command)
 {
     const struct meta_partition *partition =
         metadata_partition(oracle->metadata, command->partition);
     const struct meta_cursor *cursor = partition ? partition->cursors : NULL;
     for (; cursor; cursor = cursor->by_name.next) {
         for (const struct meta_file *file = partition->files; file; file = file->by_name.next) {
-            struct bearer bearer = {cursor->id, file->id, oracle->metadata->index};
+            struct cursor_file_model entry = {cursor->id, file->id, oracle->metadata->index};
             if (is_due(oracle, cursor, file, command) &&
-                !bearers_has(oracle, cursor->id, file->id, NEVER))
-                buffer_append(&oracle->bearers, &bearer, sizeof bearer);
+                !oracle_cursors_has_file(oracle, cursor->id, file->id, NEVER))
+                buffer_append(&oracle->cursor_files, &entry, sizeof entry);
         }
     }
 }

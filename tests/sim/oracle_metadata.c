@@ -1,4 +1,5 @@
-/* The oracle's own copy of the metadata, which applies each entry as soon as any quorum has. */
+#include "tests/sim/oracle_metadata.h"
+
 #include <inttypes.h>
 #include <string.h>
 #include <utlist.h>
@@ -10,11 +11,11 @@
 #include "replication/metadata/lock_table.h"
 #include "replication/metadata/membership.h"
 #include "replication/metadata/rotation_chain.h"
-#include "tests/sim/bearers.h"
 #include "tests/sim/describe.h"
 #include "tests/sim/digest.h"
+#include "tests/sim/history.h"
 #include "tests/sim/operator.h"
-#include "tests/sim/oracle.h"
+#include "tests/sim/oracle_cursors.h"
 #include "tests/sim/rotation_chains.h"
 
 struct entry {
@@ -30,57 +31,61 @@ static struct entry *entry_at(struct oracle *oracle, uint64_t index)
     return (struct entry *)(void *)oracle->entries.data + index;
 }
 
-static struct ledger *new_ledger(struct oracle *oracle, const struct meta_partition *partition)
+static struct partition_model *add_partition(struct oracle *oracle,
+                                             const struct meta_partition *meta)
 {
-    struct ledger *ledger = memory_zeroed(sizeof *ledger);
-    ledger->oracle = oracle;
-    ledger->id = partition->id;
-    ledger->name = memory_string(partition->name);
-    ledger->leadership.leader_epoch = ledger->revived_epoch = ledger->unclean_epoch = NO_EPOCH;
-    ledger->guardians = leadership_replicas(&partition->leadership);
-    NODESET_FOREACH(id, oracle->world->fleet)
-        ledger->shadows[id] =
-            (struct shadow){.ledger = ledger, .machine = oracle->world->machines[id]};
-    LL_APPEND(oracle->ledgers, ledger);
-    return ledger;
+    struct partition_model *partition = memory_zeroed(sizeof *partition);
+    partition->oracle = oracle;
+    partition->id = meta->id;
+    partition->name = memory_string(meta->name);
+    partition->leadership.leader_epoch = partition->recovered_epoch = partition->unclean_epoch =
+        NO_EPOCH;
+    partition->responsible = leadership_replicas(&meta->leadership);
+    NODESET_FOREACH(id, oracle->world->all_machines)
+        partition->replicas[id] =
+            (struct replica_model){.partition = partition, .machine = oracle->world->machines[id]};
+    LL_APPEND(oracle->partitions, partition);
+    return partition;
 }
 
-static void follow_partition(struct oracle *oracle, const struct meta_partition *partition)
+static void follow_partition(struct oracle *oracle, const struct meta_partition *meta)
 {
-    struct ledger *ledger = oracle_ledger(oracle, partition->id);
-    if (!ledger)
-        ledger = new_ledger(oracle, partition);
-    if (memcmp(&ledger->settings, &partition->settings, sizeof ledger->settings) != 0)
-        ledger->settings_index = oracle->metadata->index;
-    ledger->settings = partition->settings;
-    ledger->ever_framed_by_write |= ledger->settings.value[SETTING_FRAMING] == FRAMING_WRITE;
+    struct partition_model *partition = oracle_partition(oracle, meta->id);
+    if (!partition)
+        partition = add_partition(oracle, meta);
+    if (memcmp(&partition->settings, &meta->settings, sizeof partition->settings) != 0)
+        partition->settings_index = oracle->metadata->index;
+    partition->settings = meta->settings;
+    partition->ever_framed_by_write |= partition->settings.value[SETTING_FRAMING] == FRAMING_WRITE;
 
-    const struct leadership before = ledger->leadership, *now = &partition->leadership;
-    ledger->leadership = *now;
+    const struct leadership before = partition->leadership, *now = &meta->leadership;
+    partition->leadership = *now;
     if (now->partition_epoch != before.partition_epoch || now->leader_epoch != before.leader_epoch)
-        describe_leadership(oracle->world, partition);
+        describe_leadership(oracle->world, meta);
     paths_leadership(oracle->world, &before, now);
 
     bool new_leader = now->leader != 0 && now->leader != before.leader;
     REQUIRE(oracle->world, now->leader_epoch >= before.leader_epoch + new_leader,
-            "%s reuses epoch %d", ledger->name, now->leader_epoch);
+            "%s reuses epoch %d", partition->name, now->leader_epoch);
     if (now->leader != 0 && now->leader_epoch != before.leader_epoch)
-        history_elect(ledger, &before);
+        history_elect(partition, &before);
 
-    const uint64_t *values = ledger->settings.value;
+    const uint64_t *values = partition->settings.value;
     uint64_t minimum = MIN(values[SETTING_MIN_ISR], values[SETTING_REPLICATION_FACTOR]);
-    ledger->guardians = now->isr | (nodeset_count(now->isr) >= minimum ? 0 : ledger->guardians);
-    ledger->guardians &= leadership_replicas(now) | ~oracle->metadata->lost;
-    nodeset forgotten = ledger->guardians & ~(now->isr | now->elr | now->last_known);
+    partition->responsible =
+        now->isr | (nodeset_count(now->isr) >= minimum ? 0 : partition->responsible);
+    partition->responsible &= leadership_replicas(now) | ~oracle->metadata->lost;
+    nodeset forgotten = partition->responsible & ~(now->isr | now->elr | now->last_known);
     REQUIRE(oracle->world, !forgotten, "%s forgets that node %u may hold its newest records",
-            ledger->name, nodeset_first(forgotten));
+            partition->name, nodeset_first(forgotten));
 }
 
 static void follow_names(struct oracle *oracle)
 {
-    for (struct ledger *ledger = oracle->ledgers; ledger; ledger = ledger->next)
-        ledger->removed = !metadata_partition(oracle->metadata, ledger->id);
-    for (struct file_truth *file = oracle->files; file; file = file->hh.next) {
+    for (struct partition_model *partition = oracle->partitions; partition;
+         partition = partition->next)
+        partition->removed = !metadata_partition(oracle->metadata, partition->id);
+    for (struct file_model *file = oracle->files; file; file = file->hh.next) {
         file->removed = !metadata_file(oracle->metadata, file->id);
         file->ended = !rotation_chain_live(oracle->metadata, file->chain);
     }
@@ -88,34 +93,33 @@ static void follow_names(struct oracle *oracle)
     for (struct meta_file *file = oracle->metadata->files; file; file = file->by_id.next) {
         if (oracle_file(oracle, file->id))
             continue;
-        struct file_truth *truth = memory_zeroed(sizeof *truth);
-        truth->id = file->id;
-        truth->chain = file->chain;
-        truth->ledger = oracle_ledger(oracle, file->partition->id);
-        truth->taken_back_from = NEVER;
-        HASH_ADD(hh, oracle->files, id, sizeof truth->id, truth);
+        struct file_model *model = memory_zeroed(sizeof *model);
+        model->id = file->id;
+        model->chain = file->chain;
+        model->partition = oracle_partition(oracle, file->partition->id);
+        model->taken_back_from = NEVER;
+        HASH_ADD(hh, oracle->files, id, sizeof model->id, model);
     }
 }
 
-bool census_live_since(const struct oracle *oracle, node_id id, uint64_t index)
+bool oracle_metadata_live_since(const struct oracle *oracle, node_id id, uint64_t index)
 {
     return nodeset_has(oracle->metadata->live, id) && oracle->node_state_index[id] <= index;
 }
 
 /* The cursor that a command would move although its sender has lost it, or NULL. */
-static const struct meta_cursor *usurped_cursor(const struct oracle *oracle,
+static const struct meta_cursor *deposed_cursor(const struct oracle *oracle,
                                                 const struct command *command)
 {
-    const struct meta_partition *partition =
-        metadata_partition(oracle->metadata, command->partition);
-    const struct meta_cursor *cursor = partition && command->type == COMMAND_MOVE_CURSOR
-                                           ? cursor_table_named(partition, command->name)
+    const struct meta_partition *meta = metadata_partition(oracle->metadata, command->partition);
+    const struct meta_cursor *cursor = meta && command->type == COMMAND_MOVE_CURSOR
+                                           ? cursor_table_named(meta, command->name)
                                            : NULL;
     if (!cursor)
         return NULL;
     const struct meta_lock *lock = lock_table_find(oracle->metadata, cursor->id);
     bool held = lock && lock->holders == nodeset_of(command->origin) &&
-                census_live_since(oracle, command->origin, command->fencing_token) &&
+                oracle_metadata_live_since(oracle, command->origin, command->fencing_token) &&
                 MAX(lock->since, cursor->reset_index) <= command->fencing_token;
     return held ? NULL : cursor;
 }
@@ -124,10 +128,10 @@ static void apply_watching_holders(struct oracle *oracle, uint64_t index,
                                    const struct command *command)
 {
     nodeset was_live = oracle->metadata->live;
-    const struct meta_cursor *usurped = usurped_cursor(oracle, command);
-    uint64_t offset = usurped ? usurped->offset : 0;
+    const struct meta_cursor *deposed = deposed_cursor(oracle, command);
+    uint64_t offset = deposed ? deposed->offset : 0;
     metadata_apply(oracle->metadata, index, command);
-    REQUIRE(oracle->world, !usurped || usurped->offset == offset,
+    REQUIRE(oracle->world, !deposed || deposed->offset == offset,
             "node %u moves cursor %s, which it does not hold", command->origin, command->name);
 
     nodeset registered = command->type == COMMAND_REGISTER ? nodeset_of(command->origin) : 0;
@@ -144,22 +148,22 @@ static void apply_command(struct oracle *oracle, uint64_t index, struct slice by
     nodeset voters = oracle->metadata->voters;
     apply_watching_holders(oracle, index, &command);
     REQUIRE(oracle->world, !(voters & ~oracle->metadata->members), "a voter is expelled");
-    bearers_update(oracle, &command);
+    oracle_cursors_update(oracle, &command);
     operator_follow(oracle->world);
     describe_command(oracle->world, index, &command);
     paths_command(oracle->world, &command);
 
-    const struct meta_partition *partition = oracle->metadata->partitions;
-    for (; partition; partition = partition->by_id.next)
-        follow_partition(oracle, partition);
+    const struct meta_partition *meta = oracle->metadata->partitions;
+    for (; meta; meta = meta->by_id.next)
+        follow_partition(oracle, meta);
     follow_names(oracle);
     oracle->changed = true;
 }
 
-void census_apply(struct oracle *oracle, node_id id, const struct quorum_event *note)
+void oracle_metadata_apply(struct oracle *oracle, node_id id, const struct quorum_event *event)
 {
-    uint64_t index = note->index;
-    struct slice bytes = note->bytes;
+    uint64_t index = event->index;
+    struct slice bytes = event->bytes;
     uint32_t sum = checksum(0, bytes.data, bytes.size);
     struct entry *entry = entry_at(oracle, index);
     if (index <= oracle->metadata->index) {
@@ -169,18 +173,18 @@ void census_apply(struct oracle *oracle, node_id id, const struct quorum_event *
     }
     if (bytes.size > 0)
         apply_command(oracle, index, bytes);
-    if (note->voters) {
+    if (event->voters) {
         TRACE(oracle->world, 0, "entry %" PRIu64 ": the voters are %s", index,
-              text_nodes(note->voters).text);
-        oracle->world->reached[PATH_VOTE_GIVEN] += (note->voters & ~oracle->metadata->voters) != 0;
-        oracle->world->reached[PATH_VOTE_TAKEN] += (oracle->metadata->voters & ~note->voters) != 0;
-        membership_set_voters(oracle->metadata, note->voters);
+              text_nodes(event->voters).text);
+        oracle->world->reached[PATH_VOTE_GIVEN] += (event->voters & ~oracle->metadata->voters) != 0;
+        oracle->world->reached[PATH_VOTE_TAKEN] += (oracle->metadata->voters & ~event->voters) != 0;
+        membership_set_voters(oracle->metadata, event->voters);
     }
     oracle->metadata->index = index;
     *entry = (struct entry){true, sum, digest_metadata(oracle->metadata)};
 }
 
-void census_compare(struct oracle *oracle, node_id id, const struct metadata *metadata)
+void oracle_metadata_compare(struct oracle *oracle, node_id id, const struct metadata *metadata)
 {
     const struct entry *entry = entry_at(oracle, metadata->index);
     REQUIRE(oracle->world,

@@ -5,6 +5,6 @@
 #include "tests/sim/workload.h"
 
 /* In simulated time, for each of those. */
-enum { AFTERMATH_PATIENCE_MS = 60000 };
+enum { FINAL_CHECK_TIMEOUT_MS = 60000 };
 
-void aftermath_check(struct world *world, struct workload *workload);
+void final_check_run(struct world *world, struct workload *workload);

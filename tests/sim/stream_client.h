@@ -7,9 +7,9 @@
 #include "replication/wire/message.h"
 #include "tests/sim/oracle.h"
 
-struct viewer {
+struct stream_client {
     struct machine *machine;
-    struct ledger *ledger;
+    struct partition_model *partition;
     struct file_filter filter;
     struct start start;
     bool follow;
@@ -27,7 +27,7 @@ struct viewer {
     struct log_point place;
 
     /* If set, it is called after each answer, from within the node. */
-    void (*on_answer)(struct viewer *viewer);
+    void (*on_answer)(struct stream_client *client);
 
     /* Private. */
     struct reader *reader;
@@ -40,17 +40,17 @@ struct viewer {
 
 /* Opens the stream of a file, or of all if that is 0, in a viewer that is zeroed or closed. The
  * node must be able to take a call, and know the file. */
-void viewer_open(struct viewer *viewer, struct machine *machine, uint32_t partition, uint64_t file,
-                 const char *start, bool follow);
+void stream_client_open(struct stream_client *client, struct machine *machine,
+                        uint32_t partition_id, uint64_t file, const char *start, bool follow);
 
 /* Whether its node still runs, and is not paused. The next two require that. */
-bool viewer_connected(const struct viewer *viewer);
+bool stream_client_connected(const struct stream_client *client);
 
-void viewer_read(struct viewer *viewer, size_t size, bool wait);
-void viewer_interrupt(struct viewer *viewer);
+void stream_client_read(struct stream_client *client, size_t size, bool wait);
+void stream_client_interrupt(struct stream_client *client);
 
 /* At any time before the world is freed, but not while its node is paused. */
-void viewer_close(struct viewer *viewer);
+void stream_client_close(struct stream_client *client);
 
 /* The offset after the history's last record that it selects, or 0. */
-uint64_t viewer_goal(const struct viewer *viewer);
+uint64_t stream_client_goal(const struct stream_client *client);

@@ -11,10 +11,10 @@ struct entry {
 };
 
 /* An unsynced write of `size` bytes; or, with a size of 0, a truncation at `position`. */
-struct rewrite {
+struct unsynced_write {
     uint64_t position;
     size_t size;
-    struct rewrite *prev, *next;
+    struct unsynced_write *prev, *next;
     uint8_t data[];
 };
 
@@ -22,7 +22,7 @@ struct inode {
     bool is_directory;
     uint32_t users; /* Names that can be seen, and descriptors. With none it takes no space. */
     struct buffer bytes, durable_bytes;
-    struct rewrite *rewrites; /* Oldest first. */
+    struct unsynced_write *writes; /* Oldest first. */
     struct entry *entries, *durable_entries;
     struct inode *next; /* All are kept until the next power cut. */
 };
@@ -34,28 +34,29 @@ struct place {
 };
 
 /* An unsynced creation (only `to`), removal (only `from`) or rename. It is never torn. */
-struct relink {
+struct unsynced_link {
     struct place from, to;
     struct inode *inode;
     bool dropped;
-    struct relink *prev, *next;
+    struct unsynced_link *prev, *next;
 };
 
-struct inode *medium_new_inode(struct sim_disk *disk, bool is_directory);
-struct inode *medium_lookup(const struct place *place);
-void medium_release(struct sim_disk *disk, struct inode *inode);
+struct inode *disk_model_new_inode(struct sim_disk *disk, bool is_directory);
+struct inode *disk_model_lookup(const struct place *place);
+void disk_model_release(struct sim_disk *disk, struct inode *inode);
 
 /* Changes that are seen at once, and are durable after a sync. */
-void medium_write(struct sim_disk *disk, struct inode *file, uint64_t position, struct slice data);
-void medium_truncate(struct sim_disk *disk, struct inode *file, uint64_t size);
-void medium_relink(struct sim_disk *disk, const struct place *from, const struct place *to,
-                   struct inode *inode);
+void disk_model_write(struct sim_disk *disk, struct inode *file, uint64_t position,
+                      struct slice data);
+void disk_model_truncate(struct sim_disk *disk, struct inode *file, uint64_t size);
+void disk_model_link(struct sim_disk *disk, const struct place *from, const struct place *to,
+                     struct inode *inode);
 
-void medium_sync_file(struct inode *file);
-void medium_fail_sync(struct sim_disk *disk, struct inode *file);
-void medium_sync_directory(struct sim_disk *disk, struct inode *directory);
-void medium_flip(struct inode *file, uint64_t position, uint8_t mask);
-void medium_power_cut(struct sim_disk *disk, enum power_cut cut);
+void disk_model_sync_file(struct inode *file);
+void disk_model_fail_sync(struct sim_disk *disk, struct inode *file);
+void disk_model_sync_directory(struct sim_disk *disk, struct inode *directory);
+void disk_model_flip(struct inode *file, uint64_t position, uint8_t mask);
+void disk_model_power_cut(struct sim_disk *disk, enum power_cut cut);
 
 /* Frees every inode, the root too. */
-void medium_clear(struct sim_disk *disk);
+void disk_model_clear(struct sim_disk *disk);

@@ -1,4 +1,4 @@
-#include "tests/sim/wire.h"
+#include "tests/sim/tcp.h"
 
 #include <utlist.h>
 
@@ -6,22 +6,22 @@
 
 enum { SOCKET_BUFFER_BYTES = 64 * KIB, REDIAL_US = 150 * US_PER_MS };
 
-struct end *wire_end_of(struct links *links, node_id self, node_id peer, enum lane lane)
+struct end *tcp_end_of(struct links *links, node_id self, node_id peer, enum lane lane)
 {
     REQUIRE(links->world,
-            peer != self && peer <= NODES_MAX && nodeset_has(links->world->fleet, peer),
+            peer != self && peer <= NODES_MAX && nodeset_has(links->world->all_machines, peer),
             "node %u has no link to %u", self, peer);
     return &links->ports[self].ends[(peer - 1 - (peer > self)) * LANE_COUNT + lane];
 }
 
-bool wire_is_cut(const struct links *links, node_id from, node_id to)
+bool tcp_is_cut(const struct links *links, node_id from, node_id to)
 {
     return nodeset_has(links->ports[from].cut_towards, to);
 }
 
 /* Packets */
 
-void wire_free_packets(struct packet **list)
+void tcp_free_packets(struct packet **list)
 {
     struct packet *packet, *next;
     DL_FOREACH_SAFE(*list, packet, next)
@@ -29,31 +29,31 @@ void wire_free_packets(struct packet **list)
     *list = NULL;
 }
 
-void wire_remove_incoming(struct end *end, struct packet *packet)
+void tcp_remove_incoming(struct end *end, struct packet *packet)
 {
     DL_DELETE(end->incoming, packet);
     end->incoming_bytes -= packet->size;
     free(packet);
 }
 
-void wire_clear_incoming(struct end *end)
+void tcp_clear_incoming(struct end *end)
 {
-    wire_free_packets(&end->incoming);
+    tcp_free_packets(&end->incoming);
     end->incoming_bytes = 0;
     end->held = false;
 }
 
-void wire_lose_tail(struct links *links, struct end *end)
+void tcp_lose_tail(struct links *links, struct end *end)
 {
     struct packet *last = end->incoming ? end->incoming->prev : NULL;
     while (last && last->kind == PACKET_FRAME && random_percent(&links->world->random, 70)) {
         struct packet *before = last == end->incoming ? NULL : last->prev;
-        wire_remove_incoming(end, last);
+        tcp_remove_incoming(end, last);
         last = before;
     }
 }
 
-void wire_transmit(struct links *links, struct end *to, struct packet *packet, uint64_t delay_us)
+void tcp_transmit(struct links *links, struct end *to, struct packet *packet, uint64_t delay_us)
 {
     struct world *world = links->world;
     packet->arrival_us = world->timeline.now_us + delay_us;
@@ -64,56 +64,55 @@ void wire_transmit(struct links *links, struct end *to, struct packet *packet, u
         machine_wake(world->machines[to->self], delay_us);
 }
 
-uint64_t wire_delay_from(struct links *links, node_id id)
+uint64_t tcp_delay_from(struct links *links, node_id id)
 {
     return world_delay_us(links->world,
                           links->world->options.network_delay_us + links->ports[id].extra_delay_us);
 }
 
-void wire_signal_end(struct links *links, struct end *to, enum packet_kind kind,
-                     uint64_t connection)
+void tcp_signal_end(struct links *links, struct end *to, enum packet_kind kind, uint64_t connection)
 {
     struct packet *packet = memory_zeroed(sizeof *packet);
     packet->kind = kind;
     packet->connection = connection;
-    wire_transmit(links, to, packet, wire_delay_from(links, to->peer));
+    tcp_transmit(links, to, packet, tcp_delay_from(links, to->peer));
 }
 
 /* Connections */
 
-void wire_redial_soon(struct links *links)
+void tcp_redial_soon(struct links *links)
 {
     timeline_hasten(&links->world->timeline, &links->redial,
                     random_below(&links->world->random, REDIAL_US));
 }
 
-void wire_forget_connection(struct end *end)
+void tcp_forget_connection(struct end *end)
 {
-    wire_free_packets(&end->unsent);
+    tcp_free_packets(&end->unsent);
     end->unsent_bytes = 0;
     end->connection = 0;
     end->declined = end->held = end->congested = false;
 }
 
-void wire_hang_up(struct links *links, struct end *end)
+void tcp_hang_up(struct links *links, struct end *end)
 {
     uint64_t connection = end->current;
     if (connection == 0)
         return;
     end->current = end->other->current = 0;
-    wire_lose_tail(links, end->other);
+    tcp_lose_tail(links, end->other);
     if (links->world->machines[end->self]->powered)
-        wire_signal_end(links, end->other, PACKET_CLOSE, connection);
-    wire_redial_soon(links);
+        tcp_signal_end(links, end->other, PACKET_CLOSE, connection);
+    tcp_redial_soon(links);
 }
 
 static void open_end(struct links *links, struct end *end)
 {
-    wire_clear_incoming(end);
+    tcp_clear_incoming(end);
     end->current = links->connection_count;
     end->peer_chain = *node_storage_chain(links->world->machines[end->peer]->node);
     end->told_refused = false;
-    wire_signal_end(links, end, PACKET_OPEN, end->current);
+    tcp_signal_end(links, end, PACKET_OPEN, end->current);
 }
 
 /* Returns whether it is worth trying again later. */
@@ -121,28 +120,27 @@ static bool dial(struct links *links, struct end *end)
 {
     const struct machine *self = links->world->machines[end->self];
     const struct machine *peer = links->world->machines[end->peer];
-    if (self->paused || peer->paused || !peer->powered ||
-        wire_is_cut(links, end->self, end->peer) || wire_is_cut(links, end->peer, end->self) ||
-        random_percent(&links->world->random, 20))
+    if (self->paused || peer->paused || !peer->powered || tcp_is_cut(links, end->self, end->peer) ||
+        tcp_is_cut(links, end->peer, end->self) || random_percent(&links->world->random, 20))
         return true;
 
     const struct port *dialed = &links->ports[end->peer];
     if (dialed->listening && nodeset_has(dialed->shut_out, end->self)) {
-        wire_clear_incoming(end);
-        wire_signal_end(links, end, PACKET_DISOWNED, 0);
+        tcp_clear_incoming(end);
+        tcp_signal_end(links, end, PACKET_DISOWNED, 0);
     } else if (dialed->listening) {
         links->connection_count++;
         open_end(links, end);
         open_end(links, end->other);
     } else if (!end->told_refused) {
         end->told_refused = true;
-        wire_clear_incoming(end);
-        wire_signal_end(links, end, PACKET_REFUSED, 0);
+        tcp_clear_incoming(end);
+        tcp_signal_end(links, end, PACKET_REFUSED, 0);
     }
     return false;
 }
 
-void wire_redial(struct timer *timer)
+void tcp_redial(struct timer *timer)
 {
     struct links *links = CONTAINER_OF(timer, struct links, redial);
     bool again = false;
@@ -154,10 +152,10 @@ void wire_redial(struct timer *timer)
         }
     }
     if (again)
-        wire_redial_soon(links);
+        tcp_redial_soon(links);
 }
 
-size_t wire_backlog_of(const struct links *links, const struct end *end)
+size_t tcp_backlog_of(const struct links *links, const struct end *end)
 {
     size_t weight = links->world->options.frame_weight;
     size_t in_flight = end->connection ? end->other->incoming_bytes * weight : 0;

@@ -1,9 +1,9 @@
-#include "tests/sim/medium.h"
+#include "tests/sim/disk_model.h"
 
 #include <string.h>
 #include <utlist.h>
 
-struct inode *medium_new_inode(struct sim_disk *disk, bool is_directory)
+struct inode *disk_model_new_inode(struct sim_disk *disk, bool is_directory)
 {
     struct inode *inode = memory_zeroed(sizeof *inode);
     inode->is_directory = is_directory;
@@ -11,7 +11,7 @@ struct inode *medium_new_inode(struct sim_disk *disk, bool is_directory)
     return inode;
 }
 
-void medium_release(struct sim_disk *disk, struct inode *inode)
+void disk_model_release(struct sim_disk *disk, struct inode *inode)
 {
     assert(inode->users > 0);
     if (--inode->users == 0) {
@@ -31,88 +31,90 @@ static void resize(struct buffer *bytes, uint64_t size)
     bytes->size = size;
 }
 
-static void apply_rewrite(struct buffer *bytes, const struct rewrite *rewrite)
+static void apply_write(struct buffer *bytes, const struct unsynced_write *unsynced)
 {
-    if (rewrite->size == 0 || rewrite->position + rewrite->size > bytes->size)
-        resize(bytes, rewrite->position + rewrite->size);
-    if (rewrite->size > 0)
-        memcpy(bytes->data + rewrite->position, rewrite->data, rewrite->size);
+    if (unsynced->size == 0 || unsynced->position + unsynced->size > bytes->size)
+        resize(bytes, unsynced->position + unsynced->size);
+    if (unsynced->size > 0)
+        memcpy(bytes->data + unsynced->position, unsynced->data, unsynced->size);
 }
 
 /* Stores one stretch of a write. The file may or may not have grown to hold the rest. */
-static void tear_rewrite(struct random *random, struct buffer *bytes, const struct rewrite *rewrite)
+static void tear_write(struct random *random, struct buffer *bytes,
+                       const struct unsynced_write *unsynced)
 {
-    size_t start = random_percent(random, 70) ? 0 : random_below(random, rewrite->size);
-    size_t size = random_below(random, rewrite->size - start + 1);
-    size_t end = rewrite->position + (random_percent(random, 50) ? rewrite->size : start + size);
+    size_t start = random_percent(random, 70) ? 0 : random_below(random, unsynced->size);
+    size_t size = random_below(random, unsynced->size - start + 1);
+    size_t end = unsynced->position + (random_percent(random, 50) ? unsynced->size : start + size);
     resize(bytes, MAX(bytes->size, end));
     if (size > 0)
-        memcpy(bytes->data + rewrite->position + start, rewrite->data + start, size);
+        memcpy(bytes->data + unsynced->position + start, unsynced->data + start, size);
 }
 
-static void record_rewrite(struct sim_disk *disk, struct inode *file, uint64_t position,
-                           struct slice data)
+static void record_write(struct sim_disk *disk, struct inode *file, uint64_t position,
+                         struct slice data)
 {
-    struct rewrite *rewrite = memory_resize(NULL, sizeof *rewrite + data.size);
-    *rewrite = (struct rewrite){.position = position, .size = data.size};
+    struct unsynced_write *unsynced = memory_resize(NULL, sizeof *unsynced + data.size);
+    *unsynced = (struct unsynced_write){.position = position, .size = data.size};
     if (data.size > 0)
-        memcpy(rewrite->data, data.data, data.size);
-    DL_APPEND(file->rewrites, rewrite);
+        memcpy(unsynced->data, data.data, data.size);
+    DL_APPEND(file->writes, unsynced);
 
     disk->used_bytes -= file->bytes.size;
-    apply_rewrite(&file->bytes, rewrite);
+    apply_write(&file->bytes, unsynced);
     disk->used_bytes += file->bytes.size;
 }
 
-void medium_write(struct sim_disk *disk, struct inode *file, uint64_t position, struct slice data)
+void disk_model_write(struct sim_disk *disk, struct inode *file, uint64_t position,
+                      struct slice data)
 {
     if (data.size > 0)
-        record_rewrite(disk, file, position, data);
+        record_write(disk, file, position, data);
 }
 
-void medium_truncate(struct sim_disk *disk, struct inode *file, uint64_t size)
+void disk_model_truncate(struct sim_disk *disk, struct inode *file, uint64_t size)
 {
-    record_rewrite(disk, file, size, (struct slice){0});
+    record_write(disk, file, size, (struct slice){0});
 }
 
-static void forget_rewrites(struct inode *file)
+static void forget_writes(struct inode *file)
 {
-    struct rewrite *rewrite, *next;
-    DL_FOREACH_SAFE(file->rewrites, rewrite, next)
-        free(rewrite);
-    file->rewrites = NULL;
+    struct unsynced_write *unsynced, *next;
+    DL_FOREACH_SAFE(file->writes, unsynced, next)
+        free(unsynced);
+    file->writes = NULL;
 }
 
-void medium_sync_file(struct inode *file)
+void disk_model_sync_file(struct inode *file)
 {
-    const struct rewrite *rewrite;
-    DL_FOREACH(file->rewrites, rewrite)
-        apply_rewrite(&file->durable_bytes, rewrite);
-    forget_rewrites(file);
+    const struct unsynced_write *unsynced;
+    DL_FOREACH(file->writes, unsynced)
+        apply_write(&file->durable_bytes, unsynced);
+    forget_writes(file);
 }
 
 /* Linux marks the pages clean although it could not write them, so no later sync tries again. */
-void medium_fail_sync(struct sim_disk *disk, struct inode *file)
+void disk_model_fail_sync(struct sim_disk *disk, struct inode *file)
 {
-    const struct rewrite *rewrite;
-    DL_FOREACH(file->rewrites, rewrite) {
-        if (rewrite->size == 0 || random_percent(&disk->random, 30))
-            apply_rewrite(&file->durable_bytes, rewrite);
+    const struct unsynced_write *unsynced;
+    DL_FOREACH(file->writes, unsynced) {
+        if (unsynced->size == 0 || random_percent(&disk->random, 30))
+            apply_write(&file->durable_bytes, unsynced);
     }
-    forget_rewrites(file);
-    medium_truncate(disk, file, file->bytes.size);
+    forget_writes(file);
+    disk_model_truncate(disk, file, file->bytes.size);
 }
 
-void medium_flip(struct inode *file, uint64_t position, uint8_t mask)
+void disk_model_flip(struct inode *file, uint64_t position, uint8_t mask)
 {
     file->bytes.data[position] ^= mask;
     if (position < file->durable_bytes.size)
         file->durable_bytes.data[position] ^= mask;
 
-    struct rewrite *rewrite;
-    DL_FOREACH(file->rewrites, rewrite) {
-        if (position >= rewrite->position && position - rewrite->position < rewrite->size)
-            rewrite->data[position - rewrite->position] ^= mask;
+    struct unsynced_write *unsynced;
+    DL_FOREACH(file->writes, unsynced) {
+        if (position >= unsynced->position && position - unsynced->position < unsynced->size)
+            unsynced->data[position - unsynced->position] ^= mask;
     }
 }
 
@@ -125,7 +127,7 @@ static struct entry **find_entry(struct entry **list, const char *name)
     return list;
 }
 
-struct inode *medium_lookup(const struct place *place)
+struct inode *disk_model_lookup(const struct place *place)
 {
     if (place->name[0] == '\0')
         return place->directory;
@@ -160,10 +162,10 @@ static void free_entries(struct entry **list)
     *list = NULL;
 }
 
-void medium_relink(struct sim_disk *disk, const struct place *from, const struct place *to,
-                   struct inode *inode)
+void disk_model_link(struct sim_disk *disk, const struct place *from, const struct place *to,
+                     struct inode *inode)
 {
-    struct relink *relink = memory_zeroed(sizeof *relink);
+    struct unsynced_link *relink = memory_zeroed(sizeof *relink);
     relink->inode = inode;
     DL_APPEND(disk->relinks, relink);
     if (to) {
@@ -171,16 +173,16 @@ void medium_relink(struct sim_disk *disk, const struct place *from, const struct
         inode->users++;
         struct inode *replaced = set_entry(&to->directory->entries, to->name, inode);
         if (replaced)
-            medium_release(disk, replaced);
+            disk_model_release(disk, replaced);
     }
     if (from) {
         relink->from = *from;
         set_entry(&from->directory->entries, from->name, NULL);
-        medium_release(disk, inode);
+        disk_model_release(disk, inode);
     }
 }
 
-static void apply_relink(const struct relink *relink)
+static void apply_relink(const struct unsynced_link *relink)
 {
     if (relink->from.directory)
         set_entry(&relink->from.directory->durable_entries, relink->from.name, NULL);
@@ -190,7 +192,7 @@ static void apply_relink(const struct relink *relink)
 
 static void forget_relinks(struct sim_disk *disk)
 {
-    struct relink *relink, *next;
+    struct unsynced_link *relink, *next;
     DL_FOREACH_SAFE(disk->relinks, relink, next)
         free(relink);
     disk->relinks = NULL;
@@ -198,9 +200,10 @@ static void forget_relinks(struct sim_disk *disk)
 
 /* A rename between directories takes with it what came before it in the other directory. */
 // NOLINTNEXTLINE(misc-no-recursion): each call has fewer changes before `end`.
-static void sync_relinks(struct sim_disk *disk, struct inode *directory, const struct relink *end)
+static void sync_relinks(struct sim_disk *disk, struct inode *directory,
+                         const struct unsynced_link *end)
 {
-    for (struct relink *relink = disk->relinks, *next; relink != end; relink = next) {
+    for (struct unsynced_link *relink = disk->relinks, *next; relink != end; relink = next) {
         next = relink->next;
         struct inode *from = relink->from.directory, *to = relink->to.directory;
         if (from != directory && to != directory)
@@ -213,7 +216,7 @@ static void sync_relinks(struct sim_disk *disk, struct inode *directory, const s
     }
 }
 
-void medium_sync_directory(struct sim_disk *disk, struct inode *directory)
+void disk_model_sync_directory(struct sim_disk *disk, struct inode *directory)
 {
     sync_relinks(disk, directory, NULL);
 }
@@ -226,9 +229,10 @@ static bool same_place(const struct place *a, const struct place *b)
 }
 
 /* No file system reorders the changes to one name. */
-static bool follows_a_dropped_relink(const struct sim_disk *disk, const struct relink *relink)
+static bool follows_a_dropped_relink(const struct sim_disk *disk,
+                                     const struct unsynced_link *relink)
 {
-    for (const struct relink *old = disk->relinks; old != relink; old = old->next) {
+    for (const struct unsynced_link *old = disk->relinks; old != relink; old = old->next) {
         if (old->dropped &&
             (same_place(&old->from, &relink->from) || same_place(&old->from, &relink->to) ||
              same_place(&old->to, &relink->from) || same_place(&old->to, &relink->to)))
@@ -239,14 +243,14 @@ static bool follows_a_dropped_relink(const struct sim_disk *disk, const struct r
 
 static void cut_file(struct random *random, struct inode *file, uint32_t keep_percent)
 {
-    const struct rewrite *rewrite;
-    DL_FOREACH(file->rewrites, rewrite) {
+    const struct unsynced_write *unsynced;
+    DL_FOREACH(file->writes, unsynced) {
         if (random_percent(random, keep_percent))
-            apply_rewrite(&file->durable_bytes, rewrite);
-        else if (keep_percent > 0 && rewrite->size > 0 && random_percent(random, 40))
-            tear_rewrite(random, &file->durable_bytes, rewrite);
+            apply_write(&file->durable_bytes, unsynced);
+        else if (keep_percent > 0 && unsynced->size > 0 && random_percent(random, 40))
+            tear_write(random, &file->durable_bytes, unsynced);
     }
-    forget_rewrites(file);
+    forget_writes(file);
 }
 
 /* Makes visible what can be reached from `inode` by durable names. */
@@ -274,7 +278,7 @@ static void free_unused_inodes(struct sim_disk *disk)
             continue;
         }
         *link = inode->next;
-        forget_rewrites(inode);
+        forget_writes(inode);
         free_entries(&inode->entries);
         free_entries(&inode->durable_entries);
         buffer_free(&inode->bytes);
@@ -283,13 +287,13 @@ static void free_unused_inodes(struct sim_disk *disk)
     }
 }
 
-void medium_power_cut(struct sim_disk *disk, enum power_cut cut)
+void disk_model_power_cut(struct sim_disk *disk, enum power_cut cut)
 {
     uint32_t keep_percent = cut == POWER_CUT_KEEP ? 100 : 0;
     if (cut == POWER_CUT_RANDOM)
         keep_percent = random_between(&disk->random, 10, 95);
 
-    struct relink *relink;
+    struct unsynced_link *relink;
     DL_FOREACH(disk->relinks, relink) {
         relink->dropped =
             !random_percent(&disk->random, keep_percent) || follows_a_dropped_relink(disk, relink);
@@ -310,7 +314,7 @@ void medium_power_cut(struct sim_disk *disk, enum power_cut cut)
     free_unused_inodes(disk);
 }
 
-void medium_clear(struct sim_disk *disk)
+void disk_model_clear(struct sim_disk *disk)
 {
     forget_relinks(disk);
     struct inode *inode;

@@ -56,21 +56,21 @@ struct links {
     for (struct end *end = (port)->ends; (end) < (port)->ends + (port)->end_count; (end)++)
 // NOLINTEND(bugprone-macro-parentheses)
 
-struct end *wire_end_of(struct links *links, node_id self, node_id peer, enum lane lane);
-bool wire_is_cut(const struct links *links, node_id from, node_id to);
-void wire_free_packets(struct packet **list);
-void wire_remove_incoming(struct end *end, struct packet *packet);
-void wire_clear_incoming(struct end *end);
-void wire_lose_tail(struct links *links, struct end *end);
-void wire_transmit(struct links *links, struct end *to, struct packet *packet, uint64_t delay_us);
-uint64_t wire_delay_from(struct links *links, node_id id);
-void wire_signal_end(struct links *links, struct end *to, enum packet_kind kind,
-                     uint64_t connection);
-void wire_redial_soon(struct links *links);
-void wire_forget_connection(struct end *end);
+struct end *tcp_end_of(struct links *links, node_id self, node_id peer, enum lane lane);
+bool tcp_is_cut(const struct links *links, node_id from, node_id to);
+void tcp_free_packets(struct packet **list);
+void tcp_remove_incoming(struct end *end, struct packet *packet);
+void tcp_clear_incoming(struct end *end);
+void tcp_lose_tail(struct links *links, struct end *end);
+void tcp_transmit(struct links *links, struct end *to, struct packet *packet, uint64_t delay_us);
+uint64_t tcp_delay_from(struct links *links, node_id id);
+void tcp_signal_end(struct links *links, struct end *to, enum packet_kind kind,
+                    uint64_t connection);
+void tcp_redial_soon(struct links *links);
+void tcp_forget_connection(struct end *end);
 
 /* Breaks the connection at this end. The other hears of it only if this host can say so. */
-void wire_hang_up(struct links *links, struct end *end);
+void tcp_hang_up(struct links *links, struct end *end);
 
-void wire_redial(struct timer *timer);
-size_t wire_backlog_of(const struct links *links, const struct end *end);
+void tcp_redial(struct timer *timer);
+size_t tcp_backlog_of(const struct links *links, const struct end *end);
