@@ -1,16 +1,18 @@
 #include "fs/append.h"
 
 #include <fcntl.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "fs/caller.h"
 #include "fs/open_file.h"
 #include "replication/metadata/rotation_chain.h"
 
-static void update_abandoned(const struct request *request)
+static void note_outcome(const struct request *request)
 {
-    open_file_of(request->fh)->abandoned =
-        request->rc == -ETIMEDOUT && fuse_req_interrupted(request->fuse);
+    struct open_file *open_file = open_file_of(request->fh);
+    open_file->abandoned = request->rc == -ETIMEDOUT && fuse_req_interrupted(request->fuse);
+    open_file->line_failed |= request->rc < 0;
 }
 
 /* Whether this WRITE may be a later part of a system call that the kernel has split. It splits
@@ -31,14 +33,15 @@ static bool may_continue_call(const struct request *request)
 
 static void reply_written(struct request *request)
 {
-    update_abandoned(request);
+    note_outcome(request);
     if (request->rc < 0) {
         /* If an earlier part has succeeded, the kernel drops this error and returns a short count,
          * which tells the caller that the rest was not appended. Where it may have been, the handle
-         * reports the error again. */
+         * reports the error again, unless only other processes are left to hear it. */
         struct open_file *open_file = open_file_of(request->fh);
         if (request->rc != -EROFS && request->rc != -ENOSPC && request->rc != -EINTR &&
-            request->rc != -ENOBUFS && may_continue_call(request))
+            request->rc != -ENOBUFS && may_continue_call(request) &&
+            !caller_killed(fuse_req_ctx(request->fuse)->pid))
             handle_repeat_error(open_file->handle, request->rc);
         open_file->last_size = 0;
         request_reply(request, request->rc);
@@ -67,36 +70,53 @@ static void on_written(struct request *request)
         reply_written(request);
 }
 
+/* A process outlasts the thread that wrote, which may be gone before the files are closed. */
 static void abandon_line_if_killed(const struct open_file *open_file, pid_t thread)
 {
-    if (handle_unsent(open_file->handle).partial_line_bytes && caller_killed(thread))
+    pid_t process = open_file->writer_process;
+    if (handle_unsent(open_file->handle).partial_line_bytes &&
+        (caller_killed(thread) || (process != thread && caller_killed(process))))
         handle_abandon_line(open_file->handle, "its writer was killed");
 }
 
-/* Processes that share a descriptor may write one line between them, unless the first has gone. Its
- * FLUSH shows that, but a large process takes a while from a fatal signal to its FLUSH, so /proc is
- * asked too. */
+/* The kernel may give the lock owner of a process that has exited to the next one. A FLUSH always
+ * comes in between. */
+static bool is_last_writer(const struct open_file *open_file, uint64_t lock_owner, pid_t thread)
+{
+    return open_file->writer == lock_owner &&
+           (!open_file->flushed || (thread && thread == open_file->writer_thread));
+}
+
+/* Processes that share a descriptor may write one line between them, unless the first has failed or
+ * gone. Its FLUSH shows the latter, but a large process takes a while from a fatal signal to its
+ * FLUSH, so /proc is asked too. */
 static void change_writer(struct open_file *open_file)
 {
     open_file->shared = true;
-    if (open_file->flushed)
+    if (open_file->flushed || open_file->line_failed)
         handle_abandon_line(open_file->handle, "its writer could not finish it");
     else
         abandon_line_if_killed(open_file, open_file->writer_thread);
+    open_file->line_failed = false;
+    open_file->writer_process = 0;
 }
 
 static void write_to_handle(struct request *request, struct slice bytes)
 {
     struct open_file *open_file = open_file_of(request->fh);
-    if (open_file->written && open_file->writer != request->lock_owner)
+    const struct fuse_ctx *caller = fuse_req_ctx(request->fuse);
+    if (open_file->written && !is_last_writer(open_file, request->lock_owner, caller->pid))
         change_writer(open_file);
     open_file->flushed = false;
-    open_file->writer_thread = fuse_req_ctx(request->fuse)->pid;
+    open_file->writer_thread = caller->pid;
     open_file->writer = request->lock_owner;
     open_file->written = true;
     open_file->mid_line = bytes.size > 0 && bytes.data[bytes.size - 1] != '\n';
-    handle_write(open_file->handle, fuse_req_ctx(request->fuse)->uid, bytes,
-                 request_finally(request, on_written));
+    if (open_file->mid_line && !open_file->writer_process && caller->pid)
+        open_file->writer_process = caller_process(caller->pid);
+    if (open_file->line_failed && memchr(bytes.data, '\n', bytes.size))
+        open_file->line_failed = false;
+    handle_write(open_file->handle, caller->uid, bytes, request_finally(request, on_written));
 }
 
 static struct slice saved_bytes(const struct request *request)
@@ -172,20 +192,23 @@ void append_flush(fuse_req_t fuse, fuse_ino_t number, struct fuse_file_info *inf
         return;
     }
 
-    abandon_line_if_killed(open_file, fuse_req_ctx(fuse)->pid);
-    open_file->flushed = true;
-    if (open_file->abandoned) {
-        fuse_reply_err(fuse, ETIMEDOUT);
-    } else {
-        struct request *request = request_begin(fuse, number);
-        request_watch_for_exit(request);
-        handle_flush(open_file->handle, request_then(request, request_succeed));
+    if (open_file->writer == info->lock_owner) {
+        abandon_line_if_killed(open_file, fuse_req_ctx(fuse)->pid);
+        open_file->flushed = true;
+        if (open_file->abandoned) {
+            open_file->abandoned = false;
+            fuse_reply_err(fuse, ETIMEDOUT);
+            return;
+        }
     }
+    struct request *request = request_begin(fuse, number);
+    request_watch_for_exit(request);
+    handle_flush(open_file->handle, request_then(request, request_succeed));
 }
 
 static void on_synced(struct request *request)
 {
-    update_abandoned(request);
+    note_outcome(request);
     request_reply(request, request->rc);
 }
 

@@ -14,6 +14,9 @@ enum {
     /* In /proc/PID/stat, counting from 1; see proc(5). */
     FIELD_NAME = 2,
     FIELD_EXIT_CODE = 52,
+
+    /* By convention, a program that exits because of a signal adds this to its number. */
+    EXIT_SIGNAL_BASE = 128,
 };
 
 static uint64_t signal_bit(int number)
@@ -41,27 +44,38 @@ static uint64_t fatal_signals(const char *status)
              signal_bit(SIGURG) | signal_bit(SIGWINCH));
 }
 
-/* A thread's own SIGKILL proves nothing, nor does its PF_SIGNALED flag: that is also how exit()
- * ends the other threads. The exit code is set before the files are closed, but is shown only to
- * the same user and to root. A signal that was sent to the process stays pending for all to see. */
-bool caller_parse_killed(const char *status, const char *stat)
+/* As wait() would give it. It is set before the files are closed, but is shown only to the same
+ * user and to root. */
+static int wait_status(const char *stat)
 {
     const char *field = strrchr(stat, ')'); /* The name before it may hold anything. */
     for (int i = FIELD_NAME; field && i < FIELD_EXIT_CODE; i++)
         field = strchr(field + 1, ' ');
-    int exit_code = field ? (int)strtol(field, NULL, 10) : 0;
-    return WIFSIGNALED(exit_code) || strstr(status, "\nCoreDumping:\t1") ||
+    return field ? (int)strtol(field, NULL, 10) : 0;
+}
+
+/* A thread's own SIGKILL proves nothing, nor does its PF_SIGNALED flag: that is also how exit()
+ * ends the other threads. A signal that was sent to the process stays pending for all to see. */
+static bool dies_of_signal(const char *status, const char *stat)
+{
+    return WIFSIGNALED(wait_status(stat)) || strstr(status, "\nCoreDumping:\t1") ||
            signal_set(status, "\nShdPnd:") & pending_signals(status) & fatal_signals(status);
+}
+
+bool caller_parse_killed(const char *status, const char *stat)
+{
+    int reported = WEXITSTATUS(wait_status(stat)) - EXIT_SIGNAL_BASE;
+    return dies_of_signal(status, stat) || reported == SIGHUP || reported == SIGINT ||
+           reported == SIGTERM;
 }
 
 enum caller_state caller_parse_state(const char *status, const char *stat)
 {
     if (!strstr(status, "\nSigPnd:"))
         return CALLER_HIDDEN;
-
-    bool leaving = pending_signals(status) & (fatal_signals(status) | signal_bit(SIGINT)) ||
-                   caller_parse_killed(status, stat);
-    return leaving ? CALLER_LEAVING : CALLER_WAITING;
+    if (pending_signals(status) & fatal_signals(status) || dies_of_signal(status, stat))
+        return CALLER_LEAVING;
+    return pending_signals(status) & signal_bit(SIGINT) ? CALLER_CANCELLING : CALLER_WAITING;
 }
 
 /* The caller frees the text, which is empty if the file cannot be read. */
@@ -135,14 +149,23 @@ bool caller_has_signal(pid_t thread)
     return has;
 }
 
-bool caller_has_threads(pid_t thread)
+static long read_status_number(pid_t thread, const char *label)
 {
-    static const char label[] = "\nThreads:";
     char *status = read_proc(thread, "status");
     const char *line = strstr(status, label);
-    bool has = line && strtol(line + strlen(label), NULL, 10) > 1;
+    long number = line ? strtol(line + strlen(label), NULL, 10) : 0;
     free(status);
-    return has;
+    return number;
+}
+
+pid_t caller_process(pid_t thread)
+{
+    return (pid_t)read_status_number(thread, "\nTgid:");
+}
+
+bool caller_has_threads(pid_t thread)
+{
+    return read_status_number(thread, "\nThreads:") > 1;
 }
 
 /* The file holds "running", or the number of a system call, which is -1 outside one. */

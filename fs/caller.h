@@ -8,7 +8,8 @@
 
 enum caller_state {
     CALLER_WAITING, /* Any signal that it has is one that it handles. */
-    CALLER_LEAVING, /* It is dying, or has had Ctrl-C. */
+    CALLER_CANCELLING, /* It has had Ctrl-C, and handles it. */
+    CALLER_LEAVING, /* It is dying. */
     CALLER_HIDDEN, /* It is in a process namespace that we cannot see into, or /proc hides it. */
 };
 
@@ -17,7 +18,11 @@ enum caller_state caller_inspect(pid_t thread);
 /* The same from the texts of /proc/THREAD/status and /proc/THREAD/stat. */
 enum caller_state caller_parse_state(const char *status, const char *stat);
 
-/* Whether a signal is ending its process, or has. False if it is hidden. */
+/* The process that a thread belongs to, or 0 if it is hidden. */
+pid_t caller_process(pid_t thread);
+
+/* Whether a signal is ending its process, or has. That includes an exit with 128 + SIGHUP, SIGINT
+ * or SIGTERM, which is how a JVM dies of those. False if it is hidden. */
 bool caller_killed(pid_t thread);
 bool caller_parse_killed(const char *status, const char *stat);
 

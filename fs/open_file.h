@@ -23,13 +23,15 @@ struct open_file {
     size_t last_size; /* Of the last write, if it succeeded. */
     uint64_t writer; /* The lock owner, which is to say the process, that wrote last. */
     pid_t writer_thread;
+    pid_t writer_process; /* Looked up when it leaves a line unfinished; or 0. */
     bool written;
     bool flushed; /* That process has closed a duplicate since. */
     bool shared; /* More than one process has written. */
     bool mid_line; /* The last write did not end in a newline. */
+    bool line_failed; /* A write or sync has failed, and no line has been ended since. */
 
-    /* Ctrl-C ended the last write or sync while its lines were on their way. The close() that
-     * follows must not wait for them all over again. */
+    /* Ctrl-C ended the last write or sync while its lines were on their way. The writer's next
+     * close() must not wait for them all over again. */
     bool abandoned;
 };
 

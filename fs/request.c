@@ -16,8 +16,9 @@ enum {
 
     WATCH_INTERVAL_MS = 100,
 
-    /* An interrupted caller that we cannot see may be dying, and must be released within 3 s. */
-    HIDDEN_CALLER_WAIT_MS = 2000,
+    /* A caller that handles Ctrl-C wants to be released, and one that we cannot see may be dying.
+     * But either may live to see the error, so only a call that is stuck for this long fails. */
+    STUCK_MS = 2000,
 };
 
 static void set_timer(struct request *request, int ms)
@@ -82,8 +83,8 @@ static void watch_caller(struct request *request)
 
     /* FUSE cannot restart a read, so stopping, tracing or freezing a reader must not end it. */
     bool handled = request->interruptible && (state == CALLER_HIDDEN || caller_has_signal(thread));
-    if (state == CALLER_LEAVING || handled ||
-        (state == CALLER_HIDDEN && request->interrupted_ms > HIDDEN_CALLER_WAIT_MS))
+    bool stuck = state != CALLER_WAITING && request->interrupted_ms > STUCK_MS;
+    if (state == CALLER_LEAVING || handled || stuck)
         node_interrupt(&request->call);
 }
 

@@ -44,16 +44,23 @@ static void handled_and_harmless_signals_end_no_wait(void **state)
         assert_int_equal(judge(cases[i], running), CALLER_WAITING);
 }
 
-static void fatal_signals_and_ctrl_c_do(void **state)
+static void fatal_signals_do(void **state)
 {
     (void)state;
     const struct signals cases[] = {
         {.thread = BIT(SIGKILL), .shared = BIT(SIGTERM)},
         {.shared = BIT(SIGQUIT)},
-        {.shared = BIT(SIGINT), .caught = BIT(SIGINT)},
+        {.shared = BIT(SIGINT)},
     };
     for (size_t i = 0; i < sizeof cases / sizeof cases[0]; i++)
         assert_int_equal(judge(cases[i], running), CALLER_LEAVING);
+}
+
+static void a_handled_ctrl_c_is_not_fatal(void **state)
+{
+    (void)state;
+    struct signals signals = {.shared = BIT(SIGINT), .caught = BIT(SIGINT)};
+    assert_int_equal(judge(signals, running), CALLER_CANCELLING);
 }
 
 /* The flags are PF_EXITING and PF_SIGNALED, which exit() too leaves on the other threads. */
@@ -72,6 +79,7 @@ static void only_an_exit_by_signal_stops_waiting_for_its_flush(void **state)
     (void)state;
     assert_int_equal(judge_exit("sh", 0), CALLER_WAITING);
     assert_int_equal(judge_exit("sh", 137 << 8), CALLER_WAITING);
+    assert_int_equal(judge_exit("sh", 143 << 8), CALLER_WAITING);
     assert_int_equal(judge_exit("sh", SIGKILL), CALLER_LEAVING);
     assert_int_equal(judge_exit("a) b c", SIGSEGV | 0x80), CALLER_LEAVING);
 }
@@ -87,7 +95,8 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(handled_and_harmless_signals_end_no_wait),
-        cmocka_unit_test(fatal_signals_and_ctrl_c_do),
+        cmocka_unit_test(fatal_signals_do),
+        cmocka_unit_test(a_handled_ctrl_c_is_not_fatal),
         cmocka_unit_test(only_an_exit_by_signal_stops_waiting_for_its_flush),
         cmocka_unit_test(real_callers_are_seen_or_hidden),
     };
