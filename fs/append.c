@@ -155,7 +155,7 @@ static void append(struct request *request, struct slice bytes)
         .changed = ATTRIBUTE_MODE,
     };
     save_bytes(request, bytes);
-    node_submit(request->fs->node, &command, request_then(request, on_privileges_dropped));
+    client_submit(request->fs->client, &command, request_then(request, on_privileges_dropped));
 }
 
 static void append_saved(struct request *request)

@@ -116,7 +116,7 @@ struct fuse_entry_param attributes_entry(struct fs *fs, struct inode inode)
     }
     uint64_t size = 0;
     int64_t appended_ns = 0;
-    node_peek(fs->node, inode.file, &size, &appended_ns);
+    client_peek(fs->client, inode.file, &size, &appended_ns);
     const struct meta_file *file = metadata_file(session_metadata(fs), inode.file);
     entry.attr =
         describe_file(inode, with_appends(file->attributes, file->mtime_size, size, appended_ns),
@@ -239,7 +239,7 @@ void attributes_get(struct request *request)
     else if (request->inode.kind != INODE_FILE)
         reply_known(request);
     else if (tree_exists(session_metadata(fs), request->inode))
-        node_stat(fs->node, request->inode.file, request_finally(request, on_file_size));
+        client_stat(fs->client, request->inode.file, request_finally(request, on_file_size));
     else
         get_removed_file(request);
 }
@@ -276,7 +276,7 @@ static void submit_changes(struct request *request)
         .size = found->size,
     };
     if (command.changed)
-        node_submit(fs->node, &command, request_then(request, reply_known));
+        client_submit(fs->client, &command, request_then(request, reply_known));
     else
         reply_known(request);
 }
@@ -293,7 +293,7 @@ static void on_final_size(struct request *request)
 
 static void on_committed(struct request *request)
 {
-    node_stat(request->fs->node, request->inode.file, request_then(request, on_final_size));
+    client_stat(request->fs->client, request->inode.file, request_then(request, on_final_size));
 }
 
 static void set_virtual(struct request *request)
@@ -309,7 +309,7 @@ static void set_virtual(struct request *request)
 
 static void save_wanted(struct request *request, const struct stat *wanted, int which)
 {
-    struct timespec now = time_from_ns(node_time_ns(request->fs->node));
+    struct timespec now = time_from_ns(client_time_ns(request->fs->client));
     request->attributes = (struct attributes){
         .mode = wanted->st_mode & ALLPERMS,
         .uid = wanted->st_uid,
@@ -337,7 +337,7 @@ void attributes_set(fuse_req_t fuse, fuse_ino_t number, struct stat *wanted, int
     /* Bytes that were written before the time was set must not land after it and overrule it. */
     if (inode.kind == INODE_FILE &&
         which & (FUSE_SET_ATTR_SIZE | FUSE_SET_ATTR_ATIME | FUSE_SET_ATTR_MTIME))
-        node_commit_file(request->fs->node, inode.file, request_then(request, on_committed));
+        client_commit_file(request->fs->client, inode.file, request_then(request, on_committed));
     else if (inode.kind == INODE_FILE || inode.kind == INODE_PARTITION || inode.kind == INODE_ROOT)
         submit_changes(request);
     else

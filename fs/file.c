@@ -12,10 +12,10 @@
 static void close_file(struct fs *fs, struct fh *fh)
 {
     struct open_file *open_file = open_file_of(fh);
-    if (fs->node && !fs->serving)
+    if (fs->client && !fs->serving)
         handle_abandon_line(open_file->handle, "the mount ended");
     position_close(fs, open_file);
-    if (fs->node) /* A node that is closed frees its handles. */
+    if (fs->client) /* A node that is closed frees its handles. */
         handle_close(open_file->handle);
     flock_close(fs, open_file);
     free(open_file);
@@ -62,7 +62,7 @@ static void reply_opened(struct request *request, bool with_entry)
     if (file && !check_redirection(request, file))
         return;
     struct handle *handle;
-    int rc = file ? handle_open(fs->node, file->id, &handle) : -ESTALE;
+    int rc = file ? handle_open(fs->client, file->id, &handle) : -ESTALE;
     if (rc < 0) {
         request_reply(request, rc);
         return;
@@ -123,7 +123,7 @@ void file_open(struct request *request, struct fuse_file_info *info)
 {
     request->flags = info->flags;
     if (request->flags & O_TRUNC)
-        node_stat(request->fs->node, request->inode.file, request_then(request, open_if_empty));
+        client_stat(request->fs->client, request->inode.file, request_then(request, open_if_empty));
     else
         reply_opened(request, false);
 }
@@ -132,7 +132,7 @@ void file_open_for_create(struct request *request, uint64_t file)
 {
     request->inode = inode_of_file(file);
     if (request->flags & O_TRUNC && !request->created)
-        node_stat(request->fs->node, file, request_then(request, create_if_empty));
+        client_stat(request->fs->client, file, request_then(request, create_if_empty));
     else
         reply_opened(request, true);
 }

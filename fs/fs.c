@@ -66,7 +66,7 @@ int fs_open(const struct fs_options *options, struct fs **out, struct problem *p
 {
     struct fs *fs = memory_zeroed(sizeof *fs);
     fs->options = *options;
-    fs->node = options->node;
+    fs->client = options->client;
     fs->uid = getuid();
     fs->gid = getgid();
     fs->serving = true;
@@ -89,7 +89,7 @@ int fs_open(const struct fs_options *options, struct fs **out, struct problem *p
 void fs_stop(struct fs *fs)
 {
     fs->serving = false;
-    fs->node = NULL;
+    fs->client = NULL;
     request_end_pauses(fs);
     record_lock_stop(fs);
     notify_stop(fs);
@@ -100,7 +100,7 @@ void fs_stop(struct fs *fs)
 
 void fs_close(struct fs *fs)
 {
-    assert(!fs->node);
+    assert(!fs->client);
     operations_release_all(fs);
     request_free_spares(fs);
     inode_alias_free_all(fs);

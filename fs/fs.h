@@ -6,7 +6,7 @@
 #pragma once
 
 #include "fs/inotify/inotify_process.h"
-#include "replication/node/node.h"
+#include "replication/client/client.h"
 
 struct event_base;
 struct fs;
@@ -15,7 +15,7 @@ struct fs_options {
     int device; /* From mount_point_attach(). It becomes the file system's, even on failure. */
     bool owner_and_root_only; /* What allow_root means: the kernel lets everyone in, we do not. */
     struct event_base *events;
-    struct node *node;
+    struct client *client;
     const char *data_directory; /* Whose disk df shows. It must outlive the file system. */
     struct inotify_process inotify_process; /* Likewise. Optional. */
 

@@ -78,7 +78,7 @@ void listing_read(fuse_req_t fuse, fuse_ino_t number, size_t size, off_t positio
     if (position > 0 && CONTAINER_OF(request->fh, struct listing, fh)->numbers.size > 0)
         reply_entries(request);
     else if (kind == INODE_ROOT || kind == INODE_PARTITION || kind == INODE_START)
-        node_await_names(request->fs->node, request_then(request, start_listing));
+        client_await_names(request->fs->client, request_then(request, start_listing));
     else if (kind == INODE_CLUSTER_PARTITIONS)
         request_await_names_briefly(request, start_listing);
     else

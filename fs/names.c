@@ -62,7 +62,7 @@ void names_lookup(fuse_req_t fuse, fuse_ino_t directory, const char *name)
     struct inode found;
     int rc = tree_find(session_metadata(request->fs), request->inode, name, &found);
     if (rc < 0 || found.kind == INODE_FILE)
-        node_await_names(request->fs->node, request_then(request, reply_found));
+        client_await_names(request->fs->client, request_then(request, reply_found));
     else if (view_of(found) && view_of(found)->access != VIEW_CONTROL)
         attributes_reply_alias_entry(request, found);
     else
@@ -72,7 +72,7 @@ void names_lookup(fuse_req_t fuse, fuse_ino_t directory, const char *name)
 static void submit(struct request *request, struct command *command, struct call *call)
 {
     command->kernel_notifies = true;
-    node_submit(request->fs->node, command, call);
+    client_submit(request->fs->client, command, call);
 }
 
 static void refuse_virtual(struct request *request, const char *name)

@@ -28,7 +28,7 @@ static bool grew_recently(const struct request *request)
     uint64_t size;
     int64_t appended_ns;
     struct timespec now;
-    node_peek(request->fs->node, request->inode.file, &size, &appended_ns);
+    client_peek(request->fs->client, request->inode.file, &size, &appended_ns);
     clock_gettime(CLOCK_REALTIME, &now);
     int64_t age_ms = now.tv_sec * 1000 + now.tv_nsec / NS_PER_MS - appended_ns / NS_PER_MS;
     return llabs(age_ms) < QUIET_MS;

@@ -64,8 +64,8 @@ void position_open(struct open_file *open_file, const struct request *request)
     /* This is fresh: the kernel has just asked for the attributes, to check the permissions. */
     int64_t appended_ns;
     if (!request->created && !(request->flags & O_TRUNC))
-        node_peek(request->fs->node, request->inode.file, &open_file->position.opened_size,
-                  &appended_ns);
+        client_peek(request->fs->client, request->inode.file, &open_file->position.opened_size,
+                    &appended_ns);
     if (!(request->flags & O_APPEND))
         track(request->fs, open_file);
 }

@@ -85,7 +85,7 @@ static void watch_caller(struct request *request)
     bool handled = request->interruptible && (state == CALLER_HIDDEN || caller_has_signal(thread));
     bool stuck = state != CALLER_WAITING && request->interrupted_ms > STUCK_MS;
     if (state == CALLER_LEAVING || handled || stuck)
-        node_interrupt(&request->call);
+        call_interrupt(&request->call);
 }
 
 static void end_pause(struct request *request)
@@ -113,7 +113,7 @@ static void on_timer(evutil_socket_t fd, short what, void *context)
     else if (request->brief)
         give_up(request);
     else if (request->restartable)
-        node_interrupt(&request->call);
+        call_interrupt(&request->call);
     else
         watch_caller(request);
 }
@@ -166,7 +166,7 @@ void request_await_names_briefly(struct request *request, request_step *step)
 {
     request->brief = true;
     set_timer(request, BRIEF_WAIT_MS);
-    node_await_names(request->fs->node, request_finally(request, step));
+    client_await_names(request->fs->client, request_finally(request, step));
 }
 
 void request_pause(struct request *request, int ms, request_step *step)
@@ -242,7 +242,7 @@ void request_refuse_with(struct request *request, const char *name, const struct
 {
     uint32_t partition;
     char *path = tree_path(session_metadata(request->fs), request->inode, name, &partition);
-    node_report(request->fs->node, partition, path, problem);
+    client_report(request->fs->client, partition, path, problem);
     free(path);
     request_reply(request, problem->code);
 }

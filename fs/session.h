@@ -10,7 +10,7 @@
 
 struct fs {
     struct fs_options options;
-    struct node *node; /* NULL after fs_stop(). */
+    struct client *client; /* NULL after fs_stop(). */
     uid_t uid; /* The mounting user's. */
     gid_t gid;
 
@@ -62,5 +62,5 @@ struct fs {
 
 static inline const struct metadata *session_metadata(const struct fs *fs)
 {
-    return node_metadata(fs->node);
+    return client_metadata(fs->client);
 }

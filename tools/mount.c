@@ -214,7 +214,7 @@ static int serve(struct mount *mount, int device, int covered, struct problem *p
         .device = device,
         .owner_and_root_only = mount->options.allow_root,
         .events = host_events(mount->host),
-        .node = host_node(mount->host),
+        .client = node_client(host_node(mount->host)),
         .data_directory = host_data_directory(mount->host),
         .inotify_process = mount->inotify_process,
         .context = mount,

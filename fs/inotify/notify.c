@@ -18,7 +18,7 @@ static void on_notification(struct call *call, int rc);
 static void await_notification(struct notify *notify)
 {
     notify->call = (struct call){.done = on_notification};
-    node_await_notification(notify->fs->node, &notify->call);
+    client_await_notification(notify->fs->client, &notify->call);
 }
 
 static void report_loss(struct fs *fs)
@@ -28,7 +28,7 @@ static void report_loss(struct fs *fs)
                 "the process isrfs-inotify has ended, so changes on other hosts raise no "
                 "inotify events here");
     problem_remedy(&problem, "restart this node");
-    node_report(fs->node, 0, NULL, &problem);
+    client_report(fs->client, 0, NULL, &problem);
 }
 
 static enum inotify_process_call call_for(const struct notification *notification)
@@ -59,7 +59,7 @@ static void on_notification(struct call *call, int rc)
         return;
 
     const char *partition;
-    const struct notification *notification = node_notification(fs->node, &partition);
+    const struct notification *notification = client_notification(fs->client, &partition);
     struct inotify_process_message message = {.call = call_for(notification)};
     format_path(message.path, partition, notification->name);
     format_path(message.new_path, partition, notification->new_name);
@@ -99,7 +99,7 @@ void notify_start(struct fs *fs)
 void notify_on_entry(struct fs *fs, struct inode inode)
 {
     if (fs->notify && inode.kind == INODE_PARTITION)
-        node_track_partition(fs->node, inode.partition);
+        client_track_partition(fs->client, inode.partition);
 }
 
 /* The pid cannot be reused meanwhile, since the process is reaped only after the mount ends. */
@@ -120,10 +120,10 @@ bool notify_hold_getattr(fuse_req_t fuse, fuse_ino_t number)
     struct fs *fs = fuse_req_userdata(fuse);
     struct inode inode = inode_from_number(number);
     if ((inode.kind != INODE_ROOT && inode.kind != INODE_PARTITION) ||
-        !node_names_unnotified(fs->node, inode.partition))
+        !client_names_unnotified(fs->client, inode.partition))
         return false;
     struct request *request = request_begin(fuse, number);
-    node_await_notified(fs->node, inode.partition, request_then(request, resume_getattr));
+    client_await_notified(fs->client, inode.partition, request_then(request, resume_getattr));
     return true;
 }
 

@@ -20,7 +20,7 @@ struct replay {
 static bool begin(fuse_req_t fuse, struct replay *replay)
 {
     *replay = (struct replay){.fs = fuse_req_userdata(fuse), .fuse = fuse};
-    replay->notification = node_notification(replay->fs->node, &replay->partition_name);
+    replay->notification = client_notification(replay->fs->client, &replay->partition_name);
     if (!replay->notification) {
         fuse_reply_err(fuse, EPERM);
         return false;

@@ -42,7 +42,7 @@ void flock_set(fuse_req_t fuse, fuse_ino_t number, struct fuse_file_info *info, 
         set_counted(request->fs, open_file, true);
     }
     if (!open_file->lock)
-        open_file->lock = lock_open(request->fs->node, open_file->chain);
+        open_file->lock = lock_open(request->fs->client, open_file->chain);
 
     bool block = !(operation & LOCK_NB);
     request->restartable = block && mode > lock_held(open_file->lock);
@@ -52,6 +52,6 @@ void flock_set(fuse_req_t fuse, fuse_ino_t number, struct fuse_file_info *info, 
 void flock_close(struct fs *fs, struct open_file *open_file)
 {
     set_counted(fs, open_file, false);
-    if (fs->node && open_file->lock) /* A node that is closed frees its locks. */
+    if (fs->client && open_file->lock) /* A node that is closed frees its locks. */
         lock_close(open_file->lock);
 }

@@ -97,7 +97,7 @@ static struct owner *obtain_owner(struct fs *fs, const struct fh *fh, uint64_t i
         owner = memory_zeroed(sizeof *owner);
         owner->id = id;
         owner->file = file;
-        owner->lock = open_file ? lock_open_records(fs->node, open_file->chain) : NULL;
+        owner->lock = open_file ? lock_open_records(fs->client, open_file->chain) : NULL;
         HASH_ADD(hh, file->owners, id, sizeof id, owner);
     }
     return owner;
@@ -108,7 +108,7 @@ static void free_owner(struct fs *fs, struct owner *owner)
 {
     assert(owner->ranges.count == 0);
     struct locked_file *file = owner->file;
-    if (owner->lock && fs->node) /* A node that is closed frees its locks. */
+    if (owner->lock && fs->client) /* A node that is closed frees its locks. */
         lock_close(owner->lock);
     HASH_DELETE(hh, file->owners, owner);
     free(owner);
@@ -450,7 +450,7 @@ void record_lock_on_release(struct fs *fs, const struct fh *fh)
 
 void record_lock_stop(struct fs *fs)
 {
-    assert(!fs->serving && !fs->node);
+    assert(!fs->serving && !fs->client);
     while (fs->lock_waiters)
         interrupt(&fs->lock_waiters->request->call);
     struct locked_file *file;

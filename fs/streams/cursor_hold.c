@@ -44,7 +44,7 @@ void cursor_hold_close(struct cursor_hold *hold)
 {
     if (!hold)
         return;
-    if (hold->fs->node) /* A node that is closed frees its consumers. */
+    if (hold->fs->client) /* A node that is closed frees its consumers. */
         consumer_close(hold->consumer);
     set_poller(hold, NULL);
     free(hold);
@@ -111,7 +111,7 @@ static void make(struct request *request, const struct cursor_exchange *exchange
     };
     snprintf(command.name, sizeof command.name, "%s", exchange->cursor);
     snprintf(command.new_name, sizeof command.new_name, "%s", request->name);
-    node_submit(request->fs->node, &command, request_finally(request, on_made));
+    client_submit(request->fs->client, &command, request_finally(request, on_made));
 }
 
 /* Holding it */
@@ -144,7 +144,7 @@ static void begin_hold(struct request *request, const struct cursor_exchange *ex
         .context = hold,
     };
     hold->fs = request->fs;
-    hold->consumer = consumer_open(request->fs->node, &options);
+    hold->consumer = consumer_open(request->fs->client, &options);
     request->fh->cursor_hold = hold;
 }
 

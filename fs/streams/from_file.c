@@ -118,7 +118,7 @@ static void find_start(struct request *request)
     } else {
         /* It searches as root: permissions are checked as each file is read. */
         struct reader_options options = stream_names_options(request->fs, request->inode);
-        int rc = reader_open(request->fs->node, &options, &request->reader);
+        int rc = reader_open(request->fs->client, &options, &request->reader);
         if (rc < 0)
             request_reply(request, rc);
         else
@@ -144,7 +144,8 @@ static void size_next(struct request *request)
     struct from_file *from = from_file_of(request->content);
     while (from->extents[from->sized].end != SIZE_UNKNOWN)
         from->sized++;
-    node_stat(request->fs->node, from->extents[from->sized].file, request_then(request, on_size));
+    client_stat(request->fs->client, from->extents[from->sized].file,
+                request_then(request, on_size));
 }
 
 void from_file_measure(struct request *request)
@@ -230,8 +231,8 @@ static const struct extent *extent_at(const struct from_file *from, uint64_t pos
 /* Replies with an error, and explains it in .cluster/errors. */
 static void refuse(struct request *request, const struct problem *problem)
 {
-    node_report(request->fs->node, request->inode.partition,
-                stream_names_find(request->fs, request->inode)->path, problem);
+    client_report(request->fs->client, request->inode.partition,
+                  stream_names_find(request->fs, request->inode)->path, problem);
     request_reply(request, problem->code);
 }
 
@@ -311,7 +312,7 @@ static void read_next(struct request *request)
         return;
 
     struct handle *handle;
-    int rc = handle_open(request->fs->node, extent->file, &handle);
+    int rc = handle_open(request->fs->client, extent->file, &handle);
     if (rc < 0) {
         request_reply(request, rc);
         return;

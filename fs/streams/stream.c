@@ -41,7 +41,7 @@ static void set_poller(struct open_stream *stream, struct fuse_pollhandle *polle
 static void close_stream(struct fs *fs, struct fh *fh)
 {
     struct open_stream *stream = stream_of(fh);
-    if (fs->node) /* A node that is closed frees its readers. */
+    if (fs->client) /* A node that is closed frees its readers. */
         reader_close(stream->reader);
     set_poller(stream, NULL);
     free(stream);
@@ -90,7 +90,7 @@ void stream_open(struct request *request, struct fuse_file_info *info)
         from_file_open(request, &options.credentials);
         return;
     }
-    int rc = reader_open(request->fs->node, &options, &request->reader);
+    int rc = reader_open(request->fs->client, &options, &request->reader);
     if (rc < 0)
         request_reply(request, rc);
     else

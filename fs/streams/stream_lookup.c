@@ -11,7 +11,7 @@ static const char all_name[] = ".all";
 static void refuse(struct request *request, const struct problem *problem)
 {
     char *path = stream_names_path(request->fs, request->inode, request->name);
-    node_report(request->fs->node, request->inode.partition, path, problem);
+    client_report(request->fs->client, request->inode.partition, path, problem);
     free(path);
     request_reply(request, problem->code);
 }
@@ -79,7 +79,7 @@ static void on_names(struct request *request)
 void stream_lookup(struct request *request)
 {
     if (request->inode.kind == INODE_START)
-        node_await_names(request->fs->node, request_then(request, on_names));
+        client_await_names(request->fs->client, request_then(request, on_names));
     else
         on_names(request);
 }

@@ -36,7 +36,7 @@ struct task {
 
 /* A control request in progress. Each stage goes through all the names before the next begins. */
 struct job {
-    struct node *node;
+    struct client *client;
     struct call *call;
     struct control_request request;
     json_t *results; /* An object for each name that has been started. */
@@ -65,13 +65,13 @@ static void reassign(struct job *job, uint32_t partition, struct call *call)
     struct command command = {
         .type = COMMAND_REASSIGN, .partition = partition, .replica_count = placement->count};
     memcpy(command.replicas, placement->nodes, sizeof command.replicas);
-    node_submit(job->node, &command, call);
+    client_submit(job->client, &command, call);
 }
 
 static void start_call(struct job *job, struct task *task)
 {
     if (job->stage == STAGE_CHECK) {
-        node_await_names(job->node, &task->call);
+        client_await_names(job->client, &task->call);
         return;
     }
     const char *name = control_request_name(&job->request, task->index);
@@ -79,25 +79,25 @@ static void start_call(struct job *job, struct task *task)
         json_array_append_new(job->results, json_pack("{ss}", "name", name));
 
     const struct meta_partition *partition =
-        metadata_partition_named(node_metadata(job->node), name);
+        metadata_partition_named(client_metadata(job->client), name);
     if (job->stage == STAGE_CREATE) {
         struct command command = job->request.command;
         snprintf(command.name, sizeof command.name, "%s", name);
-        node_submit(job->node, &command, &task->call);
+        client_submit(job->client, &command, &task->call);
     } else if (!partition) {
         call_finish(&task->call, -ENOENT);
     } else if (job->stage == STAGE_AWAIT_WRITABLE) {
-        node_await_writable(job->node, partition->id, &task->call);
+        client_await_writable(job->client, partition->id, &task->call);
     } else if (job->stage == STAGE_REASSIGN) {
         reassign(job, partition->id, &task->call);
     } else if (job->stage == STAGE_AWAIT_MOVE) {
-        node_await_move(job->node, partition->id, &task->call);
+        client_await_move(job->client, partition->id, &task->call);
     } else if (job->stage == STAGE_VERIFY) {
-        node_verify(job->node, partition->id, job->request.replica, &job->request.verification,
-                    &task->call);
+        client_verify(job->client, partition->id, job->request.replica, &job->request.verification,
+                      &task->call);
     } else {
-        node_elect(job->node, partition->id, job->request.leader, job->request.unclean,
-                   &task->call);
+        client_elect(job->client, partition->id, job->request.leader, job->request.unclean,
+                     &task->call);
     }
 }
 
@@ -112,8 +112,8 @@ static bool begin_next_stage(struct job *job)
     if (job->stage != STAGE_CHECK)
         return false;
 
-    if (control_request_check(&job->request, node_metadata(job->node), &job->problem) < 0)
-        node_report(job->node, 0, control_request_name(&job->request, 0), &job->problem);
+    if (control_request_check(&job->request, client_metadata(job->client), &job->problem) < 0)
+        client_report(job->client, 0, control_request_name(&job->request, 0), &job->problem);
     job->stage = first_stages[job->request.type];
     return true;
 }
@@ -158,7 +158,7 @@ static void record_success(struct job *job, const struct task *task)
 {
     json_t *result = json_array_get(job->results, task->index);
     const struct meta_partition *partition = metadata_partition_named(
-        node_metadata(job->node), control_request_name(&job->request, task->index));
+        client_metadata(job->client), control_request_name(&job->request, task->index));
     if (partition)
         json_object_set_new(result, "leader", json_integer(partition->leadership.leader));
 
@@ -186,7 +186,7 @@ static void record_failure(struct job *job, const struct task *task, int rc)
                             control_problem_as_json(&problem));
 
     /* One refused election says nothing of the next, but without a controller all would fail. */
-    bool carry_on = job->stage == STAGE_ELECT && rc != -ENOTCONN && node_controller(job->node);
+    bool carry_on = job->stage == STAGE_ELECT && rc != -ENOTCONN && client_controller(job->client);
     if (!carry_on && !job->problem.code)
         job->problem = problem;
 }
@@ -212,24 +212,25 @@ static void on_interrupt(struct call *call)
     job->held = true;
     for (size_t i = 0; i < TASKS_MAX; i++) {
         if (job->tasks[i].busy)
-            node_interrupt(&job->tasks[i].call);
+            call_interrupt(&job->tasks[i].call);
     }
     job->held = false;
     advance(job);
 }
 
-void control_run(struct node *node, struct slice text, struct attributes owner, struct call *call)
+void control_run(struct client *client, struct slice text, struct attributes owner,
+                 struct call *call)
 {
     struct job *job = memory_zeroed(sizeof *job);
     if (control_request_parse(text, &job->request, &job->problem) < 0) {
-        node_report(node, 0, ".cluster/" CONTROL_NAME, &job->problem);
+        client_report(client, 0, ".cluster/" CONTROL_NAME, &job->problem);
     } else if (job->request.type >= CONTROL_MEMBERS) {
-        control_members_run(node, &job->request, call);
+        control_members_run(client, &job->request, call);
         free(job);
         return;
     }
 
-    job->node = node;
+    job->client = client;
     job->call = call;
     job->results = json_array();
     call->holder = job;

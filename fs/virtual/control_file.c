@@ -70,6 +70,6 @@ void control_file_read(struct request *request)
     struct buffer input = file->input;
     file->input = (struct buffer){0};
     struct attributes owner = attributes_for_new(request, inode_of(INODE_ROOT, 0), S_IFDIR);
-    control_run(request->fs->node, buffer_slice(&input), owner, request_then(request, on_answer));
+    control_run(request->fs->client, buffer_slice(&input), owner, request_then(request, on_answer));
     buffer_free(&input);
 }

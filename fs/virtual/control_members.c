@@ -6,7 +6,7 @@
 #include "replication/base/text.h"
 
 struct job {
-    struct node *node;
+    struct client *client;
     struct call *call;
     enum control_type type;
     struct command command;
@@ -36,14 +36,14 @@ static const struct meta_partition *find_leaderless(const struct metadata *metad
 }
 
 /* What an operator could do something about while a node is leaving, or NULL. */
-static json_t *obstacle_as_json(const struct node *node, node_id id)
+static json_t *obstacle_as_json(const struct client *client, node_id id)
 {
-    const struct metadata *metadata = node_metadata(node);
+    const struct metadata *metadata = client_metadata(client);
     const struct meta_partition *leaderless = find_leaderless(metadata, id);
     nodeset absent = metadata_hosts(metadata) & ~metadata->live;
     nodeset absent_voters = metadata->voters & metadata_staying(metadata) & ~metadata->live;
     nodeset full = metadata_hosts(metadata) & metadata->full;
-    if (!node_controller(node))
+    if (!client_controller(client))
         return json_string("there is no controller");
     if (metadata->nodes[id]->replica_count == 0)
         return absent_voters ? json_sprintf("voters that it may need are down: %s",
@@ -58,9 +58,9 @@ static json_t *obstacle_as_json(const struct node *node, node_id id)
     return NULL;
 }
 
-static json_t *members_as_json(const struct node *node)
+static json_t *members_as_json(const struct client *client)
 {
-    const struct metadata *metadata = node_metadata(node);
+    const struct metadata *metadata = client_metadata(client);
     json_t *members = json_array();
     NODESET_FOREACH(id, metadata->members) {
         const struct meta_node *member = metadata->nodes[id];
@@ -69,18 +69,18 @@ static json_t *members_as_json(const struct node *node)
                                member->address, "awaited", member->awaited && !member->leaving,
                                "lost", member->lost, "heir", (int)member->replacement, "replicas",
                                (int)member->replica_count, "witness", member->witness, "obstacle",
-                               member->leaving ? obstacle_as_json(node, id) : NULL));
+                               member->leaving ? obstacle_as_json(client, id) : NULL));
     }
     return members;
 }
 
 static void answer(struct job *job, const struct problem *problem, bool removed)
 {
-    const struct node *node = job->node;
-    json_t *root = json_pack("{si ss si sb so so*}", "version", CONTROL_VERSION, "cluster",
-                             node_cluster_id(node), "last_id",
-                             (int)node_metadata(node)->last_node_id, "removed", removed, "members",
-                             members_as_json(node), "problem", control_problem_as_json(problem));
+    const struct client *client = job->client;
+    json_t *root = json_pack(
+        "{si ss si sb so so*}", "version", CONTROL_VERSION, "cluster", client_cluster_id(client),
+        "last_id", (int)client_metadata(client)->last_node_id, "removed", removed, "members",
+        members_as_json(client), "problem", control_problem_as_json(problem));
     struct call *call = job->call;
     free(job);
     control_answer(root, call);
@@ -109,36 +109,36 @@ static void watch(struct call *step, int rc)
     if (rc < 0)
         on_end(step, rc);
     else
-        node_await_removal(job->node, job->command.node, then(job, on_watched));
+        client_await_removal(job->client, job->command.node, then(job, on_watched));
 }
 
 static void begin(struct call *step, int rc)
 {
     struct job *job = job_of(step);
-    const struct metadata *metadata = node_metadata(job->node);
+    const struct metadata *metadata = client_metadata(job->client);
     nodeset going = roster_ids(metadata->last_node_id) & ~metadata_staying(metadata);
     if (rc < 0 || job->type == CONTROL_MEMBERS)
         on_end(step, rc);
     else if (job->type == CONTROL_ADD_NODE)
-        node_change_members(job->node, &job->command, then(job, on_end));
+        client_change_members(job->client, &job->command, then(job, on_end));
     else if (nodeset_has(going, job->command.node))
         watch(step, 0);
     else
-        node_change_members(job->node, &job->command, then(job, watch));
+        client_change_members(job->client, &job->command, then(job, watch));
 }
 
 static void on_interrupt(struct call *call)
 {
-    node_interrupt(&((struct job *)call->holder)->step);
+    call_interrupt(&((struct job *)call->holder)->step);
 }
 
-void control_members_run(struct node *node, const struct control_request *request,
+void control_members_run(struct client *client, const struct control_request *request,
                          struct call *call)
 {
     struct job *job = memory_zeroed(sizeof *job);
     *job = (struct job){
-        .node = node, .call = call, .type = request->type, .command = request->command};
+        .client = client, .call = call, .type = request->type, .command = request->command};
     call->holder = job;
     call->interrupt = on_interrupt;
-    node_await_names(node, then(job, begin));
+    client_await_names(client, then(job, begin));
 }

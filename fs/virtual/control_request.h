@@ -5,8 +5,8 @@
 #include <jansson.h>
 
 #include "replication/base/call.h"
-#include "replication/client/verification.h"
 #include "replication/metadata/command.h"
+#include "replication/wire/verification.h"
 
 enum control_type {
     CONTROL_CREATE,

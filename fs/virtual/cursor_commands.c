@@ -60,7 +60,7 @@ static int parse_line(const struct request *request, char *line, struct command 
     }
 
     struct partition_status status;
-    node_status(request->fs->node, partition->id, &status);
+    client_status(request->fs->client, partition->id, &status);
     *command = (struct command){
         .type = strcasecmp(word, "delete") == 0 ? COMMAND_REMOVE_CURSOR : COMMAND_SET_CURSOR,
         .partition = partition->id,
@@ -105,7 +105,7 @@ static void submit_next(struct request *request)
     else if (rc == 0)
         fuse_reply_write(request_end(request), size);
     else
-        node_submit(request->fs->node, &command, request_then(request, submit_next));
+        client_submit(request->fs->client, &command, request_then(request, submit_next));
 }
 
 static void check_all(struct request *request)
@@ -131,6 +131,6 @@ void cursor_commands_write(struct request *request, struct slice bytes)
     }
     request->copy = (uint8_t *)memory_format("%.*s", (int)bytes.size, (const char *)bytes.data);
     request->position = 0;
-    node_refresh_status(request->fs->node, request->inode.partition,
-                        request_then(request, check_all));
+    client_refresh_status(request->fs->client, request->inode.partition,
+                          request_then(request, check_all));
 }

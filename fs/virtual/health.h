@@ -2,7 +2,7 @@
  * I/O and no clock. */
 #pragma once
 
-#include "replication/node/cluster_status.h"
+#include "replication/client/cluster_status.h"
 
 enum { FINDING_EXAMPLES_MAX = 3 };
 

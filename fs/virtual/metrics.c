@@ -51,7 +51,7 @@ static void begin_sample(struct buffer *text, const char *name, const char *part
 static void render_node(struct buffer *text, const struct view_context *context,
                         const struct cluster_status *cluster)
 {
-    struct node_figures figures = node_figures(context->node);
+    struct node_figures figures = client_figures(context->client);
     const struct {
         const char *name;
         uint64_t value;
@@ -208,12 +208,12 @@ static void add_lags(struct table *table, struct row *row, const struct leader_s
     }
 }
 
-static void fill_row(struct table *table, struct row *row, const struct node *node)
+static void fill_row(struct table *table, struct row *row, const struct client *client)
 {
-    const struct meta_partition *meta = metadata_partition(node_metadata(node), row->partition);
-    const struct partition_stats *stats = node_partition_stats(node, row->partition);
+    const struct meta_partition *meta = metadata_partition(client_metadata(client), row->partition);
+    const struct partition_stats *stats = client_partition_stats(client, row->partition);
     struct partition_status status;
-    if (!meta || !stats || node_status(node, meta->id, &status) < 0)
+    if (!meta || !stats || client_status(client, meta->id, &status) < 0)
         return;
 
     const struct leadership *leadership = &meta->leadership;
@@ -241,7 +241,7 @@ static void fill_row(struct table *table, struct row *row, const struct node *no
             },
     };
     buffer_append(&table->names, meta->name, strlen(meta->name) + 1);
-    if (leadership->leader == node_self(node) && status.leader.leader == leadership->leader)
+    if (leadership->leader == client_self(client) && status.leader.leader == leadership->leader)
         add_lags(table, row, &status.leader);
 }
 
@@ -277,7 +277,7 @@ static void render_row(struct buffer *text, const struct table *table, const str
 }
 
 static bool render_next(struct view_iterator *iterator, struct buffer *text,
-                        const struct node *node)
+                        const struct client *client)
 {
     struct table *table = CONTAINER_OF(iterator, struct table, iterator);
     if (table->next == 0)
@@ -285,7 +285,7 @@ static bool render_next(struct view_iterator *iterator, struct buffer *text,
     if (table->next < table->count) {
         struct row *row = &table->rows[table->next++];
         if (table->figure == 0)
-            fill_row(table, row, node);
+            fill_row(table, row, client);
         if (row->found)
             render_row(text, table, row);
     }
@@ -318,9 +318,9 @@ static struct view_iterator *begin_table(const struct view_context *context)
 struct view_iterator *metrics_begin(struct buffer *text, const struct view_context *context)
 {
     struct cluster_status cluster;
-    node_cluster_status(context->node, &cluster);
+    client_cluster_status(context->client, &cluster);
     render_node(text, context, &cluster);
     render_members(text, context->metadata, &cluster);
-    render_commit_latency(text, &node_figures(context->node).stats->commits);
+    render_commit_latency(text, &client_figures(context->client).stats->commits);
     return begin_table(context);
 }

@@ -35,7 +35,7 @@ static void add_cause(void *list, const struct finding *finding)
 
 static json_t *changes_as_json(const struct view_context *context)
 {
-    const struct node_stats *stats = node_figures(context->node).stats;
+    const struct node_stats *stats = client_figures(context->client).stats;
     json_t *list = json_array();
     const struct leadership_change *change;
     for (size_t i = 0; (change = stats_change_at(stats, i)); i++) {
@@ -55,7 +55,7 @@ static json_t *changes_as_json(const struct view_context *context)
 void overview_render(struct buffer *text, const struct view_context *context)
 {
     struct cluster_status cluster;
-    node_cluster_status(context->node, &cluster);
+    client_cluster_status(context->client, &cluster);
     json_t *causes = json_array();
     health_assess(context->metadata, &cluster, add_cause, causes);
     view_format_json(text, json_pack("{si si si so so so}", "version", CONTROL_VERSION, "node",

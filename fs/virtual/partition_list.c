@@ -9,7 +9,7 @@ struct partition_list {
 };
 
 static bool render_next(struct view_iterator *iterator, struct buffer *text,
-                        const struct node *node)
+                        const struct client *client)
 {
     struct partition_list *list = CONTAINER_OF(iterator, struct partition_list, iterator);
     if (list->next == list->count) {
@@ -17,10 +17,10 @@ static bool render_next(struct view_iterator *iterator, struct buffer *text,
         return false;
     }
     const struct meta_partition *partition =
-        metadata_partition(node_metadata(node), list->ids[list->next++]);
+        metadata_partition(client_metadata(client), list->ids[list->next++]);
     if (partition) {
         buffer_format(text, list->any_rendered ? ",\n" : "\n");
-        list->render_item(text, node, partition);
+        list->render_item(text, client, partition);
         list->any_rendered = true;
     }
     return true;

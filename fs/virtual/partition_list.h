@@ -5,7 +5,7 @@
 
 #include "fs/virtual/view.h"
 
-typedef void partition_list_item(struct buffer *text, const struct node *node,
+typedef void partition_list_item(struct buffer *text, const struct client *client,
                                  const struct meta_partition *partition);
 
 struct view_iterator *partition_list_begin(const struct view_context *context,

@@ -4,11 +4,11 @@
 #pragma once
 
 #include "fs/inode.h"
-#include "replication/node/node.h"
+#include "replication/client/client.h"
 
 /* What a view is rendered from. It is good for one turn of the loop. */
 struct view_context {
-    const struct node *node;
+    const struct client *client;
     const struct metadata *metadata;
     const struct meta_partition *partition; /* NULL in .cluster, and then there is no status. */
     struct partition_status status;
@@ -34,7 +34,8 @@ enum view_source {
  * it may keep no pointer into the view_context. */
 struct view_iterator {
     /* Adds a little, and returns false if that was the end. */
-    bool (*render)(struct view_iterator *iterator, struct buffer *text, const struct node *node);
+    bool (*render)(struct view_iterator *iterator, struct buffer *text,
+                   const struct client *client);
     void (*free)(struct view_iterator *iterator);
 };
 

@@ -12,17 +12,17 @@
 
 static void render_node(struct buffer *text, const struct view_context *context)
 {
-    view_format_node(text, node_self(context->node));
+    view_format_node(text, client_self(context->client));
 }
 
 static void render_controller(struct buffer *text, const struct view_context *context)
 {
-    view_format_node(text, node_controller(context->node));
+    view_format_node(text, client_controller(context->client));
 }
 
 static void render_nodes(struct buffer *text, const struct view_context *context)
 {
-    nodeset up = node_up(context->node);
+    nodeset up = client_up(context->client);
     buffer_format(text, "id\taddress\tvoter\tstate\tcertificate-expiry\n");
     NODESET_FOREACH(id, context->metadata->members) {
         const struct meta_node *member = context->metadata->nodes[id];
@@ -42,7 +42,7 @@ static void render_config(struct buffer *text, const struct view_context *contex
 static void render_errors(struct buffer *text, const struct view_context *context)
 {
     const struct node_error *error;
-    for (size_t i = 0; (error = node_error_at(context->node, i)); i++) {
+    for (size_t i = 0; (error = client_error_at(context->client, i)); i++) {
         const char *code = strerrorname_np(-error->problem.code);
         buffer_format(text, "%s\t%s\t%s\t%s\t%s\n", text_time(error->time_ms).text, error->path,
                       code ? code : "-", error->problem.cause,
@@ -50,10 +50,10 @@ static void render_errors(struct buffer *text, const struct view_context *contex
     }
 }
 
-static void render_placement(struct buffer *text, const struct node *node,
+static void render_placement(struct buffer *text, const struct client *client,
                              const struct meta_partition *partition)
 {
-    (void)node;
+    (void)client;
     const struct leadership *leadership = &partition->leadership;
     buffer_format(text, "{\"name\": \"%s\", \"leader\": %u, \"leader_epoch\": %d, \"ar\": [",
                   partition->name, leadership->leader, leadership->leader_epoch);

@@ -8,7 +8,7 @@
 
 static uint64_t lag_in(const struct meta_cursor *cursor, const struct view_context *context)
 {
-    return lag_of(context->node, cursor, view_highest_hw(&context->status));
+    return lag_of(context->client, cursor, view_highest_hw(&context->status));
 }
 
 void view_cursors_render(struct buffer *text, const struct view_context *context)

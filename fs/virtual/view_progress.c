@@ -22,11 +22,11 @@ static void render_replicas(struct buffer *text, const struct leadership *leader
     }
 }
 
-static void render_partition(struct buffer *text, const struct node *node,
+static void render_partition(struct buffer *text, const struct client *client,
                              const struct meta_partition *meta)
 {
     struct partition_status status = {0};
-    node_status(node, meta->id, &status);
+    client_status(client, meta->id, &status);
     const struct leadership *leadership = &meta->leadership;
     buffer_format(text,
                   "{\"name\": \"%s\", \"leader\": %u, \"leader_epoch\": %d, \"hw\": %" PRIu64

@@ -53,7 +53,7 @@ static void render_more(struct request *request)
     struct rendered_view *rendered = rendered_of(request->content);
     struct buffer *text = &rendered->text;
     for (size_t enough = text->size + TURN_BYTES; rendered->iterator && text->size < enough;) {
-        if (!rendered->iterator->render(rendered->iterator, text, request->fs->node))
+        if (!rendered->iterator->render(rendered->iterator, text, request->fs->client))
             drop_iterator(rendered);
     }
     if (rendered->iterator) {
@@ -72,14 +72,14 @@ static void render_more(struct request *request)
 static void render(struct request *request)
 {
     struct fs *fs = request->fs;
-    struct view_context context = {.node = fs->node, .metadata = session_metadata(fs)};
+    struct view_context context = {.client = fs->client, .metadata = session_metadata(fs)};
     if (!tree_exists(context.metadata, request->inode)) {
         request_reply(request, -ESTALE);
         return;
     }
     context.partition = metadata_partition(context.metadata, request->inode.partition);
     if (context.partition)
-        node_status(fs->node, request->inode.partition, &context.status);
+        client_status(fs->client, request->inode.partition, &context.status);
 
     struct rendered_view *rendered = memory_zeroed(sizeof *rendered);
     rendered->content.free = free_rendered;
@@ -96,19 +96,19 @@ static bool needs_leader(const struct request *request, const struct view *view)
 {
     struct partition_status status;
     if (view->source == VIEW_FROM_REPLICA)
-        return node_status(request->fs->node, request->inode.partition, &status) == 0 &&
+        return client_status(request->fs->client, request->inode.partition, &status) == 0 &&
                !status.replica;
     return view->source == VIEW_FROM_LEADER;
 }
 
 void virtual_render(struct request *request)
 {
-    struct node *node = request->fs->node;
+    struct client *client = request->fs->client;
     const struct view *view = view_of(request->inode);
     if (needs_leader(request, view))
-        node_refresh_status(node, request->inode.partition, request_finally(request, render));
+        client_refresh_status(client, request->inode.partition, request_finally(request, render));
     else if (view->source == VIEW_FROM_EVERY_LEADER)
-        node_refresh_statuses(node, request_finally(request, render));
+        client_refresh_statuses(client, request_finally(request, render));
     else if (view->source == VIEW_FROM_METADATA)
         request_await_names_briefly(request, render);
     else
@@ -188,7 +188,7 @@ static void write_settings(struct request *request, struct slice bytes)
     else if (settings_parse(bytes, &command.patch, NULL, &problem) < 0)
         request_refuse_with(request, NULL, &problem);
     else if (command.patch.given)
-        node_submit(request->fs->node, &command, request_then(request, reply_written));
+        client_submit(request->fs->client, &command, request_then(request, reply_written));
     else
         reply_written(request);
 }

@@ -34,3 +34,12 @@ static inline void call_fail(struct call *call, const struct problem *problem)
     call->problem = problem;
     call->done(call, problem->code);
 }
+
+/* Ends a call early, because its caller is dying. A write or a command of which nothing was sent
+ * ends with -EINTR, any other with -ETIMEDOUT. Calls that end within a second or so anyway are
+ * left to do that. */
+static inline void call_interrupt(struct call *call)
+{
+    if (call->interrupt)
+        call->interrupt(call);
+}

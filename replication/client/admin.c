@@ -2,10 +2,11 @@
  * cluster, or does one and then the other. */
 #include <stdio.h>
 
-#include "replication/node/internal.h"
+#include "replication/client/client_partition.h"
+#include "replication/runtime/metadata_barrier.h"
 
 struct task {
-    struct node *node;
+    struct client *client;
     struct call *call;
     uint32_t partition;
     char name[FILE_NAME_BYTES_MAX + 1]; /* For errors. */
@@ -17,10 +18,10 @@ struct task {
     struct wait wait;
 };
 
-static struct task *task_new(struct node *node, uint32_t partition, struct call *call)
+static struct task *task_new(struct client *client, uint32_t partition, struct call *call)
 {
     struct task *task = memory_zeroed(sizeof *task);
-    task->node = node;
+    task->client = client;
     task->call = call;
     task->partition = partition;
     return task;
@@ -39,7 +40,8 @@ static void task_fail(struct task *task, const struct problem *problem)
 {
     int code = problem->code;
     if (code != -ENOENT && code != -EEXIST && code != -ENOTEMPTY && code != -EINTR)
-        node_report(task->node, task->partition, task->name[0] ? task->name : NULL, problem);
+        errors_add(task->client->runtime, task->partition, task->name[0] ? task->name : NULL,
+                   problem);
     call_fail(task_free(task), problem);
 }
 
@@ -53,13 +55,13 @@ static void task_wait(struct task *task, uint64_t deadline_ms, bool (*over)(cons
 {
     task->wait = (struct wait){.deadline_ms = deadline_ms, .over = over, .done = done};
     task->call->interrupt = NULL;
-    wait_start(task->node, &task->wait);
+    wait_start(task->client->runtime, &task->wait);
 }
 
 static void interrupt_proposal(struct call *call)
 {
     struct task *task = call->holder;
-    node_interrupt(&task->proposal);
+    call_interrupt(&task->proposal);
 }
 
 static void task_propose(struct task *task, const struct command *command,
@@ -68,106 +70,96 @@ static void task_propose(struct task *task, const struct command *command,
     task->proposal = (struct call){.done = done};
     task->call->holder = task;
     task->call->interrupt = interrupt_proposal;
-    proposals_submit_bounded(task->node, command, &task->proposal);
+    proposals_submit_bounded(task->client->runtime, command, &task->proposal);
 }
 
 /* Names */
 
-static bool names_current(const struct node *node, uint64_t index)
+static bool names_current(const struct client *client, uint64_t index)
 {
-    return peers_in_touch(node) && node->metadata->index >= index;
+    return peers_in_touch(client->runtime) && client->runtime->metadata->index >= index;
 }
 
-static int names_error(struct node *node)
+static int names_error(struct client *client)
 {
-    if (node->attached && node->metadata->last_node_id >= node->host.self)
+    struct runtime *runtime = client->runtime;
+    if (runtime->attached && runtime->metadata->last_node_id >= runtime->host.self)
         return 0;
     struct problem problem;
     problem_set(&problem, -EIO, "this node's copy of the metadata %s, so it may lack names",
-                node->attached ? "has yet to arrive" : "was damaged");
+                runtime->attached ? "has yet to arrive" : "was damaged");
     problem_remedy(&problem, "bring back a majority of the voters, from which it is restored");
-    node_report(node, 0, NULL, &problem);
+    errors_add(runtime, 0, NULL, &problem);
     return -EIO;
 }
 
 static bool names_arrived(const struct wait *wait)
 {
-    return names_current(task_of(wait)->node, task_of(wait)->index);
+    return names_current(task_of(wait)->client, task_of(wait)->index);
 }
 
 static void on_names_end(struct wait *wait, int rc)
 {
-    int error = rc == -ENOTCONN ? rc : names_error(task_of(wait)->node);
+    int error = rc == -ENOTCONN ? rc : names_error(task_of(wait)->client);
     call_finish(task_free(task_of(wait)), error);
 }
 
 static bool caught_up(const struct wait *wait)
 {
-    return !pause_catching_up(task_of(wait)->node);
+    return !pause_catching_up(task_of(wait)->client->runtime);
 }
 
-void node_await_names(struct node *node, struct call *call)
+void client_await_names(struct client *client, struct call *call)
 {
-    if (node->phase == PHASE_RUNNING && pause_catching_up(node)) {
-        task_wait(task_new(node, 0, call), NEVER, caught_up, on_names_end);
+    struct runtime *runtime = client->runtime;
+    if (runtime->phase == PHASE_RUNNING && pause_catching_up(runtime)) {
+        task_wait(task_new(client, 0, call), NEVER, caught_up, on_names_end);
         return;
     }
 
-    uint64_t outage_ms = node->behind_ms ? MIN(node->touch_ms, node->behind_ms) : node->touch_ms;
-    if (names_current(node, node->highest_index) || node->phase != PHASE_RUNNING ||
-        node_now(node) >= outage_ms + OUTAGE_TIMEOUT_MS) {
-        call_finish(call, names_error(node));
+    uint64_t outage_ms =
+        runtime->behind_ms ? MIN(runtime->touch_ms, runtime->behind_ms) : runtime->touch_ms;
+    if (names_current(client, runtime->highest_index) || runtime->phase != PHASE_RUNNING ||
+        runtime_now(runtime) >= outage_ms + OUTAGE_TIMEOUT_MS) {
+        call_finish(call, names_error(client));
         return;
     }
-    struct task *task = task_new(node, 0, call);
-    task->index = node->highest_index;
+    struct task *task = task_new(client, 0, call);
+    task->index = runtime->highest_index;
     task_wait(task, outage_ms + OUTAGE_TIMEOUT_MS, names_arrived, on_names_end);
 }
 
-static bool spread(const struct wait *wait)
+/* A user has changed these settings of a partition, or with 0 of the defaults. */
+static void review_settings(struct client *client, uint32_t partition, uint32_t given)
 {
-    const struct node *node = task_of(wait)->node;
-    NODESET_FOREACH(id, node->metadata->live & ~nodeset_of(node->host.self)) {
-        const struct peer *peer = &node->peers[id];
-        if (peer->applied < task_of(wait)->index && !peer->refused &&
-            node_now(node) < peer->heard_ms + OUTAGE_TIMEOUT_MS)
-            return false;
-    }
-    return true;
-}
-
-static void on_spread(struct wait *wait, int rc)
-{
-    (void)rc; /* The change is made, whoever has heard of it. */
-    call_finish(task_free(task_of(wait)), 0);
-}
-
-void metadata_barrier_start(struct node *node, struct call *call)
-{
-    struct task *task = task_new(node, 0, call);
-    task->index = node->metadata->index;
-    task_wait(task, node_now(node) + OUTAGE_TIMEOUT_MS, spread, on_spread);
+    struct runtime *runtime = client->runtime;
+    const struct meta_partition *meta = metadata_partition(runtime->metadata, partition);
+    const struct partition_settings *settings =
+        meta ? &meta->settings : &runtime->metadata->defaults;
+    struct problem problem;
+    if ((meta || !partition) && settings_review(settings, given, &problem) < 0)
+        errors_add(runtime, partition, NULL, &problem);
 }
 
 static void on_command_end(struct call *proposal, int rc)
 {
     struct task *task = CONTAINER_OF(proposal, struct task, proposal);
-    struct node *node = task->node;
+    struct client *client = task->client;
     task->call->id = proposal->id;
     if (rc == 0 && task->settings_given)
-        retention_review(node, task->partition ? task->partition : (uint32_t)proposal->id,
-                         task->settings_given);
+        review_settings(client, task->partition ? task->partition : (uint32_t)proposal->id,
+                        task->settings_given);
     if (rc < 0)
         task_fail(task, proposal->problem);
     else
-        metadata_barrier_start(node, task_free(task));
+        metadata_barrier_start(client->runtime, task_free(task));
 }
 
-void node_submit(struct node *node, const struct command *command, struct call *call)
+void client_submit(struct client *client, const struct command *command, struct call *call)
 {
     assert(command_from_user(command->type));
-    const struct meta_file *file = metadata_file(node->metadata, command->file);
-    struct task *task = task_new(node, file ? file->partition->id : command->partition, call);
+    const struct meta_file *file = metadata_file(client->runtime->metadata, command->file);
+    struct task *task = task_new(client, file ? file->partition->id : command->partition, call);
     snprintf(task->name, sizeof task->name, "%s", file ? file->name : command->name);
     task->settings_given = command->patch.given;
     task_propose(task, command, on_command_end);
@@ -177,44 +169,46 @@ void node_submit(struct node *node, const struct command *command, struct call *
 
 static bool writable(const struct wait *wait)
 {
-    const struct local *local = local_find(task_of(wait)->node, task_of(wait)->partition);
-    return !local || partition_writable(&local->partition);
+    const struct client_partition *partition =
+        client_partition_find(task_of(wait)->client, task_of(wait)->partition);
+    return !partition || partition_writable(partition->protocol);
 }
 
 static void on_writable_end(struct wait *wait, int rc)
 {
     struct task *task = task_of(wait);
-    const struct local *local = local_find(task->node, task->partition);
-    if (local && rc == -ETIMEDOUT) {
+    const struct client_partition *partition = client_partition_find(task->client, task->partition);
+    if (partition && rc == -ETIMEDOUT) {
         struct problem problem;
-        producer_explain_outage(&local->producer, -EROFS, &problem);
+        producer_explain_outage(&partition->producer, -EROFS, &problem);
         task_fail(task, &problem);
     } else {
-        call_finish(task_free(task), local ? rc : -ENOENT);
+        call_finish(task_free(task), partition ? rc : -ENOENT);
     }
 }
 
-void node_await_writable(struct node *node, uint32_t partition, struct call *call)
+void client_await_writable(struct client *client, uint32_t partition, struct call *call)
 {
-    task_wait(task_new(node, partition, call), node_now(node) + COMMAND_TIMEOUT_MS, writable,
-              on_writable_end);
+    task_wait(task_new(client, partition, call), runtime_now(client->runtime) + COMMAND_TIMEOUT_MS,
+              writable, on_writable_end);
 }
 
 static bool handed_over(const struct wait *wait)
 {
-    const struct local *local = local_find(task_of(wait)->node, task_of(wait)->partition);
-    return !local || local->partition.leadership.successor != task_of(wait)->leader;
+    const struct client_partition *partition =
+        client_partition_find(task_of(wait)->client, task_of(wait)->partition);
+    return !partition || partition->protocol->leadership.successor != task_of(wait)->leader;
 }
 
 static void on_handover_end(struct wait *wait, int rc)
 {
     struct task *task = task_of(wait);
-    struct node *node = task->node;
-    const struct local *local = local_find(node, task->partition);
-    if (!local || rc == -ENOTCONN) {
-        call_finish(task_free(task), local ? rc : -ENOENT);
-    } else if (local->partition.leadership.leader == task->leader) {
-        metadata_barrier_start(node, task_free(task));
+    struct client *client = task->client;
+    const struct client_partition *partition = client_partition_find(client, task->partition);
+    if (!partition || rc == -ENOTCONN) {
+        call_finish(task_free(task), partition ? rc : -ENOENT);
+    } else if (partition->protocol->leadership.leader == task->leader) {
+        metadata_barrier_start(client->runtime, task_free(task));
     } else {
         struct problem problem;
         problem_set(&problem, rc < 0 ? rc : -EAGAIN, "leadership has not moved to node %u: %s",
@@ -231,58 +225,60 @@ static void on_preferred(struct call *proposal, int rc)
     if (rc < 0)
         task_fail(task, proposal->problem);
     else
-        task_wait(task, node_now(task->node) + COMMAND_TIMEOUT_MS, handed_over, on_handover_end);
+        task_wait(task, runtime_now(task->client->runtime) + COMMAND_TIMEOUT_MS, handed_over,
+                  on_handover_end);
 }
 
-void node_elect(struct node *node, uint32_t partition, node_id leader, bool unclean,
-                struct call *call)
+void client_elect(struct client *client, uint32_t partition_id, node_id leader, bool unclean,
+                  struct call *call)
 {
-    struct local *local = local_find(node, partition);
-    if (!local) {
+    struct client_partition *partition = client_partition_find(client, partition_id);
+    if (!partition) {
         call_finish(call, -ENOENT);
         return;
     }
 
     struct problem problem;
-    const struct leadership *leadership = &local->partition.leadership;
+    const struct leadership *leadership = &partition->protocol->leadership;
     if (leader && leadership_slot(leadership, leader) < 0) {
         refusal_explain(REFUSAL_NOT_REPLICA, &problem);
-        errors_refuse(local, 0, &problem, call);
+        errors_refuse(partition->local, 0, &problem, call);
     } else if (!leadership->leader && !unclean) {
-        producer_explain_outage(&local->producer, -EROFS, &problem);
-        errors_refuse(local, 0, &problem, call);
+        producer_explain_outage(&partition->producer, -EROFS, &problem);
+        errors_refuse(partition->local, 0, &problem, call);
     } else if (!leadership->leader) {
-        unclean_recovery_force(local, leader, call);
+        client->node_operations->force_election(partition->local, leader, call);
     } else {
         /* Asked only to revive it, a partition that has a leader keeps the one it has. */
-        struct task *task = task_new(node, partition, call);
+        struct task *task = task_new(client, partition_id, call);
         task->leader = leader ? leader : unclean ? leadership->leader : leadership->replicas[0];
         call->id = task->leader;
         call->size = UINT64_MAX;
         struct command command = {
-            .type = COMMAND_PREFER_LEADER, .partition = partition, .node = task->leader};
+            .type = COMMAND_PREFER_LEADER, .partition = partition_id, .node = task->leader};
         task_propose(task, &command, on_preferred);
     }
 }
 
 static bool moved(const struct wait *wait)
 {
-    const struct local *local = local_find(task_of(wait)->node, task_of(wait)->partition);
-    return !local || !local->partition.leadership.target.count;
+    const struct client_partition *partition =
+        client_partition_find(task_of(wait)->client, task_of(wait)->partition);
+    return !partition || !partition->protocol->leadership.target.count;
 }
 
 static void on_move_end(struct wait *wait, int rc)
 {
-    struct node *node = task_of(wait)->node;
+    struct runtime *runtime = task_of(wait)->client->runtime;
     struct call *call = task_free(task_of(wait));
     if (rc == 0)
-        metadata_barrier_start(node, call);
+        metadata_barrier_start(runtime, call);
     else
         call_finish(call, rc == -ETIMEDOUT ? 0 : rc);
 }
 
-void node_await_move(struct node *node, uint32_t partition, struct call *call)
+void client_await_move(struct client *client, uint32_t partition, struct call *call)
 {
-    task_wait(task_new(node, partition, call), node_now(node) + OUTAGE_TIMEOUT_MS, moved,
-              on_move_end);
+    task_wait(task_new(client, partition, call), runtime_now(client->runtime) + OUTAGE_TIMEOUT_MS,
+              moved, on_move_end);
 }

@@ -1,21 +1,25 @@
 /* Open files. Reading through one is in reads.c, and syncing in syncs.c. */
+#include "replication/client/handles.h"
+
 #include <utlist.h>
 
 #include "replication/client/appender.h"
+#include "replication/client/client_partition.h"
+#include "replication/log/state.h"
 #include "replication/metadata/rotation_chain.h"
-#include "replication/node/internal.h"
 
-int handle_open(struct node *node, uint64_t file, struct handle **out)
+int handle_open(struct client *client, uint64_t file, struct handle **out)
 {
-    struct local *local = local_of_file(node, file);
-    if (!local)
+    struct client_partition *partition = client_partition_of_file(client, file);
+    if (!partition)
         return -ESTALE;
 
     struct handle *handle = memory_resize(NULL, sizeof *handle);
-    *handle = (struct handle){.local = local, .opened_file = file, .file = file, .references = 1};
-    handle->chain = metadata_file(node->metadata, file)->chain;
-    DL_APPEND(local->handles, handle);
-    local_hold(local);
+    *handle =
+        (struct handle){.partition = partition, .opened_file = file, .file = file, .references = 1};
+    handle->chain = metadata_file(client->runtime->metadata, file)->chain;
+    DL_APPEND(partition->handles, handle);
+    local_partition_hold(partition->local);
     *out = handle;
     return 0;
 }
@@ -25,11 +29,11 @@ void handle_forgo_reading(struct handle *handle)
     handle->write_only = true;
 }
 
-void handles_move_on(struct local *local)
+void handles_move_on(struct client_partition *partition)
 {
-    const struct metadata *metadata = local->node->metadata;
+    const struct metadata *metadata = partition->runtime->metadata;
     struct handle *handle;
-    DL_FOREACH(local->handles, handle) {
+    DL_FOREACH(partition->handles, handle) {
         if (!handle->write_only || metadata_file(metadata, handle->file))
             continue;
         const struct meta_file *live = rotation_chain_live(metadata, handle->chain);
@@ -38,10 +42,10 @@ void handles_move_on(struct local *local)
     }
 }
 
-bool handles_hold(const struct local *local, uint64_t file)
+bool handles_hold(const struct client_partition *partition, uint64_t file)
 {
     const struct handle *handle;
-    DL_SEARCH_SCALAR(local->handles, handle, file, file);
+    DL_SEARCH_SCALAR(partition->handles, handle, file, file);
     return handle;
 }
 
@@ -50,20 +54,19 @@ void handle_release(struct handle *handle)
     if (--handle->references > 0)
         return;
 
-    struct local *local = handle->local;
+    struct client_partition *partition = handle->partition;
     uint64_t file = handle->file;
     if (handle->appender)
         appender_close(handle->appender);
-    DL_DELETE(local->handles, handle);
+    DL_DELETE(partition->handles, handle);
     free(handle);
 
-    bool removed = !metadata_file(local->node->metadata, file);
-    if (removed && !local->node->closing && !handles_hold(local, file)) {
-        size_cache_forget_file(local, file);
-        if (local->partition.log)
-            log_remove_file(local->partition.log, file, false);
+    bool removed = !metadata_file(partition->runtime->metadata, file);
+    if (removed && !partition->runtime->closing && !handles_hold(partition, file)) {
+        size_cache_forget_file(partition, file);
+        partition->client->replica_operations->remove_file(partition->local->replica, file);
     }
-    local_release(local);
+    local_partition_release(partition->local);
 }
 
 void handle_close(struct handle *handle)
@@ -74,7 +77,7 @@ void handle_close(struct handle *handle)
 void handle_write(struct handle *handle, uint32_t user, struct slice bytes, struct call *call)
 {
     if (!handle->appender)
-        handle->appender = appender_open(&handle->local->producer, handle->chain);
+        handle->appender = appender_open(&handle->partition->producer, handle->chain);
     appender_write(handle->appender, user, bytes, call);
 }
 
@@ -106,17 +109,17 @@ void handle_flush(struct handle *handle, struct call *call)
         call_finish(call, 0);
 }
 
-void handles_review(struct local *local)
+void handles_review(struct client_partition *partition)
 {
-    struct log *log = local->partition.log;
+    struct log *log = partition->protocol->log;
     struct handle *handle;
-    DL_FOREACH(local->handles, handle)
+    DL_FOREACH(partition->handles, handle)
         handle->stale |= handle->read_end > (log ? log_file_state(log, handle->file).size : 0);
 }
 
-void handles_lose_removed(struct local *local)
+void handles_lose_removed(struct client_partition *partition)
 {
     struct handle *handle;
-    DL_FOREACH(local->handles, handle)
-        handle->stale |= !metadata_file(local->node->metadata, handle->file);
+    DL_FOREACH(partition->handles, handle)
+        handle->stale |= !metadata_file(partition->runtime->metadata, handle->file);
 }

@@ -4,9 +4,9 @@
 #include <utlist.h>
 
 #include "replication/base/text.h"
+#include "replication/client/client_partition.h"
 #include "replication/client/lost_copy.h"
 #include "replication/metadata/rotation_chain.h"
-#include "replication/node/internal.h"
 
 enum {
     /* What unfinished lines may hold of memory while the disk is slow: all that can be kept back
@@ -26,7 +26,7 @@ struct loss {
 
 /* It outlives the node until its last job has ended. */
 struct lost_found {
-    struct node *node; /* NULL once that is closed. */
+    struct client *client; /* NULL once that is closed. */
     struct disk *disk;
     struct workers *workers;
     struct logger logger;
@@ -79,8 +79,8 @@ static void finish(struct lost_found *lost_found, struct loss *loss)
 {
     struct problem problem;
     explain(lost_found, loss, &problem);
-    if (lost_found->node)
-        node_report(lost_found->node, loss->partition, loss->file, &problem);
+    if (lost_found->client)
+        errors_add(lost_found->client->runtime, loss->partition, loss->file, &problem);
     else
         lost_found->logger.write(lost_found->logger.context, SEVERITY_WARNING, problem.cause);
 
@@ -100,7 +100,7 @@ static void proceed(struct lost_found *lost_found)
         lost_found->writing = lost_found->waiting;
         lost_found->waiting = NULL;
         lost_found->workers->submit(lost_found->workers, &lost_found->job);
-    } else if (!lost_found->node) {
+    } else if (!lost_found->client) {
         free(lost_found->directory);
         free(lost_found);
     }
@@ -124,30 +124,30 @@ static void on_written(struct job *job)
     proceed(lost_found);
 }
 
-static void save(struct partition *partition, const struct unsent *unsent)
+static void save(struct partition *protocol, const struct unsent *unsent)
 {
     /* A removed file takes its unsent bytes with it, and a node that crashes writes nothing. */
-    const struct local *local = local_of(partition);
-    struct node *node = local->node;
-    const struct meta_file *file = rotation_chain_live(node->metadata, unsent->chain);
-    if (!file || local->removed || node->closing)
+    const struct client_partition *partition = local_partition_of(protocol)->client;
+    struct client *client = partition->client;
+    const struct meta_file *file = rotation_chain_live(client->runtime->metadata, unsent->chain);
+    if (!file || partition->local->removed || client->runtime->closing)
         return;
 
-    struct lost_found *lost_found = node->lost_found;
+    struct lost_found *lost_found = client->lost_found;
     struct loss *loss = memory_resize(NULL, sizeof *loss);
     *loss = (struct loss){
         .copy = {.whole_lines = unsent->whole_lines, .user = unsent->user},
-        .partition = partition->id,
+        .partition = protocol->id,
         .file = memory_string(file->name),
         .reason = unsent->reason,
         .doubtful_size = unsent->doubtful_size,
     };
     buffer_append(&loss->copy.bytes, unsent->bytes.data, unsent->bytes.size);
-    loss->copy.name = lost_copy_name(&loss->copy, partition_wall_ms(partition),
-                                     ++lost_found->serial, local->name, file->name);
+    loss->copy.name = lost_copy_name(&loss->copy, partition_wall_ms(protocol), ++lost_found->serial,
+                                     partition->local->name, file->name);
     lost_found->held_bytes += memory_of(loss);
-    if (unsent->whole_lines && node->phase > PHASE_RUNNING)
-        node->undelivered_bytes += unsent->bytes.size;
+    if (unsent->whole_lines && client->runtime->phase > PHASE_RUNNING)
+        client->undelivered_bytes += unsent->bytes.size;
 
     if (!unsent->whole_lines && lost_found->held_bytes > WAITING_BYTES_MAX) {
         loss->copy.rc = -ENOBUFS;
@@ -158,21 +158,22 @@ static void save(struct partition *partition, const struct unsent *unsent)
     proceed(lost_found);
 }
 
-struct lost_found *lost_found_open(struct node *node)
+struct lost_found *lost_found_open(struct client *client)
 {
+    struct runtime *runtime = client->runtime;
     struct lost_found *lost_found = memory_resize(NULL, sizeof *lost_found);
     *lost_found = (struct lost_found){
-        .node = node,
-        .disk = node->options.disk,
-        .workers = node->options.workers,
-        .logger = node->options.logger,
-        .directory = memory_string(node->lost_directory),
+        .client = client,
+        .disk = runtime->options.disk,
+        .workers = runtime->options.workers,
+        .logger = runtime->options.logger,
+        .directory = memory_string(client->options.lost_directory),
 
         /* A disk that takes no more appends still takes these, but the Raft log keeps half. */
-        .reserve_bytes = node->options.disk_reserve_bytes / 2,
+        .reserve_bytes = runtime->options.disk_reserve_bytes / 2,
         .job = {.run = write_copies, .done = on_written},
     };
-    node->producer_host.save = save;
+    client->producer_host.save = save;
     return lost_found;
 }
 
@@ -191,7 +192,7 @@ static void recall(struct lost_found *lost_found, bool whole_lines)
                     whole_lines ? "queued lines" : "half a line", text_escape(directory).text,
                     text_escape(name[i]).text, i + 1, count);
         problem_remedy(&problem, "append again what is missing, then delete the copy");
-        node_report(lost_found->node, 0, NULL, &problem);
+        errors_add(lost_found->client->runtime, 0, NULL, &problem);
     }
     buffer_free(&order);
     buffer_free(&names);
@@ -211,6 +212,6 @@ bool lost_found_busy(const struct lost_found *lost_found)
 
 void lost_found_close(struct lost_found *lost_found)
 {
-    lost_found->node = NULL;
+    lost_found->client = NULL;
     proceed(lost_found);
 }

@@ -5,10 +5,10 @@
 
 #include "replication/client/partial_line.h"
 
-struct node;
+struct client;
 struct lost_found;
 
-struct lost_found *lost_found_open(struct node *node);
+struct lost_found *lost_found_open(struct client *client);
 
 /* Names in the node's errors what earlier runs have saved, since their errors ended with them. */
 void lost_found_recall(struct lost_found *lost_found);

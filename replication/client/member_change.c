@@ -1,10 +1,11 @@
 /* The calls by which an operator adds and removes nodes. */
 #include <stdio.h>
 
-#include "replication/node/internal.h"
+#include "replication/client/state.h"
+#include "replication/runtime/metadata_barrier.h"
 
 struct member_change {
-    struct node *node;
+    struct client *client;
     struct call *call;
     struct command command;
     struct wait wait;
@@ -16,11 +17,11 @@ static struct member_change *member_change_of(const struct wait *wait)
     return CONTAINER_OF(wait, struct member_change, wait);
 }
 
-static struct member_change *member_change_new(struct node *node, const struct command *command,
+static struct member_change *member_change_new(struct client *client, const struct command *command,
                                                struct call *call)
 {
     struct member_change *change = memory_zeroed(sizeof *change);
-    change->node = node;
+    change->client = client;
     change->call = call;
     change->command = *command;
     call->holder = change;
@@ -37,9 +38,9 @@ static struct call *member_change_free(struct member_change *change)
     return call;
 }
 
-const char *node_cluster_id(const struct node *node)
+const char *client_cluster_id(const struct client *client)
 {
-    return node->storage.identity.cluster;
+    return client->options.cluster_id;
 }
 
 /* Changes */
@@ -54,7 +55,7 @@ static void on_submitted(struct call *submission, int rc)
 
     struct problem problem = *submission->problem;
     const struct meta_partition *held =
-        metadata_partition(change->node->metadata, (uint32_t)submission->id);
+        metadata_partition(change->client->runtime->metadata, (uint32_t)submission->id);
     if (held)
         snprintf(problem.cause, sizeof problem.cause, "%.400s (%s)", submission->problem->cause,
                  held->name);
@@ -66,13 +67,13 @@ static void on_submitted(struct call *submission, int rc)
 
 static void interrupt_submission(struct call *call)
 {
-    node_interrupt(&((struct member_change *)call->holder)->submission);
+    call_interrupt(&((struct member_change *)call->holder)->submission);
 }
 
 static bool is_liveness_settled(const struct wait *wait)
 {
-    const struct node *node = member_change_of(wait)->node;
-    return node_up(node) == node->metadata->live;
+    const struct runtime *runtime = member_change_of(wait)->client->runtime;
+    return peers_up(runtime) == runtime->metadata->live;
 }
 
 static void submit(struct wait *wait, int rc)
@@ -81,64 +82,64 @@ static void submit(struct wait *wait, int rc)
     struct member_change *change = member_change_of(wait);
     change->submission = (struct call){.done = on_submitted};
     change->call->interrupt = interrupt_submission;
-    node_submit(change->node, &change->command, &change->submission);
+    client_submit(change->client, &change->command, &change->submission);
 }
 
 /* What is safe depends on who is live, so a node that has just died is given time to be fenced. */
-void node_change_members(struct node *node, const struct command *command, struct call *call)
+void client_change_members(struct client *client, const struct command *command, struct call *call)
 {
     assert(command->type == COMMAND_ADD_NODE || command->type == COMMAND_REMOVE_NODE);
-    struct member_change *change = member_change_new(node, command, call);
-    change->wait = (struct wait){.deadline_ms = node_now(node) + OUTAGE_TIMEOUT_MS,
+    struct member_change *change = member_change_new(client, command, call);
+    change->wait = (struct wait){.deadline_ms = runtime_now(client->runtime) + OUTAGE_TIMEOUT_MS,
                                  .over = is_liveness_settled,
                                  .done = submit};
-    wait_start(node, &change->wait);
+    wait_start(client->runtime, &change->wait);
 }
 
 /* Following a removal */
 
 static bool is_own(const struct member_change *change)
 {
-    return change->command.node == change->node->host.self;
+    return change->command.node == change->client->runtime->host.self;
 }
 
 static bool is_removed(const struct wait *wait)
 {
     const struct member_change *change = member_change_of(wait);
     if (is_own(change))
-        return change->node->members.removed;
-    return !nodeset_has(change->node->metadata->members, change->command.node);
+        return change->client->runtime->shut_out;
+    return !nodeset_has(change->client->runtime->metadata->members, change->command.node);
 }
 
 static void on_watch_end(struct wait *wait, int rc)
 {
     struct member_change *change = member_change_of(wait);
-    struct node *node = change->node;
+    struct client *client = change->client;
     if (!is_own(change) && rc == 0) {
-        metadata_barrier_start(node, member_change_free(change));
+        metadata_barrier_start(client->runtime, member_change_free(change));
         return;
     }
 
     /* A node that is stopping will not be there to ask again. */
-    if (is_own(change) && rc == -ETIMEDOUT && node->phase != PHASE_RUNNING) {
+    if (is_own(change) && rc == -ETIMEDOUT && client->runtime->phase != PHASE_RUNNING) {
         wait->deadline_ms = NEVER;
-        wait_start(node, wait);
+        wait_start(client->runtime, wait);
         return;
     }
     if (is_own(change)) {
-        node->members.watchers--;
-        node->members.watched_ms = node_now(node);
+        client->removal_watch.count--;
+        client->removal_watch.ended_ms = runtime_now(client->runtime);
     }
     call_finish(member_change_free(change), rc == -ETIMEDOUT ? -EINPROGRESS : rc);
 }
 
-void node_await_removal(struct node *node, node_id id, struct call *call)
+void client_await_removal(struct client *client, node_id id, struct call *call)
 {
-    struct member_change *change = member_change_new(node, &(struct command){.node = id}, call);
-    change->wait = (struct wait){.deadline_ms = node_now(node) + OUTAGE_TIMEOUT_MS,
+    struct member_change *change = member_change_new(client, &(struct command){.node = id}, call);
+    change->wait = (struct wait){.deadline_ms = runtime_now(client->runtime) + OUTAGE_TIMEOUT_MS,
                                  .over = is_removed,
                                  .done = on_watch_end};
-    wait_start(node, &change->wait);
-    node->members.watchers += is_own(change);
-    members_review_soon(node);
+    wait_start(client->runtime, &change->wait);
+    client->removal_watch.count += is_own(change);
+    client->node_operations->review_members(client);
 }

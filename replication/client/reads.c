@@ -1,21 +1,12 @@
 /* Fresh sizes and bytes. A read is served from this node's log if that is sure to be enough; else
  * the leader is asked; and if it cannot be, the node serves what it holds or admits what it lacks.
  */
-#include "replication/node/internal.h"
-
-enum {
-    /* For a leader that is heard from, but slow to answer, or to send bytes that only it has. */
-    STAT_TIMEOUT_MS = 5000,
-    FETCH_TIMEOUT_MS = 15000,
-
-    /* A node with nothing of its own to serve sits out a failover, if that takes no longer. */
-    FAILOVER_MS_MAX = 5000,
-};
+#include "replication/client/client_partition.h"
 
 struct read {
     struct call *call;
-    struct local *local;
-    struct handle *handle; /* NULL for node_stat(). */
+    struct client_partition *partition;
+    struct handle *handle; /* NULL for client_stat(). */
     uint64_t file;
     bool sizing; /* It wants the size, not bytes. */
     uint64_t position;
@@ -31,9 +22,9 @@ struct read {
 
 static void advance(struct read *read);
 
-static int64_t modified_ns(const struct node *node, uint64_t file, struct known_size known)
+static int64_t modified_ns(const struct client *client, uint64_t file, struct known_size known)
 {
-    const struct meta_file *meta = metadata_file(node->metadata, file);
+    const struct meta_file *meta = metadata_file(client->runtime->metadata, file);
     if (meta && known.size <= meta->mtime_size)
         return meta->attributes.mtime_ns;
     return MIN(MAX(known.time_ms, 0), INT64_MAX / NS_PER_MS) * NS_PER_MS;
@@ -45,12 +36,12 @@ static void end(struct read *read, int rc, const struct problem *problem)
     struct read ended = *read;
     free(read);
     if (problem)
-        errors_refuse(ended.local, ended.file, problem, ended.call);
+        errors_refuse(ended.partition->local, ended.file, problem, ended.call);
     else
         call_finish(ended.call, rc);
     if (ended.handle)
         handle_release(ended.handle);
-    local_release(ended.local);
+    local_partition_release(ended.partition->local);
 }
 
 static void deliver(struct read *read, struct slice bytes)
@@ -63,7 +54,7 @@ static void deliver(struct read *read, struct slice bytes)
 
 static bool removed(const struct read *read)
 {
-    return !metadata_file(read->local->node->metadata, read->file);
+    return !metadata_file(read->partition->runtime->metadata, read->file);
 }
 
 static void fail_lacking(struct read *read)
@@ -79,9 +70,10 @@ static void fail_lacking(struct read *read)
         problem_remedy(&problem, "bring back the other replicas; the rest of the file can be read");
     } else {
         struct problem outage;
-        producer_explain_outage(&read->local->producer, -EIO, &outage);
+        producer_explain_outage(&read->partition->producer, -EIO, &outage);
         problem_set(&problem, -EIO, "this node %s, and %s",
-                    read->local->replica ? "lacks some of the file" : "holds no replica",
+                    read->partition->local->has_replica ? "lacks some of the file"
+                                                        : "holds no replica",
                     outage.cause);
         problem_remedy(&problem, "%s", outage.remedy);
     }
@@ -98,11 +90,11 @@ static void on_reply(struct rpc *request, const struct message *reply)
     read->fetched = fetching || !answered;
 
     if (!reply && !request->not_fresh)
-        leader_probe_start(read->local);
+        leader_probe_start(read->partition);
     if (reply && reply->reply.error == ERROR_LACKING)
         read->repairs++;
     if (answered && !removed(read))
-        size_cache_on_answer(read->local, read->file, &reply->reply);
+        size_cache_on_answer(read->partition, read->file, &reply->reply);
     if (answered && fetching && !read->handle->stale && reply->payload.size <= read->size)
         deliver(read, reply->payload);
     else
@@ -116,22 +108,9 @@ static void interrupt(struct call *call)
     end(read, -EINTR, NULL);
 }
 
-struct rpc rpc_to_leader(struct local *local, bool lacking)
-{
-    const struct node *node = local->node;
-    bool failover = lacking && peers_in_touch(node) && local->partition.leadership.leader;
-    return (struct rpc){
-        .local = local,
-        .message.request = {0},
-        .deadline_ms = node_now(node) + (lacking ? FETCH_TIMEOUT_MS : STAT_TIMEOUT_MS),
-        .outage_timeout_ms =
-            OUTAGE_TIMEOUT_MS + (failover ? MIN(node->options.timeout_ms, FAILOVER_MS_MAX) : 0),
-    };
-}
-
 static void ask(struct read *read, enum message_type type, bool lacking)
 {
-    read->request = rpc_to_leader(read->local, lacking);
+    read->request = leader_request(read->partition, lacking);
     read->request.message = (struct message){
         .type = type,
         .request = {.file = read->file, .position = read->position, .size = (uint32_t)read->size},
@@ -144,9 +123,10 @@ static void ask(struct read *read, enum message_type type, bool lacking)
 
 static bool log_ready(const struct wait *wait)
 {
-    const struct local *local = CONTAINER_OF(wait, struct read, wait)->local;
-    return !local->partition.log || local->removed ||
-           !(log_prefetching(local->partition.log) || repair_promising(local));
+    const struct client_partition *partition = CONTAINER_OF(wait, struct read, wait)->partition;
+    return !partition->protocol->log || partition->local->removed ||
+           !(log_prefetching(partition->protocol->log) ||
+             partition->client->replica_operations->repair_promising(partition->local->replica));
 }
 
 static void on_wait_end(struct wait *wait, int rc)
@@ -158,22 +138,22 @@ static void on_wait_end(struct wait *wait, int rc)
 static void await_log(struct read *read)
 {
     read->wait = (struct wait){
-        .deadline_ms = node_now(read->local->node) + OUTAGE_TIMEOUT_MS,
+        .deadline_ms = runtime_now(read->partition->runtime) + OUTAGE_TIMEOUT_MS,
         .over = log_ready,
         .done = on_wait_end,
     };
-    wait_start(read->local->node, &read->wait);
+    wait_start(read->partition->runtime, &read->wait);
 }
 
 static bool caught_up(const struct wait *wait)
 {
-    return !pause_catching_up(CONTAINER_OF(wait, struct read, wait)->local->node);
+    return !pause_catching_up(CONTAINER_OF(wait, struct read, wait)->partition->runtime);
 }
 
 static void await_catching_up(struct read *read)
 {
     read->wait = (struct wait){.deadline_ms = NEVER, .over = caught_up, .done = on_wait_end};
-    wait_start(read->local->node, &read->wait);
+    wait_start(read->partition->runtime, &read->wait);
 }
 
 static void read_own(struct read *read)
@@ -181,11 +161,12 @@ static void read_own(struct read *read)
     /* One read can span this many damaged stretches before the leader is tried instead. */
     enum { REPAIRS_MAX = 8 };
 
-    struct local *local = read->local;
+    struct client_partition *partition = read->partition;
     struct slice bytes;
     struct damage damage;
-    int rc = log_read(local->partition.log, read->file, read->position, read->size,
-                      read->prefetched && !log_prefetching(local->partition.log), &bytes, &damage);
+    int rc =
+        log_read(partition->protocol->log, read->file, read->position, read->size,
+                 read->prefetched && !log_prefetching(partition->protocol->log), &bytes, &damage);
     if (rc == 0) {
         deliver(read, bytes);
         return;
@@ -197,12 +178,13 @@ static void read_own(struct read *read)
     }
 
     if (read->repairs++ == 0)
-        repair_hurry(local);
+        partition->client->replica_operations->repair_hurry(partition->local->replica);
     if (rc == -EBADMSG && !removed(read))
-        repair_begin(local, &damage);
-    if (repair_promising(local) && read->repairs <= REPAIRS_MAX)
+        partition->client->replica_operations->repair_begin(partition->local->replica, &damage);
+    if (partition->client->replica_operations->repair_promising(partition->local->replica) &&
+        read->repairs <= REPAIRS_MAX)
         await_log(read);
-    else if (!read->fetched && !local->partition.leader)
+    else if (!read->fetched && !partition->protocol->leader)
         ask(read, MESSAGE_READ, true);
     else
         fail_lacking(read);
@@ -211,28 +193,28 @@ static void read_own(struct read *read)
 static void advance_sizing(struct read *read, struct known_size known)
 {
     if (!known.fresh && !read->asked &&
-        (known.size_unknown || !read->local->size_cache.unanswered)) {
+        (known.size_unknown || !read->partition->probe.unanswered)) {
         ask(read, MESSAGE_STAT, known.size_unknown);
     } else if (known.size_unknown && !removed(read)) {
         fail_lacking(read);
     } else {
         read->call->size = known.size;
-        read->call->mtime_ns = modified_ns(read->local->node, read->file, known);
+        read->call->mtime_ns = modified_ns(read->partition->client, read->file, known);
         end(read, 0, NULL);
     }
 }
 
 static void advance_reading(struct read *read, struct known_size known)
 {
-    const struct local *local = read->local;
+    const struct client_partition *partition = read->partition;
     bool beyond = !known.fresh && read->position + read->size > known.held;
-    bool lacking =
-        !local->partition.log || known.size_unknown || known.size > MAX(known.held, read->position);
+    bool lacking = !partition->protocol->log || known.size_unknown ||
+                   known.size > MAX(known.held, read->position);
 
     if (beyond && lacking && !read->fetched)
         ask(read, MESSAGE_READ, true);
-    else if (beyond && !read->asked && !local->size_cache.unanswered)
-        ask(read, partition_in_sync(&local->partition) ? MESSAGE_STAT : MESSAGE_READ, false);
+    else if (beyond && !read->asked && !partition->probe.unanswered)
+        ask(read, partition_in_sync(partition->protocol) ? MESSAGE_STAT : MESSAGE_READ, false);
     else if (read->position < known.held)
         read_own(read);
     else if (lacking)
@@ -244,9 +226,9 @@ static void advance_reading(struct read *read, struct known_size known)
 static void advance(struct read *read)
 {
     struct problem problem;
-    if (read->local->node->closing) {
+    if (read->partition->runtime->closing) {
         end(read, -ENOTCONN, NULL);
-    } else if (pause_catching_up(read->local->node)) {
+    } else if (pause_catching_up(read->partition->runtime)) {
         await_catching_up(read);
     } else if (!read->sizing && read->handle->stale) {
         problem_set(&problem, -ESTALE,
@@ -257,25 +239,25 @@ static void advance(struct read *read)
     } else if (!read->handle && removed(read)) {
         end(read, -ESTALE, NULL);
     } else if (read->sizing) {
-        advance_sizing(read, size_cache_lookup(read->local, read->file));
+        advance_sizing(read, size_cache_lookup(read->partition, read->file));
     } else {
-        advance_reading(read, size_cache_lookup(read->local, read->file));
+        advance_reading(read, size_cache_lookup(read->partition, read->file));
     }
 }
 
 static void begin(const struct read *model)
 {
-    local_hold(model->local);
+    local_partition_hold(model->partition->local);
     if (model->handle)
         model->handle->references++;
     advance(memory_copy(model, sizeof *model));
 }
 
-void node_stat(struct node *node, uint64_t file, struct call *call)
+void client_stat(struct client *client, uint64_t file, struct call *call)
 {
-    struct local *local = local_of_file(node, file);
-    if (local)
-        begin(&(struct read){.call = call, .local = local, .file = file, .sizing = true});
+    struct client_partition *partition = client_partition_of_file(client, file);
+    if (partition)
+        begin(&(struct read){.call = call, .partition = partition, .file = file, .sizing = true});
     else
         call_finish(call, -ESTALE);
 }
@@ -283,7 +265,7 @@ void node_stat(struct node *node, uint64_t file, struct call *call)
 void handle_stat(struct handle *handle, struct call *call)
 {
     begin(&(struct read){.call = call,
-                         .local = handle->local,
+                         .partition = handle->partition,
                          .handle = handle,
                          .file = handle->file,
                          .sizing = true});
@@ -294,7 +276,7 @@ void handle_read(struct handle *handle, uint64_t position, size_t size, struct c
     assert(size <= READ_BYTES_MAX);
     begin(&(struct read){
         .call = call,
-        .local = handle->local,
+        .partition = handle->partition,
         .handle = handle,
         .file = handle->file,
         .position = MIN(position, UINT64_MAX / 4),
@@ -302,10 +284,11 @@ void handle_read(struct handle *handle, uint64_t position, size_t size, struct c
     });
 }
 
-void node_peek(struct node *node, uint64_t file, uint64_t *size, int64_t *mtime_ns)
+void client_peek(struct client *client, uint64_t file, uint64_t *size, int64_t *mtime_ns)
 {
-    const struct local *local = local_of_file(node, file);
-    struct known_size known = local ? size_cache_lookup(local, file) : (struct known_size){0};
+    const struct client_partition *partition = client_partition_of_file(client, file);
+    struct known_size known =
+        partition ? size_cache_lookup(partition, file) : (struct known_size){0};
     *size = known.size;
-    *mtime_ns = modified_ns(node, file, known);
+    *mtime_ns = modified_ns(client, file, known);
 }

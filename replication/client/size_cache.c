@@ -1,10 +1,12 @@
 /* What this node knows of a partition beyond its own log. A size that a leader has given is kept,
  * so that it is never followed by a smaller one; bytes are still served only from a validated HW.
  */
-#include "replication/client/cursors/lag.h"
+#include "replication/client/size_cache.h"
+
+#include "replication/client/client_partition.h"
+#include "replication/log/state.h"
 #include "replication/metadata/move.h"
 #include "replication/metadata/rotation_chain.h"
-#include "replication/node/internal.h"
 #include "replication/partition/leader.h"
 
 struct seen_file {
@@ -16,10 +18,10 @@ struct seen_file {
     UT_hash_handle hh;
 };
 
-static struct seen_file *find(const struct local *local, uint64_t file)
+static struct seen_file *find(const struct client_partition *partition, uint64_t file)
 {
     struct seen_file *seen;
-    HASH_FIND(hh, local->size_cache.files, &file, sizeof file, seen);
+    HASH_FIND(hh, partition->size_cache.files, &file, sizeof file, seen);
     return seen;
 }
 
@@ -46,40 +48,40 @@ static bool surely_in_sync(const struct partition *partition)
             !nodeset_has(move_outgoing(&partition->leadership), partition->host->self));
 }
 
-struct known_size size_cache_lookup(const struct local *local, uint64_t file)
+struct known_size size_cache_lookup(const struct client_partition *partition, uint64_t file)
 {
-    const struct partition *partition = &local->partition;
+    const struct partition *protocol = partition->protocol;
     struct known_size known = {.size_unknown = true};
-    if (partition->log) {
+    if (protocol->log) {
         /* An in-sync replica has every committed record. If none of this file's is above its HW,
          * it does not matter how far behind that HW is. */
-        struct log_file_state own = log_file_state(partition->log, file);
+        struct log_file_state own = log_file_state(protocol->log, file);
         known.held = known.size = own.size;
         known.time_ms = own.time_ms;
-        known.fresh = surely_in_sync(partition) &&
-                      (!own.pending || (partition->leader && leader_fresh(partition->leader)));
+        known.fresh = surely_in_sync(protocol) &&
+                      (!own.pending || (protocol->leader && leader_fresh(protocol->leader)));
         known.size_unknown =
-            !known.fresh && log_state(partition->log)->hw < local->size_cache.unknown_until;
+            !known.fresh && log_state(protocol->log)->hw < partition->size_cache.unknown_until;
     }
 
-    const struct seen_file *seen = find(local, file);
+    const struct seen_file *seen = find(partition, file);
     if (seen && seen->size > known.size) {
         known.size = seen->size;
         known.time_ms = seen->time_ms;
         known.fresh = false;
     }
-    heed_rotation(metadata_file(local->node->metadata, file), &known);
+    heed_rotation(metadata_file(partition->runtime->metadata, file), &known);
     known.size_unknown &= !(seen && seen->answered);
     return known;
 }
 
-static struct seen_file *remember(struct local *local, struct shown_size shown)
+static struct seen_file *remember(struct client_partition *partition, struct shown_size shown)
 {
-    struct seen_file *seen = find(local, shown.file);
+    struct seen_file *seen = find(partition, shown.file);
     if (!seen) {
         seen = memory_zeroed(sizeof *seen);
         seen->id = shown.file;
-        HASH_ADD(hh, local->size_cache.files, id, sizeof seen->id, seen);
+        HASH_ADD(hh, partition->size_cache.files, id, sizeof seen->id, seen);
     }
     if (shown.size >= seen->size) {
         seen->size = shown.size;
@@ -88,29 +90,31 @@ static struct seen_file *remember(struct local *local, struct shown_size shown)
     return seen;
 }
 
-static void store_shown_hw(struct local *local)
+static void store_shown_hw(struct client_partition *partition)
 {
-    struct log *log = local->partition.log;
-    if (log && local->size_cache.shown_hw > log_state(log)->shown_hw)
-        log_set_shown_hw(log, local->size_cache.shown_hw);
+    struct log *log = partition->protocol->log;
+    if (log && partition->size_cache.shown_hw > log_state(log)->shown_hw)
+        partition->client->replica_operations->set_shown_hw(partition->local->replica,
+                                                            partition->size_cache.shown_hw);
 }
 
-void size_cache_on_answer(struct local *local, uint64_t file, const struct reply_message *answer)
+void size_cache_on_answer(struct client_partition *partition, uint64_t file,
+                          const struct reply_message *answer)
 {
-    struct known_size known = size_cache_lookup(local, file);
+    struct known_size known = size_cache_lookup(partition, file);
     if (answer->size <= known.size && !known.size_unknown)
         return;
 
     struct shown_size shown = {file, answer->size, answer->time_ms,
-                               local->partition.leadership.unclean_epoch};
-    struct seen_file *seen = remember(local, shown);
+                               partition->protocol->leadership.unclean_epoch};
+    struct seen_file *seen = remember(partition, shown);
     seen->answered = true;
 
     /* A node without a replica starts blind in any case. */
-    if (local->replica && answer->size > known.size &&
-        sizes_write(&local->node->sizes, &seen->slot, shown) < 0) {
-        local->size_cache.shown_hw = MAX(local->size_cache.shown_hw, answer->offset);
-        store_shown_hw(local);
+    if (partition->local->has_replica && answer->size > known.size &&
+        sizes_write(&partition->client->sizes, &seen->slot, shown) < 0) {
+        partition->size_cache.shown_hw = MAX(partition->size_cache.shown_hw, answer->offset);
+        store_shown_hw(partition);
     }
 }
 
@@ -120,164 +124,108 @@ static void forget_answers(struct size_cache *known)
         seen->answered = false;
 }
 
-void size_cache_on_open(struct local *local)
+void size_cache_on_open(struct client_partition *partition)
 {
-    struct size_cache *known = &local->size_cache;
-    known->unknown_until = MAX(known->unknown_until, log_state(local->partition.log)->shown_hw);
+    struct size_cache *known = &partition->size_cache;
+    known->unknown_until = MAX(known->unknown_until, log_state(partition->protocol->log)->shown_hw);
     forget_answers(known);
-    store_shown_hw(local);
+    store_shown_hw(partition);
 }
 
-void size_cache_on_close(struct local *local)
+void size_cache_on_reopening(struct client_partition *partition)
 {
-    forget_answers(&local->size_cache);
+    struct size_cache *known = &partition->size_cache;
+    known->unknown_until = MAX(known->unknown_until, log_state(partition->protocol->log)->hw);
 }
 
-void size_cache_lose(struct local *local)
+void size_cache_on_close(struct client_partition *partition)
 {
-    local->size_cache.unknown_until = local->size_cache.shown_hw = SHOWN_HW_UNKNOWN;
-    store_shown_hw(local);
+    forget_answers(&partition->size_cache);
+}
+
+void size_cache_lose(struct client_partition *partition)
+{
+    partition->size_cache.unknown_until = partition->size_cache.shown_hw = SHOWN_HW_UNKNOWN;
+    store_shown_hw(partition);
 }
 
 /* After an unclean or a recovery election a size that was shown may be too large, or may still be
  * true. Only the leader can say which. */
-static void doubt(struct local *local, uint64_t file, uint64_t size, uint32_t slot)
+static void doubt(struct client_partition *partition, uint64_t file, uint64_t size, uint32_t slot)
 {
-    if (size > size_cache_lookup(local, file).held)
-        size_cache_lose(local);
-    sizes_erase(&local->node->sizes, slot);
+    if (size > size_cache_lookup(partition, file).held)
+        size_cache_lose(partition);
+    sizes_erase(&partition->client->sizes, slot);
 }
 
 static bool recall(void *context, uint32_t slot, const struct shown_size *shown)
 {
-    struct node *node = context;
+    struct client *client = context;
     if (!shown) {
-        for (struct local *local = node->locals; local; local = local->hh.next)
-            size_cache_lose(local);
+        for (struct client_partition *partition = client_partition_first(client); partition;
+             partition = client_partition_next(partition))
+            size_cache_lose(partition);
         return false;
     }
 
-    struct local *local = local_of_file(node, shown->file);
-    if (!local || shown->size <= size_cache_lookup(local, shown->file).size)
+    struct client_partition *partition = client_partition_of_file(client, shown->file);
+    if (!partition || shown->size <= size_cache_lookup(partition, shown->file).size)
         return false;
-    if (shown->unclean_epoch != local->partition.leadership.unclean_epoch) {
-        doubt(local, shown->file, shown->size, slot);
+    if (shown->unclean_epoch != partition->protocol->leadership.unclean_epoch) {
+        doubt(partition, shown->file, shown->size, slot);
         return false;
     }
-    struct seen_file *seen = remember(local, *shown);
-    sizes_release(&node->sizes, seen->slot);
+    struct seen_file *seen = remember(partition, *shown);
+    sizes_release(&client->sizes, seen->slot);
     seen->slot = slot;
     return true;
 }
 
-void size_cache_recall(struct node *node)
+void size_cache_recall(struct client *client)
 {
-    sizes_open(&node->sizes, node->options.disk, node->storage.directory, recall, node);
+    sizes_open(&client->sizes, client->runtime->options.disk, client->options.data_directory,
+               recall, client);
 }
 
-static void forget(struct local *local, struct seen_file *seen)
+static void forget(struct client_partition *partition, struct seen_file *seen)
 {
-    HASH_DELETE(hh, local->size_cache.files, seen);
-    sizes_release(&local->node->sizes, seen->slot);
+    HASH_DELETE(hh, partition->size_cache.files, seen);
+    sizes_release(&partition->client->sizes, seen->slot);
     free(seen);
 }
 
-void size_cache_forget_file(struct local *local, uint64_t file)
+void size_cache_forget_file(struct client_partition *partition, uint64_t file)
 {
-    struct seen_file *seen = find(local, file);
+    struct seen_file *seen = find(partition, file);
     if (seen)
-        forget(local, seen);
+        forget(partition, seen);
 }
 
-void size_cache_forget_all(struct local *local)
+void size_cache_forget_all(struct client_partition *partition)
 {
-    while (local->size_cache.files)
-        forget(local, local->size_cache.files);
+    while (partition->size_cache.files)
+        forget(partition, partition->size_cache.files);
 }
 
-void size_cache_on_recovery(struct local *local)
+void size_cache_on_recovery(struct client_partition *partition)
 {
-    local->size_cache.shown_hw = 0;
-    if (local->partition.log)
-        local->size_cache.unknown_until = log_state(local->partition.log)->shown_hw;
-    for (const struct seen_file *seen = local->size_cache.files; seen; seen = seen->hh.next)
-        doubt(local, seen->id, seen->size, seen->slot);
-    size_cache_forget_all(local);
+    partition->size_cache.shown_hw = 0;
+    if (partition->protocol->log)
+        partition->size_cache.unknown_until = log_state(partition->protocol->log)->shown_hw;
+    for (const struct seen_file *seen = partition->size_cache.files; seen; seen = seen->hh.next)
+        doubt(partition, seen->id, seen->size, seen->slot);
+    size_cache_forget_all(partition);
 }
 
-void size_cache_step(struct local *local)
+void size_cache_step(struct client_partition *partition)
 {
     /* What an in-sync replica lacks was taken back, so nothing beyond its log is awaited. */
-    struct log *log = local->partition.log;
-    if (!partition_in_sync(&local->partition))
+    struct log *log = partition->protocol->log;
+    if (!partition_in_sync(partition->protocol))
         return;
     const struct log_state *state = log_state(log);
-    local->size_cache.unknown_until = MIN(local->size_cache.unknown_until, state->leo);
-    local->size_cache.shown_hw = MIN(local->size_cache.shown_hw, state->leo);
+    partition->size_cache.unknown_until = MIN(partition->size_cache.unknown_until, state->leo);
+    partition->size_cache.shown_hw = MIN(partition->size_cache.shown_hw, state->leo);
     if (state->shown_hw > state->leo)
-        log_set_shown_hw(log, state->leo);
-}
-
-static void code_status(struct codec *codec, struct leader_status *status)
-{
-    codec_node(codec, &status->leader);
-    codec_u64(codec, &status->leo);
-    codec_u64(codec, &status->hw);
-    codec_small(codec, &status->replica_count, ASSIGNED_MAX);
-    for (uint32_t i = 0; i < status->replica_count; i++) {
-        codec_node(codec, &status->replicas[i].node);
-        codec_bool(codec, &status->replicas[i].known);
-        codec_u64(codec, &status->replicas[i].leo);
-        codec_u64(codec, &status->replicas[i].lag_ms);
-    }
-}
-
-void leader_status_encode(const struct local *local, struct buffer *payload)
-{
-    struct leader_status status;
-    leader_status(local->partition.leader, &status);
-    struct codec codec = codec_encoder(payload);
-    code_status(&codec, &status);
-    lag_encode_ends(&codec, local);
-}
-
-void size_cache_on_status(struct local *local, struct slice payload)
-{
-    struct leader_status status = {0};
-    struct codec codec = codec_decoder(payload);
-    code_status(&codec, &status);
-    lag_decode_ends(&codec, local);
-    if (codec_complete(&codec)) {
-        free(local->size_cache.leader);
-        local->size_cache.leader = memory_copy(&status, sizeof status);
-    }
-}
-
-static void on_probe_end(struct rpc *request, const struct message *reply)
-{
-    (void)reply;
-    request->local->size_cache.unanswered = false;
-}
-
-void leader_probe_start(struct local *local)
-{
-    struct size_cache *known = &local->size_cache;
-    if (known->unanswered || local->removed || local->node->closing)
-        return;
-    known->unanswered = true;
-    known->probe = (struct rpc){
-        .local = local,
-        .message = {.type = MESSAGE_STATUS, .request = {0}},
-        .deadline_ms = NEVER,
-        .outage_timeout_ms = NEVER,
-        .done = on_probe_end,
-    };
-    rpc_start(&known->probe);
-}
-
-void leader_probe_cancel(struct local *local)
-{
-    if (local->size_cache.unanswered)
-        rpc_cancel(&local->size_cache.probe);
-    local->size_cache.unanswered = false;
+        partition->client->replica_operations->set_shown_hw(partition->local->replica, state->leo);
 }

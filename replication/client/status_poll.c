@@ -1,7 +1,8 @@
 /* What people are shown of a partition's offsets, and the asking of its leader for them. */
 #include <string.h>
 
-#include "replication/node/internal.h"
+#include "replication/client/client_partition.h"
+#include "replication/log/state.h"
 #include "replication/partition/leader.h"
 
 enum {
@@ -13,7 +14,7 @@ enum {
 
 /* Asks the leaders of some partitions, a few at a time. */
 struct status_poll {
-    struct node *node;
+    struct client *client;
     struct call *call;
     uint64_t deadline_ms; /* No question is begun after this. */
     struct buffer ids; /* Of those still to be asked about, each a uint32_t. */
@@ -24,21 +25,22 @@ struct status_poll {
     } questions[];
 };
 
-static bool worth_asking(const struct local *local)
+static bool worth_asking(const struct client_partition *partition)
 {
-    return local && !local->partition.leader && !local->size_cache.unanswered;
+    return partition && !partition->protocol->leader && !partition->probe.unanswered;
 }
 
-static struct local *take_next(struct status_poll *poll)
+static struct client_partition *take_next(struct status_poll *poll)
 {
-    struct node *node = poll->node;
-    while (poll->ids.size && !node->closing && node_now(node) < poll->deadline_ms) {
+    struct client *client = poll->client;
+    while (poll->ids.size && !client->runtime->closing &&
+           runtime_now(client->runtime) < poll->deadline_ms) {
         uint32_t id;
         poll->ids.size -= sizeof id;
         memcpy(&id, poll->ids.data + poll->ids.size, sizeof id);
-        struct local *local = local_find(node, id);
-        if (worth_asking(local))
-            return local;
+        struct client_partition *partition = client_partition_find(client, id);
+        if (worth_asking(partition))
+            return partition;
     }
     return NULL;
 }
@@ -58,7 +60,7 @@ static void ask_next(struct question *question);
 static void on_status(struct rpc *request, const struct message *reply)
 {
     if (reply && reply->reply.error == ERROR_NONE)
-        size_cache_on_status(request->local, reply->payload);
+        status_reply_decode(reply->payload, &request->local->client->status);
     struct question *question = CONTAINER_OF(request, struct question, request);
     question->poll->pending--;
     ask_next(question);
@@ -67,14 +69,14 @@ static void on_status(struct rpc *request, const struct message *reply)
 
 static void ask_next(struct question *question)
 {
-    struct local *local = take_next(question->poll);
-    if (!local)
+    struct client_partition *partition = take_next(question->poll);
+    if (!partition)
         return;
     question->poll->pending++;
     question->request = (struct rpc){
-        .local = local,
+        .local = partition->local,
         .message = {.type = MESSAGE_STATUS, .request = {0}},
-        .deadline_ms = node_now(local->node) + STATUS_TIMEOUT_MS,
+        .deadline_ms = runtime_now(partition->runtime) + STATUS_TIMEOUT_MS,
         .outage_timeout_ms = STATUS_TIMEOUT_MS,
         .done = on_status,
     };
@@ -82,13 +84,13 @@ static void ask_next(struct question *question)
 }
 
 /* Takes over `ids`. */
-static void begin(struct node *node, struct buffer ids, struct call *call)
+static void begin(struct client *client, struct buffer ids, struct call *call)
 {
     size_t count = MIN(ids.size / sizeof(uint32_t), QUESTIONS_MAX);
     struct status_poll *poll = memory_zeroed(sizeof *poll + count * sizeof(struct question));
-    poll->node = node;
+    poll->client = client;
     poll->call = call;
-    poll->deadline_ms = node_now(node) + COMMAND_TIMEOUT_MS;
+    poll->deadline_ms = runtime_now(client->runtime) + COMMAND_TIMEOUT_MS;
     poll->ids = ids;
     for (size_t i = 0; i < count; i++) {
         poll->questions[i].poll = poll;
@@ -97,47 +99,50 @@ static void begin(struct node *node, struct buffer ids, struct call *call)
     end_if_idle(poll);
 }
 
-void node_refresh_status(struct node *node, uint32_t partition, struct call *call)
+void client_refresh_status(struct client *client, uint32_t partition, struct call *call)
 {
-    if (!local_find(node, partition)) {
+    if (!client_partition_find(client, partition)) {
         call_finish(call, -ENOENT);
         return;
     }
     struct buffer ids = {0};
     buffer_append(&ids, &partition, sizeof partition);
-    begin(node, ids, call);
+    begin(client, ids, call);
 }
 
-void node_refresh_statuses(struct node *node, struct call *call)
+void client_refresh_statuses(struct client *client, struct call *call)
 {
-    nodeset up = node_up(node);
+    nodeset up = peers_up(client->runtime);
     struct buffer ids = {0};
-    for (const struct local *local = node->locals; local; local = local->hh.next) {
-        if (nodeset_has(up, local->partition.leadership.leader))
-            buffer_append(&ids, &local->partition.id, sizeof local->partition.id);
+    for (const struct client_partition *partition = client_partition_first(client); partition;
+         partition = client_partition_next(partition)) {
+        if (nodeset_has(up, partition->protocol->leadership.leader))
+            buffer_append(&ids, &partition->protocol->id, sizeof partition->protocol->id);
     }
-    begin(node, ids, call);
+    begin(client, ids, call);
 }
 
-int node_status(const struct node *node, uint32_t partition, struct partition_status *status)
+int client_status(const struct client *client, uint32_t partition_id,
+                  struct partition_status *status)
 {
     static const struct epoch_cache no_epochs;
-    const struct local *local = local_find(node, partition);
-    if (!local)
+    const struct client_partition *partition = client_partition_find(client, partition_id);
+    if (!partition)
         return -ENOENT;
 
-    *status = (struct partition_status){.replica = local->replica, .epochs = &no_epochs};
-    if (local->partition.leader)
-        leader_status(local->partition.leader, &status->leader);
-    else if (local->size_cache.leader)
-        status->leader = *local->size_cache.leader;
+    *status =
+        (struct partition_status){.replica = partition->local->has_replica, .epochs = &no_epochs};
+    if (partition->protocol->leader)
+        leader_status(partition->protocol->leader, &status->leader);
+    else if (partition->status.leader)
+        status->leader = *partition->status.leader;
 
-    const struct log *log = local->partition.log;
+    const struct log *log = partition->protocol->log;
     if (log) {
         status->leo = log_state(log)->leo;
         status->hw = log_state(log)->hw;
         status->epochs = log_epochs(log);
-    } else if (!local->replica) {
+    } else if (!partition->local->has_replica) {
         status->leo = status->leader.leo;
         status->hw = status->leader.hw;
     }

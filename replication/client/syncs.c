@@ -3,7 +3,7 @@
 #include <utlist.h>
 
 #include "replication/client/appender.h"
-#include "replication/node/internal.h"
+#include "replication/client/client_partition.h"
 
 struct sync {
     struct call *call;
@@ -29,7 +29,7 @@ static void end(struct sync *sync, int rc, const struct problem *problem)
 
 static void fail(struct sync *sync, const struct problem *problem)
 {
-    errors_report(sync->handle->local, sync->handle->file, problem);
+    errors_report(sync->handle->partition->local, sync->handle->file, problem);
     end(sync, 0, problem);
 }
 
@@ -49,14 +49,14 @@ static void fail_lost(struct sync *sync)
 
 static void fail_unanswered(struct sync *sync)
 {
-    const struct local *local = sync->handle->local;
+    const struct client_partition *partition = sync->handle->partition;
     struct problem problem;
-    if (local->node->closing)
+    if (partition->runtime->closing)
         errors_explain_stop(&problem);
-    else if (local->removed)
+    else if (partition->local->removed)
         appender_explain_removal(&problem);
     else
-        producer_explain_outage(&local->producer, -ETIMEDOUT, &problem);
+        producer_explain_outage(&partition->producer, -ETIMEDOUT, &problem);
     fail(sync, &problem);
 }
 
@@ -74,9 +74,9 @@ static void on_reply(struct rpc *request, const struct message *reply)
 static void on_flushed(struct call *flush, int rc)
 {
     struct sync *sync = CONTAINER_OF(flush, struct sync, flush);
-    struct local *local = sync->handle->local;
+    struct client_partition *partition = sync->handle->partition;
     struct appender *appender = sync->handle->appender;
-    bool committed = partition_setting(&local->partition, SETTING_ACKS) != ACKS_LEADER;
+    bool committed = partition_setting(partition->protocol, SETTING_ACKS) != ACKS_LEADER;
     if (rc < 0 && sync->durable)
         appender->unreported = 0;
     if (rc < 0 || (committed && !sync->durable)) {
@@ -87,17 +87,17 @@ static void on_flushed(struct call *flush, int rc)
         fail_lost(sync);
         return;
     }
-    if (local->producer.outage) {
+    if (partition->producer.outage) {
         fail_unanswered(sync);
         return;
     }
 
     sync->requesting = true;
     sync->request = (struct rpc){
-        .local = local,
+        .local = partition->local,
         .message = {.type = MESSAGE_SYNC, .request = {.durable = sync->durable}},
-        .deadline_ms = node_now(local->node) +
-                       partition_setting(&local->partition, SETTING_DELIVERY_TIMEOUT_MS),
+        .deadline_ms = runtime_now(partition->runtime) +
+                       partition_setting(partition->protocol, SETTING_DELIVERY_TIMEOUT_MS),
         .outage_timeout_ms = NEVER,
         .done = on_reply,
     };
@@ -115,7 +115,7 @@ static void interrupt(struct call *call)
         rpc_cancel(&sync->request);
         fail_unanswered(sync);
     } else {
-        node_interrupt(&sync->flush);
+        call_interrupt(&sync->flush);
     }
 }
 
@@ -175,7 +175,7 @@ static void interrupt_commit(struct call *call)
     struct commit *commit = call->holder;
     commit->pending++;
     for (size_t i = 0; i < commit->count; i++)
-        node_interrupt(&commit->parts[i].call);
+        call_interrupt(&commit->parts[i].call);
     unpend(commit);
 }
 
@@ -187,18 +187,18 @@ static bool has_written(const struct handle *handle, uint64_t chain)
            !appender->partial_line.failed_code;
 }
 
-void node_commit_file(struct node *node, uint64_t file, struct call *call)
+void client_commit_file(struct client *client, uint64_t file, struct call *call)
 {
-    struct local *local = local_of_file(node, file);
-    if (!local) {
+    struct client_partition *partition = client_partition_of_file(client, file);
+    if (!partition) {
         call_finish(call, -ESTALE);
         return;
     }
 
-    uint64_t chain = metadata_file(node->metadata, file)->chain;
+    uint64_t chain = metadata_file(client->runtime->metadata, file)->chain;
     size_t count = 0;
     struct handle *handle;
-    DL_FOREACH(local->handles, handle)
+    DL_FOREACH(partition->handles, handle)
         count += has_written(handle, chain);
     struct commit *commit = memory_zeroed(sizeof *commit + count * sizeof commit->parts[0]);
     commit->call = call;
@@ -206,7 +206,7 @@ void node_commit_file(struct node *node, uint64_t file, struct call *call)
     call->holder = commit;
     call->interrupt = interrupt_commit;
 
-    DL_FOREACH(local->handles, handle) {
+    DL_FOREACH(partition->handles, handle) {
         if (!has_written(handle, chain))
             continue;
         struct commit_part *part = &commit->parts[commit->count++];

@@ -1,5 +1,5 @@
 /* The asking side of a check. scrub.c does the work, on the replica's node. */
-#include "replication/node/internal.h"
+#include "replication/client/client_partition.h"
 
 /* A stretch is short, but it may begin by dropping many files from memory, or end in a repair. */
 enum { STRETCH_TIMEOUT_MS = 120000 };
@@ -10,28 +10,16 @@ struct stretch {
     struct call *call;
 };
 
-void verification_code(struct codec *codec, struct verification *verification)
-{
-    codec_u64(codec, &verification->file);
-    codec_u64(codec, &verification->position);
-    codec_bool(codec, &verification->finished);
-    codec_u64(codec, &verification->bytes_left);
-    codec_u64(codec, &verification->records);
-    codec_u64(codec, &verification->bytes);
-    codec_u64(codec, &verification->mended);
-    codec_u64(codec, &verification->unmended);
-}
-
 static int read_reply(const struct stretch *stretch, const struct message *reply,
                       struct problem *problem)
 {
-    const struct local *local = stretch->request.local;
+    const struct client_partition *partition = stretch->request.local->client;
     node_id peer = stretch->request.peer;
-    if (local->node->closing)
+    if (partition->runtime->closing)
         return errors_explain_stop(problem);
-    if (local->removed)
+    if (partition->local->removed)
         return refusal_explain(REFUSAL_NO_PARTITION, problem);
-    if (leadership_slot(&local->partition.leadership, peer) < 0)
+    if (leadership_slot(&partition->protocol->leadership, peer) < 0)
         return refusal_explain(REFUSAL_NOT_REPLICA, problem);
     if (!reply) {
         problem_set(problem, -EHOSTUNREACH, "the node does not answer");
@@ -67,11 +55,11 @@ static void interrupt(struct call *call)
     call_finish(call, -EINTR);
 }
 
-void node_verify(struct node *node, uint32_t partition, node_id replica,
-                 struct verification *verification, struct call *call)
+void client_verify(struct client *client, uint32_t partition_id, node_id replica,
+                   struct verification *verification, struct call *call)
 {
-    struct local *local = local_find(node, partition);
-    if (!local) {
+    struct client_partition *partition = client_partition_find(client, partition_id);
+    if (!partition) {
         call_finish(call, -ENOENT);
         return;
     }
@@ -80,12 +68,12 @@ void node_verify(struct node *node, uint32_t partition, node_id replica,
     stretch->verification = verification;
     stretch->call = call;
     stretch->request = (struct rpc){
-        .local = local,
+        .local = partition->local,
         .peer = replica,
         .message = {.type = MESSAGE_VERIFY,
                     .request = {.file = verification->file, .position = verification->position}},
-        .deadline_ms = node_now(node) + STRETCH_TIMEOUT_MS,
-        .outage_timeout_ms = OUTAGE_TIMEOUT_MS + node->options.timeout_ms,
+        .deadline_ms = runtime_now(client->runtime) + STRETCH_TIMEOUT_MS,
+        .outage_timeout_ms = OUTAGE_TIMEOUT_MS + client->runtime->options.timeout_ms,
         .done = on_reply,
     };
     call->holder = stretch;

@@ -1,8 +1,11 @@
 /* Elections in a partition that has no live ISR or ELR member. The live replicas are surveyed, and
  * the winner is proposed against the version of the partition that was surveyed. Their logs cannot
  * change without a leader, and any restart or suspicion changes that version. */
+#include "replication/controller/unclean_recovery.h"
+
 #include "replication/controller/candidate.h"
-#include "replication/node/internal.h"
+#include "replication/controller/controller.h"
+#include "replication/runtime/metadata_barrier.h"
 
 enum { RECOVERIES_MAX = 64, LOG_INFO_TIMEOUT_MS = 5000, RETRY_MS = 250, QUEUE_MS = 20 };
 
@@ -12,8 +15,9 @@ struct log_info {
 };
 
 struct unclean_recovery {
-    struct local *local;
-    struct call *call; /* NULL if the controller began it. */
+    struct local_partition *local;
+    struct call *call; /* NULL if the controller began it, */
+    struct recovery_schedule *schedule; /* and otherwise this is. */
     node_id wanted;
     bool unclean_allowed;
     uint64_t version;
@@ -31,25 +35,25 @@ struct unclean_recovery {
 /* `problem` is NULL on success. */
 static void end(struct unclean_recovery *recovery, const struct problem *problem)
 {
-    struct local *local = recovery->local;
+    struct local_partition *local = recovery->local;
     struct call *call = recovery->call;
     if (!call) {
-        local->recovering = false;
-        local->recovery_due_ms = node_now(local->node) + RETRY_MS;
-        local->node->recovery_count--;
-        local_wake(local);
+        recovery->schedule->recovering = false;
+        recovery->schedule->due_ms = runtime_now(local->runtime) + RETRY_MS;
+        recovery->schedule->controller->recovery_count--;
+        local_partition_wake(local);
     } else if (problem) {
         errors_refuse(local, 0, problem, call);
     } else {
         call->id = recovery->winner->node;
         call->size = recovery->winner->leo;
-        metadata_barrier_start(local->node, call);
+        metadata_barrier_start(local->runtime, call);
     }
 
     for (size_t i = 0; i < recovery->candidate_count; i++)
         epoch_cache_free(&recovery->candidates[i].epochs);
     free(recovery);
-    local_release(local);
+    local_partition_release(local);
 }
 
 static void on_proposal_end(struct call *call, int rc)
@@ -82,7 +86,7 @@ static void choose(struct unclean_recovery *recovery)
 
 static void conclude(struct unclean_recovery *recovery)
 {
-    struct local *local = recovery->local;
+    struct local_partition *local = recovery->local;
     choose(recovery);
     if (!recovery->winner) {
         struct problem problem;
@@ -104,15 +108,15 @@ static void conclude(struct unclean_recovery *recovery)
         .epoch = epochs->count ? epochs->entries[epochs->count - 1].epoch : NO_EPOCH,
     };
     recovery->proposal = (struct call){.done = on_proposal_end};
-    proposals_submit_bounded(local->node, &command, &recovery->proposal);
+    proposals_submit_bounded(local->runtime, &command, &recovery->proposal);
 }
 
-static void add_candidate(struct unclean_recovery *recovery, node_id node,
+static void add_candidate(struct unclean_recovery *recovery, node_id id,
                           const struct message *reply)
 {
     struct candidate *candidate = &recovery->candidates[recovery->candidate_count++];
     *candidate =
-        (struct candidate){.node = node, .leo = reply->reply.offset, .hw = reply->reply.size};
+        (struct candidate){.node = id, .leo = reply->reply.offset, .hw = reply->reply.size};
     struct codec codec = codec_decoder(reply->payload);
     while (codec.input.size && !codec.failed) {
         struct epoch_entry entry;
@@ -137,25 +141,27 @@ static void on_reply(struct rpc *request, const struct message *reply)
         conclude(recovery);
 }
 
-static void begin(struct local *local, node_id wanted, bool unclean_allowed, struct call *call)
+static void begin(struct local_partition *local, node_id wanted, bool unclean_allowed,
+                  struct call *call, struct recovery_schedule *schedule)
 {
     const struct leadership *leadership = &local->partition.leadership;
     struct unclean_recovery *recovery = memory_zeroed(sizeof *recovery);
     recovery->local = local;
     recovery->call = call;
+    recovery->schedule = schedule;
     recovery->wanted = wanted;
     recovery->unclean_allowed = unclean_allowed;
     recovery->version = leadership->version;
-    local_hold(local);
+    local_partition_hold(local);
 
-    NODESET_FOREACH(id, leadership_replicas(leadership) & local->node->metadata->live) {
+    NODESET_FOREACH(id, leadership_replicas(leadership) & local->runtime->metadata->live) {
         struct log_info *log_info = &recovery->log_infos[recovery->pending++];
         log_info->recovery = recovery;
         log_info->request = (struct rpc){
             .local = local,
             .peer = id,
             .message = {.type = MESSAGE_LOG_INFO, .request = {0}},
-            .deadline_ms = node_now(local->node) + LOG_INFO_TIMEOUT_MS,
+            .deadline_ms = runtime_now(local->runtime) + LOG_INFO_TIMEOUT_MS,
             .outage_timeout_ms = OUTAGE_TIMEOUT_MS,
             .done = on_reply,
         };
@@ -165,32 +171,32 @@ static void begin(struct local *local, node_id wanted, bool unclean_allowed, str
         conclude(recovery);
 }
 
-void unclean_recovery_force(struct local *local, node_id wanted, struct call *call)
+void unclean_recovery_force(struct local_partition *local, node_id wanted, struct call *call)
 {
-    begin(local, wanted, true, call);
+    begin(local, wanted, true, call, NULL);
 }
 
-uint64_t unclean_recovery_step(struct local *local)
+uint64_t unclean_recovery_step(struct local_partition *local, struct recovery_schedule *schedule)
 {
-    struct node *node = local->node;
+    struct runtime *runtime = local->runtime;
     const struct leadership *leadership = &local->partition.leadership;
-    if (leadership->leader || local->recovering || node->controller != node->host.self ||
-        !node->host.registered || node->phase != PHASE_RUNNING)
+    if (leadership->leader || schedule->recovering || runtime->controller != runtime->host.self ||
+        !runtime->host.registered || runtime->phase != PHASE_RUNNING)
         return NEVER;
 
-    nodeset live = leadership_replicas(leadership) & node->metadata->live;
+    nodeset live = leadership_replicas(leadership) & runtime->metadata->live;
     bool unclean_allowed = partition_setting(&local->partition, SETTING_UNCLEAN_ELECTION);
     bool recoverable = !leadership->elr && !(leadership->last_known & ~live);
     if (!live || !(recoverable || unclean_allowed))
         return NEVER;
 
-    uint64_t now_ms = node_now(node);
-    if (now_ms < local->recovery_due_ms)
-        return local->recovery_due_ms;
-    if (node->recovery_count >= RECOVERIES_MAX)
+    uint64_t now_ms = runtime_now(runtime);
+    if (now_ms < schedule->due_ms)
+        return schedule->due_ms;
+    if (schedule->controller->recovery_count >= RECOVERIES_MAX)
         return now_ms + QUEUE_MS;
-    local->recovering = true;
-    node->recovery_count++;
-    begin(local, 0, unclean_allowed, NULL);
+    schedule->recovering = true;
+    schedule->controller->recovery_count++;
+    begin(local, 0, unclean_allowed, NULL, schedule);
     return NEVER;
 }

@@ -1,14 +1,15 @@
 /* The end of this node's certificate: the cluster is told when it moves, and the operator when it
  * is near. */
+#include "replication/node/certificate_expiry.h"
+
 #include "replication/base/text.h"
-#include "replication/node/cluster_status.h"
-#include "replication/node/internal.h"
+#include "replication/node/node.h"
 
 void node_set_certificate_expiry(struct node *node, int64_t expiry_s)
 {
     node->options.certificate_expiry_s = expiry_s;
     node->expiry.warning_due_s = 0;
-    errors_notice(node, "loaded a certificate that is good until %s",
+    errors_notice(&node->runtime, "loaded a certificate that is good until %s",
                   text_time(expiry_s * 1000).text);
     expiry_review(node);
 }
@@ -17,7 +18,7 @@ void node_set_certificate_expiry(struct node *node, int64_t expiry_s)
 static void warn(struct node *node)
 {
     int64_t expiry_s = node->options.certificate_expiry_s;
-    int64_t now_s = node_wall_s(node);
+    int64_t now_s = runtime_wall_s(&node->runtime);
     if (now_s < expiry_s - CERTIFICATE_NOTICE_S || now_s < node->expiry.warning_due_s)
         return;
 
@@ -27,7 +28,7 @@ static void warn(struct node *node)
                 expired ? "expired at" : "expires at", text_time(expiry_s * 1000).text,
                 expired ? "no peer will link to it again" : "then no peer will link to it");
     problem_remedy(&problem, RENEWAL_REMEDY);
-    node_report(node, 0, NULL, &problem);
+    errors_add(&node->runtime, 0, NULL, &problem);
     node->expiry.warning_due_s = expired ? now_s + DAY_SECONDS : MIN(now_s + DAY_SECONDS, expiry_s);
 }
 
@@ -39,17 +40,18 @@ static void on_told(struct call *call, int rc)
 
 static void tell(struct node *node)
 {
-    const struct meta_node *meta = node->metadata->nodes[node->host.self];
+    struct runtime *runtime = &node->runtime;
+    const struct meta_node *meta = runtime->metadata->nodes[runtime->host.self];
     struct command command = {
         .type = COMMAND_SET_EXPIRY,
         .certificate_expiry_s = node->options.certificate_expiry_s,
     };
-    if (!node->host.registered || node->expiry.proposing || !meta ||
+    if (!runtime->host.registered || node->expiry.proposing || !meta ||
         meta->certificate_expiry_s == command.certificate_expiry_s)
         return;
     node->expiry.proposing = true;
     node->expiry.proposal = (struct call){.done = on_told};
-    proposals_submit(node, &command, &node->expiry.proposal);
+    proposals_submit(runtime, &command, &node->expiry.proposal);
 }
 
 void expiry_review(struct node *node)

@@ -9,17 +9,14 @@
 
 #include "replication/base/clock.h"
 #include "replication/base/workers.h"
-#include "replication/node/node.h"
+#include "replication/metadata/metadata.h"
 #include "replication/quorum/quorum.h"
+#include "replication/runtime/error_log.h"
 #include "replication/wire/network.h"
 #include "replication/wire/node_health.h"
 
-enum severity { SEVERITY_NOTICE, SEVERITY_WARNING };
-
-struct logger {
-    void *context;
-    void (*write)(void *context, enum severity severity, const char *line);
-};
+struct client;
+struct node;
 
 /* The node copies these, but for the five interfaces, which must outlive it. */
 struct node_options {
@@ -59,6 +56,16 @@ const struct storage_chain *node_storage_chain(const struct node *node);
 
 /* Opens and recovers the replicas. After this the node answers calls, with or without peers. */
 int node_start(struct node *node, struct problem *problem);
+
+/* What a mount uses. It lasts as long as the node. */
+struct client *node_client(struct node *node);
+
+/* This node's copy. Do not keep pointers into it across turns of the loop. */
+const struct metadata *node_metadata(const struct node *node);
+
+/* Adds to the node's latest errors. `partition` and `name` may be 0 and NULL. */
+void node_report(struct node *node, uint32_t partition, const char *name,
+                 const struct problem *problem);
 
 void node_on_quorum(struct node *node, const struct quorum_event *note);
 struct network_receiver node_receiver(struct node *node);

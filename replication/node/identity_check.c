@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "replication/base/text.h"
-#include "replication/node/internal.h"
+#include "replication/node/node.h"
 
 /* Longer than the pause between two dials of a peer that has yet to choose between two copies. */
 enum { CONTEST_MS = 3000 };
@@ -41,13 +41,14 @@ static void explain(node_id self, const char *directory, const char *fault, stru
 /* The node directory keeps the evidence, because the next start may reach nobody who has it. */
 static void refuse(struct node *node, const struct storage_version *known)
 {
-    if (node->failure.code)
+    struct runtime *runtime = &node->runtime;
+    if (runtime->failure.code)
         return;
     struct problem problem;
-    explain(node->host.self, node->storage.directory,
-            describe_fault(node_storage_chain(node)->storage_id, known), &problem);
-    advise(node->cluster_home, node->mount_point, node->host.self, &problem);
-    node_fail(node, &problem);
+    explain(runtime->host.self, node->replicas.storage.directory,
+            describe_fault(node->versions.shown.storage_id, known), &problem);
+    advise(node->cluster_home, node->mount_point, runtime->host.self, &problem);
+    runtime_fail(runtime, &problem);
     version_store_write_joined(node->options.disk, node->node_directory, known, true);
 }
 
@@ -57,10 +58,10 @@ static void refuse_duplicate(struct node *node, node_id witness)
     problem_set(&problem, -EPERM,
                 "node %u is refused: it runs already, from another copy of its directory, and is "
                 "linked to node %u",
-                node->host.self, witness);
+                node->runtime.host.self, witness);
     problem_remedy(&problem, "delete this copy; to run another node on this host, use 'isrfs node "
                              "add'");
-    node_fail(node, &problem);
+    runtime_fail(&node->runtime, &problem);
 }
 
 /* The node directory */
@@ -107,21 +108,26 @@ int identity_check_check_directory(const struct node_options *options,
 
 /* Peers */
 
+bool identity_check_holds_back(const struct identity_check *identity_check, enum message_type type)
+{
+    return !identity_check->passed && (type == MESSAGE_RAFT || type == MESSAGE_PROPOSE);
+}
+
 void identity_check_start(struct node *node)
 {
-    node->identity_check.deadline_ms = node_now(node) + OUTAGE_TIMEOUT_MS;
+    node->identity_check.deadline_ms = runtime_now(&node->runtime) + OUTAGE_TIMEOUT_MS;
 }
 
 bool identity_check_genuine(const struct node *node, node_id peer, enum lane lane)
 {
     struct storage_version known = versions_known(node, peer);
-    return storage_chain_contains(&node->peers[peer].chain[lane], &known);
+    return storage_chain_contains(&node->runtime.peers[peer].chain[lane], &known);
 }
 
 static void on_link_up(struct node *node, const struct link_event *event)
 {
     const struct storage_chain *chain = &event->chain;
-    node->peers[event->peer].chain[event->lane] = *chain;
+    node->runtime.peers[event->peer].chain[event->lane] = *chain;
 
     /* A peer may vote before it has registered, so its storage is remembered from the first. */
     struct storage_version known = versions_known(node, event->peer);
@@ -136,7 +142,7 @@ static void on_link_up(struct node *node, const struct link_event *event)
     problem_set(&problem, -EPERM, "node %u is refused: its data directory %s", event->peer,
                 describe_fault(chain->storage_id, &known));
     advise(node->cluster_home, node->mount_point, event->peer, &problem);
-    node_report(node, 0, NULL, &problem);
+    errors_add(&node->runtime, 0, NULL, &problem);
 }
 
 void identity_check_on_link(struct node *node, const struct link_event *event)
@@ -145,15 +151,15 @@ void identity_check_on_link(struct node *node, const struct link_event *event)
     if (event->change == LINK_UP)
         on_link_up(node, event);
     else if (event->change == LINK_CONTESTED)
-        identity_check->deadline_ms = node_now(node) + CONTEST_MS;
-    else if (event->change == LINK_DUPLICATE && !node->host.registered)
+        identity_check->deadline_ms = runtime_now(&node->runtime) + CONTEST_MS;
+    else if (event->change == LINK_DUPLICATE && !node->runtime.host.registered)
         refuse_duplicate(node, event->peer);
 }
 
 bool identity_check_on_heartbeat(struct node *node, node_id peer, const struct message *message)
 {
     const struct heartbeat *heartbeat = &message->heartbeat;
-    if (!storage_chain_contains(node_storage_chain(node), &heartbeat->your_version)) {
+    if (!storage_chain_contains(&node->versions.shown, &heartbeat->your_version)) {
         refuse(node, &heartbeat->your_version);
         return true;
     }
@@ -164,12 +170,13 @@ bool identity_check_on_heartbeat(struct node *node, node_id peer, const struct m
 
 void identity_check_on_applied(struct node *node)
 {
-    const struct meta_node *meta = node->metadata->nodes[node->host.self];
+    struct runtime *runtime = &node->runtime;
+    const struct meta_node *meta = runtime->metadata->nodes[runtime->host.self];
     if (!meta)
         return;
-    bool replaced = meta->storage_id && meta->storage_id != node_storage_chain(node)->storage_id;
-    bool superseded = meta->incarnation > node->host.incarnation ||
-                      (meta->incarnation == node->host.incarnation && !node->host.registered);
+    bool replaced = meta->storage_id && meta->storage_id != node->versions.shown.storage_id;
+    bool superseded = meta->incarnation > runtime->host.incarnation ||
+                      (meta->incarnation == runtime->host.incarnation && !runtime->host.registered);
 
     /* The metadata has no token for that start, so only its storage can be kept as evidence. */
     if (replaced || superseded)
@@ -178,11 +185,12 @@ void identity_check_on_applied(struct node *node)
 
 static bool awaits_a_peer(const struct node *node)
 {
-    NODESET_FOREACH(id, node->members.roster.members & ~node->identity_check.answered) {
-        const struct peer *peer = &node->peers[id];
+    const struct runtime *runtime = &node->runtime;
+    NODESET_FOREACH(id, runtime->roster.members & ~node->identity_check.answered) {
+        const struct peer *peer = &runtime->peers[id];
         bool false_peer =
             peer->linked[LANE_CONTROL] && !identity_check_genuine(node, id, LANE_CONTROL);
-        if (id != node->host.self && !peer->refused && !false_peer)
+        if (id != runtime->host.self && !peer->refused && !false_peer)
             return true;
     }
     return false;
@@ -191,11 +199,9 @@ static bool awaits_a_peer(const struct node *node)
 uint64_t identity_check_step(struct node *node)
 {
     struct identity_check *identity_check = &node->identity_check;
-    if (identity_check->passed)
-        return NEVER;
-    if (node_now(node) < identity_check->deadline_ms && awaits_a_peer(node))
+    assert(!identity_check->passed);
+    if (runtime_now(&node->runtime) < identity_check->deadline_ms && awaits_a_peer(node))
         return identity_check->deadline_ms;
     identity_check->passed = true;
-    links_on_identity_checked(node);
     return NEVER;
 }

@@ -24,6 +24,9 @@ int identity_check_check_directory(const struct node_options *options,
 
 void identity_check_start(struct node *node);
 
+/* Whether such a message may be neither sent nor taken yet. */
+bool identity_check_holds_back(const struct identity_check *identity_check, enum message_type type);
+
 /* Whether the process at the other end of a link has the storage that is known for that peer. */
 bool identity_check_genuine(const struct node *node, node_id peer, enum lane lane);
 
@@ -35,4 +38,5 @@ bool identity_check_on_heartbeat(struct node *node, node_id peer, const struct m
 /* Stops the node if the metadata knows its id as another storage, or as a later start. */
 void identity_check_on_applied(struct node *node);
 
+/* Sets `passed` once there is nobody left to wait for. */
 uint64_t identity_check_step(struct node *node);

@@ -1,9 +1,10 @@
 /* Follows the membership that the metadata records: whom the network admits, what the controller
  * has to do about nodes that come and go, and this node's own departure. */
-#include <string.h>
+#include "replication/node/members.h"
 
+#include "replication/controller/voter_plan.h"
 #include "replication/metadata/membership.h"
-#include "replication/node/internal.h"
+#include "replication/node/node.h"
 
 /* How long a departure waits for an operator, who is following it on this mount, to ask again. */
 enum { WATCH_MS = 5000 };
@@ -14,7 +15,7 @@ enum { LOG_DESCRIPTORS_MIN = 8 };
 void members_review_soon(struct node *node)
 {
     node->members.review_ms = 0;
-    node->again = true;
+    node->runtime.again = true;
 }
 
 /* The roster */
@@ -22,50 +23,54 @@ void members_review_soon(struct node *node)
 uint32_t members_spare_descriptors(const struct node *node)
 {
     uint32_t all = node->options.descriptors_max;
-    uint32_t links = node->options.member_descriptors * nodeset_count(node->members.roster.members);
+    uint32_t links = node->options.member_descriptors * nodeset_count(node->runtime.roster.members);
     return all > links + LOG_DESCRIPTORS_MIN ? all - links : MIN(all, LOG_DESCRIPTORS_MIN);
 }
 
 void members_on_removed(struct node *node)
 {
-    if (node->members.removed)
+    struct runtime *runtime = &node->runtime;
+    if (runtime->shut_out)
         return;
-    node->members.removed = true;
-    node->again = true;
+    runtime->shut_out = true;
+    runtime->again = true;
 
     /* Best effort: without the mark, the next start is told by its peers. */
     struct problem problem;
-    storage_mark_removed(&node->storage);
-    storage_explain_removal(&node->storage, &problem);
-    if (node->phase <= PHASE_RUNNING)
-        node_fail(node, &problem);
+    storage_mark_removed(&node->replicas.storage);
+    storage_explain_removal(&node->replicas.storage, &problem);
+    if (runtime->phase <= PHASE_RUNNING)
+        runtime_fail(runtime, &problem);
     else
-        errors_notice(node, "%s", problem.cause);
+        errors_notice(runtime, "%s", problem.cause);
 }
 
 /* After a recovery, a lost node may have been further on than anyone will now get. */
 static void forget_progress(struct node *node, nodeset shut_out)
 {
-    node->highest_index = 0;
+    struct runtime *runtime = &node->runtime;
+    runtime->highest_index = 0;
     NODESET_FOREACH(id, ~shut_out)
-        node->highest_index = MAX(node->highest_index, node->peers[id].applied);
+        runtime->highest_index = MAX(runtime->highest_index, runtime->peers[id].applied);
 }
 
 static void tell_of_changes(struct node *node, nodeset before)
 {
-    const struct roster *roster = &node->members.roster;
-    NODESET_FOREACH(id, node->host.registered ? before ^ roster->members : 0) {
+    struct runtime *runtime = &node->runtime;
+    const struct roster *roster = &runtime->roster;
+    NODESET_FOREACH(id, runtime->host.registered ? before ^ roster->members : 0) {
         if (nodeset_has(roster->members, id))
-            errors_notice(node, "node %u was added, at %s", id, roster->address[id]);
+            errors_notice(runtime, "node %u was added, at %s", id, roster->address[id]);
         else
-            errors_notice(node, "node %u is shut out", id);
+            errors_notice(runtime, "node %u is shut out", id);
     }
 }
 
 void members_on_applied(struct node *node)
 {
-    const struct metadata *metadata = node->metadata;
-    struct roster *roster = &node->members.roster;
+    struct runtime *runtime = &node->runtime;
+    const struct metadata *metadata = runtime->metadata;
+    struct roster *roster = &runtime->roster;
     nodeset shut_out = roster_ids(metadata->last_node_id) & (~metadata->members | metadata->lost);
     members_review_soon(node);
     if (metadata->last_node_id <= roster->last_id && !(shut_out & roster->members))
@@ -76,34 +81,21 @@ void members_on_applied(struct node *node)
     membership_roster(metadata, &recorded);
     roster_merge(roster, &recorded);
     forget_progress(node, roster_shut_out(roster));
-    if (!nodeset_has(roster->members, node->host.self)) {
+    if (!nodeset_has(roster->members, runtime->host.self)) {
         members_on_removed(node);
         return;
     }
     tell_of_changes(node, before);
-    log_store_limit_descriptors(node->store, members_spare_descriptors(node));
-    if (node->phase != PHASE_OPEN)
+    log_store_limit_descriptors(node->replicas.store, members_spare_descriptors(node));
+    if (runtime->phase != PHASE_OPEN)
         node->options.network->set_roster(node->options.network, roster);
 }
 
 /* The controller's duties */
 
-static void post_plan(struct node *node)
-{
-    struct quorum_event note = {
-        .kind = QUORUM_PLAN,
-        .index = node->metadata->index,
-        .plan = membership_plan(node->metadata),
-    };
-    if (memcmp(&note.plan, &node->members.plan, sizeof note.plan) == 0)
-        return;
-    node->members.plan = note.plan;
-    node->options.quorum.post(node->options.quorum.context, &note);
-}
-
 void members_on_controller(struct node *node)
 {
-    node->members.plan = (struct quorum_plan){0};
+    voter_plan_forget(&node->controller);
     members_review_soon(node);
 }
 
@@ -111,9 +103,9 @@ void members_on_controller(struct node *node)
  * and come back unnoticed, and the leader would count on entries that it had acknowledged. */
 static bool find_duty(const struct node *node, struct command *command)
 {
-    const struct metadata *metadata = node->metadata;
+    const struct metadata *metadata = node->runtime.metadata;
     NODESET_FOREACH(id, metadata->awaited & ~metadata->lost) {
-        const struct peer *peer = &node->peers[id];
+        const struct peer *peer = &node->runtime.peers[id];
         if (peer->linked[LANE_CONTROL] && !metadata->nodes[id]->storage_id &&
             identity_check_genuine(node, id, LANE_CONTROL)) {
             *command = (struct command){.type = COMMAND_RECORD_STORAGE,
@@ -141,19 +133,19 @@ static void govern(struct node *node)
 {
     struct members *members = &node->members;
     struct command command;
-    post_plan(node);
+    voter_plan_review(&node->controller);
     if (members->proposing || !find_duty(node, &command))
         return;
     members->proposing = true;
     members->proposal = (struct call){.done = on_duty_done};
-    proposals_submit(node, &command, &members->proposal);
+    proposals_submit(&node->runtime, &command, &members->proposal);
 }
 
 /* Departure */
 
 bool members_departing(const struct node *node)
 {
-    return nodeset_has(membership_released(node->metadata), node->host.self);
+    return nodeset_has(membership_released(node->runtime.metadata), node->runtime.host.self);
 }
 
 static void on_release_confirmed(struct call *call, int rc)
@@ -168,20 +160,21 @@ static void on_release_confirmed(struct call *call, int rc)
 static void confirm_release(struct node *node)
 {
     struct members *members = &node->members;
-    struct command command = {.type = COMMAND_SET_FULL, .full = node->host.disk_full};
+    struct command command = {.type = COMMAND_SET_FULL, .full = node->runtime.host.disk_full};
     if (members->proposing)
         return;
     members->proposing = true;
     members->proposal = (struct call){.done = on_release_confirmed};
-    proposals_submit(node, &command, &members->proposal);
+    proposals_submit(&node->runtime, &command, &members->proposal);
 }
 
 /* A node that is no longer needed stops in good order, so that its writers' queues are delivered.
  * The controller shuts it out after that. Returns when to look again. */
 static uint64_t depart(struct node *node)
 {
+    struct runtime *runtime = &node->runtime;
     struct members *members = &node->members;
-    if (node->phase != PHASE_RUNNING || !members_departing(node)) {
+    if (runtime->phase != PHASE_RUNNING || !members_departing(node)) {
         members->release_confirmed = false;
         return NEVER;
     }
@@ -189,25 +182,27 @@ static uint64_t depart(struct node *node)
         confirm_release(node);
         return NEVER;
     }
-    if (!members->watchers && members->watched_ms &&
-        node_now(node) < members->watched_ms + WATCH_MS)
-        return members->watched_ms + WATCH_MS;
+    const struct removal_watch *watch = &node->client.removal_watch;
+    if (!watch->count && watch->ended_ms && runtime_now(runtime) < watch->ended_ms + WATCH_MS)
+        return watch->ended_ms + WATCH_MS;
 
-    errors_notice(node, "stopping, because this node is being removed and holds nothing any more");
+    errors_notice(runtime,
+                  "stopping, because this node is being removed and holds nothing any more");
     node_stop(node);
     return NEVER;
 }
 
 uint64_t members_step(struct node *node)
 {
+    struct runtime *runtime = &node->runtime;
     struct members *members = &node->members;
-    if (members->review_ms == NEVER || node_now(node) < members->review_ms)
+    if (members->review_ms == NEVER || runtime_now(runtime) < members->review_ms)
         return members->review_ms;
 
     members->review_ms = NEVER;
-    if (!node->host.registered)
+    if (!runtime->host.registered)
         return NEVER;
-    if (node->controller == node->host.self)
+    if (runtime->controller == runtime->host.self)
         govern(node);
     uint64_t depart_ms = depart(node);
     members->review_ms = MIN(members->review_ms, depart_ms);

@@ -2,105 +2,94 @@
  *
  * The applied index is written down after a new log is made and before an old one is deleted. So
  * after a crash, whatever the metadata lists as of that index must be on the disk. */
-#include <string.h>
+#include "replication/node/metadata_listener.h"
 
+#include "replication/client/handles.h"
 #include "replication/client/inotify/name_changes.h"
+#include "replication/client/size_cache.h"
 #include "replication/metadata/apply.h"
 #include "replication/metadata/membership.h"
 #include "replication/metadata/snapshot.h"
-#include "replication/node/internal.h"
+#include "replication/node/heartbeats.h"
+#include "replication/node/links.h"
+#include "replication/node/node.h"
+#include "replication/node/node_partition.h"
+#include "replication/node/registration.h"
+#include "replication/replica/replica_log.h"
 
 static void sync_all(struct node *node)
 {
-    for (struct meta_partition *meta = node->metadata->partitions; meta; meta = meta->by_id.next)
-        local_sync(node, meta);
-}
-
-/* An id below the metadata's next one, and yet absent, is known to have been removed. */
-static void sweep_log(void *context, const char *name, uint32_t id)
-{
-    struct node *node = context;
-    struct local *local;
-    HASH_FIND(hh, node->locals, &id, sizeof id, local);
-    if (!local && id < node->metadata->next_partition_id)
-        log_store_remove(node->store, name, id);
-    if (local && !local->replica && !local->leftover && strcmp(name, local->name) == 0)
-        local->leftover = LEFTOVER_FOUND;
+    for (struct meta_partition *meta = node->runtime.metadata->partitions; meta;
+         meta = meta->by_id.next)
+        node_partition_sync(node, meta);
 }
 
 static void sweep_all(struct node *node)
 {
-    for (struct local *local = node->locals; local; local = local->hh.next) {
-        handles_move_on(local);
-        replica_log_sweep(local);
-        if (!local->removed && !metadata_partition(node->metadata, local->partition.id))
-            local_remove(local);
+    for (struct local_partition *local = node->runtime.partitions; local; local = local->hh.next) {
+        handles_move_on(local->client);
+        replica_log_sweep(local->replica);
+        if (!local->removed && !metadata_partition(node->runtime.metadata, local->partition.id))
+            node_partition_remove(local);
     }
-    log_store_list(node->store, sweep_log, node);
+    replica_manager_sweep(&node->replicas);
 }
 
 int metadata_listener_attach(struct node *node, struct problem *problem)
 {
-    if (node->attached || node->phase != PHASE_RUNNING ||
-        node->metadata->index < node->storage.applied)
+    struct runtime *runtime = &node->runtime;
+    if (runtime->attached || runtime->phase != PHASE_RUNNING ||
+        runtime->metadata->index < node->replicas.storage.applied)
         return 0;
 
-    node->attached = true;
+    runtime->attached = true;
     sync_all(node);
-    if (node->failure.code) {
-        *problem = node->failure;
+    if (runtime->failure.code) {
+        *problem = runtime->failure;
         return problem->code;
     }
-    storage_write_applied(&node->storage, node->metadata->index, false);
+    storage_write_applied(&node->replicas.storage, runtime->metadata->index, false);
     sweep_all(node);
-    log_store_tidy(node->store);
-    size_cache_recall(node);
+    log_store_tidy(node->replicas.store);
+    size_cache_recall(&node->client);
     registration_begin(node);
     return 0;
 }
 
-static void remove_file(struct local *local, uint64_t file)
-{
-    handles_move_on(local);
-    bool keep = handles_hold(local, file);
-    if (local->partition.log)
-        log_remove_file(local->partition.log, file, keep);
-    if (!keep)
-        size_cache_forget_file(local, file);
-    local_wake(local);
-}
-
 static void follow_change(struct node *node, struct change change)
 {
-    const struct meta_partition *meta = metadata_partition(node->metadata, change.partition);
+    struct runtime *runtime = &node->runtime;
+    const struct meta_partition *meta = metadata_partition(runtime->metadata, change.partition);
     if (change.every_partition)
         sync_all(node);
     else if (meta)
-        local_sync(node, meta);
+        node_partition_sync(node, meta);
 
     if (change.every_lock)
-        locks_on_any_change(node);
+        locks_on_any_change(&node->client);
     else if (change.lock)
-        locks_on_change(node, change.lock);
+        locks_on_change(&node->client, change.lock);
 
-    storage_write_applied(&node->storage, node->metadata->index, false);
-    struct local *local = local_find(node, change.partition);
+    storage_write_applied(&node->replicas.storage, runtime->metadata->index, false);
+    struct local_partition *local = local_partition_find(runtime, change.partition);
     if (local && !meta)
-        local_remove(local);
+        node_partition_remove(local);
     else if (local && change.removed_file)
-        remove_file(local, change.removed_file);
+        node_partition_remove_file(local, change.removed_file);
 }
 
 static void after_applying(struct node *node)
 {
+    struct runtime *runtime = &node->runtime;
     struct problem problem;
     members_on_applied(node);
     metadata_listener_attach(node, &problem);
-    node->behind_ms = node->metadata->index < node->highest_index ? node_now(node) : 0;
-    proposals_on_applied(node);
+    runtime->behind_ms =
+        runtime->metadata->index < runtime->highest_index ? runtime_now(runtime) : 0;
+    proposals_on_applied(runtime);
     identity_check_on_applied(node);
     links_on_applied(node);
-    peers_review_soon(node);
+    peers_review_soon(runtime);
 }
 
 static void refuse_format(struct node *node, int rc, const char *what)
@@ -109,7 +98,7 @@ static void refuse_format(struct node *node, int rc, const char *what)
     problem_set(&problem, rc, "a metadata %s %s", what,
                 rc == -EPROTONOSUPPORT ? "has an unknown format version" : "is malformed");
     problem_remedy(&problem, "run the same version of isrfs as the other nodes");
-    node_fail(node, &problem);
+    runtime_fail(&node->runtime, &problem);
 }
 
 /* Those who wait for a change to reach every node need not wait for the next heartbeat. */
@@ -120,16 +109,17 @@ static void announce(struct node *node, const struct command *command)
     nodeset waiting = awaited ? nodeset_of(command->origin) : 0;
     if (command->type == COMMAND_HAND_OVER || command->type == COMMAND_ELECT_RECOVERED ||
         command->type == COMMAND_FINISH_MOVE)
-        waiting = node->metadata->live;
-    NODESET_FOREACH(id, waiting & ~nodeset_of(node->host.self))
-        peers_send_heartbeat(node, id);
+        waiting = node->runtime.metadata->live;
+    NODESET_FOREACH(id, waiting & ~nodeset_of(node->runtime.host.self))
+        heartbeats_send(node, id);
 }
 
 static void tell_of_node_state(struct node *node, nodeset was_live)
 {
-    NODESET_FOREACH(id, node->host.registered ? was_live ^ node->metadata->live : 0) {
-        enum node_state state = node->metadata->nodes[id]->state;
-        errors_notice(node, "node %u %s", id,
+    struct runtime *runtime = &node->runtime;
+    NODESET_FOREACH(id, runtime->host.registered ? was_live ^ runtime->metadata->live : 0) {
+        enum node_state state = runtime->metadata->nodes[id]->state;
+        errors_notice(runtime, "node %u %s", id,
                       state == NODE_LIVE     ? "is up"
                       : state == NODE_FENCED ? "is fenced: it is gone, silent or stuck"
                                              : "has stopped");
@@ -138,9 +128,10 @@ static void tell_of_node_state(struct node *node, nodeset was_live)
 
 static void apply(struct node *node, uint64_t index, struct slice bytes, nodeset voters)
 {
+    struct runtime *runtime = &node->runtime;
     struct command command = {0};
     struct change change = {0};
-    nodeset was_live = node->metadata->live;
+    nodeset was_live = runtime->metadata->live;
     int rc = bytes.size ? command_decode(bytes, &command) : 0;
     if (rc < 0) {
         refuse_format(node, rc, "command");
@@ -149,15 +140,15 @@ static void apply(struct node *node, uint64_t index, struct slice bytes, nodeset
 
     if (bytes.size) {
         struct names_before before;
-        name_changes_prepare(node->metadata, &command, &before);
-        change = metadata_apply(node->metadata, index, &command);
-        name_changes_on_command(node, &command, &before);
+        name_changes_prepare(runtime->metadata, &command, &before);
+        change = metadata_apply(runtime->metadata, index, &command);
+        name_changes_on_command(&node->client, &command, &before);
     }
     if (voters)
-        membership_set_voters(node->metadata, voters);
-    node->metadata->index = index;
+        membership_set_voters(runtime->metadata, voters);
+    runtime->metadata->index = index;
     tell_of_node_state(node, was_live);
-    if (node->attached)
+    if (runtime->attached)
         follow_change(node, change);
     if (bytes.size)
         announce(node, &command);
@@ -166,6 +157,7 @@ static void apply(struct node *node, uint64_t index, struct slice bytes, nodeset
 
 static void restore(struct node *node, uint64_t index, struct slice bytes)
 {
+    struct runtime *runtime = &node->runtime;
     struct metadata *metadata;
     int rc = snapshot_decode(bytes, &metadata);
     if (rc < 0) {
@@ -173,12 +165,12 @@ static void restore(struct node *node, uint64_t index, struct slice bytes)
         return;
     }
 
-    struct metadata *old = node->metadata;
-    node->host.metadata = node->metadata = metadata;
+    struct metadata *old = runtime->metadata;
+    runtime->host.metadata = runtime->metadata = metadata;
     metadata->index = index;
-    name_changes_on_snapshot(node, old);
+    name_changes_on_snapshot(&node->client, old);
     metadata_free(old);
-    if (node->attached) {
+    if (runtime->attached) {
         follow_change(node, (struct change){.every_partition = true, .every_lock = true});
         sweep_all(node);
     }
@@ -188,36 +180,39 @@ static void restore(struct node *node, uint64_t index, struct slice bytes)
 static void take_snapshot(struct node *node)
 {
     struct buffer bytes = {0};
-    snapshot_encode(node->metadata, &bytes);
-    struct quorum_event note = {
-        .kind = QUORUM_SNAPSHOT, .index = node->metadata->index, .bytes = buffer_slice(&bytes)};
-    node->options.quorum.post(node->options.quorum.context, &note);
+    snapshot_encode(node->runtime.metadata, &bytes);
+    struct quorum_event note = {.kind = QUORUM_SNAPSHOT,
+                                .index = node->runtime.metadata->index,
+                                .bytes = buffer_slice(&bytes)};
+    node_post_to_quorum(node, &note);
     buffer_free(&bytes);
 }
 
 static void on_controller(struct node *node, node_id controller)
 {
-    if (controller == node->controller)
+    struct runtime *runtime = &node->runtime;
+    if (controller == runtime->controller)
         return;
-    node->controller = controller;
+    runtime->controller = controller;
     if (controller)
-        errors_notice(node, "node %u is the controller", controller);
+        errors_notice(runtime, "node %u is the controller", controller);
     members_on_controller(node);
-    proposals_resend(node);
-    peers_review_soon(node);
-    if (controller == node->host.self)
-        local_wake_all(node);
+    proposals_resend(runtime);
+    peers_review_soon(runtime);
+    if (controller == runtime->host.self)
+        local_partitions_wake_all(runtime);
 }
 
 void node_on_quorum(struct node *node, const struct quorum_event *note)
 {
-    if (node_stopped(node))
+    struct runtime *runtime = &node->runtime;
+    if (runtime_stopped(runtime))
         return;
 
-    bool news = note->index > node->metadata->index;
+    bool news = note->index > runtime->metadata->index;
     if (note->kind == QUORUM_MESSAGE)
-        links_send(node, note->peer,
-                   &(struct message){.type = MESSAGE_RAFT, .payload = note->bytes});
+        outbox_send(runtime, note->peer,
+                    &(struct message){.type = MESSAGE_RAFT, .payload = note->bytes});
     else if (note->kind == QUORUM_APPLY && news)
         apply(node, note->index, note->bytes, note->voters);
     else if (note->kind == QUORUM_RESTORE && news)
@@ -227,7 +222,7 @@ void node_on_quorum(struct node *node, const struct quorum_event *note)
     else if (note->kind == QUORUM_LEADER)
         on_controller(node, note->peer);
     else if (note->kind == QUORUM_WARNING)
-        node_report(node, 0, NULL, note->problem);
+        errors_add(runtime, 0, NULL, note->problem);
     else if (note->kind == QUORUM_FAILURE)
-        node_fail(node, note->problem);
+        runtime_fail(runtime, note->problem);
 }

@@ -1,164 +1,45 @@
-/* A node, as the file system sees it: names, handles to append to and read from, and the state
- * of replication. Everything runs on the event loop, and nothing blocks. Whoever hosts the node
- * drives it through driver.h. */
+/* A node's parts. Only node/ sees them together: it builds them, steps them, and passes them what
+ * comes from the network and the quorum. A host sees driver.h, and a mount client/client.h.
+ *
+ *     client    replica manager    controller
+ *        '-------------+---------------'
+ *                   runtime */
 #pragma once
 
-#include "replication/base/call.h"
-#include "replication/client/streams/reader.h"
-#include "replication/client/verification.h"
-#include "replication/metadata/command.h"
-#include "replication/partition/status.h"
-#include "replication/wire/epoch_cache.h"
+#include "replication/client/state.h"
+#include "replication/controller/controller.h"
+#include "replication/node/certificate_expiry.h"
+#include "replication/node/driver.h"
+#include "replication/node/identity_check.h"
+#include "replication/node/members.h"
+#include "replication/node/shutdown.h"
+#include "replication/node/storage_versions.h"
+#include "replication/replica/replica_manager.h"
 
-struct node;
-struct handle;
+struct node {
+    struct runtime runtime;
+    struct client client;
+    struct replica_manager replicas;
+    struct controller controller;
 
-/* Ends a call early, because its caller is dying. A write or a command of which nothing was sent
- * ends with -EINTR, any other with -ETIMEDOUT. Calls that end within a second or so anyway are
- * left to do that. */
-void node_interrupt(struct call *call);
+    struct node_options options; /* Its pointers to strings and the cluster are not kept. */
+    uint32_t founder_count;
+    int64_t founded_ns;
+    char *cluster_home;
+    char *node_directory;
+    char *lost_directory;
+    char *mount_point;
 
-/* The cluster */
-
-node_id node_self(const struct node *node);
-
-/* Since 1970, by the cluster's clocks and not only this host's. */
-int64_t node_time_ns(const struct node *node);
-
-/* 0 while there is none. */
-node_id node_controller(const struct node *node);
-
-/* The members that this node takes to be up: unfenced, and not silent towards it. */
-nodeset node_up(const struct node *node);
-
-/* This node's copy. Do not keep pointers into it across turns of the loop. */
-const struct metadata *node_metadata(const struct node *node);
-
-/* Ends when the copy has every change that has finished; at once, in a healthy cluster. Out of
- * touch, it waits a second, once per outage, and then succeeds. Fails with -EIO only if the node
- * knows that it lacks names: it has lost them, or is new and has yet to get them. */
-void node_await_names(struct node *node, struct call *call);
-
-/* Submits one of the commands that users ask for; the node fills in its origin and time. Ends when
- * every live node has applied it, with `call->id` set, also on -EEXIST. After 5 s without a
- * controller it fails with -EROFS (it was never sent) or -ETIMEDOUT. */
-void node_submit(struct node *node, const struct command *command, struct call *call);
-
-const char *node_cluster_id(const struct node *node);
-
-/* node_submit() for COMMAND_ADD_NODE and COMMAND_REMOVE_NODE. */
-void node_change_members(struct node *node, const struct command *command, struct call *call);
-
-/* Ends when a node that is leaving is no member any more, or after a second with -EINPROGRESS. */
-void node_await_removal(struct node *node, node_id id, struct call *call);
-
-/* Partitions. A call on one that does not exist fails with -ENOENT. */
-
-/* Ends when the partition takes writes; fails with -EROFS after 5 s. */
-void node_await_writable(struct node *node, uint32_t partition, struct call *call);
-
-/* Moves leadership to `leader`, or if that is 0 to the first assigned replica, and ends when it
- * has moved. With `unclean`, a leaderless partition is revived from `leader`'s log or else the best
- * that answers: `call->id` is then the new leader and `call->size` its LEO. Otherwise `call->size`
- * is UINT64_MAX, as nothing can have been lost. */
-void node_elect(struct node *node, uint32_t partition, node_id leader, bool unclean,
-                struct call *call);
-
-/* Ends when the partition is not being moved, and every live node knows that; or after a second. */
-void node_await_move(struct node *node, uint32_t partition, struct call *call);
-
-/* Has one replica's node check the next stretch of it and mend what it can, and updates
- * `verification`. Fails with -EHOSTUNREACH if that node is away, or -EIO if its log is not open. */
-void node_verify(struct node *node, uint32_t partition, node_id replica,
-                 struct verification *verification, struct call *call);
-
-/* Brings the partition's status up to date from its leader. Ends within half a second, whatever
- * the leader does. */
-void node_refresh_status(struct node *node, uint32_t partition, struct call *call);
-
-/* The same for every partition whose leader is up. Ends within six seconds. */
-void node_refresh_statuses(struct node *node, struct call *call);
-
-struct partition_status {
-    bool replica; /* Whether this node holds one. If not, the offsets are the leader's. */
-    uint64_t leo;
-    uint64_t hw;
-    const struct epoch_cache *epochs; /* This replica's; empty without one. */
-    struct leader_status leader; /* As last heard. */
+    uint64_t promised_ms; /* When the host was to step it next. */
+    struct versions versions;
+    struct identity_check identity_check;
+    struct call registration;
+    struct members members;
+    struct expiry expiry;
+    struct shutdown shutdown;
 };
 
-/* Returns 0 or -ENOENT. The status is good for this turn of the loop. */
-int node_status(const struct node *node, uint32_t partition, struct partition_status *status);
-
-/* Files. A call on one that has been removed fails with -ESTALE, but see handle_read(). */
-
-/* Sets `call->size` and `call->mtime_ns`, counting every commit that has finished. A node that
- * cannot reach the leader answers from what it holds or has seen; with neither, -EIO. */
-void node_stat(struct node *node, uint64_t file, struct call *call);
-
-/* The same without asking anyone, so perhaps out of date. */
-void node_peek(struct node *node, uint64_t file, uint64_t *size, int64_t *mtime_ns);
-
-/* Does handle_flush() for each of this node's handles on the file, and ends when all that they
- * wrote is committed. */
-void node_commit_file(struct node *node, uint64_t file, struct call *call);
-
-/* One open file description. It reads that file, and writes to the live file of its lineage.
- * Returns 0 or -ESTALE. */
-int handle_open(struct node *node, uint64_t file, struct handle **out);
-
-/* It will not read, so it need not keep a rotated file on the disk once that is removed. */
-void handle_forgo_reading(struct handle *handle);
-
-/* Sends a kept-back piece and lets go. Queued data is still delivered, and calls under way still
- * end. */
-void handle_close(struct handle *handle);
-
-/* Appends up to WRITE_BYTES_MAX, which are copied. An unfinished last line is kept back. Ends as
- * the partition's `acks` says. What ends up in lost+found counts against `user`. */
-void handle_write(struct handle *handle, uint32_t user, struct slice bytes, struct call *call);
-
-/* What has been written through a handle, and is not acknowledged yet. */
-struct unsent_sizes {
-    size_t partial_line_bytes;
-    size_t queued_bytes;
-};
-
-struct unsent_sizes handle_unsent(const struct handle *handle);
-
-/* The writer is gone, so its kept-back piece goes to lost+found and the next write begins a line.
- * `reason` is a constant clause for the node's errors. */
-void handle_abandon_line(struct handle *handle, const char *reason);
-
-/* The writer may not have heard how its last write failed, so the next one fails likewise. */
-void handle_repeat_error(struct handle *handle, int code);
-
-/* What close() does: sends a kept-back piece, waits as `acks` says, and reports a failure. */
-void handle_flush(struct handle *handle, struct call *call);
-
-/* What fsync() does: a flush, which ends when the data is on every in-sync replica's disk. */
-void handle_sync(struct handle *handle, struct call *call);
-
-/* Sets `call->bytes` to up to `size` committed bytes, READ_BYTES_MAX at most; none at the end of
- * the file. On a replica it still works after the file is removed. */
-void handle_read(struct handle *handle, uint64_t position, size_t size, struct call *call);
-
-/* node_stat() through a handle, which also works after the file is removed. */
-void handle_stat(struct handle *handle, struct call *call);
-
-/* Errors */
-
-struct node_error {
-    int64_t time_ms;
-    char *path; /* From the mount point, escaped; "." for the node as a whole. */
-    struct problem problem;
-};
-
-/* Adds to the node's latest errors. The node does so itself for every call that it fails, unless
- * the errno says it all, as ENOENT, EEXIST and EINTR do. `partition` and `name` may be 0 and NULL.
- */
-void node_report(struct node *node, uint32_t partition, const char *name,
-                 const struct problem *problem);
-
-/* The latest errors, oldest first. NULL past the last. */
-const struct node_error *node_error_at(const struct node *node, size_t index);
+static inline void node_post_to_quorum(const struct node *node, const struct quorum_event *event)
+{
+    node->options.quorum.post(node->options.quorum.context, event);
+}

@@ -1,6 +1,9 @@
 /* Each start of a node registers a new incarnation. That fences the old one, and names the replicas
  * that may have lost records. Until it is applied the node neither leads, fetches nor produces. */
-#include "replication/node/internal.h"
+#include "replication/node/registration.h"
+
+#include "replication/node/node.h"
+#include "replication/replica/replica.h"
 
 static void on_registered(struct call *call, int rc)
 {
@@ -10,34 +13,35 @@ static void on_registered(struct call *call, int rc)
 
     /* If this cannot be saved, the next start is merely suspect again. */
     struct problem problem;
-    if (node->storage.identity.rebooted) {
-        node->storage.identity.rebooted = false;
-        if (storage_save(&node->storage, &problem) < 0)
-            node_report(node, 0, NULL, &problem);
+    if (node->replicas.storage.identity.rebooted) {
+        node->replicas.storage.identity.rebooted = false;
+        if (storage_save(&node->replicas.storage, &problem) < 0)
+            errors_add(&node->runtime, 0, NULL, &problem);
     }
 
-    node->host.registered = true;
+    node->runtime.host.registered = true;
     versions_mark_joined(node);
-    for (struct local *local = node->locals; local; local = local->hh.next) {
-        if (local->replica_log.suspicion == SUSPICION_REGISTERING)
-            replica_log_on_told(local);
+    for (struct local_partition *local = node->runtime.partitions; local; local = local->hh.next) {
+        if (local->replica->replica_log.suspicion == SUSPICION_REGISTERING)
+            replica_log_on_told(local->replica);
     }
-    local_wake_all(node);
-    peers_review_soon(node);
-    errors_notice(node, "joined the cluster as incarnation %u", node->host.incarnation);
+    local_partitions_wake_all(&node->runtime);
+    peers_review_soon(&node->runtime);
+    errors_notice(&node->runtime, "joined the cluster as incarnation %u",
+                  node->runtime.host.incarnation);
 }
 
 void registration_begin(struct node *node)
 {
-    bool rebooted = node->storage.identity.rebooted;
+    bool rebooted = node->replicas.storage.identity.rebooted;
     struct buffer exceptions = {0};
     struct codec codec = codec_encoder(&exceptions);
-    for (struct local *local = node->locals; local; local = local->hh.next) {
-        if (!local->replica)
+    for (struct local_partition *local = node->runtime.partitions; local; local = local->hh.next) {
+        if (!local->has_replica)
             continue;
-        bool suspect = local->replica_log.suspicion != SUSPICION_NONE;
+        bool suspect = local->replica->replica_log.suspicion != SUSPICION_NONE;
         if (suspect)
-            local->replica_log.suspicion = SUSPICION_REGISTERING;
+            local->replica->replica_log.suspicion = SUSPICION_REGISTERING;
         else
             suspect = rebooted && !log_state(local->partition.log)->strict;
         if (suspect != rebooted)
@@ -46,12 +50,12 @@ void registration_begin(struct node *node)
 
     struct command command = {
         .type = COMMAND_REGISTER,
-        .storage_id = node->storage.identity.storage_id,
+        .storage_id = node->replicas.storage.identity.storage_id,
         .certificate_expiry_s = node->options.certificate_expiry_s,
         .rebooted = rebooted,
         .exceptions = buffer_slice(&exceptions),
     };
     node->registration = (struct call){.done = on_registered};
-    proposals_submit(node, &command, &node->registration);
+    proposals_submit(&node->runtime, &command, &node->registration);
     buffer_free(&exceptions);
 }

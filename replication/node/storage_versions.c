@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "replication/node/internal.h"
+#include "replication/node/node.h"
 
 /* A quiet node saves after each change. A busy one uses up its burst, and then keeps this pace. */
 enum { SAVE_INTERVAL_MS = 500, SAVE_BURST = 32 };
@@ -21,8 +21,8 @@ struct version_save {
 int versions_open(struct node *node, struct problem *problem)
 {
     struct versions *versions = &node->versions;
-    versions->file = version_store_file(node->options.disk, node->storage.directory);
-    const struct storage_identity *identity = &node->storage.identity;
+    versions->file = version_store_file(node->options.disk, node->replicas.storage.directory);
+    const struct storage_identity *identity = &node->replicas.storage.identity;
     uint32_t last_incarnation = identity->has_quorum_store ? identity->incarnation - 1 : 0;
     int rc = version_store_read(&versions->file, identity->storage_id, last_incarnation, true,
                                 &versions->table, problem);
@@ -42,12 +42,12 @@ void versions_close(struct node *node)
 
 struct storage_version versions_known(const struct node *node, node_id peer)
 {
-    return version_table_known(&node->versions.table, node->metadata, peer);
+    return version_table_known(&node->versions.table, node->runtime.metadata, peer);
 }
 
 void versions_learn(struct node *node, node_id peer, const struct storage_version *version)
 {
-    const struct meta_node *meta = node->metadata->nodes[peer];
+    const struct meta_node *meta = node->runtime.metadata->nodes[peer];
     struct storage_version known = versions_known(node, peer);
     if ((meta && meta->storage_id && meta->storage_id != version->storage_id) ||
         !storage_version_supersedes(version, &known))
@@ -58,11 +58,12 @@ void versions_learn(struct node *node, node_id peer, const struct storage_versio
 
 void versions_start(struct node *node)
 {
+    struct runtime *runtime = &node->runtime;
     /* In the first start after an upgrade, all that the metadata holds is from release 1.0.0. */
-    NODESET_FOREACH(id, node->versions.table.fresh ? node->metadata->members : 0) {
-        const struct meta_node *meta = node->metadata->nodes[id];
+    NODESET_FOREACH(id, node->versions.table.fresh ? runtime->metadata->members : 0) {
+        const struct meta_node *meta = runtime->metadata->nodes[id];
         struct storage_version version = {meta->storage_id, {.number = meta->incarnation}};
-        if (id != node->host.self && meta->incarnation)
+        if (id != runtime->host.self && meta->incarnation)
             versions_learn(node, id, &version);
     }
 }
@@ -80,7 +81,7 @@ bool versions_learn_peers(struct node *node, struct slice payload)
     version_store_code_peers(&codec, peers);
     if (codec.failed)
         return false;
-    NODESET_FOREACH(id, ~nodeset_of(node->host.self))
+    NODESET_FOREACH(id, ~nodeset_of(node->runtime.host.self))
         versions_learn(node, id, &peers[id]);
     return true;
 }
@@ -95,7 +96,7 @@ static void warn(struct node *node, const char *directory, const char *name, int
     struct problem problem;
     problem_set(&problem, rc, "cannot write %s/%s: %s", directory, name, strerror(-rc));
     problem_remedy(&problem, "check that disk; meanwhile a copy of this node may pass for it");
-    node_report(node, 0, NULL, &problem);
+    errors_add(&node->runtime, 0, NULL, &problem);
 }
 
 void versions_mark_joined(struct node *node)
@@ -122,27 +123,28 @@ static void run_save(struct job *job)
 
 static void conclude(struct node *node, const struct version_save *save)
 {
+    struct runtime *runtime = &node->runtime;
     struct versions *versions = &node->versions;
     versions->save = NULL;
     versions->file.weaker_copy = save->file.weaker_copy;
-    node->again = true;
+    runtime->again = true;
     if (save->rc < 0) {
         warn(node, versions->file.directory, versions->file.name, save->rc);
         versions->unsaved = true;
-        versions->paced_ms = node_now(node) + (uint64_t)(SAVE_BURST + 1) * SAVE_INTERVAL_MS;
+        versions->paced_ms = runtime_now(runtime) + (uint64_t)(SAVE_BURST + 1) * SAVE_INTERVAL_MS;
         return;
     }
 
     struct storage_version own = storage_chain_latest(&save->table.chain);
     if (storage_version_supersedes(&own, &versions->durable)) {
         versions->durable = own;
-        peers_send_heartbeats(node);
+        peers_send_heartbeats(runtime);
     }
     if (save->joined_rc < 0) {
         warn(node, node->node_directory, JOINED_FILE, save->joined_rc);
         versions->joined = false;
     }
-    if (node->host.registered && !node->failure.code)
+    if (runtime->host.registered && !runtime->failure.code)
         versions_mark_joined(node);
 }
 
@@ -165,7 +167,7 @@ static void begin_save(struct node *node, bool advanced)
     struct version_save *save = memory_zeroed(sizeof *save);
     save->job = (struct job){.run = run_save, .done = on_saved};
     save->node = node;
-    save->data_directory = memory_string(node->storage.directory);
+    save->data_directory = memory_string(node->replicas.storage.directory);
     if (advanced && versions->joined)
         save->node_directory = memory_string(node->node_directory);
     save->file = versions->file;
@@ -178,26 +180,28 @@ static void begin_save(struct node *node, bool advanced)
 /* Rises with all that a copy would lack: records, metadata, and the fact of having stopped. */
 static uint64_t progress(const struct node *node)
 {
-    return node->host.stored_bytes + node->metadata->index + (node->phase > PHASE_RUNNING);
+    const struct runtime *runtime = &node->runtime;
+    return runtime->host.stored_bytes + runtime->metadata->index + (runtime->phase > PHASE_RUNNING);
 }
 
 uint64_t versions_step(struct node *node)
 {
+    struct runtime *runtime = &node->runtime;
     struct versions *versions = &node->versions;
-    bool advancing = node->host.registered && versions->progress != progress(node);
+    bool advancing = runtime->host.registered && versions->progress != progress(node);
     if (versions->save || !(advancing || versions->unsaved))
         return NEVER;
 
-    uint64_t now_ms = node_now(node);
+    uint64_t now_ms = runtime_now(runtime);
     uint64_t burst_ms = (uint64_t)SAVE_BURST * SAVE_INTERVAL_MS;
-    bool last_chance = advancing && node->phase > PHASE_RUNNING;
+    bool last_chance = advancing && runtime->phase > PHASE_RUNNING;
     if (versions->paced_ms > now_ms + burst_ms && !last_chance)
         return versions->paced_ms - burst_ms;
     versions->paced_ms = MAX(versions->paced_ms, now_ms) + SAVE_INTERVAL_MS;
 
     if (advancing) {
         versions->progress = progress(node);
-        storage_chain_advance(&versions->table.chain, node->host.incarnation);
+        storage_chain_advance(&versions->table.chain, runtime->host.incarnation);
     }
     struct storage_version own = storage_chain_latest(&versions->table.chain);
     begin_save(node, storage_version_supersedes(&own, &versions->durable));

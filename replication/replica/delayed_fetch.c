@@ -2,10 +2,14 @@
  * hears of a commit at once if one of its readers waits for that file, and otherwise not at all.
  *
  * A vigil ends with its answer, its asker's withdrawal, their link, or the epoch. */
+#include "replication/replica/delayed_fetch.h"
+
 #include <utlist.h>
 
-#include "replication/node/internal.h"
+#include "replication/partition/fetch_local.h"
 #include "replication/partition/leader.h"
+#include "replication/replica/repair.h"
+#include "replication/replica/replica.h"
 
 struct delayed_fetch {
     struct delayed_fetch *prev, *next;
@@ -15,26 +19,27 @@ struct delayed_fetch {
     struct local_fetch local_fetch;
 };
 
-static void drop(struct local *local, struct delayed_fetch *delayed)
+static void drop(struct replica *replica, struct delayed_fetch *delayed)
 {
-    DL_DELETE(local->streams.delayed_fetches, delayed);
+    DL_DELETE(replica->delayed_fetches, delayed);
     free(delayed);
 }
 
-void delayed_fetches_on_request(struct local *local, node_id from, const struct message *message)
+void delayed_fetches_on_request(struct replica *replica, node_id from,
+                                const struct message *message)
 {
     struct delayed_fetch *delayed;
     struct delayed_fetch *next;
-    DL_FOREACH_SAFE(local->streams.delayed_fetches, delayed, next) {
+    DL_FOREACH_SAFE(replica->delayed_fetches, delayed, next) {
         if (delayed->asker == from && delayed->request_id == message->request.id)
-            drop(local, delayed);
+            drop(replica, delayed);
     }
 
     struct fetch_request fetch;
     if (message->payload.size == 0)
         return;
     if (fetch_request_decode(message->payload, &fetch) < 0) {
-        leader_refuse(local->partition.host, from, message, ERROR_LACKING);
+        leader_refuse(replica->partition->host, from, message, ERROR_LACKING);
         return;
     }
     delayed = memory_resize(NULL, sizeof *delayed);
@@ -42,24 +47,24 @@ void delayed_fetches_on_request(struct local *local, node_id from, const struct 
         .asker = from,
         .request_id = message->request.id,
         .epoch = message->epoch,
-        .local_fetch = {.fetch = fetch, .hint = local->streams.hint},
+        .local_fetch = {.fetch = fetch, .hint = replica->local->fetch_hint},
     };
-    DL_APPEND(local->streams.delayed_fetches, delayed);
-    local_wake(local);
+    DL_APPEND(replica->delayed_fetches, delayed);
+    local_partition_wake(replica->local);
 }
 
-void delayed_fetches_forget(struct local *local, nodeset nodes)
+void delayed_fetches_forget(struct replica *replica, nodeset nodes)
 {
     struct delayed_fetch *delayed;
     struct delayed_fetch *next;
-    DL_FOREACH_SAFE(local->streams.delayed_fetches, delayed, next) {
+    DL_FOREACH_SAFE(replica->delayed_fetches, delayed, next) {
         if (nodeset_has(nodes, delayed->asker))
-            drop(local, delayed);
+            drop(replica, delayed);
     }
 }
 
 /* `excerpt` may be NULL. */
-static void answer(struct local *local, struct delayed_fetch *delayed, enum error_code error,
+static void answer(struct replica *replica, struct delayed_fetch *delayed, enum error_code error,
                    const struct fetch_result *result)
 {
     struct buffer payload = {0};
@@ -68,27 +73,27 @@ static void answer(struct local *local, struct delayed_fetch *delayed, enum erro
 
     /* HW goes ahead on the asker's stream, so that it can serve the bytes from its own log. */
     if (result)
-        follower_session_push_hw(local->partition.leader, delayed->asker);
+        follower_session_push_hw(replica->partition->leader, delayed->asker);
     struct message reply = {
         .type = MESSAGE_REPLY,
         .reply = {.id = delayed->request_id, .error = error},
         .payload = buffer_slice(&payload),
     };
-    partition_send(&local->partition, delayed->asker, &reply);
+    partition_send(replica->partition, delayed->asker, &reply);
     buffer_free(&payload);
-    drop(local, delayed);
+    drop(replica, delayed);
 }
 
-static void attend(struct local *local, struct delayed_fetch *delayed)
+static void attend(struct replica *replica, struct delayed_fetch *delayed)
 {
-    struct partition *partition = &local->partition;
+    struct partition *partition = replica->partition;
     const struct fetch_request *fetch = &delayed->local_fetch.fetch;
     if (!partition->leader || delayed->epoch != partition->leader->epoch) {
-        answer(local, delayed, ERROR_RETRY, NULL);
+        answer(replica, delayed, ERROR_RETRY, NULL);
         return;
     }
 
-    if (pause_catching_up(local->node))
+    if (pause_catching_up(replica->runtime))
         return;
 
     /* Until its HW is fresh, a new leader can only pass on what lies below it. */
@@ -96,7 +101,7 @@ static void attend(struct local *local, struct delayed_fetch *delayed)
                  partition_holds(partition, fetch->from);
     if (!below && !leader_fresh(partition->leader)) {
         if (!fetch_request_waits(fetch))
-            answer(local, delayed, ERROR_NOT_FRESH, NULL);
+            answer(replica, delayed, ERROR_NOT_FRESH, NULL);
         return;
     }
     bool bulky = fetch->kind == FETCH_READ || fetch->kind == FETCH_FOLLOW;
@@ -104,22 +109,23 @@ static void attend(struct local *local, struct delayed_fetch *delayed)
         return;
 
     struct fetch_result result = {0};
-    bool mending = repair_promising(local);
+    bool mending = repair_promising(replica);
     int rc = fetch_local(partition, &delayed->local_fetch, &result);
-    local->streams.hint = delayed->local_fetch.hint;
+    replica->local->fetch_hint = delayed->local_fetch.hint;
     if (rc == 0)
-        answer(local, delayed, ERROR_NONE, &result);
+        answer(replica, delayed, ERROR_NONE, &result);
     else if (rc == -EBADMSG) /* As for a read: see read_committed(). */
-        answer(local, delayed, mending || !replica_log_sound(local) ? ERROR_RETRY : ERROR_LACKING,
-               NULL);
+        answer(replica, delayed,
+               mending || !replica_log_sound(replica) ? ERROR_RETRY : ERROR_LACKING, NULL);
     fetch_result_free(&result);
 }
 
-uint64_t delayed_fetches_step(struct local *local)
+uint64_t delayed_fetches_step(struct replica *replica)
 {
     struct delayed_fetch *delayed;
     struct delayed_fetch *next;
-    DL_FOREACH_SAFE(local->streams.delayed_fetches, delayed, next)
-        attend(local, delayed);
-    return local->congested ? node_now(local->node) + CONGESTION_RECHECK_MS : NEVER;
+    DL_FOREACH_SAFE(replica->delayed_fetches, delayed, next)
+        attend(replica, delayed);
+    return replica->local->congested ? runtime_now(replica->runtime) + CONGESTION_RECHECK_MS
+                                     : NEVER;
 }

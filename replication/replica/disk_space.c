@@ -4,7 +4,9 @@
  *
  * Bad news in rough figures is not believed until a worker has settled the disk. If the disk may be
  * full, the node stores nothing meanwhile, and writers wait. */
-#include "replication/node/internal.h"
+#include "replication/replica/disk_space.h"
+
+#include "replication/replica/replica.h"
 
 enum {
     CHECK_MS = 1000,
@@ -31,7 +33,7 @@ enum {
 
 struct settling {
     struct job job;
-    struct node *node; /* NULL once that has closed. */
+    struct replica_manager *manager; /* NULL once that has closed. */
     struct disk *disk;
     char *path;
     uint64_t stored_bytes; /* The node's, when this began. */
@@ -47,13 +49,13 @@ static uint64_t excess(uint64_t amount, uint64_t floor)
     return amount - MIN(amount, floor);
 }
 
-static struct room room_in(const struct node *node, const struct disk_space *figures)
+static struct room room_in(const struct replica_manager *manager, const struct disk_space *figures)
 {
-    uint64_t bytes = node->options.disk_reserve_bytes;
+    uint64_t bytes = manager->runtime->options.disk_reserve_bytes;
     uint64_t inodes = MIN(figures->used_inodes / RESERVE_INODES_SHARE +
                               figures->free_inodes / RESERVE_INODES_SHARE,
                           RESERVE_INODES_MAX);
-    if (node->host.disk_full) {
+    if (manager->runtime->host.disk_full) {
         bytes += MIN(bytes / MARGIN_SHARE, MARGIN_BYTES_MAX);
         inodes += inodes / MARGIN_SHARE;
     }
@@ -67,31 +69,33 @@ static uint32_t percent_used(uint64_t used, uint64_t available)
     return all ? (uint32_t)(100 - (unsigned __int128)available * 100 / all) : 0;
 }
 
-static bool still_refusing(struct node *node, const struct disk_space *figures)
+static bool still_refusing(struct replica_manager *manager, const struct disk_space *figures)
 {
-    struct space *space = &node->space;
-    if (node->host.disk_full && !space->full) {
+    struct runtime *runtime = manager->runtime;
+    struct space *space = &manager->space;
+    if (runtime->host.disk_full && !space->full) {
         space->refused = *figures;
-        space->refused_until_ms = node_now(node) + REFUSAL_MS;
+        space->refused_until_ms = runtime_now(runtime) + REFUSAL_MS;
     }
     if (figures->free_bytes > space->refused.free_bytes + MARGIN_BYTES_MAX)
         space->refused_until_ms = 0;
-    return node_now(node) < space->refused_until_ms;
+    return runtime_now(runtime) < space->refused_until_ms;
 }
 
-static void believe(struct node *node, const struct disk_space *figures, struct room room)
+static void believe(struct replica_manager *manager, const struct disk_space *figures,
+                    struct room room)
 {
-    struct space *space = &node->space;
+    struct space *space = &manager->space;
     uint32_t bytes_percent = percent_used(figures->used_bytes, figures->free_bytes);
     uint32_t inodes_percent = percent_used(figures->used_inodes, figures->free_inodes);
     space->figures = *figures;
     space->percent = MAX(bytes_percent, inodes_percent);
     space->inodes = room.bytes && (!room.inodes || inodes_percent > bytes_percent);
     if (room.bytes && room.inodes)
-        space->full = still_refusing(node, figures);
+        space->full = still_refusing(manager, figures);
     else
         space->full = true;
-    node->host.disk_full = space->full;
+    manager->runtime->host.disk_full = space->full;
 }
 
 static void run_settling(struct job *job)
@@ -100,84 +104,88 @@ static void run_settling(struct job *job)
     settling->disk->settle(settling->disk, settling->path);
 }
 
-static void measure(struct node *node, bool settled);
+static void measure(struct replica_manager *manager, bool settled);
 
 static void end_settling(struct job *job)
 {
     struct settling *settling = CONTAINER_OF(job, struct settling, job);
-    struct node *node = settling->node;
-    if (node) {
-        node->space.settling = NULL;
-        node->space.settled_stored_bytes = settling->stored_bytes;
-        node->space.settled_ms = node_now(node);
-        measure(node, true);
+    struct replica_manager *manager = settling->manager;
+    if (manager) {
+        manager->space.settling = NULL;
+        manager->space.settled_stored_bytes = settling->stored_bytes;
+        manager->space.settled_ms = runtime_now(manager->runtime);
+        measure(manager, true);
     }
     free(settling->path);
     free(settling);
 }
 
-static void settle(struct node *node)
+static void settle(struct replica_manager *manager)
 {
-    struct space *space = &node->space;
+    struct runtime *runtime = manager->runtime;
+    struct space *space = &manager->space;
     if (space->settling)
         return;
     space->settling = memory_zeroed(sizeof *space->settling);
     *space->settling = (struct settling){
         .job = {.run = run_settling, .done = end_settling},
-        .node = node,
-        .disk = node->options.disk,
-        .stored_bytes = node->host.stored_bytes,
-        .path = memory_string(node->storage.directory),
+        .manager = manager,
+        .disk = runtime->options.disk,
+        .stored_bytes = runtime->host.stored_bytes,
+        .path = memory_string(manager->storage.directory),
     };
-    node->options.workers->submit(node->options.workers, &space->settling->job);
+    runtime->options.workers->submit(runtime->options.workers, &space->settling->job);
 }
 
 /* Returns the room that is sure to be there. */
-static struct room weigh_rough(struct node *node, const struct disk_space *figures, bool settled)
+static struct room weigh_rough(struct replica_manager *manager, const struct disk_space *figures,
+                               bool settled)
 {
-    struct space *space = &node->space;
-    uint64_t unseen_bytes = node->host.stored_bytes - space->settled_stored_bytes;
-    struct room room = room_in(node, figures);
+    struct runtime *runtime = manager->runtime;
+    struct space *space = &manager->space;
+    uint64_t unseen_bytes = runtime->host.stored_bytes - space->settled_stored_bytes;
+    struct room room = room_in(manager, figures);
     room.bytes = excess(room.bytes, unseen_bytes);
 
     bool exact = settled && unseen_bytes == 0;
-    uint64_t warn_percent = node->options.disk_warn_percent;
+    uint64_t warn_percent = manager->space.warn_percent;
     bool alarming = !settled && space->percent < warn_percent &&
                     percent_used(figures->used_bytes, figures->free_bytes) >= warn_percent;
-    node->host.disk_in_doubt = !exact && !room.bytes && !node->host.disk_full;
-    if (node->host.disk_in_doubt || alarming)
-        settle(node);
+    runtime->host.disk_in_doubt = !exact && !room.bytes && !runtime->host.disk_full;
+    if (runtime->host.disk_in_doubt || alarming)
+        settle(manager);
     else
-        believe(node, figures, room);
+        believe(manager, figures, room);
 
-    if (space->full && node_now(node) >= space->settled_ms + SETTLE_WHILE_FULL_MS)
-        settle(node);
+    if (space->full && runtime_now(runtime) >= space->settled_ms + SETTLE_WHILE_FULL_MS)
+        settle(manager);
     return room;
 }
 
-static void measure(struct node *node, bool settled)
+static void measure(struct replica_manager *manager, bool settled)
 {
-    struct partition_host *host = &node->host;
-    struct disk *disk = node->options.disk;
+    struct runtime *runtime = manager->runtime;
+    struct partition_host *host = &runtime->host;
+    struct disk *disk = runtime->options.disk;
     struct disk_space figures;
     struct room room = {0};
     host->disk_in_doubt = false;
 
     /* A disk that cannot even say is left to fail by its writes. */
-    bool known = disk->space(disk, node->storage.directory, &figures) == 0;
+    bool known = disk->space(disk, manager->storage.directory, &figures) == 0;
     if (known && figures.rough) {
-        room = weigh_rough(node, &figures, settled);
+        room = weigh_rough(manager, &figures, settled);
     } else if (known) {
-        room = room_in(node, &figures);
-        believe(node, &figures, room);
+        room = room_in(manager, &figures);
+        believe(manager, &figures, room);
     }
 
-    struct space *space = &node->space;
+    struct space *space = &manager->space;
     space->check_stored_bytes =
         host->stored_bytes + MIN(room.bytes ? room.bytes : NEVER, CHECK_BYTES_MAX);
     space->check_stored_inodes =
         host->stored_inodes + MIN(room.inodes ? room.inodes : NEVER, RESERVE_INODES_MAX);
-    space->measured_ms = node_now(node);
+    space->measured_ms = runtime_now(runtime);
 }
 
 static void on_proposal_end(struct call *call, int rc)
@@ -186,57 +194,59 @@ static void on_proposal_end(struct call *call, int rc)
     CONTAINER_OF(call, struct space, proposal)->proposing = false;
 }
 
-static void tell(struct node *node)
+static void tell(struct replica_manager *manager)
 {
-    if (node->host.disk_full) {
+    struct runtime *runtime = manager->runtime;
+    if (runtime->host.disk_full) {
         struct problem problem;
-        problem_set(&problem, -ENOSPC, "the disk that holds %s is %s", node->storage.directory,
-                    node->space.inodes ? "out of inodes" : "down to disk.reserve.bytes");
+        problem_set(&problem, -ENOSPC, "the disk that holds %s is %s", manager->storage.directory,
+                    manager->space.inodes ? "out of inodes" : "down to disk.reserve.bytes");
         problem_remedy(&problem, "remove files or add space; the node rejoins by itself");
-        node_report(node, 0, NULL, &problem);
+        errors_add(runtime, 0, NULL, &problem);
     } else {
-        errors_notice(node, "the disk has room again");
+        errors_notice(runtime, "the disk has room again");
     }
 
-    struct command command = {.type = COMMAND_SET_FULL, .full = node->host.disk_full};
-    node->space.proposing = true;
-    node->space.proposal = (struct call){.done = on_proposal_end};
-    proposals_submit(node, &command, &node->space.proposal);
+    struct command command = {.type = COMMAND_SET_FULL, .full = runtime->host.disk_full};
+    manager->space.proposing = true;
+    manager->space.proposal = (struct call){.done = on_proposal_end};
+    proposals_submit(runtime, &command, &manager->space.proposal);
 }
 
-static void measure_if_due(struct node *node, uint64_t age_max_ms)
+static void measure_if_due(struct replica_manager *manager, uint64_t age_max_ms)
 {
-    const struct space *space = &node->space;
-    const struct partition_host *host = &node->host;
+    const struct space *space = &manager->space;
+    const struct partition_host *host = &manager->runtime->host;
     bool refused = host->disk_full && !space->full && !space->settling;
-    if (refused || node_now(node) >= space->measured_ms + age_max_ms ||
+    if (refused || runtime_now(manager->runtime) >= space->measured_ms + age_max_ms ||
         host->stored_bytes >= space->check_stored_bytes ||
         host->stored_inodes >= space->check_stored_inodes)
-        measure(node, false);
+        measure(manager, false);
 }
 
-void space_review(struct partition_host *host)
+void space_review(struct replica_manager *manager)
 {
-    measure_if_due(CONTAINER_OF(host, struct node, host), CHECK_BEFORE_APPEND_MS);
+    measure_if_due(manager, CHECK_BEFORE_APPEND_MS);
 }
 
-static uint64_t check_interval_ms(const struct node *node)
+static uint64_t check_interval_ms(const struct replica_manager *manager)
 {
-    return node->host.disk_full ? CHECK_WHILE_FULL_MS : CHECK_MS;
+    return manager->runtime->host.disk_full ? CHECK_WHILE_FULL_MS : CHECK_MS;
 }
 
-uint64_t space_step(struct node *node)
+uint64_t space_step(struct replica_manager *manager)
 {
-    struct space *space = &node->space;
-    measure_if_due(node, check_interval_ms(node));
-    if (node->host.registered && !space->proposing &&
-        node->host.disk_full != nodeset_has(node->metadata->full, node->host.self))
-        tell(node);
-    return space->measured_ms + check_interval_ms(node);
+    struct runtime *runtime = manager->runtime;
+    struct space *space = &manager->space;
+    measure_if_due(manager, check_interval_ms(manager));
+    if (runtime->host.registered && !space->proposing &&
+        runtime->host.disk_full != nodeset_has(runtime->metadata->full, runtime->host.self))
+        tell(manager);
+    return space->measured_ms + check_interval_ms(manager);
 }
 
 void space_close(struct space *space)
 {
     if (space->settling)
-        space->settling->node = NULL;
+        space->settling->manager = NULL;
 }

@@ -1,12 +1,15 @@
-/* What disk_space.c knows of the disk. cluster_status.c reads the figures, and node.c closes it. */
+/* Watches the disk's free space, and tells the cluster when it is full. node/ steps it, and shows
+ * the figures. */
 #pragma once
 
 #include "replication/base/call.h"
 #include "replication/base/disk.h"
 
-struct partition_host;
+struct replica_manager;
 
 struct space {
+    uint64_t warn_percent; /* disk.warn.percent */
+
     struct disk_space figures; /* As last believed. */
     uint32_t percent; /* In use, of the bytes or the inodes, whichever is more. */
     bool inodes; /* It is they that are the more used, or that have run out. */
@@ -30,6 +33,8 @@ struct space {
 };
 
 /* For a leader that is about to append. */
-void space_review(struct partition_host *host);
+void space_review(struct replica_manager *manager);
+
+uint64_t space_step(struct replica_manager *manager);
 
 void space_close(struct space *space);

@@ -1,27 +1,28 @@
 #include "replication/replica/removed_end.h"
 
 #include "replication/metadata/cursor_files.h"
-#include "replication/node/internal.h"
+#include "replication/replica/replica.h"
 
 static void on_told(struct call *call, int rc)
 {
     (void)rc; /* After a refusal the file is still pending, for the next step or the next leader. */
-    struct local *local = CONTAINER_OF(call, struct local, removed_end.call);
-    local->removed_end.busy = false;
-    local_wake(local);
-    local_release(local);
+    struct replica *replica = CONTAINER_OF(call, struct replica, removed_end.call);
+    replica->removed_end.busy = false;
+    local_partition_wake(replica->local);
+    local_partition_release(replica->local);
 }
 
-uint64_t removed_end_step(struct local *local)
+uint64_t removed_end_step(struct replica *replica)
 {
-    const struct partition *partition = &local->partition;
-    if (!partition->leader || local->removed_end.busy)
+    const struct partition *partition = replica->partition;
+    if (!partition->leader || replica->removed_end.busy)
         return NEVER;
-    uint64_t file = cursor_files_pending(metadata_partition(local->node->metadata, partition->id));
+    uint64_t file =
+        cursor_files_pending(metadata_partition(replica->runtime->metadata, partition->id));
     if (!file)
         return NEVER;
-    if (proposals_crowded(local->node))
-        return node_now(local->node) + BACKOFF_MS_MAX;
+    if (proposals_crowded(replica->runtime))
+        return runtime_now(replica->runtime) + BACKOFF_MS_MAX;
 
     struct command command = {
         .type = COMMAND_END_REMOVED_FILE,
@@ -31,8 +32,8 @@ uint64_t removed_end_step(struct local *local)
         .offset = log_file_end(partition->log, file).offset,
         .size = log_state(partition->log)->leo,
     };
-    local->removed_end = (struct removed_end){.busy = true, .call = {.done = on_told}};
-    local_hold(local);
-    proposals_submit(local->node, &command, &local->removed_end.call);
+    replica->removed_end = (struct removed_end){.busy = true, .call = {.done = on_told}};
+    local_partition_hold(replica->local);
+    proposals_submit(replica->runtime, &command, &replica->removed_end.call);
     return NEVER;
 }

@@ -4,7 +4,7 @@
 
 #include "replication/base/call.h"
 
-struct local;
+struct replica;
 
 struct removed_end {
     bool busy;
@@ -12,4 +12,4 @@ struct removed_end {
 };
 
 /* A part of the partition's step. Returns its deadline. */
-uint64_t removed_end_step(struct local *local);
+uint64_t removed_end_step(struct replica *replica);

@@ -3,9 +3,12 @@
  * The replica is suspect, and stays out of the protocol while a peer may yet have the bytes. If
  * none has, it rejoins as it is: the rest of its log is as good as any. It goes on asking now and
  * then, and at once when a replica returns. */
+#include "replication/replica/repair.h"
+
 #include <utlist.h>
 
-#include "replication/node/internal.h"
+#include "replication/log/state.h"
+#include "replication/replica/replica.h"
 
 enum {
     REPAIR_TASKS_MAX = 16,
@@ -17,7 +20,7 @@ enum {
 
 struct repair_task {
     struct repair_task *prev, *next;
-    struct local *local;
+    struct replica *replica;
     struct damage damage;
     uint32_t rounds; /* Times that every linked replica has been asked in vain. */
     bool hopeless;
@@ -35,17 +38,17 @@ static void drop(struct repair_task *task)
 {
     if (task->asking)
         rpc_cancel(&task->request);
-    DL_DELETE(task->local->repair_tasks, task);
-    task->local->node->repair_task_count--;
-    local_wake(task->local);
+    DL_DELETE(task->replica->repair_tasks, task);
+    task->replica->manager->repair_task_count--;
+    local_partition_wake(task->replica->local);
     free(task);
 }
 
-void repair_forget(struct local *local)
+void repair_forget(struct replica *replica)
 {
     struct repair_task *task;
     struct repair_task *next;
-    DL_FOREACH_SAFE(local->repair_tasks, task, next)
+    DL_FOREACH_SAFE(replica->repair_tasks, task, next)
         drop(task);
 }
 
@@ -70,33 +73,34 @@ static void report(const struct repair_task *task, const char *state, const char
         problem_set(&problem, -EIO, "this node's journal entry for offset %llu %s",
                     (unsigned long long)damage->offset, state);
     problem_remedy(&problem, "%s", remedy);
-    errors_report(task->local, damage->kind == DAMAGE_BLOCK ? damage->file : 0, &problem);
+    errors_report(task->replica->local, damage->kind == DAMAGE_BLOCK ? damage->file : 0, &problem);
 }
 
 /* Nobody need sit out the back-off: a replica may have come back meanwhile. The least pause keeps
  * two damaged replicas from setting each other off. */
 static void meet_again(struct repair_task *task)
 {
-    if (!task->hopeless || node_now(task->local->node) < task->round_ended_ms + RETRY_MS_MIN)
+    if (!task->hopeless ||
+        runtime_now(task->replica->runtime) < task->round_ended_ms + RETRY_MS_MIN)
         return;
     task->promising = true;
     task->retry_ms = 0;
-    local_wake(task->local);
+    local_partition_wake(task->replica->local);
 }
 
-void repair_begin(struct local *local, const struct damage *damage)
+void repair_begin(struct replica *replica, const struct damage *damage)
 {
     if (damage->kind == DAMAGE_TAIL) {
         struct problem problem;
         problem_set(&problem, -EIO, "this node's copy of records above HW is damaged");
         problem_remedy(&problem, "they are cut off, and copied again from the leader");
-        replica_log_break(local, &problem);
+        replica_log_break(replica, &problem);
         return;
     }
 
     size_t count = 0;
     struct repair_task *task;
-    DL_FOREACH(local->repair_tasks, task) {
+    DL_FOREACH(replica->repair_tasks, task) {
         if (same_damage(&task->damage, damage)) {
             meet_again(task);
             return;
@@ -104,60 +108,60 @@ void repair_begin(struct local *local, const struct damage *damage)
         count++;
     }
     if (count == REPAIR_TASKS_MAX)
-        drop(local->repair_tasks);
+        drop(replica->repair_tasks);
 
     task = memory_zeroed(sizeof *task);
-    task->local = local;
+    task->replica = replica;
     task->damage = *damage;
     task->promising = true;
-    DL_APPEND(local->repair_tasks, task);
-    local->node->repair_task_count++;
+    DL_APPEND(replica->repair_tasks, task);
+    replica->manager->repair_task_count++;
     report(task, "is damaged", "it is being fetched from another replica; check this disk");
-    replica_log_suspect(local);
+    replica_log_suspect(replica);
 }
 
-void repair_hurry(struct local *local)
+void repair_hurry(struct replica *replica)
 {
     struct repair_task *task;
-    DL_FOREACH(local->repair_tasks, task)
+    DL_FOREACH(replica->repair_tasks, task)
         task->round_ended_ms = 0;
 }
 
-static nodeset linked_replicas(const struct local *local)
+static nodeset linked_replicas(const struct replica *replica)
 {
-    const struct partition_host *host = &local->node->host;
-    return leadership_replicas(&local->partition.leadership) & host->linked &
+    const struct partition_host *host = &replica->runtime->host;
+    return leadership_replicas(&replica->partition->leadership) & host->linked &
            ~nodeset_of(host->self);
 }
 
 /* A replica that has come back, or caught up, since the last round began may have a good copy. */
 static bool has_new_source(const struct repair_task *task)
 {
-    nodeset linked = linked_replicas(task->local);
-    nodeset in_sync = linked & task->local->partition.leadership.isr;
+    nodeset linked = linked_replicas(task->replica);
+    nodeset in_sync = linked & task->replica->partition->leadership.isr;
     return (linked & ~task->linked) || (in_sync & ~task->in_sync);
 }
 
-bool repair_promising(const struct local *local)
+bool repair_promising(const struct replica *replica)
 {
     const struct repair_task *task;
-    DL_FOREACH(local->repair_tasks, task) {
+    DL_FOREACH(replica->repair_tasks, task) {
         if (task->promising || has_new_source(task))
             return true;
     }
     return false;
 }
 
-bool repair_pending(const struct local *local)
+bool repair_pending(const struct replica *replica)
 {
     const struct repair_task *task;
-    DL_SEARCH_SCALAR(local->repair_tasks, task, hopeless, false);
+    DL_SEARCH_SCALAR(replica->repair_tasks, task, hopeless, false);
     return task;
 }
 
 static int mend(const struct repair_task *task, const struct message *reply)
 {
-    struct log *log = task->local->partition.log;
+    struct log *log = task->replica->partition->log;
     if (task->damage.kind == DAMAGE_BLOCK)
         return log_repair_block(log, &task->damage, reply->payload, reply->reply.agrees);
 
@@ -171,11 +175,11 @@ static int mend(const struct repair_task *task, const struct message *reply)
 
 static void end_round(struct repair_task *task)
 {
-    const struct local *local = task->local;
-    nodeset peers = leadership_replicas(&local->partition.leadership) &
-                    local->node->metadata->live & ~nodeset_of(local->node->host.self);
+    const struct replica *replica = task->replica;
+    nodeset peers = leadership_replicas(&replica->partition->leadership) &
+                    replica->runtime->metadata->live & ~nodeset_of(replica->runtime->host.self);
     uint64_t delay_ms = (uint64_t)RETRY_MS_MIN << MIN(task->rounds, 10);
-    task->round_ended_ms = node_now(local->node);
+    task->round_ended_ms = runtime_now(replica->runtime);
     task->retry_ms = task->round_ended_ms + MIN(delay_ms, RETRY_MS_MAX);
     task->rounds++;
     task->promising = false;
@@ -186,14 +190,14 @@ static void end_round(struct repair_task *task)
                "bring back the other replicas; or copy out what can be read and remove the file, "
                "which lets followers catch up");
     }
-    local_wake(task->local);
+    local_partition_wake(task->replica->local);
 }
 
 static void on_reply(struct rpc *request, const struct message *reply);
 
 static void ask_next(struct repair_task *task)
 {
-    struct partition *partition = &task->local->partition;
+    struct partition *partition = task->replica->partition;
     node_id peer = nodeset_first(task->untried);
     if (!peer) {
         end_round(task);
@@ -205,7 +209,7 @@ static void ask_next(struct repair_task *task)
     task->untried &= ~nodeset_of(peer);
     task->asking = true;
     task->request = (struct rpc){
-        .local = task->local,
+        .local = task->replica->local,
         .peer = peer,
         .message =
             {
@@ -218,7 +222,7 @@ static void ask_next(struct repair_task *task)
                         .point = partition_point(partition, log_state(partition->log)->hw),
                     },
             },
-        .deadline_ms = node_now(task->local->node) + COPY_TIMEOUT_MS,
+        .deadline_ms = runtime_now(task->replica->runtime) + COPY_TIMEOUT_MS,
         .outage_timeout_ms = OUTAGE_TIMEOUT_MS,
         .done = on_reply,
     };
@@ -229,13 +233,13 @@ static void on_reply(struct rpc *request, const struct message *reply)
 {
     struct repair_task *task = CONTAINER_OF(request, struct repair_task, request);
     task->asking = false;
-    if (task->local->node->closing)
+    if (task->replica->runtime->closing)
         return;
 
     int rc = reply && reply->reply.error == ERROR_NONE ? mend(task, reply) : -ENODATA;
     if (rc == -EAGAIN) {
-        task->retry_ms = node_now(task->local->node) + RETRY_MS_MIN;
-        local_wake(task->local);
+        task->retry_ms = runtime_now(task->replica->runtime) + RETRY_MS_MIN;
+        local_partition_wake(task->replica->local);
         return;
     }
     if (rc == 0) {
@@ -251,27 +255,27 @@ static void on_reply(struct rpc *request, const struct message *reply)
 static void begin_round(struct repair_task *task)
 {
     task->promising |= has_new_source(task);
-    task->linked = task->untried = linked_replicas(task->local);
-    task->in_sync = task->linked & task->local->partition.leadership.isr;
+    task->linked = task->untried = linked_replicas(task->replica);
+    task->in_sync = task->linked & task->replica->partition->leadership.isr;
     task->lacking = 0;
     ask_next(task);
 }
 
-uint64_t repair_step(struct local *local)
+uint64_t repair_step(struct replica *replica)
 {
-    const struct node *node = local->node;
+    const struct runtime *runtime = replica->runtime;
     uint64_t deadline = NEVER;
     struct repair_task *task;
     struct repair_task *next;
-    DL_FOREACH_SAFE(local->repair_tasks, task, next) {
+    DL_FOREACH_SAFE(replica->repair_tasks, task, next) {
         if (task->damage.kind == DAMAGE_BLOCK &&
-            !metadata_file(node->metadata, task->damage.file)) {
+            !metadata_file(runtime->metadata, task->damage.file)) {
             drop(task);
             continue;
         }
-        task->linked &= linked_replicas(local);
-        task->in_sync &= local->partition.leadership.isr;
-        if (!task->asking && (node_now(node) >= task->retry_ms || has_new_source(task)))
+        task->linked &= linked_replicas(replica);
+        task->in_sync &= replica->partition->leadership.isr;
+        if (!task->asking && (runtime_now(runtime) >= task->retry_ms || has_new_source(task)))
             begin_round(task);
         if (!task->asking)
             deadline = MIN(deadline, task->retry_ms);

@@ -3,71 +3,73 @@
  * After a power cut a node applies old commands again, and may pass one that dropped a replica
  * which it has been given back since. So nothing is deleted until this start is registered: by then
  * the metadata is newer than anything on the disk. */
-#include "replication/node/internal.h"
+#include "replication/replica/replica_assignment.h"
 
-static void take_up(struct local *local)
+#include "replication/replica/repair.h"
+#include "replication/replica/replica.h"
+
+static void take_up(struct replica *replica)
 {
-    local->replica = true;
-    local->leftover = LEFTOVER_NONE;
+    replica->local->has_replica = true;
+    replica->leftover = LEFTOVER_NONE;
     struct problem problem;
-    if (replica_log_open(local, &problem) == -EPROTONOSUPPORT)
-        node_fail(local->node, &problem);
-    replica_log_sweep(local);
+    if (replica_log_open(replica, &problem) == -EPROTONOSUPPORT)
+        runtime_fail(replica->runtime, &problem);
+    replica_log_sweep(replica);
 
     /* Without a replica it has shown the leader's sizes, and kept no record of them. */
-    if (nodeset_has(local->partition.leadership.adding, local->node->host.self))
-        size_cache_lose(local);
+    if (nodeset_has(replica->partition->leadership.adding, replica->runtime->host.self))
+        replica->manager->observer->on_history_lost(replica->local);
 }
 
-static void give_up(struct local *local)
+static void give_up(struct replica *replica)
 {
-    handles_lose_removed(local);
-    repair_forget(local);
-    replica_log_close(local);
-    local->replica_log = (struct replica_log){0};
-
-    /* Its own log may have shown more than a leader last told it. */
-    size_cache_forget_all(local);
-    local->replica = false;
-    local->leftover = LEFTOVER_FOUND;
+    repair_forget(replica);
+    replica_log_close(replica);
+    replica->replica_log = (struct replica_log){0};
+    replica->manager->observer->on_dropped(replica->local);
+    replica->local->has_replica = false;
+    replica->leftover = LEFTOVER_FOUND;
 }
 
-void replica_assignment_review(struct local *local)
+void replica_assignment_review(struct replica *replica)
 {
-    bool assigned = leadership_slot(&local->partition.leadership, local->node->host.self) >= 0;
-    if (assigned && !local->replica)
-        take_up(local);
-    else if (!assigned && local->replica)
-        give_up(local);
+    bool assigned =
+        leadership_slot(&replica->partition->leadership, replica->runtime->host.self) >= 0;
+    if (assigned && !replica->local->has_replica)
+        take_up(replica);
+    else if (!assigned && replica->local->has_replica)
+        give_up(replica);
 }
 
-static void keep(struct local *local)
+static void keep(struct replica *replica)
 {
     struct problem problem;
     problem_set(&problem, -EEXIST,
                 "this node's former replica is kept in %s, because it may hold records that the "
                 "present ones lack",
-                local->node->storage.partitions_directory);
+                replica->manager->storage.partitions_directory);
     problem_remedy(&problem, "look at it with 'isrfs dump', and then delete it");
-    errors_report(local, 0, &problem);
-    local->leftover = LEFTOVER_KEPT;
+    errors_report(replica->local, 0, &problem);
+    replica->leftover = LEFTOVER_KEPT;
 }
 
-uint64_t replica_assignment_step(struct local *local)
+uint64_t replica_assignment_step(struct replica *replica)
 {
-    struct node *node = local->node;
-    if (local->leftover != LEFTOVER_FOUND || !node->host.registered)
+    struct replica_manager *manager = replica->manager;
+    if (replica->leftover != LEFTOVER_FOUND || !manager->runtime->host.registered)
         return NEVER;
-    if (!nodeset_has(local->partition.leadership.dropped, node->host.self)) {
-        keep(local);
+    if (!nodeset_has(replica->partition->leadership.dropped, manager->runtime->host.self)) {
+        keep(replica);
         return NEVER;
     }
 
     /* If this fails, the next start may report the replica as missing before it learns better. */
-    if (node->storage.synced < node->metadata->index)
-        storage_write_applied(&node->storage, node->metadata->index, true);
-    log_store_remove(node->store, local->name, local->partition.id);
-    local->leftover = LEFTOVER_NONE;
-    errors_notice(node, "%s: the replica has moved away, and is deleted here", local->name);
+    if (manager->storage.synced < manager->runtime->metadata->index)
+        storage_write_applied(&manager->storage, manager->runtime->metadata->index, true);
+    log_store_remove(manager->store, replica->local->name, replica->partition->id);
+    replica->leftover = LEFTOVER_NONE;
+    errors_notice(manager->runtime, "%s: the replica has moved away, and is deleted here",
+                  replica->local->name);
     return NEVER;
 }

@@ -2,9 +2,13 @@
  *
  * A log that may have lost records stays out of the protocol until the controller has taken it out
  * of the ISR and ELR. The doubt is on the disk for all of that time. */
+#include "replication/replica/replica_log.h"
+
 #include <string.h>
 
-#include "replication/node/internal.h"
+#include "replication/log/state.h"
+#include "replication/replica/repair.h"
+#include "replication/replica/replica.h"
 
 enum {
     OPEN_DELAY_MS_MIN = 50,
@@ -16,25 +20,27 @@ enum {
 
 static void on_log_change(void *context)
 {
-    local_wake(context);
+    struct replica *replica = context;
+    local_partition_wake(replica->local);
 }
 
 static void on_log_problem(void *context, const struct problem *problem)
 {
-    errors_report(context, 0, problem);
+    struct replica *replica = context;
+    errors_report(replica->local, 0, problem);
 }
 
 static const char *file_name(void *context, uint64_t file)
 {
-    const struct local *local = context;
-    const struct meta_file *meta = metadata_file(local->node->metadata, file);
+    const struct replica *replica = context;
+    const struct meta_file *meta = metadata_file(replica->runtime->metadata, file);
     return meta ? meta->name : NULL;
 }
 
-static void delay_opening(struct local *local)
+static void delay_opening(struct replica *replica)
 {
-    struct replica_log *replica_log = &local->replica_log;
-    uint64_t now_ms = node_now(local->node);
+    struct replica_log *replica_log = &replica->replica_log;
+    uint64_t now_ms = runtime_now(replica->runtime);
     if (now_ms > replica_log->open_ms + OPEN_DELAY_MS_MAX)
         replica_log->open_delay_ms = 0;
     replica_log->open_delay_ms =
@@ -42,118 +48,130 @@ static void delay_opening(struct local *local)
     replica_log->open_ms = now_ms + replica_log->open_delay_ms;
 }
 
-void replica_log_suspect(struct local *local)
+void replica_log_suspect(struct replica *replica)
 {
     /* Until a node that has rebooted is registered, all of its logs are durably in doubt, but for
      * the strict ones. */
-    struct log *log = local->partition.log;
+    struct log *log = replica->partition->log;
     if (log && !log_state(log)->suspect &&
-        (!local->node->storage.identity.rebooted || log_state(log)->strict))
+        (!replica->manager->storage.identity.rebooted || log_state(log)->strict))
         log_mark_suspect(log);
-    local->replica_log.suspicion = SUSPICION_UNTOLD;
-    local_wake(local);
+    replica->replica_log.suspicion = SUSPICION_UNTOLD;
+    local_partition_wake(replica->local);
 }
 
-void replica_log_break(struct local *local, const struct problem *problem)
+void replica_log_break(struct replica *replica, const struct problem *problem)
 {
-    if (local->replica_log.broken)
+    if (replica->replica_log.broken)
         return;
-    errors_report(local, 0, problem);
-    local->replica_log.broken = true;
-    delay_opening(local);
-    replica_log_suspect(local);
+    errors_report(replica->local, 0, problem);
+    replica->replica_log.broken = true;
+    delay_opening(replica);
+    replica_log_suspect(replica);
 }
 
-static void on_missing(struct local *local)
+static void on_missing(struct replica *replica)
 {
     struct problem problem;
     problem_set(&problem, -EIO, "this node's replica is missing from %s",
-                local->node->storage.partitions_directory);
+                replica->manager->storage.partitions_directory);
     problem_remedy(&problem, "it is copied again from the leader");
-    errors_report(local, 0, &problem);
-    replica_log_suspect(local);
-    size_cache_lose(local);
+    errors_report(replica->local, 0, &problem);
+    replica_log_suspect(replica);
+    replica->manager->observer->on_history_lost(replica->local);
 }
 
-int replica_log_open(struct local *local, struct problem *problem)
+int replica_log_open(struct replica *replica, struct problem *problem)
 {
-    struct replica_log *replica_log = &local->replica_log;
-    struct partition *partition = &local->partition;
-    struct log_observer observer = {local, on_log_change, on_log_problem, file_name,
+    struct replica_log *replica_log = &replica->replica_log;
+    struct partition *partition = replica->partition;
+    struct log_observer observer = {replica, on_log_change, on_log_problem, file_name,
                                     replica_log->expected};
     struct log *log;
-    int rc = log_open(local->node->store, local->name, partition->id, &observer, &log, problem);
+    int rc = log_open(replica->manager->store, replica->local->name, partition->id, &observer, &log,
+                      problem);
     if (rc < 0) {
         if (rc != -EBUSY && rc != -EPROTONOSUPPORT)
-            errors_report(local, 0, problem);
+            errors_report(replica->local, 0, problem);
         if (!replica_log->broken)
-            replica_log_suspect(local);
+            replica_log_suspect(replica);
         replica_log->broken = true;
-        delay_opening(local);
+        delay_opening(replica);
         return rc;
     }
 
     const struct log_state *state = log_state(log);
     partition->log = log;
     if (state->created && replica_log->expected)
-        on_missing(local);
+        on_missing(replica);
     else if (state->suspect || replica_log->broken)
-        replica_log_suspect(local);
+        replica_log_suspect(replica);
 
     replica_log->expected = true;
     replica_log->broken = false;
-    replica_log->open_ms = node_now(local->node);
+    replica_log->open_ms = runtime_now(replica->runtime);
     replica_log->strict = state->strict;
     replica_log->flush_leo = state->flushed;
-    size_cache_on_open(local);
-    local_wake(local);
+    replica->manager->observer->on_opened(replica->local);
+    local_partition_wake(replica->local);
     return 0;
 }
 
-static void set_overdue(struct local *local, bool overdue)
+static void set_overdue(struct replica *replica, bool overdue)
 {
-    struct node *node = local->node;
-    if (overdue == local->replica_log.overdue)
+    struct replica_manager *manager = replica->manager;
+    if (overdue == replica->replica_log.overdue)
         return;
-    local->replica_log.overdue = overdue;
-    node->overdue_flushes += overdue ? 1 : (uint32_t)-1;
-    node->heartbeat_ms = 0;
-    node->again = true;
+    replica->replica_log.overdue = overdue;
+    manager->runtime->overdue_flushes += overdue ? 1 : (uint32_t)-1;
+    peers_send_heartbeats(manager->runtime);
 
     if (overdue) {
         struct problem problem;
         problem_set(&problem, -EIO,
                     "a flush has taken longer than replica.lag.time.max.ms, so this "
                     "node steps aside until it ends");
-        problem_remedy(&problem, "check the disk that holds %s", node->storage.directory);
-        errors_report(local, 0, &problem);
+        problem_remedy(&problem, "check the disk that holds %s", manager->storage.directory);
+        errors_report(replica->local, 0, &problem);
     }
 }
 
-void replica_log_rest(struct local *local)
+void replica_log_rest(struct replica *replica)
 {
-    struct replica_log *replica_log = &local->replica_log;
+    struct replica_log *replica_log = &replica->replica_log;
     if (replica_log->proposing)
-        node_interrupt(&replica_log->proposal);
+        call_interrupt(&replica_log->proposal);
     replica_log->flush_due_ms = replica_log->checkpoint_due_ms = replica_log->flush_seen_ms = 0;
-    set_overdue(local, false);
+    set_overdue(replica, false);
 }
 
-void replica_log_close(struct local *local)
+void replica_log_close(struct replica *replica)
 {
-    replica_log_rest(local);
-    partition_serve(&local->partition, false);
-    if (local->partition.log) {
-        size_cache_on_close(local);
-        log_close(local->partition.log);
+    replica_log_rest(replica);
+    partition_serve(replica->partition, false);
+    if (replica->partition->log) {
+        replica->manager->observer->on_closing(replica->local);
+        log_close(replica->partition->log);
     }
-    local->partition.log = NULL;
+    replica->partition->log = NULL;
 }
 
-void replica_log_sweep(struct local *local)
+void replica_log_remove_file(struct replica *replica, uint64_t file)
 {
-    const struct metadata *metadata = local->node->metadata;
-    struct log *log = local->partition.log;
+    if (replica->partition->log)
+        log_remove_file(replica->partition->log, file,
+                        replica->manager->observer->is_pinned(replica->local, file));
+}
+
+void replica_log_set_shown_hw(struct replica *replica, uint64_t shown_hw)
+{
+    log_set_shown_hw(replica->partition->log, shown_hw);
+}
+
+void replica_log_sweep(struct replica *replica)
+{
+    const struct metadata *metadata = replica->runtime->metadata;
+    struct log *log = replica->partition->log;
     struct buffer ids = {0};
     if (log)
         log_list_files(log, &ids);
@@ -161,76 +179,75 @@ void replica_log_sweep(struct local *local)
         uint64_t file;
         memcpy(&file, ids.data + at, sizeof file);
         if (file < metadata->next_file_id && !metadata_file(metadata, file))
-            log_remove_file(log, file, handles_hold(local, file));
+            replica_log_remove_file(replica, file);
     }
     buffer_free(&ids);
 }
 
-bool replica_log_sound(const struct local *local)
+bool replica_log_sound(const struct replica *replica)
 {
-    const struct log_state *state = local->partition.log ? log_state(local->partition.log) : NULL;
-    return state && !state->failure && !state->suspect && !local->replica_log.broken &&
-           local->replica_log.suspicion == SUSPICION_NONE;
+    const struct log_state *state =
+        replica->partition->log ? log_state(replica->partition->log) : NULL;
+    return state && !state->failure && !state->suspect && !replica->replica_log.broken &&
+           replica->replica_log.suspicion == SUSPICION_NONE;
 }
 
-void replica_log_on_told(struct local *local)
+void replica_log_on_told(struct replica *replica)
 {
-    struct log *log = local->partition.log;
-    local->replica_log.suspicion = SUSPICION_NONE;
-    if (log && !local->replica_log.broken && log_state(log)->suspect)
+    struct log *log = replica->partition->log;
+    replica->replica_log.suspicion = SUSPICION_NONE;
+    if (log && !replica->replica_log.broken && log_state(log)->suspect)
         log_clear_suspect(log);
 }
 
 static void on_proposal_end(struct call *call, int rc)
 {
-    struct local *local = CONTAINER_OF(call, struct local, replica_log.proposal);
-    local->replica_log.proposing = false;
-    if (local->replica_log.suspicion == SUSPICION_PROPOSED && rc == 0)
-        replica_log_on_told(local);
+    struct replica *replica = CONTAINER_OF(call, struct replica, replica_log.proposal);
+    replica->replica_log.proposing = false;
+    if (replica->replica_log.suspicion == SUSPICION_PROPOSED && rc == 0)
+        replica_log_on_told(replica);
     else
-        local->replica_log.suspicion = SUSPICION_UNTOLD;
-    local_wake(local);
+        replica->replica_log.suspicion = SUSPICION_UNTOLD;
+    local_partition_wake(replica->local);
 }
 
-static void tell_suspicion(struct local *local)
+static void tell_suspicion(struct replica *replica)
 {
-    struct replica_log *replica_log = &local->replica_log;
+    struct replica_log *replica_log = &replica->replica_log;
     if (replica_log->suspicion != SUSPICION_UNTOLD || replica_log->proposing ||
-        !local->node->host.registered)
+        !replica->runtime->host.registered)
         return;
 
-    struct command command = {.type = COMMAND_SUSPECT, .partition = local->partition.id};
+    struct command command = {.type = COMMAND_SUSPECT, .partition = replica->partition->id};
     replica_log->suspicion = SUSPICION_PROPOSED;
     replica_log->proposing = true;
     replica_log->proposal = (struct call){.done = on_proposal_end};
-    proposals_submit(local->node, &command, &replica_log->proposal);
+    proposals_submit(replica->runtime, &command, &replica_log->proposal);
 }
 
-static uint64_t reopen(struct local *local, uint64_t now_ms)
+static uint64_t reopen(struct replica *replica, uint64_t now_ms)
 {
-    struct replica_log *replica_log = &local->replica_log;
-    if (replica_log->suspicion != SUSPICION_NONE || local->node->phase != PHASE_RUNNING)
+    struct replica_log *replica_log = &replica->replica_log;
+    if (replica_log->suspicion != SUSPICION_NONE || replica->runtime->phase != PHASE_RUNNING)
         return NEVER;
     if (now_ms < replica_log->open_ms)
         return replica_log->open_ms;
 
-    if (local->partition.log) {
-        uint64_t hw = log_state(local->partition.log)->hw;
-        local->size_cache.unknown_until = MAX(local->size_cache.unknown_until, hw);
-        handles_lose_removed(local);
-        repair_forget(local);
-        replica_log_close(local);
+    if (replica->partition->log) {
+        replica->manager->observer->on_reopening(replica->local);
+        repair_forget(replica);
+        replica_log_close(replica);
     }
     struct problem problem;
-    if (replica_log_open(local, &problem) < 0)
+    if (replica_log_open(replica, &problem) < 0)
         return replica_log->open_ms;
-    replica_log_sweep(local);
+    replica_log_sweep(replica);
     return NEVER;
 }
 
-static uint64_t watch_flush(struct local *local, const struct log_state *state, uint64_t now_ms)
+static uint64_t watch_flush(struct replica *replica, const struct log_state *state, uint64_t now_ms)
 {
-    struct replica_log *replica_log = &local->replica_log;
+    struct replica_log *replica_log = &replica->replica_log;
     if (!state->flushing) {
         replica_log->flush_seen_ms = 0;
     } else if (!replica_log->flush_seen_ms || replica_log->flush_count != state->flush_count) {
@@ -239,24 +256,25 @@ static uint64_t watch_flush(struct local *local, const struct log_state *state, 
     }
 
     /* The whole node steps aside, so one partition's short lag limit is not enough. */
-    uint64_t lag_max_ms = partition_setting(&local->partition, SETTING_LAG_TIME_MAX_MS);
+    uint64_t lag_max_ms = partition_setting(replica->partition, SETTING_LAG_TIME_MAX_MS);
     uint64_t limit_ms =
-        replica_log->flush_seen_ms + MAX(lag_max_ms, local->node->options.timeout_ms);
-    set_overdue(local, state->flushing && now_ms > limit_ms);
+        replica_log->flush_seen_ms + MAX(lag_max_ms, replica->runtime->options.timeout_ms);
+    set_overdue(replica, state->flushing && now_ms > limit_ms);
     return state->flushing && !replica_log->overdue ? limit_ms + 1 : NEVER;
 }
 
 /* A flush starts after half of flush.ms, which leaves it the other half to finish in. */
-static uint64_t flush_in_time(struct local *local, const struct log_state *state, uint64_t now_ms)
+static uint64_t flush_in_time(struct replica *replica, const struct log_state *state,
+                              uint64_t now_ms)
 {
-    struct replica_log *replica_log = &local->replica_log;
+    struct replica_log *replica_log = &replica->replica_log;
     if (state->flushed == state->leo) {
         replica_log->flush_leo = state->leo;
         replica_log->flush_due_ms = 0;
         return NEVER;
     }
 
-    uint64_t flush_ms = partition_setting(&local->partition, SETTING_FLUSH_MS);
+    uint64_t flush_ms = partition_setting(replica->partition, SETTING_FLUSH_MS);
     uint64_t due_ms = now_ms + (state->strict ? 0 : flush_ms / 2);
     if (state->leo != replica_log->flush_leo || !state->flushing)
         replica_log->flush_due_ms =
@@ -268,14 +286,14 @@ static uint64_t flush_in_time(struct local *local, const struct log_state *state
 
     replica_log->flush_leo = state->leo;
     replica_log->flush_due_ms = 0;
-    log_flush(local->partition.log);
+    log_flush(replica->partition->log);
     return NEVER;
 }
 
-static uint64_t checkpoint_when_idle(struct local *local, const struct log_state *state,
+static uint64_t checkpoint_when_idle(struct replica *replica, const struct log_state *state,
                                      uint64_t now_ms)
 {
-    struct replica_log *replica_log = &local->replica_log;
+    struct replica_log *replica_log = &replica->replica_log;
     if (state->checkpointed || state->flushing || state->flushed < state->leo) {
         replica_log->checkpoint_due_ms = 0;
         return NEVER;
@@ -284,60 +302,60 @@ static uint64_t checkpoint_when_idle(struct local *local, const struct log_state
         return replica_log->checkpoint_due_ms;
 
     if (replica_log->checkpoint_due_ms)
-        log_checkpoint(local->partition.log);
+        log_checkpoint(replica->partition->log);
     replica_log->checkpoint_due_ms = now_ms + CHECKPOINT_DELAY_MS;
     return replica_log->checkpoint_due_ms;
 }
 
-static uint64_t maintain(struct local *local, uint64_t now_ms)
+static uint64_t maintain(struct replica *replica, uint64_t now_ms)
 {
-    struct replica_log *replica_log = &local->replica_log;
-    const struct log_state *state = log_state(local->partition.log);
+    struct replica_log *replica_log = &replica->replica_log;
+    const struct log_state *state = log_state(replica->partition->log);
 
     /* Before the registration, the strict mark is evidence about the last run. */
-    bool strict = partition_setting(&local->partition, SETTING_FLUSH_MS) == 0;
-    if (strict != replica_log->strict && local->node->host.registered) {
+    bool strict = partition_setting(replica->partition, SETTING_FLUSH_MS) == 0;
+    if (strict != replica_log->strict && replica->runtime->host.registered) {
         replica_log->strict = strict;
-        log_set_strict(local->partition.log, strict);
+        log_set_strict(replica->partition->log, strict);
 
         /* The mark helps only a registration that knows of the replica. If this fails, a reboot
          * merely makes the log suspect. */
-        struct storage *storage = &local->node->storage;
-        const struct metadata *metadata = local->node->metadata;
-        const struct meta_partition *meta = metadata_partition(metadata, local->partition.id);
-        int slot = leadership_slot(&meta->leadership, local->node->host.self);
+        struct storage *storage = &replica->manager->storage;
+        const struct metadata *metadata = replica->runtime->metadata;
+        const struct meta_partition *meta = metadata_partition(metadata, replica->partition->id);
+        int slot = leadership_slot(&meta->leadership, replica->runtime->host.self);
         if (strict &&
             storage->synced < MAX(meta->created_index, meta->leadership.replica_epochs[slot]))
             storage_write_applied(storage, metadata->index, true);
     }
 
-    uint64_t flushing = flush_in_time(local, state, now_ms);
-    uint64_t checkpointing = checkpoint_when_idle(local, state, now_ms);
-    uint64_t watching = watch_flush(local, state, now_ms);
+    uint64_t flushing = flush_in_time(replica, state, now_ms);
+    uint64_t checkpointing = checkpoint_when_idle(replica, state, now_ms);
+    uint64_t watching = watch_flush(replica, state, now_ms);
     return MIN(MIN(flushing, checkpointing), watching);
 }
 
-uint64_t replica_log_step(struct local *local)
+uint64_t replica_log_step(struct replica *replica)
 {
-    if (!local->replica)
+    if (!replica->local->has_replica)
         return NEVER;
 
-    int failure = local->partition.log ? log_state(local->partition.log)->failure : 0;
-    if (failure && !local->replica_log.broken) {
+    int failure = replica->partition->log ? log_state(replica->partition->log)->failure : 0;
+    if (failure && !replica->replica_log.broken) {
         struct problem problem;
         problem_set(&problem, failure, "this node's replica failed to write or sync: %s",
                     strerror(-failure));
         problem_remedy(&problem, "check the disk that holds %s; the replica rejoins by itself",
-                       local->node->storage.directory);
-        replica_log_break(local, &problem);
+                       replica->manager->storage.directory);
+        replica_log_break(replica, &problem);
     }
 
     /* A log that meets damage while it is being cut marks itself. */
-    if (local->partition.log && log_state(local->partition.log)->suspect &&
-        !local->replica_log.broken && local->replica_log.suspicion == SUSPICION_NONE)
-        replica_log_suspect(local);
+    if (replica->partition->log && log_state(replica->partition->log)->suspect &&
+        !replica->replica_log.broken && replica->replica_log.suspicion == SUSPICION_NONE)
+        replica_log_suspect(replica);
 
-    tell_suspicion(local);
-    uint64_t now_ms = node_now(local->node);
-    return local->replica_log.broken ? reopen(local, now_ms) : maintain(local, now_ms);
+    tell_suspicion(replica);
+    uint64_t now_ms = runtime_now(replica->runtime);
+    return replica->replica_log.broken ? reopen(replica, now_ms) : maintain(replica, now_ms);
 }

@@ -1,28 +1,31 @@
 /* Removes a partition's oldest rotated file for as long as that is too old, or the partition large
  * enough without it. Only the leader does, since only it knows the live files' sizes. */
-#include "replication/node/internal.h"
+#include "replication/replica/retention.h"
+
+#include "replication/log/state.h"
+#include "replication/replica/replica.h"
 
 static void on_end(struct call *call, int rc)
 {
     (void)rc; /* A refusal means that the metadata has changed, so the next step looks afresh. */
-    struct local *local = CONTAINER_OF(call, struct local, retention.call);
-    local->retention.busy = false;
-    local_wake(local);
-    local_release(local);
+    struct replica *replica = CONTAINER_OF(call, struct replica, retention.call);
+    replica->retention.busy = false;
+    local_partition_wake(replica->local);
+    local_partition_release(replica->local);
 }
 
-static void expire(struct local *local, const struct meta_file *file)
+static void expire(struct replica *replica, const struct meta_file *file)
 {
     struct command command = {
         .type = COMMAND_EXPIRE_FILE,
-        .partition = local->partition.id,
-        .version = local->partition.leadership.version,
+        .partition = replica->partition->id,
+        .version = replica->partition->leadership.version,
         .file = file->id,
     };
-    local->retention.busy = true;
-    local->retention.call = (struct call){.done = on_end};
-    local_hold(local);
-    proposals_submit(local->node, &command, &local->retention.call);
+    replica->retention.busy = true;
+    replica->retention.call = (struct call){.done = on_end};
+    local_partition_hold(replica->local);
+    proposals_submit(replica->runtime, &command, &replica->retention.call);
 }
 
 /* Whether at least `bytes` remain without this file. Those above HW may yet be cut. */
@@ -34,39 +37,39 @@ static bool is_surplus(struct log *log, const struct meta_file *file, uint64_t b
 
 /* A file that is dated in the future is no younger than the next that is not. Without such a one,
  * its age counts from now. Nothing is stored, because the present clocks may be the wrong ones. */
-static void bound_age(struct local *local, const struct meta_file *file)
+static void bound_age(struct replica *replica, const struct meta_file *file)
 {
-    const struct cluster_clock *clock = &local->node->host.cluster_clock;
+    const struct cluster_clock *clock = &replica->runtime->host.cluster_clock;
     while (file->newer && cluster_clock_is_future(clock, file->rotation.closed_ms))
         file = file->newer;
     int64_t age_ms = MAX(cluster_clock_ms(clock) - file->rotation.closed_ms, 0);
-    local->retention.bound_index = file->rotation.index;
-    local->retention.bound_ms = (int64_t)node_now(local->node) - age_ms;
+    replica->retention.bound_index = file->rotation.index;
+    replica->retention.bound_ms = (int64_t)runtime_now(replica->runtime) - age_ms;
 }
 
 /* When the file reaches that age, on the monotonic clock. */
-static uint64_t age_deadline(struct local *local, const struct meta_file *file, int64_t age_ms)
+static uint64_t age_deadline(struct replica *replica, const struct meta_file *file, int64_t age_ms)
 {
-    const struct cluster_clock *clock = &local->node->host.cluster_clock;
+    const struct cluster_clock *clock = &replica->runtime->host.cluster_clock;
     if (!cluster_clock_informed(clock))
-        return node_now(local->node) + OUTAGE_TIMEOUT_MS;
+        return runtime_now(replica->runtime) + OUTAGE_TIMEOUT_MS;
     if (!cluster_clock_is_future(clock, file->rotation.closed_ms))
-        return partition_deadline(&local->partition, file->rotation.closed_ms + age_ms);
+        return partition_deadline(replica->partition, file->rotation.closed_ms + age_ms);
 
-    if (file->rotation.index > local->retention.bound_index)
-        bound_age(local, file);
-    return (uint64_t)MAX(local->retention.bound_ms + age_ms, 0);
+    if (file->rotation.index > replica->retention.bound_index)
+        bound_age(replica, file);
+    return (uint64_t)MAX(replica->retention.bound_ms + age_ms, 0);
 }
 
-uint64_t retention_step(struct local *local)
+uint64_t retention_step(struct replica *replica)
 {
-    const struct partition *partition = &local->partition;
+    const struct partition *partition = replica->partition;
     uint64_t bytes_max = partition_setting(partition, SETTING_RETENTION_BYTES);
     uint64_t age_max_ms = partition_setting(partition, SETTING_RETENTION_MS);
-    if ((!bytes_max && !age_max_ms) || !partition->leader || local->retention.busy)
+    if ((!bytes_max && !age_max_ms) || !partition->leader || replica->retention.busy)
         return NEVER;
     const struct meta_file *oldest =
-        metadata_partition(local->node->metadata, partition->id)->rotated;
+        metadata_partition(replica->runtime->metadata, partition->id)->rotated;
     if (!oldest)
         return NEVER;
 
@@ -74,22 +77,13 @@ uint64_t retention_step(struct local *local)
     if (bytes_max && is_surplus(partition->log, oldest, bytes_max))
         due_ms = 0;
     else if (age_max_ms)
-        due_ms = age_deadline(local, oldest, (int64_t)age_max_ms);
+        due_ms = age_deadline(replica, oldest, (int64_t)age_max_ms);
 
-    uint64_t now_ms = node_now(local->node);
+    uint64_t now_ms = runtime_now(replica->runtime);
     if (now_ms < due_ms)
         return due_ms;
-    if (proposals_crowded(local->node))
+    if (proposals_crowded(replica->runtime))
         return now_ms + BACKOFF_MS_MAX;
-    expire(local, oldest);
+    expire(replica, oldest);
     return NEVER;
-}
-
-void retention_review(struct node *node, uint32_t partition, uint32_t given)
-{
-    const struct meta_partition *meta = metadata_partition(node->metadata, partition);
-    const struct partition_settings *settings = meta ? &meta->settings : &node->metadata->defaults;
-    struct problem problem;
-    if ((meta || !partition) && settings_review(settings, given, &problem) < 0)
-        node_report(node, partition, NULL, &problem);
 }

@@ -3,20 +3,24 @@
  *
  * The command compares the leadership's version. So it takes effect in this epoch, while the gate
  * is shut, or never; and every later leader knows of it before its first append. */
-#include "replication/node/internal.h"
+#include "replication/replica/rotation.h"
+
+#include "replication/log/state.h"
 #include "replication/partition/leader.h"
+#include "replication/replica/replica.h"
+#include "replication/runtime/metadata_barrier.h"
 
 /* Says why no rotation could succeed now, or returns 0. */
-static int find_obstacle(const struct local *local, struct problem *problem)
+static int find_obstacle(const struct replica *replica, struct problem *problem)
 {
-    const struct partition *partition = &local->partition;
-    if (HASH_CNT(by_id, local->node->metadata->files) >= FILES_MAX)
+    const struct partition *partition = replica->partition;
+    if (HASH_CNT(by_id, replica->runtime->metadata->files) >= FILES_MAX)
         return refusal_explain(REFUSAL_FILE_LIMIT, problem);
-    if (local->node->metadata->next_file_id > FILE_ID_MAX)
+    if (replica->runtime->metadata->next_file_id > FILE_ID_MAX)
         return refusal_explain(REFUSAL_ID_LIMIT, problem);
     if (nodeset_count(partition->leadership.isr) < partition->min_isr)
         return partition_explain_outage(partition, false, -EROFS, problem);
-    if (peers_in_touch(local->node))
+    if (peers_in_touch(replica->runtime))
         return 0;
     problem_set(problem, -EROFS, "no controller answers");
     return problem_remedy(problem, "bring back a majority of the voters in .cluster/nodes");
@@ -35,126 +39,126 @@ static bool is_final(struct leader *leader, uint64_t file)
 }
 
 /* The leader that proposed the rotation under way, or NULL if its epoch is over. */
-static struct leader *proposer(const struct local *local)
+static struct leader *proposer(const struct replica *replica)
 {
-    struct leader *leader = local->partition.leader;
-    return leader && leader->epoch == local->rotator.epoch ? leader : NULL;
+    struct leader *leader = replica->partition->leader;
+    return leader && leader->epoch == replica->rotator.epoch ? leader : NULL;
 }
 
 static void on_end(struct call *call, int rc)
 {
     /* After a refusal the gate stays shut, for another try with the present version. */
-    struct local *local = CONTAINER_OF(call, struct local, rotator.call);
-    struct leader *leader = proposer(local);
+    struct replica *replica = CONTAINER_OF(call, struct replica, rotator.call);
+    struct leader *leader = proposer(replica);
     if (rc == 0 && leader)
         rotation_barrier_open(leader);
-    local->rotator = (struct rotator){0};
-    local_wake(local);
-    local_release(local);
+    replica->rotator = (struct rotator){0};
+    local_partition_wake(replica->local);
+    local_partition_release(replica->local);
 }
 
 /* A node that still took the old file for the live one would miss the next commit. */
 static void on_applied(struct call *call, int rc)
 {
-    struct local *local = CONTAINER_OF(call, struct local, rotator.call);
-    struct leader *leader = proposer(local);
+    struct replica *replica = CONTAINER_OF(call, struct replica, rotator.call);
+    struct leader *leader = proposer(replica);
     if (leader)
         leader->barrier.proposed_ms = 0;
 
     call->done = on_end;
     if (rc == 0)
-        metadata_barrier_start(local->node, call);
+        metadata_barrier_start(replica->runtime, call);
     else
         call_finish(call, rc);
 }
 
-static void propose(struct local *local, struct leader *leader)
+static void propose(struct replica *replica, struct leader *leader)
 {
-    struct log_file_end end = log_file_end(local->partition.log, leader->barrier.file);
+    struct log_file_end end = log_file_end(replica->partition->log, leader->barrier.file);
     struct command command = {
         .type = COMMAND_ROTATE_FILE,
-        .partition = local->partition.id,
-        .version = local->partition.leadership.version,
+        .partition = replica->partition->id,
+        .version = replica->partition->leadership.version,
         .file = leader->barrier.file,
         .size = end.size,
         .offset = end.offset,
     };
-    leader->barrier.proposed_ms = node_now(local->node);
-    local->rotator = (struct rotator){.busy = true, .epoch = leader->epoch};
-    local->rotator.call.done = on_applied;
-    local_hold(local);
-    proposals_submit(local->node, &command, &local->rotator.call);
+    leader->barrier.proposed_ms = runtime_now(replica->runtime);
+    replica->rotator = (struct rotator){.busy = true, .epoch = leader->epoch};
+    replica->rotator.call.done = on_applied;
+    local_partition_hold(replica->local);
+    proposals_submit(replica->runtime, &command, &replica->rotator.call);
 }
 
 /* A command that has been sent may yet take effect, so the gate cannot open without an answer. */
-static uint64_t await_answer(struct local *local, const struct rotation_barrier *barrier)
+static uint64_t await_answer(struct replica *replica, const struct rotation_barrier *barrier)
 {
     uint64_t due_ms = barrier->proposed_ms + COMMAND_TIMEOUT_MS;
-    if (!barrier->proposed_ms || local->rotator.reported)
+    if (!barrier->proposed_ms || replica->rotator.reported)
         return NEVER;
-    if (node_now(local->node) < due_ms)
+    if (runtime_now(replica->runtime) < due_ms)
         return due_ms;
 
     struct problem problem;
     problem_set(&problem, -EROFS, "the file takes no appends until a controller ends its rotation");
     problem_remedy(&problem, "bring back a majority of the voters in .cluster/nodes");
-    errors_report(local, barrier->file, &problem);
-    local->rotator.reported = true;
+    errors_report(replica->local, barrier->file, &problem);
+    replica->rotator.reported = true;
     return NEVER;
 }
 
 /* Writers sit out a short outage. In a long one they matter more than the file's size. */
-static uint64_t await_remedy(struct local *local, struct leader *leader,
+static uint64_t await_remedy(struct replica *replica, struct leader *leader,
                              const struct problem *obstacle)
 {
     uint64_t due_ms = leader->barrier.shut_ms + OUTAGE_TIMEOUT_MS;
-    if (node_now(local->node) < due_ms)
-        return node_now(local->node) + BACKOFF_MS_MAX;
+    if (runtime_now(replica->runtime) < due_ms)
+        return runtime_now(replica->runtime) + BACKOFF_MS_MAX;
 
     struct problem problem;
     problem_set(&problem, obstacle->code, "rotation is put off: %s", obstacle->cause);
     problem_remedy(&problem, "%s", obstacle->remedy);
-    errors_report(local, leader->barrier.file, &problem);
+    errors_report(replica->local, leader->barrier.file, &problem);
     rotation_barrier_suspend(leader);
     return NEVER;
 }
 
-static uint64_t finish_file(struct local *local, struct leader *leader)
+static uint64_t finish_file(struct replica *replica, struct leader *leader)
 {
-    const struct meta_file *file = metadata_file(local->node->metadata, leader->barrier.file);
+    const struct meta_file *file = metadata_file(replica->runtime->metadata, leader->barrier.file);
     struct problem obstacle;
     if (!file || !rotation_barrier_enabled(&leader->barrier))
         rotation_barrier_open(leader);
-    else if (find_obstacle(local, &obstacle) < 0)
-        return await_remedy(local, leader, &obstacle);
+    else if (find_obstacle(replica, &obstacle) < 0)
+        return await_remedy(replica, leader, &obstacle);
     else if (is_final(leader, file->id))
-        propose(local, leader);
+        propose(replica, leader);
 
     /* Nothing wakes a partition when the controller falls silent. */
-    return node_now(local->node) + OUTAGE_TIMEOUT_MS;
+    return runtime_now(replica->runtime) + OUTAGE_TIMEOUT_MS;
 }
 
-static uint64_t begin_file(struct local *local, struct leader *leader)
+static uint64_t begin_file(struct replica *replica, struct leader *leader)
 {
     struct problem obstacle;
-    if (leader->barrier.suspended && find_obstacle(local, &obstacle) < 0)
-        return leader->barrier.due.size ? node_now(local->node) + OUTAGE_TIMEOUT_MS : NEVER;
+    if (leader->barrier.suspended && find_obstacle(replica, &obstacle) < 0)
+        return leader->barrier.due.size ? runtime_now(replica->runtime) + OUTAGE_TIMEOUT_MS : NEVER;
     leader->barrier.suspended = false;
     if (!leader->barrier.due.size)
         return NEVER;
-    if (proposals_crowded(local->node))
-        return node_now(local->node) + BACKOFF_MS_MAX;
+    if (proposals_crowded(replica->runtime))
+        return runtime_now(replica->runtime) + BACKOFF_MS_MAX;
 
     rotation_barrier_shut_next(leader);
-    return leader->barrier.file ? finish_file(local, leader) : NEVER;
+    return leader->barrier.file ? finish_file(replica, leader) : NEVER;
 }
 
-uint64_t rotation_step(struct local *local)
+uint64_t rotation_step(struct replica *replica)
 {
-    struct leader *leader = local->partition.leader;
+    struct leader *leader = replica->partition->leader;
     if (!leader)
         return NEVER;
-    if (local->rotator.busy)
-        return await_answer(local, &leader->barrier);
-    return leader->barrier.file ? finish_file(local, leader) : begin_file(local, leader);
+    if (replica->rotator.busy)
+        return await_answer(replica, &leader->barrier);
+    return leader->barrier.file ? finish_file(replica, leader) : begin_file(replica, leader);
 }

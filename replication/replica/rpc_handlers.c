@@ -1,13 +1,17 @@
 /* Answers other nodes' requests. None is kept waiting here: what cannot be answered yet is started,
  * and the asker is told to try again. */
-#include "replication/node/internal.h"
+#include "replication/replica/rpc_handlers.h"
+
 #include "replication/partition/leader.h"
+#include "replication/partition/status_reply.h"
+#include "replication/replica/repair.h"
+#include "replication/replica/replica.h"
 
 /* Logs that parted more epochs ago than this are not taken to extend one another. */
 enum { LOG_INFO_EPOCHS_MAX = 256 };
 
 struct answer {
-    struct local *local;
+    struct replica *replica;
     node_id asker;
     const struct request_message *request;
     struct message reply;
@@ -17,20 +21,20 @@ struct answer {
 /* A repeated request has already sent a worker for cold bytes. */
 static bool may_block(const struct answer *answer)
 {
-    return answer->request->repeated && !log_prefetching(answer->local->partition.log);
+    return answer->request->repeated && !log_prefetching(answer->replica->partition->log);
 }
 
 static enum error_code judge_read(struct answer *answer, int rc, const struct damage *damage)
 {
     if (rc == -EBADMSG)
-        repair_begin(answer->local, damage);
+        repair_begin(answer->replica, damage);
     return rc == 0 ? ERROR_NONE : rc == -EAGAIN ? ERROR_RETRY : ERROR_LACKING;
 }
 
 static enum error_code read_bytes(struct answer *answer)
 {
     const struct request_message *request = answer->request;
-    struct partition *partition = &answer->local->partition;
+    struct partition *partition = answer->replica->partition;
     if (partition->host->congested(partition, answer->asker))
         return ERROR_RETRY;
 
@@ -45,7 +49,7 @@ static enum error_code read_bytes(struct answer *answer)
 
 static enum error_code ask(struct answer *answer)
 {
-    struct partition *partition = &answer->local->partition;
+    struct partition *partition = answer->replica->partition;
     if (!metadata_file(partition->host->metadata, answer->request->file))
         return ERROR_NO_FILE;
     struct log_file_state file = log_file_state(partition->log, answer->request->file);
@@ -60,7 +64,7 @@ static enum error_code ask(struct answer *answer)
 
 static enum error_code read_committed(struct answer *answer)
 {
-    bool mending = repair_promising(answer->local);
+    bool mending = repair_promising(answer->replica);
     enum error_code error = ask(answer);
     if (error == ERROR_NONE)
         error = read_bytes(answer);
@@ -68,24 +72,24 @@ static enum error_code read_committed(struct answer *answer)
     /* The asker tries again if a repair was under way, or if new damage moves the lead to a replica
      * that may have the bytes. A round that this very read began does not count, or each try would
      * begin the next. */
-    bool again = mending || !replica_log_sound(answer->local);
+    bool again = mending || !replica_log_sound(answer->replica);
     return error == ERROR_LACKING && again ? ERROR_RETRY : error;
 }
 
 static enum error_code status(struct answer *answer)
 {
-    leader_status_encode(answer->local, &answer->payload);
+    status_reply_encode(answer->replica->partition, &answer->payload);
     return ERROR_NONE;
 }
 
 static enum error_code log_info(struct answer *answer)
 {
-    struct partition *partition = &answer->local->partition;
-    if (!partition->log || answer->local->replica_log.broken)
+    struct partition *partition = answer->replica->partition;
+    if (!partition->log || answer->replica->replica_log.broken)
         return ERROR_LACKING;
     const struct log_state *state = log_state(partition->log);
     partition_flush_to(partition, state->leo);
-    if (!partition->host->registered || !replica_log_sound(answer->local) ||
+    if (!partition->host->registered || !replica_log_sound(answer->replica) ||
         partition->leadership.leader || state->flushed < state->leo || !state->settled)
         return ERROR_RETRY;
 
@@ -103,7 +107,7 @@ static enum error_code log_info(struct answer *answer)
 
 static enum error_code copy_block(struct answer *answer)
 {
-    struct partition *partition = &answer->local->partition;
+    struct partition *partition = answer->replica->partition;
     if (!partition->log)
         return ERROR_LACKING;
     answer->reply.reply.agrees = partition_holds(partition, answer->request->point);
@@ -115,7 +119,7 @@ static enum error_code copy_block(struct answer *answer)
 static enum error_code copy_entry(struct answer *answer)
 {
     const struct request_message *request = answer->request;
-    struct partition *partition = &answer->local->partition;
+    struct partition *partition = answer->replica->partition;
     if (!partition->log || request->position >= request->point.end ||
         !partition_holds(partition, request->point))
         return ERROR_LACKING;
@@ -142,11 +146,11 @@ static const struct {
     [MESSAGE_COPY_ENTRY] = {copy_entry, false},
 };
 
-void rpc_handlers_on_request(struct local *local, node_id from, const struct message *message)
+void rpc_handlers_on_request(struct replica *replica, node_id from, const struct message *message)
 {
-    struct partition *partition = &local->partition;
+    struct partition *partition = replica->partition;
     struct answer answer = {
-        .local = local,
+        .replica = replica,
         .asker = from,
         .request = &message->request,
         .reply = {.type = MESSAGE_REPLY, .reply = {.id = message->request.id}},
@@ -155,8 +159,8 @@ void rpc_handlers_on_request(struct local *local, node_id from, const struct mes
     /* HW goes ahead on the asker's stream, so that it can serve the bytes from its own log. */
     if (partition->leader)
         follower_session_push_hw(partition->leader, from);
-    bool wrong_node =
-        handlers[message->type].of_leader && (!partition->leader || pause_catching_up(local->node));
+    bool wrong_node = handlers[message->type].of_leader &&
+                      (!partition->leader || pause_catching_up(replica->runtime));
     answer.reply.reply.error = wrong_node ? ERROR_RETRY : handlers[message->type].run(&answer);
 
     if (answer.payload.size)

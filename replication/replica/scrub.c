@@ -2,7 +2,12 @@
  *
  * It reads as any reader does, so workers wait for the disk, and it gives up the loop after each
  * megabyte. The asker holds the place, so a check that nobody follows stops with its stretch. */
-#include "replication/node/internal.h"
+#include "replication/replica/scrub.h"
+
+#include "replication/log/state.h"
+#include "replication/replica/repair.h"
+#include "replication/replica/replica.h"
+#include "replication/wire/verification.h"
 
 enum {
     STRETCH_MS = 500,
@@ -15,7 +20,7 @@ enum {
 };
 
 struct scrub {
-    struct local *local;
+    struct replica *replica;
     node_id asker;
     uint64_t request_id;
     uint64_t end_ms; /* Set when the first piece is done. */
@@ -45,7 +50,7 @@ static int compare_descending(const void *left, const void *right)
 
 static void list_files(struct scrub *scrub)
 {
-    log_list_files(scrub->local->partition.log, &scrub->files);
+    log_list_files(scrub->replica->partition->log, &scrub->files);
     size_t count;
     uint64_t *ids = files_of(scrub, &count);
     if (count)
@@ -69,7 +74,7 @@ static void next_file(struct scrub *scrub)
 
 static uint64_t bytes_left(const struct scrub *scrub)
 {
-    const struct log *log = scrub->local->partition.log;
+    const struct log *log = scrub->replica->partition->log;
     uint64_t size = log_file_state(log, scrub->state.file).size;
     uint64_t left = size - MIN(size, scrub->state.position);
     size_t count;
@@ -92,10 +97,10 @@ static void end(struct scrub *scrub, enum error_code error)
         .reply = {.id = scrub->request_id, .error = error},
         .payload = buffer_slice(&payload),
     };
-    partition_send(&scrub->local->partition, scrub->asker, &reply);
+    partition_send(scrub->replica->partition, scrub->asker, &reply);
     buffer_free(&payload);
     buffer_free(&scrub->files);
-    local_release(scrub->local);
+    local_partition_release(scrub->replica->local);
     free(scrub);
 }
 
@@ -103,7 +108,7 @@ static int check_entry(struct scrub *scrub, bool wait, struct damage *damage)
 {
     struct batch batch;
     scrub->walk.offset = scrub->state.position;
-    int rc = log_walk_next(scrub->local->partition.log, &scrub->walk, wait, &batch, damage);
+    int rc = log_walk_next(scrub->replica->partition->log, &scrub->walk, wait, &batch, damage);
     scrub->weight += ENTRY_WEIGHT;
     if (rc == -ENODATA) {
         next_file(scrub);
@@ -127,7 +132,7 @@ static void pass_bytes(struct scrub *scrub, uint64_t size)
 static int check_bytes(struct scrub *scrub, bool wait, struct damage *damage)
 {
     struct slice bytes;
-    int rc = log_read(scrub->local->partition.log, scrub->state.file, scrub->state.position,
+    int rc = log_read(scrub->replica->partition->log, scrub->state.file, scrub->state.position,
                       READ_BYTES_MAX, wait, &bytes, damage);
     scrub->weight += READ_WEIGHT + bytes.size;
     if (rc == 0)
@@ -140,7 +145,7 @@ static void skip_damage(struct scrub *scrub)
     struct verification *state = &scrub->state;
     state->unmended += scrub->stride == 0;
     if (state->file) {
-        uint64_t size = log_file_state(scrub->local->partition.log, state->file).size;
+        uint64_t size = log_file_state(scrub->replica->partition->log, state->file).size;
         pass_bytes(scrub, MIN(size - state->position, READ_BYTES_MAX));
     } else {
         scrub->stride = 2 * scrub->stride + 1;
@@ -152,7 +157,7 @@ static void skip_damage(struct scrub *scrub)
 static bool check_piece(struct scrub *scrub)
 {
     struct damage damage;
-    bool wait = scrub->prefetched && !log_prefetching(scrub->local->partition.log);
+    bool wait = scrub->prefetched && !log_prefetching(scrub->replica->partition->log);
     int rc =
         scrub->state.file ? check_bytes(scrub, wait, &damage) : check_entry(scrub, wait, &damage);
     if (rc == -EAGAIN) {
@@ -160,7 +165,7 @@ static bool check_piece(struct scrub *scrub)
         return false;
     }
     if (rc < 0 && !scrub->repairing && !scrub->stride) {
-        repair_begin(scrub->local, &damage);
+        repair_begin(scrub->replica, &damage);
         scrub->repairing = true;
         return false;
     }
@@ -173,22 +178,22 @@ static bool check_piece(struct scrub *scrub)
     }
     scrub->prefetched = scrub->repairing = false;
     if (!scrub->end_ms)
-        scrub->end_ms = node_now(scrub->local->node) + STRETCH_MS;
+        scrub->end_ms = runtime_now(scrub->replica->runtime) + STRETCH_MS;
     return true;
 }
 
-static bool readable(const struct local *local)
+static bool readable(const struct replica *replica)
 {
-    return local->partition.log && !local->removed && !local->replica_log.broken &&
-           !local->node->closing;
+    return replica->partition->log && !replica->local->removed && !replica->replica_log.broken &&
+           !replica->runtime->closing;
 }
 
 static bool log_ready(const struct wait *wait)
 {
     const struct scrub *scrub = CONTAINER_OF(wait, struct scrub, wait);
-    const struct local *local = scrub->local;
-    bool mending = scrub->repairing && (repair_promising(local) || repair_pending(local));
-    return !readable(local) || !(log_prefetching(local->partition.log) || mending);
+    const struct replica *replica = scrub->replica;
+    bool mending = scrub->repairing && (repair_promising(replica) || repair_pending(replica));
+    return !readable(replica) || !(log_prefetching(replica->partition->log) || mending);
 }
 
 static bool never(const struct wait *wait)
@@ -201,17 +206,17 @@ static void take_turn(struct wait *wait, int rc);
 
 static void pause_until(struct scrub *scrub, bool (*over)(const struct wait *), uint64_t limit_ms)
 {
-    struct node *node = scrub->local->node;
-    scrub->wait =
-        (struct wait){.deadline_ms = node_now(node) + limit_ms, .over = over, .done = take_turn};
-    wait_start(node, &scrub->wait);
+    struct runtime *runtime = scrub->replica->runtime;
+    scrub->wait = (struct wait){
+        .deadline_ms = runtime_now(runtime) + limit_ms, .over = over, .done = take_turn};
+    wait_start(runtime, &scrub->wait);
 }
 
 static void take_turn(struct wait *wait, int rc)
 {
     (void)rc;
     struct scrub *scrub = CONTAINER_OF(wait, struct scrub, wait);
-    if (!readable(scrub->local)) {
+    if (!readable(scrub->replica)) {
         end(scrub, ERROR_LACKING);
         return;
     }
@@ -221,7 +226,7 @@ static void take_turn(struct wait *wait, int rc)
             pause_until(scrub, log_ready, WAIT_MS_MAX);
             return;
         }
-        if (node_now(scrub->local->node) >= scrub->end_ms && !scrub->stride) {
+        if (runtime_now(scrub->replica->runtime) >= scrub->end_ms && !scrub->stride) {
             end(scrub, ERROR_NONE);
             return;
         }
@@ -232,21 +237,21 @@ static void take_turn(struct wait *wait, int rc)
         pause_until(scrub, never, 1);
 }
 
-void scrub_on_request(struct local *local, node_id from, const struct request_message *request)
+void scrub_on_request(struct replica *replica, node_id from, const struct request_message *request)
 {
     struct scrub *scrub = memory_zeroed(sizeof *scrub);
-    scrub->local = local;
+    scrub->replica = replica;
     scrub->asker = from;
     scrub->request_id = request->id;
     scrub->state = (struct verification){.file = request->file, .position = request->position};
-    local_hold(local);
-    if (!readable(local)) {
+    local_partition_hold(replica->local);
+    if (!readable(replica)) {
         end(scrub, ERROR_LACKING);
         return;
     }
 
     list_files(scrub);
     if (!request->file && !request->position)
-        log_evict(local->partition.log);
+        log_evict(replica->partition->log);
     pause_until(scrub, log_ready, WAIT_MS_MAX);
 }

@@ -1,18 +1,21 @@
 /* The node's latest errors, and its log. */
+#include "replication/runtime/error_log.h"
+
 #include <stdarg.h>
 #include <stdio.h>
 
 #include "replication/base/text.h"
-#include "replication/node/internal.h"
+#include "replication/runtime/clocks.h"
+#include "replication/runtime/runtime.h"
 
 /* A failover of 10,000 partitions, or a writer that ignores errors, must not flood the log. */
 enum { LOG_LINES_PER_SECOND = 50 };
 
-static void log_line(struct node *node, enum severity severity, const char *line)
+static void log_line(struct runtime *runtime, enum severity severity, const char *line)
 {
-    struct errors *errors = &node->errors;
-    const struct logger *logger = &node->options.logger;
-    uint64_t second = node_now(node) / 1000;
+    struct errors *errors = &runtime->errors;
+    const struct logger *logger = &runtime->options.logger;
+    uint64_t second = runtime_now(runtime) / 1000;
     if (second != errors->second)
         errors->lines = 0;
     errors->second = second;
@@ -23,25 +26,25 @@ static void log_line(struct node *node, enum severity severity, const char *line
         logger->write(logger->context, severity, "more lines in this second are left out");
 }
 
-void errors_notice(struct node *node, const char *format, ...)
+void errors_notice(struct runtime *runtime, const char *format, ...)
 {
     char line[512];
     va_list list;
     va_start(list, format);
     vsnprintf(line, sizeof line, format, list);
     va_end(list);
-    log_line(node, SEVERITY_NOTICE, line);
+    log_line(runtime, SEVERITY_NOTICE, line);
 }
 
-static void add(struct node *node, const char *partition, const char *name,
+static void add(struct runtime *runtime, const char *partition, const char *name,
                 const struct problem *problem)
 {
-    struct node_error **slot = &node->errors.ring[node->errors.count++ % ERRORS_MAX];
+    struct node_error **slot = &runtime->errors.ring[runtime->errors.count++ % ERRORS_MAX];
     if (!*slot)
         *slot = memory_zeroed(sizeof **slot);
     struct node_error *error = *slot;
     free(error->path);
-    error->time_ms = node_time_ns(node) / NS_PER_MS;
+    error->time_ms = clocks_time_ns(runtime) / NS_PER_MS;
     error->problem = *problem;
     error->path = memory_format("%s%s%s",
                                 partition ? partition
@@ -52,24 +55,24 @@ static void add(struct node *node, const char *partition, const char *name,
     bool whole_node = !partition && !name;
     char *line = memory_format("%s%s%s%s%s", whole_node ? "" : error->path, whole_node ? "" : ": ",
                                problem->cause, problem->remedy[0] ? "; " : "", problem->remedy);
-    log_line(node, SEVERITY_WARNING, line);
+    log_line(runtime, SEVERITY_WARNING, line);
     free(line);
 }
 
-void node_report(struct node *node, uint32_t partition, const char *name,
-                 const struct problem *problem)
+void errors_add(struct runtime *runtime, uint32_t partition, const char *name,
+                const struct problem *problem)
 {
-    const struct meta_partition *meta = metadata_partition(node->metadata, partition);
-    add(node, meta ? meta->name : NULL, name, problem);
+    const struct meta_partition *meta = metadata_partition(runtime->metadata, partition);
+    add(runtime, meta ? meta->name : NULL, name, problem);
 }
 
-void errors_report(struct local *local, uint64_t file, const struct problem *problem)
+void errors_report(struct local_partition *local, uint64_t file, const struct problem *problem)
 {
-    const struct meta_file *meta = metadata_file(local->node->metadata, file);
-    add(local->node, local->name, meta ? meta->name : NULL, problem);
+    const struct meta_file *meta = metadata_file(local->runtime->metadata, file);
+    add(local->runtime, local->name, meta ? meta->name : NULL, problem);
 }
 
-void errors_refuse(struct local *local, uint64_t file, const struct problem *problem,
+void errors_refuse(struct local_partition *local, uint64_t file, const struct problem *problem,
                    struct call *call)
 {
     errors_report(local, file, problem);
@@ -81,10 +84,10 @@ int errors_explain_stop(struct problem *problem)
     return problem_set(problem, -ENOTCONN, "this node is stopping");
 }
 
-const struct node_error *node_error_at(const struct node *node, size_t index)
+const struct node_error *errors_at(const struct runtime *runtime, size_t index)
 {
-    size_t kept = MIN(node->errors.count, ERRORS_MAX);
-    return index < kept ? node->errors.ring[(node->errors.count - kept + index) % ERRORS_MAX]
+    size_t kept = MIN(runtime->errors.count, ERRORS_MAX);
+    return index < kept ? runtime->errors.ring[(runtime->errors.count - kept + index) % ERRORS_MAX]
                         : NULL;
 }
 

@@ -8,7 +8,7 @@
 
 #include "replication/wire/message.h"
 
-struct node;
+struct runtime;
 
 struct pause {
     uint64_t seen_ms; /* When the process was last seen to run, or 0; */
@@ -22,7 +22,10 @@ struct pause {
 
 /* Whether the node has yet to catch up after a pause. It looks at the clocks, because a call may
  * come before the first step. Partitions are woken when that is over. */
-bool pause_catching_up(struct node *node);
+bool pause_catching_up(struct runtime *runtime);
 
-void pause_on_heartbeat(struct node *node, node_id peer, const struct heartbeat *heartbeat);
-uint64_t pause_step(struct node *node);
+/* Returns whether the peer has been paused, and is owed a heartbeat at once. */
+bool pause_on_heartbeat(struct runtime *runtime, node_id peer, const struct heartbeat *heartbeat);
+
+/* `caught_up` says whether the node has caught up in this very step. */
+uint64_t pause_step(struct runtime *runtime, bool *caught_up);

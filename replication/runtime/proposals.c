@@ -1,15 +1,17 @@
 /* Commands on their way to the controller. Each takes one of the node's slots in the metadata and
  * is sent again until its outcome shows there, so it is applied once however often it arrives. */
+#include "replication/runtime/proposals.h"
+
 #include <utlist.h>
 
-#include "replication/node/internal.h"
+#include "replication/runtime/runtime.h"
 
 /* Changes of controller and of links cause a resend at once; this covers what they miss. */
 enum { RESEND_MS = 500, NO_SLOT = COMMAND_SLOTS };
 
 struct proposal {
     struct proposal *prev, *next;
-    struct node *node;
+    struct runtime *runtime;
     struct call *call;
     struct command command; /* Its slot is NO_SLOT while it is queued. Its exceptions are owned. */
     uint64_t deadline_ms;
@@ -20,14 +22,14 @@ struct proposal {
 /* Frees a proposal and returns its call, still to be ended. */
 static struct call *withdraw(struct proposal *proposal)
 {
-    struct proposals *proposals = &proposal->node->proposals;
+    struct proposals *proposals = &proposal->runtime->proposals;
     struct call *call = proposal->call;
     if (proposal->command.slot == NO_SLOT)
         DL_DELETE(proposals->queue, proposal);
     else
         proposals->slots[proposal->command.slot] = NULL;
     proposals->count--;
-    proposal->node->again = true;
+    proposal->runtime->again = true;
     free((void *)proposal->command.exceptions.data);
     free(proposal);
     return call;
@@ -52,67 +54,69 @@ static void interrupt(struct call *call)
     call_fail(withdraw(proposal), &problem);
 }
 
-static void submit(struct node *node, const struct command *command, uint64_t deadline_ms,
+static void submit(struct runtime *runtime, const struct command *command, uint64_t deadline_ms,
                    struct call *call)
 {
     struct proposal *proposal = memory_zeroed(sizeof *proposal);
     *proposal = (struct proposal){
-        .node = node, .call = call, .command = *command, .deadline_ms = deadline_ms};
+        .runtime = runtime, .call = call, .command = *command, .deadline_ms = deadline_ms};
     struct command *copy = &proposal->command;
-    copy->origin = node->host.self;
-    copy->incarnation = node->host.incarnation;
+    copy->origin = runtime->host.self;
+    copy->incarnation = runtime->host.incarnation;
     copy->slot = NO_SLOT;
     copy->exceptions.data = memory_copy(command->exceptions.data, command->exceptions.size);
 
     /* Nothing is accepted before the registration, and a failover should wait for nothing. */
     if (command->type == COMMAND_REGISTER || command->type == COMMAND_SET_NODE_STATE)
-        DL_PREPEND(node->proposals.queue, proposal);
+        DL_PREPEND(runtime->proposals.queue, proposal);
     else
-        DL_APPEND(node->proposals.queue, proposal);
-    node->proposals.count++;
-    node->again = true;
+        DL_APPEND(runtime->proposals.queue, proposal);
+    runtime->proposals.count++;
+    runtime->again = true;
     call->holder = proposal;
     call->interrupt = interrupt;
 }
 
-void proposals_submit(struct node *node, const struct command *command, struct call *call)
+void proposals_submit(struct runtime *runtime, const struct command *command, struct call *call)
 {
-    submit(node, command, NEVER, call);
+    submit(runtime, command, NEVER, call);
 }
 
-void proposals_submit_bounded(struct node *node, const struct command *command, struct call *call)
+void proposals_submit_bounded(struct runtime *runtime, const struct command *command,
+                              struct call *call)
 {
     struct problem problem;
-    if (node->closing || node->phase != PHASE_RUNNING) {
+    if (runtime->closing || runtime->phase != PHASE_RUNNING) {
         errors_explain_stop(&problem);
         call_fail(call, &problem);
-    } else if (node->proposals.outage && !node->controller) {
+    } else if (runtime->proposals.outage && !runtime->controller) {
         explain_outage(-EROFS, &problem);
         call_fail(call, &problem);
     } else {
-        submit(node, command, node_now(node) + COMMAND_TIMEOUT_MS, call);
+        submit(runtime, command, runtime_now(runtime) + COMMAND_TIMEOUT_MS, call);
     }
 }
 
-bool proposals_crowded(const struct node *node)
+bool proposals_crowded(const struct runtime *runtime)
 {
-    return node->proposals.count >= 8 * COMMAND_SLOTS;
+    return runtime->proposals.count >= 8 * COMMAND_SLOTS;
 }
 
-const struct command *proposals_awaited(const struct node *node, const struct command *applied)
+const struct command *proposals_awaited(const struct runtime *runtime,
+                                        const struct command *applied)
 {
-    const struct proposal *proposal = node->proposals.slots[applied->slot];
-    bool same = proposal && applied->origin == node->host.self &&
+    const struct proposal *proposal = runtime->proposals.slots[applied->slot];
+    bool same = proposal && applied->origin == runtime->host.self &&
                 applied->serial == proposal->command.serial;
     return same ? &proposal->command : NULL;
 }
 
-void proposals_on_applied(struct node *node)
+void proposals_on_applied(struct runtime *runtime)
 {
-    struct proposals *proposals = &node->proposals;
-    const struct meta_node *meta = node->metadata->nodes[node->host.self];
+    struct proposals *proposals = &runtime->proposals;
+    const struct meta_node *meta = runtime->metadata->nodes[runtime->host.self];
     proposals->outage = false;
-    if (!proposals->count || !meta || meta->incarnation != node->host.incarnation)
+    if (!proposals->count || !meta || meta->incarnation != runtime->host.incarnation)
         return;
 
     for (size_t slot = 0; slot < COMMAND_SLOTS; slot++) {
@@ -130,13 +134,13 @@ void proposals_on_applied(struct node *node)
     }
 }
 
-void proposals_resend(struct node *node)
+void proposals_resend(struct runtime *runtime)
 {
     for (size_t slot = 0; slot < COMMAND_SLOTS; slot++) {
-        if (node->proposals.slots[slot])
-            node->proposals.slots[slot]->resend_ms = 0;
+        if (runtime->proposals.slots[slot])
+            runtime->proposals.slots[slot]->resend_ms = 0;
     }
-    node->again = true;
+    runtime->again = true;
 }
 
 static void send(struct proposal *proposal, uint64_t now_ms)
@@ -144,17 +148,17 @@ static void send(struct proposal *proposal, uint64_t now_ms)
     struct buffer bytes = {0};
     command_encode(&proposal->command, &bytes);
     struct message message = {.type = MESSAGE_PROPOSE, .payload = buffer_slice(&bytes)};
-    links_send(proposal->node, proposal->node->controller, &message);
+    outbox_send(proposal->runtime, proposal->runtime->controller, &message);
     buffer_free(&bytes);
     proposal->sent = true;
     proposal->resend_ms = now_ms + RESEND_MS;
 }
 
-static void take_slot(struct node *node, uint32_t slot)
+static void take_slot(struct runtime *runtime, uint32_t slot)
 {
-    struct proposals *proposals = &node->proposals;
+    struct proposals *proposals = &runtime->proposals;
     struct proposal *proposal = proposals->queue;
-    if (!proposal || !(node->host.registered || proposal->command.type == COMMAND_REGISTER))
+    if (!proposal || !(runtime->host.registered || proposal->command.type == COMMAND_REGISTER))
         return;
     DL_DELETE(proposals->queue, proposal);
     proposal->command.slot = slot;
@@ -163,7 +167,7 @@ static void take_slot(struct node *node, uint32_t slot)
 
     /* Only now, with a controller in reach, is a node that has just started sure to have heard
      * another clock. */
-    struct cluster_time time = cluster_clock_read(&node->host.cluster_clock);
+    struct cluster_time time = cluster_clock_read(&runtime->host.cluster_clock);
     proposal->command.time_ns = time.earliest_ns;
     proposal->command.margin_ms = time.latest_ns / NS_PER_MS - time.earliest_ns / NS_PER_MS;
 }
@@ -183,15 +187,15 @@ static struct proposal *most_urgent(const struct proposals *proposals)
 }
 
 /* Returns the next deadline. */
-static uint64_t expire(struct node *node, uint64_t now_ms)
+static uint64_t expire(struct runtime *runtime, uint64_t now_ms)
 {
     struct proposal *proposal;
-    while ((proposal = most_urgent(&node->proposals))) {
+    while ((proposal = most_urgent(&runtime->proposals))) {
         struct problem problem;
-        if (node->closing) {
+        if (runtime->closing) {
             errors_explain_stop(&problem);
         } else if (now_ms >= proposal->deadline_ms) {
-            node->proposals.outage = true;
+            runtime->proposals.outage = true;
             explain_outage(proposal->sent ? -ETIMEDOUT : -EROFS, &problem);
         } else {
             return proposal->deadline_ms;
@@ -201,21 +205,21 @@ static uint64_t expire(struct node *node, uint64_t now_ms)
     return NEVER;
 }
 
-uint64_t proposals_step(struct node *node)
+uint64_t proposals_step(struct runtime *runtime)
 {
-    if (!node->proposals.count)
+    if (!runtime->proposals.count)
         return NEVER;
 
-    uint64_t now_ms = node_now(node);
-    uint64_t deadline = expire(node, now_ms);
-    node_id controller = node->controller;
-    if (controller != node->host.self && !node->peers[controller].linked[LANE_CONTROL])
+    uint64_t now_ms = runtime_now(runtime);
+    uint64_t deadline = expire(runtime, now_ms);
+    node_id controller = runtime->controller;
+    if (controller != runtime->host.self && !runtime->peers[controller].linked[LANE_CONTROL])
         return deadline;
 
     for (uint32_t slot = 0; slot < COMMAND_SLOTS; slot++) {
-        if (!node->proposals.slots[slot])
-            take_slot(node, slot);
-        struct proposal *proposal = node->proposals.slots[slot];
+        if (!runtime->proposals.slots[slot])
+            take_slot(runtime, slot);
+        struct proposal *proposal = runtime->proposals.slots[slot];
         if (!proposal)
             continue;
         if (now_ms >= proposal->resend_ms)

@@ -1,20 +1,22 @@
+#include "replication/runtime/rpc.h"
+
 #include <utlist.h>
 
-#include "replication/node/internal.h"
+#include "replication/runtime/runtime.h"
 
 void rpc_start(struct rpc *request)
 {
-    struct node *node = request->local->node;
-    request->message.request.id = ++node->last_rpc_id;
-    local_hold(request->local);
-    DL_APPEND(node->rpcs, request);
-    node->again = true;
+    struct runtime *runtime = request->local->runtime;
+    request->message.request.id = ++runtime->last_rpc_id;
+    local_partition_hold(request->local);
+    DL_APPEND(runtime->rpcs, request);
+    runtime->again = true;
 }
 
 void rpc_cancel(struct rpc *request)
 {
-    DL_DELETE(request->local->node->rpcs, request);
-    local_release(request->local);
+    DL_DELETE(request->local->runtime->rpcs, request);
+    local_partition_release(request->local);
 }
 
 static void finish(struct rpc *request, const struct message *reply)
@@ -23,10 +25,10 @@ static void finish(struct rpc *request, const struct message *reply)
     request->done(request, reply);
 }
 
-void rpcs_on_reply(struct node *node, node_id from, const struct message *reply)
+void rpcs_on_reply(struct runtime *runtime, node_id from, const struct message *reply)
 {
     struct rpc *request;
-    DL_SEARCH_SCALAR(node->rpcs, request, message.request.id, reply->reply.id);
+    DL_SEARCH_SCALAR(runtime->rpcs, request, message.request.id, reply->reply.id);
     if (!request || request->sent_to != from)
         return;
 
@@ -38,13 +40,13 @@ void rpcs_on_reply(struct node *node, node_id from, const struct message *reply)
     request->sent_to = 0;
     request->not_fresh = error == ERROR_NOT_FRESH;
     request->message.request.repeated = true;
-    backoff_refused(&request->backoff, node_now(node));
+    backoff_refused(&request->backoff, runtime_now(runtime));
 }
 
-void rpcs_on_link(struct node *node, node_id peer)
+void rpcs_on_link(struct runtime *runtime, node_id peer)
 {
     struct rpc *request;
-    DL_FOREACH(node->rpcs, request) {
+    DL_FOREACH(runtime->rpcs, request) {
         if (request->sent_to == peer)
             request->sent_to = 0;
     }
@@ -57,9 +59,9 @@ static node_id target_of(const struct rpc *request)
 
 static uint64_t give_up_ms(const struct rpc *request)
 {
-    const struct local *local = request->local;
-    const struct node *node = local->node;
-    if (node->closing || local->removed)
+    const struct local_partition *local = request->local;
+    const struct runtime *runtime = local->runtime;
+    if (runtime->closing || local->removed)
         return 0;
     if (request->outage_timeout_ms == NEVER)
         return request->deadline_ms;
@@ -67,9 +69,9 @@ static uint64_t give_up_ms(const struct rpc *request)
     node_id target = target_of(request);
     uint64_t away_ms = local->leader_since_ms;
     if (target && !request->not_fresh)
-        away_ms = peers_silent_since(node, target);
-    if (target && !nodeset_has(node->host.linked, target))
-        away_ms = MIN(away_ms, node->peers[target].unlinked_ms);
+        away_ms = peers_silent_since(runtime, target);
+    if (target && !nodeset_has(runtime->host.linked, target))
+        away_ms = MIN(away_ms, runtime->peers[target].unlinked_ms);
 
     /* A node that has just returned may be elected before it is linked to this one. */
     if (!request->peer)
@@ -99,15 +101,15 @@ static uint64_t send(struct rpc *request, uint64_t now_ms)
     return NEVER;
 }
 
-uint64_t rpcs_step(struct node *node)
+uint64_t rpcs_step(struct runtime *runtime)
 {
     uint64_t deadline = NEVER;
-    for (struct rpc *request = node->rpcs; request;) {
-        uint64_t now_ms = node_now(node);
+    for (struct rpc *request = runtime->rpcs; request;) {
+        uint64_t now_ms = runtime_now(runtime);
         uint64_t limit_ms = give_up_ms(request);
         if (now_ms >= limit_ms) {
             finish(request, NULL);
-            request = node->rpcs; /* Its owner may have changed the list. */
+            request = runtime->rpcs; /* Its owner may have changed the list. */
             continue;
         }
         uint64_t sending_ms = send(request, now_ms);
@@ -117,30 +119,30 @@ uint64_t rpcs_step(struct node *node)
     return deadline;
 }
 
-void wait_start(struct node *node, struct wait *wait)
+void wait_start(struct runtime *runtime, struct wait *wait)
 {
-    DL_APPEND(node->waits, wait);
-    node->again = true;
+    DL_APPEND(runtime->waits, wait);
+    runtime->again = true;
 }
 
-void wait_cancel(struct node *node, struct wait *wait)
+void wait_cancel(struct runtime *runtime, struct wait *wait)
 {
-    DL_DELETE(node->waits, wait);
+    DL_DELETE(runtime->waits, wait);
 }
 
-uint64_t waits_step(struct node *node)
+uint64_t waits_step(struct runtime *runtime)
 {
     uint64_t deadline = NEVER;
-    for (struct wait *wait = node->waits; wait;) {
-        int rc = node->closing ? -ENOTCONN : wait->over(wait) ? 0 : -ETIMEDOUT;
-        if (rc == -ETIMEDOUT && node_now(node) < wait->deadline_ms) {
+    for (struct wait *wait = runtime->waits; wait;) {
+        int rc = runtime->closing ? -ENOTCONN : wait->over(wait) ? 0 : -ETIMEDOUT;
+        if (rc == -ETIMEDOUT && runtime_now(runtime) < wait->deadline_ms) {
             deadline = MIN(deadline, wait->deadline_ms);
             wait = wait->next;
             continue;
         }
-        wait_cancel(node, wait);
+        wait_cancel(runtime, wait);
         wait->done(wait, rc);
-        wait = node->waits;
+        wait = runtime->waits;
     }
     return deadline;
 }

@@ -5,12 +5,12 @@
 #include "replication/base/backoff.h"
 #include "replication/wire/message.h"
 
-struct local;
-struct node;
+struct local_partition;
+struct runtime;
 
 /* Sent again after a refusal, a lost link or a change of leader, until it is answered. */
 struct rpc {
-    struct local *local;
+    struct local_partition *local;
     node_id peer; /* 0: whoever leads. */
     struct message message;
     uint64_t deadline_ms;
@@ -33,9 +33,9 @@ struct rpc {
 void rpc_start(struct rpc *request);
 void rpc_cancel(struct rpc *request);
 
-void rpcs_on_reply(struct node *node, node_id from, const struct message *reply);
-void rpcs_on_link(struct node *node, node_id peer);
-uint64_t rpcs_step(struct node *node);
+void rpcs_on_reply(struct runtime *runtime, node_id from, const struct message *reply);
+void rpcs_on_link(struct runtime *runtime, node_id peer);
+uint64_t rpcs_step(struct runtime *runtime);
 
 struct wait {
     uint64_t deadline_ms;
@@ -47,6 +47,6 @@ struct wait {
     struct wait *prev, *next;
 };
 
-void wait_start(struct node *node, struct wait *wait);
-void wait_cancel(struct node *node, struct wait *wait);
-uint64_t waits_step(struct node *node);
+void wait_start(struct runtime *runtime, struct wait *wait);
+void wait_cancel(struct runtime *runtime, struct wait *wait);
+uint64_t waits_step(struct runtime *runtime);

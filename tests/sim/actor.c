@@ -46,7 +46,7 @@ static void use_node(struct actor *actor)
     machine_wake(actor->machine, random_below(random, 50));
     if (actor->busy) {
         if (!actor->retiring && random_percent(random, INTERRUPT_PERCENT))
-            node_interrupt(&actor->call);
+            call_interrupt(&actor->call);
     } else if (actor->retiring || random_percent(random, LEAVE_PERCENT)) {
         leave(actor, false);
     } else {

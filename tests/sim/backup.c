@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "replication/node/internal.h"
+#include "replication/node/node.h"
 #include "tests/sim/oracle.h"
 
 #define JOINED_PATH NODE_DIRECTORY JOINED_FILE

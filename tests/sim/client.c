@@ -8,12 +8,12 @@
 #include "tests/sim/lines.h"
 #include "tests/sim/read_checks.h"
 
-static struct oracle *oracle_of(const struct client *client)
+static struct oracle *oracle_of(const struct sim_client *client)
 {
     return client->machine->world->oracle;
 }
 
-static struct file_model *model_of(const struct client *client)
+static struct file_model *model_of(const struct sim_client *client)
 {
     return oracle_file(oracle_of(client), client->file);
 }
@@ -28,7 +28,7 @@ static struct file_model *model_of(const struct client *client)
 
 /* What success means for a fragment. If the settings have changed since it was written, it is not
  * known which of them applied. */
-static enum promise promise_of(const struct client *client, const struct fragment *fragment)
+static enum promise promise_of(const struct sim_client *client, const struct fragment *fragment)
 {
     const struct partition_model *partition = model_of(client)->partition;
     if (client->operation == OPERATION_SYNC)
@@ -44,7 +44,7 @@ static enum promise promise_of(const struct client *client, const struct fragmen
     return partition->settings.value[SETTING_FLUSH_MS] == 0 ? PROMISE_SYNCED : PROMISE_COMMITTED;
 }
 
-static void note_accepted(struct client *client)
+static void note_accepted(struct sim_client *client)
 {
     const struct partition_model *partition = model_of(client)->partition;
     FRAGMENT_FOREACH(fragment, client) {
@@ -55,7 +55,7 @@ static void note_accepted(struct client *client)
     }
 }
 
-static void check_success(struct client *client)
+static void check_success(struct sim_client *client)
 {
     if (client->operation == OPERATION_WRITE)
         note_accepted(client);
@@ -73,7 +73,7 @@ static void check_success(struct client *client)
     }
 }
 
-static void check_failure(struct client *client, int rc)
+static void check_failure(struct sim_client *client, int rc)
 {
     bool refused = rc == -EROFS || rc == -ENOSPC || rc == -EINTR;
     FRAGMENT_FOREACH(fragment, client) {
@@ -87,7 +87,7 @@ static void check_failure(struct client *client, int rc)
     }
 }
 
-static void check_submission(struct client *client, int rc)
+static void check_submission(struct sim_client *client, int rc)
 {
     const struct oracle *oracle = oracle_of(client);
     if (rc == 0 && client->command->type == COMMAND_CREATE_FILE)
@@ -104,7 +104,7 @@ static void check_submission(struct client *client, int rc)
                 "partition %s is acknowledged, but was not created", client->command->name);
 }
 
-static void check(struct client *client, int rc)
+static void check(struct sim_client *client, int rc)
 {
     node_id id = client->machine->id;
     if (client->operation <= OPERATION_SYNC && rc == 0)
@@ -123,7 +123,7 @@ static void check(struct client *client, int rc)
 
 static void on_done(struct call *call, int rc)
 {
-    struct client *client = CONTAINER_OF(call, struct client, call);
+    struct sim_client *client = CONTAINER_OF(call, struct sim_client, call);
     struct world *world = client->machine->world;
     REQUIRE(world, client->busy, "node %u answers a call twice", client->machine->id);
     client->busy = false;
@@ -149,19 +149,19 @@ static void on_done(struct call *call, int rc)
 
 /* Calls */
 
-bool client_ready(const struct client *client)
+bool sim_client_ready(const struct sim_client *client)
 {
     return !client->busy && machine_alive(client->machine) && !client->machine->paused;
 }
 
-static void enter(struct client *client)
+static void enter(struct sim_client *client)
 {
-    assert(client_ready(client));
+    assert(sim_client_ready(client));
     machine_enter(client->machine);
     machine_wake(client->machine, random_below(&client->machine->world->random, 50));
 }
 
-static struct call *begin(struct client *client, enum operation operation)
+static struct call *begin(struct sim_client *client, enum operation operation)
 {
     enter(client);
     client->operation = operation;
@@ -175,26 +175,26 @@ static struct call *begin(struct client *client, enum operation operation)
     TRACE((client)->machine->world, (client)->machine->id, "client %u " format, (client)->number,  \
           ##__VA_ARGS__)
 
-static void expect_flush(struct client *client)
+static void expect_flush(struct sim_client *client)
 {
     if (client->handle && client->last_fragment)
         lines_fragment(oracle_of(client), client->last_fragment)->flushed = true;
 }
 
-int client_open(struct client *client, uint64_t file)
+int sim_client_open(struct sim_client *client, uint64_t file)
 {
     assert(!client->handle);
     enter(client);
     TRACE_CALL(client, "opens file %" PRIu64, file);
     client->file = file;
     client->last_fragment = 0;
-    int rc = handle_open(client->machine->node, file, &client->handle);
+    int rc = handle_open(node_client(client->machine->node), file, &client->handle);
     if (rc < 0)
         client->handle = NULL;
     return rc;
 }
 
-void client_close(struct client *client)
+void sim_client_close(struct sim_client *client)
 {
     enter(client);
     TRACE_CALL(client, "closes");
@@ -204,8 +204,8 @@ void client_close(struct client *client)
     handle_close(handle);
 }
 
-void client_write_lines(struct client *client, uint32_t line_count, uint32_t line_bytes,
-                        bool unfinished)
+void sim_client_write_lines(struct sim_client *client, uint32_t line_count, uint32_t line_bytes,
+                            bool unfinished)
 {
     struct buffer text = {0};
     struct fragment fragment = {
@@ -230,7 +230,7 @@ void client_write_lines(struct client *client, uint32_t line_count, uint32_t lin
     buffer_free(&text);
 }
 
-void client_write(struct client *client, const char *text)
+void sim_client_write(struct sim_client *client, const char *text)
 {
     TRACE_CALL(client, "writes %zu bytes in file %" PRIu64, strlen(text), client->file);
     oracle_of(client)->free_text = true;
@@ -240,21 +240,21 @@ void client_write(struct client *client, const char *text)
                  begin(client, OPERATION_WRITE));
 }
 
-void client_flush(struct client *client)
+void sim_client_flush(struct sim_client *client)
 {
     TRACE_CALL(client, "flushes");
     expect_flush(client);
     handle_flush(client->handle, begin(client, OPERATION_FLUSH));
 }
 
-void client_sync(struct client *client)
+void sim_client_sync(struct sim_client *client)
 {
     TRACE_CALL(client, "syncs");
     expect_flush(client);
     handle_sync(client->handle, begin(client, OPERATION_SYNC));
 }
 
-void client_read(struct client *client, uint64_t position, size_t size)
+void sim_client_read(struct sim_client *client, uint64_t position, size_t size)
 {
     TRACE_CALL(client, "reads %zu bytes at %" PRIu64 " of file %" PRIu64, size, position,
                client->file);
@@ -264,7 +264,7 @@ void client_read(struct client *client, uint64_t position, size_t size)
     handle_read(client->handle, position, size, begin(client, OPERATION_READ));
 }
 
-void client_stat(struct client *client, uint64_t file)
+void sim_client_stat(struct sim_client *client, uint64_t file)
 {
     TRACE_CALL(client, "stats file %" PRIu64, file);
     client->floor = read_checks_floor(oracle_file(oracle_of(client), file), client->machine->id);
@@ -273,30 +273,32 @@ void client_stat(struct client *client, uint64_t file)
     if (client->handle && client->file == file)
         handle_stat(client->handle, call);
     else
-        node_stat(client->machine->node, file, call);
+        client_stat(node_client(client->machine->node), file, call);
 }
 
-void client_commit_file(struct client *client, uint64_t file)
+void sim_client_commit_file(struct sim_client *client, uint64_t file)
 {
     TRACE_CALL(client, "commits file %" PRIu64, file);
-    struct client *other;
+    struct sim_client *other;
     DL_FOREACH(client->machine->world->clients, other) {
         if (other->machine == client->machine && other->handle &&
             model_of(other)->chain == oracle_file(oracle_of(client), file)->chain)
             expect_flush(other);
     }
-    node_commit_file(client->machine->node, file, begin(client, OPERATION_COMMIT_FILE));
+    client_commit_file(node_client(client->machine->node), file,
+                       begin(client, OPERATION_COMMIT_FILE));
 }
 
-void client_submit(struct client *client, const struct command *command)
+void sim_client_submit(struct sim_client *client, const struct command *command)
 {
     TRACE_CALL(client, "submits %s %s", describe_command_type(command->type), command->name);
     free(client->command);
     client->command = memory_copy(command, sizeof *command);
-    node_submit(client->machine->node, command, begin(client, OPERATION_SUBMIT));
+    client_submit(node_client(client->machine->node), command, begin(client, OPERATION_SUBMIT));
 }
 
-void client_elect(struct client *client, uint32_t partition_id, node_id leader, bool unclean)
+void sim_client_elect(struct sim_client *client, uint32_t partition_id, node_id leader,
+                      bool unclean)
 {
     struct partition_model *partition = oracle_partition(oracle_of(client), partition_id);
     TRACE_CALL(client, "elects n%u in %s%s", leader, partition->name, unclean ? ", uncleanly" : "");
@@ -305,58 +307,60 @@ void client_elect(struct client *client, uint32_t partition_id, node_id leader, 
         partition->unclean_requests++;
         partition->unclean_requested = true;
     }
-    node_elect(client->machine->node, partition_id, leader, unclean,
-               begin(client, OPERATION_ELECT));
+    client_elect(node_client(client->machine->node), partition_id, leader, unclean,
+                 begin(client, OPERATION_ELECT));
 }
 
-void client_await_names(struct client *client)
+void sim_client_await_names(struct sim_client *client)
 {
     TRACE_CALL(client, "awaits the names");
-    node_await_names(client->machine->node, begin(client, OPERATION_AWAIT_NAMES));
+    client_await_names(node_client(client->machine->node), begin(client, OPERATION_AWAIT_NAMES));
 }
 
-void client_await_writable(struct client *client, uint32_t partition)
+void sim_client_await_writable(struct sim_client *client, uint32_t partition)
 {
     TRACE_CALL(client, "awaits partition %u", partition);
-    node_await_writable(client->machine->node, partition, begin(client, OPERATION_AWAIT_WRITABLE));
+    client_await_writable(node_client(client->machine->node), partition,
+                          begin(client, OPERATION_AWAIT_WRITABLE));
 }
 
-void client_verify(struct client *client, uint32_t partition, node_id replica)
+void sim_client_verify(struct sim_client *client, uint32_t partition, node_id replica)
 {
     TRACE_CALL(client, "has node %u check partition %u", replica, partition);
     if (client->verification.finished)
         client->verification = (struct verification){0};
-    node_verify(client->machine->node, partition, replica, &client->verification,
-                begin(client, OPERATION_VERIFY));
+    client_verify(node_client(client->machine->node), partition, replica, &client->verification,
+                  begin(client, OPERATION_VERIFY));
 }
 
-void client_refresh_status(struct client *client, uint32_t partition)
+void sim_client_refresh_status(struct sim_client *client, uint32_t partition)
 {
     TRACE_CALL(client, "asks for the status of partition %u", partition);
-    node_refresh_status(client->machine->node, partition, begin(client, OPERATION_STATUS));
+    client_refresh_status(node_client(client->machine->node), partition,
+                          begin(client, OPERATION_STATUS));
 }
 
-void client_interrupt(struct client *client)
+void sim_client_interrupt(struct sim_client *client)
 {
     assert(client->busy && !client->machine->paused);
     TRACE_CALL(client, "is interrupted");
     machine_enter(client->machine);
     machine_wake(client->machine, 1);
-    node_interrupt(&client->call);
+    call_interrupt(&client->call);
 }
 
 /* Life cycle */
 
-struct client *client_new(struct world *world, node_id id)
+struct sim_client *sim_client_new(struct world *world, node_id id)
 {
-    struct client *client = memory_zeroed(sizeof *client);
+    struct sim_client *client = memory_zeroed(sizeof *client);
     client->machine = world->machines[id];
     client->number = world->clients ? world->clients->prev->number + 1 : 1;
     DL_APPEND(world->clients, client);
     return client;
 }
 
-void client_free(struct client *client)
+void sim_client_free(struct sim_client *client)
 {
     assert(!client->busy && !client->handle);
     DL_DELETE(client->machine->world->clients, client);
@@ -367,7 +371,7 @@ void client_free(struct client *client)
 
 void clients_orphan(struct world *world, node_id id)
 {
-    struct client *client;
+    struct sim_client *client;
     DL_FOREACH(world->clients, client) {
         if (client->machine->id != id)
             continue;

@@ -19,7 +19,7 @@ enum operation {
     OPERATION_VERIFY,
 };
 
-struct client {
+struct sim_client {
     struct machine *machine;
     struct handle *handle; /* NULL if none is open, or once its node has gone. */
     uint64_t file;
@@ -35,7 +35,7 @@ struct client {
     struct verification verification; /* Also where the next client_verify() goes on. */
 
     /* If set, it is called after each answer, from within the node. */
-    void (*on_answer)(struct client *client);
+    void (*on_answer)(struct sim_client *client);
     void *context;
 
     /* Private. */
@@ -47,46 +47,47 @@ struct client {
     size_t wanted;
     struct partition_model *unclean_partition;
     struct command *command;
-    struct client *prev, *next;
+    struct sim_client *prev, *next;
 };
 
 /* The world frees those that are left. */
-struct client *client_new(struct world *world, node_id id);
+struct sim_client *sim_client_new(struct world *world, node_id id);
 
 /* It must be idle, with no descriptor. */
-void client_free(struct client *client);
+void sim_client_free(struct sim_client *client);
 
 /* Whether it is idle and its node can take a call. Every function below requires that. */
-bool client_ready(const struct client *client);
+bool sim_client_ready(const struct sim_client *client);
 
 /* Both are done at once. Returns 0 or -ESTALE. */
-int client_open(struct client *client, uint64_t file);
-void client_close(struct client *client);
+int sim_client_open(struct sim_client *client, uint64_t file);
+void sim_client_close(struct sim_client *client);
 
 /* Writes `line_count` numbered lines of about `line_bytes`, then perhaps the start of another. The
  * oracle follows each of them. */
-void client_write_lines(struct client *client, uint32_t line_count, uint32_t line_bytes,
-                        bool unfinished);
+void sim_client_write_lines(struct sim_client *client, uint32_t line_count, uint32_t line_bytes,
+                            bool unfinished);
 
 /* Writes any text. The oracle checks the logs and the reads, but not what this writer is told. */
-void client_write(struct client *client, const char *text);
+void sim_client_write(struct sim_client *client, const char *text);
 
-void client_flush(struct client *client);
-void client_sync(struct client *client);
-void client_read(struct client *client, uint64_t position, size_t size);
+void sim_client_flush(struct sim_client *client);
+void sim_client_sync(struct sim_client *client);
+void sim_client_read(struct sim_client *client, uint64_t position, size_t size);
 
 /* These need no descriptor. They are node.h's functions of the same names. */
-void client_stat(struct client *client, uint64_t file);
-void client_commit_file(struct client *client, uint64_t file);
-void client_submit(struct client *client, const struct command *command);
-void client_elect(struct client *client, uint32_t partition_id, node_id leader, bool unclean);
-void client_await_names(struct client *client);
-void client_await_writable(struct client *client, uint32_t partition);
-void client_refresh_status(struct client *client, uint32_t partition);
-void client_verify(struct client *client, uint32_t partition, node_id replica);
+void sim_client_stat(struct sim_client *client, uint64_t file);
+void sim_client_commit_file(struct sim_client *client, uint64_t file);
+void sim_client_submit(struct sim_client *client, const struct command *command);
+void sim_client_elect(struct sim_client *client, uint32_t partition_id, node_id leader,
+                      bool unclean);
+void sim_client_await_names(struct sim_client *client);
+void sim_client_await_writable(struct sim_client *client, uint32_t partition);
+void sim_client_refresh_status(struct sim_client *client, uint32_t partition);
+void sim_client_verify(struct sim_client *client, uint32_t partition, node_id replica);
 
 /* For a client that is busy: its caller is dying. */
-void client_interrupt(struct client *client);
+void sim_client_interrupt(struct sim_client *client);
 
 /* For the machines: a node has closed. */
 void clients_orphan(struct world *world, node_id id);

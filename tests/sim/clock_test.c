@@ -18,7 +18,7 @@ static size_t rotated_count(void)
     return count;
 }
 
-static void write_through(struct client *writer)
+static void write_through(struct sim_client *writer)
 {
     assert_int_equal(script_write_text(writer, "a\n"), 0);
     scene_run(500);
@@ -33,7 +33,7 @@ static void end(void)
 static void play_wrong_leader(int64_t error_ms, bool restart)
 {
     scene_begin("ABC", "rotate.bytes=2 retention.ms=40s");
-    struct client *writer = scene_open(MOUNT);
+    struct sim_client *writer = scene_open(MOUNT);
     write_through(writer);
 
     clocks_set(machine(A), error_ms);
@@ -76,7 +76,7 @@ static void stored_times_in_the_future_stall_neither_rotation_nor_retention(void
 {
     (void)state;
     scene_begin("ABC", "rotate.ms=5s");
-    struct client *writer = scene_open(MOUNT);
+    struct sim_client *writer = scene_open(MOUNT);
     scene.world->misdated = true;
     set_every_clock(3650 * DAY_MS);
     write_through(writer);

@@ -153,7 +153,7 @@ static void on_taken(struct actor *actor, int rc)
         .follow = true,
         .path = process->file_name,
     };
-    if (reader_open(actor->machine->node, &options, &process->reader) < 0)
+    if (reader_open(node_client(actor->machine->node), &options, &process->reader) < 0)
         process->reader = NULL;
 }
 
@@ -223,7 +223,8 @@ static void submit(struct sim_consumer *process, struct command command, const c
     command.partition = process->partition;
     snprintf(command.name, sizeof command.name, "%s", name);
     snprintf(command.new_name, sizeof command.new_name, "%s", new_name);
-    node_submit(process->actor.machine->node, &command, actor_then(&process->actor, on_submitted));
+    client_submit(node_client(process->actor.machine->node), &command,
+                  actor_then(&process->actor, on_submitted));
 }
 
 /* The oldest cursor, or a new one on the oldest live file, so that consumers meet. */
@@ -242,7 +243,7 @@ static void choose_cursor(struct sim_consumer *process)
         struct consumer_options options = {.partition = process->partition,
                                            .cursor = cursor->name,
                                            .file_name = cursor->file_name};
-        process->consumer = consumer_open(node, &options);
+        process->consumer = consumer_open(node_client(node), &options);
     } else if (file) {
         process->partition = file->partition->id;
         submit(process, (struct command){.type = COMMAND_CREATE_CURSOR, .file = file->chain}, "job",

@@ -14,7 +14,7 @@ static void scenario_17_a_deposed_leader_acknowledges_nothing(void **state)
     scene_write(A, 7, 'a');
     scene_ration(A, B, 7, NEVER);
     scene_ration(A, C, 7, NEVER);
-    struct client *writer = scene_offer(A, 1, 'x');
+    struct sim_client *writer = scene_offer(A, 1, 'x');
 
     scene_fate(A, B, MESSAGE_PRODUCE, FATE_SKIP);
     scene_elect(B);
@@ -41,7 +41,7 @@ static void scenario_18_a_resent_batch_is_stored_once(void **state)
     scene_write(MOUNT, 3, 'a');
     scene_ration(A, B, 4, 3);
     scene_fate(A, MOUNT, MESSAGE_PRODUCED, FATE_SKIP);
-    struct client *writer = scene_offer(MOUNT, 1, 'x');
+    struct sim_client *writer = scene_offer(MOUNT, 1, 'x');
     assert_int_equal(scene_log(A)->hw, 4);
 
     scene_fate(C, B, MESSAGE_FETCH, FATE_HOLD);
@@ -65,12 +65,12 @@ static void scenario_18_a_second_batch_waits_for_the_first(void **state)
     (void)state;
     scene_begin("ABC", "");
     scene_fate(MOUNT, A, MESSAGE_PRODUCE, FATE_SKIP);
-    struct client *first = scene_start_write(MOUNT, 'x');
+    struct sim_client *first = scene_start_write(MOUNT, 'x');
     scene_run(50);
     assert_int_equal(last_sent(MOUNT, A, MESSAGE_PRODUCE)->sequence, 1);
 
     scene_fate(MOUNT, A, MESSAGE_PRODUCE, FATE_PASS);
-    struct client *second = scene_start_write(MOUNT, 'y');
+    struct sim_client *second = scene_start_write(MOUNT, 'y');
     scene_run(1000);
     assert_int_equal(last_sent(A, MOUNT, MESSAGE_PRODUCED)->sequence, 2);
     assert_int_equal(last_sent(A, MOUNT, MESSAGE_PRODUCED)->error, ERROR_RETRY);
@@ -83,11 +83,11 @@ static void scenario_18_a_second_batch_waits_for_the_first(void **state)
 }
 
 /* A mount's first batch is sent and does not arrive. Its bytes are kept for later. */
-static struct client *delay_a_batch(void)
+static struct sim_client *delay_a_batch(void)
 {
     scene_begin("ABC", "delivery.timeout.ms=1s");
     scene_fate(MOUNT, A, MESSAGE_PRODUCE, FATE_SKIP);
-    struct client *writer = scene_start_write(MOUNT, 'x');
+    struct sim_client *writer = scene_start_write(MOUNT, 'x');
     assert_int_equal(script_wait(writer), -ETIMEDOUT);
     scene_fate(MOUNT, A, MESSAGE_PRODUCE, FATE_PASS);
     scene_reconnect(MOUNT, A);
@@ -111,7 +111,7 @@ static void assert_the_delayed_batch_is_refused(void)
 static void scenario_20_a_batch_for_a_removed_partition_is_refused(void **state)
 {
     (void)state;
-    client_close(delay_a_batch());
+    sim_client_close(delay_a_batch());
     scene_remove_file("f");
     struct command removal = {.type = COMMAND_REMOVE_PARTITION, .name = "orders"};
     assert_int_equal(script_submit(scene.world, MOUNT, &removal), 0);
@@ -167,7 +167,7 @@ static void scenario_20_a_fetch_from_an_earlier_start_is_refused(void **state)
 static void scenario_24_the_batch_after_a_timeout_is_stored(void **state)
 {
     (void)state;
-    struct client *writer = delay_a_batch();
+    struct sim_client *writer = delay_a_batch();
     assert_int_equal(script_write_text(writer, "y\n"), 0);
     assert_int_equal(last_sent(MOUNT, A, MESSAGE_PRODUCE)->sequence, 2);
     assert_int_equal(last_sent(MOUNT, A, MESSAGE_PRODUCE)->floor, 2);
@@ -183,7 +183,7 @@ static void scenario_24_the_batch_after_a_lost_tail_is_stored(void **state)
     scene_await_sync();
     scene_ration(A, B, 3, NEVER);
     scene_ration(A, C, 3, NEVER);
-    struct client *writer = scene_start_write(MOUNT, 'x');
+    struct sim_client *writer = scene_start_write(MOUNT, 'x');
     assert_int_equal(script_wait(writer), 0);
     scene_kill(A);
     scene_await_leader(B, 1);
@@ -201,8 +201,8 @@ static void scenario_27_a_line_is_never_spliced(void **state)
 {
     (void)state;
     scene_begin("ABC", "min.insync.replicas=3 delivery.timeout.ms=1s");
-    struct client *waits = scene_open(MOUNT);
-    struct client *fails_at_once = scene_open(MOUNT);
+    struct sim_client *waits = scene_open(MOUNT);
+    struct sim_client *fails_at_once = scene_open(MOUNT);
     assert_int_equal(script_write_text(waits, "ab"), 0);
     assert_int_equal(script_write_text(fails_at_once, "ab"), 0);
     scene_kill(C);
@@ -218,8 +218,8 @@ static void scenario_27_a_line_is_never_spliced(void **state)
     assert_int_equal(script_write_text(fails_at_once, "f"), 0);
     assert_int_equal(script_write_text(fails_at_once, "f\n"), 0);
     assert_int_equal(script_write_text(fails_at_once, "i\n"), 0);
-    client_close(waits);
-    client_close(fails_at_once);
+    sim_client_close(waits);
+    sim_client_close(fails_at_once);
     scene_run(1000);
     scene_end("1g 1h 1i");
 }
@@ -229,8 +229,8 @@ static void a_repeated_write_finishes_its_line(void **state)
 {
     (void)state;
     scene_begin("ABC", "min.insync.replicas=3 delivery.timeout.ms=1s");
-    struct client *waits = scene_open(MOUNT);
-    struct client *fails_at_once = scene_open(MOUNT);
+    struct sim_client *waits = scene_open(MOUNT);
+    struct sim_client *fails_at_once = scene_open(MOUNT);
     assert_int_equal(script_write_text(waits, "a"), 0);
     scene_kill(C);
     scene_run(50);
@@ -253,7 +253,7 @@ static void accepted_lines_outlast_any_outage(void **state)
     (void)state;
     scene_begin("ABC", "acks=close delivery.timeout.ms=1s");
     scene_fate(A, MOUNT, MESSAGE_PRODUCED, FATE_SKIP);
-    struct client *writer = scene_start_write(MOUNT, 'x');
+    struct sim_client *writer = scene_start_write(MOUNT, 'x');
     assert_int_equal(script_wait(writer), 0);
     UNTIL(scene_log(A)->hw == 1);
     scene_fate(MOUNT, A, MESSAGE_PRODUCE, FATE_SKIP);

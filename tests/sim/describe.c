@@ -208,7 +208,7 @@ void describe_leadership(const struct world *world, const struct meta_partition 
           text_nodes(now->elr).text, text_nodes(now->last_known).text);
 }
 
-void describe_answer(const struct client *client)
+void describe_answer(const struct sim_client *client)
 {
     const struct machine *machine = client->machine;
     if (client->rc < 0)

@@ -13,4 +13,4 @@ void describe_delivery(const struct world *world, const struct delivery *deliver
 void describe_command(const struct world *world, uint64_t index, const struct command *command);
 
 void describe_leadership(const struct world *world, const struct meta_partition *partition);
-void describe_answer(const struct client *client);
+void describe_answer(const struct sim_client *client);

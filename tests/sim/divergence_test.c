@@ -255,7 +255,7 @@ static void scenario_6_a_diverged_fetch_is_no_progress(void **state)
     (void)state;
     leave_an_orphaned_tail("AB", 4);
     scene_elect(B);
-    struct client *writer = scene_offer(B, 4, 'y');
+    struct sim_client *writer = scene_offer(B, 4, 'y');
     assert_string_equal(scene_epochs(B), "(0,0) (1,5)");
 
     scene_fate(B, A, MESSAGE_DIVERGED, FATE_HOLD);

@@ -33,7 +33,7 @@ static struct machine *some_machine(struct faults *faults)
     else if (leadership && roll < 70)
         better = random_node(faults->random, leadership->isr | leadership->elr);
     else if (world->machines[id]->node && roll < 80)
-        better = node_controller(world->machines[id]->node);
+        better = client_controller(node_client(world->machines[id]->node));
     return world->machines[better ? better : id];
 }
 

@@ -12,7 +12,7 @@ static void end_calm(struct world *world)
     if (!world->calm)
         return;
     world->calm = false;
-    struct client *client;
+    struct sim_client *client;
     DL_FOREACH(world->clients, client)
         client->floor = 0;
 }

@@ -11,7 +11,7 @@ enum { WAITING = 1, LEADER = 1, NEXT = 2, FIRST = 3 };
 
 /* A process with a descriptor, through which it locks and writes. */
 struct holder {
-    struct client *client;
+    struct sim_client *client;
     struct lock *lock;
     struct call call;
     int rc; /* WAITING until its call is answered. */
@@ -57,7 +57,7 @@ static int write_locked(const struct holder *holder, const char *text)
 static void expect_content(const char *text)
 {
     world_run(world, 5000);
-    struct client *reader = script_open(world, LEADER, file);
+    struct sim_client *reader = script_open(world, LEADER, file);
     assert_int_equal(script_read(reader), 0);
     assert_string_equal((const char *)reader->bytes.data, text);
 }
@@ -69,8 +69,8 @@ static void begin(const char *settings)
     file = script_file(world, script_partition(world, "p", "1,2,3", settings), "f");
     first = (struct holder){.client = script_open(world, FIRST, file)};
     next = (struct holder){.client = script_open(world, NEXT, file)};
-    first.lock = lock_open_records(enter(&first), file);
-    next.lock = lock_open_records(enter(&next), file);
+    first.lock = lock_open_records(node_client(enter(&first)), file);
+    next.lock = lock_open_records(node_client(enter(&next)), file);
     ask(&first, LOCK_EXCLUSIVE);
     assert_int_equal(answer(&first), 0);
     ask(&next, LOCK_EXCLUSIVE);
@@ -146,13 +146,13 @@ static void a_signal_ends_only_a_wait_for_a_holder(void **state)
     (void)state;
     begin("");
     enter(&next);
-    node_interrupt(&next.call);
+    call_interrupt(&next.call);
     assert_int_equal(answer(&next), -EINTR);
 
     ask(&first, LOCK_NONE);
     assert_int_equal(answer(&first), 0);
     ask(&next, LOCK_EXCLUSIVE);
-    node_interrupt(&next.call);
+    call_interrupt(&next.call);
     assert_int_equal(answer(&next), 0);
 }
 

@@ -65,7 +65,7 @@ static bool wait_a_little(struct final_check *check)
     return world_now_ms(check->world) < check->deadline_ms;
 }
 
-static int answer(struct client *client)
+static int answer(struct sim_client *client)
 {
     struct world *world = client->machine->world;
     uint64_t limit_ms = world_now_ms(world) + FINAL_CHECK_TIMEOUT_MS;
@@ -115,20 +115,20 @@ static void operate(struct final_check *check, const struct partition_model *par
     if (!id || survivors == leadership_replicas(leadership))
         return;
 
-    struct client *client = client_new(world, id);
+    struct sim_client *client = sim_client_new(world, id);
     struct command command = {
         .type = COMMAND_CONFIGURE,
         .partition = partition->id,
         .patch = {.given = 1U << SETTING_MIN_ISR, .value[SETTING_MIN_ISR] = 1},
     };
     if (!leadership->leader && ((leadership->elr | leadership->last_known) & check->gone))
-        client_elect(client, partition->id, 0, true);
+        sim_client_elect(client, partition->id, 0, true);
     answer(client);
     if (partition->settings.value[SETTING_MIN_ISR] > nodeset_count(survivors) &&
-        client_ready(client))
-        client_submit(client, &command);
+        sim_client_ready(client))
+        sim_client_submit(client, &command);
     answer(client);
-    client_free(client);
+    sim_client_free(client);
 }
 
 /* Whether the partition has got where it is going, as far as it can without the nodes that are
@@ -170,7 +170,7 @@ static bool are_all_in_touch(const struct final_check *check)
     NODESET_FOREACH(id, present) {
         const struct machine *machine = world->machines[id];
         if (!machine->node || machine->stopping || machine->wiped ||
-            node_up(machine->node) != present ||
+            client_up(node_client(machine->node)) != present ||
             machine_registered_start(machine) != machine->start_count ||
             node_metadata(machine->node)->index != world->oracle->metadata->index)
             return false;
@@ -205,18 +205,18 @@ static bool is_usable(const struct final_check *check, const struct partition_mo
     return survivors && oracle_in_sync(partition, survivors);
 }
 
-static bool try_writing(struct client *client, uint64_t chain)
+static bool try_writing(struct sim_client *client, uint64_t chain)
 {
     const struct meta_file *file =
         rotation_chain_live(client->machine->world->oracle->metadata, chain);
-    if (!client_ready(client) || client_open(client, file->id) < 0)
+    if (!sim_client_ready(client) || sim_client_open(client, file->id) < 0)
         return false;
-    client_write_lines(client, 1, 5, false);
+    sim_client_write_lines(client, 1, 5, false);
     if (answer(client) == 0)
-        client_sync(client);
+        sim_client_sync(client);
     bool done = answer(client) == 0;
     if (client->handle)
-        client_close(client);
+        sim_client_close(client);
     return done;
 }
 
@@ -224,13 +224,13 @@ static void write_everywhere(struct final_check *check, const struct file_model 
 {
     struct world *world = check->world;
     NODESET_FOREACH(id, world->everyone & ~check->gone) {
-        struct client *client = client_new(world, id);
+        struct sim_client *client = sim_client_new(world, id);
         reset_deadline(check);
         while (!try_writing(client, file->chain) && !is_beyond_repair(check, file->partition) &&
                !nodeset_has(check->gone, id))
             REQUIRE(world, wait_a_little(check), "node %u never writes again: %s", id,
                     client->problem.cause);
-        client_free(client);
+        sim_client_free(client);
     }
 }
 
@@ -247,10 +247,10 @@ static void end_rotation(struct final_check *check, const struct partition_model
         command.patch.given |= partition->settings.value[each] ? 1U << each : 0;
     for (bool done = partition->removed || !command.patch.given; !done;) {
         await_health(check);
-        struct client *client = client_new(world, nodeset_first(running(world)));
-        client_submit(client, &command);
+        struct sim_client *client = sim_client_new(world, nodeset_first(running(world)));
+        sim_client_submit(client, &command);
         done = answer(client) == 0;
-        client_free(client);
+        sim_client_free(client);
     }
     await_health(check);
 }
@@ -268,11 +268,12 @@ static bool may_be_unreadable(const struct final_check *check, const struct file
 static void read_through_mount(struct final_check *check, const struct file_model *file, node_id id)
 {
     struct world *world = check->world;
-    struct client *client = client_new(world, id);
-    REQUIRE(world, client_open(client, file->id) == 0, "node %u lacks file %" PRIu64, id, file->id);
+    struct sim_client *client = sim_client_new(world, id);
+    REQUIRE(world, sim_client_open(client, file->id) == 0, "node %u lacks file %" PRIu64, id,
+            file->id);
     uint64_t position = 0;
     do {
-        client_read(client, position, READ_BYTES_MAX);
+        sim_client_read(client, position, READ_BYTES_MAX);
         if (answer(client) == -EIO && may_be_unreadable(check, file))
             break;
         size_t size = MIN(file->content.size - position, READ_BYTES_MAX);
@@ -283,8 +284,8 @@ static void read_through_mount(struct final_check *check, const struct file_mode
                 client->problem.cause);
         position += size;
     } while (position < file->content.size);
-    client_close(client);
-    client_free(client);
+    sim_client_close(client);
+    sim_client_free(client);
 }
 
 /* The mount may have answered from a peer. By now it must also have mended its own copy. */

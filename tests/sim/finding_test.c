@@ -1,5 +1,6 @@
 /* Histories that random seeds and real faults found, each cut down to its cause. */
-#include "replication/node/internal.h"
+#include "replication/node/node.h"
+#include "replication/replica/replica_log.h"
 #include "tests/sim/scene.h"
 #include "tests/sim/stream_client.h"
 
@@ -9,12 +10,12 @@ static void a_sync_covers_lines_that_were_answered_out_of_order(void **state)
     (void)state;
     scene_begin("ABC", "acks=close");
     scene_ration(A, B, 0, NEVER);
-    struct client *writer = scene_open(MOUNT);
+    struct sim_client *writer = scene_open(MOUNT);
     assert_int_equal(script_write_text(writer, "x\n"), 0);
     UNTIL(scene_log(A)->leo == 1);
 
     script_configure(scene.world, scene.partition, "acks=1");
-    client_write(writer, "y\n");
+    sim_client_write(writer, "y\n");
     UNTIL(scene_sent_count(A, MOUNT, MESSAGE_PRODUCED) == 1);
     scene_lift_ration(A, B);
     assert_int_equal(script_wait(writer), 0);
@@ -82,7 +83,8 @@ static void a_log_that_cannot_be_opened_again_shrinks_no_file(void **state)
     struct machine *machine = scene.world->machines[C];
     machine->disk->faults.read = 100;
     machine_enter(machine);
-    replica_log_break(local_find(machine->node, scene.partition), &(struct problem){.code = -EIO});
+    replica_log_break(local_partition_find(&machine->node->runtime, scene.partition)->replica,
+                      &(struct problem){.code = -EIO});
     machine_wake(machine, 0);
     UNTIL(!scene_partition(C)->log);
     assert_int_equal(script_size(scene.world, C, scene.file), -EIO);
@@ -147,8 +149,8 @@ static void a_remote_reader_of_damage_waits_for_the_repair(void **state)
     scene_restart(B);
 
     struct stream_client stream = {0};
-    struct client *reader = scene_open(MOUNT);
-    client_read(reader, 0, KIB);
+    struct sim_client *reader = scene_open(MOUNT);
+    sim_client_read(reader, 0, KIB);
     stream_client_open(&stream, scene.world->machines[MOUNT], scene.partition, scene.file, "start",
                        false);
     UNTIL(!stream.busy);
@@ -173,7 +175,7 @@ static void a_former_leaders_refusal_ends_the_doubt(void **state)
     scene_begin("ABC", "");
     scene_write(MOUNT, 1, 'a');
     scene_fate(MOUNT, A, MESSAGE_PRODUCE, FATE_HOLD);
-    struct client *writer = scene_start_write(MOUNT, 'x');
+    struct sim_client *writer = scene_start_write(MOUNT, 'x');
     scene_fate(MOUNT, B, MESSAGE_PRODUCE, FATE_HOLD);
     scene_elect(B);
     for (node_id id = A; id <= C; id++)

@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-#include "replication/node/internal.h"
+#include "replication/node/node.h"
 #include "tests/sim/lines.h"
 #include "tests/sim/replica_model.h"
 #include "tests/sim/rotation_chains.h"
@@ -95,7 +95,7 @@ static bool damaged_since_log_info(const struct partition_model *partition)
 {
     const struct replica_model *winner = &partition->replicas[partition->leadership.leader];
     const struct node *node = winner->machine->node;
-    return is_damaged(winner) && !(node && node->host.registered);
+    return is_damaged(winner) && !(node && node->runtime.host.registered);
 }
 
 /* Without an unclean election a record goes only if it was beyond every responsible replica to keep

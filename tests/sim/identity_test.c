@@ -288,13 +288,13 @@ static void a_resumed_leader_or_follower_shows_nothing_stale(void **state)
         node_id other = id % 3 + 1;
         AWAIT(world, script_in_sync(world, orders));
         world_run(world, SETTLE_MS);
-        struct client *reader = script_open(world, id, file);
-        struct client *sizer = client_new(world, id);
+        struct sim_client *reader = script_open(world, id, file);
+        struct sim_client *sizer = sim_client_new(world, id);
         uint64_t size = pause_through_a_write(id, other);
 
         struct stream_client stream = {0};
-        client_stat(sizer, file);
-        client_read(reader, 0, MIB);
+        sim_client_stat(sizer, file);
+        sim_client_read(reader, 0, MIB);
         stream_client_open(&stream, world->machines[id], orders, file, "start", false);
         AWAIT(world, !stream.busy && !sizer->busy && !reader->busy);
         while (!stream.ended && stream.rc == 0) {
@@ -317,8 +317,8 @@ static void a_resumed_node_shows_no_stale_names(void **state)
     uint64_t added = script_file(world, orders, "g");
     machine_pause(world->machines[3], false);
 
-    struct client *client = client_new(world, 3);
-    client_await_names(client);
+    struct sim_client *client = sim_client_new(world, 3);
+    sim_client_await_names(client);
     assert_int_equal(script_wait(client), 0);
     assert_non_null(metadata_file(node_metadata(world->machines[3]->node), added));
 }

@@ -48,7 +48,7 @@ static int answer(const struct caller *caller)
 
 static struct lock *ask(struct caller *caller, node_id id, enum lock_mode mode, bool block)
 {
-    struct lock *lock = lock_open(enter(id), file);
+    struct lock *lock = lock_open(node_client(enter(id)), file);
     lock_set(lock, mode, block, begin(caller, id));
     return lock;
 }
@@ -97,7 +97,7 @@ static void a_lock_that_is_granted_after_its_caller_has_left_is_given_back(void 
     ask(&timed_out, 2, LOCK_SHARED, false);
     assert_int_equal(answer(&timed_out), -ENOLCK);
     enter(1);
-    node_interrupt(&interrupted.call);
+    call_interrupt(&interrupted.call);
     assert_int_equal(answer(&interrupted), -EINTR);
 
     /* Both descriptors stay open. */
@@ -194,13 +194,13 @@ static struct consumer *take(node_id id)
                              .file = file};
     snprintf(create.new_name, sizeof create.new_name, "%s", meta->name);
     if (!model()->cursors) {
-        node_submit(enter(id), &create, begin(&caller, id));
+        client_submit(node_client(enter(id)), &create, begin(&caller, id));
         assert_int_equal(answer(&caller), 0);
     }
 
     struct consumer_options options = {
         .partition = create.partition, .cursor = create.name, .file_name = create.new_name};
-    struct consumer *consumer = consumer_open(enter(id), &options);
+    struct consumer *consumer = consumer_open(node_client(enter(id)), &options);
     consumer_take(consumer, true, begin(&caller, id));
     assert_int_equal(answer(&caller), 0);
     return consumer;
@@ -261,7 +261,7 @@ static void a_cursor_without_an_epoch_returns_to_the_recovered_leaders_hw(void *
     (void)state;
     uint32_t partition = script_partition(world, "q", "1,2", "min.insync.replicas=1");
     file = script_file(world, partition, "f");
-    struct client *writer = script_open(world, 3, file);
+    struct sim_client *writer = script_open(world, 3, file);
     assert_int_equal(script_write(writer, 2), 0);
     AWAIT(world, script_in_sync(world, partition));
     script_stop(world, 2);

@@ -119,7 +119,7 @@ static void open_file(struct locker *locker)
     const struct meta_file *file = node_metadata(machine->node)->files;
     while (file && file->rotated)
         file = file->by_id.next;
-    if (file && handle_open(machine->node, file->id, &locker->handle) == 0)
+    if (file && handle_open(node_client(machine->node), file->id, &locker->handle) == 0)
         locker->file = file->id;
 
     locker->hold = (struct hold){
@@ -127,8 +127,8 @@ static void open_file(struct locker *locker)
         .records = random_percent(&machine->world->random, 50),
         .node = machine->id,
     };
-    locker->lock =
-        (locker->hold.records ? lock_open_records : lock_open)(machine->node, locker->hold.subject);
+    locker->lock = (locker->hold.records ? lock_open_records : lock_open)(
+        node_client(machine->node), locker->hold.subject);
 }
 
 static void on_written(struct actor *actor, int rc)

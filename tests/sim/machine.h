@@ -1,6 +1,7 @@
 /* One simulated host: its disk, and the process that runs a node, its quorum and its workers. */
 #pragma once
 
+#include "replication/client/client.h"
 #include "replication/node/driver.h"
 #include "tests/sim/disk.h"
 #include "tests/sim/workers.h"

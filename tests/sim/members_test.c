@@ -51,7 +51,7 @@ static void join(node_id through, node_id replaced)
 }
 
 /* Appends a line after each little while, until the node is no member. */
-static void remove_under_writer(node_id id, struct client *writer)
+static void remove_under_writer(node_id id, struct sim_client *writer)
 {
     assert_int_equal(script_wait(operator_remove(world, writer->machine->id, id)), 0);
     for (int i = 0; nodeset_has(model()->members, id); i++) {
@@ -73,7 +73,7 @@ static void one_grows_to_seven_and_shrinks_to_another(void **state)
 {
     (void)state;
     begin(1, "1");
-    struct client *writer = script_open(world, 1, file);
+    struct sim_client *writer = script_open(world, 1, file);
     while (model()->last_node_id < 7) {
         join(1, 0);
         assert_int_equal(script_write(writer, 2), 0);
@@ -113,7 +113,7 @@ static void a_node_that_slept_through_every_change_finds_the_cluster(void **stat
     script_stop(world, 3);
     for (int i = 0; i < 3; i++)
         join(1, 0);
-    struct client *writer = script_open(world, 6, file);
+    struct sim_client *writer = script_open(world, 6, file);
     remove_under_writer(1, writer);
     remove_under_writer(2, writer);
 
@@ -183,7 +183,7 @@ static void a_removal_outlasts_the_controller(void **state)
 {
     (void)state;
     begin(5, "1,2,3");
-    node_id controller = node_controller(world->machines[5]->node);
+    node_id controller = client_controller(node_client(world->machines[5]->node));
     node_id leaver = controller == 2 ? 3 : 2;
     assert_int_equal(script_wait(operator_remove(world, 5, leaver)), 0);
     machine_power_cut(world->machines[controller], POWER_CUT_RANDOM);

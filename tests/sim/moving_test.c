@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "replication/metadata/move.h"
-#include "replication/node/local.h"
+#include "replication/node/node.h"
 #include "tests/sim/scene.h"
 
 static void reassign(const char *replicas)
@@ -38,7 +38,7 @@ static void descriptors_outlive_the_loss_and_the_gain_of_a_replica(void **state)
 {
     (void)state;
     scene_begin("AB", "");
-    struct client *losing = scene_open(A), *gaining = scene_open(C);
+    struct sim_client *losing = scene_open(A), *gaining = scene_open(C);
     assert_int_equal(script_write_text(losing, "a\n"), 0);
     assert_int_equal(script_read(gaining), 0);
     move("BC");
@@ -48,8 +48,8 @@ static void descriptors_outlive_the_loss_and_the_gain_of_a_replica(void **state)
     assert_int_equal(script_write_text(gaining, "c\n"), 0);
     assert_int_equal(script_read(losing), 0);
     assert_string_equal(scene_records(buffer_slice(&losing->bytes)), "1a 1b 1c");
-    client_close(losing);
-    client_close(gaining);
+    sim_client_close(losing);
+    sim_client_close(gaining);
     scene_end("1a 1b 1c");
 }
 
@@ -145,9 +145,9 @@ static void a_replica_that_is_away_is_not_dropped_while_the_rest_are_damaged(voi
     scene_await_sync();
     scene_kill(B);
     assert_true(machine_flip(scene.world->machines[A], scene_data_path(), 2));
-    struct client *reader = scene_open(A);
+    struct sim_client *reader = scene_open(A);
     assert_int_equal(script_read(reader), -EIO);
-    client_close(reader);
+    sim_client_close(reader);
 
     reassign("A");
     scene_run(30000);
@@ -245,7 +245,8 @@ static void a_dead_node_is_drained_a_few_partitions_at_a_time(void **state)
 
 static uint64_t deadline_of(node_id id)
 {
-    return local_find(scene.world->machines[id]->node, scene.partition)->deadline_ms;
+    return local_partition_find(&scene.world->machines[id]->node->runtime, scene.partition)
+        ->deadline_ms;
 }
 
 static void the_lead_returns_once_the_first_replica_has_been_in_sync_for_a_while(void **state)
@@ -295,17 +296,17 @@ static void a_leader_that_was_chosen_stays_until_it_fails(void **state)
 /* Returns the sum of a whole check of one replica. */
 static struct verification verify(node_id id)
 {
-    struct client *client = client_new(scene.world, MOUNT);
+    struct sim_client *client = sim_client_new(scene.world, MOUNT);
     struct verification sum = {0};
     do {
-        client_verify(client, scene.partition, id);
+        sim_client_verify(client, scene.partition, id);
         assert_int_equal(script_wait(client), 0);
         sum.records += client->verification.records;
         sum.bytes += client->verification.bytes;
         sum.mended += client->verification.mended;
         sum.unmended += client->verification.unmended;
     } while (!client->verification.finished);
-    client_free(client);
+    sim_client_free(client);
     return sum;
 }
 

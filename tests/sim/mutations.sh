@@ -189,7 +189,7 @@ mutant drop-before-newcomers-have-flushed replication/partition/leader_transfer.
     'true'
 
 mutant delete-before-registering replication/replica/replica_assignment.c \
-    ' || !node->host.registered)' \
+    ' || !manager->runtime->host.registered)' \
     ')'
 
 # Locks and cursors
@@ -252,38 +252,38 @@ mutant feed-an-unrecorded-newcomer replication/node/members.c \
 
 mutant distrust-newer-nodes replication/node/links.c \
     'identity_check_genuine(node, peer, lane);' \
-    'node->metadata->nodes[peer] && identity_check_genuine(node, peer, lane);'
+    'node->runtime.metadata->nodes[peer] && identity_check_genuine(node, peer, lane);'
 
 # Identity and pauses
 
 mutant forget-a-founders-storage replication/node/storage_versions.c \
     'node->versions.table.peers[peer] = *version;' \
-    'if (node->host.registered) node->versions.table.peers[peer] = *version;'
+    'if (node->runtime.host.registered) node->versions.table.peers[peer] = *version;'
 
 mutant ignore-the-revision replication/base/storage_version.c \
     ' && own->revision >= known->revision' \
     ''
 
-mutant announce-an-unsaved-version replication/node/peers.c \
+mutant announce-an-unsaved-version replication/node/heartbeats.c \
     'node->versions.durable,' \
     'storage_chain_latest(&node->versions.table.chain),'
 
 mutant advance-unregistered replication/node/storage_versions.c \
-    'node->host.registered && versions->progress' \
+    'runtime->host.registered && versions->progress' \
     'versions->progress'
 
 mutant vote-before-vetting replication/node/identity_check.c \
-    'node_now(node) < identity_check->deadline_ms && awaits_a_peer(node)' \
-    'node_now(node) + OUTAGE_TIMEOUT_MS < identity_check->deadline_ms && awaits_a_peer(node)'
+    'runtime_now(&node->runtime) < identity_check->deadline_ms && awaits_a_peer(node)' \
+    'runtime_now(&node->runtime) + OUTAGE_TIMEOUT_MS < identity_check->deadline_ms && awaits_a_peer(node)'
 
 mutant keep-versions-to-oneself replication/node/identity_check.c \
     'message->payload.size == 0 || ' \
     'message->payload.size < MIB || '
 
-mutant unfence-an-earlier-process replication/node/peers.c \
+mutant unfence-an-earlier-process replication/node/heartbeats.c \
     'peer->incarnation = peer->pause_count = 0;' \
     'peer->pause_count = 0;'
 
 mutant overlook-a-pause replication/runtime/pause.c \
-    'return node->pause.resumed_ms != 0;' \
+    'return runtime->pause.resumed_ms != 0;' \
     'return false;'

@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "replication/node/internal.h"
+#include "replication/client/state.h"
 #include "tests/sim/script.h"
 
 #include <cmocka.h>
@@ -21,9 +21,9 @@ static struct {
     uint32_t modified_count;
 } watcher;
 
-static struct node *watching_node(void)
+static struct client *watching_client(void)
 {
-    return world->machines[WATCHER]->node;
+    return node_client(world->machines[WATCHER]->node);
 }
 
 static void on_notification(struct call *call, int rc)
@@ -31,7 +31,7 @@ static void on_notification(struct call *call, int rc)
     if (rc < 0)
         return;
     const char *partition;
-    const struct notification *told = node_notification(watching_node(), &partition);
+    const struct notification *told = client_notification(watching_client(), &partition);
     const char *name = told->name ? told->name : partition;
     if (told->kind == NOTIFICATION_MODIFY)
         watcher.modified_count++;
@@ -42,7 +42,7 @@ static void on_notification(struct call *call, int rc)
         buffer_format(&watcher.story, "%c%s ", told->kind == NOTIFICATION_CREATE ? '+' : '-', name);
 
     if (!watcher.paused)
-        node_await_notification(watching_node(), call);
+        client_await_notification(watching_client(), call);
 }
 
 static void run(uint64_t duration_ms)
@@ -69,7 +69,7 @@ static int begin(void **state)
     run(1000);
     memset(&watcher, 0, sizeof watcher);
     watcher.call.done = on_notification;
-    node_await_notification(watching_node(), &watcher.call);
+    client_await_notification(watching_client(), &watcher.call);
     return 0;
 }
 
@@ -107,7 +107,7 @@ static void a_snapshot_is_told_as_the_changes_that_lead_to_it(void **state)
     (void)state;
     make_files("abcdxy");
     script_partition(world, "old", "1,2", "");
-    node_track_partition(watching_node(), orders);
+    client_track_partition(watching_client(), orders);
     expect("+old ");
 
     cut_off_watcher();
@@ -134,17 +134,17 @@ static void write_to_new_files(uint32_t count)
     for (uint32_t i = 0; i < count; i++) {
         char name[16];
         snprintf(name, sizeof name, "f%u", i);
-        struct client *writer = script_open(world, WRITER, script_file(world, orders, name));
+        struct sim_client *writer = script_open(world, WRITER, script_file(world, orders, name));
         assert_int_equal(script_write(writer, 1), 0);
-        client_close(writer);
-        client_free(writer);
+        sim_client_close(writer);
+        sim_client_free(writer);
     }
 }
 
 static void more_files_grow_than_one_message_lists(void **state)
 {
     (void)state;
-    node_track_partition(watching_node(), orders);
+    client_track_partition(watching_client(), orders);
     run(1000);
     cut_off_watcher();
     write_to_new_files(WATCH_REPLY_FILES_MAX + 1);
@@ -156,7 +156,7 @@ static void an_append_is_told_though_the_watch_began_in_an_outage(void **state)
 {
     (void)state;
     cut_off_watcher();
-    node_track_partition(watching_node(), orders);
+    client_track_partition(watching_client(), orders);
     write_to_new_files(3);
     script_rejoin(world, nodeset_of(WATCHER));
     AWAIT(world, watcher.modified_count == 3);
@@ -166,8 +166,8 @@ static void add(enum notification_kind kind, uint64_t file, const char *name, co
 {
     struct notification *list = NULL;
     notification_append(&list, kind, (struct notified_inode){.id = file}, name, new_name);
-    notifier_add(watching_node(), "orders", (struct notified_inode){.id = orders}, list, false);
-    notifier_step(watching_node());
+    notifier_add(watching_client(), "orders", (struct notified_inode){.id = orders}, list, false);
+    notifier_step(watching_client());
 }
 
 static void a_long_backlog_keeps_only_the_net_changes(void **state)
@@ -180,7 +180,7 @@ static void a_long_backlog_keeps_only_the_net_changes(void **state)
     add(NOTIFICATION_MOVE, 1, "b", "c");
 
     /* Files come and go until the queue is cut down, whenever that is. */
-    const struct notifier *notifier = &watching_node()->notifier;
+    const struct notifier *notifier = &watching_client()->notifier;
     for (uint64_t file = 3, before = 0; notifier->count > before; file++) {
         assert_in_range(notifier->count, 0, 50000);
         before = notifier->count;
@@ -188,7 +188,7 @@ static void a_long_backlog_keeps_only_the_net_changes(void **state)
         add(NOTIFICATION_DELETE, file, "t", NULL);
     }
     watcher.paused = false;
-    node_await_notification(watching_node(), &watcher.call);
+    client_await_notification(watching_client(), &watcher.call);
     expect("+a a>c +a +t -t ");
 }
 

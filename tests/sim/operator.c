@@ -5,14 +5,15 @@
 #include "replication/metadata/membership.h"
 #include "tests/sim/oracle.h"
 
-static struct client *submit(struct world *world, node_id through, const struct command *command)
+static struct sim_client *submit(struct world *world, node_id through,
+                                 const struct command *command)
 {
-    struct client *client = client_new(world, through);
-    client_submit(client, command);
+    struct sim_client *client = sim_client_new(world, through);
+    sim_client_submit(client, command);
     return client;
 }
 
-struct client *operator_add(struct world *world, node_id through, node_id replaced)
+struct sim_client *operator_add(struct world *world, node_id through, node_id replaced)
 {
     struct command command = {
         .type = COMMAND_ADD_NODE,
@@ -24,7 +25,7 @@ struct client *operator_add(struct world *world, node_id through, node_id replac
     return submit(world, through, &command);
 }
 
-struct client *operator_remove(struct world *world, node_id through, node_id id)
+struct sim_client *operator_remove(struct world *world, node_id through, node_id id)
 {
     return submit(world, through, &(struct command){.type = COMMAND_REMOVE_NODE, .node = id});
 }

@@ -4,8 +4,8 @@
 #include "tests/sim/client.h"
 
 /* Each submits the command through a new client on node `through`, and returns that client. */
-struct client *operator_add(struct world *world, node_id through, node_id replaced);
-struct client *operator_remove(struct world *world, node_id through, node_id id);
+struct sim_client *operator_add(struct world *world, node_id through, node_id replaced);
+struct sim_client *operator_remove(struct world *world, node_id through, node_id id);
 
 /* Adds, removes or replaces a node, through any that runs. Only those in `dispensable` may go. */
 void operator_act(struct world *world, nodeset dispensable);

@@ -12,7 +12,7 @@ const char *paths_text(enum path path)
     return texts[path];
 }
 
-void paths_answer(const struct client *client)
+void paths_answer(const struct sim_client *client)
 {
     struct world *world = client->machine->world;
     uint64_t *reached = world->reached;

@@ -93,7 +93,7 @@ enum path {
 
 const char *paths_text(enum path path);
 
-struct client;
+struct sim_client;
 struct command;
 struct leadership;
 struct machine;
@@ -101,7 +101,7 @@ struct message;
 struct quorum_event;
 struct world;
 
-void paths_answer(const struct client *client);
+void paths_answer(const struct sim_client *client);
 void paths_message(struct world *world, const struct message *message);
 void paths_quorum_event(const struct machine *machine, const struct quorum_event *event);
 

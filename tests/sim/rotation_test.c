@@ -26,7 +26,8 @@ static const struct rotation_barrier *rotation_barrier_of(node_id leader)
 static bool reported(node_id id, const char *words)
 {
     const struct node_error *error;
-    for (size_t i = 0; (error = node_error_at(scene.world->machines[id]->node, i)); i++) {
+    for (size_t i = 0; (error = client_error_at(node_client(scene.world->machines[id]->node), i));
+         i++) {
         if (strstr(error->problem.cause, words))
             return true;
     }
@@ -60,7 +61,7 @@ static void a_file_is_rotated_when_full_or_before_it_would_overflow(void **state
     scene_write(MOUNT, 3, 'a');
     UNTIL(rotated(scene.file));
 
-    struct client *writer = scene_open(MOUNT);
+    struct sim_client *writer = scene_open(MOUNT);
     assert_int_equal(script_write_text(writer, "b\nb\n"), 0);
     assert_int_equal(script_write_text(writer, "c\nc\n"), 0);
     assert_int_equal(script_write_text(writer, "d\nd\nd\nd\n"), 0);
@@ -75,7 +76,7 @@ static void a_file_keeps_its_name_until_all_of_it_is_committed(void **state)
     scene_begin("ABC", "rotate.bytes=6 acks=1");
     scene_ration(A, C, 2, NEVER);
     scene_write(MOUNT, 3, 'a');
-    struct client *writer = scene_start_write(MOUNT, 'b');
+    struct sim_client *writer = scene_start_write(MOUNT, 'b');
     scene_run(6000);
     assert_false(rotated(scene.file));
     assert_true(writer->busy);
@@ -92,7 +93,7 @@ static void a_rotation_that_its_leader_did_not_outlive_changes_nothing(void **st
     scene_begin("ABC", "rotate.bytes=6");
     script_hold_commands(scene.world, COMMAND_ROTATE_FILE, true);
     scene_write(MOUNT, 3, 'a');
-    struct client *writer = scene_start_write(MOUNT, 'b');
+    struct sim_client *writer = scene_start_write(MOUNT, 'b');
     UNTIL(rotation_barrier_of(A)->held);
 
     scene_kill(A);
@@ -134,7 +135,7 @@ static void a_write_that_a_stalled_rotation_keeps_out_is_refused_for_certain(voi
     script_hold_commands(scene.world, COMMAND_ROTATE_FILE, true);
     scene_write(MOUNT, 3, 'a');
     uint64_t other = script_file(scene.world, scene.partition, "other");
-    struct client *writer = scene_start_write(MOUNT, 'x');
+    struct sim_client *writer = scene_start_write(MOUNT, 'x');
     assert_int_equal(script_write_text(script_open(scene.world, OTHER_MOUNT, other), "y\n"), 0);
     assert_int_equal(script_wait(writer), -EROFS);
     assert_true(reported(A, "ends its rotation"));
@@ -153,7 +154,7 @@ static void a_stalled_rotation_lets_other_files_grow_past_their_limit(void **sta
     script_hold_commands(scene.world, COMMAND_ROTATE_FILE, true);
     scene_write(MOUNT, 3, 'a');
     uint64_t other = script_file(scene.world, scene.partition, "other");
-    struct client *writer = script_open(scene.world, OTHER_MOUNT, other);
+    struct sim_client *writer = script_open(scene.world, OTHER_MOUNT, other);
     for (int i = 0; i < 5; i++)
         assert_int_equal(script_write_text(writer, "y\n"), 0);
 
@@ -172,7 +173,7 @@ static void the_new_file_takes_no_append_until_every_mount_knows_of_it(void **st
     struct rule delay = {.to = 4, .type = MESSAGE_RAFT, .fate = FATE_HOLD};
     script_rules(scene.world, &delay, 1);
     scene_write(MOUNT, 1, 'a');
-    struct client *writer = scene_start_write(MOUNT, 'b');
+    struct sim_client *writer = scene_start_write(MOUNT, 'b');
     UNTIL(rotated(scene.file));
     scene_run(200);
     assert_false(metadata_file(node_metadata(scene.world->machines[4]->node), scene.file)->rotated);
@@ -187,7 +188,7 @@ static void without_a_controller_writers_go_on_and_rotation_waits(void **state)
 {
     (void)state;
     scene_begin("ABC", "rotate.bytes=6");
-    struct client *writer = scene_open(A);
+    struct sim_client *writer = scene_open(A);
     script_isolate(scene.world, script_nodes("5,6,7"));
     NODESET_FOREACH(id, script_nodes("1,2,3"))
         machine_crash(scene.world->machines[id]);
@@ -247,7 +248,7 @@ static void retention_counts_live_files_and_takes_the_oldest_rotated(void **stat
     (void)state;
     scene_begin("ABC", "rotate.bytes=6 retention.bytes=10");
     scene_kill(C);
-    struct client *writer = scene_open(MOUNT);
+    struct sim_client *writer = scene_open(MOUNT);
     handle_forgo_reading(writer->handle);
     scene_write(MOUNT, 3, 'a');
     scene_write(MOUNT, 3, 'b');
@@ -270,7 +271,8 @@ static void on_grown(struct call *call, int rc)
     (void)call;
     const char *partition;
     if (rc == 0)
-        grown_file = node_notification(scene.world->machines[B]->node, &partition)->file.id;
+        grown_file =
+            client_notification(node_client(scene.world->machines[B]->node), &partition)->file.id;
 }
 
 /* The kernel's lock that this writer holds is the first file's, so the live one can be touched. */
@@ -278,9 +280,9 @@ static void a_writer_that_outlived_its_file_holds_back_no_inotify_event(void **s
 {
     (void)state;
     scene_begin("ABC", "rotate.bytes=8 retention.bytes=2");
-    struct client *writer = scene_open(B);
+    struct sim_client *writer = scene_open(B);
     handle_forgo_reading(writer->handle);
-    struct client *remote = scene_open(MOUNT);
+    struct sim_client *remote = scene_open(MOUNT);
     scene_write(MOUNT, 4, 'a');
     scene_write(MOUNT, 1, 'z');
     UNTIL(!metadata_file(names(), scene.file));
@@ -288,10 +290,10 @@ static void a_writer_that_outlived_its_file_holds_back_no_inotify_event(void **s
 
     struct node *node = scene.world->machines[B]->node;
     struct call call = {.done = on_grown};
-    node_track_partition(node, scene.partition);
-    node_await_notification(node, &call);
+    client_track_partition(node_client(node), scene.partition);
+    client_await_notification(node_client(node), &call);
     scene_fate(B, A, MESSAGE_PRODUCE, FATE_SKIP);
-    client_write(writer, "c\n");
+    sim_client_write(writer, "c\n");
     assert_int_equal(script_write_text(remote, "b\n"), 0);
     scene_run(1000);
     assert_true(writer->busy);

@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "replication/log/disk_file.h"
-#include "replication/node/local.h"
+#include "replication/node/node.h"
 
 struct scene scene;
 
@@ -175,8 +175,8 @@ void scene_begin(const char *replicas, const char *settings)
 {
     scene.world = script_begin(MACHINES_MAX);
     clear_routes();
-    while (node_controller(scene.world->machines[MOUNT]->node) >= A) {
-        scene_kill(node_controller(scene.world->machines[MOUNT]->node));
+    while (client_controller(node_client(scene.world->machines[MOUNT]->node)) >= A) {
+        scene_kill(client_controller(node_client(scene.world->machines[MOUNT]->node)));
         scene_restart(nodeset_first(scene.world->everyone & ~scene.world->oracle->metadata->live));
     }
 
@@ -220,31 +220,31 @@ void scene_run(uint64_t duration_ms)
 
 /* Writers and readers */
 
-struct client *scene_open(node_id mount)
+struct sim_client *scene_open(node_id mount)
 {
     return script_open(scene.world, mount, scene.file);
 }
 
 void scene_write(node_id mount, uint32_t count, char letter)
 {
-    struct client *writer = scene_open(mount);
+    struct sim_client *writer = scene_open(mount);
     for (uint32_t i = 0; i < count; i++)
         assert_int_equal(script_write_text(writer, (char[]){letter, '\n', '\0'}), 0);
-    client_close(writer);
+    sim_client_close(writer);
 }
 
-struct client *scene_start_write(node_id mount, char letter)
+struct sim_client *scene_start_write(node_id mount, char letter)
 {
-    struct client *writer = scene_open(mount);
-    client_write(writer, (char[]){letter, '\n', '\0'});
+    struct sim_client *writer = scene_open(mount);
+    sim_client_write(writer, (char[]){letter, '\n', '\0'});
     return writer;
 }
 
-struct client *scene_offer(node_id mount, uint32_t count, char letter)
+struct sim_client *scene_offer(node_id mount, uint32_t count, char letter)
 {
     node_id leader = scene_leadership()->leader;
     uint64_t end = scene_log(leader)->leo + count;
-    struct client *writer = NULL;
+    struct sim_client *writer = NULL;
     for (uint32_t i = 0; i < count; i++)
         writer = scene_start_write(mount, letter);
     UNTIL(scene_log(leader)->leo == end);
@@ -266,9 +266,9 @@ const char *scene_records(struct slice bytes)
 
 const char *scene_read(node_id mount)
 {
-    struct client *reader = scene_open(mount);
+    struct sim_client *reader = scene_open(mount);
     assert_int_equal(script_read(reader), 0);
-    client_close(reader);
+    sim_client_close(reader);
     return scene_records(buffer_slice(&reader->bytes));
 }
 
@@ -335,7 +335,8 @@ const struct leadership *scene_leadership(void)
 const struct partition *scene_partition(node_id id)
 {
     assert_non_null(scene.world->machines[id]->node);
-    const struct local *local = local_find(scene.world->machines[id]->node, scene.partition);
+    const struct local_partition *local =
+        local_partition_find(&scene.world->machines[id]->node->runtime, scene.partition);
     assert_non_null(local);
     return &local->partition;
 }

@@ -37,16 +37,16 @@ void scene_run(uint64_t duration_ms);
 
 /* Writers and readers */
 
-struct client *scene_open(node_id mount);
+struct sim_client *scene_open(node_id mount);
 
 /* Writes records that must all be acknowledged. */
 void scene_write(node_id mount, uint32_t count, char letter);
 
 /* Starts one write, and waits for nothing. */
-struct client *scene_start_write(node_id mount, char letter);
+struct sim_client *scene_start_write(node_id mount, char letter);
 
 /* Starts writes, and waits only until the leader has appended them. Returns the last writer. */
-struct client *scene_offer(node_id mount, uint32_t count, char letter);
+struct sim_client *scene_offer(node_id mount, uint32_t count, char letter);
 
 /* The records that a read gives, which must succeed. Texts are good until the next is made. */
 const char *scene_read(node_id mount);

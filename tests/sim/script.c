@@ -53,7 +53,7 @@ nodeset script_nodes(const char *list)
 
 /* Calls */
 
-int script_wait(struct client *client)
+int script_wait(struct sim_client *client)
 {
     AWAIT(client->machine->world, !client->busy);
     return client->rc;
@@ -61,72 +61,72 @@ int script_wait(struct client *client)
 
 int script_submit(struct world *world, node_id id, const struct command *command)
 {
-    struct client *client = client_new(world, id);
-    client_submit(client, command);
+    struct sim_client *client = sim_client_new(world, id);
+    sim_client_submit(client, command);
     return script_wait(client);
 }
 
 int script_elect(struct world *world, node_id id, uint32_t partition, node_id leader, bool unclean)
 {
-    struct client *client = client_new(world, id);
-    client_elect(client, partition, leader, unclean);
+    struct sim_client *client = sim_client_new(world, id);
+    sim_client_elect(client, partition, leader, unclean);
     return script_wait(client);
 }
 
-struct client *script_open(struct world *world, node_id id, uint64_t file)
+struct sim_client *script_open(struct world *world, node_id id, uint64_t file)
 {
-    struct client *client = client_new(world, id);
+    struct sim_client *client = sim_client_new(world, id);
     AWAIT(world, metadata_file(node_metadata(client->machine->node), file));
-    assert_int_equal(client_open(client, file), 0);
+    assert_int_equal(sim_client_open(client, file), 0);
     return client;
 }
 
-int script_write(struct client *client, uint32_t line_count)
+int script_write(struct sim_client *client, uint32_t line_count)
 {
     int rc = 0;
     for (uint32_t i = 0; i < line_count && rc == 0; i++) {
-        client_write_lines(client, 1, 4, false);
+        sim_client_write_lines(client, 1, 4, false);
         rc = script_wait(client);
     }
     return rc;
 }
 
-int script_write_text(struct client *client, const char *text)
+int script_write_text(struct sim_client *client, const char *text)
 {
-    client_write(client, text);
+    sim_client_write(client, text);
     return script_wait(client);
 }
 
-int script_sync(struct client *client)
+int script_sync(struct sim_client *client)
 {
-    client_sync(client);
+    sim_client_sync(client);
     return script_wait(client);
 }
 
-int script_read(struct client *client)
+int script_read(struct sim_client *client)
 {
-    client_read(client, 0, READ_BYTES_MAX);
+    sim_client_read(client, 0, READ_BYTES_MAX);
     return script_wait(client);
 }
 
 int64_t script_size(struct world *world, node_id id, uint64_t file)
 {
-    struct client *client = client_new(world, id);
-    client_stat(client, file);
+    struct sim_client *client = sim_client_new(world, id);
+    sim_client_stat(client, file);
     return script_wait(client) < 0 ? client->rc : (int64_t)client->size;
 }
 
 /* Names */
 
-static struct client *administer(struct world *world, const struct command *command)
+static struct sim_client *administer(struct world *world, const struct command *command)
 {
     node_id id = nodeset_first(world->oracle->metadata->live);
     while (id && (!world->machines[id]->node || world->machines[id]->paused))
         id = nodeset_after(world->oracle->metadata->live, id);
     assert_int_not_equal(id, 0);
 
-    struct client *client = client_new(world, id);
-    client_submit(client, command);
+    struct sim_client *client = sim_client_new(world, id);
+    sim_client_submit(client, command);
     REQUIRE(world, script_wait(client) == 0, "a command failed: %s", client->problem.cause);
     return client;
 }
@@ -157,9 +157,9 @@ uint32_t script_partition(struct world *world, const char *name, const char *rep
         if (*replicas != ',')
             command.replicas[command.replica_count++] = (node_id)(*replicas - '0');
     }
-    struct client *client = administer(world, &command);
+    struct sim_client *client = administer(world, &command);
     uint32_t partition = (uint32_t)client->id;
-    client_await_writable(client, partition);
+    sim_client_await_writable(client, partition);
     assert_int_equal(script_wait(client), 0);
     return partition;
 }

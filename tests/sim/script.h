@@ -43,21 +43,21 @@ void script_configure(struct world *world, uint32_t partition, const char *setti
 /* Calls. Each returns the answer: 0 or a negative errno. */
 
 /* Waits for the answer to a call of client.h. */
-int script_wait(struct client *client);
+int script_wait(struct sim_client *client);
 
 int script_submit(struct world *world, node_id id, const struct command *command);
 int script_elect(struct world *world, node_id id, uint32_t partition, node_id leader, bool unclean);
 
 /* A new client on a node, with the file open. */
-struct client *script_open(struct world *world, node_id id, uint64_t file);
+struct sim_client *script_open(struct world *world, node_id id, uint64_t file);
 
 /* Writes numbered lines, each a batch of its own, until one fails. */
-int script_write(struct client *client, uint32_t line_count);
-int script_write_text(struct client *client, const char *text);
-int script_sync(struct client *client);
+int script_write(struct sim_client *client, uint32_t line_count);
+int script_write_text(struct sim_client *client, const char *text);
+int script_sync(struct sim_client *client);
 
 /* Reads the file from its start into `client->bytes`. */
-int script_read(struct client *client);
+int script_read(struct sim_client *client);
 
 /* The size that a node shows, or a negative errno. */
 int64_t script_size(struct world *world, node_id id, uint64_t file);

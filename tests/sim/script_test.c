@@ -11,12 +11,12 @@ static void a_write_waits_for_a_held_acknowledgement(void **state)
     (void)state;
     struct world *world = script_begin(3);
     uint32_t orders = script_partition(world, "orders", "1,2,3", "");
-    struct client *writer = script_open(world, 1, script_file(world, orders, "f"));
+    struct sim_client *writer = script_open(world, 1, script_file(world, orders, "f"));
     assert_int_equal(script_write(writer, 2), 0);
 
     struct rule hold = {.from = 3, .type = MESSAGE_ACK, .fate = FATE_HOLD};
     script_rules(world, &hold, 1);
-    client_write_lines(writer, 1, 10, false);
+    sim_client_write_lines(writer, 1, 10, false);
     AWAIT(world, script_state(world, 3, orders)->leo == 3);
     world_run(world, 100);
     assert_true(writer->busy);
@@ -34,7 +34,7 @@ static void a_crashed_leader_is_replaced_and_catches_up(void **state)
     struct world *world = script_begin(3);
     uint32_t orders = script_partition(world, "orders", "1,2,3", "");
     uint64_t file = script_file(world, orders, "f");
-    struct client *writer = script_open(world, 3, file);
+    struct sim_client *writer = script_open(world, 3, file);
     assert_int_equal(script_write_text(writer, "one\n"), 0);
 
     machine_crash(world->machines[1]);
@@ -43,7 +43,7 @@ static void a_crashed_leader_is_replaced_and_catches_up(void **state)
 
     script_restart(world, 1);
     AWAIT(world, script_in_sync(world, orders));
-    struct client *reader = script_open(world, 1, file);
+    struct sim_client *reader = script_open(world, 1, file);
     assert_int_equal(script_read(reader), 0);
     assert_string_equal((char *)reader->bytes.data, "one\ntwo\n");
     world_free(world);

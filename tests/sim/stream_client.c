@@ -239,7 +239,7 @@ void stream_client_open(struct stream_client *client, struct machine *machine,
     struct reader_options options = {partition_id, client->filter, client->start,
                                      follow,       "stream",       {0}};
     machine_enter(machine);
-    client->rc = reader_open(machine->node, &options, &client->reader);
+    client->rc = reader_open(node_client(machine->node), &options, &client->reader);
     if (client->rc == 0)
         reader_seek(client->reader, begin(client));
 }
@@ -252,7 +252,7 @@ void stream_client_read(struct stream_client *client, size_t size, bool wait)
 void stream_client_interrupt(struct stream_client *client)
 {
     enter(client);
-    node_interrupt(&client->call);
+    call_interrupt(&client->call);
     CHECK(client, !client->busy, "does not end when interrupted");
 }
 

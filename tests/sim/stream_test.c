@@ -59,11 +59,11 @@ static void follow(struct stream_client *reader, node_id id, const char *start)
 
 static void write_to(uint64_t file, const char *text)
 {
-    struct client *writer = script_open(scene.world, A, file);
+    struct sim_client *writer = script_open(scene.world, A, file);
     assert_int_equal(script_write_text(writer, text), 0);
-    client_flush(writer);
+    sim_client_flush(writer);
     assert_int_equal(script_wait(writer), 0);
-    client_close(writer);
+    sim_client_close(writer);
 }
 
 static void end_scenario(struct stream_client *viewers, size_t count)
@@ -287,9 +287,9 @@ static void an_unclean_election_lowers_the_start_of_what_is_kept(void **state)
     scene_kill(A);
     scene_restart(B);
     scene_await_leader(B, 1);
-    struct client *writer = script_open(scene.world, B, live);
+    struct sim_client *writer = script_open(scene.world, B, live);
     assert_int_equal(script_write_text(writer, "a\nb\nc\nd\n"), 0);
-    client_close(writer);
+    sim_client_close(writer);
 
     assert_replay(MOUNT, live, "start", "a\nb\nc\nd\n");
     assert_replay(B, live, "1", "b\nc\nd\n");
@@ -310,9 +310,9 @@ static void a_seek_that_an_unclean_election_overtakes_begins_again(void **state)
 
     scene_restart(B);
     scene_await_leader(B, 1);
-    struct client *writer = script_open(scene.world, B, live);
+    struct sim_client *writer = script_open(scene.world, B, live);
     assert_int_equal(script_write_text(writer, "a\nb\nc\nd\n"), 0);
-    client_close(writer);
+    sim_client_close(writer);
     scene_fate(MOUNT, B, MESSAGE_CONSUMER_FETCH, FATE_PASS);
     assert_int_equal(await_answer(&reader), 0);
     assert_int_equal(read_to_end(&reader), 0);

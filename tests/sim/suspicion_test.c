@@ -268,7 +268,7 @@ static void scenario_23_a_leader_never_resumes_its_epoch(void **state)
 
     script_hold_commands(scene.world, COMMAND_REGISTER, true);
     assert_int_equal(machine_start(machine), 0);
-    struct client *writer = scene_start_write(A, 'y');
+    struct sim_client *writer = scene_start_write(A, 'y');
     scene_run(1000);
     assert_int_equal(scene_partition(A)->leadership.leader, A);
     assert_int_equal(scene_partition(A)->leadership.leader_epoch, 0);

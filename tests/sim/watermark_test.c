@@ -12,7 +12,7 @@ static void scenario_0a_a_commit_takes_two_rounds(void **state)
     (void)state;
     scene_begin("AB", "");
     scene_fate(B, A, MESSAGE_ACK, FATE_HOLD);
-    struct client *writer = scene_offer(A, 1, 'a');
+    struct sim_client *writer = scene_offer(A, 1, 'a');
     assert_int_equal(scene_log(A)->leo, 1);
     assert_int_equal(scene_log(B)->leo, 1);
     assert_int_equal(scene_remote(A, B)->leo, 0);
@@ -68,7 +68,7 @@ static void commit_ten_behind_the_followers_backs(uint64_t c_leo)
     scene_ration(A, B, 10, 6);
     scene_ration(A, C, c_leo, 6);
     scene_fate(B, A, MESSAGE_ACK, FATE_HOLD);
-    struct client *writer = scene_offer(A, 4, 'a');
+    struct sim_client *writer = scene_offer(A, 4, 'a');
     assert_int_equal(scene_log(C)->leo, c_leo);
     if (c_leo < 10)
         scene_kill(C);
@@ -118,10 +118,10 @@ static void scenario_10_the_end_never_goes_backwards(void **state)
     assert_int_equal(scene_log(B)->hw, 6);
     assert_int_equal(script_size(scene.world, MOUNT, scene.file), 2 * 10);
 
-    struct client *reader = scene_open(MOUNT);
-    struct client *newcomer = scene_open(OTHER_MOUNT);
-    client_read(reader, 0, READ_BYTES_MAX);
-    client_stat(newcomer, scene.file);
+    struct sim_client *reader = scene_open(MOUNT);
+    struct sim_client *newcomer = scene_open(OTHER_MOUNT);
+    sim_client_read(reader, 0, READ_BYTES_MAX);
+    sim_client_stat(newcomer, scene.file);
     scene_run(500);
     assert_int_equal(scene_sent(B, OTHER_MOUNT, MESSAGE_REPLY, 0)->reply.error, ERROR_NOT_FRESH);
     assert_true(reader->busy && newcomer->busy);
@@ -157,10 +157,10 @@ static void scenario_10_nor_does_it_across_a_restart(void **state)
     script_isolate(scene.world, nodeset_of(C));
     machine_start(scene.world->machines[C]);
     assert_int_equal(script_size(scene.world, C, growing), 2 * 6);
-    struct client *reader = scene_open(C);
+    struct sim_client *reader = scene_open(C);
     assert_int_equal(script_read(reader), 0);
     assert_string_equal(scene_records(buffer_slice(&reader->bytes)), "4a");
-    client_read(reader, reader->bytes.size, READ_BYTES_MAX);
+    sim_client_read(reader, reader->bytes.size, READ_BYTES_MAX);
     assert_int_equal(script_wait(reader), -EIO);
     scene.file = whole;
     assert_string_equal(scene_read(C), "3w");
@@ -186,7 +186,7 @@ static void scenario_11_hw_waits_for_a_pending_addition(void **state)
 
     scene_fate(C, A, MESSAGE_FETCH, FATE_HOLD);
     scene_reconnect(A, C);
-    struct client *writer = scene_offer(A, 1, 'b');
+    struct sim_client *writer = scene_offer(A, 1, 'b');
     scene_run(LAG_MAX_MS + 1000);
     assert_false(scene_remote(A, C)->streaming);
     assert_string_equal(scene_names(scene_progress(A)->isr), "AB");
@@ -208,7 +208,7 @@ static void scenario_11_hw_waits_for_a_pending_removal(void **state)
     scene_write(A, 20, 'a');
     script_hold_commands(scene.world, COMMAND_ALTER_ISR, true);
     scene_ration(A, B, 20, NEVER);
-    struct client *writer = scene_offer(A, 1, 'b');
+    struct sim_client *writer = scene_offer(A, 1, 'b');
     UNTIL(scene_progress(A)->proposed);
     assert_string_equal(scene_names(scene_progress(A)->proposed), "AC");
 
@@ -235,7 +235,7 @@ static void scenario_13_an_isr_of_one_acknowledges_nothing(void **state)
     nodeset followers = nodeset_of(B) | nodeset_of(C);
     links_cut(scene.world->links, nodeset_of(A), followers);
     links_cut(scene.world->links, followers, nodeset_of(A));
-    struct client *writer = scene_offer(A, 1, 'b');
+    struct sim_client *writer = scene_offer(A, 1, 'b');
     UNTIL(scene_progress(A)->isr == nodeset_of(A));
     assert_true(writer->busy);
 
@@ -257,7 +257,7 @@ static void scenario_13_an_isolated_leader_acknowledges_nothing(void **state)
     scene_begin("ABC", "");
     scene_write(A, 3, 'a');
     script_isolate(scene.world, nodeset_of(A));
-    struct client *writer = scene_offer(A, 1, 'x');
+    struct sim_client *writer = scene_offer(A, 1, 'x');
     scene_await_leader(B, 1);
     scene_write(MOUNT, 1, 'y');
 
@@ -303,7 +303,7 @@ static void scenario_26_a_follower_rejoins_under_load(void **state)
     links_slow(scene.world->links, C, 40 * US_PER_MS);
     assert_int_equal(machine_start(scene.world->machines[C]), 0);
 
-    struct client *writer = scene_open(MOUNT);
+    struct sim_client *writer = scene_open(MOUNT);
     uint64_t limit_ms = world_now_ms(scene.world) + LAG_MAX_MS / 2;
     uint32_t count = 100;
     for (; !nodeset_has(scene_leadership()->isr, C); count++) {

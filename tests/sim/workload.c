@@ -12,7 +12,7 @@ enum { USERS_MAX = 8, PARTITIONS_WANTED_MAX = 3, FILES_WANTED_MAX = 6, ACTION_CO
 
 struct user {
     struct workload *workload;
-    struct client *client;
+    struct sim_client *client;
     struct timer timer;
     uint32_t burst; /* Calls still to be made without thinking. */
 };
@@ -141,7 +141,7 @@ static struct command command_on(enum command_type type, const struct meta_file 
 static bool has_open_file(struct user *user)
 {
     const struct meta_file *file = user->client->handle ? NULL : some_file(user);
-    return user->client->handle || (file && client_open(user->client, file->id) == 0);
+    return user->client->handle || (file && sim_client_open(user->client, file->id) == 0);
 }
 
 static void append(struct user *user)
@@ -151,26 +151,26 @@ static void append(struct user *user)
     uint32_t line_count = random_between(workload->random, !unfinished, 3);
     uint32_t longest = random_percent(workload->random, workload->long_line_percent) ? 12000 : 30;
     if (has_open_file(user))
-        client_write_lines(user->client, line_count, random_between(workload->random, 0, longest),
-                           unfinished);
+        sim_client_write_lines(user->client, line_count,
+                               random_between(workload->random, 0, longest), unfinished);
 }
 
 static void flush(struct user *user)
 {
     if (user->client->handle)
-        client_flush(user->client);
+        sim_client_flush(user->client);
 }
 
 static void sync_file(struct user *user)
 {
     if (user->client->handle)
-        client_sync(user->client);
+        sim_client_sync(user->client);
 }
 
 static void close_file(struct user *user)
 {
     if (user->client->handle)
-        client_close(user->client);
+        sim_client_close(user->client);
 }
 
 static void read_file(struct user *user)
@@ -180,21 +180,21 @@ static void read_file(struct user *user)
         return;
     uint64_t size = oracle_file(user->workload->world->oracle, user->client->file)->longest;
     uint64_t back = random_below(random, (random_percent(random, 60) ? MIN(size, 200) : size) + 1);
-    client_read(user->client, size - back, RANDOM_OF(random, 1, 100, 4096, 32 * KIB, MIB));
+    sim_client_read(user->client, size - back, RANDOM_OF(random, 1, 100, 4096, 32 * KIB, MIB));
 }
 
 static void stat_file(struct user *user)
 {
     const struct meta_file *file = some_file(user);
     if (file)
-        client_stat(user->client, file->id);
+        sim_client_stat(user->client, file->id);
 }
 
 static void commit_file(struct user *user)
 {
     const struct meta_file *file = some_file(user);
     if (file)
-        client_commit_file(user->client, file->id);
+        sim_client_commit_file(user->client, file->id);
 }
 
 static void choose_replicas(struct workload *workload, uint32_t count, struct command *command)
@@ -222,7 +222,7 @@ static void create_partition(struct user *user)
                     &command);
     if (workload->world->options.reckless)
         make_reckless(&command);
-    client_submit(user->client, &command);
+    sim_client_submit(user->client, &command);
 }
 
 /* As `rm -r` does it, a name at a time. */
@@ -235,7 +235,7 @@ static void remove_partition(struct user *user)
     snprintf(command.name, sizeof command.name, "%s", partition->name);
     if (partition->files)
         command = command_on(COMMAND_REMOVE_FILE, partition->files);
-    client_submit(user->client, &command);
+    sim_client_submit(user->client, &command);
 }
 
 static void create_file(struct user *user)
@@ -246,7 +246,7 @@ static void create_file(struct user *user)
     struct command command = {
         .type = COMMAND_CREATE_FILE, .partition = partition->id, .attributes.mode = 0644};
     snprintf(command.name, sizeof command.name, "f%u", ++user->workload->name_count);
-    client_submit(user->client, &command);
+    sim_client_submit(user->client, &command);
 }
 
 static void rename_file(struct user *user)
@@ -261,7 +261,7 @@ static void rename_file(struct user *user)
         snprintf(command.new_name, sizeof command.new_name, "%s", target->name);
     else
         snprintf(command.new_name, sizeof command.new_name, "f%u", ++user->workload->name_count);
-    client_submit(user->client, &command);
+    sim_client_submit(user->client, &command);
 }
 
 static void remove_file(struct user *user)
@@ -270,7 +270,7 @@ static void remove_file(struct user *user)
     if (!file)
         return;
     struct command command = command_on(COMMAND_REMOVE_FILE, file);
-    client_submit(user->client, &command);
+    sim_client_submit(user->client, &command);
 }
 
 static void configure(struct user *user)
@@ -283,7 +283,7 @@ static void configure(struct user *user)
         .partition = partition->id,
         .patch = some_settings(user->workload, 30),
     };
-    client_submit(user->client, &command);
+    sim_client_submit(user->client, &command);
 }
 
 static void elect(struct user *user)
@@ -295,8 +295,8 @@ static void elect(struct user *user)
     node_id leader = random_node(workload->random, leadership_replicas(&partition->leadership));
     bool unclean = !partition->leadership.leader &&
                    random_percent(workload->random, workload->unclean_percent);
-    client_elect(user->client, partition->id, random_percent(workload->random, 70) ? leader : 0,
-                 unclean);
+    sim_client_elect(user->client, partition->id, random_percent(workload->random, 70) ? leader : 0,
+                     unclean);
 }
 
 static void reassign(struct user *user)
@@ -307,35 +307,35 @@ static void reassign(struct user *user)
         return;
     struct command command = {.type = COMMAND_REASSIGN, .partition = partition->id};
     choose_replicas(workload, RANDOM_OF(workload->random, 1, 1, 2, 2, 3, 3, 3, 4, 7), &command);
-    client_submit(user->client, &command);
+    sim_client_submit(user->client, &command);
 }
 
 static void verify(struct user *user)
 {
     const struct meta_partition *partition = some_partition(user);
     if (partition)
-        client_verify(
+        sim_client_verify(
             user->client, partition->id,
             random_node(user->workload->random, leadership_replicas(&partition->leadership)));
 }
 
 static void await_names(struct user *user)
 {
-    client_await_names(user->client);
+    sim_client_await_names(user->client);
 }
 
 static void await_writable(struct user *user)
 {
     const struct meta_partition *partition = some_partition(user);
     if (partition)
-        client_await_writable(user->client, partition->id);
+        sim_client_await_writable(user->client, partition->id);
 }
 
 static void refresh_status(struct user *user)
 {
     const struct meta_partition *partition = some_partition(user);
     if (partition)
-        client_refresh_status(user->client, partition->id);
+        sim_client_refresh_status(user->client, partition->id);
 }
 
 static const struct action {
@@ -377,14 +377,14 @@ static void think(struct user *user)
                     random_below(workload->random, longest_us));
 }
 
-static void on_answer(struct client *client)
+static void on_answer(struct sim_client *client)
 {
     struct user *user = client->context;
     if (user->workload->winding_down)
         return;
 
     /* An answer may start the next call before it returns. */
-    if (client->rc == 0 && client_ready(client) && random_percent(user->workload->random, 10))
+    if (client->rc == 0 && sim_client_ready(client) && random_percent(user->workload->random, 10))
         act(user);
     think(user);
 }
@@ -393,8 +393,8 @@ static void settle_on_some_node(struct user *user)
 {
     struct world *world = user->workload->world;
     if (user->client)
-        client_free(user->client);
-    user->client = client_new(world, random_node(&world->random, world->everyone));
+        sim_client_free(user->client);
+    user->client = sim_client_new(world, random_node(&world->random, world->everyone));
     user->client->on_answer = on_answer;
     user->client->context = user;
 }
@@ -403,14 +403,14 @@ static void take_turn(struct timer *timer)
 {
     struct user *user = CONTAINER_OF(timer, struct user, timer);
     struct random *random = user->workload->random;
-    struct client *client = user->client;
+    struct sim_client *client = user->client;
     bool failed = client->rc < 0;
     if (client->busy) {
         if (machine_alive(client->machine) && !client->machine->paused && random_percent(random, 5))
-            client_interrupt(client);
-    } else if (!client->handle && random_percent(random, client_ready(client) ? 20 : 50)) {
+            sim_client_interrupt(client);
+    } else if (!client->handle && random_percent(random, sim_client_ready(client) ? 20 : 50)) {
         settle_on_some_node(user);
-    } else if (client_ready(client)) {
+    } else if (sim_client_ready(client)) {
         client->rc = 0;
         if (failed && client->handle && random_percent(random, 50))
             close_file(user);
@@ -468,7 +468,7 @@ bool workload_wind_down(struct workload *workload)
     for (uint32_t i = 0; i < workload->user_count; i++) {
         struct user *user = &workload->users[i];
         timeline_cancel(&workload->world->timeline, &user->timer);
-        if (client_ready(user->client))
+        if (sim_client_ready(user->client))
             close_file(user);
         finished &= !user->client->busy && !user->client->handle;
     }
@@ -480,7 +480,7 @@ bool workload_wind_down(struct workload *workload)
 void workload_free(struct workload *workload)
 {
     for (uint32_t i = 0; i < workload->user_count; i++)
-        client_free(workload->users[i].client);
+        sim_client_free(workload->users[i].client);
     lockers_free(workload->lockers);
     sim_consumers_free(workload->consumers);
     free(workload);

@@ -54,7 +54,7 @@ void world_free(struct world *world)
     NODESET_FOREACH(id, world->everyone)
         machine_crash(world->machines[id]);
     while (world->clients)
-        client_free(world->clients);
+        sim_client_free(world->clients);
     NODESET_FOREACH(id, world->all_machines)
         machine_free(world->machines[id]);
     links_free(world->links);
@@ -81,9 +81,9 @@ void world_run(struct world *world, uint64_t duration_ms)
 bool world_founded(const struct world *world)
 {
     NODESET_FOREACH(id, world->everyone) {
-        const struct node *node = world->machines[id]->node;
+        struct node *node = world->machines[id]->node;
         if (!node || node_metadata(node)->live != world->everyone ||
-            node_up(node) != world->everyone)
+            client_up(node_client(node)) != world->everyone)
             return false;
     }
     return true;

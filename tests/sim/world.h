@@ -45,7 +45,7 @@ struct world {
     struct machine *machines[MACHINES_MAX + 1]; /* By node id. */
     struct links *links;
     struct oracle *oracle;
-    struct client *clients;
+    struct sim_client *clients;
     uint64_t reached[PATH_COUNT];
 
     /* Whether the cluster is known to be healthy, so that every read must be fresh. */

@@ -6,11 +6,12 @@
 
 #include "replication/base/text.h"
 #include "replication/client/locks/locks.h"
-#include "replication/node/internal.h"
+#include "replication/client/state.h"
+#include "replication/runtime/metadata_barrier.h"
 
 struct consumer {
     struct consumer *prev, *next;
-    struct node *node;
+    struct client *client;
     struct consumer_options options; /* Its names are owned. */
     uint64_t id; /* The cursor's, once there is a lock on it. */
     struct lock *lock;
@@ -22,14 +23,14 @@ struct consumer {
     bool closed;
 };
 
-struct consumer *consumer_open(struct node *node, const struct consumer_options *options)
+struct consumer *consumer_open(struct client *client, const struct consumer_options *options)
 {
     struct consumer *consumer = memory_zeroed(sizeof *consumer);
-    consumer->node = node;
+    consumer->client = client;
     consumer->options = *options;
     consumer->options.cursor = memory_string(options->cursor);
     consumer->options.file_name = memory_string(options->file_name);
-    DL_APPEND(node->consumers, consumer);
+    DL_APPEND(client->consumers, consumer);
     return consumer;
 }
 
@@ -41,31 +42,31 @@ void consumer_close(struct consumer *consumer)
     consumer->closed = true;
     if (consumer->call)
         return;
-    DL_DELETE(consumer->node->consumers, consumer);
+    DL_DELETE(consumer->client->consumers, consumer);
     free((void *)consumer->options.cursor);
     free((void *)consumer->options.file_name);
     free(consumer);
 }
 
-void consumers_free(struct node *node)
+void consumers_free(struct client *client)
 {
     struct consumer *consumer;
     struct consumer *next;
-    DL_FOREACH_SAFE(node->consumers, consumer, next)
+    DL_FOREACH_SAFE(client->consumers, consumer, next)
         consumer_close(consumer);
 }
 
 const struct meta_cursor *consumer_cursor(const struct consumer *consumer)
 {
-    return cursor_table_find(consumer->node->metadata, consumer->id);
+    return cursor_table_find(consumer->client->runtime->metadata, consumer->id);
 }
 
 static bool holds(const struct consumer *consumer)
 {
-    const struct node *node = consumer->node;
+    const struct runtime *runtime = consumer->client->runtime;
     const struct meta_cursor *cursor = consumer_cursor(consumer);
     return cursor && consumer->lock && lock_held(consumer->lock) == LOCK_EXCLUSIVE &&
-           cursor_table_held(node->metadata, cursor, node->host.self, consumer->index);
+           cursor_table_held(runtime->metadata, cursor, runtime->host.self, consumer->index);
 }
 
 bool consumer_current(const struct consumer *consumer)
@@ -78,7 +79,7 @@ bool consumer_current(const struct consumer *consumer)
 static void interrupt(struct call *call)
 {
     struct consumer *consumer = call->holder;
-    node_interrupt(&consumer->step);
+    call_interrupt(&consumer->step);
 }
 
 /* Returns false if the call has been refused. */
@@ -121,7 +122,8 @@ static void on_last_step(struct call *step, int rc)
 
 static void refuse(struct consumer *consumer, const struct problem *problem)
 {
-    node_report(consumer->node, consumer->options.partition, consumer->options.file_name, problem);
+    errors_add(consumer->client->runtime, consumer->options.partition, consumer->options.file_name,
+               problem);
     end(consumer, problem->code, problem);
 }
 
@@ -138,7 +140,7 @@ static void refuse_as_removed(struct consumer *consumer)
 static void on_locked(struct call *step, int rc)
 {
     struct consumer *consumer = CONTAINER_OF(step, struct consumer, step);
-    consumer->index = consumer->node->metadata->index;
+    consumer->index = consumer->client->runtime->metadata->index;
     if (rc == 0 && !consumer_cursor(consumer))
         refuse_as_removed(consumer);
     else
@@ -149,7 +151,7 @@ static int check_access(const struct consumer *consumer, const struct meta_curso
                         struct problem *problem)
 {
     const struct consumer_options *options = &consumer->options;
-    const char *followed = cursor_table_file_name(consumer->node->metadata, cursor);
+    const char *followed = cursor_table_file_name(consumer->client->runtime->metadata, cursor);
     if (strcmp(followed, options->file_name) != 0) {
         problem_set(problem, -EINVAL, "the cursor '%s' belongs to another file, %s", cursor->name,
                     text_escape(followed).text);
@@ -171,7 +173,7 @@ static void attach(struct consumer *consumer, const struct meta_cursor *cursor)
         return;
     }
     consumer->id = cursor->id;
-    consumer->lock = lock_open(consumer->node, cursor->id);
+    consumer->lock = lock_open(consumer->client, cursor->id);
     lock_watch(consumer->lock, consumer->options.changed, consumer->options.context);
     lock_set(consumer->lock, LOCK_EXCLUSIVE, consumer->block, then(consumer, on_locked));
 }
@@ -182,7 +184,7 @@ void consumer_take(struct consumer *consumer, bool block, struct call *call)
         return;
     consumer->block = block;
     const struct meta_partition *partition =
-        metadata_partition(consumer->node->metadata, consumer->options.partition);
+        metadata_partition(consumer->client->runtime->metadata, consumer->options.partition);
     const struct meta_cursor *cursor =
         partition ? cursor_table_named(partition, consumer->options.cursor) : NULL;
 
@@ -223,10 +225,10 @@ void consumer_move(struct consumer *consumer, uint64_t offset, int32_t epoch, st
         .epoch = epoch,
     };
     snprintf(command.name, sizeof command.name, "%s", consumer->options.cursor);
-    if (consumer->block && !consumer->node->closing)
-        proposals_submit(consumer->node, &command, then(consumer, on_moved));
+    if (consumer->block && !consumer->client->runtime->closing)
+        proposals_submit(consumer->client->runtime, &command, then(consumer, on_moved));
     else
-        proposals_submit_bounded(consumer->node, &command, then(consumer, on_moved));
+        proposals_submit_bounded(consumer->client->runtime, &command, then(consumer, on_moved));
 }
 
 static void on_released(struct call *step, int rc)
@@ -235,7 +237,7 @@ static void on_released(struct call *step, int rc)
     if (rc < 0)
         on_last_step(step, rc);
     else
-        metadata_barrier_start(consumer->node, then(consumer, on_last_step));
+        metadata_barrier_start(consumer->client->runtime, then(consumer, on_last_step));
 }
 
 void consumer_release(struct consumer *consumer, struct call *call)

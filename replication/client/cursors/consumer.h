@@ -2,8 +2,8 @@
  * The metadata refuses the move of one that has lost the cursor, whatever it believes. */
 #pragma once
 
+#include "replication/client/client.h"
 #include "replication/metadata/cursor_table.h"
-#include "replication/node/node.h"
 
 struct consumer;
 
@@ -20,7 +20,7 @@ struct consumer_options {
     void *context;
 };
 
-struct consumer *consumer_open(struct node *node, const struct consumer_options *options);
+struct consumer *consumer_open(struct client *client, const struct consumer_options *options);
 
 /* Lets go in the background. A call under way still ends. A node that is closed frees its
  * consumers. */
@@ -45,3 +45,6 @@ bool consumer_current(const struct consumer *consumer);
 
 /* NULL if it has not been taken, or has been removed. Good for this turn of the loop. */
 const struct meta_cursor *consumer_cursor(const struct consumer *consumer);
+
+/* For the client, as it closes. */
+void consumers_free(struct client *client);

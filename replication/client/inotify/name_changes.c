@@ -3,38 +3,38 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "replication/client/client_partition.h"
 #include "replication/client/inotify/name_diff.h"
-#include "replication/node/internal.h"
 
 static struct notified_inode describe_partition(const struct meta_partition *partition)
 {
     return notified_inode(partition->id, &partition->attributes);
 }
 
-static void notify_of_partition(struct node *node, enum notification_kind kind, const char *name,
-                                struct notified_inode partition, bool raised)
+static void notify_of_partition(struct client *client, enum notification_kind kind,
+                                const char *name, struct notified_inode partition, bool raised)
 {
     struct notification *list = NULL;
     notification_append(&list, kind, (struct notified_inode){0}, NULL, NULL);
-    notifier_add(node, name, partition, list, raised);
+    notifier_add(client, name, partition, list, raised);
 }
 
 /* Returns NULL unless the partition's files are told of. */
-static struct local *find_tracked(const struct node *node, uint32_t partition)
+static struct client_partition *find_tracked(const struct client *client, uint32_t partition_id)
 {
-    struct local *local = local_find(node, partition);
-    return local && local->append_watch.tracked ? local : NULL;
+    struct client_partition *partition = client_partition_find(client, partition_id);
+    return partition && partition->append_watch.tracked ? partition : NULL;
 }
 
 /* Adds a file that had this name, unless it still has. Returns whether it did. */
-static bool add_if_changed(struct name_diff *diff, const struct local *local, uint64_t id,
-                           const struct attributes *attributes, const char *name)
+static bool add_if_changed(struct name_diff *diff, const struct client_partition *partition,
+                           uint64_t id, const struct attributes *attributes, const char *name)
 {
-    const struct meta_file *now = metadata_file(local->node->metadata, id);
+    const struct meta_file *now = metadata_file(partition->runtime->metadata, id);
     if (now && strcmp(now->name, name) == 0)
         return false;
     struct notified_inode file = notified_inode(id, attributes);
-    file.size = size_cache_lookup(local, id).size;
+    file.size = size_cache_lookup(partition, id).size;
     name_diff_add(diff, file, name, now ? now->name : NULL);
     return true;
 }
@@ -73,15 +73,17 @@ void name_changes_prepare(const struct metadata *metadata, const struct command 
     remember_file(before, metadata_file(metadata, command->file));
 }
 
-static void notify_of_files(struct local *local, const struct names_before *before, bool raised)
+static void notify_of_files(struct client_partition *partition, const struct names_before *before,
+                            bool raised)
 {
-    const struct metadata *metadata = local->node->metadata;
+    const struct metadata *metadata = partition->runtime->metadata;
     struct name_diff diff = {0};
     for (size_t i = 0; i < before->file_count; i++) {
         uint64_t id = before->files[i].id;
         const struct attributes *attributes = &before->files[i].attributes;
-        if (add_if_changed(&diff, local, id, attributes, before->files[i].name) && !raised)
-            append_watch_flush_file(local, notified_inode(id, attributes), before->files[i].name);
+        if (add_if_changed(&diff, partition, id, attributes, before->files[i].name) && !raised)
+            append_watch_flush_file(partition, notified_inode(id, attributes),
+                                    before->files[i].name);
     }
     for (uint64_t id = before->next_file_id; id < metadata->next_file_id; id++) {
         const struct meta_file *file = metadata_file(metadata, id); /* Or the id is a cursor's. */
@@ -91,70 +93,70 @@ static void notify_of_files(struct local *local, const struct names_before *befo
 
     struct notification *series = name_diff_finish(&diff);
     if (series && !raised)
-        append_watch_flush(local);
-    notifier_add(local->node, local->name,
-                 describe_partition(metadata_partition(metadata, local->partition.id)), series,
+        append_watch_flush(partition);
+    notifier_add(partition->client, partition->local->name,
+                 describe_partition(metadata_partition(metadata, partition->protocol->id)), series,
                  raised);
 }
 
-void name_changes_on_command(struct node *node, const struct command *command,
+void name_changes_on_command(struct client *client, const struct command *command,
                              const struct names_before *before)
 {
-    if (!node->notifier.started)
+    if (!client->notifier.started)
         return;
 
     /* If the caller has given up, its system call has failed and raised nothing. */
-    const struct command *own = proposals_awaited(node, command);
+    const struct command *own = proposals_awaited(client->runtime, command);
     bool raised = own && own->kernel_notifies;
 
-    const struct metadata *metadata = node->metadata;
+    const struct metadata *metadata = client->runtime->metadata;
     const struct meta_partition *created = metadata_partition(metadata, before->next_partition_id);
-    struct local *local = find_tracked(node, command->partition);
+    struct client_partition *partition = find_tracked(client, command->partition);
     if (created)
-        notify_of_partition(node, NOTIFICATION_CREATE, created->name, describe_partition(created),
+        notify_of_partition(client, NOTIFICATION_CREATE, created->name, describe_partition(created),
                             raised);
     else if (before->partition.id && !metadata_partition(metadata, (uint32_t)before->partition.id))
-        notify_of_partition(node, NOTIFICATION_DELETE, command->name, before->partition, raised);
-    else if (local)
-        notify_of_files(local, before, raised);
+        notify_of_partition(client, NOTIFICATION_DELETE, command->name, before->partition, raised);
+    else if (partition)
+        notify_of_files(partition, before, raised);
 }
 
 /* Snapshots */
 
 /* `now` is NULL if the partition has gone. */
-static void compare_files(struct node *node, const struct metadata *old,
+static void compare_files(struct client *client, const struct metadata *old,
                           const struct meta_partition *then, const struct meta_partition *now)
 {
-    const struct local *local = find_tracked(node, then->id);
-    if (!local)
+    const struct client_partition *partition = find_tracked(client, then->id);
+    if (!partition)
         return;
     struct name_diff diff = {0};
     for (const struct meta_file *file = then->files; file; file = file->by_name.next)
-        add_if_changed(&diff, local, file->id, &file->attributes, file->name);
+        add_if_changed(&diff, partition, file->id, &file->attributes, file->name);
     for (const struct meta_file *file = now ? now->files : NULL; file; file = file->by_name.next) {
         if (!metadata_file(old, file->id))
             add_created(&diff, file);
     }
-    notifier_add(node, then->name, describe_partition(now ? now : then), name_diff_finish(&diff),
+    notifier_add(client, then->name, describe_partition(now ? now : then), name_diff_finish(&diff),
                  false);
 }
 
-void name_changes_on_snapshot(struct node *node, const struct metadata *old)
+void name_changes_on_snapshot(struct client *client, const struct metadata *old)
 {
-    if (!node->notifier.started)
+    if (!client->notifier.started)
         return;
 
     for (const struct meta_partition *then = old->partitions; then; then = then->by_id.next) {
-        const struct meta_partition *now = metadata_partition(node->metadata, then->id);
-        compare_files(node, old, then, now);
+        const struct meta_partition *now = metadata_partition(client->runtime->metadata, then->id);
+        compare_files(client, old, then, now);
         if (!now)
-            notify_of_partition(node, NOTIFICATION_DELETE, then->name, describe_partition(then),
+            notify_of_partition(client, NOTIFICATION_DELETE, then->name, describe_partition(then),
                                 false);
     }
-    for (const struct meta_partition *now = node->metadata->partitions; now;
+    for (const struct meta_partition *now = client->runtime->metadata->partitions; now;
          now = now->by_id.next) {
         if (!metadata_partition(old, now->id))
-            notify_of_partition(node, NOTIFICATION_CREATE, now->name, describe_partition(now),
+            notify_of_partition(client, NOTIFICATION_CREATE, now->name, describe_partition(now),
                                 false);
     }
 }

@@ -5,7 +5,7 @@
 #include "replication/client/inotify/notification.h"
 #include "replication/metadata/command.h"
 
-struct node;
+struct client;
 
 /* What a command could rename or remove, as it was before. A command finds such things by the names
  * and the id that it holds, and what it creates has the next ids. */
@@ -23,8 +23,8 @@ struct names_before {
 
 void name_changes_prepare(const struct metadata *metadata, const struct command *command,
                           struct names_before *before);
-void name_changes_on_command(struct node *node, const struct command *command,
+void name_changes_on_command(struct client *client, const struct command *command,
                              const struct names_before *before);
 
 /* `old` is the metadata that the snapshot has replaced. */
-void name_changes_on_snapshot(struct node *node, const struct metadata *old);
+void name_changes_on_snapshot(struct client *client, const struct metadata *old);

@@ -3,8 +3,8 @@
 #include <string.h>
 #include <utlist.h>
 
+#include "replication/client/client_partition.h"
 #include "replication/client/inotify/name_diff.h"
-#include "replication/node/internal.h"
 
 enum {
     /* Beyond this the queues keep only the net change to each file. The kernel holds half as many
@@ -91,21 +91,21 @@ bool notifier_busy(const struct notifier *notifier, const char *partition_name)
 /* Shortening */
 
 /* Takes what `old` begins with about one partition, and queues its net effect. */
-static void shorten_partition(struct node *node, struct notification_queue *queue,
+static void shorten_partition(struct client *client, struct notification_queue *queue,
                               struct notification **old)
 {
     struct notified_inode partition = (*old)->partition;
     struct name_diff diff = {0};
     bool created = false;
     bool removed = false;
-    for (; *old && (*old)->partition.id == partition.id; discard(&node->notifier, queue, old)) {
+    for (; *old && (*old)->partition.id == partition.id; discard(&client->notifier, queue, old)) {
         const struct notification *each = *old;
         if (each->replaced.id)
             name_diff_add(&diff, each->replaced, each->new_name, NULL);
         if (!each->file.id)
             *(each->kind == NOTIFICATION_CREATE ? &created : &removed) = true;
         else if (each->kind == NOTIFICATION_MODIFY)
-            append_watch_put_back(node, each->file.id);
+            append_watch_put_back(client, each->file.id);
         else if (each->kind == NOTIFICATION_CREATE)
             name_diff_add(&diff, each->file, NULL, each->name);
         else
@@ -119,13 +119,13 @@ static void shorten_partition(struct node *node, struct notification_queue *queu
     DL_CONCAT(list, files);
     if (removed && !created)
         notification_append(&list, NOTIFICATION_DELETE, (struct notified_inode){0}, NULL, NULL);
-    push(&node->notifier, queue, partition, list);
+    push(&client->notifier, queue, partition, list);
 }
 
 /* What is left is bounded by the number of files. It must double before it is looked at again. */
-static void shorten_if_long(struct node *node)
+static void shorten_if_long(struct client *client)
 {
-    struct notifier *notifier = &node->notifier;
+    struct notifier *notifier = &client->notifier;
     notifier->shortened_count = MIN(notifier->shortened_count, notifier->count);
     if (notifier->count <= MAX(QUEUED_MAX, 2 * notifier->shortened_count))
         return;
@@ -136,7 +136,7 @@ static void shorten_if_long(struct node *node)
         struct notification *old = queue->list;
         queue->list = NULL;
         while (old)
-            shorten_partition(node, queue, &old);
+            shorten_partition(client, queue, &old);
         drop_if_empty(notifier, queue);
     }
     notifier->shortened_count = notifier->count;
@@ -174,10 +174,10 @@ static bool needs_repeating(const struct notifier *notifier, const struct notifi
     return false;
 }
 
-void notifier_add(struct node *node, const char *partition_name, struct notified_inode partition,
-                  struct notification *list, bool raised)
+void notifier_add(struct client *client, const char *partition_name,
+                  struct notified_inode partition, struct notification *list, bool raised)
 {
-    struct notifier *notifier = &node->notifier;
+    struct notifier *notifier = &client->notifier;
     if (!list)
         return;
     struct notification_queue *queue = find_queue(notifier, partition_name);
@@ -193,38 +193,39 @@ void notifier_add(struct node *node, const char *partition_name, struct notified
         join_turns(notifier, queue);
     }
     push(notifier, queue, partition, list);
-    node->again = true;
+    client->runtime->again = true;
 }
 
 /* Taking */
 
 /* A writer that waits holds the kernel's lock on its file. An event would wait for that lock, and
  * one about a name would hold the directory's meanwhile, and so stop every lookup there. */
-static bool is_locked(const struct node *node, const struct notification *notification)
+static bool is_locked(const struct client *client, const struct notification *notification)
 {
-    const struct local *local = local_find(node, (uint32_t)notification->partition.id);
-    return local && (append_watch_writer_waits(local, notification->file.id) ||
-                     append_watch_writer_waits(local, notification->replaced.id));
+    const struct client_partition *partition =
+        client_partition_find(client, (uint32_t)notification->partition.id);
+    return partition && (append_watch_writer_waits(partition, notification->file.id) ||
+                         append_watch_writer_waits(partition, notification->replaced.id));
 }
 
 /* Whether the queue's first can be raised now. Growth that has to wait makes way, unless the next
  * is about the same file. */
-static bool prepare_first(struct node *node, struct notification_queue *queue)
+static bool prepare_first(struct client *client, struct notification_queue *queue)
 {
-    while (queue->list && is_locked(node, queue->list)) {
+    while (queue->list && is_locked(client, queue->list)) {
         const struct notification *first = queue->list;
         if (first->kind != NOTIFICATION_MODIFY ||
             (first->next && first->next->file.id == first->file.id))
             return false;
-        append_watch_put_back(node, first->file.id);
-        discard(&node->notifier, queue, &queue->list);
+        append_watch_put_back(client, first->file.id);
+        discard(&client->notifier, queue, &queue->list);
     }
     return queue->list;
 }
 
-static void take_first(struct node *node, struct notification_queue *queue)
+static void take_first(struct client *client, struct notification_queue *queue)
 {
-    struct notifier *notifier = &node->notifier;
+    struct notifier *notifier = &client->notifier;
     struct notification *first = queue->list;
     DL_DELETE(queue->list, first);
     DL_APPEND(notifier->current, first);
@@ -233,7 +234,7 @@ static void take_first(struct node *node, struct notification_queue *queue)
     join_turns(notifier, queue);
 
     /* With no change of names to come, any that the file has had was made through this mount. */
-    const struct meta_file *file = metadata_file(node->metadata, first->file.id);
+    const struct meta_file *file = metadata_file(client->runtime->metadata, first->file.id);
     if (file && queue->backlog.count == 0) {
         free(first->name);
         first->name = memory_string(file->name);
@@ -257,18 +258,18 @@ static void end_call(struct notifier *notifier, int rc)
     call_finish(call, rc);
 }
 
-uint64_t notifier_step(struct node *node)
+uint64_t notifier_step(struct client *client)
 {
-    struct notifier *notifier = &node->notifier;
-    shorten_if_long(node);
-    if (notifier->call && node->closing)
+    struct notifier *notifier = &client->notifier;
+    shorten_if_long(client);
+    if (notifier->call && client->runtime->closing)
         end_call(notifier, -ENOTCONN);
 
     for (struct notification_queue *queue = notifier->queues, *next; queue && notifier->call;
          queue = next) {
         next = queue->hh.next;
-        if (prepare_first(node, queue)) {
-            take_first(node, queue);
+        if (prepare_first(client, queue)) {
+            take_first(client, queue);
             end_call(notifier, 0);
             break;
         }
@@ -277,19 +278,20 @@ uint64_t notifier_step(struct node *node)
     return NEVER;
 }
 
-void node_await_notification(struct node *node, struct call *call)
+void client_await_notification(struct client *client, struct call *call)
 {
-    struct notifier *notifier = &node->notifier;
+    struct notifier *notifier = &client->notifier;
     assert(!notifier->call);
     end_current(notifier);
     notifier->started = true;
     notifier->call = call;
-    node->again = true;
+    client->runtime->again = true;
 }
 
-const struct notification *node_notification(const struct node *node, const char **partition_name)
+const struct notification *client_notification(const struct client *client,
+                                               const char **partition_name)
 {
-    const struct notifier *notifier = &node->notifier;
+    const struct notifier *notifier = &client->notifier;
     *partition_name = notifier->current ? notifier->current_queue->partition_name : NULL;
     return notifier->current;
 }
@@ -309,31 +311,31 @@ void notifier_free(struct notifier *notifier)
 
 struct backlog_wait {
     struct wait wait;
-    struct node *node;
+    struct client *client;
     uint32_t partition;
     struct call *call;
 };
 
 /* Returns NULL if there is none. */
-static struct backlog *backlog_of(struct node *node, uint32_t partition)
+static struct backlog *backlog_of(struct client *client, uint32_t partition)
 {
     if (!partition)
-        return &node->notifier.root;
-    const struct meta_partition *meta = metadata_partition(node->metadata, partition);
-    struct notification_queue *queue = meta ? find_queue(&node->notifier, meta->name) : NULL;
+        return &client->notifier.root;
+    const struct meta_partition *meta = metadata_partition(client->runtime->metadata, partition);
+    struct notification_queue *queue = meta ? find_queue(&client->notifier, meta->name) : NULL;
     return queue ? &queue->backlog : NULL;
 }
 
-bool node_names_unnotified(struct node *node, uint32_t partition)
+bool client_names_unnotified(struct client *client, uint32_t partition)
 {
-    const struct backlog *backlog = backlog_of(node, partition);
+    const struct backlog *backlog = backlog_of(client, partition);
     return backlog && backlog->count > 0 && !backlog->late;
 }
 
 static bool backlog_over(const struct wait *wait)
 {
     const struct backlog_wait *waiter = CONTAINER_OF(wait, struct backlog_wait, wait);
-    return !node_names_unnotified(waiter->node, waiter->partition);
+    return !client_names_unnotified(waiter->client, waiter->partition);
 }
 
 static void on_backlog_end(struct wait *wait, int rc)
@@ -341,21 +343,21 @@ static void on_backlog_end(struct wait *wait, int rc)
     struct backlog_wait *waiter = CONTAINER_OF(wait, struct backlog_wait, wait);
     struct call *call = waiter->call;
     if (rc == -ETIMEDOUT)
-        backlog_of(waiter->node, waiter->partition)->late = true;
+        backlog_of(waiter->client, waiter->partition)->late = true;
     free(waiter);
     call_finish(call, rc == -ETIMEDOUT ? 0 : rc);
 }
 
-void node_await_notified(struct node *node, uint32_t partition, struct call *call)
+void client_await_notified(struct client *client, uint32_t partition, struct call *call)
 {
     struct backlog_wait *waiter = memory_resize(NULL, sizeof *waiter);
     *waiter = (struct backlog_wait){
-        .wait = {.deadline_ms = node_now(node) + BACKLOG_WAIT_MS,
+        .wait = {.deadline_ms = runtime_now(client->runtime) + BACKLOG_WAIT_MS,
                  .over = backlog_over,
                  .done = on_backlog_end},
-        .node = node,
+        .client = client,
         .partition = partition,
         .call = call,
     };
-    wait_start(node, &waiter->wait);
+    wait_start(client->runtime, &waiter->wait);
 }

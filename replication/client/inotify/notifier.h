@@ -6,26 +6,27 @@
 #include "replication/base/call.h"
 #include "replication/client/inotify/notification.h"
 
-struct node;
+struct client;
 
 /* For the file system */
 
-/* Ends when node_notification() has another, and says that the last has been raised. From the first
- * such call on, partitions that come and go are told of. */
-void node_await_notification(struct node *node, struct call *call);
+/* Ends when client_notification() has another, and says that the last has been raised. From the
+ * first such call on, partitions that come and go are told of. */
+void client_await_notification(struct client *client, struct call *call);
 
 /* The one that is being raised and the name of its partition, or NULL. */
-const struct notification *node_notification(const struct node *node, const char **partition_name);
+const struct notification *client_notification(const struct client *client,
+                                               const char **partition_name);
 
 /* From now on this partition's files are told of too. */
-void node_track_partition(struct node *node, uint32_t partition);
+void client_track_partition(struct client *client, uint32_t partition);
 
 /* Whether changes to the names in a partition, or with 0 in the root, have yet to be raised and are
  * worth waiting for. */
-bool node_names_unnotified(struct node *node, uint32_t partition);
+bool client_names_unnotified(struct client *client, uint32_t partition);
 
 /* Ends when that is no longer so, which takes some milliseconds at most. */
-void node_await_notified(struct node *node, uint32_t partition, struct call *call);
+void client_await_notified(struct client *client, uint32_t partition, struct call *call);
 
 /* For the node */
 
@@ -48,11 +49,11 @@ struct notifier {
 };
 
 /* Takes over a list about one partition. `raised` says that the kernel raises these itself. */
-void notifier_add(struct node *node, const char *partition_name, struct notified_inode partition,
-                  struct notification *list, bool raised);
+void notifier_add(struct client *client, const char *partition_name,
+                  struct notified_inode partition, struct notification *list, bool raised);
 
 /* Whether anything about a partition has yet to be raised. */
 bool notifier_busy(const struct notifier *notifier, const char *partition_name);
 
-uint64_t notifier_step(struct node *node);
+uint64_t notifier_step(struct client *client);
 void notifier_free(struct notifier *notifier);

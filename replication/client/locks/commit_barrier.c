@@ -1,8 +1,8 @@
 #include "replication/client/locks/commit_barrier.h"
 
 #include "replication/client/appender.h"
+#include "replication/client/client_partition.h"
 #include "replication/metadata/rotation_chain.h"
-#include "replication/node/internal.h"
 
 /* Whatever the verdict, the lines are now either committed or lost with their leader. */
 static void on_reply(struct rpc *request, const struct message *reply)
@@ -15,7 +15,7 @@ static void on_reply(struct rpc *request, const struct message *reply)
 static bool delivered(const struct wait *wait)
 {
     const struct commit_barrier *barrier = CONTAINER_OF(wait, const struct commit_barrier, wait);
-    const struct producer_batch *oldest = barrier->local->producer.queue;
+    const struct producer_batch *oldest = barrier->partition->producer.queue;
     return !oldest || oldest->serial > barrier->serial;
 }
 
@@ -29,11 +29,11 @@ static bool must_ask_leader(const struct producer *producer)
 static void on_delivered(struct wait *wait, int rc)
 {
     struct commit_barrier *barrier = CONTAINER_OF(wait, struct commit_barrier, wait);
-    struct local *local = barrier->local;
-    const struct producer *producer = &local->producer;
+    struct client_partition *partition = barrier->partition;
+    const struct producer *producer = &partition->producer;
     if (rc == 0 && must_ask_leader(producer)) {
         barrier->request = (struct rpc){
-            .local = local,
+            .local = partition->local,
             .message = {.type = MESSAGE_SYNC, .request = {.point = producer->uncommitted}},
             .deadline_ms = NEVER,
             .outage_timeout_ms = NEVER,
@@ -43,17 +43,18 @@ static void on_delivered(struct wait *wait, int rc)
     } else {
         barrier->done(barrier);
     }
-    local_release(local);
+    local_partition_release(partition->local);
 }
 
-bool commit_barrier_start(struct commit_barrier *barrier, struct node *node, uint64_t chain)
+bool commit_barrier_start(struct commit_barrier *barrier, struct client *client, uint64_t chain)
 {
-    const struct meta_file *file = rotation_chain_live(node->metadata, chain);
-    struct local *local = file ? local_find(node, file->partition->id) : NULL;
-    if (!local)
+    const struct meta_file *file = rotation_chain_live(client->runtime->metadata, chain);
+    struct client_partition *partition =
+        file ? client_partition_find(client, file->partition->id) : NULL;
+    if (!partition)
         return false;
 
-    const struct producer *producer = &local->producer;
+    const struct producer *producer = &partition->producer;
     barrier->serial = 0;
     for (const struct producer_batch *batch = producer->queue; batch; batch = batch->next) {
         if (batch->appender->chain == chain)
@@ -62,9 +63,9 @@ bool commit_barrier_start(struct commit_barrier *barrier, struct node *node, uin
     if (!barrier->serial && !must_ask_leader(producer))
         return false;
 
-    local_hold(local);
-    barrier->local = local;
+    local_partition_hold(partition->local);
+    barrier->partition = partition;
     barrier->wait = (struct wait){.deadline_ms = NEVER, .over = delivered, .done = on_delivered};
-    wait_start(node, &barrier->wait);
+    wait_start(client->runtime, &barrier->wait);
     return true;
 }

@@ -5,15 +5,18 @@
 
 #include "replication/runtime/rpc.h"
 
+struct client_partition;
+struct client;
+
 struct commit_barrier {
     void (*done)(struct commit_barrier *barrier); /* Also runs as the node closes. */
 
     /* Private. */
-    struct local *local;
+    struct client_partition *partition;
     uint64_t serial; /* Of the last parcel that it waits for. */
     struct wait wait;
     struct rpc request;
 };
 
 /* Returns false if there is nothing to wait for. Otherwise `done` runs in a later step. */
-bool commit_barrier_start(struct commit_barrier *barrier, struct node *node, uint64_t chain);
+bool commit_barrier_start(struct commit_barrier *barrier, struct client *client, uint64_t chain);

@@ -7,11 +7,12 @@
 #include <utlist.h>
 
 #include "replication/client/appender.h"
+#include "replication/client/client_partition.h"
 #include "replication/client/locks/commit_barrier.h"
 #include "replication/metadata/cursor_table.h"
 #include "replication/metadata/lock_table.h"
 #include "replication/metadata/rotation_chain.h"
-#include "replication/node/internal.h"
+#include "replication/runtime/metadata_barrier.h"
 
 enum {
     /* The other slots stay free for failovers and names. */
@@ -49,7 +50,7 @@ struct waiter {
 };
 
 struct lock_state {
-    struct node *node;
+    struct client *client;
     uint64_t subject;
     struct lock *locks;
     uint32_t holder_counts[LOCK_EXCLUSIVE + 1]; /* Of `locks`, by mode. */
@@ -83,33 +84,36 @@ static void enlist(struct lock_state *state, struct lock_state **list)
 
 static void review_soon(struct lock_state *state)
 {
-    enlist(state, &state->node->locks.unreviewed);
-    state->node->again = true;
+    enlist(state, &state->client->locks.unreviewed);
+    state->client->runtime->again = true;
 }
 
 /* Before its registration the metadata speaks of the node's last run. */
-static bool may_hold(const struct node *node)
+static bool may_hold(const struct client *client)
 {
-    return node->host.registered && nodeset_has(node->metadata->live, node->host.self);
+    const struct runtime *runtime = client->runtime;
+    return runtime->host.registered && nodeset_has(runtime->metadata->live, runtime->host.self);
 }
 
 static enum lock_mode granted(const struct lock_state *state)
 {
-    const struct node *node = state->node;
-    const struct meta_lock *lock = lock_table_find(node->metadata, state->subject);
-    return may_hold(node) ? lock_table_held(lock, node->host.self) : LOCK_NONE;
+    const struct client *client = state->client;
+    const struct meta_lock *lock = lock_table_find(client->runtime->metadata, state->subject);
+    return may_hold(client) ? lock_table_held(lock, client->runtime->host.self) : LOCK_NONE;
 }
 
 static enum lock_mode queued(const struct lock_state *state)
 {
-    const struct node *node = state->node;
-    const struct meta_lock *lock = lock_table_find(node->metadata, state->subject);
-    return may_hold(node) ? lock_table_awaited(lock, node->host.self) : LOCK_NONE;
+    const struct client *client = state->client;
+    const struct meta_lock *lock = lock_table_find(client->runtime->metadata, state->subject);
+    return may_hold(client) ? lock_table_awaited(lock, client->runtime->host.self) : LOCK_NONE;
 }
 
-static uint64_t fencing_token(const struct node *node)
+static uint64_t fencing_token(const struct client *client)
 {
-    return may_hold(node) ? node->metadata->nodes[node->host.self]->fencing_token : 0;
+    return may_hold(client)
+               ? client->runtime->metadata->nodes[client->runtime->host.self]->fencing_token
+               : 0;
 }
 
 static bool of_records(const struct lock_state *state)
@@ -149,17 +153,19 @@ static void give_way(struct lock *lock, enum lock_mode kept)
 /* NULL if it has been removed, or for a cursor's lock. */
 static const struct meta_file *file_of(const struct lock_state *state)
 {
-    return rotation_chain_live(state->node->metadata, state->subject & ~SUBJECT_RECORDS);
+    return rotation_chain_live(state->client->runtime->metadata, state->subject & ~SUBJECT_RECORDS);
 }
 
 static void report(const struct lock_state *state, const struct problem *problem)
 {
-    const struct meta_cursor *cursor = cursor_table_find(state->node->metadata, state->subject);
+    const struct meta_cursor *cursor =
+        cursor_table_find(state->client->runtime->metadata, state->subject);
     const struct meta_file *file = file_of(state);
     if (cursor)
-        node_report(state->node, cursor->partition->id, cursor->file_name, problem);
+        errors_add(state->client->runtime, cursor->partition->id, cursor->file_name, problem);
     else
-        node_report(state->node, file ? file->partition->id : 0, file ? file->name : NULL, problem);
+        errors_add(state->client->runtime, file ? file->partition->id : 0, file ? file->name : NULL,
+                   problem);
 }
 
 /* Waiters */
@@ -173,8 +179,8 @@ static void decide(struct waiter *waiter, const struct problem *problem)
     waiter->problem = problem ? memory_copy(problem, sizeof *problem) : NULL;
     waiter->call->interrupt = NULL;
     if (!waiter->block)
-        wait_cancel(state->node, &waiter->wait);
-    wait_start(state->node, &waiter->wait);
+        wait_cancel(state->client->runtime, &waiter->wait);
+    wait_start(state->client->runtime, &waiter->wait);
 }
 
 static void refuse(struct waiter *waiter, int code, const char *cause)
@@ -251,25 +257,25 @@ static void interrupt(struct call *call)
         return;
     }
     if (!waiter->block)
-        wait_cancel(state->node, &waiter->wait);
+        wait_cancel(state->client->runtime, &waiter->wait);
     waiter->interrupted |= waiter->block;
     waiter->block = false;
     waiter->wait.deadline_ms = waiter->began_ms + INTERRUPTED_WAIT_MS;
-    wait_start(state->node, &waiter->wait);
+    wait_start(state->client->runtime, &waiter->wait);
 }
 
 /* Fills in the rest of `model`, which has its lock, its call and what it asks for. */
 static void add_waiter(struct waiter model)
 {
     struct lock_state *state = model.lock->state;
-    struct node *node = state->node;
-    if (node->closing) {
+    struct runtime *runtime = state->client->runtime;
+    if (runtime->closing) {
         call_finish(model.call, -ENOTCONN);
         return;
     }
 
     struct waiter *waiter = memory_copy(&model, sizeof model);
-    waiter->began_ms = node_now(node);
+    waiter->began_ms = runtime_now(runtime);
     waiter->wait = (struct wait){
         .deadline_ms =
             waiter->began_ms + (waiter->mode == LOCK_NONE ? OUTAGE_TIMEOUT_MS : COMMAND_TIMEOUT_MS),
@@ -281,7 +287,7 @@ static void add_waiter(struct waiter model)
 
     /* One that may wait for hours stays off the list that every step looks through. */
     if (!waiter->block)
-        wait_start(node, &waiter->wait);
+        wait_start(runtime, &waiter->wait);
     waiter->call->holder = waiter;
     waiter->call->interrupt = interrupt;
 }
@@ -301,9 +307,9 @@ static void set_release_deadlines(struct lock_state *state, uint64_t wait_ms)
     for (struct waiter *each = state->waiters; each; each = each->next) {
         if (each->mode != LOCK_NONE || each->refreshes)
             continue;
-        wait_cancel(state->node, &each->wait);
-        each->wait.deadline_ms = node_now(state->node) + wait_ms;
-        wait_start(state->node, &each->wait);
+        wait_cancel(state->client->runtime, &each->wait);
+        each->wait.deadline_ms = runtime_now(state->client->runtime) + wait_ms;
+        wait_start(state->client->runtime, &each->wait);
     }
 }
 
@@ -320,7 +326,7 @@ static void start_barrier(struct lock_state *state)
     state->barrier_due = false;
     state->barrier.done = on_barrier_end;
     state->at_barrier =
-        commit_barrier_start(&state->barrier, state->node, state->subject & ~SUBJECT_RECORDS);
+        commit_barrier_start(&state->barrier, state->client, state->subject & ~SUBJECT_RECORDS);
     if (state->at_barrier)
         set_release_deadlines(
             state, file_of(state)->partition->settings.value[SETTING_DELIVERY_TIMEOUT_MS]);
@@ -345,7 +351,7 @@ static void serve(struct lock_state *state, struct waiter *waiter)
     } else if (waiter->asked && !state->busy && waiter->mode <= granted(state)) {
         set_mode(lock, MAX(lock->mode, waiter->mode));
         lock->lost &= waiter->mode == LOCK_NONE;
-        state->fencing_token = fencing_token(state->node);
+        state->fencing_token = fencing_token(state->client);
         decide(waiter, NULL);
     }
 }
@@ -361,7 +367,8 @@ static void on_idle(struct call *call, int rc)
 /* Whether it shares a record lock with another node, and each waits for the other to let go. */
 static bool deadlocked(const struct lock_state *state, const struct waiter *waiter)
 {
-    const struct meta_lock *lock = lock_table_find(state->node->metadata, state->subject);
+    const struct meta_lock *lock =
+        lock_table_find(state->client->runtime->metadata, state->subject);
     return waiter->lock->mode == LOCK_SHARED && queued(state) == LOCK_EXCLUSIVE &&
            nodeset_count(lock->holders & lock->waiting) > 1;
 }
@@ -401,7 +408,7 @@ static bool judge(struct lock_state *state, struct waiter *waiter, const struct 
 static void on_command_end(struct call *call, int rc)
 {
     struct lock_state *state = CONTAINER_OF(call, struct lock_state, proposal);
-    state->node->locks.command_count--;
+    state->client->locks.command_count--;
     bool ask_again = false;
     struct waiter *waiter;
     struct waiter *next;
@@ -410,7 +417,7 @@ static void on_command_end(struct call *call, int rc)
 
     *call = (struct call){.done = on_idle};
     if (ask_again)
-        metadata_barrier_start(state->node, call);
+        metadata_barrier_start(state->client->runtime, call);
     else
         on_idle(call, 0);
 }
@@ -435,7 +442,7 @@ static const struct waiter *choose(const struct lock_state *state)
 static bool must_yield(const struct lock_state *state)
 {
     return of_records(state) && granted(state) > in_use(state) &&
-           lock_table_find(state->node->metadata, state->subject)->waiting;
+           lock_table_find(state->client->runtime->metadata, state->subject)->waiting;
 }
 
 static bool refresh_due(const struct lock_state *state)
@@ -458,15 +465,15 @@ static void send_command(struct lock_state *state, enum lock_mode mode, bool que
     struct command command = {
         .type = COMMAND_LOCK, .file = state->subject, .lock_mode = mode, .queue = queue};
     state->busy = true;
-    state->node->locks.command_count++;
+    state->client->locks.command_count++;
     state->proposal = (struct call){.done = on_command_end};
-    proposals_submit(state->node, &command, &state->proposal);
+    proposals_submit(state->client->runtime, &command, &state->proposal);
 }
 
 static void free_lock_state(struct lock_state *state)
 {
     enlist(state, NULL);
-    HASH_DELETE(hh, state->node->locks.states, state);
+    HASH_DELETE(hh, state->client->locks.states, state);
     free(state);
 }
 
@@ -480,7 +487,7 @@ static void serve_all(struct lock_state *state)
 
 static void review(struct lock_state *state)
 {
-    struct node *node = state->node;
+    struct client *client = state->client;
     enlist(state, NULL);
     if (state->barrier_due && !state->at_barrier)
         start_barrier(state);
@@ -488,15 +495,15 @@ static void review(struct lock_state *state)
     if (state->busy || committing(state))
         return;
 
-    const struct waiter *chosen = may_hold(node) && !must_yield(state) ? choose(state) : NULL;
+    const struct waiter *chosen = may_hold(client) && !must_yield(state) ? choose(state) : NULL;
     enum lock_mode wanted = chosen ? chosen->mode : LOCK_NONE;
     enum lock_mode mode = MAX(wanted, in_use(state));
     bool queue = chosen && chosen->block;
     bool agreed = chosen ? queue && queued(state) == mode
                          : granted(state) == mode && queued(state) == LOCK_NONE;
     agreed &= !refresh_due(state);
-    if (!agreed && node->locks.command_count >= COMMANDS_MAX) {
-        enlist(state, &node->locks.postponed);
+    if (!agreed && client->locks.command_count >= COMMANDS_MAX) {
+        enlist(state, &client->locks.postponed);
         return;
     }
 
@@ -517,7 +524,7 @@ static void on_changed(struct lock_state *state)
 
     /* One snapshot may bring both the loss and a later grant. */
     bool lost =
-        in_use(state) > granted(state) || state->fencing_token != fencing_token(state->node);
+        in_use(state) > granted(state) || state->fencing_token != fencing_token(state->client);
     for (struct lock *lock = state->locks; lock; lock = lock->next) {
         if (lock->mode == LOCK_NONE)
             continue;
@@ -528,7 +535,7 @@ static void on_changed(struct lock_state *state)
             give_way(lock, LOCK_NONE);
         }
     }
-    if (lost && state->node->phase == PHASE_RUNNING) {
+    if (lost && state->client->runtime->phase == PHASE_RUNNING) {
         struct problem problem;
         problem_set(&problem, -ENOLCK,
                     "this node was fenced, which released a lock that a process here still held");
@@ -538,29 +545,29 @@ static void on_changed(struct lock_state *state)
     }
 }
 
-static struct lock_state *find_lock_state(const struct node *node, uint64_t subject)
+static struct lock_state *find_lock_state(const struct client *client, uint64_t subject)
 {
     struct lock_state *state;
-    HASH_FIND(hh, node->locks.states, &subject, sizeof subject, state);
+    HASH_FIND(hh, client->locks.states, &subject, sizeof subject, state);
     return state;
 }
 
-void locks_on_change(struct node *node, uint64_t subject)
+void locks_on_change(struct client *client, uint64_t subject)
 {
-    struct lock_state *state = find_lock_state(node, subject);
+    struct lock_state *state = find_lock_state(client, subject);
     if (state)
         on_changed(state);
 }
 
-void locks_on_any_change(struct node *node)
+void locks_on_any_change(struct client *client)
 {
-    for (struct lock_state *state = node->locks.states; state; state = state->hh.next)
+    for (struct lock_state *state = client->locks.states; state; state = state->hh.next)
         on_changed(state);
 }
 
-uint64_t locks_step(struct node *node)
+uint64_t locks_step(struct client *client)
 {
-    struct locks *locks = &node->locks;
+    struct locks *locks = &client->locks;
     struct lock_state *state;
     struct lock_state *next;
     DL_FOREACH_SAFE(locks->postponed, state, next) {
@@ -573,21 +580,21 @@ uint64_t locks_step(struct node *node)
     return NEVER;
 }
 
-void locks_end_calls(struct node *node)
+void locks_end_calls(struct client *client)
 {
     struct problem problem;
     errors_explain_stop(&problem);
-    for (struct lock_state *state = node->locks.states; state; state = state->hh.next) {
+    for (struct lock_state *state = client->locks.states; state; state = state->hh.next) {
         while (state->waiters)
             decide(state->waiters, &problem);
     }
 }
 
-void locks_free(struct node *node)
+void locks_free(struct client *client)
 {
     struct lock_state *state;
     struct lock_state *following;
-    HASH_ITER(hh, node->locks.states, state, following) {
+    HASH_ITER(hh, client->locks.states, state, following) {
         struct lock *lock;
         struct lock *next;
         DL_FOREACH_SAFE(state->locks, lock, next)
@@ -598,14 +605,14 @@ void locks_free(struct node *node)
 
 /* Owners */
 
-struct lock *lock_open(struct node *node, uint64_t subject)
+struct lock *lock_open(struct client *client, uint64_t subject)
 {
-    struct lock_state *state = find_lock_state(node, subject);
+    struct lock_state *state = find_lock_state(client, subject);
     if (!state) {
         state = memory_zeroed(sizeof *state);
-        state->node = node;
+        state->client = client;
         state->subject = subject;
-        HASH_ADD(hh, node->locks.states, subject, sizeof subject, state);
+        HASH_ADD(hh, client->locks.states, subject, sizeof subject, state);
     }
     struct lock *lock = memory_zeroed(sizeof *lock);
     lock->state = state;
@@ -614,9 +621,9 @@ struct lock *lock_open(struct node *node, uint64_t subject)
     return lock;
 }
 
-struct lock *lock_open_records(struct node *node, uint64_t chain)
+struct lock *lock_open_records(struct client *client, uint64_t chain)
 {
-    return lock_open(node, chain | SUBJECT_RECORDS);
+    return lock_open(client, chain | SUBJECT_RECORDS);
 }
 
 void lock_close(struct lock *lock)
@@ -668,9 +675,9 @@ enum lock_mode lock_held(const struct lock *lock)
 
 enum lock_mode lock_held_elsewhere(const struct lock *lock)
 {
-    const struct node *node = lock->state->node;
-    const struct meta_lock *meta = lock_table_find(node->metadata, lock->state->subject);
-    nodeset others = meta ? meta->holders & ~nodeset_of(node->host.self) : 0;
+    const struct runtime *runtime = lock->state->client->runtime;
+    const struct meta_lock *meta = lock_table_find(runtime->metadata, lock->state->subject);
+    nodeset others = meta ? meta->holders & ~nodeset_of(runtime->host.self) : 0;
     return others ? lock_table_held(meta, nodeset_first(others)) : LOCK_NONE;
 }
 
@@ -693,19 +700,19 @@ void lock_watch(struct lock *lock, void (*changed)(void *context), void *context
     lock->context = context;
 }
 
-static void mark_written(const struct node *node, uint64_t subject)
+static void mark_written(const struct client *client, uint64_t subject)
 {
-    struct lock_state *state = find_lock_state(node, subject);
+    struct lock_state *state = find_lock_state(client, subject);
     if (state)
         state->written = true;
 }
 
 void lock_note_write(struct handle *handle, bool locked)
 {
-    mark_written(handle->local->node, handle->chain);
-    mark_written(handle->local->node, handle->chain | SUBJECT_RECORDS);
+    mark_written(handle->partition->client, handle->chain);
+    mark_written(handle->partition->client, handle->chain | SUBJECT_RECORDS);
     if (!handle->appender)
-        handle->appender = appender_open(&handle->local->producer, handle->chain);
+        handle->appender = appender_open(&handle->partition->producer, handle->chain);
     appender_set_locked(handle->appender, locked);
 }
 

@@ -5,17 +5,17 @@
  * has queued for the file are committed. */
 #pragma once
 
-#include "replication/node/node.h"
+#include "replication/client/client.h"
 
 /* One owner's hold on one subject, at first LOCK_NONE. */
 struct lock;
 
 /* With the rules of flock(2). The subject of a file is its lineage. */
-struct lock *lock_open(struct node *node, uint64_t subject);
+struct lock *lock_open(struct client *client, uint64_t subject);
 
 /* What an owner of fcntl() locks needs of the whole file. It excludes other nodes only, since the
  * caller keeps the ranges of this node's owners apart. It has no bearing on lock_open()'s. */
-struct lock *lock_open_records(struct node *node, uint64_t chain);
+struct lock *lock_open_records(struct client *client, uint64_t chain);
 
 /* Lets go, in the background. Calls under way end with -EBADF. A node that is closed frees its
  * locks. */
@@ -56,3 +56,20 @@ void lock_note_write(struct handle *handle, bool locked);
 
 /* Says why a write fails whose lock was lost, and returns -EIO. */
 int lock_explain_loss(struct problem *problem);
+
+/* For the rest of the client */
+
+struct locks {
+    struct lock_state *states; /* Hashed by subject. */
+    struct lock_state *unreviewed;
+    struct lock_state *postponed; /* Until fewer commands are under way. */
+    uint32_t command_count;
+};
+
+/* After a command that changed one subject's lock or cursor, or perhaps any. */
+void locks_on_change(struct client *client, uint64_t subject);
+void locks_on_any_change(struct client *client);
+
+uint64_t locks_step(struct client *client);
+void locks_end_calls(struct client *client);
+void locks_free(struct client *client);

@@ -3,11 +3,11 @@
 #include <inttypes.h>
 
 #include "replication/base/text.h"
-#include "replication/node/internal.h"
+#include "replication/client/client_partition.h"
 
 static const struct metadata *metadata_of(const struct fetcher *fetcher)
 {
-    return fetcher->local->node->metadata;
+    return fetcher->partition->runtime->metadata;
 }
 
 static uint64_t kept_from(const struct fetcher *fetcher)
@@ -32,9 +32,9 @@ void fetcher_fail(struct fetcher *fetcher, const struct problem *problem)
         let_go(&fetcher->awaited);
 
     /* The partition may have left the metadata. */
-    char *path = memory_format("%s/%s", fetcher->local->name, fetcher->options.path);
+    char *path = memory_format("%s/%s", fetcher->partition->local->name, fetcher->options.path);
     if (problem->code != -ENOTCONN)
-        node_report(fetcher->local->node, 0, path, problem);
+        errors_add(fetcher->partition->runtime, 0, path, problem);
     free(path);
 }
 
@@ -42,9 +42,10 @@ static void fail_lacking(struct fetcher *fetcher)
 {
     struct problem outage;
     struct problem problem;
-    producer_explain_outage(&fetcher->local->producer, -EIO, &outage);
+    producer_explain_outage(&fetcher->partition->producer, -EIO, &outage);
     problem_set(&problem, -EIO, "this node %s, and %s",
-                fetcher->local->replica ? "lacks some of the records" : "holds no replica",
+                fetcher->partition->local->has_replica ? "lacks some of the records"
+                                                       : "holds no replica",
                 outage.cause);
     problem_remedy(&problem, "%s", outage.remedy);
     fetcher_fail(fetcher, &problem);
@@ -135,13 +136,13 @@ static void on_taken_back(struct fetcher *fetcher, struct log_point next)
 
 static bool has_heard_of_more(const struct fetcher *fetcher)
 {
-    const struct local *local = fetcher->local;
-    const struct partition *partition = &local->partition;
-    const struct log_point *heard = &local->streams.heard;
-    bool more = heard->epoch == partition->leadership.unclean_epoch && heard->end > fetcher->limit;
-    const struct meta_file *file = metadata_partition(metadata_of(fetcher), partition->id)->files;
+    const struct client_partition *partition = fetcher->partition;
+    const struct partition *protocol = partition->protocol;
+    const struct log_point *heard = &partition->streams.heard;
+    bool more = heard->epoch == protocol->leadership.unclean_epoch && heard->end > fetcher->limit;
+    const struct meta_file *file = metadata_partition(metadata_of(fetcher), protocol->id)->files;
     for (; file && !more; file = file->by_name.next) {
-        struct known_size known = size_cache_lookup(local, file->id);
+        struct known_size known = size_cache_lookup(partition, file->id);
         more = file_filter_has(metadata_of(fetcher), fetcher->options.filter, file) &&
                (known.size_unknown || known.size > known.held);
     }
@@ -279,7 +280,7 @@ static void join_fetch(struct fetcher *fetcher)
         .filter = fetcher->options.filter,
         .from = fetcher->place,
     };
-    fetcher->awaited = shared_fetch_join(fetcher->local, &fetch);
+    fetcher->awaited = shared_fetch_join(fetcher->partition, &fetch);
 }
 
 int fetcher_advance(struct fetcher *fetcher, bool eager)
@@ -339,7 +340,7 @@ static void begin_seek(struct fetcher *fetcher)
         start->epoch, start->kind == START_OLDEST ? kept_from(fetcher) : start->offset};
     struct fetch_request fetch = {kinds[start->kind], fetcher->options.filter, fetcher->place,
                                   start->time_ms};
-    fetcher->awaited = shared_fetch_join(fetcher->local, &fetch);
+    fetcher->awaited = shared_fetch_join(fetcher->partition, &fetch);
     shared_fetch_pursue(fetcher->awaited);
 }
 
@@ -349,7 +350,7 @@ int fetcher_seek(struct fetcher *fetcher)
 
     /* Where the kept records begin was judged by a history that an election has since replaced. */
     if (fetcher->awaited &&
-        fetcher->awaited->unclean_epoch != fetcher->local->partition.leadership.unclean_epoch)
+        fetcher->awaited->unclean_epoch != fetcher->partition->protocol->leadership.unclean_epoch)
         let_go(&fetcher->awaited);
     if (!fetcher->failure && !fetcher->awaited)
         begin_seek(fetcher);
@@ -360,12 +361,12 @@ int fetcher_seek(struct fetcher *fetcher)
 
 /* Life cycle */
 
-void fetcher_init(struct fetcher *fetcher, struct local *local,
+void fetcher_init(struct fetcher *fetcher, struct client_partition *partition,
                   const struct reader_options *options)
 {
-    const struct meta_file *head = file_filter_head(local->node->metadata, options->filter);
+    const struct meta_file *head = file_filter_head(partition->runtime->metadata, options->filter);
     *fetcher = (struct fetcher){
-        .local = local,
+        .partition = partition,
         .options = *options,
         .given.epoch = NO_EPOCH,
         .announced = NEVER,

@@ -5,8 +5,10 @@
 #include "replication/client/streams/formatter.h"
 #include "replication/client/streams/reader.h"
 
+struct client_partition;
+
 struct fetcher {
-    struct local *local;
+    struct client_partition *partition;
     struct reader_options options; /* It owns the path and the groups. */
     uint64_t opened_file;
     struct attributes opened_attributes;
@@ -30,7 +32,7 @@ struct fetcher {
     struct formatter formatter;
 };
 
-void fetcher_init(struct fetcher *fetcher, struct local *local,
+void fetcher_init(struct fetcher *fetcher, struct client_partition *partition,
                   const struct reader_options *options);
 void fetcher_free(struct fetcher *fetcher);
 

@@ -4,8 +4,8 @@
 #include <string.h>
 #include <utlist.h>
 
+#include "replication/client/client_partition.h"
 #include "replication/client/streams/fetcher.h"
-#include "replication/node/internal.h"
 
 struct reader {
     struct reader *prev, *next;
@@ -163,16 +163,16 @@ bool reader_poll(struct reader *reader, void (*on_ready)(void *context), void *c
 
 /* Life cycle */
 
-int reader_open(struct node *node, const struct reader_options *options, struct reader **out)
+int reader_open(struct client *client, const struct reader_options *options, struct reader **out)
 {
-    struct local *local = local_find(node, options->partition);
-    if (!local || file_filter_gone(node->metadata, options->filter))
+    struct client_partition *partition = client_partition_find(client, options->partition);
+    if (!partition || file_filter_gone(client->runtime->metadata, options->filter))
         return -ESTALE;
 
     struct reader *reader = memory_zeroed(sizeof *reader);
-    fetcher_init(&reader->fetcher, local, options);
-    DL_APPEND(local->streams.readers, reader);
-    local_hold(local);
+    fetcher_init(&reader->fetcher, partition, options);
+    DL_APPEND(partition->streams.readers, reader);
+    local_partition_hold(partition->local);
     *out = reader;
     return 0;
 }
@@ -185,26 +185,25 @@ static void excuse(struct streams *streams, struct reader *reader)
 
 void reader_close(struct reader *reader)
 {
-    struct local *local = reader->fetcher.local;
+    struct client_partition *partition = reader->fetcher.partition;
     struct call *call = reader->call;
-    DL_DELETE(local->streams.readers, reader);
+    DL_DELETE(partition->streams.readers, reader);
     if (reader->due_prev)
-        excuse(&local->streams, reader);
+        excuse(&partition->streams, reader);
     fetcher_free(&reader->fetcher);
     buffer_free(&reader->output);
     free(reader);
-    local_release(local);
+    local_partition_release(partition->local);
     if (call)
         call_finish(call, -ENOTCONN);
 }
 
-void readers_free(struct local *local)
+void readers_free(struct client_partition *partition)
 {
     struct reader *reader;
     struct reader *next;
-    DL_FOREACH_SAFE(local->streams.readers, reader, next)
+    DL_FOREACH_SAFE(partition->streams.readers, reader, next)
         reader_close(reader);
-    delayed_fetches_forget(local, ~(nodeset)0);
 }
 
 /* They are listed first, because a call that ends may close any reader. */
@@ -224,24 +223,24 @@ static void serve_all(struct streams *streams)
     }
 }
 
-void readers_fail(struct local *local, const struct problem *problem)
+void readers_fail(struct client_partition *partition, const struct problem *problem)
 {
     struct reader *reader;
-    DL_FOREACH(local->streams.readers, reader)
+    DL_FOREACH(partition->streams.readers, reader)
         fetcher_fail(&reader->fetcher, problem);
-    serve_all(&local->streams);
+    serve_all(&partition->streams);
 }
 
-uint64_t readers_step(struct local *local)
+uint64_t readers_step(struct client_partition *partition)
 {
-    struct streams *streams = &local->streams;
+    struct streams *streams = &partition->streams;
     streams->stepping = true;
     streams->begun = false;
-    shared_fetches_step(local);
+    shared_fetches_step(partition);
     if (streams->ended) {
         streams->ended = false;
         serve_all(streams);
     }
     streams->stepping = false;
-    return streams->begun || streams->ended ? node_now(local->node) : NEVER;
+    return streams->begun || streams->ended ? runtime_now(partition->runtime) : NEVER;
 }

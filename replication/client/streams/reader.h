@@ -1,5 +1,5 @@
 /* An open stream: a partition's committed records from some START on, on any node. It takes one
- * call at a time, which node_interrupt() ends at once with -EINTR, having consumed nothing. */
+ * call at a time, which call_interrupt() ends at once with -EINTR, having consumed nothing. */
 #pragma once
 
 #include "replication/base/call.h"
@@ -7,7 +7,7 @@
 #include "replication/client/streams/start.h"
 #include "replication/metadata/file_filter.h"
 
-struct node;
+struct client;
 struct reader;
 
 /* All that it points to is copied. */
@@ -24,7 +24,7 @@ struct reader_options {
 };
 
 /* Returns 0, or -ESTALE if the partition or the file was removed. Closing the node frees it. */
-int reader_open(struct node *node, const struct reader_options *options, struct reader **out);
+int reader_open(struct client *client, const struct reader_options *options, struct reader **out);
 
 /* A call under way ends with -ENOTCONN. */
 void reader_close(struct reader *reader);

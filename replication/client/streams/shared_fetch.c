@@ -2,7 +2,7 @@
  * from whoever leads. While they wait both are tried, and the first to have something wins. */
 #include <utlist.h>
 
-#include "replication/node/internal.h"
+#include "replication/client/client_partition.h"
 #include "replication/partition/leader.h"
 
 static bool same_fetch(const struct fetch_request *left, const struct fetch_request *right)
@@ -22,19 +22,20 @@ static bool can_share(const struct shared_fetch *shared, const struct fetch_requ
         return false;
     return !shared->ended ||
            (fetch_result_count(&shared->result) > 0 && !shared->outdated &&
-            shared->unclean_epoch == shared->local->partition.leadership.unclean_epoch);
+            shared->unclean_epoch == shared->partition->protocol->leadership.unclean_epoch);
 }
 
 /* Within a step this would keep the loop from turning, for as long as a walk finds nothing. */
-static void wake(struct local *local)
+static void wake(struct client_partition *partition)
 {
-    if (!local->streams.stepping)
-        local_wake(local);
+    if (!partition->streams.stepping)
+        local_partition_wake(partition->local);
 }
 
-struct shared_fetch *shared_fetch_join(struct local *local, const struct fetch_request *fetch)
+struct shared_fetch *shared_fetch_join(struct client_partition *partition,
+                                       const struct fetch_request *fetch)
 {
-    struct streams *streams = &local->streams;
+    struct streams *streams = &partition->streams;
     struct shared_fetch *shared;
     DL_FOREACH(streams->shared_fetches, shared) {
         if (can_share(shared, fetch)) {
@@ -45,13 +46,14 @@ struct shared_fetch *shared_fetch_join(struct local *local, const struct fetch_r
 
     shared = memory_zeroed(sizeof *shared);
     shared->fetch = *fetch;
-    shared->local = local;
+    shared->partition = partition;
     shared->references = 1;
-    shared->unclean_epoch = local->partition.leadership.unclean_epoch;
-    shared->local_fetch = (struct local_fetch){.fetch = *fetch, .hint = streams->hint};
+    shared->unclean_epoch = partition->protocol->leadership.unclean_epoch;
+    shared->local_fetch =
+        (struct local_fetch){.fetch = *fetch, .hint = partition->local->fetch_hint};
     DL_PREPEND(streams->shared_fetches, shared);
     streams->begun = true;
-    wake(local);
+    wake(partition);
     return shared;
 }
 
@@ -65,7 +67,7 @@ static void stop_asking(struct shared_fetch *shared)
     if (request->sent_to && fetch_result_count(&shared->result) == 0) {
         struct message withdrawal = request->message;
         withdrawal.payload = (struct slice){0};
-        partition_send(&shared->local->partition, request->sent_to, &withdrawal);
+        partition_send(shared->partition->protocol, request->sent_to, &withdrawal);
     }
     shared->asking = false;
     rpc_cancel(request);
@@ -76,7 +78,7 @@ void shared_fetch_leave(struct shared_fetch *shared)
     if (--shared->references > 0)
         return;
     stop_asking(shared);
-    DL_DELETE(shared->local->streams.shared_fetches, shared);
+    DL_DELETE(shared->partition->streams.shared_fetches, shared);
     fetch_result_free(&shared->result);
     buffer_free(&shared->payload);
     free(shared);
@@ -85,17 +87,17 @@ void shared_fetch_leave(struct shared_fetch *shared)
 static void end(struct shared_fetch *shared, int rc)
 {
     stop_asking(shared);
-    shared->ended = shared->local->streams.ended = true;
+    shared->ended = shared->partition->streams.ended = true;
     shared->rc = rc;
-    wake(shared->local);
+    wake(shared->partition);
 }
 
 /* Asking the leader */
 
 static void take_fetch_result(struct shared_fetch *shared, struct slice payload)
 {
-    struct log_point *heard = &shared->local->streams.heard;
-    int32_t unclean_epoch = shared->local->partition.leadership.unclean_epoch;
+    struct log_point *heard = &shared->partition->streams.heard;
+    int32_t unclean_epoch = shared->partition->protocol->leadership.unclean_epoch;
     int rc = fetch_result_decode(payload, &shared->result);
     if (rc == 0 && (heard->epoch != unclean_epoch || heard->end < shared->result.hw))
         *heard = (struct log_point){unclean_epoch, shared->result.hw};
@@ -106,9 +108,9 @@ static void on_reply(struct rpc *request, const struct message *reply)
 {
     struct shared_fetch *shared = CONTAINER_OF(request, struct shared_fetch, request);
     shared->asking = false;
-    local_wake(shared->local);
+    local_partition_wake(shared->partition->local);
     if (!reply && !request->not_fresh)
-        leader_probe_start(shared->local);
+        leader_probe_start(shared->partition);
 
     if (!reply && fetch_request_seeks(&shared->fetch))
         shared->unconfirmed = true;
@@ -124,17 +126,17 @@ static void on_reply(struct rpc *request, const struct message *reply)
 
 static void ask(struct shared_fetch *shared, bool has_own)
 {
-    struct local *local = shared->local;
+    struct client_partition *partition = shared->partition;
     struct fetch_request fetch = shared->fetch;
     shared->watching = fetch_request_waits(&fetch) && has_own && !shared->watched &&
-                       partition_in_sync(&local->partition);
+                       partition_in_sync(partition->protocol);
     if (shared->watching)
         fetch.kind = FETCH_WATCH;
     shared->payload.size = 0;
     fetch_request_encode(&fetch, &shared->payload);
 
     shared->asking = true;
-    shared->request = rpc_to_leader(local, !has_own || !fetch_request_seeks(&fetch));
+    shared->request = leader_request(partition, !has_own || !fetch_request_seeks(&fetch));
     shared->request.message.type = MESSAGE_CONSUMER_FETCH;
     shared->request.message.payload = buffer_slice(&shared->payload);
     shared->request.done = on_reply;
@@ -148,7 +150,7 @@ static void ask(struct shared_fetch *shared, bool has_own)
 /* A replica that has not met the leader since an unclean election may hold what was taken back. */
 static bool may_use_own(const struct shared_fetch *shared)
 {
-    const struct partition *partition = &shared->local->partition;
+    const struct partition *partition = shared->partition->protocol;
     return partition->log && !shared->spoilt &&
            (partition_in_sync(partition) ||
             epoch_cache_latest(log_epochs(partition->log)) >= partition->leadership.unclean_epoch);
@@ -164,7 +166,7 @@ static bool own_hw_is_fresh(const struct partition *partition)
 /* As fetch_local(), but -ERANGE if only the leader can answer. */
 static int try_own(struct shared_fetch *shared)
 {
-    struct partition *partition = &shared->local->partition;
+    struct partition *partition = shared->partition->protocol;
     const struct fetch_request *fetch = &shared->fetch;
     if (fetch_request_seeks(fetch) && !shared->unconfirmed && !own_hw_is_fresh(partition))
         return -ERANGE;
@@ -172,7 +174,7 @@ static int try_own(struct shared_fetch *shared)
         return -ERANGE;
 
     int rc = fetch_local(partition, &shared->local_fetch, &shared->result);
-    shared->local->streams.hint = shared->local_fetch.hint;
+    shared->partition->local->fetch_hint = shared->local_fetch.hint;
     shared->spoilt = rc == -EBADMSG;
     if (rc == 0 && shared->result.kind == FETCH_RESULT_TAKEN_BACK) {
         fetch_result_free(&shared->result);
@@ -183,21 +185,21 @@ static int try_own(struct shared_fetch *shared)
 
 void shared_fetch_pursue(struct shared_fetch *shared)
 {
-    struct local *local = shared->local;
-    if (shared->ended || pause_catching_up(local->node))
+    struct client_partition *partition = shared->partition;
+    if (shared->ended || pause_catching_up(partition->runtime))
         return;
-    if (file_filter_gone(local->node->metadata, shared->fetch.filter)) {
+    if (file_filter_gone(partition->runtime->metadata, shared->fetch.filter)) {
         end(shared, -ESTALE);
         return;
     }
 
     /* An outage costs one wait, not one for each stream. */
     bool has_own = may_use_own(shared);
-    if (has_own && fetch_request_seeks(&shared->fetch) && local->size_cache.unanswered)
+    if (has_own && fetch_request_seeks(&shared->fetch) && partition->probe.unanswered)
         shared->unconfirmed = true;
 
     int rc = has_own ? try_own(shared) : -ERANGE;
-    bool will_be_woken = rc == -EAGAIN || (rc == -ENODATA && local->partition.leader);
+    bool will_be_woken = rc == -EAGAIN || (rc == -ENODATA && partition->protocol->leader);
     if (rc == 0)
         end(shared, 0);
     else if (shared->unconfirmed && !will_be_woken)
@@ -206,9 +208,9 @@ void shared_fetch_pursue(struct shared_fetch *shared)
         ask(shared, fetch_request_seeks(&shared->fetch) ? has_own : rc == -ENODATA);
 }
 
-void shared_fetches_step(struct local *local)
+void shared_fetches_step(struct client_partition *partition)
 {
     struct shared_fetch *shared;
-    DL_FOREACH(local->streams.shared_fetches, shared)
+    DL_FOREACH(partition->streams.shared_fetches, shared)
         shared_fetch_pursue(shared);
 }

@@ -11,16 +11,16 @@
 #include "replication/partition/fetch_local.h"
 #include "replication/runtime/rpc.h"
 
+struct client_partition;
+
 struct streams {
     struct reader *readers;
     struct reader *due; /* Those whose inquiry has ended, until their turn in this step. */
     struct shared_fetch *shared_fetches;
-    struct delayed_fetch *delayed_fetches;
 
     bool stepping;
     bool begun; /* An inquiry was begun in this step, and waits for the next turn of the loop. */
     bool ended; /* One has ended since the readers were last looked at. */
-    uint64_t hint; /* From the latest gathering: the next is likely to carry on from it. */
 
     /* The highest HW that a leader has given, and the partition's unclean epoch at the time. */
     struct log_point heard;
@@ -29,9 +29,9 @@ struct streams {
 /* reader.c */
 
 /* Ends every reader's call with `problem`, as the partition or the node goes. */
-void readers_fail(struct local *local, const struct problem *problem);
-void readers_free(struct local *local);
-uint64_t readers_step(struct local *local);
+void readers_fail(struct client_partition *partition, const struct problem *problem);
+void readers_free(struct client_partition *partition);
+uint64_t readers_step(struct client_partition *partition);
 
 /* shared_fetch.c: a query, from its asker's side */
 
@@ -45,7 +45,7 @@ struct shared_fetch {
 
     /* Private. */
     struct shared_fetch *prev, *next;
-    struct local *local;
+    struct client_partition *partition;
     uint32_t references;
     int32_t unclean_epoch; /* The partition's, when it began. */
     struct local_fetch local_fetch;
@@ -58,17 +58,10 @@ struct shared_fetch {
 };
 
 /* Begins an inquiry, or shares one that gives the same. None of these calls back into a reader. */
-struct shared_fetch *shared_fetch_join(struct local *local, const struct fetch_request *fetch);
+struct shared_fetch *shared_fetch_join(struct client_partition *partition,
+                                       const struct fetch_request *fetch);
 void shared_fetch_leave(struct shared_fetch *shared);
 
 /* Does what can be done now. */
 void shared_fetch_pursue(struct shared_fetch *shared);
-void shared_fetches_step(struct local *local);
-
-/* delayed_fetch.c: a query, as the leader holds it until it can be answered */
-
-void delayed_fetches_on_request(struct local *local, node_id from, const struct message *message);
-
-/* Drops those of these nodes. */
-void delayed_fetches_forget(struct local *local, nodeset nodes);
-uint64_t delayed_fetches_step(struct local *local);
+void shared_fetches_step(struct client_partition *partition);

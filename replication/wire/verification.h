@@ -1,4 +1,5 @@
-/* A check of one replica's committed journal and bytes, made a stretch at a time. */
+/* A check of one replica's committed journal and bytes, made a stretch at a time.
+ * client/verification.c asks for each stretch, and replica/scrub.c answers with this. */
 #pragma once
 
 #include "replication/base/codec.h"

@@ -1,7 +1,7 @@
 /* What a node can tell of the cluster's condition and its own, without asking anyone. */
 #pragma once
 
-#include "replication/node/node.h"
+#include "replication/client/client.h"
 #include "replication/partition/stats.h"
 #include "replication/wire/node_health.h"
 
@@ -22,7 +22,7 @@ struct cluster_status {
     int64_t clock_error_ms[NODES_MAX + 1]; /* Ahead of the cluster's time. 0 as for `vitals`. */
 };
 
-void node_cluster_status(const struct node *node, struct cluster_status *cluster_status);
+void client_cluster_status(const struct client *client, struct cluster_status *cluster_status);
 
 /* In the same words for the node's log and for health. */
 void cluster_status_explain_covered_files(node_id id, const struct covered_files *files,
@@ -40,7 +40,8 @@ struct node_figures {
     const struct node_stats *stats;
 };
 
-struct node_figures node_figures(const struct node *node);
+struct node_figures client_figures(const struct client *client);
 
 /* NULL if the node has not taken up that partition. */
-const struct partition_stats *node_partition_stats(const struct node *node, uint32_t partition);
+const struct partition_stats *client_partition_stats(const struct client *client,
+                                                     uint32_t partition);

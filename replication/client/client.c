@@ -1,0 +1,40 @@
+#include "replication/client/client.h"
+
+#include "replication/client/state.h"
+#include "replication/runtime/clocks.h"
+
+node_id client_self(const struct client *client)
+{
+    return client->runtime->host.self;
+}
+
+int64_t client_time_ns(const struct client *client)
+{
+    return clocks_time_ns(client->runtime);
+}
+
+node_id client_controller(const struct client *client)
+{
+    return client->runtime->controller;
+}
+
+nodeset client_up(const struct client *client)
+{
+    return peers_up(client->runtime);
+}
+
+const struct metadata *client_metadata(const struct client *client)
+{
+    return client->runtime->metadata;
+}
+
+void client_report(struct client *client, uint32_t partition, const char *name,
+                   const struct problem *problem)
+{
+    errors_add(client->runtime, partition, name, problem);
+}
+
+const struct node_error *client_error_at(const struct client *client, size_t index)
+{
+    return errors_at(client->runtime, index);
+}

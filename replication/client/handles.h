@@ -1,0 +1,34 @@
+/* The state of an open file, for the modules that read, write and sync through one. client.h has
+ * the calls that fs/ makes. A file with a handle is pinned: the replica keeps it after it is
+ * removed. */
+#pragma once
+
+#include "replication/base/base.h"
+
+struct client_partition;
+
+struct handle {
+    struct handle *prev, *next;
+    struct client_partition *partition;
+    uint64_t opened_file; /* What the kernel knows it by. */
+    uint64_t file; /* What it reads: the same, until handles_move_on(). */
+    uint64_t chain; /* What it writes. */
+    bool write_only;
+    uint32_t references; /* Its owner's, and one for each read or sync under way. */
+    uint32_t sync_count; /* Under way. */
+    struct appender *appender; /* NULL until it writes. */
+    uint64_t read_end; /* It has been given bytes up to here. */
+    bool stale; /* Some of them were taken back. */
+};
+
+void handle_release(struct handle *handle);
+bool handles_hold(const struct client_partition *partition, uint64_t file);
+
+/* Moves write-only handles from removed files to the live ones that they write to. */
+void handles_move_on(struct client_partition *partition);
+
+/* Marks the handles that have read more than this node's log now has. */
+void handles_review(struct client_partition *partition);
+
+/* Marks the handles on removed files, whose bytes go with the open log. */
+void handles_lose_removed(struct client_partition *partition);

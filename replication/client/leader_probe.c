@@ -1,0 +1,54 @@
+#include "replication/client/leader_probe.h"
+
+#include "replication/client/client_partition.h"
+
+enum {
+    /* For a leader that is heard from, but slow to answer, or to send bytes that only it has. */
+    STAT_TIMEOUT_MS = 5000,
+    FETCH_TIMEOUT_MS = 15000,
+
+    /* A node with nothing of its own to serve sits out a failover, if that takes no longer. */
+    FAILOVER_MS_MAX = 5000,
+};
+
+static void on_probe_end(struct rpc *request, const struct message *reply)
+{
+    (void)reply;
+    request->local->client->probe.unanswered = false;
+}
+
+void leader_probe_start(struct client_partition *partition)
+{
+    struct leader_probe *probe = &partition->probe;
+    if (probe->unanswered || partition->local->removed || partition->runtime->closing)
+        return;
+    probe->unanswered = true;
+    probe->request = (struct rpc){
+        .local = partition->local,
+        .message = {.type = MESSAGE_STATUS, .request = {0}},
+        .deadline_ms = NEVER,
+        .outage_timeout_ms = NEVER,
+        .done = on_probe_end,
+    };
+    rpc_start(&probe->request);
+}
+
+void leader_probe_cancel(struct client_partition *partition)
+{
+    if (partition->probe.unanswered)
+        rpc_cancel(&partition->probe.request);
+    partition->probe.unanswered = false;
+}
+
+struct rpc leader_request(struct client_partition *partition, bool lacking)
+{
+    const struct runtime *runtime = partition->runtime;
+    bool failover = lacking && peers_in_touch(runtime) && partition->protocol->leadership.leader;
+    return (struct rpc){
+        .local = partition->local,
+        .message.request = {0},
+        .deadline_ms = runtime_now(runtime) + (lacking ? FETCH_TIMEOUT_MS : STAT_TIMEOUT_MS),
+        .outage_timeout_ms =
+            OUTAGE_TIMEOUT_MS + (failover ? MIN(runtime->options.timeout_ms, FAILOVER_MS_MAX) : 0),
+    };
+}

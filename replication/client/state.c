@@ -1,0 +1,83 @@
+#include "replication/client/state.h"
+
+#include <utlist.h>
+
+#include "replication/client/appender.h"
+#include "replication/client/client_partition.h"
+#include "replication/client/cursors/consumer.h"
+#include "replication/client/lost_found.h"
+
+void client_init(struct client *client, struct runtime *runtime,
+                 const struct client_options *options,
+                 const struct replica_operations *replica_operations,
+                 const struct node_operations *node_operations)
+{
+    *client = (struct client){
+        .runtime = runtime,
+        .options = *options,
+        .replica_operations = replica_operations,
+        .node_operations = node_operations,
+    };
+    client->lost_found = lost_found_open(client);
+}
+
+/* Requests that timed out in the pause say nothing of whether a leader answers now. */
+void client_on_pause_end(struct client *client)
+{
+    for (struct client_partition *partition = client_partition_first(client); partition;
+         partition = client_partition_next(partition))
+        leader_probe_cancel(partition);
+}
+
+void client_refuse_writes(struct client *client)
+{
+    for (struct client_partition *partition = client_partition_first(client); partition;
+         partition = client_partition_next(partition)) {
+        if (!partition->local->removed)
+            partition->producer.closed = -ENOTCONN;
+        if (partition->producer.blocked)
+            local_partition_wake(partition->local);
+    }
+}
+
+uint64_t client_delivery_limit_ms(const struct client *client, uint64_t since_ms)
+{
+    uint64_t limit_ms = 0;
+    for (struct client_partition *partition = client_partition_first(client); partition;
+         partition = client_partition_next(partition))
+        limit_ms = MAX(limit_ms, producer_outage_timeout(&partition->producer, since_ms));
+    return limit_ms;
+}
+
+void client_end_writers(struct client *client)
+{
+    struct problem problem;
+    errors_explain_stop(&problem);
+    for (struct client_partition *partition = client_partition_first(client); partition;
+         partition = client_partition_next(partition)) {
+        if (partition->local->removed)
+            continue;
+        producer_close(&partition->producer, &problem);
+        struct handle *handle;
+        DL_FOREACH(partition->handles, handle) {
+            if (handle_unsent(handle).partial_line_bytes)
+                appender_fail(handle->appender, &problem);
+        }
+    }
+}
+
+void client_close(struct client *client)
+{
+    locks_end_calls(client);
+    notifier_step(client);
+    runtime_end_calls(client->runtime);
+    consumers_free(client);
+    locks_free(client);
+}
+
+void client_free(struct client *client)
+{
+    lost_found_close(client->lost_found);
+    notifier_free(&client->notifier);
+    sizes_close(&client->sizes);
+}

@@ -1,0 +1,21 @@
+/* What a node does while it leads the quorum: fencing, draining, unclean recovery and the choice of
+ * voters. Every node has one, and it is idle on all but the controller. Each duty only proposes
+ * commands, so a controller that has been deposed does no harm. node/ builds it and calls the
+ * duties. */
+#pragma once
+
+#include "replication/controller/drain.h"
+#include "replication/controller/fencing.h"
+#include "replication/quorum/quorum.h"
+#include "replication/runtime/runtime.h"
+
+/* The owner sets the first two, and zeroes the rest. */
+struct controller {
+    struct runtime *runtime;
+    struct quorum_mailbox quorum;
+
+    struct fencing fencing;
+    struct drain drain;
+    uint32_t recovery_count; /* Of the unclean recoveries that it has under way. */
+    struct quorum_plan voter_plan; /* As last given to the quorum. */
+};

@@ -1,0 +1,49 @@
+#include "replication/controller/fencing.h"
+
+#include "replication/controller/controller.h"
+
+static void on_node_state_set(struct call *call, int rc)
+{
+    (void)rc;
+    struct fencing_proposal *proposal = CONTAINER_OF(call, struct fencing_proposal, call);
+    proposal->proposing = false;
+    peers_review_soon(proposal->runtime);
+}
+
+static void judge(struct controller *controller, node_id id)
+{
+    struct runtime *runtime = controller->runtime;
+    struct fencing_proposal *proposal = &controller->fencing.proposals[id];
+    const struct peer *peer = &runtime->peers[id];
+    const struct meta_node *meta = runtime->metadata->nodes[id];
+    bool own = id == runtime->host.self;
+    bool same_run = own || peer->incarnation == meta->incarnation;
+    bool well = peers_answering(runtime, id) &&
+                !(own ? peers_self_stalled(runtime) : same_run && peer->stalled);
+    bool fence = meta->state == NODE_LIVE && !well;
+    bool unfence =
+        meta->state == NODE_FENCED && well && same_run && (own || peer->linked[LANE_CONTROL]);
+    if (proposal->proposing || !(fence || unfence))
+        return;
+
+    struct command command = {
+        .type = COMMAND_SET_NODE_STATE,
+        .node = id,
+        .node_incarnation = meta->incarnation,
+        .state = fence ? NODE_FENCED : NODE_LIVE,
+    };
+    *proposal = (struct fencing_proposal){
+        .runtime = runtime, .proposing = true, .call = {.done = on_node_state_set}};
+    proposals_submit(runtime, &command, &proposal->call);
+}
+
+void fencing_review(struct controller *controller, node_id id)
+{
+    struct runtime *runtime = controller->runtime;
+    struct fencing_proposal *proposal = &controller->fencing.proposals[id];
+    if (runtime->controller == runtime->host.self && runtime->host.registered &&
+        runtime->metadata->nodes[id])
+        judge(controller, id);
+    else if (proposal->proposing)
+        call_interrupt(&proposal->call); /* The next controller judges for itself. */
+}

@@ -1,0 +1,131 @@
+#include "replication/node/dispatch.h"
+
+#include "replication/client/client_partition.h"
+#include "replication/node/heartbeats.h"
+#include "replication/node/node.h"
+#include "replication/partition/leader.h"
+#include "replication/replica/delayed_fetch.h"
+#include "replication/replica/delayed_watch.h"
+#include "replication/replica/rpc_handlers.h"
+#include "replication/replica/scrub.h"
+
+/* For the node as a whole. These return whether the message made sense. */
+
+static bool on_heartbeat(struct node *node, node_id from, const struct message *message)
+{
+    if (pause_on_heartbeat(&node->runtime, from, &message->heartbeat))
+        heartbeats_send(node, from);
+    return identity_check_on_heartbeat(node, from, message);
+}
+
+static bool on_raft(struct node *node, node_id from, const struct message *message)
+{
+    struct quorum_event event = {.kind = QUORUM_MESSAGE, .peer = from, .bytes = message->payload};
+    node_post_to_quorum(node, &event);
+    return true;
+}
+
+static bool on_propose(struct node *node, node_id from, const struct message *message)
+{
+    struct command command;
+    if (command_decode(message->payload, &command) < 0 || command.origin != from)
+        return false;
+    struct quorum_event event = {.kind = QUORUM_PROPOSE, .peer = from, .bytes = message->payload};
+    node_post_to_quorum(node, &event);
+    return true;
+}
+
+static bool on_reply(struct node *node, node_id from, const struct message *message)
+{
+    rpcs_on_reply(&node->runtime, from, message);
+    return true;
+}
+
+/* For one partition */
+
+static void to_protocol(struct local_partition *local, node_id from, const struct message *message)
+{
+    partition_on_message(&local->partition, from, message);
+}
+
+static void to_producer(struct local_partition *local, node_id from, const struct message *message)
+{
+    producer_on_reply(&local->client->producer, from, message);
+    local_partition_wake(local);
+}
+
+static void to_append_watch(struct local_partition *local, node_id from,
+                            const struct message *message)
+{
+    append_watch_on_reply(local->client, from, message);
+}
+
+static void to_rpc_handlers(struct local_partition *local, node_id from,
+                            const struct message *message)
+{
+    rpc_handlers_on_request(local->replica, from, message);
+}
+
+static void to_scrub(struct local_partition *local, node_id from, const struct message *message)
+{
+    scrub_on_request(local->replica, from, &message->request);
+}
+
+static void to_delayed_fetches(struct local_partition *local, node_id from,
+                               const struct message *message)
+{
+    delayed_fetches_on_request(local->replica, from, message);
+}
+
+static void to_delayed_watches(struct local_partition *local, node_id from,
+                               const struct message *message)
+{
+    delayed_watches_on_request(local->replica, from, message);
+}
+
+/* Each type has exactly one of the two handlers. */
+static const struct route {
+    bool (*node)(struct node *node, node_id from, const struct message *message);
+    void (*partition)(struct local_partition *local, node_id from, const struct message *message);
+    bool never_refused; /* Not even if there is no such partition. */
+} routes[MESSAGE_TYPE_COUNT] = {
+    [MESSAGE_HEARTBEAT] = {.node = on_heartbeat},
+    [MESSAGE_RAFT] = {.node = on_raft},
+    [MESSAGE_PROPOSE] = {.node = on_propose},
+    [MESSAGE_FETCH] = {.partition = to_protocol},
+    [MESSAGE_DIVERGED] = {.partition = to_protocol},
+    [MESSAGE_STREAM_END] = {.partition = to_protocol},
+    [MESSAGE_APPEND] = {.partition = to_protocol},
+    [MESSAGE_ACK] = {.partition = to_protocol},
+    [MESSAGE_PRODUCE] = {.partition = to_protocol},
+    [MESSAGE_PRODUCED] = {.partition = to_producer},
+    [MESSAGE_STAT] = {.partition = to_rpc_handlers},
+    [MESSAGE_READ] = {.partition = to_rpc_handlers},
+    [MESSAGE_SYNC] = {.partition = to_protocol},
+    [MESSAGE_STATUS] = {.partition = to_rpc_handlers},
+    [MESSAGE_LOG_INFO] = {.partition = to_rpc_handlers},
+    [MESSAGE_COPY_BLOCK] = {.partition = to_rpc_handlers},
+    [MESSAGE_COPY_ENTRY] = {.partition = to_rpc_handlers},
+    [MESSAGE_VERIFY] = {.partition = to_scrub},
+    [MESSAGE_CONSUMER_FETCH] = {.partition = to_delayed_fetches},
+    [MESSAGE_REPLY] = {.node = on_reply},
+    [MESSAGE_WATCH] = {.partition = to_delayed_watches, .never_refused = true},
+    [MESSAGE_WATCH_REPLY] = {.partition = to_append_watch, .never_refused = true},
+};
+
+bool dispatch_message(struct node *node, node_id from, const struct message *message)
+{
+    const struct route *route = &routes[message->type];
+    assert(!route->node != !route->partition);
+    if (identity_check_holds_back(&node->identity_check, message->type))
+        return true;
+    if (route->node)
+        return route->node(node, from, message);
+
+    struct local_partition *local = local_partition_find(&node->runtime, message->partition);
+    if (local)
+        route->partition(local, from, message);
+    else if (!route->never_refused)
+        leader_refuse(&node->runtime.host, from, message, ERROR_RETRY);
+    return true;
+}

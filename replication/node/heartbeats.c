@@ -1,0 +1,81 @@
+#include "replication/node/heartbeats.h"
+
+#include "replication/node/node.h"
+#include "replication/node/status.h"
+#include "replication/runtime/clocks.h"
+
+void heartbeats_send(struct node *node, node_id peer)
+{
+    struct runtime *runtime = &node->runtime;
+    /* The peer may never hear from a node that has gone, or that it cannot reach. */
+    struct buffer versions = {0};
+    if (runtime->peers[peer].told_live != runtime->metadata->live)
+        versions_encode_peers(node, &versions);
+    runtime->peers[peer].told_live = runtime->metadata->live;
+
+    struct message message = {
+        .type = MESSAGE_HEARTBEAT,
+        .heartbeat =
+            {
+                .incarnation = runtime->host.incarnation,
+                .stalled = peers_self_stalled(runtime),
+                .version = node->versions.durable,
+                .your_version = versions_known(node, peer),
+                .pause_count = runtime->pause.count,
+                .your_pause_count = runtime->peers[peer].pause_count,
+                .health = status_own_health(node),
+            },
+        .payload = buffer_slice(&versions),
+    };
+    outbox_send(runtime, peer, &message);
+    buffer_free(&versions);
+}
+
+void heartbeats_on_linked(struct node *node, node_id id)
+{
+    /* It may be another process, which must not be taken for the one that was fenced. */
+    struct peer *peer = &node->runtime.peers[id];
+    peer->incarnation = peer->pause_count = 0;
+    peer->told_live = ~node->runtime.metadata->live;
+    heartbeats_send(node, id);
+}
+
+/* Returns when the next silence will have lasted too long. */
+static uint64_t review(struct node *node, uint64_t now_ms)
+{
+    struct runtime *runtime = &node->runtime;
+    uint64_t next_ms = NEVER;
+    NODESET_FOREACH(id, runtime->metadata->members | peers_others(runtime)) {
+        const struct peer *peer = &runtime->peers[id];
+        fencing_review(&node->controller, id);
+        if (id == runtime->host.self)
+            continue;
+
+        /* TCP would take minutes to give up on a cut link, and to notice that it has healed. */
+        uint64_t limit_ms = peer->heard_ms + node->options.timeout_ms;
+        if (now_ms < limit_ms)
+            next_ms = MIN(next_ms, limit_ms);
+        else if (peer->linked[LANE_CONTROL])
+            node->options.network->reset(node->options.network, id);
+    }
+    return next_ms;
+}
+
+uint64_t heartbeats_step(struct node *node)
+{
+    struct runtime *runtime = &node->runtime;
+    uint64_t now_ms = runtime_now(runtime);
+    if (now_ms >= runtime->heartbeat_ms) {
+        NODESET_FOREACH(id, peers_others(runtime))
+            heartbeats_send(node, id);
+        runtime->heartbeat_ms = now_ms + peers_heartbeat_interval_ms(runtime);
+        expiry_review(node);
+        clocks_review(runtime);
+        runtime->review_ms = 0;
+    }
+    if (now_ms >= runtime->review_ms)
+        runtime->review_ms = review(node, now_ms);
+    if (peers_in_touch(runtime))
+        runtime->touch_ms = MIN(peers_silent_since(runtime, runtime->controller), now_ms);
+    return MIN(runtime->heartbeat_ms, runtime->review_ms);
+}

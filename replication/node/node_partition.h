@@ -1,0 +1,24 @@
+/* Keeps a partition's four parts together: the protocol, the client's, the replica and the
+ * controller's. It makes and frees them, and tells them of each event in a fixed order. The
+ * metadata listener, the links and node.c call it. */
+#pragma once
+
+#include "replication/runtime/local_partition.h"
+
+struct node;
+
+/* Makes or updates the local partition to match the metadata's. */
+void node_partition_sync(struct node *node, const struct meta_partition *meta);
+
+/* These follow a removal from the metadata. The partition is freed in a later step. */
+void node_partition_remove(struct local_partition *local);
+void node_partition_remove_file(struct local_partition *local, uint64_t file);
+
+/* The data lane to a peer went up or down. */
+void node_partitions_on_link(struct node *node, node_id peer, bool up);
+
+uint64_t node_partitions_step(struct node *node);
+
+/* As the node closes: the first fails their writes and streams. */
+void node_partitions_fail(struct node *node);
+void node_partitions_free(struct node *node);

@@ -1,0 +1,23 @@
+/* Mends damage in a replica with copies from the others. Whatever reads the log reports damage
+ * here: the protocol, the request handlers, a scrub, and the client through its
+ * `replica_operations`. */
+#pragma once
+
+#include "replication/log/log.h"
+
+struct replica;
+
+/* Makes the replica suspect and starts fetching a good copy, unless the damage is known. */
+void repair_begin(struct replica *replica, const struct damage *damage);
+
+/* Damage that is met again gets a new round, however lately the last one ended. */
+void repair_hurry(struct replica *replica);
+
+/* Whether some damage is in a round of repair that a reader should wait for. */
+bool repair_promising(const struct replica *replica);
+
+/* Whether the replica must stay out of the protocol, because a peer may yet mend it. */
+bool repair_pending(const struct replica *replica);
+
+void repair_forget(struct replica *replica);
+uint64_t repair_step(struct replica *replica);

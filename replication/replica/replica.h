@@ -1,0 +1,45 @@
+/* The upkeep of one partition's copy on this node, around the protocol in partition/: its log,
+ * repairs, rotation and retention, and the requests that it holds for other nodes. It is idle while
+ * the partition is not assigned here. node/node_partition.c builds it and steps its modules. */
+#pragma once
+
+#include "replication/replica/removed_end.h"
+#include "replication/replica/replica_assignment.h"
+#include "replication/replica/replica_log.h"
+#include "replication/replica/replica_manager.h"
+#include "replication/replica/retention.h"
+#include "replication/replica/rotation.h"
+
+struct replica {
+    struct replica_manager *manager;
+    struct runtime *runtime; /* The manager's. */
+    struct local_partition *local;
+    struct partition *partition; /* The local partition's. */
+
+    struct replica_log replica_log;
+    enum leftover leftover;
+    struct repair_task *repair_tasks;
+
+    /* For the leader. */
+    struct rotator rotator;
+    struct retention retention;
+    struct removed_end removed_end;
+    struct delayed_fetch *delayed_fetches;
+    struct delayed_watch *delayed_watches;
+};
+
+/* The log is opened by replica_assignment_review(). */
+void replica_init(struct replica *replica, struct replica_manager *manager,
+                  struct local_partition *local, const struct meta_partition *meta);
+
+/* Closes the log, and deletes it if the partition was removed. */
+void replica_free(struct replica *replica);
+
+/* The partition has left the metadata. Its log stays open for those who still read it. */
+void replica_on_removed(struct replica *replica);
+
+/* The protocol has cut off records below HW, after an unclean election. */
+void replica_on_committed_cut(struct replica *replica);
+
+/* Before the protocol's step: lets the replica lead or follow if it is fit to, and only then. */
+void replica_review_serving(struct replica *replica);

@@ -1,0 +1,48 @@
+#include "replication/replica/replica_manager.h"
+
+#include <string.h>
+
+#include "replication/replica/replica.h"
+
+void replica_manager_init(struct replica_manager *manager, struct runtime *runtime,
+                          const struct storage *storage,
+                          const struct replica_manager_options *options)
+{
+    *manager = (struct replica_manager){
+        .runtime = runtime,
+        .observer = options->observer,
+        .storage = *storage,
+        .space = {.warn_percent = options->disk_warn_percent},
+    };
+    manager->store = log_store_new(&(struct log_store_options){
+        .disk = runtime->options.disk,
+        .workers = runtime->options.workers,
+        .directory = storage->partitions_directory,
+        .lost_directory = options->lost_directory,
+        .descriptors_max = options->descriptors_max,
+        .segment_entries = options->segment_entries,
+    });
+}
+
+void replica_manager_free(struct replica_manager *manager)
+{
+    space_close(&manager->space);
+    log_store_free(manager->store);
+    storage_close(&manager->storage);
+}
+
+/* An id below the metadata's next one, and yet absent, is known to have been removed. */
+static void sweep_log(void *context, const char *name, uint32_t id)
+{
+    struct replica_manager *manager = context;
+    const struct local_partition *local = local_partition_lookup(manager->runtime, id);
+    if (!local && id < manager->runtime->metadata->next_partition_id)
+        log_store_remove(manager->store, name, id);
+    if (local && !local->has_replica && !local->replica->leftover && strcmp(name, local->name) == 0)
+        local->replica->leftover = LEFTOVER_FOUND;
+}
+
+void replica_manager_sweep(struct replica_manager *manager)
+{
+    log_store_list(manager->store, sweep_log, manager);
+}

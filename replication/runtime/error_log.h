@@ -1,0 +1,48 @@
+/* The node's latest errors, which .cluster/errors shows, and its log. Every part reports here. */
+#pragma once
+
+#include "replication/base/call.h"
+
+struct local_partition;
+struct runtime;
+
+enum { ERRORS_MAX = 128 };
+
+enum severity { SEVERITY_NOTICE, SEVERITY_WARNING };
+
+struct logger {
+    void *context;
+    void (*write)(void *context, enum severity severity, const char *line);
+};
+
+struct node_error {
+    int64_t time_ms;
+    char *path; /* From the mount point, escaped; "." for the node as a whole. */
+    struct problem problem;
+};
+
+struct errors {
+    struct node_error *ring[ERRORS_MAX];
+    size_t count; /* Ever added. */
+    uint64_t second; /* The log takes only so many lines in each. */
+    uint32_t lines;
+};
+
+/* `partition` and `name` may be 0 and NULL. */
+void errors_add(struct runtime *runtime, uint32_t partition, const char *name,
+                const struct problem *problem);
+
+/* Oldest first. NULL past the last. */
+const struct node_error *errors_at(const struct runtime *runtime, size_t index);
+
+void errors_notice(struct runtime *runtime, const char *format, ...) PRINTF_LIKE(2, 3);
+
+/* errors_add() by id. `file` may be 0. */
+void errors_report(struct local_partition *local, uint64_t file, const struct problem *problem);
+
+/* Reports the problem and fails the call with it. */
+void errors_refuse(struct local_partition *local, uint64_t file, const struct problem *problem,
+                   struct call *call);
+
+int errors_explain_stop(struct problem *problem);
+void errors_free(struct errors *errors);

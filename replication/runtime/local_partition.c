@@ -1,0 +1,114 @@
+#include "replication/runtime/local_partition.h"
+
+#include <utlist.h>
+
+#include "replication/runtime/runtime.h"
+
+struct local_partition *local_partition_lookup(const struct runtime *runtime, uint32_t partition)
+{
+    struct local_partition *local;
+    HASH_FIND(hh, runtime->partitions, &partition, sizeof partition, local);
+    return local;
+}
+
+struct local_partition *local_partition_find(const struct runtime *runtime, uint32_t partition)
+{
+    struct local_partition *local = local_partition_lookup(runtime, partition);
+    return local && !local->removed ? local : NULL;
+}
+
+void local_partition_init(struct local_partition *local, struct runtime *runtime,
+                          const struct meta_partition *meta)
+{
+    *local = (struct local_partition){
+        .runtime = runtime,
+        .name = memory_string(meta->name),
+        .leader_since_ms = runtime_now(runtime),
+        .deadline_ms = NEVER,
+    };
+    partition_init(&local->partition, &runtime->host, meta->id);
+    HASH_ADD(hh, runtime->partitions, partition.id, sizeof local->partition.id, local);
+}
+
+void local_partition_set_deadline(struct local_partition *local, uint64_t deadline_ms)
+{
+    /* Going to the back of the list makes congested partitions take turns. */
+    struct runtime *runtime = local->runtime;
+    if (local->deadline_ms != NEVER)
+        DL_DELETE2(runtime->timed, local, timed_prev, timed_next);
+    if (deadline_ms != NEVER)
+        DL_APPEND2(runtime->timed, local, timed_prev, timed_next);
+    local->deadline_ms = deadline_ms;
+    runtime->timed_ms = MIN(runtime->timed_ms, deadline_ms);
+}
+
+void local_partition_free(struct local_partition *local)
+{
+    struct runtime *runtime = local->runtime;
+    local_partition_set_deadline(local, NEVER);
+    if (local->awake)
+        DL_DELETE2(runtime->awake, local, awake_prev, awake_next);
+    HASH_DELETE(hh, runtime->partitions, local);
+    free(local->name);
+}
+
+void local_partition_hold(struct local_partition *local)
+{
+    local->references++;
+}
+
+void local_partition_release(struct local_partition *local)
+{
+    assert(local->references > 0);
+    if (--local->references == 0 && local->removed)
+        local_partition_wake(local);
+}
+
+void local_partition_wake(struct local_partition *local)
+{
+    if (!local->awake)
+        DL_APPEND2(local->runtime->awake, local, awake_prev, awake_next);
+    local->awake = local->runtime->again = true;
+}
+
+void local_partitions_wake_all(struct runtime *runtime)
+{
+    for (struct local_partition *local = runtime->partitions; local; local = local->hh.next)
+        local_partition_wake(local);
+}
+
+void local_partitions_wake_congested(struct runtime *runtime)
+{
+    struct local_partition *local;
+    DL_FOREACH2(runtime->timed, local, timed_next) {
+        if (local->congested)
+            local_partition_wake(local);
+    }
+}
+
+static void wake_due(struct runtime *runtime, uint64_t now_ms)
+{
+    runtime->timed_ms = NEVER;
+    struct local_partition *local;
+    DL_FOREACH2(runtime->timed, local, timed_next) {
+        if (local->deadline_ms <= now_ms)
+            local_partition_wake(local);
+        else
+            runtime->timed_ms = MIN(runtime->timed_ms, local->deadline_ms);
+    }
+}
+
+uint64_t local_partitions_step(struct runtime *runtime, void (*step)(struct local_partition *local))
+{
+    uint64_t now_ms = runtime_now(runtime);
+    if (now_ms >= runtime->timed_ms)
+        wake_due(runtime, now_ms);
+
+    while (runtime->awake) {
+        struct local_partition *local = runtime->awake;
+        DL_DELETE2(runtime->awake, local, awake_prev, awake_next);
+        local->awake = false;
+        step(local);
+    }
+    return runtime->timed_ms;
+}

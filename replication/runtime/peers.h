@@ -1,0 +1,62 @@
+/* What this node has heard from each other node, and what follows from it: who is up, who is stuck,
+ * and whether a controller is in reach. node/ feeds it from the links, and every part asks it. A
+ * wrong guess here costs time, never data. */
+#pragma once
+
+#include "replication/base/storage_version.h"
+#include "replication/wire/message.h"
+
+struct runtime;
+
+struct peer {
+    bool linked[LANE_COUNT];
+    struct storage_chain chain[LANE_COUNT]; /* As it showed when the link came up. */
+    nodeset told_live; /* The live nodes when it was last sent all storage versions. */
+    uint64_t unlinked_ms; /* When its data lane last went down. */
+    uint64_t heard_ms;
+    bool refused; /* Its port refuses connections. */
+    uint64_t paused_index; /* Its data lane waits for us to apply this far; or 0. */
+
+    /* As it last said. */
+    uint64_t applied;
+    uint32_t incarnation; /* 0 until it has said so on this link. */
+    uint32_t pause_count;
+    bool stalled;
+    struct node_health health;
+};
+
+void peers_start(struct runtime *runtime);
+
+void peers_on_heard(struct runtime *runtime, node_id id, const struct message *message);
+
+uint64_t peers_heartbeat_interval_ms(const struct runtime *runtime);
+
+/* Has heartbeats sent to all, in this turn. */
+void peers_send_heartbeats(struct runtime *runtime);
+
+/* Something has changed that may fence or unfence a node. */
+void peers_review_soon(struct runtime *runtime);
+
+/* This process did not run for a while, which is no one else's silence. */
+void peers_excuse(struct runtime *runtime, uint64_t pause_ms);
+
+/* When a peer's present silence began. For one that is well, that is in the future. */
+uint64_t peers_silent_since(const struct runtime *runtime, node_id peer);
+
+/* Whether this node is registered, unfenced and hears the controller. */
+bool peers_in_touch(const struct runtime *runtime);
+
+/* The members that answer, and yet ask to be fenced. */
+nodeset peers_stalled(const struct runtime *runtime);
+
+/* The members that this node takes to be up: unfenced, and not silent towards it. */
+nodeset peers_up(const struct runtime *runtime);
+
+/* Those that get heartbeats, including any that it has a link to and is too far behind to know. */
+nodeset peers_others(const struct runtime *runtime);
+
+/* Whether a node has been heard from within node.timeout.ms. This one always has. */
+bool peers_answering(const struct runtime *runtime, node_id id);
+
+/* Whether this node's own disk or metadata is stuck. */
+bool peers_self_stalled(const struct runtime *runtime);

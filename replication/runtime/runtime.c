@@ -1,0 +1,91 @@
+#include "replication/runtime/runtime.h"
+
+static void host_send(struct partition_host *host, node_id peer, struct message *message)
+{
+    outbox_send(runtime_of(host), peer, message);
+}
+
+static void host_push(struct partition_host *host)
+{
+    struct network *network = runtime_of(host)->options.network;
+    network->push(network);
+}
+
+static bool host_congested(struct partition *partition, node_id peer)
+{
+    struct local_partition *local = local_partition_of(partition);
+    struct network *network = local->runtime->options.network;
+    bool congested = peer != partition->host->self &&
+                     network->backlog(network, peer, LANE_DATA) >= BACKLOG_BYTES_HIGH;
+    local->congested |= congested;
+    return congested;
+}
+
+static void host_wake(struct partition *partition)
+{
+    local_partition_wake(local_partition_of(partition));
+}
+
+static bool host_in_touch(struct partition_host *host)
+{
+    return peers_in_touch(runtime_of(host));
+}
+
+static void host_propose(struct partition_host *host, const struct command *command,
+                         struct call *call)
+{
+    proposals_submit(runtime_of(host), command, call);
+}
+
+static void host_report(struct partition *partition, uint64_t file, const struct problem *problem)
+{
+    errors_report(local_partition_of(partition), file, problem);
+}
+
+void runtime_init(struct runtime *runtime, const struct runtime_options *options,
+                  const struct cluster *cluster)
+{
+    *runtime =
+        (struct runtime){.options = *options, .metadata = metadata_new(cluster), .timed_ms = NEVER};
+    cluster_roster(cluster, &runtime->roster);
+
+    /* Neither a reply nor an outcome that was meant for an earlier run can match one of ours. */
+    runtime->last_rpc_id = (uint64_t)options->incarnation << 40;
+    runtime->proposals.last_serial = options->random >> 16;
+
+    runtime->host = (struct partition_host){
+        .self = options->self,
+        .incarnation = options->incarnation,
+        .clock = options->clock,
+        .cluster_clock = {.own = options->clock},
+        .metadata = runtime->metadata,
+        .linked = nodeset_of(options->self),
+        .send = host_send,
+        .push = host_push,
+        .congested = host_congested,
+        .wake = host_wake,
+        .in_touch = host_in_touch,
+        .propose = host_propose,
+        .report = host_report,
+    };
+}
+
+void runtime_end_calls(struct runtime *runtime)
+{
+    assert(runtime->closing);
+
+    /* Each of these ends all that it holds, and what that starts in the others. */
+    while (runtime->proposals.count || runtime->rpcs || runtime->waits) {
+        proposals_step(runtime);
+        rpcs_step(runtime);
+        waits_step(runtime);
+    }
+}
+
+void runtime_free(struct runtime *runtime)
+{
+    assert(!runtime->partitions);
+    outbox_free(runtime);
+    errors_free(&runtime->errors);
+    metadata_free(runtime->metadata);
+}

@@ -1,0 +1,144 @@
+/* What the client, the replica manager and the controller all stand on: the metadata, the peers,
+ * the outbox, requests, proposals, the error log and the partitions' schedule. It knows none of
+ * them.
+ *
+ * Events only record what happened and set `again`. node_step() then lets each module act, until
+ * nothing is left to do. */
+#pragma once
+
+#include "replication/base/cluster.h"
+#include "replication/base/workers.h"
+#include "replication/runtime/error_log.h"
+#include "replication/runtime/local_partition.h"
+#include "replication/runtime/outbox.h"
+#include "replication/runtime/pause.h"
+#include "replication/runtime/peers.h"
+#include "replication/runtime/proposals.h"
+#include "replication/runtime/rpc.h"
+
+enum {
+    /* How long a reader, or a change of names, waits for a node that is silent. */
+    OUTAGE_TIMEOUT_MS = 1000,
+
+    /* How long a user's command waits for a controller. */
+    COMMAND_TIMEOUT_MS = 5000,
+
+    /* A step that comes this much later than promised means that the process was not running. */
+    PAUSE_MS_MIN = 100,
+};
+
+/* A node only moves down this list. */
+enum phase {
+    PHASE_OPEN,
+    PHASE_RUNNING,
+    PHASE_DELIVERING, /* Queued writes; meanwhile the Raft lead moves away. */
+    PHASE_DRAINING, /* Leaders wait for their followers to have everything. */
+    PHASE_LEAVING,
+    PHASE_FLUSHING,
+    PHASE_STOPPED,
+};
+
+struct runtime_options {
+    node_id self;
+    uint32_t incarnation;
+    uint64_t random;
+    uint64_t timeout_ms; /* node.timeout.ms */
+    uint64_t disk_reserve_bytes;
+
+    struct clock *clock;
+    struct disk *disk;
+    struct workers *workers;
+    struct network *network;
+    struct logger logger;
+
+    /* For the outbox. The first takes a message that this node has sent to itself. */
+    void (*deliver)(struct runtime *runtime, const struct message *message);
+    bool (*may_send)(const struct runtime *runtime, node_id peer, enum message_type type);
+};
+
+struct runtime {
+    struct partition_host host;
+    struct runtime_options options;
+    struct metadata *metadata; /* The same as the host's. */
+    bool attached; /* The metadata is as new as when the node last ran, so the logs are open. */
+    struct roster roster; /* What the node's directory and the metadata know between them. */
+    bool shut_out; /* This node has heard that it was removed from the cluster. */
+    node_id controller; /* 0 while there is none. */
+
+    enum phase phase;
+    bool closing; /* Every call ends at once, and nothing is sent or written. */
+    bool again;
+    struct problem failure; /* Its code is 0 while there is none. */
+
+    /* peers.h */
+    struct peer peers[NODES_MAX + 1];
+    uint64_t heartbeat_ms; /* When the next are due. */
+    uint64_t review_ms; /* When the peers are next looked at. */
+    uint64_t touch_ms; /* When this node was last in touch with the controller. */
+    uint64_t highest_index; /* That any peer has applied. */
+    uint64_t behind_ms; /* Since when it has applied nothing though behind that; or 0. */
+    uint32_t overdue_flushes;
+
+    /* local_partition.h */
+    struct local_partition *partitions; /* Hashed by id. */
+    struct local_partition *awake;
+    struct local_partition *timed;
+    uint64_t timed_ms; /* No later than the earliest deadline on that list. */
+
+    /* rpc.h */
+    struct rpc *rpcs;
+    uint64_t last_rpc_id;
+    struct wait *waits;
+
+    /* clocks.h: the cluster's time less the monotonic, as timers were set by. */
+    int64_t clock_offset_ms;
+
+    struct outbox outbox;
+    struct proposals proposals;
+    struct pause pause;
+    struct errors errors;
+};
+
+/* Fills in the host, but for its three functions that need a replica manager. */
+void runtime_init(struct runtime *runtime, const struct runtime_options *options,
+                  const struct cluster *cluster);
+
+/* Once `closing` is set: ends every proposal, request and wait. */
+void runtime_end_calls(struct runtime *runtime);
+
+/* The partitions must have been freed. */
+void runtime_free(struct runtime *runtime);
+
+static inline struct runtime *runtime_of(struct partition_host *host)
+{
+    return CONTAINER_OF(host, struct runtime, host);
+}
+
+/* Stops the node at once, because it cannot go on safely. The first reason is kept. */
+static inline void runtime_fail(struct runtime *runtime, const struct problem *problem)
+{
+    if (!runtime->failure.code)
+        runtime->failure = *problem;
+}
+
+static inline bool runtime_stopped(const struct runtime *runtime)
+{
+    return runtime->phase == PHASE_STOPPED || runtime->failure.code;
+}
+
+static inline uint64_t runtime_now(const struct runtime *runtime)
+{
+    return partition_host_now(&runtime->host);
+}
+
+/* By this host's own clock, which is the one that TLS goes by. */
+static inline int64_t runtime_wall_s(const struct runtime *runtime)
+{
+    return runtime->host.clock->wall_ns(runtime->host.clock) / NS_PER_MS / 1000;
+}
+
+/* MIN() would evaluate its arguments twice, and one of these is usually a step. */
+static inline uint64_t earlier_deadline(uint64_t left_ms, uint64_t right_ms)
+{
+    return MIN(left_ms, right_ms);
+}
