@@ -103,6 +103,13 @@ $(FUZZERS): %: %.o $(ARCHIVES)
 $(HELPERS): %: %.o
 	$(LINK)
 
+# For editors and clangd.
+compile_commands.json: Makefile $(SOURCES) | setup
+	$(call show,GEN,$@) for file in $(SOURCES); do \
+		printf '{"directory": "%s", "file": "%s", "command": "%s -c %s"},\n' "$$PWD" $$file \
+			'$(CC) $(ALL_CPPFLAGS) $(ALL_CFLAGS)' $$file; \
+	done | sed '1s/^/[/; $$s/,$$/]/' >$@
+
 clean:
 	$(RM) -r $(BUILD)
 
