@@ -1,5 +1,5 @@
-/* struct network over TLS, on a libevent loop. host/ makes one for its node. docs/transport.md
- * describes the protocol. */
+/* struct network over TLS, on a libevent loop. host/ makes one for its node.
+ * docs/internals/transport.md describes the protocol. */
 #pragma once
 
 #include "replication/net/link_table.h"

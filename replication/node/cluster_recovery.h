@@ -1,5 +1,5 @@
 /* Restarts a cluster that has lost its majority for good, from the storage of one stopped node.
- * docs/membership.md says what that keeps, and what it may lose. */
+ * docs/operations/membership.md says what that keeps, and what it may lose. */
 #pragma once
 
 #include "replication/metadata/metadata.h"

@@ -40,6 +40,8 @@ find fs replication tools -name '*.c' -exec cat {} + | sed -zE 's/"\s+"//g' >"$T
 
 check "every link has its page and heading" same "$(broken_links)" ''
 check "every source path that a page names exists" diff /dev/null <(missing_paths)
+check "every function that the pages on the code name is in the source" \
+	same "$(cat docs/architecture.md docs/internals/* | grep -oP '\x60\K\w+\((?=\))' | absent "$T/source")" ''
 check "every message in errors.md is in the source" \
 	same "$(grep '^|' docs/reference/errors.md | cut -d '|' -f 2 | quoted | sed 's/ \.\.\. /\n/' | absent "$T/source")" ''
 check "commands.md has a section for each command" \
