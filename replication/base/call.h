@@ -6,8 +6,10 @@
 
 struct call {
     /* Runs exactly once, perhaps before the function that took the call returns. `rc` is 0 or a
-     * negative errno. It may free the call or reuse it, start other calls, and close handles. */
+     * negative errno. It may free the call or reuse it, start other calls, and close handles.
+     * It may be NULL if the caller only looks at `pending`. */
     void (*done)(struct call *call, int rc);
+    bool pending; /* From call_begin() until just before done() runs. */
 
     /* Results. Each function says which it sets. Pointers are valid only during done(). */
     uint64_t id;
@@ -21,18 +23,30 @@ struct call {
     void *holder;
 };
 
+/* Readies a call that its owner makes again and again, one at a time. */
+static inline struct call *call_begin(struct call *call, void (*done)(struct call *call, int rc))
+{
+    assert(!call->pending);
+    *call = (struct call){.done = done, .pending = true};
+    return call;
+}
+
 static inline void call_finish(struct call *call, int rc)
 {
     call->interrupt = NULL;
     call->problem = NULL;
-    call->done(call, rc);
+    call->pending = false;
+    if (call->done)
+        call->done(call, rc);
 }
 
 static inline void call_fail(struct call *call, const struct problem *problem)
 {
     call->interrupt = NULL;
     call->problem = problem;
-    call->done(call, problem->code);
+    call->pending = false;
+    if (call->done)
+        call->done(call, problem->code);
 }
 
 /* Ends a call early, because its caller is dying. A write or a command of which nothing was sent

@@ -6,7 +6,6 @@ static void on_node_state_set(struct call *call, int rc)
 {
     (void)rc;
     struct fencing_proposal *proposal = CONTAINER_OF(call, struct fencing_proposal, call);
-    proposal->proposing = false;
     peers_review_soon(proposal->runtime);
 }
 
@@ -23,7 +22,7 @@ static void judge(struct controller *controller, node_id id)
     bool fence = meta->state == NODE_LIVE && !well;
     bool unfence =
         meta->state == NODE_FENCED && well && same_run && (own || peer->linked[LANE_CONTROL]);
-    if (proposal->proposing || !(fence || unfence))
+    if (proposal->call.pending || !(fence || unfence))
         return;
 
     struct command command = {
@@ -32,9 +31,8 @@ static void judge(struct controller *controller, node_id id)
         .node_incarnation = meta->incarnation,
         .state = fence ? NODE_FENCED : NODE_LIVE,
     };
-    *proposal = (struct fencing_proposal){
-        .runtime = runtime, .proposing = true, .call = {.done = on_node_state_set}};
-    proposals_submit(runtime, &command, &proposal->call);
+    proposal->runtime = runtime;
+    proposals_submit(runtime, &command, call_begin(&proposal->call, on_node_state_set));
 }
 
 void fencing_review(struct controller *controller, node_id id)
@@ -44,6 +42,6 @@ void fencing_review(struct controller *controller, node_id id)
     if (runtime->controller == runtime->host.self && runtime->host.registered &&
         runtime->metadata->nodes[id])
         judge(controller, id);
-    else if (proposal->proposing)
+    else if (proposal->call.pending)
         call_interrupt(&proposal->call); /* The next controller judges for itself. */
 }

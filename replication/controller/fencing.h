@@ -11,7 +11,6 @@ struct fencing {
     /* By node id: the command that fences or unfences it. */
     struct fencing_proposal {
         struct runtime *runtime;
-        bool proposing;
         struct call call;
     } proposals[NODES_MAX + 1];
 };

@@ -32,12 +32,6 @@ static void warn(struct node *node)
     node->expiry.warning_due_s = expired ? now_s + DAY_SECONDS : MIN(now_s + DAY_SECONDS, expiry_s);
 }
 
-static void on_told(struct call *call, int rc)
-{
-    (void)rc;
-    CONTAINER_OF(call, struct expiry, proposal)->proposing = false;
-}
-
 static void tell(struct node *node)
 {
     struct runtime *runtime = &node->runtime;
@@ -46,12 +40,10 @@ static void tell(struct node *node)
         .type = COMMAND_SET_EXPIRY,
         .certificate_expiry_s = node->options.certificate_expiry_s,
     };
-    if (!runtime->host.registered || node->expiry.proposing || !meta ||
+    if (!runtime->host.registered || node->expiry.proposal.pending || !meta ||
         meta->certificate_expiry_s == command.certificate_expiry_s)
         return;
-    node->expiry.proposing = true;
-    node->expiry.proposal = (struct call){.done = on_told};
-    proposals_submit(runtime, &command, &node->expiry.proposal);
+    proposals_submit(runtime, &command, call_begin(&node->expiry.proposal, NULL));
 }
 
 void expiry_review(struct node *node)

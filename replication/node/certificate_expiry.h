@@ -8,7 +8,6 @@ struct node;
 
 struct expiry {
     int64_t warning_due_s;
-    bool proposing;
     struct call proposal;
 };
 

@@ -125,7 +125,6 @@ static void on_duty_done(struct call *call, int rc)
 {
     (void)rc;
     struct node *node = CONTAINER_OF(call, struct node, members.proposal);
-    node->members.proposing = false;
     members_review_soon(node);
 }
 
@@ -134,11 +133,9 @@ static void govern(struct node *node)
     struct members *members = &node->members;
     struct command command;
     voter_plan_review(&node->controller);
-    if (members->proposing || !find_duty(node, &command))
+    if (members->proposal.pending || !find_duty(node, &command))
         return;
-    members->proposing = true;
-    members->proposal = (struct call){.done = on_duty_done};
-    proposals_submit(&node->runtime, &command, &members->proposal);
+    proposals_submit(&node->runtime, &command, call_begin(&members->proposal, on_duty_done));
 }
 
 /* Departure */
@@ -161,11 +158,10 @@ static void confirm_release(struct node *node)
 {
     struct members *members = &node->members;
     struct command command = {.type = COMMAND_SET_FULL, .full = node->runtime.host.disk_full};
-    if (members->proposing)
+    if (members->proposal.pending)
         return;
-    members->proposing = true;
-    members->proposal = (struct call){.done = on_release_confirmed};
-    proposals_submit(&node->runtime, &command, &members->proposal);
+    proposals_submit(&node->runtime, &command,
+                     call_begin(&members->proposal, on_release_confirmed));
 }
 
 /* A node that is no longer needed stops in good order, so that its writers' queues are delivered.

@@ -10,7 +10,6 @@ struct members {
     uint64_t review_ms;
     bool release_confirmed; /* A command of its own has gone through since it was released. */
 
-    bool proposing;
     struct call proposal;
 };
 

@@ -67,12 +67,6 @@ static bool drained(const struct node *node)
     return true;
 }
 
-static void on_farewell_end(struct call *call, int rc)
-{
-    (void)rc;
-    CONTAINER_OF(call, struct shutdown, farewell)->saying_farewell = false;
-}
-
 static void begin_leaving(struct node *node)
 {
     struct runtime *runtime = &node->runtime;
@@ -84,9 +78,7 @@ static void begin_leaving(struct node *node)
         .node_incarnation = runtime->host.incarnation,
         .state = NODE_STOPPED,
     };
-    node->shutdown.saying_farewell = true;
-    node->shutdown.farewell = (struct call){.done = on_farewell_end};
-    proposals_submit(runtime, &command, &node->shutdown.farewell);
+    proposals_submit(runtime, &command, call_begin(&node->shutdown.farewell, NULL));
 }
 
 /* A node that is being removed stays to hear that it has been. It is told when it dials again. */
@@ -94,7 +86,7 @@ static bool left(const struct node *node)
 {
     if (node->runtime.shut_out || members_departing(node))
         return node->runtime.shut_out;
-    return !node->shutdown.saying_farewell || !has_majority(node);
+    return !node->shutdown.farewell.pending || !has_majority(node);
 }
 
 static void begin_flushing(struct node *node)

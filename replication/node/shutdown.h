@@ -7,7 +7,6 @@ struct node;
 
 struct shutdown {
     uint64_t phase_ms; /* When the present phase began. */
-    bool saying_farewell;
     struct call farewell; /* The command that says that this node has stopped. */
 };
 

@@ -188,12 +188,6 @@ static void measure(struct replica_manager *manager, bool settled)
     space->measured_ms = runtime_now(runtime);
 }
 
-static void on_proposal_end(struct call *call, int rc)
-{
-    (void)rc;
-    CONTAINER_OF(call, struct space, proposal)->proposing = false;
-}
-
 static void tell(struct replica_manager *manager)
 {
     struct runtime *runtime = manager->runtime;
@@ -208,9 +202,7 @@ static void tell(struct replica_manager *manager)
     }
 
     struct command command = {.type = COMMAND_SET_FULL, .full = runtime->host.disk_full};
-    manager->space.proposing = true;
-    manager->space.proposal = (struct call){.done = on_proposal_end};
-    proposals_submit(runtime, &command, &manager->space.proposal);
+    proposals_submit(runtime, &command, call_begin(&manager->space.proposal, NULL));
 }
 
 static void measure_if_due(struct replica_manager *manager, uint64_t age_max_ms)
@@ -239,7 +231,7 @@ uint64_t space_step(struct replica_manager *manager)
     struct runtime *runtime = manager->runtime;
     struct space *space = &manager->space;
     measure_if_due(manager, check_interval_ms(manager));
-    if (runtime->host.registered && !space->proposing &&
+    if (runtime->host.registered && !space->proposal.pending &&
         runtime->host.disk_full != nodeset_has(runtime->metadata->full, runtime->host.self))
         tell(manager);
     return space->measured_ms + check_interval_ms(manager);

@@ -28,7 +28,6 @@ struct space {
     uint64_t settled_stored_bytes; /* What the node had stored when the last one began. */
     uint64_t settled_ms; /* When that ended. */
 
-    bool proposing;
     struct call proposal;
 };
 

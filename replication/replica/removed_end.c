@@ -7,7 +7,6 @@ static void on_told(struct call *call, int rc)
 {
     (void)rc; /* After a refusal the file is still pending, for the next step or the next leader. */
     struct replica *replica = CONTAINER_OF(call, struct replica, removed_end.call);
-    replica->removed_end.busy = false;
     local_partition_wake(replica->local);
     local_partition_release(replica->local);
 }
@@ -15,7 +14,7 @@ static void on_told(struct call *call, int rc)
 uint64_t removed_end_step(struct replica *replica)
 {
     const struct partition *partition = replica->partition;
-    if (!partition->leader || replica->removed_end.busy)
+    if (!partition->leader || replica->removed_end.call.pending)
         return NEVER;
     uint64_t file =
         cursor_files_pending(metadata_partition(replica->runtime->metadata, partition->id));
@@ -32,8 +31,7 @@ uint64_t removed_end_step(struct replica *replica)
         .offset = log_file_end(partition->log, file).offset,
         .size = log_state(partition->log)->leo,
     };
-    replica->removed_end = (struct removed_end){.busy = true, .call = {.done = on_told}};
     local_partition_hold(replica->local);
-    proposals_submit(replica->runtime, &command, &replica->removed_end.call);
+    proposals_submit(replica->runtime, &command, call_begin(&replica->removed_end.call, on_told));
     return NEVER;
 }

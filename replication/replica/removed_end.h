@@ -7,7 +7,6 @@
 struct replica;
 
 struct removed_end {
-    bool busy;
     struct call call;
 };
 

@@ -139,7 +139,7 @@ static void set_overdue(struct replica *replica, bool overdue)
 void replica_log_rest(struct replica *replica)
 {
     struct replica_log *replica_log = &replica->replica_log;
-    if (replica_log->proposing)
+    if (replica_log->proposal.pending)
         call_interrupt(&replica_log->proposal);
     replica_log->flush_due_ms = replica_log->checkpoint_due_ms = replica_log->flush_seen_ms = 0;
     set_overdue(replica, false);
@@ -203,7 +203,6 @@ void replica_log_on_told(struct replica *replica)
 static void on_proposal_end(struct call *call, int rc)
 {
     struct replica *replica = CONTAINER_OF(call, struct replica, replica_log.proposal);
-    replica->replica_log.proposing = false;
     if (replica->replica_log.suspicion == SUSPICION_PROPOSED && rc == 0)
         replica_log_on_told(replica);
     else
@@ -214,15 +213,14 @@ static void on_proposal_end(struct call *call, int rc)
 static void tell_suspicion(struct replica *replica)
 {
     struct replica_log *replica_log = &replica->replica_log;
-    if (replica_log->suspicion != SUSPICION_UNTOLD || replica_log->proposing ||
+    if (replica_log->suspicion != SUSPICION_UNTOLD || replica_log->proposal.pending ||
         !replica->runtime->host.registered)
         return;
 
     struct command command = {.type = COMMAND_SUSPECT, .partition = replica->partition->id};
     replica_log->suspicion = SUSPICION_PROPOSED;
-    replica_log->proposing = true;
-    replica_log->proposal = (struct call){.done = on_proposal_end};
-    proposals_submit(replica->runtime, &command, &replica_log->proposal);
+    proposals_submit(replica->runtime, &command,
+                     call_begin(&replica_log->proposal, on_proposal_end));
 }
 
 static uint64_t reopen(struct replica *replica, uint64_t now_ms)

@@ -20,7 +20,6 @@ struct replica_log {
     uint64_t open_delay_ms;
 
     enum suspicion suspicion;
-    bool proposing;
     struct call proposal;
 
     bool strict;

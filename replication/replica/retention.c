@@ -9,7 +9,6 @@ static void on_end(struct call *call, int rc)
 {
     (void)rc; /* A refusal means that the metadata has changed, so the next step looks afresh. */
     struct replica *replica = CONTAINER_OF(call, struct replica, retention.call);
-    replica->retention.busy = false;
     local_partition_wake(replica->local);
     local_partition_release(replica->local);
 }
@@ -22,10 +21,8 @@ static void expire(struct replica *replica, const struct meta_file *file)
         .version = replica->partition->leadership.version,
         .file = file->id,
     };
-    replica->retention.busy = true;
-    replica->retention.call = (struct call){.done = on_end};
     local_partition_hold(replica->local);
-    proposals_submit(replica->runtime, &command, &replica->retention.call);
+    proposals_submit(replica->runtime, &command, call_begin(&replica->retention.call, on_end));
 }
 
 /* Whether at least `bytes` remain without this file. Those above HW may yet be cut. */
@@ -66,7 +63,7 @@ uint64_t retention_step(struct replica *replica)
     const struct partition *partition = replica->partition;
     uint64_t bytes_max = partition_setting(partition, SETTING_RETENTION_BYTES);
     uint64_t age_max_ms = partition_setting(partition, SETTING_RETENTION_MS);
-    if ((!bytes_max && !age_max_ms) || !partition->leader || replica->retention.busy)
+    if ((!bytes_max && !age_max_ms) || !partition->leader || replica->retention.call.pending)
         return NEVER;
     const struct meta_file *oldest =
         metadata_partition(replica->runtime->metadata, partition->id)->rotated;

@@ -5,9 +5,8 @@
 
 struct replica;
 
-/* It holds a reference to its partition while it is busy. */
+/* It holds a reference to its partition while its call is pending. */
 struct retention {
-    bool busy;
     struct call call;
 
     /* For files that are dated in the future: those rotated up to this index of the metadata were

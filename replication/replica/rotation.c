@@ -65,7 +65,7 @@ static void on_applied(struct call *call, int rc)
     if (leader)
         leader->barrier.proposed_ms = 0;
 
-    call->done = on_end;
+    call_begin(call, on_end);
     if (rc == 0)
         metadata_barrier_start(replica->runtime, call);
     else
@@ -84,10 +84,9 @@ static void propose(struct replica *replica, struct leader *leader)
         .offset = end.offset,
     };
     leader->barrier.proposed_ms = runtime_now(replica->runtime);
-    replica->rotator = (struct rotator){.busy = true, .epoch = leader->epoch};
-    replica->rotator.call.done = on_applied;
+    replica->rotator = (struct rotator){.epoch = leader->epoch};
     local_partition_hold(replica->local);
-    proposals_submit(replica->runtime, &command, &replica->rotator.call);
+    proposals_submit(replica->runtime, &command, call_begin(&replica->rotator.call, on_applied));
 }
 
 /* A command that has been sent may yet take effect, so the gate cannot open without an answer. */
@@ -158,7 +157,7 @@ uint64_t rotation_step(struct replica *replica)
     struct leader *leader = replica->partition->leader;
     if (!leader)
         return NEVER;
-    if (replica->rotator.busy)
+    if (replica->rotator.call.pending)
         return await_answer(replica, &leader->barrier);
     return leader->barrier.file ? finish_file(replica, leader) : begin_file(replica, leader);
 }

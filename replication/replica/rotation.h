@@ -5,9 +5,8 @@
 
 struct replica;
 
-/* It holds a reference to its partition while it is busy. */
+/* It holds a reference to its partition while its call is pending. */
 struct rotator {
-    bool busy;
     bool reported; /* That this rotation is held up. */
     int32_t epoch; /* In which it was proposed. */
     struct call call;

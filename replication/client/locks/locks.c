@@ -63,7 +63,6 @@ struct lock_state {
     bool at_barrier;
     struct commit_barrier barrier;
 
-    bool busy; /* With `proposal`. */
     struct call proposal;
 
     struct lock_state **list; /* The one that it is on, or NULL. */
@@ -348,7 +347,7 @@ static void serve(struct lock_state *state, struct waiter *waiter)
         return;
     } else if (waiter->mode != LOCK_NONE && waiter->mode <= lock->mode) {
         decide(waiter, NULL); /* Another thread has got it for the same owner. */
-    } else if (waiter->asked && !state->busy && waiter->mode <= granted(state)) {
+    } else if (waiter->asked && !state->proposal.pending && waiter->mode <= granted(state)) {
         set_mode(lock, MAX(lock->mode, waiter->mode));
         lock->lost &= waiter->mode == LOCK_NONE;
         state->fencing_token = fencing_token(state->client);
@@ -360,7 +359,6 @@ static void on_idle(struct call *call, int rc)
 {
     (void)rc;
     struct lock_state *state = CONTAINER_OF(call, struct lock_state, proposal);
-    state->busy = false;
     review_soon(state);
 }
 
@@ -415,11 +413,11 @@ static void on_command_end(struct call *call, int rc)
     DL_FOREACH_SAFE(state->waiters, waiter, next)
         ask_again |= judge(state, waiter, rc < 0 ? call->problem : NULL);
 
-    *call = (struct call){.done = on_idle};
+    call_begin(call, on_idle);
     if (ask_again)
         metadata_barrier_start(state->client->runtime, call);
     else
-        on_idle(call, 0);
+        call_finish(call, 0);
 }
 
 /* The waiter to speak for: one that will not wait, else the most modest. NULL if there is none. */
@@ -464,10 +462,9 @@ static void send_command(struct lock_state *state, enum lock_mode mode, bool que
 {
     struct command command = {
         .type = COMMAND_LOCK, .file = state->subject, .lock_mode = mode, .queue = queue};
-    state->busy = true;
     state->client->locks.command_count++;
-    state->proposal = (struct call){.done = on_command_end};
-    proposals_submit(state->client->runtime, &command, &state->proposal);
+    proposals_submit(state->client->runtime, &command,
+                     call_begin(&state->proposal, on_command_end));
 }
 
 static void free_lock_state(struct lock_state *state)
@@ -492,7 +489,7 @@ static void review(struct lock_state *state)
     if (state->barrier_due && !state->at_barrier)
         start_barrier(state);
     serve_all(state);
-    if (state->busy || committing(state))
+    if (state->proposal.pending || committing(state))
         return;
 
     const struct waiter *chosen = may_hold(client) && !must_yield(state) ? choose(state) : NULL;
