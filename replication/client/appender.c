@@ -85,7 +85,7 @@ static bool wait_over(const struct appender *appender, const struct appender_wai
     return !appender->batches || appender->batches->ticket > wait->ticket;
 }
 
-void appender_on_delivery(struct producer_batch *batch, struct log_point point, bool earlier_lost)
+static void on_delivery(struct producer_batch *batch, struct log_point point, bool earlier_lost)
 {
     struct appender *appender = batch->appender;
 
@@ -209,7 +209,9 @@ static bool writer_waits(const struct appender *appender)
     return wait;
 }
 
-void appender_withdraw(struct appender *appender, const struct problem *problem)
+/* Withdraws all batches that are not accepted, since a later one must not land without an earlier,
+ * and fails the calls. The appender works again afterwards. */
+static void withdraw(struct appender *appender, const struct problem *problem)
 {
     if (take_back(appender, problem->code) && !writer_waits(appender))
         appender->unreported = lasting_code(problem->code);
@@ -249,7 +251,8 @@ void appender_fail(struct appender *appender, const struct problem *problem)
     fail_waits(appender, problem);
 }
 
-bool appender_may_be_stored(const struct appender *appender)
+/* Whether any batch that could be withdrawn may be in a log. */
+static bool may_be_stored(const struct appender *appender)
 {
     for (const struct producer_batch *batch = appender->batches; batch; batch = batch->later) {
         if (!batch->accepted && (batch->in_flight || batch->unanswered_sends))
@@ -314,10 +317,10 @@ static void interrupt(struct call *call)
     struct appender *appender = wait->appender;
     const struct producer_batch *last = newest_batch(appender);
     bool alone = wait->prev == wait && last == appender->batches && !last->accepted;
-    if (wait->kind == WAIT_WRITE && alone && !appender_may_be_stored(appender)) {
+    if (wait->kind == WAIT_WRITE && alone && !may_be_stored(appender)) {
         struct problem problem;
         explain_interruption(&problem);
-        appender_withdraw(appender, &problem);
+        withdraw(appender, &problem);
     } else {
         time_out(appender->producer, wait);
     }
@@ -381,6 +384,7 @@ static struct producer_batch *open_batch(struct appender *appender, size_t size,
     struct producer_batch *batch = memory_resize(NULL, sizeof *batch);
     *batch = (struct producer_batch){
         .appender = appender,
+        .chain = appender->chain,
         .ticket = ++appender->last_ticket,
         .fencing_token = appender->fencing_token,
         .kept_size = appender->partial_line.kept.size,
@@ -552,7 +556,7 @@ static struct appender_wait *first_hopeless(const struct producer *producer)
     return wait;
 }
 
-uint64_t appenders_step(struct producer *producer)
+static uint64_t step_calls(struct producer *producer)
 {
     struct problem problem;
     while (producer->blocked) {
@@ -646,3 +650,49 @@ void appender_close(struct appender *appender)
     send_partial_line(appender, &problem);
     unreference(appender);
 }
+
+/* The producer's callbacks */
+
+static struct log_point acknowledged(const struct producer_batch *batch)
+{
+    return batch->appender->point;
+}
+
+static bool batch_may_be_stored(const struct producer_batch *batch)
+{
+    return may_be_stored(batch->appender);
+}
+
+static bool on_refusal(struct producer_batch *batch, enum error_code error)
+{
+    /* A lost lock counts only for the oldest batch: earlier ones get their own answers. */
+    struct problem problem;
+    if (error == ERROR_NO_FILE)
+        appender_explain_removal(&problem);
+    else if (error == ERROR_LOCK_LOST && batch == batch->appender->batches)
+        appender_explain_lost_lock(&problem);
+    else
+        return false;
+    appender_fail(batch->appender, &problem);
+    return true;
+}
+
+static void on_timeout(struct producer_batch *batch, const struct problem *problem)
+{
+    withdraw(batch->appender, problem);
+}
+
+static void on_close(struct producer_batch *batch, const struct problem *problem)
+{
+    appender_fail(batch->appender, problem);
+}
+
+const struct producer_callbacks appender_callbacks = {
+    .acknowledged = acknowledged,
+    .may_be_stored = batch_may_be_stored,
+    .on_delivery = on_delivery,
+    .on_refusal = on_refusal,
+    .on_timeout = on_timeout,
+    .on_close = on_close,
+    .step_calls = step_calls,
+};

@@ -1,6 +1,6 @@
 /* What one descriptor appends. It cuts writes into batches of whole lines, keeps an unfinished
  * line back, and ends each call when the partition's `acks` says so, or its time is up.
- * client/handles.c calls it for the writer, and producer.c with what becomes of the batches. */
+ * client/handles.c calls it for the writer, and the producer calls back about each batch. */
 #pragma once
 
 #include "replication/base/call.h"
@@ -51,23 +51,10 @@ void appender_commit(struct appender *appender, struct call *call);
  * A wrong guess costs one flush. */
 void appender_note_sync(struct appender *appender);
 
-/* For the producer. */
-
-/* Frees the parcel. */
-void appender_on_delivery(struct producer_batch *batch, struct log_point point, bool earlier_lost);
-
-/* An outage has outlasted a parcel. Withdraws all that are not accepted, since a later one must not
- * land without an earlier, and fails the calls. The appender works again afterwards. */
-void appender_withdraw(struct appender *appender, const struct problem *problem);
-
-/* Its parcels are refused for good. Fails the calls, and saves in lost+found what write() took. */
+/* Its batches are refused for good. Fails the calls, and saves in lost+found what write() took. */
 void appender_fail(struct appender *appender, const struct problem *problem);
 
-/* Queues the blocked writes for which there is room, and fails the calls whose time is up. Returns
- * when the next one's will be. */
-uint64_t appenders_step(struct producer *producer);
-
-/* Whether any parcel that could be withdrawn may be in a log. */
-bool appender_may_be_stored(const struct appender *appender);
 int appender_explain_removal(struct problem *problem);
 int appender_explain_lost_lock(struct problem *problem);
+
+extern const struct producer_callbacks appender_callbacks;

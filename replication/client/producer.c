@@ -1,6 +1,7 @@
+#include "replication/client/producer.h"
+
 #include <utlist.h>
 
-#include "replication/client/appender.h"
 #include "replication/partition/partition.h"
 
 enum {
@@ -142,19 +143,10 @@ void producer_on_reply(struct producer *producer, node_id from, const struct mes
         if (batch && !batch->await_commit)
             producer->uncommitted = reply->point;
         if (batch)
-            appender_on_delivery(batch, reply->point, reply->earlier_lost);
+            producer->host->callbacks->on_delivery(batch, reply->point, reply->earlier_lost);
         if (reply->sequence >= producer->doubtful_sequence)
             producer->doubtful_sequence = 0;
-    } else if (reply->error == ERROR_NO_FILE && batch) {
-        struct problem problem;
-        appender_explain_removal(&problem);
-        appender_fail(batch->appender, &problem);
-    } else if (reply->error == ERROR_LOCK_LOST && batch &&
-               batch == batch->appender->batches) { /* Earlier ones get their own verdicts. */
-        struct problem problem;
-        appender_explain_lost_lock(&problem);
-        appender_fail(batch->appender, &problem);
-    } else {
+    } else if (!batch || !producer->host->callbacks->on_refusal(batch, reply->error)) {
         /* Those behind it are refused only for being out of turn. */
         if (batch == producer->queue)
             producer->refused_rotating = reply->error == ERROR_ROTATING;
@@ -195,8 +187,8 @@ static void send_batch(struct producer *producer, struct producer_batch *batch)
                 .incarnation = partition->host->incarnation,
                 .sequence = batch->sequence,
                 .floor = producer->queue->sequence,
-                .point = batch->appender->point,
-                .chain = batch->appender->chain,
+                .point = producer->host->callbacks->acknowledged(batch),
+                .chain = batch->chain,
                 .fencing_token = batch->fencing_token,
                 .one_record = batch->one_record,
                 .await_commit = batch->await_commit,
@@ -253,12 +245,13 @@ static void send_probe(struct producer *producer)
     partition_send(partition, partition->leadership.leader, &message);
 }
 
-static void give_up(struct producer *producer, struct appender *appender)
+static void give_up(struct producer *producer, struct producer_batch *batch)
 {
+    const struct producer_callbacks *callbacks = producer->host->callbacks;
     struct problem problem;
-    int code = appender_may_be_stored(appender) ? -ETIMEDOUT : producer_refusal_code(producer);
+    int code = callbacks->may_be_stored(batch) ? -ETIMEDOUT : producer_refusal_code(producer);
     producer_explain_outage(producer, code, &problem);
-    appender_withdraw(appender, &problem);
+    callbacks->on_timeout(batch, &problem);
 }
 
 /* Failing a parcel ends calls, which may queue or fail others: each round looks afresh. */
@@ -269,7 +262,7 @@ static struct producer_batch *first_hopeless(const struct producer *producer, ui
         return batch;
     if (!producer->partition->out_of_space)
         return NULL;
-    while (batch && appender_may_be_stored(batch->appender))
+    while (batch && producer->host->callbacks->may_be_stored(batch))
         batch = batch->timed_next;
     return batch;
 }
@@ -297,11 +290,11 @@ uint64_t producer_step(struct producer *producer)
     uint64_t now_ms = partition_now(partition);
     for (struct producer_batch *batch; (batch = first_hopeless(producer, now_ms));) {
         producer->outage |= now_ms >= batch->deadline_ms;
-        give_up(producer, batch->appender);
+        give_up(producer, batch);
     }
 
     producer->outage |= now_ms >= outage_due_ms(producer);
-    uint64_t deadline = appenders_step(producer);
+    uint64_t deadline = producer->host->callbacks->step_calls(producer);
     deadline = MIN(deadline, outage_due_ms(producer));
     if (producer->timed)
         deadline = MIN(deadline, producer->timed->deadline_ms);
@@ -323,6 +316,6 @@ void producer_close(struct producer *producer, const struct problem *problem)
     producer->closed = problem->code;
     producer->outage = false;
     while (producer->queue)
-        appender_fail(producer->queue->appender, problem);
-    appenders_step(producer);
+        producer->host->callbacks->on_close(producer->queue, problem);
+    producer->host->callbacks->step_calls(producer);
 }

@@ -10,10 +10,37 @@
 struct appender;
 struct appender_wait;
 struct partition;
+struct producer;
+struct producer_batch;
 struct unsent;
+
+/* How a producer tells the appenders what becomes of their batches. Those that take a batch act on
+ * all of that batch's appender, and may end calls. */
+struct producer_callbacks {
+    /* Where the appender's acknowledged batches end. */
+    struct log_point (*acknowledged)(const struct producer_batch *batch);
+
+    /* Whether any batch that could be withdrawn may be in a log. */
+    bool (*may_be_stored)(const struct producer_batch *batch);
+
+    /* It must remove the batch. */
+    void (*on_delivery)(struct producer_batch *batch, struct log_point point, bool earlier_lost);
+
+    /* Returns true if that is final, and it has removed the batch. Otherwise it is sent again. */
+    bool (*on_refusal)(struct producer_batch *batch, enum error_code error);
+
+    /* An outage has outlasted the batch, or the producer is closed. Both must remove it. */
+    void (*on_timeout)(struct producer_batch *batch, const struct problem *problem);
+    void (*on_close)(struct producer_batch *batch, const struct problem *problem);
+
+    /* Queues the blocked writes for which there is room, and fails the calls whose time is up.
+     * Returns when the next one's will be. */
+    uint64_t (*step_calls)(struct producer *producer);
+};
 
 /* What the producers of one mount share. */
 struct producer_host {
+    const struct producer_callbacks *callbacks;
     size_t queued_bytes;
     size_t partial_line_bytes;
 
@@ -27,6 +54,7 @@ struct producer_batch {
     struct producer_batch *earlier, *later; /* Among its appender's. */
     struct producer_batch *timed_prev, *timed_next; /* Among those that are not accepted. */
     struct appender *appender;
+    uint64_t chain; /* It goes to whichever file of this is live. */
     uint64_t ticket; /* Counts the appender's parcels. */
     uint64_t serial; /* Counts the producer's. */
     uint64_t fencing_token;

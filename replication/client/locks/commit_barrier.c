@@ -1,6 +1,5 @@
 #include "replication/client/locks/commit_barrier.h"
 
-#include "replication/client/appender.h"
 #include "replication/client/client_partition.h"
 #include "replication/metadata/rotation_chain.h"
 
@@ -57,7 +56,7 @@ bool commit_barrier_start(struct commit_barrier *barrier, struct client *client,
     const struct producer *producer = &partition->producer;
     barrier->serial = 0;
     for (const struct producer_batch *batch = producer->queue; batch; batch = batch->next) {
-        if (batch->appender->chain == chain)
+        if (batch->chain == chain)
             barrier->serial = batch->serial;
     }
     if (!barrier->serial && !must_ask_leader(producer))
