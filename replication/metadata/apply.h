@@ -1,4 +1,5 @@
-/* The metadata's state machine: the same commands in the same order give the same state. */
+/* The metadata's state machine. Each node passes it the quorum's committed commands, and the same
+ * commands in the same order give the same state. */
 #pragma once
 
 #include "replication/metadata/command.h"

@@ -19,27 +19,27 @@ enum command_type {
 
     /* What nodes say of themselves and each other. */
     COMMAND_REGISTER, /* storage_id, certificate_expiry_s, rebooted, exceptions */
-    COMMAND_SET_NODE_STATE, /* node, node_incarnation, presence */
+    COMMAND_SET_NODE_STATE, /* node, node_incarnation, state */
     COMMAND_SET_EXPIRY, /* certificate_expiry_s */
     COMMAND_SET_FULL, /* full */
     COMMAND_DRAIN, /* partition: moves it off the nodes that are leaving */
 
-    /* What replicas say of a partition. All but the last compare `version`. */
-    COMMAND_ALTER_ISR, /* partition, version, isr */
-    COMMAND_HAND_OVER, /* partition, version, node: ends the epoch; the leader may name itself */
+    /* What replicas say of a partition. All but the last compare `partition_epoch`. */
+    COMMAND_ALTER_ISR, /* partition, partition_epoch, isr */
+    COMMAND_HAND_OVER, /* partition, partition_epoch, node: the next leader, or itself */
     /* A leader from outside ISR and ELR, with its HW and its last epoch. */
-    COMMAND_ELECT_RECOVERED, /* partition, version, node, unclean, offset, epoch */
-    COMMAND_FINISH_MOVE, /* partition, version: drops the old replicas */
+    COMMAND_ELECT_RECOVERED, /* partition, partition_epoch, node, unclean, offset, epoch */
+    COMMAND_FINISH_MOVE, /* partition, partition_epoch: drops the old replicas */
     COMMAND_SUSPECT, /* partition */
 
     /* What a leader does to its partition's files. */
-    COMMAND_ROTATE_FILE, /* partition, version, file, size, offset: where its records end */
-    COMMAND_EXPIRE_FILE, /* partition, version, file: removes a rotated one */
+    COMMAND_ROTATE_FILE, /* partition, partition_epoch, file, size, offset: its end */
+    COMMAND_EXPIRE_FILE, /* partition, partition_epoch, file: removes a rotated one */
 
-    /* Locks and cursors. Here `file` is a lineage, or for a lock also a cursor's id. */
+    /* Locks and cursors. Here `file` is a rotation chain, or for a lock also a cursor's id. */
     COMMAND_LOCK, /* file, lock_mode, queue: all that the origin now wants of that lock */
     COMMAND_CREATE_CURSOR, /* partition, name, file, attributes, new_name: the one to follow */
-    COMMAND_MOVE_CURSOR, /* partition, name, offset, epoch, version: the index when it was taken */
+    COMMAND_MOVE_CURSOR, /* partition, name, offset, epoch, fencing_token */
     COMMAND_SET_CURSOR, /* partition, name, offset, epoch: whoever holds it */
     COMMAND_REMOVE_CURSOR, /* partition, name */
 
@@ -50,9 +50,8 @@ enum command_type {
     COMMAND_EXPEL_NODE, /* node: one that has nothing left to hand over */
     COMMAND_RECOVER, /* lost */
 
-    /* From the leader, for cursors. `offset` is where the file ended, or 0 if its log cannot tell.
-     */
-    COMMAND_END_REMOVED_FILE, /* partition, version, file, offset, size: its LEO */
+    /* From the leader, for cursors. `offset` is where the file ended, or 0 if not known. */
+    COMMAND_END_REMOVED_FILE, /* partition, partition_epoch, file, offset, size: its LEO */
 
     COMMAND_TYPE_COUNT,
 };
@@ -105,9 +104,13 @@ struct command {
     enum node_state state;
     bool full;
     bool unclean;
+
+    /* What the sender's decision rests on. The fencing token is for COMMAND_MOVE_CURSOR: the index
+     * at which the cursor was taken. */
     union {
         uint64_t partition_epoch, fencing_token, version;
     };
+
     nodeset isr;
     char address[ADDRESS_BYTES_MAX + 1];
     node_id replaced;

@@ -14,7 +14,8 @@ static struct cursor_removal *removal_at(const struct meta_cursor *cursor, size_
     return (struct cursor_removal *)(void *)cursor->removals.data + i;
 }
 
-/* False if an election may have cut the log below a place of this epoch. Only a stream can tell. */
+/* False if an election may have cut records of this epoch. Whether it did, only the log can tell.
+ */
 static bool epoch_holds(const struct meta_cursor *cursor, int32_t epoch)
 {
     return epoch == NO_EPOCH || epoch >= cursor->partition->leadership.unclean_epoch;
@@ -25,7 +26,7 @@ static uint64_t lowest_offset(const struct meta_file *file)
     return MAX(file->start_offset, file->created_offset);
 }
 
-/* Sources. They are sorted by lineage and then by first file, and share no file. */
+/* Sources. They are sorted by chain and then by first file, and share no file. */
 
 static bool covers(const struct cursor_source *source, const struct meta_file *file)
 {
@@ -89,11 +90,13 @@ static void drop_source(struct metadata *metadata, struct meta_cursor *cursor,
 {
     const struct cursor_source *end = cursor_source_at(cursor, cursor_source_count(cursor));
     memmove(source, source + 1, (size_t)(end - source - 1) * sizeof *source);
+    assert(metadata->cursor_file_count > 0);
     cursor->sources.size -= sizeof *source;
     metadata->cursor_file_count--;
 }
 
-/* At the limit the cursor gives way, because a reader must not keep a log from being made. */
+/* At the limit the cursor drops one of its sources. To refuse the file instead would let a reader
+ * keep a log from being made. */
 static void add_source(struct metadata *metadata, struct meta_cursor *cursor,
                        const struct meta_file *file, uint64_t index)
 {
@@ -128,6 +131,7 @@ uint64_t cursor_files_kept_from(const struct metadata *metadata, const struct me
 static void append_removal(struct metadata *metadata, struct meta_cursor *cursor,
                            struct cursor_removal removal)
 {
+    assert(removal_count(cursor) < CURSOR_REMOVALS_MAX);
     buffer_append(&cursor->removals, &removal, sizeof removal);
     metadata->cursor_file_count++;
     cursor->partition->pending_removal_count += removal.pending;
@@ -331,6 +335,7 @@ static void end_removal(struct meta_cursor *cursor, struct cursor_removal *remov
     bool exact = command->offset && !removal->merged &&
                  removal->epoch == cursor->partition->leadership.leader_epoch;
     removal->until = MAX(removal->until, exact ? command->offset : command->size);
+    assert(cursor->partition->pending_removal_count > 0);
     removal->pending = false;
     cursor->partition->pending_removal_count--;
 }

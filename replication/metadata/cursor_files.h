@@ -13,19 +13,19 @@
 #include "replication/metadata/cursor_table.h"
 
 enum {
-    /* Of both lists and all cursors, so that a snapshot can hold them. A cursor may always have one
-     * entry in each list. */
+    /* A limit on the sources and removals of all cursors together, so that a snapshot can hold
+     * them. A cursor may always have one of each. */
     CURSOR_FILES_MAX = 250000,
 
     /* Beyond this a cursor's removals are merged, so one that nobody consumes does not grow. */
     CURSOR_REMOVALS_MAX = 64,
 };
 
-/* Files of one lineage, of which at least one exists. */
+/* Files of one rotation chain, of which at least one exists. */
 struct cursor_source {
     uint64_t chain;
-    uint64_t first; /* The lowest id among them; 0 for the whole lineage. */
-    uint64_t consumed; /* Their records below this, wherever the cursor stands. */
+    uint64_t first; /* The lowest id among them; 0 for the whole chain. */
+    uint64_t consumed; /* Their records below this are consumed, whatever the cursor's offset. */
     uint64_t index; /* Of the rename that brought them in, or 0. Earlier holders do not see them. */
     bool alone; /* It is one rotated file, without its successors. */
 };
@@ -82,7 +82,7 @@ void cursor_files_on_end(struct metadata *metadata, const struct meta_partition 
 
 /* For cursor_table.c. */
 
-/* Gives a new cursor its lineage, and whichever file has its file name by now. */
+/* Gives a new cursor its chain, and whichever file has its file name by now. */
 void cursor_files_begin(struct metadata *metadata, struct meta_cursor *cursor, uint64_t chain);
 void cursor_files_free(struct metadata *metadata, struct meta_cursor *cursor);
 
@@ -93,7 +93,7 @@ void cursor_files_consume(struct metadata *metadata, struct meta_cursor *cursor,
 /* Nothing from `offset` on counts as consumed, unless the cursor's own offset says so. */
 void cursor_files_rewind(struct meta_cursor *cursor, uint64_t offset);
 
-/* Notes as removals the rotated files that its lineages lack below `until`. */
+/* Notes as removals the rotated files that its chains lack below `until`. */
 void cursor_files_find_gaps(struct metadata *metadata, struct meta_cursor *cursor, uint64_t until);
 
 /* Forgets the removals that the cursor has passed. */

@@ -1,5 +1,9 @@
-/* The cursors in the metadata: named offsets into the files that bear one name, which
- * cursor_files.h keeps track of. Whoever holds the exclusive lock on a cursor's id may move it. */
+/* The cursors in the metadata. The state machine changes them, and client/cursors/ reads them. A
+ * cursor is a named offset into the files that have borne one name; cursor_files.h lists those.
+ *
+ * Only the holder of the exclusive lock on a cursor's id may move it. Each move carries a fencing
+ * token: the metadata index at which the cursor was taken. If A takes it at 40 and B at 57, A's
+ * late move says 40 and is refused. */
 #pragma once
 
 #include "replication/metadata/command.h"
@@ -15,13 +19,13 @@ struct meta_cursor {
     uint64_t offset; /* The records below it have been consumed. */
     int32_t epoch; /* Of the last of them; NO_EPOCH if there was none or it is not known. */
 
-    /* The entry that last changed it behind its holder's back. A move that was decided on older
-     * knowledge is refused. */
+    /* The entry at which anyone but its holder last changed it. A move whose fencing token is
+     * lower is refused. */
     uint64_t reset_index;
     bool shaken; /* Since it last moved, an election may have taken records. */
 
     /* The name that it follows. NULL for a cursor of release 1.0.0, until cursor_table_upgrade():
-     * that one has a single lineage, and goes with its live file. */
+     * that one has a single chain, and is removed with its live file. */
     char *file_name;
     struct buffer sources; /* struct cursor_source */
     struct buffer removals; /* struct cursor_removal */

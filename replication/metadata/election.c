@@ -59,6 +59,17 @@ static node_id first_assigned(const struct leadership *leadership, nodeset candi
     return 0;
 }
 
+static void assert_invariants(const struct metadata *metadata,
+                              const struct meta_partition *partition)
+{
+    const struct leadership *leadership = &partition->leadership;
+    assert(leadership_valid(leadership));
+    assert(!(leadership->isr & ~metadata->live));
+    assert(nodeset_count(leadership->isr) < metadata_min_isr(partition) ||
+           !(leadership->elr | leadership->last_known));
+}
+
+/* Once the ISR meets its minimum HW moves again, and replicas outside it may fall behind. */
 static void change_isr(struct meta_partition *partition, nodeset isr)
 {
     struct leadership *leadership = &partition->leadership;
@@ -82,6 +93,7 @@ static void change_isr(struct meta_partition *partition, nodeset isr)
 static void begin_epoch(struct meta_partition *partition, node_id id)
 {
     struct leadership *leadership = &partition->leadership;
+    assert(leadership_slot(leadership, id) >= 0);
     if (leadership->leader_epoch == LEADER_EPOCH_MAX) {
         /* An epoch that wrapped round would make the followers cut their logs. */
         change_isr(partition, 0);
@@ -99,6 +111,7 @@ static void begin_epoch(struct meta_partition *partition, node_id id)
 static void elect(const struct metadata *metadata, struct meta_partition *partition)
 {
     const struct leadership *leadership = &partition->leadership;
+    assert(!leadership->leader);
     nodeset candidates = leadership->isr ? leadership->isr : leadership->elr & metadata->live;
     if (candidates & ~metadata->full)
         candidates &= ~metadata->full;
@@ -110,7 +123,7 @@ static void elect(const struct metadata *metadata, struct meta_partition *partit
 }
 
 /* A full replica leaves the ISR only while that keeps the minimum. Otherwise it stays, and takes
- * the batches already on their way into its reserve, so that their writers get a verdict. */
+ * the batches already on their way into its reserve, so that their writers get an answer. */
 static void shed_full_replicas(const struct metadata *metadata, struct meta_partition *partition)
 {
     struct leadership *leadership = &partition->leadership;
@@ -132,6 +145,7 @@ void election_review(const struct metadata *metadata, struct meta_partition *par
     if (!partition->leadership.leader)
         elect(metadata, partition);
     shed_full_replicas(metadata, partition);
+    assert_invariants(metadata, partition);
 }
 
 void election_begin(const struct metadata *metadata, struct meta_partition *partition)
@@ -203,10 +217,11 @@ void election_elect_recovered(const struct metadata *metadata, struct meta_parti
     struct leadership *leadership = &partition->leadership;
     assert(!leadership->leader && nodeset_has(metadata->live, id));
 
-    /* History now runs through this replica's log: what the others hold no longer counts. */
+    /* This replica's log now defines what is committed, so no other is known to be complete. */
     if (unclean)
         leadership->elr = leadership->last_known = 0;
     leadership->unreconciled |= leadership_replicas(leadership);
     begin_epoch(partition, id);
     leadership->unclean_epoch = leadership->leader_epoch;
+    assert_invariants(metadata, partition);
 }

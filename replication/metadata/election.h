@@ -1,8 +1,19 @@
-/* The rules by which a partition's leader, ISR, ELR and last-known set change. No I/O.
+/* The rules by which a partition's leader, ISR, ELR and last-known set change. They run on every
+ * node, as it applies a command. No I/O.
  *
- * The ELR is safe to elect from because a leader's HW stands still while its ISR is below the
- * minimum: whoever left then misses nothing committed. Each function leaves the partition with a
- * leader if it may have one. After LEADER_EPOCH_MAX it may not. */
+ * The leader is the first ISR member in the assignment, or failing that the first live ELR member.
+ * The ELR is safe to elect from because HW stops while the ISR is below its minimum, so whoever
+ * left then lacks nothing committed. With a minimum of 2:
+ *
+ *                                ISR      ELR    last known
+ *     all are in sync            1,2,3
+ *     3 is fenced                1,2                          HW moves on without 3
+ *     2 is fenced                1        2                   HW stops
+ *     1 is fenced                         1,2                 either may lead when it is back
+ *     1 is back, from a power cut         2      1            only 2 may
+ *
+ * Each function leaves the partition with a leader if it may have one. After LEADER_EPOCH_MAX it
+ * may not. */
 #pragma once
 
 #include "replication/metadata/metadata.h"
@@ -24,7 +35,7 @@ void election_review(const struct metadata *metadata, struct meta_partition *par
 void election_reset_replica(const struct metadata *metadata, struct meta_partition *partition,
                             node_id id, uint64_t replica_epoch, bool suspect);
 
-/* Takes the leader's proposal. */
+/* Sets the ISR that the leader has proposed, once the caller has checked it. */
 void election_set_isr(const struct metadata *metadata, struct meta_partition *partition,
                       nodeset isr);
 

@@ -1,18 +1,11 @@
-/* Which of a partition's records a stream shows: those of a live file and its rotated forebears,
- * those of one rotated file, those of a cursor's files, or all. No I/O. */
+/* Which of a partition's records a stream shows: those of a rotation chain, of one rotated file, of
+ * a cursor's files, or all. Both the stream and the node that answers it ask here. No I/O. */
 #pragma once
 
 #include "replication/metadata/metadata.h"
+#include "replication/wire/fetch_filter.h"
 
-/* Zeroed, it selects every file. */
-struct file_filter {
-    uint64_t id;
-    bool chain; /* Whether `id` is a lineage's or a single file's. */
-
-    /* If set, the cursor's files are selected, and `id` is only the one that was opened, or 0. */
-    uint64_t cursor;
-};
-
+/* A live file stands for its whole chain, and a rotated one for itself. */
 struct file_filter file_filter_of(const struct meta_file *file);
 
 static inline bool file_filter_is_all(struct file_filter filter)
@@ -30,7 +23,8 @@ static inline bool file_filter_has(const struct metadata *metadata, struct file_
     return file_filter_from(metadata, filter, file) != NEVER;
 }
 
-/* The file by which it goes. NULL if that was removed, or for every file. */
+/* The file that it names, or the live file of its chain. NULL if that was removed, or if it selects
+ * every file. */
 const struct meta_file *file_filter_head(const struct metadata *metadata,
                                          struct file_filter filter);
 

@@ -28,8 +28,20 @@ static struct meta_lock *add(struct metadata *metadata, struct meta_lock value)
     return lock;
 }
 
+/* A holder waits too only for a record lock, which it shares and wants alone. Nobody waits to share
+ * a lock that is shared. */
+static bool is_consistent(const struct meta_lock *lock)
+{
+    bool upgrades = lock->subject & SUBJECT_RECORDS && nodeset_count(lock->holders) > 1;
+    return lock->holders && (upgrades || !(lock->holders & lock->waiting)) &&
+           !(lock->waiting_exclusive & ~lock->waiting) &&
+           (lock->exclusive ? nodeset_count(lock->holders) == 1
+                            : lock->waiting == lock->waiting_exclusive);
+}
+
 static void remove_if_free(struct metadata *metadata, struct meta_lock *lock)
 {
+    assert(!lock->holders || is_consistent(lock));
     if (lock->holders)
         return;
     assert(metadata->locks && !lock->waiting);
@@ -93,6 +105,7 @@ bool lock_table_set(struct metadata *metadata, uint64_t subject, node_id id, enu
     if (mode == LOCK_SHARED && nodeset_has(lock->holders, id)) {
         nodeset sharers = nodeset_of(id) | (lock->waiting & ~lock->waiting_exclusive);
         grant(lock, sharers, LOCK_SHARED, metadata->index);
+        assert(is_consistent(lock));
         return true;
     }
     if (mode == LOCK_EXCLUSIVE && subject & SUBJECT_RECORDS)
@@ -132,17 +145,6 @@ void lock_table_encode(struct codec *codec, const struct metadata *metadata)
         code_lock(codec, lock);
 }
 
-static bool valid(const struct metadata *metadata, const struct meta_lock *lock)
-{
-    bool upgrades = lock->subject & SUBJECT_RECORDS && nodeset_count(lock->holders) > 1;
-    return lock->holders && !((lock->holders | lock->waiting) & ~metadata->live) &&
-           (upgrades || !(lock->holders & lock->waiting)) &&
-           !(lock->waiting_exclusive & ~lock->waiting) &&
-           (lock->exclusive ? nodeset_count(lock->holders) == 1
-                            : lock->waiting == lock->waiting_exclusive) &&
-           !lock_table_find(metadata, lock->subject);
-}
-
 void lock_table_decode(struct codec *codec, struct metadata *metadata)
 {
     uint32_t count;
@@ -151,7 +153,9 @@ void lock_table_decode(struct codec *codec, struct metadata *metadata)
     for (uint32_t i = 0; i < count && !codec->failed; i++) {
         struct meta_lock lock = {0};
         code_lock(codec, &lock);
-        if (codec_require(codec, valid(metadata, &lock)))
+        bool valid = is_consistent(&lock) && !((lock.holders | lock.waiting) & ~metadata->live) &&
+                     !lock_table_find(metadata, lock.subject);
+        if (codec_require(codec, valid))
             add(metadata, lock);
     }
 }

@@ -1,5 +1,7 @@
-/* The locks in the metadata. They are held by whole nodes: each node arbitrates among its own
- * descriptors. Only a live node holds or awaits one, and a lock that nobody holds has no entry. */
+/* The locks in the metadata. The state machine changes them, and client/locks/ reads them.
+ *
+ * They are held by whole nodes: each node arbitrates among its own descriptors. Only a live node
+ * holds or awaits one, and a lock that nobody holds has no entry. */
 #pragma once
 
 #include "replication/base/codec.h"
@@ -7,11 +9,12 @@
 
 enum { LOCKS_MAX = 100000 };
 
-/* Added to a lineage, it names the lock that stands for all fcntl() locks on the file. */
+/* Added to a rotation chain's id, it names the lock that stands for all fcntl() locks on the file.
+ */
 #define SUBJECT_RECORDS (FILE_ID_MAX + 1)
 
 struct meta_lock {
-    uint64_t subject; /* A lineage or a cursor's id. The lock outlives either. */
+    uint64_t subject; /* The id of a rotation chain or a cursor. The lock outlives either. */
     nodeset holders; /* Never empty. */
     bool exclusive; /* Then there is one holder, */
     uint64_t since; /* which got it with this entry. */

@@ -72,7 +72,8 @@ enum remains membership_remains(const struct leadership *leadership, nodeset los
     return leadership_replicas(leadership) & ~lost ? REMAINS_PARTIAL : REMAINS_NOTHING;
 }
 
-/* A live node can still be copied from. One that is down must not be the last hope of a record. */
+/* A partition whose only complete replicas would be on nodes that are down and leaving, if this one
+ * left. A live node is no obstacle, since it can still be copied from. */
 static const struct meta_partition *find_dependent(const struct metadata *metadata, node_id id)
 {
     nodeset lost = (metadata->leaving | nodeset_of(id)) & ~metadata->live;
@@ -101,7 +102,7 @@ static enum refusal check_departure(const struct metadata *metadata, node_id id,
     return REFUSAL_LAST_REPLICA;
 }
 
-/* What the node was to inherit passes to its own heir. */
+/* If the node was to take over another's replicas, its own replacement does that instead. */
 static void begin_leaving(struct metadata *metadata, node_id id, node_id replacement)
 {
     metadata->nodes[id]->leaving = true;

@@ -1,11 +1,13 @@
-/* The rules by which nodes join and leave. No I/O. docs/membership.md tells the whole story.
+/* The rules by which nodes join and leave. The state machine applies them, and the node asks them
+ * what to propose. No I/O.
  *
  * The functions that return a refusal make every check before their first change. Those that take
  * `held` set it, on REFUSAL_LAST_REPLICA, to the id of a partition that stands in the way. */
 #pragma once
 
+#include "replication/base/roster.h"
 #include "replication/metadata/command.h"
-#include "replication/quorum/quorum.h"
+#include "replication/wire/quorum_plan.h"
 
 /* Whether peers can dial it, and it is in the one spelling by which addresses are compared. */
 bool membership_valid_address(const char *address);

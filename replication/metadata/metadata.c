@@ -86,6 +86,7 @@ void metadata_derive_node_sets(struct metadata *metadata)
 void metadata_count_replicas(struct metadata *metadata, const struct leadership *leadership,
                              int sign)
 {
+    assert(!(leadership_replicas(leadership) & ~metadata->members));
     metadata->nodes[leadership->replicas[0]]->preferred_count += (uint32_t)sign;
     NODESET_FOREACH(id, leadership_replicas(leadership))
         metadata->nodes[id]->replica_count += (uint32_t)sign;
@@ -94,6 +95,8 @@ void metadata_count_replicas(struct metadata *metadata, const struct leadership 
 void metadata_add_partition(struct metadata *metadata, struct meta_partition *partition,
                             const char *name)
 {
+    assert(partition->id < metadata->next_partition_id);
+    assert(!metadata_partition_named(metadata, name));
     partition->name = memory_string(name);
     HASH_ADD(by_id, metadata->partitions, id, sizeof partition->id, partition);
     HASH_ADD_KEYPTR(by_name, metadata->partitions_by_name, partition->name, strlen(name),
@@ -116,6 +119,7 @@ void metadata_remove_partition(struct metadata *metadata, struct meta_partition 
 
 static void name_file(struct meta_file *file, const char *name)
 {
+    assert(!metadata_file_named(file->partition, name));
     file->name = memory_string(name);
     HASH_ADD_KEYPTR(by_name, file->partition->files, file->name, strlen(name), file);
 }
@@ -129,6 +133,7 @@ static void unname_file(struct meta_file *file)
 
 void metadata_add_file(struct metadata *metadata, struct meta_file *file, const char *name)
 {
+    assert(file->id < metadata->next_file_id);
     HASH_ADD(by_id, metadata->files, id, sizeof file->id, file);
     name_file(file, name);
     rotation_chain_link(metadata, file);
@@ -225,6 +230,35 @@ nodeset leadership_replicas(const struct leadership *leadership)
     for (uint32_t i = 0; i < leadership->replica_count; i++)
         set |= nodeset_of(leadership->replicas[i]);
     return set;
+}
+
+static bool valid_sets(const struct leadership *leadership, nodeset replicas)
+{
+    nodeset isr = leadership->isr;
+    return !((isr | leadership->elr | leadership->last_known) & ~replicas) &&
+           !(isr & leadership->elr) && !((isr | leadership->elr) & leadership->last_known) &&
+           (leadership->leader ? nodeset_has(isr, leadership->leader) : !isr) &&
+           !(nodeset_of(leadership->successor) & ~isr);
+}
+
+static bool valid_move(const struct leadership *leadership, nodeset replicas)
+{
+    nodeset old = replicas & ~leadership->adding;
+    return old && nodeset_count(old) <= REPLICAS_MAX && !(leadership->adding & ~replicas) &&
+           (leadership->target.count || !leadership->adding) &&
+           nodeset_count(placement_set(&leadership->target) & replicas) ==
+               leadership->target.count &&
+           !(leadership->dropped & replicas);
+}
+
+bool leadership_valid(const struct leadership *leadership)
+{
+    nodeset replicas = leadership_replicas(leadership);
+    return nodeset_count(replicas) == leadership->replica_count &&
+           valid_sets(leadership, replicas) && valid_move(leadership, replicas) &&
+           leadership->unclean_epoch >= NO_EPOCH &&
+           leadership->leader_epoch >= leadership->unclean_epoch &&
+           leadership->leader_epoch <= LEADER_EPOCH_MAX;
 }
 
 int leadership_slot(const struct leadership *leadership, node_id id)

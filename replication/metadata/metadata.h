@@ -48,8 +48,8 @@ struct meta_file {
     char *name;
     struct attributes attributes;
 
-    /* Appends do not pass through the metadata. Its mtime stands until the file outgrows the size
-     * at which it was set; after that the last append's time does. */
+    /* Appends do not pass through the metadata. So the mtime above holds only until the file grows
+     * past this size, at which it was set. After that the last append's time is shown. */
     uint64_t mtime_size;
 
     /* HW had reached this when it was made, so a cursor need not look for its records below. */
@@ -72,33 +72,38 @@ struct placement {
     node_id nodes[REPLICAS_MAX];
 };
 
-/* Who holds a partition and who leads it. */
+/* Who holds a partition and who leads it. election.c and move.c change it, and leadership_valid()
+ * checks the rules that are stated here. */
 struct leadership {
     uint32_t replica_count;
     node_id replicas[ASSIGNED_MAX]; /* In order of preference, and then a move's newcomers. */
 
     /* Per replica, the index of the command that last voided what was known of its log: its
-     * node's registration, or its own suspicion. Progress reported before that counts for nothing.
-     */
+     * node's registration, or its own suspicion. A leader counts only fetches that bear it. */
     uint64_t replica_epochs[ASSIGNED_MAX];
 
     node_id leader; /* In the ISR, or 0 when that is empty. */
     node_id successor; /* An ISR member to which the leader is asked to hand over, or 0. */
     node_id chosen; /* Elected by an operator: the lead does not return from it by itself. */
-    int32_t leader_epoch; /* NO_EPOCH before the first leader. */
-    int32_t unclean_epoch; /* The latest that may have begun without all committed records. */
+    int32_t leader_epoch; /* Only rises. NO_EPOCH before the first leader. */
+
+    /* The latest epoch that may have begun without all committed records. At most leader_epoch. */
+    int32_t unclean_epoch;
+
+    /* Rises with any change here. A proposal bears the one that it was decided on, and is refused
+     * if that is no longer the present one. */
     union {
         uint64_t partition_epoch, version;
-    }; /* Rises with any change here: what proposals compare and set. */
+    };
 
-    /* Three disjoint sets. The last two are empty while the ISR meets its minimum. */
-    nodeset isr;
-    nodeset elr;
-    nodeset last_known; /* Suspects that would otherwise be in the ELR. */
+    /* Three disjoint sets of replicas. The last two are empty while the ISR meets its minimum. */
+    nodeset isr; /* In sync, and live. */
+    nodeset elr; /* Eligible: they left an ISR that fell below its minimum, so lack nothing. */
+    nodeset last_known; /* Would be in the ELR, but may have lost records. */
 
     /* The move under way: see move.h. Both are empty without one. */
     struct placement target;
-    nodeset adding;
+    nodeset adding; /* Its newcomers. Never all the replicas. */
 
     nodeset dropped; /* Former replicas, which may delete what they hold. */
     nodeset unreconciled; /* Not in sync since an election that may have lost their records. */
@@ -215,7 +220,7 @@ static inline nodeset metadata_hosts(const struct metadata *metadata)
     return metadata_staying(metadata) & ~metadata->witnesses;
 }
 
-/* Those of them that a new partition counts on by default. There is always one. */
+/* Those of them that have started, on which new partitions are placed. There is always one. */
 static inline nodeset metadata_settled(const struct metadata *metadata)
 {
     return metadata_hosts(metadata) & ~metadata->awaited;
@@ -223,6 +228,9 @@ static inline nodeset metadata_settled(const struct metadata *metadata)
 
 nodeset placement_set(const struct placement *placement);
 nodeset leadership_replicas(const struct leadership *leadership);
+
+/* Whether it keeps the rules in struct leadership that need no other metadata to check. */
+bool leadership_valid(const struct leadership *leadership);
 
 /* A node's place in the assignment, or -1. */
 int leadership_slot(const struct leadership *leadership, node_id id);

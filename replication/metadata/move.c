@@ -16,6 +16,7 @@ struct placement move_goal(const struct leadership *leadership)
 {
     if (leadership->target.count)
         return leadership->target;
+    assert(leadership->replica_count <= REPLICAS_MAX);
     struct placement goal = {.count = leadership->replica_count};
     memcpy(goal.nodes, leadership->replicas, goal.count * sizeof *goal.nodes);
     return goal;
@@ -31,6 +32,7 @@ nodeset move_outgoing(const struct leadership *leadership)
 static void assign(struct metadata *metadata, struct leadership *leadership, const node_id *nodes,
                    uint32_t count)
 {
+    assert(count > 0 && count <= ASSIGNED_MAX);
     const struct leadership old = *leadership;
     metadata_count_replicas(metadata, leadership, -1);
     leadership->replica_count = count;

@@ -1,4 +1,5 @@
-/* The rules by which a partition gets other replicas. No I/O.
+/* The rules by which a partition gets other replicas. The state machine applies them, and leaders
+ * and the controller ask them what to propose. No I/O.
  *
  * A move adds its newcomers to the assignment, where they catch up like any follower. Once they are
  * in sync, the leader has the old replicas dropped. Each of these changes begins an epoch, so a
@@ -35,8 +36,8 @@ node_id move_finisher(const struct metadata *metadata, const struct leadership *
 void move_finish(struct metadata *metadata, struct meta_partition *partition);
 
 /* Drops the replicas of lost nodes at once, whatever they hold. If that leaves none that is sure to
- * be complete, the best of the rest is to be revived; if none at all, an empty one on `fallback`.
- */
+ * be complete, a recovery election picks the best of the rest. If it leaves none at all, the
+ * partition gets an empty replica on `fallback`. */
 void move_write_off(struct metadata *metadata, struct meta_partition *partition, node_id fallback);
 
 /* Whether the leader has a live newcomer to feed. */

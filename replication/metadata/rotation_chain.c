@@ -65,6 +65,7 @@ void rotation_chain_link(struct metadata *metadata, struct meta_file *file)
 
     struct meta_rotation_chain *chain = find(metadata, file->chain);
     if (chain) {
+        assert(chain->newest->rotated && chain->newest->id < file->id);
         file->predecessor = chain->newest;
         file->predecessor->successor = file;
     } else {
@@ -109,7 +110,7 @@ static void stamp_name(const char *live, int64_t time_ms, char name[static FILE_
     snprintf(name + size, FILE_NAME_BYTES_MAX + 1 - size, ".%03uZ", (unsigned)(time_ms % 1000));
 }
 
-/* Names sort in the order of the lineage, whatever the clocks do. */
+/* Names sort in the order of the chain, whatever the clocks do. */
 static int64_t choose_name(const struct meta_file *file, int64_t time_ms,
                            char name[static FILE_NAME_BYTES_MAX + 1])
 {

@@ -1,4 +1,5 @@
-/* A lineage is a file together with the files that rotation has made of it, oldest first:
+/* A rotation chain is a file together with the files that rotation has made of it, oldest first.
+ * Writers, streams and locks name a chain, so that they outlast a rotation.
  *
  *     app.log.20260301T120000.000Z -> app.log.20260301T130000.000Z -> app.log
  *
@@ -7,7 +8,7 @@
  *
  * mv changes a name and nothing else: a live file's next rotation starts from its new name, and a
  * rotated file keeps its place. rm of a rotated file leaves a gap. rm of the live file ends the
- * lineage: writers get ESTALE, the rotated files stay, and a new file of that name starts afresh.
+ * chain: writers get ESTALE, the rotated files stay, and a new file of that name starts afresh.
  */
 #pragma once
 
@@ -18,7 +19,7 @@ struct meta_file *rotation_chain_oldest(const struct metadata *metadata, uint64_
 struct meta_file *rotation_chain_newest(const struct metadata *metadata, uint64_t chain);
 struct meta_file *rotation_chain_live(const struct metadata *metadata, uint64_t chain);
 
-/* The offset below which the lineage's records have been removed; 0 if it has lost no head. A gap
+/* The offset below which the chain's records have been removed; 0 if its first file remains. A gap
  * further on shows as a `start_offset` above the predecessor's `rotation.end_offset`. */
 uint64_t rotation_chain_kept_from(const struct metadata *metadata, uint64_t chain);
 
@@ -35,7 +36,7 @@ struct meta_file *rotation_chain_rotate(struct metadata *metadata, struct meta_f
  * used again, by any file. */
 void rotation_chain_on_recovery(struct meta_partition *partition, uint64_t hw);
 
-/* Whether a file from a snapshot can come next in its lineage. */
+/* Whether a file from a snapshot can come next in its chain. */
 bool rotation_chain_admits(const struct metadata *metadata, const struct meta_file *file);
 
 /* Puts each partition's rotated files in order, once a snapshot's are all there. */

@@ -11,7 +11,8 @@
 
 enum { SNAPSHOT_FORMAT = 2 };
 
-/* Settings travel as a patch on the built-in defaults, so that a later one may be absent. */
+/* Settings are stored as a patch on the built-in defaults, so that a snapshot can be read by a
+ * release that has more of them. */
 static void code_settings(struct codec *codec, struct partition_settings *settings)
 {
     struct settings_patch patch = {0};
@@ -151,30 +152,6 @@ void snapshot_encode(const struct metadata *metadata, struct buffer *output)
     assert(!codec.failed);
 }
 
-static bool valid_move(const struct leadership *leadership)
-{
-    nodeset replicas = leadership_replicas(leadership);
-    nodeset old = replicas & ~leadership->adding;
-    return old && nodeset_count(old) <= REPLICAS_MAX && !(leadership->adding & ~replicas) &&
-           (leadership->target.count || !leadership->adding) &&
-           nodeset_count(placement_set(&leadership->target) & replicas) ==
-               leadership->target.count &&
-           !(leadership->dropped & replicas);
-}
-
-static bool valid_leadership(const struct metadata *metadata, const struct leadership *leadership)
-{
-    nodeset replicas = leadership_replicas(leadership);
-    nodeset isr = leadership->isr;
-    return replicas && nodeset_count(replicas & metadata->members) == leadership->replica_count &&
-           !((isr | leadership->elr | leadership->last_known) & ~replicas) &&
-           !(isr & leadership->elr) && !((isr | leadership->elr) & leadership->last_known) &&
-           (leadership->leader ? nodeset_has(isr, leadership->leader) : !isr) &&
-           !(nodeset_of(leadership->successor) & ~isr) && leadership->unclean_epoch >= NO_EPOCH &&
-           leadership->leader_epoch >= leadership->unclean_epoch &&
-           leadership->leader_epoch <= LEADER_EPOCH_MAX;
-}
-
 static void decode_partitions(struct codec *codec, struct metadata *metadata)
 {
     uint32_t count;
@@ -184,11 +161,12 @@ static void decode_partitions(struct codec *codec, struct metadata *metadata)
         struct meta_partition partition = {0};
         char name[PARTITION_NAME_BYTES_MAX + 1];
         code_partition(codec, &partition, name);
-        bool valid =
-            partition.id > previous && partition.id < metadata->next_partition_id &&
-            metadata_valid_partition_name(name) && !metadata_partition_named(metadata, name) &&
-            partition.settings.value[SETTING_MIN_ISR] > 0 &&
-            valid_leadership(metadata, &partition.leadership) && valid_move(&partition.leadership);
+        bool valid = partition.id > previous && partition.id < metadata->next_partition_id &&
+                     metadata_valid_partition_name(name) &&
+                     !metadata_partition_named(metadata, name) &&
+                     partition.settings.value[SETTING_MIN_ISR] > 0 &&
+                     leadership_valid(&partition.leadership) &&
+                     !(leadership_replicas(&partition.leadership) & ~metadata->members);
         if (codec_require(codec, valid))
             metadata_add_partition(metadata, memory_copy(&partition, sizeof partition), name);
         previous = partition.id;

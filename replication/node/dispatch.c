@@ -94,7 +94,7 @@ static const struct route {
     [MESSAGE_PROPOSE] = {.node = on_propose},
     [MESSAGE_FETCH] = {.partition = to_protocol},
     [MESSAGE_DIVERGED] = {.partition = to_protocol},
-    [MESSAGE_STREAM_END] = {.partition = to_protocol},
+    [MESSAGE_SESSION_END] = {.partition = to_protocol},
     [MESSAGE_APPEND] = {.partition = to_protocol},
     [MESSAGE_ACK] = {.partition = to_protocol},
     [MESSAGE_PRODUCE] = {.partition = to_protocol},

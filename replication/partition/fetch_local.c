@@ -1,9 +1,10 @@
 #include "replication/partition/fetch_local.h"
 
 #include "replication/metadata/cursor_files.h"
+#include "replication/metadata/file_filter.h"
 
 enum {
-    /* An excerpt ends after this many batches, selected or not, or about this many bytes. That
+    /* A result ends after this many batches, selected or not, or about this many bytes. That
      * bounds a reader's memory, and the time that it takes from the loop. */
     WALK_BATCHES_MAX = 4096,
     FETCH_RESULT_BYTES = 256 * KIB,
@@ -14,14 +15,15 @@ struct attempt {
     struct local_fetch *local_fetch;
     struct fetch_result *result;
     struct log_walk walk;
-    uint64_t length; /* Of the passages so far. */
+    uint64_t length; /* Of the batches so far. */
     uint64_t kept_from; /* NEVER until it is needed. */
     struct damage damage;
 };
 
-/* Where the committed log parts from the one that `point` names. A point without an epoch, or with
- * one that has not begun, is taken at its word. */
-static bool find_parting(const struct partition *partition, struct log_point point, uint64_t *end)
+/* Returns whether the committed log lacks some of what `point` names, and sets `end` to where the
+ * two last agree. A point without an epoch, or with one that has not begun, is taken to agree. */
+static bool find_divergence(const struct partition *partition, struct log_point point,
+                            uint64_t *end)
 {
     const struct log_state *state = log_state(partition->log);
     bool checkable = point.epoch != NO_EPOCH && point.epoch <= partition->leadership.leader_epoch;
@@ -44,9 +46,9 @@ static bool has_expired(struct attempt *attempt, uint64_t offset)
     return offset < attempt->kept_from;
 }
 
-/* Whether the stream has lost records of this removed batch, from `offset` on. Only a cursor knows
- * whose the batch was. For any other stream it may have been its own if it lies below what is kept.
- */
+/* Whether the stream has lost records of this removed batch, from `offset` on. Only a cursor keeps
+ * a list of its removed files. Any other stream assumes a loss if the batch lies below its oldest
+ * file. */
 static bool is_lost(struct attempt *attempt, const struct batch *batch, uint64_t offset)
 {
     const struct partition *partition = attempt->partition;
@@ -71,7 +73,8 @@ static bool ahead_of_metadata(const struct partition_host *host, const struct ba
             (batch->flags & BATCH_REMOVED && metadata_file(host->metadata, batch->file)));
 }
 
-/* Returns whether the excerpt can take in this batch, of which it has reached `offset`. */
+/* Adds this batch, in which the walk has reached `offset`, or skips it if it is not selected.
+ * Returns false if the result must end before it. */
 static bool take_batch(struct attempt *attempt, const struct batch *batch, uint64_t offset)
 {
     struct fetch_result *result = attempt->result;
@@ -107,7 +110,7 @@ static bool take_batch(struct attempt *attempt, const struct batch *batch, uint6
     return true;
 }
 
-/* Lists the passages. Returns 0 if the excerpt is full, or else what stopped the walk. */
+/* Lists the selected batches. Returns 0 if the result is full, or else what stopped the walk. */
 static int walk_journal(struct attempt *attempt)
 {
     struct local_fetch *local_fetch = attempt->local_fetch;
@@ -132,7 +135,7 @@ static int walk_journal(struct attempt *attempt)
     return 0;
 }
 
-/* Appends `length` bytes from the start of a passage, or as many as lie before some damage. */
+/* Appends `length` bytes from the start of a batch, or as many as lie before some damage. */
 static int read_run(struct attempt *attempt, const struct fetched_batch *first, uint64_t length,
                     bool wait)
 {
@@ -155,7 +158,7 @@ static int read_run(struct attempt *attempt, const struct fetched_batch *first, 
     return failure;
 }
 
-/* Neighbouring passages of one file are neighbours in it too, and are read together. */
+/* Neighbouring batches of one file are neighbours in it too, and are read together. */
 static int read_batches(struct attempt *attempt)
 {
     const struct fetch_result *result = attempt->result;
@@ -172,7 +175,7 @@ static int read_batches(struct attempt *attempt)
     return rc;
 }
 
-/* Takes the excerpt, and the walk, back to the last passage that was read whole. */
+/* Takes the result, and the walk, back to the last batch that was read whole. */
 static void drop_unread(struct attempt *attempt)
 {
     struct fetch_result *result = attempt->result;
@@ -217,7 +220,7 @@ static int collect(struct attempt *attempt)
         rc = reading;
     }
 
-    /* What was found is given first. The next query meets the same obstacle. */
+    /* Records that were found come before an error, which the next request meets again. */
     if (fetch_result_count(result) > 0 || result->kind == FETCH_RESULT_EXPIRED)
         return 0;
     return rc == -ENODATA && !fetch_request_waits(fetch) ? 0 : rc;
@@ -234,7 +237,7 @@ static int run(struct attempt *attempt)
     if (fetch->kind == FETCH_TIME)
         return log_walk_seek_time(log, &attempt->walk, fetch->time_ms,
                                   attempt->local_fetch->prefetched, &attempt->damage);
-    if (find_parting(attempt->partition, fetch->from, &attempt->walk.offset)) {
+    if (find_divergence(attempt->partition, fetch->from, &attempt->walk.offset)) {
         attempt->result->kind = FETCH_RESULT_TAKEN_BACK;
         return 0;
     }

@@ -1,21 +1,22 @@
-/* Answers a query from this node's own log, below its HW. */
+/* Answers a stream's fetch request from this node's own log, below its HW. The stream may be on
+ * this node, or on another that has asked this one as the leader. */
 #pragma once
 
-#include "replication/partition/partition.h"
+#include "replication/partition/state.h"
 #include "replication/wire/fetch_result.h"
 
-/* The caller sets the query, and zeroes the rest. It holds nothing of the log, which may be cut or
- * closed between two attempts. */
+/* The caller sets `fetch`, and zeroes the rest. It points to nothing in the log, which may be cut
+ * or closed between two attempts. */
 struct local_fetch {
-    struct fetch_request fetch; /* Its place moves past records that are not selected. */
-    uint64_t hint;
-    uint32_t walked;
+    struct fetch_request fetch; /* Its `from` moves past records that are not selected. */
+    uint64_t hint; /* As in struct log_walk. */
+    uint32_t walked; /* Batches passed so far. */
     bool prefetched; /* The last attempt was cold, and a worker was sent. */
 };
 
-/* One attempt, of bounded cost, which fills in a zeroed excerpt and returns 0; or else
+/* One attempt, of bounded cost, which fills in a zeroed result and returns 0; or else
  *
- *     -ENODATA   the query waits, and HW has to move first;
+ *     -ENODATA   the request waits, and HW has to move first;
  *     -EAGAIN    the bytes are cold, and the log's observer will be told when they are not;
  *     -EBADMSG   they are damaged, which the partition's host has been told.
  *

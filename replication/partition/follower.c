@@ -1,14 +1,16 @@
+#include "replication/partition/follower.h"
+
 #include "replication/base/checksum.h"
-#include "replication/partition/partition.h"
+#include "replication/partition/state.h"
 
 void follower_reset(struct follower *follower)
 {
-    *follower = (struct follower){.streams_begun = follower->streams_begun};
+    *follower = (struct follower){.sessions_begun = follower->sessions_begun};
 }
 
 static void retry_later(struct partition *partition)
 {
-    partition->follower.stream = 0;
+    partition->follower.session = 0;
     backoff_refused(&partition->follower.backoff, partition_now(partition));
 }
 
@@ -33,7 +35,8 @@ static void on_diverged(struct partition *partition, struct log_point theirs)
     if (ours.epoch == theirs.epoch)
         cut = MIN(cut, theirs.end);
 
-    /* After an unclean election even records above our HW may have been committed. */
+    /* After an unclean election even records above our HW may have been committed, so they are
+     * saved in lost+found. */
     int32_t cut_epoch = epoch_cache_epoch_at(log_epochs(log), (int64_t)cut);
     bool save = cut < state->leo && cut_epoch < partition->leadership.unclean_epoch;
     uint64_t old_hw = state->hw;
@@ -43,15 +46,16 @@ static void on_diverged(struct partition *partition, struct log_point theirs)
         retry_later(partition);
     else
         follower_reset(&partition->follower);
+    assert(state->hw <= state->leo && state->leo <= old_leo);
     stats_truncation(&partition->stats, old_leo - state->leo);
     if (state->hw < old_hw)
         partition->host->on_committed_cut(partition);
 }
 
-/* Returns whether the stream can go on. */
+/* Returns whether the session can go on. */
 static bool store(struct partition *partition, const struct message *message)
 {
-    struct batch batch = message->stream.batch;
+    struct batch batch = message->session.batch;
     struct log *log = partition->log;
     int32_t latest = epoch_cache_latest(log_epochs(log));
     bool removed = batch.flags & BATCH_REMOVED;
@@ -86,26 +90,32 @@ static bool store(struct partition *partition, const struct message *message)
 
 static void on_append(struct partition *partition, const struct message *message)
 {
-    /* HW usually covers all but this batch, and a commit up to LEO reads no journal entry. */
-    log_commit(partition->log, message->stream.hw);
-    if (message->stream.has_batch && !store(partition, message))
+    const struct log_state *state = log_state(partition->log);
+    uint64_t hw_before = state->hw;
+
+    /* HW usually covers all but this batch. Committing before the append is then a commit up to
+     * LEO, which is cheap: it reads no journal entry. */
+    log_commit(partition->log, message->session.hw);
+    if (message->session.has_batch && !store(partition, message))
         return;
-    partition->follower.flush_to = message->stream.flush_to;
-    log_commit(partition->log, message->stream.hw);
+    partition->follower.flush_to = message->session.flush_to;
+    log_commit(partition->log, message->session.hw);
+    assert(hw_before <= state->hw && state->hw <= state->leo);
 }
 
 void follower_on_message(struct partition *partition, node_id from, const struct message *message)
 {
     const struct follower *follower = &partition->follower;
-    if (!follower->stream || message->stream.stream != follower->stream ||
+    if (!follower->session || message->session.id != follower->session ||
         from != partition->leadership.leader ||
         message->epoch != partition->leadership.leader_epoch)
         return;
 
+    assert(partition->serving && !partition->leader);
     if (message->type == MESSAGE_APPEND)
         on_append(partition, message);
     else if (message->type == MESSAGE_DIVERGED)
-        on_diverged(partition, message->stream.divergence);
+        on_diverged(partition, message->session.divergence);
     else
         retry_later(partition);
 }
@@ -114,15 +124,17 @@ static void send_position(struct partition *partition, enum message_type type)
 {
     struct follower *follower = &partition->follower;
     const struct leadership *leadership = &partition->leadership;
+    int slot = leadership_slot(leadership, partition->host->self);
+    assert(slot >= 0 && follower->session);
+
     follower->reported = partition_position(partition);
     struct message message = {
         .type = type,
         .epoch = leadership->leader_epoch,
-        .stream =
+        .session =
             {
-                .stream = follower->stream,
-                .replica_epoch =
-                    leadership->replica_epochs[leadership_slot(leadership, partition->host->self)],
+                .id = follower->session,
+                .replica_epoch = leadership->replica_epochs[slot],
                 .last_epoch = epoch_cache_latest(log_epochs(partition->log)),
                 .position = follower->reported,
                 .received_bytes = follower->received_bytes,
@@ -131,6 +143,7 @@ static void send_position(struct partition *partition, enum message_type type)
     partition_send(partition, leadership->leader, &message);
 }
 
+/* A replica whose disk is full follows only while it is in the ISR, where HW waits for it. */
 static bool may_follow(const struct partition *partition)
 {
     const struct partition_host *host = partition->host;
@@ -140,6 +153,8 @@ static bool may_follow(const struct partition *partition)
            (!full || partition_in_sync(partition));
 }
 
+/* It waits until a truncation or a new epoch is durable, so that a crash cannot undo what the
+ * fetch reports. */
 static uint64_t fetch(struct partition *partition)
 {
     struct follower *follower = &partition->follower;
@@ -148,7 +163,7 @@ static uint64_t fetch(struct partition *partition)
     if (partition_now(partition) < follower->backoff.until_ms)
         return follower->backoff.until_ms;
 
-    follower->stream = ++follower->streams_begun;
+    follower->session = ++follower->sessions_begun;
     follower->received_bytes = follower->flush_to = 0;
     send_position(partition, MESSAGE_FETCH);
     return NEVER;
@@ -157,11 +172,12 @@ static uint64_t fetch(struct partition *partition)
 uint64_t follower_step(struct partition *partition)
 {
     struct follower *follower = &partition->follower;
+    assert(partition->serving && !partition->leader);
     if (!may_follow(partition)) {
         follower_reset(follower);
         return NEVER;
     }
-    if (!follower->stream)
+    if (!follower->session)
         return fetch(partition);
 
     partition_flush_to(partition, follower->flush_to);

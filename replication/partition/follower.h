@@ -1,5 +1,8 @@
-/* A replica that copies its leader: it fetches, cuts where it has diverged, and appends what the
- * stream brings. Its HW comes only from a stream that the leader has validated. */
+/* A replica that copies its leader. It fetches, truncates where it has diverged, and appends what
+ * the leader then sends. partition.c calls it.
+ *
+ * It truncates only on the leader's answer, never to its own HW, which may be behind. And it takes
+ * HW only within a session, which the leader opens once it has found that the logs agree. */
 #pragma once
 
 #include "replication/base/backoff.h"
@@ -8,17 +11,22 @@
 struct partition;
 
 struct follower {
-    uint64_t stream; /* The fetch that is under way or open, or 0. Others' replies are dropped. */
-    uint64_t streams_begun;
+    /* The id of the session that is asked for or open, or 0. Only a serving replica that does not
+     * lead has one. Messages of any other session are dropped. */
+    uint64_t session;
+    uint64_t sessions_begun; /* Never falls, so this process uses no id twice. */
     struct backoff backoff;
 
+    /* Within the session. */
     uint64_t received_bytes;
-    uint64_t flush_to;
-    struct position reported;
+    uint64_t flush_to; /* As the leader last asked. */
+    struct position reported; /* In the fetch, or the last acknowledgement. */
 };
 
-/* Forgets the stream. The next step fetches again, if it may. */
+/* Forgets the session. The next step fetches again, if it may. */
 void follower_reset(struct follower *follower);
 
 void follower_on_message(struct partition *partition, node_id from, const struct message *message);
+
+/* Fetches, flushes or acknowledges. Returns when to step again, or NEVER. */
 uint64_t follower_step(struct partition *partition);

@@ -1,6 +1,5 @@
-/* The leader's side of fetch streams. A follower that is level gets each batch straight from the
- * writer's buffer; one that is behind is fed from the log. Either way a message holds a copy of its
- * bytes, so a later truncation cannot change what is on its way. */
+#include "replication/partition/follower_session.h"
+
 #include "replication/partition/leader.h"
 
 enum {
@@ -10,19 +9,21 @@ enum {
      * hold up another's writer. */
     SMALL_BATCH_BYTES = 4 * KIB,
 
-    /* HW rides on the next batch, if one comes this soon. Readers do not wait for it: they ask. */
+    /* A new HW goes with the next batch, if one comes this soon. The delay does not hold up
+     * readers, which ask the leader. */
     HW_DELAY_MS = 5,
 };
 
 void follower_session_close(struct leader *leader, uint32_t slot)
 {
-    struct follower_session *stream = &leader->streams[slot];
-    if (stream->iterator)
-        log_iterator_close(stream->iterator);
-    *stream = (struct follower_session){.replica_epoch = stream->replica_epoch};
-    leader->progress.replicas[slot].streaming = false;
+    struct follower_session *session = &leader->sessions[slot];
+    if (session->iterator)
+        log_iterator_close(session->iterator);
+    *session = (struct follower_session){.replica_epoch = session->replica_epoch};
+    leader->progress.replicas[slot].in_session = false;
 }
 
+/* How far a follower should flush, for a sync or to join the ISR; 0 if it has. */
 static uint64_t wanted_flush(const struct leader *leader, uint32_t slot, uint64_t now_ms)
 {
     const struct replica_progress *replica = &leader->progress.replicas[slot];
@@ -31,35 +32,38 @@ static uint64_t wanted_flush(const struct leader *leader, uint32_t slot, uint64_
     return offset > replica->flushed ? offset : 0;
 }
 
-/* `batch` may be NULL. */
+/* Sends HW and the offset to flush to, with a batch unless `batch` is NULL. */
 static void send_append(struct leader *leader, uint32_t slot, const struct batch *batch,
                         struct slice payload)
 {
-    struct follower_session *stream = &leader->streams[slot];
-    stream->sent_hw = leader->progress.hw;
-    stream->sent_flush_to = MAX(stream->sent_flush_to, leader->flush_to);
-    stream->hw_due_ms = 0;
+    struct follower_session *session = &leader->sessions[slot];
+    assert(leader->progress.replicas[slot].in_session);
+    assert(session->sent_hw <= leader->progress.hw);
+    session->sent_hw = leader->progress.hw;
+    session->sent_flush_to = MAX(session->sent_flush_to, leader->flush_to);
+    session->hw_due_ms = 0;
     struct message message = {
         .type = MESSAGE_APPEND,
         .epoch = leader->epoch,
-        .stream = {.stream = stream->id, .hw = stream->sent_hw, .flush_to = stream->sent_flush_to},
+        .session = {.id = session->id, .hw = session->sent_hw, .flush_to = session->sent_flush_to},
         .payload = payload,
     };
     if (batch) {
-        message.stream.has_batch = true;
-        message.stream.batch = *batch;
-        stream->next_offset = batch_end(batch);
-        stream->sent_bytes += message_weight(&message);
+        message.session.has_batch = true;
+        message.session.batch = *batch;
+        session->next_offset = batch_end(batch);
+        session->sent_bytes += message_weight(&message);
     }
     partition_send(leader->partition, leader->progress.replicas[slot].node, &message);
 }
 
-static void end_stream(struct leader *leader, uint32_t slot)
+/* Closes the session and tells the follower, which fetches again. */
+static void end_session(struct leader *leader, uint32_t slot)
 {
     struct message message = {
-        .type = MESSAGE_STREAM_END,
+        .type = MESSAGE_SESSION_END,
         .epoch = leader->epoch,
-        .stream = {.stream = leader->streams[slot].id},
+        .session = {.id = leader->sessions[slot].id},
     };
     follower_session_close(leader, slot);
     partition_send(leader->partition, leader->progress.replicas[slot].node, &message);
@@ -74,12 +78,12 @@ static void record_position(struct leader *leader, uint32_t slot, struct positio
 void follower_session_on_fetch(struct leader *leader, node_id from, const struct message *message)
 {
     struct partition *partition = leader->partition;
-    const struct stream_message *fetch = &message->stream;
+    const struct session_message *fetch = &message->session;
     int found = leadership_slot(&partition->leadership, from);
     bool empty = fetch->last_epoch == NO_EPOCH && fetch->position.leo == 0;
     struct epoch_entry end = epoch_cache_end_of(log_epochs(partition->log), fetch->last_epoch,
                                                 (int64_t)leader->progress.leo);
-    if (found < 0 || fetch->replica_epoch != leader->streams[found].replica_epoch ||
+    if (found < 0 || fetch->replica_epoch != leader->sessions[found].replica_epoch ||
         leader->broken || (end.offset < 0 && !empty)) {
         leader_refuse(partition->host, from, message, ERROR_RETRY);
         return;
@@ -87,53 +91,60 @@ void follower_session_on_fetch(struct leader *leader, node_id from, const struct
 
     uint32_t slot = (uint32_t)found;
     follower_session_close(leader, slot);
+
+    /* The follower has diverged if this log lacks its last epoch, or ends that epoch below its LEO.
+     * Its position then counts for nothing, and it is sent no HW: its records at those offsets are
+     * not the committed ones. */
     if (!empty && (end.epoch < fetch->last_epoch || (uint64_t)end.offset < fetch->position.leo)) {
         struct message reply = {
             .type = MESSAGE_DIVERGED,
             .epoch = leader->epoch,
-            .stream = {.stream = fetch->stream, .divergence = {end.epoch, (uint64_t)end.offset}},
+            .session = {.id = fetch->id, .divergence = {end.epoch, (uint64_t)end.offset}},
         };
         partition_send(partition, from, &reply);
         return;
     }
 
-    leader->streams[slot].id = fetch->stream;
-    leader->streams[slot].next_offset = fetch->position.leo;
-    leader->progress.replicas[slot].streaming = true;
+    assert(fetch->position.leo <= leader->progress.leo);
+    leader->sessions[slot].id = fetch->id;
+    leader->sessions[slot].next_offset = fetch->position.leo;
+    leader->progress.replicas[slot].in_session = true;
     record_position(leader, slot, fetch->position);
     follower_session_push_hw(leader, from);
 }
 
-/* The slot of a node whose stream is open, or -1. */
+/* The slot of a node whose session is open, or -1. */
 static int open_slot(const struct leader *leader, node_id node)
 {
     int slot = leadership_slot(&leader->partition->leadership, node);
-    return slot >= 0 && leader->progress.replicas[slot].streaming ? slot : -1;
+    return slot >= 0 && leader->progress.replicas[slot].in_session ? slot : -1;
 }
 
 void follower_session_on_ack(struct leader *leader, node_id from, const struct message *message)
 {
-    const struct stream_message *ack = &message->stream;
+    const struct session_message *ack = &message->session;
     int slot = open_slot(leader, from);
-    if (slot < 0 || leader->streams[slot].id != ack->stream) {
+    if (slot < 0 || leader->sessions[slot].id != ack->id) {
         leader_refuse(leader->partition->host, from, message, ERROR_RETRY);
         return;
     }
 
-    struct follower_session *stream = &leader->streams[slot];
-    if (ack->position.leo > MIN(stream->next_offset, leader->progress.leo) ||
-        ack->received_bytes > stream->sent_bytes) {
-        end_stream(leader, (uint32_t)slot);
+    struct follower_session *session = &leader->sessions[slot];
+    /* A follower cannot have more than it was sent. */
+    if (ack->position.leo > MIN(session->next_offset, leader->progress.leo) ||
+        ack->received_bytes > session->sent_bytes) {
+        end_session(leader, (uint32_t)slot);
         return;
     }
-    stream->received_bytes = ack->received_bytes;
+    session->received_bytes = ack->received_bytes;
     record_position(leader, (uint32_t)slot, ack->position);
 }
 
 static bool has_room(const struct leader *leader, uint32_t slot, size_t size)
 {
-    const struct follower_session *stream = &leader->streams[slot];
-    uint64_t in_flight = stream->sent_bytes - stream->received_bytes;
+    const struct follower_session *session = &leader->sessions[slot];
+    assert(session->received_bytes <= session->sent_bytes);
+    uint64_t in_flight = session->sent_bytes - session->received_bytes;
     if (in_flight == 0 && size <= SMALL_BATCH_BYTES)
         return true;
     return in_flight < WINDOW_BYTES && !leader->partition->host->congested(
@@ -142,9 +153,10 @@ static bool has_room(const struct leader *leader, uint32_t slot, size_t size)
 
 void follower_session_offer(struct leader *leader, const struct batch *batch, struct slice payload)
 {
+    assert(batch->epoch == leader->epoch && batch->base_offset == leader->progress.leo);
     for (uint32_t slot = 0; slot < leader->progress.replica_count; slot++) {
-        if (leader->progress.replicas[slot].streaming &&
-            leader->streams[slot].next_offset == batch->base_offset &&
+        if (leader->progress.replicas[slot].in_session &&
+            leader->sessions[slot].next_offset == batch->base_offset &&
             has_room(leader, slot, payload.size))
             send_append(leader, slot, batch, payload);
     }
@@ -153,7 +165,7 @@ void follower_session_offer(struct leader *leader, const struct batch *batch, st
 void follower_session_push_hw(struct leader *leader, node_id node)
 {
     int slot = open_slot(leader, node);
-    if (slot >= 0 && leader->streams[slot].sent_hw < leader->progress.hw)
+    if (slot >= 0 && leader->sessions[slot].sent_hw < leader->progress.hw)
         send_append(leader, (uint32_t)slot, NULL, (struct slice){0});
 }
 
@@ -161,51 +173,51 @@ void follower_session_push_hw(struct leader *leader, node_id node)
 static bool feed(struct leader *leader, uint32_t slot)
 {
     struct partition *partition = leader->partition;
-    struct follower_session *stream = &leader->streams[slot];
-    if (stream->prefetched && log_prefetching(partition->log))
+    struct follower_session *session = &leader->sessions[slot];
+    if (session->prefetched && log_prefetching(partition->log))
         return false;
-    if (!stream->iterator)
-        stream->iterator = log_iterator_open(partition->log, stream->next_offset);
+    if (!session->iterator)
+        session->iterator = log_iterator_open(partition->log, session->next_offset);
 
     struct batch batch;
     struct slice payload = {0};
     struct damage damage;
-    int rc = log_iterator_next(stream->iterator, stream->prefetched, &batch, &payload, &damage);
-    stream->prefetched = rc == -EAGAIN;
+    int rc = log_iterator_next(session->iterator, session->prefetched, &batch, &payload, &damage);
+    session->prefetched = rc == -EAGAIN;
     if (rc == -EBADMSG)
         partition->host->on_damage(partition, &damage);
     if (rc < 0 && rc != -EAGAIN)
-        end_stream(leader, slot);
+        end_session(leader, slot);
     if (rc < 0)
         return false;
 
     send_append(leader, slot, &batch, batch.flags & BATCH_REMOVED ? (struct slice){0} : payload);
-    if (stream->next_offset == leader->progress.leo) {
-        log_iterator_close(stream->iterator);
-        stream->iterator = NULL;
+    if (session->next_offset == leader->progress.leo) {
+        log_iterator_close(session->iterator);
+        session->iterator = NULL;
     }
     return true;
 }
 
 static uint64_t step_one(struct leader *leader, uint32_t slot, uint64_t now_ms)
 {
-    struct follower_session *stream = &leader->streams[slot];
-    while (stream->next_offset < leader->progress.leo && has_room(leader, slot, BATCH_BYTES_MAX)) {
+    struct follower_session *session = &leader->sessions[slot];
+    while (session->next_offset < leader->progress.leo && has_room(leader, slot, BATCH_BYTES_MAX)) {
         if (!feed(leader, slot))
             break;
     }
-    if (!leader->progress.replicas[slot].streaming)
+    if (!leader->progress.replicas[slot].in_session)
         return NEVER;
 
-    if (stream->sent_hw < leader->progress.hw && !stream->hw_due_ms)
-        stream->hw_due_ms = now_ms + HW_DELAY_MS;
+    if (session->sent_hw < leader->progress.hw && !session->hw_due_ms)
+        session->hw_due_ms = now_ms + HW_DELAY_MS;
     uint64_t flush_to = wanted_flush(leader, slot, now_ms);
-    bool urgent = flush_to > stream->sent_flush_to;
+    bool urgent = flush_to > session->sent_flush_to;
     if (urgent)
-        stream->sent_flush_to = flush_to;
-    if (urgent || (stream->hw_due_ms && now_ms >= stream->hw_due_ms))
+        session->sent_flush_to = flush_to;
+    if (urgent || (session->hw_due_ms && now_ms >= session->hw_due_ms))
         send_append(leader, slot, NULL, (struct slice){0});
-    return stream->hw_due_ms ? stream->hw_due_ms : NEVER;
+    return session->hw_due_ms ? session->hw_due_ms : NEVER;
 }
 
 uint64_t follower_session_step(struct leader *leader, uint64_t now_ms)
@@ -213,7 +225,7 @@ uint64_t follower_session_step(struct leader *leader, uint64_t now_ms)
     uint64_t deadline = NEVER;
     for (uint32_t slot = 0; slot < leader->progress.replica_count; slot++) {
         uint64_t due =
-            leader->progress.replicas[slot].streaming ? step_one(leader, slot, now_ms) : NEVER;
+            leader->progress.replicas[slot].in_session ? step_one(leader, slot, now_ms) : NEVER;
         deadline = MIN(deadline, due);
     }
     return deadline;

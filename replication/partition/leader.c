@@ -5,8 +5,10 @@ enum { HANDOVER_DRAIN_MS_MAX = 1000 };
 
 static void on_proposal_end(struct call *call, int rc)
 {
-    /* Granted, the new ISR is already in place. Otherwise the refusal is definite. */
+    /* If it was granted, leader_update() has already taken the new ISR. If not, it can no longer
+     * take effect. Either way HW need not wait for the proposed members any more. */
     struct leader *leader = CONTAINER_OF(call, struct leader, proposal);
+    assert(leader->proposing);
     leader->proposing = false;
     leader->progress.proposed = 0;
     if (rc < 0)
@@ -20,6 +22,9 @@ struct leader *leader_start(struct partition *partition)
 {
     const struct leadership *leadership = &partition->leadership;
     const struct log_state *state = log_state(partition->log);
+    assert(partition->serving && !partition->leader);
+    assert(state->hw <= state->leo);
+
     struct leader *leader = memory_zeroed(sizeof *leader);
     leader->partition = partition;
     leader->epoch = leadership->leader_epoch;
@@ -35,7 +40,7 @@ struct leader *leader_start(struct partition *partition)
     /* The ISR gets the whole lag limit in which to find its new leader. */
     for (uint32_t i = 0; i < leadership->replica_count; i++) {
         node_id node = leadership->replicas[i];
-        leader->streams[i].replica_epoch = leadership->replica_epochs[i];
+        leader->sessions[i].replica_epoch = leadership->replica_epochs[i];
         leader->progress.replicas[i] = (struct replica_progress){
             .node = node,
             .caught_up_ms = nodeset_has(leadership->isr, node) ? leader->started_ms : 0,
@@ -64,6 +69,10 @@ void leader_update(struct leader *leader)
     const struct metadata *metadata = partition->host->metadata;
     struct progress *progress = &leader->progress;
 
+    assert(leadership->leader == progress->self && leadership->leader_epoch == leader->epoch);
+    assert(leadership->replica_count == progress->replica_count);
+    assert(nodeset_has(leadership->isr, progress->self));
+
     progress->isr = leadership->isr;
     progress->eligible = metadata->live & ~metadata->full;
     progress->min_isr = partition->min_isr;
@@ -77,36 +86,15 @@ void leader_update(struct leader *leader)
         leader->successor_ms = partition_now(partition);
     leader_transfer_update(leader);
 
+    /* A replica that has restarted or become suspect may have lost what it reported. */
     for (uint32_t i = 0; i < progress->replica_count; i++) {
-        if (leader->streams[i].replica_epoch != leadership->replica_epochs[i]) {
+        assert(progress->replicas[i].node == leadership->replicas[i]);
+        if (leader->sessions[i].replica_epoch != leadership->replica_epochs[i]) {
             follower_session_close(leader, i);
-            leader->streams[i].replica_epoch = leadership->replica_epochs[i];
+            leader->sessions[i].replica_epoch = leadership->replica_epochs[i];
             progress->replicas[i] = (struct replica_progress){.node = leadership->replicas[i]};
         }
     }
-}
-
-void leader_refuse(struct partition_host *host, node_id from, const struct message *message,
-                   enum error_code error)
-{
-    struct message reply = {.partition = message->partition, .epoch = message->epoch};
-    if (message->type == MESSAGE_FETCH || message->type == MESSAGE_ACK) {
-        reply.type = MESSAGE_STREAM_END;
-        reply.stream = (struct stream_message){.stream = message->stream.stream};
-    } else if (message->type == MESSAGE_PRODUCE) {
-        reply.type = MESSAGE_PRODUCED;
-        reply.produce = (struct produce_message){
-            .incarnation = message->produce.incarnation,
-            .sequence = message->produce.sequence,
-            .error = error,
-        };
-    } else if (message->type >= MESSAGE_STAT && message->type != MESSAGE_REPLY) {
-        reply.type = MESSAGE_REPLY;
-        reply.reply = (struct reply_message){.id = message->request.id, .error = error};
-    } else {
-        return;
-    }
-    host->send(host, from, &reply);
 }
 
 void leader_on_message(struct leader *leader, node_id from, const struct message *message)
@@ -116,7 +104,7 @@ void leader_on_message(struct leader *leader, node_id from, const struct message
     else if (message->type == MESSAGE_ACK)
         follower_session_on_ack(leader, from, message);
     else if (message->type == MESSAGE_PRODUCE)
-        rotation_barrier_on_produce(leader, from, message);
+        leader_append_on_produce(leader, from, message);
     else if (message->type == MESSAGE_SYNC)
         leader_append_on_sync(leader, from, message);
 }
@@ -124,18 +112,19 @@ void leader_on_message(struct leader *leader, node_id from, const struct message
 bool leader_on_link(struct leader *leader, node_id peer)
 {
     leader_append_forget(leader, nodeset_of(peer));
-    rotation_barrier_forget(leader, nodeset_of(peer));
     int slot = leadership_slot(&leader->partition->leadership, peer);
     if (slot >= 0)
         follower_session_close(leader, (uint32_t)slot);
     return slot >= 0;
 }
 
+/* Moves HW. The leader counts in it as a follower does, with the position that it could report. */
 static void advance(struct leader *leader, uint64_t now_ms)
 {
     struct partition *partition = leader->partition;
     struct progress *progress = &leader->progress;
     struct position own = partition_position(partition);
+    assert(own.leo == progress->leo);
     progress_on_position(progress, progress_replica(progress, progress->self), own.held,
                          own.flushed, now_ms);
 
@@ -169,7 +158,8 @@ static bool next_proposal(const struct leader *leader, uint64_t now_ms, struct c
     return true;
 }
 
-/* One at a time, and each stands until the controller has granted or refused it. */
+/* Proposals go one at a time, and none is withdrawn on a timeout: it may yet be applied, and HW
+ * must wait for its members until then. Returns when to look again. */
 static uint64_t propose(struct leader *leader, uint64_t now_ms)
 {
     struct command command;
@@ -180,6 +170,7 @@ static uint64_t propose(struct leader *leader, uint64_t now_ms)
     if (now_ms < leader->backoff.until_ms)
         return leader->backoff.until_ms;
 
+    assert(!leader->progress.proposed);
     leader->proposing = true;
     leader->progress.proposed = command.isr;
     leader->proposal = (struct call){.done = on_proposal_end};
@@ -189,22 +180,23 @@ static uint64_t propose(struct leader *leader, uint64_t now_ms)
 
 uint64_t leader_step(struct leader *leader)
 {
-    uint64_t gating = rotation_barrier_step(leader);
+    uint64_t appending = leader_append_resume(leader);
+    uint64_t rotating = rotation_barrier_step(leader);
     uint64_t now_ms = partition_now(leader->partition);
     advance(leader, now_ms);
     leader_append_release(leader, now_ms);
     partition_flush_to(leader->partition, leader->flush_to);
 
-    uint64_t streaming = follower_session_step(leader, now_ms);
-    uint64_t yielding = leader_transfer_step(leader, now_ms);
+    uint64_t sending = follower_session_step(leader, now_ms);
+    uint64_t transferring = leader_transfer_step(leader, now_ms);
     uint64_t proposing = propose(leader, now_ms);
     uint64_t lagging = progress_deadline(&leader->progress, now_ms);
-    return MIN(MIN(MIN(gating, streaming), yielding), MIN(proposing, lagging));
+    return MIN(MIN(MIN(appending, rotating), MIN(sending, transferring)), MIN(proposing, lagging));
 }
 
 bool leader_fresh(const struct leader *leader)
 {
-    /* Answers come from the log, whose HW stays behind if it could not be written down. */
+    /* Readers are answered from the log, whose HW stays behind if it could not be stored. */
     const struct progress *progress = &leader->progress;
     return progress->hw >= progress->epoch_start &&
            log_state(leader->partition->log)->hw >= progress->hw;
@@ -212,13 +204,7 @@ bool leader_fresh(const struct leader *leader)
 
 bool leader_drained(const struct leader *leader, nodeset replicas)
 {
-    const struct progress *progress = &leader->progress;
-    for (uint32_t i = 0; i < progress->replica_count; i++) {
-        const struct replica_progress *replica = &progress->replicas[i];
-        if (nodeset_has(replicas, replica->node) && replica->leo < progress->leo)
-            return false;
-    }
-    return true;
+    return progress_drained(&leader->progress, replicas);
 }
 
 void leader_status(const struct leader *leader, struct leader_status *status)

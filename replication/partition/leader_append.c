@@ -1,5 +1,5 @@
-/* The leader's side of writes: it numbers and stores batches, drops duplicates, and holds each
- * reply until the batch is as safe as its writer asked. */
+#include "replication/partition/leader_append.h"
+
 #include <utlist.h>
 
 #include "replication/base/checksum.h"
@@ -14,11 +14,33 @@ enum {
 
     /* HW is taken to be moving if it moved this recently. */
     MOVING_MS = 1000,
+
+    /* Beyond this, batches are refused instead of held at the rotation barrier. */
+    WAITING_BYTES_MAX = 16 * MIB,
 };
 
-static struct delayed_reply *hold(struct leader *leader, struct delayed_reply **list, node_id node,
-                                  uint64_t offset, const struct message *reply)
+/* A reply that is held until HW, or the flushed mark too, reaches `offset`. */
+struct delayed_reply {
+    struct delayed_reply *prev, *next;
+    node_id node;
+    uint64_t offset;
+    bool durable;
+    uint64_t expiry_ms; /* For a sync: its sender has given up by then. */
+    struct message reply;
+};
+
+struct waiting_batch {
+    struct waiting_batch *prev, *next;
+    node_id from;
+    struct message message; /* Its payload follows. */
+};
+
+/* Delayed replies */
+
+static struct delayed_reply *delay_reply(struct leader *leader, struct delayed_reply **list,
+                                         node_id node, uint64_t offset, const struct message *reply)
 {
+    assert(offset <= leader->progress.leo);
     struct delayed_reply *delayed = memory_resize(NULL, sizeof *delayed);
     *delayed = (struct delayed_reply){.node = node, .offset = offset, .reply = *reply};
     delayed->expiry_ms = partition_now(leader->partition) +
@@ -27,7 +49,7 @@ static struct delayed_reply *hold(struct leader *leader, struct delayed_reply **
     return delayed;
 }
 
-static void drop(struct delayed_reply **list, struct delayed_reply *delayed)
+static void drop_reply(struct delayed_reply **list, struct delayed_reply *delayed)
 {
     DL_DELETE(*list, delayed);
     free(delayed);
@@ -39,43 +61,39 @@ static void release(struct leader *leader, struct delayed_reply **list,
     /* HW goes first, so that the writer's host can show the lines without asking. */
     follower_session_push_hw(leader, delayed->node);
     partition_send(leader->partition, delayed->node, &delayed->reply);
-    drop(list, delayed);
+    drop_reply(list, delayed);
 }
 
 void leader_append_release(struct leader *leader, uint64_t now_ms)
 {
     const struct progress *progress = &leader->progress;
-    while (leader->commits && leader->commits->offset <= progress->hw)
-        release(leader, &leader->commits, leader->commits);
+    while (leader->append.commits && leader->append.commits->offset <= progress->hw)
+        release(leader, &leader->append.commits, leader->append.commits);
 
     struct delayed_reply *delayed;
     struct delayed_reply *next;
-    DL_FOREACH_SAFE(leader->syncs, delayed, next) {
+    DL_FOREACH_SAFE(leader->append.syncs, delayed, next) {
         uint64_t reached =
             delayed->durable ? MIN(progress->hw, progress->flushed_mark) : progress->hw;
         if (reached < delayed->offset && now_ms < delayed->expiry_ms)
             continue;
         if (reached < delayed->offset)
             delayed->reply.reply.error = ERROR_RETRY;
-        release(leader, &leader->syncs, delayed);
+        release(leader, &leader->append.syncs, delayed);
     }
 }
 
-static void forget(struct delayed_reply **list, nodeset nodes)
+static void drop_replies(struct delayed_reply **list, nodeset nodes)
 {
     struct delayed_reply *delayed;
     struct delayed_reply *next;
     DL_FOREACH_SAFE(*list, delayed, next) {
         if (nodeset_has(nodes, delayed->node))
-            drop(list, delayed);
+            drop_reply(list, delayed);
     }
 }
 
-void leader_append_forget(struct leader *leader, nodeset nodes)
-{
-    forget(&leader->commits, nodes);
-    forget(&leader->syncs, nodes);
-}
+/* Appending */
 
 /* Whether a new batch may go into the log now. */
 static enum error_code admit(const struct leader *leader, bool await_commit)
@@ -94,6 +112,7 @@ static enum error_code admit(const struct leader *leader, bool await_commit)
     return await_commit && nodeset_count(roomy) < partition->min_isr ? ERROR_RETRY : ERROR_NONE;
 }
 
+/* Answers a write without a payload, which asks whether a real one would succeed. */
 static enum error_code probe(const struct leader *leader, bool await_commit)
 {
     bool moving =
@@ -102,7 +121,8 @@ static enum error_code probe(const struct leader *leader, bool await_commit)
     return await_commit && !moving ? ERROR_RETRY : admit(leader, await_commit);
 }
 
-/* The followers are sent the batch first. Returns whether this log has it too. */
+/* The followers are sent the batch first, so that their disks work while this one does. Returns
+ * whether this log has it too. */
 static bool append(struct leader *leader, node_id from, const struct message *message,
                    uint64_t file)
 {
@@ -123,14 +143,15 @@ static bool append(struct leader *leader, node_id from, const struct message *me
         .sequence = produce->sequence,
     };
     log_place(partition->log, &batch);
+    assert(!leader->broken && batch.base_offset == leader->progress.leo);
 
     if (produce->flush_now)
         leader->flush_to = batch_end(&batch);
     follower_session_offer(leader, &batch, payload);
     bool overlaps = leader->progress.hw < leader->progress.leo;
-    if (payload.size >= PUSH_BYTES_MIN || !(overlaps || leader->overlapped))
+    if (payload.size >= PUSH_BYTES_MIN || !(overlaps || leader->append.overlapped))
         host->push(host);
-    leader->overlapped = overlaps;
+    leader->append.overlapped = overlaps;
     if (partition_store(partition, &batch, payload.data) < 0) {
         leader->broken = true;
         return false;
@@ -141,23 +162,26 @@ static bool append(struct leader *leader, node_id from, const struct message *me
 }
 
 /* A producer's batches enter the log in order. A gap is allowed only where the producer has given
- * up: below `floor`. So if the log holds a later batch, it holds each one still being retried. */
-static enum error_code judge(const struct leader *leader, const struct meta_node *sender,
-                             const struct produce_message *produce, const struct meta_file *file,
-                             uint64_t last_sequence)
+ * up, which is below `floor`. If the log ends with its batch 4, batch 7 is taken only with a floor
+ * of 7. So a batch that is still being retried, and is not above the last one, is in the log. */
+static enum error_code check_batch(const struct leader *leader, const struct meta_node *sender,
+                                   const struct produce_message *produce,
+                                   const struct meta_file *file, uint64_t last_sequence)
 {
     if (!file || file->partition->id != leader->partition->id)
         return ERROR_NO_FILE;
     if (produce->sequence != last_sequence + 1 && produce->sequence != produce->floor)
         return ERROR_RETRY;
 
-    /* A batch of the lock's next holder is read only once the metadata here is as new as that
-     * holder's. So whatever passes this test lies before the next holder's lines. */
+    /* The lock's next holder sends its metadata index, and this node applies that far before it
+     * reads the batch. By then the old token is void, so the old holder's lines cannot follow. */
     if (produce->fencing_token && produce->fencing_token != sender->fencing_token)
         return ERROR_LOCK_LOST;
     return admit(leader, produce->await_commit);
 }
 
+/* A duplicate waits for HW as a new batch does, since the first copy may not be committed yet. Its
+ * offset is not known, so both wait for the present LEO. */
 static void acknowledge(struct leader *leader, node_id from, const struct produce_message *produce)
 {
     struct partition *partition = leader->partition;
@@ -172,14 +196,18 @@ static void acknowledge(struct leader *leader, node_id from, const struct produc
                 .earlier_lost = !partition_holds(partition, produce->point),
             },
     };
+    const struct delayed_reply *commits = leader->append.commits;
+    assert(!commits || commits->prev->offset <= leader->progress.leo);
     if (produce->await_commit)
-        hold(leader, &leader->commits, from, leader->progress.leo, &reply);
+        delay_reply(leader, &leader->append.commits, from, leader->progress.leo, &reply);
     else
         partition_send(partition, from, &reply);
 }
 
-bool leader_append_on_produce(struct leader *leader, node_id from, const struct message *message,
-                              bool may_wait)
+/* Appends, acknowledges or refuses a batch. Returns false, having done none of these, if the
+ * rotation barrier bars it and it `may_wait`. */
+static bool try_produce(struct leader *leader, node_id from, const struct message *message,
+                        bool may_wait)
 {
     struct partition *partition = leader->partition;
     const struct produce_message *produce = &message->produce;
@@ -194,7 +222,7 @@ bool leader_append_on_produce(struct leader *leader, node_id from, const struct 
     else if (!produce->sequence)
         error = probe(leader, produce->await_commit);
     else if (!duplicate)
-        error = judge(leader, sender, produce, file, last_sequence);
+        error = check_batch(leader, sender, produce, file, last_sequence);
 
     bool appending = error == ERROR_NONE && produce->sequence && !duplicate;
     if (appending && rotation_barrier_bars(leader, file, message->payload.size)) {
@@ -207,11 +235,75 @@ bool leader_append_on_produce(struct leader *leader, node_id from, const struct 
         return true;
     }
 
-    /* A failed append gets no reply: a follower may have the batch, and the next epoch tells. */
+    /* A failed append gets no reply. A follower may have the batch, so only the next epoch's leader
+     * can say whether it was stored. */
     if (duplicate || append(leader, from, message, file->id))
         acknowledge(leader, from, produce);
     return true;
 }
+
+/* Batches that wait at the rotation barrier */
+
+static bool is_worth_waiting(const struct leader *leader)
+{
+    const struct rotation_barrier *barrier = &leader->barrier;
+    return !barrier->file ||
+           partition_now(leader->partition) < barrier->shut_ms + ROTATION_WAIT_MS_MAX;
+}
+
+static void add_waiting(struct leader_append *state, node_id from, const struct message *message)
+{
+    struct slice payload = message->payload;
+    struct waiting_batch *batch = memory_resize(NULL, sizeof *batch + payload.size);
+    *batch = (struct waiting_batch){.from = from, .message = *message};
+    if (payload.size)
+        batch->message.payload.data = memcpy(batch + 1, payload.data, payload.size);
+    DL_APPEND(state->waiting, batch);
+    state->waiting_bytes += sizeof *batch + payload.size;
+}
+
+static void drop_waiting(struct leader_append *state, struct waiting_batch *batch)
+{
+    DL_DELETE(state->waiting, batch);
+    state->waiting_bytes -= sizeof *batch + batch->message.payload.size;
+    assert(!state->waiting == !state->waiting_bytes);
+    free(batch);
+}
+
+void leader_append_on_produce(struct leader *leader, node_id from, const struct message *message)
+{
+    /* While any batch waits, later ones queue behind it, to keep each producer's in order. */
+    struct leader_append *state = &leader->append;
+    bool may_wait = state->waiting_bytes < WAITING_BYTES_MAX && is_worth_waiting(leader);
+    if ((state->waiting && may_wait) || !try_produce(leader, from, message, may_wait))
+        add_waiting(state, from, message);
+}
+
+uint64_t leader_append_resume(struct leader *leader)
+{
+    struct leader_append *state = &leader->append;
+    while (state->waiting && try_produce(leader, state->waiting->from, &state->waiting->message,
+                                         is_worth_waiting(leader)))
+        drop_waiting(state, state->waiting);
+
+    assert(!state->waiting || leader->barrier.file);
+    return state->waiting ? leader->barrier.shut_ms + ROTATION_WAIT_MS_MAX : NEVER;
+}
+
+void leader_append_forget(struct leader *leader, nodeset nodes)
+{
+    drop_replies(&leader->append.commits, nodes);
+    drop_replies(&leader->append.syncs, nodes);
+
+    struct waiting_batch *batch;
+    struct waiting_batch *next;
+    DL_FOREACH_SAFE(leader->append.waiting, batch, next) {
+        if (nodeset_has(nodes, batch->from))
+            drop_waiting(&leader->append, batch);
+    }
+}
+
+/* Syncs */
 
 void leader_append_on_sync(struct leader *leader, node_id from, const struct message *message)
 {
@@ -221,11 +313,12 @@ void leader_append_on_sync(struct leader *leader, node_id from, const struct mes
         return;
     }
 
-    /* A descriptor that wrote nothing syncs all that can be read. */
+    /* A descriptor that wrote nothing syncs all that anyone can have read. An earlier leader may
+     * have shown records up to the start of this epoch. */
     const struct progress *progress = &leader->progress;
     uint64_t offset = sync->point.end ? sync->point.end : MAX(progress->hw, progress->epoch_start);
     struct message reply = {.type = MESSAGE_REPLY, .reply = {.id = sync->id}};
-    hold(leader, &leader->syncs, from, offset, &reply)->durable = sync->durable;
+    delay_reply(leader, &leader->append.syncs, from, offset, &reply)->durable = sync->durable;
     if (sync->durable)
         leader->flush_to = MAX(leader->flush_to, offset);
 }

@@ -1,8 +1,5 @@
-/* What a leader does unasked about who leads and holds its partition: it gives the lead back to the
- * first assigned replica, passes it to the replica that is to finish a move, or finishes the move.
- *
- * None of this is urgent, so it costs no line under any `acks`: if the heir does not get the whole
- * log during a short pause, writes go on and the leader tries again later. */
+#include "replication/partition/leader_transfer.h"
+
 #include "replication/metadata/move.h"
 #include "replication/partition/leader.h"
 
@@ -10,10 +7,12 @@ enum {
     PAUSE_MS_MAX = 1000,
     RETRY_MS = 3000,
 
-    /* Partitions return at this many different moments, within a quarter more than the setting. */
+    /* So that partitions do not all pause at once, each adds to the setting one of this many
+     * delays, up to a quarter of it. */
     RETURN_TURNS = 64,
 };
 
+/* The first assigned replica, if the lead should return to it; or 0. */
 static node_id preferred_transferee(const struct partition *partition)
 {
     const struct leadership *leadership = &partition->leadership;
@@ -34,6 +33,7 @@ void leader_transfer_update(struct leader *leader)
         transferee = leadership->target.count ? move_finisher(partition->host->metadata, leadership,
                                                               &partition->settings)
                                               : preferred_transferee(partition);
+    assert(!transferee || nodeset_has(leadership->isr, transferee));
     if (transferee == leader->transfer.transferee)
         return;
 
@@ -75,10 +75,12 @@ uint64_t leader_transfer_step(struct leader *leader, uint64_t now_ms)
     return transfer->retry_ms;
 }
 
-/* The replicas that stay must have on their disks all that the old ones had when the move became
- * ready. Those that go must have fetched in this epoch: so they know of the move, and no longer
- * answer readers without asking. And any of them may have the only good copy of what is damaged
- * here. */
+/* Whether a move may drop its old replicas. Three things must hold:
+ *
+ * - Those that stay have flushed all that the log held when the move became ready.
+ * - Those that go have fetched in this epoch. So they know of the move, and no longer answer
+ *   readers without asking the leader.
+ * - This log has no damage, of which one that goes might have the only good copy. */
 static bool may_drop(const struct leader *leader)
 {
     const struct progress *progress = &leader->progress;
@@ -103,9 +105,9 @@ bool leader_transfer_proposal(const struct leader *leader, struct command *comma
     if (!transfer->transferee)
         return false;
     bool finishing = transfer->transferee == leader->progress.self;
-    if (finishing
-            ? !may_drop(leader)
-            : !transfer->paused_ms || !leader_drained(leader, nodeset_of(transfer->transferee)))
+    if (finishing ? !may_drop(leader)
+                  : !transfer->paused_ms ||
+                        !progress_drained(&leader->progress, nodeset_of(transfer->transferee)))
         return false;
 
     *command = (struct command){

@@ -3,8 +3,6 @@
 #include "replication/base/text.h"
 #include "replication/partition/leader.h"
 
-enum { JOURNAL_ENTRY_BYTES_ABOUT = 128 };
-
 void partition_init(struct partition *partition, struct partition_host *host, uint32_t id)
 {
     *partition = (struct partition){.host = host, .id = id, .led_epoch = NO_EPOCH};
@@ -26,13 +24,14 @@ static void review_roles(struct partition *partition)
         leader_update(partition->leader);
     } else if (partition->serving && leadership->leader == partition->host->self &&
                leadership->leader_epoch > partition->led_epoch) {
+        assert(!partition->follower.session);
         partition->led_epoch = leadership->leader_epoch;
         partition->leader = leader_start(partition);
     }
     partition->host->wake(partition);
 }
 
-/* Neither a partition's creation counts, nor the history that a node replays as it starts. */
+/* For the statistics, which leave out a partition's creation and what a starting node replays. */
 static void count_change(struct partition *partition, const struct leadership *now)
 {
     const struct leadership *old = &partition->leadership;
@@ -52,11 +51,11 @@ static void count_change(struct partition *partition, const struct leadership *n
 
 void partition_update(struct partition *partition, const struct meta_partition *meta)
 {
+    assert(meta->id == partition->id);
     const struct leadership *old = &partition->leadership;
     bool new_leader = meta->leadership.leader != old->leader ||
                       meta->leadership.leader_epoch != old->leader_epoch;
-    bool changed = meta->leadership.partition_epoch != old->partition_epoch;
-    if (changed)
+    if (meta->leadership.partition_epoch != old->partition_epoch)
         count_change(partition, &meta->leadership);
     if (new_leader)
         stop_roles(partition);
@@ -90,7 +89,7 @@ void partition_on_message(struct partition *partition, node_id from, const struc
 {
     switch (message->type) {
     case MESSAGE_DIVERGED:
-    case MESSAGE_STREAM_END:
+    case MESSAGE_SESSION_END:
     case MESSAGE_APPEND:
         follower_on_message(partition, from, message);
         break;
@@ -116,14 +115,10 @@ void partition_on_link(struct partition *partition, node_id peer)
 
 uint64_t partition_step(struct partition *partition)
 {
+    assert(partition->serving ? partition->log != NULL : !partition->leader);
     if (partition->leader)
         return leader_step(partition->leader);
     return partition->serving ? follower_step(partition) : NEVER;
-}
-
-bool partition_in_sync(const struct partition *partition)
-{
-    return partition->serving && nodeset_has(partition->leadership.isr, partition->host->self);
 }
 
 bool partition_writable(const struct partition *partition)
@@ -192,50 +187,4 @@ int partition_explain_outage(const struct partition *partition, bool rotating, i
         problem_set(problem, code, "the leader, node %u, gets no answer from its ISR (%s)",
                     leadership->leader, text_nodes(leadership->isr).text);
     return problem_remedy(problem, "see .cluster/nodes and .state/replicas, and check the network");
-}
-
-void partition_send(struct partition *partition, node_id peer, struct message *message)
-{
-    message->partition = partition->id;
-    partition->host->send(partition->host, peer, message);
-}
-
-struct position partition_position(const struct partition *partition)
-{
-    const struct log_state *state = log_state(partition->log);
-    return (struct position){
-        .leo = state->leo,
-        .held = state->strict || state->inherited ? state->flushed : state->leo,
-        .flushed = state->flushed,
-    };
-}
-
-struct log_point partition_point(const struct partition *partition, uint64_t end)
-{
-    const struct epoch_cache *epochs = log_epochs(partition->log);
-    return (struct log_point){end ? epoch_cache_epoch_at(epochs, (int64_t)end - 1) : NO_EPOCH, end};
-}
-
-bool partition_holds(const struct partition *partition, struct log_point point)
-{
-    return point.end == 0 || (point.end <= log_state(partition->log)->leo &&
-                              partition_point(partition, point.end).epoch == point.epoch);
-}
-
-void partition_flush_to(struct partition *partition, uint64_t offset)
-{
-    const struct log_state *state = log_state(partition->log);
-    if (state->flushed < offset && offset <= state->leo && !state->flushing && !state->failure)
-        log_flush(partition->log);
-}
-
-int partition_store(struct partition *partition, const struct batch *batch, const uint8_t *payload)
-{
-    int rc = log_append(partition->log, batch, payload);
-    partition->host->stored_bytes += JOURNAL_ENTRY_BYTES_ABOUT + (payload ? batch->length : 0);
-    if (batch->position < 4 * KIB) /* The data, and with its first block the checksums. */
-        partition->host->stored_inodes += 2;
-    if (rc == -ENOSPC)
-        partition->host->disk_full = true;
-    return rc;
 }

@@ -1,5 +1,13 @@
 #include "replication/partition/progress.h"
 
+static void assert_invariants(const struct progress *progress)
+{
+    assert(progress->flushed_mark <= progress->hw && progress->hw <= progress->leo);
+    assert(progress->epoch_start <= progress->leo);
+    assert(nodeset_has(progress->isr, progress->self));
+    assert(!progress->proposed || nodeset_has(progress->proposed, progress->self));
+}
+
 struct replica_progress *progress_replica(struct progress *progress, node_id node)
 {
     for (uint32_t i = 0; i < progress->replica_count; i++) {
@@ -9,7 +17,7 @@ struct replica_progress *progress_replica(struct progress *progress, node_id nod
     return NULL;
 }
 
-static bool level(const struct progress *progress, const struct replica_progress *replica)
+static bool is_caught_up(const struct progress *progress, const struct replica_progress *replica)
 {
     return replica->node == progress->self || (replica->known && replica->leo == progress->leo);
 }
@@ -19,7 +27,7 @@ void progress_on_append(struct progress *progress, uint64_t leo, uint64_t now_ms
     assert(leo > progress->leo);
     for (uint32_t i = 0; i < progress->replica_count; i++) {
         struct replica_progress *replica = &progress->replicas[i];
-        if (level(progress, replica)) {
+        if (is_caught_up(progress, replica)) {
             replica->caught_up_ms = replica->target_ms = now_ms;
             replica->target_leo = leo;
         }
@@ -31,7 +39,7 @@ void progress_on_position(struct progress *progress, struct replica_progress *re
                           uint64_t flushed, uint64_t now_ms)
 {
     assert(flushed <= leo && leo <= progress->leo);
-    if (level(progress, replica) || leo == progress->leo)
+    if (is_caught_up(progress, replica) || leo == progress->leo)
         replica->caught_up_ms = now_ms;
     if (leo >= replica->target_leo) {
         replica->caught_up_ms = MAX(replica->caught_up_ms, replica->target_ms);
@@ -43,10 +51,20 @@ void progress_on_position(struct progress *progress, struct replica_progress *re
     replica->flushed = flushed;
 }
 
+bool progress_drained(const struct progress *progress, nodeset replicas)
+{
+    for (uint32_t i = 0; i < progress->replica_count; i++) {
+        const struct replica_progress *replica = &progress->replicas[i];
+        if (nodeset_has(replicas, replica->node) && replica->leo < progress->leo)
+            return false;
+    }
+    return true;
+}
+
 uint64_t progress_lag_ms(const struct progress *progress, const struct replica_progress *replica,
                          uint64_t now_ms)
 {
-    if (level(progress, replica))
+    if (is_caught_up(progress, replica))
         return 0;
     return replica->caught_up_ms ? now_ms - replica->caught_up_ms : NEVER;
 }
@@ -55,7 +73,7 @@ uint64_t progress_lag_ms(const struct progress *progress, const struct replica_p
 static bool keeping_up(const struct progress *progress, const struct replica_progress *replica,
                        uint64_t now_ms)
 {
-    return replica->streaming && nodeset_has(progress->eligible, replica->node) &&
+    return replica->in_session && nodeset_has(progress->eligible, replica->node) &&
            progress_lag_ms(progress, replica, now_ms) <= progress->lag_max_ms;
 }
 
@@ -70,7 +88,10 @@ static bool awaited(const struct progress *progress, const struct replica_progre
 
 void progress_advance(struct progress *progress, uint64_t now_ms)
 {
-    /* The standstill, which keeps the ELR complete. */
+    assert_invariants(progress);
+
+    /* HW stops while the ISR is below its minimum. So replicas that leave then (the ELR) hold every
+     * committed record, and may be elected. */
     if (nodeset_count(progress->isr) < progress->min_isr)
         return;
 
@@ -78,6 +99,7 @@ void progress_advance(struct progress *progress, uint64_t now_ms)
     uint64_t flushed = progress->leo;
     for (uint32_t i = 0; i < progress->replica_count; i++) {
         const struct replica_progress *replica = &progress->replicas[i];
+        assert(replica->flushed <= replica->leo && replica->leo <= progress->leo);
         if (awaited(progress, replica, now_ms)) {
             held = MIN(held, replica->leo);
             flushed = MIN(flushed, replica->flushed);
@@ -85,9 +107,11 @@ void progress_advance(struct progress *progress, uint64_t now_ms)
     }
     progress->hw = MAX(progress->hw, progress->commit_flushed ? flushed : held);
     progress->flushed_mark = MAX(progress->flushed_mark, flushed);
+    assert_invariants(progress);
 }
 
-/* A new leader's HW may be behind its predecessor's, but the start of its epoch is not. */
+/* Whether a follower outside the ISR has caught up far enough to join. A new leader's HW may be
+ * behind its predecessor's, but the start of its epoch is not, so both must be reached. */
 static bool holds_all_committed(const struct progress *progress,
                                 const struct replica_progress *replica, uint64_t now_ms)
 {
@@ -118,6 +142,7 @@ nodeset progress_wanted_isr(const struct progress *progress, uint64_t now_ms)
             replica->flushed >= all_synced(progress))
             joiners |= nodeset_of(replica->node);
     }
+    assert(!nodeset_has(laggards, progress->self) && !(joiners & progress->isr));
     return laggards ? progress->isr & ~laggards : progress->isr | joiners;
 }
 
@@ -126,7 +151,7 @@ uint64_t progress_deadline(const struct progress *progress, uint64_t now_ms)
     uint64_t deadline = NEVER;
     for (uint32_t i = 0; i < progress->replica_count; i++) {
         const struct replica_progress *replica = &progress->replicas[i];
-        if (!level(progress, replica) && awaited(progress, replica, now_ms) &&
+        if (!is_caught_up(progress, replica) && awaited(progress, replica, now_ms) &&
             progress_lag_ms(progress, replica, now_ms) <= progress->lag_max_ms)
             deadline = MIN(deadline, replica->caught_up_ms + progress->lag_max_ms + 1);
     }

@@ -1,15 +1,17 @@
 /* A leader's arithmetic: HW, the flushed mark, lag, and what the ISR should be. No I/O, clock or
- * allocation. Offsets are exclusive: a remote LEO of 3 means that records 0 to 2 have arrived. */
+ * allocation. leader.c and follower_session.c call it.
+ *
+ * Offsets are exclusive: a remote LEO of 3 means that records 0 to 2 have arrived. */
 #pragma once
 
 #include "replication/base/base.h"
 
 struct replica_progress {
     node_id node;
-    bool known; /* It has fetched in this epoch, as its present generation. */
-    bool streaming; /* And that stream is still open. */
-    uint64_t leo;
-    uint64_t flushed;
+    bool known; /* It has fetched in this leader epoch, with its present replica epoch. */
+    bool in_session; /* And that session is still open. */
+    uint64_t leo; /* At most the leader's. 0 until it is known. */
+    uint64_t flushed; /* At most `leo`. */
 
     /* It has all that the leader had at this time; 0 if it never had. */
     uint64_t caught_up_ms;
@@ -22,17 +24,20 @@ struct replica_progress {
 
 struct progress {
     node_id self;
-    uint64_t epoch_start;
-    uint64_t leo;
-    uint64_t hw; /* Never falls, never exceeds leo. */
-    uint64_t flushed_mark; /* Never falls. Every replica that HW waits for has flushed this far. */
 
+    /* flushed_mark <= hw <= leo, and epoch_start <= leo. None of them ever falls. */
+    uint64_t epoch_start; /* The leader's LEO when it was elected. */
+    uint64_t leo;
+    uint64_t hw; /* Every replica that may be elected holds the records below it. */
+    uint64_t flushed_mark; /* Every replica that HW waits for has flushed this far. */
+
+    /* The leader is in both of these, unless the second is empty. */
     nodeset isr; /* As the controller has confirmed it. */
     nodeset proposed; /* The ISR that is asked for and neither granted nor refused yet, or 0. */
     nodeset eligible; /* Unfenced, and with room on their disks. */
     uint32_t min_isr;
     uint64_t lag_max_ms;
-    bool commit_flushed; /* flush.ms=0 */
+    bool commit_flushed; /* flush.ms=0: only flushed records count towards HW. */
 
     uint32_t replica_count;
     struct replica_progress replicas[ASSIGNED_MAX]; /* The leader's own is one of them. */
@@ -51,10 +56,14 @@ void progress_on_position(struct progress *progress, struct replica_progress *re
 /* Recomputes HW and the flushed mark. */
 void progress_advance(struct progress *progress, uint64_t now_ms);
 
+/* Whether these replicas hold the whole log. */
+bool progress_drained(const struct progress *progress, nodeset replicas);
+
+/* The time since it was last caught up: 0 if it is now, and NEVER if it never was. */
 uint64_t progress_lag_ms(const struct progress *progress, const struct replica_progress *replica,
                          uint64_t now_ms);
 
-/* The ISR without its laggards; or else with the followers that may join it. */
+/* The ISR without the members that lag too much. If none does, with the followers that may join. */
 nodeset progress_wanted_isr(const struct progress *progress, uint64_t now_ms);
 
 /* How far a follower must flush to join the ISR, or 0 if more than that keeps it out. */

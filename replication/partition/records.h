@@ -1,9 +1,10 @@
-/* Records are lines: each ends with a newline, but for a last piece that has none. */
+/* Finds the records in a run of bytes, for leaders and producers. A record is a line: it ends with
+ * a newline, but the last one may lack it. */
 #pragma once
 
 #include "replication/base/base.h"
 
-/* For at most BATCH_BYTES_MAX. */
+/* Takes at most BATCH_BYTES_MAX bytes. An unfinished last line counts as a record. */
 uint32_t records_count(struct slice bytes);
 
 /* How many of the bytes are whole lines. */

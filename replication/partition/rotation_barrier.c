@@ -1,19 +1,6 @@
-#include <utlist.h>
+#include "replication/partition/rotation_barrier.h"
 
 #include "replication/partition/leader.h"
-
-enum {
-    /* A rotation takes milliseconds. If it takes longer, or too much piles up, batches are refused
-     * instead: their producers then know that they are not stored, and send them again. */
-    HOLD_MS_MAX = 1000,
-    HELD_BYTES_MAX = 16 * MIB,
-};
-
-struct held_batch {
-    struct held_batch *prev, *next;
-    node_id from;
-    struct message message; /* Its payload follows. */
-};
 
 /* Which files are due */
 
@@ -21,11 +8,13 @@ struct held_batch {
 static int64_t period_end_ms(const struct rotation_barrier *barrier, int64_t time_ms)
 {
     int64_t period_ms = (int64_t)barrier->rotate_ms;
+    assert(period_ms > 0);
     return (MAX(time_ms, 0) / period_ms + 1) * period_ms;
 }
 
-/* Times never fall along a log, so after one from a wrong clock no record tells its period. Such a
- * file is rotated when the present period ends. */
+/* Times never fall along a log. So after a batch from a clock that was far ahead, all later ones
+ * bear its time, and do not show their period. Such a file is rotated when the present period ends.
+ */
 static bool is_misdated(const struct leader *leader, int64_t time_ms)
 {
     return cluster_clock_is_future(&leader->partition->host->cluster_clock, time_ms);
@@ -61,7 +50,7 @@ static void add_due(struct rotation_barrier *barrier, uint64_t file)
 }
 
 /* Looks at every file: when the epoch begins, when the settings change, and once a period. */
-static void survey(struct leader *leader, bool period_over)
+static void scan_files(struct leader *leader, bool period_over)
 {
     const struct partition *partition = leader->partition;
     const struct meta_partition *meta =
@@ -91,7 +80,7 @@ void rotation_barrier_update(struct leader *leader)
     barrier->period_end_ms = 0;
     buffer_free(&barrier->due);
     if (rotation_barrier_enabled(barrier))
-        survey(leader, false);
+        scan_files(leader, false);
 }
 
 void rotation_barrier_on_append(struct leader *leader, const struct batch *batch)
@@ -107,17 +96,19 @@ void rotation_barrier_on_append(struct leader *leader, const struct batch *batch
 
 static void shut(struct leader *leader, const struct meta_file *file, bool listed)
 {
+    assert(!leader->barrier.file && !file->rotated);
     leader->barrier.file = file->id;
     leader->barrier.chain = file->chain;
     leader->barrier.listed = listed;
     leader->barrier.shut_ms = partition_now(leader->partition);
 }
 
-/* Only the file that is shut has to wait for a controller that does not answer. */
+/* Whether the controller is slow to answer. Then only the file that is shut waits for it, and
+ * others that fall due grow past their limits. */
 static bool stalled(const struct leader *leader)
 {
     uint64_t proposed_ms = leader->barrier.proposed_ms;
-    return proposed_ms && partition_now(leader->partition) >= proposed_ms + HOLD_MS_MAX;
+    return proposed_ms && partition_now(leader->partition) >= proposed_ms + ROTATION_WAIT_MS_MAX;
 }
 
 bool rotation_barrier_bars(struct leader *leader, const struct meta_file *file, size_t size)
@@ -150,7 +141,8 @@ void rotation_barrier_shut_next(struct leader *leader)
 
 void rotation_barrier_open(struct leader *leader)
 {
-    /* The list and the writers take turns, so that neither starves the other. */
+    /* Files from the list take turns with those that a waiting batch finds due, so that neither
+     * kind starves the other. */
     struct rotation_barrier *barrier = &leader->barrier;
     barrier->file = 0;
     if (!barrier->listed && !barrier->suspended)
@@ -160,80 +152,26 @@ void rotation_barrier_open(struct leader *leader)
 
 void rotation_barrier_suspend(struct leader *leader)
 {
+    assert(leader->barrier.file);
     add_due(&leader->barrier, leader->barrier.file);
     leader->barrier.suspended = true;
     rotation_barrier_open(leader);
 }
 
-/* Batches that wait */
-
-static bool patient(const struct leader *leader)
-{
-    const struct rotation_barrier *barrier = &leader->barrier;
-    return !barrier->file || partition_now(leader->partition) < barrier->shut_ms + HOLD_MS_MAX;
-}
-
-static void hold(struct rotation_barrier *barrier, node_id from, const struct message *message)
-{
-    struct slice payload = message->payload;
-    struct held_batch *held = memory_resize(NULL, sizeof *held + payload.size);
-    *held = (struct held_batch){.from = from, .message = *message};
-    if (payload.size)
-        held->message.payload.data = memcpy(held + 1, payload.data, payload.size);
-    DL_APPEND(barrier->held, held);
-    barrier->held_bytes += sizeof *held + payload.size;
-}
-
-static void drop(struct rotation_barrier *barrier, struct held_batch *held)
-{
-    DL_DELETE(barrier->held, held);
-    barrier->held_bytes -= sizeof *held + held->message.payload.size;
-    free(held);
-}
-
-void rotation_barrier_on_produce(struct leader *leader, node_id from, const struct message *message)
-{
-    struct rotation_barrier *barrier = &leader->barrier;
-    bool may_wait = barrier->held_bytes < HELD_BYTES_MAX && patient(leader);
-    if ((barrier->held && may_wait) || !leader_append_on_produce(leader, from, message, may_wait))
-        hold(barrier, from, message);
-}
-
-void rotation_barrier_forget(struct leader *leader, nodeset nodes)
-{
-    struct held_batch *held;
-    struct held_batch *next;
-    DL_FOREACH_SAFE(leader->barrier.held, held, next) {
-        if (nodeset_has(nodes, held->from))
-            drop(&leader->barrier, held);
-    }
-}
-
 void rotation_barrier_free(struct leader *leader)
 {
-    rotation_barrier_forget(leader, ~(nodeset)0);
+
     buffer_free(&leader->barrier.due);
 }
 
 /* Files that are still due from the last period go first, so that the list stays bounded. */
-static uint64_t watch_period(struct leader *leader)
+uint64_t rotation_barrier_step(struct leader *leader)
 {
     struct rotation_barrier *barrier = &leader->barrier;
     if (!barrier->period_end_ms || barrier->due.size)
         return NEVER;
     if (partition_wall_ms(leader->partition) >= barrier->period_end_ms)
-        survey(leader, true);
+        scan_files(leader, true);
     return barrier->period_end_ms ? partition_deadline(leader->partition, barrier->period_end_ms)
                                   : NEVER;
-}
-
-uint64_t rotation_barrier_step(struct leader *leader)
-{
-    struct rotation_barrier *barrier = &leader->barrier;
-    while (barrier->held && leader_append_on_produce(leader, barrier->held->from,
-                                                     &barrier->held->message, patient(leader)))
-        drop(barrier, barrier->held);
-
-    uint64_t period_deadline = watch_period(leader);
-    return MIN(period_deadline, barrier->held ? barrier->shut_ms + HOLD_MS_MAX : NEVER);
 }

@@ -1,5 +1,5 @@
-/* What has happened since this node started, counted for people to look at. Nothing in the protocol
- * depends on it. */
+/* Counts of what has happened since this node started, for the virtual files and the metrics.
+ * Nothing in the protocol depends on them. */
 #pragma once
 
 #include "replication/metadata/metadata.h"

@@ -1,4 +1,4 @@
-/* What a leader knows of its replicas, for people to look at. */
+/* What a leader knows of its replicas. leader.c fills it in, for .state and the metrics. */
 #pragma once
 
 #include "replication/base/base.h"

@@ -1,4 +1,4 @@
-/* Hands each note to the role that it concerns, and reports what has changed. */
+/* Hands each event to the role that it concerns, and reports what has changed. */
 #include "replication/quorum/quorum.h"
 
 #include "replication/quorum/quorum_follower.h"

@@ -1,16 +1,18 @@
 /* The metadata quorum: C-Raft, its store and its guards. It only puts commands in order, and
  * never looks inside one.
  *
- * It reads no clock and owns no socket. Notes go in and notes come out, and its disk writes block,
- * so a host runs it on a thread of its own and the simulator runs it in line. */
+ * It reads no clock and owns no socket. Events go in and events come out, and its disk writes
+ * block, so host/quorum_thread.c runs it on a thread of its own and the simulator runs it in line.
+ */
 #pragma once
 
 #include "replication/base/disk.h"
 #include "replication/base/problem.h"
+#include "replication/wire/quorum_plan.h"
 
 enum {
     QUORUM_COMMAND_BYTES_MAX = 64 * KIB,
-    QUORUM_MESSAGE_BYTES_MAX = MIB, /* Snapshots travel in parts. */
+    QUORUM_MESSAGE_BYTES_MAX = MIB, /* Snapshots travel in chunks. */
     QUORUM_SNAPSHOT_BYTES_MAX = 128 * MIB,
 };
 
@@ -38,14 +40,7 @@ enum quorum_event_kind {
     QUORUM_FAILURE, /* `problem` stopped the quorum for good: the node must exit. */
 };
 
-/* The members that the quorum should have. The last two sets are parts of the first. */
-struct quorum_plan {
-    nodeset members;
-    nodeset followers; /* A spare gets entries once it is one of these. */
-    nodeset voters;
-};
-
-/* What a note points to is valid only during the call that delivers it. */
+/* What an event points to is valid only during the call that delivers it. */
 struct quorum_event {
     enum quorum_event_kind kind;
     node_id peer;
@@ -56,7 +51,7 @@ struct quorum_event {
     struct quorum_plan plan;
 };
 
-/* Takes notes. It never calls back into their sender. */
+/* Receives events. It never calls back into their sender. */
 struct quorum_mailbox {
     void *context;
     void (*post)(void *context, const struct quorum_event *event);
@@ -82,10 +77,10 @@ int quorum_open(const struct quorum_options *options, uint64_t now_ms, struct qu
                 struct problem *problem);
 void quorum_close(struct quorum *quorum);
 
-/* Takes one note. Proposals wait for the next step, so that they share a disk write. */
+/* Takes one event. Proposals wait for the next step, so that they share a disk write. */
 void quorum_receive(struct quorum *quorum, const struct quorum_event *event, uint64_t now_ms);
 
-/* Does all that is due. Call it after any notes, and again by the time that it returns. */
+/* Does all that is due. Call it after any events, and again by the time that it returns. */
 uint64_t quorum_step(struct quorum *quorum, uint64_t now_ms);
 
 /* Posts the snapshot and every stored entry, committed or not. It writes nothing, so it may run

@@ -22,7 +22,8 @@ static nodeset affordable(nodeset candidates, nodeset voters, const struct quoru
     return found;
 }
 
-/* A voter that still answers is worth keeping until its replacement votes. */
+/* The voters that may be demoted now. One that still answers is kept until its replacement votes.
+ */
 static nodeset dispensable(const struct quorum_members *members, const struct quorum_plan *plan,
                            const struct quorum_view *view)
 {
@@ -35,17 +36,23 @@ static nodeset dispensable(const struct quorum_members *members, const struct qu
 bool quorum_change_step(struct quorum_members *members, const struct quorum_plan *plan,
                         const struct quorum_view *view)
 {
+    nodeset old_voters = members->voters;
     nodeset inside = members->voters | members->standbys | members->spares;
     nodeset demotable = dispensable(members, plan, view) & ~nodeset_of(view->leader);
     nodeset promotable =
         affordable(members->standbys & plan->voters & view->ready, members->voters, view);
 
-    return move_first(demotable, &members->voters, &members->standbys) ||
-           move_first(promotable, &members->standbys, &members->voters) ||
-           move_first(members->spares & plan->followers, &members->spares, &members->standbys) ||
-           move_first(plan->members & ~inside, NULL, &members->spares) ||
-           move_first(members->standbys & ~plan->members, &members->standbys, NULL) ||
-           move_first(members->spares & ~plan->members, &members->spares, NULL);
+    bool moved =
+        move_first(demotable, &members->voters, &members->standbys) ||
+        move_first(promotable, &members->standbys, &members->voters) ||
+        move_first(members->spares & plan->followers, &members->spares, &members->standbys) ||
+        move_first(plan->members & ~inside, NULL, &members->spares) ||
+        move_first(members->standbys & ~plan->members, &members->standbys, NULL) ||
+        move_first(members->spares & ~plan->members, &members->spares, NULL);
+
+    assert(nodeset_count(members->voters ^ old_voters) <= 1);
+    assert(!nodeset_has(old_voters & ~members->voters, view->leader));
+    return moved;
 }
 
 bool quorum_change_needs_successor(const struct quorum_members *members,

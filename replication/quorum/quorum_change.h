@@ -1,4 +1,5 @@
-/* The way from one set of members to another, a node and a role at a time. No I/O.
+/* The way from one set of members to another, a node and a role at a time. quorum_leader.c asks
+ * it for each step. No I/O.
  *
  *     outside  ->  spare  ->  stand-by  <->  voter
  *

@@ -48,6 +48,7 @@ void quorum_election_notice_term(struct quorum_election *election)
 {
     if (election->term == driver_term(election->driver))
         return;
+    assert(driver_term(election->driver) > election->term);
     election->term = driver_term(election->driver);
     election->leader = 0;
     if (driver_is_polling(election->driver, false))
@@ -58,6 +59,7 @@ void quorum_election_notice_term(struct quorum_election *election)
 
 void quorum_election_follow(struct quorum_election *election, node_id peer)
 {
+    assert(peer != election->driver->self);
     quorum_election_notice_term(election);
     election->leader = peer;
     election->heard_ms = election->driver->now_ms;

@@ -1,5 +1,5 @@
-/* When to stand for election, and whom to believe leads. All of it is about speed: safety rests on
- * the library's votes, and on the store's floor. */
+/* Decides when to stand for election, and tracks who leads. quorum.c calls it. It affects only
+ * speed: safety rests on the library's votes, and on the floor in struct quorum_vote. */
 #pragma once
 
 #include "replication/quorum/raft_driver.h"
@@ -7,14 +7,14 @@
 struct quorum_election {
     struct raft_driver *driver;
     unsigned random;
-    uint64_t term; /* As last seen. */
+    uint64_t term; /* As last seen. It never falls. */
     node_id leader; /* Another node that leads in this term and seems alive, or 0. */
     uint64_t heard_ms; /* From `leader`. */
     uint64_t due_ms; /* When to give up on the leader, or on this round, and stand. */
     uint32_t pause_ms; /* Between rounds of pre-votes. It grows while they fail. */
     nodeset gone; /* Nodes whose processes have ended. */
     bool yielded; /* We have stood aside in this round for a better candidate. */
-    bool retired;
+    bool retired; /* This node is stopping, and stands no more. */
 };
 
 void quorum_election_init(struct quorum_election *election, struct raft_driver *driver,

@@ -69,7 +69,7 @@ void quorum_follower_forget(struct quorum_follower *follower)
     follower->fetch = (struct quorum_fetch){0};
 }
 
-/* Adds the part if it is the next one. Returns whether the snapshot is now whole. */
+/* Adds the chunk if it is the next one. Returns whether the snapshot is now whole. */
 static bool collect(struct quorum_follower *follower, const struct quorum_message *message)
 {
     struct quorum_fetch *fetch = &follower->fetch;

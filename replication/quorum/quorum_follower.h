@@ -1,5 +1,5 @@
-/* Takes entries and snapshots from a leader. The library trusts what it is given, so each message
- * is first checked against our log. */
+/* A Raft follower: it takes entries and snapshots from the leader. quorum.c calls it. The library
+ * trusts what it is given, so each message is first checked against our log. */
 #pragma once
 
 #include "replication/quorum/quorum_election.h"
@@ -18,7 +18,7 @@ struct quorum_follower {
     } fetch;
 };
 
-/* Takes an append or a part. Gives -EPROTO, and changes nothing, if Raft's rules forbid it. */
+/* Takes an append or a chunk. Gives -EPROTO, and changes nothing, if Raft's rules forbid it. */
 int quorum_follower_receive(struct quorum_follower *follower, node_id peer,
                             const struct quorum_message *message);
 

@@ -17,6 +17,7 @@ static void hear(struct quorum_leader *leader, node_id peer)
 
 void quorum_leader_begin(struct quorum_leader *leader, struct raft_driver *driver)
 {
+    assert(driver_leads(driver) && !leader->driver);
     *leader = (struct quorum_leader){
         .driver = driver,
         .term = driver_term(driver),
@@ -152,7 +153,7 @@ void quorum_leader_receive(struct quorum_leader *leader, node_id peer,
         on_chunk_request(leader, peer, message);
 }
 
-static void beat(struct quorum_leader *leader)
+static void send_heartbeats(struct quorum_leader *leader)
 {
     struct raft_driver *driver = leader->driver;
     for (node_id id = 1; id <= NODES_MAX; id++) {
@@ -239,12 +240,13 @@ static void follow_plan(struct quorum_leader *leader)
 uint64_t quorum_leader_step(struct quorum_leader *leader)
 {
     struct raft_driver *driver = leader->driver;
+    assert(driver_leads(driver) && leader->term == driver_term(driver));
     if (driver->now_ms >= leader->hold_ms) {
         submit(leader);
         follow_plan(leader);
     }
     if (driver->now_ms >= leader->heartbeat_ms)
-        beat(leader);
+        send_heartbeats(leader);
     if (!driver_leads(driver))
         return NEVER;
     announce_commit(leader);

@@ -1,5 +1,5 @@
 /* A leader's duties for one term: proposals, heartbeats, news of commits, changes of members, and
- * handing over. */
+ * handing over. quorum.c calls it. */
 #pragma once
 
 #include "replication/quorum/raft_driver.h"
@@ -7,13 +7,17 @@
 /* Zeroed while this node does not lead. */
 struct quorum_leader {
     struct raft_driver *driver;
-    uint64_t term;
+    uint64_t term; /* The driver's, for as long as this node leads. */
     struct quorum_log proposals; /* Not yet submitted. */
     size_t proposal_bytes;
     uint64_t heartbeat_ms; /* When the next is due. */
+
+    /* By node id. */
     uint64_t heard_ms[NODES_MAX + 1];
     uint64_t told_commit[NODES_MAX + 1];
-    uint64_t doubt_ms[NODES_MAX + 1]; /* When to believe that it lacks what it matched; or 0. */
+
+    /* While a follower rejects entries that it has acknowledged: when to believe it. Else 0. */
+    uint64_t doubt_ms[NODES_MAX + 1];
 
     struct quorum_plan plan;
     uint64_t plan_index; /* 0 while there is no plan. */
@@ -36,7 +40,7 @@ void quorum_leader_retire(struct quorum_leader *leader);
 void quorum_leader_on_peer_gone(struct quorum_leader *leader, node_id peer);
 void quorum_leader_on_peer_back(struct quorum_leader *leader, node_id peer);
 
-/* Takes a reply to an append, or a request for a part. */
+/* Takes a reply to an append, or a request for a chunk. */
 void quorum_leader_receive(struct quorum_leader *leader, node_id peer,
                            const struct quorum_message *message);
 

@@ -69,6 +69,7 @@ static void remove_entries(struct quorum_log *log, size_t from, size_t count)
 {
     if (count == 0)
         return;
+    assert(from + count <= count_of(log));
     struct quorum_entry *removed = entries_of(log) + from;
     for (size_t i = 0; i < count; i++)
         free((void *)removed[i].command.data);
@@ -148,4 +149,5 @@ void quorum_log_compact(struct quorum_log *log, const struct quorum_snapshot *sn
     free((void *)log->snapshot.state.data);
     log->snapshot = *snapshot;
     log->snapshot.state.data = memory_copy(snapshot->state.data, snapshot->state.size);
+    assert(log->dropped <= index && index <= quorum_log_last(log).index);
 }

@@ -1,7 +1,8 @@
-/* The quorum's log in memory: a snapshot and the entries around it. No I/O.
+/* The quorum's log in memory: a snapshot and the entries around it. quorum_store.c keeps it on
+ * disk. No I/O.
  *
  *                first        snapshot.last.index                  last
- *                  |  trailing entries  |   entries that the journal holds  |
+ *                  |  trailing entries  |   entries that the file holds     |
  *
  * Trailing entries spare a follower that is a little behind from fetching the snapshot. */
 #pragma once
@@ -9,7 +10,7 @@
 #include "replication/base/codec.h"
 #include "replication/quorum/quorum.h"
 
-/* A place in the log. Of two logs, the one whose last mark is later is the more up to date. */
+/* A place in the log. Of two logs, the one that ends at the later position is more up to date. */
 struct quorum_position {
     uint64_t term;
     uint64_t index;
@@ -22,7 +23,11 @@ struct quorum_members {
     nodeset spares; /* They get nothing. */
 };
 
-enum quorum_entry_kind { QUORUM_ENTRY_COMMAND, QUORUM_ENTRY_BARRIER, QUORUM_ENTRY_MEMBERS };
+enum quorum_entry_kind {
+    QUORUM_ENTRY_COMMAND,
+    QUORUM_ENTRY_BARRIER, /* Raft's no-op, with which a leader begins its term. */
+    QUORUM_ENTRY_MEMBERS,
+};
 
 struct quorum_entry {
     uint64_t term;
@@ -50,7 +55,7 @@ static inline bool quorum_position_before(struct quorum_position a, struct quoru
     return a.term != b.term ? a.term < b.term : a.index < b.index;
 }
 
-/* Encodings that the journal and the wire share. Decoders refuse what Raft could not have made. */
+/* Encodings that the log file and the wire share. Decoders refuse what Raft could not have made. */
 void quorum_code_counter(struct codec *codec, uint64_t *term_or_index);
 void quorum_code_position(struct codec *codec, struct quorum_position *position);
 void quorum_code_entry(struct codec *codec, struct quorum_entry *entry);

@@ -89,7 +89,7 @@ static bool load_entry(struct codec *body, struct quorum_log *log)
     return true;
 }
 
-/* Loads the blocks after the seals, and sets the journal's size to the end of the last good one. */
+/* Loads the blocks after the seals, and sets the file's size to the end of the last good one. */
 static int load_blocks(struct quorum_log_file *file, struct slice content, struct quorum_log *log,
                        struct problem *problem)
 {
@@ -158,6 +158,7 @@ static void put_entries_after(struct buffer *output, const struct quorum_log *lo
 /* Writes `tail` after the sealed bytes, syncs it, and only then seals it. */
 static int extend(struct quorum_log_file *file, struct slice tail, const struct quorum_log *log)
 {
+    assert(file->fd >= 0 && file->sealed_bytes + tail.size > SEALS_BYTES);
     struct disk *disk = file->disk;
     int rc = 0;
     if (tail.size > 0)
@@ -195,6 +196,8 @@ static int outcome(const struct quorum_log_file *file, int rc, struct problem *p
 int quorum_log_file_resume(struct quorum_log_file *file, struct slice content,
                            const struct quorum_log *log, struct problem *problem)
 {
+    assert(file->sealed_bytes <= file->size && file->size <= content.size);
+
     /* The last run may have ended on a failed sync, so what it left unsealed is written again. */
     struct slice tail = {content.data + file->sealed_bytes, file->size - file->sealed_bytes};
     int rc = reopen(file);
@@ -236,6 +239,8 @@ int quorum_log_file_rewrite(struct quorum_log_file *file, const struct quorum_lo
 int quorum_log_file_append(struct quorum_log_file *file, const struct quorum_log *log,
                            struct problem *problem)
 {
+    assert(file->size == file->sealed_bytes);
+    assert(file->last_index <= quorum_log_last(log).index);
     struct buffer tail = {0};
     put_entries_after(&tail, log, file->last_index);
     int rc = extend(file, buffer_slice(&tail), log);

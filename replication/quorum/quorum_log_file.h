@@ -1,12 +1,14 @@
-/* The file that holds the quorum's log. Each part is a block:
+/* The file that holds the quorum's log, DATA/quorum/journal. quorum_store.c calls it. Each part of
+ * it is a block:
  *
  *     seal | seal | snapshot | entry | entry | ...
  *
  * Entries are appended. Any other change replaces the whole file at once.
  *
- * A seal says how much of the file has been synced. It is written after the sync, so a bad block
- * before that point is damage, and one after it is a torn write. The two take turns, so that a
- * crash can tear only one. */
+ * A seal, as the node's warnings call it, records how much of the file has been synced. It is
+ * written after the sync. If it says 900 bytes, a bad block at 800 is damage to entries that may
+ * have been acknowledged, and one at 900 is only a torn write. The two seals are overwritten in
+ * turn, so that a crash can tear only one. */
 #pragma once
 
 #include "replication/quorum/quorum_log.h"
@@ -16,8 +18,7 @@ struct quorum_scan {
     uint64_t sound_bytes; /* Where the first bad block starts, or the file ends. */
     bool damaged; /* Something that had been synced is gone. */
     bool seal_broken; /* Which by itself loses nothing. */
-    struct quorum_position
-        written; /* The last entry ever written, or zero if that is not certain. */
+    struct quorum_position written; /* The last entry ever written; zero if not certain. */
 };
 
 struct quorum_log_file {
@@ -27,7 +28,7 @@ struct quorum_log_file {
     int fd; /* Negative until the file is resumed or rewritten. */
     uint64_t size;
     uint64_t last_index; /* Of the last entry in the file. */
-    uint64_t sealed_bytes;
+    uint64_t sealed_bytes; /* As the newer seal says. After any write, it equals `size`. */
     uint32_t next_seal; /* 0 or 1: the older, or the broken one. */
     bool seal_unsynced;
 };

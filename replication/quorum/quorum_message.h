@@ -1,4 +1,5 @@
-/* What quorums say to each other. No message names its sender: the connection does. */
+/* Raft's messages and their encoding. They travel as the payload of MESSAGE_RAFT. No message names
+ * its sender: the connection does. */
 #pragma once
 
 #include "replication/quorum/quorum_log.h"
@@ -14,9 +15,9 @@ enum quorum_message_kind {
     QUORUM_APPEND_REPLY,
     QUORUM_VOTE,
     QUORUM_VOTE_REPLY,
-    QUORUM_CHUNK,
+    QUORUM_CHUNK, /* Of a snapshot. An empty one offers the snapshot. */
     QUORUM_CHUNK_REQUEST,
-    QUORUM_TIMEOUT_NOW,
+    QUORUM_TIMEOUT_NOW, /* The leader invites the receiver to stand at once. */
 };
 
 struct quorum_append {
@@ -45,7 +46,7 @@ struct quorum_message {
             bool granted;
         } vote_reply;
         struct {
-            struct quorum_snapshot snapshot; /* Its state is this part only, and may be empty. */
+            struct quorum_snapshot snapshot; /* Its state is this chunk only, and may be empty. */
             uint32_t offset;
             uint32_t total_bytes;
         } chunk;

@@ -1,4 +1,5 @@
-/* Makes a stopped node the only voter of a quorum that has lost its majority for good.
+/* Makes a stopped node the only voter of a quorum that has lost its majority for good, for
+ * 'isrfs recover'.
  *
  * Raft cannot do that safely: entries that only the lost nodes held are gone. But if no survivor
  * has a later log than this node, every entry that any of them has applied is kept. They are asked

@@ -38,7 +38,7 @@ static int save_vote(struct quorum_store *store, struct problem *problem)
     return quorum_vote_save(store->journal.disk, store->journal.directory, store->vote, problem);
 }
 
-/* The journal comes first: a vote file without one means that it was lost. */
+/* The log file is made first, so a vote file without one means that the log was lost. */
 static int create(struct quorum_store *store, const struct quorum_options *options,
                   uint32_t unsound_votes, struct problem *problem)
 {
@@ -103,7 +103,8 @@ static bool is_one_of_two(const struct quorum_store *store)
     return nodeset_count(store->vote.voters_ever) == 2;
 }
 
-/* Raft would refuse our vote to a voter that lacks them, and we cannot stand ourselves. */
+/* For one of two voters, which has lost entries and cannot stand. If it kept uncommitted entries
+ * that the other lacks, Raft would refuse that one our vote, and nobody could lead. */
 static void drop_uncommitted(struct quorum_log *log, uint64_t applied)
 {
     uint64_t committed = MAX(MAX(applied, log->snapshot.last.index), 1);
@@ -113,9 +114,10 @@ static void drop_uncommitted(struct quorum_log *log, uint64_t applied)
 
 /* Makes it safe to go on without entries that we may have acknowledged.
  *
- * A vote depends only on where the voter's log ends. So we record where ours ended, or else a mark
- * later than any it can have held, and support nobody who is behind that. The higher term deposes
- * any leader that still believes in our acknowledgements. Only then does the journal shrink. */
+ * A vote depends only on where the voter's log ends. So we record where ours ended, or else a
+ * position later than any it can have held, and support nobody who is behind that. The higher term
+ * deposes any leader that still believes in our acknowledgements. Only then does the file shrink.
+ */
 static int accept_loss(struct quorum_store *store, const struct quorum_options *options,
                        const struct findings *found, struct problem *problem)
 {
@@ -258,6 +260,7 @@ void quorum_store_close(struct quorum_store *store)
 int quorum_store_vote(struct quorum_store *store, uint64_t term, node_id candidate,
                       struct problem *problem)
 {
+    assert(term >= store->vote.term);
     if (term == store->vote.term && candidate == store->vote.candidate)
         return 0;
     store->vote.term = term;
@@ -288,7 +291,7 @@ void quorum_store_stage_entry(struct quorum_store *store, uint64_t index,
 void quorum_store_stage_snapshot(struct quorum_store *store, const struct quorum_snapshot *snapshot,
                                  uint32_t trailing)
 {
-    /* One that was taken here names voters that the log has named before. */
+    /* A snapshot of our own entries names no voter that the log has not named before. */
     if (quorum_log_term(&store->log, snapshot->last.index) != snapshot->last.term)
         stage_voters(store, snapshot->members.voters);
     quorum_log_compact(&store->log, snapshot, trailing);

@@ -1,4 +1,5 @@
-/* All that the quorum keeps on disk, and what it does when some of that is gone.
+/* All that the quorum keeps on disk, and what it does when some of that is gone. raft_driver.c
+ * and quorum_recovery.c call it.
  *
  * After a call fails, the store may only be closed. */
 #pragma once
@@ -7,13 +8,13 @@
 #include "replication/quorum/quorum_vote.h"
 
 struct quorum_store {
-    struct quorum_vote vote; /* As on disk. */
+    struct quorum_vote vote; /* As on disk. Its term never falls. */
     struct quorum_log log; /* As on disk, but for what is staged. */
 
     /* Private. */
     struct quorum_log_file journal;
     nodeset voters_staged;
-    bool must_rewrite; /* What is staged does more than extend the journal. */
+    bool must_rewrite; /* What is staged does more than extend the log file. */
 };
 
 /* Loads, makes or mends the store, and posts a warning for each thing mended. A refusal changes
@@ -35,7 +36,7 @@ void quorum_store_stage_snapshot(struct quorum_store *store, const struct quorum
 /* Makes all that is staged durable. */
 int quorum_store_flush(struct quorum_store *store, struct problem *problem);
 
-/* Whether the disk has room to rewrite the journal around a snapshot of this size. */
+/* Whether the disk has room to rewrite the log file around a snapshot of this size. */
 bool quorum_store_has_room(const struct quorum_store *store, size_t snapshot_bytes);
 
 /* Whether entries were lost and are not yet back. Such a node must not stand for election. */

@@ -1,6 +1,6 @@
-/* What a node has promised in elections. No peer can restore it, so it is kept twice, in vote.1
- * and vote.2. They are overwritten and synced one after the other, so a crash tears at most one,
- * and nothing is promised until both are done. */
+/* What a node has promised in elections. quorum_store.c keeps it. No peer can restore it, so it is
+ * kept twice, in vote.1 and vote.2. They are overwritten and synced one after the other, so a crash
+ * tears at most one, and nothing is promised until both are done. */
 #pragma once
 
 #include "replication/quorum/quorum_log.h"

@@ -1,5 +1,5 @@
-/* Our values as C-Raft's, and back. The library's own encodings never reach the disk or the wire:
- * its decoder trusts its input. */
+/* Converts our values to C-Raft's and back, for raft_driver.c. The library's own encodings never
+ * reach the disk or the wire: its decoder trusts its input. */
 #pragma once
 
 #include <raft.h>
@@ -29,10 +29,10 @@ void convert_free_entries(struct raft_entry *entries, size_t count);
 /* The result borrows the command. */
 struct quorum_entry convert_raft_entry(const struct raft_entry *entry);
 
-/* An append gets no entries yet. A part stands for its whole snapshot: the library takes over the
+/* An append gets no entries yet. A chunk stands for its whole snapshot: the library takes over the
  * configuration, and also a token for the data unless it asks us to persist that. */
 struct raft_message convert_message(const struct quorum_message *message, node_id sender,
                                     const struct convert_address *address);
 
-/* An append gets a count but no entries, and a part only its term. */
+/* An append gets a count but no entries, and a chunk only its term. */
 struct quorum_message convert_raft_message(const struct raft_message *message);

@@ -61,7 +61,7 @@ static void send_message(struct raft_driver *driver, const struct raft_message *
         send_append(driver, peer, message);
         return;
     }
-    /* An empty part is an offer. The follower asks for the rest at its own pace. */
+    /* An empty chunk is an offer. The follower asks for the rest at its own pace. */
     if (message.kind == QUORUM_CHUNK)
         message = guard_snapshot_chunk(&driver->store.log.snapshot, message.term, 0, 0);
     if (message.kind == QUORUM_VOTE_REPLY) {
@@ -83,6 +83,7 @@ static void flush(struct raft_driver *driver)
 static void stage_entries(struct raft_driver *driver, const struct raft_update *update)
 {
     const struct raft_entry *entries = update->entries.batch;
+    assert(update->entries.index > driver->applied);
     for (unsigned i = 0; i < update->entries.n; i++) {
         struct quorum_entry entry = convert_raft_entry(&entries[i]);
         quorum_store_stage_entry(&driver->store, update->entries.index + i, &entry);
@@ -166,6 +167,7 @@ static void step_and_broadcast(struct raft_driver *driver, struct raft_event eve
 static void restore(struct raft_driver *driver)
 {
     const struct quorum_snapshot *snapshot = &driver->store.log.snapshot;
+    assert(snapshot->last.index >= driver->applied);
     driver->applied = snapshot->last.index;
     driver->applied_bytes = 0;
     driver_post(driver, (struct quorum_event){.kind = QUORUM_RESTORE,
@@ -271,6 +273,8 @@ bool driver_may_change_members(const struct raft_driver *driver)
 void driver_submit(struct raft_driver *driver, const struct quorum_entry *entries, size_t count)
 {
     assert(driver_leads(driver) && count > 0);
+    assert(entries[0].term == driver_term(driver));
+    assert(entries[0].kind != QUORUM_ENTRY_MEMBERS || count == 1);
     if (driver->failed)
         return;
     struct raft_entry *converted = convert_entries(entries, count, convert_token());
@@ -304,6 +308,7 @@ void driver_apply(struct raft_driver *driver)
 void driver_snapshot(struct raft_driver *driver, uint64_t index, struct slice state)
 {
     const struct quorum_log *log = &driver->store.log;
+    assert(index <= driver->applied);
     struct quorum_snapshot snapshot = {.last = {quorum_log_term(log, index), index},
                                        .state = state};
     snapshot.members_index = quorum_log_members(log, index, &snapshot.members);

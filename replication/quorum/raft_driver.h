@@ -1,5 +1,6 @@
 /* Drives C-Raft. Each call steps the library and finishes what that asks for, writes included, in
- * the order that Raft needs. The library decides what is safe; the callers decide when to act.
+ * the order that Raft needs. The library decides what is safe; quorum_election.c,
+ * quorum_follower.c and quorum_leader.c decide when to act.
  *
  * A fault posts QUORUM_FAILURE. From then on every call but driver_close() does nothing. */
 #pragma once
@@ -23,7 +24,7 @@ struct raft_driver {
     uint64_t now_ms; /* The caller keeps it current. */
 
     uint64_t commit; /* Unlike the library's, it never falls. */
-    uint64_t applied;
+    uint64_t applied; /* Entries up to here have been posted, and are never overwritten. */
     uint64_t applied_bytes; /* Roughly what the entries applied since the snapshot take. */
     nodeset silent; /* These get heartbeats, but no entries. The caller keeps it current. */
     uint64_t votes_granted; /* Pre-votes included. */
@@ -39,8 +40,8 @@ void driver_close(struct raft_driver *driver);
 void driver_post(struct raft_driver *driver, struct quorum_event event);
 void driver_send(struct raft_driver *driver, node_id peer, const struct quorum_message *message);
 
-/* The caller has checked that the message fits our log. A part must hold its whole snapshot, unless
- * the snapshot is not needed. */
+/* The caller has checked that the message fits our log. A chunk must hold its whole snapshot,
+ * unless the snapshot is not needed. */
 void driver_receive(struct raft_driver *driver, node_id peer, const struct quorum_message *message);
 
 /* Returns whether the vote was granted. */
@@ -66,7 +67,7 @@ void driver_apply(struct raft_driver *driver);
 /* Stores the state as of `index`, which is applied and later than the last snapshot. */
 void driver_snapshot(struct raft_driver *driver, uint64_t index, struct slice state);
 
-/* Makes the journal's last seal durable. */
+/* Makes the log file's last seal durable. */
 void driver_sync(struct raft_driver *driver);
 
 struct quorum_members driver_members(const struct raft_driver *driver);

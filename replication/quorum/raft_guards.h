@@ -1,4 +1,4 @@
-/* Guards against six faults of C-Raft 0.22. */
+/* Guards against six faults of C-Raft 0.22, for the files that drive it. */
 #pragma once
 
 #include <raft.h>
@@ -16,7 +16,7 @@ uint32_t guard_entries_before_change(const struct quorum_append *append, uint32_
 int guard_step_vote_request(struct raft *raft, struct raft_event *event, bool leaderless,
                             struct raft_update *update);
 
-/* 3. What it says of a snapshot need not fit the data that we would add. So all of a part comes
+/* 3. What it says of a snapshot need not fit the data that we would add. So all of a chunk comes
  * from `snapshot`, with at most `bytes_max` of its state. */
 struct quorum_message guard_snapshot_chunk(const struct quorum_snapshot *snapshot, uint64_t term,
                                            uint32_t offset, size_t bytes_max);

@@ -1,11 +1,11 @@
-/* What a stream asks of a log, and the stretch of it that it gets. Both also travel, as the
- * payloads of MESSAGE_CONSUMER_FETCH and its reply.
+/* A stream's request for records, and the result. client/streams/ asks, and partition/fetch_local.c
+ * answers. Between nodes they are the payloads of MESSAGE_CONSUMER_FETCH and its reply.
  *
  * A place in a stream is a log_point, not a bare offset, so that a leader can tell whether an
  * unclean election has replaced what came before it. */
 #pragma once
 
-#include "replication/metadata/file_filter.h"
+#include "replication/wire/fetch_filter.h"
 #include "replication/wire/message.h"
 
 /* These numbers are on the wire. */
@@ -38,14 +38,12 @@ static inline bool fetch_request_waits(const struct fetch_request *fetch)
 }
 
 enum fetch_result_kind {
-    FETCH_RESULT_RECORDS, /* All that are selected from the query's place, perhaps none, up to
-                             `next`. */
-    FETCH_RESULT_EXPIRED, /* Retention has taken them. */
-    FETCH_RESULT_TAKEN_BACK, /* The committed log does not reach that place; it agrees up to `next`.
-                              */
+    FETCH_RESULT_RECORDS, /* All that are selected between `from` and `next`, if any. */
+    FETCH_RESULT_EXPIRED, /* The records up to `next` have been removed. */
+    FETCH_RESULT_TAKEN_BACK, /* An election cut `from`. The logs agree up to `next`. */
 };
 
-/* One whole batch. The first of an excerpt may begin before the query's place. */
+/* One whole batch. The first of a result may begin before the request's `from`. */
 struct fetched_batch {
     uint64_t offset;
     uint32_t record_count;
@@ -59,7 +57,7 @@ struct fetched_batch {
 
 struct fetch_result {
     enum fetch_result_kind kind;
-    struct log_point next;
+    struct log_point next; /* Where to go on. At most `hw`. */
     uint64_t hw;
     struct buffer batches; /* struct fetched_batch, in order of offset */
     struct buffer bytes; /* Theirs, one after another. */
@@ -78,7 +76,7 @@ static inline struct fetched_batch *fetch_result_at(const struct fetch_result *r
 /* Leaves it zeroed. */
 void fetch_result_free(struct fetch_result *result);
 
-/* The decoders return 0 or -EPROTO. A decoded excerpt has its own copy of the bytes. */
+/* The decoders return 0 or -EPROTO. A decoded result has its own copy of the bytes. */
 void fetch_request_encode(const struct fetch_request *fetch, struct buffer *output);
 int fetch_request_decode(struct slice input, struct fetch_request *fetch);
 void fetch_result_encode(const struct fetch_result *result, struct buffer *output);

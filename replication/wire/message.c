@@ -67,9 +67,9 @@ static void code_node_health(struct codec *codec, struct node_health *health)
     codec_string(codec, health->covered_files.example, sizeof health->covered_files.example);
 }
 
-static void code_stream(struct codec *codec, enum message_type type, struct stream_message *body)
+static void code_session(struct codec *codec, enum message_type type, struct session_message *body)
 {
-    codec_u64(codec, &body->stream);
+    codec_u64(codec, &body->id);
     if (type == MESSAGE_FETCH) {
         codec_u64(codec, &body->replica_epoch);
         codec_i32(codec, &body->last_epoch);
@@ -147,7 +147,7 @@ static void code_fields(struct codec *codec, struct message *message)
         codec_u32(codec, &message->heartbeat.your_pause_count);
         code_node_health(codec, &message->heartbeat.health);
     } else if (type >= MESSAGE_FETCH && type <= MESSAGE_ACK) {
-        code_stream(codec, type, &message->stream);
+        code_session(codec, type, &message->session);
     } else if (type == MESSAGE_PRODUCE || type == MESSAGE_PRODUCED) {
         code_produce(codec, type, &message->produce);
     } else if (type == MESSAGE_REPLY || type == MESSAGE_WATCH_REPLY) {
@@ -160,7 +160,7 @@ static void code_fields(struct codec *codec, struct message *message)
 static bool valid_payload(const struct message *message)
 {
     size_t size = message->payload.size;
-    const struct batch *batch = &message->stream.batch;
+    const struct batch *batch = &message->session.batch;
     switch (message->type) {
     case MESSAGE_HEARTBEAT:
         return size <= (size_t)4 * KIB;
@@ -169,7 +169,7 @@ static bool valid_payload(const struct message *message)
         return size > 0;
     case MESSAGE_APPEND:
         return size ==
-               (message->stream.has_batch && !(batch->flags & BATCH_REMOVED) ? batch->length : 0);
+               (message->session.has_batch && !(batch->flags & BATCH_REMOVED) ? batch->length : 0);
     case MESSAGE_PRODUCE:
         return size <= BATCH_BYTES_MAX && (size == 0) == (message->produce.sequence == 0);
     case MESSAGE_WATCH_REPLY:
@@ -177,7 +177,7 @@ static bool valid_payload(const struct message *message)
     case MESSAGE_CONSUMER_FETCH:
         return size <= KIB;
     case MESSAGE_REPLY:
-        return size <= BATCH_BYTES_MAX + KIB; /* An excerpt holds at least one whole batch. */
+        return size <= BATCH_BYTES_MAX + KIB; /* A fetch result holds at least one whole batch. */
     default:
         return size == 0;
     }

@@ -1,4 +1,5 @@
-/* What nodes say to each other: one message per frame. The link's hello carries the version.
+/* The messages between nodes, and their encoding. Each frame holds one, and the link's hello
+ * carries the version.
  *
  *     | type u8 | size of the fields u16 | fields | payload, to the end of the frame |
  *
@@ -19,11 +20,11 @@ enum message_type {
     MESSAGE_PROPOSE, /* The payload is a command, for the controller. */
 
     /* Between a follower and its leader. */
-    MESSAGE_FETCH, /* Opens a stream. */
-    MESSAGE_DIVERGED, /* Instead of a stream: where to cut. No progress, and no HW. */
-    MESSAGE_STREAM_END, /* The fetch is refused, or the stream is over: fetch again. */
+    MESSAGE_FETCH, /* Asks for a follower session. */
+    MESSAGE_DIVERGED, /* Instead of a session: where to truncate. It carries no HW. */
+    MESSAGE_SESSION_END, /* The fetch is refused, or the session is over: fetch again. */
     MESSAGE_APPEND, /* HW, and perhaps a batch, whose bytes are the payload. */
-    MESSAGE_ACK,
+    MESSAGE_ACK, /* The follower's new position. */
 
     /* Between a mount and a leader. */
     MESSAGE_PRODUCE, /* Without a payload it only asks whether a write would succeed. */
@@ -38,8 +39,7 @@ enum message_type {
     MESSAGE_COPY_BLOCK, /* Of a replica: committed bytes, to mend a damaged copy. */
     MESSAGE_COPY_ENTRY, /* Likewise the batch at `position`, without its payload. */
     MESSAGE_VERIFY, /* Of a replica: check a stretch of it, from `file` and `position` on. */
-    MESSAGE_CONSUMER_FETCH, /* Of the leader: the payload is a stream's query. Without one, a
-                               withdrawal. */
+    MESSAGE_CONSUMER_FETCH, /* Of the leader: a fetch_request, or no payload to cancel one. */
     MESSAGE_REPLY,
 
     /* Between a node without a replica and the leader, for inotify. */
@@ -63,7 +63,8 @@ enum error_code {
     ERROR_CODE_COUNT,
 };
 
-/* Names a log's first `end` records: any log with a record of `epoch` just below `end` has them. */
+/* Names a log's first `end` records. An epoch has one leader, which writes each offset once. So any
+ * log with a record of `epoch` at `end - 1` has the same records up to there. */
 struct log_point {
     int32_t epoch;
     uint64_t end;
@@ -79,21 +80,21 @@ struct heartbeat {
     struct node_health health;
 };
 
-/* How far a follower has got. */
+/* How far a replica has got: flushed <= held <= leo. */
 struct position {
     uint64_t leo;
-    uint64_t
-        held; /* What may be counted as its LEO: less, while it reports only what is flushed. */
+    uint64_t held; /* What counts towards HW: `leo`, or `flushed` if its log is strict. */
     uint64_t flushed;
 };
 
-struct stream_message {
-    uint64_t stream; /* Chosen by the follower, and new for each fetch. */
+/* FETCH, DIVERGED, SESSION_END, APPEND and ACK. */
+struct session_message {
+    uint64_t id; /* Chosen by the follower, and new for each fetch. */
 
     uint64_t replica_epoch; /* FETCH */
     int32_t last_epoch; /* FETCH */
     struct position position; /* FETCH, ACK */
-    uint64_t received_bytes; /* ACK: on this stream, as message_weight() counts them. */
+    uint64_t received_bytes; /* ACK: on this session, as message_weight() counts them. */
 
     struct log_point divergence; /* DIVERGED: the leader's end-of(last_epoch). */
 
@@ -111,7 +112,7 @@ struct produce_message {
     struct log_point point;
 
     uint64_t floor; /* PRODUCE: the lowest sequence that is still being retried. */
-    uint64_t chain; /* PRODUCE: the batch is for its live file. */
+    uint64_t chain; /* PRODUCE: a rotation chain, whose live file takes the batch. */
     uint64_t fencing_token; /* PRODUCE: its node's, if it was written under a lock; or 0. */
     bool one_record; /* PRODUCE */
     bool await_commit; /* PRODUCE: reply once it is below HW, not once it is appended. */
@@ -134,9 +135,9 @@ struct request_message {
 struct reply_message {
     uint64_t id;
     enum error_code error;
-    uint64_t offset; /* ASK, READ: the leader's HW. SURVEY: the LEO. */
-    uint64_t size; /* ASK, READ: the file's, below that HW. */
-    int64_t time_ms; /* ASK, READ: of its last batch. */
+    uint64_t offset; /* STAT, READ: the leader's HW. LOG_INFO: the LEO. */
+    uint64_t size; /* STAT, READ: the file's, below that HW. */
+    int64_t time_ms; /* STAT, READ: of its last batch. */
     bool agrees; /* Copies: the log holds the request's `point`. */
 };
 
@@ -150,7 +151,7 @@ struct message {
 
     union {
         struct heartbeat heartbeat;
-        struct stream_message stream;
+        struct session_message session;
         struct produce_message produce;
         struct request_message request;
         struct reply_message reply;
@@ -163,7 +164,8 @@ static inline enum lane message_lane(enum message_type type)
     return type <= MESSAGE_PROPOSE ? LANE_CONTROL : LANE_DATA;
 }
 
-/* What a message counts for in a stream's window. */
+/* What a message counts for in a session's window: its payload, and about the size of its fields.
+ */
 static inline uint64_t message_weight(const struct message *message)
 {
     return message->payload.size + 128;
@@ -176,7 +178,7 @@ void message_encode(const struct message *message, struct buffer *head);
  * frame. */
 int message_decode(struct slice frame, struct message *message);
 
-/* For payloads that hold these. */
+/* For payloads that contain a point or a batch. */
 struct codec;
 void message_code_point(struct codec *codec, struct log_point *point);
 void message_code_batch(struct codec *codec, struct batch *batch);

@@ -20,9 +20,9 @@ enum link_change {
     LINK_DISOWNED, /* The link is down, and the peer says that this node has been shut out. */
     LINK_DRAINED, /* A backlog that had reached BACKLOG_BYTES_HIGH is below half of that. */
 
-    /* The peer is linked to another process of this node, and so the link stays down. */
-    LINK_CONTESTED, /* That may be an earlier one, whose host lost power. */
-    LINK_DUPLICATE, /* That one is running. */
+    /* The peer is linked to another process of this node, so the link stays down. */
+    LINK_CONTESTED, /* That process may be an earlier one, whose host lost power. */
+    LINK_DUPLICATE, /* That process is known to be running. */
 };
 
 /* Senders of bulk data stop at this backlog and wait for LINK_DRAINED. */

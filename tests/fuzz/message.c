@@ -20,8 +20,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     assert(message.payload.data + message.payload.size == data + size);
     buffer_free(&head);
 
-    const struct batch *batch = &message.stream.batch;
-    if (message.type == MESSAGE_APPEND && message.stream.has_batch) {
+    const struct batch *batch = &message.session.batch;
+    if (message.type == MESSAGE_APPEND && message.session.has_batch) {
         assert(batch_end(batch) > batch->base_offset && batch_end(batch) < INT64_MAX);
         assert((batch->flags & BATCH_REMOVED) || batch->length == message.payload.size);
     }

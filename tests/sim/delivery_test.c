@@ -143,7 +143,7 @@ static void scenario_20_a_fetch_from_an_earlier_start_is_refused(void **state)
     scene_write(A, 5, 'a');
     scene_forget_messages();
     scene_reconnect(A, C);
-    assert_int_equal(scene_sent(C, A, MESSAGE_FETCH, 0)->stream.position.leo, 5);
+    assert_int_equal(scene_sent(C, A, MESSAGE_FETCH, 0)->session.position.leo, 5);
 
     scene_cut_power(C);
     scene_ration(A, C, 0, NEVER);
@@ -155,7 +155,7 @@ static void scenario_20_a_fetch_from_an_earlier_start_is_refused(void **state)
     scene_fate(C, A, MESSAGE_FETCH, FATE_PASS);
     links_inject(scene.world->links, C, A, LANE_DATA, scene_sent_frame(C, A, MESSAGE_FETCH, 0));
     scene_run(1000);
-    assert_int_equal(scene_sent_count(A, C, MESSAGE_STREAM_END), 1);
+    assert_int_equal(scene_sent_count(A, C, MESSAGE_SESSION_END), 1);
     assert_false(scene_remote(A, C)->known);
     assert_string_equal(scene_names(scene_leadership()->isr), "AB");
 

@@ -12,7 +12,7 @@ static const char *const message_names[MESSAGE_TYPE_COUNT] = {
     [MESSAGE_PROPOSE] = "PROPOSE",
     [MESSAGE_FETCH] = "FETCH",
     [MESSAGE_DIVERGED] = "DIVERGED",
-    [MESSAGE_STREAM_END] = "STREAM_END",
+    [MESSAGE_SESSION_END] = "SESSION_END",
     [MESSAGE_APPEND] = "APPEND",
     [MESSAGE_ACK] = "ACK",
     [MESSAGE_PRODUCE] = "PRODUCE",
@@ -82,23 +82,23 @@ static const char *partition_name(const struct world *world, uint32_t partition_
     return partition ? partition->name : "-";
 }
 
-static void format_stream(struct buffer *text, const struct message *message)
+static void format_session(struct buffer *text, const struct message *message)
 {
-    const struct stream_message *stream = &message->stream;
-    buffer_format(text, " stream %" PRIu64, stream->stream);
+    const struct session_message *session = &message->session;
+    buffer_format(text, " stream %" PRIu64, session->id);
     if (message->type == MESSAGE_FETCH)
-        buffer_format(text, " last e%d", stream->last_epoch);
+        buffer_format(text, " last e%d", session->last_epoch);
     if (message->type == MESSAGE_FETCH || message->type == MESSAGE_ACK)
         buffer_format(text, " leo %" PRIu64 " held %" PRIu64 " flushed %" PRIu64,
-                      stream->position.leo, stream->position.held, stream->position.flushed);
+                      session->position.leo, session->position.held, session->position.flushed);
     if (message->type == MESSAGE_DIVERGED)
-        buffer_format(text, " e%d ends at %" PRIu64, stream->divergence.epoch,
-                      stream->divergence.end);
+        buffer_format(text, " e%d ends at %" PRIu64, session->divergence.epoch,
+                      session->divergence.end);
     if (message->type == MESSAGE_APPEND)
-        buffer_format(text, " hw %" PRIu64 " flush to %" PRIu64, stream->hw, stream->flush_to);
-    if (message->type == MESSAGE_APPEND && stream->has_batch)
-        buffer_format(text, " e%d[%" PRIu64 ",%" PRIu64 ")", stream->batch.epoch,
-                      stream->batch.base_offset, batch_end(&stream->batch));
+        buffer_format(text, " hw %" PRIu64 " flush to %" PRIu64, session->hw, session->flush_to);
+    if (message->type == MESSAGE_APPEND && session->has_batch)
+        buffer_format(text, " e%d[%" PRIu64 ",%" PRIu64 ")", session->batch.epoch,
+                      session->batch.base_offset, batch_end(&session->batch));
 }
 
 static void format_produce(struct buffer *text, const struct message *message)
@@ -133,7 +133,7 @@ void describe_delivery(const struct world *world, const struct delivery *deliver
         return;
     struct buffer text = {0};
     if (message->type <= MESSAGE_ACK)
-        format_stream(&text, message);
+        format_session(&text, message);
     else if (message->type <= MESSAGE_PRODUCED)
         format_produce(&text, message);
     else

@@ -196,7 +196,7 @@ static void scenario_4_an_empty_epoch_is_dropped(void **state)
     scene_run(5000);
     assert_string_equal(scene_epochs(A), "(0,0)");
     assert_int_equal(scene_sent_count(B, A, MESSAGE_DIVERGED), 1);
-    assert_true(scene_remote(B, A)->streaming);
+    assert_true(scene_remote(B, A)->in_session);
     assert_int_equal(scene_remote(B, A)->leo, 5);
     scene_end("5a");
 }
@@ -228,7 +228,7 @@ static void scenario_5_a_fetch_from_a_missed_epoch_is_refused(void **state)
     scene_fate(C, A, MESSAGE_FETCH, FATE_PASS);
     scene_run(50);
     assert_int_equal(scene_sent(C, A, MESSAGE_FETCH, 0)->epoch, 1);
-    assert_int_equal(scene_sent_count(A, C, MESSAGE_STREAM_END), 1);
+    assert_int_equal(scene_sent_count(A, C, MESSAGE_SESSION_END), 1);
     assert_false(scene_remote(A, C)->known);
 
     machine_hang_quorum(scene.world->machines[C], false);
@@ -303,7 +303,7 @@ static void deliver_a_reply_from_before_the_cut(bool c_hears_of_the_election)
     leave_an_orphaned_tail("ABC", 1);
     scene_forget_messages();
     scene_reconnect(A, C);
-    assert_int_equal(scene_sent(C, A, MESSAGE_FETCH, 0)->stream.position.leo, 5);
+    assert_int_equal(scene_sent(C, A, MESSAGE_FETCH, 0)->session.position.leo, 5);
 
     machine_hang_quorum(scene.world->machines[C], !c_hears_of_the_election);
     scene_fate(C, B, MESSAGE_FETCH, FATE_HOLD);

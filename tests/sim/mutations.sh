@@ -53,7 +53,7 @@ static uint64_t all_synced(const struct progress *progress)
 {
     return progress->flushed_mark;'
 
-mutant isr-change-without-version replication/metadata/apply.c \
+mutant isr-change-without-version replication/metadata/apply_handlers.h \
     'return step->command->partition_epoch == leadership->partition_epoch &&' \
     'return'
 
@@ -64,8 +64,8 @@ mutant size-from-a-new-leader replication/partition/leader.c \
 # Writers
 
 mutant acknowledge-before-hw replication/partition/leader_append.c \
-    'leader->commits->offset <= progress->hw' \
-    'leader->commits->offset <= progress->leo'
+    'leader->append.commits->offset <= progress->hw' \
+    'leader->append.commits->offset <= progress->leo'
 
 mutant keep-duplicates replication/partition/leader_append.c \
     'if (duplicate || append(leader, from, message, file->id))' \
@@ -142,7 +142,7 @@ mutant sync-without-flushed-mark replication/partition/leader_append.c \
     'delayed->durable ? MIN(progress->hw, progress->flushed_mark) : progress->hw' \
     'progress->hw'
 
-mutant trust-an-unsynced-absence replication/partition/partition.c \
+mutant trust-an-unsynced-absence replication/partition/state.c \
     'state->strict || state->inherited ?' \
     'state->strict ?'
 

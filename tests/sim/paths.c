@@ -43,7 +43,7 @@ void paths_message(struct world *world, const struct message *message)
 {
     uint64_t *reached = world->reached;
     reached[PATH_DIVERGED] += message->type == MESSAGE_DIVERGED;
-    reached[PATH_STREAM_END] += message->type == MESSAGE_STREAM_END;
+    reached[PATH_STREAM_END] += message->type == MESSAGE_SESSION_END;
     reached[PATH_READ_REMOTE] += message->type == MESSAGE_READ;
     if (message->type == MESSAGE_HEARTBEAT)
         reached[PATH_STALLED] += message->heartbeat.stalled;

@@ -94,7 +94,7 @@ static void a_rotation_that_its_leader_did_not_outlive_changes_nothing(void **st
     script_hold_commands(scene.world, COMMAND_ROTATE_FILE, true);
     scene_write(MOUNT, 3, 'a');
     struct sim_client *writer = scene_start_write(MOUNT, 'b');
-    UNTIL(rotation_barrier_of(A)->held);
+    UNTIL(scene_partition(A)->leader->append.waiting);
 
     scene_kill(A);
     scene_await_leader(B, 1);

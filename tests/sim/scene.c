@@ -61,10 +61,10 @@ static enum fate check(void *context, const struct delivery *delivery)
     struct route *route = &routes[delivery->from][delivery->to];
     note_sent(route, delivery->frame);
 
-    const struct stream_message *stream = &delivery->message->stream;
+    const struct session_message *session = &delivery->message->session;
     if (delivery->message->type == MESSAGE_APPEND && route->limited &&
-        (stream->hw > route->hw_max ||
-         (stream->has_batch && batch_end(&stream->batch) > route->leo_max)))
+        (session->hw > route->hw_max ||
+         (session->has_batch && batch_end(&session->batch) > route->leo_max)))
         return FATE_HOLD;
     return route->fates[delivery->message->type];
 }
@@ -154,17 +154,17 @@ void scene_expect_divergence(node_id follower, node_id leader, size_t nth, struc
                              struct log_point answer)
 {
     UNTIL(scene_sent_count(leader, follower, MESSAGE_DIVERGED) > nth);
-    const struct stream_message *reply =
-        &scene_sent(leader, follower, MESSAGE_DIVERGED, nth)->stream;
+    const struct session_message *reply =
+        &scene_sent(leader, follower, MESSAGE_DIVERGED, nth)->session;
     assert_int_equal(reply->divergence.epoch, answer.epoch);
     assert_int_equal(reply->divergence.end, answer.end);
 
     /* A restart numbers its streams afresh, so the latest of that number is the one. */
     size_t count = scene_sent_count(follower, leader, MESSAGE_FETCH);
-    const struct stream_message *request;
+    const struct session_message *request;
     do
-        request = &scene_sent(follower, leader, MESSAGE_FETCH, --count)->stream;
-    while (request->stream != reply->stream);
+        request = &scene_sent(follower, leader, MESSAGE_FETCH, --count)->session;
+    while (request->id != reply->id);
     assert_int_equal(request->last_epoch, fetch.epoch);
     assert_int_equal(request->position.leo, fetch.end);
 }

@@ -188,7 +188,7 @@ static void scenario_11_hw_waits_for_a_pending_addition(void **state)
     scene_reconnect(A, C);
     struct sim_client *writer = scene_offer(A, 1, 'b');
     scene_run(LAG_MAX_MS + 1000);
-    assert_false(scene_remote(A, C)->streaming);
+    assert_false(scene_remote(A, C)->in_session);
     assert_string_equal(scene_names(scene_progress(A)->isr), "AB");
     assert_int_equal(scene_remote(A, B)->leo, 21);
     assert_int_equal(scene_log(A)->hw, 20);
@@ -283,7 +283,7 @@ static void scenario_15_hw_does_not_wait_for_the_departed(void **state)
     machine_hang_workers(scene.world->machines[C], true); /* Its last flush keeps it alive. */
     machine_stop(scene.world->machines[C]);
     UNTIL(!nodeset_has(scene_progress(A)->isr, C));
-    assert_true(scene_remote(A, C)->streaming);
+    assert_true(scene_remote(A, C)->in_session);
     assert_int_equal(scene_remote(A, C)->leo, 30);
     assert_int_equal(scene_log(A)->hw, 35);
 

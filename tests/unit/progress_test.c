@@ -33,7 +33,7 @@ static void begin(nodeset isr, uint64_t leo, uint64_t hw)
 static void report(node_id id, uint64_t leo, uint64_t flushed)
 {
     struct replica_progress *replica = progress_replica(&progress, id);
-    replica->streaming = id != progress.self;
+    replica->in_session = id != progress.self;
     progress_on_position(&progress, replica, leo, flushed, now_ms);
     progress_advance(&progress, now_ms);
 }
@@ -133,7 +133,7 @@ static void hw_waits_for_an_outsider_only_while_it_keeps_up(void **state)
     assert_int_equal(progress.hw, 11);
 
     hold_hw_for_an_outsider();
-    progress_replica(&progress, 3)->streaming = false;
+    progress_replica(&progress, 3)->in_session = false;
     progress_advance(&progress, now_ms);
     assert_int_equal(progress.hw, 11);
 }

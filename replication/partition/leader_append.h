@@ -1,0 +1,30 @@
+/* The leader's side of writes and syncs. It gives batches their offsets, drops duplicates, and
+ * holds each reply until the batch is as safe as its writer asked. leader.c calls it. */
+#pragma once
+
+#include "replication/wire/message.h"
+
+struct leader;
+
+struct leader_append {
+    /* Batches that wait at the rotation barrier, in order of arrival. They have no offsets yet. */
+    struct waiting_batch *waiting;
+    size_t waiting_bytes; /* The memory that they take. */
+
+    struct delayed_reply *commits; /* Replies to writes. Their offsets never fall along the list. */
+    struct delayed_reply *syncs; /* Replies to syncs, in no order. */
+    bool overlapped; /* The last batch came while an earlier one was above HW. */
+};
+
+void leader_append_on_produce(struct leader *leader, node_id from, const struct message *message);
+void leader_append_on_sync(struct leader *leader, node_id from, const struct message *message);
+
+/* Takes the waiting batches that the rotation barrier now lets pass, and refuses those that have
+ * waited too long. Returns when to call it again, or NEVER. */
+uint64_t leader_append_resume(struct leader *leader);
+
+/* Sends the replies whose wait is over. */
+void leader_append_release(struct leader *leader, uint64_t now_ms);
+
+/* Drops these nodes' waiting batches, and the replies held for them. */
+void leader_append_forget(struct leader *leader, nodeset nodes);
