@@ -224,13 +224,14 @@ static int lock_directories(struct recovery *recovery, struct slice overrides,
         rc = tls_open(recovery->path, directory->cluster.id, directory->self, &recovery->tls,
                       problem);
     if (rc == 0)
-        rc = dir_lock_claim(&recovery->dir_lock, recovery->path, problem);
+        rc = dir_lock_acquire(&recovery->dir_lock, recovery->path, problem);
     if (rc == -EBUSY)
         return problem_remedy(problem, "stop this node first, and only this one");
     if (rc == 0)
         rc = check_owner(directory->settings.data_dir, problem);
-    return rc < 0 ? rc
-                  : dir_lock_claim_data(&recovery->dir_lock, directory->settings.data_dir, problem);
+    return rc < 0
+               ? rc
+               : dir_lock_acquire_data(&recovery->dir_lock, directory->settings.data_dir, problem);
 }
 
 static int recover(const char *path, struct slice overrides, bool confirmed)

@@ -1,6 +1,5 @@
 /* Allocation that cannot fail. Every size is bounded before it gets here, so a failure means that
- * the host is out of memory: the process aborts, which the protocol survives like any other crash.
- */
+ * the host has no memory. The process aborts, which the protocol survives like any crash. */
 #pragma once
 
 #include <stdlib.h>

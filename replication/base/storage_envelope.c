@@ -6,20 +6,20 @@
 
 enum { STORAGE_ENVELOPE_VERSION = 1, HEAD_BYTES = 6 };
 
-struct codec storage_envelope_begin(struct buffer *record)
+struct codec storage_envelope_begin(struct buffer *envelope)
 {
-    memset(buffer_extend(record, HEAD_BYTES), 0, HEAD_BYTES);
-    struct codec codec = codec_encoder(record);
+    memset(buffer_extend(envelope, HEAD_BYTES), 0, HEAD_BYTES);
+    struct codec codec = codec_encoder(envelope);
     codec_u8(&codec, &(uint8_t){STORAGE_ENVELOPE_VERSION});
     return codec;
 }
 
-void storage_envelope_finish(struct buffer *record)
+void storage_envelope_finish(struct buffer *envelope)
 {
-    struct buffer head = {record->data, sizeof(uint32_t), HEAD_BYTES};
+    struct buffer head = {envelope->data, sizeof(uint32_t), HEAD_BYTES};
     struct codec codec = codec_encoder(&head);
-    codec_u16(&codec, &(uint16_t){(uint16_t)(record->size - HEAD_BYTES)});
-    uint32_t crc = checksum(0, record->data + sizeof crc, record->size - sizeof crc);
+    codec_u16(&codec, &(uint16_t){(uint16_t)(envelope->size - HEAD_BYTES)});
+    uint32_t crc = checksum(0, envelope->data + sizeof crc, envelope->size - sizeof crc);
     head.size = 0;
     codec_u32(&codec, &crc);
 }
@@ -44,7 +44,7 @@ int storage_envelope_open(struct slice file, size_t position, struct codec *code
 }
 
 int storage_envelope_overwrite(struct disk *disk, const char *directory, const char *name,
-                               struct slice record, uint64_t position)
+                               struct slice envelope, uint64_t position)
 {
     char *path = memory_format("%s/%s", directory, name);
     int fd = disk->open(disk, path, DISK_WRITE);
@@ -52,7 +52,7 @@ int storage_envelope_overwrite(struct disk *disk, const char *directory, const c
     if (fd < 0)
         return fd;
 
-    int rc = disk->write(disk, fd, record.data, record.size, position);
+    int rc = disk->write(disk, fd, envelope.data, envelope.size, position);
     if (rc == 0)
         rc = disk->sync(disk, fd);
     disk->close(disk, fd);

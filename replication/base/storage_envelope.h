@@ -7,14 +7,14 @@
 #include "replication/base/codec.h"
 #include "replication/base/disk.h"
 
-/* Starts a record in an empty buffer, and returns the encoder for its fields. */
-struct codec storage_envelope_begin(struct buffer *record);
-void storage_envelope_finish(struct buffer *record);
+/* Starts an envelope in an empty buffer, and returns the encoder for its fields. */
+struct codec storage_envelope_begin(struct buffer *envelope);
+void storage_envelope_finish(struct buffer *envelope);
 
-/* Returns 0 and a decoder of the fields of the record at `position`; or -EBADMSG or
+/* Returns 0 and a decoder of the fields of the envelope at `position`; or -EBADMSG or
  * -EPROTONOSUPPORT. */
 int storage_envelope_open(struct slice file, size_t position, struct codec *codec);
 
-/* Writes a record into a file that exists, and syncs it. */
+/* Writes an envelope into a file that exists, and syncs it. */
 int storage_envelope_overwrite(struct disk *disk, const char *directory, const char *name,
-                               struct slice record, uint64_t position);
+                               struct slice envelope, uint64_t position);

@@ -48,8 +48,7 @@ bool storage_version_supersedes(const struct storage_version *news,
     const struct incarnation *later = &news->incarnation;
     const struct incarnation *earlier = &known->incarnation;
 
-    /* Storage that was only seen on a link is replaced by any that the controller has registered.
-     */
+    /* Storage that was only seen on a link is replaced by any that has registered. */
     if (news->storage_id != known->storage_id)
         return known->storage_id == 0 || (earlier->number == 0 && later->number > 0);
     return later->number > earlier->number ||

@@ -4,7 +4,7 @@
 #include "replication/base/address.h"
 #include "replication/base/cluster.h"
 
-#define CLUSTER_FILE_FILE "cluster.json"
+#define CLUSTER_FILE_NAME "cluster.json"
 
 enum { CLUSTER_FILE_BYTES_MAX = 64 * KIB };
 

@@ -17,12 +17,10 @@ enum {
 
     PROBE_INTERVAL_MS = 5,
 
-    /* A holder that is seen asleep this often has no unmount or signal to handle, and so will stay.
-     */
+    /* A holder that is seen asleep this often has no unmount to handle, and will stay. */
     IDLE_PROBES = 60,
 
-    TIMEOUT_MS =
-        3000, /* For a holder that is starting, stopped, very busy or not visible in /proc. */
+    TIMEOUT_MS = 3000, /* For a holder that is starting, stopped, very busy or not in /proc. */
     EXIT_TIMEOUT_MS = 60000,
     DATA_TIMEOUT_MS = 500, /* A dying process lets go of its files one at a time. */
 };
@@ -117,7 +115,7 @@ static int explain(const char *action, const char *path, int error, struct probl
 }
 
 /* `umount` returns before the holder has heard of it, so one look is not enough to refuse. */
-int dir_lock_claim(struct dir_lock *dir_lock, const char *path, struct problem *problem)
+int dir_lock_acquire(struct dir_lock *dir_lock, const char *path, struct problem *problem)
 {
     int rc = open_directory(path, &dir_lock->node_directory);
     if (rc < 0)
@@ -148,7 +146,7 @@ static bool same_file(int one, int other)
            first.st_ino == second.st_ino;
 }
 
-int dir_lock_claim_data(struct dir_lock *dir_lock, const char *path, struct problem *problem)
+int dir_lock_acquire_data(struct dir_lock *dir_lock, const char *path, struct problem *problem)
 {
     int rc = open_directory(path, &dir_lock->data_directory);
     if (rc == -ENOENT) {

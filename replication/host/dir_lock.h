@@ -20,10 +20,10 @@ struct dir_lock {
 #define DIR_LOCK_NONE ((struct dir_lock){-1, -1, -1})
 
 /* Waits for a holder that is exiting. Any other gives -EBUSY. */
-int dir_lock_claim(struct dir_lock *dir_lock, const char *path, struct problem *problem);
+int dir_lock_acquire(struct dir_lock *dir_lock, const char *path, struct problem *problem);
 
 /* Makes the data directory if it is missing, and locks it too. */
-int dir_lock_claim_data(struct dir_lock *dir_lock, const char *path, struct problem *problem);
+int dir_lock_acquire_data(struct dir_lock *dir_lock, const char *path, struct problem *problem);
 
 /* Writes isrfs.pid. Record locks are not inherited, so this comes after any fork. */
 int dir_lock_publish(struct dir_lock *dir_lock, const char *path, struct problem *problem);

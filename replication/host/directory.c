@@ -37,7 +37,7 @@ static int load(const char *path, size_t size_max, struct buffer *text, struct p
 static int read_cluster_file(const char *directory, struct node_directory *out,
                              struct problem *problem)
 {
-    char *path = memory_format("%s/" CLUSTER_FILE_FILE, directory);
+    char *path = memory_format("%s/" CLUSTER_FILE_NAME, directory);
     struct buffer text = {0};
     int rc = load(path, CLUSTER_FILE_BYTES_MAX, &text, problem);
     if (rc == 0 && cluster_file_parse(buffer_slice(&text), &out->cluster, &out->self, problem) < 0)

@@ -147,11 +147,11 @@ int host_open(const struct host_options *options, struct host **out, struct prob
 
     int rc = read_configuration(host, options->overrides, problem);
     if (rc == 0)
-        rc = dir_lock_claim(&host->dir_lock, host->path, problem);
+        rc = dir_lock_acquire(&host->dir_lock, host->path, problem);
     if (rc == 0)
         rc = take_port(host, problem);
     if (rc == 0)
-        rc = dir_lock_claim_data(&host->dir_lock, host_data_directory(host), problem);
+        rc = dir_lock_acquire_data(&host->dir_lock, host_data_directory(host), problem);
     if (rc == 0)
         rc = make_loop(host, problem);
     if (rc < 0)

@@ -1,5 +1,4 @@
-/* Lets another thread wake the event loop, by an eventfd. The pool and the quorum's thread use it.
- */
+/* Lets another thread wake the event loop, by an eventfd. For pool.c and quorum_thread.c. */
 #pragma once
 
 #include "replication/base/base.h"

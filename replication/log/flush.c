@@ -167,7 +167,7 @@ static void finish(struct log *log, struct flush *flush)
     if (result.succeeded) {
         assert(flush->target <= log->state.leo);
         log->state.flushed = MAX(log->state.flushed, flush->target);
-        log->state.settled |= flush->resumes_appends;
+        log->state.appendable |= flush->resumes_appends;
         log->state.inherited = false;
         result.renamed_checkpoint = flush->checkpoints && adopt_checkpoint(log, flush);
     }
@@ -272,7 +272,7 @@ bool flush_start(struct log *log, struct flush_request request)
     if (request.checkpoint || log->unsynced.repaired_sums)
         plan_sums(log, &ops);
     if (ops.size == 0) {
-        assert(log->state.settled && log->state.flushed == log->state.leo);
+        assert(log->state.appendable && log->state.flushed == log->state.leo);
         return false;
     }
 
@@ -289,7 +289,7 @@ bool flush_start(struct log *log, struct flush_request request)
 
 void flush_suspend_appends(struct log *log)
 {
-    log->state.settled = false;
+    log->state.appendable = false;
     if (log->flush)
         log->flush->resumes_appends = false;
 }

@@ -156,7 +156,7 @@ int log_append(struct log *log, const struct batch *batch, const uint8_t *payloa
 {
     if (log->state.failure)
         return log->state.failure;
-    assert(log->state.settled);
+    assert(log->state.appendable);
     struct log_summary_file *file = log_summary_file(&log->summary, batch->file);
     if (!continues(log, file, batch))
         return -EPROTO;

@@ -79,7 +79,7 @@ struct log_state {
 
     /* False until a new epoch, a truncation, or what log_open() found is durable. The log starts
      * that flush by itself. */
-    bool settled;
+    bool appendable;
     bool inherited; /* No flush has ended yet: what the last process did may not be durable. */
     bool flushing; /* A flush is under way. */
     uint64_t flush_count; /* Flushes that have ended. */

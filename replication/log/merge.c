@@ -261,7 +261,7 @@ static void start_job(struct log *log)
 void merge_step(struct log *log)
 {
     struct merge *merge = log->merge;
-    if (log->state.failure || !log->state.settled || merge->job || log->unsynced.obsolete.size ||
+    if (log->state.failure || !log->state.appendable || merge->job || log->unsynced.obsolete.size ||
         (!merge->end_offset && !begin_pass(log)))
         return;
 

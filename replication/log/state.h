@@ -1,5 +1,5 @@
 /* The state of one open log, and the operations on it that the other files of this directory build
- * on. Code outside the directory sees only log.h.
+ * on. Code outside the directory uses log.h.
  *
  * Except in the middle of recovery or a truncation, these hold:
  *

@@ -90,8 +90,7 @@ int socket_connect(const union endpoint *endpoint)
     int fd = open_socket(endpoint);
     if (fd < 0)
         return fd;
-    /* The kernel may give this socket a local port on which a node of this host is about to listen.
-     */
+    /* The kernel may give this socket the port on which a local node is about to listen. */
     set_option(fd, SOL_SOCKET, SO_REUSEADDR, 1);
     if (connect(fd, &endpoint->any, size_of(endpoint)) < 0 && errno != EINPROGRESS)
         return discard(fd);

@@ -118,7 +118,7 @@ static bool all_safe(const struct node *node)
         if (!replica_log_sound(local->replica))
             return false;
         const struct log_state *state = log_state(local->partition.log);
-        if (state->flushed < state->leo || !state->settled)
+        if (state->flushed < state->leo || !state->appendable)
             return false;
     }
     return node->runtime.attached;

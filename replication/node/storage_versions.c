@@ -126,7 +126,7 @@ static void conclude(struct node *node, const struct version_save *save)
     struct runtime *runtime = &node->runtime;
     struct versions *versions = &node->versions;
     versions->save = NULL;
-    versions->file.weaker_copy = save->file.weaker_copy;
+    versions->file.stale_copy = save->file.stale_copy;
     runtime->again = true;
     if (save->rc < 0) {
         warn(node, versions->file.directory, versions->file.name, save->rc);

@@ -78,7 +78,7 @@ int version_store_read(struct two_copy_file *file, uint64_t storage_id, uint32_t
     if (rc == 0) {
         rc = decode_table(buffer_slice(&record), storage_id, table);
         if (rc == 0 && writing)
-            rc = two_copy_file_secure(file, buffer_slice(&record));
+            rc = two_copy_file_resync(file, buffer_slice(&record));
     } else if (rc == -ENOENT) {
         table->chain.count = last_incarnation > 0;
         table->chain.incarnations[0].number = last_incarnation;

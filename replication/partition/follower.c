@@ -158,7 +158,7 @@ static bool may_follow(const struct partition *partition)
 static uint64_t fetch(struct partition *partition)
 {
     struct follower *follower = &partition->follower;
-    if (!log_state(partition->log)->settled)
+    if (!log_state(partition->log)->appendable)
         return NEVER;
     if (partition_now(partition) < follower->backoff.until_ms)
         return follower->backoff.until_ms;

@@ -105,7 +105,7 @@ static enum error_code admit(const struct leader *leader, bool await_commit)
     if (host->disk_full || partition->out_of_space)
         return ERROR_FULL;
     if (leader->broken || leader->successor_ms || leader->transfer.paused_ms || host->leaving ||
-        host->disk_in_doubt || !state->settled || state->failure)
+        host->disk_in_doubt || !state->appendable || state->failure)
         return ERROR_RETRY;
 
     nodeset roomy = leader->progress.isr & ~host->metadata->full;

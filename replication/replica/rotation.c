@@ -35,7 +35,7 @@ static bool is_final(struct leader *leader, uint64_t file)
             return false;
     }
     const struct log *log = leader->partition->log;
-    return log_state(log)->settled && !leader->broken && !log_file_state(log, file).pending;
+    return log_state(log)->appendable && !leader->broken && !log_file_state(log, file).pending;
 }
 
 /* The leader that proposed the rotation under way, or NULL if its epoch is over. */

@@ -90,7 +90,7 @@ static enum error_code log_info(struct answer *answer)
     const struct log_state *state = log_state(partition->log);
     partition_flush_to(partition, state->leo);
     if (!partition->host->registered || !replica_log_sound(answer->replica) ||
-        partition->leadership.leader || state->flushed < state->leo || !state->settled)
+        partition->leadership.leader || state->flushed < state->leo || !state->appendable)
         return ERROR_RETRY;
 
     const struct epoch_cache *epochs = log_epochs(partition->log);

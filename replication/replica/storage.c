@@ -103,7 +103,7 @@ static int prepare_identity(struct storage *storage, const struct storage_identi
     struct buffer record = {0};
     encode_identity(&storage->identity, &record);
 
-    int rc = exists ? two_copy_file_secure(&storage->identity_file, buffer_slice(&record))
+    int rc = exists ? two_copy_file_resync(&storage->identity_file, buffer_slice(&record))
                     : disk_ensure_directory(storage->disk, storage->directory);
     if (rc == 0 && !exists)
         rc = two_copy_file_create(&storage->identity_file, buffer_slice(&record));

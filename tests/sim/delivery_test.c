@@ -1,35 +1,35 @@
 /* Scenarios: what a writer is told, and that its records are stored once, whole and in order. */
-#include "tests/sim/scene.h"
+#include "tests/sim/scenario.h"
 
 static const struct produce_message *last_sent(node_id from, node_id to, enum message_type type)
 {
-    return &scene_sent(from, to, type, scene_sent_count(from, to, type) - 1)->produce;
+    return &scenario_sent(from, to, type, scenario_sent_count(from, to, type) - 1)->produce;
 }
 
 /* Redpanda 3003. A's HW passes offset 7 while its write is waiting, but with another record. */
 static void scenario_17_a_deposed_leader_acknowledges_nothing(void **state)
 {
     (void)state;
-    scene_begin("ABC", "");
-    scene_write(A, 7, 'a');
-    scene_ration(A, B, 7, NEVER);
-    scene_ration(A, C, 7, NEVER);
-    struct sim_client *writer = scene_offer(A, 1, 'x');
+    scenario_begin("ABC", "");
+    scenario_write(A, 7, 'a');
+    scenario_limit(A, B, 7, NEVER);
+    scenario_limit(A, C, 7, NEVER);
+    struct sim_client *writer = scenario_write_to_leader(A, 1, 'x');
 
-    scene_fate(A, B, MESSAGE_PRODUCE, FATE_SKIP);
-    scene_elect(B);
-    scene_lift_ration(A, B);
-    scene_write(MOUNT, 1, 'y');
-    UNTIL(scene_log(A)->hw == 8);
-    scene_run(1000);
-    assert_string_equal(scene_stored(A), "7a 1y");
-    assert_int_equal(scene_sent_count(A, B, MESSAGE_PRODUCE), 1);
+    scenario_fate(A, B, MESSAGE_PRODUCE, FATE_SKIP);
+    scenario_elect(B);
+    scenario_lift_limit(A, B);
+    scenario_write(MOUNT, 1, 'y');
+    UNTIL(scenario_log(A)->hw == 8);
+    scenario_run(1000);
+    assert_string_equal(scenario_stored(A), "7a 1y");
+    assert_int_equal(scenario_sent_count(A, B, MESSAGE_PRODUCE), 1);
     assert_true(writer->busy);
 
-    scene_fate(A, B, MESSAGE_PRODUCE, FATE_PASS);
-    scene_reconnect(A, B);
+    scenario_fate(A, B, MESSAGE_PRODUCE, FATE_PASS);
+    scenario_reconnect(A, B);
     assert_int_equal(script_wait(writer), 0);
-    scene_end("7a 1y 1x");
+    scenario_end("7a 1y 1x");
 }
 
 /* Redpanda 3039. The next leader knows the batch from its journal. It stores no second copy, and
@@ -37,25 +37,25 @@ static void scenario_17_a_deposed_leader_acknowledges_nothing(void **state)
 static void scenario_18_a_resent_batch_is_stored_once(void **state)
 {
     (void)state;
-    scene_begin("ABC", "");
-    scene_write(MOUNT, 3, 'a');
-    scene_ration(A, B, 4, 3);
-    scene_fate(A, MOUNT, MESSAGE_PRODUCED, FATE_SKIP);
-    struct sim_client *writer = scene_offer(MOUNT, 1, 'x');
-    assert_int_equal(scene_log(A)->hw, 4);
+    scenario_begin("ABC", "");
+    scenario_write(MOUNT, 3, 'a');
+    scenario_limit(A, B, 4, 3);
+    scenario_fate(A, MOUNT, MESSAGE_PRODUCED, FATE_SKIP);
+    struct sim_client *writer = scenario_write_to_leader(MOUNT, 1, 'x');
+    assert_int_equal(scenario_log(A)->hw, 4);
 
-    scene_fate(C, B, MESSAGE_FETCH, FATE_HOLD);
-    scene_kill(A);
-    scene_await_leader(B, 1);
-    scene_run(1000);
+    scenario_fate(C, B, MESSAGE_FETCH, FATE_HOLD);
+    scenario_kill(A);
+    scenario_await_leader(B, 1);
+    scenario_run(1000);
     assert_int_equal(last_sent(MOUNT, B, MESSAGE_PRODUCE)->sequence, 4);
-    assert_int_equal(scene_log(B)->leo, 4);
-    assert_int_equal(scene_log(B)->hw, 3);
+    assert_int_equal(scenario_log(B)->leo, 4);
+    assert_int_equal(scenario_log(B)->hw, 3);
     assert_true(writer->busy);
 
-    scene_fate(C, B, MESSAGE_FETCH, FATE_PASS);
+    scenario_fate(C, B, MESSAGE_FETCH, FATE_PASS);
     assert_int_equal(script_wait(writer), 0);
-    scene_end("3a 1x");
+    scenario_end("3a 1x");
 }
 
 /* KAFKA-15591. A leader that took any number from a producer it did not know would store the second
@@ -63,48 +63,48 @@ static void scenario_18_a_resent_batch_is_stored_once(void **state)
 static void scenario_18_a_second_batch_waits_for_the_first(void **state)
 {
     (void)state;
-    scene_begin("ABC", "");
-    scene_fate(MOUNT, A, MESSAGE_PRODUCE, FATE_SKIP);
-    struct sim_client *first = scene_start_write(MOUNT, 'x');
-    scene_run(50);
+    scenario_begin("ABC", "");
+    scenario_fate(MOUNT, A, MESSAGE_PRODUCE, FATE_SKIP);
+    struct sim_client *first = scenario_start_write(MOUNT, 'x');
+    scenario_run(50);
     assert_int_equal(last_sent(MOUNT, A, MESSAGE_PRODUCE)->sequence, 1);
 
-    scene_fate(MOUNT, A, MESSAGE_PRODUCE, FATE_PASS);
-    struct sim_client *second = scene_start_write(MOUNT, 'y');
-    scene_run(1000);
+    scenario_fate(MOUNT, A, MESSAGE_PRODUCE, FATE_PASS);
+    struct sim_client *second = scenario_start_write(MOUNT, 'y');
+    scenario_run(1000);
     assert_int_equal(last_sent(A, MOUNT, MESSAGE_PRODUCED)->sequence, 2);
     assert_int_equal(last_sent(A, MOUNT, MESSAGE_PRODUCED)->error, ERROR_RETRY);
-    assert_int_equal(scene_log(A)->leo, 0);
+    assert_int_equal(scenario_log(A)->leo, 0);
 
-    scene_reconnect(MOUNT, A);
+    scenario_reconnect(MOUNT, A);
     assert_int_equal(script_wait(first), 0);
     assert_int_equal(script_wait(second), 0);
-    scene_end("1x 1y");
+    scenario_end("1x 1y");
 }
 
 /* A mount's first batch is sent and does not arrive. Its bytes are kept for later. */
 static struct sim_client *delay_a_batch(void)
 {
-    scene_begin("ABC", "delivery.timeout.ms=1s");
-    scene_fate(MOUNT, A, MESSAGE_PRODUCE, FATE_SKIP);
-    struct sim_client *writer = scene_start_write(MOUNT, 'x');
+    scenario_begin("ABC", "delivery.timeout.ms=1s");
+    scenario_fate(MOUNT, A, MESSAGE_PRODUCE, FATE_SKIP);
+    struct sim_client *writer = scenario_start_write(MOUNT, 'x');
     assert_int_equal(script_wait(writer), -ETIMEDOUT);
-    scene_fate(MOUNT, A, MESSAGE_PRODUCE, FATE_PASS);
-    scene_reconnect(MOUNT, A);
+    scenario_fate(MOUNT, A, MESSAGE_PRODUCE, FATE_PASS);
+    scenario_reconnect(MOUNT, A);
     return writer;
 }
 
 static void assert_the_delayed_batch_is_refused(void)
 {
-    scene_run(1000);
-    assert_int_equal(scene_leadership()->leader, A);
-    assert_int_equal(scene_leadership()->leader_epoch, 0);
-    links_inject(scene.world->links, MOUNT, A, LANE_DATA,
-                 scene_sent_frame(MOUNT, A, MESSAGE_PRODUCE, 0));
-    scene_run(50);
+    scenario_run(1000);
+    assert_int_equal(scenario_leadership()->leader, A);
+    assert_int_equal(scenario_leadership()->leader_epoch, 0);
+    links_inject(scenario.world->links, MOUNT, A, LANE_DATA,
+                 scenario_sent_frame(MOUNT, A, MESSAGE_PRODUCE, 0));
+    scenario_run(50);
     assert_int_equal(last_sent(A, MOUNT, MESSAGE_PRODUCED)->sequence, 1);
     assert_int_equal(last_sent(A, MOUNT, MESSAGE_PRODUCED)->error, ERROR_RETRY);
-    assert_int_equal(scene_log(A)->leo, 0);
+    assert_int_equal(scenario_log(A)->leo, 0);
 }
 
 /* KIP-890. The names, the leader and the epoch are all as they were; only the ids differ. */
@@ -112,55 +112,56 @@ static void scenario_20_a_batch_for_a_removed_partition_is_refused(void **state)
 {
     (void)state;
     sim_client_close(delay_a_batch());
-    scene_remove_file("f");
+    scenario_remove_file("f");
     struct command removal = {.type = COMMAND_REMOVE_PARTITION, .name = "orders"};
-    assert_int_equal(script_submit(scene.world, MOUNT, &removal), 0);
-    scene.partition = script_partition(scene.world, "orders", "5,6,7", "");
-    scene.file = script_file(scene.world, scene.partition, "f");
+    assert_int_equal(script_submit(scenario.world, MOUNT, &removal), 0);
+    scenario.partition = script_partition(scenario.world, "orders", "5,6,7", "");
+    scenario.file = script_file(scenario.world, scenario.partition, "f");
 
     assert_the_delayed_batch_is_refused();
-    scene_write(MOUNT, 1, 'y');
-    scene_end("1y");
+    scenario_write(MOUNT, 1, 'y');
+    scenario_end("1y");
 }
 
 static void scenario_20_a_batch_from_an_earlier_start_is_refused(void **state)
 {
     (void)state;
     delay_a_batch();
-    scene_kill(MOUNT);
-    scene_restart(MOUNT);
+    scenario_kill(MOUNT);
+    scenario_restart(MOUNT);
 
     assert_the_delayed_batch_is_refused();
-    scene_write(MOUNT, 1, 'y');
-    scene_end("1y");
+    scenario_write(MOUNT, 1, 'y');
+    scenario_end("1y");
 }
 
 /* The fetch speaks for records that C has lost since. Believed, it would put C back in the ISR. */
 static void scenario_20_a_fetch_from_an_earlier_start_is_refused(void **state)
 {
     (void)state;
-    scene_begin("ABC", "");
-    scene_write(A, 5, 'a');
-    scene_forget_messages();
-    scene_reconnect(A, C);
-    assert_int_equal(scene_sent(C, A, MESSAGE_FETCH, 0)->session.position.leo, 5);
+    scenario_begin("ABC", "");
+    scenario_write(A, 5, 'a');
+    scenario_forget_messages();
+    scenario_reconnect(A, C);
+    assert_int_equal(scenario_sent(C, A, MESSAGE_FETCH, 0)->session.position.leo, 5);
 
-    scene_cut_power(C);
-    scene_ration(A, C, 0, NEVER);
-    scene_fate(C, A, MESSAGE_FETCH, FATE_SKIP);
-    scene_restart(C);
-    scene_run(1000);
-    assert_int_equal(scene_log(C)->leo, 0);
+    scenario_cut_power(C);
+    scenario_limit(A, C, 0, NEVER);
+    scenario_fate(C, A, MESSAGE_FETCH, FATE_SKIP);
+    scenario_restart(C);
+    scenario_run(1000);
+    assert_int_equal(scenario_log(C)->leo, 0);
 
-    scene_fate(C, A, MESSAGE_FETCH, FATE_PASS);
-    links_inject(scene.world->links, C, A, LANE_DATA, scene_sent_frame(C, A, MESSAGE_FETCH, 0));
-    scene_run(1000);
-    assert_int_equal(scene_sent_count(A, C, MESSAGE_SESSION_END), 1);
-    assert_false(scene_remote(A, C)->known);
-    assert_string_equal(scene_names(scene_leadership()->isr), "AB");
+    scenario_fate(C, A, MESSAGE_FETCH, FATE_PASS);
+    links_inject(scenario.world->links, C, A, LANE_DATA,
+                 scenario_sent_frame(C, A, MESSAGE_FETCH, 0));
+    scenario_run(1000);
+    assert_int_equal(scenario_sent_count(A, C, MESSAGE_SESSION_END), 1);
+    assert_false(scenario_remote(A, C)->known);
+    assert_string_equal(scenario_names(scenario_leadership()->isr), "AB");
 
-    scene_reconnect(A, C);
-    scene_end("5a");
+    scenario_reconnect(A, C);
+    scenario_end("5a");
 }
 
 /* The lost batch's number is neither used again, nor waited for by the leader. */
@@ -171,28 +172,28 @@ static void scenario_24_the_batch_after_a_timeout_is_stored(void **state)
     assert_int_equal(script_write_text(writer, "y\n"), 0);
     assert_int_equal(last_sent(MOUNT, A, MESSAGE_PRODUCE)->sequence, 2);
     assert_int_equal(last_sent(MOUNT, A, MESSAGE_PRODUCE)->floor, 2);
-    scene_end("1y");
+    scenario_end("1y");
 }
 
 /* The next leader sees a gap in the mount's numbers that no retry will fill. */
 static void scenario_24_the_batch_after_a_lost_tail_is_stored(void **state)
 {
     (void)state;
-    scene_begin("ABC", "acks=1");
-    scene_write(MOUNT, 3, 'a');
-    scene_await_sync();
-    scene_ration(A, B, 3, NEVER);
-    scene_ration(A, C, 3, NEVER);
-    struct sim_client *writer = scene_start_write(MOUNT, 'x');
+    scenario_begin("ABC", "acks=1");
+    scenario_write(MOUNT, 3, 'a');
+    scenario_await_sync();
+    scenario_limit(A, B, 3, NEVER);
+    scenario_limit(A, C, 3, NEVER);
+    struct sim_client *writer = scenario_start_write(MOUNT, 'x');
     assert_int_equal(script_wait(writer), 0);
-    scene_kill(A);
-    scene_await_leader(B, 1);
-    assert_int_equal(scene_log(B)->leo, 3);
+    scenario_kill(A);
+    scenario_await_leader(B, 1);
+    assert_int_equal(scenario_log(B)->leo, 3);
 
     assert_int_equal(script_write_text(writer, "y\n"), 0);
     assert_int_equal(last_sent(MOUNT, B, MESSAGE_PRODUCE)->sequence, 5);
     assert_int_equal(script_sync(writer), -EIO); /* Its writer hears that x is gone. */
-    scene_end("3a 1y");
+    scenario_end("3a 1y");
 }
 
 /* "ab" is kept back, and the write that would have ended its line fails. Whatever that descriptor
@@ -200,84 +201,84 @@ static void scenario_24_the_batch_after_a_lost_tail_is_stored(void **state)
 static void scenario_27_a_line_is_never_spliced(void **state)
 {
     (void)state;
-    scene_begin("ABC", "min.insync.replicas=3 delivery.timeout.ms=1s");
-    struct sim_client *waits = scene_open(MOUNT);
-    struct sim_client *fails_at_once = scene_open(MOUNT);
+    scenario_begin("ABC", "min.insync.replicas=3 delivery.timeout.ms=1s");
+    struct sim_client *waits = scenario_open(MOUNT);
+    struct sim_client *fails_at_once = scenario_open(MOUNT);
     assert_int_equal(script_write_text(waits, "ab"), 0);
     assert_int_equal(script_write_text(fails_at_once, "ab"), 0);
-    scene_kill(C);
-    scene_run(50);
+    scenario_kill(C);
+    scenario_run(50);
     assert_int_equal(script_write_text(waits, "c\nde"), -EROFS);
     assert_int_equal(script_write_text(fails_at_once, "c\nde"), -EROFS);
 
-    scene_restart(C);
-    scene_await_sync();
-    scene_run(50);
-    scene_write(MOUNT, 1, 'g');
+    scenario_restart(C);
+    scenario_await_sync();
+    scenario_run(50);
+    scenario_write(MOUNT, 1, 'g');
     assert_int_equal(script_write_text(waits, "f\nh\n"), 0);
     assert_int_equal(script_write_text(fails_at_once, "f"), 0);
     assert_int_equal(script_write_text(fails_at_once, "f\n"), 0);
     assert_int_equal(script_write_text(fails_at_once, "i\n"), 0);
     sim_client_close(waits);
     sim_client_close(fails_at_once);
-    scene_run(1000);
-    scene_end("1g 1h 1i");
+    scenario_run(1000);
+    scenario_end("1g 1h 1i");
 }
 
 /* A writer that repeats the refused write loses nothing, wherever the refusal found it. */
 static void a_repeated_write_finishes_its_line(void **state)
 {
     (void)state;
-    scene_begin("ABC", "min.insync.replicas=3 delivery.timeout.ms=1s");
-    struct sim_client *waits = scene_open(MOUNT);
-    struct sim_client *fails_at_once = scene_open(MOUNT);
+    scenario_begin("ABC", "min.insync.replicas=3 delivery.timeout.ms=1s");
+    struct sim_client *waits = scenario_open(MOUNT);
+    struct sim_client *fails_at_once = scenario_open(MOUNT);
     assert_int_equal(script_write_text(waits, "a"), 0);
-    scene_kill(C);
-    scene_run(50);
+    scenario_kill(C);
+    scenario_run(50);
     assert_int_equal(script_write_text(waits, "\nb"), -EROFS);
     assert_int_equal(script_write_text(waits, "\nb"), -EROFS);
     assert_int_equal(script_write_text(fails_at_once, "c\nd"), -EROFS);
 
-    scene_restart(C);
-    scene_await_sync();
-    scene_run(50);
+    scenario_restart(C);
+    scenario_await_sync();
+    scenario_run(50);
     assert_int_equal(script_write_text(waits, "\nb"), 0);
     assert_int_equal(script_write_text(waits, "\n"), 0);
     assert_int_equal(script_write_text(fails_at_once, "c\nd\n"), 0);
-    scene_end("1a 1b 1c 1d");
+    scenario_end("1a 1b 1c 1d");
 }
 
 /* The first line reaches the leader and the second does not. Neither is dropped or doubled. */
 static void accepted_lines_outlast_any_outage(void **state)
 {
     (void)state;
-    scene_begin("ABC", "acks=close delivery.timeout.ms=1s");
-    scene_fate(A, MOUNT, MESSAGE_PRODUCED, FATE_SKIP);
-    struct sim_client *writer = scene_start_write(MOUNT, 'x');
+    scenario_begin("ABC", "acks=close delivery.timeout.ms=1s");
+    scenario_fate(A, MOUNT, MESSAGE_PRODUCED, FATE_SKIP);
+    struct sim_client *writer = scenario_start_write(MOUNT, 'x');
     assert_int_equal(script_wait(writer), 0);
-    UNTIL(scene_log(A)->hw == 1);
-    scene_fate(MOUNT, A, MESSAGE_PRODUCE, FATE_SKIP);
+    UNTIL(scenario_log(A)->hw == 1);
+    scenario_fate(MOUNT, A, MESSAGE_PRODUCE, FATE_SKIP);
     assert_int_equal(script_write_text(writer, "y\n"), 0);
     assert_int_equal(script_sync(writer), -ETIMEDOUT);
-    scene_run(60000);
+    scenario_run(60000);
     assert_int_equal(script_write_text(writer, "n\n"), -EROFS);
 
-    scene_fate(A, MOUNT, MESSAGE_PRODUCED, FATE_PASS);
-    scene_fate(MOUNT, A, MESSAGE_PRODUCE, FATE_PASS);
-    scene_reconnect(MOUNT, A);
+    scenario_fate(A, MOUNT, MESSAGE_PRODUCED, FATE_PASS);
+    scenario_fate(MOUNT, A, MESSAGE_PRODUCE, FATE_PASS);
+    scenario_reconnect(MOUNT, A);
     assert_int_equal(script_write_text(writer, "z\n"), 0);
     assert_int_equal(script_sync(writer), 0);
-    scene_end("1x 1y 1z");
+    scenario_end("1x 1y 1z");
 }
 
 static struct machine *stop_with_a_queue(void)
 {
-    scene_begin("ABC", "acks=close delivery.timeout.ms=20s");
-    scene_fate(MOUNT, A, MESSAGE_PRODUCE, FATE_HOLD);
-    assert_int_equal(script_wait(scene_start_write(MOUNT, 'x')), 0);
-    struct machine *machine = scene.world->machines[MOUNT];
+    scenario_begin("ABC", "acks=close delivery.timeout.ms=20s");
+    scenario_fate(MOUNT, A, MESSAGE_PRODUCE, FATE_HOLD);
+    assert_int_equal(script_wait(scenario_start_write(MOUNT, 'x')), 0);
+    struct machine *machine = scenario.world->machines[MOUNT];
     machine_stop(machine);
-    scene_run(19000);
+    scenario_run(19000);
     assert_non_null(machine->node);
     return machine;
 }
@@ -286,23 +287,23 @@ static void a_stopping_node_waits_for_its_queue(void **state)
 {
     (void)state;
     struct machine *machine = stop_with_a_queue();
-    scene_fate(MOUNT, A, MESSAGE_PRODUCE, FATE_PASS);
+    scenario_fate(MOUNT, A, MESSAGE_PRODUCE, FATE_PASS);
     UNTIL(!machine->node);
     assert_int_equal(machine->failure.code, 0);
-    scene_restart(MOUNT);
-    scene_end("1x");
+    scenario_restart(MOUNT);
+    scenario_end("1x");
 }
 
 static void a_stopping_node_fails_if_its_queue_stands_still(void **state)
 {
     (void)state;
     struct machine *machine = stop_with_a_queue();
-    scene_run(4000);
+    scenario_run(4000);
     assert_null(machine->node);
     assert_int_equal(machine->failure.code, -ECANCELED);
-    scene_fate(MOUNT, A, MESSAGE_PRODUCE, FATE_SKIP);
-    scene_restart(MOUNT);
-    scene_end("");
+    scenario_fate(MOUNT, A, MESSAGE_PRODUCE, FATE_SKIP);
+    scenario_restart(MOUNT);
+    scenario_end("");
 }
 
 int main(void)

@@ -1,56 +1,56 @@
 /* Histories that random seeds and real faults found, each cut down to its cause. */
 #include "replication/node/node.h"
 #include "replication/replica/replica_log.h"
-#include "tests/sim/scene.h"
+#include "tests/sim/scenario.h"
 #include "tests/sim/stream_client.h"
 
 /* x waits for HW while y, written under acks=1, is answered at once. x's answer comes last. */
 static void a_sync_covers_lines_that_were_answered_out_of_order(void **state)
 {
     (void)state;
-    scene_begin("ABC", "acks=close");
-    scene_ration(A, B, 0, NEVER);
-    struct sim_client *writer = scene_open(MOUNT);
+    scenario_begin("ABC", "acks=close");
+    scenario_limit(A, B, 0, NEVER);
+    struct sim_client *writer = scenario_open(MOUNT);
     assert_int_equal(script_write_text(writer, "x\n"), 0);
-    UNTIL(scene_log(A)->leo == 1);
+    UNTIL(scenario_log(A)->leo == 1);
 
-    script_configure(scene.world, scene.partition, "acks=1");
+    script_configure(scenario.world, scenario.partition, "acks=1");
     sim_client_write(writer, "y\n");
-    UNTIL(scene_sent_count(A, MOUNT, MESSAGE_PRODUCED) == 1);
-    scene_lift_ration(A, B);
+    UNTIL(scenario_sent_count(A, MOUNT, MESSAGE_PRODUCED) == 1);
+    scenario_lift_limit(A, B);
     assert_int_equal(script_wait(writer), 0);
 
     assert_int_equal(script_sync(writer), 0);
-    assert_int_equal(scene_sent(MOUNT, A, MESSAGE_SYNC, 0)->request.point.end, 2);
-    scene_end("1x 1y");
+    assert_int_equal(scenario_sent(MOUNT, A, MESSAGE_SYNC, 0)->request.point.end, 2);
+    scenario_end("1x 1y");
 }
 
 /* C holds one record, and has shown four on its leader's word. Then it hears no leader again. */
 static void show_more_than_c_holds(void)
 {
-    scene_begin("ABC", "");
-    scene_write(A, 1, 'a');
-    scene_await_sync();
-    scene_kill(C);
-    scene_write(A, 3, 'b');
-    scene_flush(A);
-    scene_flush(B);
-    scene_fate(C, A, MESSAGE_FETCH, FATE_SKIP);
-    scene_fate(C, B, MESSAGE_FETCH, FATE_SKIP);
-    scene_restart(C);
-    assert_int_equal(script_size(scene.world, C, scene.file), 8);
-    scene_fate(C, A, MESSAGE_STAT, FATE_SKIP);
-    scene_fate(C, B, MESSAGE_STAT, FATE_SKIP);
+    scenario_begin("ABC", "");
+    scenario_write(A, 1, 'a');
+    scenario_await_sync();
+    scenario_kill(C);
+    scenario_write(A, 3, 'b');
+    scenario_flush(A);
+    scenario_flush(B);
+    scenario_fate(C, A, MESSAGE_FETCH, FATE_SKIP);
+    scenario_fate(C, B, MESSAGE_FETCH, FATE_SKIP);
+    scenario_restart(C);
+    assert_int_equal(script_size(scenario.world, C, scenario.file), 8);
+    scenario_fate(C, A, MESSAGE_STAT, FATE_SKIP);
+    scenario_fate(C, B, MESSAGE_STAT, FATE_SKIP);
 }
 
 static void hold_a_recovery_election(void)
 {
-    scene_cut_power(A);
-    scene_cut_power(B);
-    scene_restart(A);
-    scene_restart(B);
-    UNTIL(scene_leadership()->leader && scene_leadership()->unclean_epoch != NO_EPOCH);
-    UNTIL(scene_partition(C)->leadership.unclean_epoch != NO_EPOCH);
+    scenario_cut_power(A);
+    scenario_cut_power(B);
+    scenario_restart(A);
+    scenario_restart(B);
+    UNTIL(scenario_leadership()->leader && scenario_leadership()->unclean_epoch != NO_EPOCH);
+    UNTIL(scenario_partition(C)->leadership.unclean_epoch != NO_EPOCH);
 }
 
 static void a_recovery_election_shrinks_no_file(void **state)
@@ -58,14 +58,14 @@ static void a_recovery_election_shrinks_no_file(void **state)
     (void)state;
     show_more_than_c_holds();
     hold_a_recovery_election();
-    assert_int_equal(script_size(scene.world, C, scene.file), -EIO);
-    scene_kill(C);
-    scene_restart(C);
-    assert_int_equal(script_size(scene.world, C, scene.file), -EIO);
+    assert_int_equal(script_size(scenario.world, C, scenario.file), -EIO);
+    scenario_kill(C);
+    scenario_restart(C);
+    assert_int_equal(script_size(scenario.world, C, scenario.file), -EIO);
 
     /* A fetch that vanished is only sent again on a new connection. */
-    scene_kill(C);
-    scene_end("1a 3b");
+    scenario_kill(C);
+    scenario_end("1a 3b");
 }
 
 /* The leader once said 8 bytes, and C's own log has shown 12 since. */
@@ -73,44 +73,44 @@ static void a_log_that_cannot_be_opened_again_shrinks_no_file(void **state)
 {
     (void)state;
     show_more_than_c_holds();
-    scene_fate(C, A, MESSAGE_FETCH, FATE_PASS);
-    scene_reconnect(C, A);
-    scene_write(A, 2, 'c');
-    scene_await_sync();
-    UNTIL(scene_log(C)->hw == 6);
-    assert_int_equal(script_size(scene.world, C, scene.file), 12);
+    scenario_fate(C, A, MESSAGE_FETCH, FATE_PASS);
+    scenario_reconnect(C, A);
+    scenario_write(A, 2, 'c');
+    scenario_await_sync();
+    UNTIL(scenario_log(C)->hw == 6);
+    assert_int_equal(script_size(scenario.world, C, scenario.file), 12);
 
-    struct machine *machine = scene.world->machines[C];
+    struct machine *machine = scenario.world->machines[C];
     machine->disk->faults.read = 100;
     machine_enter(machine);
-    replica_log_break(local_partition_find(&machine->node->runtime, scene.partition)->replica,
+    replica_log_break(local_partition_find(&machine->node->runtime, scenario.partition)->replica,
                       &(struct problem){.code = -EIO});
     machine_wake(machine, 0);
-    UNTIL(!scene_partition(C)->log);
-    assert_int_equal(script_size(scene.world, C, scene.file), -EIO);
+    UNTIL(!scenario_partition(C)->log);
+    assert_int_equal(script_size(scenario.world, C, scenario.file), -EIO);
 
     machine->disk->faults.read = 0;
-    scene_kill(C);
-    scene_end("1a 3b 2c");
+    scenario_kill(C);
+    scenario_end("1a 3b 2c");
 }
 
 static void a_reader_of_damage_tries_a_replica_that_has_come_back(void **state)
 {
     (void)state;
-    scene_begin("ABC", "min.insync.replicas=1");
-    scene_write(A, 100, 'a');
-    scene_await_sync();
-    scene_kill(B);
-    scene_kill(C);
-    assert_true(machine_flip(scene.world->machines[A], scene_data_path(), 2 * 40));
-    assert_int_equal(script_read(scene_open(A)), -EIO);
+    scenario_begin("ABC", "min.insync.replicas=1");
+    scenario_write(A, 100, 'a');
+    scenario_await_sync();
+    scenario_kill(B);
+    scenario_kill(C);
+    assert_true(machine_flip(scenario.world->machines[A], scenario_data_path(), 2 * 40));
+    assert_int_equal(script_read(scenario_open(A)), -EIO);
 
     /* By now A asks only every ten seconds. */
-    scene_run(15000);
-    scene_restart(B);
-    UNTIL(nodeset_has(scene_leadership()->isr, B));
-    assert_string_equal(scene_read(A), "100a");
-    scene_end("100a");
+    scenario_run(15000);
+    scenario_restart(B);
+    UNTIL(nodeset_has(scenario_leadership()->isr, B));
+    assert_string_equal(scenario_read(A), "100a");
+    scenario_end("100a");
 }
 
 /* B loses power. A leads alone, finds a flipped bit, and gives up on mending it. B returns with a
@@ -118,53 +118,53 @@ static void a_reader_of_damage_tries_a_replica_that_has_come_back(void **state)
 static void damage_is_mended_as_soon_as_a_good_copy_returns(void **state)
 {
     (void)state;
-    scene_begin("AB", "");
-    scene_write(A, 100, 'a');
-    scene_await_sync();
-    scene_flush(B);
-    scene_cut_power(B);
-    UNTIL(scene_leadership()->isr == nodeset_of(A));
-    assert_true(machine_flip(scene.world->machines[A], scene_data_path(), 2 * 40));
-    assert_int_equal(script_read(scene_open(MOUNT)), -EIO);
+    scenario_begin("AB", "");
+    scenario_write(A, 100, 'a');
+    scenario_await_sync();
+    scenario_flush(B);
+    scenario_cut_power(B);
+    UNTIL(scenario_leadership()->isr == nodeset_of(A));
+    assert_true(machine_flip(scenario.world->machines[A], scenario_data_path(), 2 * 40));
+    assert_int_equal(script_read(scenario_open(MOUNT)), -EIO);
 
-    scene_run(15000);
-    scene_restart(B);
-    UNTIL(nodeset_has(scene_leadership()->isr, B));
-    scene_run(100);
-    assert_string_equal(scene_stored(A), "100a");
-    assert_string_equal(scene_read(MOUNT), "100a");
-    scene_end("100a");
+    scenario_run(15000);
+    scenario_restart(B);
+    UNTIL(nodeset_has(scenario_leadership()->isr, B));
+    scenario_run(100);
+    assert_string_equal(scenario_stored(A), "100a");
+    assert_string_equal(scenario_read(MOUNT), "100a");
+    scenario_end("100a");
 }
 
 static void a_remote_reader_of_damage_waits_for_the_repair(void **state)
 {
     (void)state;
-    scene_begin("AB", "");
-    scene_write(A, 100, 'a');
-    scene_await_sync();
-    scene_kill(B);
-    assert_true(machine_flip(scene.world->machines[A], scene_data_path(), 2 * 40));
-    assert_int_equal(script_read(scene_open(MOUNT)), -EIO);
-    scene_fate(A, B, MESSAGE_COPY_BLOCK, FATE_HOLD);
-    scene_restart(B);
+    scenario_begin("AB", "");
+    scenario_write(A, 100, 'a');
+    scenario_await_sync();
+    scenario_kill(B);
+    assert_true(machine_flip(scenario.world->machines[A], scenario_data_path(), 2 * 40));
+    assert_int_equal(script_read(scenario_open(MOUNT)), -EIO);
+    scenario_fate(A, B, MESSAGE_COPY_BLOCK, FATE_HOLD);
+    scenario_restart(B);
 
     struct stream_client stream = {0};
-    struct sim_client *reader = scene_open(MOUNT);
+    struct sim_client *reader = scenario_open(MOUNT);
     sim_client_read(reader, 0, KIB);
-    stream_client_open(&stream, scene.world->machines[MOUNT], scene.partition, scene.file, "start",
-                       false);
+    stream_client_open(&stream, scenario.world->machines[MOUNT], scenario.partition, scenario.file,
+                       "start", false);
     UNTIL(!stream.busy);
     stream_client_read(&stream, KIB, true);
-    scene_run(500);
+    scenario_run(500);
     assert_true(reader->busy && stream.busy);
 
-    scene_fate(A, B, MESSAGE_COPY_BLOCK, FATE_PASS);
+    scenario_fate(A, B, MESSAGE_COPY_BLOCK, FATE_PASS);
     UNTIL(!reader->busy && !stream.busy);
     assert_int_equal(reader->rc, 0);
     assert_int_equal(stream.rc, 0);
-    assert_string_equal(scene_records(buffer_slice(&reader->bytes)), "100a");
+    assert_string_equal(scenario_records(buffer_slice(&reader->bytes)), "100a");
     stream_client_close(&stream);
-    scene_end("100a");
+    scenario_end("100a");
 }
 
 /* The write reaches A only after B has taken over. Were A's refusal ignored, the write would stay
@@ -172,22 +172,22 @@ static void a_remote_reader_of_damage_waits_for_the_repair(void **state)
 static void a_former_leaders_refusal_ends_the_doubt(void **state)
 {
     (void)state;
-    scene_begin("ABC", "");
-    scene_write(MOUNT, 1, 'a');
-    scene_fate(MOUNT, A, MESSAGE_PRODUCE, FATE_HOLD);
-    struct sim_client *writer = scene_start_write(MOUNT, 'x');
-    scene_fate(MOUNT, B, MESSAGE_PRODUCE, FATE_HOLD);
-    scene_elect(B);
+    scenario_begin("ABC", "");
+    scenario_write(MOUNT, 1, 'a');
+    scenario_fate(MOUNT, A, MESSAGE_PRODUCE, FATE_HOLD);
+    struct sim_client *writer = scenario_start_write(MOUNT, 'x');
+    scenario_fate(MOUNT, B, MESSAGE_PRODUCE, FATE_HOLD);
+    scenario_elect(B);
     for (node_id id = A; id <= C; id++)
-        machine_fill_disk(scene.world->machines[id], DISK_RESERVE_BYTES);
-    UNTIL(nodeset_count(node_metadata(scene.world->machines[B]->node)->full) == 3);
-    scene_fate(MOUNT, A, MESSAGE_PRODUCE, FATE_PASS);
-    scene_fate(MOUNT, B, MESSAGE_PRODUCE, FATE_PASS);
+        machine_fill_disk(scenario.world->machines[id], DISK_RESERVE_BYTES);
+    UNTIL(nodeset_count(node_metadata(scenario.world->machines[B]->node)->full) == 3);
+    scenario_fate(MOUNT, A, MESSAGE_PRODUCE, FATE_PASS);
+    scenario_fate(MOUNT, B, MESSAGE_PRODUCE, FATE_PASS);
     assert_int_equal(script_wait(writer), -ENOSPC);
 
     for (node_id id = A; id <= C; id++)
-        machine_fill_disk(scene.world->machines[id], NEVER);
-    scene_end("1a");
+        machine_fill_disk(scenario.world->machines[id], NEVER);
+    scenario_end("1a");
 }
 
 int main(void)

@@ -1,7 +1,7 @@
 /* Scenarios: replicas whose journals have been merged meet ones that have not. */
 #include "replication/log/disk_file.h"
 #include "replication/log/entry.h"
-#include "tests/sim/scene.h"
+#include "tests/sim/scenario.h"
 
 /* More than a log of the default size lets go to waste. */
 enum { MANY = 4200 };
@@ -12,7 +12,7 @@ static struct batch batch_at(node_id id, uint64_t offset)
     struct log_walk walk = {.offset = offset};
     struct batch batch;
     struct damage damage;
-    struct log *log = script_log(scene.world, id, scene.partition);
+    struct log *log = script_log(scenario.world, id, scenario.partition);
     assert_int_equal(log_walk_next(log, &walk, true, &batch, &damage), 0);
     return batch;
 }
@@ -20,7 +20,7 @@ static struct batch batch_at(node_id id, uint64_t offset)
 /* The first segment of a journal. The caller frees it. */
 static char *segment_path(uint32_t generation)
 {
-    char *directory = log_dir_path(DATA_DIRECTORY "/partitions", "orders", scene.partition);
+    char *directory = log_dir_path(DATA_DIRECTORY "/partitions", "orders", scenario.partition);
     char *path = disk_file_path(directory, (struct disk_file){DISK_FILE_SEGMENT, 0, generation});
     free(directory);
     return path;
@@ -30,18 +30,18 @@ static char *segment_path(uint32_t generation)
  * C is killed with ten of the removed ones. A and B merge them. */
 static void leave_c_inside_a_run(const char *settings)
 {
-    scene_begin("ABC", settings);
-    scene_write(A, 1, 'a');
-    uint64_t kept = scene.file;
-    scene.file = script_file(scene.world, scene.partition, "g");
-    scene_write(MOUNT, 10, 'g');
-    scene_kill(C);
-    scene_write(OTHER_MOUNT, MANY, 'g');
-    scene_write(MOUNT, 1, 'g');
-    scene.file = kept;
-    scene_write(A, 2, 'b');
+    scenario_begin("ABC", settings);
+    scenario_write(A, 1, 'a');
+    uint64_t kept = scenario.file;
+    scenario.file = script_file(scenario.world, scenario.partition, "g");
+    scenario_write(MOUNT, 10, 'g');
+    scenario_kill(C);
+    scenario_write(OTHER_MOUNT, MANY, 'g');
+    scenario_write(MOUNT, 1, 'g');
+    scenario.file = kept;
+    scenario_write(A, 2, 'b');
 
-    scene_remove_file("g");
+    scenario_remove_file("g");
     UNTIL(batch_at(A, 1).record_count == 10 + MANY && batch_at(B, 1).record_count == 10 + MANY);
 }
 
@@ -49,71 +49,71 @@ static void a_follower_is_sent_the_rest_of_a_merged_batch(void **state)
 {
     (void)state;
     leave_c_inside_a_run("");
-    scene_restart(C);
-    scene_await_sync();
+    scenario_restart(C);
+    scenario_await_sync();
     assert_int_equal(batch_at(C, 11).base_offset, 11);
     assert_int_equal(batch_at(C, 11).record_count, MANY);
 
     /* It could lead: it knows which batches are duplicates. */
     for (node_id mount = MOUNT; mount <= OTHER_MOUNT; mount++) {
-        uint32_t incarnation = scene.world->oracle->metadata->nodes[mount]->incarnation;
-        struct log *log = script_log(scene.world, C, scene.partition);
+        uint32_t incarnation = scenario.world->oracle->metadata->nodes[mount]->incarnation;
+        struct log *log = script_log(scenario.world, C, scenario.partition);
         assert_int_equal(log_last_sequence(log, mount, incarnation), mount == MOUNT ? 11 : MANY);
     }
-    scene_end("1a 2b");
+    scenario_end("1a 2b");
 }
 
 static void an_unclean_leader_may_end_inside_a_merged_batch(void **state)
 {
     (void)state;
     leave_c_inside_a_run("min.insync.replicas=1 unclean.leader.election.enable=true");
-    scene_kill(B);
-    scene_kill(A);
-    scene_restart(C);
-    scene_await_leader(C, 1);
-    scene_write(C, 1, 'c');
+    scenario_kill(B);
+    scenario_kill(A);
+    scenario_restart(C);
+    scenario_await_leader(C, 1);
+    scenario_write(C, 1, 'c');
 
-    scene_restart(A);
-    UNTIL(scene_log(A)->leo == 12 && scene_log(A)->hw == 12);
-    assert_int_equal(scene.world->reached[PATH_CUT_MERGED], 1);
-    assert_string_equal(scene_saved(A), "2b");
-    scene_end("1a 1c");
+    scenario_restart(A);
+    UNTIL(scenario_log(A)->leo == 12 && scenario_log(A)->hw == 12);
+    assert_int_equal(scenario.world->reached[PATH_CUT_MERGED], 1);
+    assert_string_equal(scenario_saved(A), "2b");
+    scenario_end("1a 1c");
 }
 
 static void a_merged_segment_is_mended_from_a_peer(void **state)
 {
     (void)state;
     leave_c_inside_a_run("");
-    UNTIL(scene_log(A)->checkpointed);
+    UNTIL(scenario_log(A)->checkpointed);
     char *path = segment_path(1);
     for (uint64_t i = 1; i <= 3; i++)
-        assert_true(machine_flip(scene.world->machines[A], path, i * ENTRY_BYTES));
+        assert_true(machine_flip(scenario.world->machines[A], path, i * ENTRY_BYTES));
     free(path);
 
     /* A finds the damage while it feeds C. */
-    scene_restart(C);
-    UNTIL(scene.world->reached[PATH_ENTRY_REPAIRED] > 0);
-    scene_await_sync();
+    scenario_restart(C);
+    UNTIL(scenario.world->reached[PATH_ENTRY_REPAIRED] > 0);
+    scenario_await_sync();
     assert_int_equal(batch_at(A, 1).record_count, 10 + MANY);
-    scene_end("1a 2b");
+    scenario_end("1a 2b");
 }
 
 static void a_crash_as_the_old_segment_goes_loses_nothing(void **state)
 {
     (void)state;
-    scene_begin("A", "");
-    scene_write(A, MANY, 'f');
-    scene.file = script_file(scene.world, scene.partition, "g");
-    scene_write(A, 1, 'g');
-    scene_remove_file("f");
+    scenario_begin("A", "");
+    scenario_write(A, MANY, 'f');
+    scenario.file = script_file(scenario.world, scenario.partition, "g");
+    scenario_write(A, 1, 'g');
+    scenario_remove_file("f");
     char *path = segment_path(0);
-    UNTIL(sim_disk_peek(scene.world->machines[A]->disk, path).size == 0);
+    UNTIL(sim_disk_peek(scenario.world->machines[A]->disk, path).size == 0);
     free(path);
 
-    scene_kill(A);
-    scene_restart(A);
+    scenario_kill(A);
+    scenario_restart(A);
     assert_int_equal(batch_at(A, 0).record_count, MANY);
-    scene_end("1g");
+    scenario_end("1g");
 }
 
 int main(void)

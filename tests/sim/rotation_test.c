@@ -1,16 +1,16 @@
 /* Scenarios of rotation and retention. A record has two bytes, so rotate.bytes=6 holds three. */
 #include "replication/client/inotify/notifier.h"
 #include "replication/metadata/rotation_chain.h"
-#include "tests/sim/scene.h"
+#include "tests/sim/scenario.h"
 
 static const struct metadata *names(void)
 {
-    return scene.world->oracle->metadata;
+    return scenario.world->oracle->metadata;
 }
 
 static const struct meta_file *live(void)
 {
-    return rotation_chain_live(names(), scene.file);
+    return rotation_chain_live(names(), scenario.file);
 }
 
 static bool rotated(uint64_t file)
@@ -20,14 +20,14 @@ static bool rotated(uint64_t file)
 
 static const struct rotation_barrier *rotation_barrier_of(node_id leader)
 {
-    return &scene_partition(leader)->leader->barrier;
+    return &scenario_partition(leader)->leader->barrier;
 }
 
 static bool reported(node_id id, const char *words)
 {
     const struct node_error *error;
-    for (size_t i = 0; (error = client_error_at(node_client(scene.world->machines[id]->node), i));
-         i++) {
+    for (size_t i = 0;
+         (error = client_error_at(node_client(scenario.world->machines[id]->node), i)); i++) {
         if (strstr(error->problem.cause, words))
             return true;
     }
@@ -40,28 +40,28 @@ static bool reported(node_id id, const char *words)
 
 static void end_with(const char *const *records)
 {
-    scene_run(1000);
-    const struct meta_file *file = rotation_chain_oldest(names(), scene.file);
+    scenario_run(1000);
+    const struct meta_file *file = rotation_chain_oldest(names(), scenario.file);
     for (; records[1]; records++, file = file->successor) {
-        scene.file = file->id;
+        scenario.file = file->id;
         assert_true(file->rotated);
-        assert_string_equal(scene_read(MOUNT), *records);
-        NODESET_FOREACH(id, scene_leadership()->isr)
-            assert_string_equal(scene_stored(id), *records);
+        assert_string_equal(scenario_read(MOUNT), *records);
+        NODESET_FOREACH(id, scenario_leadership()->isr)
+            assert_string_equal(scenario_stored(id), *records);
     }
     assert_false(file->rotated);
-    scene.file = file->id;
-    scene_end(*records);
+    scenario.file = file->id;
+    scenario_end(*records);
 }
 
 static void a_file_is_rotated_when_full_or_before_it_would_overflow(void **state)
 {
     (void)state;
-    scene_begin("ABC", "rotate.bytes=6");
-    scene_write(MOUNT, 3, 'a');
-    UNTIL(rotated(scene.file));
+    scenario_begin("ABC", "rotate.bytes=6");
+    scenario_write(MOUNT, 3, 'a');
+    UNTIL(rotated(scenario.file));
 
-    struct sim_client *writer = scene_open(MOUNT);
+    struct sim_client *writer = scenario_open(MOUNT);
     assert_int_equal(script_write_text(writer, "b\nb\n"), 0);
     assert_int_equal(script_write_text(writer, "c\nc\n"), 0);
     assert_int_equal(script_write_text(writer, "d\nd\nd\nd\n"), 0);
@@ -73,15 +73,15 @@ static void a_file_is_rotated_when_full_or_before_it_would_overflow(void **state
 static void a_file_keeps_its_name_until_all_of_it_is_committed(void **state)
 {
     (void)state;
-    scene_begin("ABC", "rotate.bytes=6 acks=1");
-    scene_ration(A, C, 2, NEVER);
-    scene_write(MOUNT, 3, 'a');
-    struct sim_client *writer = scene_start_write(MOUNT, 'b');
-    scene_run(6000);
-    assert_false(rotated(scene.file));
+    scenario_begin("ABC", "rotate.bytes=6 acks=1");
+    scenario_limit(A, C, 2, NEVER);
+    scenario_write(MOUNT, 3, 'a');
+    struct sim_client *writer = scenario_start_write(MOUNT, 'b');
+    scenario_run(6000);
+    assert_false(rotated(scenario.file));
     assert_true(writer->busy);
 
-    scene_lift_ration(A, C);
+    scenario_lift_limit(A, C);
     assert_int_equal(script_wait(writer), 0);
     assert_false(reported(A, "controller"));
     END_WITH("3a", "1b");
@@ -90,15 +90,15 @@ static void a_file_keeps_its_name_until_all_of_it_is_committed(void **state)
 static void a_rotation_that_its_leader_did_not_outlive_changes_nothing(void **state)
 {
     (void)state;
-    scene_begin("ABC", "rotate.bytes=6");
-    script_hold_commands(scene.world, COMMAND_ROTATE_FILE, true);
-    scene_write(MOUNT, 3, 'a');
-    struct sim_client *writer = scene_start_write(MOUNT, 'b');
-    UNTIL(scene_partition(A)->leader->append.waiting);
+    scenario_begin("ABC", "rotate.bytes=6");
+    script_hold_commands(scenario.world, COMMAND_ROTATE_FILE, true);
+    scenario_write(MOUNT, 3, 'a');
+    struct sim_client *writer = scenario_start_write(MOUNT, 'b');
+    UNTIL(scenario_partition(A)->leader->append.waiting);
 
-    scene_kill(A);
-    scene_await_leader(B, 1);
-    script_hold_commands(scene.world, COMMAND_ROTATE_FILE, false);
+    scenario_kill(A);
+    scenario_await_leader(B, 1);
+    script_hold_commands(scenario.world, COMMAND_ROTATE_FILE, false);
     assert_int_equal(script_wait(writer), 0);
     END_WITH("3a", "1b");
 }
@@ -108,59 +108,59 @@ static void a_rotation_that_its_leader_did_not_outlive_changes_nothing(void **st
 static void a_new_leader_rotates_only_once_its_followers_have_fetched(void **state)
 {
     (void)state;
-    scene_begin("ABC", "acks=1 min.insync.replicas=1");
-    scene_write(MOUNT, 3, 'a');
-    scene_await_sync();
-    scene_ration(A, B, 3, NEVER);
-    scene_write(MOUNT, 1, 'x');
-    UNTIL(scene_log(C)->leo == 4);
+    scenario_begin("ABC", "acks=1 min.insync.replicas=1");
+    scenario_write(MOUNT, 3, 'a');
+    scenario_await_sync();
+    scenario_limit(A, B, 3, NEVER);
+    scenario_write(MOUNT, 1, 'x');
+    UNTIL(scenario_log(C)->leo == 4);
 
-    scene_fate(C, B, MESSAGE_FETCH, FATE_HOLD);
-    scene_kill(A);
-    scene_await_leader(B, 1);
-    script_configure(scene.world, scene.partition, "rotate.bytes=6");
-    scene_run(1000);
-    assert_int_equal(rotation_barrier_of(B)->file, scene.file);
+    scenario_fate(C, B, MESSAGE_FETCH, FATE_HOLD);
+    scenario_kill(A);
+    scenario_await_leader(B, 1);
+    script_configure(scenario.world, scenario.partition, "rotate.bytes=6");
+    scenario_run(1000);
+    assert_int_equal(rotation_barrier_of(B)->file, scenario.file);
 
-    scene_kill(B);
-    scene_await_leader(C, 2);
-    scene_write(MOUNT, 1, 'b');
+    scenario_kill(B);
+    scenario_await_leader(C, 2);
+    scenario_write(MOUNT, 1, 'b');
     END_WITH("3a 1x", "1b");
 }
 
 static void a_write_that_a_stalled_rotation_keeps_out_is_refused_for_certain(void **state)
 {
     (void)state;
-    scene_begin("ABC", "rotate.bytes=6 delivery.timeout.ms=6s");
-    script_hold_commands(scene.world, COMMAND_ROTATE_FILE, true);
-    scene_write(MOUNT, 3, 'a');
-    uint64_t other = script_file(scene.world, scene.partition, "other");
-    struct sim_client *writer = scene_start_write(MOUNT, 'x');
-    assert_int_equal(script_write_text(script_open(scene.world, OTHER_MOUNT, other), "y\n"), 0);
+    scenario_begin("ABC", "rotate.bytes=6 delivery.timeout.ms=6s");
+    script_hold_commands(scenario.world, COMMAND_ROTATE_FILE, true);
+    scenario_write(MOUNT, 3, 'a');
+    uint64_t other = script_file(scenario.world, scenario.partition, "other");
+    struct sim_client *writer = scenario_start_write(MOUNT, 'x');
+    assert_int_equal(script_write_text(script_open(scenario.world, OTHER_MOUNT, other), "y\n"), 0);
     assert_int_equal(script_wait(writer), -EROFS);
     assert_true(reported(A, "ends its rotation"));
     assert_true(reported(MOUNT, "until a controller ends a rotation"));
 
-    script_hold_commands(scene.world, COMMAND_ROTATE_FILE, false);
-    scene_run(1000);
-    scene_write(MOUNT, 1, 'b');
+    script_hold_commands(scenario.world, COMMAND_ROTATE_FILE, false);
+    scenario_run(1000);
+    scenario_write(MOUNT, 1, 'b');
     END_WITH("3a", "1b");
 }
 
 static void a_stalled_rotation_lets_other_files_grow_past_their_limit(void **state)
 {
     (void)state;
-    scene_begin("ABC", "rotate.bytes=6");
-    script_hold_commands(scene.world, COMMAND_ROTATE_FILE, true);
-    scene_write(MOUNT, 3, 'a');
-    uint64_t other = script_file(scene.world, scene.partition, "other");
-    struct sim_client *writer = script_open(scene.world, OTHER_MOUNT, other);
+    scenario_begin("ABC", "rotate.bytes=6");
+    script_hold_commands(scenario.world, COMMAND_ROTATE_FILE, true);
+    scenario_write(MOUNT, 3, 'a');
+    uint64_t other = script_file(scenario.world, scenario.partition, "other");
+    struct sim_client *writer = script_open(scenario.world, OTHER_MOUNT, other);
     for (int i = 0; i < 5; i++)
         assert_int_equal(script_write_text(writer, "y\n"), 0);
 
-    script_hold_commands(scene.world, COMMAND_ROTATE_FILE, false);
+    script_hold_commands(scenario.world, COMMAND_ROTATE_FILE, false);
     UNTIL(rotated(other));
-    scene_write(MOUNT, 1, 'b');
+    scenario_write(MOUNT, 1, 'b');
     END_WITH("3a", "1b");
 }
 
@@ -168,18 +168,19 @@ static void a_stalled_rotation_lets_other_files_grow_past_their_limit(void **sta
 static void the_new_file_takes_no_append_until_every_mount_knows_of_it(void **state)
 {
     (void)state;
-    scene_begin("ABC", "rotate.bytes=6");
-    scene_write(MOUNT, 2, 'a');
+    scenario_begin("ABC", "rotate.bytes=6");
+    scenario_write(MOUNT, 2, 'a');
     struct rule delay = {.to = 4, .type = MESSAGE_RAFT, .fate = FATE_HOLD};
-    script_rules(scene.world, &delay, 1);
-    scene_write(MOUNT, 1, 'a');
-    struct sim_client *writer = scene_start_write(MOUNT, 'b');
-    UNTIL(rotated(scene.file));
-    scene_run(200);
-    assert_false(metadata_file(node_metadata(scene.world->machines[4]->node), scene.file)->rotated);
+    script_rules(scenario.world, &delay, 1);
+    scenario_write(MOUNT, 1, 'a');
+    struct sim_client *writer = scenario_start_write(MOUNT, 'b');
+    UNTIL(rotated(scenario.file));
+    scenario_run(200);
+    assert_false(
+        metadata_file(node_metadata(scenario.world->machines[4]->node), scenario.file)->rotated);
     assert_true(writer->busy);
 
-    script_rules(scene.world, NULL, 0);
+    script_rules(scenario.world, NULL, 0);
     assert_int_equal(script_wait(writer), 0);
     END_WITH("3a", "1b");
 }
@@ -187,22 +188,22 @@ static void the_new_file_takes_no_append_until_every_mount_knows_of_it(void **st
 static void without_a_controller_writers_go_on_and_rotation_waits(void **state)
 {
     (void)state;
-    scene_begin("ABC", "rotate.bytes=6");
-    struct sim_client *writer = scene_open(A);
-    script_isolate(scene.world, script_nodes("5,6,7"));
+    scenario_begin("ABC", "rotate.bytes=6");
+    struct sim_client *writer = scenario_open(A);
+    script_isolate(scenario.world, script_nodes("5,6,7"));
     NODESET_FOREACH(id, script_nodes("1,2,3"))
-        machine_crash(scene.world->machines[id]);
-    scene_run(3000);
+        machine_crash(scenario.world->machines[id]);
+    scenario_run(3000);
     for (int i = 0; i < 5; i++)
         assert_int_equal(script_write_text(writer, "a\n"), 0);
     assert_true(reported(A, "rotation is put off"));
 
-    script_rejoin(scene.world, script_nodes("5,6,7"));
+    script_rejoin(scenario.world, script_nodes("5,6,7"));
     NODESET_FOREACH(id, script_nodes("1,2,3"))
-        machine_start(scene.world->machines[id]);
-    UNTIL(rotated(scene.file));
+        machine_start(scenario.world->machines[id]);
+    UNTIL(rotated(scenario.file));
     assert_int_equal(script_write_text(writer, "b\n"), 0);
-    scene_run(5000);
+    scenario_run(5000);
     END_WITH("5a", "1b");
 }
 
@@ -210,55 +211,55 @@ static void without_a_controller_writers_go_on_and_rotation_waits(void **state)
 static void a_lagging_mount_does_not_show_a_rotated_file_short(void **state)
 {
     (void)state;
-    scene_begin("ABC", "rotate.bytes=6");
-    scene_ration(A, C, NEVER, 2);
-    scene_write(MOUNT, 3, 'a');
-    UNTIL(metadata_file(node_metadata(scene.world->machines[C]->node), scene.file)->rotated);
-    script_isolate(scene.world, nodeset_of(C));
-    assert_int_equal(script_size(scene.world, C, scene.file), 6);
+    scenario_begin("ABC", "rotate.bytes=6");
+    scenario_limit(A, C, NEVER, 2);
+    scenario_write(MOUNT, 3, 'a');
+    UNTIL(metadata_file(node_metadata(scenario.world->machines[C]->node), scenario.file)->rotated);
+    script_isolate(scenario.world, nodeset_of(C));
+    assert_int_equal(script_size(scenario.world, C, scenario.file), 6);
 
-    script_rejoin(scene.world, nodeset_of(C));
-    scene_lift_ration(A, C);
-    scene_run(5000);
-    scene_write(MOUNT, 1, 'b');
+    script_rejoin(scenario.world, nodeset_of(C));
+    scenario_lift_limit(A, C);
+    scenario_run(5000);
+    scenario_write(MOUNT, 1, 'b');
     END_WITH("3a", "1b");
 }
 
 static void a_period_ends_for_a_quiet_file_under_any_leader(void **state)
 {
     (void)state;
-    scene_begin("ABC", "rotate.ms=10s");
-    scene_write(MOUNT, 2, 'a');
-    UNTIL(rotated(scene.file));
+    scenario_begin("ABC", "rotate.ms=10s");
+    scenario_write(MOUNT, 2, 'a');
+    UNTIL(rotated(scenario.file));
     assert_in_range(live()->predecessor->rotation.time_ms % 10000, 0, 100);
 
     uint64_t second = live()->id;
-    scene_run(25000);
+    scenario_run(25000);
     assert_false(rotated(second));
     assert_int_equal(rotation_barrier_of(A)->period_end_ms, 0);
-    scene_write(MOUNT, 1, 'b');
-    scene_kill(A);
+    scenario_write(MOUNT, 1, 'b');
+    scenario_kill(A);
     UNTIL(rotated(second));
-    scene_write(MOUNT, 1, 'c');
+    scenario_write(MOUNT, 1, 'c');
     END_WITH("2a", "1b", "1c");
 }
 
 static void retention_counts_live_files_and_takes_the_oldest_rotated(void **state)
 {
     (void)state;
-    scene_begin("ABC", "rotate.bytes=6 retention.bytes=10");
-    scene_kill(C);
-    struct sim_client *writer = scene_open(MOUNT);
+    scenario_begin("ABC", "rotate.bytes=6 retention.bytes=10");
+    scenario_kill(C);
+    struct sim_client *writer = scenario_open(MOUNT);
     handle_forgo_reading(writer->handle);
-    scene_write(MOUNT, 3, 'a');
-    scene_write(MOUNT, 3, 'b');
-    scene_write(MOUNT, 1, 'c');
-    scene_run(1000);
-    assert_int_equal(rotation_chain_kept_from(names(), scene.file), 0);
+    scenario_write(MOUNT, 3, 'a');
+    scenario_write(MOUNT, 3, 'b');
+    scenario_write(MOUNT, 1, 'c');
+    scenario_run(1000);
+    assert_int_equal(rotation_chain_kept_from(names(), scenario.file), 0);
 
-    uint64_t other = script_file(scene.world, scene.partition, "other");
-    assert_int_equal(script_write_text(script_open(scene.world, MOUNT, other), "y\n"), 0);
-    UNTIL(rotation_chain_kept_from(names(), scene.file) == 3);
+    uint64_t other = script_file(scenario.world, scenario.partition, "other");
+    assert_int_equal(script_write_text(script_open(scenario.world, MOUNT, other), "y\n"), 0);
+    UNTIL(rotation_chain_kept_from(names(), scenario.file) == 3);
     assert_int_equal(script_write_text(writer, "d\n"), 0);
     assert_int_equal(script_sync(writer), 0);
     END_WITH("3b", "1c 1d");
@@ -271,36 +272,36 @@ static void on_grown(struct call *call, int rc)
     (void)call;
     const char *partition;
     if (rc == 0)
-        grown_file =
-            client_notification(node_client(scene.world->machines[B]->node), &partition)->file.id;
+        grown_file = client_notification(node_client(scenario.world->machines[B]->node), &partition)
+                         ->file.id;
 }
 
 /* The kernel's lock that this writer holds is the first file's, so the live one can be touched. */
 static void a_writer_that_outlived_its_file_holds_back_no_inotify_event(void **state)
 {
     (void)state;
-    scene_begin("ABC", "rotate.bytes=8 retention.bytes=2");
-    struct sim_client *writer = scene_open(B);
+    scenario_begin("ABC", "rotate.bytes=8 retention.bytes=2");
+    struct sim_client *writer = scenario_open(B);
     handle_forgo_reading(writer->handle);
-    struct sim_client *remote = scene_open(MOUNT);
-    scene_write(MOUNT, 4, 'a');
-    scene_write(MOUNT, 1, 'z');
-    UNTIL(!metadata_file(names(), scene.file));
-    scene_run(1000);
+    struct sim_client *remote = scenario_open(MOUNT);
+    scenario_write(MOUNT, 4, 'a');
+    scenario_write(MOUNT, 1, 'z');
+    UNTIL(!metadata_file(names(), scenario.file));
+    scenario_run(1000);
 
-    struct node *node = scene.world->machines[B]->node;
+    struct node *node = scenario.world->machines[B]->node;
     struct call call = {.done = on_grown};
-    client_track_partition(node_client(node), scene.partition);
+    client_track_partition(node_client(node), scenario.partition);
     client_await_notification(node_client(node), &call);
-    scene_fate(B, A, MESSAGE_PRODUCE, FATE_SKIP);
+    scenario_fate(B, A, MESSAGE_PRODUCE, FATE_SKIP);
     sim_client_write(writer, "c\n");
     assert_int_equal(script_write_text(remote, "b\n"), 0);
-    scene_run(1000);
+    scenario_run(1000);
     assert_true(writer->busy);
     assert_int_equal(grown_file, live()->id);
 
-    scene_fate(B, A, MESSAGE_PRODUCE, FATE_PASS);
-    scene_reconnect(A, B);
+    scenario_fate(B, A, MESSAGE_PRODUCE, FATE_PASS);
+    scenario_reconnect(A, B);
     assert_int_equal(script_wait(writer), 0);
     END_WITH("1z 1b 1c");
 }
@@ -308,14 +309,14 @@ static void a_writer_that_outlived_its_file_holds_back_no_inotify_event(void **s
 static void retention_by_age_counts_from_the_rotation(void **state)
 {
     (void)state;
-    scene_begin("ABC", "rotate.bytes=6 retention.ms=20s");
-    scene_write(MOUNT, 2, 'a');
-    scene_run(30000);
-    scene_write(MOUNT, 2, 'a');
-    scene_kill(A);
-    scene_run(12000); /* The hosts' clocks are up to 5 s apart. */
-    assert_non_null(metadata_file(names(), scene.file));
-    scene_run(14000);
+    scenario_begin("ABC", "rotate.bytes=6 retention.ms=20s");
+    scenario_write(MOUNT, 2, 'a');
+    scenario_run(30000);
+    scenario_write(MOUNT, 2, 'a');
+    scenario_kill(A);
+    scenario_run(12000); /* The hosts' clocks are up to 5 s apart. */
+    assert_non_null(metadata_file(names(), scenario.file));
+    scenario_run(14000);
     END_WITH("1a");
 }
 

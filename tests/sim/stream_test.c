@@ -1,5 +1,5 @@
 /* Scenarios: what a stream shows, when, and what it costs the cluster. */
-#include "tests/sim/scene.h"
+#include "tests/sim/scenario.h"
 #include "tests/sim/stream_client.h"
 #include "tests/unit/words.h"
 
@@ -15,7 +15,8 @@ static int open_stream(struct stream_client *reader, node_id id, uint64_t file, 
                        bool follow)
 {
     *reader = (struct stream_client){0};
-    stream_client_open(reader, scene.world->machines[id], scene.partition, file, start, follow);
+    stream_client_open(reader, scenario.world->machines[id], scenario.partition, file, start,
+                       follow);
     return await_answer(reader);
 }
 
@@ -52,14 +53,14 @@ static void read_on(struct stream_client *reader)
 /* Follows the scenario's file as cat does: each answer starts the next read. */
 static void follow(struct stream_client *reader, node_id id, const char *start)
 {
-    assert_int_equal(open_stream(reader, id, scene.file, start, true), 0);
+    assert_int_equal(open_stream(reader, id, scenario.file, start, true), 0);
     reader->on_answer = read_on;
     read_on(reader);
 }
 
 static void write_to(uint64_t file, const char *text)
 {
-    struct sim_client *writer = script_open(scene.world, A, file);
+    struct sim_client *writer = script_open(scenario.world, A, file);
     assert_int_equal(script_write_text(writer, text), 0);
     sim_client_flush(writer);
     assert_int_equal(script_wait(writer), 0);
@@ -70,19 +71,19 @@ static void end_scenario(struct stream_client *viewers, size_t count)
 {
     for (size_t i = 0; i < count; i++)
         stream_client_close(&viewers[i]);
-    script_rules(scene.world, NULL, 0);
-    world_free(scene.world);
-    scene_forget_messages();
+    script_rules(scenario.world, NULL, 0);
+    world_free(scenario.world);
+    scenario_forget_messages();
 }
 
 static void records_keep_their_bounds_in_every_form(void **state)
 {
     (void)state;
-    scene_begin("ABC", "");
-    uint64_t odd = script_file(scene.world, scene.partition, "a\tb");
+    scenario_begin("ABC", "");
+    uint64_t odd = script_file(scenario.world, scenario.partition, "a\tb");
     write_to(odd, "one\ntwo\n");
     write_to(odd, "piece");
-    script_configure(scene.world, scene.partition, "framing=write");
+    script_configure(scenario.world, scenario.partition, "framing=write");
     write_to(odd, "x\ny");
 
     NODESET_FOREACH(id, nodeset_of(A) | nodeset_of(B) | nodeset_of(MOUNT)) {
@@ -90,7 +91,7 @@ static void records_keep_their_bounds_in_every_form(void **state)
         assert_replay(id, odd, "framed,1", "two\npiecex\nyat 4\n");
         assert_replay(id, 0, "1",
                       "1\ta\\x09b\ttwo\n2\ta\\x09b\tpiece\n3\ta\\x09b\tx\n3\ta\\x09b\ty\n");
-        assert_replay(id, scene.file, "framed,start", "at 4\n");
+        assert_replay(id, scenario.file, "framed,start", "at 4\n");
     }
     end_scenario(NULL, 0);
 }
@@ -98,78 +99,78 @@ static void records_keep_their_bounds_in_every_form(void **state)
 static void nothing_shows_until_hw_passes_it_and_then_at_once(void **state)
 {
     (void)state;
-    scene_begin("ABC", "");
+    scenario_begin("ABC", "");
     struct stream_client viewers[3];
     const node_id nodes[] = {A, B, MOUNT};
     for (size_t i = 0; i < COUNT_OF(nodes); i++)
         follow(&viewers[i], nodes[i], "end");
 
-    scene_ration(A, C, 0, NEVER);
-    scene_offer(A, 1, 'a');
-    scene_run(500);
-    assert_int_equal(scene_log(B)->leo, 1);
+    scenario_limit(A, C, 0, NEVER);
+    scenario_write_to_leader(A, 1, 'a');
+    scenario_run(500);
+    assert_int_equal(scenario_log(B)->leo, 1);
     for (size_t i = 0; i < COUNT_OF(nodes); i++) {
         assert_string_equal(text_of(&viewers[i]), "");
-        assert_replay(nodes[i], scene.file, "0", "");
+        assert_replay(nodes[i], scenario.file, "0", "");
     }
 
     /* C has no reader, so its HW waits for a batch to ride on. */
-    scene_lift_ration(A, C);
+    scenario_lift_limit(A, C);
     for (size_t i = 0; i < COUNT_OF(nodes); i++)
         UNTIL(strcmp(text_of(&viewers[i]), "a\n") == 0);
-    assert_int_equal(scene_log(C)->hw, 0);
+    assert_int_equal(scenario_log(C)->hw, 0);
     end_scenario(viewers, COUNT_OF(viewers));
 }
 
 static void a_crowd_costs_one_fetch_request_for_each_commit_to_its_file(void **state)
 {
     (void)state;
-    scene_begin("ABC", "");
-    uint64_t other = script_file(scene.world, scene.partition, "other");
+    scenario_begin("ABC", "");
+    uint64_t other = script_file(scenario.world, scenario.partition, "other");
     static struct stream_client crowd[2 * CROWD];
     for (size_t i = 0; i < COUNT_OF(crowd); i++)
         follow(&crowd[i], i < CROWD ? B : MOUNT, "end");
-    scene_run(100);
+    scenario_run(100);
 
-    scene_forget_messages();
+    scenario_forget_messages();
     write_to(other, "elsewhere\n");
-    scene_run(60000);
+    scenario_run(60000);
     NODESET_FOREACH(id, nodeset_of(B) | nodeset_of(MOUNT)) {
-        assert_int_equal(scene_sent_count(id, A, MESSAGE_CONSUMER_FETCH), 0);
-        assert_int_equal(scene_sent_count(A, id, MESSAGE_REPLY), 0);
+        assert_int_equal(scenario_sent_count(id, A, MESSAGE_CONSUMER_FETCH), 0);
+        assert_int_equal(scenario_sent_count(A, id, MESSAGE_REPLY), 0);
     }
 
-    scene_write(A, 1, 'a');
-    scene_run(100);
+    scenario_write(A, 1, 'a');
+    scenario_run(100);
     for (size_t i = 0; i < COUNT_OF(crowd); i++)
         assert_string_equal(text_of(&crowd[i]), "a\n");
-    assert_int_equal(scene_sent_count(B, A, MESSAGE_CONSUMER_FETCH), 1);
-    assert_int_equal(scene_sent_count(MOUNT, A, MESSAGE_CONSUMER_FETCH), 1);
+    assert_int_equal(scenario_sent_count(B, A, MESSAGE_CONSUMER_FETCH), 1);
+    assert_int_equal(scenario_sent_count(MOUNT, A, MESSAGE_CONSUMER_FETCH), 1);
 
     /* Once they have gone, the leader has nobody to tell. */
     for (size_t i = 0; i < COUNT_OF(crowd); i++)
         stream_client_close(&crowd[i]);
-    scene_run(100);
-    scene_forget_messages();
-    scene_write(A, 1, 'b');
-    scene_run(100);
-    assert_int_equal(scene_sent_count(A, B, MESSAGE_REPLY), 0);
-    assert_int_equal(scene_sent_count(A, MOUNT, MESSAGE_REPLY), 0);
+    scenario_run(100);
+    scenario_forget_messages();
+    scenario_write(A, 1, 'b');
+    scenario_run(100);
+    assert_int_equal(scenario_sent_count(A, B, MESSAGE_REPLY), 0);
+    assert_int_equal(scenario_sent_count(A, MOUNT, MESSAGE_REPLY), 0);
     end_scenario(NULL, 0);
 }
 
 static void a_reader_that_stops_is_sent_one_fetch_result(void **state)
 {
     (void)state;
-    scene_begin("ABC", "");
+    scenario_begin("ABC", "");
     struct stream_client reader;
-    assert_int_equal(open_stream(&reader, MOUNT, scene.file, "end", true), 0);
+    assert_int_equal(open_stream(&reader, MOUNT, scenario.file, "end", true), 0);
     stream_client_read(&reader, MIB, false);
     assert_int_equal(reader.rc, -EAGAIN);
 
-    scene_forget_messages();
-    scene_write(A, 50, 'a');
-    assert_int_equal(scene_sent_count(A, MOUNT, MESSAGE_REPLY), 1);
+    scenario_forget_messages();
+    scenario_write(A, 50, 'a');
+    assert_int_equal(scenario_sent_count(A, MOUNT, MESSAGE_REPLY), 1);
     reader.rc = 0;
     reader.on_answer = read_on;
     read_on(&reader);
@@ -181,10 +182,10 @@ static void a_reader_that_stops_is_sent_one_fetch_result(void **state)
 static void a_stretch_of_other_files_is_passed(void **state)
 {
     (void)state;
-    scene_begin("A", "acks=close framing=write");
-    uint64_t sparse = script_file(scene.world, scene.partition, "sparse");
+    scenario_begin("A", "acks=close framing=write");
+    uint64_t sparse = script_file(scenario.world, scenario.partition, "sparse");
     write_to(sparse, "first\n");
-    scene_write(A, 4200, 'a');
+    scenario_write(A, 4200, 'a');
     write_to(sparse, "last\n");
     assert_replay(A, sparse, "start", "first\nlast\n");
     assert_replay(MOUNT, sparse, "1", "last\n");
@@ -194,19 +195,19 @@ static void a_stretch_of_other_files_is_passed(void **state)
 static void a_follower_outlives_its_leader(void **state)
 {
     (void)state;
-    scene_begin("ABC", "");
+    scenario_begin("ABC", "");
     struct stream_client viewers[3];
     const node_id nodes[] = {B, C, MOUNT};
     for (size_t i = 0; i < COUNT_OF(nodes); i++)
         follow(&viewers[i], nodes[i], "start");
-    scene_write(A, 1, 'a');
-    scene_ration(A, B, 1, NEVER);
-    scene_offer(A, 1, 'x'); /* C has it, and must cut it. */
-    UNTIL(scene_log(C)->leo == 2);
+    scenario_write(A, 1, 'a');
+    scenario_limit(A, B, 1, NEVER);
+    scenario_write_to_leader(A, 1, 'x'); /* C has it, and must cut it. */
+    UNTIL(scenario_log(C)->leo == 2);
 
-    scene_kill(A);
-    scene_await_leader(B, 1);
-    scene_write(B, 1, 'b');
+    scenario_kill(A);
+    scenario_await_leader(B, 1);
+    scenario_write(B, 1, 'b');
     for (size_t i = 0; i < COUNT_OF(nodes); i++)
         UNTIL(strcmp(text_of(&viewers[i]), "a\nb\n") == 0);
     end_scenario(viewers, COUNT_OF(viewers));
@@ -215,56 +216,56 @@ static void a_follower_outlives_its_leader(void **state)
 static void an_unclean_election_is_told_to_those_who_read_what_it_took(void **state)
 {
     (void)state;
-    scene_begin("AB", "unclean.leader.election.enable=true");
-    scene_write(A, 1, 'a');
-    scene_kill(B);
-    scene_write(A, 2, 'x');
+    scenario_begin("AB", "unclean.leader.election.enable=true");
+    scenario_write(A, 1, 'a');
+    scenario_kill(B);
+    scenario_write(A, 2, 'x');
     struct stream_client viewers[3];
     follow(&viewers[0], MOUNT, "start");
     follow(&viewers[1], MOUNT, "framed,start");
     follow(&viewers[2], MOUNT, "end");
-    scene_run(100);
+    scenario_run(100);
 
-    scene_kill(A);
-    scene_restart(B);
-    scene_await_leader(B, 1);
-    scene_run(1000);
-    scene_write(B, 3, 'y');
-    scene_run(100);
+    scenario_kill(A);
+    scenario_restart(B);
+    scenario_await_leader(B, 1);
+    scenario_run(1000);
+    scenario_write(B, 3, 'y');
+    scenario_run(100);
     assert_int_equal(viewers[0].rc, -ESTALE);
     assert_problem_says(&viewers[0].problem, "offset 1");
     assert_non_null(strstr(text_of(&viewers[1]), "a\nx\nx\nat 3\ntaken back 3-1\nat 1\ny\n"));
     assert_string_equal(text_of(&viewers[2]), "y\ny\ny\n");
 
     /* The log has grown past offset 3 again, so only the epoch tells. */
-    assert_replay(B, scene.file, "framed,3,0", "taken back 3-1\ny\ny\ny\nat 4\n");
-    assert_replay(B, scene.file, "framed,3,1", "y\nat 4\n");
+    assert_replay(B, scenario.file, "framed,3,0", "taken back 3-1\ny\ny\ny\nat 4\n");
+    assert_replay(B, scenario.file, "framed,3,1", "y\nat 4\n");
     end_scenario(viewers, COUNT_OF(viewers));
 }
 
 static uint64_t kept_from(void)
 {
-    struct file_filter chain = {.id = scene.file, .chain = true};
-    return file_filter_kept_from(scene.world->oracle->metadata, scene.partition, chain);
+    struct file_filter chain = {.id = scenario.file, .chain = true};
+    return file_filter_kept_from(scenario.world->oracle->metadata, scenario.partition, chain);
 }
 
 /* Writes records, and waits until rotation and retention have taken them. */
 static uint64_t write_and_expire(uint32_t count)
 {
-    scene_write(A, count, 'x');
-    script_configure(scene.world, scene.partition, "rotate.ms=1000 retention.ms=1s");
+    scenario_write(A, count, 'x');
+    script_configure(scenario.world, scenario.partition, "rotate.ms=1000 retention.ms=1s");
     UNTIL(kept_from() == count);
-    script_configure(scene.world, scene.partition, "rotate.ms=off retention.ms=off");
-    struct file_filter chain = {.id = scene.file, .chain = true};
-    return file_filter_head(scene.world->oracle->metadata, chain)->id;
+    script_configure(scenario.world, scenario.partition, "rotate.ms=off retention.ms=off");
+    struct file_filter chain = {.id = scenario.file, .chain = true};
+    return file_filter_head(scenario.world->oracle->metadata, chain)->id;
 }
 
 static void what_retention_took_is_never_passed_in_silence(void **state)
 {
     (void)state;
-    scene_begin("ABC", "");
+    scenario_begin("ABC", "");
     struct stream_client viewers[2];
-    assert_int_equal(open_stream(&viewers[0], B, scene.file, "end", true), 0);
+    assert_int_equal(open_stream(&viewers[0], B, scenario.file, "end", true), 0);
     uint64_t live = write_and_expire(3);
     write_to(live, "a\n");
 
@@ -281,13 +282,13 @@ static void what_retention_took_is_never_passed_in_silence(void **state)
 static void an_unclean_election_lowers_the_start_of_what_is_kept(void **state)
 {
     (void)state;
-    scene_begin("AB", "unclean.leader.election.enable=true");
-    scene_kill(B);
+    scenario_begin("AB", "unclean.leader.election.enable=true");
+    scenario_kill(B);
     uint64_t live = write_and_expire(3);
-    scene_kill(A);
-    scene_restart(B);
-    scene_await_leader(B, 1);
-    struct sim_client *writer = script_open(scene.world, B, live);
+    scenario_kill(A);
+    scenario_restart(B);
+    scenario_await_leader(B, 1);
+    struct sim_client *writer = script_open(scenario.world, B, live);
     assert_int_equal(script_write_text(writer, "a\nb\nc\nd\n"), 0);
     sim_client_close(writer);
 
@@ -299,21 +300,21 @@ static void an_unclean_election_lowers_the_start_of_what_is_kept(void **state)
 static void a_seek_that_an_unclean_election_overtakes_begins_again(void **state)
 {
     (void)state;
-    scene_begin("AB", "unclean.leader.election.enable=true");
-    scene_kill(B);
+    scenario_begin("AB", "unclean.leader.election.enable=true");
+    scenario_kill(B);
     uint64_t live = write_and_expire(3);
-    scene_kill(A);
-    scene_fate(MOUNT, B, MESSAGE_CONSUMER_FETCH, FATE_HOLD);
+    scenario_kill(A);
+    scenario_fate(MOUNT, B, MESSAGE_CONSUMER_FETCH, FATE_HOLD);
     struct stream_client reader = {0};
-    stream_client_open(&reader, scene.world->machines[MOUNT], scene.partition, live, "start",
+    stream_client_open(&reader, scenario.world->machines[MOUNT], scenario.partition, live, "start",
                        false);
 
-    scene_restart(B);
-    scene_await_leader(B, 1);
-    struct sim_client *writer = script_open(scene.world, B, live);
+    scenario_restart(B);
+    scenario_await_leader(B, 1);
+    struct sim_client *writer = script_open(scenario.world, B, live);
     assert_int_equal(script_write_text(writer, "a\nb\nc\nd\n"), 0);
     sim_client_close(writer);
-    scene_fate(MOUNT, B, MESSAGE_CONSUMER_FETCH, FATE_PASS);
+    scenario_fate(MOUNT, B, MESSAGE_CONSUMER_FETCH, FATE_PASS);
     assert_int_equal(await_answer(&reader), 0);
     assert_int_equal(read_to_end(&reader), 0);
     assert_string_equal(text_of(&reader), "a\nb\nc\nd\n");
@@ -324,30 +325,31 @@ static void a_seek_that_an_unclean_election_overtakes_begins_again(void **state)
 static void a_rebooted_replica_passes_no_file_that_it_has_forgotten(void **state)
 {
     (void)state;
-    scene_begin("ABC", "");
-    scene_write(A, 1, 'a');
-    script_stop(scene.world, B);
-    scene_restart(B);
-    scene_await_sync();
-    script_configure(scene.world, scene.partition, "rotate.bytes=2");
-    scene_write(A, 1, 'b');
-    scene_await_sync();
-    scene_flush(B);
-    UNTIL(scene_log(B)->checkpointed);
+    scenario_begin("ABC", "");
+    scenario_write(A, 1, 'a');
+    script_stop(scenario.world, B);
+    scenario_restart(B);
+    scenario_await_sync();
+    script_configure(scenario.world, scenario.partition, "rotate.bytes=2");
+    scenario_write(A, 1, 'b');
+    scenario_await_sync();
+    scenario_flush(B);
+    UNTIL(scenario_log(B)->checkpointed);
 
-    script_isolate(scene.world, nodeset_of(B));
-    scene_cut_power(B);
-    machine_start(scene.world->machines[B]);
-    scene_run(1000);
-    assert_int_equal(scene_log(B)->hw, 2);
-    assert_false(metadata_file(node_metadata(scene.world->machines[B]->node), scene.file)->rotated);
+    script_isolate(scenario.world, nodeset_of(B));
+    scenario_cut_power(B);
+    machine_start(scenario.world->machines[B]);
+    scenario_run(1000);
+    assert_int_equal(scenario_log(B)->hw, 2);
+    assert_false(
+        metadata_file(node_metadata(scenario.world->machines[B]->node), scenario.file)->rotated);
     struct stream_client reader;
     follow(&reader, B, "start");
-    scene_run(1000);
+    scenario_run(1000);
     assert_string_equal(text_of(&reader), "a\n");
 
-    script_rejoin(scene.world, nodeset_of(B));
-    scene_write(A, 1, 'c');
+    script_rejoin(scenario.world, nodeset_of(B));
+    scenario_write(A, 1, 'c');
     UNTIL(strchr(text_of(&reader), 'c'));
     assert_string_equal(text_of(&reader), "a\nb\nc\n");
     end_scenario(&reader, 1);
@@ -356,15 +358,15 @@ static void a_rebooted_replica_passes_no_file_that_it_has_forgotten(void **state
 static void a_consumer_that_resumes_in_an_outage_waits_for_its_end(void **state)
 {
     (void)state;
-    scene_begin("A", "");
-    scene_write(A, 2, 'a');
-    scene_kill(A);
+    scenario_begin("A", "");
+    scenario_write(A, 2, 'a');
+    scenario_kill(A);
     struct stream_client viewers[2];
-    assert_int_equal(open_stream(&viewers[0], MOUNT, scene.file, "1", true), -EIO);
+    assert_int_equal(open_stream(&viewers[0], MOUNT, scenario.file, "1", true), -EIO);
     follow(&viewers[1], MOUNT, "framed,1,0");
-    scene_run(60000);
+    scenario_run(60000);
 
-    scene_restart(A);
+    scenario_restart(A);
     UNTIL(strcmp(text_of(&viewers[1]), "a\nat 2\n") == 0);
     end_scenario(viewers, COUNT_OF(viewers));
 }
@@ -372,19 +374,19 @@ static void a_consumer_that_resumes_in_an_outage_waits_for_its_end(void **state)
 static void damaged_bytes_come_from_a_good_replica_or_not_at_all(void **state)
 {
     (void)state;
-    scene_begin("AB", "");
-    scene_write(A, 2, 'a');
-    scene_await_sync();
+    scenario_begin("AB", "");
+    scenario_write(A, 2, 'a');
+    scenario_await_sync();
     NODESET_FOREACH(id, nodeset_of(A) | nodeset_of(B)) {
-        assert_true(machine_flip(scene.world->machines[id], scene_data_path(), 2));
-        assert_replay(id, scene.file, "start", "a\na\n");
-        scene_await_sync();
+        assert_true(machine_flip(scenario.world->machines[id], scenario_data_path(), 2));
+        assert_replay(id, scenario.file, "start", "a\na\n");
+        scenario_await_sync();
     }
 
-    assert_true(machine_flip(scene.world->machines[A], scene_data_path(), 2));
-    assert_true(machine_flip(scene.world->machines[B], scene_data_path(), 2));
+    assert_true(machine_flip(scenario.world->machines[A], scenario_data_path(), 2));
+    assert_true(machine_flip(scenario.world->machines[B], scenario_data_path(), 2));
     struct stream_client reader;
-    assert_int_equal(open_stream(&reader, MOUNT, scene.file, "start", true), 0);
+    assert_int_equal(open_stream(&reader, MOUNT, scenario.file, "start", true), 0);
     assert_int_equal(read_to_end(&reader), -EIO);
     assert_problem_says(&reader.problem, "damaged");
     assert_string_equal(text_of(&reader), "");
@@ -394,23 +396,23 @@ static void damaged_bytes_come_from_a_good_replica_or_not_at_all(void **state)
 static void a_replica_that_is_cut_off_serves_what_it_holds_and_admits_the_rest(void **state)
 {
     (void)state;
-    scene_begin("ABC", "replica.lag.time.max.ms=500");
-    scene_write(A, 1, 'a');
-    scene_await_sync();
-    scene_fate(C, A, MESSAGE_FETCH, FATE_SKIP);
-    scene_reconnect(A, C);
-    scene_write(A, 1, 'b');
-    assert_replay(C, scene.file, "start", "a\nb\n");
-    UNTIL(scene_log(B)->hw == 2);
-    scene_ration(A, B, NEVER, 2);
-    scene_offer(A, 1, 'x');
-    UNTIL(scene_log(B)->leo == 3);
+    scenario_begin("ABC", "replica.lag.time.max.ms=500");
+    scenario_write(A, 1, 'a');
+    scenario_await_sync();
+    scenario_fate(C, A, MESSAGE_FETCH, FATE_SKIP);
+    scenario_reconnect(A, C);
+    scenario_write(A, 1, 'b');
+    assert_replay(C, scenario.file, "start", "a\nb\n");
+    UNTIL(scenario_log(B)->hw == 2);
+    scenario_limit(A, B, NEVER, 2);
+    scenario_write_to_leader(A, 1, 'x');
+    UNTIL(scenario_log(B)->leo == 3);
 
-    script_isolate(scene.world, nodeset_of(B));
-    script_isolate(scene.world, nodeset_of(C));
-    assert_replay(B, scene.file, "start", "a\nb\n");
+    script_isolate(scenario.world, nodeset_of(B));
+    script_isolate(scenario.world, nodeset_of(C));
+    assert_replay(B, scenario.file, "start", "a\nb\n");
     struct stream_client reader;
-    assert_int_equal(open_stream(&reader, C, scene.file, "start", false), 0);
+    assert_int_equal(open_stream(&reader, C, scenario.file, "start", false), 0);
     assert_int_equal(read_to_end(&reader), -EIO);
     assert_string_equal(text_of(&reader), "a\n");
     end_scenario(&reader, 1);
@@ -420,16 +422,16 @@ static void a_failure_while_reading_ahead_is_not_the_last_word(void **state)
 {
     (void)state;
     enum { RECORD_COUNT = 5000 }; /* More than one fetch result holds. */
-    scene_begin("A", "");
-    scene_write(A, RECORD_COUNT, 'a');
+    scenario_begin("A", "");
+    scenario_write(A, RECORD_COUNT, 'a');
     struct stream_client reader;
-    assert_int_equal(open_stream(&reader, MOUNT, scene.file, "0", false), 0);
+    assert_int_equal(open_stream(&reader, MOUNT, scenario.file, "0", false), 0);
     stream_client_read(&reader, 2, true);
     assert_int_equal(await_answer(&reader), 0);
 
-    scene_fate(MOUNT, A, MESSAGE_CONSUMER_FETCH, FATE_HOLD);
-    scene_run(60000);
-    scene_fate(MOUNT, A, MESSAGE_CONSUMER_FETCH, FATE_PASS);
+    scenario_fate(MOUNT, A, MESSAGE_CONSUMER_FETCH, FATE_HOLD);
+    scenario_run(60000);
+    scenario_fate(MOUNT, A, MESSAGE_CONSUMER_FETCH, FATE_PASS);
     assert_int_equal(read_to_end(&reader), 0);
     assert_int_equal(strlen(text_of(&reader)), 2 * RECORD_COUNT);
     end_scenario(&reader, 1);
@@ -438,23 +440,23 @@ static void a_failure_while_reading_ahead_is_not_the_last_word(void **state)
 static void a_new_leader_that_cannot_record_its_hw_takes_nothing_back(void **state)
 {
     (void)state;
-    scene_begin("ABC", "");
-    scene_write(A, 3, 'a');
-    scene_await_sync();
+    scenario_begin("ABC", "");
+    scenario_write(A, 3, 'a');
+    scenario_await_sync();
     struct stream_client reader;
     follow(&reader, MOUNT, "0");
-    scene_ration(A, B, 4, 3);
-    scene_write(A, 1, 'b');
+    scenario_limit(A, B, 4, 3);
+    scenario_write(A, 1, 'b');
     UNTIL(reader.text.size && strchr(text_of(&reader), 'b'));
 
-    scene_fate(C, B, MESSAGE_FETCH, FATE_HOLD);
-    scene_kill(A);
-    scene_await_leader(B, 1);
-    scene_run(100);
-    assert_int_equal(scene_log(B)->hw, 3);
-    scene.world->machines[B]->disk->faults.write = 100;
-    scene_fate(C, B, MESSAGE_FETCH, FATE_PASS);
-    UNTIL(scene_leadership()->leader == C);
+    scenario_fate(C, B, MESSAGE_FETCH, FATE_HOLD);
+    scenario_kill(A);
+    scenario_await_leader(B, 1);
+    scenario_run(100);
+    assert_int_equal(scenario_log(B)->hw, 3);
+    scenario.world->machines[B]->disk->faults.write = 100;
+    scenario_fate(C, B, MESSAGE_FETCH, FATE_PASS);
+    UNTIL(scenario_leadership()->leader == C);
 
     assert_int_equal(reader.rc, 0);
     assert_true(reader.busy);

@@ -31,8 +31,8 @@ static _Noreturn void hold(struct fixture *fixture, int channel)
 {
     struct dir_lock *dir_lock = &fixture->dir_lock;
     prctl(PR_SET_PDEATHSIG, SIGKILL);
-    if (dir_lock_claim(dir_lock, fixture->path, &fixture->problem) < 0 ||
-        dir_lock_claim_data(dir_lock, fixture->data, &fixture->problem) < 0 ||
+    if (dir_lock_acquire(dir_lock, fixture->path, &fixture->problem) < 0 ||
+        dir_lock_acquire_data(dir_lock, fixture->data, &fixture->problem) < 0 ||
         dir_lock_publish(dir_lock, fixture->path, &fixture->problem) < 0)
         _exit(1);
 
@@ -103,7 +103,8 @@ static void a_second_use_is_refused_and_names_the_first(void **state)
     struct fixture *fixture = *state;
     char words[64];
     snprintf(words, sizeof words, "already in use by process %d", fixture->holder);
-    assert_int_equal(dir_lock_claim(&fixture->dir_lock, fixture->path, &fixture->problem), -EBUSY);
+    assert_int_equal(dir_lock_acquire(&fixture->dir_lock, fixture->path, &fixture->problem),
+                     -EBUSY);
     assert_problem_says(&fixture->problem, words);
     dir_lock_release(&fixture->dir_lock);
     assert_pid_file_names(fixture, fixture->holder);
@@ -113,7 +114,7 @@ static void a_holder_that_is_exiting_is_waited_for(void **state)
 {
     struct fixture *fixture = *state;
     command(fixture, ORDER_EXIT_SLOWLY);
-    assert_int_equal(dir_lock_claim(&fixture->dir_lock, fixture->path, &fixture->problem), 0);
+    assert_int_equal(dir_lock_acquire(&fixture->dir_lock, fixture->path, &fixture->problem), 0);
     assert_int_equal(access(fixture->pid_file, F_OK), -1);
 }
 
@@ -121,8 +122,9 @@ static void a_killed_holder_is_succeeded(void **state)
 {
     struct fixture *fixture = *state;
     assert_int_equal(kill(fixture->holder, SIGKILL), 0);
-    assert_int_equal(dir_lock_claim(&fixture->dir_lock, fixture->path, &fixture->problem), 0);
-    assert_int_equal(dir_lock_claim_data(&fixture->dir_lock, fixture->data, &fixture->problem), 0);
+    assert_int_equal(dir_lock_acquire(&fixture->dir_lock, fixture->path, &fixture->problem), 0);
+    assert_int_equal(dir_lock_acquire_data(&fixture->dir_lock, fixture->data, &fixture->problem),
+                     0);
     assert_int_equal(dir_lock_publish(&fixture->dir_lock, fixture->path, &fixture->problem), 0);
     assert_pid_file_names(fixture, getpid());
 }
@@ -131,8 +133,8 @@ static void two_nodes_cannot_share_a_data_directory(void **state)
 {
     struct fixture *fixture = *state;
     char *other = temporary_new();
-    assert_int_equal(dir_lock_claim(&fixture->dir_lock, other, &fixture->problem), 0);
-    int rc = dir_lock_claim_data(&fixture->dir_lock, fixture->data, &fixture->problem);
+    assert_int_equal(dir_lock_acquire(&fixture->dir_lock, other, &fixture->problem), 0);
+    int rc = dir_lock_acquire_data(&fixture->dir_lock, fixture->data, &fixture->problem);
     temporary_free(other);
     assert_int_equal(rc, -EBUSY);
     assert_problem_says(&fixture->problem, "data.dir of its own");

@@ -77,7 +77,7 @@ void fixture_open(struct fixture *fixture)
 {
     assert_int_equal(fixture_try_open(fixture), 0);
     fixture_drain(fixture);
-    assert_true(fixture->state->settled);
+    assert_true(fixture->state->appendable);
 }
 
 void fixture_kill(struct fixture *fixture)
@@ -119,9 +119,9 @@ void fixture_checkpoint(struct fixture *fixture)
 void fixture_begin_epoch(struct fixture *fixture, int32_t epoch)
 {
     log_begin_epoch(fixture->log, epoch);
-    assert_false(fixture->state->settled);
+    assert_false(fixture->state->appendable);
     fixture_drain(fixture);
-    assert_true(fixture->state->settled);
+    assert_true(fixture->state->appendable);
 }
 
 struct batch fixture_place(struct fixture *fixture, uint64_t file, const char *text)

@@ -30,7 +30,7 @@ struct fixture {
     uint64_t sequence;
 };
 
-/* With its log open and settled, in epoch 0. */
+/* With its log open and appendable, in epoch 0. */
 struct fixture *fixture_new(uint64_t seed, uint32_t segment_entries, uint32_t descriptors_max);
 void fixture_free(struct fixture *fixture);
 
@@ -43,7 +43,7 @@ int fixture_teardown(void **state);
 /* Runs no job. */
 int fixture_try_open(struct fixture *fixture);
 
-/* Opens the log and lets it settle. */
+/* Opens the log and runs its jobs. */
 void fixture_open(struct fixture *fixture);
 
 /* Ends the process: jobs under way reach the disk no more. */

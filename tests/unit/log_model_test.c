@@ -32,7 +32,7 @@ struct model {
     struct fixture *fixture;
 
     /* The log holds the first `count` batches. Those up to `ghost_count` were cut, or their append
-     * failed, and they may come back until the log has settled. */
+     * failed, and they may come back until the log is appendable. */
     struct batch batches[STEPS];
     uint8_t payloads[STEPS][PAYLOAD_BYTES_MAX];
     bool superseded[STEPS]; /* Its producer has had a later batch, if perhaps one that was cut. */
@@ -95,7 +95,7 @@ static void note_promises(struct model *model)
     model->hw = state->hw;
     if (state->checkpointed)
         model->checkpointed = state->hw;
-    if (state->settled) {
+    if (state->appendable) {
         model->ghost_count = model->count;
         model->hw_max = state->hw;
     }
@@ -301,7 +301,7 @@ static void restart_and_check(struct model *model, enum loss loss)
 static void step_append(struct model *model)
 {
     struct log *log = model->fixture->log;
-    if (!model->fixture->state->settled)
+    if (!model->fixture->state->appendable)
         return;
     if (epoch_cache_latest(log_epochs(log)) < 0 || pick(model, 20) == 0) {
         log_begin_epoch(log, model->next_epoch++);
@@ -419,7 +419,7 @@ static void step_check(struct model *model)
 {
     if (!calm_down(model))
         return;
-    CHECK(model, model->fixture->state->settled && check_log(model));
+    CHECK(model, model->fixture->state->appendable && check_log(model));
     CHECK(model, log_clear_suspect(model->fixture->log) == 0);
     model->suspect = false;
 }

@@ -184,7 +184,7 @@ static void truncation_takes_back_files_producers_and_epochs(void **state)
     uint64_t syncs = fixture->disk->sync_count;
     assert_int_equal(log_truncate(fixture->log, 1, false), 0);
     assert_int_equal(fixture->disk->sync_count, syncs);
-    assert_false(fixture->state->settled);
+    assert_false(fixture->state->appendable);
     assert_int_equal(log_last_sequence(fixture->log, 1, 1), kept.sequence);
     assert_int_equal(log_last_sequence(fixture->log, 1, 2), 0);
     fixture_drain(fixture);

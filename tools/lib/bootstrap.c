@@ -79,7 +79,7 @@ static void write_shared_files(struct bootstrap *bootstrap, const char *director
     credential_format_certificate(&text, bootstrap->authority);
     staged_files_file(bootstrap->staged, directory, AUTHORITY_CERTIFICATE_FILE, &text);
     cluster_file_format(&text, bootstrap->cluster, id);
-    staged_files_file(bootstrap->staged, directory, CLUSTER_FILE_FILE, &text);
+    staged_files_file(bootstrap->staged, directory, CLUSTER_FILE_NAME, &text);
 }
 
 static void write_node(struct bootstrap *bootstrap, node_id id)
@@ -115,7 +115,7 @@ static void set_home(struct cluster *cluster, const char *path)
 
 static int check_no_cluster(const char *path, struct problem *problem)
 {
-    char *cluster_file = memory_format("%s/" CLUSTER_FILE_FILE, path);
+    char *cluster_file = memory_format("%s/" CLUSTER_FILE_NAME, path);
     bool taken = access(cluster_file, F_OK) == 0;
     free(cluster_file);
     if (!taken)
@@ -173,7 +173,7 @@ void bootstrap_stage_node(struct staged_files *staged, const char *path,
 
 static int read_cluster_file(const char *path, struct cluster *cluster, struct problem *problem)
 {
-    char *file = memory_format("%s/" CLUSTER_FILE_FILE, path);
+    char *file = memory_format("%s/" CLUSTER_FILE_NAME, path);
     struct buffer text = {0};
     node_id self = 0;
     int rc = disk_load(disk_posix(), file, CLUSTER_FILE_BYTES_MAX, &text);

@@ -1,4 +1,4 @@
-#include "tests/sim/scene.h"
+#include "tests/sim/scenario.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -7,7 +7,7 @@
 #include "replication/log/disk_file.h"
 #include "replication/node/node.h"
 
-struct scene scene;
+struct scenario scenario;
 
 struct sent {
     struct slice frame; /* Owned. */
@@ -71,16 +71,16 @@ static enum fate check(void *context, const struct delivery *delivery)
 
 static void check_afresh(void)
 {
-    links_set_filter(scene.world->links, check, NULL);
+    links_set_filter(scenario.world->links, check, NULL);
 }
 
-void scene_fate(node_id from, node_id to, enum message_type type, enum fate fate)
+void scenario_fate(node_id from, node_id to, enum message_type type, enum fate fate)
 {
     routes[from][to].fates[type] = fate;
     check_afresh();
 }
 
-void scene_ration(node_id leader, node_id follower, uint64_t leo, uint64_t hw)
+void scenario_limit(node_id leader, node_id follower, uint64_t leo, uint64_t hw)
 {
     struct route *route = &routes[leader][follower];
     route->limited = true;
@@ -89,20 +89,20 @@ void scene_ration(node_id leader, node_id follower, uint64_t leo, uint64_t hw)
     check_afresh();
 }
 
-void scene_lift_ration(node_id leader, node_id follower)
+void scenario_lift_limit(node_id leader, node_id follower)
 {
     routes[leader][follower].limited = false;
     check_afresh();
 }
 
-void scene_reconnect(node_id one, node_id other)
+void scenario_reconnect(node_id one, node_id other)
 {
-    links_drop(scene.world->links, one, other, LANE_DATA);
-    scene_run(1000);
-    assert_true(nodeset_has(scene_partition(one)->host->linked, other));
+    links_drop(scenario.world->links, one, other, LANE_DATA);
+    scenario_run(1000);
+    assert_true(nodeset_has(scenario_partition(one)->host->linked, other));
 }
 
-void scene_forget_messages(void)
+void scenario_forget_messages(void)
 {
     for (node_id from = 1; from <= MACHINES_MAX; from++) {
         for (struct route *route = routes[from]; route <= &routes[from][MACHINES_MAX]; route++) {
@@ -118,12 +118,12 @@ void scene_forget_messages(void)
 
 static void clear_routes(void)
 {
-    scene_forget_messages();
+    scenario_forget_messages();
     memset(routes, 0, sizeof routes);
     check_afresh();
 }
 
-size_t scene_sent_count(node_id from, node_id to, enum message_type type)
+size_t scenario_sent_count(node_id from, node_id to, enum message_type type)
 {
     size_t count = 0;
     for (const struct sent *sent = routes[from][to].first; sent; sent = sent->next)
@@ -140,30 +140,30 @@ static const struct sent *find_sent(node_id from, node_id to, enum message_type 
     return sent;
 }
 
-const struct message *scene_sent(node_id from, node_id to, enum message_type type, size_t nth)
+const struct message *scenario_sent(node_id from, node_id to, enum message_type type, size_t nth)
 {
     return &find_sent(from, to, type, nth)->message;
 }
 
-struct slice scene_sent_frame(node_id from, node_id to, enum message_type type, size_t nth)
+struct slice scenario_sent_frame(node_id from, node_id to, enum message_type type, size_t nth)
 {
     return find_sent(from, to, type, nth)->frame;
 }
 
-void scene_expect_divergence(node_id follower, node_id leader, size_t nth, struct log_point fetch,
-                             struct log_point answer)
+void scenario_expect_divergence(node_id follower, node_id leader, size_t nth,
+                                struct log_point fetch, struct log_point answer)
 {
-    UNTIL(scene_sent_count(leader, follower, MESSAGE_DIVERGED) > nth);
+    UNTIL(scenario_sent_count(leader, follower, MESSAGE_DIVERGED) > nth);
     const struct session_message *reply =
-        &scene_sent(leader, follower, MESSAGE_DIVERGED, nth)->session;
+        &scenario_sent(leader, follower, MESSAGE_DIVERGED, nth)->session;
     assert_int_equal(reply->divergence.epoch, answer.epoch);
     assert_int_equal(reply->divergence.end, answer.end);
 
     /* A restart numbers its streams afresh, so the latest of that number is the one. */
-    size_t count = scene_sent_count(follower, leader, MESSAGE_FETCH);
+    size_t count = scenario_sent_count(follower, leader, MESSAGE_FETCH);
     const struct session_message *request;
     do
-        request = &scene_sent(follower, leader, MESSAGE_FETCH, --count)->session;
+        request = &scenario_sent(follower, leader, MESSAGE_FETCH, --count)->session;
     while (request->id != reply->id);
     assert_int_equal(request->last_epoch, fetch.epoch);
     assert_int_equal(request->position.leo, fetch.end);
@@ -171,88 +171,89 @@ void scene_expect_divergence(node_id follower, node_id leader, size_t nth, struc
 
 /* Beginning and ending */
 
-void scene_begin(const char *replicas, const char *settings)
+void scenario_begin(const char *replicas, const char *settings)
 {
-    scene.world = script_begin(MACHINES_MAX);
+    scenario.world = script_begin(MACHINES_MAX);
     clear_routes();
-    while (client_controller(node_client(scene.world->machines[MOUNT]->node)) >= A) {
-        scene_kill(client_controller(node_client(scene.world->machines[MOUNT]->node)));
-        scene_restart(nodeset_first(scene.world->everyone & ~scene.world->oracle->metadata->live));
+    while (client_controller(node_client(scenario.world->machines[MOUNT]->node)) >= A) {
+        scenario_kill(client_controller(node_client(scenario.world->machines[MOUNT]->node)));
+        scenario_restart(
+            nodeset_first(scenario.world->everyone & ~scenario.world->oracle->metadata->live));
     }
 
     char ids[REPLICAS_MAX + 1] = "";
     for (size_t i = 0; replicas[i]; i++)
         ids[i] = (char)('0' + A + replicas[i] - 'A');
     char *all = memory_format("%s %s", strstr(settings, "flush.ms") ? "" : "flush.ms=1h", settings);
-    scene.partition = script_partition(scene.world, "orders", ids, all);
+    scenario.partition = script_partition(scenario.world, "orders", ids, all);
     free(all);
-    scene.file = script_file(scene.world, scene.partition, "f");
-    scene_run(1000);
-    scene_await_sync();
-    assert_int_equal(scene_leadership()->leader_epoch, 0);
+    scenario.file = script_file(scenario.world, scenario.partition, "f");
+    scenario_run(1000);
+    scenario_await_sync();
+    assert_int_equal(scenario_leadership()->leader_epoch, 0);
 }
 
-void scene_end(const char *records)
+void scenario_end(const char *records)
 {
     clear_routes();
-    nodeset replicas = leadership_replicas(scene_leadership());
+    nodeset replicas = leadership_replicas(scenario_leadership());
     NODESET_FOREACH(id, replicas) {
-        if (!scene.world->machines[id]->node)
-            scene_restart(id);
+        if (!scenario.world->machines[id]->node)
+            scenario_restart(id);
     }
-    scene_await_sync();
+    scenario_await_sync();
     NODESET_FOREACH(id, replicas) {
-        assert_string_equal(scene_stored(id), records);
-        assert_string_equal(scene_read(id), records);
+        assert_string_equal(scenario_stored(id), records);
+        assert_string_equal(scenario_read(id), records);
     }
-    assert_string_equal(scene_read(MOUNT), records);
+    assert_string_equal(scenario_read(MOUNT), records);
 
-    world_free(scene.world);
-    scene = (struct scene){0};
-    scene_forget_messages();
+    world_free(scenario.world);
+    scenario = (struct scenario){0};
+    scenario_forget_messages();
     buffer_free(&text);
 }
 
-void scene_run(uint64_t duration_ms)
+void scenario_run(uint64_t duration_ms)
 {
-    world_run(scene.world, duration_ms);
+    world_run(scenario.world, duration_ms);
 }
 
 /* Writers and readers */
 
-struct sim_client *scene_open(node_id mount)
+struct sim_client *scenario_open(node_id mount)
 {
-    return script_open(scene.world, mount, scene.file);
+    return script_open(scenario.world, mount, scenario.file);
 }
 
-void scene_write(node_id mount, uint32_t count, char letter)
+void scenario_write(node_id mount, uint32_t count, char letter)
 {
-    struct sim_client *writer = scene_open(mount);
+    struct sim_client *writer = scenario_open(mount);
     for (uint32_t i = 0; i < count; i++)
         assert_int_equal(script_write_text(writer, (char[]){letter, '\n', '\0'}), 0);
     sim_client_close(writer);
 }
 
-struct sim_client *scene_start_write(node_id mount, char letter)
+struct sim_client *scenario_start_write(node_id mount, char letter)
 {
-    struct sim_client *writer = scene_open(mount);
+    struct sim_client *writer = scenario_open(mount);
     sim_client_write(writer, (char[]){letter, '\n', '\0'});
     return writer;
 }
 
-struct sim_client *scene_offer(node_id mount, uint32_t count, char letter)
+struct sim_client *scenario_write_to_leader(node_id mount, uint32_t count, char letter)
 {
-    node_id leader = scene_leadership()->leader;
-    uint64_t end = scene_log(leader)->leo + count;
+    node_id leader = scenario_leadership()->leader;
+    uint64_t end = scenario_log(leader)->leo + count;
     struct sim_client *writer = NULL;
     for (uint32_t i = 0; i < count; i++)
-        writer = scene_start_write(mount, letter);
-    UNTIL(scene_log(leader)->leo == end);
-    scene_run(50);
+        writer = scenario_start_write(mount, letter);
+    UNTIL(scenario_log(leader)->leo == end);
+    scenario_run(50);
     return writer;
 }
 
-const char *scene_records(struct slice bytes)
+const char *scenario_records(struct slice bytes)
 {
     assert_int_equal(bytes.size % 2, 0);
     struct buffer *runs = new_text();
@@ -264,101 +265,101 @@ const char *scene_records(struct slice bytes)
     return (const char *)runs->data;
 }
 
-const char *scene_read(node_id mount)
+const char *scenario_read(node_id mount)
 {
-    struct sim_client *reader = scene_open(mount);
+    struct sim_client *reader = scenario_open(mount);
     assert_int_equal(script_read(reader), 0);
     sim_client_close(reader);
-    return scene_records(buffer_slice(&reader->bytes));
+    return scenario_records(buffer_slice(&reader->bytes));
 }
 
-void scene_remove_file(const char *name)
+void scenario_remove_file(const char *name)
 {
-    struct command command = {.type = COMMAND_REMOVE_FILE, .partition = scene.partition};
+    struct command command = {.type = COMMAND_REMOVE_FILE, .partition = scenario.partition};
     snprintf(command.name, sizeof command.name, "%s", name);
-    assert_int_equal(script_submit(scene.world, MOUNT, &command), 0);
+    assert_int_equal(script_submit(scenario.world, MOUNT, &command), 0);
 }
 
 /* Nodes */
 
-void scene_kill(node_id id)
+void scenario_kill(node_id id)
 {
-    machine_crash(scene.world->machines[id]);
-    UNTIL(!nodeset_has(scene.world->oracle->metadata->live, id));
+    machine_crash(scenario.world->machines[id]);
+    UNTIL(!nodeset_has(scenario.world->oracle->metadata->live, id));
 }
 
-void scene_cut_power(node_id id)
+void scenario_cut_power(node_id id)
 {
-    machine_power_cut(scene.world->machines[id], POWER_CUT_DROP);
+    machine_power_cut(scenario.world->machines[id], POWER_CUT_DROP);
 }
 
-void scene_restart(node_id id)
+void scenario_restart(node_id id)
 {
-    script_restart(scene.world, id);
+    script_restart(scenario.world, id);
 }
 
-void scene_elect(node_id id)
+void scenario_elect(node_id id)
 {
-    int32_t epoch = scene_leadership()->leader_epoch + 1;
-    assert_int_equal(script_elect(scene.world, MOUNT, scene.partition, id, false), 0);
-    scene_await_leader(id, epoch);
+    int32_t epoch = scenario_leadership()->leader_epoch + 1;
+    assert_int_equal(script_elect(scenario.world, MOUNT, scenario.partition, id, false), 0);
+    scenario_await_leader(id, epoch);
 }
 
-void scene_await_leader(node_id id, int32_t epoch)
+void scenario_await_leader(node_id id, int32_t epoch)
 {
-    UNTIL(scene_leadership()->leader_epoch >= epoch);
-    assert_int_equal(scene_leadership()->leader, id);
-    assert_int_equal(scene_leadership()->leader_epoch, epoch);
-    UNTIL(scene_partition(id)->led_epoch == epoch && scene_log(id)->settled);
+    UNTIL(scenario_leadership()->leader_epoch >= epoch);
+    assert_int_equal(scenario_leadership()->leader, id);
+    assert_int_equal(scenario_leadership()->leader_epoch, epoch);
+    UNTIL(scenario_partition(id)->led_epoch == epoch && scenario_log(id)->appendable);
 }
 
-void scene_flush(node_id id)
+void scenario_flush(node_id id)
 {
-    machine_enter(scene.world->machines[id]);
-    log_flush(script_log(scene.world, id, scene.partition));
-    machine_wake(scene.world->machines[id], 0);
-    UNTIL(scene_log(id)->flushed == scene_log(id)->leo);
+    machine_enter(scenario.world->machines[id]);
+    log_flush(script_log(scenario.world, id, scenario.partition));
+    machine_wake(scenario.world->machines[id], 0);
+    UNTIL(scenario_log(id)->flushed == scenario_log(id)->leo);
 }
 
-void scene_await_sync(void)
+void scenario_await_sync(void)
 {
-    UNTIL(script_in_sync(scene.world, scene.partition));
+    UNTIL(script_in_sync(scenario.world, scenario.partition));
 }
 
 /* Looking inside */
 
-const struct leadership *scene_leadership(void)
+const struct leadership *scenario_leadership(void)
 {
-    return script_leadership(scene.world, scene.partition);
+    return script_leadership(scenario.world, scenario.partition);
 }
 
-const struct partition *scene_partition(node_id id)
+const struct partition *scenario_partition(node_id id)
 {
-    assert_non_null(scene.world->machines[id]->node);
+    assert_non_null(scenario.world->machines[id]->node);
     const struct local_partition *local =
-        local_partition_find(&scene.world->machines[id]->node->runtime, scene.partition);
+        local_partition_find(&scenario.world->machines[id]->node->runtime, scenario.partition);
     assert_non_null(local);
     return &local->partition;
 }
 
-const struct log_state *scene_log(node_id id)
+const struct log_state *scenario_log(node_id id)
 {
-    return script_state(scene.world, id, scene.partition);
+    return script_state(scenario.world, id, scenario.partition);
 }
 
-const struct progress *scene_progress(node_id leader)
+const struct progress *scenario_progress(node_id leader)
 {
-    const struct leader *role = scene_partition(leader)->leader;
+    const struct leader *role = scenario_partition(leader)->leader;
     assert_non_null(role);
     return &role->progress;
 }
 
-const struct replica_progress *scene_remote(node_id leader, node_id follower)
+const struct replica_progress *scenario_remote(node_id leader, node_id follower)
 {
-    return &scene_progress(leader)->replicas[leadership_slot(scene_leadership(), follower)];
+    return &scenario_progress(leader)->replicas[leadership_slot(scenario_leadership(), follower)];
 }
 
-const char *scene_names(nodeset nodes)
+const char *scenario_names(nodeset nodes)
 {
     struct buffer *names = new_text();
     NODESET_FOREACH(id, nodes)
@@ -366,9 +367,10 @@ const char *scene_names(nodeset nodes)
     return (const char *)names->data;
 }
 
-const char *scene_epochs(node_id id)
+const char *scenario_epochs(node_id id)
 {
-    const struct epoch_cache *cache = log_epochs(script_log(scene.world, id, scene.partition));
+    const struct epoch_cache *cache =
+        log_epochs(script_log(scenario.world, id, scenario.partition));
     struct buffer *pairs = new_text();
     for (size_t i = 0; i < cache->count; i++)
         buffer_format(pairs, "%s(%d,%" PRId64 ")", space_after(pairs), cache->entries[i].epoch,
@@ -376,23 +378,24 @@ const char *scene_epochs(node_id id)
     return (const char *)pairs->data;
 }
 
-const char *scene_data_path(void)
+const char *scenario_data_path(void)
 {
-    char *directory = log_dir_path(DATA_DIRECTORY "/partitions", "orders", scene.partition);
+    char *directory = log_dir_path(DATA_DIRECTORY "/partitions", "orders", scenario.partition);
     buffer_format(new_text(), "%s/%s", directory,
-                  disk_file_name(disk_file_of(DISK_FILE_DATA, scene.file)).text);
+                  disk_file_name(disk_file_of(DISK_FILE_DATA, scenario.file)).text);
     free(directory);
     return (const char *)text.data;
 }
 
-const char *scene_stored(node_id id)
+const char *scenario_stored(node_id id)
 {
-    return scene_records(sim_disk_peek(scene.world->machines[id]->disk, scene_data_path()));
+    return scenario_records(
+        sim_disk_peek(scenario.world->machines[id]->disk, scenario_data_path()));
 }
 
-const char *scene_saved(node_id id)
+const char *scenario_saved(node_id id)
 {
-    struct sim_disk *disk = scene.world->machines[id]->disk;
+    struct sim_disk *disk = scenario.world->machines[id]->disk;
     struct buffer paths = {0};
     struct buffer saved = {0};
     sim_disk_paths(disk, &paths);
@@ -402,7 +405,7 @@ const char *scene_saved(node_id id)
         if (strstr(path, LOST_DIRECTORY))
             buffer_append(&saved, bytes.data, bytes.size);
     }
-    const char *records = scene_records(buffer_slice(&saved));
+    const char *records = scenario_records(buffer_slice(&saved));
     buffer_free(&paths);
     buffer_free(&saved);
     return records;

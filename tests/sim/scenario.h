@@ -17,101 +17,101 @@
 
 enum { MOUNT = 1, OTHER_MOUNT = 2, A = 5, B = 6, C = 7 };
 
-extern struct scene {
+extern struct scenario {
     struct world *world;
     uint32_t partition;
     uint64_t file; /* What is written and read. A test may put another here. */
-} scene;
+} scenario;
 
-#define UNTIL(condition) AWAIT(scene.world, condition)
+#define UNTIL(condition) AWAIT(scenario.world, condition)
 
 /* `replicas` is the assignment, such as "ABC"; the first leads epoch 0. Unless `settings` says
  * otherwise, a log is flushed only when the protocol or the test asks. */
-void scene_begin(const char *replicas, const char *settings);
+void scenario_begin(const char *replicas, const char *settings);
 
 /* Lets every message through and starts the replicas that are down. Then all must come into sync
  * with exactly these records, on their disks and for their readers. Frees the world. */
-void scene_end(const char *records);
+void scenario_end(const char *records);
 
-void scene_run(uint64_t duration_ms);
+void scenario_run(uint64_t duration_ms);
 
 /* Writers and readers */
 
-struct sim_client *scene_open(node_id mount);
+struct sim_client *scenario_open(node_id mount);
 
 /* Writes records that must all be acknowledged. */
-void scene_write(node_id mount, uint32_t count, char letter);
+void scenario_write(node_id mount, uint32_t count, char letter);
 
 /* Starts one write, and waits for nothing. */
-struct sim_client *scene_start_write(node_id mount, char letter);
+struct sim_client *scenario_start_write(node_id mount, char letter);
 
 /* Starts writes, and waits only until the leader has appended them. Returns the last writer. */
-struct sim_client *scene_offer(node_id mount, uint32_t count, char letter);
+struct sim_client *scenario_write_to_leader(node_id mount, uint32_t count, char letter);
 
 /* The records that a read gives, which must succeed. Texts are good until the next is made. */
-const char *scene_read(node_id mount);
-const char *scene_records(struct slice bytes);
+const char *scenario_read(node_id mount);
+const char *scenario_records(struct slice bytes);
 
-void scene_remove_file(const char *name);
+void scenario_remove_file(const char *name);
 
 /* Nodes */
 
 /* Kills the process, and waits until the controller has fenced it. */
-void scene_kill(node_id id);
+void scenario_kill(node_id id);
 
 /* Loses all that was not synced. No one has noticed yet. */
-void scene_cut_power(node_id id);
+void scenario_cut_power(node_id id);
 
 /* Waits until the node has registered. */
-void scene_restart(node_id id);
+void scenario_restart(node_id id);
 
 /* Hands leadership over, or waits for an election, until the new leader has begun its epoch. */
-void scene_elect(node_id id);
-void scene_await_leader(node_id id, int32_t epoch);
+void scenario_elect(node_id id);
+void scenario_await_leader(node_id id, int32_t epoch);
 
-void scene_flush(node_id id);
-void scene_await_sync(void);
+void scenario_flush(node_id id);
+void scenario_await_sync(void);
 
 /* The data lane. A message that is held keeps all behind it waiting too. */
 
-void scene_fate(node_id from, node_id to, enum message_type type, enum fate fate);
+void scenario_fate(node_id from, node_id to, enum message_type type, enum fate fate);
 
 /* Holds the first message of a stream that would take its follower past this LEO or this HW. */
-void scene_ration(node_id leader, node_id follower, uint64_t leo, uint64_t hw);
-void scene_lift_ration(node_id leader, node_id follower);
+void scenario_limit(node_id leader, node_id follower, uint64_t leo, uint64_t hw);
+void scenario_lift_limit(node_id leader, node_id follower);
 
 /* Breaks the connection, with all that is held in it, and waits for the next. */
-void scene_reconnect(node_id one, node_id other);
+void scenario_reconnect(node_id one, node_id other);
 
 /* Messages count as sent when they reach the front of their link, whatever their fate. */
-void scene_forget_messages(void);
-size_t scene_sent_count(node_id from, node_id to, enum message_type type);
+void scenario_forget_messages(void);
+size_t scenario_sent_count(node_id from, node_id to, enum message_type type);
 
 /* The `nth` such message, counting from 0, and its bytes. It must exist. */
-const struct message *scene_sent(node_id from, node_id to, enum message_type type, size_t nth);
-struct slice scene_sent_frame(node_id from, node_id to, enum message_type type, size_t nth);
+const struct message *scenario_sent(node_id from, node_id to, enum message_type type, size_t nth);
+struct slice scenario_sent_frame(node_id from, node_id to, enum message_type type, size_t nth);
 
 /* Waits for the follower's `nth` divergence, and checks it and the fetch that it answers. */
-void scene_expect_divergence(node_id follower, node_id leader, size_t nth, struct log_point fetch,
-                             struct log_point answer);
+void scenario_expect_divergence(node_id follower, node_id leader, size_t nth,
+                                struct log_point fetch, struct log_point answer);
 
 /* Looking inside */
 
-const struct leadership *scene_leadership(void);
-const struct partition *scene_partition(node_id id);
-const struct log_state *scene_log(node_id id);
+const struct leadership *scenario_leadership(void);
+const struct partition *scenario_partition(node_id id);
+const struct log_state *scenario_log(node_id id);
 
 /* The node must lead. */
-const struct progress *scene_progress(node_id leader);
-const struct replica_progress *scene_remote(node_id leader, node_id follower);
+const struct progress *scenario_progress(node_id leader);
+const struct replica_progress *scenario_remote(node_id leader, node_id follower);
 
 /* "AC", for a set of replicas. */
-const char *scene_names(nodeset nodes);
+const char *scenario_names(nodeset nodes);
 
 /* "(0,0) (1,120)" */
-const char *scene_epochs(node_id id);
+const char *scenario_epochs(node_id id);
 
 /* The records in a node's data file, committed or not; and those in its lost+found. */
-const char *scene_stored(node_id id);
-const char *scene_saved(node_id id);
-const char *scene_data_path(void);
+const char *scenario_stored(node_id id);
+const char *scenario_saved(node_id id);
+const char *scenario_data_path(void);
