@@ -33,6 +33,10 @@ static bool may_continue_call(const struct request *request)
 
 static void reply_written(struct request *request)
 {
+    if (request->rc == 0 &&
+        page_cache_delay_growth(request, request->position + request->size, reply_written))
+        return;
+    open_file_of(request->fh)->cache.writing_end = 0;
     note_outcome(request);
     if (request->rc < 0) {
         /* If an earlier part has succeeded, the kernel drops this error and returns a short count,
@@ -116,6 +120,7 @@ static void write_to_handle(struct request *request, struct slice bytes)
         open_file->writer_process = caller_process(caller->pid);
     if (open_file->line_failed && memchr(bytes.data, '\n', bytes.size))
         open_file->line_failed = false;
+    open_file->cache.writing_end = request->position + request->size;
     handle_write(open_file->handle, caller->uid, bytes, request_finally(request, on_written));
 }
 

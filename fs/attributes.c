@@ -106,6 +106,11 @@ static struct stat describe_other(const struct fs *fs, struct inode inode)
     return status;
 }
 
+uint64_t attributes_entry_size(struct fs *fs, uint64_t number, uint64_t size)
+{
+    return position_size_for_entry(fs, number, page_cache_size_for_entry(fs, number, size));
+}
+
 struct fuse_entry_param attributes_entry(struct fs *fs, struct inode inode)
 {
     struct fuse_entry_param entry = {.ino = inode_number(inode)};
@@ -120,7 +125,7 @@ struct fuse_entry_param attributes_entry(struct fs *fs, struct inode inode)
     const struct meta_file *file = metadata_file(session_metadata(fs), inode.file);
     entry.attr =
         describe_file(inode, with_appends(file->attributes, file->mtime_size, size, appended_ns),
-                      position_size_for_entry(fs, entry.ino, size));
+                      attributes_entry_size(fs, entry.ino, size));
     return entry;
 }
 
@@ -184,9 +189,11 @@ void attributes_reply_alias(struct request *request)
 }
 
 static void reply_file(struct request *request, struct attributes attributes, uint64_t mtime_size,
-                       nlink_t links)
+                       nlink_t links, request_step *again)
 {
-    uint64_t size = request->call.size;
+    if (page_cache_delay_growth(request, request->call.size, again))
+        return;
+    uint64_t size = page_cache_size_for_getattr(request, request->call.size);
     attributes = with_appends(attributes, mtime_size, size, request->call.mtime_ns);
     struct stat status =
         describe_file(request->inode, attributes, position_size_for_getattr(request, size));
@@ -198,7 +205,7 @@ static void on_removed_file_size(struct request *request)
 {
     const struct open_file *open_file = open_file_find(request->fs, request->inode);
     if (open_file)
-        reply_file(request, open_file->attributes, open_file->mtime_size, 0);
+        reply_file(request, open_file->attributes, open_file->mtime_size, 0, on_removed_file_size);
     else
         request_reply(request, -ESTALE);
 }
@@ -222,7 +229,7 @@ static void on_file_size(struct request *request)
     else if (request->rc < 0)
         request_reply(request, request->rc);
     else
-        reply_file(request, file->attributes, file->mtime_size, 1);
+        reply_file(request, file->attributes, file->mtime_size, 1, on_file_size);
 }
 
 void attributes_get(struct request *request)

@@ -14,6 +14,9 @@ void attributes_set(fuse_req_t fuse, fuse_ino_t number, struct stat *wanted, int
  * kernel keeps no attributes, and asks again before it shows any. */
 struct fuse_entry_param attributes_entry(struct fs *fs, struct inode inode);
 
+/* The size that such a description gives a file, which may have been removed. */
+uint64_t attributes_entry_size(struct fs *fs, uint64_t number, uint64_t size);
+
 /* The mode and owner of something that the request's caller makes in `directory`. `mode` includes
  * the file type, and the umask has been applied. */
 struct attributes attributes_for_new(const struct request *request, struct inode directory,

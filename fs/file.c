@@ -15,6 +15,7 @@ static void close_file(struct fs *fs, struct fh *fh)
     if (fs->client && !fs->serving)
         handle_abandon_line(open_file->handle, "the mount ended");
     position_close(fs, open_file);
+    page_cache_close(fs, open_file);
     if (fs->client) /* A node that is closed frees its handles. */
         handle_close(open_file->handle);
     flock_close(fs, open_file);
@@ -79,6 +80,7 @@ static void reply_opened(struct request *request, bool with_entry)
         .mtime_size = file->mtime_size,
     };
     position_open(open_file, request);
+    page_cache_open(fs, open_file);
     if (open_file->write_only)
         handle_forgo_reading(handle);
 
@@ -139,10 +141,12 @@ void file_open_for_create(struct request *request, uint64_t file)
 
 static void on_bytes(struct request *request)
 {
-    if (page_cache_fills(request))
+    if (page_cache_fills(request)) {
         page_cache_reply(request, file_read);
-    else
-        request_reply_bytes(request);
+        return;
+    }
+    open_file_of(request->fh)->cache.read_directly = true;
+    request_reply_bytes(request);
 }
 
 void file_read(struct request *request)

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "fs/fh.h"
+#include "fs/page_cache.h"
 #include "fs/position.h"
 
 struct open_file {
@@ -19,6 +20,7 @@ struct open_file {
     struct attributes attributes;
     uint64_t mtime_size;
 
+    struct page_cache_user cache;
     struct write_position position;
     size_t last_size; /* Of the last write, if it succeeded. */
     uint64_t writer; /* The lock owner, which is to say the process, that wrote last. */

@@ -1,61 +1,206 @@
 #include "fs/page_cache.h"
 
 #include <time.h>
+#include <uthash.h>
 #include <utlist.h>
 
 #include "fs/caller.h"
 #include "fs/kernel.h"
 #include "fs/open_file.h"
 #include "replication/base/clock.h"
+#include "replication/metadata/rotation_chain.h"
 
 enum {
-    QUIET_MS = 200,
-    POLLS_MAX = 100, /* Times that /proc is read, 1 ms apart, until the caller sleeps. */
+    /* How long a reader has to finish with a padded page, unless it closes the file sooner. */
+    FREEZE_MS = 100,
+
+    POLL_MS = 2,
+    POLLS_MAX = 1000, /* Times that a READ of the last page waits for queued lines to commit. */
 };
 
-static bool has_writer(const struct fs *fs, uint64_t number)
+/* A file that is open on this mount. */
+struct cached_file {
+    uint64_t number;
+    struct open_file *open_files;
+    uint64_t size; /* The latest committed size that the kernel has been given. */
+
+    /* Until then no reply takes the kernel's size beyond `frozen_size`. */
+    int64_t frozen_until_ms;
+    uint64_t frozen_size;
+    bool delaying; /* A reply has had to wait for that. */
+    UT_hash_handle hh;
+};
+
+static struct cached_file *find(const struct fs *fs, uint64_t number)
 {
-    struct fh *fh;
-    DL_FOREACH(fs->file_handles, fh) {
-        if (fh->inode == number && !open_file_of(fh)->read_only)
+    struct cached_file *file;
+    HASH_FIND(hh, fs->cached_files, &number, sizeof number, file);
+    return file;
+}
+
+static uint64_t known_size(const struct fs *fs, uint64_t number)
+{
+    uint64_t size;
+    int64_t appended_ns;
+    client_peek(fs->client, inode_from_number(number).file, &size, &appended_ns);
+    return size;
+}
+
+void page_cache_open(struct fs *fs, struct open_file *open_file)
+{
+    struct cached_file *file = find(fs, open_file->fh.inode);
+    if (!file) {
+        file = memory_zeroed(sizeof *file);
+        file->number = open_file->fh.inode;
+        file->size = known_size(fs, file->number);
+        HASH_ADD(hh, fs->cached_files, number, sizeof file->number, file);
+    }
+    open_file->cache.file = file;
+    DL_APPEND2(file->open_files, open_file, cache.prev, cache.next);
+}
+
+void page_cache_close(struct fs *fs, struct open_file *open_file)
+{
+    struct cached_file *file = open_file->cache.file;
+    DL_DELETE2(file->open_files, open_file, cache.prev, cache.next);
+    if (!file->open_files) {
+        HASH_DELETE(hh, fs->cached_files, file);
+        free(file);
+    }
+}
+
+/* Sizes */
+
+static int64_t now_ms(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return now.tv_sec * 1000 + now.tv_nsec / NS_PER_MS;
+}
+
+static void freeze(struct cached_file *file, uint64_t size)
+{
+    file->delaying = false;
+    file->frozen_size = size;
+    file->frozen_until_ms = now_ms() + FREEZE_MS;
+}
+
+/* A reader that has sent no READ may be splicing pages that another has brought in. */
+static bool is_frozen(const struct cached_file *file)
+{
+    if (!file->frozen_until_ms || now_ms() >= file->frozen_until_ms)
+        return false;
+    for (const struct open_file *each = file->open_files; each; each = each->cache.next) {
+        if (each->cache.filled || (each->read_only && !each->cache.read_directly))
             return true;
     }
     return false;
 }
 
-static bool grew_recently(const struct request *request)
+bool page_cache_delay_growth(struct request *request, uint64_t size, request_step *again)
 {
-    uint64_t size;
-    int64_t appended_ns;
-    struct timespec now;
-    client_peek(request->fs->client, request->inode.file, &size, &appended_ns);
-    clock_gettime(CLOCK_REALTIME, &now);
-    int64_t age_ms = now.tv_sec * 1000 + now.tv_nsec / NS_PER_MS - appended_ns / NS_PER_MS;
-    return llabs(age_ms) < QUIET_MS;
+    struct cached_file *file = find(request->fs, inode_number(request->inode));
+    if (!file || size <= file->frozen_size || !is_frozen(file))
+        return false;
+    file->delaying = true;
+    request->delayed = true;
+    request_pause(request, POLL_MS, again);
+    return true;
 }
 
-/* The kernel pads a file's last page with NULs, and sendfile() shows them if the size grows before
- * that page is dropped. So a file that is growing is refused, and from its first page on, since
- * programs fall back only if they have copied nothing. A mapping ends where its maker chose, and a
- * refusal would kill it with SIGBUS. */
+/* A fresh size is smaller only after an unclean election. A delayed one may have been overtaken. */
+uint64_t page_cache_size_for_getattr(const struct request *request, uint64_t size)
+{
+    struct cached_file *file = find(request->fs, inode_number(request->inode));
+    if (!file)
+        return size;
+    file->size = request->delayed ? MAX(file->size, size) : size;
+    return file->size;
+}
+
+uint64_t page_cache_size_for_entry(struct fs *fs, uint64_t number, uint64_t size)
+{
+    struct cached_file *file = find(fs, number);
+    if (!file)
+        return size;
+    file->size = MAX(file->size, is_frozen(file) ? MIN(size, file->frozen_size) : size);
+    return file->size;
+}
+
+/* Reads */
+
+/* A write on this mount raises the kernel's size at once, by bytes that may not be committed. */
+static uint64_t largest_kernel_size(const struct cached_file *file)
+{
+    uint64_t size = file->size;
+    for (const struct open_file *each = file->open_files; each; each = each->cache.next)
+        size = MAX(size, MAX(each->position.written_end, each->cache.writing_end));
+    return size;
+}
+
+/* Whether the kernel's size counts bytes that are not on their way into this file: half a line,
+ * lines that have failed, or lines that go to the live file after a rotation. */
+static bool counts_absent_bytes(const struct fs *fs, const struct cached_file *file)
+{
+    for (const struct open_file *each = file->open_files; each; each = each->cache.next) {
+        if (!each->written)
+            continue;
+        struct unsent_sizes unsent = handle_unsent(each->handle);
+        const struct meta_file *live = rotation_chain_live(session_metadata(fs), each->chain);
+        bool arriving =
+            unsent.queued_bytes && live && inode_number(inode_of_file(live->id)) == file->number;
+        if (unsent.partial_line_bytes ||
+            (!arriving && each->position.written_end > known_size(fs, file->number)))
+            return true;
+    }
+    return false;
+}
+
+static void fill(struct request *request)
+{
+    open_file_of(request->fh)->cache.filled = true;
+    request_reply_bytes(request);
+}
+
+static void refuse(struct request *request)
+{
+    request_refuse(request, NULL, -EINVAL,
+                   "this kernel's sendfile() could show NULs in a file that is being written",
+                   "most programs then use read(); give the others the file's .from/start");
+}
+
+/* A mapping ends where its maker chose, so it is always served; a refusal would be SIGBUS. */
 void page_cache_reply(struct request *request, request_step *again)
 {
-    bool written = has_writer(request->fs, inode_number(request->inode));
+    struct page_cache_user *user = &open_file_of(request->fh)->cache;
+    struct cached_file *file = user->file;
+    bool padded = request->call.bytes.size < request->size;
+    uint64_t end = request->position + request->call.bytes.size;
+
+    /* Programs fall back to read() only if they have copied nothing. So if the last page is likely
+     * to be refused, the first is. */
+    bool unsafe = padded ? end < largest_kernel_size(file) : !user->filled;
+    bool hopeless = unsafe && counts_absent_bytes(request->fs, file);
     enum caller_activity activity = CALLER_FAULTING;
-    if (kernel_may_splice_from_cache() && (written || grew_recently(request)))
+    if (kernel_may_splice_from_cache() && (padded || hopeless))
         activity = caller_activity(fuse_req_ctx(request->fuse)->pid);
 
+    /* Readers must not starve the replies that wait, by freezing the file over and over. */
+    bool yields = file->delaying && end == file->frozen_size;
     if (activity == CALLER_FAULTING) {
-        request_reply_bytes(request);
-    } else if (activity == CALLER_RUNNING && request->attempts++ < POLLS_MAX) {
-        request_pause(request, 1, again);
-    } else if (!written && request->attempts < POLLS_MAX) {
-        request->attempts = POLLS_MAX; /* The writer may just have finished. */
-        request_pause(request, QUIET_MS + QUIET_MS / 10, again);
+        fill(request);
+    } else if (!unsafe && !yields) {
+        freeze(file, end);
+        fill(request);
+    } else if ((hopeless && !user->filled && activity == CALLER_SPLICING) ||
+               request->attempts++ == POLLS_MAX) {
+        refuse(request);
     } else {
-        request_refuse(request, NULL, -EINVAL,
-                       "this kernel's sendfile() could show NULs in a file that is being written",
-                       "most programs then use read(); give the others the file's .from/start");
+        if (unsafe && !hopeless)
+            freeze(file, file->size); /* So that the commits catch up with the writers. */
+        else if (!is_frozen(file))
+            file->delaying = false;
+        request_pause(request, POLL_MS, again);
     }
 }
 

@@ -1,13 +1,34 @@
 /* Keeps the kernel's page cache from showing wrong bytes. Every open is direct_io, but a private
  * mapping still reads through the cache. So do sendfile(), splice() and copy_file_range() on many
- * kernels since 6.5, and they stop at the size that the kernel has in mind. Given EINVAL, programs
- * fall back to read() or fail. file.c, stream.c and attributes.c call this. */
+ * kernels since 6.5. All of these end at the one size that the kernel keeps for a file, so:
+ *
+ *   - That size must not fall while the file is open. A copy would end early, and a mapping would
+ *     get SIGBUS.
+ *   - It must not rise while someone splices the file's last page, which the kernel has padded with
+ *     NULs. The kernel drops that page, but only after it has raised the size.
+ *
+ * file.c and stream.c call this for reads, and whoever gives the kernel a file's size calls it
+ * first. */
 #pragma once
 
 #include "fs/request.h"
 
 /* What the kernel is to take for the size of a stream that has none. */
 #define PAGE_CACHE_ENDLESS ((off_t)1 << 62)
+
+struct open_file;
+
+/* Part of an open_file. */
+struct page_cache_user {
+    struct cached_file *file;
+    struct open_file *prev, *next; /* Among those with the same `file`. */
+    uint64_t writing_end; /* Of the WRITE that is under way, or 0. */
+    bool filled; /* Pages have been read through it. */
+    bool read_directly; /* read() has been called on it. */
+};
+
+void page_cache_open(struct fs *fs, struct open_file *open_file);
+void page_cache_close(struct fs *fs, struct open_file *open_file);
 
 /* Whether a READ is to fill the cache. */
 static inline bool page_cache_fills(const struct request *request)
@@ -18,6 +39,16 @@ static inline bool page_cache_fills(const struct request *request)
 /* Answers such a READ of a file, with the bytes of the last call if that is safe. Otherwise it
  * refuses, or takes `request` back to `again`. */
 void page_cache_reply(struct request *request, request_step *again);
+
+/* Call it before a reply that makes `size` the size of the request's file. Returns true if that
+ * has to wait, and then takes `request` back to `again`, which must call this again. */
+bool page_cache_delay_growth(struct request *request, uint64_t size, request_step *again);
+
+/* The size for the reply to a GETATTR that has passed page_cache_delay_growth(). */
+uint64_t page_cache_size_for_getattr(const struct request *request, uint64_t size);
+
+/* The size for a reply whose size no caller sees, from one that may be out of date. */
+uint64_t page_cache_size_for_entry(struct fs *fs, uint64_t number, uint64_t size);
 
 /* At a size of 0 the kernel would end a copy without asking us. After this, the reply to a GETATTR
  * that is under way reaches its caller, but the kernel keeps to PAGE_CACHE_ENDLESS. */

@@ -40,6 +40,7 @@ struct request {
     uint64_t file_size;
     request_step *append; /* What follows position_check(). */
     uint32_t attempts;
+    bool delayed; /* By page_cache_delay_growth(). */
     size_t filled;
     uint8_t *copy; /* Freed with the request. */
     struct alias_content *content; /* Freed with the request too, unless an alias takes it. */

@@ -38,6 +38,7 @@ struct fs {
     struct shown_sizes *shown_sizes; /* Hashed by inode number. */
 
     /* page_cache.c */
+    struct cached_file *cached_files; /* Hashed by inode number. */
     off_t endless_stores;
 
     /* inotify/ */

@@ -60,13 +60,14 @@ static struct stat describe(const struct replay *replay, struct inode inode)
     if (tree_exists(session_metadata(replay->fs), inode))
         return attributes_entry(replay->fs, inode).attr;
     const struct notified_inode *last = recorded(replay, inode);
+    uint64_t size = attributes_entry_size(replay->fs, inode_number(inode), last->size);
     return (struct stat){
         .st_ino = inode_number(inode),
         .st_mode = (inode_is_directory(inode) ? S_IFDIR : S_IFREG) | last->mode,
         .st_nlink = inode_is_directory(inode) ? 2 : 1,
         .st_uid = last->uid,
         .st_gid = last->gid,
-        .st_size = (off_t)last->size,
+        .st_size = (off_t)size,
     };
 }
 
