@@ -174,7 +174,7 @@ void attributes_reply_alias(struct request *request)
      * have been opened while the new content was being generated. Then the old content stays. */
     struct inode_alias *alias = request->alias;
     if (alias->opens == 0) {
-        inode_alias_set_content(alias, request->content);
+        inode_alias_set_content(request->fs, alias, request->content);
         request->content = NULL;
     }
     if (!tree_exists(session_metadata(request->fs), request->inode)) {

@@ -1,7 +1,13 @@
 #include "fs/inode_alias.h"
 
+#include <utlist.h>
+
 #include "fs/streams/stream_names.h"
 #include "fs/tree.h"
+
+/* An OPEN that finds its content gone gets ESTALE, and the kernel starts it again only once. So
+ * some are kept however large they are. */
+enum { IDLE_BYTES_MAX = 8 * MIB, IDLE_ALIASES_MIN = 32 };
 
 struct inode_alias *inode_alias_find(const struct fs *fs, uint64_t number)
 {
@@ -11,12 +17,38 @@ struct inode_alias *inode_alias_find(const struct fs *fs, uint64_t number)
     return alias;
 }
 
-void inode_alias_set_content(struct inode_alias *alias, struct alias_content *content)
+static void leave_idle(struct fs *fs, struct inode_alias *alias)
+{
+    DL_DELETE(fs->idle_aliases, alias);
+    fs->idle_alias_count--;
+    fs->idle_alias_bytes -= alias->content->memory_bytes;
+}
+
+static void drop_content(struct fs *fs, struct inode_alias *alias)
 {
     assert(alias->opens == 0);
-    if (alias->content)
-        alias->content->free(alias->content);
+    if (!alias->content)
+        return;
+    leave_idle(fs, alias);
+    alias->content->free(alias->content);
+    alias->content = NULL;
+}
+
+static void become_idle(struct fs *fs, struct inode_alias *alias)
+{
+    DL_APPEND(fs->idle_aliases, alias);
+    fs->idle_alias_count++;
+    fs->idle_alias_bytes += alias->content->memory_bytes;
+    while (fs->idle_alias_bytes > IDLE_BYTES_MAX && fs->idle_alias_count > IDLE_ALIASES_MIN)
+        drop_content(fs, fs->idle_aliases);
+}
+
+void inode_alias_set_content(struct fs *fs, struct inode_alias *alias,
+                             struct alias_content *content)
+{
+    drop_content(fs, alias);
     alias->content = content;
+    become_idle(fs, alias);
 }
 
 static void drop(struct fs *fs, struct inode_alias *alias)
@@ -24,7 +56,7 @@ static void drop(struct fs *fs, struct inode_alias *alias)
     HASH_DELETE(hh, fs->aliases, alias);
     if (alias->target.kind == INODE_STREAM)
         stream_names_forget(fs, inode_number(alias->target), 1);
-    inode_alias_set_content(alias, NULL);
+    drop_content(fs, alias);
     free(alias);
 }
 
@@ -56,20 +88,26 @@ struct inode_alias *inode_alias_create(struct fs *fs, struct inode target)
     struct inode_alias *alias = memory_resize(NULL, sizeof *alias);
     *alias = (struct inode_alias){.number = unused_number(fs), .target = target};
     HASH_ADD(hh, fs->aliases, number, sizeof alias->number, alias);
+    if (target.kind == INODE_STREAM)
+        stream_names_find(fs, target)->alias = alias->number;
     return alias;
 }
 
-int inode_alias_open(const struct fs *fs, struct inode_alias *alias)
+int inode_alias_open(struct fs *fs, struct inode_alias *alias)
 {
     if (!alias->content || !tree_exists(session_metadata(fs), alias->target))
         return -ESTALE;
-    alias->opens++;
+    if (alias->opens++ == 0)
+        leave_idle(fs, alias);
     return 0;
 }
 
 void inode_alias_close(struct fs *fs, struct inode_alias *alias)
 {
     assert(alias->opens > 0);
-    if (--alias->opens == 0 && alias->forgotten)
+    if (--alias->opens > 0)
+        return;
+    become_idle(fs, alias);
+    if (alias->forgotten)
         drop(fs, alias);
 }

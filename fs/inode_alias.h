@@ -9,6 +9,9 @@
  *     OPEN      freezes the content until the last RELEASE
  *     FORGET    frees the alias
  *
+ * The kernel forgets only when it is short of memory or the name is used again. So of the aliases
+ * that are not open, only the latest keep their content, for the OPEN that may follow.
+ *
  * Programs never see an alias: st_ino is its target's, and so is `request->inode`. */
 #pragma once
 
@@ -18,17 +21,18 @@
 struct alias_content {
     uint64_t size;
     int64_t mtime_ns;
+    size_t memory_bytes;
     void (*free)(struct alias_content *content);
 };
 
 struct inode_alias {
     uint64_t number;
     struct inode target;
-    struct alias_content
-        *content; /* NULL before the first GETATTR. Fixed while `opens` is above 0. */
+    struct alias_content *content; /* Or NULL. It is fixed while `opens` is above 0. */
     uint32_t opens;
     bool forgotten; /* FORGET has overtaken a RELEASE, so the last close frees it. */
     UT_hash_handle hh;
+    struct inode_alias *prev, *next; /* Among the idle, which have content and are not open. */
 };
 
 /* An alias of a stream takes over one of the lookups of its stream_name. */
@@ -38,10 +42,11 @@ struct inode_alias *inode_alias_create(struct fs *fs, struct inode target);
 struct inode_alias *inode_alias_find(const struct fs *fs, uint64_t number);
 
 /* Takes over `content`, and frees what it replaces. The alias must not be open. */
-void inode_alias_set_content(struct inode_alias *alias, struct alias_content *content);
+void inode_alias_set_content(struct fs *fs, struct inode_alias *alias,
+                             struct alias_content *content);
 
 /* Returns 0 or -ESTALE. Each success needs an inode_alias_close(). */
-int inode_alias_open(const struct fs *fs, struct inode_alias *alias);
+int inode_alias_open(struct fs *fs, struct inode_alias *alias);
 void inode_alias_close(struct fs *fs, struct inode_alias *alias);
 
 /* The kernel has forgotten it, or never heard of it. */

@@ -33,6 +33,9 @@ struct fs {
 
     /* inode_alias.c */
     struct inode_alias *aliases;
+    struct inode_alias *idle_aliases; /* Those with content that are not open, oldest first. */
+    uint32_t idle_alias_count;
+    size_t idle_alias_bytes;
 
     /* position.c */
     struct shown_sizes *shown_sizes; /* Hashed by inode number. */
@@ -56,6 +59,8 @@ struct fs {
     struct stream_name *stream_names, *stream_names_by_key;
     struct stream_name *idle_stream_names; /* Those that the kernel has forgotten, oldest first. */
     uint32_t idle_stream_name_count;
+    struct stream_name *used_stream_names; /* Those to be pruned in time, oldest first. */
+    uint32_t used_stream_name_count;
 
     /* virtual/view_mtime.c */
     struct view_mtime *view_mtimes;

@@ -163,7 +163,9 @@ void from_file_measure(struct request *request)
     for (; !head->rotated && file->predecessor; file = file->predecessor)
         count++;
 
-    struct from_file *from = memory_zeroed(sizeof *from + count * sizeof *from->extents);
+    size_t memory_bytes = sizeof(struct from_file) + count * sizeof(struct extent);
+    struct from_file *from = memory_zeroed(memory_bytes);
+    from->content.memory_bytes = memory_bytes;
     from->content.free = free_content;
     from->unclean_epoch = head->partition->leadership.unclean_epoch;
     from->head = head->id;

@@ -4,11 +4,15 @@
 #include <string.h>
 #include <utlist.h>
 
+#include "fs/kernel.h"
 #include "fs/tree.h"
 
 /* The kernel forgets an alias just before it looks the name up again. The name must outlast that,
  * or its st_ino would change between a program's stat() and its open(). */
 enum { IDLE_NAMES_MAX = 1024 };
+
+/* Left to itself, the kernel keeps a name until it is short of memory, and each START is new. */
+enum { USED_NAMES_MAX = 1024 };
 
 static struct stream_name *find(const struct fs *fs, uint64_t number)
 {
@@ -34,8 +38,32 @@ static void remove_from_idle(struct fs *fs, struct stream_name *name)
     name->prev = NULL;
 }
 
+static void remove_from_used(struct fs *fs, struct stream_name *name)
+{
+    if (!name->used_prev)
+        return;
+    DL_DELETE2(fs->used_stream_names, name, used_prev, used_next);
+    fs->used_stream_name_count--;
+    name->used_prev = NULL;
+}
+
+/* A START can go only after its last FILE, so each FILE asks for it again. */
+static void mark_used(struct fs *fs, struct stream_name *name)
+{
+    remove_from_used(fs, name);
+    DL_APPEND2(fs->used_stream_names, name, used_prev, used_next);
+    if (++fs->used_stream_name_count <= USED_NAMES_MAX)
+        return;
+    struct stream_name *oldest = fs->used_stream_names;
+    remove_from_used(fs, oldest);
+    kernel_prune(fs->options.device, oldest->alias ? oldest->alias : oldest->number);
+    if (inode_from_number(oldest->directory).kind == INODE_START)
+        kernel_prune(fs->options.device, oldest->directory);
+}
+
 static void drop(struct fs *fs, struct stream_name *name)
 {
+    remove_from_used(fs, name);
     remove_from_idle(fs, name);
     HASH_DELETE(by_number, fs->stream_names, name);
     HASH_DELETE(by_key, fs->stream_names_by_key, name);
@@ -123,6 +151,7 @@ struct stream_name *stream_names_obtain(struct fs *fs, struct inode directory, c
             .path = stream_names_path(fs, directory, entry),
             .start = start,
             .filter = filter,
+            .directory = inode_number(directory),
             .key = key,
         };
         HASH_ADD(by_number, fs->stream_names, number, sizeof name->number, name);
@@ -130,5 +159,6 @@ struct stream_name *stream_names_obtain(struct fs *fs, struct inode directory, c
     }
 
     name->lookups++;
+    mark_used(fs, name);
     return name;
 }

@@ -24,9 +24,13 @@ struct stream_name {
     struct attributes attributes; /* A FILE's as last seen, for fstat() once it is removed. */
     struct stream_origin origin; /* From from_file.c's last search. */
 
+    uint64_t directory; /* Its number. */
+    uint64_t alias; /* The number of its latest alias, or 0. */
+
     char *key;
     UT_hash_handle by_number, by_key;
     struct stream_name *prev, *next; /* Among the idle, which have no lookups. */
+    struct stream_name *used_prev, *used_next; /* used_prev is NULL once it has been pruned. */
 };
 
 /* Finds or adds an entry of .from, .follow or a START, and counts one lookup of it. A name keeps

@@ -64,6 +64,7 @@ static void render_more(struct request *request)
     if (text->size == 0)
         buffer_format(text, "\n");
     rendered->content.size = text->size;
+    rendered->content.memory_bytes = sizeof *rendered + text->capacity;
     rendered->content.mtime_ns =
         view_mtime_update(request->fs, inode_number(request->inode), buffer_slice(text));
     attributes_reply_alias(request);
