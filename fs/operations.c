@@ -127,7 +127,7 @@ static void on_release(fuse_req_t fuse, fuse_ino_t number, struct fuse_file_info
 static void on_statfs(fuse_req_t fuse, fuse_ino_t number)
 {
     (void)number;
-    if (notify_is_replay(fuse)) {
+    if (notify_replay_of(fuse)) {
         notify_replay_statfs(fuse);
         return;
     }
@@ -172,8 +172,9 @@ static void get_attributes(fuse_req_t fuse, fuse_ino_t number, struct fuse_file_
 
 static void on_getattr(fuse_req_t fuse, fuse_ino_t number, struct fuse_file_info *info)
 {
-    if (notify_is_replay(fuse))
-        notify_replay_attributes(fuse, number);
+    struct replay_state *replay = notify_replay_of(fuse);
+    if (replay)
+        notify_replay_attributes(replay, fuse, number);
     else if (!notify_hold_getattr(fuse, number))
         get_attributes(fuse, number, info);
 }
@@ -181,24 +182,27 @@ static void on_getattr(fuse_req_t fuse, fuse_ino_t number, struct fuse_file_info
 static void on_setattr(fuse_req_t fuse, fuse_ino_t number, struct stat *wanted, int which,
                        struct fuse_file_info *info)
 {
-    if (notify_is_replay(fuse))
-        notify_replay_attributes(fuse, number);
+    struct replay_state *replay = notify_replay_of(fuse);
+    if (replay)
+        notify_replay_attributes(replay, fuse, number);
     else
         attributes_set(fuse, number, wanted, which, info);
 }
 
 static void on_lookup(fuse_req_t fuse, fuse_ino_t directory, const char *name)
 {
-    if (notify_is_replay(fuse))
-        notify_replay_lookup(fuse, directory, name);
+    struct replay_state *replay = notify_replay_of(fuse);
+    if (replay)
+        notify_replay_lookup(replay, fuse, directory, name);
     else
         names_lookup(fuse, directory, name);
 }
 
 static void on_mkdir(fuse_req_t fuse, fuse_ino_t directory, const char *name, mode_t mode)
 {
-    if (notify_is_replay(fuse))
-        notify_replay_create(fuse, directory);
+    struct replay_state *replay = notify_replay_of(fuse);
+    if (replay)
+        notify_replay_create(replay, fuse, directory);
     else
         names_mkdir(fuse, directory, name, mode);
 }
@@ -206,24 +210,27 @@ static void on_mkdir(fuse_req_t fuse, fuse_ino_t directory, const char *name, mo
 static void on_mknod(fuse_req_t fuse, fuse_ino_t directory, const char *name, mode_t mode,
                      dev_t device)
 {
-    if (notify_is_replay(fuse))
-        notify_replay_create(fuse, directory);
+    struct replay_state *replay = notify_replay_of(fuse);
+    if (replay)
+        notify_replay_create(replay, fuse, directory);
     else
         names_mknod(fuse, directory, name, mode, device);
 }
 
 static void on_rmdir(fuse_req_t fuse, fuse_ino_t directory, const char *name)
 {
-    if (notify_is_replay(fuse))
-        notify_replay_change(fuse, directory);
+    struct replay_state *replay = notify_replay_of(fuse);
+    if (replay)
+        notify_replay_change(replay, fuse, directory);
     else
         names_rmdir(fuse, directory, name);
 }
 
 static void on_unlink(fuse_req_t fuse, fuse_ino_t directory, const char *name)
 {
-    if (notify_is_replay(fuse))
-        notify_replay_change(fuse, directory);
+    struct replay_state *replay = notify_replay_of(fuse);
+    if (replay)
+        notify_replay_change(replay, fuse, directory);
     else
         names_unlink(fuse, directory, name);
 }
@@ -231,8 +238,9 @@ static void on_unlink(fuse_req_t fuse, fuse_ino_t directory, const char *name)
 static void on_rename(fuse_req_t fuse, fuse_ino_t directory, const char *name,
                       fuse_ino_t new_directory, const char *new_name, unsigned flags)
 {
-    if (notify_is_replay(fuse))
-        notify_replay_change(fuse, directory);
+    struct replay_state *replay = notify_replay_of(fuse);
+    if (replay)
+        notify_replay_change(replay, fuse, directory);
     else
         names_rename(fuse, directory, name, new_directory, new_name, flags);
 }

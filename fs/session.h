@@ -46,7 +46,6 @@ struct fs {
 
     /* inotify/ */
     struct notify *notify; /* NULL without an inotify process. */
-    bool replay_looked_up; /* The kernel has asked for the name that the replay is changing. */
 
     /* locks/record_lock.c */
     struct locked_file *locked_files;

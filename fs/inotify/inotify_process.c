@@ -5,6 +5,7 @@
 
 #include <fcntl.h>
 #include <poll.h>
+#include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
@@ -17,10 +18,19 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "replication/base/memory.h"
+
 struct target {
     const char *point;
     dev_t device;
     int clone; /* Or -1. */
+};
+
+/* What one thread is to do. It has a descriptor of its own for the clone. */
+struct job {
+    int socket;
+    struct target target;
+    struct inotify_process_message message;
 };
 
 /* It asks the file system nothing, so it works before that answers. Returns 0 on failure. */
@@ -108,14 +118,44 @@ static void call_through(const struct target *target, const struct inotify_proce
     close(root);
 }
 
+static void answer(const struct job *job, pid_t thread)
+{
+    struct inotify_process_answer answer;
+    memset(&answer, 0, sizeof answer);
+    answer.id = job->message.id;
+    answer.thread = thread;
+    send(job->socket, &answer, sizeof answer, MSG_NOSIGNAL);
+}
+
+static void *do_job(void *context)
+{
+    struct job *job = context;
+    answer(job, gettid());
+    call_through(&job->target, &job->message);
+    if (job->target.clone >= 0)
+        close(job->target.clone);
+    answer(job, 0);
+    free(job);
+    return NULL;
+}
+
 /* Returns false if the node has gone. */
 static bool take_message(int socket, const struct target *target)
 {
     struct inotify_process_message message;
     if (recv(socket, &message, sizeof message, 0) != sizeof message)
         return false;
-    call_through(target, &message);
-    return send(socket, "", 1, MSG_NOSIGNAL) == 1;
+    struct job *job = memory_resize(NULL, sizeof *job);
+    *job = (struct job){socket, *target, message};
+    if (target->clone >= 0)
+        job->target.clone = fcntl(target->clone, F_DUPFD_CLOEXEC, 0);
+
+    pthread_t thread;
+    if (pthread_create(&thread, NULL, do_job, job) == 0)
+        pthread_detach(thread);
+    else
+        do_job(job);
+    return true;
 }
 
 static void serve(int socket, struct target target)

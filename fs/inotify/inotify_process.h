@@ -3,10 +3,13 @@
  * calls that it sees. So this process makes such a call through the mount, and the file system
  * grants it without changing anything. Setting only a file's mtime raises IN_MODIFY.
  *
- * It cannot be a thread. A killed process waits for its calls to be answered, so one that was
- * inside a call to its own mount would never exit, and never close /dev/fuse. */
+ * Each call has a thread of its own, since it may wait long for a lock in the kernel.
+ *
+ * These cannot be threads of the node. A killed process waits for its calls to be answered, so one
+ * that was inside a call to its own mount would never exit, and never close /dev/fuse. */
 #pragma once
 
+#include <stdint.h>
 #include <sys/types.h>
 
 #include "replication/base/problem.h"
@@ -30,13 +33,20 @@ enum inotify_process_call {
 
 /* Paths are from the mount point. */
 struct inotify_process_message {
+    uint64_t id;
     enum inotify_process_call call;
     char path[INOTIFY_PROCESS_PATH_BYTES];
     char new_path[INOTIFY_PROCESS_PATH_BYTES]; /* RENAME */
 };
 
-/* Each message to the socket is answered with one byte, once its call has been made. The process
- * ends when the socket is closed. */
+/* Each message gets two answers: before its first request to the file system, and after its last.
+ */
+struct inotify_process_answer {
+    uint64_t id;
+    pid_t thread; /* In the first, the one that makes the call. In the second, 0. */
+};
+
+/* The process ends when the socket is closed. */
 struct inotify_process {
     pid_t pid; /* 0 if there is none. */
     int socket;

@@ -1,9 +1,20 @@
 /* inotify for what this host's kernel did not see: appends and changes of names on other hosts,
- * rotation and retention. It passes the node's notifications to the inotify process, one at a time.
- * That replays each through the mount, and operations.c gives its requests to notify_replay.h. */
+ * rotation and retention. It passes the node's notifications to the inotify process, one at a time
+ * unless one is slow. That replays each through the mount, and operations.c gives its requests to
+ * notify_replay.h. */
 #pragma once
 
 #include "fs/request.h"
+
+/* A notification that the inotify process is replaying. */
+struct replay_state {
+    uint64_t id;
+    const struct notification *notification;
+    const char *partition_name;
+    pid_t thread; /* That makes the call; 0 until it has said so. */
+    bool looked_up; /* The kernel has asked for the name that is being changed. */
+    struct replay_state *prev, *next;
+};
 
 /* Does nothing without an inotify process. */
 void notify_start(struct fs *fs);
@@ -11,8 +22,8 @@ void notify_start(struct fs *fs);
 /* The kernel is about to learn of an inode, so a watch may be put on it or on what it holds. */
 void notify_on_entry(struct fs *fs, struct inode inode);
 
-/* Whether a request only serves to raise an event, and must change nothing. */
-bool notify_is_replay(fuse_req_t fuse);
+/* NULL unless a request only serves to raise an event, and must change nothing. */
+struct replay_state *notify_replay_of(fuse_req_t fuse);
 
 /* Returns true if it has taken over a GETATTR, to answer once pending replays are done.
  *

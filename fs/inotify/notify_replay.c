@@ -2,6 +2,7 @@
 
 #include <string.h>
 #include <sys/statvfs.h>
+#include <unistd.h>
 
 #include "fs/attributes.h"
 #include "fs/tree.h"
@@ -11,33 +12,30 @@ struct replay {
     struct fs *fs;
     fuse_req_t fuse;
     const struct notification *notification;
-    const char *partition_name;
     struct inode partition;
     struct inode directory; /* Where the event is raised. */
 };
 
-/* On false, this has replied. */
-static bool begin(fuse_req_t fuse, struct replay *replay)
+static struct replay begin(const struct replay_state *state, fuse_req_t fuse)
 {
-    *replay = (struct replay){.fs = fuse_req_userdata(fuse), .fuse = fuse};
-    replay->notification = client_notification(replay->fs->client, &replay->partition_name);
-    if (!replay->notification) {
-        fuse_reply_err(fuse, EPERM);
-        return false;
-    }
-    replay->partition = inode_of(INODE_PARTITION, (uint32_t)replay->notification->partition.id);
-    replay->directory = replay->notification->file.id ? replay->partition : inode_of(INODE_ROOT, 0);
-    return true;
+    const struct notification *notification = state->notification;
+    struct inode partition = inode_of(INODE_PARTITION, (uint32_t)notification->partition.id);
+    return (struct replay){
+        .fs = fuse_req_userdata(fuse),
+        .fuse = fuse,
+        .notification = notification,
+        .partition = partition,
+        .directory = notification->file.id ? partition : inode_of(INODE_ROOT, 0),
+    };
 }
 
-/* The kernel may have cached the name for a newer partition. ESTALE makes it ask us again. */
-static bool begin_in(fuse_req_t fuse, fuse_ino_t directory, struct replay *replay)
+/* The kernel may have cached the name for a newer partition. ESTALE makes it ask us again. On
+ * false, this has replied. */
+static bool check_directory(const struct replay *replay, fuse_ino_t directory)
 {
-    if (!begin(fuse, replay))
-        return false;
     if (directory == inode_number(replay->directory))
         return true;
-    fuse_reply_err(fuse, ESTALE);
+    fuse_reply_err(replay->fuse, ESTALE);
     return false;
 }
 
@@ -86,16 +84,15 @@ static uint64_t former_file(const struct notification *notification, const char 
                                                  : notification->replaced.id;
 }
 
-void notify_replay_lookup(fuse_req_t fuse, fuse_ino_t directory, const char *name)
+void notify_replay_lookup(struct replay_state *state, fuse_req_t fuse, fuse_ino_t directory,
+                          const char *name)
 {
-    struct replay replay;
-    if (!begin(fuse, &replay))
-        return;
+    struct replay replay = begin(state, fuse);
     const struct notification *notification = replay.notification;
     bool in_root = directory == FUSE_ROOT_ID;
     bool partition_existed = notification->file.id || notification->kind != NOTIFICATION_CREATE;
     uint64_t file = in_root ? 0 : former_file(notification, name);
-    replay.fs->replay_looked_up |= directory == inode_number(replay.directory);
+    state->looked_up |= directory == inode_number(replay.directory);
 
     if (!in_root && directory != inode_number(replay.partition))
         fuse_reply_err(fuse, ESTALE);
@@ -112,24 +109,36 @@ void notify_replay_statfs(fuse_req_t fuse)
     fuse_reply_statfs(fuse, &(struct statvfs){.f_blocks = INOTIFY_PROCESS_STATFS_BLOCKS});
 }
 
-void notify_replay_attributes(fuse_req_t fuse, fuse_ino_t number)
+/* In a sticky directory, only root and the owners of it or of a file may rename or remove that. So
+ * a mounting user who may write there is shown as the directory's owner. Clearing the sticky bit
+ * would lift the rule for a moment for all users, since the kernel has one copy of the mode. */
+static bool needs_ownership(const struct replay *replay, const struct stat *directory)
 {
-    struct replay replay;
-    if (!begin(fuse, &replay))
-        return;
+    enum notification_kind kind = replay->notification->kind;
+    mode_t mode = directory->st_mode;
+    bool in_group = directory->st_gid == replay->fs->gid || group_member(directory->st_gid);
+    return (kind == NOTIFICATION_MOVE || kind == NOTIFICATION_DELETE) && replay->fs->uid != 0 &&
+           mode & S_ISVTX && mode & (in_group ? S_IWGRP : S_IWOTH);
+}
+
+void notify_replay_attributes(struct replay_state *state, fuse_req_t fuse, fuse_ino_t number)
+{
+    struct replay replay = begin(state, fuse);
     struct inode inode = inode_from_number(number);
     if (inode.kind != INODE_ROOT && !recorded(&replay, inode)) {
         fuse_reply_err(fuse, ESTALE);
         return;
     }
     struct stat status = describe(&replay, inode);
+    if (number == inode_number(replay.directory) && needs_ownership(&replay, &status))
+        status.st_uid = replay.fs->uid;
     fuse_reply_attr(fuse, &status, 0);
 }
 
-void notify_replay_create(fuse_req_t fuse, fuse_ino_t directory)
+void notify_replay_create(struct replay_state *state, fuse_req_t fuse, fuse_ino_t directory)
 {
-    struct replay replay;
-    if (!begin_in(fuse, directory, &replay))
+    struct replay replay = begin(state, fuse);
+    if (!check_directory(&replay, directory))
         return;
     uint64_t file = replay.notification->file.id;
     reply_entry(&replay, file ? inode_of_file(file) : replay.partition);
@@ -137,9 +146,9 @@ void notify_replay_create(fuse_req_t fuse, fuse_ino_t directory)
 
 /* The request holds only a name. Unless the kernel has just looked that up, its cached entry may be
  * that of a newer partition, which it would then treat as removed. */
-void notify_replay_change(fuse_req_t fuse, fuse_ino_t directory)
+void notify_replay_change(struct replay_state *state, fuse_req_t fuse, fuse_ino_t directory)
 {
-    struct replay replay;
-    if (begin_in(fuse, directory, &replay))
-        fuse_reply_err(fuse, replay.fs->replay_looked_up ? 0 : ESTALE);
+    struct replay replay = begin(state, fuse);
+    if (check_directory(&replay, directory))
+        fuse_reply_err(fuse, state->looked_up ? 0 : ESTALE);
 }

@@ -4,16 +4,17 @@
  * the kernel asks again for any other process. */
 #pragma once
 
-#include "fs/request.h"
+#include "fs/inotify/notify.h"
 
-void notify_replay_lookup(fuse_req_t fuse, fuse_ino_t directory, const char *name);
+void notify_replay_lookup(struct replay_state *state, fuse_req_t fuse, fuse_ino_t directory,
+                          const char *name);
 void notify_replay_statfs(fuse_req_t fuse);
 
 /* GETATTR and SETATTR. */
-void notify_replay_attributes(fuse_req_t fuse, fuse_ino_t number);
+void notify_replay_attributes(struct replay_state *state, fuse_req_t fuse, fuse_ino_t number);
 
 /* MKNOD and MKDIR. */
-void notify_replay_create(fuse_req_t fuse, fuse_ino_t directory);
+void notify_replay_create(struct replay_state *state, fuse_req_t fuse, fuse_ino_t directory);
 
 /* RENAME, UNLINK and RMDIR. */
-void notify_replay_change(fuse_req_t fuse, fuse_ino_t directory);
+void notify_replay_change(struct replay_state *state, fuse_req_t fuse, fuse_ino_t directory);

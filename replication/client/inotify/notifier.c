@@ -18,6 +18,7 @@ enum {
 /* By name and not by id, so that a partition is removed before its namesake is created. */
 struct notification_queue {
     char *partition_name;
+    struct notification *current; /* It is being raised, and counts in the backlogs. Or NULL. */
     struct notification *list;
     struct backlog backlog;
     UT_hash_handle hh;
@@ -40,7 +41,7 @@ static void join_turns(struct notifier *notifier, struct notification_queue *que
 
 static void drop_if_empty(struct notifier *notifier, struct notification_queue *queue)
 {
-    if (queue->list || queue == notifier->current_queue)
+    if (queue->list || queue->current)
         return;
     assert(queue->backlog.count == 0);
     HASH_DELETE(hh, notifier->queues, queue);
@@ -160,12 +161,12 @@ static bool overtakes(const struct notification *later, const struct notificatio
 
 /* If the kernel's own event comes before an earlier one about the same name, a watcher would be
  * left believing the earlier. Then the event is raised once more, in its right place. */
-static bool needs_repeating(const struct notifier *notifier, const struct notification_queue *queue,
+static bool needs_repeating(const struct notification_queue *queue,
                             const struct notification *raised)
 {
     if (!queue || queue->backlog.count == 0)
         return false;
-    if (queue == notifier->current_queue && overtakes(raised, notifier->current))
+    if (queue->current && overtakes(raised, queue->current))
         return true;
     for (const struct notification *each = queue->list; each; each = each->next) {
         if (overtakes(raised, each))
@@ -182,7 +183,7 @@ void notifier_add(struct client *client, const char *partition_name,
         return;
     struct notification_queue *queue = find_queue(notifier, partition_name);
     assert(!raised || !list->next);
-    if (raised && !needs_repeating(notifier, queue, list)) {
+    if (raised && !needs_repeating(queue, list)) {
         notification_free(list);
         return;
     }
@@ -228,7 +229,7 @@ static void take_first(struct client *client, struct notification_queue *queue)
     struct notifier *notifier = &client->notifier;
     struct notification *first = queue->list;
     DL_DELETE(queue->list, first);
-    DL_APPEND(notifier->current, first);
+    DL_APPEND(queue->current, first);
     notifier->current_queue = queue;
     HASH_DELETE(hh, notifier->queues, queue);
     join_turns(notifier, queue);
@@ -241,13 +242,11 @@ static void take_first(struct client *client, struct notification_queue *queue)
     }
 }
 
-static void end_current(struct notifier *notifier)
+static void end_current(struct notifier *notifier, struct notification_queue *queue)
 {
-    struct notification_queue *queue = notifier->current_queue;
-    if (!queue)
-        return;
-    discard(notifier, queue, &notifier->current);
-    notifier->current_queue = NULL;
+    discard(notifier, queue, &queue->current);
+    if (queue == notifier->current_queue)
+        notifier->current_queue = NULL;
     drop_if_empty(notifier, queue);
 }
 
@@ -268,7 +267,7 @@ uint64_t notifier_step(struct client *client)
     for (struct notification_queue *queue = notifier->queues, *next; queue && notifier->call;
          queue = next) {
         next = queue->hh.next;
-        if (prepare_first(client, queue)) {
+        if (!queue->current && prepare_first(client, queue)) {
             take_first(client, queue);
             end_call(notifier, 0);
             break;
@@ -282,7 +281,8 @@ void client_await_notification(struct client *client, struct call *call)
 {
     struct notifier *notifier = &client->notifier;
     assert(!notifier->call);
-    end_current(notifier);
+    if (notifier->current_queue)
+        end_current(notifier, notifier->current_queue);
     notifier->started = true;
     notifier->call = call;
     client->runtime->again = true;
@@ -291,16 +291,31 @@ void client_await_notification(struct client *client, struct call *call)
 const struct notification *client_notification(const struct client *client,
                                                const char **partition_name)
 {
-    const struct notifier *notifier = &client->notifier;
-    *partition_name = notifier->current ? notifier->current_queue->partition_name : NULL;
-    return notifier->current;
+    const struct notification_queue *queue = client->notifier.current_queue;
+    *partition_name = queue ? queue->partition_name : NULL;
+    return queue ? queue->current : NULL;
+}
+
+void client_set_notification_aside(struct client *client)
+{
+    assert(client->notifier.current_queue);
+    client->notifier.current_queue = NULL;
+}
+
+void client_end_notification(struct client *client, const char *partition_name)
+{
+    struct notification_queue *queue = find_queue(&client->notifier, partition_name);
+    assert(queue && queue->current);
+    end_current(&client->notifier, queue);
+    client->runtime->again = true;
 }
 
 void notifier_free(struct notifier *notifier)
 {
-    end_current(notifier);
     while (notifier->queues) {
         struct notification_queue *queue = notifier->queues;
+        if (queue->current)
+            discard(notifier, queue, &queue->current);
         while (queue->list)
             discard(notifier, queue, &queue->list);
         drop_if_empty(notifier, queue);

@@ -18,6 +18,11 @@ void client_await_notification(struct client *client, struct call *call);
 const struct notification *client_notification(const struct client *client,
                                                const char **partition_name);
 
+/* That one is slow to be raised, so the next client_await_notification() is not to end it. It stays
+ * valid and holds up its own partition, until client_end_notification(). */
+void client_set_notification_aside(struct client *client);
+void client_end_notification(struct client *client, const char *partition_name);
+
 /* From now on this partition's files are told of too. */
 void client_track_partition(struct client *client, uint32_t partition);
 
@@ -44,8 +49,7 @@ struct notifier {
     uint32_t count; /* In all queues. */
     uint32_t shortened_count; /* What the last shortening left. */
 
-    struct notification *current; /* It is in no queue, but counts in the backlogs. */
-    struct notification_queue *current_queue;
+    struct notification_queue *current_queue; /* That of client_notification(), or NULL. */
 };
 
 /* Takes over a list about one partition. `raised` says that the kernel raises these itself. */
