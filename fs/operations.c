@@ -174,7 +174,7 @@ static void on_getattr(fuse_req_t fuse, fuse_ino_t number, struct fuse_file_info
 {
     struct replay_state *replay = notify_replay_of(fuse);
     if (replay)
-        notify_replay_attributes(replay, fuse, number);
+        notify_replay_getattr(replay, fuse, number);
     else if (!notify_hold_getattr(fuse, number))
         get_attributes(fuse, number, info);
 }
@@ -184,7 +184,7 @@ static void on_setattr(fuse_req_t fuse, fuse_ino_t number, struct stat *wanted, 
 {
     struct replay_state *replay = notify_replay_of(fuse);
     if (replay)
-        notify_replay_attributes(replay, fuse, number);
+        notify_replay_setattr(replay, fuse, number);
     else
         attributes_set(fuse, number, wanted, which, info);
 }

@@ -14,11 +14,14 @@ enum {
     /* How long a reader has to finish with a padded page, unless it closes the file sooner. */
     FREEZE_MS = 100,
 
+    /* How long the inotify process has to take a reply, should it be stopped. */
+    REPLAY_MS = 1000,
+
     POLL_MS = 2,
     POLLS_MAX = 1000, /* Times that a READ of the last page waits for queued lines to commit. */
 };
 
-/* A file that is open on this mount. */
+/* A file that is open on this mount, or about which an event is being raised. */
 struct cached_file {
     uint64_t number;
     struct open_file *open_files;
@@ -28,6 +31,9 @@ struct cached_file {
     int64_t frozen_until_ms;
     uint64_t frozen_size;
     bool delaying; /* A reply has had to wait for that. */
+
+    int64_t replay_until_ms; /* 0, or until then no reply takes it beyond `size`. */
+    uint64_t padding_start; /* Where the NULs of a cached page may begin, or UINT64_MAX. */
     UT_hash_handle hh;
 };
 
@@ -46,24 +52,21 @@ static uint64_t known_size(const struct fs *fs, uint64_t number)
     return size;
 }
 
-void page_cache_open(struct fs *fs, struct open_file *open_file)
+static struct cached_file *obtain(struct fs *fs, uint64_t number)
 {
-    struct cached_file *file = find(fs, open_file->fh.inode);
+    struct cached_file *file = find(fs, number);
     if (!file) {
         file = memory_zeroed(sizeof *file);
-        file->number = open_file->fh.inode;
-        file->size = known_size(fs, file->number);
+        file->number = number;
+        file->size = known_size(fs, number);
         HASH_ADD(hh, fs->cached_files, number, sizeof file->number, file);
     }
-    open_file->cache.file = file;
-    DL_APPEND2(file->open_files, open_file, cache.prev, cache.next);
+    return file;
 }
 
-void page_cache_close(struct fs *fs, struct open_file *open_file)
+static void drop_if_unused(struct fs *fs, struct cached_file *file)
 {
-    struct cached_file *file = open_file->cache.file;
-    DL_DELETE2(file->open_files, open_file, cache.prev, cache.next);
-    if (!file->open_files) {
+    if (!file->open_files && !file->replay_until_ms) {
         HASH_DELETE(hh, fs->cached_files, file);
         free(file);
     }
@@ -86,10 +89,8 @@ static void freeze(struct cached_file *file, uint64_t size)
 }
 
 /* A reader that has sent no READ may be splicing pages that another has brought in. */
-static bool is_frozen(const struct cached_file *file)
+static bool may_be_spliced(const struct cached_file *file)
 {
-    if (!file->frozen_until_ms || now_ms() >= file->frozen_until_ms)
-        return false;
     for (const struct open_file *each = file->open_files; each; each = each->cache.next) {
         if (each->cache.filled || (each->read_only && !each->cache.read_directly))
             return true;
@@ -97,10 +98,40 @@ static bool is_frozen(const struct cached_file *file)
     return false;
 }
 
+static bool is_frozen(const struct cached_file *file)
+{
+    return file->frozen_until_ms && now_ms() < file->frozen_until_ms && may_be_spliced(file);
+}
+
+/* The largest size that a reply may give now. */
+static uint64_t size_limit(const struct cached_file *file)
+{
+    if (file->replay_until_ms && now_ms() < file->replay_until_ms)
+        return file->size;
+    return is_frozen(file) ? file->frozen_size : UINT64_MAX;
+}
+
+/* A store beyond the end raises the size, and makes the kernel discard the attributes in replies
+ * that were asked for before it. An empty one locks no page, so it cannot wait for us. */
+static void store_size(struct fs *fs, uint64_t number, off_t size)
+{
+    struct fuse_bufvec nothing = FUSE_BUFVEC_INIT(0);
+    nothing.buf[0].mem = "";
+    fuse_lowlevel_notify_store(fs->session, number, size, &nothing, 0);
+}
+
+/* The kernel does not keep the size from a GETATTR if it has taken any other reply about the file
+ * meanwhile, even one with an older size. A store always counts, but drops no padded page. */
+static void enforce_size(struct fs *fs, const struct cached_file *file)
+{
+    if (may_be_spliced(file))
+        store_size(fs, file->number, (off_t)MIN(file->size, file->padding_start));
+}
+
 bool page_cache_delay_growth(struct request *request, uint64_t size, request_step *again)
 {
     struct cached_file *file = find(request->fs, inode_number(request->inode));
-    if (!file || size <= file->frozen_size || !is_frozen(file))
+    if (!file || size <= size_limit(file))
         return false;
     file->delaying = true;
     request->delayed = true;
@@ -115,6 +146,8 @@ uint64_t page_cache_size_for_getattr(const struct request *request, uint64_t siz
     if (!file)
         return size;
     file->size = request->delayed ? MAX(file->size, size) : size;
+    if (!request->fh) /* With one it is for lseek(), and position.c needs the reply to be kept. */
+        enforce_size(request->fs, file);
     return file->size;
 }
 
@@ -123,8 +156,46 @@ uint64_t page_cache_size_for_entry(struct fs *fs, uint64_t number, uint64_t size
     struct cached_file *file = find(fs, number);
     if (!file)
         return size;
-    file->size = MAX(file->size, is_frozen(file) ? MIN(size, file->frozen_size) : size);
+    file->size = MAX(file->size, MIN(size, size_limit(file)));
     return file->size;
+}
+
+void page_cache_begin_replay(struct fs *fs, uint64_t number)
+{
+    struct cached_file *file = obtain(fs, number);
+    page_cache_size_for_entry(fs, number, known_size(fs, number));
+    file->replay_until_ms = now_ms() + REPLAY_MS;
+}
+
+void page_cache_end_replay(struct fs *fs, uint64_t number)
+{
+    struct cached_file *file = find(fs, number);
+    assert(file && file->replay_until_ms);
+    file->replay_until_ms = 0;
+    drop_if_unused(fs, file);
+}
+
+void page_cache_keep_endless(struct fs *fs, uint64_t number)
+{
+    store_size(fs, number, PAGE_CACHE_ENDLESS + ++fs->endless_stores);
+}
+
+/* Descriptors */
+
+void page_cache_open(struct fs *fs, struct open_file *open_file)
+{
+    struct cached_file *file = open_file->cache.file = obtain(fs, open_file->fh.inode);
+    DL_APPEND2(file->open_files, open_file, cache.prev, cache.next);
+    file->padding_start = UINT64_MAX; /* The kernel empties a file's cache at each open(). */
+    if (open_file->read_only)
+        enforce_size(fs, file);
+}
+
+void page_cache_close(struct fs *fs, struct open_file *open_file)
+{
+    struct cached_file *file = open_file->cache.file;
+    DL_DELETE2(file->open_files, open_file, cache.prev, cache.next);
+    drop_if_unused(fs, file);
 }
 
 /* Reads */
@@ -158,7 +229,11 @@ static bool counts_absent_bytes(const struct fs *fs, const struct cached_file *f
 
 static void fill(struct request *request)
 {
-    open_file_of(request->fh)->cache.filled = true;
+    struct page_cache_user *user = &open_file_of(request->fh)->cache;
+    size_t size = request->call.bytes.size;
+    user->filled = true;
+    if (size < request->size)
+        user->file->padding_start = MIN(user->file->padding_start, request->position + size);
     request_reply_bytes(request);
 }
 
@@ -202,14 +277,4 @@ void page_cache_reply(struct request *request, request_step *again)
             file->delaying = false;
         request_pause(request, POLL_MS, again);
     }
-}
-
-/* A store beyond the end raises the size, and makes the kernel discard the attributes in replies
- * that were asked for before it. An empty one locks no page, so it cannot wait for us. */
-void page_cache_keep_endless(struct fs *fs, uint64_t number)
-{
-    struct fuse_bufvec nothing = FUSE_BUFVEC_INIT(0);
-    nothing.buf[0].mem = "";
-    fuse_lowlevel_notify_store(fs->session, number, PAGE_CACHE_ENDLESS + ++fs->endless_stores,
-                               &nothing, 0);
 }

@@ -50,6 +50,12 @@ uint64_t page_cache_size_for_getattr(const struct request *request, uint64_t siz
 /* The size for a reply whose size no caller sees, from one that may be out of date. */
 uint64_t page_cache_size_for_entry(struct fs *fs, uint64_t number, uint64_t size);
 
+/* The kernel keeps the size in the reply to a SETATTR or MKNOD even if it has had a newer one
+ * since. So from just before such a reply to the inotify process until its call has returned, the
+ * file is not shown to grow. */
+void page_cache_begin_replay(struct fs *fs, uint64_t number);
+void page_cache_end_replay(struct fs *fs, uint64_t number);
+
 /* At a size of 0 the kernel would end a copy without asking us. After this, the reply to a GETATTR
  * that is under way reaches its caller, but the kernel keeps to PAGE_CACHE_ENDLESS. */
 void page_cache_keep_endless(struct fs *fs, uint64_t number);

@@ -5,6 +5,7 @@
 #include <utlist.h>
 
 #include "fs/attributes.h"
+#include "fs/page_cache.h"
 #include "replication/client/inotify/notifier.h"
 #include "replication/net/events.h"
 
@@ -112,6 +113,8 @@ static void drop_replay(struct notify *notify, struct replay_state *replay)
         notify->awaited = NULL;
         evtimer_del(notify->slow);
     }
+    if (replay->sized_file)
+        page_cache_end_replay(notify->fs, replay->sized_file);
     DL_DELETE(notify->replays, replay);
     notify->replay_count--;
     free(replay);

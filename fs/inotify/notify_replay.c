@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "fs/attributes.h"
+#include "fs/page_cache.h"
 #include "fs/tree.h"
 #include "replication/client/inotify/notifier.h"
 
@@ -121,7 +122,7 @@ static bool needs_ownership(const struct replay *replay, const struct stat *dire
            mode & S_ISVTX && mode & (in_group ? S_IWGRP : S_IWOTH);
 }
 
-void notify_replay_attributes(struct replay_state *state, fuse_req_t fuse, fuse_ino_t number)
+void notify_replay_getattr(struct replay_state *state, fuse_req_t fuse, fuse_ino_t number)
 {
     struct replay replay = begin(state, fuse);
     struct inode inode = inode_from_number(number);
@@ -135,12 +136,29 @@ void notify_replay_attributes(struct replay_state *state, fuse_req_t fuse, fuse_
     fuse_reply_attr(fuse, &status, 0);
 }
 
+/* Call it before the last reply of a replay, if that describes the file. */
+static void fix_size(struct replay_state *state, const struct replay *replay)
+{
+    if (!replay->notification->file.id)
+        return;
+    state->sized_file = inode_number(inode_of_file(replay->notification->file.id));
+    page_cache_begin_replay(replay->fs, state->sized_file);
+}
+
+void notify_replay_setattr(struct replay_state *state, fuse_req_t fuse, fuse_ino_t number)
+{
+    struct replay replay = begin(state, fuse);
+    fix_size(state, &replay);
+    notify_replay_getattr(state, fuse, number);
+}
+
 void notify_replay_create(struct replay_state *state, fuse_req_t fuse, fuse_ino_t directory)
 {
     struct replay replay = begin(state, fuse);
     if (!check_directory(&replay, directory))
         return;
     uint64_t file = replay.notification->file.id;
+    fix_size(state, &replay);
     reply_entry(&replay, file ? inode_of_file(file) : replay.partition);
 }
 

@@ -9,9 +9,8 @@
 void notify_replay_lookup(struct replay_state *state, fuse_req_t fuse, fuse_ino_t directory,
                           const char *name);
 void notify_replay_statfs(fuse_req_t fuse);
-
-/* GETATTR and SETATTR. */
-void notify_replay_attributes(struct replay_state *state, fuse_req_t fuse, fuse_ino_t number);
+void notify_replay_getattr(struct replay_state *state, fuse_req_t fuse, fuse_ino_t number);
+void notify_replay_setattr(struct replay_state *state, fuse_req_t fuse, fuse_ino_t number);
 
 /* MKNOD and MKDIR. */
 void notify_replay_create(struct replay_state *state, fuse_req_t fuse, fuse_ino_t directory);
