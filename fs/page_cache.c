@@ -139,13 +139,16 @@ bool page_cache_delay_growth(struct request *request, uint64_t size, request_ste
     return true;
 }
 
-/* A fresh size is smaller only after an unclean election. A delayed one may have been overtaken. */
+/* A fresh size is smaller only after an unclean election. But a delayed one may have been
+ * overtaken, and a node without a replica forgets the size of a file that is removed. */
 uint64_t page_cache_size_for_getattr(const struct request *request, uint64_t size)
 {
     struct cached_file *file = find(request->fs, inode_number(request->inode));
     if (!file)
         return size;
-    file->size = request->delayed ? MAX(file->size, size) : size;
+    bool fresh =
+        !request->delayed && metadata_file(session_metadata(request->fs), request->inode.file);
+    file->size = fresh ? size : MAX(file->size, size);
     if (!request->fh) /* With one it is for lseek(), and position.c needs the reply to be kept. */
         enforce_size(request->fs, file);
     return file->size;
