@@ -218,7 +218,7 @@ mutant deposed-holder-appends replication/partition/leader_append.c \
     'produce->fencing_token && produce->fencing_token != sender->fencing_token' \
     'produce->fencing_token && !sender'
 
-mutant pass-a-lock-before-its-lines replication/client/locks/locks.c \
+mutant pass-a-lock-before-its-lines replication/client/locks/lock_state.c \
     'lock->state->barrier_due |= lock->state->written;' \
     ''
 

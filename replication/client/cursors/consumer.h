@@ -1,5 +1,8 @@
-/* A consumer takes a cursor, looks where it stands, and moves it on as it gets through the records.
- * The metadata refuses the move of one that has lost the cursor, whatever it believes. */
+/* A consumer takes a cursor, reads its offset, and moves it on as it gets through the records. fs/
+ * calls this for the ioctls of `isrfs consume`.
+ *
+ * To hold a cursor is to hold an exclusive lock on its id. The metadata refuses a move by a
+ * consumer that has lost the cursor, even if that has not heard of the loss. */
 #pragma once
 
 #include "replication/client/client.h"
@@ -22,8 +25,8 @@ struct consumer_options {
 
 struct consumer *consumer_open(struct client *client, const struct consumer_options *options);
 
-/* Lets go in the background. A call under way still ends. A node that is closed frees its
- * consumers. */
+/* Releases the cursor in the background. A call under way still ends. A node that is closed frees
+ * its consumers. */
 void consumer_close(struct consumer *consumer);
 
 /* A consumer takes one call at a time, and fails another with -EBUSY. One that was last taken with
@@ -36,7 +39,7 @@ void consumer_take(struct consumer *consumer, bool block, struct call *call);
 /* Fails with -ESTALE if the consumer has lost the cursor. It should then take it again. */
 void consumer_move(struct consumer *consumer, uint64_t offset, int32_t epoch, struct call *call);
 
-/* Lets go, and ends when every live node knows where the cursor stands. */
+/* Releases the cursor, and ends when every live node knows where the cursor stands. */
 void consumer_release(struct consumer *consumer, struct call *call);
 
 /* Whether it still holds the cursor as it took it, and no file has been renamed onto the name, as

@@ -1,5 +1,5 @@
-/* How far a cursor is behind its files. A node that lacks records goes by what the leader last
- * said in its status. */
+/* How far a cursor is behind its files, for the virtual files in fs/. A node that lacks records
+ * goes by the leader's last status. */
 #pragma once
 
 #include "replication/metadata/cursor_table.h"

@@ -3,11 +3,11 @@
 #include "replication/client/client_partition.h"
 #include "replication/metadata/rotation_chain.h"
 
-/* Whatever the verdict, the lines are now either committed or lost with their leader. */
-static void on_reply(struct rpc *request, const struct message *reply)
+/* Whatever the reply says, the lines are now either committed or lost with their leader. */
+static void on_reply(struct rpc *rpc, const struct message *reply)
 {
     (void)reply;
-    struct commit_barrier *barrier = CONTAINER_OF(request, struct commit_barrier, request);
+    struct commit_barrier *barrier = CONTAINER_OF(rpc, struct commit_barrier, rpc);
     barrier->done(barrier);
 }
 
@@ -18,8 +18,9 @@ static bool delivered(const struct wait *wait)
     return !oldest || oldest->serial > barrier->serial;
 }
 
-/* Under acks=1 a batch is acknowledged before HW has passed it. And one whose write has timed out
- * may still be on its way, but cannot arrive after a request that follows it. */
+/* An empty queue is not always enough. Under acks=1 a batch is acknowledged before HW has passed
+ * it. And a batch whose write has timed out may still be on its way, though it cannot arrive after
+ * a later RPC. */
 static bool must_ask_leader(const struct producer *producer)
 {
     return producer->uncommitted.end || producer->doubtful_sequence;
@@ -31,14 +32,14 @@ static void on_delivered(struct wait *wait, int rc)
     struct client_partition *partition = barrier->partition;
     const struct producer *producer = &partition->producer;
     if (rc == 0 && must_ask_leader(producer)) {
-        barrier->request = (struct rpc){
+        barrier->rpc = (struct rpc){
             .local = partition->local,
             .message = {.type = MESSAGE_SYNC, .request = {.point = producer->uncommitted}},
             .deadline_ms = NEVER,
             .outage_timeout_ms = NEVER,
             .done = on_reply,
         };
-        rpc_start(&barrier->request);
+        rpc_start(&barrier->rpc);
     } else {
         barrier->done(barrier);
     }

@@ -1,6 +1,6 @@
-/* Waits until the lines that this node has queued for a lineage are committed or have failed for
- * good, whichever descriptors wrote them and whether or not those are still open. It never gives
- * up. locks.c passes a lock on only after one. */
+/* Waits until the lines that this node has queued for a rotation chain are committed or have failed
+ * for good, whichever descriptors wrote them and whether or not those are still open. It never
+ * gives up. lock_review.c passes a lock on only after one. */
 #pragma once
 
 #include "replication/runtime/rpc.h"
@@ -13,9 +13,9 @@ struct commit_barrier {
 
     /* Private. */
     struct client_partition *partition;
-    uint64_t serial; /* Of the last parcel that it waits for. */
+    uint64_t serial; /* Of the last batch that it waits for. */
     struct wait wait;
-    struct rpc request;
+    struct rpc rpc;
 };
 
 /* Returns false if there is nothing to wait for. Otherwise `done` runs in a later step. */

@@ -1,7 +1,8 @@
-/* Locks across the cluster, for fs/flock.c, fs/record_lock.c and the consumers of cursors. A node
- * that is fenced, or restarts, loses its locks although their owners may still be running.
+/* Locks across the cluster, for fs/locks/ and the consumers of cursors. A lock's subject is the id
+ * of a rotation chain or of a cursor. A node that is fenced, or restarts, loses its locks although
+ * their owners may still be running.
  *
- * When an owner gives way, nobody gets the lock, here or elsewhere, until the lines that this node
+ * When an owner releases a lock, nobody gets it, here or elsewhere, until the lines that this node
  * has queued for the file are committed. */
 #pragma once
 
@@ -10,14 +11,15 @@
 /* One owner's hold on one subject, at first LOCK_NONE. */
 struct lock;
 
-/* With the rules of flock(2). The subject of a file is its lineage. */
+/* With the rules of flock(2). The subject of a file is its rotation chain. */
 struct lock *lock_open(struct client *client, uint64_t subject);
 
-/* What an owner of fcntl() locks needs of the whole file. It excludes other nodes only, since the
- * caller keeps the ranges of this node's owners apart. It has no bearing on lock_open()'s. */
+/* A record lock: one that stands for all of an owner's fcntl() locks on the file. It excludes other
+ * nodes only, since the caller keeps the ranges of this node's owners apart. It is independent of
+ * lock_open()'s. */
 struct lock *lock_open_records(struct client *client, uint64_t chain);
 
-/* Lets go, in the background. Calls under way end with -EBADF. A node that is closed frees its
+/* Releases it, in the background. Calls under way end with -EBADF. A node that is closed frees its
  * locks. */
 void lock_close(struct lock *lock);
 
@@ -27,12 +29,12 @@ void lock_close(struct lock *lock);
  * An interruption ends a wait with -EINTR only if the lock turns out to be taken, or if that is
  * still unknown when the call is 2 s old. A call that does not wait then gives up too.
  *
- * Going from shared to exclusive lets go first, also if it then fails. A record lock stays shared
+ * Going from shared to exclusive releases first, also if it then fails. A record lock stays shared
  * instead, and fails with -EDEADLK rather than wait for a node that is waiting to do the same.
  * Asking for less than is held is lock_release(). */
 void lock_set(struct lock *lock, enum lock_mode mode, bool block, struct call *call);
 
-/* Gives way, down to `kept`. That may be what is held, if only a range is given up. It never fails.
+/* Releases, down to `kept`. That may be what is held, if only a range is given up. It never fails.
  * `call`, if any, waits up to delivery.timeout.ms for the lines and a second for the cluster. */
 void lock_release(struct lock *lock, enum lock_mode kept, struct call *call);
 
@@ -51,7 +53,7 @@ bool lock_lost(const struct lock *lock);
 void lock_watch(struct lock *lock, void (*changed)(void *context), void *context);
 
 /* Comes before each handle_write(), and says whether the writer holds a lock on the file. If so,
- * its lines land before this node loses that lock, or fail with -EIO. */
+ * its lines are appended before this node loses that lock, or fail with -EIO. */
 void lock_note_write(struct handle *handle, bool locked);
 
 /* Says why a write fails whose lock was lost, and returns -EIO. */
@@ -61,9 +63,9 @@ int lock_explain_loss(struct problem *problem);
 
 struct locks {
     struct lock_state *states; /* Hashed by subject. */
-    struct lock_state *unreviewed;
+    struct lock_state *unreviewed; /* For the next step. */
     struct lock_state *postponed; /* Until fewer commands are under way. */
-    uint32_t command_count;
+    uint32_t command_count; /* Under way. At most LOCK_COMMANDS_MAX. */
 };
 
 /* After a command that changed one subject's lock or cursor, or perhaps any. */

@@ -1,0 +1,122 @@
+#include "replication/client/locks/lock_state.h"
+
+#include <utlist.h>
+
+#include "replication/client/state.h"
+#include "replication/metadata/cursor_table.h"
+#include "replication/metadata/lock_table.h"
+#include "replication/metadata/rotation_chain.h"
+
+struct lock_state *lock_state_find(const struct client *client, uint64_t subject)
+{
+    struct lock_state *state;
+    HASH_FIND(hh, client->locks.states, &subject, sizeof subject, state);
+    return state;
+}
+
+void lock_state_free(struct lock_state *state)
+{
+    lock_state_move_to(state, NULL);
+    HASH_DELETE(hh, state->client->locks.states, state);
+    free(state);
+}
+
+void lock_state_move_to(struct lock_state *state, struct lock_state **list)
+{
+    if (state->list) {
+        assert(state->next || *state->list != state || state->prev == state);
+        DL_DELETE(*state->list, state);
+    }
+    state->list = list;
+    if (list)
+        DL_APPEND(*list, state);
+}
+
+void lock_state_schedule(struct lock_state *state)
+{
+    lock_state_move_to(state, &state->client->locks.unreviewed);
+    state->client->runtime->again = true;
+}
+
+bool locks_may_hold(const struct client *client)
+{
+    const struct runtime *runtime = client->runtime;
+    return runtime->host.registered && nodeset_has(runtime->metadata->live, runtime->host.self);
+}
+
+uint64_t locks_fencing_token(const struct client *client)
+{
+    return locks_may_hold(client)
+               ? client->runtime->metadata->nodes[client->runtime->host.self]->fencing_token
+               : 0;
+}
+
+enum lock_mode lock_state_granted(const struct lock_state *state)
+{
+    const struct client *client = state->client;
+    const struct meta_lock *lock = lock_table_find(client->runtime->metadata, state->subject);
+    return locks_may_hold(client) ? lock_table_held(lock, client->runtime->host.self) : LOCK_NONE;
+}
+
+enum lock_mode lock_state_queued(const struct lock_state *state)
+{
+    const struct client *client = state->client;
+    const struct meta_lock *lock = lock_table_find(client->runtime->metadata, state->subject);
+    return locks_may_hold(client) ? lock_table_awaited(lock, client->runtime->host.self)
+                                  : LOCK_NONE;
+}
+
+enum lock_mode lock_state_in_use(const struct lock_state *state)
+{
+    if (state->holder_counts[LOCK_EXCLUSIVE])
+        return LOCK_EXCLUSIVE;
+    return state->holder_counts[LOCK_SHARED] ? LOCK_SHARED : LOCK_NONE;
+}
+
+bool lock_state_is_fcntl(const struct lock_state *state)
+{
+    return state->subject & SUBJECT_RECORDS;
+}
+
+bool lock_state_committing(const struct lock_state *state)
+{
+    return state->barrier_due || state->at_barrier;
+}
+
+void lock_set_mode(struct lock *lock, enum lock_mode mode)
+{
+    uint32_t *counts = lock->state->holder_counts;
+    assert(counts[lock->mode] > 0);
+    counts[lock->mode]--;
+    counts[mode]++;
+    lock->mode = mode;
+    assert(lock_state_is_fcntl(lock->state) || counts[LOCK_EXCLUSIVE] == 0 ||
+           counts[LOCK_EXCLUSIVE] + counts[LOCK_SHARED] == 1);
+}
+
+void lock_downgrade(struct lock *lock, enum lock_mode kept)
+{
+    assert(kept <= lock->mode);
+    if (lock->mode == LOCK_NONE)
+        return;
+    lock_set_mode(lock, kept);
+    lock->state->barrier_due |= lock->state->written;
+    lock_state_schedule(lock->state);
+}
+
+const struct meta_file *lock_state_file(const struct lock_state *state)
+{
+    return rotation_chain_live(state->client->runtime->metadata, state->subject & ~SUBJECT_RECORDS);
+}
+
+void lock_state_report(const struct lock_state *state, const struct problem *problem)
+{
+    const struct meta_cursor *cursor =
+        cursor_table_find(state->client->runtime->metadata, state->subject);
+    const struct meta_file *file = lock_state_file(state);
+    if (cursor)
+        errors_add(state->client->runtime, cursor->partition->id, cursor->file_name, problem);
+    else
+        errors_add(state->client->runtime, file ? file->partition->id : 0, file ? file->name : NULL,
+                   problem);
+}

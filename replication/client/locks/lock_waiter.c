@@ -1,0 +1,140 @@
+#include "replication/client/locks/lock_waiter.h"
+
+#include <utlist.h>
+
+#include "replication/client/state.h"
+
+/* A caller that has had a signal may be dying, so it waits no longer than this. */
+enum { INTERRUPTED_WAIT_MS = 2000 };
+
+void lock_waiter_decide(struct lock_waiter *waiter, const struct problem *problem)
+{
+    struct lock_state *state = waiter->lock->state;
+    DL_DELETE(state->waiters, waiter);
+    waiter->lock = NULL;
+    waiter->problem = problem ? memory_copy(problem, sizeof *problem) : NULL;
+    waiter->call->interrupt = NULL;
+    if (!waiter->block)
+        wait_cancel(state->client->runtime, &waiter->wait);
+    wait_start(state->client->runtime, &waiter->wait);
+}
+
+void lock_waiter_refuse(struct lock_waiter *waiter, int code, const char *cause)
+{
+    struct problem problem;
+    problem_set(&problem, code, "%s", cause);
+    lock_waiter_decide(waiter, &problem);
+}
+
+static int explain_taken(const struct lock_waiter *waiter, struct problem *problem)
+{
+    return problem_set(problem, waiter->interrupted ? -EINTR : -EWOULDBLOCK,
+                       "someone else holds the lock");
+}
+
+void lock_waiter_refuse_as_taken(struct lock_waiter *waiter)
+{
+    struct problem problem;
+    explain_taken(waiter, &problem);
+    lock_waiter_decide(waiter, &problem);
+}
+
+static bool decided(const struct wait *wait)
+{
+    return !CONTAINER_OF(wait, const struct lock_waiter, wait)->lock;
+}
+
+/* The deadline has passed, or the node is closing. A release or a refresh succeeds anyway. */
+static void give_up(struct lock_waiter *waiter, int rc)
+{
+    struct lock_state *state = waiter->lock->state;
+    DL_DELETE(state->waiters, waiter);
+    lock_state_schedule(state);
+    if (waiter->mode == LOCK_NONE)
+        return;
+
+    waiter->problem = memory_zeroed(sizeof *waiter->problem);
+    if (rc == -ENOTCONN) {
+        errors_explain_stop(waiter->problem);
+        return;
+    }
+    if (waiter->interrupted || state->at_barrier) {
+        explain_taken(waiter, waiter->problem);
+        return;
+    }
+    problem_set(waiter->problem, -ENOLCK,
+                "this node is fenced or hears no controller, so it can take no lock");
+    problem_remedy(waiter->problem, "bring back a majority of the voters in .cluster/nodes");
+    lock_state_report(state, waiter->problem);
+}
+
+static void on_wait_end(struct wait *wait, int rc)
+{
+    struct lock_waiter *waiter = CONTAINER_OF(wait, struct lock_waiter, wait);
+    if (waiter->lock)
+        give_up(waiter, rc);
+    if (waiter->problem)
+        call_fail(waiter->call, waiter->problem);
+    else
+        call_finish(waiter->call, 0);
+    free(waiter->problem);
+    free(waiter);
+}
+
+/* On a local filesystem, a signal gives EINTR only if someone else holds the lock. So a blocking
+ * call goes on as a non-blocking one, which finds out whether anyone does. */
+static void interrupt(struct call *call)
+{
+    struct lock_waiter *waiter = call->holder;
+    struct lock_state *state = waiter->lock->state;
+    lock_state_schedule(state);
+    if (waiter->mode == LOCK_NONE) {
+        lock_waiter_decide(waiter, NULL);
+        return;
+    }
+    if (!waiter->block)
+        wait_cancel(state->client->runtime, &waiter->wait);
+    waiter->interrupted |= waiter->block;
+    waiter->block = false;
+    waiter->wait.deadline_ms = waiter->began_ms + INTERRUPTED_WAIT_MS;
+    wait_start(state->client->runtime, &waiter->wait);
+}
+
+void lock_waiter_add(struct lock_waiter model)
+{
+    struct lock_state *state = model.lock->state;
+    struct runtime *runtime = state->client->runtime;
+    if (runtime->closing) {
+        call_finish(model.call, -ENOTCONN);
+        return;
+    }
+
+    struct lock_waiter *waiter = memory_copy(&model, sizeof model);
+    waiter->began_ms = runtime_now(runtime);
+    waiter->wait = (struct wait){
+        .deadline_ms =
+            waiter->began_ms + (waiter->mode == LOCK_NONE ? OUTAGE_TIMEOUT_MS : COMMAND_TIMEOUT_MS),
+        .over = decided,
+        .done = on_wait_end,
+    };
+    DL_APPEND(state->waiters, waiter);
+    lock_state_schedule(state);
+
+    /* A blocking call may wait for hours, so it stays off the list of waits that every step
+     * walks. */
+    if (!waiter->block)
+        wait_start(runtime, &waiter->wait);
+    waiter->call->holder = waiter;
+    waiter->call->interrupt = interrupt;
+}
+
+void lock_waiters_set_release_deadline(struct lock_state *state, uint64_t wait_ms)
+{
+    for (struct lock_waiter *each = state->waiters; each; each = each->next) {
+        if (each->mode != LOCK_NONE || each->refreshes)
+            continue;
+        wait_cancel(state->client->runtime, &each->wait);
+        each->wait.deadline_ms = runtime_now(state->client->runtime) + wait_ms;
+        wait_start(state->client->runtime, &each->wait);
+    }
+}
