@@ -10,8 +10,8 @@ struct task {
     struct call *call;
     uint32_t partition;
     char name[FILE_NAME_BYTES_MAX + 1]; /* For errors. */
-    uint64_t index;
-    node_id leader;
+    uint64_t index; /* The metadata index that client_await_names() waits for. */
+    node_id leader; /* The one that client_elect() wants. */
     uint32_t settings_given;
 
     struct call proposal;
@@ -193,14 +193,14 @@ void client_await_writable(struct client *client, uint32_t partition, struct cal
               writable, on_writable_end);
 }
 
-static bool handed_over(const struct wait *wait)
+static bool transfer_ended(const struct wait *wait)
 {
     const struct client_partition *partition =
         client_partition_find(task_of(wait)->client, task_of(wait)->partition);
     return !partition || partition->protocol->leadership.successor != task_of(wait)->leader;
 }
 
-static void on_handover_end(struct wait *wait, int rc)
+static void on_transfer_end(struct wait *wait, int rc)
 {
     struct task *task = task_of(wait);
     struct client *client = task->client;
@@ -225,8 +225,8 @@ static void on_preferred(struct call *proposal, int rc)
     if (rc < 0)
         task_fail(task, proposal->problem);
     else
-        task_wait(task, runtime_now(task->client->runtime) + COMMAND_TIMEOUT_MS, handed_over,
-                  on_handover_end);
+        task_wait(task, runtime_now(task->client->runtime) + COMMAND_TIMEOUT_MS, transfer_ended,
+                  on_transfer_end);
 }
 
 void client_elect(struct client *client, uint32_t partition_id, node_id leader, bool unclean,
@@ -249,7 +249,7 @@ void client_elect(struct client *client, uint32_t partition_id, node_id leader, 
     } else if (!leadership->leader) {
         client->node_operations->force_election(partition->local, leader, call);
     } else {
-        /* Asked only to revive it, a partition that has a leader keeps the one it has. */
+        /* With `unclean` and no node named, a partition that has a leader keeps it. */
         struct task *task = task_new(client, partition_id, call);
         task->leader = leader ? leader : unclean ? leadership->leader : leadership->replicas[0];
         call->id = task->leader;

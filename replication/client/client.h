@@ -31,8 +31,8 @@ nodeset client_up(const struct client *client);
 /* This node's copy. Do not keep pointers into it across turns of the loop. */
 const struct metadata *client_metadata(const struct client *client);
 
-/* Ends when the copy has every change that has finished; at once, in a healthy cluster. Out of
- * touch, it waits a second, once per outage, and then succeeds. Fails with -EIO only if the node
+/* Ends when the copy has every change that has finished; at once, in a healthy cluster. A node that
+ * is cut off waits a second, once per outage, and then succeeds. Fails with -EIO only if the node
  * knows that it lacks names: it has lost them, or is new and has yet to get them. */
 void client_await_names(struct client *client, struct call *call);
 
@@ -54,17 +54,17 @@ void client_await_removal(struct client *client, node_id id, struct call *call);
 /* Ends when the partition takes writes; fails with -EROFS after 5 s. */
 void client_await_writable(struct client *client, uint32_t partition, struct call *call);
 
-/* Moves leadership to `leader`, or if that is 0 to the first assigned replica, and ends when it
- * has moved. With `unclean`, a leaderless partition is revived from `leader`'s log or else the best
- * that answers: `call->id` is then the new leader and `call->size` its LEO. Otherwise `call->size`
- * is UINT64_MAX, as nothing can have been lost. */
+/* Moves leadership to `leader`, or if that is 0 to the first assigned replica, and ends when it has
+ * moved. With `unclean`, a leaderless partition gets `leader`, or else the replica with the best
+ * log of those that answer: `call->id` is then the new leader and `call->size` its LEO. Otherwise
+ * `call->size` is UINT64_MAX, as nothing can have been lost. */
 void client_elect(struct client *client, uint32_t partition, node_id leader, bool unclean,
                   struct call *call);
 
 /* Ends when the partition is not being moved, and every live node knows that; or after a second. */
 void client_await_move(struct client *client, uint32_t partition, struct call *call);
 
-/* Has one replica's node check the next stretch of it and mend what it can, and updates
+/* Has one replica's node check the next part of it and mend what it can, and updates
  * `verification`. Fails with -EHOSTUNREACH if that node is away, or -EIO if its log is not open. */
 void client_verify(struct client *client, uint32_t partition, node_id replica,
                    struct verification *verification, struct call *call);
@@ -100,19 +100,20 @@ void client_peek(struct client *client, uint64_t file, uint64_t *size, int64_t *
  * wrote is committed. */
 void client_commit_file(struct client *client, uint64_t file, struct call *call);
 
-/* One open file description. It reads that file, and writes to the live file of its lineage.
+/* One open file description. It reads that file, and writes to the live file of its rotation chain.
  * Returns 0 or -ESTALE. */
 int handle_open(struct client *client, uint64_t file, struct handle **out);
 
 /* It will not read, so it need not keep a rotated file on the disk once that is removed. */
 void handle_forgo_reading(struct handle *handle);
 
-/* Sends a kept-back piece and lets go. Queued data is still delivered, and calls under way still
- * end. */
+/* Sends any partial line, and frees the handle. Queued data is still delivered, and calls under way
+ * still end. */
 void handle_close(struct handle *handle);
 
-/* Appends up to WRITE_BYTES_MAX, which are copied. An unfinished last line is kept back. Ends as
- * the partition's `acks` says. What ends up in lost+found counts against `user`. */
+/* Appends up to WRITE_BYTES_MAX, which are copied. An unfinished last line, the partial line, is
+ * kept back. Ends as the partition's `acks` says. What ends up in lost+found counts against
+ * `user`. */
 void handle_write(struct handle *handle, uint32_t user, struct slice bytes, struct call *call);
 
 /* What has been written through a handle, and is not acknowledged yet. */
@@ -123,14 +124,14 @@ struct unsent_sizes {
 
 struct unsent_sizes handle_unsent(const struct handle *handle);
 
-/* The writer is gone, so its kept-back piece goes to lost+found and the next write begins a line.
+/* The writer is gone, so its partial line goes to lost+found and the next write begins a line.
  * `reason` is a constant clause for the node's errors. */
 void handle_abandon_line(struct handle *handle, const char *reason);
 
 /* The writer may not have heard how its last write failed, so the next one fails likewise. */
 void handle_repeat_error(struct handle *handle, int code);
 
-/* What close() does: sends a kept-back piece, waits as `acks` says, and reports a failure. */
+/* What close() does: sends any partial line, waits as `acks` says, and reports a failure. */
 void handle_flush(struct handle *handle, struct call *call);
 
 /* What fsync() does: a flush, which ends when the data is on every in-sync replica's disk. */

@@ -1,4 +1,5 @@
-/* What a node can tell of the cluster's condition and its own, without asking anyone. */
+/* What a node knows of the cluster's condition and its own, without asking anyone. fs/virtual/
+ * shows it as health and metrics. */
 #pragma once
 
 #include "replication/client/client.h"
@@ -19,7 +20,7 @@ struct cluster_status {
     /* By node id. */
     struct node_health health[NODES_MAX + 1]; /* Zeros unless it is up, or is this node. */
     int64_t certificate_expiry_s[NODES_MAX + 1]; /* 0 until it first starts. */
-    int64_t clock_error_ms[NODES_MAX + 1]; /* Ahead of the cluster's time. 0 as for `vitals`. */
+    int64_t clock_error_ms[NODES_MAX + 1]; /* Ahead of the cluster's time. 0 as for `health`. */
 };
 
 void client_cluster_status(const struct client *client, struct cluster_status *cluster_status);
@@ -42,6 +43,6 @@ struct node_figures {
 
 struct node_figures client_figures(const struct client *client);
 
-/* NULL if the node has not taken up that partition. */
+/* NULL if the node does not know that partition. */
 const struct partition_stats *client_partition_stats(const struct client *client,
                                                      uint32_t partition);

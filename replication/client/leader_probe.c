@@ -7,14 +7,14 @@ enum {
     STAT_TIMEOUT_MS = 5000,
     FETCH_TIMEOUT_MS = 15000,
 
-    /* A node with nothing of its own to serve sits out a failover, if that takes no longer. */
+    /* A node that lacks the data waits through a failover, if that takes no longer. */
     FAILOVER_MS_MAX = 5000,
 };
 
-static void on_probe_end(struct rpc *request, const struct message *reply)
+static void on_probe_end(struct rpc *rpc, const struct message *reply)
 {
     (void)reply;
-    request->local->client->probe.unanswered = false;
+    rpc->local->client->probe.unanswered = false;
 }
 
 void leader_probe_start(struct client_partition *partition)
@@ -23,24 +23,24 @@ void leader_probe_start(struct client_partition *partition)
     if (probe->unanswered || partition->local->removed || partition->runtime->closing)
         return;
     probe->unanswered = true;
-    probe->request = (struct rpc){
+    probe->rpc = (struct rpc){
         .local = partition->local,
         .message = {.type = MESSAGE_STATUS, .request = {0}},
         .deadline_ms = NEVER,
         .outage_timeout_ms = NEVER,
         .done = on_probe_end,
     };
-    rpc_start(&probe->request);
+    rpc_start(&probe->rpc);
 }
 
 void leader_probe_cancel(struct client_partition *partition)
 {
     if (partition->probe.unanswered)
-        rpc_cancel(&partition->probe.request);
+        rpc_cancel(&partition->probe.rpc);
     partition->probe.unanswered = false;
 }
 
-struct rpc leader_request(struct client_partition *partition, bool lacking)
+struct rpc leader_rpc(struct client_partition *partition, bool lacking)
 {
     const struct runtime *runtime = partition->runtime;
     bool failover = lacking && peers_in_touch(runtime) && partition->protocol->leadership.leader;

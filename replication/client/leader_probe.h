@@ -1,5 +1,5 @@
-/* How long the client waits for a partition's leader. Once one request has timed out, the others do
- * not wait until a probe has been answered: so an outage costs one wait, not one for each read. */
+/* How long reads and streams wait for a partition's leader. After one RPC has timed out, a probe
+ * waits for the leader in their place. So an outage costs one wait, not one for each read. */
 #pragma once
 
 #include "replication/runtime/rpc.h"
@@ -7,15 +7,15 @@
 struct client_partition;
 
 struct leader_probe {
-    bool unanswered; /* Exactly while `request` is under way. */
-    struct rpc request;
+    bool unanswered; /* Exactly while `rpc` is under way. */
+    struct rpc rpc;
 };
 
-/* A request of the leader, with a reader's deadline and outage timeout. One that is `lacking` has
- * nothing to fall back on, and waits longer. */
-struct rpc leader_request(struct client_partition *partition, bool lacking);
+/* An RPC to the leader, with a reader's deadline and outage timeout; the caller adds the message
+ * and `done`. `lacking` says that this node has no data to fall back on, so it waits longer. */
+struct rpc leader_rpc(struct client_partition *partition, bool lacking);
 
-/* A request to the leader timed out. Until the probe is answered, reads that the local replica can
+/* An RPC to the leader timed out. Until the probe is answered, reads that the local replica can
  * serve do not wait for the leader. */
 void leader_probe_start(struct client_partition *partition);
 

@@ -148,8 +148,9 @@ static int remove_newest(struct disk *disk, const char *directory, struct shares
     return rc == -ENOENT ? 0 : rc;
 }
 
-/* Nothing is deleted unless that makes enough room, and only from users who have more than this
- * one will. */
+/* Deletes copies only of users who have more than this one will, and only if that makes enough
+ * room. Say that A has all 64 MiB, and B saves 1 MiB: A's newest copies go. If B had 32 MiB and A
+ * the other 32, B's new copy would be refused. */
 static int make_room(struct disk *disk, const char *directory, struct shares *shares,
                      struct lost_copy *copy)
 {

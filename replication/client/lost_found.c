@@ -21,7 +21,7 @@ struct loss {
     uint32_t partition;
     char *file;
     const char *reason;
-    size_t doubtful_size;
+    size_t doubtful_size; /* This many of its first bytes may be in the file too. */
 };
 
 /* It outlives the node until its last job has ended. */
@@ -177,7 +177,7 @@ struct lost_found *lost_found_open(struct client *client)
     return lost_found;
 }
 
-static void recall(struct lost_found *lost_found, bool whole_lines)
+static void report_saved(struct lost_found *lost_found, bool whole_lines)
 {
     char *directory = lost_copy_directory(lost_found->directory, whole_lines);
     struct buffer names = {0};
@@ -201,8 +201,8 @@ static void recall(struct lost_found *lost_found, bool whole_lines)
 
 void lost_found_recall(struct lost_found *lost_found)
 {
-    recall(lost_found, false);
-    recall(lost_found, true);
+    report_saved(lost_found, false);
+    report_saved(lost_found, true);
 }
 
 bool lost_found_busy(const struct lost_found *lost_found)

@@ -29,7 +29,7 @@ static struct member_change *member_change_new(struct client *client, const stru
     return change;
 }
 
-/* Frees an errand and returns its call. */
+/* Frees a change and returns its call. */
 static struct call *member_change_free(struct member_change *change)
 {
     struct call *call = change->call;
@@ -54,11 +54,11 @@ static void on_submitted(struct call *submission, int rc)
     }
 
     struct problem problem = *submission->problem;
-    const struct meta_partition *held =
+    const struct meta_partition *partition =
         metadata_partition(change->client->runtime->metadata, (uint32_t)submission->id);
-    if (held)
+    if (partition)
         snprintf(problem.cause, sizeof problem.cause, "%.400s (%s)", submission->problem->cause,
-                 held->name);
+                 partition->name);
     if (rc == -EROFS || rc == -ETIMEDOUT)
         problem_remedy(&problem, "%.150s; if they are lost for good, use 'isrfs recover'",
                        submission->problem->remedy);
@@ -120,13 +120,14 @@ static void on_watch_end(struct wait *wait, int rc)
         return;
     }
 
-    /* A node that is stopping will not be there to ask again. */
+    /* A node that is stopping cannot be asked again, so this call waits to the end. */
     if (is_own(change) && rc == -ETIMEDOUT && client->runtime->phase != PHASE_RUNNING) {
         wait->deadline_ms = NEVER;
         wait_start(client->runtime, wait);
         return;
     }
     if (is_own(change)) {
+        assert(client->removal_watch.count > 0);
         client->removal_watch.count--;
         client->removal_watch.ended_ms = runtime_now(client->runtime);
     }

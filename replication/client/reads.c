@@ -1,6 +1,6 @@
-/* Fresh sizes and bytes. A read is served from this node's log if that is sure to be enough; else
- * the leader is asked; and if it cannot be, the node serves what it holds or admits what it lacks.
- */
+/* stat() and read(), for fs/. They are served from this node's log if that is sure to have all that
+ * is committed. Otherwise the leader is asked. If it does not answer, the node serves what it
+ * holds, and fails with -EIO where it knows that it lacks bytes. */
 #include "replication/client/client_partition.h"
 
 struct read {
@@ -8,26 +8,28 @@ struct read {
     struct client_partition *partition;
     struct handle *handle; /* NULL for client_stat(). */
     uint64_t file;
-    bool sizing; /* It wants the size, not bytes. */
+    bool is_stat; /* It wants the size, not bytes. */
     uint64_t position;
     size_t size;
 
     bool asked; /* The leader has answered, or will not. */
     bool fetched; /* Likewise, for the bytes. */
-    bool prefetched;
-    uint32_t repairs;
-    struct rpc request;
+    bool prefetched; /* A worker has been asked to load the blocks. */
+    uint32_t repair_count; /* How often it has met damage, here or on the leader. */
+    struct rpc rpc;
     struct wait wait;
 };
 
+/* Takes the next step. Each RPC and each wait comes back here. */
 static void advance(struct read *read);
 
-static int64_t modified_ns(const struct client *client, uint64_t file, struct known_size known)
+/* A time that was set in the metadata holds until the file grows. Then it is the last batch's. */
+static int64_t modified_ns(const struct client *client, uint64_t file, struct size_info info)
 {
     const struct meta_file *meta = metadata_file(client->runtime->metadata, file);
-    if (meta && known.size <= meta->mtime_size)
+    if (meta && info.size <= meta->mtime_size)
         return meta->attributes.mtime_ns;
-    return MIN(MAX(known.time_ms, 0), INT64_MAX / NS_PER_MS) * NS_PER_MS;
+    return MIN(MAX(info.time_ms, 0), INT64_MAX / NS_PER_MS) * NS_PER_MS;
 }
 
 /* `problem` may be NULL. */
@@ -62,7 +64,7 @@ static void fail_lacking(struct read *read)
     struct problem problem;
     if (removed(read)) {
         problem_set(&problem, -ESTALE, "the file was removed, and this node holds no copy of it");
-    } else if (read->repairs) {
+    } else if (read->repair_count) {
         problem_set(&problem, -EIO,
                     "bytes from position %llu are damaged here, and no replica that "
                     "answers has them",
@@ -80,19 +82,19 @@ static void fail_lacking(struct read *read)
     end(read, 0, &problem);
 }
 
-static void on_reply(struct rpc *request, const struct message *reply)
+static void on_reply(struct rpc *rpc, const struct message *reply)
 {
-    struct read *read = CONTAINER_OF(request, struct read, request);
+    struct read *read = CONTAINER_OF(rpc, struct read, rpc);
     read->call->interrupt = NULL;
     bool answered = reply && reply->reply.error == ERROR_NONE;
-    bool fetching = request->message.type == MESSAGE_READ;
+    bool fetching = rpc->message.type == MESSAGE_READ;
     read->asked = true;
     read->fetched = fetching || !answered;
 
-    if (!reply && !request->not_fresh)
+    if (!reply && !rpc->not_fresh)
         leader_probe_start(read->partition);
     if (reply && reply->reply.error == ERROR_LACKING)
-        read->repairs++;
+        read->repair_count++;
     if (answered && !removed(read))
         size_cache_on_answer(read->partition, read->file, &reply->reply);
     if (answered && fetching && !read->handle->stale && reply->payload.size <= read->size)
@@ -104,21 +106,21 @@ static void on_reply(struct rpc *request, const struct message *reply)
 static void interrupt(struct call *call)
 {
     struct read *read = call->holder;
-    rpc_cancel(&read->request);
+    rpc_cancel(&read->rpc);
     end(read, -EINTR, NULL);
 }
 
 static void ask(struct read *read, enum message_type type, bool lacking)
 {
-    read->request = leader_request(read->partition, lacking);
-    read->request.message = (struct message){
+    read->rpc = leader_rpc(read->partition, lacking);
+    read->rpc.message = (struct message){
         .type = type,
         .request = {.file = read->file, .position = read->position, .size = (uint32_t)read->size},
     };
-    read->request.done = on_reply;
+    read->rpc.done = on_reply;
     read->call->holder = read;
     read->call->interrupt = interrupt;
-    rpc_start(&read->request);
+    rpc_start(&read->rpc);
 }
 
 static bool log_ready(const struct wait *wait)
@@ -156,9 +158,9 @@ static void await_catching_up(struct read *read)
     wait_start(read->partition->runtime, &read->wait);
 }
 
-static void read_own(struct read *read)
+static void read_local(struct read *read)
 {
-    /* One read can span this many damaged stretches before the leader is tried instead. */
+    /* One read can span this many damaged ranges before the leader is tried instead. */
     enum { REPAIRS_MAX = 8 };
 
     struct client_partition *partition = read->partition;
@@ -177,12 +179,12 @@ static void read_own(struct read *read)
         return;
     }
 
-    if (read->repairs++ == 0)
+    if (read->repair_count++ == 0)
         partition->client->replica_operations->repair_hurry(partition->local->replica);
     if (rc == -EBADMSG && !removed(read))
         partition->client->replica_operations->repair_begin(partition->local->replica, &damage);
     if (partition->client->replica_operations->repair_promising(partition->local->replica) &&
-        read->repairs <= REPAIRS_MAX)
+        read->repair_count <= REPAIRS_MAX)
         await_log(read);
     else if (!read->fetched && !partition->protocol->leader)
         ask(read, MESSAGE_READ, true);
@@ -190,33 +192,32 @@ static void read_own(struct read *read)
         fail_lacking(read);
 }
 
-static void advance_sizing(struct read *read, struct known_size known)
+static void advance_stat(struct read *read, struct size_info info)
 {
-    if (!known.fresh && !read->asked &&
-        (known.size_unknown || !read->partition->probe.unanswered)) {
-        ask(read, MESSAGE_STAT, known.size_unknown);
-    } else if (known.size_unknown && !removed(read)) {
+    if (!info.fresh && !read->asked && (info.size_unknown || !read->partition->probe.unanswered)) {
+        ask(read, MESSAGE_STAT, info.size_unknown);
+    } else if (info.size_unknown && !removed(read)) {
         fail_lacking(read);
     } else {
-        read->call->size = known.size;
-        read->call->mtime_ns = modified_ns(read->partition->client, read->file, known);
+        read->call->size = info.size;
+        read->call->mtime_ns = modified_ns(read->partition->client, read->file, info);
         end(read, 0, NULL);
     }
 }
 
-static void advance_reading(struct read *read, struct known_size known)
+static void advance_read(struct read *read, struct size_info info)
 {
     const struct client_partition *partition = read->partition;
-    bool beyond = !known.fresh && read->position + read->size > known.held;
-    bool lacking = !partition->protocol->log || known.size_unknown ||
-                   known.size > MAX(known.held, read->position);
+    bool beyond = !info.fresh && read->position + read->size > info.local_size;
+    bool lacking = !partition->protocol->log || info.size_unknown ||
+                   info.size > MAX(info.local_size, read->position);
 
     if (beyond && lacking && !read->fetched)
         ask(read, MESSAGE_READ, true);
     else if (beyond && !read->asked && !partition->probe.unanswered)
         ask(read, partition_in_sync(partition->protocol) ? MESSAGE_STAT : MESSAGE_READ, false);
-    else if (read->position < known.held)
-        read_own(read);
+    else if (read->position < info.local_size)
+        read_local(read);
     else if (lacking)
         fail_lacking(read);
     else
@@ -230,7 +231,7 @@ static void advance(struct read *read)
         end(read, -ENOTCONN, NULL);
     } else if (pause_catching_up(read->partition->runtime)) {
         await_catching_up(read);
-    } else if (!read->sizing && read->handle->stale) {
+    } else if (!read->is_stat && read->handle->stale) {
         problem_set(&problem, -ESTALE,
                     "bytes that this descriptor has read were taken back by an "
                     "unclean election, or are no longer held here");
@@ -238,10 +239,10 @@ static void advance(struct read *read)
         end(read, 0, &problem);
     } else if (!read->handle && removed(read)) {
         end(read, -ESTALE, NULL);
-    } else if (read->sizing) {
-        advance_sizing(read, size_cache_lookup(read->partition, read->file));
+    } else if (read->is_stat) {
+        advance_stat(read, size_cache_lookup(read->partition, read->file));
     } else {
-        advance_reading(read, size_cache_lookup(read->partition, read->file));
+        advance_read(read, size_cache_lookup(read->partition, read->file));
     }
 }
 
@@ -257,7 +258,7 @@ void client_stat(struct client *client, uint64_t file, struct call *call)
 {
     struct client_partition *partition = client_partition_of_file(client, file);
     if (partition)
-        begin(&(struct read){.call = call, .partition = partition, .file = file, .sizing = true});
+        begin(&(struct read){.call = call, .partition = partition, .file = file, .is_stat = true});
     else
         call_finish(call, -ESTALE);
 }
@@ -268,7 +269,7 @@ void handle_stat(struct handle *handle, struct call *call)
                          .partition = handle->partition,
                          .handle = handle,
                          .file = handle->file,
-                         .sizing = true});
+                         .is_stat = true});
 }
 
 void handle_read(struct handle *handle, uint64_t position, size_t size, struct call *call)
@@ -287,8 +288,7 @@ void handle_read(struct handle *handle, uint64_t position, size_t size, struct c
 void client_peek(struct client *client, uint64_t file, uint64_t *size, int64_t *mtime_ns)
 {
     const struct client_partition *partition = client_partition_of_file(client, file);
-    struct known_size known =
-        partition ? size_cache_lookup(partition, file) : (struct known_size){0};
-    *size = known.size;
-    *mtime_ns = modified_ns(client, file, known);
+    struct size_info info = partition ? size_cache_lookup(partition, file) : (struct size_info){0};
+    *size = info.size;
+    *mtime_ns = modified_ns(client, file, info);
 }

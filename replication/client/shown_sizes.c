@@ -4,7 +4,7 @@
 
 #include "replication/base/storage_envelope.h"
 
-/* Each slot holds one record, or zeros. */
+/* Each slot holds one size in a storage envelope, or zeros. */
 enum { SLOT_BYTES = 64 };
 static const uint8_t empty_slot[SLOT_BYTES];
 
@@ -16,8 +16,9 @@ static void code_size(struct codec *codec, struct shown_size *shown)
     codec_i32(codec, &shown->unclean_epoch);
 }
 
-static int write_slot(struct sizes *sizes, uint32_t slot, const uint8_t *bytes)
+static int write_slot(struct shown_sizes *sizes, uint32_t slot, const uint8_t *bytes)
 {
+    assert(slot >= 1 && slot <= sizes->slot_count);
     if (sizes->fd < 0)
         return sizes->fd;
     return sizes->disk->write(sizes->disk, sizes->fd, bytes, SLOT_BYTES,
@@ -37,12 +38,12 @@ static int decode_slot(struct slice file, uint32_t slot, struct shown_size *show
     return codec_complete(&codec) ? 0 : -EBADMSG;
 }
 
-void sizes_open(struct sizes *sizes, struct disk *disk, const char *directory,
-                bool (*visit)(void *context, uint32_t slot, const struct shown_size *shown),
-                void *context)
+void shown_sizes_open(struct shown_sizes *sizes, struct disk *disk, const char *directory,
+                      bool (*visit)(void *context, uint32_t slot, const struct shown_size *shown),
+                      void *context)
 {
     char *path = memory_format("%s/sizes", directory);
-    *sizes = (struct sizes){.disk = disk, .fd = disk->open(disk, path, DISK_CREATE)};
+    *sizes = (struct shown_sizes){.disk = disk, .fd = disk->open(disk, path, DISK_CREATE)};
     struct buffer file = {0};
     int rc = disk_load(disk, path, (size_t)2 * FILES_MAX * SLOT_BYTES, &file);
     if (rc < 0 && rc != -ENOENT) {
@@ -57,23 +58,23 @@ void sizes_open(struct sizes *sizes, struct disk *disk, const char *directory,
         rc = decode_slot(buffer_slice(&file), slot, &shown);
         if (rc == -EBADMSG) {
             visit(context, slot, NULL);
-            sizes_erase(sizes, slot);
+            shown_sizes_erase(sizes, slot);
         }
         if (rc < 0 || !visit(context, slot, &shown))
-            sizes_release(sizes, slot);
+            shown_sizes_release(sizes, slot);
     }
     buffer_free(&file);
     free(path);
 }
 
-void sizes_close(struct sizes *sizes)
+void shown_sizes_close(struct shown_sizes *sizes)
 {
     if (sizes->disk && sizes->fd >= 0)
         sizes->disk->close(sizes->disk, sizes->fd);
     buffer_free(&sizes->free_slots);
 }
 
-int sizes_write(struct sizes *sizes, uint32_t *slot, struct shown_size shown)
+int shown_sizes_write(struct shown_sizes *sizes, uint32_t *slot, struct shown_size shown)
 {
     struct buffer *spare = &sizes->free_slots;
     if (!*slot && spare->size) {
@@ -83,24 +84,24 @@ int sizes_write(struct sizes *sizes, uint32_t *slot, struct shown_size shown)
         *slot = ++sizes->slot_count;
     }
 
-    struct buffer record = {0};
-    struct codec codec = storage_envelope_begin(&record);
+    struct buffer encoded = {0};
+    struct codec codec = storage_envelope_begin(&encoded);
     code_size(&codec, &shown);
-    storage_envelope_finish(&record);
-    buffer_append(&record, empty_slot, SLOT_BYTES - record.size);
-    int rc = write_slot(sizes, *slot, record.data);
-    buffer_free(&record);
+    storage_envelope_finish(&encoded);
+    buffer_append(&encoded, empty_slot, SLOT_BYTES - encoded.size);
+    int rc = write_slot(sizes, *slot, encoded.data);
+    buffer_free(&encoded);
     return rc;
 }
 
-void sizes_erase(struct sizes *sizes, uint32_t slot)
+void shown_sizes_erase(struct shown_sizes *sizes, uint32_t slot)
 {
     /* If this fails, the next start is only more careful than it need be. */
     if (slot)
         write_slot(sizes, slot, empty_slot);
 }
 
-void sizes_release(struct sizes *sizes, uint32_t slot)
+void shown_sizes_release(struct shown_sizes *sizes, uint32_t slot)
 {
     if (slot)
         buffer_append(&sizes->free_slots, &slot, sizeof slot);

@@ -1,6 +1,3 @@
-/* What this node knows of a partition beyond its own log. A size that a leader has given is kept,
- * so that it is never followed by a smaller one; bytes are still served only from a validated HW.
- */
 #include "replication/client/size_cache.h"
 
 #include "replication/client/client_partition.h"
@@ -9,34 +6,34 @@
 #include "replication/metadata/rotation_chain.h"
 #include "replication/partition/leader.h"
 
-struct seen_file {
+struct cached_size {
     uint64_t id;
     uint64_t size;
     int64_t time_ms;
-    bool answered; /* By a leader, since the log was opened or closed: so it covers any loss. */
-    uint32_t slot; /* In the node's `sizes`, or 0. */
+    bool answered; /* A leader has given it since the log was last opened or closed. */
+    uint32_t slot; /* In the client's `shown_sizes`, or 0. */
     UT_hash_handle hh;
 };
 
-static struct seen_file *find(const struct client_partition *partition, uint64_t file)
+static struct cached_size *find(const struct client_partition *partition, uint64_t file)
 {
-    struct seen_file *seen;
-    HASH_FIND(hh, partition->size_cache.files, &file, sizeof file, seen);
-    return seen;
+    struct cached_size *entry;
+    HASH_FIND(hh, partition->size_cache.files, &file, sizeof file, entry);
+    return entry;
 }
 
 /* A rotated file is never shown short of the size at which it was rotated, unless a leader says
  * that an election has cut it. */
-static void heed_rotation(const struct meta_file *file, struct known_size *known)
+static void apply_rotated_size(const struct meta_file *file, struct size_info *info)
 {
-    if (!file || !file->rotated || known->size >= file->rotation.size)
+    if (!file || !file->rotated || info->size >= file->rotation.size)
         return;
     if (rotation_chain_intact(file)) {
-        known->size = file->rotation.size;
-        known->time_ms = file->rotation.time_ms;
-        known->fresh = false;
+        info->size = file->rotation.size;
+        info->time_ms = file->rotation.time_ms;
+        info->fresh = false;
     } else {
-        known->size_unknown |= !known->fresh;
+        info->size_unknown |= !info->fresh;
     }
 }
 
@@ -48,46 +45,47 @@ static bool surely_in_sync(const struct partition *partition)
             !nodeset_has(move_outgoing(&partition->leadership), partition->host->self));
 }
 
-struct known_size size_cache_lookup(const struct client_partition *partition, uint64_t file)
+struct size_info size_cache_lookup(const struct client_partition *partition, uint64_t file)
 {
     const struct partition *protocol = partition->protocol;
-    struct known_size known = {.size_unknown = true};
+    struct size_info info = {.size_unknown = true};
     if (protocol->log) {
         /* An in-sync replica has every committed record. If none of this file's is above its HW,
          * it does not matter how far behind that HW is. */
-        struct log_file_state own = log_file_state(protocol->log, file);
-        known.held = known.size = own.size;
-        known.time_ms = own.time_ms;
-        known.fresh = surely_in_sync(protocol) &&
-                      (!own.pending || (protocol->leader && leader_fresh(protocol->leader)));
-        known.size_unknown =
-            !known.fresh && log_state(protocol->log)->hw < partition->size_cache.unknown_until;
+        struct log_file_state stored = log_file_state(protocol->log, file);
+        info.local_size = info.size = stored.size;
+        info.time_ms = stored.time_ms;
+        info.fresh = surely_in_sync(protocol) &&
+                     (!stored.pending || (protocol->leader && leader_fresh(protocol->leader)));
+        info.size_unknown =
+            !info.fresh && log_state(protocol->log)->hw < partition->size_cache.unknown_until;
     }
 
-    const struct seen_file *seen = find(partition, file);
-    if (seen && seen->size > known.size) {
-        known.size = seen->size;
-        known.time_ms = seen->time_ms;
-        known.fresh = false;
+    const struct cached_size *entry = find(partition, file);
+    if (entry && entry->size > info.size) {
+        info.size = entry->size;
+        info.time_ms = entry->time_ms;
+        info.fresh = false;
     }
-    heed_rotation(metadata_file(partition->runtime->metadata, file), &known);
-    known.size_unknown &= !(seen && seen->answered);
-    return known;
+    apply_rotated_size(metadata_file(partition->runtime->metadata, file), &info);
+    info.size_unknown &= !(entry && entry->answered);
+    assert(info.size >= info.local_size && !(info.fresh && info.size > info.local_size));
+    return info;
 }
 
-static struct seen_file *remember(struct client_partition *partition, struct shown_size shown)
+static struct cached_size *remember(struct client_partition *partition, struct shown_size shown)
 {
-    struct seen_file *seen = find(partition, shown.file);
-    if (!seen) {
-        seen = memory_zeroed(sizeof *seen);
-        seen->id = shown.file;
-        HASH_ADD(hh, partition->size_cache.files, id, sizeof seen->id, seen);
+    struct cached_size *entry = find(partition, shown.file);
+    if (!entry) {
+        entry = memory_zeroed(sizeof *entry);
+        entry->id = shown.file;
+        HASH_ADD(hh, partition->size_cache.files, id, sizeof entry->id, entry);
     }
-    if (shown.size >= seen->size) {
-        seen->size = shown.size;
-        seen->time_ms = shown.time_ms;
+    if (shown.size >= entry->size) {
+        entry->size = shown.size;
+        entry->time_ms = shown.time_ms;
     }
-    return seen;
+    return entry;
 }
 
 static void store_shown_hw(struct client_partition *partition)
@@ -101,41 +99,41 @@ static void store_shown_hw(struct client_partition *partition)
 void size_cache_on_answer(struct client_partition *partition, uint64_t file,
                           const struct reply_message *answer)
 {
-    struct known_size known = size_cache_lookup(partition, file);
-    if (answer->size <= known.size && !known.size_unknown)
+    struct size_info info = size_cache_lookup(partition, file);
+    if (answer->size <= info.size && !info.size_unknown)
         return;
 
     struct shown_size shown = {file, answer->size, answer->time_ms,
                                partition->protocol->leadership.unclean_epoch};
-    struct seen_file *seen = remember(partition, shown);
-    seen->answered = true;
+    struct cached_size *entry = remember(partition, shown);
+    entry->answered = true;
 
-    /* A node without a replica starts blind in any case. */
-    if (partition->local->has_replica && answer->size > known.size &&
-        sizes_write(&partition->client->sizes, &seen->slot, shown) < 0) {
+    /* A node without a replica stores nothing: after a restart, its sizes are unknown anyway. */
+    if (partition->local->has_replica && answer->size > info.size &&
+        shown_sizes_write(&partition->client->shown_sizes, &entry->slot, shown) < 0) {
         partition->size_cache.shown_hw = MAX(partition->size_cache.shown_hw, answer->offset);
         store_shown_hw(partition);
     }
 }
 
-static void forget_answers(struct size_cache *known)
+static void forget_answers(struct size_cache *cache)
 {
-    for (struct seen_file *seen = known->files; seen; seen = seen->hh.next)
-        seen->answered = false;
+    for (struct cached_size *entry = cache->files; entry; entry = entry->hh.next)
+        entry->answered = false;
 }
 
 void size_cache_on_open(struct client_partition *partition)
 {
-    struct size_cache *known = &partition->size_cache;
-    known->unknown_until = MAX(known->unknown_until, log_state(partition->protocol->log)->shown_hw);
-    forget_answers(known);
+    struct size_cache *cache = &partition->size_cache;
+    cache->unknown_until = MAX(cache->unknown_until, log_state(partition->protocol->log)->shown_hw);
+    forget_answers(cache);
     store_shown_hw(partition);
 }
 
 void size_cache_on_reopening(struct client_partition *partition)
 {
-    struct size_cache *known = &partition->size_cache;
-    known->unknown_until = MAX(known->unknown_until, log_state(partition->protocol->log)->hw);
+    struct size_cache *cache = &partition->size_cache;
+    cache->unknown_until = MAX(cache->unknown_until, log_state(partition->protocol->log)->hw);
 }
 
 void size_cache_on_close(struct client_partition *partition)
@@ -151,14 +149,15 @@ void size_cache_lose(struct client_partition *partition)
 
 /* After an unclean or a recovery election a size that was shown may be too large, or may still be
  * true. Only the leader can say which. */
-static void doubt(struct client_partition *partition, uint64_t file, uint64_t size, uint32_t slot)
+static void discard_shown_size(struct client_partition *partition, uint64_t file, uint64_t size,
+                               uint32_t slot)
 {
-    if (size > size_cache_lookup(partition, file).held)
+    if (size > size_cache_lookup(partition, file).local_size)
         size_cache_lose(partition);
-    sizes_erase(&partition->client->sizes, slot);
+    shown_sizes_erase(&partition->client->shown_sizes, slot);
 }
 
-static bool recall(void *context, uint32_t slot, const struct shown_size *shown)
+static bool load_slot(void *context, uint32_t slot, const struct shown_size *shown)
 {
     struct client *client = context;
     if (!shown) {
@@ -172,33 +171,33 @@ static bool recall(void *context, uint32_t slot, const struct shown_size *shown)
     if (!partition || shown->size <= size_cache_lookup(partition, shown->file).size)
         return false;
     if (shown->unclean_epoch != partition->protocol->leadership.unclean_epoch) {
-        doubt(partition, shown->file, shown->size, slot);
+        discard_shown_size(partition, shown->file, shown->size, slot);
         return false;
     }
-    struct seen_file *seen = remember(partition, *shown);
-    sizes_release(&client->sizes, seen->slot);
-    seen->slot = slot;
+    struct cached_size *entry = remember(partition, *shown);
+    shown_sizes_release(&client->shown_sizes, entry->slot);
+    entry->slot = slot;
     return true;
 }
 
 void size_cache_recall(struct client *client)
 {
-    sizes_open(&client->sizes, client->runtime->options.disk, client->options.data_directory,
-               recall, client);
+    shown_sizes_open(&client->shown_sizes, client->runtime->options.disk,
+                     client->options.data_directory, load_slot, client);
 }
 
-static void forget(struct client_partition *partition, struct seen_file *seen)
+static void forget(struct client_partition *partition, struct cached_size *entry)
 {
-    HASH_DELETE(hh, partition->size_cache.files, seen);
-    sizes_release(&partition->client->sizes, seen->slot);
-    free(seen);
+    HASH_DELETE(hh, partition->size_cache.files, entry);
+    shown_sizes_release(&partition->client->shown_sizes, entry->slot);
+    free(entry);
 }
 
 void size_cache_forget_file(struct client_partition *partition, uint64_t file)
 {
-    struct seen_file *seen = find(partition, file);
-    if (seen)
-        forget(partition, seen);
+    struct cached_size *entry = find(partition, file);
+    if (entry)
+        forget(partition, entry);
 }
 
 void size_cache_forget_all(struct client_partition *partition)
@@ -212,14 +211,16 @@ void size_cache_on_recovery(struct client_partition *partition)
     partition->size_cache.shown_hw = 0;
     if (partition->protocol->log)
         partition->size_cache.unknown_until = log_state(partition->protocol->log)->shown_hw;
-    for (const struct seen_file *seen = partition->size_cache.files; seen; seen = seen->hh.next)
-        doubt(partition, seen->id, seen->size, seen->slot);
+    for (const struct cached_size *entry = partition->size_cache.files; entry;
+         entry = entry->hh.next)
+        discard_shown_size(partition, entry->id, entry->size, entry->slot);
     size_cache_forget_all(partition);
 }
 
 void size_cache_step(struct client_partition *partition)
 {
-    /* What an in-sync replica lacks was taken back, so nothing beyond its log is awaited. */
+    /* An in-sync replica has every committed record. If more than that was shown, an unclean
+     * election has taken it back, and it will never arrive. */
     struct log *log = partition->protocol->log;
     if (!partition_in_sync(partition->protocol))
         return;

@@ -22,7 +22,7 @@ void client_init(struct client *client, struct runtime *runtime,
     client->lost_found = lost_found_open(client);
 }
 
-/* Requests that timed out in the pause say nothing of whether a leader answers now. */
+/* RPCs that timed out in the pause say nothing of whether a leader answers now. */
 void client_on_pause_end(struct client *client)
 {
     for (struct client_partition *partition = client_partition_first(client); partition;
@@ -80,5 +80,5 @@ void client_free(struct client *client)
 {
     lost_found_close(client->lost_found);
     notifier_free(&client->notifier);
-    sizes_close(&client->sizes);
+    shown_sizes_close(&client->shown_sizes);
 }

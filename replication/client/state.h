@@ -27,7 +27,7 @@ struct node_operations {
     /* Elects a leader for a partition that has none, and ends as client_elect() says. */
     void (*force_election)(struct local_partition *local, node_id wanted, struct call *call);
 
-    /* Someone has begun to follow a removal. */
+    /* Someone has begun to wait for a node's removal. */
     void (*review_members)(struct client *client);
 
     void (*cluster_status)(const struct client *client, struct cluster_status *status);
@@ -41,7 +41,7 @@ struct client_options {
     const char *lost_directory;
 };
 
-/* The calls that follow this node's own removal. It does not stop between two of them. */
+/* The calls that wait for this node's own removal. It does not stop between two of them. */
 struct removal_watch {
     uint32_t count;
     uint64_t ended_ms; /* When one last ended; or 0. */
@@ -57,7 +57,7 @@ struct client {
     struct lost_found *lost_found;
     uint64_t undelivered_bytes; /* Of queued lines, which a stop has given up on. */
 
-    struct sizes sizes;
+    struct shown_sizes shown_sizes;
     struct locks locks;
     struct consumer *consumers;
     struct append_watches append_watches;

@@ -1,4 +1,5 @@
-/* What people are shown of a partition's offsets, and the asking of its leader for them. */
+/* The partitions' offsets and ISRs as the virtual files show them, and the RPCs that get them from
+ * the leaders. */
 #include <string.h>
 
 #include "replication/client/client_partition.h"
@@ -8,21 +9,21 @@
 enum {
     STATUS_TIMEOUT_MS = 400,
 
-    /* Enough to hide a round trip, and few enough to keep the node's list of requests short. */
-    QUESTIONS_MAX = 64,
+    /* Enough to hide a round trip, and few enough to keep the node's list of RPCs short. */
+    RPCS_MAX = 64,
 };
 
 /* Asks the leaders of some partitions, a few at a time. */
 struct status_poll {
     struct client *client;
     struct call *call;
-    uint64_t deadline_ms; /* No question is begun after this. */
+    uint64_t deadline_ms; /* No RPC is begun after this. */
     struct buffer ids; /* Of those still to be asked about, each a uint32_t. */
-    size_t pending;
-    struct question {
-        struct rpc request;
+    size_t pending; /* Slots whose RPC is under way. */
+    struct poll_slot {
+        struct rpc rpc;
         struct status_poll *poll;
-    } questions[];
+    } slots[];
 };
 
 static bool worth_asking(const struct client_partition *partition)
@@ -55,46 +56,47 @@ static void end_if_idle(struct status_poll *poll)
     call_finish(call, 0);
 }
 
-static void ask_next(struct question *question);
+static void ask_next(struct poll_slot *slot);
 
-static void on_status(struct rpc *request, const struct message *reply)
+static void on_status(struct rpc *rpc, const struct message *reply)
 {
     if (reply && reply->reply.error == ERROR_NONE)
-        status_reply_decode(reply->payload, &request->local->client->status);
-    struct question *question = CONTAINER_OF(request, struct question, request);
-    question->poll->pending--;
-    ask_next(question);
-    end_if_idle(question->poll);
+        status_reply_decode(reply->payload, &rpc->local->client->status);
+    struct poll_slot *slot = CONTAINER_OF(rpc, struct poll_slot, rpc);
+    assert(slot->poll->pending > 0);
+    slot->poll->pending--;
+    ask_next(slot);
+    end_if_idle(slot->poll);
 }
 
-static void ask_next(struct question *question)
+static void ask_next(struct poll_slot *slot)
 {
-    struct client_partition *partition = take_next(question->poll);
+    struct client_partition *partition = take_next(slot->poll);
     if (!partition)
         return;
-    question->poll->pending++;
-    question->request = (struct rpc){
+    slot->poll->pending++;
+    slot->rpc = (struct rpc){
         .local = partition->local,
         .message = {.type = MESSAGE_STATUS, .request = {0}},
         .deadline_ms = runtime_now(partition->runtime) + STATUS_TIMEOUT_MS,
         .outage_timeout_ms = STATUS_TIMEOUT_MS,
         .done = on_status,
     };
-    rpc_start(&question->request);
+    rpc_start(&slot->rpc);
 }
 
 /* Takes over `ids`. */
 static void begin(struct client *client, struct buffer ids, struct call *call)
 {
-    size_t count = MIN(ids.size / sizeof(uint32_t), QUESTIONS_MAX);
-    struct status_poll *poll = memory_zeroed(sizeof *poll + count * sizeof(struct question));
+    size_t count = MIN(ids.size / sizeof(uint32_t), RPCS_MAX);
+    struct status_poll *poll = memory_zeroed(sizeof *poll + count * sizeof(struct poll_slot));
     poll->client = client;
     poll->call = call;
     poll->deadline_ms = runtime_now(client->runtime) + COMMAND_TIMEOUT_MS;
     poll->ids = ids;
     for (size_t i = 0; i < count; i++) {
-        poll->questions[i].poll = poll;
-        ask_next(&poll->questions[i]);
+        poll->slots[i].poll = poll;
+        ask_next(&poll->slots[i]);
     }
     end_if_idle(poll);
 }

@@ -1,5 +1,6 @@
-/* fsync(), and its weaker kin that waits only for HW. A descriptor's batches are delivered first;
- * then the leader is asked to say when the point at which they end is safe. */
+/* handle_sync(), which waits for the replicas' disks, and client_commit_file(), which waits only
+ * for HW. Each first delivers the handle's batches, and then asks the leader to answer when the
+ * point at which they end is safe. */
 #include <utlist.h>
 
 #include "replication/client/appender.h"
@@ -8,16 +9,17 @@
 struct sync {
     struct call *call;
     struct handle *handle;
-    bool durable;
-    bool requesting;
+    bool durable; /* Else it waits only for HW. */
+    bool asking; /* `flush` has ended, and `rpc` is under way. */
     struct call flush;
-    struct rpc request;
+    struct rpc rpc;
 };
 
 static void end(struct sync *sync, int rc, const struct problem *problem)
 {
     struct call *call = sync->call;
     struct handle *handle = sync->handle;
+    assert(handle->sync_count > 0);
     handle->sync_count--;
     free(sync);
     if (problem)
@@ -60,9 +62,9 @@ static void fail_unanswered(struct sync *sync)
     fail(sync, &problem);
 }
 
-static void on_reply(struct rpc *request, const struct message *reply)
+static void on_reply(struct rpc *rpc, const struct message *reply)
 {
-    struct sync *sync = CONTAINER_OF(request, struct sync, request);
+    struct sync *sync = CONTAINER_OF(rpc, struct sync, rpc);
     if (!reply)
         fail_unanswered(sync);
     else if (reply->reply.error != ERROR_NONE)
@@ -92,8 +94,8 @@ static void on_flushed(struct call *flush, int rc)
         return;
     }
 
-    sync->requesting = true;
-    sync->request = (struct rpc){
+    sync->asking = true;
+    sync->rpc = (struct rpc){
         .local = partition->local,
         .message = {.type = MESSAGE_SYNC, .request = {.durable = sync->durable}},
         .deadline_ms = runtime_now(partition->runtime) +
@@ -102,17 +104,17 @@ static void on_flushed(struct call *flush, int rc)
         .done = on_reply,
     };
     if (appender)
-        sync->request.message.request.point = appender->point;
+        sync->rpc.message.request.point = appender->point;
     if (appender && sync->durable)
         appender_note_sync(appender);
-    rpc_start(&sync->request);
+    rpc_start(&sync->rpc);
 }
 
 static void interrupt(struct call *call)
 {
     struct sync *sync = call->holder;
-    if (sync->requesting) {
-        rpc_cancel(&sync->request);
+    if (sync->asking) {
+        rpc_cancel(&sync->rpc);
         fail_unanswered(sync);
     } else {
         call_interrupt(&sync->flush);
@@ -143,7 +145,7 @@ void handle_sync(struct handle *handle, struct call *call)
 struct commit {
     struct call *call;
     size_t count;
-    size_t pending;
+    size_t pending; /* Parts under way, and one more while a loop goes through them. */
     struct problem problem; /* The first. */
     struct commit_part {
         struct call call;
@@ -151,8 +153,9 @@ struct commit {
     } parts[];
 };
 
-static void unpend(struct commit *commit)
+static void drop_pending(struct commit *commit)
 {
+    assert(commit->pending > 0);
     if (--commit->pending > 0)
         return;
     if (commit->problem.code)
@@ -167,7 +170,7 @@ static void on_part_end(struct call *call, int rc)
     struct commit *commit = CONTAINER_OF(call, struct commit_part, call)->commit;
     if (rc < 0 && !commit->problem.code)
         commit->problem = *call->problem;
-    unpend(commit);
+    drop_pending(commit);
 }
 
 static void interrupt_commit(struct call *call)
@@ -176,10 +179,10 @@ static void interrupt_commit(struct call *call)
     commit->pending++;
     for (size_t i = 0; i < commit->count; i++)
         call_interrupt(&commit->parts[i].call);
-    unpend(commit);
+    drop_pending(commit);
 }
 
-/* A descriptor that has failed keeps that to itself. */
+/* A handle that has failed is left out: its error is for its own writer. */
 static bool has_written(const struct handle *handle, uint64_t chain)
 {
     const struct appender *appender = handle->appender;
@@ -213,5 +216,5 @@ void client_commit_file(struct client *client, uint64_t file, struct call *call)
         *part = (struct commit_part){.call = {.done = on_part_end}, .commit = commit};
         begin(handle, false, &part->call);
     }
-    unpend(commit);
+    drop_pending(commit);
 }

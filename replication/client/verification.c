@@ -1,20 +1,21 @@
-/* The asking side of a check. scrub.c does the work, on the replica's node. */
+/* client_verify(), for `isrfs verify`. replica/scrub.c does the work, on the replica's node. */
 #include "replication/client/client_partition.h"
 
-/* A stretch is short, but it may begin by dropping many files from memory, or end in a repair. */
-enum { STRETCH_TIMEOUT_MS = 120000 };
+/* One call checks little, but it may begin by dropping many files from memory, or end in a
+ * repair. */
+enum { VERIFY_TIMEOUT_MS = 120000 };
 
-struct stretch {
-    struct rpc request;
+struct verify_call {
+    struct rpc rpc;
     struct verification *verification;
     struct call *call;
 };
 
-static int read_reply(const struct stretch *stretch, const struct message *reply,
+static int read_reply(const struct verify_call *verify, const struct message *reply,
                       struct problem *problem)
 {
-    const struct client_partition *partition = stretch->request.local->client;
-    node_id peer = stretch->request.peer;
+    const struct client_partition *partition = verify->rpc.local->client;
+    node_id peer = verify->rpc.peer;
     if (partition->runtime->closing)
         return errors_explain_stop(problem);
     if (partition->local->removed)
@@ -27,20 +28,20 @@ static int read_reply(const struct stretch *stretch, const struct message *reply
     }
 
     struct codec codec = codec_decoder(reply->payload);
-    verification_code(&codec, stretch->verification);
+    verification_code(&codec, verify->verification);
     if (reply->reply.error == ERROR_NONE && codec_complete(&codec))
         return 0;
     problem_set(problem, -EIO, "the node cannot open its replica");
     return problem_remedy(problem, "see .cluster/errors on node %u", peer);
 }
 
-static void on_reply(struct rpc *request, const struct message *reply)
+static void on_reply(struct rpc *rpc, const struct message *reply)
 {
-    struct stretch *stretch = CONTAINER_OF(request, struct stretch, request);
-    struct call *call = stretch->call;
+    struct verify_call *verify = CONTAINER_OF(rpc, struct verify_call, rpc);
+    struct call *call = verify->call;
     struct problem problem;
-    int rc = read_reply(stretch, reply, &problem);
-    free(stretch);
+    int rc = read_reply(verify, reply, &problem);
+    free(verify);
     if (rc < 0)
         call_fail(call, &problem);
     else
@@ -49,9 +50,9 @@ static void on_reply(struct rpc *request, const struct message *reply)
 
 static void interrupt(struct call *call)
 {
-    struct stretch *stretch = call->holder;
-    rpc_cancel(&stretch->request);
-    free(stretch);
+    struct verify_call *verify = call->holder;
+    rpc_cancel(&verify->rpc);
+    free(verify);
     call_finish(call, -EINTR);
 }
 
@@ -64,19 +65,19 @@ void client_verify(struct client *client, uint32_t partition_id, node_id replica
         return;
     }
 
-    struct stretch *stretch = memory_zeroed(sizeof *stretch);
-    stretch->verification = verification;
-    stretch->call = call;
-    stretch->request = (struct rpc){
+    struct verify_call *verify = memory_zeroed(sizeof *verify);
+    verify->verification = verification;
+    verify->call = call;
+    verify->rpc = (struct rpc){
         .local = partition->local,
         .peer = replica,
         .message = {.type = MESSAGE_VERIFY,
                     .request = {.file = verification->file, .position = verification->position}},
-        .deadline_ms = runtime_now(client->runtime) + STRETCH_TIMEOUT_MS,
+        .deadline_ms = runtime_now(client->runtime) + VERIFY_TIMEOUT_MS,
         .outage_timeout_ms = OUTAGE_TIMEOUT_MS + client->runtime->options.timeout_ms,
         .done = on_reply,
     };
-    call->holder = stretch;
+    call->holder = verify;
     call->interrupt = interrupt;
-    rpc_start(&stretch->request);
+    rpc_start(&verify->rpc);
 }

@@ -11,12 +11,12 @@ struct credentials credentials_copy(const struct credentials *who)
     return copy;
 }
 
-bool credentials_may_read(const struct credentials *who, const struct attributes *judged,
+bool credentials_may_read(const struct credentials *who, const struct attributes *opened,
                           const struct attributes *file)
 {
-    /* The kernel knows of capabilities, as we do not. */
-    if (judged && file->mode == judged->mode && file->uid == judged->uid &&
-        file->gid == judged->gid)
+    /* The kernel would allow this one too, perhaps for a capability that we cannot see. */
+    if (opened && file->mode == opened->mode && file->uid == opened->uid &&
+        file->gid == opened->gid)
         return true;
 
     if (who->uid == 0 || who->uid == file->uid)

@@ -1,5 +1,5 @@
-/* Who reads a stream. The kernel checks only the file that is opened, so fetcher.c and fs/replay.c
- * ask here about the other files whose records they show. No I/O. */
+/* Who reads a stream. The kernel checks only the file that is opened, so fetcher.c and
+ * fs/streams/from_file.c ask here about the other files whose records they show. No I/O. */
 #pragma once
 
 #include "replication/metadata/metadata.h"
@@ -14,6 +14,6 @@ struct credentials {
 /* The caller frees the copy's groups. */
 struct credentials credentials_copy(const struct credentials *who);
 
-/* `judged` is of a file that the kernel has let them read, or NULL. */
-bool credentials_may_read(const struct credentials *who, const struct attributes *judged,
+/* `opened` is of a file that the kernel has let them read, or NULL. */
+bool credentials_may_read(const struct credentials *who, const struct attributes *opened,
                           const struct attributes *file);

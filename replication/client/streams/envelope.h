@@ -11,8 +11,9 @@
  *     kind 8 | offset 64 | next 64 | epoch 32 | length 32 | bytes
  *
  * A plain stream refuses a START that is beyond HW or before what is kept, and fails if records
- * are taken from under it. This form says so in an envelope, and carries on. Only with EPOCH can it
- * tell that an unclean election has cut the log below OFFSET and that it has grown again since. */
+ * expire unread or are taken back. This form says so in an envelope, and carries on. Only with
+ * EPOCH can it tell that an unclean election has cut the log below OFFSET, if the log has grown
+ * again since. */
 #pragma once
 
 #include "replication/base/codec.h"
@@ -25,8 +26,7 @@ enum envelope_kind {
     ENVELOPE_RECORD, /* The record at `offset`. Only this kind has bytes. */
     ENVELOPE_CAUGHT_UP, /* FILE has no more records below `offset`, which is HW. */
     ENVELOPE_EXPIRED, /* Retention or rm took FILE's records from `offset` up to `next`. */
-    ENVELOPE_TAKEN_BACK, /* The log was cut back from `offset` to `next`; those offsets are reused.
-                          */
+    ENVELOPE_TAKEN_BACK, /* The log was cut from `offset` to `next`. Offsets are reused. */
 };
 
 struct envelope {

@@ -16,7 +16,7 @@ static uint64_t kept_from(const struct fetcher *fetcher)
                                  fetcher->options.filter);
 }
 
-static void let_go(struct shared_fetch **shared)
+static void leave(struct shared_fetch **shared)
 {
     if (*shared)
         shared_fetch_leave(*shared);
@@ -29,7 +29,7 @@ void fetcher_fail(struct fetcher *fetcher, const struct problem *problem)
         return;
     fetcher->failure = memory_copy(problem, sizeof *problem);
     if (fetcher->awaited && !fetcher->awaited->ended)
-        let_go(&fetcher->awaited);
+        leave(&fetcher->awaited);
 
     /* The partition may have left the metadata. */
     char *path = memory_format("%s/%s", fetcher->partition->local->name, fetcher->options.path);
@@ -55,21 +55,22 @@ static void fail_lacking(struct fetcher *fetcher)
 
 static bool may_read(const struct fetcher *fetcher, const struct meta_file *file)
 {
-    const struct attributes *judged = fetcher->opened_file ? &fetcher->opened_attributes : NULL;
+    const struct attributes *opened = fetcher->opened_file ? &fetcher->opened_attributes : NULL;
     return file->id == fetcher->opened_file ||
-           credentials_may_read(&fetcher->options.credentials, judged, &file->attributes);
+           credentials_may_read(&fetcher->options.credentials, opened, &file->attributes);
 }
 
-/* Whether one file's stream can have this excerpt. If a file in it has been removed since it was
- * gathered, asking again tells what that means. */
-static bool admit(struct fetcher *fetcher, const struct fetch_result *result)
+/* Whether a stream of one file may use this result. It fails if the user may not read a file in it.
+ * If such a file has been removed since the fetch, the result is dropped, and the next fetch says
+ * what has expired. */
+static bool check_result(struct fetcher *fetcher, const struct fetch_result *result)
 {
     bool all = file_filter_is_all(fetcher->options.filter);
     for (size_t i = 0; !all && i < fetch_result_count(result); i++) {
-        const struct fetched_batch *fetched = fetch_result_at(result, i);
-        if (i > 0 && fetched->file == fetched[-1].file)
+        const struct fetched_batch *batch = fetch_result_at(result, i);
+        if (i > 0 && batch->file == batch[-1].file)
             continue;
-        const struct meta_file *file = metadata_file(metadata_of(fetcher), fetched->file);
+        const struct meta_file *file = metadata_file(metadata_of(fetcher), batch->file);
         fetcher->awaited->outdated |= !file;
         if (!file)
             return false;
@@ -78,8 +79,7 @@ static bool admit(struct fetcher *fetcher, const struct fetch_result *result)
 
         struct problem problem;
         problem_set(&problem, -EACCES, "user %u may not read %s, which holds offset %" PRIu64,
-                    fetcher->options.credentials.uid, text_escape(file->name).text,
-                    fetched->offset);
+                    fetcher->options.credentials.uid, text_escape(file->name).text, batch->offset);
         problem_remedy(&problem, "change that file's mode, or start after it");
         fetcher_fail(fetcher, &problem);
         return false;
@@ -87,33 +87,33 @@ static bool admit(struct fetcher *fetcher, const struct fetch_result *result)
     return true;
 }
 
-/* Taking up what an inquiry has found */
+/* Using a fetch's result */
 
 static bool is_framed(const struct fetcher *fetcher)
 {
     return fetcher->options.start.framed;
 }
 
-/* Tells a framed stream's reader that it moves from its place to `to`. */
-static void notify(struct fetcher *fetcher, enum envelope_kind kind, struct log_point to)
+/* Tells a framed stream's reader that it moves from its position to `to`. */
+static void add_notice(struct fetcher *fetcher, enum envelope_kind kind, struct log_point to)
 {
-    struct envelope notice = {kind, fetcher->place.end, to.end, to.epoch, 0};
+    struct envelope notice = {kind, fetcher->position.end, to.end, to.epoch, 0};
     formatter_add_notice(&fetcher->formatter, notice);
 }
 
 static void on_expired(struct fetcher *fetcher, struct log_point next)
 {
-    bool unbegun = fetcher->options.start.kind == START_OLDEST && fetcher->given.end == 0;
-    if (unbegun || next.end <= fetcher->forgiven)
+    bool nothing_read = fetcher->options.start.kind == START_OLDEST && fetcher->delivered.end == 0;
+    if (nothing_read || next.end <= fetcher->kept_at_open)
         return;
     if (is_framed(fetcher)) {
-        notify(fetcher, ENVELOPE_EXPIRED, next);
+        add_notice(fetcher, ENVELOPE_EXPIRED, next);
         return;
     }
 
     struct problem problem;
     problem_set(&problem, -ESTALE, "records from offset %" PRIu64 " were removed before being read",
-                fetcher->place.end);
+                fetcher->position.end);
     problem_remedy(&problem, "read from 'start' for the oldest that are kept, or retain more");
     fetcher_fail(fetcher, &problem);
 }
@@ -122,11 +122,11 @@ static void on_taken_back(struct fetcher *fetcher, struct log_point next)
 {
     struct problem problem;
     fetcher->limit = MIN(fetcher->limit, next.end);
-    fetcher->forgiven = MIN(fetcher->forgiven, next.end);
-    fetcher->announced = NEVER;
+    fetcher->kept_at_open = MIN(fetcher->kept_at_open, next.end);
+    fetcher->caught_up_at = NEVER;
     if (is_framed(fetcher)) {
-        notify(fetcher, ENVELOPE_TAKEN_BACK, next);
-    } else if (fetcher->given.end > next.end || fetcher->given.epoch > next.epoch) {
+        add_notice(fetcher, ENVELOPE_TAKEN_BACK, next);
+    } else if (fetcher->delivered.end > next.end || fetcher->delivered.epoch > next.epoch) {
         problem_set(&problem, -ESTALE,
                     "records that this stream has passed were taken back by an unclean election");
         problem_remedy(&problem, "read again from offset %" PRIu64, next.end);
@@ -134,6 +134,8 @@ static void on_taken_back(struct fetcher *fetcher, struct log_point next)
     }
 }
 
+/* Whether this node knows of committed records that its own log lacks. If so, a stream that could
+ * not ask the leader ends with an error, and not as if it were complete. */
 static bool has_heard_of_more(const struct fetcher *fetcher)
 {
     const struct client_partition *partition = fetcher->partition;
@@ -142,9 +144,9 @@ static bool has_heard_of_more(const struct fetcher *fetcher)
     bool more = heard->epoch == protocol->leadership.unclean_epoch && heard->end > fetcher->limit;
     const struct meta_file *file = metadata_partition(metadata_of(fetcher), protocol->id)->files;
     for (; file && !more; file = file->by_name.next) {
-        struct known_size known = size_cache_lookup(partition, file->id);
+        struct size_info info = size_cache_lookup(partition, file->id);
         more = file_filter_has(metadata_of(fetcher), fetcher->options.filter, file) &&
-               (known.size_unknown || known.size > known.held);
+               (info.size_unknown || info.size > info.local_size);
     }
     return more;
 }
@@ -169,18 +171,18 @@ static void on_sought(struct fetcher *fetcher, const struct shared_fetch *shared
     fetcher->lacking = shared->unconfirmed && has_heard_of_more(fetcher);
 
     if (options->start.kind != START_OFFSET)
-        fetcher->forgiven = kept;
+        fetcher->kept_at_open = kept;
     else if (result->kind == FETCH_RESULT_TAKEN_BACK && is_framed(fetcher))
-        notify(fetcher, ENVELOPE_TAKEN_BACK, result->next);
+        add_notice(fetcher, ENVELOPE_TAKEN_BACK, result->next);
     else if (result->kind == FETCH_RESULT_TAKEN_BACK)
         refuse_start(fetcher, "beyond HW, which is", result->hw, "end");
     else if (result->next.end < kept && !is_framed(fetcher))
         refuse_start(fetcher, "before what is kept, which begins at", kept, "start");
     else
-        fetcher->given = result->next;
+        fetcher->delivered = result->next;
 }
 
-/* A framed stream checks its place as it goes, so one that resumes needs no leader to begin. */
+/* A framed stream checks its position as it goes, so one that resumes needs no leader to begin. */
 static bool can_wait(const struct fetcher *fetcher)
 {
     return fetcher->options.follow &&
@@ -198,26 +200,27 @@ static void on_failure(struct fetcher *fetcher, int rc)
         problem_set(&problem, -EIO,
                     "records after offset %" PRIu64 " are damaged, and no replica that answers has "
                     "them",
-                    fetcher->place.end);
+                    fetcher->position.end);
         problem_remedy(&problem, "bring back the other replicas, or start at a later offset");
         fetcher_fail(fetcher, &problem);
     } else if (can_wait(fetcher)) {
         fetcher->sought = true;
-        fetcher->limit = fetcher->place.end; /* From here on it waits for as long as it takes. */
+        fetcher->limit = fetcher->position.end; /* From here on it waits for as long as it takes. */
     } else {
         fail_lacking(fetcher);
     }
 }
 
-static void take_up(struct fetcher *fetcher)
+static void accept_result(struct fetcher *fetcher)
 {
     const struct shared_fetch *shared = fetcher->awaited;
+    assert(shared->ended);
     const struct fetch_result *result = &shared->result;
     int rc = file_filter_gone(metadata_of(fetcher), fetcher->options.filter) ? -ESTALE : shared->rc;
     if (rc < 0)
         on_failure(fetcher, rc);
-    if (rc < 0 || !admit(fetcher, result)) {
-        let_go(&fetcher->awaited);
+    if (rc < 0 || !check_result(fetcher, result)) {
+        leave(&fetcher->awaited);
         return;
     }
 
@@ -227,15 +230,15 @@ static void take_up(struct fetcher *fetcher)
         on_expired(fetcher, result->next);
     else if (result->kind == FETCH_RESULT_TAKEN_BACK)
         on_taken_back(fetcher, result->next);
-    else if (result->next.end == fetcher->place.end) /* An unclean election has lowered HW. */
+    else if (result->next.end == fetcher->position.end) /* An unclean election has lowered HW. */
         fetcher->limit = MIN(fetcher->limit, result->next.end);
 
-    fetcher->place = result->next;
+    fetcher->position = result->next;
     fetcher->hw = result->hw;
-    let_go(&fetcher->current);
+    leave(&fetcher->current);
     fetcher->current = fetcher->awaited;
     fetcher->awaited = NULL;
-    fetcher->fetched = fetcher->fetched_batch_position = 0;
+    fetcher->batch_index = fetcher->batch_start = 0;
 }
 
 /* Moving on */
@@ -243,42 +246,42 @@ static void take_up(struct fetcher *fetcher)
 static void format_batch(struct fetcher *fetcher)
 {
     const struct shared_fetch *shared = fetcher->current;
-    const struct fetched_batch *fetched = fetch_result_at(&shared->result, fetcher->fetched++);
-    const uint8_t *bytes = shared->result.bytes.data + fetcher->fetched_batch_position;
-    fetcher->fetched_batch_position += fetched->length;
+    const struct fetched_batch *batch = fetch_result_at(&shared->result, fetcher->batch_index++);
+    const uint8_t *bytes = shared->result.bytes.data + fetcher->batch_start;
+    fetcher->batch_start += batch->length;
 
     const struct reader_options *options = &fetcher->options;
-    const struct meta_file *file = metadata_file(metadata_of(fetcher), fetched->file);
-    if ((options->start.kind == START_TIME && fetched->time_ms < options->start.time_ms) ||
+    const struct meta_file *file = metadata_file(metadata_of(fetcher), batch->file);
+    if ((options->start.kind == START_TIME && batch->time_ms < options->start.time_ms) ||
         (file_filter_is_all(options->filter) && !(file && may_read(fetcher, file))))
         return;
 
     /* A cursor may have consumed part of the batch before it returned for another file's. */
     uint64_t from = file ? file_filter_from(metadata_of(fetcher), options->filter, file) : 0;
     from = MAX(shared->fetch.from.end, from == NEVER ? 0 : from);
-    if (from > fetched->offset && from - fetched->offset >= fetched->record_count)
+    if (from > batch->offset && from - batch->offset >= batch->record_count)
         return;
-    formatter_add_batch(&fetcher->formatter, fetched, bytes, from, file ? file->name : "");
-    fetcher->given = (struct log_point){fetched->epoch, fetched->offset + fetched->record_count};
+    formatter_add_batch(&fetcher->formatter, batch, bytes, from, file ? file->name : "");
+    fetcher->delivered = (struct log_point){batch->epoch, batch->offset + batch->record_count};
 }
 
 static bool is_over(const struct fetcher *fetcher)
 {
-    return !fetcher->options.follow && fetcher->place.end >= fetcher->limit;
+    return !fetcher->options.follow && fetcher->position.end >= fetcher->limit;
 }
 
 static bool should_announce(const struct fetcher *fetcher)
 {
-    return is_framed(fetcher) && fetcher->announced != fetcher->place.end &&
-           (is_over(fetcher) || fetcher->place.end == fetcher->hw);
+    return is_framed(fetcher) && fetcher->caught_up_at != fetcher->position.end &&
+           (is_over(fetcher) || fetcher->position.end == fetcher->hw);
 }
 
 static void join_fetch(struct fetcher *fetcher)
 {
     struct fetch_request fetch = {
-        .kind = fetcher->place.end < fetcher->limit ? FETCH_READ : FETCH_FOLLOW,
+        .kind = fetcher->position.end < fetcher->limit ? FETCH_READ : FETCH_FOLLOW,
         .filter = fetcher->options.filter,
-        .from = fetcher->place,
+        .from = fetcher->position,
     };
     fetcher->awaited = shared_fetch_join(fetcher->partition, &fetch);
 }
@@ -286,26 +289,27 @@ static void join_fetch(struct fetcher *fetcher)
 int fetcher_advance(struct fetcher *fetcher, bool eager)
 {
     while (!fetcher->failure && formatter_idle(&fetcher->formatter)) {
-        if (fetcher->current && fetcher->fetched < fetch_result_count(&fetcher->current->result)) {
+        if (fetcher->current &&
+            fetcher->batch_index < fetch_result_count(&fetcher->current->result)) {
             format_batch(fetcher);
         } else if (should_announce(fetcher)) {
-            fetcher->announced = fetcher->place.end;
-            notify(fetcher, ENVELOPE_CAUGHT_UP, fetcher->place);
-        } else if (fetcher->ahead && fetcher->awaited->ended && fetcher->awaited->rc < 0) {
-            fetcher->ahead = false; /* The cause may be long gone, so it asks again. */
-            let_go(&fetcher->awaited);
+            fetcher->caught_up_at = fetcher->position.end;
+            add_notice(fetcher, ENVELOPE_CAUGHT_UP, fetcher->position);
+        } else if (fetcher->read_ahead && fetcher->awaited->ended && fetcher->awaited->rc < 0) {
+            fetcher->read_ahead = false; /* The cause may be long gone, so it asks again. */
+            leave(&fetcher->awaited);
         } else if (fetcher->awaited) {
-            fetcher->ahead = false;
+            fetcher->read_ahead = false;
             if (eager)
-                shared_fetch_pursue(fetcher->awaited);
+                shared_fetch_advance(fetcher->awaited);
             if (!fetcher->awaited->ended)
                 return -EAGAIN;
-            take_up(fetcher);
+            accept_result(fetcher);
             eager = false;
 
-            /* The next excerpt can be on its way while this one is read. */
-            fetcher->ahead = !fetcher->failure && !is_over(fetcher);
-            if (fetcher->ahead)
+            /* The next result can be on its way while this one is read. */
+            fetcher->read_ahead = !fetcher->failure && !is_over(fetcher);
+            if (fetcher->read_ahead)
                 join_fetch(fetcher);
         } else if (!is_over(fetcher)) {
             join_fetch(fetcher);
@@ -320,11 +324,11 @@ int fetcher_advance(struct fetcher *fetcher, bool eager)
 
 void fetcher_locate(const struct fetcher *fetcher, uint64_t *file, uint64_t *position)
 {
-    assert(fetcher->formatter.form == FORM_PLAIN && fetcher->fetched > 0);
-    const struct fetched_batch *fetched =
-        fetch_result_at(&fetcher->current->result, fetcher->fetched - 1);
-    *file = fetched->file;
-    *position = fetched->position + fetched->length - fetcher->formatter.rest.size;
+    assert(fetcher->formatter.form == FORM_PLAIN && fetcher->batch_index > 0);
+    const struct fetched_batch *batch =
+        fetch_result_at(&fetcher->current->result, fetcher->batch_index - 1);
+    *file = batch->file;
+    *position = batch->position + batch->length - fetcher->formatter.rest.size;
 }
 
 static void begin_seek(struct fetcher *fetcher)
@@ -336,26 +340,27 @@ static void begin_seek(struct fetcher *fetcher)
         [START_TIME] = FETCH_TIME,
     };
     const struct start *start = &fetcher->options.start;
-    fetcher->place = (struct log_point){
+    fetcher->position = (struct log_point){
         start->epoch, start->kind == START_OLDEST ? kept_from(fetcher) : start->offset};
-    struct fetch_request fetch = {kinds[start->kind], fetcher->options.filter, fetcher->place,
+    struct fetch_request fetch = {kinds[start->kind], fetcher->options.filter, fetcher->position,
                                   start->time_ms};
     fetcher->awaited = shared_fetch_join(fetcher->partition, &fetch);
-    shared_fetch_pursue(fetcher->awaited);
+    shared_fetch_advance(fetcher->awaited);
 }
 
 int fetcher_seek(struct fetcher *fetcher)
 {
     assert(!fetcher->sought);
 
-    /* Where the kept records begin was judged by a history that an election has since replaced. */
+    /* An unclean election since the seek began may have changed where the kept records begin, so it
+     * starts again. */
     if (fetcher->awaited &&
         fetcher->awaited->unclean_epoch != fetcher->partition->protocol->leadership.unclean_epoch)
-        let_go(&fetcher->awaited);
+        leave(&fetcher->awaited);
     if (!fetcher->failure && !fetcher->awaited)
         begin_seek(fetcher);
     if (!fetcher->failure && fetcher->awaited->ended)
-        take_up(fetcher);
+        accept_result(fetcher);
     return fetcher->failure ? fetcher->failure->code : fetcher->sought ? 0 : -EAGAIN;
 }
 
@@ -368,8 +373,8 @@ void fetcher_init(struct fetcher *fetcher, struct client_partition *partition,
     *fetcher = (struct fetcher){
         .partition = partition,
         .options = *options,
-        .given.epoch = NO_EPOCH,
-        .announced = NEVER,
+        .delivered.epoch = NO_EPOCH,
+        .caught_up_at = NEVER,
         .formatter.form = options->start.framed ? FORM_FRAMED
                           : head                ? FORM_PLAIN
                                                 : FORM_LABELLED,
@@ -384,8 +389,8 @@ void fetcher_init(struct fetcher *fetcher, struct client_partition *partition,
 
 void fetcher_free(struct fetcher *fetcher)
 {
-    let_go(&fetcher->awaited);
-    let_go(&fetcher->current);
+    leave(&fetcher->awaited);
+    leave(&fetcher->current);
     formatter_free(&fetcher->formatter);
     free((void *)fetcher->options.path);
     free((void *)fetcher->options.credentials.groups);

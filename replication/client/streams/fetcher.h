@@ -1,34 +1,36 @@
-/* An open stream's course through the log: where it stands, what it may see, and what it does when
- * records are taken from under it. reader.c serves calls from that. */
+/* Moves one open stream through the log: it keeps the position, checks permissions, and handles
+ * records that expire or are taken back by an unclean election. reader.c calls it. */
 #pragma once
 
 #include "replication/client/streams/formatter.h"
 #include "replication/client/streams/reader.h"
+#include "replication/client/streams/shared_fetch.h"
 
 struct client_partition;
 
 struct fetcher {
     struct client_partition *partition;
     struct reader_options options; /* It owns the path and the groups. */
-    uint64_t opened_file;
+    uint64_t opened_file; /* The one that the kernel has let it read; 0 for .all. */
     struct attributes opened_attributes;
 
-    bool sought;
-    struct log_point place; /* Where its next inquiry begins. */
-    struct log_point given; /* After the last record that it has taken to render. */
+    bool sought; /* START has been found. */
+    struct log_point position; /* Where its next fetch begins. */
+    struct log_point delivered; /* After the last record that it has passed to the formatter. */
     uint64_t hw; /* As last heard. */
     uint64_t limit; /* HW when it was opened. It waits for nothing below that. */
-    uint64_t announced; /* The offset of its last ENVELOPE_CAUGHT_UP, or NEVER. */
-    uint64_t forgiven; /* What expired below this was gone when it was opened. */
+    uint64_t caught_up_at; /* The offset of its last ENVELOPE_CAUGHT_UP, or NEVER. */
+    uint64_t kept_at_open; /* What expired below this was gone when it was opened. */
     bool lacking; /* Its limit is short of records that this node has heard of. */
-    struct problem *failure; /* Or NULL. It lasts. */
+    struct problem *failure; /* Or NULL. Once set, it stays. */
 
     struct shared_fetch *awaited; /* Or NULL. */
-    bool ahead; /* No read has had to wait for `awaited`. */
-    struct shared_fetch
-        *current; /* Or NULL. Its passages from `passage` on are still to be rendered. */
-    size_t fetched;
-    size_t fetched_batch_position;
+    bool read_ahead; /* `awaited` is set, and no read has had to wait for it yet. */
+
+    /* Or NULL. It has ended, and its batches from `batch_index` on are still to be formatted. */
+    struct shared_fetch *current;
+    size_t batch_index;
+    size_t batch_start; /* Where that batch begins in the result's bytes. */
     struct formatter formatter;
 };
 
@@ -36,9 +38,8 @@ void fetcher_init(struct fetcher *fetcher, struct client_partition *partition,
                   const struct reader_options *options);
 void fetcher_free(struct fetcher *fetcher);
 
-/* Looks for START. Returns 0 once that is found, -EAGAIN while it awaits an inquiry, or its
- * failure.
- */
+/* Looks for START. Returns 0 once that is found, -EAGAIN while it awaits a fetch, or its
+ * failure. */
 int fetcher_seek(struct fetcher *fetcher);
 
 /* Likewise moves on until there is something to emit, or returns -ENODATA at the end. If `eager` it

@@ -29,14 +29,14 @@ bool formatter_idle(const struct formatter *formatter)
     return formatter->rest.size == 0 && between_records(formatter);
 }
 
-void formatter_add_batch(struct formatter *formatter, const struct fetched_batch *fetched,
+void formatter_add_batch(struct formatter *formatter, const struct fetched_batch *batch,
                          const uint8_t *bytes, uint64_t from, const char *name)
 {
     assert(formatter_idle(formatter));
-    formatter->rest = (struct slice){bytes, fetched->length};
-    formatter->offset = fetched->offset;
-    formatter->epoch = fetched->epoch;
-    formatter->one_record = fetched->one_record;
+    formatter->rest = (struct slice){bytes, batch->length};
+    formatter->offset = batch->offset;
+    formatter->epoch = batch->epoch;
+    formatter->one_record = batch->one_record;
     for (; formatter->offset < from && formatter->rest.size > 0; formatter->offset++)
         cut_line(&formatter->rest);
 

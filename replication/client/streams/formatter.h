@@ -1,5 +1,5 @@
-/* Turns batches into the bytes of a stream, as many at a time as a reader has room for. It copies
- * nothing until then, so its memory does not depend on what it renders. No I/O. */
+/* Turns a fetcher's batches into the bytes of a stream, as many at a time as a reader has room for.
+ * It copies nothing until then, so its memory does not depend on the size of a record. No I/O. */
 #pragma once
 
 #include "replication/client/streams/envelope.h"
@@ -22,7 +22,8 @@ struct formatter {
     bool one_record;
     struct buffer label;
 
-    /* What is left of the one that has. */
+    /* What is left of the current record: its label or envelope, its bytes, and any added
+     * newline. */
     struct buffer head;
     size_t head_done;
     struct slice body;
@@ -33,7 +34,7 @@ bool formatter_idle(const struct formatter *formatter);
 
 /* These two need it idle. The bytes must last until it is idle again; records below `from` are left
  * out, and `name` is for FORM_LABELLED. */
-void formatter_add_batch(struct formatter *formatter, const struct fetched_batch *fetched,
+void formatter_add_batch(struct formatter *formatter, const struct fetched_batch *batch,
                          const uint8_t *bytes, uint64_t from, const char *name);
 void formatter_add_notice(struct formatter *formatter, struct envelope notice);
 

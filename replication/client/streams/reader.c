@@ -1,4 +1,3 @@
-/* The calls on open streams, and their waking. */
 #include "replication/client/streams/reader.h"
 
 #include <string.h>
@@ -12,7 +11,7 @@ struct reader {
     struct reader *due_prev, *due_next; /* due_prev is NULL unless it is on that list. */
     struct fetcher fetcher;
     struct buffer output;
-    uint64_t skip;
+    uint64_t skip; /* Bytes that are still to be left out. */
 
     struct call *call; /* Or NULL. */
     size_t size; /* 0 unless the call is a read. */
@@ -177,7 +176,7 @@ int reader_open(struct client *client, const struct reader_options *options, str
     return 0;
 }
 
-static void excuse(struct streams *streams, struct reader *reader)
+static void remove_from_due(struct streams *streams, struct reader *reader)
 {
     DL_DELETE2(streams->due, reader, due_prev, due_next);
     reader->due_prev = NULL;
@@ -189,7 +188,7 @@ void reader_close(struct reader *reader)
     struct call *call = reader->call;
     DL_DELETE(partition->streams.readers, reader);
     if (reader->due_prev)
-        excuse(&partition->streams, reader);
+        remove_from_due(&partition->streams, reader);
     fetcher_free(&reader->fetcher);
     buffer_free(&reader->output);
     free(reader);
@@ -218,7 +217,7 @@ static void serve_all(struct streams *streams)
     }
     while (streams->due) {
         reader = streams->due;
-        excuse(streams, reader);
+        remove_from_due(streams, reader);
         serve(reader);
     }
 }

@@ -1,5 +1,6 @@
-/* An open stream: a partition's committed records from some START on, on any node. It takes one
- * call at a time, which call_interrupt() ends at once with -EINTR, having consumed nothing. */
+/* An open stream: a partition's committed records from some START on, on any node. fs/streams/
+ * calls it. It takes one call at a time, which call_interrupt() ends at once with -EINTR, having
+ * consumed nothing. */
 #pragma once
 
 #include "replication/base/call.h"
@@ -18,8 +19,9 @@ struct reader_options {
     bool follow; /* Else it ends on reaching the HW that reader_seek() finds. */
     const char *path; /* Within the partition, for errors. */
 
-    /* The caller has checked that they may read the selection's head. Of every file, they get only
-     * the records that they may read; in a lineage, a file that they may not gives -EACCES. */
+    /* The caller has checked that they may read file_filter_head(). A stream of all files leaves
+     * out those that they may not read. A stream of one rotation chain fails with -EACCES at such a
+     * file. */
     struct credentials credentials;
 };
 
@@ -31,16 +33,18 @@ void reader_close(struct reader *reader);
 
 /* Finds START, counting every commit that has finished. It must succeed before any other call.
  * Fails with -EINVAL if START is beyond HW or before what is kept, and -EIO if neither the leader
- * nor this node's log can tell. A framed follower from an offset fails for neither reason. */
+ * nor this node's log can tell. A framed `follow` stream from an offset fails for neither
+ * reason. */
 void reader_seek(struct reader *reader, struct call *call);
 
 /* Instead of reading: finds the first byte that it would give. `call->id` is that byte's file, or 0
  * if there is none, and `call->size` its position there. It fails as a read would. */
 void reader_locate(struct reader *reader, struct call *call);
 
-/* Sets `call->bytes` to up to `size` more bytes; none at the end. A follower has no end and sits
- * out any outage; unless `wait`, it fails with -EAGAIN rather than wait for a commit. These
- * failures last: -ESTALE if records were taken from under it, -EACCES, and -EIO. */
+/* Sets `call->bytes` to up to `size` more bytes; none at the end. With `follow` there is no end,
+ * and it waits through any outage; unless `wait`, it fails with -EAGAIN rather than wait for a
+ * commit. These failures are permanent: -ESTALE if records expired unread or were taken back,
+ * -EACCES, and -EIO. */
 void reader_read(struct reader *reader, size_t size, bool wait, struct call *call);
 
 /* The last bytes that a read gave. They stay until another gives some, a skip, or the close. */

@@ -1,5 +1,5 @@
-/* Gets an excerpt for the readers at one place: from this node's log as far as that goes, and else
- * from whoever leads. While they wait both are tried, and the first to have something wins. */
+#include "replication/client/streams/shared_fetch.h"
+
 #include <utlist.h>
 
 #include "replication/client/client_partition.h"
@@ -12,9 +12,9 @@ static bool same_fetch(const struct fetch_request *left, const struct fetch_requ
            left->from.epoch == right->from.epoch;
 }
 
-/* A seek must see every commit before it, so it shares nothing. Records stay true, so a follower
- * that comes a moment late can still have those that the others got. But what a cursor selects
- * changes when it is set, or a file is renamed. */
+/* A seek must see every commit before it, so it shares nothing. Nor does a cursor's fetch, because
+ * its files change when it is set or a file is renamed. Committed records do not change, so a
+ * reader that comes a moment late can still share a fetch that has ended with some. */
 static bool can_share(const struct shared_fetch *shared, const struct fetch_request *fetch)
 {
     if (fetch_request_seeks(fetch) || fetch->filter.cursor || shared->fetch.filter.cursor ||
@@ -25,7 +25,8 @@ static bool can_share(const struct shared_fetch *shared, const struct fetch_requ
             shared->unclean_epoch == shared->partition->protocol->leadership.unclean_epoch);
 }
 
-/* Within a step this would keep the loop from turning, for as long as a walk finds nothing. */
+/* Within a step, waking would repeat the step at once. A long search that finds nothing would then
+ * hold up the loop. */
 static void wake(struct client_partition *partition)
 {
     if (!partition->streams.stepping)
@@ -59,22 +60,24 @@ struct shared_fetch *shared_fetch_join(struct client_partition *partition,
 
 static void stop_asking(struct shared_fetch *shared)
 {
-    struct rpc *request = &shared->request;
+    struct rpc *rpc = &shared->rpc;
     if (!shared->asking)
         return;
 
-    /* The leader would hold it until the file's next record, unless that has come already. */
-    if (request->sent_to && fetch_result_count(&shared->result) == 0) {
-        struct message withdrawal = request->message;
+    /* The same message without a payload withdraws it. Otherwise the leader would hold it until the
+     * file's next record, unless that has come already. */
+    if (rpc->sent_to && fetch_result_count(&shared->result) == 0) {
+        struct message withdrawal = rpc->message;
         withdrawal.payload = (struct slice){0};
-        partition_send(shared->partition->protocol, request->sent_to, &withdrawal);
+        partition_send(shared->partition->protocol, rpc->sent_to, &withdrawal);
     }
     shared->asking = false;
-    rpc_cancel(request);
+    rpc_cancel(rpc);
 }
 
 void shared_fetch_leave(struct shared_fetch *shared)
 {
+    assert(shared->references > 0);
     if (--shared->references > 0)
         return;
     stop_asking(shared);
@@ -86,6 +89,7 @@ void shared_fetch_leave(struct shared_fetch *shared)
 
 static void end(struct shared_fetch *shared, int rc)
 {
+    assert(!shared->ended);
     stop_asking(shared);
     shared->ended = shared->partition->streams.ended = true;
     shared->rc = rc;
@@ -104,12 +108,12 @@ static void take_fetch_result(struct shared_fetch *shared, struct slice payload)
     end(shared, rc < 0 ? -EBADMSG : 0);
 }
 
-static void on_reply(struct rpc *request, const struct message *reply)
+static void on_reply(struct rpc *rpc, const struct message *reply)
 {
-    struct shared_fetch *shared = CONTAINER_OF(request, struct shared_fetch, request);
+    struct shared_fetch *shared = CONTAINER_OF(rpc, struct shared_fetch, rpc);
     shared->asking = false;
     local_partition_wake(shared->partition->local);
-    if (!reply && !request->not_fresh)
+    if (!reply && !rpc->not_fresh)
         leader_probe_start(shared->partition);
 
     if (!reply && fetch_request_seeks(&shared->fetch))
@@ -124,39 +128,41 @@ static void on_reply(struct rpc *request, const struct message *reply)
         end(shared, -EBADMSG);
 }
 
-static void ask(struct shared_fetch *shared, bool has_own)
+/* An in-sync replica that waits for new records asks only for HW, and then reads its own log. */
+static void ask(struct shared_fetch *shared, bool has_local)
 {
     struct client_partition *partition = shared->partition;
     struct fetch_request fetch = shared->fetch;
-    shared->watching = fetch_request_waits(&fetch) && has_own && !shared->watched &&
+    shared->watching = fetch_request_waits(&fetch) && has_local && !shared->watched &&
                        partition_in_sync(partition->protocol);
     if (shared->watching)
         fetch.kind = FETCH_WATCH;
     shared->payload.size = 0;
     fetch_request_encode(&fetch, &shared->payload);
 
+    assert(!shared->asking && !shared->ended);
     shared->asking = true;
-    shared->request = leader_request(partition, !has_own || !fetch_request_seeks(&fetch));
-    shared->request.message.type = MESSAGE_CONSUMER_FETCH;
-    shared->request.message.payload = buffer_slice(&shared->payload);
-    shared->request.done = on_reply;
+    shared->rpc = leader_rpc(partition, !has_local || !fetch_request_seeks(&fetch));
+    shared->rpc.message.type = MESSAGE_CONSUMER_FETCH;
+    shared->rpc.message.payload = buffer_slice(&shared->payload);
+    shared->rpc.done = on_reply;
     if (fetch_request_waits(&fetch))
-        shared->request.deadline_ms = shared->request.outage_timeout_ms = NEVER;
-    rpc_start(&shared->request);
+        shared->rpc.deadline_ms = shared->rpc.outage_timeout_ms = NEVER;
+    rpc_start(&shared->rpc);
 }
 
 /* This node's own log */
 
 /* A replica that has not met the leader since an unclean election may hold what was taken back. */
-static bool may_use_own(const struct shared_fetch *shared)
+static bool may_use_local(const struct shared_fetch *shared)
 {
     const struct partition *partition = shared->partition->protocol;
-    return partition->log && !shared->spoilt &&
+    return partition->log && !shared->local_damaged &&
            (partition_in_sync(partition) ||
             epoch_cache_latest(log_epochs(partition->log)) >= partition->leadership.unclean_epoch);
 }
 
-static bool own_hw_is_fresh(const struct partition *partition)
+static bool local_hw_is_fresh(const struct partition *partition)
 {
     const struct log_state *state = log_state(partition->log);
     return partition->leader ? leader_fresh(partition->leader)
@@ -164,18 +170,18 @@ static bool own_hw_is_fresh(const struct partition *partition)
 }
 
 /* As fetch_local(), but -ERANGE if only the leader can answer. */
-static int try_own(struct shared_fetch *shared)
+static int try_local(struct shared_fetch *shared)
 {
     struct partition *partition = shared->partition->protocol;
     const struct fetch_request *fetch = &shared->fetch;
-    if (fetch_request_seeks(fetch) && !shared->unconfirmed && !own_hw_is_fresh(partition))
+    if (fetch_request_seeks(fetch) && !shared->unconfirmed && !local_hw_is_fresh(partition))
         return -ERANGE;
     if (fetch->kind == FETCH_READ && fetch->from.end >= log_state(partition->log)->hw)
         return -ERANGE;
 
     int rc = fetch_local(partition, &shared->local_fetch, &shared->result);
     shared->partition->local->fetch_hint = shared->local_fetch.hint;
-    shared->spoilt = rc == -EBADMSG;
+    shared->local_damaged = rc == -EBADMSG;
     if (rc == 0 && shared->result.kind == FETCH_RESULT_TAKEN_BACK) {
         fetch_result_free(&shared->result);
         return -ERANGE;
@@ -183,7 +189,7 @@ static int try_own(struct shared_fetch *shared)
     return rc;
 }
 
-void shared_fetch_pursue(struct shared_fetch *shared)
+void shared_fetch_advance(struct shared_fetch *shared)
 {
     struct client_partition *partition = shared->partition;
     if (shared->ended || pause_catching_up(partition->runtime))
@@ -194,23 +200,23 @@ void shared_fetch_pursue(struct shared_fetch *shared)
     }
 
     /* An outage costs one wait, not one for each stream. */
-    bool has_own = may_use_own(shared);
-    if (has_own && fetch_request_seeks(&shared->fetch) && partition->probe.unanswered)
+    bool has_local = may_use_local(shared);
+    if (has_local && fetch_request_seeks(&shared->fetch) && partition->probe.unanswered)
         shared->unconfirmed = true;
 
-    int rc = has_own ? try_own(shared) : -ERANGE;
+    int rc = has_local ? try_local(shared) : -ERANGE;
     bool will_be_woken = rc == -EAGAIN || (rc == -ENODATA && partition->protocol->leader);
     if (rc == 0)
         end(shared, 0);
     else if (shared->unconfirmed && !will_be_woken)
         end(shared, -EIO);
     else if (!shared->asking && !will_be_woken)
-        ask(shared, fetch_request_seeks(&shared->fetch) ? has_own : rc == -ENODATA);
+        ask(shared, fetch_request_seeks(&shared->fetch) ? has_local : rc == -ENODATA);
 }
 
 void shared_fetches_step(struct client_partition *partition)
 {
     struct shared_fetch *shared;
     DL_FOREACH(partition->streams.shared_fetches, shared)
-        shared_fetch_pursue(shared);
+        shared_fetch_advance(shared);
 }
