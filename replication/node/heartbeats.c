@@ -9,9 +9,9 @@ void heartbeats_send(struct node *node, node_id peer)
     struct runtime *runtime = &node->runtime;
     /* The peer may never hear from a node that has gone, or that it cannot reach. */
     struct buffer versions = {0};
-    if (runtime->peers[peer].told_live != runtime->metadata->live)
+    if (runtime->peers[peer].versions_sent_live != runtime->metadata->live)
         versions_encode_peers(node, &versions);
-    runtime->peers[peer].told_live = runtime->metadata->live;
+    runtime->peers[peer].versions_sent_live = runtime->metadata->live;
 
     struct message message = {
         .type = MESSAGE_HEARTBEAT,
@@ -36,7 +36,7 @@ void heartbeats_on_linked(struct node *node, node_id id)
     /* It may be another process, which must not be taken for the one that was fenced. */
     struct peer *peer = &node->runtime.peers[id];
     peer->incarnation = peer->pause_count = 0;
-    peer->told_live = ~node->runtime.metadata->live;
+    peer->versions_sent_live = ~node->runtime.metadata->live;
     heartbeats_send(node, id);
 }
 

@@ -153,7 +153,7 @@ uint64_t node_step(struct node *node)
     struct runtime *runtime = &node->runtime;
     uint64_t now_ms = runtime_now(runtime);
     if (node->promised_ms != NEVER && now_ms > node->promised_ms + PAUSE_MS_MIN)
-        peers_excuse(runtime, now_ms - node->promised_ms);
+        peers_discount_pause(runtime, now_ms - node->promised_ms);
 
     uint64_t deadline = NEVER;
     for (runtime->again = true; runtime->again && !runtime_stopped(runtime);) {

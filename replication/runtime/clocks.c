@@ -14,7 +14,8 @@ void clocks_review(struct runtime *runtime)
     const struct roster *roster = &runtime->roster;
     cluster_clock_set_peers(clock, roster->members & ~nodeset_of(runtime->host.self));
 
-    /* Partitions wait for a time of day on the monotonic clock, which a step leaves behind. */
+    /* Partitions turn a time of day into a deadline on the monotonic clock. After a jump of the
+     * time, they must work that out again. */
     int64_t offset_ms = cluster_clock_ms(clock) - (int64_t)runtime_now(runtime);
     if (llabs(offset_ms - runtime->clock_offset_ms) > CLOCK_SKEW_MS_MAX / 2) {
         runtime->clock_offset_ms = offset_ms;

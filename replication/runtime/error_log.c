@@ -1,4 +1,3 @@
-/* The node's latest errors, and its log. */
 #include "replication/runtime/error_log.h"
 
 #include <stdarg.h>

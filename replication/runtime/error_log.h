@@ -1,4 +1,5 @@
-/* The node's latest errors, which .cluster/errors shows, and its log. Every part reports here. */
+/* The node's latest errors, which .cluster/errors shows, and its log lines, which go to syslog or
+ * standard error. Every part of the node reports here. */
 #pragma once
 
 #include "replication/base/call.h"
@@ -23,18 +24,19 @@ struct node_error {
 
 struct errors {
     struct node_error *ring[ERRORS_MAX];
-    size_t count; /* Ever added. */
-    uint64_t second; /* The log takes only so many lines in each. */
-    uint32_t lines;
+    size_t count; /* Ever added. The next goes to ring[count % ERRORS_MAX]. */
+    uint64_t second; /* The log is rate-limited: in this second of the monotonic clock, */
+    uint32_t lines; /* so many lines were offered to it. */
 };
 
-/* `partition` and `name` may be 0 and NULL. */
+/* Keeps the problem and logs it as a warning. `partition` and `name` may be 0 and NULL. */
 void errors_add(struct runtime *runtime, uint32_t partition, const char *name,
                 const struct problem *problem);
 
 /* Oldest first. NULL past the last. */
 const struct node_error *errors_at(const struct runtime *runtime, size_t index);
 
+/* Only logs a line. */
 void errors_notice(struct runtime *runtime, const char *format, ...) PRINTF_LIKE(2, 3);
 
 /* errors_add() by id. `file` may be 0. */
@@ -44,5 +46,6 @@ void errors_report(struct local_partition *local, uint64_t file, const struct pr
 void errors_refuse(struct local_partition *local, uint64_t file, const struct problem *problem,
                    struct call *call);
 
+/* Sets the problem of a call that fails because the node is stopping, and returns its code. */
 int errors_explain_stop(struct problem *problem);
 void errors_free(struct errors *errors);

@@ -45,6 +45,7 @@ void local_partition_set_deadline(struct local_partition *local, uint64_t deadli
 void local_partition_free(struct local_partition *local)
 {
     struct runtime *runtime = local->runtime;
+    assert(local->references == 0 || runtime->closing);
     local_partition_set_deadline(local, NEVER);
     if (local->awake)
         DL_DELETE2(runtime->awake, local, awake_prev, awake_next);

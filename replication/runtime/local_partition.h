@@ -11,7 +11,8 @@ struct client_partition;
 struct replica;
 struct runtime;
 
-/* A link that drains says so. This only keeps a partition on the list that is searched. */
+/* LINK_DRAINED wakes a congested partition, but looks only on the timed list. So such a partition
+ * sets itself this deadline, to stay on that list. */
 enum { CONGESTION_RECHECK_MS = 200 };
 
 struct local_partition {
@@ -22,17 +23,18 @@ struct local_partition {
     uint64_t leader_since_ms; /* When the present leader, or the lack of one, began. */
     uint64_t fetch_hint; /* From the latest fetch_local(): the next is likely to go on from it. */
 
-    /* One that has left the metadata is freed, and its log deleted, with its last reference. */
+    /* One that has left the metadata is freed, and its log deleted, once it has no references.
+     * Whatever may use it in a later turn holds one: an RPC, a proposal, an open file. */
     bool removed;
     uint32_t references;
 
-    /* What the parts above keep of it. Each looks only into its own. */
+    /* Its state in client/ and in replica/. Each of those looks only into its own. */
     struct client_partition *client;
     struct replica *replica;
 
     /* Scheduling. It is on the timed list exactly while its deadline is not NEVER. */
-    bool awake;
-    bool congested;
+    bool awake; /* It is on the awake list. */
+    bool congested; /* In this step it held something back because a link was backlogged. */
     uint64_t deadline_ms;
     struct local_partition *awake_prev, *awake_next;
     struct local_partition *timed_prev, *timed_next;

@@ -6,5 +6,6 @@
 
 struct runtime;
 
-/* Ends the call when every live node has applied what this one has, or has been silent too long. */
+/* Ends the call when every live node has applied what this one has, or is silent. It waits for at
+ * most OUTAGE_TIMEOUT_MS, and never fails. */
 void metadata_barrier_start(struct runtime *runtime, struct call *call);

@@ -6,7 +6,8 @@
 #include "replication/quorum/quorum.h"
 #include "replication/runtime/runtime.h"
 
-/* Raft repeats what it does not hear back about, so a peer that reads nothing is sent no more. */
+/* Raft resends whatever is not acknowledged. Without this limit, the backlog to a peer that reads
+ * nothing would grow for ever. */
 #define CONTROL_BACKLOG_BYTES_MAX ((size_t)QUORUM_SNAPSHOT_BYTES_MAX + (size_t)8 * MIB)
 
 struct loopback {
@@ -16,7 +17,8 @@ struct loopback {
 
 static void send_to_self(struct runtime *runtime, const struct message *message)
 {
-    /* A batch is not copied, and a leader never ends a call from within. */
+    /* Delivering at once saves copying the batch. It is safe because neither handler ends the
+     * sender's call: the reply to a batch is queued like any other message. */
     if (message->type == MESSAGE_PRODUCE || message->type == MESSAGE_PROPOSE) {
         runtime->options.deliver(runtime, message);
         return;

@@ -12,7 +12,8 @@ struct outbox {
     struct buffer scratch; /* For encoding. */
 };
 
-/* Fills in the metadata index. MESSAGE_PRODUCE and MESSAGE_PROPOSE to this node arrive at once. */
+/* Fills in the metadata index. A MESSAGE_PRODUCE or MESSAGE_PROPOSE to this node is not queued, but
+ * handled before this returns. */
 void outbox_send(struct runtime *runtime, node_id peer, struct message *message);
 
 /* Delivers what this node has sent to itself. */

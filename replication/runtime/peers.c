@@ -57,6 +57,8 @@ void peers_on_heard(struct runtime *runtime, node_id id, const struct message *m
         peer->stalled = message->heartbeat.stalled;
         peer->health = message->heartbeat.health;
         clocks_on_heartbeat(runtime, id, peer->health.clock);
+
+        /* Live but stalled, or fenced but well: its state should change. */
         if (peer->stalled == nodeset_has(runtime->metadata->live, id))
             peers_review_soon(runtime);
     }
@@ -68,7 +70,7 @@ void peers_review_soon(struct runtime *runtime)
     runtime->again = true;
 }
 
-void peers_excuse(struct runtime *runtime, uint64_t pause_ms)
+void peers_discount_pause(struct runtime *runtime, uint64_t pause_ms)
 {
     uint64_t now_ms = runtime_now(runtime);
     NODESET_FOREACH(id, peers_others(runtime))

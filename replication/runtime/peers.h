@@ -10,21 +10,22 @@ struct runtime;
 
 struct peer {
     bool linked[LANE_COUNT];
-    struct storage_chain chain[LANE_COUNT]; /* As it showed when the link came up. */
-    nodeset told_live; /* The live nodes when it was last sent all storage versions. */
+    struct storage_chain chain[LANE_COUNT]; /* Of its storage, as it sent when the link came up. */
+    nodeset versions_sent_live; /* The live nodes when we last sent it all storage versions. */
     uint64_t unlinked_ms; /* When its data lane last went down. */
-    uint64_t heard_ms;
+    uint64_t heard_ms; /* When its last message came, on either lane. */
     bool refused; /* Its port refuses connections. */
     uint64_t paused_index; /* Its data lane waits for us to apply this far; or 0. */
 
-    /* As it last said. */
-    uint64_t applied;
+    /* From its latest messages. */
+    uint64_t applied; /* Its metadata index. */
     uint32_t incarnation; /* 0 until it has said so on this link. */
     uint32_t pause_count;
-    bool stalled;
+    bool stalled; /* Its disk or its metadata is stuck. */
     struct node_health health;
 };
 
+/* Counts every peer's silence from now. */
 void peers_start(struct runtime *runtime);
 
 void peers_on_heard(struct runtime *runtime, node_id id, const struct message *message);
@@ -34,11 +35,11 @@ uint64_t peers_heartbeat_interval_ms(const struct runtime *runtime);
 /* Has heartbeats sent to all, in this turn. */
 void peers_send_heartbeats(struct runtime *runtime);
 
-/* Something has changed that may fence or unfence a node. */
+/* Has the controller check in this turn whether any node should be fenced or unfenced. */
 void peers_review_soon(struct runtime *runtime);
 
-/* This process did not run for a while, which is no one else's silence. */
-void peers_excuse(struct runtime *runtime, uint64_t pause_ms);
+/* This process did not run for `pause_ms`. That time is not counted as any peer's silence. */
+void peers_discount_pause(struct runtime *runtime, uint64_t pause_ms);
 
 /* When a peer's present silence began. For one that is well, that is in the future. */
 uint64_t peers_silent_since(const struct runtime *runtime, node_id peer);
@@ -46,13 +47,14 @@ uint64_t peers_silent_since(const struct runtime *runtime, node_id peer);
 /* Whether this node is registered, unfenced and hears the controller. */
 bool peers_in_touch(const struct runtime *runtime);
 
-/* The members that answer, and yet ask to be fenced. */
+/* The members that answer, but report that they are stuck and should be fenced. */
 nodeset peers_stalled(const struct runtime *runtime);
 
 /* The members that this node takes to be up: unfenced, and not silent towards it. */
 nodeset peers_up(const struct runtime *runtime);
 
-/* Those that get heartbeats, including any that it has a link to and is too far behind to know. */
+/* The nodes that get heartbeats: the other members, and any linked node that our metadata is too
+ * old to list. */
 nodeset peers_others(const struct runtime *runtime);
 
 /* Whether a node has been heard from within node.timeout.ms. This one always has. */

@@ -1,5 +1,3 @@
-/* Commands on their way to the controller. Each takes one of the node's slots in the metadata and
- * is sent again until its outcome shows there, so it is applied once however often it arrives. */
 #include "replication/runtime/proposals.h"
 
 #include <utlist.h>
@@ -16,7 +14,7 @@ struct proposal {
     struct command command; /* Its slot is NO_SLOT while it is queued. Its exceptions are owned. */
     uint64_t deadline_ms;
     uint64_t resend_ms;
-    bool sent;
+    bool sent; /* So it may be applied even if the call fails. */
 };
 
 /* Frees a proposal and returns its call, still to be ended. */
@@ -24,6 +22,9 @@ static struct call *withdraw(struct proposal *proposal)
 {
     struct proposals *proposals = &proposal->runtime->proposals;
     struct call *call = proposal->call;
+    assert(proposals->count > 0);
+    assert(proposal->command.slot == NO_SLOT ||
+           proposals->slots[proposal->command.slot] == proposal);
     if (proposal->command.slot == NO_SLOT)
         DL_DELETE(proposals->queue, proposal);
     else
@@ -66,7 +67,8 @@ static void submit(struct runtime *runtime, const struct command *command, uint6
     copy->slot = NO_SLOT;
     copy->exceptions.data = memory_copy(command->exceptions.data, command->exceptions.size);
 
-    /* Nothing is accepted before the registration, and a failover should wait for nothing. */
+    /* These go first: no other command is accepted before the registration, and a failover should
+     * not wait behind a long queue. */
     if (command->type == COMMAND_REGISTER || command->type == COMMAND_SET_NODE_STATE)
         DL_PREPEND(runtime->proposals.queue, proposal);
     else
@@ -160,19 +162,21 @@ static void take_slot(struct runtime *runtime, uint32_t slot)
     struct proposal *proposal = proposals->queue;
     if (!proposal || !(runtime->host.registered || proposal->command.type == COMMAND_REGISTER))
         return;
+    assert(!proposals->slots[slot] && proposal->command.slot == NO_SLOT);
     DL_DELETE(proposals->queue, proposal);
     proposal->command.slot = slot;
     proposal->command.serial = ++proposals->last_serial;
     proposals->slots[slot] = proposal;
 
-    /* Only now, with a controller in reach, is a node that has just started sure to have heard
-     * another clock. */
+    /* The command is dated here, and not when it is submitted. Only with a controller in reach is a
+     * node that has just started sure to have heard another node's clock. */
     struct cluster_time time = cluster_clock_read(&runtime->host.cluster_clock);
     proposal->command.time_ns = time.earliest_ns;
     proposal->command.margin_ms = time.latest_ns / NS_PER_MS - time.earliest_ns / NS_PER_MS;
 }
 
-/* The proposal whose deadline comes first. */
+/* The proposal whose deadline comes first. All timeouts are equal, so in the queue that is the
+ * first one that has a deadline. */
 static struct proposal *most_urgent(const struct proposals *proposals)
 {
     struct proposal *best = proposals->queue;

@@ -1,5 +1,8 @@
 /* Commands on their way to the controller, from any part of the node. node/ steps this, and tells
- * it when the metadata or the controller has changed. */
+ * it when the metadata or the controller has changed.
+ *
+ * Each command takes one of this node's slots in the metadata, and is sent again until its serial
+ * number shows there with an outcome. So it is applied once, however often it arrives. */
 #pragma once
 
 #include "replication/base/call.h"
@@ -9,16 +12,18 @@ struct runtime;
 
 struct proposals {
     struct proposal *queue; /* Waiting for a slot. */
-    struct proposal *slots[COMMAND_SLOTS];
-    uint32_t count; /* In both. */
+    struct proposal *slots[COMMAND_SLOTS]; /* Each one's `command.slot` is its index here. */
+    uint32_t count; /* In the queue and the slots together. */
     uint64_t last_serial;
-    bool outage; /* A user's command has waited in vain, and no controller was heard of since. */
+    bool outage; /* A user's command has timed out, and nothing has been applied since. */
 };
 
-/* Retries until the command is applied or the call interrupted. It never ends before it returns. */
+/* Copies the command, and retries until it is applied or the call is interrupted. The call never
+ * ends before this returns. */
 void proposals_submit(struct runtime *runtime, const struct command *command, struct call *call);
 
-/* The same for a user: it gives up after COMMAND_TIMEOUT_MS. */
+/* The same for a user's command. It gives up after COMMAND_TIMEOUT_MS, and fails at once if the
+ * node is stopping or an earlier one has timed out and there is still no controller. */
 void proposals_submit_bounded(struct runtime *runtime, const struct command *command,
                               struct call *call);
 
@@ -29,6 +34,7 @@ bool proposals_crowded(const struct runtime *runtime);
 const struct command *proposals_awaited(const struct runtime *runtime,
                                         const struct command *applied);
 
+/* Ends the calls whose outcomes now show in the metadata. */
 void proposals_on_applied(struct runtime *runtime);
 void proposals_resend(struct runtime *runtime);
 uint64_t proposals_step(struct runtime *runtime);

@@ -1,8 +1,10 @@
-/* Questions to other nodes, and waits for a condition. Both are embedded in their owner's state,
- * and end from node_step() or node_close(), never from the call that starts them. */
+/* RPCs: requests about a partition that expect a MESSAGE_REPLY. The client, repair and unclean
+ * recovery start them. An RPC is embedded in its owner's state, and holds a reference to its
+ * partition. It never ends before rpc_start() returns. */
 #pragma once
 
 #include "replication/base/backoff.h"
+#include "replication/runtime/wait.h"
 #include "replication/wire/message.h"
 
 struct local_partition;
@@ -15,38 +17,29 @@ struct rpc {
     struct message message;
     uint64_t deadline_ms;
 
-    /* It also ends once its target has been away this long, counted from the start of that outage
-     * and not of the request: so an outage costs one wait, not one each. May be NEVER. */
+    /* It also ends once its target has been unreachable this long, or NEVER. That counts from the
+     * start of the outage, not of the RPC. With 1 s, and a leader that has been silent for 3 s, a
+     * new RPC ends at once: so a hundred reads in an outage do not wait a second each. */
     uint64_t outage_timeout_ms;
 
-    /* `reply` is NULL if none came. Its verdict is neither ERROR_RETRY nor ERROR_NOT_FRESH. */
-    void (*done)(struct rpc *request, const struct message *reply);
+    /* `reply` is NULL if none came. Its error is neither ERROR_RETRY nor ERROR_NOT_FRESH. */
+    void (*done)(struct rpc *rpc, const struct message *reply);
 
     struct rpc *prev, *next;
     node_id sent_to; /* 0 unless a reply may come. */
-    int32_t sent_epoch;
-    bool not_fresh;
+    int32_t sent_epoch; /* The leader epoch at the last step. */
+    bool not_fresh; /* The last refusal was ERROR_NOT_FRESH. */
     struct backoff backoff;
 };
 
 /* The caller fills in the fields down to `done`, and zeroes the rest. */
-void rpc_start(struct rpc *request);
-void rpc_cancel(struct rpc *request);
+void rpc_start(struct rpc *rpc);
+
+/* Only for one that is under way. Its done() is not called. */
+void rpc_cancel(struct rpc *rpc);
 
 void rpcs_on_reply(struct runtime *runtime, node_id from, const struct message *reply);
+
+/* The data lane to a peer went up or down, so what was sent to it is sent again. */
 void rpcs_on_link(struct runtime *runtime, node_id peer);
 uint64_t rpcs_step(struct runtime *runtime);
-
-struct wait {
-    uint64_t deadline_ms;
-    bool (*over)(const struct wait *wait); /* Asked at each step; it changes nothing. */
-
-    /* `rc` is 0, -ETIMEDOUT, or -ENOTCONN as the node closes. */
-    void (*done)(struct wait *wait, int rc);
-
-    struct wait *prev, *next;
-};
-
-void wait_start(struct runtime *runtime, struct wait *wait);
-void wait_cancel(struct runtime *runtime, struct wait *wait);
-uint64_t waits_step(struct runtime *runtime);

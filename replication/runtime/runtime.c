@@ -49,7 +49,8 @@ void runtime_init(struct runtime *runtime, const struct runtime_options *options
         (struct runtime){.options = *options, .metadata = metadata_new(cluster), .timed_ms = NEVER};
     cluster_roster(cluster, &runtime->roster);
 
-    /* Neither a reply nor an outcome that was meant for an earlier run can match one of ours. */
+    /* Each run starts these at another value, so that a reply or an outcome that was meant for an
+     * earlier run matches nothing in this one. */
     runtime->last_rpc_id = (uint64_t)options->incarnation << 40;
     runtime->proposals.last_serial = options->random >> 16;
 
@@ -74,7 +75,7 @@ void runtime_end_calls(struct runtime *runtime)
 {
     assert(runtime->closing);
 
-    /* Each of these ends all that it holds, and what that starts in the others. */
+    /* Each step ends all the calls of its kind, but their callbacks may start others. */
     while (runtime->proposals.count || runtime->rpcs || runtime->waits) {
         proposals_step(runtime);
         rpcs_step(runtime);
@@ -84,7 +85,7 @@ void runtime_end_calls(struct runtime *runtime)
 
 void runtime_free(struct runtime *runtime)
 {
-    assert(!runtime->partitions);
+    assert(!runtime->partitions && runtime->overdue_flushes == 0);
     outbox_free(runtime);
     errors_free(&runtime->errors);
     metadata_free(runtime->metadata);

@@ -1,9 +1,9 @@
-/* What the client, the replica manager and the controller all stand on: the metadata, the peers,
- * the outbox, requests, proposals, the error log and the partitions' schedule. It knows none of
- * them.
+/* What the client, the replica manager and the controller share: the metadata, the peers, the
+ * outbox, RPCs, proposals, the error log and the partitions' schedule. It calls none of the three.
  *
- * Events only record what happened and set `again`. node_step() then lets each module act, until
- * nothing is left to do. */
+ * Handlers of messages and system calls store what has arrived, which may write or truncate a log,
+ * and set `again`. node_step() then steps each module, and repeats that until `again` stays clear.
+ * A module's step does what is due, and returns when it next needs one, or NEVER. */
 #pragma once
 
 #include "replication/base/cluster.h"
@@ -15,6 +15,7 @@
 #include "replication/runtime/peers.h"
 #include "replication/runtime/proposals.h"
 #include "replication/runtime/rpc.h"
+#include "replication/runtime/wait.h"
 
 enum {
     /* How long a reader, or a change of names, waits for a node that is silent. */
@@ -23,18 +24,18 @@ enum {
     /* How long a user's command waits for a controller. */
     COMMAND_TIMEOUT_MS = 5000,
 
-    /* A step that comes this much later than promised means that the process was not running. */
+    /* A step that comes this long after its deadline means that the process was not running. */
     PAUSE_MS_MIN = 100,
 };
 
 /* A node only moves down this list. */
 enum phase {
-    PHASE_OPEN,
+    PHASE_OPEN, /* Before node_start(). */
     PHASE_RUNNING,
-    PHASE_DELIVERING, /* Queued writes; meanwhile the Raft lead moves away. */
+    PHASE_DELIVERING, /* Queued writes are sent, and a controller gives up the Raft lead. */
     PHASE_DRAINING, /* Leaders wait for their followers to have everything. */
-    PHASE_LEAVING,
-    PHASE_FLUSHING,
+    PHASE_LEAVING, /* The controller is told, and moves the leaderships away. */
+    PHASE_FLUSHING, /* The logs are synced and checkpointed. */
     PHASE_STOPPED,
 };
 
@@ -51,7 +52,7 @@ struct runtime_options {
     struct network *network;
     struct logger logger;
 
-    /* For the outbox. The first takes a message that this node has sent to itself. */
+    /* For the outbox. deliver() handles a message that this node has sent to itself. */
     void (*deliver)(struct runtime *runtime, const struct message *message);
     bool (*may_send)(const struct runtime *runtime, node_id peer, enum message_type type);
 };
@@ -60,24 +61,24 @@ struct runtime {
     struct partition_host host;
     struct runtime_options options;
     struct metadata *metadata; /* The same as the host's. */
-    bool attached; /* The metadata is as new as when the node last ran, so the logs are open. */
-    struct roster roster; /* What the node's directory and the metadata know between them. */
+    bool attached; /* The metadata is as new as in the last run, so the logs are open. */
+    struct roster roster; /* The members, by the node's directory and the metadata together. */
     bool shut_out; /* This node has heard that it was removed from the cluster. */
     node_id controller; /* 0 while there is none. */
 
     enum phase phase;
     bool closing; /* Every call ends at once, and nothing is sent or written. */
-    bool again;
+    bool again; /* Some module has work, so node_step() makes another pass. */
     struct problem failure; /* Its code is 0 while there is none. */
 
     /* peers.h */
     struct peer peers[NODES_MAX + 1];
-    uint64_t heartbeat_ms; /* When the next are due. */
-    uint64_t review_ms; /* When the peers are next looked at. */
+    uint64_t heartbeat_ms; /* When the next heartbeats are due. */
+    uint64_t review_ms; /* When the peers are next checked for silence. */
     uint64_t touch_ms; /* When this node was last in touch with the controller. */
-    uint64_t highest_index; /* That any peer has applied. */
-    uint64_t behind_ms; /* Since when it has applied nothing though behind that; or 0. */
-    uint32_t overdue_flushes;
+    uint64_t highest_index; /* The highest metadata index that any peer has applied. */
+    uint64_t behind_ms; /* Since when we have been below that and applied nothing; or 0. */
+    uint32_t overdue_flushes; /* How many logs have a flush that is taking too long. */
 
     /* local_partition.h */
     struct local_partition *partitions; /* Hashed by id. */
@@ -85,12 +86,13 @@ struct runtime {
     struct local_partition *timed;
     uint64_t timed_ms; /* No later than the earliest deadline on that list. */
 
-    /* rpc.h */
+    /* rpc.h and wait.h */
     struct rpc *rpcs;
     uint64_t last_rpc_id;
     struct wait *waits;
 
-    /* clocks.h: the cluster's time less the monotonic, as timers were set by. */
+    /* clocks.h: the cluster's time minus the monotonic clock, when deadlines were last worked
+     * out. */
     int64_t clock_offset_ms;
 
     struct outbox outbox;
@@ -99,11 +101,12 @@ struct runtime {
     struct errors errors;
 };
 
-/* Fills in the host, but for its three functions that need a replica manager. */
+/* Fills in `host`, except for the three functions that lead to replica/: node/wiring.c sets
+ * those. */
 void runtime_init(struct runtime *runtime, const struct runtime_options *options,
                   const struct cluster *cluster);
 
-/* Once `closing` is set: ends every proposal, request and wait. */
+/* Once `closing` is set: ends every proposal, RPC and wait. */
 void runtime_end_calls(struct runtime *runtime);
 
 /* The partitions must have been freed. */
