@@ -7,12 +7,12 @@
 #include "replication/log/state.h"
 
 enum {
-    /* The queue is served this often at most, so a file's appends are told together. */
-    LOOK_INTERVAL_MS = 50,
+    /* The queue is scanned this often at most, so a burst of appends to a file gives one event. */
+    SCAN_INTERVAL_MS = 50,
 
-    /* These keep one look short. */
-    LOOK_PARTITIONS_MAX = 32,
-    LOOK_FILES_MAX = 50,
+    /* These keep one scan short. */
+    SCAN_PARTITIONS_MAX = 32,
+    SCAN_FILES_MAX = 50,
 };
 
 void append_watch_enqueue(struct client_partition *partition)
@@ -23,10 +23,10 @@ void append_watch_enqueue(struct client_partition *partition)
     partition->append_watch.queued = true;
 }
 
-static void dequeue(struct append_watches *append_watches, struct client_partition *partition)
+static void dequeue(struct append_watches *watches, struct client_partition *partition)
 {
     if (partition->append_watch.queued)
-        DL_DELETE2(append_watches->queue, partition, append_watch.prev, append_watch.next);
+        DL_DELETE2(watches->queue, partition, append_watch.prev, append_watch.next);
     partition->append_watch.queued = false;
 }
 
@@ -44,18 +44,18 @@ void client_track_partition(struct client *client, uint32_t partition_id)
 
 void append_watch_notice(struct client_partition *partition)
 {
-    struct append_watch *append_watch = &partition->append_watch;
+    struct append_watch *watch = &partition->append_watch;
     const struct partition *protocol = partition->protocol;
-    if (!append_watch->tracked || append_watch->queued)
+    if (!watch->tracked || watch->queued)
         return;
 
     /* After an unclean election offsets are used again. */
-    uint64_t *offset = &append_watch->walk.place.offset;
+    uint64_t *offset = &watch->walk.place.offset;
     uint64_t hw = protocol->log ? log_state(protocol->log)->hw : 0;
     if (partition_in_sync(protocol))
         *offset = MIN(*offset, hw);
 
-    if (*offset < hw || append_watch->files)
+    if (*offset < hw || watch->files)
         append_watch_enqueue(partition);
     else if (!protocol->log)
         append_watch_ask(partition);
@@ -88,7 +88,8 @@ void append_watch_put_back(struct client *client, uint64_t file)
     append_watch_enqueue(partition);
 }
 
-static void tell(struct client_partition *partition, struct notified_inode file, const char *name)
+static void notify_file(struct client_partition *partition, struct notified_inode file,
+                        const char *name)
 {
     const struct meta_partition *meta =
         metadata_partition(partition->runtime->metadata, partition->protocol->id);
@@ -98,9 +99,9 @@ static void tell(struct client_partition *partition, struct notified_inode file,
                  notified_inode(meta->id, &meta->attributes), list, false);
 }
 
-/* Returns how many it told of. The rest are kept for a later look, as is a file for which a writer
- * waits. */
-static uint32_t tell_some(struct client_partition *partition, uint32_t files_max)
+/* Returns how many events it queued. The other files are kept for a later scan, as is one for which
+ * a writer waits. */
+static uint32_t notify_files(struct client_partition *partition, uint32_t files_max)
 {
     uint32_t count = 0;
     struct grown_file *file;
@@ -112,7 +113,7 @@ static uint32_t tell_some(struct client_partition *partition, uint32_t files_max
             continue;
         const struct meta_file *meta = metadata_file(partition->runtime->metadata, file->id);
         if (meta) {
-            tell(partition, notified_inode(meta->id, &meta->attributes), meta->name);
+            notify_file(partition, notified_inode(meta->id, &meta->attributes), meta->name);
             count++;
         }
         grown_files_drop(&partition->append_watch.files, file);
@@ -122,17 +123,17 @@ static uint32_t tell_some(struct client_partition *partition, uint32_t files_max
     return count;
 }
 
-static void walk_own_log(struct client_partition *partition)
+static void walk_local_log(struct client_partition *partition)
 {
-    struct append_watch *append_watch = &partition->append_watch;
+    struct append_watch *watch = &partition->append_watch;
     if (partition->protocol->log &&
-        append_walk_advance(partition->protocol, &append_watch->walk, partition->runtime->host.self,
-                            &append_watch->files))
+        append_walk_advance(partition->protocol, &watch->walk, partition->runtime->host.self,
+                            &watch->files))
         append_watch_enqueue(partition);
 }
 
-/* Whether a file may have grown in a part of the log that has yet to be walked. A question that
- * stands would have been answered. */
+/* Whether a file may have grown in a part of the log that has yet to be walked. If one had, the
+ * leader would have answered the WATCH that it holds. */
 static bool may_have_grown(const struct client_partition *partition, uint64_t file)
 {
     const struct partition *protocol = partition->protocol;
@@ -145,37 +146,37 @@ static bool may_have_grown(const struct client_partition *partition, uint64_t fi
 void append_watch_flush_file(struct client_partition *partition, struct notified_inode file,
                              const char *name)
 {
-    walk_own_log(partition);
+    walk_local_log(partition);
     struct grown_file *grown;
     HASH_FIND(hh, partition->append_watch.files, &file.id, sizeof file.id, grown);
     if (grown || may_have_grown(partition, file.id))
-        tell(partition, file, name);
+        notify_file(partition, file, name);
     if (grown)
         grown_files_drop(&partition->append_watch.files, grown);
 }
 
 void append_watch_flush(struct client_partition *partition)
 {
-    walk_own_log(partition);
-    tell_some(partition, LOOK_FILES_MAX);
+    walk_local_log(partition);
+    notify_files(partition, SCAN_FILES_MAX);
 }
 
-static void look(struct client *client)
+static void scan(struct client *client)
 {
-    /* What is queued again waits for the next look. */
+    /* What is queued again waits for the next scan. */
     const struct client_partition *last = client->append_watches.queue->append_watch.prev;
-    uint32_t told = 0;
-    for (int count = 0; count < LOOK_PARTITIONS_MAX && told < LOOK_FILES_MAX; count++) {
+    uint32_t file_count = 0;
+    for (int count = 0; count < SCAN_PARTITIONS_MAX && file_count < SCAN_FILES_MAX; count++) {
         struct client_partition *partition = client->append_watches.queue;
         assert(partition->append_watch.queued);
         dequeue(&client->append_watches, partition);
-        walk_own_log(partition);
+        walk_local_log(partition);
         if (!partition->protocol->log)
             append_watch_ask(partition);
         if (notifier_busy(&client->notifier, partition->local->name))
             append_watch_enqueue(partition);
         else
-            told += tell_some(partition, LOOK_FILES_MAX - told);
+            file_count += notify_files(partition, SCAN_FILES_MAX - file_count);
         if (partition == last)
             return;
     }
@@ -183,11 +184,11 @@ static void look(struct client *client)
 
 uint64_t append_watches_step(struct client *client)
 {
-    struct append_watches *append_watches = &client->append_watches;
+    struct append_watches *watches = &client->append_watches;
     uint64_t now_ms = runtime_now(client->runtime);
-    if (append_watches->queue && now_ms >= append_watches->due_ms) {
-        append_watches->due_ms = now_ms + LOOK_INTERVAL_MS;
-        look(client);
+    if (watches->queue && now_ms >= watches->due_ms) {
+        watches->due_ms = now_ms + SCAN_INTERVAL_MS;
+        scan(client);
     }
-    return append_watches->queue ? append_watches->due_ms : NEVER;
+    return watches->queue ? watches->due_ms : NEVER;
 }

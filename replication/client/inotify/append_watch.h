@@ -1,6 +1,8 @@
-/* Which files have grown, for the notifier. An append only puts its partition in a queue.
- * The files are found later and at a bounded rate, by walking the journal up to HW. A node without
- * a replica has the leader do that. */
+/* Finds the files that have grown, and gives the notifier a MODIFY event for each. The node calls
+ * it as it steps.
+ *
+ * An append only puts its partition in a queue. The files are found later and at a bounded rate, by
+ * walking the journal up to HW. A node without a replica has the leader do that. */
 #pragma once
 
 #include "replication/client/inotify/notification.h"
@@ -14,21 +16,21 @@ struct client;
 
 /* A partition's. */
 struct append_watch {
-    bool tracked;
-    struct append_walk walk; /* The batches before it are in `files`, or have been told. */
+    bool tracked; /* Since client_track_partition(). */
+    struct append_walk walk; /* Batches before it are in `files`, or have had their event. */
     struct grown_file *files;
 
-    bool queued;
+    bool queued; /* Exactly while it is in append_watches.queue. */
     struct client_partition *prev, *next;
 
-    node_id asked; /* The leader that holds this node's question, or 0. */
+    node_id asked; /* The leader that holds this node's MESSAGE_WATCH, or 0. */
     int32_t asked_epoch;
-    bool place_late; /* The first question was late or lost: any file may have grown since. */
+    bool start_missed; /* The first WATCH was late or lost: any file may have grown. */
 };
 
 /* The node's. */
 struct append_watches {
-    struct client_partition *queue; /* Those that may have something to tell. */
+    struct client_partition *queue; /* Those that may have grown. */
     uint64_t due_ms; /* The queue is left alone until then. */
 };
 
@@ -39,13 +41,13 @@ void append_watch_notice(struct client_partition *partition);
 void append_watch_forget(struct client_partition *partition);
 uint64_t append_watches_step(struct client *client);
 
-/* Before a change of names, these tell at once of the growth that came first: of the file that had
- * `name` until now, and then of the partition's others. */
+/* Before a change of names, these queue the events of the appends that came first: for the file
+ * that had `name` until now, and then for the partition's others. */
 void append_watch_flush_file(struct client_partition *partition, struct notified_inode file,
                              const char *name);
 void append_watch_flush(struct client_partition *partition);
 
-/* Takes back a file that could not be told of yet. */
+/* Takes back a file whose event cannot be raised yet. */
 void append_watch_put_back(struct client *client, uint64_t file);
 
 /* Whether a call on this node waits to write or sync through a descriptor of that file. */
@@ -59,5 +61,5 @@ void append_watch_on_reply(struct client_partition *partition, node_id from,
                            const struct message *message);
 void append_watch_on_link(struct client_partition *partition, node_id peer);
 
-/* Does nothing while a question stands. */
+/* Does nothing while the present leader holds an earlier WATCH. */
 void append_watch_ask(struct client_partition *partition);

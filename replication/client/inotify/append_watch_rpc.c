@@ -1,33 +1,33 @@
-/* Growth, for a node without a replica. It asks the leader about the log beyond an offset, and is
- * answered once, when there is something, with as much as one message holds. It is asked again of
- * a new leader, and over a new link.
+/* Watching for appends on a node without a replica. It sends the leader a MESSAGE_WATCH with an
+ * offset. The leader answers once, when files have grown beyond that, with as many as one message
+ * holds. The WATCH is sent again to a new leader, and over a new link.
  *
- * A question may stand for days, one for each partition. So it is not one of rpc.h, whose
- * timers are looked at in every turn. */
+ * A WATCH may wait for days, one for each partition. So it is not a struct rpc, whose timers are
+ * looked at in every turn of the loop. */
 #include "replication/base/codec.h"
 #include "replication/client/client_partition.h"
 
 void append_watch_ask(struct client_partition *partition)
 {
-    struct append_watch *append_watch = &partition->append_watch;
+    struct append_watch *watch = &partition->append_watch;
     const struct leadership *leadership = &partition->protocol->leadership;
-    bool stands = append_watch->asked && append_watch->asked == leadership->leader &&
-                  append_watch->asked_epoch == leadership->leader_epoch;
-    if (stands)
+    bool held = watch->asked && watch->asked == leadership->leader &&
+                watch->asked_epoch == leadership->leader_epoch;
+    if (held)
         return;
     bool linked = nodeset_has(partition->runtime->host.linked, leadership->leader);
-    if (append_watch->asked || !linked)
-        append_watch->place_late |= append_watch->walk.place.offset == APPEND_WATCH_FROM_NOW;
+    if (watch->asked || !linked)
+        watch->start_missed |= watch->walk.place.offset == APPEND_WATCH_FROM_NOW;
     if (!linked)
         return;
 
-    append_watch->asked = leadership->leader;
-    append_watch->asked_epoch = leadership->leader_epoch;
-    struct message question = {
+    watch->asked = leadership->leader;
+    watch->asked_epoch = leadership->leader_epoch;
+    struct message message = {
         .type = MESSAGE_WATCH,
-        .request = {.position = append_watch->walk.place.offset},
+        .request = {.position = watch->walk.place.offset},
     };
-    partition_send(partition->protocol, leadership->leader, &question);
+    partition_send(partition->protocol, leadership->leader, &message);
 }
 
 void append_watch_on_link(struct client_partition *partition, node_id peer)
@@ -47,29 +47,29 @@ static void add_every_file(struct client_partition *partition)
 }
 
 void append_watch_on_reply(struct client_partition *partition, node_id from,
-                           const struct message *answer)
+                           const struct message *message)
 {
-    struct append_watch *append_watch = &partition->append_watch;
-    if (from != append_watch->asked)
+    struct append_watch *watch = &partition->append_watch;
+    if (from != watch->asked)
         return;
 
-    struct codec codec = codec_decoder(answer->payload);
+    struct codec codec = codec_decoder(message->payload);
     while (codec.input.size >= sizeof(uint64_t)) {
         uint64_t file;
         codec_u64(&codec, &file);
         if (metadata_file(partition->runtime->metadata, file))
-            grown_files_add(&append_watch->files, file);
+            grown_files_add(&watch->files, file);
     }
 
-    if (append_watch->place_late)
+    if (watch->start_missed)
         add_every_file(partition);
-    append_watch->place_late = false;
+    watch->start_missed = false;
 
-    /* The queue paces the next question, unless this one only found the place. */
-    if (append_watch->walk.place.offset == APPEND_WATCH_FROM_NOW)
+    /* The queue paces the next WATCH, unless this one only found the offset to start from. */
+    if (watch->walk.place.offset == APPEND_WATCH_FROM_NOW)
         local_partition_wake(partition->local);
     else
         append_watch_enqueue(partition);
-    append_watch->asked = 0;
-    append_watch->walk.place.offset = answer->reply.offset;
+    watch->asked = 0;
+    watch->walk.place.offset = message->reply.offset;
 }

@@ -19,7 +19,7 @@ static void notify_of_partition(struct client *client, enum notification_kind ki
     notifier_add(client, name, partition, list, raised);
 }
 
-/* Returns NULL unless the partition's files are told of. */
+/* Returns NULL unless the partition is tracked. */
 static struct client_partition *find_tracked(const struct client *client, uint32_t partition_id)
 {
     struct client_partition *partition = client_partition_find(client, partition_id);
@@ -91,11 +91,11 @@ static void notify_of_files(struct client_partition *partition, const struct nam
             add_created(&diff, file);
     }
 
-    struct notification *series = name_diff_finish(&diff);
-    if (series && !raised)
+    struct notification *list = name_diff_finish(&diff);
+    if (list && !raised)
         append_watch_flush(partition);
     notifier_add(partition->client, partition->local->name,
-                 describe_partition(metadata_partition(metadata, partition->protocol->id)), series,
+                 describe_partition(metadata_partition(metadata, partition->protocol->id)), list,
                  raised);
 }
 

@@ -1,5 +1,5 @@
-/* Tells the notifier what a command or a snapshot has done to the names. metadata_listener.c calls
- * these after the metadata has changed, and before the logs follow it. */
+/* Tells the notifier what a command or a snapshot has done to the names. node/metadata_listener.c
+ * calls these after the metadata has changed, and before the logs follow it. */
 #pragma once
 
 #include "replication/client/inotify/notification.h"

@@ -59,8 +59,8 @@ static void find_blockers(struct name_change *changes)
     HASH_CLEAR(by_old_name, by_old_name);
 }
 
-/* For log -> log.1 -> log.2, the last goes first. Where names go round in a circle, the first to be
- * given is taken away again by the last rename, so it is created anew. */
+/* For log -> log.1 -> log.2, the last rename goes first. In a circle such as a -> b -> a, the
+ * second rename moves away the name that the first gave, so a CREATE of that name follows. */
 static void place_renames(struct notification **series, struct name_change *first)
 {
     struct name_change *chain = NULL;

@@ -1,6 +1,6 @@
 /* How the names of one partition's files differ between two moments, and a series of removals,
  * renames and creations that leads from the one to the other. name_changes.c uses it for one
- * command and for a snapshot, and notifier.c to shorten a backlog. No I/O. */
+ * command and for a snapshot, and notifier.c to compact its queues. No I/O. */
 #pragma once
 
 #include "replication/client/inotify/notification.h"

@@ -1,5 +1,5 @@
-/* One thing that happened to a name or a file, of which inotify is to tell. notifier.c queues
- * these, and the file system has the kernel raise each. */
+/* One inotify event that is to be raised. notifier.c queues these, and fs/inotify/ has the kernel
+ * raise each. */
 #pragma once
 
 #include "replication/metadata/metadata.h"

@@ -11,11 +11,13 @@ enum {
      * events for a watcher. */
     QUEUED_MAX = 32768,
 
-    /* The waiter may hold the very lock that raising the event needs. */
+    /* For client_await_notified(). It is short, because the caller may hold the kernel lock that
+     * raising the event needs. */
     BACKLOG_WAIT_MS = 20,
 };
 
-/* By name and not by id, so that a partition is removed before its namesake is created. */
+/* Found by name and not by id, so that a partition's removal is raised before the creation of
+ * another with the same name. */
 struct notification_queue {
     char *partition_name;
     struct notification *current; /* It is being raised, and counts in the backlogs. Or NULL. */
@@ -33,7 +35,8 @@ static struct notification_queue *find_queue(const struct notifier *notifier, co
     return queue;
 }
 
-static void join_turns(struct notifier *notifier, struct notification_queue *queue)
+/* The table keeps its order of insertion, so queues take turns. */
+static void add_last(struct notifier *notifier, struct notification_queue *queue)
 {
     HASH_ADD_KEYPTR(hh, notifier->queues, queue->partition_name, strlen(queue->partition_name),
                     queue);
@@ -51,6 +54,7 @@ static void drop_if_empty(struct notifier *notifier, struct notification_queue *
 
 static void adjust(struct backlog *backlog, int sign)
 {
+    assert(sign > 0 || backlog->count > 0);
     backlog->count += (uint32_t)sign;
     backlog->late &= backlog->count > 0;
 }
@@ -58,6 +62,7 @@ static void adjust(struct backlog *backlog, int sign)
 static void count(struct notifier *notifier, struct notification_queue *queue,
                   const struct notification *notification, int sign)
 {
+    assert(sign > 0 || notifier->count > 0);
     notifier->count += (uint32_t)sign;
     if (notification->kind != NOTIFICATION_MODIFY)
         adjust(&queue->backlog, sign);
@@ -89,10 +94,11 @@ bool notifier_busy(const struct notifier *notifier, const char *partition_name)
     return find_queue(notifier, partition_name);
 }
 
-/* Shortening */
+/* Compaction */
 
-/* Takes what `old` begins with about one partition, and queues its net effect. */
-static void shorten_partition(struct client *client, struct notification_queue *queue,
+/* Takes the leading events of `old` that are about one partition id, and queues their net
+ * effect. */
+static void compact_partition(struct client *client, struct notification_queue *queue,
                               struct notification **old)
 {
     struct notified_inode partition = (*old)->partition;
@@ -123,12 +129,13 @@ static void shorten_partition(struct client *client, struct notification_queue *
     push(&client->notifier, queue, partition, list);
 }
 
-/* What is left is bounded by the number of files. It must double before it is looked at again. */
-static void shorten_if_long(struct client *client)
+/* What compaction leaves is bounded by the number of files. That must double before the next one,
+ * so the cost for each event is constant. */
+static void compact_if_long(struct client *client)
 {
     struct notifier *notifier = &client->notifier;
-    notifier->shortened_count = MIN(notifier->shortened_count, notifier->count);
-    if (notifier->count <= MAX(QUEUED_MAX, 2 * notifier->shortened_count))
+    notifier->compacted_count = MIN(notifier->compacted_count, notifier->count);
+    if (notifier->count <= MAX(QUEUED_MAX, 2 * notifier->compacted_count))
         return;
 
     struct notification_queue *queue;
@@ -137,10 +144,10 @@ static void shorten_if_long(struct client *client)
         struct notification *old = queue->list;
         queue->list = NULL;
         while (old)
-            shorten_partition(client, queue, &old);
+            compact_partition(client, queue, &old);
         drop_if_empty(notifier, queue);
     }
-    notifier->shortened_count = notifier->count;
+    notifier->compacted_count = notifier->count;
 }
 
 /* Adding */
@@ -159,8 +166,9 @@ static bool overtakes(const struct notification *later, const struct notificatio
            changes_name(earlier, later->new_name);
 }
 
-/* If the kernel's own event comes before an earlier one about the same name, a watcher would be
- * left believing the earlier. Then the event is raised once more, in its right place. */
+/* The kernel raises its own event at once, perhaps before a queued one about the same name. Say
+ * that another node's removal of a file is queued, and this mount creates it again: a watcher would
+ * see CREATE and then DELETE. So the CREATE is raised once more, after the DELETE. */
 static bool needs_repeating(const struct notification_queue *queue,
                             const struct notification *raised)
 {
@@ -191,7 +199,7 @@ void notifier_add(struct client *client, const char *partition_name,
     if (!queue) {
         queue = memory_zeroed(sizeof *queue);
         queue->partition_name = memory_string(partition_name);
-        join_turns(notifier, queue);
+        add_last(notifier, queue);
     }
     push(notifier, queue, partition, list);
     client->runtime->again = true;
@@ -209,8 +217,8 @@ static bool is_locked(const struct client *client, const struct notification *no
                          append_watch_writer_waits(partition, notification->replaced.id));
 }
 
-/* Whether the queue's first can be raised now. Growth that has to wait makes way, unless the next
- * is about the same file. */
+/* Whether the queue's first can be raised now. A MODIFY that has to wait goes back to
+ * append_watch.c, unless the next event is about the same file. */
 static bool prepare_first(struct client *client, struct notification_queue *queue)
 {
     while (queue->list && is_locked(client, queue->list)) {
@@ -228,13 +236,15 @@ static void take_first(struct client *client, struct notification_queue *queue)
 {
     struct notifier *notifier = &client->notifier;
     struct notification *first = queue->list;
+    assert(first && !queue->current);
     DL_DELETE(queue->list, first);
     DL_APPEND(queue->current, first);
     notifier->current_queue = queue;
     HASH_DELETE(hh, notifier->queues, queue);
-    join_turns(notifier, queue);
+    add_last(notifier, queue);
 
-    /* With no change of names to come, any that the file has had was made through this mount. */
+    /* With no change of names queued, any rename since this event was made through this mount. So
+     * the kernel already knows the file by its present name. */
     const struct meta_file *file = metadata_file(client->runtime->metadata, first->file.id);
     if (file && queue->backlog.count == 0) {
         free(first->name);
@@ -260,7 +270,7 @@ static void end_call(struct notifier *notifier, int rc)
 uint64_t notifier_step(struct client *client)
 {
     struct notifier *notifier = &client->notifier;
-    shorten_if_long(client);
+    compact_if_long(client);
     if (notifier->call && client->runtime->closing)
         end_call(notifier, -ENOTCONN);
 

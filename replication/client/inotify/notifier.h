@@ -1,6 +1,7 @@
-/* The inotify events that this host's kernel has yet to raise, because it did not see their cause.
- * name_changes.c and append_watch.c add them, and the file system takes them one at a time. There
- * is a queue for each partition's name, so that one which has to wait holds up no other. */
+/* The inotify events that this host's kernel has yet to raise, because the change was not made
+ * through this mount. name_changes.c and append_watch.c add them, and fs/inotify/ takes them one at
+ * a time. Each partition has a queue of its own, so an event that must wait holds up no other
+ * partition. */
 #pragma once
 
 #include "replication/base/call.h"
@@ -8,10 +9,10 @@
 
 struct client;
 
-/* For the file system */
+/* For fs/ */
 
 /* Ends when client_notification() has another, and says that the last has been raised. From the
- * first such call on, partitions that come and go are told of. */
+ * first such call on, creating or removing a partition gives an event. */
 void client_await_notification(struct client *client, struct call *call);
 
 /* The one that is being raised and the name of its partition, or NULL. */
@@ -23,7 +24,7 @@ const struct notification *client_notification(const struct client *client,
 void client_set_notification_aside(struct client *client);
 void client_end_notification(struct client *client, const char *partition_name);
 
-/* From now on this partition's files are told of too. */
+/* From now on changes to this partition's files give events too. */
 void client_track_partition(struct client *client, uint32_t partition);
 
 /* Whether changes to the names in a partition, or with 0 in the root, have yet to be raised and are
@@ -37,8 +38,9 @@ void client_await_notified(struct client *client, uint32_t partition, struct cal
 
 /* The changes to one directory's names that have yet to be raised. */
 struct backlog {
-    uint32_t count;
-    bool late; /* Someone has waited for it in vain, and nobody does again until it is empty. */
+    uint32_t count; /* MODIFY events do not count. */
+    bool late; /* Someone has waited for it until the timeout. Nobody waits again until it is empty.
+                */
 };
 
 struct notifier {
@@ -47,7 +49,7 @@ struct notifier {
     struct notification_queue *queues; /* Hashed by name, in the order of their turns. */
     struct backlog root;
     uint32_t count; /* In all queues. */
-    uint32_t shortened_count; /* What the last shortening left. */
+    uint32_t compacted_count; /* What the last compaction left. */
 
     struct notification_queue *current_queue; /* That of client_notification(), or NULL. */
 };
