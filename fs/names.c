@@ -41,7 +41,7 @@ static void reply_found(struct request *request)
     int rc = tree_find(session_metadata(request->fs), request->inode, request->name, &found);
     if (rc < 0)
         request_reply(request, rc);
-    else
+    else if (found.kind != INODE_FILE || !page_cache_delay_lookup(request, found.file, reply_found))
         reply_entry(request, found);
 }
 

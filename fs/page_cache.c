@@ -17,6 +17,9 @@ enum {
     /* How long the inotify process has to take a reply, should it be stopped. */
     REPLAY_MS = 1000,
 
+    /* How long an open() is taken to last, from its LOOKUP. */
+    OPENING_MS = 1000,
+
     POLL_MS = 2,
     POLLS_MAX = 1000, /* Times that a READ of the last page waits for queued lines to commit. */
 };
@@ -33,7 +36,6 @@ struct cached_file {
     bool delaying; /* A reply has had to wait for that. */
 
     int64_t replay_until_ms; /* 0, or until then no reply takes it beyond `size`. */
-    uint64_t padding_start; /* Where the NULs of a cached page may begin, or UINT64_MAX. */
     UT_hash_handle hh;
 };
 
@@ -103,29 +105,45 @@ static bool is_frozen(const struct cached_file *file)
     return file->frozen_until_ms && now_ms() < file->frozen_until_ms && may_be_spliced(file);
 }
 
+static bool is_replayed(const struct cached_file *file)
+{
+    return file->replay_until_ms && now_ms() < file->replay_until_ms;
+}
+
 /* The largest size that a reply may give now. */
 static uint64_t size_limit(const struct cached_file *file)
 {
-    if (file->replay_until_ms && now_ms() < file->replay_until_ms)
+    if (is_replayed(file))
         return file->size;
     return is_frozen(file) ? file->frozen_size : UINT64_MAX;
 }
 
-/* A store beyond the end raises the size, and makes the kernel discard the attributes in replies
- * that were asked for before it. An empty one locks no page, so it cannot wait for us. */
-static void store_size(struct fs *fs, uint64_t number, off_t size)
+/* The kernel discards the size in a GETATTR's reply if it has taken any other reply about the file
+ * since it asked. That reply then decides where a copy ends, so its size must be fresh too. Only
+ * one that was asked for after the LOOKUP of the same open() can overtake in this way. */
+bool page_cache_needs_fresh_size(const struct fs *fs, uint64_t file, pid_t thread)
 {
-    struct fuse_bufvec nothing = FUSE_BUFVEC_INIT(0);
-    nothing.buf[0].mem = "";
-    fuse_lowlevel_notify_store(fs->session, number, size, &nothing, 0);
+    const struct recent_lookup *last = &fs->recent_lookups[file % RECENT_LOOKUPS];
+    return last->file == file && (last->thread != thread || !thread) &&
+           now_ms() < last->time_ms + OPENING_MS;
 }
 
-/* The kernel does not keep the size from a GETATTR if it has taken any other reply about the file
- * meanwhile, even one with an older size. A store always counts, but drops no padded page. */
-static void enforce_size(struct fs *fs, const struct cached_file *file)
+bool page_cache_delay_lookup(struct request *request, uint64_t id, request_step *again)
 {
-    if (may_be_spliced(file))
-        store_size(fs, file->number, (off_t)MIN(file->size, file->padding_start));
+    struct fs *fs = request->fs;
+    pid_t thread = fuse_req_ctx(request->fuse)->pid;
+    const struct cached_file *file = find(fs, inode_number(inode_of_file(id)));
+    if (file && is_replayed(file)) {
+        request_pause(request, 1, again);
+        return true;
+    }
+    bool stale = !request->delayed && page_cache_needs_fresh_size(fs, id, thread);
+    fs->recent_lookups[id % RECENT_LOOKUPS] = (struct recent_lookup){id, thread, now_ms()};
+    if (stale) {
+        request->delayed = true;
+        client_stat(fs->client, id, request_briefly(request, again));
+    }
+    return stale;
 }
 
 bool page_cache_delay_growth(struct request *request, uint64_t size, request_step *again)
@@ -149,8 +167,6 @@ uint64_t page_cache_size_for_getattr(const struct request *request, uint64_t siz
     bool fresh =
         !request->delayed && metadata_file(session_metadata(request->fs), request->inode.file);
     file->size = fresh ? size : MAX(file->size, size);
-    if (!request->fh) /* With one it is for lseek(), and position.c needs the reply to be kept. */
-        enforce_size(request->fs, file);
     return file->size;
 }
 
@@ -178,9 +194,14 @@ void page_cache_end_replay(struct fs *fs, uint64_t number)
     drop_if_unused(fs, file);
 }
 
+/* A store beyond the end makes the kernel discard the attributes in replies that were asked for
+ * before it. An empty one changes no size and locks no page, so it cannot wait for us. */
 void page_cache_keep_endless(struct fs *fs, uint64_t number)
 {
-    store_size(fs, number, PAGE_CACHE_ENDLESS + ++fs->endless_stores);
+    struct fuse_bufvec nothing = FUSE_BUFVEC_INIT(0);
+    nothing.buf[0].mem = "";
+    fuse_lowlevel_notify_store(fs->session, number, PAGE_CACHE_ENDLESS + ++fs->endless_stores,
+                               &nothing, 0);
 }
 
 /* Descriptors */
@@ -189,9 +210,6 @@ void page_cache_open(struct fs *fs, struct open_file *open_file)
 {
     struct cached_file *file = open_file->cache.file = obtain(fs, open_file->fh.inode);
     DL_APPEND2(file->open_files, open_file, cache.prev, cache.next);
-    file->padding_start = UINT64_MAX; /* The kernel empties a file's cache at each open(). */
-    if (open_file->read_only)
-        enforce_size(fs, file);
 }
 
 void page_cache_close(struct fs *fs, struct open_file *open_file)
@@ -232,11 +250,7 @@ static bool counts_absent_bytes(const struct fs *fs, const struct cached_file *f
 
 static void fill(struct request *request)
 {
-    struct page_cache_user *user = &open_file_of(request->fh)->cache;
-    size_t size = request->call.bytes.size;
-    user->filled = true;
-    if (size < request->size)
-        user->file->padding_start = MIN(user->file->padding_start, request->position + size);
+    open_file_of(request->fh)->cache.filled = true;
     request_reply_bytes(request);
 }
 

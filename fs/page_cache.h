@@ -44,6 +44,12 @@ void page_cache_reply(struct request *request, request_step *again);
  * has to wait, and then takes `request` back to `again`, which must call this again. */
 bool page_cache_delay_growth(struct request *request, uint64_t size, request_step *again);
 
+/* The same before a LOOKUP is answered with this file. */
+bool page_cache_delay_lookup(struct request *request, uint64_t id, request_step *again);
+
+/* Whether a reply to `thread` that describes this file needs a client_stat() first. */
+bool page_cache_needs_fresh_size(const struct fs *fs, uint64_t file, pid_t thread);
+
 /* The size for the reply to a GETATTR that has passed page_cache_delay_growth(). */
 uint64_t page_cache_size_for_getattr(const struct request *request, uint64_t size);
 
@@ -52,7 +58,7 @@ uint64_t page_cache_size_for_entry(struct fs *fs, uint64_t number, uint64_t size
 
 /* The kernel keeps the size in the reply to a SETATTR or MKNOD even if it has had a newer one
  * since. So from just before such a reply to the inotify process until its call has returned, the
- * file is not shown to grow. */
+ * file is not shown to grow, and its LOOKUPs wait. */
 void page_cache_begin_replay(struct fs *fs, uint64_t number);
 void page_cache_end_replay(struct fs *fs, uint64_t number);
 

@@ -162,11 +162,16 @@ struct call *request_finally(struct request *request, request_step *step)
     return call;
 }
 
-void request_await_names_briefly(struct request *request, request_step *step)
+struct call *request_briefly(struct request *request, request_step *step)
 {
     request->brief = true;
     set_timer(request, BRIEF_WAIT_MS);
-    client_await_names(request->fs->client, request_finally(request, step));
+    return request_finally(request, step);
+}
+
+void request_await_names_briefly(struct request *request, request_step *step)
+{
+    client_await_names(request->fs->client, request_briefly(request, step));
 }
 
 void request_pause(struct request *request, int ms, request_step *step)

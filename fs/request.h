@@ -40,14 +40,14 @@ struct request {
     uint64_t file_size;
     request_step *append; /* What follows position_check(). */
     uint32_t attempts;
-    bool delayed; /* By page_cache_delay_growth(). */
+    bool delayed; /* By page_cache.c. */
     size_t filled;
     uint8_t *copy; /* Freed with the request. */
     struct alias_content *content; /* Freed with the request too, unless an alias takes it. */
 
     /* request.c's own. */
     struct event timer;
-    bool brief; /* The call is from request_await_names_briefly(), and still waits. */
+    bool brief; /* The call is from request_briefly(), and still waits. */
     bool given_up; /* That wait has timed out, and the call has still not ended. */
     uint32_t interrupted_ms; /* For how long the caller has been watched after an INTERRUPT. */
     struct request *paused_prev, *paused_next; /* paused_prev is NULL unless it is paused. */
@@ -63,6 +63,10 @@ struct call *request_then(struct request *request, request_step *step);
 
 /* The same, but `step` runs in either case and looks at `request->rc`. */
 struct call *request_finally(struct request *request, request_step *step);
+
+/* The same, but `step` runs after 200 ms at the latest. It must reply or pause, since the call may
+ * still be in use. */
+struct call *request_briefly(struct request *request, request_step *step);
 
 /* Runs `step` once the metadata is fresh, or after 200 ms. The step must reply or pause, since the
  * call may still be in use. This is for the path to a virtual file, which must be quick to read in

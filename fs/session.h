@@ -8,6 +8,14 @@
 #include "fs/fs.h"
 #include "fs/inode.h"
 
+enum { RECENT_LOOKUPS = 256 };
+
+struct recent_lookup {
+    uint64_t file;
+    pid_t thread;
+    int64_t time_ms;
+};
+
 struct fs {
     struct fs_options options;
     struct client *client; /* NULL after fs_stop(). */
@@ -42,6 +50,7 @@ struct fs {
 
     /* page_cache.c */
     struct cached_file *cached_files; /* Hashed by inode number. */
+    struct recent_lookup recent_lookups[RECENT_LOOKUPS]; /* By the remainder of the file id. */
     off_t endless_stores;
 
     /* inotify/ */

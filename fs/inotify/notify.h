@@ -13,6 +13,7 @@ struct replay_state {
     const char *partition_name;
     pid_t thread; /* That makes the call; 0 until it has said so. */
     bool looked_up; /* The kernel has asked for the name that is being changed. */
+    bool refreshed; /* The file's size has been asked for. */
     uint64_t sized_file; /* The inode of its page_cache_begin_replay(), or 0. */
     struct replay_state *prev, *next;
 };

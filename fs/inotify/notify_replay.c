@@ -1,5 +1,6 @@
 #include "fs/inotify/notify_replay.h"
 
+#include <stdio.h>
 #include <string.h>
 #include <sys/statvfs.h>
 #include <unistd.h>
@@ -8,6 +9,8 @@
 #include "fs/page_cache.h"
 #include "fs/tree.h"
 #include "replication/client/inotify/notifier.h"
+
+enum operation { LOOKUP, GETATTR, SETATTR, CREATE };
 
 struct replay {
     struct fs *fs;
@@ -76,6 +79,42 @@ static void reply_entry(const struct replay *replay, struct inode inode)
     fuse_reply_entry(replay->fuse, &entry);
 }
 
+static void resume(struct request *request)
+{
+    char name[sizeof request->name];
+    memcpy(name, request->name, sizeof name);
+    enum operation operation = (enum operation)request->flags;
+    fuse_ino_t number = inode_number(request->inode);
+    fuse_req_t fuse = request_end(request);
+    struct replay_state *state = notify_replay_of(fuse);
+    if (!state)
+        fuse_reply_err(fuse, EPERM);
+    else if (operation == LOOKUP)
+        notify_replay_lookup(state, fuse, number, name);
+    else if (operation == GETATTR)
+        notify_replay_getattr(state, fuse, number);
+    else if (operation == SETATTR)
+        notify_replay_setattr(state, fuse, number);
+    else
+        notify_replay_create(state, fuse, number);
+}
+
+/* Returns true if it has taken over the request, to ask for the file's size first. */
+static bool refresh_size(struct replay_state *state, fuse_req_t fuse, enum operation operation,
+                         fuse_ino_t number, const char *name)
+{
+    struct fs *fs = fuse_req_userdata(fuse);
+    uint64_t file = state->notification->file.id;
+    if (state->refreshed || !file || !page_cache_needs_fresh_size(fs, file, state->thread))
+        return false;
+    state->refreshed = true;
+    struct request *request = request_begin(fuse, number);
+    request->flags = (int)operation;
+    snprintf(request->name, sizeof request->name, "%s", name);
+    client_stat(fs->client, file, request_briefly(request, resume));
+    return true;
+}
+
 /* Returns the id of the file that had a name before the change, or 0. */
 static uint64_t former_file(const struct notification *notification, const char *name)
 {
@@ -88,6 +127,8 @@ static uint64_t former_file(const struct notification *notification, const char 
 void notify_replay_lookup(struct replay_state *state, fuse_req_t fuse, fuse_ino_t directory,
                           const char *name)
 {
+    if (refresh_size(state, fuse, LOOKUP, directory, name))
+        return;
     struct replay replay = begin(state, fuse);
     const struct notification *notification = replay.notification;
     bool in_root = directory == FUSE_ROOT_ID;
@@ -124,6 +165,8 @@ static bool needs_ownership(const struct replay *replay, const struct stat *dire
 
 void notify_replay_getattr(struct replay_state *state, fuse_req_t fuse, fuse_ino_t number)
 {
+    if (refresh_size(state, fuse, GETATTR, number, ""))
+        return;
     struct replay replay = begin(state, fuse);
     struct inode inode = inode_from_number(number);
     if (inode.kind != INODE_ROOT && !recorded(&replay, inode)) {
@@ -147,6 +190,8 @@ static void fix_size(struct replay_state *state, const struct replay *replay)
 
 void notify_replay_setattr(struct replay_state *state, fuse_req_t fuse, fuse_ino_t number)
 {
+    if (refresh_size(state, fuse, SETATTR, number, ""))
+        return;
     struct replay replay = begin(state, fuse);
     fix_size(state, &replay);
     notify_replay_getattr(state, fuse, number);
@@ -154,6 +199,8 @@ void notify_replay_setattr(struct replay_state *state, fuse_req_t fuse, fuse_ino
 
 void notify_replay_create(struct replay_state *state, fuse_req_t fuse, fuse_ino_t directory)
 {
+    if (refresh_size(state, fuse, CREATE, directory, ""))
+        return;
     struct replay replay = begin(state, fuse);
     if (!check_directory(&replay, directory))
         return;
