@@ -46,5 +46,6 @@ const struct candidate *candidate_recover(const struct leadership *leadership,
         if (extends(&candidates[i], base))
             extending |= nodeset_of(candidates[i].node);
     }
+    assert(nodeset_has(extending, base->node));
     return candidate_highest(candidates, count, extending);
 }

@@ -1,4 +1,6 @@
-/* Choosing a leader by comparing logs, when no ISR or ELR member is left to elect. No I/O. */
+/* Chooses a leader by comparing logs, when no ISR or ELR member is left to elect. No I/O.
+ * unclean_recovery.c calls it. Of two logs, the higher is the one whose last record has the later
+ * epoch, or else the longer. */
 #pragma once
 
 #include "replication/metadata/metadata.h"
@@ -12,9 +14,11 @@ struct candidate {
     struct epoch_cache epochs; /* Its latest entries, at least. */
 };
 
-/* A recovery election. Any of the last known may be the only one with the newest synced records,
- * so all of them must have answered. The winner is the highest log that extends the highest of
- * theirs: an outsider's later epoch alone proves nothing. Returns NULL if it cannot be held. */
+/* An election that loses no synced record. Any replica in `last_known` may be the only one with the
+ * newest of those, so all of them must have answered. The winner is the highest log that extends
+ * the highest of theirs. Another replica may have a later epoch and yet lack those records, so it
+ * does not win by that alone. Returns NULL if these conditions are not met, or the ISR or ELR has
+ * members. */
 const struct candidate *candidate_recover(const struct leadership *leadership,
                                           const struct candidate *candidates, size_t count);
 

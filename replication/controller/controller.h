@@ -1,7 +1,7 @@
 /* What a node does while it leads the quorum: fencing, draining, unclean recovery and the choice of
- * voters. Every node has one, and it is idle on all but the controller. Each duty only proposes
- * commands, so a controller that has been deposed does no harm. node/ builds it and calls the
- * duties. */
+ * voters. Every node has this state, and it is idle on all but the controller. The duties change
+ * nothing themselves. They propose commands, which are checked as they are applied, so a deposed
+ * controller does no harm. node/ builds it and calls the duties. */
 #pragma once
 
 #include "replication/controller/drain.h"
@@ -16,6 +16,6 @@ struct controller {
 
     struct fencing fencing;
     struct drain drain;
-    uint32_t recovery_count; /* Of the unclean recoveries that it has under way. */
+    uint32_t recovery_count; /* Of the unclean recoveries that it began and that are under way. */
     struct quorum_plan voter_plan; /* As last given to the quorum. */
 };

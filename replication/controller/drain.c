@@ -14,12 +14,15 @@ enum { SEARCH_GAP_MS = 20 };
 static void on_proposal_end(struct call *call, int rc)
 {
     (void)rc; /* The next search sees what became of it. */
-    CONTAINER_OF(call, struct drain_proposal, call)->drain->pending--;
+    struct drain *drain = CONTAINER_OF(call, struct drain_proposal, call)->drain;
+    assert(drain->pending > 0);
+    drain->pending--;
 }
 
 static void propose(struct controller *controller, uint32_t partition)
 {
     struct drain *drain = &controller->drain;
+    assert(drain->pending < MOVES_AT_ONCE);
     struct drain_proposal *proposal = &drain->proposals[drain->pending++];
     *proposal = (struct drain_proposal){.call = {.done = on_proposal_end}, .drain = drain};
     struct command command = {.type = COMMAND_DRAIN, .partition = partition};
@@ -33,7 +36,7 @@ static void search(struct controller *controller)
     for (const struct meta_partition *each = metadata->partitions; each; each = each->by_id.next)
         copying += move_copying(metadata, &each->leadership);
 
-    /* Mending a move that is under way adds none. */
+    /* Giving a new target to a move that is copying already does not add to the count. */
     for (const struct meta_partition *each = metadata->partitions;
          each && controller->drain.pending < MOVES_AT_ONCE; each = each->by_id.next) {
         struct placement target;

@@ -1,4 +1,5 @@
-/* The controller moves the replicas off nodes that are leaving. node.c steps it on every node. */
+/* The controller moves the replicas off nodes that are leaving. node/node.c steps it on every
+ * node. */
 #pragma once
 
 #include "replication/base/call.h"
@@ -7,9 +8,9 @@
 struct controller;
 
 struct drain {
-    uint64_t searched_index;
+    uint64_t searched_index; /* The metadata index at the last search for partitions to move. */
     uint64_t search_ms; /* The earliest time for the next search. */
-    uint32_t pending; /* Proposals of the last search that have not ended. */
+    uint32_t pending; /* Proposals that have not ended. No search starts until this is 0. */
     struct drain_proposal {
         struct call call;
         struct drain *drain;

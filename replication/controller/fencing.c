@@ -9,19 +9,21 @@ static void on_node_state_set(struct call *call, int rc)
     peers_review_soon(proposal->runtime);
 }
 
-static void judge(struct controller *controller, node_id id)
+static void propose_state(struct controller *controller, node_id id)
 {
     struct runtime *runtime = controller->runtime;
     struct fencing_proposal *proposal = &controller->fencing.proposals[id];
     const struct peer *peer = &runtime->peers[id];
     const struct meta_node *meta = runtime->metadata->nodes[id];
     bool own = id == runtime->host.self;
-    bool same_run = own || peer->incarnation == meta->incarnation;
-    bool well = peers_answering(runtime, id) &&
-                !(own ? peers_self_stalled(runtime) : same_run && peer->stalled);
-    bool fence = meta->state == NODE_LIVE && !well;
-    bool unfence =
-        meta->state == NODE_FENCED && well && same_run && (own || peer->linked[LANE_CONTROL]);
+
+    /* A process that has restarted is not unfenced here. It becomes live by registering. */
+    bool same_incarnation = own || peer->incarnation == meta->incarnation;
+    bool healthy = peers_answering(runtime, id) &&
+                   !(own ? peers_self_stalled(runtime) : same_incarnation && peer->stalled);
+    bool fence = meta->state == NODE_LIVE && !healthy;
+    bool unfence = meta->state == NODE_FENCED && healthy && same_incarnation &&
+                   (own || peer->linked[LANE_CONTROL]);
     if (proposal->call.pending || !(fence || unfence))
         return;
 
@@ -38,10 +40,11 @@ static void judge(struct controller *controller, node_id id)
 void fencing_review(struct controller *controller, node_id id)
 {
     struct runtime *runtime = controller->runtime;
+    assert(id >= 1 && id <= NODES_MAX);
     struct fencing_proposal *proposal = &controller->fencing.proposals[id];
     if (runtime->controller == runtime->host.self && runtime->host.registered &&
         runtime->metadata->nodes[id])
-        judge(controller, id);
+        propose_state(controller, id);
     else if (proposal->call.pending)
-        call_interrupt(&proposal->call); /* The next controller judges for itself. */
+        call_interrupt(&proposal->call); /* The next controller decides for itself. */
 }

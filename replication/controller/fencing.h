@@ -1,5 +1,6 @@
-/* The controller fences a node that is gone, silent or stuck, and lets one that is well again back
- * in. node/heartbeats.c has it look at each node whenever that may have changed. */
+/* The controller fences a node that is gone, silent or stuck: it marks it as down, which takes it
+ * out of every ISR and moves its leaderships. It unfences one that is well again. node/heartbeats.c
+ * has it review each node whenever that may have changed. */
 #pragma once
 
 #include "replication/base/call.h"
@@ -15,5 +16,6 @@ struct fencing {
     } proposals[NODES_MAX + 1];
 };
 
-/* On a node that is not the controller, it withdraws what that proposed while it was. */
+/* Proposes to fence or unfence the node, if need be. A former controller instead withdraws its
+ * proposal. */
 void fencing_review(struct controller *controller, node_id id);

@@ -1,5 +1,6 @@
-/* Elections in a partition that has no live ISR or ELR member. The controller holds those that need
- * no one's consent, and the node whose mount an operator uses holds one that is forced. */
+/* Elections in a partition that has no live ISR or ELR member. The controller starts one by itself
+ * if that loses no synced record, or if the partition allows unclean elections. One that an
+ * operator forces runs on the node whose mount they use. node/node_partition.c steps this. */
 #pragma once
 
 #include "replication/base/call.h"
@@ -7,10 +8,10 @@
 struct controller;
 struct local_partition;
 
-/* A partition's part in the controller's own elections. */
+/* When the controller may next try to recover one partition. */
 struct recovery_schedule {
     struct controller *controller;
-    bool recovering;
+    bool recovering; /* Counted in the controller's `recovery_count`. */
     uint64_t due_ms; /* None begins before this. */
 };
 

@@ -1,5 +1,5 @@
-/* The controller tells its quorum which nodes should vote, as the membership in the metadata has
- * it. node/members.c calls this. */
+/* The controller works out from the metadata which nodes should vote, and tells its quorum, which
+ * changes Raft's configuration to match. node/members.c calls this. */
 #pragma once
 
 struct controller;

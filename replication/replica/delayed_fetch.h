@@ -1,14 +1,15 @@
-/* The leader's side of other nodes' streams: it holds each MESSAGE_CONSUMER_FETCH until it can be
- * answered. node/ passes the requests and steps it. */
+/* The leader's side of streams that are read on other nodes. It holds each MESSAGE_CONSUMER_FETCH
+ * until it can be answered, as Kafka does. node/ passes it the requests and steps it. */
 #pragma once
 
 #include "replication/wire/message.h"
 
 struct replica;
 
+/* Replaces any earlier fetch with the same id. A request without a payload only cancels that. */
 void delayed_fetches_on_request(struct replica *replica, node_id from,
                                 const struct message *message);
 
-/* Drops those of these nodes. */
+/* Drops the fetches of these nodes, without a reply. */
 void delayed_fetches_forget(struct replica *replica, nodeset nodes);
 uint64_t delayed_fetches_step(struct replica *replica);

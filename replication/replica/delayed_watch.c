@@ -8,7 +8,7 @@
 
 struct delayed_watch {
     struct delayed_watch *next;
-    node_id asker;
+    node_id requester;
     struct append_walk walk;
 };
 
@@ -16,22 +16,22 @@ void delayed_watches_on_request(struct replica *replica, node_id from,
                                 const struct message *message)
 {
     struct delayed_watch *watch;
-    LL_SEARCH_SCALAR(replica->delayed_watches, watch, asker, from);
+    LL_SEARCH_SCALAR(replica->delayed_watches, watch, requester, from);
     if (!watch) {
         watch = memory_zeroed(sizeof *watch);
-        watch->asker = from;
+        watch->requester = from;
         LL_PREPEND(replica->delayed_watches, watch);
     }
     watch->walk = (struct append_walk){.place.offset = message->request.position};
     local_partition_wake(replica->local);
 }
 
-/* Returns false if there is nothing to say yet. A place beyond HW is brought back to it. */
-static bool answer(struct replica *replica, struct delayed_watch *watch)
+/* Returns false if there is nothing to report yet. A watch from beyond HW is answered with HW. */
+static bool try_complete(struct replica *replica, struct delayed_watch *watch)
 {
     uint64_t asked_from = watch->walk.place.offset;
     struct grown_file *files = NULL;
-    append_walk_advance(replica->partition, &watch->walk, watch->asker, &files);
+    append_walk_advance(replica->partition, &watch->walk, watch->requester, &files);
     uint64_t reached = MIN(watch->walk.place.offset, log_state(replica->partition->log)->hw);
     if (reached == asked_from)
         return false;
@@ -47,7 +47,7 @@ static bool answer(struct replica *replica, struct delayed_watch *watch)
         .reply = {.offset = reached},
         .payload = buffer_slice(&ids),
     };
-    partition_send(replica->partition, watch->asker, &message);
+    partition_send(replica->partition, watch->requester, &message);
     buffer_free(&ids);
     return true;
 }
@@ -58,7 +58,7 @@ void delayed_watches_step(struct replica *replica)
         return;
     for (struct delayed_watch **link = &replica->delayed_watches; *link;) {
         struct delayed_watch *watch = *link;
-        if (answer(replica, watch)) {
+        if (try_complete(replica, watch)) {
             *link = watch->next;
             free(watch);
         } else {

@@ -1,6 +1,6 @@
-/* The leader's side of inotify on nodes without a replica. It holds one MESSAGE_WATCH of each, and
- * answers it when HW has moved, with the files that grew. node/ passes the requests and steps it.
- */
+/* The leader's side of inotify on nodes that have no replica. It holds one MESSAGE_WATCH for each
+ * such node. When HW moves, it answers with the files that grew. node/ passes it the requests and
+ * steps it. */
 #pragma once
 
 #include "replication/wire/message.h"

@@ -1,9 +1,8 @@
-/* Watches the disk's free bytes and inodes, and tells the cluster when either is down to the
- * reserve and when it has recovered. The reserve is for batches already on their way, for removals
- * and for Raft.
+/* The disk is full when its free bytes or inodes are down to the reserve. That is kept for batches
+ * that are already on their way, for removals and for Raft.
  *
- * Bad news in rough figures is not believed until a worker has settled the disk. If the disk may be
- * full, the node stores nothing meanwhile, and writers wait. */
+ * Some file systems give rough figures. If those look bad, a worker first settles the disk, which
+ * makes them exact. If it may be full, the node stores nothing meanwhile, and writers wait. */
 #include "replication/replica/disk_space.h"
 
 #include "replication/replica/replica.h"
@@ -13,18 +12,21 @@ enum {
     CHECK_WHILE_FULL_MS = 100,
     CHECK_BYTES_MAX = 16 * MIB,
 
-    /* A batch that is refused gives ENOSPC at once. One whose write fails costs an election, and
-     * its writer cannot be told for certain that it is not stored. */
+    /* It pays to know before an append. A batch that is refused gives ENOSPC at once. One whose
+     * write fails costs an election, and its writer cannot be told for certain that it is not
+     * stored. */
     CHECK_BEFORE_APPEND_MS = 10,
 
-    /* So that a disk at the edge does not join and leave the ISR with every batch. */
+    /* A full disk needs this much more than the reserve to recover. Otherwise one at the edge would
+     * join and leave the ISR with every batch. */
     MARGIN_SHARE = 8,
     MARGIN_BYTES_MAX = 4 * MIB,
 
     RESERVE_INODES_SHARE = 16,
     RESERVE_INODES_MAX = 4096,
 
-    /* The figures do not show a quota, or free space in pieces that are too small. */
+    /* How long a failed write overrules the figures, which show neither a quota nor that the free
+     * space is too fragmented to use. */
     REFUSAL_MS = 10000,
 
     /* btrfs shows the room that a removal has made only after a flush. */
@@ -39,7 +41,7 @@ struct settling {
     uint64_t stored_bytes; /* The node's, when this began. */
 };
 
-/* What lies between the figures and the reserve. */
+/* What is free beyond the reserve. */
 struct room {
     uint64_t bytes, inodes;
 };
@@ -72,7 +74,7 @@ static uint32_t percent_used(uint64_t used, uint64_t available)
 static bool still_refusing(struct replica_manager *manager, const struct disk_space *figures)
 {
     struct runtime *runtime = manager->runtime;
-    struct space *space = &manager->space;
+    struct disk_monitor *space = &manager->space;
     if (runtime->host.disk_full && !space->full) {
         space->refused = *figures;
         space->refused_until_ms = runtime_now(runtime) + REFUSAL_MS;
@@ -82,10 +84,10 @@ static bool still_refusing(struct replica_manager *manager, const struct disk_sp
     return runtime_now(runtime) < space->refused_until_ms;
 }
 
-static void believe(struct replica_manager *manager, const struct disk_space *figures,
-                    struct room room)
+static void accept_figures(struct replica_manager *manager, const struct disk_space *figures,
+                           struct room room)
 {
-    struct space *space = &manager->space;
+    struct disk_monitor *space = &manager->space;
     uint32_t bytes_percent = percent_used(figures->used_bytes, figures->free_bytes);
     uint32_t inodes_percent = percent_used(figures->used_inodes, figures->free_inodes);
     space->figures = *figures;
@@ -111,6 +113,7 @@ static void end_settling(struct job *job)
     struct settling *settling = CONTAINER_OF(job, struct settling, job);
     struct replica_manager *manager = settling->manager;
     if (manager) {
+        assert(manager->space.settling == settling);
         manager->space.settling = NULL;
         manager->space.settled_stored_bytes = settling->stored_bytes;
         manager->space.settled_ms = runtime_now(manager->runtime);
@@ -123,7 +126,7 @@ static void end_settling(struct job *job)
 static void settle(struct replica_manager *manager)
 {
     struct runtime *runtime = manager->runtime;
-    struct space *space = &manager->space;
+    struct disk_monitor *space = &manager->space;
     if (space->settling)
         return;
     space->settling = memory_zeroed(sizeof *space->settling);
@@ -137,12 +140,13 @@ static void settle(struct replica_manager *manager)
     runtime->options.workers->submit(runtime->options.workers, &space->settling->job);
 }
 
-/* Returns the room that is sure to be there. */
-static struct room weigh_rough(struct replica_manager *manager, const struct disk_space *figures,
-                               bool settled)
+/* Returns the room that is sure to be there: what was stored since the last settling may not show
+ * in the figures yet. */
+static struct room assess_rough_figures(struct replica_manager *manager,
+                                        const struct disk_space *figures, bool settled)
 {
     struct runtime *runtime = manager->runtime;
-    struct space *space = &manager->space;
+    struct disk_monitor *space = &manager->space;
     uint64_t unseen_bytes = runtime->host.stored_bytes - space->settled_stored_bytes;
     struct room room = room_in(manager, figures);
     room.bytes = excess(room.bytes, unseen_bytes);
@@ -155,7 +159,7 @@ static struct room weigh_rough(struct replica_manager *manager, const struct dis
     if (runtime->host.disk_in_doubt || alarming)
         settle(manager);
     else
-        believe(manager, figures, room);
+        accept_figures(manager, figures, room);
 
     if (space->full && runtime_now(runtime) >= space->settled_ms + SETTLE_WHILE_FULL_MS)
         settle(manager);
@@ -171,16 +175,16 @@ static void measure(struct replica_manager *manager, bool settled)
     struct room room = {0};
     host->disk_in_doubt = false;
 
-    /* A disk that cannot even say is left to fail by its writes. */
+    /* If the disk gives no figures, only a failed write will show that it is full. */
     bool known = disk->space(disk, manager->storage.directory, &figures) == 0;
     if (known && figures.rough) {
-        room = weigh_rough(manager, &figures, settled);
+        room = assess_rough_figures(manager, &figures, settled);
     } else if (known) {
         room = room_in(manager, &figures);
-        believe(manager, &figures, room);
+        accept_figures(manager, &figures, room);
     }
 
-    struct space *space = &manager->space;
+    struct disk_monitor *space = &manager->space;
     space->check_stored_bytes =
         host->stored_bytes + MIN(room.bytes ? room.bytes : NEVER, CHECK_BYTES_MAX);
     space->check_stored_inodes =
@@ -188,7 +192,7 @@ static void measure(struct replica_manager *manager, bool settled)
     space->measured_ms = runtime_now(runtime);
 }
 
-static void tell(struct replica_manager *manager)
+static void propose_full_state(struct replica_manager *manager)
 {
     struct runtime *runtime = manager->runtime;
     if (runtime->host.disk_full) {
@@ -207,7 +211,7 @@ static void tell(struct replica_manager *manager)
 
 static void measure_if_due(struct replica_manager *manager, uint64_t age_max_ms)
 {
-    const struct space *space = &manager->space;
+    const struct disk_monitor *space = &manager->space;
     const struct partition_host *host = &manager->runtime->host;
     bool refused = host->disk_full && !space->full && !space->settling;
     if (refused || runtime_now(manager->runtime) >= space->measured_ms + age_max_ms ||
@@ -229,15 +233,15 @@ static uint64_t check_interval_ms(const struct replica_manager *manager)
 uint64_t space_step(struct replica_manager *manager)
 {
     struct runtime *runtime = manager->runtime;
-    struct space *space = &manager->space;
+    struct disk_monitor *space = &manager->space;
     measure_if_due(manager, check_interval_ms(manager));
     if (runtime->host.registered && !space->proposal.pending &&
         runtime->host.disk_full != nodeset_has(runtime->metadata->full, runtime->host.self))
-        tell(manager);
+        propose_full_state(manager);
     return space->measured_ms + check_interval_ms(manager);
 }
 
-void space_close(struct space *space)
+void disk_space_close(struct disk_monitor *space)
 {
     if (space->settling)
         space->settling->manager = NULL;

@@ -1,5 +1,5 @@
 /* Watches the disk's free space, and tells the cluster when it is full. node/ steps it, and shows
- * the figures. */
+ * the figures in .cluster. */
 #pragma once
 
 #include "replication/base/call.h"
@@ -7,23 +7,26 @@
 
 struct replica_manager;
 
-struct space {
+struct disk_monitor {
     uint64_t warn_percent; /* disk.warn.percent */
 
-    struct disk_space figures; /* As last believed. */
+    struct disk_space figures; /* The last that were trusted. */
     uint32_t percent; /* In use, of the bytes or the inodes, whichever is more. */
-    bool inodes; /* It is they that are the more used, or that have run out. */
-    bool full; /* The last verdict. A write that fails sets only the host's `disk_full`. */
-    uint64_t refused_until_ms; /* Such a failure outweighs the figures until then, */
-    struct disk_space refused; /* or until they are better than these. */
+    bool inodes; /* The inodes are more used than the bytes, or have run out. */
+    bool full; /* As last measured. A write that fails sets only the host's `disk_full`. */
+
+    /* After such a write the disk counts as full whatever the figures say: until this time, or
+     * until they show more room than `refused`, the figures at the failure. */
+    uint64_t refused_until_ms;
+    struct disk_space refused;
 
     uint64_t measured_ms;
 
-    /* It looks again when the node has stored this much in all. */
+    /* It measures again, before its time, when the host's counters reach these. */
     uint64_t check_stored_bytes;
     uint64_t check_stored_inodes;
 
-    /* For rough figures. */
+    /* For file systems whose figures are rough until disk->settle() has run; see base/disk.h. */
     struct settling *settling; /* NULL unless under way. */
     uint64_t settled_stored_bytes; /* What the node had stored when the last one began. */
     uint64_t settled_ms; /* When that ended. */
@@ -31,9 +34,9 @@ struct space {
     struct call proposal;
 };
 
-/* For a leader that is about to append. */
+/* Measures again unless that was just done. For a leader that is about to append. */
 void space_review(struct replica_manager *manager);
 
 uint64_t space_step(struct replica_manager *manager);
 
-void space_close(struct space *space);
+void disk_space_close(struct disk_monitor *space);

@@ -1,8 +1,9 @@
-/* Mends committed data that has been damaged on this disk, with a copy from another replica.
+/* Each damaged block or journal entry of committed data gets a task. The task works in rounds: in
+ * each, it asks the linked replicas for a copy, one after another.
  *
  * The replica is suspect, and stays out of the protocol while a peer may yet have the bytes. If
- * none has, it rejoins as it is: the rest of its log is as good as any. It goes on asking now and
- * then, and at once when a replica returns. */
+ * none has, it rejoins as it is, since the rest of its log is good. It goes on asking with a
+ * back-off, and at once when a replica returns. */
 #include "replication/replica/repair.h"
 
 #include <utlist.h>
@@ -23,28 +24,29 @@ struct repair_task {
     struct replica *replica;
     struct damage damage;
     uint32_t rounds; /* Times that every linked replica has been asked in vain. */
-    bool hopeless;
-    bool promising; /* Readers wait for this round: it is the first, or one of them began it. */
-    nodeset linked, in_sync; /* The replicas that have been so since this round began. */
+    bool exhausted; /* No good copy was found, so the replica has rejoined without one. */
+    bool readers_wait; /* Readers wait for this round: it is the first, or a read began it. */
+    nodeset linked, in_sync; /* The replicas that have stayed so since this round began. */
     nodeset untried; /* In this round. */
-    nodeset lacking;
+    nodeset lacking; /* Those that answered in this round without a good copy. */
     uint64_t round_ended_ms;
     uint64_t retry_ms;
-    bool asking;
-    struct rpc request;
+    bool asking; /* `rpc` is under way. */
+    struct rpc rpc;
 };
 
 static void drop(struct repair_task *task)
 {
     if (task->asking)
-        rpc_cancel(&task->request);
+        rpc_cancel(&task->rpc);
     DL_DELETE(task->replica->repair_tasks, task);
+    assert(task->replica->manager->repair_task_count > 0);
     task->replica->manager->repair_task_count--;
     local_partition_wake(task->replica->local);
     free(task);
 }
 
-void repair_forget(struct replica *replica)
+void repair_cancel_all(struct replica *replica)
 {
     struct repair_task *task;
     struct repair_task *next;
@@ -76,14 +78,15 @@ static void report(const struct repair_task *task, const char *state, const char
     errors_report(task->replica->local, damage->kind == DAMAGE_BLOCK ? damage->file : 0, &problem);
 }
 
-/* Nobody need sit out the back-off: a replica may have come back meanwhile. The least pause keeps
- * two damaged replicas from setting each other off. */
-static void meet_again(struct repair_task *task)
+/* A read has met the damage again. It skips the back-off, as a replica may have come back
+ * meanwhile. RETRY_MS_MIN must have passed, or two damaged replicas would set each other off
+ * without end. */
+static void retry_now(struct repair_task *task)
 {
-    if (!task->hopeless ||
+    if (!task->exhausted ||
         runtime_now(task->replica->runtime) < task->round_ended_ms + RETRY_MS_MIN)
         return;
-    task->promising = true;
+    task->readers_wait = true;
     task->retry_ms = 0;
     local_partition_wake(task->replica->local);
 }
@@ -102,7 +105,7 @@ void repair_begin(struct replica *replica, const struct damage *damage)
     struct repair_task *task;
     DL_FOREACH(replica->repair_tasks, task) {
         if (same_damage(&task->damage, damage)) {
-            meet_again(task);
+            retry_now(task);
             return;
         }
         count++;
@@ -113,7 +116,7 @@ void repair_begin(struct replica *replica, const struct damage *damage)
     task = memory_zeroed(sizeof *task);
     task->replica = replica;
     task->damage = *damage;
-    task->promising = true;
+    task->readers_wait = true;
     DL_APPEND(replica->repair_tasks, task);
     replica->manager->repair_task_count++;
     report(task, "is damaged", "it is being fetched from another replica; check this disk");
@@ -146,7 +149,7 @@ bool repair_promising(const struct replica *replica)
 {
     const struct repair_task *task;
     DL_FOREACH(replica->repair_tasks, task) {
-        if (task->promising || has_new_source(task))
+        if (task->readers_wait || has_new_source(task))
             return true;
     }
     return false;
@@ -155,11 +158,11 @@ bool repair_promising(const struct replica *replica)
 bool repair_pending(const struct replica *replica)
 {
     const struct repair_task *task;
-    DL_SEARCH_SCALAR(replica->repair_tasks, task, hopeless, false);
+    DL_SEARCH_SCALAR(replica->repair_tasks, task, exhausted, false);
     return task;
 }
 
-static int mend(const struct repair_task *task, const struct message *reply)
+static int apply_copy(const struct repair_task *task, const struct message *reply)
 {
     struct log *log = task->replica->partition->log;
     if (task->damage.kind == DAMAGE_BLOCK)
@@ -182,10 +185,11 @@ static void end_round(struct repair_task *task)
     task->round_ended_ms = runtime_now(replica->runtime);
     task->retry_ms = task->round_ended_ms + MIN(delay_ms, RETRY_MS_MAX);
     task->rounds++;
-    task->promising = false;
+    task->readers_wait = false;
 
-    if (!task->hopeless && (!(peers & ~task->lacking) || task->rounds >= ROUNDS_BEFORE_REJOINING)) {
-        task->hopeless = true;
+    if (!task->exhausted &&
+        (!(peers & ~task->lacking) || task->rounds >= ROUNDS_BEFORE_REJOINING)) {
+        task->exhausted = true;
         report(task, "is damaged, and no replica that answers has a good copy",
                "bring back the other replicas; or copy out what can be read and remove the file, "
                "which lets followers catch up");
@@ -193,10 +197,11 @@ static void end_round(struct repair_task *task)
     local_partition_wake(task->replica->local);
 }
 
-static void on_reply(struct rpc *request, const struct message *reply);
+static void on_reply(struct rpc *rpc, const struct message *reply);
 
 static void ask_next(struct repair_task *task)
 {
+    assert(!task->asking);
     struct partition *partition = task->replica->partition;
     node_id peer = nodeset_first(task->untried);
     if (!peer) {
@@ -208,7 +213,7 @@ static void ask_next(struct repair_task *task)
     bool block = damage->kind == DAMAGE_BLOCK;
     task->untried &= ~nodeset_of(peer);
     task->asking = true;
-    task->request = (struct rpc){
+    task->rpc = (struct rpc){
         .local = task->replica->local,
         .peer = peer,
         .message =
@@ -226,17 +231,17 @@ static void ask_next(struct repair_task *task)
         .outage_timeout_ms = OUTAGE_TIMEOUT_MS,
         .done = on_reply,
     };
-    rpc_start(&task->request);
+    rpc_start(&task->rpc);
 }
 
-static void on_reply(struct rpc *request, const struct message *reply)
+static void on_reply(struct rpc *rpc, const struct message *reply)
 {
-    struct repair_task *task = CONTAINER_OF(request, struct repair_task, request);
+    struct repair_task *task = CONTAINER_OF(rpc, struct repair_task, rpc);
     task->asking = false;
     if (task->replica->runtime->closing)
         return;
 
-    int rc = reply && reply->reply.error == ERROR_NONE ? mend(task, reply) : -ENODATA;
+    int rc = reply && reply->reply.error == ERROR_NONE ? apply_copy(task, reply) : -ENODATA;
     if (rc == -EAGAIN) {
         task->retry_ms = runtime_now(task->replica->runtime) + RETRY_MS_MIN;
         local_partition_wake(task->replica->local);
@@ -248,13 +253,13 @@ static void on_reply(struct rpc *request, const struct message *reply)
         return;
     }
     if (reply)
-        task->lacking |= nodeset_of(request->peer);
+        task->lacking |= nodeset_of(rpc->peer);
     ask_next(task);
 }
 
 static void begin_round(struct repair_task *task)
 {
-    task->promising |= has_new_source(task);
+    task->readers_wait |= has_new_source(task);
     task->linked = task->untried = linked_replicas(task->replica);
     task->in_sync = task->linked & task->replica->partition->leadership.isr;
     task->lacking = 0;

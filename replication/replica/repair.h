@@ -1,5 +1,5 @@
-/* Mends damage in a replica with copies from the others. Whatever reads the log reports damage
- * here: the protocol, the request handlers, a scrub, and the client through its
+/* Repairs damage in a replica with copies from the others. Whatever reads the log reports damage
+ * here: the protocol, the RPC handlers, a scrub, and the client through its
  * `replica_operations`. */
 #pragma once
 
@@ -10,14 +10,14 @@ struct replica;
 /* Makes the replica suspect and starts fetching a good copy, unless the damage is known. */
 void repair_begin(struct replica *replica, const struct damage *damage);
 
-/* Damage that is met again gets a new round, however lately the last one ended. */
+/* Lets the next repair_begin() of known damage start a round at once, however recent the last. */
 void repair_hurry(struct replica *replica);
 
 /* Whether some damage is in a round of repair that a reader should wait for. */
 bool repair_promising(const struct replica *replica);
 
-/* Whether the replica must stay out of the protocol, because a peer may yet mend it. */
+/* Whether the replica must stay out of the protocol, because a peer may yet have a good copy. */
 bool repair_pending(const struct replica *replica);
 
-void repair_forget(struct replica *replica);
+void repair_cancel_all(struct replica *replica);
 uint64_t repair_step(struct replica *replica);

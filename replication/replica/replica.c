@@ -22,21 +22,21 @@ void replica_free(struct replica *replica)
     const struct local_partition *local = replica->local;
     delayed_fetches_forget(replica, ~(nodeset)0);
     delayed_watches_free(replica);
-    repair_forget(replica);
+    repair_cancel_all(replica);
     replica_log_close(replica);
-    if (local->removed && (local->has_replica || replica->leftover) && !replica->runtime->closing)
+    if (local->removed && (local->has_replica || replica->stray_log) && !replica->runtime->closing)
         log_store_remove(replica->manager->store, local->name, local->partition.id);
 }
 
 void replica_on_removed(struct replica *replica)
 {
     replica_log_rest(replica);
-    repair_forget(replica);
+    repair_cancel_all(replica);
 }
 
 void replica_on_committed_cut(struct replica *replica)
 {
-    repair_forget(replica);
+    repair_cancel_all(replica);
     replica->manager->observer->on_truncated(replica->local);
 }
 

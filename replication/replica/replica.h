@@ -1,6 +1,7 @@
 /* The upkeep of one partition's copy on this node, around the protocol in partition/: its log,
- * repairs, rotation and retention, and the requests that it holds for other nodes. It is idle while
- * the partition is not assigned here. node/node_partition.c builds it and steps its modules. */
+ * repairs, rotation and retention, and the requests that it holds for other nodes. Every partition
+ * has this state, which is idle unless a replica is assigned here. node/node_partition.c builds it
+ * and steps its modules. */
 #pragma once
 
 #include "replication/replica/removed_end.h"
@@ -17,7 +18,7 @@ struct replica {
     struct partition *partition; /* The local partition's. */
 
     struct replica_log replica_log;
-    enum leftover leftover;
+    enum stray_log stray_log; /* None while a replica is assigned here. */
     struct repair_task *repair_tasks;
 
     /* For the leader. */
@@ -41,5 +42,6 @@ void replica_on_removed(struct replica *replica);
 /* The protocol has cut off records below HW, after an unclean election. */
 void replica_on_committed_cut(struct replica *replica);
 
-/* Before the protocol's step: lets the replica lead or follow if it is fit to, and only then. */
+/* Lets the replica lead or follow only while the node is registered and the log is healthy and not
+ * under repair. It comes before the protocol's step. */
 void replica_review_serving(struct replica *replica);

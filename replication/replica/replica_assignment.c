@@ -1,6 +1,4 @@
-/* A node takes up a replica, gives it up, and deletes what is left.
- *
- * After a power cut a node applies old commands again, and may pass one that dropped a replica
+/* After a power cut a node applies old commands again, and may pass one that dropped a replica
  * which it has been given back since. So nothing is deleted until this start is registered: by then
  * the metadata is newer than anything on the disk. */
 #include "replication/replica/replica_assignment.h"
@@ -8,28 +6,29 @@
 #include "replication/replica/repair.h"
 #include "replication/replica/replica.h"
 
-static void take_up(struct replica *replica)
+static void start_replica(struct replica *replica)
 {
     replica->local->has_replica = true;
-    replica->leftover = LEFTOVER_NONE;
+    replica->stray_log = STRAY_LOG_NONE;
     struct problem problem;
     if (replica_log_open(replica, &problem) == -EPROTONOSUPPORT)
         runtime_fail(replica->runtime, &problem);
     replica_log_sweep(replica);
 
-    /* Without a replica it has shown the leader's sizes, and kept no record of them. */
+    /* While it had no replica, this node showed readers the leader's sizes, and stored none of
+     * them. */
     if (nodeset_has(replica->partition->leadership.adding, replica->runtime->host.self))
         replica->manager->observer->on_history_lost(replica->local);
 }
 
-static void give_up(struct replica *replica)
+static void stop_replica(struct replica *replica)
 {
-    repair_forget(replica);
+    repair_cancel_all(replica);
     replica_log_close(replica);
     replica->replica_log = (struct replica_log){0};
     replica->manager->observer->on_dropped(replica->local);
     replica->local->has_replica = false;
-    replica->leftover = LEFTOVER_FOUND;
+    replica->stray_log = STRAY_LOG_FOUND;
 }
 
 void replica_assignment_review(struct replica *replica)
@@ -37,12 +36,12 @@ void replica_assignment_review(struct replica *replica)
     bool assigned =
         leadership_slot(&replica->partition->leadership, replica->runtime->host.self) >= 0;
     if (assigned && !replica->local->has_replica)
-        take_up(replica);
+        start_replica(replica);
     else if (!assigned && replica->local->has_replica)
-        give_up(replica);
+        stop_replica(replica);
 }
 
-static void keep(struct replica *replica)
+static void keep_stray_log(struct replica *replica)
 {
     struct problem problem;
     problem_set(&problem, -EEXIST,
@@ -51,24 +50,26 @@ static void keep(struct replica *replica)
                 replica->manager->storage.partitions_directory);
     problem_remedy(&problem, "look at it with 'isrfs dump', and then delete it");
     errors_report(replica->local, 0, &problem);
-    replica->leftover = LEFTOVER_KEPT;
+    replica->stray_log = STRAY_LOG_KEPT;
 }
 
 uint64_t replica_assignment_step(struct replica *replica)
 {
     struct replica_manager *manager = replica->manager;
-    if (replica->leftover != LEFTOVER_FOUND || !manager->runtime->host.registered)
+    if (replica->stray_log != STRAY_LOG_FOUND || !manager->runtime->host.registered)
         return NEVER;
     if (!nodeset_has(replica->partition->leadership.dropped, manager->runtime->host.self)) {
-        keep(replica);
+        keep_stray_log(replica);
         return NEVER;
     }
 
-    /* If this fails, the next start may report the replica as missing before it learns better. */
+    /* The applied index is synced first, so that the next start does not expect this log. If that
+     * fails, it may wrongly report the replica as missing. */
     if (manager->storage.synced < manager->runtime->metadata->index)
         storage_write_applied(&manager->storage, manager->runtime->metadata->index, true);
+    assert(!replica->local->has_replica && !replica->partition->log);
     log_store_remove(manager->store, replica->local->name, replica->partition->id);
-    replica->leftover = LEFTOVER_NONE;
+    replica->stray_log = STRAY_LOG_NONE;
     errors_notice(manager->runtime, "%s: the replica has moved away, and is deleted here",
                   replica->local->name);
     return NEVER;

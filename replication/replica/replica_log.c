@@ -1,7 +1,6 @@
-/* The upkeep of one replica's log: opening it, flushing it in time, and suspicion.
- *
- * A log that may have lost records stays out of the protocol until the controller has taken it out
- * of the ISR and ELR. The doubt is on the disk for all of that time. */
+/* A log that may have lost records is suspect. It stays out of the protocol until the controller
+ * has taken it out of the ISR and ELR. For all of that time a mark on the disk says so, and a crash
+ * cannot make the node forget it. */
 #include "replication/replica/replica_log.h"
 
 #include <string.h>
@@ -50,8 +49,8 @@ static void delay_opening(struct replica *replica)
 
 void replica_log_suspect(struct replica *replica)
 {
-    /* Until a node that has rebooted is registered, all of its logs are durably in doubt, but for
-     * the strict ones. */
+    /* The mark may be left out after a reboot. Until the node is registered, the `rebooted` flag in
+     * its identity already makes every log suspect that is not strict. */
     struct log *log = replica->partition->log;
     if (log && !log_state(log)->suspect &&
         (!replica->manager->storage.identity.rebooted || log_state(log)->strict))
@@ -85,6 +84,7 @@ int replica_log_open(struct replica *replica, struct problem *problem)
 {
     struct replica_log *replica_log = &replica->replica_log;
     struct partition *partition = replica->partition;
+    assert(replica->local->has_replica && !partition->log);
     struct log_observer observer = {replica, on_log_change, on_log_problem, file_name,
                                     replica_log->expected};
     struct log *log;
@@ -122,6 +122,7 @@ static void set_overdue(struct replica *replica, bool overdue)
     struct replica_manager *manager = replica->manager;
     if (overdue == replica->replica_log.overdue)
         return;
+    assert(overdue || manager->runtime->overdue_flushes > 0);
     replica->replica_log.overdue = overdue;
     manager->runtime->overdue_flushes += overdue ? 1 : (uint32_t)-1;
     peers_send_heartbeats(manager->runtime);
@@ -165,6 +166,7 @@ void replica_log_remove_file(struct replica *replica, uint64_t file)
 
 void replica_log_set_shown_hw(struct replica *replica, uint64_t shown_hw)
 {
+    assert(replica->partition->log);
     log_set_shown_hw(replica->partition->log, shown_hw);
 }
 
@@ -210,7 +212,7 @@ static void on_proposal_end(struct call *call, int rc)
     local_partition_wake(replica->local);
 }
 
-static void tell_suspicion(struct replica *replica)
+static void report_suspicion(struct replica *replica)
 {
     struct replica_log *replica_log = &replica->replica_log;
     if (replica_log->suspicion != SUSPICION_UNTOLD || replica_log->proposal.pending ||
@@ -233,7 +235,7 @@ static uint64_t reopen(struct replica *replica, uint64_t now_ms)
 
     if (replica->partition->log) {
         replica->manager->observer->on_reopening(replica->local);
-        repair_forget(replica);
+        repair_cancel_all(replica);
         replica_log_close(replica);
     }
     struct problem problem;
@@ -253,7 +255,8 @@ static uint64_t watch_flush(struct replica *replica, const struct log_state *sta
         replica_log->flush_count = state->flush_count;
     }
 
-    /* The whole node steps aside, so one partition's short lag limit is not enough. */
+    /* An overdue flush gets the whole node fenced. So the limit is at least node.timeout.ms,
+     * however short this partition's lag limit is. */
     uint64_t lag_max_ms = partition_setting(replica->partition, SETTING_LAG_TIME_MAX_MS);
     uint64_t limit_ms =
         replica_log->flush_seen_ms + MAX(lag_max_ms, replica->runtime->options.timeout_ms);
@@ -310,14 +313,15 @@ static uint64_t maintain(struct replica *replica, uint64_t now_ms)
     struct replica_log *replica_log = &replica->replica_log;
     const struct log_state *state = log_state(replica->partition->log);
 
-    /* Before the registration, the strict mark is evidence about the last run. */
+    /* The strict mark must not change before the registration, which reads it to tell whether the
+     * last run synced every record. */
     bool strict = partition_setting(replica->partition, SETTING_FLUSH_MS) == 0;
     if (strict != replica_log->strict && replica->runtime->host.registered) {
         replica_log->strict = strict;
         log_set_strict(replica->partition->log, strict);
 
-        /* The mark helps only a registration that knows of the replica. If this fails, a reboot
-         * merely makes the log suspect. */
+        /* After a reboot, the mark counts only if the applied index on the disk is late enough to
+         * know of this replica. If this sync fails, a reboot merely makes the log suspect. */
         struct storage *storage = &replica->manager->storage;
         const struct metadata *metadata = replica->runtime->metadata;
         const struct meta_partition *meta = metadata_partition(metadata, replica->partition->id);
@@ -327,10 +331,10 @@ static uint64_t maintain(struct replica *replica, uint64_t now_ms)
             storage_write_applied(storage, metadata->index, true);
     }
 
-    uint64_t flushing = flush_in_time(replica, state, now_ms);
-    uint64_t checkpointing = checkpoint_when_idle(replica, state, now_ms);
-    uint64_t watching = watch_flush(replica, state, now_ms);
-    return MIN(MIN(flushing, checkpointing), watching);
+    uint64_t flush_ms = flush_in_time(replica, state, now_ms);
+    uint64_t checkpoint_ms = checkpoint_when_idle(replica, state, now_ms);
+    uint64_t overdue_ms = watch_flush(replica, state, now_ms);
+    return MIN(MIN(flush_ms, checkpoint_ms), overdue_ms);
 }
 
 uint64_t replica_log_step(struct replica *replica)
@@ -348,12 +352,12 @@ uint64_t replica_log_step(struct replica *replica)
         replica_log_break(replica, &problem);
     }
 
-    /* A log that meets damage while it is being cut marks itself. */
+    /* A log that meets damage while it is being truncated marks itself as suspect. */
     if (replica->partition->log && log_state(replica->partition->log)->suspect &&
         !replica->replica_log.broken && replica->replica_log.suspicion == SUSPICION_NONE)
         replica_log_suspect(replica);
 
-    tell_suspicion(replica);
+    report_suspicion(replica);
     uint64_t now_ms = runtime_now(replica->runtime);
     return replica->replica_log.broken ? reopen(replica, now_ms) : maintain(replica, now_ms);
 }

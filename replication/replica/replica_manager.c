@@ -26,7 +26,7 @@ void replica_manager_init(struct replica_manager *manager, struct runtime *runti
 
 void replica_manager_free(struct replica_manager *manager)
 {
-    space_close(&manager->space);
+    disk_space_close(&manager->space);
     log_store_free(manager->store);
     storage_close(&manager->storage);
 }
@@ -38,8 +38,9 @@ static void sweep_log(void *context, const char *name, uint32_t id)
     const struct local_partition *local = local_partition_lookup(manager->runtime, id);
     if (!local && id < manager->runtime->metadata->next_partition_id)
         log_store_remove(manager->store, name, id);
-    if (local && !local->has_replica && !local->replica->leftover && strcmp(name, local->name) == 0)
-        local->replica->leftover = LEFTOVER_FOUND;
+    if (local && !local->has_replica && !local->replica->stray_log &&
+        strcmp(name, local->name) == 0)
+        local->replica->stray_log = STRAY_LOG_FOUND;
 }
 
 void replica_manager_sweep(struct replica_manager *manager)

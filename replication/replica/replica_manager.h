@@ -1,12 +1,13 @@
 /* What the replicas of one node share: the data directory, the store of logs, and the watch on disk
- * space. node/ builds it. It never calls the client: that hears of the logs through an observer. */
+ * space. node/ builds it. It never calls the client directly, but tells it of events through an
+ * observer. */
 #pragma once
 
 #include "replication/replica/disk_space.h"
 #include "replication/replica/storage.h"
 #include "replication/runtime/runtime.h"
 
-/* What happens to a replica that bears on what has been read from it. */
+/* The events of a replica that affect its readers. node/wiring.c passes them to the client. */
 struct replica_observer {
     /* The log is open, and may hold less than it once showed. */
     void (*on_opened)(struct local_partition *local);
@@ -43,7 +44,7 @@ struct replica_manager {
     const struct replica_observer *observer;
     struct storage storage;
     struct log_store *store;
-    struct space space;
+    struct disk_monitor space;
     uint32_t repair_task_count; /* In all replicas. */
 };
 
@@ -54,5 +55,5 @@ void replica_manager_init(struct replica_manager *manager, struct runtime *runti
 void replica_manager_free(struct replica_manager *manager);
 
 /* Looks through the logs on the disk. It deletes those of partitions that were removed, and marks
- * as left over those of partitions that are no longer assigned here. */
+ * as stray those of partitions that are no longer assigned here. */
 void replica_manager_sweep(struct replica_manager *manager);

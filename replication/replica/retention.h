@@ -1,4 +1,5 @@
-/* What a partition's leader does about retention.*: one command at a time. node/ steps it. */
+/* Enforces the retention.* settings on a partition's leader, with one command at a time. node/
+ * steps it. */
 #pragma once
 
 #include "replication/base/call.h"
@@ -9,8 +10,9 @@ struct replica;
 struct retention {
     struct call call;
 
-    /* For files that are dated in the future: those rotated up to this index of the metadata were
-     * there at this time of the monotonic clock, which may be before its start. */
+    /* A wrong clock may have dated files in the future. Those that were rotated up to `bound_index`
+     * of the metadata take their age from `bound_ms` instead. That is on the monotonic clock, and
+     * is negative for a time before that clock began. */
     uint64_t bound_index;
     int64_t bound_ms;
 };

@@ -1,4 +1,5 @@
-/* What a partition's leader does about rotate.*: one command at a time. node/ steps it. */
+/* Carries out the rotate.* settings on a partition's leader, with one command at a time. node/
+ * steps it. */
 #pragma once
 
 #include "replication/base/call.h"
@@ -7,7 +8,7 @@ struct replica;
 
 /* It holds a reference to its partition while its call is pending. */
 struct rotator {
-    bool reported; /* That this rotation is held up. */
+    bool reported; /* An error has said that this rotation is held up. */
     int32_t epoch; /* In which it was proposed. */
     struct call call;
 };

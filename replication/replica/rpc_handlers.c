@@ -1,5 +1,5 @@
-/* Answers other nodes' requests. None is kept waiting here: what cannot be answered yet is started,
- * and the asker is told to try again. */
+/* No request is kept waiting here. If one needs slow work, such as a read from the disk or a flush,
+ * the handler starts that and replies ERROR_RETRY. */
 #include "replication/replica/rpc_handlers.h"
 
 #include "replication/partition/leader.h"
@@ -7,24 +7,26 @@
 #include "replication/replica/repair.h"
 #include "replication/replica/replica.h"
 
-/* Logs that parted more epochs ago than this are not taken to extend one another. */
+/* A reply to LOG_INFO lists only the latest epochs. So a log whose end lies further back than this
+ * in another's history does not count as a prefix of it. */
 enum { LOG_INFO_EPOCHS_MAX = 256 };
 
 struct answer {
     struct replica *replica;
-    node_id asker;
+    node_id requester;
     const struct request_message *request;
     struct message reply;
     struct buffer payload;
 };
 
-/* A repeated request has already sent a worker for cold bytes. */
+/* Whether a read may wait for the disk on the loop. It may if the first try had a worker prefetch
+ * the bytes, and that has ended: they are then almost surely cached. */
 static bool may_block(const struct answer *answer)
 {
     return answer->request->repeated && !log_prefetching(answer->replica->partition->log);
 }
 
-static enum error_code judge_read(struct answer *answer, int rc, const struct damage *damage)
+static enum error_code read_error(struct answer *answer, int rc, const struct damage *damage)
 {
     if (rc == -EBADMSG)
         repair_begin(answer->replica, damage);
@@ -35,7 +37,7 @@ static enum error_code read_bytes(struct answer *answer)
 {
     const struct request_message *request = answer->request;
     struct partition *partition = answer->replica->partition;
-    if (partition->host->congested(partition, answer->asker))
+    if (partition->host->congested(partition, answer->requester))
         return ERROR_RETRY;
 
     struct damage damage;
@@ -44,10 +46,10 @@ static enum error_code read_bytes(struct answer *answer)
                       may_block(answer), &bytes, &damage);
     if (rc == 0)
         answer->reply.payload = bytes;
-    return judge_read(answer, rc, &damage);
+    return read_error(answer, rc, &damage);
 }
 
-static enum error_code ask(struct answer *answer)
+static enum error_code stat_file(struct answer *answer)
 {
     struct partition *partition = answer->replica->partition;
     if (!metadata_file(partition->host->metadata, answer->request->file))
@@ -64,15 +66,15 @@ static enum error_code ask(struct answer *answer)
 
 static enum error_code read_committed(struct answer *answer)
 {
-    bool mending = repair_promising(answer->replica);
-    enum error_code error = ask(answer);
+    bool repairing = repair_promising(answer->replica);
+    enum error_code error = stat_file(answer);
     if (error == ERROR_NONE)
         error = read_bytes(answer);
 
-    /* The asker tries again if a repair was under way, or if new damage moves the lead to a replica
-     * that may have the bytes. A round that this very read began does not count, or each try would
-     * begin the next. */
-    bool again = mending || !replica_log_sound(answer->replica);
+    /* The requester tries again if a repair was under way, or if new damage moves the lead to a
+     * replica that may have the bytes. A round of repair that this very read began does not count,
+     * or each try would begin the next. */
+    bool again = repairing || !replica_log_sound(answer->replica);
     return error == ERROR_LACKING && again ? ERROR_RETRY : error;
 }
 
@@ -131,35 +133,33 @@ static enum error_code copy_entry(struct answer *answer)
         struct codec codec = codec_encoder(&answer->payload);
         message_code_batch(&codec, &batch);
     }
-    return judge_read(answer, rc, &damage);
+    return read_error(answer, rc, &damage);
 }
 
 static const struct {
     enum error_code (*run)(struct answer *answer);
-    bool of_leader;
+    bool leader_only;
 } handlers[MESSAGE_TYPE_COUNT] = {
-    [MESSAGE_STAT] = {ask, true},
-    [MESSAGE_READ] = {read_committed, true},
-    [MESSAGE_STATUS] = {status, true},
-    [MESSAGE_LOG_INFO] = {log_info, false},
-    [MESSAGE_COPY_BLOCK] = {copy_block, false},
-    [MESSAGE_COPY_ENTRY] = {copy_entry, false},
+    [MESSAGE_STAT] = {stat_file, true},         [MESSAGE_READ] = {read_committed, true},
+    [MESSAGE_STATUS] = {status, true},          [MESSAGE_LOG_INFO] = {log_info, false},
+    [MESSAGE_COPY_BLOCK] = {copy_block, false}, [MESSAGE_COPY_ENTRY] = {copy_entry, false},
 };
 
 void rpc_handlers_on_request(struct replica *replica, node_id from, const struct message *message)
 {
     struct partition *partition = replica->partition;
+    assert(handlers[message->type].run);
     struct answer answer = {
         .replica = replica,
-        .asker = from,
+        .requester = from,
         .request = &message->request,
         .reply = {.type = MESSAGE_REPLY, .reply = {.id = message->request.id}},
     };
 
-    /* HW goes ahead on the asker's stream, so that it can serve the bytes from its own log. */
+    /* HW is sent first, so that a follower that asked can read the bytes from its own log. */
     if (partition->leader)
         follower_session_push_hw(partition->leader, from);
-    bool wrong_node = handlers[message->type].of_leader &&
+    bool wrong_node = handlers[message->type].leader_only &&
                       (!partition->leader || pause_catching_up(replica->runtime));
     answer.reply.reply.error = wrong_node ? ERROR_RETRY : handlers[message->type].run(&answer);
 

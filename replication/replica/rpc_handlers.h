@@ -1,4 +1,4 @@
-/* Answers the requests that a replica never holds: MESSAGE_STAT, READ, STATUS, LOG_INFO, COPY_BLOCK
+/* Answers the RPCs that get their reply at once: MESSAGE_STAT, READ, STATUS, LOG_INFO, COPY_BLOCK
  * and COPY_ENTRY. node/dispatch.c calls it. */
 #pragma once
 

@@ -1,7 +1,8 @@
-/* Checks a stretch of this node's replica for whoever asks, and has what is damaged repaired.
+/* A scrub checks the journal, and then each file in the order of their ids. It reads as any reader
+ * does, so workers wait for the disk, and it yields the loop after each megabyte.
  *
- * It reads as any reader does, so workers wait for the disk, and it gives up the loop after each
- * megabyte. The asker holds the place, so a check that nobody follows stops with its stretch. */
+ * After REQUEST_MS it replies with the place that it has reached, and the next request goes on from
+ * there. So a scrub stops by itself if the requester goes away. */
 #include "replication/replica/scrub.h"
 
 #include "replication/log/state.h"
@@ -10,10 +11,11 @@
 #include "replication/wire/verification.h"
 
 enum {
-    STRETCH_MS = 500,
+    REQUEST_MS = 500,
     WAIT_MS_MAX = 30000, /* For the disk, or for a repair. */
 
-    /* The work between two turns of the loop, in bytes, and what else counts as so many. */
+    /* The work in one turn of the loop is limited, in bytes read. A journal entry and the overhead
+     * of a read count as so many bytes. */
     TURN_WEIGHT = MIB,
     ENTRY_WEIGHT = 512,
     READ_WEIGHT = 16 * KIB,
@@ -21,17 +23,17 @@ enum {
 
 struct scrub {
     struct replica *replica;
-    node_id asker;
+    node_id requester;
     uint64_t request_id;
-    uint64_t end_ms; /* Set when the first piece is done. */
+    uint64_t end_ms; /* When to reply. Set after the first check, to ensure progress. */
     struct verification state;
     struct buffer files; /* The ids still to be checked, the next one last. */
     struct log_walk walk;
     uint64_t weight; /* Of this turn. */
 
     bool prefetched;
-    bool repairing; /* The piece at the present place was damaged, and is to be read again. */
-    uint64_t stride; /* Over a damaged entry, whose length is unknown; else 0. */
+    bool repairing; /* The data at the present place was damaged, and is to be read again. */
+    uint64_t stride; /* To skip a damaged entry of unknown length: 1, 3, 7... Else 0. */
     struct wait wait;
 };
 
@@ -97,7 +99,7 @@ static void end(struct scrub *scrub, enum error_code error)
         .reply = {.id = scrub->request_id, .error = error},
         .payload = buffer_slice(&payload),
     };
-    partition_send(scrub->replica->partition, scrub->asker, &reply);
+    partition_send(scrub->replica->partition, scrub->requester, &reply);
     buffer_free(&payload);
     buffer_free(&scrub->files);
     local_partition_release(scrub->replica->local);
@@ -153,8 +155,9 @@ static void skip_damage(struct scrub *scrub)
     }
 }
 
-/* Checks the piece at the present place. Returns false if that must wait for the log. */
-static bool check_piece(struct scrub *scrub)
+/* Checks the entry or the bytes at the present place. Returns false if that must wait for the
+ * log. */
+static bool check_next(struct scrub *scrub)
 {
     struct damage damage;
     bool wait = scrub->prefetched && !log_prefetching(scrub->replica->partition->log);
@@ -178,7 +181,7 @@ static bool check_piece(struct scrub *scrub)
     }
     scrub->prefetched = scrub->repairing = false;
     if (!scrub->end_ms)
-        scrub->end_ms = runtime_now(scrub->replica->runtime) + STRETCH_MS;
+        scrub->end_ms = runtime_now(scrub->replica->runtime) + REQUEST_MS;
     return true;
 }
 
@@ -192,8 +195,8 @@ static bool log_ready(const struct wait *wait)
 {
     const struct scrub *scrub = CONTAINER_OF(wait, struct scrub, wait);
     const struct replica *replica = scrub->replica;
-    bool mending = scrub->repairing && (repair_promising(replica) || repair_pending(replica));
-    return !readable(replica) || !(log_prefetching(replica->partition->log) || mending);
+    bool repairing = scrub->repairing && (repair_promising(replica) || repair_pending(replica));
+    return !readable(replica) || !(log_prefetching(replica->partition->log) || repairing);
 }
 
 static bool never(const struct wait *wait)
@@ -222,7 +225,7 @@ static void take_turn(struct wait *wait, int rc)
     }
 
     for (scrub->weight = 0; !scrub->state.finished && scrub->weight < TURN_WEIGHT;) {
-        if (!check_piece(scrub)) {
+        if (!check_next(scrub)) {
             pause_until(scrub, log_ready, WAIT_MS_MAX);
             return;
         }
@@ -241,7 +244,7 @@ void scrub_on_request(struct replica *replica, node_id from, const struct reques
 {
     struct scrub *scrub = memory_zeroed(sizeof *scrub);
     scrub->replica = replica;
-    scrub->asker = from;
+    scrub->requester = from;
     scrub->request_id = request->id;
     scrub->state = (struct verification){.file = request->file, .position = request->position};
     local_partition_hold(replica->local);

@@ -1,4 +1,5 @@
-/* Checks a stretch of this node's replica for MESSAGE_VERIFY, and has what is damaged repaired. */
+/* Verifies the checksums of this node's replica for `isrfs verify`, and starts a repair of what is
+ * damaged. Each MESSAGE_VERIFY checks the next part. node/dispatch.c calls it. */
 #pragma once
 
 #include "replication/wire/message.h"
