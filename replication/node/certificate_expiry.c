@@ -1,5 +1,3 @@
-/* The end of this node's certificate: the cluster is told when it moves, and the operator when it
- * is near. */
 #include "replication/node/certificate_expiry.h"
 
 #include "replication/base/text.h"
@@ -32,7 +30,7 @@ static void warn(struct node *node)
     node->expiry.warning_due_s = expired ? now_s + DAY_SECONDS : MIN(now_s + DAY_SECONDS, expiry_s);
 }
 
-static void tell(struct node *node)
+static void propose_expiry(struct node *node)
 {
     struct runtime *runtime = &node->runtime;
     const struct meta_node *meta = runtime->metadata->nodes[runtime->host.self];
@@ -49,5 +47,5 @@ static void tell(struct node *node)
 void expiry_review(struct node *node)
 {
     warn(node);
-    tell(node);
+    propose_expiry(node);
 }

@@ -1,5 +1,5 @@
-/* Tells the cluster and the operator when this node's certificate ends. heartbeats.c has it
- * reviewed. */
+/* Records in the metadata when this node's certificate expires, and warns the operator as that
+ * nears. heartbeats.c calls the review with each round of heartbeats. */
 #pragma once
 
 #include "replication/base/call.h"

@@ -6,5 +6,5 @@
 
 struct node;
 
-/* Returns whether the message made sense. */
+/* Returns false if the message is malformed. */
 bool dispatch_message(struct node *node, node_id from, const struct message *message);

@@ -6,10 +6,12 @@
 #include "replication/metadata/membership.h"
 #include "replication/node/node.h"
 
-/* How long a departure waits for an operator, who is following it on this mount, to ask again. */
-enum { WATCH_MS = 5000 };
+/* An operator may be following the removal on this very mount. The node waits this long after their
+ * last request, so that they can ask again. */
+enum { OPERATOR_WAIT_MS = 5000 };
 
-/* What the logs keep however many nodes join. Links seldom need all that is set aside for them. */
+/* The descriptors that the logs keep however many nodes join. Links seldom need all that are set
+ * aside for them. */
 enum { LOG_DESCRIPTORS_MIN = 8 };
 
 void members_review_soon(struct node *node)
@@ -45,8 +47,9 @@ void members_on_removed(struct node *node)
         errors_notice(runtime, "%s", problem.cause);
 }
 
-/* After a recovery, a lost node may have been further on than anyone will now get. */
-static void forget_progress(struct node *node, nodeset shut_out)
+/* After a recovery, a lost node may have had a higher metadata index than any survivor. This node
+ * would then count as behind, and soon as stalled. */
+static void recompute_highest_index(struct node *node, nodeset shut_out)
 {
     struct runtime *runtime = &node->runtime;
     runtime->highest_index = 0;
@@ -54,7 +57,7 @@ static void forget_progress(struct node *node, nodeset shut_out)
         runtime->highest_index = MAX(runtime->highest_index, runtime->peers[id].applied);
 }
 
-static void tell_of_changes(struct node *node, nodeset before)
+static void log_changes(struct node *node, nodeset before)
 {
     struct runtime *runtime = &node->runtime;
     const struct roster *roster = &runtime->roster;
@@ -80,12 +83,12 @@ void members_on_applied(struct node *node)
     struct roster recorded;
     membership_roster(metadata, &recorded);
     roster_merge(roster, &recorded);
-    forget_progress(node, roster_shut_out(roster));
+    recompute_highest_index(node, roster_shut_out(roster));
     if (!nodeset_has(roster->members, runtime->host.self)) {
         members_on_removed(node);
         return;
     }
-    tell_of_changes(node, before);
+    log_changes(node, before);
     log_store_limit_descriptors(node->replicas.store, members_spare_descriptors(node));
     if (runtime->phase != PHASE_OPEN)
         node->options.network->set_roster(node->options.network, roster);
@@ -101,7 +104,7 @@ void members_on_controller(struct node *node)
 
 /* A newcomer gets Raft's entries only once its storage is on record. Otherwise it could be wiped
  * and come back unnoticed, and the leader would count on entries that it had acknowledged. */
-static bool find_duty(const struct node *node, struct command *command)
+static bool next_command(const struct node *node, struct command *command)
 {
     const struct metadata *metadata = node->runtime.metadata;
     NODESET_FOREACH(id, metadata->awaited & ~metadata->lost) {
@@ -121,21 +124,21 @@ static bool find_duty(const struct node *node, struct command *command)
     return gone != 0;
 }
 
-static void on_duty_done(struct call *call, int rc)
+static void on_proposal_end(struct call *call, int rc)
 {
     (void)rc;
     struct node *node = CONTAINER_OF(call, struct node, members.proposal);
     members_review_soon(node);
 }
 
-static void govern(struct node *node)
+static void step_as_controller(struct node *node)
 {
     struct members *members = &node->members;
     struct command command;
     voter_plan_review(&node->controller);
-    if (members->proposal.pending || !find_duty(node, &command))
+    if (members->proposal.pending || !next_command(node, &command))
         return;
-    proposals_submit(&node->runtime, &command, call_begin(&members->proposal, on_duty_done));
+    proposals_submit(&node->runtime, &command, call_begin(&members->proposal, on_proposal_end));
 }
 
 /* Departure */
@@ -148,12 +151,12 @@ bool members_departing(const struct node *node)
 static void on_release_confirmed(struct call *call, int rc)
 {
     CONTAINER_OF(call, struct members, proposal)->release_confirmed = rc == 0;
-    on_duty_done(call, rc);
+    on_proposal_end(call, rc);
 }
 
-/* The quorum may have been giving this node a vote just as its removal was asked for, and the
- * others may need that vote to take it back. A command that changes nothing is ordered after that
- * entry. */
+/* The quorum may have been making this node a voter just as its removal was asked for. The others
+ * may then need its vote to undo that, so it must not stop yet. It proposes a command that changes
+ * nothing: once that is applied, so is any such earlier change of the voters. */
 static void confirm_release(struct node *node)
 {
     struct members *members = &node->members;
@@ -179,8 +182,9 @@ static uint64_t depart(struct node *node)
         return NEVER;
     }
     const struct removal_watch *watch = &node->client.removal_watch;
-    if (!watch->count && watch->ended_ms && runtime_now(runtime) < watch->ended_ms + WATCH_MS)
-        return watch->ended_ms + WATCH_MS;
+    if (!watch->count && watch->ended_ms &&
+        runtime_now(runtime) < watch->ended_ms + OPERATOR_WAIT_MS)
+        return watch->ended_ms + OPERATOR_WAIT_MS;
 
     errors_notice(runtime,
                   "stopping, because this node is being removed and holds nothing any more");
@@ -199,7 +203,7 @@ uint64_t members_step(struct node *node)
     if (!runtime->host.registered)
         return NEVER;
     if (runtime->controller == runtime->host.self)
-        govern(node);
+        step_as_controller(node);
     uint64_t depart_ms = depart(node);
     members->review_ms = MIN(members->review_ms, depart_ms);
     return members->review_ms;

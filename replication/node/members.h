@@ -1,5 +1,6 @@
-/* Follows the membership that the metadata records, and sees to this node's own departure. The
- * metadata listener and the links tell it of changes, and node.c steps it. */
+/* Follows the membership that the metadata records, and stops this node once it has been removed
+ * and holds nothing. The metadata listener and the links tell it of changes, and node.c steps
+ * it. */
 #pragma once
 
 #include "replication/base/call.h"
@@ -8,7 +9,7 @@ struct node;
 
 struct members {
     uint64_t review_ms;
-    bool release_confirmed; /* A command of its own has gone through since it was released. */
+    bool release_confirmed; /* A command of its own was applied since it was released. */
 
     struct call proposal;
 };

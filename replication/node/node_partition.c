@@ -44,7 +44,7 @@ static void destroy(struct local_partition *local)
 
 /* Events */
 
-static void tell_of_change(const struct local_partition *local, const struct leadership *now)
+static void log_leadership(const struct local_partition *local, const struct leadership *now)
 {
     struct runtime *runtime = local->runtime;
     const struct leadership *old = &local->partition.leadership;
@@ -56,6 +56,7 @@ static void tell_of_change(const struct local_partition *local, const struct lea
 
 void node_partition_sync(struct node *node, const struct meta_partition *meta)
 {
+    assert(node->runtime.attached);
     struct local_partition *local = local_partition_find(&node->runtime, meta->id);
     if (!local)
         local = create(node, meta);
@@ -68,7 +69,7 @@ void node_partition_sync(struct node *node, const struct meta_partition *meta)
         node_partition_of(local)->recovery.due_ms = 0;
 
     client_partition_before_update(local->client, now);
-    tell_of_change(local, now);
+    log_leadership(local, now);
     partition_update(&local->partition, meta);
     client_partition_after_update(local->client, &old);
     replica_assignment_review(local->replica);
@@ -83,6 +84,7 @@ static void fail(struct local_partition *local, const struct problem *problem)
 void node_partition_remove(struct local_partition *local)
 {
     struct problem problem;
+    assert(!local->removed);
     problem_set(&problem, -ESTALE, "the partition was removed");
     local->removed = true;
     local_partition_wake(local);

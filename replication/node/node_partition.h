@@ -1,6 +1,6 @@
-/* Keeps a partition's four parts together: the protocol, the client's, the replica and the
- * controller's. It makes and frees them, and tells them of each event in a fixed order. The
- * metadata listener, the links and node.c call it. */
+/* Keeps a partition's four parts together: its state in partition/, client/, replica/ and
+ * controller/. It makes and frees them, and tells them of each event in a fixed order. The metadata
+ * listener, the links and node.c call it. */
 #pragma once
 
 #include "replication/runtime/local_partition.h"
@@ -19,6 +19,6 @@ void node_partitions_on_link(struct node *node, node_id peer, bool up);
 
 uint64_t node_partitions_step(struct node *node);
 
-/* As the node closes: the first fails their writes and streams. */
+/* As the node closes: the first fails every partition's writes and streams. */
 void node_partitions_fail(struct node *node);
 void node_partitions_free(struct node *node);

@@ -12,9 +12,11 @@
 #include "replication/replica/replica_log.h"
 
 enum {
+    /* How long a controller waits for another node to take over the Raft lead. */
     RETIRE_MS_MAX = 300,
 
-    /* For writes whose callers still wait, and so will hear of a failure. */
+    /* The least time for delivery, which is enough for writes whose callers still wait and so will
+     * hear of a failure. client_delivery_limit_ms() may extend it. */
     DELIVER_MS_MIN = 5000,
 };
 
@@ -54,7 +56,8 @@ static void begin_draining(struct node *node)
     node->runtime.host.leaving = true;
 }
 
-/* Otherwise the successor could lack lines that acks=1 has acknowledged. */
+/* Whether the followers in each ISR have all that their leader here has. Otherwise the next leader
+ * could lack lines that acks=1 has acknowledged. */
 static bool drained(const struct node *node)
 {
     for (const struct local_partition *local = node->runtime.partitions; local;
@@ -78,7 +81,7 @@ static void begin_leaving(struct node *node)
         .node_incarnation = runtime->host.incarnation,
         .state = NODE_STOPPED,
     };
-    proposals_submit(runtime, &command, call_begin(&node->shutdown.farewell, NULL));
+    proposals_submit(runtime, &command, call_begin(&node->shutdown.proposal, NULL));
 }
 
 /* A node that is being removed stays to hear that it has been. It is told when it dials again. */
@@ -86,7 +89,7 @@ static bool left(const struct node *node)
 {
     if (node->runtime.shut_out || members_departing(node))
         return node->runtime.shut_out;
-    return !node->shutdown.farewell.pending || !has_majority(node);
+    return !node->shutdown.proposal.pending || !has_majority(node);
 }
 
 static void begin_flushing(struct node *node)
@@ -109,7 +112,7 @@ static bool flushed(const struct node *node)
     return true;
 }
 
-static bool all_safe(const struct node *node)
+static bool all_durable(const struct node *node)
 {
     for (const struct local_partition *local = node->runtime.partitions; local;
          local = local->hh.next) {
@@ -133,7 +136,7 @@ static bool stored(const struct node *node)
 static void mark_clean(struct node *node)
 {
     struct runtime *runtime = &node->runtime;
-    if (!flushed(node) || !all_safe(node) ||
+    if (!flushed(node) || !all_durable(node) ||
         storage_write_applied(&node->replicas.storage, runtime->metadata->index, true) < 0) {
         errors_notice(runtime, "stopped, but not everything is known to be on the disk");
         return;
@@ -176,6 +179,7 @@ static const struct {
 static void next_phase(struct node *node)
 {
     struct runtime *runtime = &node->runtime;
+    assert(runtime->phase >= PHASE_RUNNING && runtime->phase < PHASE_STOPPED);
     runtime->phase++;
     node->shutdown.phase_ms = runtime_now(runtime);
     runtime->again = true;

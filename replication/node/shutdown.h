@@ -7,7 +7,7 @@ struct node;
 
 struct shutdown {
     uint64_t phase_ms; /* When the present phase began. */
-    struct call farewell; /* The command that says that this node has stopped. */
+    struct call proposal; /* The command that says that this node has stopped. */
 };
 
 uint64_t shutdown_step(struct node *node);

@@ -5,9 +5,9 @@
 
 void node_set_covered_files(struct node *node, const struct covered_files *found)
 {
-    bool news = found->count > 0 && node->options.covered_files.count == 0;
+    bool first_found = found->count > 0 && node->options.covered_files.count == 0;
     node->options.covered_files = *found;
-    if (!news)
+    if (!first_found)
         return;
     struct problem problem;
     cluster_status_explain_covered_files(node->runtime.host.self, found, &problem);

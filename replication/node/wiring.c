@@ -69,7 +69,7 @@ static void on_dropped(struct local_partition *local)
 {
     handles_lose_removed(local->client);
 
-    /* Its own log may have shown more than a leader last told it. */
+    /* The log that is gone may have shown larger sizes than the leader last reported. */
     size_cache_forget_all(local->client);
 }
 

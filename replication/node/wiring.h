@@ -1,5 +1,5 @@
-/* Builds a node's parts, and fills in the tables of functions through which each reaches those that
- * it may not include. node_open() calls it. */
+/* Builds a node's parts. Where one part needs another that it may not include, it calls through a
+ * table of functions, which this fills in. node_open() calls it. */
 #pragma once
 
 struct node;
