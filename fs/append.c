@@ -6,6 +6,7 @@
 
 #include "fs/caller.h"
 #include "fs/open_file.h"
+#include "replication/client/locks/locks.h"
 #include "replication/metadata/rotation_chain.h"
 
 static void note_outcome(const struct request *request)
@@ -105,7 +106,7 @@ static void change_writer(struct open_file *open_file)
     open_file->writer_process = 0;
 }
 
-static void write_to_handle(struct request *request, struct slice bytes)
+static void note_writer(struct request *request, struct slice bytes)
 {
     struct open_file *open_file = open_file_of(request->fh);
     const struct fuse_ctx *caller = fuse_req_ctx(request->fuse);
@@ -121,7 +122,25 @@ static void write_to_handle(struct request *request, struct slice bytes)
     if (open_file->line_failed && memchr(bytes.data, '\n', bytes.size))
         open_file->line_failed = false;
     open_file->cache.writing_end = request->position + request->size;
-    handle_write(open_file->handle, caller->uid, bytes, request_finally(request, on_written));
+}
+
+static void write_to_handle(struct request *request, struct slice bytes)
+{
+    note_writer(request, bytes);
+    handle_write(open_file_of(request->fh)->handle, fuse_req_ctx(request->fuse)->uid, bytes,
+                 request_finally(request, on_written));
+}
+
+void append_refuse_lost_lock(struct request *request, struct slice bytes)
+{
+    struct open_file *open_file = open_file_of(request->fh);
+    note_writer(request, bytes);
+    open_file->line_failed = true;
+    lock_note_refused_write(open_file->handle, fuse_req_ctx(request->fuse)->uid, bytes);
+
+    struct problem problem;
+    lock_explain_loss(&problem);
+    request_refuse_with(request, NULL, &problem);
 }
 
 static struct slice saved_bytes(const struct request *request)

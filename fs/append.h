@@ -7,6 +7,7 @@
 
 /* `bytes` last only until this returns. */
 void append_write(struct request *request, struct slice bytes);
+void append_refuse_lost_lock(struct request *request, struct slice bytes);
 
 void append_flush(fuse_req_t fuse, fuse_ino_t number, struct fuse_file_info *info);
 void append_sync(fuse_req_t fuse, fuse_ino_t number, int data_only, struct fuse_file_info *info);

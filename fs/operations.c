@@ -100,6 +100,8 @@ static void on_write(fuse_req_t fuse, fuse_ino_t number, const char *data, size_
         virtual_write(request, bytes);
     else if (locked_write_admit(request))
         append_write(request, bytes);
+    else
+        append_refuse_lost_lock(request, bytes);
 }
 
 static void on_flush(fuse_req_t fuse, fuse_ino_t number, struct fuse_file_info *info)

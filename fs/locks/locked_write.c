@@ -15,12 +15,8 @@ bool locked_write_admit(struct request *request)
     }
 
     /* A node loses all its locks at once, so a lock that is held was taken after any loss. */
-    if (!coverage.held && (coverage.lost || open_file->lock_lost)) {
-        struct problem problem;
-        lock_explain_loss(&problem);
-        request_refuse_with(request, NULL, &problem);
+    if (!coverage.held && (coverage.lost || open_file->lock_lost))
         return false;
-    }
     lock_note_write(open_file->handle, coverage.held);
     return true;
 }

@@ -3,6 +3,6 @@
 
 #include "fs/request.h"
 
-/* Refuses a write whose lock was lost, and tells the node of one that is made under a lock. On
- * false, this has replied. */
+/* Returns false for a write whose lock was lost. Tells the node of one that is made under a lock.
+ */
 bool locked_write_admit(struct request *request);

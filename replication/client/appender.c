@@ -13,6 +13,8 @@ enum {
     NODE_PARTIAL_LINE_BYTES_MAX = 64 * MIB,
 };
 
+static const char lost_lock[] = "the writer lost its lock";
+
 enum wait_kind {
     WAIT_WRITE, /* For its own parcel. */
     WAIT_FLUSH, /* The writer's, for all parcels so far. */
@@ -59,6 +61,12 @@ static struct producer_batch *newest_batch(const struct appender *appender)
 {
     assert(appender->batches && appender->batches->earlier);
     return appender->batches->earlier; /* The head links back to the tail. */
+}
+
+/* Whether it waits for a leader however long that takes. */
+static bool stays_queued(const struct producer_batch *batch)
+{
+    return batch->accepted || batch->timed_out;
 }
 
 static void remove_batch(struct producer_batch *batch)
@@ -168,9 +176,11 @@ static void undo_last_write(struct appender *appender, int code)
 
     struct partial_line *partial_line = &appender->partial_line;
     partial_line_clear(partial_line);
-    partial_line_keep(partial_line, kept_part(batch));
     partial_line->headless = wait->outline.began_headless;
     partial_line_fail_write(partial_line, wait->outline, lasting_code(code));
+    if (batch->timed_out)
+        return; /* The write only repeated it. */
+    partial_line_keep(partial_line, kept_part(batch));
     remove_batch(batch);
 }
 
@@ -179,13 +189,14 @@ static bool ends_mid_line(const struct producer_batch *batch)
     return !batch->one_record && batch->bytes.data[batch->bytes.size - 1] != '\n';
 }
 
-/* Removes the parcels that are not accepted. Returns whether bytes of earlier writes went too. */
-static bool take_back(struct appender *appender, int code)
+/* Removes the batches that are not accepted, though those that timed out only `for_good`. Returns
+ * whether bytes of earlier writes went too. */
+static bool take_back(struct appender *appender, int code, bool for_good)
 {
     if (appender->batches)
         undo_last_write(appender, code);
     struct producer_batch *batch = appender->batches;
-    while (batch && batch->accepted)
+    while (batch && (for_good ? batch->accepted : stays_queued(batch)))
         batch = batch->later;
     bool breaks_line = batch && ends_mid_line(newest_batch(appender));
 
@@ -209,13 +220,50 @@ static bool writer_waits(const struct appender *appender)
     return wait;
 }
 
-/* Withdraws all batches that are not accepted, since a later one must not land without an earlier,
+/* Withdraws all batches that have a deadline, since a later one must not land without an earlier,
  * and fails the calls. The appender works again afterwards. */
 static void withdraw(struct appender *appender, const struct problem *problem)
 {
-    if (take_back(appender, problem->code) && !writer_waits(appender))
+    if (take_back(appender, problem->code, false) && !writer_waits(appender))
         appender->unreported = lasting_code(problem->code);
     fail_waits(appender, problem);
+}
+
+static void time_out_batches(struct appender *appender, uint64_t last_ticket)
+{
+    struct producer_batch *batch = appender->batches;
+    for (; batch && batch->ticket <= last_ticket; batch = batch->later) {
+        if (!batch->accepted)
+            producer_time_out(appender->producer, batch);
+    }
+}
+
+static void time_out_write(struct appender *appender, const struct appender_wait *wait)
+{
+    time_out_batches(appender, wait->ticket);
+    partial_line_time_out(&appender->partial_line, wait->outline);
+    appender->failed_ticket = wait->ticket;
+}
+
+/* Fails the calls, and keeps all batches queued. A writer who tries again can then wait for them,
+ * and doubles nothing. */
+static void time_out_all(struct appender *appender, const struct problem *problem)
+{
+    for (const struct appender_wait *wait = appender->waits; wait; wait = wait->next) {
+        if (wait->kind == WAIT_WRITE)
+            time_out_write(appender, wait);
+    }
+    time_out_batches(appender, appender->last_ticket);
+    fail_waits(appender, problem);
+}
+
+/* The writer may yet send the rest of the line, unless it has ended that with a flush. */
+static void drop_line(struct appender *appender, const char *reason)
+{
+    if (appender->flushed && !appender->partial_line.failed_code)
+        partial_line_abandon(&appender->partial_line, reason);
+    else
+        partial_line_drop(&appender->partial_line, reason);
 }
 
 static void save_accepted(struct appender *appender, const char *reason)
@@ -242,12 +290,12 @@ static void save_accepted(struct appender *appender, const char *reason)
 
 void appender_fail(struct appender *appender, const struct problem *problem)
 {
-    const char *reason = problem->code == -EIO ? "the writer lost its lock" : "the mount ended";
-    bool lost = take_back(appender, problem->code);
+    const char *reason = problem->code == -EIO ? lost_lock : "the mount ended";
+    bool lost = take_back(appender, problem->code, true);
     if (lost || appender->batches || appender->partial_line.kept.size)
         appender->failure = problem->code;
     save_accepted(appender, reason);
-    partial_line_abandon(&appender->partial_line, reason);
+    drop_line(appender, reason);
     fail_waits(appender, problem);
 }
 
@@ -255,7 +303,7 @@ void appender_fail(struct appender *appender, const struct problem *problem)
 static bool may_be_stored(const struct appender *appender)
 {
     for (const struct producer_batch *batch = appender->batches; batch; batch = batch->later) {
-        if (!batch->accepted && (batch->in_flight || batch->unanswered_sends))
+        if (!stays_queued(batch) && (batch->in_flight || batch->unanswered_sends))
             return true;
     }
     return false;
@@ -281,7 +329,13 @@ void appender_set_locked(struct appender *appender, bool locked)
     const struct meta_node *self = host->metadata->nodes[host->self];
     uint64_t present = self ? self->fencing_token : 0;
     if (appender->fencing_token && appender->fencing_token != present) {
-        partial_line_abandon(&appender->partial_line, "the writer lost its lock");
+        /* The leader's refusal of these would come later, and fail writes under the new lock. */
+        if (appender->batches && appender->batches->fencing_token == appender->fencing_token) {
+            struct problem problem;
+            appender_explain_lost_lock(&problem);
+            appender_fail(appender, &problem);
+        }
+        drop_line(appender, lost_lock);
         if (appender->failure == -EIO)
             appender->failure = 0;
     }
@@ -294,11 +348,8 @@ void appender_set_locked(struct appender *appender, bool locked)
 static void time_out(struct producer *producer, struct appender_wait *wait)
 {
     struct appender *appender = wait->appender;
-    if (wait->kind == WAIT_WRITE) {
-        partial_line_break(&appender->partial_line);
-        appender->partial_line.headless = wait->outline.began_mid_line;
-        partial_line_fail_write(&appender->partial_line, wait->outline, -ETIMEDOUT);
-    }
+    if (wait->kind == WAIT_WRITE)
+        time_out_write(appender, wait);
     struct problem problem;
     producer_explain_outage(producer, -ETIMEDOUT, &problem);
     report(appender, &problem);
@@ -316,7 +367,7 @@ static void interrupt(struct call *call)
     struct appender_wait *wait = call->holder;
     struct appender *appender = wait->appender;
     const struct producer_batch *last = newest_batch(appender);
-    bool alone = wait->prev == wait && last == appender->batches && !last->accepted;
+    bool alone = wait->prev == wait && last == appender->batches && !stays_queued(last);
     if (wait->kind == WAIT_WRITE && alone && !may_be_stored(appender)) {
         struct problem problem;
         explain_interruption(&problem);
@@ -456,14 +507,16 @@ static int admit(struct appender *appender, struct slice bytes, struct cut cut,
     return kept < bytes.size ? producer_admit(producer, problem) : 0;
 }
 
+static void note_refusal(struct partial_line *partial_line, struct slice bytes, int code)
+{
+    struct cut cut = partial_line_cut(partial_line, bytes);
+    partial_line_fail_write(partial_line, partial_line_outline(partial_line, bytes, cut), code);
+}
+
 static void refuse_write(struct appender *appender, struct slice bytes,
                          const struct problem *problem, struct call *call)
 {
-    struct partial_line *partial_line = &appender->partial_line;
-    partial_line_fail_write(
-        partial_line,
-        partial_line_outline(partial_line, bytes, partial_line_cut(partial_line, bytes)),
-        lasting_code(problem->code));
+    note_refusal(&appender->partial_line, bytes, lasting_code(problem->code));
     if (problem->code != -EINTR)
         report(appender, problem);
     call_fail(call, problem);
@@ -473,7 +526,7 @@ static void take_write(struct appender *appender, struct slice bytes, struct cut
                        struct call *call)
 {
     struct appender_wait wait = {.call = call, .kind = WAIT_WRITE};
-    bool waits = cut.sent && writes_wait(appender);
+    bool waits = cut.repeated || (cut.sent && writes_wait(appender));
     if (waits)
         wait.outline = partial_line_outline(&appender->partial_line, bytes, cut);
     if (cut.sent)
@@ -525,33 +578,50 @@ static void block(struct appender *appender, struct slice bytes, struct call *ca
     appender->references++;
 }
 
+/* Writes that wait bound the queue by themselves, until they leave batches behind. */
+static bool must_wait_for_room(const struct appender *appender)
+{
+    const struct producer *producer = appender->producer;
+    return (!writes_wait(appender) || producer->timed_out_count) &&
+           (producer->blocked || producer_crowded(producer));
+}
+
+void appender_note_lost_lock(struct appender *appender, uint32_t user, struct slice bytes)
+{
+    drop_line(appender, lost_lock);
+    appender->flushed = false;
+    partial_line_begin_write(&appender->partial_line, user, bytes);
+    note_refusal(&appender->partial_line, bytes, -EIO);
+}
+
 void appender_write(struct appender *appender, uint32_t user, struct slice bytes, struct call *call)
 {
     assert(bytes.size <= WRITE_BYTES_MAX);
-    const struct producer *producer = appender->producer;
+    appender->flushed = false;
     partial_line_begin_write(&appender->partial_line, user, bytes);
     struct cut cut = partial_line_cut(&appender->partial_line, bytes);
 
     struct problem problem;
     if (admit(appender, bytes, cut, &problem) < 0)
         refuse_write(appender, bytes, &problem, call);
-    else if (cut.sent && !writes_wait(appender) &&
-             (producer->blocked || producer_crowded(producer)))
+    else if (cut.sent && must_wait_for_room(appender))
         block(appender, bytes, call);
     else
         take_write(appender, bytes, cut, call);
 }
 
-/* Accepted parcels may wait for days, and no call should wait for them in a known outage. */
+/* Batches that stay queued may wait for days, and no call should wait for them in a known outage.
+ */
 static struct appender_wait *first_hopeless(const struct producer *producer)
 {
     const struct partition *partition = producer->partition;
     struct appender_wait *wait = producer->waits;
     if (!wait || partition_now(partition) >= wait->deadline_ms)
         return wait;
-    if (!producer->accepted_count || !(producer->outage || partition->out_of_space))
+    if (!(producer->accepted_count || producer->timed_out_count) ||
+        !(producer->outage || partition->out_of_space))
         return NULL;
-    while (wait && (wait->kind == WAIT_WRITE || !wait->appender->batches->accepted))
+    while (wait && (wait->kind == WAIT_WRITE || !stays_queued(wait->appender->batches)))
         wait = wait->timed_next;
     return wait;
 }
@@ -600,6 +670,8 @@ static int admit_partial_line(const struct appender *appender, struct problem *p
 
 static int send_partial_line(struct appender *appender, struct problem *problem)
 {
+    appender->flushed = true;
+
     /* A writer may end its records with a sync and never with a newline. It must get going too. */
     if (appender->partial_line.skipping) {
         appender->partial_line.headless = appender->partial_line.skipping = false;
@@ -617,12 +689,21 @@ static int send_partial_line(struct appender *appender, struct problem *problem)
     return 0;
 }
 
+/* The writer has heard about those, and a close by another process has nothing to do with them. */
+static bool holds_only_failed_writes(const struct appender *appender)
+{
+    return appender->batches && appender->batches->timed_out &&
+           newest_batch(appender)->ticket == appender->failed_ticket;
+}
+
 void appender_flush(struct appender *appender, struct call *call)
 {
     struct problem problem;
     if (send_partial_line(appender, &problem) < 0 ||
         (appender->unreported && explain_unreported(appender, &problem) < 0))
         fail_flush(appender, &problem, call);
+    else if (holds_only_failed_writes(appender))
+        call_finish(call, 0);
     else
         await(appender, (struct appender_wait){.call = call, .kind = WAIT_FLUSH});
 }
@@ -679,7 +760,10 @@ static bool on_refusal(struct producer_batch *batch, enum error_code error)
 
 static void on_timeout(struct producer_batch *batch, const struct problem *problem)
 {
-    withdraw(batch->appender, problem);
+    if (may_be_stored(batch->appender))
+        time_out_all(batch->appender, problem);
+    else
+        withdraw(batch->appender, problem);
 }
 
 static void on_close(struct producer_batch *batch, const struct problem *problem)

@@ -13,9 +13,13 @@ struct appender {
     struct partial_line partial_line;
     uint64_t fencing_token; /* The node's, if the last write was made under a lock; or 0. */
 
-    struct producer_batch *batches; /* Linked through `earlier` and `later`. Accepted ones first. */
+    bool flushed; /* Since the last write. */
+
+    /* Linked through `earlier` and `later`. Accepted ones come first, then timed-out ones. */
+    struct producer_batch *batches;
     size_t queued_bytes; /* In them. */
     uint64_t last_ticket;
+    uint64_t failed_ticket; /* Of the last write that timed out. */
     uint64_t synced_ticket; /* The last one when it was last synced. */
     bool syncs_each; /* That sync was for a single parcel. */
     struct appender_wait *waits; /* In order of ticket. */
@@ -37,6 +41,9 @@ void appender_close(struct appender *appender);
 /* Says whether the next writes are made under a lock. If so, they land only while the node still
  * has its locks. What is left from under a lock that was lost is dropped, and its EIO ends. */
 void appender_set_locked(struct appender *appender, bool locked);
+
+/* The caller refuses this write because the writer's lock is lost. It may be repeated later. */
+void appender_note_lost_lock(struct appender *appender, uint32_t user, struct slice bytes);
 
 void appender_write(struct appender *appender, uint32_t user, struct slice bytes,
                     struct call *call);

@@ -15,18 +15,46 @@ static size_t first_line_size(struct slice bytes)
     return newline ? (size_t)(newline - bytes.data) + 1 : bytes.size;
 }
 
-static bool repeats(const struct write_outline *failed, struct slice bytes)
+static struct write_prefix prefix_of(struct slice bytes, size_t size)
 {
-    return bytes.size >= failed->first_line_size &&
-           checksum(0, bytes.data, failed->first_line_size) == failed->first_line_checksum;
+    return (struct write_prefix){size, checksum(0, bytes.data, size)};
+}
+
+static bool begins_with(struct slice bytes, struct write_prefix prefix)
+{
+    return prefix.size > 0 && bytes.size >= prefix.size &&
+           checksum(0, bytes.data, prefix.size) == prefix.checksum;
+}
+
+static bool frames_writes(const struct partial_line *partial_line)
+{
+    return partition_setting(partial_line->producer->partition, SETTING_FRAMING) == FRAMING_WRITE;
+}
+
+/* A runtime's buffer may have grown since. But under framing=write, a longer write is another
+ * record. */
+static bool repeats_timed_out(const struct partial_line *partial_line, struct slice bytes)
+{
+    return begins_with(bytes, partial_line->timed_out) &&
+           (bytes.size == partial_line->timed_out.size || !frames_writes(partial_line));
+}
+
+/* Whether a write that does not repeat the failed one continues its last line. An unbuffered
+ * print() writes its text and then a newline, and leaves out the newline if the text fails. */
+static bool continues_failed(const struct partial_line *partial_line, struct slice bytes)
+{
+    return partial_line->failed.ends_mid_line &&
+           (!partial_line->lone_newline || (bytes.size > 0 && bytes.data[0] == '\n'));
 }
 
 void partial_line_begin_write(struct partial_line *partial_line, uint32_t user, struct slice bytes)
 {
-    if (partial_line->failed_code && !repeats(&partial_line->failed, bytes)) {
+    if (partial_line->failed_code && !begins_with(bytes, partial_line->failed.first_line)) {
         partial_line_abandon(partial_line, broken);
-        partial_line->headless = partial_line->failed.ends_mid_line;
+        partial_line->headless = continues_failed(partial_line, bytes);
     }
+    if (partial_line->kept.size > 0)
+        partial_line->lone_newline = bytes.size == 1 && bytes.data[0] == '\n';
     partial_line->failed_code = 0;
     partial_line->user = user;
 }
@@ -34,14 +62,18 @@ void partial_line_begin_write(struct partial_line *partial_line, uint32_t user, 
 struct cut partial_line_cut(const struct partial_line *partial_line, struct slice bytes)
 {
     /* Text holds no NUL. In anything else, a byte that looks like a newline ends nothing. */
-    if (bytes.size == 0 ||
-        partition_setting(partial_line->producer->partition, SETTING_FRAMING) == FRAMING_WRITE ||
-        memchr(bytes.data, '\0', bytes.size))
-        return (struct cut){.sent = bytes.size, .one_record = true};
+    struct cut cut = {
+        .repeated = repeats_timed_out(partial_line, bytes),
+        .one_record =
+            bytes.size == 0 || frames_writes(partial_line) || memchr(bytes.data, '\0', bytes.size),
+    };
+    if (cut.repeated)
+        cut.skipped = partial_line->timed_out.size;
+    else if (partial_line->headless && !cut.one_record)
+        cut.skipped = first_line_size(bytes);
 
-    struct cut cut = {.skipped = partial_line->headless ? first_line_size(bytes) : 0};
     struct slice rest = {bytes.data + cut.skipped, bytes.size - cut.skipped};
-    cut.sent = records_whole_size(rest);
+    cut.sent = cut.one_record ? rest.size : records_whole_size(rest);
     if (cut.sent == 0 && partial_line->kept.size + rest.size >= PARTIAL_LINE_BYTES_MAX)
         cut.sent = rest.size;
     return cut;
@@ -51,23 +83,26 @@ struct write_outline partial_line_outline(const struct partial_line *partial_lin
                                           struct slice bytes, struct cut cut)
 {
     struct write_outline outline = {
+        .queued = prefix_of(bytes, cut.skipped + cut.sent),
         .began_headless = partial_line->headless,
         .began_mid_line = partial_line->headless || partial_line->kept.size > 0,
         .ends_mid_line = !cut.one_record && bytes.data[bytes.size - 1] != '\n',
     };
-    if (bytes.size > 0 && (outline.began_mid_line || outline.ends_mid_line)) {
-        outline.first_line_size = first_line_size(bytes);
-        outline.first_line_checksum = checksum(0, bytes.data, outline.first_line_size);
-    }
+    if (cut.repeated)
+        outline.repeated = partial_line->timed_out;
+    if (bytes.size > 0 && (outline.began_mid_line || outline.ends_mid_line))
+        outline.first_line = prefix_of(bytes, first_line_size(bytes));
     return outline;
 }
 
 void partial_line_end_write(struct partial_line *partial_line, struct slice bytes, struct cut cut)
 {
-    partial_line_save_broken(partial_line, (struct slice){bytes.data, cut.skipped});
-    if (cut.sent || (cut.skipped && bytes.data[cut.skipped - 1] == '\n'))
+    if (!cut.repeated)
+        partial_line_save_broken(partial_line, (struct slice){bytes.data, cut.skipped});
+    if (cut.sent || cut.repeated || (cut.skipped && bytes.data[cut.skipped - 1] == '\n'))
         partial_line->headless = false;
     partial_line->skipping = partial_line->headless;
+    partial_line->timed_out = (struct write_prefix){0};
 
     size_t done = cut.skipped + cut.sent;
     partial_line_keep(partial_line, (struct slice){bytes.data + done, bytes.size - done});
@@ -77,7 +112,16 @@ void partial_line_fail_write(struct partial_line *partial_line, struct write_out
                              int code)
 {
     partial_line->failed = outline;
-    partial_line->failed_code = outline.first_line_size ? code : 0;
+    partial_line->failed_code = outline.first_line.size ? code : 0;
+    partial_line->timed_out = outline.repeated;
+}
+
+void partial_line_time_out(struct partial_line *partial_line, struct write_outline outline)
+{
+    partial_line_break(partial_line);
+    partial_line->headless = outline.began_mid_line;
+    partial_line_fail_write(partial_line, outline, -ETIMEDOUT);
+    partial_line->timed_out = outline.queued;
 }
 
 void partial_line_keep(struct partial_line *partial_line, struct slice bytes)
@@ -107,11 +151,19 @@ void partial_line_save_broken(const struct partial_line *partial_line, struct sl
     save(partial_line, bytes, broken);
 }
 
-void partial_line_abandon(struct partial_line *partial_line, const char *reason)
+void partial_line_drop(struct partial_line *partial_line, const char *reason)
 {
+    partial_line->headless |= partial_line->kept.size > 0;
+    partial_line->skipping = false;
+    partial_line->timed_out = (struct write_prefix){0};
     save(partial_line, buffer_slice(&partial_line->kept), reason);
     partial_line_clear(partial_line);
-    partial_line->headless = partial_line->skipping = false;
+}
+
+void partial_line_abandon(struct partial_line *partial_line, const char *reason)
+{
+    partial_line_drop(partial_line, reason);
+    partial_line->headless = false;
     partial_line->failed_code = 0;
 }
 

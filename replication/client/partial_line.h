@@ -3,7 +3,10 @@
  *
  * After a failure some programs write the same bytes again, and others go on with the next ones.
  * The next write shows which: a repeat begins with the failed write's first line. Without one, what
- * is left of the broken line goes to lost+found, and sending resumes at the start of a line. */
+ * is left of the broken line goes to lost+found, and sending resumes at the start of a line.
+ *
+ * A write that times out stays queued, since it may be in a log already. If the next one begins
+ * with all the bytes that it queued, those are not sent a second time. */
 #pragma once
 
 #include "replication/base/memory.h"
@@ -22,15 +25,23 @@ struct unsent {
 
 /* How a write is divided. What follows these two parts is kept back. */
 struct cut {
-    size_t skipped; /* The rest of a line whose start is lost. */
+    size_t skipped; /* The rest of a line whose start is lost, unless `repeated`. */
+    bool repeated; /* The skipped bytes are those of a write that timed out. */
     size_t sent;
     bool one_record;
 };
 
-/* What is remembered of a write, in case it fails. All zero if no line depends on it. */
+/* The first bytes of a write, by which its repeat is known. */
+struct write_prefix {
+    size_t size;
+    uint32_t checksum;
+};
+
+/* What is remembered of a write, in case it fails. */
 struct write_outline {
-    size_t first_line_size;
-    uint32_t first_line_checksum;
+    struct write_prefix first_line; /* Empty if the write is whole lines. */
+    struct write_prefix repeated; /* What an earlier try has queued. */
+    struct write_prefix queued; /* All but what is kept back. */
     bool began_headless;
     bool began_mid_line;
     bool ends_mid_line;
@@ -47,6 +58,9 @@ struct partial_line {
     /* The last write, if it failed in the middle of a line, and its negative errno. */
     struct write_outline failed;
     int failed_code;
+
+    struct write_prefix timed_out; /* What the last write left queued, if it timed out. */
+    bool lone_newline; /* When a kept-back line was last continued, it was by a newline alone. */
 };
 
 /* Comes first for each write: finds out whether it repeats a failed one. */
@@ -63,6 +77,9 @@ void partial_line_end_write(struct partial_line *partial_line, struct slice byte
 void partial_line_fail_write(struct partial_line *partial_line, struct write_outline outline,
                              int code);
 
+/* The write has failed, but its lines stay queued. */
+void partial_line_time_out(struct partial_line *partial_line, struct write_outline outline);
+
 void partial_line_keep(struct partial_line *partial_line, struct slice bytes);
 void partial_line_clear(struct partial_line *partial_line);
 
@@ -71,6 +88,10 @@ void partial_line_save_broken(const struct partial_line *partial_line, struct sl
 
 /* Saves what is kept back. The next write begins a line. */
 void partial_line_abandon(struct partial_line *partial_line, const char *reason);
+
+/* Saves what is kept back and, if there was any, the rest of its line as that is written. A write
+ * that timed out is no longer queued. */
+void partial_line_drop(struct partial_line *partial_line, const char *reason);
 
 /* Saves what is kept back, and then the rest of its line as that is written. */
 void partial_line_break(struct partial_line *partial_line);

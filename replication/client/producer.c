@@ -43,12 +43,32 @@ void producer_fill(struct producer *producer, struct producer_batch *batch, stru
     account(producer, bytes.size, 0);
 }
 
+/* A batch is in one of three states: timed, timed out or accepted. */
+static void leave_state(struct producer *producer, struct producer_batch *batch)
+{
+    if (batch->accepted)
+        producer->accepted_count--;
+    else if (batch->timed_out)
+        producer->timed_out_count--;
+    else
+        DL_DELETE2(producer->timed, batch, timed_prev, timed_next);
+    batch->accepted = batch->timed_out = false;
+}
+
 void producer_accept(struct producer *producer, struct producer_batch *batch)
 {
     assert(!batch->accepted);
+    leave_state(producer, batch);
     batch->accepted = true;
-    DL_DELETE2(producer->timed, batch, timed_prev, timed_next);
     producer->accepted_count++;
+}
+
+void producer_time_out(struct producer *producer, struct producer_batch *batch)
+{
+    assert(!batch->accepted);
+    leave_state(producer, batch);
+    batch->timed_out = true;
+    producer->timed_out_count++;
 }
 
 void producer_remove(struct producer *producer, struct producer_batch *batch)
@@ -58,10 +78,7 @@ void producer_remove(struct producer *producer, struct producer_batch *batch)
     if (batch->in_flight || batch->unanswered_sends)
         producer->doubtful_sequence = MAX(producer->doubtful_sequence, batch->sequence);
     DL_DELETE(producer->queue, batch);
-    if (batch->accepted)
-        producer->accepted_count--;
-    else
-        DL_DELETE2(producer->timed, batch, timed_prev, timed_next);
+    leave_state(producer, batch);
     account(producer, 0, sizeof *batch + batch->bytes.size);
     buffer_free(&batch->bytes);
     free(batch);
@@ -216,6 +233,10 @@ static uint64_t send_batches(struct producer *producer, uint64_t now_ms)
         struct producer_batch *batch = producer->unsent;
         if (batch->in_flight)
             continue;
+
+        /* Or it would hold up the writes that a change to acks=1 is meant to let through. */
+        if (batch->timed_out && partition_setting(partition, SETTING_ACKS) == ACKS_LEADER)
+            batch->await_commit = false;
         if (!worth_sending(producer, batch))
             return NEVER;
         if (now_ms < batch->linger_ms && !producer->hurry)
@@ -267,17 +288,22 @@ static struct producer_batch *first_hopeless(const struct producer *producer, ui
     return batch;
 }
 
-uint64_t producer_outage_timeout(const struct producer *producer, uint64_t since_ms)
+static uint64_t stalled_ms(const struct producer *producer, uint64_t since_ms)
 {
-    uint64_t timeout_ms = partition_setting(producer->partition, SETTING_DELIVERY_TIMEOUT_MS);
-    return producer->accepted_count ? MAX(producer->delivered_ms, since_ms) + timeout_ms : 0;
+    return MAX(producer->delivered_ms, since_ms) +
+           partition_setting(producer->partition, SETTING_DELIVERY_TIMEOUT_MS);
 }
 
-/* When accepted parcels that do not move will amount to an outage. */
+uint64_t producer_outage_timeout(const struct producer *producer, uint64_t since_ms)
+{
+    return producer->accepted_count ? stalled_ms(producer, since_ms) : 0;
+}
+
+/* When batches that have no deadline and do not move will amount to an outage. */
 static uint64_t outage_due_ms(const struct producer *producer)
 {
-    return producer->accepted_count && !producer->outage
-               ? producer_outage_timeout(producer, producer->hope_ms)
+    return (producer->accepted_count || producer->timed_out_count) && !producer->outage
+               ? stalled_ms(producer, producer->hope_ms)
                : NEVER;
 }
 

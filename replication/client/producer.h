@@ -1,6 +1,6 @@
 /* A mount's queue of batches for one partition. It numbers them, sends them to whoever leads, and
  * sends them again after a failover, until each is acknowledged or its time is up. The time of one
- * that acks=close has accepted is never up. */
+ * that acks=close has accepted is never up, and one that may be in a log outlasts its call. */
 #pragma once
 
 #include "replication/base/backoff.h"
@@ -29,8 +29,10 @@ struct producer_callbacks {
     /* Returns true if that is final, and it has removed the batch. Otherwise it is sent again. */
     bool (*on_refusal)(struct producer_batch *batch, enum error_code error);
 
-    /* An outage has outlasted the batch, or the producer is closed. Both must remove it. */
+    /* An outage has outlasted the batch. It must remove it, or call producer_time_out(). */
     void (*on_timeout)(struct producer_batch *batch, const struct problem *problem);
+
+    /* It must remove the batch. */
     void (*on_close)(struct producer_batch *batch, const struct problem *problem);
 
     /* Queues the blocked writes for which there is room, and fails the calls whose time is up.
@@ -52,7 +54,7 @@ struct producer_host {
 struct producer_batch {
     struct producer_batch *prev, *next; /* In the producer's queue. */
     struct producer_batch *earlier, *later; /* Among its appender's. */
-    struct producer_batch *timed_prev, *timed_next; /* Among those that are not accepted. */
+    struct producer_batch *timed_prev, *timed_next; /* Among the producer's `timed`. */
     struct appender *appender;
     uint64_t chain; /* It goes to whichever file of this is live. */
     uint64_t ticket; /* Counts the appender's parcels. */
@@ -63,6 +65,7 @@ struct producer_batch {
     bool await_commit;
     bool flush_now;
     bool accepted; /* No write waits for it, so it is never withdrawn. */
+    bool timed_out; /* Not accepted, but its call gave ETIMEDOUT, so it is not withdrawn either. */
     size_t kept_size; /* So many of its first bytes had been kept back from earlier writes. */
 
     uint64_t sequence; /* 0 until it is first sent; more lines may be added until then. */
@@ -80,8 +83,9 @@ struct producer {
 
     struct producer_batch *queue; /* In order of sequence, then of arrival. */
     struct producer_batch *unsent; /* All before this one are in flight. NULL if all are. */
-    struct producer_batch *timed; /* Those that are not accepted, in order of arrival. */
+    struct producer_batch *timed; /* Those neither accepted nor timed out, in order of arrival. */
     size_t accepted_count;
+    size_t timed_out_count;
     uint64_t delivered_ms; /* When a parcel was last acknowledged, or the queue last empty. */
     uint64_t hope_ms; /* When an outage last seemed to have ended. */
     uint64_t last_sequence;
@@ -114,6 +118,9 @@ void producer_fill(struct producer *producer, struct producer_batch *batch, stru
 
 /* From now on the parcel waits for a leader however long that takes. */
 void producer_accept(struct producer *producer, struct producer_batch *batch);
+
+/* The same, but its writer has been promised nothing, so a stopping node gives it up. */
+void producer_time_out(struct producer *producer, struct producer_batch *batch);
 
 /* Frees a parcel, sent or not. */
 void producer_remove(struct producer *producer, struct producer_batch *batch);

@@ -19,6 +19,12 @@ done
 run_locker plain "$T/3/p/plain" 'write:first|' pause 'write:queued|' pause
 must within 20 holds "$T/1/p/plain" first
 
+# These write blocks that end in the middle of a line. Each loses the start of one with its lock.
+run_locker repeats "$T/3/p/repeats" flock:w 'write:first|to' pause 'write:rn|next|' flock:w 'write:rn|next|'
+run_locker goes-on "$T/3/p/goes-on" flock:w 'write:first|' pause 'write:lost|to' flock:w 'write:rn|next|'
+run_locker unaware "$T/3/p/unaware" flock:w 'write:first|to' pause flock:w 'write:rn|next|'
+for name in repeats goes-on unaware; do must within 20 holds "$T/1/p/$name" first; done
+
 cut_off 3
 for kind in "${kinds[@]}" plain; do resume "$kind"; done
 for kind in "${kinds[@]}"; do
@@ -34,6 +40,11 @@ for kind in "${kinds[@]}"; do
 	check "$kind: writes fail until it locks again" says "$kind" "ok ok ok EIO ok ok"
 	check "$kind: nothing from under the lost lock lands" \
 		within 20 holds "$T/1/p/$kind" "$(lines first successor again)"
+done
+for name in repeats goes-on unaware; do
+	resume "$name"
+	check "$name: under a new lock, no line lands without its start" \
+		within 20 holds "$T/1/p/$name" "$(lines first next)"
 done
 check "a writer without a lock loses nothing" within 20 holds "$T/1/p/plain" "$(lines first queued)"
 dismiss plain

@@ -82,20 +82,25 @@ static void scenario_18_a_second_batch_waits_for_the_first(void **state)
     scenario_end("1x 1y");
 }
 
-/* A mount's first batch is sent and does not arrive. Its bytes are kept for later. */
+/* A mount's first batch is sent and does not arrive. Nor will others, until the link is mended. */
 static struct sim_client *delay_a_batch(void)
 {
     scenario_begin("ABC", "delivery.timeout.ms=1s");
     scenario_fate(MOUNT, A, MESSAGE_PRODUCE, FATE_SKIP);
     struct sim_client *writer = scenario_start_write(MOUNT, 'x');
     assert_int_equal(script_wait(writer), -ETIMEDOUT);
+    return writer;
+}
+
+static void mend_the_link(void)
+{
     scenario_fate(MOUNT, A, MESSAGE_PRODUCE, FATE_PASS);
     scenario_reconnect(MOUNT, A);
-    return writer;
 }
 
 static void assert_the_delayed_batch_is_refused(void)
 {
+    mend_the_link();
     scenario_run(1000);
     assert_int_equal(scenario_leadership()->leader, A);
     assert_int_equal(scenario_leadership()->leader_epoch, 0);
@@ -164,15 +169,66 @@ static void scenario_20_a_fetch_from_an_earlier_start_is_refused(void **state)
     scenario_end("5a");
 }
 
-/* The lost batch's number is neither used again, nor waited for by the leader. */
+/* The lost batch is sent again under its number, which the next one does not use. */
 static void scenario_24_the_batch_after_a_timeout_is_stored(void **state)
 {
     (void)state;
     struct sim_client *writer = delay_a_batch();
+    mend_the_link();
     assert_int_equal(script_write_text(writer, "y\n"), 0);
     assert_int_equal(last_sent(MOUNT, A, MESSAGE_PRODUCE)->sequence, 2);
     assert_int_equal(last_sent(MOUNT, A, MESSAGE_PRODUCE)->floor, 2);
-    scenario_end("1y");
+    scenario_end("1x 1y");
+}
+
+/* The lines are stored, and only the answer is lost. The writer's buffer grows while it retries. */
+static void a_write_that_is_repeated_after_a_timeout_is_stored_once(void **state)
+{
+    (void)state;
+    scenario_begin("ABC", "delivery.timeout.ms=1s");
+    struct sim_client *writer = scenario_open(MOUNT);
+    assert_int_equal(script_write_text(writer, "a"), 0);
+    scenario_fate(A, MOUNT, MESSAGE_PRODUCED, FATE_SKIP);
+    assert_int_equal(script_write_text(writer, "\nb\nc"), -ETIMEDOUT);
+    assert_int_equal(scenario_log(A)->hw, 2);
+    assert_int_equal(script_write_text(writer, "\nb\nc\n"), -EROFS);
+
+    scenario_fate(A, MOUNT, MESSAGE_PRODUCED, FATE_PASS);
+    scenario_reconnect(MOUNT, A);
+    assert_int_equal(script_write_text(writer, "\nb\nc\nd\n"), 0);
+    scenario_end("1a 1b 1c 1d");
+}
+
+/* Only the first write after the timeout is a repeat, and it too is acknowledged only when safe. */
+static void a_repeat_waits_for_the_batch_that_timed_out(void **state)
+{
+    (void)state;
+    scenario_begin("ABC", "");
+    scenario_fate(MOUNT, A, MESSAGE_PRODUCE, FATE_SKIP);
+    struct sim_client *writer = scenario_start_write(MOUNT, 'x');
+    scenario_run(50);
+    sim_client_interrupt(writer);
+    assert_int_equal(script_wait(writer), -ETIMEDOUT);
+    assert_int_equal(script_write_text(writer, "x\n"), -ETIMEDOUT);
+
+    mend_the_link();
+    assert_int_equal(script_write_text(writer, "x\n"), 0);
+    assert_int_equal(scenario_log(A)->hw, 1);
+    assert_int_equal(script_write_text(writer, "x\n"), 0);
+    scenario_end("2x");
+}
+
+/* Nothing was promised, so the stop neither waits long nor fails. */
+static void a_stopping_node_gives_up_a_batch_that_timed_out(void **state)
+{
+    (void)state;
+    delay_a_batch();
+    struct machine *machine = scenario.world->machines[MOUNT];
+    machine_stop(machine);
+    UNTIL(!machine->node);
+    assert_int_equal(machine->failure.code, 0);
+    scenario_restart(MOUNT);
+    scenario_end("");
 }
 
 /* The next leader sees a gap in the mount's numbers that no retry will fill. */
@@ -248,6 +304,26 @@ static void a_repeated_write_finishes_its_line(void **state)
     scenario_end("1a 1b 1c 1d");
 }
 
+/* As under python -u, which writes no newline after a text that failed. */
+static void a_print_after_a_failed_one_is_whole(void **state)
+{
+    (void)state;
+    scenario_begin("ABC", "min.insync.replicas=3 delivery.timeout.ms=1s");
+    struct sim_client *writer = scenario_open(MOUNT);
+    assert_int_equal(script_write_text(writer, "a"), 0);
+    assert_int_equal(script_write_text(writer, "\n"), 0);
+    scenario_kill(C);
+    scenario_run(50);
+    assert_int_equal(script_write_text(writer, "b\nc"), -EROFS);
+
+    scenario_restart(C);
+    scenario_await_sync();
+    scenario_run(50);
+    assert_int_equal(script_write_text(writer, "d\ne"), 0);
+    assert_int_equal(script_write_text(writer, "\n"), 0);
+    scenario_end("1a 1d 1e");
+}
+
 /* The first line reaches the leader and the second does not. Neither is dropped or doubled. */
 static void accepted_lines_outlast_any_outage(void **state)
 {
@@ -319,6 +395,10 @@ int main(void)
         cmocka_unit_test(scenario_24_the_batch_after_a_lost_tail_is_stored),
         cmocka_unit_test(scenario_27_a_line_is_never_spliced),
         cmocka_unit_test(a_repeated_write_finishes_its_line),
+        cmocka_unit_test(a_write_that_is_repeated_after_a_timeout_is_stored_once),
+        cmocka_unit_test(a_repeat_waits_for_the_batch_that_timed_out),
+        cmocka_unit_test(a_stopping_node_gives_up_a_batch_that_timed_out),
+        cmocka_unit_test(a_print_after_a_failed_one_is_whole),
         cmocka_unit_test(accepted_lines_outlast_any_outage),
         cmocka_unit_test(a_stopping_node_waits_for_its_queue),
         cmocka_unit_test(a_stopping_node_fails_if_its_queue_stands_still),

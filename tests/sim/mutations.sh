@@ -84,7 +84,11 @@ mutant accepted-lines-time-out replication/client/appender.c \
     'for (; false; batch = batch->earlier)'
 
 mutant write-on-after-half-a-line replication/client/partial_line.c \
-    'partial_line->headless = partial_line->failed.ends_mid_line;' \
+    'partial_line->headless = continues_failed(partial_line, bytes);' \
+    '(void)continues_failed(partial_line, bytes);'
+
+mutant repeat-is-sent-again replication/client/partial_line.c \
+    'partial_line->timed_out = outline.queued;' \
     ''
 
 # Rotation

@@ -56,6 +56,10 @@ void lock_watch(struct lock *lock, void (*changed)(void *context), void *context
  * its lines are appended before this node loses that lock, or fail with -EIO. */
 void lock_note_write(struct handle *handle, bool locked);
 
+/* Call this for a write that is refused because its lock was lost, so that no line is torn when the
+ * writer goes on. */
+void lock_note_refused_write(struct handle *handle, uint32_t user, struct slice bytes);
+
 /* Says why a write fails whose lock was lost, and returns -EIO. */
 int lock_explain_loss(struct problem *problem);
 
