@@ -16,6 +16,14 @@ thaw 3
 check "appends resume" within 20 append "$T/2/p/f" after
 check "that line is there once, or never" grep -qxE 'before (unknown )?after' <(paste -sd' ' "$T/1/p/f")
 
+must within 20 in_sync p 1,3
+must gives ok append 5 "$T/2/p/repeated"
+freeze 3
+must gives ETIMEDOUT write 5 'one|tw'
+thaw 3
+check "a buffer that is written again after ETIMEDOUT" within 20 gives ok write 5 'one|two|'
+check "is stored once" holds "$T/1/p/repeated" "$(lines one two)"
+
 must gives ok append 1 "$T/2/p/spliced"
 must gives ok write 1 ab
 must gives ok append 2 "$T/2/p/whole"
