@@ -2,6 +2,8 @@
 
 #include <utlist.h>
 
+#include "replication/client/appender_failure.h"
+#include "replication/client/appender_queue.h"
 #include "replication/metadata/rotation_chain.h"
 #include "replication/partition/partition.h"
 
@@ -11,27 +13,6 @@ enum {
     LINGER_BYTES_MAX = 512 * KIB,
 
     NODE_PARTIAL_LINE_BYTES_MAX = 64 * MIB,
-};
-
-static const char lost_lock[] = "the writer lost its lock";
-
-enum wait_kind {
-    WAIT_WRITE, /* For its own parcel. */
-    WAIT_FLUSH, /* The writer's, for all parcels so far. */
-    WAIT_COMMIT, /* Someone else's, for the same. */
-    WAIT_ROOM, /* A write that is not queued yet. It is on the producer's list alone. */
-};
-
-struct appender_wait {
-    struct appender_wait *prev, *next; /* Among its appender's. */
-    struct appender_wait *timed_prev, *timed_next; /* Among the producer's. */
-    struct appender *appender;
-    struct call *call;
-    enum wait_kind kind;
-    uint64_t ticket;
-    uint64_t deadline_ms;
-    struct write_outline outline; /* For WAIT_WRITE. */
-    struct buffer bytes; /* For WAIT_ROOM. */
 };
 
 struct appender *appender_open(struct producer *producer, uint64_t chain)
@@ -44,281 +25,6 @@ struct appender *appender_open(struct producer *producer, uint64_t chain)
         .references = 1,
     };
     return appender;
-}
-
-static void unreference(struct appender *appender)
-{
-    if (--appender->references == 0 && !appender->batches) {
-        assert(!appender->waits);
-
-        /* A write that failed after the close may have put a piece back. */
-        partial_line_break(&appender->partial_line);
-        free(appender);
-    }
-}
-
-static struct producer_batch *newest_batch(const struct appender *appender)
-{
-    assert(appender->batches && appender->batches->earlier);
-    return appender->batches->earlier; /* The head links back to the tail. */
-}
-
-/* Whether it waits for a leader however long that takes. */
-static bool stays_queued(const struct producer_batch *batch)
-{
-    return batch->accepted || batch->timed_out;
-}
-
-static void remove_batch(struct producer_batch *batch)
-{
-    struct appender *appender = batch->appender;
-    DL_DELETE2(appender->batches, batch, earlier, later);
-    appender->queued_bytes -= batch->bytes.size;
-    producer_remove(appender->producer, batch);
-}
-
-static struct call *take_wait(struct producer *producer, struct appender_wait **list,
-                              struct appender_wait *wait)
-{
-    struct call *call = wait->call;
-    assert(wait != *list || wait->next || wait->prev == wait);
-    DL_DELETE(*list, wait);
-    DL_DELETE2(producer->waits, wait, timed_prev, timed_next);
-    free(wait);
-    return call;
-}
-
-static bool wait_over(const struct appender *appender, const struct appender_wait *wait)
-{
-    return !appender->batches || appender->batches->ticket > wait->ticket;
-}
-
-static void on_delivery(struct producer_batch *batch, struct log_point point, bool earlier_lost)
-{
-    struct appender *appender = batch->appender;
-
-    /* After a change of `acks`, a parcel that waited for HW is answered after later ones. */
-    if (batch->ticket > appender->point_ticket) {
-        appender->point = point;
-        appender->point_ticket = batch->ticket;
-    }
-    appender->lost |= earlier_lost;
-    remove_batch(batch);
-
-    appender->references++;
-    while (appender->waits && wait_over(appender, appender->waits))
-        call_finish(take_wait(appender->producer, &appender->waits, appender->waits), 0);
-    unreference(appender);
-}
-
-static void report(const struct appender *appender, const struct problem *problem)
-{
-    struct producer *producer = appender->producer;
-    const struct meta_file *file =
-        rotation_chain_live(producer->partition->host->metadata, appender->chain);
-    producer->partition->host->report(producer->partition, file ? file->id : 0, problem);
-}
-
-/* Failures */
-
-/* For a failure that is told later. Programs retry after EINTR, and EROFS says as much. */
-static int lasting_code(int code)
-{
-    return code == -EINTR ? -EROFS : code;
-}
-
-/* A flush whose earlier lines are still on their way must not say that nothing was appended. */
-static void fail_flush(const struct appender *appender, const struct problem *problem,
-                       struct call *call)
-{
-    struct problem told = *problem;
-    if (appender->batches && (told.code == -EROFS || told.code == -ENOSPC))
-        told.code = -ETIMEDOUT;
-    call_fail(call, &told);
-}
-
-static void fail_waits(struct appender *appender, const struct problem *problem)
-{
-    if (problem->code != -EINTR)
-        report(appender, problem);
-
-    /* Calls that begin while these end are not theirs to fail. */
-    appender->references++;
-    for (struct appender_wait *wait = appender->waits; wait; wait = wait->next)
-        wait->call->interrupt = NULL;
-    struct appender_wait *failed = appender->waits;
-    appender->waits = NULL;
-    while (failed) {
-        bool write = failed->kind == WAIT_WRITE;
-        struct call *call = take_wait(appender->producer, &failed, failed);
-        if (write)
-            call_fail(call, problem);
-        else
-            fail_flush(appender, problem, call);
-    }
-    unreference(appender);
-}
-
-static struct slice kept_part(const struct producer_batch *batch)
-{
-    return (struct slice){batch->bytes.data, batch->kept_size};
-}
-
-/* Takes back the newest parcel if a write still waits for it, as though that had been refused. */
-static void undo_last_write(struct appender *appender, int code)
-{
-    struct producer_batch *batch = newest_batch(appender);
-    const struct appender_wait *wait = appender->waits;
-    while (wait && (wait->kind != WAIT_WRITE || wait->ticket != batch->ticket))
-        wait = wait->next;
-    if (!wait || batch->accepted)
-        return;
-
-    struct partial_line *partial_line = &appender->partial_line;
-    partial_line_clear(partial_line);
-    partial_line->headless = wait->outline.began_headless;
-    partial_line_fail_write(partial_line, wait->outline, lasting_code(code));
-    if (batch->timed_out)
-        return; /* The write only repeated it. */
-    partial_line_keep(partial_line, kept_part(batch));
-    remove_batch(batch);
-}
-
-static bool ends_mid_line(const struct producer_batch *batch)
-{
-    return !batch->one_record && batch->bytes.data[batch->bytes.size - 1] != '\n';
-}
-
-/* Removes the batches that are not accepted, though those that timed out only `for_good`. Returns
- * whether bytes of earlier writes went too. */
-static bool take_back(struct appender *appender, int code, bool for_good)
-{
-    if (appender->batches)
-        undo_last_write(appender, code);
-    struct producer_batch *batch = appender->batches;
-    while (batch && (for_good ? batch->accepted : stays_queued(batch)))
-        batch = batch->later;
-    bool breaks_line = batch && ends_mid_line(newest_batch(appender));
-
-    bool lost = false;
-    for (struct producer_batch *later; batch; batch = later) {
-        later = batch->later;
-        lost |= batch->kept_size > 0;
-        partial_line_save_broken(&appender->partial_line, kept_part(batch));
-        remove_batch(batch);
-    }
-    if (breaks_line)
-        partial_line_break(&appender->partial_line);
-    return lost;
-}
-
-static bool writer_waits(const struct appender *appender)
-{
-    const struct appender_wait *wait = appender->waits;
-    while (wait && wait->kind == WAIT_COMMIT)
-        wait = wait->next;
-    return wait;
-}
-
-/* Withdraws all batches that have a deadline, since a later one must not land without an earlier,
- * and fails the calls. The appender works again afterwards. */
-static void withdraw(struct appender *appender, const struct problem *problem)
-{
-    if (take_back(appender, problem->code, false) && !writer_waits(appender))
-        appender->unreported = lasting_code(problem->code);
-    fail_waits(appender, problem);
-}
-
-static void time_out_batches(struct appender *appender, uint64_t last_ticket)
-{
-    struct producer_batch *batch = appender->batches;
-    for (; batch && batch->ticket <= last_ticket; batch = batch->later) {
-        if (!batch->accepted)
-            producer_time_out(appender->producer, batch);
-    }
-}
-
-static void time_out_write(struct appender *appender, const struct appender_wait *wait)
-{
-    time_out_batches(appender, wait->ticket);
-    partial_line_time_out(&appender->partial_line, wait->outline);
-    appender->failed_ticket = wait->ticket;
-}
-
-/* Fails the calls, and keeps all batches queued. A writer who tries again can then wait for them,
- * and doubles nothing. */
-static void time_out_all(struct appender *appender, const struct problem *problem)
-{
-    for (const struct appender_wait *wait = appender->waits; wait; wait = wait->next) {
-        if (wait->kind == WAIT_WRITE)
-            time_out_write(appender, wait);
-    }
-    time_out_batches(appender, appender->last_ticket);
-    fail_waits(appender, problem);
-}
-
-/* The writer may yet send the rest of the line, unless it has ended that with a flush. */
-static void drop_line(struct appender *appender, const char *reason)
-{
-    if (appender->flushed && !appender->partial_line.failed_code)
-        partial_line_abandon(&appender->partial_line, reason);
-    else
-        partial_line_drop(&appender->partial_line, reason);
-}
-
-static void save_accepted(struct appender *appender, const char *reason)
-{
-    struct unsent unsent = {
-        .chain = appender->chain,
-        .user = appender->partial_line.user,
-        .whole_lines = true,
-        .reason = reason,
-    };
-    struct buffer lines = {0};
-    while (appender->batches) {
-        struct producer_batch *batch = appender->batches;
-        buffer_append(&lines, batch->bytes.data, batch->bytes.size);
-        if (batch->in_flight || batch->unanswered_sends)
-            unsent.doubtful_size = lines.size;
-        remove_batch(batch);
-    }
-    unsent.bytes = buffer_slice(&lines);
-    if (lines.size > 0)
-        appender->producer->host->save(appender->producer->partition, &unsent);
-    buffer_free(&lines);
-}
-
-void appender_fail(struct appender *appender, const struct problem *problem)
-{
-    const char *reason = problem->code == -EIO ? lost_lock : "the mount ended";
-    bool lost = take_back(appender, problem->code, true);
-    if (lost || appender->batches || appender->partial_line.kept.size)
-        appender->failure = problem->code;
-    save_accepted(appender, reason);
-    drop_line(appender, reason);
-    fail_waits(appender, problem);
-}
-
-/* Whether any batch that could be withdrawn may be in a log. */
-static bool may_be_stored(const struct appender *appender)
-{
-    for (const struct producer_batch *batch = appender->batches; batch; batch = batch->later) {
-        if (!stays_queued(batch) && (batch->in_flight || batch->unanswered_sends))
-            return true;
-    }
-    return false;
-}
-
-int appender_explain_removal(struct problem *problem)
-{
-    problem_set(problem, -ESTALE, "the file was removed");
-    return problem_remedy(problem, "open it again by name");
-}
-
-int appender_explain_lost_lock(struct problem *problem)
-{
-    problem_set(problem, -EIO, "this descriptor lost its lock when its node was fenced");
-    return problem_remedy(problem, "take the lock again, and see which lines are in the file");
 }
 
 void appender_set_locked(struct appender *appender, bool locked)
@@ -335,7 +41,7 @@ void appender_set_locked(struct appender *appender, bool locked)
             appender_explain_lost_lock(&problem);
             appender_fail(appender, &problem);
         }
-        drop_line(appender, lost_lock);
+        appender_drop_line(appender, LOST_LOCK_REASON);
         if (appender->failure == -EIO)
             appender->failure = 0;
     }
@@ -344,36 +50,24 @@ void appender_set_locked(struct appender *appender, bool locked)
 
 /* Waiting */
 
-/* Fails a call, and lets the parcels go on without it. */
-static void time_out(struct producer *producer, struct appender_wait *wait)
-{
-    struct appender *appender = wait->appender;
-    if (wait->kind == WAIT_WRITE)
-        time_out_write(appender, wait);
-    struct problem problem;
-    producer_explain_outage(producer, -ETIMEDOUT, &problem);
-    report(appender, &problem);
-    call_fail(take_wait(producer, &appender->waits, wait), &problem);
-}
-
 static int explain_interruption(struct problem *problem)
 {
     return problem_set(problem, -EINTR, "the writer was interrupted");
 }
 
-/* A write that is still all here is withdrawn. Anything else goes on without its caller. */
+/* A lone write that cannot be in any log is withdrawn. Anything else goes on without its caller. */
 static void interrupt(struct call *call)
 {
     struct appender_wait *wait = call->holder;
     struct appender *appender = wait->appender;
-    const struct producer_batch *last = newest_batch(appender);
-    bool alone = wait->prev == wait && last == appender->batches && !stays_queued(last);
-    if (wait->kind == WAIT_WRITE && alone && !may_be_stored(appender)) {
+    const struct producer_batch *last = appender_newest_batch(appender);
+    bool alone = wait->prev == wait && last == appender->batches && !batch_stays_queued(last);
+    if (wait->kind == WAIT_WRITE && alone && !appender_may_be_stored(appender)) {
         struct problem problem;
         explain_interruption(&problem);
-        withdraw(appender, &problem);
+        appender_withdraw(appender, &problem);
     } else {
-        time_out(appender->producer, wait);
+        appender_time_out(appender->producer, wait);
     }
 }
 
@@ -395,7 +89,7 @@ static void await(struct appender *appender, struct appender_wait wait)
 {
     wait.appender = appender;
     wait.ticket = appender->last_ticket;
-    if (wait_over(appender, &wait)) {
+    if (appender_wait_over(appender, &wait)) {
         call_finish(wait.call, 0);
         return;
     }
@@ -411,21 +105,21 @@ static bool writes_wait(const struct appender *appender)
     return partition_setting(appender->producer->partition, SETTING_ACKS) != ACKS_CLOSE;
 }
 
-/* Rotation does not split a batch. */
+/* Rotation does not split a batch, so a batch is kept small beside rotate.bytes. */
 static size_t linger_bytes_max(const struct appender *appender)
 {
     uint64_t rotate_bytes = partition_setting(appender->producer->partition, SETTING_ROTATE_BYTES);
     return rotate_bytes ? MIN(rotate_bytes / 4, LINGER_BYTES_MAX) : LINGER_BYTES_MAX;
 }
 
-/* The parcel that the next `size` bytes go into. */
+/* The batch that the next `size` bytes go into. */
 static struct producer_batch *open_batch(struct appender *appender, size_t size, bool one_record)
 {
     struct producer *producer = appender->producer;
     bool lingers = !writes_wait(appender) && !one_record;
-    struct producer_batch *last = appender->batches ? newest_batch(appender) : NULL;
+    struct producer_batch *last = appender->batches ? appender_newest_batch(appender) : NULL;
     if (lingers && last && last->linger_ms && !last->sequence) {
-        if (!ends_mid_line(last) && last->bytes.size + size <= linger_bytes_max(appender) &&
+        if (!batch_ends_mid_line(last) && last->bytes.size + size <= linger_bytes_max(appender) &&
             last->fencing_token == appender->fencing_token)
             return last;
         last->linger_ms = 0;
@@ -451,7 +145,7 @@ static struct producer_batch *open_batch(struct appender *appender, size_t size,
     return batch;
 }
 
-/* Queues the kept-back piece, followed by `bytes`. */
+/* Queues the partial line, followed by `bytes`. */
 static void queue(struct appender *appender, struct slice bytes, bool one_record)
 {
     struct producer *producer = appender->producer;
@@ -516,9 +210,9 @@ static void note_refusal(struct partial_line *partial_line, struct slice bytes, 
 static void refuse_write(struct appender *appender, struct slice bytes,
                          const struct problem *problem, struct call *call)
 {
-    note_refusal(&appender->partial_line, bytes, lasting_code(problem->code));
+    note_refusal(&appender->partial_line, bytes, appender_deferred_code(problem->code));
     if (problem->code != -EINTR)
-        report(appender, problem);
+        appender_report(appender, problem);
     call_fail(call, problem);
 }
 
@@ -557,7 +251,7 @@ static void unblock(struct producer *producer, struct appender_wait *wait,
         take_write(appender, bytes, cut, wait->call);
     buffer_free(&wait->bytes);
     free(wait);
-    unreference(appender);
+    appender_unreference(appender);
 }
 
 static void interrupt_blocked(struct call *call)
@@ -578,17 +272,18 @@ static void block(struct appender *appender, struct slice bytes, struct call *ca
     appender->references++;
 }
 
-/* Writes that wait bound the queue by themselves, until they leave batches behind. */
+/* A write that waits for its batch limits the queue by itself. That is not so under acks=close, or
+ * once writes have timed out and left their batches behind. */
 static bool must_wait_for_room(const struct appender *appender)
 {
     const struct producer *producer = appender->producer;
     return (!writes_wait(appender) || producer->timed_out_count) &&
-           (producer->blocked || producer_crowded(producer));
+           (producer->blocked || producer_queue_full(producer));
 }
 
 void appender_note_lost_lock(struct appender *appender, uint32_t user, struct slice bytes)
 {
-    drop_line(appender, lost_lock);
+    appender_drop_line(appender, LOST_LOCK_REASON);
     appender->flushed = false;
     partial_line_begin_write(&appender->partial_line, user, bytes);
     note_refusal(&appender->partial_line, bytes, -EIO);
@@ -612,7 +307,7 @@ void appender_write(struct appender *appender, uint32_t user, struct slice bytes
 
 /* Batches that stay queued may wait for days, and no call should wait for them in a known outage.
  */
-static struct appender_wait *first_hopeless(const struct producer *producer)
+static struct appender_wait *first_to_fail(const struct producer *producer)
 {
     const struct partition *partition = producer->partition;
     struct appender_wait *wait = producer->waits;
@@ -621,7 +316,7 @@ static struct appender_wait *first_hopeless(const struct producer *producer)
     if (!(producer->accepted_count || producer->timed_out_count) ||
         !(producer->outage || partition->out_of_space))
         return NULL;
-    while (wait && (wait->kind == WAIT_WRITE || !stays_queued(wait->appender->batches)))
+    while (wait && (wait->kind == WAIT_WRITE || !batch_stays_queued(wait->appender->batches)))
         wait = wait->timed_next;
     return wait;
 }
@@ -630,7 +325,7 @@ static uint64_t step_calls(struct producer *producer)
 {
     struct problem problem;
     while (producer->blocked) {
-        if (!producer_crowded(producer) || producer_admit(producer, &problem) < 0) {
+        if (!producer_queue_full(producer) || producer_admit(producer, &problem) < 0) {
             unblock(producer, producer->blocked, NULL);
         } else if (partition_now(producer->partition) >= producer->blocked->deadline_ms) {
             producer_explain_outage(producer, producer_refusal_code(producer), &problem);
@@ -639,8 +334,8 @@ static uint64_t step_calls(struct producer *producer)
             break;
         }
     }
-    for (struct appender_wait *wait; (wait = first_hopeless(producer));)
-        time_out(producer, wait);
+    for (struct appender_wait *wait; (wait = first_to_fail(producer));)
+        appender_time_out(producer, wait);
 
     return MIN(producer->blocked ? producer->blocked->deadline_ms : NEVER,
                producer->waits ? producer->waits->deadline_ms : NEVER);
@@ -664,7 +359,7 @@ static int admit_partial_line(const struct appender *appender, struct problem *p
         return explain_broken_line(appender->partial_line.failed_code, problem);
 
     /* Under acks=close, write() has accepted these bytes too. */
-    bool accepted = !writes_wait(appender) && !producer_crowded(producer);
+    bool accepted = !writes_wait(appender) && !producer_queue_full(producer);
     return accepted ? 0 : producer_admit(producer, problem);
 }
 
@@ -672,7 +367,8 @@ static int send_partial_line(struct appender *appender, struct problem *problem)
 {
     appender->flushed = true;
 
-    /* A writer may end its records with a sync and never with a newline. It must get going too. */
+    /* A writer may end its records with a sync and never with a newline. So a flush also ends a
+     * broken line, or all that follows would go to lost+found. */
     if (appender->partial_line.skipping) {
         appender->partial_line.headless = appender->partial_line.skipping = false;
         return explain_broken_line(-EROFS, problem);
@@ -680,7 +376,7 @@ static int send_partial_line(struct appender *appender, struct problem *problem)
     if (!appender->partial_line.kept.size)
         return appender->failure ? check_usable(appender, problem) : 0;
     if (admit_partial_line(appender, problem) < 0) {
-        report(appender, problem);
+        appender_report(appender, problem);
         partial_line_break(&appender->partial_line);
         return problem->code;
     }
@@ -689,11 +385,12 @@ static int send_partial_line(struct appender *appender, struct problem *problem)
     return 0;
 }
 
-/* The writer has heard about those, and a close by another process has nothing to do with them. */
+/* A flush does not wait for batches whose writes have timed out. Their writer has had the error,
+ * and the flush may be another process's close(). */
 static bool holds_only_failed_writes(const struct appender *appender)
 {
     return appender->batches && appender->batches->timed_out &&
-           newest_batch(appender)->ticket == appender->failed_ticket;
+           appender_newest_batch(appender)->ticket == appender->failed_ticket;
 }
 
 void appender_flush(struct appender *appender, struct call *call)
@@ -701,7 +398,7 @@ void appender_flush(struct appender *appender, struct call *call)
     struct problem problem;
     if (send_partial_line(appender, &problem) < 0 ||
         (appender->unreported && explain_unreported(appender, &problem) < 0))
-        fail_flush(appender, &problem, call);
+        appender_fail_flush(appender, &problem, call);
     else if (holds_only_failed_writes(appender))
         call_finish(call, 0);
     else
@@ -716,7 +413,7 @@ void appender_commit(struct appender *appender, struct call *call)
         return;
     }
     appender->unreported = problem.code;
-    fail_flush(appender, &problem, call);
+    appender_fail_flush(appender, &problem, call);
 }
 
 void appender_note_sync(struct appender *appender)
@@ -729,7 +426,7 @@ void appender_close(struct appender *appender)
 {
     struct problem problem;
     send_partial_line(appender, &problem);
-    unreference(appender);
+    appender_unreference(appender);
 }
 
 /* The producer's callbacks */
@@ -741,7 +438,7 @@ static struct log_point acknowledged(const struct producer_batch *batch)
 
 static bool batch_may_be_stored(const struct producer_batch *batch)
 {
-    return may_be_stored(batch->appender);
+    return appender_may_be_stored(batch->appender);
 }
 
 static bool on_refusal(struct producer_batch *batch, enum error_code error)
@@ -760,10 +457,10 @@ static bool on_refusal(struct producer_batch *batch, enum error_code error)
 
 static void on_timeout(struct producer_batch *batch, const struct problem *problem)
 {
-    if (may_be_stored(batch->appender))
-        time_out_all(batch->appender, problem);
+    if (appender_may_be_stored(batch->appender))
+        appender_time_out_all(batch->appender, problem);
     else
-        withdraw(batch->appender, problem);
+        appender_withdraw(batch->appender, problem);
 }
 
 static void on_close(struct producer_batch *batch, const struct problem *problem)
@@ -774,7 +471,7 @@ static void on_close(struct producer_batch *batch, const struct problem *problem
 const struct producer_callbacks appender_callbacks = {
     .acknowledged = acknowledged,
     .may_be_stored = batch_may_be_stored,
-    .on_delivery = on_delivery,
+    .on_delivery = appender_on_delivery,
     .on_refusal = on_refusal,
     .on_timeout = on_timeout,
     .on_close = on_close,

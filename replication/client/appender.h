@@ -18,13 +18,14 @@ struct appender {
     /* Linked through `earlier` and `later`. Accepted ones come first, then timed-out ones. */
     struct producer_batch *batches;
     size_t queued_bytes; /* In them. */
-    uint64_t last_ticket;
+    uint64_t last_ticket; /* Tickets number its batches from 1. */
     uint64_t failed_ticket; /* Of the last write that timed out. */
     uint64_t synced_ticket; /* The last one when it was last synced. */
-    bool syncs_each; /* That sync was for a single parcel. */
+    bool syncs_each; /* That sync was for a single batch. */
     struct appender_wait *waits; /* In order of ticket. */
-    uint32_t
-        references; /* Its owner's, each blocked write's, and each function's that ends calls. */
+
+    /* One for its handle, one for each blocked write, and one while a function ends its calls. */
+    uint32_t references;
 
     struct log_point point; /* Its acknowledged batches end here, or before. */
     uint64_t point_ticket; /* The newest of them. */
@@ -35,11 +36,12 @@ struct appender {
 
 struct appender *appender_open(struct producer *producer, uint64_t chain);
 
-/* Sends a kept-back piece. The appender goes when its last parcel has. */
+/* Sends any partial line. The appender goes when its last batch has. */
 void appender_close(struct appender *appender);
 
-/* Says whether the next writes are made under a lock. If so, they land only while the node still
- * has its locks. What is left from under a lock that was lost is dropped, and its EIO ends. */
+/* Says whether the next writes are made under a lock. If so, they are appended only while the node
+ * still has its locks. What is left from under a lock that was lost is dropped, and its EIO
+ * ends. */
 void appender_set_locked(struct appender *appender, bool locked);
 
 /* The caller refuses this write because the writer's lock is lost. It may be repeated later. */
@@ -48,7 +50,7 @@ void appender_note_lost_lock(struct appender *appender, uint32_t user, struct sl
 void appender_write(struct appender *appender, uint32_t user, struct slice bytes,
                     struct call *call);
 
-/* Sends a kept-back piece, and ends when everything written so far is acknowledged. */
+/* Sends any partial line, and ends when everything written so far is acknowledged. */
 void appender_flush(struct appender *appender, struct call *call);
 
 /* The same for someone other than its writer, who hears of a failure later. */
@@ -57,11 +59,5 @@ void appender_commit(struct appender *appender, struct call *call);
 /* A descriptor that syncs after each write has its next one flushed while it is being replicated.
  * A wrong guess costs one flush. */
 void appender_note_sync(struct appender *appender);
-
-/* Its batches are refused for good. Fails the calls, and saves in lost+found what write() took. */
-void appender_fail(struct appender *appender, const struct problem *problem);
-
-int appender_explain_removal(struct problem *problem);
-int appender_explain_lost_lock(struct problem *problem);
 
 extern const struct producer_callbacks appender_callbacks;

@@ -51,6 +51,7 @@ bool handles_hold(const struct client_partition *partition, uint64_t file)
 
 void handle_release(struct handle *handle)
 {
+    assert(handle->references > 0);
     if (--handle->references > 0)
         return;
 
@@ -74,11 +75,16 @@ void handle_close(struct handle *handle)
     handle_release(handle);
 }
 
-void handle_write(struct handle *handle, uint32_t user, struct slice bytes, struct call *call)
+struct appender *handle_appender(struct handle *handle)
 {
     if (!handle->appender)
         handle->appender = appender_open(&handle->partition->producer, handle->chain);
-    appender_write(handle->appender, user, bytes, call);
+    return handle->appender;
+}
+
+void handle_write(struct handle *handle, uint32_t user, struct slice bytes, struct call *call)
+{
+    appender_write(handle_appender(handle), user, bytes, call);
 }
 
 struct unsent_sizes handle_unsent(const struct handle *handle)

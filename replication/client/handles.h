@@ -18,10 +18,16 @@ struct handle {
     uint32_t sync_count; /* Under way. */
     struct appender *appender; /* NULL until it writes. */
     uint64_t read_end; /* It has been given bytes up to here. */
-    bool stale; /* Some of them were taken back. */
+    bool stale; /* Some of them are no longer in the log, so reads fail with -ESTALE. */
 };
 
+/* Opens it at the first call. */
+struct appender *handle_appender(struct handle *handle);
+
+/* Drops a reference. The last one frees the handle, and lets a removed file be deleted. */
 void handle_release(struct handle *handle);
+
+/* Whether any handle pins the file. */
 bool handles_hold(const struct client_partition *partition, uint64_t file);
 
 /* Moves write-only handles from removed files to the live ones that they write to. */

@@ -134,6 +134,7 @@ void partial_line_keep(struct partial_line *partial_line, struct slice bytes)
 
 void partial_line_clear(struct partial_line *partial_line)
 {
+    assert(partial_line->producer->host->partial_line_bytes >= partial_line->kept.size);
     partial_line->producer->host->partial_line_bytes -= partial_line->kept.size;
     buffer_free(&partial_line->kept);
 }

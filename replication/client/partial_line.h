@@ -73,7 +73,7 @@ struct write_outline partial_line_outline(const struct partial_line *partial_lin
 /* The write is taken. If it had bytes to send, those that were kept back have gone with them. */
 void partial_line_end_write(struct partial_line *partial_line, struct slice bytes, struct cut cut);
 
-/* The write has failed, and the piece is as it was before. */
+/* The write has failed, and what is kept back is as it was before. */
 void partial_line_fail_write(struct partial_line *partial_line, struct write_outline outline,
                              int code);
 

@@ -9,12 +9,14 @@ enum {
     PARTITION_QUEUE_BYTES_MAX = 2 * MIB,
     NODE_QUEUE_BYTES_MAX = 32 * MIB,
 
-    /* A parcel this small passes a congested link, if it is alone. */
+    /* A batch this small passes a congested link, if it is alone. */
     SMALL_BATCH_BYTES = 4 * KIB,
 };
 
 static void account(struct producer *producer, size_t added, size_t removed)
 {
+    assert(removed <= producer->queued_bytes);
+    assert(producer->queued_bytes <= producer->host->queued_bytes);
     producer->queued_bytes = producer->queued_bytes + added - removed;
     producer->host->queued_bytes = producer->host->queued_bytes + added - removed;
 }
@@ -46,6 +48,8 @@ void producer_fill(struct producer *producer, struct producer_batch *batch, stru
 /* A batch is in one of three states: timed, timed out or accepted. */
 static void leave_state(struct producer *producer, struct producer_batch *batch)
 {
+    assert(!batch->accepted || (!batch->timed_out && producer->accepted_count > 0));
+    assert(!batch->timed_out || producer->timed_out_count > 0);
     if (batch->accepted)
         producer->accepted_count--;
     else if (batch->timed_out)
@@ -84,9 +88,10 @@ void producer_remove(struct producer *producer, struct producer_batch *batch)
     free(batch);
 }
 
-bool producer_crowded(const struct producer *producer)
+bool producer_queue_full(const struct producer *producer)
 {
-    /* Partitions without a leader may fill the node's share for good. The others must go on. */
+    /* Partitions without a leader may use up the node's limit for good. So one with an empty queue
+     * may always add to it. */
     return producer->queued_bytes > PARTITION_QUEUE_BYTES_MAX ||
            (producer->queue && producer->host->queued_bytes > NODE_QUEUE_BYTES_MAX);
 }
@@ -122,7 +127,7 @@ static void on_refusal(struct producer *producer, enum error_code error)
 static void on_success(struct producer *producer)
 {
     if (producer->outage)
-        producer->hope_ms = partition_now(producer->partition);
+        producer->outage_cleared_ms = partition_now(producer->partition);
     producer->outage = producer->refused_full = producer->refused_rotating = false;
     producer->backoff = (struct backoff){0};
 }
@@ -216,8 +221,9 @@ static void send_batch(struct producer *producer, struct producer_batch *batch)
     partition_send(partition, partition->leadership.leader, &message);
 }
 
-/* A parcel that is sure to be refused stays here, where its failure is sure too. One in doubt goes,
- * since the leader may know it for a duplicate. */
+/* A batch that the leader would refuse is not sent, so its writer can be told for sure that nothing
+ * was appended. One that may be in a log already is sent, since the leader may know it for a
+ * duplicate. */
 static bool worth_sending(const struct producer *producer, const struct producer_batch *batch)
 {
     const struct partition *partition = producer->partition;
@@ -275,8 +281,8 @@ static void give_up(struct producer *producer, struct producer_batch *batch)
     callbacks->on_timeout(batch, &problem);
 }
 
-/* Failing a parcel ends calls, which may queue or fail others: each round looks afresh. */
-static struct producer_batch *first_hopeless(const struct producer *producer, uint64_t now_ms)
+/* Failing a batch ends calls, which may queue or fail others: each round looks afresh. */
+static struct producer_batch *first_to_fail(const struct producer *producer, uint64_t now_ms)
 {
     struct producer_batch *batch = producer->timed;
     if (!batch || now_ms >= batch->deadline_ms)
@@ -294,7 +300,7 @@ static uint64_t stalled_ms(const struct producer *producer, uint64_t since_ms)
            partition_setting(producer->partition, SETTING_DELIVERY_TIMEOUT_MS);
 }
 
-uint64_t producer_outage_timeout(const struct producer *producer, uint64_t since_ms)
+uint64_t producer_stop_deadline_ms(const struct producer *producer, uint64_t since_ms)
 {
     return producer->accepted_count ? stalled_ms(producer, since_ms) : 0;
 }
@@ -303,7 +309,7 @@ uint64_t producer_outage_timeout(const struct producer *producer, uint64_t since
 static uint64_t outage_due_ms(const struct producer *producer)
 {
     return (producer->accepted_count || producer->timed_out_count) && !producer->outage
-               ? stalled_ms(producer, producer->hope_ms)
+               ? stalled_ms(producer, producer->outage_cleared_ms)
                : NEVER;
 }
 
@@ -314,7 +320,7 @@ uint64_t producer_step(struct producer *producer)
         return NEVER;
 
     uint64_t now_ms = partition_now(partition);
-    for (struct producer_batch *batch; (batch = first_hopeless(producer, now_ms));) {
+    for (struct producer_batch *batch; (batch = first_to_fail(producer, now_ms));) {
         producer->outage |= now_ms >= batch->deadline_ms;
         give_up(producer, batch);
     }

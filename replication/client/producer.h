@@ -1,6 +1,8 @@
-/* A mount's queue of batches for one partition. It numbers them, sends them to whoever leads, and
- * sends them again after a failover, until each is acknowledged or its time is up. The time of one
- * that acks=close has accepted is never up, and one that may be in a log outlasts its call. */
+/* A mount's queue of batches for one partition. Appenders fill it, and the node steps it. It
+ * numbers the batches, sends them to whoever leads, and sends them again after a failover.
+ *
+ * A batch is in one of three states. A timed one fails at its deadline. An accepted one
+ * (acks=close) and a timed-out one (it may be in a log already) stay until a leader answers. */
 #pragma once
 
 #include "replication/base/backoff.h"
@@ -43,8 +45,8 @@ struct producer_callbacks {
 /* What the producers of one mount share. */
 struct producer_host {
     const struct producer_callbacks *callbacks;
-    size_t queued_bytes;
-    size_t partial_line_bytes;
+    size_t queued_bytes; /* The sum over all producers. */
+    size_t partial_line_bytes; /* The sum over all appenders. */
 
     /* Keeps in lost+found what write() took and that will not be sent. */
     void (*save)(struct partition *partition, const struct unsent *unsent);
@@ -57,9 +59,9 @@ struct producer_batch {
     struct producer_batch *timed_prev, *timed_next; /* Among the producer's `timed`. */
     struct appender *appender;
     uint64_t chain; /* It goes to whichever file of this is live. */
-    uint64_t ticket; /* Counts the appender's parcels. */
+    uint64_t ticket; /* Counts the appender's batches. */
     uint64_t serial; /* Counts the producer's. */
-    uint64_t fencing_token;
+    uint64_t fencing_token; /* The node's, if it was written under a lock; or 0. */
     struct buffer bytes;
     bool one_record;
     bool await_commit;
@@ -73,8 +75,7 @@ struct producer_batch {
     uint64_t deadline_ms;
     int64_t queued_ns; /* On the wall clock, which alone is fine enough to time a commit. */
     bool in_flight; /* Its last send may still be answered. */
-    uint32_t
-        unanswered_sends; /* Earlier sends that have no answer: any may have put it in a log. */
+    uint32_t unanswered_sends; /* Earlier ones. Any of them may have put it in a log. */
 };
 
 struct producer {
@@ -86,47 +87,47 @@ struct producer {
     struct producer_batch *timed; /* Those neither accepted nor timed out, in order of arrival. */
     size_t accepted_count;
     size_t timed_out_count;
-    uint64_t delivered_ms; /* When a parcel was last acknowledged, or the queue last empty. */
-    uint64_t hope_ms; /* When an outage last seemed to have ended. */
+    uint64_t delivered_ms; /* When a batch was last acknowledged, or the queue last empty. */
+    uint64_t outage_cleared_ms; /* When an outage last seemed to have ended. */
     uint64_t last_sequence;
     uint64_t last_serial;
     uint64_t doubtful_sequence; /* The latest that was given up and may yet be appended; or 0. */
     struct log_point uncommitted; /* Covers all that was acknowledged without waiting for HW. */
     size_t queued_bytes;
-    bool hurry; /* Someone waits for a parcel that lingers. */
+    bool hurry; /* Someone waits for a batch that lingers. */
     struct backoff backoff;
     bool refused_full; /* The leader's last refusal was for lack of space. */
     bool refused_rotating; /* Its last refusal of the first in the queue was for a rotation. */
 
-    /* A write has waited in vain, so others fail at once, until a probe gets through or the
-     * metadata gives hope. */
+    /* A write has timed out, so others fail at once, until a probe gets through or
+     * producer_clear_outage() is called. */
     bool outage;
-    bool probing;
+    bool probing; /* An empty PRODUCE is under way, to see whether the outage is over. */
 
     /* The calls of all its appenders, each list in order of arrival. */
-    struct appender_wait *waits; /* For parcels. */
+    struct appender_wait *waits; /* For batches. */
     struct appender_wait *blocked; /* Writes that wait for room in the queue. */
 
     int closed; /* The negative errno of every further write, or 0. */
 };
 
-/* Takes over an empty parcel. */
+/* Takes over an empty batch. */
 void producer_enqueue(struct producer *producer, struct producer_batch *batch);
 
-/* Adds bytes to a parcel that has not been sent. */
+/* Adds bytes to a batch that has not been sent. */
 void producer_fill(struct producer *producer, struct producer_batch *batch, struct slice bytes);
 
-/* From now on the parcel waits for a leader however long that takes. */
+/* From now on the batch waits for a leader however long that takes. */
 void producer_accept(struct producer *producer, struct producer_batch *batch);
 
 /* The same, but its writer has been promised nothing, so a stopping node gives it up. */
 void producer_time_out(struct producer *producer, struct producer_batch *batch);
 
-/* Frees a parcel, sent or not. */
+/* Frees a batch, sent or not. */
 void producer_remove(struct producer *producer, struct producer_batch *batch);
 
-/* Whether writers that do not wait for their parcels must wait all the same. */
-bool producer_crowded(const struct producer *producer);
+/* If so, even writers that do not wait for their batches must wait for room. */
+bool producer_queue_full(const struct producer *producer);
 
 /* The errno for a write of which nothing can be in any log. */
 int producer_refusal_code(const struct producer *producer);
@@ -145,11 +146,12 @@ void producer_lose_leader(struct producer *producer);
 /* Something has changed that may have ended an outage. */
 void producer_clear_outage(struct producer *producer);
 
-/* For a node that has been stopping since `since_ms`: when the accepted parcels will have made no
+/* For a node that has been stopping since `since_ms`: when the accepted batches will have made no
  * progress for delivery.timeout.ms. 0 if there are none. */
-uint64_t producer_outage_timeout(const struct producer *producer, uint64_t since_ms);
+uint64_t producer_stop_deadline_ms(const struct producer *producer, uint64_t since_ms);
 
+/* Sends what can be sent, and fails what is overdue. Returns when to step again. */
 uint64_t producer_step(struct producer *producer);
 
-/* Fails every call, now and later. Accepted parcels go to lost+found. */
+/* Fails every call, now and later. Accepted batches go to lost+found. */
 void producer_close(struct producer *producer, const struct problem *problem);

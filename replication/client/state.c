@@ -2,7 +2,7 @@
 
 #include <utlist.h>
 
-#include "replication/client/appender.h"
+#include "replication/client/appender_failure.h"
 #include "replication/client/client_partition.h"
 #include "replication/client/cursors/consumer.h"
 #include "replication/client/lost_found.h"
@@ -46,7 +46,7 @@ uint64_t client_delivery_limit_ms(const struct client *client, uint64_t since_ms
     uint64_t limit_ms = 0;
     for (struct client_partition *partition = client_partition_first(client); partition;
          partition = client_partition_next(partition))
-        limit_ms = MAX(limit_ms, producer_outage_timeout(&partition->producer, since_ms));
+        limit_ms = MAX(limit_ms, producer_stop_deadline_ms(&partition->producer, since_ms));
     return limit_ms;
 }
 

@@ -3,7 +3,7 @@
  * point at which they end is safe. */
 #include <utlist.h>
 
-#include "replication/client/appender.h"
+#include "replication/client/appender_failure.h"
 #include "replication/client/client_partition.h"
 
 struct sync {

@@ -2,7 +2,7 @@
 
 #include <utlist.h>
 
-#include "replication/client/appender.h"
+#include "replication/client/appender_failure.h"
 #include "replication/client/client_partition.h"
 #include "replication/client/locks/lock_review.h"
 #include "replication/client/locks/lock_waiter.h"
@@ -196,23 +196,16 @@ static void mark_written(const struct client *client, uint64_t subject)
         state->written = true;
 }
 
-static struct appender *appender_of(struct handle *handle)
-{
-    if (!handle->appender)
-        handle->appender = appender_open(&handle->partition->producer, handle->chain);
-    return handle->appender;
-}
-
 void lock_note_write(struct handle *handle, bool locked)
 {
     mark_written(handle->partition->client, handle->chain);
     mark_written(handle->partition->client, handle->chain | SUBJECT_RECORDS);
-    appender_set_locked(appender_of(handle), locked);
+    appender_set_locked(handle_appender(handle), locked);
 }
 
 void lock_note_refused_write(struct handle *handle, uint32_t user, struct slice bytes)
 {
-    appender_note_lost_lock(appender_of(handle), user, bytes);
+    appender_note_lost_lock(handle_appender(handle), user, bytes);
 }
 
 int lock_explain_loss(struct problem *problem)
