@@ -204,12 +204,15 @@ $(BENCH_PROGRAMS) $(NATS_PROGRAMS):
 
 ### Lint
 
-.PHONY: lint format
+.PHONY: lint layers format
 
-lint: $(addsuffix .tidy,$(SOURCES)) | setup
+lint: layers $(addsuffix .tidy,$(SOURCES)) | setup
 	$(call show,LINT,layout) clang-format --dry-run --Werror $(SOURCES) $(HEADERS)
 	$(call show,LINT,scripts) shellcheck --external-sources --source-path=SCRIPTDIR $(SCRIPTS)
 	$(call show,LINT,mutants) tests/sim/mutants --check
+
+layers: $(call objects,$(PRODUCT))
+	$(call show,LINT,layers) .ci/layers $^
 
 # `make tools/main.c.tidy` checks one file. Without carets, clang keeps quiet about system headers.
 %.tidy: % | setup

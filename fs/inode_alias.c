@@ -39,7 +39,8 @@ static void become_idle(struct fs *fs, struct inode_alias *alias)
     DL_APPEND(fs->idle_aliases, alias);
     fs->idle_alias_count++;
     fs->idle_alias_bytes += alias->content->memory_bytes;
-    while (fs->idle_alias_bytes > IDLE_BYTES_MAX && fs->idle_alias_count > IDLE_ALIASES_MIN)
+    while (fs->idle_aliases && fs->idle_alias_bytes > IDLE_BYTES_MAX &&
+           fs->idle_alias_count > IDLE_ALIASES_MIN)
         drop_content(fs, fs->idle_aliases);
 }
 
