@@ -20,6 +20,9 @@ enum {
     /* How long an open() is taken to last, from its LOOKUP. */
     OPENING_MS = 1000,
 
+    /* A file that has not grown for this long is at rest. */
+    QUIET_MS = 200,
+
     POLL_MS = 2,
     POLLS_MAX = 1000, /* Times that a READ of the last page waits for queued lines to commit. */
 };
@@ -33,6 +36,7 @@ struct cached_file {
     /* Until then no reply takes the kernel's size beyond `frozen_size`. */
     int64_t frozen_until_ms;
     uint64_t frozen_size;
+    bool padded; /* The reason is a page that has been served, not one that is yet to be. */
     bool delaying; /* A reply has had to wait for that. */
 
     int64_t replay_until_ms; /* 0, or until then no reply takes it beyond `size`. */
@@ -83,18 +87,12 @@ static int64_t now_ms(void)
     return now.tv_sec * 1000 + now.tv_nsec / NS_PER_MS;
 }
 
-static void freeze(struct cached_file *file, uint64_t size)
-{
-    file->delaying = false;
-    file->frozen_size = size;
-    file->frozen_until_ms = now_ms() + FREEZE_MS;
-}
-
 /* A reader that has sent no READ may be splicing pages that another has brought in. */
 static bool may_be_spliced(const struct cached_file *file)
 {
     for (const struct open_file *each = file->open_files; each; each = each->cache.next) {
-        if (each->cache.filled || (each->read_only && !each->cache.read_directly))
+        const struct page_cache_user *user = &each->cache;
+        if (user->saw_freeze && (user->filled || (each->read_only && !user->read_directly)))
             return true;
     }
     return false;
@@ -103,6 +101,23 @@ static bool may_be_spliced(const struct cached_file *file)
 static bool is_frozen(const struct cached_file *file)
 {
     return file->frozen_until_ms && now_ms() < file->frozen_until_ms && may_be_spliced(file);
+}
+
+static bool is_padded(const struct cached_file *file)
+{
+    return file->padded && is_frozen(file);
+}
+
+/* A reader may still hold an earlier padded page, even if that has left the cache. */
+static void freeze(struct cached_file *file, uint64_t size, bool padded)
+{
+    bool was_padded = is_padded(file);
+    file->frozen_size = was_padded ? MIN(file->frozen_size, size) : size;
+    file->frozen_until_ms = now_ms() + FREEZE_MS;
+    file->padded = padded || was_padded;
+    file->delaying = false;
+    for (struct open_file *each = file->open_files; each; each = each->cache.next)
+        each->cache.saw_freeze = true;
 }
 
 static bool is_replayed(const struct cached_file *file)
@@ -132,8 +147,9 @@ bool page_cache_delay_lookup(struct request *request, uint64_t id, request_step 
 {
     struct fs *fs = request->fs;
     pid_t thread = fuse_req_ctx(request->fuse)->pid;
-    const struct cached_file *file = find(fs, inode_number(inode_of_file(id)));
-    if (file && is_replayed(file)) {
+    struct cached_file *file = find(fs, inode_number(inode_of_file(id)));
+    if (file && (is_replayed(file) || known_size(fs, file->number) > size_limit(file))) {
+        file->delaying = true;
         request_pause(request, 1, again);
         return true;
     }
@@ -167,7 +183,10 @@ uint64_t page_cache_size_for_getattr(const struct request *request, uint64_t siz
     bool fresh =
         !request->delayed && metadata_file(session_metadata(request->fs), request->inode.file);
     file->size = fresh ? size : MAX(file->size, size);
-    return file->size;
+
+    /* Of replies that are sent together the kernel keeps only one, so they had better agree. */
+    return page_cache_size_for_entry(request->fs, file->number,
+                                     known_size(request->fs, file->number));
 }
 
 uint64_t page_cache_size_for_entry(struct fs *fs, uint64_t number, uint64_t size)
@@ -261,37 +280,88 @@ static void refuse(struct request *request)
                    "most programs then use read(); give the others the file's .from/start");
 }
 
-/* A mapping ends where its maker chose, so it is always served; a refusal would be SIGBUS. */
-void page_cache_reply(struct request *request, request_step *again)
+static bool has_writer(const struct cached_file *file)
 {
-    struct page_cache_user *user = &open_file_of(request->fh)->cache;
-    struct cached_file *file = user->file;
-    bool padded = request->call.bytes.size < request->size;
+    for (const struct open_file *each = file->open_files; each; each = each->cache.next) {
+        if (!each->read_only)
+            return true;
+    }
+    return false;
+}
+
+static bool grew_recently(const struct request *request)
+{
+    uint64_t size;
+    int64_t appended_ns;
+    struct timespec now;
+    client_peek(request->fs->client, request->inode.file, &size, &appended_ns);
+    clock_gettime(CLOCK_REALTIME, &now);
+    int64_t age_ms = now.tv_sec * 1000 + now.tv_nsec / NS_PER_MS - appended_ns / NS_PER_MS;
+    return llabs(age_ms) < QUIET_MS;
+}
+
+/* A growing file is not safe to splice. Some time after each change of size, the kernel zeroes the
+ * rest of what was then the last page, even if that has been read again and is in a socket.
+ * Programs fall back to read() only if they have copied nothing, so this is decided once for a
+ * descriptor. Returns true if it has taken over the request. */
+static bool refuse_if_growing(struct request *request, request_step *again)
+{
+    bool written = has_writer(open_file_of(request->fh)->cache.file);
+    if (!written && !grew_recently(request))
+        return false;
+    enum caller_activity activity = caller_activity(fuse_req_ctx(request->fuse)->pid);
+    if (activity == CALLER_FAULTING)
+        return false;
+    if (activity == CALLER_RUNNING && request->attempts++ < POLLS_MAX) {
+        request_pause(request, POLL_MS, again);
+    } else if (!written && !request->delayed) {
+        request->delayed = true; /* The writer may just have finished. */
+        request_pause(request, QUIET_MS + QUIET_MS / 10, again);
+    } else {
+        refuse(request);
+    }
+    return true;
+}
+
+/* The padding stays hidden if the kernel's size is no larger than `end`, and is kept so. */
+static void fill_last_page(struct request *request, request_step *again)
+{
+    struct cached_file *file = open_file_of(request->fh)->cache.file;
     uint64_t end = request->position + request->call.bytes.size;
 
-    /* Programs fall back to read() only if they have copied nothing. So if the last page is likely
-     * to be refused, the first is. */
-    bool unsafe = padded ? end < largest_kernel_size(file) : !user->filled;
-    bool hopeless = unsafe && counts_absent_bytes(request->fs, file);
-    enum caller_activity activity = CALLER_FAULTING;
-    if (kernel_may_splice_from_cache() && (padded || hopeless))
-        activity = caller_activity(fuse_req_ctx(request->fuse)->pid);
+    /* Readers must not starve the replies that wait, by prolonging a freeze over and over. */
+    bool yields = file->delaying && is_padded(file);
 
-    /* Readers must not starve the replies that wait, by freezing the file over and over. */
-    bool yields = file->delaying && end == file->frozen_size;
-    if (activity == CALLER_FAULTING) {
+    /* If a replay's reply is about to lower the size, the kernel zeroes what lies beyond that, even
+     * in a page that is already in a pipe. Or it has, and the replay now waits for this page. */
+    uint64_t largest = largest_kernel_size(file);
+    bool may_fall =
+        is_replayed(file) && largest > file->size && request->attempts < FREEZE_MS / POLL_MS;
+    if (!yields && !may_fall && end >= largest) {
+        file->size = largest;
+        freeze(file, largest, true);
         fill(request);
-    } else if (!unsafe && !yields) {
-        freeze(file, end);
-        fill(request);
-    } else if ((hopeless && !user->filled && activity == CALLER_SPLICING) ||
-               request->attempts++ == POLLS_MAX) {
+    } else if (request->attempts++ >= POLLS_MAX) {
         refuse(request);
     } else {
-        if (unsafe && !hopeless)
-            freeze(file, file->size); /* So that the commits catch up with the writers. */
-        else if (!is_frozen(file))
-            file->delaying = false;
+        if (!yields && !counts_absent_bytes(request->fs, file))
+            freeze(file, file->size, false); /* So that the commits catch up with the writers. */
         request_pause(request, POLL_MS, again);
     }
+}
+
+/* A mapping ends where its maker chose, so it is always served. A refusal would be SIGBUS. */
+void page_cache_reply(struct request *request, request_step *again)
+{
+    if (!kernel_may_splice_from_cache()) {
+        fill(request);
+        return;
+    }
+    if (!open_file_of(request->fh)->cache.filled && refuse_if_growing(request, again))
+        return;
+    if (request->call.bytes.size < request->size &&
+        caller_activity(fuse_req_ctx(request->fuse)->pid) != CALLER_FAULTING)
+        fill_last_page(request, again);
+    else
+        fill(request);
 }

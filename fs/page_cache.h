@@ -24,6 +24,7 @@ struct page_cache_user {
     struct open_file *prev, *next; /* Among those with the same `file`. */
     uint64_t writing_end; /* Of the WRITE that is under way, or 0. */
     bool filled; /* Pages have been read through it. */
+    bool saw_freeze; /* If not, it was opened later, which emptied the cache. */
     bool read_directly; /* read() has been called on it. */
 };
 

@@ -3,6 +3,7 @@
 # without a replica (3).
 # shellcheck disable=SC2317
 . "$(dirname "$0")/lib.sh"
+. "$(dirname "$0")/watch.sh"
 set -o pipefail
 cluster 3
 partition p 1,2 acks=close rotate.bytes=64KiB
@@ -16,6 +17,7 @@ copied() {
 }
 copied_or_refused() { copied "$@" || same "status $?" "status 3"; }
 sized() { same "$(stat -c %s "$1")" "$(wc -c <"$2")"; }
+sized_as_all() { same "$(stat -c %s - <&"$1")" "$(wc -c <"$T/all")"; }
 
 ### A file's .from
 
@@ -123,4 +125,43 @@ for n in 1 3; do
 done
 touch "$T/stop"
 wait $!
+
+# begin_copy FILE: a sendfile copies the first bytes, and the rest at `end_copy`.
+begin_copy() {
+	rm -f "$T/copy" "$T/go"
+	within 60 test -e "$T/go" | read_call paused "$1" >"$T/copy" &
+	copier=$!
+	must within 30 test -s "$T/copy"
+}
+end_copy() { touch "$T/go" && wait "$copier"; }
+whole_so_far() { prefix "$T/all" "$T/copy" && prefix "$T/copy" "$1"; }
+
+for n in 1 3; do
+	rm "$T/stop"
+	file=$T/3/q/busy$n
+	must cp "$T/all" "$file"
+	begin_copy "$file"
+	until [[ -e $T/stop ]]; do echo growing && sleep 0.02; done >>"$T/$n/q/busy$n" &
+	grower=$!
+	must within 20 grep -q growing "$file"
+	check "a copy goes on when node $n begins to write" end_copy
+	check "and has committed bytes" whole_so_far "$file"
+	touch "$T/stop"
+	wait "$grower"
+done
+
+# The events that are raised late here were queued when the file was empty.
+for n in 2 3; do
+	watch gone$n "$T/$n/q" delete
+	stop_toucher $n
+	must cp "$T/all" "$T/1/q/gone$n"
+	exec {fd}<"$T/$n/q/gone$n"
+	must rm "$T/1/q/gone$n"
+	must kill -CONT "$helper"
+	must within 30 grep "DELETE gone$n" "$T/events.gone$n"
+	check "node $n: late events leave the kernel a removed file's size" \
+		same "$(stat -L --cached=always -c %s /dev/fd/$fd)" "$(wc -c <"$T/all")"
+	check "node $n: and fstat shows it" sized_as_all "$fd"
+	exec {fd}<&-
+done
 finish

@@ -189,4 +189,11 @@ check "for the names in a partition that its user may write" within 30 grep -x '
 must append "$T/1/pair/shared" ours
 check "and for another's file that its user may write" within 30 heard user shared
 check "which stays whole" holds "$T/1/pair/shared" ours
+must chmod 1777 "$T/1/pair"
+watch sticky "$T/3/pair" move,delete "${as_user[@]}"
+must mv "$T/1/pair/shared" "$T/1/pair/moved"
+must rm "$T/1/pair/moved"
+check "and for another's names in a sticky partition" within 30 \
+	holds "$T/events.sticky" "$(lines 'MOVED_FROM shared' 'MOVED_TO moved' 'DELETE moved')"
+check "whose owner stays" same "$("${as_user[@]}" stat -c '%u %a' "$T/3/pair")" "0 1777"
 finish

@@ -63,4 +63,15 @@ check "with its cause" explained 2 'pieces.*ENOBUFS'
 check "memory stays far below the 188 MiB offered" grew_under 2 128
 check "the lines that were kept are whole" same "$(uniq -c "$T/1/p/pieces" | awk '{ print $1, length($2) }')" "1024 65536"
 check "and there is room again" within 10 sh -c "printf piece >>$T/2/p/after && test -s $T/2/p/after"
+
+# Each of these names has a list of 500 files, which takes 16 KB.
+partition rotated 1,2,3 rotate.bytes=1KiB flush.ms=1000
+many_rotated() { local files=("$T"/1/rotated/f.*) && ((${#files[@]} >= 500)); }
+until many_rotated; do
+	must dd if="$T/megabyte" of="$T/1/rotated/f" bs=2000 count=100 oflag=append conv=notrunc status=none
+done
+mark 1
+check "4,000 starts are each used once" quietly stat -c %s "$T"/1/rotated/.from/@{1..4000}/f
+check "and their lists are not kept" grew_under 1 32
+check "an early one can still be read" cmp "$T/1/rotated/.from/@1/f" "$T/1/rotated/.from/start/f"
 finish

@@ -99,4 +99,20 @@ reconnect 3
 check "a node tells what it missed in an outage" told 3 "$T/1/p" 'MOVED_FROM y' 'MOVED_TO z'
 all_heard() { same "$(sort -u "$T/events.many" | wc -l)" 300; }
 check "however many files were made and grew" within 30 all_heard
+
+# An rm holds its directory's lock while it waits for a writer, which waits for a frozen replica.
+partition stuck 1,2 min.insync.replicas=2 delivery.timeout.ms=120000
+partition healthy 1,3
+must append "$T/1/stuck/f" first
+for name in stuck healthy; do watch $name "$T/1/$name" create; done
+freeze 2
+in_background write append "$T/1/stuck/f" second
+must within 30 holds "$T/1/stuck/.state/leo" 2
+rm "$T/1/stuck/f" &
+must within 30 grep '^State:.D' /proc/$!/status
+must touch "$T/3/stuck/late" "$T/3/healthy/new"
+check "a locked partition holds up no other's events" within 20 holds "$T/events.healthy" 'CREATE new'
+check "while its writer still waits" waiting write
+thaw 2
+check "and its own follow" within 60 holds "$T/events.stuck" 'CREATE late'
 finish

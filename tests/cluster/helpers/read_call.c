@@ -5,6 +5,7 @@
  *     map          a private mmap() of st_size bytes
  *     backwards    st_size bytes, by pread() from the last block to the first
  *     tails        the last 8 KiB by sendfile(), 300 times, each from a new descriptor
+ *     paused       sendfile(), with a wait for a line of standard input after the first call
  *     fork         read() in a thread, while another forks for each line of standard input */
 #include <err.h>
 #include <errno.h>
@@ -108,6 +109,14 @@ static void copy_tails(const char *path)
     }
 }
 
+static void copy_with_pause(int fd)
+{
+    if (by_sendfile(fd) < 0)
+        err(1, "sendfile");
+    getchar();
+    copy(fd, by_sendfile);
+}
+
 /* The reader has the first half, and the other thread writes to the second after each fork. */
 static _Alignas(PAGE_BYTES) char page[PAGE_BYTES];
 
@@ -155,6 +164,8 @@ int main(int argc, char **argv)
         copy_backwards(open_or_exit(argv[2]));
     else if (strcmp(call, "tails") == 0)
         copy_tails(argv[2]);
+    else if (strcmp(call, "paused") == 0)
+        copy_with_pause(open_or_exit(argv[2]));
     else if (strcmp(call, "fork") == 0)
         copy_while_forking(argv[2]);
     else
