@@ -55,7 +55,7 @@ void client_partition_after_update(struct client_partition *partition, const str
     const struct leadership *now = &partition->protocol->leadership;
     if (!same_leader(old, now))
         producer_lose_leader(&partition->producer);
-    if (now->version != old->version)
+    if (now->partition_epoch != old->partition_epoch)
         producer_clear_outage(&partition->producer);
 }
 
@@ -89,7 +89,7 @@ uint64_t client_partition_report_outage(struct client_partition *partition)
     const struct leadership *leadership = &partition->protocol->leadership;
     uint64_t due_ms = partition->local->leader_since_ms + LEADERLESS_REPORT_MS;
     if (leadership->leader || !partition->runtime->host.registered ||
-        partition->outage_reported_version == leadership->version)
+        partition->outage_reported_epoch == leadership->partition_epoch)
         return NEVER;
     if (runtime_now(partition->runtime) < due_ms)
         return due_ms;
@@ -97,6 +97,6 @@ uint64_t client_partition_report_outage(struct client_partition *partition)
     struct problem problem;
     producer_explain_outage(&partition->producer, -EROFS, &problem);
     errors_report(partition->local, 0, &problem);
-    partition->outage_reported_version = leadership->version;
+    partition->outage_reported_epoch = leadership->partition_epoch;
     return NEVER;
 }

@@ -24,7 +24,7 @@ struct client_partition {
     struct size_cache size_cache;
     struct leader_probe probe;
     struct status_reply status; /* As last heard from a leader. */
-    uint64_t outage_reported_version; /* Of the last leaderless state that is in the errors. */
+    uint64_t outage_reported_epoch; /* Of the last leaderless state that is in the errors. */
 };
 
 void client_partition_init(struct client_partition *partition, struct client *client,

@@ -20,7 +20,7 @@ struct unclean_recovery {
     struct recovery_schedule *schedule; /* and otherwise this is. */
     node_id wanted;
     bool unclean_allowed;
-    uint64_t version;
+    uint64_t partition_epoch;
 
     uint32_t pending;
     struct log_info log_infos[ASSIGNED_MAX];
@@ -101,7 +101,7 @@ static void conclude(struct unclean_recovery *recovery)
     struct command command = {
         .type = COMMAND_ELECT_RECOVERED,
         .partition = local->partition.id,
-        .version = recovery->version,
+        .partition_epoch = recovery->partition_epoch,
         .node = recovery->winner->node,
         .unclean = recovery->unclean,
         .offset = recovery->winner->hw,
@@ -151,7 +151,7 @@ static void begin(struct local_partition *local, node_id wanted, bool unclean_al
     recovery->schedule = schedule;
     recovery->wanted = wanted;
     recovery->unclean_allowed = unclean_allowed;
-    recovery->version = leadership->version;
+    recovery->partition_epoch = leadership->partition_epoch;
     local_partition_hold(local);
 
     NODESET_FOREACH(id, leadership_replicas(leadership) & local->runtime->metadata->live) {

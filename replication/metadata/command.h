@@ -108,7 +108,8 @@ struct command {
     /* What the sender's decision rests on. The fencing token is for COMMAND_MOVE_CURSOR: the index
      * at which the cursor was taken. */
     union {
-        uint64_t partition_epoch, fencing_token, version;
+        uint64_t partition_epoch;
+        uint64_t fencing_token;
     };
 
     nodeset isr;

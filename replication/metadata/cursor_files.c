@@ -14,8 +14,7 @@ static struct cursor_removal *removal_at(const struct meta_cursor *cursor, size_
     return (struct cursor_removal *)(void *)cursor->removals.data + i;
 }
 
-/* False if an election may have cut records of this epoch. Whether it did, only the log can tell.
- */
+/* False if an election may have cut records of this epoch. Only the log can tell if it did. */
 static bool epoch_holds(const struct meta_cursor *cursor, int32_t epoch)
 {
     return epoch == NO_EPOCH || epoch >= cursor->partition->leadership.unclean_epoch;

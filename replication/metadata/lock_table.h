@@ -9,8 +9,7 @@
 
 enum { LOCKS_MAX = 100000 };
 
-/* Added to a rotation chain's id, it names the lock that stands for all fcntl() locks on the file.
- */
+/* Added to a rotation chain's id, it names the one lock for all fcntl() locks on the file. */
 #define SUBJECT_RECORDS (FILE_ID_MAX + 1)
 
 struct meta_lock {

@@ -92,9 +92,7 @@ struct leadership {
 
     /* Rises with any change here. A proposal bears the one that it was decided on, and is refused
      * if that is no longer the present one. */
-    union {
-        uint64_t partition_epoch, version;
-    };
+    uint64_t partition_epoch;
 
     /* Three disjoint sets of replicas. The last two are empty while the ISR meets its minimum. */
     nodeset isr; /* In sync, and live. */

@@ -8,8 +8,7 @@
  *
  * mv changes a name and nothing else: a live file's next rotation starts from its new name, and a
  * rotated file keeps its place. rm of a rotated file leaves a gap. rm of the live file ends the
- * chain: writers get ESTALE, the rotated files stay, and a new file of that name starts afresh.
- */
+ * chain: writers get ESTALE, the rotated files stay, and a new file of that name starts anew. */
 #pragma once
 
 #include "replication/metadata/metadata.h"

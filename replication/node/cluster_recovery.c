@@ -6,11 +6,11 @@
 #include "replication/metadata/command.h"
 #include "replication/node/metadata_replay.h"
 
-static void take_note(void *context, const struct quorum_event *note)
+static void on_quorum_event(void *context, const struct quorum_event *event)
 {
     struct cluster_recovery *recovery = context;
     if (!recovery->fault)
-        recovery->fault = metadata_replay_event(&recovery->metadata, note);
+        recovery->fault = metadata_replay_event(&recovery->metadata, event);
 }
 
 static int read_versions(struct cluster_recovery *recovery, struct problem *problem)
@@ -46,7 +46,7 @@ int cluster_recovery_open(struct cluster_recovery *recovery, struct disk *disk,
                           const struct cluster *cluster, node_id self, struct problem *problem)
 {
     *recovery = (struct cluster_recovery){.node_directory = node_directory,
-                                          .store.journal.fd = -1,
+                                          .store.log_file.fd = -1,
                                           .metadata = metadata_new(cluster)};
     struct storage_identity claim = {.node = self};
     snprintf(claim.cluster, sizeof claim.cluster, "%s", cluster->id);
@@ -62,7 +62,7 @@ int cluster_recovery_open(struct cluster_recovery *recovery, struct disk *disk,
         .self = self,
         .node_count = cluster->node_count,
         .applied = recovery->storage.applied,
-        .output = {recovery, take_note},
+        .output = {recovery, on_quorum_event},
     };
     rc = quorum_recovery_open(&recovery->store, &options, problem);
     if (rc < 0)

@@ -126,6 +126,6 @@ bool dispatch_message(struct node *node, node_id from, const struct message *mes
     if (local)
         route->partition(local, from, message);
     else if (!route->never_refused)
-        leader_refuse(&node->runtime.host, from, message, ERROR_RETRY);
+        partition_refuse(&node->runtime.host, from, message, ERROR_RETRY);
     return true;
 }

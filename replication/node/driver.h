@@ -67,7 +67,7 @@ const struct metadata *node_metadata(const struct node *node);
 void node_report(struct node *node, uint32_t partition, const char *name,
                  const struct problem *problem);
 
-void node_on_quorum(struct node *node, const struct quorum_event *note);
+void node_on_quorum(struct node *node, const struct quorum_event *event);
 struct network_receiver node_receiver(struct node *node);
 
 /* The host has loaded another certificate. */

@@ -181,10 +181,10 @@ static void take_snapshot(struct node *node)
 {
     struct buffer bytes = {0};
     snapshot_encode(node->runtime.metadata, &bytes);
-    struct quorum_event note = {.kind = QUORUM_SNAPSHOT,
-                                .index = node->runtime.metadata->index,
-                                .bytes = buffer_slice(&bytes)};
-    node_post_to_quorum(node, &note);
+    struct quorum_event event = {.kind = QUORUM_SNAPSHOT,
+                                 .index = node->runtime.metadata->index,
+                                 .bytes = buffer_slice(&bytes)};
+    node_post_to_quorum(node, &event);
     buffer_free(&bytes);
 }
 
@@ -203,26 +203,26 @@ static void on_controller(struct node *node, node_id controller)
         local_partitions_wake_all(runtime);
 }
 
-void node_on_quorum(struct node *node, const struct quorum_event *note)
+void node_on_quorum(struct node *node, const struct quorum_event *event)
 {
     struct runtime *runtime = &node->runtime;
     if (runtime_stopped(runtime))
         return;
 
-    bool news = note->index > runtime->metadata->index;
-    if (note->kind == QUORUM_MESSAGE)
-        outbox_send(runtime, note->peer,
-                    &(struct message){.type = MESSAGE_RAFT, .payload = note->bytes});
-    else if (note->kind == QUORUM_APPLY && news)
-        apply(node, note->index, note->bytes, note->voters);
-    else if (note->kind == QUORUM_RESTORE && news)
-        restore(node, note->index, note->bytes);
-    else if (note->kind == QUORUM_WANT_SNAPSHOT)
+    bool news = event->index > runtime->metadata->index;
+    if (event->kind == QUORUM_MESSAGE)
+        outbox_send(runtime, event->peer,
+                    &(struct message){.type = MESSAGE_RAFT, .payload = event->bytes});
+    else if (event->kind == QUORUM_APPLY && news)
+        apply(node, event->index, event->bytes, event->voters);
+    else if (event->kind == QUORUM_RESTORE && news)
+        restore(node, event->index, event->bytes);
+    else if (event->kind == QUORUM_WANT_SNAPSHOT)
         take_snapshot(node);
-    else if (note->kind == QUORUM_LEADER)
-        on_controller(node, note->peer);
-    else if (note->kind == QUORUM_WARNING)
-        errors_add(runtime, 0, NULL, note->problem);
-    else if (note->kind == QUORUM_FAILURE)
-        runtime_fail(runtime, note->problem);
+    else if (event->kind == QUORUM_LEADER)
+        on_controller(node, event->peer);
+    else if (event->kind == QUORUM_WARNING)
+        errors_add(runtime, 0, NULL, event->problem);
+    else if (event->kind == QUORUM_FAILURE)
+        runtime_fail(runtime, event->problem);
 }

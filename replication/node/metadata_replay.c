@@ -4,23 +4,23 @@
 #include "replication/metadata/membership.h"
 #include "replication/metadata/snapshot.h"
 
-int metadata_replay_event(struct metadata **metadata, const struct quorum_event *note)
+int metadata_replay_event(struct metadata **metadata, const struct quorum_event *event)
 {
     int rc = 0;
-    if (note->kind == QUORUM_RESTORE) {
+    if (event->kind == QUORUM_RESTORE) {
         struct metadata *restored;
-        rc = snapshot_decode(note->bytes, &restored);
+        rc = snapshot_decode(event->bytes, &restored);
         if (rc == 0) {
             metadata_free(*metadata);
             *metadata = restored;
         }
-    } else if (note->kind == QUORUM_APPLY && note->voters) {
-        membership_set_voters(*metadata, note->voters);
-    } else if (note->kind == QUORUM_APPLY && note->bytes.size) {
+    } else if (event->kind == QUORUM_APPLY && event->voters) {
+        membership_set_voters(*metadata, event->voters);
+    } else if (event->kind == QUORUM_APPLY && event->bytes.size) {
         struct command command;
-        rc = command_decode(note->bytes, &command);
+        rc = command_decode(event->bytes, &command);
         if (rc == 0)
-            metadata_apply(*metadata, note->index, &command);
+            metadata_apply(*metadata, event->index, &command);
     }
     return rc;
 }

@@ -6,4 +6,4 @@
 
 /* Applies an entry, or replaces the metadata by a snapshot; other notes change nothing. Returns 0,
  * -EPROTONOSUPPORT or -EPROTO. */
-int metadata_replay_event(struct metadata **metadata, const struct quorum_event *note);
+int metadata_replay_event(struct metadata **metadata, const struct quorum_event *event);

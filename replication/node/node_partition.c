@@ -65,7 +65,7 @@ void node_partition_sync(struct node *node, const struct meta_partition *meta)
     const struct leadership *now = &meta->leadership;
     if (now->leader != old.leader || now->leader_epoch != old.leader_epoch)
         local->leader_since_ms = runtime_now(&node->runtime);
-    if (now->version != old.version)
+    if (now->partition_epoch != old.partition_epoch)
         node_partition_of(local)->recovery.due_ms = 0;
 
     client_partition_before_update(local->client, now);

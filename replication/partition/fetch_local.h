@@ -20,7 +20,6 @@ struct local_fetch {
  *     -EAGAIN    the bytes are cold, and the log's observer will be told when they are not;
  *     -EBADMSG   they are damaged, which the partition's host has been told.
  *
- * FETCH_RESULT_TAKEN_BACK is true only from a leader whose HW is fresh: other logs may be behind.
- */
+ * FETCH_RESULT_TAKEN_BACK is certain only from a fresh leader: other logs may be behind. */
 int fetch_local(struct partition *partition, struct local_fetch *local_fetch,
                 struct fetch_result *result);

@@ -85,7 +85,7 @@ void follower_session_on_fetch(struct leader *leader, node_id from, const struct
                                                 (int64_t)leader->progress.leo);
     if (found < 0 || fetch->replica_epoch != leader->sessions[found].replica_epoch ||
         leader->broken || (end.offset < 0 && !empty)) {
-        leader_refuse(partition->host, from, message, ERROR_RETRY);
+        partition_refuse(partition->host, from, message, ERROR_RETRY);
         return;
     }
 
@@ -125,7 +125,7 @@ void follower_session_on_ack(struct leader *leader, node_id from, const struct m
     const struct session_message *ack = &message->session;
     int slot = open_slot(leader, from);
     if (slot < 0 || leader->sessions[slot].id != ack->id) {
-        leader_refuse(leader->partition->host, from, message, ERROR_RETRY);
+        partition_refuse(leader->partition->host, from, message, ERROR_RETRY);
         return;
     }
 

@@ -231,7 +231,7 @@ static bool try_produce(struct leader *leader, node_id from, const struct messag
         error = leader->barrier.proposed_ms ? ERROR_ROTATING : ERROR_RETRY;
     }
     if (error != ERROR_NONE || !produce->sequence) {
-        leader_refuse(partition->host, from, message, error);
+        partition_refuse(partition->host, from, message, error);
         return true;
     }
 
@@ -309,7 +309,7 @@ void leader_append_on_sync(struct leader *leader, node_id from, const struct mes
 {
     const struct request_message *sync = &message->request;
     if (!partition_holds(leader->partition, sync->point)) {
-        leader_refuse(leader->partition->host, from, message, ERROR_LACKING);
+        partition_refuse(leader->partition->host, from, message, ERROR_LACKING);
         return;
     }
 

@@ -97,7 +97,7 @@ void partition_on_message(struct partition *partition, node_id from, const struc
         if (partition->leader && message->epoch == partition->leadership.leader_epoch)
             leader_on_message(partition->leader, from, message);
         else
-            leader_refuse(partition->host, from, message, ERROR_RETRY);
+            partition_refuse(partition->host, from, message, ERROR_RETRY);
     }
     partition->host->wake(partition);
 }

@@ -13,8 +13,7 @@ static int64_t period_end_ms(const struct rotation_barrier *barrier, int64_t tim
 }
 
 /* Times never fall along a log. So after a batch from a clock that was far ahead, all later ones
- * bear its time, and do not show their period. Such a file is rotated when the present period ends.
- */
+ * bear its time, which hides their period. Such a file is rotated when the present one ends. */
 static bool is_misdated(const struct leader *leader, int64_t time_ms)
 {
     return cluster_clock_is_future(&leader->partition->host->cluster_clock, time_ms);

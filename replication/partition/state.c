@@ -13,8 +13,8 @@ void partition_send(struct partition *partition, node_id peer, struct message *m
     partition->host->send(partition->host, peer, message);
 }
 
-void leader_refuse(struct partition_host *host, node_id from, const struct message *message,
-                   enum error_code error)
+void partition_refuse(struct partition_host *host, node_id from, const struct message *message,
+                      enum error_code error)
 {
     struct message reply = {.partition = message->partition, .epoch = message->epoch};
     if (message->type == MESSAGE_FETCH || message->type == MESSAGE_ACK) {

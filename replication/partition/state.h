@@ -141,5 +141,5 @@ void partition_flush_to(struct partition *partition, uint64_t offset);
 int partition_store(struct partition *partition, const struct batch *batch, const uint8_t *payload);
 
 /* Answers a fetch, a write or a request with an error code alone, having done nothing. */
-void leader_refuse(struct partition_host *host, node_id from, const struct message *message,
-                   enum error_code error);
+void partition_refuse(struct partition_host *host, node_id from, const struct message *message,
+                      enum error_code error);

@@ -166,7 +166,7 @@ static void on_snapshot(struct quorum *quorum, uint64_t index, struct slice stat
         problem_remedy(&problem, "remove files or partitions");
         warn(quorum, &problem);
     } else if (!quorum_store_has_room(&driver->store, state.size)) {
-        problem_set(&problem, -ENOSPC, "no room to compact %s", driver->store.journal.path);
+        problem_set(&problem, -ENOSPC, "no room to compact %s", driver->store.log_file.path);
         problem_remedy(&problem, "free some space");
         warn(quorum, &problem);
     } else {
@@ -264,7 +264,7 @@ static void request_snapshot(struct quorum *quorum)
 static uint64_t sync_seal(struct quorum *quorum)
 {
     struct raft_driver *driver = &quorum->driver;
-    const struct quorum_log_file *file = &driver->store.journal;
+    const struct quorum_log_file *file = &driver->store.log_file;
     if (file->size != quorum->log_file_bytes) {
         quorum->log_file_bytes = file->size;
         quorum->log_file_grew_ms = driver->now_ms;

@@ -2,8 +2,8 @@
  * never looks inside one.
  *
  * It reads no clock and owns no socket. Events go in and events come out, and its disk writes
- * block, so host/quorum_thread.c runs it on a thread of its own and the simulator runs it in line.
- */
+ * block, so host/quorum_thread.c runs it on a thread of its own. The simulator runs it in
+ * line. */
 #pragma once
 
 #include "replication/base/disk.h"

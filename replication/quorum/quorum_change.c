@@ -22,8 +22,7 @@ static nodeset affordable(nodeset candidates, nodeset voters, const struct quoru
     return found;
 }
 
-/* The voters that may be demoted now. One that still answers is kept until its replacement votes.
- */
+/* The voters that may be demoted now. One that answers is kept until its replacement votes. */
 static nodeset dispensable(const struct quorum_members *members, const struct quorum_plan *plan,
                            const struct quorum_view *view)
 {

@@ -16,7 +16,7 @@ int quorum_recovery_open(struct quorum_store *store, const struct quorum_options
     /* Its replicas would hold epochs and file ids that the metadata then gave out again. */
     if (quorum_store_is_below_floor(store)) {
         problem_set(problem, -EBADMSG, "%s was damaged, and lacks metadata that node %u once had",
-                    store->journal.path, options->self);
+                    store->log_file.path, options->self);
         return problem_remedy(problem, "recover another node, or restore this one's whole data "
                                        "directory from a backup");
     }

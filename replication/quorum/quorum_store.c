@@ -35,7 +35,7 @@ static struct quorum_entry founding_entry(uint32_t node_count)
 
 static int save_vote(struct quorum_store *store, struct problem *problem)
 {
-    return quorum_vote_save(store->journal.disk, store->journal.directory, store->vote, problem);
+    return quorum_vote_save(store->log_file.disk, store->log_file.directory, store->vote, problem);
 }
 
 /* The log file is made first, so a vote file without one means that the log was lost. */
@@ -50,7 +50,7 @@ static int create(struct quorum_store *store, const struct quorum_options *optio
     int rc = disk_ensure_directory(options->disk, options->directory);
     if (rc < 0)
         return quorum_disk_problem(problem, rc, "make", options->directory);
-    rc = quorum_log_file_rewrite(&store->journal, &store->log, problem);
+    rc = quorum_log_file_rewrite(&store->log_file, &store->log, problem);
     if (rc < 0)
         return rc;
     return quorum_vote_create(options->disk, options->directory, store->vote, unsound_votes,
@@ -77,7 +77,7 @@ static int check_votes_fit(const struct quorum_store *store, const struct quorum
                     options->directory, store->vote.self, options->self);
     else if (store->vote.term < quorum_log_last(&store->log).term)
         problem_set(problem, -EINVAL, "%s/vote.1 is older than %s", options->directory,
-                    store->journal.path);
+                    store->log_file.path);
     else
         return 0;
     return problem_remedy(problem, "put this node's own, latest files back");
@@ -86,7 +86,7 @@ static int check_votes_fit(const struct quorum_store *store, const struct quorum
 static void describe_loss(const struct quorum_store *store, const struct quorum_options *options,
                           const struct findings *found, struct problem *problem)
 {
-    const char *path = store->journal.path;
+    const char *path = store->log_file.path;
     if (found->log_file_missing)
         problem_set(problem, -EBADMSG, "%s is missing", path);
     else if (found->scan.damaged)
@@ -116,8 +116,7 @@ static void drop_uncommitted(struct quorum_log *log, uint64_t applied)
  *
  * A vote depends only on where the voter's log ends. So we record where ours ended, or else a
  * position later than any it can have held, and support nobody who is behind that. The higher term
- * deposes any leader that still believes in our acknowledgements. Only then does the file shrink.
- */
+ * deposes any leader that still believes in our acknowledgements. The file shrinks after that. */
 static int accept_loss(struct quorum_store *store, const struct quorum_options *options,
                        const struct findings *found, struct problem *problem)
 {
@@ -143,7 +142,7 @@ static int accept_loss(struct quorum_store *store, const struct quorum_options *
                      buffer_slice(&found->content));
     if (is_one_of_two(store))
         drop_uncommitted(&store->log, options->applied);
-    rc = quorum_log_file_rewrite(&store->journal, &store->log, problem);
+    rc = quorum_log_file_rewrite(&store->log_file, &store->log, problem);
     if (rc < 0)
         return rc;
 
@@ -194,12 +193,12 @@ static int recover(struct quorum_store *store, const struct quorum_options *opti
     if (lost)
         return accept_loss(store, options, found, problem);
 
-    rc = quorum_log_file_resume(&store->journal, buffer_slice(&found->content), &store->log,
+    rc = quorum_log_file_resume(&store->log_file, buffer_slice(&found->content), &store->log,
                                 problem);
     if (rc == 0 && found->scan.seal_broken) {
         struct problem warning;
         problem_set(&warning, -EBADMSG, "a seal in %s was torn or damaged, and was written again",
-                    store->journal.path);
+                    store->log_file.path);
         warn(options, &warning);
     }
     return rc;
@@ -214,7 +213,8 @@ static int find(struct quorum_store *store, const struct quorum_options *options
         return rc;
     found->vote_rc = rc;
 
-    rc = quorum_log_file_read(&store->journal, &found->content, &store->log, &found->scan, problem);
+    rc =
+        quorum_log_file_read(&store->log_file, &found->content, &store->log, &found->scan, problem);
     found->log_file_missing = rc == -ENOENT;
     if (rc < 0 && !found->log_file_missing)
         return rc;
@@ -237,7 +237,7 @@ int quorum_store_open(struct quorum_store *store, const struct quorum_options *o
                       struct problem *problem)
 {
     *store = (struct quorum_store){0};
-    quorum_log_file_init(&store->journal, options->disk, options->directory);
+    quorum_log_file_init(&store->log_file, options->disk, options->directory);
 
     struct findings found = {0};
     int rc = find(store, options, &found, problem);
@@ -253,7 +253,7 @@ int quorum_store_open(struct quorum_store *store, const struct quorum_options *o
 
 void quorum_store_close(struct quorum_store *store)
 {
-    quorum_log_file_close(&store->journal);
+    quorum_log_file_close(&store->log_file);
     quorum_log_free(&store->log);
 }
 
@@ -306,9 +306,9 @@ int quorum_store_flush(struct quorum_store *store, struct problem *problem)
         rc = save_vote(store, problem);
     }
     if (rc == 0 && store->must_rewrite)
-        rc = quorum_log_file_rewrite(&store->journal, &store->log, problem);
+        rc = quorum_log_file_rewrite(&store->log_file, &store->log, problem);
     else if (rc == 0)
-        rc = quorum_log_file_append(&store->journal, &store->log, problem);
+        rc = quorum_log_file_append(&store->log_file, &store->log, problem);
     store->must_rewrite = false;
 
     if (rc == 0 && store->vote.floor.term != 0 && !quorum_store_is_below_floor(store)) {
@@ -320,7 +320,7 @@ int quorum_store_flush(struct quorum_store *store, struct problem *problem)
 
 bool quorum_store_has_room(const struct quorum_store *store, size_t snapshot_bytes)
 {
-    const struct quorum_log_file *file = &store->journal;
+    const struct quorum_log_file *file = &store->log_file;
     struct disk_space space;
     /* If the disk cannot say, the write will. */
     return file->disk->space(file->disk, file->directory, &space) < 0 ||

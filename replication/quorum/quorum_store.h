@@ -12,7 +12,7 @@ struct quorum_store {
     struct quorum_log log; /* As on disk, but for what is staged. */
 
     /* Private. */
-    struct quorum_log_file journal;
+    struct quorum_log_file log_file;
     nodeset voters_staged;
     bool must_rewrite; /* What is staged does more than extend the log file. */
 };

@@ -324,7 +324,7 @@ void driver_snapshot(struct raft_driver *driver, uint64_t index, struct slice st
 void driver_sync(struct raft_driver *driver)
 {
     struct problem problem;
-    if (!driver->failed && quorum_log_file_sync(&driver->store.journal, &problem) < 0)
+    if (!driver->failed && quorum_log_file_sync(&driver->store.log_file, &problem) < 0)
         fail(driver, &problem);
 }
 

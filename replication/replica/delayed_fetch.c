@@ -39,7 +39,7 @@ void delayed_fetches_on_request(struct replica *replica, node_id from,
     if (message->payload.size == 0)
         return;
     if (fetch_request_decode(message->payload, &fetch) < 0) {
-        leader_refuse(replica->partition->host, from, message, ERROR_LACKING);
+        partition_refuse(replica->partition->host, from, message, ERROR_LACKING);
         return;
     }
     delayed = memory_resize(NULL, sizeof *delayed);

@@ -26,7 +26,7 @@ uint64_t removed_end_step(struct replica *replica)
     struct command command = {
         .type = COMMAND_END_REMOVED_FILE,
         .partition = partition->id,
-        .version = partition->leadership.version,
+        .partition_epoch = partition->leadership.partition_epoch,
         .file = file,
         .offset = log_file_end(partition->log, file).offset,
         .size = log_state(partition->log)->leo,

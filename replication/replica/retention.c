@@ -18,7 +18,7 @@ static void expire(struct replica *replica, const struct meta_file *file)
     struct command command = {
         .type = COMMAND_EXPIRE_FILE,
         .partition = replica->partition->id,
-        .version = replica->partition->leadership.version,
+        .partition_epoch = replica->partition->leadership.partition_epoch,
         .file = file->id,
     };
     local_partition_hold(replica->local);

@@ -78,7 +78,7 @@ static void propose(struct replica *replica, struct leader *leader)
     struct command command = {
         .type = COMMAND_ROTATE_FILE,
         .partition = replica->partition->id,
-        .version = replica->partition->leadership.version,
+        .partition_epoch = replica->partition->leadership.partition_epoch,
         .file = leader->barrier.file,
         .size = end.size,
         .offset = end.offset,

@@ -164,8 +164,7 @@ static inline enum lane message_lane(enum message_type type)
     return type <= MESSAGE_PROPOSE ? LANE_CONTROL : LANE_DATA;
 }
 
-/* What a message counts for in a session's window: its payload, and about the size of its fields.
- */
+/* What a message counts for in a session's window: its payload, and roughly its fields. */
 static inline uint64_t message_weight(const struct message *message)
 {
     return message->payload.size + 128;

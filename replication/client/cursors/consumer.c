@@ -220,7 +220,7 @@ void consumer_move(struct consumer *consumer, uint64_t offset, int32_t epoch, st
     struct command command = {
         .type = COMMAND_MOVE_CURSOR,
         .partition = consumer->options.partition,
-        .version = consumer->index,
+        .fencing_token = consumer->index,
         .offset = offset,
         .epoch = epoch,
     };
