@@ -2,6 +2,20 @@
 
 #include <string.h>
 
+/* Release 1.0.0 kept no tokens. Its last start comes first in the chain, and stays there. */
+static bool begins_with_release_1(const struct storage_chain *chain)
+{
+    return chain->count > 0 && chain->incarnations[0].token == 0;
+}
+
+static nodeset witnesses_after(const struct storage_chain *chain, uint32_t number)
+{
+    nodeset witnesses = 0;
+    for (uint32_t i = 0; i < chain->count; i++)
+        witnesses |= chain->incarnations[i].number > number ? chain->witnesses[i] : 0;
+    return witnesses;
+}
+
 bool storage_chain_contains(const struct storage_chain *chain,
                             const struct storage_version *version)
 {
@@ -9,7 +23,7 @@ bool storage_chain_contains(const struct storage_chain *chain,
     if (version->storage_id != chain->storage_id)
         return version->storage_id == 0;
     if (known->token == 0)
-        return storage_chain_latest(chain).incarnation.number >= known->number;
+        return known->number <= (begins_with_release_1(chain) ? chain->incarnations[0].number : 0);
     if (known->token == chain->token)
         return true;
 
@@ -19,8 +33,10 @@ bool storage_chain_contains(const struct storage_chain *chain,
             return own->token == known->token && own->revision >= known->revision;
     }
 
-    /* A start that is older than the whole chain cannot be checked, so it is accepted. */
-    return chain->count == STORAGE_CHAIN_MAX && known->number < chain->incarnations[0].number;
+    /* A start is dropped only if its witnesses are named by a later one. */
+    return known->number <= chain->dropped_number &&
+           (!version->witness ||
+            nodeset_has(witnesses_after(chain, known->number), version->witness));
 }
 
 struct storage_version storage_chain_latest(const struct storage_chain *chain)
@@ -31,15 +47,39 @@ struct storage_version storage_chain_latest(const struct storage_chain *chain)
     return version;
 }
 
-void storage_chain_advance(struct storage_chain *chain, uint32_t number)
+/* The oldest start that is no peer's last. The later half of the chain is always kept. */
+static uint32_t choose_drop(const struct storage_chain *chain)
+{
+    uint32_t first = begins_with_release_1(chain);
+    for (uint32_t i = first; i < STORAGE_CHAIN_MAX / 2; i++) {
+        if (!(chain->witnesses[i] & ~witnesses_after(chain, chain->incarnations[i].number)))
+            return i;
+    }
+    return first;
+}
+
+static void drop(struct storage_chain *chain, uint32_t at)
+{
+    uint32_t number = chain->incarnations[at].number;
+    chain->witnesses[at + 1] |= chain->witnesses[at] & ~witnesses_after(chain, number);
+    chain->dropped_number = MAX(chain->dropped_number, number);
+    size_t later = --chain->count - at;
+    memmove(&chain->incarnations[at], &chain->incarnations[at + 1],
+            later * sizeof *chain->incarnations);
+    memmove(&chain->witnesses[at], &chain->witnesses[at + 1], later * sizeof *chain->witnesses);
+}
+
+void storage_chain_advance(struct storage_chain *chain, uint32_t number, nodeset witnesses)
 {
     struct incarnation *all = chain->incarnations;
     if (chain->count == 0 || all[chain->count - 1].token != chain->token) {
         if (chain->count == STORAGE_CHAIN_MAX)
-            memmove(all, all + 1, --chain->count * sizeof *all);
+            drop(chain, choose_drop(chain));
+        chain->witnesses[chain->count] = 0;
         all[chain->count++] = (struct incarnation){.number = number, .token = chain->token};
     }
     all[chain->count - 1].revision++;
+    chain->witnesses[chain->count - 1] |= witnesses;
 }
 
 bool storage_version_supersedes(const struct storage_version *news,
@@ -55,7 +95,7 @@ bool storage_version_supersedes(const struct storage_version *news,
            (later->token == earlier->token && later->revision > earlier->revision);
 }
 
-static void code_incarnation(struct codec *codec, struct incarnation *incarnation)
+void incarnation_code(struct codec *codec, struct incarnation *incarnation)
 {
     codec_u32(codec, &incarnation->number);
     codec_u64(codec, &incarnation->token);
@@ -65,7 +105,8 @@ static void code_incarnation(struct codec *codec, struct incarnation *incarnatio
 void storage_version_code(struct codec *codec, struct storage_version *version)
 {
     codec_u64(codec, &version->storage_id);
-    code_incarnation(codec, &version->incarnation);
+    incarnation_code(codec, &version->incarnation);
+    codec_node(codec, &version->witness);
 }
 
 void storage_chain_code(struct codec *codec, struct storage_chain *chain)
@@ -73,6 +114,9 @@ void storage_chain_code(struct codec *codec, struct storage_chain *chain)
     codec_u64(codec, &chain->storage_id);
     codec_u64(codec, &chain->token);
     codec_small(codec, &chain->count, STORAGE_CHAIN_MAX);
-    for (uint32_t i = 0; i < chain->count; i++)
-        code_incarnation(codec, &chain->incarnations[i]);
+    for (uint32_t i = 0; i < chain->count; i++) {
+        incarnation_code(codec, &chain->incarnations[i]);
+        codec_u64(codec, &chain->witnesses[i]);
+    }
+    codec_u32(codec, &chain->dropped_number);
 }

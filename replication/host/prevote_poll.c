@@ -26,7 +26,8 @@ static void ask(struct round *round, node_id peer)
 
 static bool is_genuine(const struct prevote_poll *poll, const struct link_event *event)
 {
-    struct storage_version known = version_table_known(poll->versions, poll->metadata, event->peer);
+    struct storage_version known =
+        version_table_known(poll->versions, poll->metadata, event->peer, &event->chain);
     return storage_chain_contains(&event->chain, &known);
 }
 

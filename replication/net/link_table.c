@@ -326,6 +326,7 @@ static void refuse_rival(struct session *session, struct peer *peer, const struc
     bool running = rival_check->signs >= SIGNS_OF_LIFE;
     send_hello(session, hello->lane, running ? RIVAL_RUNNING : RIVAL_LINKED);
     connection_dismiss(session->connection, -ENOTUNIQ);
+    announce(&peer->links[LANE_CONTROL], LINK_RIVAL);
     if (!running)
         return;
     struct problem problem;

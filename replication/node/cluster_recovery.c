@@ -16,14 +16,12 @@ static void on_quorum_event(void *context, const struct quorum_event *event)
 static int read_versions(struct cluster_recovery *recovery, struct problem *problem)
 {
     const struct storage *storage = &recovery->storage;
-    struct two_copy_file file = version_store_file(storage->disk, storage->directory);
-    if (version_store_read(&file, storage->identity.storage_id, storage->identity.incarnation,
-                           false, &recovery->versions, problem))
+    if (version_store_read(storage, &recovery->versions, problem) < 0)
         return problem->code;
 
     /* One that is missing or unreadable gives an empty version, which any chain contains. */
     struct storage_version joined;
-    version_store_read_joined(storage->disk, recovery->node_directory, &joined);
+    version_store_read_joined(storage->disk, recovery->node_directory, &storage->identity, &joined);
     recovery->outdated = !storage_chain_contains(&recovery->versions.chain, &joined);
     return 0;
 }
@@ -32,8 +30,8 @@ static int read_versions(struct cluster_recovery *recovery, struct problem *prob
 static int accept_backup(const struct cluster_recovery *recovery, struct problem *problem)
 {
     struct storage_version version = storage_chain_latest(&recovery->versions.chain);
-    int rc = version_store_write_joined(recovery->storage.disk, recovery->node_directory, &version,
-                                        true);
+    int rc = version_store_write_joined(recovery->storage.disk, recovery->node_directory,
+                                        &recovery->storage.identity, &version, true);
     if (rc == 0)
         return 0;
     problem_set(problem, rc, "cannot write %s/" JOINED_FILE ": %s", recovery->node_directory,

@@ -4,13 +4,16 @@
 #include "replication/node/status.h"
 #include "replication/runtime/clocks.h"
 
-void heartbeats_send(struct node *node, node_id peer)
+static void send_heartbeat(struct node *node, node_id peer, bool first)
 {
     struct runtime *runtime = &node->runtime;
     /* The peer may never hear from a node that has gone, or that it cannot reach. */
-    struct buffer versions = {0};
-    if (runtime->peers[peer].versions_sent_live != runtime->metadata->live)
-        versions_encode_peers(node, &versions);
+    struct buffer news = {0};
+    struct codec codec = codec_encoder(&news);
+    if (first || runtime->peers[peer].versions_sent_live != runtime->metadata->live)
+        versions_encode_peers(node, &codec);
+    if (first)
+        committed_points_encode(node, peer, &codec);
     runtime->peers[peer].versions_sent_live = runtime->metadata->live;
 
     struct message message = {
@@ -19,16 +22,23 @@ void heartbeats_send(struct node *node, node_id peer)
             {
                 .incarnation = runtime->host.incarnation,
                 .stalled = peers_self_stalled(runtime),
-                .version = node->versions.durable,
-                .your_version = versions_known(node, peer),
+                .version = versions_own(node, peer),
+                .your_version = versions_known(node, peer, LANE_CONTROL),
+                .rivalled = nodeset_has(node->identity_check.rivalled, peer),
                 .pause_count = runtime->pause.count,
                 .your_pause_count = runtime->peers[peer].pause_count,
                 .health = status_own_health(node),
             },
-        .payload = buffer_slice(&versions),
+        .payload = buffer_slice(&news),
     };
     outbox_send(runtime, peer, &message);
-    buffer_free(&versions);
+    node->identity_check.rivalled &= ~nodeset_of(peer);
+    buffer_free(&news);
+}
+
+void heartbeats_send(struct node *node, node_id peer)
+{
+    send_heartbeat(node, peer, false);
 }
 
 void heartbeats_on_linked(struct node *node, node_id id)
@@ -36,8 +46,7 @@ void heartbeats_on_linked(struct node *node, node_id id)
     /* It may be another process, which must not be taken for the one that was fenced. */
     struct peer *peer = &node->runtime.peers[id];
     peer->incarnation = peer->pause_count = 0;
-    peer->versions_sent_live = ~node->runtime.metadata->live;
-    heartbeats_send(node, id);
+    send_heartbeat(node, id, true);
 }
 
 /* Returns when the next silence will have lasted too long. */

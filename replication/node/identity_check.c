@@ -49,7 +49,8 @@ static void refuse(struct node *node, const struct storage_version *known)
             describe_fault(node->versions.shown.storage_id, known), &problem);
     advise(node->cluster_home, node->mount_point, runtime->host.self, &problem);
     runtime_fail(runtime, &problem);
-    version_store_write_joined(node->options.disk, node->node_directory, known, true);
+    version_store_write_joined(node->options.disk, node->node_directory,
+                               &node->replicas.storage.identity, known, true);
 }
 
 static void refuse_duplicate(struct node *node, node_id witness)
@@ -66,6 +67,7 @@ static void refuse_duplicate(struct node *node, node_id witness)
 
 /* The node directory */
 
+/* `joined` is NULL if the node has never joined. */
 static int check_storage(const struct node_options *options, const struct storage *storage,
                          const struct storage_version *joined, struct problem *problem)
 {
@@ -73,13 +75,13 @@ static int check_storage(const struct node_options *options, const struct storag
     const char *fault = "was wiped or replaced";
     if (identity->has_quorum_store) {
         struct version_table table;
-        struct two_copy_file file = version_store_file(options->disk, storage->directory);
-        if (version_store_read(&file, identity->storage_id, identity->incarnation, false, &table,
-                               problem) < 0)
+        if (version_store_read(storage, &table, problem) < 0)
             return problem->code;
-        if (storage_chain_contains(&table.chain, joined))
-            return 0;
+        if (!joined || storage_chain_contains(&table.chain, joined))
+            return version_store_discard_outdated(storage, &table, problem);
         fault = describe_fault(identity->storage_id, joined);
+    } else if (!joined) {
+        return 0;
     }
     explain(options->self, storage->directory, fault, problem);
     return advise(options->cluster->home, options->mount_point, options->self, problem);
@@ -89,19 +91,18 @@ int identity_check_check_directory(const struct node_options *options,
                                    const struct storage_identity *claim, struct problem *problem)
 {
     struct storage_version joined;
-    int rc = version_store_read_joined(options->disk, options->node_directory, &joined);
-    if (rc == -ENOENT)
-        return 0;
-    if (rc < 0) {
+    int rc = version_store_read_joined(options->disk, options->node_directory, claim, &joined);
+    if (rc < 0 && rc != -ENOENT) {
         problem_set(problem, rc, "cannot read %s/" JOINED_FILE ": %s", options->node_directory,
                     strerror(-rc));
         return problem_remedy(problem, "check its permissions and its disk");
     }
 
+    bool has_joined = rc == 0;
     struct storage storage;
     rc = storage_identify(&storage, options->disk, options->data_directory, claim, problem);
     if (rc == 0)
-        rc = check_storage(options, &storage, &joined, problem);
+        rc = check_storage(options, &storage, has_joined ? &joined : NULL, problem);
     storage_close(&storage);
     return rc;
 }
@@ -120,7 +121,7 @@ void identity_check_start(struct node *node)
 
 bool identity_check_genuine(const struct node *node, node_id peer, enum lane lane)
 {
-    struct storage_version known = versions_known(node, peer);
+    struct storage_version known = versions_known(node, peer, lane);
     return storage_chain_contains(&node->runtime.peers[peer].chain[lane], &known);
 }
 
@@ -130,7 +131,7 @@ static void on_link_up(struct node *node, const struct link_event *event)
     node->runtime.peers[event->peer].chain[event->lane] = *chain;
 
     /* A peer may vote before it has registered, so its storage is remembered from the first. */
-    struct storage_version known = versions_known(node, event->peer);
+    struct storage_version known = versions_known(node, event->peer, event->lane);
     if (known.storage_id != chain->storage_id) {
         struct storage_version met = storage_chain_latest(chain);
         versions_learn(node, event->peer, &met);
@@ -150,6 +151,8 @@ void identity_check_on_link(struct node *node, const struct link_event *event)
     struct identity_check *identity_check = &node->identity_check;
     if (event->change == LINK_UP)
         on_link_up(node, event);
+    else if (event->change == LINK_RIVAL)
+        identity_check->rivalled |= nodeset_of(event->peer);
     else if (event->change == LINK_CONTESTED)
         identity_check->deadline_ms = runtime_now(&node->runtime) + CONTEST_MS;
     else if (event->change == LINK_DUPLICATE && !node->runtime.host.registered)
@@ -165,7 +168,13 @@ bool identity_check_on_heartbeat(struct node *node, node_id peer, const struct m
     }
     node->identity_check.answered |= nodeset_of(peer);
     versions_learn(node, peer, &heartbeat->version);
-    return message->payload.size == 0 || versions_learn_peers(node, message->payload);
+    node->versions.rival_count += heartbeat->rivalled;
+    if (message->payload.size == 0)
+        return true;
+
+    struct codec codec = codec_decoder(message->payload);
+    versions_learn_peers(node, &codec);
+    return !codec.failed && committed_points_learn(node, peer, message->index, codec.input);
 }
 
 void identity_check_on_applied(struct node *node)

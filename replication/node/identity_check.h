@@ -15,6 +15,7 @@ struct storage_identity;
 struct identity_check {
     bool passed;
     nodeset answered;
+    nodeset rivalled; /* Peers that have yet to be told that they have a second process. */
     uint64_t deadline_ms; /* For the others. */
 };
 

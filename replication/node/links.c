@@ -118,6 +118,10 @@ static void on_link(void *context, const struct link_event *event)
     struct node *node = context;
     struct peer *peer = &node->runtime.peers[event->peer];
     identity_check_on_link(node, event);
+    if (event->change == LINK_RIVAL) {
+        heartbeats_send(node, event->peer);
+        return;
+    }
     if (event->change == LINK_CONTESTED || event->change == LINK_DUPLICATE)
         return;
     if (event->change == LINK_DRAINED) {

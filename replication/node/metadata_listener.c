@@ -14,7 +14,7 @@
 #include "replication/node/links.h"
 #include "replication/node/node.h"
 #include "replication/node/node_partition.h"
-#include "replication/node/registration.h"
+
 #include "replication/replica/replica_log.h"
 
 static void sync_all(struct node *node)
@@ -52,7 +52,7 @@ int metadata_listener_attach(struct node *node, struct problem *problem)
     sweep_all(node);
     log_store_tidy(node->replicas.store);
     size_cache_recall(&node->client);
-    registration_begin(node);
+    runtime->again = true;
     return 0;
 }
 

@@ -8,6 +8,7 @@
 #include "replication/node/links.h"
 #include "replication/node/metadata_listener.h"
 #include "replication/node/node_partition.h"
+#include "replication/node/registration.h"
 #include "replication/node/wiring.h"
 
 int node_open(const struct node_options *options, struct node **out, struct problem *problem)
@@ -133,6 +134,8 @@ static uint64_t step_modules(struct node *node)
     outbox_deliver(&node->runtime);
     uint64_t deadline = step_pause(node);
     deadline = earlier_deadline(deadline, step_identity_check(node));
+    registration_step(node);
+    committed_points_step(node);
     deadline = earlier_deadline(deadline, node_partitions_step(node));
     deadline = earlier_deadline(deadline, space_step(&node->replicas));
     deadline = earlier_deadline(deadline, drain_step(&node->controller));
@@ -175,6 +178,7 @@ void node_close(struct node *node)
 
     client_free(&node->client);
     versions_close(node);
+    committed_points_free(&node->committed_points);
     replica_manager_free(&node->replicas);
     runtime_free(&node->runtime);
     free(node->cluster_home);

@@ -9,6 +9,7 @@
 #include "replication/client/state.h"
 #include "replication/controller/controller.h"
 #include "replication/node/certificate_expiry.h"
+#include "replication/node/committed_points.h"
 #include "replication/node/driver.h"
 #include "replication/node/identity_check.h"
 #include "replication/node/members.h"
@@ -33,6 +34,7 @@ struct node {
     uint64_t promised_ms; /* When the host was to step it next. */
     struct versions versions;
     struct identity_check identity_check;
+    struct committed_points committed_points;
     struct call registration;
     struct members members;
     struct expiry expiry;

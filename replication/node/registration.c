@@ -31,8 +31,9 @@ static void on_registered(struct call *call, int rc)
                   node->runtime.host.incarnation);
 }
 
-void registration_begin(struct node *node)
+static void begin(struct node *node)
 {
+    committed_points_mark_lacking(node);
     bool rebooted = node->replicas.storage.identity.rebooted;
     struct buffer exceptions = {0};
     struct codec codec = codec_encoder(&exceptions);
@@ -43,7 +44,8 @@ void registration_begin(struct node *node)
         if (suspect)
             local->replica->replica_log.suspicion = SUSPICION_REGISTERING;
         else
-            suspect = rebooted && !log_state(local->partition.log)->strict;
+            suspect = local->replica->replica_log.lacks_committed ||
+                      (rebooted && !log_state(local->partition.log)->strict);
         if (suspect != rebooted)
             codec_u32(&codec, &local->partition.id);
     }
@@ -58,4 +60,13 @@ void registration_begin(struct node *node)
     node->registration = (struct call){.done = on_registered};
     proposals_submit(&node->runtime, &command, &node->registration);
     buffer_free(&exceptions);
+}
+
+void registration_step(struct node *node)
+{
+    /* By the time that there is a controller, the peers that elected it have sent their points. */
+    const struct runtime *runtime = &node->runtime;
+    if (!node->registration.done && runtime->attached && node->identity_check.passed &&
+        runtime->controller)
+        begin(node);
 }

@@ -1,6 +1,6 @@
-/* Registers this start of the node with the controller. The metadata listener begins that. */
+/* Registers this start of the node with the controller. node.c steps it. */
 #pragma once
 
 struct node;
 
-void registration_begin(struct node *node);
+void registration_step(struct node *node);

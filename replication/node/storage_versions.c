@@ -13,6 +13,7 @@ struct version_save {
     char *data_directory;
     char *node_directory; /* NULL if that is not to be written. */
     struct two_copy_file file;
+    struct storage_identity owner;
     struct version_table table;
     int rc;
     int joined_rc;
@@ -21,11 +22,8 @@ struct version_save {
 int versions_open(struct node *node, struct problem *problem)
 {
     struct versions *versions = &node->versions;
-    versions->file = version_store_file(node->options.disk, node->replicas.storage.directory);
-    const struct storage_identity *identity = &node->replicas.storage.identity;
-    uint32_t last_incarnation = identity->has_quorum_store ? identity->incarnation - 1 : 0;
-    int rc = version_store_read(&versions->file, identity->storage_id, last_incarnation, true,
-                                &versions->table, problem);
+    int rc =
+        version_store_open(&versions->file, &node->replicas.storage, &versions->table, problem);
     versions->table.chain.token = MAX(node->options.random, 1);
     versions->shown = versions->table.chain;
     versions->durable = storage_chain_latest(&versions->shown);
@@ -40,50 +38,68 @@ void versions_close(struct node *node)
 
 /* Peers */
 
-struct storage_version versions_known(const struct node *node, node_id peer)
+struct storage_version versions_own(const struct node *node, node_id peer)
 {
-    return version_table_known(&node->versions.table, node->runtime.metadata, peer);
+    struct storage_version own = node->versions.durable;
+    own.witness = nodeset_has(node->versions.witnesses, peer) ? peer : 0;
+    return own;
+}
+
+struct storage_version versions_known(const struct node *node, node_id peer, enum lane lane)
+{
+    return version_table_known(&node->versions.table, node->runtime.metadata, peer,
+                               &node->runtime.peers[peer].chain[lane]);
 }
 
 void versions_learn(struct node *node, node_id peer, const struct storage_version *version)
 {
+    struct version_table *table = &node->versions.table;
     const struct meta_node *meta = node->runtime.metadata->nodes[peer];
-    struct storage_version known = versions_known(node, peer);
-    if ((meta && meta->storage_id && meta->storage_id != version->storage_id) ||
-        !storage_version_supersedes(version, &known))
+    if (meta && meta->storage_id && meta->storage_id != version->storage_id)
         return;
-    node->versions.table.peers[peer] = *version;
-    node->versions.unsaved = true;
+
+    struct storage_version latest = version_table_latest(table, node->runtime.metadata, peer);
+    if (storage_version_supersedes(version, &latest)) {
+        if (version->storage_id != table->peers[peer].storage_id)
+            table->witnessed[peer] = (struct incarnation){0};
+        table->peers[peer] = *version;
+        table->peers[peer].witness = 0;
+        node->versions.unsaved = true;
+    }
+
+    struct storage_version witnessed = {table->peers[peer].storage_id, table->witnessed[peer],
+                                        table->self};
+    if (version->witness == table->self && version->storage_id == witnessed.storage_id &&
+        storage_version_supersedes(version, &witnessed)) {
+        table->witnessed[peer] = version->incarnation;
+        node->versions.unsaved = true;
+    }
 }
 
 void versions_start(struct node *node)
 {
     struct runtime *runtime = &node->runtime;
     /* In the first start after an upgrade, all that the metadata holds is from release 1.0.0. */
-    NODESET_FOREACH(id, node->versions.table.fresh ? runtime->metadata->members : 0) {
+    NODESET_FOREACH(id, node->replicas.storage.first_upgrade ? runtime->metadata->members : 0) {
         const struct meta_node *meta = runtime->metadata->nodes[id];
-        struct storage_version version = {meta->storage_id, {.number = meta->incarnation}};
+        struct storage_version version = {.storage_id = meta->storage_id,
+                                          .incarnation.number = meta->incarnation};
         if (id != runtime->host.self && meta->incarnation)
             versions_learn(node, id, &version);
     }
 }
 
-void versions_encode_peers(struct node *node, struct buffer *payload)
+void versions_encode_peers(struct node *node, struct codec *codec)
 {
-    struct codec codec = codec_encoder(payload);
-    version_store_code_peers(&codec, node->versions.table.peers);
+    version_store_code_peers(codec, node->versions.table.peers);
 }
 
-bool versions_learn_peers(struct node *node, struct slice payload)
+void versions_learn_peers(struct node *node, struct codec *codec)
 {
     struct storage_version peers[NODES_MAX + 1] = {0};
-    struct codec codec = codec_decoder(payload);
-    version_store_code_peers(&codec, peers);
-    if (codec.failed)
-        return false;
-    NODESET_FOREACH(id, ~nodeset_of(node->runtime.host.self))
+    version_store_code_peers(codec, peers);
+    NODESET_FOREACH(id, codec->failed ? 0 : ~nodeset_of(node->runtime.host.self))
         versions_learn(node, id, &peers[id]);
-    return true;
 }
 
 /* Saving */
@@ -105,7 +121,7 @@ void versions_mark_joined(struct node *node)
     if (versions->joined)
         return;
     int rc = version_store_write_joined(node->options.disk, node->node_directory,
-                                        &versions->durable, true);
+                                        &node->replicas.storage.identity, &versions->durable, true);
     versions->joined = rc == 0;
     if (rc < 0)
         warn(node, node->node_directory, JOINED_FILE, rc);
@@ -117,8 +133,8 @@ static void run_save(struct job *job)
     struct storage_version own = storage_chain_latest(&save->table.chain);
     save->rc = version_store_write(&save->file, &save->table);
     if (save->rc == 0 && save->node_directory)
-        save->joined_rc =
-            version_store_write_joined(save->file.disk, save->node_directory, &own, false);
+        save->joined_rc = version_store_write_joined(save->file.disk, save->node_directory,
+                                                     &save->owner, &own, false);
 }
 
 static void conclude(struct node *node, const struct version_save *save)
@@ -138,6 +154,7 @@ static void conclude(struct node *node, const struct version_save *save)
     struct storage_version own = storage_chain_latest(&save->table.chain);
     if (storage_version_supersedes(&own, &versions->durable)) {
         versions->durable = own;
+        versions->witnesses = save->table.chain.witnesses[save->table.chain.count - 1];
         peers_send_heartbeats(runtime);
     }
     if (save->joined_rc < 0) {
@@ -172,16 +189,20 @@ static void begin_save(struct node *node, bool advanced)
         save->node_directory = memory_string(node->node_directory);
     save->file = versions->file;
     save->file.directory = save->data_directory;
+    save->owner = node->replicas.storage.identity;
     save->table = versions->table;
     versions->save = save;
     node->options.workers->submit(node->options.workers, &save->job);
 }
 
-/* Rises with all that a copy would lack: records, metadata, and the fact of having stopped. */
+/* Rises with all that a copy would lack: records, metadata, and the fact of having stopped. It also
+ * rises when a second copy shows itself, which makes that an old one, and with each new witness. */
 static uint64_t progress(const struct node *node)
 {
     const struct runtime *runtime = &node->runtime;
-    return runtime->host.stored_bytes + runtime->metadata->index + (runtime->phase > PHASE_RUNNING);
+    return runtime->host.stored_bytes + runtime->metadata->index +
+           (runtime->phase > PHASE_RUNNING) + node->versions.rival_count +
+           nodeset_count(node->identity_check.answered);
 }
 
 uint64_t versions_step(struct node *node)
@@ -201,7 +222,8 @@ uint64_t versions_step(struct node *node)
 
     if (advancing) {
         versions->progress = progress(node);
-        storage_chain_advance(&versions->table.chain, runtime->host.incarnation);
+        storage_chain_advance(&versions->table.chain, runtime->host.incarnation,
+                              node->identity_check.answered);
     }
     struct storage_version own = storage_chain_latest(&versions->table.chain);
     begin_save(node, storage_version_supersedes(&own, &versions->durable));

@@ -10,37 +10,59 @@
 #include "replication/base/storage_version.h"
 #include "replication/base/two_copy_file.h"
 #include "replication/metadata/metadata.h"
+#include "replication/replica/storage.h"
 
 #define JOINED_FILE "joined"
 
 struct version_table {
     uint64_t revision; /* Of the file. */
-    bool fresh; /* There was no file. */
+    uint64_t identity_revision; /* An identity with a lower one is from an older copy. */
+    node_id self;
     struct storage_chain chain;
-    struct storage_version peers[NODES_MAX + 1];
+    struct storage_version peers[NODES_MAX + 1]; /* The latest, whoever told of it. */
+
+    /* The latest that each peer told of itself. What others say never replaces it, as they may
+     * have been deceived by a copy. */
+    struct incarnation witnessed[NODES_MAX + 1];
 };
 
-/* What a peer's chain must contain. Which storage is the peer's, the metadata decides. */
+/* Which storage is the peer's, the metadata decides. */
+struct storage_version version_table_latest(const struct version_table *table,
+                                            const struct metadata *metadata, node_id peer);
+
+/* What to hold against a peer that shows `chain`: a version that it lacks, if there is any. */
 struct storage_version version_table_known(const struct version_table *table,
-                                           const struct metadata *metadata, node_id peer);
+                                           const struct metadata *metadata, node_id peer,
+                                           const struct storage_chain *chain);
 
 struct two_copy_file version_store_file(struct disk *disk, const char *data_directory);
 
-/* Storage that is new, or is from release 1.0.0, has no such file, and gets a fresh table
- * with `last_incarnation` in its chain. Only if `writing` is the file made, and
- * version_store_write() allowed. */
-int version_store_read(struct two_copy_file *file, uint64_t storage_id, uint32_t last_incarnation,
-                       bool writing, struct version_table *table, struct problem *problem);
+/* Reads the table of a storage that is not open. Refuses a backup that was unpacked over a newer
+ * data directory. */
+int version_store_read(const struct storage *storage, struct version_table *table,
+                       struct problem *problem);
+
+/* Before the storage is opened: deletes a file that release 1.0.0 has since left behind. */
+int version_store_discard_outdated(const struct storage *storage, const struct version_table *table,
+                                   struct problem *problem);
+
+/* Reads the table of an open storage, and readies the file for version_store_write(). */
+int version_store_open(struct two_copy_file *file, const struct storage *storage,
+                       struct version_table *table, struct problem *problem);
+
+/* Makes the file if there was no room for it before. */
 int version_store_write(struct two_copy_file *file, const struct version_table *table);
 
 /* The peers' versions alone, as they are also passed from node to node. */
 void version_store_code_peers(struct codec *codec, struct storage_version *peers);
 
-/* Returns 0, -ENOENT if the node has never joined, or the disk's error. A file that is torn, or is
+/* Returns 0, -ENOENT if that node has never joined, or the disk's error. A file that is torn, or is
  * from release 1.0.0, gives an empty version. */
 int version_store_read_joined(struct disk *disk, const char *node_directory,
+                              const struct storage_identity *owner,
                               struct storage_version *version);
 
 /* With `create` it replaces the file; otherwise it overwrites it, and needs no free space. */
 int version_store_write_joined(struct disk *disk, const char *node_directory,
+                               const struct storage_identity *owner,
                                const struct storage_version *version, bool create);

@@ -15,6 +15,7 @@ enum suspicion {
 
 struct replica_log {
     bool expected; /* The log should be on the disk already. */
+    bool lacks_committed; /* By what peers said before this node registered. */
     bool broken; /* It must be opened again, which runs recovery. */
     uint64_t open_ms; /* When it was opened, or may next be. */
     uint64_t open_delay_ms;

@@ -2,6 +2,10 @@
 
 #include <string.h>
 
+/* Release 1.0.0 raises the revision by one, and later ones to the next multiple of this. So the
+ * record shows which of them wrote it last, and 1.0.0 can still read it. */
+#define REVISION_STEP (UINT64_C(1) << 32)
+
 static void code_identity(struct codec *codec, struct storage_identity *identity)
 {
     codec_u64(codec, &identity->revision);
@@ -31,6 +35,8 @@ static int load_identity(struct storage *storage)
         rc = storage_envelope_open(buffer_slice(&record), 0, &codec);
     if (rc == 0) {
         code_identity(&codec, &storage->identity);
+        storage->upgrading = storage->identity.revision % REVISION_STEP != 0;
+        storage->first_upgrade = storage->upgrading && storage->identity.revision < REVISION_STEP;
         rc = codec_complete(&codec) && storage->identity.storage_id ? 0 : -EBADMSG;
     }
     buffer_free(&record);
@@ -54,7 +60,7 @@ static int refuse_version(const struct storage *storage, const char *name, struc
 int storage_save(struct storage *storage, struct problem *problem)
 {
     struct buffer record = {0};
-    storage->identity.revision++;
+    storage->identity.revision += REVISION_STEP - storage->identity.revision % REVISION_STEP;
     encode_identity(&storage->identity, &record);
     int rc = two_copy_file_write(&storage->identity_file, buffer_slice(&record));
     buffer_free(&record);

@@ -27,6 +27,8 @@ struct storage {
     char *partitions_directory;
     struct storage_identity identity;
     struct two_copy_file identity_file;
+    bool upgrading; /* The identity, as it was found, was last written by release 1.0.0, */
+    bool first_upgrade; /* and no later release had ever run on the storage. */
     uint64_t applied; /* As found at the start. */
     uint64_t synced; /* The applied index that would survive a power cut. */
     int applied_fd;

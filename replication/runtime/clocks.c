@@ -8,11 +8,19 @@ int64_t clocks_time_ns(const struct runtime *runtime)
     return cluster_clock_read(&runtime->host.cluster_clock).earliest_ns;
 }
 
+/* A member that has never started has no clock to wait for. */
+static nodeset started_members(const struct runtime *runtime)
+{
+    nodeset started = runtime->host.cluster_clock.heard;
+    NODESET_FOREACH(id, runtime->metadata->members)
+        started |= runtime->metadata->nodes[id]->incarnation ? nodeset_of(id) : 0;
+    return started & runtime->roster.members;
+}
+
 void clocks_review(struct runtime *runtime)
 {
     struct cluster_clock *clock = &runtime->host.cluster_clock;
-    const struct roster *roster = &runtime->roster;
-    cluster_clock_set_peers(clock, roster->members & ~nodeset_of(runtime->host.self));
+    cluster_clock_set_peers(clock, started_members(runtime) & ~nodeset_of(runtime->host.self));
 
     /* Partitions turn a time of day into a deadline on the monotonic clock. After a jump of the
      * time, they must work that out again. */

@@ -143,6 +143,7 @@ static void code_fields(struct codec *codec, struct message *message)
         codec_bool(codec, &message->heartbeat.stalled);
         storage_version_code(codec, &message->heartbeat.version);
         storage_version_code(codec, &message->heartbeat.your_version);
+        codec_bool(codec, &message->heartbeat.rivalled);
         codec_u32(codec, &message->heartbeat.pause_count);
         codec_u32(codec, &message->heartbeat.your_pause_count);
         code_node_health(codec, &message->heartbeat.health);

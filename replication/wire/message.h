@@ -75,6 +75,7 @@ struct heartbeat {
     bool stalled; /* Alive, but its disk or its metadata is stuck: it asks to be fenced. */
     struct storage_version version; /* The sender's. */
     struct storage_version your_version; /* What it remembers of the receiver. */
+    bool rivalled; /* The sender has just turned away another process of the receiver. */
     uint32_t pause_count; /* Rises when the sender asks for a heartbeat after a pause. */
     uint32_t your_pause_count; /* As last heard. */
     struct node_health health;

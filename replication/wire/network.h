@@ -23,6 +23,8 @@ enum link_change {
     /* The peer is linked to another process of this node, so the link stays down. */
     LINK_CONTESTED, /* That process may be an earlier one, whose host lost power. */
     LINK_DUPLICATE, /* That process is known to be running. */
+
+    LINK_RIVAL, /* Another process of the peer was turned away. The link is as it was. */
 };
 
 /* Senders of bulk data stop at this backlog and wait for LINK_DRAINED. */

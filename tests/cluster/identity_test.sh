@@ -58,6 +58,18 @@ check "nor size" holds "$T/size" "$(stat -c %s "$T/1/p/f")"
 check "nor stream" cmp "$T/stream" "$T/1/p/f"
 check "nor name" holds "$T/name" paused
 
+### A second copy of a quiet node, which lacks nothing until it shows itself
+
+# recorded N: a moment has passed in which node N's storage version has not risen.
+recorded() { cp "$T/c/$1/joined" "$T/seen" && sleep 0.7 && cmp "$T/c/$1/joined" "$T/seen"; }
+must within 30 in_sync p 1,2,3
+must within 30 recorded 2
+must cp -a "$T/c/2" "$T/twin"
+check "it is refused" mount_fails 'runs already' "$T/twin" --set listen=127.0.0.1:7430
+crash 2
+check "also once the first is down" mount_fails 'older copy' "$T/twin" --set listen=127.0.0.1:7430
+start 2
+
 ### A backup, once all is lost
 
 must within 30 in_sync p 1,2,3
@@ -70,4 +82,11 @@ check "a restored data.dir is refused with no peer up" mount_fails 'older copy' 
 check "recover accepts it" quietly isrfs recover "$T/c/1" --yes
 start 1
 check "and it runs" within 30 holds "$T/1/p/f" "$(cat "$T/read")"
+
+### A new node in the directory of an old one
+
+must quietly isrfs node add "$T/c" "$(address 4)" "$T/1"
+must cp "$T/c/2/joined" "$T/c/4"
+start 4
+check "it is not taken for that one, wiped" within 30 holds "$T/4/p/f" "$(cat "$T/read")"
 finish

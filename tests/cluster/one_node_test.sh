@@ -21,4 +21,9 @@ new_boot 1
 start 1
 check "after a reboot too" append "$P/f" four
 check "with every line" holds "$P/f" "$(lines one two three four)"
+
+for n in 2 3; do must quietly isrfs node add "$T/c" "$(address $n)" "$T/1"; done
+partition brief 1 rotate.bytes=4 retention.ms=1s
+must append "$T/1/brief/f" first
+check "nodes that have yet to start do not hold up retention" within 20 holds "$T/1/brief/.from/start/f" ""
 finish

@@ -4,14 +4,6 @@ releases=$(realpath "$(dirname "$0")/releases")
 # shellcheck source=releases/lib.sh
 . "$releases/lib.sh"
 
-# The archives hold no key, so the cluster gets a new authority.
-certify() {
-	must quietly openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes \
-		-subj "/O=isrfs $(jq -r .cluster "$T/c/cluster.json")/CN=authority" \
-		-keyout "$T/c/ca.key" -out "$T/c/ca.pem"
-	must quietly isrfs renew "$T/c"
-}
-
 # A flush.ms of 1000, the default of 1.0.0, counts as not set.
 shows_it_all() { diff <(sed 's/:flush.ms=1000$/:flush.ms=0/' "$T/survey") <(survey "$1"); }
 

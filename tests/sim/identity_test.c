@@ -203,6 +203,41 @@ static void a_founder_is_known_from_its_first_link(void **state)
     assert_refused(1, "wiped");
 }
 
+/* Nobody hears of the last work of node 3, so its copy passes. Node 2 has the lines that it lacks.
+ */
+static void a_copy_that_passes_cuts_no_committed_lines(void **state)
+{
+    for (int late = 0; late <= 1; late++) {
+        begin(3, "3,2");
+        script_configure(world, orders, "min.insync.replicas=2");
+        world_run(world, SETTLE_MS);
+        backup_take(&backup, world->machines[3]);
+        struct rule rules[] = {{.from = 3, .type = MESSAGE_HEARTBEAT, .fate = FATE_DROP}};
+        script_rules(world, rules, COUNT_OF(rules));
+        write_through(2);
+        world_run(world, 100);
+        int64_t size = script_size(world, 2, file);
+        machine_crash(world->machines[2]);
+        backup_restore(&backup, world->machines[3], WHOLE_HOST);
+        world_run(world, SETTLE_MS);
+
+        /* Node 3 registers first. It is elected only if node 2 comes too late to warn it. */
+        rules[0] = (struct rule){.from = 2, .type = MESSAGE_PROPOSE, .fate = FATE_HOLD};
+        script_rules(world, rules, COUNT_OF(rules));
+        if (!late)
+            assert_int_equal(machine_start(world->machines[2]), 0);
+        script_restart(world, 3);
+        assert_int_equal(script_leadership(world, orders)->leader, late ? 3 : 0);
+        script_rules(world, NULL, 0);
+        if (late)
+            script_restart(world, 2);
+        AWAIT(world, script_in_sync(world, orders));
+        assert_int_equal(script_size(world, 3, file), size);
+        end(state);
+    }
+    begin(1, "1");
+}
+
 /* Genuine nodes. The simulator fails any that exits without cause. */
 
 static void no_power_cut_gets_a_genuine_node_refused(void **state)
@@ -336,6 +371,7 @@ int main(void)
         TEST(a_peer_that_was_away_is_told_by_the_others),
         TEST(wiped_founders_make_no_second_cluster),
         TEST(a_founder_is_known_from_its_first_link),
+        TEST(a_copy_that_passes_cuts_no_committed_lines),
         TEST(no_power_cut_gets_a_genuine_node_refused),
         TEST(a_version_that_never_reached_the_disk_is_not_held_against_a_node),
         TEST(a_peer_that_has_missed_many_starts_accepts_the_node),

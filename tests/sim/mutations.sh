@@ -261,16 +261,16 @@ mutant distrust-newer-nodes replication/node/links.c \
 # Identity and pauses
 
 mutant forget-a-founders-storage replication/node/storage_versions.c \
-    'node->versions.table.peers[peer] = *version;' \
-    'if (node->runtime.host.registered) node->versions.table.peers[peer] = *version;'
+    'table->peers[peer] = *version;' \
+    'if (node->runtime.host.registered) table->peers[peer] = *version;'
 
 mutant ignore-the-revision replication/base/storage_version.c \
     ' && own->revision >= known->revision' \
     ''
 
-mutant announce-an-unsaved-version replication/node/heartbeats.c \
-    'node->versions.durable,' \
-    'storage_chain_latest(&node->versions.table.chain),'
+mutant announce-an-unsaved-version replication/node/storage_versions.c \
+    'own = node->versions.durable;' \
+    'own = storage_chain_latest(&node->versions.table.chain);'
 
 mutant advance-unregistered replication/node/storage_versions.c \
     'runtime->host.registered && versions->progress' \
@@ -281,8 +281,12 @@ mutant vote-before-vetting replication/node/identity_check.c \
     'runtime_now(&node->runtime) + OUTAGE_TIMEOUT_MS < identity_check->deadline_ms && awaits_a_peer(node)'
 
 mutant keep-versions-to-oneself replication/node/identity_check.c \
-    'message->payload.size == 0 || ' \
-    'message->payload.size < MIB || '
+    'if (message->payload.size == 0)' \
+    'if (message->payload.size < MIB)'
+
+mutant elect-a-replica-that-lacks-records replication/node/committed_points.c \
+    'lacks_committed = true;' \
+    'lacks_committed = false;'
 
 mutant unfence-an-earlier-process replication/node/heartbeats.c \
     'peer->incarnation = peer->pause_count = 0;' \

@@ -96,6 +96,8 @@ static void on_link(void *context, const struct link_event *event)
     struct mesh_node *node = context;
     struct link_record *links = node->links[event->peer];
     struct link_record *link = &links[event->lane];
+    if (event->change == LINK_RIVAL)
+        return;
     assert_int_equal(link->up, event->change == LINK_DOWN || event->change == LINK_DRAINED);
     if (event->change == LINK_REFUSED)
         assert_true(event->lane == LANE_CONTROL && !links[LANE_DATA].up);

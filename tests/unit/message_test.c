@@ -16,7 +16,8 @@ static const struct message samples[] = {
     [MESSAGE_HEARTBEAT] =
         {.type = MESSAGE_HEARTBEAT,
          .index = 1,
-         .heartbeat = {2, true, {3, {7, 8, 9}}, {10, {11, 12, 13}}, 14, 15, {4, true, 5, 6}}},
+         .heartbeat =
+             {2, true, {3, {7, 8, 9}, 1}, {10, {11, 12, 13}, 2}, true, 14, 15, {4, true, 5, 6}}},
     [MESSAGE_RAFT] = {.type = MESSAGE_RAFT, .index = 1, PAYLOAD},
     [MESSAGE_PROPOSE] = {.type = MESSAGE_PROPOSE, .index = 1, PAYLOAD},
     [MESSAGE_FETCH] = {HEAD(FETCH), .session = {4, 5, -1, .position = {8, 7, 6}}},

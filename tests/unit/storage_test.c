@@ -2,6 +2,7 @@
 #include "replication/replica/storage.h"
 
 #include "replication/base/checksum.h"
+#include "replication/node/version_store.h"
 #include "tests/sim/disk.h"
 #include "tests/unit/words.h"
 
@@ -263,6 +264,53 @@ static void nor_does_a_run_of_failed_syncs(void **state)
     }
 }
 
+/* Release 1.0.0 starts, which raises the revision by one. Its record has the same fields. */
+static void run_release_1(void)
+{
+    struct two_copy_file file = storage.identity_file;
+    struct storage_identity *identity = &storage.identity;
+    struct buffer record = {0};
+    struct codec codec = storage_envelope_begin(&record);
+    codec_u64(&codec, &(uint64_t){identity->revision + 1});
+    codec_string(&codec, identity->cluster, sizeof identity->cluster);
+    codec_node(&codec, &identity->node);
+    codec_u64(&codec, &identity->storage_id);
+    codec_u32(&codec, &(uint32_t){identity->incarnation + 1});
+    codec_string(&codec, identity->boot_id, sizeof identity->boot_id);
+    for (int flag = 0; flag < 3; flag++)
+        codec_bool(&codec, &(bool){flag == 0});
+    storage_envelope_finish(&record);
+    assert_int_equal(two_copy_file_write(&file, buffer_slice(&record)), 0);
+    buffer_free(&record);
+}
+
+/* Starts as a node does, and returns the last incarnation that its chain claims. */
+static uint32_t start_with_versions(void)
+{
+    struct version_table table;
+    struct two_copy_file file;
+    stop();
+    assert_int_equal(storage_identify(&storage, &disk->disk, "/data", &offered, &problem), 0);
+    assert_int_equal(version_store_read(&storage, &table, &problem), 0);
+    assert_int_equal(version_store_discard_outdated(&storage, &table, &problem), 0);
+    assert_int_equal(start(), 0);
+    assert_int_equal(version_store_open(&file, &storage, &table, &problem), 0);
+    return storage_chain_latest(&table.chain).incarnation.number;
+}
+
+static void starts_count_unregistered_only_under_release_1(void **state)
+{
+    (void)state;
+    run_release_1();
+    assert_int_equal(start_with_versions(), 2);
+    assert_int_equal(start_with_versions(), 2);
+
+    /* The upgrade is given up, and later made again. */
+    run_release_1();
+    assert_int_equal(start_with_versions(), 5);
+    assert_int_equal(start_with_versions(), 5);
+}
+
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
 int main(void)
@@ -281,6 +329,7 @@ int main(void)
         TEST(disk_errors_are_named_and_a_full_disk_is_none),
         TEST(no_run_of_power_cuts_loses_the_identity),
         TEST(nor_does_a_run_of_failed_syncs),
+        TEST(starts_count_unregistered_only_under_release_1),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

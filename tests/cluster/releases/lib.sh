@@ -17,3 +17,11 @@ survey() {
 	done
 	cd - >/dev/null || return
 }
+
+# The archives hold no key, so the cluster gets a new authority.
+certify() {
+	must quietly openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes \
+		-subj "/O=isrfs $(jq -r .cluster "$T/c/cluster.json")/CN=authority" \
+		-keyout "$T/c/ca.key" -out "$T/c/ca.pem"
+	must quietly isrfs renew "$T/c"
+}
