@@ -1,6 +1,7 @@
-/* Elections in a partition that has no live ISR or ELR member. The live replicas are surveyed, and
- * the winner is proposed against the version of the partition that was surveyed. Their logs cannot
- * change without a leader, and any restart or suspicion changes that version. */
+/* Each live replica is asked for the end of its log, with MESSAGE_LOG_INFO. The command that elects
+ * the winner carries the partition epoch from before they were asked, and is refused if that has
+ * changed. That keeps the answers valid: logs do not change without a leader, and an election, a
+ * restart or a suspect log each raise the partition epoch. */
 #include "replication/controller/unclean_recovery.h"
 
 #include "replication/controller/candidate.h"
@@ -10,19 +11,19 @@
 enum { RECOVERIES_MAX = 64, LOG_INFO_TIMEOUT_MS = 5000, RETRY_MS = 250, QUEUE_MS = 20 };
 
 struct log_info {
-    struct rpc request;
+    struct rpc rpc;
     struct unclean_recovery *recovery;
 };
 
 struct unclean_recovery {
     struct local_partition *local;
-    struct call *call; /* NULL if the controller began it, */
-    struct recovery_schedule *schedule; /* and otherwise this is. */
+    struct call *call; /* The operator's, or NULL if the controller began it. */
+    struct recovery_schedule *schedule; /* Set exactly if `call` is NULL. */
     node_id wanted;
     bool unclean_allowed;
     uint64_t partition_epoch;
 
-    uint32_t pending;
+    uint32_t pending; /* RPCs that have not ended. */
     struct log_info log_infos[ASSIGNED_MAX];
     size_t candidate_count;
     struct candidate candidates[ASSIGNED_MAX];
@@ -37,7 +38,10 @@ static void end(struct unclean_recovery *recovery, const struct problem *problem
 {
     struct local_partition *local = recovery->local;
     struct call *call = recovery->call;
+    assert(recovery->pending == 0);
     if (!call) {
+        assert(recovery->schedule->recovering &&
+               recovery->schedule->controller->recovery_count > 0);
         recovery->schedule->recovering = false;
         recovery->schedule->due_ms = runtime_now(local->runtime) + RETRY_MS;
         recovery->schedule->controller->recovery_count--;
@@ -84,7 +88,7 @@ static void choose(struct unclean_recovery *recovery)
                               recovery->wanted ? nodeset_of(recovery->wanted) : ~(nodeset)0);
 }
 
-static void conclude(struct unclean_recovery *recovery)
+static void propose_winner(struct unclean_recovery *recovery)
 {
     struct local_partition *local = recovery->local;
     choose(recovery);
@@ -114,6 +118,7 @@ static void conclude(struct unclean_recovery *recovery)
 static void add_candidate(struct unclean_recovery *recovery, node_id id,
                           const struct message *reply)
 {
+    assert(recovery->candidate_count < ASSIGNED_MAX);
     struct candidate *candidate = &recovery->candidates[recovery->candidate_count++];
     *candidate =
         (struct candidate){.node = id, .leo = reply->reply.offset, .hw = reply->reply.size};
@@ -132,13 +137,14 @@ static void add_candidate(struct unclean_recovery *recovery, node_id id,
     }
 }
 
-static void on_reply(struct rpc *request, const struct message *reply)
+static void on_reply(struct rpc *rpc, const struct message *reply)
 {
-    struct unclean_recovery *recovery = CONTAINER_OF(request, struct log_info, request)->recovery;
+    struct unclean_recovery *recovery = CONTAINER_OF(rpc, struct log_info, rpc)->recovery;
     if (reply && reply->reply.error == ERROR_NONE)
-        add_candidate(recovery, request->peer, reply);
+        add_candidate(recovery, rpc->peer, reply);
+    assert(recovery->pending > 0);
     if (--recovery->pending == 0)
-        conclude(recovery);
+        propose_winner(recovery);
 }
 
 static void begin(struct local_partition *local, node_id wanted, bool unclean_allowed,
@@ -146,6 +152,7 @@ static void begin(struct local_partition *local, node_id wanted, bool unclean_al
 {
     const struct leadership *leadership = &local->partition.leadership;
     struct unclean_recovery *recovery = memory_zeroed(sizeof *recovery);
+    assert(!call != !schedule);
     recovery->local = local;
     recovery->call = call;
     recovery->schedule = schedule;
@@ -155,9 +162,10 @@ static void begin(struct local_partition *local, node_id wanted, bool unclean_al
     local_partition_hold(local);
 
     NODESET_FOREACH(id, leadership_replicas(leadership) & local->runtime->metadata->live) {
+        assert(recovery->pending < ASSIGNED_MAX);
         struct log_info *log_info = &recovery->log_infos[recovery->pending++];
         log_info->recovery = recovery;
-        log_info->request = (struct rpc){
+        log_info->rpc = (struct rpc){
             .local = local,
             .peer = id,
             .message = {.type = MESSAGE_LOG_INFO, .request = {0}},
@@ -165,10 +173,10 @@ static void begin(struct local_partition *local, node_id wanted, bool unclean_al
             .outage_timeout_ms = OUTAGE_TIMEOUT_MS,
             .done = on_reply,
         };
-        rpc_start(&log_info->request);
+        rpc_start(&log_info->rpc);
     }
     if (recovery->pending == 0)
-        conclude(recovery);
+        propose_winner(recovery);
 }
 
 void unclean_recovery_force(struct local_partition *local, node_id wanted, struct call *call)

@@ -9,7 +9,7 @@
 #include "replication/replica/rpc_handlers.h"
 #include "replication/replica/scrub.h"
 
-/* For the node as a whole. These return whether the message made sense. */
+/* For the node as a whole. These return false if the message is malformed. */
 
 static bool on_heartbeat(struct node *node, node_id from, const struct message *message)
 {
@@ -87,7 +87,7 @@ static void to_delayed_watches(struct local_partition *local, node_id from,
 static const struct route {
     bool (*node)(struct node *node, node_id from, const struct message *message);
     void (*partition)(struct local_partition *local, node_id from, const struct message *message);
-    bool never_refused; /* Not even if there is no such partition. */
+    bool drop_if_unknown; /* If there is no such partition, it is dropped without a reply. */
 } routes[MESSAGE_TYPE_COUNT] = {
     [MESSAGE_HEARTBEAT] = {.node = on_heartbeat},
     [MESSAGE_RAFT] = {.node = on_raft},
@@ -109,8 +109,8 @@ static const struct route {
     [MESSAGE_VERIFY] = {.partition = to_scrub},
     [MESSAGE_CONSUMER_FETCH] = {.partition = to_delayed_fetches},
     [MESSAGE_REPLY] = {.node = on_reply},
-    [MESSAGE_WATCH] = {.partition = to_delayed_watches, .never_refused = true},
-    [MESSAGE_WATCH_REPLY] = {.partition = to_append_watch, .never_refused = true},
+    [MESSAGE_WATCH] = {.partition = to_delayed_watches, .drop_if_unknown = true},
+    [MESSAGE_WATCH_REPLY] = {.partition = to_append_watch, .drop_if_unknown = true},
 };
 
 bool dispatch_message(struct node *node, node_id from, const struct message *message)
@@ -125,7 +125,7 @@ bool dispatch_message(struct node *node, node_id from, const struct message *mes
     struct local_partition *local = local_partition_find(&node->runtime, message->partition);
     if (local)
         route->partition(local, from, message);
-    else if (!route->never_refused)
+    else if (!route->drop_if_unknown)
         partition_refuse(&node->runtime.host, from, message, ERROR_RETRY);
     return true;
 }

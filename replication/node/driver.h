@@ -1,7 +1,7 @@
 /* A node, as its host sees it. The host is a process with an event loop, or the simulator: it
  * supplies the clock, the disk, the network and the quorum, and the node does no other I/O.
  *
- *     node_open(); quorum_open(), passing its notes to node_on_quorum(); node_start();
+ *     node_open(); quorum_open(), passing its events to node_on_quorum(); node_start();
  *     each turn: deliver events and calls, then node_step();
  *     node_stop(); more turns until node_stopped(); node_close().
  */
@@ -51,7 +51,7 @@ int node_open(const struct node_options *options, struct node **out, struct prob
 /* Fills in all but `snapshot_entries` and `output`. The strings last as long as the node. */
 void node_quorum_options(const struct node *node, struct quorum_options *options);
 
-/* What its links show to its peers. */
+/* What the network sends to each peer as a link comes up. */
 const struct storage_chain *node_storage_chain(const struct node *node);
 
 /* Opens and recovers the replicas. After this the node answers calls, with or without peers. */
@@ -73,7 +73,7 @@ struct network_receiver node_receiver(struct node *node);
 /* The host has loaded another certificate. */
 void node_set_certificate_expiry(struct node *node, int64_t expiry_s);
 
-/* The host has looked under the mount. */
+/* The host has counted the files that the mount hides in the directory beneath it. */
 void node_set_covered_files(struct node *node, const struct covered_files *found);
 
 /* Does all that is due. Call it at the end of every turn, and again by the time that it returns. */

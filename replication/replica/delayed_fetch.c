@@ -1,7 +1,8 @@
-/* The leader's side of other nodes' streams. A query is held until it can be answered, so a node
- * hears of a commit at once if one of its readers waits for that file, and otherwise not at all.
+/* A fetch is held until there is something to answer. So a node hears of a commit at once if one of
+ * its readers waits for that file, and otherwise not at all.
  *
- * A vigil ends with its answer, its asker's withdrawal, their link, or the epoch. */
+ * A fetch ends when it is answered or cancelled, when the link to its node goes down, or when the
+ * leader epoch changes. */
 #include "replication/replica/delayed_fetch.h"
 
 #include <utlist.h>
@@ -13,7 +14,7 @@
 
 struct delayed_fetch {
     struct delayed_fetch *prev, *next;
-    node_id asker;
+    node_id requester;
     uint64_t request_id;
     int32_t epoch;
     struct local_fetch local_fetch;
@@ -31,7 +32,7 @@ void delayed_fetches_on_request(struct replica *replica, node_id from,
     struct delayed_fetch *delayed;
     struct delayed_fetch *next;
     DL_FOREACH_SAFE(replica->delayed_fetches, delayed, next) {
-        if (delayed->asker == from && delayed->request_id == message->request.id)
+        if (delayed->requester == from && delayed->request_id == message->request.id)
             drop(replica, delayed);
     }
 
@@ -44,7 +45,7 @@ void delayed_fetches_on_request(struct replica *replica, node_id from,
     }
     delayed = memory_resize(NULL, sizeof *delayed);
     *delayed = (struct delayed_fetch){
-        .asker = from,
+        .requester = from,
         .request_id = message->request.id,
         .epoch = message->epoch,
         .local_fetch = {.fetch = fetch, .hint = replica->local->fetch_hint},
@@ -58,12 +59,12 @@ void delayed_fetches_forget(struct replica *replica, nodeset nodes)
     struct delayed_fetch *delayed;
     struct delayed_fetch *next;
     DL_FOREACH_SAFE(replica->delayed_fetches, delayed, next) {
-        if (nodeset_has(nodes, delayed->asker))
+        if (nodeset_has(nodes, delayed->requester))
             drop(replica, delayed);
     }
 }
 
-/* `excerpt` may be NULL. */
+/* `result` may be NULL. */
 static void answer(struct replica *replica, struct delayed_fetch *delayed, enum error_code error,
                    const struct fetch_result *result)
 {
@@ -71,20 +72,20 @@ static void answer(struct replica *replica, struct delayed_fetch *delayed, enum 
     if (result && delayed->local_fetch.fetch.kind != FETCH_WATCH)
         fetch_result_encode(result, &payload);
 
-    /* HW goes ahead on the asker's stream, so that it can serve the bytes from its own log. */
+    /* HW is sent first, so that a follower that asked can read the bytes from its own log. */
     if (result)
-        follower_session_push_hw(replica->partition->leader, delayed->asker);
+        follower_session_push_hw(replica->partition->leader, delayed->requester);
     struct message reply = {
         .type = MESSAGE_REPLY,
         .reply = {.id = delayed->request_id, .error = error},
         .payload = buffer_slice(&payload),
     };
-    partition_send(replica->partition, delayed->asker, &reply);
+    partition_send(replica->partition, delayed->requester, &reply);
     buffer_free(&payload);
     drop(replica, delayed);
 }
 
-static void attend(struct replica *replica, struct delayed_fetch *delayed)
+static void try_complete(struct replica *replica, struct delayed_fetch *delayed)
 {
     struct partition *partition = replica->partition;
     const struct fetch_request *fetch = &delayed->local_fetch.fetch;
@@ -96,27 +97,29 @@ static void attend(struct replica *replica, struct delayed_fetch *delayed)
     if (pause_catching_up(replica->runtime))
         return;
 
-    /* Until its HW is fresh, a new leader can only pass on what lies below it. */
-    bool below = !fetch_request_seeks(fetch) && fetch->from.end < log_state(partition->log)->hw &&
-                 partition_holds(partition, fetch->from);
-    if (!below && !leader_fresh(partition->leader)) {
+    /* A new leader's HW may lag behind what its predecessor committed. Until it is fresh, only a
+     * fetch that starts below it can be answered. */
+    bool below_hw = !fetch_request_seeks(fetch) &&
+                    fetch->from.end < log_state(partition->log)->hw &&
+                    partition_holds(partition, fetch->from);
+    if (!below_hw && !leader_fresh(partition->leader)) {
         if (!fetch_request_waits(fetch))
             answer(replica, delayed, ERROR_NOT_FRESH, NULL);
         return;
     }
     bool bulky = fetch->kind == FETCH_READ || fetch->kind == FETCH_FOLLOW;
-    if (bulky && partition->host->congested(partition, delayed->asker))
+    if (bulky && partition->host->congested(partition, delayed->requester))
         return;
 
     struct fetch_result result = {0};
-    bool mending = repair_promising(replica);
+    bool repairing = repair_promising(replica);
     int rc = fetch_local(partition, &delayed->local_fetch, &result);
     replica->local->fetch_hint = delayed->local_fetch.hint;
     if (rc == 0)
         answer(replica, delayed, ERROR_NONE, &result);
-    else if (rc == -EBADMSG) /* As for a read: see read_committed(). */
+    else if (rc == -EBADMSG) /* See read_committed() in rpc_handlers.c. */
         answer(replica, delayed,
-               mending || !replica_log_sound(replica) ? ERROR_RETRY : ERROR_LACKING, NULL);
+               repairing || !replica_log_sound(replica) ? ERROR_RETRY : ERROR_LACKING, NULL);
     fetch_result_free(&result);
 }
 
@@ -125,7 +128,7 @@ uint64_t delayed_fetches_step(struct replica *replica)
     struct delayed_fetch *delayed;
     struct delayed_fetch *next;
     DL_FOREACH_SAFE(replica->delayed_fetches, delayed, next)
-        attend(replica, delayed);
+        try_complete(replica, delayed);
     return replica->local->congested ? runtime_now(replica->runtime) + CONGESTION_RECHECK_MS
                                      : NEVER;
 }

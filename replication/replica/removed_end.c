@@ -3,7 +3,7 @@
 #include "replication/metadata/cursor_files.h"
 #include "replication/replica/replica.h"
 
-static void on_told(struct call *call, int rc)
+static void on_proposal_end(struct call *call, int rc)
 {
     (void)rc; /* After a refusal the file is still pending, for the next step or the next leader. */
     struct replica *replica = CONTAINER_OF(call, struct replica, removed_end.call);
@@ -20,7 +20,7 @@ uint64_t removed_end_step(struct replica *replica)
         cursor_files_pending(metadata_partition(replica->runtime->metadata, partition->id));
     if (!file)
         return NEVER;
-    if (proposals_crowded(replica->runtime))
+    if (proposals_backlogged(replica->runtime))
         return runtime_now(replica->runtime) + BACKOFF_MS_MAX;
 
     struct command command = {
@@ -32,6 +32,7 @@ uint64_t removed_end_step(struct replica *replica)
         .size = log_state(partition->log)->leo,
     };
     local_partition_hold(replica->local);
-    proposals_submit(replica->runtime, &command, call_begin(&replica->removed_end.call, on_told));
+    proposals_submit(replica->runtime, &command,
+                     call_begin(&replica->removed_end.call, on_proposal_end));
     return NEVER;
 }

@@ -22,7 +22,7 @@ struct replica {
     struct repair_task *repair_tasks;
 
     /* For the leader. */
-    struct rotator rotator;
+    struct rotation_state rotation;
     struct retention retention;
     struct removed_end removed_end;
     struct delayed_fetch *delayed_fetches;

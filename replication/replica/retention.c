@@ -5,7 +5,7 @@
 #include "replication/log/state.h"
 #include "replication/replica/replica.h"
 
-static void on_end(struct call *call, int rc)
+static void on_proposal_end(struct call *call, int rc)
 {
     (void)rc; /* A refusal means that the metadata has changed, so the next step looks afresh. */
     struct replica *replica = CONTAINER_OF(call, struct replica, retention.call);
@@ -22,18 +22,21 @@ static void expire(struct replica *replica, const struct meta_file *file)
         .file = file->id,
     };
     local_partition_hold(replica->local);
-    proposals_submit(replica->runtime, &command, call_begin(&replica->retention.call, on_end));
+    proposals_submit(replica->runtime, &command,
+                     call_begin(&replica->retention.call, on_proposal_end));
 }
 
-/* Whether at least `bytes` remain without this file. Those above HW may yet be cut. */
+/* Whether at least `bytes` remain without this file. Bytes above HW do not count, as they may yet
+ * be truncated. */
 static bool is_surplus(struct log *log, const struct meta_file *file, uint64_t bytes)
 {
-    uint64_t going = log_file_end(log, file->id).size + log_uncommitted_bytes(log);
-    return log_file_bytes(log) >= going + bytes;
+    uint64_t excluded = log_file_end(log, file->id).size + log_uncommitted_bytes(log);
+    return log_file_bytes(log) >= excluded + bytes;
 }
 
-/* A file that is dated in the future is no younger than the next that is not. Without such a one,
- * its age counts from now. Nothing is stored, because the present clocks may be the wrong ones. */
+/* A file that is dated in the future is at least as old as the next newer one with a credible date.
+ * If there is none, its age counts from now. The result is not stored, because the present clocks
+ * may be the wrong ones. */
 static void bound_age(struct replica *replica, const struct meta_file *file)
 {
     const struct cluster_clock *clock = &replica->runtime->host.cluster_clock;
@@ -79,7 +82,7 @@ uint64_t retention_step(struct replica *replica)
     uint64_t now_ms = runtime_now(replica->runtime);
     if (now_ms < due_ms)
         return due_ms;
-    if (proposals_crowded(replica->runtime))
+    if (proposals_backlogged(replica->runtime))
         return now_ms + BACKOFF_MS_MAX;
     expire(replica, oldest);
     return NEVER;

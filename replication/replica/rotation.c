@@ -1,8 +1,9 @@
-/* Rotates the file that the leader's gate has shut: waits until all of it is committed, has the
- * controller rename it and make its successor, and opens the gate when every node knows.
+/* Rotates the file that the leader's rotation barrier has shut. It waits until all of the file is
+ * committed, proposes a command that renames it and makes its successor, and opens the barrier once
+ * every node has applied that.
  *
- * The command compares the leadership's version. So it takes effect in this epoch, while the gate
- * is shut, or never; and every later leader knows of it before its first append. */
+ * The command is refused if the partition epoch has changed. So it takes effect under this leader,
+ * while the barrier is shut, or never. Every later leader knows of it before its first append. */
 #include "replication/replica/rotation.h"
 
 #include "replication/log/state.h"
@@ -42,25 +43,26 @@ static bool is_final(struct leader *leader, uint64_t file)
 static struct leader *proposer(const struct replica *replica)
 {
     struct leader *leader = replica->partition->leader;
-    return leader && leader->epoch == replica->rotator.epoch ? leader : NULL;
+    return leader && leader->epoch == replica->rotation.epoch ? leader : NULL;
 }
 
 static void on_end(struct call *call, int rc)
 {
-    /* After a refusal the gate stays shut, for another try with the present version. */
-    struct replica *replica = CONTAINER_OF(call, struct replica, rotator.call);
+    /* After a refusal the barrier stays shut, for another try in the present partition epoch. */
+    struct replica *replica = CONTAINER_OF(call, struct replica, rotation.call);
     struct leader *leader = proposer(replica);
     if (rc == 0 && leader)
         rotation_barrier_open(leader);
-    replica->rotator = (struct rotator){0};
+    replica->rotation = (struct rotation_state){0};
     local_partition_wake(replica->local);
     local_partition_release(replica->local);
 }
 
-/* A node that still took the old file for the live one would miss the next commit. */
+/* The barrier stays shut until every node knows of the rotation. One that still took the old file
+ * for the live one would miss the next commit. */
 static void on_applied(struct call *call, int rc)
 {
-    struct replica *replica = CONTAINER_OF(call, struct replica, rotator.call);
+    struct replica *replica = CONTAINER_OF(call, struct replica, rotation.call);
     struct leader *leader = proposer(replica);
     if (leader)
         leader->barrier.proposed_ms = 0;
@@ -74,6 +76,7 @@ static void on_applied(struct call *call, int rc)
 
 static void propose(struct replica *replica, struct leader *leader)
 {
+    assert(leader->barrier.file && !replica->rotation.call.pending);
     struct log_file_end end = log_file_end(replica->partition->log, leader->barrier.file);
     struct command command = {
         .type = COMMAND_ROTATE_FILE,
@@ -84,16 +87,17 @@ static void propose(struct replica *replica, struct leader *leader)
         .offset = end.offset,
     };
     leader->barrier.proposed_ms = runtime_now(replica->runtime);
-    replica->rotator = (struct rotator){.epoch = leader->epoch};
+    replica->rotation = (struct rotation_state){.epoch = leader->epoch};
     local_partition_hold(replica->local);
-    proposals_submit(replica->runtime, &command, call_begin(&replica->rotator.call, on_applied));
+    proposals_submit(replica->runtime, &command, call_begin(&replica->rotation.call, on_applied));
 }
 
-/* A command that has been sent may yet take effect, so the gate cannot open without an answer. */
+/* A command that has been sent may yet take effect, so the barrier cannot open without an
+ * answer. */
 static uint64_t await_answer(struct replica *replica, const struct rotation_barrier *barrier)
 {
     uint64_t due_ms = barrier->proposed_ms + COMMAND_TIMEOUT_MS;
-    if (!barrier->proposed_ms || replica->rotator.reported)
+    if (!barrier->proposed_ms || replica->rotation.reported)
         return NEVER;
     if (runtime_now(replica->runtime) < due_ms)
         return due_ms;
@@ -102,13 +106,14 @@ static uint64_t await_answer(struct replica *replica, const struct rotation_barr
     problem_set(&problem, -EROFS, "the file takes no appends until a controller ends its rotation");
     problem_remedy(&problem, "bring back a majority of the voters in .cluster/nodes");
     errors_report(replica->local, barrier->file, &problem);
-    replica->rotator.reported = true;
+    replica->rotation.reported = true;
     return NEVER;
 }
 
-/* Writers sit out a short outage. In a long one they matter more than the file's size. */
-static uint64_t await_remedy(struct replica *replica, struct leader *leader,
-                             const struct problem *obstacle)
+/* Writers wait through a short outage. In a long one the rotation is put off, since appends matter
+ * more than the file's size. */
+static uint64_t wait_or_suspend(struct replica *replica, struct leader *leader,
+                                const struct problem *obstacle)
 {
     uint64_t due_ms = leader->barrier.shut_ms + OUTAGE_TIMEOUT_MS;
     if (runtime_now(replica->runtime) < due_ms)
@@ -122,14 +127,14 @@ static uint64_t await_remedy(struct replica *replica, struct leader *leader,
     return NEVER;
 }
 
-static uint64_t finish_file(struct replica *replica, struct leader *leader)
+static uint64_t rotate_when_final(struct replica *replica, struct leader *leader)
 {
     const struct meta_file *file = metadata_file(replica->runtime->metadata, leader->barrier.file);
     struct problem obstacle;
     if (!file || !rotation_barrier_enabled(&leader->barrier))
         rotation_barrier_open(leader);
     else if (find_obstacle(replica, &obstacle) < 0)
-        return await_remedy(replica, leader, &obstacle);
+        return wait_or_suspend(replica, leader, &obstacle);
     else if (is_final(leader, file->id))
         propose(replica, leader);
 
@@ -137,7 +142,7 @@ static uint64_t finish_file(struct replica *replica, struct leader *leader)
     return runtime_now(replica->runtime) + OUTAGE_TIMEOUT_MS;
 }
 
-static uint64_t begin_file(struct replica *replica, struct leader *leader)
+static uint64_t shut_next_file(struct replica *replica, struct leader *leader)
 {
     struct problem obstacle;
     if (leader->barrier.suspended && find_obstacle(replica, &obstacle) < 0)
@@ -145,11 +150,11 @@ static uint64_t begin_file(struct replica *replica, struct leader *leader)
     leader->barrier.suspended = false;
     if (!leader->barrier.due.size)
         return NEVER;
-    if (proposals_crowded(replica->runtime))
+    if (proposals_backlogged(replica->runtime))
         return runtime_now(replica->runtime) + BACKOFF_MS_MAX;
 
     rotation_barrier_shut_next(leader);
-    return leader->barrier.file ? finish_file(replica, leader) : NEVER;
+    return leader->barrier.file ? rotate_when_final(replica, leader) : NEVER;
 }
 
 uint64_t rotation_step(struct replica *replica)
@@ -157,7 +162,8 @@ uint64_t rotation_step(struct replica *replica)
     struct leader *leader = replica->partition->leader;
     if (!leader)
         return NEVER;
-    if (replica->rotator.call.pending)
+    if (replica->rotation.call.pending)
         return await_answer(replica, &leader->barrier);
-    return leader->barrier.file ? finish_file(replica, leader) : begin_file(replica, leader);
+    return leader->barrier.file ? rotate_when_final(replica, leader)
+                                : shut_next_file(replica, leader);
 }

@@ -7,7 +7,7 @@
 struct replica;
 
 /* It holds a reference to its partition while its call is pending. */
-struct rotator {
+struct rotation_state {
     bool reported; /* An error has said that this rotation is held up. */
     int32_t epoch; /* In which it was proposed. */
     struct call call;

@@ -99,7 +99,7 @@ void proposals_submit_bounded(struct runtime *runtime, const struct command *com
     }
 }
 
-bool proposals_crowded(const struct runtime *runtime)
+bool proposals_backlogged(const struct runtime *runtime)
 {
     return runtime->proposals.count >= 8 * COMMAND_SLOTS;
 }

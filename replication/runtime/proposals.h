@@ -28,7 +28,7 @@ void proposals_submit_bounded(struct runtime *runtime, const struct command *com
                               struct call *call);
 
 /* Whether so many are waiting that housekeeping should not add to them. */
-bool proposals_crowded(const struct runtime *runtime);
+bool proposals_backlogged(const struct runtime *runtime);
 
 /* This node's own copy of a command that is being applied, or NULL if no call waits for it. */
 const struct command *proposals_awaited(const struct runtime *runtime,

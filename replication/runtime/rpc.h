@@ -4,7 +4,6 @@
 #pragma once
 
 #include "replication/base/backoff.h"
-#include "replication/runtime/wait.h"
 #include "replication/wire/message.h"
 
 struct local_partition;

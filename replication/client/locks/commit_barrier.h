@@ -4,6 +4,7 @@
 #pragma once
 
 #include "replication/runtime/rpc.h"
+#include "replication/runtime/wait.h"
 
 struct client_partition;
 struct client;
