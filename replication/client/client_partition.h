@@ -35,7 +35,7 @@ void client_partition_init(struct client_partition *partition, struct client *cl
 void client_partition_close(struct client_partition *partition);
 void client_partition_free(struct client_partition *partition);
 
-/* These go round partition_update(). Each gets the leadership that the protocol does not have. */
+/* Called before and after partition_update(), with the leadership that is to come or has gone. */
 void client_partition_before_update(struct client_partition *partition,
                                     const struct leadership *next);
 void client_partition_after_update(struct client_partition *partition,

@@ -11,6 +11,7 @@
 #include "replication/client/locks/locks.h"
 #include "replication/client/producer.h"
 #include "replication/client/shown_sizes.h"
+#include "replication/metadata/lock_table.h"
 #include "replication/runtime/runtime.h"
 
 /* What it asks of a replica on this node. replica/repair.h and replica_log.h say what each does. */
@@ -39,6 +40,7 @@ struct client_options {
     const char *cluster_id;
     const char *data_directory;
     const char *lost_directory;
+    struct lock_holder lock_holder;
 };
 
 /* The calls that wait for this node's own removal. It does not stop between two of them. */

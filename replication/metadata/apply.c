@@ -10,8 +10,8 @@ static enum refusal set_lock(struct apply_step *step)
     const struct command *command = step->command;
     if (!nodeset_has(step->metadata->live, command->origin))
         return REFUSAL_OUTDATED;
-    if (!lock_table_set(step->metadata, command->file, command->origin, command->lock_mode,
-                        command->queue))
+    struct lock_holder holder = {command->origin};
+    if (!lock_table_set(step->metadata, command->file, holder, command->lock_mode, command->queue))
         return REFUSAL_LOCK_LIMIT;
     step->change.lock = command->file;
     return REFUSAL_NONE;

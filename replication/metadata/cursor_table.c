@@ -29,10 +29,10 @@ const char *cursor_table_file_name(const struct metadata *metadata,
 }
 
 bool cursor_table_held(const struct metadata *metadata, const struct meta_cursor *cursor,
-                       node_id id, uint64_t index)
+                       struct lock_holder holder, uint64_t index)
 {
     const struct meta_lock *lock = lock_table_find(metadata, cursor->id);
-    return lock_table_held(lock, id) == LOCK_EXCLUSIVE && lock->since <= index &&
+    return lock_table_held(lock, holder) == LOCK_EXCLUSIVE && lock->since <= index &&
            cursor->reset_index <= index;
 }
 
@@ -118,7 +118,8 @@ static void place(struct metadata *metadata, struct meta_cursor *cursor,
 static enum refusal move(struct metadata *metadata, struct meta_cursor *cursor,
                          const struct command *command)
 {
-    if (!cursor_table_held(metadata, cursor, command->origin, command->fencing_token))
+    struct lock_holder holder = {command->origin};
+    if (!cursor_table_held(metadata, cursor, holder, command->fencing_token))
         return REFUSAL_DEPOSED;
 
     /* The holder's stream may have passed a file that was renamed onto the name meanwhile. */

@@ -7,6 +7,7 @@
 #pragma once
 
 #include "replication/metadata/command.h"
+#include "replication/metadata/lock_table.h"
 
 enum { CURSORS_MAX = 50000, PARTITION_CURSORS_MAX = 1000 };
 
@@ -43,10 +44,10 @@ struct meta_cursor *cursor_table_named(const struct meta_partition *partition, c
 const char *cursor_table_file_name(const struct metadata *metadata,
                                    const struct meta_cursor *cursor);
 
-/* Whether a node that read the cursor as of entry `index` has held it ever since, unchanged by
+/* Whether a holder that read the cursor as of entry `index` has held it ever since, unchanged by
  * anyone else. */
 bool cursor_table_held(const struct metadata *metadata, const struct meta_cursor *cursor,
-                       node_id id, uint64_t index);
+                       struct lock_holder holder, uint64_t index);
 
 /* Applies any of the cursor commands, and sets `id` to its cursor's if there is one. */
 enum refusal cursor_table_apply(struct metadata *metadata, struct meta_partition *partition,

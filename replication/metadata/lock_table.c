@@ -7,18 +7,18 @@ struct meta_lock *lock_table_find(const struct metadata *metadata, uint64_t subj
     return lock;
 }
 
-enum lock_mode lock_table_held(const struct meta_lock *lock, node_id id)
+enum lock_mode lock_table_held(const struct meta_lock *lock, struct lock_holder holder)
 {
-    if (!lock || !nodeset_has(lock->holders, id))
+    if (!lock || !nodeset_has(lock->holders, holder.node))
         return LOCK_NONE;
     return lock->exclusive ? LOCK_EXCLUSIVE : LOCK_SHARED;
 }
 
-enum lock_mode lock_table_awaited(const struct meta_lock *lock, node_id id)
+enum lock_mode lock_table_awaited(const struct meta_lock *lock, struct lock_holder holder)
 {
-    if (!lock || !nodeset_has(lock->waiting, id))
+    if (!lock || !nodeset_has(lock->waiting, holder.node))
         return LOCK_NONE;
-    return nodeset_has(lock->waiting_exclusive, id) ? LOCK_EXCLUSIVE : LOCK_SHARED;
+    return nodeset_has(lock->waiting_exclusive, holder.node) ? LOCK_EXCLUSIVE : LOCK_SHARED;
 }
 
 static struct meta_lock *add(struct metadata *metadata, struct meta_lock value)
@@ -93,8 +93,8 @@ static void request(struct meta_lock *lock, nodeset node, enum lock_mode mode, b
     }
 }
 
-bool lock_table_set(struct metadata *metadata, uint64_t subject, node_id id, enum lock_mode mode,
-                    bool queue)
+bool lock_table_set(struct metadata *metadata, uint64_t subject, struct lock_holder holder,
+                    enum lock_mode mode, bool queue)
 {
     struct meta_lock *lock = lock_table_find(metadata, subject);
     if (!lock && mode != LOCK_NONE && HASH_COUNT(metadata->locks) >= LOCKS_MAX)
@@ -102,18 +102,18 @@ bool lock_table_set(struct metadata *metadata, uint64_t subject, node_id id, enu
     if (!lock)
         lock = add(metadata, (struct meta_lock){.subject = subject});
 
-    if (mode == LOCK_SHARED && nodeset_has(lock->holders, id)) {
-        nodeset sharers = nodeset_of(id) | (lock->waiting & ~lock->waiting_exclusive);
+    if (mode == LOCK_SHARED && nodeset_has(lock->holders, holder.node)) {
+        nodeset sharers = nodeset_of(holder.node) | (lock->waiting & ~lock->waiting_exclusive);
         grant(lock, sharers, LOCK_SHARED, metadata->index);
         assert(is_consistent(lock));
         return true;
     }
     if (mode == LOCK_EXCLUSIVE && subject & SUBJECT_RECORDS)
-        stop_waiting(lock, nodeset_of(id));
+        stop_waiting(lock, nodeset_of(holder.node));
     else
-        release(lock, nodeset_of(id), metadata->index);
+        release(lock, nodeset_of(holder.node), metadata->index);
     if (mode != LOCK_NONE)
-        request(lock, nodeset_of(id), mode, queue, metadata->index);
+        request(lock, nodeset_of(holder.node), mode, queue, metadata->index);
     remove_if_free(metadata, lock);
     return true;
 }

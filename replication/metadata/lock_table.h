@@ -12,6 +12,11 @@ enum { LOCKS_MAX = 100000 };
 /* Added to a rotation chain's id, it names the one lock for all fcntl() locks on the file. */
 #define SUBJECT_RECORDS (FILE_ID_MAX + 1)
 
+/* Who holds or awaits a lock: a mount, which is known by its node. */
+struct lock_holder {
+    node_id node;
+};
+
 struct meta_lock {
     uint64_t subject; /* The id of a rotation chain or a cursor. The lock outlives either. */
     nodeset holders; /* Never empty. */
@@ -25,16 +30,16 @@ struct meta_lock {
 /* NULL if nobody holds it. */
 struct meta_lock *lock_table_find(const struct metadata *metadata, uint64_t subject);
 
-/* How a node holds a lock, and how it waits for it. `lock` may be NULL. */
-enum lock_mode lock_table_held(const struct meta_lock *lock, node_id id);
-enum lock_mode lock_table_awaited(const struct meta_lock *lock, node_id id);
+/* How it holds a lock, and how it waits for it. `lock` may be NULL. */
+enum lock_mode lock_table_held(const struct meta_lock *lock, struct lock_holder holder);
+enum lock_mode lock_table_awaited(const struct meta_lock *lock, struct lock_holder holder);
 
-/* Replaces what a node holds or awaits. If others are in the way it is left with nothing, and with
- * `queue` waits its turn. A holder keeps its hold throughout if it asks to share, or for more of a
- * record lock; any other first yields to the nodes that wait. Returns false, with nothing changed,
- * at LOCKS_MAX. */
-bool lock_table_set(struct metadata *metadata, uint64_t subject, node_id id, enum lock_mode mode,
-                    bool queue);
+/* Replaces what `holder` holds or awaits. If others are in the way it is left with nothing, and
+ * with `queue` waits its turn. A holder keeps its hold throughout if it asks to share, or for more
+ * of a record lock; any other first yields to the nodes that wait. Returns false, with nothing
+ * changed, at LOCKS_MAX. */
+bool lock_table_set(struct metadata *metadata, uint64_t subject, struct lock_holder holder,
+                    enum lock_mode mode, bool queue);
 
 /* Takes from these nodes all that they hold or await. */
 void lock_table_drop(struct metadata *metadata, nodeset nodes);

@@ -199,8 +199,8 @@ mutant delete-before-registering replication/replica/replica_assignment.c \
 # Locks and cursors
 
 mutant deposed-holder-moves-cursor replication/metadata/cursor_table.c \
-    '!cursor_table_held(metadata, cursor, command->origin, command->fencing_token)' \
-    'false'
+    '!cursor_table_held(metadata, cursor, holder, command->fencing_token)' \
+    '(void)holder, false'
 
 mutant cursor-moves-too-far replication/metadata/cursor_table.c \
     'cursor->offset = command->offset;' \

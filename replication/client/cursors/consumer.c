@@ -15,12 +15,12 @@ struct consumer {
     struct consumer_options options; /* Its names are owned. */
     uint64_t id; /* The cursor's, once there is a lock on it. */
     struct lock *lock;
-    uint64_t index; /* Of the metadata when it took the cursor. */
+    uint64_t fencing_token; /* The metadata index when it took the cursor. */
 
     struct call *call; /* The caller's, while one is under way. */
-    struct call step;
+    struct call step; /* What that call waits for now. */
     bool block;
-    bool closed;
+    bool closed; /* It is freed when its call ends. */
 };
 
 struct consumer *consumer_open(struct client *client, const struct consumer_options *options)
@@ -63,15 +63,16 @@ const struct meta_cursor *consumer_cursor(const struct consumer *consumer)
 
 static bool holds(const struct consumer *consumer)
 {
-    const struct runtime *runtime = consumer->client->runtime;
+    const struct client *client = consumer->client;
     const struct meta_cursor *cursor = consumer_cursor(consumer);
     return cursor && consumer->lock && lock_held(consumer->lock) == LOCK_EXCLUSIVE &&
-           cursor_table_held(runtime->metadata, cursor, runtime->host.self, consumer->index);
+           cursor_table_held(client->runtime->metadata, cursor, client->options.lock_holder,
+                             consumer->fencing_token);
 }
 
 bool consumer_current(const struct consumer *consumer)
 {
-    return holds(consumer) && consumer_cursor(consumer)->files_index <= consumer->index;
+    return holds(consumer) && consumer_cursor(consumer)->files_index <= consumer->fencing_token;
 }
 
 /* Calls */
@@ -95,7 +96,7 @@ static bool begin(struct consumer *consumer, struct call *call)
     return true;
 }
 
-static struct call *then(struct consumer *consumer, void (*done)(struct call *, int))
+static struct call *next_step(struct consumer *consumer, void (*done)(struct call *, int))
 {
     consumer->step = (struct call){.done = done};
     return &consumer->step;
@@ -105,6 +106,7 @@ static struct call *then(struct consumer *consumer, void (*done)(struct call *, 
 static void end(struct consumer *consumer, int rc, const struct problem *problem)
 {
     struct call *call = consumer->call;
+    assert(call);
     bool closed = consumer->closed;
     consumer->call = NULL;
     if (closed)
@@ -140,7 +142,7 @@ static void refuse_as_removed(struct consumer *consumer)
 static void on_locked(struct call *step, int rc)
 {
     struct consumer *consumer = CONTAINER_OF(step, struct consumer, step);
-    consumer->index = consumer->client->runtime->metadata->index;
+    consumer->fencing_token = consumer->client->runtime->metadata->index;
     if (rc == 0 && !consumer_cursor(consumer))
         refuse_as_removed(consumer);
     else
@@ -175,7 +177,7 @@ static void attach(struct consumer *consumer, const struct meta_cursor *cursor)
     consumer->id = cursor->id;
     consumer->lock = lock_open(consumer->client, cursor->id);
     lock_watch(consumer->lock, consumer->options.changed, consumer->options.context);
-    lock_set(consumer->lock, LOCK_EXCLUSIVE, consumer->block, then(consumer, on_locked));
+    lock_set(consumer->lock, LOCK_EXCLUSIVE, consumer->block, next_step(consumer, on_locked));
 }
 
 void consumer_take(struct consumer *consumer, bool block, struct call *call)
@@ -191,12 +193,12 @@ void consumer_take(struct consumer *consumer, bool block, struct call *call)
     if (!cursor || (consumer->lock && cursor->id != consumer->id))
         refuse_as_removed(consumer);
     else if (consumer->lock)
-        lock_set(consumer->lock, LOCK_EXCLUSIVE, block, then(consumer, on_locked));
+        lock_set(consumer->lock, LOCK_EXCLUSIVE, block, next_step(consumer, on_locked));
     else
         attach(consumer, cursor);
 }
 
-/* Moving and letting go */
+/* Moving and releasing */
 
 static void on_moved(struct call *step, int rc)
 {
@@ -220,15 +222,16 @@ void consumer_move(struct consumer *consumer, uint64_t offset, int32_t epoch, st
     struct command command = {
         .type = COMMAND_MOVE_CURSOR,
         .partition = consumer->options.partition,
-        .fencing_token = consumer->index,
+        .fencing_token = consumer->fencing_token,
         .offset = offset,
         .epoch = epoch,
     };
     snprintf(command.name, sizeof command.name, "%s", consumer->options.cursor);
     if (consumer->block && !consumer->client->runtime->closing)
-        proposals_submit(consumer->client->runtime, &command, then(consumer, on_moved));
+        proposals_submit(consumer->client->runtime, &command, next_step(consumer, on_moved));
     else
-        proposals_submit_bounded(consumer->client->runtime, &command, then(consumer, on_moved));
+        proposals_submit_bounded(consumer->client->runtime, &command,
+                                 next_step(consumer, on_moved));
 }
 
 static void on_released(struct call *step, int rc)
@@ -237,7 +240,7 @@ static void on_released(struct call *step, int rc)
     if (rc < 0)
         on_last_step(step, rc);
     else
-        metadata_barrier_start(consumer->client->runtime, then(consumer, on_last_step));
+        metadata_barrier_start(consumer->client->runtime, next_step(consumer, on_last_step));
 }
 
 void consumer_release(struct consumer *consumer, struct call *call)
@@ -245,7 +248,7 @@ void consumer_release(struct consumer *consumer, struct call *call)
     if (!begin(consumer, call))
         return;
     if (consumer->lock)
-        lock_set(consumer->lock, LOCK_NONE, false, then(consumer, on_released));
+        lock_set(consumer->lock, LOCK_NONE, false, next_step(consumer, on_released));
     else
         end(consumer, 0, NULL);
 }

@@ -55,14 +55,14 @@ enum lock_mode lock_state_granted(const struct lock_state *state)
 {
     const struct client *client = state->client;
     const struct meta_lock *lock = lock_table_find(client->runtime->metadata, state->subject);
-    return locks_may_hold(client) ? lock_table_held(lock, client->runtime->host.self) : LOCK_NONE;
+    return locks_may_hold(client) ? lock_table_held(lock, client->options.lock_holder) : LOCK_NONE;
 }
 
 enum lock_mode lock_state_queued(const struct lock_state *state)
 {
     const struct client *client = state->client;
     const struct meta_lock *lock = lock_table_find(client->runtime->metadata, state->subject);
-    return locks_may_hold(client) ? lock_table_awaited(lock, client->runtime->host.self)
+    return locks_may_hold(client) ? lock_table_awaited(lock, client->options.lock_holder)
                                   : LOCK_NONE;
 }
 

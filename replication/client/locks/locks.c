@@ -164,10 +164,10 @@ enum lock_mode lock_held(const struct lock *lock)
 
 enum lock_mode lock_held_elsewhere(const struct lock *lock)
 {
-    const struct runtime *runtime = lock->state->client->runtime;
-    const struct meta_lock *meta = lock_table_find(runtime->metadata, lock->state->subject);
-    nodeset others = meta ? meta->holders & ~nodeset_of(runtime->host.self) : 0;
-    return others ? lock_table_held(meta, nodeset_first(others)) : LOCK_NONE;
+    const struct client *client = lock->state->client;
+    const struct meta_lock *meta = lock_table_find(client->runtime->metadata, lock->state->subject);
+    nodeset others = meta ? meta->holders & ~nodeset_of(client->options.lock_holder.node) : 0;
+    return others ? lock_table_held(meta, (struct lock_holder){nodeset_first(others)}) : LOCK_NONE;
 }
 
 void lock_refresh(struct lock *lock, struct call *call)
