@@ -129,9 +129,9 @@ static void print_text(struct dump *dump, const struct inspected_batch *inspecte
            " sequence=%" PRIu64 " position=%" PRIu64 " size=%" PRIu32
            " checksum=%s committed=%s file_id=%" PRIu64 "%s%s\n",
            batch->base_offset, batch_end(batch) - 1, batch->epoch, text_time(batch->time_ms).text,
-           batch->producer, batch->incarnation, batch->sequence, batch->position, batch->length,
-           STATES[inspected->state], inspected->committed ? "yes" : "no", batch->file,
-           name ? " file=" : "", name ? name : "");
+           batch->producer.node, batch->producer.incarnation, batch->sequence, batch->position,
+           batch->length, STATES[inspected->state], inspected->committed ? "yes" : "no",
+           batch->file, name ? " file=" : "", name ? name : "");
 
     struct slice rest = inspected->payload;
     for (uint64_t offset = batch->base_offset; dump->print_data && rest.size; offset++)
@@ -147,10 +147,10 @@ static void print_json(struct dump *dump, const struct inspected_batch *inspecte
         "{sI sI si ss sI ss? si sI sI sI sI ss sb}", "base_offset", (json_int_t)batch->base_offset,
         "record_count", (json_int_t)batch->record_count, "epoch", (int)batch->epoch, "time",
         text_time(batch->time_ms).text, "file_id", (json_int_t)batch->file, "file", name,
-        "producer", (int)batch->producer, "incarnation", (json_int_t)batch->incarnation, "sequence",
-        (json_int_t)batch->sequence, "position", (json_int_t)batch->position, "size",
-        (json_int_t)batch->length, "checksum", STATES[inspected->state], "committed",
-        inspected->committed);
+        "producer", (int)batch->producer.node, "incarnation",
+        (json_int_t)batch->producer.incarnation, "sequence", (json_int_t)batch->sequence,
+        "position", (json_int_t)batch->position, "size", (json_int_t)batch->length, "checksum",
+        STATES[inspected->state], "committed", inspected->committed);
 
     if (dump->print_data) {
         json_t *records = json_array();

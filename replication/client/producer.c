@@ -136,7 +136,7 @@ void producer_on_reply(struct producer *producer, node_id from, const struct mes
 {
     struct partition *partition = producer->partition;
     const struct produce_message *reply = &message->produce;
-    if (reply->incarnation != partition->host->incarnation)
+    if (reply->incarnation != producer->host->id.incarnation)
         return;
     struct producer_batch *batch = NULL;
     if (reply->sequence)
@@ -206,7 +206,7 @@ static void send_batch(struct producer *producer, struct producer_batch *batch)
         .epoch = partition->leadership.leader_epoch,
         .produce =
             {
-                .incarnation = partition->host->incarnation,
+                .incarnation = producer->host->id.incarnation,
                 .sequence = batch->sequence,
                 .floor = producer->queue->sequence,
                 .point = producer->host->callbacks->acknowledged(batch),
@@ -264,7 +264,7 @@ static void send_probe(struct producer *producer)
         .epoch = partition->leadership.leader_epoch,
         .produce =
             {
-                .incarnation = partition->host->incarnation,
+                .incarnation = producer->host->id.incarnation,
                 .await_commit = partition_setting(partition, SETTING_ACKS) != ACKS_LEADER,
             },
     };

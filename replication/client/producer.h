@@ -44,6 +44,7 @@ struct producer_callbacks {
 
 /* What the producers of one mount share. */
 struct producer_host {
+    struct producer_id id;
     const struct producer_callbacks *callbacks;
     size_t queued_bytes; /* The sum over all producers. */
     size_t partial_line_bytes; /* The sum over all appenders. */

@@ -40,6 +40,9 @@ struct client_options {
     const char *cluster_id;
     const char *data_directory;
     const char *lost_directory;
+
+    /* Who this mount is to the leaders, and to the lock table. */
+    struct producer_id producer_id;
     struct lock_holder lock_holder;
 };
 

@@ -12,8 +12,7 @@ static bool continues(const struct batch_merger *merger, const struct batch *bat
 
 static bool superseded(const struct batch *earlier, const struct batch *later)
 {
-    return !earlier->producer ||
-           (earlier->producer == later->producer && earlier->incarnation == later->incarnation);
+    return !earlier->producer.node || producer_id_equal(earlier->producer, later->producer);
 }
 
 bool batch_merger_add(struct batch_merger *merger, const struct batch *batch)

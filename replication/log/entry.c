@@ -28,7 +28,7 @@ static_assert(sizeof(struct body) + LOG_ENVELOPE_BYTES == ENTRY_BYTES, "the stor
 bool entry_valid_batch(const struct batch *batch)
 {
     return batch->base_offset < LOG_NUMBER_MAX && batch->position < LOG_NUMBER_MAX &&
-           batch->record_count > 0 && batch->epoch >= 0 && batch->producer <= NODES_MAX &&
+           batch->record_count > 0 && batch->epoch >= 0 && batch->producer.node <= NODES_MAX &&
            batch_well_formed(batch);
 }
 
@@ -46,8 +46,8 @@ void entry_encode(const struct entry *entry, uint32_t id, uint8_t bytes[ENTRY_BY
         .length = htole32(batch->length),
         .checksum = htole32(batch->checksum),
         .partial_sum = htole32(entry->partial_sum),
-        .incarnation = htole32(batch->incarnation),
-        .producer = htole16((uint16_t)batch->producer),
+        .incarnation = htole32(batch->producer.incarnation),
+        .producer = htole16((uint16_t)batch->producer.node),
         .flags = htole16((uint16_t)batch->flags),
     };
     memcpy(bytes + LOG_ENVELOPE_HEAD_BYTES, &body, sizeof body);
@@ -74,8 +74,7 @@ int entry_decode(const uint8_t bytes[ENTRY_BYTES], uint32_t id, struct entry *en
         .epoch = (int32_t)le32toh(body.epoch),
         .length = le32toh(body.length),
         .checksum = le32toh(body.checksum),
-        .incarnation = le32toh(body.incarnation),
-        .producer = le16toh(body.producer),
+        .producer = {le16toh(body.producer), le32toh(body.incarnation)},
         .flags = le16toh(body.flags),
     };
     return entry_valid_batch(&entry->batch) ? 0 : -EBADMSG;

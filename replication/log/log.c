@@ -218,11 +218,11 @@ void log_set_shown_hw(struct log *log, uint64_t shown_hw)
         log_fail(log, rc, "record the high watermark");
 }
 
-uint64_t log_last_sequence(const struct log *log, node_id producer, uint32_t incarnation)
+uint64_t log_last_sequence(const struct log *log, struct producer_id producer)
 {
-    const struct log_summary_producer *known = log_summary_producer(&log->summary, producer);
+    const struct log_summary_producer *known = log_summary_producer(&log->summary, producer.node);
     struct last_batch last = known ? known->last[VIEW_LEO] : (struct last_batch){0};
-    return last.incarnation == incarnation ? last.sequence : 0;
+    return last.incarnation == producer.incarnation ? last.sequence : 0;
 }
 
 struct log_file_state log_file_state(const struct log *log, uint64_t file)

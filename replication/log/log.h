@@ -141,8 +141,9 @@ void log_set_shown_hw(struct log *log, uint64_t shown_hw);
  * to the start of that. */
 int log_truncate(struct log *log, uint64_t offset, bool save);
 
-/* The sequence of this node's last batch in the log if that is of this incarnation, or else 0. */
-uint64_t log_last_sequence(const struct log *log, node_id producer, uint32_t incarnation);
+/* The sequence of this producer's last batch in the log. 0 if it has none, or if another
+ * incarnation of its node has a later one. */
+uint64_t log_last_sequence(const struct log *log, struct producer_id producer);
 
 /* Durability */
 

@@ -108,10 +108,10 @@ void log_summary_apply(struct log_summary *summary, enum view view, const struct
     *at = (struct batch_boundary){batch_end(batch), at->index + 1, at->live,
                                   at->bytes + batch->length, batch->time_ms};
 
-    if (batch->producer) {
-        struct log_summary_producer *known = log_summary_producer(summary, batch->producer);
-        known = known ? known : log_summary_add_producer(summary, batch->producer);
-        known->last[view] = (struct last_batch){batch->incarnation, batch->sequence};
+    if (batch->producer.node) {
+        struct log_summary_producer *known = log_summary_producer(summary, batch->producer.node);
+        known = known ? known : log_summary_add_producer(summary, batch->producer.node);
+        known->last[view] = (struct last_batch){batch->producer.incarnation, batch->sequence};
     }
 
     struct log_summary_file *file = log_summary_file(summary, batch->file);

@@ -138,8 +138,7 @@ static bool append(struct leader *leader, node_id from, const struct message *me
         .length = (uint32_t)payload.size,
         .checksum = checksum(0, payload.data, payload.size),
         .flags = produce->one_record ? BATCH_ONE_RECORD : 0,
-        .producer = from,
-        .incarnation = produce->incarnation,
+        .producer = {from, produce->incarnation},
         .sequence = produce->sequence,
     };
     log_place(partition->log, &batch);
@@ -213,7 +212,8 @@ static bool try_produce(struct leader *leader, node_id from, const struct messag
     const struct produce_message *produce = &message->produce;
     const struct meta_node *sender = partition->host->metadata->nodes[from];
     const struct meta_file *file = rotation_chain_live(partition->host->metadata, produce->chain);
-    uint64_t last_sequence = log_last_sequence(partition->log, from, produce->incarnation);
+    uint64_t last_sequence =
+        log_last_sequence(partition->log, (struct producer_id){from, produce->incarnation});
     bool duplicate = produce->sequence && produce->sequence <= last_sequence;
 
     enum error_code error = ERROR_NONE;

@@ -2,7 +2,7 @@
  * stores, the leader sends and HW passes. */
 #pragma once
 
-#include "replication/base/base.h"
+#include "replication/wire/producer_id.h"
 
 enum batch_flag {
     BATCH_ONE_RECORD = 1 << 0, /* framing=write: newlines in it do not separate records. */
@@ -26,8 +26,7 @@ struct batch {
     uint32_t length; /* 1 to BATCH_BYTES_MAX, unless it is merged. */
     uint32_t checksum; /* Of the payload. */
     uint32_t flags;
-    node_id producer;
-    uint32_t incarnation;
+    struct producer_id producer;
     uint64_t sequence;
 };
 

@@ -37,13 +37,13 @@ void message_code_batch(struct codec *codec, struct batch *batch)
     codec_u32(codec, &batch->length);
     codec_u32(codec, &batch->checksum);
     codec_small(codec, &batch->flags, BATCH_FLAGS);
-    codec_node(codec, &batch->producer);
-    codec_u32(codec, &batch->incarnation);
+    codec_node(codec, &batch->producer.node);
+    codec_u32(codec, &batch->producer.incarnation);
     codec_u64(codec, &batch->sequence);
     codec_require(codec, batch->record_count > 0 && batch->epoch >= 0 && batch->file != 0 &&
                              batch_well_formed(batch));
     if (!(batch->flags & BATCH_MERGED))
-        codec_require(codec, batch->record_count <= batch->length && batch->producer != 0);
+        codec_require(codec, batch->record_count <= batch->length && batch->producer.node != 0);
 }
 
 static void code_clock(struct codec *codec, struct clock_report *clock)

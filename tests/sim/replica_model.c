@@ -157,7 +157,7 @@ static bool is_same(const struct stored_batch *stored, const struct batch *batch
     const struct batch *known = &stored->batch;
     return known->record_count == batch->record_count && known->file == batch->file &&
            known->position == batch->position && known->length == batch->length &&
-           known->producer == batch->producer && known->incarnation == batch->incarnation &&
+           producer_id_equal(known->producer, batch->producer) &&
            known->sequence == batch->sequence && known->time_ms == batch->time_ms &&
            (payload.size == 0 || stored->payload.size == 0 ||
             memcmp(stored->payload.data, payload.data, payload.size) == 0);
@@ -196,8 +196,8 @@ void replica_model_append(struct replica_model *replica, const struct batch *bat
     TRACE(machine->world, machine->id,
           "%s %s e%d[%" PRIu64 ",%" PRIu64 ") of file %" PRIu64 " from n%u.%u/%" PRIu64,
           replica->partition->name, certain ? "appends" : "fails to append", batch->epoch,
-          batch->base_offset, batch_end(batch), batch->file, batch->producer, batch->incarnation,
-          batch->sequence);
+          batch->base_offset, batch_end(batch), batch->file, batch->producer.node,
+          batch->producer.incarnation, batch->sequence);
     REPLICA_REQUIRE(replica,
                     file && file->partition == replica->partition && (!bare || file->removed),
                     "stores a batch that does not suit file %" PRIu64, batch->file);
@@ -222,8 +222,7 @@ static bool is_superseded(const struct partition_model *partition,
     const struct batch *batch = &stored->batch;
     while ((stored = find_batch(partition, batch->epoch, batch_end(&stored->batch))) &&
            stored->committed) {
-        if (stored->batch.producer == batch->producer &&
-            stored->batch.incarnation == batch->incarnation)
+        if (producer_id_equal(stored->batch.producer, batch->producer))
             return true;
     }
     return false;
@@ -251,10 +250,9 @@ void replica_model_append_merged(struct replica_model *replica, const struct bat
                 oracle_file(partition->oracle, stored->batch.file)->removed,
             "is sent offset %" PRIu64 " merged, which is no committed batch of a removed file",
             offset);
-        bool named = batch_end(&stored->batch) == batch_end(batch) && batch->producer;
+        bool named = batch_end(&stored->batch) == batch_end(batch) && batch->producer.node;
         REPLICA_REQUIRE(replica,
-                        named ? batch->producer == stored->batch.producer &&
-                                    batch->incarnation == stored->batch.incarnation &&
+                        named ? producer_id_equal(batch->producer, stored->batch.producer) &&
                                     batch->sequence == stored->batch.sequence
                               : is_superseded(partition, stored),
                         "is sent offset %" PRIu64 " merged, without its producer's last sequence",

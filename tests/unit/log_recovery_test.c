@@ -189,7 +189,8 @@ static void a_lost_summary_is_rebuilt(void **state)
             fixture_open(fixture);
             assert_false(fixture->state->suspect);
             fixture_expect(fixture, 1, "a\nb\n");
-            assert_int_equal(log_last_sequence(fixture->log, 1, 1), last.sequence);
+            assert_int_equal(log_last_sequence(fixture->log, (struct producer_id){1, 1}),
+                             last.sequence);
             fixture_expect_stored(fixture, paths[2], "0\n2\n0 0\n4 2\n");
         }
     }

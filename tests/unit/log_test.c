@@ -151,7 +151,7 @@ static size_t checkpoint_bytes(struct fixture *fixture)
 static struct batch append_as(struct fixture *fixture, uint32_t incarnation)
 {
     struct batch batch = fixture_place(fixture, 1, "a\n");
-    batch.incarnation = incarnation;
+    batch.producer.incarnation = incarnation;
     assert_int_equal(log_append(fixture->log, &batch, slice_of("a\n").data), 0);
     return batch;
 }
@@ -161,16 +161,16 @@ static void a_producer_that_restarts_takes_no_more_room(void **state)
     struct fixture *fixture = *state;
     struct batch last = append_as(fixture, 1);
     size_t bytes = checkpoint_bytes(fixture);
-    while (last.incarnation < 100)
-        last = append_as(fixture, last.incarnation + 1);
+    while (last.producer.incarnation < 100)
+        last = append_as(fixture, last.producer.incarnation + 1);
     assert_int_equal(checkpoint_bytes(fixture), bytes);
 
     /* An incarnation that is cut off the log leaves the one before it known. */
     append_as(fixture, 101);
     fixture_restart(fixture);
     assert_int_equal(log_truncate(fixture->log, batch_end(&last), false), 0);
-    assert_int_equal(log_last_sequence(fixture->log, 1, 100), last.sequence);
-    assert_int_equal(log_last_sequence(fixture->log, 1, 101), 0);
+    assert_int_equal(log_last_sequence(fixture->log, (struct producer_id){1, 100}), last.sequence);
+    assert_int_equal(log_last_sequence(fixture->log, (struct producer_id){1, 101}), 0);
 }
 
 static void truncation_takes_back_files_producers_and_epochs(void **state)
@@ -185,8 +185,8 @@ static void truncation_takes_back_files_producers_and_epochs(void **state)
     assert_int_equal(log_truncate(fixture->log, 1, false), 0);
     assert_int_equal(fixture->disk->sync_count, syncs);
     assert_false(fixture->state->appendable);
-    assert_int_equal(log_last_sequence(fixture->log, 1, 1), kept.sequence);
-    assert_int_equal(log_last_sequence(fixture->log, 1, 2), 0);
+    assert_int_equal(log_last_sequence(fixture->log, (struct producer_id){1, 1}), kept.sequence);
+    assert_int_equal(log_last_sequence(fixture->log, (struct producer_id){1, 2}), 0);
     fixture_drain(fixture);
 
     fixture_power_cut(fixture, POWER_CUT_DROP);
