@@ -45,8 +45,8 @@ void client_partition_before_update(struct client_partition *partition,
     if (!same_leader(old, next))
         leader_probe_cancel(partition);
     if (next->unclean_epoch != old->unclean_epoch) {
-        size_cache_on_recovery(partition);
-        handles_review(partition);
+        size_cache_on_unclean_election(partition);
+        handles_mark_truncated(partition);
     }
 }
 
@@ -73,8 +73,8 @@ void client_partition_on_link(struct client_partition *partition, node_id peer, 
 
 void client_partition_on_file_removed(struct client_partition *partition, uint64_t file)
 {
-    handles_move_on(partition);
-    if (!handles_hold(partition, file))
+    handles_switch_to_live(partition);
+    if (!handles_pin(partition, file))
         size_cache_forget_file(partition, file);
 }
 

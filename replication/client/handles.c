@@ -29,7 +29,7 @@ void handle_forgo_reading(struct handle *handle)
     handle->write_only = true;
 }
 
-void handles_move_on(struct client_partition *partition)
+void handles_switch_to_live(struct client_partition *partition)
 {
     const struct metadata *metadata = partition->runtime->metadata;
     struct handle *handle;
@@ -42,7 +42,7 @@ void handles_move_on(struct client_partition *partition)
     }
 }
 
-bool handles_hold(const struct client_partition *partition, uint64_t file)
+bool handles_pin(const struct client_partition *partition, uint64_t file)
 {
     const struct handle *handle;
     DL_SEARCH_SCALAR(partition->handles, handle, file, file);
@@ -63,7 +63,7 @@ void handle_release(struct handle *handle)
     free(handle);
 
     bool removed = !metadata_file(partition->runtime->metadata, file);
-    if (removed && !partition->runtime->closing && !handles_hold(partition, file)) {
+    if (removed && !partition->runtime->closing && !handles_pin(partition, file)) {
         size_cache_forget_file(partition, file);
         partition->client->replica_operations->remove_file(partition->local->replica, file);
     }
@@ -115,7 +115,7 @@ void handle_flush(struct handle *handle, struct call *call)
         call_finish(call, 0);
 }
 
-void handles_review(struct client_partition *partition)
+void handles_mark_truncated(struct client_partition *partition)
 {
     struct log *log = partition->protocol->log;
     struct handle *handle;
@@ -123,7 +123,7 @@ void handles_review(struct client_partition *partition)
         handle->stale |= handle->read_end > (log ? log_file_state(log, handle->file).size : 0);
 }
 
-void handles_lose_removed(struct client_partition *partition)
+void handles_mark_removed(struct client_partition *partition)
 {
     struct handle *handle;
     DL_FOREACH(partition->handles, handle)

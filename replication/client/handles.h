@@ -11,7 +11,7 @@ struct handle {
     struct handle *prev, *next;
     struct client_partition *partition;
     uint64_t opened_file; /* What the kernel knows it by. */
-    uint64_t file; /* What it reads: the same, until handles_move_on(). */
+    uint64_t file; /* What it reads: the same, until handles_switch_to_live(). */
     uint64_t chain; /* What it writes. */
     bool write_only;
     uint32_t references; /* Its owner's, and one for each read or sync under way. */
@@ -28,13 +28,13 @@ struct appender *handle_appender(struct handle *handle);
 void handle_release(struct handle *handle);
 
 /* Whether any handle pins the file. */
-bool handles_hold(const struct client_partition *partition, uint64_t file);
+bool handles_pin(const struct client_partition *partition, uint64_t file);
 
 /* Moves write-only handles from removed files to the live ones that they write to. */
-void handles_move_on(struct client_partition *partition);
+void handles_switch_to_live(struct client_partition *partition);
 
 /* Marks the handles that have read more than this node's log now has. */
-void handles_review(struct client_partition *partition);
+void handles_mark_truncated(struct client_partition *partition);
 
 /* Marks the handles on removed files, whose bytes go with the open log. */
-void handles_lose_removed(struct client_partition *partition);
+void handles_mark_removed(struct client_partition *partition);

@@ -199,7 +199,7 @@ static void report_saved(struct lost_found *lost_found, bool whole_lines)
     free(directory);
 }
 
-void lost_found_recall(struct lost_found *lost_found)
+void lost_found_report_earlier(struct lost_found *lost_found)
 {
     report_saved(lost_found, false);
     report_saved(lost_found, true);

@@ -11,7 +11,7 @@ struct lost_found;
 struct lost_found *lost_found_open(struct client *client);
 
 /* Names in the node's errors what earlier runs have saved, since their errors ended with them. */
-void lost_found_recall(struct lost_found *lost_found);
+void lost_found_report_earlier(struct lost_found *lost_found);
 
 /* Whether anything is still to be written. */
 bool lost_found_busy(const struct lost_found *lost_found);

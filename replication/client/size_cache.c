@@ -141,7 +141,7 @@ void size_cache_on_close(struct client_partition *partition)
     forget_answers(&partition->size_cache);
 }
 
-void size_cache_lose(struct client_partition *partition)
+void size_cache_invalidate(struct client_partition *partition)
 {
     partition->size_cache.unknown_until = partition->size_cache.shown_hw = SHOWN_HW_UNKNOWN;
     store_shown_hw(partition);
@@ -153,7 +153,7 @@ static void discard_shown_size(struct client_partition *partition, uint64_t file
                                uint32_t slot)
 {
     if (size > size_cache_lookup(partition, file).local_size)
-        size_cache_lose(partition);
+        size_cache_invalidate(partition);
     shown_sizes_erase(&partition->client->shown_sizes, slot);
 }
 
@@ -163,7 +163,7 @@ static bool load_slot(void *context, uint32_t slot, const struct shown_size *sho
     if (!shown) {
         for (struct client_partition *partition = client_partition_first(client); partition;
              partition = client_partition_next(partition))
-            size_cache_lose(partition);
+            size_cache_invalidate(partition);
         return false;
     }
 
@@ -180,7 +180,7 @@ static bool load_slot(void *context, uint32_t slot, const struct shown_size *sho
     return true;
 }
 
-void size_cache_recall(struct client *client)
+void size_cache_load(struct client *client)
 {
     shown_sizes_open(&client->shown_sizes, client->runtime->options.disk,
                      client->options.data_directory, load_slot, client);
@@ -206,7 +206,7 @@ void size_cache_forget_all(struct client_partition *partition)
         forget(partition, partition->size_cache.files);
 }
 
-void size_cache_on_recovery(struct client_partition *partition)
+void size_cache_on_unclean_election(struct client_partition *partition)
 {
     partition->size_cache.shown_hw = 0;
     if (partition->protocol->log)

@@ -38,7 +38,7 @@ void size_cache_on_answer(struct client_partition *partition, uint64_t file,
                           const struct reply_message *answer);
 
 /* Loads the sizes that the last run showed. */
-void size_cache_recall(struct client *client);
+void size_cache_load(struct client *client);
 
 /* The log has been opened, and may hold less than it has shown. */
 void size_cache_on_open(struct client_partition *partition);
@@ -51,10 +51,10 @@ void size_cache_on_close(struct client_partition *partition);
 
 /* The record of what was shown is lost. Sizes are unknown until a leader gives them, or this
  * replica is in sync. */
-void size_cache_lose(struct client_partition *partition);
+void size_cache_invalidate(struct client_partition *partition);
 
 /* A leader was elected that may lack committed records, so what earlier ones said is void. */
-void size_cache_on_recovery(struct client_partition *partition);
+void size_cache_on_unclean_election(struct client_partition *partition);
 
 void size_cache_forget_file(struct client_partition *partition, uint64_t file);
 void size_cache_forget_all(struct client_partition *partition);

@@ -27,7 +27,7 @@ static void sync_all(struct node *node)
 static void sweep_all(struct node *node)
 {
     for (struct local_partition *local = node->runtime.partitions; local; local = local->hh.next) {
-        handles_move_on(local->client);
+        handles_switch_to_live(local->client);
         replica_log_sweep(local->replica);
         if (!local->removed && !metadata_partition(node->runtime.metadata, local->partition.id))
             node_partition_remove(local);
@@ -51,7 +51,7 @@ int metadata_listener_attach(struct node *node, struct problem *problem)
     storage_write_applied(&node->replicas.storage, runtime->metadata->index, false);
     sweep_all(node);
     log_store_tidy(node->replicas.store);
-    size_cache_recall(&node->client);
+    size_cache_load(&node->client);
     runtime->again = true;
     return 0;
 }

@@ -74,7 +74,7 @@ int node_start(struct node *node, struct problem *problem)
     }
 
     runtime->phase = PHASE_RUNNING;
-    lost_found_recall(node->client.lost_found);
+    lost_found_report_earlier(node->client.lost_found);
     node->options.network->set_roster(node->options.network, &runtime->roster);
     int rc = metadata_listener_attach(node, problem);
     peers_start(runtime);

@@ -47,7 +47,7 @@ static void on_opened(struct local_partition *local)
 static void on_reopening(struct local_partition *local)
 {
     size_cache_on_reopening(local->client);
-    handles_lose_removed(local->client);
+    handles_mark_removed(local->client);
 }
 
 static void on_closing(struct local_partition *local)
@@ -57,17 +57,17 @@ static void on_closing(struct local_partition *local)
 
 static void on_history_lost(struct local_partition *local)
 {
-    size_cache_lose(local->client);
+    size_cache_invalidate(local->client);
 }
 
 static void on_truncated(struct local_partition *local)
 {
-    handles_review(local->client);
+    handles_mark_truncated(local->client);
 }
 
 static void on_dropped(struct local_partition *local)
 {
-    handles_lose_removed(local->client);
+    handles_mark_removed(local->client);
 
     /* The log that is gone may have shown larger sizes than the leader last reported. */
     size_cache_forget_all(local->client);
@@ -75,7 +75,7 @@ static void on_dropped(struct local_partition *local)
 
 static bool is_pinned(const struct local_partition *local, uint64_t file)
 {
-    return handles_hold(local->client, file);
+    return handles_pin(local->client, file);
 }
 
 static const struct replica_observer replica_observer = {
