@@ -83,11 +83,11 @@ static bool names_current(const struct client *client, uint64_t index)
 static int names_error(struct client *client)
 {
     struct runtime *runtime = client->runtime;
-    if (runtime->attached && runtime->metadata->last_node_id >= runtime->host.self)
+    if (runtime->replicas_open && runtime->metadata->last_node_id >= runtime->host.self)
         return 0;
     struct problem problem;
     problem_set(&problem, -EIO, "this node's copy of the metadata %s, so it may lack names",
-                runtime->attached ? "has yet to arrive" : "was damaged");
+                runtime->replicas_open ? "has yet to arrive" : "was damaged");
     problem_remedy(&problem, "bring back a majority of the voters, from which it is restored");
     errors_add(runtime, 0, NULL, &problem);
     return -EIO;
@@ -118,7 +118,7 @@ void client_await_names(struct client *client, struct call *call)
     }
 
     uint64_t outage_ms =
-        runtime->behind_ms ? MIN(runtime->touch_ms, runtime->behind_ms) : runtime->touch_ms;
+        runtime->behind_ms ? MIN(runtime->in_touch_ms, runtime->behind_ms) : runtime->in_touch_ms;
     if (names_current(client, runtime->highest_index) || runtime->phase != PHASE_RUNNING ||
         runtime_now(runtime) >= outage_ms + OUTAGE_TIMEOUT_MS) {
         call_finish(call, names_error(client));

@@ -128,7 +128,8 @@ static bool log_ready(const struct wait *wait)
     const struct client_partition *partition = CONTAINER_OF(wait, struct read, wait)->partition;
     return !partition->protocol->log || partition->local->removed ||
            !(log_prefetching(partition->protocol->log) ||
-             partition->client->replica_operations->repair_promising(partition->local->replica));
+             partition->client->replica_operations->repair_worth_waiting(
+                 partition->local->replica));
 }
 
 static void on_wait_end(struct wait *wait, int rc)
@@ -180,10 +181,10 @@ static void read_local(struct read *read)
     }
 
     if (read->repair_count++ == 0)
-        partition->client->replica_operations->repair_hurry(partition->local->replica);
+        partition->client->replica_operations->repair_reset_backoff(partition->local->replica);
     if (rc == -EBADMSG && !removed(read))
         partition->client->replica_operations->repair_begin(partition->local->replica, &damage);
-    if (partition->client->replica_operations->repair_promising(partition->local->replica) &&
+    if (partition->client->replica_operations->repair_worth_waiting(partition->local->replica) &&
         read->repair_count <= REPAIRS_MAX)
         await_log(read);
     else if (!read->fetched && !partition->protocol->leader)

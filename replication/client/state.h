@@ -17,8 +17,8 @@
 /* What it asks of a replica on this node. replica/repair.h and replica_log.h say what each does. */
 struct replica_operations {
     void (*repair_begin)(struct replica *replica, const struct damage *damage);
-    void (*repair_hurry)(struct replica *replica);
-    bool (*repair_promising)(const struct replica *replica);
+    void (*repair_reset_backoff)(struct replica *replica);
+    bool (*repair_worth_waiting)(const struct replica *replica);
     void (*remove_file)(struct replica *replica, uint64_t file);
     void (*set_shown_hw)(struct replica *replica, uint64_t shown_hw);
 };

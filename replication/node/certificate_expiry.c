@@ -9,7 +9,7 @@ void node_set_certificate_expiry(struct node *node, int64_t expiry_s)
     node->expiry.warning_due_s = 0;
     errors_notice(&node->runtime, "loaded a certificate that is good until %s",
                   text_time(expiry_s * 1000).text);
-    expiry_review(node);
+    certificate_expiry_review(node);
 }
 
 /* Once a day, and at the moment of expiry. */
@@ -44,7 +44,7 @@ static void propose_expiry(struct node *node)
     proposals_submit(runtime, &command, call_begin(&node->expiry.proposal, NULL));
 }
 
-void expiry_review(struct node *node)
+void certificate_expiry_review(struct node *node)
 {
     warn(node);
     propose_expiry(node);

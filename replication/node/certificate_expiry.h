@@ -6,9 +6,9 @@
 
 struct node;
 
-struct expiry {
+struct certificate_expiry {
     int64_t warning_due_s;
     struct call proposal;
 };
 
-void expiry_review(struct node *node);
+void certificate_expiry_review(struct node *node);

@@ -46,9 +46,9 @@ int cluster_recovery_open(struct cluster_recovery *recovery, struct disk *disk,
     *recovery = (struct cluster_recovery){.node_directory = node_directory,
                                           .store.log_file.fd = -1,
                                           .metadata = metadata_new(cluster)};
-    struct storage_identity claim = {.node = self};
-    snprintf(claim.cluster, sizeof claim.cluster, "%s", cluster->id);
-    int rc = storage_inspect(&recovery->storage, disk, directory, &claim, problem);
+    struct storage_identity expected = {.node = self};
+    snprintf(expected.cluster, sizeof expected.cluster, "%s", cluster->id);
+    int rc = storage_inspect(&recovery->storage, disk, directory, &expected, problem);
     if (rc == 0)
         rc = read_versions(recovery, problem);
     if (rc < 0)
@@ -93,7 +93,8 @@ int cluster_recovery_commit(struct cluster_recovery *recovery, nodeset survivors
     node_id self = recovery->storage.identity.node;
     survivors = (survivors | nodeset_of(self)) & metadata->members & ~metadata->lost;
 
-    /* It speaks as the node's last run, which the next one then supersedes. */
+    /* The command poses as one from the node's last incarnation, which its next start
+     * supersedes. */
     struct command command = {
         .type = COMMAND_RECOVER,
         .origin = self,

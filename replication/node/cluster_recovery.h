@@ -1,5 +1,6 @@
 /* Restarts a cluster that has lost its majority for good, from the storage of one stopped node.
- * docs/operations/membership.md says what that keeps, and what it may lose. */
+ * `isrfs recover` calls it. docs/operations/membership.md says what that keeps, and what it may
+ * lose. */
 #pragma once
 
 #include "replication/metadata/metadata.h"
@@ -17,7 +18,7 @@ struct cluster_recovery {
     int fault; /* Of the first entry that could not be decoded, or 0. */
 };
 
-/* Close it even if this fails. It writes only what a start of the node would mend. */
+/* Close it even if this fails. It writes only the repairs that a start of the node would make. */
 int cluster_recovery_open(struct cluster_recovery *recovery, struct disk *disk,
                           const char *node_directory, const char *directory,
                           const struct cluster *cluster, node_id self, struct problem *problem);

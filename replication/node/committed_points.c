@@ -71,14 +71,14 @@ static void suspect_if_eligible(struct local_partition *local)
 {
     const struct leadership *leadership = &local->partition.leadership;
     if (!nodeset_has(leadership->isr | leadership->elr, local->runtime->host.self) ||
-        !replica_log_sound(local->replica))
+        !replica_log_healthy(local->replica))
         return;
     struct problem problem;
     problem_set(&problem, -EIO,
                 "this node's replica lacks committed records, as an old copy would");
     problem_remedy(&problem, "they are copied again from another replica");
     errors_report(local, 0, &problem);
-    replica_log_suspect(local->replica);
+    replica_log_mark_suspect(local->replica);
     replica_review_serving(local->replica);
 }
 

@@ -18,7 +18,7 @@ struct committed_points {
 
 void committed_points_encode(struct node *node, node_id peer, struct codec *codec);
 
-/* Returns whether the bytes made sense. */
+/* Returns false if the bytes are malformed. */
 bool committed_points_learn(struct node *node, node_id peer, uint64_t index, struct slice bytes);
 
 /* Sets `lacks_committed` for each replica that lacks a point. Before the node has registered, it

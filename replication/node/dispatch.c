@@ -117,7 +117,7 @@ bool dispatch_message(struct node *node, node_id from, const struct message *mes
 {
     const struct route *route = &routes[message->type];
     assert(!route->node != !route->partition);
-    if (identity_check_holds_back(&node->identity_check, message->type))
+    if (identity_check_blocks(&node->identity_check, message->type))
         return true;
     if (route->node)
         return route->node(node, from, message);

@@ -7,11 +7,13 @@
 static void send_heartbeat(struct node *node, node_id peer, bool first)
 {
     struct runtime *runtime = &node->runtime;
-    /* The peer may never hear from a node that has gone, or that it cannot reach. */
-    struct buffer news = {0};
-    struct codec codec = codec_encoder(&news);
+
+    /* On a new link, and when the live nodes change, pass on all storage versions that we know. The
+     * peer may never hear them from a node that has gone, or that it cannot reach. */
+    struct buffer payload = {0};
+    struct codec codec = codec_encoder(&payload);
     if (first || runtime->peers[peer].versions_sent_live != runtime->metadata->live)
-        versions_encode_peers(node, &codec);
+        storage_versions_encode_peers(node, &codec);
     if (first)
         committed_points_encode(node, peer, &codec);
     runtime->peers[peer].versions_sent_live = runtime->metadata->live;
@@ -22,18 +24,18 @@ static void send_heartbeat(struct node *node, node_id peer, bool first)
             {
                 .incarnation = runtime->host.incarnation,
                 .stalled = peers_self_stalled(runtime),
-                .version = versions_own(node, peer),
-                .your_version = versions_known(node, peer, LANE_CONTROL),
+                .version = storage_versions_own(node, peer),
+                .your_version = storage_versions_known(node, peer, LANE_CONTROL),
                 .rivalled = nodeset_has(node->identity_check.rivalled, peer),
                 .pause_count = runtime->pause.count,
                 .your_pause_count = runtime->peers[peer].pause_count,
                 .health = status_own_health(node),
             },
-        .payload = buffer_slice(&news),
+        .payload = buffer_slice(&payload),
     };
     outbox_send(runtime, peer, &message);
     node->identity_check.rivalled &= ~nodeset_of(peer);
-    buffer_free(&news);
+    buffer_free(&payload);
 }
 
 void heartbeats_send(struct node *node, node_id peer)
@@ -49,7 +51,7 @@ void heartbeats_on_linked(struct node *node, node_id id)
     send_heartbeat(node, id, true);
 }
 
-/* Returns when the next silence will have lasted too long. */
+/* Returns when the next peer will have been silent for too long. */
 static uint64_t review(struct node *node, uint64_t now_ms)
 {
     struct runtime *runtime = &node->runtime;
@@ -78,13 +80,13 @@ uint64_t heartbeats_step(struct node *node)
         NODESET_FOREACH(id, peers_others(runtime))
             heartbeats_send(node, id);
         runtime->heartbeat_ms = now_ms + peers_heartbeat_interval_ms(runtime);
-        expiry_review(node);
+        certificate_expiry_review(node);
         clocks_review(runtime);
         runtime->review_ms = 0;
     }
     if (now_ms >= runtime->review_ms)
         runtime->review_ms = review(node, now_ms);
     if (peers_in_touch(runtime))
-        runtime->touch_ms = MIN(peers_silent_since(runtime, runtime->controller), now_ms);
+        runtime->in_touch_ms = MIN(peers_silent_since(runtime, runtime->controller), now_ms);
     return MIN(runtime->heartbeat_ms, runtime->review_ms);
 }

@@ -1,6 +1,6 @@
 /* Every node sends heartbeats to every other, so whichever becomes the controller already knows how
- * long each has been silent. node.c steps this, and it has the controller review each peer in turn.
- */
+ * long each has been silent. node.c steps this. It also resets silent links, and has the controller
+ * review each node for fencing. */
 #pragma once
 
 #include "replication/base/base.h"

@@ -5,7 +5,8 @@
 #include "replication/base/text.h"
 #include "replication/node/node.h"
 
-/* Longer than the pause between two dials of a peer that has yet to choose between two copies. */
+/* A peer has yet to choose between this process and another with the same id. The check waits this
+ * long for that, which is more than the pause between two dials. */
 enum { CONTEST_MS = 3000 };
 
 /* Refusals */
@@ -16,8 +17,8 @@ static const char *describe_fault(uint64_t storage_id, const struct storage_vers
                                            : "was wiped or replaced";
 }
 
-static int advise(const char *cluster_home, const char *mount_point, node_id id,
-                  struct problem *problem)
+static int set_remedy(const char *cluster_home, const char *mount_point, node_id id,
+                      struct problem *problem)
 {
     bool printable = mount_point && strlen(mount_point) <= CLUSTER_HOME_BYTES_MAX &&
                      text_is_shell_word(mount_point);
@@ -30,7 +31,8 @@ static int advise(const char *cluster_home, const char *mount_point, node_id id,
                           printable ? mount_point : "MOUNTPOINT");
 }
 
-static void explain(node_id self, const char *directory, const char *fault, struct problem *problem)
+static void explain_refusal(node_id self, const char *directory, const char *fault,
+                            struct problem *problem)
 {
     problem_set(problem, -EPERM,
                 "node %u is refused: its data directory %s %s, so it has forgotten its votes and "
@@ -38,16 +40,17 @@ static void explain(node_id self, const char *directory, const char *fault, stru
                 self, directory, fault);
 }
 
-/* The node directory keeps the evidence, because the next start may reach nobody who has it. */
+/* Stops this node. The version that it lacks is stored in the node directory, because the next
+ * start may reach no peer that remembers it. */
 static void refuse(struct node *node, const struct storage_version *known)
 {
     struct runtime *runtime = &node->runtime;
     if (runtime->failure.code)
         return;
     struct problem problem;
-    explain(runtime->host.self, node->replicas.storage.directory,
-            describe_fault(node->versions.shown.storage_id, known), &problem);
-    advise(node->cluster_home, node->mount_point, runtime->host.self, &problem);
+    explain_refusal(runtime->host.self, node->replicas.storage.directory,
+                    describe_fault(node->versions.shown.storage_id, known), &problem);
+    set_remedy(node->cluster_home, node->mount_point, runtime->host.self, &problem);
     runtime_fail(runtime, &problem);
     version_store_write_joined(node->options.disk, node->node_directory,
                                &node->replicas.storage.identity, known, true);
@@ -83,15 +86,15 @@ static int check_storage(const struct node_options *options, const struct storag
     } else if (!joined) {
         return 0;
     }
-    explain(options->self, storage->directory, fault, problem);
-    return advise(options->cluster->home, options->mount_point, options->self, problem);
+    explain_refusal(options->self, storage->directory, fault, problem);
+    return set_remedy(options->cluster->home, options->mount_point, options->self, problem);
 }
 
-int identity_check_check_directory(const struct node_options *options,
-                                   const struct storage_identity *claim, struct problem *problem)
+int identity_check_data_directory(const struct node_options *options,
+                                  const struct storage_identity *expected, struct problem *problem)
 {
     struct storage_version joined;
-    int rc = version_store_read_joined(options->disk, options->node_directory, claim, &joined);
+    int rc = version_store_read_joined(options->disk, options->node_directory, expected, &joined);
     if (rc < 0 && rc != -ENOENT) {
         problem_set(problem, rc, "cannot read %s/" JOINED_FILE ": %s", options->node_directory,
                     strerror(-rc));
@@ -100,7 +103,7 @@ int identity_check_check_directory(const struct node_options *options,
 
     bool has_joined = rc == 0;
     struct storage storage;
-    rc = storage_identify(&storage, options->disk, options->data_directory, claim, problem);
+    rc = storage_identify(&storage, options->disk, options->data_directory, expected, problem);
     if (rc == 0)
         rc = check_storage(options, &storage, has_joined ? &joined : NULL, problem);
     storage_close(&storage);
@@ -109,7 +112,7 @@ int identity_check_check_directory(const struct node_options *options,
 
 /* Peers */
 
-bool identity_check_holds_back(const struct identity_check *identity_check, enum message_type type)
+bool identity_check_blocks(const struct identity_check *identity_check, enum message_type type)
 {
     return !identity_check->passed && (type == MESSAGE_RAFT || type == MESSAGE_PROPOSE);
 }
@@ -121,7 +124,7 @@ void identity_check_start(struct node *node)
 
 bool identity_check_genuine(const struct node *node, node_id peer, enum lane lane)
 {
-    struct storage_version known = versions_known(node, peer, lane);
+    struct storage_version known = storage_versions_known(node, peer, lane);
     return storage_chain_contains(&node->runtime.peers[peer].chain[lane], &known);
 }
 
@@ -130,11 +133,12 @@ static void on_link_up(struct node *node, const struct link_event *event)
     const struct storage_chain *chain = &event->chain;
     node->runtime.peers[event->peer].chain[event->lane] = *chain;
 
-    /* A peer may vote before it has registered, so its storage is remembered from the first. */
-    struct storage_version known = versions_known(node, event->peer, event->lane);
+    /* A peer may vote before it has registered, so its storage is remembered from its first
+     * link. */
+    struct storage_version known = storage_versions_known(node, event->peer, event->lane);
     if (known.storage_id != chain->storage_id) {
         struct storage_version met = storage_chain_latest(chain);
-        versions_learn(node, event->peer, &met);
+        storage_versions_learn(node, event->peer, &met);
     }
     if (event->lane != LANE_CONTROL || identity_check_genuine(node, event->peer, LANE_CONTROL))
         return;
@@ -142,7 +146,7 @@ static void on_link_up(struct node *node, const struct link_event *event)
     struct problem problem;
     problem_set(&problem, -EPERM, "node %u is refused: its data directory %s", event->peer,
                 describe_fault(chain->storage_id, &known));
-    advise(node->cluster_home, node->mount_point, event->peer, &problem);
+    set_remedy(node->cluster_home, node->mount_point, event->peer, &problem);
     errors_add(&node->runtime, 0, NULL, &problem);
 }
 
@@ -167,13 +171,13 @@ bool identity_check_on_heartbeat(struct node *node, node_id peer, const struct m
         return true;
     }
     node->identity_check.answered |= nodeset_of(peer);
-    versions_learn(node, peer, &heartbeat->version);
+    storage_versions_learn(node, peer, &heartbeat->version);
     node->versions.rival_count += heartbeat->rivalled;
     if (message->payload.size == 0)
         return true;
 
     struct codec codec = codec_decoder(message->payload);
-    versions_learn_peers(node, &codec);
+    storage_versions_learn_peers(node, &codec);
     return !codec.failed && committed_points_learn(node, peer, message->index, codec.input);
 }
 
@@ -187,7 +191,8 @@ void identity_check_on_applied(struct node *node)
     bool superseded = meta->incarnation > runtime->host.incarnation ||
                       (meta->incarnation == runtime->host.incarnation && !runtime->host.registered);
 
-    /* The metadata has no token for that start, so only its storage can be kept as evidence. */
+    /* The metadata has no token for that start, so only its storage id can be stored as
+     * evidence. */
     if (replaced || superseded)
         refuse(node, &(struct storage_version){.storage_id = meta->storage_id});
 }
@@ -197,9 +202,9 @@ static bool awaits_a_peer(const struct node *node)
     const struct runtime *runtime = &node->runtime;
     NODESET_FOREACH(id, runtime->roster.members & ~node->identity_check.answered) {
         const struct peer *peer = &runtime->peers[id];
-        bool false_peer =
+        bool impostor =
             peer->linked[LANE_CONTROL] && !identity_check_genuine(node, id, LANE_CONTROL);
-        if (id != runtime->host.self && !peer->refused && !false_peer)
+        if (id != runtime->host.self && !peer->refused && !impostor)
             return true;
     }
     return false;

@@ -1,9 +1,10 @@
 /* Keeps out a node that runs on an old copy, a second copy or an empty data directory. It has
  * forgotten votes and records, so it could undo what is committed.
  *
- * Each start is held against the node directory, and then against what every peer remembers. Until
- * those that can be reached have answered, the node sends and takes nothing but heartbeats on the
- * control lane: so it neither votes nor registers. links.c asks and tells this module. */
+ * At each start, the storage's version (base/storage_version.h) is compared with the one in the
+ * node directory, and then with what every peer remembers. Until the peers in reach have answered,
+ * the node neither sends nor takes Raft messages and proposals: so it neither votes nor registers.
+ * node.c steps this, and links.c and dispatch.c pass it their events. */
 #pragma once
 
 #include "replication/wire/message.h"
@@ -14,26 +15,27 @@ struct storage_identity;
 
 struct identity_check {
     bool passed;
-    nodeset answered;
+    nodeset answered; /* Peers whose heartbeat shows that they accept this storage. */
     nodeset rivalled; /* Peers that have yet to be told that they have a second process. */
-    uint64_t deadline_ms; /* For the others. */
+    uint64_t deadline_ms; /* It passes then, even if some peers have not answered. */
 };
 
 /* Comes before the storage is opened, so that a wrong data directory is left as it is. */
-int identity_check_check_directory(const struct node_options *options,
-                                   const struct storage_identity *claim, struct problem *problem);
+int identity_check_data_directory(const struct node_options *options,
+                                  const struct storage_identity *expected, struct problem *problem);
 
 void identity_check_start(struct node *node);
 
 /* Whether such a message may be neither sent nor taken yet. */
-bool identity_check_holds_back(const struct identity_check *identity_check, enum message_type type);
+bool identity_check_blocks(const struct identity_check *identity_check, enum message_type type);
 
 /* Whether the process at the other end of a link has the storage that is known for that peer. */
 bool identity_check_genuine(const struct node *node, node_id peer, enum lane lane);
 
 void identity_check_on_link(struct node *node, const struct link_event *event);
 
-/* From a genuine peer. Returns whether it made sense. */
+/* From a genuine peer. Stops this node if that remembers a version which this storage lacks.
+ * Returns false if the message is malformed. */
 bool identity_check_on_heartbeat(struct node *node, node_id peer, const struct message *message);
 
 /* Stops the node if the metadata knows its id as another storage, or as a later start. */

@@ -5,8 +5,9 @@
 #include "replication/node/node.h"
 #include "replication/node/node_partition.h"
 
-/* A peer with a false past has forgotten votes and records: it is only told so. One that is newer
- * than our metadata is believed, as it may be the only way to catch up. */
+/* A peer whose storage is an old or empty copy has forgotten votes and records. It gets only
+ * heartbeats, which tell it so. One that our metadata does not list yet is trusted, as it may be
+ * our only way to catch up. */
 static bool genuine(const struct node *node, node_id peer, enum lane lane)
 {
     return !nodeset_has(roster_shut_out(&node->runtime.roster), peer) &&
@@ -15,7 +16,7 @@ static bool genuine(const struct node *node, node_id peer, enum lane lane)
 
 bool links_may_send(const struct node *node, node_id peer, enum message_type type)
 {
-    return !identity_check_holds_back(&node->identity_check, type) &&
+    return !identity_check_blocks(&node->identity_check, type) &&
            (peer == node->runtime.host.self || type == MESSAGE_HEARTBEAT ||
             genuine(node, peer, message_lane(type)));
 }
@@ -82,9 +83,9 @@ static void on_data_link(struct node *node, node_id id, bool up)
     node_partitions_on_link(node, id, up);
 }
 
-static void meet(struct node *node, node_id id)
+static void on_peer_accepted(struct node *node, node_id id)
 {
-    versions_mark_joined(node);
+    storage_versions_mark_joined(node);
     members_review_soon(node);
     node_post_to_quorum(node, &(struct quorum_event){.kind = QUORUM_PEER_BACK, .peer = id});
     if (id == node->runtime.controller)
@@ -101,7 +102,7 @@ static void on_control_up(struct node *node, node_id id)
         return;
     runtime->peers[id].heard_ms = runtime_now(runtime);
     if (node->identity_check.passed)
-        meet(node, id);
+        on_peer_accepted(node, id);
 }
 
 void links_on_identity_checked(struct node *node)
@@ -109,7 +110,7 @@ void links_on_identity_checked(struct node *node)
     proposals_resend(&node->runtime);
     for (node_id id = 1; id <= NODES_MAX; id++) {
         if (node->runtime.peers[id].linked[LANE_CONTROL] && genuine(node, id, LANE_CONTROL))
-            meet(node, id);
+            on_peer_accepted(node, id);
     }
 }
 
@@ -143,7 +144,7 @@ static void on_link(void *context, const struct link_event *event)
     bool up = event->change == LINK_UP;
     peer->linked[event->lane] = up;
 
-    /* The lanes are not in step: one may report a refusal after the other has come up again. */
+    /* The two lanes connect independently: one may report a refusal after the other is up again. */
     if (up && genuine(node, event->peer, event->lane))
         peer->refused = false;
     if (event->lane == LANE_DATA)

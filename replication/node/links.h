@@ -1,5 +1,6 @@
-/* Takes the network's events: frames, and links that come and go. It keeps out peers that are not
- * who they were, and holds a frame back until the metadata that its sender had is applied here. */
+/* Takes the network's events: frames, and links that come and go. It ignores peers that fail the
+ * identity check. It pauses a data lane at a message whose sender had applied more metadata than
+ * this node has, until this node has caught up. */
 #pragma once
 
 #include "replication/wire/message.h"

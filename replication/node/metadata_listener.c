@@ -35,14 +35,14 @@ static void sweep_all(struct node *node)
     replica_manager_sweep(&node->replicas);
 }
 
-int metadata_listener_attach(struct node *node, struct problem *problem)
+int metadata_listener_open_replicas(struct node *node, struct problem *problem)
 {
     struct runtime *runtime = &node->runtime;
-    if (runtime->attached || runtime->phase != PHASE_RUNNING ||
+    if (runtime->replicas_open || runtime->phase != PHASE_RUNNING ||
         runtime->metadata->index < node->replicas.storage.applied)
         return 0;
 
-    runtime->attached = true;
+    runtime->replicas_open = true;
     sync_all(node);
     if (runtime->failure.code) {
         *problem = runtime->failure;
@@ -83,7 +83,7 @@ static void after_applying(struct node *node)
     struct runtime *runtime = &node->runtime;
     struct problem problem;
     members_on_applied(node);
-    metadata_listener_attach(node, &problem);
+    metadata_listener_open_replicas(node, &problem);
     runtime->behind_ms =
         runtime->metadata->index < runtime->highest_index ? runtime_now(runtime) : 0;
     proposals_on_applied(runtime);
@@ -148,7 +148,7 @@ static void apply(struct node *node, uint64_t index, struct slice bytes, nodeset
         membership_set_voters(runtime->metadata, voters);
     runtime->metadata->index = index;
     tell_of_node_state(node, was_live);
-    if (runtime->attached)
+    if (runtime->replicas_open)
         follow_change(node, change);
     if (bytes.size)
         announce(node, &command);
@@ -170,7 +170,7 @@ static void restore(struct node *node, uint64_t index, struct slice bytes)
     metadata->index = index;
     name_changes_on_snapshot(&node->client, old);
     metadata_free(old);
-    if (runtime->attached) {
+    if (runtime->replicas_open) {
         follow_change(node, (struct change){.every_partition = true, .every_lock = true});
         sweep_all(node);
     }

@@ -6,5 +6,5 @@
 
 struct node;
 
-/* Opens the logs and registers, as soon as the metadata is new enough. */
-int metadata_listener_attach(struct node *node, struct problem *problem);
+/* Opens the logs, once. It does nothing until the metadata is as new as in the last run. */
+int metadata_listener_open_replicas(struct node *node, struct problem *problem);

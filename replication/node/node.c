@@ -16,7 +16,7 @@ int node_open(const struct node_options *options, struct node **out, struct prob
     struct storage_identity claim = {.node = options->self, .storage_id = MAX(options->random, 1)};
     snprintf(claim.cluster, sizeof claim.cluster, "%s", options->cluster->id);
     snprintf(claim.boot_id, sizeof claim.boot_id, "%s", options->boot_id);
-    if (identity_check_check_directory(options, &claim, problem) < 0)
+    if (identity_check_data_directory(options, &claim, problem) < 0)
         return problem->code;
     struct storage storage;
     int rc = storage_open(&storage, options->disk, options->data_directory, &claim, problem);
@@ -33,9 +33,9 @@ int node_open(const struct node_options *options, struct node **out, struct prob
     node->node_directory = memory_string(options->node_directory);
     node->lost_directory = memory_string(options->lost_directory);
     node->mount_point = options->mount_point ? memory_string(options->mount_point) : NULL;
-    node->promised_ms = NEVER;
+    node->next_step_ms = NEVER;
     wiring_build(node, &storage);
-    rc = versions_open(node, problem);
+    rc = storage_versions_open(node, problem);
     if (rc < 0)
         node_close(node);
     else
@@ -76,9 +76,9 @@ int node_start(struct node *node, struct problem *problem)
     runtime->phase = PHASE_RUNNING;
     lost_found_report_earlier(node->client.lost_found);
     node->options.network->set_roster(node->options.network, &runtime->roster);
-    int rc = metadata_listener_attach(node, problem);
+    int rc = metadata_listener_open_replicas(node, problem);
     peers_start(runtime);
-    versions_start(node);
+    storage_versions_start(node);
     identity_check_start(node);
     return rc;
 }
@@ -137,7 +137,7 @@ static uint64_t step_modules(struct node *node)
     registration_step(node);
     committed_points_step(node);
     deadline = earlier_deadline(deadline, node_partitions_step(node));
-    deadline = earlier_deadline(deadline, space_step(&node->replicas));
+    deadline = earlier_deadline(deadline, disk_space_step(&node->replicas));
     deadline = earlier_deadline(deadline, drain_step(&node->controller));
     deadline = earlier_deadline(deadline, heartbeats_step(node));
     deadline = earlier_deadline(deadline, locks_step(&node->client));
@@ -147,7 +147,7 @@ static uint64_t step_modules(struct node *node)
     deadline = earlier_deadline(deadline, append_watches_step(&node->client));
     deadline = earlier_deadline(deadline, notifier_step(&node->client));
     deadline = earlier_deadline(deadline, members_step(node));
-    deadline = earlier_deadline(deadline, versions_step(node));
+    deadline = earlier_deadline(deadline, storage_versions_step(node));
     return earlier_deadline(deadline, shutdown_step(node));
 }
 
@@ -155,8 +155,8 @@ uint64_t node_step(struct node *node)
 {
     struct runtime *runtime = &node->runtime;
     uint64_t now_ms = runtime_now(runtime);
-    if (node->promised_ms != NEVER && now_ms > node->promised_ms + PAUSE_MS_MIN)
-        peers_discount_pause(runtime, now_ms - node->promised_ms);
+    if (node->next_step_ms != NEVER && now_ms > node->next_step_ms + PAUSE_MS_MIN)
+        peers_discount_pause(runtime, now_ms - node->next_step_ms);
 
     uint64_t deadline = NEVER;
     for (runtime->again = true; runtime->again && !runtime_stopped(runtime);) {
@@ -165,8 +165,8 @@ uint64_t node_step(struct node *node)
     }
     if (runtime->failure.code)
         client_end_writers(&node->client);
-    node->promised_ms = MAX(deadline, now_ms);
-    return node->promised_ms;
+    node->next_step_ms = MAX(deadline, now_ms);
+    return node->next_step_ms;
 }
 
 void node_close(struct node *node)
@@ -177,7 +177,7 @@ void node_close(struct node *node)
     node_partitions_free(node);
 
     client_free(&node->client);
-    versions_close(node);
+    storage_versions_close(node);
     committed_points_free(&node->committed_points);
     replica_manager_free(&node->replicas);
     runtime_free(&node->runtime);

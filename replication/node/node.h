@@ -31,13 +31,13 @@ struct node {
     char *lost_directory;
     char *mount_point;
 
-    uint64_t promised_ms; /* When the host was to step it next. */
-    struct versions versions;
+    uint64_t next_step_ms; /* When the host should step it next, as node_step() last said. */
+    struct storage_versions versions;
     struct identity_check identity_check;
     struct committed_points committed_points;
     struct call registration;
     struct members members;
-    struct expiry expiry;
+    struct certificate_expiry expiry;
     struct shutdown shutdown;
 };
 

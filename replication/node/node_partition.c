@@ -56,7 +56,7 @@ static void log_leadership(const struct local_partition *local, const struct lea
 
 void node_partition_sync(struct node *node, const struct meta_partition *meta)
 {
-    assert(node->runtime.attached);
+    assert(node->runtime.replicas_open);
     struct local_partition *local = local_partition_find(&node->runtime, meta->id);
     if (!local)
         local = create(node, meta);

@@ -1,5 +1,8 @@
-/* Each start of a node registers a new incarnation. That fences the old one, and names the replicas
- * that may have lost records. Until it is applied the node neither leads, fetches nor produces. */
+/* The registration fences the last incarnation, and names the replicas that may have lost records.
+ * Until it is applied, the node neither leads, fetches nor produces.
+ *
+ * After a reboot most replicas are suspect, and otherwise few. So the command carries `rebooted` as
+ * the rule, and lists only the partitions that are exceptions to it. */
 #include "replication/node/registration.h"
 
 #include "replication/node/node.h"
@@ -19,11 +22,12 @@ static void on_registered(struct call *call, int rc)
             errors_add(&node->runtime, 0, NULL, &problem);
     }
 
+    assert(!node->runtime.host.registered);
     node->runtime.host.registered = true;
-    versions_mark_joined(node);
+    storage_versions_mark_joined(node);
     for (struct local_partition *local = node->runtime.partitions; local; local = local->hh.next) {
         if (local->replica->replica_log.suspicion == SUSPICION_REGISTERING)
-            replica_log_on_told(local->replica);
+            replica_log_clear_suspect(local->replica);
     }
     local_partitions_wake_all(&node->runtime);
     peers_review_soon(&node->runtime);
@@ -66,7 +70,7 @@ void registration_step(struct node *node)
 {
     /* By the time that there is a controller, the peers that elected it have sent their points. */
     const struct runtime *runtime = &node->runtime;
-    if (!node->registration.done && runtime->attached && node->identity_check.passed &&
+    if (!node->registration.done && runtime->replicas_open && node->identity_check.passed &&
         runtime->controller)
         begin(node);
 }

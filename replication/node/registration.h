@@ -1,4 +1,4 @@
-/* Registers this start of the node with the controller. node.c steps it. */
+/* Registers this start of the node with the controller, as a new incarnation. node.c steps it. */
 #pragma once
 
 struct node;

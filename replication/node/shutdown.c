@@ -118,13 +118,13 @@ static bool all_durable(const struct node *node)
          local = local->hh.next) {
         if (!local->has_replica || local->removed)
             continue;
-        if (!replica_log_sound(local->replica))
+        if (!replica_log_healthy(local->replica))
             return false;
         const struct log_state *state = log_state(local->partition.log);
         if (state->flushed < state->leo || !state->appendable)
             return false;
     }
-    return node->runtime.attached;
+    return node->runtime.replicas_open;
 }
 
 static bool stored(const struct node *node)

@@ -4,7 +4,8 @@
 
 #include "replication/node/node.h"
 
-/* A quiet node saves after each change. A busy one uses up its burst, and then keeps this pace. */
+/* A quiet node saves after each change. A busy one makes SAVE_BURST saves without a pause, and then
+ * one in each interval. */
 enum { SAVE_INTERVAL_MS = 500, SAVE_BURST = 32 };
 
 struct version_save {
@@ -19,9 +20,9 @@ struct version_save {
     int joined_rc;
 };
 
-int versions_open(struct node *node, struct problem *problem)
+int storage_versions_open(struct node *node, struct problem *problem)
 {
-    struct versions *versions = &node->versions;
+    struct storage_versions *versions = &node->versions;
     int rc =
         version_store_open(&versions->file, &node->replicas.storage, &versions->table, problem);
     versions->table.chain.token = MAX(node->options.random, 1);
@@ -30,7 +31,7 @@ int versions_open(struct node *node, struct problem *problem)
     return rc;
 }
 
-void versions_close(struct node *node)
+void storage_versions_close(struct node *node)
 {
     if (node->versions.save)
         node->versions.save->node = NULL;
@@ -38,20 +39,20 @@ void versions_close(struct node *node)
 
 /* Peers */
 
-struct storage_version versions_own(const struct node *node, node_id peer)
+struct storage_version storage_versions_own(const struct node *node, node_id peer)
 {
     struct storage_version own = node->versions.durable;
     own.witness = nodeset_has(node->versions.witnesses, peer) ? peer : 0;
     return own;
 }
 
-struct storage_version versions_known(const struct node *node, node_id peer, enum lane lane)
+struct storage_version storage_versions_known(const struct node *node, node_id peer, enum lane lane)
 {
     return version_table_known(&node->versions.table, node->runtime.metadata, peer,
                                &node->runtime.peers[peer].chain[lane]);
 }
 
-void versions_learn(struct node *node, node_id peer, const struct storage_version *version)
+void storage_versions_learn(struct node *node, node_id peer, const struct storage_version *version)
 {
     struct version_table *table = &node->versions.table;
     const struct meta_node *meta = node->runtime.metadata->nodes[peer];
@@ -76,7 +77,7 @@ void versions_learn(struct node *node, node_id peer, const struct storage_versio
     }
 }
 
-void versions_start(struct node *node)
+void storage_versions_start(struct node *node)
 {
     struct runtime *runtime = &node->runtime;
     /* In the first start after an upgrade, all that the metadata holds is from release 1.0.0. */
@@ -85,21 +86,21 @@ void versions_start(struct node *node)
         struct storage_version version = {.storage_id = meta->storage_id,
                                           .incarnation.number = meta->incarnation};
         if (id != runtime->host.self && meta->incarnation)
-            versions_learn(node, id, &version);
+            storage_versions_learn(node, id, &version);
     }
 }
 
-void versions_encode_peers(struct node *node, struct codec *codec)
+void storage_versions_encode_peers(struct node *node, struct codec *codec)
 {
     version_store_code_peers(codec, node->versions.table.peers);
 }
 
-void versions_learn_peers(struct node *node, struct codec *codec)
+void storage_versions_learn_peers(struct node *node, struct codec *codec)
 {
     struct storage_version peers[NODES_MAX + 1] = {0};
     version_store_code_peers(codec, peers);
     NODESET_FOREACH(id, codec->failed ? 0 : ~nodeset_of(node->runtime.host.self))
-        versions_learn(node, id, &peers[id]);
+        storage_versions_learn(node, id, &peers[id]);
 }
 
 /* Saving */
@@ -115,9 +116,9 @@ static void warn(struct node *node, const char *directory, const char *name, int
     errors_add(&node->runtime, 0, NULL, &problem);
 }
 
-void versions_mark_joined(struct node *node)
+void storage_versions_mark_joined(struct node *node)
 {
-    struct versions *versions = &node->versions;
+    struct storage_versions *versions = &node->versions;
     if (versions->joined)
         return;
     int rc = version_store_write_joined(node->options.disk, node->node_directory,
@@ -137,10 +138,11 @@ static void run_save(struct job *job)
                                                      &save->owner, &own, false);
 }
 
-static void conclude(struct node *node, const struct version_save *save)
+static void end_save(struct node *node, const struct version_save *save)
 {
     struct runtime *runtime = &node->runtime;
-    struct versions *versions = &node->versions;
+    struct storage_versions *versions = &node->versions;
+    assert(versions->save == save);
     versions->save = NULL;
     versions->file.stale_copy = save->file.stale_copy;
     runtime->again = true;
@@ -162,14 +164,14 @@ static void conclude(struct node *node, const struct version_save *save)
         versions->joined = false;
     }
     if (runtime->host.registered && !runtime->failure.code)
-        versions_mark_joined(node);
+        storage_versions_mark_joined(node);
 }
 
 static void on_saved(struct job *job)
 {
     struct version_save *save = CONTAINER_OF(job, struct version_save, job);
     if (save->node)
-        conclude(save->node, save);
+        end_save(save->node, save);
     free(save->data_directory);
     free(save->node_directory);
     free(save);
@@ -177,8 +179,9 @@ static void on_saved(struct job *job)
 
 static void begin_save(struct node *node, bool advanced)
 {
-    struct versions *versions = &node->versions;
+    struct storage_versions *versions = &node->versions;
     versions->unsaved = false;
+    assert(!versions->save);
     versions->table.revision++;
 
     struct version_save *save = memory_zeroed(sizeof *save);
@@ -195,8 +198,9 @@ static void begin_save(struct node *node, bool advanced)
     node->options.workers->submit(node->options.workers, &save->job);
 }
 
-/* Rises with all that a copy would lack: records, metadata, and the fact of having stopped. It also
- * rises when a second copy shows itself, which makes that an old one, and with each new witness. */
+/* A number that rises with everything that a copy would lack: records, metadata, and the fact of
+ * having stopped. It also rises with each new witness, and when a second copy of this node is seen,
+ * which turns that copy into an old one. */
 static uint64_t progress(const struct node *node)
 {
     const struct runtime *runtime = &node->runtime;
@@ -205,10 +209,10 @@ static uint64_t progress(const struct node *node)
            nodeset_count(node->identity_check.answered);
 }
 
-uint64_t versions_step(struct node *node)
+uint64_t storage_versions_step(struct node *node)
 {
     struct runtime *runtime = &node->runtime;
-    struct versions *versions = &node->versions;
+    struct storage_versions *versions = &node->versions;
     bool advancing = runtime->host.registered && versions->progress != progress(node);
     if (versions->save || !(advancing || versions->unsaved))
         return NEVER;

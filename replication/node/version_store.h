@@ -26,11 +26,11 @@ struct version_table {
     struct incarnation witnessed[NODES_MAX + 1];
 };
 
-/* Which storage is the peer's, the metadata decides. */
+/* The latest version known of a peer. If the metadata names another storage, just that id. */
 struct storage_version version_table_latest(const struct version_table *table,
                                             const struct metadata *metadata, node_id peer);
 
-/* What to hold against a peer that shows `chain`: a version that it lacks, if there is any. */
+/* The version that a peer's `chain` must contain. If it lacks any that is known, it is that one. */
 struct storage_version version_table_known(const struct version_table *table,
                                            const struct metadata *metadata, node_id peer,
                                            const struct storage_chain *chain);

@@ -24,7 +24,7 @@ static bool may_send(const struct runtime *runtime, node_id peer, enum message_t
 
 static void review_space(struct partition_host *host)
 {
-    space_review(&CONTAINER_OF(host, struct node, runtime.host)->replicas);
+    disk_space_review(&CONTAINER_OF(host, struct node, runtime.host)->replicas);
 }
 
 static void on_damage(struct partition *partition, const struct damage *damage)
@@ -92,8 +92,8 @@ static const struct replica_observer replica_observer = {
 
 static const struct replica_operations replica_operations = {
     .repair_begin = repair_begin,
-    .repair_hurry = repair_hurry,
-    .repair_promising = repair_promising,
+    .repair_reset_backoff = repair_reset_backoff,
+    .repair_worth_waiting = repair_worth_waiting,
     .remove_file = replica_log_remove_file,
     .set_shown_hw = replica_log_set_shown_hw,
 };

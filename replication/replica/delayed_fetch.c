@@ -112,14 +112,14 @@ static void try_complete(struct replica *replica, struct delayed_fetch *delayed)
         return;
 
     struct fetch_result result = {0};
-    bool repairing = repair_promising(replica);
+    bool repairing = repair_worth_waiting(replica);
     int rc = fetch_local(partition, &delayed->local_fetch, &result);
     replica->local->fetch_hint = delayed->local_fetch.hint;
     if (rc == 0)
         answer(replica, delayed, ERROR_NONE, &result);
     else if (rc == -EBADMSG) /* See read_committed() in rpc_handlers.c. */
         answer(replica, delayed,
-               repairing || !replica_log_sound(replica) ? ERROR_RETRY : ERROR_LACKING, NULL);
+               repairing || !replica_log_healthy(replica) ? ERROR_RETRY : ERROR_LACKING, NULL);
     fetch_result_free(&result);
 }
 

@@ -220,7 +220,7 @@ static void measure_if_due(struct replica_manager *manager, uint64_t age_max_ms)
         measure(manager, false);
 }
 
-void space_review(struct replica_manager *manager)
+void disk_space_review(struct replica_manager *manager)
 {
     measure_if_due(manager, CHECK_BEFORE_APPEND_MS);
 }
@@ -230,7 +230,7 @@ static uint64_t check_interval_ms(const struct replica_manager *manager)
     return manager->runtime->host.disk_full ? CHECK_WHILE_FULL_MS : CHECK_MS;
 }
 
-uint64_t space_step(struct replica_manager *manager)
+uint64_t disk_space_step(struct replica_manager *manager)
 {
     struct runtime *runtime = manager->runtime;
     struct disk_monitor *space = &manager->space;

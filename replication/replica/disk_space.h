@@ -35,8 +35,8 @@ struct disk_monitor {
 };
 
 /* Measures again unless that was just done. For a leader that is about to append. */
-void space_review(struct replica_manager *manager);
+void disk_space_review(struct replica_manager *manager);
 
-uint64_t space_step(struct replica_manager *manager);
+uint64_t disk_space_step(struct replica_manager *manager);
 
 void disk_space_close(struct disk_monitor *space);

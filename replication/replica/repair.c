@@ -120,10 +120,10 @@ void repair_begin(struct replica *replica, const struct damage *damage)
     DL_APPEND(replica->repair_tasks, task);
     replica->manager->repair_task_count++;
     report(task, "is damaged", "it is being fetched from another replica; check this disk");
-    replica_log_suspect(replica);
+    replica_log_mark_suspect(replica);
 }
 
-void repair_hurry(struct replica *replica)
+void repair_reset_backoff(struct replica *replica)
 {
     struct repair_task *task;
     DL_FOREACH(replica->repair_tasks, task)
@@ -145,7 +145,7 @@ static bool has_new_source(const struct repair_task *task)
     return (linked & ~task->linked) || (in_sync & ~task->in_sync);
 }
 
-bool repair_promising(const struct replica *replica)
+bool repair_worth_waiting(const struct replica *replica)
 {
     const struct repair_task *task;
     DL_FOREACH(replica->repair_tasks, task) {

@@ -11,10 +11,10 @@ struct replica;
 void repair_begin(struct replica *replica, const struct damage *damage);
 
 /* Lets the next repair_begin() of known damage start a round at once, however recent the last. */
-void repair_hurry(struct replica *replica);
+void repair_reset_backoff(struct replica *replica);
 
 /* Whether some damage is in a round of repair that a reader should wait for. */
-bool repair_promising(const struct replica *replica);
+bool repair_worth_waiting(const struct replica *replica);
 
 /* Whether the replica must stay out of the protocol, because a peer may yet have a good copy. */
 bool repair_pending(const struct replica *replica);

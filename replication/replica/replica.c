@@ -30,7 +30,7 @@ void replica_free(struct replica *replica)
 
 void replica_on_removed(struct replica *replica)
 {
-    replica_log_rest(replica);
+    replica_log_cancel_work(replica);
     repair_cancel_all(replica);
 }
 
@@ -43,8 +43,8 @@ void replica_on_committed_cut(struct replica *replica)
 void replica_review_serving(struct replica *replica)
 {
     const struct runtime *runtime = replica->runtime;
-    partition_serve(replica->partition, runtime->host.registered &&
-                                            runtime->phase < PHASE_FLUSHING &&
-                                            replica_log_sound(replica) && !repair_pending(replica));
+    partition_serve(replica->partition,
+                    runtime->host.registered && runtime->phase < PHASE_FLUSHING &&
+                        replica_log_healthy(replica) && !repair_pending(replica));
     replica->partition->damaged = replica->repair_tasks;
 }

@@ -47,7 +47,7 @@ static void delay_opening(struct replica *replica)
     replica_log->open_ms = now_ms + replica_log->open_delay_ms;
 }
 
-void replica_log_suspect(struct replica *replica)
+void replica_log_mark_suspect(struct replica *replica)
 {
     /* The mark may be left out after a reboot. Until the node is registered, the `rebooted` flag in
      * its identity already makes every log suspect that is not strict. */
@@ -55,7 +55,7 @@ void replica_log_suspect(struct replica *replica)
     if (log && !log_state(log)->suspect &&
         (!replica->manager->storage.identity.rebooted || log_state(log)->strict))
         log_mark_suspect(log);
-    replica->replica_log.suspicion = SUSPICION_UNTOLD;
+    replica->replica_log.suspicion = SUSPICION_UNREPORTED;
     local_partition_wake(replica->local);
 }
 
@@ -66,7 +66,7 @@ void replica_log_break(struct replica *replica, const struct problem *problem)
     errors_report(replica->local, 0, problem);
     replica->replica_log.broken = true;
     delay_opening(replica);
-    replica_log_suspect(replica);
+    replica_log_mark_suspect(replica);
 }
 
 static void on_missing(struct replica *replica)
@@ -76,7 +76,7 @@ static void on_missing(struct replica *replica)
                 replica->manager->storage.partitions_directory);
     problem_remedy(&problem, "it is copied again from the leader");
     errors_report(replica->local, 0, &problem);
-    replica_log_suspect(replica);
+    replica_log_mark_suspect(replica);
     replica->manager->observer->on_history_lost(replica->local);
 }
 
@@ -94,7 +94,7 @@ int replica_log_open(struct replica *replica, struct problem *problem)
         if (rc != -EBUSY && rc != -EPROTONOSUPPORT)
             errors_report(replica->local, 0, problem);
         if (!replica_log->broken)
-            replica_log_suspect(replica);
+            replica_log_mark_suspect(replica);
         replica_log->broken = true;
         delay_opening(replica);
         return rc;
@@ -105,7 +105,7 @@ int replica_log_open(struct replica *replica, struct problem *problem)
     if (state->created && replica_log->expected)
         on_missing(replica);
     else if (state->suspect || replica_log->broken)
-        replica_log_suspect(replica);
+        replica_log_mark_suspect(replica);
 
     replica_log->expected = true;
     replica_log->broken = false;
@@ -137,7 +137,7 @@ static void set_overdue(struct replica *replica, bool overdue)
     }
 }
 
-void replica_log_rest(struct replica *replica)
+void replica_log_cancel_work(struct replica *replica)
 {
     struct replica_log *replica_log = &replica->replica_log;
     if (replica_log->proposal.pending)
@@ -148,7 +148,7 @@ void replica_log_rest(struct replica *replica)
 
 void replica_log_close(struct replica *replica)
 {
-    replica_log_rest(replica);
+    replica_log_cancel_work(replica);
     partition_serve(replica->partition, false);
     if (replica->partition->log) {
         replica->manager->observer->on_closing(replica->local);
@@ -186,7 +186,7 @@ void replica_log_sweep(struct replica *replica)
     buffer_free(&ids);
 }
 
-bool replica_log_sound(const struct replica *replica)
+bool replica_log_healthy(const struct replica *replica)
 {
     const struct log_state *state =
         replica->partition->log ? log_state(replica->partition->log) : NULL;
@@ -194,7 +194,7 @@ bool replica_log_sound(const struct replica *replica)
            replica->replica_log.suspicion == SUSPICION_NONE;
 }
 
-void replica_log_on_told(struct replica *replica)
+void replica_log_clear_suspect(struct replica *replica)
 {
     struct log *log = replica->partition->log;
     replica->replica_log.suspicion = SUSPICION_NONE;
@@ -206,16 +206,16 @@ static void on_proposal_end(struct call *call, int rc)
 {
     struct replica *replica = CONTAINER_OF(call, struct replica, replica_log.proposal);
     if (replica->replica_log.suspicion == SUSPICION_PROPOSED && rc == 0)
-        replica_log_on_told(replica);
+        replica_log_clear_suspect(replica);
     else
-        replica->replica_log.suspicion = SUSPICION_UNTOLD;
+        replica->replica_log.suspicion = SUSPICION_UNREPORTED;
     local_partition_wake(replica->local);
 }
 
 static void report_suspicion(struct replica *replica)
 {
     struct replica_log *replica_log = &replica->replica_log;
-    if (replica_log->suspicion != SUSPICION_UNTOLD || replica_log->proposal.pending ||
+    if (replica_log->suspicion != SUSPICION_UNREPORTED || replica_log->proposal.pending ||
         !replica->runtime->host.registered)
         return;
 
@@ -355,7 +355,7 @@ uint64_t replica_log_step(struct replica *replica)
     /* A log that meets damage while it is being truncated marks itself as suspect. */
     if (replica->partition->log && log_state(replica->partition->log)->suspect &&
         !replica->replica_log.broken && replica->replica_log.suspicion == SUSPICION_NONE)
-        replica_log_suspect(replica);
+        replica_log_mark_suspect(replica);
 
     report_suspicion(replica);
     uint64_t now_ms = runtime_now(replica->runtime);

@@ -6,10 +6,11 @@
 
 struct replica;
 
+/* A log is suspect if it may have lost records. This says how far the report of that has got. */
 enum suspicion {
     SUSPICION_NONE,
-    SUSPICION_UNTOLD, /* The controller has yet to hear of it. */
-    SUSPICION_PROPOSED,
+    SUSPICION_UNREPORTED, /* The controller has yet to be told. */
+    SUSPICION_PROPOSED, /* A COMMAND_SUSPECT is under way. */
     SUSPICION_REGISTERING, /* It travels with the node's registration. */
 };
 
@@ -18,39 +19,39 @@ struct replica_log {
     bool lacks_committed; /* By what peers said before this node registered. */
     bool broken; /* It must be opened again, which runs recovery. */
     uint64_t open_ms; /* When it was opened, or may next be. */
-    uint64_t open_delay_ms;
+    uint64_t open_delay_ms; /* The back-off between tries. */
 
     enum suspicion suspicion;
     struct call proposal;
 
-    bool strict;
+    bool strict; /* flush.ms is 0, as last passed to the log. */
     uint64_t flush_leo; /* The LEO when a flush was last scheduled. */
-    uint64_t flush_due_ms;
-    uint64_t checkpoint_due_ms;
+    uint64_t flush_due_ms; /* 0 if none is scheduled. */
+    uint64_t checkpoint_due_ms; /* Likewise. */
 
-    uint64_t flush_count; /* The log's, when the present flush was first seen, */
-    uint64_t flush_seen_ms; /* and the time; or 0. */
-    bool overdue;
+    uint64_t flush_count; /* The log's count of flushes, which tells one flush from the next. */
+    uint64_t flush_seen_ms; /* When the present flush was first seen; or 0. */
+    bool overdue; /* That flush is taking too long. Counted in `runtime->overdue_flushes`. */
 };
 
 /* Returns the problem's code if the log cannot be opened now; it is tried again later. */
 int replica_log_open(struct replica *replica, struct problem *problem);
 void replica_log_close(struct replica *replica);
 
-/* Drops what it has under way, and leaves the log open for reading. */
-void replica_log_rest(struct replica *replica);
+/* Cancels its proposal and its timers, and leaves the log open for reading. */
+void replica_log_cancel_work(struct replica *replica);
 
 /* Takes the replica out of the protocol until the controller knows that it may lack records. */
-void replica_log_suspect(struct replica *replica);
+void replica_log_mark_suspect(struct replica *replica);
 
-/* The same, and then opens the log again. */
+/* Reports the problem and does the same. Later the log is reopened, which runs recovery. */
 void replica_log_break(struct replica *replica, const struct problem *problem);
 
-/* The controller knows. */
-void replica_log_on_told(struct replica *replica);
+/* The metadata now records that the log was suspect, so it may take part again. */
+void replica_log_clear_suspect(struct replica *replica);
 
-/* Whether the log is open, sound, and under no suspicion that is still to be told. */
-bool replica_log_sound(const struct replica *replica);
+/* Whether the log is open, has not failed, and is not suspect. */
+bool replica_log_healthy(const struct replica *replica);
 
 /* Removes the log's files that the metadata knows to be gone. */
 void replica_log_sweep(struct replica *replica);

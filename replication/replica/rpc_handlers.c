@@ -66,7 +66,7 @@ static enum error_code stat_file(struct answer *answer)
 
 static enum error_code read_committed(struct answer *answer)
 {
-    bool repairing = repair_promising(answer->replica);
+    bool repairing = repair_worth_waiting(answer->replica);
     enum error_code error = stat_file(answer);
     if (error == ERROR_NONE)
         error = read_bytes(answer);
@@ -74,7 +74,7 @@ static enum error_code read_committed(struct answer *answer)
     /* The requester tries again if a repair was under way, or if new damage moves the lead to a
      * replica that may have the bytes. A round of repair that this very read began does not count,
      * or each try would begin the next. */
-    bool again = repairing || !replica_log_sound(answer->replica);
+    bool again = repairing || !replica_log_healthy(answer->replica);
     return error == ERROR_LACKING && again ? ERROR_RETRY : error;
 }
 
@@ -91,7 +91,7 @@ static enum error_code log_info(struct answer *answer)
         return ERROR_LACKING;
     const struct log_state *state = log_state(partition->log);
     partition_flush_to(partition, state->leo);
-    if (!partition->host->registered || !replica_log_sound(answer->replica) ||
+    if (!partition->host->registered || !replica_log_healthy(answer->replica) ||
         partition->leadership.leader || state->flushed < state->leo || !state->appendable)
         return ERROR_RETRY;
 

@@ -195,7 +195,7 @@ static bool log_ready(const struct wait *wait)
 {
     const struct scrub *scrub = CONTAINER_OF(wait, struct scrub, wait);
     const struct replica *replica = scrub->replica;
-    bool repairing = scrub->repairing && (repair_promising(replica) || repair_pending(replica));
+    bool repairing = scrub->repairing && (repair_worth_waiting(replica) || repair_pending(replica));
     return !readable(replica) || !(log_prefetching(replica->partition->log) || repairing);
 }
 

@@ -43,7 +43,8 @@ static int load_identity(struct storage *storage)
     return rc;
 }
 
-static int cannot(const struct storage *storage, int rc, const char *verb, struct problem *problem)
+static int explain_failure(const struct storage *storage, int rc, const char *verb,
+                           struct problem *problem)
 {
     problem_set(problem, rc, "cannot %s the data directory %s: %s", verb, storage->directory,
                 strerror(-rc));
@@ -64,7 +65,7 @@ int storage_save(struct storage *storage, struct problem *problem)
     encode_identity(&storage->identity, &record);
     int rc = two_copy_file_write(&storage->identity_file, buffer_slice(&record));
     buffer_free(&record);
-    return rc < 0 ? cannot(storage, rc, "write to", problem) : 0;
+    return rc < 0 ? explain_failure(storage, rc, "write to", problem) : 0;
 }
 
 int storage_write_applied(struct storage *storage, uint64_t index, bool sync)
@@ -101,11 +102,11 @@ static bool holds_anything(struct disk *disk, const char *directory)
 }
 
 /* Makes the file, or readies the one that was read for writing. */
-static int prepare_identity(struct storage *storage, const struct storage_identity *claim)
+static int prepare_identity(struct storage *storage, const struct storage_identity *expected)
 {
     bool exists = storage->identity.storage_id != 0;
     if (!exists)
-        storage->identity = *claim;
+        storage->identity = *expected;
     struct buffer record = {0};
     encode_identity(&storage->identity, &record);
 
@@ -132,7 +133,7 @@ static int read_identity(struct storage *storage, struct problem *problem)
                               "this node cannot rejoin without it, so use 'isrfs node replace'; "
                               "its replicas are untouched, and 'isrfs dump' reads them");
     }
-    return rc < 0 ? cannot(storage, rc, "read", problem) : 0;
+    return rc < 0 ? explain_failure(storage, rc, "read", problem) : 0;
 }
 
 static int read_applied(struct storage *storage)
@@ -183,12 +184,12 @@ static bool is_marked_removed(const struct storage *storage)
     return found;
 }
 
-static int check_owner(const struct storage *storage, const struct storage_identity *claim,
+static int check_owner(const struct storage *storage, const struct storage_identity *expected,
                        struct problem *problem)
 {
     const struct storage_identity *identity = &storage->identity;
-    bool same_cluster = strcmp(identity->cluster, claim->cluster) == 0;
-    if (same_cluster && identity->node == claim->node)
+    bool same_cluster = strcmp(identity->cluster, expected->cluster) == 0;
+    if (same_cluster && identity->node == expected->node)
         return is_marked_removed(storage) ? storage_explain_removal(storage, problem) : 0;
     problem_set(problem, -EINVAL, "the data directory %s belongs to node %u of %s cluster",
                 storage->directory, identity->node, same_cluster ? "this" : "another");
@@ -196,7 +197,7 @@ static int check_owner(const struct storage *storage, const struct storage_ident
 }
 
 int storage_identify(struct storage *storage, struct disk *disk, const char *directory,
-                     const struct storage_identity *claim, struct problem *problem)
+                     const struct storage_identity *expected, struct problem *problem)
 {
     *storage = (struct storage){
         .disk = disk,
@@ -209,13 +210,13 @@ int storage_identify(struct storage *storage, struct disk *disk, const char *dir
         (struct two_copy_file){.disk = disk, .directory = storage->directory, .name = "identity"};
     if (read_identity(storage, problem) < 0)
         return problem->code;
-    return storage->identity.storage_id ? check_owner(storage, claim, problem) : 0;
+    return storage->identity.storage_id ? check_owner(storage, expected, problem) : 0;
 }
 
 int storage_inspect(struct storage *storage, struct disk *disk, const char *directory,
-                    const struct storage_identity *claim, struct problem *problem)
+                    const struct storage_identity *expected, struct problem *problem)
 {
-    if (storage_identify(storage, disk, directory, claim, problem) < 0)
+    if (storage_identify(storage, disk, directory, expected, problem) < 0)
         return problem->code;
     if (!holds_anything(disk, storage->quorum_directory)) {
         problem_set(problem, -ENOENT, "the data directory %s holds no metadata", directory);
@@ -226,9 +227,9 @@ int storage_inspect(struct storage *storage, struct disk *disk, const char *dire
 }
 
 int storage_open(struct storage *storage, struct disk *disk, const char *directory,
-                 const struct storage_identity *claim, struct problem *problem)
+                 const struct storage_identity *expected, struct problem *problem)
 {
-    if (storage_identify(storage, disk, directory, claim, problem) < 0)
+    if (storage_identify(storage, disk, directory, expected, problem) < 0)
         return problem->code;
 
     struct storage_identity *identity = &storage->identity;
@@ -239,21 +240,21 @@ int storage_open(struct storage *storage, struct disk *disk, const char *directo
     /* Without the applied index a missing log cannot be told from one not yet made. */
     bool applied_lost = rc < 0 && identity->has_quorum_store;
 
-    rc = prepare_identity(storage, claim);
+    rc = prepare_identity(storage, expected);
     if (rc < 0)
-        return cannot(storage, rc, "write to", problem);
+        return explain_failure(storage, rc, "write to", problem);
 
-    bool new_boot = strcmp(identity->boot_id, claim->boot_id) != 0;
+    bool new_boot = strcmp(identity->boot_id, expected->boot_id) != 0;
     identity->rebooted |= applied_lost || (new_boot && !identity->clean);
     identity->clean = false;
     identity->incarnation++;
-    memcpy(identity->boot_id, claim->boot_id, sizeof identity->boot_id);
+    memcpy(identity->boot_id, expected->boot_id, sizeof identity->boot_id);
     rc = storage_save(storage, problem);
     if (rc < 0)
         return rc;
 
     rc = prepare_files(storage);
-    return rc < 0 ? cannot(storage, rc, "write to", problem) : 0;
+    return rc < 0 ? explain_failure(storage, rc, "write to", problem) : 0;
 }
 
 void storage_close(struct storage *storage)

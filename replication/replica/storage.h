@@ -9,7 +9,7 @@
 #include "replication/base/two_copy_file.h"
 
 struct storage_identity {
-    uint64_t revision; /* Of the file's two copies, the higher is the truth. */
+    uint64_t revision; /* Of the file's two copies, the one with the higher counts. */
     char cluster[CLUSTER_ID_BYTES + 1];
     node_id node;
     uint64_t storage_id;
@@ -34,19 +34,20 @@ struct storage {
     int applied_fd;
 };
 
-/* Opens or makes the storage, and durably begins a new incarnation with no clean mark. `claim` has
- * the cluster, the node, the boot id, and the storage id to use if it is new. Close it either way.
+/* Opens or makes the storage, and durably begins a new incarnation with no clean mark. `expected`
+ * has the cluster, the node, the boot id, and the storage id to use if it is new. Close it either
+ * way.
  */
 int storage_open(struct storage *storage, struct disk *disk, const char *directory,
-                 const struct storage_identity *claim, struct problem *problem);
+                 const struct storage_identity *expected, struct problem *problem);
 
 /* Only reads the identity, which is all zeros if there is no storage yet. Close it either way. */
 int storage_identify(struct storage *storage, struct disk *disk, const char *directory,
-                     const struct storage_identity *claim, struct problem *problem);
+                     const struct storage_identity *expected, struct problem *problem);
 
 /* Only reads it, and refuses one that no node has run on. Close it either way. */
 int storage_inspect(struct storage *storage, struct disk *disk, const char *directory,
-                    const struct storage_identity *claim, struct problem *problem);
+                    const struct storage_identity *expected, struct problem *problem);
 void storage_close(struct storage *storage);
 
 /* From now on the storage is refused, with the same explanation. */

@@ -61,7 +61,7 @@ uint64_t pause_step(struct runtime *runtime, bool *caught_up)
     *caught_up = false;
     struct pause *pause = &runtime->pause;
     bool catching_up = pause_catching_up(runtime);
-    pause->in_touch = runtime_now(runtime) < runtime->touch_ms + OUTAGE_TIMEOUT_MS;
+    pause->in_touch = runtime_now(runtime) < runtime->in_touch_ms + OUTAGE_TIMEOUT_MS;
     if (!catching_up)
         return NEVER;
     uint64_t due_ms = catch_up_deadline(runtime);

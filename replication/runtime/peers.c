@@ -31,9 +31,9 @@ bool peers_self_stalled(const struct runtime *runtime)
 
 void peers_start(struct runtime *runtime)
 {
-    runtime->touch_ms = runtime_now(runtime);
+    runtime->in_touch_ms = runtime_now(runtime);
     for (node_id id = 1; id <= NODES_MAX; id++)
-        runtime->peers[id].heard_ms = runtime->peers[id].unlinked_ms = runtime->touch_ms;
+        runtime->peers[id].heard_ms = runtime->peers[id].unlinked_ms = runtime->in_touch_ms;
 }
 
 void peers_send_heartbeats(struct runtime *runtime)
@@ -77,7 +77,7 @@ void peers_discount_pause(struct runtime *runtime, uint64_t pause_ms)
         runtime->peers[id].heard_ms = MIN(runtime->peers[id].heard_ms + pause_ms, now_ms);
     if (runtime->behind_ms)
         runtime->behind_ms = MIN(runtime->behind_ms + pause_ms, now_ms);
-    runtime->touch_ms = MIN(runtime->touch_ms + pause_ms, now_ms);
+    runtime->in_touch_ms = MIN(runtime->in_touch_ms + pause_ms, now_ms);
 }
 
 uint64_t peers_silent_since(const struct runtime *runtime, node_id peer)

@@ -61,7 +61,7 @@ struct runtime {
     struct partition_host host;
     struct runtime_options options;
     struct metadata *metadata; /* The same as the host's. */
-    bool attached; /* The metadata is as new as in the last run, so the logs are open. */
+    bool replicas_open; /* The metadata is as new as in the last run, so the logs are open. */
     struct roster roster; /* The members, by the node's directory and the metadata together. */
     bool shut_out; /* This node has heard that it was removed from the cluster. */
     node_id controller; /* 0 while there is none. */
@@ -75,7 +75,7 @@ struct runtime {
     struct peer peers[NODES_MAX + 1];
     uint64_t heartbeat_ms; /* When the next heartbeats are due. */
     uint64_t review_ms; /* When the peers are next checked for silence. */
-    uint64_t touch_ms; /* When this node was last in touch with the controller. */
+    uint64_t in_touch_ms; /* When this node was last in touch with the controller. */
     uint64_t highest_index; /* The highest metadata index that any peer has applied. */
     uint64_t behind_ms; /* Since when we have been below that and applied nothing; or 0. */
     uint32_t overdue_flushes; /* How many logs have a flush that is taking too long. */
