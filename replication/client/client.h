@@ -8,7 +8,7 @@
 #include "replication/client/streams/reader.h"
 #include "replication/metadata/command.h"
 #include "replication/partition/status.h"
-#include "replication/runtime/error_log.h"
+#include "replication/runtime/errors.h"
 #include "replication/wire/epoch_cache.h"
 #include "replication/wire/verification.h"
 

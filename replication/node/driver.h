@@ -11,7 +11,7 @@
 #include "replication/base/workers.h"
 #include "replication/metadata/metadata.h"
 #include "replication/quorum/quorum.h"
-#include "replication/runtime/error_log.h"
+#include "replication/runtime/errors.h"
 #include "replication/wire/network.h"
 #include "replication/wire/node_health.h"
 

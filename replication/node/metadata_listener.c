@@ -14,7 +14,6 @@
 #include "replication/node/links.h"
 #include "replication/node/node.h"
 #include "replication/node/node_partition.h"
-
 #include "replication/replica/replica_log.h"
 
 static void sync_all(struct node *node)
@@ -101,7 +100,8 @@ static void refuse_format(struct node *node, int rc, const char *what)
     runtime_fail(&node->runtime, &problem);
 }
 
-/* Those who wait for a change to reach every node need not wait for the next heartbeat. */
+/* A node may be waiting in a metadata barrier for this command. A heartbeat now tells it that we
+ * have applied it, and saves it the wait for the next. */
 static void announce(struct node *node, const struct command *command)
 {
     bool awaited = command_from_user(command->type) || command->type == COMMAND_ROTATE_FILE ||
@@ -114,7 +114,7 @@ static void announce(struct node *node, const struct command *command)
         heartbeats_send(node, id);
 }
 
-static void tell_of_node_state(struct node *node, nodeset was_live)
+static void log_node_states(struct node *node, nodeset was_live)
 {
     struct runtime *runtime = &node->runtime;
     NODESET_FOREACH(id, runtime->host.registered ? was_live ^ runtime->metadata->live : 0) {
@@ -131,6 +131,7 @@ static void apply(struct node *node, uint64_t index, struct slice bytes, nodeset
     struct runtime *runtime = &node->runtime;
     struct command command = {0};
     struct change change = {0};
+    assert(index > runtime->metadata->index);
     nodeset was_live = runtime->metadata->live;
     int rc = bytes.size ? command_decode(bytes, &command) : 0;
     if (rc < 0) {
@@ -147,7 +148,7 @@ static void apply(struct node *node, uint64_t index, struct slice bytes, nodeset
     if (voters)
         membership_set_voters(runtime->metadata, voters);
     runtime->metadata->index = index;
-    tell_of_node_state(node, was_live);
+    log_node_states(node, was_live);
     if (runtime->replicas_open)
         follow_change(node, change);
     if (bytes.size)
@@ -209,13 +210,13 @@ void node_on_quorum(struct node *node, const struct quorum_event *event)
     if (runtime_stopped(runtime))
         return;
 
-    bool news = event->index > runtime->metadata->index;
+    bool unapplied = event->index > runtime->metadata->index;
     if (event->kind == QUORUM_MESSAGE)
         outbox_send(runtime, event->peer,
                     &(struct message){.type = MESSAGE_RAFT, .payload = event->bytes});
-    else if (event->kind == QUORUM_APPLY && news)
+    else if (event->kind == QUORUM_APPLY && unapplied)
         apply(node, event->index, event->bytes, event->voters);
-    else if (event->kind == QUORUM_RESTORE && news)
+    else if (event->kind == QUORUM_RESTORE && unapplied)
         restore(node, event->index, event->bytes);
     else if (event->kind == QUORUM_WANT_SNAPSHOT)
         take_snapshot(node);

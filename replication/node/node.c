@@ -13,13 +13,14 @@
 
 int node_open(const struct node_options *options, struct node **out, struct problem *problem)
 {
-    struct storage_identity claim = {.node = options->self, .storage_id = MAX(options->random, 1)};
-    snprintf(claim.cluster, sizeof claim.cluster, "%s", options->cluster->id);
-    snprintf(claim.boot_id, sizeof claim.boot_id, "%s", options->boot_id);
-    if (identity_check_data_directory(options, &claim, problem) < 0)
+    struct storage_identity expected = {.node = options->self,
+                                        .storage_id = MAX(options->random, 1)};
+    snprintf(expected.cluster, sizeof expected.cluster, "%s", options->cluster->id);
+    snprintf(expected.boot_id, sizeof expected.boot_id, "%s", options->boot_id);
+    if (identity_check_data_directory(options, &expected, problem) < 0)
         return problem->code;
     struct storage storage;
-    int rc = storage_open(&storage, options->disk, options->data_directory, &claim, problem);
+    int rc = storage_open(&storage, options->disk, options->data_directory, &expected, problem);
     if (rc < 0) {
         storage_close(&storage);
         return rc;

@@ -8,7 +8,7 @@
 
 #include "replication/base/cluster.h"
 #include "replication/base/workers.h"
-#include "replication/runtime/error_log.h"
+#include "replication/runtime/errors.h"
 #include "replication/runtime/local_partition.h"
 #include "replication/runtime/outbox.h"
 #include "replication/runtime/pause.h"

@@ -1,4 +1,4 @@
-#include "replication/runtime/error_log.h"
+#include "replication/runtime/errors.h"
 
 #include <stdarg.h>
 #include <stdio.h>
