@@ -178,6 +178,15 @@ static bool sticky_forbids(const struct meta_file *file, uint32_t uid)
            uid != file->attributes.uid;
 }
 
+/* Appends to a rotated file go to the live one of its chain. So it cannot stand in for a live file,
+ * and takes none under any name once its own live file has been removed. */
+static bool rotation_forbids(const struct metadata *metadata, const struct meta_file *file,
+                             const struct meta_file *target)
+{
+    return file->rotated &&
+           ((target && !target->rotated) || !rotation_chain_live(metadata, file->chain));
+}
+
 enum refusal apply_rename_file(struct apply_step *step)
 {
     const struct command *command = step->command;
@@ -194,6 +203,8 @@ enum refusal apply_rename_file(struct apply_step *step)
         return REFUSAL_WOULD_REPLACE;
     if (target && sticky_forbids(target, command->uid))
         return REFUSAL_STICKY;
+    if (!command->format_1 && rotation_forbids(step->metadata, file, target))
+        return REFUSAL_ROTATED;
 
     if (target)
         delete_file(step, target);

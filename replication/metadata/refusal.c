@@ -16,6 +16,8 @@ static const struct {
                                "remove that file first, or choose another name"},
     [REFUSAL_STICKY] = {EPERM, "the directory is sticky, and another user's file has that name",
                         "choose another name"},
+    [REFUSAL_ROTATED] = {EXDEV, "a rotated file would take no appends under that name",
+                         "copy it, as mv does by itself"},
     [REFUSAL_NOT_EMPTY] = {ENOTEMPTY, "the partition still has files", "remove them first"},
     [REFUSAL_DELETE_DISABLED] = {EPERM,
                                  "delete.enable is false, so files cannot be removed or renamed",

@@ -43,6 +43,25 @@ races() {
 }
 check "RENAME_NOREPLACE replaces nothing, in a race between hosts" races
 
+partition r 1,2 rotate.bytes=100
+R=$T/1/r
+rotated() { compgen -G "$R/$1.2*"; }
+for name in own ended onto-other; do
+	must append "$R/$name" "$(printf '%0100d' 0)"
+	must within 20 rotated "$name"
+done
+must append "$R/.state/config" rotate.bytes=1000000
+must touch "$R/other"
+must rm "$R/ended"
+for pair in own:own ended:ended onto-other:other; do
+	from=$(rotated "${pair%:*}") to=${pair#*:}
+	check "$pair: a rotated file is not renamed to a name that would take no appends" \
+		refused 'cross-device' "perl -e 'rename \$ARGV[0], \$ARGV[1] or die \$!' $from $R/$to"
+	check "but mv copies it" mv "$from" "$R/$to"
+	must append "$T/3/r/$to" again
+	check "and appends follow its lines" holds "$R/$to" "$(printf '%0100d\nagain' 0)"
+done
+
 other=(setpriv --reuid 100 --regid 100 --clear-groups)
 must chmod 1777 "$A"
 must "${other[@]}" sh -c "echo mine >$B/mine && echo also >$B/also"

@@ -36,14 +36,14 @@ done
 rows() { busy "$1" awk 'BEGIN { for (;;) print "row " ++n " end" }'; }
 
 for i in {1..15}; do
-	rows "$B/waited"
+	rows "$A/waited"
 	kill -KILL "$writer"
 	wait "$writer"
 	cat /dev/null || touch "$T/close failed"
 	/bin/echo "marker $i"
 done >>"$B/waited" 2>/dev/null
 for i in {1..15}; do
-	rows "$B/at-once"
+	rows "$A/at-once"
 	kill -KILL "$writer"
 	echo "marker $i"
 	wait "$writer"

@@ -116,6 +116,26 @@ static void mv_changes_only_a_name(void **state)
     assert_string_equal(first->name, "first");
 }
 
+static void mv_leaves_no_name_that_refuses_appends(void **state)
+{
+    (void)state;
+    const struct meta_file *first = rotate(LOG, NOON_MS, 1);
+    struct command rename = {.type = COMMAND_RENAME_FILE,
+                             .name = "log.20260301T120000.000Z",
+                             .new_name = "log",
+                             .replace = true};
+    assert_int_equal(run_at(0, rename).refusal, REFUSAL_ROTATED);
+    assert_non_null(rotation_chain_live(metadata, LOG));
+    RUN(REMOVE_FILE, .name = "log");
+    assert_int_equal(run_at(0, rename).refusal, REFUSAL_ROTATED);
+
+    /* A command that 1.0.0 logged keeps its outcome. */
+    rename.format_1 = true;
+    rename.replace = false;
+    assert_int_equal(run_at(0, rename).refusal, REFUSAL_NONE);
+    assert_string_equal(first->name, "log");
+}
+
 static void rm_leaves_a_gap_or_takes_the_head_or_ends_the_rotation_chain(void **state)
 {
     (void)state;
@@ -177,6 +197,7 @@ int main(void)
         TEST(names_rise_despite_clashes_and_clocks_that_step_back),
         TEST(a_long_name_is_cut_between_characters),
         TEST(mv_changes_only_a_name),
+        TEST(mv_leaves_no_name_that_refuses_appends),
         TEST(rm_leaves_a_gap_or_takes_the_head_or_ends_the_rotation_chain),
         TEST(a_snapshot_keeps_the_order_of_rotations),
         TEST(a_rotation_needs_room_for_one_more_file),
