@@ -19,6 +19,7 @@ struct hold {
     node_id node;
     enum lock_mode mode; /* As it was told. */
     uint64_t index; /* Of its node's metadata when it was granted. */
+    uint64_t fencing_token; /* Its node's, at that time. */
     uint64_t serial; /* Counts all grants, to order those of one index. */
 };
 
@@ -103,11 +104,19 @@ static void on_answer(struct actor *actor, int rc)
     TRACE(actor->world, actor->machine->id, "locker %td gets %d", locker - locker->all->each, rc);
     actor->world->reached[PATH_LOCK_REFUSED] += rc == -EWOULDBLOCK;
     actor->world->reached[PATH_LOCK_INTERRUPTED] += rc == -EINTR;
-    if (rc < 0 || locker->wanted <= locker->hold.mode)
+    if (rc < 0 || locker->wanted == LOCK_NONE)
+        return;
+
+    /* A downgrade during which the node hears of its fencing takes the lock anew. */
+    const struct metadata *metadata = node_metadata(actor->machine->node);
+    const struct meta_node *self = metadata->nodes[actor->machine->id];
+    uint64_t fencing_token = self ? self->fencing_token : 0;
+    if (locker->wanted <= locker->hold.mode && fencing_token == locker->hold.fencing_token)
         return;
     actor->world->reached[PATH_LOCK_GRANTED]++;
     locker->hold.mode = locker->wanted;
-    locker->hold.index = node_metadata(actor->machine->node)->index;
+    locker->hold.index = metadata->index;
+    locker->hold.fencing_token = fencing_token;
     locker->hold.serial = ++locker->all->grant_count;
     check_exclusion(locker);
 }
