@@ -41,8 +41,9 @@ static void reply_written(struct request *request)
     note_outcome(request);
     if (request->rc < 0) {
         /* If an earlier part has succeeded, the kernel drops this error and returns a short count,
-         * which tells the caller that the rest was not appended. Where it may have been, the handle
-         * reports the error again, unless only other processes are left to hear it. */
+         * which tells the caller that the rest was not appended. That is untrue if the outcome is
+         * unknown, so the handle's next write reports the error. It does not if the caller was
+         * killed, since that write would be another process's. */
         struct open_file *open_file = open_file_of(request->fh);
         if (request->rc != -EROFS && request->rc != -ENOSPC && request->rc != -EINTR &&
             request->rc != -ENOBUFS && may_continue_call(request) &&

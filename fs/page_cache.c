@@ -5,7 +5,7 @@
 #include <utlist.h>
 
 #include "fs/caller.h"
-#include "fs/kernel.h"
+#include "fs/kernel_version.h"
 #include "fs/open_file.h"
 #include "replication/base/clock.h"
 #include "replication/metadata/rotation_chain.h"

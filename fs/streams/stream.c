@@ -4,7 +4,7 @@
 #include <poll.h>
 
 #include "fs/caller.h"
-#include "fs/kernel.h"
+#include "fs/kernel_version.h"
 #include "fs/page_cache.h"
 #include "fs/streams/from_file.h"
 #include "fs/streams/stream_names.h"

@@ -4,7 +4,7 @@
 #include <string.h>
 #include <utlist.h>
 
-#include "fs/kernel.h"
+#include "fs/kernel_version.h"
 #include "fs/tree.h"
 
 /* The kernel forgets an alias just before it looks the name up again. The name must outlast that,

@@ -156,8 +156,9 @@ static void queue(struct appender *appender, struct slice bytes, bool one_record
     appender->queued_bytes += size;
     partial_line_clear(&appender->partial_line);
 
-    /* Any that are left from before a change of `acks` must stay too, or this would overtake them.
-     * The oldest links back to the newest, which is accepted by then. */
+    /* Under acks=close the batch is accepted. So are this appender's batches from before a change
+     * of `acks`: if one of them timed out, later lines would land without it. The walk ends, since
+     * the oldest batch links back to the newest, which was accepted first. */
     for (; !writes_wait(appender) && !batch->accepted; batch = batch->earlier)
         producer_accept(producer, batch);
 }
@@ -194,7 +195,7 @@ static int admit(struct appender *appender, struct slice bytes, struct cut cut,
         return problem->code;
     }
     size_t kept = bytes.size - cut.skipped - cut.sent;
-    if (kept && producer->host->partial_line_bytes + kept > NODE_PARTIAL_LINE_BYTES_MAX) {
+    if (kept && producer->shared->partial_line_bytes + kept > NODE_PARTIAL_LINE_BYTES_MAX) {
         problem_set(problem, -ENOBUFS, "this node already keeps back 64 MiB of unfinished lines");
         return problem_remedy(problem, "have the writers end their lines, or use framing=write");
     }

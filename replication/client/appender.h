@@ -9,7 +9,7 @@
 
 struct appender {
     struct producer *producer;
-    uint64_t chain; /* It writes to whichever file of this is live. */
+    uint64_t chain; /* The id of a rotation chain: it writes to that chain's live file. */
     struct partial_line partial_line;
     uint64_t fencing_token; /* The node's, if the last write was made under a lock; or 0. */
 
@@ -20,7 +20,7 @@ struct appender {
     size_t queued_bytes; /* In them. */
     uint64_t last_ticket; /* Tickets number its batches from 1. */
     uint64_t failed_ticket; /* Of the last write that timed out. */
-    uint64_t synced_ticket; /* The last one when it was last synced. */
+    uint64_t synced_ticket; /* What `last_ticket` was at the latest fsync. */
     bool syncs_each; /* That sync was for a single batch. */
     struct appender_wait *waits; /* In order of ticket. */
 

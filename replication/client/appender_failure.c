@@ -193,7 +193,7 @@ static void save_accepted(struct appender *appender, const char *reason)
     }
     unsent.bytes = buffer_slice(&lines);
     if (lines.size > 0)
-        appender->producer->host->save(appender->producer->partition, &unsent);
+        appender->producer->shared->save(appender->producer->partition, &unsent);
     buffer_free(&lines);
 }
 

@@ -11,7 +11,7 @@ void client_partition_init(struct client_partition *partition, struct client *cl
         .runtime = client->runtime,
         .local = local,
         .protocol = &local->partition,
-        .producer = {.partition = &local->partition, .host = &client->producer_host},
+        .producer = {.partition = &local->partition, .shared = &client->producer_shared},
     };
     if (client->runtime->phase != PHASE_RUNNING)
         partition->producer.closed = -ENOTCONN;

@@ -5,7 +5,7 @@
 
 #include "replication/base/text.h"
 #include "replication/client/client_partition.h"
-#include "replication/client/lost_copy.h"
+#include "replication/client/lost_found_file.h"
 #include "replication/metadata/rotation_chain.h"
 
 enum {
@@ -17,7 +17,7 @@ enum {
 };
 
 struct loss {
-    struct lost_copy copy;
+    struct lost_found_file copy;
     uint32_t partition;
     char *file;
     const char *reason;
@@ -35,8 +35,8 @@ struct lost_found {
     uint32_t serial;
 
     struct job job;
-    struct lost_copy *writing; /* The job's, or NULL if none is under way. */
-    struct lost_copy *waiting;
+    struct lost_found_file *writing; /* The job's, or NULL if none is under way. */
+    struct lost_found_file *waiting;
     size_t held_bytes; /* By both. */
 };
 
@@ -48,14 +48,14 @@ static size_t memory_of(const struct loss *loss)
 static void explain(const struct lost_found *lost_found, const struct loss *loss,
                     struct problem *problem)
 {
-    const struct lost_copy *copy = &loss->copy;
+    const struct lost_found_file *copy = &loss->copy;
     struct buffer text = {0};
     buffer_format(&text, "%s (%zu bytes, of user %u), as %s: ",
                   copy->whole_lines ? "queued lines were not delivered"
                                     : "half a line was not sent",
                   copy->bytes.size, copy->user, loss->reason);
 
-    char *directory = lost_copy_directory(lost_found->directory, copy->whole_lines);
+    char *directory = lost_found_file_directory(lost_found->directory, copy->whole_lines);
     if (copy->rc == 0)
         buffer_format(&text, "saved in %s/%s", text_escape(directory).text, copy->name);
     else
@@ -109,15 +109,15 @@ static void proceed(struct lost_found *lost_found)
 static void write_copies(struct job *job)
 {
     const struct lost_found *lost_found = CONTAINER_OF(job, struct lost_found, job);
-    lost_copies_write(lost_found->disk, lost_found->directory, lost_found->reserve_bytes,
-                      lost_found->writing);
+    lost_found_files_write(lost_found->disk, lost_found->directory, lost_found->reserve_bytes,
+                           lost_found->writing);
 }
 
 static void on_written(struct job *job)
 {
     struct lost_found *lost_found = CONTAINER_OF(job, struct lost_found, job);
-    struct lost_copy *copy;
-    struct lost_copy *next;
+    struct lost_found_file *copy;
+    struct lost_found_file *next;
     DL_FOREACH_SAFE(lost_found->writing, copy, next)
         finish(lost_found, CONTAINER_OF(copy, struct loss, copy));
     lost_found->writing = NULL;
@@ -143,8 +143,9 @@ static void save(struct partition *protocol, const struct unsent *unsent)
         .doubtful_size = unsent->doubtful_size,
     };
     buffer_append(&loss->copy.bytes, unsent->bytes.data, unsent->bytes.size);
-    loss->copy.name = lost_copy_name(&loss->copy, partition_wall_ms(protocol), ++lost_found->serial,
-                                     partition->local->name, file->name);
+    loss->copy.name =
+        lost_found_file_name(&loss->copy, partition_wall_ms(protocol), ++lost_found->serial,
+                             partition->local->name, file->name);
     lost_found->held_bytes += memory_of(loss);
     if (unsent->whole_lines && client->runtime->phase > PHASE_RUNNING)
         client->undelivered_bytes += unsent->bytes.size;
@@ -173,16 +174,16 @@ struct lost_found *lost_found_open(struct client *client)
         .reserve_bytes = runtime->options.disk_reserve_bytes / 2,
         .job = {.run = write_copies, .done = on_written},
     };
-    client->producer_host.save = save;
+    client->producer_shared.save = save;
     return lost_found;
 }
 
 static void report_saved(struct lost_found *lost_found, bool whole_lines)
 {
-    char *directory = lost_copy_directory(lost_found->directory, whole_lines);
+    char *directory = lost_found_file_directory(lost_found->directory, whole_lines);
     struct buffer names = {0};
     struct buffer order = {0};
-    lost_copies_list(lost_found->disk, directory, &names, &order);
+    lost_found_files_list(lost_found->disk, directory, &names, &order);
 
     const char *const *name = (const char *const *)(void *)order.data;
     size_t count = order.size / sizeof *name;

@@ -1,6 +1,6 @@
 /* Saves in NODEDIR/lost+found the bytes that write() took and that will never be sent, and names
  * them in the node's errors. Appenders reach it through their host's save(). A worker does the
- * writing, by the rules in lost_copy.h. */
+ * writing, by the rules in lost_found_file.h. */
 #pragma once
 
 #include "replication/client/partial_line.h"

@@ -129,13 +129,13 @@ void partial_line_keep(struct partial_line *partial_line, struct slice bytes)
     if (bytes.size == 0)
         return;
     buffer_append(&partial_line->kept, bytes.data, bytes.size);
-    partial_line->producer->host->partial_line_bytes += bytes.size;
+    partial_line->producer->shared->partial_line_bytes += bytes.size;
 }
 
 void partial_line_clear(struct partial_line *partial_line)
 {
-    assert(partial_line->producer->host->partial_line_bytes >= partial_line->kept.size);
-    partial_line->producer->host->partial_line_bytes -= partial_line->kept.size;
+    assert(partial_line->producer->shared->partial_line_bytes >= partial_line->kept.size);
+    partial_line->producer->shared->partial_line_bytes -= partial_line->kept.size;
     buffer_free(&partial_line->kept);
 }
 
@@ -144,7 +144,7 @@ static void save(const struct partial_line *partial_line, struct slice bytes, co
     struct unsent unsent = {
         .chain = partial_line->chain, .user = partial_line->user, .reason = reason, .bytes = bytes};
     if (bytes.size > 0)
-        partial_line->producer->host->save(partial_line->producer->partition, &unsent);
+        partial_line->producer->shared->save(partial_line->producer->partition, &unsent);
 }
 
 void partial_line_save_broken(const struct partial_line *partial_line, struct slice bytes)

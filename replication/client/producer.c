@@ -16,9 +16,9 @@ enum {
 static void account(struct producer *producer, size_t added, size_t removed)
 {
     assert(removed <= producer->queued_bytes);
-    assert(producer->queued_bytes <= producer->host->queued_bytes);
+    assert(producer->queued_bytes <= producer->shared->queued_bytes);
     producer->queued_bytes = producer->queued_bytes + added - removed;
-    producer->host->queued_bytes = producer->host->queued_bytes + added - removed;
+    producer->shared->queued_bytes = producer->shared->queued_bytes + added - removed;
 }
 
 void producer_enqueue(struct producer *producer, struct producer_batch *batch)
@@ -93,7 +93,7 @@ bool producer_queue_full(const struct producer *producer)
     /* Partitions without a leader may use up the node's limit for good. So one with an empty queue
      * may always add to it. */
     return producer->queued_bytes > PARTITION_QUEUE_BYTES_MAX ||
-           (producer->queue && producer->host->queued_bytes > NODE_QUEUE_BYTES_MAX);
+           (producer->queue && producer->shared->queued_bytes > NODE_QUEUE_BYTES_MAX);
 }
 
 int producer_refusal_code(const struct producer *producer)
@@ -136,7 +136,7 @@ void producer_on_reply(struct producer *producer, node_id from, const struct mes
 {
     struct partition *partition = producer->partition;
     const struct produce_message *reply = &message->produce;
-    if (reply->incarnation != producer->host->id.incarnation)
+    if (reply->incarnation != producer->shared->id.incarnation)
         return;
     struct producer_batch *batch = NULL;
     if (reply->sequence)
@@ -165,10 +165,10 @@ void producer_on_reply(struct producer *producer, node_id from, const struct mes
         if (batch && !batch->await_commit)
             producer->uncommitted = reply->point;
         if (batch)
-            producer->host->callbacks->on_delivery(batch, reply->point, reply->earlier_lost);
+            producer->shared->callbacks->on_delivery(batch, reply->point, reply->earlier_lost);
         if (reply->sequence >= producer->doubtful_sequence)
             producer->doubtful_sequence = 0;
-    } else if (!batch || !producer->host->callbacks->on_refusal(batch, reply->error)) {
+    } else if (!batch || !producer->shared->callbacks->on_refusal(batch, reply->error)) {
         /* Those behind it are refused only for being out of turn. */
         if (batch == producer->queue)
             producer->refused_rotating = reply->error == ERROR_ROTATING;
@@ -206,10 +206,10 @@ static void send_batch(struct producer *producer, struct producer_batch *batch)
         .epoch = partition->leadership.leader_epoch,
         .produce =
             {
-                .incarnation = producer->host->id.incarnation,
+                .incarnation = producer->shared->id.incarnation,
                 .sequence = batch->sequence,
                 .floor = producer->queue->sequence,
-                .point = producer->host->callbacks->acknowledged(batch),
+                .point = producer->shared->callbacks->acknowledged(batch),
                 .chain = batch->chain,
                 .fencing_token = batch->fencing_token,
                 .one_record = batch->one_record,
@@ -240,7 +240,8 @@ static uint64_t send_batches(struct producer *producer, uint64_t now_ms)
         if (batch->in_flight)
             continue;
 
-        /* Or it would hold up the writes that a change to acks=1 is meant to let through. */
+        /* An operator sets acks=1 to get writes through while HW stands still. A batch that timed
+         * out earlier must then stop waiting for HW too, because those writes queue behind it. */
         if (batch->timed_out && partition_setting(partition, SETTING_ACKS) == ACKS_LEADER)
             batch->await_commit = false;
         if (!worth_sending(producer, batch))
@@ -264,7 +265,7 @@ static void send_probe(struct producer *producer)
         .epoch = partition->leadership.leader_epoch,
         .produce =
             {
-                .incarnation = producer->host->id.incarnation,
+                .incarnation = producer->shared->id.incarnation,
                 .await_commit = partition_setting(partition, SETTING_ACKS) != ACKS_LEADER,
             },
     };
@@ -274,7 +275,7 @@ static void send_probe(struct producer *producer)
 
 static void give_up(struct producer *producer, struct producer_batch *batch)
 {
-    const struct producer_callbacks *callbacks = producer->host->callbacks;
+    const struct producer_callbacks *callbacks = producer->shared->callbacks;
     struct problem problem;
     int code = callbacks->may_be_stored(batch) ? -ETIMEDOUT : producer_refusal_code(producer);
     producer_explain_outage(producer, code, &problem);
@@ -289,7 +290,7 @@ static struct producer_batch *first_to_fail(const struct producer *producer, uin
         return batch;
     if (!producer->partition->out_of_space)
         return NULL;
-    while (batch && producer->host->callbacks->may_be_stored(batch))
+    while (batch && producer->shared->callbacks->may_be_stored(batch))
         batch = batch->timed_next;
     return batch;
 }
@@ -326,7 +327,7 @@ uint64_t producer_step(struct producer *producer)
     }
 
     producer->outage |= now_ms >= outage_due_ms(producer);
-    uint64_t deadline = producer->host->callbacks->step_calls(producer);
+    uint64_t deadline = producer->shared->callbacks->step_calls(producer);
     deadline = MIN(deadline, outage_due_ms(producer));
     if (producer->timed)
         deadline = MIN(deadline, producer->timed->deadline_ms);
@@ -348,6 +349,6 @@ void producer_close(struct producer *producer, const struct problem *problem)
     producer->closed = problem->code;
     producer->outage = false;
     while (producer->queue)
-        producer->host->callbacks->on_close(producer->queue, problem);
-    producer->host->callbacks->step_calls(producer);
+        producer->shared->callbacks->on_close(producer->queue, problem);
+    producer->shared->callbacks->step_calls(producer);
 }

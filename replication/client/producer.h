@@ -43,7 +43,7 @@ struct producer_callbacks {
 };
 
 /* What the producers of one mount share. */
-struct producer_host {
+struct producer_shared {
     struct producer_id id;
     const struct producer_callbacks *callbacks;
     size_t queued_bytes; /* The sum over all producers. */
@@ -59,7 +59,7 @@ struct producer_batch {
     struct producer_batch *earlier, *later; /* Among its appender's. */
     struct producer_batch *timed_prev, *timed_next; /* Among the producer's `timed`. */
     struct appender *appender;
-    uint64_t chain; /* It goes to whichever file of this is live. */
+    uint64_t chain; /* The id of a rotation chain: it goes to that chain's live file. */
     uint64_t ticket; /* Counts the appender's batches. */
     uint64_t serial; /* Counts the producer's. */
     uint64_t fencing_token; /* The node's, if it was written under a lock; or 0. */
@@ -81,7 +81,7 @@ struct producer_batch {
 
 struct producer {
     struct partition *partition;
-    struct producer_host *host;
+    struct producer_shared *shared;
 
     struct producer_batch *queue; /* In order of sequence, then of arrival. */
     struct producer_batch *unsent; /* All before this one are in flight. NULL if all are. */

@@ -17,7 +17,7 @@ void client_init(struct client *client, struct runtime *runtime,
         .options = *options,
         .replica_operations = replica_operations,
         .node_operations = node_operations,
-        .producer_host = {.id = options->producer_id, .callbacks = &appender_callbacks},
+        .producer_shared = {.id = options->producer_id, .callbacks = &appender_callbacks},
     };
     client->lost_found = lost_found_open(client);
 }

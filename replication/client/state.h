@@ -58,7 +58,7 @@ struct client {
     const struct replica_operations *replica_operations;
     const struct node_operations *node_operations;
 
-    struct producer_host producer_host;
+    struct producer_shared producer_shared;
     struct lost_found *lost_found;
     uint64_t undelivered_bytes; /* Of queued lines, which a stop has given up on. */
 

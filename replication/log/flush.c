@@ -168,7 +168,7 @@ static void finish(struct log *log, struct flush *flush)
         assert(flush->target <= log->state.leo);
         log->state.flushed = MAX(log->state.flushed, flush->target);
         log->state.appendable |= flush->resumes_appends;
-        log->state.inherited = false;
+        log->state.awaits_first_flush = false;
         result.renamed_checkpoint = flush->checkpoints && adopt_checkpoint(log, flush);
     }
     log->flush = NULL;
@@ -245,7 +245,7 @@ static void plan_syncs(struct log *log, struct buffer *ops)
         add_op(ops, SYNC_FILE, disk_file_single(DISK_FILE_BOOKMARK));
     if (log->dir.dirty)
         add_op(ops, SYNC_LOG_DIR, (struct disk_file){0});
-    if (log->state.inherited)
+    if (log->state.awaits_first_flush)
         add_op(ops, SYNC_PARENT, (struct disk_file){0});
     if (log->unsynced.obsolete.size && !log->checkpoint.stale)
         buffer_append(add_op(ops, PURGE, (struct disk_file){0}), log->unsynced.obsolete.data,

@@ -32,7 +32,7 @@ int log_open(struct log_store *store, const char *name, uint32_t id,
     if (!log)
         return problem_set(problem, -EBUSY, "the log of %s is still in use", name);
     log->observer = *observer;
-    log->state.inherited = true;
+    log->state.awaits_first_flush = true;
     flush_scheduler_open(log, (struct flush_observer){on_flush_success, on_flush_end});
     marks_open(log);
     merge_open(log);

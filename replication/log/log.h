@@ -80,7 +80,8 @@ struct log_state {
     /* False until a new epoch, a truncation, or what log_open() found is durable. The log starts
      * that flush by itself. */
     bool appendable;
-    bool inherited; /* No flush has ended yet: what the last process did may not be durable. */
+    bool awaits_first_flush; /* No flush has ended yet: what the last process did may not be
+                                durable. */
     bool flushing; /* A flush is under way. */
     uint64_t flush_count; /* Flushes that have ended. */
     bool checkpointed; /* Flushed, and a start would replay nothing below `hw`. */
@@ -90,7 +91,8 @@ struct log_state {
 
     /* The node reports only `flushed` to others, so a reboot loses nothing that it has reported.
      * Just after log_open() this says whether the mark was found. The mark may be on the disk
-     * whenever this or `inherited` is true: the last process may not have synced its removal. */
+     * whenever this or `awaits_first_flush` is true: the last process may not have synced its
+     * removal. */
     bool strict;
 
     /* 0, or the negative errno of a write or sync that failed. Every later change fails with it,

@@ -41,7 +41,7 @@ int log_mark_suspect(struct log *log)
     int rc = log_dir_touch(&log->dir, SUSPECT);
     if (rc == 0)
         rc = log_dir_sync(&log->dir);
-    if (rc == 0 && log->state.inherited)
+    if (rc == 0 && log->state.awaits_first_flush)
         rc = disk->sync_directory(disk, log->store->directory);
     log->marks->suspect_stored = rc == 0;
     return rc;

@@ -19,7 +19,7 @@ static int lower_stored_offsets(struct log *log, uint64_t old_hw)
 {
     /* The last process may have left a tombstone or a lower checkpoint that is not durable. */
     bool cuts = log->summary.at[VIEW_LEO].index < log->journal.count;
-    int rc = log->state.inherited && cuts ? log_dir_sync(&log->dir) : 0;
+    int rc = log->state.awaits_first_flush && cuts ? log_dir_sync(&log->dir) : 0;
 
     if (rc == 0 && log->state.leo < log->checkpoint.recovery_point)
         rc = lower_checkpoint(log);

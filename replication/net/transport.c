@@ -40,7 +40,7 @@ void transport_flush(struct transport *transport)
     }
 }
 
-static void network_push(struct network *network)
+static void network_send_now(struct network *network)
 {
     transport_flush(transport_of(network));
 }
@@ -79,7 +79,7 @@ struct transport *transport_new(const struct transport_options *options)
     struct transport *transport = memory_zeroed(sizeof *transport);
     transport->network = (struct network){
         .send = network_send,
-        .push = network_push,
+        .send_now = network_send_now,
         .backlog = network_backlog,
         .resume = network_resume,
         .reset = network_reset,

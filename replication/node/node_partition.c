@@ -6,7 +6,7 @@
 #include "replication/node/node.h"
 #include "replication/replica/delayed_fetch.h"
 #include "replication/replica/delayed_watch.h"
-#include "replication/replica/removed_end.h"
+#include "replication/replica/removed_file_end.h"
 #include "replication/replica/repair.h"
 #include "replication/replica/replica.h"
 #include "replication/replica/replica_assignment.h"
@@ -137,7 +137,7 @@ static uint64_t step_parts(struct node_partition *parts)
     deadline = earlier_deadline(deadline, unclean_recovery_step(&parts->local, &parts->recovery));
     deadline = earlier_deadline(deadline, rotation_step(&parts->replica));
     deadline = earlier_deadline(deadline, retention_step(&parts->replica));
-    deadline = earlier_deadline(deadline, removed_end_step(&parts->replica));
+    deadline = earlier_deadline(deadline, removed_file_end_step(&parts->replica));
     return earlier_deadline(deadline, client_partition_report_outage(&parts->client));
 }
 

@@ -182,7 +182,7 @@ uint64_t follower_step(struct partition *partition)
 
     partition_flush_to(partition, follower->flush_to);
     struct position position = partition_position(partition);
-    if (position.leo != follower->reported.leo || position.held != follower->reported.held ||
+    if (position.leo != follower->reported.leo || position.counted != follower->reported.counted ||
         position.flushed != follower->reported.flushed)
         send_position(partition, MESSAGE_ACK);
     return NEVER;

@@ -71,7 +71,7 @@ static void end_session(struct leader *leader, uint32_t slot)
 
 static void record_position(struct leader *leader, uint32_t slot, struct position position)
 {
-    progress_on_position(&leader->progress, &leader->progress.replicas[slot], position.held,
+    progress_on_position(&leader->progress, &leader->progress.replicas[slot], position.counted,
                          position.flushed, partition_now(leader->partition));
 }
 

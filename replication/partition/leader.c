@@ -125,7 +125,7 @@ static void advance(struct leader *leader, uint64_t now_ms)
     struct progress *progress = &leader->progress;
     struct position own = partition_position(partition);
     assert(own.leo == progress->leo);
-    progress_on_position(progress, progress_replica(progress, progress->self), own.held,
+    progress_on_position(progress, progress_replica(progress, progress->self), own.counted,
                          own.flushed, now_ms);
 
     uint64_t old_hw = progress->hw;

@@ -8,9 +8,10 @@
 #include "replication/partition/records.h"
 
 enum {
-    /* A batch this large is worth a system call of its own, to let the followers store it while we
-     * do. So is a lone writer's, which has nothing to share one with. */
-    PUSH_BYTES_MIN = 16 * KIB,
+    /* Batches normally leave together at the end of the turn, in one system call. One this large
+     * is sent at once, so that the followers store it while we do. So is the batch of a lone
+     * writer, since no other would join it. */
+    SEND_NOW_BYTES_MIN = 16 * KIB,
 
     /* HW is taken to be moving if it moved this recently. */
     MOVING_MS = 1000,
@@ -148,8 +149,8 @@ static bool append(struct leader *leader, node_id from, const struct message *me
         leader->flush_to = batch_end(&batch);
     follower_session_offer(leader, &batch, payload);
     bool overlaps = leader->progress.hw < leader->progress.leo;
-    if (payload.size >= PUSH_BYTES_MIN || !(overlaps || leader->append.overlapped))
-        host->push(host);
+    if (payload.size >= SEND_NOW_BYTES_MIN || !(overlaps || leader->append.overlapped))
+        host->send_now(host);
     leader->append.overlapped = overlaps;
     if (partition_store(partition, &batch, payload.data) < 0) {
         leader->broken = true;

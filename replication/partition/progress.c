@@ -95,17 +95,17 @@ void progress_advance(struct progress *progress, uint64_t now_ms)
     if (nodeset_count(progress->isr) < progress->min_isr)
         return;
 
-    uint64_t held = progress->leo;
+    uint64_t replicated = progress->leo;
     uint64_t flushed = progress->leo;
     for (uint32_t i = 0; i < progress->replica_count; i++) {
         const struct replica_progress *replica = &progress->replicas[i];
         assert(replica->flushed <= replica->leo && replica->leo <= progress->leo);
         if (awaited(progress, replica, now_ms)) {
-            held = MIN(held, replica->leo);
+            replicated = MIN(replicated, replica->leo);
             flushed = MIN(flushed, replica->flushed);
         }
     }
-    progress->hw = MAX(progress->hw, progress->commit_flushed ? flushed : held);
+    progress->hw = MAX(progress->hw, progress->commit_flushed ? flushed : replicated);
     progress->flushed_mark = MAX(progress->flushed_mark, flushed);
     assert_invariants(progress);
 }

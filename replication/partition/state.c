@@ -42,7 +42,7 @@ struct position partition_position(const struct partition *partition)
     assert(state->flushed <= state->leo);
     return (struct position){
         .leo = state->leo,
-        .held = state->strict || state->inherited ? state->flushed : state->leo,
+        .counted = state->strict || state->awaits_first_flush ? state->flushed : state->leo,
         .flushed = state->flushed,
     };
 }

@@ -34,7 +34,7 @@ struct partition_host {
     void (*send)(struct partition_host *host, node_id peer, struct message *message);
 
     /* Starts sending what is queued, without waiting for the end of this turn of the loop. */
-    void (*push)(struct partition_host *host);
+    void (*send_now)(struct partition_host *host);
 
     /* Whether bulk data for a peer must wait. If so, the partition is woken when it need not. */
     bool (*congested)(struct partition *partition, node_id peer);

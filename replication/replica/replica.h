@@ -4,7 +4,7 @@
  * and steps its modules. */
 #pragma once
 
-#include "replication/replica/removed_end.h"
+#include "replication/replica/removed_file_end.h"
 #include "replication/replica/replica_assignment.h"
 #include "replication/replica/replica_log.h"
 #include "replication/replica/replica_manager.h"
@@ -24,7 +24,7 @@ struct replica {
     /* For the leader. */
     struct rotation_state rotation;
     struct retention retention;
-    struct removed_end removed_end;
+    struct removed_file_end removed_file_end;
     struct delayed_fetch *delayed_fetches;
     struct delayed_watch *delayed_watches;
 };

@@ -5,10 +5,10 @@ static void host_send(struct partition_host *host, node_id peer, struct message 
     outbox_send(runtime_of(host), peer, message);
 }
 
-static void host_push(struct partition_host *host)
+static void host_send_now(struct partition_host *host)
 {
     struct network *network = runtime_of(host)->options.network;
-    network->push(network);
+    network->send_now(network);
 }
 
 static bool host_congested(struct partition *partition, node_id peer)
@@ -62,7 +62,7 @@ void runtime_init(struct runtime *runtime, const struct runtime_options *options
         .metadata = runtime->metadata,
         .linked = nodeset_of(options->self),
         .send = host_send,
-        .push = host_push,
+        .send_now = host_send_now,
         .congested = host_congested,
         .wake = host_wake,
         .in_touch = host_in_touch,

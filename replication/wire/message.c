@@ -5,6 +5,11 @@
 
 #include "replication/base/codec.h"
 
+enum {
+    HEARTBEAT_PAYLOAD_MAX = 4 * KIB,
+    REPLY_PAYLOAD_MAX = BATCH_BYTES_MAX + KIB, /* A fetch result holds at least one whole batch. */
+};
+
 /* Keeps sums of offsets and lengths far from overflow, signed or not. */
 static void code_offset(struct codec *codec, uint64_t *offset)
 {
@@ -21,9 +26,10 @@ void message_code_point(struct codec *codec, struct log_point *point)
 static void code_position(struct codec *codec, struct position *position)
 {
     code_offset(codec, &position->leo);
-    code_offset(codec, &position->held);
+    code_offset(codec, &position->counted);
     code_offset(codec, &position->flushed);
-    codec_require(codec, position->flushed <= position->held && position->held <= position->leo);
+    codec_require(codec,
+                  position->flushed <= position->counted && position->counted <= position->leo);
 }
 
 void message_code_batch(struct codec *codec, struct batch *batch)
@@ -67,8 +73,10 @@ static void code_node_health(struct codec *codec, struct node_health *health)
     codec_string(codec, health->covered_files.example, sizeof health->covered_files.example);
 }
 
-static void code_session(struct codec *codec, enum message_type type, struct session_message *body)
+static void code_session(struct codec *codec, struct message *message)
 {
+    struct session_message *body = &message->session;
+    enum message_type type = message->type;
     codec_u64(codec, &body->id);
     if (type == MESSAGE_FETCH) {
         codec_u64(codec, &body->replica_epoch);
@@ -88,8 +96,10 @@ static void code_session(struct codec *codec, enum message_type type, struct ses
     }
 }
 
-static void code_produce(struct codec *codec, enum message_type type, struct produce_message *body)
+static void code_produce(struct codec *codec, struct message *message)
 {
+    struct produce_message *body = &message->produce;
+    enum message_type type = message->type;
     codec_u32(codec, &body->incarnation);
     codec_u64(codec, &body->sequence);
     message_code_point(codec, &body->point);
@@ -107,8 +117,9 @@ static void code_produce(struct codec *codec, enum message_type type, struct pro
     }
 }
 
-static void code_request(struct codec *codec, struct request_message *body)
+static void code_request(struct codec *codec, struct message *message)
 {
+    struct request_message *body = &message->request;
     codec_u64(codec, &body->id);
     codec_bool(codec, &body->repeated);
     codec_bool(codec, &body->durable);
@@ -119,8 +130,9 @@ static void code_request(struct codec *codec, struct request_message *body)
     codec_require(codec, body->size <= READ_BYTES_MAX);
 }
 
-static void code_reply(struct codec *codec, struct reply_message *body)
+static void code_reply(struct codec *codec, struct message *message)
 {
+    struct reply_message *body = &message->reply;
     codec_u64(codec, &body->id);
     codec_small(codec, &body->error, ERROR_CODE_COUNT - 1);
     code_offset(codec, &body->offset);
@@ -129,59 +141,79 @@ static void code_reply(struct codec *codec, struct reply_message *body)
     codec_bool(codec, &body->agrees);
 }
 
+static void code_heartbeat(struct codec *codec, struct message *message)
+{
+    struct heartbeat *body = &message->heartbeat;
+    codec_u32(codec, &body->incarnation);
+    codec_bool(codec, &body->stalled);
+    storage_version_code(codec, &body->version);
+    storage_version_code(codec, &body->your_version);
+    codec_bool(codec, &body->rivalled);
+    codec_u32(codec, &body->pause_count);
+    codec_u32(codec, &body->your_pause_count);
+    code_node_health(codec, &body->health);
+}
+
+/* Each type's lane, the coder of its own fields if it has any, and the bounds of its payload. A
+ * sender must cut every list to those bounds. node/dispatch.c has the handlers. */
+static const struct format {
+    enum lane lane;
+    void (*code)(struct codec *codec, struct message *message);
+    size_t payload_min, payload_max;
+} formats[MESSAGE_TYPE_COUNT] = {
+    [MESSAGE_HEARTBEAT] = {LANE_CONTROL, code_heartbeat, 0, HEARTBEAT_PAYLOAD_MAX},
+    [MESSAGE_RAFT] = {LANE_CONTROL, NULL, 1, FRAME_BYTES_MAX},
+    [MESSAGE_PROPOSE] = {LANE_CONTROL, NULL, 1, FRAME_BYTES_MAX},
+    [MESSAGE_FETCH] = {LANE_DATA, code_session, 0, 0},
+    [MESSAGE_DIVERGED] = {LANE_DATA, code_session, 0, 0},
+    [MESSAGE_SESSION_END] = {LANE_DATA, code_session, 0, 0},
+    [MESSAGE_APPEND] = {LANE_DATA, code_session, 0, BATCH_BYTES_MAX},
+    [MESSAGE_ACK] = {LANE_DATA, code_session, 0, 0},
+    [MESSAGE_PRODUCE] = {LANE_DATA, code_produce, 0, BATCH_BYTES_MAX},
+    [MESSAGE_PRODUCED] = {LANE_DATA, code_produce, 0, 0},
+    [MESSAGE_STAT] = {LANE_DATA, code_request, 0, 0},
+    [MESSAGE_READ] = {LANE_DATA, code_request, 0, 0},
+    [MESSAGE_SYNC] = {LANE_DATA, code_request, 0, 0},
+    [MESSAGE_STATUS] = {LANE_DATA, code_request, 0, 0},
+    [MESSAGE_LOG_INFO] = {LANE_DATA, code_request, 0, 0},
+    [MESSAGE_COPY_BLOCK] = {LANE_DATA, code_request, 0, 0},
+    [MESSAGE_COPY_ENTRY] = {LANE_DATA, code_request, 0, 0},
+    [MESSAGE_VERIFY] = {LANE_DATA, code_request, 0, 0},
+    [MESSAGE_CONSUMER_FETCH] = {LANE_DATA, code_request, 0, KIB},
+    [MESSAGE_REPLY] = {LANE_DATA, code_reply, 0, REPLY_PAYLOAD_MAX},
+    [MESSAGE_WATCH] = {LANE_DATA, code_request, 0, 0},
+    [MESSAGE_WATCH_REPLY] = {LANE_DATA, code_reply, 0, WATCH_REPLY_FILES_MAX * sizeof(uint64_t)},
+};
+
+enum lane message_lane(enum message_type type)
+{
+    assert(type < MESSAGE_TYPE_COUNT);
+    return formats[type].lane;
+}
+
 static void code_fields(struct codec *codec, struct message *message)
 {
+    const struct format *format = &formats[message->type];
     codec_u64(codec, &message->index);
-    enum message_type type = message->type;
-    if (message_lane(type) == LANE_DATA) {
+    if (format->lane == LANE_DATA) {
         codec_u32(codec, &message->partition);
         codec_i32(codec, &message->epoch);
     }
-
-    if (type == MESSAGE_HEARTBEAT) {
-        codec_u32(codec, &message->heartbeat.incarnation);
-        codec_bool(codec, &message->heartbeat.stalled);
-        storage_version_code(codec, &message->heartbeat.version);
-        storage_version_code(codec, &message->heartbeat.your_version);
-        codec_bool(codec, &message->heartbeat.rivalled);
-        codec_u32(codec, &message->heartbeat.pause_count);
-        codec_u32(codec, &message->heartbeat.your_pause_count);
-        code_node_health(codec, &message->heartbeat.health);
-    } else if (type >= MESSAGE_FETCH && type <= MESSAGE_ACK) {
-        code_session(codec, type, &message->session);
-    } else if (type == MESSAGE_PRODUCE || type == MESSAGE_PRODUCED) {
-        code_produce(codec, type, &message->produce);
-    } else if (type == MESSAGE_REPLY || type == MESSAGE_WATCH_REPLY) {
-        code_reply(codec, &message->reply);
-    } else if (type >= MESSAGE_STAT) {
-        code_request(codec, &message->request);
-    }
+    if (format->code)
+        format->code(codec, message);
 }
 
 static bool valid_payload(const struct message *message)
 {
     size_t size = message->payload.size;
-    const struct batch *batch = &message->session.batch;
-    switch (message->type) {
-    case MESSAGE_HEARTBEAT:
-        return size <= (size_t)4 * KIB;
-    case MESSAGE_RAFT:
-    case MESSAGE_PROPOSE:
-        return size > 0;
-    case MESSAGE_APPEND:
-        return size ==
-               (message->session.has_batch && !(batch->flags & BATCH_REMOVED) ? batch->length : 0);
-    case MESSAGE_PRODUCE:
-        return size <= BATCH_BYTES_MAX && (size == 0) == (message->produce.sequence == 0);
-    case MESSAGE_WATCH_REPLY:
-        return size <= WATCH_REPLY_FILES_MAX * sizeof(uint64_t);
-    case MESSAGE_CONSUMER_FETCH:
-        return size <= KIB;
-    case MESSAGE_REPLY:
-        return size <= BATCH_BYTES_MAX + KIB; /* A fetch result holds at least one whole batch. */
-    default:
-        return size == 0;
+    if (size < formats[message->type].payload_min || size > formats[message->type].payload_max)
+        return false;
+    if (message->type == MESSAGE_APPEND) {
+        const struct batch *batch = &message->session.batch;
+        bool has_bytes = message->session.has_batch && !(batch->flags & BATCH_REMOVED);
+        return size == (has_bytes ? batch->length : 0);
     }
+    return message->type != MESSAGE_PRODUCE || (size == 0) == (message->produce.sequence == 0);
 }
 
 void message_encode(const struct message *message, struct buffer *head)

@@ -81,10 +81,10 @@ struct heartbeat {
     struct node_health health;
 };
 
-/* How far a replica has got: flushed <= held <= leo. */
+/* How far a replica has got: flushed <= counted <= leo. */
 struct position {
     uint64_t leo;
-    uint64_t held; /* What counts towards HW: `leo`, or `flushed` if its log is strict. */
+    uint64_t counted; /* What counts towards HW: `leo`, or `flushed` if its log is strict. */
     uint64_t flushed;
 };
 
@@ -160,10 +160,7 @@ struct message {
     struct slice payload;
 };
 
-static inline enum lane message_lane(enum message_type type)
-{
-    return type <= MESSAGE_PROPOSE ? LANE_CONTROL : LANE_DATA;
-}
+enum lane message_lane(enum message_type type);
 
 /* What a message counts for in a session's window: its payload, and roughly its fields. */
 static inline uint64_t message_weight(const struct message *message)

@@ -46,7 +46,7 @@ struct network {
                  struct slice body);
 
     /* Starts sending what is queued now, so that peers work while this node does. */
-    void (*push)(struct network *network);
+    void (*send_now)(struct network *network);
 
     /* Bytes queued on a link that have not left this process. */
     size_t (*backlog)(struct network *network, node_id peer, enum lane lane);

@@ -153,7 +153,7 @@ done
 # The events that are raised late here were queued when the file was empty.
 for n in 2 3; do
 	watch gone$n "$T/$n/q" delete
-	stop_toucher $n
+	stop_inotify_process $n
 	must cp "$T/all" "$T/1/q/gone$n"
 	exec {fd}<"$T/$n/q/gone$n"
 	must rm "$T/1/q/gone$n"

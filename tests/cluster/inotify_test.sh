@@ -26,16 +26,16 @@ times() { stat -c '%x %y %z %a' "$1"; }
 has_message() { ss -xpH | awk -v who="pid=$helper," '$3 > 0 && index($0, who)' | grep .; }
 in_call() { ! has_message && grep '^State:.*sleep' "/proc/$helper/status"; }
 
-# hold_toucher N: stops that node's helper with a message unread, so that later events queue up.
-hold_toucher() {
-	stop_toucher "$1"
+# hold_inotify_process N: stops that node's helper with a message unread, so that later events queue up.
+hold_inotify_process() {
+	stop_inotify_process "$1"
 	must append "$T/1/pair/f" caught
 	must within 30 has_message
 }
 
-# catch_toucher N: leaves the node frozen, with its helper inside a call to the mount.
-catch_toucher() {
-	hold_toucher "$1"
+# catch_inotify_process N: leaves the node frozen, with its helper inside a call to the mount.
+catch_inotify_process() {
+	hold_inotify_process "$1"
 	freeze "$1"
 	must kill -CONT "$helper"
 	must within 30 in_call
@@ -60,7 +60,7 @@ check "remote changes of times raise nothing" holds "$T/events.follower" \
 	"$(lines 'MODIFY f' 'MODIFY odd name' 'MODIFY mark' 'MODIFY mark')"
 
 watch pair "$T/2/pair" $changes
-hold_toucher 2
+hold_inotify_process 2
 must append "$T/1/p/f" two
 must holds "$T/2/p/f" "$(lines one two)"
 leo=$(<"$T/2/p/.state/leo")
@@ -139,13 +139,13 @@ must gives ok write 1 'redirected|'
 check "a local writer that rotation has redirected is heard in the new file" within 30 heard turn ''
 must gives ok close 1
 
-helper=$(toucher 2)
+helper=$(inotify_process 2)
 check "the helper holds neither the device nor the node's files" \
 	not grep -E "fuse|$T" <(ls -l "/proc/$helper/fd")
 check "ps does not take it for the node" same "$(ps -o args= -p "$helper" | xargs)" isrfs-inotify
 check "the pid file names the node" holds "$T/c/2/isrfs.pid" "${pid[2]}"
 
-catch_toucher 2
+catch_inotify_process 2
 check "a call of the helper does not make the mount busy" umount --no-canonicalize "$T/2"
 thaw 2
 check "and the node then exits" exits 2 0
@@ -158,12 +158,12 @@ must refused read-only "echo x >>$T/2/pair/f"
 watch ro "$T/2/pair" $changes
 must append "$T/1/pair/mark" mark
 check "a mount that was made read-only afterwards hears" within 30 heard ro mark
-catch_toucher 2
+catch_inotify_process 2
 check "a node that is killed during such a call ends" end_node KILL 2 137
 check "and so does its helper" within 30 gone "$helper"
 
 start 2
-must kill -KILL "$(toucher 2)"
+must kill -KILL "$(inotify_process 2)"
 check "the loss of the helper is reported" within 30 explained 2 'isrfs-inotify has ended'
 check "and the node carries on" append "$T/2/pair/f" after
 

@@ -8,11 +8,11 @@ watch() {
 	must within 30 grep -q established "$T/watching.$1"
 }
 
-toucher() { pgrep -P "${pid[$1]}" -x isrfs-inotify; }
+inotify_process() { pgrep -P "${pid[$1]}" -x isrfs-inotify; }
 
-# stop_toucher N: that node raises no event, until `kill -CONT $helper`.
-stop_toucher() {
-	helper=$(toucher "$1")
+# stop_inotify_process N: that node raises no event, until `kill -CONT $helper`.
+stop_inotify_process() {
+	helper=$(inotify_process "$1")
 	must kill -STOP "$helper"
 	must within 30 frozen "$helper"
 }

@@ -72,7 +72,7 @@ done
 # While the events are behind, what the helper is shown must reach nobody else.
 must append "$T/1/p/x" first
 must told 2 "$T/1/p" 'CREATE x'
-stop_toucher 2
+stop_inotify_process 2
 must mv "$T/1/p/x" "$T/1/p/y"
 must rm "$T/1/p/y"
 must append "$T/2/p/y" second

@@ -4,7 +4,7 @@
 #include <stdio.h>
 
 #include "replication/client/cursors/consumer.h"
-#include "replication/client/streams/envelope.h"
+#include "replication/client/streams/framed_format.h"
 #include "replication/client/streams/reader.h"
 #include "tests/sim/actor.h"
 #include "tests/sim/oracle.h"

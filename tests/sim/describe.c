@@ -90,7 +90,7 @@ static void format_session(struct buffer *text, const struct message *message)
         buffer_format(text, " last e%d", session->last_epoch);
     if (message->type == MESSAGE_FETCH || message->type == MESSAGE_ACK)
         buffer_format(text, " leo %" PRIu64 " held %" PRIu64 " flushed %" PRIu64,
-                      session->position.leo, session->position.held, session->position.flushed);
+                      session->position.leo, session->position.counted, session->position.flushed);
     if (message->type == MESSAGE_DIVERGED)
         buffer_format(text, " e%d ends at %" PRIu64, session->divergence.epoch,
                       session->divergence.end);
@@ -107,7 +107,7 @@ static void format_produce(struct buffer *text, const struct message *message)
     buffer_format(text, " sequence %u/%" PRIu64 " point e%d@%" PRIu64, produce->incarnation,
                   produce->sequence, produce->point.epoch, produce->point.end);
     if (message->type == MESSAGE_PRODUCE)
-        buffer_format(text, " floor %" PRIu64 " lineage %" PRIu64, produce->floor, produce->chain);
+        buffer_format(text, " floor %" PRIu64 " chain %" PRIu64, produce->floor, produce->chain);
     else
         buffer_format(text, " %s%s", error_names[produce->error],
                       produce->earlier_lost ? ", earlier ones lost" : "");

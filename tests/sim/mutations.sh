@@ -147,7 +147,7 @@ mutant sync-without-flushed-mark replication/partition/leader_append.c \
     'progress->hw'
 
 mutant trust-an-unsynced-absence replication/partition/state.c \
-    'state->strict || state->inherited ?' \
+    'state->strict || state->awaits_first_flush ?' \
     'state->strict ?'
 
 mutant skip-the-data-sync replication/log/flush.c \
@@ -240,7 +240,7 @@ mutant stream-ignores-its-epoch replication/partition/fetch_local.c \
     '!checkable || partition_holds(partition, point)' \
     '!checkable || point.end <= state->leo'
 
-mutant lineage-outlasts-a-cut replication/metadata/rotation_chain.c \
+mutant chain-outlasts-a-cut replication/metadata/rotation_chain.c \
     'MIN(file->start_offset, hw)' \
     'MIN(file->start_offset, UINT64_MAX - hw)'
 
@@ -276,7 +276,7 @@ mutant advance-unregistered replication/node/storage_versions.c \
     'runtime->host.registered && versions->progress' \
     'versions->progress'
 
-mutant vote-before-vetting replication/node/identity_check.c \
+mutant vote-before-identity-check replication/node/identity_check.c \
     'runtime_now(&node->runtime) < identity_check->deadline_ms && awaits_a_peer(node)' \
     'runtime_now(&node->runtime) + OUTAGE_TIMEOUT_MS < identity_check->deadline_ms && awaits_a_peer(node)'
 

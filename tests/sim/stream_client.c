@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "replication/client/streams/envelope.h"
+#include "replication/client/streams/framed_format.h"
 
 #define CHECK(client, condition, format, ...)                                                      \
     REQUIRE((client)->machine->world, condition, "a stream of %s on node %u " format,              \

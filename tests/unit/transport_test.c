@@ -123,7 +123,7 @@ static void a_link_outlasts_its_first_key(void **state)
     uint32_t frames = link->frames + 70000;
     for (uint32_t sent = link->frames; sent < frames; sent++) {
         network->send(network, 2, LANE_CONTROL, pattern(1), nothing);
-        network->push(network);
+        network->send_now(network);
     }
     MESH_AWAIT(mesh, link->frames == frames);
     mesh_converse(mesh, 1, 2);

@@ -15,7 +15,7 @@
 
 #include "fs/streams/cursor_ioctl.h"
 #include "replication/base/text.h"
-#include "replication/client/streams/envelope.h"
+#include "replication/client/streams/framed_format.h"
 #include "tools/lib/sink.h"
 
 enum {

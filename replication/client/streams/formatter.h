@@ -2,7 +2,7 @@
  * It copies nothing until then, so its memory does not depend on the size of a record. No I/O. */
 #pragma once
 
-#include "replication/client/streams/envelope.h"
+#include "replication/client/streams/framed_format.h"
 #include "replication/wire/fetch_result.h"
 
 enum form {

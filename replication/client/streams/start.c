@@ -5,7 +5,7 @@
 #include <time.h>
 
 #include "replication/base/text.h"
-#include "replication/client/streams/envelope.h"
+#include "replication/client/streams/framed_format.h"
 
 /* What the wire allows, and the end of the year 9999. */
 #define OFFSET_MAX (UINT64_MAX / 4)

@@ -1,4 +1,4 @@
-#include "replication/replica/removed_end.h"
+#include "replication/replica/removed_file_end.h"
 
 #include "replication/metadata/cursor_files.h"
 #include "replication/replica/replica.h"
@@ -6,15 +6,15 @@
 static void on_proposal_end(struct call *call, int rc)
 {
     (void)rc; /* After a refusal the file is still pending, for the next step or the next leader. */
-    struct replica *replica = CONTAINER_OF(call, struct replica, removed_end.call);
+    struct replica *replica = CONTAINER_OF(call, struct replica, removed_file_end.call);
     local_partition_wake(replica->local);
     local_partition_release(replica->local);
 }
 
-uint64_t removed_end_step(struct replica *replica)
+uint64_t removed_file_end_step(struct replica *replica)
 {
     const struct partition *partition = replica->partition;
-    if (!partition->leader || replica->removed_end.call.pending)
+    if (!partition->leader || replica->removed_file_end.call.pending)
         return NEVER;
     uint64_t file =
         cursor_files_pending(metadata_partition(replica->runtime->metadata, partition->id));
@@ -33,6 +33,6 @@ uint64_t removed_end_step(struct replica *replica)
     };
     local_partition_hold(replica->local);
     proposals_submit(replica->runtime, &command,
-                     call_begin(&replica->removed_end.call, on_proposal_end));
+                     call_begin(&replica->removed_file_end.call, on_proposal_end));
     return NEVER;
 }

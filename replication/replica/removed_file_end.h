@@ -8,8 +8,8 @@
 struct replica;
 
 /* It holds a reference to its partition while its call is pending. */
-struct removed_end {
+struct removed_file_end {
     struct call call;
 };
 
-uint64_t removed_end_step(struct replica *replica);
+uint64_t removed_file_end_step(struct replica *replica);

@@ -1,4 +1,4 @@
-#include "fs/kernel.h"
+#include "fs/kernel_version.h"
 
 #include <linux/fuse.h>
 #include <string.h>

@@ -12,8 +12,8 @@
 
 enum { UNFINISHED_BYTES_MAX = 64 * MIB };
 
-struct lost_copy {
-    struct lost_copy *prev, *next;
+struct lost_found_file {
+    struct lost_found_file *prev, *next;
     bool whole_lines;
     uint32_t user;
     char *name;
@@ -25,16 +25,16 @@ struct lost_copy {
 };
 
 /* Both are released with free(). */
-char *lost_copy_directory(const char *lost_directory, bool whole_lines);
-char *lost_copy_name(const struct lost_copy *copy, int64_t time_ms, uint32_t serial,
-                     const char *partition, const char *file);
+char *lost_found_file_directory(const char *lost_directory, bool whole_lines);
+char *lost_found_file_name(const struct lost_found_file *copy, int64_t time_ms, uint32_t serial,
+                           const char *partition, const char *file);
 
 /* Durably writes a list of copies, and sets their results. An unfinished line is not written if it
  * would leave less than `reserve_bytes` free. It blocks, and no two calls may overlap. */
-void lost_copies_write(struct disk *disk, const char *lost_directory, uint64_t reserve_bytes,
-                       struct lost_copy *copies);
+void lost_found_files_write(struct disk *disk, const char *lost_directory, uint64_t reserve_bytes,
+                            struct lost_found_file *copies);
 
 /* Lists a directory of copies. `order` gets a `const char *` into `names` for each, oldest first.
  */
-int lost_copies_list(struct disk *disk, const char *directory, struct buffer *names,
-                     struct buffer *order);
+int lost_found_files_list(struct disk *disk, const char *directory, struct buffer *names,
+                          struct buffer *order);

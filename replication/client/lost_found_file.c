@@ -1,4 +1,4 @@
-#include "replication/client/lost_copy.h"
+#include "replication/client/lost_found_file.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -27,13 +27,13 @@ struct shares {
     struct buffer names; /* The directory as it was listed. */
 };
 
-char *lost_copy_directory(const char *lost_directory, bool whole_lines)
+char *lost_found_file_directory(const char *lost_directory, bool whole_lines)
 {
     return memory_format("%s/%s", lost_directory, whole_lines ? "undelivered" : "unfinished");
 }
 
-char *lost_copy_name(const struct lost_copy *copy, int64_t time_ms, uint32_t serial,
-                     const char *partition, const char *file)
+char *lost_found_file_name(const struct lost_found_file *copy, int64_t time_ms, uint32_t serial,
+                           const char *partition, const char *file)
 {
     static const char plain[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-";
     char *name =
@@ -65,8 +65,8 @@ static int compare_names(const void *a, const void *b)
     return strcmp(*(const char *const *)a, *(const char *const *)b);
 }
 
-int lost_copies_list(struct disk *disk, const char *directory, struct buffer *names,
-                     struct buffer *order)
+int lost_found_files_list(struct disk *disk, const char *directory, struct buffer *names,
+                          struct buffer *order)
 {
     int rc = disk->list(disk, directory, names);
     for (size_t at = 0; rc >= 0 && at < names->size;) {
@@ -113,7 +113,7 @@ static void count(struct shares *shares, const char *name)
 static int count_all(struct disk *disk, const char *directory, struct shares *shares)
 {
     struct buffer order = {0};
-    int rc = lost_copies_list(disk, directory, &shares->names, &order);
+    int rc = lost_found_files_list(disk, directory, &shares->names, &order);
     for (size_t at = 0; at < order.size; at += sizeof(char *))
         count(shares, name_at(&order, at));
     buffer_free(&order);
@@ -152,7 +152,7 @@ static int remove_newest(struct disk *disk, const char *directory, struct shares
  * room. Say that A has all 64 MiB, and B saves 1 MiB: A's newest copies go. If B had 32 MiB and A
  * the other 32, B's new copy would be refused. */
 static int make_room(struct disk *disk, const char *directory, struct shares *shares,
-                     struct lost_copy *copy)
+                     struct lost_found_file *copy)
 {
     uint64_t needed = charge(copy->bytes.size);
     if (shares->bytes + needed <= UNFINISHED_BYTES_MAX)
@@ -175,7 +175,7 @@ static int make_room(struct disk *disk, const char *directory, struct shares *sh
     return rc;
 }
 
-static int write_copy(struct disk *disk, const char *directory, const struct lost_copy *copy)
+static int write_copy(struct disk *disk, const char *directory, const struct lost_found_file *copy)
 {
     char *path = memory_format("%s/%s", directory, copy->name);
     int fd = disk->open(disk, path, DISK_CREATE);
@@ -193,7 +193,7 @@ static int write_copy(struct disk *disk, const char *directory, const struct los
 }
 
 static int write_unfinished(struct disk *disk, const char *directory, uint64_t reserve_bytes,
-                            struct shares *shares, struct lost_copy *copy)
+                            struct shares *shares, struct lost_found_file *copy)
 {
     struct disk_space space;
     if (disk->space(disk, directory, &space) == 0 &&
@@ -208,14 +208,14 @@ static int write_unfinished(struct disk *disk, const char *directory, uint64_t r
 }
 
 static void write_kind(struct disk *disk, const char *lost_directory, uint64_t reserve_bytes,
-                       struct lost_copy *copies, bool whole_lines)
+                       struct lost_found_file *copies, bool whole_lines)
 {
-    struct lost_copy *copy;
+    struct lost_found_file *copy;
     DL_SEARCH_SCALAR(copies, copy, whole_lines, whole_lines);
     if (!copy)
         return;
 
-    char *directory = lost_copy_directory(lost_directory, whole_lines);
+    char *directory = lost_found_file_directory(lost_directory, whole_lines);
     struct shares shares = {0};
     int rc = disk_ensure_directory(disk, directory);
     if (rc == 0 && !whole_lines)
@@ -237,8 +237,8 @@ static void write_kind(struct disk *disk, const char *lost_directory, uint64_t r
     free(directory);
 }
 
-void lost_copies_write(struct disk *disk, const char *lost_directory, uint64_t reserve_bytes,
-                       struct lost_copy *copies)
+void lost_found_files_write(struct disk *disk, const char *lost_directory, uint64_t reserve_bytes,
+                            struct lost_found_file *copies)
 {
     write_kind(disk, lost_directory, reserve_bytes, copies, true);
     write_kind(disk, lost_directory, reserve_bytes, copies, false);
