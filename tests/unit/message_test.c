@@ -6,7 +6,7 @@
 
 #define HEAD(kind) .type = MESSAGE_##kind, .index = 1, .partition = 2, .epoch = 3
 #define PAYLOAD .payload = {(const uint8_t *)"a\nb\n", 4}
-#define BATCH(flags) .has_batch = true, .batch = {5, 2, 6, 7, 8, 9, 4, 10, flags, 11, 12, 13}
+#define BATCH(flags) .has_batch = true, .batch = {5, 2, 6, 7, 8, 9, 4, 10, flags, {11, 12}, 13}
 #define REQUEST .request = {4, true, true, 5, 6, 7, {8, 9}}
 
 enum { APPEND_REMOVED = MESSAGE_TYPE_COUNT, APPEND_BARE, PROBE };
