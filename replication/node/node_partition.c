@@ -168,6 +168,9 @@ void node_partitions_fail(struct node *node)
 
 void node_partitions_free(struct node *node)
 {
-    while (node->runtime.partitions)
-        destroy(node->runtime.partitions);
+    struct local_partition *next;
+    for (struct local_partition *local = node->runtime.partitions; local; local = next) {
+        next = local->hh.next;
+        destroy(local);
+    }
 }
