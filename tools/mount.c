@@ -199,7 +199,7 @@ static void unwatch_signals(struct mount *mount)
 static int serve(struct mount *mount, int device, int covered, struct problem *problem)
 {
     logger_capture_libraries();
-    int rc = inotify_process_start(mount->point, &mount->inotify_process, problem);
+    int rc = inotify_process_attach(&mount->inotify_process, problem);
     if (rc == 0)
         rc = host_start(mount->host, problem);
     if (rc == 0 && chdir("/") < 0)
@@ -287,7 +287,6 @@ static int run_node(struct mount *mount, struct problem *problem)
     host_close(mount->host);
     if (mount->fs)
         fs_close(mount->fs);
-    inotify_process_stop(&mount->inotify_process);
     return rc;
 }
 
@@ -314,10 +313,14 @@ static int start(struct mount *mount, const char *node_directory, const char *po
     int status;
     if (!mount->foreground && !background_fork(&mount->background, &status))
         return status;
-    if (logger_open(mount->foreground ? LOGGER_STDERR : LOGGER_SYSLOG, &problem) < 0)
+    if (inotify_process_start(mount->point, &mount->inotify_process, &problem) < 0 ||
+        logger_open(mount->foreground ? LOGGER_STDERR : LOGGER_SYSLOG, &problem) < 0) {
+        inotify_process_stop(&mount->inotify_process);
         return cli_fail(&problem);
+    }
 
     int rc = run_node(mount, &problem);
+    inotify_process_stop(&mount->inotify_process);
     if (rc < 0 && (mount->foreground || mount->ready))
         log_problem(LOG_ERR, &problem);
     else if (rc < 0)

@@ -179,15 +179,11 @@ static void serve(int socket, struct target target)
         fclose(table);
 }
 
-/* Closes all but two descriptors, of which `other` may be -1. */
-static void close_all_but(int one, int other)
+static void close_all_but(int kept)
 {
-    int last = MAX(one, other);
-    for (int fd = 0; fd < last; fd++) {
-        if (fd != one && fd != other)
-            close(fd);
-    }
-    close_range((unsigned)last + 1, ~0U, 0);
+    for (int fd = 0; fd < kept; fd++)
+        close(fd);
+    close_range((unsigned)kept + 1, ~0U, 0);
 }
 
 /* Otherwise ps and pidof would take this process for the node. */
@@ -207,12 +203,22 @@ static void set_name(const char *name)
 }
 
 /* Signals stay blocked: they are meant for the node, and this process ends with it. */
-static _Noreturn void run(int socket, struct target target)
+static _Noreturn void run(int socket, const char *point)
 {
-    close_all_but(socket, target.clone);
+    close_all_but(socket);
     setsid();
     set_name("isrfs-inotify");
-    if (chdir("/") == 0)
+
+    /* One byte each way: see inotify_process_attach(). */
+    char byte;
+    if (chdir("/") < 0 || recv(socket, &byte, 1, 0) != 1)
+        _exit(0);
+    struct target target = {
+        .point = point,
+        .device = device_of(AT_FDCWD, point),
+        .clone = open_tree(AT_FDCWD, point, OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC),
+    };
+    if (send(socket, &byte, 1, MSG_NOSIGNAL) == 1)
         serve(socket, target);
     _exit(0);
 }
@@ -230,11 +236,6 @@ int inotify_process_start(const char *point, struct inotify_process *process,
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
         return explain(-errno, problem);
-    struct target target = {
-        .point = point,
-        .device = device_of(AT_FDCWD, point),
-        .clone = open_tree(AT_FDCWD, point, OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC),
-    };
 
     sigset_t all;
     sigset_t usual;
@@ -242,12 +243,10 @@ int inotify_process_start(const char *point, struct inotify_process *process,
     pthread_sigmask(SIG_SETMASK, &all, &usual);
     pid_t pid = fork();
     if (pid == 0)
-        run(ends[1], target);
+        run(ends[1], point);
     int rc = pid < 0 ? -errno : 0;
     pthread_sigmask(SIG_SETMASK, &usual, NULL);
 
-    if (target.clone >= 0)
-        close(target.clone);
     close(ends[1]);
     if (rc < 0) {
         close(ends[0]);
@@ -255,6 +254,15 @@ int inotify_process_start(const char *point, struct inotify_process *process,
     }
     *process = (struct inotify_process){pid, ends[0]};
     return 0;
+}
+
+int inotify_process_attach(const struct inotify_process *process, struct problem *problem)
+{
+    char byte = 0;
+    ssize_t size = TEMP_FAILURE_RETRY(send(process->socket, &byte, 1, MSG_NOSIGNAL));
+    if (size == 1)
+        size = TEMP_FAILURE_RETRY(recv(process->socket, &byte, 1, 0));
+    return size == 1 ? 0 : explain(size < 0 ? -errno : -EPIPE, problem);
 }
 
 void inotify_process_stop(struct inotify_process *process)

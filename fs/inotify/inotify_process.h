@@ -52,9 +52,14 @@ struct inotify_process {
     int socket;
 };
 
-/* Call it just after mounting on `point`, and before any thread is started. */
+/* Call it before any thread is started. The child starts threads of its own, which is only safe
+ * after the fork of a process that has none. */
 int inotify_process_start(const char *point, struct inotify_process *process,
                           struct problem *problem);
+
+/* Has the process take hold of what is now mounted at its mount point, and waits until it has. That
+ * makes no request of the file system. */
+int inotify_process_attach(const struct inotify_process *process, struct problem *problem);
 
 /* Call it after /dev/fuse is closed, which ends any call that the process is in. */
 void inotify_process_stop(struct inotify_process *process);
