@@ -264,8 +264,10 @@ static void scenario_13_an_isolated_leader_acknowledges_nothing(void **state)
     assert_int_equal(script_wait(writer), -ETIMEDOUT);
     assert_int_equal(scenario_progress(A)->hw, 3);
     assert_string_equal(scenario_stored(A), "3a 1x");
+
+    /* A cuts its x. The batch that timed out is still queued on its mount, and goes to B. */
     script_rejoin(scenario.world, nodeset_of(A));
-    scenario_end("3a 1y");
+    scenario_end("3a 1y 1x");
 }
 
 /* KAFKA-15021 and KAFKA-13091. HW waits for an outsider that keeps up, but not for one that has
