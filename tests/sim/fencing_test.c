@@ -158,6 +158,34 @@ static void a_signal_ends_only_a_wait_for_a_holder(void **state)
 
 #define TEST(name) cmocka_unit_test_teardown(name, tear_down)
 
+/* The next's node is queued already, for a third process that holds nothing, when the next itself
+ * asks to upgrade. */
+static void an_upgrade_on_a_node_that_is_queued_finds_the_deadlock(void **state)
+{
+    (void)state;
+    begin("");
+    ask(&first, LOCK_NONE);
+    assert_int_equal(answer(&next), 0);
+    ask(&next, LOCK_SHARED);
+    assert_int_equal(answer(&next), 0);
+    ask(&first, LOCK_SHARED);
+    assert_int_equal(answer(&first), 0);
+
+    static struct holder third;
+    third = (struct holder){.client = next.client};
+    third.lock = lock_open_records(node_client(enter(&third)), file);
+    ask(&first, LOCK_EXCLUSIVE);
+    world_run(world, 1000);
+    ask(&third, LOCK_EXCLUSIVE);
+    world_run(world, 1000);
+    assert_true(first.rc == WAITING && third.rc == WAITING);
+
+    ask(&next, LOCK_EXCLUSIVE);
+    assert_int_equal(answer(&next), -EDEADLK);
+    ask(&next, LOCK_NONE);
+    assert_int_equal(answer(&first), 0);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -166,6 +194,8 @@ int main(void)
         TEST(a_lock_passes_on_after_hw_has_passed_its_lines),
         TEST(a_lock_passes_on_after_a_write_that_timed_out),
         TEST(a_signal_ends_only_a_wait_for_a_holder),
+        cmocka_unit_test_teardown(an_upgrade_on_a_node_that_is_queued_finds_the_deadlock,
+                                  tear_down),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -171,10 +171,14 @@ static bool must_yield(const struct lock_state *state)
            lock_table_find(state->client->runtime->metadata, state->subject)->waiting;
 }
 
-static bool refresh_due(const struct lock_state *state)
+/* Some calls need a command even if it changes nothing. One is a refresh. The other is an upgrade
+ * while this node is queued already, since only a command's outcome is checked for a deadlock. */
+static bool command_due(const struct lock_state *state, enum lock_mode wanted)
 {
+    bool may_upgrade = wanted == LOCK_EXCLUSIVE && lock_state_is_fcntl(state);
     for (const struct lock_waiter *each = state->waiters; each; each = each->next) {
-        if (each->refreshes && !each->asked)
+        bool upgrades = may_upgrade && each->mode == wanted && each->lock->mode == LOCK_SHARED;
+        if (!each->asked && (each->refreshes || upgrades))
             return true;
     }
     return false;
@@ -215,7 +219,7 @@ void lock_review(struct lock_state *state)
     bool agreed = chosen
                       ? queue && lock_state_queued(state) == mode
                       : lock_state_granted(state) == mode && lock_state_queued(state) == LOCK_NONE;
-    agreed &= !refresh_due(state);
+    agreed &= !command_due(state, wanted);
     if (!agreed && client->locks.command_count >= LOCK_COMMANDS_MAX) {
         lock_state_move_to(state, &client->locks.postponed);
         return;
