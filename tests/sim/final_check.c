@@ -348,9 +348,9 @@ static void switch_off_and_on(struct final_check *check)
     await_health(check);
 }
 
-/* A lock is kept until the lines that were written under it have a leader. Where the last one is
- * gone for good, the operator elects another, or with no replica left restarts the writers' nodes.
- */
+/* A lock is kept until the lines that were written under it are committed. Where a replica is gone
+ * for good, the operator elects a leader or lowers the minimum ISR, or with no replica left
+ * restarts the writers' nodes. */
 static void wind_down(struct final_check *check, struct workload *workload)
 {
     struct world *world = check->world;
@@ -361,17 +361,17 @@ static void wind_down(struct final_check *check, struct workload *workload)
         if (world_now_ms(world) + FINAL_CHECK_TIMEOUT_MS / 2 < check->deadline_ms)
             continue;
 
-        bool hopeless = false;
+        bool no_replica_left = false;
         for (struct partition_model *partition = world->oracle->partitions; partition;
              partition = partition->next) {
-            if (partition->removed || partition->leadership.leader)
+            if (partition->removed)
                 continue;
             operate(check, partition);
-            hopeless |= !survivors_of(check, partition);
+            no_replica_left |= !partition->leadership.leader && !survivors_of(check, partition);
         }
-        NODESET_FOREACH(id, hopeless && !restarted ? running(world) : 0)
+        NODESET_FOREACH(id, no_replica_left && !restarted ? running(world) : 0)
             machine_stop(world->machines[id]);
-        restarted |= hopeless;
+        restarted |= no_replica_left;
     }
 }
 
