@@ -51,6 +51,15 @@ void progress_on_position(struct progress *progress, struct replica_progress *re
     replica->flushed = flushed;
 }
 
+bool progress_isr_has_fetched(struct progress *progress)
+{
+    NODESET_FOREACH(id, progress->isr) {
+        if (!progress_replica(progress, id)->known)
+            return false;
+    }
+    return true;
+}
+
 bool progress_drained(const struct progress *progress, nodeset replicas)
 {
     for (uint32_t i = 0; i < progress->replica_count; i++) {

@@ -56,6 +56,10 @@ void progress_on_position(struct progress *progress, struct replica_progress *re
 /* Recomputes HW and the flushed mark. */
 void progress_advance(struct progress *progress, uint64_t now_ms);
 
+/* Whether every member of the ISR has fetched in this epoch. One that has not may still hold
+ * records of an earlier leader that this one lacks, and would commit them if it were elected. */
+bool progress_isr_has_fetched(struct progress *progress);
+
 /* Whether these replicas hold the whole log. */
 bool progress_drained(const struct progress *progress, nodeset replicas);
 

@@ -1,6 +1,7 @@
 #include "replication/replica/removed_file_end.h"
 
 #include "replication/metadata/cursor_files.h"
+#include "replication/partition/leader.h"
 #include "replication/replica/replica.h"
 
 static void on_proposal_end(struct call *call, int rc)
@@ -15,6 +16,11 @@ uint64_t removed_file_end_step(struct replica *replica)
 {
     const struct partition *partition = replica->partition;
     if (!partition->leader || replica->removed_file_end.call.pending)
+        return NEVER;
+
+    /* A member of the ELR, or one of the ISR that has yet to fetch, may hold more of the file than
+     * this leader does, and may be elected. */
+    if (partition->leadership.elr || !progress_isr_has_fetched(&partition->leader->progress))
         return NEVER;
     uint64_t file =
         cursor_files_pending(metadata_partition(replica->runtime->metadata, partition->id));

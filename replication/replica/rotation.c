@@ -27,14 +27,11 @@ static int find_obstacle(const struct replica *replica, struct problem *problem)
     return problem_remedy(problem, "bring back a majority of the voters in .cluster/nodes");
 }
 
-/* Whether whoever leads next has exactly these bytes of the file. A follower that has not fetched
- * in this epoch may have more, from an earlier leader, which it would then commit. */
+/* Whether whoever leads next has exactly these bytes of the file. */
 static bool is_final(struct leader *leader, uint64_t file)
 {
-    NODESET_FOREACH(id, leader->progress.isr) {
-        if (!progress_replica(&leader->progress, id)->known)
-            return false;
-    }
+    if (!progress_isr_has_fetched(&leader->progress))
+        return false;
     const struct log *log = leader->partition->log;
     return log_state(log)->appendable && !leader->broken && !log_file_state(log, file).pending;
 }

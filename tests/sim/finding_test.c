@@ -1,4 +1,5 @@
 /* Histories that random seeds and real faults found, each cut down to its cause. */
+#include "replication/metadata/cursor_files.h"
 #include "replication/node/node.h"
 #include "replication/replica/replica_log.h"
 #include "tests/sim/scenario.h"
@@ -190,6 +191,40 @@ static void a_former_leaders_refusal_ends_the_doubt(void **state)
     scenario_end("1a");
 }
 
+/* Only C has x when B takes over and the file is removed. B dies before C has fetched from it, so C
+ * commits x after all. Had B said where the file ended, the cursor would pass x without a word. */
+static void a_cursor_hears_of_a_removed_record_that_a_later_leader_commits(void **state)
+{
+    (void)state;
+    scenario_begin("ABC", "acks=1 min.insync.replicas=1");
+    const struct metadata *metadata = scenario.world->oracle->metadata;
+    struct command command = {.type = COMMAND_CREATE_CURSOR,
+                              .partition = scenario.partition,
+                              .name = "job",
+                              .new_name = "f",
+                              .file = scenario.file};
+    assert_int_equal(script_submit(scenario.world, MOUNT, &command), 0);
+    scenario_write(MOUNT, 3, 'a');
+    scenario_await_sync();
+    scenario_limit(A, B, 3, NEVER);
+    scenario_write(MOUNT, 1, 'x');
+    UNTIL(scenario_log(C)->leo == 4);
+
+    scenario_fate(C, B, MESSAGE_FETCH, FATE_HOLD);
+    scenario_kill(A);
+    scenario_await_leader(B, 1);
+    scenario_remove_file("f");
+    scenario_run(1000);
+    scenario_kill(B);
+    scenario_await_leader(C, 2);
+    UNTIL(scenario_log(C)->hw == 4);
+    UNTIL(!cursor_files_pending(metadata_partition(metadata, scenario.partition)));
+    assert_int_equal(cursor_files_lost_until(metadata->cursors, scenario.file, 3, 4), 4);
+    script_rules(scenario.world, NULL, 0);
+    world_free(scenario.world);
+    scenario_forget_messages();
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -200,6 +235,7 @@ int main(void)
         cmocka_unit_test(damage_is_mended_as_soon_as_a_good_copy_returns),
         cmocka_unit_test(a_remote_reader_of_damage_waits_for_the_repair),
         cmocka_unit_test(a_former_leaders_refusal_ends_the_doubt),
+        cmocka_unit_test(a_cursor_hears_of_a_removed_record_that_a_later_leader_commits),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -100,8 +100,12 @@ mutant append-while-rotating replication/partition/rotation_barrier.c \
         return false;'
 
 mutant rotate-before-followers-fetch replication/replica/rotation.c \
-    'if (!progress_replica(&leader->progress, id)->known)' \
-    'if (!progress_replica(&leader->progress, id))'
+    'if (!progress_isr_has_fetched(&leader->progress))' \
+    'if (false)'
+
+mutant end-a-removed-file-early replication/replica/removed_file_end.c \
+    'partition->leadership.elr || !progress_isr_has_fetched(&partition->leader->progress)' \
+    'false'
 
 # Retention and clocks
 
