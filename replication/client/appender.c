@@ -214,7 +214,7 @@ static void refuse_write(struct appender *appender, struct slice bytes,
     note_refusal(&appender->partial_line, bytes, appender_deferred_code(problem->code));
     if (problem->code != -EINTR)
         appender_report(appender, problem);
-    call_fail(call, problem);
+    appender_fail_write(appender->partial_line.failed.repeated.size > 0, problem, call);
 }
 
 static void take_write(struct appender *appender, struct slice bytes, struct cut cut,

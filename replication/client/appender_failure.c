@@ -29,6 +29,15 @@ int appender_deferred_code(int code)
     return code == -EINTR ? -EROFS : code;
 }
 
+void appender_fail_write(bool repeated, const struct problem *problem, struct call *call)
+{
+    struct problem reported = *problem;
+    int code = problem->code;
+    if (repeated && (code == -EROFS || code == -ENOSPC || code == -ENOBUFS || code == -EINTR))
+        reported.code = -ETIMEDOUT;
+    call_fail(call, &reported);
+}
+
 void appender_fail_flush(const struct appender *appender, const struct problem *problem,
                          struct call *call)
 {
@@ -52,9 +61,10 @@ static void fail_waits(struct appender *appender, const struct problem *problem)
     appender->waits = NULL;
     while (failed) {
         bool write = failed->kind == WAIT_WRITE;
+        bool repeated = failed->outline.repeated.size > 0;
         struct call *call = appender_take_wait(appender->producer, &failed, failed);
         if (write)
-            call_fail(call, problem);
+            appender_fail_write(repeated, problem, call);
         else
             appender_fail_flush(appender, problem, call);
     }

@@ -26,6 +26,10 @@ void appender_time_out_all(struct appender *appender, const struct problem *prob
 /* Its batches are refused for good. Fails the calls, and saves in lost+found what write() took. */
 void appender_fail(struct appender *appender, const struct problem *problem);
 
+/* A repeat never gets an error which says that nothing was appended, since its first try stays
+ * queued. It gets ETIMEDOUT instead. */
+void appender_fail_write(bool repeated, const struct problem *problem, struct call *call);
+
 /* EROFS and ENOSPC say that nothing was appended. So a flush whose earlier lines are still on their
  * way gets ETIMEDOUT instead. */
 void appender_fail_flush(const struct appender *appender, const struct problem *problem,

@@ -191,12 +191,25 @@ static void a_write_that_is_repeated_after_a_timeout_is_stored_once(void **state
     scenario_fate(A, MOUNT, MESSAGE_PRODUCED, FATE_SKIP);
     assert_int_equal(script_write_text(writer, "\nb\nc"), -ETIMEDOUT);
     assert_int_equal(scenario_log(A)->hw, 2);
-    assert_int_equal(script_write_text(writer, "\nb\nc\n"), -EROFS);
+    assert_int_equal(script_write_text(writer, "\nb\nc\n"), -ETIMEDOUT);
 
     scenario_fate(A, MOUNT, MESSAGE_PRODUCED, FATE_PASS);
     scenario_reconnect(MOUNT, A);
     assert_int_equal(script_write_text(writer, "\nb\nc\nd\n"), 0);
     scenario_end("1a 1b 1c 1d");
+}
+
+/* EROFS would have the writer send the line once more, perhaps through another descriptor. */
+static void only_a_write_that_is_no_repeat_is_refused_in_an_outage(void **state)
+{
+    (void)state;
+    struct sim_client *writer = delay_a_batch();
+    assert_int_equal(script_write_text(writer, "x\n"), -ETIMEDOUT);
+    assert_int_equal(script_write_text(writer, "x\n"), -ETIMEDOUT);
+    assert_int_equal(script_write_text(writer, "y\n"), -EROFS);
+    mend_the_link();
+    scenario_run(1000);
+    scenario_end("1x");
 }
 
 /* Only the first write after the timeout is a repeat, and it too is acknowledged only when safe. */
@@ -396,6 +409,7 @@ int main(void)
         cmocka_unit_test(scenario_27_a_line_is_never_spliced),
         cmocka_unit_test(a_repeated_write_finishes_its_line),
         cmocka_unit_test(a_write_that_is_repeated_after_a_timeout_is_stored_once),
+        cmocka_unit_test(only_a_write_that_is_no_repeat_is_refused_in_an_outage),
         cmocka_unit_test(a_repeat_waits_for_the_batch_that_timed_out),
         cmocka_unit_test(a_stopping_node_gives_up_a_batch_that_timed_out),
         cmocka_unit_test(a_print_after_a_failed_one_is_whole),
