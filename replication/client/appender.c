@@ -145,6 +145,16 @@ static struct producer_batch *open_batch(struct appender *appender, size_t size,
     return batch;
 }
 
+/* Accepts the newest batch, and the appender's earlier ones too, as from before a change of `acks`:
+ * if one of them timed out, later lines would land without it. The walk ends, since the oldest
+ * batch links back to the newest, which was accepted first. */
+static void accept_batches(struct appender *appender)
+{
+    struct producer_batch *batch = appender_newest_batch(appender);
+    for (; !batch->accepted; batch = batch->earlier)
+        producer_accept(appender->producer, batch);
+}
+
 /* Queues the partial line, followed by `bytes`. */
 static void queue(struct appender *appender, struct slice bytes, bool one_record)
 {
@@ -155,12 +165,8 @@ static void queue(struct appender *appender, struct slice bytes, bool one_record
     producer_fill(producer, batch, bytes);
     appender->queued_bytes += size;
     partial_line_clear(&appender->partial_line);
-
-    /* Under acks=close the batch is accepted. So are this appender's batches from before a change
-     * of `acks`: if one of them timed out, later lines would land without it. The walk ends, since
-     * the oldest batch links back to the newest, which was accepted first. */
-    for (; !writes_wait(appender) && !batch->accepted; batch = batch->earlier)
-        producer_accept(producer, batch);
+    if (!writes_wait(appender))
+        accept_batches(appender);
 }
 
 /* Fails if nothing more will ever be appended. */
@@ -174,6 +180,28 @@ static int check_usable(const struct appender *appender, struct problem *problem
     if (appender->failure == -EIO)
         return appender_explain_lost_lock(problem);
     return appender->failure ? appender_explain_removal(problem) : 0;
+}
+
+/* What seemed to begin a repeat was a write of its own. It has succeeded, so it is accepted. */
+static void send_held(struct appender *appender)
+{
+    struct partial_line *partial_line = &appender->partial_line;
+    if (partial_line->held.size == 0)
+        return;
+    struct buffer held = partial_line_take_held(partial_line);
+    struct slice bytes = buffer_slice(&held);
+    struct problem problem;
+    if (check_usable(appender, &problem) < 0) {
+        partial_line_save_broken(partial_line, bytes);
+    } else {
+        struct cut cut = partial_line_cut(partial_line, bytes);
+        if (cut.sent) {
+            queue(appender, (struct slice){bytes.data + cut.skipped, cut.sent}, cut.one_record);
+            accept_batches(appender);
+        }
+        partial_line_end_write(partial_line, bytes, cut);
+    }
+    buffer_free(&held);
 }
 
 static int explain_unreported(const struct appender *appender, struct problem *problem)
@@ -195,7 +223,8 @@ static int admit(struct appender *appender, struct slice bytes, struct cut cut,
         return problem->code;
     }
     size_t kept = bytes.size - cut.skipped - cut.sent;
-    if (kept && producer->shared->partial_line_bytes + kept > NODE_PARTIAL_LINE_BYTES_MAX) {
+    size_t added = cut.held ? bytes.size : kept;
+    if (added && producer->shared->partial_line_bytes + added > NODE_PARTIAL_LINE_BYTES_MAX) {
         problem_set(problem, -ENOBUFS, "this node already keeps back 64 MiB of unfinished lines");
         return problem_remedy(problem, "have the writers end their lines, or use framing=write");
     }
@@ -294,6 +323,8 @@ void appender_write(struct appender *appender, uint32_t user, struct slice bytes
 {
     assert(bytes.size <= WRITE_BYTES_MAX);
     appender->flushed = false;
+    partial_line_match_held(&appender->partial_line, bytes);
+    send_held(appender);
     partial_line_begin_write(&appender->partial_line, user, bytes);
     struct cut cut = partial_line_cut(&appender->partial_line, bytes);
 
@@ -397,6 +428,7 @@ static bool holds_only_failed_writes(const struct appender *appender)
 void appender_flush(struct appender *appender, struct call *call)
 {
     struct problem problem;
+    send_held(appender);
     if (send_partial_line(appender, &problem) < 0 ||
         (appender->unreported && explain_unreported(appender, &problem) < 0))
         appender_fail_flush(appender, &problem, call);
@@ -426,6 +458,7 @@ void appender_note_sync(struct appender *appender)
 void appender_close(struct appender *appender)
 {
     struct problem problem;
+    send_held(appender);
     send_partial_line(appender, &problem);
     appender_unreference(appender);
 }

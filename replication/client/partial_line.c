@@ -7,6 +7,9 @@
 #include "replication/partition/partition.h"
 #include "replication/partition/records.h"
 
+/* The kernel's first part of a split write falls short by less than a page, of at most 64 KiB. */
+enum { HEAD_BYTES = WRITE_BYTES_MAX - 64 * KIB };
+
 static const char broken[] = "another part of it could not be written";
 
 static size_t first_line_size(struct slice bytes)
@@ -17,7 +20,10 @@ static size_t first_line_size(struct slice bytes)
 
 static struct write_prefix prefix_of(struct slice bytes, size_t size)
 {
-    return (struct write_prefix){size, checksum(0, bytes.data, size)};
+    size_t head_size = MIN(size, HEAD_BYTES);
+    uint32_t head = checksum(0, bytes.data, head_size);
+    return (struct write_prefix){size, checksum(head, bytes.data + head_size, size - head_size),
+                                 head};
 }
 
 static bool begins_with(struct slice bytes, struct write_prefix prefix)
@@ -39,6 +45,41 @@ static bool repeats_timed_out(const struct partial_line *partial_line, struct sl
            (bytes.size == partial_line->timed_out.size || !frames_writes(partial_line));
 }
 
+static bool may_begin_repeat(const struct partial_line *partial_line, struct slice bytes)
+{
+    return bytes.size >= HEAD_BYTES && bytes.size < partial_line->timed_out.size &&
+           !frames_writes(partial_line) &&
+           checksum(0, bytes.data, HEAD_BYTES) == partial_line->timed_out.head_checksum;
+}
+
+struct buffer partial_line_take_held(struct partial_line *partial_line)
+{
+    struct buffer held = partial_line->held;
+    assert(partial_line->producer->shared->partial_line_bytes >= held.size);
+    partial_line->producer->shared->partial_line_bytes -= held.size;
+    partial_line->held = (struct buffer){0};
+    partial_line->timed_out = (struct write_prefix){0};
+    return held;
+}
+
+static void forget_timed_out(struct partial_line *partial_line)
+{
+    struct buffer held = partial_line_take_held(partial_line);
+    buffer_free(&held);
+}
+
+void partial_line_match_held(struct partial_line *partial_line, struct slice bytes)
+{
+    struct slice held = buffer_slice(&partial_line->held);
+    size_t rest = partial_line->timed_out.size - held.size;
+    if (held.size == 0 || bytes.size < rest ||
+        checksum(checksum(0, held.data, held.size), bytes.data, rest) !=
+            partial_line->timed_out.checksum)
+        return;
+    forget_timed_out(partial_line);
+    partial_line->timed_out = prefix_of(bytes, rest);
+}
+
 /* Whether a write that does not repeat the failed one continues its last line. An unbuffered
  * print() writes its text and then a newline, and leaves out the newline if the text fails. */
 static bool continues_failed(const struct partial_line *partial_line, struct slice bytes)
@@ -49,7 +90,8 @@ static bool continues_failed(const struct partial_line *partial_line, struct sli
 
 void partial_line_begin_write(struct partial_line *partial_line, uint32_t user, struct slice bytes)
 {
-    if (partial_line->failed_code && !begins_with(bytes, partial_line->failed.first_line)) {
+    if (partial_line->failed_code && !begins_with(bytes, partial_line->failed.first_line) &&
+        !may_begin_repeat(partial_line, bytes)) {
         partial_line_abandon(partial_line, broken);
         partial_line->headless = continues_failed(partial_line, bytes);
     }
@@ -67,6 +109,11 @@ struct cut partial_line_cut(const struct partial_line *partial_line, struct slic
         .one_record =
             bytes.size == 0 || frames_writes(partial_line) || memchr(bytes.data, '\0', bytes.size),
     };
+    if (may_begin_repeat(partial_line, bytes)) {
+        cut.repeated = cut.held = true;
+        cut.skipped = bytes.size;
+        return cut;
+    }
     if (cut.repeated)
         cut.skipped = partial_line->timed_out.size;
     else if (partial_line->headless && !cut.one_record)
@@ -83,7 +130,7 @@ struct write_outline partial_line_outline(const struct partial_line *partial_lin
                                           struct slice bytes, struct cut cut)
 {
     struct write_outline outline = {
-        .queued = prefix_of(bytes, cut.skipped + cut.sent),
+        .queued = cut.held ? partial_line->timed_out : prefix_of(bytes, cut.skipped + cut.sent),
         .began_headless = partial_line->headless,
         .began_mid_line = partial_line->headless || partial_line->kept.size > 0,
         .ends_mid_line = !cut.one_record && bytes.data[bytes.size - 1] != '\n',
@@ -97,6 +144,11 @@ struct write_outline partial_line_outline(const struct partial_line *partial_lin
 
 void partial_line_end_write(struct partial_line *partial_line, struct slice bytes, struct cut cut)
 {
+    if (cut.held) {
+        buffer_append(&partial_line->held, bytes.data, bytes.size);
+        partial_line->producer->shared->partial_line_bytes += bytes.size;
+        return;
+    }
     if (!cut.repeated)
         partial_line_save_broken(partial_line, (struct slice){bytes.data, cut.skipped});
     if (cut.sent || cut.repeated || (cut.skipped && bytes.data[cut.skipped - 1] == '\n'))
@@ -111,6 +163,7 @@ void partial_line_end_write(struct partial_line *partial_line, struct slice byte
 void partial_line_fail_write(struct partial_line *partial_line, struct write_outline outline,
                              int code)
 {
+    forget_timed_out(partial_line);
     partial_line->failed = outline;
     partial_line->failed_code = outline.first_line.size ? code : 0;
     partial_line->timed_out = outline.repeated;
@@ -156,7 +209,8 @@ void partial_line_drop(struct partial_line *partial_line, const char *reason)
 {
     partial_line->headless |= partial_line->kept.size > 0;
     partial_line->skipping = false;
-    partial_line->timed_out = (struct write_prefix){0};
+    save(partial_line, buffer_slice(&partial_line->held), reason);
+    forget_timed_out(partial_line);
     save(partial_line, buffer_slice(&partial_line->kept), reason);
     partial_line_clear(partial_line);
 }

@@ -6,7 +6,9 @@
  * is left of the broken line goes to lost+found, and sending resumes at the start of a line.
  *
  * A write that times out stays queued, since it may be in a log already. If the next one begins
- * with all the bytes that it queued, those are not sent a second time. */
+ * with all the bytes that it queued, those are not sent a second time. The kernel splits a long
+ * write by pages, so a repeat from another address can come in two parts. The first is held until
+ * the next write shows whether it was one. If it was not, it is sent after all. */
 #pragma once
 
 #include "replication/base/memory.h"
@@ -27,6 +29,7 @@ struct unsent {
 struct cut {
     size_t skipped; /* The rest of a line whose start is lost, unless `repeated`. */
     bool repeated; /* The skipped bytes are those of a write that timed out. */
+    bool held; /* They are only the first part of those. */
     size_t sent;
     bool one_record;
 };
@@ -35,6 +38,7 @@ struct cut {
 struct write_prefix {
     size_t size;
     uint32_t checksum;
+    uint32_t head_checksum; /* Of as many as the first part of any split write has. */
 };
 
 /* What is remembered of a write, in case it fails. */
@@ -60,10 +64,17 @@ struct partial_line {
     int failed_code;
 
     struct write_prefix timed_out; /* What the last write left queued, if it timed out. */
+    struct buffer held; /* The last write, if it may be the first part of a repeat of that. */
     bool lone_newline; /* When a kept-back line was last continued, it was by a newline alone. */
 };
 
-/* Comes first for each write: finds out whether it repeats a failed one. */
+/* If these bytes complete the repeat that the held ones began, lets go of those. */
+void partial_line_match_held(struct partial_line *partial_line, struct slice bytes);
+
+/* The held bytes are no repeat. The caller must write them, and free the buffer. */
+struct buffer partial_line_take_held(struct partial_line *partial_line);
+
+/* Comes before each write is cut: finds out whether it repeats a failed one. */
 void partial_line_begin_write(struct partial_line *partial_line, uint32_t user, struct slice bytes);
 
 struct cut partial_line_cut(const struct partial_line *partial_line, struct slice bytes);

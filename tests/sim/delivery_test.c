@@ -1,4 +1,7 @@
 /* Scenarios: what a writer is told, and that its records are stored once, whole and in order. */
+#include <inttypes.h>
+#include <stdio.h>
+
 #include "tests/sim/scenario.h"
 
 static const struct produce_message *last_sent(node_id from, node_id to, enum message_type type)
@@ -212,6 +215,70 @@ static void only_a_write_that_is_no_repeat_is_refused_in_an_outage(void **state)
     scenario_end("1x");
 }
 
+enum { LINE_BYTES = 2, LINE_COUNT = WRITE_BYTES_MAX / LINE_BYTES, SHORTFALL = 47 };
+
+/* Writes the bytes from `start` to `end` of an endless text of equal lines. */
+static int write_part(struct sim_client *writer, size_t start, size_t end)
+{
+    struct buffer text = {0};
+    for (size_t at = start; at < end; at++)
+        buffer_append(&text, (at + 1) % LINE_BYTES ? "x" : "\n", 1);
+    buffer_append(&text, "", 1);
+    int rc = script_write_text(writer, (const char *)text.data);
+    buffer_free(&text);
+    return rc;
+}
+
+/* A write of the greatest size times out. The next has the same bytes, but ends a little sooner. */
+static struct sim_client *begin_a_split_repeat(void)
+{
+    scenario_begin("ABC", "delivery.timeout.ms=1s");
+    struct sim_client *writer = scenario_open(MOUNT);
+    scenario_fate(MOUNT, A, MESSAGE_PRODUCE, FATE_SKIP);
+    assert_int_equal(write_part(writer, 0, WRITE_BYTES_MAX), -ETIMEDOUT);
+    assert_int_equal(write_part(writer, 0, WRITE_BYTES_MAX - SHORTFALL), -ETIMEDOUT);
+    mend_the_link();
+    scenario_run(1000);
+    assert_int_equal(write_part(writer, 0, WRITE_BYTES_MAX - SHORTFALL), 0);
+    assert_int_equal(scenario_log(A)->hw, LINE_COUNT);
+    return writer;
+}
+
+static void end_with_lines(uint64_t count)
+{
+    char records[32];
+    snprintf(records, sizeof records, "%" PRIu64 "x", count);
+    scenario_end(records);
+}
+
+static void a_repeat_that_the_kernel_splits_is_stored_once(void **state)
+{
+    (void)state;
+    struct sim_client *writer = begin_a_split_repeat();
+    assert_int_equal(write_part(writer, WRITE_BYTES_MAX - SHORTFALL, WRITE_BYTES_MAX + LINE_BYTES),
+                     0);
+    assert_int_equal(script_sync(writer), 0);
+    end_with_lines(LINE_COUNT + 1);
+}
+
+static void a_write_that_only_begins_like_a_repeat_is_stored(void **state)
+{
+    (void)state;
+    struct sim_client *writer = begin_a_split_repeat();
+    assert_int_equal(script_write_text(writer, "\n"), 0);
+    end_with_lines(LINE_COUNT + LINE_COUNT - SHORTFALL / LINE_BYTES);
+}
+
+static void a_sync_stores_a_write_that_only_began_like_a_repeat(void **state)
+{
+    (void)state;
+    struct sim_client *writer = begin_a_split_repeat();
+    assert_int_equal(script_sync(writer), 0);
+    assert_int_equal(scenario_log(A)->hw, LINE_COUNT + LINE_COUNT - SHORTFALL / LINE_BYTES);
+    assert_int_equal(script_write_text(writer, "\n"), 0);
+    end_with_lines(LINE_COUNT + LINE_COUNT - SHORTFALL / LINE_BYTES);
+}
+
 /* Only the first write after the timeout is a repeat, and it too is acknowledged only when safe. */
 static void a_repeat_waits_for_the_batch_that_timed_out(void **state)
 {
@@ -410,6 +477,9 @@ int main(void)
         cmocka_unit_test(a_repeated_write_finishes_its_line),
         cmocka_unit_test(a_write_that_is_repeated_after_a_timeout_is_stored_once),
         cmocka_unit_test(only_a_write_that_is_no_repeat_is_refused_in_an_outage),
+        cmocka_unit_test(a_repeat_that_the_kernel_splits_is_stored_once),
+        cmocka_unit_test(a_write_that_only_begins_like_a_repeat_is_stored),
+        cmocka_unit_test(a_sync_stores_a_write_that_only_began_like_a_repeat),
         cmocka_unit_test(a_repeat_waits_for_the_batch_that_timed_out),
         cmocka_unit_test(a_stopping_node_gives_up_a_batch_that_timed_out),
         cmocka_unit_test(a_print_after_a_failed_one_is_whole),

@@ -80,7 +80,7 @@ mutant erofs-after-a-send replication/client/producer.c \
     ''
 
 mutant accepted-lines-time-out replication/client/appender.c \
-    'for (; !writes_wait(appender) && !batch->accepted; batch = batch->earlier)' \
+    'for (; !batch->accepted; batch = batch->earlier)' \
     'for (; false; batch = batch->earlier)'
 
 mutant write-on-after-half-a-line replication/client/partial_line.c \

@@ -268,9 +268,16 @@ const char *scenario_records(struct slice bytes)
 const char *scenario_read(node_id mount)
 {
     struct sim_client *reader = scenario_open(mount);
-    assert_int_equal(script_read(reader), 0);
+    struct buffer bytes = {0};
+    do {
+        sim_client_read(reader, bytes.size, READ_BYTES_MAX);
+        assert_int_equal(script_wait(reader), 0);
+        buffer_append(&bytes, reader->bytes.data, reader->bytes.size);
+    } while (reader->bytes.size == READ_BYTES_MAX);
     sim_client_close(reader);
-    return scenario_records(buffer_slice(&reader->bytes));
+    const char *records = scenario_records(buffer_slice(&bytes));
+    buffer_free(&bytes);
+    return records;
 }
 
 void scenario_remove_file(const char *name)
