@@ -40,6 +40,7 @@ struct cached_file {
     bool delaying; /* A reply has had to wait for that. */
 
     int64_t replay_until_ms; /* 0, or until then no reply takes it beyond `size`. */
+    int64_t refused_until_ms; /* Until then it counts as growing, and no READ waits to see. */
     UT_hash_handle hh;
 };
 
@@ -303,23 +304,48 @@ static bool grew_recently(const struct request *request)
 /* A growing file is not safe to splice. Some time after each change of size, the kernel zeroes the
  * rest of what was then the last page, even if that has been read again and is in a socket.
  * Programs fall back to read() only if they have copied nothing, so this is decided once for a
- * descriptor. Returns true if it has taken over the request. */
+ * descriptor. Returns true if it has taken over the request.
+ *
+ * A READ that waits keeps its pages locked, and whoever changes the size meanwhile queues up to
+ * zero them. So it is refused after such a change. The next ones are refused at once, or they could
+ * take the lock ahead of that queue. */
 static bool refuse_if_growing(struct request *request, request_step *again)
 {
-    bool written = has_writer(open_file_of(request->fh)->cache.file);
-    if (!written && !grew_recently(request))
+    struct cached_file *file = open_file_of(request->fh)->cache.file;
+    bool growing = has_writer(file) || now_ms() < file->refused_until_ms ||
+                   (request->delayed && file->size != request->file_size);
+    if (!growing && !grew_recently(request))
         return false;
     enum caller_activity activity = caller_activity(fuse_req_ctx(request->fuse)->pid);
     if (activity == CALLER_FAULTING)
         return false;
     if (activity == CALLER_RUNNING && request->attempts++ < POLLS_MAX) {
         request_pause(request, POLL_MS, again);
-    } else if (!written && !request->delayed) {
+    } else if (!growing && !request->delayed) {
         request->delayed = true; /* The writer may just have finished. */
+        request->file_size = file->size;
         request_pause(request, QUIET_MS + QUIET_MS / 10, again);
     } else {
+        if (request->delayed)
+            file->refused_until_ms = now_ms() + QUIET_MS;
         refuse(request);
     }
+    return true;
+}
+
+/* A replay that raises the size zeroes what lies beyond the old one. If it does not end soon, it is
+ * waiting for this READ's pages, and only a refusal frees them without handing them to the reader.
+ * Returns true if it has taken over the request. */
+static bool await_replay(struct request *request, request_step *again)
+{
+    const struct cached_file *file = open_file_of(request->fh)->cache.file;
+    if (!is_replayed(file) || largest_kernel_size(file) > file->size ||
+        caller_activity(fuse_req_ctx(request->fuse)->pid) == CALLER_FAULTING)
+        return false;
+    if (now_ms() < file->replay_until_ms - REPLAY_MS + FREEZE_MS)
+        request_pause(request, POLL_MS, again);
+    else
+        refuse(request);
     return true;
 }
 
@@ -357,10 +383,13 @@ void page_cache_reply(struct request *request, request_step *again)
         fill(request);
         return;
     }
-    if (!open_file_of(request->fh)->cache.filled && refuse_if_growing(request, again))
+    bool first = !open_file_of(request->fh)->cache.filled;
+    bool last = request->call.bytes.size < request->size;
+    if (first && refuse_if_growing(request, again))
         return;
-    if (request->call.bytes.size < request->size &&
-        caller_activity(fuse_req_ctx(request->fuse)->pid) != CALLER_FAULTING)
+    if ((first || last) && await_replay(request, again))
+        return;
+    if (last && caller_activity(fuse_req_ctx(request->fuse)->pid) != CALLER_FAULTING)
         fill_last_page(request, again);
     else
         fill(request);

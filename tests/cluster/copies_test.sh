@@ -150,6 +150,44 @@ for n in 1 3; do
 	wait "$grower"
 done
 
+# A copy waits to see whether a burst is over, while inotify events and stat() raise the size.
+write_bursts() {
+	local burst line
+	for burst in {1..10}; do
+		for ((line = 0; line <= burst % 5; line++)); do seq 200 && sleep 0.03; done >>"$1"
+		sleep 0.$((25 + RANDOM % 10))
+	done
+}
+# copy_until_stopped FILE: fails at a copy that is neither true nor refused. The last is not refused.
+copy_until_stopped() {
+	local copy=$T/copy.$BASHPID
+	until [[ -e $T/stop ]]; do
+		if read_call sendfile "$1" >"$copy"; then prefix "$copy" "$1" || return; fi
+		sleep 0.02
+	done 2>/dev/null
+	within 10 copied_whole "$1" "$copy"
+}
+copied_whole() { read_call sendfile "$1" >"$2" && cmp "$2" "$1"; }
+all_succeed() {
+	local job
+	for job; do wait "$job" || return; done
+}
+
+rm "$T/stop"
+growers=() copiers=()
+for file in q/bursts{1..8}; do
+	must append "$T/1/$file" first
+	write_bursts "$T/1/$file" &
+	growers+=($!)
+	for _ in 1 2; do
+		copy_until_stopped "$T/2/$file" &
+		copiers+=($!)
+	done
+done
+must all_succeed "${growers[@]}"
+touch "$T/stop"
+check "no copy is wrong while another node writes in bursts" all_succeed "${copiers[@]}"
+
 # The events that are raised late here were queued when the file was empty.
 for n in 2 3; do
 	watch gone$n "$T/$n/q" delete
