@@ -150,7 +150,7 @@ test: $(addprefix variant-,$(VARIANTS))
 KERNEL_TESTS := append files descriptors streams copies waiting cursors signals inotify flock fcntl
 
 test-kernel: all helpers
-	@BUILD='$(BUILD)' KERNEL='$(KERNEL)' VARIANTS=plain JOBS=1 \
+	@BUILD='$(BUILD)' KERNEL='$(KERNEL)' VARIANTS=plain JOBS=1 LIMIT=1200 \
 		tests/kernel/run $(or $(RUN),tests/run $(or $(ONLY),$(KERNEL_TESTS)))
 
 variant-plain: all helpers unit $(BUILD)/sim
