@@ -120,9 +120,17 @@ must cp "$T/all" "$T/1/q/live"
 until [[ -e $T/stop ]]; do echo "one line of a log that is growing"; done >>"$T/1/q/live" &
 must within 20 grep -q growing "$T/1/q/live"
 check "sendfile shows no NUL in a growing file" eval "read_call tails $T/1/q/live | tr -cd '\0' | cmp - /dev/null"
+
+# A write or an inotify event during an fstat() makes the kernel ignore the size that it shows. It
+# then faults a mapping of that size without asking the node. So the writer holds still here, with
+# the file open: see "sendfile" in docs/reference/system-calls.md.
+must kill -STOP $!
+must within 20 frozen $!
+must within 20 cmp "$T/1/q/live" "$T/3/q/live"
 for n in 1 3; do
 	check "node $n: it can be mapped" eval "read_call map $T/$n/q/live >$T/copy && prefix $T/copy $T/$n/q/live"
 done
+must kill -CONT $!
 touch "$T/stop"
 wait $!
 
