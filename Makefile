@@ -62,7 +62,7 @@ ARCHIVES := $(BUILD)/libsupport.a $(BUILD)/libisrfs.a
 
 all: $(BUILD)/isrfs
 unit: $(TESTS)
-helpers: $(HELPERS)
+helpers: $(HELPERS) $(BUILD)/tests/cluster/helpers/slow_sync.so
 objects: $(call objects,$(SOURCES))
 
 # One run serves every goal, since apt allows no two at once.
@@ -102,6 +102,11 @@ $(FUZZERS): %: %.o $(ARCHIVES)
 
 $(HELPERS): %: %.o
 	$(LINK)
+
+# Without CFLAGS: the programs that a node starts inherit it, and have no sanitizer.
+$(BUILD)/tests/cluster/helpers/%.so: tests/cluster/preload/%.c | setup
+	@mkdir -p $(@D)
+	$(call show,CC,$<) $(CC) -D_GNU_SOURCE -O2 $(WARNINGS) $(WERROR) -shared -fPIC -o $@ $<
 
 # For editors and clangd.
 compile_commands.json: Makefile $(SOURCES) | setup

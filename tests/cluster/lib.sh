@@ -164,10 +164,14 @@ new_boot() { cat /proc/sys/kernel/random/uuid >"$T/boot.$1"; }
 # launch N: runs the node in the background, as ${pid[N]}. Its health does not depend on how full
 # this machine's disk is, only on a disk of its own.
 launch() {
-	local lenient=(--set disk.warn.percent=100)
+	local lenient=(--set disk.warn.percent=100) through=()
 	[[ ! ${disks[$1]:-} ]] || lenient=()
 	[[ -e $T/boot.$1 ]] || { mkdir -p "$T/$1" && new_boot "$1"; }
-	${hosts:+nsenter --net="$T/net.$1"} isrfs mount "$T/c/$1" "$T/$1" -f "${lenient[@]}" \
+	[[ ! $hosts ]] || through=(nsenter --net="$T/net.$1")
+	[[ ! -e $T/sync_ms.$1 ]] || through+=(env "SLOW_SYNC_FILE=$T/sync_ms.$1"
+		"LD_PRELOAD=$(dirname "$(command -v disk_fault)")/slow_sync.so"
+		"ASAN_OPTIONS=$ASAN_OPTIONS:verify_asan_link_order=0")
+	"${through[@]}" isrfs mount "$T/c/$1" "$T/$1" -f "${lenient[@]}" \
 		--set "boot.id.file=$T/boot.$1" --set "data.dir=$(data_dir "$1")" >>"$T/log.$1" 2>&1 &
 	pid[$1]=$!
 }
@@ -283,6 +287,16 @@ on() { nsenter --net="$T/net.$1" "${@:2}"; }
 cut_off() { must on hub ip link set "port$1" nomaster; }
 reconnect() { must on hub ip link set "port$1" master hub; }
 
+# throttle_from N RATE, throttle_to N RATE: all that host N sends, or receives, shares this rate,
+# such as 50mbit. What would wait more than 20 ms in the queue is dropped.
+throttle_from() { must on "$1" tc qdisc replace dev eth0 root tbf rate "$2" burst 64k latency 20ms; }
+throttle_to() { must on hub tc qdisc replace dev "port$1" root tbf rate "$2" burst 64k latency 20ms; }
+
+unthrottle() {
+	must on "$1" tc qdisc replace dev eth0 root noqueue
+	must on hub tc qdisc replace dev "port$1" root noqueue
+}
+
 ### Disks
 
 # on_disks SIZE N...: gives each of these nodes an ext4 of its own, on a loop device.
@@ -295,6 +309,23 @@ on_disks() {
 		must mkdir "${disks[n]}"
 		mount -o loop "${disks[n]}.img" "${disks[n]}" || skip "ext4 on a loop device does not mount"
 	done
+}
+
+# in_memory N...: these nodes keep their data in a tmpfs, where a sync takes no time of its own.
+in_memory() {
+	local n
+	for n; do
+		disks[n]=$T/memory.$n
+		must mkdir "${disks[n]}"
+		must mount -t tmpfs tmpfs "${disks[n]}"
+	done
+}
+
+# slow_disks MILLISECONDS N...: from now on each sync of these nodes takes so much longer. The first
+# call, with 0 if need be, must come before the node starts.
+slow_disks() {
+	local n
+	for n in "${@:2}"; do must truncate -s "$1" "$T/sync_ms.$n"; done
 }
 
 # halt_disk N: from now on every call fails, and what was not flushed never will be. disk_fault
