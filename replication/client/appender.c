@@ -11,8 +11,6 @@ enum {
     /* Under acks=close, writes gather into a batch for this long, or up to this size. */
     LINGER_MS = 2,
     LINGER_BYTES_MAX = 512 * KIB,
-
-    NODE_PARTIAL_LINE_BYTES_MAX = 64 * MIB,
 };
 
 struct appender *appender_open(struct producer *producer, uint64_t chain)
@@ -105,6 +103,16 @@ static bool writes_wait(const struct appender *appender)
     return partition_setting(appender->producer->partition, SETTING_ACKS) != ACKS_CLOSE;
 }
 
+/* A write that waits for its batch limits the partition's queue by itself. That is not so under
+ * acks=close, or once writes have timed out and left their batches behind. */
+static bool has_room(const struct appender *appender)
+{
+    const struct producer *producer = appender->producer;
+    bool limited = !writes_wait(appender) || producer->timed_out_count;
+    return !(limited && producer_queue_full(producer)) &&
+           !producer_share_full(producer, appender->partial_line.user);
+}
+
 /* Rotation does not split a batch, so a batch is kept small beside rotate.bytes. */
 static size_t linger_bytes_max(const struct appender *appender)
 {
@@ -129,6 +137,7 @@ static struct producer_batch *open_batch(struct appender *appender, size_t size,
     struct producer_batch *batch = memory_resize(NULL, sizeof *batch);
     *batch = (struct producer_batch){
         .appender = appender,
+        .user = appender->partial_line.user,
         .chain = appender->chain,
         .ticket = ++appender->last_ticket,
         .fencing_token = appender->fencing_token,
@@ -224,10 +233,10 @@ static int admit(struct appender *appender, struct slice bytes, struct cut cut,
     }
     size_t kept = bytes.size - cut.skipped - cut.sent;
     size_t added = cut.held ? bytes.size : kept;
-    if (added && producer->shared->partial_line_bytes + added > NODE_PARTIAL_LINE_BYTES_MAX) {
-        problem_set(problem, -ENOBUFS, "this node already keeps back 64 MiB of unfinished lines");
-        return problem_remedy(problem, "have the writers end their lines, or use framing=write");
-    }
+    size_t freed = cut.sent ? appender->partial_line.kept.size : 0;
+    if (added > freed && budget_admit(&producer->shared->kept, appender->partial_line.user,
+                                      added - freed, problem) < 0)
+        return problem->code;
     return kept < bytes.size ? producer_admit(producer, problem) : 0;
 }
 
@@ -269,6 +278,7 @@ static void unblock(struct producer *producer, struct appender_wait *wait,
 {
     struct appender *appender = wait->appender;
     DL_DELETE2(producer->blocked, wait, timed_prev, timed_next);
+    charge_set(&wait->charge, 0);
     struct slice bytes = buffer_slice(&wait->bytes);
     struct cut cut = partial_line_cut(&appender->partial_line, bytes);
     struct problem refusal;
@@ -295,20 +305,18 @@ static void interrupt_blocked(struct call *call)
 /* Accepted lines are never dropped, so the queue is bounded only if a write waits outside it. */
 static void block(struct appender *appender, struct slice bytes, struct call *call)
 {
-    struct appender_wait wait = {.appender = appender, .call = call, .kind = WAIT_ROOM};
+    struct appender_wait wait = {
+        .appender = appender,
+        .call = call,
+        .kind = WAIT_ROOM,
+        .charge.budget = &appender->producer->shared->written,
+        .charge.holder = appender->partial_line.user,
+    };
+    charge_set(&wait.charge, bytes.size);
     buffer_append(&wait.bytes, bytes.data, bytes.size);
     hold(&appender->producer->blocked, wait);
     call->interrupt = interrupt_blocked;
     appender->references++;
-}
-
-/* A write that waits for its batch limits the queue by itself. That is not so under acks=close, or
- * once writes have timed out and left their batches behind. */
-static bool must_wait_for_room(const struct appender *appender)
-{
-    const struct producer *producer = appender->producer;
-    return (!writes_wait(appender) || producer->timed_out_count) &&
-           (producer->blocked || producer_queue_full(producer));
 }
 
 void appender_note_lost_lock(struct appender *appender, uint32_t user, struct slice bytes)
@@ -329,9 +337,10 @@ void appender_write(struct appender *appender, uint32_t user, struct slice bytes
     struct cut cut = partial_line_cut(&appender->partial_line, bytes);
 
     struct problem problem;
-    if (admit(appender, bytes, cut, &problem) < 0)
+    if (admit(appender, bytes, cut, &problem) < 0 ||
+        budget_admit(&appender->producer->shared->written, user, bytes.size, &problem) < 0)
         refuse_write(appender, bytes, &problem, call);
-    else if (cut.sent && must_wait_for_room(appender))
+    else if (cut.sent && (appender->producer->blocked || !has_room(appender)))
         block(appender, bytes, call);
     else
         take_write(appender, bytes, cut, call);
@@ -357,7 +366,7 @@ static uint64_t step_calls(struct producer *producer)
 {
     struct problem problem;
     while (producer->blocked) {
-        if (!producer_queue_full(producer) || producer_admit(producer, &problem) < 0) {
+        if (has_room(producer->blocked->appender) || producer_admit(producer, &problem) < 0) {
             unblock(producer, producer->blocked, NULL);
         } else if (partition_now(producer->partition) >= producer->blocked->deadline_ms) {
             producer_explain_outage(producer, producer_refusal_code(producer), &problem);
@@ -391,7 +400,7 @@ static int admit_partial_line(const struct appender *appender, struct problem *p
         return explain_broken_line(appender->partial_line.failed_code, problem);
 
     /* Under acks=close, write() has accepted these bytes too. */
-    bool accepted = !writes_wait(appender) && !producer_queue_full(producer);
+    bool accepted = !writes_wait(appender) && has_room(appender);
     return accepted ? 0 : producer_admit(producer, problem);
 }
 

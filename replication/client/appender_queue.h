@@ -22,6 +22,7 @@ struct appender_wait {
     uint64_t deadline_ms;
     struct write_outline outline; /* For WAIT_WRITE. */
     struct buffer bytes; /* For WAIT_ROOM. */
+    struct charge charge; /* For those bytes. */
 };
 
 /* Whether it waits for a leader however long that takes. */

@@ -8,13 +8,11 @@
 #include "replication/client/lost_found_file.h"
 #include "replication/metadata/rotation_chain.h"
 
-enum {
-    /* What unfinished lines may hold of memory while the disk is slow: all that can be kept back
-     * at one time, and as much again. */
-    WAITING_BYTES_MAX = 2 * UNFINISHED_BYTES_MAX,
+enum { RECALLED_COPIES_MAX = 16 };
 
-    RECALLED_COPIES_MAX = 16,
-};
+/* What unfinished lines may hold of memory while the disk is slow. One user's share is all that
+ * could be saved. */
+static const struct budget_limit memory_limit = {.total = (uint64_t)2 * UNFINISHED_BYTES_MAX};
 
 struct loss {
     struct lost_found_file copy;
@@ -37,7 +35,7 @@ struct lost_found {
     struct job job;
     struct lost_found_file *writing; /* The job's, or NULL if none is under way. */
     struct lost_found_file *waiting;
-    size_t held_bytes; /* By both. */
+    struct budget memory; /* Of both. */
 };
 
 static size_t memory_of(const struct loss *loss)
@@ -84,7 +82,7 @@ static void finish(struct lost_found *lost_found, struct loss *loss)
     else
         lost_found->logger.write(lost_found->logger.context, SEVERITY_WARNING, problem.cause);
 
-    lost_found->held_bytes -= memory_of(loss);
+    budget_remove(&lost_found->memory, loss->copy.user, memory_of(loss));
     buffer_free(&loss->copy.bytes);
     free(loss->copy.name);
     free(loss->file);
@@ -101,6 +99,7 @@ static void proceed(struct lost_found *lost_found)
         lost_found->waiting = NULL;
         lost_found->workers->submit(lost_found->workers, &lost_found->job);
     } else if (!lost_found->client) {
+        budget_free(&lost_found->memory);
         free(lost_found->directory);
         free(lost_found);
     }
@@ -146,11 +145,12 @@ static void save(struct partition *protocol, const struct unsent *unsent)
     loss->copy.name =
         lost_found_file_name(&loss->copy, partition_wall_ms(protocol), ++lost_found->serial,
                              partition->local->name, file->name);
-    lost_found->held_bytes += memory_of(loss);
+    bool fits = budget_allows(&lost_found->memory, unsent->user, memory_of(loss));
+    budget_add(&lost_found->memory, unsent->user, memory_of(loss));
     if (unsent->whole_lines && client->runtime->phase > PHASE_RUNNING)
         client->undelivered_bytes += unsent->bytes.size;
 
-    if (!unsent->whole_lines && lost_found->held_bytes > WAITING_BYTES_MAX) {
+    if (!unsent->whole_lines && !fits) {
         loss->copy.rc = -ENOBUFS;
         finish(lost_found, loss);
         return;
@@ -172,6 +172,7 @@ struct lost_found *lost_found_open(struct client *client)
 
         /* A disk that takes no more appends still takes these, but the Raft log keeps half. */
         .reserve_bytes = runtime->options.disk_reserve_bytes / 2,
+        .memory.limit = &memory_limit,
         .job = {.run = write_copies, .done = on_written},
     };
     client->producer_shared.save = save;

@@ -12,6 +12,26 @@ enum { HEAD_BYTES = WRITE_BYTES_MAX - 64 * KIB };
 
 static const char broken[] = "another part of it could not be written";
 
+static void add_kept(const struct partial_line *partial_line, size_t size)
+{
+    budget_add(&partial_line->producer->shared->kept, partial_line->user, size);
+    budget_add(&partial_line->producer->shared->written, partial_line->user, size);
+}
+
+static void remove_kept(const struct partial_line *partial_line, size_t size)
+{
+    budget_remove(&partial_line->producer->shared->kept, partial_line->user, size);
+    budget_remove(&partial_line->producer->shared->written, partial_line->user, size);
+}
+
+static void change_user(struct partial_line *partial_line, uint32_t user)
+{
+    size_t size = partial_line->kept.size + partial_line->held.size;
+    remove_kept(partial_line, size);
+    partial_line->user = user;
+    add_kept(partial_line, size);
+}
+
 static size_t first_line_size(struct slice bytes)
 {
     const uint8_t *newline = memchr(bytes.data, '\n', bytes.size);
@@ -55,8 +75,7 @@ static bool may_begin_repeat(const struct partial_line *partial_line, struct sli
 struct buffer partial_line_take_held(struct partial_line *partial_line)
 {
     struct buffer held = partial_line->held;
-    assert(partial_line->producer->shared->partial_line_bytes >= held.size);
-    partial_line->producer->shared->partial_line_bytes -= held.size;
+    remove_kept(partial_line, held.size);
     partial_line->held = (struct buffer){0};
     partial_line->timed_out = (struct write_prefix){0};
     return held;
@@ -98,7 +117,8 @@ void partial_line_begin_write(struct partial_line *partial_line, uint32_t user, 
     if (partial_line->kept.size > 0)
         partial_line->lone_newline = bytes.size == 1 && bytes.data[0] == '\n';
     partial_line->failed_code = 0;
-    partial_line->user = user;
+    if (user != partial_line->user)
+        change_user(partial_line, user);
 }
 
 struct cut partial_line_cut(const struct partial_line *partial_line, struct slice bytes)
@@ -146,7 +166,7 @@ void partial_line_end_write(struct partial_line *partial_line, struct slice byte
 {
     if (cut.held) {
         buffer_append(&partial_line->held, bytes.data, bytes.size);
-        partial_line->producer->shared->partial_line_bytes += bytes.size;
+        add_kept(partial_line, bytes.size);
         return;
     }
     if (!cut.repeated)
@@ -182,13 +202,12 @@ void partial_line_keep(struct partial_line *partial_line, struct slice bytes)
     if (bytes.size == 0)
         return;
     buffer_append(&partial_line->kept, bytes.data, bytes.size);
-    partial_line->producer->shared->partial_line_bytes += bytes.size;
+    add_kept(partial_line, bytes.size);
 }
 
 void partial_line_clear(struct partial_line *partial_line)
 {
-    assert(partial_line->producer->shared->partial_line_bytes >= partial_line->kept.size);
-    partial_line->producer->shared->partial_line_bytes -= partial_line->kept.size;
+    remove_kept(partial_line, partial_line->kept.size);
     buffer_free(&partial_line->kept);
 }
 

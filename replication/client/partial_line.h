@@ -54,7 +54,7 @@ struct write_outline {
 struct partial_line {
     struct producer *producer;
     uint64_t chain;
-    uint32_t user; /* Who wrote last. */
+    uint32_t user; /* Who wrote last. `kept` and `held` count in that user's budgets. */
     struct buffer kept; /* Shorter than PARTIAL_LINE_BYTES_MAX. */
     bool headless; /* The start of the present line is lost. Nothing is kept meanwhile. */
     bool skipping; /* The last write was all from such a line, and went to lost+found. */

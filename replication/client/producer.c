@@ -7,18 +7,59 @@
 enum {
     /* What acks=close may have queued: enough to fill a fast link with a long round trip. */
     PARTITION_QUEUE_BYTES_MAX = 2 * MIB,
-    NODE_QUEUE_BYTES_MAX = 32 * MIB,
 
     /* A batch this small passes a congested link, if it is alone. */
     SMALL_BATCH_BYTES = 4 * KIB,
 };
 
-static void account(struct producer *producer, size_t added, size_t removed)
+static const struct budget_limit written_limit = {
+    .total = (uint64_t)512 * MIB,
+    .code = -ENOBUFS,
+    .what = "bytes of unacknowledged writes on this mount",
+    .remedy = "write to fewer files at a time, or wait until the outage ends",
+};
+
+static const struct budget_limit queued_limit = {.total = (uint64_t)64 * MIB};
+
+static const struct budget_limit kept_limit = {
+    .total = (uint64_t)128 * MIB,
+    .code = -ENOBUFS,
+    .what = "bytes of unfinished lines on this mount",
+    .remedy = "have the writers end their lines, or use framing=write",
+};
+
+void producer_shared_init(struct producer_shared *shared, struct producer_id id,
+                          const struct producer_callbacks *callbacks)
 {
-    assert(removed <= producer->queued_bytes);
-    assert(producer->queued_bytes <= producer->shared->queued_bytes);
-    producer->queued_bytes = producer->queued_bytes + added - removed;
-    producer->shared->queued_bytes = producer->shared->queued_bytes + added - removed;
+    *shared = (struct producer_shared){
+        .id = id,
+        .callbacks = callbacks,
+        .written.limit = &written_limit,
+        .queued.limit = &queued_limit,
+        .kept.limit = &kept_limit,
+    };
+}
+
+void producer_shared_free(struct producer_shared *shared)
+{
+    budget_free(&shared->written);
+    budget_free(&shared->queued);
+    budget_free(&shared->kept);
+}
+
+static void add_queued(struct producer *producer, uint32_t user, size_t size)
+{
+    producer->queued_bytes += size;
+    budget_add(&producer->shared->queued, user, size);
+    budget_add(&producer->shared->written, user, size);
+}
+
+static void remove_queued(struct producer *producer, uint32_t user, size_t size)
+{
+    assert(size <= producer->queued_bytes);
+    producer->queued_bytes -= size;
+    budget_remove(&producer->shared->queued, user, size);
+    budget_remove(&producer->shared->written, user, size);
 }
 
 void producer_enqueue(struct producer *producer, struct producer_batch *batch)
@@ -34,7 +75,7 @@ void producer_enqueue(struct producer *producer, struct producer_batch *batch)
     DL_APPEND2(producer->timed, batch, timed_prev, timed_next);
     if (!producer->unsent)
         producer->unsent = batch;
-    account(producer, sizeof *batch, 0);
+    add_queued(producer, batch->user, sizeof *batch);
     partition->host->wake(partition);
 }
 
@@ -42,7 +83,7 @@ void producer_fill(struct producer *producer, struct producer_batch *batch, stru
 {
     assert(!batch->sequence && batch->bytes.size + bytes.size <= BATCH_BYTES_MAX);
     buffer_append(&batch->bytes, bytes.data, bytes.size);
-    account(producer, bytes.size, 0);
+    add_queued(producer, batch->user, bytes.size);
 }
 
 /* A batch is in one of three states: timed, timed out or accepted. */
@@ -83,17 +124,21 @@ void producer_remove(struct producer *producer, struct producer_batch *batch)
         producer->doubtful_sequence = MAX(producer->doubtful_sequence, batch->sequence);
     DL_DELETE(producer->queue, batch);
     leave_state(producer, batch);
-    account(producer, 0, sizeof *batch + batch->bytes.size);
+    remove_queued(producer, batch->user, sizeof *batch + batch->bytes.size);
     buffer_free(&batch->bytes);
     free(batch);
 }
 
 bool producer_queue_full(const struct producer *producer)
 {
-    /* Partitions without a leader may use up the node's limit for good. So one with an empty queue
-     * may always add to it. */
-    return producer->queued_bytes > PARTITION_QUEUE_BYTES_MAX ||
-           (producer->queue && producer->shared->queued_bytes > NODE_QUEUE_BYTES_MAX);
+    return producer->queued_bytes > PARTITION_QUEUE_BYTES_MAX;
+}
+
+bool producer_share_full(const struct producer *producer, uint32_t user)
+{
+    /* Partitions without a leader may use up a share for good. So one with an empty queue may
+     * always add to it. */
+    return producer->queue && !budget_allows(&producer->shared->queued, user, 1);
 }
 
 int producer_refusal_code(const struct producer *producer)

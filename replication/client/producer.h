@@ -6,7 +6,7 @@
 #pragma once
 
 #include "replication/base/backoff.h"
-#include "replication/base/problem.h"
+#include "replication/base/budget.h"
 #include "replication/wire/message.h"
 
 struct appender;
@@ -46,8 +46,12 @@ struct producer_callbacks {
 struct producer_shared {
     struct producer_id id;
     const struct producer_callbacks *callbacks;
-    size_t queued_bytes; /* The sum over all producers. */
-    size_t partial_line_bytes; /* The sum over all appenders. */
+
+    /* In bytes. The kernel has handed over a write before it can be made to wait, so a write that
+     * waits for room in `queued` takes room in `written`, and fails if there is none. */
+    struct budget written; /* Both of the next two, and the writes that wait for room. */
+    struct budget queued; /* The batches of all producers. */
+    struct budget kept; /* The partial lines of all appenders. */
 
     /* Keeps in lost+found what write() took and that will not be sent. */
     void (*save)(struct partition *partition, const struct unsent *unsent);
@@ -59,6 +63,7 @@ struct producer_batch {
     struct producer_batch *earlier, *later; /* Among its appender's. */
     struct producer_batch *timed_prev, *timed_next; /* Among the producer's `timed`. */
     struct appender *appender;
+    uint32_t user; /* Who began it, and whose budgets it counts in. */
     uint64_t chain; /* The id of a rotation chain: it goes to that chain's live file. */
     uint64_t ticket; /* Counts the appender's batches. */
     uint64_t serial; /* Counts the producer's. */
@@ -112,6 +117,10 @@ struct producer {
     int closed; /* The negative errno of every further write, or 0. */
 };
 
+void producer_shared_init(struct producer_shared *shared, struct producer_id id,
+                          const struct producer_callbacks *callbacks);
+void producer_shared_free(struct producer_shared *shared);
+
 /* Takes over an empty batch. */
 void producer_enqueue(struct producer *producer, struct producer_batch *batch);
 
@@ -129,6 +138,9 @@ void producer_remove(struct producer *producer, struct producer_batch *batch);
 
 /* If so, even writers that do not wait for their batches must wait for room. */
 bool producer_queue_full(const struct producer *producer);
+
+/* If so, all of this user's writers must wait for room. */
+bool producer_share_full(const struct producer *producer, uint32_t user);
 
 /* The errno for a write of which nothing can be in any log. */
 int producer_refusal_code(const struct producer *producer);

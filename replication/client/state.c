@@ -17,8 +17,8 @@ void client_init(struct client *client, struct runtime *runtime,
         .options = *options,
         .replica_operations = replica_operations,
         .node_operations = node_operations,
-        .producer_shared = {.id = options->producer_id, .callbacks = &appender_callbacks},
     };
+    producer_shared_init(&client->producer_shared, options->producer_id, &appender_callbacks);
     client->lost_found = lost_found_open(client);
 }
 
@@ -79,6 +79,7 @@ void client_close(struct client *client)
 void client_free(struct client *client)
 {
     lost_found_close(client->lost_found);
+    producer_shared_free(&client->producer_shared);
     notifier_free(&client->notifier);
     shown_sizes_close(&client->shown_sizes);
 }

@@ -47,7 +47,7 @@ static bool delivered(const struct node *node)
     bool retired = alone(node) || !has_majority(node) ||
                    (runtime->controller && runtime->controller != runtime->host.self) ||
                    runtime_now(runtime) >= node->shutdown.phase_ms + RETIRE_MS_MAX;
-    return retired && node->client.producer_shared.queued_bytes == 0;
+    return retired && node->client.producer_shared.queued.used == 0;
 }
 
 static void begin_draining(struct node *node)

@@ -73,7 +73,7 @@ struct node_figures status_figures(const struct node *node)
         .disk_full = runtime->host.disk_full,
         .disk_reserve_bytes = node->options.disk_reserve_bytes,
         .stored_bytes = runtime->host.stored_bytes,
-        .queued_bytes = node->client.producer_shared.queued_bytes,
+        .queued_bytes = node->client.producer_shared.queued.used,
         .error_count = runtime->errors.count,
         .stats = &runtime->host.stats,
     };
