@@ -137,7 +137,8 @@ static uint64_t step_modules(struct node *node)
     deadline = earlier_deadline(deadline, step_identity_check(node));
     registration_step(node);
     committed_points_step(node);
-    deadline = earlier_deadline(deadline, node_partitions_step(node));
+    timers_run(&node->runtime.timers, runtime_now(&node->runtime));
+    node_partitions_step(node);
     deadline = earlier_deadline(deadline, disk_space_step(&node->replicas));
     deadline = earlier_deadline(deadline, drain_step(&node->controller));
     deadline = earlier_deadline(deadline, heartbeats_step(node));
@@ -149,7 +150,8 @@ static uint64_t step_modules(struct node *node)
     deadline = earlier_deadline(deadline, notifier_step(&node->client));
     deadline = earlier_deadline(deadline, members_step(node));
     deadline = earlier_deadline(deadline, storage_versions_step(node));
-    return earlier_deadline(deadline, shutdown_step(node));
+    deadline = earlier_deadline(deadline, shutdown_step(node));
+    return earlier_deadline(deadline, timers_next_ms(&node->runtime.timers));
 }
 
 uint64_t node_step(struct node *node)

@@ -151,9 +151,9 @@ static void step(struct local_partition *local)
         destroy(local);
 }
 
-uint64_t node_partitions_step(struct node *node)
+void node_partitions_step(struct node *node)
 {
-    return local_partitions_step(&node->runtime, step);
+    local_partitions_step(&node->runtime, step);
 }
 
 /* Closing */

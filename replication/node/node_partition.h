@@ -17,7 +17,7 @@ void node_partition_remove_file(struct local_partition *local, uint64_t file);
 /* The data lane to a peer went up or down. */
 void node_partitions_on_link(struct node *node, node_id peer, bool up);
 
-uint64_t node_partitions_step(struct node *node);
+void node_partitions_step(struct node *node);
 
 /* As the node closes: the first fails every partition's writes and streams. */
 void node_partitions_fail(struct node *node);

@@ -24,28 +24,33 @@ void local_partition_init(struct local_partition *local, struct runtime *runtime
         .runtime = runtime,
         .name = memory_string(meta->name),
         .leader_since_ms = runtime_now(runtime),
-        .deadline_ms = NEVER,
     };
     partition_init(&local->partition, &runtime->host, meta->id);
     HASH_ADD(hh, runtime->partitions, partition.id, sizeof local->partition.id, local);
+}
+
+static void on_due(struct timer *timer)
+{
+    local_partition_wake(CONTAINER_OF(timer, struct local_partition, timer));
 }
 
 void local_partition_set_deadline(struct local_partition *local, uint64_t deadline_ms)
 {
     /* Going to the back of the list makes congested partitions take turns. */
     struct runtime *runtime = local->runtime;
-    if (local->deadline_ms != NEVER)
-        DL_DELETE2(runtime->timed, local, timed_prev, timed_next);
-    if (deadline_ms != NEVER)
-        DL_APPEND2(runtime->timed, local, timed_prev, timed_next);
-    local->deadline_ms = deadline_ms;
-    runtime->timed_ms = MIN(runtime->timed_ms, deadline_ms);
+    if (local->congested_prev)
+        DL_DELETE2(runtime->congested, local, congested_prev, congested_next);
+    local->congested_prev = NULL;
+    if (local->congested)
+        DL_APPEND2(runtime->congested, local, congested_prev, congested_next);
+    timer_set(&runtime->timers, &local->timer, deadline_ms, on_due);
 }
 
 void local_partition_free(struct local_partition *local)
 {
     struct runtime *runtime = local->runtime;
     assert(local->references == 0 || runtime->closing);
+    local->congested = false;
     local_partition_set_deadline(local, NEVER);
     if (local->awake)
         DL_DELETE2(runtime->awake, local, awake_prev, awake_next);
@@ -81,35 +86,16 @@ void local_partitions_wake_all(struct runtime *runtime)
 void local_partitions_wake_congested(struct runtime *runtime)
 {
     struct local_partition *local;
-    DL_FOREACH2(runtime->timed, local, timed_next) {
-        if (local->congested)
-            local_partition_wake(local);
-    }
+    DL_FOREACH2(runtime->congested, local, congested_next)
+        local_partition_wake(local);
 }
 
-static void wake_due(struct runtime *runtime, uint64_t now_ms)
+void local_partitions_step(struct runtime *runtime, void (*step)(struct local_partition *local))
 {
-    runtime->timed_ms = NEVER;
-    struct local_partition *local;
-    DL_FOREACH2(runtime->timed, local, timed_next) {
-        if (local->deadline_ms <= now_ms)
-            local_partition_wake(local);
-        else
-            runtime->timed_ms = MIN(runtime->timed_ms, local->deadline_ms);
-    }
-}
-
-uint64_t local_partitions_step(struct runtime *runtime, void (*step)(struct local_partition *local))
-{
-    uint64_t now_ms = runtime_now(runtime);
-    if (now_ms >= runtime->timed_ms)
-        wake_due(runtime, now_ms);
-
     while (runtime->awake) {
         struct local_partition *local = runtime->awake;
         DL_DELETE2(runtime->awake, local, awake_prev, awake_next);
         local->awake = false;
         step(local);
     }
-    return runtime->timed_ms;
 }

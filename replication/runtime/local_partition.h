@@ -5,14 +5,14 @@
 
 #include <uthash.h>
 
+#include "replication/base/timer.h"
 #include "replication/partition/partition.h"
 
 struct client_partition;
 struct replica;
 struct runtime;
 
-/* LINK_DRAINED wakes a congested partition, but looks only on the timed list. So such a partition
- * sets itself this deadline, to stay on that list. */
+/* LINK_DRAINED wakes a congested partition. It also looks again by itself after this long. */
 enum { CONGESTION_RECHECK_MS = 200 };
 
 struct local_partition {
@@ -32,12 +32,12 @@ struct local_partition {
     struct client_partition *client;
     struct replica *replica;
 
-    /* Scheduling. It is on the timed list exactly while its deadline is not NEVER. */
+    /* Scheduling. */
     bool awake; /* It is on the awake list. */
     bool congested; /* In this step it held something back because a link was backlogged. */
-    uint64_t deadline_ms;
+    struct timer timer;
     struct local_partition *awake_prev, *awake_next;
-    struct local_partition *timed_prev, *timed_next;
+    struct local_partition *congested_prev, *congested_next; /* NULL unless on that list. */
     UT_hash_handle hh;
 };
 
@@ -62,10 +62,8 @@ void local_partitions_wake_congested(struct runtime *runtime);
 
 void local_partition_set_deadline(struct local_partition *local, uint64_t deadline_ms);
 
-/* Steps those that are awake or due, and returns the next deadline. `step` may free the one that it
- * is given. */
-uint64_t local_partitions_step(struct runtime *runtime,
-                               void (*step)(struct local_partition *local));
+/* Steps those that are awake. `step` may free the one that it is given. */
+void local_partitions_step(struct runtime *runtime, void (*step)(struct local_partition *local));
 
 static inline struct local_partition *local_partition_of(struct partition *partition)
 {

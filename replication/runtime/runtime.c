@@ -45,8 +45,7 @@ static void host_report(struct partition *partition, uint64_t file, const struct
 void runtime_init(struct runtime *runtime, const struct runtime_options *options,
                   const struct cluster *cluster)
 {
-    *runtime =
-        (struct runtime){.options = *options, .metadata = metadata_new(cluster), .timed_ms = NEVER};
+    *runtime = (struct runtime){.options = *options, .metadata = metadata_new(cluster)};
     cluster_roster(cluster, &runtime->roster);
 
     /* Each run starts these at another value, so that a reply or an outcome that was meant for an
@@ -86,6 +85,7 @@ void runtime_end_calls(struct runtime *runtime)
 void runtime_free(struct runtime *runtime)
 {
     assert(!runtime->partitions && runtime->overdue_flushes == 0);
+    timers_free(&runtime->timers);
     outbox_free(runtime);
     errors_free(&runtime->errors);
     metadata_free(runtime->metadata);

@@ -3,10 +3,12 @@
  *
  * Handlers of messages and system calls store what has arrived, which may write or truncate a log,
  * and set `again`. node_step() then steps each module, and repeats that until `again` stays clear.
- * A module's step does what is due, and returns when it next needs one, or NEVER. */
+ * A module's step does what is due, and returns when it next needs one, or NEVER. It must not walk
+ * over things that merely wait: each of those has a timer in `timers`, or is found by its key. */
 #pragma once
 
 #include "replication/base/cluster.h"
+#include "replication/base/timer.h"
 #include "replication/base/workers.h"
 #include "replication/runtime/errors.h"
 #include "replication/runtime/local_partition.h"
@@ -83,8 +85,7 @@ struct runtime {
     /* local_partition.h */
     struct local_partition *partitions; /* Hashed by id. */
     struct local_partition *awake;
-    struct local_partition *timed;
-    uint64_t timed_ms; /* No later than the earliest deadline on that list. */
+    struct local_partition *congested;
 
     /* rpc.h and wait.h */
     struct rpc *rpcs;
@@ -95,6 +96,7 @@ struct runtime {
      * out. */
     int64_t clock_offset_ms;
 
+    struct timers timers;
     struct outbox outbox;
     struct proposals proposals;
     struct pause pause;

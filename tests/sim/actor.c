@@ -54,7 +54,7 @@ static void use_node(struct actor *actor)
     }
 }
 
-static void take_turn(struct timer *timer)
+static void take_turn(struct timeline_entry *timer)
 {
     struct actor *actor = CONTAINER_OF(timer, struct actor, timer);
     struct world *world = actor->world;

@@ -22,7 +22,7 @@ struct actor {
 
     /* Private. */
     uint32_t start_count;
-    struct timer timer;
+    struct timeline_entry timer;
     void (*on_answer)(struct actor *actor, int rc);
     bool busy;
     bool retiring;

@@ -66,7 +66,7 @@ static uint64_t some_calls(struct faults *faults)
 
 /* Faults that last */
 
-static void end_fault(struct timer *timer)
+static void end_fault(struct timeline_entry *timer)
 {
     struct active_fault *fault = CONTAINER_OF(timer, struct active_fault, timer);
     DL_DELETE(fault->faults->active, fault);

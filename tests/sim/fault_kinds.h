@@ -10,7 +10,7 @@ enum { KIND_COUNT = 22 };
 
 /* A fault that lasts, until its timer undoes it. */
 struct active_fault {
-    struct timer timer;
+    struct timeline_entry timer;
     struct faults *faults;
     void (*undo)(struct active_fault *fault);
     struct machine *machine;
@@ -35,7 +35,7 @@ struct faults {
     uint32_t genuine_starts; /* How many it had made when it was wiped. */
 
     bool begun;
-    struct timer burst_timer, inject_timer;
+    struct timeline_entry burst_timer, inject_timer;
     struct active_fault *active;
     nodeset restarting;
     uint64_t seen_index;

@@ -17,7 +17,7 @@ static void end_calm(struct world *world)
         client->floor = 0;
 }
 
-static void inject(struct timer *timer)
+static void inject(struct timeline_entry *timer)
 {
     struct faults *faults = CONTAINER_OF(timer, struct faults, inject_timer);
     faults->begun = true;
@@ -25,7 +25,7 @@ static void inject(struct timer *timer)
     fault_kinds_inject(faults);
 }
 
-static void burst_before_fault(struct timer *timer)
+static void burst_before_fault(struct timeline_entry *timer)
 {
     struct faults *faults = CONTAINER_OF(timer, struct faults, burst_timer);
     struct timeline *timeline = &faults->world->timeline;

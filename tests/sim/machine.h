@@ -42,7 +42,7 @@ struct machine {
     struct sim_workers workers;
     struct quorum *quorum;
     struct queued_event *to_node, *to_quorum;
-    struct timer turn, quorum_turn, worker_turn;
+    struct timeline_entry turn, quorum_turn, worker_turn;
     uint32_t spin_count;
     uint64_t faults_at_start;
     bool power_cut_pending;

@@ -245,8 +245,9 @@ static void a_dead_node_is_drained_a_few_partitions_at_a_time(void **state)
 
 static uint64_t deadline_of(node_id id)
 {
-    return local_partition_find(&scenario.world->machines[id]->node->runtime, scenario.partition)
-        ->deadline_ms;
+    const struct local_partition *local =
+        local_partition_find(&scenario.world->machines[id]->node->runtime, scenario.partition);
+    return timer_due_ms(&local->runtime->timers, &local->timer);
 }
 
 static void the_lead_returns_once_the_first_replica_has_been_in_sync_for_a_while(void **state)

@@ -28,14 +28,15 @@ static int64_t wall_ns(struct clock *clock)
     return FOUNDED_NS + machine->wall_offset_ns + (int64_t)machine->world->timeline.now_us * 1000;
 }
 
-static void set_soon(struct machine *machine, struct timer *timer, uint32_t usual_us)
+static void set_soon(struct machine *machine, struct timeline_entry *timer, uint32_t usual_us)
 {
     if (!timer->prev || timer->due_us > machine->world->timeline.now_us + usual_us)
         timeline_hasten(&machine->world->timeline, timer, world_delay_us(machine->world, usual_us));
 }
 
 /* Returns whether the deadline has passed already. */
-static bool set_deadline(struct machine *machine, struct timer *timer, uint64_t deadline_ms)
+static bool set_deadline(struct machine *machine, struct timeline_entry *timer,
+                         uint64_t deadline_ms)
 {
     if (deadline_ms == NEVER)
         return false;
@@ -109,7 +110,7 @@ static bool is_held(const struct world *world, const struct quorum_event *event)
 
 /* Turns */
 
-static void take_quorum_turn(struct timer *timer)
+static void take_quorum_turn(struct timeline_entry *timer)
 {
     struct machine *machine = CONTAINER_OF(timer, struct machine, quorum_turn);
     if (machine->paused || machine->quorum_hung)
@@ -136,7 +137,7 @@ static void schedule_workers(struct machine *machine)
         set_soon(machine, &machine->turn, 4 * HANDOFF_US);
 }
 
-static void take_worker_turn(struct timer *timer)
+static void take_worker_turn(struct timeline_entry *timer)
 {
     struct machine *machine = CONTAINER_OF(timer, struct machine, worker_turn);
     struct job *job = machine->workers.submitted;
@@ -155,7 +156,7 @@ static void take_worker_turn(struct timer *timer)
         machine_reap(machine);
 }
 
-static void take_turn(struct timer *timer)
+static void take_turn(struct timeline_entry *timer)
 {
     struct machine *machine = CONTAINER_OF(timer, struct machine, turn);
     struct world *world = machine->world;

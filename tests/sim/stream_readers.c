@@ -10,7 +10,7 @@ enum { MEMBERS_MAX = 4, CATCH_UP_MS = 60000 };
 struct member {
     struct stream_readers *readers;
     struct stream_client client;
-    struct timer timer;
+    struct timeline_entry timer;
     uint32_t think_us;
 };
 
@@ -113,7 +113,7 @@ static void on_answer(struct stream_client *client)
     think(member, can_read_on(client) && client->rc == 0 ? member->think_us : 500 * US_PER_MS);
 }
 
-static void take_turn(struct timer *timer)
+static void take_turn(struct timeline_entry *timer)
 {
     struct member *member = CONTAINER_OF(timer, struct member, timer);
     struct stream_client *client = &member->client;

@@ -140,7 +140,7 @@ static bool dial(struct links *links, struct end *end)
     return false;
 }
 
-void tcp_redial(struct timer *timer)
+void tcp_redial(struct timeline_entry *timer)
 {
     struct links *links = CONTAINER_OF(timer, struct links, redial);
     bool again = false;

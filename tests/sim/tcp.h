@@ -46,7 +46,7 @@ struct links {
     struct world *world;
     struct port ports[MACHINES_MAX + 1];
     uint64_t connection_count;
-    struct timer redial;
+    struct timeline_entry redial;
     links_filter *filter;
     void *filter_context;
 };
@@ -72,5 +72,5 @@ void tcp_forget_connection(struct end *end);
 /* Breaks the connection at this end. The other hears of it only if this host can say so. */
 void tcp_hang_up(struct links *links, struct end *end);
 
-void tcp_redial(struct timer *timer);
+void tcp_redial(struct timeline_entry *timer);
 size_t tcp_backlog_of(const struct links *links, const struct end *end);

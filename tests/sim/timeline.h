@@ -5,20 +5,20 @@
 
 enum { US_PER_MS = 1000 };
 
-struct timer {
-    void (*fire)(struct timer *timer);
+struct timeline_entry {
+    void (*fire)(struct timeline_entry *timer);
     uint64_t due_us;
-    struct timer *prev, *next; /* `prev` is NULL unless it is set. */
+    struct timeline_entry *prev, *next; /* `prev` is NULL unless it is set. */
 };
 
 struct timeline {
     uint64_t now_us;
-    struct timer *timers; /* Soonest first; of equals, the one set first. */
+    struct timeline_entry *timers; /* Soonest first; of equals, the one set first. */
 };
 
 /* Makes the timer fire in `delay_us`, unless it is set to fire sooner. */
-void timeline_hasten(struct timeline *timeline, struct timer *timer, uint64_t delay_us);
-void timeline_cancel(struct timeline *timeline, struct timer *timer);
+void timeline_hasten(struct timeline *timeline, struct timeline_entry *timer, uint64_t delay_us);
+void timeline_cancel(struct timeline *timeline, struct timeline_entry *timer);
 
 /* Fires the next timer. If none is due by `limit_us`, moves to that time and returns false. */
 bool timeline_advance(struct timeline *timeline, uint64_t limit_us);

@@ -13,7 +13,7 @@ enum { USERS_MAX = 8, PARTITIONS_WANTED_MAX = 3, FILES_WANTED_MAX = 6, ACTION_CO
 struct user {
     struct workload *workload;
     struct sim_client *client;
-    struct timer timer;
+    struct timeline_entry timer;
     uint32_t burst; /* Calls still to be made without thinking. */
 };
 
@@ -399,7 +399,7 @@ static void settle_on_some_node(struct user *user)
     user->client->context = user;
 }
 
-static void take_turn(struct timer *timer)
+static void take_turn(struct timeline_entry *timer)
 {
     struct user *user = CONTAINER_OF(timer, struct user, timer);
     struct random *random = user->workload->random;
