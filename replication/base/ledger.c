@@ -1,0 +1,385 @@
+#include "replication/base/ledger.h"
+
+#include <stdatomic.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+#include <uthash.h>
+#include <utlist.h>
+
+#include "replication/base/ledger_record.h"
+
+enum {
+    MAGIC = 0x4c525349, /* "ISRL" */
+    HEADER_BYTES = 64 * KIB, /* The largest page. */
+
+    /* Only the pages in use take memory. The budgets of a mount add up to much less. */
+    HALF_BYTES = 512 * MIB,
+    FILE_BYTES = HEADER_BYTES + 2 * HALF_BYTES,
+
+    /* A half is compacted when it has this much, and GROWTH times what it began with. */
+    COMPACT_BYTES_MIN = 512 * KIB,
+    GROWTH = 4,
+};
+
+/* A record's kind is one of these, plus the user's. */
+enum operation { PUT = 0x100, APPEND = 0x200, REMOVE = 0x300, KIND_MASK = 0xff };
+
+struct header {
+    uint32_t magic;
+    uint32_t version;
+    _Atomic uint64_t end; /* In the file, so it also tells the half. 0 after an overflow. */
+};
+
+/* What the records of one key add up to. */
+struct entry {
+    struct entry_key {
+        uint64_t kind, key;
+    } name;
+    size_t start; /* Its records before this place no longer count. */
+    size_t size;
+    uint8_t *copy; /* Where gather() puts its bytes, and how many it has. */
+    size_t copied_size;
+    struct ledger_value value;
+    UT_hash_handle hh;
+};
+
+struct ledger {
+    uint8_t *file;
+    size_t start, end; /* Of the records, committed or not. */
+    size_t compact_end;
+    bool overflowed;
+    struct ledger_change *changes;
+    struct buffer encoded;
+
+    struct entry *loaded;
+    struct ledger_value *loaded_kinds[LEDGER_KIND_MAX + 1];
+    uint64_t damaged_bytes;
+};
+
+static struct header *header_of(const struct ledger *ledger)
+{
+    return (struct header *)(void *)ledger->file;
+}
+
+/* Adding up */
+
+static struct entry *find(struct entry *entries, uint32_t kind, uint64_t key)
+{
+    struct entry_key name;
+    memset(&name, 0, sizeof name);
+    name.kind = kind;
+    name.key = key;
+    struct entry *entry;
+    HASH_FIND(hh, entries, &name, sizeof name, entry);
+    return entry;
+}
+
+static void count(struct entry **entries, const struct ledger_record *record, size_t place)
+{
+    uint32_t kind = record->kind & KIND_MASK;
+    uint32_t operation = record->kind - kind;
+    struct entry *entry = find(*entries, kind, record->key);
+    if (operation == REMOVE) {
+        if (entry)
+            HASH_DEL(*entries, entry);
+        free(entry);
+        return;
+    }
+    if (!entry) {
+        entry = memory_zeroed(sizeof *entry);
+        entry->name = (struct entry_key){kind, record->key};
+        HASH_ADD(hh, *entries, name, sizeof entry->name, entry);
+        operation = PUT;
+    }
+    if (operation == PUT) {
+        entry->start = place;
+        entry->size = 0;
+    }
+    entry->size += record->body.size;
+}
+
+/* Finds the first record at or after `*place`. If `skipped`, it checks the records, and counts
+ * there the bytes that belong to none. */
+static bool next_record(const struct ledger *ledger, size_t *place, struct ledger_record *record,
+                        uint64_t *skipped)
+{
+    for (; *place < ledger->end; ++*place, ++*skipped) {
+        struct slice rest = {ledger->file + *place, ledger->end - *place};
+        if (!skipped) {
+            *record = ledger_record_at(rest.data);
+            return true;
+        }
+        if (ledger_record_open(rest, *place, record) == 0 &&
+            (record->kind & KIND_MASK) <= LEDGER_KIND_MAX)
+            return true;
+    }
+    return false;
+}
+
+static struct entry *add_up(const struct ledger *ledger, uint64_t *skipped)
+{
+    struct entry *entries = NULL;
+    struct ledger_record record;
+    for (size_t place = ledger->start; next_record(ledger, &place, &record, skipped);
+         place += LEDGER_RECORD_HEAD_BYTES + record.body.size)
+        count(&entries, &record, place);
+    return entries;
+}
+
+static void gather(const struct ledger *ledger, struct entry *entries, uint64_t *skipped)
+{
+    struct ledger_record record;
+    for (size_t place = ledger->start; entries && next_record(ledger, &place, &record, skipped);
+         place += LEDGER_RECORD_HEAD_BYTES + record.body.size) {
+        struct entry *entry = find(entries, record.kind & KIND_MASK, record.key);
+        if (!entry || place < entry->start)
+            continue;
+        assert(record.body.size <= entry->size - entry->copied_size);
+        memcpy(entry->copy + entry->copied_size, record.body.data, record.body.size);
+        entry->copied_size += record.body.size;
+    }
+}
+
+static void free_entries(struct entry **entries, bool own_copies)
+{
+    struct entry *entry = *entries;
+    HASH_CLEAR(hh, *entries);
+    while (entry) {
+        struct entry *next = entry->hh.next;
+        if (own_copies)
+            free(entry->copy);
+        free(entry);
+        entry = next;
+    }
+}
+
+/* Compacting */
+
+static void publish(struct ledger *ledger)
+{
+    atomic_store_explicit(&header_of(ledger)->end, ledger->overflowed ? 0 : ledger->end,
+                          memory_order_release);
+}
+
+static void plan_compaction(struct ledger *ledger)
+{
+    size_t size = ledger->end - ledger->start;
+    ledger->compact_end =
+        ledger->start + MIN(MAX(GROWTH * size, COMPACT_BYTES_MIN), (size + HALF_BYTES) / 2);
+}
+
+/* Gives back the pages of a half but for those that it will soon need again. */
+static void release_pages(struct ledger *ledger, size_t half, size_t used_size)
+{
+    size_t kept = roundup(2 * (ledger->compact_end - ledger->start), HEADER_BYTES);
+    if (used_size > kept)
+        madvise(ledger->file + half + kept, HALF_BYTES - kept, MADV_REMOVE);
+}
+
+static void compact(struct ledger *ledger)
+{
+    size_t old_start = ledger->start, old_size = ledger->end - ledger->start;
+    size_t start = old_start == HEADER_BYTES ? HEADER_BYTES + HALF_BYTES : HEADER_BYTES;
+    size_t end = start;
+    struct entry *entries = add_up(ledger, NULL);
+    for (struct entry *entry = entries; entry; entry = entry->hh.next) {
+        entry->copy = ledger->file + end + LEDGER_RECORD_HEAD_BYTES;
+        end += LEDGER_RECORD_HEAD_BYTES + entry->size;
+    }
+    gather(ledger, entries, NULL);
+    for (struct entry *entry = entries; entry; entry = entry->hh.next) {
+        uint8_t *head = entry->copy - LEDGER_RECORD_HEAD_BYTES;
+        ledger_record_finish(head, (size_t)(head - ledger->file),
+                             (uint16_t)(PUT + entry->name.kind), entry->name.key, entry->size);
+    }
+    free_entries(&entries, false);
+
+    ledger->start = start;
+    ledger->end = end;
+    publish(ledger);
+    plan_compaction(ledger);
+    release_pages(ledger, old_start, old_size);
+    release_pages(ledger, start, old_size);
+}
+
+/* Changing */
+
+static void add_record(struct ledger *ledger, enum operation operation, uint32_t kind, uint64_t key,
+                       struct slice bytes)
+{
+    assert(kind >= 1 && kind <= LEDGER_KIND_MAX);
+    if (!ledger)
+        return;
+
+    /* The mount can go on without its ledger. A successor must not go on with an old one. */
+    size_t size = LEDGER_RECORD_HEAD_BYTES + bytes.size;
+    ledger->overflowed |= ledger->end + size >= ledger->start + HALF_BYTES;
+    if (ledger->overflowed)
+        return;
+
+    uint8_t *head = ledger->file + ledger->end;
+    if (bytes.size > 0)
+        memcpy(head + LEDGER_RECORD_HEAD_BYTES, bytes.data, bytes.size);
+    ledger_record_finish(head, ledger->end, (uint16_t)(operation + kind), key, bytes.size);
+    ledger->end += size;
+}
+
+void ledger_put(struct ledger *ledger, uint32_t kind, uint64_t key, struct slice bytes)
+{
+    add_record(ledger, PUT, kind, key, bytes);
+}
+
+void ledger_append(struct ledger *ledger, uint32_t kind, uint64_t key, struct slice bytes)
+{
+    add_record(ledger, APPEND, kind, key, bytes);
+}
+
+void ledger_remove(struct ledger *ledger, uint32_t kind, uint64_t key)
+{
+    add_record(ledger, REMOVE, kind, key, (struct slice){0});
+}
+
+void ledger_encode(struct ledger *ledger, uint32_t kind, uint64_t key,
+                   void (*code)(struct codec *codec, void *object), void *object)
+{
+    if (!ledger)
+        return;
+    ledger->encoded.size = 0;
+    struct codec codec = codec_encoder(&ledger->encoded);
+    code(&codec, object);
+    ledger_put(ledger, kind, key, buffer_slice(&ledger->encoded));
+}
+
+void ledger_defer(struct ledger *ledger, struct ledger_change *change)
+{
+    if (ledger && !change->prev)
+        DL_APPEND(ledger->changes, change);
+}
+
+void ledger_cancel(struct ledger *ledger, struct ledger_change *change)
+{
+    if (!change->prev)
+        return;
+    DL_DELETE(ledger->changes, change);
+    change->prev = NULL;
+}
+
+void ledger_commit(struct ledger *ledger)
+{
+    if (!ledger)
+        return;
+    while (ledger->changes) {
+        struct ledger_change *change = ledger->changes;
+        ledger_cancel(ledger, change);
+        change->save(change);
+    }
+    publish(ledger);
+    if (ledger->end >= ledger->compact_end && !ledger->overflowed)
+        compact(ledger);
+}
+
+/* Opening */
+
+/* Copies the values out, and writes them to the other half, which leaves any damage behind. */
+static void load(struct ledger *ledger)
+{
+    ledger->loaded = add_up(ledger, &ledger->damaged_bytes);
+    for (struct entry *entry = ledger->loaded; entry; entry = entry->hh.next) {
+        entry->copy = memory_resize(NULL, entry->size + 1);
+        entry->value =
+            (struct ledger_value){.key = entry->name.key, .bytes = {entry->copy, entry->size}};
+        DL_APPEND(ledger->loaded_kinds[entry->name.kind], &entry->value);
+    }
+    gather(ledger, ledger->loaded, ledger->damaged_bytes ? &(uint64_t){0} : NULL);
+
+    ledger->start = ledger->start == HEADER_BYTES ? HEADER_BYTES + HALF_BYTES : HEADER_BYTES;
+    ledger->end = ledger->start;
+    for (struct entry *entry = ledger->loaded; entry; entry = entry->hh.next)
+        add_record(ledger, PUT, (uint32_t)entry->name.kind, entry->name.key, entry->value.bytes);
+    plan_compaction(ledger);
+}
+
+static int check_header(const struct header *header, struct problem *problem)
+{
+    if (header->magic == MAGIC && header->version != LEDGER_VERSION)
+        return problem_set(problem, -EPROTONOSUPPORT,
+                           "the mount's saved state has version %u, and this program reads %d",
+                           header->version, LEDGER_VERSION);
+    if (header->magic == MAGIC && header->end == 0)
+        return problem_set(problem, -EBADMSG, "the mount had too much state to save");
+    if (header->magic != MAGIC || header->end < HEADER_BYTES || header->end >= FILE_BYTES)
+        return problem_set(problem, -EBADMSG, "the mount's saved state is damaged");
+    return 0;
+}
+
+static int map_file(int fd, uint8_t **file)
+{
+    struct stat status;
+    struct header header = {MAGIC, LEDGER_VERSION, HEADER_BYTES};
+    if (fstat(fd, &status) < 0 ||
+        (status.st_size == 0 && pwrite(fd, &header, sizeof header, 0) < 0) ||
+        ftruncate(fd, FILE_BYTES) < 0)
+        return -errno;
+    *file = mmap(NULL, FILE_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_NORESERVE, fd, 0);
+    if (*file == MAP_FAILED)
+        return -errno;
+    madvise(*file, FILE_BYTES, MADV_DONTDUMP); /* A core dump would fill in every page. */
+    return 0;
+}
+
+int ledger_open(int fd, struct ledger **out, struct problem *problem)
+{
+    uint8_t *file = NULL;
+    int rc = map_file(fd, &file);
+    if (rc < 0)
+        return problem_set(problem, rc, "cannot map the mount's saved state: %s", strerror(-rc));
+
+    struct ledger *ledger = memory_zeroed(sizeof *ledger);
+    ledger->file = file;
+    if (check_header(header_of(ledger), problem) < 0) {
+        ledger_close(ledger);
+        return problem->code;
+    }
+    ledger->end = header_of(ledger)->end;
+    ledger->start = ledger->end - (ledger->end - HEADER_BYTES) % HALF_BYTES;
+    load(ledger);
+    *out = ledger;
+    return 0;
+}
+
+const struct ledger_value *ledger_loaded(const struct ledger *ledger, uint32_t kind)
+{
+    assert(kind <= LEDGER_KIND_MAX);
+    return ledger ? ledger->loaded_kinds[kind] : NULL;
+}
+
+const struct ledger_value *ledger_find(const struct ledger *ledger, uint32_t kind, uint64_t key)
+{
+    const struct entry *entry = ledger ? find(ledger->loaded, kind, key) : NULL;
+    return entry ? &entry->value : NULL;
+}
+
+uint64_t ledger_damaged_bytes(const struct ledger *ledger)
+{
+    return ledger ? ledger->damaged_bytes : 0;
+}
+
+void ledger_free_loaded(struct ledger *ledger)
+{
+    if (!ledger)
+        return;
+    free_entries(&ledger->loaded, true);
+    memset((void *)ledger->loaded_kinds, 0, sizeof ledger->loaded_kinds);
+}
+
+void ledger_close(struct ledger *ledger)
+{
+    if (!ledger)
+        return;
+    ledger_free_loaded(ledger);
+    buffer_free(&ledger->encoded);
+    munmap(ledger->file, FILE_BYTES);
+    free(ledger);
+}
