@@ -125,13 +125,13 @@ static const char *take_record(struct dump *dump, struct slice *rest, bool whole
 static void print_text(struct dump *dump, const struct inspected_batch *inspected, const char *name)
 {
     const struct batch *batch = &inspected->batch;
-    printf("offsets=%" PRIu64 "-%" PRIu64 " epoch=%" PRId32 " time=%s producer=%" PRIu32 ".%" PRIu32
-           " sequence=%" PRIu64 " position=%" PRIu64 " size=%" PRIu32
+    printf("offsets=%" PRIu64 "-%" PRIu64 " epoch=%" PRId32 " time=%s origin=%" PRIu32
+           " producer=%016" PRIx64 " sequence=%" PRIu64 " position=%" PRIu64 " size=%" PRIu32
            " checksum=%s committed=%s file_id=%" PRIu64 "%s%s\n",
            batch->base_offset, batch_end(batch) - 1, batch->epoch, text_time(batch->time_ms).text,
-           batch->producer.node, batch->producer.incarnation, batch->sequence, batch->position,
-           batch->length, STATES[inspected->state], inspected->committed ? "yes" : "no",
-           batch->file, name ? " file=" : "", name ? name : "");
+           batch->origin, batch->producer, batch->sequence, batch->position, batch->length,
+           STATES[inspected->state], inspected->committed ? "yes" : "no", batch->file,
+           name ? " file=" : "", name ? name : "");
 
     struct slice rest = inspected->payload;
     for (uint64_t offset = batch->base_offset; dump->print_data && rest.size; offset++)
@@ -143,12 +143,13 @@ static void print_text(struct dump *dump, const struct inspected_batch *inspecte
 static void print_json(struct dump *dump, const struct inspected_batch *inspected, const char *name)
 {
     const struct batch *batch = &inspected->batch;
+    char producer[17];
+    snprintf(producer, sizeof producer, "%016" PRIx64, batch->producer);
     json_t *object = json_pack(
-        "{sI sI si ss sI ss? si sI sI sI sI ss sb}", "base_offset", (json_int_t)batch->base_offset,
+        "{sI sI si ss sI ss? sI ss sI sI sI ss sb}", "base_offset", (json_int_t)batch->base_offset,
         "record_count", (json_int_t)batch->record_count, "epoch", (int)batch->epoch, "time",
-        text_time(batch->time_ms).text, "file_id", (json_int_t)batch->file, "file", name,
-        "producer", (int)batch->producer.node, "incarnation",
-        (json_int_t)batch->producer.incarnation, "sequence", (json_int_t)batch->sequence,
+        text_time(batch->time_ms).text, "file_id", (json_int_t)batch->file, "file", name, "origin",
+        (json_int_t)batch->origin, "producer", producer, "sequence", (json_int_t)batch->sequence,
         "position", (json_int_t)batch->position, "size", (json_int_t)batch->length, "checksum",
         STATES[inspected->state], "committed", inspected->committed);
 

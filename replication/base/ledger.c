@@ -14,8 +14,8 @@ enum {
     MAGIC = 0x4c525349, /* "ISRL" */
     HEADER_BYTES = 64 * KIB, /* The largest page. */
 
-    /* Only the pages in use take memory. The budgets of a mount add up to much less. */
-    HALF_BYTES = 512 * MIB,
+    /* Only the pages in use take memory. The budgets of a mount add up to less. */
+    HALF_BYTES = 768 * MIB,
     FILE_BYTES = HEADER_BYTES + 2 * HALF_BYTES,
 
     /* A half is compacted when it has this much, and GROWTH times what it began with. */
@@ -173,7 +173,7 @@ static void plan_compaction(struct ledger *ledger)
 /* Gives back the pages of a half but for those that it will soon need again. */
 static void release_pages(struct ledger *ledger, size_t half, size_t used_size)
 {
-    size_t kept = roundup(2 * (ledger->compact_end - ledger->start), HEADER_BYTES);
+    size_t kept = roundup(2 * (ledger->compact_end - ledger->start), (size_t)HEADER_BYTES);
     if (used_size > kept)
         madvise(ledger->file + half + kept, HALF_BYTES - kept, MADV_REMOVE);
 }

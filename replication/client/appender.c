@@ -486,6 +486,11 @@ static bool batch_may_be_stored(const struct producer_batch *batch)
 
 static bool on_refusal(struct producer_batch *batch, enum error_code error)
 {
+    if (error == ERROR_UNKNOWN_PRODUCER && batch == batch->appender->batches) {
+        appender_give_up(batch);
+        return true;
+    }
+
     /* A lost lock counts only for the oldest batch: earlier ones get their own answers. */
     struct problem problem;
     if (error == ERROR_NO_FILE)

@@ -217,3 +217,27 @@ void appender_fail(struct appender *appender, const struct problem *problem)
     appender_drop_line(appender, reason);
     fail_waits(appender, problem);
 }
+
+void appender_give_up(struct producer_batch *batch)
+{
+    struct appender *appender = batch->appender;
+    struct unsent unsent = {
+        .chain = batch->chain,
+        .user = batch->user,
+        .whole_lines = true,
+        .reason = UNKNOWN_OUTCOME_REASON,
+        .bytes = buffer_slice(&batch->bytes),
+        .doubtful_size = batch->bytes.size,
+    };
+    appender->producer->shared->save(appender->producer->partition, &unsent);
+    if (batch->accepted && !writer_waits(appender))
+        appender->unreported = -ETIMEDOUT;
+
+    struct problem problem;
+    problem_set(&problem, -ETIMEDOUT, "the leader no longer knows whether it has some lines");
+    problem_remedy(&problem, "see which lines are in the file, and write the others again");
+    appender->references++;
+    appender_remove_batch(batch);
+    appender_time_out_all(appender, &problem);
+    appender_unreference(appender);
+}

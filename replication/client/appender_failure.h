@@ -11,6 +11,7 @@
 #include "replication/client/appender.h"
 
 #define LOST_LOCK_REASON "the writer lost its lock"
+#define UNKNOWN_OUTCOME_REASON "their outcome was still unknown after 7 days"
 
 /* Withdraws all batches that have a deadline, since a later one must not land without an earlier,
  * and fails the calls. The appender works again afterwards. */
@@ -25,6 +26,10 @@ void appender_time_out_all(struct appender *appender, const struct problem *prob
 
 /* Its batches are refused for good. Fails the calls, and saves in lost+found what write() took. */
 void appender_fail(struct appender *appender, const struct problem *problem);
+
+/* No leader can tell any more whether its oldest batch is in the log. Fails the calls, and saves
+ * that batch in lost+found. */
+void appender_give_up(struct producer_batch *batch);
 
 /* A repeat never gets an error which says that nothing was appended, since its first try stays
  * queued. It gets ETIMEDOUT instead. */

@@ -8,6 +8,11 @@ node_id client_self(const struct client *client)
     return client->runtime->host.self;
 }
 
+uint64_t client_mount_id(const struct client *client)
+{
+    return client->producer_shared.id;
+}
+
 int64_t client_time_ns(const struct client *client)
 {
     return clocks_time_ns(client->runtime);

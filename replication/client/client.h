@@ -19,6 +19,9 @@ struct handle;
 
 node_id client_self(const struct client *client);
 
+/* A random number that the mount keeps through restarts of its node. Never 0. */
+uint64_t client_mount_id(const struct client *client);
+
 /* Since 1970, by the cluster's clocks and not only this host's. */
 int64_t client_time_ns(const struct client *client);
 

@@ -28,7 +28,7 @@ static const struct budget_limit kept_limit = {
     .remedy = "have the writers end their lines, or use framing=write",
 };
 
-void producer_shared_init(struct producer_shared *shared, struct producer_id id,
+void producer_shared_init(struct producer_shared *shared, producer_id id,
                           const struct producer_callbacks *callbacks)
 {
     *shared = (struct producer_shared){
@@ -181,7 +181,7 @@ void producer_on_reply(struct producer *producer, node_id from, const struct mes
 {
     struct partition *partition = producer->partition;
     const struct produce_message *reply = &message->produce;
-    if (reply->incarnation != producer->shared->id.incarnation)
+    if (reply->incarnation != partition->host->incarnation)
         return;
     struct producer_batch *batch = NULL;
     if (reply->sequence)
@@ -244,6 +244,8 @@ static void send_batch(struct producer *producer, struct producer_batch *batch)
     struct partition *partition = producer->partition;
     if (!batch->sequence)
         batch->sequence = ++producer->last_sequence;
+    if (!batch->unanswered_sends)
+        batch->sent_ms = partition_wall_ms(partition);
     batch->in_flight = true;
 
     struct message message = {
@@ -251,7 +253,9 @@ static void send_batch(struct producer *producer, struct producer_batch *batch)
         .epoch = partition->leadership.leader_epoch,
         .produce =
             {
-                .incarnation = producer->shared->id.incarnation,
+                .incarnation = partition->host->incarnation,
+                .producer = producer->shared->id,
+                .doubtful_since_ms = batch->unanswered_sends ? batch->sent_ms : 0,
                 .sequence = batch->sequence,
                 .floor = producer->queue->sequence,
                 .point = producer->shared->callbacks->acknowledged(batch),
@@ -310,7 +314,7 @@ static void send_probe(struct producer *producer)
         .epoch = partition->leadership.leader_epoch,
         .produce =
             {
-                .incarnation = producer->shared->id.incarnation,
+                .incarnation = partition->host->incarnation,
                 .await_commit = partition_setting(partition, SETTING_ACKS) != ACKS_LEADER,
             },
     };

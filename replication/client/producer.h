@@ -44,7 +44,7 @@ struct producer_callbacks {
 
 /* What the producers of one mount share. */
 struct producer_shared {
-    struct producer_id id;
+    producer_id id;
     const struct producer_callbacks *callbacks;
 
     /* In bytes. The kernel has handed over a write before it can be made to wait, so a write that
@@ -81,6 +81,7 @@ struct producer_batch {
     uint64_t deadline_ms;
     int64_t queued_ns; /* On the wall clock, which alone is fine enough to time a commit. */
     bool in_flight; /* Its last send may still be answered. */
+    int64_t sent_ms; /* The cluster's time at its first send that may have put it in a log. */
     uint32_t unanswered_sends; /* Earlier ones. Any of them may have put it in a log. */
 };
 
@@ -117,7 +118,7 @@ struct producer {
     int closed; /* The negative errno of every further write, or 0. */
 };
 
-void producer_shared_init(struct producer_shared *shared, struct producer_id id,
+void producer_shared_init(struct producer_shared *shared, producer_id id,
                           const struct producer_callbacks *callbacks);
 void producer_shared_free(struct producer_shared *shared);
 

@@ -18,7 +18,7 @@ void client_init(struct client *client, struct runtime *runtime,
         .replica_operations = replica_operations,
         .node_operations = node_operations,
     };
-    producer_shared_init(&client->producer_shared, options->producer_id, &appender_callbacks);
+    producer_shared_init(&client->producer_shared, options->mount_id, &appender_callbacks);
     client->lost_found = lost_found_open(client);
 }
 

@@ -8,6 +8,7 @@
 #include "replication/client/cluster_status.h"
 #include "replication/client/inotify/append_watch.h"
 #include "replication/client/inotify/notifier.h"
+#include "replication/client/ledger_kinds.h"
 #include "replication/client/locks/locks.h"
 #include "replication/client/producer.h"
 #include "replication/client/shown_sizes.h"
@@ -40,9 +41,10 @@ struct client_options {
     const char *cluster_id;
     const char *data_directory;
     const char *lost_directory;
+    struct ledger *ledger; /* Or NULL. */
 
     /* Who this mount is to the leaders, and to the lock table. */
-    struct producer_id producer_id;
+    producer_id mount_id; /* Unless the ledger has one. */
     struct lock_holder lock_holder;
 };
 

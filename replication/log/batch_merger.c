@@ -10,9 +10,11 @@ static bool continues(const struct batch_merger *merger, const struct batch *bat
            batch_end(batch) - first->base_offset <= UINT32_MAX;
 }
 
-static bool superseded(const struct batch *earlier, const struct batch *later)
+static bool superseded(const struct batch_merger *merger, const struct batch *earlier,
+                       const struct batch *later)
 {
-    return !earlier->producer.node || producer_id_equal(earlier->producer, later->producer);
+    return !earlier->producer || earlier->producer == later->producer ||
+           earlier->time_ms < merger->expired_ms;
 }
 
 bool batch_merger_add(struct batch_merger *merger, const struct batch *batch)
@@ -24,7 +26,7 @@ bool batch_merger_add(struct batch_merger *merger, const struct batch *batch)
     merger->batches[merger->count++] = *batch;
     for (size_t i = merger->count - 1; i > 0; i--) {
         struct batch *earlier = &merger->batches[i - 1];
-        if (superseded(earlier, batch)) {
+        if (superseded(merger, earlier, batch)) {
             earlier[1] = batch_merged(earlier->base_offset, &earlier[1]);
             memmove(earlier, earlier + 1, (merger->count-- - i) * sizeof *earlier);
         }

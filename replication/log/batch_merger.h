@@ -14,6 +14,7 @@ enum { MERGER_BATCHES_MAX = 2 * NODES_MAX };
 
 /* With a count of 0 it is empty. */
 struct batch_merger {
+    int64_t expired_ms; /* A batch before this time is dropped even if it is its producer's last. */
     size_t count;
     struct batch batches[MERGER_BATCHES_MAX];
 };

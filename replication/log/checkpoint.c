@@ -2,6 +2,8 @@
 
 #include "replication/log/envelope.h"
 
+enum { VERSION_1_PRODUCER_BYTES = 26 };
+
 static void code_point(struct codec *codec, struct batch_boundary *point)
 {
     codec_u64(codec, &point->offset);
@@ -28,16 +30,8 @@ static void code_epoch(struct codec *codec, struct epoch_entry *entry)
 
 static void code_last_batch(struct codec *codec, struct last_batch *last)
 {
-    codec_u32(codec, &last->incarnation);
     codec_u64(codec, &last->sequence);
-}
-
-static void code_producer(struct codec *codec, struct log_summary_producer *producer,
-                          enum view recovery_point)
-{
-    codec_node(codec, &producer->node);
-    code_last_batch(codec, &producer->last[VIEW_HW]);
-    code_last_batch(codec, &producer->last[recovery_point]);
+    codec_i64(codec, &last->time_ms);
 }
 
 static void code_file_end(struct codec *codec, struct file_end *end)
@@ -77,8 +71,13 @@ void checkpoint_encode(struct checkpoint checkpoint, enum view recovery_point,
          code_more(&codec, i < epochs->count && (uint64_t)epochs->entries[i].offset < end->offset);
          i++)
         code_epoch(&codec, &epochs->entries[i]);
-    for (size_t i = 0; code_more(&codec, i < summary->producer_count); i++)
-        code_producer(&codec, &summary->producers[i], recovery_point);
+    log_summary_expire_producers(summary);
+    for (struct log_summary_producer *producer = summary->producers; code_more(&codec, producer);
+         producer = producer->hh.next) {
+        codec_u64(&codec, &producer->id);
+        code_last_batch(&codec, &producer->last[VIEW_HW]);
+        code_last_batch(&codec, &producer->last[recovery_point]);
+    }
 
     for (struct log_summary_file *file = summary->files; file; file = file->hh.next) {
         if (file->has_tombstone || file->end[recovery_point].size == 0)
@@ -132,10 +131,19 @@ static void decode_epochs(struct codec *codec, struct epoch_cache *epochs,
 static void decode_producers(struct codec *codec, struct log_summary *summary)
 {
     while (code_more(codec, false)) {
-        struct log_summary_producer producer;
-        code_producer(codec, &producer, VIEW_LEO);
-        if (codec_require(codec, !log_summary_producer(summary, producer.node)))
-            *log_summary_add_producer(summary, producer.node) = producer;
+        /* Those of version 1 ended with their processes, so they send nothing again. */
+        if (codec->version == 1) {
+            codec_raw(codec, (uint8_t[VERSION_1_PRODUCER_BYTES]){0}, VERSION_1_PRODUCER_BYTES);
+            continue;
+        }
+        producer_id id;
+        codec_u64(codec, &id);
+        if (!codec_require(codec, !log_summary_producer(summary, id)))
+            return;
+        struct log_summary_producer *producer = log_summary_add_producer(summary, id);
+        code_last_batch(codec, &producer->last[VIEW_HW]);
+        code_last_batch(codec, &producer->last[VIEW_LEO]);
+        log_summary_note_producer(summary, producer);
     }
 }
 
@@ -165,6 +173,7 @@ int checkpoint_decode(struct slice input, struct checkpoint checkpoint)
         return rc;
 
     struct codec codec = codec_decoder(body);
+    codec.version = (uint8_t)log_envelope_version(input.data);
     struct batch_boundary *hw = &checkpoint.summary->at[VIEW_HW],
                           *recovery_point = &checkpoint.summary->at[VIEW_LEO];
     code_point(&codec, hw);

@@ -125,6 +125,7 @@ int compaction_run(struct compaction *compaction)
     struct disk *disk = compaction->disk;
     char *path = disk_file_path(compaction->path, disk_file_single(DISK_FILE_SEGMENT_DRAFT));
     struct draft draft = {.compaction = compaction, .fd = disk->open(disk, path, DISK_CREATE_BULK)};
+    draft.merger.expired_ms = compaction->expired_ms;
     int rc = draft.fd;
     if (draft.fd >= 0) {
         rc = fill(&draft);

@@ -19,6 +19,7 @@ struct compaction {
     } inputs[COMPACTION_INPUTS_MAX];
     size_t input_count;
     uint64_t enough_entries;
+    int64_t expired_ms; /* For the merger. */
 
     /* Every other file in the inputs has been removed. They are sorted here. */
     uint64_t *live_files;

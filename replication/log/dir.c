@@ -193,7 +193,7 @@ int log_dir_explain(const struct log_dir *dir, int rc, struct problem *problem)
 {
     const char *path = dir->path;
     if (rc == -EPROTONOSUPPORT) {
-        problem_set(problem, rc, "the log in %s has a format version other than %d", path,
+        problem_set(problem, rc, "the log in %s has a format version that is not 1 to %d", path,
                     LOG_ENVELOPE_VERSION);
         return problem_remedy(problem, "run the release of isrfs that wrote it");
     }

@@ -31,11 +31,16 @@ int log_envelope_open(struct slice envelope, uint32_t id, struct slice *body)
     if (envelope.size < LOG_ENVELOPE_BYTES ||
         get(envelope.data + envelope.size - 4) != checksum(0, envelope.data, envelope.size - 4))
         return -EBADMSG;
-    if (get(envelope.data) != LOG_ENVELOPE_VERSION)
+    if (get(envelope.data) == 0 || get(envelope.data) > LOG_ENVELOPE_VERSION)
         return -EPROTONOSUPPORT;
     if (get(envelope.data + 4) != id)
         return -EMEDIUMTYPE;
     *body =
         (struct slice){envelope.data + LOG_ENVELOPE_HEAD_BYTES, envelope.size - LOG_ENVELOPE_BYTES};
     return 0;
+}
+
+uint32_t log_envelope_version(const uint8_t *envelope)
+{
+    return get(envelope);
 }

@@ -218,11 +218,15 @@ void log_set_shown_hw(struct log *log, uint64_t shown_hw)
         log_fail(log, rc, "record the high watermark");
 }
 
-uint64_t log_last_sequence(const struct log *log, struct producer_id producer)
+uint64_t log_last_sequence(const struct log *log, producer_id producer)
 {
-    const struct log_summary_producer *known = log_summary_producer(&log->summary, producer.node);
-    struct last_batch last = known ? known->last[VIEW_LEO] : (struct last_batch){0};
-    return last.incarnation == producer.incarnation ? last.sequence : 0;
+    const struct log_summary_producer *known = log_summary_producer(&log->summary, producer);
+    return known ? known->last[VIEW_LEO].sequence : 0;
+}
+
+bool log_may_have_forgotten(const struct log *log, int64_t since_ms)
+{
+    return since_ms < log->summary.at[VIEW_LEO].time_ms - PRODUCER_RETRY_MS;
 }
 
 struct log_file_state log_file_state(const struct log *log, uint64_t file)

@@ -143,9 +143,12 @@ void log_set_shown_hw(struct log *log, uint64_t shown_hw);
  * to the start of that. */
 int log_truncate(struct log *log, uint64_t offset, bool save);
 
-/* The sequence of this producer's last batch in the log. 0 if it has none, or if another
- * incarnation of its node has a later one. */
-uint64_t log_last_sequence(const struct log *log, struct producer_id producer);
+/* The sequence of this producer's last batch in the log. 0 if it has none, or has been forgotten.
+ */
+uint64_t log_last_sequence(const struct log *log, producer_id producer);
+
+/* Whether a producer that appended at or after this time may have been forgotten. */
+bool log_may_have_forgotten(const struct log *log, int64_t since_ms);
 
 /* Durability */
 

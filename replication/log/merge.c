@@ -247,6 +247,7 @@ static void start_job(struct log *log)
     compaction->path = log->dir.path;
     compaction->id = log->dir.id;
     compaction->enough_entries = log->store->segment_entries / 2 + 1;
+    compaction->expired_ms = log->summary.at[VIEW_HW].time_ms - PRODUCER_EXPIRY_MS;
     list_live_files(log, compaction);
 
     const struct segment *last = journal_segment_at(journal, merge->end_offset - 1);

@@ -51,8 +51,8 @@ static void clip(struct batch *batch, const struct hole *hole)
         return;
     batch->record_count = (uint32_t)(hole->end.offset - batch->base_offset);
     batch->time_ms = hole->earliest_ms;
-    batch->producer = (struct producer_id){0};
-    batch->sequence = 0;
+    batch->origin = 0;
+    batch->producer = batch->sequence = 0;
 }
 
 /* Without removed files, every replica has the same batches with the same times. */

@@ -11,7 +11,13 @@ void log_summary_free(struct log_summary *summary)
         free(file);
         file = next;
     }
-    free(summary->producers);
+    struct log_summary_producer *producer = summary->producers;
+    HASH_CLEAR(hh, summary->producers);
+    while (producer) {
+        struct log_summary_producer *next = producer->hh.next;
+        free(producer);
+        producer = next;
+    }
     *summary = (struct log_summary){0};
 }
 
@@ -22,13 +28,11 @@ struct log_summary_file *log_summary_file(const struct log_summary *summary, uin
     return file;
 }
 
-struct log_summary_producer *log_summary_producer(const struct log_summary *summary, node_id node)
+struct log_summary_producer *log_summary_producer(const struct log_summary *summary, producer_id id)
 {
-    for (size_t i = 0; i < summary->producer_count; i++) {
-        if (summary->producers[i].node == node)
-            return &summary->producers[i];
-    }
-    return NULL;
+    struct log_summary_producer *producer;
+    HASH_FIND(hh, summary->producers, &id, sizeof id, producer);
+    return producer;
 }
 
 struct log_summary_file *log_summary_add_file(struct log_summary *summary, uint64_t id)
@@ -39,13 +43,33 @@ struct log_summary_file *log_summary_add_file(struct log_summary *summary, uint6
     return file;
 }
 
-struct log_summary_producer *log_summary_add_producer(struct log_summary *summary, node_id node)
+struct log_summary_producer *log_summary_add_producer(struct log_summary *summary, producer_id id)
 {
-    size_t count = summary->producer_count++;
-    summary->producers =
-        memory_resize(summary->producers, (count + 1) * sizeof *summary->producers);
-    summary->producers[count] = (struct log_summary_producer){.node = node};
-    return &summary->producers[count];
+    struct log_summary_producer *producer = memory_zeroed(sizeof *producer);
+    producer->id = id;
+    HASH_ADD(hh, summary->producers, id, sizeof id, producer);
+    return producer;
+}
+
+void log_summary_note_producer(struct log_summary *summary, struct log_summary_producer *producer)
+{
+    if (!producer->changed_prev)
+        DL_APPEND2(summary->changed_producers, producer, changed_prev, changed_next);
+}
+
+void log_summary_expire_producers(struct log_summary *summary)
+{
+    int64_t expired_ms = summary->at[VIEW_HW].time_ms - PRODUCER_EXPIRY_MS;
+    struct log_summary_producer *producer;
+    struct log_summary_producer *next;
+    HASH_ITER(hh, summary->producers, producer, next) {
+        if (MAX(producer->last[VIEW_HW].time_ms, producer->last[VIEW_LEO].time_ms) >= expired_ms)
+            continue;
+        if (producer->changed_prev)
+            DL_DELETE2(summary->changed_producers, producer, changed_prev, changed_next);
+        HASH_DEL(summary->producers, producer);
+        free(producer);
+    }
 }
 
 void log_summary_drop_file(struct log_summary *summary, struct log_summary_file *file)
@@ -108,10 +132,11 @@ void log_summary_apply(struct log_summary *summary, enum view view, const struct
     *at = (struct batch_boundary){batch_end(batch), at->index + 1, at->live,
                                   at->bytes + batch->length, batch->time_ms};
 
-    if (batch->producer.node) {
-        struct log_summary_producer *known = log_summary_producer(summary, batch->producer.node);
-        known = known ? known : log_summary_add_producer(summary, batch->producer.node);
-        known->last[view] = (struct last_batch){batch->producer.incarnation, batch->sequence};
+    if (batch->producer) {
+        struct log_summary_producer *known = log_summary_producer(summary, batch->producer);
+        known = known ? known : log_summary_add_producer(summary, batch->producer);
+        known->last[view] = (struct last_batch){batch->sequence, batch->time_ms};
+        log_summary_note_producer(summary, known);
     }
 
     struct log_summary_file *file = log_summary_file(summary, batch->file);
@@ -126,8 +151,9 @@ void log_summary_apply(struct log_summary *summary, enum view view, const struct
 static void copy_view(struct log_summary *summary, enum view from, enum view to)
 {
     summary->at[to] = summary->at[from];
-    for (size_t i = 0; i < summary->producer_count; i++)
-        summary->producers[i].last[to] = summary->producers[i].last[from];
+    struct log_summary_producer *producer;
+    DL_FOREACH2(summary->changed_producers, producer, changed_next)
+        producer->last[to] = producer->last[from];
     for (struct log_summary_file *file = summary->changed; file; file = file->changed_next)
         file->end[to] = file->end[from];
 }
@@ -138,6 +164,10 @@ void log_summary_commit_all(struct log_summary *summary)
     for (struct log_summary_file *file = summary->changed; file; file = file->changed_next)
         file->changed = false;
     summary->changed = NULL;
+    struct log_summary_producer *producer;
+    DL_FOREACH2(summary->changed_producers, producer, changed_next)
+        producer->changed_prev = NULL;
+    summary->changed_producers = NULL;
 }
 
 void log_summary_lower_hw(struct log_summary *summary)
@@ -156,8 +186,10 @@ void log_summary_rewind_to_start(struct log_summary *summary)
 {
     summary->at[VIEW_LEO] = (struct batch_boundary){0};
     summary->file_bytes_known = false;
-    for (size_t i = 0; i < summary->producer_count; i++)
-        summary->producers[i].last[VIEW_LEO] = (struct last_batch){0};
+    for (struct log_summary_producer *known = summary->producers; known; known = known->hh.next) {
+        known->last[VIEW_LEO] = (struct last_batch){0};
+        log_summary_note_producer(summary, known);
+    }
     for (struct log_summary_file *file = summary->files; file; file = file->hh.next) {
         file->end[VIEW_LEO] = (struct file_end){0};
         log_summary_note_changed(summary, file);

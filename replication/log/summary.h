@@ -43,14 +43,15 @@ struct log_summary_file {
     UT_hash_handle hh;
 };
 
-/* A node's last batch. A leader takes none from an incarnation that has been replaced, so the
- * earlier ones need not be remembered. */
 struct log_summary_producer {
-    node_id node;
+    producer_id id;
     struct last_batch {
-        uint32_t incarnation;
         uint64_t sequence;
+        int64_t time_ms;
     } last[VIEW_COUNT];
+
+    struct log_summary_producer *changed_prev, *changed_next; /* `prev` is NULL outside it. */
+    UT_hash_handle hh;
 };
 
 /* A zeroed summary is that of an empty journal. */
@@ -61,7 +62,7 @@ struct log_summary {
         *changed; /* Has every file whose two views differ, and perhaps others. */
     struct log_summary_file *dirty; /* Files written since the last flush began. */
     struct log_summary_producer *producers; /* In order of first appearance. */
-    size_t producer_count;
+    struct log_summary_producer *changed_producers; /* As `changed`. */
 
     uint64_t file_bytes; /* See log_summary_file_bytes(). */
     bool file_bytes_known;
@@ -71,11 +72,16 @@ void log_summary_free(struct log_summary *summary);
 
 /* These two return NULL if there is none. */
 struct log_summary_file *log_summary_file(const struct log_summary *summary, uint64_t id);
-struct log_summary_producer *log_summary_producer(const struct log_summary *summary, node_id node);
+struct log_summary_producer *log_summary_producer(const struct log_summary *summary,
+                                                  producer_id id);
 
 /* These two add an empty one, which must be new. */
 struct log_summary_file *log_summary_add_file(struct log_summary *summary, uint64_t id);
-struct log_summary_producer *log_summary_add_producer(struct log_summary *summary, node_id node);
+struct log_summary_producer *log_summary_add_producer(struct log_summary *summary, producer_id id);
+
+/* Drops the producers that have been silent for PRODUCER_EXPIRY_MS, by the times in the log. */
+void log_summary_expire_producers(struct log_summary *summary);
+void log_summary_note_producer(struct log_summary *summary, struct log_summary_producer *producer);
 
 void log_summary_drop_file(struct log_summary *summary, struct log_summary_file *file);
 void log_summary_note_changed(struct log_summary *summary, struct log_summary_file *file);

@@ -16,6 +16,7 @@
 #include "replication/wire/node_health.h"
 
 struct client;
+struct ledger;
 struct node;
 
 /* The node copies these, but for the five interfaces, which must outlive it. */
@@ -36,6 +37,8 @@ struct node_options {
     int64_t certificate_expiry_s;
     struct covered_files covered_files;
     uint64_t random; /* The token of this start, and the storage id if the storage is new. */
+
+    struct ledger *ledger; /* The client's, which must outlive the node; or NULL. */
 
     struct clock *clock;
     struct disk *disk;

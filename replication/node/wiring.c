@@ -162,7 +162,8 @@ void wiring_build(struct node *node, const struct storage *storage)
         .cluster_id = node->replicas.storage.identity.cluster,
         .data_directory = node->replicas.storage.directory,
         .lost_directory = node->lost_directory,
-        .producer_id = {node->runtime.host.self, node->runtime.host.incarnation},
+        .ledger = node->options.ledger,
+        .mount_id = MAX(node->options.random, 1),
         .lock_holder = {node->runtime.host.self},
     };
     client_init(&node->client, &node->runtime, &client_options, &replica_operations,

@@ -124,13 +124,11 @@ static enum error_code probe(const struct leader *leader, bool await_commit)
 
 /* The followers are sent the batch first, so that their disks work while this one does. Returns
  * whether this log has it too. */
-static bool append(struct leader *leader, node_id from, const struct message *message,
-                   uint64_t file)
+static bool append(struct leader *leader, node_id from, const struct produce_message *produce,
+                   struct slice payload, uint64_t file)
 {
     struct partition *partition = leader->partition;
     struct partition_host *host = partition->host;
-    const struct produce_message *produce = &message->produce;
-    struct slice payload = message->payload;
     struct batch batch = {
         .record_count = produce->one_record ? 1 : records_count(payload),
         .epoch = leader->epoch,
@@ -139,7 +137,8 @@ static bool append(struct leader *leader, node_id from, const struct message *me
         .length = (uint32_t)payload.size,
         .checksum = checksum(0, payload.data, payload.size),
         .flags = produce->one_record ? BATCH_ONE_RECORD : 0,
-        .producer = {from, produce->incarnation},
+        .origin = from,
+        .producer = produce->producer,
         .sequence = produce->sequence,
     };
     log_place(partition->log, &batch);
@@ -161,17 +160,36 @@ static bool append(struct leader *leader, node_id from, const struct message *me
     return true;
 }
 
+static uint64_t first_sequence(const struct message *message)
+{
+    const struct produce_message *produce = &message->produce;
+    return produce->sequence + 1 - (produce->numbers_bytes ? message->payload.size : 1);
+}
+
+/* What the log lacks of a batch that is no duplicate. */
+static struct slice new_bytes(const struct message *message, uint64_t last_sequence)
+{
+    uint64_t first = first_sequence(message);
+    size_t known = first <= last_sequence ? last_sequence + 1 - first : 0;
+    return (struct slice){message->payload.data + known, message->payload.size - known};
+}
+
 /* A producer's batches enter the log in order. A gap is allowed only where the producer has given
  * up, which is below `floor`. If the log ends with its batch 4, batch 7 is taken only with a floor
  * of 7. So a batch that is still being retried, and is not above the last one, is in the log. */
 static enum error_code check_batch(const struct leader *leader, const struct meta_node *sender,
-                                   const struct produce_message *produce,
-                                   const struct meta_file *file, uint64_t last_sequence)
+                                   const struct message *message, const struct meta_file *file,
+                                   uint64_t last_sequence)
 {
+    const struct produce_message *produce = &message->produce;
+    uint64_t first = first_sequence(message);
     if (!file || file->partition->id != leader->partition->id)
         return ERROR_NO_FILE;
-    if (produce->sequence != last_sequence + 1 && produce->sequence != produce->floor)
+    if (first > last_sequence + 1 && first != produce->floor)
         return ERROR_RETRY;
+    if (!last_sequence && produce->doubtful_since_ms &&
+        log_may_have_forgotten(leader->partition->log, produce->doubtful_since_ms))
+        return ERROR_UNKNOWN_PRODUCER;
 
     /* The lock's next holder sends its metadata index, and this node applies that far before it
      * reads the batch. By then the old token is void, so the old holder's lines cannot follow. */
@@ -191,6 +209,7 @@ static void acknowledge(struct leader *leader, node_id from, const struct produc
         .produce =
             {
                 .incarnation = produce->incarnation,
+                .producer = produce->producer,
                 .sequence = produce->sequence,
                 .point = partition_point(partition, leader->progress.leo),
                 .earlier_lost = !partition_holds(partition, produce->point),
@@ -213,8 +232,7 @@ static bool try_produce(struct leader *leader, node_id from, const struct messag
     const struct produce_message *produce = &message->produce;
     const struct meta_node *sender = partition->host->metadata->nodes[from];
     const struct meta_file *file = rotation_chain_live(partition->host->metadata, produce->chain);
-    uint64_t last_sequence =
-        log_last_sequence(partition->log, (struct producer_id){from, produce->incarnation});
+    uint64_t last_sequence = log_last_sequence(partition->log, produce->producer);
     bool duplicate = produce->sequence && produce->sequence <= last_sequence;
 
     enum error_code error = ERROR_NONE;
@@ -223,7 +241,7 @@ static bool try_produce(struct leader *leader, node_id from, const struct messag
     else if (!produce->sequence)
         error = probe(leader, produce->await_commit);
     else if (!duplicate)
-        error = check_batch(leader, sender, produce, file, last_sequence);
+        error = check_batch(leader, sender, message, file, last_sequence);
 
     bool appending = error == ERROR_NONE && produce->sequence && !duplicate;
     if (appending && rotation_barrier_bars(leader, file, message->payload.size)) {
@@ -238,7 +256,7 @@ static bool try_produce(struct leader *leader, node_id from, const struct messag
 
     /* A failed append gets no reply. A follower may have the batch, so only the next epoch's leader
      * can say whether it was stored. */
-    if (duplicate || append(leader, from, message, file->id))
+    if (duplicate || append(leader, from, produce, new_bytes(message, last_sequence), file->id))
         acknowledge(leader, from, produce);
     return true;
 }

@@ -24,6 +24,7 @@ void partition_refuse(struct partition_host *host, node_id from, const struct me
         reply.type = MESSAGE_PRODUCED;
         reply.produce = (struct produce_message){
             .incarnation = message->produce.incarnation,
+            .producer = message->produce.producer,
             .sequence = message->produce.sequence,
             .error = error,
         };

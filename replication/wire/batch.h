@@ -9,12 +9,15 @@ enum batch_flag {
     BATCH_REMOVED = 1 << 1, /* Its file is gone, so it keeps its length but has no payload. */
 
     /* Comes with BATCH_REMOVED. It stands for a run of batches of removed files, so it has no
-     * position, length or checksum. Its time, file, producer and sequence are the last one's. If
-     * that was not known, it has no producer, and its time may be earlier. */
+     * position, length or checksum. Its other fields are the last one's. If that was not known, it
+     * has no origin and no producer, and its time may be earlier. */
     BATCH_MERGED = 1 << 2,
 
     BATCH_FLAGS = BATCH_ONE_RECORD | BATCH_REMOVED | BATCH_MERGED,
 };
+
+/* No time reaches this, which is in the year 10889. */
+#define BATCH_TIME_MS_MAX ((uint64_t)1 << 48)
 
 struct batch {
     uint64_t base_offset;
@@ -26,7 +29,8 @@ struct batch {
     uint32_t length; /* 1 to BATCH_BYTES_MAX, unless it is merged. */
     uint32_t checksum; /* Of the payload. */
     uint32_t flags;
-    struct producer_id producer;
+    uint32_t origin; /* Whose certificate its sender had. Up to NODES_MAX, it is a node's id. */
+    producer_id producer;
     uint64_t sequence;
 };
 
@@ -35,9 +39,11 @@ static inline uint64_t batch_end(const struct batch *batch)
     return batch->base_offset + batch->record_count;
 }
 
-/* Whether its flags, position and length suit each other. */
+/* Whether its numbers fit a journal entry, and its flags, position and length suit each other. */
 static inline bool batch_well_formed(const struct batch *batch)
 {
+    if (batch->sequence >= SEQUENCE_MAX || (uint64_t)batch->time_ms >= BATCH_TIME_MS_MAX)
+        return false;
     if (batch->flags & BATCH_MERGED)
         return batch->flags == (BATCH_MERGED | BATCH_REMOVED) && !batch->position && !batch->length;
     return !(batch->flags & ~(uint32_t)BATCH_FLAGS) && batch->length > 0 &&

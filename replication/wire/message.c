@@ -43,13 +43,14 @@ void message_code_batch(struct codec *codec, struct batch *batch)
     codec_u32(codec, &batch->length);
     codec_u32(codec, &batch->checksum);
     codec_small(codec, &batch->flags, BATCH_FLAGS);
-    codec_node(codec, &batch->producer.node);
-    codec_u32(codec, &batch->producer.incarnation);
+    codec_u32(codec, &batch->origin);
+    codec_u64(codec, &batch->producer);
     codec_u64(codec, &batch->sequence);
     codec_require(codec, batch->record_count > 0 && batch->epoch >= 0 && batch->file != 0 &&
                              batch_well_formed(batch));
     if (!(batch->flags & BATCH_MERGED))
-        codec_require(codec, batch->record_count <= batch->length && batch->producer.node != 0);
+        codec_require(codec,
+                      batch->record_count <= batch->length && batch->origin && batch->producer);
 }
 
 static void code_clock(struct codec *codec, struct clock_report *clock)
@@ -110,11 +111,15 @@ static void code_produce(struct codec *codec, struct message *message)
         codec_bool(codec, &body->await_commit);
         codec_bool(codec, &body->flush_now);
         codec_u64(codec, &body->fencing_token);
-        codec_require(codec, body->floor <= body->sequence);
+        codec_bool(codec, &body->numbers_bytes);
+        codec_i64(codec, &body->doubtful_since_ms);
     } else {
         codec_small(codec, &body->error, ERROR_CODE_COUNT - 1);
         codec_bool(codec, &body->earlier_lost);
     }
+    codec_u64(codec, &body->producer);
+    codec_require(codec, body->floor <= body->sequence && body->sequence < SEQUENCE_MAX &&
+                             (body->producer || !body->sequence));
 }
 
 static void code_request(struct codec *codec, struct message *message)
@@ -213,7 +218,10 @@ static bool valid_payload(const struct message *message)
         bool has_bytes = message->session.has_batch && !(batch->flags & BATCH_REMOVED);
         return size == (has_bytes ? batch->length : 0);
     }
-    return message->type != MESSAGE_PRODUCE || (size == 0) == (message->produce.sequence == 0);
+    const struct produce_message *produce = &message->produce;
+    return message->type != MESSAGE_PRODUCE ||
+           ((size == 0) == (produce->sequence == 0) &&
+            (!produce->numbers_bytes || size <= produce->sequence));
 }
 
 void message_encode(const struct message *message, struct buffer *head)

@@ -60,6 +60,7 @@ enum error_code {
     ERROR_LACKING, /* This replica has no good copy of what was asked for. */
     ERROR_ROTATING, /* Nothing was done: a rotation waits for the controller. */
     ERROR_LOCK_LOST, /* Nothing was done: the batch was written under a lock that has gone. */
+    ERROR_UNKNOWN_PRODUCER, /* The log can no longer tell whether it has the batch. */
     ERROR_CODE_COUNT,
 };
 
@@ -118,6 +119,14 @@ struct produce_message {
     bool one_record; /* PRODUCE */
     bool await_commit; /* PRODUCE: reply once it is below HW, not once it is appended. */
     bool flush_now; /* PRODUCE: a sync is likely to follow. */
+    producer_id producer;
+
+    /* PRODUCE: each byte has a sequence, and `sequence` is that of the last. So the same lines may
+     * come again in other batches. */
+    bool numbers_bytes;
+
+    /* PRODUCE: the cluster's time before any earlier send that may have put it in a log; or 0. */
+    int64_t doubtful_since_ms;
 
     enum error_code error; /* PRODUCED */
     bool earlier_lost; /* PRODUCED: the log does not hold the request's `point`. */

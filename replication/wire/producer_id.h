@@ -1,18 +1,23 @@
 /* Who sent a batch. The client numbers its batches under one id, and the log keeps each producer's
  * last sequence, so that a leader can tell a batch that is sent again from a new one.
  *
- * node/wiring.c gives the mount a new id at each start, since its sequences then begin at 1
- * again. */
+ * An id is a random number. A mount keeps its own through restarts of its node, and a new mount
+ * takes a new one. The lines that one process spools for one file have an id of their own. */
 #pragma once
 
 #include "replication/base/base.h"
 
-struct producer_id {
-    node_id node; /* 0 for none: a merged batch may not know its producer. */
-    uint32_t incarnation;
-};
+/* 0 for none: a merged batch may not know its producer. */
+typedef uint64_t producer_id;
 
-static inline bool producer_id_equal(struct producer_id left, struct producer_id right)
-{
-    return left.node == right.node && left.incarnation == right.incarnation;
-}
+/* No sequence reaches this. */
+#define SEQUENCE_MAX ((uint64_t)1 << 48)
+
+enum {
+    /* For so long a batch can be sent again, and be known for a duplicate. */
+    PRODUCER_RETRY_MS = 7 * 24 * 3600 * 1000,
+
+    /* A log forgets a producer whose last batch is so much older than its own. The extra day allows
+     * for the difference between the producer's clock and the leader's. */
+    PRODUCER_EXPIRY_MS = PRODUCER_RETRY_MS + 24 * 3600 * 1000,
+};

@@ -32,9 +32,15 @@ static const char *const message_names[MESSAGE_TYPE_COUNT] = {
 };
 
 static const char *const error_names[ERROR_CODE_COUNT] = {
-    [ERROR_NONE] = "done",         [ERROR_RETRY] = "retry",         [ERROR_FULL] = "full",
-    [ERROR_NO_FILE] = "no file",   [ERROR_NOT_FRESH] = "not fresh", [ERROR_LACKING] = "lacking",
+    [ERROR_NONE] = "done",
+    [ERROR_RETRY] = "retry",
+    [ERROR_FULL] = "full",
+    [ERROR_NO_FILE] = "no file",
+    [ERROR_NOT_FRESH] = "not fresh",
+    [ERROR_LACKING] = "lacking",
     [ERROR_ROTATING] = "rotating",
+    [ERROR_LOCK_LOST] = "lock lost",
+    [ERROR_UNKNOWN_PRODUCER] = "unknown producer",
 };
 
 const char *describe_command_type(enum command_type type)
@@ -104,7 +110,7 @@ static void format_session(struct buffer *text, const struct message *message)
 static void format_produce(struct buffer *text, const struct message *message)
 {
     const struct produce_message *produce = &message->produce;
-    buffer_format(text, " sequence %u/%" PRIu64 " point e%d@%" PRIu64, produce->incarnation,
+    buffer_format(text, " sequence %" PRIx64 "/%" PRIu64 " point e%d@%" PRIu64, produce->producer,
                   produce->sequence, produce->point.epoch, produce->point.end);
     if (message->type == MESSAGE_PRODUCE)
         buffer_format(text, " floor %" PRIu64 " chain %" PRIu64, produce->floor, produce->chain);

@@ -56,10 +56,9 @@ static void a_follower_is_sent_the_rest_of_a_merged_batch(void **state)
 
     /* It could lead: it knows which batches are duplicates. */
     for (node_id mount = MOUNT; mount <= OTHER_MOUNT; mount++) {
-        uint32_t incarnation = scenario.world->oracle->metadata->nodes[mount]->incarnation;
+        producer_id producer = client_mount_id(node_client(scenario.world->machines[mount]->node));
         struct log *log = script_log(scenario.world, C, scenario.partition);
-        assert_int_equal(log_last_sequence(log, (struct producer_id){mount, incarnation}),
-                         mount == MOUNT ? 11 : MANY);
+        assert_int_equal(log_last_sequence(log, producer), mount == MOUNT ? 11 : MANY);
     }
     scenario_end("1a 2b");
 }

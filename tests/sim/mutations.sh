@@ -68,12 +68,12 @@ mutant acknowledge-before-hw replication/partition/leader_append.c \
     'leader->append.commits->offset <= progress->leo'
 
 mutant keep-duplicates replication/partition/leader_append.c \
-    'if (duplicate || append(leader, from, message, file->id))' \
-    'if (!file || append(leader, from, message, file->id))'
+    'if (duplicate || append(leader, from, produce, new_bytes(message, last_sequence), file->id))' \
+    'if (!file || append(leader, from, produce, duplicate ? message->payload : new_bytes(message, last_sequence), file->id))'
 
 mutant accept-any-gap replication/partition/leader_append.c \
-    'if (produce->sequence != last_sequence + 1 && produce->sequence != produce->floor)' \
-    'if (produce->sequence < last_sequence)'
+    'if (first > last_sequence + 1 && first != produce->floor)' \
+    'if (first + produce->floor == 0)'
 
 mutant erofs-after-a-send replication/client/producer.c \
     'batch->unanswered_sends += batch->in_flight;' \
@@ -175,8 +175,8 @@ mutant serve-damaged-bytes replication/log/data.c \
 # Merging
 
 mutant merge-forgets-producers replication/log/batch_merger.c \
-    'if (superseded(earlier, batch)) {' \
-    'if (superseded(earlier, batch) || merger->count > 1) {'
+    'if (superseded(merger, earlier, batch)) {' \
+    'if (superseded(merger, earlier, batch) || merger->count > 1) {'
 
 mutant merge-across-epochs replication/log/batch_merger.c \
     'batch->epoch == last->epoch &&' \

@@ -157,7 +157,7 @@ static bool is_same(const struct stored_batch *stored, const struct batch *batch
     const struct batch *known = &stored->batch;
     return known->record_count == batch->record_count && known->file == batch->file &&
            known->position == batch->position && known->length == batch->length &&
-           producer_id_equal(known->producer, batch->producer) &&
+           known->origin == batch->origin && known->producer == batch->producer &&
            known->sequence == batch->sequence && known->time_ms == batch->time_ms &&
            (payload.size == 0 || stored->payload.size == 0 ||
             memcmp(stored->payload.data, payload.data, payload.size) == 0);
@@ -194,10 +194,10 @@ void replica_model_append(struct replica_model *replica, const struct batch *bat
     const struct file_model *file = oracle_file(replica->partition->oracle, batch->file);
     bool bare = batch->flags & BATCH_REMOVED;
     TRACE(machine->world, machine->id,
-          "%s %s e%d[%" PRIu64 ",%" PRIu64 ") of file %" PRIu64 " from n%u.%u/%" PRIu64,
+          "%s %s e%d[%" PRIu64 ",%" PRIu64 ") of file %" PRIu64 " from n%u %" PRIx64 "/%" PRIu64,
           replica->partition->name, certain ? "appends" : "fails to append", batch->epoch,
-          batch->base_offset, batch_end(batch), batch->file, batch->producer.node,
-          batch->producer.incarnation, batch->sequence);
+          batch->base_offset, batch_end(batch), batch->file, batch->origin, batch->producer,
+          batch->sequence);
     REPLICA_REQUIRE(replica,
                     file && file->partition == replica->partition && (!bare || file->removed),
                     "stores a batch that does not suit file %" PRIu64, batch->file);
@@ -222,7 +222,7 @@ static bool is_superseded(const struct partition_model *partition,
     const struct batch *batch = &stored->batch;
     while ((stored = find_batch(partition, batch->epoch, batch_end(&stored->batch))) &&
            stored->committed) {
-        if (producer_id_equal(stored->batch.producer, batch->producer))
+        if (stored->batch.producer == batch->producer)
             return true;
     }
     return false;
@@ -250,9 +250,9 @@ void replica_model_append_merged(struct replica_model *replica, const struct bat
                 oracle_file(partition->oracle, stored->batch.file)->removed,
             "is sent offset %" PRIu64 " merged, which is no committed batch of a removed file",
             offset);
-        bool named = batch_end(&stored->batch) == batch_end(batch) && batch->producer.node;
+        bool named = batch_end(&stored->batch) == batch_end(batch) && batch->producer;
         REPLICA_REQUIRE(replica,
-                        named ? producer_id_equal(batch->producer, stored->batch.producer) &&
+                        named ? batch->producer == stored->batch.producer &&
                                     batch->sequence == stored->batch.sequence
                               : is_superseded(partition, stored),
                         "is sent offset %" PRIu64 " merged, without its producer's last sequence",

@@ -132,7 +132,8 @@ struct batch fixture_place(struct fixture *fixture, uint64_t file, const char *t
         .file = file,
         .length = (uint32_t)strlen(text),
         .checksum = checksum(0, text, strlen(text)),
-        .producer = {1, 1},
+        .origin = 1,
+        .producer = 1,
     };
     batch.sequence = fixture->sequence;
     for (size_t i = 0; i < batch.length; i++)

@@ -57,7 +57,7 @@ void fixture_drain(struct fixture *fixture);
 void fixture_checkpoint(struct fixture *fixture);
 void fixture_begin_epoch(struct fixture *fixture, int32_t epoch);
 
-/* The next batch for these lines, from producer (1, 1). */
+/* The next batch for these lines, from producer 1. */
 struct batch fixture_place(struct fixture *fixture, uint64_t file, const char *text);
 struct batch fixture_append(struct fixture *fixture, uint64_t file, const char *text);
 

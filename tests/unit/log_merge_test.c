@@ -9,7 +9,7 @@ enum { SEGMENT_ENTRIES = 16, OLD_FILE = 1, BIG_FILE = 2, PRODUCERS = 3 };
 static void append_from(struct fixture *fixture, node_id producer, uint64_t file, const char *text)
 {
     struct batch batch = fixture_place(fixture, file, text);
-    batch.producer.node = producer;
+    batch.producer = producer;
     assert_int_equal(log_append(fixture->log, &batch, (const uint8_t *)text), 0);
 }
 
@@ -95,8 +95,7 @@ static void expect_whole(struct fixture *fixture)
     assert_int_equal(fixture->state->hw, 102);
     fixture_expect(fixture, OLD_FILE, "a\na\n");
     for (node_id producer = 1; producer <= PRODUCERS; producer++)
-        assert_int_equal(log_last_sequence(fixture->log, (struct producer_id){producer, 1}),
-                         99 + producer);
+        assert_int_equal(log_last_sequence(fixture->log, producer), 99 + producer);
     expect_sound_dump(fixture, NULL);
 }
 
@@ -121,7 +120,7 @@ static void merging_keeps_each_producers_last_batch(void **state)
     struct batch_merger merger = {0};
     struct batch batch = {.record_count = 1, .length = 1, .flags = BATCH_REMOVED};
     for (; batch.base_offset < COUNT_OF(producers); batch.base_offset++) {
-        batch.producer.node = producers[batch.base_offset];
+        batch.producer = producers[batch.base_offset];
         batch.sequence = batch.base_offset;
         assert_true(batch_merger_add(&merger, &batch));
     }

@@ -148,7 +148,8 @@ static bool same_batch(struct batch found, struct batch wanted)
            found.epoch == wanted.epoch && found.time_ms == wanted.time_ms &&
            found.file == wanted.file && found.position == wanted.position &&
            found.length == wanted.length && found.checksum == wanted.checksum &&
-           producer_id_equal(found.producer, wanted.producer) && found.sequence == wanted.sequence;
+           found.origin == wanted.origin && found.producer == wanted.producer &&
+           found.sequence == wanted.sequence;
 }
 
 /* Returns the index after the batches that it stands for. */
@@ -157,12 +158,12 @@ static size_t check_merged(struct model *model, size_t first, const struct batch
     size_t end = count_below(model, batch_end(merged));
     const struct batch *last = &model->batches[end - 1];
     CHECK(model, merged->base_offset == offset_of(model, first) && end <= model->count);
-    CHECK(model, !merged->producer.node || (merged->producer.node == last->producer.node &&
-                                            merged->sequence == last->sequence));
+    CHECK(model, !merged->producer ||
+                     (merged->producer == last->producer && merged->sequence == last->sequence));
     for (size_t i = first; i < end; i++) {
         CHECK(model, model->removed[model->batches[i].file]);
         CHECK(model, model->batches[i].epoch == merged->epoch);
-        CHECK(model, model->superseded[i] || (i + 1 == end && merged->producer.node));
+        CHECK(model, model->superseded[i] || (i + 1 == end && merged->producer));
     }
     model->merged_count++;
     return end;
@@ -225,13 +226,13 @@ static void check_file(struct model *model, uint64_t file)
 /* A cut may lay bare a batch that was merged away because of a later one. */
 static void check_sequence(struct model *model, node_id node)
 {
-    uint64_t found = log_last_sequence(model->fixture->log, (struct producer_id){node, node});
+    uint64_t found = log_last_sequence(model->fixture->log, node);
     for (size_t i = model->count; i-- > 0;) {
         const struct batch *batch = &model->batches[i];
-        if (batch->producer.node == node && batch->sequence == found)
+        if (batch->producer == node && batch->sequence == found)
             return;
-        CHECK(model, batch->producer.node != node ||
-                         (model->removed[batch->file] && model->superseded[i]));
+        CHECK(model,
+              batch->producer != node || (model->removed[batch->file] && model->superseded[i]));
     }
     CHECK(model, found == 0);
 }
@@ -313,7 +314,8 @@ static void step_append(struct model *model)
     *batch = (struct batch){.record_count = random_between(&model->random, 1, 3),
                             .epoch = epoch_cache_latest(log_epochs(log)),
                             .time_ms = (int64_t)pick(model, 1000),
-                            .producer = {producer, producer},
+                            .origin = producer * 0x01010101,
+                            .producer = producer,
                             .sequence = ++model->fixture->sequence};
     batch->file =
         pick(model, 10) ? model->live[pick(model, LIVE_FILES)] : pick(model, model->next_file);
@@ -326,7 +328,7 @@ static void step_append(struct model *model)
 
     model->superseded[model->count] = false;
     for (size_t i = 0; i < model->count; i++)
-        model->superseded[i] |= model->batches[i].producer.node == producer;
+        model->superseded[i] |= model->batches[i].producer == producer;
     model->ghost_count = model->count + 1;
     int rc = log_append(log, batch, batch->flags ? NULL : payload);
     CHECK(model, rc == 0 || rc == -ENOSPC || rc == model->fixture->state->failure);

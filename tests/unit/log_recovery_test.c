@@ -189,8 +189,7 @@ static void a_lost_summary_is_rebuilt(void **state)
             fixture_open(fixture);
             assert_false(fixture->state->suspect);
             fixture_expect(fixture, 1, "a\nb\n");
-            assert_int_equal(log_last_sequence(fixture->log, (struct producer_id){1, 1}),
-                             last.sequence);
+            assert_int_equal(log_last_sequence(fixture->log, 1), last.sequence);
             fixture_expect_stored(fixture, paths[2], "0\n2\n0 0\n4 2\n");
         }
     }
@@ -241,10 +240,10 @@ static void forge(struct fixture *fixture, const char *path, size_t at, uint8_t 
 
 static void expect_refusal(struct fixture *fixture, const char *path)
 {
-    forge(fixture, path, 0, 2);
+    forge(fixture, path, 0, 1);
     assert_int_equal(fixture_try_open(fixture), -EPROTONOSUPPORT);
     assert_non_null(strstr(fixture->problem.cause, "format version"));
-    forge(fixture, path, 0, 2);
+    forge(fixture, path, 0, 1);
     forge(fixture, path, 4, 1);
     assert_int_equal(fixture_try_open(fixture), -EMEDIUMTYPE);
     forge(fixture, path, 4, 1);

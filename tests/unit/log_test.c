@@ -148,29 +148,40 @@ static size_t checkpoint_bytes(struct fixture *fixture)
     return sim_disk_peek(fixture->disk, FIXTURE_PART("checkpoint")).size;
 }
 
-static struct batch append_as(struct fixture *fixture, uint32_t incarnation)
+static struct batch append_as(struct fixture *fixture, producer_id producer, int64_t time_ms)
 {
     struct batch batch = fixture_place(fixture, 1, "a\n");
-    batch.producer.incarnation = incarnation;
+    batch.producer = producer;
+    batch.time_ms = time_ms;
     assert_int_equal(log_append(fixture->log, &batch, slice_of("a\n").data), 0);
     return batch;
 }
 
-static void a_producer_that_restarts_takes_no_more_room(void **state)
+static void producers_that_have_long_been_silent_take_no_room(void **state)
 {
     struct fixture *fixture = *state;
-    struct batch last = append_as(fixture, 1);
+    struct batch first = append_as(fixture, 1, 1000);
     size_t bytes = checkpoint_bytes(fixture);
-    while (last.producer.incarnation < 100)
-        last = append_as(fixture, last.producer.incarnation + 1);
-    assert_int_equal(checkpoint_bytes(fixture), bytes);
+    for (producer_id producer = 2; producer < 100; producer++)
+        append_as(fixture, producer, 1000);
+    append_as(fixture, UINT64_MAX, 1000 + PRODUCER_RETRY_MS);
+    assert_true(checkpoint_bytes(fixture) > bytes);
+    fixture_restart(fixture);
+    assert_int_equal(log_last_sequence(fixture->log, 1), first.sequence);
+    assert_false(log_may_have_forgotten(fixture->log, 1000));
 
-    /* An incarnation that is cut off the log leaves the one before it known. */
-    append_as(fixture, 101);
+    struct batch last = append_as(fixture, UINT64_MAX, 1001 + PRODUCER_EXPIRY_MS);
+    assert_int_equal(checkpoint_bytes(fixture), bytes);
+    assert_int_equal(log_last_sequence(fixture->log, 1), 0);
+    assert_true(log_may_have_forgotten(fixture->log, 1000));
+
+    /* A batch that is cut off the log leaves the one before it known. */
+    append_as(fixture, UINT64_MAX, last.time_ms);
+    append_as(fixture, 101, last.time_ms);
     fixture_restart(fixture);
     assert_int_equal(log_truncate(fixture->log, batch_end(&last), false), 0);
-    assert_int_equal(log_last_sequence(fixture->log, (struct producer_id){1, 100}), last.sequence);
-    assert_int_equal(log_last_sequence(fixture->log, (struct producer_id){1, 101}), 0);
+    assert_int_equal(log_last_sequence(fixture->log, UINT64_MAX), last.sequence);
+    assert_int_equal(log_last_sequence(fixture->log, 101), 0);
 }
 
 static void truncation_takes_back_files_producers_and_epochs(void **state)
@@ -185,8 +196,8 @@ static void truncation_takes_back_files_producers_and_epochs(void **state)
     assert_int_equal(log_truncate(fixture->log, 1, false), 0);
     assert_int_equal(fixture->disk->sync_count, syncs);
     assert_false(fixture->state->appendable);
-    assert_int_equal(log_last_sequence(fixture->log, (struct producer_id){1, 1}), kept.sequence);
-    assert_int_equal(log_last_sequence(fixture->log, (struct producer_id){1, 2}), 0);
+    assert_int_equal(log_last_sequence(fixture->log, 1), kept.sequence);
+    assert_int_equal(log_last_sequence(fixture->log, 2), 0);
     fixture_drain(fixture);
 
     fixture_power_cut(fixture, POWER_CUT_DROP);
@@ -359,7 +370,7 @@ int main(void)
         FIXTURE_TEST(calls_during_a_flush_share_the_next),
         FIXTURE_TEST(an_iterator_starts_only_at_a_batch_and_reads_ahead),
         FIXTURE_TEST(cold_bytes_are_fetched_by_a_worker),
-        FIXTURE_TEST(a_producer_that_restarts_takes_no_more_room),
+        FIXTURE_TEST(producers_that_have_long_been_silent_take_no_room),
         FIXTURE_TEST(truncation_takes_back_files_producers_and_epochs),
         FIXTURE_TEST(scenario_4_an_empty_epoch_goes_though_no_record_does),
         FIXTURE_TEST(committed_bytes_are_saved_before_they_are_cut),

@@ -6,7 +6,7 @@
 
 #define HEAD(kind) .type = MESSAGE_##kind, .index = 1, .partition = 2, .epoch = 3
 #define PAYLOAD .payload = {(const uint8_t *)"a\nb\n", 4}
-#define BATCH(flags) .has_batch = true, .batch = {5, 2, 6, 7, 8, 9, 4, 10, flags, {11, 12}, 13}
+#define BATCH(flags) .has_batch = true, .batch = {5, 2, 6, 7, 8, 9, 4, 10, flags, 11, 12, 13}
 #define REQUEST .request = {4, true, true, 5, 6, 7, {8, 9}}
 
 enum { APPEND_REMOVED = MESSAGE_TYPE_COUNT, APPEND_BARE, PROBE };
@@ -25,9 +25,11 @@ static const struct message samples[] = {
     [MESSAGE_SESSION_END] = {HEAD(SESSION_END), .session = {.id = 4}},
     [MESSAGE_APPEND] = {HEAD(APPEND), .session = {4, .hw = 14, .flush_to = 15, BATCH(0)}, PAYLOAD},
     [MESSAGE_ACK] = {HEAD(ACK), .session = {4, .position = {7, 6, 5}, .received_bytes = 8}},
-    [MESSAGE_PRODUCE] = {HEAD(PRODUCE),
-                         .produce = {4, 9, {5, 6}, 7, 8, true, true, .flush_now = true}, PAYLOAD},
-    [MESSAGE_PRODUCED] = {HEAD(PRODUCED), .produce = {4, 5, {6, 7}, .error = ERROR_FULL, true}},
+    [MESSAGE_PRODUCE] =
+        {HEAD(PRODUCE),
+         .produce = {4, 9, {5, 6}, 7, 8, true, true, .flush_now = true, 10, false, 11}, PAYLOAD},
+    [MESSAGE_PRODUCED] = {HEAD(PRODUCED),
+                          .produce = {4, 5, {6, 7}, .producer = 8, .error = ERROR_FULL, true}},
     [MESSAGE_STAT] = {HEAD(STAT), REQUEST},
     [MESSAGE_READ] = {HEAD(READ), REQUEST},
     [MESSAGE_SYNC] = {HEAD(SYNC), REQUEST},
@@ -126,7 +128,9 @@ static void an_impossible_field_is_refused(void **state)
         {APPEND_REMOVED, BATCH_AT + 24, 0}, /* No file. */
         {APPEND_REMOVED, BATCH_AT + 43, 1}, /* Too long. */
         {APPEND_REMOVED, BATCH_AT + 48, BATCH_REMOVED | 4}, /* An unknown flag. */
-        {APPEND_REMOVED, BATCH_AT + 49, 0}, /* No producer. */
+        {APPEND_REMOVED, BATCH_AT + 49, 0}, /* No origin. */
+        {APPEND_REMOVED, BATCH_AT + 53, 0}, /* No producer. */
+        {APPEND_REMOVED, BATCH_AT + 67, 1}, /* A sequence that no entry holds. */
         {MESSAGE_PRODUCE, BODY + 24, 10}, /* A floor above its sequence. */
         {MESSAGE_READ, BODY + 29, 1}, /* Too large a read. */
         {MESSAGE_REPLY, BODY + 8, ERROR_CODE_COUNT},
