@@ -149,11 +149,16 @@ static struct slice saved_bytes(const struct request *request)
     return (struct slice){request->copy, request->size};
 }
 
-/* Call this before a write waits for anything: the next request overwrites libfuse's buffer. */
-static void save_bytes(struct request *request, struct slice bytes)
+/* Call this before a write waits for anything: the next request overwrites libfuse's buffer. On
+ * false, this has replied. */
+static bool save_bytes(struct request *request, struct slice bytes)
 {
-    if (!request->copy)
-        request->copy = memory_copy(bytes.data, bytes.size);
+    if (request->copy)
+        return true;
+    if (!request_reserve(request, BUDGET_BUFFERS, (uint32_t)bytes.size))
+        return false;
+    request->copy = memory_copy(bytes.data, bytes.size);
+    return true;
 }
 
 static void on_privileges_dropped(struct request *request)
@@ -179,8 +184,8 @@ static void append(struct request *request, struct slice bytes)
         .attributes.mode = mode & ~privileges,
         .changed = ATTRIBUTE_MODE,
     };
-    save_bytes(request, bytes);
-    client_submit(request->fs->client, &command, request_then(request, on_privileges_dropped));
+    if (save_bytes(request, bytes))
+        client_submit(request->fs->client, &command, request_then(request, on_privileges_dropped));
 }
 
 static void append_saved(struct request *request)
@@ -195,8 +200,8 @@ void append_write(struct request *request, struct slice bytes)
         append(request, bytes);
         return;
     }
-    save_bytes(request, bytes);
-    position_check(request, append_saved);
+    if (save_bytes(request, bytes))
+        position_check(request, append_saved);
 }
 
 /* FLUSH comes whenever any duplicate is closed: by a shell before the first write, and by every
@@ -227,6 +232,8 @@ void append_flush(fuse_req_t fuse, fuse_ino_t number, struct fuse_file_info *inf
         }
     }
     struct request *request = request_begin(fuse, number);
+    if (!request_admit(request))
+        return; /* RELEASE sends the partial line. */
     request_watch_for_exit(request);
     handle_flush(open_file->handle, request_then(request, request_succeed));
 }
@@ -242,6 +249,8 @@ void append_sync(fuse_req_t fuse, fuse_ino_t number, int data_only, struct fuse_
     (void)data_only;
     struct request *request = request_begin(fuse, number);
     request->fh = fh_of(info);
+    if (!request_admit(request))
+        return;
     if (request->inode.kind == INODE_FILE)
         handle_sync(open_file_of(request->fh)->handle, request_finally(request, on_synced));
     else

@@ -132,7 +132,7 @@ struct fuse_entry_param attributes_entry(struct fs *fs, struct inode inode)
 void attributes_reply_alias_entry(struct request *request, struct inode target)
 {
     struct fs *fs = request->fs;
-    struct inode_alias *alias = inode_alias_create(fs, target);
+    struct inode_alias *alias = inode_alias_create(fs, request->user, target);
     struct fuse_entry_param entry = {
         .ino = alias->number,
         .attr = attributes_entry(fs, target).attr,
@@ -338,6 +338,8 @@ void attributes_set(fuse_req_t fuse, fuse_ino_t number, struct stat *wanted, int
 {
     (void)info;
     struct request *request = request_begin(fuse, number);
+    if (!request_admit(request))
+        return;
     struct inode inode = request->inode;
     save_wanted(request, wanted, which);
 

@@ -70,6 +70,7 @@ int fs_open(const struct fs_options *options, struct fs **out, struct problem *p
     fs->uid = getuid();
     fs->gid = getgid();
     fs->serving = true;
+    budgets_init(fs->budgets);
 
     fs->session = new_session(fs);
     fs->readable =
@@ -107,6 +108,7 @@ void fs_close(struct fs *fs)
     view_mtime_free_all(fs);
     stream_names_free(fs);
     notify_close(fs);
+    budgets_free(fs->budgets);
     if (fs->session)
         fuse_session_destroy(fs->session);
     else

@@ -17,11 +17,19 @@ struct inode_alias *inode_alias_find(const struct fs *fs, uint64_t number)
     return alias;
 }
 
+void alias_content_free(struct alias_content *content)
+{
+    if (!content)
+        return;
+    charge_set(&content->memory, 0);
+    content->free(content);
+}
+
 static void leave_idle(struct fs *fs, struct inode_alias *alias)
 {
     DL_DELETE(fs->idle_aliases, alias);
     fs->idle_alias_count--;
-    fs->idle_alias_bytes -= alias->content->memory_bytes;
+    fs->idle_alias_bytes -= alias->content->memory.amount;
 }
 
 static void drop_content(struct fs *fs, struct inode_alias *alias)
@@ -30,15 +38,34 @@ static void drop_content(struct fs *fs, struct inode_alias *alias)
     if (!alias->content)
         return;
     leave_idle(fs, alias);
-    alias->content->free(alias->content);
+    alias_content_free(alias->content);
     alias->content = NULL;
+}
+
+/* The user's own idle content makes way. That of others may be about to be opened. */
+int alias_content_reserve(struct fs *fs, struct alias_content *content, uid_t user, size_t bytes,
+                          struct problem *problem)
+{
+    if (!content->memory.budget)
+        content->memory = session_charge(fs, BUDGET_BUFFERS, user);
+    struct inode_alias *idle = fs->idle_aliases;
+    while (charge_reserve(&content->memory, bytes, problem) < 0) {
+        while (idle && idle->content->memory.holder != user)
+            idle = idle->next;
+        if (!idle)
+            return problem->code;
+        struct inode_alias *next = idle->next;
+        drop_content(fs, idle);
+        idle = next;
+    }
+    return 0;
 }
 
 static void become_idle(struct fs *fs, struct inode_alias *alias)
 {
     DL_APPEND(fs->idle_aliases, alias);
     fs->idle_alias_count++;
-    fs->idle_alias_bytes += alias->content->memory_bytes;
+    fs->idle_alias_bytes += alias->content->memory.amount;
     while (fs->idle_aliases && fs->idle_alias_bytes > IDLE_BYTES_MAX &&
            fs->idle_alias_count > IDLE_ALIASES_MIN)
         drop_content(fs, fs->idle_aliases);
@@ -58,6 +85,7 @@ static void drop(struct fs *fs, struct inode_alias *alias)
     if (alias->target.kind == INODE_STREAM)
         stream_names_forget(fs, inode_number(alias->target), 1);
     drop_content(fs, alias);
+    charge_set(&alias->charge, 0);
     free(alias);
 }
 
@@ -84,10 +112,15 @@ static uint64_t unused_number(struct fs *fs)
     return inode_number(inode);
 }
 
-struct inode_alias *inode_alias_create(struct fs *fs, struct inode target)
+struct inode_alias *inode_alias_create(struct fs *fs, uid_t user, struct inode target)
 {
     struct inode_alias *alias = memory_resize(NULL, sizeof *alias);
-    *alias = (struct inode_alias){.number = unused_number(fs), .target = target};
+    *alias = (struct inode_alias){
+        .number = unused_number(fs),
+        .target = target,
+        .charge = session_charge(fs, BUDGET_INODES, user),
+    };
+    charge_set(&alias->charge, 1);
     HASH_ADD(hh, fs->aliases, number, sizeof alias->number, alias);
     if (target.kind == INODE_STREAM)
         stream_names_find(fs, target)->alias = alias->number;

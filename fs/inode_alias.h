@@ -21,7 +21,7 @@
 struct alias_content {
     uint64_t size;
     int64_t mtime_ns;
-    size_t memory_bytes;
+    struct charge memory; /* To the user for whom it was generated. */
     void (*free)(struct alias_content *content);
 };
 
@@ -31,12 +31,21 @@ struct inode_alias {
     struct alias_content *content; /* Or NULL. It is fixed while `opens` is above 0. */
     uint32_t opens;
     bool forgotten; /* FORGET has overtaken a RELEASE, so the last close frees it. */
+    struct charge charge; /* To the user who looked it up. */
     UT_hash_handle hh;
     struct inode_alias *prev, *next; /* Among the idle, which have content and are not open. */
 };
 
+/* Makes room for content that is being generated for `user` to take so many bytes in all. Returns 0
+ * or -ENOMEM. */
+int alias_content_reserve(struct fs *fs, struct alias_content *content, uid_t user, size_t bytes,
+                          struct problem *problem);
+
+/* `content` may be NULL. */
+void alias_content_free(struct alias_content *content);
+
 /* An alias of a stream takes over one of the lookups of its stream_name. */
-struct inode_alias *inode_alias_create(struct fs *fs, struct inode target);
+struct inode_alias *inode_alias_create(struct fs *fs, uid_t user, struct inode target);
 
 /* NULL unless `number` is an alias. */
 struct inode_alias *inode_alias_find(const struct fs *fs, uint64_t number);

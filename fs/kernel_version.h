@@ -3,6 +3,7 @@
 #pragma once
 
 #include <stdbool.h>
+#include <stddef.h>
 #include <stdint.h>
 
 /* Whether a read's buffer stays in place while it waits. Otherwise a fork() by another thread can
@@ -12,6 +13,8 @@ bool kernel_pins_buffers(void);
 /* Whether sendfile() and splice() may go through the page cache in spite of direct_io. */
 bool kernel_may_splice_from_cache(void);
 
-/* Asks the kernel to forget an inode, unless it is in use. Before Linux 6.18 this does nothing.
+bool kernel_can_prune(void);
+
+/* Asks the kernel to forget those of these inodes that are not in use, if it can be asked.
  * Unlike an invalidation it takes no directory's lock, so it cannot wait for us. */
-void kernel_prune(int device, uint64_t number);
+void kernel_prune(int device, const uint64_t *numbers, size_t count);

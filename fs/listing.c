@@ -9,6 +9,7 @@ enum { REPLY_BYTES_MAX = 32 * KIB };
 struct listing {
     struct fh fh;
     struct buffer numbers; /* Inode numbers, from those of . and .. on. A position is an index. */
+    struct charge memory; /* For those. */
 };
 
 static void close_listing(struct fs *fs, struct fh *fh)
@@ -16,14 +17,19 @@ static void close_listing(struct fs *fs, struct fh *fh)
     (void)fs;
     struct listing *listing = CONTAINER_OF(fh, struct listing, fh);
     buffer_free(&listing->numbers);
+    charge_set(&listing->memory, 0);
     free(listing);
 }
 
 void listing_open(fuse_req_t fuse, fuse_ino_t number, struct fuse_file_info *info)
 {
+    struct request *request = request_begin(fuse, number);
+    if (!request_reserve(request, BUDGET_DESCRIPTORS, 1))
+        return;
     struct listing *listing = memory_zeroed(sizeof *listing);
+    listing->memory = session_charge(request->fs, BUDGET_BUFFERS, request->user);
     listing->fh = (struct fh){.inode = number, .close = close_listing};
-    fh_reply_open(fuse, &listing->fh, info, NULL);
+    fh_reply_open(request_end(request), &listing->fh, info, NULL);
 }
 
 static void reply_entries(struct request *request)
@@ -58,12 +64,21 @@ static void reply_entries(struct request *request)
 
 static void start_listing(struct request *request)
 {
-    struct buffer *numbers = &CONTAINER_OF(request->fh, struct listing, fh)->numbers;
+    struct listing *listing = CONTAINER_OF(request->fh, struct listing, fh);
+    struct buffer *numbers = &listing->numbers;
     uint64_t dots[] = {inode_number(request->inode), inode_number(inode_parent(request->inode))};
     numbers->size = 0;
     buffer_append(numbers, dots, sizeof dots);
     tree_list(session_metadata(request->fs), request->inode, numbers);
-    reply_entries(request);
+
+    struct problem problem;
+    if (charge_reserve(&listing->memory, numbers->capacity, &problem) == 0) {
+        reply_entries(request);
+        return;
+    }
+    buffer_free(numbers);
+    charge_set(&listing->memory, 0);
+    request_refuse_with(request, NULL, &problem);
 }
 
 void listing_read(fuse_req_t fuse, fuse_ino_t number, size_t size, off_t position,
@@ -73,6 +88,8 @@ void listing_read(fuse_req_t fuse, fuse_ino_t number, size_t size, off_t positio
     request->fh = fh_of(info);
     request->position = (uint64_t)position;
     request->size = size;
+    if (!request_admit(request))
+        return;
 
     enum inode_kind kind = request->inode.kind;
     if (position > 0 && CONTAINER_OF(request->fh, struct listing, fh)->numbers.size > 0)

@@ -6,6 +6,7 @@
 
 #include "fs/attributes.h"
 #include "fs/file.h"
+#include "fs/inode_budget.h"
 #include "fs/inotify/notify.h"
 #include "fs/open_file.h"
 #include "fs/streams/stream_lookup.h"
@@ -45,10 +46,20 @@ static void reply_found(struct request *request)
         reply_entry(request, found);
 }
 
+static void reply_view(struct request *request)
+{
+    struct inode found;
+    int rc = tree_find(session_metadata(request->fs), request->inode, request->name, &found);
+    if (rc < 0)
+        request_reply(request, rc);
+    else
+        attributes_reply_alias_entry(request, found);
+}
+
 void names_lookup(fuse_req_t fuse, fuse_ino_t directory, const char *name)
 {
     struct request *request = request_begin(fuse, directory);
-    if (!copy_name(request, request->name, name))
+    if (!request_admit(request) || !copy_name(request, request->name, name))
         return;
 
     if (request->inode.kind == INODE_STREAMS || request->inode.kind == INODE_START) {
@@ -64,7 +75,7 @@ void names_lookup(fuse_req_t fuse, fuse_ino_t directory, const char *name)
     if (rc < 0 || found.kind == INODE_FILE)
         client_await_names(request->fs->client, request_then(request, reply_found));
     else if (view_of(found) && view_of(found)->access != VIEW_CONTROL)
-        attributes_reply_alias_entry(request, found);
+        inode_budget_await(request, reply_view);
     else
         request_await_names_briefly(request, reply_found);
 }
@@ -182,7 +193,8 @@ void names_create(fuse_req_t fuse, fuse_ino_t directory, const char *name, mode_
 {
     struct request *request = request_begin(fuse, directory);
     request->flags = info->flags;
-    create_file(request, name, mode, on_created);
+    if (request_reserve(request, BUDGET_DESCRIPTORS, 1))
+        create_file(request, name, mode, on_created);
 }
 
 static void reply_new_file(struct request *request)

@@ -11,8 +11,7 @@ struct open_file {
     struct handle *handle;
     uint64_t chain; /* The id of its rotation chain, which its appends and locks go to. */
     struct lock *lock; /* NULL until flock() is called. */
-    bool lock_counted; /* That lock is held or awaited, and counts against `lock_uid`. */
-    uid_t lock_uid;
+    struct charge lock_charge; /* 1 while that lock is held or awaited. */
     bool lock_lost; /* An fcntl() lock taken through it was lost, and it has taken none since. */
     bool read_only, write_only;
 

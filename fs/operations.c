@@ -31,6 +31,7 @@ enum {
 static void release(struct fs *fs, struct fh *fh)
 {
     DL_DELETE(fs->file_handles, fh);
+    charge_set(&fh->charge, 0);
     cursor_hold_close(fh->cursor_hold);
     record_lock_on_release(fs, fh);
     fh->close(fs, fh);
@@ -65,6 +66,8 @@ static bool is_file(fuse_ino_t number)
 static void on_open(fuse_req_t fuse, fuse_ino_t number, struct fuse_file_info *info)
 {
     struct request *request = request_begin(fuse, number);
+    if (!request_reserve(request, BUDGET_DESCRIPTORS, 1))
+        return;
     if (request->inode.kind == INODE_STREAM)
         stream_open(request, info);
     else
@@ -80,6 +83,8 @@ static void on_read(fuse_req_t fuse, fuse_ino_t number, size_t size, off_t posit
     request->size = size;
     request->flags = info->flags;
     request->lock_owner = info->lock_owner;
+    if (!request_admit(request))
+        return;
     if (request->inode.kind == INODE_STREAM)
         stream_read(request);
     else
@@ -160,6 +165,8 @@ static void get_attributes(fuse_req_t fuse, fuse_ino_t number, struct fuse_file_
 {
     struct request *request = request_begin(fuse, number);
     request->fh = info ? fh_of(info) : NULL;
+    if (!request_admit(request))
+        return;
     if (!request->alias)
         attributes_get(request);
     else if (request->alias->opens > 0)

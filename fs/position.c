@@ -112,7 +112,7 @@ static void refuse(struct request *request, uint64_t end)
 static void on_byte_before(struct request *request)
 {
     if (request->call.bytes.size == 1 && request->call.bytes.data[0] == '\n')
-        request->append(request);
+        request->resume(request);
     else
         refuse(request, request->file_size);
 }
@@ -127,7 +127,7 @@ static void on_size(struct request *request)
     if (request->position < floor || request->position > request->file_size)
         refuse(request, MAX(request->file_size, floor));
     else if (request->position == request->file_size)
-        request->append(request);
+        request->resume(request);
     else
         handle_read(open_file->handle, request->position - 1, 1,
                     request_then(request, on_byte_before));
@@ -136,7 +136,7 @@ static void on_size(struct request *request)
 void position_check(struct request *request, request_step *append)
 {
     assert(!position_continues(request));
-    request->append = append;
+    request->resume = append;
     handle_stat(open_file_of(request->fh)->handle, request_then(request, on_size));
 }
 

@@ -27,9 +27,16 @@ static void set_timer(struct request *request, int ms)
     evtimer_add(&request->timer, &delay);
 }
 
+static void release_room(struct request *request, enum budget_kind kind)
+{
+    budget_remove(&request->fs->budgets[kind], request->user, request->reserved[kind]);
+    request->reserved[kind] = 0;
+}
+
 static void recycle(struct request *request)
 {
     struct fs *fs = request->fs;
+    release_room(request, BUDGET_REQUESTS);
     if (fs->spare_request_count == SPARE_REQUESTS_MAX) {
         free(request);
         return;
@@ -140,11 +147,25 @@ struct request *request_begin(fuse_req_t fuse, fuse_ino_t number)
     memset(request, 0, offsetof(struct request, name));
     request->fs = fs;
     request->fuse = fuse;
+    request->user = fuse_req_ctx(fuse)->uid;
     request->alias = inode_alias_find(fs, number);
     request->inode = request->alias ? request->alias->target : inode_from_number(number);
     evtimer_assign(&request->timer, fs->options.events, on_timer, request);
     fuse_req_interrupt_func(fuse, on_interrupt, request);
     return request;
+}
+
+bool request_reserve(struct request *request, enum budget_kind kind, uint32_t amount)
+{
+    struct budget *budget = &request->fs->budgets[kind];
+    struct problem problem;
+    if (budget_admit(budget, request->user, amount, &problem) < 0) {
+        request_refuse_with(request, NULL, &problem);
+        return false;
+    }
+    budget_add(budget, request->user, amount);
+    request->reserved[kind] += amount;
+    return true;
 }
 
 struct call *request_then(struct request *request, request_step *step)
@@ -204,8 +225,9 @@ fuse_req_t request_end(struct request *request)
     request->fuse = NULL;
     evtimer_del(&request->timer);
     free(request->copy);
-    if (request->content)
-        request->content->free(request->content);
+    alias_content_free(request->content);
+    release_room(request, BUDGET_BUFFERS);
+    release_room(request, BUDGET_DESCRIPTORS);
     if (!request->given_up)
         recycle(request);
     return fuse;

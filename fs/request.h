@@ -17,6 +17,7 @@ typedef void request_step(struct request *request);
 struct request {
     struct fs *fs;
     fuse_req_t fuse; /* NULL once answered. */
+    uid_t user; /* The caller, whose budgets it counts in. */
     struct inode inode; /* What it is about; for an operation on a name, the directory. */
     struct inode_alias *alias; /* Or NULL. `inode` is its target. */
 
@@ -38,7 +39,7 @@ struct request {
     uint32_t changed; /* enum attribute bits */
     bool created;
     uint64_t file_size;
-    request_step *append; /* What follows position_check(). */
+    request_step *resume; /* What follows position_check() or inode_budget_await(). */
     uint32_t attempts;
     bool delayed; /* By page_cache.c. */
     size_t filled;
@@ -47,6 +48,7 @@ struct request {
 
     /* request.c's own. */
     struct event timer;
+    uint32_t reserved[BUDGET_KIND_COUNT];
     bool brief; /* The call is from request_briefly(), and still waits. */
     bool given_up; /* That wait has timed out, and the call has still not ended. */
     uint32_t interrupted_ms; /* For how long the caller has been watched after an INTERRUPT. */
@@ -57,6 +59,17 @@ struct request {
 };
 
 struct request *request_begin(fuse_req_t fuse, fuse_ino_t number);
+
+/* Reserves room in a budget until the request ends. On false, this has replied. */
+bool request_reserve(struct request *request, enum budget_kind kind, uint32_t amount);
+
+/* Comes first in a handler whose requests can pile up. On false, this has replied. Those that give
+ * something back are never refused, and the kernel sends one change of names for a directory at a
+ * time. */
+static inline bool request_admit(struct request *request)
+{
+    return request_reserve(request, BUDGET_REQUESTS, 1);
+}
 
 /* Returns the call to start. If it succeeds `step` runs; if not, its error is the reply. */
 struct call *request_then(struct request *request, request_step *step);

@@ -5,6 +5,7 @@
 #define FUSE_USE_VERSION 35
 #include <fuse_lowlevel.h>
 
+#include "fs/budgets.h"
 #include "fs/fs.h"
 #include "fs/inode.h"
 
@@ -33,6 +34,7 @@ struct fs {
     struct fuse_buf input; /* libfuse allocates it once; each request overwrites the last. */
     struct fh *file_handles; /* All that the kernel has open. */
     uint32_t last_serial; /* The latest given to an alias or a stream name. */
+    struct budget budgets[BUDGET_KIND_COUNT];
 
     /* request.c */
     struct request *paused_requests;
@@ -44,6 +46,9 @@ struct fs {
     struct inode_alias *idle_aliases; /* Those with content that are not open, oldest first. */
     uint32_t idle_alias_count;
     size_t idle_alias_bytes;
+
+    /* inode_budget.c */
+    int64_t next_prune_ms;
 
     /* position.c */
     struct shown_sizes *shown_sizes; /* Hashed by inode number. */
@@ -60,9 +65,6 @@ struct fs {
     struct locked_file *locked_files;
     struct lock_request *lock_waiters;
 
-    /* locks/lock_quota.c */
-    struct lock_user *lock_users;
-
     /* streams/stream_names.c */
     struct stream_name *stream_names, *stream_names_by_key;
     struct stream_name *idle_stream_names; /* Those that the kernel has forgotten, oldest first. */
@@ -73,6 +75,12 @@ struct fs {
     /* virtual/view_mtime.c */
     struct view_mtime *view_mtimes;
 };
+
+/* Counts for nothing yet. */
+static inline struct charge session_charge(struct fs *fs, enum budget_kind kind, holder_id holder)
+{
+    return (struct charge){.budget = &fs->budgets[kind], .holder = holder};
+}
 
 static inline const struct metadata *session_metadata(const struct fs *fs)
 {

@@ -2,20 +2,14 @@
 
 #include <sys/file.h>
 
-#include "fs/locks/lock_quota.h"
+#include "fs/request.h"
 #include "replication/client/locks/locks.h"
-
-static void set_counted(struct fs *fs, struct open_file *open_file, bool counted)
-{
-    lock_quota_update(fs, open_file->lock_uid, open_file->lock_counted, counted);
-    open_file->lock_counted = counted;
-}
 
 static void on_set(struct request *request)
 {
     struct open_file *open_file = open_file_of(request->fh);
     bool held = lock_held(open_file->lock) != LOCK_NONE;
-    set_counted(request->fs, open_file, held);
+    charge_set(&open_file->lock_charge, held);
     open_file->lock_lost &= !held;
     request_reply(request, request->rc);
 }
@@ -33,13 +27,14 @@ void flock_set(fuse_req_t fuse, fuse_ino_t number, struct fuse_file_info *info, 
     enum lock_mode mode = operation & LOCK_EX   ? LOCK_EXCLUSIVE
                           : operation & LOCK_SH ? LOCK_SHARED
                                                 : LOCK_NONE;
-    if (mode != LOCK_NONE && !open_file->lock_counted) {
-        open_file->lock_uid = fuse_req_ctx(fuse)->uid;
-        if (!lock_quota_room(request->fs, open_file->lock_uid)) {
-            lock_quota_refuse(request, open_file->lock_uid);
-            return;
-        }
-        set_counted(request->fs, open_file, true);
+    if (mode != LOCK_NONE && !request_admit(request))
+        return;
+    if (open_file->lock_charge.amount == 0)
+        open_file->lock_charge = session_charge(request->fs, BUDGET_LOCKS, request->user);
+    struct problem problem;
+    if (mode != LOCK_NONE && charge_reserve(&open_file->lock_charge, 1, &problem) < 0) {
+        request_refuse_with(request, NULL, &problem);
+        return;
     }
     if (!open_file->lock)
         open_file->lock = lock_open(request->fs->client, open_file->chain);
@@ -51,7 +46,7 @@ void flock_set(fuse_req_t fuse, fuse_ino_t number, struct fuse_file_info *info, 
 
 void flock_close(struct fs *fs, struct open_file *open_file)
 {
-    set_counted(fs, open_file, false);
+    charge_set(&open_file->lock_charge, 0);
     if (fs->client && open_file->lock) /* A node that is closed frees its locks. */
         lock_close(open_file->lock);
 }

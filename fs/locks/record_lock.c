@@ -3,9 +3,9 @@
 #include <fcntl.h>
 #include <utlist.h>
 
-#include "fs/locks/lock_quota.h"
 #include "fs/locks/lock_ranges.h"
 #include "fs/open_file.h"
+#include "fs/request.h"
 #include "replication/client/locks/locks.h"
 
 /* As in the kernel, a longer cycle of waiters goes unnoticed. */
@@ -20,7 +20,7 @@ struct owner {
     struct lock_ranges ranges;
     struct lock *lock; /* Keeps other hosts out. NULL for a virtual file, which no other has. */
     uint32_t request_count;
-    uid_t uid; /* Whose quota the ranges count against. */
+    struct charge charge; /* For the ranges. */
 
     /* As of its latest lock, while it has ranges. */
     struct fh *fh;
@@ -129,9 +129,10 @@ static void free_if_idle(struct fs *fs, struct owner *owner)
 static bool set_range(struct fs *fs, struct owner *owner, struct lock_range range)
 {
     size_t before = owner->ranges.count;
-    if (!lock_ranges_set(&owner->ranges, range, lock_quota_room(fs, owner->uid)))
+    size_t room = budget_room(&fs->budgets[BUDGET_LOCKS], owner->charge.holder);
+    if (!lock_ranges_set(&owner->ranges, range, room))
         return false;
-    lock_quota_update(fs, owner->uid, before, owner->ranges.count);
+    charge_set(&owner->charge, owner->ranges.count);
     if (!before && owner->ranges.count)
         DL_APPEND(owner->file->holders, owner);
     if (before && !owner->ranges.count) {
@@ -162,10 +163,13 @@ static struct lock_request *lock_request_of(const struct request *request)
     return (struct lock_request *)request->copy;
 }
 
+/* On NULL, this has replied. */
 static struct request *begin(fuse_req_t fuse, fuse_ino_t number, const struct fuse_file_info *info,
                              const struct flock *lock)
 {
     struct request *request = request_begin(fuse, number);
+    if (lock->l_type != F_UNLCK && !request_admit(request))
+        return NULL;
     request->fh = fh_of(info);
     struct lock_request lock_request = {
         .request = request,
@@ -286,12 +290,13 @@ static void apply(struct request *request)
     struct owner *owner = lock_request->owner;
     bool weakens = lock_ranges_weakened_by(&owner->ranges, lock_request->range);
     if (!owner->ranges.count)
-        owner->uid = fuse_req_ctx(request->fuse)->uid;
+        owner->charge = session_charge(request->fs, BUDGET_LOCKS, request->user);
     if (!set_range(request->fs, owner, lock_request->range)) {
-        uid_t uid = owner->uid;
+        struct problem problem;
+        budget_explain(owner->charge.budget, owner->charge.holder, &problem);
         release_surplus(owner);
         end(request);
-        lock_quota_refuse(request, uid);
+        request_refuse_with(request, NULL, &problem);
         return;
     }
     if (lock_request->range.mode != LOCK_NONE) {
@@ -371,6 +376,8 @@ void record_lock_set(fuse_req_t fuse, fuse_ino_t number, struct fuse_file_info *
                      struct flock *lock, int block)
 {
     struct request *request = begin(fuse, number, info, lock);
+    if (!request)
+        return;
     lock_request_of(request)->block = block;
     attempt(request);
 }
@@ -405,6 +412,8 @@ void record_lock_get(fuse_req_t fuse, fuse_ino_t number, struct fuse_file_info *
                      struct flock *lock)
 {
     struct request *request = begin(fuse, number, info, lock);
+    if (!request)
+        return;
     const struct lock_request *lock_request = lock_request_of(request);
     if (lock_request->owner->lock && !find_blocker(lock_request))
         lock_refresh(lock_request->owner->lock, request_finally(request, reply_with_conflict));

@@ -186,6 +186,8 @@ void cursor_hold_ioctl(fuse_req_t fuse, fuse_ino_t number, unsigned int operatio
         return;
     }
     request->fh = fh_of(info);
+    if (!request_admit(request))
+        return;
     if (operation == CURSOR_MAKE && !open_file_of(request->fh)->read_only) {
         request_reply(request, -EBADF);
         return;

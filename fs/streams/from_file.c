@@ -164,9 +164,14 @@ void from_file_measure(struct request *request)
         count++;
 
     size_t memory_bytes = sizeof(struct from_file) + count * sizeof(struct extent);
+    struct alias_content content = {.free = free_content};
+    struct problem problem;
+    if (alias_content_reserve(request->fs, &content, request->user, memory_bytes, &problem) < 0) {
+        request_refuse_with(request, NULL, &problem);
+        return;
+    }
     struct from_file *from = memory_zeroed(memory_bytes);
-    from->content.memory_bytes = memory_bytes;
-    from->content.free = free_content;
+    from->content = content;
     from->unclean_epoch = head->partition->leadership.unclean_epoch;
     from->head = head->id;
     for (; from->count < count; file = file->successor) {
@@ -290,8 +295,11 @@ static void on_bytes(struct request *request)
         return;
     }
 
-    if (!request->copy)
+    if (!request->copy) {
+        if (!request_reserve(request, BUDGET_BUFFERS, (uint32_t)request->size))
+            return;
         request->copy = memory_resize(NULL, request->size);
+    }
     memcpy(request->copy + request->filled, bytes.data, bytes.size);
     request->filled += bytes.size;
     if (request->filled < request->size) {

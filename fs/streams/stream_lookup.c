@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "fs/attributes.h"
+#include "fs/inode_budget.h"
 #include "fs/page_cache.h"
 #include "fs/streams/stream_names.h"
 
@@ -20,7 +21,7 @@ static void reply_name(struct request *request, struct start start, struct file_
 {
     struct fs *fs = request->fs;
     const struct stream_name *name =
-        stream_names_obtain(fs, request->inode, request->name, start, filter);
+        stream_names_obtain(fs, request->user, request->inode, request->name, start, filter);
     struct inode named = inode_from_number(name->number);
     if (named.entry == STREAMS_FROM && filter.id && !start.framed) {
         attributes_reply_alias_entry(request, named);
@@ -64,7 +65,7 @@ static void find_file(struct request *request, const struct meta_partition *part
     }
 }
 
-static void on_names(struct request *request)
+static void find_entry(struct request *request)
 {
     const struct meta_partition *partition =
         metadata_partition(session_metadata(request->fs), request->inode.partition);
@@ -74,6 +75,11 @@ static void on_names(struct request *request)
         find_file(request, partition);
     else
         find_start(request);
+}
+
+static void on_names(struct request *request)
+{
+    inode_budget_await(request, find_entry);
 }
 
 void stream_lookup(struct request *request)

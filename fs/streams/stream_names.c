@@ -56,9 +56,9 @@ static void mark_used(struct fs *fs, struct stream_name *name)
         return;
     struct stream_name *oldest = fs->used_stream_names;
     remove_from_used(fs, oldest);
-    kernel_prune(fs->options.device, oldest->alias ? oldest->alias : oldest->number);
-    if (inode_from_number(oldest->directory).kind == INODE_START)
-        kernel_prune(fs->options.device, oldest->directory);
+    uint64_t numbers[] = {oldest->alias ? oldest->alias : oldest->number, oldest->directory};
+    bool in_start = inode_from_number(oldest->directory).kind == INODE_START;
+    kernel_prune(fs->options.device, numbers, in_start ? 2 : 1);
 }
 
 static void drop(struct fs *fs, struct stream_name *name)
@@ -67,6 +67,7 @@ static void drop(struct fs *fs, struct stream_name *name)
     remove_from_idle(fs, name);
     HASH_DELETE(by_number, fs->stream_names, name);
     HASH_DELETE(by_key, fs->stream_names_by_key, name);
+    charge_set(&name->charge, 0);
     free(name->path);
     free(name->key);
     free(name);
@@ -131,8 +132,9 @@ static uint64_t unused_number(struct fs *fs, struct inode inode)
     return inode_number(inode);
 }
 
-struct stream_name *stream_names_obtain(struct fs *fs, struct inode directory, const char *entry,
-                                        struct start start, struct file_filter filter)
+struct stream_name *stream_names_obtain(struct fs *fs, uid_t user, struct inode directory,
+                                        const char *entry, struct start start,
+                                        struct file_filter filter)
 {
     assert(directory.kind == INODE_STREAMS || directory.kind == INODE_START);
     char *key = memory_format("%" PRIx64 " %" PRIx64 " %d %s", inode_number(directory), filter.id,
@@ -152,8 +154,10 @@ struct stream_name *stream_names_obtain(struct fs *fs, struct inode directory, c
             .start = start,
             .filter = filter,
             .directory = inode_number(directory),
+            .charge = session_charge(fs, BUDGET_INODES, user),
             .key = key,
         };
+        charge_set(&name->charge, 1);
         HASH_ADD(by_number, fs->stream_names, number, sizeof name->number, name);
         HASH_ADD_KEYPTR(by_key, fs->stream_names_by_key, key, strlen(key), name);
     }

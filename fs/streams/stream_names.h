@@ -27,6 +27,7 @@ struct stream_name {
     uint64_t directory; /* Its number. */
     uint64_t alias; /* The number of its latest alias, or 0. */
 
+    struct charge charge; /* To the user who first looked it up. */
     char *key;
     UT_hash_handle by_number, by_key;
     struct stream_name *prev, *next; /* Among the idle, which have no lookups. */
@@ -35,8 +36,9 @@ struct stream_name {
 
 /* Finds or adds an entry of .from, .follow or a START, and counts one lookup of it. A name keeps
  * its inode number for as long as it selects the same records, so rotation does not change that. */
-struct stream_name *stream_names_obtain(struct fs *fs, struct inode directory, const char *entry,
-                                        struct start start, struct file_filter filter);
+struct stream_name *stream_names_obtain(struct fs *fs, uid_t user, struct inode directory,
+                                        const char *entry, struct start start,
+                                        struct file_filter filter);
 
 /* The path of such an entry from its partition. The caller frees it. */
 char *stream_names_path(const struct fs *fs, struct inode directory, const char *entry);

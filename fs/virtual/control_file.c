@@ -9,6 +9,7 @@ struct control_file {
     struct buffer input; /* The control request, until it is run. */
     struct buffer answer;
     size_t answer_position;
+    struct charge memory; /* For both buffers. */
 };
 
 static struct control_file *control_file_of(struct fh *fh)
@@ -22,6 +23,7 @@ static void close_file(struct fs *fs, struct fh *fh)
     struct control_file *file = control_file_of(fh);
     buffer_free(&file->input);
     buffer_free(&file->answer);
+    charge_set(&file->memory, 0);
     free(file);
 }
 
@@ -29,16 +31,23 @@ void control_file_open(struct request *request)
 {
     struct control_file *file = memory_zeroed(sizeof *file);
     file->fh = (struct fh){.inode = inode_number(request->inode), .close = close_file};
+    file->memory = session_charge(request->fs, BUDGET_BUFFERS, request->user);
     struct fuse_file_info info = {.direct_io = true, .noflush = true, .nonseekable = true};
     fh_reply_open(request_end(request), &file->fh, &info, NULL);
 }
 
 void control_file_write(struct request *request, struct slice bytes)
 {
-    struct buffer *input = &control_file_of(request->fh)->input;
+    struct control_file *file = control_file_of(request->fh);
+    struct buffer *input = &file->input;
     if (input->size + bytes.size > CONTROL_REQUEST_BYTES_MAX) {
         request_refuse(request, NULL, -EINVAL, "the order is too long",
                        "leave this file to the isrfs command");
+        return;
+    }
+    struct problem problem;
+    if (charge_reserve(&file->memory, file->memory.amount + bytes.size, &problem) < 0) {
+        request_refuse_with(request, NULL, &problem);
         return;
     }
     buffer_append(input, bytes.data, bytes.size);
@@ -54,9 +63,12 @@ static void reply_answer(struct request *request)
 static void on_answer(struct request *request)
 {
     struct control_file *file = control_file_of(request->fh);
-    file->answer.size = 0;
+    buffer_free(&file->answer);
     file->answer_position = 0;
     buffer_append(&file->answer, request->call.bytes.data, request->call.bytes.size);
+
+    /* The request has been carried out, so it is too late to refuse. The next one is refused. */
+    charge_set(&file->memory, file->input.size + file->answer.size);
     reply_answer(request);
 }
 

@@ -307,9 +307,9 @@ static void free_table(struct view_iterator *iterator)
 static struct view_iterator *begin_table(const struct view_context *context)
 {
     const struct meta_partition *partitions = context->metadata->partitions;
-    struct table *table =
-        memory_zeroed(sizeof *table + HASH_CNT(by_id, partitions) * sizeof(struct row));
-    table->iterator = (struct view_iterator){render_next, free_table};
+    size_t size = sizeof(struct table) + HASH_CNT(by_id, partitions) * sizeof(struct row);
+    struct table *table = memory_zeroed(size);
+    table->iterator = (struct view_iterator){render_next, free_table, size};
     for (const struct meta_partition *each = partitions; each; each = each->by_id.next)
         table->rows[table->count++].partition = each->id;
     return &table->iterator;

@@ -35,9 +35,9 @@ struct view_iterator *partition_list_begin(const struct view_context *context,
                                            partition_list_item *render_item)
 {
     const struct meta_partition *partitions = context->metadata->partitions;
-    struct partition_list *list =
-        memory_zeroed(sizeof *list + HASH_CNT(by_id, partitions) * sizeof list->ids[0]);
-    list->iterator = (struct view_iterator){render_next, free_list};
+    size_t size = sizeof(struct partition_list) + HASH_CNT(by_id, partitions) * sizeof(uint32_t);
+    struct partition_list *list = memory_zeroed(size);
+    list->iterator = (struct view_iterator){render_next, free_list, size};
     list->render_item = render_item;
     for (const struct meta_partition *each = partitions; each; each = each->by_id.next)
         list->ids[list->count++] = each->id;

@@ -37,6 +37,7 @@ struct view_iterator {
     bool (*render)(struct view_iterator *iterator, struct buffer *text,
                    const struct client *client);
     void (*free)(struct view_iterator *iterator);
+    size_t memory_bytes;
 };
 
 struct view {

@@ -56,6 +56,13 @@ static void render_more(struct request *request)
         if (!rendered->iterator->render(rendered->iterator, text, request->fs->client))
             drop_iterator(rendered);
     }
+    size_t bytes = sizeof *rendered + text->capacity +
+                   (rendered->iterator ? rendered->iterator->memory_bytes : 0);
+    struct problem problem;
+    if (alias_content_reserve(request->fs, request->content, request->user, bytes, &problem) < 0) {
+        request_refuse_with(request, NULL, &problem);
+        return;
+    }
     if (rendered->iterator) {
         request_pause(request, 0, render_more);
         return;
@@ -64,7 +71,6 @@ static void render_more(struct request *request)
     if (text->size == 0)
         buffer_format(text, "\n");
     rendered->content.size = text->size;
-    rendered->content.memory_bytes = sizeof *rendered + text->capacity;
     rendered->content.mtime_ns =
         view_mtime_update(request->fs, inode_number(request->inode), buffer_slice(text));
     attributes_reply_alias(request);
@@ -196,6 +202,8 @@ static void write_settings(struct request *request, struct slice bytes)
 
 void virtual_write(struct request *request, struct slice bytes)
 {
+    if (!request_admit(request))
+        return;
     if (view_of(request->inode)->access == VIEW_CONTROL)
         control_file_write(request, bytes);
     else if (view_of(request->inode)->access == VIEW_CURSORS)

@@ -39,27 +39,51 @@ uint64_t budget_held(const struct budget *budget, holder_id holder)
     return find(budget, holder, &index) ? shares_of(budget)[index].held : 0;
 }
 
+holder_id budget_largest_holder(const struct budget *budget)
+{
+    assert(budget->used > 0);
+    const struct share *largest = shares_of(budget);
+    for (size_t i = 1; i < share_count(budget); i++) {
+        if (shares_of(budget)[i].held > largest->held)
+            largest = &shares_of(budget)[i];
+    }
+    return largest->holder;
+}
+
 static uint64_t left_below(uint64_t mark, uint64_t used)
 {
     return mark - MIN(used, mark);
 }
 
+/* With 900 below the first mark, a holder who has none may take 600: twice the 300 that it leaves.
+ * With 132 below the second, it may take 4: a 32nd of the 128 that it leaves. */
+uint64_t budget_room(const struct budget *budget, holder_id holder)
+{
+    const struct budget_limit *limit = budget->limit;
+    uint64_t total = limit->total;
+    uint64_t held = budget_held(budget, holder);
+    uint64_t room = left_below(total, budget->used);
+    if (holder != HOLDER_ROOT) {
+        uint64_t large = left_below(2 * left_below(total - total / 4, budget->used), held) / 3;
+        uint64_t small = left_below(left_below(total - total / 8, budget->used), 32 * held) / 33;
+        room = MAX(large, small);
+    }
+    return MIN(room, left_below(limit->holder_max ? limit->holder_max : total / 2, held));
+}
+
 bool budget_allows(const struct budget *budget, holder_id holder, uint64_t amount)
 {
-    uint64_t total = budget->limit->total;
-    uint64_t held = budget_held(budget, holder) + amount;
-    uint64_t used = budget->used + amount;
-    if (holder == HOLDER_ROOT)
-        return held <= total / 2 && used <= total;
-    return held <= 2 * left_below(total - total / 4, used) ||
-           held <= left_below(total - total / 8, used) / 32;
+    return amount <= budget_room(budget, holder);
 }
 
 int budget_admit(const struct budget *budget, holder_id holder, uint64_t amount,
                  struct problem *problem)
 {
-    if (amount == 0 || budget_allows(budget, holder, amount))
-        return 0;
+    return budget_allows(budget, holder, amount) ? 0 : budget_explain(budget, holder, problem);
+}
+
+int budget_explain(const struct budget *budget, holder_id holder, struct problem *problem)
+{
     const struct budget_limit *limit = budget->limit;
     problem_set(problem, limit->code,
                 "user %" PRIu64 " has a full share of the %s: %" PRIu64 ", while others have "

@@ -22,6 +22,7 @@ enum { HOLDER_ROOT = 0 };
 
 struct budget_limit {
     uint64_t total;
+    uint64_t holder_max; /* For any one holder, if that is less than half; or 0. */
     int code; /* The negative errno of a refusal. */
     const char *what; /* What is counted, such as "open descriptors on this mount". */
     const char *remedy;
@@ -36,12 +37,21 @@ struct budget {
 
 uint64_t budget_held(const struct budget *budget, holder_id holder);
 
-/* Whether the holder may have `amount` more. */
+/* The holder who has most. The budget must not be empty. */
+holder_id budget_largest_holder(const struct budget *budget);
+
+/* How much more the holder may have. */
+uint64_t budget_room(const struct budget *budget, holder_id holder);
+
+/* Whether that is at least `amount`. */
 bool budget_allows(const struct budget *budget, holder_id holder, uint64_t amount);
 
 /* The same, but returns 0 or the limit's errno. */
 int budget_admit(const struct budget *budget, holder_id holder, uint64_t amount,
                  struct problem *problem);
+
+/* Says that the holder has no room, and returns the limit's errno. */
+int budget_explain(const struct budget *budget, holder_id holder, struct problem *problem);
 
 /* These only count: asking for room comes first. */
 void budget_add(struct budget *budget, holder_id holder, uint64_t amount);

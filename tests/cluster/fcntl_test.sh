@@ -95,7 +95,7 @@ must quietly install -m 666 /dev/null "$T/1/p/other"
 run_locker a "${f[1]}" scatter:16384 set:w:40000:1 set:w:1:1 set:w:40000:1 pause
 check "a user's locks are bounded, and merging frees room" says a "ok ENOLCK ok ok"
 check "flock counts too" answers ENOLCK "$T/1/p/other" flock:w
-check "that is explained" explained 1 'ENOLCK.*most locks'
+check "that is explained" explained 1 'ENOLCK.*full share of the locks'
 must cp "$(command -v locker)" "$T/locker"
 check "another user is not affected" \
 	same "$(setpriv --reuid 1000 --regid 1000 --clear-groups "$T/locker" "$T/1/p/other" set:w:0:0)" ok

@@ -5,7 +5,8 @@
 
 #include "tests/unit/words.h"
 
-static const struct budget_limit limit = {1200, -ENOLCK, "locks", "release some"};
+static const struct budget_limit limit = {
+    .total = 1200, .code = -ENOLCK, .what = "locks", .remedy = "release some"};
 
 /* Returns how many the holder got. */
 static uint64_t take_all(struct budget *budget, holder_id holder)
