@@ -6,8 +6,9 @@
 #include "fs/virtual/control_members.h"
 #include "fs/virtual/control_protocol.h"
 
-/* Concurrent commands share the quorum's syncs. Some slots are left for other callers. */
-enum { TASKS_MAX = COMMAND_SLOTS * 3 / 4 };
+/* Concurrent commands share the quorum's syncs. But a node applies those that share one in
+ * a single turn, and making a replica takes a few system calls. */
+enum { TASKS_MAX = COMMAND_SLOTS / 8 };
 
 enum stage {
     STAGE_CHECK,

@@ -103,7 +103,8 @@ static void explain_absence(const struct assessment *assessment, node_id id,
         return;
     }
     if (member && nodeset_has(cluster->stalled, id)) {
-        problem_set(problem, 0, "node %u at %s runs, but is stuck", id, member->address);
+        problem_set(problem, 0, "node %u at %s runs, but is stuck%s", id, member->address,
+                    cluster->health[id].disk_hung ? ": its disk hangs" : "");
         problem_remedy(problem, "check its disk and its log; it rejoins by itself");
         return;
     }
@@ -134,7 +135,8 @@ static void explain_absence(const struct assessment *assessment, node_id id,
 
 static void check_node_state(struct assessment *assessment, node_id id)
 {
-    if (nodeset_has(assessment->cluster->up, id))
+    /* If most disks hang, nobody is left to fence their nodes. */
+    if (nodeset_has(assessment->cluster->up & ~assessment->cluster->stalled, id))
         return;
     struct finding finding = {.kind = "node-down", .nodes = nodeset_of(id)};
     explain_absence(assessment, id, &finding.problem);

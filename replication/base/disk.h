@@ -28,6 +28,13 @@ struct disk_space {
     bool rough;
 };
 
+/* How this process's syncs are getting on, on all its threads. */
+struct disk_pace {
+    uint64_t sync_ms; /* The longest that has ended lately, or `oldest_ms` if that is more. */
+    uint64_t oldest_ms; /* The age of the oldest that is under way, or 0. */
+    uint64_t standstill_ms; /* For how long some have been under way, and none has ended. */
+};
+
 struct disk {
     int (*open)(struct disk *disk, const char *path, enum disk_mode mode);
     void (*close)(struct disk *disk, int fd);
@@ -66,6 +73,9 @@ struct disk {
      * exact for a moment. It may take as long as flushing the whole file system. */
     int (*space)(struct disk *disk, const char *path, struct disk_space *space);
     void (*settle)(struct disk *disk, const char *path);
+
+    /* It never waits for the disk. */
+    struct disk_pace (*pace)(struct disk *disk);
 };
 
 /* The host's own file system. */

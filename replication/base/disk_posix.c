@@ -10,6 +10,8 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
+#include "replication/base/sync_meter.h"
+
 /* A quota that is used up is a full disk. */
 static int result(int rc)
 {
@@ -83,10 +85,19 @@ static int64_t posix_size(struct disk *disk, int fd)
     return fstat(fd, &status) < 0 ? -errno : status.st_size;
 }
 
+static int timed(int (*sync_call)(int fd), int fd)
+{
+    struct metered_sync sync;
+    sync_meter_begin(&sync);
+    int rc = result(sync_call(fd));
+    sync_meter_end(&sync);
+    return rc;
+}
+
 static int posix_sync(struct disk *disk, int fd)
 {
     (void)disk;
-    return result(fdatasync(fd));
+    return timed(fdatasync, fd);
 }
 
 static int posix_make_directory(struct disk *disk, const char *path)
@@ -101,7 +112,7 @@ static int posix_sync_directory(struct disk *disk, const char *path)
     int fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (fd < 0)
         return -errno;
-    int rc = result(fsync(fd));
+    int rc = timed(fsync, fd);
     close(fd);
     return rc;
 }
@@ -195,6 +206,12 @@ static void posix_settle(struct disk *disk, const char *path)
     reclaim_preallocation(path);
 }
 
+static struct disk_pace posix_pace(struct disk *disk)
+{
+    (void)disk;
+    return sync_meter_read();
+}
+
 struct disk *disk_posix(void)
 {
     static struct disk disk = {
@@ -215,6 +232,7 @@ struct disk *disk_posix(void)
         .evict = posix_evict,
         .space = posix_space,
         .settle = posix_settle,
+        .pace = posix_pace,
     };
     return &disk;
 }

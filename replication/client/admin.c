@@ -119,6 +119,9 @@ void client_await_names(struct client *client, struct call *call)
 
     uint64_t outage_ms =
         runtime->behind_ms ? MIN(runtime->in_touch_ms, runtime->behind_ms) : runtime->in_touch_ms;
+    if (peers_in_touch(runtime))
+        outage_ms +=
+            peers_disk_allowance_ms(runtime); /* The entries are on their way to the disk. */
     if (names_current(client, runtime->highest_index) || runtime->phase != PHASE_RUNNING ||
         runtime_now(runtime) >= outage_ms + OUTAGE_TIMEOUT_MS) {
         call_finish(call, names_error(client));
@@ -189,8 +192,9 @@ static void on_writable_end(struct wait *wait, int rc)
 
 void client_await_writable(struct client *client, uint32_t partition, struct call *call)
 {
-    task_wait(task_new(client, partition, call), runtime_now(client->runtime) + COMMAND_TIMEOUT_MS,
-              writable, on_writable_end);
+    task_wait(task_new(client, partition, call),
+              runtime_now(client->runtime) + proposals_timeout_ms(client->runtime), writable,
+              on_writable_end);
 }
 
 static bool transfer_ended(const struct wait *wait)
@@ -225,8 +229,9 @@ static void on_preferred(struct call *proposal, int rc)
     if (rc < 0)
         task_fail(task, proposal->problem);
     else
-        task_wait(task, runtime_now(task->client->runtime) + COMMAND_TIMEOUT_MS, transfer_ended,
-                  on_transfer_end);
+        task_wait(task,
+                  runtime_now(task->client->runtime) + proposals_timeout_ms(task->client->runtime),
+                  transfer_ended, on_transfer_end);
 }
 
 void client_elect(struct client *client, uint32_t partition_id, node_id leader, bool unclean,

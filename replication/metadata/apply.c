@@ -92,7 +92,8 @@ static bool admit(struct meta_node *origin, const struct command *command)
         (origin->storage_id && origin->storage_id != command->storage_id))
         return false;
     origin->incarnation = command->incarnation;
-    memset(origin->outcomes, 0, sizeof origin->outcomes);
+    memset(origin->outcomes, 0, origin->outcome_count * sizeof *origin->outcomes);
+    origin->outcome_count = 0;
     return true;
 }
 
@@ -129,6 +130,7 @@ struct change metadata_apply(struct metadata *metadata, uint64_t index,
                                ? REFUSAL_NO_PARTITION
                                : handlers[command->type].run(&step);
     origin->outcomes[command->slot] = (struct outcome){command->serial, refusal, step.id};
+    origin->outcome_count = MAX(origin->outcome_count, command->slot + 1);
     release_locks(&step, was_live);
     return step.change;
 }

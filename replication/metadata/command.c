@@ -171,7 +171,11 @@ static void code_command(struct codec *codec, struct command *command)
     codec_small(codec, &command->type, COMMAND_TYPE_COUNT - 1);
     codec_node(codec, &command->origin);
     codec_u32(codec, &command->incarnation);
-    codec_small(codec, &command->slot, COMMAND_SLOTS - 1);
+    if (codec->version == 1)
+        codec_small(codec, &command->slot, COMMAND_SLOTS_FORMAT_1 - 1);
+    else
+        codec_u32(codec, &command->slot);
+    codec_require(codec, command->slot < COMMAND_SLOTS);
     codec_u64(codec, &command->serial);
     codec_i64(codec, &command->time_ns);
     code_fields(codec, command, fields_of[command->type]);

@@ -10,7 +10,8 @@
 
 enum {
     NO_EPOCH = -1,
-    COMMAND_SLOTS = 32, /* How many commands one node may have under way. */
+    COMMAND_SLOTS = 1024, /* How many commands one node may have under way, to share a sync. */
+    COMMAND_SLOTS_FORMAT_1 = 32,
     PARTITION_ID_MAX = 36 * 36 * 36 * 36 * 36 - 1, /* Five characters in a directory's name. */
     LEADER_EPOCH_MAX = INT32_MAX - 1,
 };
@@ -142,6 +143,7 @@ struct meta_node {
     uint32_t incarnation; /* Counts its starts. */
     uint64_t storage_id; /* 0 until it first registers. */
     int64_t certificate_expiry_s;
+    uint32_t outcome_count; /* The slots from here on are unused, and zero. */
     struct outcome outcomes[COMMAND_SLOTS];
 
     /* Rises whenever its locks are taken from it. A batch that was written under a lock bears the

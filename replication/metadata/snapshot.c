@@ -58,7 +58,12 @@ static void code_node(struct codec *codec, struct meta_node *node)
     codec_u32(codec, &node->incarnation);
     codec_u64(codec, &node->storage_id);
     codec_i64(codec, &node->certificate_expiry_s);
-    for (size_t i = 0; i < COMMAND_SLOTS; i++) {
+    if (codec->version == 1)
+        node->outcome_count = COMMAND_SLOTS_FORMAT_1;
+    else
+        codec_u32(codec, &node->outcome_count);
+    codec_require(codec, node->outcome_count <= COMMAND_SLOTS);
+    for (size_t i = 0; i < MIN(node->outcome_count, COMMAND_SLOTS); i++) {
         codec_u64(codec, &node->outcomes[i].serial);
         codec_small(codec, &node->outcomes[i].refusal, REFUSAL_COUNT - 1);
         codec_u64(codec, &node->outcomes[i].id);

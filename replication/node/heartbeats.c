@@ -1,5 +1,6 @@
 #include "replication/node/heartbeats.h"
 
+#include "replication/node/disk_watch.h"
 #include "replication/node/node.h"
 #include "replication/node/status.h"
 #include "replication/runtime/clocks.h"
@@ -77,6 +78,7 @@ uint64_t heartbeats_step(struct node *node)
     struct runtime *runtime = &node->runtime;
     uint64_t now_ms = runtime_now(runtime);
     if (now_ms >= runtime->heartbeat_ms) {
+        disk_watch_review(node);
         NODESET_FOREACH(id, peers_others(runtime))
             heartbeats_send(node, id);
         runtime->heartbeat_ms = now_ms + peers_heartbeat_interval_ms(runtime);
@@ -84,8 +86,10 @@ uint64_t heartbeats_step(struct node *node)
         clocks_review(runtime);
         runtime->review_ms = 0;
     }
-    if (now_ms >= runtime->review_ms)
+    if (now_ms >= runtime->review_ms) {
+        disk_watch_tell_quorum(node);
         runtime->review_ms = review(node, now_ms);
+    }
     if (peers_in_touch(runtime))
         runtime->in_touch_ms = MIN(peers_silent_since(runtime, runtime->controller), now_ms);
     return MIN(runtime->heartbeat_ms, runtime->review_ms);

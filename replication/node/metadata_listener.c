@@ -77,7 +77,8 @@ static void follow_change(struct node *node, struct change change)
         node_partition_remove_file(local, change.removed_file);
 }
 
-static void after_applying(struct node *node)
+/* `command` is NULL after a snapshot. */
+static void after_applying(struct node *node, const struct command *command)
 {
     struct runtime *runtime = &node->runtime;
     struct problem problem;
@@ -85,7 +86,7 @@ static void after_applying(struct node *node)
     metadata_listener_open_replicas(node, &problem);
     runtime->behind_ms =
         runtime->metadata->index < runtime->highest_index ? runtime_now(runtime) : 0;
-    proposals_on_applied(runtime);
+    proposals_on_applied(runtime, command);
     identity_check_on_applied(node);
     links_on_applied(node);
     peers_review_soon(runtime);
@@ -153,7 +154,7 @@ static void apply(struct node *node, uint64_t index, struct slice bytes, nodeset
         follow_change(node, change);
     if (bytes.size)
         announce(node, &command);
-    after_applying(node);
+    after_applying(node, &command);
 }
 
 static void restore(struct node *node, uint64_t index, struct slice bytes)
@@ -175,7 +176,7 @@ static void restore(struct node *node, uint64_t index, struct slice bytes)
         follow_change(node, (struct change){.every_partition = true, .every_lock = true});
         sweep_all(node);
     }
-    after_applying(node);
+    after_applying(node, NULL);
 }
 
 static void take_snapshot(struct node *node)

@@ -15,11 +15,9 @@ static void on_registered(struct call *call, int rc)
         return;
 
     /* If this cannot be saved, the next start is merely suspect again. */
-    struct problem problem;
     if (node->replicas.storage.identity.rebooted) {
         node->replicas.storage.identity.rebooted = false;
-        if (storage_save(&node->replicas.storage, &problem) < 0)
-            errors_add(&node->runtime, 0, NULL, &problem);
+        storage_sync_identity(&node->replicas);
     }
 
     assert(!node->runtime.host.registered);
@@ -48,8 +46,9 @@ static void begin(struct node *node)
         if (suspect)
             local->replica->replica_log.suspicion = SUSPICION_REGISTERING;
         else
-            suspect = local->replica->replica_log.lacks_committed ||
-                      (rebooted && !log_state(local->partition.log)->strict);
+            suspect =
+                local->replica->replica_log.lacks_committed ||
+                (rebooted && !(local->partition.log && log_state(local->partition.log)->strict));
         if (suspect != rebooted)
             codec_u32(&codec, &local->partition.id);
     }

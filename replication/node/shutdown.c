@@ -41,12 +41,17 @@ static void begin_delivering(struct node *node)
         node_post_to_quorum(node, &(struct quorum_event){.kind = QUORUM_RETIRE});
 }
 
+static uint64_t retire_by_ms(const struct node *node)
+{
+    return node->shutdown.phase_ms + RETIRE_MS_MAX + peers_disk_allowance_ms(&node->runtime);
+}
+
 static bool delivered(const struct node *node)
 {
     const struct runtime *runtime = &node->runtime;
     bool retired = alone(node) || !has_majority(node) ||
                    (runtime->controller && runtime->controller != runtime->host.self) ||
-                   runtime_now(runtime) >= node->shutdown.phase_ms + RETIRE_MS_MAX;
+                   runtime_now(runtime) >= retire_by_ms(node);
     return retired && node->client.producer_shared.queued.used == 0;
 }
 
@@ -109,7 +114,7 @@ static bool flushed(const struct node *node)
         if (local->partition.log && log_state(local->partition.log)->flushing)
             return false;
     }
-    return true;
+    return !node->replicas.sync.job;
 }
 
 static bool all_durable(const struct node *node)
@@ -199,14 +204,13 @@ uint64_t shutdown_step(struct node *node)
         return NEVER;
 
     uint64_t now_ms = runtime_now(runtime);
-    uint64_t limit_ms = node->shutdown.phase_ms + phases[runtime->phase].limit_ms;
+    uint64_t limit_ms = node->shutdown.phase_ms + phases[runtime->phase].limit_ms +
+                        peers_disk_allowance_ms(runtime);
     if (runtime->phase == PHASE_DELIVERING && now_ms >= limit_ms)
         limit_ms = client_delivery_limit_ms(&node->client, node->shutdown.phase_ms);
     if (now_ms >= limit_ms || phases[runtime->phase].over(node)) {
         next_phase(node);
         return NEVER;
     }
-    return now_ms < node->shutdown.phase_ms + RETIRE_MS_MAX
-               ? node->shutdown.phase_ms + RETIRE_MS_MAX
-               : limit_ms;
+    return now_ms < retire_by_ms(node) ? MIN(retire_by_ms(node), limit_ms) : limit_ms;
 }

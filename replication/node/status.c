@@ -19,6 +19,8 @@ struct node_health status_own_health(const struct node *node)
     struct node_health health = {.disk_percent = node->replicas.space.percent,
                                  .disk_inodes = node->replicas.space.inodes};
     health.disk_high = health.disk_percent >= node->options.disk_warn_percent;
+    health.disk_hung = node->runtime.peers[node->runtime.host.self].health.disk_hung;
+    health.sync_ms = node->runtime.peers[node->runtime.host.self].health.sync_ms;
     health.clock = cluster_clock_report(&node->runtime.host.cluster_clock);
     health.covered_files = node->options.covered_files;
     if (node->replicas.repair_task_count == 0)
@@ -49,7 +51,7 @@ void status_of_cluster(const struct node *node, struct cluster_status *cluster_s
     NODESET_FOREACH(id, runtime->metadata->members) {
         cluster_status->certificate_expiry_s[id] =
             runtime->metadata->nodes[id]->certificate_expiry_s;
-        if (!nodeset_has(cluster_status->up, id))
+        if (!nodeset_has(cluster_status->up | cluster_status->stalled, id))
             continue;
         cluster_status->health[id] = runtime->peers[id].health;
         cluster_status->clock_error_ms[id] = cluster_clock_error_ms(clock, id);

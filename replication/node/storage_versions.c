@@ -28,6 +28,11 @@ int storage_versions_open(struct node *node, struct problem *problem)
     versions->table.chain.token = MAX(node->options.random, 1);
     versions->shown = versions->table.chain;
     versions->durable = storage_chain_latest(&versions->shown);
+
+    /* Only the making of that file holds up the loop, and only once in the node's life. */
+    struct storage_version least;
+    versions->joined = version_store_read_joined(node->options.disk, node->node_directory,
+                                                 &node->replicas.storage.identity, &least) == 0;
     return rc;
 }
 

@@ -225,6 +225,9 @@ void quorum_receive(struct quorum *quorum, const struct quorum_event *event, uin
         if (driver_leads(&quorum->driver))
             quorum_leader_plan(&quorum->leader, &event->plan, event->index);
         break;
+    case QUORUM_ALLOWANCE:
+        driver_set_allowance(&quorum->driver, event->allowance_ms);
+        break;
     case QUORUM_RETIRE:
         quorum->election.retired = true;
         if (driver_leads(&quorum->driver))
@@ -281,6 +284,7 @@ uint64_t quorum_step(struct quorum *quorum, uint64_t now_ms)
     if (!wake(quorum, now_ms))
         return NEVER;
 
+    driver_flush(driver);
     uint64_t next_ms = NEVER;
     if (driver_leads(driver)) {
         next_ms = quorum_leader_step(&quorum->leader);
@@ -289,7 +293,8 @@ uint64_t quorum_step(struct quorum *quorum, uint64_t now_ms)
     if (!driver_leads(driver)) {
         quorum_election_step(&quorum->election);
         settle(quorum);
-        next_ms = driver_leads(driver) ? quorum->leader.heartbeat_ms : quorum->election.due_ms;
+        next_ms = driver_leads(driver) ? quorum->leader.heartbeat_ms
+                                       : quorum_election_due_ms(&quorum->election);
     }
     request_snapshot(quorum);
     uint64_t seal_ms = sync_seal(quorum);

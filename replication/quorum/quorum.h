@@ -14,6 +14,7 @@ enum {
     QUORUM_COMMAND_BYTES_MAX = 64 * KIB,
     QUORUM_MESSAGE_BYTES_MAX = MIB, /* Snapshots travel in chunks. */
     QUORUM_SNAPSHOT_BYTES_MAX = 128 * MIB,
+    QUORUM_ALLOWANCE_MS_MAX = 10000,
 };
 
 enum quorum_event_kind {
@@ -28,6 +29,8 @@ enum quorum_event_kind {
     QUORUM_RETIRE, /* This node is stopping: hand over the lead, and do not seek it again. */
     QUORUM_PLAN, /* Work towards `plan`, which was made as of `index`. It is dropped unless this
                   * node leads in that entry's term, and lasts for that term. */
+    QUORUM_ALLOWANCE, /* A quorum says nothing while it syncs. From now on, wait `allowance_ms`
+                       * longer for a peer that is silent. */
 
     /* From the quorum. */
     QUORUM_APPLY, /* Entry `index` is committed, and on this disk. Indexes rise. Raft's own
@@ -48,6 +51,7 @@ struct quorum_event {
     struct slice bytes;
     const struct problem *problem;
     nodeset voters;
+    uint32_t allowance_ms;
     struct quorum_plan plan;
 };
 
@@ -77,7 +81,8 @@ int quorum_open(const struct quorum_options *options, uint64_t now_ms, struct qu
                 struct problem *problem);
 void quorum_close(struct quorum *quorum);
 
-/* Takes one event. Proposals wait for the next step, so that they share a disk write. */
+/* Takes one event. Proposals, and the answers to a leader's entries, wait for the next step, so
+ * that they share a sync. */
 void quorum_receive(struct quorum *quorum, const struct quorum_event *event, uint64_t now_ms);
 
 /* Does all that is due. Call it after any events, and again by the time that it returns. */

@@ -28,6 +28,12 @@ static void postpone(struct quorum_election *election, uint64_t until_ms)
     election->due_ms = MAX(election->due_ms, until_ms);
 }
 
+/* Waits for a leader, a candidate or voters, any of which may be waiting for a disk. */
+static void await_peers(struct quorum_election *election)
+{
+    election->due_ms = election->awaited_ms = after_about(election, QUORUM_ELECTION_MS);
+}
+
 static bool may_stand(const struct quorum_election *election)
 {
     const struct raft_driver *driver = election->driver;
@@ -52,7 +58,7 @@ void quorum_election_notice_term(struct quorum_election *election)
     election->term = driver_term(election->driver);
     election->leader = 0;
     if (driver_is_polling(election->driver, false))
-        election->due_ms = after_about(election, QUORUM_ELECTION_MS);
+        await_peers(election);
     else
         postpone(election, our_turn(election) + COURTESY_MS);
 }
@@ -63,7 +69,7 @@ void quorum_election_follow(struct quorum_election *election, node_id peer)
     quorum_election_notice_term(election);
     election->leader = peer;
     election->heard_ms = election->driver->now_ms;
-    election->due_ms = after_about(election, QUORUM_ELECTION_MS);
+    await_peers(election);
     election->pause_ms = PAUSE_MS_MIN;
 }
 
@@ -71,6 +77,7 @@ void quorum_election_hasten(struct quorum_election *election)
 {
     election->leader = 0;
     election->due_ms = our_turn(election);
+    election->awaited_ms = 0;
     election->pause_ms = PAUSE_MS_MIN;
 }
 
@@ -100,13 +107,13 @@ static void on_vote(struct quorum_election *election, node_id peer,
     if (!quorum_store_may_support(&driver->store, request->vote.last))
         return;
 
-    bool leaderless =
-        !driver_leads(driver) &&
-        (election->leader == 0 || driver->now_ms - election->heard_ms >= QUORUM_ELECTION_MS);
+    bool leaderless = !driver_leads(driver) &&
+                      (election->leader == 0 ||
+                       driver->now_ms - election->heard_ms >= driver_election_ms(driver));
     if (!driver_receive_vote(driver, peer, request, leaderless))
         return;
     if (!request->vote.pre_vote) {
-        postpone(election, after_about(election, QUORUM_ELECTION_MS));
+        await_peers(election);
         return;
     }
     postpone(election, our_turn(election) + COURTESY_MS);
@@ -150,11 +157,19 @@ void quorum_election_receive(struct quorum_election *election, node_id peer,
         driver_receive(election->driver, peer, message);
 }
 
+uint64_t quorum_election_due_ms(const struct quorum_election *election)
+{
+    if (!election->awaited_ms)
+        return election->due_ms;
+    return MAX(election->due_ms, election->awaited_ms + election->driver->allowance_ms);
+}
+
 void quorum_election_step(struct quorum_election *election)
 {
-    if (election->driver->now_ms < election->due_ms)
+    if (election->driver->now_ms < quorum_election_due_ms(election))
         return;
     election->leader = 0;
+    election->awaited_ms = 0;
     if (!may_stand(election)) {
         election->due_ms = NEVER; /* Only a leader can change that, and it will set the timer. */
         return;

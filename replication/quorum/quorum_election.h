@@ -11,6 +11,7 @@ struct quorum_election {
     node_id leader; /* Another node that leads in this term and seems alive, or 0. */
     uint64_t heard_ms; /* From `leader`. */
     uint64_t due_ms; /* When to give up on the leader, or on this round, and stand. */
+    uint64_t awaited_ms; /* Nor before this plus the allowance, which may yet grow; or 0. */
     uint32_t pause_ms; /* Between rounds of pre-votes. It grows while they fail. */
     nodeset gone; /* Nodes whose processes have ended. */
     bool yielded; /* We have stood aside in this round for a better candidate. */
@@ -36,5 +37,6 @@ void quorum_election_on_peer_back(struct quorum_election *election, node_id peer
 void quorum_election_receive(struct quorum_election *election, node_id peer,
                              const struct quorum_message *message);
 
-/* For a node that does not lead. It has more to do at `due_ms`. */
+/* For a node that does not lead. */
 void quorum_election_step(struct quorum_election *election);
+uint64_t quorum_election_due_ms(const struct quorum_election *election);

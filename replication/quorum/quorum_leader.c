@@ -81,7 +81,7 @@ void quorum_leader_retire(struct quorum_leader *leader)
     submit(leader);
     leader->retiring = true;
     if (successors(leader))
-        leader->hold_ms = leader->driver->now_ms + HOLD_MS;
+        leader->hold_ms = leader->driver->now_ms + HOLD_MS + leader->driver->allowance_ms;
 }
 
 void quorum_leader_on_peer_gone(struct quorum_leader *leader, node_id peer)
@@ -106,7 +106,7 @@ static bool has_lost_entries(struct quorum_leader *leader, node_id peer,
         reply->append_reply.last_index >= driver_match(leader->driver, peer))
         leader->doubt_ms[peer] = 0;
     else if (!leader->doubt_ms[peer])
-        leader->doubt_ms[peer] = now_ms + QUORUM_ELECTION_MS;
+        leader->doubt_ms[peer] = now_ms + driver_election_ms(leader->driver);
     return leader->doubt_ms[peer] && now_ms >= leader->doubt_ms[peer];
 }
 
@@ -157,7 +157,7 @@ static void send_heartbeats(struct quorum_leader *leader)
 {
     struct raft_driver *driver = leader->driver;
     for (node_id id = 1; id <= NODES_MAX; id++) {
-        if (driver->now_ms - leader->heard_ms[id] >= QUORUM_ELECTION_MS)
+        if (driver->now_ms - leader->heard_ms[id] >= driver_election_ms(driver))
             driver->silent |= nodeset_of(id);
     }
     leader->heartbeat_ms = driver->now_ms + QUORUM_HEARTBEAT_MS;
@@ -202,7 +202,7 @@ static void invite_successor(struct quorum_leader *leader)
         return;
     node_id next = nodeset_after(ready, leader->invited);
     leader->invited = next ? next : nodeset_first(ready);
-    leader->invite_ms = driver->now_ms + INVITE_MS;
+    leader->invite_ms = driver->now_ms + INVITE_MS + driver->allowance_ms;
     driver_send(driver, leader->invited,
                 &(struct quorum_message){
                     .kind = QUORUM_TIMEOUT_NOW, .term = leader->term, .timeout_now.last = last});

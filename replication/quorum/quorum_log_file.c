@@ -11,6 +11,8 @@ enum {
     SEAL_BYTES = QUORUM_BLOCK_HEADER_BYTES + 24,
     SEALS_BYTES = SEAL_COUNT * SEAL_BYTES,
     FILE_BYTES_MAX = 8 * QUORUM_SNAPSHOT_BYTES_MAX,
+    ZEROS_BYTES_MIN = 4 * KIB,
+    ZEROS_BYTES_MAX = 64 * KIB,
 };
 
 struct seal {
@@ -108,6 +110,13 @@ static int load_blocks(struct quorum_log_file *file, struct slice content, struc
     return 0;
 }
 
+static bool only_zeros_follow(struct slice content, uint64_t position)
+{
+    while (position < content.size && content.data[position] == 0)
+        position++;
+    return position == content.size;
+}
+
 int quorum_log_file_read(struct quorum_log_file *file, struct buffer *content,
                          struct quorum_log *log, struct quorum_scan *scan, struct problem *problem)
 {
@@ -130,7 +139,7 @@ int quorum_log_file_read(struct quorum_log_file *file, struct buffer *content,
     scan->sound_bytes = file->size;
     scan->seal_broken = seals[file->next_seal].size == 0;
     scan->damaged = newer->size == 0 || file->size < newer->size || file->last_index == 0;
-    if (!scan->seal_broken && newer->size == content->size)
+    if (!scan->seal_broken && only_zeros_follow(buffer_slice(content), newer->size))
         scan->written = newer->last;
     return rc;
 }
@@ -155,6 +164,19 @@ static void put_entries_after(struct buffer *output, const struct quorum_log *lo
     }
 }
 
+/* Once the entries have used up the zeros, about doubles the file. On a full disk it does without.
+ */
+static void write_zeros_after(struct quorum_log_file *file, uint64_t end)
+{
+    if (end <= file->zeros_end || end < ZEROS_BYTES_MIN)
+        return;
+    size_t size = MIN(end, ZEROS_BYTES_MAX);
+    uint8_t *zeros = memory_zeroed(size);
+    file->disk->write_bulk(file->disk, file->fd, zeros, size, end);
+    file->zeros_end = end + size;
+    free(zeros);
+}
+
 /* Writes `tail` after the sealed bytes, syncs it, and only then seals it. */
 static int extend(struct quorum_log_file *file, struct slice tail, const struct quorum_log *log)
 {
@@ -163,8 +185,10 @@ static int extend(struct quorum_log_file *file, struct slice tail, const struct 
     int rc = 0;
     if (tail.size > 0)
         rc = disk->write(disk, file->fd, tail.data, tail.size, file->sealed_bytes);
-    if (rc == 0)
-        rc = disk->sync(disk, file->fd);
+    if (rc < 0)
+        return rc;
+    write_zeros_after(file, file->sealed_bytes + tail.size);
+    rc = disk->sync(disk, file->fd);
     if (rc < 0)
         return rc;
     file->sealed_bytes += tail.size;
@@ -185,6 +209,7 @@ static int reopen(struct quorum_log_file *file)
     if (file->fd >= 0)
         file->disk->close(file->disk, file->fd);
     file->fd = file->disk->open(file->disk, file->path, DISK_WRITE);
+    file->zeros_end = 0;
     return MIN(file->fd, 0);
 }
 

@@ -1,9 +1,11 @@
 /* The file that holds the quorum's log, DATA/quorum/journal. quorum_store.c calls it. Each part of
  * it is a block:
  *
- *     seal | seal | snapshot | entry | entry | ...
+ *     seal | seal | snapshot | entry | entry | ... | zeros
  *
- * Entries are appended. Any other change replaces the whole file at once.
+ * Entries are appended. Any other change replaces the whole file at once. The zeros are written
+ * beforehand: a sync that changes neither a file's size nor its blocks need not wait for the file
+ * system's own journal.
  *
  * A seal, as the node's warnings call it, records how much of the file has been synced. It is
  * written after the sync. If it says 900 bytes, a bad block at 800 is damage to entries that may
@@ -26,7 +28,8 @@ struct quorum_log_file {
     char *directory;
     char *path;
     int fd; /* Negative until the file is resumed or rewritten. */
-    uint64_t size;
+    uint64_t size; /* Without the zeros. */
+    uint64_t zeros_end;
     uint64_t last_index; /* Of the last entry in the file. */
     uint64_t sealed_bytes; /* As the newer seal says. After any write, it equals `size`. */
     uint32_t next_seal; /* 0 or 1: the older, or the broken one. */

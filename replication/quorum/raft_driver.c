@@ -1,5 +1,7 @@
 #include "replication/quorum/raft_driver.h"
 
+#include <string.h>
+
 #include "replication/quorum/raft_convert.h"
 #include "replication/quorum/raft_guards.h"
 
@@ -7,12 +9,31 @@ static_assert(RAFT_VERSION_NUMBER == 2200 || RAFT_VERSION_NUMBER == 2201,
               "C-Raft 0.22.0 or 0.22.1 is needed: other versions differ in who frees what");
 
 /* The library's clock runs this far ahead of ours, so that a timer set to 0 has always expired. */
-enum { CLOCK_LEAD_MS = 2 * QUORUM_ELECTION_MS };
+enum { CLOCK_LEAD_MS = 2 * (QUORUM_ELECTION_MS + QUORUM_ALLOWANCE_MS_MAX) };
+
+/* Sent to a follower and not yet acknowledged. So many may share one of its syncs. */
+enum { INFLIGHT_ENTRIES_MAX = 16 * QUORUM_MESSAGE_ENTRIES_MAX };
 
 void driver_post(struct raft_driver *driver, struct quorum_event event)
 {
-    if (!driver->failed)
+    if (driver->holding && !event.problem) {
+        buffer_append(&driver->held, &event, sizeof event);
+        buffer_append(&driver->held, event.bytes.data, event.bytes.size);
+    } else if (!driver->failed) {
         driver->output.post(driver->output.context, &event);
+    }
+}
+
+static void post_held(struct raft_driver *driver)
+{
+    driver->holding = false;
+    struct quorum_event event;
+    for (size_t at = 0; at < driver->held.size; at += sizeof event + event.bytes.size) {
+        memcpy(&event, driver->held.data + at, sizeof event);
+        event.bytes.data = driver->held.data + at + sizeof event;
+        driver_post(driver, event);
+    }
+    buffer_free(&driver->held);
 }
 
 static void fail(struct raft_driver *driver, const struct problem *problem)
@@ -78,6 +99,13 @@ static void flush(struct raft_driver *driver)
     struct problem problem;
     if (!driver->failed && quorum_store_flush(&driver->store, &problem) < 0)
         fail(driver, &problem);
+    post_held(driver);
+}
+
+void driver_flush(struct raft_driver *driver)
+{
+    if (driver->holding)
+        flush(driver);
 }
 
 static void stage_entries(struct raft_driver *driver, const struct raft_update *update)
@@ -92,9 +120,21 @@ static void stage_entries(struct raft_driver *driver, const struct raft_update *
     raft_free(entries[0].batch ? entries[0].batch : entries[0].buf.base);
 }
 
-/* The term and vote are durable before anything is sent. Entries need not be: a follower's reply
- * comes from the step that reports them persisted, and so does a leader's own part in a commit. A
- * leader therefore writes while its followers do. */
+static void send_messages(struct raft_driver *driver, const struct raft_update *update,
+                          bool vote_requests)
+{
+    for (unsigned i = 0; i < update->messages.n; i++) {
+        if ((update->messages.batch[i].type == RAFT_REQUEST_VOTE) == vote_requests)
+            send_message(driver, &update->messages.batch[i]);
+    }
+}
+
+/* The term and vote are durable before anything is sent but a request for votes. That promises
+ * nothing, and no answer to it is read until our own vote is durable. So a candidate syncs while
+ * its voters do.
+ *
+ * Entries need not be durable: a follower's reply comes from the step that reports them persisted,
+ * and so does a leader's own part in a commit. A leader therefore writes while its followers do. */
 static void vote_and_send(struct raft_driver *driver, int status, const struct raft_update *update)
 {
     struct problem problem;
@@ -103,14 +143,14 @@ static void vote_and_send(struct raft_driver *driver, int status, const struct r
         fail(driver, &problem);
         return;
     }
+    send_messages(driver, update, true);
     node_id candidate = (node_id)raft_voted_for(&driver->raft);
     if (quorum_store_vote(&driver->store, driver_term(driver), candidate, &problem) < 0)
         fail(driver, &problem);
 
     if (update->flags & (RAFT_UPDATE_ENTRIES))
         stage_entries(driver, update);
-    for (unsigned i = 0; i < update->messages.n; i++)
-        send_message(driver, &update->messages.batch[i]);
+    send_messages(driver, update, false);
 }
 
 static raft_time library_time(const struct raft_driver *driver)
@@ -118,9 +158,13 @@ static raft_time library_time(const struct raft_driver *driver)
     return driver->now_ms + CLOCK_LEAD_MS;
 }
 
+/* A follower with a slower disk than its leader's keeps up only if many appends share a sync. */
 static void persist_entries(struct raft_driver *driver)
 {
-    flush(driver);
+    if (driver_leads(driver))
+        flush(driver);
+    else
+        driver->holding = true;
     if (driver->failed)
         return;
     struct raft_event event = {
@@ -334,14 +378,20 @@ uint64_t driver_match(const struct raft_driver *driver, node_id peer)
     return raft_match_index(&driver->raft, peer, &match) == 0 ? match : 0;
 }
 
+void driver_set_allowance(struct raft_driver *driver, uint32_t allowance_ms)
+{
+    driver->allowance_ms = MIN(allowance_ms, QUORUM_ALLOWANCE_MS_MAX);
+    raft_set_election_timeout(&driver->raft, driver_election_ms(driver));
+    raft_set_install_snapshot_timeout(&driver->raft, driver_election_ms(driver));
+}
+
 static void configure(struct raft_driver *driver, uint32_t seed)
 {
     struct raft *raft = &driver->raft;
     raft_seed(raft, seed);
     raft_set_pre_vote(raft, true);
-    raft_set_election_timeout(raft, QUORUM_ELECTION_MS);
-    raft_set_install_snapshot_timeout(raft, QUORUM_ELECTION_MS);
-    raft_set_max_inflight_entries(raft, QUORUM_MESSAGE_ENTRIES_MAX);
+    driver_set_allowance(driver, 0);
+    raft_set_max_inflight_entries(raft, INFLIGHT_ENTRIES_MAX);
 #if RAFT_VERSION_NUMBER == 2200
     raft_set_snapshot_trailing(raft, driver->trailing);
 #endif
@@ -436,4 +486,5 @@ void driver_close(struct raft_driver *driver)
     raft_close(&driver->raft, NULL);
     quorum_store_close(&driver->store);
     buffer_free(&driver->encoded);
+    buffer_free(&driver->held);
 }

@@ -1,5 +1,6 @@
 /* Drives C-Raft. Each call steps the library and finishes what that asks for, writes included, in
- * the order that Raft needs. The library decides what is safe; quorum_election.c,
+ * the order that Raft needs. Only a follower's entries wait, for driver_flush(), and until then
+ * nothing is posted. The library decides what is safe; quorum_election.c,
  * quorum_follower.c and quorum_leader.c decide when to act.
  *
  * A fault posts QUORUM_FAILURE. From then on every call but driver_close() does nothing. */
@@ -28,7 +29,10 @@ struct raft_driver {
     uint64_t applied_bytes; /* Roughly what the entries applied since the snapshot take. */
     nodeset silent; /* These get heartbeats, but no entries. The caller keeps it current. */
     uint64_t votes_granted; /* Pre-votes included. */
+    uint32_t allowance_ms; /* As in QUORUM_ALLOWANCE. */
     bool failed;
+    bool holding; /* The library takes entries to be persisted that are only staged. */
+    struct buffer held; /* Meanwhile, each event and then its bytes. */
     struct buffer encoded; /* The message being sent. */
 };
 
@@ -67,6 +71,11 @@ void driver_apply(struct raft_driver *driver);
 /* Stores the state as of `index`, which is applied and later than the last snapshot. */
 void driver_snapshot(struct raft_driver *driver, uint64_t index, struct slice state);
 
+/* Makes a follower's entries durable, and posts the events that have waited for that. */
+void driver_flush(struct raft_driver *driver);
+
+void driver_set_allowance(struct raft_driver *driver, uint32_t allowance_ms);
+
 /* Makes the log file's last seal durable. */
 void driver_sync(struct raft_driver *driver);
 
@@ -78,6 +87,12 @@ uint64_t driver_match(const struct raft_driver *driver, node_id peer);
 static inline uint64_t driver_term(const struct raft_driver *driver)
 {
     return raft_current_term(&driver->raft);
+}
+
+/* How long a peer may be silent before it is given up. */
+static inline uint32_t driver_election_ms(const struct raft_driver *driver)
+{
+    return QUORUM_ELECTION_MS + driver->allowance_ms;
 }
 
 static inline bool driver_leads(const struct raft_driver *driver)

@@ -6,6 +6,8 @@
 #include "replication/replica/repair.h"
 #include "replication/replica/replica.h"
 
+enum { SYNC_RECHECK_MS = 20 };
+
 static void start_replica(struct replica *replica)
 {
     replica->local->has_replica = true;
@@ -65,8 +67,11 @@ uint64_t replica_assignment_step(struct replica *replica)
 
     /* The applied index is synced first, so that the next start does not expect this log. If that
      * fails, it may wrongly report the replica as missing. */
-    if (manager->storage.synced < manager->runtime->metadata->index)
-        storage_write_applied(&manager->storage, manager->runtime->metadata->index, true);
+    uint64_t *dropped_index = &replica->replica_log.dropped_index;
+    if (!*dropped_index)
+        *dropped_index = manager->runtime->metadata->index;
+    if (!storage_sync_applied(manager, *dropped_index))
+        return runtime_now(manager->runtime) + SYNC_RECHECK_MS;
     assert(!replica->local->has_replica && !replica->partition->log);
     log_store_remove(manager->store, replica->local->name, replica->partition->id);
     replica->stray_log = STRAY_LOG_NONE;

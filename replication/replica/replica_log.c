@@ -93,7 +93,8 @@ int replica_log_open(struct replica *replica, struct problem *problem)
     if (rc < 0) {
         if (rc != -EBUSY && rc != -EPROTONOSUPPORT)
             errors_report(replica->local, 0, problem);
-        if (!replica_log->broken)
+        /* A former replica may still be on its way out. That casts no doubt on the new one. */
+        if (!replica_log->broken && (replica_log->expected || rc != -EBUSY))
             replica_log_mark_suspect(replica);
         replica_log->broken = true;
         delay_opening(replica);
@@ -104,7 +105,7 @@ int replica_log_open(struct replica *replica, struct problem *problem)
     partition->log = log;
     if (state->created && replica_log->expected)
         on_missing(replica);
-    else if (state->suspect || replica_log->broken)
+    else if (state->suspect || (replica_log->broken && replica_log->expected))
         replica_log_mark_suspect(replica);
 
     replica_log->expected = true;
@@ -117,33 +118,12 @@ int replica_log_open(struct replica *replica, struct problem *problem)
     return 0;
 }
 
-static void set_overdue(struct replica *replica, bool overdue)
-{
-    struct replica_manager *manager = replica->manager;
-    if (overdue == replica->replica_log.overdue)
-        return;
-    assert(overdue || manager->runtime->overdue_flushes > 0);
-    replica->replica_log.overdue = overdue;
-    manager->runtime->overdue_flushes += overdue ? 1 : (uint32_t)-1;
-    peers_send_heartbeats(manager->runtime);
-
-    if (overdue) {
-        struct problem problem;
-        problem_set(&problem, -EIO,
-                    "a flush has taken longer than replica.lag.time.max.ms, so this "
-                    "node steps aside until it ends");
-        problem_remedy(&problem, "check the disk that holds %s", manager->storage.directory);
-        errors_report(replica->local, 0, &problem);
-    }
-}
-
 void replica_log_cancel_work(struct replica *replica)
 {
     struct replica_log *replica_log = &replica->replica_log;
     if (replica_log->proposal.pending)
         call_interrupt(&replica_log->proposal);
-    replica_log->flush_due_ms = replica_log->checkpoint_due_ms = replica_log->flush_seen_ms = 0;
-    set_overdue(replica, false);
+    replica_log->flush_due_ms = replica_log->checkpoint_due_ms = 0;
 }
 
 void replica_log_close(struct replica *replica)
@@ -245,25 +225,6 @@ static uint64_t reopen(struct replica *replica, uint64_t now_ms)
     return NEVER;
 }
 
-static uint64_t watch_flush(struct replica *replica, const struct log_state *state, uint64_t now_ms)
-{
-    struct replica_log *replica_log = &replica->replica_log;
-    if (!state->flushing) {
-        replica_log->flush_seen_ms = 0;
-    } else if (!replica_log->flush_seen_ms || replica_log->flush_count != state->flush_count) {
-        replica_log->flush_seen_ms = now_ms;
-        replica_log->flush_count = state->flush_count;
-    }
-
-    /* An overdue flush gets the whole node fenced. So the limit is at least node.timeout.ms,
-     * however short this partition's lag limit is. */
-    uint64_t lag_max_ms = partition_setting(replica->partition, SETTING_LAG_TIME_MAX_MS);
-    uint64_t limit_ms =
-        replica_log->flush_seen_ms + MAX(lag_max_ms, replica->runtime->options.timeout_ms);
-    set_overdue(replica, state->flushing && now_ms > limit_ms);
-    return state->flushing && !replica_log->overdue ? limit_ms + 1 : NEVER;
-}
-
 /* A flush starts after half of flush.ms, which leaves it the other half to finish in. */
 static uint64_t flush_in_time(struct replica *replica, const struct log_state *state,
                               uint64_t now_ms)
@@ -321,20 +282,18 @@ static uint64_t maintain(struct replica *replica, uint64_t now_ms)
         log_set_strict(replica->partition->log, strict);
 
         /* After a reboot, the mark counts only if the applied index on the disk is late enough to
-         * know of this replica. If this sync fails, a reboot merely makes the log suspect. */
-        struct storage *storage = &replica->manager->storage;
+         * know of this replica. Until then a reboot merely makes the log suspect. */
         const struct metadata *metadata = replica->runtime->metadata;
         const struct meta_partition *meta = metadata_partition(metadata, replica->partition->id);
         int slot = leadership_slot(&meta->leadership, replica->runtime->host.self);
-        if (strict &&
-            storage->synced < MAX(meta->created_index, meta->leadership.replica_epochs[slot]))
-            storage_write_applied(storage, metadata->index, true);
+        if (strict)
+            storage_sync_applied(replica->manager,
+                                 MAX(meta->created_index, meta->leadership.replica_epochs[slot]));
     }
 
     uint64_t flush_ms = flush_in_time(replica, state, now_ms);
     uint64_t checkpoint_ms = checkpoint_when_idle(replica, state, now_ms);
-    uint64_t overdue_ms = watch_flush(replica, state, now_ms);
-    return MIN(MIN(flush_ms, checkpoint_ms), overdue_ms);
+    return MIN(flush_ms, checkpoint_ms);
 }
 
 uint64_t replica_log_step(struct replica *replica)

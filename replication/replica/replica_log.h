@@ -16,6 +16,7 @@ enum suspicion {
 
 struct replica_log {
     bool expected; /* The log should be on the disk already. */
+    uint64_t dropped_index; /* A stray log goes once the applied index on the disk is this high. */
     bool lacks_committed; /* By what peers said before this node registered. */
     bool broken; /* It must be opened again, which runs recovery. */
     uint64_t open_ms; /* When it was opened, or may next be. */
@@ -28,10 +29,6 @@ struct replica_log {
     uint64_t flush_leo; /* The LEO when a flush was last scheduled. */
     uint64_t flush_due_ms; /* 0 if none is scheduled. */
     uint64_t checkpoint_due_ms; /* Likewise. */
-
-    uint64_t flush_count; /* The log's count of flushes, which tells one flush from the next. */
-    uint64_t flush_seen_ms; /* When the present flush was first seen; or 0. */
-    bool overdue; /* That flush is taking too long. Counted in `runtime->overdue_flushes`. */
 };
 
 /* Returns the problem's code if the log cannot be opened now; it is tried again later. */

@@ -28,6 +28,7 @@ void replica_manager_free(struct replica_manager *manager)
 {
     disk_space_close(&manager->space);
     log_store_free(manager->store);
+    storage_sync_close(&manager->sync);
     storage_close(&manager->storage);
 }
 

@@ -5,6 +5,7 @@
 
 #include "replication/replica/disk_space.h"
 #include "replication/replica/storage.h"
+#include "replication/replica/storage_sync.h"
 #include "replication/runtime/runtime.h"
 
 /* The events of a replica that affect its readers. node/wiring.c passes them to the client. */
@@ -43,6 +44,7 @@ struct replica_manager {
     struct runtime *runtime;
     const struct replica_observer *observer;
     struct storage storage;
+    struct storage_sync sync;
     struct log_store *store;
     struct disk_monitor space;
     uint32_t repair_task_count; /* In all replicas. */

@@ -78,11 +78,29 @@ int storage_write_applied(struct storage *storage, uint64_t index, bool sync)
 
     int rc = disk->write(disk, storage->applied_fd, record.data, record.size, 0);
     buffer_free(&record);
-    if (rc == 0 && sync)
-        rc = disk->sync(disk, storage->applied_fd);
-    if (rc == 0 && sync)
-        storage->synced = index;
+    return rc == 0 && sync ? disk->sync(disk, storage->applied_fd) : rc;
+}
+
+int storage_flush_applied(const struct storage *storage)
+{
+    struct disk *disk = storage->disk;
+    char *path = memory_format("%s/applied", storage->directory);
+    int fd = disk->open(disk, path, DISK_WRITE);
+    free(path);
+    if (fd < 0)
+        return fd;
+    int rc = disk->sync(disk, fd);
+    disk->close(disk, fd);
     return rc;
+}
+
+struct storage storage_copy(const struct storage *storage)
+{
+    struct storage copy = *storage;
+    copy.identity_file.directory = copy.directory = memory_string(storage->directory);
+    copy.quorum_directory = copy.partitions_directory = NULL;
+    copy.applied_fd = -1;
+    return copy;
 }
 
 static int load(const struct storage *storage, const char *name, struct buffer *content)

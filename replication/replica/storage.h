@@ -30,7 +30,6 @@ struct storage {
     bool upgrading; /* The identity, as it was found, was last written by release 1.0.0, */
     bool first_upgrade; /* and no later release had ever run on the storage. */
     uint64_t applied; /* As found at the start. */
-    uint64_t synced; /* The applied index that would survive a power cut. */
     int applied_fd;
 };
 
@@ -59,3 +58,7 @@ int storage_save(struct storage *storage, struct problem *problem);
 
 /* Survives a crash of the process; a power cut only with `sync`. */
 int storage_write_applied(struct storage *storage, uint64_t index, bool sync);
+
+/* A copy for a worker, which may save it, flush it and close it. */
+struct storage storage_copy(const struct storage *storage);
+int storage_flush_applied(const struct storage *storage);

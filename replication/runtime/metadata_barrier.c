@@ -6,6 +6,7 @@ struct metadata_barrier {
     struct runtime *runtime;
     struct call *call;
     uint64_t index;
+    uint64_t began_ms;
     struct wait wait;
 };
 
@@ -24,8 +25,16 @@ static bool all_applied(const struct wait *wait)
 
 static void on_wait_end(struct wait *wait, int rc)
 {
-    (void)rc; /* The change is made, whoever has heard of it. */
     struct metadata_barrier *barrier = CONTAINER_OF(wait, struct metadata_barrier, wait);
+    struct runtime *runtime = barrier->runtime;
+    wait->deadline_ms =
+        barrier->began_ms + OUTAGE_TIMEOUT_MS + 2 * (uint64_t)peers_disk_allowance_ms(runtime);
+    if (rc == -ETIMEDOUT && runtime_now(runtime) < wait->deadline_ms) {
+        wait_start(runtime, wait);
+        return;
+    }
+
+    /* The change is made, whoever has heard of it. */
     struct call *call = barrier->call;
     free(barrier);
     call_finish(call, 0);
@@ -38,6 +47,7 @@ void metadata_barrier_start(struct runtime *runtime, struct call *call)
         .runtime = runtime,
         .call = call,
         .index = runtime->metadata->index,
+        .began_ms = runtime_now(runtime),
         .wait = {.deadline_ms = runtime_now(runtime) + OUTAGE_TIMEOUT_MS,
                  .over = all_applied,
                  .done = on_wait_end},

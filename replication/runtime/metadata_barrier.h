@@ -7,5 +7,5 @@
 struct runtime;
 
 /* Ends the call when every live node has applied what this one has, or is silent. It waits for at
- * most OUTAGE_TIMEOUT_MS, and never fails. */
+ * most OUTAGE_TIMEOUT_MS and the allowance for slow disks, and never fails. */
 void metadata_barrier_start(struct runtime *runtime, struct call *call);

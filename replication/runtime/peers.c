@@ -9,6 +9,9 @@ enum {
 
     /* A node that applies nothing for this long, though others are ahead, is stuck. */
     BEHIND_MS_MAX = 5000,
+
+    SYNC_MS_NEGLIGIBLE = 25,
+    SYNCS_IN_A_ROW = 4, /* A quorum may store a vote, entries and a snapshot before it answers. */
 };
 
 uint64_t peers_heartbeat_interval_ms(const struct runtime *runtime)
@@ -22,11 +25,24 @@ nodeset peers_others(const struct runtime *runtime)
     return known & ~roster_shut_out(&runtime->roster) & ~nodeset_of(runtime->host.self);
 }
 
+uint32_t peers_disk_allowance_ms(const struct runtime *runtime)
+{
+    uint32_t sync_ms = 0;
+    NODESET_FOREACH(id, runtime->roster.members) {
+        const struct node_health *health = &runtime->peers[id].health;
+        if (health->sync_ms > MAX(sync_ms, SYNC_MS_NEGLIGIBLE) && !health->disk_hung &&
+            peers_answering(runtime, id))
+            sync_ms = health->sync_ms;
+    }
+    return SYNCS_IN_A_ROW * sync_ms;
+}
+
 bool peers_self_stalled(const struct runtime *runtime)
 {
     uint64_t limit_ms = MAX(runtime->options.timeout_ms, BEHIND_MS_MAX);
-    return runtime->overdue_flushes > 0 ||
-           (runtime->behind_ms && runtime_now(runtime) > runtime->behind_ms + limit_ms);
+    return runtime->peers[runtime->host.self].health.disk_hung ||
+           (runtime->behind_ms && runtime_now(runtime) > runtime->behind_ms + limit_ms +
+                                                             peers_disk_allowance_ms(runtime));
 }
 
 void peers_start(struct runtime *runtime)
@@ -55,6 +71,8 @@ void peers_on_heard(struct runtime *runtime, node_id id, const struct message *m
         peer->applied = message->index; /* It may have restarted with less. */
         peer->incarnation = message->heartbeat.incarnation;
         peer->stalled = message->heartbeat.stalled;
+        if (message->heartbeat.health.sync_ms > MAX(peer->health.sync_ms, SYNC_MS_NEGLIGIBLE))
+            peers_review_soon(runtime);
         peer->health = message->heartbeat.health;
         clocks_on_heartbeat(runtime, id, peer->health.clock);
 

@@ -22,7 +22,7 @@ struct peer {
     uint32_t incarnation; /* 0 until it has said so on this link. */
     uint32_t pause_count;
     bool stalled; /* Its disk or its metadata is stuck. */
-    struct node_health health;
+    struct node_health health; /* In this node's own entry, `disk_hung` and `sync_ms` are kept. */
 };
 
 /* Counts every peer's silence from now. */
@@ -59,6 +59,10 @@ nodeset peers_others(const struct runtime *runtime);
 
 /* Whether a node has been heard from within node.timeout.ms. This one always has. */
 bool peers_answering(const struct runtime *runtime, node_id id);
+
+/* What to add to a timeout that waits for any node's disk: the time of a few syncs on the slowest
+ * that works. With fast disks it is 0. */
+uint32_t peers_disk_allowance_ms(const struct runtime *runtime);
 
 /* Whether this node's own disk or metadata is stuck. */
 bool peers_self_stalled(const struct runtime *runtime);

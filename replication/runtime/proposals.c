@@ -8,14 +8,20 @@
 enum { RESEND_MS = 500, NO_SLOT = COMMAND_SLOTS };
 
 struct proposal {
-    struct proposal *prev, *next;
+    struct proposal *prev, *next; /* In `queue` or `sent`. */
+    struct proposal *bounded_prev, *bounded_next;
     struct runtime *runtime;
     struct call *call;
     struct command command; /* Its slot is NO_SLOT while it is queued. Its exceptions are owned. */
-    uint64_t deadline_ms;
-    uint64_t resend_ms;
-    bool sent; /* So it may be applied even if the call fails. */
+    uint64_t submitted_ms;
+    uint64_t sent_ms; /* When last; 0 if it is to go again at once. */
 };
+
+/* If so, it may be applied even if the call fails. */
+static bool was_sent(const struct proposal *proposal)
+{
+    return proposal->command.slot != NO_SLOT;
+}
 
 /* Frees a proposal and returns its call, still to be ended. */
 static struct call *withdraw(struct proposal *proposal)
@@ -23,12 +29,16 @@ static struct call *withdraw(struct proposal *proposal)
     struct proposals *proposals = &proposal->runtime->proposals;
     struct call *call = proposal->call;
     assert(proposals->count > 0);
-    assert(proposal->command.slot == NO_SLOT ||
-           proposals->slots[proposal->command.slot] == proposal);
-    if (proposal->command.slot == NO_SLOT)
-        DL_DELETE(proposals->queue, proposal);
-    else
+    if (was_sent(proposal)) {
+        assert(proposals->slots[proposal->command.slot] == proposal);
         proposals->slots[proposal->command.slot] = NULL;
+        proposals->taken_below = MIN(proposals->taken_below, proposal->command.slot);
+        DL_DELETE(proposals->sent, proposal);
+    } else {
+        DL_DELETE(proposals->queue, proposal);
+    }
+    if (proposal->bounded_prev)
+        DL_DELETE2(proposals->bounded, proposal, bounded_prev, bounded_next);
     proposals->count--;
     proposal->runtime->again = true;
     free((void *)proposal->command.exceptions.data);
@@ -48,19 +58,21 @@ static void interrupt(struct call *call)
 {
     struct proposal *proposal = call->holder;
     struct problem problem;
-    if (proposal->sent)
+    if (was_sent(proposal))
         explain_outage(-ETIMEDOUT, &problem);
     else
         problem_set(&problem, -EINTR, "the caller was interrupted");
     call_fail(withdraw(proposal), &problem);
 }
 
-static void submit(struct runtime *runtime, const struct command *command, uint64_t deadline_ms,
-                   struct call *call)
+static struct proposal *submit(struct runtime *runtime, const struct command *command,
+                               struct call *call)
 {
     struct proposal *proposal = memory_zeroed(sizeof *proposal);
-    *proposal = (struct proposal){
-        .runtime = runtime, .call = call, .command = *command, .deadline_ms = deadline_ms};
+    *proposal = (struct proposal){.runtime = runtime,
+                                  .call = call,
+                                  .command = *command,
+                                  .submitted_ms = runtime_now(runtime)};
     struct command *copy = &proposal->command;
     copy->origin = runtime->host.self;
     copy->incarnation = runtime->host.incarnation;
@@ -77,11 +89,12 @@ static void submit(struct runtime *runtime, const struct command *command, uint6
     runtime->again = true;
     call->holder = proposal;
     call->interrupt = interrupt;
+    return proposal;
 }
 
 void proposals_submit(struct runtime *runtime, const struct command *command, struct call *call)
 {
-    submit(runtime, command, NEVER, call);
+    submit(runtime, command, call);
 }
 
 void proposals_submit_bounded(struct runtime *runtime, const struct command *command,
@@ -95,13 +108,20 @@ void proposals_submit_bounded(struct runtime *runtime, const struct command *com
         explain_outage(-EROFS, &problem);
         call_fail(call, &problem);
     } else {
-        submit(runtime, command, runtime_now(runtime) + COMMAND_TIMEOUT_MS, call);
+        struct proposal *proposal = submit(runtime, command, call);
+        DL_APPEND2(runtime->proposals.bounded, proposal, bounded_prev, bounded_next);
     }
+}
+
+/* It may have to wait for an election, and then for its own commit. */
+uint64_t proposals_timeout_ms(const struct runtime *runtime)
+{
+    return COMMAND_TIMEOUT_MS + 2 * (uint64_t)peers_disk_allowance_ms(runtime);
 }
 
 bool proposals_backlogged(const struct runtime *runtime)
 {
-    return runtime->proposals.count >= 8 * COMMAND_SLOTS;
+    return runtime->proposals.count >= COMMAND_SLOTS;
 }
 
 const struct command *proposals_awaited(const struct runtime *runtime,
@@ -113,38 +133,42 @@ const struct command *proposals_awaited(const struct runtime *runtime,
     return same ? &proposal->command : NULL;
 }
 
-void proposals_on_applied(struct runtime *runtime)
+static void end_if_applied(struct runtime *runtime, uint32_t slot)
 {
-    struct proposals *proposals = &runtime->proposals;
+    struct proposal *proposal = runtime->proposals.slots[slot];
     const struct meta_node *meta = runtime->metadata->nodes[runtime->host.self];
-    proposals->outage = false;
-    if (!proposals->count || !meta || meta->incarnation != runtime->host.incarnation)
+    if (!proposal || !meta || meta->incarnation != runtime->host.incarnation ||
+        meta->outcomes[slot].serial != proposal->command.serial)
         return;
 
-    for (size_t slot = 0; slot < COMMAND_SLOTS; slot++) {
-        const struct outcome *outcome = &meta->outcomes[slot];
-        if (!proposals->slots[slot] || proposals->slots[slot]->command.serial != outcome->serial)
-            continue;
+    struct problem problem;
+    struct call *call = withdraw(proposal);
+    call->id = meta->outcomes[slot].id;
+    if (refusal_explain(meta->outcomes[slot].refusal, &problem) < 0)
+        call_fail(call, &problem);
+    else
+        call_finish(call, 0);
+}
 
-        struct problem problem;
-        struct call *call = withdraw(proposals->slots[slot]);
-        call->id = outcome->id;
-        if (refusal_explain(outcome->refusal, &problem) < 0)
-            call_fail(call, &problem);
-        else
-            call_finish(call, 0);
+void proposals_on_applied(struct runtime *runtime, const struct command *applied)
+{
+    runtime->proposals.outage = false;
+    if (applied) {
+        end_if_applied(runtime, applied->slot);
+        return;
     }
+    for (uint32_t slot = 0; slot < COMMAND_SLOTS; slot++)
+        end_if_applied(runtime, slot);
 }
 
 void proposals_resend(struct runtime *runtime)
 {
-    for (size_t slot = 0; slot < COMMAND_SLOTS; slot++) {
-        if (runtime->proposals.slots[slot])
-            runtime->proposals.slots[slot]->resend_ms = 0;
-    }
+    for (struct proposal *proposal = runtime->proposals.sent; proposal; proposal = proposal->next)
+        proposal->sent_ms = 0;
     runtime->again = true;
 }
 
+/* The proposal must be in neither `queue` nor `sent`. */
 static void send(struct proposal *proposal, uint64_t now_ms)
 {
     struct buffer bytes = {0};
@@ -152,65 +176,78 @@ static void send(struct proposal *proposal, uint64_t now_ms)
     struct message message = {.type = MESSAGE_PROPOSE, .payload = buffer_slice(&bytes)};
     outbox_send(proposal->runtime, proposal->runtime->controller, &message);
     buffer_free(&bytes);
-    proposal->sent = true;
-    proposal->resend_ms = now_ms + RESEND_MS;
+    proposal->sent_ms = MAX(now_ms, 1);
+    DL_APPEND(proposal->runtime->proposals.sent, proposal);
 }
 
-static void take_slot(struct runtime *runtime, uint32_t slot)
+/* Moves the first of the queue to the lowest free slot, and returns it; or NULL. */
+static struct proposal *take_slot(struct runtime *runtime)
 {
     struct proposals *proposals = &runtime->proposals;
     struct proposal *proposal = proposals->queue;
     if (!proposal || !(runtime->host.registered || proposal->command.type == COMMAND_REGISTER))
-        return;
-    assert(!proposals->slots[slot] && proposal->command.slot == NO_SLOT);
+        return NULL;
+    while (proposals->taken_below < COMMAND_SLOTS && proposals->slots[proposals->taken_below])
+        proposals->taken_below++;
+    if (proposals->taken_below == COMMAND_SLOTS)
+        return NULL;
+
     DL_DELETE(proposals->queue, proposal);
-    proposal->command.slot = slot;
+    proposal->command.slot = proposals->taken_below;
     proposal->command.serial = ++proposals->last_serial;
-    proposals->slots[slot] = proposal;
+    proposals->slots[proposal->command.slot] = proposal;
 
     /* The command is dated here, and not when it is submitted. Only with a controller in reach is a
      * node that has just started sure to have heard another node's clock. */
     struct cluster_time time = cluster_clock_read(&runtime->host.cluster_clock);
     proposal->command.time_ns = time.earliest_ns;
     proposal->command.margin_ms = time.latest_ns / NS_PER_MS - time.earliest_ns / NS_PER_MS;
+    return proposal;
 }
 
-/* The proposal whose deadline comes first. All timeouts are equal, so in the queue that is the
- * first one that has a deadline. */
-static struct proposal *most_urgent(const struct proposals *proposals)
+static void end_all(struct proposals *proposals)
 {
-    struct proposal *best = proposals->queue;
-    while (best && best->next && best->deadline_ms == NEVER)
-        best = best->next;
-    for (size_t slot = 0; slot < COMMAND_SLOTS; slot++) {
-        struct proposal *proposal = proposals->slots[slot];
-        if (proposal && (!best || proposal->deadline_ms < best->deadline_ms))
-            best = proposal;
-    }
-    return best;
+    struct problem problem;
+    errors_explain_stop(&problem);
+    while (proposals->count)
+        call_fail(withdraw(proposals->sent ? proposals->sent : proposals->queue), &problem);
 }
 
 /* Returns the next deadline. */
 static uint64_t expire(struct runtime *runtime, uint64_t now_ms)
 {
-    struct proposal *proposal;
-    while ((proposal = most_urgent(&runtime->proposals))) {
+    for (struct proposal *proposal; (proposal = runtime->proposals.bounded);) {
+        uint64_t deadline_ms = proposal->submitted_ms + proposals_timeout_ms(runtime);
+        if (now_ms < deadline_ms)
+            return deadline_ms;
         struct problem problem;
-        if (runtime->closing) {
-            errors_explain_stop(&problem);
-        } else if (now_ms >= proposal->deadline_ms) {
-            runtime->proposals.outage = true;
-            explain_outage(proposal->sent ? -ETIMEDOUT : -EROFS, &problem);
-        } else {
-            return proposal->deadline_ms;
-        }
+        runtime->proposals.outage = true;
+        explain_outage(was_sent(proposal) ? -ETIMEDOUT : -EROFS, &problem);
         call_fail(withdraw(proposal), &problem);
     }
     return NEVER;
 }
 
+/* Returns when the next is to be sent again. */
+static uint64_t send_due(struct runtime *runtime, uint64_t now_ms)
+{
+    struct proposals *proposals = &runtime->proposals;
+    uint64_t wait_ms = RESEND_MS + peers_disk_allowance_ms(runtime);
+    struct proposal *proposal;
+    while ((proposal = proposals->sent) &&
+           (!proposal->sent_ms || now_ms >= proposal->sent_ms + wait_ms)) {
+        DL_DELETE(proposals->sent, proposal);
+        send(proposal, now_ms);
+    }
+    while ((proposal = take_slot(runtime)))
+        send(proposal, now_ms);
+    return proposals->sent ? proposals->sent->sent_ms + wait_ms : NEVER;
+}
+
 uint64_t proposals_step(struct runtime *runtime)
 {
+    if (runtime->closing)
+        end_all(&runtime->proposals);
     if (!runtime->proposals.count)
         return NEVER;
 
@@ -219,16 +256,5 @@ uint64_t proposals_step(struct runtime *runtime)
     node_id controller = runtime->controller;
     if (controller != runtime->host.self && !runtime->peers[controller].linked[LANE_CONTROL])
         return deadline;
-
-    for (uint32_t slot = 0; slot < COMMAND_SLOTS; slot++) {
-        if (!runtime->proposals.slots[slot])
-            take_slot(runtime, slot);
-        struct proposal *proposal = runtime->proposals.slots[slot];
-        if (!proposal)
-            continue;
-        if (now_ms >= proposal->resend_ms)
-            send(proposal, now_ms);
-        deadline = MIN(deadline, proposal->resend_ms);
-    }
-    return deadline;
+    return earlier_deadline(deadline, send_due(runtime, now_ms));
 }

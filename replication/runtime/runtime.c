@@ -84,7 +84,7 @@ void runtime_end_calls(struct runtime *runtime)
 
 void runtime_free(struct runtime *runtime)
 {
-    assert(!runtime->partitions && runtime->overdue_flushes == 0);
+    assert(!runtime->partitions);
     timers_free(&runtime->timers);
     outbox_free(runtime);
     errors_free(&runtime->errors);

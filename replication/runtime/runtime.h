@@ -80,7 +80,6 @@ struct runtime {
     uint64_t in_touch_ms; /* When this node was last in touch with the controller. */
     uint64_t highest_index; /* The highest metadata index that any peer has applied. */
     uint64_t behind_ms; /* Since when we have been below that and applied nothing; or 0. */
-    uint32_t overdue_flushes; /* How many logs have a flush that is taking too long. */
 
     /* local_partition.h */
     struct local_partition *partitions; /* Hashed by id. */

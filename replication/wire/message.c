@@ -69,6 +69,9 @@ static void code_node_health(struct codec *codec, struct node_health *health)
     codec_u32(codec, &health->damaged_count);
     codec_u32(codec, &health->damaged_partition);
     codec_bool(codec, &health->disk_inodes);
+    codec_bool(codec, &health->disk_hung);
+    codec_u32(codec, &health->sync_ms);
+    codec_require(codec, health->sync_ms <= SYNC_MS_MAX);
     code_clock(codec, &health->clock);
     codec_u32(codec, &health->covered_files.count);
     codec_string(codec, health->covered_files.example, sizeof health->covered_files.example);

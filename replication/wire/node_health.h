@@ -3,7 +3,10 @@
 
 #include "replication/base/cluster_clock.h"
 
-enum { COVERED_FILES_MAX = 1000 };
+enum {
+    COVERED_FILES_MAX = 1000,
+    SYNC_MS_MAX = 1500, /* The slowest sync that timeouts allow for. */
+};
 
 /* Files in the directory that the node's mount hides. */
 struct covered_files {
@@ -15,6 +18,8 @@ struct node_health {
     uint32_t disk_percent; /* In use, rounded up as df does. */
     bool disk_inodes; /* That figure, or the lack of room, is of inodes and not of bytes. */
     bool disk_high; /* That has reached its disk.warn.percent. */
+    bool disk_hung;
+    uint32_t sync_ms; /* How long its syncs take at present, up to SYNC_MS_MAX. */
     uint32_t damaged_count; /* Of its replicas, those with damage that is not mended yet. */
     uint32_t damaged_partition; /* One of them. */
     struct clock_report clock;

@@ -6,6 +6,7 @@
 
 #include "tests/sim/describe.h"
 #include "tests/sim/lines.h"
+#include "tests/sim/liveness.h"
 #include "tests/sim/read_checks.h"
 
 static struct oracle *oracle_of(const struct sim_client *client)
@@ -142,6 +143,7 @@ static void on_done(struct call *call, int rc)
 
     describe_answer(client);
     paths_answer(client);
+    liveness_check_answer(client);
     check(client, client->rc);
     if (client->on_answer)
         client->on_answer(client);
@@ -188,6 +190,7 @@ int sim_client_open(struct sim_client *client, uint64_t file)
     TRACE_CALL(client, "opens file %" PRIu64, file);
     client->file = file;
     client->last_fragment = 0;
+    client->interrupted = false;
     int rc = handle_open(node_client(client->machine->node), file, &client->handle);
     if (rc < 0)
         client->handle = NULL;
@@ -346,6 +349,7 @@ void sim_client_interrupt(struct sim_client *client)
     TRACE_CALL(client, "is interrupted");
     machine_enter(client->machine);
     machine_wake(client->machine, 1);
+    client->interrupted = true;
     call_interrupt(&client->call);
 }
 

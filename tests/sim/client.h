@@ -25,6 +25,7 @@ struct sim_client {
     uint64_t file;
     bool busy;
     uint64_t began_ms;
+    bool interrupted; /* Since its file was opened. */
 
     /* The last answer. A node that dies answers -ENOTCONN. */
     int rc;

@@ -19,7 +19,8 @@ static uint32_t mix_entry(uint32_t digest, const char *name, const struct attrib
 static uint32_t mix_node(uint32_t digest, const struct meta_node *node)
 {
     uint64_t outcomes = 0;
-    for (const struct outcome *each = node->outcomes; each < node->outcomes + COMMAND_SLOTS; each++)
+    for (const struct outcome *each = node->outcomes; each < node->outcomes + node->outcome_count;
+         each++)
         outcomes = 31 * outcomes + each->serial + (each->id << 8 | each->refusal) * 1000003;
     return MIX(digest, outcomes, node->voter, node->lost, node->awaited, node->full, node->state,
                node->incarnation, node->storage_id, (uint64_t)node->certificate_expiry_s,

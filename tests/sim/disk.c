@@ -220,6 +220,7 @@ static int sim_sync_directory(struct disk *base, const char *path)
     int rc = find_directory(disk, path, &directory);
     if (rc < 0)
         return rc;
+    disk->directory_sync_count++;
     if (strikes(disk, disk->faults.sync))
         return -EIO;
     disk_model_sync_directory(disk, directory);

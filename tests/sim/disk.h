@@ -31,6 +31,7 @@ struct sim_disk {
     uint32_t open_count;
     uint64_t call_count; /* All but close(). */
     uint64_t sync_count; /* Of files. */
+    uint64_t directory_sync_count;
     uint64_t fault_count; /* Calls that were made to fail with -EIO or -ENOSPC. */
 
     /* Private. */

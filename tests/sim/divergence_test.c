@@ -93,8 +93,9 @@ static void return_without_the_last_record(const char *settings)
     scenario_flush(B);
     scenario_write(A, 1, 'x');
     scenario_flush(A);
-    scenario_cut_power(A);
     scenario_cut_power(B);
+    UNTIL(!nodeset_has(scenario_leadership()->isr, B)); /* Or B might begin an epoch. */
+    scenario_cut_power(A);
     UNTIL(!scenario_leadership()->isr);
     assert_string_equal(scenario_stored(A), "1a 1x");
     assert_string_equal(scenario_stored(B), "1a");

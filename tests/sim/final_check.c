@@ -10,7 +10,7 @@
 #include "tests/sim/operator.h"
 #include "tests/sim/rotation_chains.h"
 
-enum { POLL_MS = 50 };
+enum { POLL_MS = 50, SYNCS_MAX = 200 };
 
 struct final_check {
     struct world *world;
@@ -18,9 +18,14 @@ struct final_check {
     uint64_t deadline_ms;
 };
 
+/* A replica that catches up syncs at least once for each epoch that it has missed. */
 static void reset_deadline(struct final_check *check)
 {
-    check->deadline_ms = world_now_ms(check->world) + FINAL_CHECK_TIMEOUT_MS;
+    uint64_t sync_us = 0;
+    NODESET_FOREACH(id, check->world->everyone)
+        sync_us = MAX(sync_us, check->world->machines[id]->sync_time.sync_us);
+    check->deadline_ms =
+        world_now_ms(check->world) + FINAL_CHECK_TIMEOUT_MS + SYNCS_MAX * sync_us / US_PER_MS;
 }
 
 /* Whether it was removed, and knows of no member that could tell it so. */
@@ -379,6 +384,7 @@ void final_check_run(struct world *world, struct workload *workload)
 {
     struct final_check check = {.world = world};
     wind_down(&check, workload);
+    world->only_slow = false;
     await_health(&check);
 
     for (const struct file_model *file = world->oracle->files; file; file = file->hh.next) {

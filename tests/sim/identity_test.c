@@ -203,6 +203,12 @@ static void a_founder_is_known_from_its_first_link(void **state)
     assert_refused(1, "wiped");
 }
 
+static bool is_from_node_2(void *context, const struct command *command)
+{
+    (void)context;
+    return command->origin == 2;
+}
+
 /* Nobody hears of the last work of node 3, so its copy passes. Node 2 has the lines that it lacks.
  */
 static void a_copy_that_passes_cuts_no_committed_lines(void **state)
@@ -222,13 +228,15 @@ static void a_copy_that_passes_cuts_no_committed_lines(void **state)
         world_run(world, SETTLE_MS);
 
         /* Node 3 registers first. It is elected only if node 2 comes too late to warn it. */
-        rules[0] = (struct rule){.from = 2, .type = MESSAGE_PROPOSE, .fate = FATE_HOLD};
-        script_rules(world, rules, COUNT_OF(rules));
+        script_rules(world, NULL, 0);
+        world->holds_command = is_from_node_2;
         if (!late)
             assert_int_equal(machine_start(world->machines[2]), 0);
         script_restart(world, 3);
-        assert_int_equal(script_leadership(world, orders)->leader, late ? 3 : 0);
-        script_rules(world, NULL, 0);
+        const struct leadership *leadership = script_leadership(world, orders);
+        assert_int_equal(leadership->leader == 3, late);
+        assert_int_equal(nodeset_has(leadership->last_known, 3), !late);
+        world->holds_command = NULL;
         if (late)
             script_restart(world, 2);
         AWAIT(world, script_in_sync(world, orders));

@@ -10,7 +10,7 @@
 
 #include <cmocka.h>
 
-enum { WAITING = 1, MANY = 3 * COMMAND_SLOTS };
+enum { WAITING = 1, MANY = COMMAND_SLOTS + 10 };
 
 struct caller {
     struct call call;

@@ -4,6 +4,7 @@
 #include "replication/client/client.h"
 #include "replication/node/driver.h"
 #include "tests/sim/disk.h"
+#include "tests/sim/sync_time.h"
 #include "tests/sim/workers.h"
 #include "tests/sim/world.h"
 
@@ -12,13 +13,14 @@
 #define LOST_DIRECTORY "/lost+found"
 #define FOUNDED_NS INT64_C(1772366400000000000)
 
-enum { DISK_RESERVE_BYTES = MIB };
+enum { DISK_RESERVE_BYTES = MIB, WORKER_THREADS = 8 };
 
 struct machine {
     struct world *world;
     node_id id;
     struct roster joined; /* What its directory says, if it was added. */
     struct sim_disk *disk;
+    struct sync_time sync_time;
     struct node *node; /* NULL unless the process runs. */
     uint32_t start_count;
     struct problem failure; /* Why it last failed to start or exited; code 0 if it did neither. */
@@ -43,6 +45,11 @@ struct machine {
     struct quorum *quorum;
     struct queued_event *to_node, *to_quorum;
     struct timeline_entry turn, quorum_turn, worker_turn;
+    uint64_t loop_busy_us, quorum_busy_us; /* Until when these threads are in a sync. */
+    struct worker_thread {
+        struct job *job; /* It has run, but is in a sync until `busy_us`. */
+        uint64_t busy_us;
+    } threads[WORKER_THREADS];
     uint32_t spin_count;
     uint64_t faults_at_start;
     bool power_cut_pending;

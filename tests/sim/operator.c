@@ -13,16 +13,22 @@ static struct sim_client *submit(struct world *world, node_id through,
     return client;
 }
 
-struct sim_client *operator_add(struct world *world, node_id through, node_id replaced)
+static struct sim_client *add(struct world *world, node_id through, node_id replaced, bool witness)
 {
     struct command command = {
         .type = COMMAND_ADD_NODE,
         .node = world->oracle->metadata->last_node_id + 1,
         .replaced = replaced,
+        .witness = witness,
     };
     assert(nodeset_has(world->all_machines, command.node));
     snprintf(command.address, sizeof command.address, "node%u.invalid:7420", command.node);
     return submit(world, through, &command);
+}
+
+struct sim_client *operator_add(struct world *world, node_id through, node_id replaced)
+{
+    return add(world, through, replaced, false);
 }
 
 struct sim_client *operator_remove(struct world *world, node_id through, node_id id)
@@ -39,8 +45,9 @@ void operator_act(struct world *world, nodeset dispensable)
 
     node_id dead = random_node(&world->random, dispensable & metadata->members & ~metadata->live);
     node_id any = random_node(&world->random, dispensable & metadata->members);
+    bool witness = random_percent(&world->random, 30);
     if (world->all_machines != world->everyone && random_percent(&world->random, 60))
-        operator_add(world, through, random_percent(&world->random, 50) ? dead : 0);
+        add(world, through, random_percent(&world->random, 50) ? dead : 0, witness);
     else if (any)
         operator_remove(world, through, any);
 }

@@ -14,6 +14,7 @@
 #include "tests/sim/describe.h"
 #include "tests/sim/digest.h"
 #include "tests/sim/history.h"
+#include "tests/sim/liveness.h"
 #include "tests/sim/operator.h"
 #include "tests/sim/oracle_cursors.h"
 #include "tests/sim/rotation_chains.h"
@@ -144,6 +145,7 @@ static void apply_command(struct oracle *oracle, uint64_t index, struct slice by
     struct command command;
     REQUIRE(oracle->world, command_decode(bytes, &command) == 0, "entry %" PRIu64 " is no command",
             index);
+    liveness_check_command(oracle->world, &command);
     rotation_chains_check_command(oracle, &command);
     nodeset voters = oracle->metadata->voters;
     apply_watching_holders(oracle, index, &command);

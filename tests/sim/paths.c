@@ -76,6 +76,7 @@ void paths_command(struct world *world, const struct command *command)
     reached[PATH_MOVE_FINISHED] += done && command->type == COMMAND_FINISH_MOVE;
     reached[PATH_SUSPECT] += done && command->type == COMMAND_SUSPECT;
     reached[PATH_NODE_ADDED] += done && command->type == COMMAND_ADD_NODE;
+    reached[PATH_WITNESS_ADDED] += done && command->witness && !command->replaced;
     reached[PATH_NODE_REPLACED] += done && command->replaced;
     reached[PATH_NODE_EXPELLED] += done && command->type == COMMAND_EXPEL_NODE;
     reached[PATH_DISK_FULL] += command->type == COMMAND_SET_FULL && command->full;

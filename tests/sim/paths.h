@@ -65,6 +65,7 @@
     PATH(RECORD_CONSUMED, "a record is consumed")                                                  \
     PATH(CONSUMER_DEPOSED, "a deposed consumer's move is refused")                                 \
     PATH(NODE_ADDED, "a node is added")                                                            \
+    PATH(WITNESS_ADDED, "a witness is added")                                                      \
     PATH(NODE_REPLACED, "a dead node is replaced")                                                 \
     PATH(VOTE_GIVEN, "a stand-by becomes a voter")                                                 \
     PATH(VOTE_TAKEN, "a voter becomes a stand-by")                                                 \

@@ -5,6 +5,7 @@
 #include <utlist.h>
 
 #include "tests/sim/links.h"
+#include "tests/sim/liveness.h"
 #include "tests/sim/oracle.h"
 #include "tests/sim/oracle_metadata.h"
 
@@ -13,6 +14,7 @@ enum { HANDOFF_US = 40, SPINS_MAX = 5000 };
 /* An event on its way between the loop and the quorum. */
 struct queued_event {
     struct quorum_event event;
+    uint64_t due_us; /* When the syncs that came before it have ended. */
     struct queued_event *prev, *next;
 };
 
@@ -45,11 +47,29 @@ static bool set_deadline(struct machine *machine, struct timeline_entry *timer,
     return left_ms == 0;
 }
 
+/* Returns whether that time has yet to come, and if so sets the timer for it. */
+static bool put_off(struct machine *machine, struct timeline_entry *timer, uint64_t until_us)
+{
+    struct timeline *timeline = &machine->world->timeline;
+    if (until_us > timeline->now_us)
+        timeline_hasten(timeline, timer, until_us - timeline->now_us);
+    return until_us > timeline->now_us;
+}
+
+/* A mount's calls run outside the turns. So any syncs that no other thread has paid for are the
+ * loop's. */
+static void charge_loop(struct machine *machine)
+{
+    liveness_check_turn(machine);
+    machine->loop_busy_us = sync_time_pay(machine, machine->loop_busy_us);
+}
+
 /* Queues */
 
-static void enqueue(struct queued_event **queue, const struct quorum_event *event)
+static void enqueue(struct queued_event **queue, const struct quorum_event *event, uint64_t due_us)
 {
     struct queued_event *queued = memory_zeroed(sizeof *queued);
+    queued->due_us = due_us;
     queued->event = *event;
     if (event->bytes.size > 0)
         queued->event.bytes.data = memory_copy(event->bytes.data, event->bytes.size);
@@ -71,7 +91,7 @@ static void discard(struct queued_event **queue, struct queued_event *queued)
 static void post_to_quorum(void *context, const struct quorum_event *event)
 {
     struct machine *machine = context;
-    enqueue(&machine->to_quorum, event);
+    enqueue(&machine->to_quorum, event, 0);
     set_soon(machine, &machine->quorum_turn, machine->world->options.disk_delay_us / 2);
 }
 
@@ -83,13 +103,17 @@ static void post_to_node(void *context, const struct quorum_event *event)
     paths_quorum_event(machine, event);
     if (event->kind == QUORUM_APPLY)
         oracle_metadata_apply(machine->world->oracle, machine->id, event);
-    enqueue(&machine->to_node, event);
+    liveness_check_quorum_event(machine, event);
+    if (machine->quorum)
+        machine->quorum_busy_us = sync_time_pay(machine, machine->quorum_busy_us);
+    enqueue(&machine->to_node, event, machine->quorum_busy_us);
     set_soon(machine, &machine->turn, HANDOFF_US);
 }
 
 static void deliver_to_node(struct machine *machine)
 {
-    while (machine->to_node && machine_alive(machine)) {
+    while (machine->to_node && machine_alive(machine) &&
+           !put_off(machine, &machine->turn, machine->to_node->due_us)) {
         const struct quorum_event *event = &machine->to_node->event;
         node_on_quorum(machine->node, event);
         if ((event->kind == QUORUM_APPLY || event->kind == QUORUM_RESTORE) &&
@@ -113,8 +137,9 @@ static bool is_held(const struct world *world, const struct quorum_event *event)
 static void take_quorum_turn(struct timeline_entry *timer)
 {
     struct machine *machine = CONTAINER_OF(timer, struct machine, quorum_turn);
-    if (machine->paused || machine->quorum_hung)
+    if (machine->paused || machine->quorum_hung || put_off(machine, timer, machine->quorum_busy_us))
         return;
+    charge_loop(machine);
     uint64_t now_ms = monotonic_ms(&machine->clock);
     struct queued_event *queued, *next;
     DL_FOREACH_SAFE(machine->to_quorum, queued, next) {
@@ -124,33 +149,56 @@ static void take_quorum_turn(struct timeline_entry *timer)
         discard(&machine->to_quorum, queued);
     }
     set_deadline(machine, timer, quorum_step(machine->quorum, now_ms));
+    machine->quorum_busy_us = sync_time_pay(machine, machine->quorum_busy_us);
 
     if (machine->disk->dead)
         machine_reap(machine);
 }
 
+/* Ends the syncs whose time is up, and returns a thread that is free, or NULL. */
+static struct worker_thread *review_threads(struct machine *machine)
+{
+    struct worker_thread *idle = NULL;
+    for (size_t i = 0; i < WORKER_THREADS; i++) {
+        struct worker_thread *thread = &machine->threads[i];
+        if (thread->job && put_off(machine, &machine->worker_turn, thread->busy_us))
+            continue;
+        if (thread->job)
+            DL_APPEND(machine->workers.ran, thread->job);
+        thread->job = NULL;
+        idle = thread;
+    }
+    return idle;
+}
+
 static void schedule_workers(struct machine *machine)
 {
-    if (machine->workers.submitted && !machine->worker_turn.prev && !machine->workers_hung)
+    if (review_threads(machine) && machine->workers.submitted && !machine->workers_hung)
         set_soon(machine, &machine->worker_turn, machine->world->options.disk_delay_us);
     if (machine->workers.ran)
         set_soon(machine, &machine->turn, 4 * HANDOFF_US);
 }
 
+/* Runs one of the jobs that wait. */
+static void run_job(struct machine *machine, struct worker_thread *thread)
+{
+    struct job *job = machine->workers.submitted;
+    while (job->next && random_percent(&machine->world->random, 40))
+        job = job->next;
+    DL_DELETE(machine->workers.submitted, job);
+    charge_loop(machine);
+    job->run(job);
+    *thread = (struct worker_thread){job, sync_time_pay(machine, 0)};
+}
+
 static void take_worker_turn(struct timeline_entry *timer)
 {
     struct machine *machine = CONTAINER_OF(timer, struct machine, worker_turn);
-    struct job *job = machine->workers.submitted;
-    if (machine->paused || machine->workers_hung || !job)
+    if (machine->paused)
         return;
-    while (job->next && random_percent(&machine->world->random, 40))
-        job = job->next;
-    if (job != machine->workers.submitted) {
-        DL_DELETE(machine->workers.submitted, job);
-        DL_PREPEND(machine->workers.submitted, job);
-    }
-
-    sim_workers_run(&machine->workers);
+    struct worker_thread *thread = review_threads(machine);
+    if (thread && machine->workers.submitted && !machine->workers_hung)
+        run_job(machine, thread);
     schedule_workers(machine);
     if (machine->disk->dead)
         machine_reap(machine);
@@ -160,7 +208,7 @@ static void take_turn(struct timeline_entry *timer)
 {
     struct machine *machine = CONTAINER_OF(timer, struct machine, turn);
     struct world *world = machine->world;
-    if (machine->paused || machine_reap(machine))
+    if (machine->paused || machine_reap(machine) || put_off(machine, timer, machine->loop_busy_us))
         return;
     machine_enter(machine);
     deliver_to_node(machine);
@@ -171,6 +219,7 @@ static void take_turn(struct timeline_entry *timer)
     bool overdue = set_deadline(machine, timer, node_step(machine->node));
     machine->spin_count = overdue ? machine->spin_count + 1 : 0;
     REQUIRE(world, machine->spin_count < SPINS_MAX, "node %u spins", machine->id);
+    charge_loop(machine);
     links_push(world->links, machine->id);
     schedule_workers(machine);
     machine_reap(machine);
@@ -252,6 +301,8 @@ int process_begin(struct machine *machine)
     machine->quorum_turn.fire = take_quorum_turn;
     machine->worker_turn.fire = take_worker_turn;
     machine->spin_count = 0;
+    machine->loop_busy_us = machine->quorum_busy_us = 0;
+    machine->disk->disk.pace = sync_time_pace;
     sim_workers_init(&machine->workers);
     machine_enter(machine);
 
@@ -260,6 +311,7 @@ int process_begin(struct machine *machine)
         rc = open_quorum(machine);
     if (rc == 0 && machine_alive(machine))
         rc = node_start(machine->node, &machine->failure);
+    sync_time_reset(machine);
     if (rc == 0)
         process_wake(machine);
     return rc;
@@ -274,6 +326,9 @@ void process_end(struct machine *machine)
         node_close(machine->node);
     machine->quorum = NULL;
     machine->node = NULL;
+    for (size_t i = 0; i < WORKER_THREADS; i++)
+        machine->threads[i].busy_us = 0;
+    review_threads(machine);
     sim_workers_drain(&machine->workers);
 
     while (machine->to_node)

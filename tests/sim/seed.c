@@ -9,6 +9,7 @@
 
 #include "tests/sim/faults.h"
 #include "tests/sim/final_check.h"
+#include "tests/sim/liveness.h"
 #include "tests/sim/machine.h"
 #include "tests/sim/stream_readers.h"
 
@@ -29,6 +30,7 @@ static struct world *some_world(uint64_t seed, bool trace)
     }
     options.timeout_ms = RANDOM_OF(&random, 500, 1000, 2000);
     options.reckless = seed % 8 == 7;
+    options.slow_seed = seed % 8 == 2;
     options.segment_entries = options.reckless ? 16 : RANDOM_OF(&random, 4, 16, 64, 0);
     options.snapshot_entries = RANDOM_OF(&random, 4, 8, 32, 0);
     options.descriptors_max = RANDOM_OF(&random, 8, 16, 256);
@@ -45,20 +47,31 @@ static struct world *some_world(uint64_t seed, bool trace)
     return world;
 }
 
+static void run_with_faults(struct world *world, struct workload *workload, uint64_t end_ms)
+{
+    struct faults *faults = faults_new(world, workload);
+    while (world_step(world, end_ms))
+        faults_watch(faults);
+    faults_end(faults);
+}
+
 static void *simulate(void *argument)
 {
     const struct run *run = argument;
     struct world *world = some_world(run->seed, run->trace);
+    liveness_slow_disks(world);
     NODESET_FOREACH(id, world->everyone)
         machine_start(world->machines[id]);
+    if (world->options.slow_seed)
+        liveness_found(world);
 
     struct workload *workload = workload_new(world);
     struct stream_readers *stream_readers = stream_readers_new(world);
-    struct faults *faults = faults_new(world, workload);
-    uint64_t end_ms = random_between(&world->random, 4000, 24000);
-    while (world_step(world, end_ms))
-        faults_watch(faults);
-    faults_end(faults);
+    uint64_t duration_ms = random_between(&world->random, 4000, 24000);
+    if (world->options.slow_seed)
+        liveness_run(world, 2 * duration_ms);
+    else
+        run_with_faults(world, workload, duration_ms);
     stream_readers_stop_calls(stream_readers);
     final_check_run(world, workload);
     stream_readers_finish(stream_readers);

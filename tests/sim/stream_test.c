@@ -402,6 +402,7 @@ static void a_replica_that_is_cut_off_serves_what_it_holds_and_admits_the_rest(v
     scenario_fate(C, A, MESSAGE_FETCH, FATE_SKIP);
     scenario_reconnect(A, C);
     scenario_write(A, 1, 'b');
+    UNTIL(!nodeset_has(scenario_partition(C)->leadership.isr, C));
     assert_replay(C, scenario.file, "start", "a\nb\n");
     UNTIL(scenario_log(B)->hw == 2);
     scenario_limit(A, B, NEVER, 2);

@@ -69,6 +69,9 @@ static uint32_t live_file_count(const struct user *user)
 static uint64_t some_value(struct workload *workload, enum setting setting)
 {
     struct random *random = workload->random;
+    if (workload->world->options.slow_seed &&
+        (setting == SETTING_LAG_TIME_MAX_MS || setting == SETTING_DELIVERY_TIMEOUT_MS))
+        return settings_partition_defaults().value[setting];
     switch (setting) {
     case SETTING_MIN_ISR:
         return RANDOM_OF(random, 1, 1, 2, 2, 2, 3);

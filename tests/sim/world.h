@@ -30,6 +30,8 @@ struct world_options {
      * left far behind. By chance alone these would hardly ever meet. */
     bool reckless;
 
+    bool slow_seed; /* Nothing is to break, so users leave the timeouts at their defaults. */
+
     /* Called after a violation has been printed. It must not return. The default is abort(). */
     void (*on_violation)(void);
 };
@@ -51,6 +53,7 @@ struct world {
     /* Whether the cluster is known to be healthy, so that every read must be fresh. */
     bool calm;
 
+    bool only_slow; /* Nothing is broken, so the checks of liveness.h apply. */
     bool misdated; /* A script has set most clocks wrong, so times may be. */
 
     /* Returning true keeps a proposed command from the quorum until it is asked again. */

@@ -43,6 +43,11 @@ static uint64_t flush_ms_stored_in(uint8_t format, uint64_t flush_ms)
     command.patch.value[SETTING_FLUSH_MS] = flush_ms;
     command_encode(&command, &bytes);
     bytes.data[0] = format;
+    if (format == 1) {
+        enum { SLOT_AT = 8, SHORTER_BY = 3 }; /* It had one byte for the slot. */
+        bytes.size -= SHORTER_BY;
+        memmove(bytes.data + SLOT_AT, bytes.data + SLOT_AT + SHORTER_BY, bytes.size - SLOT_AT);
+    }
     assert_int_equal(command_decode(buffer_slice(&bytes), &command), 0);
     assert_int_equal(command.format_1, format == 1);
     buffer_free(&bytes);

@@ -107,8 +107,10 @@ struct change sample_apply_checked(struct metadata *metadata, const struct comma
     bool succeeded = origin && origin->outcomes[command->slot].serial == command->serial &&
                      origin->outcomes[command->slot].refusal == REFUSAL_NONE;
     before->index = metadata->index;
-    if (origin)
+    if (origin) {
         before->nodes[command->origin]->outcomes[command->slot] = origin->outcomes[command->slot];
+        before->nodes[command->origin]->outcome_count = origin->outcome_count;
+    }
     assert(succeeded || sample_equal(before, metadata));
     metadata_free(before);
     return change;
@@ -152,7 +154,7 @@ struct command sample_command(const struct metadata *metadata, struct random *ra
 {
     struct command command = {0};
     command.type = (enum command_type)random_below(random, COMMAND_ADD_NODE);
-    command.slot = (uint32_t)random_below(random, COMMAND_SLOTS);
+    command.slot = (uint32_t)random_below(random, COMMAND_SLOTS_FORMAT_1);
     command.partition = metadata->next_partition_id -
                         (uint32_t)random_below(random, MIN(metadata->next_partition_id, 4) + 1);
     command.file = random_below(random, metadata->next_file_id);

@@ -232,6 +232,63 @@ static void one_sound_node_repairs_two_damaged_ones(void **state)
     group_free(group);
 }
 
+/* So that their syncs need not wait for the file system's journal. */
+static void entries_overwrite_zeros_which_hide_no_damage(void **state)
+{
+    (void)state;
+    struct group *group = used_group(3);
+    struct group_node *node = &group->nodes[2];
+    group_commit(group, 2);
+    group_propose(group, 1, 5000);
+    group_run(group, 10);
+    size_t size = size_of(node, GROUP_JOURNAL);
+    uint64_t sync_count = node->disk->sync_count;
+    group_commit(group, 1);
+    assert_int_equal(size_of(node, GROUP_JOURNAL), size);
+    assert_int_equal(node->disk->sync_count, sync_count + 1);
+    group_run(group, 600);
+
+    /* Each still knows where its log ended, or it would not vote for the one that is sound. */
+    for (node_id id = 1; id <= 2; id++) {
+        group_kill(group, id);
+        assert_true(sim_disk_flip(group->nodes[id].disk, GROUP_JOURNAL, 4000));
+    }
+    assert_int_equal(group_start(group), 3);
+    assert_int_equal(node->warnings, 1);
+    assert_int_equal(node->commands, COMMANDS + 4);
+    group_free(group);
+}
+
+static void appends_that_arrive_together_share_a_sync_and_wait_for_it(void **state)
+{
+    (void)state;
+    struct group *group = group_new(3, 1);
+    struct group_node *node = &group->nodes[1];
+    assert_int_equal(group_open(group, 1), 0);
+    struct quorum_entry entry = {.term = 1, .kind = QUORUM_ENTRY_BARRIER};
+    uint64_t sync_count = node->disk->sync_count;
+    for (uint64_t index = 1; index <= 3; index++) {
+        struct quorum_message message = {
+            .kind = QUORUM_APPEND,
+            .term = 1,
+            .append = {.previous = {1, index}, .commit = index + 1, .entries = &entry, .count = 1}};
+        struct buffer bytes = {0};
+        quorum_message_encode(&message, &bytes);
+        group_tell(group, 1,
+                   (struct quorum_event){
+                       .kind = QUORUM_MESSAGE, .peer = 2, .bytes = buffer_slice(&bytes)});
+        buffer_free(&bytes);
+    }
+    assert_int_equal(group_sent(group, 1, QUORUM_APPEND_REPLY).term, 0);
+    assert_in_range(node->applied, 0, 1);
+
+    group_run(group, 1);
+    assert_int_equal(node->disk->sync_count, sync_count + 1);
+    assert_int_equal(group_sent(group, 1, QUORUM_APPEND_REPLY).append_reply.last_index, 4);
+    assert_int_equal(node->applied, 4);
+    group_free(group);
+}
+
 static void one_of_two_voters_is_repaired_by_the_other(void **state)
 {
     (void)state;
@@ -409,6 +466,8 @@ int main(void)
         cmocka_unit_test(what_precedes_damage_is_kept_and_so_is_the_evidence),
         cmocka_unit_test(node_that_lost_an_entry_helps_elect_nobody_who_lacks_it),
         cmocka_unit_test(one_sound_node_repairs_two_damaged_ones),
+        cmocka_unit_test(entries_overwrite_zeros_which_hide_no_damage),
+        cmocka_unit_test(appends_that_arrive_together_share_a_sync_and_wait_for_it),
         cmocka_unit_test(one_of_two_voters_is_repaired_by_the_other),
         cmocka_unit_test(journal_shorter_than_what_was_applied_counts_as_damaged),
         cmocka_unit_test(single_node_refuses_a_damaged_or_missing_journal),

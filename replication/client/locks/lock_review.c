@@ -13,7 +13,8 @@ static void on_barrier_end(struct commit_barrier *barrier)
 {
     struct lock_state *state = CONTAINER_OF(barrier, struct lock_state, barrier);
     state->at_barrier = false;
-    lock_waiters_set_release_deadline(state, OUTAGE_TIMEOUT_MS);
+    lock_waiters_set_release_deadline(state, OUTAGE_TIMEOUT_MS +
+                                                 peers_disk_allowance_ms(state->client->runtime));
     lock_state_schedule(state);
 }
 

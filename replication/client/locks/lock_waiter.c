@@ -96,7 +96,8 @@ static void interrupt(struct call *call)
         wait_cancel(state->client->runtime, &waiter->wait);
     waiter->interrupted |= waiter->block;
     waiter->block = false;
-    waiter->wait.deadline_ms = waiter->began_ms + INTERRUPTED_WAIT_MS;
+    waiter->wait.deadline_ms =
+        waiter->began_ms + INTERRUPTED_WAIT_MS + peers_disk_allowance_ms(state->client->runtime);
     wait_start(state->client->runtime, &waiter->wait);
 }
 
@@ -113,7 +114,9 @@ void lock_waiter_add(struct lock_waiter model)
     waiter->began_ms = runtime_now(runtime);
     waiter->wait = (struct wait){
         .deadline_ms =
-            waiter->began_ms + (waiter->mode == LOCK_NONE ? OUTAGE_TIMEOUT_MS : COMMAND_TIMEOUT_MS),
+            waiter->began_ms + (waiter->mode == LOCK_NONE
+                                    ? OUTAGE_TIMEOUT_MS + peers_disk_allowance_ms(runtime)
+                                    : proposals_timeout_ms(runtime)),
         .over = decided,
         .done = on_wait_end,
     };
