@@ -48,7 +48,7 @@ struct rpc leader_rpc(struct client_partition *partition, bool lacking)
         .local = partition->local,
         .message.request = {0},
         .deadline_ms = runtime_now(runtime) + (lacking ? FETCH_TIMEOUT_MS : STAT_TIMEOUT_MS),
-        .outage_timeout_ms = OUTAGE_TIMEOUT_MS + 2 * (uint64_t)peers_disk_allowance_ms(runtime) +
-                             (failover ? MIN(runtime->options.timeout_ms, FAILOVER_MS_MAX) : 0),
+        .outage_timeout_ms =
+            OUTAGE_TIMEOUT_MS + (failover ? MIN(runtime->options.timeout_ms, FAILOVER_MS_MAX) : 0),
     };
 }

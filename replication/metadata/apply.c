@@ -22,7 +22,7 @@ static enum refusal change_cursor(struct apply_step *step)
     enum refusal refusal =
         cursor_table_apply(step->metadata, step->partition, step->command, &step->id);
     if (!refusal && step->command->type != COMMAND_MOVE_CURSOR)
-        step->change.lock = step->id;
+        step->change = (struct change){.partition = step->partition->id, .lock = step->id};
     return refusal;
 }
 

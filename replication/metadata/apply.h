@@ -9,6 +9,8 @@ struct change {
     bool every_partition; /* Nodes came, went or filled up. */
     uint32_t partition; /* Made, changed or removed; or 0. */
     uint64_t removed_file; /* From that partition; or 0. */
+    uint64_t removed_chain; /* That file's. */
+    uint64_t named_file; /* It was made or renamed, so cursors may have gained it; or 0. */
     uint64_t lock; /* The subject of a lock that changed, or a cursor that was reset; or 0. */
     bool every_lock;
 };

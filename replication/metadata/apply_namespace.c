@@ -138,7 +138,8 @@ enum refusal apply_create_file(struct apply_step *step)
     file->partition = step->partition;
     file->attributes = new_attributes(command);
     metadata_add_file(step->metadata, file, command->name);
-    step->change.every_lock = cursor_files_on_create(step->metadata, file);
+    cursor_files_on_create(step->metadata, file);
+    step->change.named_file = file->id;
     touch_directory(&step->partition->attributes, command);
     return REFUSAL_NONE;
 }
@@ -155,7 +156,8 @@ static enum refusal find_deletable(struct apply_step *step, struct meta_file **f
 
 static void delete_file(struct apply_step *step, struct meta_file *file)
 {
-    step->change = (struct change){.partition = step->partition->id, .removed_file = file->id};
+    step->change = (struct change){
+        .partition = step->partition->id, .removed_file = file->id, .removed_chain = file->chain};
     cursor_files_on_remove(step->metadata, file);
     metadata_remove_file(step->metadata, file);
     touch_directory(&step->partition->attributes, step->command);
@@ -209,7 +211,8 @@ enum refusal apply_rename_file(struct apply_step *step)
     if (target)
         delete_file(step, target);
     metadata_rename_file(file, command->new_name);
-    step->change.every_lock = cursor_files_on_rename(step->metadata, file);
+    cursor_files_on_rename(step->metadata, file);
+    step->change.named_file = file->id;
     file->attributes.ctime_ns = command->time_ns;
     touch_directory(&step->partition->attributes, command);
     return REFUSAL_NONE;
@@ -284,11 +287,12 @@ enum refusal apply_rotate_file(struct apply_step *step)
     return REFUSAL_NONE;
 }
 
-/* Retention is a setting of its own, which delete.enable does not overrule. */
+/* Retention is a setting of its own, which delete.enable does not overrule. Commands can overtake
+ * each other, and only the oldest file may go, or streams would pass a gap without a word. */
 enum refusal apply_expire_file(struct apply_step *step)
 {
     struct meta_file *file = leaders_file(step, true);
-    if (!file)
+    if (!file || file != step->partition->rotated)
         return REFUSAL_OUTDATED;
     delete_file(step, file);
     return REFUSAL_NONE;

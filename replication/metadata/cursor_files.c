@@ -249,31 +249,28 @@ void cursor_files_rewind(struct meta_cursor *cursor, uint64_t offset)
 
 /* Events */
 
-static bool follows(const struct meta_cursor *cursor, const struct meta_file *file)
+bool cursor_files_follows(const struct meta_cursor *cursor, const struct meta_file *file)
 {
     return cursor->file_name && strcmp(cursor->file_name, file->name) == 0;
 }
 
-bool cursor_files_on_create(struct metadata *metadata, struct meta_file *file)
+void cursor_files_on_create(struct metadata *metadata, struct meta_file *file)
 {
-    bool changed = false;
     int32_t unclean_epoch = file->partition->leadership.unclean_epoch;
     for (struct meta_cursor *each = file->partition->cursors; each; each = each->by_name.next) {
         if (each->file_name && !each->shaken && each->epoch >= unclean_epoch)
             file->created_offset = MAX(file->created_offset, each->offset);
 
         /* It has no record yet, so the holder's stream has passed none. */
-        if (follows(each, file))
+        if (cursor_files_follows(each, file))
             add_source(metadata, each, file, 0);
-        changed |= each->files_index == metadata->index;
     }
-    return changed;
 }
 
 static void add_renamed(struct metadata *metadata, struct meta_cursor *cursor,
                         const struct meta_file *file)
 {
-    if (!follows(cursor, file) || source_of(cursor, file))
+    if (!cursor_files_follows(cursor, file) || source_of(cursor, file))
         return;
     if (lowest_offset(file) < cursor->offset) {
         cursor_files_consume(metadata, cursor, metadata->index, cursor->offset, cursor->epoch);
@@ -284,14 +281,10 @@ static void add_renamed(struct metadata *metadata, struct meta_cursor *cursor,
     add_source(metadata, cursor, file, metadata->index);
 }
 
-bool cursor_files_on_rename(struct metadata *metadata, const struct meta_file *file)
+void cursor_files_on_rename(struct metadata *metadata, const struct meta_file *file)
 {
-    bool changed = false;
-    for (struct meta_cursor *each = file->partition->cursors; each; each = each->by_name.next) {
+    for (struct meta_cursor *each = file->partition->cursors; each; each = each->by_name.next)
         add_renamed(metadata, each, file);
-        changed |= each->files_index == metadata->index;
-    }
-    return changed;
 }
 
 static void remove_from(struct metadata *metadata, struct meta_cursor *cursor,

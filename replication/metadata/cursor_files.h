@@ -50,6 +50,9 @@ static inline struct cursor_source *cursor_source_at(const struct meta_cursor *c
     return (struct cursor_source *)(void *)cursor->sources.data + i;
 }
 
+/* Whether the file now has the name that the cursor follows. */
+bool cursor_files_follows(const struct meta_cursor *cursor, const struct meta_file *file);
+
 /* The offset from which the cursor delivers this file's records, or NEVER if it reads none. */
 uint64_t cursor_files_from(const struct meta_cursor *cursor, const struct meta_file *file);
 
@@ -69,9 +72,9 @@ uint64_t cursor_files_pending(const struct meta_partition *partition);
 
 /* For the state machine. */
 
-/* After a file has taken a name. Both return whether a holder must take its cursor again. */
-bool cursor_files_on_create(struct metadata *metadata, struct meta_file *file);
-bool cursor_files_on_rename(struct metadata *metadata, const struct meta_file *file);
+/* After a file has taken a name. */
+void cursor_files_on_create(struct metadata *metadata, struct meta_file *file);
+void cursor_files_on_rename(struct metadata *metadata, const struct meta_file *file);
 
 /* Before a file is removed. */
 void cursor_files_on_remove(struct metadata *metadata, const struct meta_file *file);

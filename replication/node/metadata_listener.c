@@ -8,6 +8,7 @@
 #include "replication/client/inotify/name_changes.h"
 #include "replication/client/size_cache.h"
 #include "replication/metadata/apply.h"
+#include "replication/metadata/cursor_files.h"
 #include "replication/metadata/membership.h"
 #include "replication/metadata/snapshot.h"
 #include "replication/node/heartbeats.h"
@@ -28,6 +29,7 @@ static void sweep_all(struct node *node)
     for (struct local_partition *local = node->runtime.partitions; local; local = local->hh.next) {
         handles_switch_to_live(local->client);
         replica_log_sweep(local->replica);
+        purgatory_wake_all(&local->partition);
         if (!local->removed && !metadata_partition(node->runtime.metadata, local->partition.id))
             node_partition_remove(local);
     }
@@ -55,6 +57,18 @@ int metadata_listener_open_replicas(struct node *node, struct problem *problem)
     return 0;
 }
 
+/* A cursor that follows the file's name has gained it, and its holder may have to take it again. */
+static void follow_name(struct node *node, const struct meta_file *file)
+{
+    struct local_partition *local = local_partition_find(&node->runtime, file->partition->id);
+    for (struct meta_cursor *each = file->partition->cursors; each; each = each->by_name.next) {
+        if (!cursor_files_follows(each, file))
+            continue;
+        purgatory_wake_key(&local->partition, each->id);
+        locks_on_change(&node->client, each->id);
+    }
+}
+
 static void follow_change(struct node *node, struct change change)
 {
     struct runtime *runtime = &node->runtime;
@@ -68,13 +82,17 @@ static void follow_change(struct node *node, struct change change)
         locks_on_any_change(&node->client);
     else if (change.lock)
         locks_on_change(&node->client, change.lock);
+    if (change.named_file)
+        follow_name(node, metadata_file(runtime->metadata, change.named_file));
 
     storage_write_applied(&node->replicas.storage, runtime->metadata->index, false);
     struct local_partition *local = local_partition_find(runtime, change.partition);
     if (local && !meta)
         node_partition_remove(local);
     else if (local && change.removed_file)
-        node_partition_remove_file(local, change.removed_file);
+        node_partition_remove_file(local, change.removed_file, change.removed_chain);
+    else if (local && change.lock)
+        purgatory_wake_key(&local->partition, change.lock);
 }
 
 /* `command` is NULL after a snapshot. */

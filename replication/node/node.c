@@ -144,8 +144,7 @@ static uint64_t step_modules(struct node *node)
     deadline = earlier_deadline(deadline, heartbeats_step(node));
     deadline = earlier_deadline(deadline, locks_step(&node->client));
     deadline = earlier_deadline(deadline, proposals_step(&node->runtime));
-    deadline = earlier_deadline(deadline, rpcs_step(&node->runtime));
-    deadline = earlier_deadline(deadline, waits_step(&node->runtime));
+    waits_step(&node->runtime);
     deadline = earlier_deadline(deadline, append_watches_step(&node->client));
     deadline = earlier_deadline(deadline, notifier_step(&node->client));
     deadline = earlier_deadline(deadline, members_step(node));

@@ -63,8 +63,10 @@ void node_partition_sync(struct node *node, const struct meta_partition *meta)
 
     struct leadership old = local->partition.leadership;
     const struct leadership *now = &meta->leadership;
-    if (now->leader != old.leader || now->leader_epoch != old.leader_epoch)
+    if (now->leader != old.leader || now->leader_epoch != old.leader_epoch) {
         local->leader_since_ms = runtime_now(&node->runtime);
+        rpcs_on_leader(local);
+    }
     if (now->partition_epoch != old.partition_epoch)
         node_partition_of(local)->recovery.due_ms = 0;
 
@@ -88,13 +90,16 @@ void node_partition_remove(struct local_partition *local)
     problem_set(&problem, -ESTALE, "the partition was removed");
     local->removed = true;
     local_partition_wake(local);
+    rpcs_on_leader(local);
     fail(local, &problem);
     replica_on_removed(local->replica);
     leader_probe_cancel(local->client);
 }
 
-void node_partition_remove_file(struct local_partition *local, uint64_t file)
+void node_partition_remove_file(struct local_partition *local, uint64_t file, uint64_t chain)
 {
+    purgatory_wake_key(&local->partition, file);
+    purgatory_wake_key(&local->partition, chain);
     client_partition_on_file_removed(local->client, file);
     replica_log_remove_file(local->replica, file);
     local_partition_wake(local);
@@ -118,6 +123,7 @@ static uint64_t step_protocol(struct local_partition *local)
     local->congested = false;
     uint64_t deadline = producer_step(&local->client->producer);
     deadline = earlier_deadline(deadline, partition_step(&local->partition));
+    purgatory_review(&local->partition);
     size_cache_step(local->client);
     delayed_watches_step(local->replica);
     append_watch_notice(local->client);

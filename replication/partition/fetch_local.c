@@ -191,27 +191,47 @@ static void drop_unread(struct attempt *attempt)
     result->bytes.size = length;
 }
 
-/* Whether the walk is past the last record of one file's stream. The log knows where each file
- * ends, so the other files' batches need not be read to find that out. */
-static bool is_past_last_record(struct attempt *attempt)
+/* Where the records end of a file and, with `chain`, of those before it. */
+static uint64_t records_end(const struct log *log, const struct meta_file *file, bool chain)
 {
-    const struct partition *partition = attempt->partition;
-    struct file_filter filter = attempt->local_fetch->fetch.filter;
-    const struct meta_file *file = file_filter_head(partition->host->metadata, filter);
-    if (!file || filter.cursor || !partition->host->registered)
-        return false;
-
     uint64_t end = 0;
-    for (; file && end == 0; file = filter.chain ? file->predecessor : NULL)
-        end = log_file_end(partition->log, file->id).offset;
-    return attempt->walk.offset >= end && !has_expired(attempt, attempt->walk.offset);
+    for (; file && end == 0; file = chain ? file->predecessor : NULL)
+        end = log_file_end(log, file->id).offset;
+    return end;
+}
+
+static bool cursor_past_end(const struct partition *partition, const struct meta_cursor *cursor,
+                            uint64_t offset)
+{
+    for (size_t i = 0; i < cursor_source_count(cursor); i++) {
+        const struct cursor_source *source = cursor_source_at(cursor, i);
+        const struct meta_file *newest = cursor_source_newest(partition->host->metadata, source);
+        if (offset < records_end(partition->log, newest, !source->alone))
+            return false;
+    }
+    return !cursor_files_lost_until(cursor, 0, offset, NEVER);
+}
+
+bool fetch_local_past_end(const struct partition *partition, struct file_filter filter,
+                          uint64_t offset)
+{
+    const struct metadata *metadata = partition->host->metadata;
+    if (!partition->host->registered)
+        return false;
+    if (filter.cursor) {
+        const struct meta_cursor *cursor = cursor_table_find(metadata, filter.cursor);
+        return cursor && cursor_past_end(partition, cursor, offset);
+    }
+    const struct meta_file *file = file_filter_head(metadata, filter);
+    return file && offset >= records_end(partition->log, file, filter.chain) &&
+           offset >= file_filter_kept_from(metadata, partition->id, filter);
 }
 
 static int collect(struct attempt *attempt)
 {
     const struct fetch_request *fetch = &attempt->local_fetch->fetch;
     const struct fetch_result *result = attempt->result;
-    if (is_past_last_record(attempt))
+    if (fetch_local_past_end(attempt->partition, fetch->filter, attempt->walk.offset))
         attempt->walk.offset = log_state(attempt->partition->log)->hw;
     int rc = walk_journal(attempt);
     int reading = fetch->kind == FETCH_WATCH ? 0 : read_batches(attempt);

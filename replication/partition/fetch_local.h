@@ -23,3 +23,8 @@ struct local_fetch {
  * FETCH_RESULT_TAKEN_BACK is certain only from a fresh leader: other logs may be behind. */
 int fetch_local(struct partition *partition, struct local_fetch *local_fetch,
                 struct fetch_result *result);
+
+/* Whether the log has nothing for this filter from `offset` on, not even above HW, and has lost
+ * nothing there. It knows where each file ends, so no batch is read. Never true of all files. */
+bool fetch_local_past_end(const struct partition *partition, struct file_filter filter,
+                          uint64_t offset);

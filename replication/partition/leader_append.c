@@ -18,6 +18,9 @@ enum {
 
     /* Beyond this, batches are refused instead of held at the rotation barrier. */
     WAITING_BYTES_MAX = 16 * MIB,
+
+    /* So many of those are searched for other files that are due. */
+    LOOKAHEAD_BATCHES = 4 * ROTATION_FILES_MAX,
 };
 
 /* A reply that is held until HW, or the flushed mark too, reaches `offset`. */
@@ -266,7 +269,7 @@ static bool try_produce(struct leader *leader, node_id from, const struct messag
 static bool is_worth_waiting(const struct leader *leader)
 {
     const struct rotation_barrier *barrier = &leader->barrier;
-    return !barrier->file ||
+    return !barrier->files ||
            partition_now(leader->partition) < barrier->shut_ms + ROTATION_WAIT_MS_MAX;
 }
 
@@ -298,14 +301,31 @@ void leader_append_on_produce(struct leader *leader, node_id from, const struct 
         add_waiting(state, from, message);
 }
 
+/* The files of the next batches are rotated together with that of the first, if they are due. */
+static void gather_due_files(struct leader *leader)
+{
+    const struct waiting_batch *batch = leader->append.waiting;
+    for (size_t i = 0; batch && i < LOOKAHEAD_BATCHES; i++, batch = batch->next) {
+        const struct produce_message *produce = &batch->message.produce;
+        const struct meta_file *file =
+            rotation_chain_live(leader->partition->host->metadata, produce->chain);
+        if (file && file->partition->id == leader->partition->id &&
+            produce->sequence > log_last_sequence(leader->partition->log, produce->producer))
+            rotation_barrier_bars(leader, file, batch->message.payload.size);
+    }
+    rotation_barrier_shut_due(leader);
+}
+
 uint64_t leader_append_resume(struct leader *leader)
 {
     struct leader_append *state = &leader->append;
     while (state->waiting && try_produce(leader, state->waiting->from, &state->waiting->message,
                                          is_worth_waiting(leader)))
         drop_waiting(state, state->waiting);
+    if (leader->barrier.gathering)
+        gather_due_files(leader);
 
-    assert(!state->waiting || leader->barrier.file);
+    assert(!state->waiting || leader->barrier.files);
     return state->waiting ? leader->barrier.shut_ms + ROTATION_WAIT_MS_MAX : NEVER;
 }
 

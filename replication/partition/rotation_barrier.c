@@ -93,16 +93,35 @@ void rotation_barrier_on_append(struct leader *leader, const struct batch *batch
 
 /* Shutting and opening */
 
-static void shut(struct leader *leader, const struct meta_file *file, bool listed)
+static bool is_shut(const struct rotation_barrier *barrier, const struct meta_file *file)
 {
-    assert(!leader->barrier.file && !file->rotated);
-    leader->barrier.file = file->id;
-    leader->barrier.chain = file->chain;
-    leader->barrier.listed = listed;
-    leader->barrier.shut_ms = partition_now(leader->partition);
+    const struct shut_file *found;
+    HASH_FIND(hh, barrier->files, &file->chain, sizeof file->chain, found);
+    return found;
 }
 
-/* Whether the controller is slow to answer. Then only the file that is shut waits for it, and
+static bool has_room(const struct rotation_barrier *barrier)
+{
+    return barrier->gathering && HASH_COUNT(barrier->files) < ROTATION_FILES_MAX;
+}
+
+static void shut(struct leader *leader, const struct meta_file *file)
+{
+    struct rotation_barrier *barrier = &leader->barrier;
+    assert(has_room(barrier) && !file->rotated);
+    if (!barrier->files) {
+        barrier->shut_ms = partition_now(leader->partition);
+        barrier->end_offset = 0;
+    }
+    struct shut_file *entry = memory_zeroed(sizeof *entry);
+    entry->id = file->id;
+    entry->chain = file->chain;
+    HASH_ADD(hh, barrier->files, chain, sizeof entry->chain, entry);
+    struct log_file_end end = log_file_end(leader->partition->log, file->id);
+    barrier->end_offset = MAX(barrier->end_offset, end.offset);
+}
+
+/* Whether the controller is slow to answer. Then only the files that are shut wait for it, and
  * others that fall due grow past their limits. */
 static bool stalled(const struct leader *leader)
 {
@@ -112,54 +131,65 @@ static bool stalled(const struct leader *leader)
 
 bool rotation_barrier_bars(struct leader *leader, const struct meta_file *file, size_t size)
 {
-    const struct rotation_barrier *barrier = &leader->barrier;
-    if (barrier->file && file->chain == barrier->chain)
+    struct rotation_barrier *barrier = &leader->barrier;
+    if (is_shut(barrier, file))
         return true;
     if (!rotation_barrier_enabled(barrier) || barrier->suspended || stalled(leader) ||
         !is_due(leader, log_file_end(leader->partition->log, file->id), size))
         return false;
-    if (!barrier->file)
-        shut(leader, file, false);
+    barrier->gathering |= !barrier->files;
+    if (has_room(barrier))
+        shut(leader, file);
     return true;
 }
 
-void rotation_barrier_shut_next(struct leader *leader)
+/* NULL if it has been rotated or removed. */
+static const struct meta_file *live_file(const struct leader *leader, uint64_t id)
+{
+    const struct meta_file *file = metadata_file(leader->partition->host->metadata, id);
+    return file && !file->rotated ? file : NULL;
+}
+
+void rotation_barrier_shut_due(struct leader *leader)
 {
     struct rotation_barrier *barrier = &leader->barrier;
-    assert(!barrier->file);
-    while (barrier->due.size && !barrier->file) {
+    barrier->gathering |= !barrier->files;
+    while (barrier->due.size && has_room(barrier)) {
         uint64_t id;
         barrier->due.size -= sizeof id;
         memcpy(&id, barrier->due.data + barrier->due.size, sizeof id);
-        const struct meta_file *file = metadata_file(leader->partition->host->metadata, id);
-        if (file && !file->rotated)
-            shut(leader, file, true);
+        const struct meta_file *file = live_file(leader, id);
+        if (file && !is_shut(barrier, file))
+            shut(leader, file);
     }
+    barrier->gathering = false;
     leader->partition->host->wake(leader->partition);
+}
+
+static void free_files(struct rotation_barrier *barrier)
+{
+    struct shut_file *each = barrier->files;
+    HASH_CLEAR(hh, barrier->files);
+    for (struct shut_file *next; each; each = next) {
+        next = each->hh.next;
+        free(each);
+    }
 }
 
 void rotation_barrier_open(struct leader *leader)
 {
-    /* Files from the list take turns with those that a waiting batch finds due, so that neither
-     * kind starves the other. */
     struct rotation_barrier *barrier = &leader->barrier;
-    barrier->file = 0;
-    if (!barrier->listed && !barrier->suspended)
-        rotation_barrier_shut_next(leader);
+    for (const struct shut_file *each = barrier->files; each; each = each->hh.next) {
+        if (rotation_barrier_enabled(barrier) && live_file(leader, each->id))
+            add_due(barrier, each->id);
+    }
+    free_files(barrier);
     leader->partition->host->wake(leader->partition);
-}
-
-void rotation_barrier_suspend(struct leader *leader)
-{
-    assert(leader->barrier.file);
-    add_due(&leader->barrier, leader->barrier.file);
-    leader->barrier.suspended = true;
-    rotation_barrier_open(leader);
 }
 
 void rotation_barrier_free(struct leader *leader)
 {
-
+    free_files(&leader->barrier);
     buffer_free(&leader->barrier.due);
 }
 

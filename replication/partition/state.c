@@ -72,6 +72,7 @@ int partition_store(struct partition *partition, const struct batch *batch, cons
     int rc = log_append(partition->log, batch, payload);
     assert(rc < 0 || log_state(partition->log)->leo == batch_end(batch));
 
+    purgatory_on_store(partition, batch->file);
     partition->host->stored_bytes += JOURNAL_ENTRY_BYTES_ABOUT + (payload ? batch->length : 0);
     if (batch->position < 4 * KIB) /* It may have made the data file, and its file of checksums. */
         partition->host->stored_inodes += 2;

@@ -7,6 +7,7 @@
 #include "replication/log/log.h"
 #include "replication/metadata/command.h"
 #include "replication/partition/follower.h"
+#include "replication/partition/purgatory.h"
 #include "replication/partition/stats.h"
 
 struct partition;
@@ -83,6 +84,7 @@ struct partition {
     int32_t led_epoch;
 
     struct follower follower;
+    struct purgatory purgatory;
     struct partition_stats stats;
 };
 

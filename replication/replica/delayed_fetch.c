@@ -12,29 +12,39 @@
 #include "replication/replica/repair.h"
 #include "replication/replica/replica.h"
 
+struct request_key {
+    uint64_t requester;
+    uint64_t id;
+};
+
 struct delayed_fetch {
-    struct delayed_fetch *prev, *next;
-    node_id requester;
-    uint64_t request_id;
+    struct request_key request;
     int32_t epoch;
     struct local_fetch local_fetch;
+    struct fetch_waiter waiter;
+    UT_hash_handle hh;
 };
+
+static node_id requester_of(const struct delayed_fetch *delayed)
+{
+    return (node_id)delayed->request.requester;
+}
 
 static void drop(struct replica *replica, struct delayed_fetch *delayed)
 {
-    DL_DELETE(replica->delayed_fetches, delayed);
+    purgatory_remove(replica->partition, &delayed->waiter);
+    HASH_DELETE(hh, replica->delayed_fetches, delayed);
     free(delayed);
 }
 
 void delayed_fetches_on_request(struct replica *replica, node_id from,
                                 const struct message *message)
 {
+    struct request_key request = {from, message->request.id};
     struct delayed_fetch *delayed;
-    struct delayed_fetch *next;
-    DL_FOREACH_SAFE(replica->delayed_fetches, delayed, next) {
-        if (delayed->requester == from && delayed->request_id == message->request.id)
-            drop(replica, delayed);
-    }
+    HASH_FIND(hh, replica->delayed_fetches, &request, sizeof request, delayed);
+    if (delayed)
+        drop(replica, delayed);
 
     struct fetch_request fetch;
     if (message->payload.size == 0)
@@ -45,12 +55,12 @@ void delayed_fetches_on_request(struct replica *replica, node_id from,
     }
     delayed = memory_resize(NULL, sizeof *delayed);
     *delayed = (struct delayed_fetch){
-        .requester = from,
-        .request_id = message->request.id,
+        .request = request,
         .epoch = message->epoch,
         .local_fetch = {.fetch = fetch, .hint = replica->local->fetch_hint},
     };
-    DL_APPEND(replica->delayed_fetches, delayed);
+    HASH_ADD(hh, replica->delayed_fetches, request, sizeof request, delayed);
+    purgatory_add(&delayed->waiter, &replica->awake_fetches, &delayed->local_fetch);
     local_partition_wake(replica->local);
 }
 
@@ -58,8 +68,8 @@ void delayed_fetches_forget(struct replica *replica, nodeset nodes)
 {
     struct delayed_fetch *delayed;
     struct delayed_fetch *next;
-    DL_FOREACH_SAFE(replica->delayed_fetches, delayed, next) {
-        if (nodeset_has(nodes, delayed->requester))
+    HASH_ITER(hh, replica->delayed_fetches, delayed, next) {
+        if (nodeset_has(nodes, requester_of(delayed)))
             drop(replica, delayed);
     }
 }
@@ -74,13 +84,13 @@ static void answer(struct replica *replica, struct delayed_fetch *delayed, enum 
 
     /* HW is sent first, so that a follower that asked can read the bytes from its own log. */
     if (result)
-        follower_session_push_hw(replica->partition->leader, delayed->requester);
+        follower_session_push_hw(replica->partition->leader, requester_of(delayed));
     struct message reply = {
         .type = MESSAGE_REPLY,
-        .reply = {.id = delayed->request_id, .error = error},
+        .reply = {.id = delayed->request.id, .error = error},
         .payload = buffer_slice(&payload),
     };
-    partition_send(replica->partition, delayed->requester, &reply);
+    partition_send(replica->partition, requester_of(delayed), &reply);
     buffer_free(&payload);
     drop(replica, delayed);
 }
@@ -108,7 +118,7 @@ static void try_complete(struct replica *replica, struct delayed_fetch *delayed)
         return;
     }
     bool bulky = fetch->kind == FETCH_READ || fetch->kind == FETCH_FOLLOW;
-    if (bulky && partition->host->congested(partition, delayed->requester))
+    if (bulky && partition->host->congested(partition, requester_of(delayed)))
         return;
 
     struct fetch_result result = {0};
@@ -117,6 +127,8 @@ static void try_complete(struct replica *replica, struct delayed_fetch *delayed)
     replica->local->fetch_hint = delayed->local_fetch.hint;
     if (rc == 0)
         answer(replica, delayed, ERROR_NONE, &result);
+    else if (rc == -ENODATA)
+        purgatory_park(partition, &delayed->waiter);
     else if (rc == -EBADMSG) /* See read_committed() in rpc_handlers.c. */
         answer(replica, delayed,
                repairing || !replica_log_healthy(replica) ? ERROR_RETRY : ERROR_LACKING, NULL);
@@ -125,10 +137,10 @@ static void try_complete(struct replica *replica, struct delayed_fetch *delayed)
 
 uint64_t delayed_fetches_step(struct replica *replica)
 {
-    struct delayed_fetch *delayed;
-    struct delayed_fetch *next;
-    DL_FOREACH_SAFE(replica->delayed_fetches, delayed, next)
-        try_complete(replica, delayed);
+    struct fetch_waiter *waiter;
+    struct fetch_waiter *next;
+    DL_FOREACH_SAFE(replica->awake_fetches, waiter, next)
+        try_complete(replica, CONTAINER_OF(waiter, struct delayed_fetch, waiter));
     return replica->local->congested ? runtime_now(replica->runtime) + CONGESTION_RECHECK_MS
                                      : NEVER;
 }

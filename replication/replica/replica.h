@@ -25,7 +25,8 @@ struct replica {
     struct rotation_state rotation;
     struct retention retention;
     struct removed_file_end removed_file_end;
-    struct delayed_fetch *delayed_fetches;
+    struct delayed_fetch *delayed_fetches; /* Hashed by requester and id. */
+    struct fetch_waiter *awake_fetches; /* Those of them that are not parked. */
     struct delayed_watch *delayed_watches;
 };
 

@@ -5,10 +5,13 @@
 #include "replication/log/state.h"
 #include "replication/replica/replica.h"
 
+/* The most that are proposed together. */
+enum { EXPIRED_FILES_MAX = COMMAND_SLOTS / 4 };
+
 static void on_proposal_end(struct call *call, int rc)
 {
     (void)rc; /* A refusal means that the metadata has changed, so the next step looks afresh. */
-    struct replica *replica = CONTAINER_OF(call, struct replica, retention.call);
+    struct replica *replica = CONTAINER_OF(call, struct replica, retention.group.call);
     local_partition_wake(replica->local);
     local_partition_release(replica->local);
 }
@@ -21,17 +24,12 @@ static void expire(struct replica *replica, const struct meta_file *file)
         .partition_epoch = replica->partition->leadership.partition_epoch,
         .file = file->id,
     };
-    local_partition_hold(replica->local);
-    proposals_submit(replica->runtime, &command,
-                     call_begin(&replica->retention.call, on_proposal_end));
-}
-
-/* Whether at least `bytes` remain without this file. Bytes above HW do not count, as they may yet
- * be truncated. */
-static bool is_surplus(struct log *log, const struct meta_file *file, uint64_t bytes)
-{
-    uint64_t excluded = log_file_end(log, file->id).size + log_uncommitted_bytes(log);
-    return log_file_bytes(log) >= excluded + bytes;
+    struct proposal_group *group = &replica->retention.group;
+    if (!group->call.pending) {
+        local_partition_hold(replica->local);
+        call_begin(&group->call, on_proposal_end);
+    }
+    proposal_group_add(replica->runtime, group, &command);
 }
 
 /* A file that is dated in the future is at least as old as the next newer one with a credible date.
@@ -66,24 +64,28 @@ uint64_t retention_step(struct replica *replica)
     const struct partition *partition = replica->partition;
     uint64_t bytes_max = partition_setting(partition, SETTING_RETENTION_BYTES);
     uint64_t age_max_ms = partition_setting(partition, SETTING_RETENTION_MS);
-    if ((!bytes_max && !age_max_ms) || !partition->leader || replica->retention.call.pending)
-        return NEVER;
-    const struct meta_file *oldest =
-        metadata_partition(replica->runtime->metadata, partition->id)->rotated;
-    if (!oldest)
+    if ((!bytes_max && !age_max_ms) || !partition->leader || replica->retention.group.call.pending)
         return NEVER;
 
-    uint64_t due_ms = NEVER;
-    if (bytes_max && is_surplus(partition->log, oldest, bytes_max))
-        due_ms = 0;
-    else if (age_max_ms)
-        due_ms = age_deadline(replica, oldest, (int64_t)age_max_ms);
-
+    /* Bytes above HW do not count, as they may yet be truncated. */
+    struct log *log = partition->log;
+    uint64_t excluded = log_uncommitted_bytes(log);
     uint64_t now_ms = runtime_now(replica->runtime);
-    if (now_ms < due_ms)
-        return due_ms;
-    if (proposals_backlogged(replica->runtime))
-        return now_ms + BACKOFF_MS_MAX;
-    expire(replica, oldest);
+    const struct meta_file *file =
+        metadata_partition(replica->runtime->metadata, partition->id)->rotated;
+    for (; file && replica->retention.group.count < EXPIRED_FILES_MAX; file = file->newer) {
+        excluded += log_file_end(log, file->id).size;
+        uint64_t due_ms = NEVER;
+        if (bytes_max && log_file_bytes(log) >= excluded + bytes_max)
+            due_ms = 0;
+        else if (age_max_ms)
+            due_ms = age_deadline(replica, file, (int64_t)age_max_ms);
+
+        if (now_ms < due_ms)
+            return due_ms;
+        if (proposals_backlogged(replica->runtime))
+            return now_ms + BACKOFF_MS_MAX;
+        expire(replica, file);
+    }
     return NEVER;
 }

@@ -1,14 +1,14 @@
-/* Enforces the retention.* settings on a partition's leader, with one command at a time. node/
+/* Enforces the retention.* settings on a partition's leader, with a command for each file. node/
  * steps it. */
 #pragma once
 
-#include "replication/base/call.h"
+#include "replication/runtime/proposal_group.h"
 
 struct replica;
 
 /* It holds a reference to its partition while its call is pending. */
 struct retention {
-    struct call call;
+    struct proposal_group group;
 
     /* A wrong clock may have dated files in the future. Those that were rotated up to `bound_index`
      * of the metadata take their age from `bound_ms` instead. That is on the monotonic clock, and

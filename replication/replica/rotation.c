@@ -1,8 +1,8 @@
-/* Rotates the file that the leader's rotation barrier has shut. It waits until all of the file is
- * committed, proposes a command that renames it and makes its successor, and opens the barrier once
- * every node has applied that.
+/* Rotates the files that the leader's rotation barrier has shut. It waits until all of them are
+ * committed, proposes for each a command that renames it and makes its successor, and opens the
+ * barrier once every node has applied those.
  *
- * The command is refused if the partition epoch has changed. So it takes effect under this leader,
+ * A command is refused if the partition epoch has changed. So it takes effect under this leader,
  * while the barrier is shut, or never. Every later leader knows of it before its first append. */
 #include "replication/replica/rotation.h"
 
@@ -27,13 +27,13 @@ static int find_obstacle(const struct replica *replica, struct problem *problem)
     return problem_remedy(problem, "bring back a majority of the voters in .cluster/nodes");
 }
 
-/* Whether whoever leads next has exactly these bytes of the file. */
-static bool is_final(struct leader *leader, uint64_t file)
+/* Whether whoever leads next has exactly these bytes of the files. */
+static bool are_final(struct leader *leader)
 {
     if (!progress_isr_has_fetched(&leader->progress))
         return false;
-    const struct log *log = leader->partition->log;
-    return log_state(log)->appendable && !leader->broken && !log_file_state(log, file).pending;
+    const struct log_state *state = log_state(leader->partition->log);
+    return state->appendable && !leader->broken && state->hw >= leader->barrier.end_offset;
 }
 
 /* The leader that proposed the rotation under way, or NULL if its epoch is over. */
@@ -45,10 +45,10 @@ static struct leader *proposer(const struct replica *replica)
 
 static void on_end(struct call *call, int rc)
 {
-    /* After a refusal the barrier stays shut, for another try in the present partition epoch. */
-    struct replica *replica = CONTAINER_OF(call, struct replica, rotation.call);
+    (void)rc;
+    struct replica *replica = CONTAINER_OF(call, struct replica, rotation.group.call);
     struct leader *leader = proposer(replica);
-    if (rc == 0 && leader)
+    if (leader)
         rotation_barrier_open(leader);
     replica->rotation = (struct rotation_state){0};
     local_partition_wake(replica->local);
@@ -59,34 +59,33 @@ static void on_end(struct call *call, int rc)
  * for the live one would miss the next commit. */
 static void on_applied(struct call *call, int rc)
 {
-    struct replica *replica = CONTAINER_OF(call, struct replica, rotation.call);
+    (void)rc;
+    struct replica *replica = CONTAINER_OF(call, struct replica, rotation.group.call);
     struct leader *leader = proposer(replica);
     if (leader)
         leader->barrier.proposed_ms = 0;
-
-    call_begin(call, on_end);
-    if (rc == 0)
-        metadata_barrier_start(replica->runtime, call);
-    else
-        call_finish(call, rc);
+    metadata_barrier_start(replica->runtime, call_begin(call, on_end));
 }
 
 static void propose(struct replica *replica, struct leader *leader)
 {
-    assert(leader->barrier.file && !replica->rotation.call.pending);
-    struct log_file_end end = log_file_end(replica->partition->log, leader->barrier.file);
-    struct command command = {
-        .type = COMMAND_ROTATE_FILE,
-        .partition = replica->partition->id,
-        .partition_epoch = replica->partition->leadership.partition_epoch,
-        .file = leader->barrier.file,
-        .size = end.size,
-        .offset = end.offset,
-    };
+    assert(leader->barrier.files && !replica->rotation.group.call.pending);
     leader->barrier.proposed_ms = runtime_now(replica->runtime);
     replica->rotation = (struct rotation_state){.epoch = leader->epoch};
     local_partition_hold(replica->local);
-    proposals_submit(replica->runtime, &command, call_begin(&replica->rotation.call, on_applied));
+    call_begin(&replica->rotation.group.call, on_applied);
+    for (const struct shut_file *each = leader->barrier.files; each; each = each->hh.next) {
+        struct log_file_end end = log_file_end(replica->partition->log, each->id);
+        struct command command = {
+            .type = COMMAND_ROTATE_FILE,
+            .partition = replica->partition->id,
+            .partition_epoch = replica->partition->leadership.partition_epoch,
+            .file = each->id,
+            .size = end.size,
+            .offset = end.offset,
+        };
+        proposal_group_add(replica->runtime, &replica->rotation.group, &command);
+    }
 }
 
 /* A command that has been sent may yet take effect, so the barrier cannot open without an
@@ -102,7 +101,7 @@ static uint64_t await_answer(struct replica *replica, const struct rotation_barr
     struct problem problem;
     problem_set(&problem, -EROFS, "the file takes no appends until a controller ends its rotation");
     problem_remedy(&problem, "bring back a majority of the voters in .cluster/nodes");
-    errors_report(replica->local, barrier->file, &problem);
+    errors_report(replica->local, barrier->files->id, &problem);
     replica->rotation.reported = true;
     return NEVER;
 }
@@ -119,27 +118,35 @@ static uint64_t wait_or_suspend(struct replica *replica, struct leader *leader,
     struct problem problem;
     problem_set(&problem, obstacle->code, "rotation is put off: %s", obstacle->cause);
     problem_remedy(&problem, "%s", obstacle->remedy);
-    errors_report(replica->local, leader->barrier.file, &problem);
-    rotation_barrier_suspend(leader);
+    errors_report(replica->local, leader->barrier.files->id, &problem);
+    leader->barrier.suspended = true;
+    rotation_barrier_open(leader);
     return NEVER;
+}
+
+static bool any_exists(const struct replica *replica, const struct rotation_barrier *barrier)
+{
+    const struct shut_file *each = barrier->files;
+    while (each && !metadata_file(replica->runtime->metadata, each->id))
+        each = each->hh.next;
+    return each;
 }
 
 static uint64_t rotate_when_final(struct replica *replica, struct leader *leader)
 {
-    const struct meta_file *file = metadata_file(replica->runtime->metadata, leader->barrier.file);
     struct problem obstacle;
-    if (!file || !rotation_barrier_enabled(&leader->barrier))
+    if (!any_exists(replica, &leader->barrier) || !rotation_barrier_enabled(&leader->barrier))
         rotation_barrier_open(leader);
     else if (find_obstacle(replica, &obstacle) < 0)
         return wait_or_suspend(replica, leader, &obstacle);
-    else if (is_final(leader, file->id))
+    else if (are_final(leader))
         propose(replica, leader);
 
     /* Nothing wakes a partition when the controller falls silent. */
     return runtime_now(replica->runtime) + OUTAGE_TIMEOUT_MS;
 }
 
-static uint64_t shut_next_file(struct replica *replica, struct leader *leader)
+static uint64_t shut_due_files(struct replica *replica, struct leader *leader)
 {
     struct problem obstacle;
     if (leader->barrier.suspended && find_obstacle(replica, &obstacle) < 0)
@@ -150,8 +157,8 @@ static uint64_t shut_next_file(struct replica *replica, struct leader *leader)
     if (proposals_backlogged(replica->runtime))
         return runtime_now(replica->runtime) + BACKOFF_MS_MAX;
 
-    rotation_barrier_shut_next(leader);
-    return leader->barrier.file ? rotate_when_final(replica, leader) : NEVER;
+    rotation_barrier_shut_due(leader);
+    return leader->barrier.files ? rotate_when_final(replica, leader) : NEVER;
 }
 
 uint64_t rotation_step(struct replica *replica)
@@ -159,8 +166,8 @@ uint64_t rotation_step(struct replica *replica)
     struct leader *leader = replica->partition->leader;
     if (!leader)
         return NEVER;
-    if (replica->rotation.call.pending)
+    if (replica->rotation.group.call.pending)
         return await_answer(replica, &leader->barrier);
-    return leader->barrier.file ? rotate_when_final(replica, leader)
-                                : shut_next_file(replica, leader);
+    return leader->barrier.files ? rotate_when_final(replica, leader)
+                                 : shut_due_files(replica, leader);
 }

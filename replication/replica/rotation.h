@@ -1,8 +1,8 @@
-/* Carries out the rotate.* settings on a partition's leader, with one command at a time. node/
+/* Carries out the rotate.* settings on a partition's leader, with a command for each file. node/
  * steps it. */
 #pragma once
 
-#include "replication/base/call.h"
+#include "replication/runtime/proposal_group.h"
 
 struct replica;
 
@@ -10,7 +10,7 @@ struct replica;
 struct rotation_state {
     bool reported; /* An error has said that this rotation is held up. */
     int32_t epoch; /* In which it was proposed. */
-    struct call call;
+    struct proposal_group group;
 };
 
 uint64_t rotation_step(struct replica *replica);

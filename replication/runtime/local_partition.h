@@ -27,6 +27,7 @@ struct local_partition {
      * Whatever may use it in a later turn holds one: an RPC, a proposal, an open file. */
     bool removed;
     uint32_t references;
+    struct rpc *rpcs; /* Those under way. */
 
     /* Its state in client/ and in replica/. Each of those looks only into its own. */
     struct client_partition *client;

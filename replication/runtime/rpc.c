@@ -4,19 +4,31 @@
 
 #include "replication/runtime/runtime.h"
 
+static void review(struct timer *timer);
+
+static void review_soon(struct rpc *rpc)
+{
+    timer_set(&rpc->local->runtime->timers, &rpc->timer, 0, review);
+    rpc->local->runtime->again = true;
+}
+
 void rpc_start(struct rpc *rpc)
 {
     struct runtime *runtime = rpc->local->runtime;
     assert(rpc->done);
     rpc->message.request.id = ++runtime->last_rpc_id;
     local_partition_hold(rpc->local);
-    DL_APPEND(runtime->rpcs, rpc);
-    runtime->again = true;
+    HASH_ADD(hh, runtime->rpcs, message.request.id, sizeof rpc->message.request.id, rpc);
+    DL_APPEND(rpc->local->rpcs, rpc);
+    review_soon(rpc);
 }
 
 void rpc_cancel(struct rpc *rpc)
 {
-    DL_DELETE(rpc->local->runtime->rpcs, rpc);
+    struct runtime *runtime = rpc->local->runtime;
+    timer_cancel(&runtime->timers, &rpc->timer);
+    HASH_DELETE(hh, runtime->rpcs, rpc);
+    DL_DELETE(rpc->local->rpcs, rpc);
     local_partition_release(rpc->local);
 }
 
@@ -29,7 +41,7 @@ static void finish(struct rpc *rpc, const struct message *reply)
 void rpcs_on_reply(struct runtime *runtime, node_id from, const struct message *reply)
 {
     struct rpc *rpc;
-    DL_SEARCH_SCALAR(runtime->rpcs, rpc, message.request.id, reply->reply.id);
+    HASH_FIND(hh, runtime->rpcs, &reply->reply.id, sizeof reply->reply.id, rpc);
     if (!rpc || rpc->sent_to != from)
         return;
 
@@ -42,15 +54,7 @@ void rpcs_on_reply(struct runtime *runtime, node_id from, const struct message *
     rpc->not_fresh = error == ERROR_NOT_FRESH;
     rpc->message.request.repeated = true;
     backoff_refused(&rpc->backoff, runtime_now(runtime));
-}
-
-void rpcs_on_link(struct runtime *runtime, node_id peer)
-{
-    struct rpc *rpc;
-    DL_FOREACH(runtime->rpcs, rpc) {
-        if (rpc->sent_to == peer)
-            rpc->sent_to = 0;
-    }
+    review_soon(rpc);
 }
 
 static node_id target_of(const struct rpc *rpc)
@@ -58,11 +62,28 @@ static node_id target_of(const struct rpc *rpc)
     return rpc->peer ? rpc->peer : rpc->local->partition.leadership.leader;
 }
 
+void rpcs_on_link(struct runtime *runtime, node_id peer)
+{
+    for (struct rpc *rpc = runtime->rpcs; rpc; rpc = rpc->hh.next) {
+        if (rpc->sent_to == peer)
+            rpc->sent_to = 0;
+        if (target_of(rpc) == peer)
+            review_soon(rpc);
+    }
+}
+
+void rpcs_on_leader(struct local_partition *local)
+{
+    struct rpc *rpc;
+    DL_FOREACH(local->rpcs, rpc)
+        review_soon(rpc);
+}
+
 static uint64_t give_up_ms(const struct rpc *rpc)
 {
     const struct local_partition *local = rpc->local;
     const struct runtime *runtime = local->runtime;
-    if (runtime->closing || local->removed)
+    if (local->removed)
         return 0;
     if (rpc->outage_timeout_ms == NEVER)
         return rpc->deadline_ms;
@@ -79,7 +100,10 @@ static uint64_t give_up_ms(const struct rpc *rpc)
     /* A node that has just returned may be elected before it is linked to this one. */
     if (!rpc->peer)
         away_ms = MAX(away_ms, local->leader_since_ms);
-    return MIN(rpc->deadline_ms, away_ms + rpc->outage_timeout_ms);
+
+    /* The answer may have to wait for a sync or two. */
+    uint64_t allowance_ms = 2 * (uint64_t)peers_disk_allowance_ms(runtime);
+    return MIN(rpc->deadline_ms, away_ms + rpc->outage_timeout_ms) + allowance_ms;
 }
 
 /* Returns when it may next be sent. */
@@ -104,20 +128,21 @@ static uint64_t send(struct rpc *rpc, uint64_t now_ms)
     return NEVER;
 }
 
-uint64_t rpcs_step(struct runtime *runtime)
+/* Hearing from the target only puts the limit off, so that needs no review of its own. */
+static void review(struct timer *timer)
 {
-    uint64_t deadline = NEVER;
-    for (struct rpc *rpc = runtime->rpcs; rpc;) {
-        uint64_t now_ms = runtime_now(runtime);
-        uint64_t limit_ms = give_up_ms(rpc);
-        if (now_ms >= limit_ms) {
-            finish(rpc, NULL);
-            rpc = runtime->rpcs; /* Its owner may have changed the list. */
-            continue;
-        }
-        uint64_t resend_ms = send(rpc, now_ms);
-        deadline = MIN(deadline, MIN(limit_ms, resend_ms));
-        rpc = rpc->next;
-    }
-    return deadline;
+    struct rpc *rpc = CONTAINER_OF(timer, struct rpc, timer);
+    struct runtime *runtime = rpc->local->runtime;
+    uint64_t now_ms = runtime_now(runtime);
+    uint64_t limit_ms = give_up_ms(rpc);
+    if (now_ms >= limit_ms)
+        finish(rpc, NULL);
+    else
+        timer_set(&runtime->timers, timer, earlier_deadline(limit_ms, send(rpc, now_ms)), review);
+}
+
+void rpcs_end(struct runtime *runtime)
+{
+    while (runtime->rpcs)
+        finish(runtime->rpcs, NULL);
 }

@@ -3,7 +3,10 @@
  * partition. It never ends before rpc_start() returns. */
 #pragma once
 
+#include <uthash.h>
+
 #include "replication/base/backoff.h"
+#include "replication/base/timer.h"
 #include "replication/wire/message.h"
 
 struct local_partition;
@@ -24,7 +27,9 @@ struct rpc {
     /* `reply` is NULL if none came. Its error is neither ERROR_RETRY nor ERROR_NOT_FRESH. */
     void (*done)(struct rpc *rpc, const struct message *reply);
 
-    struct rpc *prev, *next;
+    struct rpc *prev, *next; /* In its partition's list. */
+    UT_hash_handle hh; /* In the runtime's table, by id. */
+    struct timer timer; /* For when it may be sent, or must end. */
     node_id sent_to; /* 0 unless a reply may come. */
     int32_t sent_epoch; /* The leader epoch at the last step. */
     bool not_fresh; /* The last refusal was ERROR_NOT_FRESH. */
@@ -41,4 +46,9 @@ void rpcs_on_reply(struct runtime *runtime, node_id from, const struct message *
 
 /* The data lane to a peer went up or down, so what was sent to it is sent again. */
 void rpcs_on_link(struct runtime *runtime, node_id peer);
-uint64_t rpcs_step(struct runtime *runtime);
+
+/* A partition has a new leader or epoch, or was removed. */
+void rpcs_on_leader(struct local_partition *local);
+
+/* As the node closes: ends each without a reply. */
+void rpcs_end(struct runtime *runtime);

@@ -75,11 +75,10 @@ void runtime_end_calls(struct runtime *runtime)
     assert(runtime->closing);
 
     /* Each step ends all the calls of its kind, but their callbacks may start others. */
-    while (runtime->proposals.count || runtime->rpcs || runtime->waits) {
+    do {
         proposals_step(runtime);
-        rpcs_step(runtime);
-        waits_step(runtime);
-    }
+        rpcs_end(runtime);
+    } while (waits_end(runtime) || runtime->proposals.count);
 }
 
 void runtime_free(struct runtime *runtime)

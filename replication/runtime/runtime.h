@@ -86,16 +86,16 @@ struct runtime {
     struct local_partition *awake;
     struct local_partition *congested;
 
-    /* rpc.h and wait.h */
-    struct rpc *rpcs;
+    /* rpc.h */
+    struct rpc *rpcs; /* Hashed by id. */
     uint64_t last_rpc_id;
-    struct wait *waits;
 
     /* clocks.h: the cluster's time minus the monotonic clock, when deadlines were last worked
      * out. */
     int64_t clock_offset_ms;
 
     struct timers timers;
+    struct waits waits;
     struct outbox outbox;
     struct proposals proposals;
     struct pause pause;

@@ -94,9 +94,9 @@ mutant repeat-is-sent-again replication/client/partial_line.c \
 # Rotation
 
 mutant append-while-rotating replication/partition/rotation_barrier.c \
-    'if (barrier->file && file->chain == barrier->chain)
+    'if (is_shut(barrier, file))
         return true;' \
-    'if (barrier->file && file->chain == barrier->chain)
+    'if (is_shut(barrier, file))
         return false;'
 
 mutant rotate-before-followers-fetch replication/replica/rotation.c \
@@ -110,8 +110,20 @@ mutant end-a-removed-file-early replication/replica/removed_file_end.c \
 # Retention and clocks
 
 mutant keep-less-than-retention-bytes replication/replica/retention.c \
-    'log_file_end(log, file->id).size + log_uncommitted_bytes(log);' \
-    '!!file + log_uncommitted_bytes(log);'
+    'excluded += log_file_end(log, file->id).size;' \
+    'excluded += 1;'
+
+mutant expire-out-of-turn replication/metadata/apply_namespace.c \
+    '!file || file != step->partition->rotated' \
+    '!file'
+
+mutant park-a-fetch-above-hw replication/partition/purgatory.c \
+    'partition->log && !fetch_local_past_end(partition, fetch->filter, fetch->from.end)' \
+    'partition->log && !fetch->filter.id'
+
+mutant park-through-a-rotation replication/partition/purgatory.c \
+    'purgatory_wake_key(partition, meta->chain);' \
+    ''
 
 mutant trust-the-own-clock replication/base/cluster_clock.c \
     'if (llabs(own_ms - peers_ms) <= CLOCK_SKEW_MS_MAX)' \

@@ -148,7 +148,10 @@ static void apply_command(struct oracle *oracle, uint64_t index, struct slice by
     liveness_check_command(oracle->world, &command);
     rotation_chains_check_command(oracle, &command);
     nodeset voters = oracle->metadata->voters;
+    uint64_t spared = rotation_chains_spared(oracle, &command);
     apply_watching_holders(oracle, index, &command);
+    REQUIRE(oracle->world, !spared || metadata_file(oracle->metadata, spared),
+            "retention takes file %" PRIu64 " out of turn", spared);
     REQUIRE(oracle->world, !(voters & ~oracle->metadata->members), "a voter is expelled");
     oracle_cursors_update(oracle, &command);
     operator_follow(oracle->world);

@@ -42,10 +42,8 @@ static void check_expiry(const struct meta_file *file, const struct partition_mo
 {
     struct world *world = partition->oracle->world;
     const uint64_t *limits = partition->settings.value;
-    REQUIRE(world,
-            file == file->partition->rotated &&
-                (limits[SETTING_RETENTION_BYTES] || limits[SETTING_RETENTION_MS]),
-            "retention takes file %" PRIu64 " out of turn", file->id);
+    REQUIRE(world, limits[SETTING_RETENTION_BYTES] || limits[SETTING_RETENTION_MS],
+            "retention takes file %" PRIu64 ", although it is off", file->id);
     world->reached[PATH_EXPIRED]++;
 }
 
@@ -67,6 +65,13 @@ void rotation_chains_check_command(struct oracle *oracle, const struct command *
         check_rotation(model, command);
     else
         check_expiry(file, model->partition);
+}
+
+uint64_t rotation_chains_spared(const struct oracle *oracle, const struct command *command)
+{
+    const struct meta_file *file = metadata_file(oracle->metadata, command->file);
+    bool early = command->type == COMMAND_EXPIRE_FILE && file && file != file->partition->rotated;
+    return early ? file->id : 0;
 }
 
 void rotation_chains_check_commit(const struct file_model *file)

@@ -11,6 +11,9 @@
 /* Before the oracle applies the command. */
 void rotation_chains_check_command(struct oracle *oracle, const struct command *command);
 
+/* The file that a command names for retention ahead of an older one, and that must stay; or 0. */
+uint64_t rotation_chains_spared(const struct oracle *oracle, const struct command *command);
+
 /* A batch of this file is entering the history. */
 void rotation_chains_check_commit(const struct file_model *file);
 

@@ -120,7 +120,7 @@ static void a_new_leader_rotates_only_once_its_followers_have_fetched(void **sta
     scenario_await_leader(B, 1);
     script_configure(scenario.world, scenario.partition, "rotate.bytes=6");
     scenario_run(1000);
-    assert_int_equal(rotation_barrier_of(B)->file, scenario.file);
+    assert_int_equal(rotation_barrier_of(B)->files->id, scenario.file);
 
     scenario_kill(B);
     scenario_await_leader(C, 2);

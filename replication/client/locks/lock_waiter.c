@@ -14,9 +14,7 @@ void lock_waiter_decide(struct lock_waiter *waiter, const struct problem *proble
     waiter->lock = NULL;
     waiter->problem = problem ? memory_copy(problem, sizeof *problem) : NULL;
     waiter->call->interrupt = NULL;
-    if (!waiter->block)
-        wait_cancel(state->client->runtime, &waiter->wait);
-    wait_start(state->client->runtime, &waiter->wait);
+    wait_finish(&waiter->wait);
 }
 
 void lock_waiter_refuse(struct lock_waiter *waiter, int code, const char *cause)
@@ -37,11 +35,6 @@ void lock_waiter_refuse_as_taken(struct lock_waiter *waiter)
     struct problem problem;
     explain_taken(waiter, &problem);
     lock_waiter_decide(waiter, &problem);
-}
-
-static bool decided(const struct wait *wait)
-{
-    return !CONTAINER_OF(wait, const struct lock_waiter, wait)->lock;
 }
 
 /* The deadline has passed, or the node is closing. A release or a refresh succeeds anyway. */
@@ -92,13 +85,10 @@ static void interrupt(struct call *call)
         lock_waiter_decide(waiter, NULL);
         return;
     }
-    if (!waiter->block)
-        wait_cancel(state->client->runtime, &waiter->wait);
     waiter->interrupted |= waiter->block;
     waiter->block = false;
-    waiter->wait.deadline_ms =
-        waiter->began_ms + INTERRUPTED_WAIT_MS + peers_disk_allowance_ms(state->client->runtime);
-    wait_start(state->client->runtime, &waiter->wait);
+    wait_set_deadline(&waiter->wait, waiter->began_ms + INTERRUPTED_WAIT_MS +
+                                         peers_disk_allowance_ms(state->client->runtime));
 }
 
 void lock_waiter_add(struct lock_waiter model)
@@ -112,21 +102,14 @@ void lock_waiter_add(struct lock_waiter model)
 
     struct lock_waiter *waiter = memory_copy(&model, sizeof model);
     waiter->began_ms = runtime_now(runtime);
-    waiter->wait = (struct wait){
-        .deadline_ms =
-            waiter->began_ms + (waiter->mode == LOCK_NONE
-                                    ? OUTAGE_TIMEOUT_MS + peers_disk_allowance_ms(runtime)
-                                    : proposals_timeout_ms(runtime)),
-        .over = decided,
-        .done = on_wait_end,
-    };
+    uint64_t wait_ms = waiter->mode == LOCK_NONE
+                           ? OUTAGE_TIMEOUT_MS + peers_disk_allowance_ms(runtime)
+                           : proposals_timeout_ms(runtime);
+    waiter->wait = (struct wait){.deadline_ms = waiter->block ? NEVER : waiter->began_ms + wait_ms,
+                                 .done = on_wait_end};
     DL_APPEND(state->waiters, waiter);
     lock_state_schedule(state);
-
-    /* A blocking call may wait for hours, so it stays off the list of waits that every step
-     * walks. */
-    if (!waiter->block)
-        wait_start(runtime, &waiter->wait);
+    wait_start(runtime, &waiter->wait);
     waiter->call->holder = waiter;
     waiter->call->interrupt = interrupt;
 }
@@ -136,8 +119,6 @@ void lock_waiters_set_release_deadline(struct lock_state *state, uint64_t wait_m
     for (struct lock_waiter *each = state->waiters; each; each = each->next) {
         if (each->mode != LOCK_NONE || each->refreshes)
             continue;
-        wait_cancel(state->client->runtime, &each->wait);
-        each->wait.deadline_ms = runtime_now(state->client->runtime) + wait_ms;
-        wait_start(state->client->runtime, &each->wait);
+        wait_set_deadline(&each->wait, runtime_now(state->client->runtime) + wait_ms);
     }
 }

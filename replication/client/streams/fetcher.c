@@ -16,10 +16,10 @@ static uint64_t kept_from(const struct fetcher *fetcher)
                                  fetcher->options.filter);
 }
 
-static void leave(struct shared_fetch **shared)
+static void leave(struct fetcher *fetcher, struct shared_fetch **shared)
 {
     if (*shared)
-        shared_fetch_leave(*shared);
+        shared_fetch_leave(*shared, &fetcher->listener);
     *shared = NULL;
 }
 
@@ -29,7 +29,7 @@ void fetcher_fail(struct fetcher *fetcher, const struct problem *problem)
         return;
     fetcher->failure = memory_copy(problem, sizeof *problem);
     if (fetcher->awaited && !fetcher->awaited->ended)
-        leave(&fetcher->awaited);
+        leave(fetcher, &fetcher->awaited);
 
     /* The partition may have left the metadata. */
     char *path = memory_format("%s/%s", fetcher->partition->local->name, fetcher->options.path);
@@ -142,10 +142,16 @@ static bool has_heard_of_more(const struct fetcher *fetcher)
     const struct partition *protocol = partition->protocol;
     const struct log_point *heard = &partition->streams.heard;
     bool more = heard->epoch == protocol->leadership.unclean_epoch && heard->end > fetcher->limit;
-    const struct meta_file *file = metadata_partition(metadata_of(fetcher), protocol->id)->files;
-    for (; file && !more; file = file->by_name.next) {
+
+    /* The files of one rotation chain are found without looking at the others. */
+    struct file_filter filter = fetcher->options.filter;
+    bool one_chain = filter.id && !filter.cursor;
+    const struct meta_file *file =
+        one_chain ? file_filter_head(metadata_of(fetcher), filter)
+                  : metadata_partition(metadata_of(fetcher), protocol->id)->files;
+    for (; file && !more; file = one_chain ? file->predecessor : file->by_name.next) {
         struct size_info info = size_cache_lookup(partition, file->id);
-        more = file_filter_has(metadata_of(fetcher), fetcher->options.filter, file) &&
+        more = file_filter_has(metadata_of(fetcher), filter, file) &&
                (info.size_unknown || info.size > info.local_size);
     }
     return more;
@@ -220,7 +226,7 @@ static void accept_result(struct fetcher *fetcher)
     if (rc < 0)
         on_failure(fetcher, rc);
     if (rc < 0 || !check_result(fetcher, result)) {
-        leave(&fetcher->awaited);
+        leave(fetcher, &fetcher->awaited);
         return;
     }
 
@@ -235,7 +241,7 @@ static void accept_result(struct fetcher *fetcher)
 
     fetcher->position = result->next;
     fetcher->hw = result->hw;
-    leave(&fetcher->current);
+    leave(fetcher, &fetcher->current);
     fetcher->current = fetcher->awaited;
     fetcher->awaited = NULL;
     fetcher->batch_index = fetcher->batch_start = 0;
@@ -283,7 +289,7 @@ static void join_fetch(struct fetcher *fetcher)
         .filter = fetcher->options.filter,
         .from = fetcher->position,
     };
-    fetcher->awaited = shared_fetch_join(fetcher->partition, &fetch);
+    fetcher->awaited = shared_fetch_join(fetcher->partition, &fetch, &fetcher->listener);
 }
 
 int fetcher_advance(struct fetcher *fetcher, bool eager)
@@ -297,7 +303,7 @@ int fetcher_advance(struct fetcher *fetcher, bool eager)
             add_notice(fetcher, ENVELOPE_CAUGHT_UP, fetcher->position);
         } else if (fetcher->read_ahead && fetcher->awaited->ended && fetcher->awaited->rc < 0) {
             fetcher->read_ahead = false; /* The cause may be long gone, so it asks again. */
-            leave(&fetcher->awaited);
+            leave(fetcher, &fetcher->awaited);
         } else if (fetcher->awaited) {
             fetcher->read_ahead = false;
             if (eager)
@@ -344,7 +350,7 @@ static void begin_seek(struct fetcher *fetcher)
         start->epoch, start->kind == START_OLDEST ? kept_from(fetcher) : start->offset};
     struct fetch_request fetch = {kinds[start->kind], fetcher->options.filter, fetcher->position,
                                   start->time_ms};
-    fetcher->awaited = shared_fetch_join(fetcher->partition, &fetch);
+    fetcher->awaited = shared_fetch_join(fetcher->partition, &fetch, &fetcher->listener);
     shared_fetch_advance(fetcher->awaited);
 }
 
@@ -356,7 +362,7 @@ int fetcher_seek(struct fetcher *fetcher)
      * starts again. */
     if (fetcher->awaited &&
         fetcher->awaited->unclean_epoch != fetcher->partition->protocol->leadership.unclean_epoch)
-        leave(&fetcher->awaited);
+        leave(fetcher, &fetcher->awaited);
     if (!fetcher->failure && !fetcher->awaited)
         begin_seek(fetcher);
     if (!fetcher->failure && fetcher->awaited->ended)
@@ -389,8 +395,8 @@ void fetcher_init(struct fetcher *fetcher, struct client_partition *partition,
 
 void fetcher_free(struct fetcher *fetcher)
 {
-    leave(&fetcher->awaited);
-    leave(&fetcher->current);
+    leave(fetcher, &fetcher->awaited);
+    leave(fetcher, &fetcher->current);
     formatter_free(&fetcher->formatter);
     free((void *)fetcher->options.path);
     free((void *)fetcher->options.credentials.groups);

@@ -25,6 +25,7 @@ struct fetcher {
     struct problem *failure; /* Or NULL. Once set, it stays. */
 
     struct shared_fetch *awaited; /* Or NULL. */
+    struct fetch_listener listener;
     bool read_ahead; /* `awaited` is set, and no read has had to wait for it yet. */
 
     /* Or NULL. It has ended, and its batches from `batch_index` on are still to be formatted. */

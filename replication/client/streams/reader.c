@@ -8,7 +8,6 @@
 
 struct reader {
     struct reader *prev, *next;
-    struct reader *due_prev, *due_next; /* due_prev is NULL unless it is on that list. */
     struct fetcher fetcher;
     struct buffer output;
     uint64_t skip; /* Bytes that are still to be left out. */
@@ -178,8 +177,10 @@ int reader_open(struct client *client, const struct reader_options *options, str
 
 static void remove_from_due(struct streams *streams, struct reader *reader)
 {
-    DL_DELETE2(streams->due, reader, due_prev, due_next);
-    reader->due_prev = NULL;
+    struct fetch_listener *listener = &reader->fetcher.listener;
+    if (listener->due_prev)
+        DL_DELETE2(streams->due, listener, due_prev, due_next);
+    listener->due_prev = NULL;
 }
 
 void reader_close(struct reader *reader)
@@ -187,8 +188,7 @@ void reader_close(struct reader *reader)
     struct client_partition *partition = reader->fetcher.partition;
     struct call *call = reader->call;
     DL_DELETE(partition->streams.readers, reader);
-    if (reader->due_prev)
-        remove_from_due(&partition->streams, reader);
+    remove_from_due(&partition->streams, reader);
     fetcher_free(&reader->fetcher);
     buffer_free(&reader->output);
     free(reader);
@@ -205,18 +205,11 @@ void readers_free(struct client_partition *partition)
         reader_close(reader);
 }
 
-/* They are listed first, because a call that ends may close any reader. */
-static void serve_all(struct streams *streams)
+/* A call that ends may close any reader, or start another call. */
+static void serve_due(struct streams *streams)
 {
-    struct reader *reader;
-    DL_FOREACH(streams->readers, reader) {
-        const struct fetcher *fetcher = &reader->fetcher;
-        bool moved = fetcher->failure || (fetcher->awaited && fetcher->awaited->ended);
-        if (moved && (reader->call || reader->on_ready) && !reader->due_prev)
-            DL_APPEND2(streams->due, reader, due_prev, due_next);
-    }
     while (streams->due) {
-        reader = streams->due;
+        struct reader *reader = CONTAINER_OF(streams->due, struct reader, fetcher.listener);
         remove_from_due(streams, reader);
         serve(reader);
     }
@@ -225,9 +218,11 @@ static void serve_all(struct streams *streams)
 void readers_fail(struct client_partition *partition, const struct problem *problem)
 {
     struct reader *reader;
-    DL_FOREACH(partition->streams.readers, reader)
+    DL_FOREACH(partition->streams.readers, reader) {
         fetcher_fail(&reader->fetcher, problem);
-    serve_all(&partition->streams);
+        fetch_listener_wake(partition, &reader->fetcher.listener);
+    }
+    serve_due(&partition->streams);
 }
 
 uint64_t readers_step(struct client_partition *partition)
@@ -236,10 +231,7 @@ uint64_t readers_step(struct client_partition *partition)
     streams->stepping = true;
     streams->begun = false;
     shared_fetches_step(partition);
-    if (streams->ended) {
-        streams->ended = false;
-        serve_all(streams);
-    }
+    serve_due(streams);
     streams->stepping = false;
-    return streams->begun || streams->ended ? runtime_now(partition->runtime) : NEVER;
+    return streams->begun ? runtime_now(partition->runtime) : NEVER;
 }

@@ -5,21 +5,17 @@
 #include "replication/client/client_partition.h"
 #include "replication/partition/leader.h"
 
-static bool same_fetch(const struct fetch_request *left, const struct fetch_request *right)
+/* A seek must see every commit before it, so it shares nothing. Nor does a cursor's fetch, because
+ * its files change when it is set or a file is renamed. */
+static bool is_shareable(const struct fetch_request *fetch)
 {
-    return left->kind == right->kind && left->filter.id == right->filter.id &&
-           left->filter.chain == right->filter.chain && left->from.end == right->from.end &&
-           left->from.epoch == right->from.epoch;
+    return !fetch_request_seeks(fetch) && !fetch->filter.cursor;
 }
 
-/* A seek must see every commit before it, so it shares nothing. Nor does a cursor's fetch, because
- * its files change when it is set or a file is renamed. Committed records do not change, so a
- * reader that comes a moment late can still share a fetch that has ended with some. */
-static bool can_share(const struct shared_fetch *shared, const struct fetch_request *fetch)
+/* Committed records do not change, so a reader that comes a moment late can still share a fetch
+ * that has ended with some. */
+static bool can_join(const struct shared_fetch *shared)
 {
-    if (fetch_request_seeks(fetch) || fetch->filter.cursor || shared->fetch.filter.cursor ||
-        !same_fetch(&shared->fetch, fetch))
-        return false;
     return !shared->ended ||
            (fetch_result_count(&shared->result) > 0 && !shared->outdated &&
             shared->unclean_epoch == shared->partition->protocol->leadership.unclean_epoch);
@@ -33,29 +29,63 @@ static void wake(struct client_partition *partition)
         local_partition_wake(partition->local);
 }
 
-struct shared_fetch *shared_fetch_join(struct client_partition *partition,
-                                       const struct fetch_request *fetch)
+static struct shared_fetch *begin(struct client_partition *partition,
+                                  const struct fetch_request *fetch)
 {
-    struct streams *streams = &partition->streams;
-    struct shared_fetch *shared;
-    DL_FOREACH(streams->shared_fetches, shared) {
-        if (can_share(shared, fetch)) {
-            shared->references++;
-            return shared;
-        }
-    }
-
-    shared = memory_zeroed(sizeof *shared);
+    struct shared_fetch *shared = memory_zeroed(sizeof *shared);
     shared->fetch = *fetch;
     shared->partition = partition;
-    shared->references = 1;
     shared->unclean_epoch = partition->protocol->leadership.unclean_epoch;
     shared->local_fetch =
         (struct local_fetch){.fetch = *fetch, .hint = partition->local->fetch_hint};
-    DL_PREPEND(streams->shared_fetches, shared);
-    streams->begun = true;
+    purgatory_add(&shared->waiter, &partition->streams.awake_fetches, &shared->local_fetch);
+    partition->streams.begun = true;
     wake(partition);
     return shared;
+}
+
+static void unlist(struct shared_fetch *shared)
+{
+    if (shared->listed)
+        HASH_DELETE(hh, shared->partition->streams.shared_fetches, shared);
+    shared->listed = false;
+}
+
+static struct shared_fetch *share(struct client_partition *partition,
+                                  const struct fetch_request *fetch)
+{
+    struct fetch_key key = {fetch->filter.id, fetch->from.end, fetch->from.epoch,
+                            (uint16_t)fetch->kind, fetch->filter.chain};
+    struct shared_fetch *shared;
+    HASH_FIND(hh, partition->streams.shared_fetches, &key, sizeof key, shared);
+    if (shared && can_join(shared))
+        return shared;
+    if (shared)
+        unlist(shared);
+
+    shared = begin(partition, fetch);
+    shared->key = key;
+    shared->listed = true;
+    HASH_ADD(hh, partition->streams.shared_fetches, key, sizeof key, shared);
+    return shared;
+}
+
+struct shared_fetch *shared_fetch_join(struct client_partition *partition,
+                                       const struct fetch_request *fetch,
+                                       struct fetch_listener *listener)
+{
+    struct shared_fetch *shared =
+        is_shareable(fetch) ? share(partition, fetch) : begin(partition, fetch);
+    shared->references++;
+    if (!shared->ended)
+        DL_APPEND(shared->listeners, listener);
+    return shared;
+}
+
+void fetch_listener_wake(struct client_partition *partition, struct fetch_listener *listener)
+{
+    if (!listener->due_prev)
+        DL_APPEND2(partition->streams.due, listener, due_prev, due_next);
 }
 
 static void stop_asking(struct shared_fetch *shared)
@@ -75,13 +105,17 @@ static void stop_asking(struct shared_fetch *shared)
     rpc_cancel(rpc);
 }
 
-void shared_fetch_leave(struct shared_fetch *shared)
+void shared_fetch_leave(struct shared_fetch *shared, struct fetch_listener *listener)
 {
     assert(shared->references > 0);
+    if (!shared->ended)
+        DL_DELETE(shared->listeners, listener);
     if (--shared->references > 0)
         return;
     stop_asking(shared);
-    DL_DELETE(shared->partition->streams.shared_fetches, shared);
+    unlist(shared);
+    if (!shared->ended)
+        purgatory_remove(shared->partition->protocol, &shared->waiter);
     fetch_result_free(&shared->result);
     buffer_free(&shared->payload);
     free(shared);
@@ -91,8 +125,11 @@ static void end(struct shared_fetch *shared, int rc)
 {
     assert(!shared->ended);
     stop_asking(shared);
-    shared->ended = shared->partition->streams.ended = true;
+    purgatory_remove(shared->partition->protocol, &shared->waiter);
+    shared->ended = true;
     shared->rc = rc;
+    for (; shared->listeners; shared->listeners = shared->listeners->next)
+        fetch_listener_wake(shared->partition, shared->listeners);
     wake(shared->partition);
 }
 
@@ -112,6 +149,7 @@ static void on_reply(struct rpc *rpc, const struct message *reply)
 {
     struct shared_fetch *shared = CONTAINER_OF(rpc, struct shared_fetch, rpc);
     shared->asking = false;
+    purgatory_wake(shared->partition->protocol, &shared->waiter);
     local_partition_wake(shared->partition->local);
     if (!reply && !rpc->not_fresh)
         leader_probe_start(shared->partition);
@@ -192,7 +230,7 @@ static int try_local(struct shared_fetch *shared)
 void shared_fetch_advance(struct shared_fetch *shared)
 {
     struct client_partition *partition = shared->partition;
-    if (shared->ended || pause_catching_up(partition->runtime))
+    if (shared->ended || purgatory_holds(&shared->waiter) || pause_catching_up(partition->runtime))
         return;
     if (file_filter_gone(partition->runtime->metadata, shared->fetch.filter)) {
         end(shared, -ESTALE);
@@ -212,11 +250,17 @@ void shared_fetch_advance(struct shared_fetch *shared)
         end(shared, -EIO);
     else if (!shared->asking && !will_be_woken)
         ask(shared, fetch_request_seeks(&shared->fetch) ? has_local : rc == -ENODATA);
+
+    /* A log that cannot be used yet may become usable in any step. */
+    if (!shared->ended && fetch_request_waits(&shared->fetch) &&
+        (has_local ? rc == -ENODATA || rc == -ERANGE : !partition->protocol->log))
+        purgatory_park(partition->protocol, &shared->waiter);
 }
 
 void shared_fetches_step(struct client_partition *partition)
 {
-    struct shared_fetch *shared;
-    DL_FOREACH(partition->streams.shared_fetches, shared)
-        shared_fetch_advance(shared);
+    struct fetch_waiter *waiter;
+    struct fetch_waiter *next;
+    DL_FOREACH_SAFE(partition->streams.awake_fetches, waiter, next)
+        shared_fetch_advance(CONTAINER_OF(waiter, struct shared_fetch, waiter));
 }

@@ -6,7 +6,8 @@
  *     reader --'                  '-- RPC -- delayed_fetch -- fetch_local() on the leader
  *
  * Readers at the same position share one fetch and its result. Only one fetch is made ahead, so a
- * reader that stops reading holds two results and causes no more work. */
+ * reader that stops reading holds two results and causes no more work. Nor does one that
+ * waits for a quiet file: its fetch is parked on both nodes (partition/purgatory.h). */
 #pragma once
 
 #include "replication/base/problem.h"
@@ -16,12 +17,12 @@ struct client_partition;
 
 struct streams {
     struct reader *readers;
-    struct reader *due; /* Those whose fetch has ended, until their turn in this step. */
-    struct shared_fetch *shared_fetches;
+    struct fetch_listener *due; /* Of those whose fetch has ended, until their turn. */
+    struct shared_fetch *shared_fetches; /* The latest for each request that can be shared. */
+    struct fetch_waiter *awake_fetches; /* Those that have neither ended nor been parked. */
 
     bool stepping; /* Within readers_step(). */
     bool begun; /* A fetch was begun in this step, and waits for the next turn of the loop. */
-    bool ended; /* One has ended since the readers were last looked at. */
 
     /* The highest HW that a leader has given, and the partition's unclean epoch at the time. */
     struct log_point heard;
