@@ -6,8 +6,8 @@ CFLAGS ?= -O2 -g -U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=2
 PREFIX ?= /usr/local
 # Where tools/setup.sh unpacks C-Raft if the system's is too old. It is searched first.
 RAFT ?= build/raft
-# Where it puts Kafka's jars, for `make bench`.
-KAFKA ?= build/kafka
+# Where it puts NATS, Valkey and Kafka, for `make bench`.
+PEERS ?= build/peers
 # Where it unpacks the distribution's kernel, for `make test-kernel`.
 KERNEL ?= build/kernel
 
@@ -68,13 +68,13 @@ objects: $(call objects,$(SOURCES))
 # One run serves every goal, since apt allows no two at once.
 needs = $(if $(filter $(2),$(MAKECMDGOALS)),$(1))
 setup:
-	@RAFT='$(RAFT)' KAFKA='$(KAFKA)' KERNEL='$(KERNEL)' CC='$(CC)' tools/setup.sh build \
+	@RAFT='$(RAFT)' PEERS='$(PEERS)' KERNEL='$(KERNEL)' CC='$(CC)' tools/setup.sh build \
 		$(call needs,mount,demo quick test test-kernel chaos bench bench-scale) \
 		$(call needs,unit,quick test unit objects sim %/sim mutants fuzz lint %.tidy %_test) \
 		$(call needs,cluster,quick test test-kernel chaos bench bench-scale) $(call needs,fuzz,fuzz) \
-		$(call needs,lint,lint format %.tidy) $(call needs,nats_client,lint %.tidy objects) \
+		$(call needs,lint,lint format %.tidy) $(call needs,peer_clients,lint %.tidy objects) \
 		$(call needs,deb,deb test) $(call needs,programs,test test-kernel) \
-		$(call needs,kernel,test-kernel) $(call needs,$(PEERS),bench)
+		$(call needs,kernel,test-kernel) $(call needs,$(CHOSEN_PEERS),bench)
 
 $(BUILD)/%.o: %.c | setup
 	@mkdir -p $(@D)
@@ -187,24 +187,28 @@ run-fuzzers: $(if $(ONLY),$(addprefix $(BUILD)/tests/fuzz/,$(ONLY)),$(FUZZERS))
 .PHONY: bench bench-scale
 
 BENCH := $(BUILD)/tests/bench
-PEERS = $(filter nats gluster kafka,$(or $(SYSTEMS),nats gluster kafka))
-NATS_PROGRAMS := $(BENCH)/nats_load $(BENCH)/nats_request
-BENCH_PROGRAMS := $(BENCH)/file_load $(BENCH)/null_fs $(BENCH)/relay
+ALL_PEERS := valkey nats kafka gluster
+CHOSEN_PEERS = $(filter $(ALL_PEERS),$(or $(SYSTEMS),$(ALL_PEERS)))
+BENCH_PROGRAMS := $(addprefix $(BENCH)/,file_load floor_load null_fs relay crowd)
+PROGRAMS_nats := $(BENCH)/nats_load $(BENCH)/nats_request
+PROGRAMS_valkey := $(BENCH)/valkey_load
 
-bench: all helpers $(BENCH_PROGRAMS) $(if $(filter nats,$(PEERS)),$(NATS_PROGRAMS))
-	@BUILD='$(BUILD)' KAFKA='$(KAFKA)' tests/bench/run peers
+bench: all helpers $(BENCH_PROGRAMS) $(foreach peer,$(CHOSEN_PEERS),$(PROGRAMS_$(peer)))
+	@BUILD='$(BUILD)' PEERS='$(PEERS)' tests/bench/run peers
 
 bench-scale: all helpers $(BENCH_PROGRAMS)
 	@BUILD='$(BUILD)' tests/bench/run scale
 
-$(BENCH)/file_load $(BENCH)/nats_load: $(BENCH)/load.o $(BENCH)/workloads.o $(BENCH)/lines.o \
-	$(BUILD)/replication/base/memory.o
+$(addprefix $(BENCH)/,file_load floor_load nats_load valkey_load): $(BUILD)/replication/base/memory.o \
+	$(addprefix $(BENCH)/,load.o workloads.o workloads_quorum.o figures.o lines.o)
 $(BENCH)/file_load: $(BENCH)/client_files.o
-$(BENCH)/nats_load: $(BENCH)/client_nats.o
-$(BENCH)/nats_request $(BENCH)/null_fs $(BENCH)/relay: %: %.o
-$(NATS_PROGRAMS): $(BENCH)/nats_connection.o
-$(NATS_PROGRAMS): LIBS += -lnats
-$(BENCH_PROGRAMS) $(NATS_PROGRAMS):
+$(addprefix $(BENCH)/,floor_load nats_load valkey_load): $(BENCH)/%_load: $(BENCH)/client_%.o
+$(addprefix $(BENCH)/,nats_request null_fs relay crowd): %: %.o
+$(BENCH)/crowd: $(BUILD)/replication/base/memory.o
+$(PROGRAMS_nats): $(BENCH)/nats_connection.o
+$(PROGRAMS_nats): LIBS += -lnats
+$(PROGRAMS_valkey): LIBS += -lhiredis
+$(BENCH_PROGRAMS) $(PROGRAMS_nats) $(PROGRAMS_valkey):
 	$(LINK) $(LIBS)
 
 ### Lint

@@ -2,16 +2,16 @@
 # tools/setup.sh GROUP...
 #
 # Makes sure that this machine has what these groups of targets need: build, mount, unit, cluster,
-# programs, deb, kernel, fuzz, lint, nats_client, and the benchmark's peers: nats, gluster, kafka.
-# On Debian and Ubuntu it installs what is missing, and says so first; elsewhere it lists it. With
-# nothing missing it is silent, and changes nothing.
+# programs, deb, kernel, fuzz, lint, peer_clients, and the benchmark's peers: valkey, nats, kafka,
+# gluster. On Debian and Ubuntu it installs what is missing, and says so first; elsewhere it lists
+# it. With nothing missing it is silent, and changes nothing.
 # shellcheck disable=SC2317 # The needs_ functions are called by name.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 PATH=$PATH:/usr/sbin:/sbin
 
 RAFT=${RAFT:-build/raft}
-KAFKA=${KAFKA:-build/kafka}
+PEERS=${PEERS:-build/peers}
 KERNEL=${KERNEL:-build/kernel}
 PROMTOOL=build/promtool/promtool
 read -ra compiler <<<"${CC:-cc}"
@@ -107,12 +107,27 @@ needs_lint() {
 	need shellcheck has_command shellcheck
 }
 
-needs_nats_client() { need libnats-dev has_header nats/nats.h; }
+needs_peer_clients() {
+	need libhiredis-dev has_header hiredis/hiredis.h
+	need libnats-dev has_header nats/nats.h
+}
+
+# Debian 12 has no Valkey, and its NATS cannot sync each message. unpack_peer gets them there.
+needs_valkey() {
+	need libhiredis-dev has_header hiredis/hiredis.h
+	if [[ $system == debian-12 ]]; then
+		need libatomic1 compgen -G '/usr/lib/*/libatomic.so.1'
+		need libjemalloc2 compgen -G '/usr/lib/*/libjemalloc.so.2'
+		need liblzf1 compgen -G '/usr/lib/*/liblzf.so.1*'
+	else
+		need valkey-server has_command valkey-server
+	fi
+}
 
 needs_nats() {
-	needs_nats_client
+	need libnats-dev has_header nats/nats.h
 	need curl has_command curl
-	need nats-server has_command nats-server
+	[[ $system == debian-12 ]] || need nats-server has_command nats-server
 }
 
 needs_gluster() {
@@ -138,6 +153,7 @@ hold_services() {
 	local units=()
 	has_command systemctl >/dev/null || return 0
 	[[ ${missing[*]} != *nats-server* ]] || units+=(nats-server)
+	[[ ${missing[*]} != *valkey-server* ]] || units+=(valkey-server)
 	[[ ${missing[*]} != *glusterfs-server* ]] || units+=(glusterd glustereventsd)
 	[[ ${missing[*]} != *nginx* ]] || units+=(nginx)
 	[[ ${missing[*]} != *rsyslog* ]] || units+=(rsyslog)
@@ -165,14 +181,16 @@ install_missing() {
 		fail "apt-get could not install: ${missing[*]}"
 }
 
-# download_raft SUITE DIRECTORY: apt checks the archive's signature as usual, but keeps its sources
-# and lists in DIRECTORY, so the system's stay as they are.
-download_raft() {
-	local mirror options
+# download_from SUITE DIRECTORY PACKAGE...: unpacks them into DIRECTORY/unpacked. apt checks the
+# archive's signature as usual, but keeps its sources and lists in DIRECTORY, so the system's stay as
+# they are.
+download_from() {
+	local mirror options package
 	# shellcheck disable=SC2016 # apt expands it.
 	mirror=$(apt-get indextargets --no-release-info --format '$(RELEASE) $(REPO_URI)' |
 		awk '$1 ~ /^(bookworm|oldstable)$/ && $2 ~ /^(https?|mirror)/ && !found++ { print $2 }')
 	mkdir -p "$2/lists/partial" "$2/cache"
+	((EUID != 0)) || chown _apt "$2" # apt downloads as this user.
 	echo "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg]" \
 		"${mirror:-http://deb.debian.org/debian} $1 main" >"$2/sources.list"
 	options=(-qq -o "Dir::Etc::SourceList=$2/sources.list" -o Dir::Etc::SourceParts=/dev/null
@@ -180,9 +198,11 @@ download_raft() {
 
 	# The system's hooks after an update would work on its own caches.
 	lines '#clear APT::Update::Post-Invoke;' '#clear APT::Update::Post-Invoke-Success;' >"$2/apt.conf"
-	apt-get -c "$2/apt.conf" "${options[@]}" update &&
-		(cd "$2" && apt-get "${options[@]}" download "libraft-dev/$1") &&
-		dpkg-deb --extract "$2"/libraft-dev_*.deb "$2/unpacked"
+	apt-get -c "$2/apt.conf" "${options[@]}" update || return
+	for package in "${@:3}"; do
+		(cd "$2" && apt-get "${options[@]}" download "$package/$1") &&
+			dpkg-deb --extract "$2/$package"_*.deb "$2/unpacked" || return
+	done
 }
 
 lines() { printf '%s\n' "$@"; }
@@ -195,9 +215,7 @@ unpack_raft() {
 	chmod 755 "$scratch"
 	for suite in bookworm-backports trixie; do
 		echo "setup: downloading C-Raft 0.22 from $suite into $RAFT; apt's sources stay as they are"
-		mkdir "$scratch/$suite"
-		((EUID != 0)) || chown _apt "$scratch/$suite" # apt downloads as this user.
-		download_raft "$suite" "$scratch/$suite" || continue
+		download_from "$suite" "$scratch/$suite" libraft-dev || continue
 		mkdir -p "$RAFT/include"
 		cp "$scratch/$suite"/unpacked/usr/lib/*/libraft.a "$RAFT/"
 		cp "$scratch/$suite/unpacked/usr/include/raft.h" "$RAFT/include/"
@@ -206,6 +224,18 @@ unpack_raft() {
 	done
 	fail "could not download C-Raft 0.22: put its libraft.a and include/raft.h in $RAFT"
 }
+
+# unpack_peer NAME SUITE PACKAGE...: puts the packages' programs in $PEERS/NAME.
+unpack_peer() (
+	[[ $system == debian-12 && ! -d $PEERS/$1 ]] || return 0
+	echo "setup: unpacking ${*:3} from $2 into $PEERS/$1; nothing is installed"
+	download=$(mktemp -d)
+	trap 'rm -rf "$download" "$PEERS/$1.partial"' EXIT
+	download_from "$2" "$download" "${@:3}" || fail "could not download $1; SYSTEMS can leave it out"
+	mkdir -p "$PEERS/$1.partial"
+	cp -P "$download"/unpacked/usr/*bin/* "$PEERS/$1.partial"
+	mv --no-target-directory "$PEERS/$1.partial" "$PEERS/$1"
+)
 
 # In Debian 12 it comes only with the Prometheus server, which installing would start.
 unpack_promtool() (
@@ -242,13 +272,13 @@ unpack_kernel() (
 # The copy of the POM is made last, and tells which jars these are.
 download_kafka() {
 	local pom=tests/bench/kafka/pom.xml jars
-	! cmp -s "$pom" "$KAFKA/pom.xml" || return 0
-	echo "setup: downloading Apache Kafka with Maven into $KAFKA"
-	jars=$(realpath -m "$KAFKA")
+	! cmp -s "$pom" "$PEERS/kafka/pom.xml" || return 0
+	echo "setup: downloading Apache Kafka with Maven into $PEERS/kafka"
+	jars=$(realpath -m "$PEERS/kafka")
 	rm -f "$jars"/*.jar
 	mvn --batch-mode --quiet --file "$pom" "-Dmaven.repo.local=$jars/maven" "-DoutputDirectory=$jars" \
 		org.apache.maven.plugins:maven-dependency-plugin:3.6.1:copy-dependencies ||
-		fail "Maven could not download Kafka; SYSTEMS='isrfs null nats gluster' does without it"
+		fail "Maven could not download Kafka; SYSTEMS can leave it out"
 	cp "$pom" "$jars/"
 }
 
@@ -272,4 +302,6 @@ fi
 [[ " $* " != *" deb "* || $system != debian-12 || -e $RAFT/copyright ]] || unpack_raft
 [[ " $* " != *" cluster "* ]] || unpack_promtool
 [[ " $* " != *" kernel "* ]] || unpack_kernel
+[[ " $* " != *" valkey "* ]] || unpack_peer valkey bookworm-backports valkey-server valkey-tools
+[[ " $* " != *" nats "* ]] || unpack_peer nats trixie nats-server
 [[ " $* " != *" kafka "* ]] || download_kafka

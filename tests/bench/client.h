@@ -1,6 +1,7 @@
 /* What the workloads need of a system under test: one log, which exists and is empty at the start.
  *
- * A place is where a node is reached: the log's path on one of the mounts, or a server's URL.
+ * A place is where a node is reached: the log's path on one of the mounts, a server's address,
+ * or the directory of the bare processes.
  * Every failure ends the program, since a run with an error measures nothing. */
 #pragma once
 

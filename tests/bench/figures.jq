@@ -24,6 +24,5 @@ def setup: first(.[] | select(.case == "setup"));
 def hardware:
   setup | "Measured on \(.date): \(.cores) cores of \(.cpu), \(.gib) GiB, \(.disk), Linux \(.kernel).";
 
-# Whether a list of true, false and null (not measured) is a success.
-def verdict:
-  if length == 0 then "" elif any(. == false) then "**missed**" elif all then "met" else "not measured" end;
+# Of true, false or null.
+def verdict: if . == null then "not measured" elif . then "met" else "**missed**" end;

@@ -23,11 +23,27 @@ record() {
 		'$labels + {$case} + . + {$load}' <<<"$figures" | tee -a "$RESULTS" >&2
 }
 
-# resident_mib PID...: their sum.
+# into FILE COMMAND...: redirects the command's output, but not that of the `must` around it.
+into() { "${@:2}" >"$1"; }
+
+# family PID: it and its descendants.
+family() {
+	local child
+	echo "$1"
+	for child in $(pgrep -P "$1"); do family "$child"; done
+}
+
+# resident_mib PID...: their sum. They share their programs and libraries, which count once.
 resident_mib() {
 	local id
-	for id; do cat "/proc/$id/status"; done | awk '$1 == "VmRSS:" { kib += $2 } END { print kib / 1024 }'
+	for id; do cat "/proc/$id/status"; done | awk '
+		$1 == "RssAnon:" || $1 == "RssShmem:" { own += $2 }
+		$1 == "RssFile:" && $2 > shared { shared = $2 }
+		END { print (own + shared) / 1024 }'
 }
+
+# every_partition N FILTER: the filter holds for each, as node N sees them.
+every_partition() { isrfs describe "$T/$1" --json | jq -e "all($2)"; }
 
 # lines_in MIB
 lines_in() { echo $(($1 * 2 ** 20 / 100)); }

@@ -3,7 +3,7 @@
 
 #include "replication/base/base.h"
 
-enum { LINE_BYTES = 100, WRITERS_MAX = 16 };
+enum { LINE_BYTES = 100, WRITERS_MAX = 32 };
 
 /* Two digits of writer and ten of sequence, eight times over, then "...\n". The repeats keep a
  * splice of two lines from passing for a line. */

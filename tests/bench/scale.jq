@@ -1,5 +1,6 @@
 # The table of the jobs at each size.
 include "figures";
+include "holds";
 
 # `limit` is the highest figure at 10%, where there is one. `cost` is how a figure may grow.
 def rows:
@@ -48,8 +49,9 @@ def rows:
   job("catch-up"; "Catching up on 2 GiB"; beside("From start to in sync")),
   job("cold-read"; "A cold file of 2 GiB"; beside("`cat`"));
 
-def table:
+def jobs_table:
   . as $records
+  | select(any(.case | IN(rows.case)))
   | (map(.percent | values) | unique) as $percents
   | (["Job at 100%", "Figure", ($percents[] | "\(.)%"), "Growth", "Expected", "Limit at 10%"] | table_row),
     "|---|---|\($percents | map("--:|") | add)--:|---|---|",
@@ -59,10 +61,12 @@ def table:
       ($percents | map(at(.))) as $values
       | [if .is_first then .title else "" end,
          $row.name,
-         ($values[] | . // "not measured" | shown),
+         ($percents[] as $percent | at($percent)
+           // if $records | any(.case == $row.case and .percent == $percent) then "failed" else null end | shown),
          ($values | if length > 1 and all(type == "number" and . > 0) then "\(.[-1] / .[0] | shown)x" else "" end),
          $row.cost // "",
-         if $row.limit then "\($row.limit | shown): \([at(10) | if . then . <= $row.limit else null end] | verdict)" else "" end]
+         if $row.limit then "\($row.limit | shown): \(at(10) | if . then . <= $row.limit else null end | verdict)" else "" end]
       | table_row)),
-    "",
-    hardware;
+    "";
+
+def tables: holds_table, jobs_table, hardware;

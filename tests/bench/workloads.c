@@ -1,77 +1,27 @@
 #include "tests/bench/workloads.h"
 
 #include <err.h>
+#include <math.h>
 #include <pthread.h>
 #include <semaphore.h>
 #include <signal.h>
 #include <stdlib.h>
-#include <time.h>
 #include <unistd.h>
 
 #include "replication/base/memory.h"
 #include "tests/bench/client.h"
+#include "tests/bench/figures.h"
 
 enum {
-    SAMPLES_MAX = 1 << 25, /* Only the pages that are used take memory. */
     PACE_US = 1000,
     FOLLOWERS = 100,
     LINES_BEFORE_SIGNAL = 200,
     PREPARED_LINES_MAX = 512 * MIB / LINE_BYTES,
 };
 
-static float latencies[SAMPLES_MAX];
-static atomic_size_t latency_count;
-
-static double now(void)
+bool job_goes_on(const struct job *job, double start)
 {
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return (double)time.tv_sec + (double)time.tv_nsec / 1e9;
-}
-
-static void report(struct job *job, const char *name, double value)
-{
-    json_object_set_new(job->figures, name, json_real(value));
-}
-
-static void report_rate(struct job *job, double lines, double seconds)
-{
-    report(job, "seconds", seconds);
-    report(job, "lines_s", lines / seconds);
-    report(job, "mb_s", lines * LINE_BYTES / seconds / 1e6);
-}
-
-static void sample_since(double start)
-{
-    size_t index = latency_count++;
-    if (index >= SAMPLES_MAX)
-        errx(1, "too many samples: use a shorter run");
-    latencies[index] = (float)(now() - start);
-}
-
-static int compare_latencies(const void *left, const void *right)
-{
-    float a = *(const float *)left;
-    float b = *(const float *)right;
-    return (a > b) - (a < b);
-}
-
-/* Returns the median, in microseconds. */
-static double report_latencies(struct job *job)
-{
-    size_t count = latency_count;
-    assert(count > 0);
-    qsort(latencies, count, sizeof *latencies, compare_latencies);
-    report(job, "samples", (double)count);
-    report(job, "p50_us", latencies[count / 2] * 1e6);
-    report(job, "p99_us", latencies[count * 99 / 100] * 1e6);
-    report(job, "max_ms", latencies[count - 1] * 1e3);
-    return latencies[count / 2] * 1e6;
-}
-
-static bool goes_on(const struct job *job, double start)
-{
-    return !job->interrupted && now() - start < job->seconds;
+    return !job->interrupted && seconds_now() - start < job->seconds;
 }
 
 static pthread_t start_thread(void *(*run)(void *), void *context)
@@ -82,9 +32,9 @@ static pthread_t start_thread(void *(*run)(void *), void *context)
     return thread;
 }
 
-static struct reader *open_reader(const struct job *job, bool follows)
+static const char *reading_place(const struct job *job)
 {
-    return reader_open(job->places[job->place_count - 1], follows);
+    return job->places[job->place_count - 1];
 }
 
 /* One writer of lines. */
@@ -95,14 +45,16 @@ struct lane {
     struct writer *writer; /* NULL if each line opens the log. */
     bool syncs;
     uint64_t sent;
+    double seconds; /* Until its last line was acknowledged. */
 };
 
 static void append_line(struct lane *lane)
 {
-    char line[LINE_BYTES];
-    line_make(line, lane->number, lane->sent++);
+    char lines[lane->job->lines_at_once * LINE_BYTES];
+    for (size_t at = 0; at < sizeof lines; at += LINE_BYTES)
+        line_make(lines + at, lane->number, lane->sent++);
     struct writer *writer = lane->writer ? lane->writer : writer_open(lane->place, WRITER_WAITS);
-    writer_append(writer, line, sizeof line);
+    writer_append(writer, lines, sizeof lines);
     if (lane->syncs)
         writer_sync(writer);
     if (!lane->writer)
@@ -111,9 +63,9 @@ static void append_line(struct lane *lane)
 
 static void time_line(struct lane *lane)
 {
-    double start = now();
+    double start = seconds_now();
     append_line(lane);
-    sample_since(start);
+    figures_sample_since(start);
 }
 
 static void finish_lane(struct lane *lane)
@@ -126,12 +78,26 @@ static void finish_lane(struct lane *lane)
 static void *run_lane(void *context)
 {
     struct lane *lane = context;
-    double start = now();
+    double start = seconds_now();
     do
         time_line(lane);
-    while (goes_on(lane->job, start));
+    while (job_goes_on(lane->job, start));
+    lane->seconds = seconds_now() - start;
     finish_lane(lane);
     return NULL;
+}
+
+/* The rate of the slowest over that of the fastest. */
+static double evenness(const struct lane *lanes, size_t count)
+{
+    double least = INFINITY;
+    double most = 0;
+    for (size_t i = 0; i < count; i++) {
+        double rate = (double)lanes[i].sent / lanes[i].seconds;
+        least = MIN(least, rate);
+        most = MAX(most, rate);
+    }
+    return least / most;
 }
 
 static void run_lanes(struct job *job, bool reopens, bool syncs)
@@ -145,13 +111,17 @@ static void run_lanes(struct job *job, bool reopens, bool syncs)
     }
 
     pthread_t threads[WRITERS_MAX];
-    double start = now();
+    double start = seconds_now();
     for (size_t i = 0; i < count; i++)
         threads[i] = start_thread(run_lane, &lanes[i]);
-    for (size_t i = 0; i < count; i++)
+    uint64_t sent = 0;
+    for (size_t i = 0; i < count; i++) {
         pthread_join(threads[i], NULL);
-    report_rate(job, (double)latency_count, now() - start);
-    report_latencies(job);
+        sent += lanes[i].sent;
+    }
+    figures_add_rate((double)sent, seconds_now() - start);
+    figures_add("evenness", evenness(lanes, count));
+    figures_add_latencies();
 }
 
 void workload_line(struct job *job)
@@ -179,13 +149,13 @@ void workload_stall(struct job *job)
 
     if (kill(job->victim, job->signal) < 0)
         err(1, "process %d", job->victim);
-    double start = now();
+    double start = seconds_now();
     do {
         time_line(&lane);
         usleep(PACE_US);
-    } while (goes_on(job, start));
+    } while (job_goes_on(job, start));
     finish_lane(&lane);
-    report_latencies(job);
+    figures_add_latencies();
 
     /* The check must not wait for a frozen node. */
     if (job->signal == SIGSTOP)
@@ -193,16 +163,16 @@ void workload_stall(struct job *job)
 }
 
 /* Returns the seconds that it took. Without a checker, the bytes are not looked at. */
-static double read_all(const struct job *job, struct checker *checker, uint64_t *bytes)
+static double read_all(const char *place, struct checker *checker, uint64_t *bytes)
 {
-    struct reader *reader = open_reader(job, false);
-    double start = now();
+    struct reader *reader = reader_open(place, false);
+    double start = seconds_now();
     for (struct slice next = reader_next(reader); next.size > 0; next = reader_next(reader)) {
         *bytes += next.size;
         if (checker)
             checker_feed(checker, next);
     }
-    double seconds = now() - start;
+    double seconds = seconds_now() - start;
     reader_close(reader);
     return seconds;
 }
@@ -221,20 +191,26 @@ void workload_bulk(struct job *job)
     char *lines = memory_zeroed(MIN(job->lines, PREPARED_LINES_MAX) * LINE_BYTES);
     size_t size = prepare_lines(job, lines);
     struct writer *writer = writer_open(job->places[0], WRITER_PIPELINES);
-    double start = now();
+    double start = seconds_now();
     for (; size > 0; size = prepare_lines(job, lines)) {
         for (size_t done = 0; done < size; done += job->write_bytes)
             writer_append(writer, lines + done, MIN(job->write_bytes, size - done));
     }
     writer_close(writer);
-    report_rate(job, (double)job->lines, now() - start);
+    figures_add_rate((double)job->lines, seconds_now() - start);
     free(lines);
+    if (!job->discarded)
+        workload_read(job);
+}
 
+void workload_read(struct job *job)
+{
+    job->sent[0] = job->lines;
     uint64_t bytes = 0;
-    double seconds = read_all(job, NULL, &bytes);
+    double seconds = read_all(reading_place(job), NULL, &bytes);
     if (bytes != job->lines * LINE_BYTES)
         errx(1, "the first read gave %ju bytes of %ju lines", bytes, job->lines);
-    report(job, "read_mb_s", (double)bytes / seconds / 1e6);
+    figures_add("read_mb_s", (double)bytes / seconds / 1e6);
 }
 
 /* Readers that await one line at a time. */
@@ -260,7 +236,7 @@ static void *run_watcher(void *context)
             errx(1, "a reader got something other than one line");
         is_last = watch->is_last;
         if (--watch->lacking == 0) {
-            sample_since(watch->written_at);
+            figures_sample_since(watch->written_at);
             sem_post(&watch->seen);
         }
     }
@@ -272,19 +248,20 @@ static void watch_lane(struct lane *lane, size_t reader_count)
 {
     struct watch watch = {0};
     struct watcher watchers[FOLLOWERS];
+    const char *place = reading_place(lane->job);
     sem_init(&watch.seen, 0, 0);
     for (size_t i = 0; i < reader_count; i++) {
-        watchers[i] = (struct watcher){.watch = &watch, .reader = open_reader(lane->job, true)};
+        watchers[i] = (struct watcher){.watch = &watch, .reader = reader_open(place, true)};
         for (uint64_t size = 0; size < lane->sent * LINE_BYTES;)
             size += reader_next(watchers[i].reader).size;
         watchers[i].thread = start_thread(run_watcher, &watchers[i]);
     }
 
-    for (double start = now(); !watch.is_last;) {
+    for (double start = seconds_now(); !watch.is_last;) {
         usleep(PACE_US);
-        watch.is_last = !goes_on(lane->job, start);
+        watch.is_last = !job_goes_on(lane->job, start);
         watch.lacking = reader_count;
-        watch.written_at = now();
+        watch.written_at = seconds_now();
         append_line(lane);
         while (sem_wait(&watch.seen) < 0)
             assert(errno == EINTR);
@@ -301,25 +278,37 @@ void workload_visible(struct job *job)
     struct lane lane = {.job = job, .writer = writer_open(job->places[0], WRITER_WAITS)};
     watch_lane(&lane, 1);
     finish_lane(&lane);
-    report_latencies(job);
+    figures_add_latencies();
 }
 
 void workload_followers(struct job *job)
 {
     struct lane lane = {.job = job, .writer = writer_open(job->places[0], WRITER_WAITS)};
     watch_lane(&lane, 1);
-    double alone_us = report_latencies(job);
-    latency_count = 0;
+    double alone_us = figures_add_latencies();
     watch_lane(&lane, FOLLOWERS);
     finish_lane(&lane);
-    report(job, "alone_p50_us", alone_us);
-    report(job, "ratio", report_latencies(job) / alone_us);
+    figures_add("alone_p50_us", alone_us);
+    figures_add("ratio", figures_add_latencies() / alone_us);
+}
+
+static bool log_holds(const char *place, const uint64_t sent[WRITERS_MAX])
+{
+    struct checker checker = {0};
+    uint64_t bytes = 0;
+    read_all(place, &checker, &bytes);
+    return checker_passes(&checker, sent);
 }
 
 bool workload_check(const struct job *job)
 {
-    struct checker checker = {0};
-    uint64_t bytes = 0;
-    read_all(job, &checker, &bytes);
-    return checker_passes(&checker, job->sent);
+    if (!job->separate_logs)
+        return log_holds(reading_place(job), job->sent);
+    for (size_t i = 0; i < job->writers; i++) {
+        uint64_t sent[WRITERS_MAX] = {0};
+        sent[i] = job->sent[i];
+        if (!log_holds(job->places[i], sent))
+            return false;
+    }
+    return true;
 }

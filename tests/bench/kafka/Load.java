@@ -29,8 +29,9 @@ import org.apache.kafka.common.serialization.ByteArraySerializer;
 /**
  * The workloads of ../load.c, on Kafka's own client.
  *
- * <p>Each line of input is a list of load.c's arguments, or "new", which replaces the topic with one
- * that the controller leads. The reply is a line: the figures, the leader, or nothing on a failure.
+ * <p>Each line of input is a list of load.c's arguments, or "new synced" or "new unsynced", which
+ * replace the topic with one that the controller leads. The reply is a line: the figures, the leader,
+ * or nothing on a failure.
  */
 public final class Load {
     private static final int LINE_BYTES = 100;
@@ -63,7 +64,8 @@ public final class Load {
         BufferedReader input = new BufferedReader(new InputStreamReader(System.in));
         for (String request; (request = input.readLine()) != null; ) {
             try {
-                System.out.println(request.equals("new") ? newLog() : new Load().run(request));
+                boolean syncs = request.equals("new synced");
+                System.out.println(request.startsWith("new") ? newLog(syncs) : new Load().run(request));
             } catch (Exception failure) {
                 failure.printStackTrace();
                 System.out.println();
@@ -95,7 +97,7 @@ public final class Load {
         throw new IllegalStateException("gave up waiting for " + what);
     }
 
-    private static String newLog() throws Exception {
+    private static String newLog(boolean syncs) throws Exception {
         try (Admin admin = Admin.create(connection)) {
             await("three brokers", () -> admin.describeCluster().nodes().get().size() == 3);
             if (log != null) admin.deleteTopics(List.of(log.topic())).all().get();
@@ -103,7 +105,9 @@ public final class Load {
             int leader = admin.describeMetadataQuorum().quorumInfo().get().leaderId();
             List<Integer> replicas = List.of(leader, leader % 3 + 1, (leader + 1) % 3 + 1);
             String name = "log" + System.nanoTime();
-            admin.createTopics(List.of(new NewTopic(name, Map.of(0, replicas)))).all().get();
+            Map<String, String> configs = syncs ? Map.of("flush.messages", "1") : Map.of();
+            admin.createTopics(List.of(new NewTopic(name, Map.of(0, replicas)).configs(configs)))
+                    .all().get();
             log = new TopicPartition(name, 0);
             await("three replicas in sync", () -> {
                 var topic = admin.describeTopics(List.of(name)).allTopicNames().get().get(name);

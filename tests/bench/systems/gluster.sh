@@ -4,9 +4,11 @@
 # Its daemons listen on every interface and use fixed paths. So each host gets a network namespace,
 # and a mount namespace in which those paths lead into the sandbox.
 
-cases='line echo sync bulk memory'
+cases[synced]=sync
+cases[unsynced]='line echo bulk small memory'
 write_behind=off logs=0
 
+version() { glusterfs --version | sed -E 's/^glusterfs/GlusterFS/; q'; }
 load() { file_load "$@"; }
 node_pids() { pgrep --ns "${pid[$1]}" --nslist net; }
 cli_on() { nsenter --target "${pid[$1]}" --net --mount gluster --mode=script "${@:2}"; }
@@ -81,4 +83,11 @@ new_log() {
 	must rm -f "$T/1"/log*
 	arrange 1 "$T/%d/$name"
 	must touch "${places[0]}"
+}
+
+# A brick keeps a plain file, however it was written, so large writes save minutes.
+new_small_log() {
+	new_log pipelines
+	small_places=("$T"/{1,2,3}/small) small_write_bytes=131072
+	must touch "${small_places[0]}"
 }

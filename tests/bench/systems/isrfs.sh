@@ -1,28 +1,55 @@
 # shellcheck shell=bash disable=SC2034,SC2154 # It shares its variables with ../measure.
-# Three nodes with their default settings, but for flush.ms: the peers do not wait for their disks.
+# Three nodes with their default settings. An unsynced log is a partition with flush.ms=1000.
 
-cases='line follower echo six sync visible followers close bulk bulk-waits small memory'
-cases+=' stall-term stall-kill stall-stop'
-stall_runs=$RUNS
-logs=0
+cases[synced]='line follower six partitions files echo visible bulk bulk-waits create lock cursor'
+cases[synced]+=' memory stall-term stall-kill stall-stop'
+cases[unsynced]='line follower six partitions files echo sync close visible followers bulk small'
+logs=0 synced_settings=()
 
-start_system() { cluster 3 --set flush.ms=1000 --set "node.timeout.ms=$NODE_TIMEOUT_MS"; }
+start_system() { cluster 3 --set "node.timeout.ms=$NODE_TIMEOUT_MS"; }
+version() { isrfs --version; }
 load() { file_load "$@"; }
-node_pids() { echo "${pid[$1]}"; }
+node_pids() { family "${pid[$1]}"; }
 
-new_log() {
-	local settings=() controller
-	case $1 in
-	pipelines) settings=(acks=close) ;;
-	small) settings=(acks=close framing=write) ;;
-	esac
-	((logs == 0)) || must rm -r "$T/1/p$logs"
-	partition "p$((++logs))" 1,2,3 "${settings[@]}"
+# new_partition NAME [KEY=VALUE]...: the controller leads it.
+new_partition() {
+	local controller
+	partition "$1" 1,2,3 "${@:2}"
 	must within 30 settled 1
 	controller=$(<"$T/1/.cluster/controller")
-	lead "$T/1/p$logs" "$controller"
-	must within 30 in_sync "p$logs" 1,2,3
-	arrange "$controller" "$T/%d/p$logs/log"
+	lead "$T/1/$1" "$controller"
+	must within 30 in_sync "$1" 1,2,3
+	arrange "$controller" "$T/%d/$1/log"
+}
+
+# spread FORMAT: makes 32 places of the numbers from 0, on each of the mounts in turn.
+spread() {
+	local i
+	places=()
+	for ((i = 0; i < 32; i++)); do places+=("$T/$((i % 3 + 1))/${1/\%d/$i}"); done
+}
+
+new_log() {
+	local name=p$((++logs)) settings=("${synced_settings[@]}")
+	[[ $flush == synced ]] || settings=(flush.ms=1000)
+	[[ $1 != pipelines ]] || settings+=(acks=close)
+	must rm -rf "$T/1"/p[0-9]*
+	if [[ $1 == partitions ]]; then
+		must quietly isrfs create "$T/1/$name" --partitions 32 "${settings[@]/#/--set=}"
+		must within 60 every_partition 1 '.isr | length == 3'
+		spread "$name-%d/log"
+	else
+		new_partition "$name" "${settings[@]}"
+		[[ $1 != files ]] || spread "$name/log%d"
+	fi
+	[[ $flush != synced ]] || must grep -q '^flush.ms=0\b' "${places[0]%/*}/.state/config"
+	must touch "${places[@]}"
+}
+
+# Under framing=write no two writes share a batch.
+new_small_log() {
+	new_partition small flush.ms=1000 acks=close framing=write
+	small_places=("${places[@]}") small_write_bytes=100
 	must touch "${places[0]}"
 }
 

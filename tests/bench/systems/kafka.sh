@@ -2,14 +2,19 @@
 # Apache Kafka on loopback: three nodes, each a broker and a KRaft controller, with mutual TLS on
 # every connection. One client process, ../kafka/Load.java, serves all runs, so that it stays warm.
 
-cases='line six visible bulk memory stall-term stall-kill stall-stop'
+cases[synced]='line six'
+cases[unsynced]='line six visible bulk memory stall-kill'
 
-jvm=(java -cp "$KAFKA/*" -XX:-UsePerfData "-Djava.io.tmpdir=$T" -Djava.net.preferIPv4Stack=true
+# The compilers need tens of thousands of requests on each path, which six writers make soonest.
+warming='unsynced/bulk unsynced/six unsynced/line unsynced/visible synced/line' warming_seconds=2
+
+jvm=(java -cp "$PEERS/kafka/*" -XX:-UsePerfData "-Djava.io.tmpdir=$T" -Djava.net.preferIPv4Stack=true
 	-Dorg.slf4j.simpleLogger.defaultLogLevel=warn)
 # These are the options of Kafka's own start script.
 broker_options=(-Xms1G -Xmx1G -XX:+UseG1GC -XX:MaxGCPauseMillis=20
 	-XX:InitiatingHeapOccupancyPercent=35 -XX:+ExplicitGCInvokesConcurrent -XX:MaxInlineLevel=15)
 
+version() { basename "$PEERS"/kafka/kafka-clients-*.jar .jar | sed 's/kafka-clients-/Kafka /'; }
 node_pids() { echo "${pid[$1]}"; }
 
 tls_properties() {
@@ -60,6 +65,7 @@ launch_client() {
 	mkfifo requests replies
 	"${jvm[@]}" -Xmx2G -XX:+UseParallelGC "$systems/../kafka/Load.java" client.properties \
 		<requests >replies 2>log.client &
+	client=$!
 	exec {requests}>requests {replies}<replies
 }
 
@@ -89,16 +95,23 @@ load() {
 
 # Its client finds the leader itself, so there are no places.
 new_log() {
-	leader=$(load new)
+	leader=$(load new "$flush")
 	must test "$leader"
 }
 
-# The compilers need tens of thousands of requests on each path.
-warm_up() {
-	local workload
-	for workload in "-n $(lines_in "$BULK_MIB") bulk" "-t $((WARMUP_SECONDS / 2)) -w 6 line" \
-		"-t $((WARMUP_SECONDS / 6)) visible" "-t $((WARMUP_SECONDS / 3)) line"; do
-		new_log waits
-		must quietly load "$workload"
-	done
+# Prints the clock ticks of the four JVMs' compiler threads, and those of all their threads.
+jvm_ticks() {
+	local id
+	for id in "${pid[@]}" "$client"; do
+		sed 's/.*)/all/' "/proc/$id/stat"
+		sed -n 's/.*(C[12] Compiler.*)/compiler/p' "/proc/$id"/task/*/stat 2>/dev/null
+	done | awk '{ ticks[$1] += $13 + $14 } END { print ticks["compiler"], ticks["all"] }'
+}
+
+compiling_percent() {
+	local compiler=0 all=0 now
+	[[ ! -e ticks ]] || read -r compiler all <ticks
+	jvm_ticks >ticks
+	read -ra now <ticks
+	echo $((100 * (now[0] - compiler) / (now[1] - all + 1)))
 }

@@ -1,27 +1,38 @@
 # shellcheck shell=bash disable=SC2034,SC2154 # It shares its variables with ../measure.
 # NATS JetStream on loopback, with file storage, and mutual TLS for routes and clients.
+#
+# sync_interval belongs to a server, so there are two clusters: nodes 1 to 3 as they come, and nodes 4
+# to 6, which sync each message.
 
-cases='line six visible bulk memory stall-term stall-kill stall-stop'
+cases[synced]='line six'
+cases[unsynced]='line six visible bulk memory stall-kill'
+PATH=$PEERS/nats:$PATH
 
+version() { nats-server --version | sed 's/nats-server: v/NATS /'; }
 load() { nats_load "$@"; }
 node_pids() { echo "${pid[$1]}"; }
 monitor() { curl -fsS --noproxy '*' --max-time 5 "http://127.0.0.1:822$1/$2"; }
+first_node() { if [[ $flush == synced ]]; then echo 4; else echo 1; fi; }
 
 # api SUBJECT [BODY]: prints the reply, unless it is an error.
-api() { nats_request tls://127.0.0.1:4221 "\$JS.API.$1" "${2:-}" | jq -e 'select(.error | not)'; }
+api() {
+	nats_request "tls://127.0.0.1:422$(first_node)" "\$JS.API.$1" "${2:-}" | jq -e 'select(.error | not)'
+}
 
 configure() {
 	local tls='tls { cert_file: tls/node.pem, key_file: tls/node.key, ca_file: tls/ca.pem, verify: true }'
+	local routes=(nats://127.0.0.1:622{1,2,3}) syncing=''
+	(($1 <= 3)) || routes=(nats://127.0.0.1:622{4,5,6}) syncing=', sync_interval: always'
 	cat >"nats.$1.conf" <<-END
 		server_name: n$1
 		listen: 127.0.0.1:422$1
 		http: 127.0.0.1:822$1
 		$tls
-		jetstream { store_dir: "$T/nats.$1" }
+		jetstream { store_dir: "$T/nats.$1"$syncing }
 		cluster {
 		name: bench
 		listen: 127.0.0.1:622$1
-		routes: ["nats://127.0.0.1:6221", "nats://127.0.0.1:6222", "nats://127.0.0.1:6223"]
+		routes: ["${routes[0]}", "${routes[1]}", "${routes[2]}"]
 		$tls
 		}
 	END
@@ -34,14 +45,15 @@ launch_server() {
 
 await_health() {
 	local n
-	for n in 1 2 3; do must within 60 monitor "$n" healthz; done
+	for n in "${!pid[@]}"; do must within 60 monitor "$n" healthz; done
 }
 
 start_system() {
 	local n
 	make_certificates
-	for n in 1 2 3; do configure "$n" && launch_server "$n"; done
+	for n in {1..6}; do configure "$n" && launch_server "$n"; done
 	await_health
+	must same "$(monitor 4 jsz | jq .config.sync_always)" true
 }
 
 revive() { launch_server "$1" && await_health; }

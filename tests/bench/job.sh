@@ -1,0 +1,47 @@
+# shellcheck shell=bash
+# What `scale` and `overload` share. Their arguments are the job, and its size as a percentage.
+
+# shellcheck source=lib.sh
+. "$(dirname "${BASH_SOURCE[0]}")/lib.sh"
+
+LABELS="{\"percent\":$2}"
+job=$1 percent=$2
+
+# share FULL_SIZE
+share() { echo $(($1 * percent / 100)); }
+
+# note FIGURE VALUE
+note() { record "$job" jq -n "{$1: ($2)}"; }
+
+# clocked FIGURE COMMAND...: notes its milliseconds.
+clocked() {
+	local start=$EPOCHREALTIME
+	must "${@:2}"
+	note "$1" "($EPOCHREALTIME - $start) * 1000"
+}
+
+# loaded PREFIX ARG...: runs a workload, and notes its figures as PREFIX_NAME.
+loaded() {
+	must into figures file_load "${@:2}"
+	note_figures "$1"
+}
+
+note_figures() { record "$job" jq "with_entries(.key |= \"$1_\" + .)" figures; }
+
+cpu_ns() { cat "/proc/$1"/task/*/schedstat | awk '{ ns += $1 } END { printf "%.0f", ns }'; }
+
+# in_parallel COUNT COMMAND...: runs it that many times at once, with 0, 1, ... as a last argument.
+in_parallel() {
+	local i jobs=()
+	for ((i = 0; i < $1; i++)); do
+		"${@:2}" "$i" &
+		jobs+=($!)
+	done
+	for i in "${jobs[@]}"; do wait "$i" || return; done
+}
+
+# shellcheck disable=SC2046 # It is a list.
+node_mib() { resident_mib $(family "${pid[$1]}"); }
+
+# If the job ends early, the report shows which of its figures are missing.
+note begun true
