@@ -11,8 +11,9 @@ static enum refusal set_lock(struct apply_step *step)
     if (!nodeset_has(step->metadata->live, command->origin))
         return REFUSAL_OUTDATED;
     struct lock_holder holder = {command->origin};
-    if (!lock_table_set(step->metadata, command->file, holder, command->lock_mode, command->queue))
-        return REFUSAL_LOCK_LIMIT;
+    if (!lock_table_set(step->metadata, command->file, holder, command->lock_mode, command->queue,
+                        command->share_holder))
+        return command->share_holder == HOLDER_ROOT ? REFUSAL_LOCK_LIMIT : REFUSAL_LOCK_SHARE;
     step->change.lock = command->file;
     return REFUSAL_NONE;
 }

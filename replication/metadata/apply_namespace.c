@@ -51,6 +51,8 @@ enum refusal apply_create_partition(struct apply_step *step)
     if (HASH_CNT(by_id, metadata->partitions) >= PARTITIONS_MAX ||
         metadata->next_partition_id > PARTITION_ID_MAX)
         return REFUSAL_PARTITION_LIMIT;
+    if (!shares_allow(&metadata->shares.partitions, command->share_holder))
+        return REFUSAL_PARTITION_SHARE;
     enum refusal refusal = apply_check_replicas(metadata, command);
     if (!refusal)
         refusal = check_factor(metadata, command);
@@ -132,6 +134,8 @@ enum refusal apply_create_file(struct apply_step *step)
         return REFUSAL_FILE_LIMIT;
     if (step->metadata->next_file_id > FILE_ID_MAX)
         return REFUSAL_ID_LIMIT;
+    if (!shares_allow(&step->metadata->shares.files, command->share_holder))
+        return REFUSAL_FILE_SHARE;
 
     struct meta_file *file = memory_zeroed(sizeof *file);
     step->id = file->chain = file->id = step->metadata->next_file_id++;
@@ -218,10 +222,21 @@ enum refusal apply_rename_file(struct apply_step *step)
     return REFUSAL_NONE;
 }
 
+/* Only root gives things away, so the new owner's share is not asked. The root has no budget. */
+static void change_owner(struct attributes *attributes, struct budget *budget, uint32_t uid)
+{
+    if (budget) {
+        budget_remove(budget, attributes->uid, 1);
+        budget_add(budget, uid, 1);
+    }
+    attributes->uid = uid;
+}
+
 enum refusal apply_set_attributes(struct apply_step *step)
 {
     const struct command *command = step->command;
     struct attributes *target = &step->metadata->root;
+    struct budget *counted_in = NULL;
     if (command->file) {
         struct meta_file *file = metadata_file(step->metadata, command->file);
         if (!file)
@@ -229,16 +244,18 @@ enum refusal apply_set_attributes(struct apply_step *step)
         if (command->changed & ATTRIBUTE_MTIME)
             file->mtime_size = command->size;
         target = &file->attributes;
+        counted_in = &step->metadata->shares.files;
     } else if (command->partition) {
         if (!step->partition)
             return REFUSAL_NO_PARTITION;
         target = &step->partition->attributes;
+        counted_in = &step->metadata->shares.partitions;
     }
 
     if (command->changed & ATTRIBUTE_MODE)
         target->mode = command->attributes.mode & PERMISSION_BITS;
     if (command->changed & ATTRIBUTE_UID)
-        target->uid = command->attributes.uid;
+        change_owner(target, counted_in, command->attributes.uid);
     if (command->changed & ATTRIBUTE_GID)
         target->gid = command->attributes.gid;
     if (command->changed & ATTRIBUTE_ATIME)

@@ -27,13 +27,14 @@ enum field {
     ADMISSION = 1 << 19,
     STORAGE = 1 << 20,
     LOST = 1 << 21,
+    SHARE = 1 << 22,
 };
 
 static const uint32_t fields_of[COMMAND_TYPE_COUNT] = {
-    [COMMAND_CREATE_PARTITION] = NAME | ATTRIBUTES | PATCH | REPLICAS,
+    [COMMAND_CREATE_PARTITION] = NAME | ATTRIBUTES | PATCH | REPLICAS | SHARE,
     [COMMAND_REMOVE_PARTITION] = NAME,
     [COMMAND_CONFIGURE] = PARTITION | PATCH,
-    [COMMAND_CREATE_FILE] = PARTITION | NAME | ATTRIBUTES,
+    [COMMAND_CREATE_FILE] = PARTITION | NAME | ATTRIBUTES | SHARE,
     [COMMAND_REMOVE_FILE] = PARTITION | NAME,
     [COMMAND_RENAME_FILE] = PARTITION | NAME | NEW_NAME,
     [COMMAND_SET_ATTRIBUTES] = PARTITION | ATTRIBUTES | ATTRIBUTE_CHANGE,
@@ -51,8 +52,8 @@ static const uint32_t fields_of[COMMAND_TYPE_COUNT] = {
     [COMMAND_SUSPECT] = PARTITION,
     [COMMAND_ROTATE_FILE] = PARTITION | PARTITION_EPOCH | FILE_ID | FILE_END,
     [COMMAND_EXPIRE_FILE] = PARTITION | PARTITION_EPOCH | FILE_ID,
-    [COMMAND_LOCK] = FILE_ID | LOCK,
-    [COMMAND_CREATE_CURSOR] = PARTITION | NAME | FILE_ID | ATTRIBUTES,
+    [COMMAND_LOCK] = FILE_ID | LOCK | SHARE,
+    [COMMAND_CREATE_CURSOR] = PARTITION | NAME | FILE_ID | ATTRIBUTES | SHARE,
     [COMMAND_MOVE_CURSOR] = PARTITION | NAME | PARTITION_EPOCH | POINT,
     [COMMAND_SET_CURSOR] = PARTITION | NAME | POINT,
     [COMMAND_REMOVE_CURSOR] = PARTITION | NAME,
@@ -157,6 +158,8 @@ static void code_fields(struct codec *codec, struct command *command, uint32_t f
         codec_u64(codec, &command->storage_id);
     if (fields & LOST)
         codec_u64(codec, &command->lost);
+    if (fields & SHARE && codec->version >= 2)
+        codec_u64(codec, &command->share_holder);
     if (fields & REGISTRATION) {
         codec_u64(codec, &command->storage_id);
         codec_i64(codec, &command->certificate_expiry_s);

@@ -82,6 +82,10 @@ struct command {
     int64_t time_ns;
     int64_t margin_ms; /* How much later it may be, if clocks disagree. Only a rotation has it. */
 
+    /* Whose share must have room for the partition, file, cursor or lock that it adds. For the
+     * mounting user it is root's. */
+    holder_id share_holder;
+
     uint32_t partition;
     uint64_t file;
     char name[FILE_NAME_BYTES_MAX + 1];
@@ -165,6 +169,10 @@ enum refusal {
     REFUSAL_WITNESS,
     REFUSAL_STICKY,
     REFUSAL_ROTATED,
+    REFUSAL_PARTITION_SHARE,
+    REFUSAL_FILE_SHARE,
+    REFUSAL_CURSOR_SHARE,
+    REFUSAL_LOCK_SHARE,
     REFUSAL_COUNT,
 };
 

@@ -81,7 +81,7 @@ static void insert_source(struct metadata *metadata, struct meta_cursor *cursor,
     memmove(cursor_source_at(cursor, place + 1), cursor_source_at(cursor, place),
             later * sizeof source);
     *cursor_source_at(cursor, place) = source;
-    metadata->cursor_file_count++;
+    budget_add(&metadata->shares.cursor_files, cursor->owner, 1);
 }
 
 static void drop_source(struct metadata *metadata, struct meta_cursor *cursor,
@@ -89,17 +89,17 @@ static void drop_source(struct metadata *metadata, struct meta_cursor *cursor,
 {
     const struct cursor_source *end = cursor_source_at(cursor, cursor_source_count(cursor));
     memmove(source, source + 1, (size_t)(end - source - 1) * sizeof *source);
-    assert(metadata->cursor_file_count > 0);
     cursor->sources.size -= sizeof *source;
-    metadata->cursor_file_count--;
+    budget_remove(&metadata->shares.cursor_files, cursor->owner, 1);
 }
 
-/* At the limit the cursor drops one of its sources. To refuse the file instead would let a reader
- * keep a log from being made. */
+/* When its owner's share is full, the cursor drops one of its sources. To refuse the file instead
+ * would let a reader keep a log from being made. */
 static void add_source(struct metadata *metadata, struct meta_cursor *cursor,
                        const struct meta_file *file, uint64_t index)
 {
-    if (metadata->cursor_file_count >= CURSOR_FILES_MAX && cursor_source_count(cursor) > 0) {
+    if (!shares_allow(&metadata->shares.cursor_files, cursor->owner) &&
+        cursor_source_count(cursor) > 0) {
         drop_source(metadata, cursor, cursor_source_at(cursor, 0));
         cursor->overflowed = true;
         cursor->files_index = metadata->index;
@@ -132,7 +132,7 @@ static void append_removal(struct metadata *metadata, struct meta_cursor *cursor
 {
     assert(removal_count(cursor) < CURSOR_REMOVALS_MAX);
     buffer_append(&cursor->removals, &removal, sizeof removal);
-    metadata->cursor_file_count++;
+    budget_add(&metadata->shares.cursor_files, cursor->owner, 1);
     cursor->partition->pending_removal_count += removal.pending;
 }
 
@@ -148,7 +148,8 @@ static void add_removal(struct metadata *metadata, struct meta_cursor *cursor,
         return;
     size_t count = removal_count(cursor);
     struct cursor_removal *last = count ? removal_at(cursor, count - 1) : NULL;
-    bool room = count < CURSOR_REMOVALS_MAX && metadata->cursor_file_count < CURSOR_FILES_MAX;
+    bool room =
+        count < CURSOR_REMOVALS_MAX && shares_allow(&metadata->shares.cursor_files, cursor->owner);
     if (!last || (room && (last->pending || removal.pending || last->until != removal.from))) {
         append_removal(metadata, cursor, removal);
         return;
@@ -171,7 +172,7 @@ void cursor_files_prune(struct metadata *metadata, struct meta_cursor *cursor)
     size_t kept = 0;
     for (size_t i = 0; i < removal_count(cursor); i++) {
         if (is_passed(cursor, removal_at(cursor, i)))
-            metadata->cursor_file_count--;
+            budget_remove(&metadata->shares.cursor_files, cursor->owner, 1);
         else
             *removal_at(cursor, kept++) = *removal_at(cursor, i);
     }
@@ -360,7 +361,8 @@ void cursor_files_free(struct metadata *metadata, struct meta_cursor *cursor)
 {
     for (size_t i = 0; i < removal_count(cursor); i++)
         cursor->partition->pending_removal_count -= removal_at(cursor, i)->pending;
-    metadata->cursor_file_count -= cursor_source_count(cursor) + removal_count(cursor);
+    budget_remove(&metadata->shares.cursor_files, cursor->owner,
+                  cursor_source_count(cursor) + removal_count(cursor));
     buffer_free(&cursor->sources);
     buffer_free(&cursor->removals);
 }

@@ -45,6 +45,8 @@ static struct meta_cursor *add(struct metadata *metadata, struct meta_cursor val
     cursor->file_name = file_name[0] ? memory_string(file_name) : NULL;
     HASH_ADD(by_id, metadata->cursors, id, sizeof cursor->id, cursor);
     HASH_ADD_KEYPTR(by_name, cursor->partition->cursors, cursor->name, strlen(name), cursor);
+    budget_add(&metadata->shares.cursors, cursor->owner, 1);
+    budget_add(&cursor->partition->cursor_shares, cursor->owner, 1);
     return cursor;
 }
 
@@ -54,6 +56,8 @@ void cursor_table_remove(struct metadata *metadata, struct meta_cursor *cursor)
     cursor_files_free(metadata, cursor);
     HASH_DELETE(by_id, metadata->cursors, cursor);
     HASH_DELETE(by_name, cursor->partition->cursors, cursor);
+    budget_remove(&metadata->shares.cursors, cursor->owner, 1);
+    budget_remove(&cursor->partition->cursor_shares, cursor->owner, 1);
     free(cursor->file_name);
     free(cursor->name);
     free(cursor);
@@ -87,6 +91,9 @@ static enum refusal create(struct metadata *metadata, struct meta_partition *par
     enum refusal refusal = check_new(metadata, partition, command->name);
     if (refusal)
         return refusal;
+    if (!shares_allow(&metadata->shares.cursors, command->share_holder) ||
+        !shares_allow(&partition->cursor_shares, command->share_holder))
+        return REFUSAL_CURSOR_SHARE;
     if (metadata->next_file_id > FILE_ID_MAX)
         return REFUSAL_ID_LIMIT;
     if (!command->format_1 && !metadata_valid_file_name(command->new_name))

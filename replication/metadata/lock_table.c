@@ -25,6 +25,7 @@ static struct meta_lock *add(struct metadata *metadata, struct meta_lock value)
 {
     struct meta_lock *lock = memory_copy(&value, sizeof value);
     HASH_ADD(hh, metadata->locks, subject, sizeof lock->subject, lock);
+    budget_add(&metadata->shares.locks, lock->share_holder, 1);
     return lock;
 }
 
@@ -46,6 +47,7 @@ static void remove_if_free(struct metadata *metadata, struct meta_lock *lock)
         return;
     assert(metadata->locks && !lock->waiting);
     HASH_DELETE(hh, metadata->locks, lock);
+    budget_remove(&metadata->shares.locks, lock->share_holder, 1);
     free(lock);
 }
 
@@ -94,13 +96,13 @@ static void request(struct meta_lock *lock, nodeset node, enum lock_mode mode, b
 }
 
 bool lock_table_set(struct metadata *metadata, uint64_t subject, struct lock_holder holder,
-                    enum lock_mode mode, bool queue)
+                    enum lock_mode mode, bool queue, holder_id share_holder)
 {
     struct meta_lock *lock = lock_table_find(metadata, subject);
-    if (!lock && mode != LOCK_NONE && HASH_COUNT(metadata->locks) >= LOCKS_MAX)
+    if (!lock && mode != LOCK_NONE && !shares_allow(&metadata->shares.locks, share_holder))
         return false;
     if (!lock)
-        lock = add(metadata, (struct meta_lock){.subject = subject});
+        lock = add(metadata, (struct meta_lock){.subject = subject, .share_holder = share_holder});
 
     if (mode == LOCK_SHARED && nodeset_has(lock->holders, holder.node)) {
         nodeset sharers = nodeset_of(holder.node) | (lock->waiting & ~lock->waiting_exclusive);
@@ -136,6 +138,8 @@ static void code_lock(struct codec *codec, struct meta_lock *lock)
     codec_u64(codec, &lock->since);
     codec_u64(codec, &lock->waiting);
     codec_u64(codec, &lock->waiting_exclusive);
+    if (codec->version >= 2)
+        codec_u64(codec, &lock->share_holder);
 }
 
 void lock_table_encode(struct codec *codec, const struct metadata *metadata)

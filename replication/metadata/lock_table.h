@@ -24,6 +24,7 @@ struct meta_lock {
     uint64_t since; /* which got it with this entry. */
     nodeset waiting; /* None of these could have what it wants. */
     nodeset waiting_exclusive; /* Those of them that will not share. */
+    holder_id share_holder; /* Of the command that took it when it was free. */
     UT_hash_handle hh;
 };
 
@@ -37,9 +38,9 @@ enum lock_mode lock_table_awaited(const struct meta_lock *lock, struct lock_hold
 /* Replaces what `holder` holds or awaits. If others are in the way it is left with nothing, and
  * with `queue` waits its turn. A holder keeps its hold throughout if it asks to share, or for more
  * of a record lock; any other first yields to the nodes that wait. Returns false, with nothing
- * changed, at LOCKS_MAX. */
+ * changed, if the lock is free and `share_holder` has no room for another. */
 bool lock_table_set(struct metadata *metadata, uint64_t subject, struct lock_holder holder,
-                    enum lock_mode mode, bool queue);
+                    enum lock_mode mode, bool queue, holder_id share_holder);
 
 /* Takes from these nodes all that they hold or await. */
 void lock_table_drop(struct metadata *metadata, nodeset nodes);

@@ -14,6 +14,7 @@ struct metadata *metadata_new(const struct cluster *cluster)
     struct metadata *metadata = memory_zeroed(sizeof *metadata);
     metadata->next_partition_id = 1;
     metadata->next_file_id = 1;
+    shares_init(&metadata->shares);
     metadata->root = (struct attributes){
         .mode = 0755,
         .uid = OWNER_MOUNTER,
@@ -46,6 +47,7 @@ void metadata_free(struct metadata *metadata)
         metadata_remove_partition(metadata, metadata->partitions);
     NODESET_FOREACH(id, metadata->members)
         free(metadata->nodes[id]);
+    shares_free(&metadata->shares);
     free(metadata);
 }
 
@@ -98,6 +100,8 @@ void metadata_add_partition(struct metadata *metadata, struct meta_partition *pa
     assert(partition->id < metadata->next_partition_id);
     assert(!metadata_partition_named(metadata, name));
     partition->name = memory_string(name);
+    partition->cursor_shares = (struct budget){.limit = &shares_partition_cursor_limit};
+    budget_add(&metadata->shares.partitions, partition->attributes.uid, 1);
     HASH_ADD(by_id, metadata->partitions, id, sizeof partition->id, partition);
     HASH_ADD_KEYPTR(by_name, metadata->partitions_by_name, partition->name, strlen(name),
                     partition);
@@ -113,6 +117,8 @@ void metadata_remove_partition(struct metadata *metadata, struct meta_partition 
 
     HASH_DELETE(by_id, metadata->partitions, partition);
     HASH_DELETE(by_name, metadata->partitions_by_name, partition);
+    budget_remove(&metadata->shares.partitions, partition->attributes.uid, 1);
+    budget_free(&partition->cursor_shares);
     free(partition->name);
     free(partition);
 }
@@ -135,6 +141,7 @@ void metadata_add_file(struct metadata *metadata, struct meta_file *file, const 
 {
     assert(file->id < metadata->next_file_id);
     HASH_ADD(by_id, metadata->files, id, sizeof file->id, file);
+    budget_add(&metadata->shares.files, file->attributes.uid, 1);
     name_file(file, name);
     rotation_chain_link(metadata, file);
 }
@@ -151,6 +158,7 @@ void metadata_remove_file(struct metadata *metadata, struct meta_file *file)
     rotation_chain_unlink(metadata, file);
     unname_file(file);
     HASH_DELETE(by_id, metadata->files, file);
+    budget_remove(&metadata->shares.files, file->attributes.uid, 1);
     free(file);
 }
 

@@ -7,6 +7,7 @@
 #include <uthash.h>
 
 #include "replication/base/cluster.h"
+#include "replication/metadata/shares.h"
 
 enum {
     NO_EPOCH = -1,
@@ -118,6 +119,7 @@ struct meta_partition {
     struct meta_file *files; /* Hashed through by_name. */
     struct meta_file *rotated; /* A list, in the order of their rotation. */
     struct meta_cursor *cursors; /* Hashed through by_name. */
+    struct budget cursor_shares; /* Derived from those: see shares.h. */
     uint32_t pending_removal_count; /* Derived from those: see cursor_files.h. */
     UT_hash_handle by_id, by_name;
 };
@@ -185,8 +187,8 @@ struct metadata {
     struct meta_file *files; /* Hashed through by_id, in order of id. */
     struct meta_rotation_chain *chains; /* Derived. */
     struct meta_cursor *cursors; /* Hashed through by_id, in order of id. */
-    size_t cursor_file_count; /* Derived from those: see cursor_files.h. */
     struct meta_lock *locks;
+    struct shares shares; /* Derived. */
 };
 
 struct metadata *metadata_new(const struct cluster *cluster);

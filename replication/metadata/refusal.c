@@ -31,6 +31,15 @@ static const struct {
                                  "remove one that is no longer needed"},
     [REFUSAL_FILE_LIMIT] = {ENOSPC, "the cluster has reached its limit of 200,000 files",
                             "remove some that are no longer needed"},
+    [REFUSAL_PARTITION_SHARE] = {ENOSPC, "the user has a full share of the cluster's partitions",
+                                 "remove one that is no longer needed"},
+    [REFUSAL_FILE_SHARE] = {ENOSPC, "the file's owner has a full share of the cluster's files",
+                            "remove some that are no longer needed"},
+    [REFUSAL_CURSOR_SHARE] =
+        {ENOSPC, "the user has a full share of the partition's or the cluster's cursors",
+         "write 'CURSOR delete' to .state/cursors for those no longer needed"},
+    [REFUSAL_LOCK_SHARE] = {ENOLCK, "the user has a full share of the cluster's locks",
+                            "release some"},
     [REFUSAL_REPLICAS] = {EINVAL, "the replicas must be different nodes of this cluster",
                           "take their ids from .cluster/nodes"},
     [REFUSAL_TOO_FEW_NODES] =

@@ -207,6 +207,7 @@ int snapshot_decode(struct slice input, struct metadata **out)
         return -EPROTONOSUPPORT;
 
     struct metadata *metadata = memory_zeroed(sizeof *metadata);
+    shares_init(&metadata->shares);
     nodeset members;
     code_head(&codec, metadata, &members);
     NODESET_FOREACH(id, members) {

@@ -129,13 +129,23 @@ static bool stalled(const struct leader *leader)
     return proposed_ms && partition_now(leader->partition) >= proposed_ms + ROTATION_WAIT_MS_MAX;
 }
 
+/* A rotation gives the file's owner one more. Without room for that, only this file grows past its
+ * limit. A table that is full for root too suspends the barrier instead. */
+static bool owner_has_room(const struct leader *leader, const struct meta_file *file)
+{
+    const struct shares *shares = &leader->partition->host->metadata->shares;
+    return file->attributes.uid == HOLDER_ROOT ||
+           shares_allow(&shares->files, file->attributes.uid);
+}
+
 bool rotation_barrier_bars(struct leader *leader, const struct meta_file *file, size_t size)
 {
     struct rotation_barrier *barrier = &leader->barrier;
     if (is_shut(barrier, file))
         return true;
     if (!rotation_barrier_enabled(barrier) || barrier->suspended || stalled(leader) ||
-        !is_due(leader, log_file_end(leader->partition->log, file->id), size))
+        !is_due(leader, log_file_end(leader->partition->log, file->id), size) ||
+        !owner_has_room(leader, file))
         return false;
     barrier->gathering |= !barrier->files;
     if (has_room(barrier))
@@ -150,6 +160,16 @@ static const struct meta_file *live_file(const struct leader *leader, uint64_t i
     return file && !file->rotated ? file : NULL;
 }
 
+static void report_full_share(struct leader *leader, const struct meta_file *file)
+{
+    struct problem problem;
+    problem_set(&problem, -ENOSPC,
+                "rotation is put off: user %u has a full share of the cluster's files",
+                file->attributes.uid);
+    problem_remedy(&problem, "remove some that are no longer needed");
+    leader->partition->host->report(leader->partition, file->id, &problem);
+}
+
 void rotation_barrier_shut_due(struct leader *leader)
 {
     struct rotation_barrier *barrier = &leader->barrier;
@@ -159,8 +179,12 @@ void rotation_barrier_shut_due(struct leader *leader)
         barrier->due.size -= sizeof id;
         memcpy(&id, barrier->due.data + barrier->due.size, sizeof id);
         const struct meta_file *file = live_file(leader, id);
-        if (file && !is_shut(barrier, file))
+        if (!file || is_shut(barrier, file))
+            continue;
+        if (owner_has_room(leader, file))
             shut(leader, file);
+        else
+            report_full_share(leader, file);
     }
     barrier->gathering = false;
     leader->partition->host->wake(leader->partition);

@@ -164,6 +164,37 @@ static void a_stalled_rotation_lets_other_files_grow_past_their_limit(void **sta
     END_WITH("3a", "1b");
 }
 
+/* The share is filled only in the leader's count, since 100,000 files would take too long. */
+static void a_file_is_not_rotated_while_its_owner_has_a_full_share(void **state)
+{
+    (void)state;
+    enum { USER = 1001 };
+    scenario_begin("ABC", "rotate.bytes=6");
+    uint64_t owned = script_file(scenario.world, scenario.partition, "owned");
+    struct command chown = {.type = COMMAND_SET_ATTRIBUTES,
+                            .partition = scenario.partition,
+                            .file = owned,
+                            .changed = ATTRIBUTE_UID,
+                            .attributes.uid = USER};
+    assert_int_equal(script_submit(scenario.world, A, &chown), 0);
+    struct budget *files =
+        (struct budget *)&node_metadata(scenario.world->machines[A]->node)->shares.files;
+    budget_add(files, USER, FILES_MAX / 2);
+
+    struct sim_client *writer = script_open(scenario.world, OTHER_MOUNT, owned);
+    for (int i = 0; i < 5; i++)
+        assert_int_equal(script_write_text(writer, "y\n"), 0);
+    scenario_write(MOUNT, 3, 'a');
+    UNTIL(rotated(scenario.file));
+    assert_false(rotated(owned));
+
+    budget_remove(files, USER, FILES_MAX / 2);
+    assert_int_equal(script_write_text(writer, "y\n"), 0);
+    assert_true(rotated(owned));
+    scenario_write(MOUNT, 1, 'b');
+    END_WITH("3a", "1b");
+}
+
 /* Node 4 holds no replica, so only the metadata tells it which file bears the name. */
 static void the_new_file_takes_no_append_until_every_mount_knows_of_it(void **state)
 {
@@ -329,6 +360,7 @@ int main(void)
         cmocka_unit_test(a_new_leader_rotates_only_once_its_followers_have_fetched),
         cmocka_unit_test(a_write_that_a_stalled_rotation_keeps_out_is_refused_for_certain),
         cmocka_unit_test(a_stalled_rotation_lets_other_files_grow_past_their_limit),
+        cmocka_unit_test(a_file_is_not_rotated_while_its_owner_has_a_full_share),
         cmocka_unit_test(the_new_file_takes_no_append_until_every_mount_knows_of_it),
         cmocka_unit_test(without_a_controller_writers_go_on_and_rotation_waits),
         cmocka_unit_test(a_lagging_mount_does_not_show_a_rotated_file_short),

@@ -100,7 +100,7 @@ static void a_removal_is_kept_until_the_cursor_has_passed_its_end(void **state)
     assert_int_equal(cursor_files_lost_until(job(), 0, 4, 9), 6);
     assert_int_equal(cursor_files_lost_until(job(), 0, 6, 9), 0);
     move(6);
-    assert_int_equal(metadata->cursor_file_count, 0);
+    assert_int_equal(metadata->shares.cursor_files.used, 0);
 }
 
 static void years_of_rotations_without_a_consumer_stay_bounded(void **state)
@@ -112,7 +112,7 @@ static void years_of_rotations_without_a_consumer_stay_bounded(void **state)
         assert_true(cursor_files_lost_until(job(), file, 10 * day - 1, 10 * day));
         file = MUST(CREATE_FILE, .name = "log");
     }
-    assert_int_equal(metadata->cursor_file_count, 1 + CURSOR_REMOVALS_MAX);
+    assert_int_equal(metadata->shares.cursor_files.used, 1 + CURSOR_REMOVALS_MAX);
     assert_true(cursor_files_lost_until(job(), LOG, 0, 1));
 }
 
@@ -134,7 +134,7 @@ static void at_the_limit_a_cursor_gives_way_and_says_so(void **state)
         assert_int_equal(sample_apply(metadata, 1, create).refusal, REFUSAL_NONE);
     }
     assert_true(job()->overflowed);
-    assert_int_equal(metadata->cursor_file_count, CURSOR_FILES_MAX);
+    assert_int_equal(metadata->shares.cursor_files.used, CURSOR_FILES_MAX);
     assert_int_equal(from("log.1"), NEVER);
     assert_int_equal(from("log"), 0);
 }
@@ -156,7 +156,7 @@ static void a_cursor_of_release_1_keeps_its_rules_until_the_upgrade(void **state
     MUST(RENAME_FILE, .name = "log", .new_name = "moved");
     MUST(CREATE_FILE, .name = "log");
     assert_null(job()->file_name);
-    assert_int_equal(metadata->cursor_file_count, 1);
+    assert_int_equal(metadata->shares.cursor_files.used, 1);
 
     format_1 = false;
     MUST(REGISTER, .storage_id = metadata->nodes[1]->storage_id);

@@ -176,6 +176,8 @@ static void attach(struct consumer *consumer, const struct meta_cursor *cursor)
     }
     consumer->id = cursor->id;
     consumer->lock = lock_open(consumer->client, cursor->id);
+    if (!consumer->options.administrator)
+        lock_set_share_holder(consumer->lock, consumer->options.uid);
     lock_watch(consumer->lock, consumer->options.changed, consumer->options.context);
     lock_set(consumer->lock, LOCK_EXCLUSIVE, consumer->block, next_step(consumer, on_locked));
 }

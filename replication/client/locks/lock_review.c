@@ -191,10 +191,16 @@ static void mark_asked(struct lock_state *state, enum lock_mode mode)
         each->asked = each->mode == LOCK_NONE || (each->mode == mode && !blocked_locally(each));
 }
 
-static void send_command(struct lock_state *state, enum lock_mode mode, bool queue)
+static void send_command(struct lock_state *state, enum lock_mode mode, bool queue,
+                         holder_id share_holder)
 {
     struct command command = {
-        .type = COMMAND_LOCK, .file = state->subject, .lock_mode = mode, .queue = queue};
+        .type = COMMAND_LOCK,
+        .file = state->subject,
+        .lock_mode = mode,
+        .queue = queue,
+        .share_holder = share_holder,
+    };
     assert(state->client->locks.command_count < LOCK_COMMANDS_MAX && !lock_state_committing(state));
     state->client->locks.command_count++;
     proposals_submit(state->client->runtime, &command,
@@ -228,7 +234,7 @@ void lock_review(struct lock_state *state)
 
     mark_asked(state, wanted);
     if (!agreed)
-        send_command(state, mode, queue);
+        send_command(state, mode, queue, chosen ? chosen->lock->share_holder : HOLDER_ROOT);
     else if (state->locks)
         serve_all(state);
     else

@@ -12,6 +12,7 @@ struct lock {
     struct lock_state *state;
     enum lock_mode mode;
     bool lost;
+    holder_id share_holder;
     void (*changed)(void *context);
     void *context;
 };

@@ -114,6 +114,11 @@ struct lock *lock_open_records(struct client *client, uint64_t chain)
     return lock_open(client, chain | SUBJECT_RECORDS);
 }
 
+void lock_set_share_holder(struct lock *lock, holder_id share_holder)
+{
+    lock->share_holder = share_holder;
+}
+
 void lock_close(struct lock *lock)
 {
     struct lock_state *state = lock->state;

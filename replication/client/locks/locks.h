@@ -19,6 +19,9 @@ struct lock *lock_open(struct client *client, uint64_t subject);
  * lock_open()'s. */
 struct lock *lock_open_records(struct client *client, uint64_t chain);
 
+/* Whose share of the cluster's locks it counts in. At first that is root's. */
+void lock_set_share_holder(struct lock *lock, holder_id share_holder);
+
 /* Releases it, in the background. Calls under way end with -EBADF. A node that is closed frees its
  * locks. */
 void lock_close(struct lock *lock);
