@@ -73,7 +73,7 @@ void client_partition_on_link(struct client_partition *partition, node_id peer, 
 
 void client_partition_on_file_removed(struct client_partition *partition, uint64_t file)
 {
-    handles_switch_to_live(partition);
+    handles_leave_file(partition, file);
     if (!handles_pin(partition, file))
         size_cache_forget_file(partition, file);
 }

@@ -18,6 +18,7 @@ struct client_partition {
 
     struct producer producer;
     struct handle *handles;
+    struct handle_index handle_index;
     struct streams streams;
     struct append_watch append_watch;
 

@@ -19,6 +19,10 @@ int handle_open(struct client *client, uint64_t file, struct handle **out)
         (struct handle){.partition = partition, .opened_file = file, .file = file, .references = 1};
     handle->chain = metadata_file(client->runtime->metadata, file)->chain;
     DL_APPEND(partition->handles, handle);
+    multimap_add(&partition->handle_index.by_opened_file, &handle->by_opened_file,
+                 handle->opened_file);
+    multimap_add(&partition->handle_index.by_file, &handle->by_file, handle->file);
+    multimap_add(&partition->handle_index.by_chain, &handle->by_chain, handle->chain);
     local_partition_hold(partition->local);
     *out = handle;
     return 0;
@@ -29,24 +33,37 @@ void handle_forgo_reading(struct handle *handle)
     handle->write_only = true;
 }
 
+static void switch_to_live(struct handle *handle)
+{
+    const struct metadata *metadata = handle->partition->runtime->metadata;
+    const struct meta_file *live = rotation_chain_live(metadata, handle->chain);
+    if (!handle->write_only || !live || metadata_file(metadata, handle->file))
+        return;
+    struct multimap *by_file = &handle->partition->handle_index.by_file;
+    multimap_remove(by_file, &handle->by_file);
+    handle->file = live->id;
+    multimap_add(by_file, &handle->by_file, handle->file);
+}
+
+void handles_leave_file(struct client_partition *partition, uint64_t file)
+{
+    struct multimap_entry *entry = multimap_first(&partition->handle_index.by_file, file);
+    for (struct multimap_entry *next; entry; entry = next) {
+        next = entry->next;
+        switch_to_live(CONTAINER_OF(entry, struct handle, by_file));
+    }
+}
+
 void handles_switch_to_live(struct client_partition *partition)
 {
-    const struct metadata *metadata = partition->runtime->metadata;
     struct handle *handle;
-    DL_FOREACH(partition->handles, handle) {
-        if (!handle->write_only || metadata_file(metadata, handle->file))
-            continue;
-        const struct meta_file *live = rotation_chain_live(metadata, handle->chain);
-        if (live)
-            handle->file = live->id;
-    }
+    DL_FOREACH(partition->handles, handle)
+        switch_to_live(handle);
 }
 
 bool handles_pin(const struct client_partition *partition, uint64_t file)
 {
-    const struct handle *handle;
-    DL_SEARCH_SCALAR(partition->handles, handle, file, file);
-    return handle;
+    return multimap_first(&partition->handle_index.by_file, file);
 }
 
 void handle_release(struct handle *handle)
@@ -60,6 +77,9 @@ void handle_release(struct handle *handle)
     if (handle->appender)
         appender_close(handle->appender);
     DL_DELETE(partition->handles, handle);
+    multimap_remove(&partition->handle_index.by_opened_file, &handle->by_opened_file);
+    multimap_remove(&partition->handle_index.by_file, &handle->by_file);
+    multimap_remove(&partition->handle_index.by_chain, &handle->by_chain);
     free(handle);
 
     bool removed = !metadata_file(partition->runtime->metadata, file);

@@ -3,12 +3,13 @@
  * removed. */
 #pragma once
 
-#include "replication/base/base.h"
+#include "replication/base/multimap.h"
 
 struct client_partition;
 
 struct handle {
     struct handle *prev, *next;
+    struct multimap_entry by_opened_file, by_file, by_chain;
     struct client_partition *partition;
     uint64_t opened_file; /* What the kernel knows it by. */
     uint64_t file; /* What it reads: the same, until handles_switch_to_live(). */
@@ -21,6 +22,11 @@ struct handle {
     bool stale; /* Some of them are no longer in the log, so reads fail with -ESTALE. */
 };
 
+/* A partition's handles, by the three fields of those names. */
+struct handle_index {
+    struct multimap by_opened_file, by_file, by_chain;
+};
+
 /* Opens it at the first call. */
 struct appender *handle_appender(struct handle *handle);
 
@@ -30,7 +36,9 @@ void handle_release(struct handle *handle);
 /* Whether any handle pins the file. */
 bool handles_pin(const struct client_partition *partition, uint64_t file);
 
-/* Moves write-only handles from removed files to the live ones that they write to. */
+/* Moves write-only handles from removed files to the live ones that they write to: those on one
+ * file, or all. */
+void handles_leave_file(struct client_partition *partition, uint64_t file);
 void handles_switch_to_live(struct client_partition *partition);
 
 /* Marks the handles that have read more than this node's log now has. */

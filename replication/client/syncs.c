@@ -1,8 +1,6 @@
 /* handle_sync(), which waits for the replicas' disks, and client_commit_file(), which waits only
  * for HW. Each first delivers the handle's batches, and then asks the leader to answer when the
  * point at which they end is safe. */
-#include <utlist.h>
-
 #include "replication/client/appender_failure.h"
 #include "replication/client/client_partition.h"
 
@@ -183,11 +181,10 @@ static void interrupt_commit(struct call *call)
 }
 
 /* A handle that has failed is left out: its error is for its own writer. */
-static bool has_written(const struct handle *handle, uint64_t chain)
+static bool has_written(const struct handle *handle)
 {
     const struct appender *appender = handle->appender;
-    return handle->chain == chain && appender && !appender->failure &&
-           !appender->partial_line.failed_code;
+    return appender && !appender->failure && !appender->partial_line.failed_code;
 }
 
 void client_commit_file(struct client *client, uint64_t file, struct call *call)
@@ -200,17 +197,17 @@ void client_commit_file(struct client *client, uint64_t file, struct call *call)
 
     uint64_t chain = metadata_file(client->runtime->metadata, file)->chain;
     size_t count = 0;
-    struct handle *handle;
-    DL_FOREACH(partition->handles, handle)
-        count += has_written(handle, chain);
+    MULTIMAP_FOREACH(entry, &partition->handle_index.by_chain, chain)
+        count += has_written(CONTAINER_OF(entry, struct handle, by_chain));
     struct commit *commit = memory_zeroed(sizeof *commit + count * sizeof commit->parts[0]);
     commit->call = call;
     commit->pending = count + 1;
     call->holder = commit;
     call->interrupt = interrupt_commit;
 
-    DL_FOREACH(partition->handles, handle) {
-        if (!has_written(handle, chain))
+    MULTIMAP_FOREACH(entry, &partition->handle_index.by_chain, chain) {
+        struct handle *handle = CONTAINER_OF(entry, struct handle, by_chain);
+        if (!has_written(handle))
             continue;
         struct commit_part *part = &commit->parts[commit->count++];
         *part = (struct commit_part){.call = {.done = on_part_end}, .commit = commit};

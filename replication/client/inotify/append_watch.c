@@ -70,10 +70,9 @@ void append_watch_forget(struct client_partition *partition)
 
 bool append_watch_writer_waits(const struct client_partition *partition, uint64_t file)
 {
-    const struct handle *handle;
-    DL_FOREACH(partition->handles, handle) {
-        if (handle->opened_file == file &&
-            (handle->sync_count > 0 || (handle->appender && handle->appender->waits)))
+    MULTIMAP_FOREACH(entry, &partition->handle_index.by_opened_file, file) {
+        const struct handle *handle = CONTAINER_OF(entry, struct handle, by_opened_file);
+        if (handle->sync_count > 0 || (handle->appender && handle->appender->waits))
             return true;
     }
     return false;
