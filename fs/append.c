@@ -14,6 +14,7 @@ static void note_outcome(const struct request *request)
     struct open_file *open_file = open_file_of(request->fh);
     open_file->abandoned = request->rc == -ETIMEDOUT && fuse_req_interrupted(request->fuse);
     open_file->line_failed |= request->rc < 0;
+    fh_save(request->fh);
 }
 
 /* Whether this WRITE may be a later part of a system call that the kernel has split. It splits
@@ -54,7 +55,7 @@ static void reply_written(struct request *request)
         return;
     }
     size_t size = request->size;
-    open_file_of(request->fh)->last_size = size;
+    open_file_of(request->fh)->last_size = (uint32_t)size;
     position_advance(request);
     fuse_reply_write(request_end(request), size);
 }
@@ -111,18 +112,23 @@ static void note_writer(struct request *request, struct slice bytes)
 {
     struct open_file *open_file = open_file_of(request->fh);
     const struct fuse_ctx *caller = fuse_req_ctx(request->fuse);
-    if (open_file->written && !is_last_writer(open_file, request->lock_owner, caller->pid))
+    bool is_new =
+        !open_file->written || !is_last_writer(open_file, request->lock_owner, caller->pid);
+    if (open_file->written && is_new)
         change_writer(open_file);
     open_file->flushed = false;
     open_file->writer_thread = caller->pid;
     open_file->writer = request->lock_owner;
     open_file->written = true;
+    if (is_new)
+        pending_note_writer(&request->fs->pending, open_file);
     open_file->mid_line = bytes.size > 0 && bytes.data[bytes.size - 1] != '\n';
     if (open_file->mid_line && !open_file->writer_process && caller->pid)
         open_file->writer_process = caller_process(caller->pid);
     if (open_file->line_failed && memchr(bytes.data, '\n', bytes.size))
         open_file->line_failed = false;
     open_file->cache.writing_end = request->position + request->size;
+    fh_save(request->fh);
 }
 
 static void write_to_handle(struct request *request, struct slice bytes)
@@ -216,7 +222,7 @@ static bool flush_is_due(const struct open_file *open_file, uint64_t lock_owner)
 void append_flush(fuse_req_t fuse, fuse_ino_t number, struct fuse_file_info *info)
 {
     struct open_file *open_file =
-        inode_from_number(number).kind == INODE_FILE ? open_file_of(fh_of(info)) : NULL;
+        inode_from_number(number).kind == INODE_FILE ? open_file_of(fh_of(fuse, info)) : NULL;
     if (!open_file || !flush_is_due(open_file, info->lock_owner)) {
         fuse_reply_err(fuse, 0);
         return;
@@ -225,6 +231,7 @@ void append_flush(fuse_req_t fuse, fuse_ino_t number, struct fuse_file_info *inf
     if (open_file->writer == info->lock_owner) {
         abandon_line_if_killed(open_file, fuse_req_ctx(fuse)->pid);
         open_file->flushed = true;
+        fh_save(&open_file->fh);
         if (open_file->abandoned) {
             open_file->abandoned = false;
             fuse_reply_err(fuse, ETIMEDOUT);
@@ -248,7 +255,7 @@ void append_sync(fuse_req_t fuse, fuse_ino_t number, int data_only, struct fuse_
 {
     (void)data_only;
     struct request *request = request_begin(fuse, number);
-    request->fh = fh_of(info);
+    request->fh = fh_of(fuse, info);
     if (!request_admit(request))
         return;
     if (request->inode.kind == INODE_FILE)
@@ -269,4 +276,33 @@ void append_allocate(fuse_req_t fuse, fuse_ino_t number, int mode, off_t positio
     else
         request_refuse(request, NULL, -EPERM, "fallocate would change an append-only file",
                        "write without preallocating or punching holes");
+}
+
+/* Restarts */
+
+void append_code(struct codec *codec, struct open_file *open_file)
+{
+    codec_u32(codec, &open_file->last_size);
+    codec_u64(codec, &open_file->writer);
+    codec_i32(codec, &open_file->writer_thread);
+    codec_i32(codec, &open_file->writer_process);
+    codec_bool(codec, &open_file->written);
+    codec_bool(codec, &open_file->flushed);
+    codec_bool(codec, &open_file->shared);
+    codec_bool(codec, &open_file->mid_line);
+    codec_bool(codec, &open_file->line_failed);
+    codec_bool(codec, &open_file->abandoned);
+}
+
+void append_note_killed(struct open_file *open_file, uint64_t lock_owner)
+{
+    if (open_file->written && open_file->writer == lock_owner)
+        handle_abandon_line(open_file->handle, "its writer was killed");
+}
+
+void append_note_lost_write(struct open_file *open_file)
+{
+    handle_abandon_line(open_file->handle, "the write of its next part failed");
+    open_file->line_failed = true;
+    fh_save(&open_file->fh);
 }

@@ -163,6 +163,15 @@ pid_t caller_process(pid_t thread)
     return (pid_t)read_status_number(thread, "\nTgid:");
 }
 
+bool caller_is_named(pid_t thread, const char *name)
+{
+    char *text = read_proc(thread, "comm");
+    text[strcspn(text, "\n")] = '\0';
+    bool named = strcmp(text, name) == 0;
+    free(text);
+    return named;
+}
+
 bool caller_has_threads(pid_t thread)
 {
     return read_status_number(thread, "\nThreads:") > 1;

@@ -33,6 +33,9 @@ size_t caller_write_buffers(pid_t thread, size_t *size);
 /* Whether a signal for which it has a handler is waiting for it. False if it is hidden. */
 bool caller_has_signal(pid_t thread);
 
+/* Whether it has this name, as ps shows it. False if it is hidden. */
+bool caller_is_named(pid_t thread, const char *name);
+
 /* Whether its process has other threads. False if it is hidden. */
 bool caller_has_threads(pid_t thread);
 

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 
+#include "fs/append.h"
 #include "fs/attributes.h"
 #include "fs/locks/flock.h"
 #include "fs/locks/record_lock.h"
@@ -20,6 +21,43 @@ static void close_file(struct fs *fs, struct fh *fh)
         handle_close(open_file->handle);
     flock_close(fs, open_file);
     free(open_file);
+}
+
+static void code_file(struct codec *codec, struct fh *fh)
+{
+    struct open_file *open_file = CONTAINER_OF(fh, struct open_file, fh);
+    codec_u32(codec, &open_file->partition);
+    codec_u64(codec, &open_file->chain);
+    codec_bool(codec, &open_file->locked);
+    codec_bool(codec, &open_file->read_only);
+    codec_bool(codec, &open_file->write_only);
+    command_code_attributes(codec, &open_file->attributes);
+    codec_u64(codec, &open_file->mtime_size);
+    position_code(codec, &open_file->position);
+    append_code(codec, open_file);
+}
+
+static const struct fh_type file_type = {close_file, SAVED_FILE, code_file};
+
+bool file_restore(struct fs *fs, uint64_t id, struct codec *codec)
+{
+    struct open_file *open_file = memory_zeroed(sizeof *open_file);
+    bool decoded = fh_decode(fs, &open_file->fh, &file_type, id, codec);
+    uint64_t file = inode_from_number(open_file->fh.inode).file;
+    const struct meta_file *live = rotation_chain_live(session_metadata(fs), open_file->chain);
+    if (!metadata_file(session_metadata(fs), file) && open_file->write_only && live)
+        file = live->id;
+    if (!decoded || handle_open(fs->client, file, &open_file->handle) < 0) {
+        free(open_file);
+        return false;
+    }
+    open_file->lock_lost = open_file->locked;
+    position_restore(fs, open_file);
+    page_cache_open(fs, open_file);
+    if (open_file->write_only)
+        handle_forgo_reading(open_file->handle);
+    fh_add(&open_file->fh);
+    return true;
 }
 
 /* A write to a rotated file lands in the live one, but the kernel has checked only the rotated
@@ -71,8 +109,9 @@ static void reply_opened(struct request *request, bool with_entry)
 
     struct open_file *open_file = memory_resize(NULL, sizeof *open_file);
     *open_file = (struct open_file){
-        .fh = {.inode = inode_number(request->inode), .close = close_file},
+        .fh = {.inode = inode_number(request->inode), .type = &file_type},
         .handle = handle,
+        .partition = file->partition->id,
         .chain = file->chain,
         .read_only = (request->flags & O_ACCMODE) == O_RDONLY,
         .write_only = (request->flags & O_ACCMODE) == O_WRONLY,
@@ -96,7 +135,7 @@ static void reply_opened(struct request *request, bool with_entry)
     struct fuse_entry_param entry;
     if (with_entry)
         entry = attributes_entry(fs, request->inode);
-    fh_reply_open(request_end(request), &open_file->fh, &info, with_entry ? &entry : NULL);
+    fh_reply_open(request, &open_file->fh, &info, with_entry ? &entry : NULL);
 }
 
 /* Whether O_TRUNC has nothing to do, going by the last call. If not, this replies. */

@@ -11,3 +11,6 @@ void file_open(struct request *request, struct fuse_file_info *info);
 void file_open_for_create(struct request *request, uint64_t file);
 
 void file_read(struct request *request);
+
+/* For resume.c. */
+bool file_restore(struct fs *fs, uint64_t id, struct codec *codec);

@@ -10,9 +10,13 @@
 
 struct event_base;
 struct fs;
+struct ledger;
 
 struct fs_options {
-    int device; /* From mount_point_attach(). It becomes the file system's, even on failure. */
+    int device; /* It becomes the file system's, even on failure. */
+    int inbox; /* A memory file: see keeper/inbox.h. */
+    struct ledger *ledger; /* The one that the client has. */
+    bool resuming; /* An earlier node has served this mount, and left those two. */
     bool owner_and_root_only; /* What allow_root means: the kernel lets everyone in, we do not. */
     struct event_base *events;
     struct client *client;
@@ -24,10 +28,17 @@ struct fs_options {
     void (*on_unmounted)(void *context); /* It has let go, and every handle is closed. */
 };
 
+/* Removes from a ledger what it has about a mount that has ended. */
+void fs_forget_mount(struct ledger *ledger);
+
 int fs_open(const struct fs_options *options, struct fs **out, struct problem *problem);
 
 /* Stops using the node and the loop. Waiting requests are answered as the node ends their calls. */
 void fs_stop(struct fs *fs);
+
+/* Instead of that, leaves the mount as a crash would: descriptors stay open, and waiting requests
+ * stay in the inbox. The next node answers them. */
+void fs_leave(struct fs *fs);
 
 /* Closes the device: from here on the kernel fails every open descriptor with ENOTCONN. */
 void fs_close(struct fs *fs);

@@ -79,9 +79,25 @@ void inode_alias_set_content(struct fs *fs, struct inode_alias *alias,
     become_idle(fs, alias);
 }
 
+static void code_alias(struct codec *codec, void *object)
+{
+    struct inode_alias *alias = object;
+    uint64_t target = inode_number(alias->target);
+    codec_u64(codec, &target);
+    codec_u64(codec, &alias->charge.holder);
+    codec_bool(codec, &alias->forgotten);
+    alias->target = inode_from_number(target);
+}
+
+static void save(struct fs *fs, struct inode_alias *alias)
+{
+    ledger_encode(fs->ledger, SAVED_ALIAS, alias->number, code_alias, alias);
+}
+
 static void drop(struct fs *fs, struct inode_alias *alias)
 {
     HASH_DELETE(hh, fs->aliases, alias);
+    ledger_remove(fs->ledger, SAVED_ALIAS, alias->number);
     if (alias->target.kind == INODE_STREAM)
         stream_names_forget(fs, inode_number(alias->target), 1);
     drop_content(fs, alias);
@@ -91,8 +107,9 @@ static void drop(struct fs *fs, struct inode_alias *alias)
 
 void inode_alias_forget(struct fs *fs, struct inode_alias *alias)
 {
+    alias->forgotten = true;
     if (alias->opens > 0)
-        alias->forgotten = true;
+        save(fs, alias);
     else
         drop(fs, alias);
 }
@@ -112,6 +129,14 @@ static uint64_t unused_number(struct fs *fs)
     return inode_number(inode);
 }
 
+static void add(struct fs *fs, struct inode_alias *alias)
+{
+    charge_set(&alias->charge, 1);
+    HASH_ADD(hh, fs->aliases, number, sizeof alias->number, alias);
+    if (alias->target.kind == INODE_STREAM)
+        stream_names_find(fs, alias->target)->alias = alias->number;
+}
+
 struct inode_alias *inode_alias_create(struct fs *fs, uid_t user, struct inode target)
 {
     struct inode_alias *alias = memory_resize(NULL, sizeof *alias);
@@ -120,10 +145,43 @@ struct inode_alias *inode_alias_create(struct fs *fs, uid_t user, struct inode t
         .target = target,
         .charge = session_charge(fs, BUDGET_INODES, user),
     };
-    charge_set(&alias->charge, 1);
-    HASH_ADD(hh, fs->aliases, number, sizeof alias->number, alias);
-    if (target.kind == INODE_STREAM)
-        stream_names_find(fs, target)->alias = alias->number;
+    add(fs, alias);
+    save(fs, alias);
+    return alias;
+}
+
+bool inode_alias_restore(struct fs *fs, uint64_t number, struct codec *codec)
+{
+    struct inode_alias alias = {.number = number, .charge = session_charge(fs, BUDGET_INODES, 0)};
+    code_alias(codec, &alias);
+    if (!codec_complete(codec) ||
+        (alias.target.kind == INODE_STREAM && !stream_names_has(fs, inode_number(alias.target))))
+        return false;
+    fs->last_serial = MAX(fs->last_serial, inode_from_number(number).serial);
+    add(fs, memory_copy(&alias, sizeof alias));
+    return true;
+}
+
+void alias_content_code(struct codec *codec, struct alias_content *content)
+{
+    codec_u64(codec, &content->size);
+    codec_i64(codec, &content->mtime_ns);
+    codec_u64(codec, &content->memory.holder);
+    codec_u64(codec, &content->memory.amount);
+}
+
+struct inode_alias *inode_alias_reopen(struct fs *fs, uint64_t number,
+                                       struct alias_content *content)
+{
+    size_t bytes = content->memory.amount;
+    content->memory = session_charge(fs, BUDGET_BUFFERS, content->memory.holder);
+    struct inode_alias *alias = inode_alias_find(fs, number);
+    if (alias && alias->opens++ == 0) {
+        charge_set(&content->memory, bytes);
+        alias->content = content;
+    } else {
+        alias_content_free(content);
+    }
     return alias;
 }
 

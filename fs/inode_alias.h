@@ -61,3 +61,12 @@ void inode_alias_close(struct fs *fs, struct inode_alias *alias);
 /* The kernel has forgotten it, or never heard of it. */
 void inode_alias_forget(struct fs *fs, struct inode_alias *alias);
 void inode_alias_free_all(struct fs *fs);
+
+/* Restarts. The content of an open alias is saved with each of its file handles. */
+
+bool inode_alias_restore(struct fs *fs, uint64_t number, struct codec *codec);
+void alias_content_code(struct codec *codec, struct alias_content *content);
+
+/* Opens a restored alias, and takes over the decoded content. NULL if there is no such alias. */
+struct inode_alias *inode_alias_reopen(struct fs *fs, uint64_t number,
+                                       struct alias_content *content);

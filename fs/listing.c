@@ -21,6 +21,26 @@ static void close_listing(struct fs *fs, struct fh *fh)
     free(listing);
 }
 
+static void code_listing(struct codec *codec, struct fh *fh)
+{
+    saved_code_buffer(codec, &CONTAINER_OF(fh, struct listing, fh)->numbers);
+}
+
+static const struct fh_type listing_type = {close_listing, SAVED_LISTING, code_listing};
+
+bool listing_restore(struct fs *fs, uint64_t id, struct codec *codec)
+{
+    struct listing *listing = memory_zeroed(sizeof *listing);
+    if (!fh_decode(fs, &listing->fh, &listing_type, id, codec)) {
+        close_listing(fs, &listing->fh);
+        return false;
+    }
+    listing->memory = session_charge(fs, BUDGET_BUFFERS, listing->fh.charge.holder);
+    charge_set(&listing->memory, listing->numbers.capacity);
+    fh_add(&listing->fh);
+    return true;
+}
+
 void listing_open(fuse_req_t fuse, fuse_ino_t number, struct fuse_file_info *info)
 {
     struct request *request = request_begin(fuse, number);
@@ -28,8 +48,8 @@ void listing_open(fuse_req_t fuse, fuse_ino_t number, struct fuse_file_info *inf
         return;
     struct listing *listing = memory_zeroed(sizeof *listing);
     listing->memory = session_charge(request->fs, BUDGET_BUFFERS, request->user);
-    listing->fh = (struct fh){.inode = number, .close = close_listing};
-    fh_reply_open(request_end(request), &listing->fh, info, NULL);
+    listing->fh = (struct fh){.inode = number, .type = &listing_type};
+    fh_reply_open(request, &listing->fh, info, NULL);
 }
 
 static void reply_entries(struct request *request)
@@ -70,6 +90,7 @@ static void start_listing(struct request *request)
     numbers->size = 0;
     buffer_append(numbers, dots, sizeof dots);
     tree_list(session_metadata(request->fs), request->inode, numbers);
+    fh_save(request->fh);
 
     struct problem problem;
     if (charge_reserve(&listing->memory, numbers->capacity, &problem) == 0) {
@@ -85,7 +106,7 @@ void listing_read(fuse_req_t fuse, fuse_ino_t number, size_t size, off_t positio
                   struct fuse_file_info *info)
 {
     struct request *request = request_begin(fuse, number);
-    request->fh = fh_of(info);
+    request->fh = fh_of(fuse, info);
     request->position = (uint64_t)position;
     request->size = size;
     if (!request_admit(request))

@@ -9,6 +9,7 @@
 #include <string.h>
 #include <sys/mount.h>
 #include <sys/stat.h>
+#include <sys/sysmacros.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -47,6 +48,14 @@ bool mount_point_find(const char *path, struct mounted *mounted)
     }
     endmntent(table);
     return found;
+}
+
+dev_t mount_point_device(const char *path)
+{
+    struct statx status;
+    if (statx(AT_FDCWD, path, AT_STATX_DONT_SYNC | AT_NO_AUTOMOUNT, 0, &status) < 0)
+        return 0;
+    return makedev(status.stx_dev_major, status.stx_dev_minor);
 }
 
 static bool is_own(const struct mounted *mounted, const char *node_directory)

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <limits.h>
+#include <sys/types.h>
 
 #include "replication/base/memory.h"
 #include "replication/base/problem.h"
@@ -21,8 +22,11 @@ struct mounted {
 /* Finds the topmost mount on a resolved path. */
 bool mount_point_find(const char *path, struct mounted *mounted);
 
+/* The st_dev of what is on a path, or 0. It asks nothing of that file system either. */
+dev_t mount_point_device(const char *path);
+
 /* Mounts on a resolved path, and returns the FUSE device or a negative errno. The caller holds the
- * node directory's lock, so any mount of that directory is a dead one, which this clears.
+ * node directory's lock and has no keeper, so any mount of that directory is dead, and is cleared.
  * `options` are libfuse's, with a comma before each. On success `*covered` is the caller's to
  * close: the directory under the mount, or -1. */
 int mount_point_attach(const char *path, const char *node_directory, const char *options,

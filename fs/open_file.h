@@ -9,9 +9,11 @@
 struct open_file {
     struct fh fh;
     struct handle *handle;
+    uint32_t partition;
     uint64_t chain; /* The id of its rotation chain, which its appends and locks go to. */
     struct lock *lock; /* NULL until flock() is called. */
     struct charge lock_charge; /* 1 while that lock is held or awaited. */
+    bool locked; /* A lock has been taken through it, which a restart loses. */
     bool lock_lost; /* An fcntl() lock taken through it was lost, and it has taken none since. */
     bool read_only, write_only;
 
@@ -21,7 +23,7 @@ struct open_file {
 
     struct page_cache_user cache;
     struct write_position position;
-    size_t last_size; /* Of the last write, if it succeeded. */
+    uint32_t last_size; /* Of the last write, if it succeeded. */
     uint64_t writer; /* The lock owner, which is to say the process, that wrote last. */
     pid_t writer_thread;
     pid_t writer_process; /* Looked up when it leaves a line unfinished; or 0. */

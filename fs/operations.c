@@ -1,7 +1,6 @@
 #include "fs/operations.h"
 
 #include <sys/statvfs.h>
-#include <utlist.h>
 
 #include "fs/append.h"
 #include "fs/attributes.h"
@@ -28,19 +27,17 @@ enum {
     PROTOCOL_MINOR_OF_FREE_FLUSH = 44,
 };
 
-static void release(struct fs *fs, struct fh *fh)
+void operations_release(struct fs *fs, struct fh *fh)
 {
-    DL_DELETE(fs->file_handles, fh);
-    charge_set(&fh->charge, 0);
     cursor_hold_close(fh->cursor_hold);
     record_lock_on_release(fs, fh);
-    fh->close(fs, fh);
+    fh_close(fh);
 }
 
 void operations_release_all(struct fs *fs)
 {
     while (fs->file_handles)
-        release(fs, fs->file_handles);
+        operations_release(fs, fs->file_handles);
 }
 
 static void on_init(void *context, struct fuse_conn_info *connection)
@@ -78,7 +75,7 @@ static void on_read(fuse_req_t fuse, fuse_ino_t number, size_t size, off_t posit
                     struct fuse_file_info *info)
 {
     struct request *request = request_begin(fuse, number);
-    request->fh = fh_of(info);
+    request->fh = fh_of(fuse, info);
     request->position = (uint64_t)position;
     request->size = size;
     request->flags = info->flags;
@@ -95,7 +92,7 @@ static void on_write(fuse_req_t fuse, fuse_ino_t number, const char *data, size_
                      off_t position, struct fuse_file_info *info)
 {
     struct request *request = request_begin(fuse, number);
-    request->fh = fh_of(info);
+    request->fh = fh_of(fuse, info);
     request->position = (uint64_t)position;
     request->size = size;
     request->flags = info->flags;
@@ -111,14 +108,14 @@ static void on_write(fuse_req_t fuse, fuse_ino_t number, const char *data, size_
 
 static void on_flush(fuse_req_t fuse, fuse_ino_t number, struct fuse_file_info *info)
 {
-    record_lock_on_flush(fuse_req_userdata(fuse), fh_of(info), info->lock_owner);
+    record_lock_on_flush(fuse_req_userdata(fuse), fh_of(fuse, info), info->lock_owner);
     append_flush(fuse, number, info);
 }
 
 static void on_poll(fuse_req_t fuse, fuse_ino_t number, struct fuse_file_info *info,
                     struct fuse_pollhandle *poller)
 {
-    if (fh_of(info)->cursor_hold)
+    if (fh_of(fuse, info)->cursor_hold)
         cursor_hold_poll(fuse, info, poller);
     else
         stream_poll(fuse, number, info, poller);
@@ -127,7 +124,7 @@ static void on_poll(fuse_req_t fuse, fuse_ino_t number, struct fuse_file_info *i
 static void on_release(fuse_req_t fuse, fuse_ino_t number, struct fuse_file_info *info)
 {
     (void)number;
-    release(fuse_req_userdata(fuse), fh_of(info));
+    operations_release(fuse_req_userdata(fuse), fh_of(fuse, info));
     fuse_reply_err(fuse, 0);
 }
 
@@ -164,7 +161,7 @@ static void on_forget(fuse_req_t fuse, fuse_ino_t number, uint64_t lookups)
 static void get_attributes(fuse_req_t fuse, fuse_ino_t number, struct fuse_file_info *info)
 {
     struct request *request = request_begin(fuse, number);
-    request->fh = info ? fh_of(info) : NULL;
+    request->fh = info ? fh_of(fuse, info) : NULL;
     if (!request_admit(request))
         return;
     if (!request->alias)

@@ -6,5 +6,6 @@
 
 extern const struct fuse_lowlevel_ops operations_table;
 
-/* Does what RELEASE would, for every file handle that is still open. */
+/* These do what RELEASE would, for one file handle or for all that are still open. */
+void operations_release(struct fs *fs, struct fh *fh);
 void operations_release_all(struct fs *fs);

@@ -53,6 +53,7 @@ static void track(struct fs *fs, struct open_file *open_file)
         HASH_ADD(hh, fs->shown_sizes, number, sizeof shown->number, shown);
     }
     position->shown = shown;
+    position->tracked = true;
     DL_APPEND(shown->positions, position);
 }
 
@@ -80,6 +81,20 @@ void position_close(struct fs *fs, struct open_file *open_file)
         HASH_DELETE(hh, fs->shown_sizes, shown);
         free(shown);
     }
+}
+
+void position_code(struct codec *codec, struct write_position *position)
+{
+    codec_u64(codec, &position->opened_size);
+    codec_u64(codec, &position->written_end);
+    codec_bool(codec, &position->written);
+    codec_bool(codec, &position->tracked);
+}
+
+void position_restore(struct fs *fs, struct open_file *open_file)
+{
+    if (open_file->position.tracked)
+        track(fs, open_file);
 }
 
 /* Writes */
@@ -148,6 +163,7 @@ void position_advance(const struct request *request)
     if (request->flags & O_APPEND) {
         position_close(request->fs, open_file);
         open_file->position.shown = NULL;
+        open_file->position.tracked = false;
     } else {
         track(request->fs, open_file);
     }

@@ -15,6 +15,7 @@ struct write_position {
     uint64_t opened_size;
     uint64_t written_end; /* Where its last write ended, if it has written. */
     bool written;
+    bool tracked; /* It has `shown`. */
 
     struct shown_sizes *shown; /* Of its file. NULL if it only reads, or has O_APPEND. */
     struct write_position *prev, *next; /* Among the positions with the same `shown`. */
@@ -23,6 +24,10 @@ struct write_position {
 /* `request->flags` are those of the open. */
 void position_open(struct open_file *open_file, const struct request *request);
 void position_close(struct fs *fs, struct open_file *open_file);
+
+/* The sizes that were shown are not saved. position_check() stands in for them. */
+void position_code(struct codec *codec, struct write_position *position);
+void position_restore(struct fs *fs, struct open_file *open_file);
 
 /* Whether a write is known to be an append, without asking for the file's size. */
 bool position_continues(const struct request *request);

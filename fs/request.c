@@ -56,6 +56,8 @@ void request_free_spares(struct fs *fs)
 
 static void take_step(struct request *request, int rc)
 {
+    struct pending *pending = &request->fs->pending;
+    uint64_t outer = pending_work_on(pending, request->unique);
     request->rc = rc;
     if (!request->fs->serving)
         request_reply(request, -ENOTCONN);
@@ -63,6 +65,7 @@ static void take_step(struct request *request, int rc)
         request_reply(request, rc);
     else
         request->step(request);
+    pending_work_on(pending, outer);
 }
 
 static void on_call_done(struct call *call, int rc)
@@ -147,6 +150,7 @@ struct request *request_begin(fuse_req_t fuse, fuse_ino_t number)
     memset(request, 0, offsetof(struct request, name));
     request->fs = fs;
     request->fuse = fuse;
+    request->unique = fs->pending.arriving ? fs->pending.arriving->request.unique : 0;
     request->user = fuse_req_ctx(fuse)->uid;
     request->alias = inode_alias_find(fs, number);
     request->inode = request->alias ? request->alias->target : inode_from_number(number);

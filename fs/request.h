@@ -17,6 +17,7 @@ typedef void request_step(struct request *request);
 struct request {
     struct fs *fs;
     fuse_req_t fuse; /* NULL once answered. */
+    uint64_t unique; /* The kernel's number for it; 0 if it was begun anew in a later step. */
     uid_t user; /* The caller, whose budgets it counts in. */
     struct inode inode; /* What it is about; for an operation on a name, the directory. */
     struct inode_alias *alias; /* Or NULL. `inode` is its target. */

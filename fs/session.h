@@ -8,6 +8,8 @@
 #include "fs/budgets.h"
 #include "fs/fs.h"
 #include "fs/inode.h"
+#include "fs/pending.h"
+#include "fs/saved.h"
 
 enum { RECENT_LOOKUPS = 256 };
 
@@ -31,8 +33,9 @@ struct fs {
 
     struct fuse_session *session;
     struct event *readable;
-    struct fuse_buf input; /* libfuse allocates it once; each request overwrites the last. */
-    struct fh *file_handles; /* All that the kernel has open. */
+    struct pending pending;
+    struct ledger *ledger; /* NULL after fs_stop(). */
+    struct fh *file_handles; /* All that the kernel has open, hashed by id. */
     uint32_t last_serial; /* The latest given to an alias or a stream name. */
     struct budget budgets[BUDGET_KIND_COUNT];
 

@@ -15,6 +15,7 @@ static const struct subcommand {
 } subcommands[] = {
     {"init", init_main, "make a cluster: its authority and a directory for each node"},
     {"mount", mount_main, "run a node and mount it"},
+    {"keep", keep_main, "start the process that holds a mount while its node restarts"},
     {"create", create_main, "make a partition or a topic, with chosen replicas and settings"},
     {"describe", describe_main, "show the leader and replicas of partitions"},
     {"elect", elect_main, "move leadership, or revive a partition that has no leader"},

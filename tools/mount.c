@@ -1,6 +1,5 @@
 /* isrfs mount: runs a node, and serves its file system until it is unmounted or signalled. */
 #include <event2/event.h>
-#include <fcntl.h>
 #include <getopt.h>
 #include <signal.h>
 #include <stdio.h>
@@ -13,10 +12,12 @@
 #include "replication/host/directory.h"
 #include "replication/host/host.h"
 #include "replication/net/events.h"
+#include "tools/lib/attachment.h"
 #include "tools/lib/background.h"
 #include "tools/lib/cli.h"
 #include "tools/lib/logger.h"
 #include "tools/lib/mount_options.h"
+#include "tools/lib/successor.h"
 #include "tools/lib/systemd.h"
 #include "tools/subcommands.h"
 
@@ -24,8 +25,12 @@ static const char help[] =
     "Usage: isrfs mount NODEDIR MOUNTPOINT [-f] [-o OPTION,...] [--set KEY=VALUE]...\n"
     "\n"
     "Runs the node that 'isrfs init' wrote to NODEDIR, and mounts it. It returns once the\n"
-    "mount answers, with or without peers. umount or SIGTERM stops the node, and SIGHUP\n"
-    "loads its certificate again.\n"
+    "mount answers, with or without peers. After a crash, run it again to resume the mount.\n"
+    "\n"
+    "  SIGTERM, umount  stop the node, and end the mount\n"
+    "  SIGUSR2          execute the installed program anew; programs that use the mount pause\n"
+    "  SIGUSR1          exit, and leave the mount waiting for the next 'isrfs mount'\n"
+    "  SIGHUP           load the node's certificate again\n"
     "\n"
     "  -f               stay in the foreground, and log to standard error instead of syslog\n"
     "  -o OPTION,...    allow_other (root's default), allow_root, ro, noexec, sync,\n"
@@ -34,7 +39,7 @@ static const char help[] =
 
 enum { ADDRESS_RETRY_MS = 500 };
 
-static const int handled_signals[] = {SIGTERM, SIGINT, SIGHUP};
+static const int handled_signals[] = {SIGTERM, SIGINT, SIGHUP, SIGUSR1, SIGUSR2};
 
 struct mount {
     char node_directory[PATH_MAX];
@@ -44,12 +49,15 @@ struct mount {
     bool foreground;
 
     struct background background;
+    struct successor successor;
+    struct attachment attachment;
     struct host *host;
     struct fs *fs;
     struct inotify_process inotify_process;
     struct event *signals[COUNT_OF(handled_signals)];
     bool ready; /* The mount has answered. */
     bool stopping;
+    int restart_signal; /* SIGUSR1 or SIGUSR2, once the mount has been left to the keeper. */
 };
 
 static void write_log(void *context, enum severity severity, const char *line)
@@ -67,6 +75,16 @@ static void log_problem(int priority, const struct problem *problem)
 {
     logger_write(priority, "%s%s%s", problem->cause, problem->remedy[0] ? "; " : "",
                  problem->remedy);
+}
+
+/* Once the node runs, its errors are logged too. */
+static void report(struct keeper_link *link, const struct problem *problem)
+{
+    const struct mount *mount = CONTAINER_OF(link, struct mount, attachment.keeper);
+    if (mount->fs)
+        node_report(host_node(mount->host), 0, NULL, problem);
+    else
+        log_problem(LOG_WARNING, problem);
 }
 
 /* Checking the directories */
@@ -141,16 +159,69 @@ static void stop(struct mount *mount, const char *event)
     mount->stopping = true;
     log_event(mount, event);
     systemd_notify("STOPPING=1");
-    host_stop(mount->host);
+    keeper_link_unwatch(&mount->attachment.keeper);
+    host_stop(mount->host, STOP_FOR_GOOD);
+}
+
+static void mask_signals(int how)
+{
+    sigset_t signals;
+    sigemptyset(&signals);
+    for (size_t i = 0; i < COUNT_OF(handled_signals); i++)
+        sigaddset(&signals, handled_signals[i]);
+    pthread_sigmask(how, &signals, NULL);
+}
+
+/* The keeper gets the mount at once, so callers can be killed however long the node takes to stop.
+ * Signals from now on wait for the successor. */
+static void restart(struct mount *mount, int number)
+{
+    struct problem problem;
+    if (mount->stopping)
+        return;
+    if (number == SIGUSR2 && successor_check(&mount->successor, &problem) < 0) {
+        report(&mount->attachment.keeper, &problem);
+        return;
+    }
+    if (!keeper_link_ensure(&mount->attachment.keeper)) {
+        if (number == SIGUSR1)
+            stop(mount, "stopping on SIGUSR1, with no keeper to leave the mount to");
+        else
+            log_event(mount, "not restarting, because there is no keeper to hold the mount");
+        return;
+    }
+    mask_signals(SIG_BLOCK);
+    mount->stopping = true;
+    mount->restart_signal = number;
+    log_event(mount, number == SIGUSR2 ? "restarting on SIGUSR2"
+                                       : "leaving the mount to the keeper on SIGUSR1");
+    systemd_notify(number == SIGUSR2 ? "RELOADING=1" : "STOPPING=1");
+    fs_leave(mount->fs);
+    inotify_process_kill(&mount->inotify_process);
+    attachment_leave(&mount->attachment);
+    host_stop(mount->host, STOP_FOR_RESTART);
+}
+
+/* Nothing is closed, since closing the node would fail the writes that its successor is to finish.
+ */
+static _Noreturn void finish_restart(const struct mount *mount, int rc,
+                                     const struct problem *problem)
+{
+    if (rc < 0)
+        log_problem(LOG_ERR, problem);
+    logger_close();
+    if (mount->restart_signal == SIGUSR2)
+        successor_execute(&mount->successor);
+    _exit(rc < 0 ? EXIT_FAILED : EXIT_DONE);
 }
 
 static void on_ready(void *context)
 {
     struct mount *mount = context;
     mount->ready = true;
-    log_event(mount, "mounted");
+    log_event(mount, mount->attachment.resuming ? "resumed the mount" : "mounted");
     systemd_notify("READY=1");
-    if (!mount->foreground)
+    if (mount->background.pipe >= 0)
         background_ready(&mount->background);
 }
 
@@ -164,6 +235,8 @@ static void on_signal(evutil_socket_t number, short what, void *context)
     (void)what;
     if (number == SIGHUP)
         host_reload_certificate(((struct mount *)context)->host);
+    else if (number == SIGUSR1 || number == SIGUSR2)
+        restart(context, number);
     else
         stop(context, number == SIGTERM ? "stopping on SIGTERM" : "stopping on SIGINT");
 }
@@ -176,6 +249,7 @@ static int watch_signals(struct mount *mount, struct problem *problem)
         if (!mount->signals[i] || evsignal_add(mount->signals[i], NULL) < 0)
             return problem_set(problem, -ENOMEM, "cannot watch for signals");
     }
+    mask_signals(SIG_UNBLOCK);
     return 0;
 }
 
@@ -183,35 +257,30 @@ static void unwatch_signals(struct mount *mount)
 {
     /* Freeing the events restores the default action, and a second SIGTERM must not cut the exit
      * short. */
-    sigset_t blocked;
-    sigemptyset(&blocked);
-    for (size_t i = 0; i < COUNT_OF(handled_signals); i++)
-        sigaddset(&blocked, handled_signals[i]);
-    pthread_sigmask(SIG_BLOCK, &blocked, NULL);
-
+    mask_signals(SIG_BLOCK);
     for (size_t i = 0; i < COUNT_OF(handled_signals); i++) {
         if (mount->signals[i])
             event_free(mount->signals[i]);
     }
 }
 
-/* Takes over the device. */
-static int serve(struct mount *mount, int device, int covered, struct problem *problem)
+static int open_fs(struct mount *mount, struct problem *problem)
 {
-    logger_capture_libraries();
-    int rc = inotify_process_attach(&mount->inotify_process, problem);
-    if (rc == 0)
-        rc = host_start(mount->host, problem);
-    if (rc == 0 && chdir("/") < 0)
-        rc = problem_set(problem, -errno, "cannot leave the working directory");
-    if (rc < 0) {
+    struct attachment *attachment = &mount->attachment;
+    int device = attachment_take(attachment, problem);
+    if (device < 0)
+        return device;
+    if (inotify_process_attach(&mount->inotify_process, problem) < 0) {
         close(device);
-        return rc;
+        return problem->code;
     }
-    if (covered >= 0)
-        host_check_covered_files(mount->host, covered);
+    if (attachment->covered >= 0)
+        host_check_covered_files(mount->host, attachment->covered);
     struct fs_options options = {
         .device = device,
+        .inbox = attachment->keeper.fds[KEEPER_INBOX],
+        .ledger = attachment->ledger,
+        .resuming = attachment->resuming,
         .owner_and_root_only = mount->options.allow_root,
         .events = host_events(mount->host),
         .client = node_client(host_node(mount->host)),
@@ -221,34 +290,37 @@ static int serve(struct mount *mount, int device, int covered, struct problem *p
         .on_ready = on_ready,
         .on_unmounted = on_unmounted,
     };
-    rc = fs_open(&options, &mount->fs, problem);
+    return fs_open(&options, &mount->fs, problem);
+}
+
+static int serve(struct mount *mount, struct problem *problem)
+{
+    logger_capture_libraries();
+    int rc = host_start(mount->host, mount->attachment.ledger, problem);
+    if (rc == 0 && chdir("/") < 0)
+        rc = problem_set(problem, -errno, "cannot leave the working directory");
+    if (rc == 0)
+        rc = open_fs(mount, problem);
     if (rc < 0)
         return rc;
+    keeper_link_watch(&mount->attachment.keeper, host_events(mount->host));
     rc = host_run(mount->host, problem);
+    if (mount->restart_signal)
+        finish_restart(mount, rc, problem);
     fs_stop(mount->fs);
     return rc;
 }
 
-/* The mount is made before the node starts, so that a failure to mount leaves the storage as it
- * was. It is detached before the directory's lock is released, so that this can never detach the
- * mount of a node that was started next. */
 static int attach_and_serve(struct mount *mount, struct problem *problem)
 {
-    char *options = mount_options_text(&mount->options, getuid() == 0);
-    int covered;
-    int device =
-        mount_point_attach(mount->point, mount->node_directory, options, &covered, problem);
-    free(options);
-    if (device < 0)
-        return device;
-
-    int rc = serve(mount, device, covered, problem);
-    if (covered >= 0)
-        close(covered);
+    mount->attachment.keeper.hold_ms = host_settings(mount->host)->mount_hold_ms;
+    int rc = attachment_prepare(&mount->attachment, problem);
+    if (rc < 0)
+        return rc;
+    rc = serve(mount, problem);
     struct problem later;
-    int detached =
-        mount_point_detach(mount->point, mount->node_directory, rc < 0 ? &later : problem);
-    return rc < 0 ? rc : detached;
+    int ended = attachment_end(&mount->attachment, rc < 0 ? &later : problem);
+    return rc < 0 ? rc : ended;
 }
 
 /* At boot the address may come late, from DHCP or a tunnel, and so may its name. Without it this
@@ -287,31 +359,31 @@ static int run_node(struct mount *mount, struct problem *problem)
     host_close(mount->host);
     if (mount->fs)
         fs_close(mount->fs);
+    attachment_close(&mount->attachment);
     return rc;
 }
 
-/* Otherwise a file of the node's could be opened as descriptor 2, and get log lines. */
-static void occupy_standard_descriptors(void)
-{
-    int fd;
-    do
-        fd = open("/dev/null", O_RDWR);
-    while (fd >= 0 && fd <= STDERR_FILENO);
-    if (fd >= 0)
-        close(fd);
-}
-
-static int start(struct mount *mount, const char *node_directory, const char *point)
+static int start(struct mount *mount, int argc, char **argv)
 {
     struct problem problem;
-    occupy_standard_descriptors();
-    if (resolve_directories(mount, node_directory, point, &problem) < 0)
+    background_occupy_standard_descriptors();
+    if (resolve_directories(mount, argv[argc - 2], argv[argc - 1], &problem) < 0)
         return cli_fail(&problem);
+    attachment_shed_descriptors(mount->point);
+    argv[argc - 2] = mount->node_directory;
+    argv[argc - 1] = mount->point;
+    bool succeeding = successor_init(&mount->successor, argc, argv);
+    mount->attachment.succeeding = succeeding;
 
-    signal(SIGPIPE, SIG_IGN);
-    signal(SIGHUP, SIG_IGN);
+    /* A successor has them blocked, and ignoring one would discard it. */
+    if (!succeeding) {
+        signal(SIGPIPE, SIG_IGN);
+        signal(SIGHUP, SIG_IGN);
+        signal(SIGUSR1, SIG_IGN);
+        signal(SIGUSR2, SIG_IGN);
+    }
     int status;
-    if (!mount->foreground && !background_fork(&mount->background, &status))
+    if (!mount->foreground && !succeeding && !background_fork(&mount->background, &status))
         return status;
     if (inotify_process_start(mount->point, &mount->inotify_process, &problem) < 0 ||
         logger_open(mount->foreground ? LOGGER_STDERR : LOGGER_SYSLOG, &problem) < 0) {
@@ -321,7 +393,7 @@ static int start(struct mount *mount, const char *node_directory, const char *po
 
     int rc = run_node(mount, &problem);
     inotify_process_stop(&mount->inotify_process);
-    if (rc < 0 && (mount->foreground || mount->ready))
+    if (rc < 0 && (mount->foreground || mount->ready || succeeding))
         log_problem(LOG_ERR, &problem);
     else if (rc < 0)
         cli_fail(&problem); /* The shell is still waiting to hear. */
@@ -356,13 +428,18 @@ static int parse_and_start(struct mount *mount, int argc, char **argv)
     }
     if (argc - optind != 2)
         return cli_usage_error(argv[0], "mount takes a node directory and a mount point");
-    return start(mount, argv[optind], argv[optind + 1]);
+    return start(mount, argc, argv);
 }
 
 int mount_main(int argc, char **argv)
 {
     struct mount mount = {.background.pipe = -1};
+    mount.attachment = (struct attachment){
+        .point = mount.point, .options = &mount.options, .keeper = KEEPER_LINK_NONE, .covered = -1};
+    mount.attachment.keeper.node_directory = mount.node_directory;
+    mount.attachment.keeper.report = report;
     int status = parse_and_start(&mount, argc, argv);
+    successor_free(&mount.successor);
     buffer_free(&mount.options.passed);
     buffer_free(&mount.overrides);
     return status;

@@ -4,6 +4,7 @@
 
 int init_main(int argc, char **argv);
 int mount_main(int argc, char **argv);
+int keep_main(int argc, char **argv);
 int create_main(int argc, char **argv);
 int describe_main(int argc, char **argv);
 int elect_main(int argc, char **argv);

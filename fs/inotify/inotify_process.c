@@ -18,6 +18,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "fs/mount_point.h"
 #include "replication/base/memory.h"
 
 struct target {
@@ -32,15 +33,6 @@ struct job {
     struct target target;
     struct inotify_process_message message;
 };
-
-/* It asks the file system nothing, so it works before that answers. Returns 0 on failure. */
-static dev_t device_of(int directory, const char *path)
-{
-    struct statx status;
-    if (statx(directory, path, AT_EMPTY_PATH | AT_STATX_DONT_SYNC, 0, &status) < 0)
-        return 0;
-    return makedev(status.stx_dev_major, status.stx_dev_minor);
-}
 
 /* Whether a line of mountinfo has the device as its third field. */
 static bool is_mounted(FILE *table, dev_t device)
@@ -113,7 +105,9 @@ static void call_through(const struct target *target, const struct inotify_proce
     int root = open(target->point, O_PATH | O_DIRECTORY | O_CLOEXEC);
     if (root < 0)
         return;
-    if (device_of(root, "") == target->device)
+    char link[32];
+    snprintf(link, sizeof link, "/proc/self/fd/%d", root);
+    if (mount_point_device(link) == target->device)
         make_call(root, message);
     close(root);
 }
@@ -207,7 +201,8 @@ static _Noreturn void run(int socket, const char *point)
 {
     close_all_but(socket);
     setsid();
-    set_name("isrfs-inotify");
+    set_name(INOTIFY_PROCESS_NAME);
+    prctl(PR_SET_PDEATHSIG, SIGKILL); /* The keeper answers the calls only of one that is dying. */
 
     /* One byte each way: see inotify_process_attach(). */
     char byte;
@@ -215,7 +210,7 @@ static _Noreturn void run(int socket, const char *point)
         _exit(0);
     struct target target = {
         .point = point,
-        .device = device_of(AT_FDCWD, point),
+        .device = mount_point_device(point),
         .clone = open_tree(AT_FDCWD, point, OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC),
     };
     if (send(socket, &byte, 1, MSG_NOSIGNAL) == 1)
@@ -233,6 +228,10 @@ static int explain(int error, struct problem *problem)
 int inotify_process_start(const char *point, struct inotify_process *process,
                           struct problem *problem)
 {
+    /* That of the program that this process ran before. */
+    while (waitpid(-1, NULL, WNOHANG) > 0)
+        continue;
+
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
         return explain(-errno, problem);
@@ -265,12 +264,17 @@ int inotify_process_attach(const struct inotify_process *process, struct problem
     return size == 1 ? 0 : explain(size < 0 ? -errno : -EPIPE, problem);
 }
 
+void inotify_process_kill(const struct inotify_process *process)
+{
+    kill(process->pid, SIGKILL);
+}
+
 void inotify_process_stop(struct inotify_process *process)
 {
     if (!process->pid)
         return;
     close(process->socket);
-    kill(process->pid, SIGKILL);
+    inotify_process_kill(process);
     TEMP_FAILURE_RETRY(waitpid(process->pid, NULL, 0));
     *process = (struct inotify_process){0};
 }

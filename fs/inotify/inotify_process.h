@@ -14,6 +14,8 @@
 
 #include "replication/base/problem.h"
 
+#define INOTIFY_PROCESS_NAME "isrfs-inotify"
+
 enum {
     INOTIFY_PROCESS_PATH_BYTES = PARTITION_NAME_BYTES_MAX + 1 + FILE_NAME_BYTES_MAX + 1,
 
@@ -60,6 +62,9 @@ int inotify_process_start(const char *point, struct inotify_process *process,
 /* Has the process take hold of what is now mounted at its mount point, and waits until it has. That
  * makes no request of the file system. */
 int inotify_process_attach(const struct inotify_process *process, struct problem *problem);
+
+/* Does not wait: on a mount that lives on, it may be in a call that only the next node can end. */
+void inotify_process_kill(const struct inotify_process *process);
 
 /* Call it after /dev/fuse is closed, which ends any call that the process is in. */
 void inotify_process_stop(struct inotify_process *process);

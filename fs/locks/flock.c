@@ -11,6 +11,8 @@ static void on_set(struct request *request)
     bool held = lock_held(open_file->lock) != LOCK_NONE;
     charge_set(&open_file->lock_charge, held);
     open_file->lock_lost &= !held;
+    open_file->locked |= held;
+    fh_save(request->fh);
     request_reply(request, request->rc);
 }
 
@@ -22,7 +24,7 @@ void flock_set(fuse_req_t fuse, fuse_ino_t number, struct fuse_file_info *info, 
                        "lock an ordinary file");
         return;
     }
-    request->fh = fh_of(info);
+    request->fh = fh_of(fuse, info);
     struct open_file *open_file = open_file_of(request->fh);
     enum lock_mode mode = operation & LOCK_EX   ? LOCK_EXCLUSIVE
                           : operation & LOCK_SH ? LOCK_SHARED

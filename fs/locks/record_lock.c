@@ -170,7 +170,7 @@ static struct request *begin(fuse_req_t fuse, fuse_ino_t number, const struct fu
     struct request *request = request_begin(fuse, number);
     if (lock->l_type != F_UNLCK && !request_admit(request))
         return NULL;
-    request->fh = fh_of(info);
+    request->fh = fh_of(fuse, info);
     struct lock_request lock_request = {
         .request = request,
         .owner = obtain_owner(request->fs, request->fh, info->lock_owner),
@@ -302,8 +302,11 @@ static void apply(struct request *request)
     if (lock_request->range.mode != LOCK_NONE) {
         owner->fh = request->fh;
         owner->pid = lock_request->pid;
-        if (owner->lock)
+        if (owner->lock) {
             open_file_of(request->fh)->lock_lost = false;
+            open_file_of(request->fh)->locked = true;
+            fh_save(request->fh);
+        }
     }
 
     if (!weakens) {

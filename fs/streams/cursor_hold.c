@@ -32,7 +32,7 @@ static void on_changed(void *context)
 
 void cursor_hold_poll(fuse_req_t fuse, struct fuse_file_info *info, struct fuse_pollhandle *poller)
 {
-    struct cursor_hold *hold = fh_of(info)->cursor_hold;
+    struct cursor_hold *hold = fh_of(fuse, info)->cursor_hold;
     if (poller)
         set_poller(hold, poller);
 
@@ -146,6 +146,7 @@ static void begin_hold(struct request *request, const struct cursor_exchange *ex
     hold->fs = request->fs;
     hold->consumer = consumer_open(request->fs->client, &options);
     request->fh->cursor_hold = hold;
+    fh_save(request->fh);
 }
 
 static void run(struct request *request, unsigned int operation,
@@ -185,7 +186,7 @@ void cursor_hold_ioctl(fuse_req_t fuse, fuse_ino_t number, unsigned int operatio
         request_reply(request, -ENOTTY);
         return;
     }
-    request->fh = fh_of(info);
+    request->fh = fh_of(fuse, info);
     if (!request_admit(request))
         return;
     if (operation == CURSOR_MAKE && !open_file_of(request->fh)->read_only) {

@@ -198,6 +198,57 @@ static void close_file(struct fs *fs, struct fh *fh)
     free(open);
 }
 
+/* Given NULL, it decodes into a new one. */
+static struct from_file *code_extents(struct codec *codec, struct from_file *from)
+{
+    uint32_t count = from ? (uint32_t)from->count : 0;
+    codec_u32(codec, &count);
+    if (!from) {
+        count = codec_require(codec, count <= FILES_MAX) ? count : 0;
+        from = memory_zeroed(sizeof *from + count * sizeof(struct extent));
+        from->content.free = free_content;
+        from->count = count;
+    }
+    alias_content_code(codec, &from->content);
+    codec_i32(codec, &from->unclean_epoch);
+    codec_u64(codec, &from->head);
+    for (struct extent *each = from->extents; each < from->extents + count; each++) {
+        codec_u64(codec, &each->file);
+        codec_u64(codec, &each->position);
+        codec_u64(codec, &each->end);
+        codec_u64(codec, &each->next_start);
+    }
+    return from;
+}
+
+static void code_file(struct codec *codec, struct fh *fh)
+{
+    struct open_from_file *open = open_from_file_of(fh);
+    uint64_t number = open->alias ? open->alias->number : 0;
+    codec_u64(codec, &number);
+    credentials_code(codec, &open->reader);
+    command_code_attributes(codec, &open->checked);
+    struct from_file *from =
+        code_extents(codec, open->alias ? from_file_of(open->alias->content) : NULL);
+    if (!open->alias)
+        open->alias =
+            inode_alias_reopen(fh->fs, codec_complete(codec) ? number : 0, &from->content);
+}
+
+static const struct fh_type from_file_type = {close_file, SAVED_FROM_FILE, code_file};
+
+bool from_file_restore(struct fs *fs, uint64_t id, struct codec *codec)
+{
+    struct open_from_file *open = memory_zeroed(sizeof *open);
+    if (!fh_decode(fs, &open->fh, &from_file_type, id, codec) || !open->alias) {
+        free((void *)open->reader.groups);
+        free(open);
+        return false;
+    }
+    fh_add(&open->fh);
+    return true;
+}
+
 void from_file_open(struct request *request, const struct credentials *reader)
 {
     int rc = inode_alias_open(request->fs, request->alias);
@@ -207,13 +258,13 @@ void from_file_open(struct request *request, const struct credentials *reader)
     }
     struct open_from_file *open = memory_resize(NULL, sizeof *open);
     *open = (struct open_from_file){
-        .fh = {.inode = inode_number(request->inode), .close = close_file},
+        .fh = {.inode = inode_number(request->inode), .type = &from_file_type},
         .alias = request->alias,
         .reader = credentials_copy(reader),
         .checked = stream_names_find(request->fs, request->inode)->attributes,
     };
     struct fuse_file_info info = {.direct_io = true, .noflush = true};
-    fh_reply_open(request_end(request), &open->fh, &info, NULL);
+    fh_reply_open(request, &open->fh, &info, NULL);
 }
 
 /* Reading. A read is short only at the end of the file, because the page cache and many programs

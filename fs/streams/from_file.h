@@ -16,3 +16,6 @@ void from_file_measure(struct request *request);
 /* `reader` is copied. */
 void from_file_open(struct request *request, const struct credentials *reader);
 void from_file_read(struct request *request);
+
+/* For resume.c. */
+bool from_file_restore(struct fs *fs, uint64_t id, struct codec *codec);

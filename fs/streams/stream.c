@@ -47,6 +47,8 @@ static void close_stream(struct fs *fs, struct fh *fh)
     free(stream);
 }
 
+static const struct fh_type stream_type = {.close = close_stream};
+
 /* Opening */
 
 static void on_seek_done(struct request *request)
@@ -59,11 +61,11 @@ static void on_seek_done(struct request *request)
 
     struct open_stream *stream = memory_resize(NULL, sizeof *stream);
     *stream = (struct open_stream){
-        .fh = {.inode = inode_number(request->inode), .close = close_stream},
+        .fh = {.inode = inode_number(request->inode), .type = &stream_type},
         .reader = request->reader,
     };
     struct fuse_file_info info = {.direct_io = true, .noflush = true};
-    fh_reply_open(request_end(request), &stream->fh, &info, NULL);
+    fh_reply_open(request, &stream->fh, &info, NULL);
 }
 
 /* If /proc hides the caller, only the primary group is known. */
@@ -207,7 +209,7 @@ void stream_poll(fuse_req_t fuse, fuse_ino_t number, struct fuse_file_info *info
         return;
     }
 
-    struct open_stream *stream = stream_of(fh_of(info));
+    struct open_stream *stream = stream_of(fh_of(fuse, info));
     if (poller)
         set_poller(stream, poller);
     fuse_reply_poll(fuse, is_ready(stream) ? POLLIN | POLLRDNORM : 0);

@@ -28,6 +28,45 @@ struct stream_name *stream_names_find(const struct fs *fs, struct inode inode)
     return name;
 }
 
+bool stream_names_has(const struct fs *fs, uint64_t number)
+{
+    return find(fs, number);
+}
+
+static void code_name(struct codec *codec, void *object)
+{
+    struct stream_name *name = object;
+    codec_u64(codec, &name->lookups);
+    saved_code_text(codec, &name->path);
+    saved_code_text(codec, &name->key);
+    uint32_t kind = name->start.kind;
+    codec_small(codec, &kind, START_TIME);
+    name->start.kind = (enum start_kind)kind;
+    codec_u64(codec, &name->start.offset);
+    codec_i32(codec, &name->start.epoch);
+    codec_i64(codec, &name->start.time_ms);
+    codec_bool(codec, &name->start.framed);
+    codec_u64(codec, &name->start.cursor);
+    codec_u64(codec, &name->filter.id);
+    codec_bool(codec, &name->filter.chain);
+    codec_u64(codec, &name->filter.cursor);
+    command_code_attributes(codec, &name->attributes);
+    codec_u64(codec, &name->directory);
+    codec_u64(codec, &name->charge.holder);
+}
+
+static void save(const struct fs *fs, struct stream_name *name)
+{
+    ledger_encode(fs->ledger, SAVED_STREAM_NAME, name->number, code_name, name);
+}
+
+static void add(struct fs *fs, struct stream_name *name)
+{
+    charge_set(&name->charge, 1);
+    HASH_ADD(by_number, fs->stream_names, number, sizeof name->number, name);
+    HASH_ADD_KEYPTR(by_key, fs->stream_names_by_key, name->key, strlen(name->key), name);
+}
+
 static void remove_from_idle(struct fs *fs, struct stream_name *name)
 {
     if (!name->prev)
@@ -67,10 +106,33 @@ static void drop(struct fs *fs, struct stream_name *name)
     remove_from_idle(fs, name);
     HASH_DELETE(by_number, fs->stream_names, name);
     HASH_DELETE(by_key, fs->stream_names_by_key, name);
+    ledger_remove(fs->ledger, SAVED_STREAM_NAME, name->number);
     charge_set(&name->charge, 0);
     free(name->path);
     free(name->key);
     free(name);
+}
+
+static void become_idle(struct fs *fs, struct stream_name *name)
+{
+    DL_APPEND(fs->idle_stream_names, name);
+    if (++fs->idle_stream_name_count > IDLE_NAMES_MAX)
+        drop(fs, fs->idle_stream_names);
+}
+
+bool stream_names_restore(struct fs *fs, uint64_t number, struct codec *codec)
+{
+    struct stream_name *name = memory_zeroed(sizeof *name);
+    name->number = number;
+    name->charge = session_charge(fs, BUDGET_INODES, 0);
+    code_name(codec, name);
+    add(fs, name);
+    fs->last_serial = MAX(fs->last_serial, inode_from_number(number).serial);
+    if (!codec_complete(codec))
+        drop(fs, name);
+    else if (name->lookups == 0)
+        become_idle(fs, name);
+    return codec_complete(codec);
 }
 
 void stream_names_forget(struct fs *fs, uint64_t number, uint64_t lookups)
@@ -79,11 +141,9 @@ void stream_names_forget(struct fs *fs, uint64_t number, uint64_t lookups)
     if (!name || name->lookups == 0)
         return;
     name->lookups -= MIN(lookups, name->lookups);
-    if (name->lookups > 0)
-        return;
-    DL_APPEND(fs->idle_stream_names, name);
-    if (++fs->idle_stream_name_count > IDLE_NAMES_MAX)
-        drop(fs, fs->idle_stream_names);
+    save(fs, name);
+    if (name->lookups == 0)
+        become_idle(fs, name);
 }
 
 void stream_names_free(struct fs *fs)
@@ -98,8 +158,10 @@ struct attributes stream_names_attributes(const struct fs *fs, struct inode inod
     /* A START lists its partition's names, and .all shows them. */
     struct stream_name *name = stream_names_find(fs, inode);
     const struct meta_file *head = file_filter_head(session_metadata(fs), name->filter);
-    if (head)
+    if (head) {
         name->attributes = head->attributes;
+        save(fs, name);
+    }
     struct attributes attributes = name->filter.id ? name->attributes : partition;
     attributes.mode &= inode.kind == INODE_START ? 0555 : 0444;
     return attributes;
@@ -157,12 +219,11 @@ struct stream_name *stream_names_obtain(struct fs *fs, uid_t user, struct inode 
             .charge = session_charge(fs, BUDGET_INODES, user),
             .key = key,
         };
-        charge_set(&name->charge, 1);
-        HASH_ADD(by_number, fs->stream_names, number, sizeof name->number, name);
-        HASH_ADD_KEYPTR(by_key, fs->stream_names_by_key, key, strlen(key), name);
+        add(fs, name);
     }
 
     name->lookups++;
+    save(fs, name);
     mark_used(fs, name);
     return name;
 }

@@ -56,3 +56,7 @@ struct reader_options stream_names_options(const struct fs *fs, struct inode ino
 /* The mode, owner and times of a START or a FILE, given its partition's. */
 struct attributes stream_names_attributes(const struct fs *fs, struct inode inode,
                                           struct attributes partition);
+
+/* For resume.c. */
+bool stream_names_restore(struct fs *fs, uint64_t number, struct codec *codec);
+bool stream_names_has(const struct fs *fs, uint64_t number);

@@ -13,3 +13,6 @@ void control_file_write(struct request *request, struct slice bytes);
  * request ran in its write, it would hold the kernel's lock on the file, and every other command on
  * this host would queue behind it. */
 void control_file_read(struct request *request);
+
+/* For resume.c. */
+bool control_file_restore(struct fs *fs, uint64_t id, struct codec *codec);

@@ -131,6 +131,41 @@ static void close_view(struct fs *fs, struct fh *fh)
     free(open);
 }
 
+static void code_text(struct codec *codec, struct rendered_view *rendered)
+{
+    alias_content_code(codec, &rendered->content);
+    saved_code_buffer(codec, &rendered->text);
+}
+
+static void code_view(struct codec *codec, struct fh *fh)
+{
+    struct open_view *open = CONTAINER_OF(fh, struct open_view, fh);
+    uint64_t number = open->alias ? open->alias->number : 0;
+    codec_u64(codec, &number);
+    if (open->alias) {
+        code_text(codec, rendered_of(open->alias->content));
+        return;
+    }
+    struct rendered_view *rendered = memory_zeroed(sizeof *rendered);
+    rendered->content.free = free_rendered;
+    code_text(codec, rendered);
+    open->alias =
+        inode_alias_reopen(fh->fs, codec_complete(codec) ? number : 0, &rendered->content);
+}
+
+static const struct fh_type view_type = {close_view, SAVED_VIEW, code_view};
+
+bool virtual_restore(struct fs *fs, uint64_t id, struct codec *codec)
+{
+    struct open_view *open = memory_zeroed(sizeof *open);
+    if (!fh_decode(fs, &open->fh, &view_type, id, codec) || !open->alias) {
+        free(open);
+        return false;
+    }
+    fh_add(&open->fh);
+    return true;
+}
+
 static void reply_opened(struct request *request)
 {
     int rc = inode_alias_open(request->fs, request->alias);
@@ -140,11 +175,11 @@ static void reply_opened(struct request *request)
     }
     struct open_view *open = memory_resize(NULL, sizeof *open);
     *open = (struct open_view){
-        .fh = {.inode = inode_number(request->inode), .close = close_view},
+        .fh = {.inode = inode_number(request->inode), .type = &view_type},
         .alias = request->alias,
     };
     struct fuse_file_info info = {.direct_io = true, .noflush = true};
-    fh_reply_open(request_end(request), &open->fh, &info, NULL);
+    fh_reply_open(request, &open->fh, &info, NULL);
 }
 
 void virtual_open(struct request *request, struct fuse_file_info *info)

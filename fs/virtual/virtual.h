@@ -12,3 +12,6 @@ void virtual_read(struct request *request);
 
 /* `bytes` last only until this returns. */
 void virtual_write(struct request *request, struct slice bytes);
+
+/* For resume.c. */
+bool virtual_restore(struct fs *fs, uint64_t id, struct codec *codec);

@@ -24,6 +24,7 @@ enum {
     KEY_DISK_RESERVE_BYTES,
     KEY_DISK_WARN_PERCENT,
     KEY_BOOT_ID_FILE,
+    KEY_MOUNT_HOLD_MS,
     KEY_COUNT,
 
     KEY_BYTES_MAX = 63,
@@ -115,6 +116,7 @@ static const struct key keys[KEY_COUNT] = {
     [KEY_DISK_WARN_PERCENT] = {"disk.warn.percent", 90, .min = 1, .max = 100,
                                .expected = "a number from 1 to 100"},
     [KEY_BOOT_ID_FILE] = {.name = "boot.id.file"},
+    [KEY_MOUNT_HOLD_MS] = {"mount.hold.ms", 30000, DURATION(1000, DAY_MS, "1s to 1d")},
 };
 
 struct partition_settings settings_partition_defaults(void)
@@ -132,6 +134,7 @@ void settings_node_defaults(struct node_settings *settings)
         .timeout_ms = keys[KEY_NODE_TIMEOUT_MS].initial,
         .disk_reserve_bytes = keys[KEY_DISK_RESERVE_BYTES].initial,
         .disk_warn_percent = keys[KEY_DISK_WARN_PERCENT].initial,
+        .mount_hold_ms = keys[KEY_MOUNT_HOLD_MS].initial,
     };
 }
 
@@ -396,6 +399,8 @@ static int set_value(struct parser *parser, int index, const char *text, struct 
         return set_number(parser, key, text, &parser->node.disk_reserve_bytes, problem);
     case KEY_DISK_WARN_PERCENT:
         return set_number(parser, key, text, &parser->node.disk_warn_percent, problem);
+    case KEY_MOUNT_HOLD_MS:
+        return set_number(parser, key, text, &parser->node.mount_hold_ms, problem);
     default:
         parser->patch.given |= 1U << index;
         return set_number(parser, key, text, &parser->patch.value[index], problem);

@@ -46,6 +46,7 @@ struct node_settings {
     uint64_t timeout_ms;
     uint64_t disk_reserve_bytes;
     uint64_t disk_warn_percent;
+    uint64_t mount_hold_ms;
 };
 
 struct partition_settings settings_partition_defaults(void);

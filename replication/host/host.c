@@ -185,7 +185,7 @@ static int make_services(struct host *host, struct problem *problem)
     return rc < 0 ? lacks_resources(rc, problem) : 0;
 }
 
-static int open_node(struct host *host, struct problem *problem)
+static int open_node(struct host *host, struct ledger *ledger, struct problem *problem)
 {
     const struct node_settings *settings = &host->directory.settings;
     char *lost_directory = memory_format("%s/lost+found", host->path);
@@ -204,6 +204,7 @@ static int open_node(struct host *host, struct problem *problem)
         .member_descriptors = PEER_DESCRIPTORS,
         .certificate_expiry_s = tls_expiry_s(host->tls),
         .random = process_random(),
+        .ledger = ledger,
         .clock = process_clock(),
         .disk = host->disk,
         .workers = pool_workers(host->pool),
@@ -219,13 +220,13 @@ static int open_node(struct host *host, struct problem *problem)
     return rc;
 }
 
-int host_start(struct host *host, struct problem *problem)
+int host_start(struct host *host, struct ledger *ledger, struct problem *problem)
 {
     int rc = dir_lock_publish(&host->dir_lock, host->path, problem);
     if (rc == 0)
         rc = make_services(host, problem);
     if (rc == 0)
-        rc = open_node(host, problem);
+        rc = open_node(host, ledger, problem);
     if (rc < 0)
         return rc;
 
@@ -254,6 +255,11 @@ const char *host_data_directory(const struct host *host)
     return host->directory.settings.data_dir;
 }
 
+const struct node_settings *host_settings(const struct host *host)
+{
+    return &host->directory.settings;
+}
+
 void host_check_covered_files(struct host *host, int directory)
 {
     host->covered_files =
@@ -273,13 +279,13 @@ void host_reload_certificate(struct host *host)
     node_report(host->node, 0, NULL, &problem);
 }
 
-void host_stop(struct host *host)
+void host_stop(struct host *host, enum stop_kind kind)
 {
     if (host->stopping)
         return;
     host->stopping = true;
     dir_lock_announce_exit(&host->dir_lock);
-    node_stop(host->node);
+    (kind == STOP_FOR_RESTART ? node_stop_for_restart : node_stop)(host->node);
 }
 
 /* Under load the deadline moves later with every turn. An alarm that rings too early costs one

@@ -6,6 +6,9 @@
 
 struct event_base;
 struct host;
+struct node_settings;
+
+enum stop_kind { STOP_FOR_GOOD, STOP_FOR_RESTART };
 
 struct host_options {
     const char *node_directory; /* An absolute path. */
@@ -20,11 +23,12 @@ int host_open(const struct host_options *options, struct host **out, struct prob
 
 /* Writes isrfs.pid, opens the storage, and starts the node and its threads, which block every
  * signal. Fork before this, not after, and let the parent exit without host_close(). */
-int host_start(struct host *host, struct problem *problem);
+int host_start(struct host *host, struct ledger *ledger, struct problem *problem);
 
 struct event_base *host_events(const struct host *host);
 struct node *host_node(const struct host *host);
 const char *host_data_directory(const struct host *host);
+const struct node_settings *host_settings(const struct host *host);
 
 /* After host_start(): has the node report files in `directory`, the one under its mount, which must
  * stay open for this call only. */
@@ -36,7 +40,7 @@ void host_reload_certificate(struct host *host);
 
 /* Calls node_stop(), and lets a successor know that this process is worth waiting for. Call it as
  * soon as the mount is gone or a signal has come. A second call does nothing. */
-void host_stop(struct host *host);
+void host_stop(struct host *host, enum stop_kind kind);
 
 /* Runs the loop until the node has stopped, after host_stop() or on a fault. */
 int host_run(struct host *host, struct problem *problem);

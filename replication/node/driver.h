@@ -87,6 +87,10 @@ uint64_t node_step(struct node *node);
  * of progress. Accepted lines that it has to leave in lost+found are a node_failure(). */
 void node_stop(struct node *node);
 
+/* The same for a node whose successor will have its ledger. Writes are neither refused nor waited
+ * for, and nothing goes to lost+found. */
+void node_stop_for_restart(struct node *node);
+
 /* Whether the node has finished stopping, or has met a fault that it cannot survive. */
 bool node_stopped(const struct node *node);
 

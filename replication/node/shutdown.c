@@ -36,7 +36,8 @@ static bool alone(const struct node *node)
 
 static void begin_delivering(struct node *node)
 {
-    client_refuse_writes(&node->client);
+    if (!node->shutdown.restarting)
+        client_refuse_writes(&node->client);
     if (!alone(node))
         node_post_to_quorum(node, &(struct quorum_event){.kind = QUORUM_RETIRE});
 }
@@ -52,12 +53,13 @@ static bool delivered(const struct node *node)
     bool retired = alone(node) || !has_majority(node) ||
                    (runtime->controller && runtime->controller != runtime->host.self) ||
                    runtime_now(runtime) >= retire_by_ms(node);
-    return retired && node->client.producer_shared.queued.used == 0;
+    return retired && (node->shutdown.restarting || node->client.producer_shared.queued.used == 0);
 }
 
 static void begin_draining(struct node *node)
 {
-    client_end_writers(&node->client);
+    if (!node->shutdown.restarting)
+        client_end_writers(&node->client);
     node->runtime.host.leaving = true;
 }
 
@@ -195,6 +197,12 @@ void node_stop(struct node *node)
 {
     if (node->runtime.phase == PHASE_RUNNING)
         next_phase(node);
+}
+
+void node_stop_for_restart(struct node *node)
+{
+    node->shutdown.restarting |= node->runtime.phase == PHASE_RUNNING;
+    node_stop(node);
 }
 
 uint64_t shutdown_step(struct node *node)

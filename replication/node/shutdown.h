@@ -6,6 +6,7 @@
 struct node;
 
 struct shutdown {
+    bool restarting; /* A successor will finish the writes. */
     uint64_t phase_ms; /* When the present phase began. */
     struct call proposal; /* The command that says that this node has stopped. */
 };

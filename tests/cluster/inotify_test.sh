@@ -161,6 +161,7 @@ check "a mount that was made read-only afterwards hears" within 30 heard ro mark
 catch_inotify_process 2
 check "a node that is killed during such a call ends" end_node KILL 2 137
 check "and so does its helper" within 30 gone "$helper"
+must end_keeper 2
 
 start 2
 must kill -KILL "$(inotify_process 2)"

@@ -198,7 +198,21 @@ exits() {
 # end_node SIGNAL N STATUS: the node was running, and the signal ends it with this status.
 end_node() { kill "-$1" "${pid[$2]}" && exits "$2" "$3"; } 2>/dev/null
 
-crash() { must end_node KILL "$1" 137; }
+keeper() { cat "$T/c/$1/keeper.pid"; }
+
+# end_keeper N: returns once the node's keeper, if it has one, has let go of the mount.
+end_keeper() {
+	local keeper
+	keeper=$(keeper "$1" 2>/dev/null) && kill -KILL "$keeper" 2>/dev/null || return 0
+	within 20 not test -e "/proc/$keeper/fd/0"
+}
+
+# kill_node N: only the node dies. Its mount waits for the next start.
+kill_node() { must end_node KILL "$1" 137; }
+
+# crash N: the keeper dies too, as when the host does.
+crash() { kill_node "$1" && must end_keeper "$1"; }
+
 stop() { must end_node TERM "$1" 0; }
 frozen() { ! grep -h ^State: "/proc/$1"/task/*/status | grep -v stopped; }
 freeze() { must kill -STOP "${pid[$1]}" && must within 20 frozen "${pid[$1]}"; }

@@ -22,6 +22,7 @@ check "a mount point in use is refused" refused 'in use' "isrfs mount $T/c/1 '$M
 check "and so is mounting twice" refused . "isrfs mount '$N' '$M'"
 
 must down KILL
+must kill -KILL "$(<"$N/keeper.pid")"
 check "another node leaves a dead mount alone" refused 'in use' "isrfs mount $T/c/1 '$M'"
 check "its own node clears it" up
 check "rather than covering it" same "$(mounts)" fuse.isrfs
@@ -83,7 +84,15 @@ check "mounting needs no root" as_user '../isrfs mount c/1 m'
 check "nor does administering" as_user '../isrfs create m/p && echo acks=1 > m/p/.state/config && echo x >> m/p/f'
 check "the mount is the user's own" same "$(as_user 'stat -c %u m m/p m/p/f' | sort -u)" 65534
 node=$(<"$T/home/c/1/isrfs.pid")
+check "the user's mount outlives its node" \
+	as_user "exec 3>>m/p/f && kill -KILL $node && ../isrfs mount c/1 m && echo y >&3"
+node=$(<"$T/home/c/1/isrfs.pid")
 must down KILL
+must kill -TERM "$(<"$T/home/c/1/keeper.pid")"
+check "the user's keeper can unmount" within 30 not findmnt "$T/home/m"
+must as_user '../isrfs mount c/1 m'
+node=$(<"$T/home/c/1/isrfs.pid")
+must kill -KILL "$(<"$T/home/c/1/keeper.pid")" && must down KILL
 check "the user can clear a dead mount" as_user '../isrfs mount c/1 m'
 node=$(<"$T/home/c/1/isrfs.pid")
 must down TERM

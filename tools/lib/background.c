@@ -51,9 +51,18 @@ bool background_fork(struct background *background, int *status)
     return false;
 }
 
-void background_ready(struct background *background)
+void background_occupy_standard_descriptors(void)
 {
-    /* Only now, so that Ctrl-C still ends a start that takes too long. */
+    int fd;
+    do
+        fd = open("/dev/null", O_RDWR);
+    while (fd >= 0 && fd <= STDERR_FILENO);
+    if (fd >= 0)
+        close(fd);
+}
+
+void background_detach(void)
+{
     setsid();
     int null = open("/dev/null", O_RDWR | O_CLOEXEC);
     if (null >= 0) {
@@ -61,6 +70,13 @@ void background_ready(struct background *background)
             dup2(null, fd);
         close(null);
     }
+}
+
+void background_ready(struct background *background)
+{
+    /* Only now, so that Ctrl-C still ends a start that takes too long. */
+    background_detach();
+
     /* If this fails the parent has gone, and nobody is left to tell. */
     (void)!write(background->pipe, "", 1);
     close(background->pipe);

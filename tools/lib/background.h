@@ -13,5 +13,11 @@ struct background {
  * has called background_ready() or has ended. */
 bool background_fork(struct background *background, int *status);
 
-/* Lets go of the terminal, and lets the parent exit with success. */
+/* Call it first, or a file of ours could be opened as descriptor 2, and get log lines. */
+void background_occupy_standard_descriptors(void);
+
+/* Lets go of the terminal and of the standard descriptors. */
+void background_detach(void);
+
+/* Does that, and lets the parent exit with success. */
 void background_ready(struct background *background);

@@ -68,6 +68,8 @@ static void format_settings(struct buffer *text, const struct bootstrap *bootstr
                settings->disk_reserve_bytes, defaults.disk_reserve_bytes);
     add_number(text, "'isrfs health' fails once the disk is this full.", "disk.warn.percent",
                settings->disk_warn_percent, defaults.disk_warn_percent);
+    add_number(text, "The mount waits this long for a node that has crashed or restarts.",
+               "mount.hold.ms", settings->mount_hold_ms, defaults.mount_hold_ms);
     add_text(text, "Changes with each boot, which tells a reboot from a crash of the process.",
              "boot.id.file", settings->boot_id_file, defaults.boot_id_file);
 }

@@ -27,3 +27,14 @@ bool credentials_may_read(const struct credentials *who, const struct attributes
     }
     return file->mode & S_IROTH;
 }
+
+void credentials_code(struct codec *codec, struct credentials *who)
+{
+    struct slice groups = {(const uint8_t *)who->groups, who->group_count * sizeof *who->groups};
+    codec_u32(codec, &who->uid);
+    codec_slice(codec, &groups, MIB);
+    if (codec_decoding(codec) && groups.size > 0) {
+        who->groups = memory_copy(groups.data, groups.size);
+        who->group_count = groups.size / sizeof *who->groups;
+    }
+}

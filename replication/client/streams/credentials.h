@@ -2,6 +2,7 @@
  * fs/streams/from_file.c ask here about the other files whose records they show. No I/O. */
 #pragma once
 
+#include "replication/base/codec.h"
 #include "replication/metadata/metadata.h"
 
 /* Zeroed, they are root's. */
@@ -13,6 +14,9 @@ struct credentials {
 
 /* The caller frees the copy's groups. */
 struct credentials credentials_copy(const struct credentials *who);
+
+/* The caller frees the groups of decoded ones. */
+void credentials_code(struct codec *codec, struct credentials *who);
 
 /* `opened` is of a file that the kernel has let them read, or NULL. */
 bool credentials_may_read(const struct credentials *who, const struct attributes *opened,

@@ -1,0 +1,165 @@
+#include "fs/device.h"
+
+#include <fcntl.h>
+#include <string.h>
+#include <sys/uio.h>
+#include <unistd.h>
+
+#include "fs/operations.h"
+#include "fs/resume.h"
+#include "replication/net/events.h"
+
+enum {
+    /* Requests read in one turn of the loop share their sends. These keep a turn short. */
+    TURN_REQUESTS_MAX = 32,
+    TURN_BYTES_MAX = MIB,
+};
+
+/* Requests */
+
+static void process(const struct fs *fs, const void *request, size_t size)
+{
+    fuse_session_process_buf(fs->session, &(struct fuse_buf){.mem = (void *)request, .size = size});
+}
+
+static void dispatch(struct fs *fs, struct inbox_entry *entry)
+{
+    const struct fuse_in_header *request = &entry->request;
+    if (request->opcode == FUSE_INIT)
+        ledger_put(fs->ledger, SAVED_INIT, 0, (struct slice){(const void *)request, request->len});
+    pending_begin(&fs->pending, entry);
+    int rc = resume_admit(fs, request);
+    if (rc < 0) {
+        inbox_reply(fs->options.device, entry, rc);
+        pending_note_reply(&fs->pending, request->unique);
+    } else {
+        process(fs, request, request->len);
+    }
+    ledger_commit(fs->ledger);
+    pending_end(&fs->pending);
+}
+
+/* Unmounting drops any RELEASE that we had not read yet, so file handles may still be open. */
+static void disconnect(struct fs *fs)
+{
+    fs->serving = false;
+    device_stop(fs);
+    operations_release_all(fs);
+    fs->options.on_unmounted(fs->options.context);
+}
+
+static void on_readable(evutil_socket_t device, short what, void *context)
+{
+    (void)what;
+    struct fs *fs = context;
+    size_t bytes = 0;
+    for (int count = 0; count < TURN_REQUESTS_MAX && bytes < TURN_BYTES_MAX; count++) {
+        struct inbox_entry *entry;
+        int rc = pending_receive(&fs->pending, device, &entry);
+        if (rc == -EAGAIN)
+            return;
+        if (rc < 0) {
+            disconnect(fs);
+            return;
+        }
+        bytes += entry->request.len;
+        dispatch(fs, entry);
+    }
+}
+
+/* The kernel takes a second reply to INIT for one whose caller has gone, and ignores it. */
+void device_replay(struct fs *fs)
+{
+    const struct ledger_value *init = ledger_find(fs->ledger, SAVED_INIT, 0);
+    if (init)
+        process(fs, init->bytes.data, init->bytes.size);
+    struct inbox *inbox = &fs->pending.inbox;
+    for (struct inbox_entry *entry = NULL; (entry = inbox_next(inbox, entry));) {
+        if (resume_review(fs, entry))
+            dispatch(fs, entry);
+        else
+            inbox_finish(inbox, entry);
+    }
+}
+
+/* The session */
+
+/* libfuse writes every reply and notification through this. */
+static ssize_t write_reply(int device, struct iovec *parts, int count, void *context)
+{
+    struct fs *fs = context;
+    ledger_commit(fs->ledger);
+    ssize_t size = writev(device, parts, count);
+    int error = errno;
+    pending_note_reply(&fs->pending, ((const struct fuse_out_header *)parts[0].iov_base)->unique);
+    errno = error;
+    return size;
+}
+
+/* libfuse insists on having this, but reads nothing unless it is asked to. */
+static ssize_t read_request(int fd, void *buffer, size_t size, void *context)
+{
+    (void)context;
+    return read(fd, buffer, size);
+}
+
+/* On success the session owns the device. */
+static struct fuse_session *new_session(struct fs *fs)
+{
+    static const struct fuse_custom_io io = {.writev = write_reply, .read = read_request};
+    char *words[] = {"isrfs", "-oallow_root"};
+    struct fuse_args arguments = FUSE_ARGS_INIT(fs->options.owner_and_root_only ? 2 : 1, words);
+    struct fuse_session *session =
+        fuse_session_new(&arguments, &operations_table, sizeof operations_table, fs);
+    fuse_opt_free_args(&arguments);
+    if (session && fuse_session_custom_io(session, &io, fs->options.device) < 0) {
+        fuse_session_destroy(session);
+        return NULL;
+    }
+    return session;
+}
+
+int device_open(struct fs *fs, struct problem *problem)
+{
+    int rc = pending_open(&fs->pending, fs->options.inbox);
+    if (rc < 0) {
+        problem_set(problem, rc, "cannot use the memory that holds the mount's requests: %s",
+                    rc == -EBADMSG ? "it is damaged" : strerror(-rc));
+        return problem_remedy(problem, "check the limits on memory and file size, and mount again");
+    }
+    fs->session = new_session(fs);
+    fs->readable =
+        events_new(fs->options.events, fs->options.device, EV_READ | EV_PERSIST, on_readable, fs);
+    if (fs->session && evutil_make_socket_nonblocking(fs->options.device) == 0 &&
+        event_add(fs->readable, NULL) == 0)
+        return 0;
+    problem_set(problem, -EIO, "cannot start a FUSE session");
+    return problem_remedy(problem, "check that libfuse is version 3.14 or later");
+}
+
+void device_stop(struct fs *fs)
+{
+    if (fs->readable)
+        event_free(fs->readable);
+    fs->readable = NULL;
+}
+
+/* The session holds on to the descriptor's number, so that is made to lead elsewhere. */
+void device_leave(struct fs *fs)
+{
+    device_stop(fs);
+    pending_close(&fs->pending);
+    int null = open("/dev/null", O_WRONLY | O_CLOEXEC);
+    int moved = dup3(null, fs->options.device, O_CLOEXEC);
+    assert(moved >= 0);
+    close(null);
+}
+
+void device_close(struct fs *fs)
+{
+    if (fs->session)
+        fuse_session_destroy(fs->session);
+    else
+        close(fs->options.device);
+    pending_close(&fs->pending);
+}
