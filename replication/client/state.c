@@ -19,6 +19,7 @@ void client_init(struct client *client, struct runtime *runtime,
         .node_operations = node_operations,
     };
     producer_shared_init(&client->producer_shared, options->mount_id, &appender_callbacks);
+    stream_memory_init(&client->stream_memory);
     client->lost_found = lost_found_open(client);
 }
 
@@ -80,6 +81,7 @@ void client_free(struct client *client)
 {
     lost_found_close(client->lost_found);
     producer_shared_free(&client->producer_shared);
+    stream_memory_free(&client->stream_memory);
     notifier_free(&client->notifier);
     shown_sizes_close(&client->shown_sizes);
 }

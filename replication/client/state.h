@@ -12,6 +12,7 @@
 #include "replication/client/locks/locks.h"
 #include "replication/client/producer.h"
 #include "replication/client/shown_sizes.h"
+#include "replication/client/streams/stream_memory.h"
 #include "replication/metadata/lock_table.h"
 #include "replication/runtime/runtime.h"
 
@@ -65,6 +66,7 @@ struct client {
     uint64_t undelivered_bytes; /* Of queued lines, which a stop has given up on. */
 
     struct shown_sizes shown_sizes;
+    struct stream_memory stream_memory;
     struct locks locks;
     struct consumer *consumers;
     struct append_watches append_watches;

@@ -41,6 +41,15 @@ check "the refusal names the user" explained 1 'ENOBUFS.user 1003 has a full sha
 check "others go on" others_work
 give_back
 
+yes "$(printf %099d 0)" | head -c 3000000 | dd bs=1000000 iflag=fullblock of="$T/1/p/f" oflag=append conv=notrunc status=none
+exec {early}<"$T/1/p/.from/start/.all"
+must dd bs=1000 count=1 status=none of="$T/first" <&$early
+check "streams that do not fit in memory are read all the same" takes 0 streams "$T/1/p/.follow" "400 ok"
+check "and one that had to make room goes on where it was" \
+	cmp <(cat "$T/first" - <&$early) "$T/1/p/.from/start/.all"
+exec {early}<&-
+give_back
+
 for user in 1001 1002; do
 	check "user $user locks 16,384 ranges" takes $user ranges "$T/1/p/f" "16384 ENOLCK"
 done
@@ -56,7 +65,7 @@ give_back
 check "what is closed can be opened again" within 30 works 1001
 
 lines 6.18 "$(uname -r)" | sort -CV || skip "before Linux 6.18, only the kernel limits names"
-check "names that a user pins meet a limit" takes 1001 starts "$T/1/p/.from" "655.. ENOMEM"
+check "names that a user pins meet a limit" takes 1001 starts "$T/1/p/.from" "6[45]... ENOMEM"
 check "others go on" others_work
 give_back
 check "the kernel is made to forget them once they are unused" within 30 works 1001

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "replication/client/state.h"
 #include "replication/client/streams/framed_format.h"
 
 #define CHECK(client, condition, format, ...)                                                      \
@@ -254,6 +255,14 @@ void stream_client_interrupt(struct stream_client *client)
     enter(client);
     call_interrupt(&client->call);
     CHECK(client, !client->busy, "does not end when interrupted");
+}
+
+void stream_client_squeeze(const struct stream_client *client)
+{
+    struct stream_memory *memory = &node_client(client->machine->node)->stream_memory;
+    struct holding other = {.holder = 1};
+    stream_memory_update(memory, &other, memory->budget.limit->total);
+    stream_memory_update(memory, &other, 0);
 }
 
 void stream_client_close(struct stream_client *client)

@@ -49,6 +49,9 @@ bool stream_client_connected(const struct stream_client *client);
 void stream_client_read(struct stream_client *client, size_t size, bool wait);
 void stream_client_interrupt(struct stream_client *client);
 
+/* Has every reader on its node give up what it holds, as if other users needed the room. */
+void stream_client_squeeze(const struct stream_client *client);
+
 /* At any time before the world is freed, but not while its node is paused. */
 void stream_client_close(struct stream_client *client);
 

@@ -12,6 +12,7 @@ struct member {
     struct stream_client client;
     struct timeline_entry timer;
     uint32_t think_us;
+    bool squeezes; /* Before each of its turns. */
 };
 
 struct stream_readers {
@@ -122,6 +123,8 @@ static void take_turn(struct timeline_entry *timer)
     if (client->reader && client->machine->paused)
         return;
 
+    if (member->squeezes && stream_client_connected(client))
+        stream_client_squeeze(client);
     if (!client->busy && can_read_on(client))
         stream_client_read(client, RANDOM_OF(random, 30, 1000, 128 * KIB, 128 * KIB),
                            random_percent(random, 90));
@@ -143,6 +146,7 @@ struct stream_readers *stream_readers_new(struct world *world)
             .client.on_answer = on_answer,
             .timer.fire = take_turn,
             .think_us = RANDOM_OF(&world->random, 100, 10000, 2000000),
+            .squeezes = i == MEMBERS_MAX - 1,
         };
         think(member, 2000 * US_PER_MS);
     }
@@ -167,10 +171,12 @@ static bool can_be_served(const struct stream_client *client)
     return sound && oracle_in_sync(partition, replicas);
 }
 
-static void catch_up(struct stream_client *client, struct world *world)
+static void catch_up(struct stream_client *client, struct world *world, bool squeezed)
 {
     uint64_t deadline_ms = world_now_ms(world) + CATCH_UP_MS;
     while (client->place.end < stream_client_goal(client) && can_be_served(client)) {
+        if (squeezed && !client->busy && client->rc == -ESTALE)
+            return; /* The batch that it had to drop is gone. */
         REQUIRE(world, client->busy || can_read_on(client), "a follower on node %u fails: %s",
                 client->machine->id, client->problem.cause);
         if (!client->busy)
@@ -187,7 +193,7 @@ void stream_readers_finish(struct stream_readers *readers)
     for (uint32_t i = 0; i < readers->count; i++) {
         struct stream_client *client = &readers->members[i].client;
         if (client->follow && can_read_on(client))
-            catch_up(client, readers->world);
+            catch_up(client, readers->world, readers->count == MEMBERS_MAX);
         if (client->reader)
             stream_client_close(client);
     }

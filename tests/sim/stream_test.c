@@ -96,6 +96,55 @@ static void records_keep_their_bounds_in_every_form(void **state)
     end_scenario(NULL, 0);
 }
 
+static void assert_squeezed_replay(node_id id, uint64_t file, const char *start, const char *text)
+{
+    struct stream_client reader;
+    assert_int_equal(open_stream(&reader, id, file, start, false), 0);
+    while (!reader.ended) {
+        stream_client_read(&reader, 3, true);
+        assert_int_equal(await_answer(&reader), 0);
+        stream_client_squeeze(&reader);
+    }
+    assert_string_equal(text_of(&reader), text);
+    stream_client_close(&reader);
+}
+
+static void a_reader_that_loses_its_memory_goes_on_where_it_was(void **state)
+{
+    (void)state;
+    scenario_begin("ABC", "");
+    uint64_t file = script_file(scenario.world, scenario.partition, "g");
+    write_to(file, "one\ntwo\nthree\n");
+    write_to(file, "four\n");
+    write_to(file, "five\nsix\n");
+    NODESET_FOREACH(id, nodeset_of(A) | nodeset_of(B) | nodeset_of(MOUNT)) {
+        assert_squeezed_replay(id, file, "1", "two\nthree\nfour\nfive\nsix\n");
+        assert_squeezed_replay(id, file, "framed,1", "two\nthree\nfour\nfive\nsix\nat 6\n");
+        assert_squeezed_replay(id, 0, "2", "2\tg\tthree\n3\tg\tfour\n4\tg\tfive\n5\tg\tsix\n");
+    }
+    end_scenario(NULL, 0);
+}
+
+static void a_line_that_cannot_be_fetched_again_is_not_spliced(void **state)
+{
+    (void)state;
+    scenario_begin("ABC", "");
+    write_to(script_file(scenario.world, scenario.partition, "g"), "doomed\n");
+    write_to(scenario.file, "remains\n");
+    struct stream_client reader;
+    assert_int_equal(open_stream(&reader, A, 0, "start", false), 0);
+    stream_client_read(&reader, 6, true);
+    assert_int_equal(await_answer(&reader), 0);
+
+    stream_client_squeeze(&reader);
+    struct command removal = {
+        .type = COMMAND_REMOVE_FILE, .partition = scenario.partition, .name = "g"};
+    assert_int_equal(script_submit(scenario.world, A, &removal), 0);
+    assert_int_equal(read_to_end(&reader), -ESTALE);
+    assert_string_equal(text_of(&reader), "0\tg\tdo");
+    end_scenario(&reader, 1);
+}
+
 static void nothing_shows_until_hw_passes_it_and_then_at_once(void **state)
 {
     (void)state;
@@ -469,6 +518,8 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(records_keep_their_bounds_in_every_form),
+        cmocka_unit_test(a_reader_that_loses_its_memory_goes_on_where_it_was),
+        cmocka_unit_test(a_line_that_cannot_be_fetched_again_is_not_spliced),
         cmocka_unit_test(nothing_shows_until_hw_passes_it_and_then_at_once),
         cmocka_unit_test(a_crowd_costs_one_fetch_request_for_each_commit_to_its_file),
         cmocka_unit_test(a_reader_that_stops_is_sent_one_fetch_result),

@@ -247,6 +247,10 @@ static int read_block(struct consume_loop *loop)
     int rc = deliver_batch(loop);
     if (rc != 0)
         return rc;
+
+    /* The stream broke off within records that were removed. A new one says what was lost. */
+    if (size < 0 && error == ESTALE && !has_lost_cursor(loop))
+        return TAKE_AGAIN;
     if (size < 0)
         return explain(loop, error);
     return has_lost_cursor(loop) ? TAKE_AGAIN : FINISHED;

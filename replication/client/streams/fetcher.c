@@ -217,6 +217,27 @@ static void on_failure(struct fetcher *fetcher, int rc)
     }
 }
 
+/* Returns whether the result begins with the dropped batch. If so, the formatter goes on in it. */
+static bool recover_dropped(struct fetcher *fetcher, const struct fetch_result *result)
+{
+    const struct fetched_batch *dropped = &fetcher->dropped;
+    const struct fetched_batch *first =
+        fetch_result_count(result) ? fetch_result_at(result, 0) : NULL;
+    if (first && first->offset == dropped->offset && first->epoch == dropped->epoch &&
+        first->length == dropped->length) {
+        formatter_move_batch(&fetcher->formatter,
+                             (struct slice){result->bytes.data, first->length});
+        return true;
+    }
+
+    struct problem problem;
+    problem_set(&problem, -ESTALE, "records from offset %" PRIu64 " were removed before being read",
+                fetcher->formatter.offset);
+    problem_remedy(&problem, "read from 'start' for the oldest that are kept, or retain more");
+    fetcher_fail(fetcher, &problem);
+    return false;
+}
+
 static void accept_result(struct fetcher *fetcher)
 {
     const struct shared_fetch *shared = fetcher->awaited;
@@ -225,7 +246,8 @@ static void accept_result(struct fetcher *fetcher)
     int rc = file_filter_gone(metadata_of(fetcher), fetcher->options.filter) ? -ESTALE : shared->rc;
     if (rc < 0)
         on_failure(fetcher, rc);
-    if (rc < 0 || !check_result(fetcher, result)) {
+    if (rc < 0 || !check_result(fetcher, result) ||
+        (fetcher->dropped.length && !recover_dropped(fetcher, result))) {
         leave(fetcher, &fetcher->awaited);
         return;
     }
@@ -244,7 +266,9 @@ static void accept_result(struct fetcher *fetcher)
     leave(fetcher, &fetcher->current);
     fetcher->current = fetcher->awaited;
     fetcher->awaited = NULL;
-    fetcher->batch_index = fetcher->batch_start = 0;
+    fetcher->batch_index = fetcher->dropped.length ? 1 : 0;
+    fetcher->batch_start = fetcher->dropped.length;
+    fetcher->dropped.length = 0;
 }
 
 /* Moving on */
@@ -278,7 +302,8 @@ static bool is_over(const struct fetcher *fetcher)
 
 static bool should_announce(const struct fetcher *fetcher)
 {
-    return is_framed(fetcher) && fetcher->caught_up_at != fetcher->position.end &&
+    return is_framed(fetcher) && !fetcher->dropped.length &&
+           fetcher->caught_up_at != fetcher->position.end &&
            (is_over(fetcher) || fetcher->position.end == fetcher->hw);
 }
 
@@ -294,7 +319,7 @@ static void join_fetch(struct fetcher *fetcher)
 
 int fetcher_advance(struct fetcher *fetcher, bool eager)
 {
-    while (!fetcher->failure && formatter_idle(&fetcher->formatter)) {
+    while (!fetcher->failure && (formatter_idle(&fetcher->formatter) || fetcher->dropped.length)) {
         if (fetcher->current &&
             fetcher->batch_index < fetch_result_count(&fetcher->current->result)) {
             format_batch(fetcher);
@@ -368,6 +393,52 @@ int fetcher_seek(struct fetcher *fetcher)
     if (!fetcher->failure && fetcher->awaited->ended)
         accept_result(fetcher);
     return fetcher->failure ? fetcher->failure->code : fetcher->sought ? 0 : -EAGAIN;
+}
+
+/* Memory */
+
+static size_t memory_of(const struct shared_fetch *shared)
+{
+    return shared ? shared->result.bytes.capacity + shared->result.batches.capacity : 0;
+}
+
+size_t fetcher_memory(const struct fetcher *fetcher)
+{
+    bool pending = fetcher->read_ahead && fetcher->awaited && !fetcher->awaited->ended;
+    return memory_of(fetcher->current) + (pending ? BATCH_BYTES_MAX : memory_of(fetcher->awaited));
+}
+
+void fetcher_drop_read_ahead(struct fetcher *fetcher)
+{
+    if (fetcher->read_ahead || (fetcher->awaited && fetcher->awaited->ended))
+        leave(fetcher, &fetcher->awaited);
+    fetcher->read_ahead = false;
+}
+
+/* The records there were committed, so it does not wait for them as for new ones. */
+static void go_back(struct fetcher *fetcher, struct log_point point)
+{
+    leave(fetcher, &fetcher->awaited);
+    fetcher->read_ahead = false;
+    fetcher->position = point;
+    fetcher->limit = MAX(fetcher->limit, point.end + 1);
+}
+
+void fetcher_drop_current(struct fetcher *fetcher)
+{
+    if (!fetcher->current)
+        return;
+    const struct fetch_result *result = &fetcher->current->result;
+    const struct fetched_batch *last =
+        fetcher->batch_index ? fetch_result_at(result, fetcher->batch_index - 1) : NULL;
+    if (last && formatter_needs_batch(&fetcher->formatter)) {
+        fetcher->dropped = *last;
+        go_back(fetcher, (struct log_point){NO_EPOCH, last->offset});
+    } else if (fetcher->batch_index < fetch_result_count(result)) {
+        go_back(fetcher, last ? (struct log_point){last->epoch, last->offset + last->record_count}
+                              : fetcher->current->fetch.from);
+    }
+    leave(fetcher, &fetcher->current);
 }
 
 /* Life cycle */

@@ -33,6 +33,10 @@ struct fetcher {
     size_t batch_index;
     size_t batch_start; /* Where that batch begins in the result's bytes. */
     struct formatter formatter;
+
+    /* The batch that the formatter is in the middle of, while it has to be fetched again. Its
+     * length is 0 otherwise. */
+    struct fetched_batch dropped;
 };
 
 void fetcher_init(struct fetcher *fetcher, struct client_partition *partition,
@@ -49,6 +53,13 @@ int fetcher_advance(struct fetcher *fetcher, bool eager);
 
 /* Where the bytes lie that fetcher_advance() has just found, before any are emitted. */
 void fetcher_locate(const struct fetcher *fetcher, uint64_t *file, uint64_t *position);
+
+/* What its fetched records take. A fetch ahead counts as the largest batch until it ends. */
+size_t fetcher_memory(const struct fetcher *fetcher);
+
+/* These give memory back. What is still needed is fetched again. */
+void fetcher_drop_read_ahead(struct fetcher *fetcher);
+void fetcher_drop_current(struct fetcher *fetcher);
 
 /* Reports the problem, unless it has failed already. */
 void fetcher_fail(struct fetcher *fetcher, const struct problem *problem);

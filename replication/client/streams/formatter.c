@@ -45,6 +45,19 @@ void formatter_add_batch(struct formatter *formatter, const struct fetched_batch
         buffer_format(&formatter->label, "\t%s\t", text_escape(name).text);
 }
 
+bool formatter_needs_batch(const struct formatter *formatter)
+{
+    return formatter->rest.size > 0 || formatter->body.size > 0;
+}
+
+/* The body is followed by the rest, which ends the batch. */
+void formatter_move_batch(struct formatter *formatter, struct slice bytes)
+{
+    assert(formatter->body.size + formatter->rest.size <= bytes.size);
+    formatter->rest.data = bytes.data + bytes.size - formatter->rest.size;
+    formatter->body.data = formatter->rest.data - formatter->body.size;
+}
+
 static void set_envelope(struct formatter *formatter, struct envelope envelope)
 {
     formatter->head.size = formatter->head_done = 0;

@@ -38,6 +38,12 @@ void formatter_add_batch(struct formatter *formatter, const struct fetched_batch
                          const uint8_t *bytes, uint64_t from, const char *name);
 void formatter_add_notice(struct formatter *formatter, struct envelope notice);
 
+/* Whether any of its batch's bytes are still to be emitted. */
+bool formatter_needs_batch(const struct formatter *formatter);
+
+/* Those bytes are now in another copy of the batch. */
+void formatter_move_batch(struct formatter *formatter, struct slice bytes);
+
 /* Appends until it is idle, or `output` holds `size` bytes. */
 void formatter_emit(struct formatter *formatter, struct buffer *output, size_t size);
 

@@ -6,10 +6,15 @@
 #include "replication/client/client_partition.h"
 #include "replication/client/streams/fetcher.h"
 
+/* Shells read a line by reading this much and seeking back, however slow their loop is. So such an
+ * output is the last thing that a reader gives up. */
+enum { SMALL_OUTPUT_BYTES = 4 * KIB };
+
 struct reader {
     struct reader *prev, *next;
     struct fetcher fetcher;
     struct buffer output;
+    struct holding holding;
     uint64_t skip; /* Bytes that are still to be left out. */
 
     struct call *call; /* Or NULL. */
@@ -18,6 +23,54 @@ struct reader {
     void (*on_ready)(void *context);
     void *context;
 };
+
+/* Memory */
+
+static size_t memory_of(const struct reader *reader)
+{
+    return reader->output.capacity + fetcher_memory(&reader->fetcher);
+}
+
+/* A fetch that has ended for a waiting call is about to be used, and is counted after that. */
+static size_t shrink(struct holding *holding)
+{
+    struct reader *reader = CONTAINER_OF(holding, struct reader, holding);
+    struct buffer *output = &reader->output;
+    size_t before = memory_of(reader);
+    if (!reader->call && !reader->on_ready)
+        fetcher_drop_read_ahead(&reader->fetcher);
+    fetcher_drop_current(&reader->fetcher);
+
+    struct buffer kept = {0};
+    if (output->size <= SMALL_OUTPUT_BYTES && before > SMALL_OUTPUT_BYTES)
+        buffer_append(&kept, output->data, output->size);
+    buffer_free(output);
+    *output = kept;
+    return output->capacity;
+}
+
+static struct stream_memory *stream_memory_of(const struct reader *reader)
+{
+    return &reader->fetcher.partition->client->stream_memory;
+}
+
+/* Follows whatever may have moved the fetcher or filled the output. */
+static void count_memory(struct reader *reader)
+{
+    struct stream_memory *memory = stream_memory_of(reader);
+    if (reader->fetcher.read_ahead &&
+        !stream_memory_is_ample(memory, &reader->holding, memory_of(reader)))
+        fetcher_drop_read_ahead(&reader->fetcher);
+    stream_memory_update(memory, &reader->holding, memory_of(reader));
+}
+
+/* Moves on until there is something to emit, as fetcher_advance() does. */
+static int advance(struct reader *reader, bool eager)
+{
+    int rc = fetcher_advance(&reader->fetcher, eager);
+    count_memory(reader);
+    return rc;
+}
 
 /* Calls. Ending one may close the reader, so that is the last thing done. */
 
@@ -66,6 +119,7 @@ static void serve_read(struct reader *reader, bool eager)
         rc = fill(reader);
         bytes = reader_last(reader);
     }
+    count_memory(reader);
 
     if (bytes.size > 0 || rc == -ENODATA)
         rc = 0;
@@ -77,7 +131,7 @@ static void serve_read(struct reader *reader, bool eager)
 
 static void serve_locate(struct reader *reader, bool eager)
 {
-    int rc = fetcher_advance(&reader->fetcher, eager);
+    int rc = advance(reader, eager);
     reader->call->id = 0;
     if (rc == 0)
         fetcher_locate(&reader->fetcher, &reader->call->id, &reader->call->size);
@@ -88,7 +142,8 @@ static void serve_locate(struct reader *reader, bool eager)
 static void serve(struct reader *reader)
 {
     void (*on_ready)(void *context) = reader->on_ready;
-    if (on_ready && fetcher_advance(&reader->fetcher, false) != -EAGAIN) {
+    count_memory(reader); /* A fetch may have ended for which nobody waits. */
+    if (on_ready && advance(reader, false) != -EAGAIN) {
         reader->on_ready = NULL;
         on_ready(reader->context);
     }
@@ -153,7 +208,7 @@ void reader_skip(struct reader *reader, uint64_t size)
 bool reader_poll(struct reader *reader, void (*on_ready)(void *context), void *context)
 {
     /* A read that waits has first call on whatever comes. */
-    bool ready = !reader->call && fetcher_advance(&reader->fetcher, true) != -EAGAIN;
+    bool ready = !reader->call && advance(reader, true) != -EAGAIN;
     reader->on_ready = ready ? NULL : on_ready;
     reader->context = context;
     return ready;
@@ -169,6 +224,7 @@ int reader_open(struct client *client, const struct reader_options *options, str
 
     struct reader *reader = memory_zeroed(sizeof *reader);
     fetcher_init(&reader->fetcher, partition, options);
+    reader->holding = (struct holding){.holder = options->credentials.uid, .shrink = shrink};
     DL_APPEND(partition->streams.readers, reader);
     local_partition_hold(partition->local);
     *out = reader;
@@ -189,6 +245,7 @@ void reader_close(struct reader *reader)
     struct call *call = reader->call;
     DL_DELETE(partition->streams.readers, reader);
     remove_from_due(&partition->streams, reader);
+    stream_memory_update(stream_memory_of(reader), &reader->holding, 0);
     fetcher_free(&reader->fetcher);
     buffer_free(&reader->output);
     free(reader);

@@ -47,7 +47,8 @@ void reader_locate(struct reader *reader, struct call *call);
  * -EACCES, and -EIO. */
 void reader_read(struct reader *reader, size_t size, bool wait, struct call *call);
 
-/* The last bytes that a read gave. They stay until another gives some, a skip, or the close. */
+/* The last bytes that a read gave. They stay until another gives some, a skip, or the close,
+ * unless stream_memory.h needs their room. */
 struct slice reader_last(const struct reader *reader);
 
 /* Leaves the next `size` bytes out of what it gives. */

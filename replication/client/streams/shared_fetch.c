@@ -5,6 +5,9 @@
 #include "replication/client/client_partition.h"
 #include "replication/partition/leader.h"
 
+/* Results are counted only as their readers are served, after the step. */
+enum { STEP_BYTES_MAX = 4 * MIB };
+
 /* A seek must see every commit before it, so it shares nothing. Nor does a cursor's fetch, because
  * its files change when it is set or a file is renamed. */
 static bool is_shareable(const struct fetch_request *fetch)
@@ -261,6 +264,14 @@ void shared_fetches_step(struct client_partition *partition)
 {
     struct fetch_waiter *waiter;
     struct fetch_waiter *next;
-    DL_FOREACH_SAFE(partition->streams.awake_fetches, waiter, next)
-        shared_fetch_advance(CONTAINER_OF(waiter, struct shared_fetch, waiter));
+    size_t fetched_bytes = 0;
+    DL_FOREACH_SAFE(partition->streams.awake_fetches, waiter, next) {
+        if (fetched_bytes >= STEP_BYTES_MAX) {
+            partition->streams.begun = true;
+            return;
+        }
+        struct shared_fetch *shared = CONTAINER_OF(waiter, struct shared_fetch, waiter);
+        shared_fetch_advance(shared);
+        fetched_bytes += shared->result.bytes.size;
+    }
 }

@@ -22,7 +22,8 @@ struct streams {
     struct fetch_waiter *awake_fetches; /* Those that have neither ended nor been parked. */
 
     bool stepping; /* Within readers_step(). */
-    bool begun; /* A fetch was begun in this step, and waits for the next turn of the loop. */
+    bool begun; /* A fetch was begun or put off in this step, and waits for the next turn of the
+                   loop. */
 
     /* The highest HW that a leader has given, and the partition's unclean epoch at the time. */
     struct log_point heard;
