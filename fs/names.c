@@ -83,6 +83,7 @@ void names_lookup(fuse_req_t fuse, fuse_ino_t directory, const char *name)
 static void submit(struct request *request, struct command *command, struct call *call)
 {
     command->kernel_notifies = true;
+    command->share_holder = request_share_holder(request);
     client_submit(request->fs->client, command, call);
 }
 

@@ -72,6 +72,12 @@ static inline bool request_admit(struct request *request)
     return request_reserve(request, BUDGET_REQUESTS, 1);
 }
 
+/* Whose share of the metadata the caller uses. The mounting user may fill it, as root may. */
+static inline holder_id request_share_holder(const struct request *request)
+{
+    return request->user == request->fs->uid ? HOLDER_ROOT : request->user;
+}
+
 /* Returns the call to start. If it succeeds `step` runs; if not, its error is the reply. */
 struct call *request_then(struct request *request, request_step *step);
 

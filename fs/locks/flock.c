@@ -41,6 +41,7 @@ void flock_set(fuse_req_t fuse, fuse_ino_t number, struct fuse_file_info *info, 
     if (!open_file->lock)
         open_file->lock = lock_open(request->fs->client, open_file->chain);
 
+    lock_set_share_holder(open_file->lock, request_share_holder(request));
     bool block = !(operation & LOCK_NB);
     request->restartable = block && mode > lock_held(open_file->lock);
     lock_set(open_file->lock, mode, block, request_finally(request, on_set));

@@ -368,6 +368,7 @@ static void attempt(struct request *request)
         else
             wait_here(request);
     } else if (lock && lock_request->range.mode != LOCK_NONE) {
+        lock_set_share_holder(lock, request_share_holder(request));
         lock_set(lock, MAX(wanted(lock_request), lock_held(lock)), may_wait(request),
                  request_finally(request, on_file_locked));
     } else {

@@ -105,6 +105,7 @@ static void make(struct request *request, const struct cursor_exchange *exchange
 
     struct command command = {
         .type = COMMAND_CREATE_CURSOR,
+        .share_holder = request_share_holder(request),
         .partition = file->partition->id,
         .file = file->chain,
         .attributes.uid = fuse_req_ctx(request->fuse)->uid,

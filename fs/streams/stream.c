@@ -4,14 +4,13 @@
 #include <poll.h>
 
 #include "fs/caller.h"
+#include "fs/caller_credentials.h"
 #include "fs/kernel_version.h"
 #include "fs/page_cache.h"
 #include "fs/streams/from_file.h"
 #include "fs/streams/stream_names.h"
 
 enum {
-    GROUPS_MAX = 1024,
-
     /* The kernel splits no read() that is shorter than this. */
     UNSPLIT_BYTES_MAX = 64 * KIB,
 };
@@ -68,15 +67,6 @@ static void on_seek_done(struct request *request)
     fh_reply_open(request, &stream->fh, &info, NULL);
 }
 
-/* If /proc hides the caller, only the primary group is known. */
-static struct credentials identify(fuse_req_t fuse, gid_t groups[static GROUPS_MAX])
-{
-    const struct fuse_ctx *caller = fuse_req_ctx(fuse);
-    int others = caller->uid == 0 ? 0 : fuse_req_getgroups(fuse, GROUPS_MAX - 1, groups + 1);
-    groups[0] = caller->gid;
-    return (struct credentials){caller->uid, groups, (size_t)MIN(MAX(others, 0) + 1, GROUPS_MAX)};
-}
-
 void stream_open(struct request *request, struct fuse_file_info *info)
 {
     if ((info->flags & O_ACCMODE) != O_RDONLY) {
@@ -87,7 +77,7 @@ void stream_open(struct request *request, struct fuse_file_info *info)
 
     gid_t groups[GROUPS_MAX];
     struct reader_options options = stream_names_options(request->fs, request->inode);
-    options.credentials = identify(request->fuse, groups);
+    options.credentials = caller_credentials(request->fuse, groups);
     if (request->alias) {
         from_file_open(request, &options.credentials);
         return;

@@ -1,6 +1,7 @@
 #include "fs/virtual/overview.h"
 
 #include <jansson.h>
+#include <string.h>
 
 #include "fs/virtual/control_protocol.h"
 #include "fs/virtual/health.h"
@@ -52,10 +53,19 @@ static json_t *changes_as_json(const struct view_context *context)
     return list;
 }
 
+/* A file that a mount point hides was meant for a partition, so only its directory is named. */
+static void hide_covered_names(struct cluster_status *cluster)
+{
+    for (node_id id = 1; id <= NODES_MAX; id++)
+        *strchrnul(cluster->health[id].covered_files.example, '/') = '\0';
+}
+
 void overview_render(struct buffer *text, const struct view_context *context)
 {
     struct cluster_status cluster;
     client_cluster_status(context->client, &cluster);
+    if (!context->viewer->administrator)
+        hide_covered_names(&cluster);
     json_t *causes = json_array();
     health_assess(context->metadata, &cluster, add_cause, causes);
     view_format_json(text, json_pack("{si si si so so so}", "version", CONTROL_VERSION, "node",

@@ -4,6 +4,7 @@
 #pragma once
 
 #include "fs/inode.h"
+#include "fs/virtual/viewer.h"
 #include "replication/client/client.h"
 
 /* What a view is rendered from. It is good for one turn of the loop. */
@@ -12,6 +13,7 @@ struct view_context {
     const struct metadata *metadata;
     const struct meta_partition *partition; /* NULL in .cluster, and then there is no status. */
     struct partition_status status;
+    const struct viewer *viewer; /* NULL unless the view is `per_user`. */
 };
 
 enum view_access {
@@ -49,6 +51,7 @@ struct view {
 
     enum view_source source;
     enum view_access access;
+    bool per_user; /* Its text depends on who reads it. */
     bool unlisted; /* It is for the isrfs command rather than for people. */
 };
 

@@ -43,6 +43,10 @@ static void render_errors(struct buffer *text, const struct view_context *contex
 {
     const struct node_error *error;
     for (size_t i = 0; (error = client_error_at(context->client, i)); i++) {
+        if (error->partition &&
+            !viewer_may_enter(context->viewer,
+                              metadata_partition(context->metadata, error->partition)))
+            continue;
         const char *code = strerrorname_np(-error->problem.code);
         buffer_format(text, "%s\t%s\t%s\t%s\t%s\n", text_time(error->time_ms).text, error->path,
                       code ? code : "-", error->problem.cause,
@@ -77,11 +81,11 @@ static const struct view views[] = {
     {.name = "controller", .render = render_controller, .source = VIEW_FROM_NODE},
     {.name = "nodes", .render = render_nodes, .source = VIEW_FROM_NODE},
     {.name = "config", .render = render_config, .access = VIEW_SETTINGS},
-    {.name = "errors", .render = render_errors, .source = VIEW_FROM_NODE},
+    {.name = "errors", .render = render_errors, .source = VIEW_FROM_NODE, .per_user = true},
     {.name = LAYOUT_NAME, .begin = begin_layout, .unlisted = true},
     {.name = CONTROL_NAME, .source = VIEW_FROM_NODE, .access = VIEW_CONTROL, .unlisted = true},
     {.name = "metrics", .begin = metrics_begin},
-    {.name = OVERVIEW_NAME, .render = overview_render, .unlisted = true},
+    {.name = OVERVIEW_NAME, .render = overview_render, .per_user = true, .unlisted = true},
     {.name = PROGRESS_NAME,
      .begin = view_progress_begin,
      .source = VIEW_FROM_EVERY_LEADER,

@@ -198,11 +198,12 @@ static const struct view views[] = {
     {.name = "leader-epoch-cache", .render = render_epoch_cache, .source = VIEW_FROM_NODE},
     {.name = "replicas", .render = render_replicas, .source = VIEW_FROM_LEADER},
     {.name = "config", .render = render_config, .access = VIEW_SETTINGS},
-    {.name = "status.json", .render = render_status, .source = VIEW_FROM_LEADER},
+    {.name = "status.json", .render = render_status, .source = VIEW_FROM_LEADER, .per_user = true},
     {.name = "cursors",
      .render = view_cursors_render,
      .source = VIEW_FROM_LEADER,
-     .access = VIEW_CURSORS},
+     .access = VIEW_CURSORS,
+     .per_user = true},
 };
 
 const struct view *view_of_state(uint32_t entry)

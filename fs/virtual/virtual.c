@@ -3,6 +3,7 @@
 #include <fcntl.h>
 
 #include "fs/attributes.h"
+#include "fs/caller_credentials.h"
 #include "fs/inode_alias.h"
 #include "fs/tree.h"
 #include "fs/virtual/control_file.h"
@@ -88,10 +89,17 @@ static void render(struct request *request)
     if (context.partition)
         client_status(fs->client, request->inode.partition, &context.status);
 
+    const struct view *view = view_of(request->inode);
+    gid_t groups[GROUPS_MAX];
+    struct viewer viewer = {.administrator = request->user == 0 || request->user == fs->uid};
+    if (view->per_user) {
+        viewer.credentials = caller_credentials(request->fuse, groups);
+        context.viewer = &viewer;
+    }
+
     struct rendered_view *rendered = memory_zeroed(sizeof *rendered);
     rendered->content.free = free_rendered;
     request->content = &rendered->content;
-    const struct view *view = view_of(request->inode);
     if (view->begin)
         rendered->iterator = view->begin(&rendered->text, &context);
     else
@@ -166,9 +174,16 @@ bool virtual_restore(struct fs *fs, uint64_t id, struct codec *codec)
     return true;
 }
 
+/* Users can share an alias, as through a bind mount. ESTALE has the kernel look up another. */
+static bool is_for_another_user(const struct request *request)
+{
+    const struct alias_content *content = request->alias->content;
+    return view_of(request->inode)->per_user && content && content->memory.holder != request->user;
+}
+
 static void reply_opened(struct request *request)
 {
-    int rc = inode_alias_open(request->fs, request->alias);
+    int rc = is_for_another_user(request) ? -ESTALE : inode_alias_open(request->fs, request->alias);
     if (rc < 0) {
         request_reply(request, rc);
         return;

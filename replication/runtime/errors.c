@@ -3,6 +3,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 
+#include "replication/base/budget.h"
 #include "replication/base/text.h"
 #include "replication/runtime/clocks.h"
 #include "replication/runtime/runtime.h"
@@ -35,14 +36,44 @@ void errors_notice(struct runtime *runtime, const char *format, ...)
     log_line(runtime, SEVERITY_NOTICE, line);
 }
 
-static void add(struct runtime *runtime, const char *partition, const char *name,
-                const struct problem *problem)
+static holder_id kind_of(const struct node_error *error)
 {
-    struct node_error **slot = &runtime->errors.ring[runtime->errors.count++ % ERRORS_MAX];
-    if (!*slot)
-        *slot = memory_zeroed(sizeof **slot);
-    struct node_error *error = *slot;
+    return (holder_id)error->partition << 32 | (uint32_t)error->problem.code;
+}
+
+/* The oldest of the most frequent kind, so that a program which fails in a loop hides no other
+ * error. */
+static size_t choose_displaced(const struct errors *errors)
+{
+    struct budget kinds = {0};
+    for (size_t i = 0; i < ERRORS_MAX; i++)
+        budget_add(&kinds, kind_of(errors->kept[i]), 1);
+    uint64_t most = budget_held(&kinds, budget_largest_holder(&kinds));
+    size_t index = 0;
+    while (budget_held(&kinds, kind_of(errors->kept[index])) < most)
+        index++;
+    budget_free(&kinds);
+    return index;
+}
+
+static struct node_error *take_newest(struct errors *errors)
+{
+    if (errors->count++ < ERRORS_MAX)
+        return errors->kept[errors->count - 1] = memory_zeroed(sizeof(struct node_error));
+
+    size_t index = choose_displaced(errors);
+    struct node_error *error = errors->kept[index];
+    for (; index + 1 < ERRORS_MAX; index++)
+        errors->kept[index] = errors->kept[index + 1];
     free(error->path);
+    return errors->kept[index] = error;
+}
+
+static void add(struct runtime *runtime, uint32_t partition_id, const char *partition,
+                const char *name, const struct problem *problem)
+{
+    struct node_error *error = take_newest(&runtime->errors);
+    error->partition = partition_id;
     error->time_ms = clocks_time_ns(runtime) / NS_PER_MS;
     error->problem = *problem;
     error->path = memory_format("%s%s%s",
@@ -62,13 +93,19 @@ void errors_add(struct runtime *runtime, uint32_t partition, const char *name,
                 const struct problem *problem)
 {
     const struct meta_partition *meta = metadata_partition(runtime->metadata, partition);
-    add(runtime, meta ? meta->name : NULL, name, problem);
+    add(runtime, partition, meta ? meta->name : NULL, name, problem);
+}
+
+void errors_add_local(struct local_partition *local, const char *name,
+                      const struct problem *problem)
+{
+    add(local->runtime, local->partition.id, local->name, name, problem);
 }
 
 void errors_report(struct local_partition *local, uint64_t file, const struct problem *problem)
 {
     const struct meta_file *meta = metadata_file(local->runtime->metadata, file);
-    add(local->runtime, local->name, meta ? meta->name : NULL, problem);
+    errors_add_local(local, meta ? meta->name : NULL, problem);
 }
 
 void errors_refuse(struct local_partition *local, uint64_t file, const struct problem *problem,
@@ -85,15 +122,13 @@ int errors_explain_stop(struct problem *problem)
 
 const struct node_error *errors_at(const struct runtime *runtime, size_t index)
 {
-    size_t kept = MIN(runtime->errors.count, ERRORS_MAX);
-    return index < kept ? runtime->errors.ring[(runtime->errors.count - kept + index) % ERRORS_MAX]
-                        : NULL;
+    return index < ERRORS_MAX ? runtime->errors.kept[index] : NULL;
 }
 
 void errors_free(struct errors *errors)
 {
-    for (size_t i = 0; i < ERRORS_MAX && errors->ring[i]; i++) {
-        free(errors->ring[i]->path);
-        free(errors->ring[i]);
+    for (size_t i = 0; i < ERRORS_MAX && errors->kept[i]; i++) {
+        free(errors->kept[i]->path);
+        free(errors->kept[i]);
     }
 }

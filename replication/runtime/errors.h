@@ -9,6 +9,9 @@ struct runtime;
 
 enum { ERRORS_MAX = 128 };
 
+/* In place of a partition's id, for an error that may name a file of any. */
+#define ERROR_ANY_PARTITION UINT32_MAX
+
 enum severity { SEVERITY_NOTICE, SEVERITY_WARNING };
 
 struct logger {
@@ -18,13 +21,14 @@ struct logger {
 
 struct node_error {
     int64_t time_ms;
+    uint32_t partition; /* It is shown only to those who may enter this one. 0 for none. */
     char *path; /* From the mount point, escaped; "." for the node as a whole. */
     struct problem problem;
 };
 
 struct errors {
-    struct node_error *ring[ERRORS_MAX];
-    size_t count; /* Ever added. The next goes to ring[count % ERRORS_MAX]. */
+    struct node_error *kept[ERRORS_MAX]; /* Oldest first. */
+    size_t count; /* Ever added. */
     uint64_t second; /* The log is rate-limited: in this second of the monotonic clock, */
     uint32_t lines; /* so many lines were offered to it. */
 };
@@ -39,7 +43,11 @@ const struct node_error *errors_at(const struct runtime *runtime, size_t index);
 /* Only logs a line. */
 void errors_notice(struct runtime *runtime, const char *format, ...) PRINTF_LIKE(2, 3);
 
-/* errors_add() by id. `file` may be 0. */
+/* errors_add() for a partition that may have left the metadata. */
+void errors_add_local(struct local_partition *local, const char *name,
+                      const struct problem *problem);
+
+/* The same by id. `file` may be 0. */
 void errors_report(struct local_partition *local, uint64_t file, const struct problem *problem);
 
 /* Reports the problem and fails the call with it. */

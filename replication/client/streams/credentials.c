@@ -11,6 +11,18 @@ struct credentials credentials_copy(const struct credentials *who)
     return copy;
 }
 
+bool credentials_grant(const struct credentials *who, const struct attributes *attributes,
+                       uint32_t access)
+{
+    if (who->uid == 0 || who->uid == attributes->uid)
+        return who->uid == 0 || attributes->mode & access << 6;
+    for (size_t i = 0; i < who->group_count; i++) {
+        if (who->groups[i] == attributes->gid)
+            return attributes->mode & access << 3;
+    }
+    return attributes->mode & access;
+}
+
 bool credentials_may_read(const struct credentials *who, const struct attributes *opened,
                           const struct attributes *file)
 {
@@ -18,14 +30,7 @@ bool credentials_may_read(const struct credentials *who, const struct attributes
     if (opened && file->mode == opened->mode && file->uid == opened->uid &&
         file->gid == opened->gid)
         return true;
-
-    if (who->uid == 0 || who->uid == file->uid)
-        return who->uid == 0 || file->mode & S_IRUSR;
-    for (size_t i = 0; i < who->group_count; i++) {
-        if (who->groups[i] == file->gid)
-            return file->mode & S_IRGRP;
-    }
-    return file->mode & S_IROTH;
+    return credentials_grant(who, file, S_IROTH);
 }
 
 void credentials_code(struct codec *codec, struct credentials *who)

@@ -18,6 +18,10 @@ struct credentials credentials_copy(const struct credentials *who);
 /* The caller frees the groups of decoded ones. */
 void credentials_code(struct codec *codec, struct credentials *who);
 
+/* Whether the mode gives them `access`, which is S_IROTH, S_IWOTH or S_IXOTH. */
+bool credentials_grant(const struct credentials *who, const struct attributes *attributes,
+                       uint32_t access);
+
 /* `opened` is of a file that the kernel has let them read, or NULL. */
 bool credentials_may_read(const struct credentials *who, const struct attributes *opened,
                           const struct attributes *file);

@@ -30,12 +30,8 @@ void fetcher_fail(struct fetcher *fetcher, const struct problem *problem)
     fetcher->failure = memory_copy(problem, sizeof *problem);
     if (fetcher->awaited && !fetcher->awaited->ended)
         leave(fetcher, &fetcher->awaited);
-
-    /* The partition may have left the metadata. */
-    char *path = memory_format("%s/%s", fetcher->partition->local->name, fetcher->options.path);
     if (problem->code != -ENOTCONN)
-        errors_add(fetcher->partition->runtime, 0, path, problem);
-    free(path);
+        errors_add_local(fetcher->partition->local, fetcher->options.path, problem);
 }
 
 static void fail_lacking(struct fetcher *fetcher)
