@@ -14,17 +14,10 @@ enum {
     RETRIES_MAX = 3 * PRUNE_INTERVAL_MS / RETRY_MS,
 };
 
-static int64_t now_ms(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return now.tv_sec * INT64_C(1000) + now.tv_nsec / 1000000;
-}
-
 /* The unused inodes of any user are in the way of the others. */
 static void prune(struct fs *fs)
 {
-    if (now_ms() < fs->next_prune_ms)
+    if (session_now_ms() < fs->next_prune_ms)
         return;
     struct buffer numbers = {0};
     for (const struct inode_alias *each = fs->aliases; each; each = each->hh.next) {
@@ -36,7 +29,7 @@ static void prune(struct fs *fs)
     kernel_prune(fs->options.device, (const uint64_t *)(void *)numbers.data,
                  numbers.size / sizeof(uint64_t));
     buffer_free(&numbers);
-    fs->next_prune_ms = now_ms() + PRUNE_INTERVAL_MS;
+    fs->next_prune_ms = session_now_ms() + PRUNE_INTERVAL_MS;
 }
 
 static void attempt(struct request *request)

@@ -2,23 +2,18 @@
 
 struct open_file *open_file_find(const struct fs *fs, struct inode inode)
 {
-    uint64_t number = inode_number(inode);
-    struct open_file *found = NULL;
-    for (struct fh *fh = fs->file_handles; fh; fh = fh->hh.next) {
-        if (fh->inode == number && (!found || found->write_only))
-            found = open_file_of(fh);
-    }
+    struct open_file *found = page_cache_open_files(fs, inode_number(inode));
+    while (found && found->write_only && found->cache.next)
+        found = found->cache.next;
     return found;
 }
 
 void open_file_save_attributes(const struct fs *fs, const struct meta_file *file)
 {
-    uint64_t number = inode_number(inode_of_file(file->id));
-    for (struct fh *fh = fs->file_handles; fh; fh = fh->hh.next) {
-        if (fh->inode == number) {
-            open_file_of(fh)->attributes = file->attributes;
-            open_file_of(fh)->mtime_size = file->mtime_size;
-            fh_save(fh);
-        }
+    struct open_file *each = page_cache_open_files(fs, inode_number(inode_of_file(file->id)));
+    for (; each; each = each->cache.next) {
+        each->attributes = file->attributes;
+        each->mtime_size = file->mtime_size;
+        fh_save(&each->fh);
     }
 }

@@ -45,8 +45,7 @@ static inline struct open_file *open_file_of(struct fh *fh)
 }
 
 /* Any that is open on this inode, or NULL. One that can read is preferred, since a write-only one
- * follows rotation to the live file. It searches all file handles, so use it only for a removed
- * file. */
+ * follows rotation to the live file. */
 struct open_file *open_file_find(const struct fs *fs, struct inode inode);
 
 /* Copies a file's attributes into all that are open on it, for fstat() after it is removed. */

@@ -81,13 +81,6 @@ static void drop_if_unused(struct fs *fs, struct cached_file *file)
 
 /* Sizes */
 
-static int64_t now_ms(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return now.tv_sec * 1000 + now.tv_nsec / NS_PER_MS;
-}
-
 /* A reader that has sent no READ may be splicing pages that another has brought in. */
 static bool may_be_spliced(const struct cached_file *file)
 {
@@ -101,7 +94,8 @@ static bool may_be_spliced(const struct cached_file *file)
 
 static bool is_frozen(const struct cached_file *file)
 {
-    return file->frozen_until_ms && now_ms() < file->frozen_until_ms && may_be_spliced(file);
+    return file->frozen_until_ms && session_now_ms() < file->frozen_until_ms &&
+           may_be_spliced(file);
 }
 
 static bool is_padded(const struct cached_file *file)
@@ -114,7 +108,7 @@ static void freeze(struct cached_file *file, uint64_t size, bool padded)
 {
     bool was_padded = is_padded(file);
     file->frozen_size = was_padded ? MIN(file->frozen_size, size) : size;
-    file->frozen_until_ms = now_ms() + FREEZE_MS;
+    file->frozen_until_ms = session_now_ms() + FREEZE_MS;
     file->padded = padded || was_padded;
     file->delaying = false;
     for (struct open_file *each = file->open_files; each; each = each->cache.next)
@@ -123,7 +117,7 @@ static void freeze(struct cached_file *file, uint64_t size, bool padded)
 
 static bool is_replayed(const struct cached_file *file)
 {
-    return file->replay_until_ms && now_ms() < file->replay_until_ms;
+    return file->replay_until_ms && session_now_ms() < file->replay_until_ms;
 }
 
 /* The largest size that a reply may give now. */
@@ -141,7 +135,7 @@ bool page_cache_needs_fresh_size(const struct fs *fs, uint64_t file, pid_t threa
 {
     const struct recent_lookup *last = &fs->recent_lookups[file % RECENT_LOOKUPS];
     return last->file == file && (last->thread != thread || !thread) &&
-           now_ms() < last->time_ms + OPENING_MS;
+           session_now_ms() < last->time_ms + OPENING_MS;
 }
 
 bool page_cache_delay_lookup(struct request *request, uint64_t id, request_step *again)
@@ -155,7 +149,7 @@ bool page_cache_delay_lookup(struct request *request, uint64_t id, request_step 
         return true;
     }
     bool stale = !request->delayed && page_cache_needs_fresh_size(fs, id, thread);
-    fs->recent_lookups[id % RECENT_LOOKUPS] = (struct recent_lookup){id, thread, now_ms()};
+    fs->recent_lookups[id % RECENT_LOOKUPS] = (struct recent_lookup){id, thread, session_now_ms()};
     if (stale) {
         request->delayed = true;
         client_stat(fs->client, id, request_briefly(request, again));
@@ -203,7 +197,7 @@ void page_cache_begin_replay(struct fs *fs, uint64_t number)
 {
     struct cached_file *file = obtain(fs, number);
     page_cache_size_for_entry(fs, number, known_size(fs, number));
-    file->replay_until_ms = now_ms() + REPLAY_MS;
+    file->replay_until_ms = session_now_ms() + REPLAY_MS;
 }
 
 void page_cache_end_replay(struct fs *fs, uint64_t number)
@@ -237,6 +231,12 @@ void page_cache_close(struct fs *fs, struct open_file *open_file)
     struct cached_file *file = open_file->cache.file;
     DL_DELETE2(file->open_files, open_file, cache.prev, cache.next);
     drop_if_unused(fs, file);
+}
+
+struct open_file *page_cache_open_files(const struct fs *fs, uint64_t number)
+{
+    const struct cached_file *file = find(fs, number);
+    return file ? file->open_files : NULL;
 }
 
 /* Reads */
@@ -312,7 +312,7 @@ static bool grew_recently(const struct request *request)
 static bool refuse_if_growing(struct request *request, request_step *again)
 {
     struct cached_file *file = open_file_of(request->fh)->cache.file;
-    bool growing = has_writer(file) || now_ms() < file->refused_until_ms ||
+    bool growing = has_writer(file) || session_now_ms() < file->refused_until_ms ||
                    (request->delayed && file->size != request->file_size);
     if (!growing && !grew_recently(request))
         return false;
@@ -327,7 +327,7 @@ static bool refuse_if_growing(struct request *request, request_step *again)
         request_pause(request, QUIET_MS + QUIET_MS / 10, again);
     } else {
         if (request->delayed)
-            file->refused_until_ms = now_ms() + QUIET_MS;
+            file->refused_until_ms = session_now_ms() + QUIET_MS;
         refuse(request);
     }
     return true;
@@ -342,7 +342,7 @@ static bool await_replay(struct request *request, request_step *again)
     if (!is_replayed(file) || largest_kernel_size(file) > file->size ||
         caller_activity(fuse_req_ctx(request->fuse)->pid) == CALLER_FAULTING)
         return false;
-    if (now_ms() < file->replay_until_ms - REPLAY_MS + FREEZE_MS)
+    if (session_now_ms() < file->replay_until_ms - REPLAY_MS + FREEZE_MS)
         request_pause(request, POLL_MS, again);
     else
         refuse(request);

@@ -31,6 +31,9 @@ struct page_cache_user {
 void page_cache_open(struct fs *fs, struct open_file *open_file);
 void page_cache_close(struct fs *fs, struct open_file *open_file);
 
+/* The first that is open on this inode, or NULL. `cache.next` leads to the others. */
+struct open_file *page_cache_open_files(const struct fs *fs, uint64_t number);
+
 /* Whether a READ is to fill the cache. */
 static inline bool page_cache_fills(const struct request *request)
 {

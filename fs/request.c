@@ -16,6 +16,9 @@ enum {
 
     WATCH_INTERVAL_MS = 100,
 
+    /* Each look at a caller reads /proc. A crowd of them takes turns, this far apart. */
+    WATCH_SPACING_MS = 2,
+
     /* A caller that handles Ctrl-C wants to be released, and one that we cannot see may be dying.
      * But either may live to see the error, so only a call that is stuck for this long fails. */
     STUCK_MS = 2000,
@@ -79,21 +82,33 @@ static void on_call_done(struct call *call, int rc)
         recycle(request); /* It was answered without waiting for this. */
 }
 
+/* A caller that has just been interrupted does not wait for a crowd's turns: until it gets one, its
+ * intervals only double. */
+static void watch_again(struct request *request)
+{
+    struct fs *fs = request->fs;
+    int64_t now_ms = session_now_ms();
+    int64_t turn_ms = MAX(now_ms + WATCH_INTERVAL_MS, fs->last_watch_ms + WATCH_SPACING_MS);
+    int64_t delay_ms = MIN(turn_ms - now_ms, MAX(request->interrupted_ms, WATCH_INTERVAL_MS));
+    if (now_ms + delay_ms == turn_ms)
+        fs->last_watch_ms = turn_ms;
+    request->interrupted_ms = (uint32_t)MIN(request->interrupted_ms + delay_ms, INT32_MAX);
+    set_timer(request, (int)delay_ms);
+}
+
 /* A signal alone ends no wait: a caller that handles it would take EINTR as a reason to write the
  * same bytes again. So after an INTERRUPT we look at the caller until it leaves or is answered. */
 static void watch_caller(struct request *request)
 {
     pid_t thread = fuse_req_ctx(request->fuse)->pid;
     enum caller_state state = caller_inspect(thread);
-    bool interrupted = fuse_req_interrupted(request->fuse);
-    if (interrupted) {
-        request->interrupted_ms += WATCH_INTERVAL_MS;
-        set_timer(request, WATCH_INTERVAL_MS);
-    }
+    bool long_interrupted = request->interrupted_ms >= STUCK_MS;
+    if (fuse_req_interrupted(request->fuse))
+        watch_again(request);
 
     /* FUSE cannot restart a read, so stopping, tracing or freezing a reader must not end it. */
     bool handled = request->interruptible && (state == CALLER_HIDDEN || caller_has_signal(thread));
-    bool stuck = state != CALLER_WAITING && request->interrupted_ms > STUCK_MS;
+    bool stuck = state != CALLER_WAITING && long_interrupted;
     if (state == CALLER_LEAVING || handled || stuck)
         call_interrupt(&request->call);
 }

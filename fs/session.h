@@ -4,6 +4,7 @@
 
 #define FUSE_USE_VERSION 35
 #include <fuse_lowlevel.h>
+#include <time.h>
 
 #include "fs/budgets.h"
 #include "fs/fs.h"
@@ -43,6 +44,7 @@ struct fs {
     struct request *paused_requests;
     struct request *spare_requests;
     uint32_t spare_request_count;
+    int64_t last_watch_ms; /* The latest turn that a watched caller has been given. */
 
     /* inode_alias.c */
     struct inode_alias *aliases;
@@ -83,6 +85,14 @@ struct fs {
 static inline struct charge session_charge(struct fs *fs, enum budget_kind kind, holder_id holder)
 {
     return (struct charge){.budget = &fs->budgets[kind], .holder = holder};
+}
+
+/* On the monotonic clock. */
+static inline int64_t session_now_ms(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return now.tv_sec * INT64_C(1000) + now.tv_nsec / 1000000;
 }
 
 static inline const struct metadata *session_metadata(const struct fs *fs)
