@@ -134,8 +134,8 @@ static void note_writer(struct request *request, struct slice bytes)
 static void write_to_handle(struct request *request, struct slice bytes)
 {
     note_writer(request, bytes);
-    handle_write(open_file_of(request->fh)->handle, fuse_req_ctx(request->fuse)->uid, bytes,
-                 request_finally(request, on_written));
+    handle_write(open_file_of(request->fh)->handle, request->unique,
+                 fuse_req_ctx(request->fuse)->uid, bytes, request_finally(request, on_written));
 }
 
 void append_refuse_lost_lock(struct request *request, struct slice bytes)
@@ -197,6 +197,14 @@ static void append(struct request *request, struct slice bytes)
 static void append_saved(struct request *request)
 {
     append(request, saved_bytes(request));
+}
+
+bool append_resume(struct request *request, struct slice bytes)
+{
+    if (!handle_has_write(open_file_of(request->fh)->handle, request->unique))
+        return false;
+    write_to_handle(request, bytes);
+    return true;
 }
 
 void append_write(struct request *request, struct slice bytes)

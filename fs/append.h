@@ -22,3 +22,6 @@ void append_code(struct codec *codec, struct open_file *open_file);
 /* For resume.c: a process died while there was no node, or a write will never be carried out. */
 void append_note_killed(struct open_file *open_file, uint64_t lock_owner);
 void append_note_lost_write(struct open_file *open_file);
+
+/* If the last node has taken or refused this write, sees to its reply and returns true. */
+bool append_resume(struct request *request, struct slice bytes);

@@ -51,6 +51,7 @@ bool file_restore(struct fs *fs, uint64_t id, struct codec *codec)
         free(open_file);
         return false;
     }
+    handle_set_id(open_file->handle, id);
     open_file->lock_lost = open_file->locked;
     position_restore(fs, open_file);
     page_cache_open(fs, open_file);
@@ -118,6 +119,7 @@ static void reply_opened(struct request *request, bool with_entry)
         .attributes = file->attributes,
         .mtime_size = file->mtime_size,
     };
+    handle_set_id(handle, request->unique);
     position_open(open_file, request);
     page_cache_open(fs, open_file);
     if (open_file->write_only)

@@ -42,8 +42,8 @@ int fs_open(const struct fs_options *options, struct fs **out, struct problem *p
         resume_load(fs);
         device_replay(fs);
     }
+    client_resumed(fs->client);
     ledger_commit(fs->ledger);
-    ledger_free_loaded(fs->ledger);
     *out = fs;
     return 0;
 }

@@ -100,6 +100,8 @@ static void on_write(fuse_req_t fuse, fuse_ino_t number, const char *data, size_
     struct slice bytes = {(const uint8_t *)data, size};
     if (!is_file(number))
         virtual_write(request, bytes);
+    else if (append_resume(request, bytes))
+        return;
     else if (locked_write_admit(request))
         append_write(request, bytes);
     else

@@ -108,6 +108,16 @@ void codec_bool(struct codec *codec, bool *value)
         *value = number;
 }
 
+void codec_flags(struct codec *codec, size_t count, bool *const flags[])
+{
+    uint32_t bits = 0;
+    for (size_t i = 0; i < count && !codec_decoding(codec); i++)
+        bits |= (uint32_t)*flags[i] << i;
+    codec_small(codec, &bits, (1U << count) - 1);
+    for (size_t i = 0; i < count && codec_decoding(codec); i++)
+        *flags[i] = bits >> i & 1;
+}
+
 void codec_slice(struct codec *codec, struct slice *slice, size_t size_max)
 {
     uint32_t size = codec_decoding(codec) ? 0 : (uint32_t)slice->size;

@@ -65,6 +65,9 @@ bool codec_version(struct codec *codec, uint8_t newest);
 /* One byte that holds 0 to `max`: an enumeration or a short count. */
 void codec_small(struct codec *codec, uint32_t *value, uint32_t max);
 
+/* One byte that holds up to 8 flags. */
+void codec_flags(struct codec *codec, size_t count, bool *const flags[]);
+
 /* Two bytes that hold a node id, or 0. */
 void codec_node(struct codec *codec, node_id *id);
 

@@ -50,6 +50,7 @@ struct ledger {
     size_t start, end; /* Of the records, committed or not. */
     size_t compact_end;
     bool overflowed;
+    bool frozen;
     struct ledger_change *changes;
     struct buffer encoded;
 
@@ -266,9 +267,15 @@ void ledger_cancel(struct ledger *ledger, struct ledger_change *change)
     change->prev = NULL;
 }
 
+void ledger_freeze(struct ledger *ledger)
+{
+    if (ledger)
+        ledger->frozen = true;
+}
+
 void ledger_commit(struct ledger *ledger)
 {
-    if (!ledger)
+    if (!ledger || ledger->frozen)
         return;
     while (ledger->changes) {
         struct ledger_change *change = ledger->changes;

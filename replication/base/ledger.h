@@ -1,5 +1,5 @@
-/* State that outlives the process, in a memory file that the keeper holds open. fs/ has one ledger
- * and the client another.
+/* State that outlives the process, in a memory file that the keeper holds open. fs/ and the client
+ * share one, so a write and its descriptor are saved together.
  *
  * A ledger maps a kind and a key to a value. Changes are appended as records, with no system call,
  * and ledger_commit() makes all of them count with one store. So a successor finds the values as
@@ -18,7 +18,7 @@
 /* Raise it whenever the encoding of any value changes. */
 enum { LEDGER_VERSION = 1 };
 
-/* Each user of a ledger numbers its kinds, from 1 to this. */
+/* Kinds run from 1 to this. */
 enum { LEDGER_KIND_MAX = 63 };
 
 struct ledger;
@@ -71,3 +71,6 @@ void ledger_defer(struct ledger *ledger, struct ledger_change *change);
 void ledger_cancel(struct ledger *ledger, struct ledger_change *change);
 
 void ledger_commit(struct ledger *ledger);
+
+/* From now on commits do nothing, so a successor finds what a crash at this point would leave. */
+void ledger_freeze(struct ledger *ledger);

@@ -3,6 +3,7 @@
 #include <utlist.h>
 
 #include "replication/client/appender_failure.h"
+#include "replication/client/appender_ledger.h"
 #include "replication/client/appender_queue.h"
 #include "replication/metadata/rotation_chain.h"
 #include "replication/partition/partition.h"
@@ -13,13 +14,15 @@ enum {
     LINGER_BYTES_MAX = 512 * KIB,
 };
 
-struct appender *appender_open(struct producer *producer, uint64_t chain)
+struct appender *appender_open(struct producer *producer, uint64_t chain, uint64_t serial)
 {
+    serial = serial ? serial : ++producer->shared->last_serial;
     struct appender *appender = memory_resize(NULL, sizeof *appender);
     *appender = (struct appender){
         .producer = producer,
+        .serial = serial,
         .chain = chain,
-        .partial_line = {.producer = producer, .chain = chain},
+        .partial_line = {.producer = producer, .chain = chain, .serial = serial},
         .references = 1,
     };
     return appender;
@@ -44,6 +47,7 @@ void appender_set_locked(struct appender *appender, bool locked)
             appender->failure = 0;
     }
     appender->fencing_token = locked ? present : 0;
+    appender_ledger_note(appender);
 }
 
 /* Waiting */
@@ -86,14 +90,43 @@ static struct appender_wait *hold(struct appender_wait **list, struct appender_w
 static void await(struct appender *appender, struct appender_wait wait)
 {
     wait.appender = appender;
-    wait.ticket = appender->last_ticket;
+    wait.ticket = wait.ticket ? wait.ticket : appender->last_ticket;
     if (appender_wait_over(appender, &wait)) {
-        call_finish(wait.call, 0);
+        appender_succeed(appender, wait.call);
         return;
     }
+    appender_ledger_note(appender);
     struct appender_wait *held = hold(&appender->producer->waits, wait);
     DL_APPEND(appender->waits, held);
     wait.call->interrupt = interrupt;
+}
+
+void appender_resume_write(struct appender *appender, uint64_t ticket, struct write_outline outline)
+{
+    struct appender_wait wait = {
+        .appender = appender, .kind = WAIT_WRITE, .ticket = ticket, .outline = outline};
+    if (appender_wait_over(appender, &wait))
+        return;
+    wait.call = call_begin(&appender->last_write.stand_in, NULL);
+    await(appender, wait);
+}
+
+bool appender_has_write(const struct appender *appender, uint64_t unique)
+{
+    return unique && appender->last_write.unique == unique && appender->last_write.judged;
+}
+
+static void repeat_outcome(struct appender *appender, struct call *call)
+{
+    struct call *stand_in = &appender->last_write.stand_in;
+    if (!stand_in->pending) {
+        call_finish(call, appender->last_write.rc);
+        return;
+    }
+    struct appender_wait *wait = call->holder = stand_in->holder;
+    wait->call = call;
+    call->interrupt = interrupt;
+    *stand_in = (struct call){0};
 }
 
 /* Writing */
@@ -137,6 +170,7 @@ static struct producer_batch *open_batch(struct appender *appender, size_t size,
     struct producer_batch *batch = memory_resize(NULL, sizeof *batch);
     *batch = (struct producer_batch){
         .appender = appender,
+        .appender_serial = appender->serial,
         .user = appender->partial_line.user,
         .chain = appender->chain,
         .ticket = ++appender->last_ticket,
@@ -252,7 +286,7 @@ static void refuse_write(struct appender *appender, struct slice bytes,
     note_refusal(&appender->partial_line, bytes, appender_deferred_code(problem->code));
     if (problem->code != -EINTR)
         appender_report(appender, problem);
-    appender_fail_write(appender->partial_line.failed.repeated.size > 0, problem, call);
+    appender_fail_write(appender, appender->partial_line.failed.repeated.size > 0, problem, call);
 }
 
 static void take_write(struct appender *appender, struct slice bytes, struct cut cut,
@@ -265,11 +299,12 @@ static void take_write(struct appender *appender, struct slice bytes, struct cut
     if (cut.sent)
         queue(appender, (struct slice){bytes.data + cut.skipped, cut.sent}, cut.one_record);
     partial_line_end_write(&appender->partial_line, bytes, cut);
+    appender->last_write.judged = true;
 
     if (waits)
         await(appender, wait);
     else
-        call_finish(call, 0);
+        appender_succeed(appender, call);
 }
 
 /* Ends a write that waited for room: with `problem`, or if that is NULL by trying it again. */
@@ -325,11 +360,21 @@ void appender_note_lost_lock(struct appender *appender, uint32_t user, struct sl
     appender->flushed = false;
     partial_line_begin_write(&appender->partial_line, user, bytes);
     note_refusal(&appender->partial_line, bytes, -EIO);
+    appender_ledger_note(appender);
 }
 
-void appender_write(struct appender *appender, uint32_t user, struct slice bytes, struct call *call)
+void appender_write(struct appender *appender, uint64_t unique, uint32_t user, struct slice bytes,
+                    struct call *call)
 {
     assert(bytes.size <= WRITE_BYTES_MAX);
+    if (appender_has_write(appender, unique)) {
+        repeat_outcome(appender, call);
+        return;
+    }
+    appender->last_write.unique = unique;
+    appender->last_write.judged = false;
+    appender->last_write.rc = 0;
+    appender_ledger_note(appender);
     appender->flushed = false;
     partial_line_match_held(&appender->partial_line, bytes);
     send_held(appender);
@@ -442,7 +487,7 @@ void appender_flush(struct appender *appender, struct call *call)
         (appender->unreported && explain_unreported(appender, &problem) < 0))
         appender_fail_flush(appender, &problem, call);
     else if (holds_only_failed_writes(appender))
-        call_finish(call, 0);
+        appender_succeed(appender, call);
     else
         await(appender, (struct appender_wait){.call = call, .kind = WAIT_FLUSH});
 }
@@ -469,6 +514,8 @@ void appender_close(struct appender *appender)
     struct problem problem;
     send_held(appender);
     send_partial_line(appender, &problem);
+    appender->handle_id = 0;
+    appender_ledger_note(appender);
     appender_unreference(appender);
 }
 

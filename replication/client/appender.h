@@ -7,8 +7,18 @@
 #include "replication/client/partial_line.h"
 #include "replication/client/producer.h"
 
+/* The latest write, which the kernel asks for again if the node dies before it replies. */
+struct last_write {
+    uint64_t unique;
+    bool judged; /* It has been taken or refused. */
+    int rc; /* Its negative errno, once it has failed. */
+    struct call stand_in; /* After a restart, this waits until the write is asked for again. */
+};
+
 struct appender {
     struct producer *producer;
+    uint64_t serial;
+    uint64_t handle_id; /* 0 once it is closed. */
     uint64_t chain; /* The id of a rotation chain: it writes to that chain's live file. */
     struct partial_line partial_line;
     uint64_t fencing_token; /* The node's, if the last write was made under a lock; or 0. */
@@ -32,9 +42,13 @@ struct appender {
     bool lost; /* Some of those are no longer in the leader's log. */
     int failure; /* The negative errno with which it fails until it is closed, or 0. */
     int unreported; /* One that its writer has not heard. The next write or sync gives it. */
+
+    struct last_write last_write;
+    struct ledger_change change;
 };
 
-struct appender *appender_open(struct producer *producer, uint64_t chain);
+/* `serial` is 0, unless it comes from the ledger. */
+struct appender *appender_open(struct producer *producer, uint64_t chain, uint64_t serial);
 
 /* Sends any partial line. The appender goes when its last batch has. */
 void appender_close(struct appender *appender);
@@ -47,8 +61,15 @@ void appender_set_locked(struct appender *appender, bool locked);
 /* The caller refuses this write because the writer's lock is lost. It may be repeated later. */
 void appender_note_lost_lock(struct appender *appender, uint32_t user, struct slice bytes);
 
-void appender_write(struct appender *appender, uint32_t user, struct slice bytes,
+void appender_write(struct appender *appender, uint64_t unique, uint32_t user, struct slice bytes,
                     struct call *call);
+
+/* Whether it has taken or refused that write. If so, appender_write() only gives the outcome. */
+bool appender_has_write(const struct appender *appender, uint64_t unique);
+
+/* The last write was waiting for the batch with this ticket when the node died. */
+void appender_resume_write(struct appender *appender, uint64_t ticket,
+                           struct write_outline outline);
 
 /* Sends any partial line, and ends when everything written so far is acknowledged. */
 void appender_flush(struct appender *appender, struct call *call);

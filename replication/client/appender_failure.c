@@ -1,5 +1,6 @@
 #include "replication/client/appender_failure.h"
 
+#include "replication/client/appender_ledger.h"
 #include "replication/client/appender_queue.h"
 #include "replication/metadata/rotation_chain.h"
 #include "replication/partition/partition.h"
@@ -29,22 +30,41 @@ int appender_deferred_code(int code)
     return code == -EINTR ? -EROFS : code;
 }
 
-void appender_fail_write(bool repeated, const struct problem *problem, struct call *call)
+static int write_code(bool repeated, int code)
+{
+    bool unstored = code == -EROFS || code == -ENOSPC || code == -ENOBUFS || code == -EINTR;
+    return repeated && unstored ? -ETIMEDOUT : code;
+}
+
+void appender_fail_write(struct appender *appender, bool repeated, const struct problem *problem,
+                         struct call *call)
 {
     struct problem reported = *problem;
-    int code = problem->code;
-    if (repeated && (code == -EROFS || code == -ENOSPC || code == -ENOBUFS || code == -EINTR))
-        reported.code = -ETIMEDOUT;
+    reported.code = appender->last_write.rc = write_code(repeated, problem->code);
+    appender->last_write.judged = true;
+    appender_ledger_commit(appender);
     call_fail(call, &reported);
 }
 
-void appender_fail_flush(const struct appender *appender, const struct problem *problem,
+void appender_fail_flush(struct appender *appender, const struct problem *problem,
                          struct call *call)
 {
     struct problem reported = *problem;
     if (appender->batches && (reported.code == -EROFS || reported.code == -ENOSPC))
         reported.code = -ETIMEDOUT;
+
+    /* A flush that is asked for again would find nothing left to fail. So until the writer has
+     * heard, a successor takes the error as unreported. */
+    int unreported = appender->unreported;
+    if (problem->code != -ETIMEDOUT)
+        appender->unreported = appender_deferred_code(reported.code);
+    appender_ledger_commit(appender);
+    appender->unreported = unreported;
+
+    appender->references++;
     call_fail(call, &reported);
+    appender_ledger_note(appender);
+    appender_unreference(appender);
 }
 
 static void fail_waits(struct appender *appender, const struct problem *problem)
@@ -55,8 +75,12 @@ static void fail_waits(struct appender *appender, const struct problem *problem)
     /* Ending a call may start another, which must not fail with these. So the list is detached
      * first. */
     appender->references++;
-    for (struct appender_wait *wait = appender->waits; wait; wait = wait->next)
+    for (struct appender_wait *wait = appender->waits; wait; wait = wait->next) {
         wait->call->interrupt = NULL;
+        if (wait->kind == WAIT_WRITE)
+            appender->last_write.rc = write_code(wait->outline.repeated.size > 0, problem->code);
+    }
+    appender_ledger_note(appender);
     struct appender_wait *failed = appender->waits;
     appender->waits = NULL;
     while (failed) {
@@ -64,7 +88,7 @@ static void fail_waits(struct appender *appender, const struct problem *problem)
         bool repeated = failed->outline.repeated.size > 0;
         struct call *call = appender_take_wait(appender->producer, &failed, failed);
         if (write)
-            appender_fail_write(repeated, problem, call);
+            appender_fail_write(appender, repeated, problem, call);
         else
             appender_fail_flush(appender, problem, call);
     }
@@ -152,6 +176,7 @@ static void time_out_write(struct appender *appender, const struct appender_wait
     time_out_batches(appender, wait->ticket);
     partial_line_time_out(&appender->partial_line, wait->outline);
     appender->failed_ticket = wait->ticket;
+    appender->last_write.rc = -ETIMEDOUT;
 }
 
 void appender_time_out(struct producer *producer, struct appender_wait *wait)
@@ -162,7 +187,9 @@ void appender_time_out(struct producer *producer, struct appender_wait *wait)
     struct problem problem;
     producer_explain_outage(producer, -ETIMEDOUT, &problem);
     appender_report(appender, &problem);
-    call_fail(appender_take_wait(producer, &appender->waits, wait), &problem);
+    struct call *call = appender_take_wait(producer, &appender->waits, wait);
+    appender_ledger_commit(appender);
+    call_fail(call, &problem);
 }
 
 void appender_time_out_all(struct appender *appender, const struct problem *problem)

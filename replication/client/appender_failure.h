@@ -33,11 +33,12 @@ void appender_give_up(struct producer_batch *batch);
 
 /* A repeat never gets an error which says that nothing was appended, since its first try stays
  * queued. It gets ETIMEDOUT instead. */
-void appender_fail_write(bool repeated, const struct problem *problem, struct call *call);
+void appender_fail_write(struct appender *appender, bool repeated, const struct problem *problem,
+                         struct call *call);
 
 /* EROFS and ENOSPC say that nothing was appended. So a flush whose earlier lines are still on their
  * way gets ETIMEDOUT instead. */
-void appender_fail_flush(const struct appender *appender, const struct problem *problem,
+void appender_fail_flush(struct appender *appender, const struct problem *problem,
                          struct call *call);
 
 /* Saves the partial line in lost+found. The rest of that line follows it there as it is written,

@@ -2,6 +2,8 @@
 
 #include <utlist.h>
 
+#include "replication/client/appender_ledger.h"
+
 bool batch_stays_queued(const struct producer_batch *batch)
 {
     return batch->accepted || batch->timed_out;
@@ -52,6 +54,12 @@ struct call *appender_take_wait(struct producer *producer, struct appender_wait 
     return call;
 }
 
+void appender_succeed(struct appender *appender, struct call *call)
+{
+    appender_ledger_commit(appender);
+    call_finish(call, 0);
+}
+
 void appender_unreference(struct appender *appender)
 {
     assert(appender->references > 0);
@@ -60,6 +68,7 @@ void appender_unreference(struct appender *appender)
 
         /* A write that failed after the close may have put a partial line back. */
         partial_line_break(&appender->partial_line);
+        appender_ledger_remove(appender);
         free(appender);
     }
 }
@@ -75,9 +84,11 @@ void appender_on_delivery(struct producer_batch *batch, struct log_point point, 
     }
     appender->lost |= earlier_lost;
     appender_remove_batch(batch);
+    appender_ledger_note(appender);
 
     appender->references++;
     while (appender->waits && appender_wait_over(appender, appender->waits))
-        call_finish(appender_take_wait(appender->producer, &appender->waits, appender->waits), 0);
+        appender_succeed(appender,
+                         appender_take_wait(appender->producer, &appender->waits, appender->waits));
     appender_unreference(appender);
 }

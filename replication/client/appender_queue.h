@@ -1,5 +1,5 @@
-/* An appender's two lists: its batches, and the calls that wait for them. Only appender.c and
- * appender_failure.c use it. */
+/* An appender's two lists: its batches, and the calls that wait for them. Only the appender's own
+ * files and saved_writes.c use it. */
 #pragma once
 
 #include "replication/client/appender.h"
@@ -40,6 +40,9 @@ bool appender_wait_over(const struct appender *appender, const struct appender_w
 /* Takes a wait off `list` and off the producer's, frees it, and returns its call. */
 struct call *appender_take_wait(struct producer *producer, struct appender_wait **list,
                                 struct appender_wait *wait);
+
+/* Ends a call, once the ledger has all that it did. */
+void appender_succeed(struct appender *appender, struct call *call);
 
 /* Frees it once it has neither a reference nor a batch. */
 void appender_unreference(struct appender *appender);

@@ -107,6 +107,15 @@ void client_commit_file(struct client *client, uint64_t file, struct call *call)
  * Returns 0 or -ESTALE. */
 int handle_open(struct client *client, uint64_t file, struct handle **out);
 
+/* Comes before its first write. After a restart, the handle that is given the same id, before
+ * client_resumed(), goes on with the partial line, the queue and the errors of this one. */
+void handle_set_id(struct handle *handle, uint64_t id);
+
+/* Every handle of the last process that still exists has its id again, and its waiting write has
+ * been made again. The half lines of the others go to lost+found. It frees what the ledger loaded.
+ */
+void client_resumed(struct client *client);
+
 /* It will not read, so it need not keep a rotated file on the disk once that is removed. */
 void handle_forgo_reading(struct handle *handle);
 
@@ -116,8 +125,13 @@ void handle_close(struct handle *handle);
 
 /* Appends up to WRITE_BYTES_MAX, which are copied. An unfinished last line, the partial line, is
  * kept back. Ends as the partition's `acks` says. What ends up in lost+found counts against
- * `user`. */
-void handle_write(struct handle *handle, uint32_t user, struct slice bytes, struct call *call);
+ * `user`. `unique` tells a write that is made again after a restart, unless it is 0. */
+void handle_write(struct handle *handle, uint64_t unique, uint32_t user, struct slice bytes,
+                  struct call *call);
+
+/* Whether the last process took or refused that write. If so, handle_write() only gives its
+ * outcome. */
+bool handle_has_write(const struct handle *handle, uint64_t unique);
 
 /* What has been written through a handle, and is not acknowledged yet. */
 struct unsent_sizes {

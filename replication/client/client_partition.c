@@ -1,5 +1,7 @@
 #include "replication/client/client_partition.h"
 
+#include "replication/client/producer_ledger.h"
+
 /* Elections that take less than this are not worth an error. */
 enum { LEADERLESS_REPORT_MS = 1000 };
 
@@ -28,6 +30,7 @@ void client_partition_close(struct client_partition *partition)
 void client_partition_free(struct client_partition *partition)
 {
     leader_probe_cancel(partition);
+    producer_ledger_remove(&partition->producer);
     size_cache_forget_all(partition);
     append_watch_forget(partition);
     status_reply_free(&partition->status);
@@ -80,6 +83,8 @@ void client_partition_on_file_removed(struct client_partition *partition, uint64
 
 void client_partition_fail(struct client_partition *partition, const struct problem *problem)
 {
+    if (partition->runtime->closing)
+        ledger_freeze(partition->client->options.ledger);
     producer_close(&partition->producer, problem);
     readers_fail(partition, problem);
 }

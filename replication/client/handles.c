@@ -3,7 +3,7 @@
 
 #include <utlist.h>
 
-#include "replication/client/appender.h"
+#include "replication/client/appender_ledger.h"
 #include "replication/client/client_partition.h"
 #include "replication/log/state.h"
 #include "replication/metadata/rotation_chain.h"
@@ -97,14 +97,32 @@ void handle_close(struct handle *handle)
 
 struct appender *handle_appender(struct handle *handle)
 {
-    if (!handle->appender)
-        handle->appender = appender_open(&handle->partition->producer, handle->chain);
+    if (!handle->appender) {
+        handle->appender = appender_open(&handle->partition->producer, handle->chain, 0);
+        handle->appender->handle_id = handle->id;
+    }
     return handle->appender;
 }
 
-void handle_write(struct handle *handle, uint32_t user, struct slice bytes, struct call *call)
+void handle_set_id(struct handle *handle, uint64_t id)
 {
-    appender_write(handle_appender(handle), user, bytes, call);
+    assert(!handle->appender);
+    struct client *client = handle->partition->client;
+    handle->id = id;
+    handle->appender = saved_writes_claim(client, id);
+    if (ledger_damaged_bytes(client->options.ledger) && !client->saved_writes.resumed)
+        handle_appender(handle)->unreported = -EIO;
+}
+
+bool handle_has_write(const struct handle *handle, uint64_t unique)
+{
+    return handle->appender && appender_has_write(handle->appender, unique);
+}
+
+void handle_write(struct handle *handle, uint64_t unique, uint32_t user, struct slice bytes,
+                  struct call *call)
+{
+    appender_write(handle_appender(handle), unique, user, bytes, call);
 }
 
 struct unsent_sizes handle_unsent(const struct handle *handle)
@@ -117,14 +135,17 @@ struct unsent_sizes handle_unsent(const struct handle *handle)
 
 void handle_abandon_line(struct handle *handle, const char *reason)
 {
-    if (handle->appender)
-        partial_line_abandon(&handle->appender->partial_line, reason);
+    if (!handle->appender)
+        return;
+    partial_line_abandon(&handle->appender->partial_line, reason);
+    appender_ledger_note(handle->appender);
 }
 
 void handle_repeat_error(struct handle *handle, int code)
 {
     assert(handle->appender && code < 0);
     handle->appender->unreported = code;
+    appender_ledger_note(handle->appender);
 }
 
 void handle_flush(struct handle *handle, struct call *call)

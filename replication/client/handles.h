@@ -11,6 +11,7 @@ struct handle {
     struct handle *prev, *next;
     struct multimap_entry by_opened_file, by_file, by_chain;
     struct client_partition *partition;
+    uint64_t id; /* What it is known by after a restart; or 0. */
     uint64_t opened_file; /* What the kernel knows it by. */
     uint64_t file; /* What it reads: the same, until handles_switch_to_live(). */
     uint64_t chain; /* What it writes. */

@@ -3,12 +3,14 @@
 
 #include "replication/base/ledger.h"
 
+/* fs/ has the kinds from 32 on. */
 enum client_ledger_kind {
     SAVED_MOUNT = 1, /* The mount's id. Its key is 0. */
     SAVED_PRODUCER, /* By partition. */
-    SAVED_APPENDER, /* By the id of its handle. */
+    SAVED_APPENDER, /* By its serial. */
     SAVED_KEPT_LINE, /* Likewise. */
     SAVED_HELD_WRITE, /* Likewise. */
     SAVED_BATCH, /* By its serial. */
     SAVED_BATCH_BYTES, /* Likewise. */
+    SAVED_LOSS, /* What is on its way to lost+found, by its serial. */
 };

@@ -1,5 +1,7 @@
 #include "replication/client/lost_found.h"
 
+#include <inttypes.h>
+#include <stdio.h>
 #include <string.h>
 #include <utlist.h>
 
@@ -8,7 +10,7 @@
 #include "replication/client/lost_found_file.h"
 #include "replication/metadata/rotation_chain.h"
 
-enum { RECALLED_COPIES_MAX = 16 };
+enum { RECALLED_COPIES_MAX = 16, REASON_BYTES_MAX = 127 };
 
 /* What unfinished lines may hold of memory while the disk is slow. One user's share is all that
  * could be saved. */
@@ -17,9 +19,11 @@ static const struct budget_limit memory_limit = {.total = (uint64_t)2 * UNFINISH
 struct loss {
     struct lost_found_file copy;
     uint32_t partition;
-    char *file;
-    const char *reason;
-    size_t doubtful_size; /* This many of its first bytes may be in the file too. */
+    char file[FILE_NAME_BYTES_MAX + 1]; /* Empty if it is not known. */
+    char reason[REASON_BYTES_MAX + 1];
+    uint64_t doubtful_size; /* This many of its first bytes may be in the file too. */
+    uint64_t serial; /* In the ledger; or 0. */
+    struct call *call; /* Or NULL. */
 };
 
 /* It outlives the node until its last job has ended. */
@@ -40,7 +44,7 @@ struct lost_found {
 
 static size_t memory_of(const struct loss *loss)
 {
-    return sizeof *loss + (size_t)2 * FILE_NAME_BYTES_MAX + loss->copy.bytes.size;
+    return sizeof *loss + FILE_NAME_BYTES_MAX + loss->copy.bytes.size;
 }
 
 static void explain(const struct lost_found *lost_found, const struct loss *loss,
@@ -64,7 +68,8 @@ static void explain(const struct lost_found *lost_found, const struct loss *loss
         buffer_format(&text, ", in place of the newest %u of users who have more there",
                       copy->displaced_count);
     if (loss->doubtful_size)
-        buffer_format(&text, "; the first %zu bytes may be in the file too", loss->doubtful_size);
+        buffer_format(&text, "; the first %" PRIu64 " bytes may be in the file too",
+                      loss->doubtful_size);
 
     problem_set(problem, -ECANCELED, "%s", (const char *)text.data);
     problem_remedy(problem, copy->rc == 0 ? "append again what is missing, then delete the copy"
@@ -77,15 +82,19 @@ static void finish(struct lost_found *lost_found, struct loss *loss)
 {
     struct problem problem;
     explain(lost_found, loss, &problem);
-    if (lost_found->client)
-        errors_add(lost_found->client->runtime, loss->partition, loss->file, &problem);
+    struct client *client = lost_found->client;
+    if (client)
+        errors_add(client->runtime, loss->partition, loss->file[0] ? loss->file : NULL, &problem);
     else
         lost_found->logger.write(lost_found->logger.context, SEVERITY_WARNING, problem.cause);
+    if (client && loss->serial)
+        ledger_remove(client->options.ledger, SAVED_LOSS, loss->serial);
+    if (client && loss->call)
+        call_finish(loss->call, loss->copy.rc);
 
     budget_remove(&lost_found->memory, loss->copy.user, memory_of(loss));
     buffer_free(&loss->copy.bytes);
     free(loss->copy.name);
-    free(loss->file);
     free(loss);
 }
 
@@ -123,6 +132,76 @@ static void on_written(struct job *job)
     proceed(lost_found);
 }
 
+static void code_loss(struct codec *codec, void *object)
+{
+    struct loss *loss = object;
+    char name[FILE_NAME_BYTES_MAX + 1];
+    struct slice bytes = buffer_slice(&loss->copy.bytes);
+    if (!codec_decoding(codec))
+        snprintf(name, sizeof name, "%s", loss->copy.name);
+    codec_bool(codec, &loss->copy.whole_lines);
+    codec_u32(codec, &loss->copy.user);
+    codec_u32(codec, &loss->partition);
+    codec_u64(codec, &loss->doubtful_size);
+    codec_string(codec, loss->file, sizeof loss->file);
+    codec_string(codec, loss->reason, sizeof loss->reason);
+    codec_string(codec, name, sizeof name);
+    codec_slice(codec, &bytes, UINT32_MAX);
+    if (codec_decoding(codec)) {
+        loss->copy.name = memory_string(name);
+        buffer_append(&loss->copy.bytes, bytes.data, bytes.size);
+    }
+}
+
+static void submit(struct lost_found *lost_found, struct loss *loss)
+{
+    bool fits = budget_allows(&lost_found->memory, loss->copy.user, memory_of(loss));
+    budget_add(&lost_found->memory, loss->copy.user, memory_of(loss));
+    if (!loss->copy.whole_lines && !fits) {
+        loss->copy.rc = -ENOBUFS;
+        finish(lost_found, loss);
+        return;
+    }
+
+    /* A caller that waits for the copy keeps its own until then. */
+    struct producer_shared *shared = &lost_found->client->producer_shared;
+    if (!loss->call) {
+        loss->serial = ++shared->last_serial;
+        ledger_encode(shared->ledger, SAVED_LOSS, loss->serial, code_loss, loss);
+    }
+    DL_APPEND(lost_found->waiting, &loss->copy);
+    proceed(lost_found);
+}
+
+void lost_found_save(struct lost_found *lost_found, uint32_t partition, const char *file,
+                     const struct unsent *unsent, struct call *call)
+{
+    struct runtime *runtime = lost_found->client->runtime;
+    const struct local_partition *local = local_partition_lookup(runtime, partition);
+    struct loss *loss = memory_resize(NULL, sizeof *loss);
+    *loss = (struct loss){
+        .copy = {.whole_lines = unsent->whole_lines, .user = unsent->user},
+        .partition = partition,
+        .doubtful_size = unsent->doubtful_size,
+        .call = call,
+    };
+    snprintf(loss->file, sizeof loss->file, "%s", file ? file : "");
+    snprintf(loss->reason, sizeof loss->reason, "%s", unsent->reason);
+    buffer_append(&loss->copy.bytes, unsent->bytes.data, unsent->bytes.size);
+    loss->copy.name = lost_found_file_name(
+        &loss->copy, cluster_clock_ms(&runtime->host.cluster_clock), ++lost_found->serial,
+        local ? local->name : "unknown", file ? file : "unknown");
+    submit(lost_found, loss);
+}
+
+void lost_found_resume(struct lost_found *lost_found, struct slice value)
+{
+    struct loss *loss = memory_zeroed(sizeof *loss);
+    struct codec codec = codec_decoder(value);
+    code_loss(&codec, loss);
+    submit(lost_found, loss);
+}
+
 static void save(struct partition *protocol, const struct unsent *unsent)
 {
     /* A removed file takes its unsent bytes with it, and a node that crashes writes nothing. */
@@ -131,32 +210,9 @@ static void save(struct partition *protocol, const struct unsent *unsent)
     const struct meta_file *file = rotation_chain_live(client->runtime->metadata, unsent->chain);
     if (!file || partition->local->removed || client->runtime->closing)
         return;
-
-    struct lost_found *lost_found = client->lost_found;
-    struct loss *loss = memory_resize(NULL, sizeof *loss);
-    *loss = (struct loss){
-        .copy = {.whole_lines = unsent->whole_lines, .user = unsent->user},
-        .partition = protocol->id,
-        .file = memory_string(file->name),
-        .reason = unsent->reason,
-        .doubtful_size = unsent->doubtful_size,
-    };
-    buffer_append(&loss->copy.bytes, unsent->bytes.data, unsent->bytes.size);
-    loss->copy.name =
-        lost_found_file_name(&loss->copy, partition_wall_ms(protocol), ++lost_found->serial,
-                             partition->local->name, file->name);
-    bool fits = budget_allows(&lost_found->memory, unsent->user, memory_of(loss));
-    budget_add(&lost_found->memory, unsent->user, memory_of(loss));
     if (unsent->whole_lines && client->runtime->phase > PHASE_RUNNING)
         client->undelivered_bytes += unsent->bytes.size;
-
-    if (!unsent->whole_lines && !fits) {
-        loss->copy.rc = -ENOBUFS;
-        finish(lost_found, loss);
-        return;
-    }
-    DL_APPEND(lost_found->waiting, &loss->copy);
-    proceed(lost_found);
+    lost_found_save(client->lost_found, protocol->id, file->name, unsent, NULL);
 }
 
 struct lost_found *lost_found_open(struct client *client)

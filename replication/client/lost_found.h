@@ -3,12 +3,21 @@
  * writing, by the rules in lost_found_file.h. */
 #pragma once
 
+#include "replication/base/call.h"
 #include "replication/client/partial_line.h"
 
 struct client;
 struct lost_found;
 
 struct lost_found *lost_found_open(struct client *client);
+
+/* `partition` and `file` may be 0 and NULL. `call`, if any, ends when the copy is on the disk or
+ * cannot be; but never once the client is closed. */
+void lost_found_save(struct lost_found *lost_found, uint32_t partition, const char *file,
+                     const struct unsent *unsent, struct call *call);
+
+/* Saves what the last process had yet to, from its value in the ledger. */
+void lost_found_resume(struct lost_found *lost_found, struct slice value);
 
 /* Names in the node's errors what earlier runs have saved, since their errors ended with them. */
 void lost_found_report_earlier(struct lost_found *lost_found);

@@ -12,6 +12,11 @@ enum { HEAD_BYTES = WRITE_BYTES_MAX - 64 * KIB };
 
 static const char broken[] = "another part of it could not be written";
 
+static struct ledger *ledger_of(const struct partial_line *partial_line)
+{
+    return partial_line->producer->shared->ledger;
+}
+
 static void add_kept(const struct partial_line *partial_line, size_t size)
 {
     budget_add(&partial_line->producer->shared->kept, partial_line->user, size);
@@ -76,6 +81,8 @@ struct buffer partial_line_take_held(struct partial_line *partial_line)
 {
     struct buffer held = partial_line->held;
     remove_kept(partial_line, held.size);
+    if (held.size > 0)
+        ledger_remove(ledger_of(partial_line), SAVED_HELD_WRITE, partial_line->serial);
     partial_line->held = (struct buffer){0};
     partial_line->timed_out = (struct write_prefix){0};
     return held;
@@ -165,8 +172,7 @@ struct write_outline partial_line_outline(const struct partial_line *partial_lin
 void partial_line_end_write(struct partial_line *partial_line, struct slice bytes, struct cut cut)
 {
     if (cut.held) {
-        buffer_append(&partial_line->held, bytes.data, bytes.size);
-        add_kept(partial_line, bytes.size);
+        partial_line_hold(partial_line, bytes);
         return;
     }
     if (!cut.repeated)
@@ -203,11 +209,22 @@ void partial_line_keep(struct partial_line *partial_line, struct slice bytes)
         return;
     buffer_append(&partial_line->kept, bytes.data, bytes.size);
     add_kept(partial_line, bytes.size);
+    ledger_append(ledger_of(partial_line), SAVED_KEPT_LINE, partial_line->serial, bytes);
+}
+
+void partial_line_hold(struct partial_line *partial_line, struct slice bytes)
+{
+    buffer_append(&partial_line->held, bytes.data, bytes.size);
+    add_kept(partial_line, bytes.size);
+    ledger_append(ledger_of(partial_line), SAVED_HELD_WRITE, partial_line->serial, bytes);
 }
 
 void partial_line_clear(struct partial_line *partial_line)
 {
+    if (partial_line->kept.size == 0)
+        return;
     remove_kept(partial_line, partial_line->kept.size);
+    ledger_remove(ledger_of(partial_line), SAVED_KEPT_LINE, partial_line->serial);
     buffer_free(&partial_line->kept);
 }
 

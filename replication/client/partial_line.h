@@ -54,6 +54,7 @@ struct write_outline {
 struct partial_line {
     struct producer *producer;
     uint64_t chain;
+    uint64_t serial; /* Its appender's, by which the ledger holds `kept` and `held`. */
     uint32_t user; /* Who wrote last. `kept` and `held` count in that user's budgets. */
     struct buffer kept; /* Shorter than PARTIAL_LINE_BYTES_MAX. */
     bool headless; /* The start of the present line is lost. Nothing is kept meanwhile. */
@@ -92,6 +93,7 @@ void partial_line_fail_write(struct partial_line *partial_line, struct write_out
 void partial_line_time_out(struct partial_line *partial_line, struct write_outline outline);
 
 void partial_line_keep(struct partial_line *partial_line, struct slice bytes);
+void partial_line_hold(struct partial_line *partial_line, struct slice bytes);
 void partial_line_clear(struct partial_line *partial_line);
 
 /* Saves in lost+found one part of a line of which another could not be written. */

@@ -2,6 +2,7 @@
 
 #include <utlist.h>
 
+#include "replication/client/producer_ledger.h"
 #include "replication/partition/partition.h"
 
 enum {
@@ -28,12 +29,13 @@ static const struct budget_limit kept_limit = {
     .remedy = "have the writers end their lines, or use framing=write",
 };
 
-void producer_shared_init(struct producer_shared *shared, producer_id id,
+void producer_shared_init(struct producer_shared *shared, producer_id id, struct ledger *ledger,
                           const struct producer_callbacks *callbacks)
 {
     *shared = (struct producer_shared){
         .id = id,
         .callbacks = callbacks,
+        .ledger = ledger,
         .written.limit = &written_limit,
         .queued.limit = &queued_limit,
         .kept.limit = &kept_limit,
@@ -68,7 +70,12 @@ void producer_enqueue(struct producer *producer, struct producer_batch *batch)
     batch->deadline_ms =
         partition_now(partition) + partition_setting(partition, SETTING_DELIVERY_TIMEOUT_MS);
     batch->queued_ns = partition_host_wall_ns(partition->host);
-    batch->serial = ++producer->last_serial;
+    batch->producer = producer;
+    if (!batch->serial) {
+        batch->serial = ++producer->shared->last_serial;
+        batch->id = producer->shared->id;
+    }
+    producer_ledger_note_batch(batch);
     if (!producer->queue)
         producer->delivered_ms = partition_now(partition);
     DL_APPEND(producer->queue, batch);
@@ -82,6 +89,7 @@ void producer_enqueue(struct producer *producer, struct producer_batch *batch)
 void producer_fill(struct producer *producer, struct producer_batch *batch, struct slice bytes)
 {
     assert(!batch->sequence && batch->bytes.size + bytes.size <= BATCH_BYTES_MAX);
+    producer_ledger_fill(batch, bytes);
     buffer_append(&batch->bytes, bytes.data, bytes.size);
     add_queued(producer, batch->user, bytes.size);
 }
@@ -98,6 +106,7 @@ static void leave_state(struct producer *producer, struct producer_batch *batch)
     else
         DL_DELETE2(producer->timed, batch, timed_prev, timed_next);
     batch->accepted = batch->timed_out = false;
+    producer_ledger_note_batch(batch);
 }
 
 void producer_accept(struct producer *producer, struct producer_batch *batch)
@@ -120,10 +129,14 @@ void producer_remove(struct producer *producer, struct producer_batch *batch)
 {
     if (producer->unsent == batch)
         producer->unsent = batch->next;
-    if (batch->in_flight || batch->unanswered_sends)
-        producer->doubtful_sequence = MAX(producer->doubtful_sequence, batch->sequence);
+    if (batch->in_flight || batch->unanswered_sends) {
+        uint64_t sequence = batch->id == producer->shared->id ? batch->sequence : 1;
+        producer->doubtful_sequence = MAX(producer->doubtful_sequence, sequence);
+        producer_ledger_note(producer);
+    }
     DL_DELETE(producer->queue, batch);
     leave_state(producer, batch);
+    producer_ledger_remove_batch(batch);
     remove_queued(producer, batch->user, sizeof *batch + batch->bytes.size);
     buffer_free(&batch->bytes);
     free(batch);
@@ -183,9 +196,9 @@ void producer_on_reply(struct producer *producer, node_id from, const struct mes
     const struct produce_message *reply = &message->produce;
     if (reply->incarnation != partition->host->incarnation)
         return;
-    struct producer_batch *batch = NULL;
-    if (reply->sequence)
-        DL_SEARCH_SCALAR(producer->queue, batch, sequence, reply->sequence);
+    struct producer_batch *batch = reply->sequence ? producer->queue : NULL;
+    while (batch && (batch->sequence != reply->sequence || batch->id != reply->producer))
+        batch = batch->next;
 
     /* A former leader's refusal still shows that one send appended nothing. */
     if (from != partition->leadership.leader ||
@@ -207,11 +220,14 @@ void producer_on_reply(struct producer *producer, node_id from, const struct mes
         if (batch && batch->await_commit)
             stats_latency(&partition->host->stats.commits,
                           partition_host_wall_ns(partition->host) - batch->queued_ns);
-        if (batch && !batch->await_commit)
+        if (batch && !batch->await_commit) {
             producer->uncommitted = reply->point;
+            producer_ledger_note(producer);
+        }
         if (batch)
             producer->shared->callbacks->on_delivery(batch, reply->point, reply->earlier_lost);
-        if (reply->sequence >= producer->doubtful_sequence)
+        if (reply->producer == producer->shared->id &&
+            reply->sequence >= producer->doubtful_sequence)
             producer->doubtful_sequence = 0;
     } else if (!batch || !producer->shared->callbacks->on_refusal(batch, reply->error)) {
         /* Those behind it are refused only for being out of turn. */
@@ -242,11 +258,17 @@ void producer_clear_outage(struct producer *producer)
 static void send_batch(struct producer *producer, struct producer_batch *batch)
 {
     struct partition *partition = producer->partition;
-    if (!batch->sequence)
+    if (!batch->sequence) {
         batch->sequence = ++producer->last_sequence;
+        producer_ledger_note(producer);
+    }
     if (!batch->unanswered_sends)
         batch->sent_ms = partition_wall_ms(partition);
     batch->in_flight = true;
+
+    /* A successor must send the same bytes under this sequence, and none that were given up. */
+    producer_ledger_note_batch(batch);
+    ledger_commit(producer->shared->ledger);
 
     struct message message = {
         .type = MESSAGE_PRODUCE,
@@ -254,7 +276,7 @@ static void send_batch(struct producer *producer, struct producer_batch *batch)
         .produce =
             {
                 .incarnation = partition->host->incarnation,
-                .producer = producer->shared->id,
+                .producer = batch->id,
                 .doubtful_since_ms = batch->unanswered_sends ? batch->sent_ms : 0,
                 .sequence = batch->sequence,
                 .floor = producer->queue->sequence,
@@ -293,7 +315,9 @@ static uint64_t send_batches(struct producer *producer, uint64_t now_ms)
          * out earlier must then stop waiting for HW too, because those writes queue behind it. */
         if (batch->timed_out && partition_setting(partition, SETTING_ACKS) == ACKS_LEADER)
             batch->await_commit = false;
-        if (!worth_sending(producer, batch))
+
+        /* The leader keeps batches in order only within one id. */
+        if (batch->id != producer->queue->id || !worth_sending(producer, batch))
             return NEVER;
         if (now_ms < batch->linger_ms && !producer->hurry)
             return batch->linger_ms;

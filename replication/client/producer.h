@@ -7,6 +7,7 @@
 
 #include "replication/base/backoff.h"
 #include "replication/base/budget.h"
+#include "replication/client/ledger_kinds.h"
 #include "replication/wire/message.h"
 
 struct appender;
@@ -46,6 +47,8 @@ struct producer_callbacks {
 struct producer_shared {
     producer_id id;
     const struct producer_callbacks *callbacks;
+    struct ledger *ledger;
+    uint64_t last_serial; /* Serials number the batches, and whatever else the ledger holds. */
 
     /* In bytes. The kernel has handed over a write before it can be made to wait, so a write that
      * waits for room in `queued` takes room in `written`, and fails if there is none. */
@@ -66,7 +69,9 @@ struct producer_batch {
     uint32_t user; /* Who began it, and whose budgets it counts in. */
     uint64_t chain; /* The id of a rotation chain: it goes to that chain's live file. */
     uint64_t ticket; /* Counts the appender's batches. */
-    uint64_t serial; /* Counts the producer's. */
+    uint64_t serial;
+    uint64_t appender_serial;
+    producer_id id; /* The mount's, when it was queued. */
     uint64_t fencing_token; /* The node's, if it was written under a lock; or 0. */
     struct buffer bytes;
     bool one_record;
@@ -83,6 +88,9 @@ struct producer_batch {
     bool in_flight; /* Its last send may still be answered. */
     int64_t sent_ms; /* The cluster's time at its first send that may have put it in a log. */
     uint32_t unanswered_sends; /* Earlier ones. Any of them may have put it in a log. */
+
+    struct producer *producer;
+    struct ledger_change change;
 };
 
 struct producer {
@@ -97,7 +105,6 @@ struct producer {
     uint64_t delivered_ms; /* When a batch was last acknowledged, or the queue last empty. */
     uint64_t outage_cleared_ms; /* When an outage last seemed to have ended. */
     uint64_t last_sequence;
-    uint64_t last_serial;
     uint64_t doubtful_sequence; /* The latest that was given up and may yet be appended; or 0. */
     struct log_point uncommitted; /* Covers all that was acknowledged without waiting for HW. */
     size_t queued_bytes;
@@ -116,13 +123,14 @@ struct producer {
     struct appender_wait *blocked; /* Writes that wait for room in the queue. */
 
     int closed; /* The negative errno of every further write, or 0. */
+    struct ledger_change change;
 };
 
-void producer_shared_init(struct producer_shared *shared, producer_id id,
+void producer_shared_init(struct producer_shared *shared, producer_id id, struct ledger *ledger,
                           const struct producer_callbacks *callbacks);
 void producer_shared_free(struct producer_shared *shared);
 
-/* Takes over an empty batch. */
+/* Takes over an empty batch. It gets a serial and an id, unless it has them from the ledger. */
 void producer_enqueue(struct producer *producer, struct producer_batch *batch);
 
 /* Adds bytes to a batch that has not been sent. */

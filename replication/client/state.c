@@ -18,8 +18,10 @@ void client_init(struct client *client, struct runtime *runtime,
         .replica_operations = replica_operations,
         .node_operations = node_operations,
     };
-    producer_shared_init(&client->producer_shared, options->mount_id, &appender_callbacks);
     stream_memory_init(&client->stream_memory);
+    producer_shared_init(&client->producer_shared,
+                         saved_writes_mount_id(options->ledger, options->mount_id), options->ledger,
+                         &appender_callbacks);
     client->lost_found = lost_found_open(client);
 }
 
@@ -70,6 +72,7 @@ void client_end_writers(struct client *client)
 
 void client_close(struct client *client)
 {
+    saved_writes_finish(client);
     locks_end_calls(client);
     notifier_step(client);
     runtime_end_calls(client->runtime);

@@ -8,9 +8,8 @@
 #include "replication/client/cluster_status.h"
 #include "replication/client/inotify/append_watch.h"
 #include "replication/client/inotify/notifier.h"
-#include "replication/client/ledger_kinds.h"
 #include "replication/client/locks/locks.h"
-#include "replication/client/producer.h"
+#include "replication/client/saved_writes.h"
 #include "replication/client/shown_sizes.h"
 #include "replication/client/streams/stream_memory.h"
 #include "replication/metadata/lock_table.h"
@@ -62,6 +61,7 @@ struct client {
     const struct node_operations *node_operations;
 
     struct producer_shared producer_shared;
+    struct saved_writes saved_writes;
     struct lost_found *lost_found;
     uint64_t undelivered_bytes; /* Of queued lines, which a stop has given up on. */
 

@@ -2,6 +2,7 @@
  * for HW. Each first delivers the handle's batches, and then asks the leader to answer when the
  * point at which they end is safe. */
 #include "replication/client/appender_failure.h"
+#include "replication/client/appender_ledger.h"
 #include "replication/client/client_partition.h"
 
 struct sync {
@@ -24,6 +25,10 @@ static void end(struct sync *sync, int rc, const struct problem *problem)
         call_fail(call, problem);
     else
         call_finish(call, rc);
+
+    /* An error is forgotten only now that it has been heard. */
+    if (handle->appender)
+        appender_ledger_note(handle->appender);
     handle_release(handle);
 }
 

@@ -53,6 +53,7 @@ int metadata_listener_open_replicas(struct node *node, struct problem *problem)
     sweep_all(node);
     log_store_tidy(node->replicas.store);
     size_cache_load(&node->client);
+    saved_writes_load(&node->client);
     runtime->again = true;
     return 0;
 }

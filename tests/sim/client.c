@@ -228,7 +228,7 @@ void sim_client_write_lines(struct sim_client *client, uint32_t line_count, uint
     }
     TRACE_CALL(client, "writes #%u to #%u%s in file %" PRIu64, client->first_of_call,
                client->last_fragment, unfinished ? ", unfinished," : "", client->file);
-    handle_write(client->handle, client->number, buffer_slice(&text),
+    handle_write(client->handle, 0, client->number, buffer_slice(&text),
                  begin(client, OPERATION_WRITE));
     buffer_free(&text);
 }
@@ -238,7 +238,7 @@ void sim_client_write(struct sim_client *client, const char *text)
     TRACE_CALL(client, "writes %zu bytes in file %" PRIu64, strlen(text), client->file);
     oracle_of(client)->free_text = true;
     client->last_fragment = 0;
-    handle_write(client->handle, client->number,
+    handle_write(client->handle, 0, client->number,
                  (struct slice){(const uint8_t *)text, strlen(text)},
                  begin(client, OPERATION_WRITE));
 }

@@ -160,7 +160,7 @@ static void write_line(struct locker *locker)
     TRACE(actor->world, actor->machine->id, "locker %td writes #%u", locker - locker->all->each,
           line.fragment);
     lock_note_write(locker->handle, true);
-    handle_write(locker->handle, 0, buffer_slice(&text), actor_then(actor, on_written));
+    handle_write(locker->handle, 0, 0, buffer_slice(&text), actor_then(actor, on_written));
     buffer_free(&text);
 }
 
