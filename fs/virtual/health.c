@@ -133,8 +133,31 @@ static void explain_absence(const struct assessment *assessment, node_id id,
         problem_remedy(problem, "renew the certificate that has expired");
 }
 
+/* A blocked link is reported once, under the end that has more of them. */
+static bool check_links(struct assessment *assessment, node_id id)
+{
+    const struct cluster_status *cluster = assessment->cluster;
+    uint32_t count = nodeset_count(cluster->blocked[id]);
+    nodeset peers = 0;
+    NODESET_FOREACH(other, cluster->blocked[id]) {
+        uint32_t others = nodeset_count(cluster->blocked[other]);
+        peers |= others < count || (others == count && other < id) ? nodeset_of(other) : 0;
+    }
+    if (!peers)
+        return false;
+    struct finding finding = {.kind = "link-blocked", .nodes = nodeset_of(id) | peers};
+    problem_set(&finding.problem, 0, "heartbeats pass between node %u and %s, but data does not",
+                id, name_nodes(peers).text);
+    problem_remedy(&finding.problem, BLOCKED_LANE_REMEDY);
+    report(assessment, &finding);
+    return true;
+}
+
 static void check_node_state(struct assessment *assessment, node_id id)
 {
+    if (check_links(assessment, id))
+        return;
+
     /* If most disks hang, nobody is left to fence their nodes. */
     if (nodeset_has(assessment->cluster->up & ~assessment->cluster->stalled, id))
         return;
@@ -241,7 +264,7 @@ static void check_covered_files(struct assessment *assessment, node_id id)
 static void check_controller(struct assessment *assessment)
 {
     const struct cluster_status *cluster = assessment->cluster;
-    if (nodeset_has(cluster->up, cluster->controller))
+    if (nodeset_has(cluster->up, cluster->controller) || cluster->blocked[cluster->controller])
         return;
 
     nodeset voters = assessment->metadata->voters;

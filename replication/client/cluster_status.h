@@ -18,6 +18,7 @@ struct cluster_status {
     nodeset stalled; /* They answer, but say that their disk or their metadata is stuck. */
 
     /* By node id. */
+    nodeset blocked[NODES_MAX + 1]; /* Those with which it exchanges heartbeats, but no data. */
     struct node_health health[NODES_MAX + 1]; /* Zeros unless up, stalled or this node. */
     int64_t certificate_expiry_s[NODES_MAX + 1]; /* 0 until it first starts. */
     int64_t clock_error_ms[NODES_MAX + 1]; /* Ahead of the cluster's time. 0 as for `health`. */

@@ -8,9 +8,6 @@
 enum {
     /* What acks=close may have queued: enough to fill a fast link with a long round trip. */
     PARTITION_QUEUE_BYTES_MAX = 2 * MIB,
-
-    /* A batch this small passes a congested link, if it is alone. */
-    SMALL_BATCH_BYTES = 4 * KIB,
 };
 
 static const struct budget_limit written_limit = {
@@ -321,8 +318,8 @@ static uint64_t send_batches(struct producer *producer, uint64_t now_ms)
             return NEVER;
         if (now_ms < batch->linger_ms && !producer->hurry)
             return batch->linger_ms;
-        bool lone = batch == producer->queue && batch->bytes.size <= SMALL_BATCH_BYTES;
-        if (!lone && partition->host->congested(partition, partition->leadership.leader))
+        if (partition->host->congested(partition, partition->leadership.leader, TRAFFIC_COMMIT,
+                                       batch->bytes.size))
             return NEVER;
         send_batch(producer, batch);
     }

@@ -19,7 +19,7 @@ static void propose_state(struct controller *controller, node_id id)
 
     /* A process that has restarted is not unfenced here. It becomes live by registering. */
     bool same_incarnation = own || peer->incarnation == meta->incarnation;
-    bool healthy = peers_answering(runtime, id) &&
+    bool healthy = peers_answering(runtime, id) && !data_lanes_at_fault(runtime, id) &&
                    !(own ? peers_self_stalled(runtime) : same_incarnation && peer->stalled);
     bool fence = meta->state == NODE_LIVE && !healthy;
     bool unfence = meta->state == NODE_FENCED && healthy && same_incarnation &&

@@ -1,6 +1,6 @@
-/* The controller fences a node that is gone, silent or stuck: it marks it as down, which takes it
- * out of every ISR and moves its leaderships. It unfences one that is well again. node/heartbeats.c
- * has it review each node whenever that may have changed. */
+/* The controller fences a node that is gone, silent, stuck or cut off from data: it marks it as
+ * down, which takes it out of every ISR and moves its leaderships. It unfences one that is well
+ * again. node/heartbeats.c has it review each node whenever that may have changed. */
 #pragma once
 
 #include "replication/base/call.h"

@@ -6,6 +6,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "replication/net/capacity.h"
 #include "replication/net/events.h"
 #include "replication/net/framing.h"
 #include "replication/net/socket.h"
@@ -48,7 +49,11 @@ struct connection {
     struct buffer staged; /* Not yet encrypted: less than a record. */
     size_t sent; /* How much of `stream.written` has left. */
     bool blocked; /* The socket's buffer is full. */
-    bool backed_up; /* The backlog was high, so on_drained() is due when it falls. */
+    uint64_t blocked_ms; /* Since when. */
+    struct capacity capacity;
+    bool backed_up; /* The backlog has reached that, so on_drained() is due when it falls. */
+    uint64_t sent_bytes;
+    uint64_t received_bytes;
 
     bool oversized; /* A buffer has outgrown IDLE_BUFFER_BYTES, so the timer runs. */
     bool busy; /* The extra room was used since the timer last ran. */
@@ -84,20 +89,28 @@ static void begin_session(struct connection *connection, bool dialing)
 
 /* Sending */
 
-size_t connection_backlog(const struct connection *connection)
+static size_t connection_backlog(const struct connection *connection)
 {
     return connection->staged.size + connection->stream.written.size - connection->sent;
 }
 
+struct link_state connection_state(const struct connection *connection)
+{
+    if (!is_open(connection))
+        return (struct link_state){0};
+    return (struct link_state){connection_backlog(connection), connection->capacity.bytes,
+                               connection->sent_bytes, connection->received_bytes};
+}
+
 static void note_backlog(struct connection *connection)
 {
-    connection->backed_up |= connection_backlog(connection) >= BACKLOG_BYTES_HIGH;
+    connection->backed_up |= connection_backlog(connection) >= connection->capacity.bytes;
     note_use(connection, &connection->stream.written);
 }
 
 static bool has_drained(const struct connection *connection)
 {
-    return connection->backed_up && connection_backlog(connection) < BACKLOG_BYTES_HIGH / 2;
+    return connection->backed_up && connection_backlog(connection) < connection->capacity.bytes / 2;
 }
 
 static void encrypt_record(struct connection *connection, const uint8_t *data, size_t size)
@@ -152,11 +165,39 @@ void connection_send(struct connection *connection, struct slice head, struct sl
     note_backlog(connection);
 }
 
+/* What is in the socket can no longer be overtaken, so that too is kept short. */
+static void limit_unsent(struct connection *connection)
+{
+    socket_limit_unsent(connection->fd, MAX(connection->capacity.bytes / 2, LINK_CAPACITY_MIN));
+    note_backlog(connection);
+}
+
+static void note_sent(struct connection *connection, size_t size)
+{
+    bool blocked = connection->stream.written.size > 0;
+    uint64_t now_ms = blocked || connection->blocked ? events_now_ms() : 0;
+    uint64_t waited_ms = connection->blocked ? now_ms - connection->blocked_ms : 0;
+    if (blocked && !connection->blocked)
+        event_add(connection->writable, NULL);
+    else if (!blocked && connection->blocked)
+        event_del(connection->writable);
+    connection->blocked = blocked;
+    connection->blocked_ms = now_ms;
+
+    connection->sent_bytes += size;
+    if (capacity_on_sent(&connection->capacity, size, waited_ms, connection->backed_up))
+        limit_unsent(connection);
+    if (has_drained(connection))
+        event_active(connection->notice, 0, 0);
+}
+
 static void transmit(struct connection *connection)
 {
+    /* Without MSG_EOR the kernel fills its last buffer up to 64 KiB, whatever the limit. */
     struct buffer *output = &connection->stream.written;
-    ssize_t size = send(connection->fd, output->data + connection->sent,
-                        output->size - connection->sent, MSG_NOSIGNAL);
+    ssize_t size =
+        send(connection->fd, output->data + connection->sent, output->size - connection->sent,
+             MSG_NOSIGNAL | (connection->backed_up ? MSG_EOR : 0));
     if (size < 0 && errno != EAGAIN && errno != EINTR) {
         connection_end(connection, -errno);
         return;
@@ -169,16 +210,7 @@ static void transmit(struct connection *connection)
         drop_front(output, connection->sent);
         connection->sent = 0;
     }
-
-    bool blocked = output->size > 0;
-    if (blocked && !connection->blocked)
-        event_add(connection->writable, NULL);
-    else if (!blocked && connection->blocked)
-        event_del(connection->writable);
-    connection->blocked = blocked;
-
-    if (has_drained(connection))
-        event_active(connection->notice, 0, 0);
+    note_sent(connection, (size_t)MAX(size, 0));
 }
 
 void connection_flush(struct connection *connection)
@@ -303,6 +335,7 @@ static void on_readable(int fd, short what, void *context)
     if (size < 0 || !is_open(connection))
         return;
 
+    connection->received_bytes += (size_t)size;
     bool established = connection->phase == PHASE_ESTABLISHED;
     connection->stream.unread = (struct slice){connection->shared->received, (size_t)size};
     if (!connection->session)
@@ -385,6 +418,8 @@ static void on_timer(int fd, short what, void *context)
         connection->oversized = false;
         shrink(&connection->input);
         shrink(&connection->stream.written);
+        connection->capacity = CAPACITY_UNKNOWN; /* The next burst may meet another path. */
+        limit_unsent(connection);
     }
 }
 
@@ -398,6 +433,7 @@ struct connection *connection_new(struct connection_shared *shared,
         .context = options->context,
         .who = memory_string(options->who),
         .fd = fd,
+        .capacity = CAPACITY_UNKNOWN,
         .peer = {.allowed = options->allowed, .shut_out = options->shut_out},
         .readable = events_new(shared->events, fd, EV_READ | EV_PERSIST, on_readable, connection),
         .writable = events_new(shared->events, fd, EV_WRITE | EV_PERSIST, on_writable, connection),
@@ -428,6 +464,7 @@ void connection_establish(struct connection *connection, const char *who, int si
     connection->who = memory_string(who);
     event_del(connection->timer);
     socket_limit_silence(connection->fd, silence_max_ms);
+    limit_unsent(connection);
 }
 
 const struct identity *connection_identity(const struct connection *connection)

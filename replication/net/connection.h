@@ -5,6 +5,7 @@
 #pragma once
 
 #include "replication/net/tls.h"
+#include "replication/wire/network.h"
 
 struct connection;
 struct event_base;
@@ -55,7 +56,7 @@ const struct identity *connection_identity(const struct connection *connection);
 
 void connection_send(struct connection *connection, struct slice head, struct slice body);
 void connection_flush(struct connection *connection);
-size_t connection_backlog(const struct connection *connection);
+struct link_state connection_state(const struct connection *connection);
 
 bool connection_paused(const struct connection *connection);
 void connection_resume(struct connection *connection);

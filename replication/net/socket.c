@@ -109,6 +109,11 @@ void socket_send_promptly(int fd)
     set_option(fd, IPPROTO_TCP, TCP_NODELAY, 1);
 }
 
+void socket_limit_unsent(int fd, size_t size)
+{
+    set_option(fd, IPPROTO_TCP, TCP_NOTSENT_LOWAT, (int)size);
+}
+
 void socket_limit_silence(int fd, int silence_max_ms)
 {
     set_option(fd, SOL_SOCKET, SO_KEEPALIVE, 1);

@@ -33,6 +33,9 @@ int socket_outcome(int fd);
 
 void socket_send_promptly(int fd);
 
+/* Makes the socket take no more while it holds this much that has yet to go on the wire. */
+void socket_limit_unsent(int fd, size_t size);
+
 /* Fails the socket when the other host has acknowledged nothing for this long, even if there is
  * nothing to send. Linux counts a receiver that has stopped reading as silent too. */
 void socket_limit_silence(int fd, int silence_max_ms);

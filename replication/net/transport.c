@@ -45,11 +45,11 @@ static void network_send_now(struct network *network)
     transport_flush(transport_of(network));
 }
 
-static size_t network_backlog(struct network *network, node_id peer, enum lane lane)
+static struct link_state network_state(struct network *network, node_id peer, enum lane lane)
 {
     const struct connection *connection =
         link_table_connection(transport_of(network)->links, peer, lane);
-    return connection ? connection_backlog(connection) : 0;
+    return connection ? connection_state(connection) : (struct link_state){0};
 }
 
 static void network_resume(struct network *network, node_id peer, enum lane lane)
@@ -59,14 +59,11 @@ static void network_resume(struct network *network, node_id peer, enum lane lane
         connection_resume(connection);
 }
 
-static void network_reset(struct network *network, node_id peer)
+static void network_reset(struct network *network, node_id peer, enum lane lane)
 {
-    for (enum lane lane = 0; lane < LANE_COUNT; lane++) {
-        struct connection *connection =
-            link_table_connection(transport_of(network)->links, peer, lane);
-        if (connection)
-            connection_end(connection, -ECONNABORTED);
-    }
+    struct connection *connection = link_table_connection(transport_of(network)->links, peer, lane);
+    if (connection)
+        connection_end(connection, -ECONNABORTED);
 }
 
 static void network_set_roster(struct network *network, const struct roster *roster)
@@ -80,7 +77,7 @@ struct transport *transport_new(const struct transport_options *options)
     transport->network = (struct network){
         .send = network_send,
         .send_now = network_send_now,
-        .backlog = network_backlog,
+        .state = network_state,
         .resume = network_resume,
         .reset = network_reset,
         .set_roster = network_set_roster,

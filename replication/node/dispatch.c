@@ -13,6 +13,7 @@
 
 static bool on_heartbeat(struct node *node, node_id from, const struct message *message)
 {
+    data_lanes_on_heartbeat(&node->runtime, from, &message->heartbeat);
     if (pause_on_heartbeat(&node->runtime, from, &message->heartbeat))
         heartbeats_send(node, from);
     return identity_check_on_heartbeat(node, from, message);
@@ -39,6 +40,22 @@ static bool on_reply(struct node *node, node_id from, const struct message *mess
 {
     rpcs_on_reply(&node->runtime, from, message);
     return true;
+}
+
+static bool on_probe(struct node *node, node_id from, const struct message *message)
+{
+    (void)message;
+    data_lanes_on_probe(&node->runtime, from);
+    return true;
+}
+
+/* links.c has joined the pieces, so this one was inside another. */
+static bool on_piece(struct node *node, node_id from, const struct message *message)
+{
+    (void)node;
+    (void)from;
+    (void)message;
+    return false;
 }
 
 /* For one partition */
@@ -100,17 +117,19 @@ static const struct route {
     [MESSAGE_PRODUCE] = {.partition = to_protocol},
     [MESSAGE_PRODUCED] = {.partition = to_producer},
     [MESSAGE_STAT] = {.partition = to_rpc_handlers},
-    [MESSAGE_READ] = {.partition = to_rpc_handlers},
+    [MESSAGE_READ] = {.partition = to_delayed_fetches},
     [MESSAGE_SYNC] = {.partition = to_protocol},
     [MESSAGE_STATUS] = {.partition = to_rpc_handlers},
     [MESSAGE_LOG_INFO] = {.partition = to_rpc_handlers},
-    [MESSAGE_COPY_BLOCK] = {.partition = to_rpc_handlers},
+    [MESSAGE_COPY_BLOCK] = {.partition = to_delayed_fetches},
     [MESSAGE_COPY_ENTRY] = {.partition = to_rpc_handlers},
     [MESSAGE_VERIFY] = {.partition = to_scrub},
     [MESSAGE_CONSUMER_FETCH] = {.partition = to_delayed_fetches},
     [MESSAGE_REPLY] = {.node = on_reply},
     [MESSAGE_WATCH] = {.partition = to_delayed_watches, .drop_if_unknown = true},
     [MESSAGE_WATCH_REPLY] = {.partition = to_append_watch, .drop_if_unknown = true},
+    [MESSAGE_PIECE] = {.node = on_piece},
+    [MESSAGE_PROBE] = {.node = on_probe},
 };
 
 bool dispatch_message(struct node *node, node_id from, const struct message *message)

@@ -34,6 +34,7 @@ static void send_heartbeat(struct node *node, node_id peer, bool first)
             },
         .payload = buffer_slice(&payload),
     };
+    data_lanes_fill_heartbeat(runtime, peer, &message.heartbeat);
     outbox_send(runtime, peer, &message);
     node->identity_check.rivalled &= ~nodeset_of(peer);
     buffer_free(&payload);
@@ -49,7 +50,22 @@ void heartbeats_on_linked(struct node *node, node_id id)
     /* It may be another process, which must not be taken for the one that was fenced. */
     struct peer *peer = &node->runtime.peers[id];
     peer->incarnation = peer->pause_count = 0;
+    peer->control_bytes = 0;
     send_heartbeat(node, id, true);
+}
+
+/* On a slow link, heartbeats may wait behind a part of a snapshot for longer than the timeout. */
+static void hear_unfinished_frame(struct node *node, node_id id, uint64_t now_ms)
+{
+    struct peer *peer = &node->runtime.peers[id];
+    struct network *network = node->options.network;
+    if (!peer->control_bytes)
+        return;
+    uint64_t received_bytes = network->state(network, id, LANE_CONTROL).received_bytes;
+    if (received_bytes > peer->control_bytes) {
+        peer->control_bytes = received_bytes;
+        peer->heard_ms = now_ms;
+    }
 }
 
 /* Returns when the next peer will have been silent for too long. */
@@ -59,6 +75,7 @@ static uint64_t review(struct node *node, uint64_t now_ms)
     uint64_t next_ms = NEVER;
     NODESET_FOREACH(id, runtime->metadata->members | peers_others(runtime)) {
         const struct peer *peer = &runtime->peers[id];
+        hear_unfinished_frame(node, id, now_ms);
         fencing_review(&node->controller, id);
         if (id == runtime->host.self)
             continue;
@@ -68,7 +85,7 @@ static uint64_t review(struct node *node, uint64_t now_ms)
         if (now_ms < limit_ms)
             next_ms = MIN(next_ms, limit_ms);
         else if (peer->linked[LANE_CONTROL])
-            node->options.network->reset(node->options.network, id);
+            network_reset_links(node->options.network, id);
     }
     return next_ms;
 }
@@ -84,6 +101,7 @@ uint64_t heartbeats_step(struct node *node)
         runtime->heartbeat_ms = now_ms + peers_heartbeat_interval_ms(runtime);
         certificate_expiry_review(node);
         clocks_review(runtime);
+        data_lanes_review(runtime);
         runtime->review_ms = 0;
     }
     if (now_ms >= runtime->review_ms) {

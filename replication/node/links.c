@@ -27,40 +27,92 @@ static void reject(struct node *node, node_id peer)
     problem_set(&problem, -EPROTO, "node %u sent a malformed message, and was disconnected", peer);
     problem_remedy(&problem, "check that all nodes run the same version of isrfs");
     errors_add(&node->runtime, 0, NULL, &problem);
-    node->options.network->reset(node->options.network, peer);
+    network_reset_links(node->options.network, peer);
 }
 
-static bool on_frame(void *context, node_id peer, enum lane lane, struct slice frame)
+struct sender {
+    struct node *node;
+    node_id id;
+};
+
+static void handle(void *context, const struct message *message)
+{
+    const struct sender *sender = context;
+    if (!runtime_stopped(&sender->node->runtime) &&
+        !dispatch_message(sender->node, sender->id, message))
+        reject(sender->node, sender->id);
+}
+
+/* Returns whether the frame holds a message to act on. */
+static bool decode(struct node *node, node_id peer, enum lane lane, struct slice frame,
+                   struct message *message)
+{
+    int rc = message_decode(frame, message);
+    if (rc == 0 && message_lane(message->type) == lane) {
+        peers_on_heard(&node->runtime, peer, message);
+        return true;
+    }
+    if (rc != -ENOMSG)
+        reject(node, peer);
+    return false;
+}
+
+static void on_data(struct node *node, node_id peer, const struct message *message)
+{
+    struct runtime *runtime = &node->runtime;
+    if (!inbox_park(&runtime->peers[peer].inbox, message, runtime->metadata->index))
+        handle(&(struct sender){node, peer}, message);
+}
+
+static void on_piece(struct node *node, node_id peer, const struct message *piece)
+{
+    struct buffer frame = {0};
+    struct message message;
+    int rc = inbox_join(&node->runtime.peers[peer].inbox, piece, &frame);
+    if (rc == -EPROTO)
+        reject(node, peer);
+    else if (rc == 0 && decode(node, peer, LANE_DATA, buffer_slice(&frame), &message))
+        on_data(node, peer, &message);
+    buffer_free(&frame);
+}
+
+static bool on_frame(void *context, node_id id, enum lane lane, struct slice frame)
 {
     struct node *node = context;
-    if (!genuine(node, peer, lane) || runtime_stopped(&node->runtime))
+    struct peer *peer = &node->runtime.peers[id];
+    struct network *network = node->options.network;
+    if (!genuine(node, id, lane) || runtime_stopped(&node->runtime))
         return true;
-
-    struct message message;
-    int rc = message_decode(frame, &message);
-    if (rc == -ENOMSG)
-        return true;
-    if (rc < 0 || message_lane(message.type) != lane) {
-        reject(node, peer);
-        return true;
-    }
-    peers_on_heard(&node->runtime, peer, &message);
-    if (lane == LANE_DATA && message.index > node->runtime.metadata->index) {
-        node->runtime.peers[peer].paused_index = message.index;
+    if (lane == LANE_DATA && inbox_full(&peer->inbox)) {
+        peer->paused = true;
         return false;
     }
-    if (!dispatch_message(node, peer, &message))
-        reject(node, peer);
+
+    struct message message;
+    if (!decode(node, id, lane, frame, &message))
+        return true;
+    if (lane == LANE_CONTROL) {
+        peer->control_bytes = network->state(network, id, lane).received_bytes;
+        handle(&(struct sender){node, id}, &message);
+    } else if (message.type == MESSAGE_PIECE) {
+        on_piece(node, id, &message);
+    } else {
+        on_data(node, id, &message);
+    }
     return true;
 }
 
-void links_on_applied(struct node *node)
+void links_step(struct node *node)
 {
     struct runtime *runtime = &node->runtime;
+    if (node->released_index == runtime->metadata->index)
+        return;
+    node->released_index = runtime->metadata->index;
     NODESET_FOREACH(id, runtime->host.linked) {
         struct peer *peer = &runtime->peers[id];
-        if (peer->paused_index && peer->paused_index <= runtime->metadata->index) {
-            peer->paused_index = 0;
+        inbox_release(&peer->inbox, runtime->metadata->index, handle, &(struct sender){node, id});
+        if (peer->paused && !inbox_full(&peer->inbox)) {
+            peer->paused = false;
             node->options.network->resume(node->options.network, id, LANE_DATA);
         }
     }
@@ -69,7 +121,9 @@ void links_on_applied(struct node *node)
 static void on_data_link(struct node *node, node_id id, bool up)
 {
     struct runtime *runtime = &node->runtime;
-    runtime->peers[id].paused_index = 0;
+    runtime->peers[id].paused = false;
+    inbox_clear(&runtime->peers[id].inbox);
+    outbox_on_link(runtime, id);
     if (up && genuine(node, id, LANE_DATA)) {
         runtime->host.linked |= nodeset_of(id);
     } else if (nodeset_has(runtime->host.linked, id)) {
@@ -123,12 +177,10 @@ static void on_link(void *context, const struct link_event *event)
         heartbeats_send(node, event->peer);
         return;
     }
-    if (event->change == LINK_CONTESTED || event->change == LINK_DUPLICATE)
+    /* The step that ends this turn fills a link that has drained. */
+    if (event->change == LINK_CONTESTED || event->change == LINK_DUPLICATE ||
+        event->change == LINK_DRAINED)
         return;
-    if (event->change == LINK_DRAINED) {
-        local_partitions_wake_congested(&node->runtime);
-        return;
-    }
     if (event->change == LINK_DISOWNED) {
         members_on_removed(node);
         return;

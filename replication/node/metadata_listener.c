@@ -12,7 +12,6 @@
 #include "replication/metadata/membership.h"
 #include "replication/metadata/snapshot.h"
 #include "replication/node/heartbeats.h"
-#include "replication/node/links.h"
 #include "replication/node/node.h"
 #include "replication/node/node_partition.h"
 #include "replication/replica/replica_log.h"
@@ -107,7 +106,6 @@ static void after_applying(struct node *node, const struct command *command)
         runtime->metadata->index < runtime->highest_index ? runtime_now(runtime) : 0;
     proposals_on_applied(runtime, command);
     identity_check_on_applied(node);
-    links_on_applied(node);
     peers_review_soon(runtime);
 }
 
@@ -146,6 +144,18 @@ static void log_node_states(struct node *node, nodeset was_live)
     }
 }
 
+/* A message about a partition makes its receiver wait only for the commands that concern that. */
+static void note_concerned(struct runtime *runtime, const struct command *command,
+                           struct change change)
+{
+    struct local_partition *local =
+        local_partition_find(runtime, change.partition ? change.partition : command->partition);
+    if (change.every_partition || change.every_lock || (!local && command->type != COMMAND_LOCK))
+        runtime->shared_index = runtime->metadata->index;
+    else if (local)
+        local->changed_index = runtime->metadata->index;
+}
+
 static void apply(struct node *node, uint64_t index, struct slice bytes, nodeset voters)
 {
     struct runtime *runtime = &node->runtime;
@@ -168,6 +178,7 @@ static void apply(struct node *node, uint64_t index, struct slice bytes, nodeset
     if (voters)
         membership_set_voters(runtime->metadata, voters);
     runtime->metadata->index = index;
+    note_concerned(runtime, &command, change);
     log_node_states(node, was_live);
     if (runtime->replicas_open)
         follow_change(node, change);
@@ -188,7 +199,7 @@ static void restore(struct node *node, uint64_t index, struct slice bytes)
 
     struct metadata *old = runtime->metadata;
     runtime->host.metadata = runtime->metadata = metadata;
-    metadata->index = index;
+    runtime->shared_index = metadata->index = index;
     name_changes_on_snapshot(&node->client, old);
     metadata_free(old);
     if (runtime->replicas_open) {

@@ -133,6 +133,7 @@ static uint64_t step_identity_check(struct node *node)
 static uint64_t step_modules(struct node *node)
 {
     outbox_deliver(&node->runtime);
+    links_step(node);
     uint64_t deadline = step_pause(node);
     deadline = earlier_deadline(deadline, step_identity_check(node));
     registration_step(node);
@@ -150,6 +151,7 @@ static uint64_t step_modules(struct node *node)
     deadline = earlier_deadline(deadline, members_step(node));
     deadline = earlier_deadline(deadline, storage_versions_step(node));
     deadline = earlier_deadline(deadline, shutdown_step(node));
+    outbox_step(&node->runtime);
     return earlier_deadline(deadline, timers_next_ms(&node->runtime.timers));
 }
 

@@ -120,22 +120,19 @@ void node_partitions_on_link(struct node *node, node_id peer, bool up)
 static uint64_t step_protocol(struct local_partition *local)
 {
     replica_review_serving(local->replica);
-    local->congested = false;
     uint64_t deadline = producer_step(&local->client->producer);
     deadline = earlier_deadline(deadline, partition_step(&local->partition));
     purgatory_review(&local->partition);
     size_cache_step(local->client);
     delayed_watches_step(local->replica);
     append_watch_notice(local->client);
-    if (local->congested)
-        deadline = earlier_deadline(deadline, runtime_now(local->runtime) + CONGESTION_RECHECK_MS);
     return deadline;
 }
 
 static uint64_t step_parts(struct node_partition *parts)
 {
     uint64_t deadline = step_protocol(&parts->local);
-    deadline = earlier_deadline(deadline, delayed_fetches_step(&parts->replica));
+    delayed_fetches_step(&parts->replica);
     deadline = earlier_deadline(deadline, readers_step(&parts->client));
     deadline = earlier_deadline(deadline, replica_log_step(&parts->replica));
     deadline = earlier_deadline(deadline, replica_assignment_step(&parts->replica));

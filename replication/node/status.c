@@ -51,6 +51,7 @@ void status_of_cluster(const struct node *node, struct cluster_status *cluster_s
     NODESET_FOREACH(id, runtime->metadata->members) {
         cluster_status->certificate_expiry_s[id] =
             runtime->metadata->nodes[id]->certificate_expiry_s;
+        cluster_status->blocked[id] = data_lanes_blocked(runtime, id);
         if (!nodeset_has(cluster_status->up | cluster_status->stalled, id))
             continue;
         cluster_status->health[id] = runtime->peers[id].health;

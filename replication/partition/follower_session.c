@@ -5,10 +5,6 @@
 enum {
     WINDOW_BYTES = 2 * MIB,
 
-    /* A lone batch this small passes a congested link, so that one partition's catch-up does not
-     * hold up another's writer. */
-    SMALL_BATCH_BYTES = 4 * KIB,
-
     /* A new HW goes with the next batch, if one comes this soon. The delay does not hold up
      * readers, which ask the leader. */
     HW_DELAY_MS = 5,
@@ -32,6 +28,12 @@ static uint64_t wanted_flush(const struct leader *leader, uint32_t slot, uint64_
     return offset > replica->flushed ? offset : 0;
 }
 
+static bool catching_up(const struct leader *leader, uint32_t slot)
+{
+    return !progress_awaits(&leader->progress, &leader->progress.replicas[slot],
+                            partition_now(leader->partition));
+}
+
 /* Sends HW and the offset to flush to, with a batch unless `batch` is NULL. */
 static void send_append(struct leader *leader, uint32_t slot, const struct batch *batch,
                         struct slice payload)
@@ -48,6 +50,7 @@ static void send_append(struct leader *leader, uint32_t slot, const struct batch
         .session = {.id = session->id, .hw = session->sent_hw, .flush_to = session->sent_flush_to},
         .payload = payload,
     };
+    message.session.catching_up = catching_up(leader, slot);
     if (batch) {
         message.session.has_batch = true;
         message.session.batch = *batch;
@@ -144,11 +147,11 @@ static bool has_room(const struct leader *leader, uint32_t slot, size_t size)
 {
     const struct follower_session *session = &leader->sessions[slot];
     assert(session->received_bytes <= session->sent_bytes);
-    uint64_t in_flight = session->sent_bytes - session->received_bytes;
-    if (in_flight == 0 && size <= SMALL_BATCH_BYTES)
-        return true;
-    return in_flight < WINDOW_BYTES && !leader->partition->host->congested(
-                                           leader->partition, leader->progress.replicas[slot].node);
+    struct partition *partition = leader->partition;
+    enum traffic traffic = catching_up(leader, slot) ? TRAFFIC_CATCH_UP : TRAFFIC_COMMIT;
+    return session->sent_bytes - session->received_bytes < WINDOW_BYTES &&
+           !partition->host->congested(partition, leader->progress.replicas[slot].node, traffic,
+                                       size);
 }
 
 void follower_session_offer(struct leader *leader, const struct batch *batch, struct slice payload)

@@ -77,6 +77,9 @@ void leader_update(struct leader *leader)
     progress->eligible = metadata->live & ~metadata->full;
     progress->min_isr = partition->min_isr;
     progress->lag_max_ms = partition_setting(partition, SETTING_LAG_TIME_MAX_MS);
+    progress->patience_ms = partition_setting(partition, SETTING_ACKS) == ACKS_LEADER
+                                ? 0
+                                : partition_setting(partition, SETTING_DELIVERY_TIMEOUT_MS) * 2 / 3;
     progress->commit_flushed = partition_setting(partition, SETTING_FLUSH_MS) == 0;
     rotation_barrier_update(leader);
 
@@ -127,6 +130,11 @@ static void advance(struct leader *leader, uint64_t now_ms)
     assert(own.leo == progress->leo);
     progress_on_position(progress, progress_replica(progress, progress->self), own.counted,
                          own.flushed, now_ms);
+
+    for (uint32_t i = 0; i < progress->replica_count; i++) {
+        struct replica_progress *replica = &progress->replicas[i];
+        replica->saturated_ms = partition->host->saturated_ms[replica->node];
+    }
 
     uint64_t old_hw = progress->hw;
     progress_advance(progress, now_ms);

@@ -1,5 +1,7 @@
 #include "replication/partition/progress.h"
 
+enum { SATURATION_RECHECK_MS = 250 };
+
 static void assert_invariants(const struct progress *progress)
 {
     assert(progress->flushed_mark <= progress->hw && progress->hw <= progress->leo);
@@ -88,8 +90,8 @@ static bool keeping_up(const struct progress *progress, const struct replica_pro
 
 /* While a change is pending the controller may elect from the old ISR or the new, so HW waits for
  * both. It also waits for outsiders that keep up, or under load they could never reach it. */
-static bool awaited(const struct progress *progress, const struct replica_progress *replica,
-                    uint64_t now_ms)
+bool progress_awaits(const struct progress *progress, const struct replica_progress *replica,
+                     uint64_t now_ms)
 {
     return nodeset_has(progress->isr | progress->proposed, replica->node) ||
            keeping_up(progress, replica, now_ms);
@@ -109,7 +111,7 @@ void progress_advance(struct progress *progress, uint64_t now_ms)
     for (uint32_t i = 0; i < progress->replica_count; i++) {
         const struct replica_progress *replica = &progress->replicas[i];
         assert(replica->flushed <= replica->leo && replica->leo <= progress->leo);
-        if (awaited(progress, replica, now_ms)) {
+        if (progress_awaits(progress, replica, now_ms)) {
             replicated = MIN(replicated, replica->leo);
             flushed = MIN(flushed, replica->flushed);
         }
@@ -139,13 +141,42 @@ uint64_t progress_flush_to_join(const struct progress *progress,
     return holds_all_committed(progress, replica, now_ms) ? all_synced(progress) : 0;
 }
 
+static bool behind_saturated_link(const struct progress *progress,
+                                  const struct replica_progress *replica, uint64_t now_ms)
+{
+    return replica->in_session && replica->saturated_ms &&
+           now_ms <= replica->saturated_ms + progress->lag_max_ms;
+}
+
+/* A follower whose batches queue with those of other partitions is slow through no fault of its
+ * own. It leaves the ISR only if that saves writes from timing out, which takes enough members
+ * whose links keep up. */
+static bool lags_too_much(const struct progress *progress, const struct replica_progress *replica,
+                          uint64_t now_ms)
+{
+    uint64_t lag_ms = progress_lag_ms(progress, replica, now_ms);
+    if (lag_ms <= progress->lag_max_ms)
+        return false;
+    if (lag_ms == NEVER || !behind_saturated_link(progress, replica, now_ms))
+        return true;
+
+    uint32_t unhindered = 0;
+    for (uint32_t i = 0; i < progress->replica_count; i++) {
+        const struct replica_progress *other = &progress->replicas[i];
+        unhindered += nodeset_has(progress->isr, other->node) &&
+                      !behind_saturated_link(progress, other, now_ms) &&
+                      progress_lag_ms(progress, other, now_ms) <= progress->lag_max_ms;
+    }
+    return lag_ms > progress->patience_ms && unhindered >= progress->min_isr;
+}
+
 nodeset progress_wanted_isr(const struct progress *progress, uint64_t now_ms)
 {
     nodeset laggards = 0;
     nodeset joiners = 0;
     for (uint32_t i = 0; i < progress->replica_count; i++) {
         const struct replica_progress *replica = &progress->replicas[i];
-        if (progress_lag_ms(progress, replica, now_ms) > progress->lag_max_ms)
+        if (lags_too_much(progress, replica, now_ms))
             laggards |= nodeset_of(replica->node) & progress->isr;
         if (holds_all_committed(progress, replica, now_ms) &&
             replica->flushed >= all_synced(progress))
@@ -160,9 +191,12 @@ uint64_t progress_deadline(const struct progress *progress, uint64_t now_ms)
     uint64_t deadline = NEVER;
     for (uint32_t i = 0; i < progress->replica_count; i++) {
         const struct replica_progress *replica = &progress->replicas[i];
-        if (!is_caught_up(progress, replica) && awaited(progress, replica, now_ms) &&
-            progress_lag_ms(progress, replica, now_ms) <= progress->lag_max_ms)
+        if (is_caught_up(progress, replica) || !progress_awaits(progress, replica, now_ms))
+            continue;
+        if (progress_lag_ms(progress, replica, now_ms) <= progress->lag_max_ms)
             deadline = MIN(deadline, replica->caught_up_ms + progress->lag_max_ms + 1);
+        else if (!lags_too_much(progress, replica, now_ms))
+            deadline = MIN(deadline, now_ms + SATURATION_RECHECK_MS);
     }
     return deadline;
 }

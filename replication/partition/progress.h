@@ -20,6 +20,8 @@ struct replica_progress {
      * caught up as of `target_ms`, when that was the leader's LEO. */
     uint64_t target_leo;
     uint64_t target_ms;
+
+    uint64_t saturated_ms; /* When the link to it was last overloaded with commits; or 0. */
 };
 
 struct progress {
@@ -37,6 +39,7 @@ struct progress {
     nodeset eligible; /* Unfenced, and with room on their disks. */
     uint32_t min_isr;
     uint64_t lag_max_ms;
+    uint64_t patience_ms; /* The lag at which a saturated link begins to endanger writes. */
     bool commit_flushed; /* flush.ms=0: only flushed records count towards HW. */
 
     uint32_t replica_count;
@@ -55,6 +58,10 @@ void progress_on_position(struct progress *progress, struct replica_progress *re
 
 /* Recomputes HW and the flushed mark. */
 void progress_advance(struct progress *progress, uint64_t now_ms);
+
+/* Whether HW waits for this replica. */
+bool progress_awaits(const struct progress *progress, const struct replica_progress *replica,
+                     uint64_t now_ms);
 
 /* Whether every member of the ISR has fetched in this epoch. One that has not may still hold
  * records of an earlier leader that this one lacks, and would commit them if it were elected. */

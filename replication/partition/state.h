@@ -26,6 +26,7 @@ struct partition_host {
     bool disk_full;
     bool disk_in_doubt; /* It may be full. Leaders take no writes until that is known. */
     nodeset linked; /* Peers whose data lane is up, and this node. */
+    uint64_t saturated_ms[NODES_MAX + 1]; /* When commits last had to queue long for each; or 0. */
 
     /* Running totals over all partitions. */
     uint64_t stored_bytes;
@@ -37,8 +38,9 @@ struct partition_host {
     /* Starts sending what is queued, without waiting for the end of this turn of the loop. */
     void (*send_now)(struct partition_host *host);
 
-    /* Whether bulk data for a peer must wait. If so, the partition is woken when it need not. */
-    bool (*congested)(struct partition *partition, node_id peer);
+    /* Whether up to `size` bytes for a peer must wait. If so, the partition is woken in its turn.
+     */
+    bool (*congested)(struct partition *partition, node_id peer, enum traffic traffic, size_t size);
 
     /* Asks for a step before this turn of the loop ends. */
     void (*wake)(struct partition *partition);

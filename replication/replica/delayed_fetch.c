@@ -11,6 +11,7 @@
 #include "replication/partition/leader.h"
 #include "replication/replica/repair.h"
 #include "replication/replica/replica.h"
+#include "replication/replica/rpc_handlers.h"
 
 struct request_key {
     uint64_t requester;
@@ -20,7 +21,9 @@ struct request_key {
 struct delayed_fetch {
     struct request_key request;
     int32_t epoch;
-    struct local_fetch local_fetch;
+    enum message_type type;
+    struct local_fetch local_fetch; /* For a MESSAGE_CONSUMER_FETCH, */
+    struct request_message read; /* and for the others. */
     struct fetch_waiter waiter;
     UT_hash_handle hh;
 };
@@ -46,10 +49,11 @@ void delayed_fetches_on_request(struct replica *replica, node_id from,
     if (delayed)
         drop(replica, delayed);
 
-    struct fetch_request fetch;
-    if (message->payload.size == 0)
+    struct fetch_request fetch = {0};
+    bool stream = message->type == MESSAGE_CONSUMER_FETCH;
+    if (stream && message->payload.size == 0)
         return;
-    if (fetch_request_decode(message->payload, &fetch) < 0) {
+    if (stream && fetch_request_decode(message->payload, &fetch) < 0) {
         partition_refuse(replica->partition->host, from, message, ERROR_LACKING);
         return;
     }
@@ -57,6 +61,8 @@ void delayed_fetches_on_request(struct replica *replica, node_id from,
     *delayed = (struct delayed_fetch){
         .request = request,
         .epoch = message->epoch,
+        .type = message->type,
+        .read = message->request,
         .local_fetch = {.fetch = fetch, .hint = replica->local->fetch_hint},
     };
     HASH_ADD(hh, replica->delayed_fetches, request, sizeof request, delayed);
@@ -95,6 +101,21 @@ static void answer(struct replica *replica, struct delayed_fetch *delayed, enum 
     drop(replica, delayed);
 }
 
+static bool congested(struct replica *replica, const struct delayed_fetch *delayed, size_t size)
+{
+    struct partition *partition = replica->partition;
+    return partition->host->congested(partition, requester_of(delayed), TRAFFIC_READ, size);
+}
+
+static void try_read(struct replica *replica, struct delayed_fetch *delayed)
+{
+    if (congested(replica, delayed, delayed->read.size))
+        return;
+    rpc_handlers_on_request(replica, requester_of(delayed),
+                            &(struct message){.type = delayed->type, .request = delayed->read});
+    drop(replica, delayed);
+}
+
 static void try_complete(struct replica *replica, struct delayed_fetch *delayed)
 {
     struct partition *partition = replica->partition;
@@ -118,7 +139,7 @@ static void try_complete(struct replica *replica, struct delayed_fetch *delayed)
         return;
     }
     bool bulky = fetch->kind == FETCH_READ || fetch->kind == FETCH_FOLLOW;
-    if (bulky && partition->host->congested(partition, requester_of(delayed)))
+    if (bulky && congested(replica, delayed, BATCH_BYTES_MAX))
         return;
 
     struct fetch_result result = {0};
@@ -135,12 +156,15 @@ static void try_complete(struct replica *replica, struct delayed_fetch *delayed)
     fetch_result_free(&result);
 }
 
-uint64_t delayed_fetches_step(struct replica *replica)
+void delayed_fetches_step(struct replica *replica)
 {
     struct fetch_waiter *waiter;
     struct fetch_waiter *next;
-    DL_FOREACH_SAFE(replica->awake_fetches, waiter, next)
-        try_complete(replica, CONTAINER_OF(waiter, struct delayed_fetch, waiter));
-    return replica->local->congested ? runtime_now(replica->runtime) + CONGESTION_RECHECK_MS
-                                     : NEVER;
+    DL_FOREACH_SAFE(replica->awake_fetches, waiter, next) {
+        struct delayed_fetch *delayed = CONTAINER_OF(waiter, struct delayed_fetch, waiter);
+        if (delayed->type == MESSAGE_CONSUMER_FETCH)
+            try_complete(replica, delayed);
+        else
+            try_read(replica, delayed);
+    }
 }

@@ -1,5 +1,6 @@
 /* The leader's side of streams that are read on other nodes. It holds each MESSAGE_CONSUMER_FETCH
- * until it can be answered, as Kafka does. node/ passes it the requests and steps it. */
+ * until it can be answered, as Kafka does. A MESSAGE_READ or MESSAGE_COPY_BLOCK waits in the same
+ * line, for room on the link. node/ passes it the requests and steps it. */
 #pragma once
 
 #include "replication/wire/message.h"
@@ -12,4 +13,4 @@ void delayed_fetches_on_request(struct replica *replica, node_id from,
 
 /* Drops the fetches of these nodes, without a reply. */
 void delayed_fetches_forget(struct replica *replica, nodeset nodes);
-uint64_t delayed_fetches_step(struct replica *replica);
+void delayed_fetches_step(struct replica *replica);

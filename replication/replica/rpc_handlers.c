@@ -13,7 +13,6 @@ enum { LOG_INFO_EPOCHS_MAX = 256 };
 
 struct answer {
     struct replica *replica;
-    node_id requester;
     const struct request_message *request;
     struct message reply;
     struct buffer payload;
@@ -37,9 +36,6 @@ static enum error_code read_bytes(struct answer *answer)
 {
     const struct request_message *request = answer->request;
     struct partition *partition = answer->replica->partition;
-    if (partition->host->congested(partition, answer->requester))
-        return ERROR_RETRY;
-
     struct damage damage;
     struct slice bytes = {0};
     int rc = log_read(partition->log, request->file, request->position, request->size,
@@ -151,7 +147,6 @@ void rpc_handlers_on_request(struct replica *replica, node_id from, const struct
     assert(handlers[message->type].run);
     struct answer answer = {
         .replica = replica,
-        .requester = from,
         .request = &message->request,
         .reply = {.type = MESSAGE_REPLY, .reply = {.id = message->request.id}},
     };

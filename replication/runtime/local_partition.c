@@ -36,21 +36,13 @@ static void on_due(struct timer *timer)
 
 void local_partition_set_deadline(struct local_partition *local, uint64_t deadline_ms)
 {
-    /* Going to the back of the list makes congested partitions take turns. */
-    struct runtime *runtime = local->runtime;
-    if (local->congested_prev)
-        DL_DELETE2(runtime->congested, local, congested_prev, congested_next);
-    local->congested_prev = NULL;
-    if (local->congested)
-        DL_APPEND2(runtime->congested, local, congested_prev, congested_next);
-    timer_set(&runtime->timers, &local->timer, deadline_ms, on_due);
+    timer_set(&local->runtime->timers, &local->timer, deadline_ms, on_due);
 }
 
 void local_partition_free(struct local_partition *local)
 {
     struct runtime *runtime = local->runtime;
     assert(local->references == 0 || runtime->closing);
-    local->congested = false;
     local_partition_set_deadline(local, NEVER);
     if (local->awake)
         DL_DELETE2(runtime->awake, local, awake_prev, awake_next);
@@ -80,13 +72,6 @@ void local_partition_wake(struct local_partition *local)
 void local_partitions_wake_all(struct runtime *runtime)
 {
     for (struct local_partition *local = runtime->partitions; local; local = local->hh.next)
-        local_partition_wake(local);
-}
-
-void local_partitions_wake_congested(struct runtime *runtime)
-{
-    struct local_partition *local;
-    DL_FOREACH2(runtime->congested, local, congested_next)
         local_partition_wake(local);
 }
 

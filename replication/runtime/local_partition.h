@@ -12,15 +12,13 @@ struct client_partition;
 struct replica;
 struct runtime;
 
-/* LINK_DRAINED wakes a congested partition. It also looks again by itself after this long. */
-enum { CONGESTION_RECHECK_MS = 200 };
-
 struct local_partition {
     struct partition partition;
     struct runtime *runtime;
     char *name;
     bool has_replica; /* It is assigned one, whether or not the log could be opened. */
     uint64_t leader_since_ms; /* When the present leader, or the lack of one, began. */
+    uint64_t changed_index; /* Of the last command that concerned this partition alone. */
     uint64_t fetch_hint; /* From the latest fetch_local(): the next is likely to go on from it. */
 
     /* One that has left the metadata is freed, and its log deleted, once it has no references.
@@ -35,10 +33,8 @@ struct local_partition {
 
     /* Scheduling. */
     bool awake; /* It is on the awake list. */
-    bool congested; /* In this step it held something back because a link was backlogged. */
     struct timer timer;
     struct local_partition *awake_prev, *awake_next;
-    struct local_partition *congested_prev, *congested_next; /* NULL unless on that list. */
     UT_hash_handle hh;
 };
 
@@ -59,7 +55,6 @@ void local_partition_release(struct local_partition *local);
 /* These ask for a step before this turn of the loop ends. */
 void local_partition_wake(struct local_partition *local);
 void local_partitions_wake_all(struct runtime *runtime);
-void local_partitions_wake_congested(struct runtime *runtime);
 
 void local_partition_set_deadline(struct local_partition *local, uint64_t deadline_ms);
 

@@ -15,6 +15,39 @@ struct loopback {
     struct message message; /* Its payload follows this structure. */
 };
 
+static void wake_partition(void *context, uint32_t partition)
+{
+    struct local_partition *local = local_partition_find(context, partition);
+    if (local)
+        local_partition_wake(local);
+}
+
+void outbox_init(struct runtime *runtime)
+{
+    for (node_id id = 1; id <= NODES_MAX; id++)
+        runtime->outbox.links[id] = (struct link_scheduler){.network = runtime->options.network,
+                                                            .peer = id,
+                                                            .wake = wake_partition,
+                                                            .context = runtime};
+}
+
+static void note_queued(struct runtime *runtime, node_id peer)
+{
+    if (runtime->outbox.links[peer].queues)
+        runtime->outbox.queued |= nodeset_of(peer);
+}
+
+/* The receiver need not wait for commands that concern only other partitions. */
+static uint64_t index_for(const struct runtime *runtime, const struct message *message)
+{
+    if (message_lane(message->type) == LANE_CONTROL)
+        return runtime->metadata->index;
+    if (message->type == MESSAGE_PROBE)
+        return 0;
+    const struct local_partition *local = local_partition_find(runtime, message->partition);
+    return local ? MAX(local->changed_index, runtime->shared_index) : runtime->metadata->index;
+}
+
 static void send_to_self(struct runtime *runtime, const struct message *message)
 {
     /* Delivering at once saves copying the batch. It is safe because neither handler ends the
@@ -38,7 +71,7 @@ void outbox_send(struct runtime *runtime, node_id peer, struct message *message)
     if (runtime->closing || runtime->failure.code ||
         !runtime->options.may_send(runtime, peer, message->type))
         return;
-    message->index = runtime->metadata->index;
+    message->index = index_for(runtime, message);
     if (peer == runtime->host.self) {
         send_to_self(runtime, message);
         return;
@@ -47,12 +80,49 @@ void outbox_send(struct runtime *runtime, node_id peer, struct message *message)
     struct network *network = runtime->options.network;
     enum lane lane = message_lane(message->type);
     if (!runtime->peers[peer].linked[lane] ||
-        (lane == LANE_CONTROL && network->backlog(network, peer, lane) > CONTROL_BACKLOG_BYTES_MAX))
+        (lane == LANE_CONTROL &&
+         network->state(network, peer, lane).backlog > CONTROL_BACKLOG_BYTES_MAX))
         return;
 
     runtime->outbox.scratch.size = 0;
     message_encode(message, &runtime->outbox.scratch);
-    network->send(network, peer, lane, buffer_slice(&runtime->outbox.scratch), message->payload);
+    struct slice head = buffer_slice(&runtime->outbox.scratch);
+    if (lane == LANE_CONTROL) {
+        network->send(network, peer, lane, head, message->payload);
+        return;
+    }
+    link_scheduler_send(&runtime->outbox.links[peer], message, head);
+    note_queued(runtime, peer);
+}
+
+bool outbox_congested(struct runtime *runtime, node_id peer, uint32_t partition,
+                      enum traffic traffic, size_t size)
+{
+    return link_scheduler_congested(&runtime->outbox.links[peer], partition, traffic, size);
+}
+
+void outbox_send_now(struct runtime *runtime)
+{
+    NODESET_FOREACH(id, runtime->outbox.queued)
+        link_scheduler_transmit(&runtime->outbox.links[id]);
+    runtime->options.network->send_now(runtime->options.network);
+}
+
+void outbox_step(struct runtime *runtime)
+{
+    struct outbox *outbox = &runtime->outbox;
+    NODESET_FOREACH(id, outbox->queued) {
+        uint64_t now_ms = runtime_now(runtime);
+        if (link_scheduler_step(&outbox->links[id], now_ms))
+            runtime->host.saturated_ms[id] = now_ms;
+        if (!outbox->links[id].queues)
+            outbox->queued &= ~nodeset_of(id);
+    }
+}
+
+void outbox_on_link(struct runtime *runtime, node_id peer)
+{
+    link_scheduler_clear(&runtime->outbox.links[peer]);
 }
 
 void outbox_deliver(struct runtime *runtime)
@@ -72,4 +142,6 @@ void outbox_free(struct runtime *runtime)
     DL_FOREACH_SAFE(runtime->outbox.loopback, entry, next)
         free(entry);
     buffer_free(&runtime->outbox.scratch);
+    NODESET_FOREACH(id, runtime->outbox.queued)
+        link_scheduler_clear(&runtime->outbox.links[id]);
 }

@@ -62,6 +62,8 @@ void peers_on_heard(struct runtime *runtime, node_id id, const struct message *m
 {
     struct peer *peer = &runtime->peers[id];
     peer->heard_ms = runtime_now(runtime);
+    if (message_traffic(message) == TRAFFIC_READ)
+        peer->read_ms = peer->heard_ms;
     peer->applied = MAX(peer->applied, message->index);
     runtime->highest_index = MAX(runtime->highest_index, message->index);
     if (message->index > runtime->metadata->index && !runtime->behind_ms)

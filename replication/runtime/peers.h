@@ -4,7 +4,7 @@
 #pragma once
 
 #include "replication/base/storage_version.h"
-#include "replication/wire/message.h"
+#include "replication/runtime/inbox.h"
 
 struct runtime;
 
@@ -15,7 +15,10 @@ struct peer {
     uint64_t unlinked_ms; /* When its data lane last went down. */
     uint64_t heard_ms; /* When its last message came, on either lane. */
     bool refused; /* Its port refuses connections. */
-    uint64_t paused_index; /* Its data lane waits for us to apply this far; or 0. */
+    uint64_t control_bytes; /* What had come on the control lane when it was last heard there. */
+    uint64_t read_ms; /* When a long reply, or a piece of one, last came. */
+    struct inbox inbox;
+    bool paused; /* Its data lane is, because the inbox is full. */
 
     /* From its latest messages. */
     uint64_t applied; /* Its metadata index. */

@@ -4,6 +4,9 @@
 
 #include "replication/runtime/runtime.h"
 
+/* A link on which long replies came this recently is working through the requests before ours. */
+enum { READ_STALL_MS = 5000 };
+
 static void review(struct timer *timer);
 
 static void review_soon(struct rpc *rpc)
@@ -50,6 +53,9 @@ void rpcs_on_reply(struct runtime *runtime, node_id from, const struct message *
         finish(rpc, reply);
         return;
     }
+    if (rpc->queued)
+        rpc->deadline_ms = runtime_now(runtime) + READ_STALL_MS;
+    rpc->queued = false;
     rpc->sent_to = 0;
     rpc->not_fresh = error == ERROR_NOT_FRESH;
     rpc->message.request.repeated = true;
@@ -128,12 +134,25 @@ static uint64_t send(struct rpc *rpc, uint64_t now_ms)
     return NEVER;
 }
 
+static void allow_for_queueing(struct rpc *rpc)
+{
+    enum message_type type = rpc->message.type;
+    if (!rpc->sent_to ||
+        (type != MESSAGE_READ && type != MESSAGE_COPY_BLOCK && type != MESSAGE_CONSUMER_FETCH))
+        return;
+    uint64_t read_ms = rpc->local->runtime->peers[rpc->sent_to].read_ms;
+    rpc->queued |= read_ms && read_ms + READ_STALL_MS > rpc->deadline_ms;
+    if (rpc->queued)
+        rpc->deadline_ms = MAX(rpc->deadline_ms, read_ms + READ_STALL_MS);
+}
+
 /* Hearing from the target only puts the limit off, so that needs no review of its own. */
 static void review(struct timer *timer)
 {
     struct rpc *rpc = CONTAINER_OF(timer, struct rpc, timer);
     struct runtime *runtime = rpc->local->runtime;
     uint64_t now_ms = runtime_now(runtime);
+    allow_for_queueing(rpc);
     uint64_t limit_ms = give_up_ms(rpc);
     if (now_ms >= limit_ms)
         finish(rpc, NULL);

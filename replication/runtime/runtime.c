@@ -7,18 +7,13 @@ static void host_send(struct partition_host *host, node_id peer, struct message 
 
 static void host_send_now(struct partition_host *host)
 {
-    struct network *network = runtime_of(host)->options.network;
-    network->send_now(network);
+    outbox_send_now(runtime_of(host));
 }
 
-static bool host_congested(struct partition *partition, node_id peer)
+static bool host_congested(struct partition *partition, node_id peer, enum traffic traffic,
+                           size_t size)
 {
-    struct local_partition *local = local_partition_of(partition);
-    struct network *network = local->runtime->options.network;
-    bool congested = peer != partition->host->self &&
-                     network->backlog(network, peer, LANE_DATA) >= BACKLOG_BYTES_HIGH;
-    local->congested |= congested;
-    return congested;
+    return outbox_congested(runtime_of(partition->host), peer, partition->id, traffic, size);
 }
 
 static void host_wake(struct partition *partition)
@@ -68,6 +63,7 @@ void runtime_init(struct runtime *runtime, const struct runtime_options *options
         .propose = host_propose,
         .report = host_report,
     };
+    outbox_init(runtime);
 }
 
 void runtime_end_calls(struct runtime *runtime)
@@ -86,6 +82,8 @@ void runtime_free(struct runtime *runtime)
     assert(!runtime->partitions);
     timers_free(&runtime->timers);
     outbox_free(runtime);
+    for (node_id id = 1; id <= NODES_MAX; id++)
+        inbox_clear(&runtime->peers[id].inbox);
     errors_free(&runtime->errors);
     metadata_free(runtime->metadata);
 }

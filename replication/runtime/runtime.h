@@ -10,6 +10,7 @@
 #include "replication/base/cluster.h"
 #include "replication/base/timer.h"
 #include "replication/base/workers.h"
+#include "replication/runtime/data_lanes.h"
 #include "replication/runtime/errors.h"
 #include "replication/runtime/local_partition.h"
 #include "replication/runtime/outbox.h"
@@ -63,6 +64,7 @@ struct runtime {
     struct partition_host host;
     struct runtime_options options;
     struct metadata *metadata; /* The same as the host's. */
+    uint64_t shared_index; /* Of the last command that may concern more than one partition. */
     bool replicas_open; /* The metadata is as new as in the last run, so the logs are open. */
     struct roster roster; /* The members, by the node's directory and the metadata together. */
     bool shut_out; /* This node has heard that it was removed from the cluster. */
@@ -84,7 +86,6 @@ struct runtime {
     /* local_partition.h */
     struct local_partition *partitions; /* Hashed by id. */
     struct local_partition *awake;
-    struct local_partition *congested;
 
     /* rpc.h */
     struct rpc *rpcs; /* Hashed by id. */
@@ -97,6 +98,7 @@ struct runtime {
     struct timers timers;
     struct waits waits;
     struct outbox outbox;
+    struct data_lanes data_lanes;
     struct proposals proposals;
     struct pause pause;
     struct errors errors;

@@ -7,6 +7,7 @@
 
 enum {
     HEARTBEAT_PAYLOAD_MAX = 4 * KIB,
+    SHORT_REPLY_PAYLOAD_MAX = 4 * KIB,
     REPLY_PAYLOAD_MAX = BATCH_BYTES_MAX + KIB, /* A fetch result holds at least one whole batch. */
 };
 
@@ -160,6 +161,16 @@ static void code_heartbeat(struct codec *codec, struct message *message)
     codec_u32(codec, &body->pause_count);
     codec_u32(codec, &body->your_pause_count);
     code_node_health(codec, &body->health);
+    codec_u64(codec, &body->data_bytes);
+    codec_u64(codec, &body->blocked_from);
+}
+
+static void code_piece(struct codec *codec, struct message *message)
+{
+    struct piece_message *body = &message->piece;
+    codec_small(codec, &body->queue, TRAFFIC_COUNT - 1);
+    codec_u32(codec, &body->size);
+    codec_require(codec, body->size <= FRAME_BYTES_MAX);
 }
 
 /* Each type's lane, the coder of its own fields if it has any, and the bounds of its payload. A
@@ -191,12 +202,32 @@ static const struct format {
     [MESSAGE_REPLY] = {LANE_DATA, code_reply, 0, REPLY_PAYLOAD_MAX},
     [MESSAGE_WATCH] = {LANE_DATA, code_request, 0, 0},
     [MESSAGE_WATCH_REPLY] = {LANE_DATA, code_reply, 0, WATCH_REPLY_FILES_MAX * sizeof(uint64_t)},
+    [MESSAGE_PIECE] = {LANE_DATA, code_piece, 1, FRAME_BYTES_MAX},
+    [MESSAGE_PROBE] = {LANE_DATA, NULL, 0, PROBE_BYTES},
 };
 
 enum lane message_lane(enum message_type type)
 {
     assert(type < MESSAGE_TYPE_COUNT);
     return formats[type].lane;
+}
+
+enum traffic message_traffic(const struct message *message)
+{
+    switch (message->type) {
+    case MESSAGE_PRODUCE:
+        return TRAFFIC_COMMIT;
+    case MESSAGE_APPEND:
+    case MESSAGE_DIVERGED:
+    case MESSAGE_SESSION_END:
+        return message->session.catching_up ? TRAFFIC_CATCH_UP : TRAFFIC_COMMIT;
+    case MESSAGE_REPLY:
+        return message->payload.size > SHORT_REPLY_PAYLOAD_MAX ? TRAFFIC_READ : TRAFFIC_CALL;
+    case MESSAGE_PIECE:
+        return message->piece.queue;
+    default:
+        return TRAFFIC_CALL;
+    }
 }
 
 static void code_fields(struct codec *codec, struct message *message)

@@ -46,10 +46,26 @@ enum message_type {
     MESSAGE_WATCH, /* As a request: say when HW is no longer `position`. */
     MESSAGE_WATCH_REPLY, /* As a reply: the ids of the files that grew from there up to `offset`. */
 
+    /* For the data lane itself. */
+    MESSAGE_PIECE, /* The payload is the next part of a message that is too long for one turn. */
+    MESSAGE_PROBE, /* Its arrival shows that long packets pass. The payload means nothing. */
+
     MESSAGE_TYPE_COUNT,
 };
 
-enum { WATCH_REPLY_FILES_MAX = 1024 };
+enum {
+    WATCH_REPLY_FILES_MAX = 1024,
+    PROBE_BYTES = 10 * KIB, /* More than a jumbo frame. */
+};
+
+/* What a message on the data lane is for, the most urgent first. */
+enum traffic {
+    TRAFFIC_CALL, /* Requests, acknowledgements and short replies. */
+    TRAFFIC_COMMIT, /* Batches that HW waits for. */
+    TRAFFIC_READ, /* Long replies. */
+    TRAFFIC_CATCH_UP, /* Batches for a follower that HW does not wait for. */
+    TRAFFIC_COUNT,
+};
 
 enum error_code {
     ERROR_NONE,
@@ -80,6 +96,8 @@ struct heartbeat {
     uint32_t pause_count; /* Rises when the sender asks for a heartbeat after a pause. */
     uint32_t your_pause_count; /* As last heard. */
     struct node_health health;
+    uint64_t data_bytes; /* Sent to the receiver on the present link of the data lane. */
+    nodeset blocked_from; /* The nodes whose heartbeats reach the sender, but not their data. */
 };
 
 /* How far a replica has got: flushed <= counted <= leo. */
@@ -104,6 +122,8 @@ struct session_message {
     uint64_t flush_to; /* APPEND: flush as soon as the log reaches this. */
     bool has_batch; /* APPEND */
     struct batch batch;
+
+    bool catching_up; /* Not on the wire: HW does not wait for this follower. */
 };
 
 struct produce_message {
@@ -151,10 +171,16 @@ struct reply_message {
     bool agrees; /* Copies: the log holds the request's `point`. */
 };
 
+struct piece_message {
+    uint32_t queue; /* An enum traffic. With the partition, it says which message this goes on. */
+    uint32_t size; /* Of that whole message. */
+};
+
 struct message {
     enum message_type type;
 
-    /* The sender's metadata index. On the data lane the receiver applies that far first. */
+    /* The sender's metadata index. On the data lane it is that of the last command that may concern
+     * the partition, and the receiver applies that far first. */
     uint64_t index;
     uint32_t partition;
     int32_t epoch; /* The leader epoch that the sender means. */
@@ -165,11 +191,13 @@ struct message {
         struct produce_message produce;
         struct request_message request;
         struct reply_message reply;
+        struct piece_message piece;
     };
     struct slice payload;
 };
 
 enum lane message_lane(enum message_type type);
+enum traffic message_traffic(const struct message *message);
 
 /* What a message counts for in a session's window: its payload, and roughly its fields. */
 static inline uint64_t message_weight(const struct message *message)

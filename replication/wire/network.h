@@ -18,7 +18,7 @@ enum link_change {
     LINK_DOWN,
     LINK_REFUSED, /* The link is down and the peer's port refuses connections: it is gone. */
     LINK_DISOWNED, /* The link is down, and the peer says that this node has been shut out. */
-    LINK_DRAINED, /* A backlog that had reached BACKLOG_BYTES_HIGH is below half of that. */
+    LINK_DRAINED, /* A backlog that had reached the link's capacity is below half of that. */
 
     /* The peer is linked to another process of this node, so the link stays down. */
     LINK_CONTESTED, /* That process may be an earlier one, whose host lost power. */
@@ -27,8 +27,20 @@ enum link_change {
     LINK_RIVAL, /* Another process of the peer was turned away. The link is as it was. */
 };
 
-/* Senders of bulk data stop at this backlog and wait for LINK_DRAINED. */
-enum { BACKLOG_BYTES_HIGH = MIB };
+enum { LINK_CAPACITY_MIN = 16 * KIB, LINK_CAPACITY_MAX = 2 * MIB };
+
+/* All zero while the link is down. */
+struct link_state {
+    size_t backlog; /* Bytes that are queued and have not left this process. */
+
+    /* What the link carries in a few milliseconds. Whatever is queued holds up all that follows,
+     * so senders stop at this backlog and wait for LINK_DRAINED. */
+    size_t capacity;
+
+    /* Since it came up. Once all has arrived, one end's first is the other's second. */
+    uint64_t sent_bytes;
+    uint64_t received_bytes;
+};
 
 struct link_event {
     node_id peer;
@@ -48,19 +60,24 @@ struct network {
     /* Starts sending what is queued now, so that peers work while this node does. */
     void (*send_now)(struct network *network);
 
-    /* Bytes queued on a link that have not left this process. */
-    size_t (*backlog)(struct network *network, node_id peer, enum lane lane);
+    struct link_state (*state)(struct network *network, node_id peer, enum lane lane);
 
     /* Delivers again, from the frame that the receiver declined. */
     void (*resume)(struct network *network, node_id peer, enum lane lane);
 
-    /* Drops both links to a peer that is silent or has sent nonsense. */
-    void (*reset)(struct network *network, node_id peer);
+    /* Drops a link to a peer that is silent or has sent nonsense. */
+    void (*reset)(struct network *network, node_id peer, enum lane lane);
 
     /* Dials the members, and drops and disowns those who are shut out. A node that the roster is
      * too old to know is accepted when it dials. Each roster must be newer than the last. */
     void (*set_roster)(struct network *network, const struct roster *roster);
 };
+
+static inline void network_reset_links(struct network *network, node_id peer)
+{
+    for (enum lane lane = 0; lane < LANE_COUNT; lane++)
+        network->reset(network, peer, lane);
+}
 
 struct network_receiver {
     void *context;

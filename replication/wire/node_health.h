@@ -8,6 +8,8 @@ enum {
     SYNC_MS_MAX = 1500, /* The slowest sync that timeouts allow for. */
 };
 
+#define BLOCKED_LANE_REMEDY "check the MTU and any firewall on that path; it rejoins by itself"
+
 /* Files in the directory that the node's mount hides. */
 struct covered_files {
     uint32_t count; /* Counting stops at COVERED_FILES_MAX. */

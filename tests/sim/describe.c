@@ -29,6 +29,8 @@ static const char *const message_names[MESSAGE_TYPE_COUNT] = {
     [MESSAGE_REPLY] = "REPLY",
     [MESSAGE_WATCH] = "WATCH",
     [MESSAGE_WATCH_REPLY] = "WATCH_REPLY",
+    [MESSAGE_PIECE] = "PIECE",
+    [MESSAGE_PROBE] = "PROBE",
 };
 
 static const char *const error_names[ERROR_CODE_COUNT] = {
@@ -138,7 +140,9 @@ void describe_delivery(const struct world *world, const struct delivery *deliver
     if (!world->options.trace || message_lane(message->type) == LANE_CONTROL)
         return;
     struct buffer text = {0};
-    if (message->type <= MESSAGE_ACK)
+    if (message->type >= MESSAGE_PIECE)
+        buffer_format(&text, " of %zu bytes", message->payload.size);
+    else if (message->type <= MESSAGE_ACK)
         format_session(&text, message);
     else if (message->type <= MESSAGE_PRODUCED)
         format_produce(&text, message);

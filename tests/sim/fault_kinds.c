@@ -233,6 +233,20 @@ static void slow_down(struct faults *faults, struct machine *machine)
     fault_kinds_undo_later(faults, machine, speed_up);
 }
 
+/* It often outlasts other faults, since a node takes seconds to be sure of it. */
+static void block_data(struct faults *faults, struct machine *machine)
+{
+    struct active_fault *fault = fault_kinds_undo_later(faults, NULL, mend);
+    fault->from = nodeset_of(machine->id);
+    fault->to = some_group(faults) & ~fault->from;
+    links_block(faults->world->links, fault->to, fault->from);
+    if (random_percent(faults->random, 50))
+        links_block(faults->world->links, fault->from, fault->to);
+    timeline_cancel(&faults->world->timeline, &fault->timer);
+    timeline_hasten(&faults->world->timeline, &fault->timer,
+                    random_between(faults->random, 1000, 12000) * US_PER_MS);
+}
+
 static enum fate hold_by_rule(void *context, const struct delivery *delivery)
 {
     const struct rule *rule = context;
@@ -426,6 +440,7 @@ static const struct kind {
     {damage_anything, 3, 10}, {wipe, 2, 8},
     {restore, 8, 10},         {change_members, 20, 100},
     {strand, 12, 100},        {step_clock, 10, 40},
+    {block_data, 4, 20},
 };
 
 _Static_assert(COUNT_OF(kinds) == KIND_COUNT, "each kind has a weight");

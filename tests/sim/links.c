@@ -15,6 +15,12 @@ static struct port *port_of(struct network *network)
     return CONTAINER_OF(network, struct port, network);
 }
 
+static bool has_drained(const struct links *links, const struct end *end)
+{
+    struct link_state state = tcp_state_of(links, end);
+    return end->congested && state.backlog < state.capacity / 2;
+}
+
 static void port_send(struct network *network, node_id peer, enum lane lane, struct slice head,
                       struct slice body)
 {
@@ -32,7 +38,9 @@ static void port_send(struct network *network, node_id peer, enum lane lane, str
         memcpy(packet->data + head.size, body.data, body.size);
     DL_APPEND(end->unsent, packet);
     end->unsent_bytes += size;
-    end->congested |= tcp_backlog_of(port->links, end) >= BACKLOG_BYTES_HIGH;
+    end->sent_bytes += size;
+    struct link_state state = tcp_state_of(port->links, end);
+    end->congested |= state.backlog >= state.capacity;
     port->has_unsent = true;
 }
 
@@ -50,13 +58,13 @@ void links_push(struct links *links, node_id id)
         while (end->unsent && end->connection == end->current) {
             struct packet *packet = end->unsent;
             DL_DELETE(end->unsent, packet);
-            tcp_transmit(links, end->other, packet, delay_us);
+            tcp_transmit(links, end->other, packet, tcp_queueing_us(links, end, packet) + delay_us);
             delay_us +=
                 random_percent(&links->world->random, 20) ? tcp_delay_from(links, id) / 4 : 0;
         }
         tcp_free_packets(&end->unsent);
         end->unsent_bytes = 0;
-        if (end->congested && tcp_backlog_of(links, end) < BACKLOG_BYTES_HIGH / 2)
+        if (has_drained(links, end))
             machine_wake(machine, 1);
     }
 }
@@ -66,10 +74,10 @@ static void port_push(struct network *network)
     links_push(port_of(network)->links, port_of(network)->id);
 }
 
-static size_t port_backlog(struct network *network, node_id peer, enum lane lane)
+static struct link_state port_state(struct network *network, node_id peer, enum lane lane)
 {
     struct port *port = port_of(network);
-    return tcp_backlog_of(port->links, tcp_end_of(port->links, port->id, peer, lane));
+    return tcp_state_of(port->links, tcp_end_of(port->links, port->id, peer, lane));
 }
 
 static void port_resume(struct network *network, node_id peer, enum lane lane)
@@ -81,21 +89,20 @@ static void port_resume(struct network *network, node_id peer, enum lane lane)
     end->declined = false;
 }
 
-static void port_reset(struct network *network, node_id peer)
+static void port_reset(struct network *network, node_id peer, enum lane lane)
 {
     struct port *port = port_of(network);
     struct world *world = port->links->world;
     if (!machine_alive(world->machines[port->id]))
         return;
-    TRACE(world, port->id, "resets its links to n%u", peer);
+    TRACE(world, port->id, "resets its %s link to n%u", lane == LANE_DATA ? "data" : "control",
+          peer);
     world->reached[PATH_LINK_RESET]++;
-    for (enum lane lane = 0; lane < LANE_COUNT; lane++) {
-        struct end *end = tcp_end_of(port->links, port->id, peer, lane);
-        end->was_reset |= end->connection != 0;
-        if (end->connection == end->current)
-            tcp_hang_up(port->links, end);
-        tcp_forget_connection(end);
-    }
+    struct end *end = tcp_end_of(port->links, port->id, peer, lane);
+    end->was_reset |= end->connection != 0;
+    if (end->connection == end->current)
+        tcp_hang_up(port->links, end);
+    tcp_forget_connection(end);
     machine_wake(world->machines[port->id], 1);
 }
 
@@ -108,7 +115,7 @@ static void port_set_roster(struct network *network, const struct roster *roster
     if (!port->listening)
         return;
     NODESET_FOREACH(peer, dropped)
-        port_reset(network, peer);
+        network_reset_links(network, peer);
     tcp_redial_soon(port->links);
 }
 
@@ -163,12 +170,16 @@ static bool deliver_frame(struct links *links, struct end *end, const struct pac
     if (world->options.trace)
         describe_delivery(world, &delivery);
     struct network_receiver receiver = node_receiver(world->machines[end->self]->node);
+    bool ahead = end->lane == LANE_DATA &&
+                 message.index > node_metadata(world->machines[end->self]->node)->index;
+    end->received_bytes += packet->size;
     if (receiver.on_frame(receiver.context, end->peer, end->lane, delivery.frame)) {
         paths_message(world, &message);
+        world->reached[PATH_FRAME_DECLINED] += ahead;
         return true;
     }
     TRACE(world, end->self, "declines that for now");
-    world->reached[PATH_FRAME_DECLINED]++;
+    end->received_bytes -= MIN(packet->size, end->received_bytes);
     end->declined = end->connection != 0;
     return false;
 }
@@ -176,7 +187,8 @@ static bool deliver_frame(struct links *links, struct end *end, const struct pac
 static bool deliver_packet(struct links *links, struct end *end, const struct packet *packet)
 {
     if (packet->kind == PACKET_FRAME && packet->connection == end->connection)
-        return !end->declined && !end->held && deliver_frame(links, end, packet);
+        return !end->declined && !end->held && !tcp_is_blocked(links, end, packet) &&
+               deliver_frame(links, end, packet);
     if (packet->kind == PACKET_FRAME ||
         (packet->kind == PACKET_CLOSE && packet->connection != end->connection))
         return true;
@@ -197,7 +209,7 @@ static void deliver_end(struct links *links, struct end *end)
     struct machine *machine = world->machines[end->self];
     if (end->was_reset)
         go_down(links, end);
-    if (end->congested && tcp_backlog_of(links, end) < BACKLOG_BYTES_HIGH / 2) {
+    if (has_drained(links, end)) {
         end->congested = false;
         report(links, end, LINK_DRAINED);
     }
@@ -244,9 +256,29 @@ void links_cut(struct links *links, nodeset from, nodeset to)
 void links_mend(struct links *links, nodeset from, nodeset to)
 {
     TRACE(links->world, 0, "MENDED from %s to %s", text_nodes(from).text, text_nodes(to).text);
-    NODESET_FOREACH(id, from)
+    NODESET_FOREACH(id, from) {
         links->ports[id].cut_towards &= ~to;
+        links->ports[id].blocked_towards &= ~to;
+    }
     wake_everyone(links);
+}
+
+void links_block(struct links *links, nodeset from, nodeset to)
+{
+    TRACE(links->world, 0, "BLOCKED from %s to %s", text_nodes(from).text, text_nodes(to).text);
+    NODESET_FOREACH(id, from)
+        links->ports[id].blocked_towards |= to;
+}
+
+void links_throttle(struct links *links, node_id id, uint32_t bytes_per_s)
+{
+    TRACE(links->world, id, "SENDS at most %u bytes a second", bytes_per_s);
+    struct port *port = &links->ports[id];
+    port->bytes_per_s = bytes_per_s;
+    port->free_us = 0;
+    END_FOREACH(end, port)
+        end->congested |= end->connection != 0; /* Its capacity has changed. */
+    machine_wake(links->world->machines[id], 1);
 }
 
 void links_drop(struct links *links, node_id a, node_id b, enum lane lane)
@@ -318,7 +350,7 @@ struct links *links_new(struct world *world)
     links->redial.fire = tcp_redial;
     NODESET_FOREACH(id, world->all_machines) {
         struct port *port = &links->ports[id];
-        port->network = (struct network){port_send,   port_push,  port_backlog,
+        port->network = (struct network){port_send,   port_push,  port_state,
                                          port_resume, port_reset, port_set_roster};
         port->links = links;
         port->id = id;

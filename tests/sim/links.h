@@ -20,6 +20,13 @@ void links_drop(struct links *links, node_id a, node_id b, enum lane lane);
 /* Adds to the delay of all that a node sends from now on. */
 void links_slow(struct links *links, node_id id, uint32_t delay_us);
 
+/* Limits what a node sends on all its data lanes together. 0 lifts the limit. */
+void links_throttle(struct links *links, node_id id, uint32_t bytes_per_s);
+
+/* From now on, a long frame stops the data lane from one of `from` to one of `to`, as with too
+ * small an MTU. links_mend() ends that. */
+void links_block(struct links *links, nodeset from, nodeset to);
+
 enum fate {
     FATE_PASS,
     FATE_HOLD, /* It waits, and so does all behind it, until another filter is set. */

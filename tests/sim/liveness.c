@@ -2,6 +2,8 @@
 
 #include <inttypes.h>
 
+#include "tests/sim/links.h"
+
 enum { FOUNDING_MS_MAX = 60000, SETTLING_MS = 300 };
 
 void liveness_slow_disks(struct world *world)
@@ -20,6 +22,16 @@ void liveness_slow_disks(struct world *world)
     }
 }
 
+void liveness_slow_links(struct world *world)
+{
+    struct random *random = &world->random;
+    uint32_t bytes_per_s = RANDOM_OF(random, 20000, 100000, 1000000);
+    uint32_t slow_percent =
+        world->options.slow_seed ? RANDOM_OF(random, 0, 50, 100) : RANDOM_OF(random, 0, 0, 0, 50);
+    NODESET_FOREACH(id, world->all_machines)
+        links_throttle(world->links, id, random_percent(random, slow_percent) ? bytes_per_s : 0);
+}
+
 void liveness_found(struct world *world)
 {
     uint64_t limit_ms = world_now_ms(world) + FOUNDING_MS_MAX;
@@ -34,8 +46,10 @@ void liveness_run(struct world *world, uint64_t duration_ms)
 {
     uint32_t spells = RANDOM_OF(&world->random, 1, 2, 4);
     for (uint32_t spell = 0; spell < spells; spell++) {
-        if (spell > 0)
+        if (spell > 0) {
             liveness_slow_disks(world);
+            liveness_slow_links(world);
+        }
         world_run(world, duration_ms / spells);
     }
 }

@@ -8,6 +8,9 @@
 /* Gives each machine's disk a sync time, from 0.1 ms to a second. Any seed may call it. */
 void liveness_slow_disks(struct world *world);
 
+/* Likewise gives some machines an uplink that the workload can fill. */
+void liveness_slow_links(struct world *world);
+
 /* Founds the cluster, and then runs it for a while, as things grow slower and faster. */
 void liveness_found(struct world *world);
 void liveness_run(struct world *world, uint64_t duration_ms);

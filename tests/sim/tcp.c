@@ -4,7 +4,12 @@
 
 #include "tests/sim/machine.h"
 
-enum { SOCKET_BUFFER_BYTES = 64 * KIB, REDIAL_US = 150 * US_PER_MS };
+enum {
+    REDIAL_US = 150 * US_PER_MS,
+    SHORT_FRAME_BYTES_MAX = 120, /* Most messages without a payload, and few with one. */
+    CAPACITY_BYTES_MIN = 256,
+    TURNS_PER_S = 200,
+};
 
 struct end *tcp_end_of(struct links *links, node_id self, node_id peer, enum lane lane)
 {
@@ -17,6 +22,12 @@ struct end *tcp_end_of(struct links *links, node_id self, node_id peer, enum lan
 bool tcp_is_cut(const struct links *links, node_id from, node_id to)
 {
     return nodeset_has(links->ports[from].cut_towards, to);
+}
+
+bool tcp_is_blocked(const struct links *links, const struct end *end, const struct packet *packet)
+{
+    return end->lane == LANE_DATA && packet->size > SHORT_FRAME_BYTES_MAX &&
+           nodeset_has(links->ports[end->peer].blocked_towards, end->self);
 }
 
 /* Packets */
@@ -70,6 +81,17 @@ uint64_t tcp_delay_from(struct links *links, node_id id)
                           links->world->options.network_delay_us + links->ports[id].extra_delay_us);
 }
 
+uint64_t tcp_queueing_us(struct links *links, const struct end *from, const struct packet *packet)
+{
+    struct port *port = &links->ports[from->self];
+    uint64_t now_us = links->world->timeline.now_us;
+    if (!port->bytes_per_s || from->lane != LANE_DATA)
+        return 0;
+    port->free_us =
+        MAX(port->free_us, now_us) + packet->size * 1000 * US_PER_MS / port->bytes_per_s;
+    return port->free_us - now_us;
+}
+
 void tcp_signal_end(struct links *links, struct end *to, enum packet_kind kind, uint64_t connection)
 {
     struct packet *packet = memory_zeroed(sizeof *packet);
@@ -89,7 +111,7 @@ void tcp_redial_soon(struct links *links)
 void tcp_forget_connection(struct end *end)
 {
     tcp_free_packets(&end->unsent);
-    end->unsent_bytes = 0;
+    end->unsent_bytes = end->sent_bytes = end->received_bytes = 0;
     end->connection = 0;
     end->declined = end->held = end->congested = false;
 }
@@ -155,9 +177,22 @@ void tcp_redial(struct timeline_entry *timer)
         tcp_redial_soon(links);
 }
 
-size_t tcp_backlog_of(const struct links *links, const struct end *end)
+/* What is in flight counts as backlog, but for what a socket would hold. */
+struct link_state tcp_state_of(const struct links *links, const struct end *end)
 {
-    size_t weight = links->world->options.frame_weight;
-    size_t in_flight = end->connection ? end->other->incoming_bytes * weight : 0;
-    return end->unsent_bytes * weight + in_flight - MIN(in_flight, SOCKET_BUFFER_BYTES);
+    if (!end->connection)
+        return (struct link_state){0};
+    size_t bytes_per_s = links->ports[end->self].bytes_per_s;
+    size_t capacity = bytes_per_s ? MAX(bytes_per_s / TURNS_PER_S, CAPACITY_BYTES_MIN)
+                                  : MIB / links->world->options.frame_weight;
+    size_t in_flight = end->other->incoming_bytes;
+
+    /* A frame that a filter holds stands for one that has come, and that the node is slow with. */
+    bool held = end->held && end->lane == LANE_DATA;
+    return (struct link_state){
+        .backlog = end->unsent_bytes + in_flight - MIN(in_flight, capacity),
+        .capacity = capacity,
+        .sent_bytes = end->sent_bytes,
+        .received_bytes = end->received_bytes + (held ? end->incoming_bytes : 0),
+    };
 }

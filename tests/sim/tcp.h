@@ -25,6 +25,7 @@ struct end {
     struct packet *unsent; /* Queued in this turn. */
     struct packet *incoming;
     size_t unsent_bytes, incoming_bytes;
+    uint64_t sent_bytes, received_bytes; /* On `connection`. */
     bool declined, held, congested, told_refused;
     bool was_reset; /* The node is still to hear LINK_DOWN. */
 };
@@ -37,7 +38,10 @@ struct port {
     nodeset members, shut_out; /* By its node's roster. */
     bool has_unsent;
     nodeset cut_towards;
+    nodeset blocked_towards; /* On the data lane, for all but short frames. */
     uint32_t extra_delay_us;
+    uint32_t bytes_per_s; /* For all its data lanes together; or 0 for no limit. */
+    uint64_t free_us; /* When they will have sent all that they were given. */
     struct end ends[MACHINES_MAX * LANE_COUNT];
     size_t end_count;
 };
@@ -73,4 +77,10 @@ void tcp_forget_connection(struct end *end);
 void tcp_hang_up(struct links *links, struct end *end);
 
 void tcp_redial(struct timeline_entry *timer);
-size_t tcp_backlog_of(const struct links *links, const struct end *end);
+struct link_state tcp_state_of(const struct links *links, const struct end *end);
+
+/* Whether this frame waits for a repair, on its way to `end`. */
+bool tcp_is_blocked(const struct links *links, const struct end *end, const struct packet *packet);
+
+/* How long it takes until the sender has put this frame on the wire. */
+uint64_t tcp_queueing_us(struct links *links, const struct end *from, const struct packet *packet);

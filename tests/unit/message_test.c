@@ -42,6 +42,8 @@ static const struct message samples[] = {
     [MESSAGE_REPLY] = {HEAD(REPLY), .reply = {4, ERROR_LACKING, 6, 7, -8, true}, PAYLOAD},
     [MESSAGE_WATCH] = {HEAD(WATCH), REQUEST},
     [MESSAGE_WATCH_REPLY] = {HEAD(WATCH_REPLY), .reply = {.offset = 6}, PAYLOAD},
+    [MESSAGE_PIECE] = {HEAD(PIECE), .piece = {TRAFFIC_READ, 9}, PAYLOAD},
+    [MESSAGE_PROBE] = {HEAD(PROBE), PAYLOAD},
     [APPEND_REMOVED] = {HEAD(APPEND), .session = {4, BATCH(BATCH_REMOVED)}},
     [APPEND_BARE] = {HEAD(APPEND), .session = {4, .hw = 5}},
     [PROBE] = {HEAD(PRODUCE), .produce = {4, .await_commit = true}},
@@ -98,7 +100,7 @@ static void a_payload_must_suit_its_message(void **state)
     (void)state;
     for (size_t i = 0; i < COUNT_OF(samples); i++) {
         if (i != MESSAGE_HEARTBEAT && i != MESSAGE_CONSUMER_FETCH && i != MESSAGE_REPLY &&
-            i != MESSAGE_WATCH_REPLY)
+            i != MESSAGE_WATCH_REPLY && i != MESSAGE_PROBE)
             assert_int_equal(decode_with_payload(i, !samples[i].payload.size), -EPROTO);
     }
     assert_int_equal(decode_with_payload(MESSAGE_APPEND, 3), -EPROTO);

@@ -111,7 +111,7 @@ static void frames_of_every_size_arrive_whole_and_in_order(void **state)
     }
     MESH_AWAIT(mesh, link->frames == frames);
     assert_int_equal(link->digest, digest);
-    assert_int_equal(network->backlog(network, 2, LANE_DATA), 0);
+    assert_int_equal(network->state(network, 2, LANE_DATA).backlog, 0);
 }
 
 static void a_link_outlasts_its_first_key(void **state)
@@ -147,9 +147,9 @@ static void a_declined_frame_pauses_the_link_and_backs_up_the_sender(void **stat
         digest = mesh_digest(digest, frame);
         frames++;
         mesh_turn(mesh);
-    } while (sender->network->backlog(sender->network, 2, LANE_DATA) < BACKLOG_BYTES_HIGH);
+    } while (sender->network->state(sender->network, 2, LANE_DATA).backlog < LINK_CAPACITY_MAX);
     assert_int_equal(receiver->declined, 1);
-    assert_int_equal(sender->links[2][LANE_DATA].count[LINK_DRAINED], 0);
+    uint32_t drains = sender->links[2][LANE_DATA].count[LINK_DRAINED];
 
     /* The other lane is not held up. */
     receiver->declining = false;
@@ -160,7 +160,9 @@ static void a_declined_frame_pauses_the_link_and_backs_up_the_sender(void **stat
     assert_int_equal(link->frames, 1);
     MESH_AWAIT(mesh, link->frames == frames);
     assert_int_equal(link->digest, digest);
-    assert_int_equal(sender->links[2][LANE_DATA].count[LINK_DRAINED], 1);
+    assert_int_equal(sender->links[2][LANE_DATA].count[LINK_DRAINED], drains + 1);
+    assert_int_equal(receiver->network->state(receiver->network, 1, LANE_DATA).received_bytes,
+                     sender->network->state(sender->network, 2, LANE_DATA).sent_bytes);
 }
 
 static void a_peer_that_ends_is_refused_and_then_comes_back(void **state)
@@ -174,7 +176,7 @@ static void a_peer_that_ends_is_refused_and_then_comes_back(void **state)
     MESH_AWAIT(mesh, control->count[LINK_REFUSED] > refusals);
 
     survivor->network->send(survivor->network, 2, LANE_DATA, pattern(9), nothing);
-    assert_int_equal(survivor->network->backlog(survivor->network, 2, LANE_DATA), 0);
+    assert_int_equal(survivor->network->state(survivor->network, 2, LANE_DATA).backlog, 0);
     mesh_start(mesh, 2);
     mesh_converse(mesh, 1, 2);
     assert_steady(survivor, 2, 2);
@@ -220,7 +222,7 @@ static void a_reset_drops_both_links_later_and_they_return(void **state)
     start_pair(mesh);
     struct mesh_node *node = &mesh->nodes[2];
     const struct link_record *far = mesh->nodes[1].links[2];
-    node->network->reset(node->network, 1);
+    network_reset_links(node->network, 1);
     assert_steady(node, 1, 1);
     MESH_AWAIT(mesh, far[LANE_CONTROL].count[LINK_DOWN] && far[LANE_DATA].count[LINK_DOWN]);
     mesh_converse(mesh, 1, 2);

@@ -1,0 +1,186 @@
+/* Slow is not dead: a link that is overloaded makes its users wait, and only one that moves nothing
+ * counts against a node. */
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stdio.h>
+
+#include "tests/sim/script.h"
+
+#include <cmocka.h>
+
+enum { RATE = 100000, LINE_BYTES = 100, CROWD = 20 };
+
+static struct world *world;
+
+static uint32_t new_partition(uint32_t number, const char *replicas, const char *settings)
+{
+    char name[16];
+    snprintf(name, sizeof name, "p%u", number);
+    return script_partition(world, name, replicas, settings);
+}
+
+static struct sim_client *new_writer(node_id id, uint32_t partition)
+{
+    return script_open(world, id, script_file(world, partition, "f"));
+}
+
+static void start_writing(struct sim_client *writer, uint32_t size)
+{
+    sim_client_write_lines(writer, size / LINE_BYTES, LINE_BYTES, false);
+}
+
+/* Returns how long it took. */
+static uint64_t write_line(struct sim_client *writer)
+{
+    uint64_t began_ms = world_now_ms(world);
+    assert_int_equal(script_write(writer, 1), 0);
+    return world_now_ms(world) - began_ms;
+}
+
+static nodeset live(void)
+{
+    return world->oracle->metadata->live;
+}
+
+static void a_saturated_link_shrinks_no_isr_and_lets_lines_pass(void **state)
+{
+    (void)state;
+    world = script_begin(3);
+    struct sim_client *writers[CROWD + 1];
+    for (uint32_t i = 0; i <= CROWD; i++)
+        writers[i] = new_writer(1, new_partition(i, "1,2,3", "replica.lag.time.max.ms=2s"));
+    links_throttle(world->links, 1, RATE);
+    uint64_t index = world->oracle->metadata->index;
+    uint64_t began_ms = world_now_ms(world);
+    for (uint32_t i = 0; i < CROWD; i++)
+        start_writing(writers[i], RATE / 4);
+
+    world_run(world, 3000);
+    assert_in_range(write_line(writers[CROWD]), 0, 100);
+    for (uint32_t i = 0; i < CROWD; i++)
+        assert_int_equal(script_wait(writers[i]), 0);
+    assert_true(world_now_ms(world) > began_ms + 6000);
+    assert_int_equal(world->oracle->metadata->index, index);
+    world_free(world);
+}
+
+static void a_follower_behind_a_slow_link_leaves_if_that_saves_a_write(void **state)
+{
+    (void)state;
+    world = script_begin(3);
+    uint32_t partition = new_partition(
+        0, "1,2", "min.insync.replicas=1 replica.lag.time.max.ms=1s delivery.timeout.ms=6s");
+    struct sim_client *writer = new_writer(1, partition);
+    links_throttle(world->links, 1, RATE / 10);
+    start_writing(writer, RATE);
+    world_run(world, 3500);
+    assert_int_equal(script_leadership(world, partition)->isr, script_nodes("1,2"));
+    assert_int_equal(script_wait(writer), 0);
+    assert_int_equal(script_leadership(world, partition)->isr, script_nodes("1"));
+    world_free(world);
+}
+
+static void reads_that_queue_for_longer_than_their_timeout_succeed(void **state)
+{
+    (void)state;
+    world = script_begin(4);
+    struct sim_client *writer = new_writer(1, new_partition(0, "1,2,3", ""));
+    start_writing(writer, RATE);
+    assert_int_equal(script_wait(writer), 0);
+    struct sim_client *remote_writer = script_open(world, 4, writer->file);
+
+    links_throttle(world->links, 1, RATE / 2);
+    uint64_t began_ms = world_now_ms(world);
+    struct sim_client *readers[CROWD];
+    for (uint32_t i = 0; i < CROWD; i++) {
+        readers[i] = script_open(world, 4, writer->file);
+        sim_client_read(readers[i], 0, RATE / 2);
+    }
+    world_run(world, 1000);
+    assert_in_range(write_line(remote_writer), 0, 200);
+    for (uint32_t i = 0; i < CROWD; i++) {
+        assert_int_equal(script_wait(readers[i]), 0);
+        assert_int_equal(readers[i]->bytes.size, RATE / 2);
+    }
+    assert_true(world_now_ms(world) > began_ms + 18000);
+    world_free(world);
+}
+
+static enum fate keep_commands_from(void *context, const struct delivery *delivery)
+{
+    return delivery->message->type == MESSAGE_RAFT && delivery->to == *(node_id *)context
+               ? FATE_SKIP
+               : FATE_PASS;
+}
+
+static void a_message_ahead_of_the_metadata_holds_up_only_its_partition(void **state)
+{
+    (void)state;
+    world = script_begin(5);
+    node_id behind = 5;
+    uint32_t changed = new_partition(0, "1,5", "");
+    struct sim_client *parked = new_writer(1, changed);
+    struct sim_client *other = new_writer(1, new_partition(1, "1,5", ""));
+    write_line(parked);
+    write_line(other);
+
+    links_set_filter(world->links, keep_commands_from, &behind);
+    script_file(world, changed, "new");
+    start_writing(parked, LINE_BYTES);
+    world_run(world, 100);
+    assert_in_range(write_line(other), 0, 100);
+    assert_true(parked->busy);
+    links_set_filter(world->links, NULL, NULL);
+    assert_int_equal(script_wait(parked), 0);
+    world_free(world);
+}
+
+/* At first only node 2 has anything long to send, so it looks as much at fault as node 1. */
+static void a_node_that_gets_heartbeats_but_no_data_is_fenced_until_it_does(void **state)
+{
+    (void)state;
+    world = script_begin(3);
+    uint32_t partition = new_partition(0, "1,2,3", "");
+    struct sim_client *writer = new_writer(2, partition);
+    write_line(writer);
+    links_block(world->links, script_nodes("2,3"), script_nodes("1"));
+    start_writing(writer, 3000);
+    AWAIT(world, live() != world->everyone);
+    assert_int_equal(live(), script_nodes("2,3"));
+    assert_int_equal(script_wait(writer), 0);
+
+    uint64_t index = world->oracle->metadata->index;
+    world_run(world, 20000);
+    assert_int_equal(world->oracle->metadata->index, index);
+    script_rejoin(world, script_nodes("1"));
+    AWAIT(world, live() == world->everyone && script_in_sync(world, partition));
+    world_free(world);
+}
+
+static void of_two_nodes_with_a_blocked_lane_one_is_fenced(void **state)
+{
+    (void)state;
+    world = script_begin(3);
+    struct sim_client *writer = new_writer(3, new_partition(0, "2,1,3", ""));
+    write_line(writer);
+    links_block(world->links, script_nodes("2"), script_nodes("1"));
+    start_writing(writer, 3000);
+    assert_int_equal(script_wait(writer), 0);
+    world_run(world, 20000);
+    assert_int_equal(live(), script_nodes("1,3"));
+    write_line(writer);
+    world_free(world);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_saturated_link_shrinks_no_isr_and_lets_lines_pass),
+        cmocka_unit_test(a_follower_behind_a_slow_link_leaves_if_that_saves_a_write),
+        cmocka_unit_test(reads_that_queue_for_longer_than_their_timeout_succeed),
+        cmocka_unit_test(a_message_ahead_of_the_metadata_holds_up_only_its_partition),
+        cmocka_unit_test(a_node_that_gets_heartbeats_but_no_data_is_fenced_until_it_does),
+        cmocka_unit_test(of_two_nodes_with_a_blocked_lane_one_is_fenced),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
