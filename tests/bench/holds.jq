@@ -42,11 +42,10 @@ def holds:
   most("cursor"; "The longest write beside a cursor that moves at 100 ms a sync, ms"; "during_max_ms"; 50),
   shows("cursor"; "Moves until then"; "moves"),
   shows("cursor"; "The longest write before, ms"; "before_max_ms"),
-  shows("hostile"; "A node's memory under four greedy users, MiB"; "full_mib"),
-  hold("hostile"; "The same against one such user, times"; ratio("hostile"; "full_mib"; "quarter_mib"); {most: 2}),
+  most("hostile"; "A node's memory under one greedy user, MiB"; "one_mib"; 1024),
+  most("hostile"; "Under four, MiB"; "four_mib"; 2048),
   hold("hostile"; "Root's writes meanwhile, MB/s"; of("hostile"; "root_mb_s"); {least: 1}),
-  hold("hostile"; "Memory after \(count(200)) killed writers against \(count(50)), times";
-    ratio("hostile"; "full_killed_mib"; "quarter_killed_mib"); {most: 1.1}),
+  most("hostile"; "What \(count(200)) more killed writers add, MiB"; "killed_mib"; 20),
   ($percents[0] as $least | select($least < $full)
     | hold("partitions"; "Creating \(count(10000)) partitions against \(100 * $least | shown), times";
       over(of("partitions"; "create_ms"); $records | at("partitions"; "create_ms"; $least)); {most: ($full / $least)})),

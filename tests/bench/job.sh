@@ -41,7 +41,7 @@ in_parallel() {
 }
 
 # shellcheck disable=SC2046 # It is a list.
-node_mib() { resident_mib $(family "${pid[$1]}"); }
+node_mib() { resident_mib $(isrfs_pids "$1"); }
 
 # If the job ends early, the report shows which of its figures are missing.
 note begun true

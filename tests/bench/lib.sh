@@ -26,11 +26,11 @@ record() {
 # into FILE COMMAND...: redirects the command's output, but not that of the `must` around it.
 into() { "${@:2}" >"$1"; }
 
-# family PID: it and its descendants.
-family() {
-	local child
-	echo "$1"
-	for child in $(pgrep -P "$1"); do family "$child"; done
+# isrfs_pids N: the node, its children, and its keeper, which is nobody's child.
+isrfs_pids() {
+	echo "${pid[$1]}"
+	pgrep -P "${pid[$1]}"
+	[[ ! -s $T/c/$1/keeper.pid ]] || cat "$T/c/$1/keeper.pid"
 }
 
 # resident_mib PID...: their sum. They share their programs and libraries, which count once.

@@ -9,7 +9,7 @@ logs=0 synced_settings=()
 start_system() { cluster 3 --set "node.timeout.ms=$NODE_TIMEOUT_MS"; }
 version() { isrfs --version; }
 load() { file_load "$@"; }
-node_pids() { family "${pid[$1]}"; }
+node_pids() { isrfs_pids "$1"; }
 
 # new_partition NAME [KEY=VALUE]...: the controller leads it.
 new_partition() {
