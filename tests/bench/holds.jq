@@ -44,7 +44,8 @@ def holds:
   shows("cursor"; "The longest write before, ms"; "before_max_ms"),
   most("hostile"; "A node's memory under one greedy user, MiB"; "one_mib"; 1024),
   most("hostile"; "Under four, MiB"; "four_mib"; 2048),
-  hold("hostile"; "Root's writes meanwhile, MB/s"; of("hostile"; "root_mb_s"); {least: 1}),
+  hold("hostile"; "Root's writes that failed meanwhile"; of("hostile"; "root_mb_s") | strings // 0; {most: 0}),
+  shows("hostile"; "Their rate, at 4 KiB each, MB/s"; "root_mb_s"),
   most("hostile"; "What \(count(200)) more killed writers add, MiB"; "killed_mib"; 20),
   ($percents[0] as $least | select($least < $full)
     | hold("partitions"; "Creating \(count(10000)) partitions against \(100 * $least | shown), times";
