@@ -53,6 +53,11 @@ struct disk {
      * a later sync succeeds. Only writing them again helps. */
     int (*sync)(struct disk *disk, int fd);
 
+    /* Syncs every file and name on the file system of `fd`. It fails if any write-back there has
+     * failed since the last such call, or since `fd` was opened. Not every file system can. */
+    bool (*can_sync_all)(struct disk *disk, int fd);
+    int (*sync_all)(struct disk *disk, int fd);
+
     int (*make_directory)(struct disk *disk, const char *path);
     int (*sync_directory)(struct disk *disk, const char *path);
     int (*rename)(struct disk *disk, const char *from, const char *to);

@@ -100,6 +100,22 @@ static int posix_sync(struct disk *disk, int fd)
     return timed(fdatasync, fd);
 }
 
+/* Others, such as FUSE, may return from syncfs() before anything is durable. */
+static bool posix_can_sync_all(struct disk *disk, int fd)
+{
+    (void)disk;
+    struct statfs status;
+    uint32_t type = fstatfs(fd, &status) == 0 ? (uint32_t)status.f_type : 0;
+    return type == EXT4_SUPER_MAGIC || type == XFS_SUPER_MAGIC || type == BTRFS_SUPER_MAGIC ||
+           type == TMPFS_MAGIC;
+}
+
+static int posix_sync_all(struct disk *disk, int fd)
+{
+    (void)disk;
+    return result(syncfs(fd)); /* Not timed: it may take long on a sound disk. */
+}
+
 static int posix_make_directory(struct disk *disk, const char *path)
 {
     (void)disk;
@@ -223,6 +239,8 @@ struct disk *disk_posix(void)
         .truncate = posix_truncate,
         .size = posix_size,
         .sync = posix_sync,
+        .can_sync_all = posix_can_sync_all,
+        .sync_all = posix_sync_all,
         .make_directory = posix_make_directory,
         .sync_directory = posix_sync_directory,
         .rename = posix_rename,

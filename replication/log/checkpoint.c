@@ -192,6 +192,23 @@ int checkpoint_decode(struct slice input, struct checkpoint checkpoint)
     return -EBADMSG;
 }
 
+int checkpoint_load_offsets(struct log_dir *dir, struct checkpoint_offsets *offsets)
+{
+    struct log_summary summary = {0};
+    struct journal journal = {0};
+    struct epoch_cache epochs = {0};
+    struct checkpoint checkpoint = {dir->id, &summary, &journal, &epochs};
+    struct buffer content = {0};
+    int rc =
+        log_dir_load(dir, disk_file_single(DISK_FILE_CHECKPOINT), CHECKPOINT_BYTES_MAX, &content);
+    if (rc == 0)
+        rc = checkpoint_decode(buffer_slice(&content), checkpoint);
+    *offsets = (struct checkpoint_offsets){summary.at[VIEW_HW].offset, summary.at[VIEW_LEO].offset};
+    buffer_free(&content);
+    checkpoint_discard(checkpoint);
+    return rc;
+}
+
 void checkpoint_discard(struct checkpoint checkpoint)
 {
     log_summary_free(checkpoint.summary);

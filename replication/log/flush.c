@@ -1,4 +1,4 @@
-/* A flush is a set of operations, shared out to parallel jobs. They need no order: the kernel may
+/* A flush is a set of operations, which flush_queue.c runs. They need no order: the kernel may
  * write an entry before its data in any case, and recovery checks one against the other.
  *
  * What must come afterwards, such as renaming the checkpoint, the loop does when all jobs have
@@ -11,103 +11,17 @@
 #include "replication/log/state.h"
 #include "replication/log/store.h"
 
-enum { FLUSH_JOBS_MAX = 4 };
-
-enum flush_op_kind { SYNC_FILE, SYNC_LOG_DIR, SYNC_PARENT, WRITE_DRAFT, REPLACE_FILE, PURGE };
-
-struct flush_op {
-    enum flush_op_kind kind;
-    struct disk_file disk_file;
-    struct buffer content;
-    int result;
-};
-
-/* A job reads the first group of fields, and writes the results of its own operations. */
 struct flush {
-    struct disk *disk;
-    const char *path; /* Both outlive the log's jobs. */
-    const char *parent;
-    struct flush_op *ops;
-    size_t op_count;
-    size_t job_count;
-
+    struct flush_work work;
     struct log *log;
     void (*done)(struct log *log, struct flush_result result);
-    size_t ended_count;
     uint64_t target; /* LEO when it began, or the lowest since. */
     bool resumes_appends;
     bool cut; /* The log was truncated meanwhile. */
     bool checkpoints;
     uint64_t checkpoint_hw;
     uint64_t recovery_point;
-
-    struct flush_job {
-        struct job job;
-        struct flush *flush;
-        size_t first_op;
-    } jobs[FLUSH_JOBS_MAX];
 };
-
-static int sync_file(const struct flush *flush, const struct flush_op *op)
-{
-    struct disk *disk = flush->disk;
-    bool draft = op->kind == WRITE_DRAFT;
-    char *path = disk_file_path(flush->path, op->disk_file);
-    int fd = disk->open(disk, path, draft ? DISK_CREATE : DISK_WRITE);
-    free(path);
-    if (fd < 0)
-        return fd;
-
-    int rc = draft ? disk->truncate(disk, fd, 0) : 0;
-    if (rc == 0 && draft)
-        rc = disk->write(disk, fd, op->content.data, op->content.size, 0);
-    if (rc == 0)
-        rc = disk->sync(disk, fd);
-    disk->close(disk, fd);
-    return rc;
-}
-
-/* Deletes the obsolete files. The first sync makes the checkpoint that does without them durable.
- * As part of a flush, this ends before a truncated log is appendable, and so before an append can
- * use one of their names again. */
-static int purge(const struct flush *flush, const struct flush_op *op)
-{
-    struct disk *disk = flush->disk;
-    const struct disk_file *files = (void *)op->content.data;
-    int rc = disk->sync_directory(disk, flush->path);
-    for (size_t i = 0; rc == 0 && i < op->content.size / sizeof *files; i++) {
-        char *path = disk_file_path(flush->path, files[i]);
-        rc = disk->remove(disk, path);
-        rc = rc == -ENOENT ? 0 : rc;
-        free(path);
-    }
-    return rc < 0 ? rc : disk->sync_directory(disk, flush->path);
-}
-
-static int run_op(const struct flush *flush, const struct flush_op *op)
-{
-    switch (op->kind) {
-    case SYNC_LOG_DIR:
-        return flush->disk->sync_directory(flush->disk, flush->path);
-    case SYNC_PARENT:
-        return flush->disk->sync_directory(flush->disk, flush->parent);
-    case REPLACE_FILE:
-        return disk_replace(flush->disk, flush->path, disk_file_name(op->disk_file).text,
-                            buffer_slice(&op->content));
-    case PURGE:
-        return purge(flush, op);
-    default:
-        return sync_file(flush, op);
-    }
-}
-
-static void run_job(struct job *job)
-{
-    const struct flush_job *own = CONTAINER_OF(job, struct flush_job, job);
-    const struct flush *flush = own->flush;
-    for (size_t i = own->first_op; i < flush->op_count; i += flush->job_count)
-        flush->ops[i].result = run_op(flush, &flush->ops[i]);
-}
 
 /* Whether a file that a job did not find was deleted by the log itself. */
 static bool deleted(const struct log *log, const struct flush *flush, struct disk_file disk_file)
@@ -133,7 +47,7 @@ static void check_result(struct log *log, struct flush *flush, const struct flus
     /* Recovery can do without either, and a full disk must not stop the log for good. */
     flush->checkpoints &= op->kind != WRITE_DRAFT;
     struct problem problem;
-    problem_set(&problem, rc, "no space for %s/%s", flush->path,
+    problem_set(&problem, rc, "no space for %s/%s", log->dir.path,
                 disk_file_name(op->disk_file).text);
     problem_remedy(&problem, "free some space on that disk");
     log_report(log, &problem);
@@ -159,15 +73,15 @@ static bool adopt_checkpoint(struct log *log, const struct flush *flush)
 static void finish(struct log *log, struct flush *flush)
 {
     assert(log->flush == flush);
-    for (size_t i = 0; i < flush->op_count; i++)
-        check_result(log, flush, &flush->ops[i]);
+    for (size_t i = 0; i < flush->work.op_count; i++)
+        check_result(log, flush, &flush->work.ops[i]);
     log->state.flush_count++;
 
     struct flush_result result = {.succeeded = !log->state.failure};
     if (result.succeeded) {
         assert(flush->target <= log->state.leo);
         log->state.flushed = MAX(log->state.flushed, flush->target);
-        log->state.appendable |= flush->resumes_appends;
+        log->awaited.suspension &= !flush->resumes_appends;
         log->state.awaits_first_flush = false;
         result.renamed_checkpoint = flush->checkpoints && adopt_checkpoint(log, flush);
     }
@@ -175,20 +89,15 @@ static void finish(struct log *log, struct flush *flush)
     flush->done(log, result);
 }
 
-static void end_job(struct job *job)
+static void end_work(struct flush_work *work)
 {
-    struct flush *flush = CONTAINER_OF(job, struct flush_job, job)->flush;
+    struct flush *flush = CONTAINER_OF(work, struct flush, work);
     struct log *log = flush->log;
-    if (++flush->ended_count < flush->job_count) {
-        store_end_job_quietly(log);
-        return;
-    }
-
     if (!log->closed)
         finish(log, flush);
-    for (size_t i = 0; i < flush->op_count; i++)
-        buffer_free(&flush->ops[i].content);
-    free(flush->ops);
+    for (size_t i = 0; i < work->op_count; i++)
+        buffer_free(&work->ops[i].content);
+    free(work->ops);
     free(flush);
     store_end_job(log);
 }
@@ -258,13 +167,8 @@ static void plan_syncs(struct log *log, struct buffer *ops)
 bool flush_start(struct log *log, struct flush_request request)
 {
     assert(!log->flush && !log->state.failure);
-    struct flush plan = {.disk = log->store->disk,
-                         .path = log->dir.path,
-                         .parent = log->store->directory,
-                         .log = log,
-                         .done = request.done,
-                         .target = log->state.leo,
-                         .resumes_appends = true};
+    struct flush plan = {
+        .log = log, .done = request.done, .target = log->state.leo, .resumes_appends = true};
     struct buffer ops = {0};
     plan_syncs(log, &ops);
     if (request.checkpoint)
@@ -272,24 +176,24 @@ bool flush_start(struct log *log, struct flush_request request)
     if (request.checkpoint || log->unsynced.repaired_sums)
         plan_sums(log, &ops);
     if (ops.size == 0) {
-        assert(log->state.appendable && log->state.flushed == log->state.leo);
+        assert(!log->awaited.suspension && log->state.flushed == log->state.leo);
         return false;
     }
 
-    plan.ops = (void *)ops.data;
-    plan.op_count = ops.size / sizeof *plan.ops;
-    plan.job_count = MIN(plan.op_count, FLUSH_JOBS_MAX);
-    struct flush *flush = log->flush = memory_copy(&plan, sizeof plan);
-    for (size_t i = 0; i < plan.job_count; i++) {
-        flush->jobs[i] = (struct flush_job){{.run = run_job, .done = end_job}, flush, i};
-        store_submit(log, &flush->jobs[i].job);
-    }
+    plan.work = (struct flush_work){.path = log->dir.path,
+                                    .parent = log->store->directory,
+                                    .ops = (void *)ops.data,
+                                    .op_count = ops.size / sizeof(struct flush_op),
+                                    .done = end_work};
+    log->flush = memory_copy(&plan, sizeof plan);
+    store_submit_flush(log, &log->flush->work);
     return true;
 }
 
 void flush_suspend_appends(struct log *log)
 {
-    log->state.appendable = false;
+    log->awaited.suspension = true;
+    log_publish(log);
     if (log->flush)
         log->flush->resumes_appends = false;
 }

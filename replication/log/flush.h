@@ -1,4 +1,4 @@
-/* How a log is made durable: the syncs of one flush, and the checkpoint that it may write.
+/* How a log's files are made durable: the syncs of one flush, and the checkpoint that it may write.
  * flush_scheduler.c decides when a flush starts. Other files tell this one what has changed. */
 #pragma once
 

@@ -1,6 +1,7 @@
 #include "replication/log/flush_scheduler.h"
 
 #include "replication/log/flush.h"
+#include "replication/log/ring_user.h"
 #include "replication/log/state.h"
 #include "replication/log/store.h"
 
@@ -61,35 +62,61 @@ static void choose_checkpoint(struct log *log, struct flush_request *request)
 static void on_flush_done(struct log *log, struct flush_result result)
 {
     struct flush_scheduler *scheduler = log->flush_scheduler;
-    assert(log->state.flushing);
+    assert(log->awaited.files);
     scheduler->queued |= result.renamed_checkpoint;
-    if (result.succeeded)
+    if (result.succeeded) {
+        ring_user_on_flush_success(log);
         scheduler->observer.on_success(log);
+    }
 
-    log->state.flushing = false;
+    log->awaited.files = false;
     if (scheduler->queued)
-        log_flush(log);
+        flush_scheduler_flush_files(log);
+    log_publish(log);
     scheduler->observer.on_end(log);
 }
 
-void log_flush(struct log *log)
+void flush_scheduler_flush_files(struct log *log)
 {
-    log->flush_scheduler->queued = log->state.flushing;
-    if (log->state.flushing || log->state.failure)
+    log->flush_scheduler->queued = log->awaited.files;
+    log->state.flush_target = log->state.leo;
+    if (log->awaited.files || log->state.failure)
         return;
 
     struct flush_request request = {.done = on_flush_done};
     if (log->checkpoint.wanted)
         choose_checkpoint(log, &request);
-    log->state.flushing = flush_start(log, request);
-    if (log->state.flushing)
-        log_publish(log);
+    ring_user_on_flush_start(log);
+    log->awaited.files = flush_start(log, request);
+    if (!log->awaited.files)
+        ring_user_on_flush_success(log);
+    log_publish(log);
+}
+
+void log_flush(struct log *log)
+{
+    log->state.flush_target = log->state.leo;
+    if (!log->state.failure && !ring_user_flush(log))
+        flush_scheduler_flush_files(log);
+    log_publish(log);
+}
+
+/* A cut must be durable in the files too, or a power cut could leave old entries after new ones. */
+void flush_scheduler_store_end(struct log *log, bool cut)
+{
+    log->unsynced.epochs = true;
+    log->unsynced.bookmark = true;
+    if (log->state.failure || !ring_user_add_end(log) || cut) {
+        flush_suspend_appends(log);
+        flush_scheduler_flush_files(log);
+    }
+    log_flush(log);
 }
 
 void log_checkpoint(struct log *log)
 {
     log->checkpoint.wanted = true;
-    log_flush(log);
+    flush_scheduler_flush_files(log);
 }
 
 void flush_scheduler_bound_tail(struct log *log)

@@ -8,12 +8,14 @@
 #include "replication/log/data.h"
 #include "replication/log/envelope.h"
 #include "replication/log/epoch_file.h"
+#include "replication/log/ring_contents.h"
 
-enum { DESCRIPTORS_MAX = 64, BOOKMARK_TRIES = 3 };
+enum { DESCRIPTORS_MAX = 64, BOOKMARK_TRIES = 3, RING_TRIES = 3 };
 
 /* What the checkpoint and the bookmark say that the journal must hold. */
 struct stored_offsets {
     uint64_t hw;
+    uint64_t checkpoint_hw;
     uint64_t recovery_point;
     bool checkpoint_damaged;
     bool bookmark_damaged;
@@ -34,6 +36,8 @@ struct inspection {
     struct stored_offsets stored;
     struct epoch_cache epochs; /* From the epoch file. */
     bool epochs_reported;
+    struct ring_contents ring;
+    const struct ring_log *ring_log; /* NULL if the ring has nothing of this log. */
 
     struct log_summary totals; /* Only its files are used. */
     struct seen_entry previous, current;
@@ -105,22 +109,12 @@ static void report_at(struct inspection *inspection, struct disk_file disk_file,
 
 static int load_stored_offsets(struct log_dir *dir, struct stored_offsets *stored)
 {
-    struct log_summary summary = {0};
-    struct journal journal = {0};
-    struct epoch_cache epochs = {0};
-    struct buffer content = {0};
-    int rc =
-        log_dir_load(dir, disk_file_single(DISK_FILE_CHECKPOINT), CHECKPOINT_BYTES_MAX, &content);
-    if (rc == 0)
-        rc = checkpoint_decode(buffer_slice(&content),
-                               (struct checkpoint){dir->id, &summary, &journal, &epochs});
-    *stored = (struct stored_offsets){.hw = summary.at[VIEW_HW].offset,
-                                      .recovery_point = summary.at[VIEW_LEO].offset,
+    struct checkpoint_offsets checkpoint;
+    int rc = checkpoint_load_offsets(dir, &checkpoint);
+    *stored = (struct stored_offsets){.hw = checkpoint.hw,
+                                      .checkpoint_hw = checkpoint.hw,
+                                      .recovery_point = checkpoint.recovery_point,
                                       .checkpoint_damaged = rc < 0 && rc != -ENOENT};
-    buffer_free(&content);
-    epoch_cache_free(&epochs);
-    journal_free(&journal);
-    log_summary_free(&summary);
     if (log_envelope_foreign(rc) || rc == -EACCES)
         return rc;
 
@@ -148,10 +142,10 @@ static void load_epochs(struct inspection *inspection)
         report(inspection, disk_file, "is damaged");
 }
 
-/* Above the stored HW a live node may have begun an epoch since the file was read. */
+/* Beyond the checkpoint an epoch may be only in the ring, or have begun since the file was read. */
 static void check_epoch(struct inspection *inspection, const struct batch *batch)
 {
-    if (inspection->epochs_reported || batch->base_offset >= inspection->stored.hw ||
+    if (inspection->epochs_reported || batch->base_offset >= inspection->stored.checkpoint_hw ||
         epoch_cache_epoch_at(&inspection->epochs, (int64_t)batch->base_offset) == batch->epoch)
         return;
     inspection->epochs_reported = true;
@@ -183,6 +177,14 @@ static bool removed_since(struct inspection *inspection, uint64_t file)
     return rc == 0 || rc == -EFBIG; /* Its bytes, if any, are the bookmark's. */
 }
 
+/* After a power cut, what lies beyond the recovery point may be only in the ring. */
+static bool find_in_ring(const struct inspection *inspection, uint64_t offset,
+                         struct ring_batch *stored)
+{
+    return offset >= inspection->stored.recovery_point &&
+           ring_log_find(inspection->ring_log, offset, stored);
+}
+
 static void check_payload(struct inspection *inspection, struct log_summary_file *file,
                           struct inspected_batch *inspected)
 {
@@ -190,6 +192,13 @@ static void check_payload(struct inspection *inspection, struct log_summary_file
     inspected->payload.size = batch->length;
     bool bytes_sound = data_read_batch(&inspection->dir, &inspection->windows, batch, UINT64_MAX,
                                        &inspected->payload.data, NULL) == 0;
+    struct ring_batch stored;
+    if (!bytes_sound && find_in_ring(inspection, batch->base_offset, &stored) &&
+        stored.entry.batch.epoch == batch->epoch && stored.entry.batch.length == batch->length &&
+        !(stored.entry.batch.flags & BATCH_REMOVED)) {
+        inspected->payload.data = stored.payload;
+        return;
+    }
     if (bytes_sound && sums_agree(inspection, file, inspected))
         return;
 
@@ -229,6 +238,16 @@ static void check_batch(struct inspection *inspection, const struct entry *entry
     inspection->summary->leo = batch_end(batch);
 }
 
+/* Goes on with the ring's batches, up to `end` at most. */
+static void check_ring(struct inspection *inspection, uint64_t end)
+{
+    struct ring_batch stored;
+    while (!inspection->offset_unknown && !inspection->summary->interrupted &&
+           inspection->summary->leo < end &&
+           find_in_ring(inspection, inspection->summary->leo, &stored))
+        check_batch(inspection, &stored.entry);
+}
+
 static int check_entry(struct inspection *inspection, struct extent extent, const uint8_t *bytes)
 {
     inspection->previous = inspection->current;
@@ -246,6 +265,14 @@ static int check_entry(struct inspection *inspection, struct extent extent, cons
         if ((entry.batch.flags & BATCH_MERGED) && entry.batch.base_offset < next_offset)
             entry.batch = batch_merged(next_offset, &entry.batch);
         inspection->skipping = false;
+    }
+    struct ring_batch stored;
+    if (rc == 0) {
+        check_ring(inspection, entry.batch.base_offset);
+    } else if (!inspection->offset_unknown &&
+               find_in_ring(inspection, inspection->summary->leo, &stored)) {
+        entry = stored.entry;
+        rc = 0;
     }
     if (!inspection->offset_unknown &&
         (rc < 0 || entry.batch.base_offset != inspection->summary->leo))
@@ -306,6 +333,8 @@ static int check_journal(struct inspection *inspection)
             disk_file == listing_segment(listing, disk_file->number))
             rc = check_segment(inspection, *disk_file);
     }
+    if (rc == 0)
+        check_ring(inspection, UINT64_MAX);
     return rc == 0 && !*interrupted ? check_end(inspection) : rc;
 }
 
@@ -345,6 +374,31 @@ static int check_log(struct inspection *inspection)
     return rc;
 }
 
+/* A live node overwrites pages as they are read, which looks like damage, but not twice alike. */
+static void load_ring(struct inspection *inspection, const char *path, struct ring_key key)
+{
+    struct ring_file file;
+    struct ring_contents *ring = &inspection->ring;
+    int rc = ring_file_open(&file, inspection->dir.disk, path, DISK_READ);
+    bool damaged = false;
+    for (int tries = 0; rc == 0 && !damaged && tries < RING_TRIES; tries++) {
+        uint64_t next = ring->scan.next;
+        ring_contents_free(ring);
+        rc = ring_contents_read(&file, ring);
+        if (!ring->scan.damaged)
+            break;
+        damaged = ring->scan.next == next;
+    }
+    ring_file_close(&file);
+    inspection->ring_log = ring_contents_find(ring, key);
+
+    if (damaged || (rc < 0 && rc != -ENOENT)) {
+        struct problem problem;
+        problem_set(&problem, -EBADMSG, "%s %s", path, damaged ? "is damaged" : "cannot be read");
+        inspection->inspector->on_damage(inspection->inspector->context, &problem);
+    }
+}
+
 int inspect_log(struct disk *disk, const char *directory, const char *name, uint32_t id,
                 const struct inspector *inspector, struct inspected_log *summary,
                 struct problem *problem)
@@ -359,6 +413,10 @@ int inspect_log(struct disk *disk, const char *directory, const char *name, uint
                                        .path = log_dir_path(directory, name, id),
                                        .id = id,
                                        .read_only = true};
+    char *ring_path = memory_format("%.*s/" RING_FILE_NAME,
+                                    (int)(strrchr(directory, '/') - directory), directory);
+    load_ring(inspection, ring_path, ring_key_of(name, id));
+    free(ring_path);
     int rc = check_log(inspection);
     if (rc < 0)
         log_dir_explain(&inspection->dir, rc, problem);
@@ -366,6 +424,7 @@ int inspect_log(struct disk *disk, const char *directory, const char *name, uint
     log_dir_release(&inspection->dir);
     free(inspection->dir.path);
     free(inspection->listing.files);
+    ring_contents_free(&inspection->ring);
     epoch_cache_free(&inspection->epochs);
     log_summary_free(&inspection->totals);
     data_windows_free(&inspection->windows);

@@ -30,8 +30,8 @@ struct inspected_log {
     bool interrupted; /* A live node truncated it meanwhile, so the reading stopped early. */
 };
 
-/* `directory` holds the logs. Damage is no error; a log that is missing, foreign or closed to this
- * user is. */
+/* `directory` holds the logs, and has the write-ahead ring beside it. Damage is no error; a log
+ * that is missing, foreign or closed to this user is. */
 int inspect_log(struct disk *disk, const char *directory, const char *name, uint32_t id,
                 const struct inspector *inspector, struct inspected_log *summary,
                 struct problem *problem);

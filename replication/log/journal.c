@@ -91,6 +91,12 @@ int journal_append(struct journal *journal, const struct entry *entry, uint32_t 
     return rc;
 }
 
+struct extent journal_last_extent(const struct journal *journal)
+{
+    uint64_t index = journal->count - 1;
+    return extent_of(journal_segment_of(journal, index), index, 1);
+}
+
 int journal_overwrite(struct journal *journal, uint64_t index, const struct entry *entry)
 {
     journal_drop_read_ahead(journal);

@@ -70,6 +70,9 @@ struct segment *journal_segment_at(const struct journal *journal, uint64_t offse
  * has changed. */
 int journal_append(struct journal *journal, const struct entry *entry, uint32_t segment_entries);
 
+/* Where the last entry is stored. */
+struct extent journal_last_extent(const struct journal *journal);
+
 int journal_overwrite(struct journal *journal, uint64_t index, const struct entry *entry);
 
 /* Writes the entries from `index` on over themselves. */

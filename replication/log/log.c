@@ -8,6 +8,8 @@
 #include "replication/log/merge.h"
 #include "replication/log/recovery.h"
 #include "replication/log/removal.h"
+#include "replication/log/ring_replay.h"
+#include "replication/log/ring_user.h"
 #include "replication/log/state.h"
 #include "replication/log/store.h"
 
@@ -37,8 +39,10 @@ int log_open(struct log_store *store, const char *name, uint32_t id,
     marks_open(log);
     merge_open(log);
     removal_open(log);
+    ring_user_open(log, flush_scheduler_flush_files);
 
-    int rc = recovery_run(log, problem);
+    int rc = ring_replay_log(log);
+    rc = rc < 0 ? log_dir_explain(&log->dir, rc, problem) : recovery_run(log, problem);
     if (rc < 0) {
         log_close(log);
         return rc;
@@ -48,8 +52,9 @@ int log_open(struct log_store *store, const char *name, uint32_t id,
     log_dir_release(&log->dir);
     log->dir.dirty = true;
     log->unsynced.bookmark = !log->state.created;
+    ring_user_on_recovered(log);
     flush_suspend_appends(log);
-    log_flush(log);
+    flush_scheduler_flush_files(log);
     flush_scheduler_bound_tail(log);
     removal_start(log);
     *out = log;
@@ -61,6 +66,7 @@ void log_close(struct log *log)
     if (!log)
         return;
     assert(!log->closed);
+    ring_user_close(log);
     removal_close(log);
     merge_close(log);
     marks_close(log);
@@ -95,14 +101,11 @@ void log_begin_epoch(struct log *log, int32_t epoch)
      * it. */
     epoch_cache_truncate_from_end(&log->epochs, (int64_t)log->state.leo);
     epoch_cache_assign(&log->epochs, epoch, (int64_t)log->state.leo);
-    log->unsynced.epochs = true;
-    log->unsynced.bookmark = true;
 
     int rc = log->state.failure ? 0 : log_store_bookmark(log);
     if (rc < 0)
         log_fail(log, rc, "record a new epoch");
-    flush_suspend_appends(log);
-    log_flush(log);
+    flush_scheduler_store_end(log, false);
 }
 
 void log_place(const struct log *log, struct batch *batch)
@@ -175,6 +178,7 @@ int log_append(struct log *log, const struct batch *batch, const uint8_t *payloa
     if (rc < 0)
         return rc == -ENOSPC ? rc : log_fail(log, rc, "append");
 
+    ring_user_add_batch(log, &entry, payload, !marks_changing(log));
     log_summary_apply(&log->summary, VIEW_LEO, &entry);
     log_publish(log);
     flush_scheduler_bound_tail(log);

@@ -27,11 +27,28 @@ struct log_store_options {
     const char *lost_directory; /* Made when it is first needed. */
     uint32_t descriptors_max;
     uint32_t segment_entries; /* 0 for the default. */
+    uint32_t flush_jobs; /* How many may sync logs' files at once; or 0 likewise. */
 };
 
 struct log_store *log_store_new(const struct log_store_options *options);
 
-/* Changes that option, and closes what is over it. */
+struct log_ring_options {
+    const char *directory; /* The parent of the store's. */
+    uint64_t bytes; /* Of a new ring; or 0 to go by the size of the disk. */
+    bool expected; /* Records may be only there, so its absence is damage. */
+};
+
+/* Replays the write-ahead ring into the logs' files, or makes it, before any log is opened. It
+ * blocks. If the ring is damaged, every log is made suspect. After success, `problem` has a code
+ * if there is something that the operator should hear of. A store without a ring works too, but
+ * every flush then syncs that log's files. */
+int log_store_open_ring(struct log_store *store, const struct log_ring_options *options,
+                        struct problem *problem);
+
+/* Ends a turn of the loop: one sync of the ring begins, for all the flushes that were asked for. */
+void log_store_step(struct log_store *store);
+
+/* Changes `descriptors_max`, and closes what is over it. */
 void log_store_limit_descriptors(struct log_store *store, uint32_t descriptors_max);
 
 /* After its logs are closed. Jobs under way may still finish. */
@@ -72,6 +89,7 @@ struct log_state {
     uint64_t leo;
     uint64_t hw; /* At most leo. Only truncation lowers it. It survives a process crash. */
     uint64_t flushed; /* At most leo. Records below it survive a power cut. */
+    uint64_t flush_target; /* `flushed` will get this far with no further request. */
 
     /* The highest HW whose effects this node may have shown. It exceeds `hw` after answers from
      * the leader, or after recovery has cut committed records. It is stored as `hw` is. */
@@ -83,7 +101,7 @@ struct log_state {
     bool awaits_first_flush; /* No flush has ended yet: what the last process did may not be
                                 durable. */
     bool flushing; /* A flush is under way. */
-    uint64_t flush_count; /* Flushes that have ended. */
+    uint64_t flush_count; /* Flushes of the log's own files that have ended. */
     bool checkpointed; /* Flushed, and a start would replay nothing below `hw`. */
 
     bool created; /* log_open() found nothing, and made an empty log. */
@@ -118,7 +136,7 @@ const struct epoch_cache *log_epochs(const struct log *log);
 
 /* Writing */
 
-/* Adds (epoch, LEO) to the cache, and suspends appends until the cache's file is synced. */
+/* Adds (epoch, LEO) to the cache, and suspends appends until that is durable. */
 void log_begin_epoch(struct log *log, int32_t epoch);
 
 /* For a leader: fills in the batch's base offset and position, and raises its time if need be. */
@@ -152,7 +170,7 @@ bool log_may_have_forgotten(const struct log *log, int64_t since_ms);
 
 /* Durability */
 
-/* Asks for everything up to LEO to be made durable; flush_scheduler.c decides when. Calls during a
+/* Asks for everything up to LEO to be made durable; flush_scheduler.c decides how. Calls during a
  * flush share the next one. The log also flushes and checkpoints by itself when its tail grows
  * long. */
 void log_flush(struct log *log);

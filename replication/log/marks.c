@@ -1,5 +1,6 @@
 #include "replication/log/marks.h"
 
+#include "replication/log/flush_scheduler.h"
 #include "replication/log/state.h"
 #include "replication/log/store.h"
 
@@ -10,6 +11,7 @@ struct marks {
     bool suspect_stored; /* The mark is known to be durable. */
     bool strict_wanted; /* state.strict is true whenever this is. */
     bool strict_stored; /* The mark exists, if perhaps not durably. */
+    bool strict_changing; /* What the last log_set_strict() asked for is not durable yet. */
     bool changed_in_flush; /* The flush under way began before the last log_set_strict(). */
 };
 
@@ -62,6 +64,7 @@ void log_set_strict(struct log *log, bool strict)
     if (strict == log->marks->strict_wanted)
         return;
     log->marks->strict_wanted = strict;
+    log->marks->strict_changing = true;
     log->state.strict = true;
 
     if (!strict) {
@@ -71,8 +74,13 @@ void log_set_strict(struct log *log, bool strict)
         log->marks->strict_stored = false;
     }
     log->dir.dirty = true;
-    log->marks->changed_in_flush = log->state.flushing;
-    log_flush(log);
+    log->marks->changed_in_flush = log->awaited.files;
+    flush_scheduler_flush_files(log);
+}
+
+bool marks_changing(const struct log *log)
+{
+    return log->marks->strict_changing;
 }
 
 void marks_on_flush(struct log *log)
@@ -84,12 +92,13 @@ void marks_on_flush(struct log *log)
         return;
     }
     log->state.strict = marks->strict_wanted;
-    if (!marks->strict_wanted || marks->strict_stored)
+    marks->strict_changing = marks->strict_wanted && !marks->strict_stored;
+    if (!marks->strict_changing)
         return;
 
     /* Without the mark a reboot only makes the log suspect, so a failure can wait for the next
      * flush. */
     marks->strict_stored = log_dir_touch(&log->dir, STRICT) == 0;
     if (marks->strict_stored)
-        log_flush(log);
+        flush_scheduler_flush_files(log);
 }

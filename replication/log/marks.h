@@ -12,5 +12,9 @@ void marks_close(struct log *log);
 /* Takes up the marks that are on the disk. */
 void marks_load(struct log *log, const struct listing *listing);
 
-/* A flush has succeeded, which may complete a log_set_strict(). */
+/* Whether the strict mark waits for a flush of the files. Batches then do too, so that a replica
+ * has its mark by the time that it reports them. */
+bool marks_changing(const struct log *log);
+
+/* A flush of the files has succeeded, which may complete a log_set_strict(). */
 void marks_on_flush(struct log *log);

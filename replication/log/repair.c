@@ -5,6 +5,7 @@
 
 #include "replication/base/checksum.h"
 #include "replication/log/data.h"
+#include "replication/log/flush_scheduler.h"
 #include "replication/log/state.h"
 
 enum copy_check {
@@ -50,7 +51,7 @@ int repair_finish(struct log *log, int rc)
     log_drop_read_ahead(log);
     if (rc < 0)
         return rc == -ENOSPC ? rc : log_fail(log, rc, "repair the log");
-    log_flush(log);
+    flush_scheduler_flush_files(log);
     return 0;
 }
 

@@ -13,7 +13,13 @@ void log_publish(struct log *log)
     assert(state->hw <= state->leo);
     state->shown_hw = MAX(state->shown_hw, state->hw);
     state->flushed = MIN(state->flushed, state->leo);
+    state->flush_target = MAX(MIN(state->flush_target, state->leo), state->flushed);
+
+    const struct awaited *awaited = &log->awaited;
+    state->appendable = !awaited->suspension && !awaited->ring_end;
+    state->flushing = awaited->files || (!state->failure && (awaited->ring || awaited->ring_end));
     state->checkpointed = !state->failure && !state->flushing && state->flushed == state->leo &&
+                          !log->summary.dirty && !log->unsynced.bookmark &&
                           log->checkpoint.hw == state->hw && !log->checkpoint.stale;
 }
 
@@ -45,13 +51,18 @@ void log_drop_read_ahead(struct log *log)
     data_drop_read_ahead(&log->store->data_windows, &log->dir);
 }
 
-int log_store_bookmark_at(struct log *log, uint64_t hw)
+struct epoch_entry log_latest(const struct log *log)
 {
     const struct epoch_cache *epochs = &log->epochs;
+    return epochs->count ? epochs->entries[epochs->count - 1] : (struct epoch_entry){-1, -1};
+}
+
+int log_store_bookmark_at(struct log *log, uint64_t hw)
+{
     struct bookmark bookmark = {
         .hw = hw,
         .shown_hw = MAX(log->state.shown_hw, hw),
-        .latest = epochs->count ? epochs->entries[epochs->count - 1] : (struct epoch_entry){-1, -1},
+        .latest = log_latest(log),
         .tail_damaged = log->tail_damaged,
     };
     return bookmark_store(&log->dir, bookmark);

@@ -10,6 +10,7 @@
 
 #include "replication/log/checkpoint.h"
 #include "replication/log/log.h"
+#include "replication/log/ring_record.h"
 
 struct checkpoint_state {
     /* As in the checkpoint on the disk. The recovery point falls only by a blocking replacement, so
@@ -33,6 +34,17 @@ struct unsynced {
     struct buffer obsolete; /* Disk files to delete, once a checkpoint without them is durable. */
 };
 
+/* What is under way. */
+struct awaited {
+    bool files; /* A flush of the log's own files. */
+    bool ring; /* A sync of the ring that somebody has asked for. */
+
+    /* Appends wait for these two: a flush of the files that begins after flush_suspend_appends(),
+     * and the ring's record of a new epoch or a truncation. */
+    bool suspension;
+    bool ring_end;
+};
+
 struct log {
     struct log_store *store;
     struct log_observer observer;
@@ -45,6 +57,8 @@ struct log {
     bool tail_damaged; /* As in struct bookmark. */
     struct checkpoint_state checkpoint;
     struct unsynced unsynced;
+    struct awaited awaited;
+    struct ring_key ring_key;
     uint32_t prefetch_count; /* Prefetches and evictions under way. */
 
     /* Each is private to the file of its name. A job must not use them once the log is closed. */
@@ -53,6 +67,7 @@ struct log {
     struct marks *marks;
     struct merge *merge;
     struct removals *removals;
+    struct ring_user *ring_user;
 
     /* The store's. A closed log stays in memory until its jobs have ended. */
     uint32_t job_count;
@@ -61,13 +76,16 @@ struct log {
     UT_hash_handle hh;
 };
 
-/* Brings `state` up to date with the summary and the checkpoint. */
+/* Brings `state` up to date with the summary, the checkpoint and what is awaited. */
 void log_publish(struct log *log);
 
 void log_report(struct log *log, const struct problem *problem);
 
 /* Records and reports the log's first failure, and returns it. `action` completes "cannot ...". */
 int log_fail(struct log *log, int rc, const char *action);
+
+/* The last entry of the epoch cache, or {-1, -1}. */
+struct epoch_entry log_latest(const struct log *log);
 
 /* Writes the bookmark, without a sync. The second is for a HW that is about to be published. */
 int log_store_bookmark(struct log *log);

@@ -2,9 +2,10 @@
 
 #include <string.h>
 
+#include "replication/log/ring.h"
 #include "replication/log/state.h"
 
-enum { SEGMENT_ENTRIES_DEFAULT = 1 << 20 };
+enum { SEGMENT_ENTRIES_DEFAULT = 1 << 20, FLUSH_JOBS_DEFAULT = 12 };
 
 /* A log that is being deleted is called this, which no partition can be. */
 #define DELETED_NAME ".deleted"
@@ -18,6 +19,12 @@ struct log_store *log_store_new(const struct log_store_options *options)
     store->lost_directory = memory_string(options->lost_directory);
     store->segment_entries =
         options->segment_entries ? options->segment_entries : SEGMENT_ENTRIES_DEFAULT;
+    store->flush_queue = (struct flush_queue){
+        .disk = options->disk,
+        .workers = options->workers,
+        .jobs_max = options->flush_jobs ? options->flush_jobs : FLUSH_JOBS_DEFAULT,
+        .group_fd = -1,
+    };
     store->descriptors.disk = options->disk;
     store->descriptors.capacity = options->descriptors_max;
     return store;
@@ -28,10 +35,18 @@ void log_store_limit_descriptors(struct log_store *store, uint32_t descriptors_m
     descriptors_limit(&store->descriptors, descriptors_max);
 }
 
+void log_store_step(struct log_store *store)
+{
+    if (store->ring)
+        ring_step(store->ring);
+}
+
 static void collect_store(struct log_store *store)
 {
     if (!store->freed || store->logs)
         return;
+    ring_free(store->ring);
+    free(store->ring_path);
     data_windows_free(&store->data_windows);
     buffer_free(&store->blocks);
     free(store->lost_directory);
@@ -97,6 +112,7 @@ struct log *store_add_log(struct log_store *store, const char *name, uint32_t id
 
     struct log *log = memory_zeroed(sizeof *log);
     log->store = store;
+    log->ring_key = ring_key_of(name, id);
     log->dir = (struct log_dir){.disk = store->disk,
                                 .pool = &store->descriptors,
                                 .path = log_dir_path(store->directory, name, id),
@@ -112,10 +128,16 @@ void store_submit(struct log *log, struct job *job)
     log->store->workers->submit(log->store->workers, job);
 }
 
-void store_end_job_quietly(struct log *log)
+void store_submit_flush(struct log *log, struct flush_work *work)
 {
-    assert(log->job_count > 1);
-    log->job_count--;
+    log->job_count++;
+    flush_queue_add(&log->store->flush_queue, work);
+}
+
+void store_notify(struct log *log)
+{
+    if (!log->closed && log->observer.on_change)
+        log->observer.on_change(log->observer.context);
 }
 
 void store_end_job(struct log *log)
@@ -123,8 +145,7 @@ void store_end_job(struct log *log)
     assert(log->job_count > 0);
 
     /* The job still counts, so the observer may close the log. */
-    if (!log->closed && log->observer.on_change)
-        log->observer.on_change(log->observer.context);
+    store_notify(log);
     log->job_count--;
     store_collect(log);
 }
@@ -171,6 +192,8 @@ static void end_deletion(struct job *job)
 {
     struct deletion *deletion = CONTAINER_OF(job, struct deletion, job);
     struct log *log = deletion->log;
+    if (deletion->path && log->store->ring)
+        ring_forget(log->store->ring, log->ring_key);
     free(deletion);
     store_end_job(log);
 }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "replication/log/data.h"
+#include "replication/log/flush_queue.h"
 #include "replication/log/journal.h"
 #include "replication/log/log.h"
 
@@ -15,6 +16,9 @@ struct log_store {
     bool freed; /* log_store_free() was called. The memory goes with the last log. */
 
     struct log *logs; /* By id: the open ones, and closed ones that still have jobs. */
+    struct ring *ring; /* NULL if there is none. */
+    char *ring_path;
+    struct flush_queue flush_queue;
     struct descriptors descriptors;
     struct journal_window journal_window;
     struct data_windows data_windows;
@@ -29,8 +33,11 @@ struct log *store_add_log(struct log_store *store, const char *name, uint32_t id
 void store_submit(struct log *log, struct job *job);
 void store_end_job(struct log *log);
 
-/* Ends a job without telling the observer. Another job of the log must be under way. */
-void store_end_job_quietly(struct log *log);
+/* The same for a flush, which counts as one job. */
+void store_submit_flush(struct log *log, struct flush_work *work);
+
+/* Tells the observer of an open log that its state may have changed. */
+void store_notify(struct log *log);
 
 /* Frees a closed log, unless it has jobs. */
 void store_collect(struct log *log);

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "replication/log/flush.h"
+#include "replication/log/flush_scheduler.h"
 #include "replication/log/lost_found.h"
 #include "replication/log/merge.h"
 #include "replication/log/state.h"
@@ -115,22 +116,20 @@ int log_truncate(struct log *log, uint64_t offset, bool save)
     offset = MIN(offset, log->state.leo);
     if (offset < log->state.leo && align_cut(log, &offset) < 0)
         return -EINVAL;
+    bool cuts = offset < log->state.leo;
     uint64_t old_hw = log->state.hw;
     save |= offset < old_hw;
 
-    int rc = offset < log->state.leo ? rewind_summary(log, offset, &save) : 0;
+    int rc = cuts ? rewind_summary(log, offset, &save) : 0;
     if (offset < old_hw)
         log->state.shown_hw = offset;
     epoch_cache_truncate_from_end(&log->epochs, (int64_t)log->summary.at[VIEW_LEO].offset);
-    log->unsynced.epochs = true;
-    log->unsynced.bookmark = true;
 
     if (rc == 0)
         rc = truncate_disk(log, old_hw, save);
     if (rc < 0)
         log_fail(log, rc, "truncate the log");
     flush_note_cut(log);
-    flush_suspend_appends(log);
-    log_flush(log);
+    flush_scheduler_store_end(log, cuts);
     return rc;
 }

@@ -33,7 +33,9 @@ struct node_options {
     uint64_t disk_warn_percent;
     uint32_t descriptors_max; /* How many its logs and its links may hold open together. */
     uint32_t member_descriptors; /* How many of them the links to one member may need. */
-    uint32_t segment_entries; /* 0 for the default. */
+    uint32_t segment_entries; /* 0 for the default, as for the next two. */
+    uint32_t ring_bytes;
+    uint32_t flush_jobs;
     int64_t certificate_expiry_s;
     struct covered_files covered_files;
     uint64_t random; /* The token of this start, and the storage id if the storage is new. */

@@ -37,6 +37,8 @@ int node_open(const struct node_options *options, struct node **out, struct prob
     node->next_step_ms = NEVER;
     wiring_build(node, &storage);
     rc = storage_versions_open(node, problem);
+    if (rc == 0)
+        rc = replica_manager_open_ring(&node->replicas, options->ring_bytes, problem);
     if (rc < 0)
         node_close(node);
     else
@@ -167,6 +169,7 @@ uint64_t node_step(struct node *node)
         runtime->again = false;
         deadline = step_modules(node);
     }
+    log_store_step(node->replicas.store);
     if (runtime->failure.code)
         client_end_writers(&node->client);
     node->next_step_ms = MAX(deadline, now_ms);

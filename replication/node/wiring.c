@@ -155,6 +155,7 @@ void wiring_build(struct node *node, const struct storage *storage)
         .disk_warn_percent = node->options.disk_warn_percent,
         .descriptors_max = members_spare_descriptors(node),
         .segment_entries = node->options.segment_entries,
+        .flush_jobs = node->options.flush_jobs,
     };
     replica_manager_init(&node->replicas, &node->runtime, storage, &replica_options);
 

@@ -63,7 +63,7 @@ bool partition_holds(const struct partition *partition, struct log_point point)
 void partition_flush_to(struct partition *partition, uint64_t offset)
 {
     const struct log_state *state = log_state(partition->log);
-    if (state->flushed < offset && offset <= state->leo && !state->flushing && !state->failure)
+    if (state->flush_target < offset && offset <= state->leo)
         log_flush(partition->log);
 }
 

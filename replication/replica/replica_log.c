@@ -112,7 +112,6 @@ int replica_log_open(struct replica *replica, struct problem *problem)
     replica_log->broken = false;
     replica_log->open_ms = runtime_now(replica->runtime);
     replica_log->strict = state->strict;
-    replica_log->flush_leo = state->flushed;
     replica->manager->observer->on_opened(replica->local);
     local_partition_wake(replica->local);
     return 0;
@@ -230,23 +229,18 @@ static uint64_t flush_in_time(struct replica *replica, const struct log_state *s
                               uint64_t now_ms)
 {
     struct replica_log *replica_log = &replica->replica_log;
-    if (state->flushed == state->leo) {
-        replica_log->flush_leo = state->leo;
+    if (state->flush_target == state->leo) {
         replica_log->flush_due_ms = 0;
         return NEVER;
     }
 
     uint64_t flush_ms = partition_setting(replica->partition, SETTING_FLUSH_MS);
     uint64_t due_ms = now_ms + (state->strict ? 0 : flush_ms / 2);
-    if (state->leo != replica_log->flush_leo || !state->flushing)
-        replica_log->flush_due_ms =
-            replica_log->flush_due_ms ? MIN(replica_log->flush_due_ms, due_ms) : due_ms;
-    if (!replica_log->flush_due_ms || state->flushing)
-        return NEVER;
-    if (now_ms < replica_log->flush_due_ms)
-        return replica_log->flush_due_ms;
+    if (replica_log->flush_due_ms)
+        due_ms = MIN(replica_log->flush_due_ms, due_ms);
+    if (now_ms < due_ms)
+        return replica_log->flush_due_ms = due_ms;
 
-    replica_log->flush_leo = state->leo;
     replica_log->flush_due_ms = 0;
     log_flush(replica->partition->log);
     return NEVER;

@@ -26,7 +26,6 @@ struct replica_log {
     struct call proposal;
 
     bool strict; /* flush.ms is 0, as last passed to the log. */
-    uint64_t flush_leo; /* The LEO when a flush was last scheduled. */
     uint64_t flush_due_ms; /* 0 if none is scheduled. */
     uint64_t checkpoint_due_ms; /* Likewise. */
 };

@@ -21,6 +21,7 @@ void replica_manager_init(struct replica_manager *manager, struct runtime *runti
         .lost_directory = options->lost_directory,
         .descriptors_max = options->descriptors_max,
         .segment_entries = options->segment_entries,
+        .flush_jobs = options->flush_jobs,
     });
 }
 
@@ -30,6 +31,22 @@ void replica_manager_free(struct replica_manager *manager)
     log_store_free(manager->store);
     storage_sync_close(&manager->sync);
     storage_close(&manager->storage);
+}
+
+/* Only a power cut can leave records that are nowhere else, and release 1.0.0 had no ring. */
+int replica_manager_open_ring(struct replica_manager *manager, uint64_t bytes,
+                              struct problem *problem)
+{
+    const struct storage *storage = &manager->storage;
+    struct log_ring_options options = {
+        .directory = storage->directory,
+        .bytes = bytes,
+        .expected = storage->identity.rebooted && !storage->upgrading,
+    };
+    int rc = log_store_open_ring(manager->store, &options, problem);
+    if (rc == 0 && problem->code)
+        errors_add(manager->runtime, 0, NULL, problem);
+    return rc;
 }
 
 /* An id below the metadata's next one, and yet absent, is known to have been removed. */

@@ -38,6 +38,7 @@ struct replica_manager_options {
     uint64_t disk_warn_percent;
     uint32_t descriptors_max;
     uint32_t segment_entries;
+    uint32_t flush_jobs;
 };
 
 struct replica_manager {
@@ -55,6 +56,10 @@ void replica_manager_init(struct replica_manager *manager, struct runtime *runti
                           const struct storage *storage,
                           const struct replica_manager_options *options);
 void replica_manager_free(struct replica_manager *manager);
+
+/* Replays the write-ahead ring, before any log is opened. `bytes` is as in log_ring_options. */
+int replica_manager_open_ring(struct replica_manager *manager, uint64_t bytes,
+                              struct problem *problem);
 
 /* Looks through the logs on the disk. It deletes those of partitions that were removed, and marks
  * as stray those of partitions that are no longer assigned here. */

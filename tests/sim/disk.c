@@ -197,6 +197,25 @@ static int sim_sync(struct disk *base, int fd)
     return 0;
 }
 
+static bool sim_can_sync_all(struct disk *base, int fd)
+{
+    descriptor_of(disk_of(base), fd);
+    return true;
+}
+
+static int sim_sync_all(struct disk *base, int fd)
+{
+    struct sim_disk *disk = disk_of(base);
+    descriptor_of(disk, fd);
+    if (!admit(disk))
+        return -EIO;
+    disk->sync_count++;
+    if (strikes(disk, disk->faults.sync))
+        return -EIO;
+    disk_model_sync_all(disk);
+    return 0;
+}
+
 static int sim_make_directory(struct disk *base, const char *path)
 {
     struct sim_disk *disk = disk_of(base);
@@ -315,6 +334,8 @@ struct sim_disk *sim_disk_new(uint64_t seed)
         .truncate = sim_truncate,
         .size = sim_size,
         .sync = sim_sync,
+        .can_sync_all = sim_can_sync_all,
+        .sync_all = sim_sync_all,
         .make_directory = sim_make_directory,
         .sync_directory = sim_sync_directory,
         .rename = sim_rename,

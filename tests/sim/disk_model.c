@@ -221,6 +221,18 @@ void disk_model_sync_directory(struct sim_disk *disk, struct inode *directory)
     sync_relinks(disk, directory, NULL);
 }
 
+void disk_model_sync_all(struct sim_disk *disk)
+{
+    const struct unsynced_link *relink;
+    DL_FOREACH(disk->relinks, relink)
+        apply_relink(relink);
+    forget_relinks(disk);
+
+    struct inode *inode;
+    LL_FOREACH(disk->inodes, inode)
+        disk_model_sync_file(inode);
+}
+
 /* Power cuts */
 
 static bool same_place(const struct place *a, const struct place *b)

@@ -55,6 +55,7 @@ void disk_model_link(struct sim_disk *disk, const struct place *from, const stru
 void disk_model_sync_file(struct inode *file);
 void disk_model_fail_sync(struct sim_disk *disk, struct inode *file);
 void disk_model_sync_directory(struct sim_disk *disk, struct inode *directory);
+void disk_model_sync_all(struct sim_disk *disk);
 void disk_model_flip(struct inode *file, uint64_t position, uint8_t mask);
 void disk_model_power_cut(struct sim_disk *disk, enum power_cut cut);
 

@@ -93,13 +93,13 @@ static void return_without_the_last_record(const char *settings)
     scenario_flush(B);
     scenario_write(A, 1, 'x');
     scenario_flush(A);
+    assert_int_equal(scenario_log(A)->flushed, 2);
     scenario_cut_power(B);
     UNTIL(!nodeset_has(scenario_leadership()->isr, B)); /* Or B might begin an epoch. */
     scenario_cut_power(A);
     UNTIL(!scenario_leadership()->isr);
-    assert_string_equal(scenario_stored(A), "1a 1x");
-    assert_string_equal(scenario_stored(B), "1a");
     scenario_restart(B);
+    assert_string_equal(scenario_stored(B), "1a");
 }
 
 /* KIP-101. The two logs have the same length and the same HW, and yet differ. */

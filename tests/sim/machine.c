@@ -206,6 +206,11 @@ static void record_damage(struct machine *machine, const char *path)
     if (strncmp(path, prefix, strlen(prefix)) == 0) {
         const char *name = path + strlen(prefix);
         oracle_damage(machine->world->oracle, machine->id, name, strcspn(name, "./"));
+    } else if (strcmp(path, DATA_DIRECTORY "/ring") == 0) {
+        for (const struct partition_model *partition = machine->world->oracle->partitions;
+             partition; partition = partition->next)
+            oracle_damage(machine->world->oracle, machine->id, partition->name,
+                          strlen(partition->name));
     } else if (strncmp(path, LOST_DIRECTORY, strlen(LOST_DIRECTORY)) != 0) {
         machine->state_damaged = true;
     }

@@ -170,19 +170,67 @@ mutant skip-the-data-sync replication/log/flush.c \
     'add_op(ops, SYNC_FILE, disk_file_of(DISK_FILE_DATA, file->id));' \
     'add_op(ops, SYNC_LOG_DIR, (struct disk_file){0});'
 
-mutant skip-the-directory-sync replication/log/flush.c \
-    'return flush->disk->sync_directory(flush->disk, flush->path);' \
+mutant skip-the-directory-sync replication/log/flush_queue.c \
+    'return disk->sync_directory(disk, work->path);' \
     'return 0;'
 
-mutant retry-a-failed-sync replication/log/flush.c \
-    'if (rc == 0)
+mutant retry-a-failed-sync replication/log/flush_queue.c \
+    'if (rc == 0 && sync)
         rc = disk->sync(disk, fd);' \
-    'if (rc == 0 && disk->sync(disk, fd) < 0)
+    'if (rc == 0 && sync && disk->sync(disk, fd) < 0)
         rc = disk->sync(disk, fd);'
 
 mutant serve-damaged-bytes replication/log/data.c \
     'return bad->end ? -EBADMSG : 0;' \
     'return blocks->size < extent.size ? -EBADMSG : 0;'
+
+mutant skip-the-shared-sync replication/log/flush_queue.c \
+    'int rc = disk->sync_all(disk, queue->group_fd);' \
+    'int rc = 0;'
+
+# The write-ahead ring
+
+mutant skip-the-ring-sync replication/log/ring_file.c \
+    'free(chunk);
+    return rc < 0 ? rc : disk->sync(disk, file->fd);' \
+    'free(chunk);
+    return rc;'
+
+mutant unpin-before-the-files-are-flushed replication/log/ring.c \
+    'share->next_pin = MIN(share->next_pin, ring->head);' \
+    ''
+
+mutant count-batches-beyond-a-skipped-one replication/log/ring_user.c \
+    '!state->failure && user->skipped_offset <= state->flushed' \
+    '!state->failure'
+
+mutant replay-truncated-batches replication/log/ring_contents.c \
+    'void_batches(log, record->end.leo);' \
+    ''
+
+mutant append-before-the-end-is-durable replication/log/ring_user.c \
+    'log->awaited.ring_end = ring_awaits_end(user->share);' \
+    ''
+
+mutant replay-over-a-sound-entry replication/log/ring_replay.c \
+    'return entry.batch.base_offset == batch->base_offset && entry.batch.epoch == batch->epoch;' \
+    'return 1;'
+
+mutant empty-the-ring-before-the-replay-is-durable replication/log/ring_replay.c \
+    'rc = sync_replayed(start);' \
+    'rc = start->lost ? sync_replayed(start) : 0;'
+
+mutant take-damage-for-a-torn-end replication/log/ring_file.c \
+    'scan->damaged |= count == -EBADMSG && first < last;' \
+    ''
+
+mutant take-a-torn-end-for-damage replication/log/ring_file.c \
+    'count == -EBADMSG && first < last' \
+    'count == -EBADMSG'
+
+mutant trust-a-missing-ring replication/replica/replica_manager.c \
+    'storage->identity.rebooted && !storage->upgrading' \
+    'false'
 
 # Merging
 

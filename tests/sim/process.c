@@ -263,6 +263,8 @@ static int open_node(struct machine *machine)
         .disk_warn_percent = 90,
         .descriptors_max = world->options.descriptors_max,
         .segment_entries = world->options.segment_entries,
+        .ring_bytes = world->options.ring_bytes,
+        .flush_jobs = world->options.flush_jobs,
         .certificate_expiry_s = CERTIFICATE_EXPIRY_S + machine->start_count,
         .random = random_next(&world->random),
         .clock = &machine->clock,

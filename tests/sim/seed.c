@@ -37,6 +37,8 @@ static struct world *some_world(uint64_t seed, bool trace)
     options.network_delay_us = RANDOM_OF(&random, 100, 500, 3000);
     options.disk_delay_us = RANDOM_OF(&random, 100, 1000, 8000);
     options.frame_weight = RANDOM_OF(&random, 1, 1, 200, 2000);
+    options.ring_bytes = RANDOM_OF(&random, 32, 64, 256) * KIB;
+    options.flush_jobs = RANDOM_OF(&random, 1, 0);
 
     struct world *world = world_new(&options);
     TRACE(world, 0,

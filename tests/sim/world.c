@@ -32,6 +32,7 @@ struct world *world_new(const struct world_options *options)
     world->options = *options;
     default_to(&world->options.node_count, 3);
     default_to(&world->options.timeout_ms, 2000);
+    default_to(&world->options.ring_bytes, 256 * KIB);
     default_to(&world->options.descriptors_max, 64);
     default_to(&world->options.network_delay_us, 200);
     default_to(&world->options.disk_delay_us, 1000);

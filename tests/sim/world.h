@@ -20,6 +20,8 @@ struct world_options {
     bool trace;
     uint32_t timeout_ms; /* node.timeout.ms */
     uint32_t segment_entries;
+    uint32_t ring_bytes;
+    uint32_t flush_jobs;
     uint32_t snapshot_entries;
     uint32_t descriptors_max;
     uint32_t network_delay_us; /* The usual; any one frame may take several times as long. */

@@ -21,20 +21,34 @@ static const char *file_name(void *context, uint64_t file)
     return file == 1 ? "app log/\n" : NULL;
 }
 
-struct fixture *fixture_new(uint64_t seed, uint32_t segment_entries, uint32_t descriptors_max)
+static void new_store(struct fixture *fixture)
 {
-    struct fixture *fixture = memory_zeroed(sizeof *fixture);
-    fixture->disk = sim_disk_new(seed);
-    sim_workers_init(&fixture->workers);
-    assert_int_equal(disk_ensure_directory(&fixture->disk->disk, "/partitions"), 0);
     fixture->store = log_store_new(&(struct log_store_options){
         .disk = &fixture->disk->disk,
         .workers = &fixture->workers.workers,
         .directory = "/partitions",
         .lost_directory = "/lost+found",
-        .descriptors_max = descriptors_max,
-        .segment_entries = segment_entries,
+        .descriptors_max = fixture->options.descriptors_max,
+        .segment_entries = fixture->options.segment_entries,
+        .flush_jobs = fixture->options.flush_jobs,
     });
+    fixture->ring_unopened = fixture->options.ring_bytes > 0;
+}
+
+struct fixture *fixture_new(uint64_t seed, uint32_t segment_entries, uint32_t descriptors_max)
+{
+    return fixture_new_with(
+        &(struct fixture_options){seed, segment_entries, descriptors_max, 0, 0});
+}
+
+struct fixture *fixture_new_with(const struct fixture_options *options)
+{
+    struct fixture *fixture = memory_zeroed(sizeof *fixture);
+    fixture->options = *options;
+    fixture->disk = sim_disk_new(options->seed);
+    sim_workers_init(&fixture->workers);
+    assert_int_equal(disk_ensure_directory(&fixture->disk->disk, "/partitions"), 0);
+    new_store(fixture);
     fixture->observer = (struct log_observer){fixture, on_change, on_problem, file_name, false};
     fixture_open(fixture);
     assert_true(fixture->state->created);
@@ -46,7 +60,7 @@ void fixture_free(struct fixture *fixture)
 {
     log_close(fixture->log);
     log_store_free(fixture->store);
-    fixture_drain(fixture);
+    sim_workers_drain(&fixture->workers);
     assert_int_equal(fixture->disk->open_count, 0);
     sim_disk_free(fixture->disk);
     free(fixture);
@@ -64,9 +78,22 @@ int fixture_teardown(void **state)
     return 0;
 }
 
+static int open_ring(struct fixture *fixture)
+{
+    struct log_ring_options options = {"", fixture->options.ring_bytes, fixture->expects_ring};
+    struct problem problem;
+    int rc = log_store_open_ring(fixture->store, &options, &problem);
+    fixture->ring_unopened = false;
+    if (problem.code)
+        on_problem(fixture, &problem);
+    return rc;
+}
+
 int fixture_try_open(struct fixture *fixture)
 {
-    int rc = log_open(fixture->store, "p", FIXTURE_ID, &fixture->observer, &fixture->log,
+    int rc = fixture->ring_unopened ? open_ring(fixture) : 0;
+    if (rc == 0)
+        rc = log_open(fixture->store, "p", FIXTURE_ID, &fixture->observer, &fixture->log,
                       &fixture->problem);
     if (rc == 0)
         fixture->state = log_state(fixture->log);
@@ -86,6 +113,10 @@ void fixture_kill(struct fixture *fixture)
     log_close(fixture->log);
     fixture->log = NULL;
     fixture_drain(fixture);
+    if (fixture->options.ring_bytes) {
+        log_store_free(fixture->store);
+        new_store(fixture);
+    }
     assert_int_equal(fixture->disk->open_count, 0);
     sim_disk_revive(fixture->disk);
 }
@@ -105,7 +136,9 @@ void fixture_power_cut(struct fixture *fixture, enum power_cut cut)
 
 void fixture_drain(struct fixture *fixture)
 {
-    sim_workers_drain(&fixture->workers);
+    do
+        log_store_step(fixture->store);
+    while (sim_workers_drain(&fixture->workers));
 }
 
 void fixture_checkpoint(struct fixture *fixture)

@@ -17,7 +17,20 @@ enum { FIXTURE_ID = 71 };
 #define FIXTURE_PART(name) FIXTURE_LOG_DIR "/" name
 #define FIRST_SEGMENT FIXTURE_PART("00000000000000000000.journal")
 
+#define FIXTURE_RING "/ring"
+
+struct fixture_options {
+    uint64_t seed;
+    uint32_t segment_entries;
+    uint32_t descriptors_max;
+    uint32_t ring_bytes; /* 0 for a store without a ring. */
+    uint32_t flush_jobs;
+};
+
 struct fixture {
+    struct fixture_options options;
+    bool ring_unopened; /* The next fixture_try_open() replays it. */
+    bool expects_ring;
     struct sim_disk *disk;
     struct sim_workers workers;
     struct log_store *store;
@@ -32,6 +45,7 @@ struct fixture {
 
 /* With its log open and appendable, in epoch 0. */
 struct fixture *fixture_new(uint64_t seed, uint32_t segment_entries, uint32_t descriptors_max);
+struct fixture *fixture_new_with(const struct fixture_options *options);
 void fixture_free(struct fixture *fixture);
 
 /* For cmocka: a fixture with the default segments. */
@@ -46,7 +60,7 @@ int fixture_try_open(struct fixture *fixture);
 /* Opens the log and runs its jobs. */
 void fixture_open(struct fixture *fixture);
 
-/* Ends the process: jobs under way reach the disk no more. */
+/* Ends the process: jobs under way reach the disk no more. A store with a ring is made anew. */
 void fixture_kill(struct fixture *fixture);
 
 void fixture_restart(struct fixture *fixture);

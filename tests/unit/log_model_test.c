@@ -251,6 +251,15 @@ static bool check_log(struct model *model)
 
 static void stop(struct model *model, enum loss *loss)
 {
+    /* After a failure the same process may open the log again, with the ring as it is. */
+    struct fixture *fixture = model->fixture;
+    if (fixture->log && fixture->state->failure && !fixture->disk->dead && pick(model, 2)) {
+        log_close(fixture->log);
+        fixture->log = NULL;
+        sim_workers_drain(&fixture->workers);
+        return;
+    }
+
     fixture_kill(model->fixture);
     if (*loss != LOSS_TO_DAMAGE && pick(model, 3) == 0) {
         sim_disk_power_cut(model->fixture->disk,
@@ -367,6 +376,7 @@ static void step_remove(struct model *model)
 static void step_work(struct model *model)
 {
     struct sim_workers *workers = &model->fixture->workers;
+    log_store_step(model->fixture->store);
     for (uint64_t count = pick(model, 8); count > 0; count--) {
         for (uint64_t turns = pick(model, 4); turns > 0 && workers->submitted; turns--) {
             struct job *job = workers->submitted;
@@ -483,7 +493,12 @@ static uint64_t run_history(uint64_t seed)
         model->next_file++;
     }
     uint32_t segment_entries = pick(model, 4) ? random_between(&model->random, 1, 20) : 0;
-    model->fixture = fixture_new(seed, segment_entries, random_between(&model->random, 1, 12));
+    model->fixture = fixture_new_with(&(struct fixture_options){
+        .seed = seed,
+        .segment_entries = segment_entries,
+        .descriptors_max = random_between(&model->random, 1, 12),
+        .ring_bytes = RANDOM_OF(&model->random, 0, 32 * KIB, 48 * KIB, 128 * KIB),
+    });
 
     for (int step = 0; step < STEPS; step++)
         take_step(model);
