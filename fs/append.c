@@ -155,16 +155,11 @@ static struct slice saved_bytes(const struct request *request)
     return (struct slice){request->copy, request->size};
 }
 
-/* Call this before a write waits for anything: the next request overwrites libfuse's buffer. On
- * false, this has replied. */
-static bool save_bytes(struct request *request, struct slice bytes)
+/* Call this before a write waits for anything: the next request overwrites libfuse's buffer. */
+static void save_bytes(struct request *request, struct slice bytes)
 {
-    if (request->copy)
-        return true;
-    if (!request_reserve(request, BUDGET_BUFFERS, (uint32_t)bytes.size))
-        return false;
-    request->copy = memory_copy(bytes.data, bytes.size);
-    return true;
+    if (!request->copy)
+        request->copy = memory_copy(bytes.data, bytes.size);
 }
 
 static void on_privileges_dropped(struct request *request)
@@ -190,8 +185,8 @@ static void append(struct request *request, struct slice bytes)
         .attributes.mode = mode & ~privileges,
         .changed = ATTRIBUTE_MODE,
     };
-    if (save_bytes(request, bytes))
-        client_submit(request->fs->client, &command, request_then(request, on_privileges_dropped));
+    save_bytes(request, bytes);
+    client_submit(request->fs->client, &command, request_then(request, on_privileges_dropped));
 }
 
 static void append_saved(struct request *request)
@@ -209,13 +204,21 @@ bool append_resume(struct request *request, struct slice bytes)
 
 void append_write(struct request *request, struct slice bytes)
 {
+    struct problem problem;
+    if (request_try_reserve(request, BUDGET_WRITES, (uint32_t)bytes.size, &problem) < 0) {
+        note_writer(request, bytes);
+        handle_refuse_write(open_file_of(request->fh)->handle, request->unique, request->user,
+                            bytes, &problem, request_finally(request, on_written));
+        return;
+    }
+
     /* Under O_APPEND the position is the kernel's guess, which knows nothing of other hosts. */
     if (request->flags & O_APPEND || position_continues(request)) {
         append(request, bytes);
         return;
     }
-    if (save_bytes(request, bytes))
-        position_check(request, append_saved);
+    save_bytes(request, bytes);
+    position_check(request, append_saved);
 }
 
 /* FLUSH comes whenever any duplicate is closed: by a shell before the first write, and by every

@@ -30,6 +30,13 @@ static const struct budget_limit limits[BUDGET_KIND_COUNT] = {
             .what = "locks on this mount",
             .remedy = "release some, or lock fewer and larger ranges",
         },
+    [BUDGET_WRITES] =
+        {
+            .total = (uint64_t)512 * MIB,
+            .code = -ENOBUFS,
+            .what = "bytes of waiting writes on this mount",
+            .remedy = "write to fewer files at a time, or wait until the outage ends",
+        },
     [BUDGET_BUFFERS] =
         {
             .total = (uint64_t)256 * MIB,

@@ -10,7 +10,9 @@ enum budget_kind {
     BUDGET_DESCRIPTORS, /* File handles, each with its poller and what it keeps in client/. */
     BUDGET_INODES, /* Aliases and stream names. Other inodes take no memory. */
     BUDGET_LOCKS, /* A flock() that is held or awaited, or a locked range. */
-    BUDGET_BUFFERS, /* Bytes of listings, of the content of aliases, and of requests' copies. */
+    BUDGET_WRITES, /* Bytes of the WRITEs among the requests, which the inbox holds whole. */
+    BUDGET_BUFFERS, /* Bytes of listings, of the content of aliases, and of reads of several files.
+                     */
     BUDGET_KIND_COUNT,
 };
 

@@ -174,17 +174,24 @@ struct request *request_begin(fuse_req_t fuse, fuse_ino_t number)
     return request;
 }
 
-bool request_reserve(struct request *request, enum budget_kind kind, uint32_t amount)
+int request_try_reserve(struct request *request, enum budget_kind kind, uint32_t amount,
+                        struct problem *problem)
 {
     struct budget *budget = &request->fs->budgets[kind];
-    struct problem problem;
-    if (budget_admit(budget, request->user, amount, &problem) < 0) {
-        request_refuse_with(request, NULL, &problem);
-        return false;
-    }
+    if (budget_admit(budget, request->user, amount, problem) < 0)
+        return problem->code;
     budget_add(budget, request->user, amount);
     request->reserved[kind] += amount;
-    return true;
+    return 0;
+}
+
+bool request_reserve(struct request *request, enum budget_kind kind, uint32_t amount)
+{
+    struct problem problem;
+    if (request_try_reserve(request, kind, amount, &problem) == 0)
+        return true;
+    request_refuse_with(request, NULL, &problem);
+    return false;
 }
 
 struct call *request_then(struct request *request, request_step *step)
@@ -245,6 +252,7 @@ fuse_req_t request_end(struct request *request)
     evtimer_del(&request->timer);
     free(request->copy);
     alias_content_free(request->content);
+    release_room(request, BUDGET_WRITES);
     release_room(request, BUDGET_BUFFERS);
     release_room(request, BUDGET_DESCRIPTORS);
     if (!request->given_up)

@@ -61,7 +61,11 @@ struct request {
 
 struct request *request_begin(fuse_req_t fuse, fuse_ino_t number);
 
-/* Reserves room in a budget until the request ends. On false, this has replied. */
+/* Reserves room in a budget until the request ends. Returns 0 or the budget's errno. */
+int request_try_reserve(struct request *request, enum budget_kind kind, uint32_t amount,
+                        struct problem *problem);
+
+/* The same, but on false this has replied. */
 bool request_reserve(struct request *request, enum budget_kind kind, uint32_t amount);
 
 /* Comes first in a handler whose requests can pile up. On false, this has replied. Those that give

@@ -252,7 +252,7 @@ static void write_settings(struct request *request, struct slice bytes)
 
 void virtual_write(struct request *request, struct slice bytes)
 {
-    if (!request_admit(request))
+    if (!request_admit(request) || !request_reserve(request, BUDGET_WRITES, (uint32_t)bytes.size))
         return;
     if (view_of(request->inode)->access == VIEW_CONTROL)
         control_file_write(request, bytes);

@@ -363,14 +363,9 @@ void appender_note_lost_lock(struct appender *appender, uint32_t user, struct sl
     appender_ledger_note(appender);
 }
 
-void appender_write(struct appender *appender, uint64_t unique, uint32_t user, struct slice bytes,
-                    struct call *call)
+static void begin_write(struct appender *appender, uint64_t unique, uint32_t user,
+                        struct slice bytes)
 {
-    assert(bytes.size <= WRITE_BYTES_MAX);
-    if (appender_has_write(appender, unique)) {
-        repeat_outcome(appender, call);
-        return;
-    }
     appender->last_write.unique = unique;
     appender->last_write.judged = false;
     appender->last_write.rc = 0;
@@ -379,6 +374,24 @@ void appender_write(struct appender *appender, uint64_t unique, uint32_t user, s
     partial_line_match_held(&appender->partial_line, bytes);
     send_held(appender);
     partial_line_begin_write(&appender->partial_line, user, bytes);
+}
+
+void appender_refuse(struct appender *appender, uint64_t unique, uint32_t user, struct slice bytes,
+                     const struct problem *problem, struct call *call)
+{
+    begin_write(appender, unique, user, bytes);
+    refuse_write(appender, bytes, problem, call);
+}
+
+void appender_write(struct appender *appender, uint64_t unique, uint32_t user, struct slice bytes,
+                    struct call *call)
+{
+    assert(bytes.size <= WRITE_BYTES_MAX);
+    if (appender_has_write(appender, unique)) {
+        repeat_outcome(appender, call);
+        return;
+    }
+    begin_write(appender, unique, user, bytes);
     struct cut cut = partial_line_cut(&appender->partial_line, bytes);
 
     struct problem problem;

@@ -71,6 +71,10 @@ bool appender_has_write(const struct appender *appender, uint64_t unique);
 void appender_resume_write(struct appender *appender, uint64_t ticket,
                            struct write_outline outline);
 
+/* Instead of appender_write(), for a write that the caller has no room for. */
+void appender_refuse(struct appender *appender, uint64_t unique, uint32_t user, struct slice bytes,
+                     const struct problem *problem, struct call *call);
+
 /* Sends any partial line, and ends when everything written so far is acknowledged. */
 void appender_flush(struct appender *appender, struct call *call);
 

@@ -133,6 +133,10 @@ void handle_write(struct handle *handle, uint64_t unique, uint32_t user, struct 
  * outcome. */
 bool handle_has_write(const struct handle *handle, uint64_t unique);
 
+/* Fails a write as handle_write() would, so that no line is torn when the writer goes on. */
+void handle_refuse_write(struct handle *handle, uint64_t unique, uint32_t user, struct slice bytes,
+                         const struct problem *problem, struct call *call);
+
 /* What has been written through a handle, and is not acknowledged yet. */
 struct unsent_sizes {
     size_t partial_line_bytes;

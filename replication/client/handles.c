@@ -125,6 +125,12 @@ void handle_write(struct handle *handle, uint64_t unique, uint32_t user, struct 
     appender_write(handle_appender(handle), unique, user, bytes, call);
 }
 
+void handle_refuse_write(struct handle *handle, uint64_t unique, uint32_t user, struct slice bytes,
+                         const struct problem *problem, struct call *call)
+{
+    appender_refuse(handle_appender(handle), unique, user, bytes, problem, call);
+}
+
 struct unsent_sizes handle_unsent(const struct handle *handle)
 {
     const struct appender *appender = handle->appender;

@@ -250,7 +250,7 @@ static void report_saved(struct lost_found *lost_found, bool whole_lines)
                     whole_lines ? "queued lines" : "half a line", text_escape(directory).text,
                     text_escape(name[i]).text, i + 1, count);
         problem_remedy(&problem, "append again what is missing, then delete the copy");
-        errors_add(lost_found->client->runtime, 0, NULL, &problem);
+        errors_add(lost_found->client->runtime, ERROR_ANY_PARTITION, NULL, &problem);
     }
     buffer_free(&order);
     buffer_free(&names);
