@@ -11,7 +11,7 @@ void node_set_covered_files(struct node *node, const struct covered_files *found
         return;
     struct problem problem;
     cluster_status_explain_covered_files(node->runtime.host.self, found, &problem);
-    errors_add(&node->runtime, 0, NULL, &problem);
+    errors_add(&node->runtime, ERROR_ANY_PARTITION, NULL, &problem);
 }
 
 struct node_health status_own_health(const struct node *node)

@@ -57,6 +57,13 @@ check "a third gets fewer" takes 1003 ranges "$T/1/p/f" "10922 ENOLCK"
 check "others go on" others_work
 give_back
 
+check "one user gets half of a partition's cursors" takes 1001 cursors "$T/1/p/f" "500 ENOSPC"
+check "a second gets a sixth" takes 1002 cursors "$T/1/p/f" "166 ENOSPC"
+check "a third can consume" quietly as 999 "$T/isrfs" consume "$T/1/p/f" --cursor third
+check "texts of virtual files meet a limit" takes 1001 descriptors "$T/1/p/.state/cursors" "[0-9]* ENOMEM"
+check "but not for others" quietly as 999 cat "$T/1/p/.state/cursors"
+give_back
+
 check "one user gets half of the descriptors" takes 1001 descriptors "$T/1" "65535 ENFILE"
 check "and then creates nothing" not as 1001 sh -c ": >$T/1/p/new 2>/dev/null" 2>/dev/null
 check "so there is no such file" not test -e "$T/1/p/new"

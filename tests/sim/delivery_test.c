@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "replication/client/state.h"
 #include "tests/sim/scenario.h"
 
 static const struct produce_message *last_sent(node_id from, node_id to, enum message_type type)
@@ -462,6 +463,56 @@ static void a_stopping_node_fails_if_its_queue_stands_still(void **state)
     scenario_end("");
 }
 
+/* Each simulated writer is a user of its own. These two fill a share by counting alone. */
+static struct producer_shared *shared_on(node_id id)
+{
+    return &node_client(scenario.world->machines[id]->node)->producer_shared;
+}
+
+static uint64_t fill_share(struct budget *budget, const struct sim_client *writer)
+{
+    uint64_t room = budget_room(budget, writer->number);
+    budget_add(budget, writer->number, room);
+    return room;
+}
+
+static void a_user_with_a_full_queue_waits_and_others_do_not(void **state)
+{
+    (void)state;
+    scenario_begin("ABC", "acks=close");
+    struct sim_client *greedy = script_open(scenario.world, MOUNT, scenario.file);
+    struct sim_client *other = script_open(scenario.world, MOUNT, scenario.file);
+    uint64_t filled = fill_share(&shared_on(MOUNT)->queued, greedy);
+    scenario_fate(MOUNT, A, MESSAGE_PRODUCE, FATE_SKIP);
+    assert_int_equal(script_write_text(greedy, "a\n"), 0);
+    assert_int_equal(script_write_text(other, "b\n"), 0);
+    sim_client_write(greedy, "c\n");
+    scenario_run(1000);
+    assert_true(greedy->busy);
+
+    mend_the_link();
+    assert_int_equal(script_wait(greedy), 0);
+    budget_remove(&shared_on(MOUNT)->queued, greedy->number, filled);
+    assert_int_equal(script_sync(greedy), 0);
+    assert_int_equal(shared_on(MOUNT)->written.used, 0);
+    scenario_end("1a 1b 1c");
+}
+
+static void a_write_without_room_fails_at_once_and_can_be_repeated(void **state)
+{
+    (void)state;
+    scenario_begin("ABC", "");
+    struct sim_client *greedy = script_open(scenario.world, MOUNT, scenario.file);
+    assert_int_equal(script_write_text(greedy, "a"), 0);
+    uint64_t filled = fill_share(&shared_on(MOUNT)->written, greedy);
+    assert_int_equal(script_write_text(greedy, "\nc\n"), -ENOBUFS);
+    scenario_write(MOUNT, 1, 'b');
+
+    budget_remove(&shared_on(MOUNT)->written, greedy->number, filled);
+    assert_int_equal(script_write_text(greedy, "\nc\n"), 0);
+    scenario_end("1b 1a 1c");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -486,6 +537,8 @@ int main(void)
         cmocka_unit_test(accepted_lines_outlast_any_outage),
         cmocka_unit_test(a_stopping_node_waits_for_its_queue),
         cmocka_unit_test(a_stopping_node_fails_if_its_queue_stands_still),
+        cmocka_unit_test(a_user_with_a_full_queue_waits_and_others_do_not),
+        cmocka_unit_test(a_write_without_room_fails_at_once_and_can_be_repeated),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

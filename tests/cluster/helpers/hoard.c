@@ -8,8 +8,11 @@
 #include <stdbool.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <sys/prctl.h>
 #include <unistd.h>
+
+#include "fs/streams/cursor_ioctl.h"
 
 static const char *path;
 static int first; /* A descriptor of `path`. */
@@ -52,12 +55,23 @@ static bool begin_stream(int index)
     return fd >= 0 && read(fd, block, sizeof block) > 0;
 }
 
+/* On a file named f. */
+static bool make_cursor(int index)
+{
+    struct cursor_exchange exchange = {.file = "f"};
+    snprintf(exchange.cursor, sizeof exchange.cursor, "%u-%d", getuid(), index);
+    if (ioctl(first, CURSOR_MAKE, &exchange) < 0)
+        return false;
+    errno = -exchange.problem.code;
+    return errno == 0;
+}
+
 static const struct {
     const char *name;
     bool (*take)(int index);
 } kinds[] = {
     {"descriptors", open_again}, {"lines", keep_back},      {"ranges", lock_range},
-    {"starts", pin_start},       {"streams", begin_stream},
+    {"starts", pin_start},       {"streams", begin_stream}, {"cursors", make_cursor},
 };
 
 /* A process may have only so many descriptors. It keeps them, and a child goes on. */
