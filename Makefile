@@ -91,8 +91,21 @@ $(BUILD)/isrfs: $(BUILD)/tools/main.o $(BUILD)/libisrfs.a
 $(BUILD)/sim: $(BUILD)/tests/sim/main.o $(ARCHIVES)
 	$(LINK) $(LIBS) -lcmocka
 
-$(TESTS): %: %.o $(ARCHIVES)
+COST_TEST := $(BUILD)/tests/sim/cost_test
+$(filter-out $(COST_TEST),$(TESTS)): %: %.o $(ARCHIVES)
 	$(LINK) $(LIBS) -lcmocka
+
+# That test counts the product's basic blocks. Every variant uses the same copy.
+COUNTED := $(patsubst %.c,build/counted/%.o,$(filter-out replication/host/% replication/net/%, \
+	$(filter replication/%,$(SOURCES))))
+build/counted/%.o: %.c | setup
+	@mkdir -p $(@D)
+	$(call show,CC,$<) $(CC) $(ALL_CPPFLAGS) -std=gnu17 -fPIE -g -fsanitize-coverage=trace-pc \
+		-MMD -MP -c -o $@ $<
+-include $(wildcard $(COUNTED:.o=.d))
+
+$(COST_TEST): %: %.o $(COUNTED) $(ARCHIVES)
+	$(LINK) $(LIBS) -lcmocka -Wl,--wrap=oracle_metadata_apply,--wrap=oracle_metadata_compare
 
 # The simulator watches the logs through the linker: see tests/sim/taps.c.
 $(BUILD)/sim $(filter $(BUILD)/tests/sim/%,$(TESTS)): LIBS += -Wl,@tests/sim/taps.flags

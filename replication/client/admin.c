@@ -122,13 +122,13 @@ void client_await_names(struct client *client, struct call *call)
     if (peers_in_touch(runtime))
         outage_ms +=
             peers_disk_allowance_ms(runtime); /* The entries are on their way to the disk. */
-    if (names_current(client, runtime->highest_index) || runtime->phase != PHASE_RUNNING ||
+    if (names_current(client, runtime->names_index) || runtime->phase != PHASE_RUNNING ||
         runtime_now(runtime) >= outage_ms + OUTAGE_TIMEOUT_MS) {
         call_finish(call, names_error(client));
         return;
     }
     struct task *task = task_new(client, 0, call);
-    task->index = runtime->highest_index;
+    task->index = runtime->names_index;
     task_wait(task, outage_ms + OUTAGE_TIMEOUT_MS, names_arrived, on_names_end);
 }
 

@@ -122,6 +122,19 @@ void producer_time_out(struct producer *producer, struct producer_batch *batch)
     producer->timed_out_count++;
 }
 
+/* Those who waited for the batch now wait for the one before it, if there is one. */
+static void pass_on_waits(struct producer *producer, const struct producer_batch *batch)
+{
+    struct multimap *waits = &producer->delivery_waits;
+    for (struct multimap_entry *entry; (entry = multimap_first(waits, batch->serial));) {
+        multimap_remove(waits, entry);
+        if (batch == producer->queue)
+            wait_finish(&CONTAINER_OF(entry, struct delivery_wait, entry)->wait);
+        else
+            multimap_add(waits, entry, batch->prev->serial);
+    }
+}
+
 void producer_remove(struct producer *producer, struct producer_batch *batch)
 {
     if (producer->unsent == batch)
@@ -131,6 +144,7 @@ void producer_remove(struct producer *producer, struct producer_batch *batch)
         producer->doubtful_sequence = MAX(producer->doubtful_sequence, sequence);
         producer_ledger_note(producer);
     }
+    pass_on_waits(producer, batch);
     DL_DELETE(producer->queue, batch);
     leave_state(producer, batch);
     producer_ledger_remove_batch(batch);

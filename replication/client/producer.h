@@ -7,7 +7,9 @@
 
 #include "replication/base/backoff.h"
 #include "replication/base/budget.h"
+#include "replication/base/multimap.h"
 #include "replication/client/ledger_kinds.h"
+#include "replication/runtime/wait.h"
 #include "replication/wire/message.h"
 
 struct appender;
@@ -93,6 +95,12 @@ struct producer_batch {
     struct ledger_change change;
 };
 
+/* Waits until a batch has left the queue, and all before it. */
+struct delivery_wait {
+    struct wait wait; /* Without over(). */
+    struct multimap_entry entry; /* In `delivery_waits`, until the wait is finished. */
+};
+
 struct producer {
     struct partition *partition;
     struct producer_shared *shared;
@@ -100,6 +108,7 @@ struct producer {
     struct producer_batch *queue; /* In order of sequence, then of arrival. */
     struct producer_batch *unsent; /* All before this one are in flight. NULL if all are. */
     struct producer_batch *timed; /* Those neither accepted nor timed out, in order of arrival. */
+    struct multimap delivery_waits; /* By the serial of the last batch that each waits for. */
     size_t accepted_count;
     size_t timed_out_count;
     uint64_t delivered_ms; /* When a batch was last acknowledged, or the queue last empty. */

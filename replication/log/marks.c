@@ -56,9 +56,7 @@ int log_clear_suspect(struct log *log)
     log->state.suspect = false;
     log->marks->suspect_stored = false;
     int rc = log_dir_remove(&log->dir, SUSPECT);
-    if (rc == 0)
-        flush_scheduler_flush_files(log);
-    return rc;
+    return rc < 0 ? rc : log_dir_sync(&log->dir);
 }
 
 void log_set_strict(struct log *log, bool strict)

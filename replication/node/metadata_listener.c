@@ -102,6 +102,8 @@ static void after_applying(struct node *node, const struct command *command)
     struct problem problem;
     members_on_applied(node);
     metadata_listener_open_replicas(node, &problem);
+    if (!command || (command->type != COMMAND_MOVE_CURSOR && command->type != COMMAND_LOCK))
+        runtime->names_index = MAX(runtime->names_index, runtime->metadata->index);
     runtime->behind_ms =
         runtime->metadata->index < runtime->highest_index ? runtime_now(runtime) : 0;
     proposals_on_applied(runtime, command);

@@ -72,6 +72,7 @@ void outbox_send(struct runtime *runtime, node_id peer, struct message *message)
         !runtime->options.may_send(runtime, peer, message->type))
         return;
     message->index = index_for(runtime, message);
+    message->names_index = runtime->names_index;
     if (peer == runtime->host.self) {
         send_to_self(runtime, message);
         return;

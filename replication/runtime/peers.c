@@ -66,6 +66,7 @@ void peers_on_heard(struct runtime *runtime, node_id id, const struct message *m
         peer->read_ms = peer->heard_ms;
     peer->applied = MAX(peer->applied, message->index);
     runtime->highest_index = MAX(runtime->highest_index, message->index);
+    runtime->names_index = MAX(runtime->names_index, MIN(message->names_index, message->index));
     if (message->index > runtime->metadata->index && !runtime->behind_ms)
         runtime->behind_ms = peer->heard_ms;
 

@@ -83,6 +83,10 @@ struct runtime {
     uint64_t highest_index; /* The highest metadata index that any peer has applied. */
     uint64_t behind_ms; /* Since when we have been below that and applied nothing; or 0. */
 
+    /* The last entry, applied here or by a peer, that a lookup must wait for: any but a lock or a
+     * cursor's move. So those hold up no open() on a node with a slow disk. */
+    uint64_t names_index;
+
     /* local_partition.h */
     struct local_partition *partitions; /* Hashed by id. */
     struct local_partition *awake;

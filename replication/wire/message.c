@@ -237,6 +237,8 @@ static void code_fields(struct codec *codec, struct message *message)
     if (format->lane == LANE_DATA) {
         codec_u32(codec, &message->partition);
         codec_i32(codec, &message->epoch);
+    } else {
+        codec_u64(codec, &message->names_index);
     }
     if (format->code)
         format->code(codec, message);

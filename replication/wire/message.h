@@ -182,6 +182,7 @@ struct message {
     /* The sender's metadata index. On the data lane it is that of the last command that may concern
      * the partition, and the receiver applies that far first. */
     uint64_t index;
+    uint64_t names_index; /* On the control lane: the sender's, as in struct runtime. */
     uint32_t partition;
     int32_t epoch; /* The leader epoch that the sender means. */
 

@@ -99,9 +99,6 @@ void faults_end(struct faults *faults)
         if (machine->disk->dead)
             machine_crash(machine);
         machine_crash_after(machine, NEVER);
-
-        /* Users may have chosen timeouts that are shorter than a slow sync. */
-        machine->sync_time.sync_us = MIN(machine->sync_time.sync_us, 5 * US_PER_MS);
     }
     TRACE(world, 0, "THE FAULTS ARE OVER");
     backup_free(&faults->backup);

@@ -7,6 +7,7 @@
 #include "replication/base/text.h"
 #include "replication/metadata/rotation_chain.h"
 #include "tests/sim/client.h"
+#include "tests/sim/crowd.h"
 #include "tests/sim/operator.h"
 #include "tests/sim/rotation_chains.h"
 
@@ -387,7 +388,13 @@ void final_check_run(struct world *world, struct workload *workload)
     world->only_slow = false;
     await_health(&check);
 
+    /* Of a crowd's files only some are written again, though all are read. */
+    uint32_t stride = crowd_of_seed(world->options.seed) == CROWD_NONE
+                          ? 1
+                          : 1 + HASH_COUNT(world->oracle->files) / 50;
     for (const struct file_model *file = world->oracle->files; file; file = file->hh.next) {
+        if (file->id % stride != 0)
+            continue;
         if (file->id == file->chain && !file->ended && is_usable(&check, file->partition))
             write_everywhere(&check, file);
         await_health(&check);

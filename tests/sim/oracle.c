@@ -34,6 +34,7 @@ static void free_partition(struct partition_model *partition)
 void oracle_free(struct oracle *oracle)
 {
     struct partition_model *partition, *next_partition;
+    HASH_CLEAR(hh, oracle->partitions_by_id);
     LL_FOREACH_SAFE(oracle->partitions, partition, next_partition)
         free_partition(partition);
 
@@ -55,7 +56,7 @@ void oracle_free(struct oracle *oracle)
 struct partition_model *oracle_partition(const struct oracle *oracle, uint32_t partition_id)
 {
     struct partition_model *partition;
-    LL_SEARCH_SCALAR(oracle->partitions, partition, id, partition_id);
+    HASH_FIND(hh, oracle->partitions_by_id, &partition_id, sizeof partition_id, partition);
     return partition;
 }
 

@@ -90,6 +90,7 @@ struct partition_model {
     int32_t recovered_epoch, unclean_epoch;
     node_id recovered_leader;
     struct partition_model *next;
+    UT_hash_handle hh;
 };
 
 /* All about one file. It outlives the file. */
@@ -113,8 +114,9 @@ struct oracle {
     struct metadata *metadata; /* With every committed command applied. */
     struct buffer entries; /* For oracle_metadata.c. */
     uint64_t node_state_index[NODES_MAX + 1]; /* The entry that last fenced or let in each node. */
-    struct partition_model *partitions;
+    struct partition_model *partitions, *partitions_by_id;
     struct file_model *files;
+    uint32_t kept_file_count; /* Those that are not removed. */
     struct buffer fragments; /* For lines.c. */
     struct buffer cursor_files; /* For oracle_cursors.c. */
     bool changed; /* Since the last check. */

@@ -32,12 +32,21 @@ static bool is_due(const struct oracle *oracle, const struct meta_cursor *cursor
             oracle_cursors_has_file(oracle, cursor->id, before->id, index));
 }
 
+/* A command about one cursor changes no names, so it gives the others nothing. */
+static bool may_gain_files(const struct meta_cursor *cursor, const struct command *command)
+{
+    bool about_one = command->type == COMMAND_CREATE_CURSOR || command->type == COMMAND_MOVE_CURSOR;
+    return !about_one || strcmp(cursor->name, command->name) == 0;
+}
+
 void oracle_cursors_update(struct oracle *oracle, const struct command *command)
 {
     const struct meta_partition *partition =
         metadata_partition(oracle->metadata, command->partition);
     const struct meta_cursor *cursor = partition ? partition->cursors : NULL;
     for (; cursor; cursor = cursor->by_name.next) {
+        if (!may_gain_files(cursor, command))
+            continue;
         for (const struct meta_file *file = partition->files; file; file = file->by_name.next) {
             struct cursor_file_model entry = {cursor->id, file->id, oracle->metadata->index};
             if (is_due(oracle, cursor, file, command) &&

@@ -32,6 +32,13 @@ static struct entry *entry_at(struct oracle *oracle, uint64_t index)
     return (struct entry *)(void *)oracle->entries.data + index;
 }
 
+/* A digest looks at everything, so a crowd has one only now and then. A difference lasts. */
+static uint32_t digest_if_due(const struct metadata *metadata)
+{
+    bool crowded = HASH_CNT(by_id, metadata->files) + HASH_CNT(by_id, metadata->partitions) > 500;
+    return crowded && metadata->index % 64 ? 0 : digest_metadata(metadata);
+}
+
 static struct partition_model *add_partition(struct oracle *oracle,
                                              const struct meta_partition *meta)
 {
@@ -46,6 +53,7 @@ static struct partition_model *add_partition(struct oracle *oracle,
         partition->replicas[id] =
             (struct replica_model){.partition = partition, .machine = oracle->world->machines[id]};
     LL_APPEND(oracle->partitions, partition);
+    HASH_ADD(hh, oracle->partitions_by_id, id, sizeof partition->id, partition);
     return partition;
 }
 
@@ -81,26 +89,43 @@ static void follow_partition(struct oracle *oracle, const struct meta_partition 
             partition->name, nodeset_first(forgotten));
 }
 
-static void follow_names(struct oracle *oracle)
+static void follow_new_files(struct oracle *oracle, uint64_t first)
 {
-    for (struct partition_model *partition = oracle->partitions; partition;
-         partition = partition->next)
-        partition->removed = !metadata_partition(oracle->metadata, partition->id);
-    for (struct file_model *file = oracle->files; file; file = file->hh.next) {
-        file->removed = !metadata_file(oracle->metadata, file->id);
-        file->ended = !rotation_chain_live(oracle->metadata, file->chain);
-    }
-
-    for (struct meta_file *file = oracle->metadata->files; file; file = file->by_id.next) {
-        if (oracle_file(oracle, file->id))
-            continue;
+    for (uint64_t id = first; id < oracle->metadata->next_file_id; id++) {
+        const struct meta_file *file = metadata_file(oracle->metadata, id);
+        if (!file)
+            continue; /* The id is a cursor's. */
         struct file_model *model = memory_zeroed(sizeof *model);
         model->id = file->id;
         model->chain = file->chain;
         model->partition = oracle_partition(oracle, file->partition->id);
         model->taken_back_from = NEVER;
         HASH_ADD(hh, oracle->files, id, sizeof model->id, model);
+        oracle->kept_file_count++;
     }
+}
+
+static void follow_removal(struct oracle *oracle, struct file_model *file)
+{
+    bool removed = !metadata_file(oracle->metadata, file->id);
+    oracle->kept_file_count -= removed && !file->removed;
+    file->removed = removed;
+    file->ended = !rotation_chain_live(oracle->metadata, file->chain);
+}
+
+/* All files are looked at only if their number shows that one has gone, other than by retention. */
+static void follow_names(struct oracle *oracle, const struct command *command, uint64_t first_new)
+{
+    for (struct partition_model *partition = oracle->partitions; partition;
+         partition = partition->next)
+        partition->removed = !metadata_partition(oracle->metadata, partition->id);
+    follow_new_files(oracle, first_new);
+    if (command->type == COMMAND_EXPIRE_FILE)
+        follow_removal(oracle, oracle_file(oracle, command->file));
+    if (oracle->kept_file_count == HASH_CNT(by_id, oracle->metadata->files))
+        return;
+    for (struct file_model *file = oracle->files; file; file = file->hh.next)
+        follow_removal(oracle, file);
 }
 
 bool oracle_metadata_live_since(const struct oracle *oracle, node_id id, uint64_t index)
@@ -148,6 +173,7 @@ static void apply_command(struct oracle *oracle, uint64_t index, struct slice by
     liveness_check_command(oracle->world, &command);
     rotation_chains_check_command(oracle, &command);
     nodeset voters = oracle->metadata->voters;
+    uint64_t next_file_id = oracle->metadata->next_file_id;
     uint64_t spared = rotation_chains_spared(oracle, &command);
     apply_watching_holders(oracle, index, &command);
     REQUIRE(oracle->world, !spared || metadata_file(oracle->metadata, spared),
@@ -161,7 +187,7 @@ static void apply_command(struct oracle *oracle, uint64_t index, struct slice by
     const struct meta_partition *meta = oracle->metadata->partitions;
     for (; meta; meta = meta->by_id.next)
         follow_partition(oracle, meta);
-    follow_names(oracle);
+    follow_names(oracle, &command, next_file_id);
     oracle->changed = true;
 }
 
@@ -186,7 +212,7 @@ void oracle_metadata_apply(struct oracle *oracle, node_id id, const struct quoru
         membership_set_voters(oracle->metadata, event->voters);
     }
     oracle->metadata->index = index;
-    *entry = (struct entry){true, sum, digest_metadata(oracle->metadata)};
+    *entry = (struct entry){true, sum, digest_if_due(oracle->metadata)};
 }
 
 void oracle_metadata_compare(struct oracle *oracle, node_id id, const struct metadata *metadata)
@@ -194,6 +220,6 @@ void oracle_metadata_compare(struct oracle *oracle, node_id id, const struct met
     const struct entry *entry = entry_at(oracle, metadata->index);
     REQUIRE(oracle->world,
             metadata->index <= oracle->metadata->index &&
-                (!entry->known || entry->state_checksum == digest_metadata(metadata)),
+                (!entry->known || entry->state_checksum == digest_if_due(metadata)),
             "node %u has other metadata than its peers at index %" PRIu64, id, metadata->index);
 }

@@ -94,13 +94,29 @@ static struct slice bytes_of(const struct stored_batch *stored, uint64_t offset)
     }
 }
 
+static bool holds_record(const struct stored_batch *stored, const struct envelope *envelope)
+{
+    return stored->batch.epoch == envelope->epoch &&
+           envelope->offset - stored->batch.base_offset < stored->batch.record_count;
+}
+
+/* It is in the history, unless an election has taken it back. */
+static const struct stored_batch *find_batch(const struct partition_model *partition,
+                                             const struct envelope *envelope)
+{
+    size_t index = search(&partition->history, envelope->offset);
+    if (index < partition->history.count && holds_record(partition->history.items[index], envelope))
+        return partition->history.items[index];
+    const struct stored_batch *stored = partition->batches;
+    while (stored && !holds_record(stored, envelope))
+        stored = stored->hh.next;
+    return stored;
+}
+
 static void check_record(const struct stream_client *client, const struct envelope *envelope,
                          const uint8_t *bytes)
 {
-    const struct stored_batch *stored = client->partition->batches;
-    while (stored && !(stored->batch.epoch == envelope->epoch &&
-                       envelope->offset - stored->batch.base_offset < stored->batch.record_count))
-        stored = stored->hh.next;
+    const struct stored_batch *stored = find_batch(client->partition, envelope);
     CHECK(client, stored && stored->committed, "shows offset %" PRIu64 ", which is not committed",
           envelope->offset);
     CHECK(client, !file_of(client, stored) || is_owed(client, stored),

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "tests/sim/crowd.h"
 #include "tests/sim/stream_client.h"
 
 enum { MEMBERS_MAX = 4, CATCH_UP_MS = 60000 };
@@ -17,7 +18,7 @@ struct member {
 
 struct stream_readers {
     struct world *world;
-    struct member members[MEMBERS_MAX];
+    struct member *members;
     uint32_t count;
     bool stopped;
 };
@@ -138,7 +139,10 @@ struct stream_readers *stream_readers_new(struct world *world)
 {
     struct stream_readers *readers = memory_zeroed(sizeof *readers);
     readers->world = world;
-    readers->count = random_between(&world->random, 0, MEMBERS_MAX);
+    readers->count = crowd_of_seed(world->options.seed) == CROWD_READERS
+                         ? CROWD_SIZE
+                         : random_between(&world->random, 0, MEMBERS_MAX);
+    readers->members = memory_zeroed(readers->count * sizeof *readers->members);
     for (uint32_t i = 0; i < readers->count; i++) {
         struct member *member = &readers->members[i];
         *member = (struct member){
@@ -197,5 +201,6 @@ void stream_readers_finish(struct stream_readers *readers)
         if (client->reader)
             stream_client_close(client);
     }
+    free(readers->members);
     free(readers);
 }

@@ -11,13 +11,6 @@ static void on_reply(struct rpc *rpc, const struct message *reply)
     barrier->done(barrier);
 }
 
-static bool delivered(const struct wait *wait)
-{
-    const struct commit_barrier *barrier = CONTAINER_OF(wait, const struct commit_barrier, wait);
-    const struct producer_batch *oldest = barrier->partition->producer.queue;
-    return !oldest || oldest->serial > barrier->serial;
-}
-
 /* An empty queue is not always enough. Under acks=1 a batch is acknowledged before HW has passed
  * it. And a batch whose write has timed out may still be on its way, though it cannot arrive after
  * a later RPC. */
@@ -28,9 +21,11 @@ static bool must_ask_leader(const struct producer *producer)
 
 static void on_delivered(struct wait *wait, int rc)
 {
-    struct commit_barrier *barrier = CONTAINER_OF(wait, struct commit_barrier, wait);
+    struct commit_barrier *barrier = CONTAINER_OF(wait, struct commit_barrier, delivery.wait);
     struct client_partition *partition = barrier->partition;
-    const struct producer *producer = &partition->producer;
+    struct producer *producer = &partition->producer;
+    if (barrier->delivery.entry.key)
+        multimap_remove(&producer->delivery_waits, &barrier->delivery.entry);
     if (rc == 0 && must_ask_leader(producer)) {
         barrier->rpc = (struct rpc){
             .local = partition->local,
@@ -54,18 +49,23 @@ bool commit_barrier_start(struct commit_barrier *barrier, struct client *client,
     if (!partition)
         return false;
 
-    const struct producer *producer = &partition->producer;
-    barrier->serial = 0;
+    struct producer *producer = &partition->producer;
+    uint64_t serial = 0;
     for (const struct producer_batch *batch = producer->queue; batch; batch = batch->next) {
         if (batch->chain == chain)
-            barrier->serial = batch->serial;
+            serial = batch->serial;
     }
-    if (!barrier->serial && !must_ask_leader(producer))
+    if (!serial && !must_ask_leader(producer))
         return false;
 
     local_partition_hold(partition->local);
     barrier->partition = partition;
-    barrier->wait = (struct wait){.deadline_ms = NEVER, .over = delivered, .done = on_delivered};
-    wait_start(client->runtime, &barrier->wait);
+    barrier->delivery =
+        (struct delivery_wait){.wait = {.deadline_ms = NEVER, .done = on_delivered}};
+    wait_start(client->runtime, &barrier->delivery.wait);
+    if (serial)
+        multimap_add(&producer->delivery_waits, &barrier->delivery.entry, serial);
+    else
+        wait_finish(&barrier->delivery.wait);
     return true;
 }

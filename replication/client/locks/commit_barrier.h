@@ -3,8 +3,8 @@
  * gives up. lock_review.c passes a lock on only after one. */
 #pragma once
 
+#include "replication/client/producer.h"
 #include "replication/runtime/rpc.h"
-#include "replication/runtime/wait.h"
 
 struct client_partition;
 struct client;
@@ -14,8 +14,7 @@ struct commit_barrier {
 
     /* Private. */
     struct client_partition *partition;
-    uint64_t serial; /* Of the last batch that it waits for. */
-    struct wait wait;
+    struct delivery_wait delivery;
     struct rpc rpc;
 };
 
