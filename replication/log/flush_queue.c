@@ -8,6 +8,9 @@
  * only for this many times as many flushes as there may be jobs. */
 enum { GROUP_FACTOR = 3 };
 
+/* Or for a single flush with more operations than this, as after writes to many files. */
+enum { ALONE_OPS_MAX = 64 };
+
 static void start_waiting(struct flush_queue *queue);
 
 /* One flush */
@@ -165,6 +168,11 @@ static void end_group(struct job *job)
         work->done(work);
 }
 
+static bool needs_group(const struct flush_queue *queue, const struct flush_work *work)
+{
+    return queue->group_fd >= 0 && work->op_count > ALONE_OPS_MAX;
+}
+
 static void start_waiting(struct flush_queue *queue)
 {
     bool many =
@@ -176,7 +184,8 @@ static void start_waiting(struct flush_queue *queue)
         queue->group_job = (struct job){.run = run_group, .done = end_group};
         queue->workers->submit(queue->workers, &queue->group_job);
     }
-    while (queue->waiting && queue->job_count < queue->jobs_max) {
+    while (queue->waiting && queue->job_count < queue->jobs_max &&
+           !needs_group(queue, queue->waiting)) {
         struct flush_work *work = queue->waiting;
         DL_DELETE(queue->waiting, work);
         queue->waiting_count--;
@@ -188,7 +197,7 @@ void flush_queue_add(struct flush_queue *queue, struct flush_work *work)
 {
     work->queue = queue;
     DL_APPEND(queue->waiting, work);
-    queue->waiting_count++;
+    queue->waiting_count += needs_group(queue, work) ? (size_t)GROUP_FACTOR * queue->jobs_max : 1;
 
     /* Otherwise it waits for a job to end, by when all of a burst has come. */
     if (queue->job_count < queue->jobs_max)

@@ -45,7 +45,7 @@ struct flush_queue {
 
     /* Private. */
     struct flush_work *waiting;
-    size_t waiting_count;
+    size_t waiting_count; /* One that needs a group counts as enough for one. */
     size_t job_count;
     struct job group_job;
     struct flush_work *group; /* Those that share the sync under way. */

@@ -52,6 +52,24 @@ static void the_end_of_a_period_holds_no_write_for_long(void **state)
     world_free(world);
 }
 
+static void a_long_write_does_not_wait_for_a_sync_of_each_file(void **state)
+{
+    (void)state;
+    struct world *world = script_begin(3);
+    uint32_t partition = script_partition(world, "p", "1,2,3", "");
+    uint64_t first = crowd_files(world, partition, "f", COMMAND_SLOTS);
+    crowd_write(world, first);
+    NODESET_FOREACH(id, world->everyone)
+        world->machines[id]->sync_time.sync_us = SYNC_US;
+
+    /* It is too long for the ring, so the files are synced. */
+    struct sim_client *writer = script_open(world, 1, first);
+    sim_client_write_lines(writer, 50, 10000, false);
+    assert_int_equal(script_wait(writer), 0);
+    assert_in_range(world_now_ms(world) - writer->began_ms, 0, WRITE_MS_MAX);
+    world_free(world);
+}
+
 static void retention_takes_no_file_before_an_older_one(void **state)
 {
     (void)state;
@@ -118,6 +136,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_end_of_a_period_holds_no_write_for_long),
+        cmocka_unit_test(a_long_write_does_not_wait_for_a_sync_of_each_file),
         cmocka_unit_test(retention_takes_no_file_before_an_older_one),
         cmocka_unit_test(a_lookup_waits_for_new_names_but_not_for_cursors_or_locks),
     };
