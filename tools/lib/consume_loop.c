@@ -279,7 +279,7 @@ static void report_warnings(const char *name, const struct cursor_exchange *curs
     if (cursor->overflowed)
         fprintf(stderr,
                 "isrfs: cursor %s, at offset %" PRIu64
-                ": the cluster's cursors have reached their limit of files, so this one no longer "
+                ": its owner's cursors read a full share of files, so this one no longer "
                 "reads its oldest; remove old files, or delete cursors\n",
                 name, cursor->offset);
 }
