@@ -246,7 +246,8 @@ void attributes_get(struct request *request)
     else if (request->inode.kind != INODE_FILE)
         reply_known(request);
     else if (tree_exists(session_metadata(fs), request->inode))
-        client_stat(fs->client, request->inode.file, request_finally(request, on_file_size));
+        client_stat_for_open(fs->client, request->inode.file,
+                             request_finally(request, on_file_size));
     else
         get_removed_file(request);
 }

@@ -8,6 +8,8 @@
 /* Well above CLOCK_SKEW_MS_MAX, by which this node's idea of the time may itself be off. */
 enum { CLOCK_NOTICE_MS = 5000 };
 
+enum { SPOOL_NOTICE_S = 60 };
+
 struct assessment {
     const struct metadata *metadata;
     const struct cluster_status *cluster;
@@ -250,6 +252,19 @@ static void check_damage(struct assessment *assessment, node_id id)
     report(assessment, &finding);
 }
 
+static void check_spool(struct assessment *assessment, node_id id)
+{
+    uint32_t age_s = assessment->cluster->health[id].spool_age_s;
+    if (age_s < SPOOL_NOTICE_S)
+        return;
+    struct finding finding = {.kind = "spool-waiting", .nodes = nodeset_of(id)};
+    problem_set(&finding.problem, 0, "lines have waited for %s in the spool of node %u",
+                name_span((int64_t)age_s * 1000).text, id);
+    problem_remedy(&finding.problem, "give their partition a leader with room, and let that node "
+                                     "reach it; they then go on by themselves");
+    report(assessment, &finding);
+}
+
 static void check_covered_files(struct assessment *assessment, node_id id)
 {
     const struct covered_files *files = &assessment->cluster->health[id].covered_files;
@@ -348,6 +363,7 @@ uint32_t health_assess(const struct metadata *metadata, const struct cluster_sta
         check_disk(&assessment, id);
         check_clock(&assessment, id);
         check_damage(&assessment, id);
+        check_spool(&assessment, id);
         check_covered_files(&assessment, id);
     }
     check_controller(&assessment);

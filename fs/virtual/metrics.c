@@ -71,6 +71,10 @@ static void render_node(struct buffer *text, const struct view_context *context,
          "This node's replicas with damage that is not mended yet."},
         {"stored_bytes_total", figures.stored_bytes, "Appended to this node's replicas."},
         {"queued_bytes", figures.queued_bytes, "Written on this mount and not acknowledged yet."},
+        {"spool_bytes", figures.spool_bytes, "Waiting in this host's spool."},
+        {"spool_limit_bytes", figures.spool_limit_bytes, "Its spool.bytes."},
+        {"spool_age_seconds", cluster->health[cluster->self].spool_age_s,
+         "How long the oldest line in the spool has waited."},
         {"errors_total", figures.error_count, "Lines added to .cluster/errors."},
     };
     for (size_t i = 0; i < COUNT_OF(families); i++) {

@@ -31,6 +31,14 @@ static inline bool code_integer(struct codec *codec, uint64_t *value, size_t siz
 {
     bool decoding = codec_decoding(codec);
     uint64_t little = decoding ? 0 : htole64(*value);
+
+    /* Every write encodes dozens, and a copy of a known size needs no call. */
+    struct buffer *output = codec->output;
+    if (!decoding && output->capacity - output->size >= size) {
+        memcpy(output->data + output->size, &little, size);
+        output->size += size;
+        return false;
+    }
     codec_raw(codec, &little, size);
     if (decoding)
         *value = le64toh(little);
@@ -82,7 +90,7 @@ bool codec_version(struct codec *codec, uint8_t newest)
     return codec->failed || (codec->version >= 1 && codec->version <= newest);
 }
 
-static void code_bounded(struct codec *codec, uint32_t *value, size_t size, uint32_t max)
+static inline void code_bounded(struct codec *codec, uint32_t *value, size_t size, uint32_t max)
 {
     CODE_NARROW(codec, value, uint32_t, size);
     if (!codec_require(codec, *value <= max) && codec_decoding(codec))

@@ -19,8 +19,13 @@ enum {
     FILE_BYTES = HEADER_BYTES + 2 * HALF_BYTES,
 
     /* A half is compacted when it has this much, and GROWTH times what it began with. */
-    COMPACT_BYTES_MIN = 512 * KIB,
+    COMPACT_BYTES_MIN = 256 * KIB,
     GROWTH = 4,
+
+    /* Pages are slow to get back, so that limit falls by only this share each time, until the
+     * ledger has been quiet for a while. */
+    FALL_SHARE = 16,
+    QUIET_MS = 1000,
 };
 
 /* A record's kind is one of these, plus the user's. */
@@ -48,7 +53,11 @@ struct entry {
 struct ledger {
     uint8_t *file;
     size_t start, end; /* Of the records, committed or not. */
-    size_t compact_end;
+    size_t compact_size;
+    size_t resident_size; /* Neither half has pages beyond this. */
+    uint64_t stepped_ms;
+    size_t added_bytes; /* Since then. */
+    bool was_busy; /* Before then. */
     bool overflowed;
     bool frozen;
     struct ledger_change *changes;
@@ -57,6 +66,12 @@ struct ledger {
     struct entry *loaded;
     struct ledger_value *loaded_kinds[LEDGER_KIND_MAX + 1];
     uint64_t damaged_bytes;
+};
+
+/* Most records follow one of the same kind and key, which is then found without hashing. */
+struct entries {
+    struct entry *table;
+    struct entry *latest[LEDGER_KIND_MAX + 1];
 };
 
 static struct header *header_of(const struct ledger *ledger)
@@ -77,21 +92,30 @@ static struct entry *find(struct entry *entries, uint32_t kind, uint64_t key)
     return entry;
 }
 
-static void count(struct entry **entries, const struct ledger_record *record, size_t place)
+static struct entry *find_again(struct entries *entries, uint32_t kind, uint64_t key)
+{
+    struct entry **latest = &entries->latest[kind];
+    if (!*latest || (*latest)->name.key != key)
+        *latest = find(entries->table, kind, key);
+    return *latest;
+}
+
+static void count(struct entries *entries, const struct ledger_record *record, size_t place)
 {
     uint32_t kind = record->kind & KIND_MASK;
     uint32_t operation = record->kind - kind;
-    struct entry *entry = find(*entries, kind, record->key);
+    struct entry *entry = find_again(entries, kind, record->key);
     if (operation == REMOVE) {
         if (entry)
-            HASH_DEL(*entries, entry);
+            HASH_DEL(entries->table, entry);
+        entries->latest[kind] = NULL;
         free(entry);
         return;
     }
     if (!entry) {
         entry = memory_zeroed(sizeof *entry);
         entry->name = (struct entry_key){kind, record->key};
-        HASH_ADD(hh, *entries, name, sizeof entry->name, entry);
+        HASH_ADD(hh, entries->table, name, sizeof entry->name, entry);
         operation = PUT;
     }
     if (operation == PUT) {
@@ -121,20 +145,25 @@ static bool next_record(const struct ledger *ledger, size_t *place, struct ledge
 
 static struct entry *add_up(const struct ledger *ledger, uint64_t *skipped)
 {
-    struct entry *entries = NULL;
+    struct entries entries = {0};
     struct ledger_record record;
     for (size_t place = ledger->start; next_record(ledger, &place, &record, skipped);
          place += LEDGER_RECORD_HEAD_BYTES + record.body.size)
         count(&entries, &record, place);
-    return entries;
+    return entries.table;
 }
 
-static void gather(const struct ledger *ledger, struct entry *entries, uint64_t *skipped)
+static void gather(const struct ledger *ledger, struct entry *table, uint64_t *skipped)
 {
+    size_t start = ledger->end;
+    for (const struct entry *entry = table; entry; entry = entry->hh.next)
+        start = MIN(start, entry->start);
+
+    struct entries entries = {.table = table};
     struct ledger_record record;
-    for (size_t place = ledger->start; entries && next_record(ledger, &place, &record, skipped);
+    for (size_t place = start; next_record(ledger, &place, &record, skipped);
          place += LEDGER_RECORD_HEAD_BYTES + record.body.size) {
-        struct entry *entry = find(entries, record.kind & KIND_MASK, record.key);
+        struct entry *entry = find_again(&entries, record.kind & KIND_MASK, record.key);
         if (!entry || place < entry->start)
             continue;
         assert(record.body.size <= entry->size - entry->copied_size);
@@ -167,22 +196,26 @@ static void publish(struct ledger *ledger)
 static void plan_compaction(struct ledger *ledger)
 {
     size_t size = ledger->end - ledger->start;
-    ledger->compact_end =
-        ledger->start + MIN(MAX(GROWTH * size, COMPACT_BYTES_MIN), (size + HALF_BYTES) / 2);
+    size_t fallen = ledger->compact_size - ledger->compact_size / FALL_SHARE;
+    size_t wanted = MAX(MAX(GROWTH * size, COMPACT_BYTES_MIN), fallen);
+    ledger->compact_size = MIN(wanted, (size + HALF_BYTES) / 2);
 }
 
-/* Gives back the pages of a half but for those that it will soon need again. */
-static void release_pages(struct ledger *ledger, size_t half, size_t used_size)
+/* Gives back the pages of both halves but for those that they will soon need again. */
+static void release_pages(struct ledger *ledger)
 {
-    size_t kept = roundup(2 * (ledger->compact_end - ledger->start), (size_t)HEADER_BYTES);
-    if (used_size > kept)
+    size_t kept = roundup(2 * ledger->compact_size, (size_t)HEADER_BYTES);
+    if (ledger->resident_size <= 2 * kept)
+        return;
+    for (size_t half = HEADER_BYTES; half < FILE_BYTES; half += HALF_BYTES)
         madvise(ledger->file + half + kept, HALF_BYTES - kept, MADV_REMOVE);
+    ledger->resident_size = kept;
 }
 
 static void compact(struct ledger *ledger)
 {
-    size_t old_start = ledger->start, old_size = ledger->end - ledger->start;
-    size_t start = old_start == HEADER_BYTES ? HEADER_BYTES + HALF_BYTES : HEADER_BYTES;
+    ledger->resident_size = MAX(ledger->resident_size, ledger->end - ledger->start);
+    size_t start = ledger->start == HEADER_BYTES ? HEADER_BYTES + HALF_BYTES : HEADER_BYTES;
     size_t end = start;
     struct entry *entries = add_up(ledger, NULL);
     for (struct entry *entry = entries; entry; entry = entry->hh.next) {
@@ -201,8 +234,7 @@ static void compact(struct ledger *ledger)
     ledger->end = end;
     publish(ledger);
     plan_compaction(ledger);
-    release_pages(ledger, old_start, old_size);
-    release_pages(ledger, start, old_size);
+    release_pages(ledger);
 }
 
 /* Changing */
@@ -225,6 +257,7 @@ static void add_record(struct ledger *ledger, enum operation operation, uint32_t
         memcpy(head + LEDGER_RECORD_HEAD_BYTES, bytes.data, bytes.size);
     ledger_record_finish(head, ledger->end, (uint16_t)(operation + kind), key, bytes.size);
     ledger->end += size;
+    ledger->added_bytes += size;
 }
 
 void ledger_put(struct ledger *ledger, uint32_t kind, uint64_t key, struct slice bytes)
@@ -283,8 +316,23 @@ void ledger_commit(struct ledger *ledger)
         change->save(change);
     }
     publish(ledger);
-    if (ledger->end >= ledger->compact_end && !ledger->overflowed)
+    if (ledger->end - ledger->start >= ledger->compact_size && !ledger->overflowed)
         compact(ledger);
+}
+
+void ledger_step(struct ledger *ledger, uint64_t now_ms)
+{
+    ledger_commit(ledger);
+    if (!ledger || now_ms < ledger->stepped_ms + QUIET_MS || ledger->frozen || ledger->overflowed)
+        return;
+    bool busy = ledger->added_bytes >= COMPACT_BYTES_MIN;
+    if (ledger->was_busy && !busy) {
+        ledger->compact_size = 0;
+        compact(ledger);
+    }
+    ledger->was_busy = busy;
+    ledger->added_bytes = 0;
+    ledger->stepped_ms = now_ms;
 }
 
 /* Opening */
@@ -301,6 +349,7 @@ static void load(struct ledger *ledger)
     }
     gather(ledger, ledger->loaded, ledger->damaged_bytes ? &(uint64_t){0} : NULL);
 
+    ledger->resident_size = HALF_BYTES;
     ledger->start = ledger->start == HEADER_BYTES ? HEADER_BYTES + HALF_BYTES : HEADER_BYTES;
     ledger->end = ledger->start;
     for (struct entry *entry = ledger->loaded; entry; entry = entry->hh.next)

@@ -72,5 +72,8 @@ void ledger_cancel(struct ledger *ledger, struct ledger_change *change);
 
 void ledger_commit(struct ledger *ledger);
 
+/* For the end of each turn of the loop. It commits, and gives back memory once a burst is over. */
+void ledger_step(struct ledger *ledger, uint64_t now_ms);
+
 /* From now on commits do nothing, so a successor finds what a crash at this point would leave. */
 void ledger_freeze(struct ledger *ledger);

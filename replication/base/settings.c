@@ -24,6 +24,7 @@ enum {
     KEY_DISK_RESERVE_BYTES,
     KEY_DISK_WARN_PERCENT,
     KEY_BOOT_ID_FILE,
+    KEY_SPOOL_BYTES,
     KEY_MOUNT_HOLD_MS,
     KEY_COUNT,
 
@@ -70,7 +71,8 @@ static const struct unit sizes[] = {
 
 static const struct word framings[] = {{"line", FRAMING_LINE}, {"write", FRAMING_WRITE}, {0}};
 static const struct word acks[] = {
-    {"all", ACKS_ALL}, {"-1", ACKS_ALL}, {"close", ACKS_CLOSE}, {"1", ACKS_LEADER}, {0},
+    {"all", ACKS_ALL},  {"-1", ACKS_ALL},      {"close", ACKS_CLOSE},
+    {"1", ACKS_LEADER}, {"local", ACKS_LOCAL}, {0},
 };
 static const struct word no_limit[] = {{"off", 0}, {"-1", 0}, {0}};
 static const struct word booleans[] = {
@@ -94,7 +96,7 @@ static const struct key keys[KEY_COUNT] = {
     [SETTING_LAG_TIME_MAX_MS] = {"replica.lag.time.max.ms", 10000,
                                  DURATION(100, DAY_MS, "100ms to 1d")},
     [SETTING_UNCLEAN_ELECTION] = {"unclean.leader.election.enable", false, BOOLEAN},
-    [SETTING_ACKS] = {"acks", ACKS_ALL, .words = acks, .expected = "all, close or 1"},
+    [SETTING_ACKS] = {"acks", ACKS_ALL, .words = acks, .expected = "all, close, local or 1"},
     [SETTING_FRAMING] = {"framing", FRAMING_LINE, .words = framings, .expected = "line or write"},
     [SETTING_FLUSH_MS] = {"flush.ms", 0, DURATION(0, DAY_MS, "0 to 1d")},
     [SETTING_DELIVERY_TIMEOUT_MS] = {"delivery.timeout.ms", 30000,
@@ -115,6 +117,10 @@ static const struct key keys[KEY_COUNT] = {
                                             "as KiB, MiB or GiB"},
     [KEY_DISK_WARN_PERCENT] = {"disk.warn.percent", 90, .min = 1, .max = 100,
                                .expected = "a number from 1 to 100"},
+    [KEY_SPOOL_BYTES] =
+        {"spool.bytes", GIB, .min = UINT64_C(64) * KIB, .max = 1024 * TIB, .units = sizes,
+         .expected =
+             "a size from 64KiB to 1024TiB, in bytes or with a unit such as KiB, MiB or GiB"},
     [KEY_BOOT_ID_FILE] = {.name = "boot.id.file"},
     [KEY_MOUNT_HOLD_MS] = {"mount.hold.ms", 30000, DURATION(1000, DAY_MS, "1s to 1d")},
 };
@@ -134,6 +140,7 @@ void settings_node_defaults(struct node_settings *settings)
         .timeout_ms = keys[KEY_NODE_TIMEOUT_MS].initial,
         .disk_reserve_bytes = keys[KEY_DISK_RESERVE_BYTES].initial,
         .disk_warn_percent = keys[KEY_DISK_WARN_PERCENT].initial,
+        .spool_bytes = keys[KEY_SPOOL_BYTES].initial,
         .mount_hold_ms = keys[KEY_MOUNT_HOLD_MS].initial,
     };
 }
@@ -397,6 +404,8 @@ static int set_value(struct parser *parser, int index, const char *text, struct 
         return set_number(parser, key, text, &parser->node.timeout_ms, problem);
     case KEY_DISK_RESERVE_BYTES:
         return set_number(parser, key, text, &parser->node.disk_reserve_bytes, problem);
+    case KEY_SPOOL_BYTES:
+        return set_number(parser, key, text, &parser->node.spool_bytes, problem);
     case KEY_DISK_WARN_PERCENT:
         return set_number(parser, key, text, &parser->node.disk_warn_percent, problem);
     case KEY_MOUNT_HOLD_MS:

@@ -26,7 +26,7 @@ enum setting {
     SETTING_COUNT,
 };
 
-enum acks { ACKS_ALL, ACKS_CLOSE, ACKS_LEADER };
+enum acks { ACKS_ALL, ACKS_CLOSE, ACKS_LEADER, ACKS_LOCAL };
 enum framing { FRAMING_LINE, FRAMING_WRITE };
 
 struct partition_settings {
@@ -46,6 +46,7 @@ struct node_settings {
     uint64_t timeout_ms;
     uint64_t disk_reserve_bytes;
     uint64_t disk_warn_percent;
+    uint64_t spool_bytes;
     uint64_t mount_hold_ms;
 };
 

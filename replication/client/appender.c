@@ -5,13 +5,14 @@
 #include "replication/client/appender_failure.h"
 #include "replication/client/appender_ledger.h"
 #include "replication/client/appender_queue.h"
+#include "replication/client/client_partition.h"
 #include "replication/metadata/rotation_chain.h"
 #include "replication/partition/partition.h"
 
 enum {
-    /* Under acks=close, writes gather into a batch for this long, or up to this size. */
+    /* Under acks=close, writes below this size gather into a batch for this long. */
+    LINGER_BYTES_MAX = 256 * KIB,
     LINGER_MS = 2,
-    LINGER_BYTES_MAX = 512 * KIB,
 };
 
 struct appender *appender_open(struct producer *producer, uint64_t chain, uint64_t serial)
@@ -133,7 +134,26 @@ static void repeat_outcome(struct appender *appender, struct call *call)
 
 static bool writes_wait(const struct appender *appender)
 {
-    return partition_setting(appender->producer->partition, SETTING_ACKS) != ACKS_CLOSE;
+    uint64_t acks = partition_setting(appender->producer->partition, SETTING_ACKS);
+    return acks != ACKS_CLOSE && acks != ACKS_LOCAL;
+}
+
+/* A lock must be able to fence what was written under it, which it cannot after a reboot. */
+static bool writes_spool(const struct appender *appender)
+{
+    return partition_setting(appender->producer->partition, SETTING_ACKS) == ACKS_LOCAL &&
+           !appender->fencing_token;
+}
+
+static struct client *client_of(const struct appender *appender)
+{
+    return local_partition_of(appender->producer->partition)->client->client;
+}
+
+/* A write that bypasses the spool must not overtake the file's lines in it. */
+static bool waits_for_spool(const struct appender *appender)
+{
+    return spool_holds(client_of(appender), appender->producer->partition->id, appender->chain);
 }
 
 /* A write that waits for its batch limits the partition's queue by itself. That is not so under
@@ -146,13 +166,6 @@ static bool has_room(const struct appender *appender)
            !producer_share_full(producer, appender->partial_line.user);
 }
 
-/* Rotation does not split a batch, so a batch is kept small beside rotate.bytes. */
-static size_t linger_bytes_max(const struct appender *appender)
-{
-    uint64_t rotate_bytes = partition_setting(appender->producer->partition, SETTING_ROTATE_BYTES);
-    return rotate_bytes ? MIN(rotate_bytes / 4, LINGER_BYTES_MAX) : LINGER_BYTES_MAX;
-}
-
 /* The batch that the next `size` bytes go into. */
 static struct producer_batch *open_batch(struct appender *appender, size_t size, bool one_record)
 {
@@ -160,7 +173,8 @@ static struct producer_batch *open_batch(struct appender *appender, size_t size,
     bool lingers = !writes_wait(appender) && !one_record;
     struct producer_batch *last = appender->batches ? appender_newest_batch(appender) : NULL;
     if (lingers && last && last->linger_ms && !last->sequence) {
-        if (!batch_ends_mid_line(last) && last->bytes.size + size <= linger_bytes_max(appender) &&
+        if (!batch_ends_mid_line(last) &&
+            last->bytes.size + size <= producer_batch_bytes_max(producer) &&
             last->fencing_token == appender->fencing_token)
             return last;
         last->linger_ms = 0;
@@ -179,9 +193,8 @@ static struct producer_batch *open_batch(struct appender *appender, size_t size,
         .one_record = one_record,
         .await_commit = partition_setting(producer->partition, SETTING_ACKS) != ACKS_LEADER,
         .flush_now = flush_now,
-        .linger_ms = lingers && size < LINGER_BYTES_MAX / 2
-                         ? partition_now(producer->partition) + LINGER_MS
-                         : 0,
+        .linger_ms =
+            lingers && size < LINGER_BYTES_MAX ? partition_now(producer->partition) + LINGER_MS : 0,
     };
     DL_APPEND2(appender->batches, batch, earlier, later);
     producer_enqueue(producer, batch);
@@ -196,6 +209,29 @@ static void accept_batches(struct appender *appender)
     struct producer_batch *batch = appender_newest_batch(appender);
     for (; !batch->accepted; batch = batch->earlier)
         producer_accept(appender->producer, batch);
+}
+
+static int spool(struct appender *appender, struct slice bytes, bool one_record,
+                 struct problem *problem)
+{
+    struct spool_write write = {
+        .partition = appender->producer->partition->id,
+        .chain = appender->chain,
+        .user = appender->partial_line.user,
+        .one_record = one_record,
+        .start = buffer_slice(&appender->partial_line.kept),
+        .rest = bytes,
+    };
+    if (spool_append(client_of(appender), &write, problem) < 0)
+        return problem->code;
+    partial_line_clear(&appender->partial_line);
+    if (appender->batches)
+        accept_batches(appender);
+
+    /* From now on a sync covers all that is committed, as these lines will be. */
+    appender->point = (struct log_point){0};
+    appender->point_ticket = appender->last_ticket;
+    return 0;
 }
 
 /* Queues the partial line, followed by `bytes`. */
@@ -271,7 +307,7 @@ static int admit(struct appender *appender, struct slice bytes, struct cut cut,
     if (added > freed && budget_admit(&producer->shared->kept, appender->partial_line.user,
                                       added - freed, problem) < 0)
         return problem->code;
-    return kept < bytes.size ? producer_admit(producer, problem) : 0;
+    return kept < bytes.size && !writes_spool(appender) ? producer_admit(producer, problem) : 0;
 }
 
 static void note_refusal(struct partial_line *partial_line, struct slice bytes, int code)
@@ -293,12 +329,21 @@ static void take_write(struct appender *appender, struct slice bytes, struct cut
                        struct call *call)
 {
     struct appender_wait wait = {.call = call, .kind = WAIT_WRITE};
-    bool waits = cut.repeated || (cut.sent && writes_wait(appender));
+    bool waits = cut.repeated ? !writes_spool(appender) : cut.sent && writes_wait(appender);
     if (waits)
         wait.outline = partial_line_outline(&appender->partial_line, bytes, cut);
-    if (cut.sent)
-        queue(appender, (struct slice){bytes.data + cut.skipped, cut.sent}, cut.one_record);
+
+    struct slice lines = {bytes.data + cut.skipped, cut.sent};
+    struct problem problem;
+    bool spools = writes_spool(appender);
+    if (cut.sent && spools && spool(appender, lines, cut.one_record, &problem) < 0) {
+        refuse_write(appender, bytes, &problem, call);
+        return;
+    }
+    if (cut.sent && !spools)
+        queue(appender, lines, cut.one_record);
     partial_line_end_write(&appender->partial_line, bytes, cut);
+    appender->spools = spools;
     appender->last_write.judged = true;
 
     if (waits)
@@ -398,7 +443,9 @@ void appender_write(struct appender *appender, uint64_t unique, uint32_t user, s
     if (admit(appender, bytes, cut, &problem) < 0 ||
         budget_admit(&appender->producer->shared->written, user, bytes.size, &problem) < 0)
         refuse_write(appender, bytes, &problem, call);
-    else if (cut.sent && (appender->producer->blocked || !has_room(appender)))
+    else if (!writes_spool(appender) &&
+             (waits_for_spool(appender) ||
+              (cut.sent && (appender->producer->blocked || !has_room(appender)))))
         block(appender, bytes, call);
     else
         take_write(appender, bytes, cut, call);
@@ -424,8 +471,11 @@ static uint64_t step_calls(struct producer *producer)
 {
     struct problem problem;
     while (producer->blocked) {
-        if (has_room(producer->blocked->appender) || producer_admit(producer, &problem) < 0) {
+        const struct appender *appender = producer->blocked->appender;
+        if (writes_spool(appender) || (has_room(appender) && !waits_for_spool(appender))) {
             unblock(producer, producer->blocked, NULL);
+        } else if (check_usable(appender, &problem) < 0 || producer_admit(producer, &problem) < 0) {
+            unblock(producer, producer->blocked, &problem);
         } else if (partition_now(producer->partition) >= producer->blocked->deadline_ms) {
             producer_explain_outage(producer, producer_refusal_code(producer), &problem);
             unblock(producer, producer->blocked, &problem);
@@ -458,7 +508,7 @@ static int admit_partial_line(const struct appender *appender, struct problem *p
         return explain_broken_line(appender->partial_line.failed_code, problem);
 
     /* Under acks=close, write() has accepted these bytes too. */
-    bool accepted = !writes_wait(appender) && has_room(appender);
+    bool accepted = appender->spools || (!writes_wait(appender) && has_room(appender));
     return accepted ? 0 : producer_admit(producer, problem);
 }
 
@@ -474,13 +524,16 @@ static int send_partial_line(struct appender *appender, struct problem *problem)
     }
     if (!appender->partial_line.kept.size)
         return appender->failure ? check_usable(appender, problem) : 0;
-    if (admit_partial_line(appender, problem) < 0) {
+    bool one_record =
+        partition_setting(appender->producer->partition, SETTING_FRAMING) == FRAMING_WRITE;
+    if (admit_partial_line(appender, problem) < 0 ||
+        (appender->spools && spool(appender, (struct slice){0}, one_record, problem) < 0)) {
         appender_report(appender, problem);
         partial_line_break(&appender->partial_line);
         return problem->code;
     }
-    queue(appender, (struct slice){0},
-          partition_setting(appender->producer->partition, SETTING_FRAMING) == FRAMING_WRITE);
+    if (!appender->spools)
+        queue(appender, (struct slice){0}, one_record);
     return 0;
 }
 
@@ -534,9 +587,10 @@ void appender_close(struct appender *appender)
 
 /* The producer's callbacks */
 
-static struct log_point acknowledged(const struct producer_batch *batch)
+static void describe(const struct producer_batch *batch, struct produce_message *message)
 {
-    return batch->appender->point;
+    message->floor = batch->producer->queue->sequence;
+    message->point = batch->appender->point;
 }
 
 static bool batch_may_be_stored(const struct producer_batch *batch)
@@ -577,7 +631,7 @@ static void on_close(struct producer_batch *batch, const struct problem *problem
 }
 
 const struct producer_callbacks appender_callbacks = {
-    .acknowledged = acknowledged,
+    .describe = describe,
     .may_be_stored = batch_may_be_stored,
     .on_delivery = appender_on_delivery,
     .on_refusal = on_refusal,

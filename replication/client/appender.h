@@ -1,5 +1,6 @@
 /* What one descriptor appends. It cuts writes into batches of whole lines, keeps an unfinished
  * line back, and ends each call when the partition's `acks` says so, or its time is up.
+ * Under acks=local the lines go to the spool instead, unless they are written under a lock.
  * client/handles.c calls it for the writer, and the producer calls back about each batch. */
 #pragma once
 
@@ -24,6 +25,7 @@ struct appender {
     uint64_t fencing_token; /* The node's, if the last write was made under a lock; or 0. */
 
     bool flushed; /* Since the last write. */
+    bool spools; /* The last write that it took was for the spool, so its partial line is too. */
 
     /* Linked through `earlier` and `later`. Accepted ones come first, then timed-out ones. */
     struct producer_batch *batches;

@@ -63,9 +63,9 @@ static void code(struct codec *codec, struct appender *appender, struct saved_ap
     codec_u64(codec, &appender->point_ticket);
     message_code_point(codec, &appender->point);
     codec_u32(codec, &line->user);
-    codec_flags(codec, 7,
-                (bool *[]){&appender->last_write.judged, &appender->flushed, &appender->lost,
-                           &line->headless, &line->skipping, &line->lone_newline,
+    codec_flags(codec, 8,
+                (bool *[]){&appender->last_write.judged, &appender->flushed, &appender->spools,
+                           &appender->lost, &line->headless, &line->skipping, &line->lone_newline,
                            &saved->write_waits});
     if (saved->write_waits) {
         codec_u64(codec, &saved->ticket);

@@ -96,7 +96,15 @@ int client_status(const struct client *client, uint32_t partition, struct partit
  * cannot reach the leader answers from what it holds or has seen; with neither, -EIO. */
 void client_stat(struct client *client, uint64_t file, struct call *call);
 
-/* The same without asking anyone, so perhaps out of date. */
+/* The same, but under acks=local it gives the last known size instead of -EIO. The kernel asks for
+ * the size at every open(), which must work in an outage. */
+void client_stat_for_open(struct client *client, uint64_t file, struct call *call);
+
+/* Ends when this mount's spooled lines of the file can be read; in an outage at once, and after a
+ * second at the latest. */
+void client_await_spool(struct client *client, uint64_t file, struct call *call);
+
+/* client_stat() without asking anyone, so perhaps out of date. */
 void client_peek(struct client *client, uint64_t file, uint64_t *size, int64_t *mtime_ns);
 
 /* Does handle_flush() for each of this node's handles on the file, and ends when all that they

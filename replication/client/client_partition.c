@@ -56,8 +56,10 @@ void client_partition_before_update(struct client_partition *partition,
 void client_partition_after_update(struct client_partition *partition, const struct leadership *old)
 {
     const struct leadership *now = &partition->protocol->leadership;
-    if (!same_leader(old, now))
+    if (!same_leader(old, now)) {
         producer_lose_leader(&partition->producer);
+        spool_wake(partition->client, partition->protocol->id);
+    }
     if (now->partition_epoch != old->partition_epoch)
         producer_clear_outage(&partition->producer);
 }
@@ -68,6 +70,7 @@ void client_partition_on_link(struct client_partition *partition, node_id peer, 
     if (partition->protocol->leadership.leader != peer)
         return;
     producer_lose_leader(&partition->producer);
+    spool_wake(partition->client, partition->protocol->id);
     if (nodeset_has(partition->runtime->host.linked, peer))
         producer_clear_outage(&partition->producer);
     if (up)
@@ -83,9 +86,8 @@ void client_partition_on_file_removed(struct client_partition *partition, uint64
 
 void client_partition_fail(struct client_partition *partition, const struct problem *problem)
 {
-    if (partition->runtime->closing)
-        ledger_freeze(partition->client->options.ledger);
     producer_close(&partition->producer, problem);
+    spool_wake(partition->client, partition->protocol->id);
     readers_fail(partition, problem);
 }
 

@@ -38,6 +38,7 @@ struct node_figures {
     uint64_t disk_reserve_bytes;
     uint64_t stored_bytes;
     uint64_t queued_bytes;
+    uint64_t spool_bytes, spool_limit_bytes;
     uint64_t error_count;
     const struct node_stats *stats;
 };

@@ -8,6 +8,8 @@
 enum {
     /* What acks=close may have queued: enough to fill a fast link with a long round trip. */
     PARTITION_QUEUE_BYTES_MAX = 2 * MIB,
+
+    GATHERED_BYTES_MAX = 512 * KIB,
 };
 
 static const struct budget_limit written_limit = {
@@ -68,10 +70,10 @@ void producer_enqueue(struct producer *producer, struct producer_batch *batch)
         partition_now(partition) + partition_setting(partition, SETTING_DELIVERY_TIMEOUT_MS);
     batch->queued_ns = partition_host_wall_ns(partition->host);
     batch->producer = producer;
-    if (!batch->serial) {
-        batch->serial = ++producer->shared->last_serial;
-        batch->id = producer->shared->id;
-    }
+    batch->callbacks = batch->callbacks ? batch->callbacks : producer->shared->callbacks;
+    batch->serial = batch->serial ? batch->serial : ++producer->shared->last_serial;
+    batch->id = batch->id ? batch->id : producer->shared->id;
+    batch->run = batch->run ? batch->run : batch->id;
     producer_ledger_note_batch(batch);
     if (!producer->queue)
         producer->delivered_ms = partition_now(partition);
@@ -83,9 +85,15 @@ void producer_enqueue(struct producer *producer, struct producer_batch *batch)
     partition->host->wake(partition);
 }
 
+size_t producer_batch_bytes_max(const struct producer *producer)
+{
+    uint64_t rotate_bytes = partition_setting(producer->partition, SETTING_ROTATE_BYTES);
+    return rotate_bytes ? MIN(rotate_bytes / 4, GATHERED_BYTES_MAX) : GATHERED_BYTES_MAX;
+}
+
 void producer_fill(struct producer *producer, struct producer_batch *batch, struct slice bytes)
 {
-    assert(!batch->sequence && batch->bytes.size + bytes.size <= BATCH_BYTES_MAX);
+    assert(!batch->in_flight && batch->bytes.size + bytes.size <= BATCH_BYTES_MAX);
     producer_ledger_fill(batch, bytes);
     buffer_append(&batch->bytes, bytes.data, bytes.size);
     add_queued(producer, batch->user, bytes.size);
@@ -139,7 +147,7 @@ void producer_remove(struct producer *producer, struct producer_batch *batch)
 {
     if (producer->unsent == batch)
         producer->unsent = batch->next;
-    if (batch->in_flight || batch->unanswered_sends) {
+    if (batch->appender && (batch->in_flight || batch->unanswered_sends)) {
         uint64_t sequence = batch->id == producer->shared->id ? batch->sequence : 1;
         producer->doubtful_sequence = MAX(producer->doubtful_sequence, sequence);
         producer_ledger_note(producer);
@@ -236,11 +244,11 @@ void producer_on_reply(struct producer *producer, node_id from, const struct mes
             producer_ledger_note(producer);
         }
         if (batch)
-            producer->shared->callbacks->on_delivery(batch, reply->point, reply->earlier_lost);
+            batch->callbacks->on_delivery(batch, reply->point, reply->earlier_lost);
         if (reply->producer == producer->shared->id &&
             reply->sequence >= producer->doubtful_sequence)
             producer->doubtful_sequence = 0;
-    } else if (!batch || !producer->shared->callbacks->on_refusal(batch, reply->error)) {
+    } else if (!batch || !batch->callbacks->on_refusal(batch, reply->error)) {
         /* Those behind it are refused only for being out of turn. */
         if (batch == producer->queue)
             producer->refused_rotating = reply->error == ERROR_ROTATING;
@@ -290,8 +298,6 @@ static void send_batch(struct producer *producer, struct producer_batch *batch)
                 .producer = batch->id,
                 .doubtful_since_ms = batch->unanswered_sends ? batch->sent_ms : 0,
                 .sequence = batch->sequence,
-                .floor = producer->queue->sequence,
-                .point = producer->shared->callbacks->acknowledged(batch),
                 .chain = batch->chain,
                 .fencing_token = batch->fencing_token,
                 .one_record = batch->one_record,
@@ -300,6 +306,7 @@ static void send_batch(struct producer *producer, struct producer_batch *batch)
             },
         .payload = buffer_slice(&batch->bytes),
     };
+    batch->callbacks->describe(batch, &message.produce);
     partition_send(partition, partition->leadership.leader, &message);
 }
 
@@ -327,8 +334,9 @@ static uint64_t send_batches(struct producer *producer, uint64_t now_ms)
         if (batch->timed_out && partition_setting(partition, SETTING_ACKS) == ACKS_LEADER)
             batch->await_commit = false;
 
-        /* The leader keeps batches in order only within one id. */
-        if (batch->id != producer->queue->id || !worth_sending(producer, batch))
+        /* The leader keeps batches in order only within one id, and a file's lines may have had
+         * several. */
+        if (batch->run != producer->queue->run || !worth_sending(producer, batch))
             return NEVER;
         if (now_ms < batch->linger_ms && !producer->hurry)
             return batch->linger_ms;
@@ -387,7 +395,10 @@ static uint64_t stalled_ms(const struct producer *producer, uint64_t since_ms)
 
 uint64_t producer_stop_deadline_ms(const struct producer *producer, uint64_t since_ms)
 {
-    return producer->accepted_count ? stalled_ms(producer, since_ms) : 0;
+    const struct producer_batch *batch = producer->accepted_count ? producer->queue : NULL;
+    while (batch && !(batch->accepted && batch->appender))
+        batch = batch->next;
+    return batch ? stalled_ms(producer, since_ms) : 0;
 }
 
 /* When batches that have no deadline and do not move will amount to an outage. */
@@ -433,6 +444,6 @@ void producer_close(struct producer *producer, const struct problem *problem)
     producer->closed = problem->code;
     producer->outage = false;
     while (producer->queue)
-        producer->shared->callbacks->on_close(producer->queue, problem);
+        producer->queue->callbacks->on_close(producer->queue, problem);
     producer->shared->callbacks->step_calls(producer);
 }

@@ -1,5 +1,5 @@
-/* A mount's queue of batches for one partition. Appenders fill it, and the node steps it. It
- * numbers the batches, sends them to whoever leads, and sends them again after a failover.
+/* A mount's queue of batches for one partition. Appenders and the spool fill it, and the node steps
+ * it. It numbers the batches, sends them to whoever leads, and sends them again after a failover.
  *
  * A batch is in one of three states. A timed one fails at its deadline. An accepted one
  * (acks=close) and a timed-out one (it may be in a log already) stay until a leader answers. */
@@ -17,13 +17,15 @@ struct appender_wait;
 struct partition;
 struct producer;
 struct producer_batch;
+struct spool_batch;
 struct unsent;
 
-/* How a producer tells the appenders what becomes of their batches. Those that take a batch act on
- * all of that batch's appender, and may end calls. */
+/* How a producer tells the appenders and the spool what becomes of their batches. Those that take a
+ * batch act on all of that batch's appender, and may end calls. The spool's batches are accepted
+ * from the start, so it needs nothing about timeouts. */
 struct producer_callbacks {
-    /* Where the appender's acknowledged batches end. */
-    struct log_point (*acknowledged)(const struct producer_batch *batch);
+    /* Fills in what depends on the owner's other batches: the floor, and the point. */
+    void (*describe)(const struct producer_batch *batch, struct produce_message *message);
 
     /* Whether any batch that could be withdrawn may be in a log. */
     bool (*may_be_stored)(const struct producer_batch *batch);
@@ -67,13 +69,16 @@ struct producer_batch {
     struct producer_batch *prev, *next; /* In the producer's queue. */
     struct producer_batch *earlier, *later; /* Among its appender's. */
     struct producer_batch *timed_prev, *timed_next; /* Among the producer's `timed`. */
-    struct appender *appender;
+    const struct producer_callbacks *callbacks;
+    struct appender *appender; /* Either this or the next is NULL. */
+    struct spool_batch *spooled;
     uint32_t user; /* Who began it, and whose budgets it counts in. */
     uint64_t chain; /* The id of a rotation chain: it goes to that chain's live file. */
     uint64_t ticket; /* Counts the appender's batches. */
     uint64_t serial;
     uint64_t appender_serial;
-    producer_id id; /* The mount's, when it was queued. */
+    producer_id id; /* The mount's when it was queued, unless it is from the spool. */
+    uint64_t run; /* It is sent only once all batches of earlier runs have left the queue. */
     uint64_t fencing_token; /* The node's, if it was written under a lock; or 0. */
     struct buffer bytes;
     bool one_record;
@@ -139,8 +144,11 @@ void producer_shared_init(struct producer_shared *shared, producer_id id, struct
                           const struct producer_callbacks *callbacks);
 void producer_shared_free(struct producer_shared *shared);
 
-/* Takes over an empty batch. It gets a serial and an id, unless it has them from the ledger. */
+/* Takes over an empty batch. It gets a serial and the mount's id, unless it has its own. */
 void producer_enqueue(struct producer *producer, struct producer_batch *batch);
+
+/* Rotation does not split a batch, so writes are gathered only up to this size. */
+size_t producer_batch_bytes_max(const struct producer *producer);
 
 /* Adds bytes to a batch that has not been sent. */
 void producer_fill(struct producer *producer, struct producer_batch *batch, struct slice bytes);
@@ -178,7 +186,7 @@ void producer_lose_leader(struct producer *producer);
 void producer_clear_outage(struct producer *producer);
 
 /* For a node that has been stopping since `since_ms`: when the accepted batches will have made no
- * progress for delivery.timeout.ms. 0 if there are none. */
+ * progress for delivery.timeout.ms. 0 if there are none, but for the spool's. */
 uint64_t producer_stop_deadline_ms(const struct producer *producer, uint64_t since_ms);
 
 /* Sends what can be sent, and fails what is overdue. Returns when to step again. */

@@ -71,12 +71,13 @@ static void save_batch(struct ledger_change *change)
 void producer_ledger_note_batch(struct producer_batch *batch)
 {
     batch->change.save = save_batch;
-    ledger_defer(batch->producer->shared->ledger, &batch->change);
+    if (batch->appender)
+        ledger_defer(batch->producer->shared->ledger, &batch->change);
 }
 
 void producer_ledger_fill(struct producer_batch *batch, struct slice bytes)
 {
-    if (bytes.size == 0)
+    if (bytes.size == 0 || !batch->appender)
         return;
     ledger_append(batch->producer->shared->ledger, SAVED_BATCH_BYTES, batch->serial, bytes);
 
@@ -88,6 +89,8 @@ void producer_ledger_fill(struct producer_batch *batch, struct slice bytes)
 void producer_ledger_remove_batch(struct producer_batch *batch)
 {
     struct ledger *ledger = batch->producer->shared->ledger;
+    if (!batch->appender)
+        return;
     ledger_cancel(ledger, &batch->change);
     ledger_remove(ledger, SAVED_BATCH, batch->serial);
     ledger_remove(ledger, SAVED_BATCH_BYTES, batch->serial);

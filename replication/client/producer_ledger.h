@@ -1,5 +1,5 @@
 /* Keeps the ledger up to date with a producer and its batches. producer.c says what has changed,
- * and saved_writes.c reads it back. */
+ * and saved_writes.c reads it back. Batches from the spool are left out. */
 #pragma once
 
 #include "replication/client/producer.h"

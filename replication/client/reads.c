@@ -9,6 +9,7 @@ struct read {
     struct handle *handle; /* NULL for client_stat(). */
     uint64_t file;
     bool is_stat; /* It wants the size, not bytes. */
+    bool last_known; /* That will do, if the size is unknown. */
     uint64_t position;
     size_t size;
 
@@ -195,6 +196,7 @@ static void read_local(struct read *read)
 
 static void advance_stat(struct read *read, struct size_info info)
 {
+    info.size_unknown &= !read->last_known;
     if (!info.fresh && !read->asked && (info.size_unknown || !read->partition->probe.unanswered)) {
         ask(read, MESSAGE_STAT, info.size_unknown);
     } else if (info.size_unknown && !removed(read)) {
@@ -260,6 +262,28 @@ void client_stat(struct client *client, uint64_t file, struct call *call)
     struct client_partition *partition = client_partition_of_file(client, file);
     if (partition)
         begin(&(struct read){.call = call, .partition = partition, .file = file, .is_stat = true});
+    else
+        call_finish(call, -ESTALE);
+}
+
+void client_stat_for_open(struct client *client, uint64_t file, struct call *call)
+{
+    struct client_partition *partition = client_partition_of_file(client, file);
+    if (!partition || partition_setting(partition->protocol, SETTING_ACKS) != ACKS_LOCAL)
+        client_stat(client, file, call);
+    else
+        begin(&(struct read){.call = call,
+                             .partition = partition,
+                             .file = file,
+                             .is_stat = true,
+                             .last_known = true});
+}
+
+void client_await_spool(struct client *client, uint64_t file, struct call *call)
+{
+    const struct meta_file *meta = metadata_file(client->runtime->metadata, file);
+    if (meta)
+        spool_await(client, meta->partition->id, meta->chain, SPOOL_BRIEFLY, call);
     else
         call_finish(call, -ESTALE);
 }

@@ -108,8 +108,10 @@ void size_cache_on_answer(struct client_partition *partition, uint64_t file,
     struct cached_size *entry = remember(partition, shown);
     entry->answered = true;
 
-    /* A node without a replica stores nothing: after a restart, its sizes are unknown anyway. */
-    if (partition->local->has_replica && answer->size > info.size &&
+    /* After a restart, a node without a replica knows no size. Only acks=local shows the last. */
+    bool stores = partition->local->has_replica ||
+                  partition_setting(partition->protocol, SETTING_ACKS) == ACKS_LOCAL;
+    if (stores && answer->size > info.size &&
         shown_sizes_write(&partition->client->shown_sizes, &entry->slot, shown) < 0) {
         partition->size_cache.shown_hw = MAX(partition->size_cache.shown_hw, answer->offset);
         store_shown_hw(partition);

@@ -68,11 +68,13 @@ void client_end_writers(struct client *client)
                 appender_fail(handle->appender, &problem);
         }
     }
+    spools_stop(client);
 }
 
 void client_close(struct client *client)
 {
     saved_writes_finish(client);
+    spools_end_calls(client);
     locks_end_calls(client);
     notifier_step(client);
     runtime_end_calls(client->runtime);
@@ -83,6 +85,7 @@ void client_close(struct client *client)
 void client_free(struct client *client)
 {
     lost_found_close(client->lost_found);
+    spools_close(client);
     producer_shared_free(&client->producer_shared);
     stream_memory_free(&client->stream_memory);
     notifier_free(&client->notifier);

@@ -11,6 +11,7 @@
 #include "replication/client/locks/locks.h"
 #include "replication/client/saved_writes.h"
 #include "replication/client/shown_sizes.h"
+#include "replication/client/spool/spool.h"
 #include "replication/client/streams/stream_memory.h"
 #include "replication/metadata/lock_table.h"
 #include "replication/runtime/runtime.h"
@@ -42,9 +43,10 @@ struct client_options {
     const char *data_directory;
     const char *lost_directory;
     struct ledger *ledger; /* Or NULL. */
+    uint64_t spool_bytes;
 
     /* Who this mount is to the leaders, and to the lock table. */
-    producer_id mount_id; /* Unless the ledger has one. */
+    producer_id mount_id; /* Unless the ledger has one. It is also the spool's run. */
     struct lock_holder lock_holder;
 };
 
@@ -62,6 +64,7 @@ struct client {
 
     struct producer_shared producer_shared;
     struct saved_writes saved_writes;
+    struct spools spools;
     struct lost_found *lost_found;
     uint64_t undelivered_bytes; /* Of queued lines, which a stop has given up on. */
 
@@ -89,7 +92,8 @@ void client_refuse_writes(struct client *client);
  * accepted. They get as long as they make progress. */
 uint64_t client_delivery_limit_ms(const struct client *client, uint64_t since_ms);
 
-/* Fails all writers for good, and hands what they have queued or kept back to lost+found. */
+/* Fails all writers for good, and hands what they have queued or kept back to lost+found. The
+ * spool keeps its lines. */
 void client_end_writers(struct client *client);
 
 /* Closing takes three steps. This one comes after the partitions have failed their calls: it ends

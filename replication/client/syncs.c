@@ -82,7 +82,7 @@ static void on_flushed(struct call *flush, int rc)
     struct client_partition *partition = sync->handle->partition;
     struct appender *appender = sync->handle->appender;
     bool committed = partition_setting(partition->protocol, SETTING_ACKS) != ACKS_LEADER;
-    if (rc < 0 && sync->durable)
+    if (rc < 0 && sync->durable && appender)
         appender->unreported = 0;
     if (rc < 0 || (committed && !sync->durable)) {
         end(sync, rc, flush->problem);
@@ -113,6 +113,18 @@ static void on_flushed(struct call *flush, int rc)
     rpc_start(&sync->rpc);
 }
 
+/* The flush has put any partial line in the spool, and has not waited for that. */
+static void on_queue_empty(struct call *flush, int rc)
+{
+    struct sync *sync = CONTAINER_OF(flush, struct sync, flush);
+    const struct client_partition *partition = sync->handle->partition;
+    if (rc < 0 || !sync->durable)
+        on_flushed(flush, rc);
+    else
+        spool_await(partition->client, partition->protocol->id, sync->handle->chain, SPOOL_TIMED,
+                    call_begin(flush, on_flushed));
+}
+
 static void interrupt(struct call *call)
 {
     struct sync *sync = call->holder;
@@ -128,7 +140,7 @@ static void begin(struct handle *handle, bool durable, struct call *call)
 {
     struct sync *sync = memory_resize(NULL, sizeof *sync);
     *sync = (struct sync){
-        .call = call, .handle = handle, .durable = durable, .flush = {.done = on_flushed}};
+        .call = call, .handle = handle, .durable = durable, .flush = {.done = on_queue_empty}};
     handle->references++;
     handle->sync_count++;
     call->holder = sync;
@@ -144,7 +156,7 @@ void handle_sync(struct handle *handle, struct call *call)
     begin(handle, true, call);
 }
 
-/* One call for each handle, all of which must end. */
+/* One call for each handle and one for the spool, all of which must end. */
 struct commit {
     struct call *call;
     size_t count;
@@ -176,6 +188,13 @@ static void on_part_end(struct call *call, int rc)
     drop_pending(commit);
 }
 
+static struct call *add_part(struct commit *commit)
+{
+    struct commit_part *part = &commit->parts[commit->count++];
+    *part = (struct commit_part){.call = {.done = on_part_end}, .commit = commit};
+    return &part->call;
+}
+
 static void interrupt_commit(struct call *call)
 {
     struct commit *commit = call->holder;
@@ -201,7 +220,7 @@ void client_commit_file(struct client *client, uint64_t file, struct call *call)
     }
 
     uint64_t chain = metadata_file(client->runtime->metadata, file)->chain;
-    size_t count = 0;
+    size_t count = 1;
     MULTIMAP_FOREACH(entry, &partition->handle_index.by_chain, chain)
         count += has_written(CONTAINER_OF(entry, struct handle, by_chain));
     struct commit *commit = memory_zeroed(sizeof *commit + count * sizeof commit->parts[0]);
@@ -212,11 +231,9 @@ void client_commit_file(struct client *client, uint64_t file, struct call *call)
 
     MULTIMAP_FOREACH(entry, &partition->handle_index.by_chain, chain) {
         struct handle *handle = CONTAINER_OF(entry, struct handle, by_chain);
-        if (!has_written(handle))
-            continue;
-        struct commit_part *part = &commit->parts[commit->count++];
-        *part = (struct commit_part){.call = {.done = on_part_end}, .commit = commit};
-        begin(handle, false, &part->call);
+        if (has_written(handle))
+            begin(handle, false, add_part(commit));
     }
+    spool_await(client, partition->protocol->id, chain, SPOOL_TIMED, add_part(commit));
     drop_pending(commit);
 }

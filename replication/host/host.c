@@ -199,6 +199,7 @@ static int open_node(struct host *host, struct ledger *ledger, struct problem *p
         .boot_id = host->boot_id,
         .timeout_ms = settings->timeout_ms,
         .disk_reserve_bytes = settings->disk_reserve_bytes,
+        .spool_bytes = settings->spool_bytes,
         .disk_warn_percent = settings->disk_warn_percent,
         .descriptors_max = host->node_descriptors,
         .member_descriptors = PEER_DESCRIPTORS,

@@ -52,6 +52,10 @@ int metadata_listener_open_replicas(struct node *node, struct problem *problem)
     sweep_all(node);
     log_store_tidy(node->replicas.store);
     size_cache_load(&node->client);
+    if (spools_load(&node->client, problem) < 0) {
+        runtime_fail(runtime, problem);
+        return problem->code;
+    }
     saved_writes_load(&node->client);
     runtime->again = true;
     return 0;
@@ -86,6 +90,11 @@ static void follow_change(struct node *node, struct change change)
         follow_name(node, metadata_file(runtime->metadata, change.named_file));
 
     storage_write_applied(&node->replicas.storage, runtime->metadata->index, false);
+
+    /* Its files must be known after a power cut too, with nobody to ask. */
+    if (meta && meta->settings.value[SETTING_ACKS] == ACKS_LOCAL)
+        storage_sync_applied(&node->replicas, runtime->metadata->index);
+
     struct local_partition *local = local_partition_find(runtime, change.partition);
     if (local && !meta)
         node_partition_remove(local);

@@ -172,6 +172,7 @@ uint64_t node_step(struct node *node)
     log_store_step(node->replicas.store);
     if (runtime->failure.code)
         client_end_writers(&node->client);
+    ledger_step(node->options.ledger, now_ms);
     node->next_step_ms = MAX(deadline, now_ms);
     return node->next_step_ms;
 }
@@ -179,6 +180,7 @@ uint64_t node_step(struct node *node)
 void node_close(struct node *node)
 {
     node->runtime.closing = true;
+    ledger_freeze(node->options.ledger);
     node_partitions_fail(node);
     client_close(&node->client);
     node_partitions_free(node);

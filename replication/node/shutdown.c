@@ -53,7 +53,8 @@ static bool delivered(const struct node *node)
     bool retired = alone(node) || !has_majority(node) ||
                    (runtime->controller && runtime->controller != runtime->host.self) ||
                    runtime_now(runtime) >= retire_by_ms(node);
-    return retired && (node->shutdown.restarting || node->client.producer_shared.queued.used == 0);
+    bool sent = node->client.producer_shared.queued.used == 0 && !spools_delivering(&node->client);
+    return retired && (node->shutdown.restarting || sent);
 }
 
 static void begin_draining(struct node *node)
@@ -136,7 +137,8 @@ static bool all_durable(const struct node *node)
 
 static bool stored(const struct node *node)
 {
-    return flushed(node) && !lost_found_busy(node->client.lost_found);
+    return flushed(node) && !lost_found_busy(node->client.lost_found) &&
+           (node->shutdown.restarting || node->client.spools.job_count == 0);
 }
 
 /* The clean mark tells the next start that a reboot in between has lost nothing. */

@@ -23,6 +23,7 @@ struct node_health status_own_health(const struct node *node)
     health.sync_ms = node->runtime.peers[node->runtime.host.self].health.sync_ms;
     health.clock = cluster_clock_report(&node->runtime.host.cluster_clock);
     health.covered_files = node->options.covered_files;
+    health.spool_age_s = (uint32_t)MIN(spools_age_ms(&node->client) / 1000, UINT32_MAX);
     if (node->replicas.repair_task_count == 0)
         return health;
 
@@ -77,6 +78,8 @@ struct node_figures status_figures(const struct node *node)
         .disk_reserve_bytes = node->options.disk_reserve_bytes,
         .stored_bytes = runtime->host.stored_bytes,
         .queued_bytes = node->client.producer_shared.queued.used,
+        .spool_bytes = node->client.spools.bytes,
+        .spool_limit_bytes = node->options.spool_bytes,
         .error_count = runtime->errors.count,
         .stats = &runtime->host.stats,
     };

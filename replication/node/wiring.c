@@ -164,6 +164,7 @@ void wiring_build(struct node *node, const struct storage *storage)
         .data_directory = node->replicas.storage.directory,
         .lost_directory = node->lost_directory,
         .ledger = node->options.ledger,
+        .spool_bytes = node->options.spool_bytes,
         .mount_id = MAX(node->options.random, 1),
         .lock_holder = {node->runtime.host.self},
     };

@@ -76,6 +76,7 @@ static void code_node_health(struct codec *codec, struct node_health *health)
     code_clock(codec, &health->clock);
     codec_u32(codec, &health->covered_files.count);
     codec_string(codec, health->covered_files.example, sizeof health->covered_files.example);
+    codec_u32(codec, &health->spool_age_s);
 }
 
 static void code_session(struct codec *codec, struct message *message)

@@ -26,4 +26,5 @@ struct node_health {
     uint32_t damaged_partition; /* One of them. */
     struct clock_report clock;
     struct covered_files covered_files;
+    uint32_t spool_age_s; /* How long the oldest line in its spool has waited. */
 };

@@ -40,7 +40,7 @@ static enum promise promise_of(const struct sim_client *client, const struct fra
     uint64_t acks = partition->settings.value[SETTING_ACKS];
     if (acks == ACKS_LEADER)
         return client->operation == OPERATION_WRITE ? PROMISE_APPENDED : PROMISE_NONE;
-    if (acks == ACKS_CLOSE && client->operation == OPERATION_WRITE)
+    if (acks == ACKS_LOCAL || (acks == ACKS_CLOSE && client->operation == OPERATION_WRITE))
         return PROMISE_NONE;
     return partition->settings.value[SETTING_FLUSH_MS] == 0 ? PROMISE_SYNCED : PROMISE_COMMITTED;
 }
@@ -51,8 +51,12 @@ static void note_accepted(struct sim_client *client)
     FRAGMENT_FOREACH(fragment, client) {
         if (fragment->id < client->first_of_call)
             break;
+        uint64_t acks = partition->settings.value[SETTING_ACKS];
         fragment->accepted = fragment->ends_line && fragment->index >= partition->settings_index &&
-                             partition->settings.value[SETTING_ACKS] == ACKS_CLOSE;
+                             (acks == ACKS_CLOSE || acks == ACKS_LOCAL);
+        fragment->spooled_on = fragment->accepted && acks == ACKS_LOCAL ? client->machine : NULL;
+        fragment->spooled_us = client->began_ms * US_PER_MS;
+        fragment->faults_before = client->machine->disk->fault_count;
     }
 }
 
@@ -127,6 +131,10 @@ static void on_done(struct call *call, int rc)
     struct sim_client *client = CONTAINER_OF(call, struct sim_client, call);
     struct world *world = client->machine->world;
     REQUIRE(world, client->busy, "node %u answers a call twice", client->machine->id);
+    client->parked = !machine_alive(client->machine) && client->machine->keeper.holding &&
+                     client->operation <= OPERATION_SYNC && client->handle;
+    if (client->parked)
+        return;
     client->busy = false;
     client->rc = machine_alive(client->machine) ? rc : -ENOTCONN;
     client->id = call->id;
@@ -192,8 +200,11 @@ int sim_client_open(struct sim_client *client, uint64_t file)
     client->last_fragment = 0;
     client->interrupted = false;
     int rc = handle_open(node_client(client->machine->node), file, &client->handle);
+    client->handle_id = ++client->machine->world->last_unique;
     if (rc < 0)
         client->handle = NULL;
+    else
+        handle_set_id(client->handle, client->handle_id);
     return rc;
 }
 
@@ -205,6 +216,15 @@ void sim_client_close(struct sim_client *client)
     struct handle *handle = client->handle;
     client->handle = NULL;
     handle_close(handle);
+}
+
+static void write_bytes(struct sim_client *client, struct slice bytes)
+{
+    client->unique = ++client->machine->world->last_unique;
+    client->written.size = 0;
+    buffer_append(&client->written, bytes.data, bytes.size);
+    handle_write(client->handle, client->unique, client->number, bytes,
+                 begin(client, OPERATION_WRITE));
 }
 
 void sim_client_write_lines(struct sim_client *client, uint32_t line_count, uint32_t line_bytes,
@@ -228,8 +248,7 @@ void sim_client_write_lines(struct sim_client *client, uint32_t line_count, uint
     }
     TRACE_CALL(client, "writes #%u to #%u%s in file %" PRIu64, client->first_of_call,
                client->last_fragment, unfinished ? ", unfinished," : "", client->file);
-    handle_write(client->handle, 0, client->number, buffer_slice(&text),
-                 begin(client, OPERATION_WRITE));
+    write_bytes(client, buffer_slice(&text));
     buffer_free(&text);
 }
 
@@ -238,9 +257,7 @@ void sim_client_write(struct sim_client *client, const char *text)
     TRACE_CALL(client, "writes %zu bytes in file %" PRIu64, strlen(text), client->file);
     oracle_of(client)->free_text = true;
     client->last_fragment = 0;
-    handle_write(client->handle, 0, client->number,
-                 (struct slice){(const uint8_t *)text, strlen(text)},
-                 begin(client, OPERATION_WRITE));
+    write_bytes(client, (struct slice){(const uint8_t *)text, strlen(text)});
 }
 
 void sim_client_flush(struct sim_client *client)
@@ -369,17 +386,65 @@ void sim_client_free(struct sim_client *client)
     assert(!client->busy && !client->handle);
     DL_DELETE(client->machine->world->clients, client);
     buffer_free(&client->bytes);
+    buffer_free(&client->written);
     free(client->command);
     free(client);
+}
+
+static void orphan(struct sim_client *client)
+{
+    client->handle = NULL;
+    if (client->parked)
+        on_done(&client->call, -ENOTCONN);
+    REQUIRE(client->machine->world, !client->busy, "node %u closed without answering a call",
+            client->machine->id);
 }
 
 void clients_orphan(struct world *world, node_id id)
 {
     struct sim_client *client;
     DL_FOREACH(world->clients, client) {
-        if (client->machine->id != id)
-            continue;
-        REQUIRE(world, !client->busy, "node %u closed without answering a call", id);
-        client->handle = NULL;
+        if (client->machine->id == id)
+            orphan(client);
+    }
+}
+
+static void reopen(struct sim_client *client)
+{
+    struct client *mount = node_client(client->machine->node);
+    if (handle_open(mount, client->file, &client->handle) < 0)
+        orphan(client);
+    else
+        handle_set_id(client->handle, client->handle_id);
+}
+
+static void replay(struct sim_client *client)
+{
+    uint64_t *reached = client->machine->world->reached;
+    TRACE_CALL(client, "makes its call again");
+    reached[PATH_CALL_REPLAYED]++;
+    client->parked = false;
+    client->call = (struct call){.done = on_done};
+    if (client->operation == OPERATION_WRITE) {
+        reached[PATH_WRITE_KNOWN] += handle_has_write(client->handle, client->unique);
+        handle_write(client->handle, client->unique, client->number, buffer_slice(&client->written),
+                     &client->call);
+    } else if (client->operation == OPERATION_FLUSH) {
+        handle_flush(client->handle, &client->call);
+    } else {
+        handle_sync(client->handle, &client->call);
+    }
+}
+
+void clients_resume(struct world *world, node_id id)
+{
+    struct sim_client *client;
+    DL_FOREACH(world->clients, client) {
+        if (client->machine->id == id && client->handle)
+            reopen(client);
+    }
+    DL_FOREACH(world->clients, client) {
+        if (client->machine->id == id && client->parked && machine_alive(client->machine))
+            replay(client);
     }
 }

@@ -21,7 +21,7 @@ enum operation {
 
 struct sim_client {
     struct machine *machine;
-    struct handle *handle; /* NULL if none is open, or once its node has gone. */
+    struct handle *handle; /* NULL if none is open, or once its mount has ended. */
     uint64_t file;
     bool busy;
     uint64_t began_ms;
@@ -41,6 +41,9 @@ struct sim_client {
 
     /* Private. */
     uint32_t number;
+    uint64_t handle_id, unique;
+    struct buffer written; /* By the last write. */
+    bool parked; /* Its call waits for the next process. */
     struct call call;
     enum operation operation;
     uint32_t last_fragment, first_of_call;
@@ -90,5 +93,6 @@ void sim_client_verify(struct sim_client *client, uint32_t partition, node_id re
 /* For a client that is busy: its caller is dying. */
 void sim_client_interrupt(struct sim_client *client);
 
-/* For the machines: a node has closed. */
+/* For the keepers: a mount has ended, or has a node again. */
 void clients_orphan(struct world *world, node_id id);
+void clients_resume(struct world *world, node_id id);

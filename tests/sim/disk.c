@@ -20,8 +20,11 @@ static struct sim_disk *disk_of(struct disk *base)
 /* Counts a call, and says whether the disk lives to serve it. */
 static bool admit(struct sim_disk *disk)
 {
-    if (++disk->call_count > disk->last_call)
+    if (++disk->call_count > disk->last_call && !disk->dead) {
         disk->dead = true;
+        if (disk->on_death)
+            disk->on_death(disk->death_context);
+    }
     return !disk->dead;
 }
 

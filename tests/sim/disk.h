@@ -25,6 +25,9 @@ struct sim_disk {
     struct sim_disk_faults faults;
     uint64_t capacity_bytes; /* A write past it stores what fits and gives -ENOSPC. */
 
+    void (*on_death)(void *context); /* If set, it runs in the call that finds the disk dead. */
+    void *death_context;
+
     /* To be read only. */
     bool dead;
     uint64_t used_bytes; /* With files that are removed but still open. */

@@ -96,8 +96,11 @@ void faults_end(struct faults *faults)
     }
     NODESET_FOREACH(id, world->everyone) {
         struct machine *machine = world->machines[id];
+        machine->keeper.wanted = false;
         if (machine->disk->dead)
             machine_crash(machine);
+        if (!machine->node)
+            sim_keeper_give_up(machine);
         machine_crash_after(machine, NEVER);
     }
     TRACE(world, 0, "THE FAULTS ARE OVER");

@@ -8,6 +8,7 @@
 #include "replication/metadata/rotation_chain.h"
 #include "tests/sim/client.h"
 #include "tests/sim/crowd.h"
+#include "tests/sim/lines.h"
 #include "tests/sim/operator.h"
 #include "tests/sim/rotation_chains.h"
 
@@ -221,6 +222,8 @@ static bool try_writing(struct sim_client *client, uint64_t chain)
     if (answer(client) == 0)
         sim_client_sync(client);
     bool done = answer(client) == 0;
+    if (done)
+        lines_check_spooled(client->machine->world->oracle, client->machine, chain);
     if (client->handle)
         sim_client_close(client);
     return done;

@@ -4,6 +4,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "tests/sim/machine.h"
+
 struct fragment *lines_fragment(const struct oracle *oracle, uint32_t id)
 {
     size_t count = oracle->fragments.size / sizeof(struct fragment);
@@ -151,4 +153,19 @@ void lines_refuse(struct oracle *oracle, struct fragment *fragment)
     REQUIRE(oracle->world, !fragment->appended, "#%u is refused although it was appended",
             fragment->id);
     fragment->refused = true;
+}
+
+void lines_check_spooled(struct oracle *oracle, const struct machine *machine, uint64_t chain)
+{
+    struct fragment *fragment;
+    for (uint32_t id = 1; (fragment = lines_fragment(oracle, id)); id++) {
+        if (fragment->spooled_on != machine ||
+            oracle_file(oracle, fragment->file)->chain != chain || fragment->doubtful ||
+            machine->power_lost_us >= fragment->spooled_us ||
+            machine->disk->fault_count > fragment->faults_before || machine->state_damaged ||
+            machine->wiped)
+            continue;
+        lines_promise(oracle, fragment, PROMISE_COMMITTED);
+        oracle->world->reached[PATH_SPOOLED]++;
+    }
 }

@@ -20,6 +20,8 @@ struct fragment {
     bool refused; /* Its writer was told that nothing was appended. */
     bool doubtful; /* Its writer was told of a failure. */
     bool accepted; /* acks=close has queued it, so no timeout excuses its loss. */
+    struct machine *spooled_on; /* Whose spool took it, and when; or NULL. */
+    uint64_t spooled_us, faults_before;
     bool appended;
     enum promise promise;
     enum loss loss;
@@ -43,3 +45,7 @@ void lines_lose(struct partition_model *partition, struct stored_batch *stored);
 /* What a writer has been told of a fragment. */
 void lines_promise(struct oracle *oracle, struct fragment *fragment, enum promise promise);
 void lines_refuse(struct oracle *oracle, struct fragment *fragment);
+
+/* That machine has emptied its spool of the file's lines. Unless its power or its disk has failed
+ * since, each of them must have been committed. */
+void lines_check_spooled(struct oracle *oracle, const struct machine *machine, uint64_t chain);

@@ -49,6 +49,7 @@ static void lose_power(struct machine *machine)
     static const char *const fates[] = {"lost", "kept", "lost, torn or kept"};
     TRACE(machine->world, machine->id, "LOSES POWER: unsynced writes are %s", fates[machine->cut]);
     machine->world->reached[PATH_POWER_CUT]++;
+    sim_keeper_give_up(machine);
     sim_disk_power_cut(machine->disk, machine->cut);
     machine->powered = false;
     machine->power_lost_us = machine->world->timeline.now_us;
@@ -62,7 +63,9 @@ static void end_process(struct machine *machine)
     struct world *world = machine->world;
     bool crashed = machine->disk->dead;
     process_end(machine);
-    clients_orphan(world, machine->id);
+    sim_keeper_end(machine);
+    if (!crashed || !machine->keeper.wanted)
+        sim_keeper_give_up(machine);
     read_checks_restart(world->oracle, machine->id);
     REQUIRE(world, machine->disk->open_count == 0, "node %u left %u descriptors open", machine->id,
             machine->disk->open_count);
@@ -129,7 +132,10 @@ int machine_start(struct machine *machine)
     machine->failure.code = 0;
     machine->faults_at_start = machine->disk->fault_count;
 
+    sim_keeper_begin(machine);
     int rc = process_begin(machine);
+    if (rc == 0 && machine_alive(machine))
+        sim_keeper_resume(machine);
     if (machine->disk->dead) {
         machine->world->reached[PATH_CRASH_IN_RECOVERY]++;
         machine->failure.code = 0;
@@ -193,6 +199,7 @@ void machine_wipe(struct machine *machine)
 {
     machine_crash(machine);
     TRACE(machine->world, machine->id, "IS WIPED");
+    sim_keeper_give_up(machine);
     sim_disk_wipe(machine->disk);
     machine->wiped = true;
     read_checks_forget(machine->world->oracle, machine->id);

@@ -4,6 +4,7 @@
 #include "replication/client/client.h"
 #include "replication/node/driver.h"
 #include "tests/sim/disk.h"
+#include "tests/sim/keeper.h"
 #include "tests/sim/sync_time.h"
 #include "tests/sim/workers.h"
 #include "tests/sim/world.h"
@@ -13,7 +14,7 @@
 #define LOST_DIRECTORY "/lost+found"
 #define FOUNDED_NS INT64_C(1772366400000000000)
 
-enum { DISK_RESERVE_BYTES = MIB, WORKER_THREADS = 8 };
+enum { DISK_RESERVE_BYTES = MIB, SPOOL_BYTES = 16 * MIB, WORKER_THREADS = 8 };
 
 struct machine {
     struct world *world;
@@ -22,6 +23,7 @@ struct machine {
     struct sim_disk *disk;
     struct sync_time sync_time;
     struct node *node; /* NULL unless the process runs. */
+    struct sim_keeper keeper;
     uint32_t start_count;
     struct problem failure; /* Why it last failed to start or exited; code 0 if it did neither. */
 
@@ -65,7 +67,7 @@ int machine_start(struct machine *machine);
 /* SIGTERM: the process exits by itself some steps later. */
 void machine_stop(struct machine *machine);
 
-/* SIGKILL. Peers find the port closed. */
+/* SIGKILL. Peers find the port closed. If `keeper.wanted`, writers wait for the next start. */
 void machine_crash(struct machine *machine);
 
 /* Peers hear nothing, and the next start has a new boot id. */

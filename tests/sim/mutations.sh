@@ -359,3 +359,45 @@ mutant unfence-an-earlier-process replication/node/heartbeats.c \
 mutant overlook-a-pause replication/runtime/pause.c \
     'return runtime->pause.resumed_ms != 0;' \
     'return false;'
+
+# Restarts and the spool
+
+mutant new-sequence-after-a-restart replication/client/saved_writes.c \
+    'batch->sequence = saved.sequence;' \
+    'batch->sequence = 0;'
+
+mutant forget-the-last-sequence replication/client/saved_writes.c \
+    '        load_producer(client, value);' \
+    '        if (!value) load_producer(client, value);'
+
+mutant take-a-write-again replication/client/appender.c \
+    'if (appender_has_write(appender, unique)) {' \
+    'if (appender_has_write(appender, unique) && !bytes.size) {'
+
+mutant trust-a-damaged-ledger replication/client/saved_writes.c \
+    'value->bytes.size != size : ledger_damaged_bytes(ledger) > 0' \
+    'value->bytes.size != size : false'
+
+mutant store-a-whole-overlap replication/partition/leader_append.c \
+    'size_t known = first <= last_sequence ? last_sequence + 1 - first : 0;' \
+    'size_t known = first + last_sequence == 0;'
+
+mutant take-from-a-forgotten-producer replication/partition/leader_append.c \
+    'return ERROR_UNKNOWN_PRODUCER;' \
+    'return ERROR_NONE;'
+
+mutant send-runs-together replication/client/producer.c \
+    'batch->run != producer->queue->run || ' \
+    ''
+
+mutant keep-an-uncommitted-record replication/client/spool/spool_load.c \
+    'return name->serial == serial ? size : 0;' \
+    'return NEVER;'
+
+mutant never-sync-the-spool replication/client/spool/spool_files.c \
+    'start_job(spool, spool->delivered < spool->ticked_end);' \
+    'start_job(spool, false);'
+
+mutant overtake-the-spool replication/client/appender.c \
+    'return spool_holds(client_of(appender),' \
+    'return false && spool_holds(client_of(appender),'

@@ -13,6 +13,9 @@
     PATH(WRITE_ENOSPC, "a write gets ENOSPC")                                                      \
     PATH(WRITE_ESTALE, "a write gets ESTALE")                                                      \
     PATH(WRITE_EINTR, "a write gets EINTR")                                                        \
+    PATH(CALL_REPLAYED, "a writer's call is made again after a crash")                             \
+    PATH(WRITE_KNOWN, "such a write had been taken")                                               \
+    PATH(SPOOLED, "a spooled line is known to have arrived")                                       \
     PATH(READ_EIO, "a read gets EIO")                                                              \
     PATH(READ_REMOVED, "a removed file is read")                                                   \
     PATH(READ_REMOTE, "bytes are read from the leader")                                            \

@@ -80,7 +80,7 @@ static uint64_t some_value(struct workload *workload, enum setting setting)
     case SETTING_UNCLEAN_ELECTION:
         return random_percent(random, workload->unclean_percent);
     case SETTING_ACKS:
-        return RANDOM_OF(random, ACKS_ALL, ACKS_ALL, ACKS_CLOSE, ACKS_LEADER);
+        return RANDOM_OF(random, ACKS_ALL, ACKS_ALL, ACKS_CLOSE, ACKS_LEADER, ACKS_LOCAL);
     case SETTING_FRAMING:
         return random_percent(random, 10) ? FRAMING_WRITE : FRAMING_LINE;
     case SETTING_FLUSH_MS:

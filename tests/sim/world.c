@@ -52,8 +52,10 @@ struct world *world_new(const struct world_options *options)
 
 void world_free(struct world *world)
 {
-    NODESET_FOREACH(id, world->everyone)
+    NODESET_FOREACH(id, world->everyone) {
         machine_crash(world->machines[id]);
+        sim_keeper_give_up(world->machines[id]);
+    }
     while (world->clients)
         sim_client_free(world->clients);
     NODESET_FOREACH(id, world->all_machines)

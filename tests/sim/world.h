@@ -43,6 +43,7 @@ struct world {
     struct random random;
     struct timeline timeline;
     uint64_t step_count;
+    uint64_t last_unique; /* Of the requests that the kernels have made. */
     struct cluster cluster;
     nodeset everyone; /* All that have ever been members. */
     nodeset all_machines; /* Those, and the spares. */

@@ -98,6 +98,8 @@ static void memory_follows_the_values_and_not_their_history(void **state)
         ledger_append(ledger, NAMES, 1, text(key % 1000 ? "" : "+"));
         ledger_commit(ledger);
     }
+    ledger_step(ledger, 10000);
+    ledger_step(ledger, 20000);
 
     struct stat status;
     assert_int_equal(fstat(fixture->fd, &status), 0);

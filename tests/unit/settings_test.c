@@ -125,8 +125,8 @@ static void bad_text_is_refused_with_its_cause(void **state)
         {"node.timout.ms=1s", "nearest valid key is node.timeout.ms"},
         {"MIN_INSYNC_REPLICAS=1", "nearest valid key is min.insync.replicas"},
         {"lag=1", "nearest valid key is replica.lag.time.max.ms"},
-        {"acks=most", "all, close or 1"},
-        {"acks=0", "all, close or 1"},
+        {"acks=most", "all, close, local or 1"},
+        {"acks=0", "all, close, local or 1"},
         {"acks=", "invalid value for acks"},
         {"acks", "key=value"},
         {"acks=1\n  close\n", "line 2, 'close'"},
@@ -207,8 +207,8 @@ static void stored_values_are_held_to_the_same_ranges(void **state)
     (void)state;
     assert_true(settings_valid(SETTING_MIN_ISR, REPLICAS_MAX));
     assert_false(settings_valid(SETTING_MIN_ISR, 0));
-    assert_true(settings_valid(SETTING_ACKS, ACKS_LEADER));
-    assert_false(settings_valid(SETTING_ACKS, ACKS_LEADER + 1));
+    assert_true(settings_valid(SETTING_ACKS, ACKS_LOCAL));
+    assert_false(settings_valid(SETTING_ACKS, ACKS_LOCAL + 1));
     assert_false(settings_valid(SETTING_DELETE, 2));
     assert_false(settings_valid(SETTING_COUNT, 0));
 }

@@ -70,6 +70,8 @@ static void format_settings(struct buffer *text, const struct bootstrap *bootstr
                settings->disk_warn_percent, defaults.disk_warn_percent);
     add_number(text, "The mount waits this long for a node that has crashed or restarts.",
                "mount.hold.ms", settings->mount_hold_ms, defaults.mount_hold_ms);
+    add_number(text, "Under acks=local, so much may wait on this host.", "spool.bytes",
+               settings->spool_bytes, defaults.spool_bytes);
     add_text(text, "Changes with each boot, which tells a reboot from a crash of the process.",
              "boot.id.file", settings->boot_id_file, defaults.boot_id_file);
 }

@@ -19,14 +19,13 @@ static bool must_ask_leader(const struct producer *producer)
     return producer->uncommitted.end || producer->doubtful_sequence;
 }
 
-static void on_delivered(struct wait *wait, int rc)
+static void on_spool_passed(struct call *call, int rc)
 {
-    struct commit_barrier *barrier = CONTAINER_OF(wait, struct commit_barrier, delivery.wait);
+    (void)rc;
+    struct commit_barrier *barrier = CONTAINER_OF(call, struct commit_barrier, spooled);
     struct client_partition *partition = barrier->partition;
-    struct producer *producer = &partition->producer;
-    if (barrier->delivery.entry.key)
-        multimap_remove(&producer->delivery_waits, &barrier->delivery.entry);
-    if (rc == 0 && must_ask_leader(producer)) {
+    const struct producer *producer = &partition->producer;
+    if (!partition->runtime->closing && must_ask_leader(producer)) {
         barrier->rpc = (struct rpc){
             .local = partition->local,
             .message = {.type = MESSAGE_SYNC, .request = {.point = producer->uncommitted}},
@@ -39,6 +38,17 @@ static void on_delivered(struct wait *wait, int rc)
         barrier->done(barrier);
     }
     local_partition_release(partition->local);
+}
+
+static void on_delivered(struct wait *wait, int rc)
+{
+    (void)rc;
+    struct commit_barrier *barrier = CONTAINER_OF(wait, struct commit_barrier, delivery.wait);
+    struct client_partition *partition = barrier->partition;
+    if (barrier->delivery.entry.key)
+        multimap_remove(&partition->producer.delivery_waits, &barrier->delivery.entry);
+    spool_await(partition->client, partition->protocol->id, barrier->chain, SPOOL_FOR_GOOD,
+                call_begin(&barrier->spooled, on_spool_passed));
 }
 
 bool commit_barrier_start(struct commit_barrier *barrier, struct client *client, uint64_t chain)
@@ -55,11 +65,13 @@ bool commit_barrier_start(struct commit_barrier *barrier, struct client *client,
         if (batch->chain == chain)
             serial = batch->serial;
     }
-    if (!serial && !must_ask_leader(producer))
+    if (!serial && !spool_holds(client, partition->protocol->id, chain) &&
+        !must_ask_leader(producer))
         return false;
 
     local_partition_hold(partition->local);
     barrier->partition = partition;
+    barrier->chain = chain;
     barrier->delivery =
         (struct delivery_wait){.wait = {.deadline_ms = NEVER, .done = on_delivered}};
     wait_start(client->runtime, &barrier->delivery.wait);

@@ -1,8 +1,9 @@
-/* Waits until the lines that this node has queued for a rotation chain are committed or have failed
- * for good, whichever descriptors wrote them and whether or not those are still open. It never
- * gives up. lock_review.c passes a lock on only after one. */
+/* Waits until the lines that this node has queued or spooled for a rotation chain are committed or
+ * have failed for good, whichever descriptors wrote them and whether or not those are still open.
+ * It never gives up. lock_review.c passes a lock on only after one. */
 #pragma once
 
+#include "replication/base/call.h"
 #include "replication/client/producer.h"
 #include "replication/runtime/rpc.h"
 
@@ -14,7 +15,9 @@ struct commit_barrier {
 
     /* Private. */
     struct client_partition *partition;
+    uint64_t chain;
     struct delivery_wait delivery;
+    struct call spooled;
     struct rpc rpc;
 };
 

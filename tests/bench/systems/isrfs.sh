@@ -3,6 +3,7 @@
 
 cases[synced]='line follower six partitions files echo visible bulk bulk-waits create lock cursor'
 cases[synced]+=' memory stall-term stall-kill stall-stop'
+cases[synced]+=' local local-cut'
 cases[unsynced]='line follower six partitions files echo sync close visible followers bulk small'
 logs=0 synced_settings=()
 
@@ -33,6 +34,7 @@ new_log() {
 	local name=p$((++logs)) settings=("${synced_settings[@]}")
 	[[ $flush == synced ]] || settings=(flush.ms=1000)
 	[[ $1 != pipelines ]] || settings+=(acks=close)
+	[[ $1 != spools ]] || settings+=(acks=local)
 	must rm -rf "$T/1"/p[0-9]*
 	if [[ $1 == partitions ]]; then
 		must quietly isrfs create "$T/1/$name" --partitions 32 "${settings[@]/#/--set=}"

@@ -1,0 +1,220 @@
+#include "replication/client/spool/spool.h"
+
+#include <inttypes.h>
+#include <utlist.h>
+
+#include "replication/client/spool/spool_files.h"
+#include "replication/client/spool/spool_sender.h"
+
+/* Writes gather for this long, or up to this size, before they are sent. */
+enum { LINGER_MS = 10, LINGER_BYTES_MAX = 512 * KIB };
+
+/* Writing */
+
+static int admit(struct client *client, size_t size, struct problem *problem)
+{
+    struct partition_host *host = &client->runtime->host;
+    if (client->spools.bytes + size > client->options.spool_bytes) {
+        problem_set(problem, -ENOSPC,
+                    "the spool has reached spool.bytes, with %" PRIu64 " bytes that wait",
+                    client->spools.bytes);
+        return problem_remedy(problem, "see in 'isrfs health' why they wait, or raise spool.bytes");
+    }
+    host->review_space(host);
+    if (host->disk_full) {
+        problem_set(problem, -ENOSPC,
+                    "the disk that holds the spool is down to disk.reserve.bytes");
+        return problem_remedy(problem, "free some space on that disk");
+    }
+    return 0;
+}
+
+int spool_append(struct client *client, const struct spool_write *write, struct problem *problem)
+{
+    size_t size = write->start.size + write->rest.size;
+    if (client->spools.stopped)
+        return errors_explain_stop(problem);
+    if (admit(client, SPOOL_RECORD_HEAD_BYTES + size, problem) < 0)
+        return problem->code;
+
+    struct spool *spool = spool_of(client, write->partition);
+    struct spool_stream *stream = spool_stream_of(spool, write->chain);
+    struct spool_record record = {
+        .chain = write->chain,
+        .user = write->user,
+        .sequence = spool_next_sequence(stream->sequence, size),
+        .time_ms = cluster_clock_ms(&client->runtime->host.cluster_clock),
+        .one_record = write->one_record,
+        .lines = write->rest,
+    };
+    uint64_t unloaded = spool->end - spool->loaded;
+    int rc = spool_files_append(spool, &record, write->start);
+    if (rc < 0)
+        return spool_explain(client, rc, "write", problem);
+    stream->sequence = record.sequence;
+    stream->end = spool->end;
+
+    if (unloaded == 0) {
+        spool->oldest_ms = record.time_ms;
+        spool_sender_wake(spool, LINGER_MS);
+    }
+    if (unloaded < LINGER_BYTES_MAX && spool->end - spool->loaded >= LINGER_BYTES_MAX)
+        spool_sender_wake(spool, 0);
+    return 0;
+}
+
+/* Waiting */
+
+/* It is not known whose lines earlier processes have left, so those count for every chain. */
+static uint64_t end_of(const struct spool *spool, uint64_t chain)
+{
+    const struct spool_stream *stream;
+    HASH_FIND(hh, spool->streams, &chain, sizeof chain, stream);
+    return MAX(stream ? stream->end : 0, spool->found_end);
+}
+
+bool spool_holds(const struct client *client, uint32_t partition, uint64_t chain)
+{
+    const struct spool *spool = spool_find(client, partition);
+    return spool && spool->delivered < end_of(spool, chain);
+}
+
+static void give_up(struct spool_wait *wait)
+{
+    struct spool *spool = wait->spool;
+    struct client_partition *partition = client_partition_find(spool->client, spool->partition);
+    struct problem problem;
+    if (spool->client->spools.stopped)
+        errors_explain_stop(&problem);
+    else if (partition)
+        producer_explain_outage(&partition->producer, -ETIMEDOUT, &problem);
+    else
+        problem_set(&problem, -ESTALE, "the partition was removed");
+    if (wait->patience == SPOOL_TIMED && !spool->client->runtime->closing)
+        errors_add(spool->client->runtime, spool->partition, NULL, &problem);
+    spool_end_wait(wait, &problem);
+}
+
+static void on_deadline(struct timer *timer)
+{
+    struct spool_wait *wait = CONTAINER_OF(timer, struct spool_wait, timer);
+    wait->spool->timed_out |= wait->patience == SPOOL_TIMED;
+    give_up(wait);
+}
+
+static void interrupt(struct call *call)
+{
+    give_up(call->holder);
+}
+
+static uint64_t patience_ms(const struct spool *spool, enum spool_patience patience)
+{
+    const struct client_partition *partition =
+        client_partition_find(spool->client, spool->partition);
+    if (!partition || spool->client->spools.stopped)
+        return 0;
+    if (patience == SPOOL_FOR_GOOD)
+        return NEVER;
+    if (spool->timed_out || partition->producer.outage)
+        return 0;
+    if (patience == SPOOL_TIMED)
+        return partition_setting(partition->protocol, SETTING_DELIVERY_TIMEOUT_MS);
+    int64_t age_ms = partition_wall_ms(partition->protocol) - spool_sender_oldest_ms(spool);
+    return spool_has_outlet(spool) && age_ms < OUTAGE_TIMEOUT_MS ? OUTAGE_TIMEOUT_MS : 0;
+}
+
+void spool_await(struct client *client, uint32_t partition, uint64_t chain,
+                 enum spool_patience patience, struct call *call)
+{
+    if (!spool_holds(client, partition, chain)) {
+        call_finish(call, 0);
+        return;
+    }
+    struct spool *spool = spool_find(client, partition);
+    struct spool_wait *wait = memory_resize(NULL, sizeof *wait);
+    *wait = (struct spool_wait){.spool = spool,
+                                .call = call,
+                                .chain = chain,
+                                .place = end_of(spool, chain),
+                                .patience = patience};
+    DL_APPEND(spool->waits, wait);
+    call->holder = wait;
+    call->interrupt = interrupt;
+    spool_sender_wake(spool, 0);
+
+    uint64_t limit_ms = patience_ms(spool, patience);
+    if (limit_ms == 0)
+        give_up(wait);
+    else if (limit_ms != NEVER)
+        timer_set(&client->runtime->timers, &wait->timer, runtime_now(client->runtime) + limit_ms,
+                  on_deadline);
+}
+
+/* All spools */
+
+void spool_wake(struct client *client, uint32_t partition)
+{
+    struct spool *spool = spool_find(client, partition);
+    if (!spool)
+        return;
+    spool->timed_out &= !spool_has_outlet(spool);
+    spool_sender_wake(spool, 0);
+    spool_files_review(spool);
+}
+
+uint64_t spools_age_ms(const struct client *client)
+{
+    int64_t now_ms = cluster_clock_ms(&client->runtime->host.cluster_clock);
+    int64_t oldest_ms = now_ms;
+    const struct spool *spool = client->spools.bytes ? client->spools.by_partition : NULL;
+    for (; spool; spool = spool->hh.next) {
+        if (spool->delivered < spool->end)
+            oldest_ms = MIN(oldest_ms, MAX(spool_sender_oldest_ms(spool), 0));
+    }
+    return (uint64_t)(now_ms - oldest_ms);
+}
+
+bool spools_delivering(const struct client *client)
+{
+    const struct spool *spool = client->spools.by_partition;
+    while (spool && !(spool->delivered < spool->end && spool_has_outlet(spool)))
+        spool = spool->hh.next;
+    return spool;
+}
+
+void spools_end_calls(struct client *client)
+{
+    client->spools.stopped = true;
+    for (struct spool *spool = client->spools.by_partition; spool; spool = spool->hh.next) {
+        while (spool->waits)
+            give_up(spool->waits);
+    }
+}
+
+void spools_stop(struct client *client)
+{
+    if (client->spools.stopped)
+        return;
+    spools_end_calls(client);
+    for (struct spool *spool = client->spools.by_partition; spool; spool = spool->hh.next) {
+        timer_cancel(&client->runtime->timers, &spool->tick);
+        spool_files_seal(spool);
+        spool_files_start_job(spool);
+    }
+    if (client->spools.bytes)
+        errors_notice(client->runtime, "%" PRIu64 " bytes stay in the spool until the next start",
+                      client->spools.bytes);
+}
+
+void spools_close(struct client *client)
+{
+    while (client->spools.by_partition) {
+        struct spool *spool = client->spools.by_partition;
+        spool_sender_close(spool);
+        spool_files_close(spool);
+        spool_free(spool);
+    }
+    buffer_free(&client->spools.scratch);
+    free(client->spools.directory);
+    client->spools.directory = NULL;
+}

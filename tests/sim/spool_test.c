@@ -1,0 +1,290 @@
+/* Scenarios: acks=local, whose lines arrive once and in order after any outage, crash or restart.
+ */
+#include <limits.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "replication/client/cluster_status.h"
+#include "tests/sim/scenario.h"
+
+#define SPOOL_DIRECTORY DATA_DIRECTORY "/spool/"
+
+static struct machine *mount(void)
+{
+    return scenario.world->machines[MOUNT];
+}
+
+static uint64_t spooled_bytes(void)
+{
+    return client_figures(node_client(mount()->node)).spool_bytes;
+}
+
+static void cut_off(void)
+{
+    script_isolate(scenario.world, nodeset_of(MOUNT));
+    scenario_run(20000);
+}
+
+static void reconnect(void)
+{
+    script_rejoin(scenario.world, nodeset_of(MOUNT));
+    UNTIL(spooled_bytes() == 0);
+}
+
+/* Each write ends before any time has passed. */
+static void write_records(struct sim_client *writer, uint32_t count, char letter)
+{
+    for (; count > 0; count--) {
+        sim_client_write(writer, (char[]){letter, '\n', '\0'});
+        assert_false(writer->busy);
+        assert_int_equal(writer->rc, 0);
+    }
+}
+
+static void spool_records(uint32_t count, char letter)
+{
+    struct sim_client *writer = scenario_open(MOUNT);
+    write_records(writer, count, letter);
+    sim_client_flush(writer);
+    assert_false(writer->busy);
+    sim_client_close(writer);
+}
+
+/* The last of the mount's files whose paths begin so, and how many there are. */
+static size_t find_files(const char *prefix, char path[PATH_MAX])
+{
+    struct buffer paths = {0};
+    size_t count = 0;
+    sim_disk_paths(mount()->disk, &paths);
+    for (size_t at = 0; at < paths.size; at += strlen((char *)paths.data + at) + 1) {
+        if (strncmp((char *)paths.data + at, prefix, strlen(prefix)) == 0 && ++count)
+            snprintf(path, PATH_MAX, "%s", (char *)paths.data + at);
+    }
+    buffer_free(&paths);
+    return count;
+}
+
+static const char *undelivered(void)
+{
+    char path[PATH_MAX];
+    assert_int_equal(find_files(LOST_DIRECTORY "/undelivered/", path), 1);
+    return scenario_records(sim_disk_peek(mount()->disk, path));
+}
+
+static void lines_outlast_an_outage_a_crash_and_a_power_cut(void **state)
+{
+    (void)state;
+    scenario_begin("ABC", "acks=local");
+    spool_records(2, 'a');
+    scenario_run(100);
+    cut_off();
+    spool_records(3, 'b');
+    machine_crash(mount());
+    assert_int_equal(machine_start(mount()), 0);
+    spool_records(4, 'c');
+    scenario_run(1000);
+    machine_power_cut(mount(), POWER_CUT_DROP);
+    assert_int_equal(machine_start(mount()), 0);
+    spool_records(5, 'd');
+    assert_int_equal(scenario_log(A)->leo, 2);
+
+    reconnect();
+    UNTIL(find_files(SPOOL_DIRECTORY, (char[PATH_MAX]){0}) == 0);
+    scenario_end("2a 3b 4c 5d");
+}
+
+/* The successor cuts the same lines into other batches. */
+static void the_leader_drops_the_part_of_a_batch_that_it_has(void **state)
+{
+    (void)state;
+    scenario_begin("ABC", "acks=local");
+    scenario_fate(A, MOUNT, MESSAGE_PRODUCED, FATE_SKIP);
+    spool_records(2, 'a');
+    UNTIL(scenario_log(A)->hw == 2);
+    spool_records(3, 'b');
+    machine_crash(mount());
+    scenario_fate(A, MOUNT, MESSAGE_PRODUCED, FATE_PASS);
+    scenario_restart(MOUNT);
+    UNTIL(spooled_bytes() == 0);
+    scenario_end("2a 3b");
+}
+
+/* The leader has more of the old producer than the spool has, and must not take new lines for it.
+ */
+static void lines_after_a_power_cut_are_no_duplicates(void **state)
+{
+    (void)state;
+    scenario_begin("ABC", "acks=local");
+    scenario_fate(A, MOUNT, MESSAGE_PRODUCED, FATE_SKIP);
+    spool_records(2, 'a');
+    scenario_run(1000);
+    spool_records(3, 'b');
+    UNTIL(scenario_log(A)->hw == 5);
+    machine_power_cut(mount(), POWER_CUT_DROP);
+    scenario_fate(A, MOUNT, MESSAGE_PRODUCED, FATE_PASS);
+    scenario_restart(MOUNT);
+    spool_records(1, 'c');
+    UNTIL(spooled_bytes() == 0);
+    scenario_end("2a 3b 1c");
+}
+
+static void a_later_run_waits_for_the_earlier(void **state)
+{
+    (void)state;
+    scenario_begin("ABC", "acks=local");
+    scenario_fate(MOUNT, A, MESSAGE_PRODUCE, FATE_SKIP);
+    spool_records(1, 'a');
+    machine_crash(mount());
+    scenario_restart(MOUNT);
+    scenario_run(100);
+    scenario_fate(MOUNT, A, MESSAGE_PRODUCE, FATE_PASS);
+    spool_records(1, 'b');
+    scenario_run(100);
+    scenario_reconnect(MOUNT, A);
+    UNTIL(spooled_bytes() == 0);
+    scenario_end("1a 1b");
+}
+
+static void a_record_that_the_ledger_lacks_is_written_once(void **state)
+{
+    (void)state;
+    scenario_begin("ABC", "acks=local");
+    script_stop(scenario.world, MOUNT);
+    mount()->keeper.wanted = true;
+    scenario_restart(MOUNT);
+    struct sim_client *writer = scenario_open(MOUNT);
+    write_records(writer, 1, 'a');
+
+    /* As if it died between the write to the file and the commit. */
+    ledger_freeze(mount()->keeper.ledger);
+    write_records(writer, 1, 'b');
+    machine_crash(mount());
+    scenario_restart(MOUNT);
+    write_records(writer, 1, 'b');
+    assert_int_equal(script_sync(writer), 0);
+    assert_int_equal(scenario_log(B)->flushed, 2);
+    scenario_end("1a 1b");
+}
+
+static void a_write_under_another_acks_overtakes_nothing(void **state)
+{
+    (void)state;
+    scenario_begin("ABC", "acks=local");
+    machine_hang_workers(mount(), true);
+    mount()->disk->faults.cold = 100;
+    struct sim_client *writer = scenario_open(MOUNT);
+    write_records(writer, 1, 'a');
+    script_configure(scenario.world, scenario.partition, "acks=all");
+    sim_client_write(writer, "b\n");
+    scenario_run(100);
+    mount()->disk->faults.cold = 0;
+    machine_hang_workers(mount(), false);
+    assert_int_equal(script_wait(writer), 0);
+    scenario_end("1a 1b");
+}
+
+static void lines_of_a_removed_file_go_to_lost_and_found(void **state)
+{
+    (void)state;
+    scenario_begin("ABC", "acks=local");
+    uint64_t kept = scenario.file;
+    scenario.file = script_file(scenario.world, scenario.partition, "g");
+    cut_off();
+    spool_records(2, 'x');
+    scenario.file = kept;
+    spool_records(1, 'a');
+    struct command removal = {
+        .type = COMMAND_REMOVE_FILE, .partition = scenario.partition, .name = "g"};
+    assert_int_equal(script_submit(scenario.world, A, &removal), 0);
+    reconnect();
+    assert_string_equal(undelivered(), "2x");
+    scenario_end("1a");
+}
+
+static void damage_costs_only_its_record(void **state)
+{
+    (void)state;
+    scenario_begin("ABC", "acks=local");
+    cut_off();
+    spool_records(1, 'a');
+    char path[PATH_MAX];
+    assert_int_equal(find_files(SPOOL_DIRECTORY, path), 1);
+    spool_records(1, 'x');
+    size_t end = sim_disk_peek(mount()->disk, path).size;
+    spool_records(1, 'b');
+    assert_true(sim_disk_flip(mount()->disk, path, end - 3));
+    reconnect();
+    assert_string_equal(undelivered(), "1x");
+    scenario_end("1a 1b");
+}
+
+/* The first was sent, and no answer came. The second was spooled when there was no link. */
+static void only_what_may_have_been_sent_is_given_up_after_a_week(void **state)
+{
+    (void)state;
+    scenario_begin("ABC", "acks=local");
+    scenario_fate(A, MOUNT, MESSAGE_PRODUCED, FATE_SKIP);
+    spool_records(1, 'a');
+    UNTIL(scenario_log(A)->hw == 1);
+    cut_off();
+    spool_records(1, 'c');
+    machine_crash(mount());
+
+    scenario.world->misdated = true;
+    NODESET_FOREACH(id, scenario.world->everyone)
+        scenario.world->machines[id]->wall_offset_ns +=
+            (int64_t)(PRODUCER_EXPIRY_MS + 60000) * NS_PER_MS;
+    scenario_run(60000);
+    struct sim_client *other = scenario_open(OTHER_MOUNT);
+    write_records(other, 1, 'b');
+    assert_int_equal(script_sync(other), 0);
+    machine_enter(scenario.world->machines[A]);
+    log_checkpoint(script_log(scenario.world, A, scenario.partition));
+    scenario_run(1000);
+
+    scenario_fate(A, MOUNT, MESSAGE_PRODUCED, FATE_PASS);
+    assert_int_equal(machine_start(mount()), 0);
+    reconnect();
+    assert_string_equal(undelivered(), "1a");
+    scenario_end("1a 1b 1c");
+}
+
+static void a_full_spool_refuses_at_once_and_a_sync_times_out(void **state)
+{
+    (void)state;
+    scenario_begin("ABC", "acks=local delivery.timeout.ms=1s");
+    cut_off();
+    struct sim_client *writer = scenario_open(MOUNT);
+    write_records(writer, 1, 'a');
+    assert_int_equal(script_sync(writer), -ETIMEDOUT);
+    machine_fill_disk(mount(), DISK_RESERVE_BYTES / 2);
+    scenario_run(61000);
+    assert_int_equal(script_write_text(writer, "x\n"), -ENOSPC);
+
+    struct cluster_status status;
+    client_cluster_status(node_client(mount()->node), &status);
+    assert_in_range(status.health[MOUNT].spool_age_s, 61, 64);
+    reconnect();
+    machine_fill_disk(mount(), NEVER);
+    scenario_run(1000);
+    write_records(writer, 1, 'b');
+    assert_int_equal(script_sync(writer), 0);
+    scenario_end("1a 1b");
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(lines_outlast_an_outage_a_crash_and_a_power_cut),
+        cmocka_unit_test(the_leader_drops_the_part_of_a_batch_that_it_has),
+        cmocka_unit_test(lines_after_a_power_cut_are_no_duplicates),
+        cmocka_unit_test(a_later_run_waits_for_the_earlier),
+        cmocka_unit_test(a_record_that_the_ledger_lacks_is_written_once),
+        cmocka_unit_test(a_write_under_another_acks_overtakes_nothing),
+        cmocka_unit_test(lines_of_a_removed_file_go_to_lost_and_found),
+        cmocka_unit_test(damage_costs_only_its_record),
+        cmocka_unit_test(only_what_may_have_been_sent_is_given_up_after_a_week),
+        cmocka_unit_test(a_full_spool_refuses_at_once_and_a_sync_times_out),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
