@@ -1,5 +1,6 @@
 #include "replication/host/pool.h"
 
+#include <semaphore.h>
 #include <utlist.h>
 
 #include "replication/base/memory.h"
@@ -7,54 +8,85 @@
 #include "replication/host/wakeup.h"
 #include "replication/net/events.h"
 
+struct worker {
+    struct pool *pool;
+    pthread_t thread;
+    sem_t woken;
+    struct worker *next_idle;
+};
+
 struct pool {
     struct workers workers;
 
     /* The loop's alone. */
-    pthread_t threads[POOL_THREADS_MAX];
+    struct worker threads[POOL_THREADS_MAX];
     uint32_t thread_count;
     uint32_t unfinished; /* Submitted, and done() not yet called. */
 
     pthread_mutex_t lock;
-    pthread_cond_t work;
-    pthread_cond_t progress; /* Takes the wakeup's place once `closing`. */
+    pthread_cond_t progress; /* Takes the wakeup's place once that is closed. */
+    struct worker *idle; /* The latest first, for its caches are warm. */
     struct job *waiting;
     struct job *finished;
-    uint32_t load; /* Jobs that wait or run. */
-    bool closing;
     bool dismissed;
+
+    /* A lock of its own, so that the loop does not wake only to wait for `lock`. */
+    pthread_mutex_t wakeup_lock;
     struct wakeup wakeup;
+    bool wakeup_closed;
 };
+
+static void wake_loop(struct pool *pool)
+{
+    pthread_cond_signal(&pool->progress);
+    pthread_mutex_lock(&pool->wakeup_lock);
+    if (!pool->wakeup_closed)
+        wakeup_signal(&pool->wakeup);
+    pthread_mutex_unlock(&pool->wakeup_lock);
+}
+
+/* Hands in the job that has run, if any, and takes the next. With none, the worker is idle before
+ * the loop can hear of it, so a job that follows from this one comes to the same thread. */
+static struct job *exchange_job(struct worker *worker, struct job *ran, bool *dismissed)
+{
+    struct pool *pool = worker->pool;
+    pthread_mutex_lock(&pool->lock);
+    bool first = ran && !pool->finished;
+    if (ran)
+        DL_APPEND(pool->finished, ran);
+    *dismissed = pool->dismissed;
+    struct job *job = *dismissed ? NULL : pool->waiting;
+    if (job)
+        DL_DELETE(pool->waiting, job);
+    else
+        LL_PREPEND2(pool->idle, worker, next_idle);
+    pthread_mutex_unlock(&pool->lock);
+
+    if (first)
+        wake_loop(pool);
+    return job;
+}
 
 static void *work(void *context)
 {
-    struct pool *pool = context;
-    pthread_mutex_lock(&pool->lock);
-    while (!pool->dismissed) {
-        struct job *job = pool->waiting;
-        if (!job) {
-            pthread_cond_wait(&pool->work, &pool->lock);
-            continue;
-        }
-        DL_DELETE(pool->waiting, job);
-        pthread_mutex_unlock(&pool->lock);
-        job->run(job);
-        pthread_mutex_lock(&pool->lock);
-
-        if (pool->closing)
-            pthread_cond_signal(&pool->progress);
-        else if (!pool->finished)
-            wakeup_signal(&pool->wakeup);
-        DL_APPEND(pool->finished, job);
-        pool->load--;
+    struct worker *worker = context;
+    struct job *job = NULL;
+    for (bool dismissed = false; !dismissed;) {
+        job = exchange_job(worker, job, &dismissed);
+        if (job)
+            job->run(job);
+        while (!job && !dismissed && sem_wait(&worker->woken) < 0)
+            assert(errno == EINTR);
     }
-    pthread_mutex_unlock(&pool->lock);
     return NULL;
 }
 
 static int add_thread(struct pool *pool)
 {
-    int rc = thread_start(&pool->threads[pool->thread_count], "isrfs-worker", work, pool);
+    struct worker *worker = &pool->threads[pool->thread_count];
+    worker->pool = pool;
+    sem_init(&worker->woken, 0, 0);
+    int rc = thread_start(&worker->thread, "isrfs-worker", work, worker);
     if (rc == 0)
         pool->thread_count++;
     return rc;
@@ -66,12 +98,15 @@ static void submit(struct workers *workers, struct job *job)
     pool->unfinished++;
     pthread_mutex_lock(&pool->lock);
     DL_APPEND(pool->waiting, job);
-    uint32_t load = ++pool->load;
+    struct worker *worker = pool->idle;
+    if (worker)
+        pool->idle = worker->next_idle;
     pthread_mutex_unlock(&pool->lock);
-    pthread_cond_signal(&pool->work);
 
     /* If the host has no thread to spare, the job waits for one of those that there are. */
-    if (load > pool->thread_count && pool->thread_count < POOL_THREADS_MAX)
+    if (worker)
+        sem_post(&worker->woken);
+    else if (pool->thread_count < POOL_THREADS_MAX)
         add_thread(pool);
 }
 
@@ -96,7 +131,7 @@ int pool_open(struct event_base *events, struct pool **out)
     *pool = (struct pool){
         .workers.submit = submit,
         .lock = PTHREAD_MUTEX_INITIALIZER,
-        .work = PTHREAD_COND_INITIALIZER,
+        .wakeup_lock = PTHREAD_MUTEX_INITIALIZER,
     };
     int rc = wakeup_open(&pool->wakeup, events, collect, pool);
     if (rc < 0) {
@@ -129,9 +164,9 @@ static bool await_finished(struct pool *pool, uint64_t deadline_ms)
 
 bool pool_close(struct pool *pool, uint64_t deadline_ms)
 {
-    pthread_mutex_lock(&pool->lock);
-    pool->closing = true;
-    pthread_mutex_unlock(&pool->lock);
+    pthread_mutex_lock(&pool->wakeup_lock);
+    pool->wakeup_closed = true;
+    pthread_mutex_unlock(&pool->wakeup_lock);
     wakeup_close(&pool->wakeup);
 
     while (pool->unfinished > 0 && await_finished(pool, deadline_ms))
@@ -139,15 +174,15 @@ bool pool_close(struct pool *pool, uint64_t deadline_ms)
 
     pthread_mutex_lock(&pool->lock);
     pool->dismissed = true;
-    pthread_cond_broadcast(&pool->work);
     pthread_mutex_unlock(&pool->lock);
 
     bool stuck = pool->unfinished > 0;
     for (uint32_t i = 0; i < pool->thread_count; i++) {
+        sem_post(&pool->threads[i].woken);
         if (stuck)
-            pthread_detach(pool->threads[i]);
+            pthread_detach(pool->threads[i].thread);
         else
-            pthread_join(pool->threads[i], NULL);
+            pthread_join(pool->threads[i].thread, NULL);
     }
     if (!stuck)
         free(pool);

@@ -7,7 +7,7 @@
 struct event_base;
 struct pool;
 
-enum { POOL_THREADS_MAX = 8 };
+enum { POOL_THREADS_MAX = 16 };
 
 /* Returns 0 or a negative errno. */
 int pool_open(struct event_base *events, struct pool **out);

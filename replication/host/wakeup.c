@@ -5,12 +5,13 @@
 
 #include "replication/net/events.h"
 
+/* The event is edge-triggered, and each write to an eventfd is an edge. So its count, which takes
+ * 2^64 signals to fill, need never be read. */
 static void on_signal(int fd, short what, void *context)
 {
+    (void)fd;
     (void)what;
     const struct wakeup *wakeup = context;
-    eventfd_t signals;
-    eventfd_read(fd, &signals);
     wakeup->callback(wakeup->context);
 }
 
@@ -20,7 +21,7 @@ int wakeup_open(struct wakeup *wakeup, struct event_base *events, void (*callbac
     int fd = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
     if (fd < 0)
         return -errno;
-    struct event *event = events_new(events, fd, EV_READ | EV_PERSIST, on_signal, wakeup);
+    struct event *event = events_new(events, fd, EV_READ | EV_PERSIST | EV_ET, on_signal, wakeup);
     *wakeup = (struct wakeup){fd, event, callback, context};
     event_add(event, NULL);
     return 0;

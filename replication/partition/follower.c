@@ -3,6 +3,10 @@
 #include "replication/base/checksum.h"
 #include "replication/partition/state.h"
 
+/* A follower that waits for its disk says what it has received only this often. That is enough to
+ * keep the leader's window open, and saves a small commit half of its acknowledgements. */
+enum { UNREPORTED_BYTES_MAX = 128 * KIB };
+
 void follower_reset(struct follower *follower)
 {
     *follower = (struct follower){.sessions_begun = follower->sessions_begun};
@@ -128,6 +132,7 @@ static void send_position(struct partition *partition, enum message_type type)
     assert(slot >= 0 && follower->session);
 
     follower->reported = partition_position(partition);
+    follower->reported_bytes = follower->received_bytes;
     struct message message = {
         .type = type,
         .epoch = leadership->leader_epoch,
@@ -182,8 +187,9 @@ uint64_t follower_step(struct partition *partition)
 
     partition_flush_to(partition, follower->flush_to);
     struct position position = partition_position(partition);
-    if (position.leo != follower->reported.leo || position.counted != follower->reported.counted ||
-        position.flushed != follower->reported.flushed)
+    if (position.counted != follower->reported.counted ||
+        position.flushed != follower->reported.flushed ||
+        follower->received_bytes - follower->reported_bytes >= UNREPORTED_BYTES_MAX)
         send_position(partition, MESSAGE_ACK);
     return NEVER;
 }

@@ -19,6 +19,7 @@ struct follower {
 
     /* Within the session. */
     uint64_t received_bytes;
+    uint64_t reported_bytes; /* Those of them that the leader has been told of. */
     uint64_t flush_to; /* As the leader last asked. */
     struct position reported; /* In the fetch, or the last acknowledgement. */
 };
