@@ -1,5 +1,6 @@
-/* The quorum on a thread of its own, so that its syncs never hold up the loop. Events are copied
- * on their way in and out. host.c runs it. */
+/* Runs the quorum on the loop, and lends it to a thread of its own for each sync. So a sync never
+ * holds up the loop nor waits behind other work, and an event that needs none wakes no thread.
+ * Events wait in a queue meanwhile. host.c runs it. */
 #pragma once
 
 #include "replication/quorum/quorum.h"
@@ -12,10 +13,11 @@ struct quorum_thread;
 int quorum_thread_new(struct event_base *events, struct quorum_mailbox output,
                       struct quorum_thread **out);
 
-/* While the thread is far behind, this drops messages and proposals, as the network may. */
+/* It copies each event. While the disk is far behind, it drops messages and proposals, as the
+ * network may. */
 struct quorum_mailbox quorum_thread_inbox(struct quorum_thread *thread);
 
-/* Opens the quorum, passing on what that posts before it returns, and starts the thread. It fills
+/* Opens the quorum, passing on what that posts before it returns, and starts it. It fills
  * in `options.output` itself. */
 int quorum_thread_start(struct quorum_thread *thread, struct quorum_options options,
                         struct problem *problem);

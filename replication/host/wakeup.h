@@ -1,4 +1,4 @@
-/* Lets another thread wake the event loop, by an eventfd. For pool.c and quorum_thread.c. */
+/* Lets another thread wake the event loop, by an eventfd. For pool.c. */
 #pragma once
 
 #include "replication/base/base.h"

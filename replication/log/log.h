@@ -4,7 +4,7 @@
  *
  * Everything here runs on the event loop, and writes go to the page cache. Flushes and cold reads
  * go to workers, and end with a call of the observer. A few rare steps do sync on the loop:
- * recovery, changing the suspect mark, saving bytes in lost+found, a truncation below HW or the
+ * recovery, making the suspect mark, saving bytes in lost+found, a truncation below HW or the
  * recovery point, and a repair that resizes a segment.
  *
  * Memory does not grow with the number of batches. Offsets passed in are batch boundaries. */
@@ -182,7 +182,8 @@ void log_checkpoint(struct log *log);
  * present LEO is flushed. Turning it off leaves the state strict until the mark is durably gone. */
 void log_set_strict(struct log *log, bool strict);
 
-/* These two block until the mark is durable. The state changes even if that fails. */
+/* The first blocks until the mark is durable. After the second, a power cut may bring it back until
+ * a flush has ended. The state changes even if they fail. */
 int log_mark_suspect(struct log *log);
 int log_clear_suspect(struct log *log);
 

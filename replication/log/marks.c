@@ -56,7 +56,9 @@ int log_clear_suspect(struct log *log)
     log->state.suspect = false;
     log->marks->suspect_stored = false;
     int rc = log_dir_remove(&log->dir, SUSPECT);
-    return rc < 0 ? rc : log_dir_sync(&log->dir);
+    if (rc == 0)
+        flush_scheduler_flush_files(log);
+    return rc;
 }
 
 void log_set_strict(struct log *log, bool strict)

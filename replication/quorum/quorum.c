@@ -200,6 +200,7 @@ static void on_peer_event(struct quorum *quorum, const struct quorum_event *even
 static bool wake(struct quorum *quorum, uint64_t now_ms)
 {
     quorum->driver.now_ms = MAX(quorum->driver.now_ms, now_ms);
+    driver_release(&quorum->driver);
     settle(quorum); /* A sole voter has led since it was opened. */
     return !quorum->driver.failed;
 }
@@ -273,9 +274,8 @@ static uint64_t sync_seal(struct quorum *quorum)
         quorum->log_file_grew_ms = driver->now_ms;
     }
     uint64_t due_ms = quorum->log_file_grew_ms + SEAL_SYNC_MS;
-    if (file->seal_unsynced && driver->now_ms >= due_ms)
-        driver_sync(driver);
-    return file->seal_unsynced ? due_ms : NEVER;
+    driver->holding |= file->seal_unsynced && driver->now_ms >= due_ms;
+    return file->seal_unsynced && !driver->holding ? due_ms : NEVER;
 }
 
 uint64_t quorum_step(struct quorum *quorum, uint64_t now_ms)
@@ -284,7 +284,6 @@ uint64_t quorum_step(struct quorum *quorum, uint64_t now_ms)
     if (!wake(quorum, now_ms))
         return NEVER;
 
-    driver_flush(driver);
     uint64_t next_ms = NEVER;
     if (driver_leads(driver)) {
         next_ms = quorum_leader_step(&quorum->leader);
@@ -299,4 +298,14 @@ uint64_t quorum_step(struct quorum *quorum, uint64_t now_ms)
     request_snapshot(quorum);
     uint64_t seal_ms = sync_seal(quorum);
     return driver->failed ? NEVER : MIN(next_ms, seal_ms);
+}
+
+bool quorum_must_sync(const struct quorum *quorum)
+{
+    return quorum->driver.holding && !quorum->driver.failed;
+}
+
+void quorum_sync(struct quorum *quorum)
+{
+    driver_sync(&quorum->driver);
 }

@@ -1,9 +1,9 @@
 /* The metadata quorum: C-Raft, its store and its guards. It only puts commands in order, and
  * never looks inside one.
  *
- * It reads no clock and owns no socket. Events go in and events come out, and its disk writes
- * block, so host/quorum_thread.c runs it on a thread of its own. The simulator runs it in
- * line. */
+ * It reads no clock and owns no socket. Events go in and events come out. Once it is open, only
+ * quorum_sync() writes to the disk, so host/quorum_thread.c runs that on a thread, and the rest on
+ * the loop. */
 #pragma once
 
 #include "replication/base/disk.h"
@@ -81,12 +81,18 @@ int quorum_open(const struct quorum_options *options, uint64_t now_ms, struct qu
                 struct problem *problem);
 void quorum_close(struct quorum *quorum);
 
-/* Takes one event. Proposals, and the answers to a leader's entries, wait for the next step, so
- * that they share a sync. */
+/* Takes one event. Proposals wait for the next step, so that they share a sync. */
 void quorum_receive(struct quorum *quorum, const struct quorum_event *event, uint64_t now_ms);
 
 /* Does all that is due. Call it after any events, and again by the time that it returns. */
 uint64_t quorum_step(struct quorum *quorum, uint64_t now_ms);
+
+/* Ask after each step. If so, call quorum_sync() and step again: until then it posts nothing. */
+bool quorum_must_sync(const struct quorum *quorum);
+
+/* Makes durable all that has changed. It blocks, posts nothing, and may run on any thread. No other
+ * call may be made meanwhile. */
+void quorum_sync(struct quorum *quorum);
 
 /* Posts the snapshot and every stored entry, committed or not. It writes nothing, so it may run
  * beside a live node. */

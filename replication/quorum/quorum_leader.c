@@ -175,6 +175,7 @@ static void announce_commit(struct quorum_leader *leader)
         struct quorum_append news = {
             .previous = {quorum_log_term(&driver->store.log, match), match},
             .commit = MIN(driver->commit, match),
+            .news = true,
         };
         if (news.commit <= leader->told_commit[peer] || news.previous.term == 0)
             continue;

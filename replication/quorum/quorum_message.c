@@ -13,6 +13,7 @@ static void code_append(struct codec *codec, struct quorum_message *message,
     struct quorum_append *append = &message->append;
     quorum_code_position(codec, &append->previous);
     quorum_code_counter(codec, &append->commit);
+    codec_bool(codec, &append->news);
     codec_u32(codec, &append->count);
     if (!codec_require(codec, append->count <= QUORUM_MESSAGE_ENTRIES_MAX))
         return;

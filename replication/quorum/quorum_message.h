@@ -5,7 +5,7 @@
 #include "replication/quorum/quorum_log.h"
 
 enum {
-    QUORUM_WIRE_VERSION = 1,
+    QUORUM_WIRE_VERSION = 2,
     QUORUM_MESSAGE_ENTRIES_MAX = 256,
     QUORUM_CHUNK_BYTES_MAX = 256 * KIB, /* Small enough not to hold heartbeats up. */
 };
@@ -25,6 +25,7 @@ struct quorum_append {
     uint64_t commit;
     uint32_t count;
     const struct quorum_entry *entries;
+    bool news; /* It only tells of a commit, and wants no reply. */
 };
 
 struct quorum_message {

@@ -35,6 +35,7 @@ static struct quorum_entry founding_entry(uint32_t node_count)
 
 static int save_vote(struct quorum_store *store, struct problem *problem)
 {
+    store->vote_staged = false;
     return quorum_vote_save(store->log_file.disk, store->log_file.directory, store->vote, problem);
 }
 
@@ -257,15 +258,21 @@ void quorum_store_close(struct quorum_store *store)
     quorum_log_free(&store->log);
 }
 
-int quorum_store_vote(struct quorum_store *store, uint64_t term, node_id candidate,
-                      struct problem *problem)
+bool quorum_store_stage_vote(struct quorum_store *store, uint64_t term, node_id candidate)
 {
     assert(term >= store->vote.term);
     if (term == store->vote.term && candidate == store->vote.candidate)
-        return 0;
+        return false;
     store->vote.term = term;
     store->vote.candidate = candidate;
-    return save_vote(store, problem);
+    store->vote_staged = true;
+    return true;
+}
+
+int quorum_store_vote(struct quorum_store *store, uint64_t term, node_id candidate,
+                      struct problem *problem)
+{
+    return quorum_store_stage_vote(store, term, candidate) ? save_vote(store, problem) : 0;
 }
 
 static void stage_voters(struct quorum_store *store, nodeset voters)
@@ -300,15 +307,15 @@ void quorum_store_stage_snapshot(struct quorum_store *store, const struct quorum
 
 int quorum_store_flush(struct quorum_store *store, struct problem *problem)
 {
-    int rc = 0;
-    if (store->voters_staged & ~store->vote.voters_ever) {
-        store->vote.voters_ever |= store->voters_staged;
-        rc = save_vote(store, problem);
-    }
+    bool voted = store->vote_staged || (store->voters_staged & ~store->vote.voters_ever);
+    store->vote.voters_ever |= store->voters_staged;
+    int rc = voted ? save_vote(store, problem) : 0;
     if (rc == 0 && store->must_rewrite)
         rc = quorum_log_file_rewrite(&store->log_file, &store->log, problem);
-    else if (rc == 0)
+    else if (rc == 0 && store->log_file.last_index < quorum_log_last(&store->log).index)
         rc = quorum_log_file_append(&store->log_file, &store->log, problem);
+    else if (!voted)
+        rc = quorum_log_file_sync(&store->log_file, problem);
     store->must_rewrite = false;
 
     if (rc == 0 && store->vote.floor.term != 0 && !quorum_store_is_below_floor(store)) {

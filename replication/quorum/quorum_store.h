@@ -8,11 +8,13 @@
 #include "replication/quorum/quorum_vote.h"
 
 struct quorum_store {
-    struct quorum_vote vote; /* As on disk. Its term never falls. */
-    struct quorum_log log; /* As on disk, but for what is staged. */
+    /* Both as on disk, but for what is staged. */
+    struct quorum_vote vote; /* Its term never falls. */
+    struct quorum_log log;
 
     /* Private. */
     struct quorum_log_file log_file;
+    bool vote_staged;
     nodeset voters_staged;
     bool must_rewrite; /* What is staged does more than extend the log file. */
 };
@@ -27,13 +29,16 @@ void quorum_store_close(struct quorum_store *store);
 int quorum_store_vote(struct quorum_store *store, uint64_t term, node_id candidate,
                       struct problem *problem);
 
+/* The same in memory alone. Returns whether anything has changed. */
+bool quorum_store_stage_vote(struct quorum_store *store, uint64_t term, node_id candidate);
+
 /* These change the log in memory. An entry replaces any that are at its index or after it. */
 void quorum_store_stage_entry(struct quorum_store *store, uint64_t index,
                               const struct quorum_entry *entry);
 void quorum_store_stage_snapshot(struct quorum_store *store, const struct quorum_snapshot *snapshot,
                                  uint32_t trailing);
 
-/* Makes all that is staged durable. */
+/* Makes all that is staged durable, the vote first. With nothing staged, it syncs the last seal. */
 int quorum_store_flush(struct quorum_store *store, struct problem *problem);
 
 /* Whether the disk has room to rewrite the log file around a snapshot of this size. */

@@ -24,18 +24,6 @@ void driver_post(struct raft_driver *driver, struct quorum_event event)
     }
 }
 
-static void post_held(struct raft_driver *driver)
-{
-    driver->holding = false;
-    struct quorum_event event;
-    for (size_t at = 0; at < driver->held.size; at += sizeof event + event.bytes.size) {
-        memcpy(&event, driver->held.data + at, sizeof event);
-        event.bytes.data = driver->held.data + at + sizeof event;
-        driver_post(driver, event);
-    }
-    buffer_free(&driver->held);
-}
-
 static void fail(struct raft_driver *driver, const struct problem *problem)
 {
     driver_post(driver, (struct quorum_event){.kind = QUORUM_FAILURE, .problem = problem});
@@ -94,18 +82,27 @@ static void send_message(struct raft_driver *driver, const struct raft_message *
     driver_send(driver, peer, &message);
 }
 
-static void flush(struct raft_driver *driver)
+void driver_sync(struct raft_driver *driver)
 {
-    struct problem problem;
-    if (!driver->failed && quorum_store_flush(&driver->store, &problem) < 0)
-        fail(driver, &problem);
-    post_held(driver);
+    assert(driver->holding && !driver->failed);
+    quorum_store_flush(&driver->store, &driver->sync_problem);
+    driver->synced = true;
 }
 
-void driver_flush(struct raft_driver *driver)
+void driver_release(struct raft_driver *driver)
 {
-    if (driver->holding)
-        flush(driver);
+    if (!driver->synced)
+        return;
+    driver->holding = driver->synced = false;
+    if (driver->sync_problem.code)
+        fail(driver, &driver->sync_problem);
+    struct quorum_event event;
+    for (size_t at = 0; at < driver->held.size; at += sizeof event + event.bytes.size) {
+        memcpy(&event, driver->held.data + at, sizeof event);
+        event.bytes.data = driver->held.data + at + sizeof event;
+        driver_post(driver, event);
+    }
+    buffer_free(&driver->held);
 }
 
 static void stage_entries(struct raft_driver *driver, const struct raft_update *update)
@@ -130,8 +127,8 @@ static void send_messages(struct raft_driver *driver, const struct raft_update *
 }
 
 /* The term and vote are durable before anything is sent but a request for votes. That promises
- * nothing, and no answer to it is read until our own vote is durable. So a candidate syncs while
- * its voters do.
+ * nothing, and no answer to it has any effect until our own vote is durable. So a candidate syncs
+ * while its voters do.
  *
  * Entries need not be durable: a follower's reply comes from the step that reports them persisted,
  * and so does a leader's own part in a commit. A leader therefore writes while its followers do. */
@@ -145,8 +142,7 @@ static void vote_and_send(struct raft_driver *driver, int status, const struct r
     }
     send_messages(driver, update, true);
     node_id candidate = (node_id)raft_voted_for(&driver->raft);
-    if (quorum_store_vote(&driver->store, driver_term(driver), candidate, &problem) < 0)
-        fail(driver, &problem);
+    driver->holding |= quorum_store_stage_vote(&driver->store, driver_term(driver), candidate);
 
     if (update->flags & (RAFT_UPDATE_ENTRIES))
         stage_entries(driver, update);
@@ -158,13 +154,9 @@ static raft_time library_time(const struct raft_driver *driver)
     return driver->now_ms + CLOCK_LEAD_MS;
 }
 
-/* A follower with a slower disk than its leader's keeps up only if many appends share a sync. */
 static void persist_entries(struct raft_driver *driver)
 {
-    if (driver_leads(driver))
-        flush(driver);
-    else
-        driver->holding = true;
+    driver->holding = true;
     if (driver->failed)
         return;
     struct raft_event event = {
@@ -223,11 +215,7 @@ static void install(struct raft_driver *driver, const struct quorum_snapshot *sn
                     struct raft_snapshot_metadata metadata)
 {
     quorum_store_stage_snapshot(&driver->store, snapshot, 0);
-    flush(driver);
-    if (driver->failed) {
-        raft_configuration_close(&metadata.configuration);
-        return;
-    }
+    driver->holding = true;
     step(driver, (struct raft_event){.type = RAFT_PERSISTED_SNAPSHOT,
                                      .persisted_snapshot = {.metadata = metadata, .last = true}});
     restore(driver);
@@ -254,6 +242,8 @@ void driver_receive(struct raft_driver *driver, node_id peer, const struct quoru
     struct raft_update update;
     int status = raft_step(&driver->raft, &event, &update);
     guard_stale_replies(message->term, &update);
+    if (message->kind == QUORUM_APPEND && message->append.news)
+        update.messages.n = 0;
     perform(driver, status, &update);
     convert_free_entries(entries, count);
 
@@ -357,19 +347,10 @@ void driver_snapshot(struct raft_driver *driver, uint64_t index, struct slice st
                                        .state = state};
     snapshot.members_index = quorum_log_members(log, index, &snapshot.members);
     quorum_store_stage_snapshot(&driver->store, &snapshot, driver->trailing);
-    flush(driver);
-    if (driver->failed)
-        return;
+    driver->holding = true;
     driver->applied_bytes = 0;
     step(driver, (struct raft_event){.type = RAFT_SNAPSHOT,
                                      .snapshot = {convert_snapshot(&snapshot), driver->trailing}});
-}
-
-void driver_sync(struct raft_driver *driver)
-{
-    struct problem problem;
-    if (!driver->failed && quorum_log_file_sync(&driver->store.log_file, &problem) < 0)
-        fail(driver, &problem);
 }
 
 uint64_t driver_match(const struct raft_driver *driver, node_id peer)

@@ -1,7 +1,9 @@
-/* Drives C-Raft. Each call steps the library and finishes what that asks for, writes included, in
- * the order that Raft needs. Only a follower's entries wait, for driver_flush(), and until then
- * nothing is posted. The library decides what is safe; quorum_election.c,
- * quorum_follower.c and quorum_leader.c decide when to act.
+/* Drives C-Raft. The library decides what is safe; quorum_election.c, quorum_follower.c and
+ * quorum_leader.c decide when to act.
+ *
+ * Each call steps the library, stages what that asks to be stored, and tells it at once that this
+ * is done. From then on events are held, until driver_sync() has made it true. So nobody else can
+ * tell, and whatever has arrived meanwhile shares one sync.
  *
  * A fault posts QUORUM_FAILURE. From then on every call but driver_close() does nothing. */
 #pragma once
@@ -31,7 +33,9 @@ struct raft_driver {
     uint64_t votes_granted; /* Pre-votes included. */
     uint32_t allowance_ms; /* As in QUORUM_ALLOWANCE. */
     bool failed;
-    bool holding; /* The library takes entries to be persisted that are only staged. */
+    bool holding; /* A sync is due. */
+    bool synced; /* It has been made, */
+    struct problem sync_problem; /* and has failed if this has a code. */
     struct buffer held; /* Meanwhile, each event and then its bytes. */
     struct buffer encoded; /* The message being sent. */
 };
@@ -71,13 +75,13 @@ void driver_apply(struct raft_driver *driver);
 /* Stores the state as of `index`, which is applied and later than the last snapshot. */
 void driver_snapshot(struct raft_driver *driver, uint64_t index, struct slice state);
 
-/* Makes a follower's entries durable, and posts the events that have waited for that. */
-void driver_flush(struct raft_driver *driver);
-
 void driver_set_allowance(struct raft_driver *driver, uint32_t allowance_ms);
 
-/* Makes the log file's last seal durable. */
+/* Makes all that is staged durable, or else the log file's last seal. */
 void driver_sync(struct raft_driver *driver);
+
+/* After that, posts the events that were held, or the failure. Otherwise it does nothing. */
+void driver_release(struct raft_driver *driver);
 
 struct quorum_members driver_members(const struct raft_driver *driver);
 

@@ -2,6 +2,7 @@
  * restarts. Whatever it says, the quorum must not fail, and must be able to read its own store. */
 #include "replication/quorum/quorum_message.h"
 #include "tests/sim/disk.h"
+#include "tests/sim/quorum_inline.h"
 
 enum { SCRIPT_BYTES_MAX = 4 * KIB, ENTRIES_MAX = 6 };
 
@@ -155,7 +156,7 @@ static void play(struct target *target)
         event.bytes = buffer_slice(&bytes);
     }
     quorum_receive(target->quorum, &event, target->now_ms);
-    uint64_t next_ms = quorum_step(target->quorum, target->now_ms);
+    uint64_t next_ms = quorum_step_inline(target->quorum, target->now_ms);
     assert(next_ms > target->now_ms);
     buffer_free(&bytes);
 }

@@ -10,6 +10,7 @@
 #include "replication/quorum/quorum_block.h"
 #include "replication/quorum/quorum_store.h"
 #include "tests/sim/disk.h"
+#include "tests/sim/quorum_inline.h"
 
 #define DIRECTORY "/quorum"
 
@@ -121,7 +122,7 @@ static bool run(const struct quorum_options *options)
         return false;
     }
     quorum_receive(quorum, &(struct quorum_event){.kind = QUORUM_PROPOSE}, 1);
-    quorum_step(quorum, 1000);
+    quorum_step_inline(quorum, 1000);
     quorum_close(quorum);
     return true;
 }

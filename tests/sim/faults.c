@@ -102,6 +102,9 @@ void faults_end(struct faults *faults)
         if (!machine->node)
             sim_keeper_give_up(machine);
         machine_crash_after(machine, NEVER);
+
+        /* Users may have chosen timeouts that are shorter than a slow sync. */
+        machine->sync_time.sync_us = MIN(machine->sync_time.sync_us, 5 * US_PER_MS);
     }
     TRACE(world, 0, "THE FAULTS ARE OVER");
     backup_free(&faults->backup);

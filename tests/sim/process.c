@@ -8,6 +8,7 @@
 #include "tests/sim/liveness.h"
 #include "tests/sim/oracle.h"
 #include "tests/sim/oracle_metadata.h"
+#include "tests/sim/quorum_inline.h"
 
 enum { HANDOFF_US = 40, SPINS_MAX = 5000 };
 
@@ -148,7 +149,7 @@ static void take_quorum_turn(struct timeline_entry *timer)
         quorum_receive(machine->quorum, &queued->event, now_ms);
         discard(&machine->to_quorum, queued);
     }
-    set_deadline(machine, timer, quorum_step(machine->quorum, now_ms));
+    set_deadline(machine, timer, quorum_step_inline(machine->quorum, now_ms));
     machine->quorum_busy_us = sync_time_pay(machine, machine->quorum_busy_us);
 
     if (machine->disk->dead)

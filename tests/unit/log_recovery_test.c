@@ -62,6 +62,7 @@ static void scenario_22_suspicion_outlives_a_second_crash(void **state)
     fixture_expect_stored(fixture, "/lost+found/p.1z/1-1.1-app_log__", "b\nc\n");
 
     assert_int_equal(log_clear_suspect(fixture->log), 0);
+    sim_workers_drain(&fixture->workers);
     fixture_power_cut(fixture, POWER_CUT_DROP);
     assert_false(fixture->state->suspect);
 }

@@ -4,6 +4,7 @@
 #include <utlist.h>
 
 #include "replication/base/checksum.h"
+#include "tests/sim/quorum_inline.h"
 
 enum { STATE_BYTES = 12, DUPLICATE_MS_MAX = 1500 };
 
@@ -278,7 +279,7 @@ static void step(struct group_node *node)
     if (group->plan.members && node->leader == node->id)
         group_tell(group, node->id, plan);
     node->step_count++;
-    node->due_ms = quorum_step(node->quorum, node->group->now_ms);
+    node->due_ms = quorum_step_inline(node->quorum, node->group->now_ms);
     assert_true(node->due_ms > node->group->now_ms);
     if (node->wants_snapshot)
         answer_with_snapshot(node);

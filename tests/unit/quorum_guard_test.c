@@ -61,9 +61,9 @@ static void guard_1_change_in_mid_message_is_undone_with_its_own_entry(void **st
     (void)state;
     struct group *group = lone_node(3, 1, 0);
     struct quorum_entry entries[] = {barrier(2), change(2, 0xf)};
-    group_inject(group, 2, 1, append(2, (struct quorum_append){{1, 1}, 1, 2, entries}));
+    group_inject(group, 2, 1, append(2, (struct quorum_append){{1, 1}, 1, 2, entries, false}));
     struct quorum_entry other = barrier(3);
-    group_inject(group, 3, 1, append(3, (struct quorum_append){{2, 2}, 1, 1, &other}));
+    group_inject(group, 3, 1, append(3, (struct quorum_append){{2, 2}, 1, 1, &other, false}));
 
     /* There are three voters again, not four. */
     assert_true(is_elected_by(group, nodeset_of(2)));
@@ -75,9 +75,9 @@ static void undoing_a_second_change_leaves_the_first(void **state)
     (void)state;
     struct group *group = lone_node(3, 1, 0);
     struct quorum_entry entries[] = {change(2, 0xf), change(2, 0x1f)};
-    group_inject(group, 2, 1, append(2, (struct quorum_append){{1, 1}, 1, 2, entries}));
+    group_inject(group, 2, 1, append(2, (struct quorum_append){{1, 1}, 1, 2, entries, false}));
     struct quorum_entry other = barrier(3);
-    group_inject(group, 3, 1, append(3, (struct quorum_append){{2, 2}, 1, 1, &other}));
+    group_inject(group, 3, 1, append(3, (struct quorum_append){{2, 2}, 1, 1, &other, false}));
 
     assert_false(is_elected_by(group, nodeset_of(2)));
     assert_false(is_elected_by(group, nodeset_of(2) | nodeset_of(5)));
@@ -142,7 +142,7 @@ static void guard_4_reply_to_an_older_term_acknowledges_nothing(void **state)
 
     struct group *group = lone_node(3, 1, 0);
     struct quorum_entry entry = barrier(5);
-    group_inject(group, 2, 1, append(5, (struct quorum_append){{1, 1}, 1, 1, &entry}));
+    group_inject(group, 2, 1, append(5, (struct quorum_append){{1, 1}, 1, 1, &entry, false}));
     group_inject(group, 3, 1, append(4, (struct quorum_append){0}));
     struct quorum_message answer = group_sent(group, 1, QUORUM_APPEND_REPLY);
     assert_int_equal(answer.term, 5);
@@ -193,8 +193,8 @@ static void late_append_from_before_the_snapshot_adds_only_what_is_new(void **st
     struct quorum_entry entries[9] = {change(1, 0x7)};
     for (size_t i = 1; i < COUNT_OF(entries); i++)
         entries[i] = barrier(2);
-    group_inject(group, 2, 1, append(2, (struct quorum_append){{0, 0}, 8, 8, entries}));
-    group_inject(group, 2, 1, append(2, (struct quorum_append){{0, 0}, 9, 9, entries}));
+    group_inject(group, 2, 1, append(2, (struct quorum_append){{0, 0}, 8, 8, entries, false}));
+    group_inject(group, 2, 1, append(2, (struct quorum_append){{0, 0}, 9, 9, entries, false}));
     assert_int_equal(group_sent(group, 1, QUORUM_APPEND_REPLY).append_reply.last_index, 9);
     assert_int_equal(group->nodes[1].applied, 9);
     group_free(group);
@@ -261,7 +261,7 @@ static void malformed_message_is_reported_once_and_changes_nothing(void **state)
     struct group *group = lone_node(3, 1, 0);
     struct quorum_entry entries[] = {change(2, 0x7),
                                      {.term = 2, .command = {(const uint8_t *)"command", 7}}};
-    struct quorum_message message = append(2, (struct quorum_append){{1, 1}, 1, 2, entries});
+    struct quorum_message message = append(2, (struct quorum_append){{1, 1}, 1, 2, entries, false});
     struct buffer bytes = {0};
     quorum_message_encode(&message, &bytes);
 
@@ -289,11 +289,11 @@ static void impossible_message_is_reported_and_changes_nothing(void **state)
         append(UINT64_MAX, (struct quorum_append){0}),
         append(2, (struct quorum_append){.previous = {0, 1}}),
         append(2, (struct quorum_append){.previous = {3, 4}}),
-        append(2, (struct quorum_append){{1, 1}, 1, 1, falling}),
-        append(3, (struct quorum_append){{1, 1}, 1, 2, falling}),
-        append(2, (struct quorum_append){{1, 1}, 1, 1, &no_voters}),
+        append(2, (struct quorum_append){{1, 1}, 1, 1, falling, false}),
+        append(3, (struct quorum_append){{1, 1}, 1, 2, falling, false}),
+        append(2, (struct quorum_append){{1, 1}, 1, 1, &no_voters, false}),
         /* These three contradict entry 1. */
-        append(3, (struct quorum_append){{0, 0}, 1, 1, falling}),
+        append(3, (struct quorum_append){{0, 0}, 1, 1, falling, false}),
         append(3, (struct quorum_append){.previous = {2, 1}}),
         {.kind = QUORUM_CHUNK, .term = 2, .chunk = {first_entry, 0, 0}},
         {.kind = QUORUM_CHUNK, .term = 2, .chunk = {snapshot, 1, 2}},

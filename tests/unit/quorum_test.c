@@ -325,8 +325,8 @@ static uint64_t largest_journal(size_t snapshot_bytes)
 static void snapshots_bound_the_journal_but_wait_until_they_pay(void **state)
 {
     (void)state;
-    /* An entry takes 133 bytes, and 30,000 are written. */
-    assert_in_range(largest_journal(0), 3900 * 133, 4200 * 133);
+    /* An entry takes 133 bytes, and 30,000 are written. Up to 64 KiB of zeros follow them. */
+    assert_in_range(largest_journal(0), 3900 * 133, 4200 * 133 + 64 * KIB);
     assert_in_range(largest_journal(2 * (size_t)MIB), 3 * MIB, 4 * MIB);
 }
 
