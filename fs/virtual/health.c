@@ -104,6 +104,13 @@ static void explain_absence(const struct assessment *assessment, node_id id,
             problem_remedy(problem, "wait for the move; 'isrfs top' shows how far it is");
         return;
     }
+    if (member && cluster->health[id].fell_silent) {
+        problem_set(problem, 0, "node %u at %s is down: it fell silent while its host answered", id,
+                    member->address);
+        problem_remedy(problem,
+                       "check its disk, and that its process is not stopped; it rejoins by itself");
+        return;
+    }
     if (member && nodeset_has(cluster->stalled, id)) {
         problem_set(problem, 0, "node %u at %s runs, but is stuck%s", id, member->address,
                     cluster->health[id].disk_hung ? ": its disk hangs" : "");

@@ -15,7 +15,7 @@ struct cluster_status {
     node_id self;
     node_id controller;
     nodeset up;
-    nodeset stalled; /* They answer, but say that their disk or their metadata is stuck. */
+    nodeset stalled; /* Their disk, their metadata or their whole process is stuck. */
 
     /* By node id. */
     nodeset blocked[NODES_MAX + 1]; /* Those with which it exchanges heartbeats, but no data. */

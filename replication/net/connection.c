@@ -349,6 +349,11 @@ static void on_readable(int fd, short what, void *context)
         connection_flush(connection);
 }
 
+bool connection_host_answers(const struct connection *connection)
+{
+    return socket_host_answers(connection->fd);
+}
+
 bool connection_paused(const struct connection *connection)
 {
     return connection->paused;

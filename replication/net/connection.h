@@ -57,6 +57,7 @@ const struct identity *connection_identity(const struct connection *connection);
 void connection_send(struct connection *connection, struct slice head, struct slice body);
 void connection_flush(struct connection *connection);
 struct link_state connection_state(const struct connection *connection);
+bool connection_host_answers(const struct connection *connection);
 
 bool connection_paused(const struct connection *connection);
 void connection_resume(struct connection *connection);

@@ -104,6 +104,14 @@ int socket_outcome(int fd)
     return getsockopt(fd, SOL_SOCKET, SO_ERROR, &error, &size) < 0 ? -errno : -error;
 }
 
+bool socket_host_answers(int fd)
+{
+    struct tcp_info info;
+    socklen_t size = sizeof info;
+    return getsockopt(fd, IPPROTO_TCP, TCP_INFO, &info, &size) == 0 &&
+           info.tcpi_last_ack_recv < info.tcpi_last_data_recv / 2;
+}
+
 void socket_send_promptly(int fd)
 {
     set_option(fd, IPPROTO_TCP, TCP_NODELAY, 1);

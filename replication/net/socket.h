@@ -31,6 +31,9 @@ int socket_connect(const union endpoint *endpoint);
 /* How a connection that was under way has turned out: 0 or a negative errno. */
 int socket_outcome(int fd);
 
+/* Whether the other host has gone on acknowledging since its process last sent anything. */
+bool socket_host_answers(int fd);
+
 void socket_send_promptly(int fd);
 
 /* Makes the socket take no more while it holds this much that has yet to go on the wire. */

@@ -71,6 +71,13 @@ static void network_set_roster(struct network *network, const struct roster *ros
     link_table_set_roster(transport_of(network)->links, roster);
 }
 
+static bool network_host_answers(struct network *network, node_id peer)
+{
+    const struct connection *connection =
+        link_table_connection(transport_of(network)->links, peer, LANE_CONTROL);
+    return connection && connection_host_answers(connection);
+}
+
 struct transport *transport_new(const struct transport_options *options)
 {
     struct transport *transport = memory_zeroed(sizeof *transport);
@@ -81,6 +88,7 @@ struct transport *transport_new(const struct transport_options *options)
         .resume = network_resume,
         .reset = network_reset,
         .set_roster = network_set_roster,
+        .host_answers = network_host_answers,
     };
     transport->links = link_table_new(&(struct link_table_options){
         .events = options->events,

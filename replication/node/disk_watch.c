@@ -45,11 +45,11 @@ void disk_watch_review(struct node *node)
     errors_add(runtime, 0, NULL, &problem);
 }
 
-void disk_watch_tell_quorum(struct node *node)
+void disk_watch_pass_on(struct node *node)
 {
     struct quorum_event event = {.kind = QUORUM_ALLOWANCE,
                                  .allowance_ms = peers_disk_allowance_ms(&node->runtime)};
-    if (event.allowance_ms != node->quorum_allowance_ms)
+    if (event.allowance_ms != node->runtime.host.disk_allowance_ms)
         node_post_to_quorum(node, &event);
-    node->quorum_allowance_ms = event.allowance_ms;
+    node->runtime.host.disk_allowance_ms = event.allowance_ms;
 }

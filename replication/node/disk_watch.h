@@ -9,5 +9,5 @@ struct node;
 /* Looks at this node's disk. */
 void disk_watch_review(struct node *node);
 
-/* Passes peers_disk_allowance_ms() on to the quorum, if it has changed. */
-void disk_watch_tell_quorum(struct node *node);
+/* Passes peers_disk_allowance_ms() on to the quorum and the partitions. */
+void disk_watch_pass_on(struct node *node);

@@ -68,6 +68,14 @@ static void hear_unfinished_frame(struct node *node, node_id id, uint64_t now_ms
     }
 }
 
+/* A disk that hangs in a write stops its node's loop, which then cannot say so. */
+static void give_up_on(struct node *node, node_id id)
+{
+    struct network *network = node->options.network;
+    node->runtime.peers[id].health.fell_silent |= network->host_answers(network, id);
+    network_reset_links(network, id);
+}
+
 /* Returns when the next peer will have been silent for too long. */
 static uint64_t review(struct node *node, uint64_t now_ms)
 {
@@ -85,7 +93,7 @@ static uint64_t review(struct node *node, uint64_t now_ms)
         if (now_ms < limit_ms)
             next_ms = MIN(next_ms, limit_ms);
         else if (peer->linked[LANE_CONTROL])
-            network_reset_links(node->options.network, id);
+            give_up_on(node, id);
     }
     return next_ms;
 }
@@ -105,7 +113,7 @@ uint64_t heartbeats_step(struct node *node)
         runtime->review_ms = 0;
     }
     if (now_ms >= runtime->review_ms) {
-        disk_watch_tell_quorum(node);
+        disk_watch_pass_on(node);
         runtime->review_ms = review(node, now_ms);
     }
     if (peers_in_touch(runtime))

@@ -33,7 +33,6 @@ struct node {
 
     uint64_t released_index; /* The metadata index when parked messages were last looked at. */
     uint64_t next_step_ms; /* When the host should step it next, as node_step() last said. */
-    uint32_t quorum_allowance_ms; /* As the quorum was last told. */
     struct storage_versions versions;
     struct identity_check identity_check;
     struct committed_points committed_points;

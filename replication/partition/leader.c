@@ -144,6 +144,12 @@ static void advance(struct leader *leader, uint64_t now_ms)
     }
 }
 
+static uint64_t hand_over_by_ms(const struct leader *leader)
+{
+    return leader->successor_ms + HANDOVER_DRAIN_MS_MAX +
+           leader->partition->host->disk_allowance_ms;
+}
+
 /* Returns whether there is something to ask of the controller. */
 static bool next_proposal(const struct leader *leader, uint64_t now_ms, struct command *command)
 {
@@ -151,7 +157,7 @@ static bool next_proposal(const struct leader *leader, uint64_t now_ms, struct c
     node_id successor = leadership->successor;
     bool hand_over =
         leader->broken || (successor && (leader_drained(leader, nodeset_of(successor)) ||
-                                         now_ms >= leader->successor_ms + HANDOVER_DRAIN_MS_MAX));
+                                         now_ms >= hand_over_by_ms(leader)));
     nodeset isr = progress_wanted_isr(&leader->progress, now_ms);
     if (!hand_over && isr == leadership->isr)
         return leader_transfer_proposal(leader, command);
@@ -174,7 +180,7 @@ static uint64_t propose(struct leader *leader, uint64_t now_ms)
     if (leader->proposing)
         return NEVER;
     if (!next_proposal(leader, now_ms, &command))
-        return leader->successor_ms ? leader->successor_ms + HANDOVER_DRAIN_MS_MAX : NEVER;
+        return leader->successor_ms ? hand_over_by_ms(leader) : NEVER;
     if (now_ms < leader->backoff.until_ms)
         return leader->backoff.until_ms;
 

@@ -68,8 +68,9 @@ uint64_t leader_transfer_step(struct leader *leader, uint64_t now_ms)
         transfer->paused_ms = now_ms;
 
     /* Without a controller the proposal would stand, and writes wait, until one came back. */
-    if (now_ms < transfer->paused_ms + PAUSE_MS_MAX && host->in_touch(host))
-        return transfer->paused_ms + PAUSE_MS_MAX;
+    uint64_t limit_ms = transfer->paused_ms + PAUSE_MS_MAX + host->disk_allowance_ms;
+    if (now_ms < limit_ms && host->in_touch(host))
+        return limit_ms;
     transfer->paused_ms = 0;
     transfer->retry_ms = now_ms + RETRY_MS;
     return transfer->retry_ms;

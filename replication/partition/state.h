@@ -25,6 +25,7 @@ struct partition_host {
     bool leaving; /* Leaders take no more writes. */
     bool disk_full;
     bool disk_in_doubt; /* It may be full. Leaders take no writes until that is known. */
+    uint32_t disk_allowance_ms; /* For a timeout that waits for a disk, on any node. */
     nodeset linked; /* Peers whose data lane is up, and this node. */
     uint64_t saturated_ms[NODES_MAX + 1]; /* When commits last had to queue long for each; or 0. */
 

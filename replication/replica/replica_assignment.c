@@ -10,6 +10,9 @@ enum { SYNC_RECHECK_MS = 20 };
 
 static void start_replica(struct replica *replica)
 {
+    /* One that was about to be deleted is not recovered, since that may sync on the loop. */
+    if (replica->stray_log == STRAY_LOG_FOUND && replica->replica_log.dropped_index)
+        log_store_remove(replica->manager->store, replica->local->name, replica->partition->id);
     replica->local->has_replica = true;
     replica->stray_log = STRAY_LOG_NONE;
     struct problem problem;

@@ -142,7 +142,9 @@ nodeset peers_stalled(const struct runtime *runtime)
 {
     nodeset stuck = peers_self_stalled(runtime) ? nodeset_of(runtime->host.self) : 0;
     NODESET_FOREACH(id, peers_others(runtime)) {
-        if (runtime->peers[id].stalled && peers_answering(runtime, id))
+        const struct peer *peer = &runtime->peers[id];
+        if (peers_answering(runtime, id) ? peer->stalled
+                                         : peer->health.fell_silent && !peer->refused)
             stuck |= nodeset_of(id);
     }
     return stuck;

@@ -50,7 +50,7 @@ uint64_t peers_silent_since(const struct runtime *runtime, node_id peer);
 /* Whether this node is registered, unfenced and hears the controller. */
 bool peers_in_touch(const struct runtime *runtime);
 
-/* The members that answer, but report that they are stuck and should be fenced. */
+/* The members that report that they are stuck, or that fell silent on a link that worked. */
 nodeset peers_stalled(const struct runtime *runtime);
 
 /* The members that this node takes to be up: unfenced, and not silent towards it. */

@@ -71,6 +71,9 @@ struct network {
     /* Dials the members, and drops and disowns those who are shut out. A node that the roster is
      * too old to know is accepted when it dials. Each roster must be newer than the last. */
     void (*set_roster)(struct network *network, const struct roster *roster);
+
+    /* Of a peer that is silent on a link that is up: whether its host still takes what we send. */
+    bool (*host_answers)(struct network *network, node_id peer);
 };
 
 static inline void network_reset_links(struct network *network, node_id peer)

@@ -17,6 +17,7 @@ for victim in 3 1; do
 	lead "$T/2/p" 1
 	hang_disk $victim
 	check "a hung disk takes node $victim out of the ISR" within 30 in_sync p "${others_than[victim]}"
+	check "health blames the disk" within 30 refused 'check its disk' "isrfs health $T/2"
 	check "appends go on" advances w
 	check "and syncs" append_synced "$T/2/p/synced" "hung $victim"
 	release_disk $victim

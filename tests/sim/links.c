@@ -89,6 +89,11 @@ static void port_resume(struct network *network, node_id peer, enum lane lane)
     end->declined = false;
 }
 
+static bool port_host_answers(struct network *network, node_id peer)
+{
+    return port_of(network)->links->world->machines[peer]->paused;
+}
+
 static void port_reset(struct network *network, node_id peer, enum lane lane)
 {
     struct port *port = port_of(network);
@@ -350,8 +355,8 @@ struct links *links_new(struct world *world)
     links->redial.fire = tcp_redial;
     NODESET_FOREACH(id, world->all_machines) {
         struct port *port = &links->ports[id];
-        port->network = (struct network){port_send,   port_push,  port_state,
-                                         port_resume, port_reset, port_set_roster};
+        port->network = (struct network){port_send,  port_push,       port_state,       port_resume,
+                                         port_reset, port_set_roster, port_host_answers};
         port->links = links;
         port->id = id;
         NODESET_FOREACH(peer, world->all_machines & ~nodeset_of(id)) {

@@ -97,6 +97,12 @@ static void a_stuck_node_is_told_from_a_silent_one(void **state)
     cluster_status.stalled = NODES(3);
     assert_string_equal(assess(), "node-down");
     assert_problem_says(&findings[0].problem, "check its disk");
+
+    /* With no majority to fence it, it counts as up. */
+    cluster_status.up = NODES(1, 2, 3);
+    cluster_status.health[3].disk_hung = true;
+    assert_string_equal(assess(), "node-down");
+    assert_problem_says(&findings[0].problem, "its disk hangs");
 }
 
 static void nobody_is_asked_to_bring_back_a_replaced_node(void **state)
