@@ -6,7 +6,8 @@
 #include "replication/base/codec.h"
 
 enum {
-    HEARTBEAT_PAYLOAD_MAX = 4 * KIB,
+    /* Storage versions, and then an id and a point for each partition. */
+    HEARTBEAT_PAYLOAD_MAX = 4 * KIB + PARTITIONS_MAX * 16,
     SHORT_REPLY_PAYLOAD_MAX = 4 * KIB,
     REPLY_PAYLOAD_MAX = BATCH_BYTES_MAX + KIB, /* A fetch result holds at least one whole batch. */
 };

@@ -101,6 +101,29 @@ static void many_commands_of_one_node_share_their_syncs(void **state)
     assert_true(world->oracle->metadata->index >= index + COUNT);
 }
 
+static void hundreds_of_partitions_restart_together_in_a_few_syncs(void **state)
+{
+    (void)state;
+    enum { COUNT = 300 };
+    begin("");
+    for (unsigned i = 0; i < COUNT; i++) {
+        char name[16];
+        snprintf(name, sizeof name, "p%u", i);
+        partition = script_partition(world, name, "1,2,3", "");
+        struct sim_client *writer = script_open(world, 1, script_file(world, partition, "f"));
+        assert_int_equal(script_write(writer, 1), 0);
+        sim_client_close(writer);
+    }
+    NODESET_FOREACH(id, world->everyone)
+        machine_crash(world->machines[id]);
+    slow_down(world->everyone);
+    uint64_t began_ms = world_now_ms(world);
+    NODESET_FOREACH(id, world->everyone)
+        assert_int_equal(machine_start(world->machines[id]), 0);
+    AWAIT(world, world_founded(world) && script_in_sync(world, partition));
+    assert_in_range(world_now_ms(world) - began_ms, 0, 60000);
+}
+
 static void a_disk_that_hangs_is_fenced_and_blamed(void **state)
 {
     (void)state;
@@ -125,6 +148,7 @@ int main(void)
         TEST(a_controller_whose_disk_alone_turns_slow_stays),
         TEST(a_follower_with_a_slow_disk_keeps_up_with_the_metadata),
         TEST(many_commands_of_one_node_share_their_syncs),
+        TEST(hundreds_of_partitions_restart_together_in_a_few_syncs),
         TEST(a_disk_that_hangs_is_fenced_and_blamed),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
