@@ -7,6 +7,9 @@
 #include "replication/log/ring.h"
 
 #include <uthash.h>
+#include <utlist.h>
+
+#include "replication/log/ring_pins.h"
 
 enum {
     /* So much is written though nobody waits for it, to bound the memory. */
@@ -15,8 +18,6 @@ enum {
     /* A buffer up to this size is kept for the next write. */
     KEPT_BYTES_MAX = 64 * KIB,
 };
-
-#define UNPINNED UINT64_MAX
 
 /* How far a log's records reach: those that were added, those being written, and the durable. */
 struct reach {
@@ -33,12 +34,13 @@ struct ring_share {
     uint64_t last_write; /* The write that has, or will have, its latest record; or 0. */
     uint64_t pin; /* The one with its oldest record that is needed. */
     uint64_t next_pin; /* The same, once the flush of its files has succeeded. */
-    bool asked; /* To flush its files. */
-    bool orphaned; /* Its log has closed since a flush last succeeded, so none may ever. */
 
-    bool owes_end; /* `end` waits for room. */
-    struct ring_end end;
+    struct ring_end end; /* The latest. */
 
+    /* Its places in the ring's lists. A `prev` is NULL while it is not in that list. */
+    struct ring_share *unasked_prev, *unasked_next;
+    struct ring_share *owing_prev, *owing_next;
+    struct ring_share *orphan_prev, *orphan_next;
     UT_hash_handle hh;
 };
 
@@ -46,14 +48,14 @@ struct ring {
     struct ring_file file;
     struct workers *workers;
     struct ring_share *shares;
-    size_t owed_count;
+    struct ring_share *unasked; /* Pinned, and not asked to flush since it last did. */
+    struct ring_share *owing; /* Its end waits for room. */
+    struct ring_share *orphans; /* Its log has closed since a flush last succeeded. */
     bool freed;
 
     uint64_t tail; /* As the last write that succeeded has recorded it. */
-    uint64_t oldest_pin; /* Or lower, if `unpinned`. */
-    bool unpinned; /* A pin has moved since they were last compared. */
+    struct ring_pins pins;
     uint64_t records_end; /* The page after the last write that had records. */
-    bool all_asked; /* No flush has ended since the logs were last asked for one. */
 
     /* The next write. A list of shares is a buffer of pointers. */
     uint64_t head;
@@ -83,24 +85,47 @@ static struct ring_share *find_share(const struct ring *ring, struct ring_key ke
     return share;
 }
 
-static void move_pin(struct ring_share *share)
+static void set_unasked(struct ring_share *share, bool unasked)
 {
-    share->ring->unpinned |= share->pin != share->next_pin;
-    share->ring->all_asked = false;
-    share->pin = share->next_pin;
-    share->asked = false;
+    if (unasked && !share->unasked_prev)
+        DL_APPEND2(share->ring->unasked, share, unasked_prev, unasked_next);
+    if (!unasked && share->unasked_prev) {
+        DL_DELETE2(share->ring->unasked, share, unasked_prev, unasked_next);
+        share->unasked_prev = NULL;
+    }
+}
+
+static void set_owes_end(struct ring_share *share, bool owes_end)
+{
+    if (owes_end && !share->owing_prev)
+        DL_APPEND2(share->ring->owing, share, owing_prev, owing_next);
+    if (!owes_end && share->owing_prev) {
+        DL_DELETE2(share->ring->owing, share, owing_prev, owing_next);
+        share->owing_prev = NULL;
+    }
+}
+
+static void set_orphaned(struct ring_share *share, bool orphaned)
+{
+    if (orphaned && !share->orphan_prev)
+        DL_APPEND2(share->ring->orphans, share, orphan_prev, orphan_next);
+    if (!orphaned && share->orphan_prev) {
+        DL_DELETE2(share->ring->orphans, share, orphan_prev, orphan_next);
+        share->orphan_prev = NULL;
+    }
+}
+
+static void set_pin(struct ring_share *share, uint64_t pin)
+{
+    ring_pins_move(&share->ring->pins, share->pin, pin);
+    share->pin = pin;
+    set_unasked(share, pin != UNPINNED);
 }
 
 static void unpin(struct ring_share *share)
 {
     share->next_pin = UNPINNED;
-    move_pin(share);
-}
-
-static void set_owes_end(struct ring_share *share, bool owes_end)
-{
-    share->ring->owed_count += (size_t)owes_end - share->owes_end;
-    share->owes_end = owes_end;
+    set_pin(share, UNPINNED);
 }
 
 /* Adding records */
@@ -126,9 +151,9 @@ static bool add_record(struct ring_share *share, struct ring_record *record)
     if (share->last_write != ring->head)
         buffer_append(&ring->gathered_shares, (void *)&share, sizeof(void *));
     share->last_write = ring->head;
-    share->pin = MIN(share->pin, ring->head);
+    if (share->pin == UNPINNED)
+        set_pin(share, ring->head);
     share->next_pin = MIN(share->next_pin, ring->head);
-    ring->oldest_pin = MIN(ring->oldest_pin, ring->head);
     return true;
 }
 
@@ -159,7 +184,7 @@ bool ring_add_end(struct ring_share *share, struct ring_end end)
     share->writing.offset = MIN(share->writing.offset, end.leo);
     share->synced.offset = MIN(share->synced.offset, end.leo);
 
-    bool needed = ring_holds(share) || share->owes_end;
+    bool needed = ring_holds(share) || share->owing_prev;
     bool added = (needed || !share->ring->failing) && try_end(share);
     set_owes_end(share, needed && !added);
     share->ring->wanted |= needed && share->ring->failing;
@@ -184,7 +209,7 @@ uint64_t ring_synced_offset(const struct ring_share *share)
 
 bool ring_awaits_end(const struct ring_share *share)
 {
-    return share->owes_end || share->synced.end_count != share->added.end_count;
+    return share->owing_prev || share->synced.end_count != share->added.end_count;
 }
 
 /* Writing */
@@ -198,12 +223,31 @@ static void destroy(struct ring *ring)
         free(share);
         share = next;
     }
+    ring_pins_free(&ring->pins);
     ring_file_close(&ring->file);
     buffer_free(&ring->gathered);
     buffer_free(&ring->gathered_shares);
     buffer_free(&ring->records);
     buffer_free(&ring->writing_shares);
     free(ring);
+}
+
+static void free_if_unused(struct ring_share *share)
+{
+    struct ring *ring = share->ring;
+    if (share->observer.context || ring_holds(share) || share->owing_prev)
+        return;
+    assert(share->pin == UNPINNED && ring->shares);
+    set_orphaned(share, false);
+    HASH_DEL(ring->shares, share);
+    free(share);
+}
+
+static void free_orphans(struct ring *ring)
+{
+    struct ring_share *share, *next;
+    DL_FOREACH_SAFE2(ring->orphans, share, next, orphan_next)
+        free_if_unused(share);
 }
 
 static void tell_written(const struct ring_share *share, int rc)
@@ -238,11 +282,14 @@ static void end_write(struct job *job)
         return;
     }
 
+    bool moved = ring->write.tail > ring->tail;
     ring->tail = ring->write.tail;
     for (size_t i = 0; (share = share_at(&ring->writing_shares, i)); i++) {
         share->synced = share->writing;
         tell_written(share, 0);
     }
+    if (moved)
+        free_orphans(ring);
     ring->writing_shares.size = ring->records.size = 0;
     if (ring->records.capacity > KEPT_BYTES_MAX)
         buffer_free(&ring->records);
@@ -263,7 +310,7 @@ static void plan_write(struct ring *ring)
     for (size_t i = 0; (share = share_at(&ring->writing_shares, i)); i++)
         share->writing = share->added;
 
-    ring->write = (struct ring_write){ring->head, MIN(ring->oldest_pin, ring->head),
+    ring->write = (struct ring_write){ring->head, MIN(ring->pins.oldest, ring->head),
                                       buffer_slice(&ring->records)};
     ring->head += ring_file_pages(ring->records.size);
     if (ring->records.size)
@@ -273,45 +320,28 @@ static void plan_write(struct ring *ring)
 
 /* Making room */
 
-/* Also frees the shares of which nothing is left. */
-static void compare_pins(struct ring *ring)
-{
-    ring->unpinned = false;
-    ring->oldest_pin = UNPINNED;
-    struct ring_share *share, *next;
-    HASH_ITER(hh, ring->shares, share, next) {
-        ring->oldest_pin = MIN(ring->oldest_pin, share->pin);
-        if (!share->observer.context && !ring_holds(share) && !share->owes_end) {
-            HASH_DEL(ring->shares, share);
-            free(share);
-        }
-    }
-}
-
 static void ask_for_room(struct ring *ring)
 {
     uint64_t end = gathered_end(ring);
-    if (end - MIN(ring->oldest_pin, end) < ring->file.page_count / 2 || ring->all_asked)
+    if (end - MIN(ring->pins.oldest, end) < ring->file.page_count / 2)
         return;
-    ring->all_asked = true;
-    for (struct ring_share *share = ring->shares; share; share = share->hh.next) {
-        if (share->pin == UNPINNED || share->asked || !share->observer.on_crowded)
-            continue;
-        share->asked = true;
-        share->observer.on_crowded(share->observer.context);
+    while (ring->unasked) {
+        struct ring_share *share = ring->unasked;
+        set_unasked(share, false);
+        if (share->observer.on_crowded)
+            share->observer.on_crowded(share->observer.context);
     }
 }
 
-/* A log whose files cannot be flushed is suspect already. It keeps its records for as long as that
- * only slows the others, but it must not stop them. */
+/* An orphan's files may never be flushed, but then it is suspect or no replica any more. It keeps
+ * its records for as long as that only slows the others. It must not stop them. */
 static void retry_ends(struct ring *ring)
 {
-    for (struct ring_share *share = ring->shares; share; share = share->hh.next) {
-        if (share->owes_end && try_end(share))
-            set_owes_end(share, false);
-    }
-    for (struct ring_share *share = ring->shares; share; share = share->hh.next) {
-        if (ring->owed_count && share->orphaned && share->pin == ring->tail)
+    while (ring->owing && try_end(ring->owing))
+        set_owes_end(ring->owing, false);
+    for (struct ring_share *share = ring->orphans; share && ring->owing;
+         share = share->orphan_next) {
+        if (share->pin == ring->tail)
             unpin(share);
     }
 }
@@ -319,11 +349,11 @@ static void retry_ends(struct ring *ring)
 /* Whether it is worth a write only to record the tail: if that makes room, or empties the ring. */
 static bool tail_is_due(const struct ring *ring)
 {
-    if (ring->oldest_pin == UNPINNED && ring->records_end > ring->tail)
+    if (ring->pins.oldest == UNPINNED && ring->records_end > ring->tail)
         return true;
-    bool cramped = ring->owed_count || gathered_end(ring) - ring->tail > ring->file.page_count / 2;
-    return cramped && MIN(ring->oldest_pin, ring->head) > ring->tail &&
-           (ring->gathered.size || ring->records_end > ring->tail || ring->owed_count);
+    bool cramped = ring->owing || gathered_end(ring) - ring->tail > ring->file.page_count / 2;
+    return cramped && MIN(ring->pins.oldest, ring->head) > ring->tail &&
+           (ring->gathered.size || ring->records_end > ring->tail || ring->owing);
 }
 
 static bool write_is_due(const struct ring *ring)
@@ -335,14 +365,8 @@ static bool write_is_due(const struct ring *ring)
 
 void ring_step(struct ring *ring)
 {
-    if (ring->owed_count)
-        retry_ends(ring);
-    do {
-        if (ring->unpinned)
-            compare_pins(ring);
-        ask_for_room(ring);
-    } while (ring->unpinned); /* A log with nothing to flush lets go at once. */
-
+    retry_ends(ring);
+    ask_for_room(ring);
     if (ring->writing || !write_is_due(ring))
         return;
     if (!ring->failing)
@@ -358,8 +382,8 @@ void ring_begin_release(struct ring_share *share)
 
 void ring_end_release(struct ring_share *share)
 {
-    move_pin(share);
-    share->orphaned = false;
+    set_pin(share, share->next_pin);
+    set_orphaned(share, false);
     share->ring->wanted |= share->ring->failing; /* The disk works, so the ring may again. */
 }
 
@@ -373,7 +397,7 @@ struct ring *ring_new(const struct ring_file *file, struct workers *workers, uin
     ring->job = (struct job){.run = run_write, .done = end_write};
     ring->tail = tail;
     ring->head = tail + 1;
-    ring->oldest_pin = UNPINNED;
+    ring_pins_init(&ring->pins, file->page_count);
     return ring;
 }
 
@@ -408,7 +432,8 @@ struct ring_share *ring_attach(struct ring *ring, struct ring_key key,
 void ring_detach(struct ring_share *share)
 {
     share->observer = (struct ring_observer){0};
-    share->orphaned = true;
+    set_orphaned(share, true);
+    free_if_unused(share);
 }
 
 bool ring_pinned(const struct ring *ring, struct ring_key key)

@@ -14,7 +14,7 @@
 #define LOST_DIRECTORY "/lost+found"
 #define FOUNDED_NS INT64_C(1772366400000000000)
 
-enum { DISK_RESERVE_BYTES = MIB, SPOOL_BYTES = 16 * MIB, WORKER_THREADS = 8 };
+enum { DISK_RESERVE_BYTES = MIB, SPOOL_BYTES = 16 * MIB, WORKER_THREADS = 16 };
 
 struct machine {
     struct world *world;
