@@ -24,6 +24,9 @@ must put "$T/3/leader-only/o-dsync" oflag=dsync
 must put "$T/1/strict/plain"
 must put "$T/1/lazy/tail"
 power_cut 1 2 3
+echo "data.dir=$(data_dir 3)" >>"$T/c/3/isrfs.conf"
+check "dump sees the lines that only the write-ahead ring has" \
+	cmp "$T/lines" <(isrfs dump "$T/c/3" strict --print-data | cut -sf 2)
 start 1 2
 check "the default needs only a majority back" within 30 append "$T/2/strict/after" line
 check "and has lost nothing" cmp "$T/lines" "$T/2/strict/plain"
