@@ -69,12 +69,12 @@ objects: $(call objects,$(SOURCES))
 needs = $(if $(filter $(2),$(MAKECMDGOALS)),$(1))
 setup:
 	@RAFT='$(RAFT)' PEERS='$(PEERS)' KERNEL='$(KERNEL)' CC='$(CC)' tools/setup.sh build \
-		$(call needs,mount,demo quick test test-kernel chaos bench bench-scale) \
+		$(call needs,mount,demo quick test test-kernel test-systemd chaos bench bench-scale) \
 		$(call needs,unit,quick test unit objects sim %/sim mutants fuzz lint %.tidy %_test) \
-		$(call needs,cluster,quick test test-kernel chaos bench bench-scale) $(call needs,fuzz,fuzz) \
+		$(call needs,cluster,quick test test-kernel test-systemd chaos bench bench-scale) $(call needs,fuzz,fuzz) \
 		$(call needs,lint,lint format %.tidy) $(call needs,peer_clients,lint %.tidy objects) \
-		$(call needs,deb,deb test) $(call needs,programs,test test-kernel) \
-		$(call needs,kernel,test-kernel) $(call needs,$(CHOSEN_PEERS),bench)
+		$(call needs,deb,deb test test-systemd) $(call needs,programs,test test-kernel) \
+		$(call needs,kernel,test-kernel test-systemd) $(call needs,$(CHOSEN_PEERS),bench)
 
 $(BUILD)/%.o: %.c | setup
 	@mkdir -p $(@D)
@@ -156,7 +156,7 @@ demo-stop:
 
 ### Tests
 
-.PHONY: quick test test-kernel variant-plain variant-asan variant-tsan sim mutants chaos fuzz run-fuzzers
+.PHONY: quick test test-kernel test-systemd variant-plain variant-asan variant-tsan sim mutants chaos fuzz run-fuzzers
 
 quick: variant-plain
 	@BUILD='$(BUILD)' VARIANTS=plain RAFT='$(RAFT)' tests/run --quick
@@ -165,11 +165,18 @@ test: $(addprefix variant-,$(VARIANTS))
 	@BUILD='$(BUILD)' VARIANTS='$(VARIANTS)' RAFT='$(RAFT)' tests/run $(ONLY)
 
 # These depend most on the kernel's side of FUSE.
-KERNEL_TESTS := append files descriptors streams copies waiting cursors signals inotify flock fcntl
+KERNEL_TESTS := append files descriptors streams copies waiting cursors signals inotify flock fcntl \
+	keeper survive kills
 
 test-kernel: all helpers
 	@BUILD='$(BUILD)' KERNEL='$(KERNEL)' VARIANTS=plain JOBS=1 LIMIT=1200 \
 		tests/kernel/run $(or $(RUN),tests/run $(or $(ONLY),$(KERNEL_TESTS)))
+
+test-systemd: all helpers
+	@DEBFULLNAME=Tester DEBEMAIL=tester@example.org RAFT='$(RAFT)' \
+		tools/packaging/deb.sh $(BUILD)/isrfs $(BUILD)/tests
+	@BUILD='$(BUILD)' KERNEL='$(KERNEL)' LIMIT=1200 \
+		tests/kernel/run tests/systemd/run $(BUILD)/tests/isrfs_*.deb
 
 variant-plain: all helpers unit $(BUILD)/sim
 

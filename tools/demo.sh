@@ -40,7 +40,8 @@ stop() {
 	done
 	for n in 1 2 3; do
 		await ended $n
-		fusermount3 -uz "$DEMO/mnt$n" 2>/dev/null # Only a node that was killed leaves a mount.
+		# Only a node that was killed leaves a mount. Its keeper exits once that is gone.
+		fusermount3 -uz "$DEMO/mnt$n" 2>/dev/null
 	done
 	rm -rf --one-file-system "$DEMO"
 }

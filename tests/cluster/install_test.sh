@@ -9,8 +9,8 @@ files_in() { find "$1" ! -type d -printf '%P %m\n' | grep -v doc/isrfs/docs/ | s
 
 check "make install" quietly run_make install DESTDIR="$T/a stage" PREFIX=/opt/x
 check "puts these in place" same "$(files_in "$T/a stage/opt/x")" "$(lines 'bin/isrfs 755' \
-	{lib/systemd/system/isrfs.service,share/bash-completion/completions/isrfs}\ 644 \
-	share/{doc/isrfs/{CHANGELOG,CONTRIBUTING,README}.md,isrfs/uses-isrfs.conf,man/man1/isrfs.1}\ 644)"
+	{lib/systemd/system/isrfs{-keeper,}.service,share/bash-completion/completions/isrfs}\ 644 \
+	share/{doc/isrfs/{CHANGELOG,CONTRIBUTING,README}.md,man/man1/isrfs.1}\ 644)"
 check "the unit names the program" grep -q '^ExecStart=/opt/x/bin/isrfs ' "$T/a stage/opt/x/lib/systemd/system/isrfs.service"
 check "make uninstall" quietly run_make uninstall DESTDIR="$T/a stage" PREFIX=/opt/x
 check "leaves no file" same "$(find "$T/a stage" ! -type d)" ''
@@ -48,16 +48,13 @@ must mkdir "$T/layers/dev"
 must cp -a /dev/{null,zero,urandom,fuse,fd,stdin,stdout,stderr} "$T/layers/dev"
 must mount --bind "$T/layers/dev" /dev
 must rm -f /usr/local/bin/isrfs
-cd / && PATH=/usr/sbin:/usr/bin:/sbin:/bin
+cd / && PATH=/usr/sbin:/usr/bin:/sbin:/bin:$build/tests/cluster/helpers
 
 check "dpkg installs it" quietly dpkg --no-triggers --install "$package"
 check "its version" same "$(isrfs --version)" 'isrfs 1.0.0'
 
-must mkdir -p /etc/systemd/system/user-of-isrfs.service.d
-lines '[Service]' ExecStart=/bin/true >/etc/systemd/system/user-of-isrfs.service
-must cp /usr/share/isrfs/uses-isrfs.conf /etc/systemd/system/user-of-isrfs.service.d
-check "systemd finds no fault in the unit or the drop-in" \
-	same "$(systemd-analyze verify --man=no isrfs.service user-of-isrfs.service 2>&1; echo $?)" 0
+check "systemd finds no fault in the units" \
+	same "$(systemd-analyze verify --man=no isrfs.service isrfs-keeper.service 2>&1; echo $?)" 0
 
 # listen SOCKET FILE: copies each datagram to a line of FILE.
 listen() {
@@ -104,7 +101,7 @@ unit_command() {
 		exec sh -c "exec $(sed -n "s/^$1=//p" $unit)"
 }
 
-prepare() { NODEDIR=$N MOUNTPOINT=$M sh -c "$(sed -n 's/^ExecStartPre=-//p' "$unit")"; }
+prepare() { NODEDIR=$N MOUNTPOINT=$M timeout 20 sh -c "$(sed -n 's/^ExecStartPre=-//p' "$unit")"; }
 
 # depended_on PROGRAM: its package is essential, or one that isrfs depends on.
 depended_on() {
@@ -136,8 +133,18 @@ check "the service says when it is ready" within 30 holds "$T/states" READY=1
 check "and is" holds "$M/p/f" one
 (unit_command ExecReload)
 check "a reload leaves it running" append "$M/p/f" two
+must gives ok append 1 "$M/p/g"
+must quietly dpkg --no-triggers --install "$package"
+check "an upgrade of the package upgrades the node" within 30 test "/proc/${pid[1]}/exe" -ef /usr/bin/isrfs
+check "with no remount" gives ok write 1 'upgraded|'
+kill_node 1
+check "preparing a start does not wait for the mount" prepare
+unit_command ExecStart 2>"$T/log.1" &
+pid[1]=$!
+check "which that start resumes" gives ok close 1
 stop 1
-check "it says when it stops" within 30 holds "$T/states" "$(lines READY=1 STOPPING=1)"
+check "it has told systemd of each step" \
+	within 30 holds "$T/states" "$(lines READY=1 RELOADING=1 READY=1 READY=1 STOPPING=1)"
 check "its mount point is unwritable again" refused 'not permitted' "mkdir $M/p"
 
 must mount -t fuse.isrfs "$N" "$M"
@@ -149,6 +156,6 @@ check "and frees the mount point" rmdir "$M"
 must prepare
 check "dpkg purges it" quietly dpkg --no-triggers --purge isrfs
 check "which frees the mount point too" rmdir "$M"
-check "leaving none of its files" same "$(ls -d /usr/{bin,share,share/doc}/isrfs /etc/needrestart/conf.d/isrfs* /var/lib/misc/isrfs* 2>/dev/null)" ''
+check "leaving none of its files" same "$(ls -d /usr/{bin,share/doc}/isrfs /etc/needrestart/conf.d/isrfs* /var/lib/misc/isrfs* 2>/dev/null)" ''
 check "but the node's" test -s "$N/node.key"
 finish

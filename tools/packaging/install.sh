@@ -12,8 +12,7 @@ root=${DESTDIR:-}$PREFIX
 program=$root/bin/isrfs
 manual=$root/share/man/man1/isrfs.1
 completion=$root/share/bash-completion/completions/isrfs
-unit=$root/lib/systemd/system/isrfs.service
-drop_in=$root/share/isrfs/uses-isrfs.conf
+units=("$root"/lib/systemd/system/isrfs{,-keeper}.service)
 documents=$root/share/doc/isrfs
 needrestart=${DESTDIR:-}/etc/needrestart/conf.d/isrfs.conf
 
@@ -22,10 +21,10 @@ fail() {
 	exit 1
 }
 
-# Only there does systemd find the unit.
+# Only there does systemd find the units.
 is_system_prefix() { [[ ${PREFIX%/} == /usr || ${PREFIX%/} == /usr/local ]]; }
 
-# The unit holds the path, and systemd would give other characters a meaning.
+# The units hold the path, and systemd would give other characters a meaning.
 [[ $PREFIX =~ ^/[[:alnum:]/._+-]*$ ]] ||
 	fail "PREFIX is '$PREFIX'; give an absolute path of letters, digits and / . _ + -"
 
@@ -35,8 +34,9 @@ install)
 		fail "cannot write to $root; run it as root, or give a PREFIX such as \$HOME/.local"
 	install -D -m 644 "$here/isrfs.1" "$manual"
 	install -D -m 644 "$here/completion.bash" "$completion"
-	sed "s|@BINDIR@|${PREFIX%/}/bin|" "$here/isrfs.service" | install -D -m 644 /dev/stdin "$unit"
-	install -D -m 644 "$here/uses-isrfs.conf" "$drop_in"
+	for unit in "${units[@]}"; do
+		sed "s|@BINDIR@|${PREFIX%/}/bin|" "$here/${unit##*/}" | install -D -m 644 /dev/stdin "$unit"
+	done
 	! is_system_prefix || install -D -m 644 "$here/needrestart.conf" "$needrestart"
 	rm -rf "$documents"
 	install -D -m 644 -t "$documents" "$top"/{README,CHANGELOG,CONTRIBUTING}.md
@@ -44,8 +44,7 @@ install)
 	cp -R --no-preserve=mode "$top/docs/." "$documents/docs"
 	;;
 uninstall)
-	rm -rf "$program" "$manual" "$completion" "$unit" "$drop_in" "$documents"
-	[[ ! -d ${drop_in%/*} ]] || rmdir --ignore-fail-on-non-empty "${drop_in%/*}"
+	rm -rf "$program" "$manual" "$completion" "${units[@]}" "$documents"
 	! is_system_prefix || rm -f "$needrestart"
 	[[ ${DESTDIR:-} || $EUID != 0 ]] || "$here/postrm" remove
 	;;
