@@ -26,7 +26,6 @@ static void close_file(struct fs *fs, struct fh *fh)
 static void code_file(struct codec *codec, struct fh *fh)
 {
     struct open_file *open_file = CONTAINER_OF(fh, struct open_file, fh);
-    codec_u32(codec, &open_file->partition);
     codec_u64(codec, &open_file->chain);
     codec_bool(codec, &open_file->locked);
     codec_bool(codec, &open_file->read_only);
@@ -35,6 +34,7 @@ static void code_file(struct codec *codec, struct fh *fh)
     codec_u64(codec, &open_file->mtime_size);
     position_code(codec, &open_file->position);
     append_code(codec, open_file);
+    handle_code(fh->fs->client, codec, &open_file->handle);
 }
 
 static const struct fh_type file_type = {close_file, SAVED_FILE, code_file};
@@ -42,12 +42,7 @@ static const struct fh_type file_type = {close_file, SAVED_FILE, code_file};
 bool file_restore(struct fs *fs, uint64_t id, struct codec *codec)
 {
     struct open_file *open_file = memory_zeroed(sizeof *open_file);
-    bool decoded = fh_decode(fs, &open_file->fh, &file_type, id, codec);
-    uint64_t file = inode_from_number(open_file->fh.inode).file;
-    const struct meta_file *live = rotation_chain_live(session_metadata(fs), open_file->chain);
-    if (!metadata_file(session_metadata(fs), file) && open_file->write_only && live)
-        file = live->id;
-    if (!decoded || handle_open(fs->client, file, &open_file->handle) < 0) {
+    if (!fh_decode(fs, &open_file->fh, &file_type, id, codec) || !open_file->handle) {
         free(open_file);
         return false;
     }
@@ -112,7 +107,6 @@ static void reply_opened(struct request *request, bool with_entry)
     *open_file = (struct open_file){
         .fh = {.inode = inode_number(request->inode), .type = &file_type},
         .handle = handle,
-        .partition = file->partition->id,
         .chain = file->chain,
         .read_only = (request->flags & O_ACCMODE) == O_RDONLY,
         .write_only = (request->flags & O_ACCMODE) == O_WRONLY,
@@ -187,6 +181,7 @@ static void on_bytes(struct request *request)
         return;
     }
     open_file_of(request->fh)->cache.read_directly = true;
+    fh_save(request->fh); /* The handle knows how far it has read. */
     request_reply_bytes(request);
 }
 

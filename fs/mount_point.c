@@ -30,6 +30,12 @@ int mount_point_resolve(const char *path, char resolved[PATH_MAX])
     return rc;
 }
 
+bool mount_point_covers(const char *point, const char *path)
+{
+    size_t size = strlen(point);
+    return size == 1 || (strncmp(path, point, size) == 0 && (!path[size] || path[size] == '/'));
+}
+
 bool mount_point_find(const char *path, struct mounted *mounted)
 {
     FILE *table = setmntent("/proc/self/mounts", "re");

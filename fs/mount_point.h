@@ -14,6 +14,9 @@
  * is mounted on `path`, so that may be dead or frozen. Returns 0 or a negative errno. */
 int mount_point_resolve(const char *path, char resolved[PATH_MAX]);
 
+/* Whether a resolved path is `point`, or lies below it. */
+bool mount_point_covers(const char *point, const char *path);
+
 struct mounted {
     char type[64];
     char source[PATH_MAX];

@@ -9,7 +9,6 @@
 struct open_file {
     struct fh fh;
     struct handle *handle;
-    uint32_t partition;
     uint64_t chain; /* The id of its rotation chain, which its appends and locks go to. */
     struct lock *lock; /* NULL until flock() is called. */
     struct charge lock_charge; /* 1 while that lock is held or awaited. */

@@ -4,6 +4,7 @@
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/signalfd.h>
 #include <unistd.h>
 
 #include "fs/fs.h"
@@ -39,8 +40,6 @@ static const char help[] =
 
 enum { ADDRESS_RETRY_MS = 500 };
 
-static const int handled_signals[] = {SIGTERM, SIGINT, SIGHUP, SIGUSR1, SIGUSR2};
-
 struct mount {
     char node_directory[PATH_MAX];
     char point[PATH_MAX];
@@ -54,7 +53,7 @@ struct mount {
     struct host *host;
     struct fs *fs;
     struct inotify_process inotify_process;
-    struct event *signals[COUNT_OF(handled_signals)];
+    struct event *signals;
     bool ready; /* The mount has answered. */
     bool stopping;
     int restart_signal; /* SIGUSR1 or SIGUSR2, once the mount has been left to the keeper. */
@@ -89,12 +88,6 @@ static void report(struct keeper_link *link, const struct problem *problem)
 
 /* Checking the directories */
 
-static bool is_within(const char *path, const char *directory)
-{
-    size_t size = strlen(directory);
-    return size == 1 || (strncmp(path, directory, size) == 0 && (!path[size] || path[size] == '/'));
-}
-
 /* Resolves a directory that may not exist yet to the nearest one above it that does, and returns
  * whether that is the directory itself. */
 static bool resolve_nearest(const char *path, char resolved[PATH_MAX])
@@ -122,10 +115,11 @@ static int check_overlap(const struct mount *mount, struct problem *problem)
 
     char data[PATH_MAX];
     bool exists = resolve_nearest(directory.settings.data_dir, data);
-    if (is_within(mount->node_directory, mount->point))
+    if (mount_point_covers(mount->point, mount->node_directory))
         problem_set(problem, -EINVAL, "mounting on %s would hide the node directory",
                     text_escape(mount->point).text);
-    else if (is_within(data, mount->point) || (exists && is_within(mount->point, data)))
+    else if (mount_point_covers(mount->point, data) ||
+             (exists && mount_point_covers(data, mount->point)))
         problem_set(problem, -EINVAL, "mounting on %s would hide the node's data in %s",
                     text_escape(mount->point).text, text_escape(directory.settings.data_dir).text);
     else
@@ -163,15 +157,6 @@ static void stop(struct mount *mount, const char *event)
     host_stop(mount->host, STOP_FOR_GOOD);
 }
 
-static void mask_signals(int how)
-{
-    sigset_t signals;
-    sigemptyset(&signals);
-    for (size_t i = 0; i < COUNT_OF(handled_signals); i++)
-        sigaddset(&signals, handled_signals[i]);
-    pthread_sigmask(how, &signals, NULL);
-}
-
 /* The keeper gets the mount at once, so callers can be killed however long the node takes to stop.
  * Signals from now on wait for the successor. */
 static void restart(struct mount *mount, int number)
@@ -190,7 +175,7 @@ static void restart(struct mount *mount, int number)
             log_event(mount, "not restarting, because there is no keeper to hold the mount");
         return;
     }
-    mask_signals(SIG_BLOCK);
+    event_del(mount->signals);
     mount->stopping = true;
     mount->restart_signal = number;
     log_event(mount, number == SIGUSR2 ? "restarting on SIGUSR2"
@@ -230,38 +215,59 @@ static void on_unmounted(void *context)
     stop(context, "unmounted; stopping");
 }
 
-static void on_signal(evutil_socket_t number, short what, void *context)
+static void on_signal(evutil_socket_t fd, short what, void *context)
 {
     (void)what;
+    struct mount *mount = context;
+    struct signalfd_siginfo signal;
+    if (read(fd, &signal, sizeof signal) != sizeof signal)
+        return;
+    int number = (int)signal.ssi_signo;
     if (number == SIGHUP)
-        host_reload_certificate(((struct mount *)context)->host);
+        host_reload_certificate(mount->host);
     else if (number == SIGUSR1 || number == SIGUSR2)
-        restart(context, number);
+        restart(mount, number);
     else
-        stop(context, number == SIGTERM ? "stopping on SIGTERM" : "stopping on SIGINT");
+        stop(mount, number == SIGTERM ? "stopping on SIGTERM" : "stopping on SIGINT");
 }
 
+/* Until the node has its directory and port, a signal to stop has its usual effect. */
+static sigset_t block_signals(bool stopping_too)
+{
+    sigset_t signals;
+    sigemptyset(&signals);
+    sigaddset(&signals, SIGHUP);
+    sigaddset(&signals, SIGUSR2);
+    if (stopping_too) {
+        sigaddset(&signals, SIGTERM);
+        sigaddset(&signals, SIGINT);
+        sigaddset(&signals, SIGUSR1);
+    }
+    pthread_sigmask(SIG_BLOCK, &signals, NULL);
+    return signals;
+}
+
+/* They stay blocked to the end. So a second SIGTERM cannot cut the exit short, and a signal that
+ * has not been read is still pending for a successor. */
 static int watch_signals(struct mount *mount, struct problem *problem)
 {
-    for (size_t i = 0; i < COUNT_OF(handled_signals); i++) {
-        mount->signals[i] =
-            evsignal_new(host_events(mount->host), handled_signals[i], on_signal, mount);
-        if (!mount->signals[i] || evsignal_add(mount->signals[i], NULL) < 0)
-            return problem_set(problem, -ENOMEM, "cannot watch for signals");
-    }
-    mask_signals(SIG_UNBLOCK);
+    sigset_t signals = block_signals(true);
+    int fd = signalfd(-1, &signals, SFD_NONBLOCK | SFD_CLOEXEC);
+    if (fd < 0)
+        return problem_set(problem, -errno, "cannot watch for signals: %s", strerror(errno));
+    mount->signals =
+        events_new(host_events(mount->host), fd, EV_READ | EV_PERSIST, on_signal, mount);
+    event_add(mount->signals, NULL);
     return 0;
 }
 
 static void unwatch_signals(struct mount *mount)
 {
-    /* Freeing the events restores the default action, and a second SIGTERM must not cut the exit
-     * short. */
-    mask_signals(SIG_BLOCK);
-    for (size_t i = 0; i < COUNT_OF(handled_signals); i++) {
-        if (mount->signals[i])
-            event_free(mount->signals[i]);
-    }
+    if (!mount->signals)
+        return;
+    int fd = event_get_fd(mount->signals);
+    event_free(mount->signals);
+    close(fd);
 }
 
 static int open_fs(struct mount *mount, struct problem *problem)
@@ -372,19 +378,14 @@ static int start(struct mount *mount, int argc, char **argv)
     attachment_shed_descriptors(mount->point);
     argv[argc - 2] = mount->node_directory;
     argv[argc - 1] = mount->point;
-    bool succeeding = successor_init(&mount->successor, argc, argv);
+    bool succeeding = successor_init(&mount->successor, mount->point, argc, argv);
     mount->attachment.succeeding = succeeding;
 
-    /* A successor has them blocked, and ignoring one would discard it. */
-    if (!succeeding) {
-        signal(SIGPIPE, SIG_IGN);
-        signal(SIGHUP, SIG_IGN);
-        signal(SIGUSR1, SIG_IGN);
-        signal(SIGUSR2, SIG_IGN);
-    }
+    signal(SIGPIPE, SIG_IGN);
     int status;
     if (!mount->foreground && !succeeding && !background_fork(&mount->background, &status))
         return status;
+    block_signals(false);
     if (inotify_process_start(mount->point, &mount->inotify_process, &problem) < 0 ||
         logger_open(mount->foreground ? LOGGER_STDERR : LOGGER_SYSLOG, &problem) < 0) {
         inotify_process_stop(&mount->inotify_process);

@@ -48,15 +48,18 @@ static uint32_t check_for(const struct fuse_in_header *request)
            (uint32_t)(request->unique >> 32);
 }
 
+static uint64_t bounds_for(size_t start, size_t end)
+{
+    return (uint64_t)(start / UNIT_BYTES) << 32 | end / UNIT_BYTES;
+}
+
 /* What lies at the new end is cleared first, or a successor would take it for a request. */
 static void set_bounds(struct inbox *inbox, size_t start, size_t end)
 {
     inbox_at(inbox, end)->request.len = 0;
     inbox->start = start;
     inbox->end = end;
-    atomic_store_explicit(&header_of(inbox)->bounds,
-                          (uint64_t)(start / UNIT_BYTES) << 32 | end / UNIT_BYTES,
-                          memory_order_release);
+    atomic_store_explicit(&header_of(inbox)->bounds, bounds_for(start, end), memory_order_release);
 }
 
 /* Takes in the request that lies at the end. */
@@ -77,6 +80,8 @@ static int grow(struct inbox *inbox, size_t size)
 {
     if (size <= inbox->file_size)
         return 0;
+    if (size / UNIT_BYTES > UINT32_MAX)
+        return -ENOMEM;
     size = roundup(size + size / 2, (size_t)STEP_BYTES);
     void *file = ftruncate(inbox->fd, (off_t)size) < 0
                      ? MAP_FAILED
@@ -92,7 +97,7 @@ static int grow(struct inbox *inbox, size_t size)
 
 static bool load(struct inbox *inbox)
 {
-    if (inbox->file_size < ROOM_BYTES || header_of(inbox)->magic != MAGIC)
+    if (header_of(inbox)->magic != MAGIC)
         return false;
     uint64_t bounds = header_of(inbox)->bounds;
     inbox->start = (size_t)(bounds >> 32) * UNIT_BYTES;
@@ -123,30 +128,31 @@ static bool load(struct inbox *inbox)
     return true;
 }
 
+int inbox_create(int fd)
+{
+    uint64_t head[] = {MAGIC, bounds_for(FIRST_PLACE, FIRST_PLACE)};
+    if (ftruncate(fd, FIRST_PLACE + ROOM_BYTES) < 0 || pwrite(fd, head, sizeof head, 0) < 0)
+        return -errno;
+    return 0;
+}
+
 int inbox_open(struct inbox *inbox, int fd)
 {
     *inbox = (struct inbox){.fd = fd};
     struct stat status;
     if (fstat(fd, &status) < 0)
         return -errno;
-    bool fresh = status.st_size == 0;
-    size_t size = fresh ? roundup(FIRST_PLACE + ROOM_BYTES, STEP_BYTES) : (size_t)status.st_size;
-    void *file = fresh && ftruncate(fd, (off_t)size) < 0
-                     ? MAP_FAILED
-                     : mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    if (status.st_size < FIRST_PLACE + ROOM_BYTES)
+        return -EBADMSG;
+    void *file = mmap(NULL, (size_t)status.st_size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
     if (file == MAP_FAILED)
         return -errno;
     inbox->file = file;
-    inbox->file_size = size;
-
-    if (fresh) {
-        header_of(inbox)->magic = MAGIC;
-        set_bounds(inbox, FIRST_PLACE, FIRST_PLACE);
-    } else if (!load(inbox)) {
-        inbox_close(inbox);
-        return -EBADMSG;
-    }
-    return 0;
+    inbox->file_size = (size_t)status.st_size;
+    if (load(inbox))
+        return 0;
+    inbox_close(inbox);
+    return -EBADMSG;
 }
 
 void inbox_close(struct inbox *inbox)

@@ -57,8 +57,10 @@ struct inbox {
     uint32_t small_count; /* Times in a row that most of those were not needed. */
 };
 
-/* Maps the memory file, which must stay open. An empty one becomes a new inbox. Returns 0, -EBADMSG
- * if it is damaged, or another negative errno. */
+/* Makes an empty memory file an inbox. Returns 0 or a negative errno. */
+int inbox_create(int fd);
+
+/* Maps the memory file, which must stay open. Fails with -EBADMSG if it is damaged. */
 int inbox_open(struct inbox *inbox, int fd);
 void inbox_close(struct inbox *inbox);
 

@@ -183,23 +183,22 @@ static bool made_no_progress(const struct keeper *keeper)
     return false;
 }
 
+/* Opening checks every entry. Without them, the callers that they stand for would wait for ever. */
+static bool reopen_inbox(struct keeper *keeper)
+{
+    inbox_close(&keeper->inbox);
+    if (inbox_open(&keeper->inbox, keeper->fds[KEEPER_INBOX]) < 0)
+        end_mount(keeper, "the record of its waiting requests is damaged");
+    return !keeper->ended;
+}
+
 static void begin_parking(struct keeper *keeper)
 {
-    if (inbox_open(&keeper->inbox, keeper->fds[KEEPER_INBOX]) < 0) {
-        end_mount(keeper, "the requests that its node left cannot be read");
+    if (!reopen_inbox(keeper))
         return;
-    }
     uint64_t now_ms = events_now_ms();
     if (now_ms >= keeper->taken_ms + STEADY_MS || !made_no_progress(keeper))
         keeper->deserted_ms = now_ms;
-}
-
-static void end_parking(struct keeper *keeper)
-{
-    for (const struct inbox_entry *entry = NULL; (entry = inbox_next(&keeper->inbox, entry));)
-        keeper->taken_unique = MAX(keeper->taken_unique, entry->request.unique);
-    keeper->taken_ms = events_now_ms();
-    inbox_close(&keeper->inbox);
 }
 
 static bool is_idle_flush(const struct keeper *keeper, const struct inbox_entry *entry)
@@ -263,7 +262,7 @@ static void review(struct keeper *keeper, uint64_t now_ms)
         end_mount(keeper, "its node directory was removed or replaced");
     else if (is_parking(keeper) && now_ms >= keeper->deserted_ms + keeper->hold_ms)
         end_mount(keeper, "no node has served it for mount.hold.ms");
-    else if (is_parking(keeper))
+    else if (is_parking(keeper) && reopen_inbox(keeper))
         review_callers(keeper, now_ms);
 }
 
@@ -288,6 +287,18 @@ static void lose_node(struct keeper *keeper)
         begin_parking(keeper);
 }
 
+static void hand_over(struct keeper *keeper, const struct keeper_message *take)
+{
+    if (!reopen_inbox(keeper))
+        return;
+    for (const struct inbox_entry *entry = NULL; (entry = inbox_next(&keeper->inbox, entry));)
+        keeper->taken_unique = MAX(keeper->taken_unique, entry->request.unique);
+    keeper->taken_ms = events_now_ms();
+    keeper->hold_ms = take->hold_ms;
+    inbox_close(&keeper->inbox);
+    keeper_protocol_send(keeper->node, take, &keeper->fds[KEEPER_DEVICE], 1);
+}
+
 static void hear_node(struct keeper *keeper)
 {
     struct keeper_message message;
@@ -300,9 +311,7 @@ static void hear_node(struct keeper *keeper)
         memcpy(keeper->fds, fds, sizeof fds);
         return;
     } else if (message.type == KEEPER_TAKE && is_parking(keeper)) {
-        keeper->hold_ms = message.hold_ms;
-        end_parking(keeper);
-        keeper_protocol_send(keeper->node, &message, &keeper->fds[KEEPER_DEVICE], 1);
+        hand_over(keeper, &message);
     } else {
         end_mount(keeper, message.type == KEEPER_END ? NULL : "its node was not understood");
     }

@@ -124,6 +124,10 @@ void handle_set_id(struct handle *handle, uint64_t id);
  */
 void client_resumed(struct client *client);
 
+/* Encodes a handle for the ledger, or opens the one that the last process encoded, even if its file
+ * has been removed. That comes last in a value. It leaves NULL if the partition has gone. */
+void handle_code(struct client *client, struct codec *codec, struct handle **handle);
+
 /* It will not read, so it need not keep a rotated file on the disk once that is removed. */
 void handle_forgo_reading(struct handle *handle);
 

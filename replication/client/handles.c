@@ -8,29 +8,27 @@
 #include "replication/log/state.h"
 #include "replication/metadata/rotation_chain.h"
 
-int handle_open(struct client *client, uint64_t file, struct handle **out)
+struct handle *handle_new(struct client_partition *partition, uint64_t file, uint64_t chain)
 {
-    struct client_partition *partition = client_partition_of_file(client, file);
-    if (!partition)
-        return -ESTALE;
-
     struct handle *handle = memory_resize(NULL, sizeof *handle);
-    *handle =
-        (struct handle){.partition = partition, .opened_file = file, .file = file, .references = 1};
-    handle->chain = metadata_file(client->runtime->metadata, file)->chain;
+    *handle = (struct handle){
+        .partition = partition, .opened_file = file, .file = file, .chain = chain, .references = 1};
     DL_APPEND(partition->handles, handle);
     multimap_add(&partition->handle_index.by_opened_file, &handle->by_opened_file,
                  handle->opened_file);
     multimap_add(&partition->handle_index.by_file, &handle->by_file, handle->file);
     multimap_add(&partition->handle_index.by_chain, &handle->by_chain, handle->chain);
     local_partition_hold(partition->local);
-    *out = handle;
-    return 0;
+    return handle;
 }
 
-void handle_forgo_reading(struct handle *handle)
+int handle_open(struct client *client, uint64_t file, struct handle **out)
 {
-    handle->write_only = true;
+    struct client_partition *partition = client_partition_of_file(client, file);
+    if (!partition)
+        return -ESTALE;
+    *out = handle_new(partition, file, metadata_file(client->runtime->metadata, file)->chain);
+    return 0;
 }
 
 static void switch_to_live(struct handle *handle)
@@ -43,6 +41,12 @@ static void switch_to_live(struct handle *handle)
     multimap_remove(by_file, &handle->by_file);
     handle->file = live->id;
     multimap_add(by_file, &handle->by_file, handle->file);
+}
+
+void handle_forgo_reading(struct handle *handle)
+{
+    handle->write_only = true;
+    switch_to_live(handle);
 }
 
 void handles_leave_file(struct client_partition *partition, uint64_t file)

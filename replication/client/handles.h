@@ -28,6 +28,8 @@ struct handle_index {
     struct multimap by_opened_file, by_file, by_chain;
 };
 
+struct handle *handle_new(struct client_partition *partition, uint64_t file, uint64_t chain);
+
 /* Opens it at the first call. */
 struct appender *handle_appender(struct handle *handle);
 

@@ -9,6 +9,7 @@
 #include "replication/client/client_partition.h"
 #include "replication/client/lost_found.h"
 #include "replication/client/producer_ledger.h"
+#include "replication/client/saved_handles.h"
 
 #define DAMAGE_REASON "the mount's saved state was damaged"
 
@@ -254,5 +255,6 @@ void client_resumed(struct client *client)
     if (!client->saved_writes.loaded)
         return;
     saved_writes_finish(client);
+    saved_handles_finish(client);
     ledger_free_loaded(client->options.ledger);
 }

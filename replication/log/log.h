@@ -217,7 +217,7 @@ uint64_t log_uncommitted_bytes(const struct log *log);
 void log_list_files(const struct log *log, struct buffer *ids);
 
 /* Records the removal durably and then frees the space, both in the background. With `keep` the
- * file stays readable, and on the disk, until a second call without it or until the log closes.
+ * file stays readable until a second call without it, and a log that is opened again has it back.
  * Later batches of this file must be BATCH_REMOVED. In time the log merges the file's entries with
  * those of other removed files, and forgets it altogether. */
 void log_remove_file(struct log *log, uint64_t file, bool keep);

@@ -121,7 +121,19 @@ void removal_add(struct log *log, struct log_summary_file *file, bool keep)
         return;
     log_summary_mark_removed(&log->summary, file);
     file->kept = keep;
-    buffer_append(&log->removals->queue, &file->id, sizeof file->id);
+    if (!keep)
+        buffer_append(&log->removals->queue, &file->id, sizeof file->id);
+}
+
+void removal_record_kept(struct log *log)
+{
+    if (removal_pending(log))
+        return;
+    for (const struct log_summary_file *file = log->summary.files; file; file = file->hh.next) {
+        if (file->removed && file->kept && !file->has_tombstone)
+            buffer_append(&log->removals->queue, &file->id, sizeof file->id);
+    }
+    removal_start(log);
 }
 
 void removal_recover(struct log *log, uint64_t file, bool has_bytes)

@@ -9,11 +9,15 @@ struct log;
 
 void removal_open(struct log *log);
 
-/* Also frees the space of files that were kept until the log closed. */
+/* Also frees the space of kept files that have a tombstone. */
 void removal_close(struct log *log);
 
-/* Marks a file as removed, and queues it. `keep` is as for log_remove_file(). */
+/* Marks a file as removed, and queues it unless it is kept. */
 void removal_add(struct log *log, struct log_summary_file *file, bool keep);
+
+/* Gives the kept files their tombstones after all, unless a removal is pending. They stay readable,
+ * but only until the log closes. */
+void removal_record_kept(struct log *log);
 
 /* Recovery has found a tombstone. If the file's bytes are still there, their deletion is queued. */
 void removal_recover(struct log *log, uint64_t file, bool has_bytes);

@@ -174,6 +174,8 @@ static int fill_hole(struct log *log, const struct hole *hole, const struct entr
     bool last_batch = batch_end(&entry->batch) == hole->end.offset;
 
     /* A replay must not look for the rest of a file whose batch is about to lose its position. */
+    if (entry->batch.flags & BATCH_REMOVED)
+        removal_record_kept(log);
     if ((entry->batch.flags & BATCH_REMOVED) && removal_pending(log))
         return -EAGAIN;
 

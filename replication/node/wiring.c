@@ -1,6 +1,7 @@
 #include "replication/node/wiring.h"
 
 #include "replication/client/handles.h"
+#include "replication/client/saved_handles.h"
 #include "replication/client/size_cache.h"
 #include "replication/controller/unclean_recovery.h"
 #include "replication/node/dispatch.h"
@@ -75,7 +76,7 @@ static void on_dropped(struct local_partition *local)
 
 static bool is_pinned(const struct local_partition *local, uint64_t file)
 {
-    return handles_pin(local->client, file);
+    return saved_handles_keep(local->client, file);
 }
 
 static const struct replica_observer replica_observer = {

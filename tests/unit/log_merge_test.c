@@ -312,7 +312,11 @@ static size_t mend_from(struct fixture *fixture, struct fixture *peer, bool peer
         assert_int_equal(peer_merges ? log_copy_entry(peer->log, at.offset, true, &batch, &damage)
                                      : log_walk_next(peer->log, &at, true, &batch, &damage),
                          0);
-        assert_int_equal(log_repair_entry(fixture->log, &batch), 0);
+        int rc = log_repair_entry(fixture->log, &batch);
+        fixture_drain(fixture);
+        if (rc == -EAGAIN) /* A file that is still open first needs its tombstone. */
+            rc = log_repair_entry(fixture->log, &batch);
+        assert_int_equal(rc, 0);
         fixture_drain(fixture);
         count++;
     }

@@ -293,9 +293,14 @@ static void a_kept_file_stays_until_it_is_let_go(void **state)
     fixture_expect(fixture, 1, "");
     fixture_drain(fixture);
     assert_int_equal(fixture->disk->used_bytes, used - 2);
-    log_close(fixture->log);
-    fixture->log = NULL;
-    assert_int_equal(fixture->disk->used_bytes, used - 4);
+
+    /* A descriptor may outlive the process, so only the next one can let its file go. */
+    fixture_restart(fixture);
+    fixture_expect(fixture, 1, "");
+    fixture_expect(fixture, 2, "a\n");
+    log_remove_file(fixture->log, 2, false);
+    fixture_drain(fixture);
+    assert_false(fixture_exists(fixture, FIXTURE_PART("2.data")));
 }
 
 static void a_full_disk_refuses_an_append_and_nothing_more(void **state)

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "fs/fs.h"
+#include "fs/keeper/inbox.h"
 #include "fs/mount_point.h"
 #include "replication/base/text.h"
 
@@ -59,6 +60,9 @@ static int mount_afresh(struct attachment *attachment, struct problem *problem)
         rc = keeper_link_new_file(keeper, KEEPER_INBOX, problem);
     if (rc < 0)
         return rc;
+    rc = inbox_create(keeper->fds[KEEPER_INBOX]);
+    if (rc < 0)
+        return problem_set(problem, rc, "cannot make the mount's inbox: %s", strerror(-rc));
 
     /* Before a keeper has both, or a successor would pair the new mount with the old handles. */
     fs_forget_mount(attachment->ledger);
@@ -97,7 +101,10 @@ static int check_same_mount(const struct attachment *attachment, struct problem 
 static bool load_ledger(struct attachment *attachment)
 {
     struct problem problem;
-    int rc = ledger_open(attachment->keeper.fds[KEEPER_LEDGER], &attachment->ledger, &problem);
+    int fd = attachment->keeper.fds[KEEPER_LEDGER];
+    int rc = lseek(fd, 0, SEEK_END) == 0 /* It would pass for a new one. */
+                 ? problem_set(&problem, -EBADMSG, "the mount's saved state is damaged")
+                 : ledger_open(fd, &attachment->ledger, &problem);
     if (rc == 0 && ledger_damaged_bytes(attachment->ledger))
         rc = problem_set(&problem, -EBADMSG,
                          "%" PRIu64 " bytes of the mount's saved state are "

@@ -8,6 +8,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "fs/mount_point.h"
 #include "replication/base/memory.h"
 #include "replication/base/text.h"
 #include "tools/lib/cli.h"
@@ -15,22 +16,27 @@
 /* In a successor's environment, this names the installed program. */
 static const char variable[] = "ISRFS_SUCCESSOR";
 
-static void find_program(char program[static PATH_MAX])
+static void find_program(struct successor *successor)
 {
-    const char *started = (const char *)getauxval(AT_EXECFN);
-    char *directory = started[0] == '/' ? NULL : get_current_dir_name();
-    snprintf(program, PATH_MAX, "%s%s%s", directory ? directory : "", directory ? "/" : "",
-             started);
-    free(directory);
+    const char *started =
+        (const char *)getauxval(AT_EXECFN); /* NOLINT(performance-no-int-to-ptr) */
+    bool relative = started[0] != '/' && successor->directory;
+    snprintf(successor->program, sizeof successor->program, "%s%s%s",
+             relative ? successor->directory : "", relative ? "/" : "", started);
 }
 
-bool successor_init(struct successor *successor, int count, char **arguments)
+bool successor_init(struct successor *successor, const char *point, int count, char **arguments)
 {
+    successor->directory = getcwd(NULL, 0);
     const char *inherited = getenv(variable);
     if (inherited)
         snprintf(successor->program, sizeof successor->program, "%s", inherited);
     else
-        find_program(successor->program);
+        find_program(successor);
+    if (successor->directory && mount_point_covers(point, successor->directory)) {
+        free(successor->directory); /* Going back there would wait for the node itself. */
+        successor->directory = NULL;
+    }
     setenv(variable, successor->program, true);
 
     successor->arguments = (char **)memory_zeroed((size_t)(count + 2) * sizeof *arguments);
@@ -43,6 +49,7 @@ bool successor_init(struct successor *successor, int count, char **arguments)
 void successor_free(struct successor *successor)
 {
     free((void *)successor->arguments);
+    free(successor->directory);
 }
 
 /* Only running it shows that its libraries are there too. */
@@ -68,6 +75,8 @@ int successor_check(const struct successor *successor, struct problem *problem)
 
 void successor_execute(const struct successor *successor)
 {
+    if (successor->directory)
+        (void)!chdir(successor->directory);
     execv(successor->program, successor->arguments);
     execv("/proc/self/exe", successor->arguments);
     _exit(EXIT_FAILED);

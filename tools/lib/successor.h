@@ -8,11 +8,12 @@
 struct successor {
     char program[PATH_MAX]; /* As it was started. A symbolic link may lead elsewhere by now. */
     char **arguments;
+    char *directory; /* That relative paths among them start from; or NULL. */
 };
 
 /* Call it before leaving the working directory. `arguments` begin with the subcommand, and must
- * last. Returns whether this process is itself a successor. */
-bool successor_init(struct successor *successor, int count, char **arguments);
+ * last. `point` is the mount point. Returns whether this process is itself a successor. */
+bool successor_init(struct successor *successor, const char *point, int count, char **arguments);
 void successor_free(struct successor *successor);
 
 /* Fails unless the installed program runs. */

@@ -1,0 +1,64 @@
+#!/bin/bash
+# A node is killed $KILLS times at random moments, and started again, while programs write and read
+# through its mount. No call fails, and no line is lost, doubled or torn.
+KILLS=${KILLS:-8}
+export LIMIT=$((${LIMIT:-400} + 5 * KILLS))
+. "$(dirname "$0")/lib.sh"
+cluster 3 --set mount.hold.ms=5min
+partition led 1,2,3 leader.return.ms=1
+partition queued 1,2,3 acks=close
+partition remote 1,3
+must quietly isrfs reassign "$T/1/led" --replicas 2,1,3
+
+files=({led,queued,remote}/{pieces,reopen} led/plain queued/{plain,blocks} led/blocks)
+declare -A writer_of
+for file in "${files[@]}"; do
+	must touch "$T/2/$file"
+	steady_writer "$T/2/$file" "${file#*/}" "$T/stop" >"$T/said.${file/\//.}" 2>&1 &
+	writer_of[$file]=$!
+done
+for file in "${files[@]}"; do must within 30 test -s "$T/1/$file"; done
+
+# Each of these reads uses names that only this mount knows.
+until [[ -e $T/stop ]]; do
+	cat "$T/2/.cluster/node" "$T/2/led/.from/end/reopen" && ls "$T/2/led" && sleep 0.02 || exit
+done >/dev/null 2>"$T/said.reader" &
+reader=$!
+
+all_run() { kill -0 "${writer_of[@]}" && kill -0 $reader; } 2>/dev/null
+resumes() { grep -c 'resumed the mount' "$T/log.2"; }
+resumed_since() { (($(resumes) > $1)); }
+pause_up_to() { sleep "$(printf '0.%03d' $((RANDOM % $1)))"; }
+
+# Some kills come while the node starts or hands over, and the others while it serves.
+for ((kill = 1; kill <= KILLS; kill++)); do
+	if ((RANDOM % 8 == 0)); then
+		must kill -USR2 "${pid[2]}"
+		pause_up_to 60
+	fi
+	kill_node 2
+	before=$(resumes)
+	launch 2
+	if ((RANDOM % 4 == 0 && kill < KILLS)); then
+		pause_up_to 60
+		kill_node 2
+		before=$(resumes) kill=$((kill + 1))
+		launch 2
+	fi
+	must within 60 resumed_since "$before"
+	pause_up_to 500
+	all_run || break
+done
+
+check "the mount is the first one still" same "$(grep -c ': mounted' "$T/log.2")" 1
+touch "$T/stop"
+check "no call of the reader failed" wait $reader
+cat "$T/said.reader"
+for file in "${files[@]}"; do
+	said=$T/said.${file/\//.}
+	check "$file: no call failed" wait "${writer_of[$file]}"
+	echo "      lines, and the longest call in ms: $(<"$said")"
+	check "$file: each line is there once" cmp "$T/1/$file" <(seq "$(cut -d ' ' -f 1 "$said")")
+done
+check "nothing went to lost+found" same "$(find "$T/c/2/lost+found" -type f 2>/dev/null)" ''
+finish
