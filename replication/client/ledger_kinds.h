@@ -14,5 +14,5 @@ enum client_ledger_kind {
     SAVED_BATCH_BYTES, /* Likewise. */
     SAVED_LOSS, /* What is on its way to lost+found, by its serial. */
 
-    SAVED_PIN = 15, /* A removed file that is still open, by its id. */
+    SAVED_PIN = 13, /* A removed file that is still open, by its id. */
 };
