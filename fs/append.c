@@ -12,9 +12,16 @@
 static void note_outcome(const struct request *request)
 {
     struct open_file *open_file = open_file_of(request->fh);
+    if (request->rc < 0 || open_file->abandoned)
+        fh_save(request->fh);
     open_file->abandoned = request->rc == -ETIMEDOUT && fuse_req_interrupted(request->fuse);
     open_file->line_failed |= request->rc < 0;
-    fh_save(request->fh);
+}
+
+/* A part of a split call has at least this many bytes, one from each page. */
+static size_t part_pages(void)
+{
+    return WRITE_BYTES_MAX / (size_t)getpagesize();
 }
 
 /* Whether this WRITE may be a later part of a system call that the kernel has split. It splits
@@ -24,7 +31,7 @@ static bool may_continue_call(const struct request *request)
 {
     size_t last_size = open_file_of(request->fh)->last_size;
     size_t page_bytes = (size_t)sysconf(_SC_PAGESIZE);
-    size_t pages = WRITE_BYTES_MAX / page_bytes;
+    size_t pages = part_pages();
     if (last_size < pages)
         return false;
     size_t call_size;
@@ -55,6 +62,8 @@ static void reply_written(struct request *request)
         return;
     }
     size_t size = request->size;
+    if (MAX(size, open_file_of(request->fh)->last_size) >= part_pages())
+        fh_save(request->fh);
     open_file_of(request->fh)->last_size = (uint32_t)size;
     position_advance(request);
     fuse_reply_write(request_end(request), size);
@@ -114,6 +123,9 @@ static void note_writer(struct request *request, struct slice bytes)
     const struct fuse_ctx *caller = fuse_req_ctx(request->fuse);
     bool is_new =
         !open_file->written || !is_last_writer(open_file, request->lock_owner, caller->pid);
+    bool mid_line = bytes.size > 0 && bytes.data[bytes.size - 1] != '\n';
+    bool changes = is_new || open_file->flushed || open_file->line_failed ||
+                   open_file->mid_line != mid_line || open_file->writer_thread != caller->pid;
     if (open_file->written && is_new)
         change_writer(open_file);
     open_file->flushed = false;
@@ -122,13 +134,14 @@ static void note_writer(struct request *request, struct slice bytes)
     open_file->written = true;
     if (is_new)
         pending_note_writer(&request->fs->pending, open_file);
-    open_file->mid_line = bytes.size > 0 && bytes.data[bytes.size - 1] != '\n';
+    open_file->mid_line = mid_line;
     if (open_file->mid_line && !open_file->writer_process && caller->pid)
         open_file->writer_process = caller_process(caller->pid);
     if (open_file->line_failed && memchr(bytes.data, '\n', bytes.size))
         open_file->line_failed = false;
     open_file->cache.writing_end = request->position + request->size;
-    fh_save(request->fh);
+    if (changes) /* Most writes change none of it, and saving would be a good part of their cost. */
+        fh_save(request->fh);
 }
 
 static void write_to_handle(struct request *request, struct slice bytes)
@@ -143,6 +156,7 @@ void append_refuse_lost_lock(struct request *request, struct slice bytes)
     struct open_file *open_file = open_file_of(request->fh);
     note_writer(request, bytes);
     open_file->line_failed = true;
+    fh_save(request->fh);
     lock_note_refused_write(open_file->handle, fuse_req_ctx(request->fuse)->uid, bytes);
 
     struct problem problem;

@@ -158,6 +158,10 @@ void position_check(struct request *request, request_step *append)
 void position_advance(const struct request *request)
 {
     struct open_file *open_file = open_file_of(request->fh);
+
+    /* Under O_APPEND the position decides nothing, so it is not saved for each write. */
+    if (!(request->flags & O_APPEND) || open_file->position.tracked || !open_file->position.written)
+        fh_save(request->fh);
     open_file->position.written_end = request->position + request->size;
     open_file->position.written = true;
     if (request->flags & O_APPEND) {
