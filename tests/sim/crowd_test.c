@@ -19,6 +19,16 @@ static uint32_t rotated_count(const struct world *world, uint32_t partition)
     return count;
 }
 
+/* Makes files with a line each, and then makes the disks slow. Returns the first. */
+static uint64_t fill_and_slow_down(struct world *world, uint32_t partition, uint32_t count)
+{
+    uint64_t first = crowd_files(world, partition, "f", count);
+    crowd_write(world, first);
+    NODESET_FOREACH(id, world->everyone)
+        world->machines[id]->sync_time.sync_us = SYNC_US;
+    return first;
+}
+
 static void write_in_time(struct sim_client *writer)
 {
     assert_int_equal(script_write(writer, 1), 0);
@@ -30,10 +40,7 @@ static void the_end_of_a_period_holds_no_write_for_long(void **state)
     (void)state;
     struct world *world = script_begin(3);
     uint32_t partition = script_partition(world, "p", "1,2,3", "rotate.ms=1m");
-    uint64_t first = crowd_files(world, partition, "f", FILE_COUNT);
-    crowd_write(world, first);
-    NODESET_FOREACH(id, world->everyone)
-        world->machines[id]->sync_time.sync_us = SYNC_US;
+    uint64_t first = fill_and_slow_down(world, partition, FILE_COUNT);
     assert_int_equal(rotated_count(world, partition), 0);
     AWAIT(world, metadata_partition(world->oracle->metadata, partition)->rotated);
 
@@ -57,10 +64,7 @@ static void a_long_write_does_not_wait_for_a_sync_of_each_file(void **state)
     (void)state;
     struct world *world = script_begin(3);
     uint32_t partition = script_partition(world, "p", "1,2,3", "");
-    uint64_t first = crowd_files(world, partition, "f", COMMAND_SLOTS);
-    crowd_write(world, first);
-    NODESET_FOREACH(id, world->everyone)
-        world->machines[id]->sync_time.sync_us = SYNC_US;
+    uint64_t first = fill_and_slow_down(world, partition, COMMAND_SLOTS);
 
     /* It is too long for the ring, so the files are synced. */
     struct sim_client *writer = script_open(world, 1, first);
