@@ -21,4 +21,5 @@ void multimap_remove(struct multimap *map, struct multimap_entry *entry);
 struct multimap_entry *multimap_first(const struct multimap *map, uint64_t key);
 
 #define MULTIMAP_FOREACH(entry, map, key)                                                          \
-    for (struct multimap_entry *entry = multimap_first(map, key); (entry); (entry) = (entry)->next)
+    for (struct multimap_entry * (entry) = multimap_first(map, key); (entry);                      \
+         (entry) = (entry)->next)

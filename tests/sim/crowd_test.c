@@ -5,6 +5,7 @@
 #include "replication/node/node.h"
 #include "tests/sim/crowd.h"
 #include "tests/sim/script.h"
+#include "tests/sim/stream_client.h"
 
 #include <cmocka.h>
 
@@ -62,7 +63,8 @@ static void the_end_of_a_period_holds_no_write_for_long(void **state)
 static void a_long_write_does_not_wait_for_a_sync_of_each_file(void **state)
 {
     (void)state;
-    struct world *world = script_begin(3);
+    struct world *world =
+        script_begin_with((struct world_options){.seed = 1, .ring_bytes = 16 * MIB});
     uint32_t partition = script_partition(world, "p", "1,2,3", "");
     uint64_t first = fill_and_slow_down(world, partition, COMMAND_SLOTS);
 
@@ -71,6 +73,27 @@ static void a_long_write_does_not_wait_for_a_sync_of_each_file(void **state)
     sim_client_write_lines(writer, 50, 10000, false);
     assert_int_equal(script_wait(writer), 0);
     assert_in_range(world_now_ms(world) - writer->began_ms, 0, WRITE_MS_MAX);
+    world_free(world);
+}
+
+static void a_parked_follower_wakes_for_a_later_file_of_its_chain(void **state)
+{
+    (void)state;
+    struct world *world = script_begin(3);
+    uint32_t partition = script_partition(world, "p", "1,2,3", "rotate.bytes=1");
+    uint64_t file = script_file(world, partition, "f");
+    struct sim_client *writer = script_open(world, 1, file);
+    struct stream_client follower = {0};
+    stream_client_open(&follower, world->machines[2], partition, file, "start", true);
+    AWAIT(world, !follower.busy);
+    for (int i = 0; i < 3; i++) {
+        stream_client_read(&follower, KIB, true);
+        world_run(world, 500);
+        assert_int_equal(script_write_text(writer, "a\n"), 0);
+        AWAIT(world, !follower.busy);
+    }
+    assert_string_equal((const char *)follower.text.data, "a\na\na\n");
+    stream_client_close(&follower);
     world_free(world);
 }
 
@@ -141,6 +164,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_end_of_a_period_holds_no_write_for_long),
         cmocka_unit_test(a_long_write_does_not_wait_for_a_sync_of_each_file),
+        cmocka_unit_test(a_parked_follower_wakes_for_a_later_file_of_its_chain),
         cmocka_unit_test(retention_takes_no_file_before_an_older_one),
         cmocka_unit_test(a_lookup_waits_for_new_names_but_not_for_cursors_or_locks),
     };
