@@ -8,8 +8,8 @@ readonly count=120
 readers=()
 
 append_to_all() { for ((i = 0; i < count; i++)); do echo "$1" >>"$T/1/p/f$i" || return; done; }
-all_have() { same "$(cat "$T"/out.* | grep -cx "$1")" $count; }
-rotated_all() { same "$(find "$T/3/p" -name 'f*Z' | wc -l)" $count; }
+all_have() { same "$(cat "$T"/out.* | grep -cx "$1")" "$count"; }
+rotated_all() { same "$(find "$T/3/p" -name 'f*Z' | wc -l)" "$count"; }
 all_gone() { for reader in "${readers[@]}"; do gone "$reader" || return; done; }
 
 must append_to_all old

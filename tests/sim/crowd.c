@@ -100,7 +100,7 @@ void crowd_gather(struct world *world, enum crowd crowd)
     const char *settings = "rotate.ms=5s\nretention.ms=4s";
     uint64_t first = world->oracle->metadata->next_file_id;
     if (crowd == CROWD_PARTITIONS) {
-        uint32_t partition = crowd_partitions(world, "crowd", CROWD_SIZE, settings);
+        uint32_t partition = crowd_partitions(world, "crowd", CROWD_SIZE / 2, settings);
         for (uint32_t i = 0; i < 4; i++)
             crowd_files(world, partition + i, "crowd", 2);
     } else {

@@ -121,6 +121,14 @@ mutant park-a-fetch-above-hw replication/partition/purgatory.c \
     'partition->log && !fetch_local_past_end(partition, fetch->filter, fetch->from.end)' \
     'partition->log && !fetch->filter.id'
 
+mutant walk-idle-partitions replication/node/status.c \
+    'repair_task_count == 0' \
+    'repair_task_count == 99'
+
+mutant look-up-ahead-of-new-names replication/node/metadata_listener.c \
+    'command->type != COMMAND_MOVE_CURSOR && command->type != COMMAND_LOCK' \
+    'command->type != COMMAND_CREATE_FILE'
+
 mutant park-through-a-rotation replication/partition/purgatory.c \
     'purgatory_wake_key(partition, meta->chain);' \
     ''

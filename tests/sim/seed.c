@@ -7,6 +7,7 @@
 #include <string.h>
 #include <time.h>
 
+#include "tests/sim/crowd.h"
 #include "tests/sim/faults.h"
 #include "tests/sim/final_check.h"
 #include "tests/sim/liveness.h"
@@ -33,6 +34,8 @@ static struct world *some_world(uint64_t seed, bool trace)
     options.slow_seed = seed % 8 == 2;
     options.segment_entries = options.reckless ? 16 : RANDOM_OF(&random, 4, 16, 64, 0);
     options.snapshot_entries = RANDOM_OF(&random, 4, 8, 32, 0);
+    if (crowd_of_seed(seed) != CROWD_NONE)
+        options.snapshot_entries *= 100; /* Each is a hundred times as large. */
     options.descriptors_max = RANDOM_OF(&random, 8, 16, 256);
     options.network_delay_us = RANDOM_OF(&random, 100, 500, 3000);
     options.disk_delay_us = RANDOM_OF(&random, 100, 1000, 8000);
@@ -68,6 +71,7 @@ static void *simulate(void *argument)
     }
     if (world->options.slow_seed)
         liveness_found(world);
+    crowd_gather(world, crowd_of_seed(run->seed));
 
     struct workload *workload = workload_new(world);
     struct stream_readers *stream_readers = stream_readers_new(world);
