@@ -12,6 +12,12 @@
 
 #include "replication/base/sync_meter.h"
 
+enum {
+    BULK_READ_BYTES_MIN = 32 * KIB,
+    READ_AHEAD_BYTES = 4 * MIB,
+    SYNCING_MS = 1000, /* After a sync, more are expected for this long. */
+};
+
 /* A quota that is used up is a full disk. */
 static int result(int rc)
 {
@@ -38,10 +44,8 @@ static void posix_close(struct disk *disk, int fd)
     close(fd);
 }
 
-static ssize_t posix_read(struct disk *disk, int fd, void *data, size_t size, uint64_t position,
-                          bool wait)
+static ssize_t read_fully(int fd, void *data, size_t size, uint64_t position, bool wait)
 {
-    (void)disk;
     size_t done = 0;
     while (done < size) {
         struct iovec rest = {(char *)data + done, size - done};
@@ -56,6 +60,23 @@ static ssize_t posix_read(struct disk *disk, int fd, void *data, size_t size, ui
             return -errno;
     }
     return (ssize_t)done;
+}
+
+/* Behind a bulk reader the kernel reads megabytes ahead, on the caller's thread, and a commit's
+ * sync then waits for all of that. So that is turned off, and done here when nobody syncs. */
+static ssize_t posix_read(struct disk *disk, int fd, void *data, size_t size, uint64_t position,
+                          bool wait)
+{
+    (void)disk;
+    if (size < BULK_READ_BYTES_MIN)
+        return read_fully(fd, data, size, position, wait);
+
+    posix_fadvise(fd, 0, 0, POSIX_FADV_RANDOM);
+    ssize_t count = read_fully(fd, data, size, position, wait);
+    posix_fadvise(fd, 0, 0, POSIX_FADV_NORMAL);
+    if (wait && count == (ssize_t)size && sync_meter_idle_ms() >= SYNCING_MS)
+        posix_fadvise(fd, (off_t)(position + size), READ_AHEAD_BYTES, POSIX_FADV_WILLNEED);
+    return count;
 }
 
 static int posix_write(struct disk *disk, int fd, const void *data, size_t size, uint64_t position)

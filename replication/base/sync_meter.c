@@ -57,3 +57,11 @@ struct disk_pace sync_meter_read(void)
     pthread_mutex_unlock(&meter.lock);
     return pace;
 }
+
+uint64_t sync_meter_idle_ms(void)
+{
+    uint64_t now_ms = enter();
+    uint64_t idle_ms = meter.under_way ? 0 : now_ms - meter.ended_ms;
+    pthread_mutex_unlock(&meter.lock);
+    return idle_ms;
+}

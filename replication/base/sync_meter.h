@@ -12,3 +12,6 @@ struct metered_sync {
 void sync_meter_begin(struct metered_sync *sync);
 void sync_meter_end(struct metered_sync *sync);
 struct disk_pace sync_meter_read(void);
+
+/* The time since a sync was last under way. */
+uint64_t sync_meter_idle_ms(void);

@@ -49,6 +49,19 @@ static bool on_probe(struct node *node, node_id from, const struct message *mess
     return true;
 }
 
+static bool on_mark(struct node *node, node_id from, const struct message *message)
+{
+    outbox_send(&node->runtime, from,
+                &(struct message){.type = MESSAGE_ECHO, .mark = message->mark});
+    return true;
+}
+
+static bool on_echo(struct node *node, node_id from, const struct message *message)
+{
+    return link_window_on_echo(&node->runtime.outbox.links[from].window, message->mark,
+                               runtime_now(&node->runtime));
+}
+
 /* links.c has joined the pieces, so this one was inside another. */
 static bool on_piece(struct node *node, node_id from, const struct message *message)
 {
@@ -130,6 +143,8 @@ static const struct route {
     [MESSAGE_WATCH_REPLY] = {.partition = to_append_watch, .drop_if_unknown = true},
     [MESSAGE_PIECE] = {.node = on_piece},
     [MESSAGE_PROBE] = {.node = on_probe},
+    [MESSAGE_MARK] = {.node = on_mark},
+    [MESSAGE_ECHO] = {.node = on_echo},
 };
 
 bool dispatch_message(struct node *node, node_id from, const struct message *message)

@@ -153,7 +153,7 @@ static uint64_t step_modules(struct node *node)
     deadline = earlier_deadline(deadline, members_step(node));
     deadline = earlier_deadline(deadline, storage_versions_step(node));
     deadline = earlier_deadline(deadline, shutdown_step(node));
-    outbox_step(&node->runtime);
+    deadline = earlier_deadline(deadline, outbox_step(&node->runtime));
     return earlier_deadline(deadline, timers_next_ms(&node->runtime.timers));
 }
 

@@ -5,6 +5,9 @@
 enum {
     WINDOW_BYTES = 2 * MIB,
 
+    /* This keeps one turn of the loop short. */
+    FEED_BATCHES_MAX = 256,
+
     /* A new HW goes with the next batch, if one comes this soon. The delay does not hold up
      * readers, which ask the leader. */
     HW_DELAY_MS = 5,
@@ -205,10 +208,10 @@ static bool feed(struct leader *leader, uint32_t slot)
 static uint64_t step_one(struct leader *leader, uint32_t slot, uint64_t now_ms)
 {
     struct follower_session *session = &leader->sessions[slot];
-    while (session->next_offset < leader->progress.leo && has_room(leader, slot, BATCH_BYTES_MAX)) {
-        if (!feed(leader, slot))
-            break;
-    }
+    uint32_t fed = 0;
+    while (fed < FEED_BATCHES_MAX && session->next_offset < leader->progress.leo &&
+           has_room(leader, slot, BATCH_BYTES_MAX) && feed(leader, slot))
+        fed++;
     if (!leader->progress.replicas[slot].in_session)
         return NEVER;
 
@@ -220,6 +223,8 @@ static uint64_t step_one(struct leader *leader, uint32_t slot, uint64_t now_ms)
         session->sent_flush_to = flush_to;
     if (urgent || (session->hw_due_ms && now_ms >= session->hw_due_ms))
         send_append(leader, slot, NULL, (struct slice){0});
+    if (fed == FEED_BATCHES_MAX)
+        return now_ms + 1;
     return session->hw_due_ms ? session->hw_due_ms : NEVER;
 }
 

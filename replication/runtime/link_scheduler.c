@@ -14,6 +14,12 @@ enum {
     /* A queue that ran dry in the middle of its turn would lose the rest of that. */
     QUEUE_TURNS = 2,
 
+    /* A copy at full speed takes the disks and processors from commits at both ends. While there
+     * are commits, it gets this much and twice their bytes, so that it always gains on them. */
+    CATCH_UP_BYTES_PER_MS = 64 * KIB,
+    CATCH_UP_CREDIT_MAX = 2 * MIB,
+    COMMITTING_MS = 200,
+
     SATURATED_AFTER_MS = 500,
     BREAK_MS_MIN = 100,
 };
@@ -48,6 +54,45 @@ struct link_queue {
 static struct link_state state_of(const struct link_scheduler *scheduler)
 {
     return scheduler->network->state(scheduler->network, scheduler->peer, LANE_DATA);
+}
+
+static uint64_t now(const struct link_scheduler *scheduler)
+{
+    return scheduler->clock->monotonic_ms(scheduler->clock);
+}
+
+static bool is_windowed(enum traffic traffic)
+{
+    return traffic == TRAFFIC_READ || traffic == TRAFFIC_CATCH_UP;
+}
+
+static void add_credit(struct link_scheduler *scheduler)
+{
+    const struct commit_meter *commits = scheduler->commits;
+    uint64_t now_ms = now(scheduler);
+    uint64_t earned = (now_ms - scheduler->credited_ms) * CATCH_UP_BYTES_PER_MS +
+                      2 * (commits->bytes - scheduler->credited_bytes);
+    scheduler->catch_up_credit =
+        now_ms >= commits->latest_ms + COMMITTING_MS
+            ? CATCH_UP_CREDIT_MAX
+            : MIN(scheduler->catch_up_credit + (int64_t)earned, CATCH_UP_CREDIT_MAX);
+    scheduler->credited_ms = now_ms;
+    scheduler->credited_bytes = commits->bytes;
+}
+
+static bool may_go(struct link_scheduler *scheduler, enum traffic traffic)
+{
+    if (traffic == TRAFFIC_CATCH_UP && scheduler->catch_up_credit <= 0)
+        add_credit(scheduler);
+    if (traffic == TRAFFIC_CATCH_UP && scheduler->catch_up_credit <= 0)
+        return false;
+    return !is_windowed(traffic) || !link_window_full(&scheduler->window);
+}
+
+static size_t quantum_for(struct link_scheduler *scheduler, enum traffic traffic, size_t capacity)
+{
+    return is_windowed(traffic) ? link_window_quantum(&scheduler->window, capacity, now(scheduler))
+                                : capacity;
 }
 
 /* Queues */
@@ -93,9 +138,7 @@ static void free_if_unused(struct link_scheduler *scheduler, struct link_queue *
 static void join_round(struct link_scheduler *scheduler, struct link_queue *queue,
                        enum traffic traffic)
 {
-    /* A share saves nothing up while it is idle. */
     struct link_share *share = &scheduler->shares[traffic];
-    share->served = MAX(share->served, scheduler->served);
     DL_APPEND(share->ready, queue);
     share->ready_count++;
     queue->ready_in = share;
@@ -113,13 +156,28 @@ static struct link_share *next_share(struct link_scheduler *scheduler)
     struct link_share *next = NULL;
     for (enum traffic traffic = 0; traffic < TRAFFIC_COUNT; traffic++) {
         struct link_share *share = &scheduler->shares[traffic];
-        if (share->ready && (!next || share->served < next->served))
+
+        /* A share saves nothing up while it has nothing to send, or may not. */
+        share->served = MAX(share->served, scheduler->served);
+        if (share->ready && may_go(scheduler, traffic) && (!next || share->served < next->served))
             next = share;
     }
     return next;
 }
 
 /* Sending */
+
+static void count_in_window(struct link_scheduler *scheduler, size_t size)
+{
+    struct message message = {.type = MESSAGE_MARK};
+    if (!link_window_on_sent(&scheduler->window, size, now(scheduler), &message.mark))
+        return;
+    struct buffer head = {0};
+    message_encode(&message, &head);
+    scheduler->network->send(scheduler->network, scheduler->peer, LANE_DATA, buffer_slice(&head),
+                             (struct slice){0});
+    buffer_free(&head);
+}
 
 /* `head` and `body` are the next bytes of a message that has `size` in all. */
 static void emit(struct link_scheduler *scheduler, uint32_t partition, enum traffic traffic,
@@ -137,6 +195,10 @@ static void emit(struct link_scheduler *scheduler, uint32_t partition, enum traf
     }
     scheduler->network->send(scheduler->network, scheduler->peer, LANE_DATA, head, body);
     buffer_free(&piece_head);
+    if (traffic == TRAFFIC_CATCH_UP)
+        scheduler->catch_up_credit -= (int64_t)(head.size + body.size);
+    if (is_windowed(traffic))
+        count_in_window(scheduler, head.size + body.size);
 }
 
 static void enqueue(struct link_scheduler *scheduler, const struct message *message, size_t size,
@@ -173,14 +235,18 @@ void link_scheduler_send(struct link_scheduler *scheduler, const struct message 
     struct link_state link = state_of(scheduler);
     struct slice body = message->payload;
     size_t size = head.size + body.size;
-    if (next_share(scheduler) || link.backlog >= link.capacity) {
+    enum traffic traffic = message_traffic(message);
+    if (traffic == TRAFFIC_COMMIT && body.size)
+        *scheduler->commits =
+            (struct commit_meter){scheduler->commits->bytes + size, now(scheduler)};
+    if (link.backlog >= link.capacity || !may_go(scheduler, traffic) || next_share(scheduler) ||
+        find_queue(scheduler, key_of(message->partition, traffic))) {
         enqueue(scheduler, message, size, head, body);
         return;
     }
 
-    size_t first = MIN(body.size, link.capacity);
-    emit(scheduler, message->partition, message_traffic(message), size, head,
-         (struct slice){body.data, first});
+    size_t first = MIN(body.size, quantum_for(scheduler, traffic, link.capacity));
+    emit(scheduler, message->partition, traffic, size, head, (struct slice){body.data, first});
     if (first < body.size)
         enqueue(scheduler, message, size, (struct slice){0},
                 (struct slice){body.data + first, body.size - first});
@@ -201,9 +267,10 @@ static void dequeue(struct link_scheduler *scheduler, struct link_queue *queue, 
     }
 }
 
-static void take_turn(struct link_scheduler *scheduler, struct link_share *share, size_t quantum)
+static void take_turn(struct link_scheduler *scheduler, struct link_share *share, size_t capacity)
 {
     struct link_queue *queue = share->ready;
+    size_t quantum = quantum_for(scheduler, queue->traffic, capacity);
     bool visiting = share != &scheduler->shares[queue->traffic];
     scheduler->served = share->served;
     queue->deficit = MIN(queue->deficit, quantum) + (visiting ? quantum / SHORT_PER_TURN : quantum);
@@ -256,7 +323,7 @@ bool link_scheduler_congested(struct link_scheduler *scheduler, uint32_t partiti
     struct link_share *share = &scheduler->shares[traffic];
     uint64_t key = key_of(partition, traffic);
     struct link_queue *queue = find_queue(scheduler, key);
-    size_t quantum = state_of(scheduler).capacity;
+    size_t quantum = quantum_for(scheduler, traffic, state_of(scheduler).capacity);
     if ((!queue || queue->bytes < QUEUE_TURNS * quantum) &&
         (share->admitted == key || has_room(share, size, quantum)))
         return false;
@@ -286,8 +353,9 @@ static void admit(struct link_scheduler *scheduler, struct link_share *share)
     free_if_unused(scheduler, queue);
 }
 
-bool link_scheduler_step(struct link_scheduler *scheduler, uint64_t now_ms)
+bool link_scheduler_step(struct link_scheduler *scheduler)
 {
+    uint64_t now_ms = now(scheduler);
     const struct link_share *commits = &scheduler->shares[TRAFFIC_COMMIT];
     size_t commit_bytes = commits->bytes;
     if (commit_bytes && !scheduler->busy && now_ms >= scheduler->busy_until_ms + BREAK_MS_MIN)
@@ -300,6 +368,14 @@ bool link_scheduler_step(struct link_scheduler *scheduler, uint64_t now_ms)
         admit(scheduler, &scheduler->shares[traffic]);
     scheduler->busy = commits->bytes > 0;
     return commits->bytes < commit_bytes && now_ms >= scheduler->busy_since_ms + SATURATED_AFTER_MS;
+}
+
+uint64_t link_scheduler_deadline(const struct link_scheduler *scheduler)
+{
+    if (!scheduler->shares[TRAFFIC_CATCH_UP].ready || scheduler->catch_up_credit > 0)
+        return NEVER;
+    return scheduler->credited_ms + (uint64_t)-scheduler->catch_up_credit / CATCH_UP_BYTES_PER_MS +
+           1;
 }
 
 void link_scheduler_clear(struct link_scheduler *scheduler)
@@ -318,4 +394,5 @@ void link_scheduler_clear(struct link_scheduler *scheduler)
     }
     memset(scheduler->shares, 0, sizeof scheduler->shares);
     scheduler->busy = false;
+    scheduler->window = (struct link_window){0};
 }

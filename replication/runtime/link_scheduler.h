@@ -9,13 +9,22 @@
  * one queue. */
 #pragma once
 
-#include "replication/wire/message.h"
+#include "replication/base/clock.h"
+#include "replication/runtime/link_window.h"
 
 struct link_queue;
 
-/* An idle one holds no memory. The owner fills in the first four fields, and zeroes the rest. */
+/* What all links of one node have been given to commit. Catching up is paced by it. */
+struct commit_meter {
+    uint64_t bytes;
+    uint64_t latest_ms;
+};
+
+/* An idle one holds no memory. The owner fills in the first six fields, and zeroes the rest. */
 struct link_scheduler {
     struct network *network;
+    struct clock *clock;
+    struct commit_meter *commits;
     node_id peer;
     void (*wake)(void *context, uint32_t partition); /* It was congested, and may try again. */
     void *context;
@@ -30,6 +39,12 @@ struct link_scheduler {
         uint64_t served; /* Bytes sent, divided by the weight. The lowest goes next. */
     } shares[TRAFFIC_COUNT];
     uint64_t served; /* That of the share which went last. */
+    struct link_window window;
+
+    /* Catching up may go while this is above 0. It was last raised at that reading of `commits`. */
+    int64_t catch_up_credit;
+    uint64_t credited_bytes;
+    uint64_t credited_ms;
 
     /* Commits have waited for the link, with no real break, from the first time to the second. */
     uint64_t busy_since_ms;
@@ -51,7 +66,10 @@ void link_scheduler_transmit(struct link_scheduler *scheduler);
 
 /* The same, and it admits waiting senders, which must ask again before the next step. Returns
  * whether the link is saturated: it moves, but commits have been waiting for it for a while. */
-bool link_scheduler_step(struct link_scheduler *scheduler, uint64_t now_ms);
+bool link_scheduler_step(struct link_scheduler *scheduler);
+
+/* When a step is due even if nothing else happens, or NEVER. */
+uint64_t link_scheduler_deadline(const struct link_scheduler *scheduler);
 
 /* Drops all messages, and wakes those who waited. */
 void link_scheduler_clear(struct link_scheduler *scheduler);

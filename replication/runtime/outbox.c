@@ -10,6 +10,8 @@
  * nothing would grow for ever. */
 #define CONTROL_BACKLOG_BYTES_MAX ((size_t)QUORUM_SNAPSHOT_BYTES_MAX + (size_t)8 * MIB)
 
+enum { LONG_RAFT_BYTES_MIN = 4 * KIB, RAFT_BACKLOG_TURNS = 16 };
+
 struct loopback {
     struct loopback *prev, *next;
     struct message message; /* Its payload follows this structure. */
@@ -26,6 +28,8 @@ void outbox_init(struct runtime *runtime)
 {
     for (node_id id = 1; id <= NODES_MAX; id++)
         runtime->outbox.links[id] = (struct link_scheduler){.network = runtime->options.network,
+                                                            .clock = runtime->options.clock,
+                                                            .commits = &runtime->outbox.commits,
                                                             .peer = id,
                                                             .wake = wake_partition,
                                                             .context = runtime};
@@ -42,7 +46,7 @@ static uint64_t index_for(const struct runtime *runtime, const struct message *m
 {
     if (message_lane(message->type) == LANE_CONTROL)
         return runtime->metadata->index;
-    if (message->type == MESSAGE_PROBE)
+    if (!message->partition)
         return 0;
     const struct local_partition *local = local_partition_find(runtime, message->partition);
     return local ? MAX(local->changed_index, runtime->shared_index) : runtime->metadata->index;
@@ -66,6 +70,15 @@ static void send_to_self(struct runtime *runtime, const struct message *message)
     runtime->again = true;
 }
 
+/* On a slow link Raft would resend its entries faster than they can leave. Those that are dropped
+ * here it sends again, from where the follower has got to. */
+static bool control_lane_takes(struct network *network, node_id peer, const struct message *message)
+{
+    struct link_state link = network->state(network, peer, LANE_CONTROL);
+    bool bulk = message->type == MESSAGE_RAFT && message->payload.size >= LONG_RAFT_BYTES_MIN;
+    return link.backlog <= (bulk ? RAFT_BACKLOG_TURNS * link.capacity : CONTROL_BACKLOG_BYTES_MAX);
+}
+
 void outbox_send(struct runtime *runtime, node_id peer, struct message *message)
 {
     if (runtime->closing || runtime->failure.code ||
@@ -81,8 +94,7 @@ void outbox_send(struct runtime *runtime, node_id peer, struct message *message)
     struct network *network = runtime->options.network;
     enum lane lane = message_lane(message->type);
     if (!runtime->peers[peer].linked[lane] ||
-        (lane == LANE_CONTROL &&
-         network->state(network, peer, lane).backlog > CONTROL_BACKLOG_BYTES_MAX))
+        (lane == LANE_CONTROL && !control_lane_takes(network, peer, message)))
         return;
 
     runtime->outbox.scratch.size = 0;
@@ -109,16 +121,18 @@ void outbox_send_now(struct runtime *runtime)
     runtime->options.network->send_now(runtime->options.network);
 }
 
-void outbox_step(struct runtime *runtime)
+uint64_t outbox_step(struct runtime *runtime)
 {
+    uint64_t deadline = NEVER;
     struct outbox *outbox = &runtime->outbox;
     NODESET_FOREACH(id, outbox->queued) {
-        uint64_t now_ms = runtime_now(runtime);
-        if (link_scheduler_step(&outbox->links[id], now_ms))
-            runtime->host.saturated_ms[id] = now_ms;
+        if (link_scheduler_step(&outbox->links[id]))
+            runtime->host.saturated_ms[id] = runtime_now(runtime);
         if (!outbox->links[id].queues)
             outbox->queued &= ~nodeset_of(id);
+        deadline = earlier_deadline(deadline, link_scheduler_deadline(&outbox->links[id]));
     }
+    return deadline;
 }
 
 void outbox_on_link(struct runtime *runtime, node_id peer)

@@ -11,6 +11,7 @@ struct outbox {
     struct loopback *loopback; /* Messages to this node, oldest first. */
     struct buffer scratch; /* For encoding. */
     struct link_scheduler links[NODES_MAX + 1]; /* By peer. */
+    struct commit_meter commits;
     nodeset queued; /* The peers whose scheduler may hold something. */
 };
 
@@ -28,7 +29,7 @@ bool outbox_congested(struct runtime *runtime, node_id peer, uint32_t partition,
 void outbox_send_now(struct runtime *runtime);
 
 /* Gives each link what it has room for. Call it after the partitions have been stepped. */
-void outbox_step(struct runtime *runtime);
+uint64_t outbox_step(struct runtime *runtime);
 
 /* The data lane to a peer went up or down, so what is queued for it is dropped. */
 void outbox_on_link(struct runtime *runtime, node_id peer);

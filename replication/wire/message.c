@@ -167,6 +167,13 @@ static void code_heartbeat(struct codec *codec, struct message *message)
     codec_u64(codec, &body->blocked_from);
 }
 
+static void code_mark(struct codec *codec, struct message *message)
+{
+    codec_u64(codec, &message->mark.sent);
+    codec_u64(codec, &message->mark.in_flight);
+    codec_u64(codec, &message->mark.time_ms);
+}
+
 static void code_piece(struct codec *codec, struct message *message)
 {
     struct piece_message *body = &message->piece;
@@ -206,6 +213,8 @@ static const struct format {
     [MESSAGE_WATCH_REPLY] = {LANE_DATA, code_reply, 0, WATCH_REPLY_FILES_MAX * sizeof(uint64_t)},
     [MESSAGE_PIECE] = {LANE_DATA, code_piece, 1, FRAME_BYTES_MAX},
     [MESSAGE_PROBE] = {LANE_DATA, NULL, 0, PROBE_BYTES},
+    [MESSAGE_MARK] = {LANE_DATA, code_mark, 0, 0},
+    [MESSAGE_ECHO] = {LANE_DATA, code_mark, 0, 0},
 };
 
 enum lane message_lane(enum message_type type)

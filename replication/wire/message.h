@@ -49,6 +49,8 @@ enum message_type {
     /* For the data lane itself. */
     MESSAGE_PIECE, /* The payload is the next part of a message that is too long for one turn. */
     MESSAGE_PROBE, /* Its arrival shows that long packets pass. The payload means nothing. */
+    MESSAGE_MARK, /* Asks to be echoed, to time the link. */
+    MESSAGE_ECHO,
 
     MESSAGE_TYPE_COUNT,
 };
@@ -176,6 +178,13 @@ struct piece_message {
     uint32_t size; /* Of that whole message. */
 };
 
+/* MARK and ECHO. The fields mean something only to the sender of the mark. */
+struct mark_message {
+    uint64_t sent; /* Bytes so far, */
+    uint64_t in_flight; /* and of those, the ones that no echo had covered. */
+    uint64_t time_ms;
+};
+
 struct message {
     enum message_type type;
 
@@ -193,6 +202,7 @@ struct message {
         struct request_message request;
         struct reply_message reply;
         struct piece_message piece;
+        struct mark_message mark;
     };
     struct slice payload;
 };

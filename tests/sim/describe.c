@@ -31,6 +31,8 @@ static const char *const message_names[MESSAGE_TYPE_COUNT] = {
     [MESSAGE_WATCH_REPLY] = "WATCH_REPLY",
     [MESSAGE_PIECE] = "PIECE",
     [MESSAGE_PROBE] = "PROBE",
+    [MESSAGE_MARK] = "MARK",
+    [MESSAGE_ECHO] = "ECHO",
 };
 
 static const char *const error_names[ERROR_CODE_COUNT] = {

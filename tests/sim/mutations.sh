@@ -330,6 +330,28 @@ mutant distrust-newer-nodes replication/node/links.c \
     'identity_check_genuine(node, peer, lane);' \
     'node->runtime.metadata->nodes[peer] && identity_check_genuine(node, peer, lane);'
 
+# Slow links
+
+mutant shrink-the-isr-under-overload replication/partition/progress.c \
+    'return lag_ms > progress->patience_ms && unhindered >= progress->min_isr;' \
+    'return unhindered > 0;'
+
+mutant wait-for-a-slow-link-for-ever replication/partition/progress.c \
+    'unhindered >= progress->min_isr;' \
+    'unhindered > progress->replica_count;'
+
+mutant time-out-a-queued-read replication/runtime/rpc.c \
+    'read_ms && read_ms + READ_STALL_MS > rpc->deadline_ms;' \
+    'read_ms > rpc->deadline_ms;'
+
+mutant ignore-a-partitions-commands replication/runtime/outbox.c \
+    'MAX(local->changed_index, runtime->shared_index)' \
+    'runtime->shared_index'
+
+mutant blame-the-first-blocked-lane replication/runtime/data_lanes.c \
+    'if (count == 1 && (!blocked_ms ||' \
+    'if (count == 0 && (!blocked_ms ||'
+
 # Identity and pauses
 
 mutant forget-a-founders-storage replication/node/storage_versions.c \

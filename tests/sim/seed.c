@@ -65,6 +65,7 @@ static void *simulate(void *argument)
     const struct run *run = argument;
     struct world *world = some_world(run->seed, run->trace);
     liveness_slow_disks(world);
+    liveness_slow_links(world);
     NODESET_FOREACH(id, world->everyone) {
         world->machines[id]->keeper.wanted = run->seed % 5 < 3 && !world->options.slow_seed;
         machine_start(world->machines[id]);

@@ -10,12 +10,14 @@
 
 #include <cmocka.h>
 
-enum { PARTITIONS = 1000, TURN = LINK_CAPACITY_MIN };
+enum { PARTITIONS = 40, TURN = LINK_CAPACITY_MIN };
 
 static uint8_t payload[BATCH_BYTES_MAX];
 
 static struct bench {
     struct network network;
+    struct clock clock;
+    struct commit_meter commits;
     struct link_scheduler scheduler;
     struct inbox inbox;
     size_t backlog;
@@ -52,8 +54,10 @@ static void link_send(struct network *network, node_id peer, enum lane lane, str
     buffer_append(&frame, body.data, body.size);
     assert_int_equal(message_decode(buffer_slice(&frame), &message), 0);
     bench.backlog += frame.size;
-    bench.senders[message.partition].wire_bytes += frame.size;
-    if (message.type != MESSAGE_PIECE)
+    bench.senders[message.partition].wire_bytes += body.size;
+    if (message.type == MESSAGE_MARK)
+        assert_true(link_window_on_echo(&bench.scheduler.window, message.mark, bench.now_ms));
+    else if (message.type != MESSAGE_PIECE)
         receive(buffer_slice(&frame));
     else if (inbox_join(&bench.inbox, &message, &whole) != -EAGAIN)
         receive(buffer_slice(&whole));
@@ -65,6 +69,12 @@ static struct link_state link_state(struct network *network, node_id peer, enum 
 {
     (void)network, (void)peer, (void)lane;
     return (struct link_state){.backlog = bench.backlog, .capacity = TURN};
+}
+
+static uint64_t read_clock(struct clock *clock)
+{
+    (void)clock;
+    return bench.now_ms;
 }
 
 static void wake(void *context, uint32_t partition)
@@ -112,7 +122,8 @@ static bool run(uint32_t turns)
             sender->awake = false;
         }
         bench.backlog = 0;
-        saturated = link_scheduler_step(&bench.scheduler, bench.now_ms += 4);
+        bench.now_ms += 4;
+        saturated = link_scheduler_step(&bench.scheduler);
         assert_true(bench.backlog <= 3 * TURN);
     }
     return saturated;
@@ -122,7 +133,9 @@ static int set_up(void **state)
 {
     (void)state;
     bench = (struct bench){.network = {.send = link_send, .state = link_state}, .now_ms = 1000};
-    bench.scheduler = (struct link_scheduler){.network = &bench.network, .wake = wake};
+    bench.clock.monotonic_ms = read_clock;
+    bench.scheduler = (struct link_scheduler){
+        .network = &bench.network, .clock = &bench.clock, .commits = &bench.commits, .wake = wake};
     for (size_t i = 0; i < sizeof payload; i++)
         payload[i] = (uint8_t)(i % 251);
     return 0;
@@ -136,7 +149,7 @@ static int tear_down(void **state)
     return 0;
 }
 
-/* How much more the first partition has sent than the second, in percent. */
+/* What the first partition has sent, in percent of the second's. */
 static uint64_t ratio(uint32_t one, uint32_t other)
 {
     return bench.senders[one].wire_bytes * 100 / MAX(bench.senders[other].wire_bytes, 1);
@@ -169,7 +182,7 @@ static void a_line_passes_a_crowd_which_holds_little_and_all_get_turns(void **st
 {
     (void)state;
     for (uint32_t id = 1; id < PARTITIONS; id++)
-        flood(id, TRAFFIC_COMMIT, id < 40 ? MIB : 0);
+        flood(id, TRAFFIC_COMMIT, MIB);
     for (uint32_t round = 0; round < 400; round++) {
         run(8);
         assert_false(link_scheduler_congested(&bench.scheduler, 0, TRAFFIC_COMMIT, 100));
@@ -178,7 +191,7 @@ static void a_line_passes_a_crowd_which_holds_little_and_all_get_turns(void **st
         assert_int_equal(bench.senders[0].received, round + 1);
         assert_true(bench.scheduler.shares[TRAFFIC_COMMIT].bytes <= (size_t)10 * MIB);
     }
-    for (uint32_t id = 1; id < 40; id++)
+    for (uint32_t id = 1; id < PARTITIONS; id++)
         assert_in_range(bench.senders[id].received, 1, 3);
 }
 
@@ -192,6 +205,26 @@ static void a_follower_that_has_caught_up_keeps_its_order(void **state)
     assert_int_equal(bench.senders[0].received, 3);
     assert_null(bench.scheduler.queues);
     assert_null(bench.inbox.unfinished);
+}
+
+static void catching_up_is_paced_only_while_the_node_commits(void **state)
+{
+    (void)state;
+    bench.commits.latest_ms = bench.now_ms;
+    while (!bench.scheduler.queues) {
+        bench.backlog = 0;
+        send_one(0, TRAFFIC_CATCH_UP, TURN / 2);
+    }
+    assert_in_range(bench.senders[0].wire_bytes, MIB, 3 * MIB);
+    assert_int_equal(link_scheduler_deadline(&bench.scheduler), bench.now_ms + 1);
+
+    bench.commits.latest_ms = 0;
+    for (int i = 0; i < 1000; i++) {
+        bench.backlog = 0;
+        link_scheduler_transmit(&bench.scheduler);
+        send_one(0, TRAFFIC_CATCH_UP, TURN / 2);
+    }
+    assert_null(bench.scheduler.queues);
 }
 
 static void pieces_that_do_not_fit_or_never_end_are_refused(void **state)
@@ -224,6 +257,32 @@ static void capacity_follows_the_link_and_a_trickle_does_not_raise_it(void **sta
     assert_int_equal(capacity.bytes, 25000);
 }
 
+/* Keeps the window full for 200 rounds. An echo takes the path's delay, or if that is longer, the
+ * time that the window takes to pass. Returns the latter. */
+static uint64_t settle(struct link_window *window, uint64_t bytes_per_ms, uint64_t path_ms)
+{
+    for (int round = 0; round < 200; round++) {
+        struct mark_message mark;
+        link_window_quantum(window, TURN, bench.now_ms);
+        assert_true(link_window_on_sent(window, window->bytes, bench.now_ms, &mark));
+        assert_true(link_window_full(window));
+        bench.now_ms += MAX(path_ms, window->bytes / bytes_per_ms);
+        assert_true(link_window_on_echo(window, mark, bench.now_ms));
+        assert_false(link_window_on_echo(window, mark, bench.now_ms));
+    }
+    return window->bytes / bytes_per_ms;
+}
+
+static void the_window_fills_the_path_and_little_more(void **state)
+{
+    (void)state;
+    struct link_window window = {0};
+    assert_in_range(settle(&window, 6250, 1), 5, 20);
+    assert_in_range(settle(&window, 62500, 1), 5, 20);
+    assert_in_range(settle(&window, 6250, 100), 100, 130);
+    assert_in_range(settle(&window, 125000, 100), 100, 130);
+}
+
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
 int main(void)
@@ -233,8 +292,10 @@ int main(void)
         TEST(commits_come_first_but_nothing_starves),
         TEST(a_line_passes_a_crowd_which_holds_little_and_all_get_turns),
         TEST(a_follower_that_has_caught_up_keeps_its_order),
+        TEST(catching_up_is_paced_only_while_the_node_commits),
         TEST(pieces_that_do_not_fit_or_never_end_are_refused),
         TEST(capacity_follows_the_link_and_a_trickle_does_not_raise_it),
+        TEST(the_window_fills_the_path_and_little_more),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

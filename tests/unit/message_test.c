@@ -44,6 +44,8 @@ static const struct message samples[] = {
     [MESSAGE_WATCH_REPLY] = {HEAD(WATCH_REPLY), .reply = {.offset = 6}, PAYLOAD},
     [MESSAGE_PIECE] = {HEAD(PIECE), .piece = {TRAFFIC_READ, 9}, PAYLOAD},
     [MESSAGE_PROBE] = {HEAD(PROBE), PAYLOAD},
+    [MESSAGE_MARK] = {HEAD(MARK), .mark = {4, 5, 6}},
+    [MESSAGE_ECHO] = {HEAD(ECHO), .mark = {4, 5, 6}},
     [APPEND_REMOVED] = {HEAD(APPEND), .session = {4, BATCH(BATCH_REMOVED)}},
     [APPEND_BARE] = {HEAD(APPEND), .session = {4, .hw = 5}},
     [PROBE] = {HEAD(PRODUCE), .produce = {4, .await_commit = true}},
