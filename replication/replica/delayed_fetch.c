@@ -135,7 +135,7 @@ static void try_complete(struct replica *replica, struct delayed_fetch *delayed)
                     partition_holds(partition, fetch->from);
     if (!below_hw && !leader_fresh(partition->leader)) {
         if (!fetch_request_waits(fetch))
-            answer(replica, delayed, ERROR_NOT_FRESH, NULL);
+            answer(replica, delayed, rpc_handlers_not_fresh(replica), NULL);
         return;
     }
     bool bulky = fetch->kind == FETCH_READ || fetch->kind == FETCH_FOLLOW;

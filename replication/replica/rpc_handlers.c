@@ -45,6 +45,17 @@ static enum error_code read_bytes(struct answer *answer)
     return read_error(answer, rc, &damage);
 }
 
+enum error_code rpc_handlers_not_fresh(const struct replica *replica)
+{
+    const struct partition *partition = replica->partition;
+    NODESET_FOREACH(id, partition->leadership.isr) {
+        uint64_t saturated_ms = partition->host->saturated_ms[id];
+        if (saturated_ms && partition_now(partition) < saturated_ms + OUTAGE_TIMEOUT_MS)
+            return ERROR_RETRY;
+    }
+    return ERROR_NOT_FRESH;
+}
+
 static enum error_code stat_file(struct answer *answer)
 {
     struct partition *partition = answer->replica->partition;
@@ -52,7 +63,7 @@ static enum error_code stat_file(struct answer *answer)
         return ERROR_NO_FILE;
     struct log_file_state file = log_file_state(partition->log, answer->request->file);
     if (file.pending && !leader_fresh(partition->leader))
-        return ERROR_NOT_FRESH;
+        return rpc_handlers_not_fresh(answer->replica);
 
     answer->reply.reply.offset = log_state(partition->log)->hw;
     answer->reply.reply.size = file.size;
