@@ -19,6 +19,14 @@ enum {
     KEPT_BYTES_MAX = 64 * KIB,
 };
 
+/* The lists that a share may be in. */
+enum list {
+    UNASKED, /* It has a pin, and has not been asked to flush its files since it last did. */
+    OWING, /* Its end waits for room. */
+    ORPHANS, /* Its log has closed since a flush last succeeded. */
+    LIST_COUNT,
+};
+
 /* How far a log's records reach: those that were added, those being written, and the durable. */
 struct reach {
     uint64_t offset;
@@ -37,10 +45,7 @@ struct ring_share {
 
     struct ring_end end; /* The latest. */
 
-    /* Its places in the ring's lists. A `prev` is NULL while it is not in that list. */
-    struct ring_share *unasked_prev, *unasked_next;
-    struct ring_share *owing_prev, *owing_next;
-    struct ring_share *orphan_prev, *orphan_next;
+    struct ring_share *prev[LIST_COUNT], *next[LIST_COUNT];
     UT_hash_handle hh;
 };
 
@@ -48,16 +53,14 @@ struct ring {
     struct ring_file file;
     struct workers *workers;
     struct ring_share *shares;
-    struct ring_share *unasked; /* Pinned, and not asked to flush since it last did. */
-    struct ring_share *owing; /* Its end waits for room. */
-    struct ring_share *orphans; /* Its log has closed since a flush last succeeded. */
+    struct ring_share *lists[LIST_COUNT];
     bool freed;
 
     uint64_t tail; /* As the last write that succeeded has recorded it. */
     struct ring_pins pins;
     uint64_t records_end; /* The page after the last write that had records. */
 
-    /* The next write. A list of shares is a buffer of pointers. */
+    /* The next write. Its shares are kept as pointers. */
     uint64_t head;
     struct buffer gathered;
     struct buffer gathered_shares;
@@ -85,41 +88,30 @@ static struct ring_share *find_share(const struct ring *ring, struct ring_key ke
     return share;
 }
 
-static void set_unasked(struct ring_share *share, bool unasked)
+static bool is_listed(const struct ring_share *share, enum list list)
 {
-    if (unasked && !share->unasked_prev)
-        DL_APPEND2(share->ring->unasked, share, unasked_prev, unasked_next);
-    if (!unasked && share->unasked_prev) {
-        DL_DELETE2(share->ring->unasked, share, unasked_prev, unasked_next);
-        share->unasked_prev = NULL;
-    }
+    return share->prev[list] != NULL;
 }
 
-static void set_owes_end(struct ring_share *share, bool owes_end)
+static void set_listed(struct ring_share *share, enum list list, bool listed)
 {
-    if (owes_end && !share->owing_prev)
-        DL_APPEND2(share->ring->owing, share, owing_prev, owing_next);
-    if (!owes_end && share->owing_prev) {
-        DL_DELETE2(share->ring->owing, share, owing_prev, owing_next);
-        share->owing_prev = NULL;
+    struct ring_share **first = &share->ring->lists[list];
+    if (listed == is_listed(share, list))
+        return;
+    if (listed) {
+        DL_APPEND2(*first, share, prev[list], next[list]);
+        return;
     }
-}
-
-static void set_orphaned(struct ring_share *share, bool orphaned)
-{
-    if (orphaned && !share->orphan_prev)
-        DL_APPEND2(share->ring->orphans, share, orphan_prev, orphan_next);
-    if (!orphaned && share->orphan_prev) {
-        DL_DELETE2(share->ring->orphans, share, orphan_prev, orphan_next);
-        share->orphan_prev = NULL;
-    }
+    assert(share != *first || share->next[list] || share->prev[list] == share);
+    DL_DELETE2(*first, share, prev[list], next[list]);
+    share->prev[list] = NULL;
 }
 
 static void set_pin(struct ring_share *share, uint64_t pin)
 {
     ring_pins_move(&share->ring->pins, share->pin, pin);
     share->pin = pin;
-    set_unasked(share, pin != UNPINNED);
+    set_listed(share, UNASKED, pin != UNPINNED);
 }
 
 static void unpin(struct ring_share *share)
@@ -184,9 +176,9 @@ bool ring_add_end(struct ring_share *share, struct ring_end end)
     share->writing.offset = MIN(share->writing.offset, end.leo);
     share->synced.offset = MIN(share->synced.offset, end.leo);
 
-    bool needed = ring_holds(share) || share->owing_prev;
+    bool needed = ring_holds(share) || is_listed(share, OWING);
     bool added = (needed || !share->ring->failing) && try_end(share);
-    set_owes_end(share, needed && !added);
+    set_listed(share, OWING, needed && !added);
     share->ring->wanted |= needed && share->ring->failing;
     return needed || added;
 }
@@ -209,7 +201,7 @@ uint64_t ring_synced_offset(const struct ring_share *share)
 
 bool ring_awaits_end(const struct ring_share *share)
 {
-    return share->owing_prev || share->synced.end_count != share->added.end_count;
+    return is_listed(share, OWING) || share->synced.end_count != share->added.end_count;
 }
 
 /* Writing */
@@ -235,10 +227,10 @@ static void destroy(struct ring *ring)
 static void free_if_unused(struct ring_share *share)
 {
     struct ring *ring = share->ring;
-    if (share->observer.context || ring_holds(share) || share->owing_prev)
+    if (share->observer.context || ring_holds(share) || is_listed(share, OWING))
         return;
     assert(share->pin == UNPINNED && ring->shares);
-    set_orphaned(share, false);
+    set_listed(share, ORPHANS, false);
     HASH_DEL(ring->shares, share);
     free(share);
 }
@@ -246,7 +238,7 @@ static void free_if_unused(struct ring_share *share)
 static void free_orphans(struct ring *ring)
 {
     struct ring_share *share, *next;
-    DL_FOREACH_SAFE2(ring->orphans, share, next, orphan_next)
+    DL_FOREACH_SAFE2(ring->lists[ORPHANS], share, next, next[ORPHANS])
         free_if_unused(share);
 }
 
@@ -325,9 +317,9 @@ static void ask_for_room(struct ring *ring)
     uint64_t end = gathered_end(ring);
     if (end - MIN(ring->pins.oldest, end) < ring->file.page_count / 2)
         return;
-    while (ring->unasked) {
-        struct ring_share *share = ring->unasked;
-        set_unasked(share, false);
+    while (ring->lists[UNASKED]) {
+        struct ring_share *share = ring->lists[UNASKED];
+        set_listed(share, UNASKED, false);
         if (share->observer.on_crowded)
             share->observer.on_crowded(share->observer.context);
     }
@@ -337,10 +329,10 @@ static void ask_for_room(struct ring *ring)
  * its records for as long as that only slows the others. It must not stop them. */
 static void retry_ends(struct ring *ring)
 {
-    while (ring->owing && try_end(ring->owing))
-        set_owes_end(ring->owing, false);
-    for (struct ring_share *share = ring->orphans; share && ring->owing;
-         share = share->orphan_next) {
+    while (ring->lists[OWING] && try_end(ring->lists[OWING]))
+        set_listed(ring->lists[OWING], OWING, false);
+    for (struct ring_share *share = ring->lists[ORPHANS]; share && ring->lists[OWING];
+         share = share->next[ORPHANS]) {
         if (share->pin == ring->tail)
             unpin(share);
     }
@@ -351,9 +343,10 @@ static bool tail_is_due(const struct ring *ring)
 {
     if (ring->pins.oldest == UNPINNED && ring->records_end > ring->tail)
         return true;
-    bool cramped = ring->owing || gathered_end(ring) - ring->tail > ring->file.page_count / 2;
+    bool cramped =
+        ring->lists[OWING] || gathered_end(ring) - ring->tail > ring->file.page_count / 2;
     return cramped && MIN(ring->pins.oldest, ring->head) > ring->tail &&
-           (ring->gathered.size || ring->records_end > ring->tail || ring->owing);
+           (ring->gathered.size || ring->records_end > ring->tail || ring->lists[OWING]);
 }
 
 static bool write_is_due(const struct ring *ring)
@@ -383,7 +376,7 @@ void ring_begin_release(struct ring_share *share)
 void ring_end_release(struct ring_share *share)
 {
     set_pin(share, share->next_pin);
-    set_orphaned(share, false);
+    set_listed(share, ORPHANS, false);
     share->ring->wanted |= share->ring->failing; /* The disk works, so the ring may again. */
 }
 
@@ -432,7 +425,7 @@ struct ring_share *ring_attach(struct ring *ring, struct ring_key key,
 void ring_detach(struct ring_share *share)
 {
     share->observer = (struct ring_observer){0};
-    set_orphaned(share, true);
+    set_listed(share, ORPHANS, true);
     free_if_unused(share);
 }
 
@@ -446,7 +439,7 @@ void ring_forget(struct ring *ring, struct ring_key key)
 {
     struct ring_share *share = find_share(ring, key);
     if (share) {
-        set_owes_end(share, false);
+        set_listed(share, OWING, false);
         unpin(share);
     }
 }

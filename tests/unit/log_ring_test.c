@@ -300,15 +300,24 @@ static void a_failed_write_leaves_the_commit_to_the_files(void **state)
     expect_after_power_cut(fixture, "a\nb\n");
 }
 
+static int (*sound_sync)(struct disk *disk, int fd);
+
+static int fail_one_sync(struct disk *disk, int fd)
+{
+    (void)fd;
+    disk->sync = sound_sync;
+    return -EIO;
+}
+
 static void a_log_whose_files_fail_gets_its_batches_back(void **state)
 {
     struct fixture *fixture = *state;
     commit(fixture, "a\n");
-    fixture->disk->faults.sync = 100;
+    sound_sync = fixture->disk->disk.sync;
+    fixture->disk->disk.sync = fail_one_sync;
     log_checkpoint(fixture->log);
     fixture_drain(fixture);
     assert_int_equal(fixture->state->failure, -EIO);
-    fixture->disk->faults.sync = 0;
     log_close(fixture->log);
     fixture_overwrite(fixture, FIXTURE_PART("1.data"), slice_of("??")); /* The kernel drops it. */
     fixture_open(fixture);
