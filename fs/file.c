@@ -144,34 +144,43 @@ static bool check_empty(struct request *request)
     return false;
 }
 
-static void open_if_empty(struct request *request)
+static void on_size(struct request *request)
 {
-    if (check_empty(request))
-        reply_opened(request, false);
+    if (!(request->flags & O_TRUNC) || check_empty(request))
+        reply_opened(request, request->with_entry);
 }
 
-static void create_if_empty(struct request *request)
+static void ask_size(struct request *request)
 {
-    if (check_empty(request))
-        reply_opened(request, true);
+    client_stat(request->fs->client, request->inode.file, request_then(request, on_size));
+}
+
+/* Under acks=local the size that the kernel has just been told may be only the last known, and may
+ * lack what this host has written a moment ago. A reader must be misled by neither. */
+static void begin_open(struct request *request)
+{
+    const struct meta_file *file =
+        metadata_file(session_metadata(request->fs), request->inode.file);
+    bool spools = file && file->partition->settings.value[SETTING_ACKS] == ACKS_LOCAL;
+    bool reads = (request->flags & O_ACCMODE) == O_RDONLY;
+    if (request->created || !(request->flags & O_TRUNC || (spools && reads)))
+        reply_opened(request, request->with_entry);
+    else
+        client_await_spool(request->fs->client, request->inode.file,
+                           request_then(request, ask_size));
 }
 
 void file_open(struct request *request, struct fuse_file_info *info)
 {
     request->flags = info->flags;
-    if (request->flags & O_TRUNC)
-        client_stat(request->fs->client, request->inode.file, request_then(request, open_if_empty));
-    else
-        reply_opened(request, false);
+    begin_open(request);
 }
 
 void file_open_for_create(struct request *request, uint64_t file)
 {
     request->inode = inode_of_file(file);
-    if (request->flags & O_TRUNC && !request->created)
-        client_stat(request->fs->client, file, request_then(request, create_if_empty));
-    else
-        reply_opened(request, true);
+    request->with_entry = true;
+    begin_open(request);
 }
 
 static void on_bytes(struct request *request)

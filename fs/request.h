@@ -39,6 +39,7 @@ struct request {
     struct attributes attributes;
     uint32_t changed; /* enum attribute bits */
     bool created;
+    bool with_entry; /* It is a CREATE, and not an OPEN. */
     uint64_t file_size;
     request_step *resume; /* What follows position_check() or inode_budget_await(). */
     uint32_t attempts;

@@ -15,4 +15,6 @@ enum client_ledger_kind {
     SAVED_LOSS, /* What is on its way to lost+found, by its serial. */
 
     SAVED_PIN = 13, /* A removed file that is still open, by its id. */
+    SAVED_SPOOL_RUN, /* Whose segments the next kind is about. Its key is 0. */
+    SAVED_SPOOL_END, /* The last segment's serial and size, by partition. */
 };

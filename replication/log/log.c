@@ -228,6 +228,13 @@ uint64_t log_last_sequence(const struct log *log, producer_id producer)
     return known ? known->last[VIEW_LEO].sequence : 0;
 }
 
+void log_forget_producer(struct log *log, producer_id producer)
+{
+    struct log_summary_producer *known = log_summary_producer(&log->summary, producer);
+    if (known)
+        log_summary_drop_producer(&log->summary, known);
+}
+
 bool log_may_have_forgotten(const struct log *log, int64_t since_ms)
 {
     return since_ms < log->summary.at[VIEW_LEO].time_ms - PRODUCER_RETRY_MS;

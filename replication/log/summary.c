@@ -57,18 +57,22 @@ void log_summary_note_producer(struct log_summary *summary, struct log_summary_p
         DL_APPEND2(summary->changed_producers, producer, changed_prev, changed_next);
 }
 
+void log_summary_drop_producer(struct log_summary *summary, struct log_summary_producer *producer)
+{
+    if (producer->changed_prev)
+        DL_DELETE2(summary->changed_producers, producer, changed_prev, changed_next);
+    HASH_DEL(summary->producers, producer);
+    free(producer);
+}
+
 void log_summary_expire_producers(struct log_summary *summary)
 {
     int64_t expired_ms = summary->at[VIEW_HW].time_ms - PRODUCER_EXPIRY_MS;
     struct log_summary_producer *producer;
     struct log_summary_producer *next;
     HASH_ITER(hh, summary->producers, producer, next) {
-        if (MAX(producer->last[VIEW_HW].time_ms, producer->last[VIEW_LEO].time_ms) >= expired_ms)
-            continue;
-        if (producer->changed_prev)
-            DL_DELETE2(summary->changed_producers, producer, changed_prev, changed_next);
-        HASH_DEL(summary->producers, producer);
-        free(producer);
+        if (MAX(producer->last[VIEW_HW].time_ms, producer->last[VIEW_LEO].time_ms) < expired_ms)
+            log_summary_drop_producer(summary, producer);
     }
 }
 

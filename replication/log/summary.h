@@ -81,6 +81,7 @@ struct log_summary_producer *log_summary_add_producer(struct log_summary *summar
 
 /* Drops the producers that have been silent for PRODUCER_EXPIRY_MS, by the times in the log. */
 void log_summary_expire_producers(struct log_summary *summary);
+void log_summary_drop_producer(struct log_summary *summary, struct log_summary_producer *producer);
 void log_summary_note_producer(struct log_summary *summary, struct log_summary_producer *producer);
 
 void log_summary_drop_file(struct log_summary *summary, struct log_summary_file *file);

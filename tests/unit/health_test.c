@@ -142,6 +142,16 @@ static void a_full_disk_is_the_remedy_for_its_replicas(void **state)
     assert_problem_says(&findings[1].problem, "make room on node 3");
 }
 
+static void a_spool_counts_once_its_lines_have_waited_a_minute(void **state)
+{
+    (void)state;
+    cluster_status.health[3].spool_age_s = 59;
+    assert_string_equal(assess(), "");
+    cluster_status.health[3].spool_age_s = 61;
+    assert_string_equal(assess(), "spool-waiting");
+    assert_problem_says(&findings[0].problem, "61 seconds in the spool of node 3");
+}
+
 static void damage_is_reported_though_its_partition_is_not_known_here(void **state)
 {
     (void)state;
@@ -193,6 +203,7 @@ int main(void)
         TEST(nobody_is_asked_to_bring_back_a_replaced_node),
         TEST(a_controller_that_is_down_is_none),
         TEST(a_full_disk_is_the_remedy_for_its_replicas),
+        TEST(a_spool_counts_once_its_lines_have_waited_a_minute),
         TEST(damage_is_reported_though_its_partition_is_not_known_here),
         TEST(a_partition_counts_under_its_worst_problem),
         TEST(ten_thousand_partitions_make_one_finding),

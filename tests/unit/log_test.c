@@ -182,6 +182,9 @@ static void producers_that_have_long_been_silent_take_no_room(void **state)
     assert_int_equal(log_truncate(fixture->log, batch_end(&last), false), 0);
     assert_int_equal(log_last_sequence(fixture->log, UINT64_MAX), last.sequence);
     assert_int_equal(log_last_sequence(fixture->log, 101), 0);
+
+    log_forget_producer(fixture->log, UINT64_MAX);
+    assert_int_equal(log_last_sequence(fixture->log, UINT64_MAX), 0);
 }
 
 static void truncation_takes_back_files_producers_and_epochs(void **state)

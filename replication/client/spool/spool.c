@@ -92,7 +92,7 @@ static void give_up(struct spool_wait *wait)
         problem_set(&problem, -ESTALE, "the partition was removed");
     if (wait->patience == SPOOL_TIMED && !spool->client->runtime->closing)
         errors_add(spool->client->runtime, spool->partition, NULL, &problem);
-    spool_end_wait(wait, &problem);
+    spool_end_wait(spool, wait, &problem);
 }
 
 static void on_deadline(struct timer *timer)

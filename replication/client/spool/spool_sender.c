@@ -43,6 +43,7 @@ static struct spool_batch *add_batch(struct spool *spool, const struct spool_rec
         .time_ms = spool->oldest_ms,
         .unsent = {.chain = record->chain, .user = record->user, .whole_lines = true},
     };
+    assert(!spool->batches || spool->batches->prev);
     DL_APPEND(spool->batches, batch);
     return batch;
 }
@@ -246,6 +247,7 @@ static void queue_record(const struct window *window, const struct spool_record 
     stream->loaded_sequence = from.sequence;
 
     struct producer_batch *queued = stream->batches ? stream->batches->earlier : NULL;
+    assert(queued || !stream->batches);
     if (!queued || !continues(window, queued, record, from)) {
         queued = memory_resize(NULL, sizeof *queued);
         *queued = (struct producer_batch){

@@ -128,12 +128,13 @@ bool spool_has_outlet(const struct spool *spool)
     return nodeset_has(partition->runtime->host.linked, partition->protocol->leadership.leader);
 }
 
-void spool_end_wait(struct spool_wait *wait, const struct problem *problem)
+void spool_end_wait(struct spool *spool, struct spool_wait *wait, const struct problem *problem)
 {
     struct call *call = wait->call;
     bool fails = problem && wait->patience != SPOOL_BRIEFLY;
-    timer_cancel(&wait->spool->client->runtime->timers, &wait->timer);
-    DL_DELETE(wait->spool->waits, wait);
+    timer_cancel(&spool->client->runtime->timers, &wait->timer);
+    assert(wait != spool->waits || wait->next || wait->prev == wait);
+    DL_DELETE(spool->waits, wait);
     free(wait);
     if (fails)
         call_fail(call, problem);
@@ -160,7 +161,7 @@ void spool_end_waits(struct spool *spool)
             problem_set(&problem, wait->rc, "some spooled lines of this file were not delivered");
             problem_remedy(&problem, "see .cluster/errors, which names their copy in lost+found");
         }
-        spool_end_wait(wait, wait->rc ? &problem : NULL);
+        spool_end_wait(spool, wait, wait->rc ? &problem : NULL);
     }
 }
 

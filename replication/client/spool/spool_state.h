@@ -11,8 +11,6 @@
 #include "replication/client/client_partition.h"
 #include "replication/client/spool/spool_segment.h"
 
-enum { SAVED_SPOOL_RUN = 14, SAVED_SPOOL_END };
-
 /* After the disk has failed. */
 enum { SPOOL_RETRY_MS = 1000 };
 
@@ -105,7 +103,7 @@ bool spool_has_outlet(const struct spool *spool);
 
 /* Ends the waits whose lines are delivered. */
 void spool_end_waits(struct spool *spool);
-void spool_end_wait(struct spool_wait *wait, const struct problem *problem);
+void spool_end_wait(struct spool *spool, struct spool_wait *wait, const struct problem *problem);
 
 /* Adds to the node's errors: "cannot `action` the spool". */
 void spool_report(const struct spool *spool, int rc, const char *action);
