@@ -302,7 +302,7 @@ uint64_t quorum_step(struct quorum *quorum, uint64_t now_ms)
 
 bool quorum_must_sync(const struct quorum *quorum)
 {
-    return quorum->driver.holding && !quorum->driver.failed;
+    return quorum->driver.holding && !quorum->driver.synced && !quorum->driver.failed;
 }
 
 void quorum_sync(struct quorum *quorum)

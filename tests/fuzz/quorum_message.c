@@ -2,7 +2,7 @@
  * restarts. Whatever it says, the quorum must not fail, and must be able to read its own store. */
 #include "replication/quorum/quorum_message.h"
 #include "tests/sim/disk.h"
-#include "tests/sim/quorum_inline.h"
+#include "tests/unit/quorum_inline.h"
 
 enum { SCRIPT_BYTES_MAX = 4 * KIB, ENTRIES_MAX = 6 };
 

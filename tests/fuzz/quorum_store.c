@@ -10,7 +10,7 @@
 #include "replication/quorum/quorum_block.h"
 #include "replication/quorum/quorum_store.h"
 #include "tests/sim/disk.h"
-#include "tests/sim/quorum_inline.h"
+#include "tests/unit/quorum_inline.h"
 
 #define DIRECTORY "/quorum"
 

@@ -8,14 +8,12 @@
 #include "tests/sim/liveness.h"
 #include "tests/sim/oracle.h"
 #include "tests/sim/oracle_metadata.h"
-#include "tests/sim/quorum_inline.h"
 
 enum { HANDOFF_US = 40, SPINS_MAX = 5000 };
 
 /* An event on its way between the loop and the quorum. */
 struct queued_event {
     struct quorum_event event;
-    uint64_t due_us; /* When the syncs that came before it have ended. */
     struct queued_event *prev, *next;
 };
 
@@ -67,10 +65,9 @@ static void charge_loop(struct machine *machine)
 
 /* Queues */
 
-static void enqueue(struct queued_event **queue, const struct quorum_event *event, uint64_t due_us)
+static void enqueue(struct queued_event **queue, const struct quorum_event *event)
 {
     struct queued_event *queued = memory_zeroed(sizeof *queued);
-    queued->due_us = due_us;
     queued->event = *event;
     if (event->bytes.size > 0)
         queued->event.bytes.data = memory_copy(event->bytes.data, event->bytes.size);
@@ -92,7 +89,7 @@ static void discard(struct queued_event **queue, struct queued_event *queued)
 static void post_to_quorum(void *context, const struct quorum_event *event)
 {
     struct machine *machine = context;
-    enqueue(&machine->to_quorum, event, 0);
+    enqueue(&machine->to_quorum, event);
     set_soon(machine, &machine->quorum_turn, machine->world->options.disk_delay_us / 2);
 }
 
@@ -105,16 +102,13 @@ static void post_to_node(void *context, const struct quorum_event *event)
     if (event->kind == QUORUM_APPLY)
         oracle_metadata_apply(machine->world->oracle, machine->id, event);
     liveness_check_quorum_event(machine, event);
-    if (machine->quorum)
-        machine->quorum_busy_us = sync_time_pay(machine, machine->quorum_busy_us);
-    enqueue(&machine->to_node, event, machine->quorum_busy_us);
+    enqueue(&machine->to_node, event);
     set_soon(machine, &machine->turn, HANDOFF_US);
 }
 
 static void deliver_to_node(struct machine *machine)
 {
-    while (machine->to_node && machine_alive(machine) &&
-           !put_off(machine, &machine->turn, machine->to_node->due_us)) {
+    while (machine->to_node && machine_alive(machine)) {
         const struct quorum_event *event = &machine->to_node->event;
         node_on_quorum(machine->node, event);
         if ((event->kind == QUORUM_APPLY || event->kind == QUORUM_RESTORE) &&
@@ -135,12 +129,8 @@ static bool is_held(const struct world *world, const struct quorum_event *event)
 
 /* Turns */
 
-static void take_quorum_turn(struct timeline_entry *timer)
+static void step_quorum(struct machine *machine)
 {
-    struct machine *machine = CONTAINER_OF(timer, struct machine, quorum_turn);
-    if (machine->paused || machine->quorum_hung || put_off(machine, timer, machine->quorum_busy_us))
-        return;
-    charge_loop(machine);
     uint64_t now_ms = monotonic_ms(&machine->clock);
     struct queued_event *queued, *next;
     DL_FOREACH_SAFE(machine->to_quorum, queued, next) {
@@ -149,9 +139,24 @@ static void take_quorum_turn(struct timeline_entry *timer)
         quorum_receive(machine->quorum, &queued->event, now_ms);
         discard(&machine->to_quorum, queued);
     }
-    set_deadline(machine, timer, quorum_step_inline(machine->quorum, now_ms));
-    machine->quorum_busy_us = sync_time_pay(machine, machine->quorum_busy_us);
+    set_deadline(machine, &machine->quorum_turn, quorum_step(machine->quorum, now_ms));
+    if (quorum_must_sync(machine->quorum))
+        set_soon(machine, &machine->quorum_turn, machine->world->options.disk_delay_us / 2);
+}
 
+/* A sync has a turn of its own, so that the power can fail after what was sent before it. */
+static void take_quorum_turn(struct timeline_entry *timer)
+{
+    struct machine *machine = CONTAINER_OF(timer, struct machine, quorum_turn);
+    if (machine->paused || machine->quorum_hung)
+        return;
+    charge_loop(machine);
+    if (quorum_must_sync(machine->quorum)) {
+        quorum_sync(machine->quorum);
+        machine->quorum_busy_us = sync_time_pay(machine, 0);
+    }
+    if (!put_off(machine, timer, machine->quorum_busy_us))
+        step_quorum(machine);
     if (machine->disk->dead)
         machine_reap(machine);
 }

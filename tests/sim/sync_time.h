@@ -1,7 +1,7 @@
 /* The time that a machine's syncs take. process.c calls it.
  *
  * A thread's turn runs in one step, so the time is paid afterwards: the thread stays busy for as
- * long as its syncs would have taken, and what it did after each one shows that much later. */
+ * long as its syncs would have taken, and its work ends that much later. */
 #pragma once
 
 #include "replication/base/disk.h"

@@ -4,7 +4,7 @@
 #include <utlist.h>
 
 #include "replication/base/checksum.h"
-#include "tests/sim/quorum_inline.h"
+#include "tests/unit/quorum_inline.h"
 
 enum { STATE_BYTES = 12, DUPLICATE_MS_MAX = 1500 };
 
