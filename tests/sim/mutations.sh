@@ -431,3 +431,21 @@ mutant never-sync-the-spool replication/client/spool/spool_files.c \
 mutant overtake-the-spool replication/client/appender.c \
     'return spool_holds(client_of(appender),' \
     'return false && spool_holds(client_of(appender),'
+
+# Slow disks
+
+mutant no-allowance-for-disks replication/runtime/peers.c \
+    'return SYNCS_IN_A_ROW * sync_ms;' \
+    'return 0 * sync_ms;'
+
+mutant hung-disk-is-only-slow replication/node/disk_watch.c \
+    'own->disk_hung = is_hung(runtime, pace);' \
+    'own->disk_hung = is_hung(runtime, pace) && false;'
+
+mutant quorum-speaks-before-its-sync replication/quorum/raft_driver.c \
+    'if (driver->holding && !event.problem) {' \
+    'if (false) {'
+
+mutant vote-is-not-stored replication/quorum/quorum_store.c \
+    'store->vote_staged = true;' \
+    ''
