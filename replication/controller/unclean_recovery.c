@@ -8,7 +8,7 @@
 #include "replication/controller/controller.h"
 #include "replication/runtime/metadata_barrier.h"
 
-enum { RECOVERIES_MAX = 64, LOG_INFO_TIMEOUT_MS = 5000, RETRY_MS = 250, QUEUE_MS = 20 };
+enum { RECOVERIES_MAX = COMMAND_SLOTS, LOG_INFO_TIMEOUT_MS = 5000, RETRY_MS = 250 };
 
 struct log_info {
     struct rpc rpc;
@@ -202,7 +202,7 @@ uint64_t unclean_recovery_step(struct local_partition *local, struct recovery_sc
     if (now_ms < schedule->due_ms)
         return schedule->due_ms;
     if (schedule->controller->recovery_count >= RECOVERIES_MAX)
-        return now_ms + QUEUE_MS;
+        return now_ms + RETRY_MS;
     schedule->recovering = true;
     schedule->controller->recovery_count++;
     begin(local, 0, unclean_allowed, NULL, schedule);
