@@ -7,6 +7,7 @@
 
 #include "fs/operations.h"
 #include "fs/resume.h"
+#include "replication/client/requests.h"
 #include "replication/net/events.h"
 
 enum {
@@ -22,6 +23,13 @@ static void process(const struct fs *fs, const void *request, size_t size)
     fuse_session_process_buf(fs->session, &(struct fuse_buf){.mem = (void *)request, .size = size});
 }
 
+static void note_reply(struct fs *fs, uint64_t unique)
+{
+    pending_note_reply(&fs->pending, unique);
+    if (fs->client)
+        client_end_request(fs->client, unique);
+}
+
 static void dispatch(struct fs *fs, struct inbox_entry *entry)
 {
     const struct fuse_in_header *request = &entry->request;
@@ -31,7 +39,7 @@ static void dispatch(struct fs *fs, struct inbox_entry *entry)
     int rc = resume_admit(fs, request);
     if (rc < 0) {
         inbox_reply(fs->options.device, entry, rc);
-        pending_note_reply(&fs->pending, request->unique);
+        note_reply(fs, request->unique);
     } else {
         process(fs, request, request->len);
     }
@@ -75,10 +83,12 @@ void device_replay(struct fs *fs)
         process(fs, init->bytes.data, init->bytes.size);
     struct inbox *inbox = &fs->pending.inbox;
     for (struct inbox_entry *entry = NULL; (entry = inbox_next(inbox, entry));) {
-        if (resume_review(fs, entry))
-            dispatch(fs, entry);
-        else
+        if (!resume_review(fs, entry)) {
             inbox_finish(inbox, entry);
+            continue;
+        }
+        client_repeat_request(fs->client, entry->request.unique);
+        dispatch(fs, entry);
     }
 }
 
@@ -91,7 +101,7 @@ static ssize_t write_reply(int device, struct iovec *parts, int count, void *con
     ledger_commit(fs->ledger);
     ssize_t size = writev(device, parts, count);
     int error = errno;
-    pending_note_reply(&fs->pending, ((const struct fuse_out_header *)parts[0].iov_base)->unique);
+    note_reply(fs, ((const struct fuse_out_header *)parts[0].iov_base)->unique);
     errno = error;
     return size;
 }

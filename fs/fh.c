@@ -24,20 +24,15 @@ static void code(struct codec *codec, void *object)
     fh->type->code(codec, fh);
 }
 
-/* A cursor that was held would be lost, so such a handle must fail after a restart. */
 static void save(struct ledger_change *change)
 {
     struct fh *fh = CONTAINER_OF(change, struct fh, change);
-    if (fh->cursor_hold)
-        ledger_remove(fh->fs->ledger, fh->type->saved, fh->id);
-    else
-        ledger_encode(fh->fs->ledger, fh->type->saved, fh->id, code, fh);
+    ledger_encode(fh->fs->ledger, fh->type->saved, fh->id, code, fh);
 }
 
 void fh_save(struct fh *fh)
 {
-    if (fh->type->saved != SAVED_NONE)
-        ledger_defer(fh->fs->ledger, &fh->change);
+    ledger_defer(fh->fs->ledger, &fh->change);
 }
 
 static void begin(struct fs *fs, struct fh *fh, uint64_t id, uid_t user)
@@ -69,8 +64,9 @@ void fh_close(struct fh *fh)
     HASH_DELETE(hh, fs->file_handles, fh);
     charge_set(&fh->charge, 0);
     ledger_cancel(fs->ledger, &fh->change);
-    if (fh->type->saved != SAVED_NONE)
-        ledger_remove(fs->ledger, fh->type->saved, fh->id);
+    ledger_remove(fs->ledger, fh->type->saved, fh->id);
+    if (fh->polled)
+        ledger_remove(fs->ledger, SAVED_POLLER, fh->id);
     fh->type->close(fs, fh);
 }
 

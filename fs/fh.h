@@ -13,7 +13,7 @@ struct request;
 struct fh_type {
     void (*close)(struct fs *fs, struct fh *fh); /* Frees the struct that embeds it. */
 
-    /* How the rest of that struct is saved. With SAVED_NONE it does not outlive its node. */
+    /* How the rest of that struct is saved. */
     enum saved_kind saved;
     void (*code)(struct codec *codec, struct fh *fh);
 };
@@ -26,6 +26,7 @@ struct fh {
     struct fs *fs;
     uint64_t id;
     struct cursor_hold *cursor_hold; /* NULL unless it serves `isrfs consume`. */
+    bool polled; /* See poller.h. */
     struct charge charge; /* To the user who opened it. */
     struct ledger_change change;
     UT_hash_handle hh; /* In `fs->file_handles`. */

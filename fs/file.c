@@ -27,7 +27,7 @@ static void code_file(struct codec *codec, struct fh *fh)
 {
     struct open_file *open_file = CONTAINER_OF(fh, struct open_file, fh);
     codec_u64(codec, &open_file->chain);
-    codec_bool(codec, &open_file->locked);
+    flock_code(codec, open_file);
     codec_bool(codec, &open_file->read_only);
     codec_bool(codec, &open_file->write_only);
     command_code_attributes(codec, &open_file->attributes);
@@ -47,7 +47,7 @@ bool file_restore(struct fs *fs, uint64_t id, struct codec *codec)
         return false;
     }
     handle_set_id(open_file->handle, id);
-    open_file->lock_lost = open_file->locked;
+    flock_restore(fs, open_file);
     position_restore(fs, open_file);
     page_cache_open(fs, open_file);
     if (open_file->write_only)

@@ -23,7 +23,7 @@ static void close_listing(struct fs *fs, struct fh *fh)
 
 static void code_listing(struct codec *codec, struct fh *fh)
 {
-    saved_code_buffer(codec, &CONTAINER_OF(fh, struct listing, fh)->numbers);
+    codec_buffer(codec, &CONTAINER_OF(fh, struct listing, fh)->numbers);
 }
 
 static const struct fh_type listing_type = {close_listing, SAVED_LISTING, code_listing};

@@ -12,6 +12,7 @@
 #include "fs/streams/stream_lookup.h"
 #include "fs/tree.h"
 #include "fs/virtual/view.h"
+#include "replication/client/requests.h"
 
 /* FUSE lets longer names through than Linux's own file systems do. On false, this has replied. */
 static bool copy_name(struct request *request, char *to, const char *name)
@@ -259,7 +260,9 @@ void names_rename(fuse_req_t fuse, fuse_ino_t directory, const char *name, fuse_
     struct inode source;
     int rc = tree_find(session_metadata(request->fs), request->inode, name, &source);
 
-    if (rc < 0)
+    if (client_request_begun(request->fs->client, request->unique))
+        rename_file(request, name, new_name, flags);
+    else if (rc < 0)
         request_reply(request, rc);
     else if (source.kind == INODE_PARTITION)
         request_refuse(request, name, -EPERM, "a partition cannot be renamed or moved",

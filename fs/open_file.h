@@ -12,7 +12,7 @@ struct open_file {
     uint64_t chain; /* The id of its rotation chain, which its appends and locks go to. */
     struct lock *lock; /* NULL until flock() is called. */
     struct charge lock_charge; /* 1 while that lock is held or awaited. */
-    bool locked; /* A lock has been taken through it, which a restart loses. */
+    bool locked; /* A lock has ever been taken through it. */
     bool lock_lost; /* An fcntl() lock taken through it was lost, and it has taken none since. */
     bool read_only, write_only;
 

@@ -13,6 +13,7 @@
 #include "fs/locks/locked_write.h"
 #include "fs/locks/record_lock.h"
 #include "fs/names.h"
+#include "fs/poller.h"
 #include "fs/streams/cursor_hold.h"
 #include "fs/streams/from_file.h"
 #include "fs/streams/stream.h"
@@ -29,7 +30,7 @@ enum {
 
 void operations_release(struct fs *fs, struct fh *fh)
 {
-    cursor_hold_close(fh->cursor_hold);
+    cursor_hold_close(fh);
     record_lock_on_release(fs, fh);
     fh_close(fh);
 }
@@ -117,7 +118,10 @@ static void on_flush(fuse_req_t fuse, fuse_ino_t number, struct fuse_file_info *
 static void on_poll(fuse_req_t fuse, fuse_ino_t number, struct fuse_file_info *info,
                     struct fuse_pollhandle *poller)
 {
-    if (fh_of(fuse, info)->cursor_hold)
+    struct fh *fh = fh_of(fuse, info);
+    if (poller)
+        poller_save(fh);
+    if (fh->cursor_hold)
         cursor_hold_poll(fuse, info, poller);
     else
         stream_poll(fuse, number, info, poller);

@@ -198,7 +198,7 @@ struct call *request_then(struct request *request, request_step *step)
 {
     request->step = step;
     request->step_takes_failure = false;
-    request->call = (struct call){.done = on_call_done};
+    request->call = (struct call){.done = on_call_done, .unique = request->unique};
     return &request->call;
 }
 

@@ -5,9 +5,13 @@
 #include "fs/file.h"
 #include "fs/inode_alias.h"
 #include "fs/listing.h"
+#include "fs/locks/record_lock.h"
 #include "fs/open_file.h"
 #include "fs/operations.h"
+#include "fs/poller.h"
+#include "fs/streams/cursor_hold.h"
 #include "fs/streams/from_file.h"
+#include "fs/streams/stream.h"
 #include "fs/streams/stream_names.h"
 #include "fs/virtual/control_file.h"
 #include "fs/virtual/virtual.h"
@@ -26,6 +30,10 @@ static const struct {
     {SAVED_VIEW, virtual_restore},
     {SAVED_CONTROL_FILE, control_file_restore},
     {SAVED_FROM_FILE, from_file_restore},
+    {SAVED_STREAM, stream_restore},
+    {SAVED_CURSOR_HOLD, cursor_hold_restore},
+    {SAVED_RANGES, record_lock_restore},
+    {SAVED_POLLER, poller_restore},
 };
 
 void resume_load(struct fs *fs)

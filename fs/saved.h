@@ -12,7 +12,6 @@
 
 /* Lower numbers are the client's. */
 enum saved_kind {
-    SAVED_NONE,
     SAVED_FIRST = 32,
     SAVED_INIT = SAVED_FIRST, /* The INIT request, under the key 0. */
 
@@ -26,16 +25,14 @@ enum saved_kind {
     SAVED_VIEW,
     SAVED_CONTROL_FILE,
     SAVED_FROM_FILE,
-};
+    SAVED_STREAM,
 
-/* A buffer's bytes. A decoded one must be empty to begin with. */
-static inline void saved_code_buffer(struct codec *codec, struct buffer *buffer)
-{
-    struct slice bytes = buffer_slice(buffer);
-    codec_slice(codec, &bytes, UINT32_MAX);
-    if (codec_decoding(codec) && bytes.size > 0)
-        buffer_append(buffer, bytes.data, bytes.size);
-}
+    /* What hangs on a file handle, by its id. */
+    SAVED_CURSOR_HOLD,
+    SAVED_POLLER,
+
+    SAVED_RANGES, /* One owner's fcntl() locks on one file, by the request that began them. */
+};
 
 /* A string that its owner frees. */
 static inline void saved_code_text(struct codec *codec, char **text)

@@ -5,6 +5,12 @@
 #include "fs/request.h"
 #include "replication/client/locks/locks.h"
 
+static void open_lock(struct open_file *open_file)
+{
+    open_file->lock = lock_open(open_file->fh.fs->client, open_file->chain);
+    lock_set_id(open_file->lock, open_file->fh.id);
+}
+
 static void on_set(struct request *request)
 {
     struct open_file *open_file = open_file_of(request->fh);
@@ -39,12 +45,30 @@ void flock_set(fuse_req_t fuse, fuse_ino_t number, struct fuse_file_info *info, 
         return;
     }
     if (!open_file->lock)
-        open_file->lock = lock_open(request->fs->client, open_file->chain);
+        open_lock(open_file);
 
     lock_set_share_holder(open_file->lock, request_share_holder(request));
     bool block = !(operation & LOCK_NB);
     request->restartable = block && mode > lock_held(open_file->lock);
     lock_set(open_file->lock, mode, block, request_finally(request, on_set));
+}
+
+void flock_code(struct codec *codec, struct open_file *open_file)
+{
+    codec_u64(codec, &open_file->lock_charge.holder);
+    codec_bool(codec, &open_file->locked);
+    codec_bool(codec, &open_file->lock_lost);
+}
+
+void flock_restore(struct fs *fs, struct open_file *open_file)
+{
+    /* Damage ends all of the mount's locks, and may have left no trace of them. */
+    open_file->lock_lost |= open_file->locked && ledger_damaged_bytes(fs->ledger);
+    if (!lock_is_saved(fs->client, open_file->fh.id))
+        return;
+    open_lock(open_file);
+    open_file->lock_charge = session_charge(fs, BUDGET_LOCKS, open_file->lock_charge.holder);
+    charge_set(&open_file->lock_charge, lock_held(open_file->lock) != LOCK_NONE);
 }
 
 void flock_close(struct fs *fs, struct open_file *open_file)

@@ -8,3 +8,7 @@ void flock_set(fuse_req_t fuse, fuse_ino_t number, struct fuse_file_info *info, 
 
 /* The descriptor is being closed. */
 void flock_close(struct fs *fs, struct open_file *open_file);
+
+/* For file.c: the locks' part of a saved file handle, and what follows its decoding. */
+void flock_code(struct codec *codec, struct open_file *open_file);
+void flock_restore(struct fs *fs, struct open_file *open_file);

@@ -3,7 +3,7 @@
 #include <fcntl.h>
 #include <utlist.h>
 
-#include "fs/locks/lock_ranges.h"
+#include "fs/locks/saved_ranges.h"
 #include "fs/open_file.h"
 #include "fs/request.h"
 #include "replication/client/locks/locks.h"
@@ -21,6 +21,7 @@ struct owner {
     struct lock *lock; /* Keeps other hosts out. NULL for a virtual file, which no other has. */
     uint32_t request_count;
     struct charge charge; /* For the ranges. */
+    struct saved_ranges saved; /* Its key is also the id of `lock`. */
 
     /* As of its latest lock, while it has ranges. */
     struct fh *fh;
@@ -83,7 +84,8 @@ static struct owner *find_owner(const struct locked_file *file, uint64_t id)
     return owner;
 }
 
-static struct owner *obtain_owner(struct fs *fs, const struct fh *fh, uint64_t id)
+/* A new one is saved under `key`. */
+static struct owner *obtain_owner(struct fs *fs, const struct fh *fh, uint64_t id, uint64_t key)
 {
     struct locked_file *file = find_file(fs, key_of(fh));
     if (!file) {
@@ -98,6 +100,9 @@ static struct owner *obtain_owner(struct fs *fs, const struct fh *fh, uint64_t i
         owner->id = id;
         owner->file = file;
         owner->lock = open_file ? lock_open_records(fs->client, open_file->chain) : NULL;
+        owner->saved.key = key;
+        if (owner->lock)
+            lock_set_id(owner->lock, key);
         HASH_ADD(hh, file->owners, id, sizeof id, owner);
     }
     return owner;
@@ -125,6 +130,13 @@ static void free_if_idle(struct fs *fs, struct owner *owner)
         free_owner(fs, owner);
 }
 
+static void set_lock_lost(struct fh *fh, bool lost)
+{
+    open_file_of(fh)->locked = true;
+    open_file_of(fh)->lock_lost = lost;
+    fh_save(fh);
+}
+
 /* Returns false, with nothing changed, if the owner's user has no room for it. */
 static bool set_range(struct fs *fs, struct owner *owner, struct lock_range range)
 {
@@ -138,9 +150,16 @@ static bool set_range(struct fs *fs, struct owner *owner, struct lock_range rang
     if (before && !owner->ranges.count) {
         DL_DELETE(owner->file->holders, owner);
         if (fs->serving && owner->lock && lock_lost(owner->lock))
-            open_file_of(owner->fh)->lock_lost = true;
+            set_lock_lost(owner->fh, true);
     }
     return true;
+}
+
+static void save_range(struct fs *fs, struct owner *owner, struct lock_range range)
+{
+    uint64_t fh = owner->ranges.count ? owner->fh->id : 0;
+    struct range_change change = {owner->id, fh, owner->pid, owner->charge.holder, range};
+    saved_ranges_add(&owner->saved, fs->ledger, change, &owner->ranges);
 }
 
 /* How much of its cluster-wide lock the owner's ranges still need. */
@@ -173,7 +192,7 @@ static struct request *begin(fuse_req_t fuse, fuse_ino_t number, const struct fu
     request->fh = fh_of(fuse, info);
     struct lock_request lock_request = {
         .request = request,
-        .owner = obtain_owner(request->fs, request->fh, info->lock_owner),
+        .owner = obtain_owner(request->fs, request->fh, info->lock_owner, request->unique),
         .range.first = (uint64_t)lock->l_start,
         .range.last = lock->l_len ? (uint64_t)(lock->l_start + (lock->l_len - 1)) : INT64_MAX,
         .range.mode = lock->l_type == F_WRLCK   ? LOCK_EXCLUSIVE
@@ -302,12 +321,10 @@ static void apply(struct request *request)
     if (lock_request->range.mode != LOCK_NONE) {
         owner->fh = request->fh;
         owner->pid = lock_request->pid;
-        if (owner->lock) {
-            open_file_of(request->fh)->lock_lost = false;
-            open_file_of(request->fh)->locked = true;
-            fh_save(request->fh);
-        }
+        if (owner->lock)
+            set_lock_lost(request->fh, false);
     }
+    save_range(request->fs, owner, lock_request->range);
 
     if (!weakens) {
         reply(request, 0);
@@ -430,6 +447,7 @@ void record_lock_get(fuse_req_t fuse, fuse_ino_t number, struct fuse_file_info *
 static void unlock_all(struct fs *fs, struct owner *owner)
 {
     set_range(fs, owner, ALL_UNLOCKED);
+    save_range(fs, owner, ALL_UNLOCKED);
     release_surplus(owner);
     owner->request_count++;
     wake_waiters(owner->file);
@@ -476,6 +494,34 @@ void record_lock_stop(struct fs *fs)
             free_owner(fs, owner);
         }
     }
+}
+
+/* The last change names the handle. Earlier ones may name a handle that has been closed. */
+bool record_lock_restore(struct fs *fs, uint64_t key, struct codec *codec)
+{
+    struct saved_ranges saved = {.key = key};
+    struct lock_ranges ranges = {0};
+    struct range_change last = {0};
+    for (struct range_change change; saved_ranges_next(codec, &change); saved.change_count++) {
+        lock_ranges_set(&ranges, change.range, SIZE_MAX);
+        last = change;
+    }
+    struct fh *fh = ranges.count ? fh_find(fs, last.fh) : NULL;
+    if (!fh || find_owner(find_file(fs, key_of(fh)), last.owner)) {
+        lock_ranges_set(&ranges, ALL_UNLOCKED, 0);
+        return false;
+    }
+
+    struct owner *owner = obtain_owner(fs, fh, last.owner, key);
+    owner->ranges = ranges;
+    owner->saved = saved;
+    owner->fh = fh;
+    owner->pid = last.pid;
+    owner->charge = session_charge(fs, BUDGET_LOCKS, last.user);
+    charge_set(&owner->charge, ranges.count);
+    DL_APPEND(owner->file->holders, owner);
+    release_surplus(owner);
+    return true;
 }
 
 /* Queries */

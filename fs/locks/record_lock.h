@@ -35,3 +35,6 @@ struct lock_coverage record_lock_coverage(const struct fs *fs, const struct fh *
 
 /* After the mount has stopped serving: fails the waiters, and forgets every lock. */
 void record_lock_stop(struct fs *fs);
+
+/* For resume.c, once the file handles are restored. */
+bool record_lock_restore(struct fs *fs, uint64_t key, struct codec *codec);

@@ -40,10 +40,31 @@ void cursor_hold_poll(fuse_req_t fuse, struct fuse_file_info *info, struct fuse_
     fuse_reply_poll(fuse, consumer_current(hold->consumer) ? events : events | POLLPRI);
 }
 
-void cursor_hold_close(struct cursor_hold *hold)
+static void encode(struct codec *codec, void *consumer)
 {
+    consumer_encode(codec, consumer);
+}
+
+bool cursor_hold_restore(struct fs *fs, uint64_t id, struct codec *codec)
+{
+    struct fh *fh = fh_find(fs, id);
+    struct cursor_hold *hold = memory_zeroed(sizeof *hold);
+    hold->fs = fs;
+    hold->consumer = fh ? consumer_decode(codec, fs->client, on_changed, hold) : NULL;
+    if (!hold->consumer) {
+        free(hold);
+        return false;
+    }
+    fh->cursor_hold = hold;
+    return true;
+}
+
+void cursor_hold_close(struct fh *fh)
+{
+    struct cursor_hold *hold = fh->cursor_hold;
     if (!hold)
         return;
+    ledger_remove(hold->fs->ledger, SAVED_CURSOR_HOLD, fh->id);
     if (hold->fs->client) /* A node that is closed frees its consumers. */
         consumer_close(hold->consumer);
     set_poller(hold, NULL);
@@ -119,9 +140,11 @@ static void make(struct request *request, const struct cursor_exchange *exchange
 
 static void on_taken(struct request *request)
 {
+    struct consumer *consumer = request->fh->cursor_hold->consumer;
+    ledger_encode(request->fs->ledger, SAVED_CURSOR_HOLD, request->fh->id, encode, consumer);
     struct cursor_exchange answer = {0};
     if (request->rc == 0) {
-        const struct meta_cursor *cursor = consumer_cursor(request->fh->cursor_hold->consumer);
+        const struct meta_cursor *cursor = consumer_cursor(consumer);
         answer.id = cursor->id;
         answer.offset = cursor->offset;
         answer.epoch = cursor->epoch;
@@ -136,6 +159,7 @@ static void begin_hold(struct request *request, const struct cursor_exchange *ex
     struct cursor_hold *hold = memory_zeroed(sizeof *hold);
     uid_t caller = fuse_req_ctx(request->fuse)->uid;
     struct consumer_options options = {
+        .lock_id = request->fh->id,
         .partition = request->inode.partition,
         .cursor = exchange->cursor,
         .file_name = exchange->file,
@@ -147,7 +171,6 @@ static void begin_hold(struct request *request, const struct cursor_exchange *ex
     hold->fs = request->fs;
     hold->consumer = consumer_open(request->fs->client, &options);
     request->fh->cursor_hold = hold;
-    fh_save(request->fh);
 }
 
 static void run(struct request *request, unsigned int operation,

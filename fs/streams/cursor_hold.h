@@ -13,5 +13,8 @@ void cursor_hold_ioctl(fuse_req_t fuse, fuse_ino_t number, unsigned int operatio
 /* Answers POLL on a descriptor that has a hold. It takes over `poller`, which may be NULL. */
 void cursor_hold_poll(fuse_req_t fuse, struct fuse_file_info *info, struct fuse_pollhandle *poller);
 
-/* `hold` may be NULL. */
-void cursor_hold_close(struct cursor_hold *hold);
+/* The file handle need have no hold. */
+void cursor_hold_close(struct fh *fh);
+
+/* For resume.c. */
+bool cursor_hold_restore(struct fs *fs, uint64_t id, struct codec *codec);

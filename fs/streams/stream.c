@@ -40,13 +40,37 @@ static void set_poller(struct open_stream *stream, struct fuse_pollhandle *polle
 static void close_stream(struct fs *fs, struct fh *fh)
 {
     struct open_stream *stream = stream_of(fh);
-    if (fs->client) /* A node that is closed frees its readers. */
+    if (fs->client && stream->reader) /* A node that is closed frees its readers. */
         reader_close(stream->reader);
     set_poller(stream, NULL);
     free(stream);
 }
 
-static const struct fh_type stream_type = {.close = close_stream};
+static void code_stream(struct codec *codec, struct fh *fh)
+{
+    struct open_stream *stream = stream_of(fh);
+    codec_u64(codec, &stream->position);
+    codec_bool(codec, &stream->withheld);
+    if (!codec_decoding(codec)) {
+        reader_encode(codec, stream->reader);
+    } else if (codec_require(codec, stream_names_has(fh->fs, fh->inode))) {
+        struct reader_options options = stream_names_options(fh->fs, inode_from_number(fh->inode));
+        stream->reader = reader_decode(codec, fh->fs->client, options);
+    }
+}
+
+static const struct fh_type stream_type = {close_stream, SAVED_STREAM, code_stream};
+
+bool stream_restore(struct fs *fs, uint64_t id, struct codec *codec)
+{
+    struct open_stream *stream = memory_zeroed(sizeof *stream);
+    if (!fh_decode(fs, &stream->fh, &stream_type, id, codec)) {
+        close_stream(fs, &stream->fh);
+        return false;
+    }
+    fh_add(&stream->fh);
+    return true;
+}
 
 /* Opening */
 
@@ -119,6 +143,7 @@ static void on_bytes(struct request *request)
     stream->reading = NULL;
     stream->position += size;
     stream->withheld = stream->unpinned && size > 0;
+    fh_save(&stream->fh);
     if (request->rc < 0)
         request_reply(request, request->rc);
     else if (stream->withheld)
@@ -128,17 +153,12 @@ static void on_bytes(struct request *request)
     rearm(stream);
 }
 
-/* head and the shell read ahead, and then seek back. */
 static void read_again(struct request *request, uint64_t back, size_t size)
 {
     struct open_stream *stream = stream_of(request->fh);
     struct slice last = reader_last(stream->reader);
-    if (back > last.size) {
-        request_refuse(request, NULL, -ESPIPE, "this stream cannot go back beyond its last read",
-                       "pipe it through cat, or use one file's .from");
-        return;
-    }
     stream->withheld = size < back;
+    fh_save(&stream->fh);
     fuse_reply_buf(request_end(request), (const char *)last.data + last.size - back,
                    MIN(size, back));
     rearm(stream);
@@ -164,6 +184,22 @@ static void read_forward(struct request *request, size_t size)
         stream->unpinned = caller_has_threads(caller);
 }
 
+/* head and the shell read ahead, and then seek back. A READ whose reply a restart has cut off looks
+ * the same. */
+static void go_back(struct request *request, uint64_t back, size_t size)
+{
+    struct open_stream *stream = stream_of(request->fh);
+    if (back <= reader_last(stream->reader).size) {
+        read_again(request, back, size);
+    } else if (reader_rewind(stream->reader, back)) {
+        stream->position = request->position;
+        read_forward(request, size);
+    } else {
+        request_refuse(request, NULL, -ESPIPE, "this stream cannot go back beyond its last read",
+                       "pipe it through cat, or use one file's .from");
+    }
+}
+
 void stream_read(struct request *request)
 {
     if (request->alias) {
@@ -182,7 +218,7 @@ void stream_read(struct request *request)
         request_refuse(request, NULL, -EINVAL, "this stream has no size to map or splice it by",
                        "most programs then use read(); pipe it through cat for the others");
     else if (request->position < stream->position)
-        read_again(request, stream->position - request->position, size);
+        go_back(request, stream->position - request->position, size);
     else if (stream->reading)
         request_reply(request, -EBUSY);
     else

@@ -14,3 +14,6 @@ void stream_read(struct request *request);
 /* Answers for every kind of file, since one ENOSYS would turn poll off for the whole mount. */
 void stream_poll(fuse_req_t fuse, fuse_ino_t number, struct fuse_file_info *info,
                  struct fuse_pollhandle *poller);
+
+/* For resume.c. */
+bool stream_restore(struct fs *fs, uint64_t id, struct codec *codec);

@@ -5,6 +5,7 @@
 
 #include "fs/virtual/control_members.h"
 #include "fs/virtual/control_protocol.h"
+#include "replication/client/requests.h"
 
 /* Concurrent commands share the quorum's syncs. But a node applies those that share one in
  * a single turn, and making a replica takes a few system calls. */
@@ -113,7 +114,8 @@ static bool begin_next_stage(struct job *job)
     if (job->stage != STAGE_CHECK)
         return false;
 
-    if (control_request_check(&job->request, client_metadata(job->client), &job->problem) < 0)
+    if (!client_request_begun(job->client, job->call->unique) &&
+        control_request_check(&job->request, client_metadata(job->client), &job->problem) < 0)
         client_report(job->client, 0, control_request_name(&job->request, 0), &job->problem);
     job->stage = first_stages[job->request.type];
     return true;
@@ -137,7 +139,8 @@ static void advance(struct job *job)
         struct task *task = job->tasks;
         while (task->busy)
             task++;
-        *task = (struct task){{.done = on_call_done}, job, job->next_index++, true};
+        *task = (struct task){
+            {.done = on_call_done, .unique = job->call->unique}, job, job->next_index++, true};
         job->busy_count++;
         start_call(job, task);
     }

@@ -34,8 +34,8 @@ static void close_file(struct fs *fs, struct fh *fh)
 static void code_file(struct codec *codec, struct fh *fh)
 {
     struct control_file *file = control_file_of(fh);
-    saved_code_buffer(codec, &file->input);
-    saved_code_buffer(codec, &file->answer);
+    codec_buffer(codec, &file->input);
+    codec_buffer(codec, &file->answer);
     codec_u64(codec, &file->last_unique);
     codec_u64(codec, &file->last_position);
     codec_u64(codec, &file->answer_position);

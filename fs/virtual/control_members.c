@@ -20,7 +20,7 @@ static struct job *job_of(struct call *step)
 
 static struct call *then(struct job *job, void (*done)(struct call *, int))
 {
-    job->step = (struct call){.done = done};
+    job->step = (struct call){.done = done, .unique = job->call->unique};
     return &job->step;
 }
 

@@ -6,6 +6,7 @@
 
 #include "fs/virtual/view_format.h"
 #include "replication/base/text.h"
+#include "replication/client/requests.h"
 #include "replication/metadata/cursor_files.h"
 
 enum { WRITTEN_BYTES_MAX = 64 * KIB };
@@ -52,7 +53,7 @@ static int parse_line(const struct request *request, char *line, struct command 
     const struct metadata *metadata = session_metadata(request->fs);
     const struct meta_partition *partition = metadata_partition(metadata, request->inode.partition);
     const struct meta_cursor *cursor = partition ? cursor_table_named(partition, name) : NULL;
-    if (!cursor) {
+    if (!cursor && !(partition && client_request_begun(request->fs->client, request->unique))) {
         refusal_explain(REFUSAL_NO_CURSOR, problem);
         snprintf(problem->cause, sizeof problem->cause, "there is no cursor '%.255s'",
                  text_escape(name).text);
@@ -67,7 +68,7 @@ static int parse_line(const struct request *request, char *line, struct command 
     };
     snprintf(command->name, sizeof command->name, "%s", name);
     if (strcasecmp(word, "start") == 0)
-        command->offset = cursor_files_kept_from(metadata, cursor);
+        command->offset = cursor ? cursor_files_kept_from(metadata, cursor) : 0;
     else if (strcasecmp(word, "end") == 0)
         command->offset = view_highest_hw(&status);
     else if (command->type == COMMAND_SET_CURSOR &&

@@ -142,7 +142,7 @@ static void close_view(struct fs *fs, struct fh *fh)
 static void code_text(struct codec *codec, struct rendered_view *rendered)
 {
     alias_content_code(codec, &rendered->content);
-    saved_code_buffer(codec, &rendered->text);
+    codec_buffer(codec, &rendered->text);
 }
 
 static void code_view(struct codec *codec, struct fh *fh)

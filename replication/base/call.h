@@ -11,6 +11,10 @@ struct call {
     void (*done)(struct call *call, int rc);
     bool pending; /* From call_begin() until just before done() runs. */
 
+    /* The request that it serves, if a restart would repeat that; or 0. The commands that are
+     * submitted with such a call are applied once: see runtime/saved_commands.h. */
+    uint64_t unique;
+
     /* Results. Each function says which it sets. Pointers are valid only during done(). */
     uint64_t id;
     uint64_t size;

@@ -138,6 +138,17 @@ void codec_slice(struct codec *codec, struct slice *slice, size_t size_max)
     slice->size = slice->data ? size : 0;
 }
 
+void codec_buffer(struct codec *codec, struct buffer *buffer)
+{
+    struct slice bytes = buffer_slice(buffer);
+    codec_slice(codec, &bytes, UINT32_MAX);
+    if (!codec_decoding(codec))
+        return;
+    buffer->size = 0;
+    if (bytes.size > 0)
+        buffer_append(buffer, bytes.data, bytes.size);
+}
+
 void codec_string(struct codec *codec, char *text, size_t capacity)
 {
     assert(capacity > 0 && capacity <= UINT16_MAX);

@@ -74,5 +74,8 @@ void codec_node(struct codec *codec, node_id *id);
 /* A 32-bit length and that many bytes. A decoded slice points into the input. */
 void codec_slice(struct codec *codec, struct slice *slice, size_t size_max);
 
+/* The same for a buffer, whose bytes decoding replaces. */
+void codec_buffer(struct codec *codec, struct buffer *buffer);
+
 /* A 16-bit length and that many bytes, none of them NUL. `capacity` includes the terminator. */
 void codec_string(struct codec *codec, char *text, size_t capacity);

@@ -26,6 +26,7 @@ enum {
     KEY_BOOT_ID_FILE,
     KEY_SPOOL_BYTES,
     KEY_MOUNT_HOLD_MS,
+    KEY_LOCK_GRACE_MS,
     KEY_COUNT,
 
     KEY_BYTES_MAX = 63,
@@ -123,6 +124,7 @@ static const struct key keys[KEY_COUNT] = {
              "a size from 64KiB to 1024TiB, in bytes or with a unit such as KiB, MiB or GiB"},
     [KEY_BOOT_ID_FILE] = {.name = "boot.id.file"},
     [KEY_MOUNT_HOLD_MS] = {"mount.hold.ms", 30000, DURATION(1000, DAY_MS, "1s to 1d")},
+    [KEY_LOCK_GRACE_MS] = {"lock.grace.ms", 5000, DURATION(0, DAY_MS, "0 to 1d")},
 };
 
 struct partition_settings settings_partition_defaults(void)
@@ -142,6 +144,7 @@ void settings_node_defaults(struct node_settings *settings)
         .disk_warn_percent = keys[KEY_DISK_WARN_PERCENT].initial,
         .spool_bytes = keys[KEY_SPOOL_BYTES].initial,
         .mount_hold_ms = keys[KEY_MOUNT_HOLD_MS].initial,
+        .lock_grace_ms = keys[KEY_LOCK_GRACE_MS].initial,
     };
 }
 
@@ -408,6 +411,8 @@ static int set_value(struct parser *parser, int index, const char *text, struct 
         return set_number(parser, key, text, &parser->node.spool_bytes, problem);
     case KEY_DISK_WARN_PERCENT:
         return set_number(parser, key, text, &parser->node.disk_warn_percent, problem);
+    case KEY_LOCK_GRACE_MS:
+        return set_number(parser, key, text, &parser->node.lock_grace_ms, problem);
     case KEY_MOUNT_HOLD_MS:
         return set_number(parser, key, text, &parser->node.mount_hold_ms, problem);
     default:

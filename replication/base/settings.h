@@ -48,6 +48,7 @@ struct node_settings {
     uint64_t disk_warn_percent;
     uint64_t spool_bytes;
     uint64_t mount_hold_ms;
+    uint64_t lock_grace_ms;
 };
 
 struct partition_settings settings_partition_defaults(void);

@@ -67,7 +67,7 @@ static void interrupt_proposal(struct call *call)
 static void task_propose(struct task *task, const struct command *command,
                          void (*done)(struct call *, int))
 {
-    task->proposal = (struct call){.done = done};
+    task->proposal = (struct call){.done = done, .unique = task->call->unique};
     task->call->holder = task;
     task->call->interrupt = interrupt_proposal;
     proposals_submit_bounded(task->client->runtime, command, &task->proposal);

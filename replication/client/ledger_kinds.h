@@ -17,4 +17,10 @@ enum client_ledger_kind {
     SAVED_PIN = 13, /* A removed file that is still open, by its id. */
     SAVED_SPOOL_RUN, /* Whose segments the next kind is about. Its key is 0. */
     SAVED_SPOOL_END, /* The last segment's serial and size, by partition. */
+
+    SAVED_COMMAND = 16, /* In the order of their submission. */
+    SAVED_LOCK, /* By the id that its owner gave it. */
+    SAVED_NOTIFIER, /* That inotify events are wanted. It is empty, and its key is 0. */
+    SAVED_EVENT, /* An inotify event that has yet to be raised, in their order. */
+    SAVED_WATCH, /* By partition. */
 };

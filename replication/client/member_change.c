@@ -80,7 +80,7 @@ static void submit(struct wait *wait, int rc)
 {
     (void)rc; /* The controller decides either way. */
     struct member_change *change = member_change_of(wait);
-    change->submission = (struct call){.done = on_submitted};
+    change->submission = (struct call){.done = on_submitted, .unique = change->call->unique};
     change->call->interrupt = interrupt_submission;
     client_submit(change->client, &change->command, &change->submission);
 }

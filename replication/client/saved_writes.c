@@ -7,6 +7,7 @@
 #include "replication/client/appender_queue.h"
 #include "replication/client/client.h"
 #include "replication/client/client_partition.h"
+#include "replication/client/locks/saved_locks.h"
 #include "replication/client/lost_found.h"
 #include "replication/client/producer_ledger.h"
 #include "replication/client/saved_handles.h"
@@ -252,6 +253,8 @@ void saved_writes_finish(struct client *client)
 void client_resumed(struct client *client)
 {
     client->saved_writes.resumed = true;
+    saved_commands_resumed(&client->runtime->proposals.saved);
+    saved_locks_resumed(client);
     if (!client->saved_writes.loaded)
         return;
     saved_writes_finish(client);

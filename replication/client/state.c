@@ -5,6 +5,7 @@
 #include "replication/client/appender_failure.h"
 #include "replication/client/client_partition.h"
 #include "replication/client/cursors/consumer.h"
+#include "replication/client/ledger_kinds.h"
 #include "replication/client/lost_found.h"
 
 void client_init(struct client *client, struct runtime *runtime,
@@ -18,6 +19,7 @@ void client_init(struct client *client, struct runtime *runtime,
         .replica_operations = replica_operations,
         .node_operations = node_operations,
     };
+    saved_commands_open(&runtime->proposals.saved, options->ledger, SAVED_COMMAND);
     stream_memory_init(&client->stream_memory);
     producer_shared_init(&client->producer_shared,
                          saved_writes_mount_id(options->ledger, options->mount_id), options->ledger,
@@ -88,6 +90,7 @@ void client_free(struct client *client)
     spools_close(client);
     producer_shared_free(&client->producer_shared);
     stream_memory_free(&client->stream_memory);
+    saved_commands_free(&client->runtime->proposals.saved);
     notifier_free(&client->notifier);
     shown_sizes_close(&client->shown_sizes);
 }

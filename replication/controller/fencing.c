@@ -9,6 +9,33 @@ static void on_node_state_set(struct call *call, int rc)
     peers_review_soon(proposal->runtime);
 }
 
+static void on_grace_due(struct timer *timer)
+{
+    peers_review_soon(CONTAINER_OF(timer, struct fencing_proposal, grace)->runtime);
+}
+
+static void time_grace(struct fencing_proposal *proposal, const struct meta_node *meta)
+{
+    struct runtime *runtime = proposal->runtime;
+    uint64_t index = meta ? meta->grace_index : 0;
+    if (index == proposal->grace_index)
+        return;
+    proposal->grace_index = index;
+    timer_set(&runtime->timers, &proposal->grace,
+              index ? runtime_now(runtime) + meta->lock_grace_ms : NEVER, on_grace_due);
+}
+
+static void propose_end_of_grace(struct fencing_proposal *proposal, node_id id)
+{
+    struct runtime *runtime = proposal->runtime;
+    if (proposal->call.pending || !proposal->grace_index ||
+        timer_due_ms(&runtime->timers, &proposal->grace) != NEVER)
+        return;
+    struct command command = {
+        .type = COMMAND_END_GRACE, .node = id, .grace_index = proposal->grace_index};
+    proposals_submit(runtime, &command, call_begin(&proposal->call, on_node_state_set));
+}
+
 static void propose_state(struct controller *controller, node_id id)
 {
     struct runtime *runtime = controller->runtime;
@@ -33,7 +60,6 @@ static void propose_state(struct controller *controller, node_id id)
         .node_incarnation = meta->incarnation,
         .state = fence ? NODE_FENCED : NODE_LIVE,
     };
-    proposal->runtime = runtime;
     proposals_submit(runtime, &command, call_begin(&proposal->call, on_node_state_set));
 }
 
@@ -42,9 +68,13 @@ void fencing_review(struct controller *controller, node_id id)
     struct runtime *runtime = controller->runtime;
     assert(id >= 1 && id <= NODES_MAX);
     struct fencing_proposal *proposal = &controller->fencing.proposals[id];
+    proposal->runtime = runtime;
+    time_grace(proposal, runtime->metadata->nodes[id]);
     if (runtime->controller == runtime->host.self && runtime->host.registered &&
-        runtime->metadata->nodes[id])
+        runtime->metadata->nodes[id]) {
         propose_state(controller, id);
-    else if (proposal->call.pending)
+        propose_end_of_grace(proposal, id);
+    } else if (proposal->call.pending) {
         call_interrupt(&proposal->call); /* The next controller decides for itself. */
+    }
 }

@@ -198,6 +198,7 @@ static int open_node(struct host *host, struct ledger *ledger, struct problem *p
         .mount_point = host->mount_point,
         .boot_id = host->boot_id,
         .timeout_ms = settings->timeout_ms,
+        .lock_grace_ms = (uint32_t)settings->lock_grace_ms,
         .disk_reserve_bytes = settings->disk_reserve_bytes,
         .spool_bytes = settings->spool_bytes,
         .disk_warn_percent = settings->disk_warn_percent,

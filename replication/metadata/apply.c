@@ -2,21 +2,7 @@
 
 #include "replication/metadata/apply_handlers.h"
 #include "replication/metadata/cursor_table.h"
-#include "replication/metadata/lock_table.h"
 #include "replication/metadata/membership.h"
-
-static enum refusal set_lock(struct apply_step *step)
-{
-    const struct command *command = step->command;
-    if (!nodeset_has(step->metadata->live, command->origin))
-        return REFUSAL_OUTDATED;
-    struct lock_holder holder = {command->origin};
-    if (!lock_table_set(step->metadata, command->file, holder, command->lock_mode, command->queue,
-                        command->share_holder))
-        return command->share_holder == HOLDER_ROOT ? REFUSAL_LOCK_LIMIT : REFUSAL_LOCK_SHARE;
-    step->change.lock = command->file;
-    return REFUSAL_NONE;
-}
 
 static enum refusal change_cursor(struct apply_step *step)
 {
@@ -69,7 +55,7 @@ static const struct {
     [COMMAND_SUSPECT] = {apply_suspect, true},
     [COMMAND_ROTATE_FILE] = {apply_rotate_file, true},
     [COMMAND_EXPIRE_FILE] = {apply_expire_file, true},
-    [COMMAND_LOCK] = {set_lock, false},
+    [COMMAND_LOCK] = {apply_lock, false},
     [COMMAND_CREATE_CURSOR] = {change_cursor, true},
     [COMMAND_MOVE_CURSOR] = {change_cursor, true},
     [COMMAND_SET_CURSOR] = {change_cursor, true},
@@ -80,6 +66,7 @@ static const struct {
     [COMMAND_EXPEL_NODE] = {change_members, false},
     [COMMAND_RECOVER] = {change_members, false},
     [COMMAND_END_REMOVED_FILE] = {apply_end_removed_file, true},
+    [COMMAND_END_GRACE] = {apply_end_grace, false},
 };
 
 /* Whether a command is new and from its node's present incarnation, which a registration begins. */
@@ -93,23 +80,23 @@ static bool admit(struct meta_node *origin, const struct command *command)
         (origin->storage_id && origin->storage_id != command->storage_id))
         return false;
     origin->incarnation = command->incarnation;
-    memset(origin->outcomes, 0, origin->outcome_count * sizeof *origin->outcomes);
-    origin->outcome_count = 0;
     return true;
 }
 
-/* A node loses its locks when it is fenced, stops or starts again. Its fencing token rises, so that
- * leaders refuse the batches that it wrote under them. */
-static void release_locks(struct apply_step *step, nodeset was_live)
+/* A resumed mount looks in the slots for what became of its commands, so its registration leaves
+ * them all as they are. A new mount starts with none. */
+static void record_outcome(struct meta_node *origin, const struct apply_step *step,
+                           enum refusal refusal)
 {
-    nodeset gone = was_live & ~step->metadata->live;
-    if (step->command->type == COMMAND_REGISTER)
-        gone |= nodeset_of(step->command->origin);
-    if (gone)
-        lock_table_drop(step->metadata, gone);
-    NODESET_FOREACH(id, gone & step->metadata->members)
-        step->metadata->nodes[id]->fencing_token += !step->command->format_1;
-    step->change.every_lock |= gone || was_live != step->metadata->live;
+    const struct command *command = step->command;
+    if (step->resumes_mount)
+        return;
+    if (command->type == COMMAND_REGISTER) {
+        memset(origin->outcomes, 0, origin->outcome_count * sizeof *origin->outcomes);
+        origin->outcome_count = 0;
+    }
+    origin->outcomes[command->slot] = (struct outcome){command->serial, refusal, step->id};
+    origin->outcome_count = MAX(origin->outcome_count, command->slot + 1);
 }
 
 struct change metadata_apply(struct metadata *metadata, uint64_t index,
@@ -122,16 +109,19 @@ struct change metadata_apply(struct metadata *metadata, uint64_t index,
         return (struct change){0};
 
     nodeset was_live = metadata->live;
+    nodeset was_kept = metadata->members & ~metadata->lost;
     struct apply_step step = {
         .metadata = metadata,
         .command = command,
         .partition = metadata_partition(metadata, command->partition),
+        .resumes_mount = command->type == COMMAND_REGISTER && command->mount_id &&
+                         command->mount_id == origin->mount_id,
     };
     enum refusal refusal = handlers[command->type].needs_partition && !step.partition
                                ? REFUSAL_NO_PARTITION
                                : handlers[command->type].run(&step);
-    origin->outcomes[command->slot] = (struct outcome){command->serial, refusal, step.id};
-    origin->outcome_count = MAX(origin->outcome_count, command->slot + 1);
-    release_locks(&step, was_live);
+    record_outcome(origin, &step, refusal);
+    if (!refusal)
+        apply_locks_follow_nodes(&step, was_live, was_kept);
     return step.change;
 }

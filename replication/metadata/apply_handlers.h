@@ -11,6 +11,7 @@ struct apply_step {
     struct meta_partition *partition; /* The one that the command names by id, if it exists. */
     struct change change;
     uint64_t id; /* For the outcome. */
+    bool resumes_mount; /* It registers a node with the mount that it had. */
 };
 
 /* Whether the command comes from the leader, and was decided on the present partition epoch. */
@@ -33,6 +34,15 @@ enum refusal apply_set_attributes(struct apply_step *step);
 enum refusal apply_rotate_file(struct apply_step *step);
 enum refusal apply_expire_file(struct apply_step *step);
 enum refusal apply_end_removed_file(struct apply_step *step);
+
+/* apply_locks.c */
+
+enum refusal apply_lock(struct apply_step *step);
+enum refusal apply_end_grace(struct apply_step *step);
+
+/* Follows each command that is not refused. Before it, `was_live` were the live nodes, and
+ * `was_kept` the members that were not lost. */
+void apply_locks_follow_nodes(struct apply_step *step, nodeset was_live, nodeset was_kept);
 
 /* apply_leadership.c */
 

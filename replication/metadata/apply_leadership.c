@@ -84,6 +84,8 @@ enum refusal apply_register_node(struct apply_step *step)
     struct meta_node *node = metadata->nodes[command->origin];
     node->storage_id = command->storage_id;
     node->certificate_expiry_s = command->certificate_expiry_s;
+    node->mount_id = command->mount_id;
+    node->lock_grace_ms = command->lock_grace_ms;
     node->state = NODE_LIVE;
     node->awaited = false;
     if (!command->format_1)

@@ -63,6 +63,7 @@ static const uint32_t fields_of[COMMAND_TYPE_COUNT] = {
     [COMMAND_EXPEL_NODE] = NODE,
     [COMMAND_RECOVER] = LOST,
     [COMMAND_END_REMOVED_FILE] = PARTITION | PARTITION_EPOCH | FILE_ID | FILE_END,
+    [COMMAND_END_GRACE] = NODE | PARTITION_EPOCH,
 };
 
 void command_code_attributes(struct codec *codec, struct attributes *attributes)
@@ -121,6 +122,8 @@ static void code_fields(struct codec *codec, struct command *command, uint32_t f
         codec_u32(codec, &command->node_incarnation);
         codec_small(codec, &command->state, NODE_LIVE);
     }
+    if (fields & NODE_STATE && codec->version >= 2)
+        codec_bool(codec, &command->restarting);
     if (fields & EXPIRY)
         codec_i64(codec, &command->certificate_expiry_s);
     if (fields & FULL)
@@ -160,6 +163,10 @@ static void code_fields(struct codec *codec, struct command *command, uint32_t f
         codec_u64(codec, &command->lost);
     if (fields & SHARE && codec->version >= 2)
         codec_u64(codec, &command->share_holder);
+    if (fields & REGISTRATION && codec->version >= 2) {
+        codec_u64(codec, &command->mount_id);
+        codec_u32(codec, &command->lock_grace_ms);
+    }
     if (fields & REGISTRATION) {
         codec_u64(codec, &command->storage_id);
         codec_i64(codec, &command->certificate_expiry_s);

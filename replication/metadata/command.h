@@ -18,8 +18,9 @@ enum command_type {
     COMMAND_PREFER_LEADER, /* partition, node: asks the leader to hand over to it */
 
     /* What nodes say of themselves and each other. */
-    COMMAND_REGISTER, /* storage_id, certificate_expiry_s, rebooted, exceptions */
-    COMMAND_SET_NODE_STATE, /* node, node_incarnation, state */
+    /* storage_id, certificate_expiry_s, rebooted, exceptions, mount_id, lock_grace_ms */
+    COMMAND_REGISTER,
+    COMMAND_SET_NODE_STATE, /* node, node_incarnation, state, restarting */
     COMMAND_SET_EXPIRY, /* certificate_expiry_s */
     COMMAND_SET_FULL, /* full */
     COMMAND_DRAIN, /* partition: moves it off the nodes that are leaving */
@@ -52,6 +53,9 @@ enum command_type {
 
     /* From the leader, for cursors. `offset` is where the file ended, or 0 if not known. */
     COMMAND_END_REMOVED_FILE, /* partition, partition_epoch, file, offset, size: its LEO */
+
+    /* From the controller, once a node has been away for its lock.grace.ms. */
+    COMMAND_END_GRACE, /* node, grace_index: takes its locks */
 
     COMMAND_TYPE_COUNT,
 };
@@ -106,6 +110,7 @@ struct command {
     node_id node;
     uint32_t node_incarnation;
     enum node_state state;
+    bool restarting; /* It stops, but its mount goes on. */
     bool full;
     bool unclean;
 
@@ -114,6 +119,7 @@ struct command {
     union {
         uint64_t partition_epoch;
         uint64_t fencing_token;
+        uint64_t grace_index;
     };
 
     nodeset isr;
@@ -123,6 +129,8 @@ struct command {
     nodeset lost;
 
     uint64_t storage_id;
+    uint64_t mount_id;
+    uint32_t lock_grace_ms;
     int64_t certificate_expiry_s;
     bool rebooted; /* Whether the node's replicas are suspect, */
     struct slice exceptions; /* but for these: 32-bit partition ids, for which it is the reverse. */

@@ -130,6 +130,16 @@ void lock_table_drop(struct metadata *metadata, nodeset nodes)
     }
 }
 
+nodeset lock_table_stop_waiting(struct metadata *metadata, nodeset nodes)
+{
+    nodeset holders = 0;
+    for (struct meta_lock *lock = metadata->locks; lock; lock = lock->hh.next) {
+        stop_waiting(lock, nodes);
+        holders |= lock->holders & nodes;
+    }
+    return holders;
+}
+
 static void code_lock(struct codec *codec, struct meta_lock *lock)
 {
     codec_u64(codec, &lock->subject);
@@ -151,14 +161,18 @@ void lock_table_encode(struct codec *codec, const struct metadata *metadata)
 
 void lock_table_decode(struct codec *codec, struct metadata *metadata)
 {
+    nodeset may_hold = metadata->live;
+    NODESET_FOREACH(id, metadata->members)
+        may_hold |= metadata->nodes[id]->grace_index ? nodeset_of(id) : 0;
+
     uint32_t count;
     codec_u32(codec, &count);
     codec_require(codec, count <= LOCKS_MAX);
     for (uint32_t i = 0; i < count && !codec->failed; i++) {
         struct meta_lock lock = {0};
         code_lock(codec, &lock);
-        bool valid = is_consistent(&lock) && !((lock.holders | lock.waiting) & ~metadata->live) &&
-                     !lock_table_find(metadata, lock.subject);
+        bool valid = is_consistent(&lock) && !(lock.holders & ~may_hold) &&
+                     !(lock.waiting & ~metadata->live) && !lock_table_find(metadata, lock.subject);
         if (codec_require(codec, valid))
             add(metadata, lock);
     }

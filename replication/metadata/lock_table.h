@@ -1,7 +1,8 @@
 /* The locks in the metadata. The state machine changes them, and client/locks/ reads them.
  *
  * They are held by whole nodes: each node arbitrates among its own descriptors. Only a live node
- * holds or awaits one, and a lock that nobody holds has no entry. */
+ * awaits one. One that is not live keeps what it holds until its grace ends: see apply_locks.c. A
+ * lock that nobody holds has no entry. */
 #pragma once
 
 #include "replication/base/codec.h"
@@ -44,6 +45,9 @@ bool lock_table_set(struct metadata *metadata, uint64_t subject, struct lock_hol
 
 /* Takes from these nodes all that they hold or await. */
 void lock_table_drop(struct metadata *metadata, nodeset nodes);
+
+/* Takes these nodes out of every queue. Returns those of them that hold a lock. */
+nodeset lock_table_stop_waiting(struct metadata *metadata, nodeset nodes);
 
 /* For snapshots. The nodes must have been decoded already. */
 void lock_table_encode(struct codec *codec, const struct metadata *metadata);

@@ -145,12 +145,17 @@ struct meta_node {
     uint32_t incarnation; /* Counts its starts. */
     uint64_t storage_id; /* 0 until it first registers. */
     int64_t certificate_expiry_s;
+
+    /* Its mount owns the outcomes and the locks, so a restart that resumes the mount keeps them. */
+    uint64_t mount_id; /* 0 until it registers with one. */
     uint32_t outcome_count; /* The slots from here on are unused, and zero. */
     struct outcome outcomes[COMMAND_SLOTS];
 
     /* Rises whenever its locks are taken from it. A batch that was written under a lock bears the
      * value of that time, and leaders refuse any but the present one. */
     uint64_t fencing_token;
+    uint32_t lock_grace_ms; /* Its lock.grace.ms. */
+    uint64_t grace_index; /* While it is not live but keeps locks: where that began. Else 0. */
 
     /* A leaving node gets no new replica, and is shut out once it holds none. */
     bool leaving;

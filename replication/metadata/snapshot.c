@@ -68,8 +68,13 @@ static void code_node(struct codec *codec, struct meta_node *node)
         codec_small(codec, &node->outcomes[i].refusal, REFUSAL_COUNT - 1);
         codec_u64(codec, &node->outcomes[i].id);
     }
-    if (codec->version >= 2)
+    if (codec->version >= 2) {
         codec_u64(codec, &node->fencing_token);
+        codec_u64(codec, &node->mount_id);
+        codec_u32(codec, &node->lock_grace_ms);
+        codec_u64(codec, &node->grace_index);
+        codec_require(codec, !node->grace_index || node->state != NODE_LIVE);
+    }
 }
 
 static void code_leadership(struct codec *codec, struct leadership *leadership)

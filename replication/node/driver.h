@@ -29,6 +29,7 @@ struct node_options {
     const char *mount_point; /* For the commands that errors suggest. May be NULL. */
     const char *boot_id;
     uint64_t timeout_ms;
+    uint32_t lock_grace_ms;
     uint64_t disk_reserve_bytes;
     uint64_t disk_warn_percent;
     uint64_t spool_bytes;

@@ -6,6 +6,7 @@
 
 #include "replication/client/handles.h"
 #include "replication/client/inotify/name_changes.h"
+#include "replication/client/inotify/saved_events.h"
 #include "replication/client/size_cache.h"
 #include "replication/metadata/apply.h"
 #include "replication/metadata/cursor_files.h"
@@ -57,6 +58,7 @@ int metadata_listener_open_replicas(struct node *node, struct problem *problem)
         return problem->code;
     }
     saved_writes_load(&node->client);
+    saved_events_load(&node->client);
     runtime->again = true;
     return 0;
 }

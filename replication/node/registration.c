@@ -56,6 +56,8 @@ static void begin(struct node *node)
     struct command command = {
         .type = COMMAND_REGISTER,
         .storage_id = node->replicas.storage.identity.storage_id,
+        .mount_id = client_mount_id(&node->client),
+        .lock_grace_ms = node->options.lock_grace_ms,
         .certificate_expiry_s = node->options.certificate_expiry_s,
         .rebooted = rebooted,
         .exceptions = buffer_slice(&exceptions),

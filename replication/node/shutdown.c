@@ -88,6 +88,7 @@ static void begin_leaving(struct node *node)
         .node = runtime->host.self,
         .node_incarnation = runtime->host.incarnation,
         .state = NODE_STOPPED,
+        .restarting = node->shutdown.restarting,
     };
     proposals_submit(runtime, &command, call_begin(&node->shutdown.proposal, NULL));
 }

@@ -13,14 +13,20 @@ struct proposal {
     struct runtime *runtime;
     struct call *call;
     struct command command; /* Its slot is NO_SLOT while it is queued. Its exceptions are owned. */
+    struct saved_command *saved; /* Or NULL. */
     uint64_t submitted_ms;
     uint64_t sent_ms; /* When last; 0 if it is to go again at once. */
 };
 
-/* If so, it may be applied even if the call fails. */
-static bool was_sent(const struct proposal *proposal)
+static bool has_slot(const struct proposal *proposal)
 {
     return proposal->command.slot != NO_SLOT;
+}
+
+/* By this node or the last. If so, it may be applied even if the call fails. */
+static bool was_sent(const struct proposal *proposal)
+{
+    return has_slot(proposal) || (proposal->saved && proposal->saved->fate != FATE_UNSENT);
 }
 
 /* Frees a proposal and returns its call, still to be ended. */
@@ -29,7 +35,7 @@ static struct call *withdraw(struct proposal *proposal)
     struct proposals *proposals = &proposal->runtime->proposals;
     struct call *call = proposal->call;
     assert(proposals->count > 0);
-    if (was_sent(proposal)) {
+    if (has_slot(proposal)) {
         assert(proposals->slots[proposal->command.slot] == proposal);
         proposals->slots[proposal->command.slot] = NULL;
         proposals->taken_below = MIN(proposals->taken_below, proposal->command.slot);
@@ -41,6 +47,7 @@ static struct call *withdraw(struct proposal *proposal)
         DL_DELETE2(proposals->bounded, proposal, bounded_prev, bounded_next);
     proposals->count--;
     proposal->runtime->again = true;
+    saved_command_release(proposal->saved);
     free((void *)proposal->command.exceptions.data);
     free(proposal);
     return call;
@@ -65,6 +72,28 @@ static void interrupt(struct call *call)
     call_fail(withdraw(proposal), &problem);
 }
 
+static void end_with(struct proposal *proposal, struct outcome outcome)
+{
+    saved_command_applied(proposal->saved, outcome);
+    struct problem problem;
+    struct call *call = withdraw(proposal);
+    call->id = outcome.id;
+    if (refusal_explain(outcome.refusal, &problem) < 0)
+        call_fail(call, &problem);
+    else
+        call_finish(call, 0);
+}
+
+/* Ends a queued proposal if the last node has had it applied, or has given it up. */
+static void end_if_settled(struct proposal *proposal)
+{
+    const struct saved_command *saved = proposal->saved;
+    if (saved && saved->fate == FATE_APPLIED)
+        end_with(proposal, saved->outcome);
+    else if (saved && saved->fate == FATE_UNKNOWN)
+        interrupt(proposal->call);
+}
+
 static struct proposal *submit(struct runtime *runtime, const struct command *command,
                                struct call *call)
 {
@@ -74,6 +103,7 @@ static struct proposal *submit(struct runtime *runtime, const struct command *co
                                   .command = *command,
                                   .submitted_ms = runtime_now(runtime)};
     struct command *copy = &proposal->command;
+    proposal->saved = saved_commands_hold(&runtime->proposals.saved, call->unique, command);
     copy->origin = runtime->host.self;
     copy->incarnation = runtime->host.incarnation;
     copy->slot = NO_SLOT;
@@ -94,7 +124,7 @@ static struct proposal *submit(struct runtime *runtime, const struct command *co
 
 void proposals_submit(struct runtime *runtime, const struct command *command, struct call *call)
 {
-    submit(runtime, command, call);
+    end_if_settled(submit(runtime, command, call));
 }
 
 void proposals_submit_bounded(struct runtime *runtime, const struct command *command,
@@ -110,6 +140,7 @@ void proposals_submit_bounded(struct runtime *runtime, const struct command *com
     } else {
         struct proposal *proposal = submit(runtime, command, call);
         DL_APPEND2(runtime->proposals.bounded, proposal, bounded_prev, bounded_next);
+        end_if_settled(proposal);
     }
 }
 
@@ -124,30 +155,49 @@ bool proposals_backlogged(const struct runtime *runtime)
     return runtime->proposals.count >= COMMAND_SLOTS;
 }
 
-const struct command *proposals_awaited(const struct runtime *runtime,
-                                        const struct command *applied)
+bool proposals_kernel_notifies(const struct runtime *runtime, const struct command *applied)
 {
+    if (applied->origin != runtime->host.self)
+        return false;
+    if (applied->incarnation != runtime->host.incarnation)
+        return saved_commands_kernel_notifies(&runtime->proposals.saved, applied);
     const struct proposal *proposal = runtime->proposals.slots[applied->slot];
-    bool same = proposal && applied->origin == runtime->host.self &&
-                applied->serial == proposal->command.serial;
-    return same ? &proposal->command : NULL;
+    return proposal && applied->serial == proposal->command.serial &&
+           proposal->command.kernel_notifies;
+}
+
+/* The slots of a resumed mount are as its last node left them, so serials go on from there. */
+static void end_registration(struct proposal *registration, const struct meta_node *own)
+{
+    struct proposals *proposals = &registration->runtime->proposals;
+    for (uint32_t slot = 0; slot < own->outcome_count; slot++)
+        proposals->last_serial = MAX(proposals->last_serial, own->outcomes[slot].serial);
+    saved_commands_settle(&proposals->saved, own);
+    end_with(registration, (struct outcome){0});
+
+    /* A call that ends may withdraw any other, so the search begins again each time. */
+    for (struct proposal *each = proposals->queue; each;) {
+        if (was_sent(each)) {
+            end_if_settled(each);
+            each = proposals->queue;
+        } else {
+            each = each->next;
+        }
+    }
 }
 
 static void end_if_applied(struct runtime *runtime, uint32_t slot)
 {
     struct proposal *proposal = runtime->proposals.slots[slot];
-    const struct meta_node *meta = runtime->metadata->nodes[runtime->host.self];
-    if (!proposal || !meta || meta->incarnation != runtime->host.incarnation ||
-        meta->outcomes[slot].serial != proposal->command.serial)
+    const struct meta_node *own = runtime->metadata->nodes[runtime->host.self];
+    if (!proposal || !own || own->incarnation != runtime->host.incarnation)
         return;
-
-    struct problem problem;
-    struct call *call = withdraw(proposal);
-    call->id = meta->outcomes[slot].id;
-    if (refusal_explain(meta->outcomes[slot].refusal, &problem) < 0)
-        call_fail(call, &problem);
-    else
-        call_finish(call, 0);
+    if (proposal->command.type != COMMAND_REGISTER) {
+        if (own->outcomes[slot].serial == proposal->command.serial)
+            end_with(proposal, own->outcomes[slot]);
+    } else if (own->mount_id == proposal->command.mount_id) {
+        end_registration(proposal, own);
+    }
 }
 
 void proposals_on_applied(struct runtime *runtime, const struct command *applied)
@@ -171,6 +221,9 @@ void proposals_resend(struct runtime *runtime)
 /* The proposal must be in neither `queue` nor `sent`. */
 static void send(struct proposal *proposal, uint64_t now_ms)
 {
+    /* A successor must find the command, and whatever led to it, such as the release of a lock. */
+    ledger_commit(proposal->runtime->proposals.saved.ledger);
+
     struct buffer bytes = {0};
     command_encode(&proposal->command, &bytes);
     struct message message = {.type = MESSAGE_PROPOSE, .payload = buffer_slice(&bytes)};
@@ -196,6 +249,7 @@ static struct proposal *take_slot(struct runtime *runtime)
     proposal->command.slot = proposals->taken_below;
     proposal->command.serial = ++proposals->last_serial;
     proposals->slots[proposal->command.slot] = proposal;
+    saved_command_sent(proposal->saved, &proposal->command);
 
     /* The command is dated here, and not when it is submitted. Only with a controller in reach is a
      * node that has just started sure to have heard another node's clock. */

@@ -7,7 +7,7 @@
 #pragma once
 
 #include "replication/base/call.h"
-#include "replication/metadata/command.h"
+#include "replication/runtime/saved_commands.h"
 
 struct runtime;
 
@@ -20,10 +20,11 @@ struct proposals {
     uint32_t count; /* In the queue and the slots together. */
     uint64_t last_serial;
     bool outage; /* A user's command has timed out, and nothing has been applied since. */
+    struct saved_commands saved; /* The client opens and frees it. */
 };
 
-/* Copies the command, and retries until it is applied or the call is interrupted. The call never
- * ends before this returns. */
+/* Copies the command, and retries until it is applied or the call is interrupted. Unless it has a
+ * unique, the call never ends before this returns. */
 void proposals_submit(struct runtime *runtime, const struct command *command, struct call *call);
 
 /* The same for a user's command. It gives up after proposals_timeout_ms(), and fails at once if the
@@ -37,9 +38,9 @@ uint64_t proposals_timeout_ms(const struct runtime *runtime);
 /* Whether so many are waiting that housekeeping should not add to them. */
 bool proposals_backlogged(const struct runtime *runtime);
 
-/* This node's own copy of a command that is being applied, or NULL if no call waits for it. */
-const struct command *proposals_awaited(const struct runtime *runtime,
-                                        const struct command *applied);
+/* Whether a system call here waits for a command that is being applied, and will raise its inotify
+ * event. */
+bool proposals_kernel_notifies(const struct runtime *runtime, const struct command *applied);
 
 /* Ends the calls whose outcomes now show in the metadata. `applied` is NULL after a snapshot. */
 void proposals_on_applied(struct runtime *runtime, const struct command *applied);

@@ -33,8 +33,21 @@ struct call *actor_then(struct actor *actor, void (*on_answer)(struct actor *act
     return &actor->call;
 }
 
+static void resume(struct descriptor *descriptor)
+{
+    struct actor *actor = CONTAINER_OF(descriptor, struct actor, descriptor);
+    actor->start_count = actor->machine->start_count;
+    actor->role->resume(actor);
+}
+
+void actor_outlive_node(struct actor *actor)
+{
+    sim_keeper_hold(actor->machine, &actor->descriptor, resume);
+}
+
 static void leave(struct actor *actor, bool gone)
 {
+    sim_keeper_let_go(&actor->descriptor);
     actor->role->leave(actor, gone);
     actor->machine = NULL;
 }
@@ -58,7 +71,7 @@ static void take_turn(struct timeline_entry *timer)
 {
     struct actor *actor = CONTAINER_OF(timer, struct actor, timer);
     struct world *world = actor->world;
-    if (actor->machine && !actor_attached(actor)) {
+    if (actor->machine && !actor_attached(actor) && !actor->descriptor.machine) {
         REQUIRE(world, !actor->busy, "node %u closed without answering a call", actor->machine->id);
         leave(actor, true);
     }

@@ -313,7 +313,7 @@ static void leave(struct actor *actor, bool gone)
 
 struct sim_consumers *sim_consumers_new(struct world *world)
 {
-    static const struct role role = {act, leave};
+    static const struct role role = {.act = act, .leave = leave};
     struct sim_consumers *consumers = memory_zeroed(sizeof *consumers);
     consumers->count = RANDOM_OF(&world->random, 0, 0, 0, 0, 2, CONSUMERS_MAX);
     for (uint32_t i = 0; i < consumers->count; i++) {

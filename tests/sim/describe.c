@@ -82,6 +82,7 @@ const char *describe_command_type(enum command_type type)
         [COMMAND_EXPEL_NODE] = "EXPEL_NODE",
         [COMMAND_RECOVER] = "RECOVER",
         [COMMAND_END_REMOVED_FILE] = "END_REMOVED_FILE",
+        [COMMAND_END_GRACE] = "END_GRACE",
     };
     return names[type];
 }

@@ -24,7 +24,8 @@ static uint32_t mix_node(uint32_t digest, const struct meta_node *node)
         outcomes = 31 * outcomes + each->serial + (each->id << 8 | each->refusal) * 1000003;
     return MIX(digest, outcomes, node->voter, node->lost, node->awaited, node->full, node->state,
                node->incarnation, node->storage_id, (uint64_t)node->certificate_expiry_s,
-               node->replica_count, node->preferred_count, node->fencing_token);
+               node->replica_count, node->preferred_count, node->fencing_token, node->mount_id,
+               node->lock_grace_ms, node->grace_index);
 }
 
 static uint32_t mix_cursor(uint32_t digest, const struct meta_cursor *cursor)

@@ -6,12 +6,25 @@
 
 struct machine;
 
+/* Something that a process has open on the mount, other than a file of client.h. */
+struct descriptor {
+    void (*resume)(struct descriptor *descriptor); /* Opens it again on the next node. */
+    struct machine *machine; /* NULL unless a keeper holds it. */
+    struct descriptor *prev, *next;
+};
+
 struct sim_keeper {
     bool wanted; /* The next start makes a mount that outlives crashes. */
     bool holding; /* It has one. */
     int fd;
     struct ledger *ledger; /* NULL unless it holds a mount and the process runs. */
+    struct descriptor *descriptors;
 };
+
+/* It lasts until it is let go, or the mount ends. This does nothing on a mount without a keeper. */
+void sim_keeper_hold(struct machine *machine, struct descriptor *descriptor,
+                     void (*resume)(struct descriptor *descriptor));
+void sim_keeper_let_go(struct descriptor *descriptor);
 
 /* Before the node opens. */
 void sim_keeper_begin(struct machine *machine);

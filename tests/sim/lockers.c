@@ -32,6 +32,7 @@ struct locker {
     struct actor actor;
     struct lockers *all;
     struct lock *lock;
+    uint64_t lock_id;
     struct handle *handle; /* NULL without a file. */
     uint64_t file;
     struct hold hold;
@@ -82,9 +83,9 @@ static void check_order(const struct lockers *lockers)
 static bool rightly_holds(const struct locker *locker)
 {
     const struct actor *actor = &locker->actor;
-    return locker->hold.mode != LOCK_NONE && actor_attached(actor) &&
-           oracle_metadata_live_since(actor->world->oracle, actor->machine->id,
-                                      locker->asked_index);
+    return locker->hold.mode != LOCK_NONE && (actor_attached(actor) || actor->descriptor.machine) &&
+           oracle_metadata_keeps_locks(actor->world->oracle, actor->machine->id,
+                                       locker->asked_index);
 }
 
 static void check_exclusion(const struct locker *locker)
@@ -104,6 +105,7 @@ static void on_answer(struct actor *actor, int rc)
     TRACE(actor->world, actor->machine->id, "locker %td gets %d", locker - locker->all->each, rc);
     actor->world->reached[PATH_LOCK_REFUSED] += rc == -EWOULDBLOCK;
     actor->world->reached[PATH_LOCK_INTERRUPTED] += rc == -EINTR;
+    ledger_commit(actor->machine->keeper.ledger); /* As before any reply to the kernel. */
     if (rc < 0 || locker->wanted == LOCK_NONE)
         return;
 
@@ -121,6 +123,25 @@ static void on_answer(struct actor *actor, int rc)
     check_exclusion(locker);
 }
 
+static void open_lock(struct locker *locker)
+{
+    locker->lock = (locker->hold.records ? lock_open_records : lock_open)(
+        node_client(locker->actor.machine->node), locker->hold.subject);
+    lock_set_id(locker->lock, locker->lock_id);
+}
+
+/* The lock may be stronger than it was told, if a call was under way. act() sees to a weaker. */
+static void resume(struct actor *actor)
+{
+    struct locker *locker = CONTAINER_OF(actor, struct locker, actor);
+    open_lock(locker);
+    if (lock_held(locker->lock) > locker->hold.mode)
+        lock_release(locker->lock, locker->hold.mode, NULL);
+    actor->world->reached[PATH_LOCK_RESUMED] += lock_held(locker->lock) != LOCK_NONE;
+    if (handle_open(node_client(actor->machine->node), locker->file, &locker->handle) < 0)
+        locker->handle = NULL;
+}
+
 /* It takes the oldest live file, so that lockers meet. */
 static void open_file(struct locker *locker)
 {
@@ -136,8 +157,9 @@ static void open_file(struct locker *locker)
         .records = random_percent(&machine->world->random, 50),
         .node = machine->id,
     };
-    locker->lock = (locker->hold.records ? lock_open_records : lock_open)(
-        node_client(machine->node), locker->hold.subject);
+    locker->lock_id = ++machine->world->last_unique;
+    open_lock(locker);
+    actor_outlive_node(&locker->actor);
 }
 
 static void on_written(struct actor *actor, int rc)
@@ -209,7 +231,7 @@ static void leave(struct actor *actor, bool gone)
 
 struct lockers *lockers_new(struct world *world)
 {
-    static const struct role role = {act, leave};
+    static const struct role role = {act, leave, resume};
     struct lockers *lockers = memory_zeroed(sizeof *lockers);
     lockers->world = world;
     lockers->count = RANDOM_OF(&world->random, 0, 0, 0, 0, 3, LOCKERS_MAX);

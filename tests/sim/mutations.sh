@@ -298,7 +298,49 @@ mutant pass-a-lock-before-its-lines replication/client/locks/lock_state.c \
     'lock->state->barrier_due |= lock->state->written;' \
     ''
 
+mutant no-grace replication/metadata/apply_locks.c \
+    'nodeset_has(holders, id) && metadata->nodes[id]->lock_grace_ms' \
+    'nodeset_has(holders, id) && false'
+
+mutant grace-ends-with-the-same-token replication/metadata/apply_locks.c \
+    '+= !step->command->format_1;' \
+    '+= step->command->type != COMMAND_END_GRACE;'
+
+mutant end-a-grace-that-is-over replication/metadata/apply_locks.c \
+    '!node || !node->grace_index || node->grace_index != command->grace_index' \
+    '!node'
+
+mutant new-mount-inherits-locks replication/metadata/apply_locks.c \
+    'command->type == COMMAND_REGISTER && !step->resumes_mount' \
+    'command->type == COMMAND_REGISTER && !step->metadata->nodes[command->origin]->fencing_token'
+
+mutant keep-a-lock-without-an-owner replication/client/locks/saved_locks.c \
+    'client->locks.inherited = true;' \
+    ''
+
+# Commands through a restart
+
+mutant registration-clears-outcomes replication/metadata/apply.c \
+    'if (step->resumes_mount)' \
+    'if (false)'
+
+mutant take-a-lost-command-as-applied replication/runtime/saved_commands.c \
+    'own->outcomes[record->slot].serial == record->outcome.serial' \
+    'own->outcomes[record->slot].serial'
+
+mutant send-a-command-unsaved replication/runtime/proposals.c \
+    'ledger_commit(proposal->runtime->proposals.saved.ledger);' \
+    ''
+
+mutant serials-begin-again replication/runtime/proposals.c \
+    'MAX(proposals->last_serial, own->outcomes[slot].serial)' \
+    '1'
+
 # Streams
+
+mutant resume-after-the-cut-batch replication/client/streams/fetcher.c \
+    'if (last && formatter_needs_batch(&fetcher->formatter)) {' \
+    'if (false) {'
 
 mutant stream-repeats-a-batch replication/client/streams/formatter.c \
     'formatter->offset < from && ' \

@@ -192,6 +192,46 @@ static void a_long_backlog_keeps_only_the_net_changes(void **state)
     expect("+a a>c +a +t -t ");
 }
 
+static void watch(struct descriptor *descriptor)
+{
+    (void)descriptor;
+    client_await_notification(watching_client(), &watcher.call);
+}
+
+static void a_restart_loses_no_event(void **state)
+{
+    (void)state;
+    struct machine *machine = world->machines[WATCHER];
+    struct descriptor descriptor;
+    script_stop(world, WATCHER);
+    machine->keeper.wanted = true;
+    script_restart(world, WATCHER);
+    sim_keeper_hold(machine, &descriptor, watch);
+    watch(&descriptor);
+    client_track_partition(watching_client(), orders);
+    uint64_t file = script_file(world, orders, "a");
+    expect("+a ");
+
+    /* One is being raised, one is queued, and the others happen while the node is away. */
+    watcher.paused = true;
+    make_files("bc");
+    expect("+b ");
+    machine_crash(machine);
+    change(COMMAND_RENAME_FILE, "c", "d");
+    assert_int_equal(script_write(script_open(world, WRITER, file), 1), 0);
+    watcher.paused = false;
+    script_restart(world, WATCHER);
+    expect("+b +c c>d ");
+    assert_true(watcher.modified_count > 0);
+
+    machine_crash(machine);
+    script_restart(world, WATCHER);
+    make_files("e");
+    expect("+e ");
+    sim_keeper_let_go(&descriptor);
+    machine->keeper.wanted = false;
+}
+
 #define TEST(name) cmocka_unit_test_setup_teardown(name, begin, end)
 
 int main(void)
@@ -201,6 +241,7 @@ int main(void)
         TEST(more_files_grow_than_one_message_lists),
         TEST(an_append_is_told_though_the_watch_began_in_an_outage),
         TEST(a_long_backlog_keeps_only_the_net_changes),
+        TEST(a_restart_loses_no_event),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -128,9 +128,22 @@ static void follow_names(struct oracle *oracle, const struct command *command, u
         follow_removal(oracle, file);
 }
 
-bool oracle_metadata_live_since(const struct oracle *oracle, node_id id, uint64_t index)
+static bool may_hold_locks(const struct metadata *metadata, node_id id)
 {
-    return nodeset_has(oracle->metadata->live, id) && oracle->node_state_index[id] <= index;
+    const struct meta_node *node = metadata->nodes[id];
+    return node && (node->state == NODE_LIVE || node->grace_index);
+}
+
+bool oracle_metadata_keeps_locks(const struct oracle *oracle, node_id id, uint64_t index)
+{
+    return may_hold_locks(oracle->metadata, id) && oracle->node_state_index[id] <= index;
+}
+
+/* For each node that may hold locks, its mount; for the others 0. */
+static void list_lock_holders(const struct metadata *metadata, uint64_t *mounts)
+{
+    for (node_id id = 1; id <= MACHINES_MAX; id++)
+        mounts[id] = may_hold_locks(metadata, id) ? metadata->nodes[id]->mount_id : 0;
 }
 
 /* The cursor that a command would move although its sender has lost it, or NULL. */
@@ -145,7 +158,7 @@ static const struct meta_cursor *deposed_cursor(const struct oracle *oracle,
         return NULL;
     const struct meta_lock *lock = lock_table_find(oracle->metadata, cursor->id);
     bool held = lock && lock->holders == nodeset_of(command->origin) &&
-                oracle_metadata_live_since(oracle, command->origin, command->fencing_token) &&
+                oracle_metadata_keeps_locks(oracle, command->origin, command->fencing_token) &&
                 MAX(lock->since, cursor->reset_index) <= command->fencing_token;
     return held ? NULL : cursor;
 }
@@ -153,16 +166,20 @@ static const struct meta_cursor *deposed_cursor(const struct oracle *oracle,
 static void apply_watching_holders(struct oracle *oracle, uint64_t index,
                                    const struct command *command)
 {
-    nodeset was_live = oracle->metadata->live;
+    uint64_t before[MACHINES_MAX + 1];
+    uint64_t after[MACHINES_MAX + 1];
+    list_lock_holders(oracle->metadata, before);
     const struct meta_cursor *deposed = deposed_cursor(oracle, command);
     uint64_t offset = deposed ? deposed->offset : 0;
     metadata_apply(oracle->metadata, index, command);
     REQUIRE(oracle->world, !deposed || deposed->offset == offset,
             "node %u moves cursor %s, which it does not hold", command->origin, command->name);
 
-    nodeset registered = command->type == COMMAND_REGISTER ? nodeset_of(command->origin) : 0;
-    NODESET_FOREACH(id, (was_live ^ oracle->metadata->live) | registered)
-        oracle->node_state_index[id] = index;
+    list_lock_holders(oracle->metadata, after);
+    for (node_id id = 1; id <= MACHINES_MAX; id++) {
+        if (before[id] != after[id])
+            oracle->node_state_index[id] = index;
+    }
 }
 
 static void apply_command(struct oracle *oracle, uint64_t index, struct slice bytes)

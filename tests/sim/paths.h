@@ -21,6 +21,7 @@
     PATH(READ_REMOTE, "bytes are read from the leader")                                            \
     PATH(STREAM_RECORD, "a stream shows a record")                                                 \
     PATH(STREAM_EXPIRED, "a stream reports expired records")                                       \
+    PATH(STREAM_RESUMED, "a stream outlives its node")                                             \
     PATH(STREAM_TAKEN_BACK, "a stream reports records taken back")                                 \
     PATH(NOT_FRESH, "a new leader withholds a size")                                               \
     PATH(PRODUCE_RETRY, "a batch is turned away, to be resent")                                    \
@@ -65,6 +66,7 @@
     PATH(LOCK_REFUSED, "a lock is found taken")                                                    \
     PATH(LOCK_INTERRUPTED, "a wait for a lock is interrupted")                                     \
     PATH(LOCK_LOST, "a fenced node loses a lock")                                                  \
+    PATH(LOCK_RESUMED, "a lock outlives its node")                                                 \
     PATH(RECORD_CONSUMED, "a record is consumed")                                                  \
     PATH(CONSUMER_DEPOSED, "a deposed consumer's move is refused")                                 \
     PATH(NODE_ADDED, "a node is added")                                                            \

@@ -265,6 +265,7 @@ static int open_node(struct machine *machine)
         .lost_directory = LOST_DIRECTORY,
         .boot_id = boot_id,
         .timeout_ms = world->options.timeout_ms,
+        .lock_grace_ms = world->options.lock_grace_ms,
         .disk_reserve_bytes = DISK_RESERVE_BYTES,
         .disk_warn_percent = 90,
         .spool_bytes = SPOOL_BYTES,

@@ -42,6 +42,7 @@ static struct world *some_world(uint64_t seed, bool trace)
     options.frame_weight = RANDOM_OF(&random, 1, 1, 200, 2000);
     options.ring_bytes = RANDOM_OF(&random, 32, 64, 256) * KIB;
     options.flush_jobs = RANDOM_OF(&random, 1, 0);
+    options.lock_grace_ms = RANDOM_OF(&random, 0, 1000, 5000, 5000);
 
     struct world *world = world_new(&options);
     TRACE(world, 0,

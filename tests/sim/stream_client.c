@@ -10,6 +10,8 @@
     REQUIRE((client)->machine->world, condition, "a stream of %s on node %u " format,              \
             (client)->partition->name, (client)->machine->id, ##__VA_ARGS__)
 
+enum { LOST_ANSWER_PERCENT = 5 };
+
 /* The oracle's side */
 
 /* The index of the history's first batch that ends above `offset`. */
@@ -187,6 +189,54 @@ static void take_bytes(struct stream_client *client, struct slice bytes)
           "ends at offset %" PRIu64 ", short of what was committed", client->place.end);
 }
 
+static struct reader_options options_of(const struct stream_client *client)
+{
+    return (struct reader_options){client->partition->id, client->filter, client->start,
+                                   client->follow,        "stream",       {0}};
+}
+
+static void resume(struct descriptor *descriptor)
+{
+    struct stream_client *client = CONTAINER_OF(descriptor, struct stream_client, descriptor);
+    struct codec codec = codec_decoder(buffer_slice(&client->saved));
+    struct reader *reader =
+        reader_decode(&codec, node_client(client->machine->node), options_of(client));
+    if (!reader) {
+        CHECK(client,
+              !metadata_partition(node_metadata(client->machine->node), client->partition->id) ||
+                  file_filter_gone(node_metadata(client->machine->node), client->filter) ||
+                  !node_client(client->machine->node)->runtime->replicas_open,
+              "cannot be resumed");
+        sim_keeper_let_go(descriptor);
+        return;
+    }
+    client->machine->world->reached[PATH_STREAM_RESUMED]++;
+    client->reader = reader;
+    client->start_count = client->machine->start_count;
+    client->refetched = true;
+    client->rc = client->rc == -ENOTCONN ? 0 : client->rc;
+}
+
+static void encode(struct stream_client *client)
+{
+    client->saved.size = 0;
+    struct codec codec = codec_encoder(&client->saved);
+    reader_encode(&codec, client->reader);
+}
+
+/* Returns whether the answer is to be lost on its way, as if the node had crashed just then. */
+static bool save(struct stream_client *client, size_t size)
+{
+    struct machine *machine = client->machine;
+    if (!client->sought)
+        sim_keeper_hold(machine, &client->descriptor, resume);
+    if (!client->descriptor.machine)
+        return false;
+    encode(client);
+    client->unreceived = random_percent(&machine->world->random, LOST_ANSWER_PERCENT) ? size : 0;
+    return client->unreceived;
+}
+
 static void on_done(struct call *call, int rc)
 {
     struct stream_client *client = CONTAINER_OF(call, struct stream_client, call);
@@ -194,7 +244,8 @@ static void on_done(struct call *call, int rc)
     client->busy = false;
     client->rc = machine_alive(client->machine) ? rc : -ENOTCONN;
     client->problem = call->problem ? *call->problem : (struct problem){.code = client->rc};
-    if (client->rc == 0 && client->sought)
+    bool lost = client->rc == 0 && save(client, client->sought ? call->bytes.size : 0);
+    if (client->rc == 0 && client->sought && !lost)
         take_bytes(client, call->bytes);
     client->sought |= client->rc == 0;
     buffer_append(&client->text, "", 1);
@@ -221,6 +272,11 @@ static struct call *begin(struct stream_client *client)
     client->busy = true;
     client->call = (struct call){.done = on_done};
     return &client->call;
+}
+
+bool stream_client_parked(const struct stream_client *client)
+{
+    return client->descriptor.machine && !machine_alive(client->machine);
 }
 
 bool stream_client_connected(const struct stream_client *client)
@@ -253,8 +309,7 @@ void stream_client_open(struct stream_client *client, struct machine *machine,
 
     TRACE(world, machine->id, "%s %s of file %" PRIu64 " in %s", follow ? "follows" : "streams",
           start, file, client->partition->name);
-    struct reader_options options = {partition_id, client->filter, client->start,
-                                     follow,       "stream",       {0}};
+    struct reader_options options = options_of(client);
     machine_enter(machine);
     client->rc = reader_open(node_client(machine->node), &options, &client->reader);
     if (client->rc == 0)
@@ -263,7 +318,14 @@ void stream_client_open(struct stream_client *client, struct machine *machine,
 
 void stream_client_read(struct stream_client *client, size_t size, bool wait)
 {
-    reader_read(client->reader, size, wait, begin(client));
+    struct call *call = begin(client);
+    if (client->unreceived) {
+        CHECK(client, reader_rewind(client->reader, client->unreceived), "cannot repeat a read");
+        client->unreceived = 0;
+        client->refetched = true;
+        encode(client);
+    }
+    reader_read(client->reader, size, wait, call);
 }
 
 void stream_client_interrupt(struct stream_client *client)
@@ -290,6 +352,8 @@ void stream_client_close(struct stream_client *client)
         reader_close(client->reader);
     }
     client->reader = NULL;
+    sim_keeper_let_go(&client->descriptor);
+    buffer_free(&client->saved);
     CHECK(client, !client->busy, "is closed without an answer");
     buffer_free(&client->text);
     buffer_free(&client->input);

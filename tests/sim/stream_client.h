@@ -18,6 +18,7 @@ struct stream_client {
     int rc; /* Of the last call. A node that dies answers -ENOTCONN. */
     struct problem problem;
     bool ended;
+    bool refetched; /* It has had to fetch again what it had, after a restart or a lost answer. */
 
     /* All that it has read, with a NUL after it. An envelope that is no record shows as a line such
      * as "expired 3-7", "taken back 9-4" or "at 12". */
@@ -36,12 +37,18 @@ struct stream_client {
     uint64_t floor;
     struct call call;
     struct buffer input;
+    struct descriptor descriptor;
+    struct buffer saved; /* What a keeper would have of the reader. */
+    size_t unreceived; /* The size of the last answer, if that was lost. */
 };
 
 /* Opens the stream of a file, or of all if that is 0, in a viewer that is zeroed or closed. The
  * node must be able to take a call, and know the file. */
 void stream_client_open(struct stream_client *client, struct machine *machine,
                         uint32_t partition_id, uint64_t file, const char *start, bool follow);
+
+/* Whether its node is down, and it waits for the next. */
+bool stream_client_parked(const struct stream_client *client);
 
 /* Whether its node still runs, and is not paused. The next two require that. */
 bool stream_client_connected(const struct stream_client *client);

@@ -121,7 +121,7 @@ static void take_turn(struct timeline_entry *timer)
     struct stream_client *client = &member->client;
     struct random *random = &member->readers->world->random;
     think(member, 2000 * US_PER_MS);
-    if (client->reader && client->machine->paused)
+    if (client->reader && (client->machine->paused || stream_client_parked(client)))
         return;
 
     if (member->squeezes && stream_client_connected(client))
@@ -179,7 +179,7 @@ static void catch_up(struct stream_client *client, struct world *world, bool squ
 {
     uint64_t deadline_ms = world_now_ms(world) + CATCH_UP_MS;
     while (client->place.end < stream_client_goal(client) && can_be_served(client)) {
-        if (squeezed && !client->busy && client->rc == -ESTALE)
+        if ((squeezed || client->refetched) && !client->busy && client->rc == -ESTALE)
             return; /* The batch that it had to drop is gone. */
         REQUIRE(world, client->busy || can_read_on(client), "a follower on node %u fails: %s",
                 client->machine->id, client->problem.cause);

@@ -19,6 +19,7 @@ struct world_options {
     uint32_t spare_count; /* Machines for nodes that may be added. */
     bool trace;
     uint32_t timeout_ms; /* node.timeout.ms */
+    uint32_t lock_grace_ms; /* lock.grace.ms; by default there is none. */
     uint32_t segment_entries;
     uint32_t ring_bytes;
     uint32_t flush_jobs;

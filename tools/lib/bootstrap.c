@@ -72,6 +72,8 @@ static void format_settings(struct buffer *text, const struct bootstrap *bootstr
                "mount.hold.ms", settings->mount_hold_ms, defaults.mount_hold_ms);
     add_number(text, "Under acks=local, so much may wait on this host.", "spool.bytes",
                settings->spool_bytes, defaults.spool_bytes);
+    add_number(text, "Its locks and cursors outlast its fencing by this long.", "lock.grace.ms",
+               settings->lock_grace_ms, defaults.lock_grace_ms);
     add_text(text, "Changes with each boot, which tells a reboot from a crash of the process.",
              "boot.id.file", settings->boot_id_file, defaults.boot_id_file);
 }

@@ -5,7 +5,7 @@ _isrfs_partition_settings='acks delete.enable delivery.timeout.ms flush.ms frami
 	leader.return.ms min.insync.replicas replica.lag.time.max.ms replication.factor retention.bytes
 	retention.ms rotate.bytes rotate.ms unclean.leader.election.enable'
 _isrfs_node_settings='boot.id.file data.dir disk.reserve.bytes disk.warn.percent listen
-	mount.hold.ms node.timeout.ms
+	lock.grace.ms mount.hold.ms node.timeout.ms
 	spool.bytes'
 
 # _isrfs_offer WORD CHOICES [COMPGEN_OPTION]...

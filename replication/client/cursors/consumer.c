@@ -56,6 +56,54 @@ void consumers_free(struct client *client)
         consumer_close(consumer);
 }
 
+static void open_lock(struct consumer *consumer)
+{
+    consumer->lock = lock_open(consumer->client, consumer->id);
+    lock_set_id(consumer->lock, consumer->options.lock_id);
+    if (!consumer->options.administrator)
+        lock_set_share_holder(consumer->lock, consumer->options.uid);
+    lock_watch(consumer->lock, consumer->options.changed, consumer->options.context);
+}
+
+static void code(struct codec *codec, struct consumer *consumer)
+{
+    struct consumer_options *options = &consumer->options;
+    codec_u64(codec, &options->lock_id);
+    codec_u32(codec, &options->partition);
+    codec_string(codec, (char *)options->cursor, FILE_NAME_BYTES_MAX + 1);
+    codec_string(codec, (char *)options->file_name, FILE_NAME_BYTES_MAX + 1);
+    codec_u32(codec, &options->uid);
+    codec_bool(codec, &options->administrator);
+    codec_u64(codec, &consumer->id);
+    codec_u64(codec, &consumer->fencing_token);
+    codec_bool(codec, &consumer->block);
+}
+
+void consumer_encode(struct codec *codec, struct consumer *consumer)
+{
+    code(codec, consumer);
+}
+
+struct consumer *consumer_decode(struct codec *codec, struct client *client,
+                                 void (*changed)(void *context), void *context)
+{
+    char cursor[FILE_NAME_BYTES_MAX + 1];
+    char file_name[FILE_NAME_BYTES_MAX + 1];
+    struct consumer saved = {
+        .options = {
+            .cursor = cursor, .file_name = file_name, .changed = changed, .context = context}};
+    code(codec, &saved);
+    if (codec->failed)
+        return NULL;
+    struct consumer *consumer = consumer_open(client, &saved.options);
+    consumer->id = saved.id;
+    consumer->fencing_token = saved.fencing_token;
+    consumer->block = saved.block;
+    if (consumer->id)
+        open_lock(consumer);
+    return consumer;
+}
+
 const struct meta_cursor *consumer_cursor(const struct consumer *consumer)
 {
     return cursor_table_find(consumer->client->runtime->metadata, consumer->id);
@@ -98,7 +146,7 @@ static bool begin(struct consumer *consumer, struct call *call)
 
 static struct call *next_step(struct consumer *consumer, void (*done)(struct call *, int))
 {
-    consumer->step = (struct call){.done = done};
+    consumer->step = (struct call){.done = done, .unique = consumer->call->unique};
     return &consumer->step;
 }
 
@@ -175,10 +223,7 @@ static void attach(struct consumer *consumer, const struct meta_cursor *cursor)
         return;
     }
     consumer->id = cursor->id;
-    consumer->lock = lock_open(consumer->client, cursor->id);
-    if (!consumer->options.administrator)
-        lock_set_share_holder(consumer->lock, consumer->options.uid);
-    lock_watch(consumer->lock, consumer->options.changed, consumer->options.context);
+    open_lock(consumer);
     lock_set(consumer->lock, LOCK_EXCLUSIVE, consumer->block, next_step(consumer, on_locked));
 }
 

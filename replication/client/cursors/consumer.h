@@ -11,6 +11,7 @@
 struct consumer;
 
 struct consumer_options {
+    uint64_t lock_id; /* For lock_set_id(); or 0. */
     uint32_t partition;
     const char *cursor; /* Its name, which is copied. */
     const char *file_name; /* The name that the cursor must follow. It is copied too. */
@@ -24,6 +25,13 @@ struct consumer_options {
 };
 
 struct consumer *consumer_open(struct client *client, const struct consumer_options *options);
+
+/* What a restart needs of it. That changes only with consumer_take(). */
+void consumer_encode(struct codec *codec, struct consumer *consumer);
+
+/* Opens it again, before client_resumed(). NULL if the codec fails. */
+struct consumer *consumer_decode(struct codec *codec, struct client *client,
+                                 void (*changed)(void *context), void *context);
 
 /* Releases the cursor in the background. A call under way still ends. A node that is closed frees
  * its consumers. */

@@ -4,6 +4,7 @@
 
 #include "replication/client/appender.h"
 #include "replication/client/client_partition.h"
+#include "replication/client/inotify/saved_events.h"
 #include "replication/log/state.h"
 
 enum {
@@ -38,6 +39,7 @@ void client_track_partition(struct client *client, uint32_t partition_id)
     const struct log *log = partition->protocol->log;
     partition->append_watch.tracked = true;
     partition->append_watch.walk.place.offset = log ? log_state(log)->hw : APPEND_WATCH_FROM_NOW;
+    saved_events_note_watch(partition);
     if (!log)
         local_partition_wake(partition->local);
 }
@@ -64,6 +66,7 @@ void append_watch_notice(struct client_partition *partition)
 void append_watch_forget(struct client_partition *partition)
 {
     dequeue(&partition->client->append_watches, partition);
+    saved_events_forget_watch(partition);
     while (partition->append_watch.files)
         grown_files_drop(&partition->append_watch.files, partition->append_watch.files);
 }
@@ -84,7 +87,16 @@ void append_watch_put_back(struct client *client, uint64_t file)
     if (!partition)
         return;
     grown_files_add(&partition->append_watch.files, file);
+    saved_events_note_watch(partition);
     append_watch_enqueue(partition);
+}
+
+void append_watch_add_every_file(struct client_partition *partition)
+{
+    const struct meta_partition *meta =
+        metadata_partition(partition->runtime->metadata, partition->protocol->id);
+    for (const struct meta_file *file = meta->files; file; file = file->by_name.next)
+        grown_files_add(&partition->append_watch.files, file->id);
 }
 
 static void notify_file(struct client_partition *partition, struct notified_inode file,
@@ -119,6 +131,7 @@ static uint32_t notify_files(struct client_partition *partition, uint32_t files_
     }
     if (partition->append_watch.files)
         append_watch_enqueue(partition);
+    saved_events_note_watch(partition);
     return count;
 }
 
@@ -167,7 +180,7 @@ static void scan(struct client *client)
     uint32_t file_count = 0;
     for (int count = 0; count < SCAN_PARTITIONS_MAX && file_count < SCAN_FILES_MAX; count++) {
         struct client_partition *partition = client->append_watches.queue;
-        assert(partition->append_watch.queued);
+        assert(partition && partition->append_watch.queued);
         dequeue(&client->append_watches, partition);
         walk_local_log(partition);
         if (!partition->protocol->log)

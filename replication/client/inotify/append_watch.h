@@ -5,6 +5,7 @@
  * walking the journal up to HW. A node without a replica has the leader do that. */
 #pragma once
 
+#include "replication/base/ledger.h"
 #include "replication/client/inotify/notification.h"
 #include "replication/partition/append_walk.h"
 
@@ -22,6 +23,7 @@ struct append_watch {
 
     bool queued; /* Exactly while it is in append_watches.queue. */
     struct client_partition *prev, *next;
+    struct ledger_change change;
 
     node_id asked; /* The leader that holds this node's MESSAGE_WATCH, or 0. */
     int32_t asked_epoch;
@@ -49,6 +51,8 @@ void append_watch_flush(struct client_partition *partition);
 
 /* Takes back a file whose event cannot be raised yet. */
 void append_watch_put_back(struct client *client, uint64_t file);
+
+void append_watch_add_every_file(struct client_partition *partition);
 
 /* Whether a call on this node waits to write or sync through a descriptor of that file. */
 bool append_watch_writer_waits(const struct client_partition *partition, uint64_t file);

@@ -6,6 +6,7 @@
  * looked at in every turn of the loop. */
 #include "replication/base/codec.h"
 #include "replication/client/client_partition.h"
+#include "replication/client/inotify/saved_events.h"
 
 void append_watch_ask(struct client_partition *partition)
 {
@@ -38,14 +39,6 @@ void append_watch_on_link(struct client_partition *partition, node_id peer)
         local_partition_wake(partition->local);
 }
 
-static void add_every_file(struct client_partition *partition)
-{
-    const struct meta_partition *meta =
-        metadata_partition(partition->runtime->metadata, partition->protocol->id);
-    for (const struct meta_file *file = meta->files; file; file = file->by_name.next)
-        grown_files_add(&partition->append_watch.files, file->id);
-}
-
 void append_watch_on_reply(struct client_partition *partition, node_id from,
                            const struct message *message)
 {
@@ -62,7 +55,7 @@ void append_watch_on_reply(struct client_partition *partition, node_id from,
     }
 
     if (watch->start_missed)
-        add_every_file(partition);
+        append_watch_add_every_file(partition);
     watch->start_missed = false;
 
     /* The queue paces the next WATCH, unless this one only found the offset to start from. */
@@ -72,4 +65,5 @@ void append_watch_on_reply(struct client_partition *partition, node_id from,
         append_watch_enqueue(partition);
     watch->asked = 0;
     watch->walk.place.offset = message->reply.offset;
+    saved_events_note_watch(partition);
 }

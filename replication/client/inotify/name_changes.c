@@ -106,8 +106,7 @@ void name_changes_on_command(struct client *client, const struct command *comman
         return;
 
     /* If the caller has given up, its system call has failed and raised nothing. */
-    const struct command *own = proposals_awaited(client->runtime, command);
-    bool raised = own && own->kernel_notifies;
+    bool raised = proposals_kernel_notifies(client->runtime, command);
 
     const struct metadata *metadata = client->runtime->metadata;
     const struct meta_partition *created = metadata_partition(metadata, before->next_partition_id);
@@ -119,6 +118,7 @@ void name_changes_on_command(struct client *client, const struct command *comman
         notify_of_partition(client, NOTIFICATION_DELETE, command->name, before->partition, raised);
     else if (partition)
         notify_of_files(partition, before, raised);
+    ledger_commit(client->options.ledger); /* The next node gives no event for this command. */
 }
 
 /* Snapshots */
@@ -159,4 +159,5 @@ void name_changes_on_snapshot(struct client *client, const struct metadata *old)
             notify_of_partition(client, NOTIFICATION_CREATE, now->name, describe_partition(now),
                                 false);
     }
+    ledger_commit(client->options.ledger);
 }

@@ -27,6 +27,7 @@ struct notification {
     struct notified_inode replaced; /* MOVE: the file that had the new name. */
     char *name; /* The file's. */
     char *new_name; /* MOVE */
+    uint64_t key; /* In the ledger, once it is queued. */
     struct notification *prev, *next;
 };
 

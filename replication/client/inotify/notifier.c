@@ -5,6 +5,7 @@
 
 #include "replication/client/client_partition.h"
 #include "replication/client/inotify/name_diff.h"
+#include "replication/client/inotify/saved_events.h"
 
 enum {
     /* Beyond this the queues keep only the net change to each file. The kernel holds half as many
@@ -70,22 +71,24 @@ static void count(struct notifier *notifier, struct notification_queue *queue,
         adjust(&notifier->root, sign);
 }
 
-static void push(struct notifier *notifier, struct notification_queue *queue,
+static void push(struct client *client, struct notification_queue *queue,
                  struct notified_inode partition, struct notification *list)
 {
     for (struct notification *each = list; each; each = each->next) {
         each->partition = partition;
-        count(notifier, queue, each, 1);
+        count(&client->notifier, queue, each, 1);
+        saved_events_add(client, queue->partition_name, each);
     }
     DL_CONCAT(queue->list, list);
 }
 
-static void discard(struct notifier *notifier, struct notification_queue *queue,
+static void discard(struct client *client, struct notification_queue *queue,
                     struct notification **list)
 {
     struct notification *first = *list;
     DL_DELETE(*list, first);
-    count(notifier, queue, first, -1);
+    count(&client->notifier, queue, first, -1);
+    saved_events_remove(client, first);
     notification_free(first);
 }
 
@@ -105,7 +108,7 @@ static void compact_partition(struct client *client, struct notification_queue *
     struct name_diff diff = {0};
     bool created = false;
     bool removed = false;
-    for (; *old && (*old)->partition.id == partition.id; discard(&client->notifier, queue, old)) {
+    for (; *old && (*old)->partition.id == partition.id; discard(client, queue, old)) {
         const struct notification *each = *old;
         if (each->replaced.id)
             name_diff_add(&diff, each->replaced, each->new_name, NULL);
@@ -126,7 +129,7 @@ static void compact_partition(struct client *client, struct notification_queue *
     DL_CONCAT(list, files);
     if (removed && !created)
         notification_append(&list, NOTIFICATION_DELETE, (struct notified_inode){0}, NULL, NULL);
-    push(&client->notifier, queue, partition, list);
+    push(client, queue, partition, list);
 }
 
 /* What compaction leaves is bounded by the number of files. That must double before the next one,
@@ -201,7 +204,7 @@ void notifier_add(struct client *client, const char *partition_name,
         queue->partition_name = memory_string(partition_name);
         add_last(notifier, queue);
     }
-    push(notifier, queue, partition, list);
+    push(client, queue, partition, list);
     client->runtime->again = true;
 }
 
@@ -227,7 +230,7 @@ static bool prepare_first(struct client *client, struct notification_queue *queu
             (first->next && first->next->file.id == first->file.id))
             return false;
         append_watch_put_back(client, first->file.id);
-        discard(&client->notifier, queue, &queue->list);
+        discard(client, queue, &queue->list);
     }
     return queue->list;
 }
@@ -252,9 +255,11 @@ static void take_first(struct client *client, struct notification_queue *queue)
     }
 }
 
-static void end_current(struct notifier *notifier, struct notification_queue *queue)
+static void end_current(struct client *client, struct notification_queue *queue)
 {
-    discard(notifier, queue, &queue->current);
+    struct notifier *notifier = &client->notifier;
+    discard(client, queue, &queue->current);
+    ledger_commit(client->options.ledger); /* Or a restart, however late, would raise it again. */
     if (queue == notifier->current_queue)
         notifier->current_queue = NULL;
     drop_if_empty(notifier, queue);
@@ -292,7 +297,9 @@ void client_await_notification(struct client *client, struct call *call)
     struct notifier *notifier = &client->notifier;
     assert(!notifier->call);
     if (notifier->current_queue)
-        end_current(notifier, notifier->current_queue);
+        end_current(client, notifier->current_queue);
+    if (!notifier->started)
+        saved_events_note_start(client);
     notifier->started = true;
     notifier->call = call;
     client->runtime->again = true;
@@ -316,18 +323,19 @@ void client_end_notification(struct client *client, const char *partition_name)
 {
     struct notification_queue *queue = find_queue(&client->notifier, partition_name);
     assert(queue && queue->current);
-    end_current(&client->notifier, queue);
+    end_current(client, queue);
     client->runtime->again = true;
 }
 
 void notifier_free(struct notifier *notifier)
 {
+    struct client *client = CONTAINER_OF(notifier, struct client, notifier);
     while (notifier->queues) {
         struct notification_queue *queue = notifier->queues;
         if (queue->current)
-            discard(notifier, queue, &queue->current);
+            discard(client, queue, &queue->current);
         while (queue->list)
-            discard(notifier, queue, &queue->list);
+            discard(client, queue, &queue->list);
         drop_if_empty(notifier, queue);
     }
 }

@@ -45,6 +45,7 @@ struct backlog {
 
 struct notifier {
     bool started;
+    uint64_t last_key;
     struct call *call; /* Or NULL. */
     struct notification_queue *queues; /* Hashed by name, in the order of their turns. */
     struct backlog root;

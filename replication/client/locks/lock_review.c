@@ -58,9 +58,9 @@ static void serve(struct lock_state *state, struct lock_waiter *waiter)
         lock_waiter_decide(waiter, NULL); /* Another thread has got it for the same owner. */
     } else if (waiter->asked && !state->proposal.pending &&
                waiter->mode <= lock_state_granted(state)) {
-        lock_set_mode(lock, MAX(lock->mode, waiter->mode));
         lock->lost &= waiter->mode == LOCK_NONE;
         state->fencing_token = locks_fencing_token(state->client);
+        lock_set_mode(lock, MAX(lock->mode, waiter->mode));
         lock_waiter_decide(waiter, NULL);
     }
 }
@@ -219,7 +219,7 @@ void lock_review(struct lock_state *state)
         return;
 
     const struct lock_waiter *chosen =
-        locks_may_hold(client) && !must_yield(state) ? choose_waiter(state) : NULL;
+        locks_may_ask(client) && !must_yield(state) ? choose_waiter(state) : NULL;
     enum lock_mode wanted = chosen ? chosen->mode : LOCK_NONE;
     enum lock_mode mode = MAX(wanted, lock_state_in_use(state));
     bool queue = chosen && chosen->block;

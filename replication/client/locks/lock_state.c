@@ -2,6 +2,7 @@
 
 #include <utlist.h>
 
+#include "replication/client/locks/saved_locks.h"
 #include "replication/client/state.h"
 #include "replication/metadata/cursor_table.h"
 #include "replication/metadata/lock_table.h"
@@ -11,6 +12,18 @@ struct lock_state *lock_state_find(const struct client *client, uint64_t subject
 {
     struct lock_state *state;
     HASH_FIND(hh, client->locks.states, &subject, sizeof subject, state);
+    return state;
+}
+
+struct lock_state *lock_state_obtain(struct client *client, uint64_t subject)
+{
+    struct lock_state *state = lock_state_find(client, subject);
+    if (!state) {
+        state = memory_zeroed(sizeof *state);
+        state->client = client;
+        state->subject = subject;
+        HASH_ADD(hh, client->locks.states, subject, sizeof subject, state);
+    }
     return state;
 }
 
@@ -38,7 +51,7 @@ void lock_state_schedule(struct lock_state *state)
     state->client->runtime->again = true;
 }
 
-bool locks_may_hold(const struct client *client)
+bool locks_may_ask(const struct client *client)
 {
     const struct runtime *runtime = client->runtime;
     return runtime->host.registered && nodeset_has(runtime->metadata->live, runtime->host.self);
@@ -46,24 +59,24 @@ bool locks_may_hold(const struct client *client)
 
 uint64_t locks_fencing_token(const struct client *client)
 {
-    return locks_may_hold(client)
-               ? client->runtime->metadata->nodes[client->runtime->host.self]->fencing_token
-               : 0;
+    const struct meta_node *own = client->runtime->metadata->nodes[client->runtime->host.self];
+    return own && own->mount_id == client_mount_id(client) ? own->fencing_token : 0;
 }
 
 enum lock_mode lock_state_granted(const struct lock_state *state)
 {
     const struct client *client = state->client;
     const struct meta_lock *lock = lock_table_find(client->runtime->metadata, state->subject);
-    return locks_may_hold(client) ? lock_table_held(lock, client->options.lock_holder) : LOCK_NONE;
+    return locks_fencing_token(client) ? lock_table_held(lock, client->options.lock_holder)
+                                       : LOCK_NONE;
 }
 
 enum lock_mode lock_state_queued(const struct lock_state *state)
 {
     const struct client *client = state->client;
     const struct meta_lock *lock = lock_table_find(client->runtime->metadata, state->subject);
-    return locks_may_hold(client) ? lock_table_awaited(lock, client->options.lock_holder)
-                                  : LOCK_NONE;
+    return locks_may_ask(client) ? lock_table_awaited(lock, client->options.lock_holder)
+                                 : LOCK_NONE;
 }
 
 enum lock_mode lock_state_in_use(const struct lock_state *state)
@@ -92,6 +105,7 @@ void lock_set_mode(struct lock *lock, enum lock_mode mode)
     lock->mode = mode;
     assert(lock_state_is_fcntl(lock->state) || counts[LOCK_EXCLUSIVE] == 0 ||
            counts[LOCK_EXCLUSIVE] + counts[LOCK_SHARED] == 1);
+    saved_lock_save(lock);
 }
 
 void lock_downgrade(struct lock *lock, enum lock_mode kept)
@@ -119,4 +133,14 @@ void lock_state_report(const struct lock_state *state, const struct problem *pro
     else
         errors_add(state->client->runtime, file ? file->partition->id : 0, file ? file->name : NULL,
                    problem);
+}
+
+void lock_state_report_loss(const struct lock_state *state)
+{
+    struct problem problem;
+    problem_set(&problem, -ENOLCK,
+                "this node was fenced, which released a lock that a process here still held");
+    problem_remedy(&problem, "check what that process has done since; a larger lock.grace.ms "
+                             "rides out longer pauses");
+    lock_state_report(state, &problem);
 }

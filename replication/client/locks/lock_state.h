@@ -13,6 +13,7 @@ struct lock {
     enum lock_mode mode;
     bool lost;
     holder_id share_holder;
+    uint64_t id; /* Its key in the ledger; 0 if it is not saved. */
     void (*changed)(void *context);
     void *context;
 };
@@ -43,6 +44,7 @@ struct lock_state {
 };
 
 struct lock_state *lock_state_find(const struct client *client, uint64_t subject);
+struct lock_state *lock_state_obtain(struct client *client, uint64_t subject);
 void lock_state_free(struct lock_state *state);
 
 /* `list` may be NULL. */
@@ -51,11 +53,10 @@ void lock_state_move_to(struct lock_state *state, struct lock_state **list);
 /* Has lock_review() look at it in the next step. */
 void lock_state_schedule(struct lock_state *state);
 
-/* Whether this node is registered and unfenced. Until it has registered, the locks that the
- * metadata gives it are those of its last run. */
-bool locks_may_hold(const struct client *client);
+/* Whether this node is registered and unfenced. If not, it may only keep or release what it has. */
+bool locks_may_ask(const struct client *client);
 
-/* 0 unless the node may hold locks. */
+/* 0 while the locks that the metadata gives this node are those of an earlier mount. */
 uint64_t locks_fencing_token(const struct client *client);
 
 /* What the metadata says that this node holds. */
@@ -73,6 +74,7 @@ bool lock_state_is_fcntl(const struct lock_state *state);
  * nothing. */
 bool lock_state_committing(const struct lock_state *state);
 
+/* Also saves it, with whether it is lost. */
 void lock_set_mode(struct lock *lock, enum lock_mode mode);
 
 /* Releases down to `kept`. If this node has written to the file, a commit barrier becomes due. */
@@ -83,3 +85,4 @@ const struct meta_file *lock_state_file(const struct lock_state *state);
 
 /* Adds to the node's errors, under the name of the file. */
 void lock_state_report(const struct lock_state *state, const struct problem *problem);
+void lock_state_report_loss(const struct lock_state *state);

@@ -6,6 +6,7 @@
 #include "replication/client/client_partition.h"
 #include "replication/client/locks/lock_review.h"
 #include "replication/client/locks/lock_waiter.h"
+#include "replication/client/locks/saved_locks.h"
 #include "replication/metadata/lock_table.h"
 
 /* For the rest of the client */
@@ -30,14 +31,8 @@ static void on_changed(struct lock_state *state)
             lock_downgrade(lock, LOCK_NONE);
         }
     }
-    if (lost && state->client->runtime->phase == PHASE_RUNNING) {
-        struct problem problem;
-        problem_set(&problem, -ENOLCK,
-                    "this node was fenced, which released a lock that a process here still held");
-        problem_remedy(&problem, "check what that process has done since; a larger "
-                                 "node.timeout.ms rides out longer pauses");
-        lock_state_report(state, &problem);
-    }
+    if (lost && state->client->runtime->phase == PHASE_RUNNING)
+        lock_state_report_loss(state);
 }
 
 void locks_on_change(struct client *client, uint64_t subject)
@@ -58,6 +53,7 @@ uint64_t locks_step(struct client *client)
     struct locks *locks = &client->locks;
     struct lock_state *state;
     struct lock_state *next;
+    saved_locks_step(client);
     DL_FOREACH_SAFE(locks->postponed, state, next) {
         if (locks->command_count >= LOCK_COMMANDS_MAX)
             break;
@@ -95,13 +91,7 @@ void locks_free(struct client *client)
 
 struct lock *lock_open(struct client *client, uint64_t subject)
 {
-    struct lock_state *state = lock_state_find(client, subject);
-    if (!state) {
-        state = memory_zeroed(sizeof *state);
-        state->client = client;
-        state->subject = subject;
-        HASH_ADD(hh, client->locks.states, subject, sizeof subject, state);
-    }
+    struct lock_state *state = lock_state_obtain(client, subject);
     struct lock *lock = memory_zeroed(sizeof *lock);
     lock->state = state;
     state->holder_counts[LOCK_NONE]++;
@@ -128,7 +118,9 @@ void lock_close(struct lock *lock)
         if (waiter->lock == lock)
             lock_waiter_refuse(waiter, -EBADF, "the descriptor was closed");
     }
+    lock->lost = false;
     lock_downgrade(lock, LOCK_NONE);
+    saved_lock_save(lock);
     state->holder_counts[LOCK_NONE]--;
     DL_DELETE(state->locks, lock);
     free(lock);

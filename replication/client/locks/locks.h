@@ -1,6 +1,6 @@
 /* Locks across the cluster, for fs/locks/ and the consumers of cursors. A lock's subject is the id
- * of a rotation chain or of a cursor. A node that is fenced, or restarts, loses its locks although
- * their owners may still be running.
+ * of a rotation chain or of a cursor. A node that is away for longer than lock.grace.ms loses its
+ * locks, although their owners may still be running.
  *
  * When an owner releases a lock, nobody gets it, here or elsewhere, until the lines that this node
  * has queued for the file are committed. */
@@ -18,6 +18,13 @@ struct lock *lock_open(struct client *client, uint64_t subject);
  * nodes only, since the caller keeps the ranges of this node's owners apart. It is independent of
  * lock_open()'s. */
 struct lock *lock_open_records(struct client *client, uint64_t chain);
+
+/* Has it outlive its node, and comes right after opening. After a restart, the lock that is given
+ * the same id before client_resumed() holds what this one held, or else is lost. */
+void lock_set_id(struct lock *lock, uint64_t id);
+
+/* Whether the last node has left a lock with that id. */
+bool lock_is_saved(const struct client *client, uint64_t id);
 
 /* Whose share of the cluster's locks it counts in. At first that is root's. */
 void lock_set_share_holder(struct lock *lock, holder_id share_holder);
@@ -73,6 +80,7 @@ struct locks {
     struct lock_state *unreviewed; /* For the next step. */
     struct lock_state *postponed; /* Until fewer commands are under way. */
     uint32_t command_count; /* Under way. At most LOCK_COMMANDS_MAX. */
+    bool inherited; /* The mount may hold locks that no owner has claimed. */
 };
 
 /* After a command that changed one subject's lock or cursor, or perhaps any. */

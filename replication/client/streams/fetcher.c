@@ -411,30 +411,46 @@ void fetcher_drop_read_ahead(struct fetcher *fetcher)
     fetcher->read_ahead = false;
 }
 
-/* The records there were committed, so it does not wait for them as for new ones. */
-static void go_back(struct fetcher *fetcher, struct log_point point)
+struct fetcher_place fetcher_place(const struct fetcher *fetcher)
 {
-    leave(fetcher, &fetcher->awaited);
-    fetcher->read_ahead = false;
-    fetcher->position = point;
-    fetcher->limit = MAX(fetcher->limit, point.end + 1);
-}
-
-void fetcher_drop_current(struct fetcher *fetcher)
-{
+    struct fetcher_place place = {fetcher->position, fetcher->limit, fetcher->dropped};
     if (!fetcher->current)
-        return;
+        return place;
     const struct fetch_result *result = &fetcher->current->result;
     const struct fetched_batch *last =
         fetcher->batch_index ? fetch_result_at(result, fetcher->batch_index - 1) : NULL;
     if (last && formatter_needs_batch(&fetcher->formatter)) {
-        fetcher->dropped = *last;
-        go_back(fetcher, (struct log_point){NO_EPOCH, last->offset});
+        place.dropped = *last;
+        place.position = (struct log_point){NO_EPOCH, last->offset};
     } else if (fetcher->batch_index < fetch_result_count(result)) {
-        go_back(fetcher, last ? (struct log_point){last->epoch, last->offset + last->record_count}
-                              : fetcher->current->fetch.from);
+        place.position = last ? (struct log_point){last->epoch, last->offset + last->record_count}
+                              : fetcher->current->fetch.from;
+    } else {
+        return place;
     }
+
+    /* The records there were committed, so it does not wait for them as for new ones. */
+    place.limit = MAX(place.limit, place.position.end + 1);
+    return place;
+}
+
+void fetcher_go_to(struct fetcher *fetcher, const struct fetcher_place *place)
+{
+    if (place->position.end != fetcher->position.end ||
+        place->position.epoch != fetcher->position.epoch) {
+        leave(fetcher, &fetcher->awaited);
+        fetcher->read_ahead = false;
+    }
+    fetcher->position = place->position;
+    fetcher->limit = place->limit;
+    fetcher->dropped = place->dropped;
     leave(fetcher, &fetcher->current);
+}
+
+void fetcher_drop_current(struct fetcher *fetcher)
+{
+    struct fetcher_place place = fetcher_place(fetcher);
+    fetcher_go_to(fetcher, &place);
 }
 
 /* Life cycle */

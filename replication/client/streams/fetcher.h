@@ -61,5 +61,15 @@ size_t fetcher_memory(const struct fetcher *fetcher);
 void fetcher_drop_read_ahead(struct fetcher *fetcher);
 void fetcher_drop_current(struct fetcher *fetcher);
 
+/* Where it would go on from, if it held no fetched records. */
+struct fetcher_place {
+    struct log_point position;
+    uint64_t limit;
+    struct fetched_batch dropped;
+};
+
+struct fetcher_place fetcher_place(const struct fetcher *fetcher);
+void fetcher_go_to(struct fetcher *fetcher, const struct fetcher_place *place);
+
 /* Reports the problem, unless it has failed already. */
 void fetcher_fail(struct fetcher *fetcher, const struct problem *problem);

@@ -139,6 +139,27 @@ void formatter_emit(struct formatter *formatter, struct buffer *output, size_t s
     }
 }
 
+static void code_size(struct codec *codec, size_t *size)
+{
+    uint32_t value = (uint32_t)*size;
+    codec_u32(codec, &value);
+    *size = value;
+}
+
+void formatter_code(struct codec *codec, struct formatter *formatter)
+{
+    codec_small(codec, &formatter->form, FORM_FRAMED);
+    code_size(codec, &formatter->rest.size);
+    codec_u64(codec, &formatter->offset);
+    codec_i32(codec, &formatter->epoch);
+    codec_flags(codec, 2, (bool *const[]){&formatter->one_record, &formatter->newline});
+    codec_buffer(codec, &formatter->label);
+    codec_buffer(codec, &formatter->head);
+    code_size(codec, &formatter->head_done);
+    code_size(codec, &formatter->body.size);
+    codec_require(codec, formatter->head_done <= formatter->head.size);
+}
+
 void formatter_free(struct formatter *formatter)
 {
     buffer_free(&formatter->label);

@@ -47,4 +47,7 @@ void formatter_move_batch(struct formatter *formatter, struct slice bytes);
 /* Appends until it is idle, or `output` holds `size` bytes. */
 void formatter_emit(struct formatter *formatter, struct buffer *output, size_t size);
 
+/* Covers all but the bytes of its batch, which formatter_move_batch() gives to a decoded one. */
+void formatter_code(struct codec *codec, struct formatter *formatter);
+
 void formatter_free(struct formatter *formatter);

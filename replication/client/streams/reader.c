@@ -4,11 +4,14 @@
 #include <utlist.h>
 
 #include "replication/client/client_partition.h"
-#include "replication/client/streams/fetcher.h"
+#include "replication/client/streams/saved_fetcher.h"
 
 /* Shells read a line by reading this much and seeking back, however slow their loop is. So such an
  * output is the last thing that a reader gives up. */
 enum { SMALL_OUTPUT_BYTES = 4 * KIB };
+
+/* head reads this much before it seeks back. */
+enum { SAVED_OUTPUT_BYTES_MAX = 8 * KIB };
 
 struct reader {
     struct reader *prev, *next;
@@ -16,6 +19,10 @@ struct reader {
     struct buffer output;
     struct holding holding;
     uint64_t skip; /* Bytes that are still to be left out. */
+
+    /* The last read that gave bytes: how many, and code_progress() as it was before. */
+    uint64_t last_size;
+    struct buffer before_last;
 
     struct call *call; /* Or NULL. */
     size_t size; /* 0 unless the call is a read. */
@@ -94,10 +101,20 @@ static void serve_seek(struct reader *reader)
         end_call(reader, rc);
 }
 
+static void code_progress(struct codec *codec, struct reader *reader)
+{
+    codec_u64(codec, &reader->skip);
+    saved_fetcher_code(codec, &reader->fetcher);
+}
+
 /* Replaces the output with as much as there is, up to the read's size. Returns what stopped it. */
 static int fill(struct reader *reader)
 {
     struct buffer *output = &reader->output;
+    reader->before_last.size = 0;
+    struct codec codec = codec_encoder(&reader->before_last);
+    code_progress(&codec, reader);
+
     int rc = 0;
     for (output->size = 0; rc == 0 && output->size < reader->size;) {
         formatter_emit(&reader->fetcher.formatter, output, reader->size);
@@ -108,6 +125,7 @@ static int fill(struct reader *reader)
         reader->skip -= skipped;
         rc = fetcher_advance(&reader->fetcher, false);
     }
+    reader->last_size = output->size;
     return rc;
 }
 
@@ -199,10 +217,57 @@ struct slice reader_last(const struct reader *reader)
     return buffer_slice(&reader->output);
 }
 
+bool reader_rewind(struct reader *reader, uint64_t back)
+{
+    bool exact = reader->fetcher.formatter.form == FORM_PLAIN;
+    if (reader->call || back > reader->last_size || (back < reader->last_size && !exact))
+        return false;
+    struct codec codec = codec_decoder(buffer_slice(&reader->before_last));
+    code_progress(&codec, reader);
+    assert(codec_complete(&codec));
+    reader_skip(reader, reader->last_size - back);
+    return true;
+}
+
+/* The bytes of the last read are saved only if they are few, and reader_rewind() could not replace
+ * them. */
+static void code_reader(struct codec *codec, struct reader *reader)
+{
+    code_progress(codec, reader);
+    codec_u64(codec, &reader->last_size);
+    codec_buffer(codec, &reader->before_last);
+    bool kept = reader->fetcher.formatter.form != FORM_PLAIN &&
+                reader->output.size <= SAVED_OUTPUT_BYTES_MAX;
+    codec_buffer(codec, kept || codec_decoding(codec) ? &reader->output : &(struct buffer){0});
+}
+
+void reader_encode(struct codec *codec, struct reader *reader)
+{
+    credentials_code(codec, &reader->fetcher.options.credentials);
+    code_reader(codec, reader);
+}
+
+struct reader *reader_decode(struct codec *codec, struct client *client,
+                             struct reader_options options)
+{
+    struct reader *reader = NULL;
+    options.credentials = (struct credentials){0};
+    credentials_code(codec, &options.credentials);
+    codec_require(codec, reader_open(client, &options, &reader) == 0);
+    free((void *)options.credentials.groups);
+    if (!reader)
+        return NULL;
+    code_reader(codec, reader);
+    if (!codec->failed)
+        return reader;
+    reader_close(reader);
+    return NULL;
+}
+
 void reader_skip(struct reader *reader, uint64_t size)
 {
     reader->skip += size;
-    reader->output.size = 0;
+    reader->output.size = reader->last_size = 0;
 }
 
 bool reader_poll(struct reader *reader, void (*on_ready)(void *context), void *context)
@@ -248,6 +313,7 @@ void reader_close(struct reader *reader)
     stream_memory_update(stream_memory_of(reader), &reader->holding, 0);
     fetcher_free(&reader->fetcher);
     buffer_free(&reader->output);
+    buffer_free(&reader->before_last);
     free(reader);
     local_partition_release(partition->local);
     if (call)

@@ -51,6 +51,19 @@ void reader_read(struct reader *reader, size_t size, bool wait, struct call *cal
  * unless stream_memory.h needs their room. */
 struct slice reader_last(const struct reader *reader);
 
+/* Has it give again the last `back` bytes of its last read, if reader_last() no longer has them.
+ * Returns false if it cannot. Labels and notices may come out differently the second time, so a
+ * stream that has those goes back only by the whole read. */
+bool reader_rewind(struct reader *reader, uint64_t back);
+
+/* What a restart needs of it, once START is found. That changes with each read and skip. */
+void reader_encode(struct codec *codec, struct reader *reader);
+
+/* Opens it again where it was, with the same options but for the credentials, which are saved.
+ * Returns NULL and fails the codec if it cannot. */
+struct reader *reader_decode(struct codec *codec, struct client *client,
+                             struct reader_options options);
+
 /* Leaves the next `size` bytes out of what it gives. */
 void reader_skip(struct reader *reader, uint64_t size);
 

@@ -5,7 +5,9 @@
  *
  *     acked NAME FIRST LAST      The call named by the third argument succeeded.
  *     refused NAME FIRST LAST    write() said that nothing was appended.
- *     error NAME ERRNO           Any call failed. */
+ *     error NAME ERRNO           Any call failed.
+ *
+ * Unless it must close for its verdicts, it keeps one descriptor for as long as its mount lives. */
 #include <err.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -82,8 +84,10 @@ int main(int argc, char **argv)
             printf("acked %s %lu %lu\n", writer.name, first, writer.last);
             usleep(PAUSE_US);
         } else {
-            printf("error %s %s\n", writer.name, strerrorname_np(errno));
-            close_file(&writer);
+            int error = errno;
+            printf("error %s %s\n", writer.name, strerrorname_np(error));
+            if (writer.closes || error == ENOTCONN || error == ECONNABORTED)
+                close_file(&writer);
             usleep(RETRY_US);
         }
     }
