@@ -119,7 +119,7 @@ commands() {
 		(set -C && : >"$P/a$n") && mv "$P/a$n" "$P/b$n" && chmod 600 "$P/b$n" && rm "$P/b$n" &&
 			mkdir "$T/2/d$n" && rmdir "$T/2/d$n" &&
 			isrfs create "$T/2/e$n" >/dev/null && rmdir "$T/2/e$n" || return
-		echo $n >"$T/rounds"
+		echo "$n" >"$T/rounds"
 	done
 }
 
