@@ -57,7 +57,8 @@ static void commits_survive_a_second_power_cut(void **state)
 
 static void expect_that_b_does_not_lead(void)
 {
-    scenario_restart(B);
+    assert_int_equal(machine_start(scenario.world->machines[B]), 0);
+    assert_true(scenario_log(B)->suspect);
     assert_int_equal(scenario_log(B)->leo, 1);
     scenario_run(5000);
     assert_int_not_equal(scenario_leadership()->leader, B);
