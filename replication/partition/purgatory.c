@@ -107,5 +107,6 @@ void purgatory_review(struct partition *partition)
     purgatory->partition_epoch = partition->leadership.partition_epoch;
     purgatory->serving = partition->serving;
     purgatory->has_log = log;
-    purgatory->hw = partition_point(partition, log ? log_state(log)->hw : 0);
+    purgatory->hw =
+        log ? partition_point(partition, log_state(log)->hw) : (struct log_point){NO_EPOCH, 0};
 }

@@ -33,7 +33,8 @@ static void port_send(struct network *network, node_id peer, enum lane lane, str
 
     struct packet *packet = memory_resize(NULL, sizeof *packet + size);
     *packet = (struct packet){.kind = PACKET_FRAME, .connection = end->connection, .size = size};
-    memcpy(packet->data, head.data, head.size);
+    if (head.size > 0)
+        memcpy(packet->data, head.data, head.size);
     if (body.size > 0)
         memcpy(packet->data + head.size, body.data, body.size);
     DL_APPEND(end->unsent, packet);
