@@ -201,6 +201,69 @@ static void lines_of_a_removed_file_go_to_lost_and_found(void **state)
     scenario_end("1a");
 }
 
+static void lines_of_a_removed_partition_go_to_lost_and_found(void **state)
+{
+    (void)state;
+    scenario_begin("ABC", "acks=local");
+    cut_off();
+    spool_records(3, 'x');
+    machine_crash(mount());
+    struct command removal = {
+        .type = COMMAND_REMOVE_FILE, .partition = scenario.partition, .name = "f"};
+    assert_int_equal(script_submit(scenario.world, A, &removal), 0);
+    removal = (struct command){.type = COMMAND_REMOVE_PARTITION, .name = "orders"};
+    assert_int_equal(script_submit(scenario.world, A, &removal), 0);
+    assert_int_equal(machine_start(mount()), 0);
+    reconnect();
+    assert_string_equal(undelivered(), "3x");
+    UNTIL(find_files(SPOOL_DIRECTORY, (char[PATH_MAX]){0}) == 0);
+    world_free(scenario.world);
+}
+
+static void lines_that_are_refused_for_space_hold_up_no_other_partition(void **state)
+{
+    (void)state;
+    scenario_begin("ABC", "acks=local");
+    uint32_t other = script_partition(scenario.world, "other", "2,3", "acks=local");
+    struct sim_client *writer =
+        script_open(scenario.world, MOUNT, script_file(scenario.world, other, "g"));
+    for (node_id id = A; id <= C; id++)
+        machine_fill_disk(scenario.world->machines[id], DISK_RESERVE_BYTES / 2);
+    spool_records(2, 'a');
+    scenario_run(60000);
+    spool_records(1, 'b');
+    write_records(writer, 1, 'x');
+    assert_int_equal(script_sync(writer), 0);
+    assert_true(spooled_bytes() > 0);
+
+    for (node_id id = A; id <= C; id++)
+        machine_fill_disk(scenario.world->machines[id], NEVER);
+    UNTIL(spooled_bytes() == 0);
+    scenario_end("2a 1b");
+}
+
+static void a_short_spool_gives_its_whole_records_and_names_the_rest(void **state)
+{
+    (void)state;
+    scenario_begin("ABC", "acks=local");
+    cut_off();
+    spool_records(2, 'a');
+    assert_int_equal(script_write_text(scenario_open(MOUNT), "x\ny\n"), 0);
+    machine_crash(mount());
+    char path[PATH_MAX];
+    assert_int_equal(find_files(SPOOL_DIRECTORY, path), 1);
+    struct disk *disk = &mount()->disk->disk;
+    int fd = disk->open(disk, path, DISK_WRITE);
+    assert_int_equal(disk->truncate(disk, fd, sim_disk_peek(mount()->disk, path).size - 2), 0);
+    disk->close(disk, fd);
+
+    assert_int_equal(machine_start(mount()), 0);
+    spool_records(1, 'b');
+    reconnect();
+    assert_string_equal(undelivered(), "1x");
+    scenario_end("2a 1b");
+}
+
 static void damage_costs_only_its_record(void **state)
 {
     (void)state;
@@ -282,6 +345,9 @@ int main(void)
         cmocka_unit_test(a_record_that_the_ledger_lacks_is_written_once),
         cmocka_unit_test(a_write_under_another_acks_overtakes_nothing),
         cmocka_unit_test(lines_of_a_removed_file_go_to_lost_and_found),
+        cmocka_unit_test(lines_of_a_removed_partition_go_to_lost_and_found),
+        cmocka_unit_test(lines_that_are_refused_for_space_hold_up_no_other_partition),
+        cmocka_unit_test(a_short_spool_gives_its_whole_records_and_names_the_rest),
         cmocka_unit_test(damage_costs_only_its_record),
         cmocka_unit_test(only_what_may_have_been_sent_is_given_up_after_a_week),
         cmocka_unit_test(a_full_spool_refuses_at_once_and_a_sync_times_out),
