@@ -259,26 +259,27 @@ static struct proposal *take_slot(struct runtime *runtime)
     return proposal;
 }
 
-static void end_all(struct proposals *proposals)
+/* runtime_end_calls() steps until none is left. */
+static void end_first(struct proposals *proposals)
 {
     struct problem problem;
     errors_explain_stop(&problem);
-    while (proposals->count)
+    if (proposals->count)
         call_fail(withdraw(proposals->sent ? proposals->sent : proposals->queue), &problem);
 }
 
-/* Returns the next deadline. */
+/* Ends the oldest if its time is up, which brings on another step. Returns the next deadline. */
 static uint64_t expire(struct runtime *runtime, uint64_t now_ms)
 {
-    for (struct proposal *proposal; (proposal = runtime->proposals.bounded);) {
-        uint64_t deadline_ms = proposal->submitted_ms + proposals_timeout_ms(runtime);
-        if (now_ms < deadline_ms)
-            return deadline_ms;
-        struct problem problem;
-        runtime->proposals.outage = true;
-        explain_outage(was_sent(proposal) ? -ETIMEDOUT : -EROFS, &problem);
-        call_fail(withdraw(proposal), &problem);
-    }
+    struct proposal *proposal = runtime->proposals.bounded;
+    uint64_t deadline_ms =
+        proposal ? proposal->submitted_ms + proposals_timeout_ms(runtime) : NEVER;
+    if (!proposal || now_ms < deadline_ms)
+        return deadline_ms;
+    struct problem problem;
+    runtime->proposals.outage = true;
+    explain_outage(was_sent(proposal) ? -ETIMEDOUT : -EROFS, &problem);
+    call_fail(withdraw(proposal), &problem);
     return NEVER;
 }
 
@@ -301,8 +302,8 @@ static uint64_t send_due(struct runtime *runtime, uint64_t now_ms)
 uint64_t proposals_step(struct runtime *runtime)
 {
     if (runtime->closing)
-        end_all(&runtime->proposals);
-    if (!runtime->proposals.count)
+        end_first(&runtime->proposals);
+    if (runtime->closing || !runtime->proposals.count)
         return NEVER;
 
     uint64_t now_ms = runtime_now(runtime);
