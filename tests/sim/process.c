@@ -191,6 +191,7 @@ static void run_job(struct machine *machine, struct worker_thread *thread)
     struct job *job = machine->workers.submitted;
     while (job->next && random_percent(&machine->world->random, 40))
         job = job->next;
+    /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): a list of one is its own `prev`. */
     DL_DELETE(machine->workers.submitted, job);
     charge_loop(machine);
     job->run(job);

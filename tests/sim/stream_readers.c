@@ -150,7 +150,7 @@ struct stream_readers *stream_readers_new(struct world *world)
             .client.on_answer = on_answer,
             .timer.fire = take_turn,
             .think_us = RANDOM_OF(&world->random, 100, 10000, 2000000),
-            .squeezes = i == MEMBERS_MAX - 1,
+            .squeezes = readers->count == MEMBERS_MAX && i == MEMBERS_MAX - 1,
         };
         think(member, 2000 * US_PER_MS);
     }
