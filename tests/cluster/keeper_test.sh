@@ -124,8 +124,7 @@ echo mount.hold.ms=1s >"$T/c/1/isrfs.conf"
 must end_node USR1 1 0
 start 1
 must gives ok append 1 "$P/f"
-must end_node USR1 1 0
-ends mount.hold.ms gives ECONNABORTED write 1 'late|'
+ends mount.hold.ms end_node USR1 1 0
 check "descriptors then give ENOTCONN" gives ENOTCONN write 1 'late|'
 
 ### A request that crashes the node
@@ -134,10 +133,10 @@ check "descriptors then give ENOTCONN" gives ENOTCONN write 1 'late|'
 printf '#include <stdlib.h>\nint fuse_reply_statfs(void) { abort(); }\n' >"$T/crash.c"
 must cc -shared -fPIC -o "$T/crash.so" "$T/crash.c"
 launch_faulty() { LD_PRELOAD=$T/crash.so ASAN_OPTIONS=$ASAN_OPTIONS:verify_asan_link_order=0 launch 1; }
+start_faulty() { launch_faulty && must within 30 holds "$M/.cluster/node" 1; }
 echo mount.hold.ms=5min >"$T/c/1/isrfs.conf"
 ulimit -c 0
-launch_faulty
-must within 30 holds "$M/.cluster/node" 1
+start_faulty
 must gives ok append 1 "$P/f"
 in_background statfs stat -f "$P"
 check "a request crashes the node" exits 1 134
@@ -147,6 +146,25 @@ launch_faulty
 check "the third time it gets EIO" within 30 grep 'Input/output error' "$T/errors.statfs"
 check "which is explained" explained 1 'has crashed this node twice'
 check "and the mount lives" gives ok write 1 'alive|'
+
+# A kill counts against no request, so only the hold can end such a loop.
+sed -i 's/abort()/raise(9)/; s/stdlib/signal/' "$T/crash.c"
+must cc -shared -fPIC -o "$T/crash.so" "$T/crash.c"
+echo mount.hold.ms=2s >"$T/c/1/isrfs.conf"
+kill_node 1
+start_faulty
+in_background loop stat -f "$P"
+crash_once_more() {
+	gone "${pid[1]}" && launch_faulty
+	grep -E 'not connected|connection abort' "$T/errors.loop"
+}
+check "a node that keeps dying does not renew the hold" within 60 crash_once_more 2>/dev/null
+echo mount.hold.ms=5min >"$T/c/1/isrfs.conf"
+must within 30 not waiting loop
+kill -KILL "${pid[1]}" 2>/dev/null
+wait "${pid[1]}" 2>/dev/null
+must end_keeper 1
+start 1
 
 ### Saved state that cannot be read
 
@@ -177,7 +195,6 @@ print(at + found)' "$(memory_file ledger)")"
 
 shorten() { truncate -s "$2" "$(memory_file "$1")"; }
 
-stop 1 && start 1
 unreadable "another version" 'saved state has version' flip_saved ledger 4
 unreadable "a damaged header" 'saved state is damaged' flip_saved ledger 0
 unreadable "a damaged record" 'bytes of the mount.s saved state are damaged' flip_line
