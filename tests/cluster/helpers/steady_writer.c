@@ -66,8 +66,7 @@ int main(int argc, char **argv)
 {
     if (argc != 4)
         errx(2, "usage: steady_writer FILE pieces|plain|blocks|reopen STOP_FILE");
-    static struct writer writer = {.fd = -1};
-    writer.path = argv[1];
+    struct writer writer = {.path = argv[1], .fd = -1};
     writer.flags = O_WRONLY | O_CLOEXEC | (strcmp(argv[2], "plain") == 0 ? 0 : O_APPEND);
     bool blocks = strcmp(argv[2], "blocks") == 0;
     bool reopens = strcmp(argv[2], "reopen") == 0;
