@@ -157,6 +157,18 @@ static void stop(struct mount *mount, const char *event)
     host_stop(mount->host, STOP_FOR_GOOD);
 }
 
+/* A successor that could not start would cost the mount. */
+static int check_successor(const struct mount *mount, struct problem *problem)
+{
+    struct node_directory directory;
+    struct problem fault;
+    if (node_directory_read(mount->node_directory, buffer_slice(&mount->overrides), &directory,
+                            &fault) == 0)
+        return successor_check(&mount->successor, problem);
+    problem_set(problem, fault.code, "not restarting, because %s", fault.cause);
+    return problem_remedy(problem, "%s, then send SIGUSR2 again", fault.remedy);
+}
+
 /* The keeper gets the mount at once, so callers can be killed however long the node takes to stop.
  * Signals from now on wait for the successor. */
 static void restart(struct mount *mount, int number)
@@ -164,7 +176,7 @@ static void restart(struct mount *mount, int number)
     struct problem problem;
     if (mount->stopping)
         return;
-    if (number == SIGUSR2 && successor_check(&mount->successor, &problem) < 0) {
+    if (number == SIGUSR2 && check_successor(mount, &problem) < 0) {
         report(&mount->attachment.keeper, &problem);
         return;
     }

@@ -93,8 +93,12 @@ must rm "$T/bin/isrfs"
 must kill -USR2 "${pid[2]}"
 check "without the program, the node does not restart" within 30 explained 2 'not restarting, because .* does not run'
 must cp "$program" "$T/bin/isrfs"
+must append "$T/c/2/isrfs.conf" mount.hold.ms=soon
+must kill -USR2 "${pid[2]}"
+check "nor with a bad setting" within 30 explained 2 'not restarting, because .*mount.hold.ms'
+must sed -i /soon/d "$T/c/2/isrfs.conf"
 execute_anew
-check "with it, the same pid runs the new program" test "/proc/${pid[2]}/exe" -ef "$T/bin/isrfs"
+check "once all is well, the same pid runs the new program" test "/proc/${pid[2]}/exe" -ef "$T/bin/isrfs"
 check "it had handed over its leadership" grep -qx '[13]' "$P/.state/leader"
 touch "$T/stop"
 check "no call of a writer failed" wait $writer
