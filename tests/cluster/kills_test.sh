@@ -25,6 +25,10 @@ until [[ -e $T/stop ]]; do
 done >/dev/null 2>"$T/said.reader" &
 reader=$!
 
+cat "$T/2/led/.follow/start/pieces" >"$T/followed" &
+follower=$!
+must within 30 test -s "$T/followed"
+
 all_run() { kill -0 "${writer_of[@]}" && kill -0 $reader; } 2>/dev/null
 resumes() { grep -c 'resumed the mount' "$T/log.2"; }
 resumed_since() { (($(resumes) > $1)); }
@@ -60,5 +64,7 @@ for file in "${files[@]}"; do
 	echo "      lines, and the longest call in ms: $(<"$said")"
 	check "$file: each line is there once" cmp "$T/1/$file" <(seq "$(cut -d ' ' -f 1 "$said")")
 done
+check "a follower got each line once" within 60 cmp "$T/followed" "$T/1/led/pieces"
+kill $follower
 check "nothing went to lost+found" same "$(find "$T/c/2/lost+found" -type f 2>/dev/null)" ''
 finish
