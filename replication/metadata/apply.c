@@ -3,6 +3,7 @@
 #include "replication/metadata/apply_handlers.h"
 #include "replication/metadata/cursor_table.h"
 #include "replication/metadata/membership.h"
+#include "replication/metadata/rights.h"
 
 static enum refusal change_cursor(struct apply_step *step)
 {
@@ -67,7 +68,65 @@ static const struct {
     [COMMAND_RECOVER] = {change_members, false},
     [COMMAND_END_REMOVED_FILE] = {apply_end_removed_file, true},
     [COMMAND_END_GRACE] = {apply_end_grace, false},
+    [COMMAND_ADD_CLIENT] = {apply_add_client, false},
+    [COMMAND_SET_CLIENT] = {apply_set_client, false},
+    [COMMAND_REMOVE_CLIENT] = {apply_remove_client, false},
+    [COMMAND_END_SESSION] = {apply_end_session, false},
 };
+
+static struct apply_step begin_step(struct metadata *metadata, const struct command *command)
+{
+    return (struct apply_step){.metadata = metadata,
+                               .command = command,
+                               .partition = metadata_partition(metadata, command->partition)};
+}
+
+static enum refusal run_handler(struct apply_step *step)
+{
+    enum command_type type = step->command->type;
+    return handlers[type].needs_partition && !step->partition ? REFUSAL_NO_PARTITION
+                                                              : handlers[type].run(step);
+}
+
+static struct change end_step(struct apply_step *step, enum refusal refusal)
+{
+    step->change.verdict = refusal ? VERDICT_REFUSED : VERDICT_DONE;
+    return step->change;
+}
+
+struct change metadata_repeat(struct metadata *metadata, const struct command *command)
+{
+    assert(command->accepted);
+    struct apply_step step = begin_step(metadata, command);
+    return end_step(&step, run_handler(&step));
+}
+
+/* A registration has no outcome: the client sees its session, or the lack of one. */
+static struct change apply_from_client(struct metadata *metadata, const struct command *command)
+{
+    const struct meta_client *client = client_table_find(metadata, command->client);
+    struct apply_step step = begin_step(metadata, command);
+    if (!client || client->removed)
+        return (struct change){0};
+    if (command->type == COMMAND_REGISTER)
+        return end_step(&step, apply_register_session(&step));
+
+    struct meta_session *session = client_table_session(metadata, client->id, command->mount_id);
+    if (!session || session->fencing_token != command->session_token ||
+        session->incarnation != command->incarnation || command->slot >= SESSION_SLOTS ||
+        command->serial <= session->outcomes[command->slot].serial)
+        return (struct change){0};
+
+    enum refusal refusal = rights_check(metadata, client, command);
+    if (!refusal)
+        refusal =
+            command->type == COMMAND_SET_EXPIRY ? apply_client_expiry(&step) : run_handler(&step);
+    if (refusal || command->type != COMMAND_END_SESSION) {
+        session->outcomes[command->slot] = (struct outcome){command->serial, refusal, step.id};
+        session->outcome_count = MAX(session->outcome_count, command->slot + 1);
+    }
+    return end_step(&step, refusal);
+}
 
 /* Whether a command is new and from its node's present incarnation, which a registration begins. */
 static bool admit(struct meta_node *origin, const struct command *command)
@@ -104,24 +163,20 @@ struct change metadata_apply(struct metadata *metadata, uint64_t index,
 {
     assert(command->type < COMMAND_TYPE_COUNT && command->slot < COMMAND_SLOTS);
     metadata->index = index;
+    if (command->client)
+        return apply_from_client(metadata, command);
     struct meta_node *origin = metadata->nodes[command->origin];
     if (!origin || origin->lost || !admit(origin, command))
         return (struct change){0};
 
     nodeset was_live = metadata->live;
     nodeset was_kept = metadata->members & ~metadata->lost;
-    struct apply_step step = {
-        .metadata = metadata,
-        .command = command,
-        .partition = metadata_partition(metadata, command->partition),
-        .resumes_mount = command->type == COMMAND_REGISTER && command->mount_id &&
-                         command->mount_id == origin->mount_id,
-    };
-    enum refusal refusal = handlers[command->type].needs_partition && !step.partition
-                               ? REFUSAL_NO_PARTITION
-                               : handlers[command->type].run(&step);
+    struct apply_step step = begin_step(metadata, command);
+    step.resumes_mount = command->type == COMMAND_REGISTER && command->mount_id &&
+                         command->mount_id == origin->mount_id;
+    enum refusal refusal = run_handler(&step);
     record_outcome(origin, &step, refusal);
     if (!refusal)
         apply_locks_follow_nodes(&step, was_live, was_kept);
-    return step.change;
+    return end_step(&step, refusal);
 }

@@ -4,6 +4,8 @@
 
 #include "replication/metadata/command.h"
 
+enum verdict { VERDICT_IGNORED, VERDICT_REFUSED, VERDICT_DONE };
+
 /* What a command touched, so that a node need not look at everything else. */
 struct change {
     bool every_partition; /* Nodes came, went or filled up. */
@@ -13,9 +15,14 @@ struct change {
     uint64_t named_file; /* It was made or renamed, so cursors may have gained it; or 0. */
     uint64_t lock; /* The subject of a lock that changed, or a cursor that was reset; or 0. */
     bool every_lock;
+    client_id client; /* It was added, changed or removed; or 0. */
+    enum verdict verdict;
 };
 
 /* Applies entry `index`. The outcome goes into the slot of the command's origin. A repeat, or a
  * command from an earlier incarnation, changes nothing; nor does one that is refused. */
 struct change metadata_apply(struct metadata *metadata, uint64_t index,
                              const struct command *command);
+
+/* For a client's view: does what a command did on the nodes. Its verdict says whether it could. */
+struct change metadata_repeat(struct metadata *metadata, const struct command *command);

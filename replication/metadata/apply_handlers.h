@@ -44,6 +44,17 @@ enum refusal apply_end_grace(struct apply_step *step);
  * `was_kept` the members that were not lost. */
 void apply_locks_follow_nodes(struct apply_step *step, nodeset was_live, nodeset was_kept);
 
+/* apply_clients.c */
+
+enum refusal apply_add_client(struct apply_step *step);
+enum refusal apply_set_client(struct apply_step *step);
+enum refusal apply_remove_client(struct apply_step *step);
+enum refusal apply_end_session(struct apply_step *step);
+
+/* COMMAND_REGISTER and COMMAND_SET_EXPIRY, from a client. */
+enum refusal apply_register_session(struct apply_step *step);
+enum refusal apply_client_expiry(struct apply_step *step);
+
 /* apply_leadership.c */
 
 enum refusal apply_prefer_leader(struct apply_step *step);

@@ -10,9 +10,10 @@ enum refusal apply_lock(struct apply_step *step)
 {
     const struct command *command = step->command;
     struct metadata *metadata = step->metadata;
-    struct lock_holder holder = {command->origin};
+    struct lock_holder holder = lock_holder_of(command);
     enum lock_mode held = lock_table_held(lock_table_find(metadata, command->file), holder);
-    if (!nodeset_has(metadata->live, command->origin) && command->lock_mode >= held)
+    if (!command->client && !nodeset_has(metadata->live, command->origin) &&
+        command->lock_mode >= held)
         return REFUSAL_OUTDATED;
     if (!lock_table_set(metadata, command->file, holder, command->lock_mode, command->queue,
                         command->share_holder))

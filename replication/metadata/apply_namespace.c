@@ -141,6 +141,7 @@ enum refusal apply_create_file(struct apply_step *step)
     step->id = file->chain = file->id = step->metadata->next_file_id++;
     file->partition = step->partition;
     file->attributes = new_attributes(command);
+    file->client = command->client;
     metadata_add_file(step->metadata, file, command->name);
     cursor_files_on_create(step->metadata, file);
     step->change.named_file = file->id;
@@ -222,7 +223,8 @@ enum refusal apply_rename_file(struct apply_step *step)
     return REFUSAL_NONE;
 }
 
-/* Only root gives things away, so the new owner's share is not asked. The root has no budget. */
+/* Only root gives things away, so the new owner's share is not asked. `budget` is NULL for the
+ * root, and for a file that counts against a client. */
 static void change_owner(struct attributes *attributes, struct budget *budget, uint32_t uid)
 {
     if (budget) {
@@ -244,7 +246,7 @@ enum refusal apply_set_attributes(struct apply_step *step)
         if (command->changed & ATTRIBUTE_MTIME)
             file->mtime_size = command->size;
         target = &file->attributes;
-        counted_in = &step->metadata->shares.files;
+        counted_in = file->client ? NULL : &step->metadata->shares.files;
     } else if (command->partition) {
         if (!step->partition)
             return REFUSAL_NO_PARTITION;

@@ -1,6 +1,8 @@
-/* A command is its format version, type, origin, incarnation, slot, serial and time, followed by
- * the fields that its type uses, in the order of code_fields(). */
+/* A command is its format version, type, origin, incarnation, slot, serial, time and client,
+ * followed by the fields that its type uses, in the order of code_fields(). */
 #include "replication/metadata/command.h"
+
+#include "replication/metadata/rules.h"
 
 enum { COMMAND_FORMAT = 2 };
 
@@ -28,6 +30,8 @@ enum field {
     STORAGE = 1 << 20,
     LOST = 1 << 21,
     SHARE = 1 << 22,
+    TARGET = 1 << 23,
+    RULES = 1 << 24,
 };
 
 static const uint32_t fields_of[COMMAND_TYPE_COUNT] = {
@@ -64,6 +68,10 @@ static const uint32_t fields_of[COMMAND_TYPE_COUNT] = {
     [COMMAND_RECOVER] = LOST,
     [COMMAND_END_REMOVED_FILE] = PARTITION | PARTITION_EPOCH | FILE_ID | FILE_END,
     [COMMAND_END_GRACE] = NODE | PARTITION_EPOCH,
+    [COMMAND_ADD_CLIENT] = NAME | TARGET | RULES | EXPIRY,
+    [COMMAND_SET_CLIENT] = NAME | RULES,
+    [COMMAND_REMOVE_CLIENT] = NAME,
+    [COMMAND_END_SESSION] = TARGET,
 };
 
 void command_code_attributes(struct codec *codec, struct attributes *attributes)
@@ -74,6 +82,13 @@ void command_code_attributes(struct codec *codec, struct attributes *attributes)
     codec_i64(codec, &attributes->atime_ns);
     codec_i64(codec, &attributes->mtime_ns);
     codec_i64(codec, &attributes->ctime_ns);
+}
+
+void command_code_outcome(struct codec *codec, struct outcome *outcome)
+{
+    codec_u64(codec, &outcome->serial);
+    codec_small(codec, &outcome->refusal, REFUSAL_COUNT - 1);
+    codec_u64(codec, &outcome->id);
 }
 
 void command_code_patch(struct codec *codec, struct settings_patch *patch)
@@ -159,6 +174,10 @@ static void code_fields(struct codec *codec, struct command *command, uint32_t f
     }
     if (fields & STORAGE)
         codec_u64(codec, &command->storage_id);
+    if (fields & TARGET)
+        codec_u32(codec, &command->target);
+    if (fields & RULES)
+        codec_slice(codec, &command->rules, RULES_BYTES_MAX);
     if (fields & LOST)
         codec_u64(codec, &command->lost);
     if (fields & SHARE && codec->version >= 2)
@@ -188,6 +207,12 @@ static void code_command(struct codec *codec, struct command *command)
     codec_require(codec, command->slot < COMMAND_SLOTS);
     codec_u64(codec, &command->serial);
     codec_i64(codec, &command->time_ns);
+    if (codec->version >= 2)
+        codec_u32(codec, &command->client);
+    if (command->client || command->type == COMMAND_END_SESSION) {
+        codec_u64(codec, &command->mount_id);
+        codec_u64(codec, &command->session_token);
+    }
     code_fields(codec, command, fields_of[command->type]);
     if (command->type == COMMAND_CREATE_CURSOR && codec->version >= 2)
         codec_string(codec, command->new_name, sizeof command->new_name);

@@ -57,6 +57,12 @@ enum command_type {
     /* From the controller, once a node has been away for its lock.grace.ms. */
     COMMAND_END_GRACE, /* node, grace_index: takes its locks */
 
+    /* Clients. Users ask for the first three. A client's COMMAND_REGISTER begins its session. */
+    COMMAND_ADD_CLIENT, /* name, target: its id; rules, certificate_expiry_s */
+    COMMAND_SET_CLIENT, /* name, rules */
+    COMMAND_REMOVE_CLIENT, /* name */
+    COMMAND_END_SESSION, /* target, mount_id, session_token */
+
     COMMAND_TYPE_COUNT,
 };
 
@@ -77,6 +83,15 @@ struct command {
 
     /* Not stored. A system call waits for it, and raises its inotify event on that host. */
     bool kernel_notifies;
+
+    /* Not stored. The nodes have applied it, and a client repeats that on its view. */
+    bool accepted;
+
+    /* For a client's command, the node that takes it fills in the first two from the link, and
+     * `origin` is 0. */
+    client_id client;
+    uint64_t mount_id;
+    uint64_t session_token; /* The session's fencing token. */
 
     /* The proposing node fills these in. */
     node_id origin;
@@ -128,12 +143,15 @@ struct command {
     bool witness; /* Unused with `replaced`: the newcomer is what that node was. */
     nodeset lost;
 
+    client_id target;
     uint64_t storage_id;
-    uint64_t mount_id;
     uint32_t lock_grace_ms;
     int64_t certificate_expiry_s;
     bool rebooted; /* Whether the node's replicas are suspect, */
-    struct slice exceptions; /* but for these: 32-bit partition ids, for which it is the reverse. */
+    union {
+        struct slice exceptions; /* but for these 32-bit partition ids, where it is the reverse. */
+        struct slice rules; /* As in rules.h. */
+    };
 };
 
 /* These numbers are stored: add new ones at the end. */
@@ -181,6 +199,16 @@ enum refusal {
     REFUSAL_FILE_SHARE,
     REFUSAL_CURSOR_SHARE,
     REFUSAL_LOCK_SHARE,
+    REFUSAL_DENIED,
+    REFUSAL_LOCK_DENIED,
+    REFUSAL_FOREIGN_CURSOR,
+    REFUSAL_NO_CLIENT,
+    REFUSAL_CLIENT_NAME,
+    REFUSAL_CLIENT_EXISTS,
+    REFUSAL_CLIENT_LIMIT,
+    REFUSAL_CLIENT_REMOVED,
+    REFUSAL_RULES,
+    REFUSAL_SESSION_LIMIT,
     REFUSAL_COUNT,
 };
 
@@ -188,7 +216,14 @@ static inline bool command_from_user(enum command_type type)
 {
     return type <= COMMAND_PREFER_LEADER || type == COMMAND_CREATE_CURSOR ||
            type == COMMAND_SET_CURSOR || type == COMMAND_REMOVE_CURSOR ||
-           type == COMMAND_ADD_NODE || type == COMMAND_REMOVE_NODE;
+           type == COMMAND_ADD_NODE || type == COMMAND_REMOVE_NODE || type == COMMAND_ADD_CLIENT ||
+           type == COMMAND_SET_CLIENT || type == COMMAND_REMOVE_CLIENT;
+}
+
+/* Whose certificate its sender had: a node's id or a client's. */
+static inline uint32_t command_sender(const struct command *command)
+{
+    return command->client ? command->client : command->origin;
 }
 
 void command_encode(const struct command *command, struct buffer *output);
@@ -202,4 +237,5 @@ int refusal_explain(enum refusal refusal, struct problem *problem);
 
 /* Parts that snapshots share with commands. */
 void command_code_attributes(struct codec *codec, struct attributes *attributes);
+void command_code_outcome(struct codec *codec, struct outcome *outcome);
 void command_code_patch(struct codec *codec, struct settings_patch *patch);

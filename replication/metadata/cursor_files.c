@@ -81,7 +81,7 @@ static void insert_source(struct metadata *metadata, struct meta_cursor *cursor,
     memmove(cursor_source_at(cursor, place + 1), cursor_source_at(cursor, place),
             later * sizeof source);
     *cursor_source_at(cursor, place) = source;
-    budget_add(&metadata->shares.cursor_files, cursor->owner, 1);
+    budget_add(&metadata->shares.cursor_files, cursor_share_holder(cursor), 1);
 }
 
 static void drop_source(struct metadata *metadata, struct meta_cursor *cursor,
@@ -90,7 +90,7 @@ static void drop_source(struct metadata *metadata, struct meta_cursor *cursor,
     const struct cursor_source *end = cursor_source_at(cursor, cursor_source_count(cursor));
     memmove(source, source + 1, (size_t)(end - source - 1) * sizeof *source);
     cursor->sources.size -= sizeof *source;
-    budget_remove(&metadata->shares.cursor_files, cursor->owner, 1);
+    budget_remove(&metadata->shares.cursor_files, cursor_share_holder(cursor), 1);
 }
 
 /* When its owner's share is full, the cursor drops one of its sources. To refuse the file instead
@@ -98,7 +98,7 @@ static void drop_source(struct metadata *metadata, struct meta_cursor *cursor,
 static void add_source(struct metadata *metadata, struct meta_cursor *cursor,
                        const struct meta_file *file, uint64_t index)
 {
-    if (!shares_allow(&metadata->shares.cursor_files, cursor->owner) &&
+    if (!shares_allow(&metadata->shares.cursor_files, cursor_share_holder(cursor)) &&
         cursor_source_count(cursor) > 0) {
         drop_source(metadata, cursor, cursor_source_at(cursor, 0));
         cursor->overflowed = true;
@@ -132,7 +132,7 @@ static void append_removal(struct metadata *metadata, struct meta_cursor *cursor
 {
     assert(removal_count(cursor) < CURSOR_REMOVALS_MAX);
     buffer_append(&cursor->removals, &removal, sizeof removal);
-    budget_add(&metadata->shares.cursor_files, cursor->owner, 1);
+    budget_add(&metadata->shares.cursor_files, cursor_share_holder(cursor), 1);
     cursor->partition->pending_removal_count += removal.pending;
 }
 
@@ -148,8 +148,8 @@ static void add_removal(struct metadata *metadata, struct meta_cursor *cursor,
         return;
     size_t count = removal_count(cursor);
     struct cursor_removal *last = count ? removal_at(cursor, count - 1) : NULL;
-    bool room =
-        count < CURSOR_REMOVALS_MAX && shares_allow(&metadata->shares.cursor_files, cursor->owner);
+    bool room = count < CURSOR_REMOVALS_MAX &&
+                shares_allow(&metadata->shares.cursor_files, cursor_share_holder(cursor));
     if (!last || (room && (last->pending || removal.pending || last->until != removal.from))) {
         append_removal(metadata, cursor, removal);
         return;
@@ -172,7 +172,7 @@ void cursor_files_prune(struct metadata *metadata, struct meta_cursor *cursor)
     size_t kept = 0;
     for (size_t i = 0; i < removal_count(cursor); i++) {
         if (is_passed(cursor, removal_at(cursor, i)))
-            budget_remove(&metadata->shares.cursor_files, cursor->owner, 1);
+            budget_remove(&metadata->shares.cursor_files, cursor_share_holder(cursor), 1);
         else
             *removal_at(cursor, kept++) = *removal_at(cursor, i);
     }
@@ -259,7 +259,8 @@ void cursor_files_on_create(struct metadata *metadata, struct meta_file *file)
 {
     int32_t unclean_epoch = file->partition->leadership.unclean_epoch;
     for (struct meta_cursor *each = file->partition->cursors; each; each = each->by_name.next) {
-        if (each->file_name && !each->shaken && each->epoch >= unclean_epoch)
+        /* A client may have put its own cursor anywhere. */
+        if (!each->client && each->file_name && !each->shaken && each->epoch >= unclean_epoch)
             file->created_offset = MAX(file->created_offset, each->offset);
 
         /* It has no record yet, so the holder's stream has passed none. */
@@ -361,7 +362,7 @@ void cursor_files_free(struct metadata *metadata, struct meta_cursor *cursor)
 {
     for (size_t i = 0; i < removal_count(cursor); i++)
         cursor->partition->pending_removal_count -= removal_at(cursor, i)->pending;
-    budget_remove(&metadata->shares.cursor_files, cursor->owner,
+    budget_remove(&metadata->shares.cursor_files, cursor_share_holder(cursor),
                   cursor_source_count(cursor) + removal_count(cursor));
     buffer_free(&cursor->sources);
     buffer_free(&cursor->removals);

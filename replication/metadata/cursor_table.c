@@ -5,6 +5,7 @@
 
 #include "replication/metadata/cursor_files.h"
 #include "replication/metadata/lock_table.h"
+#include "replication/metadata/rights.h"
 #include "replication/metadata/rotation_chain.h"
 
 struct meta_cursor *cursor_table_find(const struct metadata *metadata, uint64_t id)
@@ -45,8 +46,8 @@ static struct meta_cursor *add(struct metadata *metadata, struct meta_cursor val
     cursor->file_name = file_name[0] ? memory_string(file_name) : NULL;
     HASH_ADD(by_id, metadata->cursors, id, sizeof cursor->id, cursor);
     HASH_ADD_KEYPTR(by_name, cursor->partition->cursors, cursor->name, strlen(name), cursor);
-    budget_add(&metadata->shares.cursors, cursor->owner, 1);
-    budget_add(&cursor->partition->cursor_shares, cursor->owner, 1);
+    budget_add(&metadata->shares.cursors, cursor_share_holder(cursor), 1);
+    budget_add(&cursor->partition->cursor_shares, cursor_share_holder(cursor), 1);
     return cursor;
 }
 
@@ -56,8 +57,8 @@ void cursor_table_remove(struct metadata *metadata, struct meta_cursor *cursor)
     cursor_files_free(metadata, cursor);
     HASH_DELETE(by_id, metadata->cursors, cursor);
     HASH_DELETE(by_name, cursor->partition->cursors, cursor);
-    budget_remove(&metadata->shares.cursors, cursor->owner, 1);
-    budget_remove(&cursor->partition->cursor_shares, cursor->owner, 1);
+    budget_remove(&metadata->shares.cursors, cursor_share_holder(cursor), 1);
+    budget_remove(&cursor->partition->cursor_shares, cursor_share_holder(cursor), 1);
     free(cursor->file_name);
     free(cursor->name);
     free(cursor);
@@ -104,6 +105,7 @@ static enum refusal create(struct metadata *metadata, struct meta_partition *par
         .id = *id,
         .partition = partition,
         .owner = command->attributes.uid,
+        .client = command->client,
         .offset = rotation_chain_kept_from(metadata, command->file),
         .epoch = NO_EPOCH,
         .reset_index = metadata->index,
@@ -125,8 +127,8 @@ static void place(struct metadata *metadata, struct meta_cursor *cursor,
 static enum refusal move(struct metadata *metadata, struct meta_cursor *cursor,
                          const struct command *command)
 {
-    struct lock_holder holder = {command->origin};
-    if (!cursor_table_held(metadata, cursor, holder, command->fencing_token))
+    struct lock_holder holder = lock_holder_of(command);
+    if (!command->accepted && !cursor_table_held(metadata, cursor, holder, command->fencing_token))
         return REFUSAL_DEPOSED;
 
     /* The holder's stream may have passed a file that was renamed onto the name meanwhile. */
@@ -235,6 +237,7 @@ static void code_cursor(struct codec *codec, struct meta_cursor *cursor, struct 
         codec_string(codec, names->file_name, sizeof names->file_name);
         codec_u64(codec, &cursor->files_index);
         codec_bool(codec, &cursor->overflowed);
+        codec_u32(codec, &cursor->client);
     }
     if (!names->file_name[0])
         codec_u64(codec, &names->chain);
@@ -245,10 +248,21 @@ static void code_cursor(struct codec *codec, struct meta_cursor *cursor, struct 
     codec_bool(codec, &cursor->shaken);
 }
 
-void cursor_table_encode(struct codec *codec, const struct metadata *metadata)
+static bool is_seen(const struct meta_cursor *cursor, const struct meta_client *viewer)
 {
-    codec_u32(codec, &(uint32_t){HASH_CNT(by_id, metadata->cursors)});
+    return !viewer || (cursor->client == viewer->id && rights_on(viewer, cursor->partition));
+}
+
+void cursor_table_encode(struct codec *codec, const struct metadata *metadata,
+                         const struct meta_client *viewer)
+{
+    uint32_t count = 0;
+    for (const struct meta_cursor *each = metadata->cursors; each; each = each->by_id.next)
+        count += is_seen(each, viewer);
+    codec_u32(codec, &count);
     for (struct meta_cursor *each = metadata->cursors; each; each = each->by_id.next) {
+        if (!is_seen(each, viewer))
+            continue;
         struct cursor_names names = {.partition = each->partition->id};
         snprintf(names.name, sizeof names.name, "%s", each->name);
         if (each->file_name)

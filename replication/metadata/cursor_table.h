@@ -16,6 +16,7 @@ struct meta_cursor {
     struct meta_partition *partition;
     char *name;
     uint32_t owner; /* The uid that made it. */
+    client_id client; /* The one that made it, or 0. No other client may use it. */
 
     uint64_t offset; /* The records below it have been consumed. */
     int32_t epoch; /* Of the last of them; NO_EPOCH if there was none or it is not known. */
@@ -35,6 +36,11 @@ struct meta_cursor {
 
     UT_hash_handle by_id, by_name;
 };
+
+static inline holder_id cursor_share_holder(const struct meta_cursor *cursor)
+{
+    return shares_holder(cursor->client, cursor->owner);
+}
 
 /* Each returns NULL if there is none. */
 struct meta_cursor *cursor_table_find(const struct metadata *metadata, uint64_t id);
@@ -68,6 +74,7 @@ void cursor_table_upgrade(struct metadata *metadata);
 
 void cursor_table_remove(struct metadata *metadata, struct meta_cursor *cursor);
 
-/* For snapshots. The files must have been decoded already. */
-void cursor_table_encode(struct codec *codec, const struct metadata *metadata);
+/* For snapshots. The files must have been decoded already. A `viewer` gets only its own. */
+void cursor_table_encode(struct codec *codec, const struct metadata *metadata,
+                         const struct meta_client *viewer);
 void cursor_table_decode(struct codec *codec, struct metadata *metadata);

@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "replication/metadata/client_table.h"
 #include "replication/metadata/cursor_table.h"
 #include "replication/metadata/lock_table.h"
 #include "replication/metadata/rotation_chain.h"
@@ -40,13 +41,16 @@ void metadata_free(struct metadata *metadata)
 {
     if (!metadata)
         return;
-    lock_table_drop(metadata, ~(nodeset)0);
+    while (metadata->locks)
+        lock_table_remove(metadata, metadata->locks);
+    client_table_free(metadata);
     while (metadata->files)
         metadata_remove_file(metadata, metadata->files);
     while (metadata->partitions)
         metadata_remove_partition(metadata, metadata->partitions);
     NODESET_FOREACH(id, metadata->members)
         free(metadata->nodes[id]);
+    free(metadata->nodes[0]);
     shares_free(&metadata->shares);
     free(metadata);
 }
@@ -141,7 +145,7 @@ void metadata_add_file(struct metadata *metadata, struct meta_file *file, const 
 {
     assert(file->id < metadata->next_file_id);
     HASH_ADD(by_id, metadata->files, id, sizeof file->id, file);
-    budget_add(&metadata->shares.files, file->attributes.uid, 1);
+    budget_add(&metadata->shares.files, shares_holder(file->client, file->attributes.uid), 1);
     name_file(file, name);
     rotation_chain_link(metadata, file);
 }
@@ -158,7 +162,7 @@ void metadata_remove_file(struct metadata *metadata, struct meta_file *file)
     rotation_chain_unlink(metadata, file);
     unname_file(file);
     HASH_DELETE(by_id, metadata->files, file);
-    budget_remove(&metadata->shares.files, file->attributes.uid, 1);
+    budget_remove(&metadata->shares.files, shares_holder(file->client, file->attributes.uid), 1);
     free(file);
 }
 

@@ -49,6 +49,7 @@ struct meta_file {
     struct meta_partition *partition;
     char *name;
     struct attributes attributes;
+    client_id client; /* The one that made it, or the first file of its chain; or 0. */
 
     /* Appends do not pass through the metadata. So the mtime above holds only until the file grows
      * past this size, at which it was set. After that the last append's time is shown. */
@@ -185,7 +186,7 @@ struct metadata {
     nodeset lost; /* Derived. */
     nodeset awaited; /* Derived. */
     nodeset witnesses; /* Derived. */
-    struct meta_node *nodes[NODES_MAX + 1]; /* By id; NULL unless a member. */
+    struct meta_node *nodes[NODES_MAX + 1]; /* By id; NULL unless a member. For 0, see view.h. */
 
     struct meta_partition *partitions; /* Hashed through by_id, in order of id. */
     struct meta_partition *partitions_by_name;
@@ -193,6 +194,8 @@ struct metadata {
     struct meta_rotation_chain *chains; /* Derived. */
     struct meta_cursor *cursors; /* Hashed through by_id, in order of id. */
     struct meta_lock *locks;
+    struct meta_client *clients; /* Hashed by id, oldest first. */
+    struct meta_session *sessions;
     struct shares shares; /* Derived. */
 };
 

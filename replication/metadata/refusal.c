@@ -97,6 +97,30 @@ static const struct {
                           "copy the files to a new cluster"},
     [REFUSAL_EPOCH_LIMIT] = {EROFS, "no leader: the partition has used up its leader epochs",
                              "copy its files to a new partition"},
+    [REFUSAL_DENIED] = {EACCES, "this client has no right to do that",
+                        "do it on a node; .cluster/clients there shows the rights, and 'isrfs "
+                        "client set' changes them"},
+    [REFUSAL_LOCK_DENIED] = {ENOLCK, "the file was removed, or this client has no right to lock it",
+                             "locks need the right to append or to read"},
+    [REFUSAL_FOREIGN_CURSOR] = {EACCES, "that cursor was not made under this client's name",
+                                "choose another name for the cursor"},
+    [REFUSAL_NO_CLIENT] = {ENOENT, "the cluster has no such client",
+                           "take its name from .cluster/clients"},
+    [REFUSAL_CLIENT_NAME] = {EINVAL, "that is not a valid client name", CLIENT_NAME_REMEDY},
+    [REFUSAL_CLIENT_EXISTS] = {EEXIST, "a client of that name already exists",
+                               "choose another name, or change its rights with 'isrfs client set'"},
+    [REFUSAL_CLIENT_LIMIT] =
+        {ENOSPC,
+         "the cluster has reached its limit of 1,000 clients, or of 100,000 with those removed",
+         "let hosts with the same rights share one client's directory"},
+    [REFUSAL_CLIENT_REMOVED] =
+        {EPERM, "this client was removed from the cluster, and is shut out for good",
+         "make a new directory with 'isrfs client add'"},
+    [REFUSAL_RULES] = {EINVAL, "those are not valid rights", "write PATTERN:RIGHT[,RIGHT]..."},
+    [REFUSAL_SESSION_LIMIT] =
+        {EUSERS,
+         "the cluster has reached its limit of 20,000 client mounts, or of 10,000 for one name",
+         "unmount some; .cluster/clients on a node counts them"},
     [REFUSAL_WITNESS] = {EINVAL, "one of those nodes is a witness, which holds no replicas",
                          "choose among the others in .cluster/nodes"},
 };

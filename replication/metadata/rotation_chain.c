@@ -131,6 +131,7 @@ struct meta_file *rotation_chain_rotate(struct metadata *metadata, struct meta_f
     successor->id = metadata->next_file_id++;
     successor->partition = file->partition;
     successor->attributes = file->attributes;
+    successor->client = file->client;
     successor->chain = file->chain;
     successor->start_offset = rotation.end_offset;
 

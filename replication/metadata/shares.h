@@ -4,12 +4,20 @@
 #pragma once
 
 #include "replication/base/budget.h"
+#include "replication/base/client_id.h"
 
 struct shares {
     struct budget partitions, files, cursors; /* By their owners. */
     struct budget cursor_files; /* By the cursors' owners: see cursor_files.h. */
     struct budget locks; /* By the user who took each when it was free. */
+    struct budget claims; /* What clients' sessions hold or await, by client. */
 };
+
+/* What a client makes counts against the client, since its root may claim to be any user. */
+static inline holder_id shares_holder(client_id client, uint32_t uid)
+{
+    return client ? (holder_id)client << 32 : uid;
+}
 
 /* For the cursors of one partition. */
 extern const struct budget_limit shares_partition_cursor_limit;

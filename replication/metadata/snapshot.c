@@ -1,12 +1,13 @@
 /* A snapshot is its format version, the counters, the root and the defaults, then each node, each
- * partition and each file, the last two after their count and in order of id. The cursors and the
- * locks follow, each after their count. */
+ * partition and each file, the last two after their count and in order of id. The cursors, the
+ * clients, their sessions and the locks follow, each after their count. */
 #include "replication/metadata/snapshot.h"
 
 #include "replication/metadata/command.h"
 #include "replication/metadata/cursor_table.h"
-#include "replication/metadata/lock_table.h"
+#include "replication/metadata/lock_codec.h"
 #include "replication/metadata/membership.h"
+#include "replication/metadata/rights.h"
 #include "replication/metadata/rotation_chain.h"
 
 enum { SNAPSHOT_FORMAT = 2 };
@@ -63,11 +64,8 @@ static void code_node(struct codec *codec, struct meta_node *node)
     else
         codec_u32(codec, &node->outcome_count);
     codec_require(codec, node->outcome_count <= COMMAND_SLOTS);
-    for (size_t i = 0; i < MIN(node->outcome_count, COMMAND_SLOTS); i++) {
-        codec_u64(codec, &node->outcomes[i].serial);
-        codec_small(codec, &node->outcomes[i].refusal, REFUSAL_COUNT - 1);
-        codec_u64(codec, &node->outcomes[i].id);
-    }
+    for (size_t i = 0; i < MIN(node->outcome_count, COMMAND_SLOTS); i++)
+        command_code_outcome(codec, &node->outcomes[i]);
     if (codec->version >= 2) {
         codec_u64(codec, &node->fencing_token);
         codec_u64(codec, &node->mount_id);
@@ -133,8 +131,10 @@ static void code_file(struct codec *codec, struct meta_file *file, uint32_t *par
     codec_string(codec, name, FILE_NAME_BYTES_MAX + 1);
     command_code_attributes(codec, &file->attributes);
     codec_u64(codec, &file->mtime_size);
-    if (codec->version >= 2)
+    if (codec->version >= 2) {
         codec_u64(codec, &file->created_offset);
+        codec_u32(codec, &file->client);
+    }
     codec_u64(codec, &file->chain);
     codec_u64(codec, &file->start_offset);
     codec_bool(codec, &file->rotated);
@@ -142,24 +142,159 @@ static void code_file(struct codec *codec, struct meta_file *file, uint32_t *par
         code_rotation(codec, &file->rotation);
 }
 
-void snapshot_encode(const struct metadata *metadata, struct buffer *output)
+/* A node's mount id is its producer id, which no client may learn. */
+static void encode_node(struct codec *codec, struct meta_node *node,
+                        const struct meta_client *viewer)
+{
+    if (!viewer) {
+        code_node(codec, node);
+        return;
+    }
+    struct meta_node *seen = memory_copy(node, sizeof *node);
+    seen->storage_id = seen->mount_id = seen->outcome_count = 0;
+    code_node(codec, seen);
+    free(seen);
+}
+
+static bool is_seen(const struct meta_partition *partition, const struct meta_client *viewer)
+{
+    return !viewer || rights_on(viewer, partition);
+}
+
+static void encode_partitions(struct codec *codec, const struct metadata *metadata,
+                              const struct meta_client *viewer)
+{
+    uint32_t count = 0;
+    for (const struct meta_partition *each = metadata->partitions; each; each = each->by_id.next)
+        count += is_seen(each, viewer);
+    codec_u32(codec, &count);
+    for (struct meta_partition *each = metadata->partitions; each; each = each->by_id.next) {
+        if (is_seen(each, viewer))
+            code_partition(codec, each, each->name);
+    }
+}
+
+static void encode_all_files(struct codec *codec, const struct metadata *metadata)
+{
+    codec_u32(codec, &(uint32_t){HASH_CNT(by_id, metadata->files)});
+    for (struct meta_file *each = metadata->files; each; each = each->by_id.next)
+        code_file(codec, each, &each->partition->id, each->name);
+}
+
+static int compare_ids(const void *left, const void *right)
+{
+    const uint64_t *a = left, *b = right;
+    return (*a > *b) - (*a < *b);
+}
+
+/* It looks at no file of another partition, so those cost a client's snapshot nothing. */
+static void encode_seen_files(struct codec *codec, const struct metadata *metadata,
+                              const struct meta_client *viewer)
+{
+    struct buffer ids = {0};
+    for (const struct meta_partition *each = metadata->partitions; each; each = each->by_id.next) {
+        const struct meta_file *file = is_seen(each, viewer) ? each->files : NULL;
+        for (; file; file = file->by_name.next)
+            buffer_append(&ids, &file->id, sizeof file->id);
+    }
+    uint32_t count = (uint32_t)(ids.size / sizeof(uint64_t));
+    if (count > 0)
+        qsort(ids.data, count, sizeof(uint64_t), compare_ids);
+    codec_u32(codec, &count);
+    for (uint32_t i = 0; i < count; i++) {
+        struct meta_file *file = metadata_file(metadata, ((uint64_t *)(void *)ids.data)[i]);
+        code_file(codec, file, &file->partition->id, file->name);
+    }
+    buffer_free(&ids);
+}
+
+void snapshot_encode_seen(const struct metadata *metadata, const struct meta_client *viewer,
+                          struct buffer *output)
 {
     struct codec codec = codec_encoder(output);
     codec_version(&codec, SNAPSHOT_FORMAT);
     code_head(&codec, (struct metadata *)metadata, &(nodeset){metadata->members});
     NODESET_FOREACH(id, metadata->members)
-        code_node(&codec, metadata->nodes[id]);
-
-    codec_u32(&codec, &(uint32_t){HASH_CNT(by_id, metadata->partitions)});
-    for (struct meta_partition *each = metadata->partitions; each; each = each->by_id.next)
-        code_partition(&codec, each, each->name);
-
-    codec_u32(&codec, &(uint32_t){HASH_CNT(by_id, metadata->files)});
-    for (struct meta_file *each = metadata->files; each; each = each->by_id.next)
-        code_file(&codec, each, &each->partition->id, each->name);
-    cursor_table_encode(&codec, metadata);
-    lock_table_encode(&codec, metadata);
+        encode_node(&codec, metadata->nodes[id], viewer);
+    encode_partitions(&codec, metadata, viewer);
+    if (viewer)
+        encode_seen_files(&codec, metadata, viewer);
+    else
+        encode_all_files(&codec, metadata);
+    cursor_table_encode(&codec, metadata, viewer);
+    client_table_encode(&codec, metadata, viewer);
+    if (viewer)
+        codec_u32(&codec, &(uint32_t){0});
+    else
+        lock_codec_encode_all(&codec, metadata);
     assert(!codec.failed);
+}
+
+void snapshot_encode(const struct metadata *metadata, struct buffer *output)
+{
+    snapshot_encode_seen(metadata, NULL, output);
+}
+
+static void code_node_state(struct codec *codec, struct meta_node *node)
+{
+    codec_flags(codec, 3, (bool *const[]){&node->voter, &node->full, &node->awaited});
+    codec_small(codec, &node->state, NODE_LIVE);
+    codec_u32(codec, &node->incarnation);
+    codec_i64(codec, &node->certificate_expiry_s);
+}
+
+void snapshot_encode_leaders(struct codec *codec, const struct metadata *metadata,
+                             const struct meta_client *viewer, const struct meta_partition *only)
+{
+    codec_version(codec, SNAPSHOT_FORMAT);
+    codec_u64(codec, &(nodeset){metadata->members});
+    NODESET_FOREACH(id, metadata->members)
+        code_node_state(codec, metadata->nodes[id]);
+    struct meta_partition *each = only ? (struct meta_partition *)only : metadata->partitions;
+    for (; each; each = only ? NULL : each->by_id.next) {
+        if (!is_seen(each, viewer))
+            continue;
+        codec_u32(codec, &each->id);
+        code_settings(codec, &each->settings);
+        code_leadership(codec, &each->leadership);
+    }
+    codec_u32(codec, &(uint32_t){0});
+}
+
+static bool valid_partition_state(const struct metadata *metadata,
+                                  const struct meta_partition *partition)
+{
+    return partition->settings.value[SETTING_MIN_ISR] > 0 &&
+           leadership_valid(&partition->leadership) &&
+           !(leadership_replicas(&partition->leadership) & ~metadata->members);
+}
+
+void snapshot_decode_leaders(struct codec *codec, struct metadata *metadata)
+{
+    nodeset members;
+    codec_require(codec, codec_version(codec, SNAPSHOT_FORMAT));
+    codec_u64(codec, &members);
+    if (!codec_require(codec, members == metadata->members))
+        return;
+    NODESET_FOREACH(id, members)
+        code_node_state(codec, metadata->nodes[id]);
+    metadata_derive_node_sets(metadata);
+
+    for (;;) {
+        struct meta_partition value = {0};
+        codec_u32(codec, &value.id);
+        if (!value.id)
+            return;
+        code_settings(codec, &value.settings);
+        code_leadership(codec, &value.leadership);
+        struct meta_partition *partition = metadata_partition(metadata, value.id);
+        if (!codec_require(codec, partition && valid_partition_state(metadata, &value)))
+            return;
+        metadata_count_replicas(metadata, &partition->leadership, -1);
+        partition->settings = value.settings;
+        partition->leadership = value.leadership;
+        metadata_count_replicas(metadata, &partition->leadership, 1);
+    }
 }
 
 static void decode_partitions(struct codec *codec, struct metadata *metadata)
@@ -174,9 +309,7 @@ static void decode_partitions(struct codec *codec, struct metadata *metadata)
         bool valid = partition.id > previous && partition.id < metadata->next_partition_id &&
                      metadata_valid_partition_name(name) &&
                      !metadata_partition_named(metadata, name) &&
-                     partition.settings.value[SETTING_MIN_ISR] > 0 &&
-                     leadership_valid(&partition.leadership) &&
-                     !(leadership_replicas(&partition.leadership) & ~metadata->members);
+                     valid_partition_state(metadata, &partition);
         if (codec_require(codec, valid))
             metadata_add_partition(metadata, memory_copy(&partition, sizeof partition), name);
         previous = partition.id;
@@ -226,7 +359,9 @@ int snapshot_decode(struct slice input, struct metadata **out)
     decode_partitions(&codec, metadata);
     decode_files(&codec, metadata);
     cursor_table_decode(&codec, metadata);
-    lock_table_decode(&codec, metadata);
+    if (codec.version >= 2)
+        client_table_decode(&codec, metadata);
+    lock_codec_decode_all(&codec, metadata);
 
     if (!codec_complete(&codec)) {
         metadata_free(metadata);

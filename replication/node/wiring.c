@@ -167,7 +167,7 @@ void wiring_build(struct node *node, const struct storage *storage)
         .ledger = node->options.ledger,
         .spool_bytes = node->options.spool_bytes,
         .mount_id = MAX(node->options.random, 1),
-        .lock_holder = {node->runtime.host.self},
+        .lock_holder = {.origin = node->runtime.host.self},
     };
     client_init(&node->client, &node->runtime, &client_options, &replica_operations,
                 &node_operations);

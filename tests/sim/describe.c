@@ -83,6 +83,10 @@ const char *describe_command_type(enum command_type type)
         [COMMAND_RECOVER] = "RECOVER",
         [COMMAND_END_REMOVED_FILE] = "END_REMOVED_FILE",
         [COMMAND_END_GRACE] = "END_GRACE",
+        [COMMAND_ADD_CLIENT] = "ADD_CLIENT",
+        [COMMAND_SET_CLIENT] = "SET_CLIENT",
+        [COMMAND_REMOVE_CLIENT] = "REMOVE_CLIENT",
+        [COMMAND_END_SESSION] = "END_SESSION",
     };
     return names[type];
 }

@@ -78,8 +78,13 @@ uint32_t digest_metadata(const struct metadata *metadata)
                 (uint64_t)file->rotation.closed_ms);
     for (const struct meta_cursor *each = metadata->cursors; each; each = each->by_id.next)
         digest = mix_cursor(digest, each);
-    for (const struct meta_lock *lock = metadata->locks; lock; lock = lock->hh.next)
-        digest = MIX(digest, lock->subject, lock->holders, lock->exclusive, lock->since,
-                     lock->waiting, lock->waiting_exclusive);
+    for (const struct meta_lock *lock = metadata->locks; lock; lock = lock->hh.next) {
+        digest = MIX(digest, lock->subject, lock->exclusive, lock->since);
+        for (size_t i = 0; i < lock->claim_count; i++) {
+            const struct lock_claim *claim = &lock->claims[i];
+            digest = MIX(digest, claim->holder.origin, claim->holder.mount_id, claim->holds,
+                         claim->awaits);
+        }
+    }
     return digest;
 }

@@ -131,7 +131,7 @@ static void a_host_with_many_waiters_starves_no_other(void **state)
     struct caller stranger;
     ask(&neighbour, 1, LOCK_EXCLUSIVE, true);
     struct lock *remote = ask(&stranger, 2, LOCK_EXCLUSIVE, true);
-    AWAIT(world, model()->locks->waiting);
+    AWAIT(world, lock_table_count(model()->locks).waiting);
 
     let_go(1, held);
     assert_int_equal(answer(&stranger), 0);
@@ -170,7 +170,7 @@ static void a_node_that_is_cut_off_loses_its_lock_and_grants_no_more(void **stat
     script_rejoin(world, nodeset_of(1));
     AWAIT(world, lock_held(held) == LOCK_NONE && nodeset_has(model()->live, 1));
     world_run(world, 2000);
-    assert_int_equal(model()->locks->holders, nodeset_of(2));
+    assert_int_equal(lock_table_count(model()->locks).holding_nodes, nodeset_of(2));
 }
 
 static void more_locks_than_slots_are_taken_at_once(void **state)

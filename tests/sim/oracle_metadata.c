@@ -157,7 +157,7 @@ static const struct meta_cursor *deposed_cursor(const struct oracle *oracle,
     if (!cursor)
         return NULL;
     const struct meta_lock *lock = lock_table_find(oracle->metadata, cursor->id);
-    bool held = lock && lock->holders == nodeset_of(command->origin) &&
+    bool held = lock && lock_table_count(lock).holding_nodes == nodeset_of(command->origin) &&
                 oracle_metadata_keeps_locks(oracle, command->origin, command->fencing_token) &&
                 MAX(lock->since, cursor->reset_index) <= command->fencing_token;
     return held ? NULL : cursor;

@@ -177,7 +177,8 @@ static void a_new_mount_ends_the_grace_of_the_last(void **state)
     kill_node();
     sim_keeper_give_up(world->machines[KEPT]);
     script_restart(world, KEPT);
-    assert_int_equal(lock_table_find(model(), file)->holders, nodeset_of(OTHER));
+    assert_int_equal(lock_table_count(lock_table_find(model(), file)).holding_nodes,
+                     nodeset_of(OTHER));
     assert_true(model()->nodes[KEPT]->fencing_token > token);
     assert_int_equal(answer(&waiter), 0);
 }

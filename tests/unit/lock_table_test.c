@@ -35,8 +35,7 @@ static void queue(node_id id, enum lock_mode mode)
 
 static nodeset holders(void)
 {
-    const struct meta_lock *lock = lock_table_find(metadata, FILE_F);
-    return lock ? lock->holders : 0;
+    return lock_table_count(lock_table_find(metadata, FILE_F)).holding_nodes;
 }
 
 static void set_node_state(node_id id, enum node_state state)
@@ -125,13 +124,13 @@ static void a_record_lock_stays_shared_until_it_is_exclusive(void **state)
     const struct meta_lock *lock = lock_table_find(metadata, records);
 
     MUST(1, LOCK, .file = records, .lock_mode = LOCK_EXCLUSIVE);
-    assert_int_equal(lock_table_held(lock, (struct lock_holder){1}), LOCK_SHARED);
+    assert_int_equal(lock_table_held(lock, (struct lock_holder){1, 0}), LOCK_SHARED);
     MUST(1, LOCK, .file = records, .lock_mode = LOCK_EXCLUSIVE, .queue = true);
-    assert_int_equal(lock_table_held(lock, (struct lock_holder){1}), LOCK_SHARED);
+    assert_int_equal(lock_table_held(lock, (struct lock_holder){1, 0}), LOCK_SHARED);
 
     set_node_state(2, NODE_FENCED);
-    assert_int_equal(lock_table_held(lock, (struct lock_holder){1}), LOCK_EXCLUSIVE);
-    assert_int_equal(lock->waiting, NODES(3));
+    assert_int_equal(lock_table_held(lock, (struct lock_holder){1, 0}), LOCK_EXCLUSIVE);
+    assert_int_equal(lock_table_count(lock).waiting_nodes, NODES(3));
     assert_int_equal(holders(), NODES(4));
 }
 

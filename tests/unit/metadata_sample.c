@@ -147,7 +147,7 @@ static void aim_at_a_cursor(const struct metadata *metadata, struct random *rand
 
     const struct meta_lock *lock = lock_table_find(metadata, cursor->id);
     if (lock && random_percent(random, 50))
-        *origin = nodeset_first(lock->holders);
+        *origin = nodeset_first(lock_table_count(lock).holding_nodes);
 }
 
 struct command sample_command(const struct metadata *metadata, struct random *random)

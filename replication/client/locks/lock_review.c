@@ -88,7 +88,7 @@ static bool deadlocked(const struct lock_state *state, const struct lock_waiter 
     const struct meta_lock *lock =
         lock_table_find(state->client->runtime->metadata, state->subject);
     return waiter->lock->mode == LOCK_SHARED && lock_state_queued(state) == LOCK_EXCLUSIVE &&
-           nodeset_count(lock->holders & lock->waiting) > 1;
+           lock_table_count(lock).both > 1;
 }
 
 /* Refuses a call if the command for it has failed. Returns whether it is to ask a second time
@@ -169,7 +169,8 @@ static const struct lock_waiter *choose_waiter(const struct lock_state *state)
 static bool must_yield(const struct lock_state *state)
 {
     return lock_state_is_fcntl(state) && lock_state_granted(state) > lock_state_in_use(state) &&
-           lock_table_find(state->client->runtime->metadata, state->subject)->waiting;
+           lock_table_count(lock_table_find(state->client->runtime->metadata, state->subject))
+                   .waiting > 0;
 }
 
 /* Some calls need a command even if it changes nothing. One is a refresh. The other is an upgrade

@@ -163,8 +163,7 @@ enum lock_mode lock_held_elsewhere(const struct lock *lock)
 {
     const struct client *client = lock->state->client;
     const struct meta_lock *meta = lock_table_find(client->runtime->metadata, lock->state->subject);
-    nodeset others = meta ? meta->holders & ~nodeset_of(client->options.lock_holder.node) : 0;
-    return others ? lock_table_held(meta, (struct lock_holder){nodeset_first(others)}) : LOCK_NONE;
+    return lock_table_held_by_other(meta, client->options.lock_holder);
 }
 
 void lock_refresh(struct lock *lock, struct call *call)
