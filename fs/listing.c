@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "fs/tree.h"
+#include "fs/virtual/view.h"
 
 enum { REPLY_BYTES_MAX = 32 * KIB };
 
@@ -52,6 +53,13 @@ void listing_open(fuse_req_t fuse, fuse_ino_t number, struct fuse_file_info *inf
     fh_reply_open(request, &listing->fh, info, NULL);
 }
 
+/* A search of the whole mount would fail at a file that the user may not read. */
+static bool is_hidden(const struct request *request, struct inode inode)
+{
+    const struct view *view = view_of(inode);
+    return view && view->access == VIEW_PRIVATE && request_share_holder(request) != HOLDER_ROOT;
+}
+
 static void reply_entries(struct request *request)
 {
     static const char *const dots[] = {".", ".."};
@@ -66,7 +74,7 @@ static void reply_entries(struct request *request)
         memcpy(&number, numbers->data + i * sizeof number, sizeof number);
         struct inode inode = inode_from_number(number);
         const char *name = i < COUNT_OF(dots) ? dots[i] : tree_name(metadata, inode);
-        if (!name)
+        if (!name || is_hidden(request, inode))
             continue;
 
         struct stat status = {

@@ -84,6 +84,7 @@ void names_lookup(fuse_req_t fuse, fuse_ino_t directory, const char *name)
 static void submit(struct request *request, struct command *command, struct call *call)
 {
     command->kernel_notifies = true;
+    command->uid = request->user;
     command->share_holder = request_share_holder(request);
     client_submit(request->fs->client, command, call);
 }
@@ -241,11 +242,7 @@ void names_unlink(fuse_req_t fuse, fuse_ino_t directory, const char *name)
 static void rename_file(struct request *request, const char *name, const char *new_name,
                         unsigned flags)
 {
-    struct command command = {
-        .type = COMMAND_RENAME_FILE,
-        .replace = !(flags & RENAME_NOREPLACE),
-        .uid = fuse_req_ctx(request->fuse)->uid,
-    };
+    struct command command = {.type = COMMAND_RENAME_FILE, .replace = !(flags & RENAME_NOREPLACE)};
     if (!prepare_file_command(request, name, &command) ||
         !copy_name(request, command.new_name, new_name))
         return;

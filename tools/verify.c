@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "tools/lib/cli.h"
+#include "tools/lib/comparison.h"
 #include "tools/lib/meter.h"
 #include "tools/lib/target.h"
 #include "tools/subcommands.h"
@@ -11,10 +12,12 @@ static const char help[] =
     "Usage: isrfs verify MOUNTPOINT[/NAME]\n"
     "\n"
     "Has every replica's node read the committed journal and bytes from its disk and check them.\n"
-    "What is damaged is fetched from another replica. NAME is a partition or a topic; without\n"
-    "it, all are checked. They stay in use.\n"
+    "What is damaged is fetched from another replica. The replicas are then compared with each\n"
+    "other, by SHA-256. NAME is a partition or a topic; without it, all are checked. They\n"
+    "stay in use.\n"
     "\n"
-    "It exits 1 if some damage could not be mended, or some replica could not be checked.\n";
+    "It exits 1 if some damage could not be mended, replicas differ, or one could not be "
+    "checked.\n";
 
 struct totals {
     json_int_t records, bytes, mended, unmended;
@@ -25,6 +28,7 @@ struct check {
     struct meter meter;
     size_t replica_count;
     size_t checked, unchecked; /* Replicas. */
+    size_t different, uncompared; /* Partitions. */
     struct totals total;
 };
 
@@ -87,18 +91,63 @@ static void print_result(const struct totals *totals, json_int_t node)
         puts(", sound");
 }
 
+/* Whether a failure concerns one replica or partition, so that the others can still be checked. */
+static bool is_local(int rc)
+{
+    return rc == -EHOSTUNREACH || rc == -EIO || rc == -ENOENT || rc == -EINVAL;
+}
+
+static void print_difference(const struct comparison *comparison)
+{
+    const struct stretch *stretch = &comparison->stretch;
+    printf("%s: the replicas DIFFER, first within offsets %lld to %lld; 'isrfs dump --print-data' "
+           "shows what a node holds\n",
+           comparison->name, stretch->from, stretch->to - 1);
+    for (size_t i = 0; i < comparison->count; i++) {
+        if (stretch->digests[i][0])
+            printf("  node %lld: %s\n", comparison->replicas[i].node, stretch->digests[i]);
+    }
+}
+
+static int compare(struct check *check, struct comparison *comparison, struct problem *problem)
+{
+    int rc;
+    while ((rc = comparison_next(comparison, problem)) == COMPARISON_SAME) {
+        char *line = memory_format("comparing %s: offset %lld of %lld", comparison->name,
+                                   comparison->stretch.to, comparison->replicas[0].hw);
+        if (comparison->stretch.to < comparison->replicas[0].hw)
+            meter_show(&check->meter, line);
+        free(line);
+    }
+    meter_clear(&check->meter);
+    if (rc < 0 && !is_local(rc))
+        return rc;
+
+    if (rc < 0)
+        printf("%s: NOT compared: %s\n", comparison->name, problem->cause);
+    else if (rc == COMPARISON_DIFFERENT)
+        print_difference(comparison);
+    else if (comparison->count > 1)
+        printf("%s: %zu replicas agree\n", comparison->name, comparison->count);
+    fflush(stdout);
+    check->different += rc == COMPARISON_DIFFERENT;
+    check->uncompared += rc < 0;
+    return 0;
+}
+
 /* One replica at a time, because a damaged one leaves the ISR until it is mended. Fails only if no
  * other replica could be checked either. */
 static int check_partition(struct check *check, const json_t *partition, struct problem *problem)
 {
     const char *name = json_string_value(json_object_get(partition, "name"));
+    struct comparison comparison = {.target = &check->target, .name = name};
     size_t i;
     json_t *id;
     json_array_foreach(json_object_get(partition, "ar"), i, id) {
         struct totals totals = {0};
         int rc = check_replica(check, name, json_integer_value(id), &totals, problem);
         meter_clear(&check->meter);
-        if (rc < 0 && rc != -EHOSTUNREACH && rc != -EIO && rc != -ENOENT && rc != -EINVAL)
+        if (rc < 0 && !is_local(rc))
             return rc;
 
         printf("%s on node %lld: ", name, json_integer_value(id));
@@ -110,8 +159,11 @@ static int check_partition(struct check *check, const json_t *partition, struct 
         fflush(stdout);
         check->checked += rc == 0;
         check->unchecked += rc < 0;
+        if (rc == 0 && !totals.unmended && comparison.count < ASSIGNED_MAX)
+            comparison.replicas[comparison.count++] =
+                (struct compared_replica){json_integer_value(id), totals.records};
     }
-    return 0;
+    return compare(check, &comparison, problem);
 }
 
 static int verify(const char *path)
@@ -137,7 +189,10 @@ static int verify(const char *path)
     printf("%zu of %zu replicas checked, %lld bytes; damaged places: %lld mended, %lld not\n",
            check.checked, check.replica_count, check.total.bytes, check.total.mended,
            check.total.unmended);
-    return check.unchecked || check.total.unmended ? EXIT_FAILED : EXIT_DONE;
+    if (check.different)
+        printf("partitions whose replicas DIFFER: %zu\n", check.different);
+    bool failed = check.unchecked || check.total.unmended || check.different || check.uncompared;
+    return failed ? EXIT_FAILED : EXIT_DONE;
 }
 
 int verify_main(int argc, char **argv)

@@ -8,6 +8,7 @@
 #include "fs/streams/stream_names.h"
 
 static const char all_name[] = ".all";
+static const char json_name[] = ".all.json";
 
 static void refuse(struct request *request, const struct problem *problem)
 {
@@ -53,7 +54,8 @@ static void find_file(struct request *request, const struct meta_partition *part
          * others. */
         struct file_filter filter = {.id = file ? file->id : 0, .cursor = start.cursor};
         reply_name(request, start, filter);
-    } else if (strcmp(request->name, all_name) == 0) {
+    } else if (strcmp(request->name, all_name) == 0 || strcmp(request->name, json_name) == 0) {
+        start.json = strcmp(request->name, json_name) == 0;
         reply_name(request, start, (struct file_filter){0});
     } else if (file) {
         reply_name(request, start, file_filter_of(file));

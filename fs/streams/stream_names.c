@@ -46,6 +46,7 @@ static void code_name(struct codec *codec, void *object)
     codec_i32(codec, &name->start.epoch);
     codec_i64(codec, &name->start.time_ms);
     codec_bool(codec, &name->start.framed);
+    codec_bool(codec, &name->start.json);
     codec_u64(codec, &name->start.cursor);
     codec_u64(codec, &name->filter.id);
     codec_bool(codec, &name->filter.chain);

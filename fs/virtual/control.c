@@ -65,7 +65,11 @@ static void reassign(struct job *job, uint32_t partition, struct call *call)
 {
     const struct placement *placement = &job->request.placement;
     struct command command = {
-        .type = COMMAND_REASSIGN, .partition = partition, .replica_count = placement->count};
+        .type = COMMAND_REASSIGN,
+        .partition = partition,
+        .replica_count = placement->count,
+        .uid = job->request.command.uid,
+    };
     memcpy(command.replicas, placement->nodes, sizeof command.replicas);
     client_submit(job->client, &command, call);
 }
@@ -99,7 +103,7 @@ static void start_call(struct job *job, struct task *task)
                       &task->call);
     } else {
         client_elect(job->client, partition->id, job->request.leader, job->request.unclean,
-                     &task->call);
+                     job->request.command.uid, &task->call);
     }
 }
 
@@ -151,6 +155,11 @@ static void advance(struct job *job)
 
 static json_t *verification_as_json(const struct verification *done)
 {
+    char digest[2 * SHA256_BYTES + 1];
+    for (size_t i = 0; i < SHA256_BYTES; i++)
+        snprintf(digest + 2 * i, 3, "%02x", done->digest[i]);
+    if (done->digest_end)
+        return json_pack("{sI ss}", "position", (json_int_t)done->position, "digest", digest);
     return json_pack("{sI sI sb sI sI sI sI sI}", "file", (json_int_t)done->file, "position",
                      (json_int_t)done->position, "finished", done->finished, "bytes_left",
                      (json_int_t)done->bytes_left, "records", (json_int_t)done->records, "bytes",
@@ -226,7 +235,9 @@ void control_run(struct client *client, struct slice text, struct attributes own
                  struct call *call)
 {
     struct job *job = memory_zeroed(sizeof *job);
-    if (control_request_parse(text, &job->request, &job->problem) < 0) {
+    int rc = control_request_parse(text, &job->request, &job->problem);
+    job->request.command.uid = owner.uid;
+    if (rc < 0) {
         client_report(client, 0, ".cluster/" CONTROL_NAME, &job->problem);
     } else if (job->request.type >= CONTROL_MEMBERS) {
         control_members_run(client, &job->request, call);

@@ -18,7 +18,8 @@
  *
  *     {"version": 1, "results": [{"name": "p", "leader": 2, "leo": 7}]}
  *
- * The result of "verify" also has the members of struct verification.
+ * The result of "verify" also has the members of struct verification. If the request has a
+ * "digest_end", the result has "position" and "digest" instead.
  *
  * There is a result for each name that was tried. It has "leo" only after an election that may
  * have lost records. A result that failed has a "problem", and so has the answer if the request was

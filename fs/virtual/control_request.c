@@ -113,18 +113,18 @@ static int parse_node_change(json_t *root, enum control_type type, struct contro
 
 static int parse_verify(json_t *root, struct control_request *request, struct problem *problem)
 {
-    json_int_t node, file, position;
+    json_int_t node, file, position, end = 0;
     json_error_t error;
-    if (json_unpack_ex(root, &error, 0, "{sI sI sI}", "node", &node, "file", &file, "position",
-                       &position) < 0)
+    if (json_unpack_ex(root, &error, 0, "{sI sI sI s?I}", "node", &node, "file", &file, "position",
+                       &position, "digest_end", &end) < 0)
         return malformed(problem, error.text);
-    if (node < 1 || node > NODES_MAX || file < 0 || position < 0 ||
+    if (node < 1 || node > NODES_MAX || file < 0 || position < 0 || end < 0 ||
         json_array_size(request->names) != 1)
         return malformed(problem, "it names no one place in one replica");
     request->type = CONTROL_VERIFY;
     request->replica = (node_id)node;
-    request->verification =
-        (struct verification){.file = (uint64_t)file, .position = (uint64_t)position};
+    request->verification = (struct verification){
+        .file = (uint64_t)file, .position = (uint64_t)position, .digest_end = (uint64_t)end};
     return 0;
 }
 

@@ -18,6 +18,7 @@ struct view_context {
 
 enum view_access {
     VIEW_READ_ONLY,
+    VIEW_PRIVATE, /* The same, but only for root and the mounting user. */
     VIEW_SETTINGS, /* Writing key=value lines changes them. */
     VIEW_CURSORS, /* See cursor_commands.h. */
     VIEW_CONTROL, /* It has no text: see control_protocol.h. */
@@ -73,5 +74,7 @@ static inline uint32_t view_mode(const struct view *view)
 {
     if (view->access == VIEW_CONTROL)
         return 0600;
+    if (view->access == VIEW_PRIVATE)
+        return 0400;
     return view->access == VIEW_READ_ONLY ? 0444 : 0644;
 }

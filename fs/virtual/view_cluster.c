@@ -7,6 +7,7 @@
 #include "fs/virtual/partition_list.h"
 #include "fs/virtual/view.h"
 #include "fs/virtual/view_format.h"
+#include "fs/virtual/view_history.h"
 #include "fs/virtual/view_progress.h"
 #include "replication/base/text.h"
 
@@ -90,6 +91,7 @@ static const struct view views[] = {
      .begin = view_progress_begin,
      .source = VIEW_FROM_EVERY_LEADER,
      .unlisted = true},
+    {.name = "history", .begin = view_history_begin, .access = VIEW_PRIVATE, .per_user = true},
 };
 
 const struct view *view_of_cluster(uint32_t entry)

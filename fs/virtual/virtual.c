@@ -204,10 +204,10 @@ void virtual_open(struct request *request, struct fuse_file_info *info)
     uid_t caller = fuse_req_ctx(request->fuse)->uid;
 
     /* The kernel goes by the modes, but lets root and other holders of capabilities past them. */
-    if (writing && view->access == VIEW_READ_ONLY)
+    if (writing && !(view_mode(view) & S_IWUSR))
         request_refuse(request, NULL, -EACCES, "this virtual file only reports",
                        "write settings to config, or move leadership with isrfs elect");
-    else if (writing && caller != 0 && caller != request->fs->uid)
+    else if ((writing || view->access == VIEW_PRIVATE) && caller != 0 && caller != request->fs->uid)
         request_refuse(request, NULL, -EACCES, "only root and the mounting user may administer",
                        "run the command as one of them");
     else if (view->access == VIEW_CONTROL)
@@ -237,7 +237,8 @@ static void reply_written(struct request *request)
 /* Each write stands alone, newline or not, because shells cannot see an error from close(). */
 static void write_settings(struct request *request, struct slice bytes)
 {
-    struct command command = {.type = COMMAND_CONFIGURE, .partition = request->inode.partition};
+    struct command command = {
+        .type = COMMAND_CONFIGURE, .partition = request->inode.partition, .uid = request->user};
     struct problem problem;
     if (bytes.size > SETTINGS_BYTES_MAX)
         request_refuse(request, NULL, -EINVAL, "more than 64 KiB of settings in one write",

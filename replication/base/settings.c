@@ -108,6 +108,7 @@ static const struct key keys[KEY_COUNT] = {
     [SETTING_ROTATE_MS] = {"rotate.ms", 0, TIME_LIMIT},
     [SETTING_RETENTION_BYTES] = {"retention.bytes", 0, SIZE_LIMIT},
     [SETTING_RETENTION_MS] = {"retention.ms", 0, TIME_LIMIT, .bare_min = MINUTE_MS},
+    [SETTING_RETENTION_LOCK] = {"retention.lock", false, BOOLEAN},
 
     [KEY_LISTEN] = {.name = "listen"},
     [KEY_DATA_DIR] = {.name = "data.dir"},
@@ -179,6 +180,8 @@ void settings_apply(struct partition_settings *settings, const struct settings_p
         if (patch->given & (1U << i))
             settings->value[i] = patch->value[i];
     }
+    if (settings->value[SETTING_RETENTION_LOCK])
+        settings->value[SETTING_DELETE] = settings->value[SETTING_UNCLEAN_ELECTION] = false;
 }
 
 void settings_upgrade_format_1(struct settings_patch *patch)
@@ -439,6 +442,17 @@ static int assign(void *context, const struct assignment *assignment, struct pro
     return 0;
 }
 
+static bool turns_on(const struct settings_patch *patch, enum setting setting)
+{
+    return patch->given & 1U << setting && patch->value[setting];
+}
+
+bool settings_allow_removal(const struct settings_patch *patch)
+{
+    return turns_on(patch, SETTING_DELETE) || turns_on(patch, SETTING_UNCLEAN_ELECTION) ||
+           turns_on(patch, SETTING_RETENTION_BYTES);
+}
+
 int settings_parse(struct slice text, struct settings_patch *patch, struct node_settings *node,
                    struct problem *problem)
 {
@@ -449,6 +463,13 @@ int settings_parse(struct slice text, struct settings_patch *patch, struct node_
         parser.node = *node;
 
     int rc = settings_text_read(text, assign, &parser, problem);
+    if (rc == 0 && turns_on(&parser.patch, SETTING_RETENTION_LOCK) &&
+        settings_allow_removal(&parser.patch)) {
+        problem_set(problem, -EINVAL,
+                    "retention.lock is given with a setting that removes records");
+        return problem_remedy(problem, "turn off delete.enable, retention.bytes and "
+                                       "unclean.leader.election.enable, or leave them out");
+    }
     if (rc == 0 && patch)
         *patch = parser.patch;
     if (rc == 0 && node)

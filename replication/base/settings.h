@@ -23,6 +23,7 @@ enum setting {
     SETTING_ROTATE_MS,
     SETTING_RETENTION_BYTES,
     SETTING_RETENTION_MS,
+    SETTING_RETENTION_LOCK,
     SETTING_COUNT,
 };
 
@@ -57,7 +58,11 @@ void settings_node_defaults(struct node_settings *settings);
 /* Whether a stored or received value is one that text could have set. */
 bool settings_valid(enum setting setting, uint64_t value);
 
+/* retention.lock turns off delete.enable and unclean.leader.election.enable. */
 void settings_apply(struct partition_settings *settings, const struct settings_patch *patch);
+
+/* Whether it turns on a setting by which records could go before their retention.ms. */
+bool settings_allow_removal(const struct settings_patch *patch);
 
 /* For a patch that release 1.0.0 stored. Its default flush.ms was 1000, and its snapshots do not
  * say who chose a value, so a 1000 becomes today's default. Commands and cluster.json follow the

@@ -13,25 +13,35 @@ struct nodes_text text_nodes(nodeset set)
     return out;
 }
 
+size_t text_character(struct slice bytes, uint32_t *point)
+{
+    static const uint32_t lowest[] = {[2] = 0x80, [3] = 0x800, [4] = 0x10000};
+
+    assert(bytes.size > 0);
+    uint8_t first = bytes.data[0];
+    *point = first;
+    if (first < 0x80)
+        return 1;
+    size_t size = first < 0xe0 ? 2 : first < 0xf0 ? 3 : 4;
+    if (first < 0xc0 || first >= 0xf8 || size > bytes.size)
+        return 0;
+
+    *point &= 0x7fU >> size;
+    for (size_t i = 1; i < size; i++) {
+        if ((bytes.data[i] & 0xc0) != 0x80)
+            return 0;
+        *point = *point << 6 | (bytes.data[i] & 0x3fU);
+    }
+    bool surrogate = *point >= 0xd800 && *point < 0xe000;
+    return *point >= lowest[size] && *point <= 0x10ffff && !surrogate ? size : 0;
+}
+
 /* The length of the printable UTF-8 character at `text`, or 0. */
 static size_t printable_size(const unsigned char *text)
 {
-    static const uint32_t lowest[] = {[2] = 0xa0, [3] = 0x800, [4] = 0x10000};
-
-    if (text[0] < 0x80)
-        return text[0] >= ' ' && text[0] != 0x7f && text[0] != '\\';
-    if (text[0] < 0xc0 || text[0] >= 0xf8)
-        return 0;
-
-    size_t size = text[0] < 0xe0 ? 2 : text[0] < 0xf0 ? 3 : 4;
-    uint32_t point = text[0] & (0x7fU >> size);
-    for (size_t i = 1; i < size; i++) {
-        if ((text[i] & 0xc0) != 0x80)
-            return 0;
-        point = point << 6 | (text[i] & 0x3fU);
-    }
-    bool surrogate = point >= 0xd800 && point < 0xe000;
-    return point >= lowest[size] && point <= 0x10ffff && !surrogate ? size : 0;
+    uint32_t point;
+    size_t size = text_character((struct slice){text, strnlen((const char *)text, 4)}, &point);
+    return text_is_control(point) || point == '\\' ? 0 : size;
 }
 
 struct escaped_text text_escape(const char *name)

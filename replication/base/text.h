@@ -23,6 +23,15 @@ struct nodes_text text_nodes(nodeset set);
  * \xNN. Text too long for the result is cut. */
 struct escaped_text text_escape(const char *name);
 
+/* The size of the UTF-8 character that `bytes` begin with, or 0 if they begin with none. */
+size_t text_character(struct slice bytes, uint32_t *point);
+
+/* Unicode's separators of lines and paragraphs count too, since some programs split at them. */
+static inline bool text_is_control(uint32_t point)
+{
+    return point < ' ' || (point >= 0x7f && point < 0xa0) || point == 0x2028 || point == 0x2029;
+}
+
 /* "2026-03-01T12:00:00.000Z" */
 struct time_text text_time(int64_t unix_ms);
 

@@ -235,7 +235,7 @@ static void on_preferred(struct call *proposal, int rc)
 }
 
 void client_elect(struct client *client, uint32_t partition_id, node_id leader, bool unclean,
-                  struct call *call)
+                  uint32_t uid, struct call *call)
 {
     struct client_partition *partition = client_partition_find(client, partition_id);
     if (!partition) {
@@ -251,8 +251,14 @@ void client_elect(struct client *client, uint32_t partition_id, node_id leader, 
     } else if (!leadership->leader && !unclean) {
         producer_explain_outage(&partition->producer, -EROFS, &problem);
         errors_refuse(partition->local, 0, &problem, call);
+    } else if (!leadership->leader && leader &&
+               partition_setting(partition->protocol, SETTING_RETENTION_LOCK)) {
+        problem_set(&problem, -EPERM,
+                    "retention.lock is true, so only the best log may be elected");
+        problem_remedy(&problem, "name no node");
+        errors_refuse(partition->local, 0, &problem, call);
     } else if (!leadership->leader) {
-        client->node_operations->force_election(partition->local, leader, call);
+        client->node_operations->force_election(partition->local, leader, uid, call);
     } else {
         /* With `unclean` and no node named, a partition that has a leader keeps it. */
         struct task *task = task_new(client, partition_id, call);

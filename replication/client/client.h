@@ -60,9 +60,9 @@ void client_await_writable(struct client *client, uint32_t partition, struct cal
 /* Moves leadership to `leader`, or if that is 0 to the first assigned replica, and ends when it has
  * moved. With `unclean`, a leaderless partition gets `leader`, or else the replica with the best
  * log of those that answer: `call->id` is then the new leader and `call->size` its LEO. Otherwise
- * `call->size` is UINT64_MAX, as nothing can have been lost. */
+ * `call->size` is UINT64_MAX, as nothing can have been lost. `uid` is for the history. */
 void client_elect(struct client *client, uint32_t partition, node_id leader, bool unclean,
-                  struct call *call);
+                  uint32_t uid, struct call *call);
 
 /* Ends when the partition is not being moved, and every live node knows that; or after a second. */
 void client_await_move(struct client *client, uint32_t partition, struct call *call);

@@ -28,7 +28,8 @@ struct replica_operations {
 /* What it asks of the node as a whole. */
 struct node_operations {
     /* Elects a leader for a partition that has none, and ends as client_elect() says. */
-    void (*force_election)(struct local_partition *local, node_id wanted, struct call *call);
+    void (*force_election)(struct local_partition *local, node_id wanted, uint32_t uid,
+                           struct call *call);
 
     /* Someone has begun to wait for a node's removal. */
     void (*review_members)(struct client *client);

@@ -20,6 +20,7 @@ struct unclean_recovery {
     struct call *call; /* The operator's, or NULL if the controller began it. */
     struct recovery_schedule *schedule; /* Set exactly if `call` is NULL. */
     node_id wanted;
+    uint32_t uid;
     bool unclean_allowed;
     uint64_t partition_epoch;
 
@@ -104,6 +105,7 @@ static void propose_winner(struct unclean_recovery *recovery)
     const struct epoch_cache *epochs = &recovery->winner->epochs;
     struct command command = {
         .type = COMMAND_ELECT_RECOVERED,
+        .uid = recovery->uid,
         .partition = local->partition.id,
         .partition_epoch = recovery->partition_epoch,
         .node = recovery->winner->node,
@@ -147,7 +149,7 @@ static void on_reply(struct rpc *rpc, const struct message *reply)
         propose_winner(recovery);
 }
 
-static void begin(struct local_partition *local, node_id wanted, bool unclean_allowed,
+static void begin(struct local_partition *local, node_id wanted, uint32_t uid, bool unclean_allowed,
                   struct call *call, struct recovery_schedule *schedule)
 {
     const struct leadership *leadership = &local->partition.leadership;
@@ -157,6 +159,7 @@ static void begin(struct local_partition *local, node_id wanted, bool unclean_al
     recovery->call = call;
     recovery->schedule = schedule;
     recovery->wanted = wanted;
+    recovery->uid = uid;
     recovery->unclean_allowed = unclean_allowed;
     recovery->partition_epoch = leadership->partition_epoch;
     local_partition_hold(local);
@@ -179,9 +182,10 @@ static void begin(struct local_partition *local, node_id wanted, bool unclean_al
         propose_winner(recovery);
 }
 
-void unclean_recovery_force(struct local_partition *local, node_id wanted, struct call *call)
+void unclean_recovery_force(struct local_partition *local, node_id wanted, uint32_t uid,
+                            struct call *call)
 {
-    begin(local, wanted, true, call, NULL);
+    begin(local, wanted, uid, true, call, NULL);
 }
 
 uint64_t unclean_recovery_step(struct local_partition *local, struct recovery_schedule *schedule)
@@ -205,6 +209,6 @@ uint64_t unclean_recovery_step(struct local_partition *local, struct recovery_sc
         return now_ms + RETRY_MS;
     schedule->recovering = true;
     schedule->controller->recovery_count++;
-    begin(local, 0, unclean_allowed, NULL, schedule);
+    begin(local, 0, UID_NONE, unclean_allowed, NULL, schedule);
     return NEVER;
 }

@@ -17,7 +17,8 @@ struct recovery_schedule {
 
 /* Asks the replicas of a leaderless partition for their logs' ends and elects one, uncleanly if
  * need be. `wanted` may be 0. Ends as client_elect() says. */
-void unclean_recovery_force(struct local_partition *local, node_id wanted, struct call *call);
+void unclean_recovery_force(struct local_partition *local, node_id wanted, uint32_t uid,
+                            struct call *call);
 
 /* Does nothing unless this node is the controller. */
 uint64_t unclean_recovery_step(struct local_partition *local, struct recovery_schedule *schedule);

@@ -46,6 +46,8 @@ enum refusal apply_add_client(struct apply_step *step)
     struct meta_client *client = client_table_add(step->metadata, command->target, command->name);
     client->rules = rules;
     client->certificate_expiry_s = command->certificate_expiry_s;
+    history_add(&step->metadata->history, HISTORY_CHANGES, command, "add client %s: %s",
+                client->name, rules.text);
     step->id = step->change.client = client->id;
     return REFUSAL_NONE;
 }
@@ -90,6 +92,8 @@ enum refusal apply_set_client(struct apply_step *step)
         return REFUSAL_RULES;
     rules_free(&client->rules);
     client->rules = rules;
+    history_add(&step->metadata->history, HISTORY_CHANGES, step->command, "set client %s: %s",
+                client->name, rules.text);
     end_forbidden_locks(step, client);
     step->id = step->change.client = client->id;
     return REFUSAL_NONE;
@@ -108,6 +112,8 @@ enum refusal apply_remove_client(struct apply_step *step)
     }
     rules_free(&client->rules);
     client->removed = true;
+    history_add(&step->metadata->history, HISTORY_CHANGES, step->command, "remove client %s",
+                client->name);
     step->id = step->change.client = client->id;
     return REFUSAL_NONE;
 }

@@ -1,5 +1,6 @@
 /* The commands that change who holds and leads a partition, and the changes in nodes that cause
  * elections. These check a command; election.c and move.c have the rules. */
+#include "replication/base/text.h"
 #include "replication/metadata/apply_handlers.h"
 #include "replication/metadata/cursor_table.h"
 #include "replication/metadata/election.h"
@@ -52,7 +53,15 @@ enum refusal apply_reassign(struct apply_step *step)
     memcpy(target.nodes, command->replicas, sizeof target.nodes);
     enum refusal refusal =
         target.count ? apply_check_replicas(step->metadata, command) : REFUSAL_REPLICAS;
-    return refusal ? refusal : begin_move(step, &target);
+    uint32_t factor = move_goal(&step->partition->leadership).count;
+    if (!refusal)
+        refusal = begin_move(step, &target);
+    if (!refusal && target.count != factor)
+        history_add(&step->metadata->history, HISTORY_CHANGES, command,
+                    "reassign %s to nodes %s: replication.factor=%u (was %u)",
+                    step->partition->name, text_nodes(placement_set(&target)).text, target.count,
+                    factor);
+    return refusal;
 }
 
 enum refusal apply_drain(struct apply_step *step)
@@ -174,6 +183,10 @@ enum refusal apply_elect_recovered(struct apply_step *step)
     if (leadership->leader_epoch == LEADER_EPOCH_MAX)
         return REFUSAL_EPOCH_LIMIT;
 
+    if (command->unclean || command->uid != UID_NONE)
+        history_add(&step->metadata->history, HISTORY_CHANGES, command, "elect node %u for %s%s",
+                    command->node, step->partition->name,
+                    command->unclean ? ": unclean, so committed records may be lost" : "");
     cursor_table_on_recovery(step->metadata, step->partition, command);
     rotation_chain_on_recovery(step->partition, command->offset);
     election_elect_recovered(step->metadata, step->partition, command->node, command->unclean);

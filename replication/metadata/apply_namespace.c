@@ -1,5 +1,6 @@
 /* The commands that make, change and remove partitions and files. */
 #include "replication/base/clock.h"
+#include "replication/base/text.h"
 #include "replication/metadata/apply_handlers.h"
 #include "replication/metadata/cursor_files.h"
 #include "replication/metadata/election.h"
@@ -37,6 +38,56 @@ static enum refusal check_factor(const struct metadata *metadata, const struct c
     return REFUSAL_NONE;
 }
 
+static uint64_t kept_ms(const struct partition_settings *settings)
+{
+    return settings->value[SETTING_RETENTION_MS] ? settings->value[SETTING_RETENTION_MS] : NEVER;
+}
+
+static bool is_locked(const struct partition_settings *settings)
+{
+    return settings->value[SETTING_RETENTION_LOCK];
+}
+
+/* Whether the settings agree with retention.lock once they are patched. Only a partition that
+ * exists is `bound` by the lock that it has: the defaults hold no records. */
+static enum refusal check_lock(const struct partition_settings *before,
+                               const struct settings_patch *patch, bool bound)
+{
+    struct partition_settings after = *before;
+    settings_apply(&after, patch);
+    if (bound && is_locked(before) && (!is_locked(&after) || kept_ms(&after) < kept_ms(before)))
+        return REFUSAL_LOCKED_SETTING;
+    if (!is_locked(&after))
+        return REFUSAL_NONE;
+    if (settings_allow_removal(patch))
+        return REFUSAL_LOCKED_SETTING;
+    return after.value[SETTING_RETENTION_BYTES] ? REFUSAL_LOCK_WITH_BYTES : REFUSAL_NONE;
+}
+
+/* Applies the command's patch, and puts what that changes in the history. */
+static void change_settings(struct apply_step *step, struct partition_settings *settings,
+                            const char *verb, const char *name)
+{
+    const struct partition_settings before = *settings;
+    settings_apply(settings, &step->command->patch);
+    struct buffer text = {0};
+    for (enum setting setting = 0; setting < SETTING_COUNT; setting++) {
+        if (settings->value[setting] == before.value[setting])
+            continue;
+        buffer_format(&text, "%s%s=", text.size ? ", " : "", settings_name(setting));
+        settings_format_value(&text, setting, settings->value[setting]);
+        if (settings_valid(setting, before.value[setting])) {
+            buffer_format(&text, " (was ");
+            settings_format_value(&text, setting, before.value[setting]);
+            buffer_format(&text, ")");
+        }
+    }
+    if (text.size)
+        history_add(&step->metadata->history, HISTORY_CHANGES, step->command, "%s %s: %s", verb,
+                    name, (const char *)text.data);
+    buffer_free(&text);
+}
+
 enum refusal apply_create_partition(struct apply_step *step)
 {
     struct metadata *metadata = step->metadata;
@@ -56,6 +107,8 @@ enum refusal apply_create_partition(struct apply_step *step)
     enum refusal refusal = apply_check_replicas(metadata, command);
     if (!refusal)
         refusal = check_factor(metadata, command);
+    if (!refusal)
+        refusal = check_lock(&metadata->defaults, &command->patch, false);
     if (refusal)
         return refusal;
 
@@ -65,7 +118,7 @@ enum refusal apply_create_partition(struct apply_step *step)
     partition->attributes = new_attributes(command);
     partition->settings =
         metadata_defaults(metadata, MAX(command->replica_count, given_factor(command)));
-    settings_apply(&partition->settings, &command->patch);
+    change_settings(step, &partition->settings, "create", command->name);
 
     struct leadership *leadership = &partition->leadership;
     leadership->replica_count = command->replica_count;
@@ -87,9 +140,13 @@ enum refusal apply_remove_partition(struct apply_step *step)
         metadata_partition_named(step->metadata, step->command->name);
     if (!partition)
         return REFUSAL_NO_PARTITION;
+    if (is_locked(&partition->settings))
+        return REFUSAL_RETENTION_LOCKED;
     if (partition->files)
         return REFUSAL_NOT_EMPTY;
 
+    history_add(&step->metadata->history, HISTORY_CHANGES, step->command, "rmdir %s",
+                partition->name);
     step->change.partition = partition->id;
     step->change.every_lock = partition->cursors;
     metadata_remove_partition(step->metadata, partition);
@@ -104,8 +161,10 @@ enum refusal apply_configure(struct apply_step *step)
     if (!command->partition) {
         if (factor > nodeset_count(metadata_hosts(step->metadata)))
             return REFUSAL_TOO_FEW_NODES;
-        settings_apply(&step->metadata->defaults, &command->patch);
-        return REFUSAL_NONE;
+        enum refusal refusal = check_lock(&step->metadata->defaults, &command->patch, false);
+        if (!refusal)
+            change_settings(step, &step->metadata->defaults, "set", ".cluster/config");
+        return refusal;
     }
 
     struct meta_partition *partition = step->partition;
@@ -113,7 +172,12 @@ enum refusal apply_configure(struct apply_step *step)
         return REFUSAL_NO_PARTITION;
     if (factor && factor != partition->settings.value[SETTING_REPLICATION_FACTOR])
         return REFUSAL_FACTOR_DIFFERS;
-    settings_apply(&partition->settings, &command->patch);
+    enum refusal refusal = check_lock(&partition->settings, &command->patch, true);
+    if (refusal)
+        return refusal;
+    change_settings(step, &partition->settings, "set", partition->name);
+
+    /* This also voids any expiry that the leader has proposed under the old settings. */
     partition->leadership.partition_epoch++;
     election_review(step->metadata, partition);
     step->change.partition = partition->id;
@@ -156,11 +220,15 @@ static enum refusal find_deletable(struct apply_step *step, struct meta_file **f
     if (!*file)
         return REFUSAL_NO_FILE;
     step->id = (*file)->id;
+    if (is_locked(&step->partition->settings))
+        return REFUSAL_RETENTION_LOCKED;
     return step->partition->settings.value[SETTING_DELETE] ? REFUSAL_NONE : REFUSAL_DELETE_DISABLED;
 }
 
-static void delete_file(struct apply_step *step, struct meta_file *file)
+static void delete_file(struct apply_step *step, struct meta_file *file, const char *verb)
 {
+    history_add(&step->metadata->history, HISTORY_REMOVED_FILES, step->command, "%s %s/%s", verb,
+                step->partition->name, text_escape(file->name).text);
     step->change = (struct change){
         .partition = step->partition->id, .removed_file = file->id, .removed_chain = file->chain};
     cursor_files_on_remove(step->metadata, file);
@@ -173,7 +241,7 @@ enum refusal apply_remove_file(struct apply_step *step)
     struct meta_file *file;
     enum refusal refusal = find_deletable(step, &file);
     if (!refusal)
-        delete_file(step, file);
+        delete_file(step, file, "remove");
     return refusal;
 }
 
@@ -214,7 +282,7 @@ enum refusal apply_rename_file(struct apply_step *step)
         return REFUSAL_ROTATED;
 
     if (target)
-        delete_file(step, target);
+        delete_file(step, target, "replace");
     metadata_rename_file(file, command->new_name);
     cursor_files_on_rename(step->metadata, file);
     step->change.named_file = file->id;
@@ -313,7 +381,7 @@ enum refusal apply_expire_file(struct apply_step *step)
     struct meta_file *file = leaders_file(step, true);
     if (!file || file != step->partition->rotated)
         return REFUSAL_OUTDATED;
-    delete_file(step, file);
+    delete_file(step, file, "expire");
     return REFUSAL_NONE;
 }
 

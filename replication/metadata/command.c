@@ -1,5 +1,5 @@
 /* A command is its format version, type, origin, incarnation, slot, serial, time and client,
- * followed by the fields that its type uses, in the order of code_fields(). */
+ * followed by the fields that its type uses, in the order of code_fields(), and a uid. */
 #include "replication/metadata/command.h"
 
 #include "replication/metadata/rules.h"
@@ -113,10 +113,8 @@ static void code_fields(struct codec *codec, struct command *command, uint32_t f
         codec_string(codec, command->name, sizeof command->name);
     if (fields & NEW_NAME)
         codec_string(codec, command->new_name, sizeof command->new_name);
-    if (fields & NEW_NAME && codec->version >= 2) {
+    if (fields & NEW_NAME && codec->version >= 2)
         codec_bool(codec, &command->replace);
-        codec_u32(codec, &command->uid);
-    }
     if (fields & ATTRIBUTES)
         command_code_attributes(codec, &command->attributes);
     if (fields & ATTRIBUTE_CHANGE) {
@@ -216,6 +214,8 @@ static void code_command(struct codec *codec, struct command *command)
     code_fields(codec, command, fields_of[command->type]);
     if (command->type == COMMAND_CREATE_CURSOR && codec->version >= 2)
         codec_string(codec, command->new_name, sizeof command->new_name);
+    if (codec->version >= 2)
+        codec_u32(codec, &command->uid);
 }
 
 void command_encode(const struct command *command, struct buffer *output)

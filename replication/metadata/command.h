@@ -12,7 +12,7 @@ enum command_type {
     COMMAND_CONFIGURE, /* partition (0: the defaults), patch */
     COMMAND_CREATE_FILE, /* partition, name, attributes */
     COMMAND_REMOVE_FILE, /* partition, name */
-    COMMAND_RENAME_FILE, /* partition, name, new_name, replace, uid */
+    COMMAND_RENAME_FILE, /* partition, name, new_name, replace */
     COMMAND_SET_ATTRIBUTES, /* file, else partition, else the root; changed, attributes, size */
     COMMAND_REASSIGN, /* partition, replicas: begins or changes a move */
     COMMAND_PREFER_LEADER, /* partition, node: asks the leader to hand over to it */
@@ -74,6 +74,8 @@ enum attribute {
     ATTRIBUTE_MTIME = 1 << 4,
 };
 
+#define UID_NONE UINT32_MAX
+
 struct command {
     enum command_type type;
 
@@ -101,6 +103,8 @@ struct command {
     int64_t time_ns;
     int64_t margin_ms; /* How much later it may be, if clocks disagree. Only a rotation has it. */
 
+    uint32_t uid; /* Who asks for it, or UID_NONE. Every type has it. */
+
     /* Whose share must have room for the partition, file, cursor or lock that it adds. For the
      * mounting user it is root's. */
     holder_id share_holder;
@@ -110,7 +114,6 @@ struct command {
     char name[FILE_NAME_BYTES_MAX + 1];
     char new_name[FILE_NAME_BYTES_MAX + 1];
     bool replace; /* A file that has the new name is removed. Release 1.0.0 never did that. */
-    uint32_t uid; /* Who asks for that. */
     struct attributes attributes; /* Creation uses the mode and the owner. */
     uint32_t changed; /* enum attribute bits */
     uint64_t size; /* The file's at this moment, if it is rotated or its mtime is set. */
@@ -209,6 +212,9 @@ enum refusal {
     REFUSAL_CLIENT_REMOVED,
     REFUSAL_RULES,
     REFUSAL_SESSION_LIMIT,
+    REFUSAL_RETENTION_LOCKED,
+    REFUSAL_LOCKED_SETTING,
+    REFUSAL_LOCK_WITH_BYTES,
     REFUSAL_COUNT,
 };
 

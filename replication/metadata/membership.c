@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "replication/base/address.h"
+#include "replication/base/text.h"
 #include "replication/metadata/cursor_table.h"
 #include "replication/metadata/move.h"
 
@@ -129,9 +130,11 @@ enum refusal membership_remove(struct metadata *metadata, const struct command *
         return REFUSAL_NONE;
 
     enum refusal refusal = check_departure(metadata, command->node, held);
-    if (!refusal)
-        begin_leaving(metadata, command->node, 0);
-    return refusal;
+    if (refusal)
+        return refusal;
+    history_add(&metadata->history, HISTORY_CHANGES, command, "remove node %u", command->node);
+    begin_leaving(metadata, command->node, 0);
+    return REFUSAL_NONE;
 }
 
 nodeset membership_released(const struct metadata *metadata)
@@ -144,6 +147,7 @@ enum refusal membership_expel(struct metadata *metadata, const struct command *c
     if (!nodeset_has(membership_released(metadata) & ~metadata->live, command->node) ||
         command->node == command->origin)
         return REFUSAL_OUTDATED;
+    history_add(&metadata->history, HISTORY_CHANGES, command, "node %u has left", command->node);
     metadata_remove_node(metadata, command->node);
     return REFUSAL_NONE;
 }
@@ -204,8 +208,13 @@ enum refusal membership_add(struct metadata *metadata, const struct command *com
     node->witness =
         command->replaced ? metadata->nodes[command->replaced]->witness : command->witness;
     metadata->last_node_id = command->node;
-    if (command->replaced)
+    history_add(&metadata->history, HISTORY_CHANGES, command, "add node %u at %s%s", command->node,
+                text_escape(command->address).text, node->witness ? ", as a witness" : "");
+    if (command->replaced) {
+        history_add(&metadata->history, HISTORY_CHANGES, command, "replace node %u with node %u",
+                    command->replaced, command->node);
         give_up(metadata, command->replaced, command->node);
+    }
     metadata_derive_node_sets(metadata);
     return REFUSAL_NONE;
 }
@@ -245,6 +254,9 @@ enum refusal membership_recover(struct metadata *metadata, const struct command 
     if ((command->lost & ~metadata->members) ||
         nodeset_has(command->lost | metadata->awaited, command->origin))
         return REFUSAL_NO_NODE;
+
+    history_add(&metadata->history, HISTORY_CHANGES, command, "recover, giving up nodes: %s",
+                command->lost ? text_nodes(command->lost).text : "none");
 
     /* There may be nowhere left to go, so every removal that was under way is called off. */
     NODESET_FOREACH(id, metadata->members & ~metadata->lost) {

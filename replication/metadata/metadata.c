@@ -51,6 +51,7 @@ void metadata_free(struct metadata *metadata)
     NODESET_FOREACH(id, metadata->members)
         free(metadata->nodes[id]);
     free(metadata->nodes[0]);
+    history_free(&metadata->history);
     shares_free(&metadata->shares);
     free(metadata);
 }

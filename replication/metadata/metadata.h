@@ -7,6 +7,7 @@
 #include <uthash.h>
 
 #include "replication/base/cluster.h"
+#include "replication/metadata/history.h"
 #include "replication/metadata/shares.h"
 
 enum {
@@ -196,6 +197,7 @@ struct metadata {
     struct meta_lock *locks;
     struct meta_client *clients; /* Hashed by id, oldest first. */
     struct meta_session *sessions;
+    struct history history;
     struct shares shares; /* Derived. */
 };
 

@@ -1,6 +1,6 @@
 /* A snapshot is its format version, the counters, the root and the defaults, then each node, each
  * partition and each file, the last two after their count and in order of id. The cursors, the
- * clients, their sessions and the locks follow, each after their count. */
+ * clients, their sessions, the locks and the history follow, each after their count. */
 #include "replication/metadata/snapshot.h"
 
 #include "replication/metadata/command.h"
@@ -227,6 +227,7 @@ void snapshot_encode_seen(const struct metadata *metadata, const struct meta_cli
         codec_u32(&codec, &(uint32_t){0});
     else
         lock_codec_encode_all(&codec, metadata);
+    history_encode(&codec, viewer ? &(struct history){0} : &metadata->history);
     assert(!codec.failed);
 }
 
@@ -362,6 +363,7 @@ int snapshot_decode(struct slice input, struct metadata **out)
     if (codec.version >= 2)
         client_table_decode(&codec, metadata);
     lock_codec_decode_all(&codec, metadata);
+    history_decode(&codec, &metadata->history);
 
     if (!codec_complete(&codec)) {
         metadata_free(metadata);

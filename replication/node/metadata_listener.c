@@ -157,6 +157,26 @@ static void log_node_states(struct node *node, nodeset was_live)
     }
 }
 
+/* Logs the entries after `serial`, unless this node is only replaying them as it starts. They pass
+ * the limit on the rate of other lines, or a flood of errors could hide them. No name can put a
+ * tab into any other line. */
+static void log_history(struct node *node, uint64_t serial)
+{
+    const struct metadata *metadata = node->runtime.metadata;
+    const struct logger *logger = &node->runtime.options.logger;
+    if (serial == metadata->history.last_serial ||
+        metadata->index <= node->replicas.storage.applied)
+        return;
+    for (const struct history_entry *entry; (entry = history_after(&metadata->history, serial));
+         serial = entry->serial) {
+        struct buffer line = {0};
+        buffer_format(&line, "history:\t");
+        history_format(&line, metadata, entry);
+        logger->write(logger->context, SEVERITY_NOTICE, (const char *)line.data);
+        buffer_free(&line);
+    }
+}
+
 /* A message about a partition makes its receiver wait only for the commands that concern that. */
 static void note_concerned(struct runtime *runtime, const struct command *command,
                            struct change change)
@@ -176,6 +196,7 @@ static void apply(struct node *node, uint64_t index, struct slice bytes, nodeset
     struct change change = {0};
     assert(index > runtime->metadata->index);
     nodeset was_live = runtime->metadata->live;
+    uint64_t history_serial = runtime->metadata->history.last_serial;
     int rc = bytes.size ? command_decode(bytes, &command) : 0;
     if (rc < 0) {
         refuse_format(node, rc, "command");
@@ -193,6 +214,7 @@ static void apply(struct node *node, uint64_t index, struct slice bytes, nodeset
     runtime->metadata->index = index;
     note_concerned(runtime, &command, change);
     log_node_states(node, was_live);
+    log_history(node, history_serial);
     if (runtime->replicas_open)
         follow_change(node, change);
     if (bytes.size)
@@ -214,6 +236,7 @@ static void restore(struct node *node, uint64_t index, struct slice bytes)
     runtime->host.metadata = runtime->metadata = metadata;
     runtime->shared_index = metadata->index = index;
     name_changes_on_snapshot(&node->client, old);
+    log_history(node, old->history.last_serial);
     metadata_free(old);
     if (runtime->replicas_open) {
         follow_change(node, (struct change){.every_partition = true, .every_lock = true});

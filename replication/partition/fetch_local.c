@@ -104,6 +104,7 @@ static bool take_batch(struct attempt *attempt, const struct batch *batch, uint6
         .length = batch->length,
         .one_record = batch->flags & BATCH_ONE_RECORD,
         .position = batch->position,
+        .origin = batch->origin,
     };
     buffer_append(&result->batches, &fetched, sizeof fetched);
     attempt->length += batch->length;

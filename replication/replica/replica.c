@@ -48,3 +48,9 @@ void replica_review_serving(struct replica *replica)
                         replica_log_healthy(replica) && !repair_pending(replica));
     replica->partition->damaged = replica->repair_tasks;
 }
+
+bool replica_readable(const struct replica *replica)
+{
+    return replica->partition->log && !replica->local->removed && !replica->replica_log.broken &&
+           !replica->runtime->closing;
+}

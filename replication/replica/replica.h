@@ -46,3 +46,6 @@ void replica_on_committed_cut(struct replica *replica);
 /* Lets the replica lead or follow only while the node is registered and the log is healthy and not
  * under repair. It comes before the protocol's step. */
 void replica_review_serving(struct replica *replica);
+
+/* Whether its log is open, and may be read from. */
+bool replica_readable(const struct replica *replica);

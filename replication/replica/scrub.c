@@ -8,6 +8,7 @@
 #include "replication/log/state.h"
 #include "replication/replica/repair.h"
 #include "replication/replica/replica.h"
+#include "replication/replica/replica_digest.h"
 #include "replication/wire/verification.h"
 
 enum {
@@ -185,24 +186,12 @@ static bool check_next(struct scrub *scrub)
     return true;
 }
 
-static bool readable(const struct replica *replica)
-{
-    return replica->partition->log && !replica->local->removed && !replica->replica_log.broken &&
-           !replica->runtime->closing;
-}
-
 static bool log_ready(const struct wait *wait)
 {
     const struct scrub *scrub = CONTAINER_OF(wait, struct scrub, wait);
     const struct replica *replica = scrub->replica;
     bool repairing = scrub->repairing && (repair_worth_waiting(replica) || repair_pending(replica));
-    return !readable(replica) || !(log_prefetching(replica->partition->log) || repairing);
-}
-
-static bool never(const struct wait *wait)
-{
-    (void)wait;
-    return false;
+    return !replica_readable(replica) || !(log_prefetching(replica->partition->log) || repairing);
 }
 
 static void take_turn(struct wait *wait, int rc);
@@ -219,7 +208,7 @@ static void take_turn(struct wait *wait, int rc)
 {
     (void)rc;
     struct scrub *scrub = CONTAINER_OF(wait, struct scrub, wait);
-    if (!readable(scrub->replica)) {
+    if (!replica_readable(scrub->replica)) {
         end(scrub, ERROR_LACKING);
         return;
     }
@@ -237,18 +226,22 @@ static void take_turn(struct wait *wait, int rc)
     if (scrub->state.finished)
         end(scrub, ERROR_NONE);
     else
-        pause_until(scrub, never, 1);
+        pause_until(scrub, NULL, 1);
 }
 
 void scrub_on_request(struct replica *replica, node_id from, const struct request_message *request)
 {
+    if (request->point.end) {
+        replica_digest_on_request(replica, from, request);
+        return;
+    }
     struct scrub *scrub = memory_zeroed(sizeof *scrub);
     scrub->replica = replica;
     scrub->requester = from;
     scrub->request_id = request->id;
     scrub->state = (struct verification){.file = request->file, .position = request->position};
     local_partition_hold(replica->local);
-    if (!readable(replica)) {
+    if (!replica_readable(replica)) {
         end(scrub, ERROR_LACKING);
         return;
     }

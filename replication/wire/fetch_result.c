@@ -52,6 +52,7 @@ static void code_fetched_batch(struct codec *codec, struct fetched_batch *fetche
     codec_u32(codec, &fetched->length);
     codec_bool(codec, &fetched->one_record);
     codec_u64(codec, &fetched->position);
+    codec_u32(codec, &fetched->origin);
 }
 
 void fetch_result_encode(const struct fetch_result *result, struct buffer *output)

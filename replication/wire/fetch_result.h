@@ -53,6 +53,7 @@ struct fetched_batch {
     uint32_t length;
     bool one_record;
     uint64_t position; /* In the file. */
+    uint32_t origin;
 };
 
 struct fetch_result {

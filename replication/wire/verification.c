@@ -10,4 +10,5 @@ void verification_code(struct codec *codec, struct verification *verification)
     codec_u64(codec, &verification->bytes);
     codec_u64(codec, &verification->mended);
     codec_u64(codec, &verification->unmended);
+    codec_raw(codec, verification->digest, sizeof verification->digest);
 }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "replication/base/codec.h"
+#include "replication/base/sha256.h"
 
 struct verification {
     /* Where the next stretch begins: an offset in the journal while `file` is 0, and then a
@@ -17,6 +18,11 @@ struct verification {
     uint64_t bytes;
     uint64_t mended;
     uint64_t unmended;
+
+    /* Unless this is 0, the request is for replica/replica_digest.c: the digest of the records from
+     * the offset `position` up to this one. The answer's `position` says how far it reaches. */
+    uint64_t digest_end;
+    uint8_t digest[SHA256_BYTES];
 };
 
 void verification_code(struct codec *codec, struct verification *verification);

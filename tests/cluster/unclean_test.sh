@@ -5,7 +5,8 @@ cluster 3 --set min.insync.replicas=1 --set delivery.timeout.ms=4000
 partition allowed 1,2 unclean.leader.election.enable=true
 partition forced 1,2
 partition patient 1,2
-all=(allowed forced patient)
+partition locked 1,2 retention.lock=true
+all=(allowed forced patient locked)
 
 for name in "${all[@]}"; do must append "$T/1/$name/f" shared; done
 stop 2
@@ -22,6 +23,9 @@ check "elect refuses the stale replica" refused . "isrfs elect $T/2/forced --lea
 isrfs elect "$T/2/forced" --unclean >"$T/said" 2>&1
 check "elect --unclean revives it" same "$?, $(<"$T/2/forced/.state/leader")" "0, 2"
 check "and says what may be lost" grep -qiE 'los[ts]' "$T/said"
+check "the history has both elections, and who asked" same \
+	"$(grep unclean, "$T/2/.cluster/history" | cut -f 3,4 | cut -d : -f 1)" "$(lines $'-\telect node 2 for allowed' $'0\telect node 2 for forced')"
+check "under retention.lock nobody chooses the replica" refused retention.lock "isrfs elect $T/2/locked --unclean --leader 2"
 for name in allowed forced; do must within 10 append "$T/2/$name/f" replacement; done
 check "a descriptor that had read a lost line is ESTALE" within 10 gives ESTALE read 1
 

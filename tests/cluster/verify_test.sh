@@ -19,6 +19,7 @@ must within 10 committed
 check "a sound cluster passes" verify "$T/1"
 check "each replica is named" said "^p on node 3: 500021 records, $(cat "$T"/1/p/* | wc -c) bytes, sound"
 check "and the sum" said '^4 of 4 replicas checked.* 0 mended, 0 not'
+check "the replicas are compared" said '^p: 3 replicas agree'
 
 must flip 1 499999
 must flip_at "$(replica 2)"/0*.journal 500
@@ -35,6 +36,23 @@ must cmp "$T/numbers" "$T/3/p/big"
 before=$(disk_reads)
 must verify "$T/1/p"
 check "it reads the disk, though the file is in memory" test $(($(disk_reads) - before)) -ge "$(wc -c <"$T/numbers")"
+
+# forge FILE WORD: adds the CRC's polynomial to the word's first bytes, so every checksum still fits.
+forge() {
+	python3 -I - "$@" <<'END'
+import sys
+with open(sys.argv[1], "r+b") as file:
+    at = file.read().index(sys.argv[2].encode())
+    file.seek(at)
+    file.write(bytes(a ^ b for a, b in zip(sys.argv[2].encode(), b"\xf1\x76\xec\x05\x01")))
+END
+}
+check "a removed file is no difference" eval "cp $T/numbers $T/1/p/gone && rm $T/1/p/gone && verify $T/1/p"
+must forge "$(replica 3)/1.data" 499999
+check "bytes that were changed to fit their checksums fail it" not verify "$T/1/p"
+check "though the replica seems sound" said '^p on node 3: .* sound'
+check "the partition is named" said '^p: the replicas DIFFER'
+check "and the odd replica stands out" same "$(awk '/^  node/ { print $3 }' "$T/said" | uniq -c | awk '{ print $1 }')" "$(lines 2 1)"
 
 must flip 2 irreplaceable
 check "damage to the only copy fails it" not verify "$T/1"

@@ -13,7 +13,7 @@ static void render(const struct fetch_result *result, enum form form)
     const uint8_t *bytes = result->bytes.data;
     for (size_t i = 0; i < fetch_result_count(result); i++) {
         const struct fetched_batch *fetched = fetch_result_at(result, i);
-        formatter_add_batch(&formatter, fetched, bytes, 0, "name");
+        formatter_add_batch(&formatter, fetched, bytes, 0, "name", "node 1");
         bytes += fetched->length;
         while (!formatter_idle(&formatter))
             formatter_emit(&formatter, &output, output.size + 7);

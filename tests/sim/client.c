@@ -327,7 +327,7 @@ void sim_client_elect(struct sim_client *client, uint32_t partition_id, node_id 
         partition->unclean_requests++;
         partition->unclean_requested = true;
     }
-    client_elect(node_client(client->machine->node), partition_id, leader, unclean,
+    client_elect(node_client(client->machine->node), partition_id, leader, unclean, 0,
                  begin(client, OPERATION_ELECT));
 }
 

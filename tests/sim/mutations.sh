@@ -491,3 +491,9 @@ mutant quorum-speaks-before-its-sync replication/quorum/raft_driver.c \
 mutant vote-is-not-stored replication/quorum/quorum_store.c \
     'store->vote_staged = true;' \
     ''
+
+# The retention lock
+
+mutant shorten-a-locked-retention replication/metadata/apply_namespace.c \
+    'kept_ms(&after) < kept_ms(before)' \
+    'kept_ms(&after) < MIN(kept_ms(before), 1)'

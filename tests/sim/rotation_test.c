@@ -351,6 +351,29 @@ static void retention_by_age_counts_from_the_rotation(void **state)
     END_WITH("1a");
 }
 
+static int configure(enum setting setting, uint64_t value)
+{
+    struct command command = {
+        .type = COMMAND_CONFIGURE, .partition = scenario.partition, .patch.given = 1U << setting};
+    command.patch.value[setting] = value;
+    return script_submit(scenario.world, MOUNT, &command);
+}
+
+static void a_locked_file_stays_for_its_time_whatever_is_set(void **state)
+{
+    (void)state;
+    scenario_begin("ABC", "rotate.bytes=6 retention.ms=20s retention.lock=true");
+    scenario_write(MOUNT, 4, 'a');
+    assert_int_equal(configure(SETTING_RETENTION_MS, 1), -EPERM);
+    assert_int_equal(configure(SETTING_RETENTION_BYTES, 1), -EPERM);
+    assert_int_equal(configure(SETTING_RETENTION_LOCK, false), -EPERM);
+    scenario_kill(A);
+    scenario_run(5000);
+    assert_true(rotated(scenario.file));
+    scenario_run(25000);
+    END_WITH("1a");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -368,6 +391,7 @@ int main(void)
         cmocka_unit_test(retention_counts_live_files_and_takes_the_oldest_rotated),
         cmocka_unit_test(a_writer_that_outlived_its_file_holds_back_no_inotify_event),
         cmocka_unit_test(retention_by_age_counts_from_the_rotation),
+        cmocka_unit_test(a_locked_file_stays_for_its_time_whatever_is_set),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -192,6 +192,57 @@ static void a_rename_replaces_a_file_where_rm_could_remove_it(void **state)
     assert_int_equal(metadata_file_named(orders(), "g")->id, FILE_F);
 }
 
+static void a_retention_lock_cannot_be_undone(void **state)
+{
+    (void)state;
+    const uint64_t *value = orders()->settings.value;
+    EXPECT(NONE, CREATE_FILE, .partition = ORDERS, .name = "g");
+    EXPECT(NONE, CONFIGURE, .partition = ORDERS, PATCH(SETTING_UNCLEAN_ELECTION, true));
+    EXPECT(NONE, CONFIGURE, .partition = ORDERS, PATCH(SETTING_RETENTION_MS, 90000));
+    EXPECT(NONE, CONFIGURE, .partition = ORDERS, PATCH(SETTING_RETENTION_BYTES, 1));
+    EXPECT(LOCK_WITH_BYTES, CONFIGURE, .partition = ORDERS, PATCH(SETTING_RETENTION_LOCK, true));
+    EXPECT(NONE, CONFIGURE, .partition = ORDERS, PATCH(SETTING_RETENTION_BYTES, 0));
+    EXPECT(NONE, CONFIGURE, .partition = ORDERS, PATCH(SETTING_RETENTION_LOCK, true));
+    assert_false(value[SETTING_DELETE] || value[SETTING_UNCLEAN_ELECTION]);
+
+    EXPECT(LOCKED_SETTING, CONFIGURE, .partition = ORDERS, PATCH(SETTING_RETENTION_LOCK, false));
+    EXPECT(LOCKED_SETTING, CONFIGURE, .partition = ORDERS, PATCH(SETTING_DELETE, true));
+    EXPECT(LOCKED_SETTING, CONFIGURE, .partition = ORDERS, PATCH(SETTING_UNCLEAN_ELECTION, true));
+    EXPECT(LOCKED_SETTING, CONFIGURE, .partition = ORDERS, PATCH(SETTING_RETENTION_BYTES, 1));
+    EXPECT(LOCKED_SETTING, CONFIGURE, .partition = ORDERS, PATCH(SETTING_RETENTION_MS, 89999));
+    EXPECT(RETENTION_LOCKED, REMOVE_FILE, .partition = ORDERS, .name = "f");
+    EXPECT(RETENTION_LOCKED, RENAME_FILE, .partition = ORDERS, .name = "g", .new_name = "f",
+           .replace = true);
+    EXPECT(RETENTION_LOCKED, REMOVE_PARTITION, .name = "orders");
+
+    /* Off keeps records for ever, so there is no way back from it. */
+    EXPECT(NONE, CONFIGURE, .partition = ORDERS, PATCH(SETTING_RETENTION_MS, 90001));
+    EXPECT(NONE, CONFIGURE, .partition = ORDERS, PATCH(SETTING_RETENTION_MS, 0));
+    EXPECT(LOCKED_SETTING, CONFIGURE, .partition = ORDERS, PATCH(SETTING_RETENTION_MS, 99999));
+}
+
+static void a_default_lock_binds_only_the_partitions_that_got_it(void **state)
+{
+    (void)state;
+    EXPECT(NONE, CONFIGURE, PATCH(SETTING_RETENTION_LOCK, true));
+    EXPECT(LOCKED_SETTING, CREATE_PARTITION, .name = "p", PATCH(SETTING_RETENTION_BYTES, 1));
+    EXPECT(NONE, CREATE_PARTITION, .name = "locked", PATCH(SETTING_RETENTION_MS, 90000));
+    EXPECT(NONE, CREATE_PARTITION, .name = "free", PATCH(SETTING_RETENTION_LOCK, false));
+    EXPECT(NONE, CONFIGURE, PATCH(SETTING_RETENTION_LOCK, false));
+    EXPECT(RETENTION_LOCKED, REMOVE_PARTITION, .name = "locked");
+    EXPECT(NONE, REMOVE_PARTITION, .name = "free");
+}
+
+static void an_expiry_that_was_proposed_before_the_lock_is_void(void **state)
+{
+    (void)state;
+    EXPECT(NONE, ROTATE_FILE, .partition = ORDERS, .partition_epoch = partition_epoch(),
+           .file = FILE_F);
+    uint64_t before = partition_epoch();
+    EXPECT(NONE, CONFIGURE, .partition = ORDERS, PATCH(SETTING_RETENTION_LOCK, true));
+    EXPECT(OUTDATED, EXPIRE_FILE, .partition = ORDERS, .partition_epoch = before, .file = FILE_F);
+}
+
 static void only_the_attributes_named_change(void **state)
 {
     (void)state;
@@ -470,6 +521,9 @@ int main(void)
         TEST(a_file_name_is_neither_reserved_nor_taken),
         TEST(a_rename_keeps_the_id_and_destroys_nothing),
         TEST(a_rename_replaces_a_file_where_rm_could_remove_it),
+        TEST(a_retention_lock_cannot_be_undone),
+        TEST(a_default_lock_binds_only_the_partitions_that_got_it),
+        TEST(an_expiry_that_was_proposed_before_the_lock_is_void),
         TEST(only_the_attributes_named_change),
         TEST(only_a_fit_replica_can_be_preferred),
         TEST(only_the_present_leader_changes_the_isr),

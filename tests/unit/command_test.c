@@ -36,6 +36,12 @@ static void the_stored_layout_is_fixed(void **state)
     assert_true(command.partition == 7 && command.partition_epoch == 8 && command.isr == 9);
 }
 
+static void cut_out(struct buffer *bytes, size_t at, size_t size)
+{
+    bytes->size -= size;
+    memmove(bytes->data + at, bytes->data + at + size, bytes->size - at);
+}
+
 static uint64_t flush_ms_stored_in(uint8_t format, uint64_t flush_ms)
 {
     struct command command = {.type = COMMAND_CONFIGURE, .patch.given = 1U << SETTING_FLUSH_MS};
@@ -44,9 +50,11 @@ static uint64_t flush_ms_stored_in(uint8_t format, uint64_t flush_ms)
     command_encode(&command, &bytes);
     bytes.data[0] = format;
     if (format == 1) {
-        enum { SLOT_AT = 8, SHORTER_BY = 3 }; /* It had one byte for the slot. */
-        bytes.size -= SHORTER_BY;
-        memmove(bytes.data + SLOT_AT, bytes.data + SLOT_AT + SHORTER_BY, bytes.size - SLOT_AT);
+        /* It had one byte for the slot, no client, and no uid. */
+        enum { SLOT_AT = 8, CLIENT_AT = 28 };
+        cut_out(&bytes, CLIENT_AT, sizeof command.client);
+        cut_out(&bytes, SLOT_AT, 3);
+        bytes.size -= sizeof command.uid;
     }
     assert_int_equal(command_decode(buffer_slice(&bytes), &command), 0);
     assert_int_equal(command.format_1, format == 1);

@@ -53,7 +53,8 @@ static void defaults_are_printed_and_read_back(void **state)
                                            "rotate.bytes=off\n"
                                            "rotate.ms=off\n"
                                            "retention.bytes=off\n"
-                                           "retention.ms=off\n");
+                                           "retention.ms=off\n"
+                                           "retention.lock=false\n");
     struct reading reading = accepted((char *)text.data);
     struct partition_settings again = {0};
     settings_apply(&again, &reading.patch);

@@ -3,7 +3,7 @@
 
 _isrfs_partition_settings='acks delete.enable delivery.timeout.ms flush.ms framing
 	leader.return.ms min.insync.replicas replica.lag.time.max.ms replication.factor retention.bytes
-	retention.ms rotate.bytes rotate.ms unclean.leader.election.enable'
+	retention.lock retention.ms rotate.bytes rotate.ms unclean.leader.election.enable'
 _isrfs_node_settings='boot.id.file data.dir disk.reserve.bytes disk.warn.percent listen
 	lock.grace.ms mount.hold.ms node.timeout.ms
 	spool.bytes'

@@ -4,6 +4,7 @@
 
 #include "replication/base/text.h"
 #include "replication/client/client_partition.h"
+#include "replication/metadata/client_table.h"
 
 static const struct metadata *metadata_of(const struct fetcher *fetcher)
 {
@@ -287,7 +288,11 @@ static void format_batch(struct fetcher *fetcher)
     from = MAX(shared->fetch.from.end, from == NEVER ? 0 : from);
     if (from > batch->offset && from - batch->offset >= batch->record_count)
         return;
-    formatter_add_batch(&fetcher->formatter, batch, bytes, from, file ? file->name : "");
+    struct origin_text origin = {""};
+    if (fetcher->formatter.form == FORM_JSON)
+        origin = client_table_origin_text(metadata_of(fetcher), batch->origin);
+    formatter_add_batch(&fetcher->formatter, batch, bytes, from, file ? file->name : "",
+                        origin.text);
     fetcher->delivered = (struct log_point){batch->epoch, batch->offset + batch->record_count};
 }
 
@@ -465,6 +470,7 @@ void fetcher_init(struct fetcher *fetcher, struct client_partition *partition,
         .delivered.epoch = NO_EPOCH,
         .caught_up_at = NEVER,
         .formatter.form = options->start.framed ? FORM_FRAMED
+                          : options->start.json ? FORM_JSON
                           : head                ? FORM_PLAIN
                                                 : FORM_LABELLED,
     };

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "replication/base/text.h"
+#include "replication/client/streams/json_record.h"
 
 static struct slice cut(struct slice *bytes, size_t size)
 {
@@ -30,7 +31,7 @@ bool formatter_idle(const struct formatter *formatter)
 }
 
 void formatter_add_batch(struct formatter *formatter, const struct fetched_batch *batch,
-                         const uint8_t *bytes, uint64_t from, const char *name)
+                         const uint8_t *bytes, uint64_t from, const char *name, const char *origin)
 {
     assert(formatter_idle(formatter));
     formatter->rest = (struct slice){bytes, batch->length};
@@ -43,6 +44,8 @@ void formatter_add_batch(struct formatter *formatter, const struct fetched_batch
     formatter->label.size = 0;
     if (formatter->form == FORM_LABELLED)
         buffer_format(&formatter->label, "\t%s\t", text_escape(name).text);
+    else if (formatter->form == FORM_JSON)
+        json_record_label(&formatter->label, batch->time_ms, name, origin);
 }
 
 bool formatter_needs_batch(const struct formatter *formatter)
@@ -94,10 +97,28 @@ static void begin_labelled(struct formatter *formatter)
     formatter->offset += !formatter->one_record;
 }
 
+static struct slice cut_record(struct formatter *formatter)
+{
+    return formatter->one_record ? cut(&formatter->rest, SIZE_MAX) : cut_line(&formatter->rest);
+}
+
+static void begin_json(struct formatter *formatter)
+{
+    formatter->head.size = formatter->head_done = 0;
+    formatter->body = cut_record(formatter);
+    formatter->base64 = json_record_begin(&formatter->head, formatter->offset++,
+                                          buffer_slice(&formatter->label), formatter->body);
+}
+
+static void continue_json(struct formatter *formatter)
+{
+    formatter->head.size = formatter->head_done = 0;
+    json_record_continue(&formatter->head, &formatter->body, formatter->base64);
+}
+
 static void begin_framed(struct formatter *formatter)
 {
-    formatter->body =
-        formatter->one_record ? cut(&formatter->rest, SIZE_MAX) : cut_line(&formatter->rest);
+    formatter->body = cut_record(formatter);
     set_envelope(formatter, (struct envelope){
                                 .kind = ENVELOPE_RECORD,
                                 .offset = formatter->offset,
@@ -112,6 +133,8 @@ static void begin_record(struct formatter *formatter)
 {
     if (formatter->form == FORM_LABELLED)
         begin_labelled(formatter);
+    else if (formatter->form == FORM_JSON)
+        begin_json(formatter);
     else if (formatter->form == FORM_FRAMED)
         begin_framed(formatter);
     else
@@ -123,12 +146,16 @@ void formatter_emit(struct formatter *formatter, struct buffer *output, size_t s
     while (output->size < size && !formatter_idle(formatter)) {
         if (between_records(formatter))
             begin_record(formatter);
+        else if (formatter->form == FORM_JSON && formatter->head_done == formatter->head.size)
+            continue_json(formatter);
 
         struct slice head = buffer_slice(&formatter->head);
         cut(&head, formatter->head_done);
         head = cut(&head, size - output->size);
         buffer_append(output, head.data, head.size);
         formatter->head_done += head.size;
+        if (formatter->form == FORM_JSON)
+            continue;
 
         struct slice body = cut(&formatter->body, size - output->size);
         buffer_append(output, body.data, body.size);
@@ -152,7 +179,8 @@ void formatter_code(struct codec *codec, struct formatter *formatter)
     code_size(codec, &formatter->rest.size);
     codec_u64(codec, &formatter->offset);
     codec_i32(codec, &formatter->epoch);
-    codec_flags(codec, 2, (bool *const[]){&formatter->one_record, &formatter->newline});
+    codec_flags(codec, 3,
+                (bool *const[]){&formatter->one_record, &formatter->newline, &formatter->base64});
     codec_buffer(codec, &formatter->label);
     codec_buffer(codec, &formatter->head);
     code_size(codec, &formatter->head_done);

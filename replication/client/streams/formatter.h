@@ -8,6 +8,7 @@
 enum form {
     FORM_PLAIN,
     FORM_LABELLED, /* OFFSET<tab>FILE<tab>line */
+    FORM_JSON, /* See json_record.h. */
     FORM_FRAMED, /* See envelope.h. */
 };
 
@@ -23,19 +24,20 @@ struct formatter {
     struct buffer label;
 
     /* What is left of the current record: its label or envelope, its bytes, and any added
-     * newline. */
+     * newline. As JSON, its bytes pass through the head, a piece at a time. */
     struct buffer head;
     size_t head_done;
     struct slice body;
     bool newline;
+    bool base64;
 };
 
 bool formatter_idle(const struct formatter *formatter);
 
 /* These two need it idle. The bytes must last until it is idle again; records below `from` are left
- * out, and `name` is for FORM_LABELLED. */
+ * out, `name` is for FORM_LABELLED and FORM_JSON, and `origin` for the latter. */
 void formatter_add_batch(struct formatter *formatter, const struct fetched_batch *batch,
-                         const uint8_t *bytes, uint64_t from, const char *name);
+                         const uint8_t *bytes, uint64_t from, const char *name, const char *origin);
 void formatter_add_notice(struct formatter *formatter, struct envelope notice);
 
 /* Whether any of its batch's bytes are still to be emitted. */

@@ -21,6 +21,7 @@ struct start {
     int32_t epoch; /* Of the record before `offset`, or -1. */
     int64_t time_ms;
     bool framed;
+    bool json; /* Not typed in START: the name .all.json asks for it. */
     uint64_t cursor; /* The id of one whose files are to be read, or 0. */
 };
 
