@@ -103,7 +103,7 @@ static void contend(void)
     assert_int_equal(answer(&holder), 0);
     ledger_commit(world->machines[KEPT]->keeper.ledger);
     lock_set(lock_open(enter(OTHER), file), LOCK_EXCLUSIVE, true, begin(&waiter, 0));
-    AWAIT(world, lock_table_find(model(), file)->waiting);
+    AWAIT(world, lock_table_count(lock_table_find(model(), file)).waiting);
 }
 
 static void a_quick_restart_keeps_a_lock(void **state)
