@@ -89,12 +89,20 @@ static const struct meta_file *file_to_open(const struct request *request, bool 
     return live && same_access(&earlier->attributes, live) ? live : NULL;
 }
 
+bool file_check_rights(struct request *request, uint32_t partition)
+{
+    int access = request->flags & O_ACCMODE;
+    return (access == O_WRONLY || request_has_right(request, partition, RIGHT_READ)) &&
+           (access == O_RDONLY || request_has_right(request, partition, RIGHT_APPEND));
+}
+
 /* ESTALE makes the kernel look the name up again, so open() then creates a file or gives ENOENT. */
 static void reply_opened(struct request *request, bool with_entry)
 {
     struct fs *fs = request->fs;
     const struct meta_file *file = file_to_open(request, with_entry);
-    if (file && !check_redirection(request, file))
+    if (file &&
+        !(file_check_rights(request, file->partition->id) && check_redirection(request, file)))
         return;
     struct handle *handle;
     int rc = file ? handle_open(fs->client, file->id, &handle) : -ESTALE;

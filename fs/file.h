@@ -14,3 +14,6 @@ void file_read(struct request *request);
 
 /* For resume.c. */
 bool file_restore(struct fs *fs, uint64_t id, struct codec *codec);
+
+/* Whether the mount may open a file there as `request->flags` asks. If not, this replies. */
+bool file_check_rights(struct request *request, uint32_t partition);

@@ -196,7 +196,8 @@ void names_create(fuse_req_t fuse, fuse_ino_t directory, const char *name, mode_
 {
     struct request *request = request_begin(fuse, directory);
     request->flags = info->flags;
-    if (request_reserve(request, BUDGET_DESCRIPTORS, 1))
+    if (file_check_rights(request, request->inode.partition) &&
+        request_reserve(request, BUDGET_DESCRIPTORS, 1))
         create_file(request, name, mode, on_created);
 }
 

@@ -300,3 +300,13 @@ void request_refuse_with(struct request *request, const char *name, const struct
     free(path);
     request_reply(request, problem->code);
 }
+
+bool request_has_right(struct request *request, uint32_t partition, uint32_t rights)
+{
+    struct problem problem;
+    if (!metadata_partition(session_metadata(request->fs), partition) ||
+        client_check_rights(request->fs->client, partition, rights, &problem) == 0)
+        return true;
+    request_refuse_with(request, NULL, &problem);
+    return false;
+}

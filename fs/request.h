@@ -128,3 +128,6 @@ void request_refuse(struct request *request, const char *name, int code, const c
 void request_refuse_with(struct request *request, const char *name, const struct problem *problem);
 
 void request_free_spares(struct fs *fs);
+
+/* Whether the mount has one of these enum right bits on the partition. If not, this replies. */
+bool request_has_right(struct request *request, uint32_t partition, uint32_t rights);

@@ -14,7 +14,7 @@ static const struct subcommand {
     const char *summary;
 } subcommands[] = {
     {"init", init_main, "make a cluster: its authority and a directory for each node"},
-    {"mount", mount_main, "run a node and mount it"},
+    {"mount", mount_main, "run a node or a client, and mount it"},
     {"keep", keep_main, "start the process that holds a mount while its node restarts"},
     {"create", create_main, "make a partition or a topic, with chosen replicas and settings"},
     {"describe", describe_main, "show the leader and replicas of partitions"},
@@ -27,8 +27,9 @@ static const struct subcommand {
     {"health", health_main, "say whether the cluster is healthy, and if not, why"},
     {"top", top_main, "watch each replica's LEO against HW, live"},
     {"node", node_main, "add, remove or replace a node"},
+    {"client", client_main, "add or remove hosts that mount with narrow rights, and store nothing"},
     {"recover", recover_main, "restart a cluster that has lost its majority for good"},
-    {"renew", renew_main, "make new certificates for the nodes"},
+    {"renew", renew_main, "make new certificates for the nodes and clients"},
 };
 
 static void print_help(FILE *stream)

@@ -27,6 +27,7 @@ static const char help[] =
     "\n"
     "Runs the node that 'isrfs init' wrote to NODEDIR, and mounts it. It returns once the\n"
     "mount answers, with or without peers. After a crash, run it again to resume the mount.\n"
+    "A directory that 'isrfs client add' wrote is mounted in the same way.\n"
     "\n"
     "  SIGTERM, umount  stop the node, and end the mount\n"
     "  SIGUSR2          execute the installed program anew; programs that use the mount pause\n"
@@ -54,6 +55,7 @@ struct mount {
     struct fs *fs;
     struct inotify_process inotify_process;
     struct event *signals;
+    struct call session;
     bool ready; /* The mount has answered. */
     bool stopping;
     int restart_signal; /* SIGUSR1 or SIGUSR2, once the mount has been left to the keeper. */
@@ -212,14 +214,23 @@ static _Noreturn void finish_restart(const struct mount *mount, int rc,
     _exit(rc < 0 ? EXIT_FAILED : EXIT_DONE);
 }
 
-static void on_ready(void *context)
+static void announce_ready(struct call *call, int rc)
 {
-    struct mount *mount = context;
+    struct mount *mount = CONTAINER_OF(call, struct mount, session);
+    if (rc < 0)
+        log_event(mount, "no node has begun a session for this client yet");
     mount->ready = true;
     log_event(mount, mount->attachment.resuming ? "resumed the mount" : "mounted");
     systemd_notify("READY=1");
     if (mount->background.pipe >= 0)
         background_ready(&mount->background);
+}
+
+/* A client waits a little for a node, so that one which is refused fails its `isrfs mount`. */
+static void on_ready(void *context)
+{
+    struct mount *mount = context;
+    node_await_session(host_node(mount->host), call_begin(&mount->session, announce_ready));
 }
 
 static void on_unmounted(void *context)

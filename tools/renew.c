@@ -1,8 +1,10 @@
-/* isrfs renew: gives the nodes new keys and certificates.
+/* isrfs renew: gives the nodes and clients new keys and certificates.
  *
  * The authority keeps its key and its name, and gets a longer life. So old and new certificates
  * are good under the old ca.pem and the new alike, and nodes can change over in any order. */
+#include <dirent.h>
 #include <getopt.h>
+#include <openssl/x509.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -20,11 +22,12 @@
 static const char help[] =
     "Usage: isrfs renew DIR [ID...]\n"
     "\n"
-    "Writes a new key and certificate, good for ten years, for each node of the cluster that\n"
-    "'isrfs init DIR' made, and extends the authority's own. It prints which files to copy where.\n"
-    "SIGHUP then makes a node load them, without a pause.\n"
+    "Writes a new key and certificate, good for ten years, for each node and client of the "
+    "cluster\n"
+    "that 'isrfs init DIR' made, and extends the authority's own. It prints which files to copy\n"
+    "where. SIGHUP then makes a mount load them, without a pause.\n"
     "\n"
-    "  ID  renew only this node; otherwise, every node that DIR has a record or a directory of\n";
+    "  ID  renew only this node; otherwise, every node and client that DIR has a record of\n";
 
 struct renewal {
     const char *path;
@@ -33,6 +36,8 @@ struct renewal {
     struct credential authority;
     struct validity validity;
     struct staged_files staged;
+    bool with_clients;
+    struct buffer client_lines; /* What to copy for the clients that were renewed. */
 };
 
 /* The directory of each node that was added records the members as of then. One that cannot be
@@ -85,6 +90,48 @@ static void write_node(struct renewal *renewal, node_id id)
     credential_free(&node);
 }
 
+/* A client's id is recorded only in its certificate. Its addresses are brought up to date too. */
+static void write_client(struct renewal *renewal, const char *directory, const char *name)
+{
+    struct problem problem;
+    struct identity identity;
+    X509 *old = identity_load_certificate(directory, NODE_CERTIFICATE_FILE, &problem);
+    bool known = old && identity_read(old, &identity) && strcmp(identity.client_name, name) == 0 &&
+                 strcmp(identity.cluster_id, renewal->cluster.id) == 0;
+    X509_free(old);
+    if (!known) {
+        fprintf(stderr, "isrfs: warning: %s has no certificate of that client, and is left out\n",
+                text_escape(directory).text);
+        return;
+    }
+    struct cluster *cluster = memory_copy(&renewal->cluster, sizeof *cluster);
+    cluster->joined = renewal->roster;
+    memcpy(cluster->client, identity.client_name, sizeof cluster->client);
+    bootstrap_stage_client(&renewal->staged, renewal->path, cluster, identity.client,
+                           renewal->validity, &renewal->authority);
+    free(cluster);
+    buffer_format(&renewal->client_lines,
+                  "  %s/{" AUTHORITY_CERTIFICATE_FILE "," NODE_CERTIFICATE_FILE "," NODE_KEY_FILE
+                  "}  to each host of client %s\n",
+                  text_escape(directory).text, name);
+}
+
+static void write_clients(struct renewal *renewal)
+{
+    char *path = memory_format("%s/" CLIENTS_DIRECTORY, renewal->path);
+    struct dirent **entries = NULL;
+    int count = scandir(path, &entries, NULL, alphasort);
+    for (int i = 0; i < count; i++) {
+        char *directory = memory_format("%s/%s", path, entries[i]->d_name);
+        if (client_name_valid(entries[i]->d_name))
+            write_client(renewal, directory, entries[i]->d_name);
+        free(directory);
+        free(entries[i]);
+    }
+    free((void *)entries);
+    free(path);
+}
+
 static void print_next_steps(const struct renewal *renewal, nodeset nodes)
 {
     printf("Made certificates that are good until %s.\n"
@@ -96,6 +143,8 @@ static void print_next_steps(const struct renewal *renewal, nodeset nodes)
                "}  to node %u%s%s\n",
                text_escape(renewal->path).text, id, id, address[0] ? " at " : "", address);
     }
+    if (renewal->client_lines.data)
+        fputs((const char *)renewal->client_lines.data, stdout);
     printf("Then have each load them, in any order:\n"
            "  kill -HUP \"$(cat NODEDIR/isrfs.pid)\"\n"
            ".cluster/nodes then shows the new dates. Skip a node that it no longer lists; for one\n"
@@ -115,13 +164,16 @@ static int write_all(struct renewal *renewal, nodeset nodes, struct problem *pro
     write_authority(renewal, renewal->path);
     NODESET_FOREACH(id, nodes)
         write_node(renewal, id);
+    if (renewal->with_clients)
+        write_clients(renewal);
     return staged_files_end(&renewal->staged, problem);
 }
 
 static int renew(const char *path, nodeset chosen)
 {
     struct problem problem;
-    struct renewal renewal = {.path = path, .validity = authority_validity(time(NULL))};
+    struct renewal renewal = {
+        .path = path, .validity = authority_validity(time(NULL)), .with_clients = !chosen};
     if (bootstrap_read(path, &renewal.cluster, &renewal.authority, &problem) < 0)
         return cli_fail(&problem);
 
@@ -129,14 +181,17 @@ static int renew(const char *path, nodeset chosen)
     nodeset nodes = chosen ? chosen : known;
     int rc = write_all(&renewal, nodes, &problem);
     credential_free(&renewal.authority);
-    if (rc < 0)
+    if (rc < 0) {
+        buffer_free(&renewal.client_lines);
         return cli_fail(&problem);
+    }
     NODESET_FOREACH(id, nodes & ~known)
         fprintf(stderr,
                 "isrfs: warning: %s had no record of node %u; if .cluster/nodes does not list it, "
                 "remove %s/%u\n",
                 text_escape(path).text, id, text_escape(path).text, id);
     print_next_steps(&renewal, nodes);
+    buffer_free(&renewal.client_lines);
     return EXIT_DONE;
 }
 

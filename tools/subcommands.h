@@ -12,6 +12,7 @@ int reassign_main(int argc, char **argv);
 int rebalance_main(int argc, char **argv);
 int verify_main(int argc, char **argv);
 int dump_main(int argc, char **argv);
+int client_main(int argc, char **argv);
 int consume_main(int argc, char **argv);
 int health_main(int argc, char **argv);
 int top_main(int argc, char **argv);

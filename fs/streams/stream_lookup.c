@@ -86,6 +86,8 @@ static void on_names(struct request *request)
 
 void stream_lookup(struct request *request)
 {
+    if (!request_has_right(request, request->inode.partition, RIGHT_READ))
+        return;
     if (request->inode.kind == INODE_START)
         client_await_names(request->fs->client, request_then(request, on_names));
     else

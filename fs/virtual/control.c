@@ -241,6 +241,7 @@ void control_run(struct client *client, struct slice text, struct attributes own
         client_report(client, 0, ".cluster/" CONTROL_NAME, &job->problem);
     } else if (job->request.type >= CONTROL_MEMBERS) {
         control_members_run(client, &job->request, call);
+        control_request_free(&job->request);
         free(job);
         return;
     }

@@ -10,6 +10,7 @@ struct job {
     struct call *call;
     enum control_type type;
     struct command command;
+    json_t *rules; /* The command points into it. */
     struct call step;
 };
 
@@ -82,6 +83,7 @@ static void answer(struct job *job, const struct problem *problem, bool removed)
         "last_id", (int)client_metadata(client)->last_node_id, "removed", removed, "members",
         members_as_json(client), "problem", control_problem_as_json(problem));
     struct call *call = job->call;
+    json_decref(job->rules);
     free(job);
     control_answer(root, call);
 }
@@ -117,8 +119,13 @@ static void begin(struct call *step, int rc)
     struct job *job = job_of(step);
     const struct metadata *metadata = client_metadata(job->client);
     nodeset going = roster_ids(metadata->last_node_id) & ~metadata_staying(metadata);
+    struct problem problem;
     if (rc < 0 || job->type == CONTROL_MEMBERS)
         on_end(step, rc);
+    else if (client_check_rights(job->client, 0, 0, &problem) < 0)
+        answer(job, &problem, false);
+    else if (job->type == CONTROL_CHANGE_CLIENT)
+        client_submit(job->client, &job->command, then(job, on_end));
     else if (job->type == CONTROL_ADD_NODE)
         client_change_members(job->client, &job->command, then(job, on_end));
     else if (nodeset_has(going, job->command.node))
@@ -136,8 +143,11 @@ void control_members_run(struct client *client, const struct control_request *re
                          struct call *call)
 {
     struct job *job = memory_zeroed(sizeof *job);
-    *job = (struct job){
-        .client = client, .call = call, .type = request->type, .command = request->command};
+    *job = (struct job){.client = client,
+                        .call = call,
+                        .type = request->type,
+                        .command = request->command,
+                        .rules = json_incref(request->rules)};
     call->holder = job;
     call->interrupt = on_interrupt;
     client_await_names(client, then(job, begin));

@@ -26,12 +26,16 @@
  * refused or cut short: {"errno": 17, "cause": "...", "remedy": "..."}. A "warning" in
  * a result has the same form.
  *
- * The requests about nodes are all answered with the members as they then are:
+ * The requests about nodes and clients are all answered with the members as they then are:
  *
  *     {"version": 1, "command": "members"}
  *     {"version": 1, "command": "add-node", "node": 4, "address": "d:7420", "replaced": 0,
  *      "witness": false}
  *     {"version": 1, "command": "remove-node", "node": 3}             waits for a second at most
+ *     {"version": 1, "command": "add-client", "name": "web", "rules": "a:read b*:append",
+ *      "id": 2147483648, "expiry": 2000000000}
+ *     {"version": 1, "command": "set-client", "name": "web", "rules": "a:read"}
+ *     {"version": 1, "command": "remove-client", "name": "web"}
  *
  *     {"version": 1, "cluster": "ID", "last_id": 4, "removed": false, "members": [
  *     {"id": 3, "address": "c:7420", "awaited": false, "lost": false, "heir": 0, "replicas": 2,

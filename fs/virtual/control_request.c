@@ -5,6 +5,7 @@
 
 #include "fs/virtual/control_protocol.h"
 #include "replication/base/text.h"
+#include "replication/metadata/rules.h"
 
 static int malformed(struct problem *problem, const char *detail)
 {
@@ -111,6 +112,33 @@ static int parse_node_change(json_t *root, enum control_type type, struct contro
     return 0;
 }
 
+static int parse_client_change(json_t *root, enum command_type type,
+                               struct control_request *request, struct problem *problem)
+{
+    const char *name;
+    json_t *rules = NULL;
+    json_int_t id = 0, expiry_s = 0;
+    json_error_t error;
+    if (json_unpack_ex(root, &error, 0, "{ss s?o s?I s?I}", "name", &name, "rules", &rules, "id",
+                       &id, "expiry", &expiry_s) < 0)
+        return malformed(problem, error.text);
+    if (!client_name_valid(name))
+        return refusal_explain(REFUSAL_CLIENT_NAME, problem);
+    if (json_string_length(rules) > RULES_BYTES_MAX || expiry_s < 0 || expiry_s > INT64_MAX / 1000)
+        return malformed(problem, "the rights are too long, or the expiry is no date");
+
+    request->type = CONTROL_CHANGE_CLIENT;
+    request->rules = json_incref(rules);
+    request->command = (struct command){
+        .type = type,
+        .target = (client_id)id,
+        .certificate_expiry_s = expiry_s,
+        .rules = {(const uint8_t *)json_string_value(rules), json_string_length(rules)},
+    };
+    memcpy(request->command.name, name, strlen(name) + 1);
+    return 0;
+}
+
 static int parse_verify(json_t *root, struct control_request *request, struct problem *problem)
 {
     json_int_t node, file, position, end = 0;
@@ -148,6 +176,12 @@ static int parse_root(json_t *root, struct control_request *request, struct prob
         return parse_node_change(root, CONTROL_ADD_NODE, request, problem);
     if (strcmp(command, "remove-node") == 0)
         return parse_node_change(root, CONTROL_REMOVE_NODE, request, problem);
+    if (strcmp(command, "add-client") == 0)
+        return parse_client_change(root, COMMAND_ADD_CLIENT, request, problem);
+    if (strcmp(command, "set-client") == 0)
+        return parse_client_change(root, COMMAND_SET_CLIENT, request, problem);
+    if (strcmp(command, "remove-client") == 0)
+        return parse_client_change(root, COMMAND_REMOVE_CLIENT, request, problem);
 
     request->names = json_object_get(root, "names");
     int rc = check_names(request->names, problem);
@@ -185,7 +219,8 @@ int control_request_parse(struct slice text, struct control_request *request,
 void control_request_free(struct control_request *request)
 {
     json_decref(request->names);
-    request->names = NULL;
+    json_decref(request->rules);
+    request->names = request->rules = NULL;
 }
 
 const char *control_request_name(const struct control_request *request, size_t index)

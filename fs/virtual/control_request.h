@@ -19,12 +19,15 @@ enum control_type {
     CONTROL_MEMBERS,
     CONTROL_ADD_NODE,
     CONTROL_REMOVE_NODE,
+    CONTROL_CHANGE_CLIENT,
 };
 
 struct control_request {
     enum control_type type;
     json_t *names; /* Valid partition names, at least one. */
-    struct command command; /* For nodes; and for CONTROL_CREATE, all but the name and the owner. */
+    json_t *rules; /* CONTROL_CHANGE_CLIENT: the text that the command points to, or NULL. */
+    struct command
+        command; /* For members; and for CONTROL_CREATE, all but the name and the owner. */
     struct placement placement; /* CONTROL_REASSIGN */
     node_id leader; /* CONTROL_ELECT */
     bool unclean;

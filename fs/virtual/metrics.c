@@ -245,7 +245,8 @@ static void fill_row(struct table *table, struct row *row, const struct client *
             },
     };
     buffer_append(&table->names, meta->name, strlen(meta->name) + 1);
-    if (leadership->leader == client_self(client) && status.leader.leader == leadership->leader)
+    if (leadership->leader && leadership->leader == client_self(client) &&
+        status.leader.leader == leadership->leader)
         add_lags(table, row, &status.leader);
 }
 

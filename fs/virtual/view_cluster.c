@@ -10,6 +10,7 @@
 #include "fs/virtual/view_history.h"
 #include "fs/virtual/view_progress.h"
 #include "replication/base/text.h"
+#include "replication/metadata/client_table.h"
 
 static void render_node(struct buffer *text, const struct view_context *context)
 {
@@ -31,6 +32,22 @@ static void render_nodes(struct buffer *text, const struct view_context *context
         buffer_format(text, "%u\t%s\t%s\t%s\t%s\n", id, member->address,
                       member->voter ? "yes" : "no", nodeset_has(up, id) ? "up" : "down",
                       expiry_s ? text_time(expiry_s * 1000).text : "-");
+    }
+}
+
+/* A client sees only its own line, and does not know its other mounts. */
+static void render_clients(struct buffer *text, const struct view_context *context)
+{
+    buffer_format(text, "name\trights\tmounts\tcertificate-expiry\n");
+    for (const struct meta_client *each = context->metadata->clients; each; each = each->hh.next) {
+        if (each->removed)
+            continue;
+        buffer_format(text, "%s\t%s\t", each->name, each->rules.text);
+        if (client_own_id(context->client))
+            buffer_format(text, "-");
+        else
+            buffer_format(text, "%u", each->session_count);
+        buffer_format(text, "\t%s\n", text_time(each->certificate_expiry_s * 1000).text);
     }
 }
 
@@ -92,6 +109,7 @@ static const struct view views[] = {
      .source = VIEW_FROM_EVERY_LEADER,
      .unlisted = true},
     {.name = "history", .begin = view_history_begin, .access = VIEW_PRIVATE, .per_user = true},
+    {.name = "clients", .render = render_clients},
 };
 
 const struct view *view_of_cluster(uint32_t entry)

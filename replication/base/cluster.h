@@ -2,6 +2,7 @@
  * metadata starts from it. */
 #pragma once
 
+#include "replication/base/client_id.h"
 #include "replication/base/roster.h"
 #include "replication/base/settings.h"
 
@@ -19,8 +20,11 @@ struct cluster {
     /* Where `isrfs init` wrote it, for the commands that errors suggest. May be empty. */
     char home[CLUSTER_HOME_BYTES_MAX + 1];
 
-    /* Only in the directory of a node that was added later: the members as of then. */
+    /* Only in the directory of a node that was added later, and perhaps of a client: the members as
+     * of then. */
     struct roster joined;
+
+    char client[CLIENT_NAME_BYTES_MAX + 1]; /* Its name, in a client's directory. Else empty. */
 };
 
 /* The members, as far as cluster.json knows them. */

@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "replication/client/client_partition.h"
+#include "replication/metadata/rights.h"
 #include "replication/runtime/metadata_barrier.h"
 
 struct task {
@@ -10,7 +11,7 @@ struct task {
     struct call *call;
     uint32_t partition;
     char name[FILE_NAME_BYTES_MAX + 1]; /* For errors. */
-    uint64_t index; /* The metadata index that client_await_names() waits for. */
+    uint64_t index; /* The metadata index, or the poll, that client_await_names() waits for. */
     node_id leader; /* The one that client_elect() wants. */
     uint32_t settings_given;
 
@@ -67,6 +68,13 @@ static void interrupt_proposal(struct call *call)
 static void task_propose(struct task *task, const struct command *command,
                          void (*done)(struct call *, int))
 {
+    const struct runtime *runtime = task->client->runtime;
+    struct problem problem;
+    if (runtime->client && !rights_may_propose(command->type)) {
+        refusal_explain(REFUSAL_DENIED, &problem);
+        task_fail(task, &problem);
+        return;
+    }
     task->proposal = (struct call){.done = done, .unique = task->call->unique};
     task->call->holder = task;
     task->call->interrupt = interrupt_proposal;
@@ -87,7 +95,7 @@ static int names_error(struct client *client)
         return 0;
     struct problem problem;
     problem_set(&problem, -EIO, "this node's copy of the metadata %s, so it may lack names",
-                runtime->replicas_open ? "has yet to arrive" : "was damaged");
+                runtime->replicas_open || runtime->client ? "has yet to arrive" : "was damaged");
     problem_remedy(&problem, "bring back a majority of the voters, from which it is restored");
     errors_add(runtime, 0, NULL, &problem);
     return -EIO;
@@ -109,9 +117,36 @@ static bool caught_up(const struct wait *wait)
     return !pause_catching_up(task_of(wait)->client->runtime);
 }
 
+static bool polled(const struct wait *wait)
+{
+    return task_of(wait)->client->runtime->polls.current_serial >= task_of(wait)->index;
+}
+
+/* No change waits for a client, so it asks its home. All that wait meanwhile share the next poll.
+ * The time allows for a change of home. */
+static void await_poll(struct client *client, struct call *call)
+{
+    struct runtime *runtime = client->runtime;
+    uint64_t deadline_ms = runtime->in_touch_ms + (uint64_t)2 * OUTAGE_TIMEOUT_MS;
+    if (peers_in_touch(runtime))
+        deadline_ms = runtime_now(runtime) + (uint64_t)2 * OUTAGE_TIMEOUT_MS +
+                      peers_disk_allowance_ms(runtime);
+    if (runtime->phase != PHASE_RUNNING || runtime_now(runtime) >= deadline_ms) {
+        call_finish(call, names_error(client));
+        return;
+    }
+    struct task *task = task_new(client, 0, call);
+    task->index = runtime->polls.wanted_serial = runtime->polls.serial + 1;
+    task_wait(task, deadline_ms, polled, on_names_end);
+}
+
 void client_await_names(struct client *client, struct call *call)
 {
     struct runtime *runtime = client->runtime;
+    if (runtime->client) {
+        await_poll(client, call);
+        return;
+    }
     if (runtime->phase == PHASE_RUNNING && pause_catching_up(runtime)) {
         task_wait(task_new(client, 0, call), NEVER, caught_up, on_names_end);
         return;
@@ -245,8 +280,8 @@ void client_elect(struct client *client, uint32_t partition_id, node_id leader, 
 
     struct problem problem;
     const struct leadership *leadership = &partition->protocol->leadership;
-    if (leader && leadership_slot(leadership, leader) < 0) {
-        refusal_explain(REFUSAL_NOT_REPLICA, &problem);
+    if (client->runtime->client || (leader && leadership_slot(leadership, leader) < 0)) {
+        refusal_explain(client->runtime->client ? REFUSAL_DENIED : REFUSAL_NOT_REPLICA, &problem);
         errors_refuse(partition->local, 0, &problem, call);
     } else if (!leadership->leader && !unclean) {
         producer_explain_outage(&partition->producer, -EROFS, &problem);

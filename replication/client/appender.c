@@ -609,6 +609,8 @@ static bool on_refusal(struct producer_batch *batch, enum error_code error)
     struct problem problem;
     if (error == ERROR_NO_FILE)
         appender_explain_removal(&problem);
+    else if (error == ERROR_DENIED)
+        refusal_explain(REFUSAL_DENIED, &problem);
     else if (error == ERROR_LOCK_LOST && batch == batch->appender->batches)
         appender_explain_lost_lock(&problem);
     else

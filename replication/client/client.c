@@ -1,11 +1,28 @@
 #include "replication/client/client.h"
 
 #include "replication/client/state.h"
+#include "replication/metadata/rights.h"
 #include "replication/runtime/clocks.h"
 
 node_id client_self(const struct client *client)
 {
     return client->runtime->host.self;
+}
+
+client_id client_own_id(const struct client *client)
+{
+    return client->runtime->client;
+}
+
+int client_check_rights(const struct client *client, uint32_t partition, uint32_t rights,
+                        struct problem *problem)
+{
+    const struct runtime *runtime = client->runtime;
+    const struct metadata *metadata = runtime->metadata;
+    if (!runtime->client || rights & rights_on(client_table_find(metadata, runtime->client),
+                                               metadata_partition(metadata, partition)))
+        return 0;
+    return refusal_explain(REFUSAL_DENIED, problem);
 }
 
 uint64_t client_mount_id(const struct client *client)

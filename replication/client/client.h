@@ -7,6 +7,7 @@
 #include "replication/base/call.h"
 #include "replication/client/streams/reader.h"
 #include "replication/metadata/command.h"
+#include "replication/metadata/rules.h"
 #include "replication/partition/status.h"
 #include "replication/runtime/errors.h"
 #include "replication/wire/epoch_cache.h"
@@ -17,7 +18,17 @@ struct handle;
 
 /* The cluster */
 
+/* 0 on a client's host. */
 node_id client_self(const struct client *client);
+
+/* 0 on a node. */
+client_id client_own_id(const struct client *client);
+
+/* Returns 0 if this mount has one of these enum right bits on the partition, as a node's always
+ * has; or else -EACCES. No client has what 0 asks for. It only spares the caller a wait, since the
+ * nodes decide. */
+int client_check_rights(const struct client *client, uint32_t partition, uint32_t rights,
+                        struct problem *problem);
 
 /* A random number that the mount keeps through restarts of its node. Never 0. */
 uint64_t client_mount_id(const struct client *client);

@@ -18,6 +18,12 @@ void client_partition_init(struct client_partition *partition, struct client *cl
     if (client->runtime->phase != PHASE_RUNNING)
         partition->producer.closed = -ENOTCONN;
     local->client = partition;
+
+    /* A client may lose a partition and be given it back, and must not use a sequence again. No
+     * mount outlives a boot, and none sends a million batches a second. */
+    if (client->runtime->client)
+        partition->producer.last_sequence =
+            MIN(runtime_now(client->runtime) << 10, SEQUENCE_MAX / 2);
 }
 
 void client_partition_close(struct client_partition *partition)

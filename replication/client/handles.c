@@ -126,7 +126,13 @@ bool handle_has_write(const struct handle *handle, uint64_t unique)
 void handle_write(struct handle *handle, uint64_t unique, uint32_t user, struct slice bytes,
                   struct call *call)
 {
-    appender_write(handle_appender(handle), unique, user, bytes, call);
+    const struct client_partition *partition = handle->partition;
+    struct problem problem;
+    if (!partition->local->removed && !handle_has_write(handle, unique) &&
+        client_check_rights(partition->client, partition->protocol->id, RIGHT_APPEND, &problem) < 0)
+        handle_refuse_write(handle, unique, user, bytes, &problem, call);
+    else
+        appender_write(handle_appender(handle), unique, user, bytes, call);
 }
 
 void handle_refuse_write(struct handle *handle, uint64_t unique, uint32_t user, struct slice bytes,

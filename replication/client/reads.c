@@ -234,6 +234,10 @@ static void advance(struct read *read)
         end(read, -ENOTCONN, NULL);
     } else if (pause_catching_up(read->partition->runtime)) {
         await_catching_up(read);
+    } else if (!read->is_stat && !read->partition->local->removed &&
+               client_check_rights(read->partition->client, read->partition->protocol->id,
+                                   RIGHT_READ, &problem) < 0) {
+        end(read, 0, &problem);
     } else if (!read->is_stat && read->handle->stale) {
         problem_set(&problem, -ESTALE,
                     "bytes that this descriptor has read were taken back by an "

@@ -65,6 +65,12 @@ void client_verify(struct client *client, uint32_t partition_id, node_id replica
         return;
     }
 
+    struct problem problem;
+    if (client_check_rights(client, partition_id, 0, &problem) < 0) {
+        call_fail(call, &problem);
+        return;
+    }
+
     struct verify_call *verify = memory_zeroed(sizeof *verify);
     verify->verification = verification;
     verify->call = call;

@@ -6,6 +6,7 @@
 
 #include "replication/controller/drain.h"
 #include "replication/controller/fencing.h"
+#include "replication/controller/leases.h"
 #include "replication/quorum/quorum.h"
 #include "replication/runtime/runtime.h"
 
@@ -16,6 +17,7 @@ struct controller {
 
     struct fencing fencing;
     struct drain drain;
+    struct leases leases;
     uint32_t recovery_count; /* Of the unclean recoveries that it began and that are under way. */
     struct quorum_plan voter_plan; /* As last given to the quorum. */
 };

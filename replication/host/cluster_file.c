@@ -88,10 +88,11 @@ void cluster_file_format(struct buffer *text, const struct cluster *cluster, nod
         json_array_append_new(addresses, json_string(cluster->address[id]));
 
     json_t *root =
-        json_pack("{si ss sI si so so so* ss*}", "version", CLUSTER_FILE_VERSION, "cluster",
+        json_pack("{si ss sI si so so so* ss* ss*}", "version", CLUSTER_FILE_VERSION, "cluster",
                   cluster->id, "founded_ns", (json_int_t)cluster->founded_ns, "node", (int)self,
                   "addresses", addresses, "defaults", format_defaults(&cluster->defaults), "joined",
-                  format_joined(&cluster->joined), "home", cluster->home[0] ? cluster->home : NULL);
+                  format_joined(&cluster->joined), "home", cluster->home[0] ? cluster->home : NULL,
+                  "client", cluster->client[0] ? cluster->client : NULL);
     char *dumped = json_dumps(root, JSON_INDENT(2));
     assert(dumped);
     buffer_format(text, "%s\n", dumped);
@@ -115,7 +116,7 @@ static int parse_addresses(const json_t *addresses, struct cluster *cluster,
 static int parse_joined(const json_t *addresses, struct cluster *cluster, struct problem *problem)
 {
     size_t count = json_array_size(addresses);
-    if (count <= cluster->node_count || count > NODES_MAX)
+    if (count < cluster->node_count + !cluster->client[0] || count > NODES_MAX)
         return problem_set(problem, -EINVAL, "it has an impossible list of the members it joined");
     for (node_id id = 1; id <= count; id++) {
         const json_t *address = json_array_get(addresses, id - 1);
@@ -134,6 +135,8 @@ static int parse_joined(const json_t *addresses, struct cluster *cluster, struct
 static bool has_address(const struct cluster *cluster, json_int_t node)
 {
     const struct roster *joined = &cluster->joined;
+    if (cluster->client[0])
+        return node == 0;
     if (joined->last_id)
         return node == joined->last_id && nodeset_has(joined->members, joined->last_id);
     return node >= 0 && node <= cluster->node_count;
@@ -183,11 +186,12 @@ static int parse_root(json_t *root, struct cluster *cluster, node_id *self, stru
     json_t *defaults;
     json_t *joined = NULL;
     const char *home = "";
+    const char *client = "";
     json_error_t error;
-    if (json_unpack_ex(root, &error, JSON_STRICT, "{sI ss sI sI so so s?o s?s}", "version",
+    if (json_unpack_ex(root, &error, JSON_STRICT, "{sI ss sI sI so so s?o s?s s?s}", "version",
                        &version, "cluster", &id, "founded_ns", &founded_ns, "node", &node,
                        "addresses", &addresses, "defaults", &defaults, "joined", &joined, "home",
-                       &home) < 0)
+                       &home, "client", &client) < 0)
         return problem_set(problem, -EINVAL, "%s", text_escape(error.text).text);
     if (strlen(id) != CLUSTER_ID_BYTES || id[strspn(id, "0123456789abcdef")])
         return problem_set(problem, -EINVAL, "its cluster id is not %d hexadecimal digits",
@@ -195,6 +199,9 @@ static int parse_root(json_t *root, struct cluster *cluster, node_id *self, stru
     memcpy(cluster->id, id, sizeof cluster->id);
     cluster->founded_ns = founded_ns;
     cluster_file_set_home(cluster, home);
+    if (client[0] && !client_name_valid(client))
+        return problem_set(problem, -EINVAL, "it has an impossible name for a client");
+    snprintf(cluster->client, sizeof cluster->client, "%s", client);
 
     int rc = parse_addresses(addresses, cluster, problem);
     if (rc == 0 && joined)

@@ -42,7 +42,7 @@ static int read_cluster_file(const char *directory, struct node_directory *out,
     int rc = load(path, CLUSTER_FILE_BYTES_MAX, &text, problem);
     if (rc == 0 && cluster_file_parse(buffer_slice(&text), &out->cluster, &out->self, problem) < 0)
         rc = locate(problem, path);
-    if (rc == 0 && out->self == 0) {
+    if (rc == 0 && out->self == 0 && !out->cluster.client[0]) {
         problem_set(problem, -EINVAL, "%s is a whole cluster's directory, not a node's", directory);
         rc = problem_remedy(problem, "give one of the numbered directories in it, such as %s/1",
                             directory);

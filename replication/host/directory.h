@@ -7,7 +7,7 @@
 #define SETTINGS_FILE "isrfs.conf"
 
 struct node_directory {
-    node_id self;
+    node_id self; /* 0 for a client's. */
     struct cluster cluster;
     struct node_settings settings; /* With `listen` filled in, and an absolute `data_dir`. */
 };

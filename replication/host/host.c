@@ -12,6 +12,7 @@
 #include "replication/host/quorum_thread.h"
 #include "replication/net/events.h"
 #include "replication/net/transport.h"
+#include "replication/net/uplinks.h"
 
 enum {
     /* The mount, the loop, locks, the quorum's store, the disk's reserve, and files that are open
@@ -47,6 +48,8 @@ struct host {
     struct pool *pool;
     struct quorum_thread *quorum;
     struct transport *transport;
+    struct uplinks *uplinks; /* A client has these in place of the last two. */
+    struct network *network;
     struct node *node;
     struct covered_files_check *covered_files;
     bool stopping;
@@ -148,7 +151,7 @@ int host_open(const struct host_options *options, struct host **out, struct prob
     int rc = read_configuration(host, options->overrides, problem);
     if (rc == 0)
         rc = dir_lock_acquire(&host->dir_lock, host->path, problem);
-    if (rc == 0)
+    if (rc == 0 && host->directory.self)
         rc = take_port(host, problem);
     if (rc == 0)
         rc = dir_lock_acquire_data(&host->dir_lock, host_data_directory(host), problem);
@@ -166,7 +169,7 @@ static void on_quorum(void *context, const struct quorum_event *event)
     node_on_quorum(((struct host *)context)->node, event);
 }
 
-static int make_services(struct host *host, struct problem *problem)
+static int make_member_services(struct host *host)
 {
     struct transport_options options = {
         .events = host->events,
@@ -176,12 +179,21 @@ static int make_services(struct host *host, struct problem *problem)
         .self = host->directory.self,
     };
     host->transport = transport_new(&options);
+    host->network = transport_network(host->transport);
+    return quorum_thread_new(host->events, (struct quorum_mailbox){host, on_quorum}, &host->quorum);
+}
+
+static int make_services(struct host *host, struct problem *problem)
+{
     host->disk =
         disk_reserve_new(host_data_directory(host), host->directory.settings.disk_reserve_bytes);
     int rc = pool_open(host->events, &host->pool);
-    if (rc == 0)
-        rc = quorum_thread_new(host->events, (struct quorum_mailbox){host, on_quorum},
-                               &host->quorum);
+    if (rc == 0 && host->directory.self) {
+        rc = make_member_services(host);
+    } else if (rc == 0) {
+        host->uplinks = uplinks_new(host->events, host->tls);
+        host->network = uplinks_network(host->uplinks);
+    }
     return rc < 0 ? lacks_resources(rc, problem) : 0;
 }
 
@@ -192,6 +204,7 @@ static int open_node(struct host *host, struct ledger *ledger, struct problem *p
     struct node_options options = {
         .cluster = &host->directory.cluster,
         .self = host->directory.self,
+        .client = tls_identity(host->tls)->client,
         .node_directory = host->path,
         .data_directory = settings->data_dir,
         .lost_directory = lost_directory,
@@ -210,8 +223,8 @@ static int open_node(struct host *host, struct ledger *ledger, struct problem *p
         .clock = process_clock(),
         .disk = host->disk,
         .workers = pool_workers(host->pool),
-        .network = transport_network(host->transport),
-        .quorum = quorum_thread_inbox(host->quorum),
+        .network = host->network,
+        .quorum = host->quorum ? quorum_thread_inbox(host->quorum) : (struct quorum_mailbox){0},
         .logger = host->logger,
     };
     struct node *node;
@@ -231,6 +244,10 @@ int host_start(struct host *host, struct ledger *ledger, struct problem *problem
         rc = open_node(host, ledger, problem);
     if (rc < 0)
         return rc;
+    if (host->uplinks) {
+        uplinks_start(host->uplinks, node_receiver(host->node));
+        return node_start(host->node, problem);
+    }
 
     struct quorum_options options = {0};
     node_quorum_options(host->node, &options);
@@ -305,7 +322,7 @@ int host_run(struct host *host, struct problem *problem)
 {
     for (;;) {
         uint64_t deadline_ms = node_step(host->node);
-        transport_flush(host->transport);
+        host->network->send_now(host->network);
         if (node_stopped(host->node))
             break;
         wake_by(host, deadline_ms);
@@ -336,6 +353,7 @@ void host_close(struct host *host)
 
     /* The port goes before any wait for the disk, so that peers know at once. */
     transport_free(host->transport);
+    uplinks_free(host->uplinks);
     listener_close(&host->listener);
 
     /* A stuck thread may yet write, so no successor may start while this process lives. */

@@ -129,6 +129,8 @@ static const struct {
         {EUSERS,
          "the cluster has reached its limit of 20,000 client mounts, or of 10,000 for one name",
          "unmount some; .cluster/clients on a node counts them"},
+    [REFUSAL_LINK_LIMIT] = {EUSERS, "a node has no room for another mount of this client",
+                            "unmount some, or raise that node's limit on open files"},
     [REFUSAL_WITNESS] = {EINVAL, "one of those nodes is a witness, which holds no replicas",
                          "choose among the others in .cluster/nodes"},
 };

@@ -26,6 +26,7 @@ enum phase { PHASE_HANDSHAKE, PHASE_GREETING, PHASE_ESTABLISHED, PHASE_DISMISSED
 
 struct connection {
     struct connection_shared *shared;
+    const struct connection_handler *handler;
     void *context;
     char *who;
     int fd;
@@ -248,7 +249,7 @@ void connection_dismiss(struct connection *connection, int error)
 static void refuse(struct connection *connection, const struct problem *problem)
 {
     connection_dismiss(connection, problem->code);
-    connection->shared->handler->on_problem(connection->context, problem);
+    connection->handler->on_problem(connection->context, problem);
 }
 
 /* Deals with an OpenSSL call that made no progress. */
@@ -282,7 +283,7 @@ static void deliver(struct connection *connection)
                         connection->who, frame.size, limit);
             problem_remedy(&problem, "check that it runs the same release of isrfs");
             refuse(connection, &problem);
-        } else if (connection->shared->handler->on_frame(connection->context, frame)) {
+        } else if (connection->handler->on_frame(connection->context, frame)) {
             rest = (struct slice){frame.data + frame.size,
                                   rest.size - FRAME_HEADER_BYTES - frame.size};
         } else {
@@ -313,7 +314,7 @@ static void shake_hands(struct connection *connection)
     int result = SSL_do_handshake(connection->session);
     if (result == 1) {
         connection->phase = PHASE_GREETING;
-        connection->shared->handler->on_secure(connection->context);
+        connection->handler->on_secure(connection->context);
     } else {
         check_session(connection, result);
     }
@@ -386,7 +387,7 @@ static void on_notice(int fd, short what, void *context)
     (void)fd;
     (void)what;
     struct connection *connection = context;
-    const struct connection_handler *handler = connection->shared->handler;
+    const struct connection_handler *handler = connection->handler;
     if (connection->phase == PHASE_ENDED) {
         handler->on_end(connection->context, connection->error);
         return;
@@ -435,6 +436,7 @@ struct connection *connection_new(struct connection_shared *shared,
     int fd = options->fd;
     *connection = (struct connection){
         .shared = shared,
+        .handler = shared->handler,
         .context = options->context,
         .who = memory_string(options->who),
         .fd = fd,
@@ -470,6 +472,14 @@ void connection_establish(struct connection *connection, const char *who, int si
     event_del(connection->timer);
     socket_limit_silence(connection->fd, silence_max_ms);
     limit_unsent(connection);
+}
+
+void connection_hand_over(struct connection *connection, const struct connection_handler *handler,
+                          void *context)
+{
+    connection->handler = handler;
+    connection->context = context;
+    SSL_set_mode(connection->session, SSL_MODE_RELEASE_BUFFERS);
 }
 
 const struct identity *connection_identity(const struct connection *connection)

@@ -51,6 +51,11 @@ void connection_free(struct connection *connection);
 /* Lifts those limits. It ends when the other host has taken nothing for `silence_max_ms`. */
 void connection_establish(struct connection *connection, const char *who, int silence_max_ms);
 
+/* From now on it reports to this handler. It also keeps no buffers of OpenSSL's while it is idle,
+ * since there may be thousands like it. */
+void connection_hand_over(struct connection *connection, const struct connection_handler *handler,
+                          void *context);
+
 /* Valid from on_secure(). */
 const struct identity *connection_identity(const struct connection *connection);
 

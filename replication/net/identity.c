@@ -10,6 +10,7 @@
 
 #define CLUSTER_PREFIX "isrfs "
 #define NODE_PREFIX "node "
+#define CLIENT_PREFIX "client "
 #define COPY_AGAIN "copy it again from the directory that 'isrfs init' or 'isrfs renew' wrote"
 
 enum { FIELD_BYTES_MAX = 64, PEM_BYTES_MAX = 64 * KIB };
@@ -20,13 +21,15 @@ static bool add_field(X509_NAME *subject, int field, const char *text)
                                       -1, 0);
 }
 
-bool identity_write(X509_NAME *subject, const char *cluster_id, node_id node)
+bool identity_write(X509_NAME *subject, const struct identity *identity)
 {
     char organization[FIELD_BYTES_MAX];
     char name[FIELD_BYTES_MAX] = "authority";
-    snprintf(organization, sizeof organization, CLUSTER_PREFIX "%s", cluster_id);
-    if (node)
-        snprintf(name, sizeof name, NODE_PREFIX "%u", node);
+    snprintf(organization, sizeof organization, CLUSTER_PREFIX "%s", identity->cluster_id);
+    if (identity->node)
+        snprintf(name, sizeof name, NODE_PREFIX "%u", identity->node);
+    else if (identity->client)
+        snprintf(name, sizeof name, CLIENT_PREFIX "%u %s", identity->client, identity->client_name);
     return add_field(subject, NID_organizationName, organization) &&
            add_field(subject, NID_commonName, name);
 }
@@ -48,22 +51,40 @@ int64_t identity_expiry_s(const X509 *certificate)
     return ASN1_TIME_to_tm(X509_get0_notAfter(certificate), &expiry) ? timegm(&expiry) : 0;
 }
 
-bool identity_read(const X509 *certificate, struct identity *out)
+static bool read_node(const X509 *certificate, struct identity *out)
 {
     char text[FIELD_BYTES_MAX];
-    const char *id = read_field(certificate, NID_organizationName, CLUSTER_PREFIX, text);
-    if (strlen(id) != CLUSTER_ID_BYTES || id[strspn(id, "0123456789abcdef")])
-        return false;
-    memcpy(out->cluster_id, id, sizeof out->cluster_id);
-
     char *end;
     unsigned long node =
         strtoul(read_field(certificate, NID_commonName, NODE_PREFIX, text), &end, 10);
     if (*end || node < 1 || node > NODES_MAX)
         return false;
     out->node = (node_id)node;
-    out->expiry_s = identity_expiry_s(certificate);
-    return out->expiry_s != 0;
+    return true;
+}
+
+static bool read_client(const X509 *certificate, struct identity *out)
+{
+    char text[FIELD_BYTES_MAX];
+    char *end;
+    unsigned long long id =
+        strtoull(read_field(certificate, NID_commonName, CLIENT_PREFIX, text), &end, 10);
+    if (*end != ' ' || id < CLIENT_ID_MIN || id > UINT32_MAX || !client_name_valid(end + 1))
+        return false;
+    out->client = (client_id)id;
+    snprintf(out->client_name, sizeof out->client_name, "%s", end + 1);
+    return true;
+}
+
+bool identity_read(const X509 *certificate, struct identity *out)
+{
+    char text[FIELD_BYTES_MAX];
+    const char *id = read_field(certificate, NID_organizationName, CLUSTER_PREFIX, text);
+    if (strlen(id) != CLUSTER_ID_BYTES || id[strspn(id, "0123456789abcdef")])
+        return false;
+    *out = (struct identity){.expiry_s = identity_expiry_s(certificate)};
+    memcpy(out->cluster_id, id, sizeof out->cluster_id);
+    return out->expiry_s != 0 && (read_node(certificate, out) || read_client(certificate, out));
 }
 
 /* Returns the file's content as a stream, or NULL. The memory is wiped when it is freed. */

@@ -1,8 +1,10 @@
-/* Who a certificate says its holder is: the subject "O=isrfs CLUSTER-ID, CN=node ID". */
+/* Who a certificate says its holder is: the subject "O=isrfs CLUSTER-ID, CN=node ID", or for a
+ * client "CN=client ID NAME". */
 #pragma once
 
 #include <openssl/types.h>
 
+#include "replication/base/client_id.h"
 #include "replication/base/cluster.h"
 
 /* The files of a node directory that TLS uses. */
@@ -12,14 +14,17 @@
 
 struct identity {
     char cluster_id[CLUSTER_ID_BYTES + 1];
-    node_id node;
+    node_id node; /* 0 for a client, and for the authority. */
+    client_id client;
+    char client_name[CLIENT_NAME_BYTES_MAX + 1];
     int64_t expiry_s; /* Since 1970. */
 };
 
-/* Fills in an empty subject. Node 0 is the cluster's authority. Returns whether it could. */
-bool identity_write(X509_NAME *subject, const char *cluster_id, node_id node);
+/* Fills in an empty subject. With neither a node nor a client, it is the authority's. Returns
+ * whether it could. */
+bool identity_write(X509_NAME *subject, const struct identity *identity);
 
-/* Returns whether the certificate names a node. It does not check who signed it. */
+/* Returns whether the certificate names a node or a client. It does not check who signed it. */
 bool identity_read(const X509 *certificate, struct identity *out);
 
 /* Since 1970; 0 if the date is malformed. */

@@ -14,6 +14,7 @@
 #include <openssl/rand.h>
 #include <utlist.h>
 
+#include "replication/net/client_connections.h"
 #include "replication/net/dialer.h"
 #include "replication/net/events.h"
 #include "replication/net/framing.h"
@@ -77,6 +78,7 @@ struct peer {
 struct link_table {
     struct network_receiver receiver;
     node_id self;
+    struct client_connections *clients;
     struct hello hello; /* Ours, as last sent. */
     bool started;
 
@@ -342,6 +344,24 @@ static void on_refused_as_rival(struct session *session, enum rival rival)
     announce(session->link, rival == RIVAL_RUNNING ? LINK_DUPLICATE : LINK_CONTESTED);
 }
 
+/* A client is told nothing of this node's storage. One of another version finds that out itself. */
+static void on_client_hello(struct session *session, struct slice frame)
+{
+    struct hello hello;
+    struct buffer answer = {0};
+    hello_encode(&answer, &(struct hello){.version = WIRE_VERSION, .lane = LANE_DATA});
+    connection_send(session->connection, buffer_slice(&answer), (struct slice){0});
+    buffer_free(&answer);
+    int rc = hello_decode(frame, &hello);
+    if (rc < 0) {
+        connection_dismiss(session->connection, rc);
+        return;
+    }
+    session_detach(session);
+    client_connections_add(session->table->clients, session->connection);
+    free(session);
+}
+
 static void on_hello(struct session *session, struct slice frame)
 {
     struct peer *peer = peer_of(session->table, connection_identity(session->connection)->node);
@@ -375,6 +395,10 @@ static bool on_frame(void *context, struct slice frame)
 {
     struct session *session = context;
     struct link *link = session->link;
+    if (connection_identity(session->connection)->client) {
+        on_client_hello(session, frame);
+        return true;
+    }
     if (!link || link->up != session) {
         on_hello(session, frame);
         return true;
@@ -506,6 +530,7 @@ struct link_table *link_table_new(const struct link_table_options *options)
 {
     struct link_table *table = memory_zeroed(sizeof *table);
     table->self = options->self;
+    table->clients = options->clients;
     table->shared.events = options->events;
     table->shared.tls = options->tls;
     table->shared.handler = &connection_handler;
@@ -519,6 +544,7 @@ void link_table_start(struct link_table *table, const struct storage_chain *chai
     assert(!table->started);
     table->started = true;
     table->receiver = receiver;
+    table->clients->receiver = &table->receiver;
     table->hello = (struct hello){.version = WIRE_VERSION, .chain = *chain};
     int drawn = RAND_bytes((uint8_t *)&table->hello.instance, sizeof table->hello.instance);
     assert(drawn == 1);

@@ -5,6 +5,7 @@
 #include "replication/net/connection.h"
 #include "replication/wire/network.h"
 
+struct client_connections;
 struct link_table;
 
 /* Connections that were accepted and are not links yet. Another one displaces the oldest. */
@@ -14,6 +15,7 @@ enum { PENDING_CONNECTIONS_MAX = 64 };
 struct link_table_options {
     struct event_base *events;
     const struct tls *tls;
+    struct client_connections *clients; /* Takes over the connections that turn out to be theirs. */
     node_id self;
     uint32_t handshake_timeout_ms;
 };

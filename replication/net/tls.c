@@ -32,7 +32,8 @@ static int verify_peer(int trusted, X509_STORE_CTX *store)
         X509_STORE_CTX_set_error(store, X509_V_ERR_CERT_REJECTED);
     else if (nodeset_has(peer->shut_out, peer->identity.node))
         X509_STORE_CTX_set_error(store, X509_V_ERR_CERT_REVOKED);
-    else if (!nodeset_has(peer->allowed, peer->identity.node))
+    else if (peer->identity.client ? !SSL_is_server(session)
+                                   : !nodeset_has(peer->allowed, peer->identity.node))
         X509_STORE_CTX_set_error(store, X509_V_ERR_HOSTNAME_MISMATCH);
     else
         return 1;
@@ -75,7 +76,7 @@ static const char *mismatch(struct tls *tls, X509 *certificate, EVP_PKEY *key,
     if (!identity_read(certificate, &tls->self) || strcmp(tls->self.cluster_id, cluster_id) != 0)
         return "is not of this cluster";
     if (tls->self.node != self)
-        return "belongs to another node";
+        return self ? "belongs to another node" : "is not a client's";
     if (X509_verify(certificate, X509_get0_pubkey(tls->authority)) != 1)
         return "was not signed by " AUTHORITY_CERTIFICATE_FILE;
     if (X509_check_private_key(certificate, key) != 1)
@@ -136,6 +137,11 @@ static int check_successor(const struct tls *tls, const struct tls *next, const 
                     "%s/" AUTHORITY_CERTIFICATE_FILE " is another authority's", directory);
         return problem_remedy(problem, "copy the three files that 'isrfs renew' lists");
     }
+    if (next->self.client != tls->self.client) {
+        problem_set(problem, -EKEYREJECTED, "%s/" NODE_CERTIFICATE_FILE " is another client's",
+                    directory);
+        return problem_remedy(problem, "mount again to change to that client");
+    }
     if (in_date(next->authority) && in_date(SSL_CTX_get0_certificate(next->context)))
         return 0;
     problem_set(problem, -EKEYEXPIRED, "%s/%s has expired, or is not yet valid", directory,
@@ -159,6 +165,11 @@ int tls_reload(struct tls *tls, const char *directory, struct problem *problem)
     ERR_clear_error();
     tls_close(next);
     return rc;
+}
+
+const struct identity *tls_identity(const struct tls *tls)
+{
+    return &tls->self;
 }
 
 int64_t tls_expiry_s(const struct tls *tls)
@@ -215,9 +226,9 @@ static void explain_alert(const SSL *session, int alert, const char *who, struct
 {
     const struct tls *tls = SSL_CTX_get_app_data(SSL_get_SSL_CTX(session));
     if (alert == SSL_AD_CERTIFICATE_EXPIRED) {
-        problem_set(problem, -EKEYREVOKED,
-                    "%s says that this node's certificate, good until %s, has expired", who,
-                    text_time(tls->self.expiry_s * 1000).text);
+        problem_set(
+            problem, -EKEYREVOKED, "%s says that this %s's certificate, good until %s, has expired",
+            who, tls->self.client ? "client" : "node", text_time(tls->self.expiry_s * 1000).text);
         problem_remedy(problem, "%s",
                        tls->self.expiry_s <= time(NULL)
                            ? RENEWAL_REMEDY

@@ -8,12 +8,13 @@ struct tls;
 
 /* The other end of one session. */
 struct tls_peer {
-    nodeset allowed; /* Who it may be. */
+    nodeset allowed; /* Who it may be. One that has dialed may also be any client. */
     nodeset shut_out; /* Who is told that its certificate is revoked. */
     struct identity identity; /* Who it is, once the handshake has finished. */
 };
 
-/* Reads them from a node directory, and checks that they belong together, to `self`. */
+/* Reads them from a node directory, and checks that they belong together, to `self`.
+ * That is 0 for a client. */
 int tls_open(const char *directory, const char *cluster_id, node_id self, struct tls **out,
              struct problem *problem);
 void tls_close(struct tls *tls);
@@ -21,6 +22,8 @@ void tls_close(struct tls *tls);
 /* Reads them again, for sessions yet to be made. They must also be in date, and of the same
  * authority. On a problem nothing changes. */
 int tls_reload(struct tls *tls, const char *directory, struct problem *problem);
+
+const struct identity *tls_identity(const struct tls *tls);
 
 /* The certificate's, or the authority's if that comes first. */
 int64_t tls_expiry_s(const struct tls *tls);

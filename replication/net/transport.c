@@ -1,10 +1,12 @@
 #include "replication/net/transport.h"
 
 #include "replication/net/acceptor.h"
+#include "replication/net/client_connections.h"
 
 struct transport {
     struct network network;
     struct link_table *links;
+    struct client_connections clients;
     nodeset unflushed[LANE_COUNT]; /* Links that have been sent to in this turn. */
 
     struct event_base *events;
@@ -17,10 +19,21 @@ static struct transport *transport_of(struct network *network)
     return CONTAINER_OF(network, struct transport, network);
 }
 
+static struct connection *connection_to(struct network *network, node_id peer, enum lane lane)
+{
+    const struct transport *transport = transport_of(network);
+    return peer > NODES_MAX ? client_connections_find(&transport->clients, peer)
+                            : link_table_connection(transport->links, peer, lane);
+}
+
 static void network_send(struct network *network, node_id peer, enum lane lane, struct slice head,
                          struct slice body)
 {
     struct transport *transport = transport_of(network);
+    if (peer > NODES_MAX) {
+        client_connections_send(&transport->clients, peer, head, body);
+        return;
+    }
     struct connection *connection = link_table_connection(transport->links, peer, lane);
     if (connection) {
         connection_send(connection, head, body);
@@ -38,6 +51,7 @@ void transport_flush(struct transport *transport)
         }
         transport->unflushed[lane] = 0;
     }
+    client_connections_flush(&transport->clients);
 }
 
 static void network_send_now(struct network *network)
@@ -47,22 +61,23 @@ static void network_send_now(struct network *network)
 
 static struct link_state network_state(struct network *network, node_id peer, enum lane lane)
 {
-    const struct connection *connection =
-        link_table_connection(transport_of(network)->links, peer, lane);
+    const struct connection *connection = connection_to(network, peer, lane);
     return connection ? connection_state(connection) : (struct link_state){0};
 }
 
 static void network_resume(struct network *network, node_id peer, enum lane lane)
 {
-    struct connection *connection = link_table_connection(transport_of(network)->links, peer, lane);
+    struct connection *connection = connection_to(network, peer, lane);
     if (connection)
         connection_resume(connection);
 }
 
 static void network_reset(struct network *network, node_id peer, enum lane lane)
 {
-    struct connection *connection = link_table_connection(transport_of(network)->links, peer, lane);
-    if (connection)
+    struct connection *connection = connection_to(network, peer, lane);
+    if (connection && peer > NODES_MAX)
+        connection_dismiss(connection, -ECONNABORTED);
+    else if (connection)
         connection_end(connection, -ECONNABORTED);
 }
 
@@ -93,6 +108,7 @@ struct transport *transport_new(const struct transport_options *options)
     transport->links = link_table_new(&(struct link_table_options){
         .events = options->events,
         .tls = options->tls,
+        .clients = &transport->clients,
         .self = options->self,
         .handshake_timeout_ms =
             options->handshake_timeout_ms ? options->handshake_timeout_ms : HANDSHAKE_TIMEOUT_MS,
@@ -129,6 +145,7 @@ void transport_free(struct transport *transport)
     if (!transport)
         return;
     acceptor_free(transport->acceptor);
+    client_connections_free(&transport->clients);
     link_table_free(transport->links);
     free(transport);
 }

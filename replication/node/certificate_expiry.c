@@ -9,7 +9,15 @@ void node_set_certificate_expiry(struct node *node, int64_t expiry_s)
     node->expiry.warning_due_s = 0;
     errors_notice(&node->runtime, "loaded a certificate that is good until %s",
                   text_time(expiry_s * 1000).text);
-    certificate_expiry_review(node);
+    if (!node->runtime.client) {
+        certificate_expiry_review(node);
+        return;
+    }
+
+    /* A node ends a client's link when the certificate that it was made with expires. */
+    node->expiry.reloaded = true;
+    NODESET_FOREACH(id, node->runtime.host.linked)
+        network_reset_links(node->options.network, id);
 }
 
 /* Once a day, and at the moment of expiry. */

@@ -9,6 +9,7 @@ struct node;
 struct certificate_expiry {
     int64_t warning_due_s;
     struct call proposal;
+    bool reloaded; /* On a client: session.c has yet to tell the nodes. */
 };
 
 void certificate_expiry_review(struct node *node);

@@ -1,6 +1,7 @@
 #include "replication/node/dispatch.h"
 
 #include "replication/client/client_partition.h"
+#include "replication/metadata/rules.h"
 #include "replication/node/heartbeats.h"
 #include "replication/node/node.h"
 #include "replication/partition/leader.h"
@@ -29,7 +30,8 @@ static bool on_raft(struct node *node, node_id from, const struct message *messa
 static bool on_propose(struct node *node, node_id from, const struct message *message)
 {
     struct command command;
-    if (command_decode(message->payload, &command) < 0 || command.origin != from)
+    if (command_decode(message->payload, &command) < 0 ||
+        command.origin != (command.client ? 0 : from))
         return false;
     struct quorum_event event = {.kind = QUORUM_PROPOSE, .peer = from, .bytes = message->payload};
     node_post_to_quorum(node, &event);
@@ -62,8 +64,14 @@ static bool on_echo(struct node *node, node_id from, const struct message *messa
                                runtime_now(&node->runtime));
 }
 
-/* links.c has joined the pieces, so this one was inside another. */
-static bool on_piece(struct node *node, node_id from, const struct message *message)
+static bool on_leases(struct node *node, node_id from, const struct message *message)
+{
+    (void)from;
+    return leases_renew(&node->controller, message->payload);
+}
+
+/* Only a client polls. And links.c has joined the pieces, so one that comes here was in another. */
+static bool on_misplaced(struct node *node, node_id from, const struct message *message)
 {
     (void)node;
     (void)from;
@@ -113,11 +121,13 @@ static void to_delayed_watches(struct local_partition *local, node_id from,
     delayed_watches_on_request(local->replica, from, message);
 }
 
-/* Each type has exactly one of the two handlers. */
+/* Each type has exactly one of the two handlers. Besides those that name rights here, a client may
+ * send only polls, commands and what keeps its link going, which gateway.c takes. */
 static const struct route {
     bool (*node)(struct node *node, node_id from, const struct message *message);
     void (*partition)(struct local_partition *local, node_id from, const struct message *message);
     bool drop_if_unknown; /* If there is no such partition, it is dropped without a reply. */
+    uint32_t rights;
 } routes[MESSAGE_TYPE_COUNT] = {
     [MESSAGE_HEARTBEAT] = {.node = on_heartbeat},
     [MESSAGE_RAFT] = {.node = on_raft},
@@ -127,31 +137,42 @@ static const struct route {
     [MESSAGE_SESSION_END] = {.partition = to_protocol},
     [MESSAGE_APPEND] = {.partition = to_protocol},
     [MESSAGE_ACK] = {.partition = to_protocol},
-    [MESSAGE_PRODUCE] = {.partition = to_protocol},
+    [MESSAGE_PRODUCE] = {.partition = to_protocol, .rights = RIGHT_APPEND},
     [MESSAGE_PRODUCED] = {.partition = to_producer},
-    [MESSAGE_STAT] = {.partition = to_rpc_handlers},
-    [MESSAGE_READ] = {.partition = to_delayed_fetches},
-    [MESSAGE_SYNC] = {.partition = to_protocol},
-    [MESSAGE_STATUS] = {.partition = to_rpc_handlers},
+    [MESSAGE_STAT] = {.partition = to_rpc_handlers, .rights = RIGHTS_ANY},
+    [MESSAGE_READ] = {.partition = to_delayed_fetches, .rights = RIGHT_READ},
+    [MESSAGE_SYNC] = {.partition = to_protocol, .rights = RIGHT_APPEND | RIGHT_READ},
+    [MESSAGE_STATUS] = {.partition = to_rpc_handlers, .rights = RIGHTS_ANY},
     [MESSAGE_LOG_INFO] = {.partition = to_rpc_handlers},
     [MESSAGE_COPY_BLOCK] = {.partition = to_delayed_fetches},
     [MESSAGE_COPY_ENTRY] = {.partition = to_rpc_handlers},
     [MESSAGE_VERIFY] = {.partition = to_scrub},
-    [MESSAGE_CONSUMER_FETCH] = {.partition = to_delayed_fetches},
+    [MESSAGE_CONSUMER_FETCH] = {.partition = to_delayed_fetches, .rights = RIGHT_READ},
     [MESSAGE_REPLY] = {.node = on_reply},
-    [MESSAGE_WATCH] = {.partition = to_delayed_watches, .drop_if_unknown = true},
+    [MESSAGE_WATCH] = {.partition = to_delayed_watches,
+                       .drop_if_unknown = true,
+                       .rights = RIGHTS_ANY},
     [MESSAGE_WATCH_REPLY] = {.partition = to_append_watch, .drop_if_unknown = true},
-    [MESSAGE_PIECE] = {.node = on_piece},
+    [MESSAGE_PIECE] = {.node = on_misplaced},
     [MESSAGE_PROBE] = {.node = on_probe},
     [MESSAGE_MARK] = {.node = on_mark},
     [MESSAGE_ECHO] = {.node = on_echo},
+    [MESSAGE_POLL] = {.node = on_misplaced},
+    [MESSAGE_POLLED] = {.node = home_on_polled},
+    [MESSAGE_VIEW] = {.node = home_on_view},
+    [MESSAGE_LEASES] = {.node = on_leases},
 };
+
+uint32_t dispatch_rights(enum message_type type)
+{
+    return routes[type].rights;
+}
 
 bool dispatch_message(struct node *node, node_id from, const struct message *message)
 {
     const struct route *route = &routes[message->type];
     assert(!route->node != !route->partition);
-    if (identity_check_blocks(&node->identity_check, message->type))
+    if (!node->runtime.client && identity_check_blocks(&node->identity_check, message->type))
         return true;
     if (route->node)
         return route->node(node, from, message);

@@ -6,5 +6,9 @@
 
 struct node;
 
+/* The enum right bits of which a client needs one on the partition to send it. With none, no client
+ * may. */
+uint32_t dispatch_rights(enum message_type type);
+
 /* Returns false if the message is malformed. */
 bool dispatch_message(struct node *node, node_id from, const struct message *message);

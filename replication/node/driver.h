@@ -15,6 +15,7 @@
 #include "replication/wire/network.h"
 #include "replication/wire/node_health.h"
 
+struct call;
 struct client;
 struct ledger;
 struct node;
@@ -22,7 +23,8 @@ struct node;
 /* The node copies these, but for the five interfaces, which must outlive it. */
 struct node_options {
     const struct cluster *cluster;
-    node_id self;
+    node_id self; /* 0 for a client, which has no replica and uses no quorum. */
+    client_id client;
     const char *node_directory;
     const char *data_directory;
     const char *lost_directory;
@@ -63,6 +65,10 @@ const struct storage_chain *node_storage_chain(const struct node *node);
 
 /* Opens and recovers the replicas. After this the node answers calls, with or without peers. */
 int node_start(struct node *node, struct problem *problem);
+
+/* Ends when a client has its view and its session, or with -ETIMEDOUT after a few seconds. A node's
+ * refusal meanwhile is a node_failure(), and then it does not end. On a node it ends at once. */
+void node_await_session(struct node *node, struct call *call);
 
 /* What a mount uses. It lasts as long as the node. */
 struct client *node_client(struct node *node);

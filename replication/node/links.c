@@ -11,11 +11,13 @@
 static bool genuine(const struct node *node, node_id peer, enum lane lane)
 {
     return !nodeset_has(roster_shut_out(&node->runtime.roster), peer) &&
-           identity_check_genuine(node, peer, lane);
+           (node->runtime.client || identity_check_genuine(node, peer, lane));
 }
 
 bool links_may_send(const struct node *node, node_id peer, enum message_type type)
 {
+    if (node->runtime.client)
+        return peer != 0;
     return !identity_check_blocks(&node->identity_check, type) &&
            (peer == node->runtime.host.self || type == MESSAGE_HEARTBEAT ||
             genuine(node, peer, message_lane(type)));
@@ -79,11 +81,17 @@ static void on_piece(struct node *node, node_id peer, const struct message *piec
 static bool on_frame(void *context, node_id id, enum lane lane, struct slice frame)
 {
     struct node *node = context;
+    if (client_links_is_peer(id)) {
+        gateway_on_frame(node, id, frame);
+        return true;
+    }
     struct peer *peer = &node->runtime.peers[id];
     struct network *network = node->options.network;
     if (!genuine(node, id, lane) || runtime_stopped(&node->runtime))
         return true;
-    if (lane == LANE_DATA && inbox_full(&peer->inbox)) {
+
+    /* A client's view comes on the same link. It parks only replies that it has asked for. */
+    if (lane == LANE_DATA && !node->runtime.client && inbox_full(&peer->inbox)) {
         peer->paused = true;
         return false;
     }
@@ -168,9 +176,23 @@ void links_on_identity_checked(struct node *node)
     }
 }
 
-static void on_link(void *context, const struct link_event *event)
+/* On a client, one link to each node carries both lanes. */
+static void on_uplink(struct node *node, const struct link_event *event)
 {
-    struct node *node = context;
+    struct peer *peer = &node->runtime.peers[event->peer];
+    bool up = event->change == LINK_UP;
+    if (event->change == LINK_DRAINED)
+        return;
+    peer->refused = event->change == LINK_REFUSED;
+    if (peer->refused)
+        return;
+    peer->linked[LANE_CONTROL] = peer->linked[LANE_DATA] = up;
+    home_on_link(node, event->peer, up);
+    on_data_link(node, event->peer, up);
+}
+
+static void on_node_link(struct node *node, const struct link_event *event)
+{
     struct peer *peer = &node->runtime.peers[event->peer];
     identity_check_on_link(node, event);
     if (event->change == LINK_RIVAL) {
@@ -205,10 +227,24 @@ static void on_link(void *context, const struct link_event *event)
         on_control_up(node, event->peer);
 }
 
+static void on_link(void *context, const struct link_event *event)
+{
+    struct node *node = context;
+    if (client_links_is_peer(event->peer))
+        gateway_on_link(node, event);
+    else if (node->runtime.client)
+        on_uplink(node, event);
+    else
+        on_node_link(node, event);
+}
+
 static void on_problem(void *context, const struct problem *problem)
 {
     struct node *node = context;
-    errors_add(&node->runtime, 0, NULL, problem);
+    if (node->runtime.client)
+        home_on_problem(node, problem);
+    else
+        errors_add(&node->runtime, 0, NULL, problem);
 }
 
 struct network_receiver node_receiver(struct node *node)

@@ -25,7 +25,9 @@ void members_review_soon(struct node *node)
 uint32_t members_spare_descriptors(const struct node *node)
 {
     uint32_t all = node->options.descriptors_max;
-    uint32_t links = node->options.member_descriptors * nodeset_count(node->runtime.roster.members);
+    uint32_t links =
+        node->options.member_descriptors * nodeset_count(node->runtime.roster.members) +
+        HASH_COUNT(node->runtime.client_links.all);
     return all > links + LOG_DESCRIPTORS_MIN ? all - links : MIN(all, LOG_DESCRIPTORS_MIN);
 }
 
@@ -84,7 +86,7 @@ void members_on_applied(struct node *node)
     membership_roster(metadata, &recorded);
     roster_merge(roster, &recorded);
     recompute_highest_index(node, roster_shut_out(roster));
-    if (!nodeset_has(roster->members, runtime->host.self)) {
+    if (!runtime->client && !nodeset_has(roster->members, runtime->host.self)) {
         members_on_removed(node);
         return;
     }

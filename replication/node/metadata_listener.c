@@ -12,6 +12,7 @@
 #include "replication/metadata/cursor_files.h"
 #include "replication/metadata/membership.h"
 #include "replication/metadata/snapshot.h"
+#include "replication/metadata/view.h"
 #include "replication/node/heartbeats.h"
 #include "replication/node/node.h"
 #include "replication/node/node_partition.h"
@@ -39,8 +40,9 @@ static void sweep_all(struct node *node)
 int metadata_listener_open_replicas(struct node *node, struct problem *problem)
 {
     struct runtime *runtime = &node->runtime;
-    if (runtime->replicas_open || runtime->phase != PHASE_RUNNING ||
-        runtime->metadata->index < node->replicas.storage.applied)
+    bool current = runtime->client ? runtime->metadata->nodes[0] != NULL
+                                   : runtime->metadata->index >= node->replicas.storage.applied;
+    if (runtime->replicas_open || runtime->phase != PHASE_RUNNING || !current)
         return 0;
 
     runtime->replicas_open = true;
@@ -220,21 +222,17 @@ static void apply(struct node *node, uint64_t index, struct slice bytes, nodeset
     if (bytes.size)
         announce(node, &command);
     after_applying(node, &command);
+    if (bytes.size)
+        gateway_on_applied(node, &command, &change);
 }
 
-static void restore(struct node *node, uint64_t index, struct slice bytes)
+/* Takes over `metadata`. */
+static void replace(struct node *node, struct metadata *metadata)
 {
     struct runtime *runtime = &node->runtime;
-    struct metadata *metadata;
-    int rc = snapshot_decode(bytes, &metadata);
-    if (rc < 0) {
-        refuse_format(node, rc, "snapshot");
-        return;
-    }
-
     struct metadata *old = runtime->metadata;
     runtime->host.metadata = runtime->metadata = metadata;
-    runtime->shared_index = metadata->index = index;
+    runtime->shared_index = metadata->index;
     name_changes_on_snapshot(&node->client, old);
     log_history(node, old->history.last_serial);
     metadata_free(old);
@@ -242,7 +240,61 @@ static void restore(struct node *node, uint64_t index, struct slice bytes)
         follow_change(node, (struct change){.every_partition = true, .every_lock = true});
         sweep_all(node);
     }
+}
+
+static void restore(struct node *node, uint64_t index, struct slice bytes)
+{
+    struct metadata *metadata;
+    int rc = snapshot_decode(bytes, &metadata);
+    if (rc < 0) {
+        refuse_format(node, rc, "snapshot");
+        return;
+    }
+
+    metadata->index = index;
+    replace(node, metadata);
     after_applying(node, NULL);
+    gateway_on_applied(node, NULL, NULL);
+}
+
+static int apply_update(struct node *node, struct view_update *update)
+{
+    struct runtime *runtime = &node->runtime;
+    struct metadata *view = runtime->metadata;
+    struct change change;
+    struct names_before before;
+    if (update->kind == UPDATE_COMMAND)
+        name_changes_prepare(view, &update->command, &before);
+    int rc = view_apply(&view, update, &change);
+    if (view != runtime->metadata && rc == 0) {
+        replace(node, view);
+    } else if (view != runtime->metadata) {
+        metadata_free(view);
+    } else {
+        if (update->kind == UPDATE_COMMAND)
+            name_changes_on_command(&node->client, &update->command, &before);
+        runtime->shared_index = view->index;
+        if (runtime->replicas_open)
+            follow_change(node, change);
+    }
+    return rc;
+}
+
+int metadata_listener_on_update(struct node *node, struct slice bytes)
+{
+    struct view_update update;
+    struct problem problem;
+    if (view_decode(bytes, &update) < 0 ||
+        (update.kind != UPDATE_SNAPSHOT && !node->runtime.metadata->nodes[0]))
+        return -EPROTO;
+    int rc = apply_update(node, &update);
+    if (!node->runtime.metadata->nodes[0])
+        return rc;
+    session_on_update(node);
+    members_on_applied(node);
+    metadata_listener_open_replicas(node, &problem);
+    proposals_on_applied(&node->runtime, NULL);
+    return rc;
 }
 
 static void take_snapshot(struct node *node)

@@ -17,7 +17,7 @@ int node_open(const struct node_options *options, struct node **out, struct prob
                                         .storage_id = MAX(options->random, 1)};
     snprintf(expected.cluster, sizeof expected.cluster, "%s", options->cluster->id);
     snprintf(expected.boot_id, sizeof expected.boot_id, "%s", options->boot_id);
-    if (identity_check_data_directory(options, &expected, problem) < 0)
+    if (!options->client && identity_check_data_directory(options, &expected, problem) < 0)
         return problem->code;
     struct storage storage;
     int rc = storage_open(&storage, options->disk, options->data_directory, &expected, problem);
@@ -36,6 +36,11 @@ int node_open(const struct node_options *options, struct node **out, struct prob
     node->mount_point = options->mount_point ? memory_string(options->mount_point) : NULL;
     node->next_step_ms = NEVER;
     wiring_build(node, &storage);
+    if (options->client) {
+        home_open(node);
+        *out = node;
+        return 0;
+    }
     rc = storage_versions_open(node, problem);
     if (rc == 0)
         rc = replica_manager_open_ring(&node->replicas, options->ring_bytes, problem);
@@ -70,7 +75,7 @@ int node_start(struct node *node, struct problem *problem)
         *problem = runtime->failure;
         return problem->code;
     }
-    if (!node->replicas.storage.identity.has_quorum_store) {
+    if (!runtime->client && !node->replicas.storage.identity.has_quorum_store) {
         node->replicas.storage.identity.has_quorum_store = true;
         if (storage_save(&node->replicas.storage, problem) < 0)
             return problem->code;
@@ -81,8 +86,10 @@ int node_start(struct node *node, struct problem *problem)
     node->options.network->set_roster(node->options.network, &runtime->roster);
     int rc = metadata_listener_open_replicas(node, problem);
     peers_start(runtime);
-    storage_versions_start(node);
-    identity_check_start(node);
+    if (!runtime->client) {
+        storage_versions_start(node);
+        identity_check_start(node);
+    }
     return rc;
 }
 
@@ -131,27 +138,39 @@ static uint64_t step_identity_check(struct node *node)
     return deadline;
 }
 
-/* Lets each module act once, and returns the earliest of their deadlines. */
-static uint64_t step_modules(struct node *node)
+/* A client's session stands in for all this. */
+static uint64_t step_membership(struct node *node)
 {
-    outbox_deliver(&node->runtime);
-    links_step(node);
     uint64_t deadline = step_pause(node);
     deadline = earlier_deadline(deadline, step_identity_check(node));
     registration_step(node);
     committed_points_step(node);
+    return earlier_deadline(deadline, gateway_step(node));
+}
+
+/* Lets each module act once, and returns the earliest of their deadlines. */
+static uint64_t step_modules(struct node *node)
+{
+    bool member = !node->runtime.client;
+    outbox_deliver(&node->runtime);
+    links_step(node);
+    uint64_t deadline = member ? step_membership(node) : home_step(node);
     timers_run(&node->runtime.timers, runtime_now(&node->runtime));
     node_partitions_step(node);
     deadline = earlier_deadline(deadline, disk_space_step(&node->replicas));
-    deadline = earlier_deadline(deadline, drain_step(&node->controller));
-    deadline = earlier_deadline(deadline, heartbeats_step(node));
+    if (member) {
+        deadline = earlier_deadline(deadline, drain_step(&node->controller));
+        deadline = earlier_deadline(deadline, heartbeats_step(node));
+    }
     deadline = earlier_deadline(deadline, locks_step(&node->client));
     deadline = earlier_deadline(deadline, proposals_step(&node->runtime));
     waits_step(&node->runtime);
     deadline = earlier_deadline(deadline, append_watches_step(&node->client));
     deadline = earlier_deadline(deadline, notifier_step(&node->client));
-    deadline = earlier_deadline(deadline, members_step(node));
-    deadline = earlier_deadline(deadline, storage_versions_step(node));
+    if (member) {
+        deadline = earlier_deadline(deadline, members_step(node));
+        deadline = earlier_deadline(deadline, storage_versions_step(node));
+    }
     deadline = earlier_deadline(deadline, shutdown_step(node));
     deadline = earlier_deadline(deadline, outbox_step(&node->runtime));
     return earlier_deadline(deadline, timers_next_ms(&node->runtime.timers));
@@ -187,6 +206,9 @@ void node_close(struct node *node)
 
     client_free(&node->client);
     storage_versions_close(node);
+    home_close(node);
+    gateway_free(&node->gateway);
+    leases_free(&node->controller.leases);
     committed_points_free(&node->committed_points);
     replica_manager_free(&node->replicas);
     runtime_free(&node->runtime);

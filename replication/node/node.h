@@ -11,8 +11,11 @@
 #include "replication/node/certificate_expiry.h"
 #include "replication/node/committed_points.h"
 #include "replication/node/driver.h"
+#include "replication/node/gateway.h"
+#include "replication/node/home.h"
 #include "replication/node/identity_check.h"
 #include "replication/node/members.h"
+#include "replication/node/session.h"
 #include "replication/node/shutdown.h"
 #include "replication/node/storage_versions.h"
 #include "replication/replica/replica_manager.h"
@@ -40,9 +43,15 @@ struct node {
     struct members members;
     struct certificate_expiry expiry;
     struct shutdown shutdown;
+    struct gateway gateway;
+
+    /* A client has these in place of the quorum, the heartbeats and the registration. */
+    struct home home;
+    struct session session;
 };
 
 static inline void node_post_to_quorum(const struct node *node, const struct quorum_event *event)
 {
-    node->options.quorum.post(node->options.quorum.context, event);
+    if (!node->runtime.client)
+        node->options.quorum.post(node->options.quorum.context, event);
 }

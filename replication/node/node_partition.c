@@ -49,7 +49,7 @@ static void log_leadership(const struct local_partition *local, const struct lea
     struct runtime *runtime = local->runtime;
     const struct leadership *old = &local->partition.leadership;
     bool differs = now->leader_epoch != old->leader_epoch || now->isr != old->isr;
-    if (differs && now->leader == runtime->host.self && runtime->host.registered)
+    if (differs && now->leader && now->leader == runtime->host.self && runtime->host.registered)
         errors_notice(runtime, "%s: leading in epoch %d, with ISR %s", local->name,
                       now->leader_epoch, text_nodes(now->isr).text);
 }
@@ -110,7 +110,16 @@ void node_partitions_on_link(struct node *node, node_id peer, bool up)
     for (struct local_partition *local = node->runtime.partitions; local; local = local->hh.next) {
         partition_on_link(&local->partition, peer);
         client_partition_on_link(local->client, peer, up);
-        delayed_fetches_forget(local->replica, nodeset_of(peer));
+        delayed_fetches_forget(local->replica, peer);
+    }
+}
+
+void node_partitions_forget_client(struct node *node, node_id peer)
+{
+    for (struct local_partition *local = node->runtime.partitions; local; local = local->hh.next) {
+        partition_on_link(&local->partition, peer);
+        delayed_fetches_forget(local->replica, peer);
+        delayed_watches_forget(local->replica, peer);
     }
 }
 

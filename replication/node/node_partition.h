@@ -17,6 +17,9 @@ void node_partition_remove_file(struct local_partition *local, uint64_t file, ui
 /* The data lane to a peer went up or down. */
 void node_partitions_on_link(struct node *node, node_id peer, bool up);
 
+/* A client's link has gone. */
+void node_partitions_forget_client(struct node *node, node_id peer);
+
 void node_partitions_step(struct node *node);
 
 /* As the node closes: the first fails every partition's writes and streams. */

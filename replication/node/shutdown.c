@@ -31,7 +31,7 @@ static bool has_majority(const struct node *node)
 
 static bool alone(const struct node *node)
 {
-    return node->runtime.host.linked == nodeset_of(node->runtime.host.self);
+    return node->runtime.client || node->runtime.host.linked == nodeset_of(node->runtime.host.self);
 }
 
 static void begin_delivering(struct node *node)
@@ -81,10 +81,10 @@ static bool drained(const struct node *node)
 static void begin_leaving(struct node *node)
 {
     struct runtime *runtime = &node->runtime;
-    if (!runtime->host.registered)
+    if (!runtime->host.registered || (runtime->client && node->shutdown.restarting))
         return;
     struct command command = {
-        .type = COMMAND_SET_NODE_STATE,
+        .type = runtime->client ? COMMAND_END_SESSION : COMMAND_SET_NODE_STATE,
         .node = runtime->host.self,
         .node_incarnation = runtime->host.incarnation,
         .state = NODE_STOPPED,
@@ -98,7 +98,8 @@ static bool left(const struct node *node)
 {
     if (node->runtime.shut_out || members_departing(node))
         return node->runtime.shut_out;
-    return !node->shutdown.proposal.pending || !has_majority(node);
+    return !node->shutdown.proposal.pending ||
+           !(node->runtime.client ? peers_in_touch(&node->runtime) : has_majority(node));
 }
 
 static void begin_flushing(struct node *node)

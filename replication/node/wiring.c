@@ -128,6 +128,7 @@ static void build_runtime(struct node *node, uint32_t incarnation)
     const struct node_options *options = &node->options;
     struct runtime_options runtime_options = {
         .self = options->self,
+        .client = options->client,
         .incarnation = incarnation,
         .random = options->random,
         .timeout_ms = options->timeout_ms,
@@ -172,6 +173,12 @@ void wiring_build(struct node *node, const struct storage *storage)
     client_init(&node->client, &node->runtime, &client_options, &replica_operations,
                 &node_operations);
 
+    if (node->options.client) {
+        node->runtime.polls.mount_id = client_mount_id(&node->client);
+        node->client.options.lock_holder =
+            (struct lock_holder){node->options.client, node->runtime.polls.mount_id};
+    }
+    gateway_init(node);
     node->controller =
         (struct controller){.runtime = &node->runtime, .quorum = node->options.quorum};
 }

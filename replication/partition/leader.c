@@ -57,7 +57,7 @@ void leader_stop(struct leader *leader)
         leader->proposal.interrupt(&leader->proposal);
     for (uint32_t i = 0; i < leader->progress.replica_count; i++)
         follower_session_close(leader, i);
-    leader_append_forget(leader, ~(nodeset)0);
+    leader_append_forget(leader, EVERY_PEER);
     rotation_barrier_free(leader);
     free(leader);
 }
@@ -114,7 +114,7 @@ void leader_on_message(struct leader *leader, node_id from, const struct message
 
 bool leader_on_link(struct leader *leader, node_id peer)
 {
-    leader_append_forget(leader, nodeset_of(peer));
+    leader_append_forget(leader, peer);
     int slot = leadership_slot(&leader->partition->leadership, peer);
     if (slot >= 0)
         follower_session_close(leader, (uint32_t)slot);

@@ -3,6 +3,7 @@
 #include <utlist.h>
 
 #include "replication/base/checksum.h"
+#include "replication/metadata/client_table.h"
 #include "replication/metadata/rotation_chain.h"
 #include "replication/partition/leader.h"
 #include "replication/partition/records.h"
@@ -50,11 +51,15 @@ static struct delayed_reply *delay_reply(struct leader *leader, struct delayed_r
     delayed->expiry_ms = partition_now(leader->partition) +
                          partition_setting(leader->partition, SETTING_DELIVERY_TIMEOUT_MS);
     DL_APPEND(*list, delayed);
+    leader->partition->host->count_waiting(leader->partition->host, node, sizeof *delayed);
     return delayed;
 }
 
-static void drop_reply(struct delayed_reply **list, struct delayed_reply *delayed)
+static void drop_reply(struct leader *leader, struct delayed_reply **list,
+                       struct delayed_reply *delayed)
 {
+    struct partition_host *host = leader->partition->host;
+    host->count_waiting(host, delayed->node, -(ssize_t)sizeof *delayed);
     DL_DELETE(*list, delayed);
     free(delayed);
 }
@@ -65,7 +70,7 @@ static void release(struct leader *leader, struct delayed_reply **list,
     /* HW goes first, so that the writer's host can show the lines without asking. */
     follower_session_push_hw(leader, delayed->node);
     partition_send(leader->partition, delayed->node, &delayed->reply);
-    drop_reply(list, delayed);
+    drop_reply(leader, list, delayed);
 }
 
 void leader_append_release(struct leader *leader, uint64_t now_ms)
@@ -87,17 +92,44 @@ void leader_append_release(struct leader *leader, uint64_t now_ms)
     }
 }
 
-static void drop_replies(struct delayed_reply **list, nodeset nodes)
+static void drop_replies(struct leader *leader, struct delayed_reply **list, node_id peer)
 {
     struct delayed_reply *delayed;
     struct delayed_reply *next;
     DL_FOREACH_SAFE(*list, delayed, next) {
-        if (nodeset_has(nodes, delayed->node))
-            drop_reply(list, delayed);
+        if (peer == EVERY_PEER || peer == delayed->node)
+            drop_reply(leader, list, delayed);
     }
 }
 
 /* Appending */
+
+static producer_id producer_of(const struct message *message)
+{
+    producer_id id = message->produce.producer;
+    return message->client ? producer_id_of_client(message->client, id) : id;
+}
+
+/* The mount that sent a batch, as the metadata has it. */
+struct sender {
+    bool known;
+    uint32_t incarnation;
+    uint64_t fencing_token;
+};
+
+static struct sender sender_of(const struct metadata *metadata, node_id from,
+                               const struct message *message)
+{
+    if (message->client) {
+        const struct meta_session *session =
+            client_table_session(metadata, message->client, message->mount_id);
+        return session ? (struct sender){true, session->incarnation, session->fencing_token}
+                       : (struct sender){0};
+    }
+    const struct meta_node *node = metadata->nodes[from];
+    return node ? (struct sender){true, node->incarnation, node->fencing_token}
+                : (struct sender){0};
+}
 
 /* Whether a new batch may go into the log now. */
 static enum error_code admit(const struct leader *leader, bool await_commit)
@@ -127,9 +159,10 @@ static enum error_code probe(const struct leader *leader, bool await_commit)
 
 /* The followers are sent the batch first, so that their disks work while this one does. Returns
  * whether this log has it too. */
-static bool append(struct leader *leader, node_id from, const struct produce_message *produce,
+static bool append(struct leader *leader, node_id from, const struct message *message,
                    struct slice payload, uint64_t file)
 {
+    const struct produce_message *produce = &message->produce;
     struct partition *partition = leader->partition;
     struct partition_host *host = partition->host;
     struct batch batch = {
@@ -140,8 +173,8 @@ static bool append(struct leader *leader, node_id from, const struct produce_mes
         .length = (uint32_t)payload.size,
         .checksum = checksum(0, payload.data, payload.size),
         .flags = produce->one_record ? BATCH_ONE_RECORD : 0,
-        .origin = from,
-        .producer = produce->producer,
+        .origin = message->client ? message->client : from,
+        .producer = producer_of(message),
         .sequence = produce->sequence,
     };
     log_place(partition->log, &batch);
@@ -180,7 +213,7 @@ static struct slice new_bytes(const struct message *message, uint64_t last_seque
 /* A producer's batches enter the log in order. A gap is allowed only where the producer has given
  * up, which is below `floor`. If the log ends with its batch 4, batch 7 is taken only with a floor
  * of 7. So a batch that is still being retried, and is not above the last one, is in the log. */
-static enum error_code check_batch(const struct leader *leader, const struct meta_node *sender,
+static enum error_code check_batch(const struct leader *leader, const struct sender *sender,
                                    const struct message *message, const struct meta_file *file,
                                    uint64_t last_sequence)
 {
@@ -233,18 +266,18 @@ static bool try_produce(struct leader *leader, node_id from, const struct messag
 {
     struct partition *partition = leader->partition;
     const struct produce_message *produce = &message->produce;
-    const struct meta_node *sender = partition->host->metadata->nodes[from];
+    struct sender sender = sender_of(partition->host->metadata, from, message);
     const struct meta_file *file = rotation_chain_live(partition->host->metadata, produce->chain);
-    uint64_t last_sequence = log_last_sequence(partition->log, produce->producer);
+    uint64_t last_sequence = log_last_sequence(partition->log, producer_of(message));
     bool duplicate = produce->sequence && produce->sequence <= last_sequence;
 
     enum error_code error = ERROR_NONE;
-    if (!sender || sender->incarnation != produce->incarnation)
+    if (!sender.known || sender.incarnation != produce->incarnation)
         error = ERROR_RETRY;
     else if (!produce->sequence)
         error = probe(leader, produce->await_commit);
     else if (!duplicate)
-        error = check_batch(leader, sender, message, file, last_sequence);
+        error = check_batch(leader, &sender, message, file, last_sequence);
 
     bool appending = error == ERROR_NONE && produce->sequence && !duplicate;
     if (appending && rotation_barrier_bars(leader, file, message->payload.size)) {
@@ -259,7 +292,7 @@ static bool try_produce(struct leader *leader, node_id from, const struct messag
 
     /* A failed append gets no reply. A follower may have the batch, so only the next epoch's leader
      * can say whether it was stored. */
-    if (duplicate || append(leader, from, produce, new_bytes(message, last_sequence), file->id))
+    if (duplicate || append(leader, from, message, new_bytes(message, last_sequence), file->id))
         acknowledge(leader, from, produce);
     return true;
 }
@@ -310,7 +343,8 @@ static void gather_due_files(struct leader *leader)
         const struct meta_file *file =
             rotation_chain_live(leader->partition->host->metadata, produce->chain);
         if (file && file->partition->id == leader->partition->id &&
-            produce->sequence > log_last_sequence(leader->partition->log, produce->producer))
+            produce->sequence >
+                log_last_sequence(leader->partition->log, producer_of(&batch->message)))
             rotation_barrier_bars(leader, file, batch->message.payload.size);
     }
     rotation_barrier_shut_due(leader);
@@ -329,15 +363,15 @@ uint64_t leader_append_resume(struct leader *leader)
     return state->waiting ? leader->barrier.shut_ms + ROTATION_WAIT_MS_MAX : NEVER;
 }
 
-void leader_append_forget(struct leader *leader, nodeset nodes)
+void leader_append_forget(struct leader *leader, node_id peer)
 {
-    drop_replies(&leader->append.commits, nodes);
-    drop_replies(&leader->append.syncs, nodes);
+    drop_replies(leader, &leader->append.commits, peer);
+    drop_replies(leader, &leader->append.syncs, peer);
 
     struct waiting_batch *batch;
     struct waiting_batch *next;
     DL_FOREACH_SAFE(leader->append.waiting, batch, next) {
-        if (nodeset_has(nodes, batch->from))
+        if (peer == EVERY_PEER || peer == batch->from)
             drop_waiting(&leader->append, batch);
     }
 }

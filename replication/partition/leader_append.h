@@ -27,4 +27,4 @@ uint64_t leader_append_resume(struct leader *leader);
 void leader_append_release(struct leader *leader, uint64_t now_ms);
 
 /* Drops these nodes' waiting batches, and the replies held for them. */
-void leader_append_forget(struct leader *leader, nodeset nodes);
+void leader_append_forget(struct leader *leader, node_id peer);

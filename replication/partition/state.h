@@ -43,6 +43,9 @@ struct partition_host {
      */
     bool (*congested)(struct partition *partition, node_id peer, enum traffic traffic, size_t size);
 
+    /* A request of that peer has begun to wait here, or with negative `bytes` has ceased to. */
+    void (*count_waiting)(struct partition_host *host, node_id peer, ssize_t bytes);
+
     /* Asks for a step before this turn of the loop ends. */
     void (*wake)(struct partition *partition);
 
@@ -122,6 +125,9 @@ static inline uint64_t partition_setting(const struct partition *partition, enum
 {
     return partition->settings.value[setting];
 }
+
+/* In place of a peer, where all that they have asked for is to be forgotten. */
+enum { EVERY_PEER = 0 };
 
 /* Whether this node's replica is known to hold every committed record. */
 bool partition_in_sync(const struct partition *partition);

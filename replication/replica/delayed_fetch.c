@@ -35,6 +35,8 @@ static node_id requester_of(const struct delayed_fetch *delayed)
 
 static void drop(struct replica *replica, struct delayed_fetch *delayed)
 {
+    struct partition_host *host = replica->partition->host;
+    host->count_waiting(host, requester_of(delayed), -(ssize_t)sizeof *delayed);
     purgatory_remove(replica->partition, &delayed->waiter);
     HASH_DELETE(hh, replica->delayed_fetches, delayed);
     free(delayed);
@@ -66,16 +68,17 @@ void delayed_fetches_on_request(struct replica *replica, node_id from,
         .local_fetch = {.fetch = fetch, .hint = replica->local->fetch_hint},
     };
     HASH_ADD(hh, replica->delayed_fetches, request, sizeof request, delayed);
+    replica->partition->host->count_waiting(replica->partition->host, from, sizeof *delayed);
     purgatory_add(&delayed->waiter, &replica->awake_fetches, &delayed->local_fetch);
     local_partition_wake(replica->local);
 }
 
-void delayed_fetches_forget(struct replica *replica, nodeset nodes)
+void delayed_fetches_forget(struct replica *replica, node_id peer)
 {
     struct delayed_fetch *delayed;
     struct delayed_fetch *next;
     HASH_ITER(hh, replica->delayed_fetches, delayed, next) {
-        if (nodeset_has(nodes, requester_of(delayed)))
+        if (peer == EVERY_PEER || peer == requester_of(delayed))
             drop(replica, delayed);
     }
 }

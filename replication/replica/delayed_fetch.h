@@ -12,5 +12,5 @@ void delayed_fetches_on_request(struct replica *replica, node_id from,
                                 const struct message *message);
 
 /* Drops the fetches of these nodes, without a reply. */
-void delayed_fetches_forget(struct replica *replica, nodeset nodes);
+void delayed_fetches_forget(struct replica *replica, node_id peer);
 void delayed_fetches_step(struct replica *replica);

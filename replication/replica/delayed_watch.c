@@ -21,9 +21,19 @@ void delayed_watches_on_request(struct replica *replica, node_id from,
         watch = memory_zeroed(sizeof *watch);
         watch->requester = from;
         LL_PREPEND(replica->delayed_watches, watch);
+        replica->partition->host->count_waiting(replica->partition->host, from, sizeof *watch);
     }
     watch->walk = (struct append_walk){.place.offset = message->request.position};
     local_partition_wake(replica->local);
+}
+
+static void drop(struct replica *replica, struct delayed_watch **link)
+{
+    struct delayed_watch *watch = *link;
+    struct partition_host *host = replica->partition->host;
+    host->count_waiting(host, watch->requester, -(ssize_t)sizeof *watch);
+    *link = watch->next;
+    free(watch);
 }
 
 /* Returns false if there is nothing to report yet. A watch from beyond HW is answered with HW. */
@@ -57,21 +67,19 @@ void delayed_watches_step(struct replica *replica)
     if (!replica->partition->leader)
         return;
     for (struct delayed_watch **link = &replica->delayed_watches; *link;) {
-        struct delayed_watch *watch = *link;
-        if (try_complete(replica, watch)) {
-            *link = watch->next;
-            free(watch);
-        } else {
-            link = &watch->next;
-        }
+        if (try_complete(replica, *link))
+            drop(replica, link);
+        else
+            link = &(*link)->next;
     }
 }
 
-void delayed_watches_free(struct replica *replica)
+void delayed_watches_forget(struct replica *replica, node_id peer)
 {
-    while (replica->delayed_watches) {
-        struct delayed_watch *watch = replica->delayed_watches;
-        replica->delayed_watches = watch->next;
-        free(watch);
+    for (struct delayed_watch **link = &replica->delayed_watches; *link;) {
+        if (peer == EVERY_PEER || peer == (*link)->requester)
+            drop(replica, link);
+        else
+            link = &(*link)->next;
     }
 }

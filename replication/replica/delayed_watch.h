@@ -10,4 +10,4 @@ struct replica;
 void delayed_watches_on_request(struct replica *replica, node_id from,
                                 const struct message *message);
 void delayed_watches_step(struct replica *replica);
-void delayed_watches_free(struct replica *replica);
+void delayed_watches_forget(struct replica *replica, node_id peer);

@@ -235,7 +235,7 @@ uint64_t disk_space_step(struct replica_manager *manager)
     struct runtime *runtime = manager->runtime;
     struct disk_monitor *space = &manager->space;
     measure_if_due(manager, check_interval_ms(manager));
-    if (runtime->host.registered && !space->proposal.pending &&
+    if (runtime->host.registered && !runtime->client && !space->proposal.pending &&
         runtime->host.disk_full != nodeset_has(runtime->metadata->full, runtime->host.self))
         propose_full_state(manager);
     return space->measured_ms + check_interval_ms(manager);

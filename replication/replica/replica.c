@@ -20,8 +20,8 @@ void replica_init(struct replica *replica, struct replica_manager *manager,
 void replica_free(struct replica *replica)
 {
     const struct local_partition *local = replica->local;
-    delayed_fetches_forget(replica, ~(nodeset)0);
-    delayed_watches_free(replica);
+    delayed_fetches_forget(replica, EVERY_PEER);
+    delayed_watches_forget(replica, EVERY_PEER);
     repair_cancel_all(replica);
     replica_log_close(replica);
     if (local->removed && (local->has_replica || replica->stray_log) && !replica->runtime->closing)

@@ -209,6 +209,11 @@ static int check_owner(const struct storage *storage, const struct storage_ident
     bool same_cluster = strcmp(identity->cluster, expected->cluster) == 0;
     if (same_cluster && identity->node == expected->node)
         return is_marked_removed(storage) ? storage_explain_removal(storage, problem) : 0;
+    if (!identity->node) {
+        problem_set(problem, -EINVAL, "the data directory %s belongs to a client",
+                    storage->directory);
+        return problem_remedy(problem, "give each mount a data.dir of its own");
+    }
     problem_set(problem, -EINVAL, "the data directory %s belongs to node %u of %s cluster",
                 storage->directory, identity->node, same_cluster ? "this" : "another");
     return problem_remedy(problem, "give each node a data.dir of its own");

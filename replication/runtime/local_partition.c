@@ -20,13 +20,22 @@ struct local_partition *local_partition_find(const struct runtime *runtime, uint
 void local_partition_init(struct local_partition *local, struct runtime *runtime,
                           const struct meta_partition *meta)
 {
+    /* A client may be given back a partition while descriptors still refer to the one it lost. */
+    struct local_partition *lost = local_partition_lookup(runtime, meta->id);
+    if (lost) {
+        HASH_DELETE(hh, runtime->partitions, lost);
+        lost->key = 0;
+        HASH_ADD(hh, runtime->partitions, key, sizeof lost->key, lost);
+    }
+
     *local = (struct local_partition){
+        .key = meta->id,
         .runtime = runtime,
         .name = memory_string(meta->name),
         .leader_since_ms = runtime_now(runtime),
     };
     partition_init(&local->partition, &runtime->host, meta->id);
-    HASH_ADD(hh, runtime->partitions, partition.id, sizeof local->partition.id, local);
+    HASH_ADD(hh, runtime->partitions, key, sizeof local->key, local);
 }
 
 static void on_due(struct timer *timer)

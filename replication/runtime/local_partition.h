@@ -35,6 +35,7 @@ struct local_partition {
     bool awake; /* It is on the awake list. */
     struct timer timer;
     struct local_partition *awake_prev, *awake_next;
+    uint32_t key; /* The partition's id; 0 once a later one has taken that. */
     UT_hash_handle hh;
 };
 

@@ -52,6 +52,9 @@ void metadata_barrier_start(struct runtime *runtime, struct call *call)
                  .over = all_applied,
                  .done = on_wait_end},
     };
+    runtime->polls.wanted_index = barrier->index;
+    runtime->polls.wanted_until_ms =
+        barrier->wait.deadline_ms + 2 * (uint64_t)peers_disk_allowance_ms(runtime);
     call->interrupt = NULL;
     wait_start(runtime, &barrier->wait);
 }

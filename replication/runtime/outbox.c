@@ -79,13 +79,24 @@ static bool control_lane_takes(struct network *network, node_id peer, const stru
     return link.backlog <= (bulk ? RAFT_BACKLOG_TURNS * link.capacity : CONTROL_BACKLOG_BYTES_MAX);
 }
 
+static struct slice encode(struct runtime *runtime, const struct message *message)
+{
+    runtime->outbox.scratch.size = 0;
+    message_encode(message, &runtime->outbox.scratch);
+    return buffer_slice(&runtime->outbox.scratch);
+}
+
 void outbox_send(struct runtime *runtime, node_id peer, struct message *message)
 {
     if (runtime->closing || runtime->failure.code ||
-        !runtime->options.may_send(runtime, peer, message->type))
+        !(client_links_is_peer(peer) || runtime->options.may_send(runtime, peer, message->type)))
         return;
     message->index = index_for(runtime, message);
     message->names_index = runtime->names_index;
+    if (client_links_is_peer(peer)) {
+        client_links_send(runtime, peer, message, encode(runtime, message));
+        return;
+    }
     if (peer == runtime->host.self) {
         send_to_self(runtime, message);
         return;
@@ -97,9 +108,7 @@ void outbox_send(struct runtime *runtime, node_id peer, struct message *message)
         (lane == LANE_CONTROL && !control_lane_takes(network, peer, message)))
         return;
 
-    runtime->outbox.scratch.size = 0;
-    message_encode(message, &runtime->outbox.scratch);
-    struct slice head = buffer_slice(&runtime->outbox.scratch);
+    struct slice head = encode(runtime, message);
     if (lane == LANE_CONTROL) {
         network->send(network, peer, lane, head, message->payload);
         return;
@@ -111,6 +120,8 @@ void outbox_send(struct runtime *runtime, node_id peer, struct message *message)
 bool outbox_congested(struct runtime *runtime, node_id peer, uint32_t partition,
                       enum traffic traffic, size_t size)
 {
+    if (client_links_is_peer(peer))
+        return client_links_congested(runtime, peer, partition, traffic, size);
     return link_scheduler_congested(&runtime->outbox.links[peer], partition, traffic, size);
 }
 
@@ -125,6 +136,7 @@ uint64_t outbox_step(struct runtime *runtime)
 {
     uint64_t deadline = NEVER;
     struct outbox *outbox = &runtime->outbox;
+    client_links_step(runtime);
     NODESET_FOREACH(id, outbox->queued) {
         if (link_scheduler_step(&outbox->links[id]))
             runtime->host.saturated_ms[id] = runtime_now(runtime);

@@ -115,6 +115,8 @@ static bool heard_lately(const struct runtime *runtime, node_id peer)
 
 bool peers_in_touch(const struct runtime *runtime)
 {
+    if (runtime->client)
+        return runtime->controller && heard_lately(runtime, runtime->polls.home);
     return runtime->host.registered && nodeset_has(runtime->metadata->live, runtime->host.self) &&
            runtime->controller && heard_lately(runtime, runtime->controller);
 }

@@ -47,7 +47,8 @@ void peers_discount_pause(struct runtime *runtime, uint64_t pause_ms);
 /* When a peer's present silence began. For one that is well, that is in the future. */
 uint64_t peers_silent_since(const struct runtime *runtime, node_id peer);
 
-/* Whether this node is registered, unfenced and hears the controller. */
+/* Whether this node is registered, unfenced and hears the controller. For a client: whether it
+ * hears a home of which that is true. */
 bool peers_in_touch(const struct runtime *runtime);
 
 /* The members that report that they are stuck, or that fell silent on a link that worked. */

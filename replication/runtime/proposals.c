@@ -2,6 +2,7 @@
 
 #include <utlist.h>
 
+#include "replication/metadata/client_table.h"
 #include "replication/runtime/runtime.h"
 
 /* Changes of controller and of links cause a resend at once; this covers what they miss. */
@@ -105,6 +106,9 @@ static struct proposal *submit(struct runtime *runtime, const struct command *co
     struct command *copy = &proposal->command;
     proposal->saved = saved_commands_hold(&runtime->proposals.saved, call->unique, command);
     copy->origin = runtime->host.self;
+    copy->client = runtime->client;
+    if (runtime->client)
+        copy->mount_id = runtime->polls.mount_id;
     copy->incarnation = runtime->host.incarnation;
     copy->slot = NO_SLOT;
     copy->exceptions.data = memory_copy(command->exceptions.data, command->exceptions.size);
@@ -211,11 +215,23 @@ void proposals_on_applied(struct runtime *runtime, const struct command *applied
         end_if_applied(runtime, slot);
 }
 
+void proposals_abandon(struct runtime *runtime)
+{
+    while (runtime->proposals.sent)
+        interrupt(runtime->proposals.sent->call);
+}
+
 void proposals_resend(struct runtime *runtime)
 {
     for (struct proposal *proposal = runtime->proposals.sent; proposal; proposal = proposal->next)
         proposal->sent_ms = 0;
     runtime->again = true;
+}
+
+/* Where commands go; 0 while there is nowhere. */
+static node_id recipient_of(const struct runtime *runtime)
+{
+    return runtime->client && runtime->controller ? runtime->polls.home : runtime->controller;
 }
 
 /* The proposal must be in neither `queue` nor `sent`. */
@@ -227,7 +243,7 @@ static void send(struct proposal *proposal, uint64_t now_ms)
     struct buffer bytes = {0};
     command_encode(&proposal->command, &bytes);
     struct message message = {.type = MESSAGE_PROPOSE, .payload = buffer_slice(&bytes)};
-    outbox_send(proposal->runtime, proposal->runtime->controller, &message);
+    outbox_send(proposal->runtime, recipient_of(proposal->runtime), &message);
     buffer_free(&bytes);
     proposal->sent_ms = MAX(now_ms, 1);
     DL_APPEND(proposal->runtime->proposals.sent, proposal);
@@ -240,13 +256,16 @@ static struct proposal *take_slot(struct runtime *runtime)
     struct proposal *proposal = proposals->queue;
     if (!proposal || !(runtime->host.registered || proposal->command.type == COMMAND_REGISTER))
         return NULL;
-    while (proposals->taken_below < COMMAND_SLOTS && proposals->slots[proposals->taken_below])
+    uint32_t slot_count = runtime->client ? SESSION_SLOTS : COMMAND_SLOTS;
+    while (proposals->taken_below < slot_count && proposals->slots[proposals->taken_below])
         proposals->taken_below++;
-    if (proposals->taken_below == COMMAND_SLOTS)
+    if (proposals->taken_below == slot_count)
         return NULL;
 
     DL_DELETE(proposals->queue, proposal);
     proposal->command.slot = proposals->taken_below;
+    if (runtime->client)
+        proposal->command.session_token = runtime->metadata->nodes[0]->fencing_token;
     proposal->command.serial = ++proposals->last_serial;
     proposals->slots[proposal->command.slot] = proposal;
     saved_command_sent(proposal->saved, &proposal->command);
@@ -308,8 +327,9 @@ uint64_t proposals_step(struct runtime *runtime)
 
     uint64_t now_ms = runtime_now(runtime);
     uint64_t deadline = expire(runtime, now_ms);
-    node_id controller = runtime->controller;
-    if (controller != runtime->host.self && !runtime->peers[controller].linked[LANE_CONTROL])
+    node_id recipient = recipient_of(runtime);
+    if (!recipient ||
+        (recipient != runtime->host.self && !runtime->peers[recipient].linked[LANE_CONTROL]))
         return deadline;
     return earlier_deadline(deadline, send_due(runtime, now_ms));
 }

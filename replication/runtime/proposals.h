@@ -44,5 +44,9 @@ bool proposals_kernel_notifies(const struct runtime *runtime, const struct comma
 
 /* Ends the calls whose outcomes now show in the metadata. `applied` is NULL after a snapshot. */
 void proposals_on_applied(struct runtime *runtime, const struct command *applied);
+
+/* A client's session has ended, so the outcomes of those that were sent will never be known. */
+void proposals_abandon(struct runtime *runtime);
+
 void proposals_resend(struct runtime *runtime);
 uint64_t proposals_step(struct runtime *runtime);

@@ -16,6 +16,12 @@ static bool host_congested(struct partition *partition, node_id peer, enum traff
     return outbox_congested(runtime_of(partition->host), peer, partition->id, traffic, size);
 }
 
+static void host_count_waiting(struct partition_host *host, node_id peer, ssize_t bytes)
+{
+    if (client_links_is_peer(peer))
+        client_links_count_waiting(runtime_of(host), peer, bytes);
+}
+
 static void host_wake(struct partition *partition)
 {
     local_partition_wake(local_partition_of(partition));
@@ -40,7 +46,8 @@ static void host_report(struct partition *partition, uint64_t file, const struct
 void runtime_init(struct runtime *runtime, const struct runtime_options *options,
                   const struct cluster *cluster)
 {
-    *runtime = (struct runtime){.options = *options, .metadata = metadata_new(cluster)};
+    *runtime = (struct runtime){
+        .options = *options, .client = options->client, .metadata = metadata_new(cluster)};
     cluster_roster(cluster, &runtime->roster);
 
     /* Each run starts these at another value, so that a reply or an outcome that was meant for an
@@ -58,6 +65,7 @@ void runtime_init(struct runtime *runtime, const struct runtime_options *options
         .send = host_send,
         .send_now = host_send_now,
         .congested = host_congested,
+        .count_waiting = host_count_waiting,
         .wake = host_wake,
         .in_touch = host_in_touch,
         .propose = host_propose,
@@ -82,6 +90,7 @@ void runtime_free(struct runtime *runtime)
     assert(!runtime->partitions);
     timers_free(&runtime->timers);
     outbox_free(runtime);
+    client_links_free(runtime);
     for (node_id id = 1; id <= NODES_MAX; id++)
         inbox_clear(&runtime->peers[id].inbox);
     errors_free(&runtime->errors);

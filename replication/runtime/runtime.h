@@ -10,6 +10,7 @@
 #include "replication/base/cluster.h"
 #include "replication/base/timer.h"
 #include "replication/base/workers.h"
+#include "replication/runtime/client_links.h"
 #include "replication/runtime/data_lanes.h"
 #include "replication/runtime/errors.h"
 #include "replication/runtime/local_partition.h"
@@ -44,6 +45,7 @@ enum phase {
 
 struct runtime_options {
     node_id self;
+    client_id client;
     uint32_t incarnation;
     uint64_t random;
     uint64_t timeout_ms; /* node.timeout.ms */
@@ -60,9 +62,21 @@ struct runtime_options {
     bool (*may_send)(const struct runtime *runtime, node_id peer, enum message_type type);
 };
 
+/* A client's polls of the nodes. node/home.c sends them, and others say here what they wait for. */
+struct polls {
+    uint64_t mount_id;
+    node_id home; /* Where its view comes from, and its commands go; or 0. */
+    uint64_t serial; /* Of the last that was sent. */
+    uint64_t current_serial; /* The view has every change that had finished before this one left. */
+    uint64_t wanted_serial;
+    uint64_t wanted_index; /* Every node should have applied this, */
+    uint64_t wanted_until_ms; /* but nobody waits for that any longer than this. */
+};
+
 struct runtime {
     struct partition_host host;
     struct runtime_options options;
+    client_id client; /* 0 on a node. A client has no node id, so its `host.self` is 0. */
     struct metadata *metadata; /* The same as the host's. */
     uint64_t shared_index; /* Of the last command that may concern more than one partition. */
     bool replicas_open; /* The metadata is as new as in the last run, so the logs are open. */
@@ -103,6 +117,8 @@ struct runtime {
     struct waits waits;
     struct outbox outbox;
     struct data_lanes data_lanes;
+    struct client_links client_links;
+    struct polls polls;
     struct proposals proposals;
     struct pause pause;
     struct errors errors;

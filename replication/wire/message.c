@@ -182,6 +182,25 @@ static void code_piece(struct codec *codec, struct message *message)
     codec_require(codec, body->size <= FRAME_BYTES_MAX);
 }
 
+static void code_poll(struct codec *codec, struct message *message)
+{
+    struct poll_message *body = &message->poll;
+    codec_u64(codec, &body->serial);
+    codec_u64(codec, &body->subscription);
+    codec_u64(codec, &body->index);
+    codec_bool(codec, &body->complete);
+    if (message->type == MESSAGE_POLL)
+        codec_u64(codec, &body->mount_id);
+    if (message->type != MESSAGE_POLLED)
+        return;
+    codec_u32(codec, &body->refusal);
+    codec_bool(codec, &body->names_current);
+    codec_node(codec, &body->controller);
+    codec_u32(codec, &body->sync_ms);
+    codec_require(codec, body->sync_ms <= SYNC_MS_MAX);
+    code_clock(codec, &body->clock);
+}
+
 /* Each type's lane, the coder of its own fields if it has any, and the bounds of its payload. A
  * sender must cut every list to those bounds. node/dispatch.c has the handlers. */
 static const struct format {
@@ -215,6 +234,10 @@ static const struct format {
     [MESSAGE_PROBE] = {LANE_DATA, NULL, 0, PROBE_BYTES},
     [MESSAGE_MARK] = {LANE_DATA, code_mark, 0, 0},
     [MESSAGE_ECHO] = {LANE_DATA, code_mark, 0, 0},
+    [MESSAGE_POLL] = {LANE_DATA, code_poll, 0, 0},
+    [MESSAGE_POLLED] = {LANE_DATA, code_poll, 0, 0},
+    [MESSAGE_VIEW] = {LANE_DATA, code_poll, 1, BATCH_BYTES_MAX},
+    [MESSAGE_LEASES] = {LANE_CONTROL, NULL, 1, FRAME_BYTES_MAX},
 };
 
 enum lane message_lane(enum message_type type)

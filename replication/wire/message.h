@@ -52,6 +52,13 @@ enum message_type {
     MESSAGE_MARK, /* Asks to be echoed, to time the link. */
     MESSAGE_ECHO,
 
+    /* Between a client and a node. A client has one link to each, which carries both lanes. */
+    MESSAGE_POLL, /* In place of heartbeats. */
+    MESSAGE_POLLED,
+    MESSAGE_VIEW, /* The payload is the next part of an update of metadata/view.h. */
+
+    MESSAGE_LEASES, /* To the controller: the payload lists the sessions that were heard from. */
+
     MESSAGE_TYPE_COUNT,
 };
 
@@ -79,6 +86,7 @@ enum error_code {
     ERROR_ROTATING, /* Nothing was done: a rotation waits for the controller. */
     ERROR_LOCK_LOST, /* Nothing was done: the batch was written under a lock that has gone. */
     ERROR_UNKNOWN_PRODUCER, /* The log can no longer tell whether it has the batch. */
+    ERROR_DENIED, /* Nothing was done: the client lacks the right. */
     ERROR_CODE_COUNT,
 };
 
@@ -185,6 +193,22 @@ struct mark_message {
     uint64_t time_ms;
 };
 
+/* POLL, POLLED and VIEW. */
+struct poll_message {
+    uint64_t serial;
+    uint64_t subscription; /* Chosen by the client for its home. Another asks for a snapshot. */
+    uint64_t index; /* Of the sender's metadata. */
+    uint64_t mount_id; /* POLL */
+    bool complete; /* POLLED: all updates up to `index` were sent. VIEW: it is the last part. */
+
+    /* POLLED */
+    uint32_t refusal; /* An enum refusal. If there is one, the other fields say nothing. */
+    bool names_current; /* The node knows of no later change of names. */
+    node_id controller; /* 0 while the node is out of touch. */
+    uint32_t sync_ms;
+    struct clock_report clock;
+};
+
 struct message {
     enum message_type type;
 
@@ -203,8 +227,13 @@ struct message {
         struct reply_message reply;
         struct piece_message piece;
         struct mark_message mark;
+        struct poll_message poll;
     };
     struct slice payload;
+
+    /* Not on the wire. For a client's request, node/client_requests.c takes them from the link. */
+    client_id client;
+    uint64_t mount_id;
 };
 
 enum lane message_lane(enum message_type type);

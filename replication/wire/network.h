@@ -6,6 +6,7 @@
 #pragma once
 
 #include "replication/base/base.h"
+#include "replication/base/client_id.h"
 #include "replication/base/problem.h"
 #include "replication/base/roster.h"
 #include "replication/base/storage_version.h"
@@ -48,6 +49,7 @@ struct link_event {
     enum link_change change;
     struct storage_chain chain; /* LINK_UP: that of the peer's storage. */
     int64_t certificate_expiry_s; /* LINK_UP: of the peer's certificate, since 1970. */
+    client_id client; /* From its certificate, for a peer above NODES_MAX: a client's mount. */
 };
 
 /* None of these calls the receiver back: what they cause is reported later, from the loop. */

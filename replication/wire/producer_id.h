@@ -21,3 +21,19 @@ enum {
      * for the difference between the producer's clock and the leader's. */
     PRODUCER_EXPIRY_MS = PRODUCER_RETRY_MS + 24 * 3600 * 1000,
 };
+
+static inline uint64_t producer_id_scramble(uint64_t value)
+{
+    value = (value ^ value >> 30) * UINT64_C(0xbf58476d1ce4e5b9);
+    value = (value ^ value >> 27) * UINT64_C(0x94d049bb133111eb);
+    return value ^ value >> 31;
+}
+
+/* What a log calls a client's producer. Whoever could send under another's id could have that one's
+ * batches dropped as duplicates. So no id is ever shown to a client, and the same id from two
+ * origins is two producers. */
+static inline producer_id producer_id_of_client(uint32_t client, producer_id id)
+{
+    producer_id mixed = producer_id_scramble(id ^ producer_id_scramble(client)) + id;
+    return mixed ? mixed : 1;
+}

@@ -249,7 +249,7 @@ static void block_data(struct faults *faults, struct machine *machine)
 
 static enum fate hold_by_rule(void *context, const struct delivery *delivery)
 {
-    const struct rule *rule = context;
+    const struct held_messages *rule = context;
     return delivery->message->type == rule->type && (!rule->to || delivery->to == rule->to)
                ? FATE_HOLD
                : FATE_PASS;
@@ -263,7 +263,7 @@ static void release_messages(struct active_fault *fault)
 
 static void hold_messages(struct faults *faults, struct machine *machine)
 {
-    struct rule *rule = &faults->held_messages;
+    struct held_messages *rule = &faults->held_messages;
     rule->to = random_percent(faults->random, 70) ? machine->id : 0;
     rule->type = random_between(faults->random, MESSAGE_PROPOSE, MESSAGE_TYPE_COUNT - 1);
     if (random_percent(faults->random, 50))

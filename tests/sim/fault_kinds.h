@@ -39,7 +39,7 @@ struct faults {
     struct active_fault *active;
     nodeset restarting;
     uint64_t seen_index;
-    struct rule {
+    struct held_messages {
         node_id to;
         enum message_type type;
     } held_messages;

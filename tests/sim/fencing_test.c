@@ -109,7 +109,7 @@ static void lines_queued_while_cut_off_are_refused(void **state)
 static void expect_late_handover(const char *settings, enum message_type held, int written)
 {
     begin(settings);
-    struct rule rule = {.type = held, .fate = FATE_HOLD};
+    struct message_rule rule = {.type = held, .fate = FATE_HOLD};
     script_rules(world, &rule, 1);
     assert_int_equal(write_locked(&first, "first\n"), written);
     enter(&first);

@@ -58,7 +58,7 @@ static void back_up(node_id id)
 static void assert_refused(node_id id, const char *words)
 {
     struct machine *machine = world->machines[id];
-    struct rule rules[] = {{.from = id, .type = MESSAGE_RAFT, .fate = FATE_PASS}};
+    struct message_rule rules[] = {{.from = id, .type = MESSAGE_RAFT, .fate = FATE_PASS}};
     world_run(world, 50);
     script_rules(world, rules, COUNT_OF(rules));
     if (machine_start(machine) == 0)
@@ -218,7 +218,7 @@ static void a_copy_that_passes_cuts_no_committed_lines(void **state)
         script_configure(world, orders, "min.insync.replicas=2");
         world_run(world, SETTLE_MS);
         backup_take(&backup, world->machines[3]);
-        struct rule rules[] = {{.from = 3, .type = MESSAGE_HEARTBEAT, .fate = FATE_DROP}};
+        struct message_rule rules[] = {{.from = 3, .type = MESSAGE_HEARTBEAT, .fate = FATE_DROP}};
         script_rules(world, rules, COUNT_OF(rules));
         write_through(2);
         world_run(world, 100);
@@ -299,7 +299,7 @@ static void a_fenced_node_stays_fenced_until_it_has_registered(void **state)
     machine_crash(world->machines[7]);
     AWAIT(world, !nodeset_has(model()->live, 7));
 
-    struct rule rules[] = {{.from = 7, .type = MESSAGE_HEARTBEAT, .fate = FATE_HOLD}};
+    struct message_rule rules[] = {{.from = 7, .type = MESSAGE_HEARTBEAT, .fate = FATE_HOLD}};
     script_rules(world, rules, COUNT_OF(rules));
     assert_int_equal(machine_start(world->machines[7]), 0);
     uint64_t index = model()->index;

@@ -201,7 +201,7 @@ static void the_new_file_takes_no_append_until_every_mount_knows_of_it(void **st
     (void)state;
     scenario_begin("ABC", "rotate.bytes=6");
     scenario_write(MOUNT, 2, 'a');
-    struct rule delay = {.to = 4, .type = MESSAGE_RAFT, .fate = FATE_HOLD};
+    struct message_rule delay = {.to = 4, .type = MESSAGE_RAFT, .fate = FATE_HOLD};
     script_rules(scenario.world, &delay, 1);
     scenario_write(MOUNT, 1, 'a');
     struct sim_client *writer = scenario_start_write(MOUNT, 'b');

@@ -9,7 +9,7 @@
 
 /* One script runs at a time. */
 static struct {
-    struct rule *rules;
+    struct message_rule *rules;
     size_t rule_count;
     uint32_t held_commands;
 } story;
@@ -209,7 +209,7 @@ static enum fate apply_rules(void *context, const struct delivery *delivery)
 {
     (void)context;
     for (size_t i = 0; i < story.rule_count; i++) {
-        struct rule *rule = &story.rules[i];
+        struct message_rule *rule = &story.rules[i];
         if (rule->type == delivery->message->type &&
             (!rule->from || rule->from == delivery->from) &&
             (!rule->to || rule->to == delivery->to)) {
@@ -220,7 +220,7 @@ static enum fate apply_rules(void *context, const struct delivery *delivery)
     return FATE_PASS;
 }
 
-void script_rules(struct world *world, struct rule *rules, size_t count)
+void script_rules(struct world *world, struct message_rule *rules, size_t count)
 {
     story.rules = rules;
     story.rule_count = count;

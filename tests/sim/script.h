@@ -75,7 +75,7 @@ void script_restart(struct world *world, node_id id);
 void script_stop(struct world *world, node_id id);
 
 /* Matches messages of one type. A node of 0 means any. */
-struct rule {
+struct message_rule {
     node_id from, to;
     enum message_type type;
     enum fate fate;
@@ -85,7 +85,7 @@ struct rule {
 
 /* Applies the first of the rules that matches each message. They must outlive the next call of
  * this, which also releases what they hold. NULL and 0 let all pass. */
-void script_rules(struct world *world, struct rule *rules, size_t count);
+void script_rules(struct world *world, struct message_rule *rules, size_t count);
 
 /* Keeps the commands of one type from the quorum, or releases them. Others overtake them. */
 void script_hold_commands(struct world *world, enum command_type type, bool held);

@@ -14,7 +14,7 @@ static void a_write_waits_for_a_held_acknowledgement(void **state)
     struct sim_client *writer = script_open(world, 1, script_file(world, orders, "f"));
     assert_int_equal(script_write(writer, 2), 0);
 
-    struct rule hold = {.from = 3, .type = MESSAGE_ACK, .fate = FATE_HOLD};
+    struct message_rule hold = {.from = 3, .type = MESSAGE_ACK, .fate = FATE_HOLD};
     script_rules(world, &hold, 1);
     sim_client_write_lines(writer, 1, 10, false);
     AWAIT(world, script_state(world, 3, orders)->leo == 3);

@@ -33,11 +33,8 @@ static bool has_directory(const struct new_node *node, node_id id)
 
 static int check_cluster(struct new_node *node, struct problem *problem)
 {
-    if (strcmp(node->cluster.id, node->members.cluster_id) == 0)
-        return 0;
-    problem_set(problem, -EINVAL, "%s belongs to another cluster than the one mounted at %s",
-                text_escape(node->options->path).text, text_escape(node->target.mount_point).text);
-    return problem_remedy(problem, "give the directory that 'isrfs init' made for this one");
+    return member_list_check_cluster(&node->members, &node->target, &node->cluster,
+                                     node->options->path, problem);
 }
 
 static int choose_address(struct new_node *node, struct problem *problem)

@@ -25,6 +25,22 @@ static const struct extension node_extensions[] = {
     {NID_authority_key_identifier, "keyid"},      {0},
 };
 
+static const struct extension client_extensions[] = {
+    {NID_basic_constraints, "critical,CA:FALSE"},
+    {NID_key_usage, "critical,digitalSignature"},
+    {NID_ext_key_usage, "clientAuth"},
+    {NID_subject_key_identifier, "hash"},
+    {NID_authority_key_identifier, "keyid"},
+    {0},
+};
+
+static struct identity identity_of(const char *cluster_id, node_id node)
+{
+    struct identity identity = {.node = node};
+    snprintf(identity.cluster_id, sizeof identity.cluster_id, "%s", cluster_id);
+    return identity;
+}
+
 struct validity authority_validity(int64_t now_s)
 {
     return (struct validity){now_s - DAY_S, now_s + (int64_t)LIFE_DAYS * DAY_S};
@@ -54,19 +70,20 @@ static bool add_extensions(X509 *certificate, X509 *issuer, const struct extensi
 }
 
 /* Makes a certificate for the key in `out`, which may be `issuer`. */
-static int certify(const struct credential *issuer, const char *cluster_id, node_id node,
+static int certify(const struct credential *issuer, struct identity subject,
                    struct validity validity, struct credential *out, struct problem *problem)
 {
     X509 *certificate = out->certificate = X509_new();
     if (certificate && out->key && X509_set_version(certificate, X509_VERSION_3) &&
-        set_serial(certificate) &&
-        identity_write(X509_get_subject_name(certificate), cluster_id, node) &&
+        set_serial(certificate) && identity_write(X509_get_subject_name(certificate), &subject) &&
         X509_set_issuer_name(certificate, X509_get_subject_name(issuer->certificate)) &&
         ASN1_TIME_set(X509_getm_notBefore(certificate), (time_t)validity.from_s) &&
         ASN1_TIME_set(X509_getm_notAfter(certificate), (time_t)validity.until_s) &&
         X509_set_pubkey(certificate, out->key) &&
         add_extensions(certificate, issuer->certificate,
-                       node ? node_extensions : authority_extensions) &&
+                       subject.node     ? node_extensions
+                       : subject.client ? client_extensions
+                                        : authority_extensions) &&
         X509_sign(certificate, issuer->key, EVP_sha256()) > 0)
         return 0;
 
@@ -87,14 +104,14 @@ int authority_create(const char *cluster_id, struct validity validity, struct cr
                      struct problem *problem)
 {
     out->key = make_key();
-    return certify(out, cluster_id, 0, validity, out, problem);
+    return certify(out, identity_of(cluster_id, 0), validity, out, problem);
 }
 
 int authority_extend(struct credential *authority, const char *cluster_id, struct validity validity,
                      struct problem *problem)
 {
     X509_free(authority->certificate);
-    return certify(authority, cluster_id, 0, validity, authority, problem);
+    return certify(authority, identity_of(cluster_id, 0), validity, authority, problem);
 }
 
 int authority_issue(const struct credential *authority, const char *cluster_id, node_id node,
@@ -102,7 +119,18 @@ int authority_issue(const struct credential *authority, const char *cluster_id, 
 {
     assert(node >= 1 && node <= NODES_MAX);
     out->key = make_key();
-    return certify(authority, cluster_id, node, validity, out, problem);
+    return certify(authority, identity_of(cluster_id, node), validity, out, problem);
+}
+
+int authority_issue_client(const struct credential *authority, const struct cluster *cluster,
+                           client_id id, struct validity validity, struct credential *out,
+                           struct problem *problem)
+{
+    struct identity subject = identity_of(cluster->id, 0);
+    subject.client = id;
+    memcpy(subject.client_name, cluster->client, sizeof subject.client_name);
+    out->key = make_key();
+    return certify(authority, subject, validity, out, problem);
 }
 
 /* Writing to memory fails only for lack of it. */

@@ -32,6 +32,11 @@ int authority_extend(struct credential *authority, const char *cluster_id, struc
 int authority_issue(const struct credential *authority, const char *cluster_id, node_id node,
                     struct validity validity, struct credential *out, struct problem *problem);
 
+/* The same for a client. Its certificate is good only for dialing. */
+int authority_issue_client(const struct credential *authority, const struct cluster *cluster,
+                           client_id id, struct validity validity, struct credential *out,
+                           struct problem *problem);
+
 /* These append PEM text. */
 void credential_format_certificate(struct buffer *text, const struct credential *credential);
 void credential_format_key(struct buffer *text, const struct credential *credential);

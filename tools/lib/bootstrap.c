@@ -54,12 +54,15 @@ static void format_settings(struct buffer *text, const struct bootstrap *bootstr
     settings_node_defaults(&defaults);
     cluster_roster(bootstrap->cluster, &roster);
 
-    buffer_format(text,
-                  "# The settings of isrfs node %u, read when it is mounted. A line that starts\n"
-                  "# with # shows a default. Units such as 10s and 512MiB work.\n",
-                  id);
-    add_text(text, "Where this node listens. Behind NAT, use 0.0.0.0 with the port.", "listen",
-             settings->listen, roster.address[id]);
+    if (id)
+        buffer_format(text, "# The settings of isrfs node %u", id);
+    else
+        buffer_format(text, "# The settings of isrfs client %s", bootstrap->cluster->client);
+    buffer_format(text, ", read when it is mounted. A line that starts\n"
+                        "# with # shows a default. Units such as 10s and 512MiB work.\n");
+    if (id)
+        add_text(text, "Where this node listens. Behind NAT, use 0.0.0.0 with the port.", "listen",
+                 settings->listen, roster.address[id]);
     add_text(text, "Holds all that it stores. A relative path starts from this directory.",
              "data.dir", settings->data_dir, "data");
     add_number(text, "A node that is silent for this long is fenced.", "node.timeout.ms",
@@ -177,6 +180,42 @@ void bootstrap_stage_node(struct staged_files *staged, const char *path,
                cluster->joined.last_id);
 }
 
+void bootstrap_stage_client(struct staged_files *staged, const char *path,
+                            const struct cluster *cluster, client_id id, struct validity validity,
+                            const struct credential *authority)
+{
+    struct credential client;
+    if (staged->problem.code < 0 ||
+        authority_issue_client(authority, cluster, id, validity, &client, &staged->problem) < 0)
+        return;
+
+    char *directory = memory_format("%s/" CLIENTS_DIRECTORY "/%s", path, cluster->client);
+    struct buffer text = {0};
+    staged_files_ensure_directory(staged, directory);
+    credential_format_key(&text, &client);
+    staged_files_replacement(staged, directory, NODE_KEY_FILE, &text);
+    credential_format_certificate(&text, &client);
+    staged_files_replacement(staged, directory, NODE_CERTIFICATE_FILE, &text);
+    credential_format_certificate(&text, authority);
+    staged_files_replacement(staged, directory, AUTHORITY_CERTIFICATE_FILE, &text);
+    cluster_file_format(&text, cluster, 0);
+    staged_files_replacement(staged, directory, CLUSTER_FILE_NAME, &text);
+    free(directory);
+    credential_free(&client);
+}
+
+void bootstrap_stage_client_settings(struct staged_files *staged, const char *path,
+                                     const struct cluster *cluster)
+{
+    struct node_settings settings;
+    settings_node_defaults(&settings);
+    char *directory = memory_format("%s/" CLIENTS_DIRECTORY "/%s", path, cluster->client);
+    struct buffer text = {0};
+    format_settings(&text, &(struct bootstrap){.cluster = cluster, .settings = &settings}, 0);
+    staged_files_replacement(staged, directory, SETTINGS_FILE, &text);
+    free(directory);
+}
+
 static int read_cluster_file(const char *path, struct cluster *cluster, struct problem *problem)
 {
     char *file = memory_format("%s/" CLUSTER_FILE_NAME, path);
@@ -187,6 +226,8 @@ static int read_cluster_file(const char *path, struct cluster *cluster, struct p
         problem_set(problem, rc, "cannot read %s: %s", file, strerror(-rc));
     else if ((rc = cluster_file_parse(buffer_slice(&text), cluster, &self, problem)) == 0 && self)
         rc = problem_set(problem, -EINVAL, "%s is the directory of node %u alone", path, self);
+    else if (rc == 0 && cluster->client[0])
+        rc = problem_set(problem, -EINVAL, "%s is the directory of a client", path);
     buffer_free(&text);
     free(file);
     if (rc == 0 || problem->remedy[0])

@@ -18,3 +18,13 @@ int bootstrap_read(const char *path, struct cluster *cluster, struct credential 
 void bootstrap_stage_node(struct staged_files *staged, const char *path,
                           const struct cluster *cluster, const struct node_settings *settings,
                           const struct credential *authority);
+
+#define CLIENTS_DIRECTORY "clients"
+
+/* Stages, in the directory of the client that `cluster` names, a new key and certificate and the
+ * nodes' addresses; and with the second, its settings. They replace any that are there. */
+void bootstrap_stage_client(struct staged_files *staged, const char *path,
+                            const struct cluster *cluster, client_id id, struct validity validity,
+                            const struct credential *authority);
+void bootstrap_stage_client_settings(struct staged_files *staged, const char *path,
+                                     const struct cluster *cluster);

@@ -87,3 +87,14 @@ int member_list_check_known(const struct member_list *list, node_id id, struct p
                 id <= list->roster.last_id ? " any more" : "");
     return problem_remedy(problem, "choose among %s", text_nodes(known).text);
 }
+
+int member_list_check_cluster(const struct member_list *list, const struct target *target,
+                              const struct cluster *cluster, const char *path,
+                              struct problem *problem)
+{
+    if (strcmp(cluster->id, list->cluster_id) == 0)
+        return 0;
+    problem_set(problem, -EINVAL, "%s belongs to another cluster than the one mounted at %s",
+                text_escape(path).text, text_escape(target->mount_point).text);
+    return problem_remedy(problem, "give the directory that 'isrfs init' made for this one");
+}

@@ -24,3 +24,8 @@ int member_list_fetch(const struct target *target, struct member_list *list,
 
 /* Fails, and says why, unless `id` is a member or lost. */
 int member_list_check_known(const struct member_list *list, node_id id, struct problem *problem);
+
+/* Fails unless the cluster that was read from `path` is the one that is mounted at `target`. */
+int member_list_check_cluster(const struct member_list *list, const struct target *target,
+                              const struct cluster *cluster, const char *path,
+                              struct problem *problem);

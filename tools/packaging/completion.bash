@@ -43,6 +43,8 @@ _isrfs() {
 		_isrfs_offer "$word" 'allow_other allow_root noexec ro sync wait=2min'
 	elif [[ $command == node && $COMP_CWORD == 2 ]]; then
 		_isrfs_offer "$word" 'add remove replace'
+	elif [[ $command == client && $COMP_CWORD == 2 ]]; then
+		_isrfs_offer "$word" 'add remove set'
 	fi
 }
 

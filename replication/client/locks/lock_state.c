@@ -31,6 +31,14 @@ void lock_state_free(struct lock_state *state)
 {
     lock_state_move_to(state, NULL);
     HASH_DELETE(hh, state->client->locks.states, state);
+
+    /* A client hears no more of a lock that it neither holds nor awaits. */
+    struct runtime *runtime = state->client->runtime;
+    struct meta_lock *lock =
+        runtime->client ? lock_table_find(runtime->metadata, state->subject) : NULL;
+    if (lock && !lock_table_held(lock, state->client->options.lock_holder) &&
+        !lock_table_awaited(lock, state->client->options.lock_holder))
+        lock_table_remove(runtime->metadata, lock);
     free(state);
 }
 
@@ -54,7 +62,8 @@ void lock_state_schedule(struct lock_state *state)
 bool locks_may_ask(const struct client *client)
 {
     const struct runtime *runtime = client->runtime;
-    return runtime->host.registered && nodeset_has(runtime->metadata->live, runtime->host.self);
+    return runtime->host.registered &&
+           (runtime->client || nodeset_has(runtime->metadata->live, runtime->host.self));
 }
 
 uint64_t locks_fencing_token(const struct client *client)

@@ -199,6 +199,9 @@ static void on_failure(struct fetcher *fetcher, int rc)
         problem_set(&problem, rc, "the file was removed");
         problem_remedy(&problem, "open the stream again if a new file has taken its name");
         fetcher_fail(fetcher, &problem);
+    } else if (rc == -EACCES) {
+        refusal_explain(REFUSAL_DENIED, &problem);
+        fetcher_fail(fetcher, &problem);
     } else if (rc == -EBADMSG) {
         problem_set(&problem, -EIO,
                     "records after offset %" PRIu64 " are damaged, and no replica that answers has "

@@ -166,7 +166,7 @@ static void on_reply(struct rpc *rpc, const struct message *reply)
     else if (reply->reply.error == ERROR_NONE)
         take_fetch_result(shared, reply->payload);
     else
-        end(shared, -EBADMSG);
+        end(shared, reply->reply.error == ERROR_DENIED ? -EACCES : -EBADMSG);
 }
 
 /* An in-sync replica that waits for new records asks only for HW, and then reads its own log. */
