@@ -211,7 +211,8 @@ void virtual_open(struct request *request, struct fuse_file_info *info)
         request_refuse(request, NULL, -EACCES, "only root and the mounting user may administer",
                        "run the command as one of them");
     else if (view->access == VIEW_PRIVATE && client_own_id(request->fs->client))
-        request_refuse(request, NULL, -EACCES, "only the nodes have this file", "read it on one of them");
+        request_refuse(request, NULL, -EACCES, "only the nodes have this file",
+                       "read it on one of them");
     else if (view->access == VIEW_CONTROL)
         control_file_open(request);
     else

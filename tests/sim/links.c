@@ -4,6 +4,7 @@
 #include <utlist.h>
 
 #include "replication/base/text.h"
+#include "tests/sim/client_wire.h"
 #include "tests/sim/describe.h"
 #include "tests/sim/machine.h"
 #include "tests/sim/tcp.h"
@@ -25,6 +26,10 @@ static void port_send(struct network *network, node_id peer, enum lane lane, str
                       struct slice body)
 {
     struct port *port = port_of(network);
+    if (peer > NODES_MAX) {
+        client_wires_send(port->links->world, peer, head, body);
+        return;
+    }
     struct end *end = tcp_end_of(port->links, port->id, peer, lane);
     size_t size = head.size + body.size;
     REQUIRE(port->links->world, size > 0 && size <= FRAME_BYTES_MAX, "a frame of %zu bytes", size);
@@ -78,6 +83,8 @@ static void port_push(struct network *network)
 static struct link_state port_state(struct network *network, node_id peer, enum lane lane)
 {
     struct port *port = port_of(network);
+    if (peer > NODES_MAX)
+        return client_wires_state(port->links->world, peer);
     return tcp_state_of(port->links, tcp_end_of(port->links, port->id, peer, lane));
 }
 
@@ -101,6 +108,10 @@ static void port_reset(struct network *network, node_id peer, enum lane lane)
     struct world *world = port->links->world;
     if (!machine_alive(world->machines[port->id]))
         return;
+    if (peer > NODES_MAX) {
+        client_wires_reset(world, peer);
+        return;
+    }
     TRACE(world, port->id, "resets its %s link to n%u", lane == LANE_DATA ? "data" : "control",
           peer);
     world->reached[PATH_LINK_RESET]++;
@@ -335,6 +346,7 @@ void links_detach(struct links *links, node_id id)
 {
     struct port *port = &links->ports[id];
     port->listening = false;
+    client_wires_detach(links->world, id);
     END_FOREACH(end, port) {
         tcp_hang_up(links, end);
         tcp_forget_connection(end);

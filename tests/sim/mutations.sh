@@ -68,8 +68,8 @@ mutant acknowledge-before-hw replication/partition/leader_append.c \
     'leader->append.commits->offset <= progress->leo'
 
 mutant keep-duplicates replication/partition/leader_append.c \
-    'if (duplicate || append(leader, from, produce, new_bytes(message, last_sequence), file->id))' \
-    'if (!file || append(leader, from, produce, duplicate ? message->payload : new_bytes(message, last_sequence), file->id))'
+    'if (duplicate || append(leader, from, message, new_bytes(message, last_sequence), file->id))' \
+    'if (!file || append(leader, from, message, duplicate ? message->payload : new_bytes(message, last_sequence), file->id))'
 
 mutant accept-any-gap replication/partition/leader_append.c \
     'if (first > last_sequence + 1 && first != produce->floor)' \
@@ -369,8 +369,8 @@ mutant feed-an-unrecorded-newcomer replication/node/members.c \
     'peer->refused && !metadata->nodes[id]->storage_id'
 
 mutant distrust-newer-nodes replication/node/links.c \
-    'identity_check_genuine(node, peer, lane);' \
-    'node->runtime.metadata->nodes[peer] && identity_check_genuine(node, peer, lane);'
+    'identity_check_genuine(node, peer, lane));' \
+    '(node->runtime.metadata->nodes[peer] && identity_check_genuine(node, peer, lane)));'
 
 # Slow links
 

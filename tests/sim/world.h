@@ -50,6 +50,8 @@ struct world {
     nodeset all_machines; /* Those, and the spares. */
     struct machine *machines[MACHINES_MAX + 1]; /* By node id. */
     struct links *links;
+    struct client_wire *client_wires;
+    uint32_t client_wire_count;
     struct oracle *oracle;
     struct sim_client *clients;
     uint64_t reached[PATH_COUNT];
