@@ -83,10 +83,13 @@ static bool collect(struct quorum_follower *follower, const struct quorum_messag
         fetch->index = chunk->last.index;
         fetch->total_bytes = message->chunk.total_bytes;
     }
-    if (message->chunk.offset == fetch->state.size && chunk->state.size > 0) {
-        buffer_append(&fetch->state, chunk->state.data, chunk->state.size);
-        fetch->retry_ms = 0;
+    if (message->chunk.offset >= fetch->state.size && chunk->state.size > 0) {
+        size_t end = message->chunk.offset + chunk->state.size;
+        bool more_is_coming = end < fetch->total_bytes && end % QUORUM_REQUEST_BYTES != 0;
+        fetch->retry_ms = more_is_coming ? follower->driver->now_ms + FETCH_RETRY_MS : 0;
     }
+    if (message->chunk.offset == fetch->state.size)
+        buffer_append(&fetch->state, chunk->state.data, chunk->state.size);
     return fetch->state.size == fetch->total_bytes;
 }
 
@@ -109,7 +112,10 @@ static int on_chunk(struct quorum_follower *follower, node_id peer, struct quoru
         /* To the library it is a heartbeat, whose reply tells the leader that we are alive. */
         deliver(follower, peer,
                 &(struct quorum_message){.kind = QUORUM_APPEND, .term = message.term});
-        if (driver->now_ms >= fetch->retry_ms) {
+
+        /* Only an offer makes it ask again. If a repeated chunk did, each would bring the next. */
+        bool offer = message.chunk.snapshot.state.size == 0;
+        if (!fetch->retry_ms || (offer && driver->now_ms >= fetch->retry_ms)) {
             fetch->retry_ms = driver->now_ms + FETCH_RETRY_MS;
             driver_send(driver, peer,
                         &(struct quorum_message){

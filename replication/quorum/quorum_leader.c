@@ -1,5 +1,7 @@
 #include "replication/quorum/quorum_leader.h"
 
+#include <string.h>
+
 #include "replication/quorum/quorum_change.h"
 #include "replication/quorum/raft_guards.h"
 
@@ -25,6 +27,7 @@ void quorum_leader_begin(struct quorum_leader *leader, struct raft_driver *drive
     };
     for (node_id id = 1; id <= NODES_MAX; id++)
         hear(leader, id);
+    memset(driver->sent_index, 0, sizeof driver->sent_index);
     if (guard_needs_barrier(&driver->store.log, leader->term))
         driver_submit(
             driver, &(struct quorum_entry){.term = leader->term, .kind = QUORUM_ENTRY_BARRIER}, 1);
@@ -92,7 +95,7 @@ void quorum_leader_on_peer_gone(struct quorum_leader *leader, node_id peer)
 void quorum_leader_on_peer_back(struct quorum_leader *leader, node_id peer)
 {
     hear(leader, peer);
-    leader->told_commit[peer] = 0;
+    leader->told_commit[peer] = leader->driver->sent_index[peer] = 0;
     leader->heartbeat_ms = 0;
 }
 
@@ -123,6 +126,7 @@ static void on_append_reply(struct quorum_leader *leader, node_id peer, struct q
         if (reply.append_reply.rejected <= match)
             return;
         reply.append_reply.last_index = MAX(reply.append_reply.last_index, match);
+        leader->driver->sent_index[peer] = 0;
     }
     driver_receive(leader->driver, peer, &reply);
 }
@@ -136,9 +140,12 @@ static void on_chunk_request(struct quorum_leader *leader, node_id peer,
     uint32_t offset = request->chunk_request.offset;
     if (request->chunk_request.index != snapshot->last.index || offset > snapshot->state.size)
         offset = 0;
-    struct quorum_message chunk =
-        guard_snapshot_chunk(snapshot, leader->term, offset, QUORUM_CHUNK_BYTES_MAX);
-    driver_send(leader->driver, peer, &chunk);
+    do {
+        struct quorum_message chunk =
+            guard_snapshot_chunk(snapshot, leader->term, offset, QUORUM_CHUNK_BYTES_MAX);
+        driver_send(leader->driver, peer, &chunk);
+        offset += (uint32_t)chunk.chunk.snapshot.state.size;
+    } while (offset < snapshot->state.size && offset % QUORUM_REQUEST_BYTES != 0);
 }
 
 void quorum_leader_receive(struct quorum_leader *leader, node_id peer,

@@ -116,7 +116,7 @@ uint32_t quorum_message_capacity(const struct quorum_entry *entries, uint32_t co
     size_t size = OVERHEAD_BYTES;
     for (uint32_t i = 0; i < count; i++) {
         size += OVERHEAD_BYTES + entries[i].command.size;
-        if (size > QUORUM_MESSAGE_BYTES_MAX)
+        if (i > 0 && size > QUORUM_CHUNK_BYTES_MAX)
             return i;
     }
     return count;

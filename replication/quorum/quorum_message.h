@@ -7,7 +7,12 @@
 enum {
     QUORUM_WIRE_VERSION = 2,
     QUORUM_MESSAGE_ENTRIES_MAX = 256,
-    QUORUM_CHUNK_BYTES_MAX = 256 * KIB, /* Small enough not to hold heartbeats up. */
+
+    /* Of a snapshot, or of several entries. Each message is answered, so both ends hear from each
+     * other well within an election timeout, even at 1 Mbit/s. One request brings many chunks, for
+     * the sake of a long round trip. */
+    QUORUM_CHUNK_BYTES_MAX = 16 * KIB,
+    QUORUM_REQUEST_BYTES = 16 * QUORUM_CHUNK_BYTES_MAX,
 };
 
 enum quorum_message_kind {

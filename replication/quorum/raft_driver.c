@@ -46,14 +46,32 @@ void driver_send(struct raft_driver *driver, node_id peer, const struct quorum_m
                                               .bytes = buffer_slice(&driver->encoded)});
 }
 
+/* The library starts again from a follower's match whenever a heartbeat passes without a reply,
+ * which would fill a slow link with repeats. So what is on its way is left out, until a rejection
+ * shows that it was lost. Entries that continue nothing that was sent get one message at first. */
+static struct quorum_append choose_unsent(struct raft_driver *driver, node_id peer,
+                                          struct quorum_append append)
+{
+    uint64_t *sent = &driver->sent_index[peer];
+    if (append.previous.index < *sent)
+        append =
+            quorum_append_skip(append, (uint32_t)MIN(*sent - append.previous.index, append.count));
+    else if (append.previous.index > *sent)
+        append.count = quorum_message_capacity(append.entries, append.count);
+    *sent = MAX(*sent, append.previous.index + append.count);
+    return append;
+}
+
 /* Fills in the entries, in as many messages as they need. */
 static void send_append(struct raft_driver *driver, node_id peer, struct quorum_message message)
 {
     struct quorum_append rest = message.append;
     if (nodeset_has(driver->silent | guard_being_demoted(&driver->raft), peer))
         rest.count = 0;
-    if (rest.count > 0)
+    if (rest.count > 0) {
         rest.entries = quorum_log_entry(&driver->store.log, rest.previous.index + 1);
+        rest = choose_unsent(driver, peer, rest);
+    }
     do {
         message.append = rest;
         message.append.count = quorum_message_capacity(rest.entries, rest.count);

@@ -30,6 +30,7 @@ struct raft_driver {
     uint64_t applied; /* Entries up to here have been posted, and are never overwritten. */
     uint64_t applied_bytes; /* Roughly what the entries applied since the snapshot take. */
     nodeset silent; /* These get heartbeats, but no entries. The caller keeps it current. */
+    uint64_t sent_index[NODES_MAX + 1]; /* The last entry on its way to each peer; or 0. */
     uint64_t votes_granted; /* Pre-votes included. */
     uint32_t allowance_ms; /* As in QUORUM_ALLOWANCE. */
     bool failed;

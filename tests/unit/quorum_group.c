@@ -104,8 +104,13 @@ static void transmit(struct group_node *node, const struct quorum_event *event)
     group->traffic_digest = checksum(group->traffic_digest, &group->now_ms, sizeof group->now_ms);
     group->traffic_digest = checksum(group->traffic_digest, event->bytes.data, event->bytes.size);
 
+    uint64_t now_us = group->now_ms * 1000;
+    node->sent_bytes += event->bytes.size;
+    node->busy_until_us = MAX(node->busy_until_us, now_us);
+    if (group->bytes_per_ms)
+        node->busy_until_us += event->bytes.size * 1000 / group->bytes_per_ms;
     if (!random_percent(&group->random, group->loss_percent))
-        enqueue(node, event, 1);
+        enqueue(node, event, 1 + group->latency_ms + (node->busy_until_us - now_us) / 1000);
     if (random_percent(&group->random, group->duplicate_percent))
         enqueue(node, event, random_between(&group->random, 2, DUPLICATE_MS_MAX));
 }

@@ -40,6 +40,8 @@ struct group_node {
     struct problem problem; /* The last warning or failure, or why it did not open. */
     struct buffer sent[QUORUM_TIMEOUT_NOW + 1]; /* The last message of each kind. */
 
+    uint64_t sent_bytes;
+    uint64_t busy_until_us; /* With what it has sent, if the group has `bytes_per_ms`. */
     uint64_t step_count;
     uint64_t due_ms;
     bool wants_snapshot;
@@ -60,6 +62,8 @@ struct group {
     size_t snapshot_padding_bytes;
     uint32_t loss_percent;
     uint32_t duplicate_percent; /* Messages that also arrive a second time, much later. */
+    uint32_t bytes_per_ms; /* What each node can send; or 0. */
+    uint32_t latency_ms;
 
     uint32_t traffic_digest; /* Of every message sent, and when. */
     struct buffer digests; /* A uint64_t for each index: 0, or 1 + the digest as of there. */

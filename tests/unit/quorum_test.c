@@ -306,6 +306,41 @@ static void node_far_behind_fetches_a_large_snapshot_despite_losses(void **state
     }
 }
 
+/* The leader's majority is itself and a node that lacks about a MiB. */
+static void catch_up_slowly(bool by_snapshot, uint32_t bytes_per_ms, uint32_t latency_ms)
+{
+    struct group *group = group_new(3, 1);
+    group->snapshot_entries = by_snapshot ? 10 : 10000;
+    group->snapshot_padding_bytes = MIB;
+    struct group_node *leader = &group->nodes[group_start(group)];
+    struct group_node *node = &group->nodes[next_to(group, leader->id)];
+    group_kill(group, node->id);
+    for (int i = 0; i < 1024; i++)
+        group_propose(group, leader->id, KIB);
+    uint64_t term = term_of(group, leader->id);
+
+    group->bytes_per_ms = bytes_per_ms;
+    group->latency_ms = latency_ms;
+    leader->sent_bytes = 0;
+    group_kill(group, next_to(group, node->id));
+    assert_int_equal(group_open(group, node->id), 0);
+    group_run(group, GROUP_TIMEOUT_MS);
+    assert_int_equal(node->restores, by_snapshot);
+    assert_int_equal(node->commands, 1024);
+    assert_int_equal(term_of(group, leader->id), term);
+    assert_in_range(leader->sent_bytes, MIB, 2 * MIB);
+    group_free(group);
+}
+
+static void needed_node_catches_up_over_a_slow_or_long_link(void **state)
+{
+    (void)state;
+    for (int by_snapshot = 1; by_snapshot >= 0; by_snapshot--) {
+        catch_up_slowly(by_snapshot, 125, 0);
+        catch_up_slowly(by_snapshot, 1250, 150);
+    }
+}
+
 static uint64_t largest_journal(size_t snapshot_bytes)
 {
     struct group *group = group_new(1, 1);
@@ -365,6 +400,7 @@ int main(void)
         cmocka_unit_test(stand_bys_follow_but_make_no_majority),
         cmocka_unit_test(restarted_node_replays_what_it_knew_and_catches_up_at_once),
         cmocka_unit_test(node_far_behind_fetches_a_large_snapshot_despite_losses),
+        cmocka_unit_test(needed_node_catches_up_over_a_slow_or_long_link),
         cmocka_unit_test(snapshots_bound_the_journal_but_wait_until_they_pay),
         cmocka_unit_test(best_log_with_an_old_term_learns_the_term_and_wins),
     };
