@@ -1,5 +1,7 @@
 #include "replication/partition/follower.h"
 
+#include <string.h>
+
 #include "replication/base/checksum.h"
 #include "replication/partition/state.h"
 
@@ -7,13 +9,28 @@
  * keep the leader's window open, and saves a small commit half of its acknowledgements. */
 enum { UNREPORTED_BYTES_MAX = 128 * KIB };
 
-void follower_reset(struct follower *follower)
+/* For all partitions together. A batch that does not fit is fetched again. */
+enum { HELD_BYTES_MAX = 64 * MIB };
+
+/* The caller frees them. */
+static struct buffer take_held(struct partition *partition)
 {
+    struct buffer held = partition->follower.held;
+    partition->follower.held = (struct buffer){0};
+    partition->host->held_bytes -= held.size;
+    return held;
+}
+
+void follower_reset(struct partition *partition)
+{
+    struct follower *follower = &partition->follower;
+    free(take_held(partition).data);
     *follower = (struct follower){.sessions_begun = follower->sessions_begun};
 }
 
 static void retry_later(struct partition *partition)
 {
+    free(take_held(partition).data);
     partition->follower.session = 0;
     backoff_refused(&partition->follower.backoff, partition_now(partition));
 }
@@ -49,14 +66,26 @@ static void on_diverged(struct partition *partition, struct log_point theirs)
     if (log_truncate(log, cut, save) < 0)
         retry_later(partition);
     else
-        follower_reset(&partition->follower);
+        follower_reset(partition);
     assert(state->hw <= state->leo && state->leo <= old_leo);
     stats_truncation(&partition->stats, old_leo - state->leo);
     if (state->hw < old_hw)
         partition->host->on_committed_cut(partition);
 }
 
-/* Returns whether the session can go on. */
+static void hold(struct partition *partition, const struct message *message)
+{
+    size_t size = sizeof *message + message->payload.size;
+    if (partition->host->held_bytes + size > HELD_BYTES_MAX) {
+        follower_reset(partition);
+        return;
+    }
+    partition->host->held_bytes += size;
+    buffer_append(&partition->follower.held, message, sizeof *message);
+    buffer_append(&partition->follower.held, message->payload.data, message->payload.size);
+}
+
+/* Returns whether the batch is in the log. */
 static bool store(struct partition *partition, const struct message *message)
 {
     struct batch batch = message->session.batch;
@@ -72,11 +101,10 @@ static bool store(struct partition *partition, const struct message *message)
         return false;
     }
 
-    /* The cache is synced before the epoch's first batch is written. That takes a worker, so the
-     * batch is fetched again afterwards. */
+    /* The cache is synced before the epoch's first batch is written. */
     if (batch.epoch > latest) {
         log_begin_epoch(log, batch.epoch);
-        follower_reset(&partition->follower);
+        hold(partition, message);
         return false;
     }
 
@@ -116,12 +144,28 @@ void follower_on_message(struct partition *partition, node_id from, const struct
         return;
 
     assert(partition->serving && !partition->leader);
-    if (message->type == MESSAGE_APPEND)
+    if (message->type == MESSAGE_APPEND && follower->held.size)
+        hold(partition, message);
+    else if (message->type == MESSAGE_APPEND)
         on_append(partition, message);
     else if (message->type == MESSAGE_DIVERGED)
         on_diverged(partition, message->session.divergence);
     else
         retry_later(partition);
+}
+
+/* Any of them may begin another epoch, or end the session. */
+static void release_held(struct partition *partition)
+{
+    struct buffer held = take_held(partition);
+    struct message message;
+    for (size_t at = 0; at < held.size; at += sizeof message + message.payload.size) {
+        memcpy(&message, held.data + at, sizeof message);
+        message.payload.data = held.data + at + sizeof message;
+        follower_on_message(partition, partition->leadership.leader, &message);
+    }
+    buffer_free(&held);
+    partition->host->wake(partition);
 }
 
 static void send_position(struct partition *partition, enum message_type type)
@@ -179,9 +223,11 @@ uint64_t follower_step(struct partition *partition)
     struct follower *follower = &partition->follower;
     assert(partition->serving && !partition->leader);
     if (!may_follow(partition)) {
-        follower_reset(follower);
+        follower_reset(partition);
         return NEVER;
     }
+    if (follower->held.size && log_state(partition->log)->appendable)
+        release_held(partition);
     if (!follower->session)
         return fetch(partition);
 

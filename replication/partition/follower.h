@@ -22,10 +22,14 @@ struct follower {
     uint64_t reported_bytes; /* Those of them that the leader has been told of. */
     uint64_t flush_to; /* As the leader last asked. */
     struct position reported; /* In the fetch, or the last acknowledgement. */
+
+    /* APPENDs that wait until a new epoch is durable, so that they need not cross the link again.
+     * Each is a struct message and then its payload. */
+    struct buffer held;
 };
 
 /* Forgets the session. The next step fetches again, if it may. */
-void follower_reset(struct follower *follower);
+void follower_reset(struct partition *partition);
 
 void follower_on_message(struct partition *partition, node_id from, const struct message *message);
 

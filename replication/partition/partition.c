@@ -14,7 +14,7 @@ static void stop_roles(struct partition *partition)
     if (partition->leader)
         leader_stop(partition->leader);
     partition->leader = NULL;
-    follower_reset(&partition->follower);
+    follower_reset(partition);
 }
 
 static void review_roles(struct partition *partition)
@@ -109,7 +109,7 @@ void partition_on_link(struct partition *partition, node_id peer)
     if (peer != partition->leadership.leader)
         return;
 
-    follower_reset(&partition->follower);
+    follower_reset(partition);
     partition->host->wake(partition);
 }
 

@@ -28,6 +28,7 @@ struct partition_host {
     uint32_t disk_allowance_ms; /* For a timeout that waits for a disk, on any node. */
     nodeset linked; /* Peers whose data lane is up, and this node. */
     uint64_t saturated_ms[NODES_MAX + 1]; /* When commits last had to queue long for each; or 0. */
+    size_t held_bytes; /* By all followers, while they wait for a new epoch to be durable. */
 
     /* Running totals over all partitions. */
     uint64_t stored_bytes;

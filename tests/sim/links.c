@@ -181,6 +181,8 @@ static bool deliver_frame(struct links *links, struct end *end, const struct pac
             tcp_hang_up(links, end);
         go_down(links, end);
     }
+    if (fate == FATE_SKIP) /* Or the lane would seem blocked, and be dropped. */
+        end->received_bytes += packet->size;
     if (fate != FATE_PASS)
         return !end->held;
 

@@ -64,6 +64,19 @@ static void a_saturated_link_shrinks_no_isr_and_lets_lines_pass(void **state)
     world_free(world);
 }
 
+static void the_first_batch_of_an_epoch_crosses_a_link_once(void **state)
+{
+    (void)state;
+    world = script_begin(3);
+    struct sim_client *writer = new_writer(1, new_partition(0, "1,2", ""));
+    links_throttle(world->links, 1, RATE / 2);
+    uint64_t began_ms = world_now_ms(world);
+    start_writing(writer, RATE);
+    assert_int_equal(script_wait(writer), 0);
+    assert_in_range(world_now_ms(world) - began_ms, 1500, 2500);
+    world_free(world);
+}
+
 static void a_follower_behind_a_slow_link_leaves_if_that_saves_a_write(void **state)
 {
     (void)state;
@@ -176,6 +189,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_saturated_link_shrinks_no_isr_and_lets_lines_pass),
+        cmocka_unit_test(the_first_batch_of_an_epoch_crosses_a_link_once),
         cmocka_unit_test(a_follower_behind_a_slow_link_leaves_if_that_saves_a_write),
         cmocka_unit_test(reads_that_queue_for_longer_than_their_timeout_succeed),
         cmocka_unit_test(a_message_ahead_of_the_metadata_holds_up_only_its_partition),
