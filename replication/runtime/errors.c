@@ -3,27 +3,36 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-#include "replication/base/budget.h"
 #include "replication/base/text.h"
 #include "replication/runtime/clocks.h"
 #include "replication/runtime/runtime.h"
 
-/* A failover of 10,000 partitions, or a writer that ignores errors, must not flood the log. */
-enum { LOG_LINES_PER_SECOND = 50 };
+/* A failover of 10,000 partitions, or a writer that ignores errors, must neither flood the log nor
+ * crowd other lines out of it. So the kinds of line share each second's as users share a budget,
+ * and the problems of the node as a whole have root's part. */
+static const struct budget_limit line_limit = {.total = 100};
+#define KIND_NOTICE UINT64_MAX
 
-static void log_line(struct runtime *runtime, enum severity severity, const char *line)
+static void log_line(struct runtime *runtime, holder_id kind, enum severity severity,
+                     const char *line)
 {
     struct errors *errors = &runtime->errors;
     const struct logger *logger = &runtime->options.logger;
     uint64_t second = runtime_now(runtime) / 1000;
-    if (second != errors->second)
-        errors->lines = 0;
+    if (second != errors->second) {
+        budget_free(&errors->lines);
+        errors->left_out = false;
+    }
     errors->second = second;
+    errors->lines.limit = &line_limit;
 
-    if (++errors->lines <= LOG_LINES_PER_SECOND)
+    if (budget_allows(&errors->lines, kind, 1)) {
+        budget_add(&errors->lines, kind, 1);
         logger->write(logger->context, severity, line);
-    else if (errors->lines == LOG_LINES_PER_SECOND + 1)
+    } else if (!errors->left_out) {
+        errors->left_out = true;
         logger->write(logger->context, severity, "more lines in this second are left out");
+    }
 }
 
 void errors_notice(struct runtime *runtime, const char *format, ...)
@@ -33,7 +42,7 @@ void errors_notice(struct runtime *runtime, const char *format, ...)
     va_start(list, format);
     vsnprintf(line, sizeof line, format, list);
     va_end(list);
-    log_line(runtime, SEVERITY_NOTICE, line);
+    log_line(runtime, KIND_NOTICE, SEVERITY_NOTICE, line);
 }
 
 static holder_id kind_of(const struct node_error *error)
@@ -85,7 +94,7 @@ static void add(struct runtime *runtime, uint32_t partition_id, const char *part
     bool whole_node = !partition && !name;
     char *line = memory_format("%s%s%s%s%s", whole_node ? "" : error->path, whole_node ? "" : ": ",
                                problem->cause, problem->remedy[0] ? "; " : "", problem->remedy);
-    log_line(runtime, SEVERITY_WARNING, line);
+    log_line(runtime, whole_node ? HOLDER_ROOT : kind_of(error), SEVERITY_WARNING, line);
     free(line);
 }
 
@@ -127,6 +136,7 @@ const struct node_error *errors_at(const struct runtime *runtime, size_t index)
 
 void errors_free(struct errors *errors)
 {
+    budget_free(&errors->lines);
     for (size_t i = 0; i < ERRORS_MAX && errors->kept[i]; i++) {
         free(errors->kept[i]->path);
         free(errors->kept[i]);

@@ -2,6 +2,7 @@
  * standard error. Every part of the node reports here. */
 #pragma once
 
+#include "replication/base/budget.h"
 #include "replication/base/call.h"
 
 struct local_partition;
@@ -30,7 +31,8 @@ struct errors {
     struct node_error *kept[ERRORS_MAX]; /* Oldest first. */
     size_t count; /* Ever added. */
     uint64_t second; /* The log is rate-limited: in this second of the monotonic clock, */
-    uint32_t lines; /* so many lines were offered to it. */
+    struct budget lines; /* so many lines of each kind were written, */
+    bool left_out; /* and others were not. */
 };
 
 /* Keeps the problem and logs it as a warning. `partition` and `name` may be 0 and NULL. */
