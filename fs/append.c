@@ -9,6 +9,8 @@
 #include "replication/client/locks/locks.h"
 #include "replication/metadata/rotation_chain.h"
 
+enum { ROOM_RETRY_MS_MIN = 5, ROOM_RETRY_MS_MAX = 200 };
+
 static void note_outcome(const struct request *request)
 {
     struct open_file *open_file = open_file_of(request->fh);
@@ -216,6 +218,42 @@ bool append_resume(struct request *request, struct slice bytes)
     return true;
 }
 
+static void check_position(struct request *request, struct slice bytes)
+{
+    /* Under O_APPEND the position is the kernel's guess, which knows nothing of other hosts. */
+    if (request->flags & O_APPEND || position_continues(request)) {
+        append(request, bytes);
+        return;
+    }
+    save_bytes(request, bytes);
+    position_check(request, append_saved);
+}
+
+static void retry_room(struct request *request);
+
+/* A write whose user has a full share waits here, and not in its partition's queue, where it would
+ * hold up other users. If it finds no room in time, the handle refuses it. */
+static void await_room(struct request *request, struct slice bytes)
+{
+    uint64_t timeout_ms =
+        handle_room_timeout_ms(open_file_of(request->fh)->handle, request->user, bytes.size);
+    if (request->waited_ms >= timeout_ms ||
+        (fuse_req_interrupted(request->fuse) &&
+         caller_inspect(fuse_req_ctx(request->fuse)->pid) == CALLER_LEAVING)) {
+        check_position(request, bytes);
+        return;
+    }
+    uint32_t delay_ms = MIN(ROOM_RETRY_MS_MIN + request->waited_ms / 4, ROOM_RETRY_MS_MAX);
+    request->waited_ms += delay_ms;
+    save_bytes(request, bytes);
+    request_pause(request, (int)delay_ms, retry_room);
+}
+
+static void retry_room(struct request *request)
+{
+    await_room(request, saved_bytes(request));
+}
+
 void append_write(struct request *request, struct slice bytes)
 {
     struct problem problem;
@@ -225,14 +263,7 @@ void append_write(struct request *request, struct slice bytes)
                             bytes, &problem, request_finally(request, on_written));
         return;
     }
-
-    /* Under O_APPEND the position is the kernel's guess, which knows nothing of other hosts. */
-    if (request->flags & O_APPEND || position_continues(request)) {
-        append(request, bytes);
-        return;
-    }
-    save_bytes(request, bytes);
-    position_check(request, append_saved);
+    await_room(request, bytes);
 }
 
 /* FLUSH comes whenever any duplicate is closed: by a shell before the first write, and by every

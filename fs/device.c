@@ -14,6 +14,9 @@ enum {
     /* Requests read in one turn of the loop share their sends. These keep a turn short. */
     TURN_REQUESTS_MAX = 32,
     TURN_BYTES_MAX = MIB,
+
+    REST_MS = 2,
+    CROWDED_MS_MAX = 2000,
 };
 
 /* Requests */
@@ -56,12 +59,47 @@ static void disconnect(struct fs *fs)
     fs->options.on_unmounted(fs->options.context);
 }
 
+static bool is_crowded(const struct fs *fs, uid_t user)
+{
+    const struct budget *writes = &fs->budgets[BUDGET_WRITES];
+    return budget_held(writes, user) > 0 && !budget_allows(writes, user, WRITE_BYTES_MAX);
+}
+
+/* A WRITE that has been read takes memory, so one for which there is none can wait only in the
+ * kernel. That holds up all requests behind it. So it is done only for root and the mounting user,
+ * and only while their writes keep ending. */
+static bool must_rest(struct fs *fs)
+{
+    if (!is_crowded(fs, 0) && !is_crowded(fs, fs->uid)) {
+        fs->crowded_ms = 0;
+        return false;
+    }
+    if (!fs->crowded_ms)
+        fs->crowded_ms = session_now_ms();
+    return session_now_ms() < fs->crowded_ms + CROWDED_MS_MAX;
+}
+
+static void on_rested(evutil_socket_t fd, short what, void *context)
+{
+    (void)fd, (void)what;
+    struct fs *fs = context;
+    if (must_rest(fs))
+        events_add_after(fs->rest, REST_MS);
+    else
+        event_add(fs->readable, NULL);
+}
+
 static void on_readable(evutil_socket_t device, short what, void *context)
 {
     (void)what;
     struct fs *fs = context;
     size_t bytes = 0;
     for (int count = 0; count < TURN_REQUESTS_MAX && bytes < TURN_BYTES_MAX; count++) {
+        if (must_rest(fs)) {
+            event_del(fs->readable);
+            events_add_after(fs->rest, REST_MS);
+            return;
+        }
         struct inbox_entry *entry;
         int rc = pending_receive(&fs->pending, device, &entry);
         if (rc == -EAGAIN)
@@ -140,6 +178,7 @@ int device_open(struct fs *fs, struct problem *problem)
     fs->session = new_session(fs);
     fs->readable =
         events_new(fs->options.events, fs->options.device, EV_READ | EV_PERSIST, on_readable, fs);
+    fs->rest = events_new(fs->options.events, -1, 0, on_rested, fs);
     if (fs->session && evutil_make_socket_nonblocking(fs->options.device) == 0 &&
         event_add(fs->readable, NULL) == 0)
         return 0;
@@ -151,7 +190,9 @@ void device_stop(struct fs *fs)
 {
     if (fs->readable)
         event_free(fs->readable);
-    fs->readable = NULL;
+    if (fs->rest)
+        event_free(fs->rest);
+    fs->readable = fs->rest = NULL;
 }
 
 /* The session holds on to the descriptor's number, so that is made to lead elsewhere. */

@@ -43,6 +43,7 @@ struct request {
     uint64_t file_size;
     request_step *resume; /* What follows position_check() or inode_budget_await(). */
     uint32_t attempts;
+    uint32_t waited_ms; /* For room to write. */
     bool delayed; /* By page_cache.c. */
     size_t filled;
     uint8_t *copy; /* Freed with the request. */

@@ -34,6 +34,8 @@ struct fs {
 
     struct fuse_session *session;
     struct event *readable;
+    struct event *rest; /* Pending instead of `readable` while device.c leaves requests unread. */
+    int64_t crowded_ms; /* Since when root or the mounting user has had no room to write; or 0. */
     struct pending pending;
     struct ledger *ledger; /* NULL after fs_stop(). */
     struct fh *file_handles; /* All that the kernel has open, hashed by id. */

@@ -428,6 +428,21 @@ void appender_refuse(struct appender *appender, uint64_t unique, uint32_t user, 
     refuse_write(appender, bytes, problem, call);
 }
 
+/* Lines for the spool are not queued here, and never wait for those that are. */
+static bool has_memory(const struct appender *appender, uint32_t user, size_t size)
+{
+    return writes_spool(appender) ||
+           budget_allows(&appender->producer->shared->written, user, size);
+}
+
+uint64_t appender_room_timeout_ms(const struct appender *appender, uint32_t user, size_t size)
+{
+    struct problem problem;
+    if (has_memory(appender, user, size) || producer_admit(appender->producer, &problem) < 0)
+        return 0;
+    return partition_setting(appender->producer->partition, SETTING_DELIVERY_TIMEOUT_MS);
+}
+
 void appender_write(struct appender *appender, uint64_t unique, uint32_t user, struct slice bytes,
                     struct call *call)
 {
@@ -441,7 +456,8 @@ void appender_write(struct appender *appender, uint64_t unique, uint32_t user, s
 
     struct problem problem;
     if (admit(appender, bytes, cut, &problem) < 0 ||
-        budget_admit(&appender->producer->shared->written, user, bytes.size, &problem) < 0)
+        (!has_memory(appender, user, bytes.size) &&
+         budget_explain(&appender->producer->shared->written, user, &problem) < 0))
         refuse_write(appender, bytes, &problem, call);
     else if (!writes_spool(appender) &&
              (waits_for_spool(appender) ||

@@ -73,6 +73,9 @@ bool appender_has_write(const struct appender *appender, uint64_t unique);
 void appender_resume_write(struct appender *appender, uint64_t ticket,
                            struct write_outline outline);
 
+/* See handle_room_timeout_ms(). */
+uint64_t appender_room_timeout_ms(const struct appender *appender, uint32_t user, size_t size);
+
 /* Instead of appender_write(), for a write that the caller has no room for. */
 void appender_refuse(struct appender *appender, uint64_t unique, uint32_t user, struct slice bytes,
                      const struct problem *problem, struct call *call);

@@ -156,6 +156,11 @@ void handle_write(struct handle *handle, uint64_t unique, uint32_t user, struct 
  * outcome. */
 bool handle_has_write(const struct handle *handle, uint64_t unique);
 
+/* Returns 0 if the user's share of the mount's memory has room for such a write. If not, returns
+ * for how many milliseconds the write should wait for that, since handle_write() would refuse it.
+ */
+uint64_t handle_room_timeout_ms(struct handle *handle, uint32_t user, size_t size);
+
 /* Fails a write as handle_write() would, so that no line is torn when the writer goes on. */
 void handle_refuse_write(struct handle *handle, uint64_t unique, uint32_t user, struct slice bytes,
                          const struct problem *problem, struct call *call);

@@ -135,6 +135,11 @@ void handle_write(struct handle *handle, uint64_t unique, uint32_t user, struct 
         appender_write(handle_appender(handle), unique, user, bytes, call);
 }
 
+uint64_t handle_room_timeout_ms(struct handle *handle, uint32_t user, size_t size)
+{
+    return appender_room_timeout_ms(handle_appender(handle), user, size);
+}
+
 void handle_refuse_write(struct handle *handle, uint64_t unique, uint32_t user, struct slice bytes,
                          const struct problem *problem, struct call *call)
 {
