@@ -108,7 +108,7 @@ static void take_message(struct node *node, struct client_link *link, const stru
         on_echo(&node->runtime, link, message->mark);
     else if (!client_requests_allowed(message->type))
         client_links_drop(&node->runtime, link, "sent a message that only nodes may send");
-    else if (!inbox_park(&link->inbox, message, node->runtime.metadata->index))
+    else if (!peer_inbox_park(&link->inbox, message, node->runtime.metadata->index))
         handle_request(&(struct sender){node, link}, message);
 }
 
@@ -126,7 +126,7 @@ void gateway_on_frame(struct node *node, node_id peer, struct slice frame)
     struct buffer whole = {0};
     int rc = message_decode(frame, &message);
     if (rc == 0 && message.type == MESSAGE_PIECE) {
-        rc = inbox_join(&link->inbox, &message, &whole);
+        rc = peer_inbox_join(&link->inbox, &message, &whole);
         rc = rc == 0 ? message_decode(buffer_slice(&whole), &message) : rc;
     }
     if (rc == 0)
@@ -161,8 +161,8 @@ static void release_parked(struct node *node)
     node->gateway.released_index = runtime->metadata->index;
     for (struct client_link *link = runtime->client_links.all; link; link = link->hh.next) {
         if (link->inbox.parked)
-            inbox_release(&link->inbox, runtime->metadata->index, handle_request,
-                          &(struct sender){node, link});
+            peer_inbox_release(&link->inbox, runtime->metadata->index, handle_request,
+                               &(struct sender){node, link});
     }
 }
 

@@ -62,7 +62,7 @@ static bool decode(struct node *node, node_id peer, enum lane lane, struct slice
 static void on_data(struct node *node, node_id peer, const struct message *message)
 {
     struct runtime *runtime = &node->runtime;
-    if (!inbox_park(&runtime->peers[peer].inbox, message, runtime->metadata->index))
+    if (!peer_inbox_park(&runtime->peers[peer].inbox, message, runtime->metadata->index))
         handle(&(struct sender){node, peer}, message);
 }
 
@@ -70,7 +70,7 @@ static void on_piece(struct node *node, node_id peer, const struct message *piec
 {
     struct buffer frame = {0};
     struct message message;
-    int rc = inbox_join(&node->runtime.peers[peer].inbox, piece, &frame);
+    int rc = peer_inbox_join(&node->runtime.peers[peer].inbox, piece, &frame);
     if (rc == -EPROTO)
         reject(node, peer);
     else if (rc == 0 && decode(node, peer, LANE_DATA, buffer_slice(&frame), &message))
@@ -91,7 +91,7 @@ static bool on_frame(void *context, node_id id, enum lane lane, struct slice fra
         return true;
 
     /* A client's view comes on the same link. It parks only replies that it has asked for. */
-    if (lane == LANE_DATA && !node->runtime.client && inbox_full(&peer->inbox)) {
+    if (lane == LANE_DATA && !node->runtime.client && peer_inbox_full(&peer->inbox)) {
         peer->paused = true;
         return false;
     }
@@ -118,8 +118,9 @@ void links_step(struct node *node)
     node->released_index = runtime->metadata->index;
     NODESET_FOREACH(id, runtime->host.linked) {
         struct peer *peer = &runtime->peers[id];
-        inbox_release(&peer->inbox, runtime->metadata->index, handle, &(struct sender){node, id});
-        if (peer->paused && !inbox_full(&peer->inbox)) {
+        peer_inbox_release(&peer->inbox, runtime->metadata->index, handle,
+                           &(struct sender){node, id});
+        if (peer->paused && !peer_inbox_full(&peer->inbox)) {
             peer->paused = false;
             node->options.network->resume(node->options.network, id, LANE_DATA);
         }
@@ -130,7 +131,7 @@ static void on_data_link(struct node *node, node_id id, bool up)
 {
     struct runtime *runtime = &node->runtime;
     runtime->peers[id].paused = false;
-    inbox_clear(&runtime->peers[id].inbox);
+    peer_inbox_clear(&runtime->peers[id].inbox);
     outbox_on_link(runtime, id);
     if (up && genuine(node, id, LANE_DATA)) {
         runtime->host.linked |= nodeset_of(id);

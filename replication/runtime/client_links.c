@@ -44,7 +44,7 @@ void client_links_remove(struct runtime *runtime, struct client_link *link)
         DL_DELETE(links->queued, link);
     HASH_DELETE(hh, links->all, link);
     link_scheduler_clear(&link->scheduler);
-    inbox_clear(&link->inbox);
+    peer_inbox_clear(&link->inbox);
     charge_set(&link->memory, 0);
     free(link);
 }

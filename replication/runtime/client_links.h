@@ -9,8 +9,8 @@
 #include <uthash.h>
 
 #include "replication/base/budget.h"
-#include "replication/runtime/inbox.h"
 #include "replication/runtime/link_scheduler.h"
+#include "replication/runtime/peer_inbox.h"
 
 struct runtime;
 
@@ -28,7 +28,7 @@ struct client_link {
     uint64_t subscribed_ms;
     bool stale; /* It is owed a snapshot, and gets no other update until then. */
 
-    struct inbox inbox;
+    struct peer_inbox inbox;
     struct link_scheduler scheduler;
     uint64_t framed_bytes; /* What had come on the link when the last frame ended. */
     size_t waiting_bytes; /* Of its requests in the partitions. */

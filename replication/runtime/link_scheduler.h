@@ -3,7 +3,7 @@
  * While the link keeps up, a message goes straight to the network. Otherwise it waits here, in a
  * queue for its partition and its kind of traffic. The kinds share the link by weight, and the
  * queues of one kind take equal turns (deficit round robin). A turn is as much as the link carries
- * in a few milliseconds, so a longer message goes in pieces, which inbox.c joins.
+ * in a few milliseconds, so a longer message goes in pieces, which peer_inbox.c joins.
  *
  * Only the messages of one queue keep their order. A partition's commits and its catching up are
  * one queue. */

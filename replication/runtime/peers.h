@@ -4,7 +4,7 @@
 #pragma once
 
 #include "replication/base/storage_version.h"
-#include "replication/runtime/inbox.h"
+#include "replication/runtime/peer_inbox.h"
 
 struct runtime;
 
@@ -17,7 +17,7 @@ struct peer {
     bool refused; /* Its port refuses connections. */
     uint64_t control_bytes; /* What had come on the control lane when it was last heard there. */
     uint64_t read_ms; /* When a long reply, or a piece of one, last came. */
-    struct inbox inbox;
+    struct peer_inbox inbox;
     bool paused; /* Its data lane is, because the inbox is full. */
 
     /* From its latest messages. */

@@ -92,7 +92,7 @@ void runtime_free(struct runtime *runtime)
     outbox_free(runtime);
     client_links_free(runtime);
     for (node_id id = 1; id <= NODES_MAX; id++)
-        inbox_clear(&runtime->peers[id].inbox);
+        peer_inbox_clear(&runtime->peers[id].inbox);
     errors_free(&runtime->errors);
     metadata_free(runtime->metadata);
 }

@@ -6,7 +6,7 @@
 #include "replication/metadata/client_table.h"
 #include "replication/metadata/cursor_table.h"
 #include "replication/metadata/snapshot.h"
-#include "replication/runtime/inbox.h"
+#include "replication/runtime/peer_inbox.h"
 #include "tests/sim/script.h"
 
 enum { ANSWER_MS = 60 };
@@ -41,7 +41,7 @@ static void on_frame(struct client_wire *wire, struct slice frame)
     struct message message;
     struct buffer whole = {0};
     REQUIRE(wire->world, message_decode(frame, &message) == 0, "a node sends nonsense");
-    if (message.type == MESSAGE_PIECE && inbox_join(intruder->inbox, &message, &whole) == 0) {
+    if (message.type == MESSAGE_PIECE && peer_inbox_join(intruder->inbox, &message, &whole) == 0) {
         frame = buffer_slice(&whole);
         message_decode(frame, &message);
     }
@@ -119,7 +119,7 @@ static const struct meta_session *session_of(const struct intruder *intruder)
 void intruder_connect(struct intruder *intruder)
 {
     if (!intruder->wire.peer) {
-        inbox_clear(intruder->inbox);
+        peer_inbox_clear(intruder->inbox);
         REQUIRE(intruder->world, client_wire_connect(&intruder->wire), "node 1 has gone");
     }
     struct message poll = {.type = MESSAGE_POLL,
@@ -184,7 +184,7 @@ void intruder_free(struct intruder *intruder)
     client_wire_close(&intruder->wire);
     fleet_free(intruder->victim);
     world_free(intruder->world);
-    inbox_clear(intruder->inbox);
+    peer_inbox_clear(intruder->inbox);
     free(intruder->inbox);
     buffer_free(&intruder->guarded);
     free(intruder);

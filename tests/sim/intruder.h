@@ -26,7 +26,7 @@ struct intruder {
 
     /* Private. */
     struct buffer guarded;
-    struct inbox *inbox;
+    struct peer_inbox *inbox;
 };
 
 struct intruder *intruder_new(uint32_t node_count);

@@ -5,8 +5,8 @@
 
 #include "replication/base/checksum.h"
 #include "replication/net/capacity.h"
-#include "replication/runtime/inbox.h"
 #include "replication/runtime/link_scheduler.h"
+#include "replication/runtime/peer_inbox.h"
 
 #include <cmocka.h>
 
@@ -19,7 +19,7 @@ static struct bench {
     struct clock clock;
     struct commit_meter commits;
     struct link_scheduler scheduler;
-    struct inbox inbox;
+    struct peer_inbox inbox;
     size_t backlog;
     uint64_t now_ms;
 
@@ -59,7 +59,7 @@ static void link_send(struct network *network, node_id peer, enum lane lane, str
         assert_true(link_window_on_echo(&bench.scheduler.window, message.mark, bench.now_ms));
     else if (message.type != MESSAGE_PIECE)
         receive(buffer_slice(&frame));
-    else if (inbox_join(&bench.inbox, &message, &whole) != -EAGAIN)
+    else if (peer_inbox_join(&bench.inbox, &message, &whole) != -EAGAIN)
         receive(buffer_slice(&whole));
     buffer_free(&frame);
     buffer_free(&whole);
@@ -145,7 +145,7 @@ static int tear_down(void **state)
 {
     (void)state;
     link_scheduler_clear(&bench.scheduler);
-    inbox_clear(&bench.inbox);
+    peer_inbox_clear(&bench.inbox);
     return 0;
 }
 
@@ -232,14 +232,14 @@ static void pieces_that_do_not_fit_or_never_end_are_refused(void **state)
     (void)state;
     struct buffer frame;
     struct message piece = {.type = MESSAGE_PIECE, .piece.size = 10, .payload = {payload, 6}};
-    assert_int_equal(inbox_join(&bench.inbox, &piece, &frame), -EAGAIN);
-    assert_int_equal(inbox_join(&bench.inbox, &piece, &frame), -EPROTO);
+    assert_int_equal(peer_inbox_join(&bench.inbox, &piece, &frame), -EAGAIN);
+    assert_int_equal(peer_inbox_join(&bench.inbox, &piece, &frame), -EPROTO);
     piece.piece.size = FRAME_BYTES_MAX;
-    assert_int_equal(inbox_join(&bench.inbox, &piece, &frame), -EPROTO);
+    assert_int_equal(peer_inbox_join(&bench.inbox, &piece, &frame), -EPROTO);
     do
         piece.partition++;
-    while (inbox_join(&bench.inbox, &piece, &frame) == -EAGAIN);
-    assert_int_equal(piece.partition, INBOX_UNFINISHED_BYTES_MAX / FRAME_BYTES_MAX + 1);
+    while (peer_inbox_join(&bench.inbox, &piece, &frame) == -EAGAIN);
+    assert_int_equal(piece.partition, PEER_INBOX_UNFINISHED_BYTES_MAX / FRAME_BYTES_MAX + 1);
 }
 
 static void capacity_follows_the_link_and_a_trickle_does_not_raise_it(void **state)

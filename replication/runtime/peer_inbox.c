@@ -1,4 +1,4 @@
-#include "replication/runtime/inbox.h"
+#include "replication/runtime/peer_inbox.h"
 
 #include <string.h>
 #include <uthash.h>
@@ -29,7 +29,7 @@ static size_t charge_for(size_t frame_size)
 }
 
 /* Returns its bytes. */
-static struct buffer drop_unfinished(struct inbox *inbox, struct unfinished_frame *frame)
+static struct buffer drop_unfinished(struct peer_inbox *inbox, struct unfinished_frame *frame)
 {
     struct buffer bytes = frame->bytes;
     inbox->unfinished_bytes -= charge_for(bytes.capacity);
@@ -38,14 +38,14 @@ static struct buffer drop_unfinished(struct inbox *inbox, struct unfinished_fram
     return bytes;
 }
 
-int inbox_join(struct inbox *inbox, const struct message *piece, struct buffer *frame)
+int peer_inbox_join(struct peer_inbox *inbox, const struct message *piece, struct buffer *frame)
 {
     size_t size = piece->piece.size;
     uint64_t key = (uint64_t)piece->partition * TRAFFIC_COUNT + piece->piece.queue;
     struct unfinished_frame *unfinished;
     HASH_FIND(hh, inbox->unfinished, &key, sizeof key, unfinished);
     if (!unfinished) {
-        if (inbox->unfinished_bytes + charge_for(size) > INBOX_UNFINISHED_BYTES_MAX)
+        if (inbox->unfinished_bytes + charge_for(size) > PEER_INBOX_UNFINISHED_BYTES_MAX)
             return -EPROTO;
         inbox->unfinished_bytes += charge_for(size);
         unfinished = memory_zeroed(sizeof *unfinished);
@@ -66,7 +66,7 @@ int inbox_join(struct inbox *inbox, const struct message *piece, struct buffer *
 
 /* Parking */
 
-bool inbox_park(struct inbox *inbox, const struct message *message, uint64_t index)
+bool peer_inbox_park(struct peer_inbox *inbox, const struct message *message, uint64_t index)
 {
     struct parked_partition *partition;
     HASH_FIND(hh, inbox->parked, &message->partition, sizeof message->partition, partition);
@@ -88,8 +88,8 @@ bool inbox_park(struct inbox *inbox, const struct message *message, uint64_t ind
     return true;
 }
 
-void inbox_release(struct inbox *inbox, uint64_t index,
-                   void (*handle)(void *context, const struct message *message), void *context)
+void peer_inbox_release(struct peer_inbox *inbox, uint64_t index,
+                        void (*handle)(void *context, const struct message *message), void *context)
 {
     struct parked_partition *partition;
     struct parked_partition *next;
@@ -109,9 +109,9 @@ void inbox_release(struct inbox *inbox, uint64_t index,
     }
 }
 
-void inbox_clear(struct inbox *inbox)
+void peer_inbox_clear(struct peer_inbox *inbox)
 {
     while (inbox->unfinished)
         free(drop_unfinished(inbox, inbox->unfinished).data);
-    inbox_release(inbox, UINT64_MAX, NULL, NULL);
+    peer_inbox_release(inbox, UINT64_MAX, NULL, NULL);
 }

@@ -7,12 +7,12 @@
 
 enum {
     /* Well above what link_scheduler.c holds, and so can have begun to send. */
-    INBOX_UNFINISHED_BYTES_MAX = 64 * MIB,
-    INBOX_PARKED_BYTES_MAX = 8 * MIB,
+    PEER_INBOX_UNFINISHED_BYTES_MAX = 64 * MIB,
+    PEER_INBOX_PARKED_BYTES_MAX = 8 * MIB,
 };
 
 /* A zeroed one is empty. */
-struct inbox {
+struct peer_inbox {
     struct unfinished_frame *unfinished; /* Hashed by queue. */
     size_t unfinished_bytes;
     struct parked_partition *parked; /* Hashed by partition. */
@@ -21,19 +21,20 @@ struct inbox {
 
 /* Returns 0 with the whole frame, which the caller frees; -EAGAIN if more is to come; or -EPROTO.
  */
-int inbox_join(struct inbox *inbox, const struct message *piece, struct buffer *frame);
+int peer_inbox_join(struct peer_inbox *inbox, const struct message *piece, struct buffer *frame);
 
 /* Keeps a copy of the message if it must wait, with the metadata at `index`. Returns whether. */
-bool inbox_park(struct inbox *inbox, const struct message *message, uint64_t index);
+bool peer_inbox_park(struct peer_inbox *inbox, const struct message *message, uint64_t index);
 
 /* If so, the link is to be paused. */
-static inline bool inbox_full(const struct inbox *inbox)
+static inline bool peer_inbox_full(const struct peer_inbox *inbox)
 {
-    return inbox->parked_bytes >= INBOX_PARKED_BYTES_MAX;
+    return inbox->parked_bytes >= PEER_INBOX_PARKED_BYTES_MAX;
 }
 
 /* Hands over the messages that need wait no longer. `handle` must leave the inbox alone. */
-void inbox_release(struct inbox *inbox, uint64_t index,
-                   void (*handle)(void *context, const struct message *message), void *context);
+void peer_inbox_release(struct peer_inbox *inbox, uint64_t index,
+                        void (*handle)(void *context, const struct message *message),
+                        void *context);
 
-void inbox_clear(struct inbox *inbox);
+void peer_inbox_clear(struct peer_inbox *inbox);
