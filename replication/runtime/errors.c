@@ -9,9 +9,8 @@
 
 /* A failover of 10,000 partitions, or a writer that ignores errors, must neither flood the log nor
  * crowd other lines out of it. So the kinds of line share each second's as users share a budget,
- * and the problems of the node as a whole have root's part. */
+ * and notices and the problems of the node as a whole have root's part. */
 static const struct budget_limit line_limit = {.total = 100};
-#define KIND_NOTICE UINT64_MAX
 
 static void log_line(struct runtime *runtime, holder_id kind, enum severity severity,
                      const char *line)
@@ -42,7 +41,7 @@ void errors_notice(struct runtime *runtime, const char *format, ...)
     va_start(list, format);
     vsnprintf(line, sizeof line, format, list);
     va_end(list);
-    log_line(runtime, KIND_NOTICE, SEVERITY_NOTICE, line);
+    log_line(runtime, HOLDER_ROOT, SEVERITY_NOTICE, line);
 }
 
 static holder_id kind_of(const struct node_error *error)

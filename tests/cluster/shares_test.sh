@@ -34,6 +34,12 @@ works() {
 
 others_work() { works 0 && works 999; }
 
+partition quiet 1
+must append "$T/1/quiet/f" one
+for _ in {1..300}; do : >"$T/1/p/f"; done 2>/dev/null
+{ : >"$T/1/quiet/f"; } 2>/dev/null
+check "an error that is repeated leaves room in the log for another" within 10 grep -q 'warning: quiet/f' "$T/log.1"
+
 check "one user gets half of the room for unfinished lines" takes 1001 lines "$T/1/p/f" "128 ENOBUFS"
 check "a second gets a sixth" takes 1002 lines "$T/1/p/f" "42 ENOBUFS"
 check "a third an eighteenth" takes 1003 lines "$T/1/p/f" "14 ENOBUFS"
