@@ -17,6 +17,9 @@ enum {
 
     REST_MS = 2,
     CROWDED_MS_MAX = 2000,
+
+    /* Pages are slow to get back, and a script may open and close a file again and again. */
+    RELEASE_MS = 3000,
 };
 
 /* Requests */
@@ -89,10 +92,20 @@ static void on_rested(evutil_socket_t fd, short what, void *context)
         event_add(fs->readable, NULL);
 }
 
+static void on_release_timer(evutil_socket_t fd, short what, void *context)
+{
+    (void)fd, (void)what;
+    struct fs *fs = context;
+    if (!fs->file_handles)
+        inbox_release_pages(&fs->pending.inbox, false);
+}
+
 static void on_readable(evutil_socket_t device, short what, void *context)
 {
     (void)what;
     struct fs *fs = context;
+    if (!evtimer_pending(fs->release_timer, NULL))
+        events_add_after(fs->release_timer, RELEASE_MS);
     size_t bytes = 0;
     for (int count = 0; count < TURN_REQUESTS_MAX && bytes < TURN_BYTES_MAX; count++) {
         if (must_rest(fs)) {
@@ -101,7 +114,7 @@ static void on_readable(evutil_socket_t device, short what, void *context)
             return;
         }
         struct inbox_entry *entry;
-        int rc = pending_receive(&fs->pending, device, &entry);
+        int rc = pending_receive(&fs->pending, device, fs->file_handles != NULL, &entry);
         if (rc == -EAGAIN)
             return;
         if (rc < 0) {
@@ -179,6 +192,7 @@ int device_open(struct fs *fs, struct problem *problem)
     fs->readable =
         events_new(fs->options.events, fs->options.device, EV_READ | EV_PERSIST, on_readable, fs);
     fs->rest = events_new(fs->options.events, -1, 0, on_rested, fs);
+    fs->release_timer = events_new(fs->options.events, -1, 0, on_release_timer, fs);
     if (fs->session && evutil_make_socket_nonblocking(fs->options.device) == 0 &&
         event_add(fs->readable, NULL) == 0)
         return 0;
@@ -188,11 +202,12 @@ int device_open(struct fs *fs, struct problem *problem)
 
 void device_stop(struct fs *fs)
 {
-    if (fs->readable)
-        event_free(fs->readable);
-    if (fs->rest)
-        event_free(fs->rest);
-    fs->readable = fs->rest = NULL;
+    if (!fs->readable)
+        return;
+    event_free(fs->readable);
+    event_free(fs->rest);
+    event_free(fs->release_timer);
+    fs->readable = fs->rest = fs->release_timer = NULL;
 }
 
 /* The session holds on to the descriptor's number, so that is made to lead elsewhere. */

@@ -81,10 +81,10 @@ void pending_note_reply(struct pending *pending, uint64_t unique)
     }
 }
 
-int pending_receive(struct pending *pending, int device, struct inbox_entry **out)
+int pending_receive(struct pending *pending, int device, bool any_open, struct inbox_entry **out)
 {
     struct inbox *inbox = &pending->inbox;
-    if (inbox_make_room(inbox)) {
+    if (inbox_make_room(inbox, any_open)) {
         for (struct inbox_entry *entry = NULL; (entry = inbox_next(inbox, entry));)
             find_waiter(pending, entry->request.unique)->place = inbox_place(inbox, entry);
     }

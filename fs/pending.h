@@ -19,8 +19,8 @@ struct pending {
 int pending_open(struct pending *pending, int inbox);
 void pending_close(struct pending *pending);
 
-/* Returns as inbox_receive() does. */
-int pending_receive(struct pending *pending, int device, struct inbox_entry **out);
+/* Calls inbox_make_room(), and returns as inbox_receive() does. */
+int pending_receive(struct pending *pending, int device, bool any_open, struct inbox_entry **out);
 
 /* These come before and after a request is given to libfuse. */
 void pending_begin(struct pending *pending, struct inbox_entry *entry);

@@ -36,6 +36,7 @@ struct fs {
     struct event *readable;
     struct event *rest; /* Pending instead of `readable` while device.c leaves requests unread. */
     int64_t crowded_ms; /* Since when root or the mounting user has had no room to write; or 0. */
+    struct event *release_timer; /* For the inbox's pages. */
     struct pending pending;
     struct ledger *ledger; /* NULL after fs_stop(). */
     struct fh *file_handles; /* All that the kernel has open, hashed by id. */

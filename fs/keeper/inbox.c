@@ -1,5 +1,6 @@
 #include "fs/keeper/inbox.h"
 
+#include <linux/limits.h>
 #include <stdatomic.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -15,7 +16,10 @@ enum {
     /* The kernel refuses a read that the largest WRITE would not fit in. */
     REQUEST_BYTES_MAX = MIB + 4 * KIB,
     ROOM_BYTES = REQUEST_BYTES_MAX + 4 * UNIT_BYTES,
-    STEP_BYTES = 256 * KIB, /* A multiple of any page size. */
+    STEP_BYTES = 64 * KIB, /* A multiple of any page size. */
+
+    /* While nothing is open, the largest request that has a caller is a SETXATTR. */
+    SMALL_ROOM_BYTES = XATTR_SIZE_MAX + 4 * KIB,
 
     /* Entries are moved once this much more is done than is live. */
     SLACK_BYTES = 256 * KIB,
@@ -216,22 +220,34 @@ static bool compact(struct inbox *inbox)
     return end > start;
 }
 
-static void fit_pages(struct inbox *inbox)
+static size_t needed_size(const struct inbox *inbox, bool any_open)
 {
-    size_t needed = roundup(inbox->end + ROOM_BYTES, (size_t)STEP_BYTES);
+    return roundup(inbox->end + (any_open ? ROOM_BYTES : SMALL_ROOM_BYTES), (size_t)STEP_BYTES);
+}
+
+void inbox_release_pages(struct inbox *inbox, bool any_open)
+{
+    size_t needed = needed_size(inbox, any_open);
+    if (needed >= inbox->resident_size)
+        return;
+    madvise(inbox->file + needed, inbox->file_size - needed, MADV_REMOVE);
+    inbox->resident_size = needed;
+}
+
+static void fit_pages(struct inbox *inbox, bool any_open)
+{
+    size_t needed = needed_size(inbox, any_open);
     if (needed > inbox->resident_size && grow(inbox, needed) == 0) {
         madvise(inbox->file + inbox->resident_size, needed - inbox->resident_size,
                 MADV_POPULATE_WRITE);
         inbox->resident_size = needed;
     }
     inbox->small_count = inbox->resident_size > 2 * needed ? inbox->small_count + 1 : 0;
-    if (inbox->small_count == SMALL_COUNT_MAX) {
-        madvise(inbox->file + needed, inbox->file_size - needed, MADV_REMOVE);
-        inbox->resident_size = needed;
-    }
+    if (inbox->small_count == SMALL_COUNT_MAX)
+        inbox_release_pages(inbox, any_open);
 }
 
-bool inbox_make_room(struct inbox *inbox)
+bool inbox_make_room(struct inbox *inbox, bool any_open)
 {
     /* inbox_receive() takes back the last entry for nothing. */
     const struct inbox_entry *last = inbox->last ? inbox_at(inbox, inbox->last) : NULL;
@@ -239,7 +255,7 @@ bool inbox_make_room(struct inbox *inbox)
     bool due =
         inbox->live_size ? used > 4 * inbox->live_size + SLACK_BYTES : inbox->end > FIRST_PLACE;
     bool moved = due && compact(inbox);
-    fit_pages(inbox);
+    fit_pages(inbox, any_open);
     return moved;
 }
 

@@ -77,10 +77,14 @@ void inbox_finish(struct inbox *inbox, struct inbox_entry *entry);
 
 /* The node calls this before each inbox_receive(). It reuses the room of entries that are done, and
  * returns true if that has moved the others. It also maps the pages that the read will fill, since
- * the kernel fails a request whose reader is killed in a page fault. */
-bool inbox_make_room(struct inbox *inbox);
+ * the kernel fails a request whose reader is killed in a page fault. Those are few unless
+ * `any_open`, that is, unless there is a file handle through which a WRITE could come. */
+bool inbox_make_room(struct inbox *inbox, bool any_open);
 
-/* The keeper calls this instead, so that what it parks does not count as its memory. */
+/* Gives back the pages that the next read could not fill. */
+void inbox_release_pages(struct inbox *inbox, bool any_open);
+
+/* The keeper calls this in place of both, so that what it parks does not count as its memory. */
 void inbox_unmap_pages(struct inbox *inbox);
 
 static inline size_t inbox_place(const struct inbox *inbox, const struct inbox_entry *entry)

@@ -53,7 +53,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
     if (inbox_open(&inbox, fd) == 0) {
         size_t count = count_entries(&inbox);
-        inbox_make_room(&inbox);
+        inbox_make_room(&inbox, true);
         inbox_close(&inbox);
         rc = inbox_open(&inbox, fd);
         assert(rc == 0 && count_entries(&inbox) == count);

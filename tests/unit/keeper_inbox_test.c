@@ -6,6 +6,7 @@
 
 #include <cmocka.h>
 
+#include <linux/limits.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -63,7 +64,7 @@ static struct inbox_entry *receive(struct fixture *fixture, size_t size)
 {
     struct inbox_entry *entry;
     send_request(fixture, size);
-    inbox_make_room(&fixture->inbox);
+    inbox_make_room(&fixture->inbox, true);
     assert_int_equal(inbox_receive(&fixture->inbox, fixture->device, &entry), 0);
     return entry;
 }
@@ -138,6 +139,28 @@ static void one_that_waits_for_ever_does_not_make_it_grow(void **state)
     assert_in_range(fixture->inbox.file_size, 0, 8 * MIB);
 }
 
+static bool has_page_at(const struct inbox *inbox, size_t place)
+{
+    unsigned char resident = 0;
+    assert_int_equal(mincore(inbox->file + place - place % (size_t)getpagesize(), 1, &resident), 0);
+    return resident & 1;
+}
+
+static void the_pages_for_a_write_are_there_only_while_something_is_open(void **state)
+{
+    struct fixture *fixture = *state;
+    struct inbox *inbox = &fixture->inbox;
+    receive(fixture, ARGUMENT_BYTES_MAX);
+    inbox_release_pages(inbox, false);
+    assert_true(has_page_at(inbox, inbox->end + XATTR_SIZE_MAX));
+    assert_false(has_page_at(inbox, inbox->end + MIB));
+
+    inbox_make_room(inbox, true);
+    inbox_release_pages(inbox, true);
+    assert_true(has_page_at(inbox, inbox->end + MIB));
+    expect(fixture, (uint64_t[]){2}, 1);
+}
+
 static void damage_to_a_waiting_request_is_noticed(void **state)
 {
     struct fixture *fixture = *state;
@@ -155,6 +178,8 @@ int main(void)
                                         set_up, tear_down),
         cmocka_unit_test_setup_teardown(one_that_waits_for_ever_does_not_make_it_grow, set_up,
                                         tear_down),
+        cmocka_unit_test_setup_teardown(
+            the_pages_for_a_write_are_there_only_while_something_is_open, set_up, tear_down),
         cmocka_unit_test_setup_teardown(damage_to_a_waiting_request_is_noticed, set_up, tear_down),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
