@@ -10,7 +10,8 @@
 #include "replication/partition/partition.h"
 
 enum {
-    /* Under acks=close, writes below this size gather into a batch for this long. */
+    /* Under acks=close, writes below this size gather for this long. Those that are records by
+     * themselves cannot share a batch, but they share the sends and the acknowledgements. */
     LINGER_BYTES_MAX = 256 * KIB,
     LINGER_MS = 2,
 };
@@ -170,9 +171,9 @@ static bool has_room(const struct appender *appender)
 static struct producer_batch *open_batch(struct appender *appender, size_t size, bool one_record)
 {
     struct producer *producer = appender->producer;
-    bool lingers = !writes_wait(appender) && !one_record;
+    bool lingers = !writes_wait(appender);
     struct producer_batch *last = appender->batches ? appender_newest_batch(appender) : NULL;
-    if (lingers && last && last->linger_ms && !last->sequence) {
+    if (lingers && !one_record && last && !last->one_record && last->linger_ms && !last->sequence) {
         if (!batch_ends_mid_line(last) &&
             last->bytes.size + size <= producer_batch_bytes_max(producer) &&
             last->fencing_token == appender->fencing_token)

@@ -428,6 +428,18 @@ static void accepted_lines_outlast_any_outage(void **state)
     scenario_end("1x 1y 1z");
 }
 
+static void records_that_no_write_waits_for_leave_together(void **state)
+{
+    (void)state;
+    scenario_begin("ABC", "acks=close framing=write");
+    struct sim_client *writer = script_open(scenario.world, A, scenario.file);
+    assert_int_equal(script_write_text(writer, "x\n"), 0);
+    assert_int_equal(script_write_text(writer, "y\n"), 0);
+    assert_int_equal(scenario_log(A)->leo, 0);
+    UNTIL(scenario_log(A)->hw == 2);
+    scenario_end("1x 1y");
+}
+
 static struct machine *stop_with_a_queue(void)
 {
     scenario_begin("ABC", "acks=close delivery.timeout.ms=20s");
@@ -535,6 +547,7 @@ int main(void)
         cmocka_unit_test(a_stopping_node_gives_up_a_batch_that_timed_out),
         cmocka_unit_test(a_print_after_a_failed_one_is_whole),
         cmocka_unit_test(accepted_lines_outlast_any_outage),
+        cmocka_unit_test(records_that_no_write_waits_for_leave_together),
         cmocka_unit_test(a_stopping_node_waits_for_its_queue),
         cmocka_unit_test(a_stopping_node_fails_if_its_queue_stands_still),
         cmocka_unit_test(a_user_with_a_full_queue_waits_and_others_do_not),
