@@ -36,6 +36,7 @@ struct log_ring_options {
     const char *directory; /* The parent of the store's. */
     uint64_t bytes; /* Of a new ring; or 0 to go by the size of the disk. */
     bool expected; /* Records may be only there, so its absence is damage. */
+    uint64_t storage_id; /* A ring that was written with another counts as absent. */
 };
 
 /* Replays the write-ahead ring into the logs' files, or makes it, before any log is opened. It

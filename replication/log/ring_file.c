@@ -6,7 +6,7 @@
 #include "replication/log/envelope.h"
 
 enum {
-    PAGE_HEAD_BYTES = 22,
+    PAGE_HEAD_BYTES = 30,
     PAGE_ROOM_BYTES = RING_PAGE_BYTES - LOG_ENVELOPE_BYTES - PAGE_HEAD_BYTES,
     CHUNK_PAGES = 16, /* Read or written by one call. */
     CHUNK_BYTES = CHUNK_PAGES * RING_PAGE_BYTES,
@@ -15,6 +15,7 @@ enum {
 struct page {
     uint64_t number;
     uint64_t tail;
+    uint64_t storage_id;
     uint16_t index; /* Within its write, */
     uint16_t count; /* which has so many pages. */
     uint16_t size;
@@ -25,6 +26,7 @@ static void code_head(struct codec *codec, struct page *page)
 {
     codec_u64(codec, &page->number);
     codec_u64(codec, &page->tail);
+    codec_u64(codec, &page->storage_id);
     codec_u16(codec, &page->index);
     codec_u16(codec, &page->count);
     codec_u16(codec, &page->size);
@@ -35,6 +37,7 @@ static void encode_page(const struct ring_file *file, struct page page, uint8_t 
 {
     struct buffer head = {bytes, LOG_ENVELOPE_HEAD_BYTES, RING_PAGE_BYTES};
     struct codec codec = codec_encoder(&head);
+    page.storage_id = file->storage_id;
     code_head(&codec, &page);
     buffer_append(&head, page.records, page.size);
     memset(bytes + head.size, 0, RING_PAGE_BYTES - head.size);
@@ -215,6 +218,7 @@ int ring_file_scan(const struct ring_file *file, struct ring_scan *scan)
         first += (uint64_t)MAX(count, 1);
     }
     scan->next = newest.number ? newest.number + 1 : 0;
+    scan->storage_id = newest.storage_id;
     free(reader);
     return rc;
 }

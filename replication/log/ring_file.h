@@ -17,6 +17,7 @@ struct ring_file {
     struct disk *disk;
     int fd; /* Negative if there is no file. */
     uint32_t page_count;
+    uint64_t storage_id; /* What its writes put on each page. */
 };
 
 struct ring_write {
@@ -29,6 +30,7 @@ struct ring_write {
 struct ring_scan {
     struct buffer records; /* Of the sound writes from the tail on, in order. */
     uint64_t next; /* Above every page in the file. 0 if none is sound. */
+    uint64_t storage_id; /* On the newest page. */
     bool damaged; /* A write that had been synced is not whole. */
 };
 

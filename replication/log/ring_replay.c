@@ -306,6 +306,13 @@ static int run_start(struct start *start, const struct log_ring_options *options
     if (rc < 0 && rc != -ENOENT)
         return explain(store->ring_path, rc, "read", start->problem);
 
+    /* Another node's ring lacks what this one's had, and another cluster's has wrong lines. */
+    start->file.storage_id = options->storage_id;
+    if (scan->storage_id != options->storage_id) {
+        ring_contents_free(&start->contents);
+        start->contents = (struct ring_contents){0};
+    }
+
     start->lost = scan->damaged || (options->expected && !scan->next);
     rc = start->lost || start->contents.logs ? log_store_list(store, visit_log, start) : 0;
     if (start->result < 0)
@@ -331,7 +338,7 @@ int log_store_open_ring(struct log_store *store, const struct log_ring_options *
     int rc = run_start(&start, options);
     if (rc == 0 && start.lost) {
         problem_set(problem, -EBADMSG, "the write-ahead ring %s is %s", store->ring_path,
-                    start.contents.scan.damaged ? "damaged" : "missing or unreadable");
+                    start.contents.scan.damaged ? "damaged" : "missing or not this node's");
         problem_remedy(problem, "what this node's replicas lack is fetched from others; check "
                                 "that disk");
     } else if (rc == 0 && !store->ring) {

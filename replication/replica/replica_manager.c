@@ -42,6 +42,7 @@ int replica_manager_open_ring(struct replica_manager *manager, uint64_t bytes,
         .directory = storage->directory,
         .bytes = bytes,
         .expected = storage->identity.rebooted && !storage->upgrading,
+        .storage_id = storage->identity.storage_id,
     };
     int rc = log_store_open_ring(manager->store, &options, problem);
     if (rc == 0 && problem->code)

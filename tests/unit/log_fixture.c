@@ -80,7 +80,8 @@ int fixture_teardown(void **state)
 
 static int open_ring(struct fixture *fixture)
 {
-    struct log_ring_options options = {"", fixture->options.ring_bytes, fixture->expects_ring};
+    struct log_ring_options options = {"", fixture->options.ring_bytes, fixture->expects_ring,
+                                       fixture->storage_id};
     struct problem problem;
     int rc = log_store_open_ring(fixture->store, &options, &problem);
     fixture->ring_unopened = false;

@@ -31,6 +31,7 @@ struct fixture {
     struct fixture_options options;
     bool ring_unopened; /* The next fixture_try_open() replays it. */
     bool expects_ring;
+    uint64_t storage_id;
     struct sim_disk *disk;
     struct sim_workers workers;
     struct log_store *store;

@@ -281,6 +281,22 @@ static void a_missing_ring_makes_the_log_suspect_if_it_was_needed(void **state)
     assert_true(fixture->state->suspect);
 }
 
+static void the_ring_of_another_node_counts_as_missing(void **state)
+{
+    struct fixture *fixture = *state;
+    commit(fixture, "theirs\n");
+    fixture->storage_id++;
+    fixture->expects_ring = true;
+    fixture_power_cut(fixture, POWER_CUT_DROP);
+    assert_true(fixture->state->suspect);
+    assert_int_equal(fixture->state->leo, 0);
+
+    assert_int_equal(log_clear_suspect(fixture->log), 0);
+    fixture_begin_epoch(fixture, 1);
+    commit(fixture, "ours\n");
+    expect_after_power_cut(fixture, "ours\n");
+}
+
 static void a_failed_write_leaves_the_commit_to_the_files(void **state)
 {
     struct fixture *fixture = *state;
@@ -441,6 +457,7 @@ int main(void)
         RING_TEST(a_write_leaves_earlier_pages_alone),
         RING_TEST(a_bad_record_before_a_good_one_makes_the_log_suspect),
         RING_TEST(a_missing_ring_makes_the_log_suspect_if_it_was_needed),
+        RING_TEST(the_ring_of_another_node_counts_as_missing),
         RING_TEST(a_failed_write_leaves_the_commit_to_the_files),
         RING_TEST(a_log_whose_files_fail_gets_its_batches_back),
         RING_TEST(a_full_disk_does_without_a_ring),
