@@ -22,6 +22,8 @@ struct pool {
     struct worker threads[POOL_THREADS_MAX];
     uint32_t thread_count;
     uint32_t unfinished; /* Submitted, and done() not yet called. */
+    uint32_t ordinary_count; /* Of the jobs that the threads have been given. */
+    struct job *deferred; /* Ordinary jobs beyond their limit. */
 
     pthread_mutex_t lock;
     pthread_cond_t progress; /* Takes the wakeup's place once that is closed. */
@@ -92,10 +94,9 @@ static int add_thread(struct pool *pool)
     return rc;
 }
 
-static void submit(struct workers *workers, struct job *job)
+static void give_to_threads(struct pool *pool, struct job *job)
 {
-    struct pool *pool = CONTAINER_OF(workers, struct pool, workers);
-    pool->unfinished++;
+    pool->ordinary_count += !job->urgent;
     pthread_mutex_lock(&pool->lock);
     DL_APPEND(pool->waiting, job);
     struct worker *worker = pool->idle;
@@ -110,6 +111,26 @@ static void submit(struct workers *workers, struct job *job)
         add_thread(pool);
 }
 
+static void submit(struct workers *workers, struct job *job)
+{
+    struct pool *pool = CONTAINER_OF(workers, struct pool, workers);
+    pool->unfinished++;
+    if (job->urgent || pool->ordinary_count < POOL_ORDINARY_JOBS_MAX)
+        give_to_threads(pool, job);
+    else
+        DL_APPEND(pool->deferred, job);
+}
+
+static void end_ordinary_job(struct pool *pool)
+{
+    struct job *next = pool->deferred;
+    pool->ordinary_count--;
+    if (next) {
+        DL_DELETE(pool->deferred, next);
+        give_to_threads(pool, next);
+    }
+}
+
 static void collect(void *context)
 {
     struct pool *pool = context;
@@ -121,6 +142,8 @@ static void collect(void *context)
     for (struct job *next; job; job = next) {
         next = job->next;
         pool->unfinished--;
+        if (!job->urgent)
+            end_ordinary_job(pool);
         job->done(job);
     }
 }

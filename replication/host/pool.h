@@ -7,7 +7,8 @@
 struct event_base;
 struct pool;
 
-enum { POOL_THREADS_MAX = 16 };
+/* Only urgent jobs get the threads beyond the first count. */
+enum { POOL_ORDINARY_JOBS_MAX = 16, POOL_THREADS_MAX = 36 };
 
 /* Returns 0 or a negative errno. */
 int pool_open(struct event_base *events, struct pool **out);

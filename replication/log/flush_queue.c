@@ -99,7 +99,8 @@ static void start_alone(struct flush_queue *queue, struct flush_work *work)
     work->job_count = MIN(work->op_count, FLUSH_JOBS_MAX);
     queue->job_count += work->job_count;
     for (size_t i = 0; i < work->job_count; i++) {
-        work->jobs[i] = (struct flush_job){{.run = run_job, .done = end_job}, work, i};
+        work->jobs[i] =
+            (struct flush_job){{.run = run_job, .done = end_job, .urgent = true}, work, i};
         queue->workers->submit(queue->workers, &work->jobs[i].job);
     }
 }
@@ -181,7 +182,7 @@ static void start_waiting(struct flush_queue *queue)
         queue->group = queue->waiting;
         queue->waiting = NULL;
         queue->waiting_count = 0;
-        queue->group_job = (struct job){.run = run_group, .done = end_group};
+        queue->group_job = (struct job){.run = run_group, .done = end_group, .urgent = true};
         queue->workers->submit(queue->workers, &queue->group_job);
     }
     while (queue->waiting && queue->job_count < queue->jobs_max &&

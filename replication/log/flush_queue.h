@@ -1,7 +1,7 @@
 /* Runs the operations of flushes on workers, for flush.c. All logs of a store share the queue.
  *
- * A few flushes run at a time, so that the write-ahead ring still finds a worker. When many wait,
- * one sync of the whole file system serves them all. */
+ * A few flushes run at a time, so that the write-ahead ring still finds a worker. When many syncs
+ * wait, one of the whole file system serves them all, if the disk expects that to be sooner. */
 #pragma once
 
 #include "replication/base/workers.h"

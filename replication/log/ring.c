@@ -387,7 +387,7 @@ struct ring *ring_new(const struct ring_file *file, struct workers *workers, uin
     struct ring *ring = memory_zeroed(sizeof *ring);
     ring->file = *file;
     ring->workers = workers;
-    ring->job = (struct job){.run = run_write, .done = end_write};
+    ring->job = (struct job){.run = run_write, .done = end_write, .urgent = true};
     ring->tail = tail;
     ring->head = tail + 1;
     ring_pins_init(&ring->pins, file->page_count);

@@ -53,7 +53,7 @@ static void begin(struct replica_manager *manager)
 
     sync->job = memory_zeroed(sizeof *sync->job);
     *sync->job = (struct storage_job){
-        .job = {.run = run, .done = on_done},
+        .job = {.run = run, .done = on_done, .urgent = true},
         .manager = manager,
         .storage = storage_copy(&manager->storage),
         .index = behind ? manager->runtime->metadata->index : 0,

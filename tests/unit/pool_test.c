@@ -96,11 +96,29 @@ static void jobs_run_elsewhere_and_finish_on_the_loop(void **state)
 static void slow_jobs_do_not_wait_for_each_other(void **state)
 {
     struct fixture *fixture = *state;
-    static struct task tasks[POOL_THREADS_MAX];
-    pthread_barrier_init(&fixture->meeting, NULL, POOL_THREADS_MAX);
+    static struct task tasks[POOL_ORDINARY_JOBS_MAX];
+    pthread_barrier_init(&fixture->meeting, NULL, POOL_ORDINARY_JOBS_MAX);
     for (size_t i = 0; i < COUNT_OF(tasks); i++)
         submit(fixture, &tasks[i], meet_the_others, 0);
-    await_finished(fixture, POOL_THREADS_MAX);
+    await_finished(fixture, POOL_ORDINARY_JOBS_MAX);
+    assert_true(pool_close(fixture->pool, NEVER));
+}
+
+static void an_urgent_job_passes_any_number_of_slow_ones(void **state)
+{
+    struct fixture *fixture = *state;
+    static struct task tasks[2 * POOL_THREADS_MAX];
+    sem_init(&fixture->disk, 0, 0);
+    for (size_t i = 0; i < COUNT_OF(tasks); i++)
+        submit(fixture, &tasks[i], hang, 0);
+
+    struct task commit = {{.run = note_thread, .done = finish, .urgent = true}, .fixture = fixture};
+    pool_workers(fixture->pool)->submit(pool_workers(fixture->pool), &commit.job);
+    await_finished(fixture, 1);
+
+    for (size_t i = 0; i < COUNT_OF(tasks); i++)
+        sem_post(&fixture->disk);
+    await_finished(fixture, 1 + COUNT_OF(tasks));
     assert_true(pool_close(fixture->pool, NEVER));
 }
 
@@ -132,6 +150,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         TEST(jobs_run_elsewhere_and_finish_on_the_loop),
         TEST(slow_jobs_do_not_wait_for_each_other),
+        TEST(an_urgent_job_passes_any_number_of_slow_ones),
         TEST(closing_finishes_every_job_and_those_that_it_causes),
         TEST(closing_gives_up_on_a_hung_job),
     };
