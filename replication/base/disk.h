@@ -54,9 +54,12 @@ struct disk {
     int (*sync)(struct disk *disk, int fd);
 
     /* Syncs every file and name on the file system of `fd`. It fails if any write-back there has
-     * failed since the last such call, or since `fd` was opened. Not every file system can. */
-    bool (*can_sync_all)(struct disk *disk, int fd);
+     * failed since the last such call, or since `fd` was opened. */
     int (*sync_all)(struct disk *disk, int fd);
+
+    /* Whether that file system can do so, and should need less time than for so many syncs in a
+     * row. It would also write all that other programs have left dirty. */
+    bool (*sync_all_pays)(struct disk *disk, int fd, size_t sync_count);
 
     int (*make_directory)(struct disk *disk, const char *path);
     int (*sync_directory)(struct disk *disk, const char *path);

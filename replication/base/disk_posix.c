@@ -7,6 +7,7 @@
 #include <string.h>
 #include <sys/stat.h>
 #include <sys/statfs.h>
+#include <sys/statvfs.h>
 #include <sys/uio.h>
 #include <unistd.h>
 
@@ -16,6 +17,7 @@ enum {
     BULK_READ_BYTES_MIN = 32 * KIB,
     READ_AHEAD_BYTES = 4 * MIB,
     SYNCING_MS = 1000, /* After a sync, more are expected for this long. */
+    WRITE_BACK_KIB_PER_MS = 100, /* What a modest disk does. */
 };
 
 /* A quota that is used up is a full disk. */
@@ -121,20 +123,44 @@ static int posix_sync(struct disk *disk, int fd)
     return timed(fdatasync, fd);
 }
 
+/* A file system that an error has made read-only may say that all is well, having done nothing. */
+static int posix_sync_all(struct disk *disk, int fd)
+{
+    (void)disk;
+    struct statfs status;
+    int rc = result(syncfs(fd)); /* Not timed: it may take long on a sound disk. */
+    if (rc == 0)
+        rc = result(fstatfs(fd, &status));
+    return rc == 0 && (status.f_flags & ST_RDONLY) ? -EROFS : rc;
+}
+
+/* Of the whole host, since the kernel gives no figure for one file system. 0 if it is hidden. */
+static uint64_t unwritten_kib(void)
+{
+    FILE *file = fopen("/proc/meminfo", "re");
+    if (!file)
+        return 0;
+    uint64_t kib = 0;
+    char line[128];
+    while (fgets(line, sizeof line, file)) {
+        char *value = line;
+        const char *name = strsep(&value, ":");
+        if (value && (strcmp(name, "Dirty") == 0 || strcmp(name, "Writeback") == 0))
+            kib += strtoull(value, NULL, 10);
+    }
+    fclose(file);
+    return kib;
+}
+
 /* Others, such as FUSE, may return from syncfs() before anything is durable. */
-static bool posix_can_sync_all(struct disk *disk, int fd)
+static bool posix_sync_all_pays(struct disk *disk, int fd, size_t sync_count)
 {
     (void)disk;
     struct statfs status;
     uint32_t type = fstatfs(fd, &status) == 0 ? (uint32_t)status.f_type : 0;
-    return type == EXT4_SUPER_MAGIC || type == XFS_SUPER_MAGIC || type == BTRFS_SUPER_MAGIC ||
-           type == TMPFS_MAGIC;
-}
-
-static int posix_sync_all(struct disk *disk, int fd)
-{
-    (void)disk;
-    return result(syncfs(fd)); /* Not timed: it may take long on a sound disk. */
+    if (type != EXT4_SUPER_MAGIC && type != XFS_SUPER_MAGIC && type != BTRFS_SUPER_MAGIC)
+        return type == TMPFS_MAGIC;
+    return unwritten_kib() / WRITE_BACK_KIB_PER_MS <= sync_count * MAX(sync_meter_usual_ms(), 1);
 }
 
 static int posix_make_directory(struct disk *disk, const char *path)
@@ -260,8 +286,8 @@ struct disk *disk_posix(void)
         .truncate = posix_truncate,
         .size = posix_size,
         .sync = posix_sync,
-        .can_sync_all = posix_can_sync_all,
         .sync_all = posix_sync_all,
+        .sync_all_pays = posix_sync_all_pays,
         .make_directory = posix_make_directory,
         .sync_directory = posix_sync_directory,
         .rename = posix_rename,

@@ -9,10 +9,14 @@
 /* A sync is remembered in the period in which it ends, and in the next. */
 enum { PERIOD_MS = 10000 };
 
+/* Each sync moves the mean by this part of its distance from it. */
+enum { MEAN_SHARE = 4 };
+
 static struct {
     pthread_mutex_t lock;
     struct metered_sync *under_way; /* Oldest first. */
     uint64_t ended_ms; /* When a sync last did. */
+    double mean_ms;
     uint64_t period;
     uint64_t longest_ms, longest_before_ms; /* In that period, and in the one before it. */
 } meter = {.lock = PTHREAD_MUTEX_INITIALIZER};
@@ -43,7 +47,9 @@ void sync_meter_begin(struct metered_sync *sync)
 void sync_meter_end(struct metered_sync *sync)
 {
     meter.ended_ms = enter();
-    meter.longest_ms = MAX(meter.longest_ms, meter.ended_ms - sync->began_ms);
+    uint64_t took_ms = meter.ended_ms - sync->began_ms;
+    meter.longest_ms = MAX(meter.longest_ms, took_ms);
+    meter.mean_ms += ((double)took_ms - meter.mean_ms) / MEAN_SHARE;
     DL_DELETE(meter.under_way, sync);
     pthread_mutex_unlock(&meter.lock);
 }
@@ -56,6 +62,14 @@ struct disk_pace sync_meter_read(void)
     pace.sync_ms = MAX(pace.oldest_ms, MAX(meter.longest_ms, meter.longest_before_ms));
     pthread_mutex_unlock(&meter.lock);
     return pace;
+}
+
+uint64_t sync_meter_usual_ms(void)
+{
+    enter();
+    uint64_t usual_ms = (uint64_t)meter.mean_ms;
+    pthread_mutex_unlock(&meter.lock);
+    return usual_ms;
 }
 
 uint64_t sync_meter_idle_ms(void)

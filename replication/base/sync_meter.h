@@ -13,5 +13,8 @@ void sync_meter_begin(struct metered_sync *sync);
 void sync_meter_end(struct metered_sync *sync);
 struct disk_pace sync_meter_read(void);
 
+/* The mean time of the last few syncs. */
+uint64_t sync_meter_usual_ms(void);
+
 /* The time since a sync was last under way. */
 uint64_t sync_meter_idle_ms(void);

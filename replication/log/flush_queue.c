@@ -4,14 +4,14 @@
 
 #include "replication/base/disk.h"
 
-/* A sync of the file system also writes what other programs have left dirty. So it is worth while
- * only for this many times as many flushes as there may be jobs. */
-enum { GROUP_FACTOR = 3 };
-
-/* Or for a single flush with more operations than this, as after writes to many files. */
-enum { ALONE_OPS_MAX = 64 };
-
 static void start_waiting(struct flush_queue *queue);
+
+static void add_waiting(struct flush_queue *queue, struct flush_work *work)
+{
+    DL_APPEND(queue->waiting, work);
+    queue->waiting_count++;
+    queue->waiting_op_count += work->op_count;
+}
 
 /* One flush */
 
@@ -160,8 +160,8 @@ static void end_group(struct job *job)
     queue->group = NULL;
     if (queue->group_result < 0) {
         queue->group_fd = -1;
-        DL_CONCAT(queue->waiting, group);
-        DL_COUNT(queue->waiting, work, queue->waiting_count);
+        DL_FOREACH_SAFE(group, work, next)
+            add_waiting(queue, work);
         group = NULL;
     }
     start_waiting(queue);
@@ -169,27 +169,39 @@ static void end_group(struct job *job)
         work->done(work);
 }
 
-static bool needs_group(const struct flush_queue *queue, const struct flush_work *work)
+/* Whether so many operations, of so many flushes, would take longer by themselves. */
+static bool group_pays(const struct flush_queue *queue, size_t op_count, size_t flush_count)
 {
-    return queue->group_fd >= 0 && work->op_count > ALONE_OPS_MAX;
+    size_t in_a_row = op_count / MIN(flush_count * FLUSH_JOBS_MAX, queue->jobs_max);
+    return queue->group_fd >= 0 && in_a_row > SYNCS_IN_A_ROW_MAX &&
+           queue->disk->sync_all_pays(queue->disk, queue->group_fd, in_a_row);
 }
 
+static void start_group(struct flush_queue *queue)
+{
+    queue->group = queue->waiting;
+    queue->waiting = NULL;
+    queue->waiting_count = queue->waiting_op_count = 0;
+    queue->group_job = (struct job){.run = run_group, .done = end_group, .urgent = true};
+    queue->workers->submit(queue->workers, &queue->group_job);
+}
+
+/* A flush that is worth a group by itself waits for the next. */
 static void start_waiting(struct flush_queue *queue)
 {
-    bool many =
-        queue->group_fd >= 0 && queue->waiting_count >= (size_t)GROUP_FACTOR * queue->jobs_max;
-    if (many && !queue->group) {
-        queue->group = queue->waiting;
-        queue->waiting = NULL;
-        queue->waiting_count = 0;
-        queue->group_job = (struct job){.run = run_group, .done = end_group, .urgent = true};
-        queue->workers->submit(queue->workers, &queue->group_job);
-    }
-    while (queue->waiting && queue->job_count < queue->jobs_max &&
-           !needs_group(queue, queue->waiting)) {
+    if (queue->waiting && !queue->group &&
+        group_pays(queue, queue->waiting_op_count, queue->waiting_count))
+        start_group(queue);
+    while (queue->waiting && queue->job_count < queue->jobs_max) {
         struct flush_work *work = queue->waiting;
+        if (group_pays(queue, work->op_count, 1)) {
+            if (!queue->group)
+                start_group(queue);
+            return;
+        }
         DL_DELETE(queue->waiting, work);
         queue->waiting_count--;
+        queue->waiting_op_count -= work->op_count;
         start_alone(queue, work);
     }
 }
@@ -197,8 +209,7 @@ static void start_waiting(struct flush_queue *queue)
 void flush_queue_add(struct flush_queue *queue, struct flush_work *work)
 {
     work->queue = queue;
-    DL_APPEND(queue->waiting, work);
-    queue->waiting_count += needs_group(queue, work) ? (size_t)GROUP_FACTOR * queue->jobs_max : 1;
+    add_waiting(queue, work);
 
     /* Otherwise it waits for a job to end, by when all of a burst has come. */
     if (queue->job_count < queue->jobs_max)

@@ -7,7 +7,10 @@
 #include "replication/base/workers.h"
 #include "replication/log/disk_file.h"
 
-enum { FLUSH_JOBS_MAX = 4 };
+enum {
+    FLUSH_JOBS_MAX = 4,
+    SYNCS_IN_A_ROW_MAX = 4, /* Up to so many are never traded for a sync of the file system. */
+};
 
 enum flush_op_kind { SYNC_FILE, SYNC_LOG_DIR, SYNC_PARENT, WRITE_DRAFT, REPLACE_FILE, PURGE };
 
@@ -45,7 +48,7 @@ struct flush_queue {
 
     /* Private. */
     struct flush_work *waiting;
-    size_t waiting_count; /* One that needs a group counts as enough for one. */
+    size_t waiting_count, waiting_op_count;
     size_t job_count;
     struct job group_job;
     struct flush_work *group; /* Those that share the sync under way. */

@@ -9,10 +9,7 @@
 #include "replication/log/state.h"
 #include "replication/log/store.h"
 
-enum {
-    DISK_SHARE = 64, /* A small disk gives the ring this part of itself. */
-    SYNCS_MAX = 64, /* More than these become one sync of the whole file system. */
-};
+enum { DISK_SHARE = 64 }; /* A small disk gives the ring this part of itself. */
 
 /* The replay of one log. */
 struct replay {
@@ -232,7 +229,8 @@ static int sync_replayed(const struct start *start)
     size_t count = 0;
     for (size_t at = 0; at < paths->size; at++)
         count += paths->data[at] == '\0';
-    if (count > SYNCS_MAX && start->file.fd >= 0 && disk->can_sync_all(disk, start->file.fd))
+    if (count > SYNCS_IN_A_ROW_MAX && start->file.fd >= 0 &&
+        disk->sync_all_pays(disk, start->file.fd, count))
         return disk->sync_all(disk, start->file.fd);
 
     int rc = 0;
@@ -272,8 +270,7 @@ static int empty_ring(struct start *start, const struct log_ring_options *option
     if (rc < 0)
         return rc;
     store->ring = ring_new(&start->file, store->workers, first);
-    if (disk->can_sync_all(disk, start->file.fd))
-        store->flush_queue.group_fd = start->file.fd;
+    store->flush_queue.group_fd = start->file.fd;
     return 0;
 }
 

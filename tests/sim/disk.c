@@ -200,8 +200,9 @@ static int sim_sync(struct disk *base, int fd)
     return 0;
 }
 
-static bool sim_can_sync_all(struct disk *base, int fd)
+static bool sim_sync_all_pays(struct disk *base, int fd, size_t sync_count)
 {
+    (void)sync_count;
     descriptor_of(disk_of(base), fd);
     return true;
 }
@@ -337,8 +338,8 @@ struct sim_disk *sim_disk_new(uint64_t seed)
         .truncate = sim_truncate,
         .size = sim_size,
         .sync = sim_sync,
-        .can_sync_all = sim_can_sync_all,
         .sync_all = sim_sync_all,
+        .sync_all_pays = sim_sync_all_pays,
         .make_directory = sim_make_directory,
         .sync_directory = sim_sync_directory,
         .rename = sim_rename,

@@ -149,6 +149,41 @@ static void checkpoints_that_share_a_sync_are_durable(void **state)
     close_crowd(logs);
 }
 
+static bool never_pays(struct disk *disk, int fd, size_t sync_count)
+{
+    (void)disk, (void)fd, (void)sync_count;
+    return false;
+}
+
+static uint64_t checkpoint_many_files(struct fixture *fixture)
+{
+    for (uint64_t file = 1; file <= 30; file++)
+        fixture_append(fixture, file, "line\n");
+    uint64_t before = fixture->disk->sync_count;
+    fixture_checkpoint(fixture);
+    return fixture->disk->sync_count - before;
+}
+
+static void many_files_share_a_sync_only_if_that_pays(void **state)
+{
+    struct fixture *fixture = *state;
+    assert_in_range(checkpoint_many_files(fixture), 1, 5);
+    fixture->disk->disk.sync_all_pays = never_pays;
+    assert_true(checkpoint_many_files(fixture) > 30);
+    expect_after_power_cut(fixture, "line\nline\n");
+}
+
+static void a_replay_of_a_few_files_shares_a_sync(void **state)
+{
+    struct fixture *fixture = *state;
+    for (uint64_t file = 1; file <= 30; file++)
+        fixture_append(fixture, file, "line\n");
+    flush(fixture);
+    uint64_t before = fixture->disk->sync_count;
+    expect_after_power_cut(fixture, "line\n");
+    assert_in_range(fixture->disk->sync_count - before, 1, 15);
+}
+
 static void a_large_batch_is_not_written_twice(void **state)
 {
     struct fixture *fixture = *state;
@@ -448,6 +483,8 @@ int main(void)
         RING_TEST(a_commit_to_many_files_is_one_sync),
         RING_TEST(an_election_of_many_logs_is_one_sync),
         RING_TEST(checkpoints_that_share_a_sync_are_durable),
+        RING_TEST(many_files_share_a_sync_only_if_that_pays),
+        RING_TEST(a_replay_of_a_few_files_shares_a_sync),
         RING_TEST(a_large_batch_is_not_written_twice),
         RING_TEST(the_ring_vouches_for_nothing_that_it_lacks),
         RING_TEST(the_ring_wraps),
