@@ -20,6 +20,7 @@
 
 enum {
     REVIEW_INTERVAL_MS = 100,
+    SLEEP_MS = 1000, /* While a node serves. */
 
     /* As in request.c: a caller that may not be dying is let go this long after a signal. */
     STUCK_MS = 2000,
@@ -37,6 +38,8 @@ struct keeper {
     int directory, pid_file, listener;
     ino_t socket_inode;
     int node; /* Its socket, or -1. */
+    bool node_killed; /* At the last review. */
+    int stuck_node; /* The socket of one that was killed and cannot exit, or -1. */
 
     struct kept_mount mount;
     int fds[KEEPER_FD_COUNT]; /* All -1 until a node has mounted. */
@@ -117,7 +120,8 @@ static void free_keeper(struct keeper *keeper)
     }
     inbox_close(&keeper->inbox);
     keeper_protocol_close(keeper->fds, KEEPER_FD_COUNT);
-    int others[] = {keeper->listener, keeper->pid_file, keeper->directory, keeper->node};
+    int others[] = {keeper->listener, keeper->pid_file, keeper->directory, keeper->stuck_node,
+                    keeper->node};
     keeper_protocol_close(others, COUNT_OF(others));
     free(keeper);
 }
@@ -125,8 +129,12 @@ static void free_keeper(struct keeper *keeper)
 int keeper_open(const char *node_directory, struct keeper **out, struct problem *problem)
 {
     struct keeper *keeper = memory_resize(NULL, sizeof *keeper);
-    *keeper = (struct keeper){
-        .directory = -1, .pid_file = -1, .listener = -1, .node = -1, .fds = {-1, -1, -1}};
+    *keeper = (struct keeper){.directory = -1,
+                              .pid_file = -1,
+                              .listener = -1,
+                              .node = -1,
+                              .stuck_node = -1,
+                              .fds = {-1, -1, -1}};
     int rc = open_files(keeper, node_directory);
     if (rc == 0) {
         *out = keeper;
@@ -165,6 +173,32 @@ static void end_mount(struct keeper *keeper, const char *reason)
         problem_set(keeper->problem, -ENOTCONN, "the mount on %s has ended, because %s",
                     text_escape(keeper->mount.point).text, reason);
         problem_remedy(keeper->problem, "start the node, then restart the programs that used it");
+    }
+}
+
+static void refuse_requests(struct keeper *keeper)
+{
+    for (struct inbox_entry *entry = NULL; (entry = inbox_next(&keeper->inbox, entry));) {
+        if (inbox_needs_reply(entry))
+            inbox_reply(keeper->fds[KEEPER_DEVICE], entry, -ENOTCONN);
+        inbox_finish(&keeper->inbox, entry);
+    }
+}
+
+/* The kernel fails the callers only when the last holder of the device closes it. While a stuck
+ * node is one, the keeper must do that itself. */
+static void outlast_stuck_node(struct keeper *keeper)
+{
+    int rc = 0;
+    while (keeper->stuck_node >= 0 && is_parking(keeper) && (rc == 0 || rc == -EAGAIN)) {
+        refuse_requests(keeper);
+        struct pollfd sources[] = {{.fd = keeper->stuck_node, .events = POLLRDHUP},
+                                   {.fd = keeper->fds[KEEPER_DEVICE], .events = POLLIN}};
+        poll(sources, COUNT_OF(sources), -1);
+        if (sources[0].revents)
+            return;
+        struct inbox_entry *entry;
+        rc = inbox_receive(&keeper->inbox, keeper->fds[KEEPER_DEVICE], &entry);
     }
 }
 
@@ -270,6 +304,8 @@ static void review(struct keeper *keeper, uint64_t now_ms)
 
 static void greet_node(struct keeper *keeper)
 {
+    keeper_protocol_close(&keeper->stuck_node, 1);
+    keeper->node_killed = false;
     keeper->node = accept4(keeper->listener, NULL, NULL, SOCK_CLOEXEC);
     struct keeper_message message = {.type = has_mount(keeper) ? KEEPER_MOUNT : KEEPER_EMPTY,
                                      .mount = keeper->mount};
@@ -285,6 +321,22 @@ static void lose_node(struct keeper *keeper)
         keeper->ended = true;
     else if (!is_parking(keeper))
         begin_parking(keeper);
+}
+
+/* A killed process keeps its socket while any of its threads waits for a hung disk. By the second
+ * review it can no longer be running, so the inbox is free. */
+static void review_node(struct keeper *keeper)
+{
+    struct ucred node;
+    socklen_t size = sizeof node;
+    bool was_killed = keeper->node_killed;
+    keeper->node_killed = getsockopt(keeper->node, SOL_SOCKET, SO_PEERCRED, &node, &size) == 0 &&
+                          caller_killed(node.pid);
+    if (was_killed && keeper->node_killed) {
+        keeper->stuck_node = keeper->node;
+        keeper->node = -1;
+        lose_node(keeper);
+    }
 }
 
 static void hand_over(struct keeper *keeper, const struct keeper_message *take)
@@ -353,7 +405,7 @@ int keeper_run(struct keeper *keeper, struct problem *problem)
             {.fd = signals, .events = POLLIN},
             {.fd = is_parking(keeper) ? keeper->fds[KEEPER_DEVICE] : -1, .events = POLLIN},
         };
-        poll(sources, COUNT_OF(sources), asleep ? -1 : REVIEW_INTERVAL_MS);
+        poll(sources, COUNT_OF(sources), asleep ? SLEEP_MS : REVIEW_INTERVAL_MS);
         if (sources[0].revents)
             (keeper->node >= 0 ? hear_node : greet_node)(keeper);
         else if (sources[1].revents)
@@ -362,10 +414,13 @@ int keeper_run(struct keeper *keeper, struct problem *problem)
             park_request(keeper);
 
         if (!keeper->ended && events_now_ms() >= review_ms) {
+            if (keeper->node >= 0)
+                review_node(keeper);
             review(keeper, events_now_ms());
             review_ms = events_now_ms() + REVIEW_INTERVAL_MS;
         }
     }
+    outlast_stuck_node(keeper);
     keeper_protocol_close(&signals, 1);
     free_keeper(keeper);
     return problem->code;

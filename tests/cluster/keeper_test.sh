@@ -27,10 +27,11 @@ holding() {
 check "keeper.pid names the keeper" holds "/proc/$(keeper 1)/comm" isrfs-keeper
 check "only its user can reach it" same "$(stat -c %a "$T/c/1/keeper.socket")" 700
 check "a node has one keeper" refused 'has a keeper already' "isrfs keep $T/c/1"
-switches() { grep ^voluntary_ctxt "/proc/$(keeper 1)/status"; }
-before=$(switches)
+switches() { awk '/^voluntary_ctxt/ { print $2 }' "/proc/$(keeper 1)/status"; }
+began_ms=$(now_ms) before=$(switches)
 for _ in {1..20}; do must quietly stat "$P/f"; done
-check "it sleeps while the node serves" same "$(switches)" "$before"
+check "while the node serves, it wakes once a second at most" \
+	test $(($(switches) - before)) -le $((($(now_ms) - began_ms) / 1000 + 1))
 
 ### Without a node
 
