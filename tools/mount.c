@@ -347,6 +347,8 @@ static int attach_and_serve(struct mount *mount, struct problem *problem)
     if (rc < 0)
         return rc;
     rc = serve(mount, problem);
+    if (!mount->ready)
+        attachment_keep_lines(&mount->attachment);
     struct problem later;
     int ended = attachment_end(&mount->attachment, rc < 0 ? &later : problem);
     return rc < 0 ? rc : ended;

@@ -12,6 +12,7 @@
 #include <unistd.h>
 
 #include "fs/caller.h"
+#include "fs/keeper/ended_ledger.h"
 #include "fs/keeper/inbox.h"
 #include "fs/keeper/protocol.h"
 #include "fs/mount_point.h"
@@ -52,6 +53,7 @@ struct keeper {
     uint64_t taken_unique; /* The latest request that it was left. */
 
     bool ended;
+    bool deserted; /* The mount has ended, and no node has its ledger. */
     struct problem *problem;
 };
 
@@ -164,6 +166,7 @@ void keeper_publish(struct keeper *keeper, pid_t pid)
 static void end_mount(struct keeper *keeper, const char *reason)
 {
     keeper->ended = true;
+    keeper->deserted = has_mount(keeper) && keeper->node < 0;
     if (!has_mount(keeper))
         return;
     if (mount_point_device(keeper->mount.point) == keeper->mount.device_number &&
@@ -200,6 +203,20 @@ static void outlast_stuck_node(struct keeper *keeper)
         struct inbox_entry *entry;
         rc = inbox_receive(&keeper->inbox, keeper->fds[KEEPER_DEVICE], &entry);
     }
+}
+
+/* The callers are let go first, since the disk may be slow. A node that starts meanwhile waits for
+ * its greeting, and so finds the whole copy. */
+static void leave_ledger(struct keeper *keeper)
+{
+    keeper_protocol_close(&keeper->fds[KEEPER_DEVICE], 1);
+    int rc = ended_ledger_write(keeper->node_directory, keeper->fds[KEEPER_LEDGER]);
+    if (rc == 0)
+        return;
+    problem_set(keeper->problem, rc, "the mount on %s has ended, and its unsent lines are lost",
+                text_escape(keeper->mount.point).text);
+    problem_remedy(keeper->problem, "see why %s cannot be written (%s), and start the node",
+                   text_escape(keeper->node_directory).text, strerror(-rc));
 }
 
 /* Without a node */
@@ -421,6 +438,8 @@ int keeper_run(struct keeper *keeper, struct problem *problem)
         }
     }
     outlast_stuck_node(keeper);
+    if (keeper->deserted && is_named(keeper, KEEPER_SOCKET, keeper->socket_inode))
+        leave_ledger(keeper);
     keeper_protocol_close(&signals, 1);
     free_keeper(keeper);
     return problem->code;

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <utlist.h>
 
+#include "replication/client/appender_failure.h"
 #include "replication/client/appender_ledger.h"
 #include "replication/client/appender_queue.h"
 #include "replication/client/client.h"
@@ -37,6 +38,27 @@ producer_id saved_writes_mount_id(const struct ledger *ledger, producer_id new_i
     struct codec codec = codec_decoder(value->bytes);
     code_id(&codec, &id);
     return id ? id : new_id;
+}
+
+static bool holds_lines(uint32_t kind)
+{
+    return kind == SAVED_APPENDER || kind == SAVED_KEPT_LINE || kind == SAVED_HELD_WRITE ||
+           kind == SAVED_BATCH || kind == SAVED_BATCH_BYTES || kind == SAVED_LOSS;
+}
+
+void saved_writes_end_mount(struct ledger *ledger)
+{
+    for (uint32_t kind = 1; kind <= LEDGER_KIND_MAX; kind++) {
+        const struct ledger_value *value;
+        DL_FOREACH(holds_lines(kind) ? NULL : ledger_loaded(ledger, kind), value)
+            ledger_remove(ledger, kind, value->key);
+    }
+    ledger_commit(ledger);
+}
+
+static bool mount_ended(const struct ledger *ledger)
+{
+    return !ledger_find(ledger, SAVED_MOUNT, 0) && !ledger_damaged_bytes(ledger);
 }
 
 static struct slice find_bytes(const struct ledger *ledger, uint32_t kind, uint64_t key)
@@ -178,7 +200,14 @@ static void await_handle(struct client *client, struct restored_appender *restor
     struct restored_appender *twin;
     HASH_FIND(by_handle, client->saved_writes.appenders, &restored->handle_id,
               sizeof restored->handle_id, twin);
-    if (!restored->handle_id || twin) {
+    bool ended = mount_ended(client->options.ledger);
+    if (ended && appender->batches) {
+        struct problem problem;
+        problem_set(&problem, -ENOTCONN, "the mount ended while it had no node");
+        problem_remedy(&problem, "see lost+found for the lines that it had not delivered");
+        appender_fail(appender, &problem);
+    }
+    if (!restored->handle_id || twin || ended) {
         release(restored);
         return;
     }

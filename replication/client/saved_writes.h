@@ -20,6 +20,11 @@ struct saved_writes {
 /* The mount's id: the ledger's, or else `new_id`. */
 producer_id saved_writes_mount_id(const struct ledger *ledger, producer_id new_id);
 
+/* Removes all but the unsent lines from the ledger of a mount that has ended. Once it is opened
+ * again, saved_writes_load() puts them in lost+found. They are not delivered, since that ledger
+ * has been on a disk, and so may have been copied. */
+void saved_writes_end_mount(struct ledger *ledger);
+
 /* The partitions must exist. */
 void saved_writes_load(struct client *client);
 

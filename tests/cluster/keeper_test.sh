@@ -102,12 +102,16 @@ start 1 && kill_node 1
 ends "umount without a node" umount --no-canonicalize "$M"
 start 1 && kill_node 1
 ends "SIGTERM to a keeper without a node" kill -TERM "$(keeper 1)"
-start 1 && kill_node 1
+start 1
+must gives ok append 1 "$P/f"
+must gives ok write 1 'refused'
+kill_node 1
 must mv "$T/c/1/data" "$T/data"
 ends "a node that is refused" mount_fails 'is empty|not the|no data|recover' "$M"
 must rm -rf "$T/c/1/data" && must mv "$T/data" "$T/c/1/data"
 
 start 1
+check "the next start saves that mount's half line" within 30 grep -rqx refused "$T/c/1/lost+found"
 must gives ok append 1 "$P/f"
 kill_node 1
 must umount -l --no-canonicalize "$M"

@@ -8,9 +8,11 @@
 #include <unistd.h>
 
 #include "fs/fs.h"
+#include "fs/keeper/ended_ledger.h"
 #include "fs/keeper/inbox.h"
 #include "fs/mount_point.h"
 #include "replication/base/text.h"
+#include "replication/client/saved_writes.h"
 
 void attachment_shed_descriptors(const char *point)
 {
@@ -41,9 +43,44 @@ static void describe_options(const struct attachment *attachment, struct kept_mo
     free(text);
 }
 
+static void report_lost_lines(struct keeper_link *keeper, struct problem *problem)
+{
+    problem_remedy(problem, "see which of the last mount's latest lines are in the files");
+    keeper->report(keeper, problem);
+}
+
+/* Fills the empty memory file with the unsent lines of a mount that has ended, if there are any.
+ * Returns false if it has spoilt that file instead. */
+static bool inherit_lines(struct attachment *attachment)
+{
+    struct keeper_link *keeper = &attachment->keeper;
+    struct problem problem;
+    struct ledger *ledger = NULL;
+    int rc = ended_ledger_read(keeper->node_directory, keeper->fds[KEEPER_LEDGER]);
+    if (rc == -ENOENT)
+        return true;
+    if (rc < 0)
+        problem_set(&problem, rc, "cannot read " ENDED_LEDGER_FILE ": %s", strerror(-rc));
+    if (rc < 0 || ledger_open(keeper->fds[KEEPER_LEDGER], &ledger, &problem) < 0) {
+        report_lost_lines(keeper, &problem);
+        return false;
+    }
+    if (ledger_damaged_bytes(ledger)) {
+        problem_set(&problem, -EBADMSG, "%" PRIu64 " bytes of " ENDED_LEDGER_FILE " are damaged",
+                    ledger_damaged_bytes(ledger));
+        report_lost_lines(keeper, &problem);
+    }
+    saved_writes_end_mount(ledger);
+    ledger_close(ledger);
+    attachment->inherited = true;
+    return true;
+}
+
 static int open_new_ledger(struct attachment *attachment, struct problem *problem)
 {
     int rc = keeper_link_new_file(&attachment->keeper, KEEPER_LEDGER, problem);
+    if (rc == 0 && !inherit_lines(attachment))
+        rc = keeper_link_new_file(&attachment->keeper, KEEPER_LEDGER, problem);
     if (rc < 0)
         return rc;
     if (ledger_open(attachment->keeper.fds[KEEPER_LEDGER], &attachment->ledger, problem) < 0)
@@ -77,6 +114,7 @@ static int mount_afresh(struct attachment *attachment, struct problem *problem)
     snprintf(keeper->mount.point, sizeof keeper->mount.point, "%s", attachment->point);
     describe_options(attachment, &keeper->mount);
     keeper_link_give(keeper, device);
+    ended_ledger_remove(keeper->node_directory);
     return 0;
 }
 
@@ -133,6 +171,7 @@ int attachment_prepare(struct attachment *attachment, struct problem *problem)
     if (wanted && check_same_mount(attachment, problem) < 0)
         return problem->code;
     attachment->resuming = load_ledger(attachment) && wanted;
+    attachment->inherited = attachment->ledger;
     if (attachment->resuming)
         return 0;
     keeper_link_end(keeper);
@@ -162,6 +201,19 @@ int attachment_end(struct attachment *attachment, struct problem *problem)
     keeper_link_unwatch(&attachment->keeper);
     keeper_link_end(&attachment->keeper);
     return rc;
+}
+
+void attachment_keep_lines(struct attachment *attachment)
+{
+    struct keeper_link *keeper = &attachment->keeper;
+    int rc = attachment->inherited
+                 ? ended_ledger_write(keeper->node_directory, keeper->fds[KEEPER_LEDGER])
+                 : 0;
+    if (rc == 0)
+        return;
+    struct problem problem;
+    problem_set(&problem, rc, "cannot write " ENDED_LEDGER_FILE ": %s", strerror(-rc));
+    report_lost_lines(keeper, &problem);
 }
 
 void attachment_leave(struct attachment *attachment)

@@ -17,6 +17,7 @@ struct attachment {
 
     struct keeper_link keeper;
     struct ledger *ledger; /* It may be that of a mount which has ended, with lines to deliver. */
+    bool inherited; /* The ledger is an earlier node's. */
     bool resuming;
     int covered; /* The directory under a new mount, or -1. */
 };
@@ -35,6 +36,9 @@ int attachment_take(struct attachment *attachment, struct problem *problem);
 /* Detaches the mount and ends the keeper. Call it before the directory's lock is released, so that
  * it can never detach the mount of a node that was started next. */
 int attachment_end(struct attachment *attachment, struct problem *problem);
+
+/* For a node that has failed to start: leaves an earlier one's unsent lines to the next. */
+void attachment_keep_lines(struct attachment *attachment);
 
 /* Leaves the mount to the keeper. The node may go on using the ledger until it has stopped. */
 void attachment_leave(struct attachment *attachment);
