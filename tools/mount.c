@@ -13,6 +13,7 @@
 #include "replication/host/directory.h"
 #include "replication/host/host.h"
 #include "replication/net/events.h"
+#include "replication/net/tls.h"
 #include "tools/lib/attachment.h"
 #include "tools/lib/background.h"
 #include "tools/lib/cli.h"
@@ -164,8 +165,13 @@ static int check_successor(const struct mount *mount, struct problem *problem)
 {
     struct node_directory directory;
     struct problem fault;
-    if (node_directory_read(mount->node_directory, buffer_slice(&mount->overrides), &directory,
-                            &fault) == 0)
+    struct tls *tls = NULL;
+    int rc = node_directory_read(mount->node_directory, buffer_slice(&mount->overrides), &directory,
+                                 &fault);
+    if (rc == 0)
+        rc = tls_open(mount->node_directory, directory.cluster.id, directory.self, &tls, &fault);
+    tls_close(tls);
+    if (rc == 0)
         return successor_check(&mount->successor, problem);
     problem_set(problem, fault.code, "not restarting, because %s", fault.cause);
     return problem_remedy(problem, "%s, then send SIGUSR2 again", fault.remedy);

@@ -97,6 +97,10 @@ must append "$T/c/2/isrfs.conf" mount.hold.ms=soon
 must kill -USR2 "${pid[2]}"
 check "nor with a bad setting" within 30 explained 2 'not restarting, because .*mount.hold.ms'
 must sed -i /soon/d "$T/c/2/isrfs.conf"
+must cp --backup "$T/c/1/node.key" "$T/c/2/node.key"
+must kill -USR2 "${pid[2]}"
+check "nor with another node's key" within 30 explained 2 'not restarting, because .*does not match'
+must mv "$T/c/2/node.key~" "$T/c/2/node.key"
 execute_anew
 check "once all is well, the same pid runs the new program" test "/proc/${pid[2]}/exe" -ef "$T/bin/isrfs"
 check "it had handed over its leadership" grep -qx '[13]' "$P/.state/leader"
