@@ -75,6 +75,7 @@ void checkpoint_encode(struct checkpoint checkpoint, enum view recovery_point,
     for (struct log_summary_producer *producer = summary->producers; code_more(&codec, producer);
          producer = producer->hh.next) {
         codec_u64(&codec, &producer->id);
+        codec_u32(&codec, &producer->client);
         code_last_batch(&codec, &producer->last[VIEW_HW]);
         code_last_batch(&codec, &producer->last[recovery_point]);
     }
@@ -141,6 +142,7 @@ static void decode_producers(struct codec *codec, struct log_summary *summary)
         if (!codec_require(codec, !log_summary_producer(summary, id)))
             return;
         struct log_summary_producer *producer = log_summary_add_producer(summary, id);
+        codec_u32(codec, &producer->client);
         code_last_batch(codec, &producer->last[VIEW_HW]);
         code_last_batch(codec, &producer->last[VIEW_LEO]);
         log_summary_note_producer(summary, producer);

@@ -228,16 +228,10 @@ uint64_t log_last_sequence(const struct log *log, producer_id producer)
     return known ? known->last[VIEW_LEO].sequence : 0;
 }
 
-void log_forget_producer(struct log *log, producer_id producer)
+bool log_may_have_forgotten(const struct log *log, uint32_t client, int64_t since_ms)
 {
-    struct log_summary_producer *known = log_summary_producer(&log->summary, producer);
-    if (known)
-        log_summary_drop_producer(&log->summary, known);
-}
-
-bool log_may_have_forgotten(const struct log *log, int64_t since_ms)
-{
-    return since_ms < log->summary.at[VIEW_LEO].time_ms - PRODUCER_RETRY_MS;
+    int64_t clock_error_ms = PRODUCER_EXPIRY_MS - PRODUCER_RETRY_MS;
+    return since_ms < log_summary_forgotten_ms(&log->summary, client) + clock_error_ms;
 }
 
 struct log_file_state log_file_state(const struct log *log, uint64_t file)

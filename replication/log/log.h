@@ -166,11 +166,9 @@ int log_truncate(struct log *log, uint64_t offset, bool save);
  */
 uint64_t log_last_sequence(const struct log *log, producer_id producer);
 
-/* For a producer that will never send anything again, as when its session has ended. */
-void log_forget_producer(struct log *log, producer_id producer);
-
-/* Whether a producer that appended at or after this time may have been forgotten. */
-bool log_may_have_forgotten(const struct log *log, int64_t since_ms);
+/* Whether a producer that appended at or after this time may have been forgotten. `client` is 0 for
+ * a node's. */
+bool log_may_have_forgotten(const struct log *log, uint32_t client, int64_t since_ms);
 
 /* Durability */
 

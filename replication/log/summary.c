@@ -57,12 +57,59 @@ void log_summary_note_producer(struct log_summary *summary, struct log_summary_p
         DL_APPEND2(summary->changed_producers, producer, changed_prev, changed_next);
 }
 
-void log_summary_drop_producer(struct log_summary *summary, struct log_summary_producer *producer)
+static void drop_producer(struct log_summary *summary, struct log_summary_producer *producer)
 {
     if (producer->changed_prev)
         DL_DELETE2(summary->changed_producers, producer, changed_prev, changed_next);
     HASH_DEL(summary->producers, producer);
     free(producer);
+}
+
+static int64_t last_time_ms(const struct log_summary_producer *producer)
+{
+    return MAX(producer->last[VIEW_HW].time_ms, producer->last[VIEW_LEO].time_ms);
+}
+
+/* In place of all the producers that a client had too many, one stays, with the latest time. */
+static producer_id stand_in_id(client_id client)
+{
+    return producer_id_of_client(client, 0);
+}
+
+static void evict_producer(struct log_summary *summary, struct log_summary_producer *producer)
+{
+    producer_id id = stand_in_id(producer->client);
+    struct log_summary_producer *stand_in = log_summary_producer(summary, id);
+    stand_in = stand_in ? stand_in : log_summary_add_producer(summary, id);
+    int64_t time_ms = MAX(last_time_ms(stand_in), last_time_ms(producer));
+    stand_in->last[VIEW_HW].time_ms = stand_in->last[VIEW_LEO].time_ms = time_ms;
+    if (producer != stand_in)
+        drop_producer(summary, producer);
+}
+
+static int by_client_then_newest(const void *left, const void *right)
+{
+    const struct log_summary_producer *a = *(struct log_summary_producer *const *)left;
+    const struct log_summary_producer *b = *(struct log_summary_producer *const *)right;
+    if (a->client != b->client)
+        return a->client < b->client ? -1 : 1;
+    return (last_time_ms(a) < last_time_ms(b)) - (last_time_ms(a) > last_time_ms(b));
+}
+
+static void evict_surplus(struct log_summary *summary)
+{
+    size_t count = 0, size = sizeof(struct log_summary_producer *);
+    struct log_summary_producer **list = memory_zeroed(HASH_COUNT(summary->producers) * size);
+    for (struct log_summary_producer *each = summary->producers; each; each = each->hh.next) {
+        if (each->client)
+            list[count++] = each;
+    }
+    qsort(list, count, size, by_client_then_newest);
+    while (count-- > CLIENT_PRODUCERS_MAX) {
+        if (list[count]->client == list[count - CLIENT_PRODUCERS_MAX]->client)
+            evict_producer(summary, list[count]);
+    }
+    free(list);
 }
 
 void log_summary_expire_producers(struct log_summary *summary)
@@ -71,9 +118,19 @@ void log_summary_expire_producers(struct log_summary *summary)
     struct log_summary_producer *producer;
     struct log_summary_producer *next;
     HASH_ITER(hh, summary->producers, producer, next) {
-        if (MAX(producer->last[VIEW_HW].time_ms, producer->last[VIEW_LEO].time_ms) < expired_ms)
-            log_summary_drop_producer(summary, producer);
+        if (last_time_ms(producer) < expired_ms)
+            drop_producer(summary, producer);
     }
+    if (HASH_COUNT(summary->producers) > CLIENT_PRODUCERS_MAX)
+        evict_surplus(summary);
+}
+
+int64_t log_summary_forgotten_ms(const struct log_summary *summary, client_id client)
+{
+    int64_t expired_ms = summary->at[VIEW_LEO].time_ms - PRODUCER_EXPIRY_MS;
+    const struct log_summary_producer *stand_in =
+        client ? log_summary_producer(summary, stand_in_id(client)) : NULL;
+    return stand_in ? MAX(expired_ms, last_time_ms(stand_in)) : expired_ms;
 }
 
 void log_summary_drop_file(struct log_summary *summary, struct log_summary_file *file)
@@ -139,6 +196,8 @@ void log_summary_apply(struct log_summary *summary, enum view view, const struct
     if (batch->producer) {
         struct log_summary_producer *known = log_summary_producer(summary, batch->producer);
         known = known ? known : log_summary_add_producer(summary, batch->producer);
+        if (batch->origin >= CLIENT_ID_MIN)
+            known->client = batch->origin;
         known->last[view] = (struct last_batch){batch->sequence, batch->time_ms};
         log_summary_note_producer(summary, known);
     }

@@ -4,10 +4,14 @@
 
 #include <uthash.h>
 
+#include "replication/base/client_id.h"
 #include "replication/base/memory.h"
 #include "replication/log/entry.h"
 
 enum view { VIEW_HW, VIEW_LEO, VIEW_COUNT };
+
+/* Of one client, a checkpoint keeps only so many producers: those that appended last. */
+enum { CLIENT_PRODUCERS_MAX = 20000 };
 
 /* A boundary between batches. */
 struct batch_boundary {
@@ -45,6 +49,7 @@ struct log_summary_file {
 
 struct log_summary_producer {
     producer_id id;
+    client_id client; /* 0 for a node's. */
     struct last_batch {
         uint64_t sequence;
         int64_t time_ms;
@@ -79,9 +84,14 @@ struct log_summary_producer *log_summary_producer(const struct log_summary *summ
 struct log_summary_file *log_summary_add_file(struct log_summary *summary, uint64_t id);
 struct log_summary_producer *log_summary_add_producer(struct log_summary *summary, producer_id id);
 
-/* Drops the producers that have been silent for PRODUCER_EXPIRY_MS, by the times in the log. */
+/* Drops the producers that have been silent for PRODUCER_EXPIRY_MS, by the times in the log, and
+ * those beyond CLIENT_PRODUCERS_MAX. */
 void log_summary_expire_producers(struct log_summary *summary);
-void log_summary_drop_producer(struct log_summary *summary, struct log_summary_producer *producer);
+
+/* No producer of that client, or of a node if it is 0, was dropped that appended after this time.
+ */
+int64_t log_summary_forgotten_ms(const struct log_summary *summary, client_id client);
+
 void log_summary_note_producer(struct log_summary *summary, struct log_summary_producer *producer);
 
 void log_summary_drop_file(struct log_summary *summary, struct log_summary_file *file);

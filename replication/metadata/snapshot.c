@@ -152,6 +152,7 @@ static void encode_node(struct codec *codec, struct meta_node *node,
     }
     struct meta_node *seen = memory_copy(node, sizeof *node);
     seen->storage_id = seen->mount_id = seen->outcome_count = 0;
+    seen->fencing_token = seen->grace_index = seen->lock_grace_ms = 0;
     code_node(codec, seen);
     free(seen);
 }

@@ -224,7 +224,7 @@ static enum error_code check_batch(const struct leader *leader, const struct sen
     if (first > last_sequence + 1 && first != produce->floor)
         return ERROR_RETRY;
     if (!last_sequence && produce->doubtful_since_ms &&
-        log_may_have_forgotten(leader->partition->log, produce->doubtful_since_ms))
+        log_may_have_forgotten(leader->partition->log, message->client, produce->doubtful_since_ms))
         return ERROR_UNKNOWN_PRODUCER;
 
     /* The lock's next holder sends its metadata index, and this node applies that far before it

@@ -497,3 +497,25 @@ mutant vote-is-not-stored replication/quorum/quorum_store.c \
 mutant shorten-a-locked-retention replication/metadata/apply_namespace.c \
     'kept_ms(&after) < kept_ms(before)' \
     'kept_ms(&after) < MIN(kept_ms(before), 1)'
+
+# Clients
+
+mutant serve-a-client-without-the-right replication/node/client_requests.c \
+    'if (!(rights & dispatch_rights(message->type)))' \
+    'if (false)'
+
+mutant apply-a-command-without-the-right replication/metadata/rights.c \
+    'if (!(rights & table[command->type].rights))' \
+    'if (false)'
+
+mutant believe-who-a-client-says-it-is replication/node/client_requests.c \
+    'command->client = command->target = link->client;' \
+    'command->client = command->client ? command->client : link->client;'
+
+mutant share-producer-ids-among-clients replication/partition/leader_append.c \
+    'return message->client ? producer_id_of_client(message->client, id) : id;' \
+    'return id;'
+
+mutant show-a-client-every-partition replication/metadata/snapshot.c \
+    'return !viewer || rights_on(viewer, partition);' \
+    'return !viewer || partition;'

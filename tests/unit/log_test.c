@@ -1,4 +1,5 @@
 /* A log on a sound disk: what it stores and shows, and what that costs in calls of the disk. */
+#include "replication/log/summary.h"
 #include "tests/unit/log_fixture.h"
 
 static void nothing_at_or_above_hw_is_shown(void **state)
@@ -168,12 +169,12 @@ static void producers_that_have_long_been_silent_take_no_room(void **state)
     assert_true(checkpoint_bytes(fixture) > bytes);
     fixture_restart(fixture);
     assert_int_equal(log_last_sequence(fixture->log, 1), first.sequence);
-    assert_false(log_may_have_forgotten(fixture->log, 1000));
+    assert_false(log_may_have_forgotten(fixture->log, 0, 1000));
 
     struct batch last = append_as(fixture, UINT64_MAX, 1001 + PRODUCER_EXPIRY_MS);
     assert_int_equal(checkpoint_bytes(fixture), bytes);
     assert_int_equal(log_last_sequence(fixture->log, 1), 0);
-    assert_true(log_may_have_forgotten(fixture->log, 1000));
+    assert_true(log_may_have_forgotten(fixture->log, 0, 1000));
 
     /* A batch that is cut off the log leaves the one before it known. */
     append_as(fixture, UINT64_MAX, last.time_ms);
@@ -182,9 +183,39 @@ static void producers_that_have_long_been_silent_take_no_room(void **state)
     assert_int_equal(log_truncate(fixture->log, batch_end(&last), false), 0);
     assert_int_equal(log_last_sequence(fixture->log, UINT64_MAX), last.sequence);
     assert_int_equal(log_last_sequence(fixture->log, 101), 0);
+}
 
-    log_forget_producer(fixture->log, UINT64_MAX);
-    assert_int_equal(log_last_sequence(fixture->log, UINT64_MAX), 0);
+static void append_from(struct fixture *fixture, client_id client, producer_id producer,
+                        int64_t time_ms)
+{
+    struct batch batch = fixture_place(fixture, 1, "a\n");
+    batch.origin = client;
+    batch.producer = producer;
+    batch.time_ms = time_ms;
+    assert_int_equal(log_append(fixture->log, &batch, slice_of("a\n").data), 0);
+}
+
+static void a_client_with_many_producers_crowds_out_only_its_own(void **state)
+{
+    struct fixture *fixture = *state;
+    const client_id quiet = CLIENT_ID_MIN, busy = CLIENT_ID_MIN + 1;
+    append_as(fixture, 1, 1000);
+    append_from(fixture, quiet, 2, 1000);
+    producer_id next = 3;
+    size_t bytes[2];
+    for (size_t round = 0; round < COUNT_OF(bytes); round++) {
+        for (size_t i = 0; i <= CLIENT_PRODUCERS_MAX; i++, next++)
+            append_from(fixture, busy, next, 1000 + (int64_t)next);
+        bytes[round] = checkpoint_bytes(fixture);
+        fixture_restart(fixture);
+    }
+    assert_in_range(bytes[1], bytes[0], bytes[0] + 4 * KIB); /* It lists more segments. */
+    assert_true(log_last_sequence(fixture->log, 1) && log_last_sequence(fixture->log, 2));
+    assert_true(log_last_sequence(fixture->log, next - CLIENT_PRODUCERS_MAX));
+    assert_false(log_last_sequence(fixture->log, next - CLIENT_PRODUCERS_MAX - 1));
+    assert_true(log_may_have_forgotten(fixture->log, busy, 1000));
+    assert_false(log_may_have_forgotten(fixture->log, busy, PRODUCER_RETRY_MS));
+    assert_false(log_may_have_forgotten(fixture->log, quiet, 1000));
 }
 
 static void truncation_takes_back_files_producers_and_epochs(void **state)
@@ -379,6 +410,7 @@ int main(void)
         FIXTURE_TEST(an_iterator_starts_only_at_a_batch_and_reads_ahead),
         FIXTURE_TEST(cold_bytes_are_fetched_by_a_worker),
         FIXTURE_TEST(producers_that_have_long_been_silent_take_no_room),
+        FIXTURE_TEST(a_client_with_many_producers_crowds_out_only_its_own),
         FIXTURE_TEST(truncation_takes_back_files_producers_and_epochs),
         FIXTURE_TEST(scenario_4_an_empty_epoch_goes_though_no_record_does),
         FIXTURE_TEST(committed_bytes_are_saved_before_they_are_cut),
