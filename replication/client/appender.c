@@ -228,10 +228,6 @@ static int spool(struct appender *appender, struct slice bytes, bool one_record,
     partial_line_clear(&appender->partial_line);
     if (appender->batches)
         accept_batches(appender);
-
-    /* From now on a sync covers all that is committed, as these lines will be. */
-    appender->point = (struct log_point){0};
-    appender->point_ticket = appender->last_ticket;
     return 0;
 }
 

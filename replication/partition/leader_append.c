@@ -42,17 +42,19 @@ struct waiting_batch {
 
 /* Delayed replies */
 
-static struct delayed_reply *delay_reply(struct leader *leader, struct delayed_reply **list,
-                                         node_id node, uint64_t offset, const struct message *reply)
+static void delay_reply(struct leader *leader, struct delayed_reply **list, node_id node,
+                        uint64_t offset, bool durable, const struct message *reply)
 {
     assert(offset <= leader->progress.leo);
     struct delayed_reply *delayed = memory_resize(NULL, sizeof *delayed);
-    *delayed = (struct delayed_reply){.node = node, .offset = offset, .reply = *reply};
+    *delayed =
+        (struct delayed_reply){.node = node, .offset = offset, .durable = durable, .reply = *reply};
     delayed->expiry_ms = partition_now(leader->partition) +
                          partition_setting(leader->partition, SETTING_DELIVERY_TIMEOUT_MS);
     DL_APPEND(*list, delayed);
     leader->partition->host->count_waiting(leader->partition->host, node, sizeof *delayed);
-    return delayed;
+    if (durable)
+        leader->flush_to = MAX(leader->flush_to, offset);
 }
 
 static void drop_reply(struct leader *leader, struct delayed_reply **list,
@@ -73,20 +75,25 @@ static void release(struct leader *leader, struct delayed_reply **list,
     drop_reply(leader, list, delayed);
 }
 
+static bool is_reached(const struct progress *progress, const struct delayed_reply *delayed)
+{
+    return delayed->offset <= progress->hw &&
+           (!delayed->durable || delayed->offset <= progress->flushed_mark);
+}
+
 void leader_append_release(struct leader *leader, uint64_t now_ms)
 {
     const struct progress *progress = &leader->progress;
-    while (leader->append.commits && leader->append.commits->offset <= progress->hw)
+    while (leader->append.commits && is_reached(progress, leader->append.commits))
         release(leader, &leader->append.commits, leader->append.commits);
 
     struct delayed_reply *delayed;
     struct delayed_reply *next;
     DL_FOREACH_SAFE(leader->append.syncs, delayed, next) {
-        uint64_t reached =
-            delayed->durable ? MIN(progress->hw, progress->flushed_mark) : progress->hw;
-        if (reached < delayed->offset && now_ms < delayed->expiry_ms)
+        bool reached = is_reached(progress, delayed);
+        if (!reached && now_ms < delayed->expiry_ms)
             continue;
-        if (reached < delayed->offset)
+        if (!reached)
             delayed->reply.reply.error = ERROR_RETRY;
         release(leader, &leader->append.syncs, delayed);
     }
@@ -129,6 +136,13 @@ static struct sender sender_of(const struct metadata *metadata, node_id from,
     const struct meta_node *node = metadata->nodes[from];
     return node ? (struct sender){true, node->incarnation, node->fencing_token}
                 : (struct sender){0};
+}
+
+/* A spool deletes the lines that are acknowledged, and no descriptor is left to hear of their loss.
+ * So they are acknowledged only once they are flushed. Nothing else numbers its bytes. */
+static bool awaits_flush(const struct produce_message *produce)
+{
+    return produce->numbers_bytes;
 }
 
 /* Whether a new batch may go into the log now. */
@@ -180,7 +194,7 @@ static bool append(struct leader *leader, node_id from, const struct message *me
     log_place(partition->log, &batch);
     assert(!leader->broken && batch.base_offset == leader->progress.leo);
 
-    if (produce->flush_now)
+    if (produce->flush_now || awaits_flush(produce))
         leader->flush_to = batch_end(&batch);
     follower_session_offer(leader, &batch, payload);
     bool overlaps = leader->progress.hw < leader->progress.leo;
@@ -254,7 +268,8 @@ static void acknowledge(struct leader *leader, node_id from, const struct produc
     const struct delayed_reply *commits = leader->append.commits;
     assert(!commits || commits->prev->offset <= leader->progress.leo);
     if (produce->await_commit)
-        delay_reply(leader, &leader->append.commits, from, leader->progress.leo, &reply);
+        delay_reply(leader, &leader->append.commits, from, leader->progress.leo,
+                    awaits_flush(produce), &reply);
     else
         partition_send(partition, from, &reply);
 }
@@ -391,7 +406,5 @@ void leader_append_on_sync(struct leader *leader, node_id from, const struct mes
     const struct progress *progress = &leader->progress;
     uint64_t offset = sync->point.end ? sync->point.end : MAX(progress->hw, progress->epoch_start);
     struct message reply = {.type = MESSAGE_REPLY, .reply = {.id = sync->id}};
-    delay_reply(leader, &leader->append.syncs, from, offset, &reply)->durable = sync->durable;
-    if (sync->durable)
-        leader->flush_to = MAX(leader->flush_to, offset);
+    delay_reply(leader, &leader->append.syncs, from, offset, sync->durable, &reply);
 }

@@ -335,6 +335,46 @@ static void a_full_spool_refuses_at_once_and_a_sync_times_out(void **state)
     scenario_end("1a 1b");
 }
 
+static void cut_all_power(void)
+{
+    for (node_id id = A; id <= C; id++)
+        scenario_cut_power(id);
+    for (node_id id = A; id <= C; id++)
+        scenario_restart(id);
+}
+
+static void lines_leave_the_spool_only_once_they_are_flushed(void **state)
+{
+    (void)state;
+    scenario_begin("ABC", "acks=local");
+    struct sim_client *writer = scenario_open(MOUNT);
+    write_records(writer, 2, 'a');
+    UNTIL(spooled_bytes() == 0);
+    write_records(writer, 3, 'b');
+    for (node_id id = A; id <= C; id++)
+        machine_hang_workers(scenario.world->machines[id], true);
+    UNTIL(scenario_log(A)->hw == 5);
+    scenario_run(100);
+    cut_all_power();
+    for (node_id id = A; id <= C; id++)
+        machine_hang_workers(scenario.world->machines[id], false);
+    assert_int_equal(script_sync(writer), 0);
+    scenario_end("2a 3b");
+}
+
+static void a_sync_reports_a_loss_from_before_the_spool(void **state)
+{
+    (void)state;
+    scenario_begin("ABC", "acks=all");
+    struct sim_client *writer = scenario_open(MOUNT);
+    assert_int_equal(script_write_text(writer, "a\n"), 0);
+    cut_all_power();
+    script_configure(scenario.world, scenario.partition, "acks=local");
+    write_records(writer, 1, 'b');
+    assert_int_equal(script_sync(writer), -EIO);
+    scenario_end("1b");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -351,6 +391,8 @@ int main(void)
         cmocka_unit_test(damage_costs_only_its_record),
         cmocka_unit_test(only_what_may_have_been_sent_is_given_up_after_a_week),
         cmocka_unit_test(a_full_spool_refuses_at_once_and_a_sync_times_out),
+        cmocka_unit_test(lines_leave_the_spool_only_once_they_are_flushed),
+        cmocka_unit_test(a_sync_reports_a_loss_from_before_the_spool),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -46,7 +46,8 @@ enum spool_patience {
     SPOOL_FOR_GOOD,
 };
 
-/* Ends when the chain's lines up to now are committed. It fails if they go to lost+found. */
+/* Ends when the chain's lines up to now are committed and flushed. It fails if they go to
+ * lost+found. */
 void spool_await(struct client *client, uint32_t partition, uint64_t chain,
                  enum spool_patience patience, struct call *call);
 
