@@ -20,4 +20,5 @@ struct controller {
     struct leases leases;
     uint32_t recovery_count; /* Of the unclean recoveries that it began and that are under way. */
     struct quorum_plan voter_plan; /* As last given to the quorum. */
+    nodeset plan_voters; /* Who voted when that was made. */
 };

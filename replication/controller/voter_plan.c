@@ -7,13 +7,16 @@
 
 void voter_plan_review(struct controller *controller)
 {
+    const struct metadata *metadata = controller->runtime->metadata;
     struct quorum_event event = {
         .kind = QUORUM_PLAN,
-        .index = controller->runtime->metadata->index,
-        .plan = membership_plan(controller->runtime->metadata),
+        .index = metadata->index,
+        .plan = membership_plan(metadata),
     };
-    if (memcmp(&event.plan, &controller->voter_plan, sizeof event.plan) == 0)
+    if (memcmp(&event.plan, &controller->voter_plan, sizeof event.plan) == 0 &&
+        metadata->voters == controller->plan_voters)
         return;
+    controller->plan_voters = metadata->voters;
     controller->voter_plan = event.plan;
     controller->quorum.post(controller->quorum.context, &event);
 }

@@ -4,7 +4,7 @@
 
 struct controller;
 
-/* On the controller: posts the plan if it has changed. */
+/* On the controller: posts the plan if it has changed, or the voters have. */
 void voter_plan_review(struct controller *controller);
 
 /* The controller has changed, and a quorum that takes the lead needs the plan afresh. */

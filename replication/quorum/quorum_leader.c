@@ -229,20 +229,31 @@ static struct quorum_view current_view(const struct quorum_leader *leader, nodes
     return view;
 }
 
+/* A plan depends on who votes. One from before the last change of voters could undo that change,
+ * and the next plan would make it again, without end. */
+static bool has_fresh_plan(const struct quorum_leader *leader)
+{
+    return leader->plan_index && leader->plan_index >= leader->voters_index;
+}
+
 /* A leader never takes its own vote away: it hands over, and its successor does that. */
 static void follow_plan(struct quorum_leader *leader)
 {
     struct raft_driver *driver = leader->driver;
-    if (!leader->plan_index || !driver_may_change_members(driver))
+    if (!has_fresh_plan(leader) || !driver_may_change_members(driver))
         return;
 
     struct quorum_entry entry = {
         .term = leader->term, .kind = QUORUM_ENTRY_MEMBERS, .members = driver_members(driver)};
     struct quorum_view view = current_view(leader, entry.members.voters | entry.members.standbys);
-    if (quorum_change_step(&entry.members, &leader->plan, &view))
+    nodeset old_voters = entry.members.voters;
+    if (quorum_change_step(&entry.members, &leader->plan, &view)) {
+        if (entry.members.voters != old_voters)
+            leader->voters_index = quorum_log_last(&driver->store.log).index + 1;
         driver_submit(driver, &entry, 1);
-    else if (quorum_change_needs_successor(&entry.members, &leader->plan, &view))
+    } else if (quorum_change_needs_successor(&entry.members, &leader->plan, &view)) {
         quorum_leader_retire(leader);
+    }
 }
 
 uint64_t quorum_leader_step(struct quorum_leader *leader)

@@ -21,6 +21,7 @@ struct quorum_leader {
 
     struct quorum_plan plan;
     uint64_t plan_index; /* 0 while there is no plan. */
+    uint64_t voters_index; /* Of this term's last entry that changed the voters; or 0. */
 
     bool retiring;
     uint64_t hold_ms; /* Proposals wait until then, so that a successor can catch up. */

@@ -250,6 +250,30 @@ static void a_recovery_survives_a_power_cut_at_any_call(void **state)
     }
 }
 
+/* Node 2 is told to leave just as it gets its vote. It has a replica that cannot move, so each plan
+ * wants it to vote only if it voted when that plan was made. */
+static void the_voters_settle_when_a_newcomer_is_removed_at_once(void **state)
+{
+    for (uint32_t delay_ms = 0; delay_ms < 40; delay_ms++) {
+        if (delay_ms > 0)
+            end(state);
+        begin(1, "1");
+        add(1, 0);
+        script_partition(world, "stuck", "1,2", "min.insync.replicas=1");
+        script_hold_commands(world, COMMAND_DRAIN, true);
+        world->machines[1]->sync_time.sync_us = 10 * US_PER_MS;
+        world->machines[2]->sync_time.sync_us = 10 * US_PER_MS;
+        assert_int_equal(machine_start(world->machines[2]), 0);
+        AWAIT(world, nodeset_has(model()->live, 2));
+        world_run(world, delay_ms);
+        assert_int_equal(script_wait(operator_remove(world, 1, 2)), 0);
+        world_run(world, 1000);
+        uint64_t index = model()->index;
+        world_run(world, 200);
+        assert_int_equal(model()->index, index);
+    }
+}
+
 #define TEST(name) cmocka_unit_test_teardown(name, end)
 
 int main(void)
@@ -264,6 +288,7 @@ int main(void)
         TEST(a_removal_outlasts_the_controller),
         TEST(a_node_that_is_removed_while_cut_off_is_told_when_it_is_back),
         TEST(a_recovery_survives_a_power_cut_at_any_call),
+        TEST(the_voters_settle_when_a_newcomer_is_removed_at_once),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

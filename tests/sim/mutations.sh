@@ -372,6 +372,10 @@ mutant distrust-newer-nodes replication/node/links.c \
     'identity_check_genuine(node, peer, lane));' \
     '(node->runtime.metadata->nodes[peer] && identity_check_genuine(node, peer, lane)));'
 
+mutant follow-a-stale-plan replication/quorum/quorum_leader.c \
+    ' && leader->plan_index >= leader->voters_index' \
+    ''
+
 # Slow links
 
 mutant shrink-the-isr-under-overload replication/partition/progress.c \
@@ -469,6 +473,10 @@ mutant keep-an-uncommitted-record replication/client/spool/spool_load.c \
 mutant never-sync-the-spool replication/client/spool/spool_files.c \
     'start_job(spool, spool->delivered < spool->ticked_end);' \
     'start_job(spool, false);'
+
+mutant delete-unflushed-lines replication/partition/leader_append.c \
+    'awaits_flush(produce), &reply);' \
+    'false, &reply);'
 
 mutant overtake-the-spool replication/client/appender.c \
     'return spool_holds(client_of(appender),' \
