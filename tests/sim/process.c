@@ -55,11 +55,14 @@ static bool put_off(struct machine *machine, struct timeline_entry *timer, uint6
     return until_us > timeline->now_us;
 }
 
-/* A mount's calls run outside the turns. So any syncs that no other thread has paid for are the
- * loop's. */
-static void charge_loop(struct machine *machine)
+void process_charge_loop(struct machine *machine)
 {
     liveness_check_turn(machine);
+    process_excuse_loop(machine);
+}
+
+void process_excuse_loop(struct machine *machine)
+{
     machine->loop_busy_us = sync_time_pay(machine, machine->loop_busy_us);
 }
 
@@ -150,7 +153,7 @@ static void take_quorum_turn(struct timeline_entry *timer)
     struct machine *machine = CONTAINER_OF(timer, struct machine, quorum_turn);
     if (machine->paused || machine->quorum_hung)
         return;
-    charge_loop(machine);
+    process_charge_loop(machine);
     if (quorum_must_sync(machine->quorum)) {
         quorum_sync(machine->quorum);
         machine->quorum_busy_us = sync_time_pay(machine, 0);
@@ -193,7 +196,7 @@ static void run_job(struct machine *machine, struct worker_thread *thread)
         job = job->next;
     /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): a list of one is its own `prev`. */
     DL_DELETE(machine->workers.submitted, job);
-    charge_loop(machine);
+    process_charge_loop(machine);
     job->run(job);
     *thread = (struct worker_thread){job, sync_time_pay(machine, 0)};
 }
@@ -226,7 +229,7 @@ static void take_turn(struct timeline_entry *timer)
     bool overdue = set_deadline(machine, timer, node_step(machine->node));
     machine->spin_count = overdue ? machine->spin_count + 1 : 0;
     REQUIRE(world, machine->spin_count < SPINS_MAX, "node %u spins", machine->id);
-    charge_loop(machine);
+    process_charge_loop(machine);
     links_push(world->links, machine->id);
     schedule_workers(machine);
     machine_reap(machine);

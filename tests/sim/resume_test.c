@@ -4,6 +4,7 @@
 
 #include "replication/client/locks/locks.h"
 #include "replication/client/requests.h"
+#include "replication/client/state.h"
 #include "replication/metadata/lock_table.h"
 #include "tests/sim/script.h"
 #include "tests/sim/stream_client.h"
@@ -241,6 +242,20 @@ static void a_command_that_its_node_never_saw_applied_is_applied_once(void **sta
     expect_one_rename();
 }
 
+/* A large batch makes a node send in the middle of a turn, and the command leaves with it. */
+static void a_command_that_left_in_an_unfinished_turn_is_applied_once(void **state)
+{
+    (void)state;
+    begin_rename();
+    struct runtime *runtime = enter(KEPT)->runtime;
+    assert_int_not_equal(runtime->controller, KEPT);
+    proposals_step(runtime);
+    runtime->host.send_now(&runtime->host);
+    kill_node();
+    assert_true(exists("g"));
+    expect_one_rename();
+}
+
 static void an_outcome_outlasts_the_reuse_of_its_slot(void **state)
 {
     (void)state;
@@ -308,6 +323,7 @@ int main(void)
         TEST(a_new_mount_ends_the_grace_of_the_last),
         TEST(a_lock_whose_owner_has_gone_is_released),
         TEST(a_command_that_its_node_never_saw_applied_is_applied_once),
+        TEST(a_command_that_left_in_an_unfinished_turn_is_applied_once),
         TEST(an_outcome_outlasts_the_reuse_of_its_slot),
         TEST(a_command_that_was_lost_is_sent_again),
         TEST(a_stream_goes_on_from_any_byte),

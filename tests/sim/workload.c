@@ -30,6 +30,7 @@ struct workload {
     uint32_t long_line_percent, unfinished_percent, unclean_percent;
     uint32_t name_count;
     bool rotating;
+    bool small_files, unchecked_writers; /* Whether the settings may give these. */
     bool winding_down;
 };
 
@@ -80,7 +81,9 @@ static uint64_t some_value(struct workload *workload, enum setting setting)
     case SETTING_UNCLEAN_ELECTION:
         return random_percent(random, workload->unclean_percent);
     case SETTING_ACKS:
-        return RANDOM_OF(random, ACKS_ALL, ACKS_ALL, ACKS_CLOSE, ACKS_LEADER, ACKS_LOCAL);
+        return workload->unchecked_writers
+                   ? RANDOM_OF(random, ACKS_ALL, ACKS_ALL, ACKS_CLOSE, ACKS_LEADER, ACKS_LOCAL)
+                   : RANDOM_OF(random, ACKS_ALL, ACKS_ALL, ACKS_LEADER);
     case SETTING_FRAMING:
         return random_percent(random, 10) ? FRAMING_WRITE : FRAMING_LINE;
     case SETTING_FLUSH_MS:
@@ -90,7 +93,9 @@ static uint64_t some_value(struct workload *workload, enum setting setting)
     case SETTING_LEADER_RETURN_MS:
         return RANDOM_OF(random, 0, 100, 2000, 60000);
     case SETTING_ROTATE_BYTES:
-        return workload->rotating ? RANDOM_OF(random, 0, 300, 1000, 20000) : 0;
+        if (workload->small_files)
+            return RANDOM_OF(random, 0, 300, 1000, 20000);
+        return workload->rotating ? RANDOM_OF(random, 0, 20000) : 0;
     case SETTING_ROTATE_MS:
         return workload->rotating ? RANDOM_OF(random, 0, 0, 700, 3000) : 0;
     case SETTING_RETENTION_BYTES:
@@ -440,6 +445,12 @@ struct workload *workload_new(struct world *world)
     workload->unfinished_percent = RANDOM_OF(random, 0, 10, 40);
     workload->unclean_percent = RANDOM_OF(random, 0, 0, 0, 50);
     workload->rotating = random_percent(random, 40);
+
+    /* A rotation takes several syncs. On slow disks, writers that nothing holds back would queue
+     * more small files than can be rotated before a call times out. */
+    bool slow = world->options.slow_seed;
+    workload->small_files = workload->rotating && (!slow || random_percent(random, 50));
+    workload->unchecked_writers = !(slow && workload->small_files);
     for (size_t i = 0; i < ACTION_COUNT; i++)
         workload->weights[i] = actions[i].weight * MAX(RANDOM_OF(random, 0, 1, 1, 2, 4), i == 0);
 
