@@ -64,7 +64,7 @@ mutant size-from-a-new-leader replication/partition/leader.c \
 # Writers
 
 mutant acknowledge-before-hw replication/partition/leader_append.c \
-    'leader->append.commits->offset <= progress->hw' \
+    'is_reached(progress, leader->append.commits)' \
     'leader->append.commits->offset <= progress->leo'
 
 mutant keep-duplicates replication/partition/leader_append.c \
@@ -167,8 +167,8 @@ mutant lead-before-registering replication/metadata/election.c \
 # The disk
 
 mutant sync-without-flushed-mark replication/partition/leader_append.c \
-    'delayed->durable ? MIN(progress->hw, progress->flushed_mark) : progress->hw' \
-    'progress->hw'
+    'delayed->offset <= progress->flushed_mark' \
+    'true'
 
 mutant trust-an-unsynced-absence replication/partition/state.c \
     'state->strict || state->awaits_first_flush ?' \
