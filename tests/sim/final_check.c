@@ -112,12 +112,12 @@ static bool is_beyond_repair(const struct final_check *check, struct partition_m
     return true;
 }
 
-/* Does what the error messages advise when a replica will never return. */
-static void operate(struct final_check *check, const struct partition_model *partition)
+/* Does what the error messages advise when no replica but `survivors` will ever be in sync. */
+static void operate(struct final_check *check, const struct partition_model *partition,
+                    nodeset survivors)
 {
     struct world *world = check->world;
     const struct leadership *leadership = &partition->leadership;
-    nodeset survivors = survivors_of(check, partition);
     node_id id = random_node(&world->random, survivors & running(world));
     if (!id || survivors == leadership_replicas(leadership))
         return;
@@ -161,7 +161,7 @@ static struct partition_model *find_unhealthy(struct final_check *check)
          partition = partition->next) {
         nodeset survivors = survivors_of(check, partition);
         if (survivors)
-            operate(check, partition);
+            operate(check, partition, survivors);
         survivors = survivors_of(check, partition);
         bool healthy = oracle_in_sync(partition, survivors) && is_settled(check, partition);
         if (survivors && !healthy && !is_beyond_repair(check, partition))
@@ -358,8 +358,8 @@ static void switch_off_and_on(struct final_check *check)
 }
 
 /* A lock is kept until the lines that were written under it are committed. Where a replica is gone
- * for good, the operator elects a leader or lowers the minimum ISR, or with no replica left
- * restarts the writers' nodes. */
+ * for good, or cannot catch up past damage, the operator elects a leader or lowers the minimum ISR,
+ * or with no replica left restarts the writers' nodes. */
 static void wind_down(struct final_check *check, struct workload *workload)
 {
     struct world *world = check->world;
@@ -375,7 +375,9 @@ static void wind_down(struct final_check *check, struct workload *workload)
              partition = partition->next) {
             if (partition->removed)
                 continue;
-            operate(check, partition);
+            bool stuck = partition->leadership.leader && is_beyond_repair(check, partition);
+            operate(check, partition,
+                    stuck ? partition->leadership.isr : survivors_of(check, partition));
             no_replica_left |= !partition->leadership.leader && !survivors_of(check, partition);
         }
         NODESET_FOREACH(id, no_replica_left && !restarted ? running(world) : 0)
