@@ -41,7 +41,7 @@ struct appender {
 
     struct log_point point; /* Its acknowledged batches end here, or before. */
     uint64_t point_ticket; /* The newest of them. */
-    bool lost; /* Some of those are no longer in the leader's log. */
+    bool lost; /* Some of those are no longer in the leader's log, or the spool lost some. */
     int failure; /* The negative errno with which it fails until it is closed, or 0. */
     int unreported; /* One that its writer has not heard. The next write or sync gives it. */
 

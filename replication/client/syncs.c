@@ -42,9 +42,13 @@ static void fail(struct sync *sync, const struct problem *problem)
 static void fail_lost(struct sync *sync)
 {
     struct problem problem;
-    problem_set(&problem, -EIO, "lines that this descriptor wrote were lost with their leader");
-    problem_remedy(&problem, "write them again; acks=all loses none to a failover");
     struct appender *appender = sync->handle->appender;
+    if (appender && appender->spools) {
+        spool_explain_loss(sync->handle->partition->client, sync->handle->chain, &problem);
+    } else {
+        problem_set(&problem, -EIO, "lines that this descriptor wrote were lost with their leader");
+        problem_remedy(&problem, "write them again; acks=all loses none to a failover");
+    }
     if (appender && sync->durable) {
         appender->lost = false;
         appender->point = (struct log_point){0};
@@ -84,6 +88,8 @@ static void on_flushed(struct call *flush, int rc)
     bool committed = partition_setting(partition->protocol, SETTING_ACKS) != ACKS_LEADER;
     if (rc < 0 && sync->durable && appender)
         appender->unreported = 0;
+    if (rc == -EIO && sync->durable && appender && appender->spools)
+        appender->lost = false; /* The spool has told this sync itself. */
     if (rc < 0 || (committed && !sync->durable)) {
         end(sync, rc, flush->problem);
         return;

@@ -282,6 +282,24 @@ static void damage_costs_only_its_record(void **state)
 }
 
 /* The first was sent, and no answer came. The second was spooled when there was no link. */
+static void the_next_sync_reports_a_loss_once(void **state)
+{
+    (void)state;
+    scenario_begin("ABC", "acks=local");
+    cut_off();
+    struct sim_client *writer = scenario_open(MOUNT);
+    write_records(writer, 1, 'a');
+    write_records(writer, 1, 'x');
+    char path[PATH_MAX];
+    assert_int_equal(find_files(SPOOL_DIRECTORY, path), 1);
+    assert_true(sim_disk_flip(mount()->disk, path, sim_disk_peek(mount()->disk, path).size - 3));
+    reconnect();
+    assert_int_equal(script_sync(writer), -EIO);
+    write_records(writer, 1, 'b');
+    assert_int_equal(script_sync(writer), 0);
+    scenario_end("1a 1b");
+}
+
 static void only_what_may_have_been_sent_is_given_up_after_a_week(void **state)
 {
     (void)state;
@@ -389,6 +407,7 @@ int main(void)
         cmocka_unit_test(lines_that_are_refused_for_space_hold_up_no_other_partition),
         cmocka_unit_test(a_short_spool_gives_its_whole_records_and_names_the_rest),
         cmocka_unit_test(damage_costs_only_its_record),
+        cmocka_unit_test(the_next_sync_reports_a_loss_once),
         cmocka_unit_test(only_what_may_have_been_sent_is_given_up_after_a_week),
         cmocka_unit_test(a_full_spool_refuses_at_once_and_a_sync_times_out),
         cmocka_unit_test(lines_leave_the_spool_only_once_they_are_flushed),

@@ -51,6 +51,9 @@ enum spool_patience {
 void spool_await(struct client *client, uint32_t partition, uint64_t chain,
                  enum spool_patience patience, struct call *call);
 
+/* The error of a sync, if some of the chain's lines were not delivered. */
+int spool_explain_loss(const struct client *client, uint64_t chain, struct problem *problem);
+
 /* The partition's leader has changed, or the link to it; or the partition is gone. */
 void spool_wake(struct client *client, uint32_t partition);
 

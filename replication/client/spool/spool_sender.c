@@ -5,6 +5,7 @@
 #include <utlist.h>
 
 #include "replication/client/appender_failure.h"
+#include "replication/client/appender_ledger.h"
 #include "replication/client/appender_queue.h"
 #include "replication/client/lost_found.h"
 #include "replication/client/spool/spool_files.h"
@@ -110,8 +111,35 @@ static void save(struct timer *timer)
                         call_begin(&batch->saving, on_saved));
 }
 
-static void fail_waits(struct spool *spool, uint64_t chain, uint64_t place, int rc)
+static void tell_writer(const struct handle *handle)
 {
+    if (!handle->appender)
+        return;
+    handle->appender->lost = true;
+    appender_ledger_note(handle->appender);
+}
+
+/* Records do not say which descriptor wrote them. So, as after a local disk's write-back error,
+ * each one that has written to the file hears of it at its next sync. */
+static void tell_writers(struct spool *spool, uint64_t chain)
+{
+    struct client_partition *partition = client_partition_find(spool->client, spool->partition);
+    if (partition && chain) {
+        spool_stream_of(spool, chain)->loss_told = true;
+        MULTIMAP_FOREACH(entry, &partition->handle_index.by_chain, chain)
+            tell_writer(CONTAINER_OF(entry, struct handle, by_chain));
+    } else if (partition) {
+        for (struct spool_stream *stream = spool->streams; stream; stream = stream->hh.next)
+            stream->loss_told = true;
+        for (const struct handle *handle = partition->handles; handle; handle = handle->next)
+            tell_writer(handle);
+    }
+}
+
+/* Lines at `place` will not be delivered. `chain` is 0 if it is not known. */
+static void fail_syncs(struct spool *spool, uint64_t chain, uint64_t place, int rc)
+{
+    tell_writers(spool, chain);
     struct spool_wait *wait;
     DL_FOREACH(spool->waits, wait) {
         if ((!chain || wait->chain == chain) && wait->place > place)
@@ -129,7 +157,7 @@ static void divert(struct spool_batch *batch, struct slice lines, int rc, const 
     if (batch->unsent.reason)
         return;
     batch->unsent.reason = reason;
-    fail_waits(spool, batch->unsent.chain, batch->place, rc);
+    fail_syncs(spool, batch->unsent.chain, batch->place, rc);
     timer_set(&runtime->timers, &batch->retry, runtime_now(runtime), save);
 }
 
@@ -243,8 +271,12 @@ static void queue_record(const struct window *window, const struct spool_record 
     struct spool_stream *stream = spool_stream_of(spool, record->chain);
     struct spool_producer from = spool_producer_of(window->segment->name.run, record);
     uint64_t before = from.sequence - record->lines.size;
-    if (from.id == stream->loaded_id && before > stream->loaded_sequence)
+    if (from.id == stream->loaded_id && before > stream->loaded_sequence) {
         report_missing(spool, stream->file, before - stream->loaded_sequence);
+        if (!stream->loss_told)
+            fail_syncs(spool, record->chain, spool->loaded, -EIO);
+    }
+    stream->loss_told = false;
     stream->loaded_id = from.id;
     stream->loaded_sequence = from.sequence;
 
@@ -280,7 +312,7 @@ static void take_damage(const struct window *window, const struct spool_record *
         return;
     }
     report_missing(window->spool, NULL, size);
-    fail_waits(window->spool, record->chain, window->spool->loaded, -EIO);
+    fail_syncs(window->spool, record->chain, window->spool->loaded, -EIO);
 }
 
 /* Returns how many bytes the next record needs, if `bytes` ends inside it. */

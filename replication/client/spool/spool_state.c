@@ -151,16 +151,27 @@ static struct spool_wait *first_over(const struct spool *spool)
     return wait;
 }
 
+static int explain_undelivered(int rc, struct problem *problem)
+{
+    problem_set(problem, rc, "some spooled lines of this file were not delivered");
+    return problem_remedy(problem, "see .cluster/errors, which names their copy in lost+found");
+}
+
+int spool_explain_loss(const struct client *client, uint64_t chain, struct problem *problem)
+{
+    if (!rotation_chain_live(client->runtime->metadata, chain))
+        return appender_explain_removal(problem);
+    return explain_undelivered(-EIO, problem);
+}
+
 void spool_end_waits(struct spool *spool)
 {
     for (struct spool_wait *wait; (wait = first_over(spool));) {
         struct problem problem;
-        if (wait->rc == -ESTALE) {
+        if (wait->rc == -ESTALE)
             appender_explain_removal(&problem);
-        } else if (wait->rc) {
-            problem_set(&problem, wait->rc, "some spooled lines of this file were not delivered");
-            problem_remedy(&problem, "see .cluster/errors, which names their copy in lost+found");
-        }
+        else if (wait->rc)
+            explain_undelivered(wait->rc, &problem);
         spool_end_wait(spool, wait, wait->rc ? &problem : NULL);
     }
 }

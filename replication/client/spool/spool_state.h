@@ -33,6 +33,7 @@ struct spool_stream {
     struct producer_batch *batches; /* Linked through `earlier` and `later`. */
     producer_id loaded_id; /* With the sequence of the last record that was loaded. */
     uint64_t loaded_sequence;
+    bool loss_told; /* Its writers have been told of a loss since that record. */
     UT_hash_handle hh;
 };
 
