@@ -8,6 +8,9 @@
 /* A home that leaves a poll unanswered for this long is given up, if another answers. */
 enum { PATIENCE_MS = 600 };
 
+/* For a removed client to move its spool to lost+found. Its next start goes on with the rest. */
+enum { EMPTYING_MS_MAX = 60000 };
+
 static int apply_stored(void *context, struct slice update)
 {
     return metadata_listener_on_update(context, update);
@@ -100,11 +103,23 @@ static void on_refusal(struct node *node, enum refusal refusal)
 {
     struct problem problem;
     refusal_explain(refusal, &problem);
-    if (refusal == REFUSAL_CLIENT_REMOVED)
-        runtime_fail(&node->runtime, &problem);
-    else if (refusal != node->home.refusal)
+    if (refusal == REFUSAL_CLIENT_REMOVED && !node->home.end_ms) {
+        node->home.end_ms = runtime_now(&node->runtime) + EMPTYING_MS_MAX;
+        spools_shut_out(&node->client);
+    } else if (refusal != node->home.refusal) {
         session_on_refusal(node, &problem);
+    }
     node->home.refusal = refusal;
+}
+
+static uint64_t step_removed(struct node *node)
+{
+    if (!spools_emptied(&node->client) && runtime_now(&node->runtime) < node->home.end_ms)
+        return node->home.end_ms;
+    struct problem problem;
+    refusal_explain(REFUSAL_CLIENT_REMOVED, &problem);
+    runtime_fail(&node->runtime, &problem);
+    return NEVER;
 }
 
 static bool any_parked(const struct runtime *runtime)
@@ -236,6 +251,8 @@ static uint64_t step_node(struct node *node, node_id id, uint64_t now_ms)
 
 uint64_t home_step(struct node *node)
 {
+    if (node->home.end_ms)
+        return step_removed(node);
     struct runtime *runtime = &node->runtime;
     uint64_t now_ms = runtime_now(runtime);
     review_home(node, now_ms);

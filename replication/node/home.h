@@ -28,6 +28,7 @@ struct home {
     struct view_file file;
 
     uint32_t refusal; /* The last that was reported. */
+    uint64_t end_ms; /* Once this client is removed, it ends by then. Until then, 0. */
 };
 
 /* Loads the stored view. */

@@ -34,6 +34,8 @@ int spool_append(struct client *client, const struct spool_write *write, struct 
     size_t size = write->start.size + write->rest.size;
     if (client->spools.stopped)
         return errors_explain_stop(problem);
+    if (client->spools.shut_out)
+        return refusal_explain(REFUSAL_CLIENT_REMOVED, problem);
     if (admit(client, SPOOL_RECORD_HEAD_BYTES + size, problem) < 0)
         return problem->code;
 
@@ -180,6 +182,24 @@ bool spools_delivering(const struct client *client)
     while (spool && !(spool->delivered < spool->end && spool_has_outlet(spool)))
         spool = spool->hh.next;
     return spool;
+}
+
+void spools_shut_out(struct client *client)
+{
+    struct problem problem;
+    refusal_explain(REFUSAL_CLIENT_REMOVED, &problem);
+    client->spools.shut_out = true;
+    for (struct spool *spool = client->spools.by_partition; spool; spool = spool->hh.next) {
+        struct client_partition *partition = client_partition_find(client, spool->partition);
+        if (partition)
+            producer_close(&partition->producer, &problem);
+        spool_wake(client, spool->partition);
+    }
+}
+
+bool spools_emptied(const struct client *client)
+{
+    return client->spools.bytes == 0 && client->spools.job_count == 0;
 }
 
 void spools_end_calls(struct client *client)

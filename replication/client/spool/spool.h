@@ -20,6 +20,7 @@ struct spools {
     uint32_t descriptor_count;
     uint32_t job_count;
     bool stopped;
+    bool shut_out; /* Nothing will ever be delivered. */
     struct buffer scratch; /* For one write or one read. */
 };
 
@@ -62,6 +63,12 @@ uint64_t spools_age_ms(const struct client *client);
 
 /* Whether any lines wait for a leader that can be reached. */
 bool spools_delivering(const struct client *client);
+
+/* For a client that was removed: all lines go to lost+found, and writes fail. */
+void spools_shut_out(struct client *client);
+
+/* Whether all lines have left the spool, and no job is under way. */
+bool spools_emptied(const struct client *client);
 
 /* Sends no more, fails the calls, and syncs what is left. That is done when `job_count` is 0. */
 void spools_stop(struct client *client);

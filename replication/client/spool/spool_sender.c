@@ -163,8 +163,9 @@ static void divert(struct spool_batch *batch, struct slice lines, int rc, const 
 
 /* Adds to the batch that this window has begun for that file and reason, if it is among the last.
  */
-static void divert_record(struct spool *spool, uint64_t window_start,
-                          const struct spool_record *record, int rc, const char *reason)
+static struct spool_batch *divert_record(struct spool *spool, uint64_t window_start,
+                                         const struct spool_record *record, int rc,
+                                         const char *reason)
 {
     struct spool_batch *batch = spool->batches ? spool->batches->prev : NULL;
     while (batch && batch->place >= window_start &&
@@ -173,6 +174,7 @@ static void divert_record(struct spool *spool, uint64_t window_start,
     if (!batch || batch->place < window_start)
         batch = add_batch(spool, record);
     divert(batch, record->lines, rc, reason);
+    return batch;
 }
 
 static void report_missing(struct spool *spool, const char *file, uint64_t size)
@@ -188,6 +190,7 @@ static void report_missing(struct spool *spool, const char *file, uint64_t size)
 /* The producer's callbacks */
 
 static const char removed_reason[] = "their file was removed";
+static const char shut_out_reason[] = "this client was removed";
 
 static struct spool_batch *take_from_queue(struct producer_batch *queued)
 {
@@ -235,8 +238,14 @@ static bool on_refusal(struct producer_batch *queued, enum error_code error)
 /* If it is the node that goes, the lines stay in the files. */
 static void on_close(struct producer_batch *queued, const struct problem *problem)
 {
-    if (problem->code == -ESTALE)
-        divert(queued->spooled, buffer_slice(&queued->bytes), -ESTALE, removed_reason);
+    struct slice lines = buffer_slice(&queued->bytes);
+    if (problem->code == -ESTALE) {
+        divert(queued->spooled, lines, -ESTALE, removed_reason);
+    } else if (queued->spooled->spool->client->spools.shut_out) {
+        if (queued->in_flight || queued->unanswered_sends)
+            queued->spooled->unsent.doubtful_size = lines.size;
+        divert(queued->spooled, lines, -EACCES, shut_out_reason);
+    }
     take_from_queue(queued);
 }
 
@@ -315,6 +324,14 @@ static void take_damage(const struct window *window, const struct spool_record *
     fail_syncs(window->spool, record->chain, window->spool->loaded, -EIO);
 }
 
+static void take_shut_out(const struct window *window, const struct spool_record *record)
+{
+    struct spool_batch *batch =
+        divert_record(window->spool, window->start, record, -EACCES, shut_out_reason);
+    if (window->segment->doubtful)
+        batch->unsent.doubtful_size = batch->diverted.size;
+}
+
 /* Returns how many bytes the next record needs, if `bytes` ends inside it. */
 static size_t take_records(const struct window *window, struct slice bytes)
 {
@@ -332,6 +349,8 @@ static size_t take_records(const struct window *window, struct slice bytes)
 
         if (rc < 0)
             take_damage(window, &record, size);
+        else if (spool->client->spools.shut_out)
+            take_shut_out(window, &record);
         else if (!window->producer)
             divert_record(spool, window->start, &record, -ESTALE, removed_reason);
         else

@@ -123,6 +123,8 @@ bool spool_has_outlet(const struct spool *spool)
 {
     const struct client_partition *partition =
         client_partition_find(spool->client, spool->partition);
+    if (spool->client->spools.shut_out)
+        return true;
     if (!partition)
         return spool_partition_removed(spool);
     return nodeset_has(partition->runtime->host.linked, partition->protocol->leadership.leader);
