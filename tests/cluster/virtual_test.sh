@@ -19,7 +19,7 @@ state='ar config cursors elr hw isr leader leader-epoch leader-epoch-cache leo o
 check ".state is not listed" same "$(names "$T/1/p")" g
 check "but lists its files" same "$(names "$S")" "$state"
 check "so does its mirror" same "$(names "$K/partitions/p")" "$state"
-check ".cluster" same "$(names "$K")" 'config controller errors history metrics node nodes partitions'
+check ".cluster" same "$(names "$K")" 'clients config controller errors history metrics node nodes partitions'
 check "the top level" same "$(names "$T/1")" '.cluster p'
 check "tar sees only data" same "$(tar -C "$T/1" -c p | tar -t | xargs)" 'p/ p/g'
 check "anyone can search the whole mount" quietly bash -c "$other grep -r . $T/1"

@@ -100,7 +100,7 @@ void intruder_check(struct intruder *intruder)
 void intruder_propose(struct intruder *intruder, struct command command)
 {
     command.client = command.client ? command.client : intruder->wire.client;
-    command.incarnation = 1;
+    command.incarnation = MAX(command.incarnation, 1);
     command.serial = ++intruder->serial;
     command.session_token = command.session_token ? command.session_token : intruder->session_token;
     struct buffer bytes = {0};

@@ -165,13 +165,15 @@ static void it_cannot_speak_for_another_session(void **state)
 {
     (void)state;
     uint64_t mount_id = client_mount_id(node_client(intruder->victim->node));
+    const struct meta_session *session =
+        client_table_session(world->oracle->metadata, intruder->victim_id, mount_id);
+    intruder->serial += session->outcomes[0].serial;
     struct command command = {
         .client = intruder->victim_id,
         .target = intruder->victim_id,
         .mount_id = mount_id,
-        .session_token =
-            client_table_session(world->oracle->metadata, intruder->victim_id, mount_id)
-                ->fencing_token,
+        .incarnation = session->incarnation,
+        .session_token = session->fencing_token,
         .file = intruder->files[PLACE_DROP],
     };
     command.type = COMMAND_LOCK;

@@ -517,8 +517,8 @@ mutant apply-a-command-without-the-right replication/metadata/rights.c \
     'if (false)'
 
 mutant believe-who-a-client-says-it-is replication/node/client_requests.c \
-    'command->client = command->target = link->client;' \
-    'command->client = command->client ? command->client : link->client;'
+    'stamp(runtime, link, &command);' \
+    'if (!command.client || command.client == link->client) stamp(runtime, link, &command);'
 
 mutant share-producer-ids-among-clients replication/partition/leader_append.c \
     'return message->client ? producer_id_of_client(message->client, id) : id;' \

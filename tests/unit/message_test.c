@@ -7,6 +7,7 @@
 #define HEAD(kind) .type = MESSAGE_##kind, .index = 1, .partition = 2, .epoch = 3
 #define PAYLOAD .payload = {(const uint8_t *)"a\nb\n", 4}
 #define BATCH(flags) .has_batch = true, .batch = {5, 2, 6, 7, 8, 9, 4, 10, flags, 11, 12, 13}
+#define POLL_FIELDS .serial = 4, .subscription = 5, .index = 6, .complete = true
 #define REQUEST .request = {4, true, true, 5, 6, 7, {8, 9}}
 
 enum { APPEND_REMOVED = MESSAGE_TYPE_COUNT, APPEND_BARE, PROBE };
@@ -46,6 +47,11 @@ static const struct message samples[] = {
     [MESSAGE_PROBE] = {HEAD(PROBE), PAYLOAD},
     [MESSAGE_MARK] = {HEAD(MARK), .mark = {4, 5, 6}},
     [MESSAGE_ECHO] = {HEAD(ECHO), .mark = {4, 5, 6}},
+    [MESSAGE_POLL] = {HEAD(POLL), .poll = {POLL_FIELDS, .mount_id = 7}},
+    [MESSAGE_POLLED] = {HEAD(POLLED), .poll = {POLL_FIELDS, .refusal = 7, .names_current = true,
+                                               .controller = 8, .sync_ms = 9}},
+    [MESSAGE_VIEW] = {HEAD(VIEW), .poll = {POLL_FIELDS}, PAYLOAD},
+    [MESSAGE_LEASES] = {.type = MESSAGE_LEASES, .index = 1, PAYLOAD},
     [APPEND_REMOVED] = {HEAD(APPEND), .session = {4, BATCH(BATCH_REMOVED)}},
     [APPEND_BARE] = {HEAD(APPEND), .session = {4, .hw = 5}},
     [PROBE] = {HEAD(PRODUCE), .produce = {4, .await_commit = true}},
