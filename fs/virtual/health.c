@@ -31,6 +31,12 @@ static struct phrase name_nodes(nodeset nodes)
     return phrase;
 }
 
+/* On a client, its own id is 0. */
+static struct phrase name_host(node_id id)
+{
+    return id ? name_nodes(nodeset_of(id)) : (struct phrase){"this client"};
+}
+
 /* "a", "a and b" or "a, b, c and 7 more partitions" */
 static struct phrase name_partitions(const struct finding *finding)
 {
@@ -185,7 +191,7 @@ static void check_disk(struct assessment *assessment, node_id id)
                     health->disk_inodes ? "out of inodes" : "down to disk.reserve.bytes");
     } else if (health->disk_high) {
         finding.kind = "disk-filling";
-        problem_set(&finding.problem, 0, "the disk of node %u is %u%% full%s", id,
+        problem_set(&finding.problem, 0, "the disk of %s is %u%% full%s", name_host(id).text,
                     health->disk_percent, health->disk_inodes ? ", counting inodes" : "");
     } else {
         return;
@@ -265,10 +271,12 @@ static void check_spool(struct assessment *assessment, node_id id)
     if (age_s < SPOOL_NOTICE_S)
         return;
     struct finding finding = {.kind = "spool-waiting", .nodes = nodeset_of(id)};
-    problem_set(&finding.problem, 0, "lines have waited for %s in the spool of node %u",
-                name_span((int64_t)age_s * 1000).text, id);
-    problem_remedy(&finding.problem, "give their partition a leader with room, and let that node "
-                                     "reach it; they then go on by themselves");
+    problem_set(&finding.problem, 0, "lines have waited for %s in the spool of %s",
+                name_span((int64_t)age_s * 1000).text, name_host(id).text);
+    problem_remedy(&finding.problem,
+                   "give their partition a leader with room, and let that %s "
+                   "reach it; they then go on by themselves",
+                   id ? "node" : "host");
     report(assessment, &finding);
 }
 
@@ -372,6 +380,11 @@ uint32_t health_assess(const struct metadata *metadata, const struct cluster_sta
         check_damage(&assessment, id);
         check_spool(&assessment, id);
         check_covered_files(&assessment, id);
+    }
+    if (!cluster->self) {
+        check_disk(&assessment, 0);
+        check_spool(&assessment, 0);
+        check_covered_files(&assessment, 0);
     }
     check_controller(&assessment);
     check_partitions(&assessment);

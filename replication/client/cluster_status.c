@@ -1,5 +1,7 @@
 #include "replication/client/cluster_status.h"
 
+#include <stdio.h>
+
 #include "replication/base/text.h"
 #include "replication/client/client_partition.h"
 
@@ -7,12 +9,15 @@ void cluster_status_explain_covered_files(node_id id, const struct covered_files
                                           struct problem *problem)
 {
     struct escaped_text example = text_escape(files->example);
+    char host[16] = "this client";
+    if (id)
+        snprintf(host, sizeof host, "node %u", id);
     if (files->count == 1)
-        problem_set(problem, -EEXIST, "node %u hides a file under its mount point: %s", id,
+        problem_set(problem, -EEXIST, "%s hides a file under its mount point: %s", host,
                     example.text);
     else
-        problem_set(problem, -EEXIST, "node %u hides %s%u files under its mount point, such as %s",
-                    id, files->count >= COVERED_FILES_MAX ? "at least " : "", files->count,
+        problem_set(problem, -EEXIST, "%s hides %s%u files under its mount point, such as %s", host,
+                    files->count >= COVERED_FILES_MAX ? "at least " : "", files->count,
                     example.text);
     problem_remedy(problem, "what is there is on that host alone; reach it with 'mount --bind' of "
                             "the parent directory, keep what matters, and remove it");

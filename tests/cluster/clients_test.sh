@@ -82,6 +82,9 @@ add_client web --allow logs:append
 check "its certificate fails though the name is back" refused 'was removed' "isrfs mount $T/c/11 $T/11"
 stop 13
 check "an unmount ends its session" within 20 mounts_are admin 1
+mkdir -p "$T/13" && touch "$T/13/stray"
+start_client 13
+check "a client's health covers its own host" grep -q 'this client hides a file' <(isrfs health "$T/13" 2>&1)
 
 # Last, since it takes the hosts' directories for those of nodes.
 must quietly isrfs renew "$T/c"
