@@ -393,6 +393,25 @@ static void a_sync_reports_a_loss_from_before_the_spool(void **state)
     scenario_end("1b");
 }
 
+static void fail_reads_for(uint64_t duration_ms, char letter)
+{
+    spool_records(1, letter);
+    mount()->disk->faults.read = 100;
+    scenario_run(duration_ms);
+    mount()->disk->faults.read = 0;
+    UNTIL(spooled_bytes() == 0);
+}
+
+static void read_errors_cost_lines_only_if_they_last_a_minute(void **state)
+{
+    (void)state;
+    scenario_begin("ABC", "acks=local");
+    fail_reads_for(50000, 'a');
+    fail_reads_for(65000, 'b');
+    fail_reads_for(1000, 'c');
+    scenario_end("1a 1c");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -412,6 +431,7 @@ int main(void)
         cmocka_unit_test(a_full_spool_refuses_at_once_and_a_sync_times_out),
         cmocka_unit_test(lines_leave_the_spool_only_once_they_are_flushed),
         cmocka_unit_test(a_sync_reports_a_loss_from_before_the_spool),
+        cmocka_unit_test(read_errors_cost_lines_only_if_they_last_a_minute),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

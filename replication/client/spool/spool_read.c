@@ -4,7 +4,13 @@
 
 #include "replication/base/disk.h"
 
-enum { BLOCK_BYTES = 4 * KIB };
+enum {
+    BLOCK_BYTES = 4 * KIB,
+
+    /* Read errors may pass, as when a path to the disk fails over. Skipping loses lines for good.
+     */
+    UNREADABLE_MS_MAX = 60000,
+};
 
 struct spool_read {
     struct job job;
@@ -17,6 +23,7 @@ struct spool_read {
     uint64_t offset;
     struct buffer bytes;
     int rc;
+    bool unreadable; /* Some of `bytes` are zeros because of an error. */
 };
 
 /* A bad sector costs only its block. It gets a second try, since skipping it loses lines. */
@@ -28,6 +35,7 @@ static void read_blocks(struct spool_read *read, int fd)
         ssize_t count = read->disk->read(read->disk, fd, block, size, read->offset + at, true);
         if (count < 0)
             count = read->disk->read(read->disk, fd, block, size, read->offset + at, true);
+        read->unreadable |= count < 0;
         size_t good = (size_t)MAX(count, 0);
         memset(block + good, 0, size - good);
     }
@@ -66,12 +74,23 @@ static void end_read(struct job *job)
         free_read(read);
 }
 
+/* Notes how the read went, and returns whether it should be made again later. */
+static bool deserves_retry(struct spool *spool, const struct spool_read *read)
+{
+    uint64_t now_ms = runtime_now(spool->client->runtime);
+    if (read->unreadable && !spool->skip_from_ms)
+        spool->skip_from_ms = now_ms + UNREADABLE_MS_MAX;
+    if (!read->unreadable || now_ms >= spool->skip_from_ms)
+        spool->skip_from_ms = 0;
+    return spool->skip_from_ms != 0;
+}
+
 static int take_finished(struct spool *spool, struct slice *bytes)
 {
     struct spool_read *read = spool->read;
     struct buffer *scratch = &spool->client->spools.scratch;
     struct buffer old = *scratch;
-    int rc = read->rc;
+    int rc = deserves_retry(spool, read) ? -EIO : read->rc;
     *scratch = read->bytes;
     *bytes = buffer_slice(scratch);
     read->bytes = old;
@@ -107,6 +126,7 @@ int spool_read(struct spool *spool, const struct spool_segment *segment, size_t 
     char *path = spool_segment_path(client->spools.directory, &segment->name);
     if (read_from_memory(spool, segment, path, size)) {
         free(path);
+        spool->skip_from_ms = 0;
         *bytes = buffer_slice(&client->spools.scratch);
         return 0;
     }

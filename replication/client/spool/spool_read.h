@@ -1,6 +1,6 @@
 /* Reads a spool's segments for its sender: on the loop if the bytes are in memory, and else on a
- * worker. Bytes that are missing or cannot be read come as zeros, which the sender takes for
- * damage. */
+ * worker. Bytes that are missing, or have been unreadable for a minute, come as zeros, which the
+ * sender takes for damage. */
 #pragma once
 
 #include "replication/client/spool/spool_state.h"

@@ -74,6 +74,7 @@ struct spool {
     size_t needed_size; /* Of the record at `loaded`, if the last window ended inside it. */
     struct timer send_timer;
     struct spool_read *read; /* The one that a worker has, or has finished. */
+    uint64_t skip_from_ms; /* While reads fail: when to give up what they cannot get. Else 0. */
 
     struct spool_wait *waits;
     bool timed_out; /* A wait has, and nothing has been delivered since. */
