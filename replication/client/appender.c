@@ -5,6 +5,7 @@
 #include "replication/client/appender_failure.h"
 #include "replication/client/appender_ledger.h"
 #include "replication/client/appender_queue.h"
+#include "replication/client/appender_wait.h"
 #include "replication/client/client_partition.h"
 #include "replication/metadata/rotation_chain.h"
 #include "replication/partition/partition.h"
@@ -50,85 +51,6 @@ void appender_set_locked(struct appender *appender, bool locked)
     }
     appender->fencing_token = locked ? present : 0;
     appender_ledger_note(appender);
-}
-
-/* Waiting */
-
-static int explain_interruption(struct problem *problem)
-{
-    return problem_set(problem, -EINTR, "the writer was interrupted");
-}
-
-/* A lone write that cannot be in any log is withdrawn. Anything else goes on without its caller. */
-static void interrupt(struct call *call)
-{
-    struct appender_wait *wait = call->holder;
-    struct appender *appender = wait->appender;
-    const struct producer_batch *last = appender_newest_batch(appender);
-    bool alone = wait->prev == wait && last == appender->batches && !batch_stays_queued(last);
-    if (wait->kind == WAIT_WRITE && alone && !appender_may_be_stored(appender)) {
-        struct problem problem;
-        explain_interruption(&problem);
-        appender_withdraw(appender, &problem);
-    } else {
-        appender_time_out(appender->producer, wait);
-    }
-}
-
-/* Holds a call on one of the producer's lists. */
-static struct appender_wait *hold(struct appender_wait **list, struct appender_wait wait)
-{
-    struct producer *producer = wait.appender->producer;
-    wait.deadline_ms = partition_now(producer->partition) +
-                       partition_setting(producer->partition, SETTING_DELIVERY_TIMEOUT_MS);
-    struct appender_wait *held = memory_copy(&wait, sizeof wait);
-    DL_APPEND2(*list, held, timed_prev, timed_next);
-    wait.call->holder = held;
-    producer->hurry = true;
-    producer->partition->host->wake(producer->partition);
-    return held;
-}
-
-static void await(struct appender *appender, struct appender_wait wait)
-{
-    wait.appender = appender;
-    wait.ticket = wait.ticket ? wait.ticket : appender->last_ticket;
-    if (appender_wait_over(appender, &wait)) {
-        appender_succeed(appender, wait.call);
-        return;
-    }
-    appender_ledger_note(appender);
-    struct appender_wait *held = hold(&appender->producer->waits, wait);
-    DL_APPEND(appender->waits, held);
-    wait.call->interrupt = interrupt;
-}
-
-void appender_resume_write(struct appender *appender, uint64_t ticket, struct write_outline outline)
-{
-    struct appender_wait wait = {
-        .appender = appender, .kind = WAIT_WRITE, .ticket = ticket, .outline = outline};
-    if (appender_wait_over(appender, &wait))
-        return;
-    wait.call = call_begin(&appender->last_write.stand_in, NULL);
-    await(appender, wait);
-}
-
-bool appender_has_write(const struct appender *appender, uint64_t unique)
-{
-    return unique && appender->last_write.unique == unique && appender->last_write.judged;
-}
-
-static void repeat_outcome(struct appender *appender, struct call *call)
-{
-    struct call *stand_in = &appender->last_write.stand_in;
-    if (!stand_in->pending) {
-        call_finish(call, appender->last_write.rc);
-        return;
-    }
-    struct appender_wait *wait = call->holder = stand_in->holder;
-    wait->call = call;
-    call->interrupt = interrupt;
-    *stand_in = (struct call){0};
 }
 
 /* Writing */
@@ -344,7 +266,7 @@ static void take_write(struct appender *appender, struct slice bytes, struct cut
     appender->last_write.judged = true;
 
     if (waits)
-        await(appender, wait);
+        appender_await(appender, wait);
     else
         appender_succeed(appender, call);
 }
@@ -374,7 +296,7 @@ static void unblock(struct producer *producer, struct appender_wait *wait,
 static void interrupt_blocked(struct call *call)
 {
     struct problem problem;
-    explain_interruption(&problem);
+    appender_explain_interruption(&problem);
     struct appender_wait *wait = call->holder;
     unblock(wait->appender->producer, wait, &problem);
 }
@@ -391,7 +313,7 @@ static void block(struct appender *appender, struct slice bytes, struct call *ca
     };
     charge_set(&wait.charge, bytes.size);
     buffer_append(&wait.bytes, bytes.data, bytes.size);
-    hold(&appender->producer->blocked, wait);
+    appender_hold(&appender->producer->blocked, wait);
     call->interrupt = interrupt_blocked;
     appender->references++;
 }
@@ -445,7 +367,7 @@ void appender_write(struct appender *appender, uint64_t unique, uint32_t user, s
 {
     assert(bytes.size <= WRITE_BYTES_MAX);
     if (appender_has_write(appender, unique)) {
-        repeat_outcome(appender, call);
+        appender_repeat_outcome(appender, call);
         return;
     }
     begin_write(appender, unique, user, bytes);
@@ -568,14 +490,14 @@ void appender_flush(struct appender *appender, struct call *call)
     else if (holds_only_failed_writes(appender))
         appender_succeed(appender, call);
     else
-        await(appender, (struct appender_wait){.call = call, .kind = WAIT_FLUSH});
+        appender_await(appender, (struct appender_wait){.call = call, .kind = WAIT_FLUSH});
 }
 
 void appender_commit(struct appender *appender, struct call *call)
 {
     struct problem problem;
     if (send_partial_line(appender, &problem) == 0) {
-        await(appender, (struct appender_wait){.call = call, .kind = WAIT_COMMIT});
+        appender_await(appender, (struct appender_wait){.call = call, .kind = WAIT_COMMIT});
         return;
     }
     appender->unreported = problem.code;
