@@ -4,6 +4,7 @@
 KILLS=${KILLS:-8}
 export LIMIT=$((${LIMIT:-400} + 5 * KILLS))
 . "$(dirname "$0")/lib.sh"
+. "$(dirname "$0")/restarts.sh"
 cluster 3 --set mount.hold.ms=5min
 partition led 1,2,3 leader.return.ms=1
 partition queued 1,2,3 acks=close
@@ -30,8 +31,6 @@ follower=$!
 must within 30 test -s "$T/followed"
 
 all_run() { kill -0 "${writer_of[@]}" && kill -0 $reader; } 2>/dev/null
-resumes() { grep -c 'resumed the mount' "$T/log.2"; }
-resumed_since() { (($(resumes) > $1)); }
 pause_up_to() { sleep "$(printf '0.%03d' $((RANDOM % $1)))"; }
 
 # Some kills come while the node starts or hands over, and the others while it serves.
@@ -41,15 +40,15 @@ for ((kill = 1; kill <= KILLS; kill++)); do
 		pause_up_to 60
 	fi
 	kill_node 2
-	before=$(resumes)
+	before=$(resumes 2)
 	launch 2
 	if ((RANDOM % 4 == 0 && kill < KILLS)); then
 		pause_up_to 60
 		kill_node 2
-		before=$(resumes) kill=$((kill + 1))
+		before=$(resumes 2) kill=$((kill + 1))
 		launch 2
 	fi
-	must within 60 resumed_since "$before"
+	must within 60 resumed_since 2 "$before"
 	pause_up_to 500
 	all_run || break
 done

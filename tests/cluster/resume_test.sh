@@ -1,42 +1,13 @@
 #!/bin/bash
 # Streams, pollers, inotify watches, locks, cursors and commands go on through restarts of their node.
 . "$(dirname "$0")/lib.sh"
+. "$(dirname "$0")/restarts.sh"
 
 cluster 3 --set mount.hold.ms=5min --set lock.grace.ms=5min
 partition p 1,2,3
 P=$T/2/p FAR=$T/1/p
 
-resumes() { grep -c 'resumed the mount' "$T/log.2"; }
-resumed_since() { (($(resumes) > $1)); }
-
-# Each runs its arguments while the node is away, if it can.
-crash_node() { kill_node 2 && "$@" && start 2; }
-exit_node() { must end_node USR1 2 0 && "$@" && start 2; }
-execute_anew() {
-	local before
-	before=$(resumes)
-	must kill -USR2 "${pid[2]}"
-	"$@"
-	must within 60 resumed_since "$before"
-}
-
-# The holder keeps its descriptors to itself: this shell's children include the nodes.
-coproc HOLDER { exec python3 -Iu -c 'import fcntl, os, select, struct, sys
-from concurrent.futures import ThreadPoolExecutor
-later = ThreadPoolExecutor().submit
-ofd_lock = struct.pack("hhqqi4x", fcntl.F_WRLCK, 0, 0, 0, 0)
-for line in sys.stdin:
-    try: print(eval(line, globals()))
-    except OSError as error: print(error.strerror)'; }
-
-# answers TEXT EXPRESSION: what the holder makes of a Python expression.
-answers() {
-	local answer
-	echo "$2" >&"${HOLDER[1]}" && read -r -t 60 -u "${HOLDER[0]}" answer && same "$answer" "$1"
-}
-
-does() { must answers True "[$1] != []"; }
-hold() { does "($1 := os.open('$2', ${3:-os.O_RDONLY}))"; }
+start_holder
 
 # range_free FILE BYTE
 range_free() {
@@ -78,7 +49,7 @@ for restart in crash_node exit_node execute_anew; do
 	must append "$FAR/$name.jobs" 1
 	must within 30 holds "$T/consumed" 1
 
-	$restart meanwhile "$name"
+	$restart 2 meanwhile "$name"
 
 	check "$restart: a stream goes on within a record" answers "b'wo\\nthree\\n'" 'os.read(cut, 99)'
 	check "$restart: and can still go back into its last read" answers "b'three\\n'" 'os.pread(cut, 99, 8)'
@@ -125,7 +96,7 @@ commands() {
 
 in_background commands commands
 must within 30 test -s "$T/rounds"
-for _ in 1 2 3; do crash_node : && crash_node : && exit_node : && execute_anew :; done
+for _ in 1 2 3; do crash_node 2 && crash_node 2 && exit_node 2 && execute_anew 2; done
 touch "$T/stop"
 check "commands under way happen once" within 60 ended commands 0
 check "and none fails" holds "$T/errors.commands" ''
@@ -139,11 +110,11 @@ must touch "$P/lost"{,.range}
 hold lost "$P/lost" 'os.O_WRONLY | os.O_APPEND'
 hold lost_range "$P/lost.range" 'os.O_WRONLY | os.O_APPEND'
 does 'fcntl.flock(lost, fcntl.LOCK_EX), fcntl.lockf(lost_range, fcntl.LOCK_EX)'
-crash_node check "a lock passes on when its grace ends" flock -w 60 "$FAR/lost" true
+crash_node 2 check "a lock passes on when its grace ends" flock -w 60 "$FAR/lost" true
 for fd in lost lost_range; do
 	check "$fd: its holder's writes fail" answers 'Input/output error' "os.write($fd, b'x\\n')"
 done
-crash_node :
+crash_node 2
 check "also after the next restart" answers 'Input/output error' 'os.write(lost, b"x\n")'
 check "until it locks again" answers 2 'fcntl.flock(lost, fcntl.LOCK_EX) or os.write(lost, b"y\n")'
 check "so only that line is there" holds "$FAR/lost" y

@@ -1,6 +1,7 @@
 #!/bin/bash
 # What descriptors hold outlives their node: through a crash, SIGUSR1, and an upgrade by SIGUSR2.
 . "$(dirname "$0")/lib.sh"
+. "$(dirname "$0")/restarts.sh"
 
 # The nodes run a copy of the program, which the upgrade replaces.
 must mkdir "$T/bin" "$T/volume"
@@ -11,30 +12,7 @@ cluster 3 --set mount.hold.ms=5min
 partition p 1,2,3
 P=$T/2/p
 
-resumes() { grep -c 'resumed the mount' "$T/log.2"; }
-resumed_since() { (($(resumes) > $1)); }
-crash_node() { kill_node 2 && start 2; }
-exit_node() { must end_node USR1 2 0 && start 2; }
-execute_anew() {
-	local before
-	before=$(resumes)
-	must kill -USR2 "${pid[2]}"
-	must within 60 resumed_since "$before"
-}
-
-# The holder keeps its descriptors to itself: this shell's children include the nodes.
-coproc HOLDER { exec python3 -Iu -c 'import os, sys
-for line in sys.stdin:
-    try: print(eval(line, globals()))
-    except OSError as error: print(error.strerror)'; }
-
-# answers TEXT EXPRESSION: what the holder makes of a Python expression.
-answers() {
-	local answer
-	echo "$2" >&"${HOLDER[1]}" && read -r -t 60 -u "${HOLDER[0]}" answer && same "$answer" "$1"
-}
-
-hold() { must answers True "bool($1 := os.open('$2', ${3:-os.O_RDONLY}))"; }
+start_holder
 
 must append "$P/text" one two three
 must touch "$P"/listed.{1..1500}
@@ -58,11 +36,11 @@ for restart in crash_node exit_node execute_anew; do
 	must answers None "os.chdir('$P')"
 	must answers True 'bool(config := os.pread(view, 9999, 0))'
 	must rm "$P/$restart.removed"
-	must append "$P/.state/config" "delivery.timeout.ms=$((100000 + $(resumes)))"
+	must append "$P/.state/config" "delivery.timeout.ms=$((100000 + $(resumes 2)))"
 	must append "$P/text" "$restart"
 	must answers True 'bool(seen := os.pread(tail, 9999, 0))'
 
-	$restart
+	$restart 2
 
 	check "$restart: an unfinished line goes on" answers 7 'os.write(appended, b"a line\n")'
 	check "$restart: and is one record" holds "$T/1/p/$restart.appended" 'half a line'
@@ -101,7 +79,7 @@ must cp --backup "$T/c/1/node.key" "$T/c/2/node.key"
 must kill -USR2 "${pid[2]}"
 check "nor with another node's key" within 30 explained 2 'not restarting, because .*does not match'
 must mv "$T/c/2/node.key~" "$T/c/2/node.key"
-execute_anew
+execute_anew 2
 check "once all is well, the same pid runs the new program" test "/proc/${pid[2]}/exe" -ef "$T/bin/isrfs"
 check "it had handed over its leadership" grep -qx '[13]' "$P/.state/leader"
 touch "$T/stop"
