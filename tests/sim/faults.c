@@ -102,9 +102,12 @@ void faults_end(struct faults *faults)
         if (!machine->node)
             sim_keeper_give_up(machine);
         machine_crash_after(machine, NEVER);
+    }
 
-        /* Users may have chosen timeouts that are shorter than a slow sync. */
-        machine->sync_time.sync_us = MIN(machine->sync_time.sync_us, 5 * US_PER_MS);
+    /* Users may have chosen timeouts that are shorter than a slow sync. More nodes may yet join. */
+    NODESET_FOREACH(id, world->all_machines) {
+        struct sync_time *time = &world->machines[id]->sync_time;
+        time->sync_us = MIN(time->sync_us, 5 * US_PER_MS);
     }
     TRACE(world, 0, "THE FAULTS ARE OVER");
     backup_free(&faults->backup);
