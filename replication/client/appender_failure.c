@@ -1,7 +1,10 @@
 #include "replication/client/appender_failure.h"
 
+#include <utlist.h>
+
 #include "replication/client/appender_ledger.h"
 #include "replication/client/appender_queue.h"
+#include "replication/client/client_partition.h"
 #include "replication/metadata/rotation_chain.h"
 #include "replication/partition/partition.h"
 
@@ -234,15 +237,34 @@ static void save_accepted(struct appender *appender, const char *reason)
     buffer_free(&lines);
 }
 
+static const char *reason_of(int code)
+{
+    if (code == -ESTALE)
+        return "the file is gone from this mount";
+    if (code == -EACCES)
+        return LOST_RIGHT_REASON;
+    return code == -EIO ? LOST_LOCK_REASON : "the mount ended";
+}
+
 void appender_fail(struct appender *appender, const struct problem *problem)
 {
-    const char *reason = problem->code == -EIO ? LOST_LOCK_REASON : "the mount ended";
+    const char *reason = reason_of(problem->code);
     bool lost = remove_unaccepted(appender, problem->code, true);
     if (lost || appender->batches || appender->partial_line.kept.size)
         appender->failure = problem->code;
     save_accepted(appender, reason);
     appender_drop_line(appender, reason);
     fail_waits(appender, problem);
+}
+
+void appenders_fail(struct client_partition *partition, const struct problem *problem)
+{
+    producer_close(&partition->producer, problem);
+    struct handle *handle;
+    DL_FOREACH(partition->handles, handle) {
+        if (handle_unsent(handle).partial_line_bytes)
+            appender_fail(handle->appender, problem);
+    }
 }
 
 void appender_give_up(struct producer_batch *batch)

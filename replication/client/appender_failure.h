@@ -10,6 +10,9 @@
 
 #include "replication/client/appender.h"
 
+struct client_partition;
+
+#define LOST_RIGHT_REASON "this client lost the right to append"
 #define LOST_LOCK_REASON "the writer lost its lock"
 #define UNKNOWN_OUTCOME_REASON "their outcome was still unknown after 7 days"
 
@@ -26,6 +29,9 @@ void appender_time_out_all(struct appender *appender, const struct problem *prob
 
 /* Its batches are refused for good. Fails the calls, and saves in lost+found what write() took. */
 void appender_fail(struct appender *appender, const struct problem *problem);
+
+/* Closes the producer, and does the same to each appender that has a batch or a partial line. */
+void appenders_fail(struct client_partition *partition, const struct problem *problem);
 
 /* No leader can tell any more whether its oldest batch is in the log. Fails the calls, and saves
  * that batch in lost+found. */

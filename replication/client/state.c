@@ -1,7 +1,5 @@
 #include "replication/client/state.h"
 
-#include <utlist.h>
-
 #include "replication/client/appender_failure.h"
 #include "replication/client/client_partition.h"
 #include "replication/client/cursors/consumer.h"
@@ -61,14 +59,8 @@ void client_end_writers(struct client *client)
     errors_explain_stop(&problem);
     for (struct client_partition *partition = client_partition_first(client); partition;
          partition = client_partition_next(partition)) {
-        if (partition->local->removed)
-            continue;
-        producer_close(&partition->producer, &problem);
-        struct handle *handle;
-        DL_FOREACH(partition->handles, handle) {
-            if (handle_unsent(handle).partial_line_bytes)
-                appender_fail(handle->appender, &problem);
-        }
+        if (!partition->local->removed)
+            appenders_fail(partition, &problem);
     }
     spools_stop(client);
 }

@@ -4,6 +4,8 @@
  * after a crash, whatever the metadata lists as of that index must be on the disk. */
 #include "replication/node/metadata_listener.h"
 
+#include "replication/client/appender_failure.h"
+#include "replication/client/client_partition.h"
 #include "replication/client/handles.h"
 #include "replication/client/inotify/name_changes.h"
 #include "replication/client/inotify/saved_events.h"
@@ -257,6 +259,19 @@ static void restore(struct node *node, uint64_t index, struct slice bytes)
     gateway_on_applied(node, NULL, NULL);
 }
 
+/* A partition that a new view lacks may still exist, with this client's last right on it withdrawn.
+ * So what its writers have not sent is saved, while the old view still names their files. */
+static void fail_writers_outside(struct node *node, const struct metadata *view)
+{
+    struct problem problem;
+    problem_set(&problem, -ESTALE,
+                "the partition was removed, or this client lost its rights to it");
+    for (struct local_partition *local = node->runtime.partitions; local; local = local->hh.next) {
+        if (!local->removed && !metadata_partition(view, local->partition.id))
+            appenders_fail(local->client, &problem);
+    }
+}
+
 static int apply_update(struct node *node, struct view_update *update)
 {
     struct runtime *runtime = &node->runtime;
@@ -267,6 +282,7 @@ static int apply_update(struct node *node, struct view_update *update)
         name_changes_prepare(view, &update->command, &before);
     int rc = view_apply(&view, update, &change);
     if (view != runtime->metadata && rc == 0) {
+        fail_writers_outside(node, view);
         replace(node, view);
     } else if (view != runtime->metadata) {
         metadata_free(view);

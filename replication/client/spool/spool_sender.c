@@ -189,7 +189,7 @@ static void report_missing(struct spool *spool, const char *file, uint64_t size)
 
 /* The producer's callbacks */
 
-static const char removed_reason[] = "their file was removed";
+static const char removed_reason[] = "their file is gone from this mount";
 static const char shut_out_reason[] = "this client was removed";
 
 static struct spool_batch *take_from_queue(struct producer_batch *queued)
@@ -224,7 +224,7 @@ static bool on_refusal(struct producer_batch *queued, enum error_code error)
     if (error == ERROR_NO_FILE) {
         divert(queued->spooled, lines, -ESTALE, removed_reason);
     } else if (error == ERROR_DENIED) {
-        divert(queued->spooled, lines, -EACCES, "this client lost the right to append");
+        divert(queued->spooled, lines, -EACCES, LOST_RIGHT_REASON);
     } else if (error == ERROR_UNKNOWN_PRODUCER && is_oldest(queued)) {
         queued->spooled->unsent.doubtful_size = lines.size;
         divert(queued->spooled, lines, -EIO, UNKNOWN_OUTCOME_REASON);
@@ -239,13 +239,12 @@ static bool on_refusal(struct producer_batch *queued, enum error_code error)
 static void on_close(struct producer_batch *queued, const struct problem *problem)
 {
     struct slice lines = buffer_slice(&queued->bytes);
-    if (problem->code == -ESTALE) {
+    if (queued->in_flight || queued->unanswered_sends)
+        queued->spooled->unsent.doubtful_size = lines.size;
+    if (problem->code == -ESTALE)
         divert(queued->spooled, lines, -ESTALE, removed_reason);
-    } else if (queued->spooled->spool->client->spools.shut_out) {
-        if (queued->in_flight || queued->unanswered_sends)
-            queued->spooled->unsent.doubtful_size = lines.size;
+    else if (queued->spooled->spool->client->spools.shut_out)
         divert(queued->spooled, lines, -EACCES, shut_out_reason);
-    }
     take_from_queue(queued);
 }
 
