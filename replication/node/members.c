@@ -39,14 +39,19 @@ void members_on_removed(struct node *node)
     runtime->shut_out = true;
     runtime->again = true;
 
-    /* Best effort: without the mark, the next start is told by its peers. */
+    /* Best effort: without the mark, the next start is told by its peers. With it there is no next
+     * start, so spooled lines must first reach lost+found, as they do in an orderly stop. */
+    bool spooled = node->client.spools.bytes > 0;
+    if (!spooled)
+        storage_mark_removed(&node->replicas.storage);
     struct problem problem;
-    storage_mark_removed(&node->replicas.storage);
     storage_explain_removal(&node->replicas.storage, &problem);
-    if (runtime->phase <= PHASE_RUNNING)
+    if (runtime->phase <= PHASE_RUNNING && !spooled) {
         runtime_fail(runtime, &problem);
-    else
-        errors_notice(runtime, "%s", problem.cause);
+        return;
+    }
+    errors_notice(runtime, "%s", problem.cause);
+    node_stop(node);
 }
 
 /* After a recovery, a lost node may have had a higher metadata index than any survivor. This node

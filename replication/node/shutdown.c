@@ -18,6 +18,9 @@ enum {
     /* The least time for delivery, which is enough for writes whose callers still wait and so will
      * hear of a failure. client_delivery_limit_ms() may extend it. */
     DELIVER_MS_MIN = 5000,
+
+    /* For a removed node to move its spool to lost+found. Its next start goes on with the rest. */
+    EMPTYING_MS_MAX = 60000,
 };
 
 static bool has_majority(const struct node *node)
@@ -50,11 +53,27 @@ static uint64_t retire_by_ms(const struct node *node)
 static bool delivered(const struct node *node)
 {
     const struct runtime *runtime = &node->runtime;
+    if (runtime->shut_out && (node->client.spools.bytes || node->client.spools.shut_out))
+        return true;
     bool retired = alone(node) || !has_majority(node) ||
                    (runtime->controller && runtime->controller != runtime->host.self) ||
                    runtime_now(runtime) >= retire_by_ms(node);
     bool sent = node->client.producer_shared.queued.used == 0 && !spools_delivering(&node->client);
     return retired && (node->shutdown.restarting || sent);
+}
+
+/* A node that leaves the cluster has no later run to deliver its spool, so that goes to lost+found.
+ * Returns whether this is still under way. */
+static bool empty_spool(struct node *node)
+{
+    struct client *client = &node->client;
+    bool last_run =
+        node->runtime.shut_out || (members_departing(node) && !node->shutdown.restarting);
+    if (last_run && client->spools.bytes && !client->spools.shut_out) {
+        spools_shut_out(client);
+        node->runtime.again = true;
+    }
+    return client->spools.shut_out && !spools_emptied(client);
 }
 
 static void begin_draining(struct node *node)
@@ -162,10 +181,17 @@ static void mark_clean(struct node *node)
 
 static void begin_stopped(struct node *node)
 {
+    struct problem problem;
     mark_clean(node);
+    if (node->runtime.shut_out && node->client.spools.shut_out) {
+        if (!node->client.spools.bytes)
+            storage_mark_removed(&node->replicas.storage);
+        storage_explain_removal(&node->replicas.storage, &problem);
+        runtime_fail(&node->runtime, &problem);
+        return;
+    }
     if (!node->client.undelivered_bytes)
         return;
-    struct problem problem;
     problem_set(&problem, -ECANCELED,
                 "stopped without delivering %" PRIu64
                 " bytes of lines that acks=close had accepted",
@@ -221,6 +247,9 @@ uint64_t shutdown_step(struct node *node)
     if (runtime->phase == PHASE_DELIVERING && now_ms >= limit_ms)
         limit_ms = client_delivery_limit_ms(&node->client, node->shutdown.phase_ms);
     if (now_ms >= limit_ms || phases[runtime->phase].over(node)) {
+        uint64_t emptied_by_ms = MAX(limit_ms, node->shutdown.phase_ms) + EMPTYING_MS_MAX;
+        if (runtime->phase == PHASE_DELIVERING && empty_spool(node) && now_ms < emptied_by_ms)
+            return emptied_by_ms;
         next_phase(node);
         return NEVER;
     }

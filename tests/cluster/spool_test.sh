@@ -65,4 +65,12 @@ check "and is named" explained 4 'damaged.*the spool is damaged there'
 check "a removed file's lines are in lost+found" grep -qx orphan "$T"/c/4/lost+found/undelivered/*
 empty() { same "$(ls "$spool")" ''; }
 check "and the spool's files go" within 20 empty
+
+cut_off 4
+must put "$D/f" 201 300
+must quietly timeout 60 isrfs node remove 4 "$T/1"
+reconnect 4
+check "a node that was removed meanwhile ends" exits 4 1
+check "with its lines in lost+found" cmp <(cat "$T"/c/4/lost+found/undelivered/*-p-f) <(seq 201 300)
+check "and none in its spool" empty
 finish

@@ -29,13 +29,19 @@ static int admit(struct client *client, size_t size, struct problem *problem)
     return 0;
 }
 
+static int explain_shut_out(const struct client *client, struct problem *problem)
+{
+    return client->runtime->client ? refusal_explain(REFUSAL_CLIENT_REMOVED, problem)
+                                   : errors_explain_stop(problem);
+}
+
 int spool_append(struct client *client, const struct spool_write *write, struct problem *problem)
 {
     size_t size = write->start.size + write->rest.size;
     if (client->spools.stopped)
         return errors_explain_stop(problem);
     if (client->spools.shut_out)
-        return refusal_explain(REFUSAL_CLIENT_REMOVED, problem);
+        return explain_shut_out(client, problem);
     if (admit(client, SPOOL_RECORD_HEAD_BYTES + size, problem) < 0)
         return problem->code;
 
@@ -187,7 +193,7 @@ bool spools_delivering(const struct client *client)
 void spools_shut_out(struct client *client)
 {
     struct problem problem;
-    refusal_explain(REFUSAL_CLIENT_REMOVED, &problem);
+    explain_shut_out(client, &problem);
     client->spools.shut_out = true;
     for (struct spool *spool = client->spools.by_partition; spool; spool = spool->hh.next) {
         struct client_partition *partition = client_partition_find(client, spool->partition);

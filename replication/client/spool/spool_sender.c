@@ -190,7 +190,11 @@ static void report_missing(struct spool *spool, const char *file, uint64_t size)
 /* The producer's callbacks */
 
 static const char removed_reason[] = "their file is gone from this mount";
-static const char shut_out_reason[] = "this client was removed";
+
+static const char *shut_out_reason(const struct spool *spool)
+{
+    return spool->client->runtime->client ? "this client was removed" : "this node was removed";
+}
 
 static struct spool_batch *take_from_queue(struct producer_batch *queued)
 {
@@ -244,7 +248,7 @@ static void on_close(struct producer_batch *queued, const struct problem *proble
     if (problem->code == -ESTALE)
         divert(queued->spooled, lines, -ESTALE, removed_reason);
     else if (queued->spooled->spool->client->spools.shut_out)
-        divert(queued->spooled, lines, -EACCES, shut_out_reason);
+        divert(queued->spooled, lines, -EACCES, shut_out_reason(queued->spooled->spool));
     take_from_queue(queued);
 }
 
@@ -325,8 +329,8 @@ static void take_damage(const struct window *window, const struct spool_record *
 
 static void take_shut_out(const struct window *window, const struct spool_record *record)
 {
-    struct spool_batch *batch =
-        divert_record(window->spool, window->start, record, -EACCES, shut_out_reason);
+    struct spool_batch *batch = divert_record(window->spool, window->start, record, -EACCES,
+                                              shut_out_reason(window->spool));
     if (window->segment->doubtful)
         batch->unsent.doubtful_size = batch->diverted.size;
 }
