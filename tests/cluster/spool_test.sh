@@ -67,6 +67,11 @@ empty() { same "$(ls "$spool")" ''; }
 check "and the spool's files go" within 20 empty
 
 cut_off 4
+as() { setpriv --reuid "$1" --regid "$1" --clear-groups "${@:2}"; }
+fill() { seq -f %099.0f 200000 | as 1001 dd bs=10000 iflag=fullblock >>"$T/4/q/big"; }
+check "a user's share of the spool ends" not fill
+check "at half" test "$(metric bytes)" -gt 4000000 -a "$(metric bytes)" -le $((4 << 20))
+check "which leaves room for another" eval "as 1002 seq 100000 >>$T/4/q/big"
 must put "$D/f" 201 300
 must quietly timeout 60 isrfs node remove 4 "$T/1"
 reconnect 4

@@ -11,7 +11,29 @@ enum { LINGER_MS = 10, LINGER_BYTES_MAX = 512 * KIB };
 
 /* Writing */
 
-static int admit(struct client *client, size_t size, struct problem *problem)
+/* Root may fill the spool. Any other user may have half of it, and so needs no count until then.
+ * What earlier processes have left, and what is loaded, takes room but is nobody's. */
+static int admit_user(const struct client *client, uint32_t user, size_t size,
+                      struct problem *problem)
+{
+    const struct budget_limit limit = {
+        .total = client->options.spool_bytes,
+        .code = -ENOSPC,
+        .what = "bytes in the spool",
+        .remedy = "see in 'isrfs health' why they wait, or raise spool.bytes",
+    };
+    if (user == HOLDER_ROOT || client->spools.bytes + size <= limit.total / 2)
+        return 0;
+    struct budget budget = {.limit = &limit};
+    for (const struct spool *spool = client->spools.by_partition; spool; spool = spool->hh.next)
+        budget_add(&budget, user, budget_held(&spool->unloaded, user));
+    budget.used = client->spools.bytes;
+    int rc = budget_admit(&budget, user, size, problem);
+    budget_free(&budget);
+    return rc;
+}
+
+static int admit(struct client *client, uint32_t user, size_t size, struct problem *problem)
 {
     struct partition_host *host = &client->runtime->host;
     if (client->spools.bytes + size > client->options.spool_bytes) {
@@ -26,7 +48,7 @@ static int admit(struct client *client, size_t size, struct problem *problem)
                     "the disk that holds the spool is down to disk.reserve.bytes");
         return problem_remedy(problem, "free some space on that disk");
     }
-    return 0;
+    return admit_user(client, user, size, problem);
 }
 
 static int explain_shut_out(const struct client *client, struct problem *problem)
@@ -42,7 +64,7 @@ int spool_append(struct client *client, const struct spool_write *write, struct 
         return errors_explain_stop(problem);
     if (client->spools.shut_out)
         return explain_shut_out(client, problem);
-    if (admit(client, SPOOL_RECORD_HEAD_BYTES + size, problem) < 0)
+    if (admit(client, write->user, SPOOL_RECORD_HEAD_BYTES + size, problem) < 0)
         return problem->code;
 
     struct spool *spool = spool_of(client, write->partition);
@@ -59,6 +81,7 @@ int spool_append(struct client *client, const struct spool_write *write, struct 
     int rc = spool_files_append(spool, &record, write->start);
     if (rc < 0)
         return spool_explain(client, rc, "write", problem);
+    budget_add(&spool->unloaded, write->user, SPOOL_RECORD_HEAD_BYTES + size);
     stream->sequence = record.sequence;
     stream->end = spool->end;
 

@@ -335,6 +335,17 @@ static void take_shut_out(const struct window *window, const struct spool_record
         batch->unsent.doubtful_size = batch->diverted.size;
 }
 
+/* `record` is NULL for damage, which has no known user and so counts until all is loaded. */
+static void mark_loaded(struct spool *spool, const struct spool_record *record, size_t size)
+{
+    if (record && spool->loaded >= spool->found_end)
+        budget_remove(&spool->unloaded, record->user,
+                      MIN(size, budget_held(&spool->unloaded, record->user)));
+    spool->loaded += size;
+    if (spool->loaded == spool->end)
+        budget_free(&spool->unloaded);
+}
+
 /* Returns how many bytes the next record needs, if `bytes` ends inside it. */
 static size_t take_records(const struct window *window, struct slice bytes)
 {
@@ -358,7 +369,7 @@ static size_t take_records(const struct window *window, struct slice bytes)
             divert_record(spool, window->start, &record, -ESTALE, removed_reason);
         else
             queue_record(window, &record);
-        spool->loaded += size;
+        mark_loaded(spool, rc == 0 ? &record : NULL, size);
         bytes = (struct slice){bytes.data + size, bytes.size - size};
     }
     return 0;

@@ -100,6 +100,7 @@ void spool_free(struct spool *spool)
         next = stream->hh.next;
         free_stream(stream);
     }
+    budget_free(&spool->unloaded);
     ledger_remove(client->options.ledger, SAVED_SPOOL_END, spool->partition);
     HASH_DEL(client->spools.by_partition, spool);
     free(spool);

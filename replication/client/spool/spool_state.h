@@ -8,6 +8,7 @@
 
 #include <uthash.h>
 
+#include "replication/base/budget.h"
 #include "replication/client/client_partition.h"
 #include "replication/client/spool/spool_segment.h"
 
@@ -56,6 +57,7 @@ struct spool {
     uint64_t delivered, loaded, end;
     uint64_t found_end; /* Earlier processes wrote up to here. */
     int64_t oldest_ms; /* The time of the record at `loaded`, or a little before. */
+    struct budget unloaded; /* Whose records this process has written after `loaded`. No limit. */
     struct spool_stream *streams;
     uint32_t swept_stream_count;
 
