@@ -242,7 +242,7 @@ static const char *reason_of(int code)
     if (code == -ESTALE)
         return "the file is gone from this mount";
     if (code == -EACCES)
-        return LOST_RIGHT_REASON;
+        return "this client lost the right to append";
     return code == -EIO ? LOST_LOCK_REASON : "the mount ended";
 }
 
@@ -262,7 +262,7 @@ void appenders_fail(struct client_partition *partition, const struct problem *pr
     producer_close(&partition->producer, problem);
     struct handle *handle;
     DL_FOREACH(partition->handles, handle) {
-        if (handle_unsent(handle).partial_line_bytes)
+        if (handle->appender && handle->appender->partial_line.kept.size)
             appender_fail(handle->appender, problem);
     }
 }

@@ -12,7 +12,6 @@
 
 struct client_partition;
 
-#define LOST_RIGHT_REASON "this client lost the right to append"
 #define LOST_LOCK_REASON "the writer lost its lock"
 #define UNKNOWN_OUTCOME_REASON "their outcome was still unknown after 7 days"
 

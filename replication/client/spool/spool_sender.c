@@ -228,7 +228,7 @@ static bool on_refusal(struct producer_batch *queued, enum error_code error)
     if (error == ERROR_NO_FILE) {
         divert(queued->spooled, lines, -ESTALE, removed_reason);
     } else if (error == ERROR_DENIED) {
-        divert(queued->spooled, lines, -EACCES, LOST_RIGHT_REASON);
+        divert(queued->spooled, lines, -EACCES, "this client lost the right to append");
     } else if (error == ERROR_UNKNOWN_PRODUCER && is_oldest(queued)) {
         queued->spooled->unsent.doubtful_size = lines.size;
         divert(queued->spooled, lines, -EIO, UNKNOWN_OUTCOME_REASON);
