@@ -2,15 +2,17 @@
 # The procedures of docs/operations, with the commands taken from those pages.
 . "$(dirname "$0")/lib.sh"
 . "$(dirname "$0")/pages.sh"
+. "$(dirname "$0")/restarts.sh"
 
-# administer NODE HEADING INDEX: as `follow`, in this shell, where systemctl acts on NODE.
+# administer NODE HEADING INDEX: as `follow`, in this shell, where systemctl and apt act on NODE.
 administer() {
 	local node=$1 line
 	while IFS= read -r -u 3 line; do
 		case $line in
 		'systemctl stop isrfs') stop "$node" ;;
 		'systemctl start isrfs') start "$node" ;;
-		'systemctl restart isrfs') stop "$node" && start "$node" ;;
+		'systemctl restart isrfs') exit_node "$node" ;;
+		'apt install '*) execute_anew "$node" ;;
 		*) quietly bash -ec "$line" || return ;;
 		esac
 	done 3< <(block "$@")
