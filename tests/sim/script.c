@@ -11,7 +11,7 @@
 static struct {
     struct message_rule *rules;
     size_t rule_count;
-    uint32_t held_commands;
+    uint64_t held_commands;
 } story;
 
 static void fail_test(void)
@@ -230,12 +230,12 @@ void script_rules(struct world *world, struct message_rule *rules, size_t count)
 static bool holds_command(void *context, const struct command *command)
 {
     (void)context;
-    return story.held_commands & 1U << command->type;
+    return story.held_commands >> command->type & 1;
 }
 
 void script_hold_commands(struct world *world, enum command_type type, bool held)
 {
-    story.held_commands = (story.held_commands & ~(1U << type)) | (uint32_t)held << type;
+    story.held_commands = (story.held_commands & ~(1ULL << type)) | (uint64_t)held << type;
     world->holds_command = holds_command;
 }
 
