@@ -26,6 +26,9 @@ check "a node with no inodes left joins" within 30 grep 'joined the cluster' "$T
 check "it has not recorded its version" not test -e "$data/versions"
 must rm -r "$data/filler"
 check "until there is room" within 30 test -e "$data/versions"
+partition spooled 1,2,3 acks=local
+check "its spool then takes lines" within 30 append "$T/2/spooled/f" line
+check "and delivers them" within 30 holds "$T/1/spooled/f" line
 
 ### A backup from 1.0.0 is unpacked over the upgraded node
 

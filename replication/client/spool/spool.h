@@ -64,7 +64,7 @@ uint64_t spools_age_ms(const struct client *client);
 /* Whether any lines wait for a leader that can be reached. */
 bool spools_delivering(const struct client *client);
 
-/* For a client that was removed: all lines go to lost+found, and writes fail. */
+/* For a client or node that was removed: all lines go to lost+found, and writes fail. */
 void spools_shut_out(struct client *client);
 
 /* Whether all lines have left the spool, and no job is under way. */

@@ -58,6 +58,16 @@ void spool_files_seal(struct spool *spool)
     spool->open = NULL;
 }
 
+static int create_segment(const struct spool *spool, const char *path)
+{
+    struct disk *disk = disk_of(spool);
+    int fd = disk->open(disk, path, DISK_CREATE_BULK);
+    if (fd != -ENOENT)
+        return fd;
+    int rc = disk_ensure_directory(disk, spool->client->spools.directory);
+    return rc < 0 ? rc : disk->open(disk, path, DISK_CREATE_BULK);
+}
+
 static int open_segment(struct spool *spool)
 {
     struct client *client = spool->client;
@@ -72,8 +82,8 @@ static int open_segment(struct spool *spool)
                                       client->options.mount_id, unsent};
     char *path =
         spool_segment_path(client->spools.directory, spool->open ? &spool->open->name : &name);
-    int fd =
-        disk_of(spool)->open(disk_of(spool), path, spool->open ? DISK_WRITE : DISK_CREATE_BULK);
+    int fd = spool->open ? disk_of(spool)->open(disk_of(spool), path, DISK_WRITE)
+                         : create_segment(spool, path);
     free(path);
     if (fd < 0)
         return fd;

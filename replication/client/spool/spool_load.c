@@ -134,6 +134,8 @@ int spools_load(struct client *client, struct problem *problem)
     int rc = disk_ensure_directory(client->runtime->options.disk, client->spools.directory);
     if (rc == 0)
         rc = list_segments(client, &found);
+    else if (rc == -ENOSPC)
+        rc = 0; /* A node must start on a full disk. The first segment makes the directory. */
     const struct spool_segment_name *names = (void *)found.data;
     for (size_t i = 0; rc == 0 && i < found.size / sizeof *names; i++)
         rc = load_segment(client, &names[i]);
