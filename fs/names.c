@@ -255,12 +255,14 @@ void names_rename(fuse_req_t fuse, fuse_ino_t directory, const char *name, fuse_
                   const char *new_name, unsigned flags)
 {
     struct request *request = request_begin(fuse, directory);
+    if (client_request_begun(request->fs->client, request->unique)) {
+        rename_file(request, name, new_name, flags);
+        return;
+    }
+
     struct inode source;
     int rc = tree_find(session_metadata(request->fs), request->inode, name, &source);
-
-    if (client_request_begun(request->fs->client, request->unique))
-        rename_file(request, name, new_name, flags);
-    else if (rc < 0)
+    if (rc < 0)
         request_reply(request, rc);
     else if (source.kind == INODE_PARTITION)
         request_refuse(request, name, -EPERM, "a partition cannot be renamed or moved",

@@ -105,6 +105,19 @@ void command_code_patch(struct codec *codec, struct settings_patch *patch)
         settings_upgrade_format_1(patch);
 }
 
+static void code_registration(struct codec *codec, struct command *command)
+{
+    if (codec->version >= 2) {
+        codec_u64(codec, &command->mount_id);
+        codec_u32(codec, &command->lock_grace_ms);
+    }
+    codec_u64(codec, &command->storage_id);
+    codec_i64(codec, &command->certificate_expiry_s);
+    codec_bool(codec, &command->rebooted);
+    codec_slice(codec, &command->exceptions, PARTITIONS_MAX * sizeof(uint32_t));
+    codec_require(codec, command->exceptions.size % sizeof(uint32_t) == 0);
+}
+
 static void code_fields(struct codec *codec, struct command *command, uint32_t fields)
 {
     if (fields & PARTITION)
@@ -180,17 +193,8 @@ static void code_fields(struct codec *codec, struct command *command, uint32_t f
         codec_u64(codec, &command->lost);
     if (fields & SHARE && codec->version >= 2)
         codec_u64(codec, &command->share_holder);
-    if (fields & REGISTRATION && codec->version >= 2) {
-        codec_u64(codec, &command->mount_id);
-        codec_u32(codec, &command->lock_grace_ms);
-    }
-    if (fields & REGISTRATION) {
-        codec_u64(codec, &command->storage_id);
-        codec_i64(codec, &command->certificate_expiry_s);
-        codec_bool(codec, &command->rebooted);
-        codec_slice(codec, &command->exceptions, PARTITIONS_MAX * sizeof(uint32_t));
-        codec_require(codec, command->exceptions.size % sizeof(uint32_t) == 0);
-    }
+    if (fields & REGISTRATION)
+        code_registration(codec, command);
 }
 
 static void code_command(struct codec *codec, struct command *command)

@@ -199,9 +199,10 @@ static void encode_seen_files(struct codec *codec, const struct metadata *metada
             buffer_append(&ids, &file->id, sizeof file->id);
     }
     uint32_t count = (uint32_t)(ids.size / sizeof(uint64_t));
-    if (count > 0)
-        qsort(ids.data, count, sizeof(uint64_t), compare_ids);
-    codec_u32(codec, &count);
+    codec_u32(codec, &(uint32_t){count});
+    if (count == 0)
+        return;
+    qsort(ids.data, count, sizeof(uint64_t), compare_ids);
     for (uint32_t i = 0; i < count; i++) {
         struct meta_file *file = metadata_file(metadata, ((uint64_t *)(void *)ids.data)[i]);
         code_file(codec, file, &file->partition->id, file->name);

@@ -119,6 +119,8 @@ void client_connections_flush(struct client_connections *connections)
 
 void client_connections_free(struct client_connections *connections)
 {
-    while (connections->all)
-        destroy(connections->all);
+    for (struct client_connection *client = connections->all, *next; client; client = next) {
+        next = client->hh.next;
+        destroy(client);
+    }
 }

@@ -217,8 +217,10 @@ void proposals_on_applied(struct runtime *runtime, const struct command *applied
 
 void proposals_abandon(struct runtime *runtime)
 {
-    while (runtime->proposals.sent)
-        interrupt(runtime->proposals.sent->call);
+    for (uint32_t slot = 0; slot < COMMAND_SLOTS; slot++) {
+        if (runtime->proposals.slots[slot])
+            interrupt(runtime->proposals.slots[slot]->call);
+    }
 }
 
 void proposals_resend(struct runtime *runtime)
