@@ -27,7 +27,7 @@ MAKEFLAGS += --no-print-directory --no-builtin-rules
 PACKAGES := fuse3 libevent_core openssl libisal jansson
 WARNINGS := -Wall -Wextra -Wconversion -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes
 HARDENING := -fPIE -fstack-protector-strong -fstack-clash-protection
-SANITIZED := -O1 -g -fno-omit-frame-pointer -fno-sanitize-recover=all
+SANITIZED := -O1 -g1 -fno-omit-frame-pointer -fno-sanitize-recover=all
 
 # pkg-config is asked as each recipe runs, which is after the set-up.
 ALL_CPPFLAGS = -I. -D_GNU_SOURCE -isystem $(RAFT)/include \
