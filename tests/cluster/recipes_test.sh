@@ -11,15 +11,15 @@ program() { cat >"$T/$1" && chmod +x "$T/$1"; }
 recipe='One log for many hosts'
 program server <<<$'#!/bin/sh\nseq 50; echo ERROR >&2'
 must quietly follow 1 "$recipe" 1
-must append "$T/1/logs/app.log" old
+must append_synced "$T/1/logs/app.log" old # Under acks=local, only fsync waits for the commit.
 follow 3 "$recipe" 3 >"$T/watched" 2>/dev/null &
 probe() { append "$T/1/logs/app.log" probe && grep -q probe "$T/watched"; }
 must within 30 probe
+arrived() { cmp <(grep "^host$1 " "$T/2/logs/app.log") <("$T/server" 2>&1 | sed "s/^/host$1 /"); }
 for n in 1 2 3; do in_background "server$n" follow $n "$recipe" 2; done
 for n in 1 2 3; do
 	must within 30 ended "server$n" 0
-	check "host $n's lines are all there, in order" \
-		cmp <(grep "^host$n " "$T/2/logs/app.log") <("$T/server" 2>&1 | sed "s/^/host$n /")
+	check "host $n's lines all arrive, in order" within 30 arrived $n
 	check "and reach the watcher" within 30 grep -x "host$n ERROR" "$T/watched"
 done
 check "which skips what came before it" not grep -qx old "$T/watched"

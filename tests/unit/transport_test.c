@@ -1,5 +1,6 @@
 /* Links between well-behaved nodes. */
 #include <stdio.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "tests/unit/mesh.h"
@@ -33,10 +34,14 @@ static void assert_steady(const struct mesh_node *node, node_id peer, uint32_t u
 static void a_link_says_who_is_there(void **state)
 {
     struct mesh *mesh = *state;
-    start_pair(mesh);
+    int64_t expiry_s = time(NULL) + 3600;
+    mesh_start(mesh, 1);
+    mesh_start_as(mesh, 2, 2,
+                  mesh_issue(mesh, &mesh->authority, 2, (struct validity){0, expiry_s}));
+    mesh_converse(mesh, 1, 2);
     const struct link_event *event = &mesh->nodes[1].links[2][LANE_DATA].latest_up;
     assert_int_equal(event->chain.storage_id, MESH_STORAGE_ID + 2);
-    assert_int_equal(event->certificate_expiry_s, tls_expiry_s(mesh->nodes[2].tls));
+    assert_int_equal(event->certificate_expiry_s, expiry_s);
 }
 
 /* Each head start makes the dials cross at another step of the handshake. */
