@@ -40,6 +40,14 @@ static struct buffer take_frame(struct wire_frame **queue)
     return bytes;
 }
 
+static void put_back(struct client_wire *wire, struct buffer declined)
+{
+    struct wire_frame *frame = memory_zeroed(sizeof *frame);
+    frame->bytes = declined;
+    DL_PREPEND(wire->to_node, frame);
+    wire->declined = true;
+}
+
 static struct machine *machine_of(const struct client_wire *wire)
 {
     return wire->world->machines[wire->node];
@@ -84,7 +92,7 @@ static void forget(struct client_wire *wire)
     DL_DELETE(wire->world->client_wires, wire);
     wire->peer = 0;
     wire->backlog = 0;
-    wire->closing = false;
+    wire->closing = wire->declined = false;
 }
 
 void client_wire_close(struct client_wire *wire)
@@ -101,11 +109,13 @@ static void pass_frames(struct timeline_entry *timer)
     struct client_wire *wire = CONTAINER_OF(timer, struct client_wire, timer);
     const struct machine *machine = machine_of(wire);
     bool open = !wire->cut && machine_alive(machine) && !machine->paused;
-    while (open && wire->to_node && !wire->closing && machine_alive(machine)) {
+    while (open && wire->to_node && !wire->declined && !wire->closing && machine_alive(machine)) {
         struct buffer frame = take_frame(&wire->to_node);
         struct network_receiver receiver = enter_node(wire);
-        receiver.on_frame(receiver.context, wire->peer, LANE_DATA, buffer_slice(&frame));
-        buffer_free(&frame);
+        if (!receiver.on_frame(receiver.context, wire->peer, LANE_DATA, buffer_slice(&frame)))
+            put_back(wire, frame);
+        else
+            buffer_free(&frame);
     }
     if (open && !wire->deaf && wire->backlog >= CAPACITY_BYTES)
         machine_wake(machine_of(wire), 1);
@@ -162,6 +172,15 @@ struct link_state client_wires_state(const struct world *world, node_id peer)
     const struct client_wire *wire = find(world, peer);
     return wire ? (struct link_state){.backlog = wire->backlog, .capacity = CAPACITY_BYTES}
                 : (struct link_state){0};
+}
+
+void client_wires_resume(struct world *world, node_id peer)
+{
+    struct client_wire *wire = find(world, peer);
+    if (!wire)
+        return;
+    wire->declined = false;
+    wake(wire, 1);
 }
 
 void client_wires_reset(struct world *world, node_id peer)

@@ -20,6 +20,7 @@ struct client_wire {
     node_id peer; /* What the node calls it; 0 while it is down. */
     size_t backlog; /* On its way to the client. */
     bool closing;
+    bool declined; /* The node takes no frame until it resumes the link. */
     struct wire_frame *to_node, *to_client;
     struct timeline_entry timer;
     struct client_wire *prev, *next;
@@ -37,5 +38,6 @@ void client_wire_send_message(struct client_wire *wire, const struct message *me
 /* For links.c: a node's network, for peers above NODES_MAX. */
 void client_wires_send(struct world *world, node_id peer, struct slice head, struct slice body);
 struct link_state client_wires_state(const struct world *world, node_id peer);
+void client_wires_resume(struct world *world, node_id peer);
 void client_wires_reset(struct world *world, node_id peer);
 void client_wires_detach(struct world *world, node_id node);

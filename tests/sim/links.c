@@ -91,6 +91,10 @@ static struct link_state port_state(struct network *network, node_id peer, enum 
 static void port_resume(struct network *network, node_id peer, enum lane lane)
 {
     struct port *port = port_of(network);
+    if (peer > NODES_MAX) {
+        client_wires_resume(port->links->world, peer);
+        return;
+    }
     struct end *end = tcp_end_of(port->links, port->id, peer, lane);
     if (end->declined)
         machine_wake(port->links->world->machines[port->id], 1);
