@@ -7,6 +7,7 @@
 #include "fs/open_file.h"
 #include "fs/streams/cursor_ioctl.h"
 #include "replication/client/cursors/consumer.h"
+#include "replication/metadata/cursor_files.h"
 #include "replication/metadata/rotation_chain.h"
 
 struct cursor_hold {
@@ -136,6 +137,33 @@ static void make(struct request *request, const struct cursor_exchange *exchange
     client_submit(request->fs->client, &command, request_finally(request, on_made));
 }
 
+static void name_queue(const struct metadata *metadata, const struct meta_file *file,
+                       struct cursor_location *location)
+{
+    const struct meta_file *live = rotation_chain_live(metadata, file->chain);
+    const struct meta_cursor *cursor = cursor_table_named(file->partition, location->cursor);
+    file = live ? live : file;
+    bool delivered = cursor && cursor_files_from(cursor, file) != NEVER;
+    snprintf(location->file, sizeof location->file, "%s",
+             delivered ? cursor_table_file_name(metadata, cursor) : file->name);
+    location->partition = file->partition->id;
+}
+
+static void locate(struct request *request, const void *input)
+{
+    const struct metadata *metadata = session_metadata(request->fs);
+    const struct meta_file *file = metadata_file(metadata, request->inode.file);
+    struct cursor_location location;
+    memcpy(&location, input, sizeof location);
+    location.cursor[sizeof location.cursor - 1] = '\0';
+    location.partition = request->inode.partition;
+    snprintf(location.cluster, sizeof location.cluster, "%s",
+             client_cluster_id(request->fs->client));
+    if (file)
+        name_queue(metadata, file, &location);
+    fuse_reply_ioctl(request_end(request), 0, &location, sizeof location);
+}
+
 /* Holding it */
 
 static void on_taken(struct request *request)
@@ -195,6 +223,8 @@ static bool accepts_ioctl(enum inode_kind kind, unsigned int operation)
 {
     if (operation == CURSOR_TAKE || operation == CURSOR_MOVE || operation == CURSOR_RELEASE)
         return kind == INODE_STATE_FILE;
+    if (operation == CURSOR_LOCATE)
+        return kind == INODE_STATE_FILE || kind == INODE_FILE;
     return operation == CURSOR_MAKE && kind == INODE_FILE;
 }
 
@@ -204,20 +234,24 @@ void cursor_hold_ioctl(fuse_req_t fuse, fuse_ino_t number, unsigned int operatio
 {
     (void)address, (void)flags;
     struct request *request = request_begin(fuse, number);
-    struct cursor_exchange exchange;
-    if (!accepts_ioctl(request->inode.kind, operation) || input_size != sizeof exchange ||
-        output_size != sizeof exchange) {
+    if (!accepts_ioctl(request->inode.kind, operation) || input_size != _IOC_SIZE(operation) ||
+        output_size != _IOC_SIZE(operation)) {
         request_reply(request, -ENOTTY);
         return;
     }
     request->fh = fh_of(fuse, info);
     if (!request_admit(request))
         return;
+    if (operation == CURSOR_LOCATE) {
+        locate(request, input);
+        return;
+    }
     if (operation == CURSOR_MAKE && !open_file_of(request->fh)->read_only) {
         request_reply(request, -EBADF);
         return;
     }
 
+    struct cursor_exchange exchange;
     memcpy(&exchange, input, sizeof exchange);
     exchange.cursor[sizeof exchange.cursor - 1] = exchange.file[sizeof exchange.file - 1] = '\0';
     if (operation == CURSOR_MAKE)

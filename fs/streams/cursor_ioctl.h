@@ -10,6 +10,7 @@
 
 #include <linux/ioctl.h>
 
+#include "replication/base/cluster.h"
 #include "replication/base/problem.h"
 
 struct cursor_exchange {
@@ -29,6 +30,20 @@ struct cursor_exchange {
 
     struct problem problem; /* Its code is 0 on success. */
 };
+
+/* Two descriptors, on whichever mounts, lead to one queue if they give the same results. */
+struct cursor_location {
+    char cluster[CLUSTER_ID_BYTES + 1];
+    uint32_t partition;
+    char cursor[PARTITION_NAME_BYTES_MAX + 1]; /* An argument. It need not exist. */
+
+    /* The name that the cursor follows, if it would deliver what is appended to the descriptor's
+     * file. Otherwise the name of the file that takes those appends. .state/cursors leaves it as
+     * the caller set it. */
+    char file[FILE_NAME_BYTES_MAX + 1];
+};
+
+#define CURSOR_LOCATE _IOWR('I', 0xc4, struct cursor_location)
 
 /* It does nothing to a cursor that exists. */
 #define CURSOR_MAKE _IOWR('I', 0xc3, struct cursor_exchange)

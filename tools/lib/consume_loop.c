@@ -9,6 +9,7 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/ioctl.h>
+#include <sys/stat.h>
 #include <sys/vfs.h>
 #include <time.h>
 #include <unistd.h>
@@ -16,6 +17,7 @@
 #include "fs/streams/cursor_ioctl.h"
 #include "replication/base/text.h"
 #include "replication/client/streams/framed_format.h"
+#include "tools/lib/dead_letter.h"
 #include "tools/lib/sink.h"
 
 enum {
@@ -28,6 +30,10 @@ enum {
 
     /* With --follow, the cursor moves past other files' records at most this often. */
     IDLE_MOVE_S = 1,
+
+    /* The pause doubles from one retry to the next. */
+    RETRY_PAUSE_MS_MIN = 100,
+    RETRY_PAUSE_MS_MAX = 1000,
 
     /* Not errors: the cursor must be taken again; there is nothing more to read. */
     TAKE_AGAIN = 1,
@@ -52,6 +58,7 @@ struct consume_loop {
     struct buffer batch;
     uint32_t batch_records;
     uint64_t batch_offset; /* Of its first record. */
+    struct dead_letter dead_letter;
 
     struct place reached; /* Where the cursor belongs once the batch is delivered. */
     bool move_due;
@@ -118,12 +125,65 @@ static int move(struct consume_loop *loop)
     return rc == -ESTALE ? TAKE_AGAIN : rc;
 }
 
+static bool loses_cursor_within(const struct consume_loop *loop, int wait_ms)
+{
+    return poll(&(struct pollfd){.fd = loop->holder, .events = POLLPRI}, 1, wait_ms) > 0;
+}
+
 static bool has_lost_cursor(const struct consume_loop *loop)
 {
-    return poll(&(struct pollfd){.fd = loop->holder, .events = POLLPRI}, 1, 0) > 0;
+    return loses_cursor_within(loop, 0);
 }
 
 /* Batches */
+
+static void report_failure(const struct consume_loop *loop, const struct problem *why,
+                           const char *consequence)
+{
+    fprintf(stderr, "isrfs: cursor %s, at offset %" PRIu64 ": %s; %s\n", loop->options->cursor,
+            loop->batch_offset, why->cause, consequence);
+}
+
+/* The records are on the disk before the cursor moves, so a crash repeats them and loses none. */
+static int set_batch_aside(struct consume_loop *loop, struct problem *why)
+{
+    if (has_lost_cursor(loop)) {
+        report_failure(loop, why, "the cursor was lost or set meanwhile");
+        return TAKE_AGAIN;
+    }
+    struct problem failure = *why;
+    int rc = dead_letter_append(&loop->dead_letter, loop->holder, buffer_slice(&loop->batch), why);
+    char *consequence = rc < 0 ? memory_string("giving up")
+                               : memory_format("appended %u record%s to %s", loop->batch_records,
+                                               loop->batch_records == 1 ? "" : "s",
+                                               text_escape(loop->dead_letter.path).text);
+    report_failure(loop, &failure, consequence);
+    free(consequence);
+    return rc;
+}
+
+/* Returns 0 if the cursor may move past the batch, TAKE_AGAIN, or a negative errno. */
+static int run_command(struct consume_loop *loop, struct problem *why)
+{
+    const struct consume_loop_options *options = loop->options;
+    struct job job = {
+        .command = options->command,
+        .offset = loop->batch_offset,
+        .timeout_ms = options->timeout_ms,
+    };
+    int pause_ms = RETRY_PAUSE_MS_MIN;
+    for (uint32_t retries = 0;; retries++) {
+        int rc = sink_run(job, buffer_slice(&loop->batch), why);
+        if (rc != SINK_FAILED)
+            return rc;
+        if (retries == options->retries)
+            return options->dead_letter ? set_batch_aside(loop, why) : why->code;
+        report_failure(loop, why, "trying again");
+        if (loses_cursor_within(loop, pause_ms))
+            return TAKE_AGAIN;
+        pause_ms = MIN(2 * pause_ms, RETRY_PAUSE_MS_MAX);
+    }
+}
 
 /* Delivers the batch, if there is one, and moves the cursor. */
 static int deliver_batch(struct consume_loop *loop)
@@ -133,11 +193,12 @@ static int deliver_batch(struct consume_loop *loop)
     if (has_lost_cursor(loop))
         return TAKE_AGAIN;
 
-    char **command = loop->options->command;
-    struct slice records = buffer_slice(&loop->batch);
     struct problem why;
-    if ((command ? sink_run(command, records, loop->batch_offset, &why)
-                 : sink_print(records, &why)) < 0) {
+    int rc = loop->options->command ? run_command(loop, &why)
+                                    : sink_print(buffer_slice(&loop->batch), &why);
+    if (rc == TAKE_AGAIN)
+        return rc;
+    if (rc < 0) {
         problem_set(loop->problem, -ECANCELED, "at offset %" PRIu64 ": %s", loop->batch_offset,
                     why.cause);
         return problem_remedy(loop->problem, "the cursor has not moved past it");
@@ -333,6 +394,17 @@ static int split_path(struct consume_loop *loop)
     return length > FILE_NAME_BYTES_MAX ? explain(loop, ENAMETOOLONG) : 0;
 }
 
+/* A new dead-letter file shows the records to nobody from whom the queue's mode hides them. */
+static int check_dead_letter(struct consume_loop *loop, int queue)
+{
+    struct stat status;
+    if (!loop->options->dead_letter)
+        return 0;
+    if (fstat(queue, &status) == 0)
+        loop->dead_letter.mode |= status.st_mode & DEFFILEMODE;
+    return dead_letter_check(&loop->dead_letter, queue, loop->problem) < 0 ? -ECANCELED : 0;
+}
+
 /* A name that is missing gives -ENOENT. */
 static int make_cursor(struct consume_loop *loop)
 {
@@ -346,7 +418,9 @@ static int make_cursor(struct consume_loop *loop)
     if (file < 0)
         return explain(loop, errno);
     struct cursor_exchange answer;
-    int rc = cursor_call(loop, file, CURSOR_MAKE, &answer);
+    int rc = check_dead_letter(loop, file);
+    if (rc == 0)
+        rc = cursor_call(loop, file, CURSOR_MAKE, &answer);
     close(file);
     if (rc == 0)
         snprintf(loop->file_name, sizeof loop->file_name, "%s", answer.file);
@@ -385,9 +459,17 @@ static int consume(struct consume_loop *loop)
 int consume_loop_run(const struct consume_loop_options *options, struct problem *problem)
 {
     struct consume_loop loop = {.options = options, .problem = problem};
+    loop.dead_letter = (struct dead_letter){
+        .path = options->dead_letter,
+        .cursor = options->cursor,
+        .file_name = loop.file_name,
+        .mode = S_IRUSR | S_IWUSR,
+        .stream = -1,
+    };
     int rc = split_path(&loop);
     if (rc == 0)
         rc = consume(&loop);
+    dead_letter_close(&loop.dead_letter);
     free(loop.directory);
     buffer_free(&loop.input);
     buffer_free(&loop.batch);

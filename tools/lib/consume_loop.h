@@ -10,8 +10,13 @@ struct consume_loop_options {
     bool follow;
     uint32_t batch_records;
     char **command; /* NULL to print the records. */
+
+    /* Only with a command. */
+    uint64_t timeout_ms; /* Or 0. */
+    uint32_t retries;
+    const char *dead_letter; /* Or NULL. */
 };
 
-/* Returns 0 also if, without `follow`, another consumer holds the cursor. Losses are reported on
- * standard error as they are found. */
+/* Returns 0 also if, without `follow`, another consumer holds the cursor. Losses, and failures that
+ * it goes on from, are reported on standard error. */
 int consume_loop_run(const struct consume_loop_options *options, struct problem *problem);

@@ -1,19 +1,13 @@
 #include "tools/lib/sink.h"
 
-#include <fcntl.h>
-#include <inttypes.h>
-#include <signal.h>
+#include <poll.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "replication/base/text.h"
-
-enum { EXIT_NOT_RUN = 127 };
 
 int sink_print(struct slice records, struct problem *problem)
 {
@@ -41,46 +35,33 @@ static int make_input(struct slice records)
     return fd;
 }
 
-static _Noreturn void exec_command(char **command, int input, uint64_t offset, pid_t parent)
+static bool output_is_closed(void)
 {
-    char number[24];
-    snprintf(number, sizeof number, "%" PRIu64, offset);
-    if (prctl(PR_SET_PDEATHSIG, SIGTERM) == 0 && getppid() == parent &&
-        dup2(input, STDIN_FILENO) >= 0 && setenv("ISRFS_OFFSET", number, 1) == 0)
-        execvp(command[0], command);
-    fprintf(stderr, "isrfs: cannot run %s: %s\n", text_escape(command[0]).text, strerror(errno));
-    _exit(EXIT_NOT_RUN);
+    struct pollfd output = {.fd = STDOUT_FILENO};
+    return poll(&output, 1, 0) > 0 && output.revents & (POLLERR | POLLHUP);
 }
 
-/* Returns the command's status as waitpid() gives it, or a negative errno. */
-static int run(char **command, int input, uint64_t offset)
+int sink_run(struct job job, struct slice records, struct problem *problem)
 {
-    signal(SIGCHLD, SIG_DFL); /* If it were ignored, there would be no status. */
-    pid_t parent = getpid();
-    pid_t child = fork();
-    if (child == 0)
-        exec_command(command, input, offset, parent);
-
-    int status;
-    if (child < 0 || TEMP_FAILURE_RETRY(waitpid(child, &status, 0)) < 0)
-        return -errno;
-    return status;
-}
-
-int sink_run(char **command, struct slice records, uint64_t offset, struct problem *problem)
-{
-    int input = make_input(records);
-    int status = input < 0 ? input : run(command, input, offset);
-    if (input >= 0)
-        close(input);
+    job.input = make_input(records);
+    int status = job.input < 0 ? job.input : job_run(&job);
+    if (job.input >= 0)
+        close(job.input);
     if (status == 0)
         return 0;
 
-    struct escaped_text name = text_escape(command[0]);
-    if (status < 0)
+    struct escaped_text name = text_escape(job.command[0]);
+    if (status < 0 && status != -ETIME)
         return problem_set(problem, status, "cannot run %s: %s", name.text, strerror(-status));
-    if (WIFSIGNALED(status))
-        return problem_set(problem, -EIO, "%s was killed by signal %d", name.text,
-                           WTERMSIG(status));
-    return problem_set(problem, -EIO, "%s exited with status %d", name.text, WEXITSTATUS(status));
+    if (output_is_closed())
+        return problem_set(problem, -EPIPE, "%s failed, and nothing reads its output", name.text);
+
+    if (status == -ETIME)
+        problem_set(problem, status, "%s timed out after %g s", name.text,
+                    (double)job.timeout_ms / 1000);
+    else if (WIFSIGNALED(status))
+        problem_set(problem, -EIO, "%s was killed by signal %d", name.text, WTERMSIG(status));
+    else
+        problem_set(problem, -EIO, "%s exited with status %d", name.text, WEXITSTATUS(status));
+    return SINK_FAILED;
 }

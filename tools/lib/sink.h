@@ -2,11 +2,14 @@
 #pragma once
 
 #include "replication/base/problem.h"
+#include "tools/lib/job.h"
 
-/* Each returns 0 if the records have been dealt with. */
+/* The command has failed on these records, and might not on others. */
+enum { SINK_FAILED = 1 };
+
+/* Each returns 0 if the records have been dealt with, or a negative errno if none could be. */
 
 int sink_print(struct slice records, struct problem *problem);
 
-/* Runs a command with the records as its input, and the first one's offset in ISRFS_OFFSET. The
- * command gets SIGTERM if this process dies, because someone else may then be given them. */
-int sink_run(char **command, struct slice records, uint64_t offset, struct problem *problem);
+/* Runs the job with the records as its input. It may also return SINK_FAILED, with a problem. */
+int sink_run(struct job job, struct slice records, struct problem *problem);
