@@ -6,7 +6,7 @@
 #include "tools/lib/cli.h"
 #include "tools/subcommands.h"
 
-static const char version[] = "1.0.0";
+static const char version[] = "2.0.0";
 
 static const struct subcommand {
     const char *name;

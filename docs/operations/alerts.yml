@@ -101,6 +101,20 @@ groups:
         annotations:
           summary: "Commits from {{ $labels.instance }} are slow. Check the network and the disks."
 
+      # The cursor has yet to reach what was there half an hour ago, so its consumer has stopped or
+      # is too slow. Allow more for one that runs less often.
+      - alert: IsrfsCursorLagging
+        expr: >
+          count by (job, partition, cursor)
+          (isrfs_cursor_lag_records > 0
+            and isrfs_cursor_lag_records offset 30m > 0
+            and isrfs_cursor_offset < isrfs_cursor_offset offset 30m + isrfs_cursor_lag_records offset 30m
+            unless on (job, instance) isrfs:stale)
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "Records of {{ $labels.partition }} have waited half an hour for cursor {{ $labels.cursor }}."
+
       - alert: IsrfsDamage
         expr: isrfs_damaged_replicas > 0
         for: 5m

@@ -5,9 +5,11 @@
 
 #include "fs/virtual/health.h"
 #include "fs/virtual/view.h"
+#include "replication/client/cursors/lag.h"
 
 /* With 10,000 partitions there are over 100,000 samples. So those are rendered a few in each turn,
- * and by hand, which is several times faster than printf. No partition's name needs escaping. */
+ * and by hand, which is several times faster than printf. No name of a partition or a cursor
+ * needs escaping. */
 
 static void put_text(struct buffer *text, const char *string)
 {
@@ -146,6 +148,10 @@ enum figure {
     LAG_RECORDS,
     LAG_SECONDS,
 
+    /* Where it holds a replica, and for each cursor. */
+    CURSOR_OFFSET,
+    CURSOR_LAG,
+
     FIGURE_COUNT,
 };
 
@@ -171,6 +177,8 @@ static const struct {
     [LAG_RECORDS] = {"replica_lag_records", "On the leader: the records that a follower lacks."},
     [LAG_SECONDS] = {"replica_lag_seconds",
                      "On the leader: the time since a follower was last caught up."},
+    [CURSOR_OFFSET] = {"cursor_offset", "Where a cursor stands."},
+    [CURSOR_LAG] = {"cursor_lag_records", "From there to the last committed record of its files."},
 };
 
 struct lag {
@@ -179,14 +187,21 @@ struct lag {
     uint64_t records, ms;
 };
 
+struct cursor_row {
+    uint32_t name_position;
+    uint64_t offset, lag;
+};
+
 /* A family's samples must stand together, so each partition is looked at once, as the first family
  * gets to it, and kept here for the others. */
 struct row {
     uint32_t partition;
     bool found; /* If not, it has been removed since the file was opened. */
     bool replica;
+    bool may_enter; /* Otherwise the reader is shown none of its cursors. */
     uint32_t name_position; /* In the table's `names`. */
     uint32_t first_lag, lag_count;
+    uint32_t first_cursor, cursor_count;
     uint64_t values[LAG_RECORDS];
 };
 
@@ -194,6 +209,7 @@ struct table {
     struct view_iterator iterator;
     struct buffer names;
     struct buffer lags; /* Each a struct lag. */
+    struct buffer cursors; /* Each a struct cursor_row. */
     enum figure figure; /* With `next`, what is to be rendered next. */
     size_t count, next;
     struct row rows[];
@@ -212,6 +228,20 @@ static void add_lags(struct table *table, struct row *row, const struct leader_s
     }
 }
 
+static void add_cursors(struct table *table, struct row *row, const struct client *client,
+                        const struct meta_partition *meta)
+{
+    row->first_cursor = (uint32_t)(table->cursors.size / sizeof(struct cursor_row));
+    for (const struct meta_cursor *each = meta->cursors; each; each = each->by_name.next) {
+        struct cursor_row cursor = {(uint32_t)table->names.size, each->offset,
+                                    lag_of(client, each, row->values[HW])};
+        buffer_append(&table->names, each->name, strlen(each->name) + 1);
+        buffer_append(&table->cursors, &cursor, sizeof cursor);
+        table->iterator.memory_bytes += sizeof cursor + strlen(each->name) + 1;
+        row->cursor_count++;
+    }
+}
+
 static void fill_row(struct table *table, struct row *row, const struct client *client)
 {
     const struct meta_partition *meta = metadata_partition(client_metadata(client), row->partition);
@@ -224,6 +254,7 @@ static void fill_row(struct table *table, struct row *row, const struct client *
     *row = (struct row){
         .partition = meta->id,
         .found = true,
+        .may_enter = row->may_enter,
         .name_position = (uint32_t)table->names.size,
         .first_lag = (uint32_t)(table->lags.size / sizeof(struct lag)),
         .replica = status.replica,
@@ -248,6 +279,8 @@ static void fill_row(struct table *table, struct row *row, const struct client *
     if (leadership->leader && leadership->leader == client_self(client) &&
         status.leader.leader == leadership->leader)
         add_lags(table, row, &status.leader);
+    if (row->replica && row->may_enter)
+        add_cursors(table, row, client, meta);
 }
 
 static void render_lag(struct buffer *text, enum figure figure, const char *partition,
@@ -266,11 +299,24 @@ static void render_lag(struct buffer *text, enum figure figure, const char *part
     put_text(text, "\n");
 }
 
+static void render_cursor(struct buffer *text, const struct table *table, const char *partition,
+                          const struct cursor_row *cursor)
+{
+    buffer_format(text, "isrfs_%s{partition=\"%s\",cursor=\"%s\"} %" PRIu64 "\n",
+                  figures[table->figure].name, partition,
+                  (const char *)table->names.data + cursor->name_position,
+                  table->figure == CURSOR_OFFSET ? cursor->offset : cursor->lag);
+}
+
 static void render_row(struct buffer *text, const struct table *table, const struct row *row)
 {
     enum figure figure = table->figure;
     const char *partition = (const char *)table->names.data + row->name_position;
-    if (figure >= LAG_RECORDS) {
+    if (figure >= CURSOR_OFFSET) {
+        const struct cursor_row *cursors = (const struct cursor_row *)table->cursors.data;
+        for (uint32_t i = 0; i < row->cursor_count; i++)
+            render_cursor(text, table, partition, &cursors[row->first_cursor + i]);
+    } else if (figure >= LAG_RECORDS) {
         const struct lag *lags = (const struct lag *)table->lags.data;
         for (uint32_t i = 0; i < row->lag_count; i++)
             render_lag(text, figure, partition, &lags[row->first_lag + i]);
@@ -306,6 +352,7 @@ static void free_table(struct view_iterator *iterator)
     struct table *table = CONTAINER_OF(iterator, struct table, iterator);
     buffer_free(&table->names);
     buffer_free(&table->lags);
+    buffer_free(&table->cursors);
     free(table);
 }
 
@@ -316,7 +363,10 @@ static struct view_iterator *begin_table(const struct view_context *context)
     struct table *table = memory_zeroed(size);
     table->iterator = (struct view_iterator){render_next, free_table, size};
     for (const struct meta_partition *each = partitions; each; each = each->by_id.next)
-        table->rows[table->count++].partition = each->id;
+        table->rows[table->count++] = (struct row){
+            .partition = each->id,
+            .may_enter = viewer_may_enter(context->viewer, each),
+        };
     return &table->iterator;
 }
 

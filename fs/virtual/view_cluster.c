@@ -102,7 +102,7 @@ static const struct view views[] = {
     {.name = "errors", .render = render_errors, .source = VIEW_FROM_NODE, .per_user = true},
     {.name = LAYOUT_NAME, .begin = begin_layout, .unlisted = true},
     {.name = CONTROL_NAME, .source = VIEW_FROM_NODE, .access = VIEW_CONTROL, .unlisted = true},
-    {.name = "metrics", .begin = metrics_begin},
+    {.name = "metrics", .begin = metrics_begin, .per_user = true},
     {.name = OVERVIEW_NAME, .render = overview_render, .per_user = true, .unlisted = true},
     {.name = PROGRESS_NAME,
      .begin = view_progress_begin,

@@ -100,3 +100,22 @@ tests:
       - expr: *firing
         eval_time: 21m
         exp_samples: [{labels: '{alertname="IsrfsUnhealthy",job="j"}', value: 1}]
+
+  - name: cursors that have stopped, are too slow, keep up at a distance, and have nothing to do
+    interval: 1m
+    input_series:
+      - {series: 'isrfs_controller_id{job="j",instance="a"}', values: 1x40}
+      - {series: 'isrfs_cursor_offset{job="j",instance="a",partition="p",cursor="stopped"}', values: 7x40}
+      - {series: 'isrfs_cursor_lag_records{job="j",instance="a",partition="p",cursor="stopped"}', values: 1x40}
+      - {series: 'isrfs_cursor_offset{job="j",instance="a",partition="p",cursor="slow"}', values: 0+1x40}
+      - {series: 'isrfs_cursor_lag_records{job="j",instance="a",partition="p",cursor="slow"}', values: 0+100x40}
+      - {series: 'isrfs_cursor_offset{job="j",instance="a",partition="p",cursor="busy"}', values: 0+100x40}
+      - {series: 'isrfs_cursor_lag_records{job="j",instance="a",partition="p",cursor="busy"}', values: 500x40}
+      - {series: 'isrfs_cursor_offset{job="j",instance="a",partition="p",cursor="idle"}', values: 7x40}
+      - {series: 'isrfs_cursor_lag_records{job="j",instance="a",partition="p",cursor="idle"}', values: 0x40}
+    promql_expr_test:
+      - expr: count by (alertname, cursor) (ALERTS{alertstate="firing"})
+        eval_time: 38m
+        exp_samples:
+          - {labels: '{alertname="IsrfsCursorLagging",cursor="slow"}', value: 1}
+          - {labels: '{alertname="IsrfsCursorLagging",cursor="stopped"}', value: 1}

@@ -22,7 +22,7 @@ must mkdir "$T/out" "$T/layers"
 deb() { "$top/tools/packaging/deb.sh" "$build/isrfs" "$T/out"; }
 cd "$top" || exit
 DEBFULLNAME=Tester DEBEMAIL=tester@example.org check "the package builds" quietly deb
-package=$(echo "$T"/out/isrfs_1.0.0_*.deb)
+package=$(echo "$T"/out/isrfs_2.0.0_*.deb)
 check "with its maintainer" same "$(dpkg-deb -f "$package" Maintainer)" 'Tester <tester@example.org>'
 dpkg-deb --fsys-tarfile "$package" | tar -xO ./usr/share/doc/isrfs/copyright >"$T/copyright"
 for library in libfuse3 libevent-core libssl libisal libjansson; do
@@ -51,7 +51,7 @@ must rm -f /usr/local/bin/isrfs
 cd / && PATH=/usr/sbin:/usr/bin:/sbin:/bin:$build/tests/cluster/helpers
 
 check "dpkg installs it" quietly dpkg --no-triggers --install "$package"
-check "its version" same "$(isrfs --version)" 'isrfs 1.0.0'
+check "its version" same "$(isrfs --version)" 'isrfs 2.0.0'
 
 check "systemd finds no fault in the units" \
 	same "$(systemd-analyze verify --man=no isrfs.service isrfs-keeper.service 2>&1; echo $?)" 0

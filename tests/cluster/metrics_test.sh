@@ -28,6 +28,14 @@ check "and not on the leader" shows 1 commit_latency_seconds_count 0
 check "the certificate's expiry" shows 1 'certificate_expiry_timestamp_seconds{node="2"}' \
 	"$(date +%s -d "$(openssl x509 -in "$T/c/2/node.pem" -noout -enddate | cut -d= -f2)")"
 
+must quietly not isrfs consume "$T/1/p/f" --cursor picky -- grep -q a
+check "a cursor's offset" within 30 shows 3 'cursor_offset{partition="p",cursor="picky"}' 1
+check "and its lag" shows 3 'cursor_lag_records{partition="p",cursor="picky"}' 2
+stranger_sees() { same "$(setpriv --reuid 100 --regid 100 --clear-groups grep -c picky "$T/3/.cluster/metrics")" "$1"; }
+check "which any user sees" stranger_sees 2
+must chmod 700 "$T/3/p"
+check "who may enter the partition" stranger_sees 0
+
 # The text is drawn at open, and partitions may go while it is read.
 for name in early late; do must quietly isrfs create "$T/1/$name"; done
 exec 4<"$T/1/.cluster/metrics"

@@ -57,15 +57,17 @@ caught_up() { follow 3 "$recipe" 2 | grep -x "shipper $(wc -l <"$T/log") 0"; }
 check "and then have no lag" within 30 caught_up
 
 recipe='A job queue'
-program run-job <<<$'#!/bin/sh\nread -r job && [ "$job" != bad ] && echo "$ISRFS_OFFSET $job" >>done'
+program run-job <<<$'#!/bin/sh\nread -r job && [ "$job" != bad -o -e mended ] && echo "$ISRFS_OFFSET $job" >>done'
 must quietly follow 1 "$recipe" 1
 for n in 1 2; do in_background "worker$n" follow $n "$recipe" 3; done
 check "a job is accepted" same "$(follow 3 "$recipe" 2)" accepted
 must append "$T/3/jobs/queue" bad good
-for n in 1 2; do check "a bad job ends worker $n" within 30 ended "worker$n" 1; done
-check "it can be skipped" follow 3 "$recipe" 4
-in_background worker3 follow 3 "$recipe" 3
-check "and each other job is run once" within 30 holds "$T/done" "$(lines '0 resize photo-17.jpg' '2 good')"
+check "each good job is run once" within 30 holds "$T/done" "$(lines '0 resize photo-17.jpg' '2 good')"
+check "a bad one is kept" holds "$T/3/jobs/failed" bad
+for n in 1 2; do check "and worker $n goes on" waiting "worker$n"; done
+must touch "$T/mended"
+check "it can be submitted again" follow 3 "$recipe" 4
+check "and is then run" within 30 grep -x '4 bad' "$T/done"
 
 recipe='A cron job on one host only'
 must quietly follow 1 "$recipe" 1
