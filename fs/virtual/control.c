@@ -68,6 +68,7 @@ static void reassign(struct job *job, uint32_t partition, struct call *call)
         .type = COMMAND_REASSIGN,
         .partition = partition,
         .replica_count = placement->count,
+        .balancing = job->request.command.balancing,
         .uid = job->request.command.uid,
     };
     memcpy(command.replicas, placement->nodes, sizeof command.replicas);

@@ -12,7 +12,7 @@
  *     {"version": 1, "command": "create", "names": ["p"], "replicas": [2, 1], "mode": 493,
  *      "settings": "acks=1\n"}
  *     {"version": 1, "command": "elect", "names": ["p"], "leader": 0, "unclean": false}
- *     {"version": 1, "command": "reassign", "names": ["p"], "replicas": [3, 1]}
+ *     {"version": 1, "command": "reassign", "names": ["p"], "replicas": [3, 1], "balancing": false}
  *     {"version": 1, "command": "await-move", "names": ["p"]}         for a second at most
  *     {"version": 1, "command": "verify", "names": ["p"], "node": 2, "file": 0, "position": 0}
  *

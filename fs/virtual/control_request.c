@@ -82,6 +82,7 @@ static int parse_elect(json_t *root, struct control_request *request, struct pro
 static int parse_reassign(json_t *root, struct control_request *request, struct problem *problem)
 {
     request->type = CONTROL_REASSIGN;
+    request->command.balancing = json_is_true(json_object_get(root, "balancing"));
     return parse_replicas(json_object_get(root, "replicas"), &request->placement.count,
                           request->placement.nodes, problem);
 }

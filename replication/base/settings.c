@@ -27,6 +27,7 @@ enum {
     KEY_SPOOL_BYTES,
     KEY_MOUNT_HOLD_MS,
     KEY_LOCK_GRACE_MS,
+    KEY_SCRUB_MS,
     KEY_COUNT,
 
     KEY_BYTES_MAX = 63,
@@ -109,6 +110,8 @@ static const struct key keys[KEY_COUNT] = {
     [SETTING_RETENTION_BYTES] = {"retention.bytes", 0, SIZE_LIMIT},
     [SETTING_RETENTION_MS] = {"retention.ms", 0, TIME_LIMIT, .bare_min = MINUTE_MS},
     [SETTING_RETENTION_LOCK] = {"retention.lock", false, BOOLEAN},
+    [SETTING_QUOTA_BYTES] = {"quota.bytes", 0, SIZE_LIMIT},
+    [SETTING_REPLACE_MS] = {"replica.replace.ms", HOUR_MS, TIME_LIMIT},
 
     [KEY_LISTEN] = {.name = "listen"},
     [KEY_DATA_DIR] = {.name = "data.dir"},
@@ -126,6 +129,7 @@ static const struct key keys[KEY_COUNT] = {
     [KEY_BOOT_ID_FILE] = {.name = "boot.id.file"},
     [KEY_MOUNT_HOLD_MS] = {"mount.hold.ms", 30000, DURATION(1000, DAY_MS, "1s to 1d")},
     [KEY_LOCK_GRACE_MS] = {"lock.grace.ms", 5000, DURATION(0, DAY_MS, "0 to 1d")},
+    [KEY_SCRUB_MS] = {"scrub.ms", 7 * DAY_MS, DURATION(1000, 36500 * DAY_MS, "1s to 36500d")},
 };
 
 struct partition_settings settings_partition_defaults(void)
@@ -146,6 +150,7 @@ void settings_node_defaults(struct node_settings *settings)
         .spool_bytes = keys[KEY_SPOOL_BYTES].initial,
         .mount_hold_ms = keys[KEY_MOUNT_HOLD_MS].initial,
         .lock_grace_ms = keys[KEY_LOCK_GRACE_MS].initial,
+        .scrub_ms = keys[KEY_SCRUB_MS].initial,
     };
 }
 
@@ -190,8 +195,8 @@ void settings_upgrade_format_1(struct settings_patch *patch)
         patch->value[SETTING_FLUSH_MS] = keys[SETTING_FLUSH_MS].initial;
 }
 
-int settings_review(const struct partition_settings *settings, uint32_t given,
-                    struct problem *problem)
+static int review_retention(const struct partition_settings *settings, uint32_t given,
+                            struct problem *problem)
 {
     const uint32_t concerned = 1U << SETTING_ROTATE_BYTES | 1U << SETTING_ROTATE_MS |
                                1U << SETTING_RETENTION_BYTES | 1U << SETTING_RETENTION_MS;
@@ -211,6 +216,31 @@ int settings_review(const struct partition_settings *settings, uint32_t given,
                 "retention.bytes is not above rotate.bytes, so a busy partition may hold twice "
                 "as much or more");
     return problem_remedy(problem, "make retention.bytes several times rotate.bytes");
+}
+
+/* Retention removes a file only once retention.bytes remain without it, and rotation by size needs
+ * a full file. */
+static int review_quota(const struct partition_settings *settings, uint32_t given,
+                        struct problem *problem)
+{
+    const uint32_t concerned =
+        1U << SETTING_ROTATE_BYTES | 1U << SETTING_RETENTION_BYTES | 1U << SETTING_QUOTA_BYTES;
+    const uint64_t *value = settings->value;
+    if (!(given & concerned) || !value[SETTING_QUOTA_BYTES] ||
+        value[SETTING_QUOTA_BYTES] >=
+            value[SETTING_RETENTION_BYTES] + 2 * value[SETTING_ROTATE_BYTES])
+        return 0;
+    problem_set(problem, -EINVAL,
+                "appends may reach quota.bytes before rotation and retention make room");
+    return problem_remedy(problem,
+                          "make quota.bytes at least retention.bytes plus twice rotate.bytes");
+}
+
+int settings_review(const struct partition_settings *settings, uint32_t given,
+                    struct problem *problem)
+{
+    int rc = review_retention(settings, given, problem);
+    return rc < 0 ? rc : review_quota(settings, given, problem);
 }
 
 const char *settings_name(enum setting setting)
@@ -416,6 +446,8 @@ static int set_value(struct parser *parser, int index, const char *text, struct 
         return set_number(parser, key, text, &parser->node.disk_warn_percent, problem);
     case KEY_LOCK_GRACE_MS:
         return set_number(parser, key, text, &parser->node.lock_grace_ms, problem);
+    case KEY_SCRUB_MS:
+        return set_number(parser, key, text, &parser->node.scrub_ms, problem);
     case KEY_MOUNT_HOLD_MS:
         return set_number(parser, key, text, &parser->node.mount_hold_ms, problem);
     default:

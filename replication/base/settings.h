@@ -24,6 +24,8 @@ enum setting {
     SETTING_RETENTION_BYTES,
     SETTING_RETENTION_MS,
     SETTING_RETENTION_LOCK,
+    SETTING_QUOTA_BYTES, /* These two are also 0 when they are off. */
+    SETTING_REPLACE_MS,
     SETTING_COUNT,
 };
 
@@ -50,6 +52,7 @@ struct node_settings {
     uint64_t spool_bytes;
     uint64_t mount_hold_ms;
     uint64_t lock_grace_ms;
+    uint64_t scrub_ms;
 };
 
 struct partition_settings settings_partition_defaults(void);

@@ -215,6 +215,7 @@ static int open_node(struct host *host, struct ledger *ledger, struct problem *p
         .disk_reserve_bytes = settings->disk_reserve_bytes,
         .spool_bytes = settings->spool_bytes,
         .disk_warn_percent = settings->disk_warn_percent,
+        .scrub_ms = settings->scrub_ms,
         .descriptors_max = host->node_descriptors,
         .member_descriptors = PEER_DESCRIPTORS,
         .certificate_expiry_s = tls_expiry_s(host->tls),

@@ -72,6 +72,7 @@ static const struct {
     [COMMAND_SET_CLIENT] = {apply_set_client, false},
     [COMMAND_REMOVE_CLIENT] = {apply_remove_client, false},
     [COMMAND_END_SESSION] = {apply_end_session, false},
+    [COMMAND_ADD_REPLICA] = {apply_add_replica, true},
 };
 
 static struct apply_step begin_step(struct metadata *metadata, const struct command *command)

@@ -60,6 +60,7 @@ enum refusal apply_client_expiry(struct apply_step *step);
 enum refusal apply_prefer_leader(struct apply_step *step);
 enum refusal apply_reassign(struct apply_step *step);
 enum refusal apply_drain(struct apply_step *step);
+enum refusal apply_add_replica(struct apply_step *step);
 enum refusal apply_register_node(struct apply_step *step);
 enum refusal apply_set_node_state(struct apply_step *step);
 enum refusal apply_set_expiry(struct apply_step *step);

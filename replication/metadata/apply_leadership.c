@@ -2,6 +2,7 @@
  * elections. These check a command; election.c and move.c have the rules. */
 #include "replication/base/text.h"
 #include "replication/metadata/apply_handlers.h"
+#include "replication/metadata/automatic_move.h"
 #include "replication/metadata/cursor_table.h"
 #include "replication/metadata/election.h"
 #include "replication/metadata/move.h"
@@ -54,8 +55,12 @@ enum refusal apply_reassign(struct apply_step *step)
     enum refusal refusal =
         target.count ? apply_check_replicas(step->metadata, command) : REFUSAL_REPLICAS;
     uint32_t factor = move_goal(&step->partition->leadership).count;
+    if (!refusal && command->balancing && target.count != factor)
+        refusal = REFUSAL_OUTDATED;
     if (!refusal)
         refusal = begin_move(step, &target);
+    if (!refusal && !command->balancing)
+        step->partition->leadership.automatic = (struct automatic_placement){0};
     if (!refusal && target.count != factor)
         history_add(&step->metadata->history, HISTORY_CHANGES, command,
                     "reassign %s to nodes %s: replication.factor=%u (was %u)",
@@ -69,6 +74,40 @@ enum refusal apply_drain(struct apply_step *step)
     struct placement target;
     bool wanted = move_plan_drain(step->metadata, &step->partition->leadership, &target);
     return wanted ? begin_move(step, &target) : REFUSAL_OUTDATED;
+}
+
+static void record_automatic_move(struct apply_step *step, const struct automatic_move *move)
+{
+    struct history *history = &step->metadata->history;
+    if (move->replaced)
+        history_add(history, HISTORY_MOVES, step->command,
+                    "replace the replica of %s on node %u, which is down, with one on node %u",
+                    step->partition->name, move->replaced, move->newcomer);
+    else
+        history_add(history, HISTORY_MOVES, step->command, "add a replica of %s on node %u",
+                    step->partition->name, move->newcomer);
+}
+
+enum refusal apply_add_replica(struct apply_step *step)
+{
+    const struct command *command = step->command;
+    struct leadership *leadership = &step->partition->leadership;
+    struct automatic_move move = {command->node, command->replaced, command->size,
+                                  command->room_bytes};
+    if (!apply_from_current_leader(step))
+        return REFUSAL_OUTDATED;
+    struct move_load load;
+    automatic_move_measure_load(step->metadata, &load);
+    if (!automatic_move_allowed(step->metadata, leadership, &move, &load))
+        return REFUSAL_OUTDATED;
+
+    struct placement target = automatic_move_target(leadership, &move);
+    enum refusal refusal = begin_move(step, &target);
+    if (refusal)
+        return refusal;
+    leadership->automatic.move_bytes = leadership->target.count ? MAX(move.bytes, 1) : 0;
+    record_automatic_move(step, &move);
+    return REFUSAL_NONE;
 }
 
 static void review_all(struct apply_step *step)
@@ -91,6 +130,7 @@ enum refusal apply_register_node(struct apply_step *step)
     struct metadata *metadata = step->metadata;
     const struct command *command = step->command;
     struct meta_node *node = metadata->nodes[command->origin];
+    bool added = node->awaited && !node->witness;
     node->storage_id = command->storage_id;
     node->certificate_expiry_s = command->certificate_expiry_s;
     node->mount_id = command->mount_id;
@@ -100,6 +140,8 @@ enum refusal apply_register_node(struct apply_step *step)
     if (!command->format_1)
         cursor_table_upgrade(metadata);
     metadata_derive_node_sets(metadata);
+    if (added)
+        automatic_move_raise_factors(metadata);
 
     size_t count = command->exceptions.size / sizeof(uint32_t);
     uint32_t *exceptions = memory_zeroed(command->exceptions.size);
@@ -203,7 +245,13 @@ enum refusal apply_finish_move(struct apply_step *step)
             step->command->origin)
         return REFUSAL_OUTDATED;
 
+    bool automatic = partition->leadership.automatic.move_bytes;
     move_finish(step->metadata, partition);
+    if (automatic)
+        history_add(&step->metadata->history, HISTORY_MOVES, step->command,
+                    "finish moving %s to nodes %s: min.insync.replicas=%u", partition->name,
+                    text_nodes(leadership_replicas(&partition->leadership)).text,
+                    (uint32_t)partition->settings.value[SETTING_MIN_ISR]);
     step->change.partition = partition->id;
     return REFUSAL_NONE;
 }

@@ -38,6 +38,15 @@ static enum refusal check_factor(const struct metadata *metadata, const struct c
     return REFUSAL_NONE;
 }
 
+/* The cluster does not overrule what a user has said about a partition's replicas. */
+static void note_choices(struct automatic_placement *automatic, const struct command *command)
+{
+    if (command->format_1 || command->replica_count || given_factor(command))
+        *automatic = (struct automatic_placement){.move_bytes = automatic->move_bytes};
+    else if (automatic->factor && command->patch.given & 1U << SETTING_MIN_ISR)
+        automatic->keeps_min_isr = true;
+}
+
 static uint64_t kept_ms(const struct partition_settings *settings)
 {
     return settings->value[SETTING_RETENTION_MS] ? settings->value[SETTING_RETENTION_MS] : NEVER;
@@ -126,6 +135,8 @@ enum refusal apply_create_partition(struct apply_step *step)
     if (!command->replica_count)
         election_place(metadata, (uint32_t)partition->settings.value[SETTING_REPLICATION_FACTOR],
                        leadership);
+    leadership->automatic.factor = leadership->replica_count;
+    note_choices(&leadership->automatic, command);
     election_begin(metadata, partition);
 
     metadata_add_partition(metadata, partition, command->name);
@@ -176,6 +187,7 @@ enum refusal apply_configure(struct apply_step *step)
     if (refusal)
         return refusal;
     change_settings(step, &partition->settings, "set", partition->name);
+    note_choices(&partition->leadership.automatic, command);
 
     /* This also voids any expiry that the leader has proposed under the old settings. */
     partition->leadership.partition_epoch++;

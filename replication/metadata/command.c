@@ -32,6 +32,7 @@ enum field {
     SHARE = 1 << 22,
     TARGET = 1 << 23,
     RULES = 1 << 24,
+    ROOM = 1 << 25,
 };
 
 static const uint32_t fields_of[COMMAND_TYPE_COUNT] = {
@@ -72,6 +73,7 @@ static const uint32_t fields_of[COMMAND_TYPE_COUNT] = {
     [COMMAND_SET_CLIENT] = NAME | RULES,
     [COMMAND_REMOVE_CLIENT] = NAME,
     [COMMAND_END_SESSION] = TARGET,
+    [COMMAND_ADD_REPLICA] = PARTITION | PARTITION_EPOCH | NODE | ROOM,
 };
 
 void command_code_attributes(struct codec *codec, struct attributes *attributes)
@@ -183,6 +185,11 @@ static void code_fields(struct codec *codec, struct command *command, uint32_t f
         codec_node(codec, &command->replaced);
         codec_bool(codec, &command->witness);
     }
+    if (fields & ROOM) {
+        codec_node(codec, &command->replaced);
+        codec_u64(codec, &command->size);
+        codec_u64(codec, &command->room_bytes);
+    }
     if (fields & STORAGE)
         codec_u64(codec, &command->storage_id);
     if (fields & TARGET)
@@ -218,6 +225,8 @@ static void code_command(struct codec *codec, struct command *command)
     code_fields(codec, command, fields_of[command->type]);
     if (command->type == COMMAND_CREATE_CURSOR && codec->version >= 2)
         codec_string(codec, command->new_name, sizeof command->new_name);
+    if (command->type == COMMAND_REASSIGN && codec->version >= 2)
+        codec_bool(codec, &command->balancing);
     if (codec->version >= 2)
         codec_u32(codec, &command->uid);
 }

@@ -14,7 +14,7 @@ enum command_type {
     COMMAND_REMOVE_FILE, /* partition, name */
     COMMAND_RENAME_FILE, /* partition, name, new_name, replace */
     COMMAND_SET_ATTRIBUTES, /* file, else partition, else the root; changed, attributes, size */
-    COMMAND_REASSIGN, /* partition, replicas: begins or changes a move */
+    COMMAND_REASSIGN, /* partition, replicas, balancing: begins or changes a move */
     COMMAND_PREFER_LEADER, /* partition, node: asks the leader to hand over to it */
 
     /* What nodes say of themselves and each other. */
@@ -62,6 +62,9 @@ enum command_type {
     COMMAND_SET_CLIENT, /* name, rules */
     COMMAND_REMOVE_CLIENT, /* name */
     COMMAND_END_SESSION, /* target, mount_id, session_token */
+
+    /* From a leader: begins an automatic move. `size` is what a replica takes on a disk. */
+    COMMAND_ADD_REPLICA, /* partition, partition_epoch, node, replaced, size, room_bytes */
 
     COMMAND_TYPE_COUNT,
 };
@@ -124,6 +127,8 @@ struct command {
     struct settings_patch patch;
     uint32_t replica_count;
     node_id replicas[REPLICAS_MAX];
+    bool balancing; /* `isrfs rebalance` picked them, which does not count as choosing. */
+    uint64_t room_bytes;
 
     node_id node;
     uint32_t node_incarnation;

@@ -9,11 +9,12 @@ struct metadata;
 
 enum { HISTORY_ENTRIES_MAX = 10000 }; /* Of each kind. */
 
-/* Files come and go all day, and must not push the rest out. */
-enum history_kind { HISTORY_CHANGES, HISTORY_REMOVED_FILES, HISTORY_KIND_COUNT };
+/* Files come and go all day, and a new node may move every partition. Neither must push the rest
+ * out. */
+enum history_kind { HISTORY_CHANGES, HISTORY_REMOVED_FILES, HISTORY_MOVES, HISTORY_KIND_COUNT };
 
 struct history_entry {
-    uint64_t serial; /* Counts the entries of both kinds, from 1. */
+    uint64_t serial; /* Counts the entries of all kinds, from 1. */
     int64_t time_ms;
     uint32_t origin;
     uint32_t uid; /* UID_NONE if the cluster did it by itself. */

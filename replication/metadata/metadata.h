@@ -76,6 +76,16 @@ struct placement {
     node_id nodes[REPLICAS_MAX];
 };
 
+/* What the cluster does about a partition's replicas by itself: see automatic_move.h. */
+struct automatic_placement {
+    /* The highest default replication.factor that held when it was made, or when a node was added
+     * since. 0 if someone chose its replicas. */
+    uint32_t factor;
+
+    bool keeps_min_isr; /* Someone set its min.insync.replicas, so growing does not raise that. */
+    uint64_t move_bytes; /* While an automatic move is under way: what it copies, at least 1. */
+};
+
 /* Who holds a partition and who leads it. election.c and move.c change it, and leadership_valid()
  * checks the rules that are stated here. */
 struct leadership {
@@ -106,6 +116,7 @@ struct leadership {
     /* The move under way: see move.h. Both are empty without one. */
     struct placement target;
     nodeset adding; /* Its newcomers. Never all the replicas. */
+    struct automatic_placement automatic;
 
     nodeset dropped; /* Former replicas, which may delete what they hold. */
     nodeset unreconciled; /* Not in sync since an election that may have lost their records. */

@@ -47,6 +47,7 @@ static void assign(struct metadata *metadata, struct leadership *leadership, con
     nodeset now = leadership_replicas(leadership);
     leadership->adding = (old.adding | ~before) & now;
     leadership->dropped = (old.dropped | (before & ~old.unreconciled)) & ~now;
+    leadership->automatic.move_bytes = 0;
 }
 
 /* A newcomer that is no longer wanted goes at once, unless an election may need it. */
@@ -114,12 +115,14 @@ node_id move_finisher(const struct metadata *metadata, const struct leadership *
 }
 
 /* A minimum that is the default for the old count rises to the default for the new. None falls. */
-static void set_factor(const struct metadata *metadata, struct partition_settings *settings,
+static void set_factor(const struct metadata *metadata, struct meta_partition *partition,
                        uint32_t factor)
 {
+    struct partition_settings *settings = &partition->settings;
     uint64_t *minimum = &settings->value[SETTING_MIN_ISR];
     uint32_t old_factor = (uint32_t)settings->value[SETTING_REPLICATION_FACTOR];
-    if (*minimum == metadata_defaults(metadata, old_factor).value[SETTING_MIN_ISR])
+    if (!partition->leadership.automatic.keeps_min_isr &&
+        *minimum == metadata_defaults(metadata, old_factor).value[SETTING_MIN_ISR])
         *minimum = MAX(*minimum, metadata_defaults(metadata, factor).value[SETTING_MIN_ISR]);
     settings->value[SETTING_REPLICATION_FACTOR] = factor;
 }
@@ -131,7 +134,7 @@ void move_finish(struct metadata *metadata, struct meta_partition *partition)
     assert(nodeset_has(placement_set(&target), leadership->leader));
 
     assign(metadata, leadership, target.nodes, target.count);
-    set_factor(metadata, &partition->settings, target.count);
+    set_factor(metadata, partition, target.count);
     leadership->target = (struct placement){0};
     leadership->isr &= placement_set(&target);
     leadership->adding = leadership->elr = leadership->last_known = 0;
@@ -156,7 +159,7 @@ void move_write_off(struct metadata *metadata, struct meta_partition *partition,
     leadership->target = (struct placement){.count = kept.count > REPLICAS_MAX ? REPLICAS_MAX : 0};
     memcpy(leadership->target.nodes, kept.nodes, leadership->target.count * sizeof *kept.nodes);
     leadership->adding = move_outgoing(leadership);
-    set_factor(metadata, &partition->settings, MIN(kept.count, REPLICAS_MAX));
+    set_factor(metadata, partition, MIN(kept.count, REPLICAS_MAX));
     election_forget(metadata, partition, metadata->lost);
 }
 

@@ -98,6 +98,11 @@ static void code_leadership(struct codec *codec, struct leadership *leadership)
     codec_u64(codec, &leadership->adding);
     codec_u64(codec, &leadership->dropped);
     codec_u64(codec, &leadership->unreconciled);
+    if (codec->version >= 2) {
+        codec_small(codec, &leadership->automatic.factor, REPLICAS_MAX);
+        codec_bool(codec, &leadership->automatic.keeps_min_isr);
+        codec_u64(codec, &leadership->automatic.move_bytes);
+    }
 }
 
 static void code_partition(struct codec *codec, struct meta_partition *partition, char *name)

@@ -35,6 +35,7 @@ struct node_options {
     uint64_t disk_reserve_bytes;
     uint64_t disk_warn_percent;
     uint64_t spool_bytes;
+    uint64_t scrub_ms; /* 0 for no scrub. */
     uint32_t descriptors_max; /* How many its logs and its links may hold open together. */
     uint32_t member_descriptors; /* How many of them the links to one member may need. */
     uint32_t segment_entries; /* 0 for the default, as for the next two. */

@@ -78,6 +78,7 @@ static void code_node_health(struct codec *codec, struct node_health *health)
     codec_u32(codec, &health->covered_files.count);
     codec_string(codec, health->covered_files.example, sizeof health->covered_files.example);
     codec_u32(codec, &health->spool_age_s);
+    codec_u64(codec, &health->room_bytes);
 }
 
 static void code_session(struct codec *codec, struct message *message)
@@ -119,6 +120,8 @@ static void code_produce(struct codec *codec, struct message *message)
         codec_u64(codec, &body->fencing_token);
         codec_bool(codec, &body->numbers_bytes);
         codec_i64(codec, &body->doubtful_since_ms);
+        if (!body->sequence)
+            codec_u32(codec, &body->probed_bytes);
     } else {
         codec_small(codec, &body->error, ERROR_CODE_COUNT - 1);
         codec_bool(codec, &body->earlier_lost);

@@ -87,6 +87,7 @@ enum error_code {
     ERROR_LOCK_LOST, /* Nothing was done: the batch was written under a lock that has gone. */
     ERROR_UNKNOWN_PRODUCER, /* The log can no longer tell whether it has the batch. */
     ERROR_DENIED, /* Nothing was done: the client lacks the right. */
+    ERROR_QUOTA, /* Nothing was done: the batch would take the partition beyond quota.bytes. */
     ERROR_CODE_COUNT,
 };
 
@@ -157,6 +158,8 @@ struct produce_message {
 
     /* PRODUCE: the cluster's time before any earlier send that may have put it in a log; or 0. */
     int64_t doubtful_since_ms;
+
+    uint32_t probed_bytes; /* PRODUCE without a payload: the size of batch that it asks about. */
 
     enum error_code error; /* PRODUCED */
     bool earlier_lost; /* PRODUCED: the log does not hold the request's `point`. */

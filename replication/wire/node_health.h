@@ -21,6 +21,7 @@ struct node_health {
     bool disk_inodes; /* That figure, or the lack of room, is of inodes and not of bytes. */
     bool disk_high; /* That has reached its disk.warn.percent. */
     bool disk_hung;
+    uint64_t room_bytes; /* What it can store before its disk is high, or down to the reserve. */
     bool fell_silent; /* Not sent. The receiver sets it if the node stops, but its host does not. */
     uint32_t sync_ms; /* How long its syncs take at present, up to SYNC_MS_MAX. */
     uint32_t damaged_count; /* Of its replicas, those with damage that is not mended yet. */

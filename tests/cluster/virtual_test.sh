@@ -39,7 +39,7 @@ check "replicas is the leader's view" same "$(cut -f 1-4 "$S/replicas" | xargs)"
 check "config has every setting" exactly "$S/config" replication.factor=3 min.insync.replicas=2 \
 	replica.lag.time.max.ms=10000 unclean.leader.election.enable=false acks=all framing=line \
 	flush.ms=0 delivery.timeout.ms=30000 delete.enable=true leader.return.ms=60000 rotate.bytes=off rotate.ms=off \
-	retention.bytes=off retention.ms=off retention.lock=false
+	retention.bytes=off retention.ms=off retention.lock=false quota.bytes=off replica.replace.ms=3600000
 check "status.json has it all" same "$(jq -c '[.leo, .hw, .isr, .osr, .ar, .elr, .leader, .leader_epoch,
 	.leader_epoch_cache[0].offset, .replicas[1].role, .config.acks]' "$S/status.json")" \
 	'[3,3,[1,2,3],[],[2,3,1],[],2,0,0,"leader","all"]'

@@ -36,15 +36,11 @@ static const char *const message_names[MESSAGE_TYPE_COUNT] = {
 };
 
 static const char *const error_names[ERROR_CODE_COUNT] = {
-    [ERROR_NONE] = "done",
-    [ERROR_RETRY] = "retry",
-    [ERROR_FULL] = "full",
-    [ERROR_NO_FILE] = "no file",
-    [ERROR_NOT_FRESH] = "not fresh",
-    [ERROR_LACKING] = "lacking",
-    [ERROR_ROTATING] = "rotating",
-    [ERROR_LOCK_LOST] = "lock lost",
-    [ERROR_UNKNOWN_PRODUCER] = "unknown producer",
+    [ERROR_NONE] = "done",           [ERROR_RETRY] = "retry",
+    [ERROR_FULL] = "full",           [ERROR_QUOTA] = "quota",
+    [ERROR_NO_FILE] = "no file",     [ERROR_NOT_FRESH] = "not fresh",
+    [ERROR_LACKING] = "lacking",     [ERROR_ROTATING] = "rotating",
+    [ERROR_LOCK_LOST] = "lock lost", [ERROR_UNKNOWN_PRODUCER] = "unknown producer",
 };
 
 const char *describe_command_type(enum command_type type)
@@ -64,6 +60,7 @@ const char *describe_command_type(enum command_type type)
         [COMMAND_SET_EXPIRY] = "SET_EXPIRY",
         [COMMAND_SET_FULL] = "SET_FULL",
         [COMMAND_DRAIN] = "DRAIN",
+        [COMMAND_ADD_REPLICA] = "ADD_REPLICA",
         [COMMAND_ALTER_ISR] = "ALTER_ISR",
         [COMMAND_HAND_OVER] = "HAND_OVER",
         [COMMAND_ELECT_RECOVERED] = "ELECT_RECOVERED",

@@ -55,7 +55,8 @@ static uint32_t mix_partition(uint32_t digest, const struct meta_partition *part
                leadership->successor, (uint64_t)leadership->leader_epoch,
                (uint64_t)leadership->unclean_epoch, leadership->partition_epoch, leadership->isr,
                leadership->elr, leadership->last_known, leadership->chosen, leadership->adding,
-               leadership->dropped, leadership->unreconciled);
+               leadership->dropped, leadership->unreconciled, leadership->automatic.factor,
+               leadership->automatic.keeps_min_isr, leadership->automatic.move_bytes);
 }
 
 uint32_t digest_metadata(const struct metadata *metadata)

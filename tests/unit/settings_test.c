@@ -54,7 +54,9 @@ static void defaults_are_printed_and_read_back(void **state)
                                            "rotate.ms=off\n"
                                            "retention.bytes=off\n"
                                            "retention.ms=off\n"
-                                           "retention.lock=false\n");
+                                           "retention.lock=false\n"
+                                           "quota.bytes=off\n"
+                                           "replica.replace.ms=3600000\n");
     struct reading reading = accepted((char *)text.data);
     struct partition_settings again = {0};
     settings_apply(&again, &reading.patch);

@@ -77,6 +77,8 @@ static void format_settings(struct buffer *text, const struct bootstrap *bootstr
                settings->spool_bytes, defaults.spool_bytes);
     add_number(text, "Its locks and cursors outlast its fencing by this long.", "lock.grace.ms",
                settings->lock_grace_ms, defaults.lock_grace_ms);
+    add_number(text, "It reads and repairs all its replicas once in this time.", "scrub.ms",
+               settings->scrub_ms, defaults.scrub_ms);
     add_text(text, "Changes with each boot, which tells a reboot from a crash of the process.",
              "boot.id.file", settings->boot_id_file, defaults.boot_id_file);
 }

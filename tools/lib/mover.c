@@ -26,8 +26,9 @@ static int begin(const struct target *target, struct planned_move *move, struct 
     int rc = move->from ? skip_if_changed(target, move, problem) : 0;
     if (rc < 0 || move->skipped)
         return rc;
-    json_t *request = json_pack("{ss s[s] so}", "command", "reassign", "names", move->name,
-                                "replicas", target_placement(&move->placement));
+    json_t *request =
+        json_pack("{ss s[s] so sb}", "command", "reassign", "names", move->name, "replicas",
+                  target_placement(&move->placement), "balancing", move->from != NULL);
     return target_request_checked(target, request, NULL, problem);
 }
 

@@ -2,11 +2,12 @@
 # Bash completion for isrfs. Commands and options are read from the program's own --help.
 
 _isrfs_partition_settings='acks delete.enable delivery.timeout.ms flush.ms framing
-	leader.return.ms min.insync.replicas replica.lag.time.max.ms replication.factor retention.bytes
+	leader.return.ms min.insync.replicas quota.bytes replica.lag.time.max.ms replica.replace.ms
+	replication.factor retention.bytes
 	retention.lock retention.ms rotate.bytes rotate.ms unclean.leader.election.enable'
 _isrfs_node_settings='boot.id.file data.dir disk.reserve.bytes disk.warn.percent listen
 	lock.grace.ms mount.hold.ms node.timeout.ms
-	spool.bytes'
+	scrub.ms spool.bytes'
 
 # _isrfs_offer WORD CHOICES [COMPGEN_OPTION]...
 _isrfs_offer() { mapfile -t COMPREPLY < <(compgen -W "$2" "${@:3}" -- "$1"); }
