@@ -41,7 +41,7 @@ static enum refusal check_factor(const struct metadata *metadata, const struct c
 /* The cluster does not overrule what a user has said about a partition's replicas. */
 static void note_choices(struct automatic_placement *automatic, const struct command *command)
 {
-    if (command->format_1 || command->replica_count || given_factor(command))
+    if (command->format_1 || given_factor(command))
         *automatic = (struct automatic_placement){.move_bytes = automatic->move_bytes};
     else if (automatic->factor && command->patch.given & 1U << SETTING_MIN_ISR)
         automatic->keeps_min_isr = true;
@@ -135,7 +135,7 @@ enum refusal apply_create_partition(struct apply_step *step)
     if (!command->replica_count)
         election_place(metadata, (uint32_t)partition->settings.value[SETTING_REPLICATION_FACTOR],
                        leadership);
-    leadership->automatic.factor = leadership->replica_count;
+    leadership->automatic.factor = command->replica_count ? 0 : leadership->replica_count;
     note_choices(&leadership->automatic, command);
     election_begin(metadata, partition);
 
