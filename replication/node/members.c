@@ -31,27 +31,38 @@ uint32_t members_spare_descriptors(const struct node *node)
     return all > links + LOG_DESCRIPTORS_MIN ? all - links : MIN(all, LOG_DESCRIPTORS_MIN);
 }
 
-void members_on_removed(struct node *node)
+void members_stop_removed(struct node *node)
 {
     struct runtime *runtime = &node->runtime;
-    if (runtime->shut_out)
-        return;
-    runtime->shut_out = true;
+    struct problem problem;
     runtime->again = true;
+    if (!runtime->replicas_open && spools_load(&node->client, &problem) < 0) {
+        runtime_fail(runtime, &problem);
+        return;
+    }
 
     /* Best effort: without the mark, the next start is told by its peers. With it there is no next
      * start, so spooled lines must first reach lost+found, as they do in an orderly stop. */
     bool spooled = node->client.spools.bytes > 0;
     if (!spooled)
         storage_mark_removed(&node->replicas.storage);
-    struct problem problem;
     storage_explain_removal(&node->replicas.storage, &problem);
-    if (runtime->phase <= PHASE_RUNNING && !spooled) {
+    if (runtime->phase == PHASE_RUNNING && !spooled) {
         runtime_fail(runtime, &problem);
         return;
     }
     errors_notice(runtime, "%s", problem.cause);
     node_stop(node);
+}
+
+/* A node that finds this in its stored metadata has yet to look at its spool. */
+void members_on_removed(struct node *node)
+{
+    if (node->runtime.shut_out)
+        return;
+    node->runtime.shut_out = true;
+    if (node->runtime.phase != PHASE_OPEN)
+        members_stop_removed(node);
 }
 
 /* After a recovery, a lost node may have had a higher metadata index than any survivor. This node

@@ -19,6 +19,9 @@ void members_on_controller(struct node *node);
 void members_on_removed(struct node *node);
 void members_review_soon(struct node *node);
 
+/* For the start of a node that members_on_removed() has met before then. */
+void members_stop_removed(struct node *node);
+
 /* How many descriptors the links to the present members leave for the logs. */
 uint32_t members_spare_descriptors(const struct node *node);
 

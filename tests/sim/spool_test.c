@@ -5,6 +5,9 @@
 #include <string.h>
 
 #include "replication/client/cluster_status.h"
+#include "replication/metadata/snapshot.h"
+#include "replication/quorum/quorum_store.h"
+#include "tests/sim/operator.h"
 #include "tests/sim/scenario.h"
 
 #define SPOOL_DIRECTORY DATA_DIRECTORY "/spool/"
@@ -220,6 +223,57 @@ static void lines_of_a_removed_partition_go_to_lost_and_found(void **state)
     world_free(scenario.world);
 }
 
+static void ignore_event(void *context, const struct quorum_event *event)
+{
+    (void)context, (void)event;
+}
+
+/* As if the mount's node had stored this metadata just before it died. */
+static void give_metadata(const struct metadata *metadata)
+{
+    struct quorum_options options = {.disk = &mount()->disk->disk,
+                                     .directory = DATA_DIRECTORY "/quorum",
+                                     .self = MOUNT,
+                                     .node_count = C,
+                                     .output = {NULL, ignore_event}};
+    struct quorum_store store;
+    struct problem problem;
+    struct buffer state = {0};
+    snapshot_encode(metadata, &state);
+    assert_int_equal(quorum_store_open(&store, &options, &problem), 0);
+    struct quorum_snapshot snapshot = {.last = {.term = store.vote.term, .index = metadata->index},
+                                       .members = {.voters = metadata->voters},
+                                       .members_index = metadata->index,
+                                       .state = buffer_slice(&state)};
+    quorum_store_stage_snapshot(&store, &snapshot, 0);
+    assert_int_equal(quorum_store_flush(&store, &problem), 0);
+    quorum_store_close(&store);
+    buffer_free(&state);
+}
+
+static void a_node_that_starts_removed_saves_its_spool(void **state)
+{
+    (void)state;
+    scenario_begin("ABC", "acks=local");
+    struct world *world = scenario.world;
+    const struct machine *other = world->machines[OTHER_MOUNT];
+    scenario_fate(MOUNT, A, MESSAGE_PRODUCE, FATE_SKIP);
+    spool_records(3, 'a');
+    scenario_run(1000);
+    scenario_kill(MOUNT);
+    assert_int_equal(script_wait(operator_remove(world, OTHER_MOUNT, MOUNT)), 0);
+    UNTIL(!nodeset_has(node_metadata(other->node)->members, MOUNT));
+    give_metadata(node_metadata(other->node));
+
+    assert_int_equal(machine_start(mount()), 0);
+    UNTIL(!mount()->node);
+    assert_non_null(strstr(mount()->failure.cause, "was removed"));
+    assert_string_equal(undelivered(), "3a");
+    assert_int_equal(find_files(SPOOL_DIRECTORY, (char[PATH_MAX]){0}), 0);
+    assert_int_equal(machine_start(mount()), -EPERM);
+    world_free(world);
+}
+
 static void lines_that_are_refused_for_space_hold_up_no_other_partition(void **state)
 {
     (void)state;
@@ -423,6 +477,7 @@ int main(void)
         cmocka_unit_test(a_write_under_another_acks_overtakes_nothing),
         cmocka_unit_test(lines_of_a_removed_file_go_to_lost_and_found),
         cmocka_unit_test(lines_of_a_removed_partition_go_to_lost_and_found),
+        cmocka_unit_test(a_node_that_starts_removed_saves_its_spool),
         cmocka_unit_test(lines_that_are_refused_for_space_hold_up_no_other_partition),
         cmocka_unit_test(a_short_spool_gives_its_whole_records_and_names_the_rest),
         cmocka_unit_test(damage_costs_only_its_record),

@@ -27,6 +27,7 @@ struct files_job {
     char *directory;
     struct buffer steps;
     bool syncs_directory;
+    bool syncs_parent;
     int rc; /* The first failure. */
 };
 
@@ -64,7 +65,7 @@ static int create_segment(const struct spool *spool, const char *path)
     int fd = disk->open(disk, path, DISK_CREATE_BULK);
     if (fd != -ENOENT)
         return fd;
-    int rc = disk_ensure_directory(disk, spool->client->spools.directory);
+    int rc = disk->make_directory(disk, spool->client->spools.directory);
     return rc < 0 ? rc : disk->open(disk, path, DISK_CREATE_BULK);
 }
 
@@ -165,7 +166,9 @@ static void run_job(struct job *base)
         steps[i].rc = take_step(job, &steps[i]);
         job->rc = job->rc ? job->rc : steps[i].rc;
     }
-    int rc = job->syncs_directory ? job->disk->sync_directory(job->disk, job->directory) : 0;
+    int rc = job->syncs_parent ? disk_ensure_directory(job->disk, job->directory) : 0;
+    if (rc == 0 && job->syncs_directory)
+        rc = job->disk->sync_directory(job->disk, job->directory);
     job->rc = job->rc ? job->rc : rc;
 }
 
@@ -192,6 +195,7 @@ static void end_job(struct job *base)
         client->spools.job_count--;
         client->runtime->again = true;
         note_steps(spool, job);
+        spool->parent_synced |= job->syncs_parent && job->rc == 0;
         if (job->rc < 0)
             spool_report(spool, job->rc, "sync");
         if (client->spools.stopped)
@@ -264,6 +268,7 @@ static void start_job(struct spool *spool, bool syncs)
         .directory = memory_string(client->spools.directory),
         .steps = steps,
         .syncs_directory = syncs_directory,
+        .syncs_parent = syncs_directory && !spool->parent_synced,
     };
     client->spools.job_count++;
     client->runtime->options.workers->submit(client->runtime->options.workers, &job->job);

@@ -124,18 +124,14 @@ static int list_segments(struct client *client, struct buffer *found)
     if (found->size > 0)
         qsort(found->data, found->size / sizeof(struct spool_segment_name),
               sizeof(struct spool_segment_name), compare_serials);
-    return MIN(rc, 0);
+    return rc == -ENOENT ? 0 : MIN(rc, 0); /* The first segment makes the directory. */
 }
 
 int spools_load(struct client *client, struct problem *problem)
 {
     client->spools.directory = memory_format("%s/spool", client->options.data_directory);
     struct buffer found = {0};
-    int rc = disk_ensure_directory(client->runtime->options.disk, client->spools.directory);
-    if (rc == 0)
-        rc = list_segments(client, &found);
-    else if (rc == -ENOSPC)
-        rc = 0; /* A node must start on a full disk. The first segment makes the directory. */
+    int rc = list_segments(client, &found);
     const struct spool_segment_name *names = (void *)found.data;
     for (size_t i = 0; rc == 0 && i < found.size / sizeof *names; i++)
         rc = load_segment(client, &names[i]);

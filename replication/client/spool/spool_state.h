@@ -67,6 +67,7 @@ struct spool {
     uint64_t written_ms;
     uint64_t ticked_end; /* What `end` was at the last tick. */
     bool new_names; /* The directory needs a sync. */
+    bool parent_synced; /* The directory's own name is known to be on the disk. */
     struct timer tick;
     struct files_job *files_job;
 
