@@ -172,8 +172,6 @@ bool dispatch_message(struct node *node, node_id from, const struct message *mes
 {
     const struct route *route = &routes[message->type];
     assert(!route->node != !route->partition);
-    if (!node->runtime.client && identity_check_blocks(&node->identity_check, message->type))
-        return true;
     if (route->node)
         return route->node(node, from, message);
 

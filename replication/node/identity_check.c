@@ -9,6 +9,8 @@
  * long for that, which is more than the pause between two dials. */
 enum { CONTEST_MS = 3000 };
 
+enum { HELD_BYTES_MAX = 256 * KIB }; /* For each peer. */
+
 /* Refusals */
 
 static const char *describe_fault(uint64_t storage_id, const struct storage_version *known)
@@ -117,6 +119,19 @@ bool identity_check_blocks(const struct identity_check *identity_check, enum mes
     return !identity_check->passed && (type == MESSAGE_RAFT || type == MESSAGE_PROPOSE);
 }
 
+void identity_check_hold(struct identity_check *identity_check, node_id peer, struct slice frame)
+{
+    struct codec codec = codec_encoder(&identity_check->held[peer]);
+    if (codec.output->size + frame.size <= HELD_BYTES_MAX)
+        codec_slice(&codec, &frame, HELD_BYTES_MAX);
+}
+
+void identity_check_close(struct identity_check *identity_check)
+{
+    for (node_id id = 1; id <= NODES_MAX; id++)
+        buffer_free(&identity_check->held[id]);
+}
+
 void identity_check_start(struct node *node)
 {
     node->identity_check.deadline_ms = runtime_now(&node->runtime) + OUTAGE_TIMEOUT_MS;
@@ -155,6 +170,8 @@ void identity_check_on_link(struct node *node, const struct link_event *event)
     struct identity_check *identity_check = &node->identity_check;
     if (event->change == LINK_UP)
         on_link_up(node, event);
+    else if (event->change == LINK_DOWN && event->lane == LANE_CONTROL)
+        buffer_free(&identity_check->held[event->peer]);
     else if (event->change == LINK_RIVAL)
         identity_check->rivalled |= nodeset_of(event->peer);
     else if (event->change == LINK_CONTESTED)

@@ -18,6 +18,10 @@ struct identity_check {
     nodeset answered; /* Peers whose heartbeat shows that they accept this storage. */
     nodeset rivalled; /* Peers that have yet to be told that they have a second process. */
     uint64_t deadline_ms; /* It passes then, even if some peers have not answered. */
+
+    /* Each peer's frames that may not be taken yet, as slices of base/codec.h. Raft would take up
+     * to a heartbeat to send them again, and all of the mount's writers would wait for that. */
+    struct buffer held[NODES_MAX + 1];
 };
 
 /* Comes before the storage is opened, so that a wrong data directory is left as it is. */
@@ -25,9 +29,13 @@ int identity_check_data_directory(const struct node_options *options,
                                   const struct storage_identity *expected, struct problem *problem);
 
 void identity_check_start(struct node *node);
+void identity_check_close(struct identity_check *identity_check);
 
 /* Whether such a message may be neither sent nor taken yet. */
 bool identity_check_blocks(const struct identity_check *identity_check, enum message_type type);
+
+/* Keeps the frame of such a message in `held`, if there is room, until its link ends. */
+void identity_check_hold(struct identity_check *identity_check, node_id peer, struct slice frame);
 
 /* Whether the process at the other end of a link has the storage that is known for that peer. */
 bool identity_check_genuine(const struct node *node, node_id peer, enum lane lane);

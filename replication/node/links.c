@@ -101,7 +101,10 @@ static bool on_frame(void *context, node_id id, enum lane lane, struct slice fra
         return true;
     if (lane == LANE_CONTROL) {
         peer->control_bytes = network->state(network, id, lane).received_bytes;
-        handle(&(struct sender){node, id}, &message);
+        if (!node->runtime.client && identity_check_blocks(&node->identity_check, message.type))
+            identity_check_hold(&node->identity_check, id, frame);
+        else
+            handle(&(struct sender){node, id}, &message);
     } else if (message.type == MESSAGE_PIECE) {
         on_piece(node, id, &message);
     } else {
@@ -168,13 +171,29 @@ static void on_control_up(struct node *node, node_id id)
         on_peer_accepted(node, id);
 }
 
+static void handle_held(struct node *node, node_id id)
+{
+    struct codec codec = codec_decoder(buffer_slice(&node->identity_check.held[id]));
+    while (codec.input.size > 0) {
+        struct slice frame;
+        struct message message;
+        codec_slice(&codec, &frame, codec.input.size);
+        int rc = message_decode(frame, &message);
+        assert(rc == 0); /* It was decoded as it came. */
+        handle(&(struct sender){node, id}, &message);
+    }
+}
+
 void links_on_identity_checked(struct node *node)
 {
     proposals_resend(&node->runtime);
     for (node_id id = 1; id <= NODES_MAX; id++) {
-        if (node->runtime.peers[id].linked[LANE_CONTROL] && genuine(node, id, LANE_CONTROL))
+        if (node->runtime.peers[id].linked[LANE_CONTROL] && genuine(node, id, LANE_CONTROL)) {
             on_peer_accepted(node, id);
+            handle_held(node, id);
+        }
     }
+    identity_check_close(&node->identity_check);
 }
 
 /* On a client, one link to each node carries both lanes. */

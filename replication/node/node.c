@@ -90,7 +90,11 @@ int node_start(struct node *node, struct problem *problem)
         storage_versions_start(node);
         identity_check_start(node);
     }
-    return rc;
+    if (rc < 0 || !runtime->shut_out)
+        return rc;
+    members_stop_removed(node);
+    *problem = runtime->failure;
+    return problem->code;
 }
 
 const struct problem *node_failure(const struct node *node)
@@ -206,6 +210,7 @@ void node_close(struct node *node)
 
     client_free(&node->client);
     storage_versions_close(node);
+    identity_check_close(&node->identity_check);
     home_close(node);
     gateway_free(&node->gateway);
     leases_free(&node->controller.leases);

@@ -150,7 +150,7 @@ static void a_copy_waits_for_the_slow_peer_that_can_tell(void **state)
 {
     (void)state;
     leave_node_2_unaware();
-    links_slow(world->links, 1, 200 * US_PER_MS);
+    links_slow(world->links, 1, 100 * US_PER_MS);
     links_cut(world->links, script_nodes("1"), script_nodes("2"));
     assert_int_equal(machine_start(world->machines[2]), 0);
     assert_refused(3, "older copy");
@@ -158,6 +158,31 @@ static void a_copy_waits_for_the_slow_peer_that_can_tell(void **state)
     /* Its node directory has kept what node 1 said. */
     machine_crash(world->machines[1]);
     assert_refused(3, "older copy");
+}
+
+/* The controller's first word comes while the node still waits to hear from the third. */
+static void a_start_waits_for_no_resend_of_what_came_during_its_check(void **state)
+{
+    (void)state;
+    begin(3, "1,2,3");
+    node_id controller = client_controller(node_client(world->machines[1]->node));
+    node_id id = controller % 3 + 1;
+    struct message_rule rules[] = {
+        {.from = id % 3 + 1, .to = id, .type = MESSAGE_HEARTBEAT, .fate = FATE_HOLD},
+        {.from = controller, .to = id, .type = MESSAGE_RAFT, .fate = FATE_PASS},
+    };
+    script_stop(world, id);
+    script_rules(world, rules, COUNT_OF(rules));
+    assert_int_equal(machine_start(world->machines[id]), 0);
+    AWAIT(world, rules[1].count > 0);
+    world_run(world, 10);
+    assert_int_equal(client_controller(node_client(world->machines[id]->node)), 0);
+
+    rules[0].fate = FATE_PASS;
+    rules[1].fate = FATE_SKIP;
+    script_rules(world, rules, COUNT_OF(rules));
+    AWAIT(world, client_controller(node_client(world->machines[id]->node)) == controller);
+    script_rules(world, NULL, 0);
 }
 
 static void a_peer_that_was_away_is_told_by_the_others(void **state)
@@ -233,6 +258,7 @@ static void a_copy_that_passes_cuts_no_committed_lines(void **state)
         if (!late)
             assert_int_equal(machine_start(world->machines[2]), 0);
         script_restart(world, 3);
+        AWAIT(world, !late || !nodeset_has(model()->live, 2));
         const struct leadership *leadership = script_leadership(world, orders);
         assert_int_equal(leadership->leader == 3, late);
         assert_int_equal(nodeset_has(leadership->last_known, 3), !late);
@@ -376,6 +402,7 @@ int main(void)
         TEST(a_copy_of_a_running_node_is_refused_after_a_blackout),
         TEST(a_copy_of_a_running_node_is_refused_by_its_node_directory),
         TEST(a_copy_waits_for_the_slow_peer_that_can_tell),
+        TEST(a_start_waits_for_no_resend_of_what_came_during_its_check),
         TEST(a_peer_that_was_away_is_told_by_the_others),
         TEST(wiped_founders_make_no_second_cluster),
         TEST(a_founder_is_known_from_its_first_link),
