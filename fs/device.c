@@ -15,6 +15,10 @@ enum {
     TURN_REQUESTS_MAX = 32,
     TURN_BYTES_MAX = MIB,
 
+    /* For a caller that has been answered to wake up, and make its next call. */
+    POLL_NS = 30000,
+    POLL_SKIPS_MAX = 255,
+
     REST_MS = 2,
     CROWDED_MS_MAX = 2000,
 
@@ -36,7 +40,8 @@ static void note_reply(struct fs *fs, uint64_t unique)
         client_end_request(fs->client, unique);
 }
 
-static void dispatch(struct fs *fs, struct inbox_entry *entry)
+/* Returns whether the request has been answered already. */
+static bool dispatch(struct fs *fs, struct inbox_entry *entry)
 {
     const struct fuse_in_header *request = &entry->request;
     if (request->opcode == FUSE_INIT)
@@ -50,7 +55,9 @@ static void dispatch(struct fs *fs, struct inbox_entry *entry)
         process(fs, request, request->len);
     }
     ledger_commit(fs->ledger);
+    bool answered = entry->state == INBOX_DONE;
     pending_end(&fs->pending);
+    return answered;
 }
 
 /* Unmounting drops any RELEASE that we had not read yet, so file handles may still be open. */
@@ -100,13 +107,38 @@ static void on_release_timer(evutil_socket_t fd, short what, void *context)
         inbox_release_pages(&fs->pending.inbox, false);
 }
 
+static int receive(struct fs *fs, struct inbox_entry **entry)
+{
+    return pending_receive(&fs->pending, fs->options.device, fs->file_handles != NULL, entry);
+}
+
+/* A program that writes in a loop calls again sooner than this thread can sleep and be woken, and
+ * that would be a third of a write's time. So it polls the device for a moment. Each poll in vain
+ * doubles the number that are skipped, so other programs cost it next to nothing. */
+static int poll_for_request(struct fs *fs, struct inbox_entry **entry)
+{
+    if (fs->poll_skips_left > 0) {
+        fs->poll_skips_left--;
+        return -EAGAIN;
+    }
+    int rc = -EAGAIN;
+    for (int64_t end_ns = session_now_ns() + POLL_NS; rc == -EAGAIN && session_now_ns() < end_ns;)
+        rc = receive(fs, entry);
+    if (rc == -EAGAIN)
+        fs->poll_skips_left = fs->poll_skips = MIN(2 * fs->poll_skips + 1, POLL_SKIPS_MAX);
+    else
+        fs->poll_skips /= 2;
+    return rc;
+}
+
 static void on_readable(evutil_socket_t device, short what, void *context)
 {
-    (void)what;
+    (void)device, (void)what;
     struct fs *fs = context;
     if (!evtimer_pending(fs->release_timer, NULL))
         events_add_after(fs->release_timer, RELEASE_MS);
     size_t bytes = 0;
+    bool all_answered = true; /* Else some call waits for the end of this turn. */
     for (int count = 0; count < TURN_REQUESTS_MAX && bytes < TURN_BYTES_MAX; count++) {
         if (must_rest(fs)) {
             event_del(fs->readable);
@@ -114,7 +146,9 @@ static void on_readable(evutil_socket_t device, short what, void *context)
             return;
         }
         struct inbox_entry *entry;
-        int rc = pending_receive(&fs->pending, device, fs->file_handles != NULL, &entry);
+        int rc = receive(fs, &entry);
+        if (rc == -EAGAIN && count > 0 && all_answered)
+            rc = poll_for_request(fs, &entry);
         if (rc == -EAGAIN)
             return;
         if (rc < 0) {
@@ -122,7 +156,7 @@ static void on_readable(evutil_socket_t device, short what, void *context)
             return;
         }
         bytes += entry->request.len;
-        dispatch(fs, entry);
+        all_answered &= dispatch(fs, entry);
     }
 }
 

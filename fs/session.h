@@ -37,6 +37,7 @@ struct fs {
     struct event *rest; /* Pending instead of `readable` while device.c leaves requests unread. */
     int64_t crowded_ms; /* Since when root or the mounting user has had no room to write; or 0. */
     struct event *release_timer; /* For the inbox's pages. */
+    uint32_t poll_skips, poll_skips_left; /* After the latest poll of the device in vain. */
     struct pending pending;
     struct ledger *ledger; /* NULL after fs_stop(). */
     struct fh *file_handles; /* All that the kernel has open, hashed by id. */
@@ -91,11 +92,16 @@ static inline struct charge session_charge(struct fs *fs, enum budget_kind kind,
 }
 
 /* On the monotonic clock. */
-static inline int64_t session_now_ms(void)
+static inline int64_t session_now_ns(void)
 {
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);
-    return now.tv_sec * INT64_C(1000) + now.tv_nsec / 1000000;
+    return now.tv_sec * INT64_C(1000000000) + now.tv_nsec;
+}
+
+static inline int64_t session_now_ms(void)
+{
+    return session_now_ns() / 1000000;
 }
 
 static inline const struct metadata *session_metadata(const struct fs *fs)
