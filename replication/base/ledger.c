@@ -18,7 +18,7 @@ enum {
     HALF_BYTES = 768 * MIB,
     FILE_BYTES = HEADER_BYTES + 2 * HALF_BYTES,
 
-    /* A half is compacted when it has this much, and GROWTH times what it began with. */
+    /* A half is compacted when it has this much, and GROWTH times what its values last took. */
     COMPACT_BYTES_MIN = 256 * KIB,
     GROWTH = 4,
 
@@ -193,11 +193,11 @@ static void publish(struct ledger *ledger)
                           memory_order_release);
 }
 
-static void plan_compaction(struct ledger *ledger)
+static void plan_compaction(struct ledger *ledger, size_t live_size)
 {
     size_t size = ledger->end - ledger->start;
     size_t fallen = ledger->compact_size - ledger->compact_size / FALL_SHARE;
-    size_t wanted = MAX(MAX(GROWTH * size, COMPACT_BYTES_MIN), fallen);
+    size_t wanted = MAX(MAX(GROWTH * live_size, COMPACT_BYTES_MIN), fallen);
     ledger->compact_size = MIN(wanted, (size + HALF_BYTES) / 2);
 }
 
@@ -212,12 +212,10 @@ static void release_pages(struct ledger *ledger)
     ledger->resident_size = kept;
 }
 
-static void compact(struct ledger *ledger)
+static void copy_to_other_half(struct ledger *ledger, struct entry *entries)
 {
-    ledger->resident_size = MAX(ledger->resident_size, ledger->end - ledger->start);
     size_t start = ledger->start == HEADER_BYTES ? HEADER_BYTES + HALF_BYTES : HEADER_BYTES;
     size_t end = start;
-    struct entry *entries = add_up(ledger, NULL);
     for (struct entry *entry = entries; entry; entry = entry->hh.next) {
         entry->copy = ledger->file + end + LEDGER_RECORD_HEAD_BYTES;
         end += LEDGER_RECORD_HEAD_BYTES + entry->size;
@@ -228,12 +226,25 @@ static void compact(struct ledger *ledger)
         ledger_record_finish(head, (size_t)(head - ledger->file),
                              (uint16_t)(PUT + entry->name.kind), entry->name.key, entry->size);
     }
-    free_entries(&entries, false);
-
     ledger->start = start;
     ledger->end = end;
     publish(ledger);
-    plan_compaction(ledger);
+}
+
+static void compact(struct ledger *ledger)
+{
+    size_t size = ledger->end - ledger->start;
+    size_t live_size = 0;
+    struct entry *entries = add_up(ledger, NULL);
+    for (const struct entry *entry = entries; entry; entry = entry->hh.next)
+        live_size += LEDGER_RECORD_HEAD_BYTES + entry->size;
+
+    /* While values only grow, a copy would double their memory for nothing. */
+    if (2 * live_size <= size || 2 * size >= HALF_BYTES)
+        copy_to_other_half(ledger, entries);
+    free_entries(&entries, false);
+    ledger->resident_size = MAX(ledger->resident_size, size);
+    plan_compaction(ledger, live_size);
     release_pages(ledger);
 }
 
@@ -354,7 +365,7 @@ static void load(struct ledger *ledger)
     ledger->end = ledger->start;
     for (struct entry *entry = ledger->loaded; entry; entry = entry->hh.next)
         add_record(ledger, PUT, (uint32_t)entry->name.kind, entry->name.key, entry->value.bytes);
-    plan_compaction(ledger);
+    plan_compaction(ledger, ledger->end - ledger->start);
 }
 
 static int check_header(const struct header *header, struct problem *problem)
