@@ -30,6 +30,16 @@ note_figures() { record "$job" jq "with_entries(.key |= \"$1_\" + .)" figures; }
 
 cpu_ns() { cat "/proc/$1"/task/*/schedstat | awk '{ ns += $1 } END { printf "%.0f", ns }'; }
 
+# note_idle_cpu N...: the busiest node's, once the last flush is over.
+note_idle_cpu() {
+	local n before=() seconds=4
+	sleep 2
+	for n; do before[n]=$(cpu_ns "${pid[n]}"); done
+	sleep "$seconds"
+	note idle_cpu "$(for n; do echo $(($(cpu_ns "${pid[n]}") - before[n])); done |
+		sort -n | tail -n 1) / $seconds / 1e7"
+}
+
 # in_parallel COUNT COMMAND...: runs it that many times at once, with 0, 1, ... as a last argument.
 in_parallel() {
 	local i jobs=()

@@ -2,12 +2,12 @@
 
 #include <string.h>
 
-enum { LABEL_BYTES = 12, LABELS = 8 };
+enum { WRITER_DIGITS = 3, LABEL_BYTES = 12, LABELS = 8 };
 
 void line_make(char *line, size_t writer, uint64_t sequence)
 {
     static const char ending[] = {'.', '.', '.', '\n'};
-    uint64_t label = writer * 10000000000 + sequence;
+    uint64_t label = writer * 1000000000 + sequence;
     for (size_t i = LABEL_BYTES; i-- > 0; label /= 10)
         line[i] = (char)('0' + label % 10);
     for (size_t i = 1; i < LABELS; i++)
@@ -17,7 +17,9 @@ void line_make(char *line, size_t writer, uint64_t sequence)
 
 static bool take_line(struct checker *checker)
 {
-    size_t writer = (size_t)(checker->line[0] - '0') * 10 + (size_t)(checker->line[1] - '0');
+    size_t writer = 0;
+    for (size_t i = 0; i < WRITER_DIGITS; i++)
+        writer = writer * 10 + (size_t)(checker->line[i] - '0');
     if (writer >= WRITERS_MAX)
         return false;
     char expected[LINE_BYTES];

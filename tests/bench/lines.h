@@ -3,9 +3,9 @@
 
 #include "replication/base/base.h"
 
-enum { LINE_BYTES = 100, WRITERS_MAX = 32 };
+enum { LINE_BYTES = 100, WRITERS_MAX = 500 };
 
-/* Two digits of writer and ten of sequence, eight times over, then "...\n". The repeats keep a
+/* Three digits of writer and nine of sequence, eight times over, then "...\n". The repeats keep a
  * splice of two lines from passing for a line. */
 void line_make(char *line, size_t writer, uint64_t sequence);
 

@@ -1,5 +1,6 @@
 # The table of the jobs at each size.
 include "figures";
+include "fleet";
 include "holds";
 
 # `limit` is the highest figure at 10%, where there is one. `cost` is how a figure may grow.
@@ -69,4 +70,4 @@ def jobs_table:
       | table_row)),
     "";
 
-def tables: holds_table, jobs_table, hardware;
+def tables: holds_table, jobs_table, fleet_table, hardware;
