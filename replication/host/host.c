@@ -174,6 +174,7 @@ static int make_member_services(struct host *host)
     struct transport_options options = {
         .events = host->events,
         .tls = host->tls,
+        .workers = pool_workers(host->pool),
         .listener = &host->listener,
         .cluster = &host->directory.cluster,
         .self = host->directory.self,

@@ -115,8 +115,12 @@ int prevote_poll_run(struct prevote_poll *poll, struct problem *problem)
     roster_merge(&roster, &recorded);
 
     struct listener none = {0};
-    struct transport *transport = transport_new(
-        &(struct transport_options){events, poll->tls, &none, poll->cluster, poll->self, 0});
+    struct transport *transport =
+        transport_new(&(struct transport_options){.events = events,
+                                                  .tls = poll->tls,
+                                                  .listener = &none,
+                                                  .cluster = poll->cluster,
+                                                  .self = poll->self});
     struct round round = {
         .poll = poll,
         .network = transport_network(transport),

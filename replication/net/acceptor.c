@@ -5,7 +5,7 @@
 #include "replication/base/memory.h"
 #include "replication/net/events.h"
 
-enum { RETRY_MS = 100 };
+enum { BUSY_MS = 1, RETRY_MS = 100 };
 
 struct acceptor {
     struct acceptor_handler handler;
@@ -24,12 +24,16 @@ static void on_timer(int fd, short what, void *context)
 }
 
 /* The connection stays queued, so the loop would spin if it went on listening. */
-static void rest(struct acceptor *acceptor, int error)
+static void rest(struct acceptor *acceptor, uint64_t duration_ms)
 {
     for (size_t i = 0; i < acceptor->count; i++)
         event_del(acceptor->sockets[i]);
-    events_add_after(acceptor->timer, RETRY_MS);
+    events_add_after(acceptor->timer, duration_ms);
+}
 
+static void on_shortage(struct acceptor *acceptor, int error)
+{
+    rest(acceptor, RETRY_MS);
     struct problem problem;
     problem_set(&problem, error, "cannot accept a connection: %s", strerror(-error));
     problem_remedy(&problem, "raise the limit on open files, or free some memory");
@@ -40,6 +44,10 @@ static void on_acceptable(int listener, short what, void *context)
 {
     (void)what;
     struct acceptor *acceptor = context;
+    if (acceptor->handler.is_busy(acceptor->handler.context)) {
+        rest(acceptor, BUSY_MS);
+        return;
+    }
     union endpoint endpoint = {.ipv6 = {0}};
     socklen_t size = sizeof endpoint;
     int fd = accept4(listener, &endpoint.any, &size, SOCK_NONBLOCK | SOCK_CLOEXEC);
@@ -47,7 +55,7 @@ static void on_acceptable(int listener, short what, void *context)
         struct address address = socket_address(&endpoint);
         acceptor->handler.on_accepted(acceptor->handler.context, fd, address.host);
     } else if (errno == EMFILE || errno == ENFILE || errno == ENOBUFS || errno == ENOMEM) {
-        rest(acceptor, -errno);
+        on_shortage(acceptor, -errno);
     }
 }
 

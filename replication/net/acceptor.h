@@ -8,6 +8,7 @@ struct event_base;
 
 struct acceptor_handler {
     void *context;
+    bool (*is_busy)(void *context); /* If so, connections stay in the kernel's queue. */
     void (*on_accepted)(void *context, int fd, const char *host); /* Hands over the descriptor. */
     void (*on_problem)(void *context, const struct problem *problem);
 };

@@ -9,6 +9,7 @@
 #include "replication/net/capacity.h"
 #include "replication/net/events.h"
 #include "replication/net/framing.h"
+#include "replication/net/handshaker.h"
 #include "replication/net/socket.h"
 #include "replication/net/tls_stream.h"
 
@@ -37,6 +38,11 @@ struct connection {
     struct tls_peer peer;
     struct tls_stream stream; /* The encrypted side, both ways. */
     uint64_t records_written;
+
+    /* While `step.session` is set, `session`, `peer` and `stream` are the handshaker's. */
+    struct handshake_step step;
+    uint8_t *step_input;
+    bool freed; /* Meanwhile, so the rest goes when the step is done. */
 
     struct event *readable;
     struct event *writable; /* Added only while `blocked`. */
@@ -309,15 +315,60 @@ static void decrypt(struct connection *connection)
     }
 }
 
-static void shake_hands(struct connection *connection)
+/* What is left of the input may hold the first frame. */
+static void on_handshake_result(struct connection *connection, int result)
 {
-    int result = SSL_do_handshake(connection->session);
     if (result == 1) {
         connection->phase = PHASE_GREETING;
         connection->handler->on_secure(connection->context);
+        decrypt(connection);
     } else {
         check_session(connection, result);
     }
+    connection->stream.unread.size = 0;
+    connection_flush(connection);
+}
+
+static void free_memory(struct connection *connection)
+{
+    SSL_free(connection->session);
+    buffer_free(&connection->input);
+    buffer_free(&connection->staged);
+    buffer_free(&connection->stream.written);
+    free(connection->who);
+    free(connection);
+}
+
+static void on_step_done(struct handshake_step *step, int result)
+{
+    struct connection *connection = CONTAINER_OF(step, struct connection, step);
+    step->session = NULL;
+    if (is_open(connection)) {
+        event_add(connection->readable, NULL);
+        on_handshake_result(connection, result);
+    }
+    free(connection->step_input);
+    if (connection->freed)
+        free_memory(connection);
+}
+
+/* Our own dials are few, and must not wait behind strangers, so they stay on the loop. */
+static void shake_hands(struct connection *connection)
+{
+    if (!connection->session)
+        begin_session(connection, false);
+    if (!SSL_is_server(connection->session)) {
+        on_handshake_result(connection, SSL_do_handshake(connection->session));
+        return;
+    }
+    struct slice *unread = &connection->stream.unread;
+    unread->data = connection->step_input = memory_copy(unread->data, unread->size);
+    event_del(connection->readable);
+    event_del(connection->writable);
+    connection->blocked = false;
+    connection->step =
+        (struct handshake_step){.session = connection->session, .done = on_step_done};
+    handshaker_submit(connection->shared->handshaker, &connection->step);
 }
 
 static void on_readable(int fd, short what, void *context)
@@ -339,12 +390,11 @@ static void on_readable(int fd, short what, void *context)
     connection->received_bytes += (size_t)size;
     bool established = connection->phase == PHASE_ESTABLISHED;
     connection->stream.unread = (struct slice){connection->shared->received, (size_t)size};
-    if (!connection->session)
-        begin_session(connection, false);
-    if (connection->phase == PHASE_HANDSHAKE)
+    if (connection->phase == PHASE_HANDSHAKE) {
         shake_hands(connection);
-    if (connection->phase != PHASE_HANDSHAKE)
-        decrypt(connection);
+        return;
+    }
+    decrypt(connection);
     connection->stream.unread.size = 0;
     if (!established)
         connection_flush(connection);
@@ -493,11 +543,9 @@ void connection_free(struct connection *connection)
     event_free(connection->writable);
     event_free(connection->notice);
     event_free(connection->timer);
-    SSL_free(connection->session);
     close(connection->fd);
-    buffer_free(&connection->input);
-    buffer_free(&connection->staged);
-    buffer_free(&connection->stream.written);
-    free(connection->who);
-    free(connection);
+    connection->phase = PHASE_ENDED;
+    connection->freed = true;
+    if (!connection->step.session)
+        free_memory(connection);
 }

@@ -9,6 +9,7 @@
 
 struct connection;
 struct event_base;
+struct handshaker;
 
 /* These come from the loop, never from within a connection_ call. Only on_end() may free the
  * connection that it is called for. */
@@ -29,6 +30,7 @@ enum {
 struct connection_shared {
     struct event_base *events;
     const struct tls *tls;
+    struct handshaker *handshaker; /* Needed only for connections that are accepted. */
     const struct connection_handler *handler;
     uint32_t handshake_timeout_ms;
     uint8_t received[RECEIVE_BYTES_MAX]; /* Always used up before the next recv(). */

@@ -533,6 +533,7 @@ struct link_table *link_table_new(const struct link_table_options *options)
     table->clients = options->clients;
     table->shared.events = options->events;
     table->shared.tls = options->tls;
+    table->shared.handshaker = options->handshaker;
     table->shared.handler = &connection_handler;
     table->shared.handshake_timeout_ms = options->handshake_timeout_ms;
     return table;

@@ -15,6 +15,7 @@ enum { PENDING_CONNECTIONS_MAX = 64 };
 struct link_table_options {
     struct event_base *events;
     const struct tls *tls;
+    struct handshaker *handshaker;
     struct client_connections *clients; /* Takes over the connections that turn out to be theirs. */
     node_id self;
     uint32_t handshake_timeout_ms;

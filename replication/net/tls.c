@@ -25,10 +25,9 @@ static int verify_peer(int trusted, X509_STORE_CTX *store)
         return trusted;
 
     SSL *session = X509_STORE_CTX_get_ex_data(store, SSL_get_ex_data_X509_STORE_CTX_idx());
-    const struct tls *tls = SSL_CTX_get_app_data(SSL_get_SSL_CTX(session));
     struct tls_peer *peer = SSL_get_app_data(session);
     if (!identity_read(X509_STORE_CTX_get0_cert(store), &peer->identity) ||
-        strcmp(peer->identity.cluster_id, tls->self.cluster_id) != 0)
+        strcmp(peer->identity.cluster_id, peer->cluster_id) != 0)
         X509_STORE_CTX_set_error(store, X509_V_ERR_CERT_REJECTED);
     else if (nodeset_has(peer->shut_out, peer->identity.node))
         X509_STORE_CTX_set_error(store, X509_V_ERR_CERT_REVOKED);
@@ -181,6 +180,7 @@ SSL *tls_session(const struct tls *tls, bool dialing, struct tls_peer *peer)
 {
     SSL *session = SSL_new(tls->context);
     assert(session);
+    memcpy(peer->cluster_id, tls->self.cluster_id, sizeof peer->cluster_id);
     SSL_set_app_data(session, peer);
     if (dialing)
         SSL_set_connect_state(session);

@@ -11,6 +11,9 @@ struct tls_peer {
     nodeset allowed; /* Who it may be. One that has dialed may also be any client. */
     nodeset shut_out; /* Who is told that its certificate is revoked. */
     struct identity identity; /* Who it is, once the handshake has finished. */
+
+    /* Private. A handshake on another thread cannot look into a `struct tls` that is reloaded. */
+    char cluster_id[CLUSTER_ID_BYTES + 1];
 };
 
 /* Reads them from a node directory, and checks that they belong together, to `self`.

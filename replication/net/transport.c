@@ -2,10 +2,12 @@
 
 #include "replication/net/acceptor.h"
 #include "replication/net/client_connections.h"
+#include "replication/net/handshaker.h"
 
 struct transport {
     struct network network;
     struct link_table *links;
+    struct handshaker *handshaker;
     struct client_connections clients;
     nodeset unflushed[LANE_COUNT]; /* Links that have been sent to in this turn. */
 
@@ -105,9 +107,11 @@ struct transport *transport_new(const struct transport_options *options)
         .set_roster = network_set_roster,
         .host_answers = network_host_answers,
     };
+    transport->handshaker = handshaker_new(options->workers);
     transport->links = link_table_new(&(struct link_table_options){
         .events = options->events,
         .tls = options->tls,
+        .handshaker = transport->handshaker,
         .clients = &transport->clients,
         .self = options->self,
         .handshake_timeout_ms =
@@ -122,20 +126,25 @@ struct transport *transport_new(const struct transport_options *options)
     return transport;
 }
 
+static bool is_busy(void *context)
+{
+    return handshaker_is_behind(((struct transport *)context)->handshaker);
+}
+
 static void on_accepted(void *context, int fd, const char *host)
 {
-    link_table_accept(context, fd, host);
+    link_table_accept(((struct transport *)context)->links, fd, host);
 }
 
 static void on_accept_problem(void *context, const struct problem *problem)
 {
-    link_table_report(context, problem);
+    link_table_report(((struct transport *)context)->links, problem);
 }
 
 void transport_start(struct transport *transport, const struct storage_chain *chain,
                      struct network_receiver receiver)
 {
-    struct acceptor_handler handler = {transport->links, on_accepted, on_accept_problem};
+    struct acceptor_handler handler = {transport, is_busy, on_accepted, on_accept_problem};
     transport->acceptor = acceptor_new(transport->events, transport->listener, handler);
     link_table_start(transport->links, chain, receiver);
 }
@@ -147,6 +156,7 @@ void transport_free(struct transport *transport)
     acceptor_free(transport->acceptor);
     client_connections_free(&transport->clients);
     link_table_free(transport->links);
+    handshaker_free(transport->handshaker);
     free(transport);
 }
 

@@ -9,6 +9,7 @@
 
 struct event_base;
 struct transport;
+struct workers;
 
 /* The most descriptors that a transport holds at once: so many, and so many more for each peer. A
  * link has its socket, and while a name is looked up, three more. */
@@ -21,6 +22,7 @@ enum {
 struct transport_options {
     struct event_base *events;
     const struct tls *tls;
+    struct workers *workers; /* Needed only if the listener has a socket. */
     const struct listener *listener;
     const struct cluster *cluster;
     node_id self;

@@ -4,6 +4,7 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "replication/base/workers.h"
 #include "replication/net/framing.h"
 #include "replication/net/throttle.h"
 #include "tests/unit/mesh.h"
@@ -403,6 +404,61 @@ static void idle_connections_neither_keep_a_peer_out_nor_stay(void **state)
     client_close(&client);
 }
 
+/* Keeps a job until the test runs it. */
+struct held_workers {
+    struct workers workers;
+    struct job *job;
+};
+
+static void hold_job(struct workers *workers, struct job *job)
+{
+    struct held_workers *held = CONTAINER_OF(workers, struct held_workers, workers);
+    assert_null(held->job);
+    held->job = job;
+}
+
+static void run_held_jobs(struct held_workers *held)
+{
+    for (struct job *job; (job = held->job);) {
+        held->job = NULL;
+        job->run(job);
+        job->done(job);
+    }
+}
+
+static bool is_greeted(struct client *client, struct held_workers *held)
+{
+    run_held_jobs(held);
+    return SSL_do_handshake(client->session) == 1;
+}
+
+static void a_crowd_waits_for_one_worker_and_holds_up_no_link(void **state)
+{
+    struct mesh *mesh = *state;
+    struct held_workers held = {.workers.submit = hold_job};
+    struct client crowd[PENDING_CONNECTIONS_MAX + 8];
+    mesh_start(mesh, 2);
+    mesh->workers = &held.workers;
+    struct mesh_node *node = mesh_start(mesh, 1);
+    for (size_t i = 0; i < COUNT_OF(crowd); i++) {
+        client_open(&crowd[i], mesh, 3);
+        assert_true(must_wait(&crowd[i], SSL_do_handshake(crowd[i].session)));
+    }
+    mesh_converse(mesh, 1, 2);
+    MESH_AWAIT(mesh, held.job);
+    for (size_t turn = 0; turn < 2 * COUNT_OF(crowd); turn++)
+        mesh_turn(mesh);
+    assert_true(must_wait(&crowd[0], SSL_do_handshake(crowd[0].session)));
+
+    /* Nobody has displaced the first. The node then stops with handshakes under way. */
+    MESH_AWAIT(mesh, is_greeted(&crowd[0], &held));
+    MESH_AWAIT(mesh, held.job);
+    mesh_stop(node);
+    run_held_jobs(&held);
+    for (size_t i = 0; i < COUNT_OF(crowd); i++)
+        client_close(&crowd[i]);
+}
+
 static void each_kind_of_problem_recurs_after_a_minute(void **state)
 {
     (void)state;
@@ -437,6 +493,7 @@ int main(void)
         TEST(a_new_connection_replaces_a_dead_one_but_a_stale_one_does_not),
         TEST(a_second_process_is_linked_only_when_the_first_has_gone),
         TEST(idle_connections_neither_keep_a_peer_out_nor_stay),
+        TEST(a_crowd_waits_for_one_worker_and_holds_up_no_link),
         cmocka_unit_test(each_kind_of_problem_recurs_after_a_minute),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

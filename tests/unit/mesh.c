@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "replication/base/checksum.h"
+#include "replication/host/pool.h"
 #include "replication/net/events.h"
 #include "tests/unit/temporary.h"
 
@@ -33,6 +34,8 @@ int mesh_setup(void **state)
     signal(SIGPIPE, SIG_IGN);
     struct mesh *mesh = *state = memory_zeroed(sizeof *mesh);
     mesh->events = event_base_new();
+    assert_int_equal(pool_open(mesh->events, &mesh->pool), 0);
+    mesh->workers = pool_workers(mesh->pool);
     mesh->directory = temporary_new();
     mesh->deadline_ms = events_now_ms() + TEST_MS_MAX;
     mesh->handshake_timeout_ms = TEST_MS_MAX;
@@ -55,6 +58,7 @@ int mesh_teardown(void **state)
         mesh_stop(&mesh->nodes[id]);
         close(mesh->nodes[id].reservation);
     }
+    assert_true(pool_close(mesh->pool, NEVER));
     credential_free(&mesh->authority);
     temporary_free(mesh->directory);
     event_base_free(mesh->events);
@@ -144,6 +148,7 @@ struct mesh_node *mesh_start_as(struct mesh *mesh, node_id place, node_id id, st
     struct transport_options options = {
         .events = mesh->events,
         .tls = tls,
+        .workers = mesh->workers,
         .listener = &node->listener,
         .cluster = &mesh->cluster,
         .self = id,

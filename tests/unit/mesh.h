@@ -33,6 +33,8 @@ struct mesh_node {
 
 struct mesh {
     struct event_base *events;
+    struct pool *pool;
+    struct workers *workers; /* For the nodes that start next. At first, the pool. */
     char *directory;
     struct cluster cluster;
     struct credential authority;
