@@ -4,7 +4,7 @@
 #include <string.h>
 
 /* Consumes `size` bytes of input. Returns NULL if they are not there. */
-static const uint8_t *take(struct codec *codec, size_t size)
+static inline const uint8_t *take(struct codec *codec, size_t size)
 {
     if (!codec_require(codec, size <= codec->input.size) || !codec->input.data)
         return NULL;
@@ -29,20 +29,24 @@ void codec_raw(struct codec *codec, void *data, size_t size)
 /* Codes the low `size` bytes of an integer. Returns whether `*value` was decoded. */
 static inline bool code_integer(struct codec *codec, uint64_t *value, size_t size)
 {
-    bool decoding = codec_decoding(codec);
-    uint64_t little = decoding ? 0 : htole64(*value);
-
-    /* Every write encodes dozens, and a copy of a known size needs no call. */
-    struct buffer *output = codec->output;
-    if (!decoding && output->capacity - output->size >= size) {
-        memcpy(output->data + output->size, &little, size);
-        output->size += size;
-        return false;
-    }
-    codec_raw(codec, &little, size);
-    if (decoding)
+    /* Every write codes dozens, and a copy of a known size needs no call. */
+    uint64_t little = 0;
+    if (codec_decoding(codec)) {
+        const uint8_t *source = take(codec, size);
+        if (source)
+            memcpy(&little, source, size);
         *value = le64toh(little);
-    return decoding;
+        return true;
+    }
+
+    struct buffer *output = codec->output;
+    little = htole64(*value);
+    if (output->capacity - output->size >= size)
+        output->size += size;
+    else
+        buffer_extend(output, size);
+    memcpy(output->data + output->size - size, &little, size);
+    return false;
 }
 
 /* A narrower integer goes through a 64-bit one, and a decoder never reads its target. */
@@ -55,7 +59,7 @@ static inline bool code_integer(struct codec *codec, uint64_t *value, size_t siz
 
 void codec_u8(struct codec *codec, uint8_t *value)
 {
-    codec_raw(codec, value, 1);
+    CODE_NARROW(codec, value, uint8_t, 1);
 }
 
 void codec_u16(struct codec *codec, uint16_t *value)

@@ -4,6 +4,9 @@
 #include <stdio.h>
 #include <string.h>
 
+/* Most buffers grow by a few bytes at a time, and would otherwise move five times to get here. */
+enum { BUFFER_BYTES_MIN = 64 };
+
 static void *checked(void *block)
 {
     if (!block) {
@@ -52,7 +55,8 @@ char *memory_format(const char *format, ...)
 uint8_t *buffer_extend(struct buffer *buffer, size_t size)
 {
     if (!buffer->data || size > buffer->capacity - buffer->size) {
-        buffer->capacity = MAX(buffer->size + size, 2 * buffer->capacity);
+        size_t doubled = buffer->capacity ? 2 * buffer->capacity : BUFFER_BYTES_MIN;
+        buffer->capacity = MAX(buffer->size + size, doubled);
         buffer->data = memory_resize(buffer->data, buffer->capacity);
     }
     buffer->size += size;

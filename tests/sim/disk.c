@@ -1,7 +1,6 @@
 #include "tests/sim/disk.h"
 
 #include <string.h>
-#include <utlist.h>
 
 #include "tests/sim/disk_model.h"
 
@@ -196,7 +195,7 @@ static int sim_sync(struct disk *base, int fd)
         disk_model_fail_sync(disk, file);
         return -EIO;
     }
-    disk_model_sync_file(file);
+    disk_model_sync_file(disk, file);
     return 0;
 }
 
@@ -310,8 +309,7 @@ static int sim_list(struct disk *base, const char *path, struct buffer *names)
     int rc = find_directory(disk_of(base), path, &directory);
     if (rc < 0)
         return rc;
-    const struct entry *entry;
-    LL_FOREACH(directory->entries, entry)
+    for (const struct entry *entry = directory->entries; entry; entry = entry->hh.next)
         buffer_append(names, entry->name, strlen(entry->name) + 1);
     return 0;
 }
@@ -399,8 +397,7 @@ struct slice sim_disk_peek(struct sim_disk *disk, const char *path)
 // NOLINTNEXTLINE(misc-no-recursion): as deep as the directories.
 static void collect_paths(const struct inode *directory, const char *prefix, struct buffer *paths)
 {
-    const struct entry *entry;
-    LL_FOREACH(directory->entries, entry) {
+    for (const struct entry *entry = directory->entries; entry; entry = entry->hh.next) {
         char *path = memory_format("%s/%s", prefix, entry->name);
         if (entry->inode->is_directory)
             collect_paths(entry->inode, path, paths);

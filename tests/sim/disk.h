@@ -40,7 +40,7 @@ struct sim_disk {
     /* Private. */
     struct random random;
     uint64_t last_call;
-    struct inode *root, *inodes;
+    struct inode *root, *inodes, *dirty_inodes;
     struct unsynced_link *relinks;
     struct descriptor *descriptors;
     size_t descriptor_count;

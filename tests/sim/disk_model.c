@@ -58,6 +58,8 @@ static void record_write(struct sim_disk *disk, struct inode *file, uint64_t pos
     *unsynced = (struct unsynced_write){.position = position, .size = data.size};
     if (data.size > 0)
         memcpy(unsynced->data, data.data, data.size);
+    if (!file->writes)
+        DL_APPEND2(disk->dirty_inodes, file, dirty_prev, dirty_next);
     DL_APPEND(file->writes, unsynced);
 
     disk->used_bytes -= file->bytes.size;
@@ -77,20 +79,22 @@ void disk_model_truncate(struct sim_disk *disk, struct inode *file, uint64_t siz
     record_write(disk, file, size, (struct slice){0});
 }
 
-static void forget_writes(struct inode *file)
+static void forget_writes(struct sim_disk *disk, struct inode *file)
 {
+    if (file->writes)
+        DL_DELETE2(disk->dirty_inodes, file, dirty_prev, dirty_next);
     struct unsynced_write *unsynced, *next;
     DL_FOREACH_SAFE(file->writes, unsynced, next)
         free(unsynced);
     file->writes = NULL;
 }
 
-void disk_model_sync_file(struct inode *file)
+void disk_model_sync_file(struct sim_disk *disk, struct inode *file)
 {
     const struct unsynced_write *unsynced;
     DL_FOREACH(file->writes, unsynced)
         apply_write(&file->durable_bytes, unsynced);
-    forget_writes(file);
+    forget_writes(disk, file);
 }
 
 /* Linux marks the pages clean although it could not write them, so no later sync tries again. */
@@ -101,7 +105,7 @@ void disk_model_fail_sync(struct sim_disk *disk, struct inode *file)
         if (unsynced->size == 0 || random_percent(&disk->random, 30))
             apply_write(&file->durable_bytes, unsynced);
     }
-    forget_writes(file);
+    forget_writes(disk, file);
     disk_model_truncate(disk, file, file->bytes.size);
 }
 
@@ -120,46 +124,48 @@ void disk_model_flip(struct inode *file, uint64_t position, uint8_t mask)
 
 /* Names */
 
-static struct entry **find_entry(struct entry **list, const char *name)
+static struct entry *find_entry(struct entry *entries, const char *name)
 {
-    while (*list && ((*list)->name[0] != name[0] || strcmp((*list)->name, name) != 0))
-        list = &(*list)->next;
-    return list;
+    struct entry *entry;
+    HASH_FIND_STR(entries, name, entry);
+    return entry;
 }
 
 struct inode *disk_model_lookup(const struct place *place)
 {
     if (place->name[0] == '\0')
         return place->directory;
-    const struct entry *entry = *find_entry(&place->directory->entries, place->name);
+    const struct entry *entry = find_entry(place->directory->entries, place->name);
     return entry ? entry->inode : NULL;
 }
 
 /* Points a name at `inode`, or removes it if that is NULL. Returns what it pointed at before. */
-static struct inode *set_entry(struct entry **list, const char *name, struct inode *inode)
+static struct inode *set_entry(struct entry **entries, const char *name, struct inode *inode)
 {
-    struct entry **link = find_entry(list, name);
-    if (!*link) {
-        size_t size = strlen(name) + 1;
-        *link = memory_zeroed(sizeof **link + size);
-        memcpy((*link)->name, name, size);
+    struct entry *entry = find_entry(*entries, name);
+    if (!entry) {
+        size_t size = strlen(name);
+        entry = memory_zeroed(sizeof *entry + size + 1);
+        memcpy(entry->name, name, size + 1);
+        HASH_ADD(hh, *entries, name, size, entry);
     }
-    struct entry *entry = *link;
     struct inode *before = entry->inode;
     entry->inode = inode;
     if (!inode) {
-        *link = entry->next;
+        HASH_DELETE(hh, *entries, entry);
         free(entry);
     }
     return before;
 }
 
-static void free_entries(struct entry **list)
+static void free_entries(struct entry **entries)
 {
-    struct entry *entry, *next;
-    LL_FOREACH_SAFE(*list, entry, next)
+    struct entry *entry = *entries;
+    HASH_CLEAR(hh, *entries);
+    for (struct entry *next; entry; entry = next) {
+        next = entry->hh.next;
         free(entry);
-    *list = NULL;
+    }
 }
 
 void disk_model_link(struct sim_disk *disk, const struct place *from, const struct place *to,
@@ -228,9 +234,8 @@ void disk_model_sync_all(struct sim_disk *disk)
         apply_relink(relink);
     forget_relinks(disk);
 
-    struct inode *inode;
-    LL_FOREACH(disk->inodes, inode)
-        disk_model_sync_file(inode);
+    while (disk->dirty_inodes)
+        disk_model_sync_file(disk, disk->dirty_inodes);
 }
 
 /* Power cuts */
@@ -253,8 +258,9 @@ static bool follows_a_dropped_relink(const struct sim_disk *disk,
     return false;
 }
 
-static void cut_file(struct random *random, struct inode *file, uint32_t keep_percent)
+static void cut_file(struct sim_disk *disk, struct inode *file, uint32_t keep_percent)
 {
+    struct random *random = &disk->random;
     const struct unsynced_write *unsynced;
     DL_FOREACH(file->writes, unsynced) {
         if (random_percent(random, keep_percent))
@@ -262,7 +268,7 @@ static void cut_file(struct random *random, struct inode *file, uint32_t keep_pe
         else if (keep_percent > 0 && unsynced->size > 0 && random_percent(random, 40))
             tear_write(random, &file->durable_bytes, unsynced);
     }
-    forget_writes(file);
+    forget_writes(disk, file);
 }
 
 /* Makes visible what can be reached from `inode` by durable names. */
@@ -274,8 +280,7 @@ static void restore(struct sim_disk *disk, struct inode *inode)
     buffer_append(&inode->bytes, inode->durable_bytes.data, inode->durable_bytes.size);
     disk->used_bytes += inode->bytes.size;
 
-    const struct entry *entry;
-    LL_FOREACH(inode->durable_entries, entry) {
+    for (const struct entry *entry = inode->durable_entries; entry; entry = entry->hh.next) {
         set_entry(&inode->entries, entry->name, entry->inode);
         restore(disk, entry->inode);
     }
@@ -290,7 +295,7 @@ static void free_unused_inodes(struct sim_disk *disk)
             continue;
         }
         *link = inode->next;
-        forget_writes(inode);
+        forget_writes(disk, inode);
         free_entries(&inode->entries);
         free_entries(&inode->durable_entries);
         buffer_free(&inode->bytes);
@@ -316,7 +321,7 @@ void disk_model_power_cut(struct sim_disk *disk, enum power_cut cut)
 
     struct inode *inode;
     LL_FOREACH(disk->inodes, inode) {
-        cut_file(&disk->random, inode, keep_percent);
+        cut_file(disk, inode, keep_percent);
         free_entries(&inode->entries);
         inode->bytes.size = 0;
         inode->users = 0;

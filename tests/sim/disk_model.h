@@ -2,11 +2,13 @@
  * survive, and the changes that lead from the second to the first. */
 #pragma once
 
+#include <uthash.h>
+
 #include "tests/sim/disk.h"
 
 struct entry {
     struct inode *inode;
-    struct entry *next;
+    UT_hash_handle hh;
     char name[];
 };
 
@@ -25,6 +27,7 @@ struct inode {
     struct unsynced_write *writes; /* Oldest first. */
     struct entry *entries, *durable_entries;
     struct inode *next; /* All are kept until the next power cut. */
+    struct inode *dirty_prev, *dirty_next; /* Among those with unsynced writes. */
 };
 
 /* A name in a directory. The directory is NULL if there is no such place. */
@@ -52,7 +55,7 @@ void disk_model_truncate(struct sim_disk *disk, struct inode *file, uint64_t siz
 void disk_model_link(struct sim_disk *disk, const struct place *from, const struct place *to,
                      struct inode *inode);
 
-void disk_model_sync_file(struct inode *file);
+void disk_model_sync_file(struct sim_disk *disk, struct inode *file);
 void disk_model_fail_sync(struct sim_disk *disk, struct inode *file);
 void disk_model_sync_directory(struct sim_disk *disk, struct inode *directory);
 void disk_model_sync_all(struct sim_disk *disk);
