@@ -16,9 +16,11 @@ struct link_window {
     uint64_t base_ms; /* What an echo takes when none of our bytes queue. */
 };
 
+/* Only an echo opens it again. One that has shrunk below the bytes after the last mark awaits none,
+ * so it takes one more turn, which brings a mark. */
 static inline bool link_window_full(const struct link_window *window)
 {
-    return window->bytes && window->sent - window->echoed >= window->bytes;
+    return window->echoed < window->marked && window->sent - window->echoed >= window->bytes;
 }
 
 /* How much may be sent in one turn, on a link of this capacity. */

@@ -283,6 +283,21 @@ static void the_window_fills_the_path_and_little_more(void **state)
     assert_in_range(settle(&window, 125000, 100), 100, 130);
 }
 
+static void a_window_that_shrinks_is_never_full_with_no_echo_to_come(void **state)
+{
+    (void)state;
+    struct link_window window = {0};
+    struct mark_message mark;
+    settle(&window, 125000, 1);
+    assert_false(link_window_on_sent(&window, window.bytes / 5, bench.now_ms, &mark));
+
+    link_window_quantum(&window, TURN, bench.now_ms += 5000);
+    assert_true(window.bytes < window.sent - window.echoed);
+    assert_false(link_window_full(&window));
+    assert_true(link_window_on_sent(&window, 1, bench.now_ms, &mark));
+    assert_true(link_window_full(&window));
+}
+
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
 int main(void)
@@ -296,6 +311,7 @@ int main(void)
         TEST(pieces_that_do_not_fit_or_never_end_are_refused),
         TEST(capacity_follows_the_link_and_a_trickle_does_not_raise_it),
         TEST(the_window_fills_the_path_and_little_more),
+        TEST(a_window_that_shrinks_is_never_full_with_no_echo_to_come),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
