@@ -10,7 +10,7 @@
  * nothing would grow for ever. */
 #define CONTROL_BACKLOG_BYTES_MAX ((size_t)QUORUM_SNAPSHOT_BYTES_MAX + (size_t)8 * MIB)
 
-enum { LONG_RAFT_BYTES_MIN = 4 * KIB, RAFT_BACKLOG_TURNS = 16 };
+enum { LONG_RAFT_BYTES_MIN = 4 * KIB, RAFT_BACKLOG_TURNS = 16, RAFT_BACKLOG_BYTES_MIN = 512 * KIB };
 
 struct loopback {
     struct loopback *prev, *next;
@@ -70,13 +70,14 @@ static void send_to_self(struct runtime *runtime, const struct message *message)
     runtime->again = true;
 }
 
-/* On a slow link Raft would resend its entries faster than they can leave. Those that are dropped
- * here it sends again, from where the follower has got to. */
+/* Heartbeats must not wait for long behind Raft's entries. It sends those that are dropped here
+ * again, but only after two more of the follower's syncs, so a burst of commands is let through. */
 static bool control_lane_takes(struct network *network, node_id peer, const struct message *message)
 {
     struct link_state link = network->state(network, peer, LANE_CONTROL);
     bool bulk = message->type == MESSAGE_RAFT && message->payload.size >= LONG_RAFT_BYTES_MIN;
-    return link.backlog <= (bulk ? RAFT_BACKLOG_TURNS * link.capacity : CONTROL_BACKLOG_BYTES_MAX);
+    size_t bulk_max = MAX(RAFT_BACKLOG_TURNS * link.capacity, RAFT_BACKLOG_BYTES_MIN);
+    return link.backlog <= (bulk ? bulk_max : CONTROL_BACKLOG_BYTES_MAX);
 }
 
 static struct slice encode(struct runtime *runtime, const struct message *message)

@@ -101,6 +101,29 @@ static void many_commands_of_one_node_share_their_syncs(void **state)
     assert_true(world->oracle->metadata->index >= index + COUNT);
 }
 
+/* The link's capacity is the least that a real one has, as after a quiet spell. */
+static void a_burst_from_every_node_reaches_the_followers_in_one_go(void **state)
+{
+    (void)state;
+    world = script_begin_with(
+        (struct world_options){.seed = 1, .frame_weight = MIB / LINK_CAPACITY_MIN});
+    partition = script_partition(world, "p", "1,2,3", "");
+    slow_down(world->everyone);
+    world->only_slow = true;
+    uint64_t last = world->oracle->metadata->index + (uint64_t)3 * COMMAND_SLOTS;
+    for (unsigned i = 0; i < 3 * COMMAND_SLOTS; i++) {
+        struct command command = {.type = COMMAND_CREATE_FILE, .partition = partition};
+        snprintf(command.name, sizeof command.name, "%0100u", i);
+        sim_client_submit(sim_client_new(world, 1 + i % 3), &command);
+    }
+    unsigned rounds = 0;
+    for (const uint64_t *index = &world->oracle->metadata->index; *index < last; rounds++) {
+        uint64_t before = *index;
+        AWAIT(world, *index > before);
+    }
+    assert_in_range(rounds, 1, 3);
+}
+
 static void hundreds_of_partitions_restart_together_in_a_few_syncs(void **state)
 {
     (void)state;
@@ -148,6 +171,7 @@ int main(void)
         TEST(a_controller_whose_disk_alone_turns_slow_stays),
         TEST(a_follower_with_a_slow_disk_keeps_up_with_the_metadata),
         TEST(many_commands_of_one_node_share_their_syncs),
+        TEST(a_burst_from_every_node_reaches_the_followers_in_one_go),
         TEST(hundreds_of_partitions_restart_together_in_a_few_syncs),
         TEST(a_disk_that_hangs_is_fenced_and_blamed),
     };
