@@ -242,7 +242,10 @@ void scrub_on_request(struct replica *replica, node_id from, const struct reques
     scrub->state = (struct verification){.file = request->file, .position = request->position};
     local_partition_hold(replica->local);
     if (!replica_readable(replica)) {
-        end(scrub, ERROR_LACKING);
+        /* A new replica is opened once the node's former one has been deleted. */
+        bool coming = replica->local->has_replica && !replica->replica_log.expected &&
+                      replica->replica_log.suspicion == SUSPICION_NONE;
+        end(scrub, coming ? ERROR_RETRY : ERROR_LACKING);
         return;
     }
 

@@ -3,6 +3,7 @@
 
 #include "replication/metadata/move.h"
 #include "replication/node/node.h"
+#include "replication/replica/replica.h"
 #include "tests/sim/scenario.h"
 
 static void reassign(const char *replicas)
@@ -335,6 +336,32 @@ static void a_check_goes_on_past_what_cannot_be_mended(void **state)
     scenario_end("100a");
 }
 
+static void a_check_waits_for_a_replica_whose_predecessor_is_being_deleted(void **state)
+{
+    (void)state;
+    scenario_begin("AB", "");
+    scenario_write(A, 5, 'a');
+    struct machine *machine = scenario.world->machines[B];
+    const struct replica *replica =
+        local_partition_find(&machine->node->runtime, scenario.partition)->replica;
+    struct sim_client *client = sim_client_new(scenario.world, MOUNT);
+    sim_client_submit(client, &(struct command){.type = COMMAND_REASSIGN,
+                                                .partition = scenario.partition,
+                                                .replicas = {A},
+                                                .replica_count = 1});
+    UNTIL(!replica->local->has_replica && replica->stray_log == STRAY_LOG_NONE);
+    machine_hang_workers(machine, true);
+    reassign("AB");
+
+    script_wait(client);
+    sim_client_verify(client, scenario.partition, B);
+    scenario_run(500);
+    assert_true(client->busy);
+    machine_hang_workers(machine, false);
+    assert_int_equal(script_wait(client), 0);
+    scenario_end("5a");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -351,6 +378,7 @@ int main(void)
         cmocka_unit_test(the_lead_returns_once_the_first_replica_has_been_in_sync_for_a_while),
         cmocka_unit_test(a_leader_that_was_chosen_stays_until_it_fails),
         cmocka_unit_test(a_check_goes_on_past_what_cannot_be_mended),
+        cmocka_unit_test(a_check_waits_for_a_replica_whose_predecessor_is_being_deleted),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
