@@ -9,10 +9,11 @@
 #include "tests/sim/client.h"
 #include "tests/sim/crowd.h"
 #include "tests/sim/lines.h"
+#include "tests/sim/links.h"
 #include "tests/sim/operator.h"
 #include "tests/sim/rotation_chains.h"
 
-enum { POLL_MS = 50, SYNCS_MAX = 200 };
+enum { POLL_MS = 50, SYNCS_MAX = 200, BATCH_OVERHEAD_BYTES = 100 };
 
 struct final_check {
     struct world *world;
@@ -20,14 +21,24 @@ struct final_check {
     uint64_t deadline_ms;
 };
 
+/* How long it takes to send all that is committed to every node, over the slowest link. */
+static uint64_t copying_ms(const struct world *world)
+{
+    uint64_t bytes_per_s = links_slowest(world->links), bytes = 0;
+    for (const struct file_model *file = bytes_per_s ? world->oracle->files : NULL; file;
+         file = file->hh.next)
+        bytes += file->content.size + file->committed.count * BATCH_OVERHEAD_BYTES;
+    return bytes ? bytes * nodeset_count(world->everyone) * 1000 / bytes_per_s : 0;
+}
+
 /* A replica that catches up syncs at least once for each epoch that it has missed. */
 static void reset_deadline(struct final_check *check)
 {
     uint64_t sync_us = 0;
     NODESET_FOREACH(id, check->world->everyone)
         sync_us = MAX(sync_us, check->world->machines[id]->sync_time.sync_us);
-    check->deadline_ms =
-        world_now_ms(check->world) + FINAL_CHECK_TIMEOUT_MS + SYNCS_MAX * sync_us / US_PER_MS;
+    check->deadline_ms = world_now_ms(check->world) + FINAL_CHECK_TIMEOUT_MS +
+                         SYNCS_MAX * sync_us / US_PER_MS + copying_ms(check->world);
 }
 
 /* Whether it was removed, and knows of no member that could tell it so. */

@@ -304,6 +304,16 @@ void links_throttle(struct links *links, node_id id, uint32_t bytes_per_s)
     machine_wake(links->world->machines[id], 1);
 }
 
+uint32_t links_slowest(const struct links *links)
+{
+    uint32_t slowest = 0;
+    NODESET_FOREACH(id, links->world->everyone) {
+        uint32_t own = links->ports[id].bytes_per_s;
+        slowest = own && (!slowest || own < slowest) ? own : slowest;
+    }
+    return slowest;
+}
+
 void links_drop(struct links *links, node_id a, node_id b, enum lane lane)
 {
     struct end *end = tcp_end_of(links, a, b, lane);

@@ -23,6 +23,9 @@ void links_slow(struct links *links, node_id id, uint32_t delay_us);
 /* Limits what a node sends on all its data lanes together. 0 lifts the limit. */
 void links_throttle(struct links *links, node_id id, uint32_t bytes_per_s);
 
+/* The lowest of those limits, or 0. */
+uint32_t links_slowest(const struct links *links);
+
 /* From now on, a long frame stops the data lane from one of `from` to one of `to`, as with too
  * small an MTU. links_mend() ends that. */
 void links_block(struct links *links, nodeset from, nodeset to);
