@@ -261,12 +261,18 @@ static void on_transfer_end(struct wait *wait, int rc)
 static void on_preferred(struct call *proposal, int rc)
 {
     struct task *task = CONTAINER_OF(proposal, struct task, proposal);
-    if (rc < 0)
+    if (rc < 0) {
         task_fail(task, proposal->problem);
-    else
-        task_wait(task,
-                  runtime_now(task->client->runtime) + proposals_timeout_ms(task->client->runtime),
-                  transfer_ended, on_transfer_end);
+        return;
+    }
+
+    /* Under acks=1 the leader may wait that long for its successor. */
+    const struct runtime *runtime = task->client->runtime;
+    const struct meta_partition *meta = metadata_partition(runtime->metadata, task->partition);
+    uint64_t timeout_ms = proposals_timeout_ms(runtime);
+    if (meta && meta->settings.value[SETTING_ACKS] == ACKS_LEADER)
+        timeout_ms += meta->settings.value[SETTING_LAG_TIME_MAX_MS];
+    task_wait(task, runtime_now(runtime) + timeout_ms, transfer_ended, on_transfer_end);
 }
 
 void client_elect(struct client *client, uint32_t partition_id, node_id leader, bool unclean,

@@ -482,7 +482,20 @@ mutant overtake-the-spool replication/client/appender.c \
     'return spool_holds(client_of(appender),' \
     'return false && spool_holds(client_of(appender),'
 
+
+mutant hand-over-while-lines-cross replication/partition/leader.c \
+    'MAX(since_ms, partition->host->saturated_ms[partition->leadership.successor]);' \
+    'leader->successor_ms;'
+
+mutant window-awaits-no-echo replication/runtime/link_window.h \
+    'return window->echoed < window->marked && ' \
+    'return window->bytes && '
+
 # Slow disks
+
+mutant drop-a-burst-of-entries replication/runtime/outbox.c \
+    'MAX(RAFT_BACKLOG_TURNS * link.capacity, RAFT_BACKLOG_BYTES_MIN)' \
+    'RAFT_BACKLOG_TURNS * link.capacity'
 
 mutant no-allowance-for-disks replication/runtime/peers.c \
     'return SYNCS_IN_A_ROW * sync_ms;' \

@@ -93,6 +93,20 @@ static void a_follower_behind_a_slow_link_leaves_if_that_saves_a_write(void **st
     world_free(world);
 }
 
+static void an_election_waits_for_lines_of_acks_1_that_cross_a_slow_link(void **state)
+{
+    (void)state;
+    world = script_begin(3);
+    uint32_t partition = new_partition(0, "1,2", "acks=1");
+    struct sim_client *writer = new_writer(1, partition);
+    links_throttle(world->links, 1, RATE / 6);
+    start_writing(writer, RATE);
+    assert_int_equal(script_wait(writer), 0);
+    assert_int_equal(script_elect(world, 3, partition, 2, false), 0);
+    assert_int_equal(script_sync(writer), 0);
+    world_free(world);
+}
+
 static void reads_that_queue_for_longer_than_their_timeout_succeed(void **state)
 {
     (void)state;
@@ -191,6 +205,7 @@ int main(void)
         cmocka_unit_test(a_saturated_link_shrinks_no_isr_and_lets_lines_pass),
         cmocka_unit_test(the_first_batch_of_an_epoch_crosses_a_link_once),
         cmocka_unit_test(a_follower_behind_a_slow_link_leaves_if_that_saves_a_write),
+        cmocka_unit_test(an_election_waits_for_lines_of_acks_1_that_cross_a_slow_link),
         cmocka_unit_test(reads_that_queue_for_longer_than_their_timeout_succeed),
         cmocka_unit_test(a_message_ahead_of_the_metadata_holds_up_only_its_partition),
         cmocka_unit_test(a_node_that_gets_heartbeats_but_no_data_is_fenced_until_it_does),
