@@ -228,6 +228,13 @@ uint64_t log_last_sequence(const struct log *log, producer_id producer)
     return known ? known->last[VIEW_LEO].sequence : 0;
 }
 
+void log_forget_producer(struct log *log, uint32_t client, producer_id producer)
+{
+    struct log_summary_producer *known = log_summary_producer(&log->summary, producer);
+    if (known && known->client == client)
+        log_summary_end_producer(&log->summary, known);
+}
+
 bool log_may_have_forgotten(const struct log *log, uint32_t client, int64_t since_ms)
 {
     int64_t clock_error_ms = PRODUCER_EXPIRY_MS - PRODUCER_RETRY_MS;

@@ -166,6 +166,10 @@ int log_truncate(struct log *log, uint64_t offset, bool save);
  */
 uint64_t log_last_sequence(const struct log *log, producer_id producer);
 
+/* The client's producer will send none of its batches again. That is stored only with the next
+ * checkpoint, and a producer that comes back from before then expires like any other. */
+void log_forget_producer(struct log *log, uint32_t client, producer_id producer);
+
 /* Whether a producer that appended at or after this time may have been forgotten. `client` is 0 for
  * a node's. */
 bool log_may_have_forgotten(const struct log *log, uint32_t client, int64_t since_ms);

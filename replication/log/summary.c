@@ -65,6 +65,18 @@ static void drop_producer(struct log_summary *summary, struct log_summary_produc
     free(producer);
 }
 
+static void drop_if_done(struct log_summary *summary, struct log_summary_producer *producer)
+{
+    if (producer->ended && producer->last[VIEW_HW].sequence == producer->last[VIEW_LEO].sequence)
+        drop_producer(summary, producer);
+}
+
+void log_summary_end_producer(struct log_summary *summary, struct log_summary_producer *producer)
+{
+    producer->ended = true;
+    drop_if_done(summary, producer);
+}
+
 static int64_t last_time_ms(const struct log_summary_producer *producer)
 {
     return MAX(producer->last[VIEW_HW].time_ms, producer->last[VIEW_LEO].time_ms);
@@ -198,8 +210,10 @@ void log_summary_apply(struct log_summary *summary, enum view view, const struct
         known = known ? known : log_summary_add_producer(summary, batch->producer);
         if (batch->origin >= CLIENT_ID_MIN)
             known->client = batch->origin;
+        known->ended &= view == VIEW_HW;
         known->last[view] = (struct last_batch){batch->sequence, batch->time_ms};
         log_summary_note_producer(summary, known);
+        drop_if_done(summary, known);
     }
 
     struct log_summary_file *file = log_summary_file(summary, batch->file);
@@ -228,8 +242,11 @@ void log_summary_commit_all(struct log_summary *summary)
         file->changed = false;
     summary->changed = NULL;
     struct log_summary_producer *producer;
-    DL_FOREACH2(summary->changed_producers, producer, changed_next)
+    struct log_summary_producer *next;
+    DL_FOREACH_SAFE2(summary->changed_producers, producer, next, changed_next) {
         producer->changed_prev = NULL;
+        drop_if_done(summary, producer);
+    }
     summary->changed_producers = NULL;
 }
 

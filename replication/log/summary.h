@@ -50,6 +50,7 @@ struct log_summary_file {
 struct log_summary_producer {
     producer_id id;
     client_id client; /* 0 for a node's. */
+    bool ended; /* See log_summary_end_producer(). */
     struct last_batch {
         uint64_t sequence;
         int64_t time_ms;
@@ -83,6 +84,9 @@ struct log_summary_producer *log_summary_producer(const struct log_summary *summ
 /* These two add an empty one, which must be new. */
 struct log_summary_file *log_summary_add_file(struct log_summary *summary, uint64_t id);
 struct log_summary_producer *log_summary_add_producer(struct log_summary *summary, producer_id id);
+
+/* Drops it as soon as its last batch is below HW, unless it has appended again by then. */
+void log_summary_end_producer(struct log_summary *summary, struct log_summary_producer *producer);
 
 /* Drops the producers that have been silent for PRODUCER_EXPIRY_MS, by the times in the log, and
  * those beyond CLIENT_PRODUCERS_MAX. */

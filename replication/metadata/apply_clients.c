@@ -104,12 +104,8 @@ enum refusal apply_remove_client(struct apply_step *step)
     struct meta_client *client = client_table_named(step->metadata, step->command->name);
     if (!client)
         return REFUSAL_NO_CLIENT;
-    struct meta_session *session;
-    struct meta_session *next;
-    HASH_ITER(hh, step->metadata->sessions, session, next) {
-        if (session->key.client == client->id)
-            end_session(step, session);
-    }
+    while (client->sessions)
+        end_session(step, client->sessions);
     rules_free(&client->rules);
     client->removed = true;
     history_add(&step->metadata->history, HISTORY_CHANGES, step->command, "remove client %s",
@@ -122,9 +118,11 @@ enum refusal apply_remove_client(struct apply_step *step)
 
 enum refusal apply_client_expiry(struct apply_step *step)
 {
-    struct meta_client *client = client_table_find(step->metadata, step->command->client);
-    client->certificate_expiry_s =
-        MAX(client->certificate_expiry_s, step->command->certificate_expiry_s);
+    const struct command *command = step->command;
+    struct meta_client *client = client_table_find(step->metadata, command->client);
+    client->certificate_expiry_s = MAX(client->certificate_expiry_s, command->certificate_expiry_s);
+    client_table_session(step->metadata, client->id, command->mount_id)->certificate_expiry_s =
+        command->certificate_expiry_s;
     return REFUSAL_NONE;
 }
 

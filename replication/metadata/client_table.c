@@ -1,6 +1,7 @@
 #include "replication/metadata/client_table.h"
 
 #include <stdio.h>
+#include <utlist.h>
 
 #include "replication/metadata/command.h"
 
@@ -34,6 +35,14 @@ bool client_table_has_room(const struct metadata *metadata, const struct meta_cl
            client->session_count < CLIENT_SESSIONS_MAX;
 }
 
+int64_t client_table_expiry_s(const struct meta_client *client)
+{
+    int64_t expiry_s = client->certificate_expiry_s;
+    for (const struct meta_session *each = client->sessions; each; each = each->next)
+        expiry_s = MIN(expiry_s, each->certificate_expiry_s);
+    return expiry_s;
+}
+
 struct origin_text client_table_origin_text(const struct metadata *metadata, uint32_t origin)
 {
     struct origin_text text;
@@ -61,14 +70,18 @@ struct meta_session *client_table_add_session(struct metadata *metadata, struct 
     struct meta_session *session = memory_zeroed(sizeof *session);
     session->key = key;
     HASH_ADD(hh, metadata->sessions, key, sizeof key, session);
-    client_table_find(metadata, (client_id)key.client)->session_count++;
+    struct meta_client *client = client_table_find(metadata, (client_id)key.client);
+    DL_APPEND(client->sessions, session);
+    client->session_count++;
     return session;
 }
 
 void client_table_remove_session(struct metadata *metadata, struct meta_session *session)
 {
     assert(metadata->sessions);
-    client_table_find(metadata, (client_id)session->key.client)->session_count--;
+    struct meta_client *client = client_table_find(metadata, (client_id)session->key.client);
+    DL_DELETE(client->sessions, session);
+    client->session_count--;
     HASH_DELETE(hh, metadata->sessions, session);
     free(session);
 }
@@ -104,6 +117,7 @@ static void code_session(struct codec *codec, struct meta_session *session)
     codec_u32(codec, &session->incarnation);
     codec_u64(codec, &session->fencing_token);
     codec_u32(codec, &session->lock_grace_ms);
+    codec_i64(codec, &session->certificate_expiry_s);
     codec_small(codec, &session->outcome_count, SESSION_SLOTS);
     for (size_t i = 0; i < MIN(session->outcome_count, SESSION_SLOTS); i++)
         command_code_outcome(codec, &session->outcomes[i]);
@@ -161,6 +175,7 @@ static void decode_session(struct codec *codec, struct metadata *metadata)
                                   !client_table_session(metadata, client->id, value.key.mount_id)))
         return;
     struct meta_session *session = client_table_add_session(metadata, value.key);
+    value.prev = session->prev;
     value.hh = session->hh;
     *session = value;
 }

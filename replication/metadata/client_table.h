@@ -23,7 +23,8 @@ struct meta_client {
     bool removed;
     struct rules rules; /* None once it is removed. */
     int64_t certificate_expiry_s; /* Of the latest certificate that a node has seen. */
-    uint32_t session_count; /* Derived. */
+    struct meta_session *sessions; /* Derived, like the count. */
+    uint32_t session_count;
     UT_hash_handle hh;
 };
 
@@ -38,8 +39,10 @@ struct meta_session {
      * what it sent under the old token is refused. */
     uint64_t fencing_token;
     uint32_t lock_grace_ms;
+    int64_t certificate_expiry_s;
     uint32_t outcome_count;
     struct outcome outcomes[SESSION_SLOTS];
+    struct meta_session *prev, *next; /* Among its client's. */
     UT_hash_handle hh;
 };
 
@@ -51,6 +54,9 @@ struct meta_session *client_table_session(const struct metadata *metadata, clien
 
 /* Whether the client may begin another session. */
 bool client_table_has_room(const struct metadata *metadata, const struct meta_client *client);
+
+/* When the first of its mounts' certificates expires. Without a mount, when its latest does. */
+int64_t client_table_expiry_s(const struct meta_client *client);
 
 struct origin_text {
     char text[sizeof "client " + CLIENT_NAME_BYTES_MAX];

@@ -227,6 +227,8 @@ static void code_command(struct codec *codec, struct command *command)
         codec_string(codec, command->new_name, sizeof command->new_name);
     if (command->type == COMMAND_REASSIGN && codec->version >= 2)
         codec_bool(codec, &command->balancing);
+    if (command->type == COMMAND_END_SESSION)
+        codec_slice(codec, &command->producers, ENDED_PRODUCERS_BYTES_MAX);
     if (codec->version >= 2)
         codec_u32(codec, &command->uid);
 }

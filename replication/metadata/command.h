@@ -61,7 +61,7 @@ enum command_type {
     COMMAND_ADD_CLIENT, /* name, target: its id; rules, certificate_expiry_s */
     COMMAND_SET_CLIENT, /* name, rules */
     COMMAND_REMOVE_CLIENT, /* name */
-    COMMAND_END_SESSION, /* target, mount_id, session_token */
+    COMMAND_END_SESSION, /* target, mount_id, session_token, producers */
 
     /* From a leader: begins an automatic move. `size` is what a replica takes on a disk. */
     COMMAND_ADD_REPLICA, /* partition, partition_epoch, node, replaced, size, room_bytes */
@@ -78,6 +78,8 @@ enum attribute {
 };
 
 #define UID_NONE UINT32_MAX
+
+enum { ENDED_PRODUCERS_BYTES_MAX = 12 * KIB };
 
 struct command {
     enum command_type type;
@@ -159,6 +161,7 @@ struct command {
     union {
         struct slice exceptions; /* but for these 32-bit partition ids, where it is the reverse. */
         struct slice rules; /* As in rules.h. */
+        struct slice producers; /* That have ended, each as a partition's id 32 and its own 64. */
     };
 };
 

@@ -95,7 +95,8 @@ static void stamp(const struct runtime *runtime, const struct client_link *link,
     command->share_holder = shares_holder(link->client, 0);
     command->certificate_expiry_s = link->certificate_expiry_s;
     command->lock_grace_ms = MIN(command->lock_grace_ms, LOCK_GRACE_MS_MAX);
-    command->exceptions = (struct slice){0};
+    if (command->type == COMMAND_REGISTER)
+        command->exceptions = (struct slice){0};
 }
 
 void client_requests_on_command(struct node *node, struct client_link *link, struct slice bytes)

@@ -15,6 +15,7 @@
 #include "replication/metadata/membership.h"
 #include "replication/metadata/snapshot.h"
 #include "replication/metadata/view.h"
+#include "replication/node/ended_producers.h"
 #include "replication/node/heartbeats.h"
 #include "replication/node/node.h"
 #include "replication/node/node_partition.h"
@@ -221,6 +222,8 @@ static void apply(struct node *node, uint64_t index, struct slice bytes, nodeset
     log_history(node, history_serial);
     if (runtime->replicas_open)
         follow_change(node, change);
+    if (command.type == COMMAND_END_SESSION && change.verdict == VERDICT_DONE)
+        ended_producers_forget(runtime, &command);
     if (bytes.size)
         announce(node, &command);
     after_applying(node, &command);

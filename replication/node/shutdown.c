@@ -7,6 +7,7 @@
 #include "replication/base/text.h"
 #include "replication/client/lost_found.h"
 #include "replication/log/state.h"
+#include "replication/node/ended_producers.h"
 #include "replication/node/node.h"
 #include "replication/partition/leader.h"
 #include "replication/replica/replica_log.h"
@@ -84,9 +85,12 @@ static void begin_draining(struct node *node)
 }
 
 /* Whether the followers in each ISR have all that their leader here has. Otherwise the next leader
- * could lack lines that acks=1 has acknowledged. */
+ * could lack lines that acks=1 has acknowledged. A client waits for its spool to be deleted, since
+ * only then can the nodes forget its producers. */
 static bool drained(const struct node *node)
 {
+    if (node->runtime.client)
+        return node->shutdown.restarting || node->client.spools.job_count == 0;
     for (const struct local_partition *local = node->runtime.partitions; local;
          local = local->hh.next) {
         const struct partition *partition = &local->partition;
@@ -102,14 +106,19 @@ static void begin_leaving(struct node *node)
     struct runtime *runtime = &node->runtime;
     if (!runtime->host.registered || (runtime->client && node->shutdown.restarting))
         return;
+    struct buffer producers = {0};
+    if (runtime->client)
+        ended_producers_list(&node->client, &producers);
     struct command command = {
         .type = runtime->client ? COMMAND_END_SESSION : COMMAND_SET_NODE_STATE,
         .node = runtime->host.self,
         .node_incarnation = runtime->host.incarnation,
         .state = NODE_STOPPED,
         .restarting = node->shutdown.restarting,
+        .producers = buffer_slice(&producers),
     };
     proposals_submit(runtime, &command, call_begin(&node->shutdown.proposal, NULL));
+    buffer_free(&producers);
 }
 
 /* A node that is being removed stays to hear that it has been. It is told when it dials again. */

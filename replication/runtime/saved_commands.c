@@ -24,6 +24,7 @@ static void code(struct codec *codec, void *object)
     codec_u64(codec, &record->outcome.serial);
     codec_small(codec, &record->outcome.refusal, REFUSAL_COUNT - 1);
     codec_u64(codec, &record->outcome.id);
+    codec_u64(codec, &record->session_token);
 }
 
 static void set_fate(struct saved_command *record, enum command_fate fate)
@@ -147,7 +148,9 @@ void saved_commands_settle(struct saved_commands *saved, const struct meta_node 
         DL_FOREACH(request->commands, record) {
             if (record->fate != FATE_SENT)
                 continue;
-            if (own->outcomes[record->slot].serial == record->outcome.serial)
+            if (record->session_token && record->session_token != own->fencing_token)
+                set_fate(record, FATE_UNKNOWN);
+            else if (own->outcomes[record->slot].serial == record->outcome.serial)
                 saved_command_applied(record, own->outcomes[record->slot]);
             else
                 set_fate(record, FATE_UNSENT);
@@ -194,6 +197,7 @@ void saved_command_sent(struct saved_command *record, const struct command *comm
     if (!record)
         return;
     record->slot = command->slot;
+    record->session_token = command->session_token;
     record->kernel_notifies = command->kernel_notifies;
     record->outcome.serial = command->serial;
     set_fate(record, FATE_SENT);

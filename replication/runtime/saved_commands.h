@@ -27,6 +27,7 @@ struct saved_command {
     uint64_t key;
     uint64_t unique;
     uint64_t subject; /* Tells it from its request's other commands, unless they are alike. */
+    uint64_t session_token; /* A client's, under which it was sent; or 0. */
     bool kernel_notifies;
     bool unclaimed; /* The last node left it, and it has not been submitted again. */
     bool held; /* By a proposal. */
@@ -60,7 +61,7 @@ bool saved_commands_kernel_notifies(const struct saved_commands *saved,
 void saved_commands_forget(struct saved_commands *saved, uint64_t unique);
 
 /* The registration has been applied, and `own` is this node in the metadata. What was sent before
- * is now either applied or as good as unsent. */
+ * is now either applied or as good as unsent, unless its outcome has gone with a session. */
 void saved_commands_settle(struct saved_commands *saved, const struct meta_node *own);
 
 /* The record that the last node left of this command, or else a new one; NULL if `unique` is 0 or

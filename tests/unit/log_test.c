@@ -218,6 +218,29 @@ static void a_client_with_many_producers_crowds_out_only_its_own(void **state)
     assert_false(log_may_have_forgotten(fixture->log, quiet, 1000));
 }
 
+static void a_producer_that_has_ended_goes_unless_it_appends_again(void **state)
+{
+    struct fixture *fixture = *state;
+    struct log *log = fixture->log;
+    const client_id web = CLIENT_ID_MIN;
+    append_from(fixture, web, 1, 1000);
+    log_commit(log, log_state(log)->leo);
+    log_forget_producer(log, web + 1, 1);
+    assert_true(log_last_sequence(log, 1));
+    log_forget_producer(log, web, 1);
+    assert_false(log_last_sequence(log, 1));
+
+    append_from(fixture, web, 2, 1000);
+    append_from(fixture, web, 3, 1000);
+    log_forget_producer(log, web, 2);
+    log_forget_producer(log, web, 3);
+    append_from(fixture, web, 3, 1000);
+    log_commit(log, log_state(log)->leo);
+    assert_false(log_last_sequence(log, 2));
+    assert_true(log_last_sequence(log, 3));
+    assert_false(log_may_have_forgotten(log, web, 1000));
+}
+
 static void truncation_takes_back_files_producers_and_epochs(void **state)
 {
     struct fixture *fixture = *state;
@@ -411,6 +434,7 @@ int main(void)
         FIXTURE_TEST(cold_bytes_are_fetched_by_a_worker),
         FIXTURE_TEST(producers_that_have_long_been_silent_take_no_room),
         FIXTURE_TEST(a_client_with_many_producers_crowds_out_only_its_own),
+        FIXTURE_TEST(a_producer_that_has_ended_goes_unless_it_appends_again),
         FIXTURE_TEST(truncation_takes_back_files_producers_and_epochs),
         FIXTURE_TEST(scenario_4_an_empty_epoch_goes_though_no_record_does),
         FIXTURE_TEST(committed_bytes_are_saved_before_they_are_cut),

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <utlist.h>
 
+#include "replication/base/disk.h"
 #include "replication/client/spool/spool_files.h"
 #include "replication/client/spool/spool_sender.h"
 
@@ -253,6 +254,34 @@ void spools_stop(struct client *client)
     if (client->spools.bytes)
         errors_notice(client->runtime, "%" PRIu64 " bytes stay in the spool until the next start",
                       client->spools.bytes);
+}
+
+/* Segments are deleted without a sync, and one that a power cut brought back would be sent again.
+ */
+static bool is_gone_for_good(const struct client *client)
+{
+    struct disk *disk = client->runtime->options.disk;
+    struct buffer names = {0};
+    bool empty = disk->list(disk, client->spools.directory, &names) >= 0 && names.size == 0;
+    buffer_free(&names);
+    return empty && disk->sync_directory(disk, client->spools.directory) == 0;
+}
+
+void spools_each_ended_producer(const struct client *client,
+                                void (*visit)(void *context, uint32_t partition, producer_id id),
+                                void *context)
+{
+    assert(client->spools.stopped);
+    if (!client->spools.by_partition || !is_gone_for_good(client))
+        return;
+    for (const struct spool *spool = client->spools.by_partition; spool; spool = spool->hh.next) {
+        for (const struct spool_stream *each = spool->streams; each; each = each->hh.next) {
+            struct spool_record last = {.chain = each->chain, .sequence = each->sequence};
+            if (each->sequence)
+                visit(context, spool->partition,
+                      spool_producer_of(client->options.mount_id, &last).id);
+        }
+    }
 }
 
 void spools_close(struct client *client)

@@ -8,6 +8,7 @@
 
 #include "replication/base/call.h"
 #include "replication/base/memory.h"
+#include "replication/wire/producer_id.h"
 
 struct client;
 
@@ -72,6 +73,12 @@ bool spools_emptied(const struct client *client);
 
 /* Sends no more, fails the calls, and syncs what is left. That is done when `job_count` is 0. */
 void spools_stop(struct client *client);
+
+/* Once they have stopped: the producers under which this process has spooled lines, unless a later
+ * one might still find some of those. It waits for the disk. */
+void spools_each_ended_producer(const struct client *client,
+                                void (*visit)(void *context, uint32_t partition, producer_id id),
+                                void *context);
 
 /* As the node closes: first the one, and the other once the producers are closed. Neither writes.
  */
