@@ -181,6 +181,26 @@ static void check_node_state(struct assessment *assessment, node_id id)
     report(assessment, &finding);
 }
 
+/* It may work through a relay, or because it dials the others, until one more thing fails. */
+static void check_reach(struct assessment *assessment, node_id id)
+{
+    const struct cluster_status *cluster = assessment->cluster;
+    nodeset askers = 0;
+    NODESET_FOREACH(other, cluster->up)
+        askers |= nodeset_has(cluster->health[other].unreached, id) ? nodeset_of(other) : 0;
+    if (!nodeset_has(cluster->up, id) || !(askers || nodeset_has(cluster->health[0].unreached, id)))
+        return;
+    struct finding finding = {.kind = "unreachable", .nodes = nodeset_of(id) | askers};
+    problem_set(&finding.problem, 0, "node %u runs, but %s cannot reach it at %s", id,
+                (askers ? name_nodes(askers) : name_host(0)).text,
+                assessment->metadata->nodes[id]->address);
+    problem_remedy(&finding.problem,
+                   "mend the network or the firewall; if it has a new address, run 'isrfs node "
+                   "move %u HOST:PORT MOUNTPOINT'",
+                   id);
+    report(assessment, &finding);
+}
+
 static void check_disk(struct assessment *assessment, node_id id)
 {
     const struct node_health *health = &assessment->cluster->health[id];
@@ -375,6 +395,7 @@ uint32_t health_assess(const struct metadata *metadata, const struct cluster_sta
     check_certificates(&assessment, true);
     NODESET_FOREACH(id, metadata->members | nodeset_of(cluster->self)) {
         check_node_state(&assessment, id);
+        check_reach(&assessment, id);
         check_disk(&assessment, id);
         check_clock(&assessment, id);
         check_damage(&assessment, id);

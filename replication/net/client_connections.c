@@ -74,7 +74,8 @@ static const struct connection_handler handler = {
 void client_connections_add(struct client_connections *connections, struct connection *connection)
 {
     do
-        connections->last_peer = MAX(connections->last_peer + 1, NODES_MAX + 1);
+        connections->last_peer =
+            MAX((connections->last_peer + 1) % FORWARDED_PEER_MIN, NODES_MAX + 1);
     while (find(connections, connections->last_peer));
 
     struct client_connection *client = memory_zeroed(sizeof *client);

@@ -1,6 +1,7 @@
 #include "replication/net/transport.h"
 
 #include "replication/net/acceptor.h"
+#include "replication/net/address_check.h"
 #include "replication/net/client_connections.h"
 #include "replication/net/handshaker.h"
 
@@ -9,6 +10,8 @@ struct transport {
     struct link_table *links;
     struct handshaker *handshaker;
     struct client_connections clients;
+    struct address_checks *address_checks;
+    struct network_receiver receiver;
     nodeset unflushed[LANE_COUNT]; /* Links that have been sent to in this turn. */
 
     struct event_base *events;
@@ -95,6 +98,11 @@ static bool network_host_answers(struct network *network, node_id peer)
     return connection && connection_host_answers(connection);
 }
 
+static void network_check_address(struct network *network, node_id peer, const char *address)
+{
+    address_checks_start(transport_of(network)->address_checks, peer, address);
+}
+
 struct transport *transport_new(const struct transport_options *options)
 {
     struct transport *transport = memory_zeroed(sizeof *transport);
@@ -106,6 +114,7 @@ struct transport *transport_new(const struct transport_options *options)
         .reset = network_reset,
         .set_roster = network_set_roster,
         .host_answers = network_host_answers,
+        .check_address = network_check_address,
     };
     transport->handshaker = handshaker_new(options->workers);
     transport->links = link_table_new(&(struct link_table_options){
@@ -117,6 +126,8 @@ struct transport *transport_new(const struct transport_options *options)
         .handshake_timeout_ms =
             options->handshake_timeout_ms ? options->handshake_timeout_ms : HANDSHAKE_TIMEOUT_MS,
     });
+    transport->address_checks =
+        address_checks_new(options->events, options->tls, &transport->receiver);
     transport->events = options->events;
     transport->listener = options->listener;
 
@@ -146,6 +157,7 @@ void transport_start(struct transport *transport, const struct storage_chain *ch
 {
     struct acceptor_handler handler = {transport, is_busy, on_accepted, on_accept_problem};
     transport->acceptor = acceptor_new(transport->events, transport->listener, handler);
+    transport->receiver = receiver;
     link_table_start(transport->links, chain, receiver);
 }
 
@@ -154,6 +166,7 @@ void transport_free(struct transport *transport)
     if (!transport)
         return;
     acceptor_free(transport->acceptor);
+    address_checks_free(transport->address_checks);
     client_connections_free(&transport->clients);
     link_table_free(transport->links);
     handshaker_free(transport->handshaker);

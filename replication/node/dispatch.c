@@ -15,6 +15,7 @@
 static bool on_heartbeat(struct node *node, node_id from, const struct message *message)
 {
     data_lanes_on_heartbeat(&node->runtime, from, &message->heartbeat);
+    forwarding_on_offer(node, from, message->heartbeat.offered);
     if (pause_on_heartbeat(&node->runtime, from, &message->heartbeat))
         heartbeats_send(node, from);
     return identity_check_on_heartbeat(node, from, message);
@@ -122,7 +123,7 @@ static void to_delayed_watches(struct local_partition *local, node_id from,
 }
 
 /* Each type has exactly one of the two handlers. Besides those that name rights here, a client may
- * send only polls, commands and what keeps its link going, which gateway.c takes. */
+ * send only what gateway.c takes: polls, commands, tunnels and what keeps its link going. */
 static const struct route {
     bool (*node)(struct node *node, node_id from, const struct message *message);
     void (*partition)(struct local_partition *local, node_id from, const struct message *message);
@@ -161,6 +162,8 @@ static const struct route {
     [MESSAGE_POLLED] = {.node = home_on_polled},
     [MESSAGE_VIEW] = {.node = home_on_view},
     [MESSAGE_LEASES] = {.node = on_leases},
+    [MESSAGE_FORWARD_CONTROL] = {.node = forwarding_on_message},
+    [MESSAGE_FORWARD_DATA] = {.node = forwarding_on_message},
 };
 
 uint32_t dispatch_rights(enum message_type type)

@@ -8,6 +8,8 @@
 
 enum { SILENCE_MS_MAX = 15 * LEASE_RENEWAL_MS };
 
+enum { TUNNEL_WORK = 4 }; /* Opening one counts as so many commands. */
+
 /* One client gets half: 5,000 commands a second, or 150 MiB of snapshots. */
 static const struct budget_limit work_limit = {.total = 10000};
 
@@ -95,6 +97,18 @@ static void on_echo(struct runtime *runtime, struct client_link *link, struct ma
         client_links_drop(runtime, link, "echoed a mark that was never sent");
 }
 
+/* A request that is left out here is made again. */
+static void on_forward(struct node *node, struct client_link *link, const struct message *message)
+{
+    if (message->forward.kind == FORWARD_OPEN) {
+        if (!budget_allows(&node->gateway.work, link->memory.holder, TUNNEL_WORK))
+            return;
+        budget_add(&node->gateway.work, link->memory.holder, TUNNEL_WORK);
+    }
+    if (!forwarding_on_message(node, link->peer, message))
+        client_links_drop(&node->runtime, link, "asked for a tunnel that it may not have");
+}
+
 static void take_message(struct node *node, struct client_link *link, const struct message *message)
 {
     if (message->type == MESSAGE_POLL)
@@ -106,6 +120,8 @@ static void take_message(struct node *node, struct client_link *link, const stru
                     &(struct message){.type = MESSAGE_ECHO, .mark = message->mark});
     else if (message->type == MESSAGE_ECHO)
         on_echo(&node->runtime, link, message->mark);
+    else if (message->type == MESSAGE_FORWARD_DATA)
+        on_forward(node, link, message);
     else if (!client_requests_allowed(message->type))
         client_links_drop(&node->runtime, link, "sent a message that only nodes may send");
     else if (!peer_inbox_park(&link->inbox, message, node->runtime.metadata->index))

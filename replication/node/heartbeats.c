@@ -31,6 +31,7 @@ static void send_heartbeat(struct node *node, node_id peer, bool first)
                 .pause_count = runtime->pause.count,
                 .your_pause_count = runtime->peers[peer].pause_count,
                 .health = status_own_health(node),
+                .offered = forwarding_offer(node),
             },
         .payload = buffer_slice(&payload),
     };
@@ -110,6 +111,7 @@ uint64_t heartbeats_step(struct node *node)
         certificate_expiry_review(node);
         clocks_review(runtime);
         data_lanes_review(runtime);
+        reachability_review(node);
         runtime->review_ms = 0;
     }
     if (now_ms >= runtime->review_ms) {

@@ -156,6 +156,8 @@ bool home_on_polled(struct node *node, node_id from, const struct message *messa
     polled->controller = answer->controller;
     runtime->peers[from].applied = answer->index;
     runtime->peers[from].health.sync_ms = answer->sync_ms;
+    runtime->peers[from].health.unreached = answer->unreached;
+    forwarding_on_offer(node, from, answer->offered);
     clocks_on_heartbeat(runtime, from, answer->clock);
     bool current = from == runtime->polls.home && node->home.subscribed && answer->complete &&
                    answer->subscription == node->home.subscription;

@@ -78,9 +78,8 @@ static void on_piece(struct node *node, node_id peer, const struct message *piec
     buffer_free(&frame);
 }
 
-static bool on_frame(void *context, node_id id, enum lane lane, struct slice frame)
+bool links_on_frame(struct node *node, node_id id, enum lane lane, struct slice frame)
 {
-    struct node *node = context;
     if (client_links_is_peer(id)) {
         gateway_on_frame(node, id, frame);
         return true;
@@ -215,13 +214,15 @@ static void on_node_link(struct node *node, const struct link_event *event)
 {
     struct peer *peer = &node->runtime.peers[event->peer];
     identity_check_on_link(node, event);
+    reachability_on_link(node, event);
     if (event->change == LINK_RIVAL) {
         heartbeats_send(node, event->peer);
         return;
     }
     /* The step that ends this turn fills a link that has drained. */
     if (event->change == LINK_CONTESTED || event->change == LINK_DUPLICATE ||
-        event->change == LINK_DRAINED)
+        event->change == LINK_DRAINED || event->change == LINK_REACHED ||
+        event->change == LINK_UNREACHED)
         return;
     if (event->change == LINK_DISOWNED) {
         members_on_removed(node);
@@ -247,9 +248,8 @@ static void on_node_link(struct node *node, const struct link_event *event)
         on_control_up(node, event->peer);
 }
 
-static void on_link(void *context, const struct link_event *event)
+void links_on_link(struct node *node, const struct link_event *event)
 {
-    struct node *node = context;
     if (client_links_is_peer(event->peer))
         gateway_on_link(node, event);
     else if (node->runtime.client)
@@ -258,16 +258,10 @@ static void on_link(void *context, const struct link_event *event)
         on_node_link(node, event);
 }
 
-static void on_problem(void *context, const struct problem *problem)
+void links_on_problem(struct node *node, const struct problem *problem)
 {
-    struct node *node = context;
     if (node->runtime.client)
         home_on_problem(node, problem);
     else
         errors_add(&node->runtime, 0, NULL, problem);
-}
-
-struct network_receiver node_receiver(struct node *node)
-{
-    return (struct network_receiver){node, on_link, on_frame, on_problem};
 }

@@ -177,6 +177,7 @@ static uint64_t step_modules(struct node *node)
     }
     deadline = earlier_deadline(deadline, shutdown_step(node));
     deadline = earlier_deadline(deadline, outbox_step(&node->runtime));
+    deadline = earlier_deadline(deadline, forwarding_step(node));
     return earlier_deadline(deadline, timers_next_ms(&node->runtime.timers));
 }
 

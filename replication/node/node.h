@@ -11,10 +11,12 @@
 #include "replication/node/certificate_expiry.h"
 #include "replication/node/committed_points.h"
 #include "replication/node/driver.h"
+#include "replication/node/forwarding.h"
 #include "replication/node/gateway.h"
 #include "replication/node/home.h"
 #include "replication/node/identity_check.h"
 #include "replication/node/members.h"
+#include "replication/node/reachability.h"
 #include "replication/node/session.h"
 #include "replication/node/shutdown.h"
 #include "replication/node/storage_versions.h"
@@ -44,6 +46,8 @@ struct node {
     struct certificate_expiry expiry;
     struct shutdown shutdown;
     struct gateway gateway;
+    struct forwarding forwarding;
+    struct reachability reachability;
 
     /* A client has these in place of the quorum, the heartbeats and the registration. */
     struct home home;

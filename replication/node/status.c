@@ -22,6 +22,7 @@ struct node_health status_own_health(const struct node *node)
     health.disk_hung = node->runtime.peers[node->runtime.host.self].health.disk_hung;
     health.sync_ms = node->runtime.peers[node->runtime.host.self].health.sync_ms;
     health.clock = cluster_clock_report(&node->runtime.host.cluster_clock);
+    health.unreached = reachability_unreached(node);
     health.covered_files = node->options.covered_files;
     health.spool_age_s = (uint32_t)MIN(spools_age_ms(&node->client) / 1000, UINT32_MAX);
     if (node->replicas.repair_task_count == 0)

@@ -122,6 +122,8 @@ static void answer(struct node *node, const struct client_link *link, uint64_t s
                 .controller = in_touch ? runtime->controller : 0,
                 .sync_ms = runtime->peers[runtime->host.self].health.sync_ms,
                 .clock = cluster_clock_report(&runtime->host.cluster_clock),
+                .offered = forwarding_offer(node),
+                .unreached = reachability_unreached(node),
             },
     };
     outbox_send(runtime, link->peer, &message);

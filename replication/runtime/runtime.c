@@ -88,6 +88,7 @@ void runtime_end_calls(struct runtime *runtime)
 void runtime_free(struct runtime *runtime)
 {
     assert(!runtime->partitions);
+    tunnels_end(runtime);
     timers_free(&runtime->timers);
     outbox_free(runtime);
     client_links_free(runtime);

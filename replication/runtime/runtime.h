@@ -19,6 +19,7 @@
 #include "replication/runtime/peers.h"
 #include "replication/runtime/proposals.h"
 #include "replication/runtime/rpc.h"
+#include "replication/runtime/tunnel.h"
 #include "replication/runtime/wait.h"
 
 enum {
@@ -118,6 +119,7 @@ struct runtime {
     struct outbox outbox;
     struct data_lanes data_lanes;
     struct client_links client_links;
+    struct tunnels tunnels;
     struct polls polls;
     struct proposals proposals;
     struct pause pause;

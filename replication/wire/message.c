@@ -79,6 +79,7 @@ static void code_node_health(struct codec *codec, struct node_health *health)
     codec_string(codec, health->covered_files.example, sizeof health->covered_files.example);
     codec_u32(codec, &health->spool_age_s);
     codec_u64(codec, &health->room_bytes);
+    codec_u64(codec, &health->unreached);
 }
 
 static void code_session(struct codec *codec, struct message *message)
@@ -168,6 +169,7 @@ static void code_heartbeat(struct codec *codec, struct message *message)
     code_node_health(codec, &body->health);
     codec_u64(codec, &body->data_bytes);
     codec_u64(codec, &body->blocked_from);
+    codec_u64(codec, &body->offered);
 }
 
 static void code_mark(struct codec *codec, struct message *message)
@@ -202,6 +204,23 @@ static void code_poll(struct codec *codec, struct message *message)
     codec_u32(codec, &body->sync_ms);
     codec_require(codec, body->sync_ms <= SYNC_MS_MAX);
     code_clock(codec, &body->clock);
+    codec_u64(codec, &body->offered);
+    codec_u64(codec, &body->unreached);
+}
+
+static void code_forward(struct codec *codec, struct message *message)
+{
+    struct forward_message *body = &message->forward;
+    codec_small(codec, &body->kind, FORWARD_CLOSE);
+    codec_u64(codec, &body->id);
+    codec_u64(codec, &body->position);
+    codec_u64(codec, &body->taken);
+    if (body->kind != FORWARD_OPEN)
+        return;
+    codec_node(codec, &body->target);
+    codec_node(codec, &body->source);
+    codec_u32(codec, &body->client);
+    codec_i64(codec, &body->certificate_expiry_s);
 }
 
 /* Each type's lane, the coder of its own fields if it has any, and the bounds of its payload. A
@@ -241,6 +260,8 @@ static const struct format {
     [MESSAGE_POLLED] = {LANE_DATA, code_poll, 0, 0},
     [MESSAGE_VIEW] = {LANE_DATA, code_poll, 1, BATCH_BYTES_MAX},
     [MESSAGE_LEASES] = {LANE_CONTROL, NULL, 1, FRAME_BYTES_MAX},
+    [MESSAGE_FORWARD_CONTROL] = {LANE_CONTROL, code_forward, 0, FORWARD_BYTES_MAX},
+    [MESSAGE_FORWARD_DATA] = {LANE_DATA, code_forward, 0, FORWARD_BYTES_MAX},
 };
 
 enum lane message_lane(enum message_type type)
@@ -253,6 +274,7 @@ enum traffic message_traffic(const struct message *message)
 {
     switch (message->type) {
     case MESSAGE_PRODUCE:
+    case MESSAGE_FORWARD_DATA:
         return TRAFFIC_COMMIT;
     case MESSAGE_APPEND:
     case MESSAGE_DIVERGED:

@@ -59,12 +59,17 @@ enum message_type {
 
     MESSAGE_LEASES, /* To the controller: the payload lists the sessions that were heard from. */
 
+    /* For a tunnel, one on each lane. See runtime/tunnel.h. */
+    MESSAGE_FORWARD_CONTROL,
+    MESSAGE_FORWARD_DATA,
+
     MESSAGE_TYPE_COUNT,
 };
 
 enum {
     WATCH_REPLY_FILES_MAX = 1024,
     PROBE_BYTES = 10 * KIB, /* More than a jumbo frame. */
+    FORWARD_BYTES_MAX = 64 * KIB,
 };
 
 /* What a message on the data lane is for, the most urgent first. */
@@ -109,6 +114,7 @@ struct heartbeat {
     struct node_health health;
     uint64_t data_bytes; /* Sent to the receiver on the present link of the data lane. */
     nodeset blocked_from; /* The nodes whose heartbeats reach the sender, but not their data. */
+    nodeset offered; /* The nodes to which the sender can forward. */
 };
 
 /* How far a replica has got: flushed <= counted <= leo. */
@@ -210,6 +216,24 @@ struct poll_message {
     node_id controller; /* 0 while the node is out of touch. */
     uint32_t sync_ms;
     struct clock_report clock;
+    nodeset offered; /* As in a heartbeat. */
+    nodeset unreached; /* As in the node's health. */
+};
+
+enum forward_kind { FORWARD_OPEN, FORWARD_ACCEPT, FORWARD_BYTES, FORWARD_CLOSE };
+
+/* From a relay to a node, the payload of the first two kinds is the far node's storage chain. */
+struct forward_message {
+    enum forward_kind kind;
+    uint64_t id; /* Of the tunnel. The end that opens it chooses it. */
+    uint64_t position; /* The bytes that were sent in it before. */
+    uint64_t taken; /* Of those that came the other way. */
+
+    /* FORWARD_OPEN. The last three are the relay's word on who asks: a node or a client. */
+    node_id target;
+    node_id source;
+    client_id client;
+    int64_t certificate_expiry_s;
 };
 
 struct message {
@@ -231,6 +255,7 @@ struct message {
         struct piece_message piece;
         struct mark_message mark;
         struct poll_message poll;
+        struct forward_message forward;
     };
     struct slice payload;
 

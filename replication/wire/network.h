@@ -26,9 +26,16 @@ enum link_change {
     LINK_DUPLICATE, /* That process is known to be running. */
 
     LINK_RIVAL, /* Another process of the peer was turned away. The link is as it was. */
+
+    /* The outcome of check_address(). The link is as it was. */
+    LINK_REACHED,
+    LINK_UNREACHED,
 };
 
 enum { LINK_CAPACITY_MIN = 16 * KIB, LINK_CAPACITY_MAX = 2 * MIB };
+
+/* A client's mount is a peer above NODES_MAX: below this on a direct link, and else from here. */
+enum { FORWARDED_PEER_MIN = 1 << 30 };
 
 /* All zero while the link is down. */
 struct link_state {
@@ -76,6 +83,9 @@ struct network {
 
     /* Of a peer that is silent on a link that is up: whether its host still takes what we send. */
     bool (*host_answers)(struct network *network, node_id peer);
+
+    /* Finds out whether a member answers there, in place of any earlier check. Only for a node. */
+    void (*check_address)(struct network *network, node_id peer, const char *address);
 };
 
 static inline void network_reset_links(struct network *network, node_id peer)

@@ -29,4 +29,5 @@ struct node_health {
     struct clock_report clock;
     struct covered_files covered_files;
     uint32_t spool_age_s; /* How long the oldest line in its spool has waited. */
+    nodeset unreached; /* Peers that work, but that it does not reach at their addresses. */
 };

@@ -33,6 +33,8 @@ static const char *const message_names[MESSAGE_TYPE_COUNT] = {
     [MESSAGE_PROBE] = "PROBE",
     [MESSAGE_MARK] = "MARK",
     [MESSAGE_ECHO] = "ECHO",
+    [MESSAGE_FORWARD_CONTROL] = "FORWARD_CONTROL",
+    [MESSAGE_FORWARD_DATA] = "FORWARD_DATA",
 };
 
 static const char *const error_names[ERROR_CODE_COUNT] = {

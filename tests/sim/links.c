@@ -140,6 +140,15 @@ static void port_set_roster(struct network *network, const struct roster *roster
     tcp_redial_soon(port->links);
 }
 
+/* The answer comes at the start of the next turn. */
+static void port_check_address(struct network *network, node_id peer, const char *address)
+{
+    (void)address;
+    struct port *port = port_of(network);
+    port->checking |= nodeset_of(peer);
+    machine_wake(port->links->world->machines[port->id], 1);
+}
+
 /* Receiving */
 
 static void report(struct links *links, const struct end *end, enum link_change change)
@@ -250,9 +259,25 @@ static void deliver_end(struct links *links, struct end *end)
     }
 }
 
+static void answer_checks(struct links *links, struct port *port)
+{
+    nodeset asked = port->checking;
+    port->checking = 0;
+    struct network_receiver receiver = node_receiver(links->world->machines[port->id]->node);
+    NODESET_FOREACH(peer, asked) {
+        bool reached = links->ports[peer].listening && !tcp_is_cut(links, port->id, peer) &&
+                       !tcp_is_cut(links, peer, port->id);
+        receiver.on_link(
+            receiver.context,
+            &(struct link_event){peer, .change = reached ? LINK_REACHED : LINK_UNREACHED});
+    }
+}
+
 void links_deliver(struct links *links, node_id id)
 {
     struct port *port = &links->ports[id];
+    if (port->checking)
+        answer_checks(links, port);
     size_t first = random_below(&links->world->random, MAX(port->end_count, 1));
     for (size_t i = first; i < first + port->end_count; i++) {
         struct end *end = &port->ends[i < port->end_count ? i : i - port->end_count];
@@ -362,6 +387,7 @@ void links_detach(struct links *links, node_id id)
 {
     struct port *port = &links->ports[id];
     port->listening = false;
+    port->checking = 0;
     client_wires_detach(links->world, id);
     END_FOREACH(end, port) {
         tcp_hang_up(links, end);
@@ -384,8 +410,9 @@ struct links *links_new(struct world *world)
     links->redial.fire = tcp_redial;
     NODESET_FOREACH(id, world->all_machines) {
         struct port *port = &links->ports[id];
-        port->network = (struct network){port_send,  port_push,       port_state,       port_resume,
-                                         port_reset, port_set_roster, port_host_answers};
+        port->network =
+            (struct network){port_send,  port_push,       port_state,        port_resume,
+                             port_reset, port_set_roster, port_host_answers, port_check_address};
         port->links = links;
         port->id = id;
         NODESET_FOREACH(peer, world->all_machines & ~nodeset_of(id)) {

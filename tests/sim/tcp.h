@@ -37,6 +37,7 @@ struct port {
     bool listening;
     nodeset members, shut_out; /* By its node's roster. */
     bool has_unsent;
+    nodeset checking; /* Their addresses. */
     nodeset cut_towards;
     nodeset blocked_towards; /* On the data lane, for all but short frames. */
     uint32_t extra_delay_us;

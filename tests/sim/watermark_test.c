@@ -233,6 +233,9 @@ static void scenario_13_an_isr_of_one_acknowledges_nothing(void **state)
     scenario_begin("ABC", "");
     scenario_write(A, 3, 'a');
     nodeset followers = nodeset_of(B) | nodeset_of(C);
+    struct message_rule no_relay[] = {{.type = MESSAGE_FORWARD_CONTROL, .fate = FATE_SKIP},
+                                      {.type = MESSAGE_FORWARD_DATA, .fate = FATE_SKIP}};
+    script_rules(scenario.world, no_relay, COUNT_OF(no_relay));
     links_cut(scenario.world->links, nodeset_of(A), followers);
     links_cut(scenario.world->links, followers, nodeset_of(A));
     struct sim_client *writer = scenario_write_to_leader(A, 1, 'b');

@@ -52,6 +52,11 @@ static const struct message samples[] = {
                                                .controller = 8, .sync_ms = 9}},
     [MESSAGE_VIEW] = {HEAD(VIEW), .poll = {POLL_FIELDS}, PAYLOAD},
     [MESSAGE_LEASES] = {.type = MESSAGE_LEASES, .index = 1, PAYLOAD},
+    [MESSAGE_FORWARD_CONTROL] = {.type = MESSAGE_FORWARD_CONTROL,
+                                 .forward = {FORWARD_OPEN, 2, 3, 4, 5, 6, 7, 8},
+                                 PAYLOAD},
+    [MESSAGE_FORWARD_DATA] = {HEAD(FORWARD_DATA), .forward = {FORWARD_BYTES, 4, 5, .taken = 6},
+                              PAYLOAD},
     [APPEND_REMOVED] = {HEAD(APPEND), .session = {4, BATCH(BATCH_REMOVED)}},
     [APPEND_BARE] = {HEAD(APPEND), .session = {4, .hw = 5}},
     [PROBE] = {HEAD(PRODUCE), .produce = {4, .await_commit = true}},
@@ -108,7 +113,8 @@ static void a_payload_must_suit_its_message(void **state)
     (void)state;
     for (size_t i = 0; i < COUNT_OF(samples); i++) {
         if (i != MESSAGE_HEARTBEAT && i != MESSAGE_CONSUMER_FETCH && i != MESSAGE_REPLY &&
-            i != MESSAGE_WATCH_REPLY && i != MESSAGE_PROBE)
+            i != MESSAGE_WATCH_REPLY && i != MESSAGE_PROBE && i != MESSAGE_FORWARD_CONTROL &&
+            i != MESSAGE_FORWARD_DATA)
             assert_int_equal(decode_with_payload(i, !samples[i].payload.size), -EPROTO);
     }
     assert_int_equal(decode_with_payload(MESSAGE_APPEND, 3), -EPROTO);
