@@ -11,6 +11,7 @@
 #include "replication/log/log.h"
 #include "replication/node/metadata_replay.h"
 #include "replication/quorum/quorum.h"
+#include "replication/replica/storage.h"
 #include "tools/lib/cli.h"
 #include "tools/subcommands.h"
 
@@ -38,6 +39,7 @@ struct dump {
     bool as_json;
 
     uint32_t id;
+    uint64_t storage_id;
     struct metadata *metadata; /* For the names of files. */
     bool metadata_broken; /* What follows a gap is not applied. */
     uint64_t batch_count;
@@ -64,6 +66,18 @@ static void load_names(struct dump *dump, const struct node_directory *node)
         fprintf(stderr, "isrfs: some files are shown only by id: %s\n",
                 rc < 0 ? problem.cause : "the metadata cannot be decoded");
     free(directory);
+}
+
+/* 0 if the identity is lost. Whatever else would keep a node from starting does not matter here. */
+static uint64_t read_storage_id(const struct node_directory *node)
+{
+    struct storage storage;
+    struct problem ignored;
+    storage_identify(&storage, disk_posix(), node->settings.data_dir, &(struct storage_identity){0},
+                     &ignored);
+    uint64_t id = storage.identity.storage_id;
+    storage_close(&storage);
+    return id;
 }
 
 /* Ids rise, so of two logs with one name the later belongs to the present partition. */
@@ -207,7 +221,7 @@ static void print_summary(const struct dump *dump, const struct inspected_log *s
 
 static int print_log(struct dump *dump, const char *directory, struct problem *problem)
 {
-    struct inspector inspector = {dump, on_batch, on_damage};
+    struct inspector inspector = {dump, on_batch, on_damage, dump->storage_id};
     struct inspected_log summary;
     int rc =
         inspect_log(disk_posix(), directory, dump->name, dump->id, &inspector, &summary, problem);
@@ -237,6 +251,7 @@ static int dump_partition(struct dump *dump, const char *node_path)
     int rc = find_log(dump, directory, &problem);
     if (rc == 0) {
         load_names(dump, &node);
+        dump->storage_id = read_storage_id(&node);
         dump->damage = json_array();
         rc = print_log(dump, directory, &problem);
         json_decref(dump->damage);

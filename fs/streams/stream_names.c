@@ -165,6 +165,11 @@ struct attributes stream_names_attributes(const struct fs *fs, struct inode inod
     }
     struct attributes attributes = name->filter.id ? name->attributes : partition;
     attributes.mode &= inode.kind == INODE_START ? 0555 : 0444;
+
+    /* A stream that has no size is never the same twice. tar believes the size, but then sees this
+     * and fails. One that has a size gets its mtime from its alias. */
+    if (inode.kind == INODE_STREAM && (inode.entry == STREAMS_FOLLOW || !name->filter.id))
+        attributes.mtime_ns = attributes.ctime_ns = client_time_ns(fs->client);
     return attributes;
 }
 

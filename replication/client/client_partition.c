@@ -1,6 +1,7 @@
 #include "replication/client/client_partition.h"
 
 #include "replication/client/producer_ledger.h"
+#include "replication/metadata/apply.h"
 
 /* Elections that take less than this are not worth an error. */
 enum { LEADERLESS_REPORT_MS = 1000 };
@@ -83,11 +84,13 @@ void client_partition_on_link(struct client_partition *partition, node_id peer, 
         leader_probe_cancel(partition);
 }
 
-void client_partition_on_file_removed(struct client_partition *partition, uint64_t file)
+void client_partition_on_file_removed(struct client_partition *partition,
+                                      const struct removed_file *file)
 {
-    handles_leave_file(partition, file);
-    if (!handles_pin(partition, file))
-        size_cache_forget_file(partition, file);
+    readers_on_file_removed(partition, file);
+    handles_leave_file(partition, file->id);
+    if (!handles_pin(partition, file->id))
+        size_cache_forget_file(partition, file->id);
 }
 
 void client_partition_fail(struct client_partition *partition, const struct problem *problem)

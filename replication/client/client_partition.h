@@ -46,7 +46,8 @@ void client_partition_after_update(struct client_partition *partition,
 void client_partition_on_link(struct client_partition *partition, node_id peer, bool up);
 
 /* Comes before the replica removes the file, because it decides whether that is pinned. */
-void client_partition_on_file_removed(struct client_partition *partition, uint64_t file);
+void client_partition_on_file_removed(struct client_partition *partition,
+                                      const struct removed_file *file);
 
 /* Fails all writes and streams for good, as the partition or the node goes. */
 void client_partition_fail(struct client_partition *partition, const struct problem *problem);

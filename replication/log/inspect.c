@@ -390,11 +390,18 @@ static void load_ring(struct inspection *inspection, const char *path, struct ri
         damaged = ring->scan.next == next;
     }
     ring_file_close(&file);
-    inspection->ring_log = ring_contents_find(ring, key);
 
-    if (damaged || (rc < 0 && rc != -ENOENT)) {
+    uint64_t owner = inspection->inspector->storage_id;
+    bool foreign = owner && ring->scan.next && ring->scan.storage_id != owner;
+    inspection->ring_log = foreign ? NULL : ring_contents_find(ring, key);
+
+    const char *finding = foreign                   ? "is not this node's"
+                          : damaged                 ? "is damaged"
+                          : rc < 0 && rc != -ENOENT ? "cannot be read"
+                                                    : NULL;
+    if (finding) {
         struct problem problem;
-        problem_set(&problem, -EBADMSG, "%s %s", path, damaged ? "is damaged" : "cannot be read");
+        problem_set(&problem, -EBADMSG, "%s %s", path, finding);
         inspection->inspector->on_damage(inspection->inspector->context, &problem);
     }
 }

@@ -21,6 +21,8 @@ struct inspector {
 
     /* For every finding, a damaged payload too. */
     void (*on_damage)(void *context, const struct problem *problem);
+
+    uint64_t storage_id; /* The node's, which its ring must bear. 0 if it is not known. */
 };
 
 struct inspected_log {

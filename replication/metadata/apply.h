@@ -6,12 +6,20 @@
 
 enum verdict { VERDICT_IGNORED, VERDICT_REFUSED, VERDICT_DONE };
 
+/* What is still needed of a file once it has left the metadata. */
+struct removed_file {
+    uint64_t id;
+    uint64_t chain;
+    struct attributes attributes;
+    uint64_t start_offset;
+    uint64_t end_offset; /* Its rotation's; 0 if it was live. */
+};
+
 /* What a command touched, so that a node need not look at everything else. */
 struct change {
     bool every_partition; /* Nodes came, went or filled up. */
     uint32_t partition; /* Made, changed or removed; or 0. */
-    uint64_t removed_file; /* From that partition; or 0. */
-    uint64_t removed_chain; /* That file's. */
+    struct removed_file removed; /* From that partition. Its id is 0 if none was. */
     uint64_t named_file; /* It was made or renamed, so cursors may have gained it; or 0. */
     uint64_t lock; /* The subject of a lock that changed, or a cursor that was reset; or 0. */
     bool every_lock;

@@ -242,7 +242,10 @@ static void delete_file(struct apply_step *step, struct meta_file *file, const c
     history_add(&step->metadata->history, HISTORY_REMOVED_FILES, step->command, "%s %s/%s", verb,
                 step->partition->name, text_escape(file->name).text);
     step->change = (struct change){
-        .partition = step->partition->id, .removed_file = file->id, .removed_chain = file->chain};
+        .partition = step->partition->id,
+        .removed = {file->id, file->chain, file->attributes, file->start_offset,
+                    file->rotated ? file->rotation.end_offset : 0},
+    };
     cursor_files_on_remove(step->metadata, file);
     metadata_remove_file(step->metadata, file);
     touch_directory(&step->partition->attributes, step->command);

@@ -105,8 +105,8 @@ static void follow_change(struct node *node, struct change change)
     struct local_partition *local = local_partition_find(runtime, change.partition);
     if (local && !meta)
         node_partition_remove(local);
-    else if (local && change.removed_file)
-        node_partition_remove_file(local, change.removed_file, change.removed_chain);
+    else if (local && change.removed.id)
+        node_partition_remove_file(local, &change.removed);
     else if (local && change.lock)
         purgatory_wake_key(&local->partition, change.lock);
 }

@@ -3,6 +3,7 @@
 #include "replication/base/text.h"
 #include "replication/client/client_partition.h"
 #include "replication/controller/unclean_recovery.h"
+#include "replication/metadata/apply.h"
 #include "replication/node/node.h"
 #include "replication/replica/delayed_fetch.h"
 #include "replication/replica/delayed_watch.h"
@@ -96,12 +97,12 @@ void node_partition_remove(struct local_partition *local)
     leader_probe_cancel(local->client);
 }
 
-void node_partition_remove_file(struct local_partition *local, uint64_t file, uint64_t chain)
+void node_partition_remove_file(struct local_partition *local, const struct removed_file *file)
 {
-    purgatory_wake_key(&local->partition, file);
-    purgatory_wake_key(&local->partition, chain);
+    purgatory_wake_key(&local->partition, file->id);
+    purgatory_wake_key(&local->partition, file->chain);
     client_partition_on_file_removed(local->client, file);
-    replica_log_remove_file(local->replica, file);
+    replica_log_remove_file(local->replica, file->id);
     local_partition_wake(local);
 }
 

@@ -6,13 +6,14 @@
 #include "replication/runtime/local_partition.h"
 
 struct node;
+struct removed_file;
 
 /* Makes or updates the local partition to match the metadata's. */
 void node_partition_sync(struct node *node, const struct meta_partition *meta);
 
 /* These follow a removal from the metadata. The partition is freed in a later step. */
 void node_partition_remove(struct local_partition *local);
-void node_partition_remove_file(struct local_partition *local, uint64_t file, uint64_t chain);
+void node_partition_remove_file(struct local_partition *local, const struct removed_file *file);
 
 /* The data lane to a peer went up or down. */
 void node_partitions_on_link(struct node *node, node_id peer, bool up);

@@ -69,11 +69,16 @@ void replica_log_break(struct replica *replica, const struct problem *problem)
     replica_log_mark_suspect(replica);
 }
 
+/* A directory that never reached the disk cannot be told from one that was deleted. */
 static void on_missing(struct replica *replica)
 {
+    const struct storage *storage = &replica->manager->storage;
     struct problem problem;
-    problem_set(&problem, -EIO, "this node's replica is missing from %s",
-                replica->manager->storage.partitions_directory);
+    problem_set(&problem, -EIO, "this node's replica is missing from %s%s",
+                storage->partitions_directory,
+                storage->identity.rebooted ? ", which is no fault if it was made just before the "
+                                             "host went down"
+                                           : "");
     problem_remedy(&problem, "it is copied again from the leader");
     errors_report(replica->local, 0, &problem);
     replica_log_mark_suspect(replica);

@@ -103,6 +103,9 @@ check "it shows no size" same "$(stat -c %s "$C/.from/start/.all" "$C/.follow/st
 timeout 1 read_call sendfile "$C/.follow/start/f" >"$T/copy"
 status=$?
 check "a copy of .follow never looks complete" test $status = 3 -o $status = 124
+for stream in .from/start/.all .follow/start/f; do
+	check "tar fails on $stream" refused 'changed as we read' "tar -C $C -cf $T/copy $stream"
+done
 check "tail reads .all to its end" same "$(tail -n 1 "$C/.from/start/.all")" "$(tail -n 1 "$T/labelled")"
 check "tac says that it cannot" refused "illegal seek" "tac $C/.from/start/.all >/dev/null"
 

@@ -27,6 +27,10 @@ power_cut 1 2 3
 echo "data.dir=$(data_dir 3)" >>"$T/c/3/isrfs.conf"
 check "dump sees the lines that only the write-ahead ring has" \
 	cmp "$T/lines" <(isrfs dump "$T/c/3" strict --print-data | cut -sf 2)
+must mv "$(data_dir 3)/ring" "$T/ring"
+must cp "$(data_dir 2)/ring" "$(data_dir 3)/ring"
+check "but not from another node's ring" refused "ring is not this node's" "isrfs dump $T/c/3 strict"
+must cp "$T/ring" "$(data_dir 3)/ring"
 start 1 2
 check "the default needs only a majority back" within 30 append "$T/2/strict/after" line
 check "and has lost nothing" cmp "$T/lines" "$T/2/strict/plain"

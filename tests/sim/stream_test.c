@@ -1,4 +1,6 @@
 /* Scenarios: what a stream shows, when, and what it costs the cluster. */
+#include <stdio.h>
+
 #include "tests/sim/scenario.h"
 #include "tests/sim/stream_client.h"
 #include "tests/unit/words.h"
@@ -327,6 +329,54 @@ static void what_retention_took_is_never_passed_in_silence(void **state)
     end_scenario(viewers, COUNT_OF(viewers));
 }
 
+static void rotate_after(const char *text)
+{
+    struct file_filter chain = {.id = scenario.file, .chain = true};
+    uint64_t live = file_filter_head(scenario.world->oracle->metadata, chain)->id;
+    write_to(live, text);
+    UNTIL(file_filter_head(scenario.world->oracle->metadata, chain)->id != live);
+}
+
+static void remove_newest_rotated_file(void)
+{
+    struct file_filter chain = {.id = scenario.file, .chain = true};
+    struct command removal = {.type = COMMAND_REMOVE_FILE, .partition = scenario.partition};
+    snprintf(removal.name, sizeof removal.name, "%s",
+             file_filter_head(scenario.world->oracle->metadata, chain)->predecessor->name);
+    assert_int_equal(script_submit(scenario.world, A, &removal), 0);
+}
+
+static void nor_is_a_rotated_file_that_was_removed_after_the_open(void **state)
+{
+    (void)state;
+    scenario_begin("ABC", "rotate.bytes=4");
+    struct stream_client viewers[5];
+    follow(&viewers[0], B, "start");
+    assert_int_equal(open_stream(&viewers[1], B, scenario.file, "start", true), 0);
+    assert_int_equal(open_stream(&viewers[2], MOUNT, scenario.file, "end", true), 0);
+    rotate_after("one\n");
+    rotate_after("two\n");
+    assert_int_equal(open_stream(&viewers[3], MOUNT, 0, "0", false), 0);
+    assert_int_equal(open_stream(&viewers[4], B, 0, "2", true), 0);
+    remove_newest_rotated_file();
+
+    struct file_filter chain = {.id = scenario.file, .chain = true};
+    uint64_t live = file_filter_head(scenario.world->oracle->metadata, chain)->id;
+    write_to(live, "x\n");
+    for (size_t i = 1; i <= 3; i++) {
+        assert_int_equal(read_to_end(&viewers[i]), -ESTALE);
+        assert_problem_says(&viewers[i].problem, "from offset 1 were removed");
+        assert_non_null(strstr(text_of(&viewers[i]), "one\n"));
+    }
+
+    /* Those that had read it, or begin after it, or were opened later, lack nothing. */
+    UNTIL(strcmp(text_of(&viewers[0]), "one\ntwo\nx\n") == 0);
+    stream_client_read(&viewers[4], MIB, true);
+    assert_int_equal(await_answer(&viewers[4]), 0);
+    assert_replay(B, live, "start", "one\nx\n");
+    end_scenario(viewers, COUNT_OF(viewers));
+}
+
 /* The live file began at offset 3 of a log that is lost. Its records now begin at 0. */
 static void an_unclean_election_lowers_the_start_of_what_is_kept(void **state)
 {
@@ -527,6 +577,7 @@ int main(void)
         cmocka_unit_test(a_follower_outlives_its_leader),
         cmocka_unit_test(an_unclean_election_is_told_to_those_who_read_what_it_took),
         cmocka_unit_test(what_retention_took_is_never_passed_in_silence),
+        cmocka_unit_test(nor_is_a_rotated_file_that_was_removed_after_the_open),
         cmocka_unit_test(an_unclean_election_lowers_the_start_of_what_is_kept),
         cmocka_unit_test(a_seek_that_an_unclean_election_overtakes_begins_again),
         cmocka_unit_test(a_rebooted_replica_passes_no_file_that_it_has_forgotten),

@@ -111,7 +111,7 @@ static void ids_are_never_used_again(void **state)
     EXPECT(NOT_EMPTY, REMOVE_PARTITION, .name = "orders");
     EXPECT(NONE, REMOVE_FILE, .partition = ORDERS, .name = "f");
     assert_int_equal(change.partition, ORDERS);
-    assert_int_equal(change.removed_file, FILE_F);
+    assert_int_equal(change.removed.id, FILE_F);
     EXPECT(NONE, REMOVE_PARTITION, .name = "orders");
     assert_int_equal(change.partition, ORDERS);
 
@@ -187,7 +187,7 @@ static void a_rename_replaces_a_file_where_rm_could_remove_it(void **state)
     assert_int_equal(run(1, rename).refusal, REFUSAL_DELETE_DISABLED);
     EXPECT(NONE, CONFIGURE, .partition = ORDERS, PATCH(SETTING_DELETE, true));
     assert_int_equal(run(1, rename).refusal, REFUSAL_NONE);
-    assert_int_equal(change.removed_file, FILE_F + 1);
+    assert_int_equal(change.removed.id, FILE_F + 1);
     assert_null(metadata_file(metadata, FILE_F + 1));
     assert_int_equal(metadata_file_named(orders(), "g")->id, FILE_F);
 }

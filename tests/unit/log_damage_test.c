@@ -57,8 +57,8 @@ static uint32_t inspect(struct fixture *fixture)
     uint32_t count = 0;
     struct inspected_log summary;
     assert_int_equal(inspect_log(&fixture->disk->disk, "/partitions", "p", FIXTURE_ID,
-                                 &(struct inspector){&count, ignore_batch, count_damage}, &summary,
-                                 &fixture->problem),
+                                 &(struct inspector){&count, ignore_batch, count_damage, 0},
+                                 &summary, &fixture->problem),
                      0);
     return count;
 }
@@ -284,8 +284,8 @@ static void an_inspection_takes_no_live_change_for_damage(void **state)
 
         struct inspected_log summary;
         assert_int_equal(inspect_log(&meddler.fixture->disk->disk, "/partitions", "p", FIXTURE_ID,
-                                     &(struct inspector){&meddler, meddle, refuse_damage}, &summary,
-                                     &meddler.fixture->problem),
+                                     &(struct inspector){&meddler, meddle, refuse_damage, 0},
+                                     &summary, &meddler.fixture->problem),
                          0);
         assert_int_equal(summary.interrupted, truncates);
         assert_int_equal(meddler.removed_count, !truncates);

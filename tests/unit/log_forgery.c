@@ -89,7 +89,7 @@ void forgery_exercise(struct fixture *fixture)
 {
     struct inspected_log summary;
     inspect_log(&fixture->disk->disk, "/partitions", "p", FIXTURE_ID,
-                &(struct inspector){NULL, on_batch, on_damage}, &summary, &fixture->problem);
+                &(struct inspector){NULL, on_batch, on_damage, 0}, &summary, &fixture->problem);
 
     for (int round = 0; round < 2 && fixture_try_open(fixture) == 0; round++) {
         fixture_drain(fixture);

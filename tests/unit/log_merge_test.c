@@ -81,7 +81,7 @@ static void expect_sound_dump(struct fixture *fixture, struct fixture *to_merge)
     struct seen seen = {0, to_merge};
     struct inspected_log summary;
     assert_int_equal(inspect_log(&fixture->disk->disk, "/partitions", "p", FIXTURE_ID,
-                                 &(struct inspector){&seen, follow, refuse_damage}, &summary,
+                                 &(struct inspector){&seen, follow, refuse_damage, 0}, &summary,
                                  &fixture->problem),
                      0);
     assert_false(summary.interrupted);

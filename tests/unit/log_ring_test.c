@@ -444,9 +444,9 @@ static void expect_inspection(struct fixture *fixture, const char *expected)
 {
     struct buffer text = {0};
     struct inspected_log summary;
-    assert_int_equal(inspect_log(&fixture->disk->disk, "/partitions", "p", FIXTURE_ID,
-                                 &(struct inspector){&text, on_batch, on_damage}, &summary,
-                                 &fixture->problem),
+    struct inspector inspector = {&text, on_batch, on_damage, fixture->storage_id};
+    assert_int_equal(inspect_log(&fixture->disk->disk, "/partitions", "p", FIXTURE_ID, &inspector,
+                                 &summary, &fixture->problem),
                      0);
     assert_string_equal(text.data, expected);
     buffer_free(&text);
@@ -477,6 +477,16 @@ static void an_inspection_reports_a_damaged_ring(void **state)
     expect_inspection(fixture, "[/ring is damaged]first\nsecond\n");
 }
 
+static void an_inspection_takes_no_line_from_the_ring_of_another_node(void **state)
+{
+    struct fixture *fixture = *state;
+    commit(fixture, "theirs\n");
+    fixture_kill(fixture);
+    sim_disk_power_cut(fixture->disk, POWER_CUT_DROP);
+    fixture->storage_id++;
+    expect_inspection(fixture, "[/ring is not this node's]");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -503,6 +513,7 @@ int main(void)
         RING_TEST(a_ring_from_an_earlier_copy_overwrites_nothing),
         RING_TEST(an_inspection_sees_what_only_the_ring_has),
         RING_TEST(an_inspection_reports_a_damaged_ring),
+        RING_TEST(an_inspection_takes_no_line_from_the_ring_of_another_node),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

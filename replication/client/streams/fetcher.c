@@ -4,6 +4,7 @@
 
 #include "replication/base/text.h"
 #include "replication/client/client_partition.h"
+#include "replication/metadata/apply.h"
 #include "replication/metadata/client_table.h"
 
 static const struct metadata *metadata_of(const struct fetcher *fetcher)
@@ -45,6 +46,15 @@ static void fail_lacking(struct fetcher *fetcher)
                                                        : "holds no replica",
                 outage.cause);
     problem_remedy(&problem, "%s", outage.remedy);
+    fetcher_fail(fetcher, &problem);
+}
+
+static void fail_removed(struct fetcher *fetcher, uint64_t offset)
+{
+    struct problem problem;
+    problem_set(&problem, -ESTALE, "records from offset %" PRIu64 " were removed before being read",
+                offset);
+    problem_remedy(&problem, "read from 'start' for the oldest that are kept, or retain more");
     fetcher_fail(fetcher, &problem);
 }
 
@@ -98,21 +108,20 @@ static void add_notice(struct fetcher *fetcher, enum envelope_kind kind, struct 
     formatter_add_notice(&fetcher->formatter, notice);
 }
 
+/* If so, 'start' can still mean whatever is the oldest record now. */
+static bool is_at_start(const struct fetcher *fetcher)
+{
+    return fetcher->options.start.kind == START_OLDEST && fetcher->delivered.end == 0;
+}
+
 static void on_expired(struct fetcher *fetcher, struct log_point next)
 {
-    bool nothing_read = fetcher->options.start.kind == START_OLDEST && fetcher->delivered.end == 0;
-    if (nothing_read || next.end <= fetcher->kept_at_open)
+    if (is_at_start(fetcher) || next.end <= fetcher->kept_at_open)
         return;
-    if (is_framed(fetcher)) {
+    if (is_framed(fetcher))
         add_notice(fetcher, ENVELOPE_EXPIRED, next);
-        return;
-    }
-
-    struct problem problem;
-    problem_set(&problem, -ESTALE, "records from offset %" PRIu64 " were removed before being read",
-                fetcher->position.end);
-    problem_remedy(&problem, "read from 'start' for the oldest that are kept, or retain more");
-    fetcher_fail(fetcher, &problem);
+    else
+        fail_removed(fetcher, fetcher->position.end);
 }
 
 static void on_taken_back(struct fetcher *fetcher, struct log_point next)
@@ -229,12 +238,7 @@ static bool recover_dropped(struct fetcher *fetcher, const struct fetch_result *
                              (struct slice){result->bytes.data, first->length});
         return true;
     }
-
-    struct problem problem;
-    problem_set(&problem, -ESTALE, "records from offset %" PRIu64 " were removed before being read",
-                fetcher->formatter.offset);
-    problem_remedy(&problem, "read from 'start' for the oldest that are kept, or retain more");
-    fetcher_fail(fetcher, &problem);
+    fail_removed(fetcher, fetcher->formatter.offset);
     return false;
 }
 
@@ -269,6 +273,50 @@ static void accept_result(struct fetcher *fetcher)
     fetcher->batch_index = fetcher->dropped.length ? 1 : 0;
     fetcher->batch_start = fetcher->dropped.length;
     fetcher->dropped.length = 0;
+}
+
+/* Removed files */
+
+/* Files are rotated in groups, so a file's end offset may lie beyond its last record. A reader that
+ * has had that record is waiting for more, or has been sent a later file's. */
+static bool has_finished(const struct fetcher *fetcher, const struct removed_file *file)
+{
+    const struct shared_fetch *next = fetcher->awaited;
+    if (!next || fetcher->position.end <= file->start_offset)
+        return false;
+    if (!next->ended)
+        return fetcher->position.end >= fetcher->hw;
+    return fetch_result_count(&next->result) > 0 &&
+           fetch_result_at(&next->result, 0)->file > file->id;
+}
+
+void fetcher_on_file_removed(struct fetcher *fetcher, const struct removed_file *file)
+{
+    const struct reader_options *options = &fetcher->options;
+    if (!fetcher->sought || is_framed(fetcher) ||
+        (!options->follow && file->start_offset >= fetcher->limit))
+        return;
+
+    /* One file's stream gives what it has fetched, and on_expired() sees to its oldest file. */
+    uint64_t unread = NEVER;
+    if (!file_filter_is_all(options->filter)) {
+        if (options->filter.chain && options->filter.id == file->chain &&
+            file->end_offset > kept_from(fetcher) && !has_finished(fetcher, file))
+            unread = fetcher->position.end;
+    } else if (!is_at_start(fetcher) &&
+               credentials_may_read(&options->credentials, NULL, &file->attributes)) {
+        unread = fetcher_place(fetcher).position.end;
+    }
+    if (unread < file->end_offset && (options->follow || unread < fetcher->limit))
+        fetcher->gap = MIN(fetcher->gap, MAX(unread, file->start_offset));
+}
+
+static bool has_reached_gap(const struct fetcher *fetcher)
+{
+    const struct shared_fetch *current = fetcher->current;
+    if (current && fetcher->batch_index < fetch_result_count(&current->result))
+        return fetch_result_at(&current->result, fetcher->batch_index)->offset >= fetcher->gap;
+    return fetcher->position.end > fetcher->gap;
 }
 
 /* Moving on */
@@ -324,8 +372,10 @@ static void join_fetch(struct fetcher *fetcher)
 int fetcher_advance(struct fetcher *fetcher, bool eager)
 {
     while (!fetcher->failure && (formatter_idle(&fetcher->formatter) || fetcher->dropped.length)) {
-        if (fetcher->current &&
-            fetcher->batch_index < fetch_result_count(&fetcher->current->result)) {
+        if (has_reached_gap(fetcher)) {
+            fail_removed(fetcher, fetcher->gap);
+        } else if (fetcher->current &&
+                   fetcher->batch_index < fetch_result_count(&fetcher->current->result)) {
             format_batch(fetcher);
         } else if (should_announce(fetcher)) {
             fetcher->caught_up_at = fetcher->position.end;
@@ -472,6 +522,7 @@ void fetcher_init(struct fetcher *fetcher, struct client_partition *partition,
         .options = *options,
         .delivered.epoch = NO_EPOCH,
         .caught_up_at = NEVER,
+        .gap = NEVER,
         .formatter.form = options->start.framed ? FORM_FRAMED
                           : options->start.json ? FORM_JSON
                           : head                ? FORM_PLAIN

@@ -7,6 +7,7 @@
 #include "replication/client/streams/shared_fetch.h"
 
 struct client_partition;
+struct removed_file;
 
 struct fetcher {
     struct client_partition *partition;
@@ -21,6 +22,7 @@ struct fetcher {
     uint64_t limit; /* HW when it was opened. It waits for nothing below that. */
     uint64_t caught_up_at; /* The offset of its last ENVELOPE_CAUGHT_UP, or NEVER. */
     uint64_t kept_at_open; /* What expired below this was gone when it was opened. */
+    uint64_t gap; /* From here on it lacks records of a file removed since then; or NEVER. */
     bool lacking; /* Its limit is short of records that this node has heard of. */
     struct problem *failure; /* Or NULL. Once set, it stays. */
 
@@ -70,6 +72,10 @@ struct fetcher_place {
 
 struct fetcher_place fetcher_place(const struct fetcher *fetcher);
 void fetcher_go_to(struct fetcher *fetcher, const struct fetcher_place *place);
+
+/* The log passes over a removed file in silence, which is right only if that was gone when the
+ * stream was opened. Otherwise this makes it fail there. `file` was a rotated one. */
+void fetcher_on_file_removed(struct fetcher *fetcher, const struct removed_file *file);
 
 /* Reports the problem, unless it has failed already. */
 void fetcher_fail(struct fetcher *fetcher, const struct problem *problem);

@@ -5,6 +5,7 @@
 
 #include "replication/client/client_partition.h"
 #include "replication/client/streams/saved_fetcher.h"
+#include "replication/metadata/apply.h"
 
 /* Shells read a line by reading this much and seeking back, however slow their loop is. So such an
  * output is the last thing that a reader gives up. */
@@ -346,6 +347,13 @@ void readers_fail(struct client_partition *partition, const struct problem *prob
         fetch_listener_wake(partition, &reader->fetcher.listener);
     }
     serve_due(&partition->streams);
+}
+
+void readers_on_file_removed(struct client_partition *partition, const struct removed_file *file)
+{
+    struct reader *reader;
+    DL_FOREACH(file->end_offset ? partition->streams.readers : NULL, reader)
+        fetcher_on_file_removed(&reader->fetcher, file);
 }
 
 uint64_t readers_step(struct client_partition *partition)

@@ -43,6 +43,7 @@ void saved_fetcher_code(struct codec *codec, struct fetcher *fetcher)
     codec_u64(codec, &fetcher->hw);
     codec_u64(codec, &fetcher->caught_up_at);
     codec_u64(codec, &fetcher->kept_at_open);
+    codec_u64(codec, &fetcher->gap);
     codec_bool(codec, &fetcher->lacking);
     code_failure(codec, &fetcher->failure);
     struct formatter *formatter = &fetcher->formatter;

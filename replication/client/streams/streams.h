@@ -14,6 +14,7 @@
 #include "replication/wire/message.h"
 
 struct client_partition;
+struct removed_file;
 
 struct streams {
     struct reader *readers;
@@ -32,6 +33,9 @@ struct streams {
 /* Ends every reader's call with `problem`, as the partition or the node goes. */
 void readers_fail(struct client_partition *partition, const struct problem *problem);
 void readers_free(struct client_partition *partition);
+
+/* Readers that had yet to read a rotated file will fail when they get to it. */
+void readers_on_file_removed(struct client_partition *partition, const struct removed_file *file);
 
 /* Advances the fetches, and serves the readers whose fetch has ended. Returns when to go on. */
 uint64_t readers_step(struct client_partition *partition);
