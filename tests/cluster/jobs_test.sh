@@ -2,7 +2,7 @@
 # isrfs consume with jobs that fail or hang: --timeout, --retries and --dead-letter.
 # shellcheck disable=SC2016
 . "$(dirname "$0")/lib.sh"
-cluster 2
+cluster 3
 partition p 1,2
 A=$T/1/p B=$T/2/p
 cd "$T" || exit
@@ -84,6 +84,17 @@ must holds twice poison
 check "a crash after a dead letter leaves the cursor" stands n 1
 retried() { work n --dead-letter twice -- grep -qv poison && holds twice "$(lines poison poison)"; }
 check "so the job is tried again" within 20 retried
+
+partition far 3 delivery.timeout.ms=1000
+must append "$A/late" good
+in_background patient isrfs consume "$A/late" --cursor patient --follow --dead-letter "$T/1/far/dead" -- grep -q good
+must within 20 stands patient '[1-9][0-9]*'
+stop 3
+must append "$A/late" bad
+check "under --follow, it waits while the file's partition is down" \
+	within 30 grep 'dead-letter file.*trying again' "$T/errors.patient"
+start 3
+check "and then goes on" within 30 grep -x bad "$T/1/far/dead"
 
 ### Timeouts
 

@@ -144,22 +144,34 @@ static void report_failure(const struct consume_loop *loop, const struct problem
             loop->batch_offset, why->cause, consequence);
 }
 
+static int append_dead_letter(struct consume_loop *loop, struct problem *why)
+{
+    for (;;) {
+        int rc =
+            dead_letter_append(&loop->dead_letter, loop->holder, buffer_slice(&loop->batch), why);
+        if (!loop->options->follow || !dead_letter_outage(&loop->dead_letter, rc))
+            return rc;
+        report_failure(loop, why, "trying again");
+        if (loses_cursor_within(loop, RETRY_PAUSE_MS_MAX))
+            return TAKE_AGAIN;
+    }
+}
+
 /* The records are on the disk before the cursor moves, so a crash repeats them and loses none. */
 static int set_batch_aside(struct consume_loop *loop, struct problem *why)
 {
-    if (has_lost_cursor(loop)) {
-        report_failure(loop, why, "the cursor was lost or set meanwhile");
-        return TAKE_AGAIN;
-    }
     struct problem failure = *why;
-    int rc = dead_letter_append(&loop->dead_letter, loop->holder, buffer_slice(&loop->batch), why);
-    char *consequence = rc < 0 ? memory_string("giving up")
-                               : memory_format("appended %u record%s to %s", loop->batch_records,
-                                               loop->batch_records == 1 ? "" : "s",
-                                               text_escape(loop->dead_letter.path).text);
+    int rc = has_lost_cursor(loop) ? TAKE_AGAIN : append_dead_letter(loop, why);
+    if (rc != 0) {
+        report_failure(loop, &failure, "it is still in the queue");
+        return rc;
+    }
+    char *consequence = memory_format("appended %u record%s to %s", loop->batch_records,
+                                      loop->batch_records == 1 ? "" : "s",
+                                      text_escape(loop->dead_letter.path).text);
     report_failure(loop, &failure, consequence);
     free(consequence);
-    return rc;
+    return 0;
 }
 
 /* Returns 0 if the cursor may move past the batch, TAKE_AGAIN, or a negative errno. */

@@ -32,12 +32,12 @@ static bool locate(const struct dead_letter *file, int descriptor, struct cursor
 }
 
 /* Paths cannot tell: the file may be a rotated one, or be reached through another mount. */
-static bool feeds_queue(const struct dead_letter *file, int descriptor, int queue)
+static bool feeds_queue(const struct dead_letter *file, const struct cursor_location *ours,
+                        int queue)
 {
-    struct cursor_location ours, theirs;
-    return locate(file, descriptor, &ours) && locate(file, queue, &theirs) &&
-           strcmp(ours.cluster, theirs.cluster) == 0 && ours.partition == theirs.partition &&
-           strcmp(ours.file, theirs.file) == 0;
+    struct cursor_location theirs;
+    return locate(file, queue, &theirs) && strcmp(ours->cluster, theirs.cluster) == 0 &&
+           ours->partition == theirs.partition && strcmp(ours->file, theirs.file) == 0;
 }
 
 /* Returns a descriptor, which the caller closes unless it is the stream, or a negative errno. */
@@ -49,7 +49,9 @@ static int open_file(struct dead_letter *file, int queue, struct problem *proble
         open(file->path, O_WRONLY | O_APPEND | O_CREAT | O_NOCTTY | O_CLOEXEC, file->mode);
     if (descriptor < 0)
         return explain(file, -errno, problem);
-    if (feeds_queue(file, descriptor, queue)) {
+    struct cursor_location location;
+    file->replicated = locate(file, descriptor, &location);
+    if (file->replicated && feeds_queue(file, &location, queue)) {
         close(descriptor);
         problem_set(problem, -EINVAL, "the dead-letter file %s is one that cursor %s reads",
                     text_escape(file->path).text, file->cursor);
@@ -141,6 +143,11 @@ int dead_letter_append(struct dead_letter *file, int queue, struct slice records
     else if (descriptor != file->stream)
         close(descriptor);
     return rc < 0 ? explain(file, rc, problem) : 0;
+}
+
+bool dead_letter_outage(const struct dead_letter *file, int rc)
+{
+    return file->replicated && (rc == -EROFS || rc == -ETIMEDOUT || rc == -EIO);
 }
 
 void dead_letter_close(struct dead_letter *file)

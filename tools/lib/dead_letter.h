@@ -14,6 +14,7 @@ struct dead_letter {
 
     /* A pipe or a device is opened only once, or its reader would see an end. -1 at first. */
     int stream;
+    bool replicated; /* It was on a mount of isrfs when it was last opened. */
 };
 
 /* In both calls, `queue` is a descriptor of the consumed file or of its .state/cursors. They refuse
@@ -25,5 +26,8 @@ int dead_letter_check(struct dead_letter *file, int queue, struct problem *probl
 /* Returns 0 once the records are on the disk. */
 int dead_letter_append(struct dead_letter *file, int queue, struct slice records,
                        struct problem *problem);
+
+/* Whether an append has failed with `rc` only because the file's partition is out of reach. */
+bool dead_letter_outage(const struct dead_letter *file, int rc);
 
 void dead_letter_close(struct dead_letter *file);
