@@ -216,7 +216,7 @@ PROGRAMS_valkey := $(BENCH)/valkey_load
 bench: all helpers $(BENCH_PROGRAMS) $(foreach peer,$(CHOSEN_PEERS),$(PROGRAMS_$(peer)))
 	@BUILD='$(BUILD)' PEERS='$(PEERS)' tests/bench/run peers
 
-bench-scale: all helpers $(BENCH_PROGRAMS)
+bench-scale: all helpers $(BENCH_PROGRAMS) $(BENCH)/sessions
 	@BUILD='$(BUILD)' tests/bench/run scale
 
 $(addprefix $(BENCH)/,file_load floor_load nats_load valkey_load): $(BUILD)/replication/base/memory.o \
@@ -225,6 +225,8 @@ $(BENCH)/file_load: $(BENCH)/client_files.o
 $(addprefix $(BENCH)/,floor_load nats_load valkey_load): $(BENCH)/%_load: $(BENCH)/client_%.o
 $(addprefix $(BENCH)/,nats_request null_fs relay crowd): %: %.o
 $(BENCH)/crowd: $(BUILD)/replication/base/memory.o
+$(BENCH)/sessions: %: %.o $(BENCH)/figures.o $(ARCHIVES)
+	$(LINK) $(LIBS) -lcmocka -Wl,@tests/sim/taps.flags
 $(PROGRAMS_nats): $(BENCH)/nats_connection.o
 $(PROGRAMS_nats): LIBS += -lnats
 $(PROGRAMS_valkey): LIBS += -lhiredis

@@ -12,6 +12,10 @@
 /* A dead host keeps its locks, and its place among the sessions, no longer than this. */
 enum { LOCK_GRACE_MS_MAX = 10 * 60 * 1000 };
 
+/* A new file counts as so many commands. Each node looks at every link as it applies a command, and
+ * that counts as one more for each so many. */
+enum { FILE_WORK = 5, WORK_LINKS = 500 };
+
 bool client_requests_allowed(enum message_type type)
 {
     return dispatch_rights(type) != 0;
@@ -72,6 +76,8 @@ void client_requests_on_request(struct node *node, struct client_link *link,
     stamped.mount_id = link->mount_id;
     link->has_requested = true;
     dispatch_message(node, link->peer, &stamped);
+    if (stamped.type == MESSAGE_PRODUCE)
+        client_turns_on_produce(&node->gateway.turns, &node->runtime, &stamped);
 }
 
 /* Commands */
@@ -99,6 +105,12 @@ static void stamp(const struct runtime *runtime, const struct client_link *link,
         command->exceptions = (struct slice){0};
 }
 
+static uint64_t work_of(const struct runtime *runtime, const struct command *command)
+{
+    return (command->type == COMMAND_CREATE_FILE ? FILE_WORK : 1) +
+           HASH_COUNT(runtime->client_links.all) / WORK_LINKS;
+}
+
 void client_requests_on_command(struct node *node, struct client_link *link, struct slice bytes)
 {
     struct runtime *runtime = &node->runtime;
@@ -113,7 +125,7 @@ void client_requests_on_command(struct node *node, struct client_link *link, str
     if (!client || !runtime->controller ||
         !budget_allows(&node->gateway.work, link->memory.holder, 1))
         return;
-    budget_add(&node->gateway.work, link->memory.holder, 1);
+    budget_add(&node->gateway.work, link->memory.holder, work_of(runtime, &command));
     if (command.type == COMMAND_REGISTER && !client_table_has_room(runtime->metadata, client) &&
         !client_table_session(runtime->metadata, link->client, link->mount_id)) {
         subscriptions_refuse(node, link, REFUSAL_SESSION_LIMIT);

@@ -10,7 +10,7 @@ enum { SILENCE_MS_MAX = 15 * LEASE_RENEWAL_MS };
 
 enum { TUNNEL_WORK = 4 }; /* Opening one counts as so many commands. */
 
-/* One client gets half: 5,000 commands a second, or 150 MiB of snapshots. */
+/* One client gets half: 5,000 cheap commands a second, 1,000 files, or 150 MiB of snapshots. */
 static const struct budget_limit work_limit = {.total = 10000};
 
 void gateway_init(struct node *node)
@@ -25,6 +25,7 @@ void gateway_free(struct gateway *gateway)
 {
     budget_free(&gateway->links);
     budget_free(&gateway->work);
+    client_turns_free(&gateway->turns);
 }
 
 /* Links */
@@ -62,6 +63,7 @@ static void on_link_down(struct node *node, struct client_link *link)
 {
     if (link->has_requested)
         node_partitions_forget_client(node, link->peer);
+    client_turns_on_link_down(&node->gateway.turns, link);
     budget_remove(&node->gateway.links, link->memory.holder, 1);
     client_links_remove(&node->runtime, link);
 }
@@ -128,19 +130,23 @@ static void take_message(struct node *node, struct client_link *link, const stru
         handle_request(&(struct sender){node, link}, message);
 }
 
-void gateway_on_frame(struct node *node, node_id peer, struct slice frame)
+bool gateway_on_frame(struct node *node, node_id peer, struct slice frame)
 {
     struct runtime *runtime = &node->runtime;
     struct network *network = node->options.network;
     struct client_link *link = client_links_find(runtime, peer);
     if (link->dropped || runtime_stopped(runtime))
-        return;
+        return true;
+    struct link_state state = network->state(network, peer, LANE_DATA);
     link->heard_ms = runtime_now(runtime);
-    link->framed_bytes = network->state(network, peer, LANE_DATA).received_bytes;
+    link->framed_bytes = state.received_bytes;
 
     struct message message;
-    struct buffer whole = {0};
     int rc = message_decode(frame, &message);
+    if (!client_turns_admit(&node->gateway.turns, link, message.type, state))
+        return false;
+
+    struct buffer whole = {0};
     if (rc == 0 && message.type == MESSAGE_PIECE) {
         rc = peer_inbox_join(&link->inbox, &message, &whole);
         rc = rc == 0 ? message_decode(buffer_slice(&whole), &message) : rc;
@@ -151,6 +157,7 @@ void gateway_on_frame(struct node *node, node_id peer, struct slice frame)
         client_links_drop(runtime, link, "sent a malformed message");
     buffer_free(&whole);
     client_links_charge(runtime, link);
+    return true;
 }
 
 /* The metadata */
@@ -182,6 +189,13 @@ static void release_parked(struct node *node)
     }
 }
 
+/* Its poll may be among what waits, and neither end must take the other for gone. */
+static void keep_alive(struct runtime *runtime, struct client_link *link)
+{
+    link->heard_ms = runtime_now(runtime);
+    outbox_send(runtime, link->peer, &(struct message){.type = MESSAGE_PROBE});
+}
+
 /* Once a second: drops the links that must go, and tells the controller of the others. */
 static void review(struct node *node, uint64_t now_ms)
 {
@@ -190,6 +204,8 @@ static void review(struct node *node, uint64_t now_ms)
     struct codec codec = codec_encoder(&heard);
     bool paused = now_ms > node->gateway.review_ms + LEASE_RENEWAL_MS;
     for (struct client_link *link = runtime->client_links.all; link; link = link->hh.next) {
+        if (link->paused_prev)
+            keep_alive(runtime, link);
         enum refusal refusal = check_client(runtime, link->client);
         if (refusal || runtime_wall_s(runtime) > link->certificate_expiry_s ||
             (now_ms > link->heard_ms + SILENCE_MS_MAX && !paused))
@@ -206,6 +222,7 @@ static void review(struct node *node, uint64_t now_ms)
     buffer_free(&heard);
 
     leases_review(&node->controller);
+    client_turns_review(&node->gateway.turns, runtime);
     budget_free(&node->gateway.work);
     node->gateway.work = (struct budget){.limit = &work_limit};
     node->gateway.review_ms = now_ms + LEASE_RENEWAL_MS;
@@ -225,5 +242,6 @@ uint64_t gateway_step(struct node *node)
         review(node, now_ms);
     if (gateway->owes_snapshots)
         subscriptions_send_snapshots(node);
-    return gateway->owes_snapshots ? now_ms + 1 : gateway->review_ms;
+    return earlier_deadline(gateway->owes_snapshots ? now_ms + 1 : gateway->review_ms,
+                            client_turns_step(&gateway->turns, runtime));
 }

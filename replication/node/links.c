@@ -80,10 +80,8 @@ static void on_piece(struct node *node, node_id peer, const struct message *piec
 
 bool links_on_frame(struct node *node, node_id id, enum lane lane, struct slice frame)
 {
-    if (client_links_is_peer(id)) {
-        gateway_on_frame(node, id, frame);
-        return true;
-    }
+    if (client_links_is_peer(id))
+        return gateway_on_frame(node, id, frame);
     struct peer *peer = &node->runtime.peers[id];
     struct network *network = node->options.network;
     if (!genuine(node, id, lane) || runtime_stopped(&node->runtime))

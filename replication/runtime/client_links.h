@@ -34,6 +34,10 @@ struct client_link {
     size_t waiting_bytes; /* Of its requests in the partitions. */
     struct charge memory;
 
+    /* For node/client_turns.c. */
+    uint64_t paid_bytes; /* What had passed, both ways, when its last frame was taken. */
+    struct client_link *paused_prev, *paused_next; /* `prev` is NULL unless a frame waits. */
+
     struct client_link *prev, *next; /* In `queued`; `prev` is NULL otherwise. */
     UT_hash_handle hh;
 };

@@ -255,6 +255,61 @@ static void a_client_that_reads_nothing_holds_up_no_change(void **state)
     assert_true(world_now_ms(world) < began_ms + OUTAGE_TIMEOUT_MS / 2);
 }
 
+static void a_flood_of_requests_is_taken_a_few_at_a_turn(void **state)
+{
+    (void)state;
+    enum { REQUESTS = 2000 };
+    struct message stat = forge(MESSAGE_STAT, PLACE_NEWS, intruder->files[PLACE_NEWS], NULL);
+    for (size_t i = 0; i < REQUESTS; i++)
+        client_wire_send_message(&intruder->wire, &stat);
+    AWAIT(world, intruder->wire.declined || !intruder->wire.to_node);
+    assert_non_null(intruder->wire.to_node);
+    AWAIT(world, intruder->heard[MESSAGE_REPLY] == REQUESTS);
+}
+
+/* It waits for no commit, and each sync takes up to 200 ms. */
+static void a_flood_of_lines_gets_only_a_window_ahead_of_the_disks(void **state)
+{
+    (void)state;
+    static uint8_t line[512 * KIB];
+    enum { WINDOW = CLIENT_WINDOW_BYTES / sizeof line, LINES = 5 * WINDOW };
+    memset(line, 'x', sizeof line - 1);
+    line[sizeof line - 1] = '\n';
+    NODESET_FOREACH(id, world->everyone)
+        world->machines[id]->sync_time.sync_us = 200 * US_PER_MS;
+    for (size_t i = 0; i < LINES; i++) {
+        struct message message =
+            forge(MESSAGE_PRODUCE, PLACE_DROP, intruder->files[PLACE_DROP], NULL);
+        message.produce.await_commit = false;
+        message.payload = (struct slice){line, sizeof line};
+        client_wire_send_message(&intruder->wire, &message);
+    }
+
+    const struct log_state *log = script_state(world, 1, intruder->partitions[PLACE_DROP]);
+    uint64_t end = log->leo + LINES;
+    AWAIT(world, log->hw == end || log->leo > log->hw + WINDOW);
+    assert_int_equal(log->hw, end);
+    assert_true(intruder->heard[MESSAGE_PROBE] > 0);
+}
+
+static void it_makes_only_so_many_files_a_second(void **state)
+{
+    (void)state;
+    static const struct budget_limit small = {.total = 1000};
+    struct gateway *gateway = &world->machines[1]->node->gateway;
+    uint64_t review_ms = gateway->review_ms;
+    AWAIT(world, gateway->review_ms != review_ms);
+    gateway->work.limit = &small;
+    for (unsigned i = 0; i < 200; i++) {
+        struct command command = forge_command(COMMAND_CREATE_FILE, PLACE_DROP, "");
+        snprintf(command.name, sizeof command.name, "%u", i);
+        intruder_propose(intruder, command);
+    }
+    intruder_check(intruder);
+    world_run(world, 500);
+    assert_int_equal(HASH_CNT(by_id, world->oracle->metadata->files), PLACE_COUNT + 100);
+}
+
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
 int main(void)
@@ -268,6 +323,9 @@ int main(void)
         TEST(every_cut_and_flipped_byte_is_survived),
         TEST(what_it_makes_a_node_hold_is_bounded_and_freed),
         TEST(a_client_that_reads_nothing_holds_up_no_change),
+        TEST(a_flood_of_requests_is_taken_a_few_at_a_turn),
+        TEST(a_flood_of_lines_gets_only_a_window_ahead_of_the_disks),
+        TEST(it_makes_only_so_many_files_a_second),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -540,3 +540,22 @@ mutant share-producer-ids-among-clients replication/partition/leader_append.c \
 mutant show-a-client-every-partition replication/metadata/snapshot.c \
     'return !viewer || rights_on(viewer, partition);' \
     'return !viewer || partition;'
+
+mutant let-a-client-fill-a-turn replication/node/client_turns.c \
+    'if (share->work >= TURN_WORK || (appends' \
+    'if ((appends'
+
+mutant let-a-client-outrun-the-disks replication/node/client_turns.c \
+    'return share->window_bytes >= CLIENT_WINDOW_BYTES;' \
+    'return share->window_bytes == SIZE_MAX;'
+
+mutant keep-an-ended-producer replication/log/summary.c \
+    'producer->ended = true;' \
+    ''
+
+mutant forget-a-silent-producer replication/node/ended_producers.c \
+    'struct codec codec = codec_decoder(command->producers);' \
+    'struct codec codec = codec_decoder(command->producers);
+    if (runtime->partitions && runtime->partitions->partition.log)
+        log_forget_producer(runtime->partitions->partition.log, command->target,
+                            producer_id_of_client(command->target, command->mount_id));'
