@@ -116,10 +116,12 @@ check "and may leave one" quietly not dead left
 
 ### Signals to the consumer
 
-for signal in TERM INT HUP; do
+guarded() { (($(pgrep -cP "$1") == 2)); }
+for signal in TERM INT HUP KILL; do
 	in_background $signal env --default-signal isrfs consume "$A/queue" --cursor $signal --timeout 1h \
 		--dead-letter none -- sh -c "echo \$PPID >consumer; sh -c 'echo \$\$ >$signal; exec sleep 600'; false"
 	must within 20 test -s $signal
+	must within 20 guarded "$(<consumer)"
 	must kill -$signal "$(<consumer)"
 	check "SIG$signal ends the consumer" within 20 ended $signal $((128 + $(kill -l $signal)))
 	check "and all of its job" within 20 dead $signal

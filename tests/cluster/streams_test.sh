@@ -123,6 +123,11 @@ rotated=("$C"/log.*)
 must chmod 600 "${rotated[0]}"
 check "a rotated file's mode guards its part" refused denied "$other --clear-groups cat $C/.from/0/log"
 
+exec {idle}<"$C/.follow/start/log"
+must rm "${rotated[1]}"
+check "a follower that has yet to read a removed file is told" refused stale "cat <&$idle >/dev/null"
+exec {idle}<&-
+
 exec {idle}<"$C/.from/0/log"
 must append "$B/.state/config" retention.bytes=1
 check "an offset before what is kept" within 30 refused invalid "cat $C/.from/0/log >/dev/null"

@@ -149,6 +149,27 @@ static void end_group(struct group *group, int number)
     }
 }
 
+/* SIGKILL cannot be passed on, so another process waits to end the group if this one dies. Returns
+ * its id, or -1. */
+static pid_t start_guard(const struct group *group)
+{
+    pid_t parent = getpid();
+    pid_t guard = fork();
+    if (guard != 0)
+        return guard;
+
+    sigset_t all;
+    sigfillset(&all);
+    sigprocmask(SIG_SETMASK, &all, NULL);
+    setpgid(0, 0);
+    closefrom(0); /* It must hold neither the cursor nor a pipe. */
+    prctl(PR_SET_PDEATHSIG, SIGTERM);
+    while (getppid() == parent)
+        sigwaitinfo(&all, NULL);
+    end_group(&(struct group){.leader = group->leader, .reaped = true}, SIGTERM);
+    _exit(EXIT_SUCCESS);
+}
+
 static void check_leader(struct group *group)
 {
     int status;
@@ -187,10 +208,13 @@ static int await_leader(struct group *group)
 
 static int supervise(struct group *group)
 {
+    pid_t guard = start_guard(group);
     int fatal = await_leader(group);
     int status = group->reaped ? group->status : -ETIME;
     if (status != 0)
         end_group(group, fatal ? fatal : SIGTERM);
+    if (guard > 0 && kill(guard, SIGKILL) == 0)
+        waitpid(guard, NULL, 0);
 
     /* These signals stay blocked until the caller is done. Ctrl-C is no failure of the job, even
      * though only the command got it. */

@@ -21,5 +21,5 @@ struct job {
 
 /* Returns the status as waitpid() gives it, -ETIME after the timeout, or another negative errno if
  * the command could not be started. With a timeout, a run that fails leaves none of its group
- * behind. The command gets SIGTERM if this process dies. */
+ * behind. If this process dies, the command gets SIGTERM, and so does its own group. */
 int job_run(const struct job *job);
