@@ -342,6 +342,10 @@ mutant resume-after-the-cut-batch replication/client/streams/fetcher.c \
     'if (last && formatter_needs_batch(&fetcher->formatter)) {' \
     'if (false) {'
 
+mutant stream-skips-a-removed-file replication/client/streams/fetcher.c \
+    'fetcher->gap = MIN(fetcher->gap, MAX(unread, file->start_offset));' \
+    'fetcher->gap = NEVER;'
+
 mutant stream-repeats-a-batch replication/client/streams/formatter.c \
     'formatter->offset < from && ' \
     'formatter->offset + 1 < from && '

@@ -277,19 +277,6 @@ static void accept_result(struct fetcher *fetcher)
 
 /* Removed files */
 
-/* Files are rotated in groups, so a file's end offset may lie beyond its last record. A reader that
- * has had that record is waiting for more, or has been sent a later file's. */
-static bool has_finished(const struct fetcher *fetcher, const struct removed_file *file)
-{
-    const struct shared_fetch *next = fetcher->awaited;
-    if (!next || fetcher->position.end <= file->start_offset)
-        return false;
-    if (!next->ended)
-        return fetcher->position.end >= fetcher->hw;
-    return fetch_result_count(&next->result) > 0 &&
-           fetch_result_at(&next->result, 0)->file > file->id;
-}
-
 void fetcher_on_file_removed(struct fetcher *fetcher, const struct removed_file *file)
 {
     const struct reader_options *options = &fetcher->options;
@@ -301,7 +288,7 @@ void fetcher_on_file_removed(struct fetcher *fetcher, const struct removed_file 
     uint64_t unread = NEVER;
     if (!file_filter_is_all(options->filter)) {
         if (options->filter.chain && options->filter.id == file->chain &&
-            file->end_offset > kept_from(fetcher) && !has_finished(fetcher, file))
+            file->end_offset > kept_from(fetcher))
             unread = fetcher->position.end;
     } else if (!is_at_start(fetcher) &&
                credentials_may_read(&options->credentials, NULL, &file->attributes)) {
