@@ -31,9 +31,11 @@ follower=$!
 must within 30 test -s "$T/followed"
 
 all_run() { kill -0 "${writer_of[@]}" && kill -0 $reader; } 2>/dev/null
+size() { stat -c %s "$T/1/led/pieces"; }
+grown_beyond() { (($(size) > $1)); }
 pause_up_to() { sleep "$(printf '0.%03d' $((RANDOM % $1)))"; }
 
-# Some kills come while the node starts or hands over, and the others while it serves.
+# Some kills come while the node starts, hands over or joins, and the others while it serves.
 for ((kill = 1; kill <= KILLS; kill++)); do
 	if ((RANDOM % 8 == 0)); then
 		must kill -USR2 "${pid[2]}"
@@ -49,8 +51,10 @@ for ((kill = 1; kill <= KILLS; kill++)); do
 		launch 2
 	fi
 	must within 60 resumed_since 2 "$before"
+	((RANDOM % 3 == 0)) || must within 120 grown_beyond "$(size)"
 	pause_up_to 500
 	all_run || break
+	((kill % 50)) || echo "      $kill kills"
 done
 
 check "the mount is the first one still" same "$(grep -c ': mounted' "$T/log.2")" 1
