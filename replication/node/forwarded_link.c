@@ -3,7 +3,6 @@
 
 #include <endian.h>
 
-#include "replication/node/links.h"
 #include "replication/node/node.h"
 
 static struct forwarded_link *link_of(struct tunnel *tunnel)
@@ -56,7 +55,8 @@ static void announce(struct forwarded_link *link, enum link_change change)
     struct link_event event = link->event;
     event.change = change;
     link->up = change == LINK_UP;
-    links_on_link(link->node, &event);
+    const struct network_receiver *receiver = &link->node->forwarding.receiver;
+    receiver->on_link(receiver->context, &event);
 }
 
 static void go_down(struct forwarded_link *link)
@@ -97,8 +97,9 @@ static bool deliver_frame(struct forwarded_link *link)
         forwarded_link_end(link);
     if (!link->up || codec.failed || size > codec.input.size)
         return false;
-    link->paused = !links_on_frame(link->node, link->event.peer, link->event.lane,
-                                   (struct slice){codec.input.data, size});
+    const struct network_receiver *receiver = &link->node->forwarding.receiver;
+    link->paused = !receiver->on_frame(receiver->context, link->event.peer, link->event.lane,
+                                       (struct slice){codec.input.data, size});
     if (!link->paused)
         byte_queue_drop(&link->arrived, sizeof size + size);
     return !link->paused;

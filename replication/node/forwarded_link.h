@@ -1,5 +1,5 @@
 /* One end of a forwarded link: it sends frames into a tunnel, and hands those that come out to
- * links.c. forwarding.c makes them. */
+ * the receiver. forwarding.c makes them. */
 #pragma once
 
 #include "replication/runtime/tunnel.h"

@@ -1,7 +1,6 @@
 #include "replication/node/forwarding.h"
 
 #include "replication/node/forwarded_link.h"
-#include "replication/node/links.h"
 #include "replication/node/node.h"
 #include "replication/node/relay.h"
 
@@ -49,6 +48,11 @@ static bool has_rival(const struct node *node, node_id peer, const struct storag
             return true;
     }
     return false;
+}
+
+static void pass_on(const struct node *node, const struct link_event *event)
+{
+    node->forwarding.receiver.on_link(node->forwarding.receiver.context, event);
 }
 
 static void end_route(struct forwarding_route *route)
@@ -226,7 +230,7 @@ uint64_t forwarding_step(struct node *node)
     /* A refusal that came while a relay still reached the node counts now. */
     NODESET_FOREACH(id, forwarding->refused & ~node->runtime.host.linked) {
         if (!node->runtime.peers[id].refused && !find_link(node, id, LANE_CONTROL))
-            links_on_link(node, &(struct link_event){id, first_lane(node), .change = LINK_REFUSED});
+            pass_on(node, &(struct link_event){id, first_lane(node), .change = LINK_REFUSED});
     }
     return deadline;
 }
@@ -266,7 +270,7 @@ static void on_link(void *context, const struct link_event *event)
     if (event->change == LINK_DOWN)
         tunnels_on_link_down(&node->runtime, event->peer, event->lane);
     if (of_client || follow_node_link(node, event))
-        links_on_link(node, event);
+        pass_on(node, event);
     if (!of_client && (event->change == LINK_UP || event->change == LINK_DOWN))
         review_wanted(node);
 }
@@ -276,12 +280,13 @@ static bool on_frame(void *context, node_id peer, enum lane lane, struct slice f
     struct node *node = context;
     if (!client_links_is_peer(peer) && !nodeset_has(node->forwarding.direct[lane], peer))
         return true;
-    return links_on_frame(node, peer, lane, frame);
+    return node->forwarding.receiver.on_frame(node->forwarding.receiver.context, peer, lane, frame);
 }
 
 static void on_problem(void *context, const struct problem *problem)
 {
-    links_on_problem(context, problem);
+    const struct network_receiver *receiver = &((struct node *)context)->forwarding.receiver;
+    receiver->on_problem(receiver->context, problem);
 }
 
 struct network_receiver node_receiver(struct node *node)
@@ -355,9 +360,10 @@ static void network_check_address(struct network *network, node_id peer, const c
     host_of(network)->check_address(host_of(network), peer, address);
 }
 
-void forwarding_init(struct node *node)
+void forwarding_init(struct node *node, struct network_receiver receiver)
 {
     node->forwarding.host_network = node->options.network;
+    node->forwarding.receiver = receiver;
     node->forwarding.network = (struct network){
         .send = network_send,
         .send_now = network_send_now,

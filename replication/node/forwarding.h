@@ -16,6 +16,7 @@ struct node;
 struct forwarding {
     struct network network;
     struct network *host_network;
+    struct network_receiver receiver;
 
     nodeset direct[LANE_COUNT];
     nodeset refused; /* Their ports have refused since they last had a direct link. */
@@ -32,7 +33,7 @@ struct forwarding {
 };
 
 /* Puts itself in place of the network in the node's options. */
-void forwarding_init(struct node *node);
+void forwarding_init(struct node *node, struct network_receiver receiver);
 
 /* The nodes to which this one can forward. Its heartbeats and its answers to polls say so. */
 nodeset forwarding_offer(const struct node *node);

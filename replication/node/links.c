@@ -78,8 +78,9 @@ static void on_piece(struct node *node, node_id peer, const struct message *piec
     buffer_free(&frame);
 }
 
-bool links_on_frame(struct node *node, node_id id, enum lane lane, struct slice frame)
+static bool on_frame(void *context, node_id id, enum lane lane, struct slice frame)
 {
+    struct node *node = context;
     if (client_links_is_peer(id))
         return gateway_on_frame(node, id, frame);
     struct peer *peer = &node->runtime.peers[id];
@@ -246,8 +247,9 @@ static void on_node_link(struct node *node, const struct link_event *event)
         on_control_up(node, event->peer);
 }
 
-void links_on_link(struct node *node, const struct link_event *event)
+static void on_link(void *context, const struct link_event *event)
 {
+    struct node *node = context;
     if (client_links_is_peer(event->peer))
         gateway_on_link(node, event);
     else if (node->runtime.client)
@@ -256,10 +258,16 @@ void links_on_link(struct node *node, const struct link_event *event)
         on_node_link(node, event);
 }
 
-void links_on_problem(struct node *node, const struct problem *problem)
+static void on_problem(void *context, const struct problem *problem)
 {
+    struct node *node = context;
     if (node->runtime.client)
         home_on_problem(node, problem);
     else
         errors_add(&node->runtime, 0, NULL, problem);
+}
+
+struct network_receiver links_receiver(struct node *node)
+{
+    return (struct network_receiver){node, on_link, on_frame, on_problem};
 }

@@ -7,10 +7,8 @@
 
 struct node;
 
-/* As in struct network_receiver, for direct links and forwarded ones alike. */
-void links_on_link(struct node *node, const struct link_event *event);
-bool links_on_frame(struct node *node, node_id id, enum lane lane, struct slice frame);
-void links_on_problem(struct node *node, const struct problem *problem);
+/* For direct links and forwarded ones alike. */
+struct network_receiver links_receiver(struct node *node);
 
 /* Whether the outbox may send such a message to a peer, or to this node. */
 bool links_may_send(const struct node *node, node_id peer, enum message_type type);

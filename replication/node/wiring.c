@@ -149,7 +149,7 @@ static void build_runtime(struct node *node, uint32_t incarnation)
 
 void wiring_build(struct node *node, const struct storage *storage)
 {
-    forwarding_init(node);
+    forwarding_init(node, links_receiver(node));
     build_runtime(node, storage->identity.incarnation);
 
     struct replica_manager_options replica_options = {

@@ -563,3 +563,37 @@ mutant forget-a-silent-producer replication/node/ended_producers.c \
     if (runtime->partitions && runtime->partitions->partition.log)
         log_forget_producer(runtime->partitions->partition.log, command->target,
                             producer_id_of_client(command->target, command->mount_id));'
+
+# Forwarding
+
+mutant never-forward replication/node/forwarding.c \
+    'forwarding->wanted = wanted;' \
+    'forwarding->wanted = 0;'
+
+mutant relay-believes-a-client replication/node/relay.c \
+    'onward.forward.client = link->client;' \
+    'onward.forward.client = request->forward.client ? request->forward.client : link->client;'
+
+mutant take-a-client-for-a-relay replication/node/forwarding.c \
+    'target == runtime->host.self && !client_links_is_peer(from)' \
+    'target == runtime->host.self'
+
+mutant tunnel-in-a-tunnel replication/node/forwarding.c \
+    'if (is_forwarded(node, from, message_lane(message->type)))' \
+    'if (false)'
+
+mutant copy-displaces-a-forwarded-node replication/node/forwarding.c \
+    'if (has_rival(node, event->peer, &event->chain)) {' \
+    'if (false) {'
+
+mutant tunnel-without-a-window replication/runtime/tunnel.c \
+    'tunnel->received + message->payload.size <= tunnel->told + TUNNEL_WINDOW_BYTES &&' \
+    ''
+
+mutant tunnel-with-a-gap replication/runtime/tunnel.c \
+    'forward->position == tunnel->received &&' \
+    ''
+
+mutant tunnel-outlives-its-link replication/runtime/tunnel.c \
+    'if (tunnel->key.lane == lane)' \
+    'if (tunnel->key.lane > lane)'
