@@ -89,6 +89,19 @@ static const struct meta_file *file_to_open(const struct request *request, bool 
     return live && same_access(&earlier->attributes, live) ? live : NULL;
 }
 
+/* The leader would refuse the lines too, but perhaps only after write() had accepted them. On
+ * false, this has replied. */
+static bool check_import(struct request *request, const struct meta_file *file)
+{
+    enum import_state state = file->partition->import.state;
+    if ((request->flags & O_ACCMODE) == O_RDONLY || !import_under_way(state))
+        return true;
+    struct problem problem;
+    refusal_explain(import_unfinished(state) ? REFUSAL_UNFINISHED : REFUSAL_MIRROR, &problem);
+    request_refuse_with(request, NULL, &problem);
+    return false;
+}
+
 bool file_check_rights(struct request *request, uint32_t partition)
 {
     int access = request->flags & O_ACCMODE;
@@ -101,8 +114,8 @@ static void reply_opened(struct request *request, bool with_entry)
 {
     struct fs *fs = request->fs;
     const struct meta_file *file = file_to_open(request, with_entry);
-    if (file &&
-        !(file_check_rights(request, file->partition->id) && check_redirection(request, file)))
+    if (file && !(file_check_rights(request, file->partition->id) && check_import(request, file) &&
+                  check_redirection(request, file)))
         return;
     struct handle *handle;
     int rc = file ? handle_open(fs->client, file->id, &handle) : -ESTALE;

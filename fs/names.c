@@ -75,7 +75,7 @@ void names_lookup(fuse_req_t fuse, fuse_ino_t directory, const char *name)
     int rc = tree_find(session_metadata(request->fs), request->inode, name, &found);
     if (rc < 0 || found.kind == INODE_FILE)
         client_await_names(request->fs->client, request_then(request, reply_found));
-    else if (view_of(found) && view_of(found)->access != VIEW_CONTROL)
+    else if (view_of(found) && view_has_text(view_of(found)))
         inode_budget_await(request, reply_view);
     else
         request_await_names_briefly(request, reply_found);

@@ -18,6 +18,8 @@
 #include "fs/streams/from_file.h"
 #include "fs/streams/stream.h"
 #include "fs/streams/stream_names.h"
+#include "fs/virtual/transfer_file.h"
+#include "fs/virtual/transfer_protocol.h"
 #include "fs/virtual/virtual.h"
 
 enum {
@@ -87,6 +89,22 @@ static void on_read(fuse_req_t fuse, fuse_ino_t number, size_t size, off_t posit
         stream_read(request);
     else
         (is_file(number) ? file_read : virtual_read)(request);
+}
+
+static void on_ioctl(fuse_req_t fuse, fuse_ino_t number, unsigned int operation, void *address,
+                     struct fuse_file_info *info, unsigned flags, const void *input,
+                     size_t input_size, size_t output_size)
+{
+    (void)address, (void)flags;
+    struct request *request = request_begin(fuse, number);
+    struct slice argument = {input, input_size};
+    request->fh = fh_find(request->fs, info->fh);
+    if (!request->fh || input_size != output_size)
+        request_reply(request, -ENOTTY);
+    else if (operation == TRANSFER_EXCHANGE)
+        transfer_file_ioctl(request, argument);
+    else
+        cursor_hold_ioctl(request, operation, argument);
 }
 
 static void on_write(fuse_req_t fuse, fuse_ino_t number, const char *data, size_t size,
@@ -290,6 +308,6 @@ const struct fuse_lowlevel_ops operations_table = {
     .flock = flock_set,
     .getlk = record_lock_get,
     .setlk = record_lock_set,
-    .ioctl = cursor_hold_ioctl,
+    .ioctl = on_ioctl,
     .release = on_release,
 };

@@ -14,6 +14,7 @@
 #include "fs/streams/stream.h"
 #include "fs/streams/stream_names.h"
 #include "fs/virtual/control_file.h"
+#include "fs/virtual/transfer_file.h"
 #include "fs/virtual/virtual.h"
 
 enum { CRASHES_MAX = 2 };
@@ -29,6 +30,7 @@ static const struct {
     {SAVED_LISTING, listing_restore},
     {SAVED_VIEW, virtual_restore},
     {SAVED_CONTROL_FILE, control_file_restore},
+    {SAVED_TRANSFER_FILE, transfer_file_restore},
     {SAVED_FROM_FILE, from_file_restore},
     {SAVED_STREAM, stream_restore},
     {SAVED_CURSOR_HOLD, cursor_hold_restore},

@@ -32,6 +32,8 @@ enum saved_kind {
     SAVED_POLLER,
 
     SAVED_RANGES, /* One owner's fcntl() locks on one file, by the request that began them. */
+
+    SAVED_TRANSFER_FILE, /* A file handle, by id. */
 };
 
 /* A string that its owner frees. */

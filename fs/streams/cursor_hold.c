@@ -228,22 +228,16 @@ static bool accepts_ioctl(enum inode_kind kind, unsigned int operation)
     return operation == CURSOR_MAKE && kind == INODE_FILE;
 }
 
-void cursor_hold_ioctl(fuse_req_t fuse, fuse_ino_t number, unsigned int operation, void *address,
-                       struct fuse_file_info *info, unsigned flags, const void *input,
-                       size_t input_size, size_t output_size)
+void cursor_hold_ioctl(struct request *request, unsigned int operation, struct slice argument)
 {
-    (void)address, (void)flags;
-    struct request *request = request_begin(fuse, number);
-    if (!accepts_ioctl(request->inode.kind, operation) || input_size != _IOC_SIZE(operation) ||
-        output_size != _IOC_SIZE(operation)) {
+    if (!accepts_ioctl(request->inode.kind, operation) || argument.size != _IOC_SIZE(operation)) {
         request_reply(request, -ENOTTY);
         return;
     }
-    request->fh = fh_of(fuse, info);
     if (!request_admit(request))
         return;
     if (operation == CURSOR_LOCATE) {
-        locate(request, input);
+        locate(request, argument.data);
         return;
     }
     if (operation == CURSOR_MAKE && !open_file_of(request->fh)->read_only) {
@@ -252,7 +246,7 @@ void cursor_hold_ioctl(fuse_req_t fuse, fuse_ino_t number, unsigned int operatio
     }
 
     struct cursor_exchange exchange;
-    memcpy(&exchange, input, sizeof exchange);
+    memcpy(&exchange, argument.data, sizeof exchange);
     exchange.cursor[sizeof exchange.cursor - 1] = exchange.file[sizeof exchange.file - 1] = '\0';
     if (operation == CURSOR_MAKE)
         make(request, &exchange);

@@ -2,13 +2,11 @@
  * is taken gets a cursor_hold, which lasts until RELEASE. */
 #pragma once
 
-#include "fs/fh.h"
+#include "fs/request.h"
 
 struct cursor_hold;
 
-void cursor_hold_ioctl(fuse_req_t fuse, fuse_ino_t number, unsigned int operation, void *address,
-                       struct fuse_file_info *info, unsigned flags, const void *input,
-                       size_t input_size, size_t output_size);
+void cursor_hold_ioctl(struct request *request, unsigned int operation, struct slice argument);
 
 /* Answers POLL on a descriptor that has a hold. It takes over `poller`, which may be NULL. */
 void cursor_hold_poll(fuse_req_t fuse, struct fuse_file_info *info, struct fuse_pollhandle *poller);

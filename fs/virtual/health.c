@@ -388,6 +388,23 @@ static void check_partitions(struct assessment *assessment)
     report_partitions(assessment, &out_of_sync, "replicas out of sync", "");
 }
 
+static void check_imports(struct assessment *assessment)
+{
+    struct finding finding = {.kind = "restore-unfinished"};
+    for (const struct meta_partition *each = assessment->metadata->partitions; each;
+         each = each->by_id.next) {
+        if (import_unfinished(each->import.state))
+            count_partition(&finding, each, 0);
+    }
+    if (finding.partition_count == 0)
+        return;
+    problem_set(&finding.problem, 0, "unfinished restore, or first copy of a mirror: %s",
+                name_partitions(&finding).text);
+    problem_remedy(&finding.problem,
+                   "if that command has stopped, run it again to resume, or give up with 'rm -r'");
+    report(assessment, &finding);
+}
+
 uint32_t health_assess(const struct metadata *metadata, const struct cluster_status *cluster,
                        finding_fn *found, void *context)
 {
@@ -409,6 +426,7 @@ uint32_t health_assess(const struct metadata *metadata, const struct cluster_sta
     }
     check_controller(&assessment);
     check_partitions(&assessment);
+    check_imports(&assessment);
     check_certificates(&assessment, false);
     return assessment.count;
 }

@@ -5,6 +5,7 @@
 
 #include "fs/virtual/health.h"
 #include "fs/virtual/view.h"
+#include "replication/base/clock.h"
 #include "replication/client/cursors/lag.h"
 
 /* With 10,000 partitions there are over 100,000 samples. So those are rendered a few in each turn,
@@ -137,6 +138,7 @@ enum figure {
     ISR_EXPANSIONS,
     ELECTIONS,
     UNCLEAN_ELECTIONS,
+    MIRROR_AGE, /* Only for a mirror. */
 
     /* Only where this node holds a replica. */
     LEO,
@@ -169,6 +171,7 @@ static const struct {
     [ELECTIONS] = {"partition_elections_total", "Leader epochs begun."},
     [UNCLEAN_ELECTIONS] = {"partition_unclean_elections_total",
                            "Those that may have begun without all committed records."},
+    [MIRROR_AGE] = {"mirror_age_seconds", "Since the latest moment that a mirror has whole."},
     [LEO] = {"partition_leo", "The offset that this replica's next record will get."},
     [HW] = {"partition_hw", "The offset below which this replica knows records to be committed."},
     [TRUNCATIONS] = {"partition_truncations_total",
@@ -198,6 +201,7 @@ struct row {
     uint32_t partition;
     bool found; /* If not, it has been removed since the file was opened. */
     bool replica;
+    bool mirror;
     bool may_enter; /* Otherwise the reader is shown none of its cursors. */
     uint32_t name_position; /* In the table's `names`. */
     uint32_t first_lag, lag_count;
@@ -258,6 +262,7 @@ static void fill_row(struct table *table, struct row *row, const struct client *
         .name_position = (uint32_t)table->names.size,
         .first_lag = (uint32_t)(table->lags.size / sizeof(struct lag)),
         .replica = status.replica,
+        .mirror = meta->import.state == IMPORT_MIRROR,
         .values =
             {
                 [LEADER] = leadership->leader,
@@ -269,6 +274,9 @@ static void fill_row(struct table *table, struct row *row, const struct client *
                 [ISR_EXPANSIONS] = stats->isr_expansions,
                 [ELECTIONS] = stats->elections,
                 [UNCLEAN_ELECTIONS] = stats->unclean_elections,
+                [MIRROR_AGE] =
+                    (uint64_t)MAX(client_time_ns(client) / NS_PER_MS - meta->import.time_ms, 0) /
+                    1000,
                 [LEO] = status.leo,
                 [HW] = status.hw,
                 [TRUNCATIONS] = stats->truncations,
@@ -312,6 +320,8 @@ static void render_row(struct buffer *text, const struct table *table, const str
 {
     enum figure figure = table->figure;
     const char *partition = (const char *)table->names.data + row->name_position;
+    if (figure == MIRROR_AGE && !row->mirror)
+        return;
     if (figure >= CURSOR_OFFSET) {
         const struct cursor_row *cursors = (const struct cursor_row *)table->cursors.data;
         for (uint32_t i = 0; i < row->cursor_count; i++)

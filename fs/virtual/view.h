@@ -22,6 +22,7 @@ enum view_access {
     VIEW_SETTINGS, /* Writing key=value lines changes them. */
     VIEW_CURSORS, /* See cursor_commands.h. */
     VIEW_CONTROL, /* It has no text: see control_protocol.h. */
+    VIEW_TRANSFER, /* Nor has this: see transfer_protocol.h. */
 };
 
 /* Whom to ask for fresh figures before rendering it. */
@@ -46,7 +47,7 @@ struct view_iterator {
 struct view {
     const char *name;
 
-    /* One of these two, except for VIEW_CONTROL. `begin` is for a long text. */
+    /* One of these two, if it has a text. `begin` is for a long text. */
     void (*render)(struct buffer *text, const struct view_context *context);
     struct view_iterator *(*begin)(struct buffer *text, const struct view_context *context);
 
@@ -67,6 +68,11 @@ static inline const struct view *view_of(struct inode inode)
     if (inode.kind == INODE_STATE_FILE)
         return view_of_state(inode.entry);
     return inode.kind == INODE_CLUSTER_FILE ? view_of_cluster(inode.entry) : NULL;
+}
+
+static inline bool view_has_text(const struct view *view)
+{
+    return view->access != VIEW_CONTROL && view->access != VIEW_TRANSFER;
 }
 
 /* The mounting user owns them all, so only that user and root can write to any. */

@@ -5,6 +5,7 @@
 #include "fs/virtual/metrics.h"
 #include "fs/virtual/overview.h"
 #include "fs/virtual/partition_list.h"
+#include "fs/virtual/transfer_protocol.h"
 #include "fs/virtual/view.h"
 #include "fs/virtual/view_format.h"
 #include "fs/virtual/view_history.h"
@@ -110,6 +111,7 @@ static const struct view views[] = {
      .unlisted = true},
     {.name = "history", .begin = view_history_begin, .access = VIEW_PRIVATE, .per_user = true},
     {.name = "clients", .render = render_clients},
+    {.name = TRANSFER_NAME, .source = VIEW_FROM_NODE, .access = VIEW_TRANSFER, .unlisted = true},
 };
 
 const struct view *view_of_cluster(uint32_t entry)

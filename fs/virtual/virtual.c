@@ -8,6 +8,7 @@
 #include "fs/tree.h"
 #include "fs/virtual/control_file.h"
 #include "fs/virtual/cursor_commands.h"
+#include "fs/virtual/transfer_file.h"
 #include "fs/virtual/view.h"
 #include "fs/virtual/view_mtime.h"
 
@@ -215,6 +216,8 @@ void virtual_open(struct request *request, struct fuse_file_info *info)
                        "read it on one of them");
     else if (view->access == VIEW_CONTROL)
         control_file_open(request);
+    else if (view->access == VIEW_TRANSFER)
+        transfer_file_open(request, writing);
     else
         reply_opened(request);
 }
@@ -225,6 +228,8 @@ void virtual_read(struct request *request)
 {
     if (view_of(request->inode)->access == VIEW_CONTROL)
         control_file_read(request);
+    else if (view_of(request->inode)->access == VIEW_TRANSFER)
+        transfer_file_read(request);
     else
         request_reply_from(request, &rendered_of(request->alias->content)->text, request->position);
 }
@@ -260,6 +265,8 @@ void virtual_write(struct request *request, struct slice bytes)
         return;
     if (view_of(request->inode)->access == VIEW_CONTROL)
         control_file_write(request, bytes);
+    else if (view_of(request->inode)->access == VIEW_TRANSFER)
+        transfer_file_write(request, bytes);
     else if (view_of(request->inode)->access == VIEW_CURSORS)
         cursor_commands_write(request, bytes);
     else

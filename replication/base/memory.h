@@ -31,6 +31,11 @@ void buffer_format(struct buffer *buffer, const char *format, ...) PRINTF_LIKE(2
 /* Releases the bytes and leaves the buffer empty. */
 void buffer_free(struct buffer *buffer);
 
+/* For a buffer that holds an array, which must not grow meanwhile. `each` points to an item. */
+#define BUFFER_FOREACH(type, each, buffer)                                                         \
+    for (__typeof__(type) *(each) = (void *)(buffer)->data;                                        \
+         (each) && (const uint8_t *)(each) < (buffer)->data + (buffer)->size; (each)++)
+
 static inline struct slice buffer_slice(const struct buffer *buffer)
 {
     return (struct slice){buffer->data, buffer->size};

@@ -29,6 +29,9 @@ enum setting {
     SETTING_COUNT,
 };
 
+/* As bits: the settings that suit one cluster, and are not copied to another. */
+#define SETTINGS_OF_REPLICAS (1U << SETTING_REPLICATION_FACTOR | 1U << SETTING_MIN_ISR)
+
 enum acks { ACKS_ALL, ACKS_CLOSE, ACKS_LEADER, ACKS_LOCAL };
 enum framing { FRAMING_LINE, FRAMING_WRITE };
 

@@ -72,6 +72,7 @@ static const struct {
     [COMMAND_SET_CLIENT] = {apply_set_client, false},
     [COMMAND_REMOVE_CLIENT] = {apply_remove_client, false},
     [COMMAND_END_SESSION] = {apply_end_session, false},
+    [COMMAND_IMPORT] = {apply_import, false},
     [COMMAND_ADD_REPLICA] = {apply_add_replica, true},
 };
 
@@ -85,8 +86,10 @@ static struct apply_step begin_step(struct metadata *metadata, const struct comm
 static enum refusal run_handler(struct apply_step *step)
 {
     enum command_type type = step->command->type;
-    return handlers[type].needs_partition && !step->partition ? REFUSAL_NO_PARTITION
-                                                              : handlers[type].run(step);
+    if (handlers[type].needs_partition && !step->partition)
+        return REFUSAL_NO_PARTITION;
+    enum refusal refusal = apply_check_import(step);
+    return refusal ? refusal : handlers[type].run(step);
 }
 
 static struct change end_step(struct apply_step *step, enum refusal refusal)

@@ -35,6 +35,16 @@ enum refusal apply_rotate_file(struct apply_step *step);
 enum refusal apply_expire_file(struct apply_step *step);
 enum refusal apply_end_removed_file(struct apply_step *step);
 
+/* Removes a file that may be removed. `verb` is for the history. */
+void apply_delete_file(struct apply_step *step, struct meta_file *file, const char *verb);
+
+/* apply_import.c */
+
+enum refusal apply_import(struct apply_step *step);
+
+/* Comes before every handler: what a mirror or an unfinished restore refuses. */
+enum refusal apply_check_import(const struct apply_step *step);
+
 /* apply_locks.c */
 
 enum refusal apply_lock(struct apply_step *step);

@@ -237,7 +237,7 @@ static enum refusal find_deletable(struct apply_step *step, struct meta_file **f
     return step->partition->settings.value[SETTING_DELETE] ? REFUSAL_NONE : REFUSAL_DELETE_DISABLED;
 }
 
-static void delete_file(struct apply_step *step, struct meta_file *file, const char *verb)
+void apply_delete_file(struct apply_step *step, struct meta_file *file, const char *verb)
 {
     history_add(&step->metadata->history, HISTORY_REMOVED_FILES, step->command, "%s %s/%s", verb,
                 step->partition->name, text_escape(file->name).text);
@@ -255,9 +255,12 @@ enum refusal apply_remove_file(struct apply_step *step)
 {
     struct meta_file *file;
     enum refusal refusal = find_deletable(step, &file);
-    if (!refusal)
-        delete_file(step, file, "remove");
-    return refusal;
+    if (refusal)
+        return refusal;
+    apply_delete_file(step, file, "remove");
+    if (import_unfinished(step->partition->import.state))
+        step->partition->import.state = IMPORT_SPOILED;
+    return REFUSAL_NONE;
 }
 
 /* The caller's kernel checks this too, but another host may have taken the name since. */
@@ -297,7 +300,7 @@ enum refusal apply_rename_file(struct apply_step *step)
         return REFUSAL_ROTATED;
 
     if (target)
-        delete_file(step, target, "replace");
+        apply_delete_file(step, target, "replace");
     metadata_rename_file(file, command->new_name);
     cursor_files_on_rename(step->metadata, file);
     step->change.named_file = file->id;
@@ -396,7 +399,10 @@ enum refusal apply_expire_file(struct apply_step *step)
     struct meta_file *file = leaders_file(step, true);
     if (!file || file != step->partition->rotated)
         return REFUSAL_OUTDATED;
-    delete_file(step, file, "expire");
+    struct meta_partition *partition = step->partition;
+    if (!step->command->format_1 && rotation_chain_intact(file))
+        partition->expired_offset = MAX(partition->expired_offset, file->rotation.end_offset);
+    apply_delete_file(step, file, "expire");
     return REFUSAL_NONE;
 }
 

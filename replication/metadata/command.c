@@ -2,6 +2,7 @@
  * followed by the fields that its type uses, in the order of code_fields(), and a uid. */
 #include "replication/metadata/command.h"
 
+#include "replication/metadata/manifest.h"
 #include "replication/metadata/rules.h"
 
 enum { COMMAND_FORMAT = 2 };
@@ -73,6 +74,7 @@ static const uint32_t fields_of[COMMAND_TYPE_COUNT] = {
     [COMMAND_SET_CLIENT] = NAME | RULES,
     [COMMAND_REMOVE_CLIENT] = NAME,
     [COMMAND_END_SESSION] = TARGET,
+    [COMMAND_IMPORT] = PARTITION | NAME | FILE_ID,
     [COMMAND_ADD_REPLICA] = PARTITION | PARTITION_EPOCH | NODE | ROOM,
 };
 
@@ -225,6 +227,8 @@ static void code_command(struct codec *codec, struct command *command)
     code_fields(codec, command, fields_of[command->type]);
     if (command->type == COMMAND_CREATE_CURSOR && codec->version >= 2)
         codec_string(codec, command->new_name, sizeof command->new_name);
+    if (command->type == COMMAND_IMPORT)
+        codec_slice(codec, &command->import_step, IMPORT_STEP_BYTES_MAX);
     if (command->type == COMMAND_REASSIGN && codec->version >= 2)
         codec_bool(codec, &command->balancing);
     if (command->type == COMMAND_END_SESSION)

@@ -66,6 +66,9 @@ enum command_type {
     /* From a leader: begins an automatic move. `size` is what a replica takes on a disk. */
     COMMAND_ADD_REPLICA, /* partition, partition_epoch, node, replaced, size, room_bytes */
 
+    /* From `isrfs mirror` and `isrfs restore`: see manifest.h. */
+    COMMAND_IMPORT, /* partition, name, file, import_step */
+
     COMMAND_TYPE_COUNT,
 };
 
@@ -161,6 +164,7 @@ struct command {
     union {
         struct slice exceptions; /* but for these 32-bit partition ids, where it is the reverse. */
         struct slice rules; /* As in rules.h. */
+        struct slice import_step;
         struct slice producers; /* That have ended, each as a partition's id 32 and its own 64. */
     };
 };
@@ -224,14 +228,19 @@ enum refusal {
     REFUSAL_LOCKED_SETTING,
     REFUSAL_LOCK_WITH_BYTES,
     REFUSAL_LINK_LIMIT,
+    REFUSAL_MIRROR,
+    REFUSAL_UNFINISHED,
+    REFUSAL_NOT_IMPORTING,
+    REFUSAL_IMPORT_STEP,
     REFUSAL_COUNT,
 };
 
 static inline bool command_from_user(enum command_type type)
 {
-    return type <= COMMAND_PREFER_LEADER || type == COMMAND_CREATE_CURSOR ||
-           type == COMMAND_SET_CURSOR || type == COMMAND_REMOVE_CURSOR ||
-           type == COMMAND_ADD_NODE || type == COMMAND_REMOVE_NODE || type == COMMAND_ADD_CLIENT ||
+    return type <= COMMAND_PREFER_LEADER || type == COMMAND_IMPORT ||
+           type == COMMAND_CREATE_CURSOR || type == COMMAND_SET_CURSOR ||
+           type == COMMAND_REMOVE_CURSOR || type == COMMAND_ADD_NODE ||
+           type == COMMAND_REMOVE_NODE || type == COMMAND_ADD_CLIENT ||
            type == COMMAND_SET_CLIENT || type == COMMAND_REMOVE_CLIENT;
 }
 

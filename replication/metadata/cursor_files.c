@@ -63,7 +63,7 @@ const struct meta_file *cursor_source_newest(const struct metadata *metadata,
                          : rotation_chain_newest(metadata, source->chain);
 }
 
-static const struct meta_file *source_oldest(const struct metadata *metadata,
+const struct meta_file *cursor_source_oldest(const struct metadata *metadata,
                                              const struct cursor_source *source)
 {
     const struct meta_file *file = cursor_source_newest(metadata, source);
@@ -119,7 +119,8 @@ uint64_t cursor_files_kept_from(const struct metadata *metadata, const struct me
 {
     uint64_t lowest = cursor_source_count(cursor) ? NEVER : cursor->offset;
     for (size_t i = 0; i < cursor_source_count(cursor); i++) {
-        const struct meta_file *oldest = source_oldest(metadata, cursor_source_at(cursor, i));
+        const struct meta_file *oldest =
+            cursor_source_oldest(metadata, cursor_source_at(cursor, i));
         lowest = MIN(lowest, oldest->start_offset);
     }
     return lowest;
@@ -209,7 +210,7 @@ void cursor_files_find_gaps(struct metadata *metadata, struct meta_cursor *curso
 {
     for (size_t i = 0; i < cursor_source_count(cursor); i++) {
         const struct cursor_source *source = cursor_source_at(cursor, i);
-        const struct meta_file *file = source_oldest(metadata, source);
+        const struct meta_file *file = cursor_source_oldest(metadata, source);
         uint64_t from = file->id == source->first ? file->start_offset : 0;
         for (; covers(source, file); file = file->successor) {
             struct cursor_removal gap = {
@@ -347,6 +348,33 @@ void cursor_files_on_end(struct metadata *metadata, const struct meta_partition 
     }
 }
 
+/* Imports */
+
+static bool are_apart(const struct cursor_source *earlier, const struct cursor_source *later)
+{
+    return earlier->chain < later->chain ||
+           (earlier->chain == later->chain && earlier->alone && earlier->first < later->first);
+}
+
+void cursor_files_put_source(struct metadata *metadata, struct meta_cursor *cursor,
+                             struct cursor_source source)
+{
+    size_t place = search(cursor, source.chain, source.first);
+    size_t count = cursor_source_count(cursor);
+    if (count > 0 && !shares_allow(&metadata->shares.cursor_files, HOLDER_ROOT))
+        cursor->overflowed = true;
+    else if ((place == 0 || are_apart(cursor_source_at(cursor, place - 1), &source)) &&
+             (place == count || are_apart(&source, cursor_source_at(cursor, place))))
+        insert_source(metadata, cursor, source);
+}
+
+void cursor_files_put_removal(struct metadata *metadata, struct meta_cursor *cursor, uint64_t from,
+                              uint64_t until)
+{
+    add_removal(metadata, cursor,
+                (struct cursor_removal){.from = from, .until = until, .merged = true});
+}
+
 /* Life cycle */
 
 void cursor_files_begin(struct metadata *metadata, struct meta_cursor *cursor, uint64_t chain)
@@ -407,9 +435,7 @@ static bool can_come_next(const struct metadata *metadata, const struct meta_cur
     if (!covers(source, newest) || newest->partition != cursor->partition)
         return false;
     size_t count = cursor_source_count(cursor);
-    const struct cursor_source *last = count ? cursor_source_at(cursor, count - 1) : NULL;
-    return !last || last->chain < source->chain ||
-           (last->chain == source->chain && last->alone && last->first < source->first);
+    return count == 0 || are_apart(cursor_source_at(cursor, count - 1), source);
 }
 
 void cursor_files_decode(struct codec *codec, struct metadata *metadata, struct meta_cursor *cursor)

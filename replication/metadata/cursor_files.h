@@ -66,6 +66,8 @@ uint64_t cursor_files_kept_from(const struct metadata *metadata, const struct me
 
 const struct meta_file *cursor_source_newest(const struct metadata *metadata,
                                              const struct cursor_source *source);
+const struct meta_file *cursor_source_oldest(const struct metadata *metadata,
+                                             const struct cursor_source *source);
 
 /* A removed file whose end the partition's leader has yet to give, or 0. */
 uint64_t cursor_files_pending(const struct meta_partition *partition);
@@ -82,6 +84,13 @@ void cursor_files_on_remove(struct metadata *metadata, const struct meta_file *f
 /* Applies COMMAND_END_REMOVED_FILE. */
 void cursor_files_on_end(struct metadata *metadata, const struct meta_partition *partition,
                          const struct command *command);
+
+/* For an import. A source is of files that exist. It is left out if the cursor reads one of them
+ * already. */
+void cursor_files_put_source(struct metadata *metadata, struct meta_cursor *cursor,
+                             struct cursor_source source);
+void cursor_files_put_removal(struct metadata *metadata, struct meta_cursor *cursor, uint64_t from,
+                              uint64_t until);
 
 /* For cursor_table.c. */
 

@@ -170,6 +170,32 @@ enum refusal cursor_table_apply(struct metadata *metadata, struct meta_partition
     return REFUSAL_NONE;
 }
 
+static int compare_ids(const struct meta_cursor *left, const struct meta_cursor *right)
+{
+    return (left->id > right->id) - (left->id < right->id);
+}
+
+enum refusal cursor_table_put(struct metadata *metadata, struct meta_cursor value, const char *name,
+                              const char *file_name, struct meta_cursor **out)
+{
+    struct meta_cursor *old = cursor_table_named(value.partition, name);
+    enum refusal refusal = old ? REFUSAL_NONE : check_new(metadata, value.partition, name);
+    if (refusal || metadata->next_file_id > FILE_ID_MAX)
+        return refusal ? refusal : REFUSAL_ID_LIMIT;
+
+    value.id = old ? old->id : metadata->next_file_id++;
+    value.epoch = NO_EPOCH;
+    value.reset_index = value.files_index = metadata->index;
+    if (old)
+        cursor_table_remove(metadata, old);
+    *out = add(metadata, value, name, file_name);
+
+    /* Every node has them in this order, whether or not it began from a snapshot. */
+    HASH_SRT(by_id, metadata->cursors, compare_ids);
+    HASH_SRT(by_name, value.partition->cursors, compare_ids);
+    return REFUSAL_NONE;
+}
+
 static void rewind_to(struct meta_cursor *cursor, uint64_t offset)
 {
     if (cursor->offset <= offset)
@@ -238,6 +264,7 @@ static void code_cursor(struct codec *codec, struct meta_cursor *cursor, struct 
         codec_u64(codec, &cursor->files_index);
         codec_bool(codec, &cursor->overflowed);
         codec_u32(codec, &cursor->client);
+        codec_u32(codec, &cursor->import_sum);
     }
     if (!names->file_name[0])
         codec_u64(codec, &names->chain);

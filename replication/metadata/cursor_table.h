@@ -34,6 +34,8 @@ struct meta_cursor {
     uint64_t files_index; /* A holder that took it before this entry must open its stream again. */
     bool overflowed; /* Since it last moved, it has given up a file for CURSOR_FILES_MAX. */
 
+    uint32_t import_sum; /* A checksum of what was last imported into it; 0 if it was made here. */
+
     UT_hash_handle by_id, by_name;
 };
 
@@ -58,6 +60,11 @@ bool cursor_table_held(const struct metadata *metadata, const struct meta_cursor
 /* Applies any of the cursor commands, and sets `id` to its cursor's if there is one. */
 enum refusal cursor_table_apply(struct metadata *metadata, struct meta_partition *partition,
                                 const struct command *command, uint64_t *id);
+
+/* For an import: makes a cursor, or empties the one of that name and deposes its holder. It gets
+ * the partition, owner, client, offset, flags and sum of `value`, and has no files yet. */
+enum refusal cursor_table_put(struct metadata *metadata, struct meta_cursor value, const char *name,
+                              const char *file_name, struct meta_cursor **out);
 
 /* Before COMMAND_ELECT_RECOVERED changes the leadership. A stream can tell from a cursor's epoch
  * how much of it was cut, but only if the new leader had reached that epoch. Any other cursor

@@ -8,6 +8,7 @@
 
 #include "replication/base/cluster.h"
 #include "replication/metadata/history.h"
+#include "replication/metadata/import.h"
 #include "replication/metadata/shares.h"
 
 enum {
@@ -33,6 +34,12 @@ struct attributes {
     int64_t ctime_ns;
 };
 
+static inline bool attributes_equal(const struct attributes *a, const struct attributes *b)
+{
+    return a->mode == b->mode && a->uid == b->uid && a->gid == b->gid &&
+           a->atime_ns == b->atime_ns && a->mtime_ns == b->mtime_ns && a->ctime_ns == b->ctime_ns;
+}
+
 enum lock_mode { LOCK_NONE, LOCK_SHARED, LOCK_EXCLUSIVE };
 
 /* How a file stood when it was rotated. It has taken no append since. */
@@ -51,6 +58,7 @@ struct meta_file {
     char *name;
     struct attributes attributes;
     client_id client; /* The one that made it, or the first file of its chain; or 0. */
+    uint64_t source_id; /* Of the file that it was imported from, or 0. */
 
     /* Appends do not pass through the metadata. So the mtime above holds only until the file grows
      * past this size, at which it was set. After that the last append's time is shown. */
@@ -129,6 +137,8 @@ struct meta_partition {
     struct attributes attributes;
     struct partition_settings settings; /* None is left at "0 until set". */
     struct leadership leadership;
+    struct import import;
+    uint64_t expired_offset; /* Where the last record ends that retention has removed. */
     struct meta_file *files; /* Hashed through by_name. */
     struct meta_file *rotated; /* A list, in the order of their rotation. */
     struct meta_cursor *cursors; /* Hashed through by_name. */

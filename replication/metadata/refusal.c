@@ -131,6 +131,13 @@ static const struct {
          "unmount some; .cluster/clients on a node counts them"},
     [REFUSAL_LINK_LIMIT] = {EUSERS, "a node has no room for another mount of this client",
                             "unmount some, or raise that node's limit on open files"},
+    [REFUSAL_MIRROR] = {EPERM, "the partition is a mirror, which only its source changes",
+                        "change the source, or end the mirror with 'isrfs mirror --release'"},
+    [REFUSAL_UNFINISHED] = {EPERM, "the partition is an unfinished restore or mirror",
+                            "run that command again to finish it, or give up with 'rm -r'"},
+    [REFUSAL_NOT_IMPORTING] = {EINVAL, "the partition is not a mirror, nor being restored", ""},
+    [REFUSAL_IMPORT_STEP] = {EPROTO, "the node does not understand the request",
+                             "use the isrfs program that the node runs"},
     [REFUSAL_WITNESS] = {EINVAL, "one of those nodes is a witness, which holds no replicas",
                          "choose among the others in .cluster/nodes"},
 };

@@ -7,9 +7,6 @@
 
 enum { SUFFIX_BYTES = sizeof ".20260301T120000.000Z" - 1 };
 
-/* The last millisecond of the year 9999. */
-#define STAMP_MS_MAX INT64_C(253402300799999)
-
 /* A file that has never been rotated has none of these. */
 struct meta_rotation_chain {
     uint64_t id;
@@ -55,7 +52,9 @@ uint64_t rotation_chain_kept_from(const struct metadata *metadata, uint64_t chai
 
 bool rotation_chain_intact(const struct meta_file *file)
 {
-    return file->rotated && file->rotation.epoch >= file->partition->leadership.unclean_epoch;
+    const struct import *import = &file->partition->import;
+    return file->rotated && file->rotation.epoch >= file->partition->leadership.unclean_epoch &&
+           (!import_under_way(import->state) || file->rotation.end_offset <= import->offset);
 }
 
 void rotation_chain_link(struct metadata *metadata, struct meta_file *file)
@@ -123,6 +122,16 @@ static int64_t choose_name(const struct meta_file *file, int64_t time_ms,
     }
 }
 
+void rotation_chain_close(struct metadata *metadata, struct meta_file *file,
+                          struct rotation rotation)
+{
+    rotation_chain_unlink(metadata, file);
+    file->rotated = true;
+    file->rotation = rotation;
+    file->rotation.index = metadata->index;
+    rotation_chain_link(metadata, file);
+}
+
 struct meta_file *rotation_chain_rotate(struct metadata *metadata, struct meta_file *file,
                                         struct rotation rotation)
 {
@@ -139,12 +148,8 @@ struct meta_file *rotation_chain_rotate(struct metadata *metadata, struct meta_f
     char rotated_name[FILE_NAME_BYTES_MAX + 1];
     snprintf(live_name, sizeof live_name, "%s", file->name);
     rotation.time_ms = choose_name(file, rotation.time_ms, rotated_name);
-    rotation.index = metadata->index;
 
-    rotation_chain_unlink(metadata, file);
-    file->rotated = true;
-    file->rotation = rotation;
-    rotation_chain_link(metadata, file);
+    rotation_chain_close(metadata, file, rotation);
     metadata_rename_file(file, rotated_name);
     metadata_add_file(metadata, successor, live_name);
     return successor;
@@ -152,6 +157,8 @@ struct meta_file *rotation_chain_rotate(struct metadata *metadata, struct meta_f
 
 void rotation_chain_on_recovery(struct meta_partition *partition, uint64_t hw)
 {
+    partition->expired_offset = MIN(partition->expired_offset, hw);
+    partition->import.offset = MIN(partition->import.offset, hw);
     for (struct meta_file *file = partition->files; file; file = file->by_name.next) {
         file->start_offset = MIN(file->start_offset, hw);
         file->created_offset = MIN(file->created_offset, hw);

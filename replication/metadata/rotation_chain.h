@@ -13,6 +13,9 @@
 
 #include "replication/metadata/metadata.h"
 
+/* The last millisecond of the year 9999, for a rotation's time. */
+#define STAMP_MS_MAX INT64_C(253402300799999)
+
 /* Each returns NULL if there is none, and costs a lookup or two. */
 struct meta_file *rotation_chain_oldest(const struct metadata *metadata, uint64_t chain);
 struct meta_file *rotation_chain_newest(const struct metadata *metadata, uint64_t chain);
@@ -22,10 +25,15 @@ struct meta_file *rotation_chain_live(const struct metadata *metadata, uint64_t 
  * further on shows as a `start_offset` above the predecessor's `rotation.end_offset`. */
 uint64_t rotation_chain_kept_from(const struct metadata *metadata, uint64_t chain);
 
-/* Whether a rotated file's size and end offset still hold. An unclean election may have cut it. */
+/* Whether a rotated file's size and end offset still hold. An unclean election may have cut it,
+ * and an import may have yet to bring its records. */
 bool rotation_chain_intact(const struct meta_file *file);
 
 /* For the state machine and snapshots. */
+
+/* Makes a live file a rotated one, and does no more. */
+void rotation_chain_close(struct metadata *metadata, struct meta_file *file,
+                          struct rotation rotation);
 
 /* Renames a live file after the time of its rotation, and returns the new file with its name. */
 struct meta_file *rotation_chain_rotate(struct metadata *metadata, struct meta_file *file,

@@ -6,6 +6,7 @@
 #include "replication/metadata/command.h"
 #include "replication/metadata/cursor_table.h"
 #include "replication/metadata/lock_codec.h"
+#include "replication/metadata/manifest.h"
 #include "replication/metadata/membership.h"
 #include "replication/metadata/rights.h"
 #include "replication/metadata/rotation_chain.h"
@@ -113,6 +114,10 @@ static void code_partition(struct codec *codec, struct meta_partition *partition
     command_code_attributes(codec, &partition->attributes);
     code_settings(codec, &partition->settings);
     code_leadership(codec, &partition->leadership);
+    if (codec->version >= 2) {
+        manifest_code_import(codec, &partition->import);
+        codec_u64(codec, &partition->expired_offset);
+    }
 }
 
 static void code_rotation(struct codec *codec, struct rotation *rotation)
@@ -139,6 +144,7 @@ static void code_file(struct codec *codec, struct meta_file *file, uint32_t *par
     if (codec->version >= 2) {
         codec_u64(codec, &file->created_offset);
         codec_u32(codec, &file->client);
+        codec_u64(codec, &file->source_id);
     }
     codec_u64(codec, &file->chain);
     codec_u64(codec, &file->start_offset);

@@ -7,6 +7,7 @@
 #include "replication/partition/leader.h"
 #include "replication/replica/delayed_fetch.h"
 #include "replication/replica/delayed_watch.h"
+#include "replication/replica/description.h"
 #include "replication/replica/rpc_handlers.h"
 #include "replication/replica/scrub.h"
 
@@ -110,6 +111,12 @@ static void to_scrub(struct local_partition *local, node_id from, const struct m
     scrub_on_request(local->replica, from, &message->request);
 }
 
+static void to_description(struct local_partition *local, node_id from,
+                           const struct message *message)
+{
+    description_on_request(local->replica, from, message);
+}
+
 static void to_delayed_fetches(struct local_partition *local, node_id from,
                                const struct message *message)
 {
@@ -161,6 +168,8 @@ static const struct route {
     [MESSAGE_POLL] = {.node = on_misplaced},
     [MESSAGE_POLLED] = {.node = home_on_polled},
     [MESSAGE_VIEW] = {.node = home_on_view},
+    [MESSAGE_DESCRIBE] = {.partition = to_description, .rights = RIGHT_READ},
+    [MESSAGE_IMPORT] = {.partition = to_protocol},
     [MESSAGE_LEASES] = {.node = on_leases},
     [MESSAGE_FORWARD_CONTROL] = {.node = forwarding_on_message},
     [MESSAGE_FORWARD_DATA] = {.node = forwarding_on_message},

@@ -1,5 +1,6 @@
 #include "replication/partition/leader.h"
 
+#include "replication/partition/leader_import.h"
 /* How long writes pause for a successor to copy the last of them. */
 enum { HANDOVER_DRAIN_MS_MAX = 1000 };
 
@@ -110,6 +111,8 @@ void leader_on_message(struct leader *leader, node_id from, const struct message
         leader_append_on_produce(leader, from, message);
     else if (message->type == MESSAGE_SYNC)
         leader_append_on_sync(leader, from, message);
+    else if (message->type == MESSAGE_IMPORT)
+        leader_import_on_message(leader, from, message);
 }
 
 bool leader_on_link(struct leader *leader, node_id peer)

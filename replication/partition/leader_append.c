@@ -145,8 +145,7 @@ static bool awaits_flush(const struct produce_message *produce)
     return produce->numbers_bytes;
 }
 
-/* Whether a new batch may go into the log now. */
-static enum error_code admit(const struct leader *leader, bool await_commit)
+enum error_code leader_append_admit(const struct leader *leader, bool await_commit)
 {
     const struct partition *partition = leader->partition;
     struct partition_host *host = partition->host;
@@ -168,17 +167,35 @@ static enum error_code probe(const struct leader *leader, bool await_commit)
     bool moving =
         leader->progress.hw == leader->progress.leo ||
         (leader->advanced_ms && partition_now(leader->partition) < leader->advanced_ms + MOVING_MS);
-    return await_commit && !moving ? ERROR_RETRY : admit(leader, await_commit);
+    return await_commit && !moving ? ERROR_RETRY : leader_append_admit(leader, await_commit);
 }
 
-/* The followers are sent the batch first, so that their disks work while this one does. Returns
- * whether this log has it too. */
+/* The followers are sent the batch first, so that their disks work while this one does. */
+bool leader_append_store(struct leader *leader, struct batch *batch, struct slice payload)
+{
+    struct partition *partition = leader->partition;
+    log_place(partition->log, batch);
+    assert(!leader->broken && batch->base_offset == leader->progress.leo);
+
+    follower_session_offer(leader, batch, payload);
+    bool overlaps = leader->progress.hw < leader->progress.leo;
+    if (payload.size >= SEND_NOW_BYTES_MIN || !(overlaps || leader->append.overlapped))
+        partition->host->send_now(partition->host);
+    leader->append.overlapped = overlaps;
+    if (partition_store(partition, batch, payload.data) < 0) {
+        leader->broken = true;
+        return false;
+    }
+    progress_on_append(&leader->progress, batch_end(batch), partition_now(partition));
+    rotation_barrier_on_append(leader, batch);
+    return true;
+}
+
 static bool append(struct leader *leader, node_id from, const struct message *message,
                    struct slice payload, uint64_t file)
 {
     const struct produce_message *produce = &message->produce;
     struct partition *partition = leader->partition;
-    struct partition_host *host = partition->host;
     struct batch batch = {
         .record_count = produce->one_record ? 1 : records_count(payload),
         .epoch = leader->epoch,
@@ -191,23 +208,9 @@ static bool append(struct leader *leader, node_id from, const struct message *me
         .producer = producer_of(message),
         .sequence = produce->sequence,
     };
-    log_place(partition->log, &batch);
-    assert(!leader->broken && batch.base_offset == leader->progress.leo);
-
     if (produce->flush_now || awaits_flush(produce))
-        leader->flush_to = batch_end(&batch);
-    follower_session_offer(leader, &batch, payload);
-    bool overlaps = leader->progress.hw < leader->progress.leo;
-    if (payload.size >= SEND_NOW_BYTES_MIN || !(overlaps || leader->append.overlapped))
-        host->send_now(host);
-    leader->append.overlapped = overlaps;
-    if (partition_store(partition, &batch, payload.data) < 0) {
-        leader->broken = true;
-        return false;
-    }
-    progress_on_append(&leader->progress, batch_end(&batch), partition_now(partition));
-    rotation_barrier_on_append(leader, &batch);
-    return true;
+        leader->flush_to = leader->progress.leo + batch.record_count;
+    return leader_append_store(leader, &batch, payload);
 }
 
 static uint64_t first_sequence(const struct message *message)
@@ -235,6 +238,8 @@ static enum error_code check_batch(const struct leader *leader, const struct sen
     uint64_t first = first_sequence(message);
     if (!file || file->partition->id != leader->partition->id)
         return ERROR_NO_FILE;
+    if (leader->partition->importing)
+        return ERROR_DENIED;
     if (first > last_sequence + 1 && first != produce->floor)
         return ERROR_RETRY;
     if (!last_sequence && produce->doubtful_since_ms &&
@@ -245,7 +250,7 @@ static enum error_code check_batch(const struct leader *leader, const struct sen
      * reads the batch. By then the old token is void, so the old holder's lines cannot follow. */
     if (produce->fencing_token && produce->fencing_token != sender->fencing_token)
         return ERROR_LOCK_LOST;
-    return admit(leader, produce->await_commit);
+    return leader_append_admit(leader, produce->await_commit);
 }
 
 /* A duplicate waits for HW as a new batch does, since the first copy may not be committed yet. Its
@@ -393,6 +398,12 @@ void leader_append_forget(struct leader *leader, node_id peer)
 
 /* Syncs */
 
+void leader_append_reply_at(struct leader *leader, node_id node, uint64_t offset, bool durable,
+                            const struct message *reply)
+{
+    delay_reply(leader, &leader->append.syncs, node, offset, durable, reply);
+}
+
 void leader_append_on_sync(struct leader *leader, node_id from, const struct message *message)
 {
     const struct request_message *sync = &message->request;
@@ -406,5 +417,5 @@ void leader_append_on_sync(struct leader *leader, node_id from, const struct mes
     const struct progress *progress = &leader->progress;
     uint64_t offset = sync->point.end ? sync->point.end : MAX(progress->hw, progress->epoch_start);
     struct message reply = {.type = MESSAGE_REPLY, .reply = {.id = sync->id}};
-    delay_reply(leader, &leader->append.syncs, from, offset, sync->durable, &reply);
+    leader_append_reply_at(leader, from, offset, sync->durable, &reply);
 }

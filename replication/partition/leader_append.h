@@ -19,6 +19,19 @@ struct leader_append {
 void leader_append_on_produce(struct leader *leader, node_id from, const struct message *message);
 void leader_append_on_sync(struct leader *leader, node_id from, const struct message *message);
 
+/* These three are for leader_import.c too. */
+
+/* Whether a new batch may go into the log now. */
+enum error_code leader_append_admit(const struct leader *leader, bool await_commit);
+
+/* Places a batch at LEO, and gives it to the followers and the log. Returns whether the log has it;
+ * if not, the leader is broken. */
+bool leader_append_store(struct leader *leader, struct batch *batch, struct slice payload);
+
+/* Holds a MESSAGE_REPLY until `offset` is committed, or with `durable` flushed too. */
+void leader_append_reply_at(struct leader *leader, node_id node, uint64_t offset, bool durable,
+                            const struct message *reply);
+
 /* Takes the waiting batches that the rotation barrier now lets pass, and refuses those that have
  * waited too long. Returns when to call it again, or NEVER. */
 uint64_t leader_append_resume(struct leader *leader);

@@ -62,6 +62,12 @@ void partition_update(struct partition *partition, const struct meta_partition *
 
     partition->leadership = meta->leadership;
     partition->settings = meta->settings;
+    partition->importing = import_under_way(meta->import.state);
+    if (partition->importing) { /* Its source rotates and expires for it. */
+        uint64_t *value = partition->settings.value;
+        value[SETTING_ROTATE_BYTES] = value[SETTING_ROTATE_MS] = 0;
+        value[SETTING_RETENTION_BYTES] = value[SETTING_RETENTION_MS] = 0;
+    }
     partition->min_isr = metadata_min_isr(meta);
     partition->out_of_space = metadata_out_of_space(partition->host->metadata, meta);
 

@@ -76,6 +76,7 @@ struct partition {
     /* Copies of the metadata, as of the last partition_update(). */
     struct leadership leadership;
     struct partition_settings settings;
+    bool importing; /* It is a mirror or an unfinished restore, and takes no other writes. */
     uint32_t min_isr;
     bool out_of_space;
 

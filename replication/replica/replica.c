@@ -22,6 +22,7 @@ void replica_free(struct replica *replica)
     const struct local_partition *local = replica->local;
     delayed_fetches_forget(replica, EVERY_PEER);
     delayed_watches_forget(replica, EVERY_PEER);
+    buffer_free(&replica->description.manifest);
     repair_cancel_all(replica);
     replica_log_close(replica);
     if (local->removed && (local->has_replica || replica->stray_log) && !replica->runtime->closing)

@@ -4,6 +4,7 @@
  * and steps its modules. */
 #pragma once
 
+#include "replication/replica/description.h"
 #include "replication/replica/removed_file_end.h"
 #include "replication/replica/replica_assignment.h"
 #include "replication/replica/replica_log.h"
@@ -25,6 +26,7 @@ struct replica {
     struct rotation_state rotation;
     struct retention retention;
     struct removed_file_end removed_file_end;
+    struct description description;
     struct delayed_fetch *delayed_fetches; /* Hashed by requester and id. */
     struct fetch_waiter *awake_fetches; /* Those of them that are not parked. */
     struct delayed_watch *delayed_watches;

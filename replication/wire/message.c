@@ -259,6 +259,8 @@ static const struct format {
     [MESSAGE_POLL] = {LANE_DATA, code_poll, 0, 0},
     [MESSAGE_POLLED] = {LANE_DATA, code_poll, 0, 0},
     [MESSAGE_VIEW] = {LANE_DATA, code_poll, 1, BATCH_BYTES_MAX},
+    [MESSAGE_DESCRIBE] = {LANE_DATA, code_request, 0, 0},
+    [MESSAGE_IMPORT] = {LANE_DATA, code_request, 0, REPLY_PAYLOAD_MAX},
     [MESSAGE_LEASES] = {LANE_CONTROL, NULL, 1, FRAME_BYTES_MAX},
     [MESSAGE_FORWARD_CONTROL] = {LANE_CONTROL, code_forward, 0, FORWARD_BYTES_MAX},
     [MESSAGE_FORWARD_DATA] = {LANE_DATA, code_forward, 0, FORWARD_BYTES_MAX},
@@ -274,6 +276,7 @@ enum traffic message_traffic(const struct message *message)
 {
     switch (message->type) {
     case MESSAGE_PRODUCE:
+    case MESSAGE_IMPORT:
     case MESSAGE_FORWARD_DATA:
         return TRAFFIC_COMMIT;
     case MESSAGE_APPEND:

@@ -63,6 +63,10 @@ enum message_type {
     MESSAGE_FORWARD_CONTROL,
     MESSAGE_FORWARD_DATA,
 
+    /* Requests of the leader, for `isrfs mirror`, `backup` and `restore`. */
+    MESSAGE_DESCRIBE, /* See replica/description.h. */
+    MESSAGE_IMPORT, /* See partition/leader_import.h. */
+
     MESSAGE_TYPE_COUNT,
 };
 

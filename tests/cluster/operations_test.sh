@@ -42,20 +42,18 @@ for n in 1 2; do
 	check "and is in sync when that returns" holds "$T/3/orders-0/.state/isr" 1,2,3
 done
 page=operations/backup.md
-check "the files are backed up while they grow" follow 1 'Backing up the files' 1
+check "the partitions are backed up while they grow" follow 1 'Backing up partitions' 1
 must touch "$T/stop"
 must within 30 test -e "$T/status.load"
 check "the writer saw no error" holds "$T/errors.w" ''
 check "and lost no line" intact "$T/1/orders-0/w" w
-check "the copy is a prefix" prefix "$T/backup/files/orders-0/w" "$T/1/orders-0/w"
-check "of whole lines" same "$(tail -c 1 "$T/backup/files/orders-0/w")" ''
 
 partition audit 1,2,3 delete.enable=false rotate.bytes=12
 for line in first second third; do must append "$T/2/audit/log" $line; done
 must chown 12:34 "$T/2/audit/log"
 must quietly isrfs consume "$T/2/audit/log" --cursor reader
 must append "$T/2/audit/log" 4th
-must follow 1 'Backing up the files' 1
+must follow 1 'Backing up partitions' 1
 must cat "$T/1/audit/.from/start/.all" >"$T/records"
 files=$(describe_files "$T/1")
 check "a node is backed up" administer 1 'Backing up a node' 1
@@ -80,8 +78,10 @@ check "a witness is added" quietly follow 1 'A witness' 1
 start 3
 must quietly isrfs health "$T/1" --wait 30s
 page=operations/backup.md
-check "the files are restored to this new cluster" follow 3 'Backing up the files' 2
+check "the partitions are restored to this new cluster" follow 3 'Restoring partitions' 1
 check "with their bytes, modes, owners and times" same "$(describe_files "$T/2")" "$files"
+check "offsets" cmp "$T/2/audit/.from/start/.all" "$T/records"
+check "cursors" same "$(isrfs consume "$T/2/audit/log" --cursor reader)" 4th
 check "and settings" grep -qx delete.enable=false "$T/2/audit/.state/config"
 check "the witness got no replica" same "$(ls "$(data_dir 3)/partitions")" ''
 check "the metrics name it" grep -qxF 'isrfs_node_witness{node="3"} 1' "$T/1/.cluster/metrics"

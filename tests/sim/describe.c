@@ -33,6 +33,8 @@ static const char *const message_names[MESSAGE_TYPE_COUNT] = {
     [MESSAGE_PROBE] = "PROBE",
     [MESSAGE_MARK] = "MARK",
     [MESSAGE_ECHO] = "ECHO",
+    [MESSAGE_DESCRIBE] = "DESCRIBE",
+    [MESSAGE_IMPORT] = "IMPORT",
     [MESSAGE_FORWARD_CONTROL] = "FORWARD_CONTROL",
     [MESSAGE_FORWARD_DATA] = "FORWARD_DATA",
 };
@@ -86,6 +88,7 @@ const char *describe_command_type(enum command_type type)
         [COMMAND_SET_CLIENT] = "SET_CLIENT",
         [COMMAND_REMOVE_CLIENT] = "REMOVE_CLIENT",
         [COMMAND_END_SESSION] = "END_SESSION",
+        [COMMAND_IMPORT] = "IMPORT",
     };
     return names[type];
 }

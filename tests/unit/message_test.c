@@ -51,6 +51,8 @@ static const struct message samples[] = {
     [MESSAGE_POLLED] = {HEAD(POLLED), .poll = {POLL_FIELDS, .refusal = 7, .names_current = true,
                                                .controller = 8, .sync_ms = 9}},
     [MESSAGE_VIEW] = {HEAD(VIEW), .poll = {POLL_FIELDS}, PAYLOAD},
+    [MESSAGE_DESCRIBE] = {HEAD(DESCRIBE), REQUEST},
+    [MESSAGE_IMPORT] = {HEAD(IMPORT), REQUEST, PAYLOAD},
     [MESSAGE_LEASES] = {.type = MESSAGE_LEASES, .index = 1, PAYLOAD},
     [MESSAGE_FORWARD_CONTROL] = {.type = MESSAGE_FORWARD_CONTROL,
                                  .forward = {FORWARD_OPEN, 2, 3, 4, 5, 6, 7, 8},

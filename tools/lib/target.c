@@ -54,7 +54,7 @@ int target_find_mount(const char *path, struct target *target, struct problem *p
     return problem_remedy(problem, "give %s", text_escape(target->mount_point).text);
 }
 
-static int explain(const struct target *target, int error, struct problem *problem)
+int target_explain(const struct target *target, int error, struct problem *problem)
 {
     struct escaped_text where = text_escape(target->mount_point);
     if (error == ENOTCONN || error == ECONNABORTED) {
@@ -69,15 +69,13 @@ static int explain(const struct target *target, int error, struct problem *probl
     return -error;
 }
 
-/* Returns a descriptor or a negative errno. */
-static int open_in_cluster(const struct target *target, const char *name, int flags,
-                           struct problem *problem)
+int target_open(const struct target *target, const char *name, int flags, struct problem *problem)
 {
     char *path = memory_format("%s/.cluster/%s", target->mount_point, name);
     int fd = open(path, flags | O_CLOEXEC);
     int error = errno;
     free(path);
-    return fd >= 0 ? fd : explain(target, error, problem);
+    return fd >= 0 ? fd : target_explain(target, error, problem);
 }
 
 static int read_json(const struct target *target, int fd, json_t **out, struct problem *problem)
@@ -91,7 +89,7 @@ static int read_json(const struct target *target, int fd, json_t **out, struct p
     json_t *root = json_loadb((const char *)text.data, text.size, 0, NULL);
     buffer_free(&text);
     if (size < 0 && !root) /* A node may stop as soon as it has answered. */
-        return explain(target, error, problem);
+        return target_explain(target, error, problem);
 
     json_int_t version = json_integer_value(json_object_get(root, "version"));
     if (version != CONTROL_VERSION) {
@@ -108,7 +106,7 @@ static int read_json(const struct target *target, int fd, json_t **out, struct p
 int target_read(const struct target *target, const char *name, json_t **out,
                 struct problem *problem)
 {
-    int fd = open_in_cluster(target, name, O_RDONLY, problem);
+    int fd = target_open(target, name, O_RDONLY, problem);
     if (fd < 0)
         return fd;
     int rc = read_json(target, fd, out, problem);
@@ -214,7 +212,7 @@ static int write_all(const struct target *target, int fd, const char *text, stru
     for (size_t left = strlen(text); left > 0;) {
         ssize_t size = write(fd, text, left);
         if (size < 0)
-            return explain(target, errno, problem);
+            return target_explain(target, errno, problem);
         text += size;
         left -= (size_t)size;
     }
@@ -230,7 +228,7 @@ int target_request(const struct target *target, json_t *request, json_t **answer
     if (!text)
         return problem_set(problem, -ENOMEM, "out of memory");
 
-    int fd = open_in_cluster(target, CONTROL_NAME, O_RDWR, problem);
+    int fd = target_open(target, CONTROL_NAME, O_RDWR, problem);
     int rc = fd < 0 ? fd : write_all(target, fd, text, problem);
     if (rc == 0)
         rc = read_json(target, fd, answer, problem);

@@ -17,6 +17,12 @@ int target_find(const char *path, struct target *target, struct problem *problem
 /* The same, for a command that takes no NAME. */
 int target_find_mount(const char *path, struct target *target, struct problem *problem);
 
+/* Opens a file in .cluster. Returns a descriptor or a negative errno. */
+int target_open(const struct target *target, const char *name, int flags, struct problem *problem);
+
+/* Puts the errno of a call on such a file into words, and returns it negated. */
+int target_explain(const struct target *target, int error, struct problem *problem);
+
 /* Reads a file of JSON in .cluster, which the caller then owns. */
 int target_read(const struct target *target, const char *name, json_t **out,
                 struct problem *problem);

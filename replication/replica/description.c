@@ -1,0 +1,162 @@
+#include "replication/replica/description.h"
+
+#include <stdio.h>
+
+#include "replication/base/checksum.h"
+#include "replication/metadata/client_table.h"
+#include "replication/metadata/cursor_files.h"
+#include "replication/metadata/manifest.h"
+#include "replication/partition/fetch_local.h"
+#include "replication/partition/leader.h"
+#include "replication/replica/replica.h"
+
+enum {
+    PART_BYTES = MIB,
+
+    /* Whoever asks for the parts of a manifest keeps others waiting for so long after each. */
+    ABANDONED_MS = 3000,
+};
+
+static void describe_head(struct manifest_head *head, struct partition *partition,
+                          const struct meta_partition *meta)
+{
+    *head = (struct manifest_head){
+        .source.partition = meta->id,
+        .index = partition->host->metadata->index,
+        .leader_epoch = meta->leadership.leader_epoch,
+        .end = partition_point(partition, log_state(partition->log)->hw),
+        .time_ms = MAX(partition_wall_ms(partition), 0),
+        .expired_offset = meta->expired_offset,
+        .attributes = meta->attributes,
+        .settings.given = ((1U << SETTING_COUNT) - 1) & ~SETTINGS_OF_REPLICAS,
+        .import = meta->import,
+    };
+    snprintf(head->source.name, sizeof head->source.name, "%s", meta->name);
+    memcpy(head->settings.value, meta->settings.value, sizeof head->settings.value);
+}
+
+static void describe_file(struct manifest *manifest, const struct partition *partition,
+                          const struct meta_file *meta)
+{
+    struct manifest_file file = {
+        .id = meta->id,
+        .source_id = meta->source_id,
+        .chain = meta->chain,
+        .predecessor = meta->predecessor ? meta->predecessor->id : 0,
+        .successor = meta->successor ? meta->successor->id : 0,
+        .attributes = meta->attributes,
+        .client = meta->client,
+        .size = log_file_state(partition->log, meta->id).size,
+        .mtime_size = meta->mtime_size,
+        .start_offset = meta->start_offset,
+        .rotated = meta->rotated,
+        .cut = meta->rotated && meta->rotation.epoch < partition->leadership.unclean_epoch,
+        .rotation = meta->rotation,
+    };
+    snprintf(file.name, sizeof file.name, "%s", meta->name);
+    buffer_append(&manifest->files, &file, sizeof file);
+}
+
+/* Epochs mean nothing at the target, so a cursor whose records were taken back goes back here. */
+static uint64_t offset_in_log(struct partition *partition, const struct meta_cursor *cursor)
+{
+    struct local_fetch seek = {
+        .fetch = {.kind = FETCH_OFFSET, .from = {cursor->epoch, cursor->offset}}};
+    struct fetch_result result = {0};
+    fetch_local(partition, &seek, &result);
+    return result.next.end;
+}
+
+static void describe_cursor(struct manifest *manifest, struct partition *partition,
+                            const struct meta_cursor *meta)
+{
+    const struct metadata *metadata = partition->host->metadata;
+    uint64_t hw = manifest->head.end.end;
+    struct manifest_cursor cursor = {
+        .owner = meta->owner,
+        .client = meta->client,
+        .offset = offset_in_log(partition, meta),
+        .shaken = meta->shaken,
+        .overflowed = meta->overflowed,
+        .import_sum = meta->import_sum,
+    };
+    snprintf(cursor.name, sizeof cursor.name, "%s", meta->name);
+    snprintf(cursor.file_name, sizeof cursor.file_name, "%s",
+             cursor_table_file_name(metadata, meta));
+    BUFFER_FOREACH(struct cursor_source, each, &meta->sources) {
+        const struct meta_file *oldest = cursor_source_oldest(metadata, each);
+        struct manifest_source source = {oldest->id, MIN(each->consumed, hw), each->alone,
+                                         oldest->id != each->first && !oldest->predecessor};
+        buffer_append(&cursor.sources, &source, sizeof source);
+    }
+    BUFFER_FOREACH(struct cursor_removal, each, &meta->removals) {
+        struct manifest_removal removal = {each->from, each->pending ? hw : MIN(each->until, hw)};
+        buffer_append(&cursor.removals, &removal, sizeof removal);
+    }
+    buffer_append(&manifest->cursors, &cursor, sizeof cursor);
+}
+
+static void describe(struct partition *partition, struct buffer *output)
+{
+    const struct metadata *metadata = partition->host->metadata;
+    const struct meta_partition *meta = metadata_partition(metadata, partition->id);
+    struct manifest manifest = {0};
+    describe_head(&manifest.head, partition, meta);
+    for (const struct meta_file *file = meta->rotated; file; file = file->newer)
+        describe_file(&manifest, partition, file);
+    for (const struct meta_file *file = meta->files; file; file = file->by_name.next) {
+        if (!file->rotated)
+            describe_file(&manifest, partition, file);
+    }
+    for (const struct meta_cursor *cursor = meta->cursors; cursor; cursor = cursor->by_name.next)
+        describe_cursor(&manifest, partition, cursor);
+    for (const struct meta_client *each = metadata->clients; each; each = each->hh.next) {
+        struct manifest_client client = {.id = each->id, .removed = each->removed};
+        memcpy(client.name, each->name, sizeof client.name);
+        buffer_append(&manifest.clients, &client, sizeof client);
+    }
+    manifest_encode_rest(&manifest, output);
+    manifest_free(&manifest);
+}
+
+/* Leaves the manifest that the request asks for in the replica. */
+static enum error_code prepare(struct replica *replica, const struct request_message *request)
+{
+    struct description *kept = &replica->description;
+    struct partition *partition = replica->partition;
+    if (request->position)
+        return request->position < kept->manifest.size && request->file == kept->checksum
+                   ? ERROR_NONE
+                   : ERROR_LACKING;
+    if (!partition->leader || !leader_fresh(partition->leader) ||
+        pause_catching_up(replica->runtime) ||
+        (kept->manifest.size && partition_now(partition) < kept->asked_ms + ABANDONED_MS))
+        return ERROR_RETRY;
+
+    kept->manifest.size = 0;
+    describe(partition, &kept->manifest);
+    kept->checksum = checksum(0, kept->manifest.data, kept->manifest.size);
+    return ERROR_NONE;
+}
+
+void description_on_request(struct replica *replica, node_id from, const struct message *message)
+{
+    const struct request_message *request = &message->request;
+    struct description *kept = &replica->description;
+    enum error_code error = prepare(replica, request);
+    if (error) {
+        partition_refuse(replica->partition->host, from, message, error);
+        return;
+    }
+
+    size_t left = kept->manifest.size - request->position;
+    struct message reply = {
+        .type = MESSAGE_REPLY,
+        .reply = {.id = request->id, .offset = kept->checksum, .size = kept->manifest.size},
+        .payload = {kept->manifest.data + request->position, MIN(left, PART_BYTES)},
+    };
+    partition_send(replica->partition, from, &reply);
+    kept->asked_ms = partition_now(replica->partition);
+    if (left <= PART_BYTES)
+        buffer_free(&kept->manifest);
+}

@@ -1,0 +1,19 @@
+/* Answers MESSAGE_DESCRIBE with the partition's manifest (metadata/manifest.h). The leader has both
+ * HW and the names, so it takes them in one turn of its loop, and they are of one moment.
+ *
+ * A long manifest goes in parts, and is kept meanwhile. The request's `position` says which part,
+ * and its `file` repeats the first reply's `offset`, which names that manifest. A reply's `size` is
+ * that of the whole. */
+#pragma once
+
+#include "replication/wire/message.h"
+
+struct replica;
+
+struct description {
+    struct buffer manifest; /* Empty unless someone has yet to ask for its last part. */
+    uint32_t checksum;
+    uint64_t asked_ms;
+};
+
+void description_on_request(struct replica *replica, node_id from, const struct message *message);

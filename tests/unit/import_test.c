@@ -1,0 +1,214 @@
+/* COMMAND_IMPORT: where an import may begin, what a mirror refuses, and what it cannot do to a
+ * partition with retention.lock. */
+#include <stdio.h>
+
+#include "replication/base/clock.h"
+#include "replication/metadata/cursor_files.h"
+#include "replication/metadata/manifest.h"
+#include "replication/metadata/rotation_chain.h"
+#include "tests/unit/metadata_sample.h"
+#include "tests/unit/words.h"
+
+enum { ORDINARY = 1, COPY = 2, ORDINARY_FILE = 1, HOUR_MS = 3600 * 1000 };
+
+/* An ordinary partition with a file, and a mirror whose first copy has begun. */
+static struct metadata *metadata;
+static int64_t now_ms;
+static uint64_t source_index;
+
+static struct outcome run(struct command command)
+{
+    sample_sign(metadata, 1, &command);
+    command.time_ns = now_ms * NS_PER_MS;
+    sample_apply_checked(metadata, &command);
+    return metadata->nodes[1]->outcomes[0];
+}
+
+static struct outcome take(uint32_t partition, const char *name, uint64_t file,
+                           struct import_step step)
+{
+    struct buffer bytes = {0};
+    step.index = source_index;
+    step.head.source = (struct import_source){"ab", 7, "source"};
+    import_step_encode(&step, &bytes);
+    struct command command = {.type = COMMAND_IMPORT,
+                              .partition = partition,
+                              .file = file,
+                              .import_step = buffer_slice(&bytes)};
+    snprintf(command.name, sizeof command.name, "%s", name);
+    struct outcome outcome = run(command);
+    buffer_free(&bytes);
+    return outcome;
+}
+
+#define STEP(file, kind, ...)                                                                      \
+    take(COPY, "copy", file, (struct import_step){.action = IMPORT_##kind, __VA_ARGS__})
+#define COMMAND(kind, ...) run((struct command){.type = COMMAND_##kind, __VA_ARGS__})
+#define EXPECT(expected, outcome) assert_int_equal((outcome).refusal, REFUSAL_##expected)
+
+static const struct settings_patch locked_for_an_hour = {
+    .given = 1U << SETTING_RETENTION_LOCK | 1U << SETTING_RETENTION_MS,
+    .value = {[SETTING_RETENTION_LOCK] = true, [SETTING_RETENTION_MS] = HOUR_MS},
+};
+
+static int set_up(void **state)
+{
+    (void)state;
+    metadata = sample_metadata(3);
+    now_ms = (int64_t)100 * HOUR_MS;
+    source_index = 10;
+    EXPECT(NONE, COMMAND(CREATE_PARTITION, .name = "ordinary"));
+    EXPECT(NONE, COMMAND(CREATE_FILE, .partition = ORDINARY, .name = "f"));
+    EXPECT(NONE, STEP(0, BEGIN_MIRROR));
+    return 0;
+}
+
+static int tear_down(void **state)
+{
+    (void)state;
+    metadata_free(metadata);
+    return 0;
+}
+
+static void nothing_is_imported_into_another_partition(void **state)
+{
+    (void)state;
+    struct import_step begin = {.action = IMPORT_BEGIN_RESTORE};
+    struct import_step put = {.action = IMPORT_PUT_FILE, .file.name = "forged"};
+    EXPECT(EXISTS, take(0, "ordinary", 0, begin));
+    EXPECT(EXISTS, take(0, "copy", 0, begin));
+    EXPECT(NOT_IMPORTING, take(ORDINARY, "", 0, put));
+    EXPECT(OUTDATED, STEP(ORDINARY_FILE, PUT_FILE, .file.name = "forged"));
+    EXPECT(OUTDATED, STEP(0, PUT_FILE, .file = {.name = "forged", .chain = ORDINARY_FILE}));
+    EXPECT(OUTDATED, STEP(ORDINARY_FILE, REMOVE_FILE));
+
+    EXPECT(NONE, COMMAND(CREATE_PARTITION, .name = "audit", .patch = locked_for_an_hour));
+    EXPECT(EXISTS, take(0, "audit", 0, begin));
+    EXPECT(NONE, STEP(0, SETTLE));
+    EXPECT(NONE, STEP(0, RELEASE));
+    EXPECT(NOT_IMPORTING, take(COPY, "", 0, put));
+}
+
+static void a_mirror_is_changed_only_by_its_source(void **state)
+{
+    (void)state;
+    uint64_t file = STEP(0, PUT_FILE, .file.name = "f").id;
+    EXPECT(UNFINISHED, STEP(0, RELEASE));
+    EXPECT(NONE, STEP(0, SETTLE));
+    EXPECT(MIRROR, COMMAND(CREATE_FILE, .partition = COPY, .name = "g"));
+    EXPECT(MIRROR, COMMAND(RENAME_FILE, .partition = COPY, .name = "f", .new_name = "g"));
+    EXPECT(MIRROR, COMMAND(REMOVE_FILE, .partition = COPY, .name = "f"));
+    EXPECT(MIRROR, COMMAND(SET_ATTRIBUTES, .file = file, .changed = ATTRIBUTE_MODE));
+    EXPECT(MIRROR, COMMAND(CONFIGURE, .partition = COPY, .patch = locked_for_an_hour));
+    EXPECT(NONE, COMMAND(CONFIGURE, .partition = COPY,
+                         .patch = {1U << SETTING_MIN_ISR, {[SETTING_MIN_ISR] = 1}}));
+}
+
+static void a_late_step_does_not_undo_a_later_one(void **state)
+{
+    (void)state;
+    uint64_t file = STEP(0, PUT_FILE, .file.name = "new").id;
+    source_index--;
+    EXPECT(OUTDATED, STEP(file, PUT_FILE, .file.name = "old"));
+    EXPECT(OUTDATED, STEP(file, REMOVE_FILE));
+}
+
+static void an_unfinished_copy_can_be_removed_under_any_defaults(void **state)
+{
+    (void)state;
+    EXPECT(NONE, COMMAND(CONFIGURE, .patch = locked_for_an_hour));
+    EXPECT(NONE, COMMAND(REMOVE_PARTITION, .name = "copy"));
+    EXPECT(NONE, take(0, "copy", 0, (struct import_step){.action = IMPORT_BEGIN_RESTORE}));
+    uint32_t id = metadata_partition_named(metadata, "copy")->id;
+    EXPECT(NONE, take(id, "", 0, (struct import_step){IMPORT_PUT_FILE, .file.name = "f"}));
+    EXPECT(NONE, COMMAND(REMOVE_FILE, .partition = id, .name = "f"));
+    EXPECT(NOT_IMPORTING, take(id, "", 0, (struct import_step){.action = IMPORT_SETTLE}));
+    EXPECT(NONE, COMMAND(REMOVE_PARTITION, .name = "copy"));
+}
+
+static void a_source_cannot_empty_a_locked_mirror(void **state)
+{
+    (void)state;
+    uint64_t file = STEP(0, PUT_FILE, .file.name = "f").id;
+    EXPECT(NONE, STEP(0, SETTLE, .head.settings = locked_for_an_hour));
+    EXPECT(RETENTION_LOCKED, STEP(file, REMOVE_FILE));
+    EXPECT(RETENTION_LOCKED, STEP(file, PUT_FILE, .file.name = "hidden"));
+    EXPECT(LOCKED_SETTING, STEP(0, SETTLE, .head.settings.given = 1U << SETTING_RETENTION_LOCK));
+
+    /* It claims that the file was rotated in 1970, and then claims that again. */
+    for (int i = 0; i < 2; i++) {
+        EXPECT(NONE, STEP(file, PUT_FILE, .file = {.name = "f.old", .rotated = true}));
+        EXPECT(RETENTION_LOCKED, STEP(file, REMOVE_FILE));
+    }
+    now_ms += HOUR_MS;
+    EXPECT(NONE, STEP(file, REMOVE_FILE));
+}
+
+static void a_rotated_size_counts_only_once_the_records_are_there(void **state)
+{
+    (void)state;
+    struct manifest_file given = {.name = "a", .rotated = true, .rotation.end_offset = 5};
+    uint64_t copied = STEP(0, PUT_FILE, .file = given).id;
+    assert_false(rotation_chain_intact(metadata_file(metadata, copied)));
+    EXPECT(NONE, STEP(0, SETTLE, .head.end.end = 5));
+    given.name[0] = 'b';
+    given.rotation.end_offset = 9;
+    uint64_t lacking = STEP(0, PUT_FILE, .file = given).id;
+    uint64_t live =
+        STEP(0, PUT_FILE, .file = {.name = "c", .chain = lacking, .start_offset = 9}).id;
+
+    EXPECT(NONE, STEP(0, RELEASE));
+    assert_true(rotation_chain_intact(metadata_file(metadata, copied)));
+    assert_false(rotation_chain_intact(metadata_file(metadata, lacking)));
+    assert_int_equal(metadata_file(metadata, live)->start_offset, 5);
+}
+
+/* An archive may say anything. sample_apply_checked() finds metadata that no snapshot could hold.
+ */
+static void no_series_of_steps_breaks_the_metadata(void **state)
+{
+    (void)state;
+    struct random random = {1};
+    uint32_t taken = 0;
+    for (int i = 0; i < 3000; i++) {
+        uint64_t ids[4];
+        for (size_t j = 0; j < COUNT_OF(ids); j++)
+            ids[j] = random_between(&random, 0, 2)
+                         ? metadata->next_file_id - random_between(&random, 1, 8)
+                         : 0;
+        uint64_t bits = random_between(&random, 0, 0xffff);
+        struct manifest_source sources[] = {{ids[2], 3, bits & 1, bits & 2},
+                                            {ids[3], 0, bits & 4, bits & 8}};
+        struct import_step step = {
+            .action = (enum import_action)random_between(&random, IMPORT_PUT_FILE - 1,
+                                                         IMPORT_REMOVE_CURSOR),
+            .file = {.chain = ids[1],
+                     .source_id = 1,
+                     .successor = bits >> 4 & 1,
+                     .name = {(char)('a' + (bits >> 5 & 7))},
+                     .rotated = bits >> 8 & 1},
+            .cursor = {.name = {(char)('a' + (bits >> 9 & 1))},
+                       .file_name = {(char)('a' + (bits >> 10 & 7))},
+                       .offset = bits >> 13,
+                       .sources = {(uint8_t *)sources, sizeof sources, 0}},
+        };
+        step.action = MAX(step.action, IMPORT_PUT_FILE);
+        taken += !take(COPY, "a", ids[0], step).refusal;
+    }
+    assert_true(taken > 100);
+}
+
+int main(void)
+{
+#define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
+    const struct CMUnitTest tests[] = {
+        TEST(nothing_is_imported_into_another_partition),
+        TEST(a_mirror_is_changed_only_by_its_source),
+        TEST(a_late_step_does_not_undo_a_later_one),
+        TEST(an_unfinished_copy_can_be_removed_under_any_defaults),
+        TEST(a_source_cannot_empty_a_locked_mirror),
+        TEST(a_rotated_size_counts_only_once_the_records_are_there),
+        TEST(no_series_of_steps_breaks_the_metadata),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
