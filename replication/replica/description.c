@@ -96,7 +96,8 @@ static void describe_cursor(struct manifest *manifest, struct partition *partiti
     buffer_append(&manifest->cursors, &cursor, sizeof cursor);
 }
 
-static void describe(struct partition *partition, struct buffer *output)
+/* `viewer` is the client that asks, or 0 for a node. */
+static void describe(struct partition *partition, client_id viewer, struct buffer *output)
 {
     const struct metadata *metadata = partition->host->metadata;
     const struct meta_partition *meta = metadata_partition(metadata, partition->id);
@@ -108,8 +109,10 @@ static void describe(struct partition *partition, struct buffer *output)
         if (!file->rotated)
             describe_file(&manifest, partition, file);
     }
-    for (const struct meta_cursor *cursor = meta->cursors; cursor; cursor = cursor->by_name.next)
-        describe_cursor(&manifest, partition, cursor);
+    for (const struct meta_cursor *cursor = meta->cursors; cursor; cursor = cursor->by_name.next) {
+        if (!viewer || cursor->client == viewer)
+            describe_cursor(&manifest, partition, cursor);
+    }
     for (const struct meta_client *each = metadata->clients; each; each = each->hh.next) {
         struct manifest_client client = {.id = each->id, .removed = each->removed};
         memcpy(client.name, each->name, sizeof client.name);
@@ -120,8 +123,9 @@ static void describe(struct partition *partition, struct buffer *output)
 }
 
 /* Leaves the manifest that the request asks for in the replica. */
-static enum error_code prepare(struct replica *replica, const struct request_message *request)
+static enum error_code prepare(struct replica *replica, const struct message *message)
 {
+    const struct request_message *request = &message->request;
     struct description *kept = &replica->description;
     struct partition *partition = replica->partition;
     if (request->position)
@@ -134,7 +138,7 @@ static enum error_code prepare(struct replica *replica, const struct request_mes
         return ERROR_RETRY;
 
     kept->manifest.size = 0;
-    describe(partition, &kept->manifest);
+    describe(partition, message->client, &kept->manifest);
     kept->checksum = checksum(0, kept->manifest.data, kept->manifest.size);
     return ERROR_NONE;
 }
@@ -143,7 +147,7 @@ void description_on_request(struct replica *replica, node_id from, const struct 
 {
     const struct request_message *request = &message->request;
     struct description *kept = &replica->description;
-    enum error_code error = prepare(replica, request);
+    enum error_code error = prepare(replica, message);
     if (error) {
         partition_refuse(replica->partition->host, from, message, error);
         return;

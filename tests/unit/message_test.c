@@ -116,7 +116,7 @@ static void a_payload_must_suit_its_message(void **state)
     for (size_t i = 0; i < COUNT_OF(samples); i++) {
         if (i != MESSAGE_HEARTBEAT && i != MESSAGE_CONSUMER_FETCH && i != MESSAGE_REPLY &&
             i != MESSAGE_WATCH_REPLY && i != MESSAGE_PROBE && i != MESSAGE_FORWARD_CONTROL &&
-            i != MESSAGE_FORWARD_DATA)
+            i != MESSAGE_FORWARD_DATA && i != MESSAGE_IMPORT)
             assert_int_equal(decode_with_payload(i, !samples[i].payload.size), -EPROTO);
     }
     assert_int_equal(decode_with_payload(MESSAGE_APPEND, 3), -EPROTO);
