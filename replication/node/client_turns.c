@@ -33,6 +33,7 @@ struct client_share {
     uint64_t work; /* What goes beyond a turn's is taken off the next ones. */
     struct stretch *window; /* Oldest first. */
     size_t window_bytes;
+    size_t parked_bytes;
     struct client_link *paused; /* Longest first. */
     struct client_share *prev, *next; /* In `waiting`, while any link is paused. */
     UT_hash_handle hh;
@@ -114,6 +115,20 @@ void client_turns_on_produce(struct client_turns *turns, const struct runtime *r
 
 /* Links */
 
+static bool has_parked_enough(const struct client_share *share)
+{
+    return share->parked_bytes >= CLIENT_WINDOW_BYTES;
+}
+
+void client_turns_count_parked(struct client_turns *turns, struct client_link *link)
+{
+    if (link->inbox.parked_bytes == link->counted_parked_bytes)
+        return;
+    struct client_share *share = share_of(turns, link->client);
+    share->parked_bytes += link->inbox.parked_bytes - link->counted_parked_bytes;
+    link->counted_parked_bytes = link->inbox.parked_bytes;
+}
+
 /* One that was resumed in vain keeps its place. */
 static void note_paused(struct client_turns *turns, struct client_share *share,
                         struct client_link *link)
@@ -142,7 +157,7 @@ bool client_turns_admit(struct client_turns *turns, struct client_link *link,
 {
     struct client_share *share = share_of(turns, link->client);
     bool appends = type == MESSAGE_PRODUCE || type == MESSAGE_PIECE;
-    if (share->work >= TURN_WORK || (appends && is_full(share))) {
+    if (share->work >= TURN_WORK || (appends && is_full(share)) || has_parked_enough(share)) {
         note_paused(turns, share, link);
         return false;
     }
@@ -155,7 +170,9 @@ bool client_turns_admit(struct client_turns *turns, struct client_link *link,
 
 void client_turns_on_link_down(struct client_turns *turns, struct client_link *link)
 {
-    note_served(turns, share_of(turns, link->client), link);
+    struct client_share *share = share_of(turns, link->client);
+    share->parked_bytes -= link->counted_parked_bytes;
+    note_served(turns, share, link);
 }
 
 static void resume_links(const struct client_share *share, struct network *network)
@@ -175,7 +192,7 @@ uint64_t client_turns_step(struct client_turns *turns, const struct runtime *run
         struct client_share *share = share_of(turns, each->client);
         if (is_full(share))
             review_window(share, runtime);
-        if (!is_full(share))
+        if (!is_full(share) && !has_parked_enough(share))
             resume_links(share, runtime->options.network);
         deadline = MIN(deadline, runtime_now(runtime) + (share->work < TURN_WORK));
     }
@@ -197,7 +214,7 @@ void client_turns_review(struct client_turns *turns, const struct runtime *runti
     struct client_share *next;
     HASH_ITER(hh, turns->shares, share, next) {
         review_window(share, runtime);
-        if (!share->window && !share->paused)
+        if (!share->window && !share->paused && !share->parked_bytes)
             drop_share(turns, share);
     }
 }

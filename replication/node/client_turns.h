@@ -30,6 +30,10 @@ bool client_turns_admit(struct client_turns *turns, struct client_link *link,
 void client_turns_on_produce(struct client_turns *turns, const struct runtime *runtime,
                              const struct message *message);
 
+/* What the link's inbox has parked may have changed. All that may come due in one turn, so a name
+ * may park only a window of it. */
+void client_turns_count_parked(struct client_turns *turns, struct client_link *link);
+
 void client_turns_on_link_down(struct client_turns *turns, struct client_link *link);
 
 /* Begins the next turn. Returns when to step again. */

@@ -156,6 +156,7 @@ bool gateway_on_frame(struct node *node, node_id peer, struct slice frame)
     else if (rc == -EPROTO)
         client_links_drop(runtime, link, "sent a malformed message");
     buffer_free(&whole);
+    client_turns_count_parked(&node->gateway.turns, link);
     client_links_charge(runtime, link);
     return true;
 }
@@ -186,6 +187,7 @@ static void release_parked(struct node *node)
         if (link->inbox.parked)
             peer_inbox_release(&link->inbox, runtime->metadata->index, handle_request,
                                &(struct sender){node, link});
+        client_turns_count_parked(&node->gateway.turns, link);
     }
 }
 

@@ -36,6 +36,7 @@ struct client_link {
 
     /* For node/client_turns.c. */
     uint64_t paid_bytes; /* What had passed, both ways, when its last frame was taken. */
+    size_t counted_parked_bytes;
     struct client_link *paused_prev, *paused_next; /* `prev` is NULL unless a frame waits. */
 
     struct client_link *prev, *next; /* In `queued`; `prev` is NULL otherwise. */

@@ -292,6 +292,24 @@ static void a_flood_of_lines_gets_only_a_window_ahead_of_the_disks(void **state)
     assert_true(intruder->heard[MESSAGE_PROBE] > 0);
 }
 
+static void it_can_save_up_only_a_window_for_the_next_command(void **state)
+{
+    (void)state;
+    static uint8_t line[512 * KIB];
+    enum { LINES = 2 * CLIENT_WINDOW_BYTES / sizeof line };
+    for (size_t i = 0; i < LINES; i++) {
+        struct message message =
+            forge(MESSAGE_PRODUCE, PLACE_NEWS, intruder->files[PLACE_NEWS], NULL);
+        message.index = world->oracle->metadata->index + 1;
+        message.payload = (struct slice){line, sizeof line};
+        client_wire_send_message(&intruder->wire, &message);
+    }
+    intruder_check(intruder);
+    assert_true(intruder->wire.declined);
+    script_file(world, intruder->partitions[PLACE_DROP], "g");
+    AWAIT(world, intruder->heard[MESSAGE_PRODUCED] == LINES);
+}
+
 static void it_makes_only_so_many_files_a_second(void **state)
 {
     (void)state;
@@ -325,6 +343,7 @@ int main(void)
         TEST(a_client_that_reads_nothing_holds_up_no_change),
         TEST(a_flood_of_requests_is_taken_a_few_at_a_turn),
         TEST(a_flood_of_lines_gets_only_a_window_ahead_of_the_disks),
+        TEST(it_can_save_up_only_a_window_for_the_next_command),
         TEST(it_makes_only_so_many_files_a_second),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
