@@ -13,10 +13,18 @@ upgrading='Upgrading from 1.0.0'
 shows_it_all() { diff <(sed 's/:flush.ms=1000$/:flush.ms=0/' "$T/survey") <(survey "$1"); }
 
 check_what_came_with_2() {
-	local host spooled=(delivered stopped)
+	local host copy spooled=(delivered stopped)
 	[[ $release != *-crashed ]] || spooled+=(crashed)
 	check "$release: origins, the lock and the client are kept" diff "$T/survey_2" <(survey_2 1)
 	check "$release: and the history" prefix "$T/history" "$T/3/.cluster/history"
+	check "$release: its backup is restored" quietly sh -c "isrfs restore $T/1/restored <$T/orders.backup"
+	check "$release: its mirror takes no other writer" not append "$T/1/mirrored/app.log" line 2>/dev/null
+	check "$release: and is resumed" quietly isrfs mirror "$T/1/orders" "$T/2/mirrored"
+	for copy in restored mirrored; do
+		check "$release: $copy, every record and cursor is there" \
+			cmp <(cat "$T/1/orders"/{.from/start/.all.json,.state/cursors}) \
+			<(cat "$T/1/$copy"/{.from/start/.all.json,.state/cursors})
+	done
 	start_client $web
 	for host in 1 $web; do
 		check "$release: host $host delivers its spool, once" \

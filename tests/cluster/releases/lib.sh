@@ -29,7 +29,7 @@ survey() {
 survey_2() {
 	cd "$T/$1" || return
 	cksum {orders,events,audit}/.from/start/.all.json
-	grep -E '^retention\.(lock|ms)=' audit/.state/config
+	grep -E '^(retention\.(lock|ms)|quota\.bytes)=' audit/.state/config
 	cut -f 1,2 .cluster/clients
 	cd - >/dev/null || return
 }
