@@ -16,6 +16,7 @@ enum { SAVED_OUTPUT_BYTES_MAX = 8 * KIB };
 
 struct reader {
     struct reader *prev, *next;
+    struct multimap_entry by_file;
     struct fetcher fetcher;
     struct buffer output;
     struct holding holding;
@@ -292,6 +293,8 @@ int reader_open(struct client *client, const struct reader_options *options, str
     fetcher_init(&reader->fetcher, partition, options);
     reader->holding = (struct holding){.holder = options->credentials.uid, .shrink = shrink};
     DL_APPEND(partition->streams.readers, reader);
+    if (!options->filter.cursor)
+        multimap_add(&partition->streams.by_file, &reader->by_file, options->filter.id);
     local_partition_hold(partition->local);
     *out = reader;
     return 0;
@@ -310,6 +313,8 @@ void reader_close(struct reader *reader)
     struct client_partition *partition = reader->fetcher.partition;
     struct call *call = reader->call;
     DL_DELETE(partition->streams.readers, reader);
+    if (reader->by_file.key)
+        multimap_remove(&partition->streams.by_file, &reader->by_file);
     remove_from_due(&partition->streams, reader);
     stream_memory_update(stream_memory_of(reader), &reader->holding, 0);
     fetcher_free(&reader->fetcher);
@@ -351,9 +356,11 @@ void readers_fail(struct client_partition *partition, const struct problem *prob
 
 void readers_on_file_removed(struct client_partition *partition, const struct removed_file *file)
 {
-    struct reader *reader;
-    DL_FOREACH(file->end_offset ? partition->streams.readers : NULL, reader)
-        fetcher_on_file_removed(&reader->fetcher, file);
+    const uint64_t keys[] = {0, file->chain};
+    for (size_t i = 0; file->end_offset && i < COUNT_OF(keys); i++) {
+        MULTIMAP_FOREACH(entry, &partition->streams.by_file, keys[i])
+            fetcher_on_file_removed(&CONTAINER_OF(entry, struct reader, by_file)->fetcher, file);
+    }
 }
 
 uint64_t readers_step(struct client_partition *partition)

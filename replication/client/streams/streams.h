@@ -10,6 +10,7 @@
  * waits for a quiet file: its fetch is parked on both nodes (partition/purgatory.h). */
 #pragma once
 
+#include "replication/base/multimap.h"
 #include "replication/base/problem.h"
 #include "replication/wire/message.h"
 
@@ -18,6 +19,8 @@ struct removed_file;
 
 struct streams {
     struct reader *readers;
+    struct multimap
+        by_file; /* Those that are no cursor's, by their filter's id: 0 for all files. */
     struct fetch_listener *due; /* Of those whose fetch has ended, until their turn. */
     struct shared_fetch *shared_fetches; /* The latest for each request that can be shared. */
     struct fetch_waiter *awake_fetches; /* Those that have neither ended nor been parked. */
