@@ -2,6 +2,7 @@
 
 #include <utlist.h>
 
+#include "replication/log/state.h"
 #include "replication/runtime/runtime.h"
 
 enum {
@@ -16,6 +17,8 @@ enum {
 
     /* What a batch counts for besides its lines. This keeps the stretches few. */
     BATCH_BYTES = 512,
+
+    COLD_READS_MAX = 32, /* Of one log. */
 };
 
 /* Batches of one name that have gone into one log, one after another. */
@@ -34,6 +37,7 @@ struct client_share {
     struct stretch *window; /* Oldest first. */
     size_t window_bytes;
     size_t parked_bytes;
+    uint64_t cold_ms; /* When a read last had to wait for the disk. */
     struct client_link *paused; /* Longest first. */
     struct client_share *prev, *next; /* In `waiting`, while any link is paused. */
     UT_hash_handle hh;
@@ -151,13 +155,26 @@ static void note_served(struct client_turns *turns, struct client_share *share,
         DL_DELETE(turns->waiting, share);
 }
 
+static bool reads_behind_many(const struct runtime *runtime, const struct message *message)
+{
+    if (message->type != MESSAGE_READ && message->type != MESSAGE_CONSUMER_FETCH)
+        return false;
+    const struct local_partition *local = local_partition_find(runtime, message->partition);
+    return local && local->partition.log && local->partition.log->prefetch_count >= COLD_READS_MAX;
+}
+
 /* What a reply will cost is not known yet, so the link's next frame pays for it. */
-bool client_turns_admit(struct client_turns *turns, struct client_link *link,
-                        enum message_type type, struct link_state state)
+bool client_turns_admit(struct client_turns *turns, const struct runtime *runtime,
+                        struct client_link *link, const struct message *message,
+                        struct link_state state)
 {
     struct client_share *share = share_of(turns, link->client);
-    bool appends = type == MESSAGE_PRODUCE || type == MESSAGE_PIECE;
-    if (share->work >= TURN_WORK || (appends && is_full(share)) || has_parked_enough(share)) {
+    bool appends = message->type == MESSAGE_PRODUCE || message->type == MESSAGE_PIECE;
+    bool cold = reads_behind_many(runtime, message);
+    if (cold)
+        share->cold_ms = runtime_now(runtime);
+    if (share->work >= TURN_WORK || (appends && is_full(share)) || has_parked_enough(share) ||
+        cold) {
         note_paused(turns, share, link);
         return false;
     }
@@ -192,7 +209,7 @@ uint64_t client_turns_step(struct client_turns *turns, const struct runtime *run
         struct client_share *share = share_of(turns, each->client);
         if (is_full(share))
             review_window(share, runtime);
-        if (!is_full(share) && !has_parked_enough(share))
+        if (!is_full(share) && !has_parked_enough(share) && share->cold_ms < runtime_now(runtime))
             resume_links(share, runtime->options.network);
         deadline = MIN(deadline, runtime_now(runtime) + (share->work < TURN_WORK));
     }

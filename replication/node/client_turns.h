@@ -3,9 +3,9 @@
  *
  * A name gets a fixed amount of work in each turn of the loop, and a *window* of bytes that it has
  * appended and that are not committed yet. So whoever else has a request waits behind little of
- * either. A link that would go beyond them is paused, which leaves the rest in its socket, and the
- * paused links of a name are resumed in order. Turns follow at once, so a name that is alone loses
- * nothing. */
+ * either. Its reads of a log wait while that has many under way on the disk. A link that would go
+ * beyond these is paused, which leaves the rest in its socket, and the paused links of a name are
+ * resumed in order. Turns follow at once, so a name that is alone loses nothing. */
 #pragma once
 
 #include "replication/wire/message.h"
@@ -23,8 +23,9 @@ struct client_turns {
 };
 
 /* Whether the link's next frame may be taken. If not, the caller declines it. */
-bool client_turns_admit(struct client_turns *turns, struct client_link *link,
-                        enum message_type type, struct link_state state);
+bool client_turns_admit(struct client_turns *turns, const struct runtime *runtime,
+                        struct client_link *link, const struct message *message,
+                        struct link_state state);
 
 /* The client's batch has been handed to its partition. */
 void client_turns_on_produce(struct client_turns *turns, const struct runtime *runtime,

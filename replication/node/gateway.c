@@ -143,7 +143,7 @@ bool gateway_on_frame(struct node *node, node_id peer, struct slice frame)
 
     struct message message;
     int rc = message_decode(frame, &message);
-    if (!client_turns_admit(&node->gateway.turns, link, message.type, state))
+    if (!client_turns_admit(&node->gateway.turns, runtime, link, &message, state))
         return false;
 
     struct buffer whole = {0};

@@ -4,6 +4,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 
+#include "replication/log/state.h"
 #include "replication/metadata/client_table.h"
 #include "replication/metadata/cursor_table.h"
 #include "replication/node/node.h"
@@ -310,6 +311,24 @@ static void it_can_save_up_only_a_window_for_the_next_command(void **state)
     AWAIT(world, intruder->heard[MESSAGE_PRODUCED] == LINES);
 }
 
+static void its_cold_reads_do_not_pile_up_before_the_disk(void **state)
+{
+    (void)state;
+    enum { READS = 2000 };
+    struct machine *machine = world->machines[1];
+    machine->disk->faults.cold = 100;
+    machine_hang_workers(machine, true);
+    for (size_t i = 0; i < READS; i++) {
+        struct message read = forge(MESSAGE_READ, PLACE_NEWS, intruder->files[PLACE_NEWS], NULL);
+        client_wire_send_message(&intruder->wire, &read);
+    }
+    world_run(world, 100);
+    assert_in_range(script_log(world, 1, intruder->partitions[PLACE_NEWS])->prefetch_count, 1,
+                    READS / 4);
+    machine_hang_workers(machine, false);
+    AWAIT(world, intruder->heard[MESSAGE_REPLY] == READS);
+}
+
 static void it_makes_only_so_many_files_a_second(void **state)
 {
     (void)state;
@@ -344,6 +363,7 @@ int main(void)
         TEST(a_flood_of_requests_is_taken_a_few_at_a_turn),
         TEST(a_flood_of_lines_gets_only_a_window_ahead_of_the_disks),
         TEST(it_can_save_up_only_a_window_for_the_next_command),
+        TEST(its_cold_reads_do_not_pile_up_before_the_disk),
         TEST(it_makes_only_so_many_files_a_second),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
