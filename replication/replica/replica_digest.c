@@ -1,55 +1,32 @@
 /* Replicas reach different offsets at any moment, and merge the entries of removed files as they
- * please. So a digest covers the offsets that are asked for, and leaves removed files out.
- *
- * It reads as any reader does, and yields the loop after each megabyte. */
+ * please. So a digest covers the offsets that are asked for, and leaves removed files out. */
 #include "replication/replica/replica_digest.h"
 
 #include <endian.h>
 
 #include "replication/replica/replica.h"
-#include "replication/wire/verification.h"
+#include "replication/replica/replica_walk.h"
 
-enum {
-    WAIT_MS_MAX = 30000,
-
-    /* Work is counted in bytes read, as in scrub.c. */
-    REQUEST_WEIGHT = 16 * MIB,
-    TURN_WEIGHT = MIB,
-    ENTRY_WEIGHT = 512,
-    READ_WEIGHT = 4 * KIB,
-};
+enum { REQUEST_WEIGHT = 16 * MIB };
 
 struct replica_digest {
-    struct replica *replica;
+    struct replica_walk walk;
     node_id requester;
     uint64_t request_id;
     struct sha256 *sha256;
-    struct log_walk walk;
+    struct log_walk place;
     uint64_t end;
-    uint64_t weight;
 
     /* The bytes of the latest entries, which follow each other in one file and share a read. */
     uint64_t file, position, unread;
-
-    bool prefetched;
-    struct wait wait;
 };
 
-static void end(struct replica_digest *digest, enum error_code error)
+static void end(struct replica_walk *walk, int rc)
 {
-    struct verification answer = {.position = MIN(digest->walk.offset, digest->end)};
+    struct replica_digest *digest = CONTAINER_OF(walk, struct replica_digest, walk);
+    struct verification answer = {.position = MIN(digest->place.offset, digest->end)};
     sha256_end(digest->sha256, answer.digest);
-    struct buffer payload = {0};
-    struct codec codec = codec_encoder(&payload);
-    verification_code(&codec, &answer);
-    struct message reply = {
-        .type = MESSAGE_REPLY,
-        .reply = {.id = digest->request_id, .error = error},
-        .payload = buffer_slice(&payload),
-    };
-    partition_send(digest->replica->partition, digest->requester, &reply);
-    buffer_free(&payload);
-    local_partition_release(digest->replica->local);
+    replica_walk_reply(walk, rc, digest->requester, digest->request_id, &answer);
     free(digest);
 }
 
@@ -72,18 +49,18 @@ static void add_entry(struct replica_digest *digest, const struct batch *batch)
 }
 
 /* A file that is removed meanwhile spoils the digest, and the requester asks again. */
-static int add_bytes(struct replica_digest *digest, struct log *log, bool wait)
+static int add_bytes(struct replica_digest *digest)
 {
     struct slice bytes;
     struct damage damage;
     size_t size = MIN(digest->unread, READ_BYTES_MAX);
-    int rc = log_read(log, digest->file, digest->position, size, wait, &bytes, &damage);
+    int rc =
+        replica_walk_bytes(&digest->walk, digest->file, digest->position, size, &bytes, &damage);
     if (rc < 0)
         return rc;
     sha256_add(digest->sha256, bytes);
     digest->position += size;
     digest->unread -= size;
-    digest->weight += READ_WEIGHT + size;
     return 0;
 }
 
@@ -93,61 +70,27 @@ static bool shares_read(const struct replica_digest *digest, const struct batch 
            digest->unread < READ_BYTES_MAX;
 }
 
-static int add_next(struct replica_digest *digest)
+static int add_next(struct replica_walk *walk)
 {
-    struct log *log = digest->replica->partition->log;
-    bool wait = digest->prefetched && !log_prefetching(log);
-    if (digest->walk.offset >= digest->end)
-        return add_bytes(digest, log, wait);
+    struct replica_digest *digest = CONTAINER_OF(walk, struct replica_digest, walk);
+    if (digest->place.offset >= digest->end)
+        return digest->unread ? add_bytes(digest) : WALK_DONE;
 
-    struct log_walk walk = digest->walk;
+    struct log_walk place = digest->place;
     struct batch batch;
     struct damage damage;
-    int rc = log_walk_next(log, &walk, wait, &batch, &damage);
+    int rc = replica_walk_entry(walk, &place, &batch, &damage);
     if (rc < 0)
         return rc;
-    bool removed = batch.flags & BATCH_REMOVED;
-    if (!removed && digest->unread > 0 && !shares_read(digest, &batch))
-        return add_bytes(digest, log, wait);
+    if (!(batch.flags & BATCH_REMOVED) && digest->unread > 0 && !shares_read(digest, &batch))
+        return add_bytes(digest);
 
-    if (!removed)
+    if (!(batch.flags & BATCH_REMOVED))
         add_entry(digest, &batch);
-    digest->walk = walk;
-    digest->weight += ENTRY_WEIGHT;
-    if (digest->weight >= REQUEST_WEIGHT)
-        digest->end = MIN(digest->end, walk.offset);
+    digest->place = place;
+    if (walk->weight >= REQUEST_WEIGHT)
+        digest->end = MIN(digest->end, place.offset);
     return 0;
-}
-
-static bool log_ready(const struct wait *wait)
-{
-    const struct replica *replica = CONTAINER_OF(wait, struct replica_digest, wait)->replica;
-    return !replica_readable(replica) || !log_prefetching(replica->partition->log);
-}
-
-static void take_turn(struct wait *wait, int rc)
-{
-    struct replica_digest *digest = CONTAINER_OF(wait, struct replica_digest, wait);
-    struct runtime *runtime = digest->replica->runtime;
-    rc = replica_readable(digest->replica) ? 0 : -EIO;
-    for (uint64_t limit = digest->weight + TURN_WEIGHT; rc == 0 && digest->weight < limit;) {
-        if (digest->walk.offset >= digest->end && digest->unread == 0) {
-            end(digest, ERROR_NONE);
-            return;
-        }
-        rc = add_next(digest);
-        digest->prefetched = rc == -EAGAIN;
-    }
-    if (rc < 0 && rc != -EAGAIN) {
-        end(digest, ERROR_LACKING);
-        return;
-    }
-    *wait = (struct wait){
-        .deadline_ms = runtime_now(runtime) + (digest->prefetched ? WAIT_MS_MAX : 1),
-        .over = digest->prefetched ? log_ready : NULL,
-        .done = take_turn,
-    };
-    wait_start(runtime, wait);
 }
 
 void replica_digest_on_request(struct replica *replica, node_id from,
@@ -155,13 +98,12 @@ void replica_digest_on_request(struct replica *replica, node_id from,
 {
     struct replica_digest *digest = memory_resize(NULL, sizeof *digest);
     *digest = (struct replica_digest){
-        .replica = replica,
+        .walk = {.replica = replica, .turn_weight = MIB, .next = add_next, .end = end},
         .requester = from,
         .request_id = request->id,
         .sha256 = sha256_begin(),
-        .walk.offset = request->position,
+        .place.offset = request->position,
         .end = request->point.end,
     };
-    local_partition_hold(replica->local);
-    take_turn(&digest->wait, 0);
+    replica_walk_start(&digest->walk);
 }

@@ -1,42 +1,15 @@
-/* A scrub checks the journal, and then each file in the order of their ids. It reads as any reader
- * does, so workers wait for the disk, and it yields the loop after each megabyte.
- *
- * After REQUEST_MS it replies with the place that it has reached, and the next request goes on from
- * there. So a scrub stops by itself if the requester goes away. */
 #include "replication/replica/scrub.h"
 
-#include "replication/log/state.h"
 #include "replication/replica/repair.h"
 #include "replication/replica/replica.h"
 #include "replication/replica/replica_digest.h"
-#include "replication/wire/verification.h"
 
-enum {
-    REQUEST_MS = 500,
-    WAIT_MS_MAX = 30000, /* For the disk, or for a repair. */
+enum { REQUEST_MS = 500 };
 
-    /* The work in one turn of the loop is limited, in bytes read. A journal entry and the overhead
-     * of a read count as so many bytes. */
-    TURN_WEIGHT = MIB,
-    ENTRY_WEIGHT = 512,
-    READ_WEIGHT = 16 * KIB,
-};
-
-struct scrub {
-    struct replica *replica;
-    node_id requester;
-    uint64_t request_id;
-    uint64_t end_ms; /* When to reply. Set after the first check, to ensure progress. */
-    struct verification state;
-    struct buffer files; /* The ids still to be checked, the next one last. */
-    struct log_walk walk;
-    uint64_t weight; /* Of this turn. */
-
-    bool prefetched;
-    bool repairing; /* The data at the present place was damaged, and is to be read again. */
-    uint64_t stride; /* To skip a damaged entry of unknown length: 1, 3, 7... Else 0. */
-    struct wait wait;
-};
+static struct log *log_of(const struct scrub *scrub)
+{
+    return scrub->walk.replica->partition->log;
+}
 
 static uint64_t *files_of(const struct scrub *scrub, size_t *count)
 {
@@ -53,7 +26,7 @@ static int compare_descending(const void *left, const void *right)
 
 static void list_files(struct scrub *scrub)
 {
-    log_list_files(scrub->replica->partition->log, &scrub->files);
+    log_list_files(log_of(scrub), &scrub->files);
     size_t count;
     uint64_t *ids = files_of(scrub, &count);
     if (count)
@@ -61,6 +34,13 @@ static void list_files(struct scrub *scrub)
     while (count && ids[count - 1] <= scrub->state.file)
         count--;
     scrub->files.size = count * sizeof *ids;
+}
+
+static void note_end(struct scrub *scrub)
+{
+    const struct log *log = log_of(scrub);
+    scrub->end =
+        scrub->state.file ? log_file_state(log, scrub->state.file).size : log_state(log)->hw;
 }
 
 static void next_file(struct scrub *scrub)
@@ -72,72 +52,46 @@ static void next_file(struct scrub *scrub)
         scrub->state.file = ids[count - 1];
         scrub->state.position = 0;
         scrub->files.size -= sizeof *ids;
+        note_end(scrub);
     }
 }
 
-static uint64_t bytes_left(const struct scrub *scrub)
-{
-    const struct log *log = scrub->replica->partition->log;
-    uint64_t size = log_file_state(log, scrub->state.file).size;
-    uint64_t left = size - MIN(size, scrub->state.position);
-    size_t count;
-    const uint64_t *ids = files_of(scrub, &count);
-    for (size_t i = 0; i < count; i++)
-        left += log_file_state(log, ids[i]).size;
-    return left;
-}
-
-static void end(struct scrub *scrub, enum error_code error)
-{
-    struct buffer payload = {0};
-    if (error == ERROR_NONE) {
-        struct codec codec = codec_encoder(&payload);
-        scrub->state.bytes_left = bytes_left(scrub);
-        verification_code(&codec, &scrub->state);
-    }
-    struct message reply = {
-        .type = MESSAGE_REPLY,
-        .reply = {.id = scrub->request_id, .error = error},
-        .payload = buffer_slice(&payload),
-    };
-    partition_send(scrub->replica->partition, scrub->requester, &reply);
-    buffer_free(&payload);
-    buffer_free(&scrub->files);
-    local_partition_release(scrub->replica->local);
-    free(scrub);
-}
-
-static int check_entry(struct scrub *scrub, bool wait, struct damage *damage)
+static int check_entry(struct scrub *scrub, struct damage *damage)
 {
     struct batch batch;
-    scrub->walk.offset = scrub->state.position;
-    int rc = log_walk_next(scrub->replica->partition->log, &scrub->walk, wait, &batch, damage);
-    scrub->weight += ENTRY_WEIGHT;
+    scrub->place.offset = scrub->state.position;
+    int rc = replica_walk_entry(&scrub->walk, &scrub->place, &batch, damage);
     if (rc == -ENODATA) {
-        next_file(scrub);
+        scrub->end = scrub->state.position;
         return 0;
     }
     if (rc == 0) {
-        scrub->state.records += scrub->walk.offset - scrub->state.position;
-        scrub->state.position = scrub->walk.offset;
+        scrub->entry_count++;
+        scrub->state.records += scrub->place.offset - scrub->state.position;
+        scrub->state.position = scrub->place.offset;
     }
     return rc;
+}
+
+static size_t read_size(const struct scrub *scrub)
+{
+    uint64_t left = scrub->end - MIN(scrub->end, scrub->state.position);
+    return MIN(left, MIN(scrub->walk.turn_weight, READ_BYTES_MAX));
 }
 
 static void pass_bytes(struct scrub *scrub, uint64_t size)
 {
     scrub->state.bytes += size;
     scrub->state.position += size;
-    if (size < READ_BYTES_MAX)
-        next_file(scrub);
 }
 
-static int check_bytes(struct scrub *scrub, bool wait, struct damage *damage)
+static int check_bytes(struct scrub *scrub, struct damage *damage)
 {
     struct slice bytes;
-    int rc = log_read(scrub->replica->partition->log, scrub->state.file, scrub->state.position,
-                      READ_BYTES_MAX, wait, &bytes, damage);
-    scrub->weight += READ_WEIGHT + bytes.size;
+    int rc = replica_walk_bytes(&scrub->walk, scrub->state.file, scrub->state.position,
+                                read_size(scrub), &bytes, damage);
+    if (rc == 0 && bytes.size == 0)
+        scrub->end = scrub->state.position; /* The file is removed, or cut. */
     if (rc == 0)
         pass_bytes(scrub, bytes.size);
     return rc;
@@ -145,88 +99,98 @@ static int check_bytes(struct scrub *scrub, bool wait, struct damage *damage)
 
 static void skip_damage(struct scrub *scrub)
 {
-    struct verification *state = &scrub->state;
-    state->unmended += scrub->stride == 0;
-    if (state->file) {
-        uint64_t size = log_file_state(scrub->replica->partition->log, state->file).size;
-        pass_bytes(scrub, MIN(size - state->position, READ_BYTES_MAX));
+    scrub->state.unmended += scrub->stride == 0;
+    if (scrub->state.file) {
+        pass_bytes(scrub, read_size(scrub));
     } else {
         scrub->stride = 2 * scrub->stride + 1;
-        state->position += scrub->stride;
+        scrub->state.position += scrub->stride;
     }
 }
 
-/* Checks the entry or the bytes at the present place. Returns false if that must wait for the
- * log. */
-static bool check_next(struct scrub *scrub)
+int scrub_next(struct scrub *scrub)
 {
+    struct replica_walk *walk = &scrub->walk;
     struct damage damage;
-    bool wait = scrub->prefetched && !log_prefetching(scrub->replica->partition->log);
-    int rc =
-        scrub->state.file ? check_bytes(scrub, wait, &damage) : check_entry(scrub, wait, &damage);
-    if (rc == -EAGAIN) {
-        scrub->prefetched = true;
-        return false;
-    }
-    if (rc < 0 && !scrub->repairing && !scrub->stride) {
-        repair_begin(scrub->replica, &damage);
-        scrub->repairing = true;
-        return false;
+    int rc = scrub->state.file ? check_bytes(scrub, &damage) : check_entry(scrub, &damage);
+    if (rc == -EAGAIN)
+        return rc;
+    if (rc < 0 && !walk->repairing && !scrub->stride) {
+        repair_begin(walk->replica, &damage);
+        walk->repairing = true;
+        return -EAGAIN;
     }
 
     if (rc < 0) {
         skip_damage(scrub);
     } else {
-        scrub->state.mended += scrub->repairing;
+        scrub->state.mended += walk->repairing;
         scrub->stride = 0;
     }
-    scrub->prefetched = scrub->repairing = false;
-    if (!scrub->end_ms)
-        scrub->end_ms = runtime_now(scrub->replica->runtime) + REQUEST_MS;
-    return true;
-}
-
-static bool log_ready(const struct wait *wait)
-{
-    const struct scrub *scrub = CONTAINER_OF(wait, struct scrub, wait);
-    const struct replica *replica = scrub->replica;
-    bool repairing = scrub->repairing && (repair_worth_waiting(replica) || repair_pending(replica));
-    return !replica_readable(replica) || !(log_prefetching(replica->partition->log) || repairing);
-}
-
-static void take_turn(struct wait *wait, int rc);
-
-static void pause_until(struct scrub *scrub, bool (*over)(const struct wait *), uint64_t limit_ms)
-{
-    struct runtime *runtime = scrub->replica->runtime;
-    scrub->wait = (struct wait){
-        .deadline_ms = runtime_now(runtime) + limit_ms, .over = over, .done = take_turn};
-    wait_start(runtime, &scrub->wait);
-}
-
-static void take_turn(struct wait *wait, int rc)
-{
-    (void)rc;
-    struct scrub *scrub = CONTAINER_OF(wait, struct scrub, wait);
-    if (!replica_readable(scrub->replica)) {
-        end(scrub, ERROR_LACKING);
-        return;
+    walk->repairing = false;
+    if (scrub->state.position >= scrub->end) {
+        scrub->stride = 0;
+        next_file(scrub);
     }
+    return scrub->state.finished ? WALK_DONE : 0;
+}
 
-    for (scrub->weight = 0; !scrub->state.finished && scrub->weight < TURN_WEIGHT;) {
-        if (!check_next(scrub)) {
-            pause_until(scrub, log_ready, WAIT_MS_MAX);
-            return;
-        }
-        if (runtime_now(scrub->replica->runtime) >= scrub->end_ms && !scrub->stride) {
-            end(scrub, ERROR_NONE);
-            return;
-        }
-    }
-    if (scrub->state.finished)
-        end(scrub, ERROR_NONE);
-    else
-        pause_until(scrub, NULL, 1);
+void scrub_start(struct scrub *scrub)
+{
+    assert(replica_readable(scrub->walk.replica));
+    list_files(scrub);
+    note_end(scrub);
+    if (!scrub->state.file && !scrub->state.position)
+        log_evict(log_of(scrub));
+    replica_walk_start(&scrub->walk);
+}
+
+void scrub_free(struct scrub *scrub)
+{
+    buffer_free(&scrub->files);
+}
+
+/* A request. After REQUEST_MS it is answered with the place that it has reached, and the next goes
+ * on from there. So the scrub stops by itself if the requester goes away. */
+
+struct scrub_request {
+    struct scrub scrub;
+    node_id requester;
+    uint64_t id;
+    uint64_t end_ms; /* When to reply. Set after the first check, to ensure progress. */
+};
+
+static uint64_t bytes_left(const struct scrub *scrub)
+{
+    uint64_t size = log_file_state(log_of(scrub), scrub->state.file).size;
+    uint64_t left = scrub->state.finished ? 0 : size - MIN(size, scrub->state.position);
+    size_t count;
+    const uint64_t *ids = files_of(scrub, &count);
+    for (size_t i = 0; i < count; i++)
+        left += log_file_state(log_of(scrub), ids[i]).size;
+    return left;
+}
+
+static int next_for_request(struct replica_walk *walk)
+{
+    struct scrub_request *request = CONTAINER_OF(walk, struct scrub_request, scrub.walk);
+    int rc = scrub_next(&request->scrub);
+    if (rc != 0)
+        return rc;
+    uint64_t now_ms = runtime_now(walk->replica->runtime);
+    if (!request->end_ms)
+        request->end_ms = now_ms + REQUEST_MS;
+    return now_ms >= request->end_ms && !request->scrub.stride ? WALK_DONE : 0;
+}
+
+static void end_request(struct replica_walk *walk, int rc)
+{
+    struct scrub_request *request = CONTAINER_OF(walk, struct scrub_request, scrub.walk);
+    if (rc == WALK_DONE)
+        request->scrub.state.bytes_left = bytes_left(&request->scrub);
+    replica_walk_reply(walk, rc, request->requester, request->id, &request->scrub.state);
+    scrub_free(&request->scrub);
+    free(request);
 }
 
 void scrub_on_request(struct replica *replica, node_id from, const struct request_message *request)
@@ -235,22 +199,22 @@ void scrub_on_request(struct replica *replica, node_id from, const struct reques
         replica_digest_on_request(replica, from, request);
         return;
     }
-    struct scrub *scrub = memory_zeroed(sizeof *scrub);
-    scrub->replica = replica;
-    scrub->requester = from;
-    scrub->request_id = request->id;
-    scrub->state = (struct verification){.file = request->file, .position = request->position};
-    local_partition_hold(replica->local);
-    if (!replica_readable(replica)) {
-        /* A new replica is opened once the node's former one has been deleted. */
-        bool coming = replica->local->has_replica && !replica->replica_log.expected &&
-                      replica->replica_log.suspicion == SUSPICION_NONE;
-        end(scrub, coming ? ERROR_RETRY : ERROR_LACKING);
-        return;
-    }
+    struct scrub_request *own = memory_resize(NULL, sizeof *own);
+    *own = (struct scrub_request){
+        .scrub.walk = {.replica = replica,
+                       .turn_weight = MIB,
+                       .next = next_for_request,
+                       .end = end_request},
+        .scrub.state = {.file = request->file, .position = request->position},
+        .requester = from,
+        .id = request->id,
+    };
 
-    list_files(scrub);
-    if (!request->file && !request->position)
-        log_evict(replica->partition->log);
-    pause_until(scrub, log_ready, WAIT_MS_MAX);
+    /* A new replica is opened once the node's former one has been deleted. */
+    bool coming = replica->local->has_replica && !replica->replica_log.expected &&
+                  replica->replica_log.suspicion == SUSPICION_NONE;
+    if (replica_readable(replica))
+        scrub_start(&own->scrub);
+    else
+        end_request(&own->scrub.walk, coming ? -EAGAIN : -EIO);
 }
