@@ -55,8 +55,8 @@ static void reply_written(struct request *request)
          * unknown, so the handle's next write reports the error. It does not if the caller was
          * killed, since that write would be another process's. */
         struct open_file *open_file = open_file_of(request->fh);
-        if (request->rc != -EROFS && request->rc != -ENOSPC && request->rc != -EINTR &&
-            request->rc != -ENOBUFS && may_continue_call(request) &&
+        if (request->rc != -EROFS && request->rc != -ENOSPC && request->rc != -EDQUOT &&
+            request->rc != -EINTR && request->rc != -ENOBUFS && may_continue_call(request) &&
             !caller_killed(fuse_req_ctx(request->fuse)->pid))
             handle_repeat_error(open_file->handle, request->rc);
         open_file->last_size = 0;

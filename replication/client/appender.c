@@ -395,7 +395,7 @@ static struct appender_wait *first_to_fail(const struct producer *producer)
     if (!wait || partition_now(partition) >= wait->deadline_ms)
         return wait;
     if (!(producer->accepted_count || producer->timed_out_count) ||
-        !(producer->outage || partition->out_of_space))
+        !(producer->outage || partition->out_of_space || producer_over_quota(producer)))
         return NULL;
     while (wait && (wait->kind == WAIT_WRITE || !batch_stays_queued(wait->appender->batches)))
         wait = wait->timed_next;

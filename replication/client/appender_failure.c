@@ -35,7 +35,8 @@ int appender_deferred_code(int code)
 
 static int write_code(bool repeated, int code)
 {
-    bool unstored = code == -EROFS || code == -ENOSPC || code == -ENOBUFS || code == -EINTR;
+    bool unstored =
+        code == -EROFS || code == -ENOSPC || code == -EDQUOT || code == -ENOBUFS || code == -EINTR;
     return repeated && unstored ? -ETIMEDOUT : code;
 }
 
@@ -188,7 +189,8 @@ void appender_time_out(struct producer *producer, struct appender_wait *wait)
     if (wait->kind == WAIT_WRITE)
         time_out_write(appender, wait);
     struct problem problem;
-    producer_explain_outage(producer, -ETIMEDOUT, &problem);
+    bool over_quota = wait->kind != WAIT_WRITE && producer_over_quota(producer);
+    producer_explain_outage(producer, over_quota ? -EDQUOT : -ETIMEDOUT, &problem);
     appender_report(appender, &problem);
     struct call *call = appender_take_wait(producer, &appender->waits, wait);
     appender_ledger_commit(appender);

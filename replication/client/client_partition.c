@@ -87,6 +87,7 @@ void client_partition_on_link(struct client_partition *partition, node_id peer, 
 void client_partition_on_file_removed(struct client_partition *partition,
                                       const struct removed_file *file)
 {
+    producer_retry_quota(&partition->producer);
     readers_on_file_removed(partition, file);
     handles_leave_file(partition, file->id);
     if (!handles_pin(partition, file->id))

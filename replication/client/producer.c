@@ -1,5 +1,6 @@
 #include "replication/client/producer.h"
 
+#include <inttypes.h>
 #include <utlist.h>
 
 #include "replication/client/producer_ledger.h"
@@ -88,7 +89,9 @@ void producer_enqueue(struct producer *producer, struct producer_batch *batch)
 size_t producer_batch_bytes_max(const struct producer *producer)
 {
     uint64_t rotate_bytes = partition_setting(producer->partition, SETTING_ROTATE_BYTES);
-    return rotate_bytes ? MIN(rotate_bytes / 4, GATHERED_BYTES_MAX) : GATHERED_BYTES_MAX;
+    uint64_t quota_bytes = partition_setting(producer->partition, SETTING_QUOTA_BYTES);
+    uint64_t bytes = rotate_bytes ? MIN(rotate_bytes / 4, GATHERED_BYTES_MAX) : GATHERED_BYTES_MAX;
+    return quota_bytes ? MIN(quota_bytes / 16, bytes) : bytes;
 }
 
 void producer_fill(struct producer *producer, struct producer_batch *batch, struct slice bytes)
@@ -173,13 +176,39 @@ bool producer_share_full(const struct producer *producer, uint32_t user)
     return producer->queue && !budget_allows(&producer->shared->queued, user, 1);
 }
 
+bool producer_over_quota(const struct producer *producer)
+{
+    const struct producer_batch *first = producer->queue;
+    return producer->refused_quota && first && first->over_quota &&
+           (first->accepted || first->timed_out);
+}
+
+void producer_retry_quota(struct producer *producer)
+{
+    if (producer->refused_quota)
+        producer_clear_outage(producer);
+}
+
 int producer_refusal_code(const struct producer *producer)
 {
+    if (producer_over_quota(producer))
+        return -EDQUOT;
     return producer->partition->out_of_space || producer->refused_full ? -ENOSPC : -EROFS;
+}
+
+static int explain_quota(const struct producer *producer, int code, struct problem *problem)
+{
+    problem_set(problem, code, "the partition has no room under its quota.bytes of %" PRIu64 "%s",
+                partition_setting(producer->partition, SETTING_QUOTA_BYTES),
+                producer_over_quota(producer) ? ", so lines wait on this host" : "");
+    return problem_remedy(problem,
+                          "remove files, or raise quota.bytes; appends resume by themselves");
 }
 
 int producer_explain_outage(const struct producer *producer, int code, struct problem *problem)
 {
+    if (code == -EDQUOT || (code == -ETIMEDOUT && producer_over_quota(producer)))
+        return explain_quota(producer, code, problem);
     return partition_explain_outage(producer->partition, producer->refused_rotating, code, problem);
 }
 
@@ -189,13 +218,20 @@ int producer_admit(const struct producer *producer, struct problem *problem)
         return problem_set(problem, producer->closed, "%s",
                            producer->closed == -ESTALE ? "the partition was removed"
                                                        : "this node is stopping");
-    if (producer->outage || producer->partition->out_of_space)
+    if (producer->outage || producer->partition->out_of_space || producer_over_quota(producer))
         return producer_explain_outage(producer, producer_refusal_code(producer), problem);
     return 0;
 }
 
-static void on_refusal(struct producer *producer, enum error_code error)
+/* `batch` is NULL for a probe. If that is refused for another reason, the batch itself is sent
+ * again, since the reason may be final. */
+static void on_refusal(struct producer *producer, struct producer_batch *batch,
+                       enum error_code error)
 {
+    if (batch && error == ERROR_QUOTA)
+        batch->over_quota = producer->refused_quota = true;
+    else if (!batch && error != ERROR_QUOTA)
+        producer->refused_quota = false;
     producer->refused_full = error == ERROR_FULL;
     producer->unsent = producer->queue;
     backoff_refused(&producer->backoff, partition_now(producer->partition));
@@ -206,6 +242,7 @@ static void on_success(struct producer *producer)
     if (producer->outage)
         producer->outage_cleared_ms = partition_now(producer->partition);
     producer->outage = producer->refused_full = producer->refused_rotating = false;
+    producer->refused_quota = false;
     producer->backoff = (struct backoff){0};
 }
 
@@ -252,7 +289,7 @@ void producer_on_reply(struct producer *producer, node_id from, const struct mes
         /* Those behind it are refused only for being out of turn. */
         if (batch == producer->queue)
             producer->refused_rotating = reply->error == ERROR_ROTATING;
-        on_refusal(producer, reply->error);
+        on_refusal(producer, batch, reply->error);
     }
 }
 
@@ -266,6 +303,7 @@ void producer_lose_leader(struct producer *producer)
     producer->unsent = producer->queue;
     producer->backoff = (struct backoff){0};
     producer->probing = producer->refused_full = producer->refused_rotating = false;
+    producer->refused_quota = false;
 }
 
 void producer_clear_outage(struct producer *producer)
@@ -284,6 +322,7 @@ static void send_batch(struct producer *producer, struct producer_batch *batch)
     if (!batch->unanswered_sends)
         batch->sent_ms = partition_wall_ms(partition);
     batch->in_flight = true;
+    batch->over_quota = false;
 
     /* A successor must send the same bytes under this sequence, and none that were given up. */
     producer_ledger_note_batch(batch);
@@ -359,17 +398,28 @@ static void send_probe(struct producer *producer)
             {
                 .incarnation = partition->host->incarnation,
                 .await_commit = partition_setting(partition, SETTING_ACKS) != ACKS_LEADER,
+                .probed_bytes =
+                    producer_over_quota(producer) ? (uint32_t)producer->queue->bytes.size : 0,
             },
     };
     producer->probing = true;
     partition_send(partition, partition->leadership.leader, &message);
 }
 
+static bool lacks_quota(const struct producer *producer, const struct producer_batch *batch)
+{
+    return producer->refused_quota && (batch->over_quota || producer_over_quota(producer));
+}
+
 static void give_up(struct producer *producer, struct producer_batch *batch)
 {
     const struct producer_callbacks *callbacks = producer->shared->callbacks;
     struct problem problem;
-    int code = callbacks->may_be_stored(batch) ? -ETIMEDOUT : producer_refusal_code(producer);
+    int code = lacks_quota(producer, batch) ? -EDQUOT : producer_refusal_code(producer);
+    if (callbacks->may_be_stored(batch))
+        code = -ETIMEDOUT;
+    else if (batch->over_quota)
+        producer->backoff = (struct backoff){0}; /* The next may fit. */
     producer_explain_outage(producer, code, &problem);
     callbacks->on_timeout(batch, &problem);
 }
@@ -380,9 +430,11 @@ static struct producer_batch *first_to_fail(const struct producer *producer, uin
     struct producer_batch *batch = producer->timed;
     if (!batch || now_ms >= batch->deadline_ms)
         return batch;
-    if (!producer->partition->out_of_space)
+    bool full = producer->partition->out_of_space;
+    if (!full && !producer->refused_quota)
         return NULL;
-    while (batch && producer->shared->callbacks->may_be_stored(batch))
+    while (batch && (!(full || lacks_quota(producer, batch)) ||
+                     producer->shared->callbacks->may_be_stored(batch)))
         batch = batch->timed_next;
     return batch;
 }
@@ -433,8 +485,11 @@ uint64_t producer_step(struct producer *producer)
     if (now_ms < producer->backoff.until_ms)
         return MIN(deadline, producer->backoff.until_ms);
 
-    if (producer->outage && !producer->probing && partition_writable(partition))
+    bool over_quota = producer_over_quota(producer);
+    if ((producer->outage || over_quota) && !producer->probing && partition_writable(partition))
         send_probe(producer);
+    if (over_quota)
+        return deadline;
     uint64_t lingering = send_batches(producer, now_ms);
     return MIN(deadline, lingering);
 }

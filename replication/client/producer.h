@@ -93,6 +93,7 @@ struct producer_batch {
     uint64_t deadline_ms;
     int64_t queued_ns; /* On the wall clock, which alone is fine enough to time a commit. */
     bool in_flight; /* Its last send may still be answered. */
+    bool over_quota; /* Its last send was refused for quota.bytes. */
     int64_t sent_ms; /* The cluster's time at its first send that may have put it in a log. */
     uint32_t unanswered_sends; /* Earlier ones. Any of them may have put it in a log. */
 
@@ -125,6 +126,7 @@ struct producer {
     bool hurry; /* Someone waits for a batch that lingers. */
     struct backoff backoff;
     bool refused_full; /* The leader's last refusal was for lack of space. */
+    bool refused_quota; /* The `over_quota` of its batches still holds. */
     bool refused_rotating; /* Its last refusal of the first in the queue was for a rotation. */
 
     /* A write has timed out, so others fail at once, until a probe gets through or
@@ -147,7 +149,7 @@ void producer_shared_free(struct producer_shared *shared);
 /* Takes over an empty batch. It gets a serial and the mount's id, unless it has its own. */
 void producer_enqueue(struct producer *producer, struct producer_batch *batch);
 
-/* Rotation does not split a batch, so writes are gathered only up to this size. */
+/* Neither rotation nor the quota splits a batch, so writes are gathered only up to this size. */
 size_t producer_batch_bytes_max(const struct producer *producer);
 
 /* Adds bytes to a batch that has not been sent. */
@@ -167,6 +169,13 @@ bool producer_queue_full(const struct producer *producer);
 
 /* If so, all of this user's writers must wait for room. */
 bool producer_share_full(const struct producer *producer, uint32_t user);
+
+/* Whether a batch that cannot be withdrawn waits for room under quota.bytes. All others wait behind
+ * it, so calls fail at once, and only probes are sent. */
+bool producer_over_quota(const struct producer *producer);
+
+/* A file was removed, so a batch that was over the quota may fit. */
+void producer_retry_quota(struct producer *producer);
 
 /* The errno for a write of which nothing can be in any log. */
 int producer_refusal_code(const struct producer *producer);

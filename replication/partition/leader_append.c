@@ -161,9 +161,18 @@ enum error_code leader_append_admit(const struct leader *leader, bool await_comm
     return await_commit && nodeset_count(roomy) < partition->min_isr ? ERROR_RETRY : ERROR_NONE;
 }
 
-/* Answers a write without a payload, which asks whether a real one would succeed. */
-static enum error_code probe(const struct leader *leader, bool await_commit)
+static bool exceeds_quota(const struct partition *partition, uint64_t size)
 {
+    uint64_t quota = partition_setting(partition, SETTING_QUOTA_BYTES);
+    return quota && size && log_file_bytes(partition->log) + size > quota;
+}
+
+/* Answers a write without a payload, which asks whether a real one would succeed. */
+static enum error_code probe(const struct leader *leader, const struct produce_message *produce)
+{
+    if (exceeds_quota(leader->partition, produce->probed_bytes))
+        return ERROR_QUOTA;
+    bool await_commit = produce->await_commit;
     bool moving =
         leader->progress.hw == leader->progress.leo ||
         (leader->advanced_ms && partition_now(leader->partition) < leader->advanced_ms + MOVING_MS);
@@ -240,6 +249,10 @@ static enum error_code check_batch(const struct leader *leader, const struct sen
         return ERROR_NO_FILE;
     if (leader->partition->importing)
         return ERROR_DENIED;
+
+    /* Before the order, so that the batches behind one that is refused fail at once too. */
+    if (exceeds_quota(leader->partition, new_bytes(message, last_sequence).size))
+        return ERROR_QUOTA;
     if (first > last_sequence + 1 && first != produce->floor)
         return ERROR_RETRY;
     if (!last_sequence && produce->doubtful_since_ms &&
@@ -295,7 +308,7 @@ static bool try_produce(struct leader *leader, node_id from, const struct messag
     if (!sender.known || sender.incarnation != produce->incarnation)
         error = ERROR_RETRY;
     else if (!produce->sequence)
-        error = probe(leader, produce->await_commit);
+        error = probe(leader, produce);
     else if (!duplicate)
         error = check_batch(leader, &sender, message, file, last_sequence);
 

@@ -80,7 +80,7 @@ static void check_success(struct sim_client *client)
 
 static void check_failure(struct sim_client *client, int rc)
 {
-    bool refused = rc == -EROFS || rc == -ENOSPC || rc == -EINTR;
+    bool refused = rc == -EROFS || rc == -ENOSPC || rc == -EDQUOT || rc == -EINTR;
     FRAGMENT_FOREACH(fragment, client) {
         bool own = client->operation == OPERATION_WRITE && fragment->id >= client->first_of_call;
         if (own && refused)

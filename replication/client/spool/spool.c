@@ -52,6 +52,20 @@ static int admit(struct client *client, uint32_t user, size_t size, struct probl
     return admit_user(client, user, size, problem);
 }
 
+/* A partition that takes no lines for lack of room leaves the end of the spool to the others. */
+static int admit_partition(struct client *client, uint32_t id, size_t size, struct problem *problem)
+{
+    uint64_t limit = client->options.spool_bytes;
+    if (client->spools.bytes + size <= limit - limit / 8)
+        return 0;
+    const struct client_partition *partition = client_partition_find(client, id);
+    if (!partition ||
+        !(partition->protocol->out_of_space || producer_over_quota(&partition->producer)))
+        return 0;
+    problem_set(problem, -ENOSPC, "the partition has no room, and the spool is near spool.bytes");
+    return problem_remedy(problem, "remove files, add space, or raise quota.bytes");
+}
+
 static int explain_shut_out(const struct client *client, struct problem *problem)
 {
     return client->runtime->client ? refusal_explain(REFUSAL_CLIENT_REMOVED, problem)
@@ -65,7 +79,8 @@ int spool_append(struct client *client, const struct spool_write *write, struct 
         return errors_explain_stop(problem);
     if (client->spools.shut_out)
         return explain_shut_out(client, problem);
-    if (admit(client, write->user, SPOOL_RECORD_HEAD_BYTES + size, problem) < 0)
+    if (admit(client, write->user, SPOOL_RECORD_HEAD_BYTES + size, problem) < 0 ||
+        admit_partition(client, write->partition, SPOOL_RECORD_HEAD_BYTES + size, problem) < 0)
         return problem->code;
 
     struct spool *spool = spool_of(client, write->partition);
