@@ -122,6 +122,28 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} has damage that no peer has mended. See .cluster/errors."
 
+      - alert: IsrfsScrubFoundDamage
+        expr: increase(isrfs_scrub_mended_total[1d]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "The scrub of {{ $labels.instance }} has mended damage. Check that disk."
+
+      - alert: IsrfsScrubLate
+        expr: isrfs_scrub_age_seconds > isrfs_scrub_period_seconds
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} has not read all its replicas within scrub.ms."
+
+      - alert: IsrfsQuotaFilling
+        expr: >
+          max by (job, partition)
+          (isrfs_partition_file_bytes / (isrfs_partition_quota_bytes > 0) unless on (job, instance) isrfs:stale) >= 0.9
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.partition }} has used at least 90% of its quota.bytes."
+
       - alert: IsrfsDiskFilling
         expr: isrfs_disk_used_bytes / (isrfs_disk_used_bytes + isrfs_disk_free_bytes) >= 0.9
         for: 5m

@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "replication/base/text.h"
+#include "replication/metadata/automatic_move.h"
 
 /* Well above CLOCK_SKEW_MS_MAX, by which this node's idea of the time may itself be off. */
 enum { CLOCK_NOTICE_MS = 5000 };
@@ -405,6 +406,39 @@ static void check_imports(struct assessment *assessment)
     report(assessment, &finding);
 }
 
+static void check_automatic_moves(struct assessment *assessment)
+{
+    const struct metadata *metadata = assessment->metadata;
+    struct finding moving = {.kind = "automatic-move"};
+    struct finding lacking = {.kind = "too-few-replicas"};
+    for (const struct meta_partition *each = metadata->partitions; each; each = each->by_id.next) {
+        const struct leadership *leadership = &each->leadership;
+        if (leadership->automatic.move_bytes)
+            count_partition(&moving, each, leadership->adding);
+        else if (automatic_move_lacks_replicas(metadata, leadership))
+            count_partition(&lacking, each,
+                            metadata_settled(metadata) & ~leadership_replicas(leadership));
+    }
+    if (moving.partition_count) {
+        problem_set(&moving.problem, 0, "replicas are being added or replaced automatically: %s",
+                    name_partitions(&moving).text);
+        problem_remedy(&moving.problem,
+                       "keep %s running, with room; 'isrfs top' shows the progress, and "
+                       ".cluster/history the reason",
+                       name_nodes(moving.nodes).text);
+        report(assessment, &moving);
+    }
+    if (lacking.partition_count) {
+        problem_set(&lacking.problem, 0, "replicas have yet to be added: %s",
+                    name_partitions(&lacking).text);
+        problem_remedy(&lacking.problem,
+                       "wait; if this lasts, start or make room on %s, or choose the replicas with "
+                       "'isrfs reassign'",
+                       name_nodes(lacking.nodes).text);
+        report(assessment, &lacking);
+    }
+}
+
 uint32_t health_assess(const struct metadata *metadata, const struct cluster_status *cluster,
                        finding_fn *found, void *context)
 {
@@ -427,6 +461,7 @@ uint32_t health_assess(const struct metadata *metadata, const struct cluster_sta
     check_controller(&assessment);
     check_partitions(&assessment);
     check_imports(&assessment);
+    check_automatic_moves(&assessment);
     check_certificates(&assessment, false);
     return assessment.count;
 }

@@ -78,6 +78,15 @@ static void render_node(struct buffer *text, const struct view_context *context,
         {"spool_limit_bytes", figures.spool_limit_bytes, "Its spool.bytes."},
         {"spool_age_seconds", cluster->health[cluster->self].spool_age_s,
          "How long the oldest line in the spool has waited."},
+        {"scrub_period_seconds", figures.scrub.period_ms / 1000, "Its scrub.ms."},
+        {"scrub_age_seconds", figures.scrub.age_ms / 1000, "Since its latest scrub began."},
+        {"scrub_finished_timestamp_seconds", figures.scrub.finished_ms / 1000,
+         "When a scrub last finished, or 0."},
+        {"scrub_left_bytes", figures.scrub.left_bytes, "What the present scrub has yet to read."},
+        {"scrub_read_bytes_total", figures.scrub.total_bytes, "What its scrubs have read."},
+        {"scrub_mended_total", figures.scrub.mended_count, "Damaged places that they mended."},
+        {"scrub_unmended_total", figures.scrub.unmended_count,
+         "Those for which they found no good copy."},
         {"errors_total", figures.error_count, "Lines added to .cluster/errors."},
     };
     for (size_t i = 0; i < COUNT_OF(families); i++) {
@@ -139,12 +148,15 @@ enum figure {
     ELECTIONS,
     UNCLEAN_ELECTIONS,
     MIRROR_AGE, /* Only for a mirror. */
+    QUOTA_BYTES,
 
     /* Only where this node holds a replica. */
     LEO,
     HW,
     TRUNCATIONS,
     TRUNCATED_RECORDS,
+    FILE_BYTES,
+    DISK_BYTES,
 
     /* Only where it leads, and for each follower. */
     LAG_RECORDS,
@@ -172,11 +184,14 @@ static const struct {
     [UNCLEAN_ELECTIONS] = {"partition_unclean_elections_total",
                            "Those that may have begun without all committed records."},
     [MIRROR_AGE] = {"mirror_age_seconds", "Since the latest moment that a mirror has whole."},
+    [QUOTA_BYTES] = {"partition_quota_bytes", "Its quota.bytes, or 0 without one."},
     [LEO] = {"partition_leo", "The offset that this replica's next record will get."},
     [HW] = {"partition_hw", "The offset below which this replica knows records to be committed."},
     [TRUNCATIONS] = {"partition_truncations_total",
                      "Times that this replica cut records which its leader did not have."},
     [TRUNCATED_RECORDS] = {"partition_truncated_records_total", "The records that it cut."},
+    [FILE_BYTES] = {"partition_file_bytes", "The sizes of its files, which the quota counts."},
+    [DISK_BYTES] = {"partition_disk_bytes", "Those, with their checksums and the journal."},
     [LAG_RECORDS] = {"replica_lag_records", "On the leader: the records that a follower lacks."},
     [LAG_SECONDS] = {"replica_lag_seconds",
                      "On the leader: the time since a follower was last caught up."},
@@ -277,10 +292,13 @@ static void fill_row(struct table *table, struct row *row, const struct client *
                 [MIRROR_AGE] =
                     (uint64_t)MAX(client_time_ns(client) / NS_PER_MS - meta->import.time_ms, 0) /
                     1000,
+                [QUOTA_BYTES] = meta->settings.value[SETTING_QUOTA_BYTES],
                 [LEO] = status.leo,
                 [HW] = status.hw,
                 [TRUNCATIONS] = stats->truncations,
                 [TRUNCATED_RECORDS] = stats->truncated_records,
+                [FILE_BYTES] = status.file_bytes,
+                [DISK_BYTES] = status.disk_bytes,
             },
     };
     buffer_append(&table->names, meta->name, strlen(meta->name) + 1);

@@ -169,6 +169,7 @@ static void render_status(struct buffer *text, const struct view_context *contex
         {"osr", view_nodes_as_json(out_of_sync(leadership))},
         {"ar", ordered_nodes_as_json(leadership->replicas, leadership->replica_count)},
         {"target", ordered_nodes_as_json(leadership->target.nodes, leadership->target.count)},
+        {"chosen", json_boolean(!leadership->automatic.factor)},
         {"elr", view_nodes_as_json(leadership->elr)},
         {"leader", leadership->leader ? number_as_json(leadership->leader) : json_null()},
         {"leader_epoch", json_integer(leadership->leader_epoch)},

@@ -95,6 +95,7 @@ struct partition_status {
     uint64_t leo;
     uint64_t hw;
     const struct epoch_cache *epochs; /* This replica's; empty without one. */
+    uint64_t file_bytes, disk_bytes; /* Likewise: see log_file_bytes() and log_disk_bytes(). */
     struct leader_status leader; /* As last heard. */
 };
 

@@ -30,6 +30,13 @@ void client_cluster_status(const struct client *client, struct cluster_status *c
 void cluster_status_explain_covered_files(node_id id, const struct covered_files *files,
                                           struct problem *problem);
 
+/* As in replica/periodic_scrub.h. */
+struct scrub_figures {
+    uint64_t period_ms, age_ms, finished_ms;
+    uint64_t left_bytes, total_bytes;
+    uint64_t mended_count, unmended_count;
+};
+
 struct node_figures {
     uint64_t disk_used_bytes;
     uint64_t disk_free_bytes;
@@ -39,6 +46,7 @@ struct node_figures {
     uint64_t stored_bytes;
     uint64_t queued_bytes;
     uint64_t spool_bytes, spool_limit_bytes;
+    struct scrub_figures scrub;
     uint64_t error_count;
     const struct node_stats *stats;
 };

@@ -139,11 +139,13 @@ int client_status(const struct client *client, uint32_t partition_id,
     else if (partition->status.leader)
         status->leader = *partition->status.leader;
 
-    const struct log *log = partition->protocol->log;
+    struct log *log = partition->protocol->log;
     if (log) {
         status->leo = log_state(log)->leo;
         status->hw = log_state(log)->hw;
         status->epochs = log_epochs(log);
+        status->file_bytes = log_file_bytes(log);
+        status->disk_bytes = log_disk_bytes(log);
     } else if (!partition->local->has_replica) {
         status->leo = status->leader.leo;
         status->hw = status->leader.hw;

@@ -263,6 +263,12 @@ uint64_t log_file_bytes(struct log *log)
     return log_summary_file_bytes(&log->summary);
 }
 
+uint64_t log_disk_bytes(struct log *log)
+{
+    uint64_t bytes = log_file_bytes(log);
+    return bytes + bytes / BLOCK_BYTES * SUM_BYTES + log->journal.count * ENTRY_BYTES;
+}
+
 uint64_t log_uncommitted_bytes(const struct log *log)
 {
     const struct batch_boundary *at = log->summary.at;

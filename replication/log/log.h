@@ -216,6 +216,9 @@ struct log_file_end log_file_end(const struct log *log, uint64_t file);
 /* The sizes, as of LEO, of all files that have not been removed. It is a running total. */
 uint64_t log_file_bytes(struct log *log);
 
+/* Those bytes, their block checksums, and the journal. */
+uint64_t log_disk_bytes(struct log *log);
+
 /* Of the batches above HW, in whichever files. */
 uint64_t log_uncommitted_bytes(const struct log *log);
 

@@ -164,6 +164,8 @@ static uint64_t step_modules(struct node *node)
     deadline = earlier_deadline(deadline, disk_space_step(&node->replicas));
     if (member) {
         deadline = earlier_deadline(deadline, drain_step(&node->controller));
+        deadline = earlier_deadline(deadline, self_repair_step(&node->replicas));
+        deadline = earlier_deadline(deadline, periodic_scrub_step(&node->replicas));
         deadline = earlier_deadline(deadline, heartbeats_step(node));
     }
     deadline = earlier_deadline(deadline, locks_step(&node->client));

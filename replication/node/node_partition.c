@@ -151,6 +151,7 @@ static uint64_t step_parts(struct node_partition *parts)
     deadline = earlier_deadline(deadline, rotation_step(&parts->replica));
     deadline = earlier_deadline(deadline, retention_step(&parts->replica));
     deadline = earlier_deadline(deadline, removed_file_end_step(&parts->replica));
+    deadline = earlier_deadline(deadline, self_repair_review(&parts->replica));
     return earlier_deadline(deadline, client_partition_report_outage(&parts->client));
 }
 

@@ -19,6 +19,7 @@ struct node_health status_own_health(const struct node *node)
     struct node_health health = {.disk_percent = node->replicas.space.percent,
                                  .disk_inodes = node->replicas.space.inodes};
     health.disk_high = health.disk_percent >= node->options.disk_warn_percent;
+    health.room_bytes = node->replicas.space.offered_bytes;
     health.disk_hung = node->runtime.peers[node->runtime.host.self].health.disk_hung;
     health.sync_ms = node->runtime.peers[node->runtime.host.self].health.sync_ms;
     health.clock = cluster_clock_report(&node->runtime.host.cluster_clock);
@@ -69,6 +70,7 @@ void status_of_cluster(const struct node *node, struct cluster_status *cluster_s
 struct node_figures status_figures(const struct node *node)
 {
     const struct runtime *runtime = &node->runtime;
+    const struct periodic_scrub *scrub = &node->replicas.scrub;
     return (struct node_figures){
         .disk_used_bytes = node->replicas.space.figures.used_bytes,
         .disk_free_bytes = node->replicas.space.figures.free_bytes,
@@ -81,6 +83,16 @@ struct node_figures status_figures(const struct node *node)
         .queued_bytes = node->client.producer_shared.queued.used,
         .spool_bytes = node->client.spools.bytes,
         .spool_limit_bytes = node->options.spool_bytes,
+        .scrub =
+            {
+                .period_ms = runtime->client ? 0 : scrub->period_ms,
+                .age_ms = periodic_scrub_age_ms(&node->replicas),
+                .finished_ms = (uint64_t)MAX(scrub->bookmark.finished_ms, 0),
+                .left_bytes = scrub->left_bytes,
+                .total_bytes = scrub->total_bytes,
+                .mended_count = scrub->mended_count,
+                .unmended_count = scrub->unmended_count,
+            },
         .error_count = runtime->errors.count,
         .stats = &runtime->host.stats,
     };

@@ -156,6 +156,7 @@ void wiring_build(struct node *node, const struct storage *storage)
         .observer = &replica_observer,
         .lost_directory = node->lost_directory,
         .disk_warn_percent = node->options.disk_warn_percent,
+        .scrub_ms = node->options.scrub_ms,
         .descriptors_max = members_spare_descriptors(node),
         .segment_entries = node->options.segment_entries,
         .flush_jobs = node->options.flush_jobs,

@@ -91,6 +91,7 @@ static void accept_figures(struct replica_manager *manager, const struct disk_sp
     uint32_t bytes_percent = percent_used(figures->used_bytes, figures->free_bytes);
     uint32_t inodes_percent = percent_used(figures->used_inodes, figures->free_inodes);
     space->figures = *figures;
+    space->figures_stored_bytes = manager->runtime->host.stored_bytes;
     space->percent = MAX(bytes_percent, inodes_percent);
     space->inodes = room.bytes && (!room.inodes || inodes_percent > bytes_percent);
     if (room.bytes && room.inodes)
@@ -225,6 +226,30 @@ void disk_space_review(struct replica_manager *manager)
     measure_if_due(manager, CHECK_BEFORE_APPEND_MS);
 }
 
+/* What the node can store before its disk is at disk.warn.percent, or down to the reserve. */
+static uint64_t spare_bytes(const struct replica_manager *manager)
+{
+    const struct disk_monitor *space = &manager->space;
+    const struct disk_space *figures = &space->figures;
+    if (manager->runtime->host.disk_full || space->percent >= space->warn_percent)
+        return 0;
+    uint64_t quiet_bytes =
+        (figures->used_bytes / 100 + figures->free_bytes / 100) * (space->warn_percent - 1);
+    uint64_t bytes = MIN(room_in(manager, figures).bytes, excess(quiet_bytes, figures->used_bytes));
+    return excess(bytes, manager->runtime->host.stored_bytes - space->figures_stored_bytes);
+}
+
+/* The leaders must hear that one copy has taken the room before they begin the next. */
+static void review_offer(struct replica_manager *manager)
+{
+    struct disk_monitor *space = &manager->space;
+    uint64_t bytes = spare_bytes(manager);
+    bool outdated = bytes < space->offered_bytes;
+    space->offered_bytes = MAX(bytes - bytes / MARGIN_SHARE, outdated ? 0 : space->offered_bytes);
+    if (outdated)
+        manager->runtime->heartbeat_ms = 0;
+}
+
 static uint64_t check_interval_ms(const struct replica_manager *manager)
 {
     return manager->runtime->host.disk_full ? CHECK_WHILE_FULL_MS : CHECK_MS;
@@ -235,6 +260,7 @@ uint64_t disk_space_step(struct replica_manager *manager)
     struct runtime *runtime = manager->runtime;
     struct disk_monitor *space = &manager->space;
     measure_if_due(manager, check_interval_ms(manager));
+    review_offer(manager);
     if (runtime->host.registered && !runtime->client && !space->proposal.pending &&
         runtime->host.disk_full != nodeset_has(runtime->metadata->full, runtime->host.self))
         propose_full_state(manager);

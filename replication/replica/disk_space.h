@@ -11,6 +11,7 @@ struct disk_monitor {
     uint64_t warn_percent; /* disk.warn.percent */
 
     struct disk_space figures; /* The last that were trusted. */
+    uint64_t figures_stored_bytes; /* What the node had stored by then. */
     uint32_t percent; /* In use, of the bytes or the inodes, whichever is more. */
     bool inodes; /* The inodes are more used than the bytes, or have run out. */
     bool full; /* As last measured. A write that fails sets only the host's `disk_full`. */
@@ -19,6 +20,10 @@ struct disk_monitor {
      * until they show more room than `refused`, the figures at the failure. */
     uint64_t refused_until_ms;
     struct disk_space refused;
+
+    /* The room for new replicas that its heartbeats tell of. It is a little less than there is, so
+     * that they need not be sent for every batch. */
+    uint64_t offered_bytes;
 
     uint64_t measured_ms;
 

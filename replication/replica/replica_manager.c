@@ -13,6 +13,7 @@ void replica_manager_init(struct replica_manager *manager, struct runtime *runti
         .observer = options->observer,
         .storage = *storage,
         .space = {.warn_percent = options->disk_warn_percent},
+        .scrub = {.period_ms = options->scrub_ms},
     };
     manager->store = log_store_new(&(struct log_store_options){
         .disk = runtime->options.disk,
@@ -28,6 +29,7 @@ void replica_manager_init(struct replica_manager *manager, struct runtime *runti
 void replica_manager_free(struct replica_manager *manager)
 {
     disk_space_close(&manager->space);
+    periodic_scrub_close(manager);
     log_store_free(manager->store);
     storage_sync_close(&manager->sync);
     storage_close(&manager->storage);

@@ -4,6 +4,8 @@
 #pragma once
 
 #include "replication/replica/disk_space.h"
+#include "replication/replica/periodic_scrub.h"
+#include "replication/replica/self_repair.h"
 #include "replication/replica/storage.h"
 #include "replication/replica/storage_sync.h"
 #include "replication/runtime/runtime.h"
@@ -36,6 +38,7 @@ struct replica_manager_options {
     const struct replica_observer *observer;
     const char *lost_directory;
     uint64_t disk_warn_percent;
+    uint64_t scrub_ms;
     uint32_t descriptors_max;
     uint32_t segment_entries;
     uint32_t flush_jobs;
@@ -48,6 +51,8 @@ struct replica_manager {
     struct storage_sync sync;
     struct log_store *store;
     struct disk_monitor space;
+    struct periodic_scrub scrub;
+    struct self_repair self_repair;
     uint32_t repair_task_count; /* In all replicas. */
 };
 

@@ -119,3 +119,27 @@ tests:
         exp_samples:
           - {labels: '{alertname="IsrfsCursorLagging",cursor="slow"}', value: 1}
           - {labels: '{alertname="IsrfsCursorLagging",cursor="stopped"}', value: 1}
+
+  - name: a scrub that is late and has mended damage, and partitions near a quota, far from one and without
+    interval: 1m
+    input_series:
+      - {series: 'isrfs_controller_id{job="j",instance="a"}', values: 1x80}
+      - {series: 'isrfs_scrub_period_seconds{job="j",instance="a"}', values: 600x80}
+      - {series: 'isrfs_scrub_age_seconds{job="j",instance="a"}', values: 0+60x80}
+      - {series: 'isrfs_scrub_mended_total{job="j",instance="a"}', values: 0x40 1x39}
+      - {series: 'isrfs_partition_quota_bytes{job="j",instance="a",partition="near"}', values: 100x80}
+      - {series: 'isrfs_partition_file_bytes{job="j",instance="a",partition="near"}', values: 95x80}
+      - {series: 'isrfs_partition_quota_bytes{job="j",instance="a",partition="far"}', values: 100x80}
+      - {series: 'isrfs_partition_file_bytes{job="j",instance="a",partition="far"}', values: 50x80}
+      - {series: 'isrfs_partition_quota_bytes{job="j",instance="a",partition="none"}', values: 0x80}
+      - {series: 'isrfs_partition_file_bytes{job="j",instance="a",partition="none"}', values: 95x80}
+    promql_expr_test:
+      - expr: count by (alertname, partition) (ALERTS{alertstate="firing"})
+        eval_time: 30m
+        exp_samples: [{labels: '{alertname="IsrfsQuotaFilling",partition="near"}', value: 1}]
+      - expr: *firing
+        eval_time: 75m
+        exp_samples:
+          - {labels: '{alertname="IsrfsQuotaFilling",job="j"}', value: 1}
+          - {labels: '{alertname="IsrfsScrubFoundDamage",job="j"}', value: 1}
+          - {labels: '{alertname="IsrfsScrubLate",job="j"}', value: 1}

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "replication/base/text.h"
+#include "replication/metadata/automatic_move.h"
 #include "replication/metadata/rotation_chain.h"
 #include "tests/sim/client.h"
 #include "tests/sim/crowd.h"
@@ -160,10 +161,35 @@ static bool is_settled(const struct final_check *check, const struct partition_m
     if ((leadership_replicas(leadership) & metadata->leaving) &&
         !(metadata_staying(metadata) & check->gone))
         return false;
+    bool wanting = automatic_move_lacks_replicas(metadata, leadership) ||
+                   (partition->settings.value[SETTING_REPLACE_MS] &&
+                    partition->settings.value[SETTING_REPLACE_MS] < FINAL_CHECK_TIMEOUT_MS / 2 &&
+                    automatic_move_absent(metadata, leadership));
+    if (wanting && automatic_move_candidates(metadata, leadership))
+        return false;
     node_id first = leadership->replicas[0];
     uint64_t return_ms = partition->settings.value[SETTING_LEADER_RETURN_MS];
     return leadership->leader == first || leadership->leader == leadership->chosen ||
            nodeset_has(check->gone, first) || !return_ms || return_ms > FINAL_CHECK_TIMEOUT_MS / 2;
+}
+
+/* Lines may wait for room under a quota. */
+static void lift_quotas(struct final_check *check)
+{
+    struct world *world = check->world;
+    for (const struct partition_model *partition = world->oracle->partitions; partition;
+         partition = partition->next) {
+        if (partition->removed || !partition->settings.value[SETTING_QUOTA_BYTES] ||
+            !running(world))
+            continue;
+        struct sim_client *client =
+            sim_client_new(world, random_node(&world->random, running(world)));
+        sim_client_submit(client, &(struct command){.type = COMMAND_CONFIGURE,
+                                                    .partition = partition->id,
+                                                    .patch.given = 1U << SETTING_QUOTA_BYTES});
+        answer(client);
+        sim_client_free(client);
+    }
 }
 
 static struct partition_model *find_unhealthy(struct final_check *check)
@@ -247,9 +273,11 @@ static void write_everywhere(struct final_check *check, const struct file_model 
         struct sim_client *client = sim_client_new(world, id);
         reset_deadline(check);
         while (!try_writing(client, file->chain) && !is_beyond_repair(check, file->partition) &&
-               !nodeset_has(check->gone, id))
+               !nodeset_has(check->gone, id)) {
+            lift_quotas(check);
             REQUIRE(world, wait_a_little(check), "node %u never writes again: %s", id,
                     client->problem.cause);
+        }
         sim_client_free(client);
     }
 }
@@ -377,6 +405,7 @@ static void wind_down(struct final_check *check, struct workload *workload)
     bool restarted = false;
     reset_deadline(check);
     while (!workload_wind_down(workload)) {
+        lift_quotas(check);
         REQUIRE(world, wait_a_little(check), "a call never ends");
         if (world_now_ms(world) + FINAL_CHECK_TIMEOUT_MS / 2 < check->deadline_ms)
             continue;

@@ -597,3 +597,51 @@ mutant tunnel-with-a-gap replication/runtime/tunnel.c \
 mutant tunnel-outlives-its-link replication/runtime/tunnel.c \
     'if (tunnel->key.lane == lane)' \
     'if (tunnel->key.lane > lane)'
+
+# Automatic moves
+
+mutant chosen-replicas-grow replication/metadata/apply_namespace.c \
+    'command->replica_count ? 0 : leadership->replica_count' \
+    'leadership->replica_count'
+
+mutant growth-overrules-the-minimum replication/metadata/move.c \
+    '!partition->leadership.automatic.keeps_min_isr &&' \
+    ''
+
+mutant any-start-adds-replicas replication/metadata/apply_leadership.c \
+    'node->awaited && !node->witness' \
+    '!node->witness'
+
+mutant replace-without-waiting replication/replica/self_repair.c \
+    'down_since_ms[id] + patience_ms' \
+    'down_since_ms[id]'
+
+mutant replica-on-a-witness replication/metadata/automatic_move.c \
+    'return metadata_hosts(metadata) & metadata->live' \
+    'return metadata_staying(metadata) & metadata->live'
+
+mutant room-promised-twice replication/metadata/automatic_move.c \
+    'load->bytes[move->newcomer] + move->bytes' \
+    '0 * load->count + move->bytes'
+
+mutant room-told-late replication/replica/disk_space.c \
+    'manager->runtime->heartbeat_ms = 0;' \
+    'manager->runtime->heartbeat_ms += 0;'
+
+mutant moves-without-bound replication/metadata/automatic_move.c \
+    'load->count < MOVES_AT_ONCE' \
+    'load->count < PARTITIONS_MAX'
+
+# The scrub and quotas
+
+mutant scrub-forgets-its-place replication/replica/periodic_scrub.c \
+    'if (periodic->fd >= 0)' \
+    'if (periodic->fd >= 0 && !periodic->bookmark.partition)'
+
+mutant quota-ignores-the-batch replication/partition/leader_append.c \
+    'log_file_bytes(partition->log) + size > quota' \
+    'log_file_bytes(partition->log) > quota'
+
+mutant quota-outlasts-a-removal replication/client/client_partition.c \
+    'producer_retry_quota(&partition->producer);' \
+    ''

@@ -25,6 +25,7 @@ void paths_answer(const struct sim_client *client)
         reached[PATH_WRITE_EROFS] += rc == -EROFS;
         reached[PATH_WRITE_ETIMEDOUT] += rc == -ETIMEDOUT;
         reached[PATH_WRITE_ENOSPC] += rc == -ENOSPC;
+        reached[PATH_WRITE_EDQUOT] += rc == -EDQUOT;
         reached[PATH_WRITE_ESTALE] += rc == -ESTALE;
         reached[PATH_WRITE_EINTR] += rc == -EINTR;
     } else if (client->operation == OPERATION_VERIFY) {
@@ -77,7 +78,9 @@ void paths_command(struct world *world, const struct command *command)
     reached[PATH_SUSPECT] += done && command->type == COMMAND_SUSPECT;
     reached[PATH_NODE_ADDED] += done && command->type == COMMAND_ADD_NODE;
     reached[PATH_WITNESS_ADDED] += done && command->witness && !command->replaced;
-    reached[PATH_NODE_REPLACED] += done && command->replaced;
+    reached[PATH_NODE_REPLACED] += done && command->type == COMMAND_ADD_NODE && command->replaced;
+    if (done && command->type == COMMAND_ADD_REPLICA)
+        reached[command->replaced ? PATH_REPLICA_REPLACED : PATH_REPLICA_GAINED]++;
     reached[PATH_NODE_EXPELLED] += done && command->type == COMMAND_EXPEL_NODE;
     reached[PATH_DISK_FULL] += command->type == COMMAND_SET_FULL && command->full;
     if (command->type == COMMAND_ALTER_ISR) {

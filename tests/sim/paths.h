@@ -11,6 +11,7 @@
     PATH(WRITE_EROFS, "a write gets EROFS")                                                        \
     PATH(WRITE_ETIMEDOUT, "a write gets ETIMEDOUT")                                                \
     PATH(WRITE_ENOSPC, "a write gets ENOSPC")                                                      \
+    PATH(WRITE_EDQUOT, "a write gets EDQUOT")                                                      \
     PATH(WRITE_ESTALE, "a write gets ESTALE")                                                      \
     PATH(WRITE_EINTR, "a write gets EINTR")                                                        \
     PATH(CALL_REPLAYED, "a writer's call is made again after a crash")                             \
@@ -48,6 +49,8 @@
     PATH(ISR_GROWS, "a follower joins the ISR")                                                    \
     PATH(PROPOSAL_REFUSED, "an ISR change is refused")                                             \
     PATH(HAND_OVER, "a leader hands over")                                                         \
+    PATH(REPLICA_GAINED, "a partition gains a replica by itself")                                  \
+    PATH(REPLICA_REPLACED, "or replaces one")                                                      \
     PATH(MOVE_CHANGED, "a move under way gets another target")                                     \
     PATH(MOVE_LEADERLESS, "a partition that is being moved loses its leader")                      \
     PATH(MOVE_FINISHED, "a move drops its old replicas")                                           \

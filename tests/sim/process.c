@@ -272,6 +272,7 @@ static int open_node(struct machine *machine)
         .lock_grace_ms = world->options.lock_grace_ms,
         .disk_reserve_bytes = DISK_RESERVE_BYTES,
         .disk_warn_percent = 90,
+        .scrub_ms = world->options.scrub_ms,
         .spool_bytes = SPOOL_BYTES,
         .descriptors_max = world->options.descriptors_max,
         .segment_entries = world->options.segment_entries,

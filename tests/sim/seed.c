@@ -43,6 +43,7 @@ static struct world *some_world(uint64_t seed, bool trace)
     options.ring_bytes = RANDOM_OF(&random, 32, 64, 256) * KIB;
     options.flush_jobs = RANDOM_OF(&random, 1, 0);
     options.lock_grace_ms = RANDOM_OF(&random, 0, 1000, 5000, 5000);
+    options.scrub_ms = RANDOM_OF(&random, 0, 0, 3000, 20000);
 
     struct world *world = world_new(&options);
     TRACE(world, 0,

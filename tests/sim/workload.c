@@ -102,6 +102,12 @@ static uint64_t some_value(struct workload *workload, enum setting setting)
         return workload->rotating ? RANDOM_OF(random, 0, 500, 3000, 50000) : 0;
     case SETTING_RETENTION_MS:
         return workload->rotating ? RANDOM_OF(random, 0, 0, 300, 4000) : 0;
+    case SETTING_QUOTA_BYTES:
+        return workload->world->options.seed % 7 == 4 && !workload->world->options.slow_seed
+                   ? RANDOM_OF(random, 0, 500, 5000, 50000)
+                   : 0;
+    case SETTING_REPLACE_MS:
+        return RANDOM_OF(random, 0, 100, 500, 3000);
     default:
         return settings_partition_defaults().value[setting];
     }
@@ -226,7 +232,7 @@ static void create_partition(struct user *user)
     };
     snprintf(command.name, sizeof command.name, "p%u", ++workload->name_count);
 
-    choose_replicas(workload, RANDOM_OF(workload->random, 0, 1, 2, 2, 3, 3, 3, 3, 3, 4, 5, 7),
+    choose_replicas(workload, RANDOM_OF(workload->random, 0, 0, 0, 1, 2, 2, 3, 3, 3, 3, 4, 5, 7),
                     &command);
     if (workload->world->options.reckless)
         make_reckless(&command);

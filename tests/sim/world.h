@@ -20,6 +20,7 @@ struct world_options {
     bool trace;
     uint32_t timeout_ms; /* node.timeout.ms */
     uint32_t lock_grace_ms; /* lock.grace.ms; by default there is none. */
+    uint32_t scrub_ms; /* Likewise. */
     uint32_t segment_entries;
     uint32_t ring_bytes;
     uint32_t flush_jobs;
