@@ -50,6 +50,8 @@ def holds:
   ($percents[0] as $least | select($least < $full)
     | hold("partitions"; "Creating \(count(10000)) partitions against \(100 * $least | shown), times";
       over(of("partitions"; "create_ms"); $records | at("partitions"; "create_ms"; $least)); {most: ($full / $least)})),
+  hold("scrub"; "A writer's p99 beside the fastest scrub, times";
+    ratio("scrub"; "during_p99_us"; "before_p99_us"); {most: 1.5}),
   beside_job("catch-up"; "a catch-up"),
   beside_job("cold-read"; "a cold `cat`");
 

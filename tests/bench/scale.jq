@@ -48,6 +48,11 @@ def rows:
     ["Bulk, acks=close, MB/s", "bulk_mb_s", "flat"],
     ["Catching up, MB/s", "catch_up_mb_s", "flat"]),
   job("catch-up"; "Catching up on 2 GiB"; beside("From start to in sync")),
+  job("scrub"; "A scrub of 2 GiB";
+    ["What a node reads, MB/s", "scrub_mb_s", "flat"],
+    ["A writer's p99 before, µs", "before_p99_us"],
+    ["A writer's p99 meanwhile, µs", "during_p99_us", "flat"]),
+  job("growth"; "10,000 partitions gain two replicas"; beside("Until all are in sync")),
   job("cold-read"; "A cold file of 2 GiB"; beside("`cat`"));
 
 def jobs_table:

@@ -5,6 +5,7 @@
 
 #include <cmocka.h>
 
+#include "replication/base/storage_envelope.h"
 #include "replication/client/cluster_status.h"
 #include "replication/log/disk_file.h"
 #include "tests/sim/script.h"
@@ -108,6 +109,34 @@ static void a_damaged_bookmark_begins_a_pass(void **state)
     assert_true(figures(3).total_bytes > 0);
 }
 
+/* A date in the future, a place beyond the end of a file, and so on. */
+static void no_bookmark_keeps_damage_from_being_found(void **state)
+{
+    (void)state;
+    begin("1,2,3");
+    static const uint64_t values[] = {0, 1, 2, 500, INT64_MAX, UINT64_C(1) << 63, UINT64_MAX};
+    struct disk *disk = &world->machines[3]->disk->disk;
+    for (int i = 0; i < 20; i++) {
+        script_stop(world, 3);
+        struct buffer envelope = {0};
+        struct codec codec = storage_envelope_begin(&envelope);
+        for (int field = 0; field < 6; field++) {
+            uint64_t value = values[random_below(&world->random, COUNT_OF(values))];
+            if (field == 2)
+                codec_u32(&codec, &(uint32_t){(uint32_t)value});
+            else
+                codec_u64(&codec, &value);
+        }
+        storage_envelope_finish(&envelope);
+        assert_int_equal(disk_replace(disk, DATA_DIRECTORY, "scrub", buffer_slice(&envelope)), 0);
+        buffer_free(&envelope);
+        damage(3);
+        script_restart(world, 3);
+        world_run(world, UINT64_C(2) * PERIOD_MS);
+        assert_int_equal(figures(3).mended_count, 1);
+    }
+}
+
 static void damage_without_a_good_copy_is_counted_and_passed(void **state)
 {
     (void)state;
@@ -128,6 +157,7 @@ int main(void)
         TEST(a_node_that_keeps_crashing_still_gets_through),
         TEST(a_restart_between_passes_begins_none),
         TEST(a_damaged_bookmark_begins_a_pass),
+        TEST(no_bookmark_keeps_damage_from_being_found),
         TEST(damage_without_a_good_copy_is_counted_and_passed),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
