@@ -15,9 +15,9 @@
 
 enum {
     BULK_READ_BYTES_MIN = 32 * KIB,
-    READ_AHEAD_BYTES = 4 * MIB,
-    SYNCING_MS = 1000, /* After a sync, more are expected for this long. */
     WRITE_BACK_KIB_PER_MS = 100, /* What a modest disk does. */
+    READ_AHEAD_BYTES_MAX = 4 * MIB,
+    READ_AHEAD_BYTES_PER_IDLE_MS = 16 * KIB, /* A sixth of that. */
 };
 
 /* A quota that is used up is a full disk. */
@@ -64,8 +64,16 @@ static ssize_t read_fully(int fd, void *data, size_t size, uint64_t position, bo
     return (ssize_t)done;
 }
 
+/* The longer nobody has synced, the less likely it is that a commit will wait behind this. */
+static void read_ahead(int fd, uint64_t position)
+{
+    uint64_t size = MIN(sync_meter_idle_ms() * READ_AHEAD_BYTES_PER_IDLE_MS, READ_AHEAD_BYTES_MAX);
+    if (size >= BULK_READ_BYTES_MIN)
+        posix_fadvise(fd, (off_t)position, (off_t)size, POSIX_FADV_WILLNEED);
+}
+
 /* Behind a bulk reader the kernel reads megabytes ahead, on the caller's thread, and a commit's
- * sync then waits for all of that. So that is turned off, and done here when nobody syncs. */
+ * sync then waits for all of that. So that is turned off, and done here. */
 static ssize_t posix_read(struct disk *disk, int fd, void *data, size_t size, uint64_t position,
                           bool wait)
 {
@@ -76,8 +84,8 @@ static ssize_t posix_read(struct disk *disk, int fd, void *data, size_t size, ui
     posix_fadvise(fd, 0, 0, POSIX_FADV_RANDOM);
     ssize_t count = read_fully(fd, data, size, position, wait);
     posix_fadvise(fd, 0, 0, POSIX_FADV_NORMAL);
-    if (wait && count == (ssize_t)size && sync_meter_idle_ms() >= SYNCING_MS)
-        posix_fadvise(fd, (off_t)(position + size), READ_AHEAD_BYTES, POSIX_FADV_WILLNEED);
+    if (wait && count == (ssize_t)size)
+        read_ahead(fd, position + size);
     return count;
 }
 
