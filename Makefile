@@ -2,6 +2,10 @@
 # docs/operations/install.md and docs/internals/testing.md describe the other targets.
 
 BUILD ?= build
+# Unless you give CFLAGS, gcc optimises the program as a whole. LTO= turns that off, for quick links.
+ifeq ($(CFLAGS)$(findstring clang,$(CC)),)
+LTO ?= -flto=auto
+endif
 CFLAGS ?= -O2 -g -U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=2
 PREFIX ?= /usr/local
 # Where tools/setup.sh unpacks C-Raft if the system's is too old. It is searched first.
@@ -36,6 +40,7 @@ ALL_CFLAGS = -std=gnu17 -pthread $(WARNINGS) $(WERROR) $(HARDENING) $(CFLAGS)
 LIBS = -L$(RAFT) -lraft $(shell pkg-config --libs $(PACKAGES))
 
 show = $(if $(V),,@printf '  %-5s %s\n' $(1) $(2);)
+COMPILE = $(call show,CC,$<) $(CC) $(ALL_CPPFLAGS) $(ALL_CFLAGS) -MMD -MP -c -o $@ $<
 LINK = $(call show,LINK,$@) $(CC) $(ALL_CFLAGS) -pie -Wl,-z,relro,-z,now $(LDFLAGS) -o $@ $^
 
 ### Files
@@ -78,15 +83,23 @@ setup:
 
 $(BUILD)/%.o: %.c | setup
 	@mkdir -p $(@D)
-	$(call show,CC,$<) $(CC) $(ALL_CPPFLAGS) $(ALL_CFLAGS) -MMD -MP -c -o $@ $<
+	$(COMPILE)
 
 $(BUILD)/libisrfs.a: $(call objects,$(PRODUCT))
 $(BUILD)/libsupport.a: $(call objects,$(SUPPORT))
 $(ARCHIVES):
 	$(call show,AR,$@) $(RM) $@ && $(AR) rcs $@ $^
 
-$(BUILD)/isrfs: $(BUILD)/tools/main.o $(BUILD)/libisrfs.a
-	$(LINK) $(LIBS)
+# With LTO the program has objects of its own, or each test would compile it again. The warnings
+# that only its link gives are false ones, about results that an error leaves unset.
+PROGRAM_OBJECTS := $(patsubst %.c,$(BUILD)/$(if $(LTO),lto/)%.o,tools/main.c $(PRODUCT))
+$(BUILD)/lto/%.o: %.c | setup
+	@mkdir -p $(@D)
+	$(COMPILE) $(LTO)
+-include $(wildcard $(PROGRAM_OBJECTS:.o=.d))
+
+$(BUILD)/isrfs: $(PROGRAM_OBJECTS)
+	$(LINK) $(if $(LTO),$(LTO) -w) $(LIBS)
 
 $(BUILD)/sim: $(BUILD)/tests/sim/main.o $(ARCHIVES)
 	$(LINK) $(LIBS) -lcmocka
