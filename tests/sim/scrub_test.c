@@ -130,8 +130,8 @@ static void no_bookmark_keeps_damage_from_being_found(void **state)
         storage_envelope_finish(&envelope);
         assert_int_equal(disk_replace(disk, DATA_DIRECTORY, "scrub", buffer_slice(&envelope)), 0);
         buffer_free(&envelope);
-        damage(3);
         script_restart(world, 3);
+        damage(3);
         world_run(world, UINT64_C(2) * PERIOD_MS);
         assert_int_equal(figures(3).mended_count, 1);
     }
