@@ -94,10 +94,10 @@ static struct producer_batch *open_batch(struct appender *appender, size_t size,
 {
     struct producer *producer = appender->producer;
     bool lingers = !writes_wait(appender);
+    size_t size_max = producer_batch_bytes_max(producer);
     struct producer_batch *last = appender->batches ? appender_newest_batch(appender) : NULL;
     if (lingers && !one_record && last && !last->one_record && last->linger_ms && !last->sequence) {
-        if (!batch_ends_mid_line(last) &&
-            last->bytes.size + size <= producer_batch_bytes_max(producer) &&
+        if (!batch_ends_mid_line(last) && last->bytes.size + size <= size_max &&
             last->fencing_token == appender->fencing_token)
             return last;
         last->linger_ms = 0;
@@ -119,6 +119,10 @@ static struct producer_batch *open_batch(struct appender *appender, size_t size,
         .linger_ms =
             lingers && size < LINGER_BYTES_MAX ? partition_now(producer->partition) + LINGER_MS : 0,
     };
+
+    /* A writer who has filled one batch will fill the next, and growing it would copy it. */
+    if (batch->linger_ms && !one_record && last && last->bytes.size > size_max / 2)
+        batch->bytes = (struct buffer){memory_resize(NULL, size_max), 0, size_max};
     DL_APPEND2(appender->batches, batch, earlier, later);
     producer_enqueue(producer, batch);
     return batch;

@@ -7,8 +7,8 @@
 #include "replication/partition/partition.h"
 
 enum {
-    /* What acks=close may have queued: enough to fill a fast link with a long round trip. */
-    PARTITION_QUEUE_BYTES_MAX = 2 * MIB,
+    /* What acks=close may have queued: enough to keep a fast link busy while the disks sync. */
+    PARTITION_QUEUE_BYTES_MAX = 4 * MIB,
 
     GATHERED_BYTES_MAX = 512 * KIB,
 };
