@@ -201,10 +201,10 @@ static void plan_compaction(struct ledger *ledger, size_t live_size)
     ledger->compact_size = MIN(wanted, (size + HALF_BYTES) / 2);
 }
 
-/* Gives back the pages of both halves but for those that they will soon need again. */
-static void release_pages(struct ledger *ledger)
+/* Gives back the pages of both halves but for their first `size` bytes, if that is worth it. */
+static void release_pages(struct ledger *ledger, size_t size)
 {
-    size_t kept = roundup(2 * ledger->compact_size, (size_t)HEADER_BYTES);
+    size_t kept = roundup(size, (size_t)HEADER_BYTES);
     if (ledger->resident_size <= 2 * kept)
         return;
     for (size_t half = HEADER_BYTES; half < FILE_BYTES; half += HALF_BYTES)
@@ -245,7 +245,7 @@ static void compact(struct ledger *ledger)
     free_entries(&entries, false);
     ledger->resident_size = MAX(ledger->resident_size, size);
     plan_compaction(ledger, live_size);
-    release_pages(ledger);
+    release_pages(ledger, 2 * ledger->compact_size);
 }
 
 /* Changing */
@@ -340,6 +340,7 @@ void ledger_step(struct ledger *ledger, uint64_t now_ms)
     if (ledger->was_busy && !busy) {
         ledger->compact_size = 0;
         compact(ledger);
+        release_pages(ledger, ledger->end - ledger->start);
     }
     ledger->was_busy = busy;
     ledger->added_bytes = 0;

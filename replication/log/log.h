@@ -236,7 +236,7 @@ void log_remove_file(struct log *log, uint64_t file, bool keep);
  * Every byte is verified. Unless `wait`, bytes that are not in memory give -EAGAIN: a worker
  * fetches them and the observer is called, after which the caller repeats the read with `wait`.
  * Bytes that are missing, unreadable or wrong give -EBADMSG, and fill in `damage`. What a read
- * returns is valid until the next read from any log of this store. */
+ * returns is valid until the next read from any log of this store, or the end of the turn. */
 
 enum damage_kind {
     DAMAGE_BLOCK, /* `length` committed bytes of `file` from `position`; READ_BYTES_MAX at most. */

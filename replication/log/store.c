@@ -39,6 +39,10 @@ void log_store_step(struct log_store *store)
 {
     if (store->ring)
         ring_step(store->ring);
+
+    /* Each can have 1 MiB, which an idle node should not keep. */
+    buffer_free(&store->blocks);
+    buffer_free(&store->data_windows.large);
 }
 
 static void collect_store(struct log_store *store)

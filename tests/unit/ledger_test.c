@@ -103,7 +103,7 @@ static void memory_follows_the_values_and_not_their_history(void **state)
 
     struct stat status;
     assert_int_equal(fstat(fixture->fd, &status), 0);
-    assert_in_range(status.st_blocks * 512, 0, 4 * MIB);
+    assert_in_range(status.st_blocks * 512, 0, 512 * KIB);
     ledger = restart(fixture);
     assert_value(ledger, NAMES, 1, "first++");
     assert_null(ledger_loaded(ledger, LINES));
