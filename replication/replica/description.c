@@ -96,8 +96,7 @@ static void describe_cursor(struct manifest *manifest, struct partition *partiti
     buffer_append(&manifest->cursors, &cursor, sizeof cursor);
 }
 
-/* `viewer` is the client that asks, or 0 for a node. */
-static void describe(struct partition *partition, client_id viewer, struct buffer *output)
+static void describe(struct partition *partition, struct buffer *output)
 {
     const struct metadata *metadata = partition->host->metadata;
     const struct meta_partition *meta = metadata_partition(metadata, partition->id);
@@ -109,10 +108,8 @@ static void describe(struct partition *partition, client_id viewer, struct buffe
         if (!file->rotated)
             describe_file(&manifest, partition, file);
     }
-    for (const struct meta_cursor *cursor = meta->cursors; cursor; cursor = cursor->by_name.next) {
-        if (!viewer || cursor->client == viewer)
-            describe_cursor(&manifest, partition, cursor);
-    }
+    for (const struct meta_cursor *cursor = meta->cursors; cursor; cursor = cursor->by_name.next)
+        describe_cursor(&manifest, partition, cursor);
     for (const struct meta_client *each = metadata->clients; each; each = each->hh.next) {
         struct manifest_client client = {.id = each->id, .removed = each->removed};
         memcpy(client.name, each->name, sizeof client.name);
@@ -123,9 +120,8 @@ static void describe(struct partition *partition, client_id viewer, struct buffe
 }
 
 /* Leaves the manifest that the request asks for in the replica. */
-static enum error_code prepare(struct replica *replica, const struct message *message)
+static enum error_code prepare(struct replica *replica, const struct request_message *request)
 {
-    const struct request_message *request = &message->request;
     struct description *kept = &replica->description;
     struct partition *partition = replica->partition;
     if (request->position)
@@ -138,7 +134,7 @@ static enum error_code prepare(struct replica *replica, const struct message *me
         return ERROR_RETRY;
 
     kept->manifest.size = 0;
-    describe(partition, message->client, &kept->manifest);
+    describe(partition, &kept->manifest);
     kept->checksum = checksum(0, kept->manifest.data, kept->manifest.size);
     return ERROR_NONE;
 }
@@ -147,7 +143,7 @@ void description_on_request(struct replica *replica, node_id from, const struct 
 {
     const struct request_message *request = &message->request;
     struct description *kept = &replica->description;
-    enum error_code error = prepare(replica, message);
+    enum error_code error = prepare(replica, request);
     if (error) {
         partition_refuse(replica->partition->host, from, message, error);
         return;

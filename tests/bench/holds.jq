@@ -24,6 +24,8 @@ def holds:
       hold($case; "The same beside \(count(10000)) \($who), times"; ratio($case; "beside_us"; "alone_us"); {most: 1.1});
     def beside_job($case; $job):
       hold($case; "A writer's p99 beside \($job), times"; ratio($case; "during_p99_us"; "before_p99_us"); {most: 3});
+  (("mirror", "backup", "restore") as $command
+   | hold("mirror"; "The rate of `\($command)` over the bulk rate"; ratio("mirror"; "\($command)_mb_s"; "fill_mb_s"); {least: 0.5})),
   most("sync-200"; "Failover at 200 ms a sync, s"; "failover_s"; 30),
   most("sync-1000"; "Failover at 1 s a sync, s"; "failover_s"; 30),
   most("storm"; "\(count(10000)) partitions fail over at 20 ms a sync, s"; "failover_s"; 15),

@@ -47,6 +47,10 @@ def rows:
     ["A write per line, acks=close, lines/s", "close_lines_s", "flat"],
     ["Bulk, acks=close, MB/s", "bulk_mb_s", "flat"],
     ["Catching up, MB/s", "catch_up_mb_s", "flat"]),
+  job("mirror"; "Copying 1 GiB";
+    ["Bulk, acks=close, MB/s", "fill_mb_s", "flat"],
+    (("mirror", "backup", "restore") as $command
+     | ["`\($command)`, MB/s", "\($command)_mb_s", "flat"], ["Its memory, MiB", "\($command)_mib", "flat"])),
   job("catch-up"; "Catching up on 2 GiB"; beside("From start to in sync")),
   job("scrub"; "A scrub of 2 GiB";
     ["What a node reads, MB/s", "scrub_mb_s", "flat"],

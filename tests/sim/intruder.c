@@ -23,7 +23,7 @@ static bool holds(struct slice frame, const void *bytes, size_t size)
 
 static void check_secrets(const struct intruder *intruder, struct slice frame)
 {
-    const char *const words[] = {lines[PLACE_DROP], lines[PLACE_PAYROLL], "payroll", "bookmark"};
+    const char *const words[] = {lines[PLACE_DROP], lines[PLACE_PAYROLL], "payroll", "unseen"};
     struct world *world = intruder->world;
     for (size_t i = 0; i < COUNT_OF(words); i++)
         REQUIRE(world, !holds(frame, words[i], strlen(words[i])), "it is sent '%s'", words[i]);
@@ -154,6 +154,13 @@ static void mount_victim(struct intruder *intruder)
     intruder->victim_cursor = call.id;
     REQUIRE(world, call.id && world->oracle->metadata->locks,
             "the victim lacks its lock or cursor");
+
+    /* The right to read shows a partition's cursors. The right to append does not. */
+    cursor.partition = intruder->partitions[PLACE_DROP];
+    cursor.file = intruder->files[PLACE_DROP];
+    snprintf(cursor.name, sizeof cursor.name, "unseen");
+    client_submit(fleet_enter(intruder->victim), &cursor, call_begin(&call, NULL));
+    AWAIT(world, !call.pending);
 }
 
 struct intruder *intruder_new(uint32_t node_count)

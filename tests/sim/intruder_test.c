@@ -94,6 +94,8 @@ static void each_request_needs_its_right(void **state)
     assert_int_equal(answer_to(MESSAGE_READ, PLACE_DROP, PLACE_DROP), ERROR_DENIED);
     assert_int_equal(answer_to(MESSAGE_CONSUMER_FETCH, PLACE_NEWS, PLACE_NEWS), ERROR_NONE);
     assert_int_equal(answer_to(MESSAGE_CONSUMER_FETCH, PLACE_DROP, PLACE_DROP), ERROR_DENIED);
+    assert_int_equal(answer_to(MESSAGE_DESCRIBE, PLACE_NEWS, PLACE_NEWS), ERROR_NONE);
+    assert_int_equal(answer_to(MESSAGE_DESCRIBE, PLACE_DROP, PLACE_DROP), ERROR_DENIED);
     assert_int_equal(answer_to(MESSAGE_STAT, PLACE_NEWS, PLACE_PAYROLL), ERROR_NO_FILE);
     assert_int_equal(answer_to(MESSAGE_STAT, PLACE_PAYROLL, PLACE_PAYROLL), ERROR_RETRY);
 }
@@ -159,7 +161,7 @@ static void no_command_changes_what_it_may_not(void **state)
         propose(forge_command(COMMAND_CREATE_CURSOR, place, "new"));
     }
     assert_int_equal(HASH_CNT(by_id, world->oracle->metadata->files), PLACE_COUNT + 1);
-    assert_int_equal(HASH_CNT(by_id, world->oracle->metadata->cursors), 2);
+    assert_int_equal(HASH_CNT(by_id, world->oracle->metadata->cursors), 3);
 }
 
 static void it_cannot_speak_for_another_session(void **state)

@@ -645,3 +645,29 @@ mutant quota-ignores-the-batch replication/partition/leader_append.c \
 mutant quota-outlasts-a-removal replication/client/client_partition.c \
     'producer_retry_quota(&partition->producer);' \
     ''
+
+# Imports
+
+mutant import-stores-a-repeat replication/partition/leader_import.c \
+    'if (end.end <= leader->progress.leo)' \
+    'if (end.end < leader->progress.leo)'
+
+mutant import-fills-a-lost-tail replication/partition/leader_import.c \
+    ' && request->position <= leader->progress.leo' \
+    ''
+
+mutant import-answers-before-the-commit replication/partition/leader_import.c \
+    'MIN(request->point.end, leo)' \
+    '0'
+
+mutant import-joins-two-histories replication/partition/leader_import.c \
+    'agrees(leader, end) ? ERROR_NONE : ERROR_LACKING' \
+    'agrees(leader, end) ? ERROR_NONE : ERROR_NONE'
+
+mutant import-after-the-release replication/partition/leader_import.c \
+    'import_takes_steps(import->state) ? ERROR_NONE : ERROR_DENIED' \
+    'ERROR_NONE'
+
+mutant mirror-takes-writers replication/partition/leader_append.c \
+    'if (leader->partition->importing)' \
+    'if (false)'

@@ -76,10 +76,11 @@ static int begin_import(struct importer *importer, struct problem *problem)
 {
     struct import_names *names = &importer->names;
     int rc = import_names_load(names, problem);
-    if (rc == 0 && import_same_source(&names->target.head.source, &names->source->head.source))
-        return problem_set(problem, -EINVAL, "%s is the source itself", importer->link.path);
     if (rc == 0 ? !is_blank(names) : rc != -ENOENT)
         return rc;
+    if (importer->mirror &&
+        import_same_source(&names->target.head.source, &names->source->head.source))
+        return problem_set(problem, -EINVAL, "%s is the source itself", importer->link.path);
 
     struct import_step step = {
         .action = importer->mirror ? IMPORT_BEGIN_MIRROR : IMPORT_BEGIN_RESTORE,
