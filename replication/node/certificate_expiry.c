@@ -30,8 +30,9 @@ static void warn(struct node *node)
 
     bool expired = now_s >= expiry_s;
     struct problem problem;
-    problem_set(&problem, -EKEYEXPIRED, "this node's certificate %s %s, and %s",
-                expired ? "expired at" : "expires at", text_time(expiry_s * 1000).text,
+    problem_set(&problem, -EKEYEXPIRED, "this %s's certificate %s %s, and %s",
+                node->runtime.client ? "client" : "node", expired ? "expired at" : "expires at",
+                text_time(expiry_s * 1000).text,
                 expired ? "no peer will link to it again" : "then no peer will link to it");
     problem_remedy(&problem, RENEWAL_REMEDY);
     errors_add(&node->runtime, 0, NULL, &problem);
@@ -55,5 +56,6 @@ static void propose_expiry(struct node *node)
 void certificate_expiry_review(struct node *node)
 {
     warn(node);
-    propose_expiry(node);
+    if (!node->runtime.client)
+        propose_expiry(node);
 }

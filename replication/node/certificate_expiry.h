@@ -1,5 +1,5 @@
 /* Records in the metadata when this node's certificate expires, and warns the operator as that
- * nears. heartbeats.c calls the review with each round of heartbeats. */
+ * nears. heartbeats.c calls the review with each round of heartbeats, and on a client session.c. */
 #pragma once
 
 #include "replication/base/call.h"

@@ -105,6 +105,7 @@ void client_turns_on_produce(struct client_turns *turns, const struct runtime *r
     if (share->window && is_over(runtime, share->window))
         drop_stretch(share, share->window);
 
+    assert(!share->window || share->window->prev);
     struct stretch *last = share->window ? share->window->prev : NULL;
     if (!last || last->partition != message->partition || last->bytes >= STRETCH_BYTES_MAX) {
         last = memory_zeroed(sizeof *last);

@@ -70,6 +70,7 @@ uint64_t session_step(struct node *node)
 {
     struct runtime *runtime = &node->runtime;
     struct session *session = &node->session;
+    certificate_expiry_review(node);
     if (runtime->host.registered && node->home.subscribed) {
         propose_expiry(node);
     } else if (!runtime->host.registered && !session->registration.pending &&
