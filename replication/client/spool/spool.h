@@ -17,6 +17,7 @@ struct spools {
     struct spool *by_partition;
     char *directory;
     uint64_t last_serial;
+    uint64_t forgotten_sequence; /* The highest of any stream that has been freed. */
     uint64_t bytes; /* Of the records that are not delivered yet. */
     uint32_t descriptor_count;
     uint32_t job_count;

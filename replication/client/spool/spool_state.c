@@ -27,8 +27,12 @@ struct spool *spool_of(struct client *client, uint32_t partition)
     return spool;
 }
 
-static void free_stream(struct spool_stream *stream)
+/* A client cannot tell a file that is removed from one that it has lost the right to see. If that
+ * returns, the leader would take lines with a sequence that it has had before for duplicates. */
+static void free_stream(struct spool *spool, struct spool_stream *stream)
 {
+    struct spools *spools = &spool->client->spools;
+    spools->forgotten_sequence = MAX(spools->forgotten_sequence, stream->sequence);
     free(stream->file);
     free(stream);
 }
@@ -42,7 +46,7 @@ static void sweep_streams(struct spool *spool)
         next = stream->hh.next;
         if (!stream->batches && stream->end <= spool->delivered &&
             spool_chain_removed(spool, stream->chain))
-            free_stream(stream);
+            free_stream(spool, stream);
         else
             HASH_ADD(hh, spool->streams, chain, sizeof stream->chain, stream);
     }
@@ -61,6 +65,7 @@ struct spool_stream *spool_stream_of(struct spool *spool, uint64_t chain)
     const struct meta_file *file = rotation_chain_live(spool->client->runtime->metadata, chain);
     stream = memory_zeroed(sizeof *stream);
     stream->chain = chain;
+    stream->sequence = spool->client->spools.forgotten_sequence;
     stream->file = file ? memory_string(file->name) : NULL;
     HASH_ADD(hh, spool->streams, chain, sizeof chain, stream);
     return stream;
@@ -98,7 +103,7 @@ void spool_free(struct spool *spool)
     HASH_CLEAR(hh, spool->streams);
     for (struct spool_stream *next; stream; stream = next) {
         next = stream->hh.next;
-        free_stream(stream);
+        free_stream(spool, stream);
     }
     budget_free(&spool->unloaded);
     ledger_remove(client->options.ledger, SAVED_SPOOL_END, spool->partition);
