@@ -143,6 +143,10 @@ static void encode_command(struct codec *codec, const struct source *source,
     command_encode(&seen, &bytes);
     encode_bytes(codec, &bytes);
     codec_u64(codec, &(uint64_t){source->metadata->next_file_id});
+
+    /* It depends on cursors that the client cannot see. */
+    if (command->type == COMMAND_CREATE_FILE)
+        codec_u64(codec, &metadata_file_named(source->partition, command->name)->created_offset);
 }
 
 static bool has_own_cursor(const struct source *source)
@@ -304,7 +308,9 @@ static void repeat_command(struct metadata *view, struct view_update *update, st
         return;
     view->next_file_id = first_id;
     *change = metadata_repeat(view, &update->command);
-    codec_require(&update->rest, change->verdict == VERDICT_DONE);
+    if (codec_require(&update->rest, change->verdict == VERDICT_DONE) &&
+        type == COMMAND_CREATE_FILE)
+        codec_u64(&update->rest, &metadata_file(view, first_id)->created_offset);
 }
 
 int view_apply(struct metadata **view, struct view_update *update, struct change *change)
