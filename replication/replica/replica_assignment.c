@@ -34,6 +34,12 @@ static void stop_replica(struct replica *replica)
     replica->manager->observer->on_dropped(replica->local);
     replica->local->has_replica = false;
     replica->stray_log = STRAY_LOG_FOUND;
+
+    /* The next command may give it back before the next step. */
+    const struct runtime *runtime = replica->runtime;
+    if (runtime->host.registered &&
+        nodeset_has(replica->partition->leadership.dropped, runtime->host.self))
+        replica->replica_log.dropped_index = runtime->metadata->index;
 }
 
 void replica_assignment_review(struct replica *replica)
