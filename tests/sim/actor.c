@@ -78,7 +78,7 @@ static void take_turn(struct timeline_entry *timer)
     if (!actor->machine && actor->retiring)
         return;
     if (!actor->machine) {
-        actor->machine = world->machines[random_node(&world->random, world->everyone)];
+        actor->machine = world->machines[random_node(&world->random, world_hosts(world))];
         actor->start_count = actor->machine->start_count;
     }
     if (machine_alive(actor->machine) && !actor->machine->paused)

@@ -80,7 +80,7 @@ static void check_success(struct sim_client *client)
 
 static void check_failure(struct sim_client *client, int rc)
 {
-    bool refused = rc == -EROFS || rc == -ENOSPC || rc == -EDQUOT || rc == -EINTR;
+    bool refused = rc == -EROFS || rc == -ENOSPC || rc == -EDQUOT || rc == -EINTR || rc == -EACCES;
     FRAGMENT_FOREACH(fragment, client) {
         bool own = client->operation == OPERATION_WRITE && fragment->id >= client->first_of_call;
         if (own && refused)
@@ -109,6 +109,13 @@ static void check_submission(struct sim_client *client, int rc)
                 "partition %s is acknowledged, but was not created", client->command->name);
 }
 
+/* To a client that has lost its last right on a file, the file is as if removed. */
+static uint64_t floor_of(const struct sim_client *client)
+{
+    uint64_t index = client->handle ? client->opened_index : client->began_index;
+    return client->machine->rights_index > index ? 0 : client->floor;
+}
+
 static void check(struct sim_client *client, int rc)
 {
     node_id id = client->machine->id;
@@ -119,10 +126,10 @@ static void check(struct sim_client *client, int rc)
     else if (client->operation == OPERATION_SUBMIT)
         check_submission(client, rc);
     else if (client->operation == OPERATION_STAT && rc == 0)
-        read_checks_size(oracle_file(oracle_of(client), client->position), id, client->floor,
+        read_checks_size(oracle_file(oracle_of(client), client->position), id, floor_of(client),
                          client->size);
     else if (client->operation == OPERATION_READ && rc == 0)
-        read_checks_bytes(model_of(client), id, client->floor, client->position, client->wanted,
+        read_checks_bytes(model_of(client), id, floor_of(client), client->position, client->wanted,
                           buffer_slice(&client->bytes));
 }
 
@@ -177,6 +184,7 @@ static struct call *begin(struct sim_client *client, enum operation operation)
     client->operation = operation;
     client->busy = true;
     client->began_ms = world_now_ms(client->machine->world);
+    client->began_index = node_metadata(client->machine->node)->index;
     client->call = (struct call){.done = on_done};
     return &client->call;
 }
@@ -199,6 +207,7 @@ int sim_client_open(struct sim_client *client, uint64_t file)
     client->file = file;
     client->last_fragment = 0;
     client->interrupted = false;
+    client->opened_index = node_metadata(client->machine->node)->index;
     int rc = handle_open(node_client(client->machine->node), file, &client->handle);
     client->handle_id = ++client->machine->world->last_unique;
     if (rc < 0)
@@ -322,7 +331,7 @@ void sim_client_elect(struct sim_client *client, uint32_t partition_id, node_id 
 {
     struct partition_model *partition = oracle_partition(oracle_of(client), partition_id);
     TRACE_CALL(client, "elects n%u in %s%s", leader, partition->name, unclean ? ", uncleanly" : "");
-    if (unclean) {
+    if (unclean && !client->machine->client) {
         client->unclean_partition = partition;
         partition->unclean_requests++;
         partition->unclean_requested = true;

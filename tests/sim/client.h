@@ -42,6 +42,7 @@ struct sim_client {
     /* Private. */
     uint32_t number;
     uint64_t handle_id, unique;
+    uint64_t opened_index, began_index; /* Of its host's metadata. */
     struct buffer written; /* By the last write. */
     bool parked; /* Its call waits for the next process. */
     struct call call;

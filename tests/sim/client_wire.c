@@ -93,6 +93,8 @@ static void forget(struct client_wire *wire)
     wire->peer = 0;
     wire->backlog = 0;
     wire->closing = wire->declined = false;
+    if (wire->abandoned_until_us)
+        free(wire);
 }
 
 void client_wire_close(struct client_wire *wire)
@@ -104,12 +106,36 @@ void client_wire_close(struct client_wire *wire)
     forget(wire);
 }
 
-static void pass_frames(struct timeline_entry *timer)
+void client_wire_abandon(struct client_wire *wire, uint64_t delay_us)
 {
-    struct client_wire *wire = CONTAINER_OF(timer, struct client_wire, timer);
+    struct world *world = wire->world;
+    struct client_wire *rest = memory_resize(NULL, sizeof *rest);
+    *rest = (struct client_wire){.world = world,
+                                 .client = wire->client,
+                                 .node = wire->node,
+                                 .deaf = true,
+                                 .peer = wire->peer,
+                                 .abandoned_until_us = world->timeline.now_us + delay_us + 1};
+    if (random_percent(&world->random, 70)) {
+        rest->to_node = wire->to_node;
+        wire->to_node = NULL;
+    }
+    rest->closing = wire->closing;
+    rest->declined = wire->declined;
+    forget(wire);
+    DL_APPEND(world->client_wires, rest);
+    wake(rest, delay_us + 1);
+}
+
+static bool is_running(const struct machine *machine)
+{
+    return machine_alive(machine) && !machine->paused;
+}
+
+static void pass_to_node(struct client_wire *wire)
+{
     const struct machine *machine = machine_of(wire);
-    bool open = !wire->cut && machine_alive(machine) && !machine->paused;
-    while (open && wire->to_node && !wire->declined && !wire->closing && machine_alive(machine)) {
+    while (wire->to_node && !wire->declined && !wire->closing && machine_alive(machine)) {
         struct buffer frame = take_frame(&wire->to_node);
         struct network_receiver receiver = enter_node(wire);
         if (!receiver.on_frame(receiver.context, wire->peer, LANE_DATA, buffer_slice(&frame)))
@@ -117,22 +143,42 @@ static void pass_frames(struct timeline_entry *timer)
         else
             buffer_free(&frame);
     }
-    if (open && !wire->deaf && wire->backlog >= CAPACITY_BYTES)
+}
+
+static void pass_to_client(struct client_wire *wire)
+{
+    if (wire->backlog >= CAPACITY_BYTES)
         machine_wake(machine_of(wire), 1);
-    while (open && !wire->deaf && wire->to_client) {
+    while (wire->to_client && (!wire->host || is_running(wire->host))) {
         struct buffer frame = take_frame(&wire->to_client);
         wire->backlog -= frame.size;
         wire->on_frame(wire, buffer_slice(&frame));
         buffer_free(&frame);
     }
+}
 
-    if (wire->closing) {
-        client_wire_close(wire);
-        if (wire->on_down)
-            wire->on_down(wire);
-    } else if (wire->to_node || wire->to_client) {
+static void end(struct client_wire *wire, void (*how)(struct client_wire *wire))
+{
+    void (*on_down)(struct client_wire *) = wire->on_down;
+    how(wire);
+    if (on_down)
+        on_down(wire);
+}
+
+static void pass_frames(struct timeline_entry *timer)
+{
+    struct client_wire *wire = CONTAINER_OF(timer, struct client_wire, timer);
+    bool open = !wire->cut && is_running(machine_of(wire)) &&
+                wire->world->timeline.now_us >= wire->abandoned_until_us;
+    if (open)
+        pass_to_node(wire);
+    if (open && !wire->deaf)
+        pass_to_client(wire);
+
+    if (wire->closing || (open && wire->abandoned_until_us))
+        end(wire, client_wire_close);
+    else if (wire->to_node || wire->to_client || wire->abandoned_until_us)
         wake(wire, RECHECK_US);
-    }
 }
 
 void client_wire_send(struct client_wire *wire, struct slice head, struct slice body)
@@ -197,10 +243,7 @@ void client_wires_detach(struct world *world, node_id node)
     struct client_wire *wire;
     struct client_wire *next;
     DL_FOREACH_SAFE(world->client_wires, wire, next) {
-        if (wire->node != node)
-            continue;
-        forget(wire);
-        if (wire->on_down)
-            wire->on_down(wire);
+        if (wire->node == node)
+            end(wire, forget);
     }
 }

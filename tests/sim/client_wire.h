@@ -13,6 +13,7 @@ struct client_wire {
     void (*on_frame)(struct client_wire *wire, struct slice frame);
     void (*on_down)(struct client_wire *wire); /* May be NULL. */
     void *context;
+    struct machine *host; /* If it has one, that must run to be given a frame. */
 
     bool cut; /* Nothing passes, either way. */
     bool deaf; /* The client reads nothing, so the node's backlog grows. */
@@ -20,6 +21,7 @@ struct client_wire {
     node_id peer; /* What the node calls it; 0 while it is down. */
     size_t backlog; /* On its way to the client. */
     bool closing;
+    uint64_t abandoned_until_us; /* Or 0. */
     bool declined; /* The node takes no frame until it resumes the link. */
     struct wire_frame *to_node, *to_client;
     struct timeline_entry timer;
@@ -31,6 +33,10 @@ bool client_wire_connect(struct client_wire *wire);
 
 /* At once, with whatever is on its way. It does not call on_down(). */
 void client_wire_close(struct client_wire *wire);
+
+/* The same for its owner. But the node gets what is on its way, and hears of the end, only after
+ * this delay. By then the same mount may have a new wire. */
+void client_wire_abandon(struct client_wire *wire, uint64_t delay_us);
 
 void client_wire_send(struct client_wire *wire, struct slice head, struct slice body);
 void client_wire_send_message(struct client_wire *wire, const struct message *message);

@@ -246,7 +246,9 @@ static void choose_cursor(struct sim_consumer *process)
         process->consumer = consumer_open(node_client(node), &options);
     } else if (file) {
         process->partition = file->partition->id;
-        submit(process, (struct command){.type = COMMAND_CREATE_CURSOR, .file = file->chain}, "job",
+        char name[sizeof process->name];
+        snprintf(name, sizeof name, "job%u", process->actor.machine->client);
+        submit(process, (struct command){.type = COMMAND_CREATE_CURSOR, .file = file->chain}, name,
                file->name);
     }
 }

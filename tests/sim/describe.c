@@ -33,6 +33,9 @@ static const char *const message_names[MESSAGE_TYPE_COUNT] = {
     [MESSAGE_PROBE] = "PROBE",
     [MESSAGE_MARK] = "MARK",
     [MESSAGE_ECHO] = "ECHO",
+    [MESSAGE_POLL] = "POLL",
+    [MESSAGE_POLLED] = "POLLED",
+    [MESSAGE_VIEW] = "VIEW",
     [MESSAGE_DESCRIBE] = "DESCRIBE",
     [MESSAGE_IMPORT] = "IMPORT",
     [MESSAGE_FORWARD_CONTROL] = "FORWARD_CONTROL",
@@ -177,6 +180,8 @@ static void format_command(struct buffer *text, const struct command *command)
             settings_format_value(text, setting, command->patch.value[setting]);
         }
     }
+    if (command->rules.size)
+        buffer_format(text, " %.*s", (int)command->rules.size, command->rules.data);
     if (command->node)
         buffer_format(text, " n%u", command->node);
     if (command->replaced)
@@ -213,8 +218,9 @@ void describe_command(const struct world *world, uint64_t index, const struct co
         refusal_explain(outcome->refusal, &problem);
         buffer_format(&text, "; refused: %s", problem.cause);
     }
-    world_print(world, 0, "entry %" PRIu64 " from n%u.%u: %s", index, command->origin,
-                command->incarnation, (char *)text.data);
+    world_print(world, 0, "entry %" PRIu64 " from %c%u.%u: %s", index, command->client ? 'c' : 'n',
+                command->client ? command->client : command->origin, command->incarnation,
+                (char *)text.data);
     buffer_free(&text);
 }
 

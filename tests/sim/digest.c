@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "replication/base/checksum.h"
+#include "replication/metadata/client_table.h"
 #include "replication/metadata/cursor_files.h"
 #include "replication/metadata/lock_table.h"
 
@@ -16,12 +17,31 @@ static uint32_t mix_entry(uint32_t digest, const char *name, const struct attrib
                (uint64_t)attributes->ctime_ns);
 }
 
+static uint64_t sum_outcomes(const struct outcome *outcomes, uint32_t count)
+{
+    uint64_t sum = 0;
+    for (const struct outcome *each = outcomes; each < outcomes + count; each++)
+        sum = 31 * sum + each->serial + (each->id << 8 | each->refusal) * 1000003;
+    return sum;
+}
+
+static uint32_t mix_clients(uint32_t digest, const struct metadata *metadata)
+{
+    for (const struct meta_client *each = metadata->clients; each; each = each->hh.next) {
+        const char *rules = each->removed ? "" : each->rules.text;
+        digest = MIX(checksum(digest, rules, strlen(rules)), each->id, each->session_count,
+                     (uint64_t)each->certificate_expiry_s);
+    }
+    for (const struct meta_session *each = metadata->sessions; each; each = each->hh.next)
+        digest = MIX(digest, each->key.client, each->key.mount_id, each->incarnation,
+                     each->fencing_token, each->lock_grace_ms,
+                     sum_outcomes(each->outcomes, each->outcome_count));
+    return digest;
+}
+
 static uint32_t mix_node(uint32_t digest, const struct meta_node *node)
 {
-    uint64_t outcomes = 0;
-    for (const struct outcome *each = node->outcomes; each < node->outcomes + node->outcome_count;
-         each++)
-        outcomes = 31 * outcomes + each->serial + (each->id << 8 | each->refusal) * 1000003;
+    uint64_t outcomes = sum_outcomes(node->outcomes, node->outcome_count);
     return MIX(digest, outcomes, node->voter, node->lost, node->awaited, node->full, node->state,
                node->incarnation, node->storage_id, (uint64_t)node->certificate_expiry_s,
                node->replica_count, node->preferred_count, node->fencing_token, node->mount_id,
@@ -64,7 +84,7 @@ uint32_t digest_metadata(const struct metadata *metadata)
     uint32_t digest =
         MIX(0, metadata->index, metadata->next_partition_id, metadata->next_file_id,
             metadata->last_node_id, metadata->members, metadata->live, metadata->full);
-    digest = mix_entry(digest, "", &metadata->root);
+    digest = mix_clients(mix_entry(digest, "", &metadata->root), metadata);
     digest = checksum(digest, &metadata->defaults, sizeof metadata->defaults);
     NODESET_FOREACH(id, metadata->members)
         digest = mix_node(digest, metadata->nodes[id]);

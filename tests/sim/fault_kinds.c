@@ -4,6 +4,7 @@
 
 #include "tests/sim/clocks.h"
 #include "tests/sim/describe.h"
+#include "tests/sim/fleet.h"
 #include "tests/sim/operator.h"
 #include "tests/sim/oracle.h"
 
@@ -422,6 +423,57 @@ static void change_members(struct faults *faults, struct machine *machine)
     operator_act(faults->world, faults->destructive ? nodeset_of(faults->victim->id) : ~(nodeset)0);
 }
 
+/* Clients */
+
+static void mend_client(struct active_fault *fault)
+{
+    uplinks_cut(fault->machine->uplinks, fault->to, false);
+}
+
+/* Often for long enough to end its session. */
+static void cut_client(struct faults *faults, struct machine *host)
+{
+    struct active_fault *fault = fault_kinds_undo_later(faults, host, mend_client);
+    fault->to = some_group(faults);
+    uplinks_cut(host->uplinks, fault->to, true);
+    timeline_cancel(&faults->world->timeline, &fault->timer);
+    timeline_hasten(&faults->world->timeline, &fault->timer, 3 * some_duration_us(faults));
+}
+
+static void drop_client(struct faults *faults, struct machine *host)
+{
+    uplinks_drop(host->uplinks, some_group(faults));
+}
+
+static void damage_client(struct faults *faults, struct machine *host)
+{
+    if (machine_flip_random(host, ""))
+        crash(faults, host);
+}
+
+static struct machine *some_client_host(struct faults *faults)
+{
+    return faults->world->machines[random_node(faults->random, faults->world->client_hosts)];
+}
+
+static void strike_client(struct faults *faults, struct machine *machine)
+{
+    static void (*const strikes[])(struct faults *, struct machine *) = {
+        crash,      crash,       cut_power,   stop,      freeze,     cut_client,    cut_client,
+        cut_client, drop_client, drop_client, hang_disk, fill_disks, damage_client, fail_disk,
+    };
+    machine = some_client_host(faults);
+    if (machine)
+        strikes[random_below(faults->random, COUNT_OF(strikes))](faults, machine);
+}
+
+static void change_rights(struct faults *faults, struct machine *machine)
+{
+    machine = some_client_host(faults);
+    if (machine)
+        fleet_change_rights(machine);
+}
+
 /* The mix */
 
 static const struct kind {
@@ -440,7 +492,8 @@ static const struct kind {
     {damage_anything, 3, 10}, {wipe, 2, 8},
     {restore, 8, 10},         {change_members, 20, 100},
     {strand, 12, 100},        {step_clock, 10, 40},
-    {block_data, 4, 20},
+    {block_data, 4, 20},      {strike_client, 25, 90},
+    {change_rights, 12, 50},
 };
 
 _Static_assert(COUNT_OF(kinds) == KIND_COUNT, "each kind has a weight");
@@ -451,7 +504,9 @@ void fault_kinds_choose_mix(struct faults *faults)
     for (size_t i = 0; i < KIND_COUNT; i++) {
         bool destructive = kinds[i].strike == wipe || kinds[i].strike == restore ||
                            kinds[i].strike == damage_anything;
-        if ((destructive && options->node_count < 3) ||
+        bool of_clients = kinds[i].strike == strike_client || kinds[i].strike == change_rights;
+        if ((of_clients && !options->client_host_count) ||
+            (destructive && options->node_count < 3) ||
             (kinds[i].strike == change_members && !options->spare_count) ||
             (kinds[i].strike == strand && !options->reckless) ||
             !random_percent(faults->random, kinds[i].seeds_percent))

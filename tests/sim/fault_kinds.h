@@ -6,7 +6,7 @@
 #include "tests/sim/links.h"
 #include "tests/sim/machine.h"
 
-enum { KIND_COUNT = 23 };
+enum { KIND_COUNT = 25 };
 
 /* A fault that lasts, until its timer undoes it. */
 struct active_fault {

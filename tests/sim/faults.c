@@ -62,7 +62,7 @@ void faults_watch(struct faults *faults)
 {
     struct world *world = faults->world;
     world->calm = world->calm || (!faults->begun && world_founded(world));
-    NODESET_FOREACH(id, world->everyone & ~faults->restarting) {
+    NODESET_FOREACH(id, world_hosts(world) & ~faults->restarting) {
         if (!world->machines[id]->node) {
             faults->restarting |= nodeset_of(id);
             fault_kinds_undo_later(faults, world->machines[id], fault_kinds_restart);
@@ -94,7 +94,7 @@ void faults_end(struct faults *faults)
             fault->undo(fault);
         free(fault);
     }
-    NODESET_FOREACH(id, world->everyone) {
+    NODESET_FOREACH(id, world_hosts(world)) {
         struct machine *machine = world->machines[id];
         machine->keeper.wanted = false;
         if (machine->disk->dead)
@@ -105,7 +105,7 @@ void faults_end(struct faults *faults)
     }
 
     /* Users may have chosen timeouts that are shorter than a slow sync. More nodes may yet join. */
-    NODESET_FOREACH(id, world->all_machines) {
+    NODESET_FOREACH(id, world->all_machines | world->client_hosts) {
         struct sync_time *time = &world->machines[id]->sync_time;
         time->sync_us = MIN(time->sync_us, 5 * US_PER_MS);
     }

@@ -7,11 +7,14 @@
 #include "replication/base/text.h"
 #include "replication/metadata/automatic_move.h"
 #include "replication/metadata/rotation_chain.h"
+#include "replication/node/node.h"
 #include "tests/sim/client.h"
 #include "tests/sim/crowd.h"
+#include "tests/sim/fleet.h"
 #include "tests/sim/lines.h"
 #include "tests/sim/links.h"
 #include "tests/sim/operator.h"
+#include "tests/sim/oracle_clients.h"
 #include "tests/sim/rotation_chains.h"
 
 enum { POLL_MS = 50, SYNCS_MAX = 200, BATCH_OVERHEAD_BYTES = 100 };
@@ -42,24 +45,27 @@ static void reset_deadline(struct final_check *check)
                          SYNCS_MAX * sync_us / US_PER_MS + copying_ms(check->world);
 }
 
-/* Whether it was removed, and knows of no member that could tell it so. */
+/* Whether it was removed or is a client, and knows of no member that could tell it anything. */
 static bool is_stranded(const struct final_check *check, const struct machine *machine)
 {
     nodeset shut_out = operator_shut_out(check->world);
     nodeset known = node_metadata(machine->node)->members | machine->joined.members;
-    return nodeset_has(shut_out, machine->id) && !(known & ~shut_out & ~check->gone);
+    return (machine->client || nodeset_has(shut_out, machine->id)) &&
+           !(known & ~shut_out & ~check->gone);
 }
 
 /* Does what a supervisor would: restarts any node that exits, unless it says that it cannot run. */
 static void supervise(struct final_check *check)
 {
-    NODESET_FOREACH(id, check->world->everyone & ~check->gone) {
+    NODESET_FOREACH(id, world_hosts(check->world) & ~check->gone) {
         struct machine *machine = check->world->machines[id];
-        if (machine->node && is_stranded(check, machine))
+        if (machine->node && is_stranded(check, machine)) {
             machine_stop(machine);
+            check->gone |= machine->client ? nodeset_of(id) : 0;
+        }
         if (machine->node)
             continue;
-        if (nodeset_has(operator_shut_out(check->world), id)) {
+        if (nodeset_has(operator_shut_out(check->world), id) || oracle_clients_removed(machine)) {
             check->gone |= nodeset_of(id);
             continue;
         }
@@ -207,6 +213,22 @@ static struct partition_model *find_unhealthy(struct final_check *check)
     return NULL;
 }
 
+/* Each mount has its session, and those that have ended have left none. */
+static bool are_clients_in_touch(const struct final_check *check)
+{
+    const struct world *world = check->world;
+    nodeset present = world->client_hosts & ~check->gone;
+    NODESET_FOREACH(id, present) {
+        const struct machine *host = world->machines[id];
+        if (!host->node || host->stopping || !oracle_clients_session(host) ||
+            !host->node->runtime.host.registered ||
+            host->uplinks->announced != (world->everyone & ~check->gone) ||
+            node_metadata(host->node)->index < host->rights_index)
+            return false;
+    }
+    return HASH_COUNT(world->oracle->metadata->sessions) == nodeset_count(present);
+}
+
 static bool are_all_in_touch(const struct final_check *check)
 {
     const struct world *world = check->world;
@@ -220,7 +242,8 @@ static bool are_all_in_touch(const struct final_check *check)
             return false;
     }
     const struct metadata *metadata = world->oracle->metadata;
-    return metadata->live == present && !(metadata->full & present) && operator_at_rest(world);
+    return metadata->live == present && !(metadata->full & present) && operator_at_rest(world) &&
+           are_clients_in_touch(check);
 }
 
 static void await_health(struct final_check *check)
@@ -269,7 +292,7 @@ static bool try_writing(struct sim_client *client, uint64_t chain)
 static void write_everywhere(struct final_check *check, const struct file_model *file)
 {
     struct world *world = check->world;
-    NODESET_FOREACH(id, world->everyone & ~check->gone) {
+    NODESET_FOREACH(id, world_hosts(world) & ~check->gone) {
         struct sim_client *client = sim_client_new(world, id);
         reset_deadline(check);
         while (!try_writing(client, file->chain) && !is_beyond_repair(check, file->partition) &&
@@ -317,6 +340,10 @@ static void read_through_mount(struct final_check *check, const struct file_mode
 {
     struct world *world = check->world;
     struct sim_client *client = sim_client_new(world, id);
+    if (client->machine->client) {
+        sim_client_await_names(client);
+        answer(client);
+    }
     REQUIRE(world, sim_client_open(client, file->id) == 0, "node %u lacks file %" PRIu64, id,
             file->id);
     uint64_t position = 0;
@@ -355,6 +382,8 @@ static bool has_own_copy(const struct replica_model *replica, const struct file_
 static void read_everywhere(struct final_check *check, const struct file_model *file)
 {
     struct world *world = check->world;
+    NODESET_FOREACH(id, world->client_hosts & ~check->gone)
+        read_through_mount(check, file, id);
     NODESET_FOREACH(id, world->everyone & ~check->gone) {
         const struct replica_model *replica = &file->partition->replicas[id];
         read_through_mount(check, file, id);
@@ -420,9 +449,23 @@ static void wind_down(struct final_check *check, struct workload *workload)
                     stuck ? partition->leadership.isr : survivors_of(check, partition));
             no_replica_left |= !partition->leadership.leader && !survivors_of(check, partition);
         }
-        NODESET_FOREACH(id, no_replica_left && !restarted ? running(world) : 0)
+        NODESET_FOREACH(id, no_replica_left && !restarted ? world_hosts(world) : 0)
             machine_stop(world->machines[id]);
         restarted |= no_replica_left;
+    }
+}
+
+static void grant_all_rights(struct final_check *check)
+{
+    struct world *world = check->world;
+    NODESET_FOREACH(id, world->client_hosts) {
+        for (bool asked = true; asked; await_health(check)) {
+            struct sim_client *client = sim_client_new(world, nodeset_first(running(world)));
+            asked = fleet_grant_all(client, world->machines[id]);
+            world->calm &= !asked;
+            answer(client);
+            sim_client_free(client);
+        }
     }
 }
 
@@ -432,6 +475,7 @@ void final_check_run(struct world *world, struct workload *workload)
     wind_down(&check, workload);
     world->only_slow = false;
     await_health(&check);
+    grant_all_rights(&check);
 
     /* Of a crowd's files only some are written again, though all are read. */
     uint32_t stride = crowd_of_seed(world->options.seed) == CROWD_NONE

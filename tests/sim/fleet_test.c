@@ -8,6 +8,7 @@
 #include "replication/metadata/client_table.h"
 #include "replication/metadata/snapshot.h"
 #include "tests/sim/fleet.h"
+#include "tests/sim/oracle_clients.h"
 #include "tests/sim/script.h"
 
 #include <cmocka.h>
@@ -23,7 +24,7 @@ static struct world *world;
 static uint32_t partition;
 static uint64_t file;
 static client_id web;
-static struct fleet_host *hosts[HOSTS];
+static struct machine *hosts[HOSTS];
 
 static void begin(uint64_t seed)
 {
@@ -110,24 +111,14 @@ static void check_lines(void)
 }
 
 /* Updates must have brought a view to what a snapshot would give. */
-static void check_view(struct fleet_host *host)
+static void check_view(struct machine *host)
 {
     struct caller caller = {0};
     client_await_names(fleet_enter(host), call_of(&caller));
     assert_int_equal(answer(&caller), 0);
 
-    const struct metadata *truth = world->oracle->metadata;
-    struct metadata view = *node_metadata(host->node);
-    view.index = truth->index;
-    view.next_file_id = truth->next_file_id;
-    view.next_partition_id = truth->next_partition_id;
-    struct buffer wanted = {0}, got = {0};
-    snapshot_encode_seen(truth, client_table_find(truth, web), &wanted);
-    snapshot_encode_seen(&view, client_table_find(&view, web), &got);
-    assert_int_equal(got.size, wanted.size);
-    assert_memory_equal(got.data, wanted.data, got.size);
-    buffer_free(&wanted);
-    buffer_free(&got);
+    assert_int_equal(node_metadata(host->node)->index, world->oracle->metadata->index);
+    oracle_clients_check_view(host);
 }
 
 static void change_a_name(struct caller *caller, uint32_t in, struct client *client)
@@ -145,7 +136,7 @@ static void change_a_name(struct caller *caller, uint32_t in, struct client *cli
 
 static void break_something(void)
 {
-    struct fleet_host *host = hosts[random_below(&world->random, HOSTS)];
+    struct machine *host = hosts[random_below(&world->random, HOSTS)];
     node_id id = 1 + (node_id)random_below(&world->random, 3);
     nodeset nodes = random_percent(&world->random, 50) ? world->everyone : nodeset_of(id);
     uint64_t duration_ms = random_between(&world->random, 1, 7000);
@@ -190,7 +181,7 @@ static void lines_arrive_once_and_views_stay_true(void **state)
     }
 }
 
-static struct lock *ask(struct caller *caller, struct fleet_host *host)
+static struct lock *ask(struct caller *caller, struct machine *host)
 {
     struct lock *lock = lock_open(fleet_enter(host), file);
     lock_set(lock, LOCK_EXCLUSIVE, true, call_of(caller));
@@ -268,11 +259,32 @@ static void sessions_that_come_and_go_leave_no_metadata(void **state)
     end();
 }
 
+static void a_spool_goes_on_after_its_partition_was_hidden(void **state)
+{
+    (void)state;
+    world = script_begin(3);
+    file = script_file(world, script_partition(world, "logs", "1,2,3", "acks=local"), "f");
+    const struct machine *host = fleet_mount(world, fleet_add_client(world, "web", ALL_RIGHTS));
+    for (int round = 0; round < 2; round++) {
+        struct sim_client *writer = script_open(world, host->id, file);
+        assert_int_equal(script_write(writer, 3), 0);
+        assert_int_equal(script_sync(writer), 0);
+        sim_client_close(writer);
+
+        fleet_set_rights(world, "web", "other:read");
+        world_run(world, 5000);
+        fleet_set_rights(world, "web", ALL_RIGHTS);
+        AWAIT(world, node_metadata(host->node)->files);
+    }
+    world_free(world);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(lines_arrive_once_and_views_stay_true),
         cmocka_unit_test(a_host_that_is_cut_off_loses_its_lock_and_comes_back),
+        cmocka_unit_test(a_spool_goes_on_after_its_partition_was_hidden),
         cmocka_unit_test(a_session_that_one_node_hears_of_lasts),
         cmocka_unit_test(sessions_that_come_and_go_leave_no_metadata),
     };

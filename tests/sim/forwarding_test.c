@@ -184,7 +184,7 @@ static void a_client_that_is_cut_off_from_the_leader_writes_under_its_own_name(v
     begin(1, 3, "1,2,3");
     world->oracle->free_text = true;
     client_id web = fleet_add_client(world, "web", "logs:append");
-    struct fleet_host *host = fleet_mount(world, web);
+    struct machine *host = fleet_mount(world, web);
     fleet_cut(host, nodeset_of(1), true);
 
     struct handle *handle;

@@ -14,7 +14,7 @@ struct intruder {
     struct world *world;
     uint32_t partitions[PLACE_COUNT];
     uint64_t files[PLACE_COUNT];
-    struct fleet_host *victim;
+    struct machine *victim;
     client_id victim_id;
     uint64_t victim_cursor;
 

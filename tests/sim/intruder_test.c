@@ -246,7 +246,7 @@ static void what_it_makes_a_node_hold_is_bounded_and_freed(void **state)
     intruder_check(intruder);
     assert_int_equal(intruder->wire.peer, 0);
     assert_int_equal(budget_held(&links->memory, shares_holder(intruder->wire.client, 0)), 0);
-    assert_true(intruder->victim->wires[1].peer);
+    assert_true(intruder->victim->uplinks->wires[1].peer);
 }
 
 static void a_client_that_reads_nothing_holds_up_no_change(void **state)

@@ -163,7 +163,7 @@ void lines_check_spooled(struct oracle *oracle, const struct machine *machine, u
             oracle_file(oracle, fragment->file)->chain != chain || fragment->doubtful ||
             machine->power_lost_us >= fragment->spooled_us ||
             machine->disk->fault_count > fragment->faults_before || machine->state_damaged ||
-            machine->wiped)
+            machine->wiped || machine->rights_index > fragment->index)
             continue;
         lines_promise(oracle, fragment, PROMISE_COMMITTED);
         oracle->world->reached[PATH_SPOOLED]++;

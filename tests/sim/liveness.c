@@ -15,7 +15,7 @@ void liveness_slow_disks(struct world *world)
                            ? RANDOM_OF(random, 100, 20000, 100000, 300000, 1000000, 1000000)
                            : RANDOM_OF(random, 100, 100, 1000, 5000);
     uint32_t slow_percent = RANDOM_OF(random, 30, 100);
-    NODESET_FOREACH(id, world->all_machines) {
+    NODESET_FOREACH(id, world->all_machines | world->client_hosts) {
         uint32_t sync_us = random_percent(random, slow_percent) ? slow_us : 100;
         world->machines[id]->sync_time.sync_us = sync_us;
         TRACE(world, id, "A SYNC TAKES up to %u us", sync_us);
@@ -42,6 +42,15 @@ void liveness_found(struct world *world)
     TRACE(world, 0, "THE CLUSTER IS FOUNDED");
 }
 
+static void start_new_hosts(struct world *world)
+{
+    NODESET_FOREACH(id, world->client_hosts) {
+        struct machine *host = world->machines[id];
+        if (host->start_count == 0)
+            machine_start(host);
+    }
+}
+
 void liveness_run(struct world *world, uint64_t duration_ms)
 {
     uint32_t spells = RANDOM_OF(&world->random, 1, 2, 4);
@@ -50,7 +59,9 @@ void liveness_run(struct world *world, uint64_t duration_ms)
             liveness_slow_disks(world);
             liveness_slow_links(world);
         }
-        world_run(world, duration_ms / spells);
+        for (uint64_t end_ms = world_now_ms(world) + duration_ms / spells;
+             world_step(world, end_ms);)
+            start_new_hosts(world);
     }
 }
 
@@ -67,6 +78,8 @@ void liveness_check_command(const struct world *world, const struct command *com
 {
     REQUIRE(world, !world->only_slow || command->type != COMMAND_SET_NODE_STATE,
             "node %u is fenced, although it is only slow", command->node);
+    REQUIRE(world, !world->only_slow || command->type != COMMAND_END_SESSION,
+            "a session is ended, although nothing is broken");
 }
 
 void liveness_check_quorum_event(const struct machine *machine, const struct quorum_event *event)

@@ -111,7 +111,7 @@ static void on_answer(struct actor *actor, int rc)
 
     /* A downgrade during which the node hears of its fencing takes the lock anew. */
     const struct metadata *metadata = node_metadata(actor->machine->node);
-    const struct meta_node *self = metadata->nodes[actor->machine->id];
+    const struct meta_node *self = metadata->nodes[client_self(node_client(actor->machine->node))];
     uint64_t fencing_token = self ? self->fencing_token : 0;
     if (locker->wanted <= locker->hold.mode && fencing_token == locker->hold.fencing_token)
         return;

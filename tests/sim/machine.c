@@ -8,8 +8,10 @@
 #include "tests/sim/links.h"
 #include "tests/sim/operator.h"
 #include "tests/sim/oracle.h"
+#include "tests/sim/oracle_clients.h"
 #include "tests/sim/process.h"
 #include "tests/sim/read_checks.h"
+#include "tests/sim/uplinks.h"
 
 static struct machine *entered;
 
@@ -41,6 +43,7 @@ void machine_free(struct machine *machine)
     if (entered == machine)
         entered = NULL;
     sim_disk_free(machine->disk);
+    free(machine->uplinks);
     free(machine);
 }
 
@@ -76,14 +79,18 @@ static void end_process(struct machine *machine)
         TRACE(world, machine->id, "%s", crashed ? "CRASHES" : "EXITS");
     sim_disk_revive(machine->disk);
     machine->power_cut_pending = machine->stopping = machine->paused = false;
-    links_detach(world->links, machine->id);
+    if (machine->client)
+        uplinks_detach(machine->uplinks);
+    else
+        links_detach(world->links, machine->id);
 }
 
 /* Such a node stops by itself. */
 static bool is_unneeded(const struct machine *machine)
 {
     const struct metadata *metadata = machine->world->oracle->metadata;
-    return nodeset_has(membership_released(metadata) | ~metadata->members, machine->id);
+    return !machine->client &&
+           nodeset_has(membership_released(metadata) | ~metadata->members, machine->id);
 }
 
 /* A node may give up only when it is shut out, or its disk has given it cause. One that stops fails
@@ -94,8 +101,9 @@ static void check_failure(struct machine *machine)
     TRACE(machine->world, machine->id, "fails: %s; %s", failure->cause, failure->remedy);
     if (failure->code == -ECANCELED && (machine->stopping || is_unneeded(machine)))
         return;
-    if (nodeset_has(operator_shut_out(machine->world), machine->id)) {
-        machine->world->reached[PATH_REMOVED_REFUSED]++;
+    if (nodeset_has(operator_shut_out(machine->world), machine->id) ||
+        oracle_clients_removed(machine)) {
+        machine->world->reached[machine->client ? PATH_CLIENT_REMOVED : PATH_REMOVED_REFUSED]++;
         return;
     }
     machine->world->reached[machine->wiped ? PATH_WIPED_REFUSED : PATH_NODE_FAILED]++;
@@ -148,7 +156,10 @@ int machine_start(struct machine *machine)
         return rc;
     }
     machine->failure.code = 0;
-    links_attach(machine->world->links, machine->id);
+    if (machine->client)
+        machine->mount_id = client_mount_id(node_client(machine->node));
+    else
+        links_attach(machine->world->links, machine->id);
     return 0;
 }
 

@@ -1,4 +1,5 @@
-/* One simulated host: its disk, and the process that runs a node, its quorum and its workers. */
+/* One simulated host: its disk, and the process that runs a node, its quorum and its workers.
+ * On a host of fleet.h that process is a client, and has no quorum. */
 #pragma once
 
 #include "replication/client/client.h"
@@ -26,6 +27,13 @@ struct machine {
     struct sim_keeper keeper;
     uint32_t start_count;
     struct problem failure; /* Why it last failed to start or exited; code 0 if it did neither. */
+
+    /* Of a client's host. On a node they are zero. */
+    client_id client;
+    struct uplinks *uplinks;
+    uint64_t mount_id; /* The latest. */
+    uint64_t rights_index; /* Of the command that last changed or removed the client. */
+    uint64_t checked_index; /* At which its view was last checked. */
 
     bool powered;
     bool stopping;

@@ -537,6 +537,10 @@ mutant believe-who-a-client-says-it-is replication/node/client_requests.c \
     'stamp(runtime, link, &command);' \
     'if (!command.client || command.client == link->client) stamp(runtime, link, &command);'
 
+mutant spool-forgets-a-hidden-file replication/client/spool/spool_state.c \
+    'stream->sequence = spool->client->spools.forgotten_sequence;' \
+    ''
+
 mutant share-producer-ids-among-clients replication/partition/leader_append.c \
     'return message->client ? producer_id_of_client(message->client, id) : id;' \
     'return id;'

@@ -104,8 +104,8 @@ struct file_model {
     struct batch_list committed; /* Lost ones too. */
     uint64_t longest;
     uint64_t taken_back_from; /* The lowest position of any lost record, or NEVER. */
-    uint64_t shown[MACHINES_MAX + 1]; /* The size that each mount has shown. */
-    uint64_t recorded[MACHINES_MAX + 1]; /* The same, while its log could be written. */
+    uint64_t shown[HOSTS_MAX + 1]; /* The size that each mount has shown. */
+    uint64_t recorded[HOSTS_MAX + 1]; /* The same, while its log could be written. */
     UT_hash_handle hh;
 };
 

@@ -16,6 +16,7 @@
 #include "tests/sim/history.h"
 #include "tests/sim/liveness.h"
 #include "tests/sim/operator.h"
+#include "tests/sim/oracle_clients.h"
 #include "tests/sim/oracle_cursors.h"
 #include "tests/sim/rotation_chains.h"
 
@@ -128,22 +129,29 @@ static void follow_names(struct oracle *oracle, const struct command *command, u
         follow_removal(oracle, file);
 }
 
-static bool may_hold_locks(const struct metadata *metadata, node_id id)
+/* What the host may hold locks under: a node's mount or a client's session. Otherwise 0. */
+static uint64_t lock_tenure(const struct oracle *oracle, node_id id)
 {
-    const struct meta_node *node = metadata->nodes[id];
-    return node && (node->state == NODE_LIVE || node->grace_index);
+    if (nodeset_has(oracle->world->client_hosts, id)) {
+        const struct meta_session *session = oracle_clients_session(oracle->world->machines[id]);
+        return session ? session->fencing_token : 0;
+    }
+    const struct meta_node *node = oracle->metadata->nodes[id];
+    return node && (node->state == NODE_LIVE || node->grace_index) ? node->mount_id : 0;
 }
 
 bool oracle_metadata_keeps_locks(const struct oracle *oracle, node_id id, uint64_t index)
 {
-    return may_hold_locks(oracle->metadata, id) && oracle->node_state_index[id] <= index;
+    return lock_tenure(oracle, id) && oracle->node_state_index[id] <= index;
 }
 
-/* For each node that may hold locks, its mount; for the others 0. */
-static void list_lock_holders(const struct metadata *metadata, uint64_t *mounts)
+static bool sender_keeps_locks(const struct oracle *oracle, const struct command *command)
 {
-    for (node_id id = 1; id <= MACHINES_MAX; id++)
-        mounts[id] = may_hold_locks(metadata, id) ? metadata->nodes[id]->mount_id : 0;
+    if (!command->client)
+        return oracle_metadata_keeps_locks(oracle, command->origin, command->fencing_token);
+    const struct meta_session *session =
+        client_table_session(oracle->metadata, command->client, command->mount_id);
+    return session && session->fencing_token <= command->fencing_token;
 }
 
 /* The cursor that a command would move although its sender has lost it, or NULL. */
@@ -157,8 +165,8 @@ static const struct meta_cursor *deposed_cursor(const struct oracle *oracle,
     if (!cursor)
         return NULL;
     const struct meta_lock *lock = lock_table_find(oracle->metadata, cursor->id);
-    bool held = lock && lock_table_count(lock).holding_nodes == nodeset_of(command->origin) &&
-                oracle_metadata_keeps_locks(oracle, command->origin, command->fencing_token) &&
+    bool held = lock_table_held(lock, lock_holder_of(command)) != LOCK_NONE &&
+                lock_table_count(lock).holding == 1 && sender_keeps_locks(oracle, command) &&
                 MAX(lock->since, cursor->reset_index) <= command->fencing_token;
     return held ? NULL : cursor;
 }
@@ -166,20 +174,20 @@ static const struct meta_cursor *deposed_cursor(const struct oracle *oracle,
 static void apply_watching_holders(struct oracle *oracle, uint64_t index,
                                    const struct command *command)
 {
-    uint64_t before[MACHINES_MAX + 1];
-    uint64_t after[MACHINES_MAX + 1];
-    list_lock_holders(oracle->metadata, before);
+    uint64_t before[HOSTS_MAX + 1];
+    for (node_id id = 1; id <= HOSTS_MAX; id++)
+        before[id] = lock_tenure(oracle, id);
     const struct meta_cursor *deposed = deposed_cursor(oracle, command);
     uint64_t offset = deposed ? deposed->offset : 0;
-    metadata_apply(oracle->metadata, index, command);
+    struct change change = metadata_apply(oracle->metadata, index, command);
     REQUIRE(oracle->world, !deposed || deposed->offset == offset,
             "node %u moves cursor %s, which it does not hold", command->origin, command->name);
 
-    list_lock_holders(oracle->metadata, after);
-    for (node_id id = 1; id <= MACHINES_MAX; id++) {
-        if (before[id] != after[id])
+    for (node_id id = 1; id <= HOSTS_MAX; id++) {
+        if (before[id] != lock_tenure(oracle, id))
             oracle->node_state_index[id] = index;
     }
+    oracle_clients_follow(oracle, command, change.client);
 }
 
 static void apply_command(struct oracle *oracle, uint64_t index, struct slice bytes)

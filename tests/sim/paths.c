@@ -22,6 +22,8 @@ void paths_answer(const struct sim_client *client)
         reached[PATH_WRITE_PAST_REMOVAL] += rc == 0 &&
                                             oracle_file(world->oracle, client->file)->removed &&
                                             !oracle_file(world->oracle, client->file)->ended;
+        reached[PATH_CLIENT_WRITES] += rc == 0 && client->machine->client;
+        reached[PATH_WRITE_EACCES] += rc == -EACCES;
         reached[PATH_WRITE_EROFS] += rc == -EROFS;
         reached[PATH_WRITE_ETIMEDOUT] += rc == -ETIMEDOUT;
         reached[PATH_WRITE_ENOSPC] += rc == -ENOSPC;
@@ -35,6 +37,7 @@ void paths_answer(const struct sim_client *client)
     } else if (client->operation == OPERATION_READ) {
         bool any = client->bytes.size > 0;
         reached[PATH_READ_ANSWERED] += any;
+        reached[PATH_CLIENT_READS] += any && client->machine->client;
         reached[PATH_READ_REMOVED] += any && oracle_file(world->oracle, client->file)->removed;
         reached[PATH_READ_EIO] += rc == -EIO;
     }
@@ -73,6 +76,7 @@ void paths_command(struct world *world, const struct command *command)
     if (!outcome || outcome->serial != command->serial)
         return;
     bool done = outcome->refusal == REFUSAL_NONE;
+    reached[PATH_SESSION_EXPIRED] += done && command->type == COMMAND_END_SESSION;
     reached[PATH_HAND_OVER] += done && command->type == COMMAND_HAND_OVER;
     reached[PATH_MOVE_FINISHED] += done && command->type == COMMAND_FINISH_MOVE;
     reached[PATH_SUSPECT] += done && command->type == COMMAND_SUSPECT;

@@ -14,6 +14,12 @@
     PATH(WRITE_EDQUOT, "a write gets EDQUOT")                                                      \
     PATH(WRITE_ESTALE, "a write gets ESTALE")                                                      \
     PATH(WRITE_EINTR, "a write gets EINTR")                                                        \
+    PATH(WRITE_EACCES, "a write gets EACCES")                                                      \
+    PATH(CLIENT_WRITES, "a write succeeds on a client")                                            \
+    PATH(CLIENT_READS, "a read returns bytes on a client")                                         \
+    PATH(VIEW_CHECKED, "a client's view is compared with the metadata")                            \
+    PATH(SESSION_EXPIRED, "a silent session is ended")                                             \
+    PATH(CLIENT_REMOVED, "a removed client's mount ends")                                          \
     PATH(CALL_REPLAYED, "a writer's call is made again after a crash")                             \
     PATH(WRITE_KNOWN, "such a write had been taken")                                               \
     PATH(SPOOLED, "a spooled line is known to have arrived")                                       \

@@ -7,7 +7,9 @@
 #include "tests/sim/links.h"
 #include "tests/sim/liveness.h"
 #include "tests/sim/oracle.h"
+#include "tests/sim/oracle_clients.h"
 #include "tests/sim/oracle_metadata.h"
+#include "tests/sim/uplinks.h"
 
 enum { HANDOFF_US = 40, SPINS_MAX = 5000 };
 
@@ -222,7 +224,10 @@ static void take_turn(struct timeline_entry *timer)
         return;
     machine_enter(machine);
     deliver_to_node(machine);
-    links_deliver(world->links, machine->id);
+    if (machine->client)
+        uplinks_review(machine->uplinks);
+    else
+        links_deliver(world->links, machine->id);
     while (machine->workers.ran && random_percent(&world->random, 80))
         sim_workers_finish(&machine->workers);
 
@@ -230,7 +235,12 @@ static void take_turn(struct timeline_entry *timer)
     machine->spin_count = overdue ? machine->spin_count + 1 : 0;
     REQUIRE(world, machine->spin_count < SPINS_MAX, "node %u spins", machine->id);
     process_charge_loop(machine);
-    links_push(world->links, machine->id);
+    if (machine->client && machine_alive(machine))
+        oracle_clients_check_view(machine);
+    if (machine->client)
+        uplinks_push(machine->uplinks);
+    else
+        links_push(world->links, machine->id);
     schedule_workers(machine);
     machine_reap(machine);
 }
@@ -240,7 +250,8 @@ void process_wake(struct machine *machine)
     if (!machine->node)
         return;
     set_soon(machine, &machine->turn, HANDOFF_US);
-    set_soon(machine, &machine->quorum_turn, HANDOFF_US);
+    if (machine->quorum)
+        set_soon(machine, &machine->quorum_turn, HANDOFF_US);
     schedule_workers(machine);
 }
 
@@ -263,7 +274,8 @@ static int open_node(struct machine *machine)
     cluster.joined = machine->joined;
     struct node_options options = {
         .cluster = &cluster,
-        .self = machine->id,
+        .self = machine->client ? 0 : machine->id,
+        .client = machine->client,
         .node_directory = NODE_DIRECTORY,
         .data_directory = DATA_DIRECTORY,
         .lost_directory = LOST_DIRECTORY,
@@ -284,7 +296,8 @@ static int open_node(struct machine *machine)
         .clock = &machine->clock,
         .disk = &machine->disk->disk,
         .workers = &machine->workers.workers,
-        .network = links_network(world->links, machine->id),
+        .network =
+            machine->client ? &machine->uplinks->network : links_network(world->links, machine->id),
         .quorum = {machine, post_to_quorum},
         .logger = {machine, write_log_line},
     };
@@ -323,7 +336,7 @@ int process_begin(struct machine *machine)
     machine_enter(machine);
 
     int rc = open_node(machine);
-    if (rc == 0)
+    if (rc == 0 && !machine->client)
         rc = open_quorum(machine);
     if (rc == 0 && machine_alive(machine))
         rc = node_start(machine->node, &machine->failure);

@@ -12,10 +12,11 @@ uint64_t read_checks_floor(const struct file_model *file, node_id id)
 }
 
 /* A node whose disk takes no writes cannot write down what it shows. */
-static bool is_unwritable(const struct replica_model *replica)
+static bool is_unwritable(const struct file_model *file, const struct machine *machine)
 {
-    return replica->machine->disk->fault_count > replica->machine->faults_at_start &&
-           (!replica->log || log_state(replica->log)->failure);
+    const struct log *log = machine->client ? NULL : file->partition->replicas[machine->id].log;
+    return machine->disk->fault_count > machine->faults_at_start &&
+           (!log || log_state(log)->failure);
 }
 
 void read_checks_size(struct file_model *file, node_id id, uint64_t floor, uint64_t size)
@@ -28,7 +29,7 @@ void read_checks_size(struct file_model *file, node_id id, uint64_t floor, uint6
             "node %u shows %" PRIu64 " bytes of file %" PRIu64 " after %" PRIu64 " were seen", id,
             size, file->id, floor);
     file->shown[id] = MAX(file->shown[id], size);
-    if (!is_unwritable(&file->partition->replicas[id]))
+    if (!is_unwritable(file, world->machines[id]))
         file->recorded[id] = MAX(file->recorded[id], size);
 }
 

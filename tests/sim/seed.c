@@ -44,6 +44,9 @@ static struct world *some_world(uint64_t seed, bool trace)
     options.flush_jobs = RANDOM_OF(&random, 1, 0);
     options.lock_grace_ms = RANDOM_OF(&random, 0, 1000, 5000, 5000);
     options.scrub_ms = RANDOM_OF(&random, 0, 0, 3000, 20000);
+    if (crowd_of_seed(seed) == CROWD_NONE)
+        options.client_host_count = RANDOM_OF(&random, 0, 0, 0, 0, 1, 2, 3);
+    options.descriptors_max += 4 * options.client_host_count; /* Clients get only a share. */
 
     struct world *world = world_new(&options);
     TRACE(world, 0,

@@ -25,7 +25,7 @@ static void a_batch_that_outlives_a_silent_session_is_stored_once(void **state)
     world->oracle->free_text = true;
     uint32_t partition = script_partition(world, "logs", "1,2,3", "delivery.timeout.ms=100s");
     uint64_t file = script_file(world, partition, "f");
-    struct fleet_host *host = fleet_mount(world, fleet_add_client(world, "web", "*:append"));
+    struct machine *host = fleet_mount(world, fleet_add_client(world, "web", "*:append"));
 
     struct handle *handle;
     struct call call = {0};

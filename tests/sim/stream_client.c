@@ -299,6 +299,7 @@ void stream_client_open(struct stream_client *client, struct machine *machine,
         .follow = follow,
         .on_answer = client->on_answer,
         .start_count = machine->start_count,
+        .opened_index = node_metadata(machine->node)->index,
     };
     int rc = start_parse(start, &client->start, &client->problem);
     assert(rc == 0);

@@ -33,6 +33,7 @@ struct stream_client {
     /* Private. */
     struct reader *reader;
     uint32_t start_count;
+    uint64_t opened_index; /* Of its host's metadata. */
     bool sought;
     uint64_t floor;
     struct call call;

@@ -89,7 +89,7 @@ static void move(struct stream_client *client, struct world *world)
 {
     if (client->reader)
         stream_client_close(client);
-    struct machine *machine = world->machines[random_node(&world->random, world->everyone)];
+    struct machine *machine = world->machines[random_node(&world->random, world_hosts(world))];
     if (machine_alive(machine) && !machine->paused &&
         !(random_percent(&world->random, 70) && resume(client, machine)))
         open_afresh(client, machine);
@@ -170,6 +170,7 @@ static bool can_be_served(const struct stream_client *client)
     nodeset replicas = leadership_replicas(&partition->leadership);
     bool sound =
         !partition->removed && !file_filter_gone(partition->oracle->metadata, client->filter);
+    sound &= client->machine->rights_index <= client->opened_index;
     NODESET_FOREACH(id, replicas)
         sound &= !partition->replicas[id].damaged;
     return sound && oracle_in_sync(partition, replicas);

@@ -5,6 +5,7 @@
 #include "replication/log/compaction.h"
 #include "replication/log/state.h"
 #include "tests/sim/oracle.h"
+#include "tests/sim/oracle_clients.h"
 #include "tests/sim/process.h"
 #include "tests/sim/replica_model.h"
 
@@ -27,7 +28,8 @@ TAP(compaction_run);
 static struct replica_model *replica_of(const struct log *log)
 {
     const struct machine *machine = machine_entered();
-    struct partition_model *partition = machine ? machine->world->oracle->partitions : NULL;
+    struct partition_model *partition =
+        machine && !machine->client ? machine->world->oracle->partitions : NULL;
     while (partition && partition->replicas[machine->id].log != log)
         partition = partition->next;
     return partition ? &partition->replicas[machine->id] : NULL;
@@ -64,8 +66,10 @@ void __wrap_log_place(const struct log *log, struct batch *batch)
 {
     __real_log_place(log, batch);
     struct replica_model *replica = living_replica_of(log);
-    if (replica)
-        replica_model_place(replica, epoch_cache_latest(log_epochs(log)));
+    if (!replica)
+        return;
+    replica_model_place(replica, epoch_cache_latest(log_epochs(log)));
+    oracle_clients_check_append(replica, batch->origin);
 }
 
 int __wrap_log_append(struct log *log, const struct batch *batch, const uint8_t *payload)

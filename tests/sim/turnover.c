@@ -9,16 +9,15 @@ enum { KINDS = 2, SETTLE_MS = 1000 };
 
 static void come_and_go(struct world *world, client_id client, uint64_t file)
 {
-    struct fleet_host *host = fleet_mount(world, client);
+    struct machine *host = fleet_mount(world, client);
     struct handle *handle;
     struct call call = {0};
     REQUIRE(world, handle_open(fleet_enter(host), file, &handle) == 0, "the file does not open");
     handle_write(handle, 0, 0, (struct slice){(const uint8_t *)"line\n", 5},
                  call_begin(&call, NULL));
     AWAIT(world, !call.pending);
-    fleet_enter(host);
-    node_stop(host->node);
-    AWAIT(world, node_stopped(host->node));
+    machine_stop(host);
+    AWAIT(world, !host->node);
     fleet_free(host);
 }
 

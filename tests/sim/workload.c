@@ -5,6 +5,7 @@
 
 #include "tests/sim/client.h"
 #include "tests/sim/consumers.h"
+#include "tests/sim/fleet.h"
 #include "tests/sim/lockers.h"
 #include "tests/sim/oracle.h"
 
@@ -370,6 +371,8 @@ static void act(struct user *user)
 {
     struct workload *workload = user->workload;
     const struct metadata *metadata = metadata_of(user);
+    if (random_percent(workload->random, 30) && fleet_add_missing(user->client))
+        return;
     if (HASH_CNT(by_id, metadata->partitions) < workload->partitions_wanted &&
         user == workload->users)
         create_partition(user);
@@ -408,7 +411,7 @@ static void settle_on_some_node(struct user *user)
     struct world *world = user->workload->world;
     if (user->client)
         sim_client_free(user->client);
-    user->client = sim_client_new(world, random_node(&world->random, world->everyone));
+    user->client = sim_client_new(world, random_node(&world->random, world_hosts(world)));
     user->client->on_answer = on_answer;
     user->client->context = user;
 }

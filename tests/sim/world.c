@@ -52,13 +52,13 @@ struct world *world_new(const struct world_options *options)
 
 void world_free(struct world *world)
 {
-    NODESET_FOREACH(id, world->everyone) {
+    NODESET_FOREACH(id, world_hosts(world)) {
         machine_crash(world->machines[id]);
         sim_keeper_give_up(world->machines[id]);
     }
     while (world->clients)
         sim_client_free(world->clients);
-    NODESET_FOREACH(id, world->all_machines)
+    NODESET_FOREACH(id, world->all_machines | world->client_hosts)
         machine_free(world->machines[id]);
     links_free(world->links);
     oracle_free(world->oracle);
@@ -111,7 +111,9 @@ static void print_line(const struct world *world, const char *who, const char *l
 
 void world_print(const struct world *world, node_id id, const char *format, ...)
 {
-    char who[] = {id ? 'n' : '\0', (char)('0' + id), '\0'};
+    char who[16] = "";
+    if (id)
+        snprintf(who, sizeof who, "%c%u", id > MACHINES_MAX ? 'h' : 'n', id);
     va_list list;
     va_start(list, format);
     print_line(world, who, "", format, list);

@@ -10,13 +10,15 @@
 #include "tests/sim/random.h"
 #include "tests/sim/timeline.h"
 
-enum { MACHINES_MAX = 7 };
+/* Nodes have the ids up to the first, and clients' hosts the rest. */
+enum { MACHINES_MAX = 7, HOSTS_MAX = 12 };
 
 /* Zero means a default that suits a script. */
 struct world_options {
     uint64_t seed;
     uint32_t node_count;
     uint32_t spare_count; /* Machines for nodes that may be added. */
+    uint32_t client_host_count; /* For the clients that users add: see fleet.h. */
     bool trace;
     uint32_t timeout_ms; /* node.timeout.ms */
     uint32_t lock_grace_ms; /* lock.grace.ms; by default there is none. */
@@ -49,7 +51,8 @@ struct world {
     struct cluster cluster;
     nodeset everyone; /* All that have ever been members. */
     nodeset all_machines; /* Those, and the spares. */
-    struct machine *machines[MACHINES_MAX + 1]; /* By node id. */
+    nodeset client_hosts;
+    struct machine *machines[HOSTS_MAX + 1]; /* By id. */
     struct links *links;
     struct client_wire *client_wires;
     uint32_t client_wire_count;
@@ -80,6 +83,12 @@ void world_run(struct world *world, uint64_t duration_ms);
 
 /* Whether every node takes every node to be registered and up. */
 bool world_founded(const struct world *world);
+
+/* Where users may work. */
+static inline nodeset world_hosts(const struct world *world)
+{
+    return world->everyone | world->client_hosts;
+}
 
 static inline uint64_t world_now_ms(const struct world *world)
 {
