@@ -36,8 +36,9 @@ $1 == "refused" {
 			fault($2 " " number " was refused, and is there")
 }
 
-# An outage, a full disk, or a node that has stopped or is unmounted.
-$1 == "error" && $3 !~ /^(EROFS|ETIMEDOUT|ENOSPC|ENOTCONN|ECONNABORTED|ENOENT|EIO)$/ {
+# An outage, a full disk, or a node that has stopped or is unmounted. The guest also loses its rights.
+$1 == "error" && !($2 ~ /^guest/ && $3 ~ /^(EACCES|ESTALE)$/) &&
+	$3 !~ /^(EROFS|ETIMEDOUT|ENOSPC|ENOTCONN|ECONNABORTED|ENOENT|EIO)$/ {
 	fault($2 " got " $3)
 }
 

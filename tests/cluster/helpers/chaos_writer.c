@@ -7,7 +7,8 @@
  *     refused NAME FIRST LAST    write() said that nothing was appended.
  *     error NAME ERRNO           Any call failed.
  *
- * Unless it must close for its verdicts, it keeps one descriptor for as long as its mount lives. */
+ * Unless it must close for its verdicts, it keeps one descriptor for as long as its mount lives
+ * and has the right. */
 #include <err.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -41,9 +42,10 @@ static bool write_lines(struct writer *writer, unsigned long count)
     ssize_t written = write(writer->fd, text, size);
     if (written >= 0 && (size_t)written != size)
         errx(1, "%s: a short write", writer->name);
-    if (written < 0 && errno == EROFS) {
+    int error = errno;
+    if (written < 0 && (error == EROFS || error == EACCES)) {
         printf("refused %s %lu %lu\n", writer->name, writer->last - count + 1, writer->last);
-        errno = EROFS;
+        errno = error;
     }
     return written >= 0;
 }
@@ -86,7 +88,8 @@ int main(int argc, char **argv)
         } else {
             int error = errno;
             printf("error %s %s\n", writer.name, strerrorname_np(error));
-            if (writer.closes || error == ENOTCONN || error == ECONNABORTED)
+            if (writer.closes || error == ENOTCONN || error == ECONNABORTED || error == EACCES ||
+                error == ESTALE)
                 close_file(&writer);
             usleep(RETRY_US);
         }
