@@ -9,8 +9,8 @@
 #include "tools/lib/importer.h"
 #include "tools/subcommands.h"
 
-/* Each round lists all the files, so the pause between two grows with their number. */
-enum { PAUSE_US = 200000, PAUSE_PER_FILE_US = 50 };
+/* Between two rounds. Each lists all the files, so the pause grows with their number. */
+enum { BUSY_PAUSE_US = 20000, IDLE_PAUSE_US = 200000, PAUSE_PER_FILE_US = 50 };
 
 static const char help[] =
     "Usage: isrfs mirror SOURCE/NAME TARGET/NAME [--follow]\n"
@@ -100,7 +100,8 @@ static int run(struct exporter *exporter, struct importer *importer, bool follow
         report(exporter, importer, follow);
         if (!follow)
             return 0;
-        usleep(PAUSE_US + PAUSE_PER_FILE_US * (useconds_t)exporter->file_count);
+        usleep((exporter->lag ? BUSY_PAUSE_US : IDLE_PAUSE_US) +
+               PAUSE_PER_FILE_US * (useconds_t)exporter->file_count);
     }
 }
 

@@ -69,6 +69,7 @@ needs_cluster() {
 	need openssl has_command openssl
 	need procps has_command pkill
 	need rsync has_command rsync
+	need time test -x /usr/bin/time
 	need tmux has_command tmux
 	need util-linux has_command setpriv
 }

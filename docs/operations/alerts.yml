@@ -144,6 +144,12 @@ groups:
         annotations:
           summary: "{{ $labels.partition }} has used at least 90% of its quota.bytes."
 
+      - alert: IsrfsMirrorBehind
+        expr: min by (job, partition) (isrfs_mirror_age_seconds unless on (job, instance) isrfs:stale) > 300
+        labels: {severity: warning}
+        annotations:
+          summary: "The mirror {{ $labels.partition }} is over 5 minutes behind. Check that isrfs mirror runs."
+
       - alert: IsrfsDiskFilling
         expr: isrfs_disk_used_bytes / (isrfs_disk_used_bytes + isrfs_disk_free_bytes) >= 0.9
         for: 5m

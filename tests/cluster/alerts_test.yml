@@ -120,6 +120,17 @@ tests:
           - {labels: '{alertname="IsrfsCursorLagging",cursor="slow"}', value: 1}
           - {labels: '{alertname="IsrfsCursorLagging",cursor="stopped"}', value: 1}
 
+  - name: a mirror that keeps up, and one that has stopped
+    interval: 1m
+    input_series:
+      - {series: 'isrfs_controller_id{job="j",instance="a"}', values: 1x20}
+      - {series: 'isrfs_mirror_age_seconds{job="j",instance="a",partition="running"}', values: 5x20}
+      - {series: 'isrfs_mirror_age_seconds{job="j",instance="a",partition="stopped"}', values: 0+60x20}
+    promql_expr_test:
+      - expr: count by (alertname, partition) (ALERTS{alertstate="firing"})
+        eval_time: 10m
+        exp_samples: [{labels: '{alertname="IsrfsMirrorBehind",partition="stopped"}', value: 1}]
+
   - name: a scrub that is late and has mended damage, and partitions near a quota, far from one and without
     interval: 1m
     input_series:

@@ -54,6 +54,10 @@ must chmod 644 "$P/queue.1"
 check "one who can read all does" eval "as_other isrfs backup $P >$T/of-other"
 check "but may not restore" refused 'as root' "setpriv --reuid 100 isrfs restore $T/1/mine <$T/archive"
 check "a terminal shows progress" grep -q 'offset .* of 28' <(script -qec "isrfs backup $P >/dev/null" /dev/null)
+must mkdir "$T/readable"
+must mount --bind -o ro "$T/2" "$T/readable"
+check "a read-only mount is enough for a backup" eval "isrfs backup $T/readable/jobs >/dev/null"
+must umount "$T/readable"
 check "a full disk fails a backup" refused 'No space' "isrfs backup $P >/dev/full"
 
 partition big 1,2,3 rotate.bytes=1MiB delete.enable=false

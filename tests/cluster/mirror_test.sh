@@ -21,7 +21,10 @@ follow_source() {
 	mirror=$!
 }
 stop_mirror() { kill -KILL "$mirror" && wait "$mirror"; } 2>/dev/null
-mirrored() { quietly isrfs mirror "$T/2/$1" "$T/7/$1" && within 30 alike "$T/2/$1" "$T/7/$1"; }
+mirror_once() { isrfs mirror "$T/2/$1" "$T/7/$1" && alike "$T/2/$1" "$T/7/$1"; }
+
+# mirrored NAME: the source may still be rotating, so it may take more than one run.
+mirrored() { within 30 mirror_once "$1"; }
 
 partition orders 1,2,3 rotate.bytes=2KiB
 must append "$T/5/orders/queue" 'job 1' 'job 2'
@@ -44,8 +47,9 @@ must append "$S/log" first
 must within 30 test -e "$M/log"
 cat "$M/.follow/start/log" >"$T/followed" &
 follower=$!
-tail -F -n +1 "$M/queue" >"$T/tailed" 2>/dev/null &
-tailer=$!
+inotifywait -m -e modify "$M" >"$T/events" 2>&1 &
+watcher=$!
+must within 30 grep -q established "$T/events"
 writer "$T/2/orders/log" w &
 load=$!
 for step in stop_mirror 'kill_node 7' 'crash 1' stop_mirror; do
@@ -64,8 +68,8 @@ must touch "$T/stop"
 wait $load
 check "it has each record once, through crashes of itself and of both sides" within 60 alike "$S" "$M"
 check "a stream on the mirror follows the rotations" within 30 cmp "$T/followed" "$S/.from/start/log"
-check "and tail -F the appends" within 30 grep -qx 'job 4' "$T/tailed"
-kill $follower $tailer
+check "and inotify tells of appends" within 30 grep -q 'MODIFY queue$' "$T/events"
+kill $follower $watcher
 stop_mirror
 
 check "the page's release" follow 7 'Moving to the second site' 1
@@ -125,8 +129,7 @@ must mirrored audit
 must append "$T/2/audit/.state/config" rotate.bytes=1
 must within 30 expired audit 1
 check "a locked mirror outlives the expiry of a file that it took for live" quietly isrfs mirror "$T/2/audit" "$T/7/audit"
-settles() { isrfs mirror "$T/2/audit" "$T/7/audit" && alike "$T/2/audit" "$T/7/audit"; }
-check "and removes it in its own time" within 30 settles
+check "and removes it in its own time" mirrored audit
 must isrfs mirror --release "$T/7/audit"
 check "the lock outlasts the release" refused 'not permitted' "rm $T/7/audit/f"
 

@@ -1,4 +1,6 @@
 /* Scenarios of a leader that takes a source's records, as for `isrfs mirror` and `restore`. */
+#include <stdio.h>
+
 #include "replication/base/clock.h"
 #include "replication/client/transfer.h"
 #include "replication/metadata/manifest.h"
@@ -10,9 +12,12 @@ enum { SOURCE_EPOCH = 4 };
 static struct call call;
 static int outcome;
 
-static struct client *mount(void)
+static struct client *enter(node_id id)
 {
-    return node_client(scenario.world->machines[MOUNT]->node);
+    struct machine *machine = scenario.world->machines[id];
+    machine_enter(machine);
+    machine_wake(machine, 0);
+    return node_client(machine->node);
 }
 
 static void submit(struct import_step step)
@@ -53,7 +58,7 @@ static void start(uint64_t from, uint64_t until, int32_t epoch, uint64_t awaited
             .offset = offset,
             .record_count = 1,
             .epoch = epoch,
-            .time_ms = client_time_ns(mount()) / NS_PER_MS,
+            .time_ms = client_time_ns(enter(MOUNT)) / NS_PER_MS,
             .file = scenario.file,
             .length = 2,
             .position = 2 * offset,
@@ -65,10 +70,8 @@ static void start(uint64_t from, uint64_t until, int32_t epoch, uint64_t awaited
     struct buffer bytes = {0};
     fetch_result_encode(&records, &bytes);
     struct request_message request = {.position = from, .point.end = awaited};
-    machine_enter(scenario.world->machines[MOUNT]);
-    transfer_import(mount(), scenario.partition, request, buffer_slice(&bytes),
+    transfer_import(enter(MOUNT), scenario.partition, request, buffer_slice(&bytes),
                     call_begin(&call, on_done));
-    machine_wake(scenario.world->machines[MOUNT], 0);
     buffer_free(&bytes);
     fetch_result_free(&records);
 }
@@ -138,6 +141,40 @@ static void the_leader_takes_records_only_from_the_source_or_only_from_writers(v
     scenario_end("1a 1c");
 }
 
+static void on_described(struct call *done, int rc)
+{
+    struct manifest manifest;
+    assert_int_equal(rc, 0);
+    assert_true(done->bytes.size > MIB);
+    assert_int_equal(manifest_decode(done->bytes, &manifest), 0);
+    outcome = (int)(manifest.files.size / sizeof(struct manifest_file));
+    manifest_free(&manifest);
+}
+
+static void two_mounts_each_get_a_manifest_that_takes_several_messages(void **state)
+{
+    (void)state;
+    enum { FILE_COUNT = 3000 };
+    static struct call creations[FILE_COUNT];
+    scenario_begin("ABC", "");
+    scenario_remove_file("f");
+    for (int i = 0; i < FILE_COUNT; i++) {
+        struct command command = {.type = COMMAND_CREATE_FILE, .partition = scenario.partition};
+        snprintf(command.name, sizeof command.name, "%0255d", i);
+        client_submit(enter(MOUNT), &command, call_begin(&creations[i], NULL));
+        if (i % 500 == 499)
+            UNTIL(!creations[i].pending);
+    }
+    scenario_run(1000);
+
+    struct call other = {0};
+    transfer_describe(enter(MOUNT), scenario.partition, call_begin(&call, on_described));
+    transfer_describe(enter(OTHER_MOUNT), scenario.partition, call_begin(&other, on_described));
+    UNTIL(!call.pending && !other.pending);
+    assert_int_equal(outcome, FILE_COUNT);
+    world_free(scenario.world);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -145,6 +182,7 @@ int main(void)
         cmocka_unit_test(a_new_leader_asks_for_what_was_not_committed),
         cmocka_unit_test(records_of_another_history_are_refused),
         cmocka_unit_test(the_leader_takes_records_only_from_the_source_or_only_from_writers),
+        cmocka_unit_test(two_mounts_each_get_a_manifest_that_takes_several_messages),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -93,7 +93,8 @@ static int exchange_once(struct transfer_link *link, struct transfer_exchange *e
     if (!refusal->code)
         return 0;
     bool passing = refusal->code == -EROFS || refusal->code == -ETIMEDOUT ||
-                   refusal->code == -EINTR || refusal->code == -ENOTCONN;
+                   refusal->code == -EINTR || refusal->code == -ENOTCONN ||
+                   (refusal->code == -ENOSPC && link->endless);
     problem_set(problem, passing ? -EAGAIN : refusal->code, "%s: %s", link->path, refusal->cause);
     return problem_remedy(problem, "%s", refusal->remedy);
 }

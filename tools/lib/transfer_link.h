@@ -12,7 +12,7 @@ struct transfer_link {
     char path[2 * PATH_MAX]; /* For messages. */
     int fd;
     uint32_t partition; /* Its id, once it has been described. Until then it goes by the name. */
-    bool endless; /* It waits however long an outage lasts. */
+    bool endless; /* It waits however long an outage lasts, and for room on a disk. */
     struct buffer answer;
 };
 
