@@ -247,7 +247,7 @@ static void review_offer(struct replica_manager *manager)
     bool outdated = bytes < space->offered_bytes;
     space->offered_bytes = MAX(bytes - bytes / MARGIN_SHARE, outdated ? 0 : space->offered_bytes);
     if (outdated)
-        manager->runtime->heartbeat_ms = 0;
+        peers_send_heartbeats(manager->runtime);
 }
 
 static uint64_t check_interval_ms(const struct replica_manager *manager)

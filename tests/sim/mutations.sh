@@ -629,8 +629,8 @@ mutant room-promised-twice replication/metadata/automatic_move.c \
     '0 * load->count + move->bytes'
 
 mutant room-told-late replication/replica/disk_space.c \
-    'manager->runtime->heartbeat_ms = 0;' \
-    'manager->runtime->heartbeat_ms += 0;'
+    'peers_send_heartbeats(manager->runtime);' \
+    '(void)0;'
 
 mutant moves-without-bound replication/metadata/automatic_move.c \
     'load->count < MOVES_AT_ONCE' \

@@ -213,9 +213,8 @@ static void a_witness_gets_no_replica(void **state)
 }
 
 /* Two leaders ask at once, and node 3 has room for either partition but not for both. */
-static void room_is_not_promised_twice(void **state)
+static void compete_for_room(uint32_t delay_ms)
 {
-    (void)state;
     enum { PARTITION_KIB = 600 };
     begin(2);
     uint32_t first = filled_partition("first", "", PARTITION_KIB);
@@ -237,15 +236,28 @@ static void room_is_not_promised_twice(void **state)
 
     script_hold_commands(world, COMMAND_ADD_REPLICA, true);
     script_configure(world, 0, "replication.factor=3");
-    world_run(world, 2000);
+    world_run(world, 2000 + delay_ms);
+    script_hold_commands(world, COMMAND_FINISH_MOVE, true); /* It would prompt a heartbeat. */
     script_hold_commands(world, COMMAND_ADD_REPLICA, false);
-    world_run(world, 10000);
+    world_run(world, 1000);
+    script_hold_commands(world, COMMAND_FINISH_MOVE, false);
+    world_run(world, 5000);
     assert_true(rests_on(first, "1,2,3") != rests_on(second, "1,2,3"));
     assert_true(rests_on(first, "1,2") || rests_on(second, "1,2"));
     assert_int_equal(model()->full, 0);
 
     machine_fill_disk(world->machines[3], NEVER);
     AWAIT(world, rests_on(first, "1,2,3") && rests_on(second, "1,2,3"));
+}
+
+/* The first copy may end at any moment between two heartbeats. */
+static void room_is_not_promised_twice(void **state)
+{
+    for (uint32_t delay_ms = 0; delay_ms < 120; delay_ms += 30) {
+        if (delay_ms > 0)
+            end(state);
+        compete_for_room(delay_ms);
+    }
 }
 
 /* Returns whether all have three replicas. */
