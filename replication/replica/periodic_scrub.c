@@ -9,7 +9,7 @@ enum {
 
     /* For so long after it has stored something, a node rests between turns even if it is late. */
     BUSY_MS = 1000,
-    BUSY_REST_MS_MIN = 4,
+    BUSY_REST_MS_MIN = 10,
 
     /* A partition that is removed cannot be freed during a rest. */
     REST_MS_MAX = 1000,
