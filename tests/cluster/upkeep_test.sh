@@ -42,6 +42,9 @@ check "the replica of a node that stays down is replaced" within 60 recorded 'fi
 check "the history says why" recorded 'replace the replica of p on node 3, which is down, with one on node 4'
 check "the new one has the lines" grep -rqaF 'the first line' "$(data_dir 4)/partitions"
 
+isrfs create "$T/1/tight" --set quota.bytes=1M --set rotate.bytes=1M >"$T/output" 2>&1
+check "a quota that leaves no room to rotate gets a warning" grep -q 'may reach quota.bytes' "$T/output"
+
 partition q 1,2 quota.bytes=100
 Q=$T/4/q
 must append "$Q/old" "$(printf %079d 0)"

@@ -192,6 +192,26 @@ static void ten_thousand_partitions_make_one_finding(void **state)
                         "replicas out of sync: p-1, p-2, p-3 and 9996 more partitions");
 }
 
+static void a_partition_that_grows_is_named_until_it_has_grown(void **state)
+{
+    (void)state;
+    struct command command = {
+        .type = COMMAND_CREATE_PARTITION, .name = "p", .replica_count = 2, .replicas = {1, 2}};
+    assert_int_equal(sample_apply(metadata, 1, command).refusal, REFUSAL_NONE);
+    struct meta_partition *partition = metadata_partition_named(metadata, "p");
+    partition->leadership.automatic.factor = 3;
+    assert_string_equal(assess(), "too-few-replicas");
+    assert_int_equal(findings[0].nodes, NODES(3));
+
+    command = (struct command){.type = COMMAND_ADD_REPLICA,
+                               .partition = partition->id,
+                               .partition_epoch = partition->leadership.partition_epoch,
+                               .node = 3};
+    assert_int_equal(sample_apply(metadata, 1, command).refusal, REFUSAL_NONE);
+    assert_string_equal(assess(), "out-of-sync automatic-move");
+    assert_problem_says(&findings[1].problem, "automatically: p");
+}
+
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
 int main(void)
@@ -206,6 +226,7 @@ int main(void)
         TEST(a_spool_counts_once_its_lines_have_waited_a_minute),
         TEST(damage_is_reported_though_its_partition_is_not_known_here),
         TEST(a_partition_counts_under_its_worst_problem),
+        TEST(a_partition_that_grows_is_named_until_it_has_grown),
         TEST(ten_thousand_partitions_make_one_finding),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
