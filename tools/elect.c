@@ -58,7 +58,7 @@ static int print_answer(const json_t *answer, size_t asked)
     return status;
 }
 
-static int elect(const char *path, node_id leader, bool unclean)
+static int elect(const char *path, node_number leader, bool unclean)
 {
     struct problem problem;
     struct target target;
@@ -90,14 +90,14 @@ int elect_main(int argc, char **argv)
         {"help", no_argument, NULL, 'h'},
         {0},
     };
-    node_id leader = 0;
+    node_number leader = 0;
     bool unclean = false;
     for (int option; (option = getopt_long(argc, argv, ":h", options, NULL)) != -1;) {
         switch (option) {
         case 'l':
-            if (!number_parse(optarg, 1, NODES_MAX, &leader))
+            if (!number_parse(optarg, 1, NODE_NUMBER_MAX, &leader))
                 return cli_usage_error(argv[0], "--leader takes a node id from 1 to %d, not '%s'",
-                                       NODES_MAX, text_escape(optarg).text);
+                                       NODE_NUMBER_MAX, text_escape(optarg).text);
             break;
         case 'u':
             unclean = true;

@@ -169,7 +169,7 @@ static int check_successor(const struct mount *mount, struct problem *problem)
     int rc = node_directory_read(mount->node_directory, buffer_slice(&mount->overrides), &directory,
                                  &fault);
     if (rc == 0)
-        rc = tls_open(mount->node_directory, directory.cluster.id, directory.self, &tls, &fault);
+        rc = tls_open(mount->node_directory, directory.cluster.id, directory.number, &tls, &fault);
     tls_close(tls);
     if (rc == 0)
         return successor_check(&mount->successor, problem);

@@ -1,13 +1,15 @@
-/* isrfs node: adds, removes and replaces nodes. */
+/* isrfs node: adds, removes, moves and replaces nodes. */
 #include <getopt.h>
 #include <stdio.h>
 #include <string.h>
 
 #include "replication/base/address.h"
 #include "replication/base/text.h"
+#include "replication/host/cluster_file.h"
 #include "tools/lib/add_node.h"
 #include "tools/lib/cli.h"
 #include "tools/lib/meter.h"
+#include "tools/lib/move_node.h"
 #include "tools/lib/number.h"
 #include "tools/lib/shell.h"
 #include "tools/subcommands.h"
@@ -15,6 +17,7 @@
 static const char help[] =
     "Usage: isrfs node add DIR HOST:PORT MOUNTPOINT [--witness] [--set KEY=VALUE]...\n"
     "       isrfs node remove ID MOUNTPOINT\n"
+    "       isrfs node move ID HOST:PORT MOUNTPOINT\n"
     "       isrfs node replace ID DIR MOUNTPOINT [HOST:PORT] [--set KEY=VALUE]...\n"
     "\n"
     "Changes the nodes of the cluster that is mounted at MOUNTPOINT, while it is in use. DIR is\n"
@@ -23,6 +26,7 @@ static const char help[] =
     "  add      admits a node under the next id, and writes DIR/ID, to be copied to its host\n"
     "  remove   moves the node's replicas away, then shuts it out; if this is interrupted the\n"
     "           cluster carries on, and running it again shows how far it has got\n"
+    "  move     gives the node a new address, whether it runs or not; nothing is copied\n"
     "  replace  shuts a dead node out, and adds a fresh one that takes over its replicas and its\n"
     "           vote; without HOST:PORT, at the same address\n"
     "\n"
@@ -33,16 +37,17 @@ static const char help[] =
 
 /* Adding */
 
-static void print_next_steps(const struct add_node_options *options, const struct roster *joined)
+static void print_next_steps(const struct add_node_options *options, const struct roster *joined,
+                             node_id place)
 {
-    node_id id = joined->last_id;
+    node_number id = roster_number(joined, place);
     struct address address;
     struct problem problem;
-    int rc = address_parse(joined->address[id], &address, &problem);
+    int rc = address_parse(joined->address[place], &address, &problem);
     assert(rc == 0);
 
     char *word = shell_word(options->path);
-    printf("Added node %u, at %s", id, joined->address[id]);
+    printf("Added node %u, at %s", id, joined->address[place]);
     if (options->replaced)
         printf(", in place of node %u, which is now shut out", options->replaced);
     if (options->witness)
@@ -70,15 +75,16 @@ static int add(struct add_node_options *options, char *path)
     options->path = cli_trim_slashes(path);
     struct problem problem;
     struct roster joined;
-    if (add_node_run(options, &joined, &problem) < 0)
+    node_id id;
+    if (add_node_run(options, &joined, &id, &problem) < 0)
         return cli_fail(&problem);
-    print_next_steps(options, &joined);
+    print_next_steps(options, &joined, id);
     return EXIT_DONE;
 }
 
 /* Removing */
 
-static const char *find_obstacle(const json_t *answer, node_id id)
+static const char *find_obstacle(const json_t *answer, node_number id)
 {
     size_t i;
     json_t *member;
@@ -89,7 +95,7 @@ static const char *find_obstacle(const json_t *answer, node_id id)
     return NULL;
 }
 
-static void show_progress(struct meter *meter, node_id id, uint32_t left, const char *obstacle)
+static void show_progress(struct meter *meter, node_number id, uint32_t left, const char *obstacle)
 {
     struct buffer line = {0};
     if (left)
@@ -103,7 +109,7 @@ static void show_progress(struct meter *meter, node_id id, uint32_t left, const 
 }
 
 /* The node answers each request when the removal ends, or after a second. */
-static int await_removal(const struct target *target, node_id id, struct member_list *members,
+static int await_removal(const struct target *target, node_number id, struct member_list *members,
                          struct problem *problem)
 {
     struct meter meter = {0};
@@ -116,14 +122,15 @@ static int await_removal(const struct target *target, node_id id, struct member_
             break;
         removed = json_is_true(json_object_get(answer, "removed"));
         if (!removed)
-            show_progress(&meter, id, members->replica_counts[id], find_obstacle(answer, id));
+            show_progress(&meter, id, members->replica_counts[node_id_of(id)],
+                          find_obstacle(answer, id));
         json_decref(answer);
     }
     meter_clear(&meter);
     return rc;
 }
 
-static int remove_node(node_id id, const char *mount_point)
+static int remove_node(node_number id, const char *mount_point)
 {
     struct problem problem;
     struct target target;
@@ -133,7 +140,7 @@ static int remove_node(node_id id, const char *mount_point)
         return cli_fail(&problem);
 
     /* A run that was interrupted may have ended since. */
-    if (nodeset_has(roster_shut_out(&members.roster) & ~members.lost, id)) {
+    if (id <= members.last_number && member_list_check_known(&members, id, &problem) < 0) {
         printf("Node %u has already been removed.\n", id);
         return EXIT_DONE;
     }
@@ -141,8 +148,28 @@ static int remove_node(node_id id, const char *mount_point)
         await_removal(&target, id, &members, &problem) < 0)
         return cli_fail(&problem);
     printf("Node %u is removed and shut out. Its directory and its data can be deleted.\n", id);
-    if (nodeset_count(members.roster.members & ~nodeset_of(id)) == 2)
+    if (nodeset_count(members.roster.members & ~nodeset_of(node_id_of(id))) == 2)
         printf("The two nodes that are left must both be up. Add a third, if only a witness.\n");
+    return EXIT_DONE;
+}
+
+/* Moving */
+
+static int move(node_number number, const char *text, const char *mount_point)
+{
+    struct problem problem;
+    struct address_text address;
+    struct target target;
+    struct member_list members;
+    if (cluster_file_check_address(text, &address, &problem) < 0 ||
+        target_find_mount(mount_point, &target, &problem) < 0 ||
+        member_list_fetch(&target, &members, &problem) < 0 ||
+        member_list_check_known(&members, number, &problem) < 0 ||
+        move_node_run(&target, &members, number, &address, &problem) < 0)
+        return cli_fail(&problem);
+    printf("Node %u is now at %s. It listens there as soon as its host has that address,\n"
+           "unless its isrfs.conf sets 'listen'. 'isrfs health --wait' tells when all reach it.\n",
+           number, address.text);
     return EXIT_DONE;
 }
 
@@ -161,21 +188,22 @@ static int dispatch(char **words, int count, struct slice settings, bool witness
     }
 
     bool removing = strcmp(verb, "remove") == 0;
-    if (!removing && strcmp(verb, "replace") != 0)
-        return cli_usage_error("node", "node is followed by add, remove or replace");
+    bool moving = strcmp(verb, "move") == 0;
+    if (!removing && !moving && strcmp(verb, "replace") != 0)
+        return cli_usage_error("node", "node is followed by add, remove, move or replace");
     if (witness)
         return cli_usage_error("node", "only node add takes --witness");
     if (removing && (count != 3 || settings.size))
         return cli_usage_error("node", "node remove takes only ID and MOUNTPOINT");
+    if (moving && (count != 4 || settings.size))
+        return cli_usage_error("node", "node move takes only ID, HOST:PORT and MOUNTPOINT");
     if (!removing && count != 4 && count != 5)
         return cli_usage_error("node", "node replace takes ID, DIR and MOUNTPOINT");
-    node_id id;
-    if (!number_parse(words[1], 1, UINT32_MAX, &id))
+    node_number id;
+    if (!number_parse(words[1], 1, NODE_NUMBER_MAX, &id))
         return cli_usage_error("node", "'%s' is not a node id", text_escape(words[1]).text);
-    if (id > NODES_MAX) {
-        fprintf(stderr, "isrfs: the cluster has no node %u; ids go up to %d\n", id, NODES_MAX);
-        return EXIT_FAILED;
-    }
+    if (moving)
+        return move(id, words[2], words[3]);
     if (removing)
         return remove_node(id, words[2]);
 

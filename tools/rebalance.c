@@ -25,6 +25,7 @@ struct rebalance {
     const json_t *partitions; /* The layout's. */
     struct plan_entry *entries; /* One for each. */
     size_t count;
+    struct node_numbers numbers;
 };
 
 static const json_t *field(const struct rebalance *rebalance, size_t index, const char *key)
@@ -37,33 +38,33 @@ static const char *name_of(const struct rebalance *rebalance, size_t index)
     return json_string_value(field(rebalance, index, "name"));
 }
 
-static node_id node_of(const json_t *id)
+static node_number number_of(const json_t *id)
 {
-    return (node_id)MIN(MAX(json_integer_value(id), 0), NODES_MAX);
+    return (node_number)MIN(MAX(json_integer_value(id), 0), NODE_NUMBER_MAX);
 }
 
-static struct placement placement_of(const json_t *nodes)
+static struct placement placement_of(struct node_numbers *numbers, const json_t *nodes)
 {
     struct placement placement = {.count = (uint32_t)MIN(json_array_size(nodes), REPLICAS_MAX)};
     for (uint32_t i = 0; i < placement.count; i++)
-        placement.nodes[i] = node_of(json_array_get(nodes, i));
+        placement.nodes[i] = node_numbers_put(numbers, number_of(json_array_get(nodes, i)));
     return placement;
 }
 
-static nodeset nodeset_in(const json_t *nodes)
+static nodeset nodeset_in(struct node_numbers *numbers, const json_t *nodes)
 {
     nodeset set = 0;
     size_t i;
     json_t *id;
     json_array_foreach(nodes, i, id)
-        set |= nodeset_of(node_of(id));
+        set |= nodeset_of(node_numbers_put(numbers, number_of(id)));
     return set;
 }
 
 /* The cluster would refuse a target that names a leaving node, and a lead for one that is full. */
 static void make_plan(struct rebalance *rebalance, const json_t *layout)
 {
-    nodeset hosts = nodeset_in(json_object_get(layout, "hosts"));
+    nodeset hosts = nodeset_in(&rebalance->numbers, json_object_get(layout, "hosts"));
     rebalance->partitions = json_object_get(layout, "partitions");
     rebalance->count = json_array_size(rebalance->partitions);
     rebalance->entries = memory_zeroed(rebalance->count * sizeof *rebalance->entries);
@@ -71,11 +72,19 @@ static void make_plan(struct rebalance *rebalance, const json_t *layout)
         const json_t *replicas = field(rebalance, i, "ar");
         const json_t *target = field(rebalance, i, "target");
         bool moving = json_array_size(target) > 0;
-        bool whole = nodeset_in(replicas) == (nodeset_in(field(rebalance, i, "isr")) & hosts);
-        rebalance->entries[i] =
-            (struct plan_entry){placement_of(moving ? target : replicas), moving || !whole};
+        bool whole = nodeset_in(&rebalance->numbers, replicas) ==
+                     (nodeset_in(&rebalance->numbers, field(rebalance, i, "isr")) & hosts);
+        rebalance->entries[i] = (struct plan_entry){
+            placement_of(&rebalance->numbers, moving ? target : replicas), moving || !whole};
     }
     plan_balance(rebalance->entries, rebalance->count, hosts);
+
+    /* From here on the placements hold numbers, as the cluster is asked in those. */
+    for (size_t i = 0; i < rebalance->count; i++) {
+        struct placement *placement = &rebalance->entries[i].placement;
+        for (uint32_t j = 0; j < placement->count; j++)
+            placement->nodes[j] = node_numbers_get(&rebalance->numbers, placement->nodes[j]);
+    }
 }
 
 static bool to_move(const struct rebalance *rebalance, size_t index)
@@ -92,7 +101,7 @@ static bool to_elect(const struct rebalance *rebalance, size_t index)
 {
     const struct plan_entry *entry = &rebalance->entries[index];
     return !entry->fixed && !to_move(rebalance, index) &&
-           node_of(field(rebalance, index, "leader")) != entry->placement.nodes[0];
+           number_of(field(rebalance, index, "leader")) != entry->placement.nodes[0];
 }
 
 static void print_move(const struct rebalance *rebalance, size_t index)

@@ -48,19 +48,21 @@ static int check_poll(const struct prevote_poll *poll, bool outdated, struct pro
     node_id silent = nodeset_first(poll->reached & ~poll->consenting & ~poll->objecting);
     if (poll->disowner) {
         problem_set(problem, -EPERM, "node %u says that node %u was removed from the cluster",
-                    poll->disowner, poll->self);
+                    metadata_number(poll->metadata, poll->disowner),
+                    metadata_number(poll->metadata, poll->self));
         return problem_remedy(problem, "recover a node that is still a member, if need be");
     }
     if (nodeset_is_majority(running, voters)) {
         problem_set(problem, -EALREADY, "no majority is lost: the voters are %s, and %s can run",
-                    text_nodes(voters).text, text_nodes(running & voters).text);
+                    metadata_nodes_text(poll->metadata, voters).text,
+                    metadata_nodes_text(poll->metadata, running & voters).text);
         if (backup)
             return problem_remedy(problem, "this is an old copy, so use 'isrfs node replace'");
         return problem_remedy(problem, "mount this node again, and use 'isrfs node replace' or "
                                        "'isrfs node remove' for any that is dead");
     }
     if (poll->objecting) {
-        node_id better = nodeset_first(poll->objecting);
+        node_number better = metadata_number(poll->metadata, nodeset_first(poll->objecting));
         problem_set(problem, -ESTALE, "node %u has newer metadata than this one, or a controller",
                     better);
         if (backup)
@@ -73,7 +75,7 @@ static int check_poll(const struct prevote_poll *poll, bool outdated, struct pro
     if (!silent)
         return 0;
     problem_set(problem, -ETIMEDOUT, "node %u runs, but does not say how new its metadata is",
-                silent);
+                metadata_number(poll->metadata, silent));
     return problem_remedy(problem, "see its log and try again; or stop it, to give it up too");
 }
 
@@ -121,7 +123,7 @@ static void print_consequences(const struct recovery *recovery)
     const struct metadata *metadata = recovery->stored.metadata;
     nodeset lost = metadata->members & ~recovery->survivors;
     NODESET_FOREACH(id, metadata->members)
-        printf("node %u at %s %s\n", id, metadata->nodes[id]->address,
+        printf("node %u at %s %s\n", metadata_number(metadata, id), metadata->nodes[id]->address,
                nodeset_has(lost, id) ? "does not answer: it will be SHUT OUT FOR GOOD" : "stays");
     printf("\nWhat may be lost:\n"
            "  - Files, partitions and settings that changed while the survivors were out of "
@@ -161,7 +163,7 @@ static int check_survivors_again(struct recovery *recovery, struct problem *prob
     if (rc < 0 || recovery->survivors == shown)
         return rc;
     problem_set(problem, -EAGAIN, "the survivors are now %s, so nothing has changed",
-                text_nodes(recovery->survivors).text);
+                metadata_nodes_text(recovery->stored.metadata, recovery->survivors).text);
     return problem_remedy(problem, "run this again");
 }
 
@@ -221,7 +223,7 @@ static int lock_directories(struct recovery *recovery, struct slice overrides,
     const struct node_directory *directory = &recovery->directory;
     int rc = node_directory_read(recovery->path, overrides, &recovery->directory, problem);
     if (rc == 0)
-        rc = tls_open(recovery->path, directory->cluster.id, directory->self, &recovery->tls,
+        rc = tls_open(recovery->path, directory->cluster.id, directory->number, &recovery->tls,
                       problem);
     if (rc == 0)
         rc = dir_lock_acquire(&recovery->dir_lock, recovery->path, problem);

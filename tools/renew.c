@@ -36,6 +36,7 @@ struct renewal {
     struct credential authority;
     struct validity validity;
     struct staged_files staged;
+    struct node_numbers chosen; /* Those on the command line. */
     bool with_clients;
     struct buffer client_lines; /* What to copy for the clients that were renewed. */
 };
@@ -45,21 +46,30 @@ struct renewal {
 static nodeset find_nodes(struct renewal *renewal)
 {
     struct node_directory *node = memory_zeroed(sizeof *node);
+    struct roster *roster = &renewal->roster;
+    struct dirent **entries = NULL;
     nodeset present = 0;
-    cluster_roster(&renewal->cluster, &renewal->roster);
-    for (node_id id = 1; id <= NODES_MAX; id++) {
-        char *directory = memory_format("%s/%u", renewal->path, id);
+    cluster_roster(&renewal->cluster, roster);
+    int count = scandir(renewal->path, &entries, NULL, versionsort);
+    for (int i = 0; i < count; i++) {
+        char *directory = memory_format("%s/%s", renewal->path, entries[i]->d_name);
+        node_number number;
         struct stat status;
         struct problem problem;
-        if (stat(directory, &status) == 0 && S_ISDIR(status.st_mode))
-            present |= nodeset_of(id);
-        if (node_directory_read(directory, (struct slice){0}, node, &problem) == 0 &&
-            strcmp(node->cluster.id, renewal->cluster.id) == 0)
-            roster_merge(&renewal->roster, &node->cluster.joined);
+        if (number_parse(entries[i]->d_name, 1, NODE_NUMBER_MAX, &number) &&
+            stat(directory, &status) == 0 && S_ISDIR(status.st_mode)) {
+            roster_advance(roster, node_id_of(number), node_lap_of(number));
+            present |= nodeset_of(node_id_of(number));
+            if (node_directory_read(directory, (struct slice){0}, node, &problem) == 0 &&
+                strcmp(node->cluster.id, renewal->cluster.id) == 0)
+                roster_merge(roster, &node->cluster.joined);
+        }
         free(directory);
+        free(entries[i]);
     }
+    free((void *)entries);
     free(node);
-    return (renewal->roster.members | present) & ~roster_shut_out(&renewal->roster);
+    return (roster->members | present) & ~roster_shut_out(roster);
 }
 
 static void write_authority(struct renewal *renewal, const char *directory)
@@ -70,7 +80,7 @@ static void write_authority(struct renewal *renewal, const char *directory)
 }
 
 /* Its directory may have been moved to its host rather than copied. */
-static void write_node(struct renewal *renewal, node_id id)
+static void write_node(struct renewal *renewal, node_number id)
 {
     struct staged_files *staged = &renewal->staged;
     struct credential node;
@@ -139,9 +149,10 @@ static void print_next_steps(const struct renewal *renewal, nodeset nodes)
            text_time(renewal->validity.until_s * 1000).text);
     NODESET_FOREACH(id, nodes) {
         const char *address = renewal->roster.address[id];
+        node_number number = roster_number(&renewal->roster, id);
         printf("  %s/%u/{" AUTHORITY_CERTIFICATE_FILE "," NODE_CERTIFICATE_FILE "," NODE_KEY_FILE
                "}  to node %u%s%s\n",
-               text_escape(renewal->path).text, id, id, address[0] ? " at " : "", address);
+               text_escape(renewal->path).text, number, number, address[0] ? " at " : "", address);
     }
     if (renewal->client_lines.data)
         fputs((const char *)renewal->client_lines.data, stdout);
@@ -151,35 +162,50 @@ static void print_next_steps(const struct renewal *renewal, nodeset nodes)
            "that is missing above, run 'isrfs renew DIR ID'.\n");
 }
 
+/* Takes back from `known` those that the command line is the first to mention. */
+static int check_chosen(struct renewal *renewal, nodeset chosen, nodeset *known,
+                        struct problem *problem)
+{
+    NODESET_FOREACH(id, chosen) {
+        if (roster_refuses(&renewal->roster, id, renewal->chosen.laps[id])) {
+            problem_set(problem, -ENOENT, "node %u has been removed from the cluster",
+                        node_numbers_get(&renewal->chosen, id));
+            return problem_remedy(problem, ".cluster/nodes lists the members");
+        }
+        if (roster_advance(&renewal->roster, id, renewal->chosen.laps[id]))
+            *known &= ~nodeset_of(id);
+    }
+    return 0;
+}
+
 static int write_all(struct renewal *renewal, nodeset nodes, struct problem *problem)
 {
-    node_id removed = nodeset_first(nodes & roster_shut_out(&renewal->roster));
-    if (removed) {
-        problem_set(problem, -ENOENT, "node %u has been removed from the cluster", removed);
-        return problem_remedy(problem, ".cluster/nodes lists the members");
-    }
     if (authority_extend(&renewal->authority, renewal->cluster.id, renewal->validity, problem) < 0)
         return problem->code;
     staged_files_begin(&renewal->staged);
     write_authority(renewal, renewal->path);
     NODESET_FOREACH(id, nodes)
-        write_node(renewal, id);
+        write_node(renewal, roster_number(&renewal->roster, id));
     if (renewal->with_clients)
         write_clients(renewal);
     return staged_files_end(&renewal->staged, problem);
 }
 
-static int renew(const char *path, nodeset chosen)
+static int renew(const char *path, nodeset chosen, const struct node_numbers *numbers)
 {
     struct problem problem;
-    struct renewal renewal = {
-        .path = path, .validity = authority_validity(time(NULL)), .with_clients = !chosen};
+    struct renewal renewal = {.path = path,
+                              .validity = authority_validity(time(NULL)),
+                              .chosen = *numbers,
+                              .with_clients = !chosen};
     if (bootstrap_read(path, &renewal.cluster, &renewal.authority, &problem) < 0)
         return cli_fail(&problem);
 
     nodeset known = find_nodes(&renewal);
     nodeset nodes = chosen ? chosen : known;
-    int rc = write_all(&renewal, nodes, &problem);
+    int rc = check_chosen(&renewal, chosen, &known, &problem);
+    if (rc == 0)
+        rc = write_all(&renewal, nodes, &problem);
     credential_free(&renewal.authority);
     if (rc < 0) {
         buffer_free(&renewal.client_lines);
@@ -189,7 +215,8 @@ static int renew(const char *path, nodeset chosen)
         fprintf(stderr,
                 "isrfs: warning: %s had no record of node %u; if .cluster/nodes does not list it, "
                 "remove %s/%u\n",
-                text_escape(path).text, id, text_escape(path).text, id);
+                text_escape(path).text, node_numbers_get(numbers, id), text_escape(path).text,
+                node_numbers_get(numbers, id));
     print_next_steps(&renewal, nodes);
     buffer_free(&renewal.client_lines);
     return EXIT_DONE;
@@ -205,12 +232,12 @@ int renew_main(int argc, char **argv)
         return cli_usage_error(argv[0], "renew needs the directory that 'isrfs init' made");
 
     nodeset chosen = 0;
+    struct node_numbers numbers = {0};
     for (int i = optind + 1; i < argc; i++) {
-        node_id id;
-        if (!number_parse(argv[i], 1, NODES_MAX, &id))
-            return cli_usage_error(argv[0], "'%s' is not a node id, from 1 to %d",
-                                   text_escape(argv[i]).text, NODES_MAX);
-        chosen |= nodeset_of(id);
+        node_number number;
+        if (!number_parse(argv[i], 1, NODE_NUMBER_MAX, &number))
+            return cli_usage_error(argv[0], "'%s' is not a node id", text_escape(argv[i]).text);
+        chosen |= nodeset_of(node_numbers_put(&numbers, number));
     }
-    return renew(cli_trim_slashes(argv[optind]), chosen);
+    return renew(cli_trim_slashes(argv[optind]), chosen, &numbers);
 }

@@ -174,7 +174,9 @@ static void record_success(struct job *job, const struct task *task)
     const struct meta_partition *partition = metadata_partition_named(
         client_metadata(job->client), control_request_name(&job->request, task->index));
     if (partition)
-        json_object_set_new(result, "leader", json_integer(partition->leadership.leader));
+        json_object_set_new(result, "leader",
+                            json_integer(metadata_number(client_metadata(job->client),
+                                                         partition->leadership.leader)));
 
     struct problem warning;
     if (partition && job->stage == STAGE_CREATE &&
@@ -183,7 +185,9 @@ static void record_success(struct job *job, const struct task *task)
     if (job->stage == STAGE_VERIFY)
         json_object_update_new(result, verification_as_json(&job->request.verification));
     if (job->stage == STAGE_ELECT && task->call.size != UINT64_MAX) {
-        json_object_set_new(result, "leader", json_integer((json_int_t)task->call.id));
+        json_object_set_new(
+            result, "leader",
+            json_integer(metadata_number(client_metadata(job->client), (node_id)task->call.id)));
         json_object_set_new(result, "leo", json_integer((json_int_t)task->call.size));
     }
 }

@@ -10,6 +10,7 @@ struct job {
     struct call *call;
     enum control_type type;
     struct command command;
+    node_number replaced;
     json_t *rules; /* The command points into it. */
     struct call step;
 };
@@ -48,14 +49,16 @@ static json_t *obstacle_as_json(const struct client *client, node_id id)
         return json_string("there is no controller");
     if (metadata->nodes[id]->replica_count == 0)
         return absent_voters ? json_sprintf("voters that it may need are down: %s",
-                                            text_nodes(absent_voters).text)
+                                            metadata_nodes_text(metadata, absent_voters).text)
                              : NULL;
     if (leaderless)
         return json_sprintf("%s has no leader", leaderless->name);
     if (absent)
-        return json_sprintf("nodes that it may need are down: %s", text_nodes(absent).text);
+        return json_sprintf("nodes that it may need are down: %s",
+                            metadata_nodes_text(metadata, absent).text);
     if (full)
-        return json_sprintf("nodes that it may need are full: %s", text_nodes(full).text);
+        return json_sprintf("nodes that it may need are full: %s",
+                            metadata_nodes_text(metadata, full).text);
     return NULL;
 }
 
@@ -66,11 +69,12 @@ static json_t *members_as_json(const struct client *client)
     NODESET_FOREACH(id, metadata->members) {
         const struct meta_node *member = metadata->nodes[id];
         json_array_append_new(
-            members, json_pack("{si ss sb sb si si sb so*}", "id", (int)id, "address",
-                               member->address, "awaited", member->awaited && !member->leaving,
-                               "lost", member->lost, "heir", (int)member->replacement, "replicas",
-                               (int)member->replica_count, "witness", member->witness, "obstacle",
-                               member->leaving ? obstacle_as_json(client, id) : NULL));
+            members, json_pack("{si ss sb sb si si sb so*}", "id",
+                               (int)metadata_number(metadata, id), "address", member->address,
+                               "awaited", member->awaited && !member->leaving, "lost", member->lost,
+                               "heir", (int)metadata_number(metadata, member->replacement),
+                               "replicas", (int)member->replica_count, "witness", member->witness,
+                               "obstacle", member->leaving ? obstacle_as_json(client, id) : NULL));
     }
     return members;
 }
@@ -80,12 +84,19 @@ static void answer(struct job *job, const struct problem *problem, bool removed)
     const struct client *client = job->client;
     json_t *root = json_pack(
         "{si ss si sb so so*}", "version", CONTROL_VERSION, "cluster", client_cluster_id(client),
-        "last_id", (int)client_metadata(client)->last_node_id, "removed", removed, "members",
-        members_as_json(client), "problem", control_problem_as_json(problem));
+        "last_id", (int)metadata_last_number(client_metadata(client)), "removed", removed,
+        "members", members_as_json(client), "problem", control_problem_as_json(problem));
     struct call *call = job->call;
     json_decref(job->rules);
     free(job);
     control_answer(root, call);
+}
+
+static void refuse(struct job *job, enum refusal refusal)
+{
+    struct problem problem;
+    refusal_explain(refusal, &problem);
+    answer(job, &problem, false);
 }
 
 static void on_end(struct call *step, int rc)
@@ -124,11 +135,14 @@ static void begin(struct call *step, int rc)
         on_end(step, rc);
     else if (client_check_rights(job->client, 0, 0, &problem) < 0)
         answer(job, &problem, false);
-    else if (job->type == CONTROL_CHANGE_CLIENT)
+    else if (job->type == CONTROL_CHANGE_CLIENT || job->type == CONTROL_MOVE_NODE)
         client_submit(job->client, &job->command, then(job, on_end));
+    else if (job->replaced && metadata_number(metadata, job->command.replaced) != job->replaced)
+        refuse(job, REFUSAL_NO_NODE);
     else if (job->type == CONTROL_ADD_NODE)
         client_change_members(job->client, &job->command, then(job, on_end));
-    else if (nodeset_has(going, job->command.node))
+    else if (nodeset_has(going, job->command.node) &&
+             job->command.lap == metadata->numbers.laps[job->command.node])
         watch(step, 0);
     else
         client_change_members(job->client, &job->command, then(job, watch));
@@ -147,6 +161,7 @@ void control_members_run(struct client *client, const struct control_request *re
                         .call = call,
                         .type = request->type,
                         .command = request->command,
+                        .replaced = request->named[0],
                         .rules = json_incref(request->rules)};
     call->holder = job;
     call->interrupt = on_interrupt;

@@ -32,6 +32,7 @@
  *     {"version": 1, "command": "add-node", "node": 4, "address": "d:7420", "replaced": 0,
  *      "witness": false}
  *     {"version": 1, "command": "remove-node", "node": 3}             waits for a second at most
+ *     {"version": 1, "command": "move-node", "node": 3, "address": "e:7420"}
  *     {"version": 1, "command": "add-client", "name": "web", "rules": "a:read b*:append",
  *      "id": 2147483648, "expiry": 2000000000}
  *     {"version": 1, "command": "set-client", "name": "web", "rules": "a:read"}

@@ -27,8 +27,15 @@ static int check_names(json_t *names, struct problem *problem)
     return 0;
 }
 
-static int parse_replicas(const json_t *replicas, uint32_t *count, node_id *nodes,
-                          struct problem *problem)
+static node_id name_member(struct control_request *request, json_int_t number)
+{
+    if (number)
+        request->named[request->named_count++] = (node_number)number;
+    return node_id_of((node_number)number);
+}
+
+static int parse_replicas(struct control_request *request, const json_t *replicas, uint32_t *count,
+                          node_id *nodes, struct problem *problem)
 {
     if (!json_is_array(replicas) || json_array_size(replicas) > REPLICAS_MAX)
         return refusal_explain(REFUSAL_REPLICAS, problem);
@@ -37,9 +44,9 @@ static int parse_replicas(const json_t *replicas, uint32_t *count, node_id *node
     json_t *replica;
     json_array_foreach(replicas, i, replica) {
         json_int_t id = json_integer_value(replica);
-        if (id < 1 || id > NODES_MAX)
+        if (id < 1 || id > NODE_NUMBER_MAX)
             return refusal_explain(REFUSAL_REPLICAS, problem);
-        nodes[(*count)++] = (node_id)id;
+        nodes[(*count)++] = name_member(request, id);
     }
     return 0;
 }
@@ -57,7 +64,7 @@ static int parse_create(json_t *root, struct control_request *request, struct pr
     struct command *command = &request->command;
     command->type = COMMAND_CREATE_PARTITION;
     command->attributes.mode = (uint32_t)mode & ACCESSPERMS;
-    if (parse_replicas(replicas, &command->replica_count, command->replicas, problem) < 0)
+    if (parse_replicas(request, replicas, &command->replica_count, command->replicas, problem) < 0)
         return problem->code;
     request->type = CONTROL_CREATE;
     return settings_parse((struct slice){(const uint8_t *)settings, strlen(settings)},
@@ -71,10 +78,10 @@ static int parse_elect(json_t *root, struct control_request *request, struct pro
     json_error_t error;
     if (json_unpack_ex(root, &error, 0, "{sI sb}", "leader", &leader, "unclean", &unclean) < 0)
         return malformed(problem, error.text);
-    if (leader < 0 || leader > NODES_MAX)
+    if (leader < 0 || leader > NODE_NUMBER_MAX)
         return malformed(problem, "the leader is no node id");
     request->type = CONTROL_ELECT;
-    request->leader = (node_id)leader;
+    request->leader = name_member(request, leader);
     request->unclean = unclean;
     return 0;
 }
@@ -83,7 +90,7 @@ static int parse_reassign(json_t *root, struct control_request *request, struct 
 {
     request->type = CONTROL_REASSIGN;
     request->command.balancing = json_is_true(json_object_get(root, "balancing"));
-    return parse_replicas(json_object_get(root, "replicas"), &request->placement.count,
+    return parse_replicas(request, json_object_get(root, "replicas"), &request->placement.count,
                           request->placement.nodes, problem);
 }
 
@@ -98,16 +105,19 @@ static int parse_node_change(json_t *root, enum control_type type, struct contro
     if (json_unpack_ex(root, &error, 0, "{sI s?s s?I s?b}", "node", &node, "address", &address,
                        "replaced", &replaced, "witness", &witness) < 0)
         return malformed(problem, error.text);
-    if (node < 1 || node > NODES_MAX || replaced < 0 || replaced > NODES_MAX)
+    if (node < 1 || node > NODE_NUMBER_MAX || replaced < 0 || replaced > NODE_NUMBER_MAX)
         return refusal_explain(REFUSAL_NO_NODE, problem);
     if (strlen(address) > ADDRESS_BYTES_MAX)
         return refusal_explain(REFUSAL_ADDRESS, problem);
 
     struct command *command = &request->command;
     request->type = type;
-    command->type = type == CONTROL_ADD_NODE ? COMMAND_ADD_NODE : COMMAND_REMOVE_NODE;
-    command->node = (node_id)node;
-    command->replaced = (node_id)replaced;
+    command->type = type == CONTROL_ADD_NODE    ? COMMAND_ADD_NODE
+                    : type == CONTROL_MOVE_NODE ? COMMAND_MOVE_NODE
+                                                : COMMAND_REMOVE_NODE;
+    command->node = node_id_of((node_number)node);
+    command->lap = node_lap_of((node_number)node);
+    command->replaced = name_member(request, replaced);
     command->witness = witness;
     memcpy(command->address, address, strlen(address) + 1);
     return 0;
@@ -147,11 +157,11 @@ static int parse_verify(json_t *root, struct control_request *request, struct pr
     if (json_unpack_ex(root, &error, 0, "{sI sI sI s?I}", "node", &node, "file", &file, "position",
                        &position, "digest_end", &end) < 0)
         return malformed(problem, error.text);
-    if (node < 1 || node > NODES_MAX || file < 0 || position < 0 || end < 0 ||
+    if (node < 1 || node > NODE_NUMBER_MAX || file < 0 || position < 0 || end < 0 ||
         json_array_size(request->names) != 1)
         return malformed(problem, "it names no one place in one replica");
     request->type = CONTROL_VERIFY;
-    request->replica = (node_id)node;
+    request->replica = name_member(request, node);
     request->verification = (struct verification){
         .file = (uint64_t)file, .position = (uint64_t)position, .digest_end = (uint64_t)end};
     return 0;
@@ -177,6 +187,8 @@ static int parse_root(json_t *root, struct control_request *request, struct prob
         return parse_node_change(root, CONTROL_ADD_NODE, request, problem);
     if (strcmp(command, "remove-node") == 0)
         return parse_node_change(root, CONTROL_REMOVE_NODE, request, problem);
+    if (strcmp(command, "move-node") == 0)
+        return parse_node_change(root, CONTROL_MOVE_NODE, request, problem);
     if (strcmp(command, "add-client") == 0)
         return parse_client_change(root, COMMAND_ADD_CLIENT, request, problem);
     if (strcmp(command, "set-client") == 0)
@@ -229,12 +241,14 @@ const char *control_request_name(const struct control_request *request, size_t i
     return json_string_value(json_array_get(request->names, index));
 }
 
-static int check_member(const struct metadata *metadata, node_id id, struct problem *problem)
+static int check_member(const struct metadata *metadata, node_number number,
+                        struct problem *problem)
 {
-    if (nodeset_has(metadata->members, id))
+    if (metadata_has_member(metadata, number))
         return 0;
-    problem_set(problem, -EINVAL, "the cluster has no node %u", id);
-    return problem_remedy(problem, "choose among %s", text_nodes(metadata->members).text);
+    problem_set(problem, -EINVAL, "the cluster has no node %u", number);
+    return problem_remedy(problem, "choose among %s",
+                          metadata_nodes_text(metadata, metadata->members).text);
 }
 
 int control_request_check(const struct control_request *request, const struct metadata *metadata,
@@ -252,18 +266,12 @@ int control_request_check(const struct control_request *request, const struct me
             return problem_set(problem, -ENOENT, "there is no partition %s",
                                control_request_name(request, i));
     }
-    NODESET_FOREACH(id, placement_set(&request->placement) | nodeset_of(request->leader)) {
-        if (check_member(metadata, id, problem) < 0)
+    for (uint32_t i = 0; i < request->named_count; i++) {
+        if (check_member(metadata, request->named[i], problem) < 0)
             return problem->code;
     }
-    if (request->type != CONTROL_CREATE)
-        return 0;
-
-    for (uint32_t i = 0; i < request->command.replica_count; i++) {
-        if (check_member(metadata, request->command.replicas[i], problem) < 0)
-            return problem->code;
-    }
-    if (HASH_CNT(by_id, metadata->partitions) + count > PARTITIONS_MAX)
+    if (request->type == CONTROL_CREATE &&
+        HASH_CNT(by_id, metadata->partitions) + count > PARTITIONS_MAX)
         return refusal_explain(REFUSAL_PARTITION_LIMIT, problem);
     return 0;
 }

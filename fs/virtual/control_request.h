@@ -19,6 +19,7 @@ enum control_type {
     CONTROL_MEMBERS,
     CONTROL_ADD_NODE,
     CONTROL_REMOVE_NODE,
+    CONTROL_MOVE_NODE,
     CONTROL_CHANGE_CLIENT,
 };
 
@@ -33,6 +34,10 @@ struct control_request {
     bool unclean;
     node_id replica; /* CONTROL_VERIFY */
     struct verification verification;
+
+    /* The members that it names. The fields above have only their ids. */
+    node_number named[REPLICAS_MAX];
+    uint32_t named_count;
 };
 
 /* On success, and only then, the caller must call control_request_free(). */

@@ -23,19 +23,25 @@ struct phrase {
     char text[FINDING_EXAMPLES_MAX * (PARTITION_NAME_BYTES_MAX + 2) + 64];
 };
 
+static node_number number_of(const struct assessment *assessment, node_id id)
+{
+    return id == assessment->cluster->self ? assessment->cluster->own_number
+                                           : metadata_number(assessment->metadata, id);
+}
+
 /* "node 3" or "nodes 2,3" */
-static struct phrase name_nodes(nodeset nodes)
+static struct phrase name_nodes(const struct assessment *assessment, nodeset nodes)
 {
     struct phrase phrase;
     snprintf(phrase.text, sizeof phrase.text, "node%s %s", nodeset_count(nodes) == 1 ? "" : "s",
-             text_nodes(nodes).text);
+             metadata_nodes_text(assessment->metadata, nodes).text);
     return phrase;
 }
 
 /* On a client, its own id is 0. */
-static struct phrase name_host(node_id id)
+static struct phrase name_host(const struct assessment *assessment, node_id id)
 {
-    return id ? name_nodes(nodeset_of(id)) : (struct phrase){"this client"};
+    return id ? name_nodes(assessment, nodeset_of(id)) : (struct phrase){"this client"};
 }
 
 /* "a", "a and b" or "a, b, c and 7 more partitions" */
@@ -92,7 +98,7 @@ static void check_certificates(struct assessment *assessment, bool expired)
     bool one = nodeset_count(finding.nodes) == 1;
     const char *verb = expired ? "expired" : one ? "expires" : "expire";
     problem_set(&finding.problem, 0, "the certificate%s of %s %s%s at %s", one ? "" : "s",
-                name_nodes(finding.nodes).text, verb, one ? "" : ", the first",
+                name_nodes(assessment, finding.nodes).text, verb, one ? "" : ", the first",
                 text_time(first_s * 1000).text);
     problem_remedy(&finding.problem, RENEWAL_REMEDY);
     report(assessment, &finding);
@@ -104,44 +110,48 @@ static void explain_absence(const struct assessment *assessment, node_id id,
     const struct cluster_status *cluster = assessment->cluster;
     const struct meta_node *member = assessment->metadata->nodes[id];
     if (member && member->lost) {
-        problem_set(problem, 0, "node %u is shut out, and its replicas have yet to move", id);
+        problem_set(problem, 0, "node %u is shut out, and its replicas have yet to move",
+                    number_of(assessment, id));
         if (member->replacement && !nodeset_has(cluster->up, member->replacement))
-            problem_remedy(problem, "start node %u, which replaces it", member->replacement);
+            problem_remedy(problem, "start node %u, which replaces it",
+                           number_of(assessment, member->replacement));
         else
             problem_remedy(problem, "wait for the move; 'isrfs top' shows how far it is");
         return;
     }
     if (member && cluster->health[id].fell_silent) {
-        problem_set(problem, 0, "node %u at %s is down: it fell silent while its host answered", id,
-                    member->address);
+        problem_set(problem, 0, "node %u at %s is down: it fell silent while its host answered",
+                    number_of(assessment, id), member->address);
         problem_remedy(problem,
                        "check its disk, and that its process is not stopped; it rejoins by itself");
         return;
     }
     if (member && nodeset_has(cluster->stalled, id)) {
-        problem_set(problem, 0, "node %u at %s runs, but is stuck%s", id, member->address,
-                    cluster->health[id].disk_hung ? ": its disk hangs" : "");
+        problem_set(problem, 0, "node %u at %s runs, but is stuck%s", number_of(assessment, id),
+                    member->address, cluster->health[id].disk_hung ? ": its disk hangs" : "");
         problem_remedy(problem, "check its disk and its log; it rejoins by itself");
         return;
     }
     if (!member || id == cluster->self) {
-        problem_set(problem, 0, "this node, %u, is out of touch with the cluster", id);
+        problem_set(problem, 0, "this node, %u, is out of touch with the cluster",
+                    number_of(assessment, id));
         problem_remedy(problem,
                        "check that its peers run, then the network, its clock and .cluster/errors");
     } else if (member->leaving) {
-        problem_set(problem, 0, "node %u at %s is down, and its %s is not finished", id,
-                    member->address, member->replacement ? "replacement" : "removal");
+        problem_set(problem, 0, "node %u at %s is down, and its %s is not finished",
+                    number_of(assessment, id), member->address,
+                    member->replacement ? "replacement" : "removal");
         problem_remedy(
             problem,
             "keep the other nodes running; 'isrfs node remove %u MOUNTPOINT' shows the progress",
-            id);
+            number_of(assessment, id));
     } else if (member->state == NODE_STOPPED) {
-        problem_set(problem, 0, "node %u at %s is down: it %s", id, member->address,
-                    member->incarnation ? "was stopped" : "has not joined yet");
+        problem_set(problem, 0, "node %u at %s is down: it %s", number_of(assessment, id),
+                    member->address, member->incarnation ? "was stopped" : "has not joined yet");
         problem_remedy(problem, "start it with 'isrfs mount'; if it runs, see its .cluster/errors");
     } else {
-        problem_set(problem, 0, "node %u at %s is down, or cannot be reached from here", id,
-                    member->address);
+        problem_set(problem, 0, "node %u at %s is down, or cannot be reached from here",
+                    number_of(assessment, id), member->address);
         problem_remedy(problem, "start it, or mend the network or its clock; if it is lost for "
                                 "good, use 'isrfs node replace'");
     }
@@ -163,7 +173,7 @@ static bool check_links(struct assessment *assessment, node_id id)
         return false;
     struct finding finding = {.kind = "link-blocked", .nodes = nodeset_of(id) | peers};
     problem_set(&finding.problem, 0, "heartbeats pass between node %u and %s, but data does not",
-                id, name_nodes(peers).text);
+                number_of(assessment, id), name_nodes(assessment, peers).text);
     problem_remedy(&finding.problem, BLOCKED_LANE_REMEDY);
     report(assessment, &finding);
     return true;
@@ -192,13 +202,17 @@ static void check_reach(struct assessment *assessment, node_id id)
     if (!nodeset_has(cluster->up, id) || !(askers || nodeset_has(cluster->health[0].unreached, id)))
         return;
     struct finding finding = {.kind = "unreachable", .nodes = nodeset_of(id) | askers};
-    problem_set(&finding.problem, 0, "node %u runs, but %s cannot reach it at %s", id,
-                (askers ? name_nodes(askers) : name_host(0)).text,
+    problem_set(&finding.problem, 0, "node %u runs, but %s cannot reach it at %s",
+                number_of(assessment, id),
+                (askers ? name_nodes(assessment, askers) : name_host(assessment, 0)).text,
                 assessment->metadata->nodes[id]->address);
+    if (nodeset_has(askers, id))
+        problem_set(&finding.problem, 0, "node %u runs, but cannot listen at %s",
+                    number_of(assessment, id), assessment->metadata->nodes[id]->address);
     problem_remedy(&finding.problem,
                    "mend the network or the firewall; if it has a new address, run 'isrfs node "
                    "move %u HOST:PORT MOUNTPOINT'",
-                   id);
+                   number_of(assessment, id));
     report(assessment, &finding);
 }
 
@@ -208,12 +222,13 @@ static void check_disk(struct assessment *assessment, node_id id)
     struct finding finding = {.nodes = nodeset_of(id)};
     if (nodeset_has(assessment->metadata->full, id)) {
         finding.kind = "disk-full";
-        problem_set(&finding.problem, 0, "the disk of node %u is %s", id,
+        problem_set(&finding.problem, 0, "the disk of node %u is %s", number_of(assessment, id),
                     health->disk_inodes ? "out of inodes" : "down to disk.reserve.bytes");
     } else if (health->disk_high) {
         finding.kind = "disk-filling";
-        problem_set(&finding.problem, 0, "the disk of %s is %u%% full%s", name_host(id).text,
-                    health->disk_percent, health->disk_inodes ? ", counting inodes" : "");
+        problem_set(&finding.problem, 0, "the disk of %s is %u%% full%s",
+                    name_host(assessment, id).text, health->disk_percent,
+                    health->disk_inodes ? ", counting inodes" : "");
     } else {
         return;
     }
@@ -253,16 +268,18 @@ static void check_clock(struct assessment *assessment, node_id id)
     struct finding finding = {.kind = "clock-off", .nodes = nodeset_of(id)};
     if (predates_cluster(cluster, id)) {
         problem_set(&finding.problem, 0, "the clock of node %u shows %s, before 'isrfs init' ran",
-                    id, text_time(cluster->now_s * 1000).text);
+                    number_of(assessment, id), text_time(cluster->now_s * 1000).text);
     } else if (llabs(error_ms) <= CLOCK_NOTICE_MS) {
         return;
     } else if (cluster->clocks_decide) {
-        problem_set(&finding.problem, 0, "the clock of node %u is %s %s the others", id,
-                    name_span(error_ms).text, error_ms > 0 ? "ahead of" : "behind");
+        problem_set(&finding.problem, 0, "the clock of node %u is %s %s the others",
+                    number_of(assessment, id), name_span(error_ms).text,
+                    error_ms > 0 ? "ahead of" : "behind");
     } else {
         finding.nodes |= cluster->up | nodeset_of(cluster->self);
         problem_set(&finding.problem, 0, "the clocks of %s are %s apart, with node %u ahead",
-                    name_nodes(finding.nodes).text, name_span(error_ms).text, id);
+                    name_nodes(assessment, finding.nodes).text, name_span(error_ms).text,
+                    number_of(assessment, id));
     }
     problem_remedy(&finding.problem, "set the clock that is wrong, and keep it right with NTP");
     report(assessment, &finding);
@@ -279,8 +296,8 @@ static void check_damage(struct assessment *assessment, node_id id)
         metadata_partition(assessment->metadata, health->damaged_partition);
     if (example)
         finding.examples[finding.example_count++] = example->name;
-    problem_set(&finding.problem, 0, "node %u has damage that is not mended yet, in %s", id,
-                name_partitions(&finding).text);
+    problem_set(&finding.problem, 0, "node %u has damage that is not mended yet, in %s",
+                number_of(assessment, id), name_partitions(&finding).text);
     problem_remedy(&finding.problem, "its .cluster/errors names the file; bring back the other "
                                      "replicas, or if none has a good copy, remove the file");
     report(assessment, &finding);
@@ -293,7 +310,7 @@ static void check_spool(struct assessment *assessment, node_id id)
         return;
     struct finding finding = {.kind = "spool-waiting", .nodes = nodeset_of(id)};
     problem_set(&finding.problem, 0, "lines have waited for %s in the spool of %s",
-                name_span((int64_t)age_s * 1000).text, name_host(id).text);
+                name_span((int64_t)age_s * 1000).text, name_host(assessment, id).text);
     problem_remedy(&finding.problem,
                    "give their partition a leader with room, and let that %s "
                    "reach it; they then go on by themselves",
@@ -307,7 +324,7 @@ static void check_covered_files(struct assessment *assessment, node_id id)
     if (files->count == 0)
         return;
     struct finding finding = {.kind = "covered-files", .nodes = nodeset_of(id)};
-    cluster_status_explain_covered_files(id, files, &finding.problem);
+    cluster_status_explain_covered_files(number_of(assessment, id), files, &finding.problem);
     report(assessment, &finding);
 }
 
@@ -327,7 +344,7 @@ static void check_controller(struct assessment *assessment)
     else
         problem_remedy(&finding.problem,
                        "run %u of the voters (%s); if they are lost for good, use 'isrfs recover'",
-                       majority, text_nodes(voters).text);
+                       majority, metadata_nodes_text(assessment->metadata, voters).text);
     report(assessment, &finding);
 }
 
@@ -352,16 +369,17 @@ static void report_partitions(struct assessment *assessment, struct finding *fin
     nodeset full = awaited & assessment->metadata->full;
     problem_set(&finding->problem, 0, "%s: %s", symptom, name_partitions(finding).text);
     if (down)
-        problem_remedy(&finding->problem, "bring back %s%s", name_nodes(down).text, last_resort);
+        problem_remedy(&finding->problem, "bring back %s%s", name_nodes(assessment, down).text,
+                       last_resort);
     else if (full)
-        problem_remedy(&finding->problem, "make room on %s", name_nodes(full).text);
+        problem_remedy(&finding->problem, "make room on %s", name_nodes(assessment, full).text);
     else if (!awaited)
         problem_remedy(&finding->problem, "wait for the replicas of %s to move%s",
-                       name_nodes(finding->nodes).text, last_resort);
+                       name_nodes(assessment, finding->nodes).text, last_resort);
     else
         problem_remedy(&finding->problem,
                        "wait for %s; if this lasts, see 'isrfs top' and .cluster/errors there",
-                       name_nodes(awaited).text);
+                       name_nodes(assessment, awaited).text);
     report(assessment, finding);
 }
 
@@ -425,7 +443,7 @@ static void check_automatic_moves(struct assessment *assessment)
         problem_remedy(&moving.problem,
                        "keep %s running, with room; 'isrfs top' shows the progress, and "
                        ".cluster/history the reason",
-                       name_nodes(moving.nodes).text);
+                       name_nodes(assessment, moving.nodes).text);
         report(assessment, &moving);
     }
     if (lacking.partition_count) {
@@ -434,7 +452,7 @@ static void check_automatic_moves(struct assessment *assessment)
         problem_remedy(&lacking.problem,
                        "wait; if this lasts, start or make room on %s, or choose the replicas with "
                        "'isrfs reassign'",
-                       name_nodes(lacking.nodes).text);
+                       name_nodes(assessment, lacking.nodes).text);
         report(assessment, &lacking);
     }
 }

@@ -60,8 +60,9 @@ static void render_node(struct buffer *text, const struct view_context *context,
         uint64_t value;
         const char *help;
     } families[] = {
-        {"node_id", cluster->self, "This node's id."},
-        {"controller_id", cluster->controller, "The controller's id, or 0 without one."},
+        {"node_id", cluster->own_number, "This node's id."},
+        {"controller_id", metadata_number(context->metadata, cluster->controller),
+         "The controller's id, or 0 without one."},
         {"healthy", health_assess(context->metadata, cluster, NULL, NULL) == 0,
          "Whether isrfs health would succeed on this node."},
         {"disk_used_bytes", figures.disk_used_bytes, "In use on the disk that holds data.dir."},
@@ -101,11 +102,12 @@ static void render_members(struct buffer *text, const struct metadata *metadata,
     nodeset members = metadata->members;
     begin_family(text, "node_up", "Whether this node takes a member to be up.");
     NODESET_FOREACH(id, members)
-        buffer_format(text, "isrfs_node_up{node=\"%u\"} %d\n", id, nodeset_has(cluster->up, id));
+        buffer_format(text, "isrfs_node_up{node=\"%u\"} %d\n", metadata_number(metadata, id),
+                      nodeset_has(cluster->up, id));
 
     begin_family(text, "node_witness", "Whether a member is a witness, which holds no replica.");
     NODESET_FOREACH(id, members)
-        buffer_format(text, "isrfs_node_witness{node=\"%u\"} %d\n", id,
+        buffer_format(text, "isrfs_node_witness{node=\"%u\"} %d\n", metadata_number(metadata, id),
                       metadata->nodes[id]->witness);
 
     const char *name = "certificate_expiry_timestamp_seconds";
@@ -113,7 +115,8 @@ static void render_members(struct buffer *text, const struct metadata *metadata,
     NODESET_FOREACH(id, members) {
         int64_t expiry_s = cluster->certificate_expiry_s[id];
         if (expiry_s)
-            buffer_format(text, "isrfs_%s{node=\"%u\"} %" PRId64 "\n", name, id, expiry_s);
+            buffer_format(text, "isrfs_%s{node=\"%u\"} %" PRId64 "\n", name,
+                          metadata_number(metadata, id), expiry_s);
     }
 }
 

@@ -16,22 +16,30 @@ static json_t *members_as_json(const struct metadata *metadata,
     NODESET_FOREACH(id, metadata->members) {
         bool up = nodeset_has(cluster->up, id);
         json_t *percent = up ? json_integer(cluster->health[id].disk_percent) : NULL;
-        json_array_append_new(
-            list, json_pack("{si sb so*}", "id", (int)id, "up", up, "disk_percent", percent));
+        json_array_append_new(list,
+                              json_pack("{si sb so*}", "id", (int)metadata_number(metadata, id),
+                                        "up", up, "disk_percent", percent));
     }
     return list;
 }
 
-static void add_cause(void *list, const struct finding *finding)
+struct causes {
+    const struct metadata *metadata;
+    json_t *list;
+};
+
+static void add_cause(void *context, const struct finding *finding)
 {
+    const struct causes *causes = context;
     json_t *names = json_array();
     for (uint32_t i = 0; i < finding->example_count; i++)
         json_array_append_new(names, json_string(finding->examples[i]));
-    json_array_append_new(list,
+    json_array_append_new(causes->list,
                           json_pack("{ss ss ss so si so}", "kind", finding->kind, "cause",
                                     finding->problem.cause, "remedy", finding->problem.remedy,
-                                    "nodes", view_nodes_as_json(finding->nodes), "partition_count",
-                                    (int)finding->partition_count, "partitions", names));
+                                    "nodes", view_nodes_as_json(causes->metadata, finding->nodes),
+                                    "partition_count", (int)finding->partition_count, "partitions",
+                                    names));
 }
 
 static json_t *changes_as_json(const struct view_context *context)
@@ -45,10 +53,13 @@ static json_t *changes_as_json(const struct view_context *context)
         if (!partition)
             continue;
         json_array_append_new(
-            list, json_pack("{sI ss si si ss ss}", "time", (json_int_t)change->time_ms, "name",
-                            partition->name, "old_leader", (int)change->old_leader, "new_leader",
-                            (int)change->new_leader, "old_isr", text_nodes(change->old_isr).text,
-                            "new_isr", text_nodes(change->new_isr).text));
+            list,
+            json_pack("{sI ss si si ss ss}", "time", (json_int_t)change->time_ms, "name",
+                      partition->name, "old_leader",
+                      (int)metadata_number(context->metadata, change->old_leader), "new_leader",
+                      (int)metadata_number(context->metadata, change->new_leader), "old_isr",
+                      metadata_nodes_text(context->metadata, change->old_isr).text, "new_isr",
+                      metadata_nodes_text(context->metadata, change->new_isr).text));
     }
     return list;
 }
@@ -66,10 +77,11 @@ void overview_render(struct buffer *text, const struct view_context *context)
     client_cluster_status(context->client, &cluster);
     if (!context->viewer->administrator)
         hide_covered_names(&cluster);
-    json_t *causes = json_array();
-    health_assess(context->metadata, &cluster, add_cause, causes);
+    struct causes causes = {context->metadata, json_array()};
+    health_assess(context->metadata, &cluster, add_cause, &causes);
     view_format_json(text, json_pack("{si si si so so so}", "version", CONTROL_VERSION, "node",
-                                     (int)cluster.self, "controller", (int)cluster.controller,
+                                     (int)cluster.own_number, "controller",
+                                     (int)metadata_number(context->metadata, cluster.controller),
                                      "nodes", members_as_json(context->metadata, &cluster),
-                                     "causes", causes, "changes", changes_as_json(context)));
+                                     "causes", causes.list, "changes", changes_as_json(context)));
 }

@@ -15,23 +15,25 @@
 
 static void render_node(struct buffer *text, const struct view_context *context)
 {
-    view_format_node(text, client_self(context->client));
+    view_format_node(text, client_own_number(context->client));
 }
 
 static void render_controller(struct buffer *text, const struct view_context *context)
 {
-    view_format_node(text, client_controller(context->client));
+    view_format_node(text, metadata_number(context->metadata, client_controller(context->client)));
 }
 
 static void render_nodes(struct buffer *text, const struct view_context *context)
 {
     nodeset up = client_up(context->client);
     buffer_format(text, "id\taddress\tvoter\tstate\tcertificate-expiry\n");
-    NODESET_FOREACH(id, context->metadata->members) {
+    nodeset members = context->metadata->members;
+    for (node_id id; (id = node_numbers_take_first(&context->metadata->numbers, &members));) {
         const struct meta_node *member = context->metadata->nodes[id];
         int64_t expiry_s = member->certificate_expiry_s; /* 0 until the node first starts. */
-        buffer_format(text, "%u\t%s\t%s\t%s\t%s\n", id, member->address,
-                      member->voter ? "yes" : "no", nodeset_has(up, id) ? "up" : "down",
+        buffer_format(text, "%u\t%s\t%s\t%s\t%s\n", metadata_number(context->metadata, id),
+                      member->address, member->voter ? "yes" : "no",
+                      nodeset_has(up, id) ? "up" : "down",
                       expiry_s ? text_time(expiry_s * 1000).text : "-");
     }
 }
@@ -76,22 +78,26 @@ static void render_errors(struct buffer *text, const struct view_context *contex
 static void render_placement(struct buffer *text, const struct client *client,
                              const struct meta_partition *partition)
 {
-    (void)client;
+    const struct metadata *metadata = client_metadata(client);
     const struct leadership *leadership = &partition->leadership;
     buffer_format(text, "{\"name\": \"%s\", \"leader\": %u, \"leader_epoch\": %d, \"ar\": [",
-                  partition->name, leadership->leader, leadership->leader_epoch);
-    view_format_nodes(text, leadership->replicas, leadership->replica_count);
+                  partition->name, metadata_number(metadata, leadership->leader),
+                  leadership->leader_epoch);
+    view_format_nodes(text, metadata, leadership->replicas, leadership->replica_count);
     buffer_format(text, "], \"isr\": [%s], \"elr\": [%s], \"target\": [",
-                  text_nodes(leadership->isr).text, text_nodes(leadership->elr).text);
-    view_format_nodes(text, leadership->target.nodes, leadership->target.count);
+                  metadata_nodes_text(metadata, leadership->isr).text,
+                  metadata_nodes_text(metadata, leadership->elr).text);
+    view_format_nodes(text, metadata, leadership->target.nodes, leadership->target.count);
     buffer_format(text, "]}");
 }
 
 static struct view_iterator *begin_layout(struct buffer *text, const struct view_context *context)
 {
     const struct metadata *metadata = context->metadata;
-    buffer_format(text, "{\"version\": %d, \"hosts\": [%s], \"partitions\": [", CONTROL_VERSION,
-                  text_nodes(metadata_hosts(metadata) & metadata->live & ~metadata->full).text);
+    buffer_format(
+        text, "{\"version\": %d, \"hosts\": [%s], \"partitions\": [", CONTROL_VERSION,
+        metadata_nodes_text(metadata, metadata_hosts(metadata) & metadata->live & ~metadata->full)
+            .text);
     return partition_list_begin(context, render_placement);
 }
 

@@ -1,15 +1,16 @@
 #include "fs/virtual/view_format.h"
 
-void view_format_nodes(struct buffer *text, const node_id *nodes, uint32_t count)
+void view_format_nodes(struct buffer *text, const struct metadata *metadata, const node_id *nodes,
+                       uint32_t count)
 {
     for (uint32_t i = 0; i < count; i++)
-        buffer_format(text, i ? ",%u" : "%u", nodes[i]);
+        buffer_format(text, i ? ",%u" : "%u", metadata_number(metadata, nodes[i]));
 }
 
-void view_format_node(struct buffer *text, node_id id)
+void view_format_node(struct buffer *text, node_number number)
 {
-    if (id)
-        buffer_format(text, "%u\n", id);
+    if (number)
+        buffer_format(text, "%u\n", number);
     else
         buffer_format(text, "none\n");
 }
@@ -38,11 +39,11 @@ const struct replica_status *view_progress_of(const struct leader_status *leader
     return NULL;
 }
 
-json_t *view_nodes_as_json(nodeset set)
+json_t *view_nodes_as_json(const struct metadata *metadata, nodeset set)
 {
     json_t *list = json_array();
-    NODESET_FOREACH(id, set)
-        json_array_append_new(list, json_integer(id));
+    for (node_id id; (id = node_numbers_take_first(&metadata->numbers, &set));)
+        json_array_append_new(list, json_integer(metadata_number(metadata, id)));
     return list;
 }
 

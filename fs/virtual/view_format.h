@@ -6,10 +6,11 @@
 #include "fs/virtual/view.h"
 
 /* "2,3,1": the assigned replicas, in order of preference. */
-void view_format_nodes(struct buffer *text, const node_id *nodes, uint32_t count);
+void view_format_nodes(struct buffer *text, const struct metadata *metadata, const node_id *nodes,
+                       uint32_t count);
 
 /* A line with a node's id, or "none". */
-void view_format_node(struct buffer *text, node_id id);
+void view_format_node(struct buffer *text, node_number number);
 
 /* "leader", "follower" or "out-of-sync" */
 const char *view_role_of(const struct leadership *leadership, node_id id);
@@ -18,7 +19,7 @@ const char *view_role_of(const struct leadership *leadership, node_id id);
 const struct replica_status *view_progress_of(const struct leader_status *leader, node_id id);
 
 /* An array of ids. */
-json_t *view_nodes_as_json(nodeset set);
+json_t *view_nodes_as_json(const struct metadata *metadata, nodeset set);
 
 /* On one line. It frees the value. */
 void view_format_json(struct buffer *text, json_t *value);

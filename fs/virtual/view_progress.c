@@ -6,14 +6,14 @@
 #include "fs/virtual/partition_list.h"
 #include "fs/virtual/view_format.h"
 
-static void render_replicas(struct buffer *text, const struct leadership *leadership,
-                            const struct leader_status *leader)
+static void render_replicas(struct buffer *text, const struct metadata *metadata,
+                            const struct leadership *leadership, const struct leader_status *leader)
 {
     const char *separator = "";
     NODESET_FOREACH(id, leadership_replicas(leadership)) {
         const struct replica_status *replica = view_progress_of(leader, id);
-        buffer_format(text, "%s{\"node\": %u, \"role\": \"%s\"", separator, id,
-                      view_role_of(leadership, id));
+        buffer_format(text, "%s{\"node\": %u, \"role\": \"%s\"", separator,
+                      metadata_number(metadata, id), view_role_of(leadership, id));
         if (replica)
             buffer_format(text, ", \"leo\": %" PRIu64 ", \"lag_ms\": %" PRIu64, replica->leo,
                           replica->lag_ms);
@@ -31,9 +31,9 @@ static void render_partition(struct buffer *text, const struct client *client,
     buffer_format(text,
                   "{\"name\": \"%s\", \"leader\": %u, \"leader_epoch\": %d, \"hw\": %" PRIu64
                   ", \"config\": {\"min.insync.replicas\": \"%u\"}, \"replicas\": [",
-                  meta->name, leadership->leader, leadership->leader_epoch,
-                  view_highest_hw(&status), metadata_min_isr(meta));
-    render_replicas(text, leadership, &status.leader);
+                  meta->name, metadata_number(client_metadata(client), leadership->leader),
+                  leadership->leader_epoch, view_highest_hw(&status), metadata_min_isr(meta));
+    render_replicas(text, client_metadata(client), leadership, &status.leader);
     buffer_append(text, "]}", 2);
 }
 

@@ -38,29 +38,34 @@ static void render_hw(struct buffer *text, const struct view_context *context)
 
 static void render_isr(struct buffer *text, const struct view_context *context)
 {
-    buffer_format(text, "%s\n", text_nodes(context->partition->leadership.isr).text);
+    buffer_format(text, "%s\n",
+                  metadata_nodes_text(context->metadata, context->partition->leadership.isr).text);
 }
 
 static void render_osr(struct buffer *text, const struct view_context *context)
 {
-    buffer_format(text, "%s\n", text_nodes(out_of_sync(&context->partition->leadership)).text);
+    buffer_format(
+        text, "%s\n",
+        metadata_nodes_text(context->metadata, out_of_sync(&context->partition->leadership)).text);
 }
 
 static void render_ar(struct buffer *text, const struct view_context *context)
 {
     const struct leadership *leadership = &context->partition->leadership;
-    view_format_nodes(text, leadership->replicas, leadership->replica_count);
+    view_format_nodes(text, context->metadata, leadership->replicas, leadership->replica_count);
     buffer_format(text, "\n");
 }
 
 static void render_elr(struct buffer *text, const struct view_context *context)
 {
-    buffer_format(text, "%s\n", text_nodes(context->partition->leadership.elr).text);
+    buffer_format(text, "%s\n",
+                  metadata_nodes_text(context->metadata, context->partition->leadership.elr).text);
 }
 
 static void render_leader(struct buffer *text, const struct view_context *context)
 {
-    view_format_node(text, context->partition->leadership.leader);
+    view_format_node(text,
+                     metadata_number(context->metadata, context->partition->leadership.leader));
 }
 
 static void render_leader_epoch(struct buffer *text, const struct view_context *context)
@@ -83,7 +88,8 @@ static void render_replicas(struct buffer *text, const struct view_context *cont
     buffer_format(text, "node\trole\tleo\tlag-records\tlag-ms\n");
     NODESET_FOREACH(id, leadership_replicas(leadership)) {
         const struct replica_status *replica = view_progress_of(leader, id);
-        buffer_format(text, "%u\t%s\t", id, view_role_of(leadership, id));
+        buffer_format(text, "%u\t%s\t", metadata_number(context->metadata, id),
+                      view_role_of(leadership, id));
         if (replica)
             buffer_format(text, "%" PRIu64 "\t%" PRIu64 "\t%" PRIu64 "\n", replica->leo,
                           lag_records(leader, replica), replica->lag_ms);
@@ -102,11 +108,12 @@ static json_t *number_as_json(uint64_t number)
     return json_integer((json_int_t)number);
 }
 
-static json_t *ordered_nodes_as_json(const node_id *nodes, uint32_t count)
+static json_t *ordered_nodes_as_json(const struct metadata *metadata, const node_id *nodes,
+                                     uint32_t count)
 {
     json_t *list = json_array();
     for (uint32_t i = 0; i < count; i++)
-        json_array_append_new(list, number_as_json(nodes[i]));
+        json_array_append_new(list, number_as_json(metadata_number(metadata, nodes[i])));
     return list;
 }
 
@@ -131,7 +138,8 @@ static json_t *replicas_as_json(const struct view_context *context)
         json_t *leo = replica ? number_as_json(replica->leo) : NULL;
         json_t *records = replica ? number_as_json(lag_records(leader, replica)) : NULL;
         json_t *ms = replica ? number_as_json(replica->lag_ms) : NULL;
-        json_array_append_new(list, json_pack("{si ss so? so? so?}", "node", (int)id, "role",
+        json_array_append_new(list, json_pack("{si ss so? so? so?}", "node",
+                                              (int)metadata_number(context->metadata, id), "role",
                                               view_role_of(leadership, id), "leo", leo,
                                               "lag_records", records, "lag_ms", ms));
     }
@@ -165,13 +173,17 @@ static void render_status(struct buffer *text, const struct view_context *contex
         {"name", json_string(context->partition->name)},
         {"leo", number_as_json(context->status.leo)},
         {"hw", number_as_json(context->status.hw)},
-        {"isr", view_nodes_as_json(leadership->isr)},
-        {"osr", view_nodes_as_json(out_of_sync(leadership))},
-        {"ar", ordered_nodes_as_json(leadership->replicas, leadership->replica_count)},
-        {"target", ordered_nodes_as_json(leadership->target.nodes, leadership->target.count)},
+        {"isr", view_nodes_as_json(context->metadata, leadership->isr)},
+        {"osr", view_nodes_as_json(context->metadata, out_of_sync(leadership))},
+        {"ar",
+         ordered_nodes_as_json(context->metadata, leadership->replicas, leadership->replica_count)},
+        {"target", ordered_nodes_as_json(context->metadata, leadership->target.nodes,
+                                         leadership->target.count)},
         {"chosen", json_boolean(!leadership->automatic.factor)},
-        {"elr", view_nodes_as_json(leadership->elr)},
-        {"leader", leadership->leader ? number_as_json(leadership->leader) : json_null()},
+        {"elr", view_nodes_as_json(context->metadata, leadership->elr)},
+        {"leader", leadership->leader
+                       ? number_as_json(metadata_number(context->metadata, leadership->leader))
+                       : json_null()},
         {"leader_epoch", json_integer(leadership->leader_epoch)},
         {"leader_hw", leader->leader ? number_as_json(leader->hw) : json_null()},
         {"leader_epoch_cache", epochs_as_json(context)},

@@ -12,7 +12,7 @@ enum {
     KIB = 1 << 10,
     MIB = 1 << 20,
 
-    NODES_MAX = 64, /* Also the highest node id. */
+    NODES_MAX = 64, /* At one time. Also the highest node_id. */
     VOTERS_MAX = 5,
     REPLICAS_MAX = 7,
     ASSIGNED_MAX = 2 * REPLICAS_MAX, /* While a partition moves: its old replicas and its new. */
@@ -45,7 +45,8 @@ struct slice {
     size_t size;
 };
 
-/* Node ids run from 1 to NODES_MAX; 0 is no node. A set has one bit for each. */
+/* Node ids run from 1 to NODES_MAX; 0 is no node. A set has one bit for each. A later node may
+ * have the id of one that has left: see node_numbers.h. */
 typedef uint32_t node_id;
 typedef uint64_t nodeset;
 

@@ -1,7 +1,8 @@
 /* Who a client is. Its certificate holds a name, for people, and an id. The id is drawn at random
  * by `isrfs client add`, so a name that is used again is another client.
  *
- * The *origin* of a record or a command is a node's id or a client's. The two never overlap. */
+ * The *origin* of a record or a command is a node's number or a client's id. The two never overlap.
+ */
 #pragma once
 
 #include <string.h>

@@ -27,5 +27,11 @@ struct cluster {
     char client[CLIENT_NAME_BYTES_MAX + 1]; /* Its name, in a client's directory. Else empty. */
 };
 
+/* Of the node whose directory it is from. */
+static inline uint32_t cluster_lap(const struct cluster *cluster, node_id self)
+{
+    return cluster->joined.numbers.laps[self];
+}
+
 /* The members, as far as cluster.json knows them. */
 void cluster_roster(const struct cluster *cluster, struct roster *roster);

@@ -95,7 +95,9 @@ static int names_error(struct client *client)
         return 0;
     struct problem problem;
     problem_set(&problem, -EIO, "this node's copy of the metadata %s, so it may lack names",
-                runtime->replicas_open || runtime->client ? "has yet to arrive" : "was damaged");
+                runtime->replicas_open || runtime->client || runtime_precedes_self(runtime)
+                    ? "has yet to arrive"
+                    : "was damaged");
     problem_remedy(&problem, "bring back a majority of the voters, from which it is restored");
     errors_add(runtime, 0, NULL, &problem);
     return -EIO;
@@ -251,7 +253,7 @@ static void on_transfer_end(struct wait *wait, int rc)
     } else {
         struct problem problem;
         problem_set(&problem, rc < 0 ? rc : -EAGAIN, "leadership has not moved to node %u: %s",
-                    task->leader,
+                    metadata_number(task->client->runtime->metadata, task->leader),
                     rc < 0 ? "the leader does not answer" : "the ISR changed meanwhile");
         problem_remedy(&problem, "see .state/isr and .cluster/nodes, and try again");
         task_fail(task, &problem);

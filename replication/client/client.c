@@ -4,6 +4,11 @@
 #include "replication/metadata/rights.h"
 #include "replication/runtime/clocks.h"
 
+node_number client_own_number(const struct client *client)
+{
+    return runtime_own_number(client->runtime);
+}
+
 node_id client_self(const struct client *client)
 {
     return client->runtime->host.self;

@@ -20,6 +20,7 @@ struct handle;
 
 /* 0 on a client's host. */
 node_id client_self(const struct client *client);
+node_number client_own_number(const struct client *client);
 
 /* 0 on a node. */
 client_id client_own_id(const struct client *client);

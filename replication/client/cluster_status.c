@@ -5,13 +5,13 @@
 #include "replication/base/text.h"
 #include "replication/client/client_partition.h"
 
-void cluster_status_explain_covered_files(node_id id, const struct covered_files *files,
+void cluster_status_explain_covered_files(node_number number, const struct covered_files *files,
                                           struct problem *problem)
 {
     struct escaped_text example = text_escape(files->example);
     char host[16] = "this client";
-    if (id)
-        snprintf(host, sizeof host, "node %u", id);
+    if (number)
+        snprintf(host, sizeof host, "node %u", number);
     if (files->count == 1)
         problem_set(problem, -EEXIST, "%s hides a file under its mount point: %s", host,
                     example.text);

@@ -13,6 +13,7 @@ struct cluster_status {
     int64_t founded_s;
     bool clocks_decide; /* Enough of them are known to tell which one is off. */
     node_id self;
+    node_number own_number;
     node_id controller;
     nodeset up;
     nodeset stalled; /* Their disk, their metadata or their whole process is stuck. */
@@ -27,7 +28,7 @@ struct cluster_status {
 void client_cluster_status(const struct client *client, struct cluster_status *cluster_status);
 
 /* In the same words for the node's log and for health. */
-void cluster_status_explain_covered_files(node_id id, const struct covered_files *files,
+void cluster_status_explain_covered_files(node_number number, const struct covered_files *files,
                                           struct problem *problem);
 
 /* As in replica/periodic_scrub.h. */

@@ -88,7 +88,6 @@ static void submit(struct wait *wait, int rc)
 /* What is safe depends on who is live, so a node that has just died is given time to be fenced. */
 void client_change_members(struct client *client, const struct command *command, struct call *call)
 {
-    assert(command->type == COMMAND_ADD_NODE || command->type == COMMAND_REMOVE_NODE);
     struct member_change *change = member_change_new(client, command, call);
     change->wait = (struct wait){.deadline_ms = runtime_now(client->runtime) + OUTAGE_TIMEOUT_MS,
                                  .over = is_liveness_settled,

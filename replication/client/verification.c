@@ -32,7 +32,8 @@ static int read_reply(const struct verify_call *verify, const struct message *re
     if (reply->reply.error == ERROR_NONE && codec_complete(&codec))
         return 0;
     problem_set(problem, -EIO, "the node cannot open its replica");
-    return problem_remedy(problem, "see .cluster/errors on node %u", peer);
+    return problem_remedy(problem, "see .cluster/errors on node %u",
+                          metadata_number(partition->runtime->metadata, peer));
 }
 
 static void on_reply(struct rpc *rpc, const struct message *reply)

@@ -69,7 +69,8 @@ static void on_proposal_end(struct call *call, int rc)
         problem_set(&problem, -EIO,
                     "unclean election: node %u leads, and committed records from offset %llu on "
                     "may be lost",
-                    recovery->winner->node, (unsigned long long)recovery->winner->leo);
+                    metadata_number(recovery->local->runtime->metadata, recovery->winner->node),
+                    (unsigned long long)recovery->winner->leo);
         problem_remedy(&problem, "a replica that returns with them saves them in its lost+found");
         errors_report(recovery->local, 0, &problem);
     }

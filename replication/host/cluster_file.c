@@ -73,12 +73,21 @@ static json_t *format_defaults(const struct settings_patch *defaults)
  * this list. */
 static json_t *format_joined(const struct roster *joined)
 {
-    json_t *addresses = joined->last_id ? json_array() : NULL;
-    for (node_id id = 1; id <= joined->last_id; id++)
+    json_t *addresses = joined->members ? json_array() : NULL;
+    NODESET_FOREACH(id, roster_ids(MIN(roster_last_number(joined), NODES_MAX)))
         json_array_append_new(addresses, nodeset_has(joined->members, id)
                                              ? json_string(joined->address[id])
                                              : json_null());
     return addresses;
+}
+
+/* The lap of each of those, once any is above 0. */
+static json_t *format_laps(const struct roster *joined)
+{
+    json_t *laps = roster_last_number(joined) > NODES_MAX ? json_array() : NULL;
+    for (node_id id = 1; laps && id <= NODES_MAX; id++)
+        json_array_append_new(laps, json_integer(joined->numbers.laps[id]));
+    return laps;
 }
 
 void cluster_file_format(struct buffer *text, const struct cluster *cluster, node_id self)
@@ -87,12 +96,13 @@ void cluster_file_format(struct buffer *text, const struct cluster *cluster, nod
     for (node_id id = 1; id <= cluster->node_count; id++)
         json_array_append_new(addresses, json_string(cluster->address[id]));
 
-    json_t *root =
-        json_pack("{si ss sI si so so so* ss* ss*}", "version", CLUSTER_FILE_VERSION, "cluster",
-                  cluster->id, "founded_ns", (json_int_t)cluster->founded_ns, "node", (int)self,
-                  "addresses", addresses, "defaults", format_defaults(&cluster->defaults), "joined",
-                  format_joined(&cluster->joined), "home", cluster->home[0] ? cluster->home : NULL,
-                  "client", cluster->client[0] ? cluster->client : NULL);
+    json_t *root = json_pack(
+        "{si ss sI si so so so* so* ss* ss*}", "version", CLUSTER_FILE_VERSION, "cluster",
+        cluster->id, "founded_ns", (json_int_t)cluster->founded_ns, "node",
+        (int)node_number_at(self, cluster_lap(cluster, self)), "addresses", addresses, "defaults",
+        format_defaults(&cluster->defaults), "joined", format_joined(&cluster->joined), "laps",
+        format_laps(&cluster->joined), "home", cluster->home[0] ? cluster->home : NULL, "client",
+        cluster->client[0] ? cluster->client : NULL);
     char *dumped = json_dumps(root, JSON_INDENT(2));
     assert(dumped);
     buffer_format(text, "%s\n", dumped);
@@ -116,7 +126,7 @@ static int parse_addresses(const json_t *addresses, struct cluster *cluster,
 static int parse_joined(const json_t *addresses, struct cluster *cluster, struct problem *problem)
 {
     size_t count = json_array_size(addresses);
-    if (count < cluster->node_count + !cluster->client[0] || count > NODES_MAX)
+    if (count < MIN(cluster->node_count + !cluster->client[0], NODES_MAX) || count > NODES_MAX)
         return problem_set(problem, -EINVAL, "it has an impossible list of the members it joined");
     for (node_id id = 1; id <= count; id++) {
         const json_t *address = json_array_get(addresses, id - 1);
@@ -128,8 +138,19 @@ static int parse_joined(const json_t *addresses, struct cluster *cluster, struct
             return problem->code;
         roster_add(&cluster->joined, id, canonical.text);
     }
-    cluster->joined.last_id = (node_id)count;
+    roster_remove(&cluster->joined, roster_ids((node_id)count) & ~cluster->joined.members);
     return 0;
+}
+
+static int parse_laps(const json_t *laps, struct roster *joined, struct problem *problem)
+{
+    bool valid = json_array_size(laps) == NODES_MAX && roster_last_number(joined) == NODES_MAX;
+    for (node_id id = 1; valid && id <= NODES_MAX; id++) {
+        const json_t *lap = json_array_get(laps, id - 1);
+        valid = json_is_integer(lap) && (uint64_t)json_integer_value(lap) <= LAP_MAX;
+        joined->numbers.laps[id] = (uint32_t)json_integer_value(lap);
+    }
+    return valid ? 0 : problem_set(problem, -EINVAL, "it has an impossible list of laps");
 }
 
 static bool has_address(const struct cluster *cluster, json_int_t node)
@@ -137,8 +158,10 @@ static bool has_address(const struct cluster *cluster, json_int_t node)
     const struct roster *joined = &cluster->joined;
     if (cluster->client[0])
         return node == 0;
-    if (joined->last_id)
-        return node == joined->last_id && nodeset_has(joined->members, joined->last_id);
+    if (joined->shut_out || joined->members) {
+        node_id id = node > cluster->node_count ? node_id_of((node_number)node) : 0;
+        return nodeset_has(joined->members, id) && roster_number(joined, id) == node;
+    }
     return node >= 0 && node <= cluster->node_count;
 }
 
@@ -185,13 +208,14 @@ static int parse_root(json_t *root, struct cluster *cluster, node_id *self, stru
     json_t *addresses;
     json_t *defaults;
     json_t *joined = NULL;
+    json_t *laps = NULL;
     const char *home = "";
     const char *client = "";
     json_error_t error;
-    if (json_unpack_ex(root, &error, JSON_STRICT, "{sI ss sI sI so so s?o s?s s?s}", "version",
+    if (json_unpack_ex(root, &error, JSON_STRICT, "{sI ss sI sI so so s?o s?o s?s s?s}", "version",
                        &version, "cluster", &id, "founded_ns", &founded_ns, "node", &node,
-                       "addresses", &addresses, "defaults", &defaults, "joined", &joined, "home",
-                       &home, "client", &client) < 0)
+                       "addresses", &addresses, "defaults", &defaults, "joined", &joined, "laps",
+                       &laps, "home", &home, "client", &client) < 0)
         return problem_set(problem, -EINVAL, "%s", text_escape(error.text).text);
     if (strlen(id) != CLUSTER_ID_BYTES || id[strspn(id, "0123456789abcdef")])
         return problem_set(problem, -EINVAL, "its cluster id is not %d hexadecimal digits",
@@ -206,11 +230,13 @@ static int parse_root(json_t *root, struct cluster *cluster, node_id *self, stru
     int rc = parse_addresses(addresses, cluster, problem);
     if (rc == 0 && joined)
         rc = parse_joined(joined, cluster, problem);
+    if (rc == 0 && laps)
+        rc = parse_laps(laps, &cluster->joined, problem);
     if (rc < 0)
         return rc;
     if (!has_address(cluster, node))
         return problem_set(problem, -EINVAL, "it has no address for node %lld", (long long)node);
-    *self = (node_id)node;
+    *self = node_id_of((node_number)node);
     rc = parse_defaults(defaults, version, cluster, problem);
     if (version == 1)
         settings_upgrade_format_1(&cluster->defaults);

@@ -92,6 +92,37 @@ static int resolve_paths(struct node_settings *settings, const char *base, struc
     return rc < 0 ? rc : make_absolute(settings->boot_id_file, base, problem);
 }
 
+/* The file is one line: the node's number, a space and the address. */
+static void read_address(const char *directory, struct node_directory *out)
+{
+    char *path = memory_format("%s/" ADDRESS_FILE, directory);
+    struct buffer text = {0};
+    struct problem problem;
+    struct address_text address;
+    if (load(path, KIB, &text, &problem) == 0) {
+        buffer_append(&text, "", 1);
+        char *rest = strsep(&(char *){(char *)text.data}, "\n");
+        if (strtoul(rest, &rest, 10) == out->number && *rest == ' ' &&
+            cluster_file_check_address(rest + 1, &address, &problem) == 0)
+            memcpy(out->address, address.text, sizeof out->address);
+    }
+    buffer_free(&text);
+    free(path);
+}
+
+int node_directory_write_address(const char *path, node_number self, const char *address,
+                                 struct problem *problem)
+{
+    struct buffer text = {0};
+    buffer_format(&text, "%u %s\n", self, address);
+    int rc = disk_replace(disk_posix(), path, ADDRESS_FILE, buffer_slice(&text));
+    buffer_free(&text);
+    if (rc == 0)
+        return 0;
+    problem_set(problem, rc, "cannot write %s/" ADDRESS_FILE ": %s", path, strerror(-rc));
+    return problem_remedy(problem, "check that disk, or put listen=%s in " SETTINGS_FILE, address);
+}
+
 int node_directory_read(const char *path, struct slice overrides, struct node_directory *out,
                         struct problem *problem)
 {
@@ -103,7 +134,10 @@ int node_directory_read(const char *path, struct slice overrides, struct node_di
     settings_node_defaults(settings);
     struct roster roster;
     cluster_roster(&out->cluster, &roster);
-    memcpy(settings->listen, roster.address[out->self], sizeof settings->listen);
+    out->number = roster_number(&roster, out->self);
+    memcpy(out->address, roster.address[out->self], sizeof out->address);
+    read_address(path, out);
+    memcpy(settings->listen, out->address, sizeof settings->listen);
     snprintf(settings->data_dir, sizeof settings->data_dir, "data");
 
     rc = node_directory_read_settings(path, settings, problem);

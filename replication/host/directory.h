@@ -5,9 +5,12 @@
 #include "replication/base/cluster.h"
 
 #define SETTINGS_FILE "isrfs.conf"
+#define ADDRESS_FILE "address"
 
 struct node_directory {
     node_id self; /* 0 for a client's. */
+    node_number number;
+    char address[ADDRESS_BYTES_MAX + 1]; /* The latest at which it knows itself to be. */
     struct cluster cluster;
     struct node_settings settings; /* With `listen` filled in, and an absolute `data_dir`. */
 };
@@ -20,3 +23,7 @@ int node_directory_read_settings(const char *directory, struct node_settings *se
  * paths start from the node directory in isrfs.conf, and from the working one in `overrides`. */
 int node_directory_read(const char *path, struct slice overrides, struct node_directory *out,
                         struct problem *problem);
+
+/* For a node that was moved, so that its next start listens there. */
+int node_directory_write_address(const char *path, node_number self, const char *address,
+                                 struct problem *problem);

@@ -8,6 +8,7 @@
 #include "replication/host/dir_lock.h"
 #include "replication/host/directory.h"
 #include "replication/host/pool.h"
+#include "replication/host/port.h"
 #include "replication/host/process.h"
 #include "replication/host/quorum_thread.h"
 #include "replication/net/events.h"
@@ -18,10 +19,6 @@ enum {
     /* The mount, the loop, locks, the quorum's store, the disk's reserve, and files that are open
      * for a moment. */
     OTHER_DESCRIPTORS = 64,
-
-    /* A killed predecessor may close its port a moment after its lock. */
-    PORT_RETRIES = 50,
-    PORT_RETRY_MS = 10,
 
     TRIM_INTERVAL_MS = 10000,
     CLOSE_TIMEOUT_MS = 5000,
@@ -36,7 +33,7 @@ struct host {
     uint32_t node_descriptors;
     struct tls *tls;
     struct dir_lock dir_lock;
-    struct listener listener;
+    struct port port;
 
     struct event_base *events;
     struct event *alarm;
@@ -57,24 +54,11 @@ struct host {
 
 static int take_port(struct host *host, struct problem *problem)
 {
-    const char *listen = host->directory.settings.listen;
-    struct address address;
-    int rc = address_parse(listen, &address, problem);
-    if (rc < 0)
-        return rc;
-    rc = listener_open(&address, &host->listener, problem);
-    for (int retry = 0; rc == -EADDRINUSE && retry < PORT_RETRIES; retry++) {
-        usleep(PORT_RETRY_MS * 1000);
-        rc = listener_open(&address, &host->listener, problem);
-    }
-    if (rc == 0 && host->listener.widened) {
-        char *line = memory_format("listening on every interface, because %s is only a loopback "
-                                   "address on this host; set 'listen' to choose one",
-                                   listen);
-        host->logger.write(host->logger.context, SEVERITY_NOTICE, line);
-        free(line);
-    }
-    return rc;
+    host->port = (struct port){.path = host->path,
+                               .directory = &host->directory,
+                               .tls = host->tls,
+                               .logger = host->logger};
+    return port_open(&host->port, problem);
 }
 
 static int lacks_resources(int error, struct problem *problem)
@@ -133,7 +117,7 @@ static int read_configuration(struct host *host, struct slice overrides, struct 
     const struct node_directory *directory = &host->directory;
     int rc = node_directory_read(host->path, overrides, &host->directory, problem);
     if (rc == 0)
-        rc = tls_open(host->path, directory->cluster.id, directory->self, &host->tls, problem);
+        rc = tls_open(host->path, directory->cluster.id, directory->number, &host->tls, problem);
     if (rc == 0)
         rc = process_read_boot_id(directory->settings.boot_id_file, host->boot_id, problem);
     return rc < 0 ? rc : share_descriptors(host, problem);
@@ -175,7 +159,7 @@ static int make_member_services(struct host *host)
         .events = host->events,
         .tls = host->tls,
         .workers = pool_workers(host->pool),
-        .listener = &host->listener,
+        .listener = &host->port.listener,
         .cluster = &host->directory.cluster,
         .self = host->directory.self,
     };
@@ -250,6 +234,10 @@ int host_start(struct host *host, struct ledger *ledger, struct problem *problem
         uplinks_start(host->uplinks, node_receiver(host->node));
         return node_start(host->node, problem);
     }
+
+    host->port.node = host->node;
+    host->port.transport = host->transport;
+    host->port.workers = pool_workers(host->pool);
 
     struct quorum_options options = {0};
     node_quorum_options(host->node, &options);
@@ -327,6 +315,8 @@ int host_run(struct host *host, struct problem *problem)
         host->network->send_now(host->network);
         if (node_stopped(host->node))
             break;
+        if (host->transport)
+            port_follow(&host->port);
         wake_by(host, deadline_ms);
         if (event_base_loop(host->events, EVLOOP_ONCE) < 0)
             return problem_set(problem, -EIO, "the event loop failed: %s", strerror(errno));
@@ -356,7 +346,7 @@ void host_close(struct host *host)
     /* The port goes before any wait for the disk, so that peers know at once. */
     transport_free(host->transport);
     uplinks_free(host->uplinks);
-    listener_close(&host->listener);
+    port_close(&host->port);
 
     /* A stuck thread may yet write, so no successor may start while this process lives. */
     if (close_threads(host)) {

@@ -28,7 +28,8 @@ static bool is_genuine(const struct prevote_poll *poll, const struct link_event 
 {
     struct storage_version known =
         version_table_known(poll->versions, poll->metadata, event->peer, &event->chain);
-    return storage_chain_contains(&event->chain, &known);
+    return event->lap > poll->versions->numbers.laps[event->peer] ||
+           storage_chain_contains(&event->chain, &known);
 }
 
 static void on_link(void *context, const struct link_event *event)
@@ -40,7 +41,8 @@ static void on_link(void *context, const struct link_event *event)
         round->pending = 0;
     } else if (event->change == LINK_DUPLICATE) {
         problem_set(&round->problem, -EBUSY, "node %u says that node %u is running elsewhere",
-                    event->peer, poll->self);
+                    metadata_number(poll->metadata, event->peer),
+                    metadata_number(poll->metadata, poll->self));
         problem_remedy(&round->problem, "recover the node itself, and not a copy, if need be");
         round->pending = 0;
     } else if (event->change == LINK_CONTESTED ||

@@ -21,6 +21,8 @@ static enum refusal change_members(struct apply_step *step)
         return membership_add(step->metadata, step->command, &step->id);
     case COMMAND_REMOVE_NODE:
         return membership_remove(step->metadata, step->command, &step->id);
+    case COMMAND_MOVE_NODE:
+        return membership_move(step->metadata, step->command);
     case COMMAND_RECORD_STORAGE:
         return membership_record_storage(step->metadata, step->command);
     case COMMAND_EXPEL_NODE:
@@ -63,6 +65,7 @@ static const struct {
     [COMMAND_REMOVE_CURSOR] = {change_cursor, true},
     [COMMAND_ADD_NODE] = {change_members, false},
     [COMMAND_REMOVE_NODE] = {change_members, false},
+    [COMMAND_MOVE_NODE] = {change_members, false},
     [COMMAND_RECORD_STORAGE] = {change_members, false},
     [COMMAND_EXPEL_NODE] = {change_members, false},
     [COMMAND_RECOVER] = {change_members, false},
@@ -170,7 +173,8 @@ struct change metadata_apply(struct metadata *metadata, uint64_t index,
     if (command->client)
         return apply_from_client(metadata, command);
     struct meta_node *origin = metadata->nodes[command->origin];
-    if (!origin || origin->lost || !admit(origin, command))
+    if (!origin || origin->lost || command->origin_lap != metadata->numbers.laps[command->origin] ||
+        !admit(origin, command))
         return (struct change){0};
 
     nodeset was_live = metadata->live;

@@ -62,10 +62,10 @@ enum refusal apply_reassign(struct apply_step *step)
     if (!refusal && !command->balancing)
         step->partition->leadership.automatic = (struct automatic_placement){0};
     if (!refusal && target.count != factor)
-        history_add(&step->metadata->history, HISTORY_CHANGES, command,
-                    "reassign %s to nodes %s: replication.factor=%u (was %u)",
-                    step->partition->name, text_nodes(placement_set(&target)).text, target.count,
-                    factor);
+        history_add(
+            &step->metadata->history, HISTORY_CHANGES, command,
+            "reassign %s to nodes %s: replication.factor=%u (was %u)", step->partition->name,
+            metadata_nodes_text(step->metadata, placement_set(&target)).text, target.count, factor);
     return refusal;
 }
 
@@ -82,10 +82,11 @@ static void record_automatic_move(struct apply_step *step, const struct automati
     if (move->replaced)
         history_add(history, HISTORY_MOVES, step->command,
                     "replace the replica of %s on node %u, which is down, with one on node %u",
-                    step->partition->name, move->replaced, move->newcomer);
+                    step->partition->name, metadata_number(step->metadata, move->replaced),
+                    metadata_number(step->metadata, move->newcomer));
     else
         history_add(history, HISTORY_MOVES, step->command, "add a replica of %s on node %u",
-                    step->partition->name, move->newcomer);
+                    step->partition->name, metadata_number(step->metadata, move->newcomer));
 }
 
 enum refusal apply_add_replica(struct apply_step *step)
@@ -227,7 +228,7 @@ enum refusal apply_elect_recovered(struct apply_step *step)
 
     if (command->unclean || command->uid != UID_NONE)
         history_add(&step->metadata->history, HISTORY_CHANGES, command, "elect node %u for %s%s",
-                    command->node, step->partition->name,
+                    metadata_number(step->metadata, command->node), step->partition->name,
                     command->unclean ? ": unclean, so committed records may be lost" : "");
     cursor_table_on_recovery(step->metadata, step->partition, command);
     rotation_chain_on_recovery(step->partition, command->offset);
@@ -248,10 +249,11 @@ enum refusal apply_finish_move(struct apply_step *step)
     bool automatic = partition->leadership.automatic.move_bytes;
     move_finish(step->metadata, partition);
     if (automatic)
-        history_add(&step->metadata->history, HISTORY_MOVES, step->command,
-                    "finish moving %s to nodes %s: min.insync.replicas=%u", partition->name,
-                    text_nodes(leadership_replicas(&partition->leadership)).text,
-                    (uint32_t)partition->settings.value[SETTING_MIN_ISR]);
+        history_add(
+            &step->metadata->history, HISTORY_MOVES, step->command,
+            "finish moving %s to nodes %s: min.insync.replicas=%u", partition->name,
+            metadata_nodes_text(step->metadata, leadership_replicas(&partition->leadership)).text,
+            (uint32_t)partition->settings.value[SETTING_MIN_ISR]);
     step->change.partition = partition->id;
     return REFUSAL_NONE;
 }

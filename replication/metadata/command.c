@@ -1,5 +1,5 @@
-/* A command is its format version, type, origin, incarnation, slot, serial, time and client,
- * followed by the fields that its type uses, in the order of code_fields(), and a uid. */
+/* A command is its format version, type, origin, incarnation, slot, serial, time, client and
+ * lap, followed by the fields that its type uses, in the order of code_fields(), and a uid. */
 #include "replication/metadata/command.h"
 
 #include "replication/metadata/manifest.h"
@@ -34,6 +34,7 @@ enum field {
     TARGET = 1 << 23,
     RULES = 1 << 24,
     ROOM = 1 << 25,
+    LAP = 1 << 26,
 };
 
 static const uint32_t fields_of[COMMAND_TYPE_COUNT] = {
@@ -63,8 +64,9 @@ static const uint32_t fields_of[COMMAND_TYPE_COUNT] = {
     [COMMAND_MOVE_CURSOR] = PARTITION | NAME | PARTITION_EPOCH | POINT,
     [COMMAND_SET_CURSOR] = PARTITION | NAME | POINT,
     [COMMAND_REMOVE_CURSOR] = PARTITION | NAME,
-    [COMMAND_ADD_NODE] = NODE | ADMISSION,
-    [COMMAND_REMOVE_NODE] = NODE,
+    [COMMAND_ADD_NODE] = NODE | LAP | ADMISSION,
+    [COMMAND_REMOVE_NODE] = NODE | LAP,
+    [COMMAND_MOVE_NODE] = NODE | LAP | ADMISSION,
     [COMMAND_RECORD_STORAGE] = NODE | STORAGE,
     [COMMAND_EXPEL_NODE] = NODE,
     [COMMAND_RECOVER] = LOST,
@@ -148,6 +150,8 @@ static void code_fields(struct codec *codec, struct command *command, uint32_t f
     }
     if (fields & NODE)
         codec_node(codec, &command->node);
+    if (fields & LAP && codec->version >= 2)
+        node_lap_code(codec, &command->lap);
     if (fields & NODE_STATE) {
         codec_u32(codec, &command->node_incarnation);
         codec_small(codec, &command->state, NODE_LIVE);
@@ -218,8 +222,10 @@ static void code_command(struct codec *codec, struct command *command)
     codec_require(codec, command->slot < COMMAND_SLOTS);
     codec_u64(codec, &command->serial);
     codec_i64(codec, &command->time_ns);
-    if (codec->version >= 2)
+    if (codec->version >= 2) {
         codec_u32(codec, &command->client);
+        node_lap_code(codec, &command->origin_lap);
+    }
     if (command->client || command->type == COMMAND_END_SESSION) {
         codec_u64(codec, &command->mount_id);
         codec_u64(codec, &command->session_token);

@@ -45,8 +45,9 @@ enum command_type {
     COMMAND_REMOVE_CURSOR, /* partition, name */
 
     /* Membership. Users ask for the first two. */
-    COMMAND_ADD_NODE, /* node: the next id; address; replaced: a dead node, or 0; witness */
-    COMMAND_REMOVE_NODE, /* node: makes it leave */
+    COMMAND_ADD_NODE, /* node, lap: the next number; address; replaced: a dead node, or 0; witness
+                       */
+    COMMAND_REMOVE_NODE, /* node, lap: makes it leave */
     COMMAND_RECORD_STORAGE, /* node, storage_id: that of a newcomer */
     COMMAND_EXPEL_NODE, /* node: one that has nothing left to hand over */
     COMMAND_RECOVER, /* lost */
@@ -68,6 +69,8 @@ enum command_type {
 
     /* From `isrfs mirror` and `isrfs restore`: see manifest.h. */
     COMMAND_IMPORT, /* partition, name, file, import_step */
+
+    COMMAND_MOVE_NODE, /* node, lap, address. Users ask for it. */
 
     COMMAND_TYPE_COUNT,
 };
@@ -105,6 +108,7 @@ struct command {
 
     /* The proposing node fills these in. */
     node_id origin;
+    uint32_t origin_lap;
     uint32_t incarnation;
     uint32_t slot;
     uint64_t serial; /* Rises within an incarnation. */
@@ -136,6 +140,7 @@ struct command {
     uint64_t room_bytes;
 
     node_id node;
+    uint32_t lap;
     uint32_t node_incarnation;
     enum node_state state;
     bool restarting; /* It stops, but its mount goes on. */
@@ -240,14 +245,14 @@ static inline bool command_from_user(enum command_type type)
     return type <= COMMAND_PREFER_LEADER || type == COMMAND_IMPORT ||
            type == COMMAND_CREATE_CURSOR || type == COMMAND_SET_CURSOR ||
            type == COMMAND_REMOVE_CURSOR || type == COMMAND_ADD_NODE ||
-           type == COMMAND_REMOVE_NODE || type == COMMAND_ADD_CLIENT ||
+           type == COMMAND_REMOVE_NODE || type == COMMAND_MOVE_NODE || type == COMMAND_ADD_CLIENT ||
            type == COMMAND_SET_CLIENT || type == COMMAND_REMOVE_CLIENT;
 }
 
-/* Whose certificate its sender had: a node's id or a client's. */
+/* Whose certificate its sender had: a node's number or a client's id. */
 static inline uint32_t command_sender(const struct command *command)
 {
-    return command->client ? command->client : command->origin;
+    return command->client ? command->client : node_number_at(command->origin, command->origin_lap);
 }
 
 void command_encode(const struct command *command, struct buffer *output);

@@ -8,15 +8,18 @@
 #include "replication/metadata/cursor_table.h"
 #include "replication/metadata/move.h"
 
+static node_number subject_of(const struct command *command)
+{
+    return node_number_at(command->node, command->lap);
+}
+
 /* Votes */
 
-static nodeset first_five(nodeset candidates)
+static nodeset first_five(const struct metadata *metadata, nodeset candidates)
 {
     nodeset chosen = 0;
-    NODESET_FOREACH(id, candidates) {
-        if (nodeset_count(chosen) < VOTERS_MAX)
-            chosen |= nodeset_of(id);
-    }
+    while (candidates && nodeset_count(chosen) < VOTERS_MAX)
+        chosen |= nodeset_of(node_numbers_take_first(&metadata->numbers, &candidates));
     return chosen;
 }
 
@@ -53,7 +56,7 @@ struct quorum_plan membership_plan(const struct metadata *metadata)
     return (struct quorum_plan){
         .members = metadata->members,
         .followers = membership_recorded(metadata),
-        .voters = first_five(fit_to_vote(metadata) | lingering),
+        .voters = first_five(metadata, fit_to_vote(metadata) | lingering),
     };
 }
 
@@ -90,7 +93,7 @@ static const struct meta_partition *find_dependent(const struct metadata *metada
 
 static enum refusal check_departure(const struct metadata *metadata, node_id id, uint64_t *held)
 {
-    nodeset voters = first_five(fit_to_vote(metadata) & ~nodeset_of(id));
+    nodeset voters = first_five(metadata, fit_to_vote(metadata) & ~nodeset_of(id));
     if (!voters || !(metadata_settled(metadata) & ~nodeset_of(id)))
         return REFUSAL_LAST_NODE;
     if (!nodeset_is_majority(metadata->live, voters))
@@ -124,7 +127,7 @@ static void give_up(struct metadata *metadata, node_id id, node_id replacement)
 enum refusal membership_remove(struct metadata *metadata, const struct command *command,
                                uint64_t *held)
 {
-    if (!nodeset_has(metadata->members, command->node))
+    if (!metadata_has_member(metadata, subject_of(command)))
         return REFUSAL_NO_NODE;
     if (nodeset_has(metadata->leaving, command->node))
         return REFUSAL_NONE;
@@ -132,7 +135,8 @@ enum refusal membership_remove(struct metadata *metadata, const struct command *
     enum refusal refusal = check_departure(metadata, command->node, held);
     if (refusal)
         return refusal;
-    history_add(&metadata->history, HISTORY_CHANGES, command, "remove node %u", command->node);
+    history_add(&metadata->history, HISTORY_CHANGES, command, "remove node %u",
+                subject_of(command));
     begin_leaving(metadata, command->node, 0);
     return REFUSAL_NONE;
 }
@@ -147,7 +151,8 @@ enum refusal membership_expel(struct metadata *metadata, const struct command *c
     if (!nodeset_has(membership_released(metadata) & ~metadata->live, command->node) ||
         command->node == command->origin)
         return REFUSAL_OUTDATED;
-    history_add(&metadata->history, HISTORY_CHANGES, command, "node %u has left", command->node);
+    history_add(&metadata->history, HISTORY_CHANGES, command, "node %u has left",
+                metadata_number(metadata, command->node));
     metadata_remove_node(metadata, command->node);
     return REFUSAL_NONE;
 }
@@ -162,11 +167,12 @@ bool membership_valid_address(const char *address)
            strcmp(address_format(&parsed).text, address) == 0;
 }
 
-static enum refusal check_address(const struct metadata *metadata, const struct command *command)
+static enum refusal check_address(const struct metadata *metadata, const struct command *command,
+                                  node_id yielding)
 {
     if (!membership_valid_address(command->address))
         return REFUSAL_ADDRESS;
-    NODESET_FOREACH(id, metadata->members & ~metadata->lost & ~nodeset_of(command->replaced)) {
+    NODESET_FOREACH(id, metadata->members & ~metadata->lost & ~nodeset_of(yielding)) {
         if (strcmp(metadata->nodes[id]->address, command->address) == 0)
             return REFUSAL_ADDRESS_TAKEN;
     }
@@ -191,14 +197,15 @@ static enum refusal check_replaceable(const struct metadata *metadata, node_id i
 enum refusal membership_add(struct metadata *metadata, const struct command *command,
                             uint64_t *held)
 {
-    if (metadata->last_node_id == NODES_MAX)
+    node_number number = node_number_after(metadata_last_number(metadata), metadata->members);
+    if (!number)
         return REFUSAL_NODE_LIMIT;
-    if (command->node != metadata->last_node_id + 1)
+    if (!command->node || subject_of(command) != number)
         return REFUSAL_OUTDATED;
     enum refusal refusal =
         command->replaced ? check_replaceable(metadata, command->replaced, held) : REFUSAL_NONE;
     if (!refusal)
-        refusal = check_address(metadata, command);
+        refusal = check_address(metadata, command, command->replaced);
     if (refusal)
         return refusal;
 
@@ -207,15 +214,30 @@ enum refusal membership_add(struct metadata *metadata, const struct command *com
     node->awaited = true;
     node->witness =
         command->replaced ? metadata->nodes[command->replaced]->witness : command->witness;
-    metadata->last_node_id = command->node;
-    history_add(&metadata->history, HISTORY_CHANGES, command, "add node %u at %s%s", command->node,
+    metadata->last_node_id = MAX(metadata->last_node_id, command->node);
+    node_numbers_put(&metadata->numbers, number);
+    history_add(&metadata->history, HISTORY_CHANGES, command, "add node %u at %s%s", number,
                 text_escape(command->address).text, node->witness ? ", as a witness" : "");
     if (command->replaced) {
         history_add(&metadata->history, HISTORY_CHANGES, command, "replace node %u with node %u",
-                    command->replaced, command->node);
+                    metadata_number(metadata, command->replaced), number);
         give_up(metadata, command->replaced, command->node);
     }
     metadata_derive_node_sets(metadata);
+    return REFUSAL_NONE;
+}
+
+enum refusal membership_move(struct metadata *metadata, const struct command *command)
+{
+    struct meta_node *node = metadata->nodes[command->node];
+    if (!metadata_has_member(metadata, subject_of(command)) || node->lost)
+        return REFUSAL_NO_NODE;
+    enum refusal refusal = check_address(metadata, command, command->node);
+    if (refusal || strcmp(node->address, command->address) == 0)
+        return refusal;
+    snprintf(node->address, sizeof node->address, "%s", command->address);
+    history_add(&metadata->history, HISTORY_CHANGES, command, "move node %u to %s",
+                subject_of(command), text_escape(command->address).text);
     return REFUSAL_NONE;
 }
 
@@ -230,9 +252,23 @@ enum refusal membership_record_storage(struct metadata *metadata, const struct c
 
 void membership_roster(const struct metadata *metadata, struct roster *roster)
 {
-    *roster = (struct roster){.last_id = metadata->last_node_id};
+    *roster = (struct roster){.numbers = metadata->numbers};
     NODESET_FOREACH(id, metadata->members & ~metadata->lost)
         roster_add(roster, id, metadata->nodes[id]->address);
+    roster_remove(roster, roster_ids(metadata->last_node_id) & ~roster->members);
+}
+
+bool membership_has_news(const struct metadata *metadata, const struct roster *roster)
+{
+    NODESET_FOREACH(id, roster_ids(metadata->last_node_id)) {
+        const struct meta_node *node = metadata->nodes[id];
+        uint32_t lap = metadata->numbers.laps[id];
+        if (!roster_refuses(roster, id, lap) &&
+            (!node || node->lost || lap > roster->numbers.laps[id] ||
+             strcmp(node->address, roster->address[id]) != 0))
+            return true;
+    }
+    return false;
 }
 
 /* Recovery */
@@ -256,7 +292,7 @@ enum refusal membership_recover(struct metadata *metadata, const struct command 
         return REFUSAL_NO_NODE;
 
     history_add(&metadata->history, HISTORY_CHANGES, command, "recover, giving up nodes: %s",
-                command->lost ? text_nodes(command->lost).text : "none");
+                command->lost ? metadata_nodes_text(metadata, command->lost).text : "none");
 
     /* There may be nowhere left to go, so every removal that was under way is called off. */
     NODESET_FOREACH(id, metadata->members & ~metadata->lost) {

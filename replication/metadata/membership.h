@@ -16,6 +16,7 @@ enum refusal membership_add(struct metadata *metadata, const struct command *com
                             uint64_t *held);
 enum refusal membership_remove(struct metadata *metadata, const struct command *command,
                                uint64_t *held);
+enum refusal membership_move(struct metadata *metadata, const struct command *command);
 enum refusal membership_record_storage(struct metadata *metadata, const struct command *command);
 enum refusal membership_expel(struct metadata *metadata, const struct command *command);
 enum refusal membership_recover(struct metadata *metadata, const struct command *command);
@@ -33,6 +34,9 @@ struct quorum_plan membership_plan(const struct metadata *metadata);
 nodeset membership_released(const struct metadata *metadata);
 
 void membership_roster(const struct metadata *metadata, struct roster *roster);
+
+/* Whether merging that into `roster` would change it. */
+bool membership_has_news(const struct metadata *metadata, const struct roster *roster);
 
 /* What is left of a partition without the nodes in `lost`. */
 enum remains {

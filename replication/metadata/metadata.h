@@ -1,7 +1,7 @@
 /* The cluster's metadata: nodes, partitions, settings and names. Every node holds all of it, and
  * changes it only by applying the quorum's commands in order. No I/O and no clock.
  *
- * Pointers into it are good until the next command is applied. Ids are never reused. */
+ * Pointers into it are good until the next command is applied. Only node ids are reused. */
 #pragma once
 
 #include <uthash.h>
@@ -199,7 +199,8 @@ struct metadata {
     struct attributes root;
     struct partition_settings defaults;
 
-    node_id last_node_id;
+    node_id last_node_id; /* The highest that any node has had. */
+    struct node_numbers numbers;
     nodeset members;
     nodeset voters; /* Derived. */
     nodeset live; /* Derived: the members that are NODE_LIVE. */
@@ -241,6 +242,27 @@ bool metadata_valid_partition_name(const char *name);
 
 /* Anything that Linux allows, but for the names of the virtual directories. */
 bool metadata_valid_file_name(const char *name);
+
+static inline node_number metadata_number(const struct metadata *metadata, node_id id)
+{
+    return node_numbers_get(&metadata->numbers, id);
+}
+
+static inline node_number metadata_last_number(const struct metadata *metadata)
+{
+    return node_numbers_highest(&metadata->numbers, roster_ids(metadata->last_node_id));
+}
+
+static inline bool metadata_has_member(const struct metadata *metadata, node_number number)
+{
+    return nodeset_has(metadata->members, node_id_of(number)) &&
+           metadata_number(metadata, node_id_of(number)) == number;
+}
+
+static inline struct numbers_text metadata_nodes_text(const struct metadata *metadata, nodeset set)
+{
+    return node_numbers_text(&metadata->numbers, set);
+}
 
 static inline nodeset metadata_staying(const struct metadata *metadata)
 {

@@ -39,6 +39,8 @@ static void code_head(struct codec *codec, struct metadata *metadata, nodeset *m
     command_code_attributes(codec, &metadata->root);
     code_settings(codec, &metadata->defaults);
     codec_node(codec, &metadata->last_node_id);
+    if (codec->version >= 2)
+        node_numbers_code(codec, &metadata->numbers);
     codec_u64(codec, members);
     codec_require(codec, !(*members & ~roster_ids(metadata->last_node_id)));
     codec_require(codec, *members && metadata->next_partition_id && metadata->next_file_id);

@@ -11,27 +11,52 @@ struct address_check {
     char address[ADDRESS_BYTES_MAX + 1];
     struct dialer *dialer;
     struct connection *connection;
-    bool secure;
+    bool answered;
 };
 
 struct address_checks {
-    const struct network_receiver *receiver;
+    struct address_check_handler handler;
     struct address_check *of[NODES_MAX + 1];
     struct connection_shared shared;
 };
 
-static void announce(const struct address_check *check, enum link_change change)
+/* In place of a hello, none of which is as short. */
+static const struct slice question = {(const uint8_t *)"?", 1};
+
+static void announce(const struct address_check *check, const char *answer)
 {
-    const struct network_receiver *receiver = check->checks->receiver;
-    receiver->on_link(receiver->context, &(struct link_event){check->peer, .change = change});
+    check->checks->handler.on_checked(check->checks->handler.context, check->peer, answer);
 }
 
 static void on_secure(void *context)
 {
+    connection_send(((struct address_check *)context)->connection, question, (struct slice){0});
+}
+
+static bool on_frame(void *context, struct slice frame)
+{
     struct address_check *check = context;
-    check->secure = true;
-    connection_dismiss(check->connection, -ECONNABORTED);
-    announce(check, LINK_REACHED);
+    char answer[ADDRESS_BYTES_MAX + 1];
+    struct codec codec = codec_decoder(frame);
+    codec_string(&codec, answer, sizeof answer);
+    check->answered = !codec.failed;
+    connection_end(check->connection, -ECONNABORTED);
+    if (check->answered)
+        announce(check, answer);
+    return true;
+}
+
+bool address_check_answer(struct connection *connection, struct slice frame, const char *address)
+{
+    if (frame.size != question.size || frame.data[0] != question.data[0])
+        return false;
+    struct buffer answer = {0};
+    struct codec codec = codec_encoder(&answer);
+    codec_string(&codec, (char *)address, ADDRESS_BYTES_MAX + 1);
+    connection_send(connection, buffer_slice(&answer), (struct slice){0});
+    connection_dismiss(connection, -ECONNABORTED);
+    buffer_free(&answer);
+    return true;
 }
 
 static void on_end(void *context, int error)
@@ -40,10 +65,10 @@ static void on_end(void *context, int error)
     struct address_check *check = context;
     connection_free(check->connection);
     check->connection = NULL;
-    if (check->secure)
+    if (check->answered)
         return;
     dialer_skip(check->dialer);
-    announce(check, LINK_UNREACHED);
+    announce(check, NULL);
 }
 
 /* The outcome is all that is reported. */
@@ -59,8 +84,8 @@ static void on_unresolved(void *context, const char *reason)
     (void)reason;
 }
 
-static const struct connection_handler handler = {
-    .on_secure = on_secure, .on_problem = on_problem, .on_end = on_end};
+static const struct connection_handler connection_handler = {
+    .on_secure = on_secure, .on_frame = on_frame, .on_problem = on_problem, .on_end = on_end};
 
 static void on_dialed(void *context, int fd)
 {
@@ -71,7 +96,7 @@ static void on_dialed(void *context, int fd)
                                          .who = check->address,
                                          .context = check};
     if (fd < 0)
-        announce(check, LINK_UNREACHED);
+        announce(check, NULL);
     else
         check->connection = connection_new(&check->checks->shared, &options);
 }
@@ -101,18 +126,18 @@ void address_checks_start(struct address_checks *checks, node_id peer, const cha
         check->dialer = dialer_new(checks->shared.events, &parsed,
                                    (struct dialer_handler){check, on_dialed, on_unresolved});
     }
-    check->secure = false;
+    check->answered = false;
     dialer_start(check->dialer, 0);
 }
 
 struct address_checks *address_checks_new(struct event_base *events, const struct tls *tls,
-                                          const struct network_receiver *receiver)
+                                          struct address_check_handler handler)
 {
     struct address_checks *checks = memory_zeroed(sizeof *checks);
-    checks->receiver = receiver;
+    checks->handler = handler;
     checks->shared.events = events;
     checks->shared.tls = tls;
-    checks->shared.handler = &handler;
+    checks->shared.handler = &connection_handler;
     checks->shared.handshake_timeout_ms = HANDSHAKE_TIMEOUT_MS;
     return checks;
 }

@@ -491,12 +491,16 @@ struct connection *connection_new(struct connection_shared *shared,
         .who = memory_string(options->who),
         .fd = fd,
         .capacity = CAPACITY_UNKNOWN,
-        .peer = {.allowed = options->allowed, .shut_out = options->shut_out},
+        .peer = {.allowed = options->allowed},
         .readable = events_new(shared->events, fd, EV_READ | EV_PERSIST, on_readable, connection),
         .writable = events_new(shared->events, fd, EV_WRITE | EV_PERSIST, on_writable, connection),
         .notice = events_new(shared->events, -1, 0, on_notice, connection),
         .timer = events_new(shared->events, -1, 0, on_timer, connection),
     };
+    if (options->roster) {
+        connection->peer.shut_out = options->roster->shut_out;
+        connection->peer.numbers = options->roster->numbers;
+    }
     socket_send_promptly(fd);
     event_add(connection->readable, NULL);
     events_add_after(connection->timer, shared->handshake_timeout_ms);

@@ -40,7 +40,7 @@ struct connection_options {
     int fd; /* Connected and non-blocking. The connection takes it over. */
     bool dialing;
     nodeset allowed;
-    nodeset shut_out;
+    const struct roster *roster; /* Says who is shut out. May be NULL. */
     const char *who; /* Names the other end in problems. */
     void *context;
 };

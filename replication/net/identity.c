@@ -27,7 +27,7 @@ bool identity_write(X509_NAME *subject, const struct identity *identity)
     char name[FIELD_BYTES_MAX] = "authority";
     snprintf(organization, sizeof organization, CLUSTER_PREFIX "%s", identity->cluster_id);
     if (identity->node)
-        snprintf(name, sizeof name, NODE_PREFIX "%u", identity->node);
+        snprintf(name, sizeof name, NODE_PREFIX "%u", identity_number(identity));
     else if (identity->client)
         snprintf(name, sizeof name, CLIENT_PREFIX "%u %s", identity->client, identity->client_name);
     return add_field(subject, NID_organizationName, organization) &&
@@ -57,9 +57,10 @@ static bool read_node(const X509 *certificate, struct identity *out)
     char *end;
     unsigned long node =
         strtoul(read_field(certificate, NID_commonName, NODE_PREFIX, text), &end, 10);
-    if (*end || node < 1 || node > NODES_MAX)
+    if (*end || node < 1 || node > NODE_NUMBER_MAX)
         return false;
-    out->node = (node_id)node;
+    out->node = node_id_of((node_number)node);
+    out->lap = node_lap_of((node_number)node);
     return true;
 }
 

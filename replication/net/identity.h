@@ -15,10 +15,16 @@
 struct identity {
     char cluster_id[CLUSTER_ID_BYTES + 1];
     node_id node; /* 0 for a client, and for the authority. */
+    uint32_t lap;
     client_id client;
     char client_name[CLIENT_NAME_BYTES_MAX + 1];
     int64_t expiry_s; /* Since 1970. */
 };
+
+static inline node_number identity_number(const struct identity *identity)
+{
+    return node_number_at(identity->node, identity->lap);
+}
 
 /* Fills in an empty subject. With neither a node nor a client, it is the authority's. Returns
  * whether it could. */

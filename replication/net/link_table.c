@@ -12,8 +12,10 @@
 #include "replication/net/link_table.h"
 
 #include <openssl/rand.h>
+#include <string.h>
 #include <utlist.h>
 
+#include "replication/net/address_check.h"
 #include "replication/net/client_connections.h"
 #include "replication/net/dialer.h"
 #include "replication/net/events.h"
@@ -70,6 +72,7 @@ struct peer {
     struct link_table *table;
     node_id id;
     char *name;
+    char address[ADDRESS_BYTES_MAX + 1]; /* That of its dialers, or empty. */
     struct link links[LANE_COUNT];
     struct rival_check rival_check;
     struct throttle throttle;
@@ -82,7 +85,7 @@ struct link_table {
     struct hello hello; /* Ours, as last sent. */
     bool started;
 
-    nodeset shut_out;
+    struct roster roster;
     nodeset known; /* Those that have a structure here, which then stays. */
     struct peer *peers[NODES_MAX + 1];
 
@@ -104,6 +107,7 @@ static void announce(struct link *link, enum link_change change)
     struct link_event event = {.peer = link->peer->id, .lane = link->lane, .change = change};
     if (change == LINK_UP) {
         event.chain = link->hello.chain;
+        event.lap = connection_identity(link->up->connection)->lap;
         event.certificate_expiry_s = connection_identity(link->up->connection)->expiry_s;
     }
     const struct network_receiver *receiver = &link->peer->table->receiver;
@@ -117,7 +121,7 @@ static struct peer *peer_of(struct link_table *table, node_id id)
     struct peer *peer = memory_zeroed(sizeof *peer);
     peer->table = table;
     peer->id = id;
-    peer->name = memory_format("node %u", id);
+    peer->name = memory_format("node %u", roster_number(&table->roster, id));
     for (enum lane lane = 0; lane < LANE_COUNT; lane++)
         peer->links[lane] = (struct link){.peer = peer, .lane = lane};
     table->known |= nodeset_of(id);
@@ -136,7 +140,7 @@ static struct session *session_new(struct link_table *table, struct link *link, 
         .fd = fd,
         .dialing = link != NULL,
         .allowed = link ? nodeset_of(link->peer->id) : ~nodeset_of(table->self),
-        .shut_out = link ? 0 : table->shut_out,
+        .roster = link ? NULL : &table->roster,
         .who = who,
         .context = session,
     };
@@ -310,10 +314,11 @@ static bool should_answer(const struct link *link, const struct hello *hello)
     return hello->instance != link->hello.instance || hello->serial > link->hello.serial;
 }
 
-static bool has_rival(const struct peer *peer, const struct hello *hello)
+static bool has_rival(const struct peer *peer, const struct hello *hello, uint32_t lap)
 {
     const struct link *control = &peer->links[LANE_CONTROL];
-    return control->up && control->hello.instance != hello->instance;
+    return control->up && control->hello.instance != hello->instance &&
+           connection_identity(control->up->connection)->lap == lap;
 }
 
 static void refuse_rival(struct session *session, struct peer *peer, const struct hello *hello)
@@ -333,7 +338,7 @@ static void refuse_rival(struct session *session, struct peer *peer, const struc
         return;
     struct problem problem;
     problem_set(&problem, -ENOTUNIQ, "two processes claim to be node %u, and the later is refused",
-                peer->id);
+                identity_number(connection_identity(session->connection)));
     problem_remedy(&problem, "stop the one that runs on a copy of that node's directory");
     report(session->table, peer, &problem);
 }
@@ -364,7 +369,14 @@ static void on_client_hello(struct session *session, struct slice frame)
 
 static void on_hello(struct session *session, struct slice frame)
 {
-    struct peer *peer = peer_of(session->table, connection_identity(session->connection)->node);
+    const struct identity *identity = connection_identity(session->connection);
+    const struct roster *roster = &session->table->roster;
+    bool known = identity_number(identity) == roster_number(roster, identity->node);
+    if (!session->link && address_check_answer(session->connection, frame,
+                                               known ? roster->address[identity->node] : ""))
+        return;
+
+    struct peer *peer = peer_of(session->table, identity->node);
     struct hello hello;
     int rc = hello_decode(frame, &hello);
     if (rc == 0 && session->link && hello.lane != session->link->lane)
@@ -372,11 +384,11 @@ static void on_hello(struct session *session, struct slice frame)
 
     if (rc < 0)
         refuse_hello(session, peer, rc, &hello);
-    else if (nodeset_has(session->table->shut_out, peer->id)) /* Since the handshake began. */
+    else if (roster_refuses(roster, peer->id, identity->lap)) /* Perhaps since the handshake. */
         connection_end(session->connection, -EPERM);
     else if (session->link && hello.rival != RIVAL_NONE)
         on_refused_as_rival(session, hello.rival);
-    else if (!session->link && has_rival(peer, &hello))
+    else if (!session->link && has_rival(peer, &hello, identity->lap))
         refuse_rival(session, peer, &hello);
     else if (session->link || should_answer(&peer->links[hello.lane], &hello))
         link_up(&peer->links[hello.lane], session, &hello);
@@ -477,52 +489,53 @@ struct connection *link_table_connection(const struct link_table *table, node_id
 static void dial_missing_links(struct peer *peer)
 {
     for (enum lane lane = 0; lane < LANE_COUNT; lane++) {
-        if (!peer->links[lane].up)
+        if (!peer->links[lane].up && !peer->links[lane].dial)
             dial_after(&peer->links[lane], 0);
     }
 }
 
-static void learn_address(struct peer *peer, const char *address_text)
+/* A link that is up stays so. An empty address is not dialed. */
+static void set_address(struct peer *peer, const char *text)
 {
+    snprintf(peer->address, sizeof peer->address, "%s", text);
+    free(peer->name);
+    peer->name = memory_format(text[0] ? "node %u at %s" : "node %u%s",
+                               roster_number(&peer->table->roster, peer->id), text);
     struct address address;
     struct problem problem;
-    int rc = address_parse(address_text, &address, &problem);
-    assert(rc == 0); /* cluster.json, commands and snapshots are all checked. */
-
-    free(peer->name);
-    peer->name = memory_format("node %u at %s", peer->id, address_text);
+    bool valid = address_parse(text, &address, &problem) == 0;
     for (enum lane lane = 0; lane < LANE_COUNT; lane++) {
         struct link *link = &peer->links[lane];
         struct dialer_handler handler = {link, on_dialed, on_unresolved};
-        link->dialer = dialer_new(peer->table->shared.events, &address, handler);
+        dialer_free(link->dialer);
+        link->dialer = valid ? dialer_new(peer->table->shared.events, &address, handler) : NULL;
+        link->failures = 0;
+        if (link->dial)
+            connection_end(link->dial->connection, -EPERM);
     }
     if (peer->table->started)
         dial_missing_links(peer);
 }
 
-static void shut_out(struct peer *peer)
+static void drop_if_shut_out(const struct link *link)
 {
-    for (enum lane lane = 0; lane < LANE_COUNT; lane++) {
-        struct link *link = &peer->links[lane];
-        dialer_free(link->dialer);
-        link->dialer = NULL;
-        if (link->dial)
-            connection_end(link->dial->connection, -EPERM);
-        if (link->up)
-            connection_dismiss(link->up->connection, -EPERM);
-    }
+    struct connection *connection = link->up ? link->up->connection : NULL;
+    if (connection && roster_refuses(&link->peer->table->roster, link->peer->id,
+                                     connection_identity(connection)->lap))
+        connection_dismiss(connection, -EPERM);
 }
 
 void link_table_set_roster(struct link_table *table, const struct roster *roster)
 {
-    nodeset newly_shut_out = roster_shut_out(roster) & ~table->shut_out & table->known;
-    table->shut_out = roster_shut_out(roster);
-    NODESET_FOREACH(id, newly_shut_out)
-        shut_out(table->peers[id]);
-    NODESET_FOREACH(id, roster->members & ~nodeset_of(table->self)) {
+    struct node_numbers before = table->roster.numbers;
+    table->roster = *roster;
+    NODESET_FOREACH(id, (table->known | roster->members) & ~nodeset_of(table->self)) {
         struct peer *peer = peer_of(table, id);
-        if (!peer->links[LANE_CONTROL].dialer)
-            learn_address(peer, roster->address[id]);
+        const char *address = nodeset_has(roster->members, id) ? roster->address[id] : "";
+        if (strcmp(peer->address, address) != 0 || before.laps[id] != roster->numbers.laps[id])
+            set_address(peer, address);
+        for (enum lane lane = 0; lane < LANE_COUNT; lane++)
+            drop_if_shut_out(&peer->links[lane]);
     }
 }
 

@@ -5,8 +5,8 @@
 #include <unistd.h>
 
 #define SET_LISTEN                                                                                 \
-    "check that this is the node's own host; if peers reach it through NAT or a proxy, put "       \
-    "listen=0.0.0.0:%u in isrfs.conf"
+    "check that this is the node's own host; if its address has changed, use 'isrfs node move'; "  \
+    "if peers reach it through NAT or a proxy, put listen=0.0.0.0:%u in isrfs.conf"
 
 static bool only_loopback(const struct endpoints *endpoints)
 {

@@ -19,6 +19,14 @@ struct tls {
     X509 *authority;
 };
 
+static bool is_shut_out(const struct tls_peer *peer)
+{
+    const struct identity *identity = &peer->identity;
+    uint32_t latest = peer->numbers.laps[identity->node];
+    return identity->lap < latest ||
+           (identity->lap == latest && nodeset_has(peer->shut_out, identity->node));
+}
+
 static int verify_peer(int trusted, X509_STORE_CTX *store)
 {
     if (!trusted || X509_STORE_CTX_get_error_depth(store) > 0)
@@ -29,7 +37,7 @@ static int verify_peer(int trusted, X509_STORE_CTX *store)
     if (!identity_read(X509_STORE_CTX_get0_cert(store), &peer->identity) ||
         strcmp(peer->identity.cluster_id, peer->cluster_id) != 0)
         X509_STORE_CTX_set_error(store, X509_V_ERR_CERT_REJECTED);
-    else if (nodeset_has(peer->shut_out, peer->identity.node))
+    else if (is_shut_out(peer))
         X509_STORE_CTX_set_error(store, X509_V_ERR_CERT_REVOKED);
     else if (peer->identity.client ? !SSL_is_server(session)
                                    : !nodeset_has(peer->allowed, peer->identity.node))
@@ -70,11 +78,11 @@ static bool configure(struct tls *tls, X509 *certificate, EVP_PKEY *key)
 
 /* Dates are left to the handshakes: a node whose clock is wrong still serves what it holds. */
 static const char *mismatch(struct tls *tls, X509 *certificate, EVP_PKEY *key,
-                            const char *cluster_id, node_id self)
+                            const char *cluster_id, node_number self)
 {
     if (!identity_read(certificate, &tls->self) || strcmp(tls->self.cluster_id, cluster_id) != 0)
         return "is not of this cluster";
-    if (tls->self.node != self)
+    if (identity_number(&tls->self) != self)
         return self ? "belongs to another node" : "is not a client's";
     if (X509_verify(certificate, X509_get0_pubkey(tls->authority)) != 1)
         return "was not signed by " AUTHORITY_CERTIFICATE_FILE;
@@ -83,7 +91,7 @@ static const char *mismatch(struct tls *tls, X509 *certificate, EVP_PKEY *key,
     return NULL;
 }
 
-int tls_open(const char *directory, const char *cluster_id, node_id self, struct tls **out,
+int tls_open(const char *directory, const char *cluster_id, node_number self, struct tls **out,
              struct problem *problem)
 {
     struct tls *tls = memory_zeroed(sizeof *tls);
@@ -151,7 +159,7 @@ static int check_successor(const struct tls *tls, const struct tls *next, const 
 int tls_reload(struct tls *tls, const char *directory, struct problem *problem)
 {
     struct tls *next = NULL;
-    int rc = tls_open(directory, tls->self.cluster_id, tls->self.node, &next, problem);
+    int rc = tls_open(directory, tls->self.cluster_id, identity_number(&tls->self), &next, problem);
     if (rc == 0)
         rc = check_successor(tls, next, directory, problem);
     if (rc == 0) {
@@ -207,11 +215,11 @@ static void explain_verdict(const SSL *session, long verdict, const char *who,
         problem_remedy(problem, "set this host's clock");
     } else if (verdict == X509_V_ERR_CERT_REVOKED) {
         problem_set(problem, -EPERM, "%s has the certificate of node %u, which was removed", who,
-                    peer->identity.node);
+                    identity_number(&peer->identity));
         problem_remedy(problem, "stop that node, and delete its directory");
     } else if (verdict == X509_V_ERR_HOSTNAME_MISMATCH) {
         problem_set(problem, -ENXIO, "%s has the certificate of node %u, %s", who,
-                    peer->identity.node,
+                    identity_number(&peer->identity),
                     SSL_is_server(session) ? "which is not a peer of this one" : "the wrong node");
         problem_remedy(problem, "mount each node directory once, at the address that 'isrfs init' "
                                 "gave it");

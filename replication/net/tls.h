@@ -10,6 +10,7 @@ struct tls;
 struct tls_peer {
     nodeset allowed; /* Who it may be. One that has dialed may also be any client. */
     nodeset shut_out; /* Who is told that its certificate is revoked. */
+    struct node_numbers numbers; /* So are the earlier holders of each id. */
     struct identity identity; /* Who it is, once the handshake has finished. */
 
     /* Private. A handshake on another thread cannot look into a `struct tls` that is reloaded. */
@@ -18,7 +19,7 @@ struct tls_peer {
 
 /* Reads them from a node directory, and checks that they belong together, to `self`.
  * That is 0 for a client. */
-int tls_open(const char *directory, const char *cluster_id, node_id self, struct tls **out,
+int tls_open(const char *directory, const char *cluster_id, node_number self, struct tls **out,
              struct problem *problem);
 void tls_close(struct tls *tls);
 

@@ -103,6 +103,13 @@ static void network_check_address(struct network *network, node_id peer, const c
     address_checks_start(transport_of(network)->address_checks, peer, address);
 }
 
+static void on_checked(void *context, node_id peer, const char *answer)
+{
+    const struct network_receiver *receiver = &((struct transport *)context)->receiver;
+    receiver->on_link(receiver->context,
+                      &(struct link_event){peer, .change = answer ? LINK_REACHED : LINK_UNREACHED});
+}
+
 struct transport *transport_new(const struct transport_options *options)
 {
     struct transport *transport = memory_zeroed(sizeof *transport);
@@ -126,8 +133,8 @@ struct transport *transport_new(const struct transport_options *options)
         .handshake_timeout_ms =
             options->handshake_timeout_ms ? options->handshake_timeout_ms : HANDSHAKE_TIMEOUT_MS,
     });
-    transport->address_checks =
-        address_checks_new(options->events, options->tls, &transport->receiver);
+    transport->address_checks = address_checks_new(
+        options->events, options->tls, (struct address_check_handler){transport, on_checked});
     transport->events = options->events;
     transport->listener = options->listener;
 
@@ -152,11 +159,17 @@ static void on_accept_problem(void *context, const struct problem *problem)
     link_table_report(((struct transport *)context)->links, problem);
 }
 
+void transport_listen_anew(struct transport *transport)
+{
+    acceptor_free(transport->acceptor);
+    struct acceptor_handler handler = {transport, is_busy, on_accepted, on_accept_problem};
+    transport->acceptor = acceptor_new(transport->events, transport->listener, handler);
+}
+
 void transport_start(struct transport *transport, const struct storage_chain *chain,
                      struct network_receiver receiver)
 {
-    struct acceptor_handler handler = {transport, is_busy, on_accepted, on_accept_problem};
-    transport->acceptor = acceptor_new(transport->events, transport->listener, handler);
+    transport_listen_anew(transport);
     transport->receiver = receiver;
     link_table_start(transport->links, chain, receiver);
 }

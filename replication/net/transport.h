@@ -40,5 +40,8 @@ struct network *transport_network(struct transport *transport);
 void transport_start(struct transport *transport, const struct storage_chain *chain,
                      struct network_receiver receiver);
 
+/* The listener has other sockets. The old ones must still be open. */
+void transport_listen_anew(struct transport *transport);
+
 /* Sends what was queued. Call it at the end of every turn. */
 void transport_flush(struct transport *transport);

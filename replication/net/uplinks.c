@@ -18,6 +18,7 @@ enum {
 struct uplink {
     struct uplinks *uplinks;
     node_id node;
+    node_number number;
     char address[ADDRESS_BYTES_MAX + 1];
     char *name;
     struct dialer *dialer; /* NULL while the node is no member. */
@@ -209,15 +210,18 @@ static void network_reset(struct network *network, node_id peer, enum lane lane)
         connection_end(connection, -ECONNABORTED);
 }
 
-/* An empty address is that of a node which is no member. */
-static void set_address(struct uplink *link, const char *text)
+/* An empty address is that of a node which is no member. One that has moved keeps its link. */
+static void set_address(struct uplink *link, node_number number, const char *text)
 {
-    if (strcmp(link->address, text) == 0)
+    if (strcmp(link->address, text) == 0 && link->number == number)
         return;
+    bool moved = link->up_since_ms && link->number == number && text[0];
+    link->number = number;
+    link->backoff_ms = 0;
     snprintf(link->address, sizeof link->address, "%s", text);
     dialer_free(link->dialer);
     link->dialer = NULL;
-    if (link->connection)
+    if (link->connection && !moved)
         connection_end(link->connection, -EPERM);
 
     struct address address;
@@ -225,7 +229,7 @@ static void set_address(struct uplink *link, const char *text)
     if (address_parse(text, &address, &problem) < 0)
         return;
     free(link->name);
-    link->name = memory_format("node %u at %s", link->node, text);
+    link->name = memory_format("node %u at %s", number, text);
     link->dialer = dialer_new(link->uplinks->shared.events, &address,
                               (struct dialer_handler){link, on_dialed, on_unresolved});
     if (!link->connection)
@@ -242,7 +246,7 @@ static void network_set_roster(struct network *network, const struct roster *ros
     }
     uplinks->known |= roster->members;
     NODESET_FOREACH(id, uplinks->known)
-        set_address(uplinks->links[id],
+        set_address(uplinks->links[id], roster_number(roster, id),
                     nodeset_has(roster->members, id) ? roster->address[id] : "");
 }
 

@@ -94,7 +94,7 @@ static bool is_well_formed(const struct command *command)
 static void stamp(const struct runtime *runtime, const struct client_link *link,
                   struct command *command)
 {
-    command->origin = 0;
+    command->origin = command->origin_lap = 0;
     command->client = command->target = link->client;
     command->mount_id = link->mount_id;
     command->time_ns = clocks_time_ns(runtime);

@@ -46,7 +46,7 @@ int cluster_recovery_open(struct cluster_recovery *recovery, struct disk *disk,
     *recovery = (struct cluster_recovery){.node_directory = node_directory,
                                           .store.log_file.fd = -1,
                                           .metadata = metadata_new(cluster)};
-    struct storage_identity expected = {.node = self};
+    struct storage_identity expected = {.node = self, .lap = cluster_lap(cluster, self)};
     snprintf(expected.cluster, sizeof expected.cluster, "%s", cluster->id);
     int rc = storage_inspect(&recovery->storage, disk, directory, &expected, problem);
     if (rc == 0)
@@ -58,6 +58,7 @@ int cluster_recovery_open(struct cluster_recovery *recovery, struct disk *disk,
         .disk = disk,
         .directory = recovery->storage.quorum_directory,
         .self = self,
+        .lap = expected.lap,
         .node_count = cluster->node_count,
         .applied = recovery->storage.applied,
         .output = {recovery, on_quorum_event},
@@ -75,7 +76,7 @@ int cluster_recovery_open(struct cluster_recovery *recovery, struct disk *disk,
         own->storage_id == recovery->storage.identity.storage_id)
         return 0;
     problem_set(problem, -EINVAL, "by what %s holds, node %u is no member that has ever joined",
-                directory, self);
+                directory, storage_owner(&expected));
     return problem_remedy(problem, "recover another node");
 }
 
@@ -98,6 +99,7 @@ int cluster_recovery_commit(struct cluster_recovery *recovery, nodeset survivors
     struct command command = {
         .type = COMMAND_RECOVER,
         .origin = self,
+        .origin_lap = recovery->storage.identity.lap,
         .incarnation = metadata->nodes[self]->incarnation,
         .serial = metadata->nodes[self]->outcomes[0].serial + 1,
         .time_ns = time_ns,

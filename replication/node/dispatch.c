@@ -24,7 +24,12 @@ static bool on_heartbeat(struct node *node, node_id from, const struct message *
 
 static bool on_raft(struct node *node, node_id from, const struct message *message)
 {
-    struct quorum_event event = {.kind = QUORUM_MESSAGE, .peer = from, .bytes = message->payload};
+    uint32_t lap = node->runtime.roster.numbers.laps[from];
+    struct quorum_event event = {.kind = QUORUM_MESSAGE,
+                                 .peer = from,
+                                 .bytes = message->payload,
+                                 .lap = lap,
+                                 .uncounted = lap > node->runtime.metadata->numbers.laps[from]};
     node_post_to_quorum(node, &event);
     return true;
 }

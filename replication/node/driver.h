@@ -84,6 +84,12 @@ void node_report(struct node *node, uint32_t partition, const char *name,
 void node_on_quorum(struct node *node, const struct quorum_event *event);
 struct network_receiver node_receiver(struct node *node);
 
+/* Its address on record; or NULL while its metadata may be out of date. */
+const char *node_address(const struct node *node);
+
+/* Whether the host takes connections for that address. */
+void node_set_listening(struct node *node, bool listening);
+
 /* The host has loaded another certificate. */
 void node_set_certificate_expiry(struct node *node, int64_t expiry_s);
 

@@ -10,12 +10,19 @@ static struct forwarded_link *link_of(struct tunnel *tunnel)
     return CONTAINER_OF(tunnel, struct forwarded_link, tunnel);
 }
 
-bool forwarded_link_read_chain(struct slice payload, struct storage_chain *chain)
+bool forwarded_link_read_peer(struct slice payload, struct link_event *event)
 {
     struct codec codec = codec_decoder(payload);
-    if (payload.size)
-        storage_chain_code(&codec, chain);
+    if (payload.size) {
+        node_lap_code(&codec, &event->lap);
+        storage_chain_code(&codec, &event->chain);
+    }
     return !codec.failed;
+}
+
+bool forwarded_link_is_refused(const struct node *node, const struct link_event *event)
+{
+    return !node->runtime.client && roster_refuses(&node->runtime.roster, event->peer, event->lap);
 }
 
 void forwarded_link_send(struct forwarded_link *link, struct slice head, struct slice body)
@@ -81,7 +88,8 @@ static void on_message(struct tunnel *tunnel, const struct message *message)
     struct forwarded_link *link = link_of(tunnel);
     if (message->forward.kind == FORWARD_BYTES)
         byte_queue_add(&link->arrived, message->payload);
-    else if (link->accepted || !forwarded_link_read_chain(message->payload, &link->event.chain))
+    else if (link->accepted || !forwarded_link_read_peer(message->payload, &link->event) ||
+             forwarded_link_is_refused(link->node, &link->event))
         tunnel_close(tunnel);
     else
         link->accepted = true;

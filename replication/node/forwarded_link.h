@@ -24,7 +24,10 @@ struct forwarded_link {
 extern const struct tunnel_handler forwarded_link_handler;
 
 /* Returns whether the payload of a FORWARD_OPEN or a FORWARD_ACCEPT is well formed. */
-bool forwarded_link_read_chain(struct slice payload, struct storage_chain *chain);
+bool forwarded_link_read_peer(struct slice payload, struct link_event *event);
+
+/* Whether the node at the other end has been shut out. */
+bool forwarded_link_is_refused(const struct node *node, const struct link_event *event);
 
 /* As in struct network. */
 void forwarded_link_send(struct forwarded_link *link, struct slice head, struct slice body);

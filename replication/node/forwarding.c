@@ -173,11 +173,10 @@ static bool answer(struct node *node, node_id relay, const struct message *reque
                                .lane = message_lane(request->type),
                                .client = forward->client,
                                .certificate_expiry_s = forward->certificate_expiry_s};
-    nodeset unwanted = any_direct(&node->forwarding) | roster_shut_out(&node->runtime.roster) |
-                       nodeset_of(node->runtime.host.self);
-    if (!event.peer == !event.client ||
-        !forwarded_link_read_chain(request->payload, &event.chain) ||
-        nodeset_has(unwanted, event.peer) || has_rival(node, event.peer, &event.chain))
+    nodeset unwanted = any_direct(&node->forwarding) | nodeset_of(node->runtime.host.self);
+    if (!event.peer == !event.client || !forwarded_link_read_peer(request->payload, &event) ||
+        forwarded_link_is_refused(node, &event) || nodeset_has(unwanted, event.peer) ||
+        has_rival(node, event.peer, &event.chain))
         return false;
 
     struct forwarded_link *earlier = find_link(node, event.peer, event.lane);
@@ -343,8 +342,11 @@ static void network_reset(struct network *network, node_id peer, enum lane lane)
 
 static void network_set_roster(struct network *network, const struct roster *roster)
 {
-    NODESET_FOREACH(id, roster_shut_out(roster) & forwarding_in_use(node_of(network)))
-        network_reset_links(network, id);
+    NODESET_FOREACH(id, forwarding_in_use(node_of(network))) {
+        const struct forwarded_link *link = find_link(node_of(network), id, LANE_DATA);
+        if (link && forwarded_link_is_refused(node_of(network), &link->event))
+            network_reset_links(network, id);
+    }
     review_wanted(node_of(network));
     host_of(network)->set_roster(host_of(network), roster);
 }

@@ -63,11 +63,14 @@ static void review_home(struct node *node, uint64_t now_ms)
 {
     struct runtime *runtime = &node->runtime;
     node_id best = runtime->polls.home;
-    node_id first = (node_id)(node->options.random % MAX(runtime->roster.last_id, 1));
+    nodeset later = runtime->roster.members;
+    for (uint64_t n = node->options.random % MAX(nodeset_count(later), 1); n > 0; n--)
+        later &= later - 1;
+    node_id first = nodeset_first(later); /* Each client prefers another. */
     NODESET_FOREACH(id, runtime->host.linked) {
         uint64_t offered = merit(node, id, now_ms);
         uint64_t present = merit(node, best, now_ms);
-        bool preferred = best != runtime->polls.home && best <= first && id > first;
+        bool preferred = best != runtime->polls.home && best < first && id >= first;
         if (offered > present || (offered == present && preferred))
             best = id;
     }

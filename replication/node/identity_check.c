@@ -19,7 +19,7 @@ static const char *describe_fault(uint64_t storage_id, const struct storage_vers
                                            : "was wiped or replaced";
 }
 
-static int set_remedy(const char *cluster_home, const char *mount_point, node_id id,
+static int set_remedy(const char *cluster_home, const char *mount_point, node_number number,
                       struct problem *problem)
 {
     bool printable = mount_point && strlen(mount_point) <= CLUSTER_HOME_BYTES_MAX &&
@@ -29,11 +29,11 @@ static int set_remedy(const char *cluster_home, const char *mount_point, node_id
                           "'isrfs node replace %u %s %s' where 'isrfs init' ran, with the mount "
                           "point of a node that runs there; if the whole cluster is lost, run "
                           "'isrfs recover' on a backup",
-                          id, cluster_home[0] ? cluster_home : "DIR",
+                          number, cluster_home[0] ? cluster_home : "DIR",
                           printable ? mount_point : "MOUNTPOINT");
 }
 
-static void explain_refusal(node_id self, const char *directory, const char *fault,
+static void explain_refusal(node_number self, const char *directory, const char *fault,
                             struct problem *problem)
 {
     problem_set(problem, -EPERM,
@@ -50,9 +50,9 @@ static void refuse(struct node *node, const struct storage_version *known)
     if (runtime->failure.code)
         return;
     struct problem problem;
-    explain_refusal(runtime->host.self, node->replicas.storage.directory,
+    explain_refusal(runtime_own_number(runtime), node->replicas.storage.directory,
                     describe_fault(node->versions.shown.storage_id, known), &problem);
-    set_remedy(node->cluster_home, node->mount_point, runtime->host.self, &problem);
+    set_remedy(node->cluster_home, node->mount_point, runtime_own_number(runtime), &problem);
     runtime_fail(runtime, &problem);
     version_store_write_joined(node->options.disk, node->node_directory,
                                &node->replicas.storage.identity, known, true);
@@ -64,7 +64,7 @@ static void refuse_duplicate(struct node *node, node_id witness)
     problem_set(&problem, -EPERM,
                 "node %u is refused: it runs already, from another copy of its directory, and is "
                 "linked to node %u",
-                node->runtime.host.self, witness);
+                runtime_own_number(&node->runtime), roster_number(&node->runtime.roster, witness));
     problem_remedy(&problem, "delete this copy; to run another node on this host, use 'isrfs node "
                              "add'");
     runtime_fail(&node->runtime, &problem);
@@ -88,8 +88,9 @@ static int check_storage(const struct node_options *options, const struct storag
     } else if (!joined) {
         return 0;
     }
-    explain_refusal(options->self, storage->directory, fault, problem);
-    return set_remedy(options->cluster->home, options->mount_point, options->self, problem);
+    node_number self = node_number_at(options->self, cluster_lap(options->cluster, options->self));
+    explain_refusal(self, storage->directory, fault, problem);
+    return set_remedy(options->cluster->home, options->mount_point, self, problem);
 }
 
 int identity_check_data_directory(const struct node_options *options,
@@ -159,9 +160,10 @@ static void on_link_up(struct node *node, const struct link_event *event)
         return;
 
     struct problem problem;
-    problem_set(&problem, -EPERM, "node %u is refused: its data directory %s", event->peer,
+    node_number number = node_number_at(event->peer, event->lap);
+    problem_set(&problem, -EPERM, "node %u is refused: its data directory %s", number,
                 describe_fault(chain->storage_id, &known));
-    set_remedy(node->cluster_home, node->mount_point, event->peer, &problem);
+    set_remedy(node->cluster_home, node->mount_point, number, &problem);
     errors_add(&node->runtime, 0, NULL, &problem);
 }
 
@@ -202,7 +204,7 @@ void identity_check_on_applied(struct node *node)
 {
     struct runtime *runtime = &node->runtime;
     const struct meta_node *meta = runtime->metadata->nodes[runtime->host.self];
-    if (!meta)
+    if (!meta || runtime->metadata->numbers.laps[runtime->host.self] != runtime->options.lap)
         return;
     bool replaced = meta->storage_id && meta->storage_id != node->versions.shown.storage_id;
     bool superseded = meta->incarnation > runtime->host.incarnation ||

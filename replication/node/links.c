@@ -26,7 +26,8 @@ bool links_may_send(const struct node *node, node_id peer, enum message_type typ
 static void reject(struct node *node, node_id peer)
 {
     struct problem problem;
-    problem_set(&problem, -EPROTO, "node %u sent a malformed message, and was disconnected", peer);
+    problem_set(&problem, -EPROTO, "node %u sent a malformed message, and was disconnected",
+                roster_number(&node->runtime.roster, peer));
     problem_remedy(&problem, "check that all nodes run the same version of isrfs");
     errors_add(&node->runtime, 0, NULL, &problem);
     network_reset_links(node->options.network, peer);
@@ -212,6 +213,8 @@ static void on_uplink(struct node *node, const struct link_event *event)
 static void on_node_link(struct node *node, const struct link_event *event)
 {
     struct peer *peer = &node->runtime.peers[event->peer];
+    if (event->change == LINK_UP)
+        members_on_met(node, event->peer, event->lap);
     identity_check_on_link(node, event);
     reachability_on_link(node, event);
     if (event->change == LINK_RIVAL) {

@@ -2,6 +2,8 @@
  * has to do about nodes that come and go, and this node's own departure. */
 #include "replication/node/members.h"
 
+#include <string.h>
+
 #include "replication/controller/voter_plan.h"
 #include "replication/metadata/membership.h"
 #include "replication/node/node.h"
@@ -75,41 +77,70 @@ static void recompute_highest_index(struct node *node, nodeset shut_out)
         runtime->highest_index = MAX(runtime->highest_index, runtime->peers[id].applied);
 }
 
-static void log_changes(struct node *node, nodeset before)
+static void follow_member(struct node *node, const struct roster *before, node_id id)
 {
     struct runtime *runtime = &node->runtime;
     const struct roster *roster = &runtime->roster;
-    NODESET_FOREACH(id, runtime->host.registered ? before ^ roster->members : 0) {
-        if (nodeset_has(roster->members, id))
-            errors_notice(runtime, "node %u was added, at %s", id, roster->address[id]);
-        else
-            errors_notice(runtime, "node %u is shut out", id);
+    bool succeeded = roster_number(before, id) != roster_number(roster, id);
+    bool was_member = nodeset_has(before->members, id);
+    bool is_member = nodeset_has(roster->members, id);
+    bool stays = was_member && is_member && !succeeded;
+    if (was_member == is_member && !succeeded &&
+        strcmp(before->address[id], roster->address[id]) == 0)
+        return;
+    reachability_on_address(node, id);
+    if (succeeded)
+        peers_forget(runtime, id);
+    if (was_member && !stays && runtime->host.registered)
+        errors_notice(runtime, "node %u is shut out", roster_number(before, id));
+    if (is_member && runtime->host.registered)
+        errors_notice(runtime, stays ? "node %u was moved to %s" : "node %u was added, at %s",
+                      roster_number(roster, id), roster->address[id]);
+}
+
+static void follow_roster(struct node *node, const struct roster *before)
+{
+    struct runtime *runtime = &node->runtime;
+    const struct roster *roster = &runtime->roster;
+    if (!runtime->client && roster_refuses(roster, runtime->host.self, runtime->options.lap)) {
+        members_on_removed(node);
+        return;
     }
+    for (node_id id = 1; id <= NODES_MAX; id++)
+        follow_member(node, before, id);
+    recompute_highest_index(node, roster_shut_out(roster));
+    if (!runtime->client)
+        storage_versions_follow_roster(node);
+    log_store_limit_descriptors(node->replicas.store, members_spare_descriptors(node));
+    if (runtime->phase != PHASE_OPEN)
+        node->options.network->set_roster(node->options.network, roster);
 }
 
 void members_on_applied(struct node *node)
 {
     struct runtime *runtime = &node->runtime;
-    const struct metadata *metadata = runtime->metadata;
-    struct roster *roster = &runtime->roster;
-    nodeset shut_out = roster_ids(metadata->last_node_id) & (~metadata->members | metadata->lost);
     members_review_soon(node);
-    if (metadata->last_node_id <= roster->last_id && !(shut_out & roster->members))
+    if (!membership_has_news(runtime->metadata, &runtime->roster))
         return;
-
-    nodeset before = roster->members;
+    struct roster before = runtime->roster;
     struct roster recorded;
-    membership_roster(metadata, &recorded);
-    roster_merge(roster, &recorded);
-    recompute_highest_index(node, roster_shut_out(roster));
-    if (!runtime->client && !nodeset_has(roster->members, runtime->host.self)) {
-        members_on_removed(node);
-        return;
-    }
-    log_changes(node, before);
-    log_store_limit_descriptors(node->replicas.store, members_spare_descriptors(node));
-    if (runtime->phase != PHASE_OPEN)
-        node->options.network->set_roster(node->options.network, roster);
+    membership_roster(runtime->metadata, &recorded);
+    roster_merge(&runtime->roster, &recorded);
+    follow_roster(node, &before);
+}
+
+void members_on_met(struct node *node, node_id id, uint32_t lap)
+{
+    struct roster before = node->runtime.roster;
+    if (roster_advance(&node->runtime.roster, id, lap))
+        follow_roster(node, &before);
+}
+
+const char *node_address(const struct node *node)
+{
+    const struct runtime *runtime = &node->runtime;
+    bool current = runtime->host.registered && !runtime->shut_out;
+    return current ? runtime->roster.address[runtime->host.self] : NULL;
 }
 
 /* The controller's duties */

@@ -15,6 +15,10 @@ struct members {
 };
 
 void members_on_applied(struct node *node);
+
+/* A peer has shown a certificate of that lap. It may be too new for the roster. */
+void members_on_met(struct node *node, node_id id, uint32_t lap);
+
 void members_on_controller(struct node *node);
 void members_on_removed(struct node *node);
 void members_review_soon(struct node *node);

@@ -45,7 +45,8 @@ int metadata_listener_open_replicas(struct node *node, struct problem *problem)
     struct runtime *runtime = &node->runtime;
     bool current = runtime->client ? runtime->metadata->nodes[0] != NULL
                                    : runtime->metadata->index >= node->replicas.storage.applied;
-    if (runtime->replicas_open || runtime->phase != PHASE_RUNNING || !current)
+    if (runtime->replicas_open || runtime->phase != PHASE_RUNNING || !current ||
+        runtime_precedes_self(runtime))
         return 0;
 
     runtime->replicas_open = true;
@@ -55,6 +56,11 @@ int metadata_listener_open_replicas(struct node *node, struct problem *problem)
         return problem->code;
     }
     storage_write_applied(&node->replicas.storage, runtime->metadata->index, false);
+    if (runtime->options.lap && !node->replicas.storage.applied) {
+        /* Its next start must find that it is no newcomer, as it may be the only voter by then. */
+        storage_sync_applied(&node->replicas, runtime->metadata->index);
+        node_post_to_quorum(node, &(struct quorum_event){.kind = QUORUM_ADMITTED});
+    }
     sweep_all(node);
     log_store_tidy(node->replicas.store);
     size_cache_load(&node->client);
@@ -155,7 +161,7 @@ static void log_node_states(struct node *node, nodeset was_live)
     struct runtime *runtime = &node->runtime;
     NODESET_FOREACH(id, runtime->host.registered ? was_live ^ runtime->metadata->live : 0) {
         enum node_state state = runtime->metadata->nodes[id]->state;
-        errors_notice(runtime, "node %u %s", id,
+        errors_notice(runtime, "node %u %s", metadata_number(runtime->metadata, id),
                       state == NODE_LIVE     ? "is up"
                       : state == NODE_FENCED ? "is fenced: it is gone, silent or stuck"
                                              : "has stopped");
@@ -334,7 +340,8 @@ static void on_controller(struct node *node, node_id controller)
         return;
     runtime->controller = controller;
     if (controller)
-        errors_notice(runtime, "node %u is the controller", controller);
+        errors_notice(runtime, "node %u is the controller",
+                      roster_number(&runtime->roster, controller));
     members_on_controller(node);
     proposals_resend(runtime);
     peers_review_soon(runtime);

@@ -14,6 +14,7 @@
 int node_open(const struct node_options *options, struct node **out, struct problem *problem)
 {
     struct storage_identity expected = {.node = options->self,
+                                        .lap = cluster_lap(options->cluster, options->self),
                                         .storage_id = MAX(options->random, 1)};
     snprintf(expected.cluster, sizeof expected.cluster, "%s", options->cluster->id);
     snprintf(expected.boot_id, sizeof expected.boot_id, "%s", options->boot_id);
@@ -59,6 +60,8 @@ void node_quorum_options(const struct node *node, struct quorum_options *options
     options->node_count = node->founder_count;
     options->create = !node->replicas.storage.identity.has_quorum_store;
     options->applied = node->replicas.storage.applied;
+    options->lap = node->runtime.options.lap;
+    options->newcomer = options->lap && !options->applied;
     options->seed = (uint32_t)node->options.random + node->runtime.host.self;
 }
 

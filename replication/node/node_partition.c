@@ -52,7 +52,8 @@ static void log_leadership(const struct local_partition *local, const struct lea
     bool differs = now->leader_epoch != old->leader_epoch || now->isr != old->isr;
     if (differs && now->leader && now->leader == runtime->host.self && runtime->host.registered)
         errors_notice(runtime, "%s: leading in epoch %d, with ISR %s", local->name,
-                      now->leader_epoch, text_nodes(now->isr).text);
+                      now->leader_epoch,
+                      metadata_nodes_text(local->runtime->metadata, now->isr).text);
 }
 
 void node_partition_sync(struct node *node, const struct meta_partition *meta)

@@ -48,6 +48,11 @@ void reachability_on_address(struct node *node, node_id id)
     peers_send_heartbeats(&node->runtime);
 }
 
+void node_set_listening(struct node *node, bool listening)
+{
+    node->reachability.deaf = !listening;
+}
+
 void reachability_review(struct node *node)
 {
     NODESET_FOREACH(id, linked_members(&node->runtime)) {
@@ -59,5 +64,6 @@ void reachability_review(struct node *node)
 nodeset reachability_unreached(const struct node *node)
 {
     nodeset unconfirmed = node->runtime.client ? 0 : ~node->reachability.confirmed;
-    return linked_members(&node->runtime) & (unconfirmed | forwarding_in_use(node));
+    nodeset self = node->reachability.deaf ? nodeset_of(node->runtime.host.self) : 0;
+    return self | (linked_members(&node->runtime) & (unconfirmed | forwarding_in_use(node)));
 }

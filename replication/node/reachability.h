@@ -8,6 +8,7 @@
 struct node;
 
 struct reachability {
+    bool deaf; /* This node does not listen at its own address. */
     nodeset confirmed; /* The latest check succeeded, and was of this process and this address. */
     struct {
         uint64_t token; /* Of the process that was last linked. */
@@ -21,5 +22,5 @@ void reachability_on_address(struct node *node, node_id id);
 /* Begins the checks that are due. */
 void reachability_review(struct node *node);
 
-/* Of the members that it is linked to. A client dials all its links, so it checks nothing. */
+/* Of itself and the members that it is linked to. A client dials its links, and checks none. */
 nodeset reachability_unreached(const struct node *node);

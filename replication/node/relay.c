@@ -14,14 +14,15 @@ static struct relay_end *end_of(struct tunnel *tunnel)
     return CONTAINER_OF(tunnel, struct relay_end, tunnel);
 }
 
-/* What a node showed of its storage in its hello. A client neither shows nor learns any. */
-static struct buffer encode_chain(struct runtime *runtime, node_id asker, node_id id,
-                                  enum lane lane)
+/* What a node showed when its link came up. A client neither shows nor learns any of that. */
+static struct buffer encode_peer(struct runtime *runtime, node_id asker, node_id id, enum lane lane)
 {
     struct buffer bytes = {0};
     struct codec codec = codec_encoder(&bytes);
-    if (!client_links_is_peer(asker))
+    if (!client_links_is_peer(asker)) {
+        node_lap_code(&codec, &runtime->roster.numbers.laps[id]);
         storage_chain_code(&codec, &runtime->peers[id].chain[lane]);
+    }
     return bytes;
 }
 
@@ -40,10 +41,10 @@ static void on_message(struct tunnel *tunnel, const struct message *message)
     if (message->forward.kind == FORWARD_BYTES) {
         tunnel_send(&end->other->tunnel, message->payload);
     } else if (tunnel->key.neighbor != end->asker) {
-        struct buffer chain =
-            encode_chain(tunnel->runtime, end->asker, tunnel->key.neighbor, tunnel->key.lane);
-        tunnel_accept(&end->other->tunnel, buffer_slice(&chain));
-        buffer_free(&chain);
+        struct buffer peer =
+            encode_peer(tunnel->runtime, end->asker, tunnel->key.neighbor, tunnel->key.lane);
+        tunnel_accept(&end->other->tunnel, buffer_slice(&peer));
+        buffer_free(&peer);
     }
 }
 
@@ -85,11 +86,11 @@ void relay_open(struct node *node, node_id from, const struct message *request)
 {
     struct runtime *runtime = &node->runtime;
     node_id target = request->forward.target;
-    struct buffer chain = encode_chain(runtime, from, from, message_lane(request->type));
+    struct buffer peer = encode_peer(runtime, from, from, message_lane(request->type));
 
     /* Who asks is known from the certificate of the link, and never taken from the request. */
     struct message onward = {
-        .type = request->type, .forward = {.target = target}, .payload = buffer_slice(&chain)};
+        .type = request->type, .forward = {.target = target}, .payload = buffer_slice(&peer)};
     const struct client_link *link = client_links_find(runtime, from);
     if (link) {
         onward.forward.client = link->client;
@@ -105,5 +106,5 @@ void relay_open(struct node *node, node_id from, const struct message *request)
     *far = (struct relay_end){.other = near, .asker = from};
     tunnel_adopt(&near->tunnel, runtime, &handler, from, request);
     tunnel_open(&far->tunnel, runtime, &handler, target, onward);
-    buffer_free(&chain);
+    buffer_free(&peer);
 }

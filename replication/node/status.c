@@ -10,7 +10,7 @@ void node_set_covered_files(struct node *node, const struct covered_files *found
     if (!first_found)
         return;
     struct problem problem;
-    cluster_status_explain_covered_files(node->runtime.host.self, found, &problem);
+    cluster_status_explain_covered_files(runtime_own_number(&node->runtime), found, &problem);
     errors_add(&node->runtime, ERROR_ANY_PARTITION, NULL, &problem);
 }
 
@@ -47,6 +47,7 @@ void status_of_cluster(const struct node *node, struct cluster_status *cluster_s
         .founded_s = node->founded_ns / NS_PER_MS / 1000,
         .clocks_decide = clock->decisive,
         .self = self,
+        .own_number = runtime_own_number(runtime),
         .controller = runtime->controller,
         .up = peers_up(runtime),
         .stalled = peers_stalled(runtime),

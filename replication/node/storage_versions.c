@@ -27,6 +27,7 @@ int storage_versions_open(struct node *node, struct problem *problem)
         version_store_open(&versions->file, &node->replicas.storage, &versions->table, problem);
     versions->table.chain.token = MAX(node->options.random, 1);
     versions->shown = versions->table.chain;
+    storage_versions_follow_roster(node);
     versions->durable = storage_chain_latest(&versions->shown);
 
     /* Only the making of that file holds up the loop, and only once in the node's life. */
@@ -60,7 +61,7 @@ struct storage_version storage_versions_known(const struct node *node, node_id p
 void storage_versions_learn(struct node *node, node_id peer, const struct storage_version *version)
 {
     struct version_table *table = &node->versions.table;
-    const struct meta_node *meta = node->runtime.metadata->nodes[peer];
+    const struct meta_node *meta = version_table_member(table, node->runtime.metadata, peer);
     if (meta && meta->storage_id && meta->storage_id != version->storage_id)
         return;
 
@@ -82,6 +83,20 @@ void storage_versions_learn(struct node *node, node_id peer, const struct storag
     }
 }
 
+void storage_versions_follow_roster(struct node *node)
+{
+    struct version_table *table = &node->versions.table;
+    for (node_id id = 1; id <= NODES_MAX; id++) {
+        roster_advance(&node->runtime.roster, id, table->numbers.laps[id]);
+        if (table->numbers.laps[id] == node->runtime.roster.numbers.laps[id])
+            continue;
+        table->numbers.laps[id] = node->runtime.roster.numbers.laps[id];
+        table->peers[id] = (struct storage_version){0};
+        table->witnessed[id] = (struct incarnation){0};
+        node->versions.unsaved = true;
+    }
+}
+
 void storage_versions_start(struct node *node)
 {
     struct runtime *runtime = &node->runtime;
@@ -97,15 +112,18 @@ void storage_versions_start(struct node *node)
 
 void storage_versions_encode_peers(struct node *node, struct codec *codec)
 {
-    version_store_code_peers(codec, node->versions.table.peers);
+    version_store_code_peers(codec, &node->versions.table.numbers, node->versions.table.peers);
 }
 
 void storage_versions_learn_peers(struct node *node, struct codec *codec)
 {
     struct storage_version peers[NODES_MAX + 1] = {0};
-    version_store_code_peers(codec, peers);
-    NODESET_FOREACH(id, codec->failed ? 0 : ~nodeset_of(node->runtime.host.self))
-        storage_versions_learn(node, id, &peers[id]);
+    struct node_numbers numbers = {0};
+    version_store_code_peers(codec, &numbers, peers);
+    NODESET_FOREACH(id, codec->failed ? 0 : ~nodeset_of(node->runtime.host.self)) {
+        if (numbers.laps[id] == node->versions.table.numbers.laps[id])
+            storage_versions_learn(node, id, &peers[id]);
+    }
 }
 
 /* Saving */

@@ -30,6 +30,10 @@ int storage_versions_open(struct node *node, struct problem *problem);
 void storage_versions_start(struct node *node);
 void storage_versions_close(struct node *node);
 
+/* Forgets the versions of nodes whose ids have passed to later ones. As the node opens, the roster
+ * also learns of those that its last run met. */
+void storage_versions_follow_roster(struct node *node);
+
 /* What this node tells a peer of its own version. */
 struct storage_version storage_versions_own(const struct node *node, node_id peer);
 

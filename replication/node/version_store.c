@@ -2,10 +2,16 @@
 
 #include <string.h>
 
+const struct meta_node *version_table_member(const struct version_table *table,
+                                             const struct metadata *metadata, node_id peer)
+{
+    return table->numbers.laps[peer] == metadata->numbers.laps[peer] ? metadata->nodes[peer] : NULL;
+}
+
 struct storage_version version_table_latest(const struct version_table *table,
                                             const struct metadata *metadata, node_id peer)
 {
-    const struct meta_node *meta = metadata->nodes[peer];
+    const struct meta_node *meta = version_table_member(table, metadata, peer);
     if (meta && meta->storage_id && meta->storage_id != table->peers[peer].storage_id)
         return (struct storage_version){.storage_id = meta->storage_id};
     return table->peers[peer];
@@ -28,8 +34,10 @@ struct two_copy_file version_store_file(struct disk *disk, const char *data_dire
     return (struct two_copy_file){.disk = disk, .directory = data_directory, .name = "versions"};
 }
 
-void version_store_code_peers(struct codec *codec, struct storage_version *peers)
+void version_store_code_peers(struct codec *codec, struct node_numbers *numbers,
+                              struct storage_version *peers)
 {
+    node_numbers_code(codec, numbers);
     nodeset known = 0;
     for (node_id id = 1; id <= NODES_MAX; id++)
         known |= peers[id].storage_id ? nodeset_of(id) : 0;
@@ -45,7 +53,7 @@ static void code_table(struct codec *codec, struct version_table *table)
     codec_u64(codec, &table->revision);
     codec_u64(codec, &table->identity_revision);
     storage_chain_code(codec, &table->chain);
-    version_store_code_peers(codec, table->peers);
+    version_store_code_peers(codec, &table->numbers, table->peers);
     for (node_id id = 1; id <= NODES_MAX; id++) {
         if (table->peers[id].storage_id)
             incarnation_code(codec, &table->witnessed[id]);
@@ -127,7 +135,7 @@ int version_store_read(const struct storage *storage, struct version_table *tabl
     problem_set(problem, -EPERM,
                 "node %u is refused: its data directory %s is an older copy that was unpacked over "
                 "a newer one",
-                identity->node, storage->directory);
+                storage_owner(identity), storage->directory);
     return problem_remedy(problem,
                           "use 'isrfs node replace'; if the whole cluster is lost, unpack the "
                           "backup into an empty directory, and run 'isrfs recover' on that");
@@ -190,6 +198,7 @@ static void code_joined(struct codec *codec, struct storage_identity *owner,
     storage_version_code(codec, version);
     codec_string(codec, owner->cluster, sizeof owner->cluster);
     codec_node(codec, &owner->node);
+    storage_code_lap(codec, owner);
 }
 
 int version_store_read_joined(struct disk *disk, const char *node_directory,
@@ -204,7 +213,7 @@ int version_store_read_joined(struct disk *disk, const char *node_directory,
         struct storage_identity named = {0};
         struct storage_version found;
         code_joined(&codec, &named, &found);
-        if (!codec.failed && named.node == owner->node &&
+        if (!codec.failed && storage_owner(&named) == storage_owner(owner) &&
             strcmp(named.cluster, owner->cluster) == 0)
             *version = found;
         else if (!codec.failed)

@@ -19,12 +19,17 @@ struct version_table {
     uint64_t identity_revision; /* An identity with a lower one is from an older copy. */
     node_id self;
     struct storage_chain chain;
+    struct node_numbers numbers; /* Whose versions the next two hold. */
     struct storage_version peers[NODES_MAX + 1]; /* The latest, whoever told of it. */
 
     /* The latest that each peer told of itself. What others say never replaces it, as they may
      * have been deceived by a copy. */
     struct incarnation witnessed[NODES_MAX + 1];
 };
+
+/* The metadata's entry for a peer; or NULL, also if that is of another node with the same id. */
+const struct meta_node *version_table_member(const struct version_table *table,
+                                             const struct metadata *metadata, node_id peer);
 
 /* The latest version known of a peer. If the metadata names another storage, just that id. */
 struct storage_version version_table_latest(const struct version_table *table,
@@ -54,7 +59,8 @@ int version_store_open(struct two_copy_file *file, const struct storage *storage
 int version_store_write(struct two_copy_file *file, const struct version_table *table);
 
 /* The peers' versions alone, as they are also passed from node to node. */
-void version_store_code_peers(struct codec *codec, struct storage_version *peers);
+void version_store_code_peers(struct codec *codec, struct node_numbers *numbers,
+                              struct storage_version *peers);
 
 /* Returns 0, -ENOENT if that node has never joined, or the disk's error. A file that is torn, or is
  * from release 1.0.0, gives an empty version. */

@@ -128,6 +128,7 @@ static void build_runtime(struct node *node, uint32_t incarnation)
     const struct node_options *options = &node->options;
     struct runtime_options runtime_options = {
         .self = options->self,
+        .lap = cluster_lap(options->cluster, options->self),
         .client = options->client,
         .incarnation = incarnation,
         .random = options->random,

@@ -24,7 +24,8 @@ void grown_files_drop(struct grown_file **files, struct grown_file *file)
  * After a rotation it may have gone through the file's predecessor. */
 static bool known_to(node_id hearer, const struct partition *partition, const struct batch *batch)
 {
-    if (batch->origin != hearer || partition_setting(partition, SETTING_ACKS) != ACKS_ALL)
+    if (hearer > NODES_MAX || batch->origin != metadata_number(partition->host->metadata, hearer) ||
+        partition_setting(partition, SETTING_ACKS) != ACKS_ALL)
         return false;
     const struct meta_file *file = metadata_file(partition->host->metadata, batch->file);
     return !file || file->chain == file->id;

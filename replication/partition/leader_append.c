@@ -213,7 +213,8 @@ static bool append(struct leader *leader, node_id from, const struct message *me
         .length = (uint32_t)payload.size,
         .checksum = checksum(0, payload.data, payload.size),
         .flags = produce->one_record ? BATCH_ONE_RECORD : 0,
-        .origin = message->client ? message->client : from,
+        .origin =
+            message->client ? message->client : metadata_number(partition->host->metadata, from),
         .producer = producer_of(message),
         .sequence = produce->sequence,
     };

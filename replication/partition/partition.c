@@ -146,12 +146,14 @@ static int explain_no_leader(const struct partition *partition, int code, struct
         problem_set(
             problem, code,
             "no leader: every replica known to hold all committed records is down (node %s)",
-            text_nodes(leadership->elr).text);
+            metadata_nodes_text(partition->host->metadata, leadership->elr).text);
     else
         problem_set(problem, code,
                     "no leader: the in-sync replicas lost power or were damaged, and any may hold "
                     "the newest lines; waiting for node %s",
-                    text_nodes(missing ? missing : leadership->last_known).text);
+                    metadata_nodes_text(partition->host->metadata,
+                                        missing ? missing : leadership->last_known)
+                        .text);
     return problem_remedy(problem, "bring them back, or accept losing what only they hold with "
                                    "'isrfs elect --unclean'");
 }
@@ -173,24 +175,30 @@ int partition_explain_outage(const struct partition *partition, bool rotating, i
         nodeset full = replicas & host->metadata->full;
         problem_set(problem, code,
                     "the disk of node %s is down to disk.reserve.bytes, or out of inodes",
-                    text_nodes(full ? full : nodeset_of(leadership->leader)).text);
+                    metadata_nodes_text(partition->host->metadata,
+                                        full ? full : nodeset_of(leadership->leader))
+                        .text);
         return problem_remedy(problem, "remove files or add space; appends resume by themselves");
     }
     if (nodeset_count(leadership->isr) < partition->min_isr) {
         problem_set(problem, code, "too few in-sync replicas: the ISR is %s, and the minimum is %u",
-                    text_nodes(leadership->isr).text, partition->min_isr);
-        return problem_remedy(problem, "bring back node %s, or lower min.insync.replicas",
-                              text_nodes(replicas & ~leadership->isr).text);
+                    metadata_nodes_text(partition->host->metadata, leadership->isr).text,
+                    partition->min_isr);
+        return problem_remedy(
+            problem, "bring back node %s, or lower min.insync.replicas",
+            metadata_nodes_text(partition->host->metadata, replicas & ~leadership->isr).text);
     }
     if (rotating) {
         problem_set(problem, code, "the leader, node %u, waits until a controller ends a rotation",
-                    leadership->leader);
+                    metadata_number(partition->host->metadata, leadership->leader));
         return problem_remedy(problem, "bring back a majority of the voters in .cluster/nodes");
     }
     if (!nodeset_has(host->linked, leadership->leader))
-        problem_set(problem, code, "the leader, node %u, cannot be reached", leadership->leader);
+        problem_set(problem, code, "the leader, node %u, cannot be reached",
+                    metadata_number(partition->host->metadata, leadership->leader));
     else
         problem_set(problem, code, "the leader, node %u, gets no answer from its ISR (%s)",
-                    leadership->leader, text_nodes(leadership->isr).text);
+                    metadata_number(partition->host->metadata, leadership->leader),
+                    metadata_nodes_text(partition->host->metadata, leadership->isr).text);
     return problem_remedy(problem, "see .cluster/nodes and .state/replicas, and check the network");
 }

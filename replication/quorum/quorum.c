@@ -1,6 +1,7 @@
 /* Hands each event to the role that it concerns, and reports what has changed. */
 #include "replication/quorum/quorum.h"
 
+#include "replication/base/node_numbers.h"
 #include "replication/quorum/quorum_follower.h"
 #include "replication/quorum/quorum_leader.h"
 #include "replication/quorum/raft_guards.h"
@@ -118,12 +119,16 @@ static int dispatch(struct quorum *quorum, node_id peer, const struct quorum_mes
     return 0;
 }
 
-static void on_message(struct quorum *quorum, node_id peer, struct slice bytes)
+static void on_message(struct quorum *quorum, const struct quorum_event *event)
 {
+    node_id peer = event->peer;
+    node_number number = node_number_at(peer, event->lap);
+    struct slice bytes = event->bytes;
     struct quorum_message message;
     struct quorum_entry entries[QUORUM_MESSAGE_ENTRIES_MAX];
     int rc = quorum_message_decode(bytes, &message, entries);
-    if (rc == 0)
+    if (rc == 0 && !(event->uncounted &&
+                     (message.kind == QUORUM_VOTE_REPLY || message.kind == QUORUM_APPEND_REPLY)))
         rc = dispatch(quorum, peer, &message);
     if (rc == 0 || nodeset_has(quorum->warned, peer))
         return;
@@ -131,12 +136,12 @@ static void on_message(struct quorum *quorum, node_id peer, struct slice bytes)
     struct problem problem;
     if (rc == -ENOTSUP)
         problem_set(&problem, rc, "node %u speaks quorum protocol version %u, and this node %d",
-                    peer, bytes.data[0], QUORUM_WIRE_VERSION);
+                    number, bytes.data[0], QUORUM_WIRE_VERSION);
     else
         problem_set(&problem, rc,
                     "ignored a quorum message from node %u that is malformed, or contradicts "
                     "what is committed here",
-                    peer);
+                    number);
     problem_remedy(&problem, "check that it runs the same isrfs, on its own data directory");
     quorum->warned |= nodeset_of(peer);
     warn(quorum, &problem);
@@ -183,7 +188,7 @@ static void on_peer_event(struct quorum *quorum, const struct quorum_event *even
 
     bool leads = driver_leads(&quorum->driver);
     if (event->kind == QUORUM_MESSAGE) {
-        on_message(quorum, peer, event->bytes);
+        on_message(quorum, event);
     } else if (event->kind == QUORUM_PEER_GONE) {
         quorum_election_on_peer_gone(&quorum->election, peer);
         if (leads)
@@ -228,6 +233,11 @@ void quorum_receive(struct quorum *quorum, const struct quorum_event *event, uin
         break;
     case QUORUM_ALLOWANCE:
         driver_set_allowance(&quorum->driver, event->allowance_ms);
+        break;
+    case QUORUM_ADMITTED:
+        quorum->driver.newcomer = false;
+        if (!quorum->election.leader)
+            quorum_election_hasten(&quorum->election);
         break;
     case QUORUM_RETIRE:
         quorum->election.retired = true;

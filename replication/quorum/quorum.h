@@ -31,6 +31,7 @@ enum quorum_event_kind {
                   * node leads in that entry's term, and lasts for that term. */
     QUORUM_ALLOWANCE, /* A quorum says nothing while it syncs. From now on, wait `allowance_ms`
                        * longer for a peer that is silent. */
+    QUORUM_ADMITTED, /* Ends what `newcomer` in the options began. */
 
     /* From the quorum. */
     QUORUM_APPLY, /* Entry `index` is committed, and on this disk. Indexes rise. Raft's own
@@ -53,6 +54,11 @@ struct quorum_event {
     nodeset voters;
     uint32_t allowance_ms;
     struct quorum_plan plan;
+
+    /* QUORUM_MESSAGE to the quorum. If the metadata does not have the peer's lap yet, the log may
+     * mean an earlier node by its id. It may then lead, but its votes and replies do not count. */
+    uint32_t lap;
+    bool uncounted;
 };
 
 /* Receives events. It never calls back into their sender. */
@@ -68,6 +74,8 @@ struct quorum_options {
     uint32_t node_count; /* The founding members, as in struct cluster. */
     bool create; /* Whether a missing store may be made: only if this node has never voted. */
     uint64_t applied; /* Entries up to here are known to be committed. */
+    uint32_t lap;
+    bool newcomer; /* The log may mean an earlier node by this id, so it stands in no election. */
     uint32_t snapshot_entries; /* Entries between snapshots, or 0 for the default. */
     uint32_t seed; /* Different on each node. */
     struct quorum_mailbox output;

@@ -37,7 +37,8 @@ static void await_peers(struct quorum_election *election)
 static bool may_stand(const struct quorum_election *election)
 {
     const struct raft_driver *driver = election->driver;
-    return !election->retired && !quorum_store_is_below_floor(&driver->store) &&
+    return !election->retired && !driver->newcomer &&
+           !quorum_store_is_below_floor(&driver->store) &&
            nodeset_has(driver_members(driver).voters, driver->self);
 }
 

@@ -1,5 +1,6 @@
 #include "replication/quorum/quorum_recovery.h"
 
+#include "replication/base/node_numbers.h"
 #include "replication/quorum/quorum_message.h"
 
 /* More elections than can have passed unseen, so that the new term never had another leader. */
@@ -16,7 +17,7 @@ int quorum_recovery_open(struct quorum_store *store, const struct quorum_options
     /* Its replicas would hold epochs and file ids that the metadata then gave out again. */
     if (quorum_store_is_below_floor(store)) {
         problem_set(problem, -EBADMSG, "%s was damaged, and lacks metadata that node %u once had",
-                    store->log_file.path, options->self);
+                    store->log_file.path, node_number_at(options->self, options->lap));
         return problem_remedy(problem, "recover another node, or restore this one's whole data "
                                        "directory from a backup");
     }

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "replication/base/node_numbers.h"
 #include "replication/quorum/quorum_block.h"
 
 enum {
@@ -61,13 +62,14 @@ static int create(struct quorum_store *store, const struct quorum_options *optio
 static int refuse_lost_votes(const struct quorum_options *options, int code,
                              struct problem *problem)
 {
-    problem_set(
-        problem, code, "%s/vote.1 and vote.2 are both %s, so node %u cannot know how it has voted",
-        options->directory, code == -ENOENT ? "missing" : "damaged or missing", options->self);
+    problem_set(problem, code,
+                "%s/vote.1 and vote.2 are both %s, so node %u cannot know how it has voted",
+                options->directory, code == -ENOENT ? "missing" : "damaged or missing",
+                node_number_at(options->self, options->lap));
     return problem_remedy(problem,
                           "mount the disk that holds this node's data; if that is lost "
                           "for good, run 'isrfs node replace %u DIR MOUNTPOINT'",
-                          options->self);
+                          node_number_at(options->self, options->lap));
 }
 
 static int check_votes_fit(const struct quorum_store *store, const struct quorum_options *options,
@@ -75,7 +77,8 @@ static int check_votes_fit(const struct quorum_store *store, const struct quorum
 {
     if (store->vote.self != options->self)
         problem_set(problem, -EINVAL, "%s/vote.1 belongs to node %u, not to node %u",
-                    options->directory, store->vote.self, options->self);
+                    options->directory, store->vote.self,
+                    node_number_at(options->self, options->lap));
     else if (store->vote.term < quorum_log_last(&store->log).term)
         problem_set(problem, -EINVAL, "%s/vote.1 is older than %s", options->directory,
                     store->log_file.path);

@@ -418,7 +418,7 @@ static int start(struct raft_driver *driver)
     /* A log that was cut short may name this node as the only voter, which it no longer is. The
      * library does not elect a node that it cannot find among the members. */
     struct raft_update update;
-    if (quorum_store_is_below_floor(&driver->store))
+    if (driver->newcomer || quorum_store_is_below_floor(&driver->store))
         driver->raft.id = NODES_MAX + 1;
     int status = raft_step(&driver->raft, &event, &update);
     driver->raft.id = driver->self;
@@ -433,7 +433,8 @@ static int claim_term_if_alone(struct raft_driver *driver, struct problem *probl
     struct quorum_store *store = &driver->store;
     struct quorum_members members;
     quorum_log_members(&store->log, quorum_log_last(&store->log).index, &members);
-    if (members.voters != nodeset_of(driver->self) || quorum_store_is_below_floor(store))
+    if (members.voters != nodeset_of(driver->self) || driver->newcomer ||
+        quorum_store_is_below_floor(store))
         return 0;
     return quorum_store_vote(store, store->vote.term + 1, driver->self, problem);
 }
@@ -453,6 +454,7 @@ int driver_open(struct raft_driver *driver, const struct quorum_options *options
 {
     driver->output = options->output;
     driver->self = options->self;
+    driver->newcomer = options->newcomer;
     driver->trailing = trailing;
     driver->now_ms = now_ms;
 

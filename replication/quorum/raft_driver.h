@@ -23,6 +23,7 @@ struct raft_driver {
     struct quorum_store store;
     struct quorum_mailbox output;
     node_id self;
+    bool newcomer; /* As in the options. */
     uint32_t trailing; /* Entries kept in memory behind a snapshot. */
     uint64_t now_ms; /* The caller keeps it current. */
 

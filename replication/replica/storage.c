@@ -6,6 +6,12 @@
  * record shows which of them wrote it last, and 1.0.0 can still read it. */
 #define REVISION_STEP (UINT64_C(1) << 32)
 
+void storage_code_lap(struct codec *codec, struct storage_identity *identity)
+{
+    if (codec_decoding(codec) ? codec->input.size > 0 : identity->lap > 0)
+        node_lap_code(codec, &identity->lap);
+}
+
 static void code_identity(struct codec *codec, struct storage_identity *identity)
 {
     codec_u64(codec, &identity->revision);
@@ -17,6 +23,7 @@ static void code_identity(struct codec *codec, struct storage_identity *identity
     codec_bool(codec, &identity->has_quorum_store);
     codec_bool(codec, &identity->clean);
     codec_bool(codec, &identity->rebooted);
+    storage_code_lap(codec, identity);
 }
 
 static void encode_identity(struct storage_identity *identity, struct buffer *record)
@@ -189,7 +196,7 @@ int storage_mark_removed(const struct storage *storage)
 int storage_explain_removal(const struct storage *storage, struct problem *problem)
 {
     problem_set(problem, -EPERM, "node %u was removed from the cluster, and is shut out for good",
-                storage->identity.node);
+                storage_owner(&storage->identity));
     return problem_remedy(problem, "'isrfs dump' reads any replica that it still has; to use this "
                                    "host again, run 'isrfs node add'");
 }
@@ -207,7 +214,7 @@ static int check_owner(const struct storage *storage, const struct storage_ident
 {
     const struct storage_identity *identity = &storage->identity;
     bool same_cluster = strcmp(identity->cluster, expected->cluster) == 0;
-    if (same_cluster && identity->node == expected->node)
+    if (same_cluster && storage_owner(identity) == storage_owner(expected))
         return is_marked_removed(storage) ? storage_explain_removal(storage, problem) : 0;
     if (!identity->node) {
         problem_set(problem, -EINVAL, "the data directory %s belongs to a client",
@@ -215,7 +222,7 @@ static int check_owner(const struct storage *storage, const struct storage_ident
         return problem_remedy(problem, "give each mount a data.dir of its own");
     }
     problem_set(problem, -EINVAL, "the data directory %s belongs to node %u of %s cluster",
-                storage->directory, identity->node, same_cluster ? "this" : "another");
+                storage->directory, storage_owner(identity), same_cluster ? "this" : "another");
     return problem_remedy(problem, "give each node a data.dir of its own");
 }
 

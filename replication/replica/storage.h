@@ -12,6 +12,7 @@ struct storage_identity {
     uint64_t revision; /* Of the file's two copies, the one with the higher counts. */
     char cluster[CLUSTER_ID_BYTES + 1];
     node_id node;
+    uint32_t lap;
     uint64_t storage_id;
     uint32_t incarnation;
     char boot_id[BOOT_ID_BYTES_MAX + 1];
@@ -52,6 +53,14 @@ void storage_close(struct storage *storage);
 /* From now on the storage is refused, with the same explanation. */
 int storage_mark_removed(const struct storage *storage);
 int storage_explain_removal(const struct storage *storage, struct problem *problem);
+
+/* It ends each record that names a node's storage, and is left out where it is 0. */
+void storage_code_lap(struct codec *codec, struct storage_identity *identity);
+
+static inline node_number storage_owner(const struct storage_identity *identity)
+{
+    return node_number_at(identity->node, identity->lap);
+}
 
 /* Makes `storage->identity` durable. It blocks, and needs no free space. */
 int storage_save(struct storage *storage, struct problem *problem);

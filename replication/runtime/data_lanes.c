@@ -48,7 +48,8 @@ static void on_blocked(struct runtime *runtime, node_id peer)
     peers_send_heartbeats(runtime);
 
     struct problem problem;
-    problem_set(&problem, -ETIMEDOUT, "heartbeats come from node %u, but its data does not", peer);
+    problem_set(&problem, -ETIMEDOUT, "heartbeats come from node %u, but its data does not",
+                roster_number(&runtime->roster, peer));
     problem_remedy(&problem, BLOCKED_LANE_REMEDY);
     errors_add(runtime, 0, NULL, &problem);
 }

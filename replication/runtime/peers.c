@@ -52,6 +52,14 @@ void peers_start(struct runtime *runtime)
         runtime->peers[id].heard_ms = runtime->peers[id].unlinked_ms = runtime->in_touch_ms;
 }
 
+void peers_forget(struct runtime *runtime, node_id id)
+{
+    struct peer *peer = &runtime->peers[id];
+    peer->applied = peer->incarnation = 0;
+    peer->refused = peer->stalled = false;
+    peer->health = (struct node_health){0};
+}
+
 void peers_send_heartbeats(struct runtime *runtime)
 {
     runtime->heartbeat_ms = 0;

@@ -31,6 +31,9 @@ struct peer {
 /* Counts every peer's silence from now. */
 void peers_start(struct runtime *runtime);
 
+/* Its id has passed to a later node. */
+void peers_forget(struct runtime *runtime, node_id id);
+
 void peers_on_heard(struct runtime *runtime, node_id id, const struct message *message);
 
 uint64_t peers_heartbeat_interval_ms(const struct runtime *runtime);

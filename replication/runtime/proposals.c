@@ -106,6 +106,7 @@ static struct proposal *submit(struct runtime *runtime, const struct command *co
     struct command *copy = &proposal->command;
     proposal->saved = saved_commands_hold(&runtime->proposals.saved, call->unique, command);
     copy->origin = runtime->host.self;
+    copy->origin_lap = runtime->options.lap;
     copy->client = runtime->client;
     if (runtime->client)
         copy->mount_id = runtime->polls.mount_id;

@@ -46,6 +46,7 @@ enum phase {
 
 struct runtime_options {
     node_id self;
+    uint32_t lap;
     client_id client;
     uint32_t incarnation;
     uint64_t random;
@@ -147,6 +148,17 @@ static inline void runtime_fail(struct runtime *runtime, const struct problem *p
 {
     if (!runtime->failure.code)
         runtime->failure = *problem;
+}
+
+static inline node_number runtime_own_number(const struct runtime *runtime)
+{
+    return node_number_at(runtime->host.self, runtime->options.lap);
+}
+
+/* Whether the metadata is so old that this node's id means an earlier node there, or may yet. */
+static inline bool runtime_precedes_self(const struct runtime *runtime)
+{
+    return runtime->metadata->numbers.laps[runtime->host.self] < runtime->options.lap;
 }
 
 static inline bool runtime_stopped(const struct runtime *runtime)

@@ -29,7 +29,7 @@ struct batch {
     uint32_t length; /* 1 to BATCH_BYTES_MAX, unless it is merged. */
     uint32_t checksum; /* Of the payload. */
     uint32_t flags;
-    uint32_t origin; /* Whose certificate its sender had. A node's id, or a client's. */
+    uint32_t origin; /* Whose certificate its sender had. A node's number, or a client's id. */
     producer_id producer;
     uint64_t sequence;
 };

@@ -226,7 +226,7 @@ struct poll_message {
 
 enum forward_kind { FORWARD_OPEN, FORWARD_ACCEPT, FORWARD_BYTES, FORWARD_CLOSE };
 
-/* From a relay to a node, the payload of the first two kinds is the far node's storage chain. */
+/* From a relay to a node, the payload of the first two kinds is the far node's lap and chain. */
 struct forward_message {
     enum forward_kind kind;
     uint64_t id; /* Of the tunnel. The end that opens it chooses it. */

@@ -56,6 +56,7 @@ struct link_event {
     enum link_change change;
     struct storage_chain chain; /* LINK_UP: that of the peer's storage. */
     int64_t certificate_expiry_s; /* LINK_UP: of the peer's certificate, since 1970. */
+    uint32_t lap; /* LINK_UP: from the peer's certificate, if it is a node. */
     client_id client; /* From its certificate, for a peer above NODES_MAX: a client's mount. */
 };
 
@@ -77,8 +78,9 @@ struct network {
     /* Drops a link to a peer that is silent or has sent nonsense. */
     void (*reset)(struct network *network, node_id peer, enum lane lane);
 
-    /* Dials the members, and drops and disowns those who are shut out. A node that the roster is
-     * too old to know is accepted when it dials. Each roster must be newer than the last. */
+    /* Dials the members at their latest addresses, and drops and disowns those who are shut out. A
+     * node that the roster is too old to know is accepted when it dials. Each roster must be newer
+     * than the last. */
     void (*set_roster)(struct network *network, const struct roster *roster);
 
     /* Of a peer that is silent on a link that is up: whether its host still takes what we send. */

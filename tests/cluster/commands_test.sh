@@ -46,7 +46,7 @@ check "one that only some numbers make too long" refused 'invalid partition name
 check "more than the cluster may hold" refused '10,000' "isrfs create $M/big --partitions 10000"
 check "a node that does not exist" refused 'no node 4' "isrfs create $M/x --replicas 1,4"
 check "a bad setting" refused 'ack.*acks' "isrfs create $M/x --set ack=1"
-for option in --partitions={0,-1,10001,2x,} --replicas={0,65,1\,1,1\,,1\,2\,3\,4\,5\,6\,7\,8,}; do
+for option in --partitions={0,-1,10001,2x,} --replicas={0,2147483648,1\,1,1\,,1\,2\,3\,4\,5\,6\,7\,8,}; do
 	check "$option is wrong usage" status 2 isrfs create "$M/x" "$option"
 done
 check "so is no name" status 2 isrfs create "$M"

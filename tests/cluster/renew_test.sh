@@ -47,7 +47,7 @@ check "and so does its peer" within 30 explained 1 'node 3.*certificate that has
 
 check "a node's directory is no authority" refused 'directory of node 1 alone' "isrfs renew $T/c/1"
 check "nor is one without the key" refused 'ca.key: No such file' "isrfs renew $T/c"
-check "a bad id" refused "'65' is not a node id" "isrfs renew $T/authority 65"
+check "a bad id" refused "'0' is not a node id" "isrfs renew $T/authority 0"
 must cp -a "$T/authority" "$T/copy"
 check "an id of which there is no record" \
 	grep -q 'warning.*no record of node 9' <(isrfs renew "$T/copy" 9 2>&1)

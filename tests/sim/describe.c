@@ -82,6 +82,7 @@ const char *describe_command_type(enum command_type type)
         [COMMAND_REMOVE_CURSOR] = "REMOVE_CURSOR",
         [COMMAND_ADD_NODE] = "ADD_NODE",
         [COMMAND_REMOVE_NODE] = "REMOVE_NODE",
+        [COMMAND_MOVE_NODE] = "MOVE_NODE",
         [COMMAND_RECORD_STORAGE] = "RECORD_STORAGE",
         [COMMAND_EXPEL_NODE] = "EXPEL_NODE",
         [COMMAND_RECOVER] = "RECOVER",

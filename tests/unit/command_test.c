@@ -50,9 +50,9 @@ static uint64_t flush_ms_stored_in(uint8_t format, uint64_t flush_ms)
     command_encode(&command, &bytes);
     bytes.data[0] = format;
     if (format == 1) {
-        /* It had one byte for the slot, no client, and no uid. */
+        /* It had one byte for the slot, no client, no lap, and no uid. */
         enum { SLOT_AT = 8, CLIENT_AT = 28 };
-        cut_out(&bytes, CLIENT_AT, sizeof command.client);
+        cut_out(&bytes, CLIENT_AT, sizeof command.client + sizeof command.origin_lap);
         cut_out(&bytes, SLOT_AT, 3);
         bytes.size -= sizeof command.uid;
     }

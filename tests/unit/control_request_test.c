@@ -52,7 +52,7 @@ static void bad_requests_are_refused(void **state)
         ELECT "'names': 'a', 'leader': 1}",
         ELECT "'names': [1], 'leader': 1}",
         ELECT "'names': ['a/b'], 'leader': 1}",
-        ELECT "'names': ['a'], 'leader': 65}",
+        ELECT "'names': ['a'], 'leader': 2147483648}",
         ELECT "'names': ['a'], 'leader': 4294967297}",
         CREATE "'names': ['a'], 'replicas': [0], 'settings': ''}",
         CREATE "'names': ['a'], 'replicas': [1,2,3,4,5,6,7,8], 'settings': ''}",

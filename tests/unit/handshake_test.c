@@ -180,7 +180,7 @@ static void a_node_that_is_shut_out_loses_its_links_and_is_told(void **state)
 
     struct roster roster;
     cluster_roster(&mesh->cluster, &roster);
-    roster.members &= ~nodeset_of(2);
+    roster_remove(&roster, nodeset_of(2));
     node->network->set_roster(node->network, &roster);
     for (enum lane lane = 0; lane < LANE_COUNT; lane++) {
         MESH_AWAIT(mesh, outcast->links[1][lane].count[LINK_DISOWNED] > 0);

@@ -30,7 +30,9 @@ static void fence(node_id id)
 
 static node_id add(void)
 {
-    struct command command = {.type = COMMAND_ADD_NODE, .node = metadata->last_node_id + 1};
+    node_number number = node_number_after(metadata_last_number(metadata), metadata->members);
+    struct command command = {
+        .type = COMMAND_ADD_NODE, .node = node_id_of(number), .lap = node_lap_of(number)};
     snprintf(command.address, sizeof command.address, "added%u.invalid:7420", command.node);
     assert_int_equal(run(1, command).refusal, REFUSAL_NONE);
     return command.node;
@@ -91,11 +93,44 @@ static void ids_are_never_given_out_again(void **state)
         EXPECT(NONE, EXPEL_NODE, .node = id);
     }
     assert_int_equal(metadata->members, NODES(1, 2, 3));
-    EXPECT(NODE_LIMIT, ADD_NODE, .node = 4, .address = "d:1");
+    EXPECT(OUTDATED, ADD_NODE, .node = 4, .address = "d:1");
 
     struct roster roster;
     membership_roster(metadata, &roster);
     assert_int_equal(roster_shut_out(&roster), ~NODES(1, 2, 3));
+
+    /* Node 68 has the place of node 4, and no command of that node or about it counts. */
+    assert_int_equal(metadata_number(metadata, add()), 68);
+    struct roster older = roster, newer;
+    membership_roster(metadata, &newer);
+    roster_merge(&roster, &newer);
+    roster_merge(&roster, &older);
+    assert_true(roster_refuses(&roster, 4, 0) && !roster_refuses(&roster, 4, 1));
+    assert_false(roster_refuses(&older, 4, 1));
+    EXPECT(NO_NODE, REMOVE_NODE, .node = 4);
+    EXPECT(NO_NODE, MOVE_NODE, .node = 4, .address = "d:1");
+    struct command late = {.type = COMMAND_REGISTER, .origin = 4, .incarnation = 9};
+    metadata_apply(metadata, metadata->index + 1, &late);
+    assert_int_equal(metadata->nodes[4]->incarnation, 0);
+
+    while (nodeset_count(metadata->members) < NODES_MAX)
+        add();
+    EXPECT(NODE_LIMIT, ADD_NODE, .node = 4, .lap = 2, .address = "d:1");
+}
+
+static void a_node_moves_only_to_an_address_of_its_own(void **state)
+{
+    (void)state;
+    struct roster roster;
+    membership_roster(metadata, &roster);
+    EXPECT(NO_NODE, MOVE_NODE, .node = 4, .address = "d:1");
+    EXPECT(ADDRESS, MOVE_NODE, .node = 3, .address = "0.0.0.0:1");
+    EXPECT(ADDRESS_TAKEN, MOVE_NODE, .node = 3, .address = "node2.invalid:7420");
+    EXPECT(NONE, MOVE_NODE, .node = 3, .address = "node3.invalid:7420");
+    assert_false(membership_has_news(metadata, &roster));
+    EXPECT(NONE, MOVE_NODE, .node = 3, .address = "d:1");
+    assert_true(membership_has_news(metadata, &roster));
+    EXPECT(NONE, MOVE_NODE, .node = 2, .address = "node3.invalid:7420");
 }
 
 static void a_newcomer_follows_once_seen_and_votes_once_live(void **state)
@@ -348,6 +383,7 @@ int main(void)
         TEST(a_newcomer_needs_the_next_id_and_an_address_of_its_own),
         TEST(one_of_two_voters_cannot_be_replaced),
         TEST(ids_are_never_given_out_again),
+        TEST(a_node_moves_only_to_an_address_of_its_own),
         TEST(a_newcomer_follows_once_seen_and_votes_once_live),
         TEST(the_first_five_vote_in_whatever_order_they_start),
         TEST(new_partitions_count_only_on_nodes_that_have_started),

@@ -197,6 +197,7 @@ int group_open(struct group *group, node_id id)
         .node_count = group->founder_count,
         .create = !node->founded,
         .applied = node->known_applied,
+        .newcomer = node->newcomer,
         .snapshot_entries = group->snapshot_entries,
         .seed = (uint32_t)random_next(&group->random),
         .output = {node, on_event},
@@ -292,9 +293,11 @@ static void step(struct group_node *node)
 
 static void deliver(struct group *group, node_id from, node_id to, const struct buffer *bytes)
 {
-    group_tell(
-        group, to,
-        (struct quorum_event){.kind = QUORUM_MESSAGE, .peer = from, .bytes = buffer_slice(bytes)});
+    group_tell(group, to,
+               (struct quorum_event){.kind = QUORUM_MESSAGE,
+                                     .peer = from,
+                                     .bytes = buffer_slice(bytes),
+                                     .uncounted = nodeset_has(group->nodes[to].uncounted, from)});
 }
 
 void group_inject(struct group *group, node_id from, node_id to, struct quorum_message message)

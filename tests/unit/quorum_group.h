@@ -28,6 +28,8 @@ struct group_node {
     bool founded; /* Its store has been made. */
     uint64_t known_applied; /* What it is told when it opens. */
     nodeset deaf_to; /* What these send it is lost. */
+    bool newcomer; /* As in the options. */
+    nodeset uncounted; /* As in the events from these. */
 
     /* From its events, since it was opened. */
     uint64_t applied;

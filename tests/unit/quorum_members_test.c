@@ -184,10 +184,43 @@ static void only_the_survivor_with_the_latest_log_is_recovered(void **state)
     group_free(group);
 }
 
+/* Its first entry names the founder whose id it has, as the only voter. */
+static void a_newcomer_does_not_stand_for_an_earlier_node(void **state)
+{
+    (void)state;
+    struct group *group = group_new(1, 1);
+    group->nodes[1].newcomer = true;
+    assert_int_equal(group_open(group, 1), 0);
+    group_run(group, GROUP_TIMEOUT_MS);
+    assert_int_equal(group->nodes[1].leader, 0);
+
+    group_tell(group, 1, (struct quorum_event){.kind = QUORUM_ADMITTED});
+    assert_int_equal(group_agree(group, GROUP_ALL), 1);
+    group_free(group);
+}
+
+static void the_vote_of_a_later_node_does_not_count_for_an_earlier(void **state)
+{
+    (void)state;
+    struct group *group = group_new(3, 1);
+    group->nodes[1].uncounted = NODES(2);
+    group->nodes[2].newcomer = true;
+    assert_int_equal(group_open(group, 1), 0);
+    assert_int_equal(group_open(group, 2), 0);
+    group_run(group, GROUP_TIMEOUT_MS);
+    assert_int_equal(group->nodes[1].leader, 0);
+
+    group->nodes[1].uncounted = 0;
+    assert_int_equal(group_agree(group, GROUP_ALL), 1);
+    group_free(group);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(one_grows_to_seven_and_shrinks_to_another),
+        cmocka_unit_test(a_newcomer_does_not_stand_for_an_earlier_node),
+        cmocka_unit_test(the_vote_of_a_later_node_does_not_count_for_an_earlier),
         cmocka_unit_test(a_spare_gets_no_entries),
         cmocka_unit_test(a_node_that_does_not_answer_gets_no_vote),
         cmocka_unit_test(a_vote_that_the_majority_needs_is_not_taken),

@@ -17,15 +17,15 @@ struct new_node {
     struct cluster cluster;
     struct credential authority;
 
-    node_id id;
+    node_number number;
     bool admitted; /* By an earlier run, which did not get to keep the directory. */
     struct address_text address;
     struct node_settings settings;
 };
 
-static bool has_directory(const struct new_node *node, node_id id)
+static bool has_directory(const struct new_node *node, node_number number)
 {
-    char *path = memory_format("%s/%u", node->options->path, id);
+    char *path = memory_format("%s/%u", node->options->path, number);
     bool found = access(path, F_OK) == 0;
     free(path);
     return found;
@@ -43,59 +43,53 @@ static int choose_address(struct new_node *node, struct problem *problem)
     const struct member_list *members = &node->members;
     if (options->replaced && member_list_check_known(members, options->replaced, problem) < 0)
         return problem->code;
-    const char *address =
-        options->address ? options->address : members->roster.address[options->replaced];
+    const char *address = options->address ? options->address
+                                           : members->roster.address[node_id_of(options->replaced)];
     return cluster_file_check_address(address, &node->address, problem);
-}
-
-static node_id find_node_at_address(const struct new_node *node)
-{
-    const struct roster *roster = &node->members.roster;
-    NODESET_FOREACH(id, roster->members & ~nodeset_of(node->options->replaced)) {
-        if (strcmp(roster->address[id], node->address.text) == 0)
-            return id;
-    }
-    return 0;
 }
 
 static int choose_id(struct new_node *node, struct problem *problem)
 {
     const struct member_list *members = &node->members;
-    node_id replaced = node->options->replaced;
-    node_id occupant = find_node_at_address(node);
+    const struct roster *roster = &members->roster;
+    node_id replaced = node_id_of(node->options->replaced);
+    node_id occupant = member_list_find(members, node->address.text, replaced);
     bool as_asked = replaced ? members->replacements[replaced] == occupant
                              : nodeset_has(members->witnesses, occupant) == node->options->witness;
-    node->admitted =
-        nodeset_has(members->awaited, occupant) && !has_directory(node, occupant) && as_asked;
-    node->id = node->admitted ? occupant : members->roster.last_id + 1;
+    node->admitted = nodeset_has(members->awaited, occupant) &&
+                     !has_directory(node, roster_number(roster, occupant)) && as_asked;
+    node->number = node->admitted
+                       ? roster_number(roster, occupant)
+                       : node_number_after(members->last_number, roster->members | members->lost);
     if (node->admitted)
         return 0;
 
     if (members->replacements[replaced]) {
-        problem_set(problem, -EEXIST, "node %u is already being replaced, by node %u", replaced,
-                    members->replacements[replaced]);
+        problem_set(problem, -EEXIST, "node %u is already being replaced, by node %u",
+                    node->options->replaced,
+                    roster_number(roster, members->replacements[replaced]));
         return problem_remedy(problem, "start that one, or replace it in turn");
     }
     if (occupant) {
-        problem_set(problem, -EADDRINUSE, "duplicate address: node %u is already at %s", occupant,
-                    node->address.text);
+        problem_set(problem, -EADDRINUSE, "duplicate address: node %u is already at %s",
+                    roster_number(roster, occupant), node->address.text);
         return problem_remedy(problem, "give the new node a host or a port of its own; if the old "
                                        "one is dead, use 'isrfs node replace'");
     }
-    if (node->id > NODES_MAX)
+    if (!node->number)
         return refusal_explain(REFUSAL_NODE_LIMIT, problem);
-    if (!has_directory(node, node->id))
+    if (!has_directory(node, node->number))
         return 0;
     problem_set(problem, -EEXIST, "%s/%u already exists, though the cluster has had no node %u",
-                text_escape(node->options->path).text, node->id, node->id);
+                text_escape(node->options->path).text, node->number, node->number);
     return problem_remedy(problem, "nothing is overwritten: move it away");
 }
 
-static bool read_settings_of(const struct new_node *node, node_id id,
+static bool read_settings_of(const struct new_node *node, node_number number,
                              struct node_settings *settings)
 {
     struct problem problem;
-    char *path = memory_format("%s/%u", node->options->path, id);
+    char *path = memory_format("%s/%u", node->options->path, number);
     settings_node_defaults(settings);
     int rc = node_directory_read_settings(path, settings, &problem);
     free(path);
@@ -118,8 +112,10 @@ static int choose_settings(struct new_node *node, struct problem *problem)
 {
     struct node_settings *settings = &node->settings;
     bool found = read_settings_of(node, node->options->replaced, settings);
-    for (node_id id = 1; id < node->id && !found; id++)
-        found = read_settings_of(node, id, settings);
+    const struct roster *roster = &node->members.roster;
+    nodeset others = roster->members | roster->shut_out;
+    for (node_id id; !found && (id = node_numbers_take_first(&roster->numbers, &others));)
+        found = read_settings_of(node, roster_number(roster, id), settings);
     if (!found)
         settings_node_defaults(settings);
     if (!suits_any_host(settings->listen, node->address.text))
@@ -129,8 +125,8 @@ static int choose_settings(struct new_node *node, struct problem *problem)
 
 static int propose(struct new_node *node, struct problem *problem)
 {
-    json_t *request = json_pack("{ss si ss si sb}", "command", "add-node", "node", (int)node->id,
-                                "address", node->address.text, "replaced",
+    json_t *request = json_pack("{ss si ss si sb}", "command", "add-node", "node",
+                                (int)node->number, "address", node->address.text, "replaced",
                                 (int)node->options->replaced, "witness", node->options->witness);
     return member_list_request(&node->target, request, &node->members, NULL, problem);
 }
@@ -140,20 +136,21 @@ static int admit(struct new_node *node, struct problem *problem)
 {
     struct roster *joined = &node->cluster.joined;
     *joined = node->members.roster;
-    roster_add(joined, node->id, node->address.text);
-    joined->last_id = node->id;
-    joined->members &= roster_ids(node->id) & ~nodeset_of(node->options->replaced);
+    node_id id = node_id_of(node->number);
+    roster_advance(joined, id, node_lap_of(node->number));
+    roster_add(joined, id, node->address.text);
+    roster_remove(joined, nodeset_of(node_id_of(node->options->replaced)));
 
     struct staged_files staged;
     staged_files_begin(&staged);
-    bootstrap_stage_node(&staged, node->options->path, &node->cluster, &node->settings,
+    bootstrap_stage_node(&staged, node->options->path, &node->cluster, id, &node->settings,
                          &node->authority);
     if (staged.problem.code == 0 && !node->admitted)
         propose(node, &staged.problem);
     return staged_files_end(&staged, problem);
 }
 
-int add_node_run(const struct add_node_options *options, struct roster *joined,
+int add_node_run(const struct add_node_options *options, struct roster *joined, node_id *id,
                  struct problem *problem)
 {
     struct new_node *node = memory_zeroed(sizeof *node);
@@ -171,6 +168,7 @@ int add_node_run(const struct add_node_options *options, struct roster *joined,
         rc = steps[i](node, problem);
 
     *joined = node->cluster.joined;
+    *id = node_id_of(node->number);
     credential_free(&node->authority);
     free(node);
     return rc;

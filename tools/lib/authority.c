@@ -34,9 +34,9 @@ static const struct extension client_extensions[] = {
     {0},
 };
 
-static struct identity identity_of(const char *cluster_id, node_id node)
+static struct identity identity_of(const char *cluster_id, node_number node)
 {
-    struct identity identity = {.node = node};
+    struct identity identity = {.node = node_id_of(node), .lap = node_lap_of(node)};
     snprintf(identity.cluster_id, sizeof identity.cluster_id, "%s", cluster_id);
     return identity;
 }
@@ -117,7 +117,7 @@ int authority_extend(struct credential *authority, const char *cluster_id, struc
 int authority_issue(const struct credential *authority, const char *cluster_id, node_id node,
                     struct validity validity, struct credential *out, struct problem *problem)
 {
-    assert(node >= 1 && node <= NODES_MAX);
+    assert(node >= 1 && node <= NODE_NUMBER_MAX);
     out->key = make_key();
     return certify(authority, identity_of(cluster_id, node), validity, out, problem);
 }

@@ -29,7 +29,7 @@ int authority_extend(struct credential *authority, const char *cluster_id, struc
                      struct problem *problem);
 
 /* Makes a key and a certificate for one node. */
-int authority_issue(const struct credential *authority, const char *cluster_id, node_id node,
+int authority_issue(const struct credential *authority, const char *cluster_id, node_number node,
                     struct validity validity, struct credential *out, struct problem *problem);
 
 /* The same for a client. Its certificate is good only for dialing. */

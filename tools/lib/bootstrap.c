@@ -55,7 +55,7 @@ static void format_settings(struct buffer *text, const struct bootstrap *bootstr
     cluster_roster(bootstrap->cluster, &roster);
 
     if (id)
-        buffer_format(text, "# The settings of isrfs node %u", id);
+        buffer_format(text, "# The settings of isrfs node %u", roster_number(&roster, id));
     else
         buffer_format(text, "# The settings of isrfs client %s", bootstrap->cluster->client);
     buffer_format(text, ", read when it is mounted. A line that starts\n"
@@ -97,12 +97,13 @@ static void write_node(struct bootstrap *bootstrap, node_id id)
 {
     struct staged_files *staged = bootstrap->staged;
     struct credential node;
+    node_number number = node_number_at(id, cluster_lap(bootstrap->cluster, id));
     if (staged->problem.code < 0 ||
-        authority_issue(bootstrap->authority, bootstrap->cluster->id, id, bootstrap->validity,
+        authority_issue(bootstrap->authority, bootstrap->cluster->id, number, bootstrap->validity,
                         &node, &staged->problem) < 0)
         return;
 
-    char *directory = memory_format("%s/%u", bootstrap->path, id);
+    char *directory = memory_format("%s/%u", bootstrap->path, number);
     struct buffer text = {0};
     staged_files_directory(staged, directory);
     credential_format_key(&text, &node);
@@ -174,12 +175,11 @@ int bootstrap_write(const char *path, struct cluster *cluster, const struct node
 }
 
 void bootstrap_stage_node(struct staged_files *staged, const char *path,
-                          const struct cluster *cluster, const struct node_settings *settings,
-                          const struct credential *authority)
+                          const struct cluster *cluster, node_id id,
+                          const struct node_settings *settings, const struct credential *authority)
 {
     struct validity validity = authority_validity(time(NULL));
-    write_node(&(struct bootstrap){path, cluster, settings, validity, authority, staged},
-               cluster->joined.last_id);
+    write_node(&(struct bootstrap){path, cluster, settings, validity, authority, staged}, id);
 }
 
 void bootstrap_stage_client(struct staged_files *staged, const char *path,
@@ -227,7 +227,8 @@ static int read_cluster_file(const char *path, struct cluster *cluster, struct p
     if (rc < 0)
         problem_set(problem, rc, "cannot read %s: %s", file, strerror(-rc));
     else if ((rc = cluster_file_parse(buffer_slice(&text), cluster, &self, problem)) == 0 && self)
-        rc = problem_set(problem, -EINVAL, "%s is the directory of node %u alone", path, self);
+        rc = problem_set(problem, -EINVAL, "%s is the directory of node %u alone", path,
+                         node_number_at(self, cluster_lap(cluster, self)));
     else if (rc == 0 && cluster->client[0])
         rc = problem_set(problem, -EINVAL, "%s is the directory of a client", path);
     buffer_free(&text);

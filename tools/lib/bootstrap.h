@@ -16,8 +16,8 @@ int bootstrap_read(const char *path, struct cluster *cluster, struct credential 
 
 /* Stages the directory of a node that is added later: the last in `cluster->joined`. */
 void bootstrap_stage_node(struct staged_files *staged, const char *path,
-                          const struct cluster *cluster, const struct node_settings *settings,
-                          const struct credential *authority);
+                          const struct cluster *cluster, node_id id,
+                          const struct node_settings *settings, const struct credential *authority);
 
 #define CLIENTS_DIRECTORY "clients"
 

@@ -47,9 +47,11 @@ int cli_parse_replicas(const char *subcommand, const char *list, struct placemen
     bool valid = true;
     *placement = (struct placement){0};
     for (char *rest = words; rest && valid;) {
-        node_id id;
-        valid = number_parse(strsep(&rest, ","), 1, NODES_MAX, &id) &&
-                !nodeset_has(placement_set(placement), id) && placement->count < REPLICAS_MAX;
+        node_number id = 0;
+        valid = number_parse(strsep(&rest, ","), 1, NODE_NUMBER_MAX, &id) &&
+                placement->count < REPLICAS_MAX;
+        for (uint32_t i = 0; i < placement->count; i++)
+            valid &= placement->nodes[i] != id;
         if (valid)
             placement->nodes[placement->count++] = id;
     }

@@ -1,30 +1,31 @@
 #include "tools/lib/member_list.h"
 
 #include <stdio.h>
+#include <string.h>
 
 #include "replication/base/text.h"
 
 static bool read_member(json_t *member, struct member_list *list)
 {
-    int id;
+    int number;
     const char *address;
     int awaited;
     int lost;
     int replacement;
     int replicas;
     int witness;
-    if (json_unpack(member, "{si ss sb sb si si sb}", "id", &id, "address", &address, "awaited",
+    if (json_unpack(member, "{si ss sb sb si si sb}", "id", &number, "address", &address, "awaited",
                     &awaited, "lost", &lost, "heir", &replacement, "replicas", &replicas, "witness",
                     &witness) < 0 ||
-        id < 1 || id > NODES_MAX || replacement < 0 || replacement > NODES_MAX)
+        number < 1 || number > NODE_NUMBER_MAX || replacement < 0 || replacement > NODE_NUMBER_MAX)
         return false;
 
-    roster_add(&list->roster, (node_id)id, address);
-    list->awaited |= awaited ? nodeset_of((node_id)id) : 0;
-    list->witnesses |= witness ? nodeset_of((node_id)id) : 0;
-    list->lost |= lost ? nodeset_of((node_id)id) : 0;
-    list->roster.members &= ~list->lost;
-    list->replacements[id] = (node_id)replacement;
+    node_id id = node_numbers_put(&list->roster.numbers, (node_number)number);
+    roster_add(&list->roster, id, address);
+    list->awaited |= awaited ? nodeset_of(id) : 0;
+    list->witnesses |= witness ? nodeset_of(id) : 0;
+    list->lost |= lost ? nodeset_of(id) : 0;
+    list->replacements[id] = node_id_of((node_number)replacement);
     list->replica_counts[id] = (uint32_t)replicas;
     return true;
 }
@@ -36,10 +37,12 @@ static bool read_answer(json_t *answer, struct member_list *list)
     json_t *members;
     if (json_unpack(answer, "{ss si so}", "cluster", &cluster_id, "last_id", &last_id, "members",
                     &members) < 0 ||
-        last_id < 1 || last_id > NODES_MAX)
+        last_id < 1 || last_id > NODE_NUMBER_MAX)
         return false;
 
-    *list = (struct member_list){.roster.last_id = (node_id)last_id};
+    *list = (struct member_list){.last_number = (node_number)last_id};
+    for (int number = MAX(last_id - NODES_MAX, 0) + 1; number <= last_id; number++)
+        node_numbers_put(&list->roster.numbers, (node_number)number);
     snprintf(list->cluster_id, sizeof list->cluster_id, "%s", cluster_id);
     size_t i;
     json_t *member;
@@ -47,6 +50,8 @@ static bool read_answer(json_t *answer, struct member_list *list)
         if (!read_member(member, list))
             return false;
     }
+    nodeset used = roster_ids(MIN(list->last_number, NODES_MAX));
+    roster_remove(&list->roster, list->lost | (used & ~list->roster.members));
     return true;
 }
 
@@ -78,14 +83,26 @@ int member_list_fetch(const struct target *target, struct member_list *list,
                                problem);
 }
 
-int member_list_check_known(const struct member_list *list, node_id id, struct problem *problem)
+node_id member_list_find(const struct member_list *list, const char *address, node_id except)
+{
+    NODESET_FOREACH(id, list->roster.members & ~nodeset_of(except)) {
+        if (strcmp(list->roster.address[id], address) == 0)
+            return id;
+    }
+    return 0;
+}
+
+int member_list_check_known(const struct member_list *list, node_number number,
+                            struct problem *problem)
 {
     nodeset known = list->roster.members | list->lost;
-    if (nodeset_has(known, id))
+    node_id id = node_id_of(number);
+    if (nodeset_has(known, id) && roster_number(&list->roster, id) == number)
         return 0;
-    problem_set(problem, -EINVAL, "the cluster has no node %u%s", id,
-                id <= list->roster.last_id ? " any more" : "");
-    return problem_remedy(problem, "choose among %s", text_nodes(known).text);
+    problem_set(problem, -EINVAL, "the cluster has no node %u%s", number,
+                number <= list->last_number ? " any more" : "");
+    return problem_remedy(problem, "choose among %s",
+                          node_numbers_text(&list->roster.numbers, known).text);
 }
 
 int member_list_check_cluster(const struct member_list *list, const struct target *target,

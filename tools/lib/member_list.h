@@ -10,6 +10,7 @@ struct member_list {
     nodeset lost; /* Shut out, but still to be replaced in some partitions. */
     nodeset awaited; /* Added, and never started. */
     nodeset witnesses;
+    node_number last_number;
     node_id replacements[NODES_MAX + 1];
     uint32_t replica_counts[NODES_MAX + 1];
 };
@@ -22,8 +23,12 @@ int member_list_request(const struct target *target, json_t *request, struct mem
 int member_list_fetch(const struct target *target, struct member_list *list,
                       struct problem *problem);
 
-/* Fails, and says why, unless `id` is a member or lost. */
-int member_list_check_known(const struct member_list *list, node_id id, struct problem *problem);
+/* The member at that address, other than `except`; or 0. */
+node_id member_list_find(const struct member_list *list, const char *address, node_id except);
+
+/* Fails, and says why, unless that node is a member or lost. */
+int member_list_check_known(const struct member_list *list, node_number number,
+                            struct problem *problem);
 
 /* Fails unless the cluster that was read from `path` is the one that is mounted at `target`. */
 int member_list_check_cluster(const struct member_list *list, const struct target *target,
