@@ -162,3 +162,9 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "The certificate of node {{ $labels.node }} expires within 30 days. Run isrfs renew."
+
+      - alert: IsrfsClientCertificateExpiring
+        expr: min by (job, client) (isrfs_client_certificate_expiry_timestamp_seconds) - time() < 30 * 86400
+        labels: {severity: warning}
+        annotations:
+          summary: "A certificate of client {{ $labels.client }} expires within 30 days. Run isrfs renew."

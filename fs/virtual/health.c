@@ -5,6 +5,7 @@
 
 #include "replication/base/text.h"
 #include "replication/metadata/automatic_move.h"
+#include "replication/metadata/client_table.h"
 
 /* Well above CLOCK_SKEW_MS_MAX, by which this node's idea of the time may itself be off. */
 enum { CLOCK_NOTICE_MS = 5000 };
@@ -457,11 +458,53 @@ static void check_automatic_moves(struct assessment *assessment)
     }
 }
 
+/* Clients */
+
+int64_t health_client_expiry_s(const struct cluster_status *cluster,
+                               const struct meta_client *client)
+{
+    if (client->removed)
+        return 0;
+    return cluster->self ? client_table_expiry_s(client) : cluster->certificate_expiry_s[0];
+}
+
+/* Those too tend to expire together, so one finding names the first and counts the others. */
+static void check_client_certificates(struct assessment *assessment, bool expired)
+{
+    const struct cluster_status *cluster = assessment->cluster;
+    const struct meta_client *first = NULL;
+    int64_t first_s = INT64_MAX;
+    uint32_t count = 0;
+    for (const struct meta_client *each = assessment->metadata->clients; each;
+         each = each->hh.next) {
+        int64_t expiry_s = health_client_expiry_s(cluster, each);
+        if (!expiry_s || expiry_s > cluster->now_s + CERTIFICATE_NOTICE_S ||
+            (cluster->now_s >= expiry_s) != expired)
+            continue;
+        count++;
+        first = expiry_s < first_s ? each : first;
+        first_s = MIN(first_s, expiry_s);
+    }
+    if (!first)
+        return;
+
+    struct finding finding = {.kind = expired ? "certificate-expired" : "certificate-expiring"};
+    struct phrase others = {""};
+    if (count > 1)
+        snprintf(others.text, sizeof others.text, ", the first of %u in .cluster/clients", count);
+    problem_set(&finding.problem, 0, "a certificate of client %s %s at %s%s", first->name,
+                expired ? "expired" : "expires", text_time(first_s * 1000).text, others.text);
+    problem_remedy(&finding.problem, RENEWAL_REMEDY " on each of its hosts; if it has none any "
+                                                    "more, use 'isrfs client remove'");
+    report(assessment, &finding);
+}
+
 uint32_t health_assess(const struct metadata *metadata, const struct cluster_status *cluster,
                        finding_fn *found, void *context)
 {
     struct assessment assessment = {metadata, cluster, found, context, 0};
     check_certificates(&assessment, true);
+    check_client_certificates(&assessment, true);
     NODESET_FOREACH(id, metadata->members | nodeset_of(cluster->self)) {
         check_node_state(&assessment, id);
         check_reach(&assessment, id);
@@ -481,5 +524,6 @@ uint32_t health_assess(const struct metadata *metadata, const struct cluster_sta
     check_imports(&assessment);
     check_automatic_moves(&assessment);
     check_certificates(&assessment, false);
+    check_client_certificates(&assessment, false);
     return assessment.count;
 }

@@ -23,3 +23,8 @@ typedef void finding_fn(void *context, const struct finding *finding);
  * there are. */
 uint32_t health_assess(const struct metadata *metadata, const struct cluster_status *cluster,
                        finding_fn *found, void *context);
+
+/* When the client's certificate expires: on a node the first of its mounts', and on a client this
+ * host's own. 0 for one that is removed, as all others are to a client. */
+int64_t health_client_expiry_s(const struct cluster_status *cluster,
+                               const struct meta_client *client);

@@ -7,6 +7,7 @@
 #include "fs/virtual/view.h"
 #include "replication/base/clock.h"
 #include "replication/client/cursors/lag.h"
+#include "replication/metadata/client_table.h"
 
 /* With 10,000 partitions there are over 100,000 samples. So those are rendered a few in each turn,
  * and by hand, which is several times faster than printf. No name of a partition or a cursor
@@ -117,6 +118,27 @@ static void render_members(struct buffer *text, const struct metadata *metadata,
         if (expiry_s)
             buffer_format(text, "isrfs_%s{node=\"%u\"} %" PRId64 "\n", name,
                           metadata_number(metadata, id), expiry_s);
+    }
+}
+
+/* No client's name needs escaping. */
+static void render_clients(struct buffer *text, const struct metadata *metadata,
+                           const struct cluster_status *cluster)
+{
+    const char *name = "client_certificate_expiry_timestamp_seconds";
+    begin_family(text, name, "When the first of a client's certificates in use expires.");
+    for (const struct meta_client *each = metadata->clients; each; each = each->hh.next) {
+        int64_t expiry_s = health_client_expiry_s(cluster, each);
+        if (expiry_s)
+            buffer_format(text, "isrfs_%s{client=\"%s\"} %" PRId64 "\n", name, each->name,
+                          expiry_s);
+    }
+
+    begin_family(text, "client_mounts", "How many mounts a client has. Only nodes know.");
+    for (const struct meta_client *each = metadata->clients; each; each = each->hh.next) {
+        if (cluster->self && !each->removed)
+            buffer_format(text, "isrfs_client_mounts{client=\"%s\"} %u\n", each->name,
+                          each->session_count);
     }
 }
 
@@ -407,6 +429,7 @@ struct view_iterator *metrics_begin(struct buffer *text, const struct view_conte
     client_cluster_status(context->client, &cluster);
     render_node(text, context, &cluster);
     render_members(text, context->metadata, &cluster);
+    render_clients(text, context->metadata, &cluster);
     render_commit_latency(text, &client_figures(context->client).stats->commits);
     return begin_table(context);
 }

@@ -50,7 +50,7 @@ static void render_clients(struct buffer *text, const struct view_context *conte
             buffer_format(text, "-");
         else
             buffer_format(text, "%u", each->session_count);
-        buffer_format(text, "\t%s\n", text_time(each->certificate_expiry_s * 1000).text);
+        buffer_format(text, "\t%s\n", text_time(client_table_expiry_s(each) * 1000).text);
     }
 }
 

@@ -3,6 +3,7 @@
 
 #include <stdio.h>
 
+#include "replication/metadata/client_table.h"
 #include "tests/unit/metadata_sample.h"
 #include "tests/unit/words.h"
 
@@ -75,6 +76,39 @@ static void a_certificate_counts_from_its_last_thirty_days(void **state)
     assert_string_equal(assess(), "certificate-expired node-down certificate-expiring");
     assert_int_equal(findings[0].nodes, NODES(3));
     assert_problem_says(&findings[1].problem, "renew the certificate that has expired");
+}
+
+static void a_client_counts_by_its_mount_with_the_oldest_certificate(void **state)
+{
+    (void)state;
+    struct meta_client *web = client_table_add(metadata, CLIENT_ID_MIN, "web");
+    web->certificate_expiry_s = NOW_S + CERTIFICATE_NOTICE_S + 1;
+    assert_string_equal(assess(), "");
+
+    struct command command = {.type = COMMAND_REGISTER,
+                              .client = web->id,
+                              .mount_id = 1,
+                              .incarnation = 1,
+                              .certificate_expiry_s = NOW_S + 1};
+    metadata_apply(metadata, metadata->index + 1, &command);
+    assert_string_equal(assess(), "certificate-expiring");
+    assert_problem_says(&findings[0].problem, "client web expires at 2026-03-01T12:00:01");
+
+    command.type = COMMAND_SET_EXPIRY;
+    command.serial = 1;
+    command.session_token = metadata->index;
+    command.certificate_expiry_s = web->certificate_expiry_s;
+    metadata_apply(metadata, metadata->index + 1, &command);
+    assert_string_equal(assess(), "");
+
+    client_table_add(metadata, CLIENT_ID_MIN + 1, "old")->certificate_expiry_s = NOW_S;
+    assert_string_equal(assess(), "certificate-expired");
+    client_table_named(metadata, "old")->removed = true;
+    assert_string_equal(assess(), "");
+
+    cluster_status.self = 0;
+    cluster_status.certificate_expiry_s[0] = NOW_S + 1;
+    assert_string_equal(assess(), "certificate-expiring");
 }
 
 static void a_node_that_never_started_has_no_certificate_to_expire(void **state)
@@ -218,6 +252,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         TEST(a_certificate_counts_from_its_last_thirty_days),
+        TEST(a_client_counts_by_its_mount_with_the_oldest_certificate),
         TEST(a_node_that_never_started_has_no_certificate_to_expire),
         TEST(a_stuck_node_is_told_from_a_silent_one),
         TEST(nobody_is_asked_to_bring_back_a_replaced_node),
