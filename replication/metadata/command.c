@@ -124,6 +124,23 @@ static void code_registration(struct codec *codec, struct command *command)
     codec_require(codec, command->exceptions.size % sizeof(uint32_t) == 0);
 }
 
+static void code_file_end(struct codec *codec, struct command *command)
+{
+    codec_u64(codec, &command->size);
+    codec_u64(codec, &command->offset);
+    if (codec->version >= 2) {
+        codec_i64(codec, &command->margin_ms);
+        codec_require(codec, command->margin_ms >= 0 && command->margin_ms <= INT64_MAX / 1000);
+    }
+}
+
+static void code_room(struct codec *codec, struct command *command)
+{
+    codec_node(codec, &command->replaced);
+    codec_u64(codec, &command->size);
+    codec_u64(codec, &command->room_bytes);
+}
+
 static void code_fields(struct codec *codec, struct command *command, uint32_t fields)
 {
     if (fields & PARTITION)
@@ -170,14 +187,8 @@ static void code_fields(struct codec *codec, struct command *command, uint32_t f
         codec_u64(codec, &command->isr);
     if (fields & FILE_ID)
         codec_u64(codec, &command->file);
-    if (fields & FILE_END) {
-        codec_u64(codec, &command->size);
-        codec_u64(codec, &command->offset);
-    }
-    if (fields & FILE_END && codec->version >= 2) {
-        codec_i64(codec, &command->margin_ms);
-        codec_require(codec, command->margin_ms >= 0 && command->margin_ms <= INT64_MAX / 1000);
-    }
+    if (fields & FILE_END)
+        code_file_end(codec, command);
     if (fields & LOCK) {
         codec_small(codec, &command->lock_mode, LOCK_EXCLUSIVE);
         codec_bool(codec, &command->queue);
@@ -191,11 +202,8 @@ static void code_fields(struct codec *codec, struct command *command, uint32_t f
         codec_node(codec, &command->replaced);
         codec_bool(codec, &command->witness);
     }
-    if (fields & ROOM) {
-        codec_node(codec, &command->replaced);
-        codec_u64(codec, &command->size);
-        codec_u64(codec, &command->room_bytes);
-    }
+    if (fields & ROOM)
+        code_room(codec, command);
     if (fields & STORAGE)
         codec_u64(codec, &command->storage_id);
     if (fields & TARGET)
