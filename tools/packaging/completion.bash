@@ -43,7 +43,7 @@ _isrfs() {
 	elif [[ $command == mount && $previous == -o ]]; then
 		_isrfs_offer "$word" 'allow_other allow_root noexec ro sync wait=2min'
 	elif [[ $command == node && $COMP_CWORD == 2 ]]; then
-		_isrfs_offer "$word" 'add remove replace'
+		_isrfs_offer "$word" 'add move remove replace'
 	elif [[ $command == client && $COMP_CWORD == 2 ]]; then
 		_isrfs_offer "$word" 'add remove set'
 	fi
