@@ -235,6 +235,9 @@ static void apply(struct node *node, uint64_t index, struct slice bytes, nodeset
     after_applying(node, &command);
     if (bytes.size)
         gateway_on_applied(node, &command, &change);
+    else if (voters) /* To a client, a vote is a part of a node's state. */
+        gateway_on_applied(node, &(struct command){.type = COMMAND_SET_NODE_STATE},
+                           &(struct change){.verdict = VERDICT_DONE});
 }
 
 /* Takes over `metadata`. */

@@ -8,6 +8,7 @@
 #include "replication/metadata/client_table.h"
 #include "replication/metadata/snapshot.h"
 #include "tests/sim/fleet.h"
+#include "tests/sim/operator.h"
 #include "tests/sim/oracle_clients.h"
 #include "tests/sim/script.h"
 
@@ -259,6 +260,17 @@ static void sessions_that_come_and_go_leave_no_metadata(void **state)
     end();
 }
 
+static void a_view_hears_who_votes(void **state)
+{
+    (void)state;
+    world = script_begin_with((struct world_options){.seed = 1, .spare_count = 1});
+    struct machine *host = fleet_mount(world, fleet_add_client(world, "web", ALL_RIGHTS));
+    assert_int_equal(script_wait(operator_add(world, 1, 0)), 0);
+    script_restart(world, 4);
+    AWAIT(world, node_metadata(host->node)->voters == world->everyone);
+    world_free(world);
+}
+
 static void a_spool_goes_on_after_its_partition_was_hidden(void **state)
 {
     (void)state;
@@ -285,6 +297,7 @@ int main(void)
         cmocka_unit_test(lines_arrive_once_and_views_stay_true),
         cmocka_unit_test(a_host_that_is_cut_off_loses_its_lock_and_comes_back),
         cmocka_unit_test(a_spool_goes_on_after_its_partition_was_hidden),
+        cmocka_unit_test(a_view_hears_who_votes),
         cmocka_unit_test(a_session_that_one_node_hears_of_lasts),
         cmocka_unit_test(sessions_that_come_and_go_leave_no_metadata),
     };

@@ -541,6 +541,10 @@ mutant spool-forgets-a-hidden-file replication/client/spool/spool_state.c \
     'stream->sequence = spool->client->spools.forgotten_sequence;' \
     ''
 
+mutant view-misses-a-change-of-voters replication/node/metadata_listener.c \
+    'else if (voters) /* To a client' \
+    'else if (false) /* To a client'
+
 mutant share-producer-ids-among-clients replication/partition/leader_append.c \
     'return message->client ? producer_id_of_client(message->client, id) : id;' \
     'return id;'

@@ -54,8 +54,6 @@ static struct metadata *expected_view(const struct machine *host)
             "a client's snapshot is malformed");
     buffer_free(&bytes);
 
-    NODESET_FOREACH(id, expected->members & view->members)
-        expected->nodes[id]->voter = view->nodes[id]->voter; /* It hears of votes only later. */
     expected->next_file_id = view->next_file_id;
     expected->next_partition_id = view->next_partition_id;
     expected->root.mtime_ns = view->root.mtime_ns;
