@@ -451,6 +451,8 @@ static void wind_down(struct final_check *check, struct workload *workload)
         }
         NODESET_FOREACH(id, no_replica_left && !restarted ? world_hosts(world) : 0)
             machine_stop(world->machines[id]);
+        if (no_replica_left && !restarted)
+            reset_deadline(check); /* A stop may take all of delivery.timeout.ms. */
         restarted |= no_replica_left;
     }
 }
