@@ -554,7 +554,19 @@ static bool on_refusal(struct producer_batch *batch, enum error_code error)
         appender_explain_lost_lock(&problem);
     else
         return false;
-    appender_fail(batch->appender, &problem);
+
+    /* A batch that was sent before the right was lost may be stored, which -EACCES would deny. */
+    struct appender *appender = batch->appender;
+    appender->references++;
+    if (error == ERROR_DENIED && appender_may_be_stored(appender)) {
+        struct problem unknown;
+        problem_set(&unknown, -ETIMEDOUT,
+                    "this client lost the right to append while a write was on its way");
+        problem_remedy(&unknown, "see whether its lines are in the file");
+        appender_time_out_all(appender, &unknown);
+    }
+    appender_fail(appender, &problem);
+    appender_unreference(appender);
     return true;
 }
 

@@ -35,8 +35,8 @@ int appender_deferred_code(int code)
 
 static int write_code(bool repeated, int code)
 {
-    bool unstored =
-        code == -EROFS || code == -ENOSPC || code == -EDQUOT || code == -ENOBUFS || code == -EINTR;
+    bool unstored = code == -EROFS || code == -ENOSPC || code == -EDQUOT || code == -ENOBUFS ||
+                    code == -EINTR || code == -EACCES;
     return repeated && unstored ? -ETIMEDOUT : code;
 }
 

@@ -291,12 +291,31 @@ static void a_spool_goes_on_after_its_partition_was_hidden(void **state)
     world_free(world);
 }
 
+static void a_write_that_is_stored_as_its_right_goes_is_not_called_refused(void **state)
+{
+    (void)state;
+    world = script_begin(3);
+    partition = script_partition(world, "logs", "1,2,3", "");
+    file = script_file(world, partition, "f");
+    struct machine *host = fleet_mount(world, fleet_add_client(world, "web", ALL_RIGHTS));
+    struct sim_client *writer = script_open(world, host->id, file);
+    sim_client_write_lines(writer, 1, 1, false);
+    AWAIT(world, script_state(world, 1, partition)->leo == 1);
+    fleet_cut(host, world->everyone, true);
+    fleet_set_rights(world, "web", "*:read");
+    fleet_cut(host, world->everyone, false);
+    assert_int_equal(script_wait(writer), -ETIMEDOUT);
+    assert_int_equal(script_write(writer, 1), -EACCES);
+    world_free(world);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(lines_arrive_once_and_views_stay_true),
         cmocka_unit_test(a_host_that_is_cut_off_loses_its_lock_and_comes_back),
         cmocka_unit_test(a_spool_goes_on_after_its_partition_was_hidden),
+        cmocka_unit_test(a_write_that_is_stored_as_its_right_goes_is_not_called_refused),
         cmocka_unit_test(a_view_hears_who_votes),
         cmocka_unit_test(a_session_that_one_node_hears_of_lasts),
         cmocka_unit_test(sessions_that_come_and_go_leave_no_metadata),

@@ -537,6 +537,10 @@ mutant believe-who-a-client-says-it-is replication/node/client_requests.c \
     'stamp(runtime, link, &command);' \
     'if (!command.client || command.client == link->client) stamp(runtime, link, &command);'
 
+mutant deny-a-write-that-is-stored replication/client/appender.c \
+    'error == ERROR_DENIED && appender_may_be_stored(appender)' \
+    'false'
+
 mutant spool-forgets-a-hidden-file replication/client/spool/spool_state.c \
     'stream->sequence = spool->client->spools.forgotten_sequence;' \
     ''
