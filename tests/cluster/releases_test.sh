@@ -35,6 +35,7 @@ check_what_came_with_2() {
 	stop $web
 }
 
+check "this release has been recorded" test -e "$releases/$(isrfs --version | cut -d' ' -f2)-crashed.tar.xz"
 mkdir "$T"/{1,2,3} "$T/$web"
 for archive in "$releases"/*.tar.xz; do
 	release=$(basename "$archive" .tar.xz)
