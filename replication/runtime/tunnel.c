@@ -243,8 +243,8 @@ void tunnels_step(struct runtime *runtime)
 
 void tunnels_end(struct runtime *runtime)
 {
-    while (runtime->tunnels.all) {
-        abandon(runtime->tunnels.all);
-        end(runtime->tunnels.all);
-    }
+    for (struct tunnel *tunnel = runtime->tunnels.all; tunnel; tunnel = tunnel->hh.next)
+        abandon(tunnel);
+    while (runtime->tunnels.awake)
+        end(runtime->tunnels.awake);
 }

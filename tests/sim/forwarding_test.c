@@ -107,6 +107,19 @@ static void another_relay_takes_over(void **state)
     world_free(world);
 }
 
+static void an_idle_forwarded_link_ends_with_the_link_that_carries_it(void **state)
+{
+    (void)state;
+    begin(1, 3, "2");
+    sever(1, 3);
+    AWAIT(world, is_forwarded(1, 3) && world_founded(world));
+    world_run(world, 1000);
+    links_drop(world->links, 1, 2, LANE_DATA);
+    world_run(world, 100);
+    assert_int_equal(forwarding_in_use(node(1)) | forwarding_in_use(node(3)), 0);
+    world_free(world);
+}
+
 static void a_route_has_one_relay(void **state)
 {
     (void)state;
@@ -319,6 +332,7 @@ int main(void)
         cmocka_unit_test(a_node_that_is_cut_off_from_the_leader_writes_and_reads),
         cmocka_unit_test(a_node_that_is_cut_off_from_the_controller_stays_a_member),
         cmocka_unit_test(another_relay_takes_over),
+        cmocka_unit_test(an_idle_forwarded_link_ends_with_the_link_that_carries_it),
         cmocka_unit_test(a_route_has_one_relay),
         cmocka_unit_test(a_second_copy_does_not_displace_a_forwarded_node),
         cmocka_unit_test(lines_arrive_once_however_the_route_changes),
