@@ -5,8 +5,10 @@
 #include <utlist.h>
 
 enum {
-    /* With this much of one kind of traffic held, further partitions wait to be admitted. */
+    /* With this much of one kind of traffic held, further partitions wait to be admitted. They then
+     * take turns by whole messages, which is less even, so commits may have more. */
     SHARE_BYTES_MAX = 8 * MIB,
+    COMMIT_BYTES_MAX = 16 * MIB,
 
     /* A message up to this fraction of a turn is short. */
     SHORT_PER_TURN = 4,
@@ -305,13 +307,18 @@ void link_scheduler_transmit(struct link_scheduler *scheduler)
 
 /* Admission */
 
-/* Even a crowded share takes a message that is no more than an equal part of it. */
-static bool has_room(const struct link_share *share, size_t size, size_t quantum)
+static size_t bytes_max_of(enum traffic traffic)
 {
-    if (share->bytes < SHARE_BYTES_MAX && !share->waiting)
+    return traffic == TRAFFIC_COMMIT ? COMMIT_BYTES_MAX : SHARE_BYTES_MAX;
+}
+
+/* Even a crowded share takes a message that is no more than an equal part of it. */
+static bool has_room(const struct link_share *share, size_t bytes_max, size_t size, size_t quantum)
+{
+    if (share->bytes < bytes_max && !share->waiting)
         return true;
-    if (share->bytes < (size_t)2 * SHARE_BYTES_MAX)
-        return size <= SHARE_BYTES_MAX / MAX(share->ready_count, 1) / SHORT_PER_TURN;
+    if (share->bytes < 2 * bytes_max)
+        return size <= bytes_max / MAX(share->ready_count, 1) / SHORT_PER_TURN;
     return size <= MIN(quantum, LINK_CAPACITY_MIN) / SHORT_PER_TURN;
 }
 
@@ -325,7 +332,7 @@ bool link_scheduler_congested(struct link_scheduler *scheduler, uint32_t partiti
     struct link_queue *queue = find_queue(scheduler, key);
     size_t quantum = quantum_for(scheduler, traffic, state_of(scheduler).capacity);
     if ((!queue || queue->bytes < QUEUE_TURNS * quantum) &&
-        (share->admitted == key || has_room(share, size, quantum)))
+        (share->admitted == key || has_room(share, bytes_max_of(traffic), size, quantum)))
         return false;
 
     queue = get_queue(scheduler, partition, traffic);
@@ -341,9 +348,10 @@ bool link_scheduler_congested(struct link_scheduler *scheduler, uint32_t partiti
     return true;
 }
 
-static void admit(struct link_scheduler *scheduler, struct link_share *share)
+static void admit(struct link_scheduler *scheduler, enum traffic traffic)
 {
-    struct link_queue *queue = share->bytes < SHARE_BYTES_MAX ? share->waiting : NULL;
+    struct link_share *share = &scheduler->shares[traffic];
+    struct link_queue *queue = share->bytes < bytes_max_of(traffic) ? share->waiting : NULL;
     share->admitted = queue ? queue->key : 0;
     if (!queue)
         return;
@@ -365,7 +373,7 @@ bool link_scheduler_step(struct link_scheduler *scheduler)
 
     link_scheduler_transmit(scheduler);
     for (enum traffic traffic = 0; traffic < TRAFFIC_COUNT; traffic++)
-        admit(scheduler, &scheduler->shares[traffic]);
+        admit(scheduler, traffic);
     scheduler->busy = commits->bytes > 0;
     return commits->bytes < commit_bytes && now_ms >= scheduler->busy_since_ms + SATURATED_AFTER_MS;
 }

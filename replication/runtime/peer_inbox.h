@@ -7,7 +7,7 @@
 
 enum {
     /* Well above what link_scheduler.c holds, and so can have begun to send. */
-    PEER_INBOX_UNFINISHED_BYTES_MAX = 64 * MIB,
+    PEER_INBOX_UNFINISHED_BYTES_MAX = 128 * MIB,
     PEER_INBOX_PARKED_BYTES_MAX = 8 * MIB,
 };
 

@@ -189,7 +189,7 @@ static void a_line_passes_a_crowd_which_holds_little_and_all_get_turns(void **st
         send_one(0, TRAFFIC_COMMIT, 100);
         run(2);
         assert_int_equal(bench.senders[0].received, round + 1);
-        assert_true(bench.scheduler.shares[TRAFFIC_COMMIT].bytes <= (size_t)10 * MIB);
+        assert_true(bench.scheduler.shares[TRAFFIC_COMMIT].bytes <= (size_t)18 * MIB);
     }
     for (uint32_t id = 1; id < PARTITIONS; id++)
         assert_in_range(bench.senders[id].received, 1, 3);
