@@ -390,13 +390,18 @@ void appender_write(struct appender *appender, uint64_t unique, uint32_t user, s
         take_write(appender, bytes, cut, call);
 }
 
+static uint64_t due_ms(const struct producer *producer, const struct appender_wait *wait)
+{
+    return wait ? producer_due_ms(producer, wait->deadline_ms) : NEVER;
+}
+
 /* Batches that stay queued may wait for days, and no call should wait for them in a known outage.
  */
 static struct appender_wait *first_to_fail(const struct producer *producer)
 {
     const struct partition *partition = producer->partition;
     struct appender_wait *wait = producer->waits;
-    if (!wait || partition_now(partition) >= wait->deadline_ms)
+    if (!wait || partition_now(partition) >= due_ms(producer, wait))
         return wait;
     if (!(producer->accepted_count || producer->timed_out_count) ||
         !(producer->outage || partition->out_of_space || producer_over_quota(producer)))
@@ -415,7 +420,7 @@ static uint64_t step_calls(struct producer *producer)
             unblock(producer, producer->blocked, NULL);
         } else if (check_usable(appender, &problem) < 0 || producer_admit(producer, &problem) < 0) {
             unblock(producer, producer->blocked, &problem);
-        } else if (partition_now(producer->partition) >= producer->blocked->deadline_ms) {
+        } else if (partition_now(producer->partition) >= due_ms(producer, producer->blocked)) {
             producer_explain_outage(producer, producer_refusal_code(producer), &problem);
             unblock(producer, producer->blocked, &problem);
         } else {
@@ -425,8 +430,7 @@ static uint64_t step_calls(struct producer *producer)
     for (struct appender_wait *wait; (wait = first_to_fail(producer));)
         appender_time_out(producer, wait);
 
-    return MIN(producer->blocked ? producer->blocked->deadline_ms : NEVER,
-               producer->waits ? producer->waits->deadline_ms : NEVER);
+    return earlier_deadline(due_ms(producer, producer->blocked), due_ms(producer, producer->waits));
 }
 
 /* Flushing */

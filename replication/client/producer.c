@@ -11,6 +11,9 @@ enum {
     PARTITION_QUEUE_BYTES_MAX = 4 * MIB,
 
     GATHERED_BYTES_MAX = 512 * KIB,
+
+    /* A queue that stands still asks its leader why, so often within delivery.timeout.ms. */
+    PROBES_PER_TIMEOUT = 4,
 };
 
 static const struct budget_limit written_limit = {
@@ -189,6 +192,12 @@ void producer_retry_quota(struct producer *producer)
         producer_clear_outage(producer);
 }
 
+uint64_t producer_due_ms(const struct producer *producer, uint64_t deadline_ms)
+{
+    uint64_t timeout_ms = partition_setting(producer->partition, SETTING_DELIVERY_TIMEOUT_MS);
+    return producer->moved_ms ? MAX(deadline_ms, producer->moved_ms + timeout_ms) : deadline_ms;
+}
+
 int producer_refusal_code(const struct producer *producer)
 {
     if (producer_over_quota(producer))
@@ -246,6 +255,24 @@ static void on_success(struct producer *producer)
     producer->backoff = (struct backoff){0};
 }
 
+/* If so, probes ask whether that is over. Otherwise they ask whether the leader is only slow. */
+static bool is_halted(const struct producer *producer)
+{
+    return producer->outage || producer_over_quota(producer);
+}
+
+/* A leader that can commit will do so with any batches that it has not refused. */
+static void on_probe_reply(struct producer *producer, enum error_code error)
+{
+    producer->probing = false;
+    if (is_halted(producer) && error == ERROR_NONE)
+        on_success(producer);
+    else if (is_halted(producer))
+        on_refusal(producer, NULL, error);
+    else if (error == ERROR_NONE && !producer->backoff.delay_ms)
+        producer->moved_ms = partition_now(producer->partition);
+}
+
 void producer_on_reply(struct producer *producer, node_id from, const struct message *message)
 {
     struct partition *partition = producer->partition;
@@ -264,8 +291,10 @@ void producer_on_reply(struct producer *producer, node_id from, const struct mes
         return;
     }
 
-    if (!reply->sequence)
-        producer->probing = false;
+    if (!reply->sequence) {
+        on_probe_reply(producer, reply->error);
+        return;
+    }
     if (batch)
         batch->in_flight = false;
 
@@ -273,6 +302,8 @@ void producer_on_reply(struct producer *producer, node_id from, const struct mes
         on_success(producer);
         if (batch)
             producer->delivered_ms = partition_now(partition);
+        if (batch && batch == producer->queue)
+            producer->moved_ms = producer->delivered_ms;
         if (batch && batch->await_commit)
             stats_latency(&partition->host->stats.commits,
                           partition_host_wall_ns(partition->host) - batch->queued_ns);
@@ -411,6 +442,23 @@ static bool lacks_quota(const struct producer *producer, const struct producer_b
     return producer->refused_quota && (batch->over_quota || producer_over_quota(producer));
 }
 
+/* Returns when the next is due. */
+static uint64_t probe(struct producer *producer, uint64_t now_ms)
+{
+    struct partition *partition = producer->partition;
+    if (producer->probing || !partition_writable(partition) ||
+        !(producer->outage || producer->queue))
+        return NEVER;
+    uint64_t due_ms =
+        MAX(producer->delivered_ms, producer->probed_ms) +
+        partition_setting(partition, SETTING_DELIVERY_TIMEOUT_MS) / PROBES_PER_TIMEOUT;
+    if (!is_halted(producer) && now_ms < due_ms)
+        return due_ms;
+    producer->probed_ms = now_ms;
+    send_probe(producer);
+    return NEVER;
+}
+
 static void give_up(struct producer *producer, struct producer_batch *batch)
 {
     const struct producer_callbacks *callbacks = producer->shared->callbacks;
@@ -428,7 +476,7 @@ static void give_up(struct producer *producer, struct producer_batch *batch)
 static struct producer_batch *first_to_fail(const struct producer *producer, uint64_t now_ms)
 {
     struct producer_batch *batch = producer->timed;
-    if (!batch || now_ms >= batch->deadline_ms)
+    if (!batch || now_ms >= producer_due_ms(producer, batch->deadline_ms))
         return batch;
     bool full = producer->partition->out_of_space;
     if (!full && !producer->refused_quota)
@@ -441,7 +489,7 @@ static struct producer_batch *first_to_fail(const struct producer *producer, uin
 
 static uint64_t stalled_ms(const struct producer *producer, uint64_t since_ms)
 {
-    return MAX(producer->delivered_ms, since_ms) +
+    return MAX(MAX(producer->delivered_ms, producer->moved_ms), since_ms) +
            partition_setting(producer->partition, SETTING_DELIVERY_TIMEOUT_MS);
 }
 
@@ -469,7 +517,7 @@ uint64_t producer_step(struct producer *producer)
 
     uint64_t now_ms = partition_now(partition);
     for (struct producer_batch *batch; (batch = first_to_fail(producer, now_ms));) {
-        producer->outage |= now_ms >= batch->deadline_ms;
+        producer->outage |= now_ms >= producer_due_ms(producer, batch->deadline_ms);
         give_up(producer, batch);
     }
 
@@ -477,7 +525,7 @@ uint64_t producer_step(struct producer *producer)
     uint64_t deadline = producer->shared->callbacks->step_calls(producer);
     deadline = MIN(deadline, outage_due_ms(producer));
     if (producer->timed)
-        deadline = MIN(deadline, producer->timed->deadline_ms);
+        deadline = MIN(deadline, producer_due_ms(producer, producer->timed->deadline_ms));
 
     const struct partition_host *host = partition->host;
     if (!host->registered || !nodeset_has(host->linked, partition->leadership.leader))
@@ -485,13 +533,11 @@ uint64_t producer_step(struct producer *producer)
     if (now_ms < producer->backoff.until_ms)
         return MIN(deadline, producer->backoff.until_ms);
 
-    bool over_quota = producer_over_quota(producer);
-    if ((producer->outage || over_quota) && !producer->probing && partition_writable(partition))
-        send_probe(producer);
-    if (over_quota)
+    uint64_t probing = probe(producer, now_ms);
+    if (producer_over_quota(producer))
         return deadline;
     uint64_t lingering = send_batches(producer, now_ms);
-    return MIN(deadline, lingering);
+    return MIN(deadline, MIN(probing, lingering));
 }
 
 void producer_close(struct producer *producer, const struct problem *problem)

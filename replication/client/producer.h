@@ -2,7 +2,9 @@
  * it. It numbers the batches, sends them to whoever leads, and sends them again after a failover.
  *
  * A batch is in one of three states. A timed one fails at its deadline. An accepted one
- * (acks=close) and a timed-out one (it may be in a log already) stay until a leader answers. */
+ * (acks=close) and a timed-out one (it may be in a log already) stay until a leader answers.
+ *
+ * Slowness is no outage, so deadlines are put off while the queue moves: see producer_due_ms(). */
 #pragma once
 
 #include "replication/base/backoff.h"
@@ -118,6 +120,8 @@ struct producer {
     size_t accepted_count;
     size_t timed_out_count;
     uint64_t delivered_ms; /* When a batch was last acknowledged, or the queue last empty. */
+    uint64_t moved_ms; /* When the first batch was last acknowledged, or shown to be on its way. */
+    uint64_t probed_ms;
     uint64_t outage_cleared_ms; /* When an outage last seemed to have ended. */
     uint64_t last_sequence;
     uint64_t doubtful_sequence; /* The latest that was given up and may yet be appended; or 0. */
@@ -132,7 +136,7 @@ struct producer {
     /* A write has timed out, so others fail at once, until a probe gets through or
      * producer_clear_outage() is called. */
     bool outage;
-    bool probing; /* An empty PRODUCE is under way, to see whether the outage is over. */
+    bool probing; /* An empty PRODUCE is under way, to see whether the leader can commit. */
 
     /* The calls of all its appenders, each list in order of arrival. */
     struct appender_wait *waits; /* For batches. */
@@ -176,6 +180,9 @@ bool producer_over_quota(const struct producer *producer);
 
 /* A file was removed, so a batch that was over the quota may fit. */
 void producer_retry_quota(struct producer *producer);
+
+/* When a call with this deadline fails: not within delivery.timeout.ms of a sign of progress. */
+uint64_t producer_due_ms(const struct producer *producer, uint64_t deadline_ms);
 
 /* The errno for a write of which nothing can be in any log. */
 int producer_refusal_code(const struct producer *producer);

@@ -173,9 +173,10 @@ static enum error_code probe(const struct leader *leader, const struct produce_m
     if (exceeds_quota(leader->partition, produce->probed_bytes))
         return ERROR_QUOTA;
     bool await_commit = produce->await_commit;
-    bool moving =
-        leader->progress.hw == leader->progress.leo ||
-        (leader->advanced_ms && partition_now(leader->partition) < leader->advanced_ms + MOVING_MS);
+    uint64_t now_ms = partition_now(leader->partition);
+    bool moving = leader->progress.hw == leader->progress.leo ||
+                  (leader->advanced_ms && now_ms < leader->advanced_ms + MOVING_MS) ||
+                  progress_awaits_link(&leader->progress, now_ms);
     return await_commit && !moving ? ERROR_RETRY : leader_append_admit(leader, await_commit);
 }
 

@@ -197,8 +197,10 @@ int partition_explain_outage(const struct partition *partition, bool rotating, i
         problem_set(problem, code, "the leader, node %u, cannot be reached",
                     metadata_number(partition->host->metadata, leadership->leader));
     else
-        problem_set(problem, code, "the leader, node %u, gets no answer from its ISR (%s)",
-                    metadata_number(partition->host->metadata, leadership->leader),
-                    metadata_nodes_text(partition->host->metadata, leadership->isr).text);
+        problem_set(
+            problem, code,
+            "the leader, node %u, has not answered yet: it or its ISR (%s) is slow or stuck",
+            metadata_number(partition->host->metadata, leadership->leader),
+            metadata_nodes_text(partition->host->metadata, leadership->isr).text);
     return problem_remedy(problem, "see .cluster/nodes and .state/replicas, and check the network");
 }

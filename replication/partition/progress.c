@@ -148,6 +148,17 @@ static bool behind_saturated_link(const struct progress *progress,
            now_ms <= replica->saturated_ms + progress->lag_max_ms;
 }
 
+bool progress_awaits_link(const struct progress *progress, uint64_t now_ms)
+{
+    for (uint32_t i = 0; i < progress->replica_count; i++) {
+        const struct replica_progress *replica = &progress->replicas[i];
+        if (progress_awaits(progress, replica, now_ms) && replica->leo < progress->leo &&
+            behind_saturated_link(progress, replica, now_ms))
+            return true;
+    }
+    return false;
+}
+
 /* A follower whose batches queue with those of other partitions is slow through no fault of its
  * own. It leaves the ISR only if that saves writes from timing out, which takes enough members
  * whose links keep up. */

@@ -81,5 +81,8 @@ nodeset progress_wanted_isr(const struct progress *progress, uint64_t now_ms);
 uint64_t progress_flush_to_join(const struct progress *progress,
                                 const struct replica_progress *replica, uint64_t now_ms);
 
+/* Whether HW waits for a follower whose link moves, but is overloaded. */
+bool progress_awaits_link(const struct progress *progress, uint64_t now_ms);
+
 /* When a replica that HW waits for will have lagged for too long, or NEVER. */
 uint64_t progress_deadline(const struct progress *progress, uint64_t now_ms);

@@ -276,6 +276,7 @@ enum traffic message_traffic(const struct message *message)
 {
     switch (message->type) {
     case MESSAGE_PRODUCE:
+        return message->produce.sequence ? TRAFFIC_COMMIT : TRAFFIC_CALL; /* A probe goes ahead. */
     case MESSAGE_IMPORT:
     case MESSAGE_FORWARD_DATA:
         return TRAFFIC_COMMIT;

@@ -683,3 +683,17 @@ mutant import-after-the-release replication/partition/leader_import.c \
 mutant mirror-takes-writers replication/partition/leader_append.c \
     'if (leader->partition->importing)' \
     'if (false)'
+
+# Slow is not dead
+
+mutant time-out-behind-a-backlog replication/partition/leader_append.c \
+    'progress_awaits_link(&leader->progress, now_ms);' \
+    'false;'
+
+mutant wait-for-a-stuck-leader replication/client/producer.c \
+    'error == ERROR_NONE && !producer->backoff.delay_ms' \
+    '!producer->backoff.delay_ms'
+
+mutant drop-raft-during-identity-check replication/node/links.c \
+    'handle_held(node, id);' \
+    '(void)handle_held;'

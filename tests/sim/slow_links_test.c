@@ -107,6 +107,49 @@ static void an_election_waits_for_lines_of_acks_1_that_cross_a_slow_link(void **
     world_free(world);
 }
 
+/* The slow link is the leader's own, and then the one from the writers to the leader. */
+static void writes_that_queue_for_longer_than_their_timeout_succeed(void **state)
+{
+    (void)state;
+    static const struct {
+        node_id mount, slow;
+        const char *settings;
+    } cases[] = {{1, 1, "acks=all"},
+                 {4, 1, "acks=all"},
+                 {4, 4, "acks=all"},
+                 {4, 1, "acks=close"},
+                 {4, 4, "acks=local"}};
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        world = script_begin(4);
+        uint32_t partition = new_partition(0, "1,2,3", "delivery.timeout.ms=2s");
+        script_configure(world, partition, cases[i].settings);
+        struct sim_client *bulk = new_writer(cases[i].mount, partition);
+        struct sim_client *behind = script_open(world, cases[i].mount, bulk->file);
+        links_throttle(world->links, cases[i].slow, RATE / 4);
+        uint64_t began_ms = world_now_ms(world);
+        start_writing(bulk, 2 * RATE);
+        write_line(behind);
+        assert_int_equal(script_sync(behind), 0);
+        assert_int_equal(script_wait(bulk), 0);
+        assert_true(world_now_ms(world) > began_ms + 6000);
+        world_free(world);
+    }
+}
+
+static void a_write_behind_a_silent_isr_fails_in_time(void **state)
+{
+    (void)state;
+    world = script_begin(4);
+    struct sim_client *writer = new_writer(4, new_partition(0, "1,2,3", "delivery.timeout.ms=2s"));
+    struct message_rule rules[] = {{.to = 1, .type = MESSAGE_ACK, .fate = FATE_SKIP}};
+    world_run(world, 2000);
+    script_rules(world, rules, COUNT_OF(rules));
+    uint64_t began_ms = world_now_ms(world);
+    assert_int_equal(script_write(writer, 1), -ETIMEDOUT);
+    assert_in_range(world_now_ms(world) - began_ms, 2000, 2100);
+    world_free(world);
+}
+
 static void reads_that_queue_for_longer_than_their_timeout_succeed(void **state)
 {
     (void)state;
@@ -206,6 +249,8 @@ int main(void)
         cmocka_unit_test(the_first_batch_of_an_epoch_crosses_a_link_once),
         cmocka_unit_test(a_follower_behind_a_slow_link_leaves_if_that_saves_a_write),
         cmocka_unit_test(an_election_waits_for_lines_of_acks_1_that_cross_a_slow_link),
+        cmocka_unit_test(writes_that_queue_for_longer_than_their_timeout_succeed),
+        cmocka_unit_test(a_write_behind_a_silent_isr_fails_in_time),
         cmocka_unit_test(reads_that_queue_for_longer_than_their_timeout_succeed),
         cmocka_unit_test(a_message_ahead_of_the_metadata_holds_up_only_its_partition),
         cmocka_unit_test(a_node_that_gets_heartbeats_but_no_data_is_fenced_until_it_does),

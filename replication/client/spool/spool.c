@@ -145,7 +145,17 @@ static void give_up(struct spool_wait *wait)
 static void on_deadline(struct timer *timer)
 {
     struct spool_wait *wait = CONTAINER_OF(timer, struct spool_wait, timer);
-    wait->spool->timed_out |= wait->patience == SPOOL_TIMED;
+    struct spool *spool = wait->spool;
+    struct runtime *runtime = spool->client->runtime;
+    const struct client_partition *partition =
+        client_partition_find(spool->client, spool->partition);
+    bool timed = wait->patience == SPOOL_TIMED;
+    uint64_t due_ms = timed && partition ? producer_due_ms(&partition->producer, 0) : 0;
+    if (runtime_now(runtime) < due_ms) {
+        timer_set(&runtime->timers, timer, due_ms, on_deadline);
+        return;
+    }
+    spool->timed_out |= timed;
     give_up(wait);
 }
 
