@@ -222,7 +222,7 @@ run-fuzzers: $(if $(ONLY),$(addprefix $(BUILD)/tests/fuzz/,$(ONLY)),$(FUZZERS))
 BENCH := $(BUILD)/tests/bench
 ALL_PEERS := valkey nats kafka gluster
 CHOSEN_PEERS = $(filter $(ALL_PEERS),$(or $(SYSTEMS),$(ALL_PEERS)))
-BENCH_PROGRAMS := $(addprefix $(BENCH)/,file_load floor_load null_fs relay crowd)
+BENCH_PROGRAMS := $(addprefix $(BENCH)/,file_load floor_load null_fs no_ledger relay crowd)
 PROGRAMS_nats := $(BENCH)/nats_load $(BENCH)/nats_request
 PROGRAMS_valkey := $(BENCH)/valkey_load
 
@@ -236,7 +236,9 @@ $(addprefix $(BENCH)/,file_load floor_load nats_load valkey_load): $(BUILD)/repl
 	$(addprefix $(BENCH)/,load.o workloads.o workloads_quorum.o figures.o lines.o)
 $(BENCH)/file_load: $(BENCH)/client_files.o
 $(addprefix $(BENCH)/,floor_load nats_load valkey_load): $(BENCH)/%_load: $(BENCH)/client_%.o
-$(addprefix $(BENCH)/,nats_request null_fs relay crowd): %: %.o
+$(addprefix $(BENCH)/,nats_request null_fs no_ledger relay crowd): %: %.o
+$(BENCH)/no_ledger: $(BUILD)/tools/main.o $(BUILD)/libisrfs.a
+$(BENCH)/no_ledger: LIBS += -Wl,--wrap=ledger_open
 $(BENCH)/crowd: $(BUILD)/replication/base/memory.o
 $(BENCH)/sessions: %: %.o $(BENCH)/figures.o $(ARCHIVES)
 	$(LINK) $(LIBS) -lcmocka -Wl,@tests/sim/taps.flags

@@ -1,9 +1,7 @@
 /* null_fs MOUNTPOINT
  *
  * The least that a FUSE daemon can do for a write: it counts the bytes, and answers. Every name is
- * the same file. Like isrfs it uses direct I/O and one thread.
- *
- * It is a floor only on its writer's processor: see systems/null.sh. */
+ * the same file. Like isrfs it uses direct I/O and one thread. */
 #define FUSE_USE_VERSION 35
 
 #include <err.h>

@@ -3,7 +3,7 @@
 
 cases[synced]='line follower six partitions files echo visible bulk bulk-waits create lock cursor'
 cases[synced]+=' memory stall-term stall-kill stall-stop'
-cases[synced]+=' local local-cut'
+cases[synced]+=' local local-cut pinned restart keeper'
 cases[unsynced]='line follower six partitions files echo sync close visible followers bulk small'
 logs=0 synced_settings=()
 
