@@ -47,7 +47,7 @@ def workloads:
    "stall-kill": stall("kill -9"),
    "stall-stop": stall("frozen"),
    restart: stall("SIGUSR2 to the writer's own node"),
-   keeper: memory("the keeper"),
+   keeper: memory("what the keeper adds"),
    "memory-fresh": memory("fresh"),
    "memory-used": memory("after the runs")}
   | with_entries(.value = {case: .key} + .value);

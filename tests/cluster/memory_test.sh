@@ -60,8 +60,8 @@ mark 2
 check "3,000 descriptors leave a line unfinished" quietly sh -c "unfinished_lines $T/2/p/pieces >$T/counts"
 check "64 MiB are kept back, and the rest is ENOBUFS" holds "$T/counts" "1024 1976"
 check "with its cause" explained 2 'pieces.*ENOBUFS'
-# Beside the heap's 128 MiB, the ledger has each byte as a piece, as a line, and while it is compacted.
-check "memory follows the 64 MiB kept, not the 188 offered" grew_under 2 $((128 + 3 * 64))
+# Beside the heap's 128 MiB, the ledger has each byte as a piece, and again as a line.
+check "memory follows the 64 MiB kept, not the 188 offered" grew_under 2 $((128 + 2 * 64))
 check "the lines that were kept are whole" same "$(uniq -c "$T/1/p/pieces" | awk '{ print $1, length($2) }')" "1024 65536"
 check "and there is room again" within 10 sh -c "printf piece >>$T/2/p/after && test -s $T/2/p/after"
 

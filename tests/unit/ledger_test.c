@@ -109,6 +109,19 @@ static void memory_follows_the_values_and_not_their_history(void **state)
     assert_null(ledger_loaded(ledger, LINES));
 }
 
+static void values_that_only_grow_are_not_copied(void **state)
+{
+    struct fixture *fixture = *state;
+    static const uint8_t piece[64 * KIB];
+    for (uint64_t key = 0; key < 16 * MIB / sizeof piece + 16; key++) {
+        ledger_put(fixture->ledger, LINES, key, (struct slice){piece, sizeof piece});
+        ledger_commit(fixture->ledger);
+    }
+    struct stat status;
+    assert_int_equal(fstat(fixture->fd, &status), 0);
+    assert_in_range(status.st_blocks * 512, 16 * MIB, 22 * MIB);
+}
+
 struct counter {
     struct ledger_change change;
     struct ledger *ledger;
@@ -160,6 +173,7 @@ int main(void)
         cmocka_unit_test_setup_teardown(a_successor_finds_what_was_committed, set_up, tear_down),
         cmocka_unit_test_setup_teardown(memory_follows_the_values_and_not_their_history, set_up,
                                         tear_down),
+        cmocka_unit_test_setup_teardown(values_that_only_grow_are_not_copied, set_up, tear_down),
         cmocka_unit_test_setup_teardown(a_deferred_change_is_saved_once, set_up, tear_down),
         cmocka_unit_test_setup_teardown(damage_costs_only_its_record, set_up, tear_down),
     };
