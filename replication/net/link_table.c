@@ -242,6 +242,8 @@ static void link_up(struct link *link, struct session *session, const struct hel
     assert(!link->up && !link->dial);
     session->link = link;
     link->up = session;
+    if (hello->instance != link->hello.instance)
+        link->flaps = 0; /* A back-off would keep us from noticing that this process dies too. */
     link->hello = *hello;
     if (link->lane == LANE_CONTROL)
         link->peer->rival_check = (struct rival_check){0};
