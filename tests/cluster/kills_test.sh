@@ -4,7 +4,6 @@
 KILLS=${KILLS:-8}
 export LIMIT=$((${LIMIT:-400} + 5 * KILLS))
 . "$(dirname "$0")/lib.sh"
-. "$(dirname "$0")/restarts.sh"
 cluster 3 --set mount.hold.ms=5min
 partition led 1,2,3 leader.return.ms=1
 partition queued 1,2,3 acks=close
@@ -31,9 +30,21 @@ follower=$!
 must within 30 test -s "$T/followed"
 
 all_run() { kill -0 "${writer_of[@]}" && kill -0 $reader; } 2>/dev/null
-size() { stat -c %s "$T/1/led/pieces"; }
-grown_beyond() { (($(size) > $1)); }
-pause_up_to() { sleep "$(printf '0.%03d' $((RANDOM % $1)))"; }
+
+# The loop waits in calls to the mount, and starts no program but the node: under emulation, polling
+# would cost more than the restarts do.
+must mkfifo "$T/silent"
+pause_up_to() {
+	local seconds
+	printf -v seconds '0.%03d' $((RANDOM % $1 + 1))
+	read -rt "$seconds" <>"$T/silent"
+}
+kill_and_launch() {
+	kill -KILL "${pid[2]}" && wait "${pid[2]}"
+	same "status $?" 'status 137' && launch 2
+} 2>/dev/null
+answers_again() { read -r <"$T/2/.cluster/node"; }
+commits_again() { append "$T/2/led/kills" "$kill"; }
 
 # Some kills come while the node starts, hands over or joins, and the others while it serves.
 for ((kill = 1; kill <= KILLS; kill++)); do
@@ -41,17 +52,14 @@ for ((kill = 1; kill <= KILLS; kill++)); do
 		must kill -USR2 "${pid[2]}"
 		pause_up_to 60
 	fi
-	kill_node 2
-	before=$(resumes 2)
-	launch 2
+	must kill_and_launch
 	if ((RANDOM % 4 == 0 && kill < KILLS)); then
 		pause_up_to 60
-		kill_node 2
-		before=$(resumes 2) kill=$((kill + 1))
-		launch 2
+		must kill_and_launch
+		kill=$((kill + 1))
 	fi
-	must within 60 resumed_since 2 "$before"
-	((RANDOM % 3 == 0)) || must within 120 grown_beyond "$(size)"
+	must answers_again
+	((RANDOM % 3 == 0)) || must commits_again
 	pause_up_to 500
 	all_run || break
 	((kill % 50)) || echo "      $kill kills"
