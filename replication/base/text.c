@@ -4,15 +4,6 @@
 #include <string.h>
 #include <time.h>
 
-struct nodes_text text_nodes(nodeset set)
-{
-    struct nodes_text out = {""};
-    size_t size = 0;
-    NODESET_FOREACH(id, set)
-        size += (size_t)snprintf(out.text + size, sizeof out.text - size, size ? ",%u" : "%u", id);
-    return out;
-}
-
 size_t text_character(struct slice bytes, uint32_t *point)
 {
     static const uint32_t lowest[] = {[2] = 0x80, [3] = 0x800, [4] = 0x10000};

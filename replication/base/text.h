@@ -1,12 +1,8 @@
 /* Values as people read them. Each function returns a structure, so that a call can stand in a
- * list of printf arguments: printf("%s", text_nodes(isr).text). */
+ * list of printf arguments: printf("%s", text_escape(name).text). */
 #pragma once
 
 #include "replication/base/base.h"
-
-struct nodes_text {
-    char text[3 * NODES_MAX + 1];
-};
 
 struct escaped_text {
     char text[4 * FILE_NAME_BYTES_MAX + 1];
@@ -15,9 +11,6 @@ struct escaped_text {
 struct time_text {
     char text[32];
 };
-
-/* "1,2,3", or "" for the empty set. */
-struct nodes_text text_nodes(nodeset set);
 
 /* A name made safe to print: control characters, backslashes and bytes that are not UTF-8 become
  * \xNN. Text too long for the result is cut. */

@@ -95,6 +95,12 @@ static inline uint64_t world_now_ms(const struct world *world)
     return world->timeline.now_us / US_PER_MS;
 }
 
+/* "1,2,3". No simulated node takes the place of another. */
+static inline struct numbers_text text_nodes(nodeset set)
+{
+    return node_numbers_text(&(struct node_numbers){0}, set);
+}
+
 /* A delay that is usually up to `usual_us`, and now and then much longer. */
 uint64_t world_delay_us(struct world *world, uint32_t usual_us);
 

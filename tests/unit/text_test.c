@@ -1,4 +1,5 @@
 /* Values as people read them. */
+#include "replication/base/node_numbers.h"
 #include "replication/base/text.h"
 
 #include "tests/unit/words.h"
@@ -6,10 +7,14 @@
 static void sets_are_listed_in_order(void **state)
 {
     (void)state;
-    assert_string_equal(text_nodes(0).text, "");
-    assert_string_equal(text_nodes(nodeset_of(64) | nodeset_of(10) | nodeset_of(1)).text,
-                        "1,10,64");
-    assert_non_null(strstr(text_nodes(UINT64_MAX).text, ",62,63,64"));
+    struct node_numbers numbers = {0};
+    assert_string_equal(node_numbers_text(&numbers, 0).text, "");
+    assert_string_equal(
+        node_numbers_text(&numbers, nodeset_of(64) | nodeset_of(10) | nodeset_of(1)).text,
+        "1,10,64");
+    assert_non_null(strstr(node_numbers_text(&numbers, UINT64_MAX).text, ",62,63,64"));
+    node_numbers_put(&numbers, 68);
+    assert_string_equal(node_numbers_text(&numbers, nodeset_of(4) | nodeset_of(5)).text, "5,68");
 }
 
 static void names_cannot_drive_a_terminal(void **state)
