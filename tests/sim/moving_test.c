@@ -362,7 +362,7 @@ static void a_check_waits_for_a_replica_whose_predecessor_is_being_deleted(void 
     scenario_end("5a");
 }
 
-static void a_replica_that_is_given_back_at_once_holds_up_no_loop(void **state)
+static void a_replica_that_is_given_back_at_once_is_copied_afresh(void **state)
 {
     (void)state;
     scenario_begin("AB", "");
@@ -371,15 +371,14 @@ static void a_replica_that_is_given_back_at_once_holds_up_no_loop(void **state)
     reassign("A");
     scenario_run(100);
 
-    /* B applies the drop and its undoing in one turn. */
+    /* B applies the drop and its undoing in one turn. To recover its log could sync on the loop. */
     machine_hang_quorum(scenario.world->machines[B], true);
     script_hold_commands(scenario.world, COMMAND_FINISH_MOVE, false);
     UNTIL(!moving());
     reassign("AB");
-    scenario.world->only_slow = true;
     machine_hang_quorum(scenario.world->machines[B], false);
     UNTIL(!moving());
-    scenario.world->only_slow = false;
+    assert_int_equal(scenario.world->reached[PATH_DROP_DELETED], 1);
     scenario_end("5a");
 }
 
@@ -400,7 +399,7 @@ int main(void)
         cmocka_unit_test(a_leader_that_was_chosen_stays_until_it_fails),
         cmocka_unit_test(a_check_goes_on_past_what_cannot_be_mended),
         cmocka_unit_test(a_check_waits_for_a_replica_whose_predecessor_is_being_deleted),
-        cmocka_unit_test(a_replica_that_is_given_back_at_once_holds_up_no_loop),
+        cmocka_unit_test(a_replica_that_is_given_back_at_once_is_copied_afresh),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

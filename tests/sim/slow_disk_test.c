@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "replication/client/cluster_status.h"
+#include "replication/node/node.h"
 #include "tests/sim/script.h"
 
 #include <cmocka.h>
@@ -101,27 +102,30 @@ static void many_commands_of_one_node_share_their_syncs(void **state)
     assert_true(world->oracle->metadata->index >= index + COUNT);
 }
 
-/* The link's capacity is the least that a real one has, as after a quiet spell. */
-static void a_burst_from_every_node_reaches_the_followers_in_one_go(void **state)
+static enum fate count_long_frames(void *count, const struct delivery *delivery)
+{
+    bool is_long = delivery->frame.size > (size_t)16 * KIB;
+    *(unsigned *)count += is_long;
+    return is_long ? FATE_SKIP : FATE_PASS;
+}
+
+/* Each drop would cost the follower two syncs. The link's capacity is the least that a real one
+ * has, and the burst about what fills the slots of three nodes. */
+static void a_burst_of_entries_is_not_dropped_on_its_way_out(void **state)
 {
     (void)state;
+    enum { FRAMES = 28 };
+    static const uint8_t entries[16 * KIB];
     world = script_begin_with(
         (struct world_options){.seed = 1, .frame_weight = MIB / LINK_CAPACITY_MIN});
-    partition = script_partition(world, "p", "1,2,3", "");
-    slow_down(world->everyone);
-    world->only_slow = true;
-    uint64_t last = world->oracle->metadata->index + (uint64_t)3 * COMMAND_SLOTS;
-    for (unsigned i = 0; i < 3 * COMMAND_SLOTS; i++) {
-        struct command command = {.type = COMMAND_CREATE_FILE, .partition = partition};
-        snprintf(command.name, sizeof command.name, "%0100u", i);
-        sim_client_submit(sim_client_new(world, 1 + i % 3), &command);
-    }
-    unsigned rounds = 0;
-    for (const uint64_t *index = &world->oracle->metadata->index; *index < last; rounds++) {
-        uint64_t before = *index;
-        AWAIT(world, *index > before);
-    }
-    assert_in_range(rounds, 1, 3);
+    unsigned count = 0;
+    links_set_filter(world->links, count_long_frames, &count);
+    for (unsigned i = 0; i < FRAMES; i++)
+        outbox_send(&world->machines[1]->node->runtime, 2,
+                    &(struct message){.type = MESSAGE_RAFT, .payload = {entries, sizeof entries}});
+    world_run(world, 100);
+    links_set_filter(world->links, NULL, NULL);
+    assert_int_equal(count, FRAMES);
 }
 
 static void hundreds_of_partitions_restart_together_in_a_few_syncs(void **state)
@@ -171,7 +175,7 @@ int main(void)
         TEST(a_controller_whose_disk_alone_turns_slow_stays),
         TEST(a_follower_with_a_slow_disk_keeps_up_with_the_metadata),
         TEST(many_commands_of_one_node_share_their_syncs),
-        TEST(a_burst_from_every_node_reaches_the_followers_in_one_go),
+        TEST(a_burst_of_entries_is_not_dropped_on_its_way_out),
         TEST(hundreds_of_partitions_restart_together_in_a_few_syncs),
         TEST(a_disk_that_hangs_is_fenced_and_blamed),
     };
