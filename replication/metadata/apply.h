@@ -24,6 +24,7 @@ struct change {
     uint64_t lock; /* The subject of a lock that changed, or a cursor that was reset; or 0. */
     bool every_lock;
     client_id client; /* It was added, changed or removed; or 0. */
+    bool repeatable; /* A step of an import that rests on nothing that a client cannot see. */
     enum verdict verdict;
 };
 

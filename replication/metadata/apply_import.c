@@ -187,6 +187,7 @@ static enum refusal put_file(struct apply_step *step, const struct import_step *
     const struct meta_file *named = metadata_file_named(step->partition, import->file.name);
     if ((step->command->file && !file) || (named && named != file))
         return REFUSAL_OUTDATED;
+    step->change.repeatable = true;
     return file ? change_file(step, file, &import->file) : add_file(step, &import->file);
 }
 
@@ -200,6 +201,7 @@ static enum refusal remove_file(struct apply_step *step, const struct import_ste
                            step->command->time_ns / NS_PER_MS))
         return REFUSAL_RETENTION_LOCKED;
     apply_delete_file(step, file, "remove");
+    step->change.repeatable = true;
     return REFUSAL_NONE;
 }
 
@@ -221,7 +223,8 @@ static enum refusal put_cursor(struct apply_step *step, const struct import_step
         .overflowed = given->overflowed,
         .import_sum = given->import_sum,
     };
-    struct meta_cursor *cursor;
+    struct meta_cursor *cursor = cursor_table_named(step->partition, given->name);
+    bool changes_hands = cursor && cursor->client != given->client;
     enum refusal refusal =
         cursor_table_put(step->metadata, value, given->name, given->file_name, &cursor);
     if (refusal)
@@ -240,6 +243,7 @@ static enum refusal put_cursor(struct apply_step *step, const struct import_step
     BUFFER_FOREACH(struct manifest_removal, each, &given->removals)
         cursor_files_put_removal(step->metadata, cursor, each->from, each->until);
     step->change.lock = cursor->id;
+    step->change.repeatable = !changes_hands && cursor->overflowed == given->overflowed;
     return REFUSAL_NONE;
 }
 
@@ -263,6 +267,7 @@ static enum refusal put_client(struct apply_step *step, const struct import_step
     if (HASH_COUNT(step->metadata->clients) >= CLIENT_ENTRIES_MAX)
         return REFUSAL_CLIENT_LIMIT;
     client_table_add(step->metadata, given->id, given->name)->removed = true;
+    step->change.client = given->id;
     return REFUSAL_NONE;
 }
 
@@ -288,7 +293,8 @@ static enum refusal settle(struct apply_step *step, const struct import_step *im
     struct meta_partition *partition = step->partition;
     struct partition_settings settings = partition->settings;
     settings_apply(&settings, &head->settings);
-    if (memcmp(&settings, &partition->settings, sizeof settings) != 0) {
+    step->change.repeatable = memcmp(&settings, &partition->settings, sizeof settings) == 0;
+    if (!step->change.repeatable) {
         enum refusal refusal = run_with(step, apply_configure, head, head->settings);
         if (refusal)
             return refusal;

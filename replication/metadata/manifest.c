@@ -240,3 +240,12 @@ bool import_may_remove(const uint64_t *settings, const struct rotation *rotation
            (rotation && age_ms && now_ms >= rotation->closed_ms &&
             (uint64_t)(now_ms - rotation->closed_ms) >= age_ms);
 }
+
+struct import import_seen(const struct meta_partition *partition)
+{
+    struct import seen = partition->import;
+    seen.index = 0;
+    seen.source = (struct import_source){0};
+    snprintf(seen.source.name, sizeof seen.source.name, "%s", partition->name);
+    return seen;
+}

@@ -129,5 +129,9 @@ int import_step_decode(struct slice input, struct import_step *step);
  * retention.lock it may take only what retention could. `rotation` is NULL for a live file. */
 bool import_may_remove(const uint64_t *settings, const struct rotation *rotation, int64_t now_ms);
 
+/* What a client is told of a partition's import. It may have no right on the source, so the
+ * partition's own name stands in for that. */
+struct import import_seen(const struct meta_partition *partition);
+
 /* For snapshots too. */
 void manifest_code_import(struct codec *codec, struct import *import);

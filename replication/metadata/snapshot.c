@@ -183,8 +183,12 @@ static void encode_partitions(struct codec *codec, const struct metadata *metada
         count += is_seen(each, viewer);
     codec_u32(codec, &count);
     for (struct meta_partition *each = metadata->partitions; each; each = each->by_id.next) {
-        if (is_seen(each, viewer))
-            code_partition(codec, each, each->name);
+        if (!is_seen(each, viewer))
+            continue;
+        struct meta_partition seen = *each;
+        if (viewer)
+            seen.import = import_seen(each);
+        code_partition(codec, &seen, each->name);
     }
 }
 

@@ -2,27 +2,42 @@
 
 #include "replication/metadata/cursor_table.h"
 #include "replication/metadata/lock_codec.h"
+#include "replication/metadata/manifest.h"
 #include "replication/metadata/rights.h"
 #include "replication/metadata/snapshot.h"
 
 /* How a command that was not refused reaches a client that may see its partition. The default is
  * always right, and the others only cost less. */
-enum relay { BY_SNAPSHOT, BY_COMMAND, BY_OWN_CURSOR, BY_LEADERS, BY_SESSION };
+enum relay { BY_SNAPSHOT, BY_COMMAND, BY_OWN_CURSOR, BY_STEP, BY_LEADERS, BY_SESSION };
 
 static const enum relay relays[COMMAND_TYPE_COUNT] = {
-    [COMMAND_CREATE_FILE] = BY_COMMAND,      [COMMAND_REMOVE_FILE] = BY_COMMAND,
-    [COMMAND_RENAME_FILE] = BY_COMMAND,      [COMMAND_SET_ATTRIBUTES] = BY_COMMAND,
-    [COMMAND_ROTATE_FILE] = BY_COMMAND,      [COMMAND_EXPIRE_FILE] = BY_COMMAND,
-    [COMMAND_END_REMOVED_FILE] = BY_COMMAND, [COMMAND_CREATE_CURSOR] = BY_OWN_CURSOR,
-    [COMMAND_MOVE_CURSOR] = BY_OWN_CURSOR,   [COMMAND_SET_CURSOR] = BY_OWN_CURSOR,
-    [COMMAND_CONFIGURE] = BY_LEADERS,        [COMMAND_REASSIGN] = BY_LEADERS,
-    [COMMAND_PREFER_LEADER] = BY_LEADERS,    [COMMAND_REGISTER] = BY_LEADERS,
-    [COMMAND_SET_NODE_STATE] = BY_LEADERS,   [COMMAND_SET_EXPIRY] = BY_LEADERS,
-    [COMMAND_SET_FULL] = BY_LEADERS,         [COMMAND_DRAIN] = BY_LEADERS,
-    [COMMAND_ADD_REPLICA] = BY_LEADERS,      [COMMAND_ALTER_ISR] = BY_LEADERS,
-    [COMMAND_HAND_OVER] = BY_LEADERS,        [COMMAND_FINISH_MOVE] = BY_LEADERS,
-    [COMMAND_SUSPECT] = BY_LEADERS,          [COMMAND_LOCK] = BY_SESSION,
-    [COMMAND_END_GRACE] = BY_SESSION,        [COMMAND_END_SESSION] = BY_SESSION,
+    [COMMAND_CREATE_FILE] = BY_COMMAND,
+    [COMMAND_REMOVE_FILE] = BY_COMMAND,
+    [COMMAND_RENAME_FILE] = BY_COMMAND,
+    [COMMAND_SET_ATTRIBUTES] = BY_COMMAND,
+    [COMMAND_ROTATE_FILE] = BY_COMMAND,
+    [COMMAND_EXPIRE_FILE] = BY_COMMAND,
+    [COMMAND_END_REMOVED_FILE] = BY_COMMAND,
+    [COMMAND_CREATE_CURSOR] = BY_OWN_CURSOR,
+    [COMMAND_MOVE_CURSOR] = BY_OWN_CURSOR,
+    [COMMAND_SET_CURSOR] = BY_OWN_CURSOR,
+    [COMMAND_CONFIGURE] = BY_LEADERS,
+    [COMMAND_REASSIGN] = BY_LEADERS,
+    [COMMAND_PREFER_LEADER] = BY_LEADERS,
+    [COMMAND_REGISTER] = BY_LEADERS,
+    [COMMAND_SET_NODE_STATE] = BY_LEADERS,
+    [COMMAND_SET_EXPIRY] = BY_LEADERS,
+    [COMMAND_SET_FULL] = BY_LEADERS,
+    [COMMAND_DRAIN] = BY_LEADERS,
+    [COMMAND_ADD_REPLICA] = BY_LEADERS,
+    [COMMAND_ALTER_ISR] = BY_LEADERS,
+    [COMMAND_HAND_OVER] = BY_LEADERS,
+    [COMMAND_FINISH_MOVE] = BY_LEADERS,
+    [COMMAND_SUSPECT] = BY_LEADERS,
+    [COMMAND_LOCK] = BY_SESSION,
+    [COMMAND_END_GRACE] = BY_SESSION,
+    [COMMAND_END_SESSION] = BY_SESSION,
+    [COMMAND_IMPORT] = BY_STEP,
 };
 
 /* What one update is made from. */
@@ -130,23 +145,45 @@ void view_encode_snapshot(const struct metadata *metadata, struct lock_holder se
     encode_session(&codec, &source);
 }
 
+/* A file's `created_offset` depends on cursors that the client cannot see. */
+static bool tells_created_offset(const struct command *command, const struct change *change)
+{
+    return change->named_file && command->type != COMMAND_RENAME_FILE;
+}
+
+static struct slice encode_seen_step(const struct source *source, struct slice whole,
+                                     struct buffer *output)
+{
+    struct import_step step;
+    int rc = import_step_decode(whole, &step);
+    assert(rc == 0);
+    step.index = step.head.index = 0;
+    step.head.source = import_seen(source->partition).source;
+    step.head.import = (struct import){0};
+    import_step_encode(&step, output);
+    manifest_cursor_free(&step.cursor);
+    return buffer_slice(output);
+}
+
 /* Another mount's id is its producer id, so that is left out. */
 static void encode_command(struct codec *codec, const struct source *source,
-                           const struct command *command)
+                           const struct command *command, const struct change *change)
 {
     struct command seen = *command;
+    struct buffer step = {0};
+    if (command->type == COMMAND_IMPORT)
+        seen.import_step = encode_seen_step(source, command->import_step, &step);
     if (!source->own)
         seen.mount_id = seen.session_token = seen.serial = seen.incarnation = seen.slot = 0;
     if (source->partition)
         seen.partition = source->partition->id;
     struct buffer bytes = {0};
     command_encode(&seen, &bytes);
+    buffer_free(&step);
     encode_bytes(codec, &bytes);
     codec_u64(codec, &(uint64_t){source->metadata->next_file_id});
-
-    /* It depends on cursors that the client cannot see. */
-    if (command->type == COMMAND_CREATE_FILE)
-        codec_u64(codec, &metadata_file_named(source->partition, command->name)->created_offset);
+    if (tells_created_offset(command, change))
+        codec_u64(codec, &metadata_file(source->metadata, change->named_file)->created_offset);
 }
 
 static bool has_own_cursor(const struct source *source)
@@ -166,7 +203,7 @@ static const struct meta_partition *partition_of(const struct metadata *metadata
                                      change->partition ? change->partition : command->partition);
 }
 
-/* For a command that names no partition, or one that is gone. */
+/* For a command that names no partition or one that is gone, or that adds or changes a client. */
 static enum view_update_kind choose_for_cluster(const struct source *source,
                                                 const struct command *command,
                                                 const struct change *change)
@@ -178,12 +215,21 @@ static enum view_update_kind choose_for_cluster(const struct source *source,
     if (command->type == COMMAND_REMOVE_PARTITION)
         return rules_rights(&client->rules, command->name) ? UPDATE_SNAPSHOT : UPDATE_SESSION;
     if (change->client && change->client != client->id) {
-        bool learns =
-            command->type == COMMAND_ADD_CLIENT && rules_all_rights(&client->rules) & RIGHT_READ;
+        bool added = command->type == COMMAND_ADD_CLIENT || command->type == COMMAND_IMPORT;
+        bool learns = added && rules_all_rights(&client->rules) & RIGHT_READ;
         return learns ? UPDATE_SNAPSHOT : UPDATE_SESSION;
     }
     return relay == BY_LEADERS && command->type != COMMAND_CONFIGURE ? UPDATE_LEADERS
                                                                      : UPDATE_SNAPSHOT;
+}
+
+static enum view_update_kind choose_for_step(const struct source *source,
+                                             const struct change *change)
+{
+    if (!change->repeatable || (change->named_file && has_own_cursor(source)))
+        return UPDATE_SNAPSHOT;
+    const struct meta_cursor *cursor = cursor_table_find(source->metadata, change->lock);
+    return cursor && cursor->client != source->client->id ? UPDATE_SESSION : UPDATE_COMMAND;
 }
 
 /* Where a cursor stands after a rename, or is placed, depends on cursors that the client cannot
@@ -193,7 +239,7 @@ static enum view_update_kind choose(const struct source *source, const struct co
 {
     if (change->verdict != VERDICT_DONE)
         return UPDATE_SESSION;
-    if (!source->partition)
+    if (!source->partition || change->client)
         return choose_for_cluster(source, command, change);
     if (!rights_on(source->client, source->partition))
         return change->every_partition ? UPDATE_SNAPSHOT : UPDATE_SESSION;
@@ -207,6 +253,8 @@ static enum view_update_kind choose(const struct source *source, const struct co
         if (!cursor || cursor->client != source->client->id)
             return UPDATE_SESSION;
         return command->type == COMMAND_MOVE_CURSOR ? UPDATE_COMMAND : UPDATE_SNAPSHOT;
+    case BY_STEP:
+        return choose_for_step(source, change);
     case BY_LEADERS:
         return UPDATE_LEADERS;
     default:
@@ -244,7 +292,7 @@ bool view_encode_change(const struct metadata *metadata, struct lock_holder sess
     struct codec codec = codec_encoder(output);
     code_head(&codec, &kind, &(uint64_t){metadata->index});
     if (kind == UPDATE_COMMAND)
-        encode_command(&codec, &source, command);
+        encode_command(&codec, &source, command, change);
     if (kind == UPDATE_LEADERS)
         snapshot_encode_leaders(&codec, metadata, source.client,
                                 change->every_partition ? NULL : source.partition);
@@ -265,6 +313,7 @@ int view_decode(struct slice bytes, struct view_update *update)
         codec_u64(codec, &update->next_file_id);
         codec_require(codec, !codec->failed && command_decode(command, &update->command) == 0 &&
                                  (relays[update->command.type] == BY_COMMAND ||
+                                  relays[update->command.type] == BY_STEP ||
                                   update->command.type == COMMAND_MOVE_CURSOR));
         update->command.accepted = true;
     }
@@ -299,18 +348,18 @@ static void decode_session(struct codec *codec, struct metadata *view, struct ch
         change->lock = lock_codec_decode_seen(codec, view);
 }
 
+/* A command gives out one id at most, which is then the latest. */
 static void repeat_command(struct metadata *view, struct view_update *update, struct change *change)
 {
-    enum command_type type = update->command.type;
-    uint64_t first_id =
-        update->next_file_id - (type == COMMAND_CREATE_FILE || type == COMMAND_ROTATE_FILE);
-    if (!codec_require(&update->rest, first_id >= view->next_file_id && first_id <= FILE_ID_MAX))
+    uint64_t next_id = update->next_file_id;
+    if (!codec_require(&update->rest, next_id >= view->next_file_id && next_id <= FILE_ID_MAX + 1))
         return;
-    view->next_file_id = first_id;
+    view->next_file_id = MAX(view->next_file_id, next_id - 1);
     *change = metadata_repeat(view, &update->command);
-    if (codec_require(&update->rest, change->verdict == VERDICT_DONE) &&
-        type == COMMAND_CREATE_FILE)
-        codec_u64(&update->rest, &metadata_file(view, first_id)->created_offset);
+    bool repeated = change->verdict == VERDICT_DONE && view->next_file_id <= next_id;
+    view->next_file_id = MAX(view->next_file_id, next_id);
+    if (codec_require(&update->rest, repeated) && tells_created_offset(&update->command, change))
+        codec_u64(&update->rest, &metadata_file(view, change->named_file)->created_offset);
 }
 
 int view_apply(struct metadata **view, struct view_update *update, struct change *change)

@@ -96,12 +96,14 @@ static void describe_cursor(struct manifest *manifest, struct partition *partiti
     buffer_append(&manifest->cursors, &cursor, sizeof cursor);
 }
 
-static void describe(struct partition *partition, struct buffer *output)
+static void describe(struct partition *partition, bool for_client, struct buffer *output)
 {
     const struct metadata *metadata = partition->host->metadata;
     const struct meta_partition *meta = metadata_partition(metadata, partition->id);
     struct manifest manifest = {0};
     describe_head(&manifest.head, partition, meta);
+    if (for_client)
+        manifest.head.import = import_seen(meta);
     for (const struct meta_file *file = meta->rotated; file; file = file->newer)
         describe_file(&manifest, partition, file);
     for (const struct meta_file *file = meta->files; file; file = file->by_name.next) {
@@ -120,8 +122,9 @@ static void describe(struct partition *partition, struct buffer *output)
 }
 
 /* Leaves the manifest that the request asks for in the replica. */
-static enum error_code prepare(struct replica *replica, const struct request_message *request)
+static enum error_code prepare(struct replica *replica, const struct message *message)
 {
+    const struct request_message *request = &message->request;
     struct description *kept = &replica->description;
     struct partition *partition = replica->partition;
     if (request->position)
@@ -134,7 +137,7 @@ static enum error_code prepare(struct replica *replica, const struct request_mes
         return ERROR_RETRY;
 
     kept->manifest.size = 0;
-    describe(partition, &kept->manifest);
+    describe(partition, message->client, &kept->manifest);
     kept->checksum = checksum(0, kept->manifest.data, kept->manifest.size);
     return ERROR_NONE;
 }
@@ -143,7 +146,7 @@ void description_on_request(struct replica *replica, node_id from, const struct 
 {
     const struct request_message *request = &message->request;
     struct description *kept = &replica->description;
-    enum error_code error = prepare(replica, request);
+    enum error_code error = prepare(replica, message);
     if (error) {
         partition_refuse(replica->partition->host, from, message, error);
         return;

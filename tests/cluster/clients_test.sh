@@ -13,6 +13,10 @@ denied() { refused 'denied|no right' "cd $T/$1 && $2"; }
 
 check "a client sees only its partitions" same "$(ls "$T/11")" "$(lines logs news)"
 check "and holds no other's name" not grep -rqs payroll "$T/11/.cluster" "$T/c/11"
+partition secret 1
+must quietly isrfs mirror "$T/1/secret" "$T/1/ledger"
+must eval "isrfs backup $T/12/ledger >$T/archive"
+check "not even as a mirror's source" not grep -rqs secret "$T/c/12" "$T/archive"
 check "the nodes count the mounts" mounts_are admin 2
 for try in "cat logs/f" "cat logs/.follow/start/.all" "echo x >>news/f" "touch news/g" "rm logs/f" "mv logs/f logs/g" \
 	"chmod 666 logs/f" "chmod 777 logs" "echo acks=1 >logs/.state/config" "mkdir log2" "cat .cluster/history" \

@@ -1,11 +1,13 @@
 /* COMMAND_IMPORT: where an import may begin, what a mirror refuses, and what it cannot do to a
- * partition with retention.lock. */
+ * partition with retention.lock, and what a client hears of it. */
 #include <stdio.h>
 
 #include "replication/base/clock.h"
 #include "replication/metadata/cursor_files.h"
 #include "replication/metadata/manifest.h"
 #include "replication/metadata/rotation_chain.h"
+#include "replication/metadata/snapshot.h"
+#include "replication/metadata/view.h"
 #include "tests/unit/metadata_sample.h"
 #include "tests/unit/words.h"
 
@@ -16,11 +18,51 @@ static struct metadata *metadata;
 static int64_t now_ms;
 static uint64_t source_index;
 
+/* A client that may read the mirror. Its view follows every command. */
+static const struct lock_holder reader = {CLIENT_ID_MIN, 1};
+static struct metadata *view;
+static uint32_t snapshot_count;
+
+static void check_view(void)
+{
+    struct buffer wanted = {0}, got = {0};
+    view->index = metadata->index;
+    view->next_file_id = metadata->next_file_id;
+    view->next_partition_id = metadata->next_partition_id;
+    view->root = metadata->root;
+    snapshot_encode_seen(metadata, client_table_find(metadata, reader.origin), &wanted);
+    snapshot_encode_seen(view, client_table_find(view, reader.origin), &got);
+    assert_int_equal(got.size, wanted.size);
+    assert_memory_equal(got.data, wanted.data, got.size);
+    buffer_free(&wanted);
+    buffer_free(&got);
+}
+
+static void tell_reader(const struct command *command, struct change change)
+{
+    struct buffer bytes = {0};
+    if (!view || !view_encode_change(metadata, reader, command, &change, &bytes)) {
+        view_encode_snapshot(metadata, reader, &bytes);
+        snapshot_count++;
+    }
+    struct metadata *old = view;
+    if (bytes.size) {
+        struct view_update update;
+        assert_null(memmem(bytes.data, bytes.size, "source", strlen("source")));
+        assert_int_equal(view_decode(buffer_slice(&bytes), &update), 0);
+        assert_int_equal(view_apply(&view, &update, &change), 0);
+    }
+    if (old && old != view)
+        metadata_free(old);
+    buffer_free(&bytes);
+    check_view();
+}
+
 static struct outcome run(struct command command)
 {
     sample_sign(metadata, 1, &command);
     command.time_ns = now_ms * NS_PER_MS;
-    sample_apply_checked(metadata, &command);
+    tell_reader(&command, sample_apply_checked(metadata, &command));
     return metadata->nodes[1]->outcomes[0];
 }
 
@@ -57,6 +99,8 @@ static int set_up(void **state)
     metadata = sample_metadata(3);
     now_ms = (int64_t)100 * HOUR_MS;
     source_index = 10;
+    EXPECT(NONE, COMMAND(ADD_CLIENT, .name = "reader", .target = reader.origin,
+                         .rules = {(const uint8_t *)"copy:read", strlen("copy:read")}));
     EXPECT(NONE, COMMAND(CREATE_PARTITION, .name = "ordinary"));
     EXPECT(NONE, COMMAND(CREATE_FILE, .partition = ORDINARY, .name = "f"));
     EXPECT(NONE, STEP(0, BEGIN_MIRROR));
@@ -67,6 +111,8 @@ static int tear_down(void **state)
 {
     (void)state;
     metadata_free(metadata);
+    metadata_free(view);
+    view = NULL;
     return 0;
 }
 
@@ -163,6 +209,31 @@ static void a_rotated_size_counts_only_once_the_records_are_there(void **state)
     assert_int_equal(metadata_file(metadata, live)->start_offset, 5);
 }
 
+static void a_mirror_that_follows_costs_its_clients_no_snapshot(void **state)
+{
+    (void)state;
+    snapshot_count = 0;
+    uint64_t file = STEP(0, PUT_FILE, .file.name = "f").id;
+    EXPECT(NONE, STEP(file, PUT_FILE, .file = {.name = "f.1", .rotated = true, .successor = 2}));
+    EXPECT(NONE, STEP(file, REMOVE_FILE));
+    for (uint64_t offset = 1; offset <= 3; offset++, source_index++) {
+        EXPECT(NONE, STEP(0, PUT_CURSOR, .cursor = {"other", "f", .offset = offset}));
+        EXPECT(NONE, STEP(0, PUT_CURSOR,
+                          .cursor = {"own", "f", .client = reader.origin, .offset = offset}));
+        EXPECT(NONE, STEP(0, SETTLE, .head.end.end = offset));
+    }
+    assert_int_equal(snapshot_count, 0);
+}
+
+static void a_reader_learns_the_origins_that_another_copy_brings(void **state)
+{
+    (void)state;
+    EXPECT(NONE, take(0, "hidden", 0, (struct import_step){.action = IMPORT_BEGIN_MIRROR}));
+    struct import_step step = {IMPORT_PUT_CLIENT, .client = {reader.origin + 1, "far"}};
+    EXPECT(NONE, take(metadata_partition_named(metadata, "hidden")->id, "", 0, step));
+    assert_non_null(client_table_find(view, step.client.id));
+}
+
 /* An archive may say anything. sample_apply_checked() finds metadata that no snapshot could hold.
  */
 static void no_series_of_steps_breaks_the_metadata(void **state)
@@ -189,6 +260,7 @@ static void no_series_of_steps_breaks_the_metadata(void **state)
                      .rotated = bits >> 8 & 1},
             .cursor = {.name = {(char)('a' + (bits >> 9 & 1))},
                        .file_name = {(char)('a' + (bits >> 10 & 7))},
+                       .client = random_between(&random, 0, 3) ? 0 : reader.origin,
                        .offset = bits >> 13,
                        .sources = {(uint8_t *)sources, sizeof sources, 0}},
         };
@@ -208,6 +280,8 @@ int main(void)
         TEST(an_unfinished_copy_can_be_removed_under_any_defaults),
         TEST(a_source_cannot_empty_a_locked_mirror),
         TEST(a_rotated_size_counts_only_once_the_records_are_there),
+        TEST(a_mirror_that_follows_costs_its_clients_no_snapshot),
+        TEST(a_reader_learns_the_origins_that_another_copy_brings),
         TEST(no_series_of_steps_breaks_the_metadata),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
