@@ -6,9 +6,66 @@
 
 #include "replication/base/checksum.h"
 
-enum { ARCHIVE_VERSION = 1, FRAME_HEAD_BYTES = 5, BODY_BYTES_MAX = BATCH_BYTES_MAX + KIB };
+enum { ARCHIVE_VERSION = 1, FRAME_HEAD_BYTES = 5, BODY_BYTES_MAX = 2 * MIB + KIB };
+
+static_assert(BODY_BYTES_MAX >= BATCH_BYTES_MAX + KIB, "a frame holds any batch");
 
 static const char magic[] = "isrfs archive\n";
+
+/* Records. These do not use the coders of wire/, which may change from one release to the next. */
+
+static void code_end(struct codec *codec, struct log_point *end)
+{
+    codec_i32(codec, &end->epoch);
+    codec_u64(codec, &end->end);
+}
+
+static void code_batch(struct codec *codec, struct fetched_batch *batch, struct slice *bytes)
+{
+    codec_u64(codec, &batch->offset);
+    codec_u32(codec, &batch->record_count);
+    codec_i32(codec, &batch->epoch);
+    codec_i64(codec, &batch->time_ms);
+    codec_u32(codec, &batch->origin);
+    codec_u64(codec, &batch->file);
+    codec_u64(codec, &batch->position);
+    codec_bool(codec, &batch->one_record);
+    codec_slice(codec, bytes, BATCH_BYTES_MAX);
+}
+
+static void encode_records(struct fetch_result *records, struct buffer *output)
+{
+    struct codec codec = codec_encoder(output);
+    code_end(&codec, &records->next);
+    const uint8_t *next = records->bytes.data;
+    BUFFER_FOREACH(struct fetched_batch, batch, &records->batches) {
+        code_batch(&codec, batch, &(struct slice){next, batch->length});
+        next += batch->length;
+    }
+}
+
+/* Returns whether they lead on from `offset`. Free them in either case. */
+static bool decode_records(struct slice input, uint64_t offset, struct fetch_result *records)
+{
+    *records = (struct fetch_result){0};
+    struct codec codec = codec_decoder(input);
+    code_end(&codec, &records->next);
+    uint64_t end = records->hw = records->next.end;
+    codec_require(&codec, offset < end);
+    while (!codec.failed && codec.input.size > 0) {
+        struct fetched_batch batch = {0};
+        struct slice bytes = {0};
+        code_batch(&codec, &batch, &bytes);
+        if (!codec_require(&codec, bytes.size && offset <= batch.offset && batch.offset < end &&
+                                       batch.record_count <= end - batch.offset))
+            break;
+        offset = batch.offset + batch.record_count;
+        batch.length = (uint32_t)bytes.size;
+        buffer_append(&records->batches, &batch, sizeof batch);
+        buffer_append(&records->bytes, bytes.data, bytes.size);
+    }
+    return codec_complete(&codec);
+}
 
 /* Writing */
 
@@ -63,9 +120,13 @@ static int write_records(struct copy *copy, uint64_t from, struct fetch_result *
 {
     (void)from;
     struct buffer bytes = {0};
-    fetch_result_encode(records, &bytes);
-    archive_write_frame(writer_of(copy), ARCHIVE_RECORDS, buffer_slice(&bytes));
+    encode_records(records, &bytes);
+    bool fits = bytes.size <= BODY_BYTES_MAX;
+    if (fits)
+        archive_write_frame(writer_of(copy), ARCHIVE_RECORDS, buffer_slice(&bytes));
     buffer_free(&bytes);
+    if (!fits)
+        return problem_set(problem, -EPROTO, "the node has sent more records than a frame holds");
     return check_written(ferror(writer_of(copy)->file), problem);
 }
 
@@ -192,9 +253,8 @@ static int on_records(struct archive_reader *reader, struct problem *problem)
 {
     struct copy *copy = reader->copy;
     struct fetch_result records;
-    bool fits = fetch_result_decode(buffer_slice(&reader->body), &records) == 0 &&
-                records.next.end > copy->offset && records.next.end <= copy->end_offset &&
-                (!records.batches.size || fetch_result_at(&records, 0)->offset >= copy->offset);
+    bool fits = decode_records(buffer_slice(&reader->body), copy->offset, &records) &&
+                records.next.end <= copy->end_offset;
     int rc = fits ? copy_add_records(copy, &records, problem) : refuse_damage(reader, problem);
     fetch_result_free(&records);
     return rc;

@@ -16,7 +16,7 @@
 enum archive_frame {
     ARCHIVE_MANIFEST_PART, /* More of it follows. */
     ARCHIVE_MANIFEST,
-    ARCHIVE_RECORDS, /* A fetch_result, from where the last one ended. */
+    ARCHIVE_RECORDS, /* From where the last ones ended. */
     ARCHIVE_END, /* No body. */
 };
 
