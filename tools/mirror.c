@@ -71,25 +71,28 @@ static int measure_lag(struct exporter *exporter, struct problem *problem)
 
 static void report(const struct exporter *exporter, struct importer *importer, bool follow)
 {
-    char line[256];
-    int size = snprintf(line, sizeof line, "copied up to offset %" PRIu64 ", lag %" PRIu64,
-                        exporter->position.end, exporter->lag);
+    struct buffer line = {0};
+    buffer_format(&line, "copied up to offset %" PRIu64 ", lag %" PRIu64, exporter->position.end,
+                  exporter->lag);
+    if (exporter->missed_count)
+        buffer_format(&line, "; rm took %" PRIu64 " records before they were copied",
+                      exporter->missed_count);
     if (importer->names.kept_count)
-        snprintf(line + size, sizeof line - (size_t)size,
-                 "; retention.lock keeps %zu files that the source has removed",
-                 importer->names.kept_count);
+        buffer_format(&line, "; retention.lock keeps %zu files that the source has removed",
+                      importer->names.kept_count);
     if (follow) {
-        meter_show(&importer->copy.meter, line);
-        return;
+        meter_show(&importer->copy.meter, (const char *)line.data);
+    } else {
+        meter_clear(&importer->copy.meter);
+        printf("%s\n", (const char *)line.data);
     }
-    meter_clear(&importer->copy.meter);
-    printf("%s\n", line);
+    buffer_free(&line);
 }
 
 static int run(struct exporter *exporter, struct importer *importer, bool follow,
                struct problem *problem)
 {
-    exporter->link.endless = importer->link.endless = follow;
+    exporter->link.endless = importer->link.endless = importer->copy.logged = follow;
     if (attach(exporter, importer, problem) < 0)
         return problem->code;
     for (;;) {

@@ -102,7 +102,8 @@ must eval "grep -lE 'live|then removed' $N/chain.* | xargs rm"
 must append "$N/.state/cursors" 'goes delete'
 must append "$N/.state/config" framing=write
 must chown 100 "$N/a"
-must quietly isrfs mirror "$N" "$T/7/names"
+must eval "isrfs mirror $N $T/7/names >$T/said"
+check "it tells of the records that rm took before they were copied" grep -q 'rm took 2 records' "$T/said"
 check "a cursor that was made in a mirror stays" append "$T/7/names/.state/cursors" 'local delete'
 check "swaps, removals, attributes and settings are repeated" within 30 alike "$N" "$T/7/names"
 check "and a rotation chain goes on across a removal" cmp "$N/.from/start/chain" "$T/7/names/.from/start/chain"

@@ -6,7 +6,7 @@
 
 #include "tools/lib/transfer_link.h"
 
-enum { PROGRESS_GAP_MS = 200 };
+enum { PROGRESS_GAP_MS = 200, LONG_ROUND_MS = 5000 };
 
 static void show_progress(struct copy *copy)
 {
@@ -17,12 +17,13 @@ static void show_progress(struct copy *copy)
     snprintf(line, sizeof line, "offset %" PRIu64 " of %" PRIu64 ", lag %" PRIu64 ", %.1f MiB",
              copy->offset, copy->end_offset, copy->end_offset - copy->offset,
              (double)copy->bytes / MIB);
-    if (isatty(STDERR_FILENO))
+    if (isatty(STDERR_FILENO) || (copy->logged && copy->shown_ms >= copy->round_ms + LONG_ROUND_MS))
         meter_show(&copy->meter, line);
 }
 
 int copy_begin_round(struct copy *copy, const struct manifest *manifest, struct problem *problem)
 {
+    copy->round_ms = transfer_now_ms();
     copy->end_offset = manifest->head.end.end;
     assert(copy->offset <= copy->end_offset);
     return copy->begin_round(copy, manifest, problem);

@@ -26,7 +26,9 @@ struct copy {
     uint64_t offset; /* How far it has come, */
     uint64_t end_offset; /* and where this round ends. */
     uint64_t bytes; /* Of the records that it has passed. */
+    bool logged; /* A long round shows its progress even without a terminal. */
     struct meter meter;
+    uint64_t round_ms; /* When this round began. */
     uint64_t shown_ms;
 };
 

@@ -103,6 +103,14 @@ static uint64_t find_gap(const struct fetch_result *records, uint64_t from)
     return from < records->next.end ? from : NEVER;
 }
 
+static uint64_t count_missing(const struct fetch_result *records, uint64_t from)
+{
+    uint64_t count = records->next.end - from;
+    BUFFER_FOREACH(struct fetched_batch, batch, &records->batches)
+        count -= batch->record_count;
+    return count;
+}
+
 /* Sets `skipped` if there was a gap. */
 static int pass_records(struct exporter *exporter, struct copy *copy, struct log_point end,
                         bool *skipped, struct problem *problem)
@@ -120,6 +128,7 @@ static int pass_records(struct exporter *exporter, struct copy *copy, struct log
     if (rc == 0)
         rc = check_expiry(exporter, gap, expired_offset, problem);
     if (rc == 0) {
+        exporter->missed_count += exporter->gapless ? count_missing(&records, from) : 0;
         exporter->position = records.next;
         rc = copy_add_records(copy, &records, problem);
     }

@@ -13,6 +13,7 @@ struct exporter {
 
     uint64_t lag; /* The offsets that the copy lacked when the last round began. */
     size_t file_count; /* In that round. */
+    uint64_t missed_count; /* Records that were removed before a copy that is gapless had them. */
 };
 
 /* Describes the source, and refuses one that is itself half made. The caller frees the manifest. */
