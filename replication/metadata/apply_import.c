@@ -154,11 +154,11 @@ static enum refusal change_file(struct apply_step *step, struct meta_file *file,
     bool rotates = given->rotated && !file->rotated;
     bool renames = strcmp(file->name, given->name) != 0;
     if (file->source_id != given->source_id || (file->rotated && !given->rotated) ||
-        (rotates && given->successor && !renames))
+        (given->successor && !(rotates && renames)))
         return REFUSAL_OUTDATED;
     if (renames && !rotates && is_locked(step->partition))
         return REFUSAL_RETENTION_LOCKED;
-    enum refusal refusal = rotates && given->successor ? check_room(step->metadata) : REFUSAL_NONE;
+    enum refusal refusal = given->successor ? check_room(step->metadata) : REFUSAL_NONE;
     if (refusal)
         return refusal;
 
@@ -321,12 +321,20 @@ static enum refusal release(struct apply_step *step)
     return REFUSAL_NONE;
 }
 
+static enum refusal advance(struct apply_step *step, const struct import_step *import)
+{
+    (void)import;
+    step->change.repeatable = true;
+    return REFUSAL_NONE;
+}
+
 static enum refusal run_step(struct apply_step *step, const struct import_step *import)
 {
     static enum refusal (*const handlers[])(struct apply_step *, const struct import_step *) = {
         [IMPORT_PUT_FILE] = put_file,     [IMPORT_REMOVE_FILE] = remove_file,
         [IMPORT_PUT_CURSOR] = put_cursor, [IMPORT_REMOVE_CURSOR] = remove_cursor,
         [IMPORT_PUT_CLIENT] = put_client, [IMPORT_SETTLE] = settle,
+        [IMPORT_ADVANCE] = advance,
     };
     if (import->action <= IMPORT_BEGIN_MIRROR)
         return begin(step, import);

@@ -78,7 +78,8 @@ static void code_head(struct codec *codec, struct manifest_head *head)
     code_partition(codec, &head->source);
     codec_u64(codec, &head->index);
     codec_i32(codec, &head->leader_epoch);
-    message_code_point(codec, &head->end);
+    codec_i32(codec, &head->end.epoch);
+    code_number(codec, &head->end.end);
     code_time(codec, &head->time_ms, INT64_MAX / 2);
     code_number(codec, &head->expired_offset);
     code_attributes(codec, &head->attributes);
@@ -205,7 +206,7 @@ void manifest_free(struct manifest *manifest)
 
 static void code_step(struct codec *codec, struct import_step *step)
 {
-    codec_small(codec, &step->action, IMPORT_RELEASE);
+    codec_small(codec, &step->action, IMPORT_ADVANCE);
     codec_u64(codec, &step->index);
     if (step->action <= IMPORT_BEGIN_MIRROR || step->action == IMPORT_SETTLE) {
         code_cluster(codec, &step->head.source);

@@ -108,6 +108,7 @@ enum import_action {
     IMPORT_PUT_CLIENT, /* client */
     IMPORT_SETTLE, /* head: the copy is whole as of that moment. */
     IMPORT_RELEASE,
+    IMPORT_ADVANCE, /* Only the index, so that no step of an earlier manifest can follow. */
 };
 
 /* What a COMMAND_IMPORT carries. The ids of files are the target's, unless they say otherwise. */

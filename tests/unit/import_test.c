@@ -159,6 +159,20 @@ static void a_late_step_does_not_undo_a_later_one(void **state)
     EXPECT(OUTDATED, STEP(file, REMOVE_FILE));
 }
 
+static void two_tools_cannot_both_make_a_file(void **state)
+{
+    (void)state;
+    uint64_t file = STEP(0, PUT_FILE, .file.name = "f").id;
+    struct manifest_file rotated = {.name = "f.1", .rotated = true, .successor = 2};
+    EXPECT(NONE, STEP(file, PUT_FILE, .file = rotated));
+    EXPECT(OUTDATED, STEP(file, PUT_FILE, .file = rotated));
+
+    source_index++;
+    EXPECT(NONE, STEP(0, ADVANCE));
+    source_index--;
+    EXPECT(OUTDATED, STEP(0, PUT_FILE, .file.name = "late"));
+}
+
 static void an_unfinished_copy_can_be_removed_under_any_defaults(void **state)
 {
     (void)state;
@@ -277,6 +291,7 @@ int main(void)
         TEST(nothing_is_imported_into_another_partition),
         TEST(a_mirror_is_changed_only_by_its_source),
         TEST(a_late_step_does_not_undo_a_later_one),
+        TEST(two_tools_cannot_both_make_a_file),
         TEST(an_unfinished_copy_can_be_removed_under_any_defaults),
         TEST(a_source_cannot_empty_a_locked_mirror),
         TEST(a_rotated_size_counts_only_once_the_records_are_there),

@@ -212,8 +212,25 @@ static int put_file(struct import_names *names, const struct manifest_file *sour
     return put(names, copy, file, problem);
 }
 
+/* A step of a tool that was killed, or of a second one, may have made a file since the target was
+ * loaded. If the source has renamed that meanwhile, it would be made twice. */
+static int shut_out_earlier_steps(struct import_names *names, struct problem *problem)
+{
+    bool lacking = false;
+    BUFFER_FOREACH(struct manifest_file, file, &names->source->files)
+        lacking |= !find_copy(names, file->id);
+    if (!lacking || names->target.head.import.index >= names->source->head.index)
+        return 0;
+    struct import_step step = {.action = IMPORT_ADVANCE};
+    int rc = import_names_submit(names, &step, NULL, &(uint64_t){0}, problem);
+    return rc < 0 ? rc : import_names_load(names, problem);
+}
+
 int import_names_put_files(struct import_names *names, struct problem *problem)
 {
+    if (shut_out_earlier_steps(names, problem) < 0)
+        return problem->code;
+
     /* The source may have rotated such a file before it removed it, so that its chain goes on. */
     struct target_file *entry;
     struct target_file *next;
