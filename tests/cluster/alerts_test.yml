@@ -154,3 +154,44 @@ tests:
           - {labels: '{alertname="IsrfsQuotaFilling",job="j"}', value: 1}
           - {labels: '{alertname="IsrfsScrubFoundDamage",job="j"}', value: 1}
           - {labels: '{alertname="IsrfsScrubLate",job="j"}', value: 1}
+
+  - name: certificates near their end and far from it, where one host of a client missed a renewal
+    interval: 1m
+    input_series:
+      - {series: 'isrfs_controller_id{job="j",instance="a"}', values: 1x5}
+      - {series: 'isrfs_certificate_expiry_timestamp_seconds{job="j",instance="a",node="1"}', values: 2500000x5}
+      - {series: 'isrfs_certificate_expiry_timestamp_seconds{job="j",instance="a",node="2"}', values: 2700000x5}
+      - {series: 'isrfs_client_certificate_expiry_timestamp_seconds{job="j",instance="a",client="web"}', values: 2700000x5}
+      - {series: 'isrfs_client_certificate_expiry_timestamp_seconds{job="j",instance="b",client="web"}', values: 2500000x5}
+      - {series: 'isrfs_client_certificate_expiry_timestamp_seconds{job="j",instance="a",client="far"}', values: 2700000x5}
+    promql_expr_test:
+      - expr: count by (alertname, node, client) (ALERTS{alertstate="firing"})
+        eval_time: 5m
+        exp_samples:
+          - {labels: '{alertname="IsrfsCertificateExpiring",node="1"}', value: 1}
+          - {labels: '{alertname="IsrfsClientCertificateExpiring",client="web"}', value: 1}
+
+  - name: each of the other rules
+    interval: 1m
+    input_series:
+      - {series: 'isrfs_controller_id{job="j",instance="a"}', values: 1x20}
+      - {series: 'isrfs_partition_unclean_elections_total{job="j",instance="a",partition="p"}', values: 0x15 1x4}
+      - {series: 'isrfs_partition_in_sync_replicas{job="j",instance="a",partition="p"}', values: 2x20}
+      - {series: 'isrfs_partition_replicas{job="j",instance="a",partition="p"}', values: 3x20}
+      - {series: 'isrfs_partition_isr_shrinks_total{job="j",instance="a",partition="p"}', values: 0+1x20}
+      - {series: 'isrfs_commit_latency_seconds_bucket{job="j",instance="a",le="0.25"}', values: 0+9x20}
+      - {series: 'isrfs_commit_latency_seconds_bucket{job="j",instance="a",le="1"}', values: 0+10x20}
+      - {series: 'isrfs_commit_latency_seconds_bucket{job="j",instance="a",le="+Inf"}', values: 0+10x20}
+      - {series: 'isrfs_damaged_replicas{job="j",instance="a"}', values: 1x20}
+      - {series: 'isrfs_disk_used_bytes{job="j",instance="a"}', values: 90x20}
+      - {series: 'isrfs_disk_free_bytes{job="j",instance="a"}', values: 10x20}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 20m
+        exp_samples:
+          - {labels: '{alertname="IsrfsDamage",job="j"}', value: 1}
+          - {labels: '{alertname="IsrfsDiskFilling",job="j"}', value: 1}
+          - {labels: '{alertname="IsrfsIsrFlapping",job="j"}', value: 1}
+          - {labels: '{alertname="IsrfsOutOfSync",job="j"}', value: 1}
+          - {labels: '{alertname="IsrfsSlowCommits",job="j"}', value: 1}
+          - {labels: '{alertname="IsrfsUncleanElection",job="j"}', value: 1}
