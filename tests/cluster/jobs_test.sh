@@ -33,6 +33,8 @@ check "and reported" says 'offset 1: sh exited with status 1; appended 1 record 
 check "a batch is set aside whole" same "$(work d --batch 2 --dead-letter batch -- "${picky[@]}")" two
 check "in a local file too" holds batch "$(lines one poison)"
 check "or in a pipe" same "$(work e --dead-letter /dev/stdout -- false | xargs)" 'one poison two'
+must work logged --dead-letter /dev/stderr -- false
+check "or among its own reports, in a file" same "$(grep -v ^isrfs: said | xargs)" 'one poison two'
 
 must sh -c "printf half >>$A/halves && chmod 600 $A/halves && printf torn >torn"
 must quietly isrfs consume "$A/halves" --cursor torn --dead-letter torn -- false

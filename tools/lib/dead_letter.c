@@ -40,6 +40,17 @@ static bool feeds_queue(const struct dead_letter *file, const struct cursor_loca
            ours->partition == theirs.partition && strcmp(ours->file, theirs.file) == 0;
 }
 
+/* After `>FILE` or `2>FILE`, output would go on at its own position, over the dead letters. */
+static void make_output_append(const struct stat *file)
+{
+    for (int output = STDOUT_FILENO; output <= STDERR_FILENO; output++) {
+        struct stat status;
+        if (fstat(output, &status) == 0 && status.st_dev == file->st_dev &&
+            status.st_ino == file->st_ino)
+            fcntl(output, F_SETFL, fcntl(output, F_GETFL) | O_APPEND);
+    }
+}
+
 /* Returns a descriptor, which the caller closes unless it is the stream, or a negative errno. */
 static int open_file(struct dead_letter *file, int queue, struct problem *problem)
 {
@@ -59,7 +70,11 @@ static int open_file(struct dead_letter *file, int queue, struct problem *proble
     }
 
     struct stat status;
-    if (fstat(descriptor, &status) == 0 && !S_ISREG(status.st_mode))
+    if (fstat(descriptor, &status) < 0)
+        return descriptor;
+    if (S_ISREG(status.st_mode))
+        make_output_append(&status);
+    else
         file->stream = descriptor;
     return descriptor;
 }
