@@ -136,7 +136,8 @@ static void count_left(struct replica_manager *manager)
     periodic->counted_ms = runtime_now(manager->runtime);
 }
 
-/* Moves what the scrub has done into the totals and the bookmark, and returns its bytes. */
+/* Moves what the scrub has done into the totals and the bookmark, and returns the bytes that earn a
+ * rest. After a repair none do: more damage is likely to follow, as when a whole file is lost. */
 static uint64_t take_progress(struct periodic_scrub *periodic)
 {
     struct scrub *scrub = &periodic->scrub;
@@ -148,8 +149,9 @@ static uint64_t take_progress(struct periodic_scrub *periodic)
     periodic->bookmark.checked_bytes += bytes;
     periodic->bookmark.file = scrub->state.file;
     periodic->bookmark.position = scrub->state.position;
+    uint64_t sound_bytes = scrub->state.mended ? 0 : bytes;
     scrub->state.bytes = scrub->state.mended = scrub->state.unmended = scrub->entry_count = 0;
-    return bytes;
+    return sound_bytes;
 }
 
 /* A turn of `bytes` earns its share of the time that is left. */

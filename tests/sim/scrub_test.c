@@ -44,16 +44,19 @@ static int end(void **state)
     return 0;
 }
 
-/* In what a pass reads last. */
-static void damage(node_id id)
+static void damage_at(node_id id, uint64_t position)
 {
     char *directory = log_dir_path(DATA_DIRECTORY "/partitions", "b", last_partition);
     char *path = disk_file_path(directory, disk_file_of(DISK_FILE_DATA, last_file));
-    assert_true(
-        machine_flip(world->machines[id], path,
-                     log_file_state(script_log(world, id, last_partition), last_file).size - 1));
+    assert_true(machine_flip(world->machines[id], path, position));
     free(path);
     free(directory);
+}
+
+/* In what a pass reads last. */
+static void damage(node_id id)
+{
+    damage_at(id, log_file_state(script_log(world, id, last_partition), last_file).size - 1);
 }
 
 static void a_pass_is_spread_out_and_comes_once_a_period(void **state)
@@ -69,6 +72,19 @@ static void a_pass_is_spread_out_and_comes_once_a_period(void **state)
     assert_in_range(one_pass, size - size / 100, size);
     world_run(world, UINT64_C(2) * PERIOD_MS);
     assert_int_equal(figures(3).total_bytes, 3 * one_pass);
+}
+
+static void a_long_run_of_damage_is_mended_without_rests(void **state)
+{
+    (void)state;
+    begin("1,2,3");
+    for (uint64_t kib = 0; kib < FILE_KIB / 2; kib += 32)
+        damage_at(3, kib * KIB);
+    AWAIT(world, figures(3).mended_count > 0);
+    world_run(world, PERIOD_MS / 40);
+    uint64_t soon = figures(3).mended_count;
+    world_run(world, PERIOD_MS);
+    assert_int_equal(figures(3).mended_count, soon);
 }
 
 static void a_node_that_keeps_crashing_still_gets_through(void **state)
@@ -154,6 +170,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         TEST(a_pass_is_spread_out_and_comes_once_a_period),
+        TEST(a_long_run_of_damage_is_mended_without_rests),
         TEST(a_node_that_keeps_crashing_still_gets_through),
         TEST(a_restart_between_passes_begins_none),
         TEST(a_damaged_bookmark_begins_a_pass),
