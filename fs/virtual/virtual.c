@@ -242,6 +242,28 @@ static void reply_written(struct request *request)
     fuse_reply_write(request_end(request), size);
 }
 
+/* An editor writes back every line that it has read. The numbers of replicas among them are nobody's
+ * choice unless they differ, and to take them for one would keep the replicas from growing. */
+static void drop_unedited(const struct metadata *metadata, struct command *command)
+{
+    struct settings_patch *patch = &command->patch;
+    const struct meta_partition *partition = metadata_partition(metadata, command->partition);
+    if (patch->given != (1U << SETTING_COUNT) - 1)
+        return;
+    struct partition_settings shown =
+        partition ? partition->settings : metadata_defaults(metadata, 0);
+    for (enum setting setting = 0; setting < SETTING_COUNT; setting++) {
+        if (patch->value[setting] == shown.value[setting])
+            patch->given &= ~(SETTINGS_OF_REPLICAS & 1U << setting);
+    }
+}
+
+static void submit_settings(struct request *request, struct command *command)
+{
+    drop_unedited(session_metadata(request->fs), command);
+    client_submit(request->fs->client, command, request_then(request, reply_written));
+}
+
 /* Each write stands alone, newline or not, because shells cannot see an error from close(). */
 static void write_settings(struct request *request, struct slice bytes)
 {
@@ -254,7 +276,7 @@ static void write_settings(struct request *request, struct slice bytes)
     else if (settings_parse(bytes, &command.patch, NULL, &problem) < 0)
         request_refuse_with(request, NULL, &problem);
     else if (command.patch.given)
-        client_submit(request->fs->client, &command, request_then(request, reply_written));
+        submit_settings(request, &command);
     else
         reply_written(request);
 }

@@ -11,7 +11,13 @@ found() { isrfs health "$T/1" --json | jq -e --arg kind "$1" 'any(.causes[]; .ki
 sample() { awk -v name="isrfs_$2" '$1 == name { print $2 }' "$T/$1/.cluster/metrics"; }
 positive() { (($(sample "$@") > 0)); }
 
+# edit CONFIG: writes all of it back with one change, as an editor does.
+edit() { sed 's/^leader.return.ms=.*/leader.return.ms=2min/' "$1" >"$T/edited" && cat "$T/edited" >"$1"; }
+
+# Neither edit chooses the one replica that the file shows.
 must mkdir "$T/1/p"
+must edit "$T/1/p/.state/config"
+must edit "$T/1/.cluster/config"
 must append "$T/1/p/f" 'the first line'
 partition chosen 1
 join 2
