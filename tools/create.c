@@ -18,7 +18,8 @@ static const char help[] =
     "Makes a partition, as mkdir does, and returns when it takes writes.\n"
     "\n"
     "  --partitions N     make a topic instead: the partitions NAME-0 to NAME-(N-1)\n"
-    "  --replicas ID,...  the nodes that hold it; the first leads\n"
+    "  --replicas ID,...  the nodes that hold it; the first leads. The cluster then never\n"
+    "                     adds or replaces a replica by itself\n"
     "  --set KEY=VALUE    a partition setting; MOUNTPOINT/.cluster/config has the defaults\n";
 
 struct choices {

@@ -17,7 +17,9 @@ static const char help[] =
     "go on. Run it again to watch them and begin the rest, with other replicas to change them,\n"
     "or with the old ones to undo them.\n"
     "\n"
-    "  --replicas ID,...  the nodes that are to hold it, 1 to 7 of them; the first leads\n";
+    "  --replicas ID,...  the nodes that are to hold it, 1 to 7 of them; the first leads\n"
+    "\n"
+    "From then on the cluster no longer adds or replaces its replicas by itself.\n";
 
 static int reassign(const struct target *target, const struct placement *placement,
                     struct problem *problem)

@@ -172,7 +172,8 @@ static void print_next_steps(const struct recovery *recovery)
     char *word = shell_word(recovery->path);
     printf("\nRecovered. Next, mount this node; any other survivors then follow it:\n"
            "  isrfs mount %s MOUNTPOINT\n"
-           "Then bring the cluster back to strength with 'isrfs node add' and 'isrfs reassign'.\n",
+           "Then bring the cluster back to strength with 'isrfs node add'. Partitions whose\n"
+           "replicas someone chose also need 'isrfs reassign'.\n",
            word);
     free(word);
 }
