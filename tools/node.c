@@ -66,8 +66,9 @@ static void print_next_steps(const struct add_node_options *options, const struc
         printf("It then copies the replicas by itself; 'isrfs health --wait' tells when it is "
                "done.\n");
     else if (!options->witness)
-        printf("Partitions with too few replicas then gain one there, unless someone chose theirs.\n"
-               "Once 'isrfs health --wait' passes, 'isrfs rebalance' spreads the load.\n");
+        printf(
+            "Partitions with too few replicas then gain one there, unless someone chose theirs.\n"
+            "Once 'isrfs health --wait' passes, 'isrfs rebalance' spreads the load.\n");
 }
 
 static int add(struct add_node_options *options, char *path)

@@ -242,8 +242,9 @@ static void reply_written(struct request *request)
     fuse_reply_write(request_end(request), size);
 }
 
-/* An editor writes back every line that it has read. The numbers of replicas among them are nobody's
- * choice unless they differ, and to take them for one would keep the replicas from growing. */
+/* An editor writes back every line that it has read. The numbers of replicas among them are
+ * nobody's choice unless they differ, and to take them for one would keep the replicas from
+ * growing. */
 static void drop_unedited(const struct metadata *metadata, struct command *command)
 {
     struct settings_patch *patch = &command->patch;
