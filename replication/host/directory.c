@@ -92,29 +92,41 @@ static int resolve_paths(struct node_settings *settings, const char *base, struc
     return rc < 0 ? rc : make_absolute(settings->boot_id_file, base, problem);
 }
 
-/* The file is one line: the node's number, a space and the address. */
+/* Takes the next line off `rest`, and stores its address if it is this node's. */
+static void take_address(char **rest, node_number self, char out[ADDRESS_BYTES_MAX + 1])
+{
+    char *line = strsep(rest, "\n");
+    struct problem problem;
+    struct address_text address;
+    if (line && strtoul(line, &line, 10) == self && *line == ' ' &&
+        cluster_file_check_address(line + 1, &address, &problem) == 0)
+        memcpy(out, address.text, ADDRESS_BYTES_MAX + 1);
+}
+
+/* A line is the node's number, a space and an address. A second line has the former address. */
 static void read_address(const char *directory, struct node_directory *out)
 {
     char *path = memory_format("%s/" ADDRESS_FILE, directory);
     struct buffer text = {0};
     struct problem problem;
-    struct address_text address;
+    out->former_address[0] = '\0';
     if (load(path, KIB, &text, &problem) == 0) {
         buffer_append(&text, "", 1);
-        char *rest = strsep(&(char *){(char *)text.data}, "\n");
-        if (strtoul(rest, &rest, 10) == out->number && *rest == ' ' &&
-            cluster_file_check_address(rest + 1, &address, &problem) == 0)
-            memcpy(out->address, address.text, sizeof out->address);
+        char *rest = (char *)text.data;
+        take_address(&rest, out->number, out->address);
+        take_address(&rest, out->number, out->former_address);
     }
     buffer_free(&text);
     free(path);
 }
 
 int node_directory_write_address(const char *path, node_number self, const char *address,
-                                 struct problem *problem)
+                                 const char *former, struct problem *problem)
 {
     struct buffer text = {0};
     buffer_format(&text, "%u %s\n", self, address);
+    if (former[0])
+        buffer_format(&text, "%u %s\n", self, former);
     int rc = disk_replace(disk_posix(), path, ADDRESS_FILE, buffer_slice(&text));
     buffer_free(&text);
     if (rc == 0)

@@ -11,6 +11,7 @@ struct node_directory {
     node_id self; /* 0 for a client's. */
     node_number number;
     char address[ADDRESS_BYTES_MAX + 1]; /* The latest at which it knows itself to be. */
+    char former_address[ADDRESS_BYTES_MAX + 1]; /* Where it listened when it was moved, or empty. */
     struct cluster cluster;
     struct node_settings settings; /* With `listen` filled in, and an absolute `data_dir`. */
 };
@@ -24,6 +25,6 @@ int node_directory_read_settings(const char *directory, struct node_settings *se
 int node_directory_read(const char *path, struct slice overrides, struct node_directory *out,
                         struct problem *problem);
 
-/* For a node that was moved, so that its next start listens there. */
+/* For a node that was moved, so that its next start listens there. `former` may be empty. */
 int node_directory_write_address(const char *path, node_number self, const char *address,
-                                 struct problem *problem);
+                                 const char *former, struct problem *problem);

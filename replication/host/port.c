@@ -108,6 +108,11 @@ int port_open(struct port *port, struct problem *problem)
         address = ask_peers(port);
         rc = address.text[0] ? listen_at(address.text, &port->listener, problem) : rc;
     }
+    if (rc == -EADDRNOTAVAIL && follows_address(port) && port->directory->former_address[0]) {
+        struct problem unused;
+        set_text(&address, port->directory->former_address);
+        rc = listen_at(address.text, &port->listener, &unused) == 0 ? 0 : rc;
+    }
     if (rc == 0)
         on_bound(port, address.text);
     return rc;
@@ -118,7 +123,7 @@ int port_open(struct port *port, struct problem *problem)
 struct port_change {
     struct job job;
     struct port *port; /* NULL once that is closed. */
-    struct address_text address;
+    struct address_text address, former;
     char *path; /* Of the node directory, if the address is to be written there. */
     node_number self;
     bool listens;
@@ -131,7 +136,7 @@ static void run_change(struct job *job)
     struct port_change *change = CONTAINER_OF(job, struct port_change, job);
     if (change->path)
         node_directory_write_address(change->path, change->self, change->address.text,
-                                     &change->problem);
+                                     change->former.text, &change->problem);
     if (change->listens)
         listen_at(change->address.text, &change->listener, &change->problem);
 }
@@ -201,6 +206,7 @@ void port_follow(struct port *port)
         .listens = listens,
     };
     set_text(&change->address, address);
+    set_text(&change->former, listens ? port->bound.text : "");
     port->retry_ms = records ? 0 : port->retry_ms;
     port->workers->submit(port->workers, &change->job);
 }

@@ -26,7 +26,8 @@ struct port {
     uint64_t retry_ms;
 };
 
-/* If its address is no use on this host, it asks the peers whether the node has been moved. */
+/* If its address is no use on this host, it asks the peers whether the node has been moved. A node
+ * that was moved ahead of its host listens where it did before. */
 int port_open(struct port *port, struct problem *problem);
 void port_close(struct port *port);
 

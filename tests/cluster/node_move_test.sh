@@ -69,4 +69,17 @@ start 3 2
 start_client 4
 check "the cluster comes back at the new addresses" within 40 append "$T/4/p/f" after
 check "with its data" holds "$T/3/p/f" "$(lines before after)"
+
+### A node that is moved ahead of its host
+
+start 1
+must healthy 1
+must quietly move 1 10.78.0.101:7420
+must within 30 grep -q 10.78.0.101 "$T/c/1/address"
+kill_node 1
+start 1
+check "it starts again meanwhile, and health says what it lacks" \
+	within 30 refused 'node 1 runs, but cannot listen at 10.78.0.101' "isrfs health $T/1"
+must on 1 ip address add 10.78.0.101/24 dev eth0
+check "until the host has the address" healthy 1
 finish
