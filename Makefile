@@ -121,7 +121,8 @@ $(COST_TEST): %: %.o $(COUNTED) $(ARCHIVES)
 	$(LINK) $(LIBS) -lcmocka -Wl,--wrap=oracle_metadata_apply,--wrap=oracle_metadata_compare
 
 # The simulator watches the logs through the linker: see tests/sim/taps.c.
-$(BUILD)/sim $(BUILD)/tests/fuzz/client $(filter $(BUILD)/tests/sim/%,$(TESTS)): LIBS += -Wl,@tests/sim/taps.flags
+$(BUILD)/sim $(addprefix $(BUILD)/tests/fuzz/,client scrub) $(filter $(BUILD)/tests/sim/%,$(TESTS)): \
+	LIBS += -Wl,@tests/sim/taps.flags
 
 $(FUZZERS): %: %.o $(ARCHIVES)
 	$(LINK) $(LIBS) -lcmocka -fsanitize=fuzzer
