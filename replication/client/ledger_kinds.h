@@ -23,4 +23,5 @@ enum client_ledger_kind {
     SAVED_NOTIFIER, /* That inotify events are wanted. It is empty, and its key is 0. */
     SAVED_EVENT, /* An inotify event that has yet to be raised, in their order. */
     SAVED_WATCH, /* By partition. */
+    SAVED_VIEW_FILE, /* What node/view_file.c cannot put on the disk. Its key is 0. */
 };

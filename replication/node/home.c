@@ -18,8 +18,8 @@ static int apply_stored(void *context, struct slice update)
 
 void home_open(struct node *node)
 {
-    view_file_open(&node->home.file, &node->runtime, node->replicas.storage.directory, apply_stored,
-                   node);
+    view_file_open(&node->home.file, &node->runtime, node->options.ledger,
+                   node->replicas.storage.directory, apply_stored, node);
 }
 
 void home_close(struct node *node)
@@ -192,7 +192,7 @@ bool home_on_view(struct node *node, node_id from, const struct message *message
     home->subscribed = true;
     int rc = metadata_listener_on_update(node, buffer_slice(&update));
     buffer_free(&update);
-    if (!is_snapshot && (rc < 0 || view_file_overgrown(&home->file)))
+    if (!is_snapshot && rc < 0)
         subscribe(node, from);
     return rc == 0 || !is_snapshot;
 }
@@ -261,6 +261,8 @@ uint64_t home_step(struct node *node)
     struct runtime *runtime = &node->runtime;
     uint64_t now_ms = runtime_now(runtime);
     review_home(node, now_ms);
+    if (node->home.subscribed && view_file_wants_snapshot(&node->home.file))
+        subscribe(node, runtime->polls.home);
     uint64_t deadline = NEVER;
     NODESET_FOREACH(id, runtime->host.linked)
         deadline = earlier_deadline(deadline, step_node(node, id, now_ms));

@@ -1,11 +1,12 @@
 #include "replication/node/view_file.h"
 
 #include "replication/base/checksum.h"
+#include "replication/client/ledger_kinds.h"
 #include "replication/runtime/runtime.h"
 
 #define VIEW_FILE "view"
 
-enum { SYNC_DELAY_MS = 500, SLACK_BYTES = 256 * KIB, FILE_BYTES_MAX = 512 * MIB };
+enum { SYNC_DELAY_MS = 500, RETRY_MS = 60000, SLACK_BYTES = 256 * KIB, FILE_BYTES_MAX = 512 * MIB };
 
 /* It owns all that it uses, because it may outlive the file. */
 struct view_sync {
@@ -24,14 +25,18 @@ static void code_record(struct codec *codec, struct slice *update)
         codec_require(codec, update->size > 0 && sum == checksum(0, update->data, update->size));
 }
 
-void view_file_open(struct view_file *file, struct runtime *runtime, const char *directory,
-                    int (*apply)(void *context, struct slice update), void *context)
+void view_file_open(struct view_file *file, struct runtime *runtime, struct ledger *ledger,
+                    const char *directory, int (*apply)(void *context, struct slice update),
+                    void *context)
 {
-    *file = (struct view_file){.runtime = runtime, .directory = memory_string(directory), .fd = -1};
+    *file = (struct view_file){
+        .runtime = runtime, .ledger = ledger, .directory = memory_string(directory), .fd = -1};
     char *path = memory_format("%s/" VIEW_FILE, directory);
     struct buffer content = {0};
-    int rc = disk_load(runtime->options.disk, path, FILE_BYTES_MAX, &content);
-    struct codec codec = codec_decoder(buffer_slice(&content));
+    const struct ledger_value *saved =
+        ledger_damaged_bytes(ledger) ? NULL : ledger_find(ledger, SAVED_VIEW_FILE, 0);
+    int rc = saved ? 0 : disk_load(runtime->options.disk, path, FILE_BYTES_MAX, &content);
+    struct codec codec = codec_decoder(saved ? saved->bytes : buffer_slice(&content));
     while (rc == 0 && codec.input.size > 0) {
         struct slice update = {0};
         code_record(&codec, &update);
@@ -121,36 +126,49 @@ static int replace(struct view_file *file, const char *path, struct slice record
         rc = disk->write(disk, file->fd, record.data, record.size, 0);
     if (rc >= 0)
         rc = disk->rename(disk, new_path, path);
-    file->size = 0;
-    file->snapshot_size = record.size;
     free(new_path);
     return rc;
 }
 
 /* A view that lacks an update may show a lock that was lost, so after a failure there is none. */
-void view_file_add(struct view_file *file, struct slice update, bool is_snapshot)
+static void write_to_disk(struct view_file *file, struct slice record, bool is_snapshot)
 {
-    if (!is_snapshot && file->fd < 0)
-        return;
     struct disk *disk = file->runtime->options.disk;
-    struct buffer record = {0};
-    struct codec codec = codec_encoder(&record);
-    code_record(&codec, &update);
     char *path = memory_format("%s/" VIEW_FILE, file->directory);
-    int rc = is_snapshot ? replace(file, path, buffer_slice(&record))
+    int rc = is_snapshot ? replace(file, path, record)
                          : disk->write(disk, file->fd, record.data, record.size, file->size);
-    file->size += record.size;
     if (rc < 0) {
         close_descriptor(file);
         disk->remove(disk, path);
     }
     free(path);
-    buffer_free(&record);
     file->unsynced = true;
     sync_soon(file);
 }
 
-bool view_file_overgrown(const struct view_file *file)
+void view_file_add(struct view_file *file, struct slice update, bool is_snapshot)
 {
-    return file->fd >= 0 && file->size > 2 * file->snapshot_size + SLACK_BYTES;
+    struct buffer record = {0};
+    struct codec codec = codec_encoder(&record);
+    code_record(&codec, &update);
+    if (is_snapshot || file->fd >= 0)
+        write_to_disk(file, buffer_slice(&record), is_snapshot);
+    if (is_snapshot) {
+        file->size = 0;
+        file->snapshot_size = record.size;
+        file->retry_ms = file->fd < 0 ? runtime_now(file->runtime) + RETRY_MS : 0;
+        ledger_remove(file->ledger, SAVED_VIEW_FILE, 0);
+    }
+    if (file->retry_ms)
+        ledger_append(file->ledger, SAVED_VIEW_FILE, 0, buffer_slice(&record));
+    if (is_snapshot || file->retry_ms)
+        ledger_commit(file->ledger);
+    file->size += record.size;
+    buffer_free(&record);
+}
+
+bool view_file_wants_snapshot(const struct view_file *file)
+{
+    return file->size > 2 * file->snapshot_size + SLACK_BYTES ||
+           (file->fd < 0 && runtime_now(file->runtime) >= file->retry_ms);
 }

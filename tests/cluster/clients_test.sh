@@ -58,7 +58,15 @@ check "and another client" taken 12
 kill_node 11
 start_client 11 3>&-
 check "through a crash of the client's process" taken 12
-check "which its descriptor outlives" eval 'echo resumed >&3'
+check "which its descriptor outlives" eval '(echo resumed >&3)'
+must mkdir -p "$T/c/11/data/view.new/obstacle"
+partition log3 1
+must append "$T/11/log3/f" one
+must test ! -e "$T/c/11/data/view"
+kill_node 11
+start_client 11 3>&-
+check "also if its disk refuses its view" eval 'echo again >&3 && taken 12'
+must rm -r "$T/c/11/data/view.new"
 in_background waiter flock "$T/12/logs/f" true 3>&-
 must flock -u 3
 check "a waiter gets it next" within 20 ended waiter 0
@@ -66,7 +74,7 @@ check "a waiter gets it next" within 20 ended waiter 0
 must quietly isrfs client set web "$T/1" --allow logs:read
 check "a withdrawn right stops an open descriptor" eval 'not echo late >&3 2>/dev/null'
 check "and a stream" within 20 test -s "$T/errors.follower"
-check "a new right works" within 20 holds "$T/11/logs/f" "$(lines 'first of logs' resumed)"
+check "a new right works" within 20 holds "$T/11/logs/f" "$(lines 'first of logs' resumed again)"
 exec 3>&-
 must quietly isrfs client set web "$T/1" --allow 'log*:append'
 check "a partition that is given back takes new lines" within 20 append "$T/11/log2/f" two
