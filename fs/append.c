@@ -134,7 +134,8 @@ static void note_writer(struct request *request, struct slice bytes)
     open_file->writer_thread = caller->pid;
     open_file->writer = request->lock_owner;
     open_file->written = true;
-    if (is_new)
+    open_file->covering_flush = 0;
+    if (is_new || !open_file->writer_bit)
         pending_note_writer(&request->fs->pending, open_file);
     open_file->mid_line = mid_line;
     if (open_file->mid_line && !open_file->writer_process && caller->pid)
@@ -275,6 +276,14 @@ static bool flush_is_due(const struct open_file *open_file, uint64_t lock_owner)
     return open_file->writer == lock_owner || (open_file->shared && !open_file->mid_line);
 }
 
+static void on_flushed(struct request *request)
+{
+    struct fh *fh = fh_find(request->fs, request->fh_id);
+    if (fh && open_file_of(fh)->covering_flush == request->unique)
+        pending_forget_writer(&request->fs->pending, open_file_of(fh));
+    request_succeed(request);
+}
+
 void append_flush(fuse_req_t fuse, fuse_ino_t number, struct fuse_file_info *info)
 {
     struct open_file *open_file =
@@ -298,7 +307,9 @@ void append_flush(fuse_req_t fuse, fuse_ino_t number, struct fuse_file_info *inf
     if (!request_admit(request))
         return; /* RELEASE sends the partial line. */
     request_watch_for_exit(request);
-    handle_flush(open_file->handle, request_then(request, request_succeed));
+    request->fh_id = open_file->fh.id;
+    open_file->covering_flush = request->unique;
+    handle_flush(open_file->handle, request_then(request, on_flushed));
 }
 
 static void on_synced(struct request *request)

@@ -15,6 +15,7 @@ static void close_file(struct fs *fs, struct fh *fh)
     struct open_file *open_file = open_file_of(fh);
     if (fs->client && !fs->serving)
         handle_abandon_line(open_file->handle, "the mount ended");
+    pending_forget_writer(&fs->pending, open_file);
     position_close(fs, open_file);
     page_cache_close(fs, open_file);
     if (fs->client) /* A node that is closed frees its handles. */
@@ -47,6 +48,7 @@ bool file_restore(struct fs *fs, uint64_t id, struct codec *codec)
         return false;
     }
     handle_set_id(open_file->handle, id);
+    pending_restore_writer(&fs->pending, open_file);
     flock_restore(fs, open_file);
     position_restore(fs, open_file);
     page_cache_open(fs, open_file);

@@ -26,6 +26,8 @@ struct open_file {
     uint64_t writer; /* The lock owner, which is to say the process, that wrote last. */
     pid_t writer_thread;
     pid_t writer_process; /* Looked up when it leaves a line unfinished; or 0. */
+    struct writer_bit *writer_bit; /* pending.c's; NULL if no close() has anything to wait for. */
+    uint64_t covering_flush; /* The `unique` of a FLUSH that no write has followed; or 0. */
     bool written;
     bool flushed; /* That process has closed a duplicate since. */
     bool shared; /* More than one process has written. */

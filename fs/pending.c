@@ -4,9 +4,12 @@
 
 #include "fs/open_file.h"
 
-enum {
-    WRITER_NOTES_MAX = 4096, /* After this many, the filter is made anew. */
-    CRASH_STACK_BYTES = 64 * KIB,
+enum { CRASH_STACK_BYTES = 64 * KIB };
+
+struct writer_bit {
+    uint32_t number;
+    uint32_t file_count;
+    UT_hash_handle hh;
 };
 
 struct waiter {
@@ -117,25 +120,42 @@ void pending_end(struct pending *pending)
 
 /* Writers */
 
-static void add_writer(struct inbox_writers *writers, const struct open_file *open_file)
+/* The new bit is set before the old one is cleared, since the node may be killed in between. */
+void pending_note_writer(struct pending *pending, struct open_file *open_file)
 {
-    inbox_writers_add(writers, open_file->fh.id,
-                      open_file->shared ? INBOX_ANY_WRITER : open_file->writer);
+    uint32_t number = inbox_writers_bit(open_file->fh.id,
+                                        open_file->shared ? INBOX_ANY_WRITER : open_file->writer);
+    struct writer_bit *bit;
+    HASH_FIND(hh, pending->writer_bits, &number, sizeof number, bit);
+    if (!bit) {
+        bit = memory_zeroed(sizeof *bit);
+        bit->number = number;
+        HASH_ADD(hh, pending->writer_bits, number, sizeof number, bit);
+        inbox_writers_set(inbox_writers(&pending->inbox), number, true);
+    }
+    bit->file_count++;
+    pending_forget_writer(pending, open_file);
+    open_file->writer_bit = bit;
 }
 
-/* A bit that is needed is set in the old filter and in the new, so a copy may stop anywhere. */
-void pending_note_writer(struct pending *pending, const struct open_file *open_file)
+void pending_restore_writer(struct pending *pending, struct open_file *open_file)
 {
-    add_writer(inbox_writers(&pending->inbox), open_file);
-    if (++pending->writer_notes < WRITER_NOTES_MAX)
+    if (open_file->written &&
+        inbox_writers_may_have(inbox_writers(&pending->inbox), open_file->fh.id, open_file->writer))
+        pending_note_writer(pending, open_file);
+}
+
+void pending_forget_writer(struct pending *pending, struct open_file *open_file)
+{
+    struct writer_bit *bit = open_file->writer_bit;
+    open_file->writer_bit = NULL;
+    if (!bit || --bit->file_count > 0)
         return;
-    struct inbox_writers writers = {0};
-    for (struct fh *fh = open_file->fh.fs->file_handles; fh; fh = fh->hh.next) {
-        if (fh->type->saved == SAVED_FILE && open_file_of(fh)->written)
-            add_writer(&writers, open_file_of(fh));
-    }
-    *inbox_writers(&pending->inbox) = writers;
-    pending->writer_notes = 0;
+    if (pending->inbox.file)
+        inbox_writers_set(inbox_writers(&pending->inbox), bit->number, false);
+    assert(pending->writer_bits);
+    HASH_DELETE(hh, pending->writer_bits, bit);
+    free(bit);
 }
 
 /* Opening and closing */

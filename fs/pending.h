@@ -6,13 +6,14 @@
 
 struct open_file;
 struct waiter;
+struct writer_bit;
 
 struct pending {
     struct inbox inbox; /* Closed once it is the keeper's. */
     struct inbox_entry *arriving; /* The one that libfuse is handing to an operation, or NULL. */
     struct waiter *waiters; /* The others, hashed by unique. */
     volatile uint64_t in_hand;
-    uint32_t writer_notes;
+    struct writer_bit *writer_bits; /* Those that open files have set in the inbox's filter. */
 };
 
 /* Returns as inbox_open() does. Only one may be open, since it handles the signals of crashes. */
@@ -38,5 +39,12 @@ static inline uint64_t pending_work_on(struct pending *pending, uint64_t unique)
 }
 
 /* Tells the keeper that a FLUSH from the file's last writer must wait for a node. Call it whenever
- * the writer changes. */
-void pending_note_writer(struct pending *pending, const struct open_file *open_file);
+ * the writer changes, or writes again after it was forgotten. */
+void pending_note_writer(struct pending *pending, struct open_file *open_file);
+
+/* For a file that the last node had open: notes its writer if that node had. */
+void pending_restore_writer(struct pending *pending, struct open_file *open_file);
+
+/* No FLUSH of the file need wait any more. The kernel gives the lock owner of a writer that has
+ * exited to another process, which must not wait in its place. */
+void pending_forget_writer(struct pending *pending, struct open_file *open_file);

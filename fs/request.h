@@ -31,6 +31,7 @@ struct request {
 
     /* Arguments. Each operation uses a few. */
     struct fh *fh;
+    uint64_t fh_id; /* For a request that may outlast its file handle. */
     struct reader *reader;
     uint64_t position;
     uint64_t size;

@@ -272,10 +272,10 @@ struct inbox_writers *inbox_writers(const struct inbox *inbox)
 }
 
 /* Knuth's multiplicative hash. */
-static size_t bit_for(uint64_t fh, uint64_t lock_owner)
+uint32_t inbox_writers_bit(uint64_t fh, uint64_t lock_owner)
 {
     uint64_t hash = (fh ^ lock_owner) * UINT64_C(0x9e3779b97f4a7c15);
-    return (size_t)(hash >> 32) % (8 * sizeof(struct inbox_writers));
+    return (uint32_t)((hash >> 32) % (8 * sizeof(struct inbox_writers)));
 }
 
 static bool has_bit(const struct inbox_writers *writers, size_t bit)
@@ -283,16 +283,16 @@ static bool has_bit(const struct inbox_writers *writers, size_t bit)
     return writers->bits[bit / 8] >> bit % 8 & 1;
 }
 
-void inbox_writers_add(struct inbox_writers *writers, uint64_t fh, uint64_t lock_owner)
+void inbox_writers_set(struct inbox_writers *writers, uint32_t bit, bool value)
 {
-    size_t bit = bit_for(fh, lock_owner);
-    writers->bits[bit / 8] |= (uint8_t)(1U << bit % 8);
+    if (has_bit(writers, bit) != value)
+        writers->bits[bit / 8] ^= (uint8_t)(1U << bit % 8);
 }
 
 bool inbox_writers_may_have(const struct inbox_writers *writers, uint64_t fh, uint64_t lock_owner)
 {
-    return has_bit(writers, bit_for(fh, lock_owner)) ||
-           has_bit(writers, bit_for(fh, INBOX_ANY_WRITER));
+    return has_bit(writers, inbox_writers_bit(fh, lock_owner)) ||
+           has_bit(writers, inbox_writers_bit(fh, INBOX_ANY_WRITER));
 }
 
 /* The kernel's side */

@@ -32,17 +32,18 @@ struct inbox_entry {
     struct fuse_in_header request; /* Its arguments follow. */
 };
 
-/* Which processes may have written through which file handles: a Bloom filter that the node keeps.
- * A close() by any other has nothing to report, so the keeper need not make it wait. That matters
- * because each child of a writer closes its descriptors, and one such child may be the next node.
- */
+/* Which processes may have written through which file handles since their last close(): a Bloom
+ * filter that the node keeps. Any other close() has nothing to report, so the keeper need not make
+ * it wait. That matters because each child of a writer closes its descriptors, and one such child
+ * may be the next node. */
 struct inbox_writers {
     uint8_t bits[32 * KIB];
 };
 
 enum { INBOX_ANY_WRITER = 0 }; /* Stands for every lock owner. */
 
-void inbox_writers_add(struct inbox_writers *writers, uint64_t fh, uint64_t lock_owner);
+uint32_t inbox_writers_bit(uint64_t fh, uint64_t lock_owner);
+void inbox_writers_set(struct inbox_writers *writers, uint32_t bit, bool value);
 bool inbox_writers_may_have(const struct inbox_writers *writers, uint64_t fh, uint64_t lock_owner);
 
 /* An entry's place is its position in the file. Pointers last until the next inbox_receive(). */

@@ -41,10 +41,12 @@ must gives ok write 1 'kept '
 writer=$!
 must within 30 test -e "$T/ready"
 holding 'half a'
-exec 5>>"$P/f"
+exec 5>>"$P/f" 6>>"$P/flushed"
+echo 'the shell closes a duplicate after this' >&6
 kill_node 1
 check "a descriptor that has not written closes at once" timeout 20 true
-exec 5>&-
+exec 5>&- 6>&-
+check "and so does one that has not since a close" kill -0 "$(keeper 1)"
 
 cat "$P/f" >"$T/copy" &
 patient=$!
