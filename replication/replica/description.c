@@ -121,6 +121,17 @@ static void describe(struct partition *partition, bool for_client, struct buffer
     manifest_free(&manifest);
 }
 
+/* So that no client can keep the others' backups and mirrors from a long manifest. */
+static bool take_turn(struct description *kept, client_id asker, uint64_t now_ms)
+{
+    if (now_ms < kept->next_until_ms && kept->next != asker)
+        return false;
+    bool busy = kept->manifest.size && now_ms < kept->asked_ms + ABANDONED_MS;
+    kept->next = asker;
+    kept->next_until_ms = busy && asker != kept->holder ? now_ms + ABANDONED_MS : 0;
+    return !busy;
+}
+
 /* Leaves the manifest that the request asks for in the replica. */
 static enum error_code prepare(struct replica *replica, const struct message *message)
 {
@@ -128,15 +139,17 @@ static enum error_code prepare(struct replica *replica, const struct message *me
     struct description *kept = &replica->description;
     struct partition *partition = replica->partition;
     if (request->position)
-        return request->position < kept->manifest.size && request->file == kept->checksum
+        return request->position < kept->manifest.size && request->file == kept->checksum &&
+                       message->client == kept->holder
                    ? ERROR_NONE
                    : ERROR_LACKING;
     if (!partition->leader || !leader_fresh(partition->leader) ||
         pause_catching_up(replica->runtime) ||
-        (kept->manifest.size && partition_now(partition) < kept->asked_ms + ABANDONED_MS))
+        !take_turn(kept, message->client, partition_now(partition)))
         return ERROR_RETRY;
 
-    kept->manifest.size = 0;
+    kept->manifest.size = kept->sent_bytes = 0;
+    kept->holder = message->client;
     describe(partition, message->client, &kept->manifest);
     kept->checksum = checksum(0, kept->manifest.data, kept->manifest.size);
     return ERROR_NONE;
@@ -159,7 +172,10 @@ void description_on_request(struct replica *replica, node_id from, const struct 
         .payload = {kept->manifest.data + request->position, MIN(left, PART_BYTES)},
     };
     partition_send(replica->partition, from, &reply);
-    kept->asked_ms = partition_now(replica->partition);
+    if (request->position == kept->sent_bytes) {
+        kept->sent_bytes += reply.payload.size;
+        kept->asked_ms = partition_now(replica->partition);
+    }
     if (left <= PART_BYTES)
         buffer_free(&kept->manifest);
 }

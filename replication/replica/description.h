@@ -13,7 +13,13 @@ struct replica;
 struct description {
     struct buffer manifest; /* Empty unless someone has yet to ask for its last part. */
     uint32_t checksum;
-    uint64_t asked_ms;
+    client_id holder; /* Who that is; 0 for any node. */
+    uint64_t sent_bytes;
+    uint64_t asked_ms; /* When it last asked for a part that it had not been sent. */
+
+    /* Another that was turned away meanwhile. It comes next, if it asks again in time. */
+    client_id next;
+    uint64_t next_until_ms;
 };
 
 void description_on_request(struct replica *replica, node_id from, const struct message *message);

@@ -4,6 +4,8 @@
 #include "replication/base/clock.h"
 #include "replication/client/transfer.h"
 #include "replication/metadata/manifest.h"
+#include "replication/node/node.h"
+#include "replication/replica/replica.h"
 #include "replication/wire/fetch_result.h"
 #include "tests/sim/scenario.h"
 
@@ -151,6 +153,24 @@ static void on_described(struct call *done, int rc)
     manifest_free(&manifest);
 }
 
+/* A changed program asks for a manifest again and again, and never for its last part. */
+static void hog_manifest(void)
+{
+    enter(A);
+    struct replica *replica =
+        local_partition_find(&scenario.world->machines[A]->node->runtime, scenario.partition)
+            ->replica;
+    for (uint64_t position = 0; position < 2; position++) {
+        struct message message = {
+            .type = MESSAGE_DESCRIBE,
+            .partition = scenario.partition,
+            .client = CLIENT_ID_MIN,
+            .request = {.file = replica->description.checksum, .position = position},
+        };
+        description_on_request(replica, OTHER_MOUNT, &message);
+    }
+}
+
 static void two_mounts_each_get_a_manifest_that_takes_several_messages(void **state)
 {
     (void)state;
@@ -172,6 +192,11 @@ static void two_mounts_each_get_a_manifest_that_takes_several_messages(void **st
     transfer_describe(enter(OTHER_MOUNT), scenario.partition, call_begin(&other, on_described));
     UNTIL(!call.pending && !other.pending);
     assert_int_equal(outcome, FILE_COUNT);
+
+    hog_manifest();
+    transfer_describe(enter(MOUNT), scenario.partition, call_begin(&call, on_described));
+    for (; call.pending; hog_manifest())
+        scenario_run(20);
     world_free(scenario.world);
 }
 
