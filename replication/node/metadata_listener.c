@@ -194,7 +194,8 @@ static void note_concerned(struct runtime *runtime, const struct command *comman
 {
     struct local_partition *local =
         local_partition_find(runtime, change.partition ? change.partition : command->partition);
-    if (change.every_partition || change.every_lock || (!local && command->type != COMMAND_LOCK))
+    if (change.every_partition || change.every_lock || change.client ||
+        (!local && command->type != COMMAND_LOCK))
         runtime->shared_index = runtime->metadata->index;
     else if (local)
         local->changed_index = runtime->metadata->index;
