@@ -6,7 +6,7 @@
 #include "replication/runtime/clocks.h"
 
 /* A home that leaves a poll unanswered for this long is given up, if another answers. */
-enum { PATIENCE_MS = 600 };
+enum { PATIENCE_MS = 600, FALSE_STARTS_MAX = 4 };
 
 /* For a removed client to move its spool to lost+found. Its next start goes on with the rest. */
 enum { EMPTYING_MS_MAX = 60000 };
@@ -47,6 +47,32 @@ static void set_controller(struct runtime *runtime, node_id controller)
     runtime->controller = controller;
 }
 
+/* A snapshot can fill a slow link, which then loses packets and stalls. Each new home begins the
+ * snapshot again, so the client must grow more patient, or it might never get one. */
+static uint64_t patience_end_ms(const struct node *node, node_id id)
+{
+    return node->runtime.peers[id].heard_ms + ((uint64_t)PATIENCE_MS << node->home.false_starts);
+}
+
+static bool is_silent(const struct node *node, node_id id, uint64_t now_ms)
+{
+    return node->home.nodes[id].awaited && now_ms >= patience_end_ms(node, id);
+}
+
+static bool awaits_view(const struct home *home)
+{
+    return !home->subscribed || home->update.size > 0;
+}
+
+/* The rest of its snapshot would only stand in the way of the next. */
+static void drop_silent_link(struct node *node, node_id id)
+{
+    struct home *home = &node->home;
+    if (id == node->runtime.polls.home && awaits_view(home))
+        home->false_starts = MIN(home->false_starts + 1, FALSE_STARTS_MAX);
+    node->options.network->reset(node->options.network, id, LANE_DATA);
+}
+
 /* Higher is better. With no controller anywhere, the newest metadata is best. */
 static uint64_t merit(const struct node *node, node_id id, uint64_t now_ms)
 {
@@ -54,7 +80,7 @@ static uint64_t merit(const struct node *node, node_id id, uint64_t now_ms)
     const struct peer *peer = &node->runtime.peers[id];
     if (!polled->answered)
         return 0;
-    if (polled->awaited && now_ms >= peer->heard_ms + PATIENCE_MS)
+    if (is_silent(node, id, now_ms))
         return 1;
     return polled->controller ? UINT64_MAX : 2 + peer->applied;
 }
@@ -75,6 +101,8 @@ static void review_home(struct node *node, uint64_t now_ms)
             best = id;
     }
     if (best != runtime->polls.home) {
+        if (is_silent(node, runtime->polls.home, now_ms) && awaits_view(&node->home))
+            drop_silent_link(node, runtime->polls.home);
         subscribe(node, best);
         proposals_resend(runtime);
     }
@@ -190,6 +218,7 @@ bool home_on_view(struct node *node, node_id from, const struct message *message
     bool is_snapshot = update.data[0] == UPDATE_SNAPSHOT;
     view_file_add(&home->file, buffer_slice(&update), is_snapshot);
     home->subscribed = true;
+    home->false_starts = 0;
     int rc = metadata_listener_on_update(node, buffer_slice(&update));
     buffer_free(&update);
     if (!is_snapshot && rc < 0)
@@ -227,6 +256,21 @@ static bool is_wanted(const struct runtime *runtime, node_id id)
            !runtime->controller;
 }
 
+/* An answer may wait behind a long update. The node must hear from the client meanwhile, or the
+ * session would end. */
+static void hear_unfinished_frames(struct node *node, node_id id, uint64_t now_ms)
+{
+    struct network *network = node->options.network;
+    struct polled_node *polled = &node->home.nodes[id];
+    uint64_t received_bytes = network->state(network, id, LANE_DATA).received_bytes;
+    if (received_bytes == polled->received_bytes)
+        return;
+    polled->received_bytes = received_bytes;
+    node->runtime.peers[id].heard_ms = now_ms;
+    if (polled->awaited && now_ms >= polled->asked_ms + LEASE_RENEWAL_MS)
+        send_poll(node, id, polled->subscription);
+}
+
 /* A node counts as heard from for as long as it owes no answer. Returns when to look again. */
 static uint64_t step_node(struct node *node, node_id id, uint64_t now_ms)
 {
@@ -247,11 +291,10 @@ static uint64_t step_node(struct node *node, node_id id, uint64_t now_ms)
     }
 
     /* TCP would take minutes to give up on a cut link, and to notice that it has healed. */
-    uint64_t limit_ms = peer->heard_ms + node->options.timeout_ms + PATIENCE_MS;
+    uint64_t limit_ms = patience_end_ms(node, id) + node->options.timeout_ms;
     if (now_ms >= limit_ms)
-        node->options.network->reset(node->options.network, id, LANE_DATA);
-    return now_ms < peer->heard_ms + PATIENCE_MS ? peer->heard_ms + PATIENCE_MS
-                                                 : MAX(limit_ms, now_ms + 1);
+        drop_silent_link(node, id);
+    return is_silent(node, id, now_ms) ? MAX(limit_ms, now_ms + 1) : patience_end_ms(node, id);
 }
 
 uint64_t home_step(struct node *node)
@@ -260,6 +303,8 @@ uint64_t home_step(struct node *node)
         return step_removed(node);
     struct runtime *runtime = &node->runtime;
     uint64_t now_ms = runtime_now(runtime);
+    NODESET_FOREACH(id, runtime->host.linked)
+        hear_unfinished_frames(node, id, now_ms);
     review_home(node, now_ms);
     if (node->home.subscribed && view_file_wants_snapshot(&node->home.file))
         subscribe(node, runtime->polls.home);

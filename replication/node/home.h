@@ -16,6 +16,7 @@ struct home {
     struct polled_node {
         uint64_t asked_ms;
         uint64_t subscription; /* As it was last told. */
+        uint64_t received_bytes; /* On its link, when it was last heard from. */
         bool awaited; /* A poll is under way. */
         bool answered; /* On the present link. */
         node_id controller; /* By its last answer; 0 if it is out of touch. */
@@ -24,6 +25,7 @@ struct home {
 
     uint64_t subscription; /* Rises with each new home, and each request for a snapshot. */
     bool subscribed; /* That subscription's snapshot has come. */
+    uint32_t false_starts; /* Homes that were given up since, before their snapshot had come. */
     struct buffer update; /* The parts of it that have come. */
     struct view_file file;
 

@@ -1,5 +1,6 @@
 #!/bin/bash
 # A node and a client are cut off from the leader alone, and reach it through another node.
+# Then the client's own link is slow.
 . "$(dirname "$0")/lib.sh"
 . "$(dirname "$0")/clients.sh"
 on_hosts 4
@@ -50,4 +51,10 @@ done
 origins() { grep "\"line\":\"$1 " "$T/1/p/.from/start/.all.json" | grep -o '"origin":"[^"]*"' | sort -u; }
 check "the node's lines are its own" same "$(origins w3)" '"origin":"node 3"'
 check "and so are the client's" same "$(origins w4)" '"origin":"client web"'
+
+partition wide 1
+must xargs -P 4 -n 100 touch < <(seq -f "$T/1/wide/%0255g" 1500)
+throttle_to 4 1mbit
+must quietly isrfs client set web "$T/1" --allow wide:append
+check "a client gets a view that takes seconds to come" within 90 append "$T/4/wide/f" slow
 finish
