@@ -314,6 +314,10 @@ mutant new-mount-inherits-locks replication/metadata/apply_locks.c \
     'command->type == COMMAND_REGISTER && !step->resumes_mount' \
     'command->type == COMMAND_REGISTER && !step->metadata->nodes[command->origin]->fencing_token'
 
+mutant judge-locks-by-old-metadata replication/client/locks/lock_state.c \
+    'runtime->metadata->index < client->locks.saved_index' \
+    'false'
+
 mutant keep-a-lock-without-an-owner replication/client/locks/saved_locks.c \
     'client->locks.inherited = true;' \
     ''

@@ -146,6 +146,33 @@ static void a_lock_is_lost_when_the_grace_ends(void **state)
     assert_true(lock_lost(kept_lock));
 }
 
+static void restart_without_metadata(void)
+{
+    assert_true(sim_disk_flip(world->machines[KEPT]->disk, DATA_DIRECTORY "/quorum/journal", 80));
+    script_restart(world, KEPT);
+}
+
+static void damaged_metadata_takes_no_lock(void **state)
+{
+    (void)state;
+    contend();
+    kill_node();
+    restart_without_metadata();
+    world_run(world, 2 * GRACE_MS);
+    assert_int_equal(lock_held(kept_lock), LOCK_EXCLUSIVE);
+    assert_int_equal(waiter.rc, WAITING);
+}
+
+static void damaged_metadata_hides_no_loss(void **state)
+{
+    (void)state;
+    contend();
+    kill_node();
+    assert_int_equal(answer(&waiter), 0);
+    restart_without_metadata();
+    assert_true(lock_lost(kept_lock));
+}
+
 static void a_late_end_of_one_grace_does_not_end_the_next(void **state)
 {
     (void)state;
@@ -318,6 +345,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         TEST(a_quick_restart_keeps_a_lock),
         TEST(a_lock_is_lost_when_the_grace_ends),
+        TEST(damaged_metadata_takes_no_lock),
+        TEST(damaged_metadata_hides_no_loss),
         TEST(a_late_end_of_one_grace_does_not_end_the_next),
         TEST(a_mount_that_ends_has_no_grace),
         TEST(a_new_mount_ends_the_grace_of_the_last),

@@ -216,7 +216,7 @@ void lock_review(struct lock_state *state)
     if (state->barrier_due && !state->at_barrier)
         start_barrier(state);
     serve_all(state);
-    if (state->proposal.pending || lock_state_committing(state))
+    if (state->proposal.pending || lock_state_committing(state) || locks_ahead_of_metadata(client))
         return;
 
     const struct lock_waiter *chosen =

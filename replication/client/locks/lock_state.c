@@ -66,6 +66,12 @@ bool locks_may_ask(const struct client *client)
            (runtime->client || nodeset_has(runtime->metadata->live, runtime->host.self));
 }
 
+bool locks_ahead_of_metadata(const struct client *client)
+{
+    const struct runtime *runtime = client->runtime;
+    return !runtime->host.registered && runtime->metadata->index < client->locks.saved_index;
+}
+
 uint64_t locks_fencing_token(const struct client *client)
 {
     const struct meta_node *own = client->runtime->metadata->nodes[client->runtime->host.self];

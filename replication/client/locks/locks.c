@@ -14,7 +14,7 @@
 static void on_changed(struct lock_state *state)
 {
     lock_state_schedule(state);
-    if (lock_state_in_use(state) == LOCK_NONE)
+    if (lock_state_in_use(state) == LOCK_NONE || locks_ahead_of_metadata(state->client))
         return;
 
     /* One snapshot may bring both the loss and a later grant. Then only the token shows the
@@ -53,6 +53,10 @@ uint64_t locks_step(struct client *client)
     struct locks *locks = &client->locks;
     struct lock_state *state;
     struct lock_state *next;
+    if (locks->saved_index && !locks_ahead_of_metadata(client)) {
+        locks->saved_index = 0;
+        locks_on_any_change(client);
+    }
     saved_locks_step(client);
     DL_FOREACH_SAFE(locks->postponed, state, next) {
         if (locks->command_count >= LOCK_COMMANDS_MAX)

@@ -81,6 +81,7 @@ struct locks {
     struct lock_state *postponed; /* Until fewer commands are under way. */
     uint32_t command_count; /* Under way. At most LOCK_COMMANDS_MAX. */
     bool inherited; /* The mount may hold locks that no owner has claimed. */
+    uint64_t saved_index; /* The metadata index of the ledger's latest lock; 0 once reached. */
 };
 
 /* After a command that changed one subject's lock or cursor, or perhaps any. */

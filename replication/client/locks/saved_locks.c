@@ -10,6 +10,7 @@ struct saved_lock {
     uint64_t subject;
     enum lock_mode mode; /* LOCK_NONE if it is lost: one that is merely not held is not saved. */
     uint64_t fencing_token;
+    uint64_t metadata_index;
 };
 
 static void code(struct codec *codec, void *object)
@@ -18,6 +19,7 @@ static void code(struct codec *codec, void *object)
     codec_u64(codec, &saved->subject);
     codec_small(codec, &saved->mode, LOCK_EXCLUSIVE);
     codec_u64(codec, &saved->fencing_token);
+    codec_u64(codec, &saved->metadata_index);
 }
 
 /* False if it cannot be read. */
@@ -31,8 +33,10 @@ static bool decode(const struct ledger_value *value, struct saved_lock *saved)
 void saved_lock_save(struct lock *lock)
 {
     const struct lock_state *state = lock->state;
-    struct ledger *ledger = lock->id ? state->client->options.ledger : NULL;
-    struct saved_lock saved = {state->subject, lock->mode, state->fencing_token};
+    const struct client *client = state->client;
+    struct ledger *ledger = lock->id ? client->options.ledger : NULL;
+    struct saved_lock saved = {state->subject, lock->mode, state->fencing_token,
+                               MAX(client->runtime->metadata->index, client->locks.saved_index)};
     if (lock->mode != LOCK_NONE || lock->lost)
         ledger_encode(ledger, SAVED_LOCK, lock->id, code, &saved);
     else
@@ -55,9 +59,10 @@ static void inherit(struct lock_state *state)
 static bool still_held(const struct lock_state *state, const struct saved_lock *saved)
 {
     enum lock_mode used = lock_state_is_fcntl(state) ? LOCK_NONE : lock_state_in_use(state);
+    bool granted = saved->mode <= lock_state_granted(state) &&
+                   saved->fencing_token == locks_fencing_token(state->client);
     return saved->subject == state->subject && saved->mode != LOCK_NONE &&
-           saved->mode <= lock_state_granted(state) &&
-           saved->fencing_token == locks_fencing_token(state->client) &&
+           (granted || locks_ahead_of_metadata(state->client)) &&
            (used == LOCK_NONE || MAX(used, saved->mode) == LOCK_SHARED);
 }
 
@@ -71,10 +76,15 @@ void lock_set_id(struct lock *lock, uint64_t id)
         return;
 
     struct saved_lock saved;
-    lock->lost = !decode(value, &saved) || !still_held(state, &saved);
+    struct locks *locks = &state->client->locks;
+    bool readable = decode(value, &saved);
+    if (readable)
+        locks->saved_index = MAX(locks->saved_index, saved.metadata_index);
+    lock->lost = !readable || !still_held(state, &saved);
     if (lock->lost && saved.mode != LOCK_NONE)
         lock_state_report_loss(state);
-    state->fencing_token = locks_fencing_token(state->client);
+    if (!lock->lost)
+        state->fencing_token = saved.fencing_token;
     lock_set_mode(lock, lock->lost ? LOCK_NONE : saved.mode);
     inherit(state);
 }
