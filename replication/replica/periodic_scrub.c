@@ -2,6 +2,7 @@
 
 #include "replication/log/entry.h"
 #include "replication/replica/replica.h"
+#include "replication/replica/scrub_file.h"
 
 enum {
     /* A write that meets a turn this small is hardly delayed, by the loop or by the disk. */
@@ -16,7 +17,6 @@ enum {
 
     RECOUNT_MS_MAX = 10000,
     CLOCK_CHECK_MS = 60000, /* Between passes, since the clock may be set. */
-    FILE_BYTES_MAX = 4 * KIB,
 };
 
 static int64_t wall_ms(const struct replica_manager *manager)
@@ -34,49 +34,6 @@ uint64_t periodic_scrub_age_ms(const struct replica_manager *manager)
     int64_t now_ms = wall_ms(manager);
     int64_t began_ms = manager->scrub.bookmark.began_ms;
     return manager->scrub.loaded && began_ms < now_ms ? (uint64_t)now_ms - (uint64_t)began_ms : 0;
-}
-
-/* The bookmark */
-
-static void code_bookmark(struct codec *codec, struct scrub_bookmark *bookmark)
-{
-    codec_i64(codec, &bookmark->began_ms);
-    codec_i64(codec, &bookmark->finished_ms);
-    codec_u32(codec, &bookmark->partition);
-    codec_u64(codec, &bookmark->file);
-    codec_u64(codec, &bookmark->position);
-    codec_u64(codec, &bookmark->checked_bytes);
-}
-
-static void load(struct replica_manager *manager)
-{
-    struct periodic_scrub *periodic = &manager->scrub;
-    char *path = memory_format("%s/scrub", manager->storage.directory);
-    struct buffer file = {0};
-    struct codec codec;
-    if (disk_load(manager->storage.disk, path, FILE_BYTES_MAX, &file) == 0 &&
-        storage_envelope_open(buffer_slice(&file), 0, &codec) == 0)
-        code_bookmark(&codec, &periodic->bookmark);
-    else
-        periodic->bookmark = (struct scrub_bookmark){.began_ms = wall_ms(manager), .partition = 1};
-    periodic->fd = manager->storage.disk->open(manager->storage.disk, path, DISK_CREATE);
-    periodic->loaded = true;
-    buffer_free(&file);
-    free(path);
-}
-
-/* It is not synced, and errors are ignored: to lose it only means to check some bytes twice. */
-static void save(struct replica_manager *manager)
-{
-    struct periodic_scrub *periodic = &manager->scrub;
-    struct disk *disk = manager->storage.disk;
-    struct buffer envelope = {0};
-    struct codec codec = storage_envelope_begin(&envelope);
-    code_bookmark(&codec, &periodic->bookmark);
-    storage_envelope_finish(&envelope);
-    if (periodic->fd >= 0)
-        disk->write(disk, periodic->fd, envelope.data, envelope.size, 0);
-    buffer_free(&envelope);
 }
 
 /* A clock that was wrong must not slow a pass down, or put the next off, for years. */
@@ -199,7 +156,7 @@ static uint64_t rest(struct replica_walk *walk)
     struct replica_manager *manager = walk->replica->manager;
     uint64_t bytes = take_progress(&manager->scrub);
     correct_date(manager);
-    save(manager);
+    scrub_file_save(manager);
     return plan_next_turn(manager, bytes);
 }
 
@@ -215,7 +172,7 @@ static void end_walk(struct replica_walk *walk, int rc)
     if (rc != WALK_DONE)
         return;
     move_bookmark(manager, periodic->bookmark.partition + 1);
-    save(manager);
+    scrub_file_save(manager);
     periodic->due_ms = runtime_now(manager->runtime) + plan_next_turn(manager, bytes);
 }
 
@@ -231,6 +188,50 @@ static void begin_walk(struct periodic_scrub *periodic, struct replica *replica)
     };
     periodic->walking = true;
     scrub_start(&periodic->scrub);
+}
+
+/* Places that nobody could mend */
+
+static int check_once(struct replica_walk *walk)
+{
+    int rc = check_next(walk);
+    return rc == 0 ? WALK_DONE : rc;
+}
+
+/* If the place is still damaged, its repair has noted it again. */
+static void end_recheck(struct replica_walk *walk, int rc)
+{
+    struct replica_manager *manager = walk->replica->manager;
+    scrub_free(&manager->scrub.scrub);
+    manager->scrub.walking = false;
+    manager->scrub.due_ms = 0;
+    if (rc == WALK_DONE)
+        scrub_file_save(manager);
+}
+
+/* Returns whether it has begun to check one. */
+static bool recheck_place(struct replica_manager *manager)
+{
+    struct periodic_scrub *periodic = &manager->scrub;
+    while (periodic->unchecked_count) {
+        struct unmended_place place = scrub_file_take_place(periodic, 0);
+        const struct meta_partition *partition =
+            metadata_partition(manager->runtime->metadata, place.partition);
+        struct replica *replica = partition ? replica_of(manager, partition) : NULL;
+        if (!replica)
+            continue;
+        periodic->scrub = (struct scrub){
+            .walk = {.replica = replica,
+                     .turn_weight = TURN_WEIGHT,
+                     .next = check_once,
+                     .end = end_recheck},
+            .state = {.file = place.file, .position = place.position},
+        };
+        periodic->walking = true;
+        scrub_start(&periodic->scrub);
+        return true;
+    }
+    return false;
 }
 
 /* Passes */
@@ -256,8 +257,9 @@ static void review(struct replica_manager *manager)
 {
     struct periodic_scrub *periodic = &manager->scrub;
     struct scrub_bookmark *bookmark = &periodic->bookmark;
-    if (!periodic->loaded)
-        load(manager);
+    scrub_file_load(manager);
+    if (recheck_place(manager))
+        return;
 
     if (!bookmark->partition && periodic_scrub_age_ms(manager) >= periodic->period_ms) {
         bookmark->began_ms = wall_ms(manager);
@@ -267,7 +269,7 @@ static void review(struct replica_manager *manager)
     if (bookmark->partition)
         continue_pass(manager);
     if (changed)
-        save(manager);
+        scrub_file_save(manager);
 }
 
 uint64_t periodic_scrub_step(struct replica_manager *manager)

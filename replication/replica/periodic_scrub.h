@@ -1,7 +1,7 @@
 /* Scrubs all of this node's replicas once in scrub.ms, in order of id. node/node.c steps it.
  *
  * A pass is spread over the first half of its period, which leaves the rest for time that the node
- * is down. Its place is kept in the file `scrub`, so a restart goes on from there. */
+ * is down. Its place is kept by scrub_file.c, so a restart goes on from there. */
 #pragma once
 
 #include "replication/replica/scrub.h"
@@ -18,12 +18,23 @@ struct scrub_bookmark {
     uint64_t checked_bytes; /* Likewise, counted as log_disk_bytes() does. */
 };
 
+enum { UNMENDED_PLACES_MAX = 16 };
+
+/* As in the bookmark. Of each file only the latest is kept. */
+struct unmended_place {
+    uint32_t partition;
+    uint64_t file, position;
+};
+
 /* The owner sets the period, and zeroes the rest. */
 struct periodic_scrub {
     uint64_t period_ms; /* 0 for no scrub. */
     bool loaded;
     int fd; /* Of the file, once `loaded`; negative if it could not be opened. */
     struct scrub_bookmark bookmark;
+    struct unmended_place places[UNMENDED_PLACES_MAX]; /* Oldest first. */
+    uint32_t place_count;
+    uint32_t unchecked_count; /* So many of the first are from before this start. */
 
     bool walking; /* `scrub` is under way. */
     struct scrub scrub;

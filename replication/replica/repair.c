@@ -10,6 +10,7 @@
 
 #include "replication/log/state.h"
 #include "replication/replica/replica.h"
+#include "replication/replica/scrub_file.h"
 
 enum {
     REPAIR_TASKS_MAX = 16,
@@ -190,6 +191,7 @@ static void end_round(struct repair_task *task)
     if (!task->exhausted &&
         (!(peers & ~task->lacking) || task->rounds >= ROUNDS_BEFORE_REJOINING)) {
         task->exhausted = true;
+        scrub_file_note_unmended(task->replica, &task->damage);
         report(task, "is damaged, and no replica that answers has a good copy",
                "bring back the other replicas; or copy out what can be read and remove the file, "
                "which lets followers catch up");

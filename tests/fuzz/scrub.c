@@ -1,5 +1,5 @@
-/* Whatever place and dates a node's file `scrub` holds, under a right checksum, the node starts and
- * its scrub finds damage within two periods. */
+/* Whatever places and dates a node's file `scrub` holds, under a right checksum, the node starts
+ * and its scrub finds damage within two periods. */
 #include "replication/base/storage_envelope.h"
 #include "replication/client/cluster_status.h"
 #include "replication/log/disk_file.h"
@@ -7,7 +7,7 @@
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
-enum { PERIOD_MS = 2000, FIELDS_BYTES_MAX = 64 };
+enum { PERIOD_MS = 2000, FIELDS_BYTES_MAX = 512 };
 
 static void forge_bookmark(struct machine *machine, struct slice fields)
 {

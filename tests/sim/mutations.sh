@@ -650,7 +650,7 @@ mutant moves-without-bound replication/metadata/automatic_move.c \
 
 # The scrub and quotas
 
-mutant scrub-forgets-its-place replication/replica/periodic_scrub.c \
+mutant scrub-forgets-its-place replication/replica/scrub_file.c \
     'if (periodic->fd >= 0)' \
     'if (periodic->fd >= 0 && !periodic->bookmark.partition)'
 

@@ -8,6 +8,7 @@
 #include "replication/base/storage_envelope.h"
 #include "replication/client/cluster_status.h"
 #include "replication/log/disk_file.h"
+#include "replication/node/node.h"
 #include "tests/sim/script.h"
 
 enum { PERIOD_MS = 8000, FILE_KIB = 900 };
@@ -164,6 +165,26 @@ static void damage_without_a_good_copy_is_counted_and_passed(void **state)
     assert_int_equal(figures(3).mended_count, 0);
 }
 
+static bool knows_of_damage(node_id id)
+{
+    return world->machines[id]->node->replicas.repair_task_count > 0;
+}
+
+static void a_restart_forgets_no_damage_that_is_not_mended(void **state)
+{
+    (void)state;
+    begin("3");
+    damage(3);
+    AWAIT(world, figures(3).unmended_count == 1);
+    for (int i = 0; i < 2; i++) {
+        script_stop(world, 3);
+        script_restart(world, 3);
+        world_run(world, 500);
+        assert_int_equal(figures(3).total_bytes, 0);
+        assert_true(knows_of_damage(3));
+    }
+}
+
 #define TEST(name) cmocka_unit_test_teardown(name, end)
 
 int main(void)
@@ -176,6 +197,7 @@ int main(void)
         TEST(a_damaged_bookmark_begins_a_pass),
         TEST(no_bookmark_keeps_damage_from_being_found),
         TEST(damage_without_a_good_copy_is_counted_and_passed),
+        TEST(a_restart_forgets_no_damage_that_is_not_mended),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
