@@ -278,8 +278,9 @@ static void a_command_that_left_in_an_unfinished_turn_is_applied_once(void **sta
     assert_int_not_equal(runtime->controller, KEPT);
     proposals_step(runtime);
     runtime->host.send_now(&runtime->host);
+    machine_pause(world->machines[KEPT], true); /* A crash may lose what is still on its way. */
+    AWAIT(world, exists("g"));
     kill_node();
-    assert_true(exists("g"));
     expect_one_rename();
 }
 
