@@ -217,8 +217,15 @@ uint64_t position_size_for_getattr(const struct request *request, uint64_t size)
     return show(shown, size);
 }
 
+/* The inotify process gets such a reply after each append on another host, which is just when a
+ * writer here is likely to seek. So it holds what that seek would. */
 uint64_t position_size_for_entry(const struct fs *fs, uint64_t number, uint64_t size)
 {
     struct shown_sizes *shown = find_shown(fs, number);
-    return shown ? show(shown, MAX(size, furthest_end(shown))) : size;
+    if (!shown)
+        return size;
+    uint64_t end = size;
+    for (struct write_position *position = shown->positions; position; position = position->next)
+        end = MAX(end, end_for(CONTAINER_OF(position, struct open_file, position), size));
+    return show(shown, end);
 }

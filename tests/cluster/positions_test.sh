@@ -34,6 +34,9 @@ check "a seek counts the descriptor's kept-back bytes, and no one else's does" s
 put(b"abc", 4); print(end(), os.fstat(mine).st_size, end(os.open(sys.argv[1], os.O_RDWR)))
 theirs(b"theirs\n"); print(end(), put(b"\n", end()))' | xargs)" '7 4 4 14 1'
 check "and the line is whole" holds "$T/1/p/kept" "$(lines old theirs abc)"
+check "a lookup, which may race with that seek, gives the kernel the same size" same "$(scene p/raced '
+put(b"abc", 4); theirs(b"theirs\n"); os.fstat(mine)
+os.system("stat --cached=always --format=%s " + sys.argv[1])')" 14
 
 watch() { until [[ -e $T/stop ]]; do stat "$T/2/queue/f" "$T/2/queue/f"{,,,,,,,} >/dev/null 2>&1; done; }
 watch &
