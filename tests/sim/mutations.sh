@@ -1,7 +1,10 @@
 # shellcheck shell=bash
 # The rules that tests/sim/mutants breaks: mutant NAME FILE OLD NEW. OLD must occur exactly once.
+# try_first names the tests that are likeliest to catch the mutants after it, which only saves time.
 
 # Truncation
+
+try_first divergence
 
 mutant truncate-to-hw replication/partition/follower.c \
     'uint64_t cut = MIN((uint64_t)ours.offset, state->leo);' \
@@ -26,6 +29,8 @@ mutant diverged-fetch-is-progress replication/partition/follower_session.c \
      record_position(leader, slot, (struct position){held, held, 0});'
 
 # HW and the ISR
+
+try_first watermark
 
 mutant no-standstill replication/partition/progress.c \
     'if (nodeset_count(progress->isr) < progress->min_isr)' \
@@ -63,6 +68,8 @@ mutant size-from-a-new-leader replication/partition/leader.c \
 
 # Writers
 
+try_first delivery
+
 mutant acknowledge-before-hw replication/partition/leader_append.c \
     'is_reached(progress, leader->append.commits)' \
     'leader->append.commits->offset <= progress->leo'
@@ -93,6 +100,8 @@ mutant repeat-is-sent-again replication/client/partial_line.c \
 
 # Rotation
 
+try_first rotation
+
 mutant append-while-rotating replication/partition/rotation_barrier.c \
     'if (is_shut(barrier, file))
         return true;' \
@@ -108,6 +117,8 @@ mutant end-a-removed-file-early replication/replica/removed_file_end.c \
     'false'
 
 # Retention and clocks
+
+try_first rotation clock
 
 mutant keep-less-than-retention-bytes replication/replica/retention.c \
     'excluded += log_file_end(log, file->id).size;' \
@@ -143,6 +154,8 @@ mutant wait-for-a-future-time replication/replica/retention.c \
 
 # Suspicion and elections
 
+try_first suspicion
+
 mutant forget-a-reboot replication/replica/storage.c \
     'identity->rebooted |= ' \
     'identity->rebooted = '
@@ -165,6 +178,8 @@ mutant lead-before-registering replication/metadata/election.c \
     'if (suspect'
 
 # The disk
+
+try_first disk
 
 mutant sync-without-flushed-mark replication/partition/leader_append.c \
     'delayed->offset <= progress->flushed_mark' \
@@ -197,6 +212,8 @@ mutant skip-the-shared-sync replication/log/flush_queue.c \
     'int rc = 0;'
 
 # The write-ahead ring
+
+try_first log_ring ring
 
 mutant skip-the-ring-sync replication/log/ring_file.c \
     'free(chunk);
@@ -242,6 +259,8 @@ mutant trust-a-missing-ring replication/replica/replica_manager.c \
 
 # Merging
 
+try_first merging
+
 mutant merge-forgets-producers replication/log/batch_merger.c \
     'if (superseded(merger, earlier, batch)) {' \
     'if (superseded(merger, earlier, batch) || merger->count > 1) {'
@@ -260,6 +279,8 @@ mutant purge-before-the-checkpoint replication/log/flush.c \
 
 # Moves
 
+try_first moving
+
 mutant drop-before-newcomers-have-flushed replication/partition/leader_transfer.c \
     'replica->flushed >= leader->transfer.leo' \
     'true'
@@ -269,6 +290,8 @@ mutant delete-before-registering replication/replica/replica_assignment.c \
     ')'
 
 # Locks and cursors
+
+try_first lock resume
 
 mutant deposed-holder-moves-cursor replication/metadata/cursor_table.c \
     '!cursor_table_held(metadata, cursor, holder, command->fencing_token)' \
@@ -318,11 +341,17 @@ mutant judge-locks-by-old-metadata replication/client/locks/lock_state.c \
     'runtime->metadata->index < client->locks.saved_index' \
     'false'
 
+mutant pass-on-an-unclaimed-lock-early replication/client/locks/lock_state.c \
+    ' && !client->locks.inherited' \
+    ''
+
 mutant keep-a-lock-without-an-owner replication/client/locks/saved_locks.c \
     'client->locks.inherited = true;' \
     ''
 
 # Commands through a restart
+
+try_first resume
 
 mutant registration-clears-outcomes replication/metadata/apply.c \
     'if (step->resumes_mount)' \
@@ -341,6 +370,8 @@ mutant serials-begin-again replication/runtime/proposals.c \
     '1'
 
 # Streams
+
+try_first stream
 
 mutant resume-after-the-cut-batch replication/client/streams/fetcher.c \
     'if (last && formatter_needs_batch(&fetcher->formatter)) {' \
@@ -368,6 +399,8 @@ mutant chain-outlasts-a-cut replication/metadata/rotation_chain.c \
 
 # Membership
 
+try_first members
+
 mutant expel-a-voter replication/metadata/membership.c \
     'return drained(metadata) & ~metadata->voters;' \
     'return drained(metadata);'
@@ -385,6 +418,8 @@ mutant follow-a-stale-plan replication/quorum/quorum_leader.c \
     ''
 
 # Slow links
+
+try_first link_scheduler slow_links
 
 mutant shrink-the-isr-under-overload replication/partition/progress.c \
     'return lag_ms > progress->patience_ms && unhindered >= progress->min_isr;' \
@@ -407,6 +442,8 @@ mutant blame-the-first-blocked-lane replication/runtime/data_lanes.c \
     'if (count == 0 && (!blocked_ms ||'
 
 # Identity and pauses
+
+try_first identity
 
 mutant forget-a-founders-storage replication/node/storage_versions.c \
     'table->peers[peer] = *version;' \
@@ -445,6 +482,8 @@ mutant overlook-a-pause replication/runtime/pause.c \
     'return false;'
 
 # Restarts and the spool
+
+try_first spool survival
 
 mutant new-sequence-after-a-restart replication/client/saved_writes.c \
     'batch->sequence = saved.sequence;' \
@@ -501,6 +540,8 @@ mutant window-awaits-no-echo replication/runtime/link_window.h \
 
 # Slow disks
 
+try_first slow_disk
+
 mutant drop-a-burst-of-entries replication/runtime/outbox.c \
     'MAX(RAFT_BACKLOG_TURNS * link.capacity, RAFT_BACKLOG_BYTES_MIN)' \
     'RAFT_BACKLOG_TURNS * link.capacity'
@@ -523,11 +564,15 @@ mutant vote-is-not-stored replication/quorum/quorum_store.c \
 
 # The retention lock
 
+try_first rotation
+
 mutant shorten-a-locked-retention replication/metadata/apply_namespace.c \
     'kept_ms(&after) < kept_ms(before)' \
     'kept_ms(&after) < MIN(kept_ms(before), 1)'
 
 # Clients
+
+try_first fleet intruder sessions
 
 mutant serve-a-client-without-the-right replication/node/client_requests.c \
     'if (!(rights & dispatch_rights(message->type)))' \
@@ -582,6 +627,8 @@ mutant forget-a-silent-producer replication/node/ended_producers.c \
 
 # Forwarding
 
+try_first forwarding
+
 mutant never-forward replication/node/forwarding.c \
     'forwarding->wanted = wanted;' \
     'forwarding->wanted = 0;'
@@ -615,6 +662,8 @@ mutant tunnel-outlives-its-link replication/runtime/tunnel.c \
     'if (tunnel->key.lane > lane)'
 
 # Automatic moves
+
+try_first self_repair
 
 mutant chosen-replicas-grow replication/metadata/apply_namespace.c \
     'command->replica_count ? 0 : leadership->replica_count' \
@@ -650,6 +699,8 @@ mutant moves-without-bound replication/metadata/automatic_move.c \
 
 # The scrub and quotas
 
+try_first scrub quota
+
 mutant scrub-forgets-its-place replication/replica/scrub_file.c \
     'if (periodic->fd >= 0)' \
     'if (periodic->fd >= 0 && !periodic->bookmark.partition)'
@@ -663,6 +714,8 @@ mutant quota-outlasts-a-removal replication/client/client_partition.c \
     ''
 
 # Imports
+
+try_first import
 
 mutant import-stores-a-repeat replication/partition/leader_import.c \
     'if (end.end <= leader->progress.leo)' \
@@ -689,6 +742,8 @@ mutant mirror-takes-writers replication/partition/leader_append.c \
     'if (false)'
 
 # Slow is not dead
+
+try_first slow_links slow_disk identity
 
 mutant time-out-behind-a-backlog replication/partition/leader_append.c \
     'progress_awaits_link(&leader->progress, now_ms);' \

@@ -221,6 +221,34 @@ static void a_lock_whose_owner_has_gone_is_released(void **state)
     assert_int_equal(answer(&waiter), 0);
 }
 
+static void touch_lock(struct descriptor *unused)
+{
+    (void)unused;
+    lock_close(lock_open(enter(KEPT), file));
+}
+
+/* The owner has gone, and another process touches the lock before the node has registered. */
+static void a_lock_without_an_owner_waits_for_its_lines(void **state)
+{
+    (void)state;
+    script_configure(world, partition, "acks=close");
+    contend();
+    struct message_rule rule = {KEPT, 1, MESSAGE_PRODUCE, FATE_HOLD, 0};
+    script_rules(world, &rule, 1);
+    assert_int_equal(script_write(script_open(world, KEPT, file), 1), 0);
+    AWAIT(world, rule.count);
+    kill_node();
+    sim_keeper_let_go(&descriptor);
+    sim_keeper_hold(world->machines[KEPT], &descriptor, touch_lock);
+    script_restart(world, KEPT);
+    world_run(world, 1000);
+    assert_int_equal(waiter.rc, WAITING);
+
+    script_rules(world, NULL, 0);
+    assert_int_equal(answer(&waiter), 0);
+    assert_true(script_size(world, OTHER, file) > 0);
+}
+
 /* Commands */
 
 static bool exists(const char *name)
@@ -352,6 +380,7 @@ int main(void)
         TEST(a_mount_that_ends_has_no_grace),
         TEST(a_new_mount_ends_the_grace_of_the_last),
         TEST(a_lock_whose_owner_has_gone_is_released),
+        TEST(a_lock_without_an_owner_waits_for_its_lines),
         TEST(a_command_that_its_node_never_saw_applied_is_applied_once),
         TEST(a_command_that_left_in_an_unfinished_turn_is_applied_once),
         TEST(an_outcome_outlasts_the_reuse_of_its_slot),

@@ -202,7 +202,7 @@ static void send_command(struct lock_state *state, enum lock_mode mode, bool que
         .queue = queue,
         .share_holder = share_holder,
     };
-    assert(state->client->locks.command_count < LOCK_COMMANDS_MAX && !lock_state_committing(state));
+    assert(locks_may_send(state->client) && !lock_state_committing(state));
     state->client->locks.command_count++;
     proposals_submit(state->client->runtime, &command,
                      call_begin(&state->proposal, on_command_end));
@@ -228,7 +228,7 @@ void lock_review(struct lock_state *state)
                       ? queue && lock_state_queued(state) == mode
                       : lock_state_granted(state) == mode && lock_state_queued(state) == LOCK_NONE;
     agreed &= !command_due(state, wanted);
-    if (!agreed && client->locks.command_count >= LOCK_COMMANDS_MAX) {
+    if (!agreed && !locks_may_send(client)) {
         lock_state_move_to(state, &client->locks.postponed);
         return;
     }

@@ -7,9 +7,6 @@
 
 #include "replication/client/locks/lock_state.h"
 
-/* Half of the node's command slots. The others stay free for failovers and changes of names. */
-enum { LOCK_COMMANDS_MAX = COMMAND_SLOTS / 2 };
-
 /* Decides the calls that it can, and sends a command if one is needed. Frees the state once it has
  * no owner and the node neither holds nor awaits the lock. */
 void lock_review(struct lock_state *state);

@@ -8,6 +8,9 @@
 #include "replication/metadata/lock_table.h"
 #include "replication/metadata/rotation_chain.h"
 
+/* Half of the node's command slots. The others stay free for failovers and changes of names. */
+enum { LOCK_COMMANDS_MAX = COMMAND_SLOTS / 2 };
+
 struct lock_state *lock_state_find(const struct client *client, uint64_t subject)
 {
     struct lock_state *state;
@@ -64,6 +67,11 @@ bool locks_may_ask(const struct client *client)
     const struct runtime *runtime = client->runtime;
     return runtime->host.registered &&
            (runtime->client || nodeset_has(runtime->metadata->live, runtime->host.self));
+}
+
+bool locks_may_send(const struct client *client)
+{
+    return client->locks.command_count < LOCK_COMMANDS_MAX && !client->locks.inherited;
 }
 
 bool locks_ahead_of_metadata(const struct client *client)

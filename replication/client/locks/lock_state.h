@@ -56,6 +56,10 @@ void lock_state_schedule(struct lock_state *state);
 /* Whether this node is registered and unfenced. If not, it may only keep or release what it has. */
 bool locks_may_ask(const struct client *client);
 
+/* Whether there is room for another command. None is sent until saved_locks_step() has found the
+ * locks of the last node, or one could pass on ahead of the lines that were written under it. */
+bool locks_may_send(const struct client *client);
+
 /* Whether the metadata is older than the locks that the last node saved, as it is when its stored
  * copy was damaged. It then says nothing of them, so their owners keep them for now. */
 bool locks_ahead_of_metadata(const struct client *client);

@@ -59,7 +59,7 @@ uint64_t locks_step(struct client *client)
     }
     saved_locks_step(client);
     DL_FOREACH_SAFE(locks->postponed, state, next) {
-        if (locks->command_count >= LOCK_COMMANDS_MAX)
+        if (!locks_may_send(client))
             break;
         lock_review(state);
     }
