@@ -281,6 +281,7 @@ static void unblock(struct producer *producer, struct appender_wait *wait,
 {
     struct appender *appender = wait->appender;
     DL_DELETE2(producer->blocked, wait, timed_prev, timed_next);
+    appender->blocked_count--;
     charge_set(&wait->charge, 0);
     struct slice bytes = buffer_slice(&wait->bytes);
     struct cut cut = partial_line_cut(&appender->partial_line, bytes);
@@ -319,6 +320,7 @@ static void block(struct appender *appender, struct slice bytes, struct call *ca
     buffer_append(&wait.bytes, bytes.data, bytes.size);
     appender_hold(&appender->producer->blocked, wait);
     call->interrupt = interrupt_blocked;
+    appender->blocked_count++;
     appender->references++;
 }
 
@@ -504,7 +506,7 @@ void appender_flush(struct appender *appender, struct call *call)
 void appender_commit(struct appender *appender, struct call *call)
 {
     struct problem problem;
-    if (send_partial_line(appender, &problem) == 0) {
+    if (appender->blocked_count || send_partial_line(appender, &problem) == 0) {
         appender_await(appender, (struct appender_wait){.call = call, .kind = WAIT_COMMIT});
         return;
     }

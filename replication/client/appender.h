@@ -38,6 +38,7 @@ struct appender {
 
     /* One for its handle, one for each blocked write, and one while a function ends its calls. */
     uint32_t references;
+    uint32_t blocked_count; /* Of its writes that wait for room. */
 
     struct log_point point; /* Its acknowledged batches end here, or before. */
     uint64_t point_ticket; /* The newest of them. */
@@ -83,7 +84,8 @@ void appender_refuse(struct appender *appender, uint64_t unique, uint32_t user, 
 /* Sends any partial line, and ends when everything written so far is acknowledged. */
 void appender_flush(struct appender *appender, struct call *call);
 
-/* The same for someone other than its writer, who hears of a failure later. */
+/* The same for someone other than its writer, who hears of a failure later. A partial line
+ * stays if a write that goes on with it is waiting for room. */
 void appender_commit(struct appender *appender, struct call *call);
 
 /* A descriptor that syncs after each write has its next one flushed while it is being replicated.

@@ -525,6 +525,10 @@ mutant delete-unflushed-lines replication/partition/leader_append.c \
     'awaits_flush(produce), &reply);' \
     'false, &reply);'
 
+mutant split-a-line-that-waits replication/client/appender.c \
+    'appender->blocked_count || ' \
+    ''
+
 mutant overtake-the-spool replication/client/appender.c \
     'return spool_holds(client_of(appender),' \
     'return false && spool_holds(client_of(appender),'

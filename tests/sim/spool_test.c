@@ -186,6 +186,25 @@ static void a_write_under_another_acks_overtakes_nothing(void **state)
     scenario_end("1a 1b");
 }
 
+static void setting_a_time_splits_no_line_whose_end_is_waiting(void **state)
+{
+    (void)state;
+    scenario_begin("ABC", "acks=local");
+    machine_hang_workers(mount(), true);
+    mount()->disk->faults.cold = 100;
+    struct sim_client *writer = scenario_open(MOUNT);
+    assert_int_equal(script_write_text(writer, "a\nb"), 0);
+    script_configure(scenario.world, scenario.partition, "acks=all");
+    sim_client_write(writer, "\n");
+    sim_client_commit_file(scenario_open(MOUNT), scenario.file);
+    scenario_run(100);
+    mount()->disk->faults.cold = 0;
+    machine_hang_workers(mount(), false);
+    assert_int_equal(script_wait(writer), 0);
+    assert_int_equal(scenario_log(A)->leo, 2);
+    scenario_end("1a 1b");
+}
+
 static void lines_of_a_removed_file_go_to_lost_and_found(void **state)
 {
     (void)state;
@@ -475,6 +494,7 @@ int main(void)
         cmocka_unit_test(a_later_run_waits_for_the_earlier),
         cmocka_unit_test(a_record_that_the_ledger_lacks_is_written_once),
         cmocka_unit_test(a_write_under_another_acks_overtakes_nothing),
+        cmocka_unit_test(setting_a_time_splits_no_line_whose_end_is_waiting),
         cmocka_unit_test(lines_of_a_removed_file_go_to_lost_and_found),
         cmocka_unit_test(lines_of_a_removed_partition_go_to_lost_and_found),
         cmocka_unit_test(a_node_that_starts_removed_saves_its_spool),
