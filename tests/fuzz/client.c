@@ -1,20 +1,25 @@
 /* Whatever a client sends, it crashes no node, and learns and changes nothing beyond its rights:
  * see tests/sim/intruder.h. The input is frames, each after a byte that says how to take it and a
  * byte for its size. Random bytes seldom name anything, so most are laid over a sound message or
- * command of the type that the first byte picks. */
+ * command of the type that the first byte picks. That byte can also send the frame through a tunnel
+ * to a second node. */
 #include "replication/wire/fetch_result.h"
 #include "tests/sim/intruder.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
-enum { FRAMES_MAX = 16, RAW = 0xff, COMMANDS_FROM = 0x80 };
+enum { FRAMES_MAX = 16, RAW = 0x7f, COMMANDS_FROM = 0x20, TUNNELED = 0x80, FAR_NODE = 2 };
+
+/* The latest tunnel's id, and the position in it. */
+static struct forward_message tunnel;
 
 static void encode_model(const struct intruder *intruder, uint8_t kind, size_t place,
                          struct buffer *frame)
 {
     static const enum message_type types[] = {
         MESSAGE_PRODUCE, MESSAGE_STAT,           MESSAGE_READ,  MESSAGE_SYNC,
-        MESSAGE_STATUS,  MESSAGE_CONSUMER_FETCH, MESSAGE_WATCH, MESSAGE_POLL};
+        MESSAGE_STATUS,  MESSAGE_CONSUMER_FETCH, MESSAGE_WATCH, MESSAGE_POLL,
+        MESSAGE_MARK,    MESSAGE_ECHO,           MESSAGE_PIECE, MESSAGE_FORWARD_DATA};
     struct message message = {.type = kind >= COMMANDS_FROM ? MESSAGE_PROPOSE
                                                             : types[kind % COUNT_OF(types)],
                               .partition = intruder->partitions[place]};
@@ -40,7 +45,15 @@ static void encode_model(const struct intruder *intruder, uint8_t kind, size_t p
         buffer_format(&payload, "a\nb\n");
     } else if (message.type == MESSAGE_POLL) {
         message.poll = (struct poll_message){.mount_id = INTRUDER_MOUNT_ID};
-    } else {
+    } else if (message.type == MESSAGE_FORWARD_DATA) {
+        message.forward = tunnel;
+        message.forward.kind = kind / COUNT_OF(types) ? FORWARD_BYTES : FORWARD_OPEN;
+        if (message.forward.kind == FORWARD_BYTES)
+            buffer_format(&payload, "a frame");
+    } else if (message.type == MESSAGE_PIECE) {
+        message.piece.size = 14;
+        buffer_format(&payload, "a piece");
+    } else if (message.type != MESSAGE_MARK && message.type != MESSAGE_ECHO) {
         message.request = (struct request_message){.id = intruder->serial, .file = file, .size = 9};
     }
     if (message.type == MESSAGE_CONSUMER_FETCH)
@@ -52,10 +65,34 @@ static void encode_model(const struct intruder *intruder, uint8_t kind, size_t p
     buffer_free(&payload);
 }
 
+/* A new tunnel, since the node ends one that brings anything malformed. It begins with a poll. */
+static void send_through_tunnel(struct intruder *intruder, struct buffer *frame)
+{
+    tunnel = (struct forward_message){FORWARD_OPEN, 2 * intruder->serial, .target = FAR_NODE};
+    struct message message = {MESSAGE_FORWARD_DATA, .forward = tunnel};
+    client_wire_send_message(&intruder->wire, &message);
+
+    struct buffer poll = {0}, bytes = {0};
+    struct codec codec = codec_encoder(&bytes);
+    message_encode(
+        &(struct message){MESSAGE_POLL, .poll = {.mount_id = INTRUDER_MOUNT_ID, .subscription = 1}},
+        &poll);
+    codec_buffer(&codec, &poll);
+    codec_buffer(&codec, frame);
+    message.forward.kind = FORWARD_BYTES;
+    message.payload = buffer_slice(&bytes);
+    client_wire_send_message(&intruder->wire, &message);
+    tunnel.position = bytes.size;
+    buffer_free(&poll);
+    buffer_free(&bytes);
+}
+
 /* `changes` is a byte that picks the partition, and then pairs of a position and a value. */
 static void send_frame(struct intruder *intruder, uint8_t kind, struct slice changes)
 {
     struct buffer frame = {0};
+    bool tunneled = kind & TUNNELED;
+    kind &= RAW;
     intruder->serial++;
     if (kind == RAW || changes.size == 0) {
         buffer_append(&frame, changes.data, changes.size);
@@ -64,13 +101,18 @@ static void send_frame(struct intruder *intruder, uint8_t kind, struct slice cha
         for (size_t at = 1; at + 1 < changes.size; at += 2)
             frame.data[changes.data[at] % frame.size] = changes.data[at + 1];
     }
-    client_wire_send(&intruder->wire, buffer_slice(&frame), (struct slice){0});
+    if (tunneled)
+        send_through_tunnel(intruder, &frame);
+    else
+        client_wire_send(&intruder->wire, buffer_slice(&frame), (struct slice){0});
     buffer_free(&frame);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    struct intruder *intruder = intruder_new(1);
+    /* One node is quicker, but a tunnel needs more. */
+    struct intruder *intruder = intruder_new(size > 0 && (data[0] & TUNNELED) ? 3 : 1);
+    tunnel = (struct forward_message){.target = FAR_NODE};
     for (size_t count = 0; size >= 2 && count < FRAMES_MAX; count++) {
         size_t taken = MIN(data[1], size - 2);
         intruder_connect(intruder);
