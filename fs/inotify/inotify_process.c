@@ -34,17 +34,22 @@ struct job {
     struct inotify_process_message message;
 };
 
-/* Whether a line of mountinfo has the device as its third field. */
-static bool is_mounted(FILE *table, dev_t device)
+#define MOUNT_TABLE "/proc/self/mountinfo"
+
+/* Whether a line of the table has the device as its third field. It is opened anew, since after a
+ * rewind() stdio would serve a short table from its buffer. */
+static bool is_mounted(dev_t device)
 {
     char wanted[32];
     snprintf(wanted, sizeof wanted, "%u:%u", major(device), minor(device));
-    rewind(table);
-    for (char field[sizeof wanted]; fscanf(table, "%*s %*s %31s %*[^\n]", field) == 1;) {
-        if (strcmp(field, wanted) == 0)
-            return true;
-    }
-    return false;
+    FILE *table = fopen(MOUNT_TABLE, "re");
+    if (!table)
+        return false;
+    bool found = false;
+    for (char field[sizeof wanted]; !found && fscanf(table, "%*s %*s %31s %*[^\n]", field) == 1;)
+        found = strcmp(field, wanted) == 0;
+    fclose(table);
+    return found;
 }
 
 /* Device numbers are reused, perhaps by a node that has been mounted in place of ours. */
@@ -154,23 +159,23 @@ static bool take_message(int socket, const struct target *target)
 
 static void serve(int socket, struct target target)
 {
-    FILE *table = target.clone >= 0 ? fopen("/proc/self/mountinfo", "re") : NULL;
+    int table = target.clone >= 0 ? open(MOUNT_TABLE, O_RDONLY | O_CLOEXEC) : -1;
     struct pollfd sources[] = {
         {.fd = socket, .events = POLLIN},
-        {.fd = table ? fileno(table) : -1, .events = POLLPRI, .revents = POLLPRI},
+        {.fd = table, .events = POLLPRI, .revents = POLLPRI},
     };
     struct pollfd *messages = &sources[0];
     struct pollfd *mounts = &sources[1];
     do {
-        if (mounts->revents && target.clone >= 0 && !(table && is_mounted(table, target.device))) {
+        if (mounts->revents && target.clone >= 0 && (table < 0 || !is_mounted(target.device))) {
             close(target.clone);
             target.clone = mounts->fd = -1;
         }
         if (messages->revents && !take_message(socket, &target))
             break;
     } while (TEMP_FAILURE_RETRY(poll(sources, COUNT_OF(sources), -1)) > 0);
-    if (table)
-        fclose(table);
+    if (table >= 0)
+        close(table);
 }
 
 static void close_all_but(int kept)

@@ -51,6 +51,12 @@ for ending in umount INT; do
 done
 check "-f logs to standard error" grep -q SIGINT "$T/log.1"
 
+# Most of a host's mounts are under /sys, and a container has few.
+must umount -l /sys
+must up
+must umount "$M"
+check "umount ends a node whose table of mounts is short" within 30 gone "$node"
+
 must up
 exec 7<"$M/p/f"
 must umount -l "$M"
