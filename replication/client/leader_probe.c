@@ -7,7 +7,8 @@ enum {
     STAT_TIMEOUT_MS = 5000,
     FETCH_TIMEOUT_MS = 15000,
 
-    /* A node that lacks the data waits through a failover, if that takes no longer. */
+    /* A node that lacks the data waits through a failover, or for its first links after a start, if
+     * that takes no longer. */
     FAILOVER_MS_MAX = 5000,
 };
 
@@ -43,12 +44,15 @@ void leader_probe_cancel(struct client_partition *partition)
 struct rpc leader_rpc(struct client_partition *partition, bool lacking)
 {
     const struct runtime *runtime = partition->runtime;
-    bool failover = lacking && peers_in_touch(runtime) && partition->protocol->leadership.leader;
+    uint64_t patience_ms = 0;
+    if (lacking && !runtime->host.registered)
+        patience_ms = FAILOVER_MS_MAX;
+    else if (lacking && peers_in_touch(runtime) && partition->protocol->leadership.leader)
+        patience_ms = MIN(runtime->options.timeout_ms, FAILOVER_MS_MAX);
     return (struct rpc){
         .local = partition->local,
         .message.request = {0},
         .deadline_ms = runtime_now(runtime) + (lacking ? FETCH_TIMEOUT_MS : STAT_TIMEOUT_MS),
-        .outage_timeout_ms =
-            OUTAGE_TIMEOUT_MS + (failover ? MIN(runtime->options.timeout_ms, FAILOVER_MS_MAX) : 0),
+        .outage_timeout_ms = OUTAGE_TIMEOUT_MS + patience_ms,
     };
 }

@@ -29,7 +29,10 @@ cat "$T/2/led/.follow/start/pieces" >"$T/followed" &
 follower=$!
 must within 30 test -s "$T/followed"
 
-all_run() { kill -0 "${writer_of[@]}" && kill -0 $reader; } 2>/dev/null
+all_run() {
+	local each
+	for each in "${writer_of[@]}" $reader; do [[ -e /proc/$each ]] || return; done
+}
 
 # The loop waits in calls to the mount, and starts no program but the node: under emulation, polling
 # would cost more than the restarts do.
@@ -61,7 +64,7 @@ for ((kill = 1; kill <= KILLS; kill++)); do
 	must answers_again
 	((RANDOM % 3 == 0)) || must commits_again
 	pause_up_to 500
-	all_run || break
+	all_run || { echo "      a program has ended after $kill kills" && break; }
 	((kill % 50)) || echo "      $kill kills"
 done
 

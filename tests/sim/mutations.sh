@@ -295,7 +295,7 @@ try_first lock resume
 
 mutant deposed-holder-moves-cursor replication/metadata/cursor_table.c \
     '!cursor_table_held(metadata, cursor, holder, command->fencing_token)' \
-    '(void)holder, false'
+    '((void)holder, false)'
 
 mutant cursor-moves-too-far replication/metadata/cursor_table.c \
     'cursor->offset = command->offset;' \
@@ -492,6 +492,10 @@ mutant new-sequence-after-a-restart replication/client/saved_writes.c \
 mutant forget-the-last-sequence replication/client/saved_writes.c \
     '        load_producer(client, value);' \
     '        if (!value) load_producer(client, value);'
+
+mutant take-a-start-for-an-outage replication/client/leader_probe.c \
+    'lacking && !runtime->host.registered' \
+    'false'
 
 mutant take-a-write-again replication/client/appender.c \
     'if (appender_has_write(appender, unique)) {' \

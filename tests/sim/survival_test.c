@@ -57,6 +57,24 @@ static void half_a_line_and_a_queue_outlive_crashes(void **state)
     scenario_end("1a 1b 1c");
 }
 
+/* The mount holds no replica, so each open() needs the leader. */
+static void a_size_waits_for_links_that_are_slow_to_come_back(void **state)
+{
+    (void)state;
+    begin("");
+    scenario_write(MOUNT, 2, 'a');
+    machine_crash(mount());
+    script_isolate(scenario.world, nodeset_of(MOUNT));
+    machine_start(mount());
+    scenario_run(1500);
+    struct sim_client *reader = scenario_open(MOUNT);
+    sim_client_stat(reader, scenario.file);
+    scenario_run(1500);
+    script_rejoin(scenario.world, nodeset_of(MOUNT));
+    assert_int_equal(script_wait(reader), 0);
+    scenario_end("2a");
+}
+
 static void a_write_that_was_refused_is_never_sent(void **state)
 {
     (void)state;
@@ -122,6 +140,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_write_that_the_leader_has_is_not_sent_as_a_new_one),
         cmocka_unit_test(half_a_line_and_a_queue_outlive_crashes),
+        cmocka_unit_test(a_size_waits_for_links_that_are_slow_to_come_back),
         cmocka_unit_test(a_write_that_was_refused_is_never_sent),
         cmocka_unit_test(an_unreported_error_outlives_a_crash),
         cmocka_unit_test(damage_to_the_ledger_doubles_nothing),
