@@ -6,6 +6,7 @@
 #include <cmocka.h>
 
 #include "replication/base/text.h"
+#include "replication/node/node.h"
 #include "tests/sim/backup.h"
 #include "tests/sim/script.h"
 #include "tests/sim/stream_client.h"
@@ -100,7 +101,10 @@ static void an_old_copy_gains_nothing_by_starting_where_nobody_hears(void **stat
     script_isolate(world, script_nodes("3"));
     for (int i = 0; i < MANY_STARTS; i++) {
         assert_int_equal(machine_start(world->machines[3]), 0);
+        const struct storage_versions *versions = &world->machines[3]->node->versions;
+        struct storage_version restored = versions->durable;
         world_run(world, 1500);
+        assert_false(storage_version_supersedes(&versions->durable, &restored));
         machine_crash(world->machines[3]);
     }
     script_rejoin(world, script_nodes("3"));

@@ -6,6 +6,7 @@
 #include <cmocka.h>
 
 #include "replication/metadata/move.h"
+#include "replication/node/node.h"
 #include "tests/sim/operator.h"
 #include "tests/sim/script.h"
 
@@ -260,6 +261,21 @@ static void room_is_not_promised_twice(void **state)
     }
 }
 
+static void the_others_hear_at_once_that_room_has_gone(void **state)
+{
+    (void)state;
+    begin(2);
+    struct machine *machine = world->machines[2];
+    const uint64_t *offered = &machine->node->replicas.space.offered_bytes;
+    for (uint64_t free_mib = 64; free_mib > 1; free_mib /= 2) {
+        uint64_t before = *offered;
+        machine_fill_disk(machine, DISK_RESERVE_BYTES + free_mib * MIB);
+        AWAIT(world, *offered < before || *offered == 0);
+        world_run(world, 5);
+        assert_int_equal(world->machines[1]->node->runtime.peers[2].health.room_bytes, *offered);
+    }
+}
+
 /* Returns whether all have three replicas. */
 static bool check_moves(uint32_t *most)
 {
@@ -304,6 +320,7 @@ int main(void)
         TEST(a_successor_that_dies_gives_way_to_the_replica_that_is_back),
         TEST(a_witness_gets_no_replica),
         TEST(room_is_not_promised_twice),
+        TEST(the_others_hear_at_once_that_room_has_gone),
         TEST(all_leaders_together_copy_a_few_partitions_at_a_time),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
