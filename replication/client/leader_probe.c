@@ -7,8 +7,7 @@ enum {
     STAT_TIMEOUT_MS = 5000,
     FETCH_TIMEOUT_MS = 15000,
 
-    /* A node that lacks the data waits through a failover, or for its first links after a start, if
-     * that takes no longer. */
+    /* A node that lacks the data waits through a failover, if that takes no longer. */
     FAILOVER_MS_MAX = 5000,
 };
 
@@ -41,13 +40,22 @@ void leader_probe_cancel(struct client_partition *partition)
     partition->probe.unanswered = false;
 }
 
+/* Until then, silence says that this host is slow to start rather than that the leader is away. */
+static bool has_met(const struct runtime *runtime, node_id leader)
+{
+    const struct peer *peer = &runtime->peers[leader];
+    return leader == runtime->host.self || peer->refused ||
+           (runtime->host.registered && peer->was_linked);
+}
+
 struct rpc leader_rpc(struct client_partition *partition, bool lacking)
 {
     const struct runtime *runtime = partition->runtime;
+    node_id leader = partition->protocol->leadership.leader;
     uint64_t patience_ms = 0;
-    if (lacking && !runtime->host.registered)
-        patience_ms = FAILOVER_MS_MAX;
-    else if (lacking && peers_in_touch(runtime) && partition->protocol->leadership.leader)
+    if (lacking && leader && !has_met(runtime, leader))
+        patience_ms = FETCH_TIMEOUT_MS;
+    else if (lacking && leader && (!runtime->host.registered || peers_in_touch(runtime)))
         patience_ms = MIN(runtime->options.timeout_ms, FAILOVER_MS_MAX);
     return (struct rpc){
         .local = partition->local,

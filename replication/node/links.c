@@ -137,6 +137,7 @@ static void on_data_link(struct node *node, node_id id, bool up)
     outbox_on_link(runtime, id);
     if (up && genuine(node, id, LANE_DATA)) {
         runtime->host.linked |= nodeset_of(id);
+        runtime->peers[id].was_linked = true;
     } else if (nodeset_has(runtime->host.linked, id)) {
         runtime->host.linked &= ~nodeset_of(id);
         runtime->peers[id].unlinked_ms = runtime_now(runtime);

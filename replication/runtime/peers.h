@@ -12,6 +12,7 @@ struct peer {
     bool linked[LANE_COUNT];
     struct storage_chain chain[LANE_COUNT]; /* Of its storage, as it sent when the link came up. */
     nodeset versions_sent_live; /* The live nodes when we last sent it all storage versions. */
+    bool was_linked; /* Its data lane has been up since this process started. */
     uint64_t unlinked_ms; /* When its data lane last went down. */
     uint64_t heard_ms; /* When its last message came, on either lane. */
     bool refused; /* Its port refuses connections. */

@@ -494,7 +494,7 @@ mutant forget-the-last-sequence replication/client/saved_writes.c \
     '        if (!value) load_producer(client, value);'
 
 mutant take-a-start-for-an-outage replication/client/leader_probe.c \
-    'lacking && !runtime->host.registered' \
+    'lacking && leader && !has_met(runtime, leader)' \
     'false'
 
 mutant take-a-write-again replication/client/appender.c \

@@ -69,7 +69,7 @@ static void a_size_waits_for_links_that_are_slow_to_come_back(void **state)
     scenario_run(1500);
     struct sim_client *reader = scenario_open(MOUNT);
     sim_client_stat(reader, scenario.file);
-    scenario_run(1500);
+    scenario_run(7000);
     script_rejoin(scenario.world, nodeset_of(MOUNT));
     assert_int_equal(script_wait(reader), 0);
     scenario_end("2a");
