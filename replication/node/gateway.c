@@ -41,8 +41,17 @@ static enum refusal check_client(const struct runtime *runtime, client_id id)
     return current ? REFUSAL_NO_CLIENT : REFUSAL_NONE;
 }
 
+static void forget_requests(struct node *node, struct client_link *link)
+{
+    if (link->has_requested)
+        node_partitions_forget_client(node, link->peer);
+    link->has_requested = false;
+}
+
+/* The link goes down only in a later turn, by when a waiting request could have been served. */
 static void turn_away(struct node *node, struct client_link *link, enum refusal refusal)
 {
+    forget_requests(node, link);
     if (refusal)
         subscriptions_refuse(node, link, refusal);
     client_links_drop(&node->runtime, link, NULL);
@@ -61,8 +70,7 @@ static void on_link_up(struct node *node, const struct link_event *event)
 
 static void on_link_down(struct node *node, struct client_link *link)
 {
-    if (link->has_requested)
-        node_partitions_forget_client(node, link->peer);
+    forget_requests(node, link);
     client_turns_on_link_down(&node->gateway.turns, link);
     budget_remove(&node->gateway.links, link->memory.holder, 1);
     client_links_remove(&node->runtime, link);

@@ -7,6 +7,8 @@
 #include "replication/metadata/apply.h"
 #include "replication/metadata/client_table.h"
 #include "replication/metadata/snapshot.h"
+#include "replication/node/node.h"
+#include "replication/partition/leader.h"
 #include "tests/sim/fleet.h"
 #include "tests/sim/operator.h"
 #include "tests/sim/oracle_clients.h"
@@ -309,6 +311,28 @@ static void a_write_that_is_stored_as_its_right_goes_is_not_called_refused(void 
     world_free(world);
 }
 
+static void a_batch_that_waits_for_a_rotation_goes_with_its_right(void **state)
+{
+    (void)state;
+    world = script_begin(3);
+    partition = script_partition(world, "logs", "1,2,3", "rotate.bytes=1");
+    file = script_file(world, partition, "f");
+    struct machine *host = fleet_mount(world, fleet_add_client(world, "web", ALL_RIGHTS));
+    struct sim_client *writer = script_open(world, host->id, file);
+    script_hold_commands(world, COMMAND_ROTATE_FILE, true);
+    assert_int_equal(script_write(writer, 1), 0);
+    sim_client_write_lines(writer, 1, 1, false);
+    struct runtime *runtime = &world->machines[1]->node->runtime;
+    const struct leader *leader = local_partition_lookup(runtime, partition)->partition.leader;
+    AWAIT(world, leader->append.waiting);
+
+    struct command command = {.type = COMMAND_REMOVE_CLIENT, .name = "web"};
+    sim_client_submit(sim_client_new(world, 1), &command);
+    AWAIT(world, client_table_find(runtime->metadata, host->client)->removed);
+    assert_null(leader->append.waiting);
+    world_free(world);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -316,6 +340,7 @@ int main(void)
         cmocka_unit_test(a_host_that_is_cut_off_loses_its_lock_and_comes_back),
         cmocka_unit_test(a_spool_goes_on_after_its_partition_was_hidden),
         cmocka_unit_test(a_write_that_is_stored_as_its_right_goes_is_not_called_refused),
+        cmocka_unit_test(a_batch_that_waits_for_a_rotation_goes_with_its_right),
         cmocka_unit_test(a_view_hears_who_votes),
         cmocka_unit_test(a_session_that_one_node_hears_of_lasts),
         cmocka_unit_test(sessions_that_come_and_go_leave_no_metadata),

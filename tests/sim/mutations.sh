@@ -594,6 +594,11 @@ mutant believe-who-a-client-says-it-is replication/node/client_requests.c \
     'stamp(runtime, link, &command);' \
     'if (!command.client || command.client == link->client) stamp(runtime, link, &command);'
 
+mutant forget-requests-only-with-the-link replication/node/gateway.c \
+    'forget_requests(node, link);
+    if (refusal)' \
+    'if (refusal)'
+
 mutant deny-a-write-that-is-stored replication/client/appender.c \
     'error == ERROR_DENIED && appender_may_be_stored(appender)' \
     'false'
