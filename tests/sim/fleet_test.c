@@ -326,9 +326,10 @@ static void a_batch_that_waits_for_a_rotation_goes_with_its_right(void **state)
     const struct leader *leader = local_partition_lookup(runtime, partition)->partition.leader;
     AWAIT(world, leader->append.waiting);
 
-    struct command command = {.type = COMMAND_REMOVE_CLIENT, .name = "web"};
-    sim_client_submit(sim_client_new(world, 1), &command);
-    AWAIT(world, client_table_find(runtime->metadata, host->client)->removed);
+    /* No step of the world comes between, since the link would go down in it. */
+    machine_enter(world->machines[1]);
+    gateway_on_applied(world->machines[1]->node, &(struct command){.type = COMMAND_SET_CLIENT},
+                       &(struct change){.client = host->client});
     assert_null(leader->append.waiting);
     world_free(world);
 }
