@@ -31,7 +31,7 @@ must within 30 test -s "$T/followed"
 
 all_run() {
 	local each
-	for each in "${writer_of[@]}" $reader; do [[ -e /proc/$each ]] || return; done
+	for each in "${writer_of[@]}" $reader; do ! gone "$each" || return; done
 }
 
 # The loop waits in calls to the mount, and starts no program but the node: under emulation, polling
