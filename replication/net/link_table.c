@@ -30,6 +30,10 @@ enum {
     /* Frames can outlast their sender in a socket, so it must be heard at several moments. */
     SIGNS_OF_LIFE = 3,
     SIGN_INTERVAL_MS = 200,
+
+    /* In tenths of the handshake's timeout. See link_table_is_full(). */
+    PATIENCE_TENTHS = 1,
+    DISPLACING_TENTHS = 4,
 };
 
 /* A node pauses the data lane for as long as its metadata is behind. */
@@ -43,6 +47,7 @@ struct session {
     struct link *link; /* NULL while it is pending. */
     bool hello_sent; /* We have sent our hello. */
     struct session *prev, *next; /* Among the pending ones. */
+    uint64_t accepted_ms;
 };
 
 /* While it has a dialer, a link is always up, or has a dial, or its dialer is at work. */
@@ -91,6 +96,7 @@ struct link_table {
 
     struct session *pending; /* Oldest first. */
     uint32_t pending_count;
+    uint64_t displacing_until_ms;
     struct throttle throttle; /* For all pending connections together. */
 
     struct connection_shared shared;
@@ -148,6 +154,7 @@ static struct session *session_new(struct link_table *table, struct link *link, 
     if (link) {
         link->dial = session;
     } else {
+        session->accepted_ms = events_now_ms();
         DL_APPEND(table->pending, session);
         table->pending_count++;
         assert(table->pending_count <= PENDING_CONNECTIONS_MAX);
@@ -463,6 +470,21 @@ static const struct connection_handler connection_handler = {
 };
 
 /* The table */
+
+/* A fleet that dials all at once must not displace itself before its answers can come, so newcomers
+ * wait. Once that has been in vain they are let in for a while, or strangers who never answer could
+ * keep the queue from moving. */
+bool link_table_is_full(struct link_table *table)
+{
+    uint64_t now_ms = events_now_ms();
+    uint64_t tenth_ms = table->shared.handshake_timeout_ms / 10;
+    if (table->pending_count < PENDING_CONNECTIONS_MAX || now_ms < table->displacing_until_ms)
+        return false;
+    if (now_ms < table->pending->accepted_ms + PATIENCE_TENTHS * tenth_ms)
+        return true;
+    table->displacing_until_ms = now_ms + DISPLACING_TENTHS * tenth_ms;
+    return false;
+}
 
 /* With one new connection a turn, a handshake has PENDING_CONNECTIONS_MAX turns however fast others
  * come. Our own dials are not limited at all, so they get through even when that is too few. */

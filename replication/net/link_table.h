@@ -33,6 +33,9 @@ void link_table_set_roster(struct link_table *table, const struct roster *roster
 void link_table_start(struct link_table *table, const struct storage_chain *chain,
                       struct network_receiver receiver);
 
+/* Whether further connections are to wait in the kernel's queue for now. */
+bool link_table_is_full(struct link_table *table);
+
 /* Takes over a connection from `host`. */
 void link_table_accept(struct link_table *table, int fd, const char *host);
 

@@ -146,7 +146,8 @@ struct transport *transport_new(const struct transport_options *options)
 
 static bool is_busy(void *context)
 {
-    return handshaker_is_behind(((struct transport *)context)->handshaker);
+    const struct transport *transport = context;
+    return handshaker_is_behind(transport->handshaker) || link_table_is_full(transport->links);
 }
 
 static void on_accepted(void *context, int fd, const char *host)

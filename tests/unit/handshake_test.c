@@ -404,6 +404,29 @@ static void idle_connections_neither_keep_a_peer_out_nor_stay(void **state)
     client_close(&client);
 }
 
+static void a_crowd_that_is_slow_to_answer_does_not_displace_itself(void **state)
+{
+    struct mesh *mesh = *state;
+    mesh->handshake_timeout_ms *= 10; /* So that a tenth of it outlasts the test. */
+    struct mesh_node *node = mesh_start(mesh, 1);
+    struct client first;
+    client_open(&first, mesh, 2);
+    int others[PENDING_CONNECTIONS_MAX + 8];
+    for (size_t i = 0; i < COUNT_OF(others); i++)
+        others[i] = mesh_connect(node);
+    for (size_t turn = 0; turn < 2 * COUNT_OF(others); turn++)
+        mesh_turn(mesh);
+
+    struct hello hello = hello_of(1, 1);
+    client_greet(&first, hello);
+    assert_int_equal(client_hear(&first, &hello), 0);
+    for (size_t i = 0; i < COUNT_OF(others); i++) {
+        assert_false(is_closed(others[i]));
+        close(others[i]);
+    }
+    client_close(&first);
+}
+
 /* Keeps a job until the test runs it. */
 struct held_workers {
     struct workers workers;
@@ -493,6 +516,7 @@ int main(void)
         TEST(a_new_connection_replaces_a_dead_one_but_a_stale_one_does_not),
         TEST(a_second_process_is_linked_only_when_the_first_has_gone),
         TEST(idle_connections_neither_keep_a_peer_out_nor_stay),
+        TEST(a_crowd_that_is_slow_to_answer_does_not_displace_itself),
         TEST(a_crowd_waits_for_one_worker_and_holds_up_no_link),
         cmocka_unit_test(each_kind_of_problem_recurs_after_a_minute),
     };
