@@ -14,6 +14,7 @@
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/statfs.h>
+#include <sys/syscall.h>
 #include <sys/sysmacros.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -24,6 +25,7 @@
 struct target {
     const char *point;
     dev_t device;
+    uint64_t mount_id;
     int clone; /* Or -1. */
 };
 
@@ -35,6 +37,33 @@ struct job {
 };
 
 #define MOUNT_TABLE "/proc/self/mountinfo"
+
+/* From Linux 6.8. A statmount() without a mask costs next to nothing, and holds no mount busy. */
+#ifndef STATX_MNT_ID_UNIQUE
+#define STATX_MNT_ID_UNIQUE 0x4000U
+#endif
+#ifndef SYS_statmount
+#define SYS_statmount (SYS_open_tree + 29)
+#endif
+
+/* 0 if the kernel has no ids that are never reused. */
+static uint64_t mount_id_of(const char *point)
+{
+    struct statx status;
+    int rc = statx(AT_FDCWD, point, AT_STATX_DONT_SYNC, STATX_MNT_ID_UNIQUE, &status);
+    return rc == 0 && (status.stx_mask & STATX_MNT_ID_UNIQUE) ? status.stx_mnt_id : 0;
+}
+
+/* This spares a reading of the whole table whenever anything on the host is mounted. */
+static bool is_attached(uint64_t mount_id)
+{
+    struct {
+        uint32_t size, spare;
+        uint64_t mount_id, mask;
+    } request = {.size = sizeof request, .mount_id = mount_id};
+    uint64_t answer[128];
+    return mount_id && syscall(SYS_statmount, &request, answer, sizeof answer, 0) == 0;
+}
 
 /* Whether a line of the table has the device as its third field. It is opened anew, since after a
  * rewind() stdio would serve a short table from its buffer. */
@@ -167,7 +196,8 @@ static void serve(int socket, struct target target)
     struct pollfd *messages = &sources[0];
     struct pollfd *mounts = &sources[1];
     do {
-        if (mounts->revents && target.clone >= 0 && (table < 0 || !is_mounted(target.device))) {
+        if (mounts->revents && target.clone >= 0 &&
+            (table < 0 || !(is_attached(target.mount_id) || is_mounted(target.device)))) {
             close(target.clone);
             target.clone = mounts->fd = -1;
         }
@@ -216,6 +246,7 @@ static _Noreturn void run(int socket, const char *point)
     struct target target = {
         .point = point,
         .device = mount_point_device(point),
+        .mount_id = mount_id_of(point),
         .clone = open_tree(AT_FDCWD, point, OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC),
     };
     if (send(socket, &byte, 1, MSG_NOSIGNAL) == 1)
