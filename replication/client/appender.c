@@ -76,7 +76,8 @@ static struct client *client_of(const struct appender *appender)
 /* A write that bypasses the spool must not overtake the file's lines in it. */
 static bool waits_for_spool(const struct appender *appender)
 {
-    return spool_holds(client_of(appender), appender->producer->partition->id, appender->chain);
+    return !spool_may_be_bypassed(client_of(appender), appender->producer->partition->id,
+                                  appender->chain);
 }
 
 /* A write that waits for its batch limits the partition's queue by itself. That is not so under

@@ -186,6 +186,29 @@ static void a_write_under_another_acks_overtakes_nothing(void **state)
     scenario_end("1a 1b");
 }
 
+/* A successor would send them again, and an unclean election may have made room for them. */
+static void a_write_under_another_acks_waits_until_delivered_lines_are_deleted(void **state)
+{
+    (void)state;
+    scenario_begin("ABC", "acks=local");
+    struct sim_client *writer = scenario_open(MOUNT);
+    cut_off();
+    write_records(writer, 1, 'a');
+    scenario_run(1000);
+    reconnect();
+    script_configure(scenario.world, scenario.partition, "acks=all");
+    char path[PATH_MAX];
+    assert_int_equal(find_files(SPOOL_DIRECTORY, path), 1);
+
+    uint64_t began_ms = world_now_ms(scenario.world);
+    assert_int_equal(script_write_text(writer, "b\n"), 0);
+    assert_in_range(world_now_ms(scenario.world) - began_ms, 0, 100);
+    scenario_cut_power(MOUNT);
+    assert_int_equal(find_files(SPOOL_DIRECTORY, path), 0);
+    scenario_restart(MOUNT);
+    scenario_end("1a 1b");
+}
+
 static void setting_a_time_splits_no_line_whose_end_is_waiting(void **state)
 {
     (void)state;
@@ -494,6 +517,7 @@ int main(void)
         cmocka_unit_test(a_later_run_waits_for_the_earlier),
         cmocka_unit_test(a_record_that_the_ledger_lacks_is_written_once),
         cmocka_unit_test(a_write_under_another_acks_overtakes_nothing),
+        cmocka_unit_test(a_write_under_another_acks_waits_until_delivered_lines_are_deleted),
         cmocka_unit_test(setting_a_time_splits_no_line_whose_end_is_waiting),
         cmocka_unit_test(lines_of_a_removed_file_go_to_lost_and_found),
         cmocka_unit_test(lines_of_a_removed_partition_go_to_lost_and_found),

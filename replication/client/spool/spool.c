@@ -126,6 +126,13 @@ bool spool_holds(const struct client *client, uint32_t partition, uint64_t chain
     return spool && spool->delivered < end_of(spool, chain);
 }
 
+bool spool_may_be_bypassed(struct client *client, uint32_t partition, uint64_t chain)
+{
+    struct spool *spool = spool_find(client, partition);
+    return !spool || (!spool_holds(client, partition, chain) &&
+                      spool_files_delete_before(spool, end_of(spool, chain)));
+}
+
 static void give_up(struct spool_wait *wait)
 {
     struct spool *spool = wait->spool;
@@ -281,8 +288,7 @@ void spools_stop(struct client *client)
                       client->spools.bytes);
 }
 
-/* Segments are deleted without a sync, and one that a power cut brought back would be sent again.
- */
+/* A deletion may have failed, and a segment that a power cut brought back would be sent again. */
 static bool is_gone_for_good(const struct client *client)
 {
     struct disk *disk = client->runtime->options.disk;

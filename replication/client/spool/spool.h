@@ -43,6 +43,11 @@ int spool_append(struct client *client, const struct spool_write *write, struct 
 /* Whether any lines of that chain may be waiting. */
 bool spool_holds(const struct client *client, uint32_t partition, uint64_t chain);
 
+/* Whether no line of that chain can still come from the spool. Even one that was delivered is sent
+ * again by a successor, and appended if an unclean election has lost it. So its segment must be
+ * gone too, which this call sets about. */
+bool spool_may_be_bypassed(struct client *client, uint32_t partition, uint64_t chain);
+
 enum spool_patience {
     SPOOL_BRIEFLY, /* For a second at most, and not at all without a leader. It never fails. */
     SPOOL_TIMED, /* For delivery.timeout.ms, and not at all in an outage that has outlasted that. */

@@ -26,6 +26,7 @@ struct files_job {
     struct disk *disk;
     char *directory;
     struct buffer steps;
+    uint64_t start; /* The place of the spool's first segment, before any removals. */
     bool syncs_directory;
     bool syncs_parent;
     int rc; /* The first failure. */
@@ -203,6 +204,7 @@ static void end_job(struct job *base)
         else
             spool_sender_wake(spool, job->rc < 0 ? SPOOL_RETRY_MS : 0);
         spool_files_review(spool);
+        spool_wake_blocked_writes(spool);
     }
     buffer_free(&job->steps);
     free(job->directory);
@@ -254,9 +256,11 @@ static void start_job(struct spool *spool, bool syncs)
     struct client *client = spool->client;
     if (spool->files_job)
         return;
+    uint64_t start = spool->segments ? spool->segments->start : spool->end;
     struct buffer steps = {0};
     plan_removals(spool, &steps);
-    bool syncs_directory = plan_syncs(spool, syncs, &steps);
+    bool removes = steps.size > 0;
+    bool syncs_names = plan_syncs(spool, syncs, &steps);
     if (steps.size == 0)
         return;
 
@@ -267,8 +271,9 @@ static void start_job(struct spool *spool, bool syncs)
         .disk = disk_of(spool),
         .directory = memory_string(client->spools.directory),
         .steps = steps,
-        .syncs_directory = syncs_directory,
-        .syncs_parent = syncs_directory && !spool->parent_synced,
+        .start = start,
+        .syncs_directory = syncs_names || removes,
+        .syncs_parent = syncs_names && !spool->parent_synced,
     };
     client->spools.job_count++;
     client->runtime->options.workers->submit(client->runtime->options.workers, &job->job);
@@ -277,6 +282,17 @@ static void start_job(struct spool *spool, bool syncs)
 void spool_files_start_job(struct spool *spool)
 {
     start_job(spool, true);
+}
+
+bool spool_files_delete_before(struct spool *spool, uint64_t place)
+{
+    if (spool->segments && spool->segments->start < place) {
+        if (spool->open && spool->open->start < place)
+            spool_files_seal(spool);
+        start_job(spool, false);
+        return false;
+    }
+    return !spool->files_job || spool->files_job->start >= place;
 }
 
 /* Ticks */

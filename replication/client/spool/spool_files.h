@@ -12,6 +12,9 @@ void spool_files_review(struct spool *spool);
 /* Begins a job now, unless one is under way. Then it is reviewed when that ends. */
 void spool_files_start_job(struct spool *spool);
 
+/* Hastens the end of the segments that begin before `place`. Returns whether they are gone. */
+bool spool_files_delete_before(struct spool *spool, uint64_t place);
+
 /* The open segment takes no more. */
 void spool_files_seal(struct spool *spool);
 

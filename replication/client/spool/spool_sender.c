@@ -66,11 +66,7 @@ static void advance(struct spool *spool)
     spool->delivered = delivered;
     spool->client->runtime->again = true;
     spool_files_review(spool);
-
-    /* Writes under another `acks` may have been waiting for these lines. */
-    struct client_partition *partition = client_partition_find(spool->client, spool->partition);
-    if (partition && partition->producer.blocked)
-        local_partition_wake(partition->local);
+    spool_wake_blocked_writes(spool);
     spool_end_waits(spool);
 }
 

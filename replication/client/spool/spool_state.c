@@ -172,6 +172,13 @@ int spool_explain_loss(const struct client *client, uint64_t chain, struct probl
     return explain_undelivered(-EIO, problem);
 }
 
+void spool_wake_blocked_writes(const struct spool *spool)
+{
+    struct client_partition *partition = client_partition_find(spool->client, spool->partition);
+    if (partition && partition->producer.blocked)
+        local_partition_wake(partition->local);
+}
+
 void spool_end_waits(struct spool *spool)
 {
     for (struct spool_wait *wait; (wait = first_over(spool));) {

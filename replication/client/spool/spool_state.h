@@ -106,6 +106,9 @@ bool spool_chain_removed(const struct spool *spool, uint64_t chain);
 /* Whether its lines have somewhere to go now: a leader, or lost+found. */
 bool spool_has_outlet(const struct spool *spool);
 
+/* Writes that bypass the spool wait for it: see spool_may_be_bypassed(). */
+void spool_wake_blocked_writes(const struct spool *spool);
+
 /* Ends the waits whose lines are delivered. */
 void spool_end_waits(struct spool *spool);
 void spool_end_wait(struct spool *spool, struct spool_wait *wait, const struct problem *problem);
