@@ -15,6 +15,8 @@ struct read {
 
     bool asked; /* The leader has answered, or will not. */
     bool fetched; /* Likewise, for the bytes. */
+    bool lacking; /* It was, when the leader was last asked, which then gets longer to answer. */
+    bool may_ask_again; /* The leader has not answered, but has not had that longer time. */
     bool prefetched; /* A worker has been asked to load the blocks. */
     uint32_t repair_count; /* How often it has met damage, here or on the leader. */
     struct rpc rpc;
@@ -90,7 +92,8 @@ static void on_reply(struct rpc *rpc, const struct message *reply)
     bool answered = reply && reply->reply.error == ERROR_NONE;
     bool fetching = rpc->message.type == MESSAGE_READ;
     read->asked = true;
-    read->fetched = fetching || !answered;
+    read->may_ask_again = !reply && !read->lacking;
+    read->fetched = (fetching || !answered) && !read->may_ask_again;
 
     if (!reply && !rpc->not_fresh)
         leader_probe_start(read->partition);
@@ -113,6 +116,7 @@ static void interrupt(struct call *call)
 
 static void ask(struct read *read, enum message_type type, bool lacking)
 {
+    read->lacking = lacking;
     read->rpc = leader_rpc(read->partition, lacking);
     read->rpc.message = (struct message){
         .type = type,
@@ -197,7 +201,9 @@ static void read_local(struct read *read)
 static void advance_stat(struct read *read, struct size_info info)
 {
     info.size_unknown &= !read->last_known;
-    if (!info.fresh && !read->asked && (info.size_unknown || !read->partition->probe.unanswered)) {
+    bool worth_asking = info.size_unknown ? !read->asked || read->may_ask_again
+                                          : !read->asked && !read->partition->probe.unanswered;
+    if (!info.fresh && worth_asking) {
         ask(read, MESSAGE_STAT, info.size_unknown);
     } else if (info.size_unknown && !removed(read)) {
         fail_lacking(read);

@@ -96,9 +96,10 @@ static uint64_t give_up_ms(const struct rpc *rpc)
 
     node_id target = target_of(rpc);
 
-    /* A leader that is missing, or whose HW is not fresh yet, counts as away since its election. */
+    /* A leader that is missing, or whose HW is not fresh yet, counts as away since its election.
+     * One that has been asked again may be fresh by now, with a long answer on its way. */
     uint64_t away_ms = local->leader_since_ms;
-    if (target && !rpc->not_fresh)
+    if (target && (!rpc->not_fresh || rpc->sent_to))
         away_ms = peers_silent_since(runtime, target);
     if (target && !nodeset_has(runtime->host.linked, target))
         away_ms = MIN(away_ms, runtime->peers[target].unlinked_ms);

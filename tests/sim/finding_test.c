@@ -225,9 +225,36 @@ static void a_cursor_hears_of_a_removed_record_that_a_later_leader_commits(void 
     scenario_forget_messages();
 }
 
+static void a_read_that_was_once_refused_as_not_fresh_waits_for_its_answer(void **state)
+{
+    (void)state;
+    scenario_begin("ABC", "");
+    scenario_write(A, 2, 'a');
+    scenario_fate(C, A, MESSAGE_ACK, FATE_HOLD);
+    scenario_write_to_leader(A, 1, 'b');
+    UNTIL(scenario_log(B)->leo == 3);
+    scenario_fate(C, B, MESSAGE_FETCH, FATE_HOLD);
+    scenario_kill(A);
+    scenario_await_leader(B, 1);
+
+    struct sim_client *reader = scenario_open(MOUNT);
+    scenario_forget_messages();
+    sim_client_read(reader, 0, KIB);
+    UNTIL(scenario_sent_count(B, MOUNT, MESSAGE_REPLY) > 0);
+    assert_int_equal(scenario_sent(B, MOUNT, MESSAGE_REPLY, 0)->reply.error, ERROR_NOT_FRESH);
+    scenario_fate(MOUNT, B, MESSAGE_READ, FATE_HOLD);
+    scenario_fate(C, B, MESSAGE_FETCH, FATE_PASS);
+    scenario_run(4000);
+    scenario_fate(MOUNT, B, MESSAGE_READ, FATE_PASS);
+    assert_int_equal(script_wait(reader), 0);
+    assert_string_equal(scenario_records(buffer_slice(&reader->bytes)), "2a 1b");
+    scenario_end("2a 1b");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_read_that_was_once_refused_as_not_fresh_waits_for_its_answer),
         cmocka_unit_test(a_sync_covers_lines_that_were_answered_out_of_order),
         cmocka_unit_test(a_recovery_election_shrinks_no_file),
         cmocka_unit_test(a_log_that_cannot_be_opened_again_shrinks_no_file),

@@ -382,6 +382,30 @@ static void a_replica_that_is_given_back_at_once_is_copied_afresh(void **state)
     scenario_end("5a");
 }
 
+/* C could have answered by itself when it asked, so it gave the leader only five seconds. */
+static void a_stat_whose_replica_moves_away_meanwhile_waits_longer(void **state)
+{
+    (void)state;
+    scenario_begin("ABC", "");
+    scenario_write(A, 2, 'a');
+    scenario_await_sync();
+    scenario_limit(A, C, NEVER, 2);
+    scenario_write(A, 1, 'b');
+    scenario_fate(C, A, MESSAGE_STAT, FATE_SKIP);
+    struct sim_client *reader = scenario_open(C);
+    sim_client_stat(reader, scenario.file);
+    UNTIL(scenario_sent_count(C, A, MESSAGE_STAT) > 0);
+
+    scenario_lift_limit(A, C);
+    reassign("AB");
+    scenario_run(3000);
+    assert_true(reader->busy && !moving());
+    scenario_fate(C, A, MESSAGE_STAT, FATE_PASS);
+    assert_int_equal(script_wait(reader), 0);
+    assert_int_equal(reader->size, 6);
+    scenario_end("2a 1b");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -400,6 +424,7 @@ int main(void)
         cmocka_unit_test(a_check_goes_on_past_what_cannot_be_mended),
         cmocka_unit_test(a_check_waits_for_a_replica_whose_predecessor_is_being_deleted),
         cmocka_unit_test(a_replica_that_is_given_back_at_once_is_copied_afresh),
+        cmocka_unit_test(a_stat_whose_replica_moves_away_meanwhile_waits_longer),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
