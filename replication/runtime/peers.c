@@ -70,6 +70,8 @@ void peers_on_heard(struct runtime *runtime, node_id id, const struct message *m
 {
     struct peer *peer = &runtime->peers[id];
     peer->heard_ms = runtime_now(runtime);
+    if (message->type == MESSAGE_REPLY)
+        peer->reply_ms = peer->heard_ms;
     if (message_traffic(message) == TRAFFIC_READ)
         peer->read_ms = peer->heard_ms;
     peer->applied = MAX(peer->applied, message->index);

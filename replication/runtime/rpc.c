@@ -4,8 +4,9 @@
 
 #include "replication/runtime/runtime.h"
 
-/* A link on which long replies came this recently is working through the requests before ours. */
-enum { READ_STALL_MS = 5000 };
+/* A link on which replies came this recently is working through the requests before ours. Short
+ * ones count only for a request that has waited a while, or an RPC's own refusals would. */
+enum { READ_STALL_MS = 5000, QUEUED_AFTER_MS = 1000 };
 
 static void review(struct timer *timer);
 
@@ -20,6 +21,7 @@ void rpc_start(struct rpc *rpc)
     struct runtime *runtime = rpc->local->runtime;
     assert(rpc->done);
     rpc->message.request.id = ++runtime->last_rpc_id;
+    rpc->waiting_since_ms = runtime_now(runtime);
     local_partition_hold(rpc->local);
     HASH_ADD(hh, runtime->rpcs, message.request.id, sizeof rpc->message.request.id, rpc);
     DL_APPEND(rpc->local->rpcs, rpc);
@@ -56,6 +58,7 @@ void rpcs_on_reply(struct runtime *runtime, node_id from, const struct message *
     if (rpc->queued)
         rpc->deadline_ms = runtime_now(runtime) + READ_STALL_MS;
     rpc->queued = false;
+    rpc->waiting_since_ms = runtime_now(runtime);
     rpc->sent_to = 0;
     rpc->not_fresh = error == ERROR_NOT_FRESH;
     rpc->message.request.repeated = true;
@@ -135,16 +138,20 @@ static uint64_t send(struct rpc *rpc, uint64_t now_ms)
     return NEVER;
 }
 
-static void allow_for_queueing(struct rpc *rpc)
+static void allow_for_queueing(struct rpc *rpc, uint64_t now_ms)
 {
     enum message_type type = rpc->message.type;
-    if (!rpc->sent_to ||
-        (type != MESSAGE_READ && type != MESSAGE_COPY_BLOCK && type != MESSAGE_CONSUMER_FETCH))
+    bool wants_bytes =
+        type == MESSAGE_READ || type == MESSAGE_COPY_BLOCK || type == MESSAGE_CONSUMER_FETCH;
+    if (!rpc->sent_to || !(wants_bytes || type == MESSAGE_STAT))
         return;
-    uint64_t read_ms = rpc->local->runtime->peers[rpc->sent_to].read_ms;
-    rpc->queued |= read_ms && read_ms + READ_STALL_MS > rpc->deadline_ms;
+    const struct peer *peer = &rpc->local->runtime->peers[rpc->sent_to];
+    uint64_t moved_ms = wants_bytes ? peer->read_ms : 0;
+    if (now_ms >= rpc->waiting_since_ms + QUEUED_AFTER_MS)
+        moved_ms = MAX(moved_ms, peer->reply_ms);
+    rpc->queued |= moved_ms && moved_ms + READ_STALL_MS > rpc->deadline_ms;
     if (rpc->queued)
-        rpc->deadline_ms = MAX(rpc->deadline_ms, read_ms + READ_STALL_MS);
+        rpc->deadline_ms = MAX(rpc->deadline_ms, moved_ms + READ_STALL_MS);
 }
 
 /* Hearing from the target only puts the limit off, so that needs no review of its own. */
@@ -153,7 +160,7 @@ static void review(struct timer *timer)
     struct rpc *rpc = CONTAINER_OF(timer, struct rpc, timer);
     struct runtime *runtime = rpc->local->runtime;
     uint64_t now_ms = runtime_now(runtime);
-    allow_for_queueing(rpc);
+    allow_for_queueing(rpc, now_ms);
     uint64_t limit_ms = give_up_ms(rpc);
     if (now_ms >= limit_ms)
         finish(rpc, NULL);

@@ -17,7 +17,7 @@ struct rpc {
     struct local_partition *local;
     node_id peer; /* 0: whoever leads. */
     struct message message;
-    uint64_t deadline_ms; /* For one that asks for bytes, it is put off while such replies come. */
+    uint64_t deadline_ms; /* For one that asks for bytes or a size, put off while it is queued. */
 
     /* It also ends once its target has been unreachable this long, or NEVER. That counts from the
      * start of the outage, not of the RPC. With 1 s, and a leader that has been silent for 3 s, a
@@ -33,6 +33,7 @@ struct rpc {
     node_id sent_to; /* 0 unless a reply may come. */
     int32_t sent_epoch; /* The leader epoch at the last step. */
     bool not_fresh; /* The last refusal was ERROR_NOT_FRESH. */
+    uint64_t waiting_since_ms; /* Its start, or the last refusal. */
     bool queued; /* Its deadline has been put off since it was last sent. */
     struct backoff backoff;
 };
