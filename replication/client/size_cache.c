@@ -2,7 +2,6 @@
 
 #include "replication/client/client_partition.h"
 #include "replication/log/state.h"
-#include "replication/metadata/move.h"
 #include "replication/metadata/rotation_chain.h"
 #include "replication/partition/leader.h"
 
@@ -37,14 +36,6 @@ static void apply_rotated_size(const struct meta_file *file, struct size_info *i
     }
 }
 
-/* A follower that a move is to drop may be out of the ISR before it hears of that. */
-static bool surely_in_sync(const struct partition *partition)
-{
-    return partition_in_sync(partition) &&
-           (partition->leader ||
-            !nodeset_has(move_outgoing(&partition->leadership), partition->host->self));
-}
-
 struct size_info size_cache_lookup(const struct client_partition *partition, uint64_t file)
 {
     const struct partition *protocol = partition->protocol;
@@ -55,7 +46,7 @@ struct size_info size_cache_lookup(const struct client_partition *partition, uin
         struct log_file_state stored = log_file_state(protocol->log, file);
         info.local_size = info.size = stored.size;
         info.time_ms = stored.time_ms;
-        info.fresh = surely_in_sync(protocol) &&
+        info.fresh = partition_surely_in_sync(protocol) &&
                      (!stored.pending || (protocol->leader && leader_fresh(protocol->leader)));
         info.size_unknown =
             !info.fresh && log_state(protocol->log)->hw < partition->size_cache.unknown_until;

@@ -134,6 +134,10 @@ enum { EVERY_PEER = 0 };
 /* Whether this node's replica is known to hold every committed record. */
 bool partition_in_sync(const struct partition *partition);
 
+/* Not so for a follower that a move is to drop: it may be out of the ISR before it hears of that.
+ */
+bool partition_surely_in_sync(const struct partition *partition);
+
 /* Sends a message, having filled in the partition's id. */
 void partition_send(struct partition *partition, node_id peer, struct message *message);
 

@@ -5,6 +5,7 @@
 #include "replication/node/node.h"
 #include "replication/replica/replica.h"
 #include "tests/sim/scenario.h"
+#include "tests/sim/stream_client.h"
 
 static void reassign(const char *replicas)
 {
@@ -406,6 +407,30 @@ static void a_stat_whose_replica_moves_away_meanwhile_waits_longer(void **state)
     scenario_end("2a 1b");
 }
 
+/* The move may be finished, and more committed, before C hears of it. */
+static void a_follower_that_is_to_be_dropped_asks_the_leader_for_the_end(void **state)
+{
+    (void)state;
+    scenario_begin("ABC", "");
+    scenario_write(A, 2, 'a');
+    script_hold_commands(scenario.world, COMMAND_FINISH_MOVE, true);
+    reassign("AB");
+    scenario_run(100);
+    scenario_forget_messages();
+    assert_int_equal(script_size(scenario.world, C, scenario.file), 4);
+    assert_int_equal(scenario_sent_count(C, A, MESSAGE_STAT), 1);
+
+    struct stream_client stream = {0};
+    stream_client_open(&stream, scenario.world->machines[C], scenario.partition, scenario.file,
+                       "end", false);
+    UNTIL(!stream.busy);
+    assert_int_equal(scenario_sent_count(C, A, MESSAGE_CONSUMER_FETCH), 1);
+    stream_client_close(&stream);
+    script_hold_commands(scenario.world, COMMAND_FINISH_MOVE, false);
+    UNTIL(!moving());
+    scenario_end("2a");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -425,6 +450,7 @@ int main(void)
         cmocka_unit_test(a_check_waits_for_a_replica_whose_predecessor_is_being_deleted),
         cmocka_unit_test(a_replica_that_is_given_back_at_once_is_copied_afresh),
         cmocka_unit_test(a_stat_whose_replica_moves_away_meanwhile_waits_longer),
+        cmocka_unit_test(a_follower_that_is_to_be_dropped_asks_the_leader_for_the_end),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

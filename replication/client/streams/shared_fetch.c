@@ -207,7 +207,7 @@ static bool local_hw_is_fresh(const struct partition *partition)
 {
     const struct log_state *state = log_state(partition->log);
     return partition->leader ? leader_fresh(partition->leader)
-                             : partition_in_sync(partition) && state->hw == state->leo;
+                             : partition_surely_in_sync(partition) && state->hw == state->leo;
 }
 
 /* As fetch_local(), but -ERANGE if only the leader can answer. */
