@@ -27,8 +27,11 @@ enum {
 };
 
 /* What a byte costs. With all kinds waiting, commits get 16 bytes for each of catching up. */
-static const uint32_t cost[TRAFFIC_COUNT] = {
-    [TRAFFIC_CALL] = 1, [TRAFFIC_COMMIT] = 1, [TRAFFIC_READ] = 4, [TRAFFIC_CATCH_UP] = 16};
+static const uint32_t cost[TRAFFIC_COUNT] = {[TRAFFIC_CALL] = 1,
+                                             [TRAFFIC_COMMIT] = 1,
+                                             [TRAFFIC_SHORT_READ] = 1,
+                                             [TRAFFIC_READ] = 4,
+                                             [TRAFFIC_CATCH_UP] = 16};
 
 /* An encoded message, or the end of one. */
 struct queued_frame {

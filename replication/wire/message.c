@@ -284,8 +284,12 @@ enum traffic message_traffic(const struct message *message)
     case MESSAGE_DIVERGED:
     case MESSAGE_SESSION_END:
         return message->session.catching_up ? TRAFFIC_CATCH_UP : TRAFFIC_COMMIT;
+    case MESSAGE_STAT:
+    case MESSAGE_READ:
+    case MESSAGE_CONSUMER_FETCH:
+        return TRAFFIC_SHORT_READ;
     case MESSAGE_REPLY:
-        return message->payload.size > SHORT_REPLY_PAYLOAD_MAX ? TRAFFIC_READ : TRAFFIC_CALL;
+        return message->payload.size > SHORT_REPLY_PAYLOAD_MAX ? TRAFFIC_READ : TRAFFIC_SHORT_READ;
     case MESSAGE_PIECE:
         return message->piece.queue;
     default:

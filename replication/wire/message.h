@@ -78,8 +78,9 @@ enum {
 
 /* What a message on the data lane is for, the most urgent first. */
 enum traffic {
-    TRAFFIC_CALL, /* Requests, acknowledgements and short replies. */
+    TRAFFIC_CALL, /* Acknowledgements, and whatever is of no other kind. */
     TRAFFIC_COMMIT, /* Batches that HW waits for. */
+    TRAFFIC_SHORT_READ, /* Readers' requests and short replies, of which there may be thousands. */
     TRAFFIC_READ, /* Long replies. */
     TRAFFIC_CATCH_UP, /* Batches for a follower that HW does not wait for. */
     TRAFFIC_COUNT,

@@ -176,26 +176,26 @@ static void reads_that_queue_for_longer_than_their_timeout_succeed(void **state)
     world_free(world);
 }
 
-static void stats_that_queue_for_longer_than_their_timeout_succeed(void **state)
+static void a_crowd_of_stats_waits_for_fresh_sizes_and_lets_lines_pass(void **state)
 {
     (void)state;
     world = script_begin(4);
-    struct sim_client *writer = new_writer(1, new_partition(0, "1,2,3", ""));
-    write_line(writer);
-    int64_t size = script_size(world, 4, writer->file);
-    write_line(writer);
+    uint32_t partition = new_partition(0, "1,2,3", "");
+    struct sim_client *writer = new_writer(1, partition);
+    struct sim_client *other = script_open(world, 4, script_file(world, partition, "other"));
+    assert_int_equal(script_size(world, 4, writer->file), 0);
+    assert_int_equal(script_write_text(writer, "a\n"), 0);
 
     links_throttle(world->links, 1, RATE / 5);
     uint64_t began_ms = world_now_ms(world);
-    struct sim_client *readers[200 * CROWD];
-    for (uint32_t i = 0; i < COUNT_OF(readers); i++) {
-        readers[i] = sim_client_new(world, 4);
-        sim_client_stat(readers[i], writer->file);
-    }
-    for (uint32_t i = 0; i < COUNT_OF(readers); i++) {
-        assert_int_equal(script_wait(readers[i]), 0);
-        assert_true((int64_t)readers[i]->size > size);
-    }
+    for (uint32_t i = 0; i < 200 * CROWD; i++)
+        sim_client_stat(sim_client_new(world, 4), other->file);
+    struct sim_client *last = sim_client_new(world, 4);
+    sim_client_stat(last, writer->file);
+    world_run(world, 1000);
+    assert_in_range(write_line(other), 0, 1000);
+    assert_int_equal(script_wait(last), 0);
+    assert_int_equal(last->size, 2);
     assert_true(world_now_ms(world) > began_ms + 6000);
     world_free(world);
 }
@@ -276,7 +276,7 @@ int main(void)
         cmocka_unit_test(writes_that_queue_for_longer_than_their_timeout_succeed),
         cmocka_unit_test(a_write_behind_a_silent_isr_fails_in_time),
         cmocka_unit_test(reads_that_queue_for_longer_than_their_timeout_succeed),
-        cmocka_unit_test(stats_that_queue_for_longer_than_their_timeout_succeed),
+        cmocka_unit_test(a_crowd_of_stats_waits_for_fresh_sizes_and_lets_lines_pass),
         cmocka_unit_test(a_message_ahead_of_the_metadata_holds_up_only_its_partition),
         cmocka_unit_test(a_node_that_gets_heartbeats_but_no_data_is_fenced_until_it_does),
         cmocka_unit_test(of_two_nodes_with_a_blocked_lane_one_is_fenced),
