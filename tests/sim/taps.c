@@ -114,7 +114,10 @@ int __wrap_log_truncate(struct log *log, uint64_t offset, bool save)
     if (replica && (log_state(log)->leo <= offset || log_state(log)->failure ||
                     !machine_alive(replica->machine)))
         replica_model_truncate(replica, offset);
-    if (replica && log_state(log)->leo < offset)
+
+    /* Where the host died in mid-call, LEO is only what a failed read has left in its memory. */
+    if (replica && log_state(log)->leo < offset &&
+        (machine_alive(replica->machine) || !log_state(log)->failure))
         replica_model_cut_removed(replica, log_state(log)->leo);
     if (replica && machine_alive(replica->machine) && log_state(log)->leo < offset)
         replica_model_came_back_short(replica, log_state(log)->leo);
