@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "replication/log/batch_merger.h"
 #include "replication/log/flush.h"
 #include "replication/log/flush_scheduler.h"
 #include "replication/log/lost_found.h"
@@ -109,6 +110,32 @@ static int align_cut(struct log *log, uint64_t *offset)
     return entry.batch.flags & BATCH_MERGED ? 0 : -EINVAL;
 }
 
+static bool locate_removed(struct log *log, uint64_t offset, struct batch *batch)
+{
+    struct entry entry;
+    if (journal_locate(&log->journal, &(struct journal_place){.offset = offset}, &entry, NULL) < 0)
+        return false;
+    *batch = entry.batch;
+    return batch->flags & BATCH_REMOVED;
+}
+
+/* A merged batch may stand for batches of a producer whose sequence only a later entry of the run
+ * has. So a cut inside a committed run takes that batch too, and the leader's is fetched. */
+static uint64_t widen_cut(struct log *log, uint64_t offset)
+{
+    struct batch batch;
+    if (offset >= log->state.hw || !locate_removed(log, offset, &batch))
+        return offset;
+    int32_t epoch = batch.epoch;
+    for (size_t i = 0; i < MERGER_BATCHES_MAX && batch.base_offset > 0; i++) {
+        if (!locate_removed(log, batch.base_offset - 1, &batch) || batch.epoch != epoch)
+            break;
+        if (batch.flags & BATCH_MERGED)
+            offset = batch.base_offset;
+    }
+    return offset;
+}
+
 int log_truncate(struct log *log, uint64_t offset, bool save)
 {
     if (log->state.failure)
@@ -116,6 +143,7 @@ int log_truncate(struct log *log, uint64_t offset, bool save)
     offset = MIN(offset, log->state.leo);
     if (offset < log->state.leo && align_cut(log, &offset) < 0)
         return -EINVAL;
+    offset = widen_cut(log, offset);
     bool cuts = offset < log->state.leo;
     uint64_t old_hw = log->state.hw;
     save |= offset < old_hw;

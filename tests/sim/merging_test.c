@@ -27,16 +27,17 @@ static char *segment_path(uint32_t generation)
 }
 
 /* The log becomes one record of f, then those of a file that is removed, then two more of f.
- * C is killed with ten of the removed ones. A and B merge them. */
-static void leave_c_inside_a_run(const char *settings)
+ * C is killed with ten of the removed ones, and `more`. A and B merge them. */
+static void leave_c_inside_a_run(const char *settings, uint32_t more)
 {
     scenario_begin("ABC", settings);
     scenario_write(A, 1, 'a');
     uint64_t kept = scenario.file;
     scenario.file = script_file(scenario.world, scenario.partition, "g");
     scenario_write(MOUNT, 10, 'g');
+    scenario_write(OTHER_MOUNT, more, 'g');
     scenario_kill(C);
-    scenario_write(OTHER_MOUNT, MANY, 'g');
+    scenario_write(OTHER_MOUNT, MANY - more, 'g');
     scenario_write(MOUNT, 1, 'g');
     scenario.file = kept;
     scenario_write(A, 2, 'b');
@@ -48,7 +49,7 @@ static void leave_c_inside_a_run(const char *settings)
 static void a_follower_is_sent_the_rest_of_a_merged_batch(void **state)
 {
     (void)state;
-    leave_c_inside_a_run("");
+    leave_c_inside_a_run("", 0);
     scenario_restart(C);
     scenario_await_sync();
     assert_int_equal(batch_at(C, 11).base_offset, 11);
@@ -66,7 +67,7 @@ static void a_follower_is_sent_the_rest_of_a_merged_batch(void **state)
 static void an_unclean_leader_may_end_inside_a_merged_batch(void **state)
 {
     (void)state;
-    leave_c_inside_a_run("min.insync.replicas=1 unclean.leader.election.enable=true");
+    leave_c_inside_a_run("min.insync.replicas=1 unclean.leader.election.enable=true", 0);
     scenario_kill(B);
     scenario_kill(A);
     scenario_restart(C);
@@ -80,10 +81,28 @@ static void an_unclean_leader_may_end_inside_a_merged_batch(void **state)
     scenario_end("1a 1c");
 }
 
+static void a_cut_between_merged_batches_forgets_no_producer(void **state)
+{
+    (void)state;
+    leave_c_inside_a_run("min.insync.replicas=1 unclean.leader.election.enable=true", MANY);
+    scenario_kill(B);
+    scenario_kill(A);
+    scenario_restart(C);
+    scenario_await_leader(C, 1);
+    scenario_write(C, 1, 'c');
+
+    scenario_restart(A);
+    UNTIL(nodeset_has(scenario_leadership()->isr, A));
+    producer_id producer = client_mount_id(node_client(scenario.world->machines[MOUNT]->node));
+    struct log *log = script_log(scenario.world, A, scenario.partition);
+    assert_int_equal(log_last_sequence(log, producer), 10);
+    scenario_end("1a 1c");
+}
+
 static void a_merged_segment_is_mended_from_a_peer(void **state)
 {
     (void)state;
-    leave_c_inside_a_run("");
+    leave_c_inside_a_run("", 0);
     UNTIL(scenario_log(A)->checkpointed);
     char *path = segment_path(1);
     for (uint64_t i = 1; i <= 3; i++)
@@ -121,6 +140,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_follower_is_sent_the_rest_of_a_merged_batch),
         cmocka_unit_test(an_unclean_leader_may_end_inside_a_merged_batch),
+        cmocka_unit_test(a_cut_between_merged_batches_forgets_no_producer),
         cmocka_unit_test(a_merged_segment_is_mended_from_a_peer),
         cmocka_unit_test(a_crash_as_the_old_segment_goes_loses_nothing),
     };
