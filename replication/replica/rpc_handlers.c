@@ -53,7 +53,7 @@ enum error_code rpc_handlers_not_fresh(const struct replica *replica)
     NODESET_FOREACH(id, partition->leadership.isr) {
         uint64_t saturated_ms = partition->host->saturated_ms[id];
         if (saturated_ms && partition_now(partition) < saturated_ms + patience_ms)
-            return ERROR_RETRY;
+            return ERROR_FRESH_SOON;
     }
     return ERROR_NOT_FRESH;
 }

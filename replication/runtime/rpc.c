@@ -51,12 +51,12 @@ void rpcs_on_reply(struct runtime *runtime, node_id from, const struct message *
         return;
 
     enum error_code error = reply->reply.error;
-    if (error != ERROR_RETRY && error != ERROR_NOT_FRESH) {
+    if (error != ERROR_RETRY && error != ERROR_NOT_FRESH && error != ERROR_FRESH_SOON) {
         finish(rpc, reply);
         return;
     }
-    if (rpc->queued)
-        rpc->deadline_ms = runtime_now(runtime) + READ_STALL_MS;
+    if (rpc->queued || error == ERROR_FRESH_SOON)
+        rpc->deadline_ms = MAX(rpc->deadline_ms, runtime_now(runtime) + READ_STALL_MS);
     rpc->queued = false;
     rpc->waiting_since_ms = runtime_now(runtime);
     rpc->sent_to = 0;

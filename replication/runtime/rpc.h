@@ -24,7 +24,7 @@ struct rpc {
      * new RPC ends at once: so a hundred reads in an outage do not wait a second each. */
     uint64_t outage_timeout_ms;
 
-    /* `reply` is NULL if none came. Its error is neither ERROR_RETRY nor ERROR_NOT_FRESH. */
+    /* `reply` is NULL if none came. Its error is none of those that say "not yet". */
     void (*done)(struct rpc *rpc, const struct message *reply);
 
     struct rpc *prev, *next; /* In its partition's list. */

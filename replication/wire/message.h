@@ -98,6 +98,7 @@ enum error_code {
     ERROR_UNKNOWN_PRODUCER, /* The log can no longer tell whether it has the batch. */
     ERROR_DENIED, /* Nothing was done: the client lacks the right. */
     ERROR_QUOTA, /* Nothing was done: the batch would take the partition beyond quota.bytes. */
+    ERROR_FRESH_SOON, /* As ERROR_NOT_FRESH, but HW only waits for a saturated link. */
     ERROR_CODE_COUNT,
 };
 

@@ -43,17 +43,12 @@ static const char *const message_names[MESSAGE_TYPE_COUNT] = {
 };
 
 static const char *const error_names[ERROR_CODE_COUNT] = {
-    [ERROR_DENIED] = "denied",
-    [ERROR_NONE] = "done",
-    [ERROR_RETRY] = "retry",
-    [ERROR_FULL] = "full",
-    [ERROR_QUOTA] = "quota",
-    [ERROR_NO_FILE] = "no file",
-    [ERROR_NOT_FRESH] = "not fresh",
-    [ERROR_LACKING] = "lacking",
-    [ERROR_ROTATING] = "rotating",
-    [ERROR_LOCK_LOST] = "lock lost",
-    [ERROR_UNKNOWN_PRODUCER] = "unknown producer",
+    [ERROR_DENIED] = "denied",       [ERROR_NONE] = "done",
+    [ERROR_RETRY] = "retry",         [ERROR_FULL] = "full",
+    [ERROR_QUOTA] = "quota",         [ERROR_NO_FILE] = "no file",
+    [ERROR_NOT_FRESH] = "not fresh", [ERROR_FRESH_SOON] = "fresh soon",
+    [ERROR_LACKING] = "lacking",     [ERROR_ROTATING] = "rotating",
+    [ERROR_LOCK_LOST] = "lock lost", [ERROR_UNKNOWN_PRODUCER] = "unknown producer",
 };
 
 const char *describe_command_type(enum command_type type)

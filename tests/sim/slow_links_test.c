@@ -200,6 +200,27 @@ static void a_crowd_of_stats_waits_for_fresh_sizes_and_lets_lines_pass(void **st
     world_free(world);
 }
 
+static void a_stat_waits_for_a_new_epoch_whose_lines_cross_a_slow_link(void **state)
+{
+    (void)state;
+    world = script_begin(4);
+    uint32_t partition = new_partition(0, "1,2,3", "acks=1");
+    struct sim_client *writer = new_writer(1, partition);
+    assert_int_equal(script_size(world, 4, writer->file), 0);
+    links_throttle(world->links, 1, RATE / 5);
+    start_writing(writer, RATE);
+    assert_int_equal(script_wait(writer), 0);
+
+    struct command shorten = {
+        .type = COMMAND_REASSIGN, .partition = partition, .replicas = {1, 2}, .replica_count = 2};
+    assert_int_equal(script_submit(world, 2, &shorten), 0);
+    world_run(world, 1000);
+    uint64_t began_ms = world_now_ms(world);
+    assert_true(script_size(world, 4, writer->file) >= RATE);
+    assert_true(world_now_ms(world) > began_ms + 6000);
+    world_free(world);
+}
+
 static enum fate keep_commands_from(void *context, const struct delivery *delivery)
 {
     return delivery->message->type == MESSAGE_RAFT && delivery->to == *(node_id *)context
@@ -277,6 +298,7 @@ int main(void)
         cmocka_unit_test(a_write_behind_a_silent_isr_fails_in_time),
         cmocka_unit_test(reads_that_queue_for_longer_than_their_timeout_succeed),
         cmocka_unit_test(a_crowd_of_stats_waits_for_fresh_sizes_and_lets_lines_pass),
+        cmocka_unit_test(a_stat_waits_for_a_new_epoch_whose_lines_cross_a_slow_link),
         cmocka_unit_test(a_message_ahead_of_the_metadata_holds_up_only_its_partition),
         cmocka_unit_test(a_node_that_gets_heartbeats_but_no_data_is_fenced_until_it_does),
         cmocka_unit_test(of_two_nodes_with_a_blocked_lane_one_is_fenced),
