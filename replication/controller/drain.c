@@ -53,7 +53,7 @@ uint64_t drain_step(struct controller *controller)
 {
     struct runtime *runtime = controller->runtime;
     struct drain *drain = &controller->drain;
-    if (!runtime->metadata->leaving || runtime->controller != runtime->host.self ||
+    if (!runtime->metadata->leaving || !runtime_is_controller(runtime) ||
         !runtime->host.registered || runtime->phase != PHASE_RUNNING || drain->pending ||
         drain->searched_index == runtime->metadata->index)
         return NEVER;

@@ -70,7 +70,7 @@ void fencing_review(struct controller *controller, node_id id)
     struct fencing_proposal *proposal = &controller->fencing.proposals[id];
     proposal->runtime = runtime;
     time_grace(proposal, runtime->metadata->nodes[id]);
-    if (runtime->controller == runtime->host.self && runtime->host.registered &&
+    if (runtime_is_controller(runtime) && runtime->host.registered &&
         runtime->metadata->nodes[id]) {
         propose_state(controller, id);
         propose_end_of_grace(proposal, id);

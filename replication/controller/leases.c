@@ -78,7 +78,7 @@ void leases_review(struct controller *controller)
 {
     struct runtime *runtime = controller->runtime;
     struct leases *leases = &controller->leases;
-    bool in_charge = runtime->controller == runtime->host.self && runtime->host.registered;
+    bool in_charge = runtime_is_controller(runtime) && runtime->host.registered;
     struct lease *lease;
     struct lease *next;
     HASH_ITER(hh, leases->all, lease, next) {

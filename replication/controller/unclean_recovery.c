@@ -193,7 +193,7 @@ uint64_t unclean_recovery_step(struct local_partition *local, struct recovery_sc
 {
     struct runtime *runtime = local->runtime;
     const struct leadership *leadership = &local->partition.leadership;
-    if (leadership->leader || schedule->recovering || runtime->controller != runtime->host.self ||
+    if (leadership->leader || schedule->recovering || !runtime_is_controller(runtime) ||
         !runtime->host.registered || runtime->phase != PHASE_RUNNING)
         return NEVER;
 

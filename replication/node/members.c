@@ -251,7 +251,7 @@ uint64_t members_step(struct node *node)
     members->review_ms = NEVER;
     if (!runtime->host.registered)
         return NEVER;
-    if (runtime->controller == runtime->host.self)
+    if (runtime_is_controller(runtime))
         step_as_controller(node);
     uint64_t depart_ms = depart(node);
     members->review_ms = MIN(members->review_ms, depart_ms);

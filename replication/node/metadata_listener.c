@@ -349,7 +349,7 @@ static void on_controller(struct node *node, node_id controller)
     members_on_controller(node);
     proposals_resend(runtime);
     peers_review_soon(runtime);
-    if (controller == runtime->host.self)
+    if (runtime_is_controller(runtime))
         local_partitions_wake_all(runtime);
 }
 

@@ -150,6 +150,12 @@ static inline void runtime_fail(struct runtime *runtime, const struct problem *p
         runtime->failure = *problem;
 }
 
+/* A client that knows of no controller has 0 for both. */
+static inline bool runtime_is_controller(const struct runtime *runtime)
+{
+    return runtime->controller && runtime->controller == runtime->host.self;
+}
+
 static inline node_number runtime_own_number(const struct runtime *runtime)
 {
     return node_number_at(runtime->host.self, runtime->options.lap);

@@ -273,6 +273,32 @@ static void a_view_hears_who_votes(void **state)
     world_free(world);
 }
 
+static void a_client_that_knows_no_controller_holds_no_election(void **state)
+{
+    (void)state;
+    world = script_begin(4);
+    partition = script_partition(world, "logs", "4", "flush.ms=1000");
+    file = script_file(world, partition, "f");
+    struct machine *host = fleet_mount(world, fleet_add_client(world, "web", ALL_RIGHTS));
+    script_hold_commands(world, COMMAND_ELECT_RECOVERED, true);
+    machine_power_cut(world->machines[4], POWER_CUT_DROP);
+    AWAIT(world, !script_leadership(world, partition)->leader);
+    script_restart(world, 4);
+    world_run(world, 2000);
+    assert_int_equal(script_leadership(world, partition)->leader, 0);
+
+    script_isolate(world, script_nodes("1,2"));
+    script_isolate(world, script_nodes("1"));
+    AWAIT(world, !host->node->runtime.controller);
+    local_partitions_wake_all(&host->node->runtime);
+    world_run(world, 3000);
+    script_rejoin(world, script_nodes("1,2"));
+    script_rejoin(world, script_nodes("1"));
+    script_hold_commands(world, COMMAND_ELECT_RECOVERED, false);
+    assert_int_equal(script_write(script_open(world, host->id, file), 1), 0);
+    world_free(world);
+}
+
 static void a_spool_goes_on_after_its_partition_was_hidden(void **state)
 {
     (void)state;
@@ -342,6 +368,7 @@ int main(void)
         cmocka_unit_test(a_spool_goes_on_after_its_partition_was_hidden),
         cmocka_unit_test(a_write_that_is_stored_as_its_right_goes_is_not_called_refused),
         cmocka_unit_test(a_batch_that_waits_for_a_rotation_goes_with_its_right),
+        cmocka_unit_test(a_client_that_knows_no_controller_holds_no_election),
         cmocka_unit_test(a_view_hears_who_votes),
         cmocka_unit_test(a_session_that_one_node_hears_of_lasts),
         cmocka_unit_test(sessions_that_come_and_go_leave_no_metadata),

@@ -238,6 +238,7 @@ static void send_forward(struct forward_message forward, struct slice payload)
 static void open_tunnel(node_id target, node_id source, client_id client)
 {
     begin(1, 3, "1,2,3");
+    world->intruded = true;
     wire = (struct client_wire){.world = world, .node = 2, .on_frame = on_frame};
     wire.client = fleet_add_client(world, "web", "logs:append");
     assert_int_equal(fleet_add_client(world, "auditor", "*:read"), wire.client + 1);

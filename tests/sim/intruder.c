@@ -167,6 +167,7 @@ struct intruder *intruder_new(uint32_t node_count)
 {
     struct intruder *intruder = memory_zeroed(sizeof *intruder);
     struct world *world = intruder->world = script_begin(node_count);
+    world->intruded = true;
     for (size_t place = 0; place < PLACE_COUNT; place++) {
         intruder->partitions[place] =
             script_partition(world, names[place], node_count == 1 ? "1" : "1,2,3", "");
