@@ -486,12 +486,24 @@ bool link_table_is_full(struct link_table *table)
     return false;
 }
 
+/* The oldest. But where many have yet to send a ClientHello, the oldest of those. */
+static struct session *first_to_displace(const struct link_table *table)
+{
+    struct session *silent = NULL;
+    uint32_t silent_count = 0;
+    for (struct session *each = table->pending; each; each = each->next) {
+        if (connection_state(each->connection).sent_bytes == 0 && silent_count++ == 0)
+            silent = each;
+    }
+    return silent_count > PENDING_CONNECTIONS_MAX / 4 ? silent : table->pending;
+}
+
 /* With one new connection a turn, a handshake has PENDING_CONNECTIONS_MAX turns however fast others
  * come. Our own dials are not limited at all, so they get through even when that is too few. */
 void link_table_accept(struct link_table *table, int fd, const char *host)
 {
     if (table->pending_count == PENDING_CONNECTIONS_MAX)
-        session_free(table->pending);
+        session_free(first_to_displace(table));
     char *who = memory_format("a client at %s", host);
     session_new(table, NULL, fd, who);
     free(who);

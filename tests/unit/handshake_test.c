@@ -427,6 +427,27 @@ static void a_crowd_that_is_slow_to_answer_does_not_displace_itself(void **state
     client_close(&first);
 }
 
+static void idle_connections_are_displaced_before_an_older_handshake(void **state)
+{
+    struct mesh *mesh = *state;
+    mesh->handshake_timeout_ms = 6 * HANDSHAKE_TIMEOUT_MS;
+    struct mesh_node *node = mesh_start(mesh, 1);
+    struct client first;
+    client_open(&first, mesh, 2);
+    MESH_AWAIT(mesh, SSL_do_handshake(first.session) == 1);
+    int idle[PENDING_CONNECTIONS_MAX];
+    for (size_t i = 0; i < COUNT_OF(idle); i++)
+        idle[i] = mesh_connect(node);
+    MESH_AWAIT(mesh, is_closed(idle[0]));
+
+    struct hello hello = hello_of(1, 1);
+    client_greet(&first, hello);
+    assert_int_equal(client_hear(&first, &hello), 0);
+    for (size_t i = 0; i < COUNT_OF(idle); i++)
+        close(idle[i]);
+    client_close(&first);
+}
+
 /* Keeps a job until the test runs it. */
 struct held_workers {
     struct workers workers;
@@ -516,6 +537,7 @@ int main(void)
         TEST(a_new_connection_replaces_a_dead_one_but_a_stale_one_does_not),
         TEST(a_second_process_is_linked_only_when_the_first_has_gone),
         TEST(idle_connections_neither_keep_a_peer_out_nor_stay),
+        TEST(idle_connections_are_displaced_before_an_older_handshake),
         TEST(a_crowd_that_is_slow_to_answer_does_not_displace_itself),
         TEST(a_crowd_waits_for_one_worker_and_holds_up_no_link),
         cmocka_unit_test(each_kind_of_problem_recurs_after_a_minute),
