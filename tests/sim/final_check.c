@@ -289,6 +289,20 @@ static bool try_writing(struct sim_client *client, uint64_t chain)
     return done;
 }
 
+static void grant_all_rights(struct final_check *check)
+{
+    struct world *world = check->world;
+    NODESET_FOREACH(id, world->client_hosts) {
+        for (bool asked = true; asked; await_health(check)) {
+            struct sim_client *client = sim_client_new(world, nodeset_first(running(world)));
+            asked = fleet_grant_all(client, world->machines[id]);
+            world->calm &= !asked;
+            answer(client);
+            sim_client_free(client);
+        }
+    }
+}
+
 static void write_everywhere(struct final_check *check, const struct file_model *file)
 {
     struct world *world = check->world;
@@ -298,6 +312,8 @@ static void write_everywhere(struct final_check *check, const struct file_model 
         while (!try_writing(client, file->chain) && !is_beyond_repair(check, file->partition) &&
                !nodeset_has(check->gone, id)) {
             lift_quotas(check);
+            if (client->rc == -EACCES)
+                grant_all_rights(check); /* A change that was given up has come late. */
             REQUIRE(world, wait_a_little(check), "node %u never writes again: %s", id,
                     client->problem.cause);
         }
@@ -454,20 +470,6 @@ static void wind_down(struct final_check *check, struct workload *workload)
         if (no_replica_left && !restarted)
             reset_deadline(check); /* A stop may take all of delivery.timeout.ms. */
         restarted |= no_replica_left;
-    }
-}
-
-static void grant_all_rights(struct final_check *check)
-{
-    struct world *world = check->world;
-    NODESET_FOREACH(id, world->client_hosts) {
-        for (bool asked = true; asked; await_health(check)) {
-            struct sim_client *client = sim_client_new(world, nodeset_first(running(world)));
-            asked = fleet_grant_all(client, world->machines[id]);
-            world->calm &= !asked;
-            answer(client);
-            sim_client_free(client);
-        }
     }
 }
 
