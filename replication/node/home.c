@@ -267,6 +267,8 @@ static void hear_unfinished_frames(struct node *node, node_id id, uint64_t now_m
         return;
     polled->received_bytes = received_bytes;
     node->runtime.peers[id].heard_ms = now_ms;
+    if (polled->awaited)
+        node->runtime.peers[id].data_ms = now_ms;
     if (polled->awaited && now_ms >= polled->asked_ms + LEASE_RENEWAL_MS)
         send_poll(node, id, polled->subscription);
 }

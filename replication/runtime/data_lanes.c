@@ -68,6 +68,8 @@ void data_lanes_on_heartbeat(struct runtime *runtime, node_id peer,
     /* A gap in the heartbeats is no evidence against the data lane alone. */
     uint64_t gap_ms = now_ms - lane->heartbeat_ms;
     lane->still_ms = still && gap_ms < STILL_MS_MIN / 2 ? lane->still_ms + gap_ms : 0;
+    if (owed && received_bytes > lane->received_bytes)
+        runtime->peers[peer].data_ms = now_ms;
     lane->received_bytes = received_bytes;
     lane->heartbeat_ms = now_ms;
     if (lane->still_ms >= still_ms_max(runtime)) {

@@ -17,6 +17,7 @@ struct peer {
     uint64_t heard_ms; /* When its last message came, on either lane. */
     bool refused; /* Its port refuses connections. */
     uint64_t control_bytes; /* What had come on the control lane when it was last heard there. */
+    uint64_t data_ms; /* When its data lane was last seen to move while more was on its way. */
     uint64_t reply_ms; /* When a reply last came. */
     uint64_t read_ms; /* When a long reply, or a piece of one, last came. */
     struct peer_inbox inbox;

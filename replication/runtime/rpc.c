@@ -138,6 +138,15 @@ static uint64_t send(struct rpc *rpc, uint64_t now_ms)
     return NEVER;
 }
 
+/* Other bytes may go on coming for ever, so they count only for as long as a write would wait. */
+static uint64_t bytes_came_ms(const struct rpc *rpc)
+{
+    uint64_t limit_ms = rpc->waiting_since_ms +
+                        partition_setting(&rpc->local->partition, SETTING_DELIVERY_TIMEOUT_MS);
+    return MIN(rpc->local->runtime->peers[rpc->sent_to].data_ms,
+               limit_ms - MIN(limit_ms, READ_STALL_MS));
+}
+
 static void allow_for_queueing(struct rpc *rpc, uint64_t now_ms)
 {
     enum message_type type = rpc->message.type;
@@ -148,7 +157,7 @@ static void allow_for_queueing(struct rpc *rpc, uint64_t now_ms)
     const struct peer *peer = &rpc->local->runtime->peers[rpc->sent_to];
     uint64_t moved_ms = wants_bytes ? peer->read_ms : 0;
     if (now_ms >= rpc->waiting_since_ms + QUEUED_AFTER_MS)
-        moved_ms = MAX(moved_ms, peer->reply_ms);
+        moved_ms = MAX(moved_ms, MAX(peer->reply_ms, bytes_came_ms(rpc)));
     rpc->queued |= moved_ms && moved_ms + READ_STALL_MS > rpc->deadline_ms;
     if (rpc->queued)
         rpc->deadline_ms = MAX(rpc->deadline_ms, moved_ms + READ_STALL_MS);
