@@ -336,9 +336,8 @@ static bool try_produce(struct leader *leader, node_id from, const struct messag
 
 static bool is_worth_waiting(const struct leader *leader)
 {
-    const struct rotation_barrier *barrier = &leader->barrier;
-    return !barrier->files ||
-           partition_now(leader->partition) < barrier->shut_ms + ROTATION_WAIT_MS_MAX;
+    return !leader->barrier.files ||
+           partition_now(leader->partition) < rotation_barrier_patience_end_ms(leader);
 }
 
 static void add_waiting(struct leader_append *state, node_id from, const struct message *message)
@@ -395,7 +394,7 @@ uint64_t leader_append_resume(struct leader *leader)
         gather_due_files(leader);
 
     assert(!state->waiting || leader->barrier.files);
-    return state->waiting ? leader->barrier.shut_ms + ROTATION_WAIT_MS_MAX : NEVER;
+    return state->waiting ? rotation_barrier_patience_end_ms(leader) : NEVER;
 }
 
 void leader_append_forget(struct leader *leader, node_id peer)

@@ -110,7 +110,7 @@ static void shut(struct leader *leader, const struct meta_file *file)
     struct rotation_barrier *barrier = &leader->barrier;
     assert(has_room(barrier) && !file->rotated);
     if (!barrier->files) {
-        barrier->shut_ms = partition_now(leader->partition);
+        barrier->shut_ms = barrier->moved_ms = partition_now(leader->partition);
         barrier->end_offset = 0;
     }
     struct shut_file *entry = memory_zeroed(sizeof *entry);
@@ -127,6 +127,18 @@ static bool stalled(const struct leader *leader)
 {
     uint64_t proposed_ms = leader->barrier.proposed_ms;
     return proposed_ms && partition_now(leader->partition) >= proposed_ms + ROTATION_WAIT_MS_MAX;
+}
+
+/* Batches that are refused lose their turn to those of nearer writers, and cross the link again. So
+ * they stay for as long as the rotation is only slow. */
+uint64_t rotation_barrier_patience_end_ms(const struct leader *leader)
+{
+    uint64_t moved_ms = leader->barrier.moved_ms;
+    if (leader->progress.hw < leader->barrier.end_offset)
+        moved_ms =
+            MAX(moved_ms, MAX(leader->advanced_ms, partition_saturated_ms(leader->partition)));
+    return moved_ms + ROTATION_WAIT_MS_MAX +
+           2 * (uint64_t)leader->partition->host->disk_allowance_ms;
 }
 
 /* A rotation gives the file's owner one more. Without room for that, only this file grows past its

@@ -9,8 +9,8 @@
 #include "replication/metadata/metadata.h"
 #include "replication/wire/message.h"
 
-/* A rotation takes milliseconds. If it takes longer than this, batches are refused instead of held:
- * their producers then know that they are not stored, and send them again. */
+/* A rotation takes milliseconds. If it stands still for longer than this, batches are refused
+ * instead of held: their producers then know that they are not stored, and send them again. */
 enum { ROTATION_WAIT_MS_MAX = 1000 };
 
 struct leader;
@@ -29,6 +29,7 @@ struct rotation_barrier {
     bool gathering; /* A batch has just shut it, and other files may still join. */
     uint64_t end_offset; /* Their records lie below this. */
     uint64_t shut_ms;
+    uint64_t moved_ms; /* When their rotation last took a step. */
     uint64_t proposed_ms; /* When their rotations were proposed, until all are answered; or 0. */
     bool suspended; /* No rotation is possible for now, so files grow past their limits. */
 
@@ -48,6 +49,9 @@ void rotation_barrier_update(struct leader *leader);
 /* Whether `size` more bytes must stay out of a live file. If it is due, this shuts it, unless
  * an earlier group is still shut. */
 bool rotation_barrier_bars(struct leader *leader, const struct meta_file *file, size_t size);
+
+/* While it is shut: from when on batches are refused, unless the rotation moves on. */
+uint64_t rotation_barrier_patience_end_ms(const struct leader *leader);
 
 void rotation_barrier_on_append(struct leader *leader, const struct batch *batch);
 

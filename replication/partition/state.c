@@ -16,6 +16,14 @@ bool partition_surely_in_sync(const struct partition *partition)
             !nodeset_has(move_outgoing(&partition->leadership), partition->host->self));
 }
 
+uint64_t partition_saturated_ms(const struct partition *partition)
+{
+    uint64_t latest_ms = 0;
+    NODESET_FOREACH(id, partition->leadership.isr)
+        latest_ms = MAX(latest_ms, partition->host->saturated_ms[id]);
+    return latest_ms;
+}
+
 void partition_send(struct partition *partition, node_id peer, struct message *message)
 {
     message->partition = partition->id;

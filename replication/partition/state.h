@@ -138,6 +138,9 @@ bool partition_in_sync(const struct partition *partition);
  */
 bool partition_surely_in_sync(const struct partition *partition);
 
+/* When commits last had to queue long for a member of the ISR; or 0. */
+uint64_t partition_saturated_ms(const struct partition *partition);
+
 /* Sends a message, having filled in the partition's id. */
 void partition_send(struct partition *partition, node_id peer, struct message *message);
 

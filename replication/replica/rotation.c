@@ -62,15 +62,17 @@ static void on_applied(struct call *call, int rc)
     (void)rc;
     struct replica *replica = CONTAINER_OF(call, struct replica, rotation.group.call);
     struct leader *leader = proposer(replica);
-    if (leader)
+    if (leader) {
         leader->barrier.proposed_ms = 0;
+        leader->barrier.moved_ms = runtime_now(replica->runtime);
+    }
     metadata_barrier_start(replica->runtime, call_begin(call, on_end));
 }
 
 static void propose(struct replica *replica, struct leader *leader)
 {
     assert(leader->barrier.files && !replica->rotation.group.call.pending);
-    leader->barrier.proposed_ms = runtime_now(replica->runtime);
+    leader->barrier.proposed_ms = leader->barrier.moved_ms = runtime_now(replica->runtime);
     replica->rotation = (struct rotation_state){.epoch = leader->epoch};
     local_partition_hold(replica->local);
     call_begin(&replica->rotation.group.call, on_applied);

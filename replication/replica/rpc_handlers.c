@@ -48,14 +48,10 @@ static enum error_code read_bytes(struct answer *answer)
 enum error_code rpc_handlers_not_fresh(const struct replica *replica)
 {
     const struct partition *partition = replica->partition;
-    uint64_t patience_ms =
-        OUTAGE_TIMEOUT_MS + 2 * (uint64_t)peers_disk_allowance_ms(replica->runtime);
-    NODESET_FOREACH(id, partition->leadership.isr) {
-        uint64_t saturated_ms = partition->host->saturated_ms[id];
-        if (saturated_ms && partition_now(partition) < saturated_ms + patience_ms)
-            return ERROR_FRESH_SOON;
-    }
-    return ERROR_NOT_FRESH;
+    uint64_t patience_ms = OUTAGE_TIMEOUT_MS + 2 * (uint64_t)partition->host->disk_allowance_ms;
+    uint64_t saturated_ms = partition_saturated_ms(partition);
+    bool soon = saturated_ms && partition_now(partition) < saturated_ms + patience_ms;
+    return soon ? ERROR_FRESH_SOON : ERROR_NOT_FRESH;
 }
 
 static enum error_code stat_file(struct answer *answer)

@@ -221,6 +221,44 @@ static void a_stat_waits_for_a_new_epoch_whose_lines_cross_a_slow_link(void **st
     world_free(world);
 }
 
+static void a_remote_writer_keeps_its_turn_through_slow_rotations(void **state)
+{
+    (void)state;
+    world = script_begin(4);
+    struct sim_client *near = new_writer(1, new_partition(0, "1,2,3", "rotate.bytes=20000"));
+    struct sim_client *far = script_open(world, 4, near->file);
+    links_throttle(world->links, 1, RATE / 5);
+    start_writing(near, RATE / 5);
+    world_run(world, 100);
+    start_writing(far, RATE / 5);
+    for (uint32_t rounds = 0; far->busy; rounds++) {
+        assert_in_range(rounds, 0, 2);
+        assert_int_equal(script_wait(near), 0);
+        start_writing(near, RATE / 5);
+    }
+    assert_int_equal(far->rc, 0);
+    world_free(world);
+}
+
+/* A reply can be stuck in a socket behind them. Here none comes at all. */
+static void a_stat_waits_while_other_bytes_trickle_in_but_not_for_ever(void **state)
+{
+    (void)state;
+    world = script_begin(4);
+    struct sim_client *bulk = new_writer(1, new_partition(0, "1,4", "acks=1"));
+    uint64_t file = new_writer(1, new_partition(1, "1,2,3", "delivery.timeout.ms=10s"))->file;
+    assert_int_equal(script_size(world, 4, file), 0);
+    struct message_rule rule = {.type = MESSAGE_STAT, .fate = FATE_SKIP};
+    script_rules(world, &rule, 1);
+    links_throttle(world->links, 1, RATE / 10);
+    start_writing(bulk, 2 * RATE);
+
+    uint64_t began_ms = world_now_ms(world);
+    assert_int_equal(script_size(world, 4, file), 0);
+    assert_in_range(world_now_ms(world) - began_ms, 9000, 11000);
+    world_free(world);
+}
+
 static enum fate keep_commands_from(void *context, const struct delivery *delivery)
 {
     return delivery->message->type == MESSAGE_RAFT && delivery->to == *(node_id *)context
@@ -299,6 +337,8 @@ int main(void)
         cmocka_unit_test(reads_that_queue_for_longer_than_their_timeout_succeed),
         cmocka_unit_test(a_crowd_of_stats_waits_for_fresh_sizes_and_lets_lines_pass),
         cmocka_unit_test(a_stat_waits_for_a_new_epoch_whose_lines_cross_a_slow_link),
+        cmocka_unit_test(a_remote_writer_keeps_its_turn_through_slow_rotations),
+        cmocka_unit_test(a_stat_waits_while_other_bytes_trickle_in_but_not_for_ever),
         cmocka_unit_test(a_message_ahead_of_the_metadata_holds_up_only_its_partition),
         cmocka_unit_test(a_node_that_gets_heartbeats_but_no_data_is_fenced_until_it_does),
         cmocka_unit_test(of_two_nodes_with_a_blocked_lane_one_is_fenced),
