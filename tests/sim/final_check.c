@@ -448,8 +448,13 @@ static void wind_down(struct final_check *check, struct workload *workload)
 {
     struct world *world = check->world;
     bool restarted = false;
+    uint64_t allowed_ms = copying_ms(world);
     reset_deadline(check);
     while (!workload_wind_down(workload)) {
+        /* What spools deliver meanwhile has to cross the slow links too. */
+        uint64_t needed_ms = MAX(copying_ms(world), allowed_ms);
+        check->deadline_ms += needed_ms - allowed_ms;
+        allowed_ms = needed_ms;
         lift_quotas(check);
         REQUIRE(world, wait_a_little(check), "a call never ends");
         if (world_now_ms(world) + FINAL_CHECK_TIMEOUT_MS / 2 < check->deadline_ms)
