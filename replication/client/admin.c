@@ -268,11 +268,11 @@ static void on_preferred(struct call *proposal, int rc)
         return;
     }
 
-    /* Under acks=1 the leader may wait that long for its successor. */
+    /* On a slow link the leader may wait that long for its successor. */
     const struct runtime *runtime = task->client->runtime;
     const struct meta_partition *meta = metadata_partition(runtime->metadata, task->partition);
     uint64_t timeout_ms = proposals_timeout_ms(runtime);
-    if (meta && meta->settings.value[SETTING_ACKS] == ACKS_LEADER)
+    if (meta)
         timeout_ms += meta->settings.value[SETTING_LAG_TIME_MAX_MS];
     task_wait(task, runtime_now(runtime) + timeout_ms, transfer_ended, on_transfer_end);
 }

@@ -147,13 +147,13 @@ static void advance(struct leader *leader, uint64_t now_ms)
     }
 }
 
-/* Under acks=1 the successor may lack lines that were acknowledged. So it is waited for while they
- * cross a slow link, for as long as it stays in the ISR. */
+/* The successor may lack lines that were acknowledged under acks=1, whatever `acks` is by now. So
+ * it is waited for while they cross a slow link, for as long as it stays in the ISR. */
 static uint64_t hand_over_by_ms(const struct leader *leader)
 {
     const struct partition *partition = leader->partition;
     uint64_t since_ms = leader->successor_ms;
-    if (partition_setting(partition, SETTING_ACKS) == ACKS_LEADER)
+    if (leader->progress.hw < MAX(leader->progress.epoch_start, leader->append.acknowledged))
         since_ms = MAX(since_ms, partition->host->saturated_ms[partition->leadership.successor]);
     return since_ms + HANDOVER_DRAIN_MS_MAX + partition->host->disk_allowance_ms;
 }

@@ -287,11 +287,13 @@ static void acknowledge(struct leader *leader, node_id from, const struct produc
     };
     const struct delayed_reply *commits = leader->append.commits;
     assert(!commits || commits->prev->offset <= leader->progress.leo);
-    if (produce->await_commit)
+    if (produce->await_commit) {
         delay_reply(leader, &leader->append.commits, from, leader->progress.leo,
                     awaits_flush(produce), &reply);
-    else
+    } else {
+        leader->append.acknowledged = leader->progress.leo;
         partition_send(partition, from, &reply);
+    }
 }
 
 /* Appends, acknowledges or refuses a batch. Returns false, having done none of these, if the

@@ -7,6 +7,7 @@
 struct leader;
 
 struct leader_append {
+    uint64_t acknowledged; /* LEO, when a batch was last acknowledged ahead of HW. */
     /* Batches that wait at the rotation barrier, in order of arrival. They have no offsets yet. */
     struct waiting_batch *waiting;
     size_t waiting_bytes; /* The memory that they take. */

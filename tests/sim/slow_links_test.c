@@ -102,6 +102,7 @@ static void an_election_waits_for_lines_of_acks_1_that_cross_a_slow_link(void **
     links_throttle(world->links, 1, RATE / 6);
     start_writing(writer, RATE);
     assert_int_equal(script_wait(writer), 0);
+    script_configure(world, partition, "acks=all");
     assert_int_equal(script_elect(world, 3, partition, 2, false), 0);
     assert_int_equal(script_sync(writer), 0);
     world_free(world);
