@@ -20,9 +20,10 @@ void client_partition_init(struct client_partition *partition, struct client *cl
         partition->producer.closed = -ENOTCONN;
     local->client = partition;
 
-    /* A client may lose a partition and be given it back, and must not use a sequence again. No
-     * mount outlives a boot, and none sends a million batches a second. */
-    if (client->runtime->client)
+    /* A sequence must never be used again. But a client may lose a partition and be given it back,
+     * and a mount may be resumed with metadata that lacks one. No mount outlives a boot, and none
+     * sends a million batches a second. */
+    if (client->runtime->client || client_mount_id(client) != client->options.mount_id)
         partition->producer.last_sequence =
             MIN(runtime_now(client->runtime) << 10, SEQUENCE_MAX / 2);
 }

@@ -110,9 +110,9 @@ static struct restored_appender *load_appender(struct client *client,
     return restored;
 }
 
-/* Returns false if the batch cannot be trusted. */
-static bool load_batch(struct restored_appender *appenders, const struct ledger *ledger,
-                       const struct ledger_value *value)
+/* Returns -EBADMSG if the batch cannot be trusted, and -ENOENT if its appender is not restored. */
+static int load_batch(struct restored_appender *appenders, const struct ledger *ledger,
+                      const struct ledger_value *value)
 {
     const struct ledger_value *state = ledger_find(ledger, SAVED_BATCH, value->key);
     struct producer_batch saved = {0};
@@ -120,11 +120,11 @@ static bool load_batch(struct restored_appender *appenders, const struct ledger 
     if (!state || !producer_ledger_decode_batch(state->bytes, &saved, &size) ||
         value->bytes.size < MAX(size, 1) || value->bytes.size > BATCH_BYTES_MAX ||
         (saved.sequence ? value->bytes.size != size : ledger_damaged_bytes(ledger) > 0))
-        return false;
+        return -EBADMSG;
     struct restored_appender *restored;
     HASH_FIND(by_serial, appenders, &saved.appender_serial, sizeof saved.appender_serial, restored);
     if (!restored)
-        return false;
+        return -ENOENT;
 
     struct appender *appender = restored->appender;
     struct producer_batch *batch = memory_copy(&saved, sizeof saved);
@@ -145,13 +145,13 @@ static bool load_batch(struct restored_appender *appenders, const struct ledger 
         producer_accept(appender->producer, batch);
     else if (saved.timed_out)
         producer_time_out(appender->producer, batch);
-    return true;
+    return 0;
 }
 
-static void save_untrusted(struct client *client, struct slice bytes)
+static void save_unloaded(struct client *client, struct slice bytes, const char *reason)
 {
     struct unsent unsent = {
-        .whole_lines = true, .reason = DAMAGE_REASON, .bytes = bytes, .doubtful_size = bytes.size};
+        .whole_lines = true, .reason = reason, .bytes = bytes, .doubtful_size = bytes.size};
     lost_found_save(client->lost_found, 0, NULL, &unsent, NULL);
 }
 
@@ -239,8 +239,11 @@ void saved_writes_load(struct client *client)
             HASH_ADD(by_serial, appenders, serial, sizeof restored->serial, restored);
     }
     DL_FOREACH(ledger_loaded(ledger, SAVED_BATCH_BYTES), value) {
-        if (!load_batch(appenders, ledger, value) && ledger_damaged_bytes(ledger))
-            save_untrusted(client, value->bytes);
+        int rc = load_batch(appenders, ledger, value);
+        if (rc < 0 && ledger_damaged_bytes(ledger))
+            save_unloaded(client, value->bytes, DAMAGE_REASON);
+        else if (rc == -ENOENT)
+            save_unloaded(client, value->bytes, "their file is gone from this mount");
     }
 
     restored = appenders;

@@ -369,6 +369,30 @@ static void a_stream_goes_on_from_any_byte(void **state)
 
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
+/* Without its `applied` file the node starts from older metadata, which has no such partition. */
+static void a_mount_that_is_resumed_with_old_metadata_loses_no_line(void **state)
+{
+    (void)state;
+    struct machine *machine = world->machines[KEPT];
+    script_configure(world, partition, "acks=close");
+    struct sim_client *writer = script_open(world, KEPT, file);
+    assert_int_equal(script_write_text(writer, "a\n"), 0);
+    assert_int_equal(script_sync(writer), 0);
+    assert_int_equal(script_write_text(writer, "queued\n"), 0);
+    kill_node();
+    assert_true(machine_flip(machine, DATA_DIRECTORY "/applied", 8));
+    script_restart(world, KEPT);
+
+    writer = script_open(world, KEPT, file);
+    assert_int_equal(script_write_text(writer, "b\n"), 0);
+    assert_int_equal(script_sync(writer), 0);
+    assert_int_equal(script_size(world, OTHER, file), 4);
+    struct buffer paths = {0};
+    sim_disk_paths(machine->disk, &paths);
+    assert_non_null(memmem(paths.data, paths.size, "/undelivered/", strlen("/undelivered/")));
+    buffer_free(&paths);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -386,6 +410,7 @@ int main(void)
         TEST(an_outcome_outlasts_the_reuse_of_its_slot),
         TEST(a_command_that_was_lost_is_sent_again),
         TEST(a_stream_goes_on_from_any_byte),
+        TEST(a_mount_that_is_resumed_with_old_metadata_loses_no_line),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
