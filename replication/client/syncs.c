@@ -4,6 +4,7 @@
 #include "replication/client/appender_failure.h"
 #include "replication/client/appender_ledger.h"
 #include "replication/client/client_partition.h"
+#include "replication/metadata/rotation_chain.h"
 
 struct sync {
     struct call *call;
@@ -43,7 +44,8 @@ static void fail_lost(struct sync *sync)
 {
     struct problem problem;
     struct appender *appender = sync->handle->appender;
-    if (appender && appender->spools) {
+    const struct metadata *metadata = sync->handle->partition->runtime->metadata;
+    if (appender && (appender->spools || !rotation_chain_live(metadata, sync->handle->chain))) {
         spool_explain_loss(sync->handle->partition->client, sync->handle->chain, &problem);
     } else {
         problem_set(&problem, -EIO, "lines that this descriptor wrote were lost with their leader");

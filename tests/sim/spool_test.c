@@ -396,6 +396,24 @@ static void the_next_sync_reports_a_loss_once(void **state)
     scenario_end("1a 1b");
 }
 
+static void a_writer_from_before_the_spool_hears_that_its_file_was_removed(void **state)
+{
+    (void)state;
+    scenario_begin("ABC", "");
+    uint64_t kept = scenario.file;
+    scenario.file = script_file(scenario.world, scenario.partition, "g");
+    struct sim_client *earlier = scenario_open(MOUNT);
+    assert_int_equal(script_write_text(earlier, "a\n"), 0);
+    script_configure(scenario.world, scenario.partition, "acks=local");
+    cut_off();
+    spool_records(1, 'x');
+    scenario_remove_file("g");
+    reconnect();
+    assert_int_equal(script_sync(earlier), -ESTALE);
+    scenario.file = kept;
+    scenario_end("");
+}
+
 static void only_what_may_have_been_sent_is_given_up_after_a_week(void **state)
 {
     (void)state;
@@ -526,6 +544,7 @@ int main(void)
         cmocka_unit_test(a_short_spool_gives_its_whole_records_and_names_the_rest),
         cmocka_unit_test(damage_costs_only_its_record),
         cmocka_unit_test(the_next_sync_reports_a_loss_once),
+        cmocka_unit_test(a_writer_from_before_the_spool_hears_that_its_file_was_removed),
         cmocka_unit_test(only_what_may_have_been_sent_is_given_up_after_a_week),
         cmocka_unit_test(a_full_spool_refuses_at_once_and_a_sync_times_out),
         cmocka_unit_test(lines_leave_the_spool_only_once_they_are_flushed),
