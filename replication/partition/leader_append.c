@@ -432,6 +432,6 @@ void leader_append_on_sync(struct leader *leader, node_id from, const struct mes
      * have shown records up to the start of this epoch. */
     const struct progress *progress = &leader->progress;
     uint64_t offset = sync->point.end ? sync->point.end : MAX(progress->hw, progress->epoch_start);
-    struct message reply = {.type = MESSAGE_REPLY, .reply = {.id = sync->id}};
+    struct message reply = {.type = MESSAGE_REPLY, .reply = {.id = sync->id, .to_sync = true}};
     leader_append_reply_at(leader, from, offset, sync->durable, &reply);
 }

@@ -47,7 +47,8 @@ void partition_refuse(struct partition_host *host, node_id from, const struct me
         };
     } else if (message->type >= MESSAGE_STAT && message->type != MESSAGE_REPLY) {
         reply.type = MESSAGE_REPLY;
-        reply.reply = (struct reply_message){.id = message->request.id, .error = error};
+        reply.reply = (struct reply_message){
+            .id = message->request.id, .error = error, .to_sync = message->type == MESSAGE_SYNC};
     } else {
         return;
     }

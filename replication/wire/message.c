@@ -289,6 +289,8 @@ enum traffic message_traffic(const struct message *message)
     case MESSAGE_CONSUMER_FETCH:
         return TRAFFIC_SHORT_READ;
     case MESSAGE_REPLY:
+        if (message->reply.to_sync)
+            return TRAFFIC_CALL;
         return message->payload.size > SHORT_REPLY_PAYLOAD_MAX ? TRAFFIC_READ : TRAFFIC_SHORT_READ;
     case MESSAGE_PIECE:
         return message->piece.queue;

@@ -194,6 +194,7 @@ struct reply_message {
     uint64_t size; /* STAT, READ: the file's, below that HW. */
     int64_t time_ms; /* STAT, READ: of its last batch. */
     bool agrees; /* Copies: the log holds the request's `point`. */
+    bool to_sync; /* Not sent. It keeps the reply from queueing behind those to readers. */
 };
 
 struct piece_message {

@@ -195,6 +195,8 @@ static void a_crowd_of_stats_waits_for_fresh_sizes_and_lets_lines_pass(void **st
     sim_client_stat(last, writer->file);
     world_run(world, 1000);
     assert_in_range(write_line(other), 0, 1000);
+    assert_int_equal(script_sync(other), 0);
+    assert_true(last->busy);
     assert_int_equal(script_wait(last), 0);
     assert_int_equal(last->size, 2);
     assert_true(world_now_ms(world) > began_ms + 6000);

@@ -228,6 +228,13 @@ static void setting_a_time_splits_no_line_whose_end_is_waiting(void **state)
     scenario_end("1a 1b");
 }
 
+static void remove_g(void)
+{
+    struct command removal = {
+        .type = COMMAND_REMOVE_FILE, .partition = scenario.partition, .name = "g"};
+    assert_int_equal(script_submit(scenario.world, A, &removal), 0);
+}
+
 static void lines_of_a_removed_file_go_to_lost_and_found(void **state)
 {
     (void)state;
@@ -238,9 +245,7 @@ static void lines_of_a_removed_file_go_to_lost_and_found(void **state)
     spool_records(2, 'x');
     scenario.file = kept;
     spool_records(1, 'a');
-    struct command removal = {
-        .type = COMMAND_REMOVE_FILE, .partition = scenario.partition, .name = "g"};
-    assert_int_equal(script_submit(scenario.world, A, &removal), 0);
+    remove_g();
     reconnect();
     assert_string_equal(undelivered(), "2x");
     scenario_end("1a");
@@ -407,7 +412,7 @@ static void a_writer_from_before_the_spool_hears_that_its_file_was_removed(void 
     script_configure(scenario.world, scenario.partition, "acks=local");
     cut_off();
     spool_records(1, 'x');
-    scenario_remove_file("g");
+    remove_g();
     reconnect();
     assert_int_equal(script_sync(earlier), -ESTALE);
     scenario.file = kept;
