@@ -38,8 +38,12 @@ uint64_t sync_time_pay(struct machine *machine, uint64_t busy_until_us)
         time->slow_from_us = now_us - MIN(known_us, now_us - time->slow_from_us);
         time->slow_us = time->sync_us;
     }
-    if (time->sync_us == time->slow_us)
+    if (time->sync_us == time->slow_us) {
         time->slow_until_us = MAX(time->slow_until_us, end_us);
+    } else if (time->sync_us >= time->lesser_us || now_us > time->lesser_until_us + MEMORY_US) {
+        time->lesser_us = time->sync_us;
+        time->lesser_until_us = end_us;
+    }
     return end_us;
 }
 
@@ -59,6 +63,8 @@ struct disk_pace sync_time_pace(struct disk *disk)
     uint64_t slow_us = now_us > time->slow_until_us + MEMORY_US
                            ? 0
                            : MIN(now_us - time->slow_from_us, time->slow_us);
+    if (now_us <= time->lesser_until_us + MEMORY_US)
+        slow_us = MAX(slow_us, time->lesser_us);
     return (struct disk_pace){.sync_ms = MAX(slow_us / US_PER_MS, hung_ms),
                               .oldest_ms = hung_ms,
                               .standstill_ms = hung_ms};

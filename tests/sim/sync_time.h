@@ -16,6 +16,10 @@ struct sync_time {
     uint64_t slow_from_us, slow_until_us; /* Syncs of about `slow_us` have been seen between. */
     uint32_t slow_us;
     uint64_t standstill_from_us; /* While jobs wait for workers that hang; else 0. */
+
+    /* A faster pace since then, which is still remembered when that one is forgotten. */
+    uint32_t lesser_us;
+    uint64_t lesser_until_us;
 };
 
 /* Returns when a thread that was busy until `busy_until_us` ends the syncs that the machine has
