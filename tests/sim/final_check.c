@@ -367,6 +367,10 @@ static void read_through_mount(struct final_check *check, const struct file_mode
         sim_client_read(client, position, READ_BYTES_MAX);
         if (answer(client) == -EIO && may_be_unreadable(check, file))
             break;
+        if (client->rc == -ENOTCONN && nodeset_has(operator_shut_out(world), id)) {
+            check->gone |= nodeset_of(id); /* Its removal has ended only now. */
+            break;
+        }
         size_t size = MIN(file->content.size - position, READ_BYTES_MAX);
         REQUIRE(world,
                 client->rc == 0 && client->bytes.size == size &&
