@@ -39,17 +39,17 @@ static bool far_beyond(const struct log *log, struct batch_boundary to, struct b
            to.bytes >= from.bytes + TAIL_BYTES_MAX / share;
 }
 
-/* The recovery point is HW if it can be, since a truncation below it has to block. It is LEO if the
- * uncommitted tail is long, or if HW has not passed the last recovery point, which must not fall.
- */
+/* The recovery point is HW if it can be, since a truncation below it has to wait. It is LEO if the
+ * uncommitted tail is long, or if HW has not passed the last recovery point, which falls only for a
+ * cut. */
 static void choose_checkpoint(struct log *log, struct flush_request *request)
 {
     struct checkpoint_state *checkpoint = &log->checkpoint;
     const struct batch_boundary *at = log->summary.at;
     bool long_tail = far_beyond(log, at[VIEW_LEO], at[VIEW_HW], 2);
-    enum view view =
-        long_tail || at[VIEW_HW].offset < checkpoint->recovery_point ? VIEW_LEO : VIEW_HW;
-    assert(at[view].offset >= checkpoint->recovery_point);
+    bool at_leo = long_tail || at[VIEW_HW].offset < checkpoint->recovery_point;
+    enum view view = at_leo && !checkpoint->lowering ? VIEW_LEO : VIEW_HW;
+    assert(checkpoint->lowering || at[view].offset >= checkpoint->recovery_point);
 
     checkpoint->wanted = false;
     checkpoint->attempted[VIEW_HW] = at[VIEW_HW];
@@ -119,8 +119,21 @@ void log_checkpoint(struct log *log)
     flush_scheduler_flush_files(log);
 }
 
+/* If no checkpoint can be written, log_truncate() is left to try by itself. */
+bool log_prepare_cut(struct log *log, uint64_t offset)
+{
+    if (log->state.failure || offset < log->state.hw)
+        return true;
+    if (offset < log->checkpoint.recovery_point && !log->checkpoint.lowering) {
+        log->checkpoint.lowering = true;
+        log_checkpoint(log);
+    }
+    return !(log->checkpoint.lowering && log->awaited.files);
+}
+
 void flush_scheduler_bound_tail(struct log *log)
 {
+    log->checkpoint.lowering &= log->awaited.files;
     for (enum view view = 0; view < VIEW_COUNT; view++) {
         if (!log->checkpoint.wanted &&
             far_beyond(log, log->summary.at[view], log->checkpoint.attempted[view], 1))

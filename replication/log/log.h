@@ -154,6 +154,10 @@ void log_commit(struct log *log, uint64_t hw);
 
 void log_set_shown_hw(struct log *log, uint64_t shown_hw);
 
+/* Whether log_truncate() should be called now. If not, a worker is doing the syncs for which that
+ * would block, so ask again later. */
+bool log_prepare_cut(struct log *log, uint64_t offset);
+
 /* Cuts the log, the files, the producers' state and the epoch cache back to `offset`, and
  * suspends appends until that is durable. With `save`, or if it cuts below HW, the bytes first go
  * to lost+found and the observer is told. Iterators must be closed. If it meets a damaged entry

@@ -13,7 +13,7 @@
 #include "replication/log/ring_record.h"
 
 struct checkpoint_state {
-    /* As in the checkpoint on the disk. The recovery point falls only by a blocking replacement, so
+    /* As in the checkpoint on the disk. A fall of the recovery point is durable before any cut, so
      * a power cut cannot bring back a checkpoint that vouches for truncated records. */
     uint64_t hw;
     uint64_t recovery_point;
@@ -24,6 +24,8 @@ struct checkpoint_state {
     /* HW and the recovery point of the last one that was begun. The tail is measured from here, so
      * a checkpoint that a full disk skipped is not tried again at every append. */
     struct batch_boundary attempted[VIEW_COUNT];
+    bool
+        lowering; /* For a cut. Until the flushes end, the disk may have a higher recovery point. */
 };
 
 /* Work for the next flush, besides the data files, segments and directory that are marked dirty. */

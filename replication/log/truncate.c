@@ -19,9 +19,13 @@ static int lower_checkpoint(struct log *log)
 
 static int lower_stored_offsets(struct log *log, uint64_t old_hw)
 {
-    /* The last process may have left a tombstone or a lower checkpoint that is not durable. */
+    /* The last process may have left a tombstone or a lower checkpoint that is not durable. So may
+     * a flush that is under way. */
     bool cuts = log->summary.at[VIEW_LEO].index < log->journal.count;
-    int rc = log->state.awaits_first_flush && cuts ? log_dir_sync(&log->dir) : 0;
+    bool unsynced =
+        log->state.awaits_first_flush || (log->checkpoint.lowering && log->awaited.files);
+    int rc = unsynced && cuts ? log_dir_sync(&log->dir) : 0;
+    log->checkpoint.lowering &= !cuts;
 
     if (rc == 0 && log->state.leo < log->checkpoint.recovery_point)
         rc = lower_checkpoint(log);

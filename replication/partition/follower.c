@@ -55,6 +55,10 @@ static void on_diverged(struct partition *partition, struct log_point theirs)
     uint64_t cut = MIN((uint64_t)ours.offset, state->leo);
     if (ours.epoch == theirs.epoch)
         cut = MIN(cut, theirs.end);
+    if (!log_prepare_cut(log, cut)) {
+        retry_later(partition);
+        return;
+    }
 
     /* After an unclean election even records above our HW may have been committed, so they are
      * saved in lost+found. */

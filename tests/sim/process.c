@@ -57,14 +57,11 @@ static bool put_off(struct machine *machine, struct timeline_entry *timer, uint6
     return until_us > timeline->now_us;
 }
 
-void process_charge_loop(struct machine *machine)
+/* A mount's calls run outside the turns. So any syncs that no other thread has paid for are the
+ * loop's, and this makes it wait for them. In a seed that is only slow there must be none. */
+static void charge_loop(struct machine *machine)
 {
     liveness_check_turn(machine);
-    process_excuse_loop(machine);
-}
-
-void process_excuse_loop(struct machine *machine)
-{
     machine->loop_busy_us = sync_time_pay(machine, machine->loop_busy_us);
 }
 
@@ -155,7 +152,7 @@ static void take_quorum_turn(struct timeline_entry *timer)
     struct machine *machine = CONTAINER_OF(timer, struct machine, quorum_turn);
     if (machine->paused || machine->quorum_hung)
         return;
-    process_charge_loop(machine);
+    charge_loop(machine);
     if (quorum_must_sync(machine->quorum)) {
         quorum_sync(machine->quorum);
         machine->quorum_busy_us = sync_time_pay(machine, 0);
@@ -198,7 +195,7 @@ static void run_job(struct machine *machine, struct worker_thread *thread)
         job = job->next;
     /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): a list of one is its own `prev`. */
     DL_DELETE(machine->workers.submitted, job);
-    process_charge_loop(machine);
+    charge_loop(machine);
     job->run(job);
     *thread = (struct worker_thread){job, sync_time_pay(machine, 0)};
 }
@@ -234,7 +231,7 @@ static void take_turn(struct timeline_entry *timer)
     bool overdue = set_deadline(machine, timer, node_step(machine->node));
     machine->spin_count = overdue ? machine->spin_count + 1 : 0;
     REQUIRE(world, machine->spin_count < SPINS_MAX, "node %u spins", machine->id);
-    process_charge_loop(machine);
+    charge_loop(machine);
     if (machine->client && machine_alive(machine))
         oracle_clients_check_view(machine);
     if (machine->client)

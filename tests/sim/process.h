@@ -15,10 +15,3 @@ void process_wake(struct machine *machine);
 
 /* In machine.c: ends the process if its disk has died or its node has stopped. */
 bool machine_reap(struct machine *machine);
-
-/* A mount's calls run outside the turns. So any syncs that no other thread has paid for are the
- * loop's, and this makes it wait for them. In a seed that is only slow there must be none. */
-void process_charge_loop(struct machine *machine);
-
-/* The same, for syncs that the loop is meant to make. */
-void process_excuse_loop(struct machine *machine);

@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "replication/client/cluster_status.h"
+#include "replication/log/state.h"
 #include "replication/node/node.h"
 #include "tests/sim/script.h"
 
@@ -168,6 +169,26 @@ static void a_disk_that_hangs_is_fenced_and_blamed(void **state)
 
 #define TEST(name) cmocka_unit_test_teardown(name, end)
 
+static void a_cut_below_the_checkpoint_does_not_hold_the_loop(void **state)
+{
+    (void)state;
+    world = script_begin_with(
+        (struct world_options){.seed = 1, .node_count = 3, .segment_entries = 16});
+    partition = script_partition(world, "p", "1,2,3", "acks=1 flush.ms=1000");
+    struct sim_client *writer = script_open(world, 1, script_file(world, partition, "f"));
+    struct message_rule rule = {.from = 1, .type = MESSAGE_APPEND, .fate = FATE_SKIP};
+    script_rules(world, &rule, 1);
+    assert_int_equal(script_write(writer, 40), 0);
+    AWAIT(world, script_log(world, 1, partition)->checkpoint.recovery_point > 0);
+
+    slow_down(nodeset_of(1));
+    world->only_slow = true;
+    assert_int_equal(script_elect(world, 2, partition, 2, false), 0);
+    AWAIT(world, script_state(world, 1, partition)->leo == 0);
+    world_run(world, 5000);
+    assert_int_equal(world->oracle->metadata->live, world->everyone);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -178,6 +199,7 @@ int main(void)
         TEST(a_burst_of_entries_is_not_dropped_on_its_way_out),
         TEST(hundreds_of_partitions_restart_together_in_a_few_syncs),
         TEST(a_disk_that_hangs_is_fenced_and_blamed),
+        TEST(a_cut_below_the_checkpoint_does_not_hold_the_loop),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

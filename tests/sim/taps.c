@@ -6,7 +6,6 @@
 #include "replication/log/state.h"
 #include "tests/sim/oracle.h"
 #include "tests/sim/oracle_clients.h"
-#include "tests/sim/process.h"
 #include "tests/sim/replica_model.h"
 
 // NOLINTBEGIN(bugprone-reserved-identifier): the linker's names.
@@ -105,12 +104,7 @@ void __wrap_log_commit(struct log *log, uint64_t hw)
 int __wrap_log_truncate(struct log *log, uint64_t offset, bool save)
 {
     struct replica_model *replica = living_replica_of(log);
-    bool below_checkpoint = offset < log->checkpoint.recovery_point;
-    if (replica && below_checkpoint)
-        process_charge_loop(replica->machine);
     int rc = __real_log_truncate(log, offset, save);
-    if (replica && below_checkpoint)
-        process_excuse_loop(replica->machine);
     if (replica && (log_state(log)->leo <= offset || log_state(log)->failure ||
                     !machine_alive(replica->machine)))
         replica_model_truncate(replica, offset);

@@ -355,6 +355,8 @@ static void step_truncate(struct model *model)
 {
     size_t least = pick(model, 4) ? count_below(model, model->hw) : model->count / 2;
     uint64_t offset = offset_of(model, least + pick(model, model->count - least + 1));
+    if (pick(model, 2) && !log_prepare_cut(model->fixture->log, offset))
+        return; /* A later cut may find it done, or under way. */
     cut_model(model, offset);
     log_truncate(model->fixture->log, offset, pick(model, 4) == 0);
 
