@@ -419,16 +419,19 @@ static uint64_t send_batches(struct producer *producer, uint64_t now_ms)
     return NEVER;
 }
 
+/* The answer may put off the oldest batch's timeout, and that may be from before `acks` changed. */
 static void send_probe(struct producer *producer)
 {
     struct partition *partition = producer->partition;
+    bool oldest_awaits = !is_halted(producer) && producer->queue && producer->queue->await_commit;
     struct message message = {
         .type = MESSAGE_PRODUCE,
         .epoch = partition->leadership.leader_epoch,
         .produce =
             {
                 .incarnation = partition->host->incarnation,
-                .await_commit = partition_setting(partition, SETTING_ACKS) != ACKS_LEADER,
+                .await_commit =
+                    oldest_awaits || partition_setting(partition, SETTING_ACKS) != ACKS_LEADER,
                 .probed_bytes =
                     producer_over_quota(producer) ? (uint32_t)producer->queue->bytes.size : 0,
             },

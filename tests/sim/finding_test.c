@@ -251,6 +251,18 @@ static void a_read_that_was_once_refused_as_not_fresh_waits_for_its_answer(void 
     scenario_end("2a 1b");
 }
 
+static void a_change_to_acks_1_keeps_no_earlier_write_waiting_for_ever(void **state)
+{
+    (void)state;
+    scenario_begin("ABC", "min.insync.replicas=3 delivery.timeout.ms=5s");
+    scenario_kill(C);
+    struct sim_client *writer = scenario_start_write(MOUNT, 'x');
+    script_configure(scenario.world, scenario.partition, "acks=1");
+    assert_int_equal(script_wait(writer), -EROFS);
+    scenario_write(MOUNT, 1, 'a');
+    scenario_end("1a");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -263,6 +275,7 @@ int main(void)
         cmocka_unit_test(a_remote_reader_of_damage_waits_for_the_repair),
         cmocka_unit_test(a_former_leaders_refusal_ends_the_doubt),
         cmocka_unit_test(a_cursor_hears_of_a_removed_record_that_a_later_leader_commits),
+        cmocka_unit_test(a_change_to_acks_1_keeps_no_earlier_write_waiting_for_ever),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
