@@ -379,7 +379,8 @@ static void read_through_mount(struct final_check *check, const struct file_mode
                 client->problem.cause);
         position += size;
     } while (position < file->content.size);
-    sim_client_close(client);
+    if (client->handle)
+        sim_client_close(client);
     sim_client_free(client);
 }
 
@@ -407,7 +408,7 @@ static void read_everywhere(struct final_check *check, const struct file_model *
     NODESET_FOREACH(id, world->everyone & ~check->gone) {
         const struct replica_model *replica = &file->partition->replicas[id];
         read_through_mount(check, file, id);
-        if (!nodeset_has(survivors_of(check, file->partition), id) ||
+        if (!nodeset_has(survivors_of(check, file->partition) & ~check->gone, id) ||
             may_be_unreadable(check, file))
             continue;
         reset_deadline(check);

@@ -36,6 +36,7 @@ struct stream_client {
     uint64_t opened_index; /* Of its host's metadata. */
     bool sought;
     uint64_t floor;
+    int32_t recovered_epoch; /* The partition's, then. A later one may take records back. */
     struct call call;
     struct buffer input;
     struct descriptor descriptor;
