@@ -259,6 +259,7 @@ static void a_change_to_acks_1_keeps_no_earlier_write_waiting_for_ever(void **st
     struct sim_client *writer = scenario_start_write(MOUNT, 'x');
     script_configure(scenario.world, scenario.partition, "acks=1");
     assert_int_equal(script_wait(writer), -EROFS);
+    scenario_run(1000);
     scenario_write(MOUNT, 1, 'a');
     scenario_end("1a");
 }

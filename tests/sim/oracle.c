@@ -113,12 +113,12 @@ static void check_members(const struct oracle *oracle, struct partition_model *p
     }
 }
 
-bool oracle_reads_are_fresh(const struct partition_model *partition)
+bool oracle_in_outage(const struct partition_model *partition)
 {
     const struct oracle *oracle = partition->oracle;
     const struct meta_partition *meta = metadata_partition(oracle->metadata, partition->id);
-    bool outage = meta && nodeset_count(meta->leadership.isr) < metadata_min_isr(meta);
-    return oracle->world->calm && (oracle->world->only_slow || !outage);
+    return meta && nodeset_count(meta->leadership.isr) < metadata_min_isr(meta) &&
+           !oracle->world->only_slow;
 }
 
 void oracle_check(struct oracle *oracle)

@@ -133,9 +133,9 @@ struct file_model *oracle_file(const struct oracle *oracle, uint64_t file);
 /* Checks what is not checked as it happens. */
 void oracle_check(struct oracle *oracle);
 
-/* Whether a read that begins now must show all that is committed. A short replica.lag.time.max.ms
- * can take the ISR below its minimum before any fault has, which is an outage like any other. */
-bool oracle_reads_are_fresh(const struct partition_model *partition);
+/* Whether the ISR is below its minimum, so that reads need not be fresh. A short
+ * replica.lag.time.max.ms can bring that about before any fault has. */
+bool oracle_in_outage(const struct partition_model *partition);
 
 /* A bit has flipped in a node's replica of the partition whose name is the first `size` bytes. */
 void oracle_damage(struct oracle *oracle, node_id id, const char *name, size_t size);

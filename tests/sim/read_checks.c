@@ -7,7 +7,7 @@
 
 uint64_t read_checks_floor(const struct file_model *file, node_id id)
 {
-    uint64_t floor = oracle_reads_are_fresh(file->partition) ? file->content.size : file->shown[id];
+    uint64_t floor = file->partition->oracle->world->calm ? file->content.size : file->shown[id];
     return MAX(floor, rotation_chains_floor(file, id));
 }
 

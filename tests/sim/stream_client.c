@@ -185,7 +185,8 @@ static void take_bytes(struct stream_client *client, struct slice bytes)
         take_envelopes(client, bytes);
     else
         buffer_append(&client->text, bytes.data, bytes.size);
-    if (client->recovered_epoch != client->partition->recovered_epoch)
+    if (client->recovered_epoch != client->partition->recovered_epoch ||
+        oracle_in_outage(client->partition))
         client->floor = 0;
     CHECK(client, !client->ended || client->place.end >= client->floor,
           "ends at offset %" PRIu64 ", short of what was committed", client->place.end);
@@ -308,7 +309,7 @@ void stream_client_open(struct stream_client *client, struct machine *machine,
     client->place = (struct log_point){client->start.epoch, client->start.offset};
     if (client->start.kind == START_END || !client->start.framed)
         client->place.end = NEVER;
-    client->floor = oracle_reads_are_fresh(client->partition) ? stream_client_goal(client) : 0;
+    client->floor = world->calm ? stream_client_goal(client) : 0;
     client->recovered_epoch = client->partition->recovered_epoch;
 
     TRACE(world, machine->id, "%s %s of file %" PRIu64 " in %s", follow ? "follows" : "streams",
