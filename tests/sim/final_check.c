@@ -36,6 +36,14 @@ static uint64_t copying_ms(const struct world *world)
 }
 
 /* A replica that catches up syncs at least once for each epoch that it has missed. */
+/* What spools have delivered since the last look had to cross the slow links too. */
+static uint64_t more_copying_ms(const struct world *world, uint64_t *allowed_ms)
+{
+    uint64_t before_ms = *allowed_ms;
+    *allowed_ms = MAX(copying_ms(world), before_ms);
+    return *allowed_ms - before_ms;
+}
+
 static void reset_deadline(struct final_check *check)
 {
     uint64_t sync_us = 0;
@@ -94,8 +102,14 @@ static int answer(struct sim_client *client)
 {
     struct world *world = client->machine->world;
     uint64_t limit_ms = world_now_ms(world) + FINAL_CHECK_TIMEOUT_MS;
-    while (client->busy)
-        REQUIRE(world, world_step(world, limit_ms), "node %u never answers", client->machine->id);
+    uint64_t allowed_ms = copying_ms(world);
+    while (client->busy) {
+        if (world_step(world, limit_ms))
+            continue;
+        uint64_t more_ms = more_copying_ms(world, &allowed_ms);
+        REQUIRE(world, more_ms > 0, "node %u never answers", client->machine->id);
+        limit_ms += more_ms;
+    }
     return client->rc;
 }
 
@@ -456,10 +470,7 @@ static void wind_down(struct final_check *check, struct workload *workload)
     uint64_t allowed_ms = copying_ms(world);
     reset_deadline(check);
     while (!workload_wind_down(workload)) {
-        /* What spools deliver meanwhile has to cross the slow links too. */
-        uint64_t needed_ms = MAX(copying_ms(world), allowed_ms);
-        check->deadline_ms += needed_ms - allowed_ms;
-        allowed_ms = needed_ms;
+        check->deadline_ms += more_copying_ms(world, &allowed_ms);
         lift_quotas(check);
         REQUIRE(world, wait_a_little(check), "a call never ends");
         if (world_now_ms(world) + FINAL_CHECK_TIMEOUT_MS / 2 < check->deadline_ms)
