@@ -200,8 +200,16 @@ bool forwarding_on_message(struct node *node, node_id from, const struct message
         tunnels_on_message(runtime, from, message);
         return true;
     }
-    if (runtime->client || tunnels_find(runtime, from, message))
+    const struct tunnel *twin = tunnels_find(runtime, from, message);
+    if (runtime->client || (twin && !twin->ended))
         return false;
+
+    /* A process that has just started counts anew, and its predecessor's tunnel goes only at the
+     * end of this turn. */
+    if (twin) {
+        tunnels_refuse(runtime, from, message);
+        return true;
+    }
 
     /* Only a node is believed about who is at the other end. */
     bool for_self = target == runtime->host.self && !client_links_is_peer(from);

@@ -289,6 +289,23 @@ static void a_client_cannot_pose_as_a_relay(void **state)
     end_wire();
 }
 
+static void the_id_of_a_tunnel_that_has_just_ended_is_refused_without_blame(void **state)
+{
+    (void)state;
+    open_tunnel(1, 0, 0);
+    world->intruded = false;
+    const struct runtime *relay = &node(2)->runtime;
+    node_id peer = relay->client_links.all->peer;
+    struct message message = {MESSAGE_FORWARD_DATA, .forward = {FORWARD_CLOSE, TUNNEL_ID}};
+    machine_enter(world->machines[2]);
+    assert_true(forwarding_on_message(node(2), peer, &message));
+    message.forward = (struct forward_message){FORWARD_OPEN, TUNNEL_ID, .target = 1};
+    assert_true(forwarding_on_message(node(2), peer, &message));
+    machine_wake(world->machines[2], 0);
+    AWAIT(world, last_heard.kind == FORWARD_CLOSE);
+    end_wire();
+}
+
 static void no_tunnel_runs_inside_another(void **state)
 {
     (void)state;
@@ -340,6 +357,7 @@ int main(void)
         cmocka_unit_test(a_client_that_is_cut_off_from_the_leader_writes_under_its_own_name),
         cmocka_unit_test(a_client_is_who_its_certificate_says),
         cmocka_unit_test(a_client_cannot_pose_as_a_relay),
+        cmocka_unit_test(the_id_of_a_tunnel_that_has_just_ended_is_refused_without_blame),
         cmocka_unit_test(no_tunnel_runs_inside_another),
         cmocka_unit_test(a_relay_holds_no_more_than_a_window),
         cmocka_unit_test(a_gap_in_a_tunnel_ends_it),

@@ -261,7 +261,7 @@ static void write_log_line(void *context, enum severity severity, const char *li
         TRACE(machine->world, machine->id, "%s: %s",
               severity == SEVERITY_WARNING ? "warns" : "says", line);
     REQUIRE(machine->world, machine->world->intruded || !strstr(line, "and was disconnected"),
-            "node %u turns an honest client away: %s", machine->id, line);
+            "node %u turns an honest peer away: %s", machine->id, line);
 }
 
 static int open_node(struct machine *machine)

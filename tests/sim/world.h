@@ -64,7 +64,7 @@ struct world {
     bool calm;
 
     bool only_slow; /* Nothing is broken, so the checks of liveness.h apply. */
-    bool intruded; /* Otherwise every client keeps to the protocol. */
+    bool intruded; /* Otherwise every peer keeps to the protocol. */
     bool misdated; /* A script has set most clocks wrong, so times may be. */
 
     /* Returning true keeps a proposed command from the quorum until it is asked again. */
