@@ -234,16 +234,24 @@ static int admit(struct appender *appender, struct slice bytes, struct cut cut,
     return kept < bytes.size && !writes_spool(appender) ? producer_admit(producer, problem) : 0;
 }
 
-static void note_refusal(struct partial_line *partial_line, struct slice bytes, int code)
+/* The start of its first line may have been flushed, in a batch that can still fail. */
+static struct write_outline outline_of(const struct appender *appender, struct slice bytes,
+                                       struct cut cut)
 {
-    struct cut cut = partial_line_cut(partial_line, bytes);
-    partial_line_fail_write(partial_line, partial_line_outline(partial_line, bytes, cut), code);
+    bool start_queued = appender->batches && batch_ends_mid_line(appender_newest_batch(appender));
+    return partial_line_outline(&appender->partial_line, bytes, cut, start_queued);
+}
+
+static void note_refusal(struct appender *appender, struct slice bytes, int code)
+{
+    struct cut cut = partial_line_cut(&appender->partial_line, bytes);
+    partial_line_fail_write(&appender->partial_line, outline_of(appender, bytes, cut), code);
 }
 
 static void refuse_write(struct appender *appender, struct slice bytes,
                          const struct problem *problem, struct call *call)
 {
-    note_refusal(&appender->partial_line, bytes, appender_deferred_code(problem->code));
+    note_refusal(appender, bytes, appender_deferred_code(problem->code));
     if (problem->code != -EINTR)
         appender_report(appender, problem);
     appender_fail_write(appender, appender->partial_line.failed.repeated.size > 0, problem, call);
@@ -255,7 +263,7 @@ static void take_write(struct appender *appender, struct slice bytes, struct cut
     struct appender_wait wait = {.call = call, .kind = WAIT_WRITE};
     bool waits = cut.repeated ? !writes_spool(appender) : cut.sent && writes_wait(appender);
     if (waits)
-        wait.outline = partial_line_outline(&appender->partial_line, bytes, cut);
+        wait.outline = outline_of(appender, bytes, cut);
 
     struct slice lines = {bytes.data + cut.skipped, cut.sent};
     struct problem problem;
@@ -330,7 +338,7 @@ void appender_note_lost_lock(struct appender *appender, uint32_t user, struct sl
     appender_drop_line(appender, LOST_LOCK_REASON);
     appender->flushed = false;
     partial_line_begin_write(&appender->partial_line, user, bytes);
-    note_refusal(&appender->partial_line, bytes, -EIO);
+    note_refusal(appender, bytes, -EIO);
     appender_ledger_note(appender);
 }
 

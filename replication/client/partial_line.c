@@ -154,7 +154,7 @@ struct cut partial_line_cut(const struct partial_line *partial_line, struct slic
 }
 
 struct write_outline partial_line_outline(const struct partial_line *partial_line,
-                                          struct slice bytes, struct cut cut)
+                                          struct slice bytes, struct cut cut, bool start_queued)
 {
     struct write_outline outline = {
         .queued = cut.held ? partial_line->timed_out : prefix_of(bytes, cut.skipped + cut.sent),
@@ -164,7 +164,7 @@ struct write_outline partial_line_outline(const struct partial_line *partial_lin
     };
     if (cut.repeated)
         outline.repeated = partial_line->timed_out;
-    if (bytes.size > 0 && (outline.began_mid_line || outline.ends_mid_line))
+    if (bytes.size > 0 && (start_queued || outline.began_mid_line || outline.ends_mid_line))
         outline.first_line = prefix_of(bytes, first_line_size(bytes));
     return outline;
 }

@@ -80,7 +80,7 @@ void partial_line_begin_write(struct partial_line *partial_line, uint32_t user, 
 
 struct cut partial_line_cut(const struct partial_line *partial_line, struct slice bytes);
 struct write_outline partial_line_outline(const struct partial_line *partial_line,
-                                          struct slice bytes, struct cut cut);
+                                          struct slice bytes, struct cut cut, bool start_queued);
 
 /* The write is taken. If it had bytes to send, those that were kept back have gone with them. */
 void partial_line_end_write(struct partial_line *partial_line, struct slice bytes, struct cut cut);

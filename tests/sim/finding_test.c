@@ -264,6 +264,24 @@ static void a_change_to_acks_1_keeps_no_earlier_write_waiting_for_ever(void **st
     scenario_end("1a");
 }
 
+/* Setting the file's time sends the first half. Both halves are then refused. */
+static void a_line_after_one_that_failed_in_two_batches_is_kept(void **state)
+{
+    (void)state;
+    scenario_begin("ABC", "min.insync.replicas=3 delivery.timeout.ms=5s");
+    struct sim_client *writer = scenario_open(MOUNT);
+    assert_int_equal(script_write_text(writer, "x"), 0);
+    scenario_kill(C);
+    sim_client_commit_file(scenario_open(MOUNT), scenario.file);
+    assert_int_equal(script_write_text(writer, "y\n"), -EROFS);
+
+    scenario_restart(C);
+    scenario_await_sync();
+    scenario_run(1000);
+    assert_int_equal(script_write_text(writer, "a\n"), 0);
+    scenario_end("1a");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -277,6 +295,7 @@ int main(void)
         cmocka_unit_test(a_former_leaders_refusal_ends_the_doubt),
         cmocka_unit_test(a_cursor_hears_of_a_removed_record_that_a_later_leader_commits),
         cmocka_unit_test(a_change_to_acks_1_keeps_no_earlier_write_waiting_for_ever),
+        cmocka_unit_test(a_line_after_one_that_failed_in_two_batches_is_kept),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
