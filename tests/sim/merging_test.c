@@ -64,17 +64,21 @@ static void a_follower_is_sent_the_rest_of_a_merged_batch(void **state)
     scenario_end("1a 2b");
 }
 
-static void an_unclean_leader_may_end_inside_a_merged_batch(void **state)
+static void return_to_an_unclean_leader(uint32_t more)
 {
-    (void)state;
-    leave_c_inside_a_run("min.insync.replicas=1 unclean.leader.election.enable=true", 0);
+    leave_c_inside_a_run("min.insync.replicas=1 unclean.leader.election.enable=true", more);
     scenario_kill(B);
     scenario_kill(A);
     scenario_restart(C);
     scenario_await_leader(C, 1);
     scenario_write(C, 1, 'c');
-
     scenario_restart(A);
+}
+
+static void an_unclean_leader_may_end_inside_a_merged_batch(void **state)
+{
+    (void)state;
+    return_to_an_unclean_leader(0);
     UNTIL(scenario_log(A)->leo == 12 && scenario_log(A)->hw == 12);
     assert_int_equal(scenario.world->reached[PATH_CUT_MERGED], 1);
     assert_string_equal(scenario_saved(A), "2b");
@@ -84,14 +88,7 @@ static void an_unclean_leader_may_end_inside_a_merged_batch(void **state)
 static void a_cut_between_merged_batches_forgets_no_producer(void **state)
 {
     (void)state;
-    leave_c_inside_a_run("min.insync.replicas=1 unclean.leader.election.enable=true", MANY);
-    scenario_kill(B);
-    scenario_kill(A);
-    scenario_restart(C);
-    scenario_await_leader(C, 1);
-    scenario_write(C, 1, 'c');
-
-    scenario_restart(A);
+    return_to_an_unclean_leader(MANY);
     UNTIL(nodeset_has(scenario_leadership()->isr, A));
     producer_id producer = client_mount_id(node_client(scenario.world->machines[MOUNT]->node));
     struct log *log = script_log(scenario.world, A, scenario.partition);
