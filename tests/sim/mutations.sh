@@ -430,8 +430,8 @@ mutant wait-for-a-slow-link-for-ever replication/partition/progress.c \
     'unhindered > progress->replica_count;'
 
 mutant time-out-a-queued-read replication/runtime/rpc.c \
-    'read_ms && read_ms + READ_STALL_MS > rpc->deadline_ms;' \
-    'read_ms > rpc->deadline_ms;'
+    'moved_ms && moved_ms + READ_STALL_MS > rpc->deadline_ms;' \
+    'moved_ms > rpc->deadline_ms;'
 
 mutant ignore-a-partitions-commands replication/runtime/outbox.c \
     'MAX(local->changed_index, runtime->shared_index)' \
@@ -534,8 +534,8 @@ mutant split-a-line-that-waits replication/client/appender.c \
     ''
 
 mutant overtake-the-spool replication/client/appender.c \
-    'return spool_holds(client_of(appender),' \
-    'return false && spool_holds(client_of(appender),'
+    'return !spool_may_be_bypassed(client_of(appender),' \
+    'return false && !spool_may_be_bypassed(client_of(appender),'
 
 
 mutant hand-over-while-lines-cross replication/partition/leader.c \
