@@ -366,9 +366,18 @@ static bool may_be_unreadable(const struct final_check *check, const struct file
     return true;
 }
 
+/* A removal may end during the last reads. */
+static bool has_just_left(struct final_check *check, node_id id)
+{
+    check->gone |= operator_shut_out(check->world) & nodeset_of(id);
+    return nodeset_has(check->gone, id);
+}
+
 static void read_through_mount(struct final_check *check, const struct file_model *file, node_id id)
 {
     struct world *world = check->world;
+    if (has_just_left(check, id))
+        return;
     struct sim_client *client = sim_client_new(world, id);
     if (client->machine->client) {
         sim_client_await_names(client);
@@ -381,10 +390,8 @@ static void read_through_mount(struct final_check *check, const struct file_mode
         sim_client_read(client, position, READ_BYTES_MAX);
         if (answer(client) == -EIO && may_be_unreadable(check, file))
             break;
-        if (client->rc == -ENOTCONN && nodeset_has(operator_shut_out(world), id)) {
-            check->gone |= nodeset_of(id); /* Its removal has ended only now. */
+        if (client->rc == -ENOTCONN && has_just_left(check, id))
             break;
-        }
         size_t size = MIN(file->content.size - position, READ_BYTES_MAX);
         REQUIRE(world,
                 client->rc == 0 && client->bytes.size == size &&
