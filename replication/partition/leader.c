@@ -153,7 +153,8 @@ static uint64_t hand_over_by_ms(const struct leader *leader)
 {
     const struct partition *partition = leader->partition;
     uint64_t since_ms = leader->successor_ms;
-    if (leader->progress.hw < MAX(leader->progress.epoch_start, leader->append.acknowledged))
+    if (partition_setting(partition, SETTING_ACKS) == ACKS_LEADER ||
+        leader->progress.hw < leader->append.acknowledged)
         since_ms = MAX(since_ms, partition->host->saturated_ms[partition->leadership.successor]);
     return since_ms + HANDOVER_DRAIN_MS_MAX + partition->host->disk_allowance_ms;
 }
