@@ -11,7 +11,7 @@ bool partition_in_sync(const struct partition *partition)
 
 bool partition_surely_in_sync(const struct partition *partition)
 {
-    return partition_in_sync(partition) &&
+    return partition_in_sync(partition) && !partition->follower.held.size &&
            (partition->leader ||
             !nodeset_has(move_outgoing(&partition->leadership), partition->host->self));
 }
