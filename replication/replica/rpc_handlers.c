@@ -51,7 +51,8 @@ enum error_code rpc_handlers_not_fresh(const struct replica *replica)
     uint64_t patience_ms = OUTAGE_TIMEOUT_MS + 2 * (uint64_t)partition->host->disk_allowance_ms;
     uint64_t saturated_ms = partition_saturated_ms(partition);
     bool soon = saturated_ms && partition_now(partition) < saturated_ms + patience_ms;
-    return soon ? ERROR_FRESH_SOON : ERROR_NOT_FRESH;
+    bool can_commit = nodeset_count(partition->leadership.isr) >= partition->min_isr;
+    return soon && can_commit ? ERROR_FRESH_SOON : ERROR_NOT_FRESH;
 }
 
 static enum error_code stat_file(struct answer *answer)

@@ -262,6 +262,28 @@ static void a_stat_waits_while_other_bytes_trickle_in_but_not_for_ever(void **st
     world_free(world);
 }
 
+static void a_busy_link_keeps_no_reader_waiting_for_an_isr_that_is_too_small(void **state)
+{
+    (void)state;
+    world = script_begin(4);
+    uint32_t partition = new_partition(0, "1,2,4", "acks=1 min.insync.replicas=3");
+    struct sim_client *writer = new_writer(1, partition);
+    struct sim_client *bulk = new_writer(1, new_partition(1, "1,2", "acks=1"));
+    machine_crash(world->machines[4]);
+    AWAIT(world, script_leadership(world, partition)->isr == script_nodes("1,2"));
+    write_line(writer);
+    assert_int_equal(script_elect(world, 3, partition, 2, false), 0);
+    assert_int_equal(script_elect(world, 3, partition, 1, false), 0);
+
+    links_throttle(world->links, 1, RATE / 10);
+    start_writing(bulk, 3 * RATE);
+    world_run(world, 2000);
+    uint64_t began_ms = world_now_ms(world);
+    assert_int_equal(script_size(world, 1, writer->file), 0);
+    assert_in_range(world_now_ms(world) - began_ms, 0, 1000);
+    world_free(world);
+}
+
 static enum fate keep_commands_from(void *context, const struct delivery *delivery)
 {
     return delivery->message->type == MESSAGE_RAFT && delivery->to == *(node_id *)context
@@ -342,6 +364,7 @@ int main(void)
         cmocka_unit_test(a_stat_waits_for_a_new_epoch_whose_lines_cross_a_slow_link),
         cmocka_unit_test(a_remote_writer_keeps_its_turn_through_slow_rotations),
         cmocka_unit_test(a_stat_waits_while_other_bytes_trickle_in_but_not_for_ever),
+        cmocka_unit_test(a_busy_link_keeps_no_reader_waiting_for_an_isr_that_is_too_small),
         cmocka_unit_test(a_message_ahead_of_the_metadata_holds_up_only_its_partition),
         cmocka_unit_test(a_node_that_gets_heartbeats_but_no_data_is_fenced_until_it_does),
         cmocka_unit_test(of_two_nodes_with_a_blocked_lane_one_is_fenced),
