@@ -46,7 +46,7 @@ struct size_info size_cache_lookup(const struct client_partition *partition, uin
         struct log_file_state stored = log_file_state(protocol->log, file);
         info.local_size = info.size = stored.size;
         info.time_ms = stored.time_ms;
-        info.fresh = partition_surely_in_sync(protocol) &&
+        info.fresh = client_partition_surely_in_sync(partition) &&
                      (!stored.pending || (protocol->leader && leader_fresh(protocol->leader)));
         info.size_unknown =
             !info.fresh && log_state(protocol->log)->hw < partition->size_cache.unknown_until;

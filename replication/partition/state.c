@@ -1,19 +1,10 @@
 #include "replication/partition/state.h"
 
-#include "replication/metadata/move.h"
-
 enum { JOURNAL_ENTRY_BYTES_ABOUT = 128 };
 
 bool partition_in_sync(const struct partition *partition)
 {
     return partition->serving && nodeset_has(partition->leadership.isr, partition->host->self);
-}
-
-bool partition_surely_in_sync(const struct partition *partition)
-{
-    return partition_in_sync(partition) && !partition->follower.held.size &&
-           (partition->leader ||
-            !nodeset_has(move_outgoing(&partition->leadership), partition->host->self));
 }
 
 uint64_t partition_saturated_ms(const struct partition *partition)

@@ -134,10 +134,6 @@ enum { EVERY_PEER = 0 };
 /* Whether this node's replica is known to hold every committed record. */
 bool partition_in_sync(const struct partition *partition);
 
-/* Not so for a follower that a move is to drop, or that has batches which it cannot store yet: it
- * may be out of the ISR before it hears of that. */
-bool partition_surely_in_sync(const struct partition *partition);
-
 /* When commits last had to queue long for a member of the ISR; or 0. */
 uint64_t partition_saturated_ms(const struct partition *partition);
 

@@ -88,6 +88,13 @@ bool peer_inbox_park(struct peer_inbox *inbox, const struct message *message, ui
     return true;
 }
 
+bool peer_inbox_has_parked(const struct peer_inbox *inbox, uint32_t partition_id)
+{
+    const struct parked_partition *partition;
+    HASH_FIND(hh, inbox->parked, &partition_id, sizeof partition_id, partition);
+    return partition;
+}
+
 void peer_inbox_release(struct peer_inbox *inbox, uint64_t index,
                         void (*handle)(void *context, const struct message *message), void *context)
 {

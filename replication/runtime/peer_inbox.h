@@ -25,6 +25,7 @@ int peer_inbox_join(struct peer_inbox *inbox, const struct message *piece, struc
 
 /* Keeps a copy of the message if it must wait, with the metadata at `index`. Returns whether. */
 bool peer_inbox_park(struct peer_inbox *inbox, const struct message *message, uint64_t index);
+bool peer_inbox_has_parked(const struct peer_inbox *inbox, uint32_t partition_id);
 
 /* If so, the link is to be paused. */
 static inline bool peer_inbox_full(const struct peer_inbox *inbox)

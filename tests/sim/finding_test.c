@@ -282,23 +282,6 @@ static void a_line_after_one_that_failed_in_two_batches_is_kept(void **state)
     scenario_end("1a");
 }
 
-static void a_follower_that_holds_batches_back_asks_the_leader_for_a_size(void **state)
-{
-    (void)state;
-    scenario_begin("ABC", "");
-    scenario_write(A, 1, 'a');
-    scenario_await_sync();
-    machine_hang_workers(scenario.world->machines[C], true);
-    scenario_elect(B);
-    scenario_write_to_leader(B, 1, 'b');
-    UNTIL(scenario_partition(C)->follower.held.size);
-    scenario_forget_messages();
-    assert_int_equal(script_size(scenario.world, C, scenario.file), 2);
-    assert_int_equal(scenario_sent_count(C, B, MESSAGE_STAT), 1);
-    machine_hang_workers(scenario.world->machines[C], false);
-    scenario_end("1a 1b");
-}
-
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -313,7 +296,6 @@ int main(void)
         cmocka_unit_test(a_cursor_hears_of_a_removed_record_that_a_later_leader_commits),
         cmocka_unit_test(a_change_to_acks_1_keeps_no_earlier_write_waiting_for_ever),
         cmocka_unit_test(a_line_after_one_that_failed_in_two_batches_is_kept),
-        cmocka_unit_test(a_follower_that_holds_batches_back_asks_the_leader_for_a_size),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

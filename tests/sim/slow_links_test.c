@@ -313,6 +313,26 @@ static void a_message_ahead_of_the_metadata_holds_up_only_its_partition(void **s
     world_free(world);
 }
 
+static void a_follower_that_is_behind_the_metadata_asks_the_leader_for_a_size(void **state)
+{
+    (void)state;
+    world = script_begin(5);
+    node_id behind = 5;
+    uint32_t partition =
+        new_partition(0, "1,5", "min.insync.replicas=1 replica.lag.time.max.ms=200");
+    struct sim_client *writer = new_writer(1, partition);
+    links_set_filter(world->links, keep_commands_from, &behind);
+    script_file(world, partition, "new");
+    assert_int_equal(script_write_text(writer, "a\n"), 0);
+
+    struct sim_client *reader = sim_client_new(world, behind);
+    sim_client_stat(reader, writer->file);
+    links_set_filter(world->links, NULL, NULL);
+    assert_int_equal(script_wait(reader), 0);
+    assert_int_equal(reader->size, 2);
+    world_free(world);
+}
+
 /* At first only node 2 has anything long to send, so it looks as much at fault as node 1. */
 static void a_node_that_gets_heartbeats_but_no_data_is_fenced_until_it_does(void **state)
 {
@@ -366,6 +386,7 @@ int main(void)
         cmocka_unit_test(a_stat_waits_while_other_bytes_trickle_in_but_not_for_ever),
         cmocka_unit_test(a_busy_link_keeps_no_reader_waiting_for_an_isr_that_is_too_small),
         cmocka_unit_test(a_message_ahead_of_the_metadata_holds_up_only_its_partition),
+        cmocka_unit_test(a_follower_that_is_behind_the_metadata_asks_the_leader_for_a_size),
         cmocka_unit_test(a_node_that_gets_heartbeats_but_no_data_is_fenced_until_it_does),
         cmocka_unit_test(of_two_nodes_with_a_blocked_lane_one_is_fenced),
     };

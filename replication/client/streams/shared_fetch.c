@@ -203,11 +203,13 @@ static bool may_use_local(const struct shared_fetch *shared)
             epoch_cache_latest(log_epochs(partition->log)) >= partition->leadership.unclean_epoch);
 }
 
-static bool local_hw_is_fresh(const struct partition *partition)
+static bool local_hw_is_fresh(const struct client_partition *client_partition)
 {
+    const struct partition *partition = client_partition->protocol;
     const struct log_state *state = log_state(partition->log);
-    return partition->leader ? leader_fresh(partition->leader)
-                             : partition_surely_in_sync(partition) && state->hw == state->leo;
+    return partition->leader
+               ? leader_fresh(partition->leader)
+               : client_partition_surely_in_sync(client_partition) && state->hw == state->leo;
 }
 
 /* As fetch_local(), but -ERANGE if only the leader can answer. */
@@ -215,7 +217,7 @@ static int try_local(struct shared_fetch *shared)
 {
     struct partition *partition = shared->partition->protocol;
     const struct fetch_request *fetch = &shared->fetch;
-    if (fetch_request_seeks(fetch) && !shared->unconfirmed && !local_hw_is_fresh(partition))
+    if (fetch_request_seeks(fetch) && !shared->unconfirmed && !local_hw_is_fresh(shared->partition))
         return -ERANGE;
     if (fetch->kind == FETCH_READ && fetch->from.end >= log_state(partition->log)->hw)
         return -ERANGE;
