@@ -2,7 +2,6 @@
 
 #include "replication/client/producer_ledger.h"
 #include "replication/metadata/apply.h"
-#include "replication/metadata/move.h"
 
 /* Elections that take less than this are not worth an error. */
 enum { LEADERLESS_REPORT_MS = 1000 };
@@ -43,17 +42,6 @@ void client_partition_free(struct client_partition *partition)
     size_cache_forget_all(partition);
     append_watch_forget(partition);
     status_reply_free(&partition->status);
-}
-
-bool client_partition_surely_in_sync(const struct client_partition *partition)
-{
-    const struct partition *protocol = partition->protocol;
-    const struct leadership *leadership = &protocol->leadership;
-    if (protocol->leader || !partition_in_sync(protocol))
-        return partition_in_sync(protocol);
-    return !nodeset_has(move_outgoing(leadership), protocol->host->self) &&
-           !peer_inbox_has_parked(&partition->runtime->peers[leadership->leader].inbox,
-                                  protocol->id);
 }
 
 static bool same_leader(const struct leadership *left, const struct leadership *right)

@@ -36,10 +36,6 @@ void client_partition_init(struct client_partition *partition, struct client *cl
 void client_partition_close(struct client_partition *partition);
 void client_partition_free(struct client_partition *partition);
 
-/* As partition_in_sync(), unless this node may be out of the ISR without having heard of it: when a
- * move is to drop it, or its leader's messages wait for a command that has yet to come. */
-bool client_partition_surely_in_sync(const struct client_partition *partition);
-
 /* Called before and after partition_update(), with the leadership that is to come or has gone. */
 void client_partition_before_update(struct client_partition *partition,
                                     const struct leadership *next);

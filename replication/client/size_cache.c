@@ -2,6 +2,7 @@
 
 #include "replication/client/client_partition.h"
 #include "replication/log/state.h"
+#include "replication/metadata/move.h"
 #include "replication/metadata/rotation_chain.h"
 #include "replication/partition/leader.h"
 
@@ -36,6 +37,17 @@ static void apply_rotated_size(const struct meta_file *file, struct size_info *i
     }
 }
 
+bool size_cache_surely_in_sync(const struct client_partition *partition)
+{
+    const struct partition *protocol = partition->protocol;
+    const struct leadership *leadership = &protocol->leadership;
+    if (protocol->leader || !partition_in_sync(protocol))
+        return partition_in_sync(protocol);
+    return !nodeset_has(move_outgoing(leadership), protocol->host->self) &&
+           !peer_inbox_has_parked(&partition->runtime->peers[leadership->leader].inbox,
+                                  protocol->id);
+}
+
 struct size_info size_cache_lookup(const struct client_partition *partition, uint64_t file)
 {
     const struct partition *protocol = partition->protocol;
@@ -46,7 +58,7 @@ struct size_info size_cache_lookup(const struct client_partition *partition, uin
         struct log_file_state stored = log_file_state(protocol->log, file);
         info.local_size = info.size = stored.size;
         info.time_ms = stored.time_ms;
-        info.fresh = client_partition_surely_in_sync(partition) &&
+        info.fresh = size_cache_surely_in_sync(partition) &&
                      (!stored.pending || (protocol->leader && leader_fresh(protocol->leader)));
         info.size_unknown =
             !info.fresh && log_state(protocol->log)->hw < partition->size_cache.unknown_until;

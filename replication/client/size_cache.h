@@ -33,6 +33,10 @@ struct size_info {
 
 struct size_info size_cache_lookup(const struct client_partition *partition, uint64_t file);
 
+/* As partition_in_sync(), unless this node may be out of the ISR without having heard of it: when a
+ * move is to drop it, or its leader's messages wait for a command that has yet to come. */
+bool size_cache_surely_in_sync(const struct client_partition *partition);
+
 /* The leader has answered a STAT or a READ. */
 void size_cache_on_answer(struct client_partition *partition, uint64_t file,
                           const struct reply_message *answer);

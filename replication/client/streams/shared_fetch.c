@@ -209,7 +209,7 @@ static bool local_hw_is_fresh(const struct client_partition *client_partition)
     const struct log_state *state = log_state(partition->log);
     return partition->leader
                ? leader_fresh(partition->leader)
-               : client_partition_surely_in_sync(client_partition) && state->hw == state->leo;
+               : size_cache_surely_in_sync(client_partition) && state->hw == state->leo;
 }
 
 /* As fetch_local(), but -ERANGE if only the leader can answer. */
