@@ -129,8 +129,10 @@ bool spool_holds(const struct client *client, uint32_t partition, uint64_t chain
 bool spool_may_be_bypassed(struct client *client, uint32_t partition, uint64_t chain)
 {
     struct spool *spool = spool_find(client, partition);
-    return !spool || (!spool_holds(client, partition, chain) &&
-                      spool_files_delete_before(spool, end_of(spool, chain)));
+    if (!spool)
+        return true;
+    uint64_t end = end_of(spool, chain);
+    return spool->delivered >= end && spool_files_delete_before(spool, end);
 }
 
 static void give_up(struct spool_wait *wait)
