@@ -24,8 +24,9 @@ struct checkpoint_state {
     /* HW and the recovery point of the last one that was begun. The tail is measured from here, so
      * a checkpoint that a full disk skipped is not tried again at every append. */
     struct batch_boundary attempted[VIEW_COUNT];
-    bool
-        lowering; /* For a cut. Until the flushes end, the disk may have a higher recovery point. */
+
+    /* For a cut. Until the flushes end, the disk may have a higher recovery point. */
+    bool lowering;
 };
 
 /* Work for the next flush, besides the data files, segments and directory that are marked dirty. */

@@ -7,13 +7,13 @@
 struct leader;
 
 struct leader_append {
-    uint64_t acknowledged; /* LEO, when a batch was last acknowledged ahead of HW. */
     /* Batches that wait at the rotation barrier, in order of arrival. They have no offsets yet. */
     struct waiting_batch *waiting;
     size_t waiting_bytes; /* The memory that they take. */
 
     struct delayed_reply *commits; /* Replies to writes. Their offsets never fall along the list. */
     struct delayed_reply *syncs; /* Replies to syncs, in no order. */
+    uint64_t acknowledged; /* LEO, when a batch was last acknowledged ahead of HW. */
     bool overlapped; /* The last batch came while an earlier one was above HW. */
 };
 

@@ -35,7 +35,6 @@ static uint64_t copying_ms(const struct world *world)
     return bytes ? bytes * nodeset_count(world->everyone) * 1000 / bytes_per_s : 0;
 }
 
-/* A replica that catches up syncs at least once for each epoch that it has missed. */
 /* What spools have delivered since the last look had to cross the slow links too. */
 static uint64_t more_copying_ms(const struct world *world, uint64_t *allowed_ms)
 {
@@ -44,6 +43,7 @@ static uint64_t more_copying_ms(const struct world *world, uint64_t *allowed_ms)
     return *allowed_ms - before_ms;
 }
 
+/* A replica that catches up syncs at least once for each epoch that it has missed. */
 static void reset_deadline(struct final_check *check)
 {
     uint64_t sync_us = 0;
