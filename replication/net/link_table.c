@@ -13,7 +13,6 @@
 
 #include <openssl/rand.h>
 #include <string.h>
-#include <utlist.h>
 
 #include "replication/net/address_check.h"
 #include "replication/net/client_connections.h"
@@ -30,10 +29,6 @@ enum {
     /* Frames can outlast their sender in a socket, so it must be heard at several moments. */
     SIGNS_OF_LIFE = 3,
     SIGN_INTERVAL_MS = 200,
-
-    /* In tenths of the handshake's timeout. See link_table_is_full(). */
-    PATIENCE_TENTHS = 1,
-    DISPLACING_TENTHS = 4,
 };
 
 /* A node pauses the data lane for as long as its metadata is behind. */
@@ -46,8 +41,7 @@ struct session {
     struct connection *connection;
     struct link *link; /* NULL while it is pending. */
     bool hello_sent; /* We have sent our hello. */
-    struct session *prev, *next; /* Among the pending ones. */
-    uint64_t accepted_ms;
+    struct pending_connection pending;
 };
 
 /* While it has a dialer, a link is always up, or has a dial, or its dialer is at work. */
@@ -94,9 +88,7 @@ struct link_table {
     nodeset known; /* Those that have a structure here, which then stays. */
     struct peer *peers[NODES_MAX + 1];
 
-    struct session *pending; /* Oldest first. */
-    uint32_t pending_count;
-    uint64_t displacing_until_ms;
+    struct pending_connections pending;
     struct throttle throttle; /* For all pending connections together. */
 
     struct connection_shared shared;
@@ -151,28 +143,22 @@ static struct session *session_new(struct link_table *table, struct link *link, 
         .context = session,
     };
     session->connection = connection_new(&table->shared, &options);
-    if (link) {
+    if (link)
         link->dial = session;
-    } else {
-        session->accepted_ms = events_now_ms();
-        DL_APPEND(table->pending, session);
-        table->pending_count++;
-        assert(table->pending_count <= PENDING_CONNECTIONS_MAX);
-    }
+    else
+        pending_connections_add(&table->pending, &session->pending, session->connection);
     return session;
 }
 
 static void session_detach(struct session *session)
 {
     struct link *link = session->link;
-    if (!link) {
-        DL_DELETE(session->table->pending, session);
-        session->table->pending_count--;
-    } else if (link->up == session) {
+    if (!link)
+        pending_connections_remove(&session->table->pending, &session->pending);
+    else if (link->up == session)
         link->up = NULL;
-    } else {
+    else
         link->dial = NULL;
-    }
 }
 
 static void session_free(struct session *session)
@@ -471,39 +457,18 @@ static const struct connection_handler connection_handler = {
 
 /* The table */
 
-/* A fleet that dials all at once must not displace itself before its answers can come, so newcomers
- * wait. Once that has been in vain they are let in for a while, or strangers who never answer could
- * keep the queue from moving. */
 bool link_table_is_full(struct link_table *table)
 {
-    uint64_t now_ms = events_now_ms();
-    uint64_t tenth_ms = table->shared.handshake_timeout_ms / 10;
-    if (table->pending_count < PENDING_CONNECTIONS_MAX || now_ms < table->displacing_until_ms)
-        return false;
-    if (now_ms < table->pending->accepted_ms + PATIENCE_TENTHS * tenth_ms)
-        return true;
-    table->displacing_until_ms = now_ms + DISPLACING_TENTHS * tenth_ms;
-    return false;
-}
-
-/* The oldest. But where many have yet to send a ClientHello, the oldest of those. */
-static struct session *first_to_displace(const struct link_table *table)
-{
-    struct session *silent = NULL;
-    uint32_t silent_count = 0;
-    for (struct session *each = table->pending; each; each = each->next) {
-        if (connection_state(each->connection).sent_bytes == 0 && silent_count++ == 0)
-            silent = each;
-    }
-    return silent_count > PENDING_CONNECTIONS_MAX / 4 ? silent : table->pending;
+    return pending_connections_are_full(&table->pending, table->shared.handshake_timeout_ms);
 }
 
 /* With one new connection a turn, a handshake has PENDING_CONNECTIONS_MAX turns however fast others
  * come. Our own dials are not limited at all, so they get through even when that is too few. */
 void link_table_accept(struct link_table *table, int fd, const char *host)
 {
-    if (table->pending_count == PENDING_CONNECTIONS_MAX)
-        session_free(first_to_displace(table));
+    struct pending_connection *displaced = pending_connections_to_displace(&table->pending);
+    if (displaced)
+        session_free(CONTAINER_OF(displaced, struct session, pending));
     char *who = memory_format("a client at %s", host);
     session_new(table, NULL, fd, who);
     free(who);
@@ -605,9 +570,9 @@ void link_table_start(struct link_table *table, const struct storage_chain *chai
 
 void link_table_free(struct link_table *table)
 {
-    for (struct session *session = table->pending, *next; session; session = next) {
-        next = session->next;
-        session_free(session);
+    for (struct pending_connection *each = table->pending.list, *next; each; each = next) {
+        next = each->next;
+        session_free(CONTAINER_OF(each, struct session, pending));
     }
 
     NODESET_FOREACH(id, table->known) {

@@ -3,13 +3,11 @@
 #pragma once
 
 #include "replication/net/connection.h"
+#include "replication/net/pending_connections.h"
 #include "replication/wire/network.h"
 
 struct client_connections;
 struct link_table;
-
-/* Connections that were accepted and are not links yet. Another one displaces the oldest. */
-enum { PENDING_CONNECTIONS_MAX = 64 };
 
 /* What it points to must outlive the table. */
 struct link_table_options {
