@@ -9,6 +9,8 @@
 struct client;
 struct lost_found;
 
+#define FILE_GONE_REASON "their file is gone from this mount"
+
 struct lost_found *lost_found_open(struct client *client);
 
 /* `partition` and `file` may be 0 and NULL. `call`, if any, ends when the copy is on the disk or

@@ -243,7 +243,7 @@ void saved_writes_load(struct client *client)
         if (rc < 0 && ledger_damaged_bytes(ledger))
             save_unloaded(client, value->bytes, DAMAGE_REASON);
         else if (rc == -ENOENT)
-            save_unloaded(client, value->bytes, "their file is gone from this mount");
+            save_unloaded(client, value->bytes, FILE_GONE_REASON);
     }
 
     restored = appenders;

@@ -157,6 +157,12 @@ static void divert(struct spool_batch *batch, struct slice lines, int rc, const 
     timer_set(&runtime->timers, &batch->retry, runtime_now(runtime), save);
 }
 
+static bool diverts(const struct spool_batch *batch, uint64_t chain, const char *reason)
+{
+    const struct unsent *unsent = &batch->unsent;
+    return unsent->chain == chain && unsent->reason && strcmp(unsent->reason, reason) == 0;
+}
+
 /* Adds to the batch that this window has begun for that file and reason, if it is among the last.
  */
 static struct spool_batch *divert_record(struct spool *spool, uint64_t window_start,
@@ -164,8 +170,7 @@ static struct spool_batch *divert_record(struct spool *spool, uint64_t window_st
                                          const char *reason)
 {
     struct spool_batch *batch = spool->batches ? spool->batches->prev : NULL;
-    while (batch && batch->place >= window_start &&
-           (batch->unsent.chain != record->chain || batch->unsent.reason != reason))
+    while (batch && batch->place >= window_start && !diverts(batch, record->chain, reason))
         batch = batch == spool->batches ? NULL : batch->prev;
     if (!batch || batch->place < window_start)
         batch = add_batch(spool, record);
@@ -184,8 +189,6 @@ static void report_missing(struct spool *spool, const char *file, uint64_t size)
 }
 
 /* The producer's callbacks */
-
-static const char removed_reason[] = "their file is gone from this mount";
 
 static const char *shut_out_reason(const struct spool *spool)
 {
@@ -222,7 +225,7 @@ static bool on_refusal(struct producer_batch *queued, enum error_code error)
 {
     struct slice lines = buffer_slice(&queued->bytes);
     if (error == ERROR_NO_FILE) {
-        divert(queued->spooled, lines, -ESTALE, removed_reason);
+        divert(queued->spooled, lines, -ESTALE, FILE_GONE_REASON);
     } else if (error == ERROR_DENIED) {
         divert(queued->spooled, lines, -EACCES, "this client lost the right to append");
     } else if (error == ERROR_UNKNOWN_PRODUCER && is_oldest(queued)) {
@@ -242,7 +245,7 @@ static void on_close(struct producer_batch *queued, const struct problem *proble
     if (queued->in_flight || queued->unanswered_sends)
         queued->spooled->unsent.doubtful_size = lines.size;
     if (problem->code == -ESTALE)
-        divert(queued->spooled, lines, -ESTALE, removed_reason);
+        divert(queued->spooled, lines, -ESTALE, FILE_GONE_REASON);
     else if (queued->spooled->spool->client->spools.shut_out)
         divert(queued->spooled, lines, -EACCES, shut_out_reason(queued->spooled->spool));
     take_from_queue(queued);
@@ -362,7 +365,7 @@ static size_t take_records(const struct window *window, struct slice bytes)
         else if (spool->client->spools.shut_out)
             take_shut_out(window, &record);
         else if (!window->producer)
-            divert_record(spool, window->start, &record, -ESTALE, removed_reason);
+            divert_record(spool, window->start, &record, -ESTALE, FILE_GONE_REASON);
         else
             queue_record(window, &record);
         mark_loaded(spool, rc == 0 ? &record : NULL, size);
