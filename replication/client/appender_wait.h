@@ -1,5 +1,5 @@
-/* Makes a write or a flush wait for its batches, until its deadline or a signal. Only appender.c
- * calls it. */
+/* Makes a write or a flush wait for its batches, until its deadline or a signal. Only the
+ * appender's own files call it. */
 #pragma once
 
 #include "replication/client/appender_queue.h"

@@ -86,7 +86,7 @@ mutant erofs-after-a-send replication/client/producer.c \
     'batch->unanswered_sends += batch->in_flight;' \
     ''
 
-mutant accepted-lines-time-out replication/client/appender.c \
+mutant accepted-lines-time-out replication/client/appender_send.c \
     'for (; !batch->accepted; batch = batch->earlier)' \
     'for (; false; batch = batch->earlier)'
 
@@ -529,11 +529,11 @@ mutant delete-unflushed-lines replication/partition/leader_append.c \
     'awaits_flush(produce), &reply);' \
     'false, &reply);'
 
-mutant split-a-line-that-waits replication/client/appender.c \
+mutant split-a-line-that-waits replication/client/appender_flush.c \
     'appender->blocked_count || ' \
     ''
 
-mutant overtake-the-spool replication/client/appender.c \
+mutant overtake-the-spool replication/client/appender_send.c \
     'return !spool_may_be_bypassed(client_of(appender),' \
     'return false && !spool_may_be_bypassed(client_of(appender),'
 
