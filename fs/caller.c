@@ -62,7 +62,7 @@ static bool dies_of_signal(const char *status, const char *stat)
            signal_set(status, "\nShdPnd:") & pending_signals(status) & fatal_signals(status);
 }
 
-bool caller_parse_killed(const char *status, const char *stat)
+static bool parse_killed(const char *status, const char *stat)
 {
     int reported = WEXITSTATUS(wait_status(stat)) - EXIT_SIGNAL_BASE;
     return dies_of_signal(status, stat) || reported == SIGHUP || reported == SIGINT ||
@@ -117,7 +117,7 @@ bool caller_killed(pid_t thread)
 {
     char *status = read_proc(thread, "status");
     char *stat = read_stat_if_exiting(thread, status);
-    bool killed = caller_parse_killed(status, stat);
+    bool killed = parse_killed(status, stat);
     free(status);
     free(stat);
     return killed;

@@ -24,7 +24,6 @@ pid_t caller_process(pid_t thread);
 /* Whether a signal is ending its process, or has. That includes an exit with 128 + SIGHUP, SIGINT
  * or SIGTERM, which is how a JVM dies of those. False if it is hidden. */
 bool caller_killed(pid_t thread);
-bool caller_parse_killed(const char *status, const char *stat);
 
 /* For a thread that waits in write(), writev() or their kin: from how many buffers it writes, and
  * in `size` how many bytes. Either is SIZE_MAX if it is not known. */

@@ -207,8 +207,11 @@ static int skip_damage(struct journal *journal, uint64_t *index, uint64_t end, s
     return -ENOENT;
 }
 
-int journal_find(struct journal *journal, uint64_t offset, struct journal_place *place,
-                 struct extent *cold)
+/* Finds the batch that starts at `offset`, which is below LEO. If that is inside a batch, returns
+ * -EINVAL and the place of that batch. If damage hides it, returns -EBADMSG and the place of the
+ * first entry in that run of damaged ones. */
+static int find_offset(struct journal *journal, uint64_t offset, struct journal_place *place,
+                       struct extent *cold)
 {
     const struct segment *segment = journal_segment_at(journal, offset);
 
@@ -263,6 +266,6 @@ int journal_locate(struct journal *journal, struct journal_place *place, struct 
     int rc = place->index ? journal_read(journal, *place, entry, cold) : -EBADMSG;
     if (rc == 0 || rc == -EAGAIN)
         return rc;
-    rc = journal_find(journal, place->offset, place, cold);
+    rc = find_offset(journal, place->offset, place, cold);
     return rc == 0 || rc == -EINVAL ? journal_read(journal, *place, entry, cold) : rc;
 }

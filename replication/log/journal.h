@@ -90,18 +90,13 @@ int journal_read(struct journal *journal, struct journal_place place, struct ent
 int journal_probe(struct journal *journal, uint64_t index, struct entry *entry,
                   struct extent *cold);
 
-/* Finds the batch that starts at `offset`, which is below LEO. If that is inside a batch, returns
- * -EINVAL and the place of that batch. If damage hides it, returns -EBADMSG and the place of the
- * first entry in that run of damaged ones. */
-int journal_find(struct journal *journal, uint64_t offset, struct journal_place *place,
-                 struct extent *cold);
-
-/* Finds the first batch of `time_ms` or later among the first `count`, or else their end. Fails as
- * journal_find() does if damage hides it. */
+/* Finds the first batch of `time_ms` or later among the first `count`, or else their end. If damage
+ * hides it, returns -EBADMSG and the place of the first entry in that run of damaged ones. */
 int journal_find_time(struct journal *journal, int64_t time_ms, uint64_t count,
                       struct journal_place *place, struct extent *cold);
 
 /* Reads the batch that holds the place's offset, which is below LEO, and moves the place to its
- * start. The place's index is a guess that saves the search. Damage is as for journal_find(). */
+ * start. The place's index is a guess that saves the search. Damage is as for
+ * journal_find_time(). */
 int journal_locate(struct journal *journal, struct journal_place *place, struct entry *entry,
                    struct extent *cold);

@@ -39,7 +39,8 @@ static nodeset drained(const struct metadata *metadata)
     return found;
 }
 
-nodeset membership_recorded(const struct metadata *metadata)
+/* The members whose storage is on record. */
+static nodeset recorded(const struct metadata *metadata)
 {
     nodeset found = 0;
     NODESET_FOREACH(id, metadata->members) {
@@ -55,7 +56,7 @@ struct quorum_plan membership_plan(const struct metadata *metadata)
     nodeset lingering = metadata->voters & metadata->leaving & metadata->live & ~drained(metadata);
     return (struct quorum_plan){
         .members = metadata->members,
-        .followers = membership_recorded(metadata),
+        .followers = recorded(metadata),
         .voters = first_five(metadata, fit_to_vote(metadata) | lingering),
     };
 }

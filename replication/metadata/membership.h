@@ -24,9 +24,6 @@ enum refusal membership_recover(struct metadata *metadata, const struct command 
 /* Follows the quorum, which has committed a change of its members. */
 void membership_set_voters(struct metadata *metadata, nodeset voters);
 
-/* The members whose storage is on record. */
-nodeset membership_recorded(const struct metadata *metadata);
-
 /* The members that the quorum should have. */
 struct quorum_plan membership_plan(const struct metadata *metadata);
 

@@ -29,7 +29,7 @@ struct storage_version version_table_known(const struct version_table *table,
     return lacked ? witnessed : latest;
 }
 
-struct two_copy_file version_store_file(struct disk *disk, const char *data_directory)
+static struct two_copy_file versions_file(struct disk *disk, const char *data_directory)
 {
     return (struct two_copy_file){.disk = disk, .directory = data_directory, .name = "versions"};
 }
@@ -116,7 +116,7 @@ int version_store_read(const struct storage *storage, struct version_table *tabl
                        struct problem *problem)
 {
     const struct storage_identity *identity = &storage->identity;
-    struct two_copy_file file = version_store_file(storage->disk, storage->directory);
+    struct two_copy_file file = versions_file(storage->disk, storage->directory);
     struct buffer record = {0};
     *table = (struct version_table){.self = identity->node};
     int rc = two_copy_file_read(&file, &record);
@@ -147,7 +147,7 @@ int version_store_discard_outdated(const struct storage *storage, const struct v
     if (!is_outdated(storage, table))
         return 0;
     struct disk *disk = storage->disk;
-    struct two_copy_file file = version_store_file(disk, storage->directory);
+    struct two_copy_file file = versions_file(disk, storage->directory);
     char *path = memory_format("%s/%s", file.directory, file.name);
     int rc = disk->remove(disk, path);
     free(path);
@@ -161,7 +161,7 @@ int version_store_open(struct two_copy_file *file, const struct storage *storage
 {
     const struct storage_identity *identity = &storage->identity;
     struct buffer record = {0};
-    *file = version_store_file(storage->disk, storage->directory);
+    *file = versions_file(storage->disk, storage->directory);
     *table = (struct version_table){.self = identity->node};
     int rc = two_copy_file_read(file, &record);
     if (rc == 0) {

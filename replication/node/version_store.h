@@ -40,8 +40,6 @@ struct storage_version version_table_known(const struct version_table *table,
                                            const struct metadata *metadata, node_id peer,
                                            const struct storage_chain *chain);
 
-struct two_copy_file version_store_file(struct disk *disk, const char *data_directory);
-
 /* Reads the table of a storage that is not open. Refuses a backup that was unpacked over a newer
  * data directory. */
 int version_store_read(const struct storage *storage, struct version_table *table,

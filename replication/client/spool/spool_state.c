@@ -37,6 +37,13 @@ static void free_stream(struct spool *spool, struct spool_stream *stream)
     free(stream);
 }
 
+static bool chain_removed(const struct spool *spool, uint64_t chain)
+{
+    const struct metadata *metadata = spool->client->runtime->metadata;
+    return spool_partition_removed(spool) ||
+           (chain < metadata->next_file_id && !rotation_chain_live(metadata, chain));
+}
+
 /* A stream is needed for as long as its file exists, since its sequences must go on rising. */
 static void sweep_streams(struct spool *spool)
 {
@@ -45,7 +52,7 @@ static void sweep_streams(struct spool *spool)
     for (struct spool_stream *next; stream; stream = next) {
         next = stream->hh.next;
         if (!stream->batches && stream->end <= spool->delivered &&
-            spool_chain_removed(spool, stream->chain))
+            chain_removed(spool, stream->chain))
             free_stream(spool, stream);
         else
             HASH_ADD(hh, spool->streams, chain, sizeof stream->chain, stream);
@@ -116,13 +123,6 @@ bool spool_partition_removed(const struct spool *spool)
     const struct metadata *metadata = spool->client->runtime->metadata;
     return spool->partition < metadata->next_partition_id &&
            !metadata_partition(metadata, spool->partition);
-}
-
-bool spool_chain_removed(const struct spool *spool, uint64_t chain)
-{
-    const struct metadata *metadata = spool->client->runtime->metadata;
-    return spool_partition_removed(spool) ||
-           (chain < metadata->next_file_id && !rotation_chain_live(metadata, chain));
 }
 
 bool spool_has_outlet(const struct spool *spool)

@@ -101,7 +101,6 @@ void spool_free(struct spool *spool);
 
 /* Metadata that merely lags behind the spool does not count. */
 bool spool_partition_removed(const struct spool *spool);
-bool spool_chain_removed(const struct spool *spool, uint64_t chain);
 
 /* Whether its lines have somewhere to go now: a leader, or lost+found. */
 bool spool_has_outlet(const struct spool *spool);
