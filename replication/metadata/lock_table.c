@@ -103,7 +103,6 @@ struct lock_counts lock_table_count(const struct meta_lock *lock)
         counts.waiting += claim->awaits != LOCK_NONE;
         counts.both += claim->holds && claim->awaits;
         counts.holding_nodes |= claim->holds ? node_of(claim->holder) : 0;
-        counts.waiting_nodes |= claim->awaits ? node_of(claim->holder) : 0;
     }
     return counts;
 }

@@ -53,7 +53,7 @@ enum lock_mode lock_table_held_by_other(const struct meta_lock *lock, struct loc
 
 struct lock_counts {
     uint32_t holding, waiting, both;
-    nodeset holding_nodes, waiting_nodes;
+    nodeset holding_nodes;
 };
 
 /* `lock` may be NULL. */

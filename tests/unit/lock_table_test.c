@@ -130,7 +130,8 @@ static void a_record_lock_stays_shared_until_it_is_exclusive(void **state)
 
     set_node_state(2, NODE_FENCED);
     assert_int_equal(lock_table_held(lock, (struct lock_holder){1, 0}), LOCK_EXCLUSIVE);
-    assert_int_equal(lock_table_count(lock).waiting_nodes, NODES(3));
+    assert_int_equal(lock_table_count(lock).waiting, 1);
+    assert_int_equal(lock_table_awaited(lock, (struct lock_holder){3, 0}), LOCK_EXCLUSIVE);
     assert_int_equal(holders(), NODES(4));
 }
 
