@@ -276,6 +276,15 @@ static bool flush_is_due(const struct open_file *open_file, uint64_t lock_owner)
     return open_file->writer == lock_owner || (open_file->shared && !open_file->mid_line);
 }
 
+/* A shell closes a duplicate for each redirection of a built-in command, as in the middle of
+ * `printf 'step: '; echo note >&2; echo ok`. The line goes on through the one that stays open. */
+static bool line_goes_on(const struct open_file *open_file, uint64_t lock_owner, pid_t thread)
+{
+    return open_file->writer == lock_owner && !open_file->line_failed &&
+           handle_unsent(open_file->handle).partial_line_bytes &&
+           caller_has_descriptor(thread, open_file->fh.inode, open_file->position.written_end);
+}
+
 static void on_flushed(struct request *request)
 {
     struct fh *fh = fh_find(request->fs, request->fh_id);
@@ -293,7 +302,8 @@ void append_flush(fuse_req_t fuse, fuse_ino_t number, struct fuse_file_info *inf
         return;
     }
 
-    if (open_file->writer == info->lock_owner) {
+    bool keeps_line = line_goes_on(open_file, info->lock_owner, fuse_req_ctx(fuse)->pid);
+    if (open_file->writer == info->lock_owner && !keeps_line) {
         abandon_line_if_killed(open_file, fuse_req_ctx(fuse)->pid);
         open_file->flushed = true;
         fh_save(&open_file->fh);
@@ -307,6 +317,10 @@ void append_flush(fuse_req_t fuse, fuse_ino_t number, struct fuse_file_info *inf
     if (!request_admit(request))
         return; /* RELEASE sends the partial line. */
     request_watch_for_exit(request);
+    if (keeps_line) {
+        handle_flush_lines(open_file->handle, request_then(request, request_succeed));
+        return;
+    }
     request->fh_id = open_file->fh.id;
     open_file->covering_flush = request->unique;
     handle_flush(open_file->handle, request_then(request, on_flushed));

@@ -17,6 +17,9 @@ enum {
 
     /* By convention, a program that exits because of a signal adds this to its number. */
     EXIT_SIGNAL_BASE = 128,
+
+    /* Shells keep their duplicates from 10 on. The bound spares a server that has thousands. */
+    DESCRIPTORS_INSPECTED = 64,
 };
 
 static uint64_t signal_bit(int number)
@@ -24,10 +27,16 @@ static uint64_t signal_bit(int number)
     return (uint64_t)1 << (number - 1);
 }
 
+/* 0 if the text has no such label. */
+static uint64_t number_after(const char *text, const char *label, int base)
+{
+    const char *line = strstr(text, label);
+    return line ? strtoull(line + strlen(label), NULL, base) : 0;
+}
+
 static uint64_t signal_set(const char *status, const char *label)
 {
-    const char *line = strstr(status, label);
-    return line ? strtoull(line + strlen(label), NULL, 16) : 0;
+    return number_after(status, label, 16);
 }
 
 static uint64_t pending_signals(const char *status)
@@ -149,13 +158,36 @@ bool caller_has_signal(pid_t thread)
     return has;
 }
 
-static long read_status_number(pid_t thread, const char *label)
+static uint64_t read_status_number(pid_t thread, const char *label)
 {
     char *status = read_proc(thread, "status");
-    const char *line = strstr(status, label);
-    long number = line ? strtol(line + strlen(label), NULL, 10) : 0;
+    uint64_t number = number_after(status, label, 10);
     free(status);
     return number;
+}
+
+static bool is_open_at(pid_t thread, int fd, uint64_t inode, uint64_t position)
+{
+    char name[32];
+    snprintf(name, sizeof name, "fdinfo/%d", fd);
+    char *info = read_proc(thread, name);
+    bool found = number_after(info, "\nino:", 10) == inode &&
+                 number_after(info, "pos:", 10) == position &&
+                 (number_after(info, "\nflags:", 8) & O_ACCMODE) != O_RDONLY;
+    free(info);
+    return found;
+}
+
+/* A thread in execve() has no code mapped yet, and holds a lock that parts of /proc wait for. */
+bool caller_has_descriptor(pid_t thread, uint64_t inode, uint64_t position)
+{
+    if (read_status_number(thread, "\nVmExe:") == 0)
+        return false;
+    for (int fd = 0; fd < DESCRIPTORS_INSPECTED; fd++) {
+        if (is_open_at(thread, fd, inode, position))
+            return true;
+    }
+    return false;
 }
 
 pid_t caller_process(pid_t thread)

@@ -4,6 +4,7 @@
 #pragma once
 
 #include <stdbool.h>
+#include <stdint.h>
 #include <sys/types.h>
 
 enum caller_state {
@@ -28,6 +29,10 @@ bool caller_killed(pid_t thread);
 /* For a thread that waits in write(), writev() or their kin: from how many buffers it writes, and
  * in `size` how many bytes. Either is SIZE_MAX if it is not known. */
 size_t caller_write_buffers(pid_t thread, size_t *size);
+
+/* For a thread that waits in a close: whether one of its lower descriptors is still open for
+ * writing on this inode, at this position. False if it is hidden, is exiting or is in execve(). */
+bool caller_has_descriptor(pid_t thread, uint64_t inode, uint64_t position);
 
 /* Whether a signal for which it has a handler is waiting for it. False if it is hidden. */
 bool caller_has_signal(pid_t thread);

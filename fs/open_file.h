@@ -29,7 +29,7 @@ struct open_file {
     struct writer_bit *writer_bit; /* pending.c's; NULL if no close() has anything to wait for. */
     uint64_t covering_flush; /* The `unique` of a FLUSH that no write has followed; or 0. */
     bool written;
-    bool flushed; /* That process has closed a duplicate since. */
+    bool flushed; /* That process has closed its last duplicate since. */
     bool shared; /* More than one process has written. */
     bool mid_line; /* The last write did not end in a newline. */
     bool line_failed; /* A write or sync has failed, and no line has been ended since. */

@@ -159,8 +159,9 @@ void position_advance(const struct request *request)
 {
     struct open_file *open_file = open_file_of(request->fh);
 
-    /* Under O_APPEND the position decides nothing, so it is not saved for each write. */
-    if (!(request->flags & O_APPEND) || open_file->position.tracked || !open_file->position.written)
+    /* Under O_APPEND the position matters only in mid-line, so it is not saved for each write. */
+    if (!(request->flags & O_APPEND) || open_file->position.tracked ||
+        !open_file->position.written || open_file->mid_line)
         fh_save(request->fh);
     open_file->position.written_end = request->position + request->size;
     open_file->position.written = true;

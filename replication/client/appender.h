@@ -81,8 +81,9 @@ uint64_t appender_room_timeout_ms(const struct appender *appender, uint32_t user
 void appender_refuse(struct appender *appender, uint64_t unique, uint32_t user, struct slice bytes,
                      const struct problem *problem, struct call *call);
 
-/* Sends any partial line, and ends when everything written so far is acknowledged. */
-void appender_flush(struct appender *appender, struct call *call);
+/* Sends any partial line unless it is to be kept, and ends when all that is sent is acknowledged.
+ */
+void appender_flush(struct appender *appender, bool keep_line, struct call *call);
 
 /* The same for someone other than its writer, who hears of a failure later. A partial line
  * stays if a write that goes on with it is waiting for room. */

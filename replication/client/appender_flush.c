@@ -60,11 +60,14 @@ static bool holds_only_failed_writes(const struct appender *appender)
            appender_newest_batch(appender)->ticket == appender->failed_ticket;
 }
 
-void appender_flush(struct appender *appender, struct call *call)
+void appender_flush(struct appender *appender, bool keep_line, struct call *call)
 {
     struct problem problem;
     appender_send_held(appender);
-    if (send_partial_line(appender, &problem) < 0 ||
+
+    /* A line that could not be sent fails now, since the writer may check no later close(). */
+    bool kept = keep_line && admit_partial_line(appender, &problem) == 0;
+    if ((!kept && send_partial_line(appender, &problem) < 0) ||
         (appender->unreported && appender_explain_unreported(appender, &problem) < 0))
         appender_fail_flush(appender, &problem, call);
     else if (holds_only_failed_writes(appender))

@@ -172,9 +172,15 @@ void handle_repeat_error(struct handle *handle, int code)
 void handle_flush(struct handle *handle, struct call *call)
 {
     if (handle->appender)
-        appender_flush(handle->appender, call);
+        appender_flush(handle->appender, false, call);
     else
         call_finish(call, 0);
+}
+
+void handle_flush_lines(struct handle *handle, struct call *call)
+{
+    assert(handle->appender);
+    appender_flush(handle->appender, true, call);
 }
 
 void handles_mark_truncated(struct client_partition *partition)

@@ -58,6 +58,25 @@ check "but saves" saved 'thread 8'
 check "a shell goes on after a killed child, and keeps its own piece" holds "$A/shell" "$(lines before 'one line')"
 check "the child's is saved" saved 'killed child'
 
+### Duplicates
+
+# The second host writes while the first is in mid-line, after its shell has closed a duplicate.
+for shell in bash dash; do
+	$shell -c 'printf "step: "; echo note >&2; echo between >>"$0"; echo ok' "$A/$shell" >>"$B/$shell" 2>/dev/null
+	check "a redirection in $shell does not cut its line" holds "$A/$shell" "$(lines between 'step: ok')"
+done
+{ bash -c 'exec 3>>"$0" && printf "half on 3" >&3 && kill -KILL $$' "$B/duplicate"; } 2>/dev/null
+check "nor does it send a line whose writer is then killed" saved 'half on 3'
+exec 3>>"$B/duplicate"
+echo first >&3
+printf closed >>"$B/duplicate"
+check "another open of the file does not hold a line back" holds "$A/duplicate" "$(lines first closed)"
+printf ', last' >&3
+exec 3>&-
+check "and the last duplicate sends it" holds "$A/duplicate" "$(lines first 'closed, last')"
+program "$B/exec" 'os.set_inheritable(os.dup(fd), True); os.write(fd, b"before exec"); os.execlp("true", "true")'
+check "so does an execve() that closes one" holds "$A/exec" 'before exec'
+
 ### The bound
 
 # flood USER COUNT: that many writers are killed, each with almost a MiB kept back.
