@@ -19,6 +19,9 @@ move_is_refused() { refused "$1" "nsenter --net=$T/net.1 isrfs node move $2 $3 $
 healthy() { quietly isrfs health "$T/$1" --wait 40s; }
 
 check "a member's address is refused" move_is_refused 'in use by node 3' 2 "$(address 3)"
+echo "$(address 3 | cut -d: -f1) third" >"$T/hosts"
+check "also under another name" refused 'in use by node 3' \
+	"unshare -m sh -c 'mount --bind $T/hosts /etc/hosts && isrfs node move 2 third:$(address 3 | cut -d: -f2) $T/1'"
 must on 3 ip address add 10.78.0.33/24 dev eth0
 must quietly isrfs init "$T/other" 10.78.0.33:7420
 must mkdir "$T/other/mnt"

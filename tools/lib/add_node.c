@@ -57,6 +57,7 @@ static int choose_id(struct new_node *node, struct problem *problem)
     bool as_asked = replaced ? members->replacements[replaced] == occupant
                              : nodeset_has(members->witnesses, occupant) == node->options->witness;
     node->admitted = nodeset_has(members->awaited, occupant) &&
+                     strcmp(roster->address[occupant], node->address.text) == 0 &&
                      !has_directory(node, roster_number(roster, occupant)) && as_asked;
     node->number = node->admitted
                        ? roster_number(roster, occupant)

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "replication/base/text.h"
+#include "replication/net/socket.h"
 
 static bool read_member(json_t *member, struct member_list *list)
 {
@@ -83,10 +84,31 @@ int member_list_fetch(const struct target *target, struct member_list *list,
                                problem);
 }
 
+/* As this host resolves them. */
+static bool is_alias(const char *left, const char *right)
+{
+    struct address first, second;
+    struct endpoints firsts, seconds;
+    struct problem problem;
+    if (address_parse(left, &first, &problem) < 0 || address_parse(right, &second, &problem) < 0 ||
+        first.port != second.port || socket_resolve(&first, &firsts) != 0 ||
+        socket_resolve(&second, &seconds) != 0)
+        return false;
+    for (size_t i = 0; i < firsts.count; i++) {
+        for (size_t k = 0; k < seconds.count; k++) {
+            if (strcmp(socket_address(&firsts.at[i]).host, socket_address(&seconds.at[k]).host) ==
+                0)
+                return true;
+        }
+    }
+    return false;
+}
+
 node_id member_list_find(const struct member_list *list, const char *address, node_id except)
 {
     NODESET_FOREACH(id, list->roster.members & ~nodeset_of(except)) {
-        if (strcmp(list->roster.address[id], address) == 0)
+        const char *own = list->roster.address[id];
+        if (strcmp(own, address) == 0 || is_alias(own, address))
             return id;
     }
     return 0;

@@ -23,7 +23,7 @@ int member_list_request(const struct target *target, json_t *request, struct mem
 int member_list_fetch(const struct target *target, struct member_list *list,
                       struct problem *problem);
 
-/* The member at that address, other than `except`; or 0. */
+/* The member at that address, or at a name for the same, other than `except`; or 0. */
 node_id member_list_find(const struct member_list *list, const char *address, node_id except);
 
 /* Fails, and says why, unless that node is a member or lost. */
