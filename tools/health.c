@@ -16,8 +16,11 @@ static const char help[] =
     "Usage: isrfs health MOUNTPOINT [--wait DURATION] [--json]\n"
     "\n"
     "Exits 0 if the whole cluster is healthy. If not, it prints each cause with its remedy, and\n"
-    "exits 1: no controller, a node that is down, a partition without a leader or with replicas\n"
-    "out of sync, damage that is not mended, a disk at 90%, or a certificate in its last 30 days.\n"
+    "exits 1. Among the causes are a node that is down or cannot be reached, a partition without "
+    "a\n"
+    "leader or with replicas out of sync, damage that is not mended, a disk at 90%, a wrong "
+    "clock,\n"
+    "an unfinished move or restore, and a certificate in its last 30 days.\n"
     "\n"
     "  --wait DURATION  give it this long to become healthy, such as 30s or 5min\n"
     "  --json           print one object, with the causes in an array\n";

@@ -30,7 +30,8 @@ static const struct subcommand {
     {"health", health_main, "say whether the cluster is healthy, and if not, why"},
     {"top", top_main, "watch each replica's LEO against HW, live"},
     {"node", node_main, "add, remove, move or replace a node"},
-    {"client", client_main, "add or remove hosts that mount with narrow rights, and store nothing"},
+    {"client", client_main,
+     "add, change or remove hosts that have narrow rights and store nothing"},
     {"recover", recover_main, "restart a cluster that has lost its majority for good"},
     {"renew", renew_main, "make new certificates for the nodes and clients"},
 };

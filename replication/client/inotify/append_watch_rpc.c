@@ -2,8 +2,8 @@
  * offset. The leader answers once, when files have grown beyond that, with as many as one message
  * holds. The WATCH is sent again to a new leader, and over a new link.
  *
- * A WATCH may wait for days, one for each partition. So it is not a struct rpc, whose timers are
- * looked at in every turn of the loop. */
+ * A WATCH may wait for days, and no caller waits for it. So it is not a struct rpc, which has a
+ * deadline and is sent again when no answer comes. */
 #include "replication/base/codec.h"
 #include "replication/client/client_partition.h"
 #include "replication/client/inotify/saved_events.h"
