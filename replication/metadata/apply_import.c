@@ -123,10 +123,13 @@ static enum refusal add_file(struct apply_step *step, const struct manifest_file
     if (given->rotated)
         file->rotation = rotation_of(step, given);
     metadata_add_file(metadata, file, given->name);
-    if (given->chain)
+    if (given->chain) {
+        cursor_files_put_names(metadata, file, &given->former_names);
         cursor_files_on_rename(metadata, file);
-    else
+    } else {
+        file->former_names = given->former_names;
         cursor_files_on_create(metadata, file);
+    }
     step->change.named_file = file->id;
     return REFUSAL_NONE;
 }
@@ -169,6 +172,7 @@ static enum refusal change_file(struct apply_step *step, struct meta_file *file,
     budget_add(files, shares_holder(file->client, file->attributes.uid), 1);
     file->mtime_size = given->mtime_size;
     file->start_offset = given->start_offset;
+    cursor_files_put_names(step->metadata, file, &given->former_names);
     if (rotates)
         rotate(step, file, given);
     else if (file->rotated)
@@ -188,7 +192,10 @@ static enum refusal put_file(struct apply_step *step, const struct import_step *
     if ((step->command->file && !file) || (named && named != file))
         return REFUSAL_OUTDATED;
     step->change.repeatable = true;
-    return file ? change_file(step, file, &import->file) : add_file(step, &import->file);
+    enum refusal refusal =
+        file ? change_file(step, file, &import->file) : add_file(step, &import->file);
+    step->partition->import.names_ahead |= !refusal;
+    return refusal;
 }
 
 static enum refusal remove_file(struct apply_step *step, const struct import_step *import)
@@ -304,6 +311,7 @@ static enum refusal settle(struct apply_step *step, const struct import_step *im
     partition->expired_offset = head->expired_offset;
     partition->import.offset = head->end.end;
     partition->import.time_ms = head->time_ms;
+    partition->import.names_ahead = false;
     if (partition->import.state == IMPORT_RESTORING)
         end(step, IMPORT_RESTORED, "finish restoring");
     else

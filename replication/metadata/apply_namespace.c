@@ -280,6 +280,13 @@ static bool rotation_forbids(const struct metadata *metadata, const struct meta_
            ((target && !target->rotated) || !rotation_chain_live(metadata, file->chain));
 }
 
+/* Release 1.0.0 kept none, and nodes must agree whether they have its snapshot or its commands. */
+static void note_former_name(const struct command *command, struct meta_file *file)
+{
+    if (!file->rotated && !command->format_1)
+        former_names_add(&file->former_names, file->name);
+}
+
 enum refusal apply_rename_file(struct apply_step *step)
 {
     const struct command *command = step->command;
@@ -301,6 +308,7 @@ enum refusal apply_rename_file(struct apply_step *step)
 
     if (target)
         apply_delete_file(step, target, "replace");
+    note_former_name(command, file);
     metadata_rename_file(file, command->new_name);
     cursor_files_on_rename(step->metadata, file);
     step->change.named_file = file->id;
@@ -380,6 +388,7 @@ enum refusal apply_rotate_file(struct apply_step *step)
         .size = command->size,
         .end_offset = command->offset,
     };
+    note_former_name(command, file);
     struct meta_file *successor = rotation_chain_rotate(step->metadata, file, rotation);
     if (command->format_1)
         file->rotation.closed_ms = file->rotation.time_ms;

@@ -96,7 +96,7 @@ static void drop_source(struct metadata *metadata, struct meta_cursor *cursor,
 /* When its owner's share is full, the cursor drops one of its sources. To refuse the file instead
  * would let a reader keep a log from being made. */
 static void add_source(struct metadata *metadata, struct meta_cursor *cursor,
-                       const struct meta_file *file, uint64_t index)
+                       const struct meta_file *file, uint64_t index, bool alone)
 {
     if (!shares_allow(&metadata->shares.cursor_files, cursor_share_holder(cursor)) &&
         cursor_source_count(cursor) > 0) {
@@ -105,7 +105,7 @@ static void add_source(struct metadata *metadata, struct meta_cursor *cursor,
         cursor->files_index = metadata->index;
     }
     struct cursor_source source = {
-        .chain = file->chain, .first = file->id, .index = index, .alone = file->rotated};
+        .chain = file->chain, .first = file->id, .index = index, .alone = alone};
     insert_source(metadata, cursor, source);
 }
 
@@ -256,6 +256,12 @@ bool cursor_files_follows(const struct meta_cursor *cursor, const struct meta_fi
     return cursor->file_name && strcmp(cursor->file_name, file->name) == 0;
 }
 
+static bool once_followed(const struct meta_cursor *cursor, const struct former_names *names)
+{
+    return cursor->file_name && former_names_any(names) &&
+           former_names_has(names, cursor->file_name);
+}
+
 void cursor_files_on_create(struct metadata *metadata, struct meta_file *file)
 {
     int32_t unclean_epoch = file->partition->leadership.unclean_epoch;
@@ -265,15 +271,17 @@ void cursor_files_on_create(struct metadata *metadata, struct meta_file *file)
             file->created_offset = MAX(file->created_offset, each->offset);
 
         /* It has no record yet, so the holder's stream has passed none. */
-        if (cursor_files_follows(each, file))
-            add_source(metadata, each, file, 0);
+        if (once_followed(each, &file->former_names))
+            add_source(metadata, each, file, 0, false);
+        else if (cursor_files_follows(each, file))
+            add_source(metadata, each, file, 0, file->rotated);
     }
 }
 
 static void add_renamed(struct metadata *metadata, struct meta_cursor *cursor,
-                        const struct meta_file *file)
+                        const struct meta_file *file, bool alone)
 {
-    if (!cursor_files_follows(cursor, file) || source_of(cursor, file))
+    if (source_of(cursor, file))
         return;
     if (lowest_offset(file) < cursor->offset) {
         cursor_files_consume(metadata, cursor, metadata->index, cursor->offset, cursor->epoch);
@@ -281,13 +289,15 @@ static void add_renamed(struct metadata *metadata, struct meta_cursor *cursor,
         cursor->epoch = NO_EPOCH;
     }
     cursor->files_index = metadata->index;
-    add_source(metadata, cursor, file, metadata->index);
+    add_source(metadata, cursor, file, metadata->index, alone);
 }
 
 void cursor_files_on_rename(struct metadata *metadata, const struct meta_file *file)
 {
-    for (struct meta_cursor *each = file->partition->cursors; each; each = each->by_name.next)
-        add_renamed(metadata, each, file);
+    for (struct meta_cursor *each = file->partition->cursors; each; each = each->by_name.next) {
+        if (cursor_files_follows(each, file))
+            add_renamed(metadata, each, file, file->rotated);
+    }
 }
 
 static void remove_from(struct metadata *metadata, struct meta_cursor *cursor,
@@ -356,6 +366,17 @@ static bool are_apart(const struct cursor_source *earlier, const struct cursor_s
            (earlier->chain == later->chain && earlier->alone && earlier->first < later->first);
 }
 
+void cursor_files_put_names(struct metadata *metadata, struct meta_file *file,
+                            const struct former_names *names)
+{
+    for (struct meta_cursor *each = file->partition->cursors; each; each = each->by_name.next) {
+        if (!file->successor && once_followed(each, names) &&
+            !once_followed(each, &file->former_names))
+            add_renamed(metadata, each, file, false);
+    }
+    file->former_names = *names;
+}
+
 void cursor_files_put_source(struct metadata *metadata, struct meta_cursor *cursor,
                              struct cursor_source source)
 {
@@ -383,7 +404,7 @@ void cursor_files_begin(struct metadata *metadata, struct meta_cursor *cursor, u
     const struct meta_file *named =
         cursor->file_name ? metadata_file_named(cursor->partition, cursor->file_name) : NULL;
     if (named)
-        add_renamed(metadata, cursor, named);
+        add_renamed(metadata, cursor, named, named->rotated);
 }
 
 void cursor_files_free(struct metadata *metadata, struct meta_cursor *cursor)

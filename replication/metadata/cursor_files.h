@@ -74,7 +74,7 @@ uint64_t cursor_files_pending(const struct meta_partition *partition);
 
 /* For the state machine. */
 
-/* After a file has taken a name. */
+/* After a file has taken a name. One that an import makes may have former names already. */
 void cursor_files_on_create(struct metadata *metadata, struct meta_file *file);
 void cursor_files_on_rename(struct metadata *metadata, const struct meta_file *file);
 
@@ -84,6 +84,10 @@ void cursor_files_on_remove(struct metadata *metadata, const struct meta_file *f
 /* Applies COMMAND_END_REMOVED_FILE. */
 void cursor_files_on_end(struct metadata *metadata, const struct meta_partition *partition,
                          const struct command *command);
+
+/* For an import. The file has borne these names at its source, perhaps between two looks. */
+void cursor_files_put_names(struct metadata *metadata, struct meta_file *file,
+                            const struct former_names *names);
 
 /* For an import. A source is of files that exist. It is left out if the cursor reads one of them
  * already. */

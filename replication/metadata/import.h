@@ -1,8 +1,10 @@
 /* What the metadata knows of a partition that `isrfs mirror` or `isrfs restore` makes as a copy of
  * another. apply_import.c changes it.
  *
- *     NONE --> RESTORING ---> RESTORED             A copy is unfinished until it has once been
- * whole. NONE --> FIRST_COPY --> MIRROR --> NONE      If a user removes a file before, it is
+ *     NONE --> RESTORING ---> RESTORED
+ *     NONE --> FIRST_COPY --> MIRROR --> NONE
+ *
+ * A copy is unfinished until it has once been whole. If a user removes a file before, it is
  * SPOILED. */
 #pragma once
 
@@ -32,6 +34,7 @@ struct import {
     /* The latest moment of the source that the copy has had whole: its HW and its time. */
     uint64_t offset;
     int64_t time_ms;
+    bool names_ahead; /* Its files have changed since, and their records may have yet to come. */
 
     uint64_t gap_file; /* An id that no file has, for the batches that stand for removed ones. */
 };

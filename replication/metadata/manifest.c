@@ -70,6 +70,7 @@ void manifest_code_import(struct codec *codec, struct import *import)
     code_time(codec, &import->time_ms, INT64_MAX / 2);
     code_number(codec, &import->gap_file);
     codec_require(codec, import->gap_file != 0);
+    codec_bool(codec, &import->names_ahead);
 }
 
 /* Without the cluster's id. */
@@ -103,7 +104,10 @@ static void code_file(struct codec *codec, void *item)
     code_number(codec, &file->size);
     codec_u64(codec, &file->mtime_size);
     code_number(codec, &file->start_offset);
-    codec_flags(codec, 2, (bool *const[]){&file->rotated, &file->cut});
+    bool renamed = former_names_any(&file->former_names);
+    codec_flags(codec, 3, (bool *const[]){&file->rotated, &file->cut, &renamed});
+    if (renamed)
+        former_names_code(codec, &file->former_names);
     if (!file->rotated)
         return;
     code_time(codec, &file->rotation.time_ms, STAMP_MS_MAX);

@@ -32,6 +32,7 @@ struct manifest_file {
     uint64_t chain;
     uint64_t predecessor, successor; /* Or 0. */
     char name[FILE_NAME_BYTES_MAX + 1];
+    struct former_names former_names;
     struct attributes attributes;
     client_id client;
     uint64_t size; /* Below the head's `end`. */

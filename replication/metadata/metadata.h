@@ -7,6 +7,7 @@
 #include <uthash.h>
 
 #include "replication/base/cluster.h"
+#include "replication/metadata/former_names.h"
 #include "replication/metadata/history.h"
 #include "replication/metadata/import.h"
 #include "replication/metadata/shares.h"
@@ -59,6 +60,7 @@ struct meta_file {
     struct attributes attributes;
     client_id client; /* The one that made it, or the first file of its chain; or 0. */
     uint64_t source_id; /* Of the file that it was imported from, or 0. */
+    struct former_names former_names;
 
     /* Appends do not pass through the metadata. So the mtime above holds only until the file grows
      * past this size, at which it was set. After that the last append's time is shown. */

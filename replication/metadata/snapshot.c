@@ -150,7 +150,10 @@ static void code_file(struct codec *codec, struct meta_file *file, uint32_t *par
     }
     codec_u64(codec, &file->chain);
     codec_u64(codec, &file->start_offset);
-    codec_bool(codec, &file->rotated);
+    bool renamed = former_names_any(&file->former_names);
+    codec_flags(codec, codec->version >= 2 ? 2 : 1, (bool *const[]){&file->rotated, &renamed});
+    if (renamed)
+        former_names_code(codec, &file->former_names);
     if (file->rotated)
         code_rotation(codec, &file->rotation);
 }

@@ -44,6 +44,7 @@ static void describe_file(struct manifest *manifest, const struct partition *par
         .chain = meta->chain,
         .predecessor = meta->predecessor ? meta->predecessor->id : 0,
         .successor = meta->successor ? meta->successor->id : 0,
+        .former_names = meta->former_names,
         .attributes = meta->attributes,
         .client = meta->client,
         .size = log_file_state(partition->log, meta->id).size,

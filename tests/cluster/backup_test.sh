@@ -138,4 +138,41 @@ check "and says so" grep -q 'retention is left off.*retention.ms=3600000' "$T/sa
 check "and has its records" same "$(jq -c '[.offset, .origin, .line]' "$T/7/old/.from/start/.all.json")" \
 	"$(lines '[0,"node 1","one"]' '[1,"client web","two"]' '[3,"node 1","four"]')"
 check "and its cursor" same "$(isrfs consume "$T/7/old/f" --cursor reader)" "$(lines two four)"
+
+# A period may end before the backup is taken, and then this tries again.
+back_up_before_rotation() {
+	rm -rf "$T/1/due" && quietly isrfs create "$T/1/due" --set rotate.ms=3s --set retention.bytes=1000 &&
+		seq 1000 >>"$T/1/due/x" && seq 1000 >>"$T/1/due/y" && isrfs backup "$T/1/due" >"$T/archive" &&
+		[[ -s $T/1/due/x && -s $T/1/due/y ]]
+}
+must within 60 back_up_before_rotation
+must within 30 grep -q 'expire due/' "$T/1/.cluster/history"
+must eval "isrfs restore $T/7/due <$T/archive 2>$T/said"
+check "retention is left off too if a rotation is overdue" grep -q 'retention is left off.*retention.bytes=1000' "$T/said"
+must within 30 holds "$T/7/due/x" ''
+check "so every record stays" same "$(wc -l <"$T/7/due/.from/start/.all")" 2000
+must rm "$T/7/due/x"
+check "a restore is not repeated over a change" refused 'restored already' "isrfs restore $T/7/due <$T/archive"
+must quietly isrfs create "$T/7/locked" --set retention.lock=true
+check "nor made into a locked partition" refused 'has retention.lock' "isrfs restore $T/7/locked <$T/archive"
+
+# A mirror that cannot commit gets its source's new names, and not their records.
+partition ahead 1,3 min.insync.replicas=2
+must mkdir "$T/7/ahead"
+must append "$T/7/ahead/queue" one
+must quietly isrfs consume "$T/7/ahead/queue" --cursor workers
+must quietly isrfs mirror "$T/7/ahead" "$T/1/ahead"
+must eval "cd $T/7/ahead && mv queue queue.2 && echo two >>queue && mv queue queue.1 && echo three >>queue && cd /"
+stop 3
+must within 30 holds "$T/1/ahead/.state/isr" 1
+isrfs mirror "$T/7/ahead" "$T/1/ahead" --follow 2>/dev/null &
+mirror=$!
+must within 30 test -e "$T/1/ahead/queue.1"
+kill -KILL $mirror
+in_background waiting eval "isrfs backup $T/1/ahead >$T/archive"
+start 3
+must quietly isrfs mirror "$T/7/ahead" "$T/1/ahead"
+must within 60 ended waiting 0
+must isrfs restore "$T/7/caught-up" <"$T/archive"
+check "a backup of a mirror waits until its records have caught up with its names" within 30 alike "$T/7/ahead" "$T/7/caught-up"
 finish

@@ -111,6 +111,22 @@ check "another source is refused" refused 'another partition' "isrfs mirror $S $
 must eval "rm -r $N && mkdir $N"
 check "and so is one that was made again" refused 'made again' "isrfs mirror $N $T/7/names"
 
+partition moves 1,2,3 rotate.bytes=20
+V=$T/2/moves
+must append "$V/q" 0
+must append "$V/early" 1
+must quietly isrfs consume "$V/q" --cursor theirs
+must mirrored moves
+must quietly isrfs consume "$T/7/moves/q" --cursor ours
+must eval "mv $V/q $V/q.5 && mv $V/early $V/q && mv $V/q $V/q.4 && echo 2 >>$V/q && mv $V/q $V/q.3"
+must eval "echo 3 >$V/new && mv $V/new $V/q && mv $V/q $V/q.2"
+must append "$V/q" '4, which is then rotated'
+must append "$V/q" 5
+must eval "mv $V/q $V/q.1 && echo 6 >>$V/q && echo other >>$V/other"
+must quietly isrfs mirror "$V" "$T/7/moves"
+check "a mirror's cursor gets the files that bore its name only between two runs" \
+	same "$(isrfs consume "$T/7/moves/q" --cursor ours)" "$(lines 1 2 3 '4, which is then rotated' 5 6)"
+
 partition fast 1,2,3 rotate.bytes=1 retention.bytes=1
 expired() { (($(grep -c "expire $1/" "$T/2/.cluster/history") >= $2)); }
 for line in one two; do must append "$T/2/fast/f" $line; done

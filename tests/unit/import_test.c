@@ -135,6 +135,29 @@ static void nothing_is_imported_into_another_partition(void **state)
     EXPECT(NOT_IMPORTING, take(COPY, "", 0, put));
 }
 
+static void a_cursor_gets_the_files_that_bore_its_name_at_the_source(void **state)
+{
+    (void)state;
+    uint64_t early = STEP(0, PUT_FILE, .file.name = "early").id;
+    EXPECT(NONE, STEP(0, PUT_CURSOR, .cursor = {.name = "workers", .file_name = "queue"}));
+    EXPECT(NONE, STEP(0, SETTLE));
+    const struct meta_partition *copy = metadata_partition(metadata, COPY);
+    assert_false(copy->import.names_ahead);
+
+    struct former_names names = {0};
+    former_names_add(&names, "early");
+    uint64_t other = STEP(0, PUT_FILE, .file = {.name = "other", .former_names = names}).id;
+    former_names_add(&names, "queue");
+    EXPECT(NONE, STEP(early, PUT_FILE, .file = {.name = "queue.2", .former_names = names}));
+    uint64_t late = STEP(0, PUT_FILE, .file = {.name = "queue.1", .former_names = names}).id;
+
+    const struct meta_cursor *cursor = cursor_table_named(copy, "workers");
+    assert_int_equal(cursor_files_from(cursor, metadata_file(metadata, early)), 0);
+    assert_int_equal(cursor_files_from(cursor, metadata_file(metadata, late)), 0);
+    assert_int_equal(cursor_files_from(cursor, metadata_file(metadata, other)), NEVER);
+    assert_true(copy->import.names_ahead);
+}
+
 static void a_mirror_is_changed_only_by_its_source(void **state)
 {
     (void)state;
@@ -290,6 +313,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         TEST(nothing_is_imported_into_another_partition),
         TEST(a_mirror_is_changed_only_by_its_source),
+        TEST(a_cursor_gets_the_files_that_bore_its_name_at_the_source),
         TEST(a_late_step_does_not_undo_a_later_one),
         TEST(two_tools_cannot_both_make_a_file),
         TEST(an_unfinished_copy_can_be_removed_under_any_defaults),

@@ -157,12 +157,24 @@ static bool has_lost_files(const struct manifest *then, const struct manifest *n
     return lost;
 }
 
+/* A mirror that is being brought up to date soon is of one moment again. */
+static int check_settled(const struct exporter *exporter, const struct manifest_head *head,
+                         struct problem *problem)
+{
+    if (!head->import.names_ahead)
+        return 0;
+    problem_set(problem, -EAGAIN, "%s is a mirror whose newest files may lack records",
+                exporter->link.path);
+    return problem_remedy(problem, "let 'isrfs mirror' finish, or release it as it stands");
+}
+
 static int describe_checked(struct exporter *exporter, struct manifest *manifest,
                             struct problem *problem)
 {
     struct patience patience = {0};
     while (exporter_describe(exporter, manifest, problem) == 0) {
-        if (check_history(exporter, &manifest->head, problem) == 0)
+        if (check_settled(exporter, &manifest->head, problem) == 0 &&
+            check_history(exporter, &manifest->head, problem) == 0)
             return 0;
         manifest_free(manifest);
         if (!transfer_link_retry(&exporter->link, &patience, problem))

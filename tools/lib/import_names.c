@@ -185,6 +185,7 @@ static bool is_like(const struct import_names *names, const struct manifest_file
                     const struct manifest_file *file)
 {
     return strcmp(copy->name, file->name) == 0 &&
+           memcmp(&copy->former_names, &file->former_names, sizeof file->former_names) == 0 &&
            attributes_equal(&copy->attributes, &file->attributes) &&
            copy->client == heir_of(names, file->client) && copy->mtime_size == file->mtime_size &&
            copy->start_offset == file->start_offset && copy->rotated == file->rotated &&

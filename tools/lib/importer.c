@@ -69,7 +69,7 @@ static bool is_blank(const struct import_names *names)
 {
     const struct manifest_head *head = &names->target.head;
     return head->import.state == IMPORT_NONE && !head->end.end && !names->by_source &&
-           !names->target.cursors.size && !head->settings.value[SETTING_RETENTION_LOCK];
+           !names->target.cursors.size;
 }
 
 static int begin_import(struct importer *importer, struct problem *problem)
@@ -78,6 +78,11 @@ static int begin_import(struct importer *importer, struct problem *problem)
     int rc = import_names_load(names, problem);
     if (rc == 0 ? !is_blank(names) : rc != -ENOENT)
         return rc;
+    if (rc == 0 && names->target.head.settings.value[SETTING_RETENTION_LOCK]) {
+        problem_set(problem, -EEXIST, "%s has retention.lock, so it cannot become a copy",
+                    importer->link.path);
+        return problem_remedy(problem, "copy to a new name");
+    }
     if (importer->mirror &&
         import_same_source(&names->target.head.source, &names->source->head.source))
         return problem_set(problem, -EINVAL, "%s is the source itself", importer->link.path);
@@ -156,19 +161,34 @@ static int add_records(struct copy *copy, uint64_t from, struct fetch_result *re
 
 /* Ending */
 
-/* As replica/retention.c would find. */
+/* As partition/rotation_barrier.c would find, once the restore has ended. */
+static bool would_rotate(const struct manifest_head *head, const struct manifest_file *file,
+                         int64_t now_ms)
+{
+    uint64_t bytes_max = head->settings.value[SETTING_ROTATE_BYTES];
+    int64_t period_ms = (int64_t)head->settings.value[SETTING_ROTATE_MS];
+    return file->size && ((bytes_max && file->size >= bytes_max) ||
+                          (period_ms && now_ms / period_ms > head->time_ms / period_ms));
+}
+
+/* As replica/retention.c would find. It begins with the oldest rotated file. If there is none, any
+ * file that is rotated at once may become that. */
 static bool would_expire(const struct manifest *source, int64_t now_ms)
 {
-    const uint64_t *settings = source->head.settings.value;
-    const struct manifest_file *oldest = (const void *)source->files.data;
-    if (!source->files.size || !oldest->rotated)
-        return false;
+    uint64_t bytes_max = source->head.settings.value[SETTING_RETENTION_BYTES];
+    uint64_t age_max_ms = source->head.settings.value[SETTING_RETENTION_MS];
     uint64_t bytes = 0;
     BUFFER_FOREACH(struct manifest_file, file, &source->files)
-        bytes += file == oldest ? 0 : file->size;
-    uint64_t age_ms = (uint64_t)MAX(now_ms - oldest->rotation.closed_ms, 0);
-    return (settings[SETTING_RETENTION_BYTES] && bytes >= settings[SETTING_RETENTION_BYTES]) ||
-           (settings[SETTING_RETENTION_MS] && age_ms >= settings[SETTING_RETENTION_MS]);
+        bytes += file->size;
+    BUFFER_FOREACH(struct manifest_file, file, &source->files) {
+        bool surplus = bytes_max && bytes - file->size >= bytes_max;
+        if (file->rotated)
+            return surplus || (age_max_ms &&
+                               (uint64_t)MAX(now_ms - file->rotation.closed_ms, 0) >= age_max_ms);
+        if (surplus && would_rotate(&source->head, file, now_ms))
+            return true;
+    }
+    return false;
 }
 
 static void withhold_retention(struct importer *importer, struct settings_patch *settings)
@@ -186,6 +206,7 @@ static bool must_settle(const struct importer *importer)
     const struct manifest_head *target = &importer->names.target.head;
     return !importer->settled_ms || transfer_now_ms() >= importer->settled_ms + SETTLE_GAP_MS ||
            importer->names.step_count != importer->settled_step_count ||
+           target->import.names_ahead ||
            !attributes_equal(&source->attributes, &target->attributes) ||
            memcmp(source->settings.value, target->settings.value, sizeof source->settings.value) !=
                0;
@@ -203,6 +224,8 @@ static int check_whole(const struct importer *importer, struct problem *problem)
     const char *name = import_names_find_difference(&importer->names);
     if (!name && target->end.end == source->end.end)
         return 0;
+    if (target->import.state == IMPORT_RESTORED)
+        return refuse_target(importer, "was restored already, and has changed since", problem);
     problem_set(problem, -EBADMSG, "%s differs from its source, in %s", importer->link.path,
                 name ? text_escape(name).text : "its last offset");
     return problem_remedy(problem, "run this again, or else copy to another name");
