@@ -32,15 +32,15 @@ static int release(const char *path, struct problem *problem)
     if (transfer_link_open(&link, path, true, problem) < 0)
         return problem->code;
     struct import_step step = {.action = IMPORT_RELEASE};
-    struct patience patience = {0};
+    struct outage outage = {0};
     int rc;
     do
         rc = transfer_link_submit(&link, &step, NULL, &(uint64_t){0}, problem);
-    while (rc < 0 && transfer_link_retry(&link, &patience, problem));
+    while (rc < 0 && transfer_link_retry(&link, &outage, problem));
     transfer_link_close(&link);
 
     /* An earlier try, whose outcome was not known, has done it. */
-    return rc == -EINVAL && patience.since_ms ? 0 : rc;
+    return rc == -EINVAL && outage.since_ms ? 0 : rc;
 }
 
 /* Tells the exporter what the target has already. */

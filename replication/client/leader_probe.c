@@ -52,15 +52,15 @@ struct rpc leader_rpc(struct client_partition *partition, bool lacking)
 {
     const struct runtime *runtime = partition->runtime;
     node_id leader = partition->protocol->leadership.leader;
-    uint64_t patience_ms = 0;
+    uint64_t failover_ms = 0;
     if (lacking && leader && !has_met(runtime, leader))
-        patience_ms = FETCH_TIMEOUT_MS;
+        failover_ms = FETCH_TIMEOUT_MS;
     else if (lacking && leader && (!runtime->host.registered || peers_in_touch(runtime)))
-        patience_ms = MIN(runtime->options.timeout_ms, FAILOVER_MS_MAX);
+        failover_ms = MIN(runtime->options.timeout_ms, FAILOVER_MS_MAX);
     return (struct rpc){
         .local = partition->local,
         .message.request = {0},
         .deadline_ms = runtime_now(runtime) + (lacking ? FETCH_TIMEOUT_MS : STAT_TIMEOUT_MS),
-        .outage_timeout_ms = OUTAGE_TIMEOUT_MS + patience_ms,
+        .outage_timeout_ms = OUTAGE_TIMEOUT_MS + failover_ms,
     };
 }

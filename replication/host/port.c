@@ -12,7 +12,7 @@ enum {
     PORT_RETRIES = 50,
     PORT_RETRY_MS = 10,
 
-    INQUIRY_TIMEOUT_MS = 2000,
+    CHECK_TIMEOUT_MS = 2000,
     CHANGE_RETRY_MS = 500,
 };
 
@@ -50,7 +50,7 @@ static void on_bound(struct port *port, const char *address)
 
 /* Opening */
 
-struct inquiry {
+struct address_poll {
     const char *own;
     nodeset pending;
     struct address_text other; /* Empty until a peer gives one that differs. */
@@ -58,40 +58,40 @@ struct inquiry {
 
 static void on_checked(void *context, node_id peer, const char *answer)
 {
-    struct inquiry *inquiry = context;
-    inquiry->pending &= ~nodeset_of(peer);
-    if (answer && answer[0] && strcmp(answer, inquiry->own) != 0)
-        set_text(&inquiry->other, answer);
+    struct address_poll *poll = context;
+    poll->pending &= ~nodeset_of(peer);
+    if (answer && answer[0] && strcmp(answer, poll->own) != 0)
+        set_text(&poll->other, answer);
 }
 
 static void on_deadline(int fd, short what, void *context)
 {
     (void)fd;
     (void)what;
-    ((struct inquiry *)context)->pending = 0;
+    ((struct address_poll *)context)->pending = 0;
 }
 
 static struct address_text ask_peers(const struct port *port)
 {
     struct roster roster;
     cluster_roster(&port->directory->cluster, &roster);
-    struct inquiry inquiry = {.own = port->directory->address,
-                              .pending = roster.members & ~nodeset_of(port->directory->self)};
+    struct address_poll poll = {.own = port->directory->address,
+                                .pending = roster.members & ~nodeset_of(port->directory->self)};
     struct event_base *events = event_base_new();
     if (!events)
-        return inquiry.other;
+        return poll.other;
     struct address_checks *checks =
-        address_checks_new(events, port->tls, (struct address_check_handler){&inquiry, on_checked});
-    NODESET_FOREACH(id, inquiry.pending)
+        address_checks_new(events, port->tls, (struct address_check_handler){&poll, on_checked});
+    NODESET_FOREACH(id, poll.pending)
         address_checks_start(checks, id, roster.address[id]);
-    struct event *deadline = events_new(events, -1, 0, on_deadline, &inquiry);
-    events_add_after(deadline, INQUIRY_TIMEOUT_MS);
-    while (inquiry.pending && !inquiry.other.text[0] && event_base_loop(events, EVLOOP_ONCE) == 0)
+    struct event *deadline = events_new(events, -1, 0, on_deadline, &poll);
+    events_add_after(deadline, CHECK_TIMEOUT_MS);
+    while (poll.pending && !poll.other.text[0] && event_base_loop(events, EVLOOP_ONCE) == 0)
         continue;
     event_free(deadline);
     address_checks_free(checks);
     event_base_free(events);
-    return inquiry.other;
+    return poll.other;
 }
 
 int port_open(struct port *port, struct problem *problem)

@@ -97,7 +97,7 @@ static enum refusal run_handler(struct apply_step *step)
 
 static struct change end_step(struct apply_step *step, enum refusal refusal)
 {
-    step->change.verdict = refusal ? VERDICT_REFUSED : VERDICT_DONE;
+    step->change.result = refusal ? CHANGE_REFUSED : CHANGE_DONE;
     return step->change;
 }
 

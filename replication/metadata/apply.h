@@ -4,7 +4,7 @@
 
 #include "replication/metadata/command.h"
 
-enum verdict { VERDICT_IGNORED, VERDICT_REFUSED, VERDICT_DONE };
+enum change_result { CHANGE_IGNORED, CHANGE_REFUSED, CHANGE_DONE };
 
 /* What is still needed of a file once it has left the metadata. */
 struct removed_file {
@@ -25,7 +25,7 @@ struct change {
     bool every_lock;
     client_id client; /* It was added, changed or removed; or 0. */
     bool repeatable; /* A step of an import that rests on nothing that a client cannot see. */
-    enum verdict verdict;
+    enum change_result result;
 };
 
 /* Applies entry `index`. The outcome goes into the slot of the command's origin. A repeat, or a
@@ -33,5 +33,5 @@ struct change {
 struct change metadata_apply(struct metadata *metadata, uint64_t index,
                              const struct command *command);
 
-/* For a client's view: does what a command did on the nodes. Its verdict says whether it could. */
+/* For a client's view: does what a command did on the nodes. Its result says whether it could. */
 struct change metadata_repeat(struct metadata *metadata, const struct command *command);

@@ -237,7 +237,7 @@ static enum view_update_kind choose_for_step(const struct source *source,
 static enum view_update_kind choose(const struct source *source, const struct command *command,
                                     const struct change *change)
 {
-    if (change->verdict != VERDICT_DONE)
+    if (change->result != CHANGE_DONE)
         return UPDATE_SESSION;
     if (!source->partition || change->client)
         return choose_for_cluster(source, command, change);
@@ -279,7 +279,7 @@ bool view_encode_change(const struct metadata *metadata, struct lock_holder sess
     if (kind == UPDATE_SNAPSHOT)
         return false;
 
-    bool concerned = change->verdict != VERDICT_IGNORED && concerns_session(&source, command);
+    bool concerned = change->result != CHANGE_IGNORED && concerns_session(&source, command);
     source.own = concerned && command->client ? command : NULL;
     source.every_lock = change->every_lock && (concerned || has_any_claim(&source));
     if (command->type == COMMAND_LOCK &&
@@ -356,7 +356,7 @@ static void repeat_command(struct metadata *view, struct view_update *update, st
         return;
     view->next_file_id = MAX(view->next_file_id, next_id - 1);
     *change = metadata_repeat(view, &update->command);
-    bool repeated = change->verdict == VERDICT_DONE && view->next_file_id <= next_id;
+    bool repeated = change->result == CHANGE_DONE && view->next_file_id <= next_id;
     view->next_file_id = MAX(view->next_file_id, next_id);
     if (codec_require(&update->rest, repeated) && tells_created_offset(&update->command, change))
         codec_u64(&update->rest, &metadata_file(view, change->named_file)->created_offset);

@@ -5,7 +5,7 @@
 #include "replication/net/events.h"
 
 /* In tenths of the handshake's timeout. */
-enum { PATIENCE_TENTHS = 1, DISPLACING_TENTHS = 4 };
+enum { WAITING_TENTHS = 1, DISPLACING_TENTHS = 4 };
 
 void pending_connections_add(struct pending_connections *all, struct pending_connection *pending,
                              const struct connection *connection)
@@ -32,7 +32,7 @@ bool pending_connections_are_full(struct pending_connections *all, uint64_t hand
     uint64_t tenth_ms = handshake_timeout_ms / 10;
     if (all->count < PENDING_CONNECTIONS_MAX || now_ms < all->displacing_until_ms)
         return false;
-    if (now_ms < all->list->accepted_ms + PATIENCE_TENTHS * tenth_ms)
+    if (now_ms < all->list->accepted_ms + WAITING_TENTHS * tenth_ms)
         return true;
     all->displacing_until_ms = now_ms + DISPLACING_TENTHS * tenth_ms;
     return false;

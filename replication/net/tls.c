@@ -197,27 +197,28 @@ SSL *tls_session(const struct tls *tls, bool dialing, struct tls_peer *peer)
     return session;
 }
 
-static void explain_verdict(const SSL *session, long verdict, const char *who,
-                            struct problem *problem)
+static void explain_verify_result(const SSL *session, long verify_result, const char *who,
+                                  struct problem *problem)
 {
     const struct tls_peer *peer = SSL_get_app_data(session);
     const struct tls *tls = SSL_CTX_get_app_data(SSL_get_SSL_CTX(session));
-    if (verdict == X509_V_ERR_CERT_HAS_EXPIRED && identity_expiry_s(tls->authority) <= time(NULL)) {
+    if (verify_result == X509_V_ERR_CERT_HAS_EXPIRED &&
+        identity_expiry_s(tls->authority) <= time(NULL)) {
         problem_set(problem, -EKEYEXPIRED,
                     "%s cannot be trusted: this node's " AUTHORITY_CERTIFICATE_FILE " has expired",
                     who);
         problem_remedy(problem, RENEWAL_REMEDY);
-    } else if (verdict == X509_V_ERR_CERT_HAS_EXPIRED) {
+    } else if (verify_result == X509_V_ERR_CERT_HAS_EXPIRED) {
         problem_set(problem, -EKEYEXPIRED, "%s has a certificate that has expired", who);
         problem_remedy(problem, "if this host's clock is right, " RENEWAL_REMEDY);
-    } else if (verdict == X509_V_ERR_CERT_NOT_YET_VALID) {
+    } else if (verify_result == X509_V_ERR_CERT_NOT_YET_VALID) {
         problem_set(problem, -EKEYEXPIRED, "%s has a certificate that is not yet valid", who);
         problem_remedy(problem, "set this host's clock");
-    } else if (verdict == X509_V_ERR_CERT_REVOKED) {
+    } else if (verify_result == X509_V_ERR_CERT_REVOKED) {
         problem_set(problem, -EPERM, "%s has the certificate of node %u, which was removed", who,
                     identity_number(&peer->identity));
         problem_remedy(problem, "stop that node, and delete its directory");
-    } else if (verdict == X509_V_ERR_HOSTNAME_MISMATCH) {
+    } else if (verify_result == X509_V_ERR_HOSTNAME_MISMATCH) {
         problem_set(problem, -ENXIO, "%s has the certificate of node %u, %s", who,
                     identity_number(&peer->identity),
                     SSL_is_server(session) ? "which is not a peer of this one" : "the wrong node");
@@ -225,7 +226,7 @@ static void explain_verdict(const SSL *session, long verdict, const char *who,
                                 "gave it");
     } else {
         problem_set(problem, -EKEYREJECTED, "%s has a certificate that is not this cluster's (%s)",
-                    who, X509_verify_cert_error_string(verdict));
+                    who, X509_verify_cert_error_string(verify_result));
         problem_remedy(problem, SAME_INIT);
     }
 }
@@ -257,10 +258,10 @@ void tls_explain(const SSL *session, const char *who, struct problem *problem)
     unsigned long error = ERR_peek_error();
     int reason = ERR_GET_LIB(error) == ERR_LIB_SSL ? ERR_GET_REASON(error) : 0;
     const char *text = take_error();
-    long verdict = SSL_get_verify_result(session);
+    long verify_result = SSL_get_verify_result(session);
 
-    if (verdict != X509_V_OK) {
-        explain_verdict(session, verdict, who, problem);
+    if (verify_result != X509_V_OK) {
+        explain_verify_result(session, verify_result, who, problem);
     } else if (reason >= SSL_AD_REASON_OFFSET) {
         explain_alert(session, reason - SSL_AD_REASON_OFFSET, who, problem);
     } else if (reason == SSL_R_PEER_DID_NOT_RETURN_A_CERTIFICATE) {

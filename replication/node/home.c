@@ -6,7 +6,7 @@
 #include "replication/runtime/clocks.h"
 
 /* A home that leaves a poll unanswered for this long is given up, if another answers. */
-enum { PATIENCE_MS = 600, FALSE_STARTS_MAX = 4 };
+enum { SILENCE_MS = 600, FALSE_STARTS_MAX = 4 };
 
 /* For a removed client to move its spool to lost+found. Its next start goes on with the rest. */
 enum { EMPTYING_MS_MAX = 60000 };
@@ -49,14 +49,14 @@ static void set_controller(struct runtime *runtime, node_id controller)
 
 /* A snapshot can fill a slow link, which then loses packets and stalls. Each new home begins the
  * snapshot again, so the client must grow more patient, or it might never get one. */
-static uint64_t patience_end_ms(const struct node *node, node_id id)
+static uint64_t silence_deadline_ms(const struct node *node, node_id id)
 {
-    return node->runtime.peers[id].heard_ms + ((uint64_t)PATIENCE_MS << node->home.false_starts);
+    return node->runtime.peers[id].heard_ms + ((uint64_t)SILENCE_MS << node->home.false_starts);
 }
 
 static bool is_silent(const struct node *node, node_id id, uint64_t now_ms)
 {
-    return node->home.nodes[id].awaited && now_ms >= patience_end_ms(node, id);
+    return node->home.nodes[id].awaited && now_ms >= silence_deadline_ms(node, id);
 }
 
 static bool awaits_view(const struct home *home)
@@ -293,10 +293,10 @@ static uint64_t step_node(struct node *node, node_id id, uint64_t now_ms)
     }
 
     /* TCP would take minutes to give up on a cut link, and to notice that it has healed. */
-    uint64_t limit_ms = patience_end_ms(node, id) + node->options.timeout_ms;
+    uint64_t limit_ms = silence_deadline_ms(node, id) + node->options.timeout_ms;
     if (now_ms >= limit_ms)
         drop_silent_link(node, id);
-    return is_silent(node, id, now_ms) ? MAX(limit_ms, now_ms + 1) : patience_end_ms(node, id);
+    return is_silent(node, id, now_ms) ? MAX(limit_ms, now_ms + 1) : silence_deadline_ms(node, id);
 }
 
 uint64_t home_step(struct node *node)

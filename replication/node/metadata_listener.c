@@ -229,7 +229,7 @@ static void apply(struct node *node, uint64_t index, struct slice bytes, nodeset
     log_history(node, history_serial);
     if (runtime->replicas_open)
         follow_change(node, change);
-    if (command.type == COMMAND_END_SESSION && change.verdict == VERDICT_DONE)
+    if (command.type == COMMAND_END_SESSION && change.result == CHANGE_DONE)
         ended_producers_forget(runtime, &command);
     if (bytes.size)
         announce(node, &command);
@@ -238,7 +238,7 @@ static void apply(struct node *node, uint64_t index, struct slice bytes, nodeset
         gateway_on_applied(node, &command, &change);
     else if (voters) /* To a client, a vote is a part of a node's state. */
         gateway_on_applied(node, &(struct command){.type = COMMAND_SET_NODE_STATE},
-                           &(struct change){.verdict = VERDICT_DONE});
+                           &(struct change){.result = CHANGE_DONE});
 }
 
 /* Takes over `metadata`. */

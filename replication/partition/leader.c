@@ -78,9 +78,10 @@ void leader_update(struct leader *leader)
     progress->eligible = metadata->live & ~metadata->full;
     progress->min_isr = partition->min_isr;
     progress->lag_max_ms = partition_setting(partition, SETTING_LAG_TIME_MAX_MS);
-    progress->patience_ms = partition_setting(partition, SETTING_ACKS) == ACKS_LEADER
-                                ? 0
-                                : partition_setting(partition, SETTING_DELIVERY_TIMEOUT_MS) * 2 / 3;
+    progress->tolerated_lag_ms =
+        partition_setting(partition, SETTING_ACKS) == ACKS_LEADER
+            ? 0
+            : partition_setting(partition, SETTING_DELIVERY_TIMEOUT_MS) * 2 / 3;
     progress->commit_flushed = partition_setting(partition, SETTING_FLUSH_MS) == 0;
     rotation_barrier_update(leader);
 

@@ -339,7 +339,7 @@ static bool try_produce(struct leader *leader, node_id from, const struct messag
 static bool is_worth_waiting(const struct leader *leader)
 {
     return !leader->barrier.files ||
-           partition_now(leader->partition) < rotation_barrier_patience_end_ms(leader);
+           partition_now(leader->partition) < rotation_barrier_wait_deadline_ms(leader);
 }
 
 static void add_waiting(struct leader_append *state, node_id from, const struct message *message)
@@ -396,7 +396,7 @@ uint64_t leader_append_resume(struct leader *leader)
         gather_due_files(leader);
 
     assert(!state->waiting || leader->barrier.files);
-    return state->waiting ? rotation_barrier_patience_end_ms(leader) : NEVER;
+    return state->waiting ? rotation_barrier_wait_deadline_ms(leader) : NEVER;
 }
 
 void leader_append_forget(struct leader *leader, node_id peer)

@@ -178,7 +178,7 @@ static bool lags_too_much(const struct progress *progress, const struct replica_
                       !behind_saturated_link(progress, other, now_ms) &&
                       progress_lag_ms(progress, other, now_ms) <= progress->lag_max_ms;
     }
-    return lag_ms > progress->patience_ms && unhindered >= progress->min_isr;
+    return lag_ms > progress->tolerated_lag_ms && unhindered >= progress->min_isr;
 }
 
 nodeset progress_wanted_isr(const struct progress *progress, uint64_t now_ms)

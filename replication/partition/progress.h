@@ -39,7 +39,7 @@ struct progress {
     nodeset eligible; /* Unfenced, and with room on their disks. */
     uint32_t min_isr;
     uint64_t lag_max_ms;
-    uint64_t patience_ms; /* The lag at which a saturated link begins to endanger writes. */
+    uint64_t tolerated_lag_ms; /* The lag at which a saturated link begins to endanger writes. */
     bool commit_flushed; /* flush.ms=0: only flushed records count towards HW. */
 
     uint32_t replica_count;

@@ -131,7 +131,7 @@ static bool stalled(const struct leader *leader)
 
 /* Batches that are refused lose their turn to those of nearer writers, and cross the link again. So
  * they stay for as long as the rotation is only slow. */
-uint64_t rotation_barrier_patience_end_ms(const struct leader *leader)
+uint64_t rotation_barrier_wait_deadline_ms(const struct leader *leader)
 {
     uint64_t moved_ms = leader->barrier.moved_ms;
     if (leader->progress.hw < leader->barrier.end_offset)

@@ -51,7 +51,7 @@ void rotation_barrier_update(struct leader *leader);
 bool rotation_barrier_bars(struct leader *leader, const struct meta_file *file, size_t size);
 
 /* While it is shut: from when on batches are refused, unless the rotation moves on. */
-uint64_t rotation_barrier_patience_end_ms(const struct leader *leader);
+uint64_t rotation_barrier_wait_deadline_ms(const struct leader *leader);
 
 void rotation_barrier_on_append(struct leader *leader, const struct batch *batch);
 

@@ -48,9 +48,10 @@ static enum error_code read_bytes(struct answer *answer)
 enum error_code rpc_handlers_not_fresh(const struct replica *replica)
 {
     const struct partition *partition = replica->partition;
-    uint64_t patience_ms = OUTAGE_TIMEOUT_MS + 2 * (uint64_t)partition->host->disk_allowance_ms;
+    uint64_t outage_timeout_ms =
+        OUTAGE_TIMEOUT_MS + 2 * (uint64_t)partition->host->disk_allowance_ms;
     uint64_t saturated_ms = partition_saturated_ms(partition);
-    bool soon = saturated_ms && partition_now(partition) < saturated_ms + patience_ms;
+    bool soon = saturated_ms && partition_now(partition) < saturated_ms + outage_timeout_ms;
     bool can_commit = nodeset_count(partition->leadership.isr) >= partition->min_isr;
     return soon && can_commit ? ERROR_FRESH_SOON : ERROR_NOT_FRESH;
 }

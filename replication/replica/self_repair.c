@@ -28,9 +28,9 @@ static uint64_t needed_ms(const struct replica *replica, node_id *replaced)
         return NEVER;
 
     uint64_t due_ms = NEVER;
-    uint64_t patience_ms = partition_setting(replica->partition, SETTING_REPLACE_MS);
-    NODESET_FOREACH(id, patience_ms ? automatic_move_absent(metadata, leadership) : 0) {
-        uint64_t overdue_ms = replica->manager->self_repair.down_since_ms[id] + patience_ms;
+    uint64_t replace_ms = partition_setting(replica->partition, SETTING_REPLACE_MS);
+    NODESET_FOREACH(id, replace_ms ? automatic_move_absent(metadata, leadership) : 0) {
+        uint64_t overdue_ms = replica->manager->self_repair.down_since_ms[id] + replace_ms;
         if (overdue_ms < due_ms) {
             due_ms = overdue_ms;
             *replaced = id;

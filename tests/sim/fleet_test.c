@@ -245,7 +245,7 @@ static void sessions_that_come_and_go_leave_no_metadata(void **state)
         for (size_t i = 0; i < COUNT_OF(types); i++) {
             command.type = types[i];
             command.serial++;
-            assert_int_equal(metadata_apply(copy, copy->index + 1, &command).verdict, VERDICT_DONE);
+            assert_int_equal(metadata_apply(copy, copy->index + 1, &command).result, CHANGE_DONE);
         }
     }
     snapshot_encode(copy, &after);
@@ -254,7 +254,7 @@ static void sessions_that_come_and_go_leave_no_metadata(void **state)
     struct command command = {.type = COMMAND_REGISTER, .client = web, .incarnation = 1};
     do
         command.mount_id++;
-    while (metadata_apply(copy, copy->index + 1, &command).verdict == VERDICT_DONE);
+    while (metadata_apply(copy, copy->index + 1, &command).result == CHANGE_DONE);
     assert_int_equal(HASH_COUNT(copy->sessions), CLIENT_SESSIONS_MAX);
     metadata_free(copy);
     buffer_free(&before);

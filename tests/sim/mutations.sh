@@ -422,7 +422,7 @@ mutant follow-a-stale-plan replication/quorum/quorum_leader.c \
 try_first link_scheduler slow_links
 
 mutant shrink-the-isr-under-overload replication/partition/progress.c \
-    'return lag_ms > progress->patience_ms && unhindered >= progress->min_isr;' \
+    'return lag_ms > progress->tolerated_lag_ms && unhindered >= progress->min_isr;' \
     'return unhindered > 0;'
 
 mutant wait-for-a-slow-link-for-ever replication/partition/progress.c \
@@ -691,7 +691,7 @@ mutant any-start-adds-replicas replication/metadata/apply_leadership.c \
     '!node->witness'
 
 mutant replace-without-waiting replication/replica/self_repair.c \
-    'down_since_ms[id] + patience_ms' \
+    'down_since_ms[id] + tolerated_lag_ms' \
     'down_since_ms[id]'
 
 mutant replica-on-a-witness replication/metadata/automatic_move.c \

@@ -171,13 +171,13 @@ static int check_settled(const struct exporter *exporter, const struct manifest_
 static int describe_checked(struct exporter *exporter, struct manifest *manifest,
                             struct problem *problem)
 {
-    struct patience patience = {0};
+    struct outage outage = {0};
     while (exporter_describe(exporter, manifest, problem) == 0) {
         if (check_settled(exporter, &manifest->head, problem) == 0 &&
             check_history(exporter, &manifest->head, problem) == 0)
             return 0;
         manifest_free(manifest);
-        if (!transfer_link_retry(&exporter->link, &patience, problem))
+        if (!transfer_link_retry(&exporter->link, &outage, problem))
             break;
     }
     return problem->code;

@@ -17,7 +17,7 @@ static int load_and(struct importer *importer,
                     int (*work)(struct importer *importer, struct problem *problem),
                     struct problem *problem)
 {
-    struct patience patience = {0};
+    struct outage outage = {0};
     for (;;) {
         uint64_t step_count = importer->names.step_count;
         if (import_names_load(&importer->names, problem) < 0)
@@ -25,8 +25,8 @@ static int load_and(struct importer *importer,
         if (work(importer, problem) == 0)
             return 0;
         if (importer->names.step_count > step_count)
-            patience = (struct patience){0};
-        if (!transfer_link_retry(&importer->link, &patience, problem))
+            outage = (struct outage){0};
+        if (!transfer_link_retry(&importer->link, &outage, problem))
             return problem->code;
     }
 }
@@ -99,9 +99,9 @@ int importer_attach(struct importer *importer, const struct manifest *source,
                     struct problem *problem)
 {
     importer->names.source = source;
-    struct patience patience = {0};
+    struct outage outage = {0};
     while (begin_import(importer, problem) < 0) {
-        if (!transfer_link_retry(&importer->link, &patience, problem))
+        if (!transfer_link_retry(&importer->link, &outage, problem))
             return problem->code;
     }
     const char *obstacle = find_obstacle(importer);
@@ -151,9 +151,9 @@ static int add_records(struct copy *copy, uint64_t from, struct fetch_result *re
     if (importer->passing ||
         (!importer->window.count && records->next.end < importer->window.end.end))
         return 0;
-    struct patience patience = {0};
+    struct outage outage = {0};
     while (import_names_translate(&importer->names, records, problem) < 0) {
-        if (!transfer_link_retry(&importer->link, &patience, problem))
+        if (!transfer_link_retry(&importer->link, &outage, problem))
             return problem->code;
     }
     return import_window_send(&importer->window, from, records, problem);

@@ -9,7 +9,7 @@
 #include "replication/base/clock.h"
 #include "replication/base/text.h"
 
-enum { PATIENCE_MS = 30000, PAUSE_MS = 200 };
+enum { RETRY_TIMEOUT_MS = 30000, PAUSE_MS = 200 };
 
 uint64_t transfer_now_ms(void)
 {
@@ -41,19 +41,19 @@ void transfer_link_close(struct transfer_link *link)
     buffer_free(&link->answer);
 }
 
-bool transfer_link_retry(const struct transfer_link *link, struct patience *patience,
+bool transfer_link_retry(const struct transfer_link *link, struct outage *outage,
                          const struct problem *problem)
 {
     if (problem->code != -EAGAIN)
         return false;
-    if (!patience->since_ms)
-        patience->since_ms = transfer_now_ms();
-    if (transfer_now_ms() >= patience->since_ms + PATIENCE_MS) {
+    if (!outage->since_ms)
+        outage->since_ms = transfer_now_ms();
+    if (transfer_now_ms() >= outage->since_ms + RETRY_TIMEOUT_MS) {
         if (!link->endless)
             return false;
-        if (!patience->reported)
+        if (!outage->reported)
             fprintf(stderr, "isrfs: still waiting: %s\n", problem->cause);
-        patience->reported = true;
+        outage->reported = true;
     }
     usleep(PAUSE_MS * 1000);
     return true;
@@ -103,9 +103,9 @@ static int exchange_patiently(struct transfer_link *link, struct transfer_exchan
                               struct slice input, struct problem *problem)
 {
     const struct transfer_exchange request = *exchange;
-    struct patience patience = {0};
+    struct outage outage = {0};
     while (exchange_once(link, exchange, input, problem) < 0) {
-        if (!transfer_link_retry(link, &patience, problem))
+        if (!transfer_link_retry(link, &outage, problem))
             return problem->code;
         *exchange = request;
     }

@@ -22,13 +22,13 @@ int transfer_link_open(struct transfer_link *link, const char *path, bool writab
 void transfer_link_close(struct transfer_link *link);
 
 /* One run of failures. It begins zeroed. */
-struct patience {
+struct outage {
     uint64_t since_ms;
     bool reported;
 };
 
 /* Returns whether to try again, after a pause. That is so for -EAGAIN, and not for ever. */
-bool transfer_link_retry(const struct transfer_link *link, struct patience *patience,
+bool transfer_link_retry(const struct transfer_link *link, struct outage *outage,
                          const struct problem *problem);
 
 /* The caller frees what these two give. */

@@ -146,7 +146,7 @@ static void give_up(struct spool_wait *wait)
         producer_explain_outage(&partition->producer, -ETIMEDOUT, &problem);
     else
         problem_set(&problem, -ESTALE, "the partition was removed");
-    if (wait->patience == SPOOL_TIMED && !spool->client->runtime->closing)
+    if (wait->timeout == SPOOL_TIMED && !spool->client->runtime->closing)
         errors_add(spool->client->runtime, spool->partition, NULL, &problem);
     spool_end_wait(spool, wait, &problem);
 }
@@ -158,7 +158,7 @@ static void on_deadline(struct timer *timer)
     struct runtime *runtime = spool->client->runtime;
     const struct client_partition *partition =
         client_partition_find(spool->client, spool->partition);
-    bool timed = wait->patience == SPOOL_TIMED;
+    bool timed = wait->timeout == SPOOL_TIMED;
     uint64_t due_ms = timed && partition ? producer_due_ms(&partition->producer, 0) : 0;
     if (runtime_now(runtime) < due_ms) {
         timer_set(&runtime->timers, timer, due_ms, on_deadline);
@@ -173,24 +173,24 @@ static void interrupt(struct call *call)
     give_up(call->holder);
 }
 
-static uint64_t patience_ms(const struct spool *spool, enum spool_patience patience)
+static uint64_t wait_limit_ms(const struct spool *spool, enum spool_timeout timeout)
 {
     const struct client_partition *partition =
         client_partition_find(spool->client, spool->partition);
     if (!partition || spool->client->spools.stopped)
         return 0;
-    if (patience == SPOOL_FOR_GOOD)
+    if (timeout == SPOOL_FOR_GOOD)
         return NEVER;
     if (spool->timed_out || partition->producer.outage)
         return 0;
-    if (patience == SPOOL_TIMED)
+    if (timeout == SPOOL_TIMED)
         return partition_setting(partition->protocol, SETTING_DELIVERY_TIMEOUT_MS);
     int64_t age_ms = partition_wall_ms(partition->protocol) - spool_sender_oldest_ms(spool);
     return spool_has_outlet(spool) && age_ms < OUTAGE_TIMEOUT_MS ? OUTAGE_TIMEOUT_MS : 0;
 }
 
 void spool_await(struct client *client, uint32_t partition, uint64_t chain,
-                 enum spool_patience patience, struct call *call)
+                 enum spool_timeout timeout, struct call *call)
 {
     if (!spool_holds(client, partition, chain)) {
         call_finish(call, 0);
@@ -202,13 +202,13 @@ void spool_await(struct client *client, uint32_t partition, uint64_t chain,
                                 .call = call,
                                 .chain = chain,
                                 .place = end_of(spool, chain),
-                                .patience = patience};
+                                .timeout = timeout};
     DL_APPEND(spool->waits, wait);
     call->holder = wait;
     call->interrupt = interrupt;
     spool_sender_wake(spool, 0);
 
-    uint64_t limit_ms = patience_ms(spool, patience);
+    uint64_t limit_ms = wait_limit_ms(spool, timeout);
     if (limit_ms == 0)
         give_up(wait);
     else if (limit_ms != NEVER)

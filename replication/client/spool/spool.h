@@ -48,7 +48,7 @@ bool spool_holds(const struct client *client, uint32_t partition, uint64_t chain
  * gone too, which this call sets about. */
 bool spool_may_be_bypassed(struct client *client, uint32_t partition, uint64_t chain);
 
-enum spool_patience {
+enum spool_timeout {
     SPOOL_BRIEFLY, /* For a second at most, and not at all without a leader. It never fails. */
     SPOOL_TIMED, /* For delivery.timeout.ms, and not at all in an outage that has outlasted that. */
     SPOOL_FOR_GOOD,
@@ -57,7 +57,7 @@ enum spool_patience {
 /* Ends when the chain's lines up to now are committed and flushed. It fails if they go to
  * lost+found. */
 void spool_await(struct client *client, uint32_t partition, uint64_t chain,
-                 enum spool_patience patience, struct call *call);
+                 enum spool_timeout timeout, struct call *call);
 
 /* The error of a sync, if some of the chain's lines were not delivered. */
 int spool_explain_loss(const struct client *client, uint64_t chain, struct problem *problem);

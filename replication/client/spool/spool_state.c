@@ -139,7 +139,7 @@ bool spool_has_outlet(const struct spool *spool)
 void spool_end_wait(struct spool *spool, struct spool_wait *wait, const struct problem *problem)
 {
     struct call *call = wait->call;
-    bool fails = problem && wait->patience != SPOOL_BRIEFLY;
+    bool fails = problem && wait->timeout != SPOOL_BRIEFLY;
     timer_cancel(&spool->client->runtime->timers, &wait->timer);
     assert(wait != spool->waits || wait->next || wait->prev == wait);
     DL_DELETE(spool->waits, wait);

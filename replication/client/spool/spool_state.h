@@ -43,7 +43,7 @@ struct spool_wait {
     struct spool *spool;
     struct call *call;
     uint64_t chain, place;
-    enum spool_patience patience;
+    enum spool_timeout timeout;
     int rc; /* Set when some of those lines go to lost+found. */
     struct timer timer;
 };
