@@ -691,7 +691,7 @@ mutant any-start-adds-replicas replication/metadata/apply_leadership.c \
     '!node->witness'
 
 mutant replace-without-waiting replication/replica/self_repair.c \
-    'down_since_ms[id] + tolerated_lag_ms' \
+    'down_since_ms[id] + replace_ms' \
     'down_since_ms[id]'
 
 mutant replica-on-a-witness replication/metadata/automatic_move.c \
