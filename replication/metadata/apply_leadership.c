@@ -81,8 +81,9 @@ static void record_automatic_move(struct apply_step *step, const struct automati
     struct history *history = &step->metadata->history;
     if (move->replaced)
         history_add(history, HISTORY_MOVES, step->command,
-                    "replace the replica of %s on node %u, which is down, with one on node %u",
+                    "replace the replica of %s on node %u, which is %s, with one on node %u",
                     step->partition->name, metadata_number(step->metadata, move->replaced),
+                    nodeset_has(step->metadata->live, move->replaced) ? "full" : "down",
                     metadata_number(step->metadata, move->newcomer));
     else
         history_add(history, HISTORY_MOVES, step->command, "add a replica of %s on node %u",

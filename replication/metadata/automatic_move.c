@@ -36,6 +36,14 @@ nodeset automatic_move_absent(const struct metadata *metadata, const struct lead
     return leadership->automatic.factor && down ? goal_set(leadership) & down : 0;
 }
 
+nodeset automatic_move_stuck(const struct metadata *metadata, const struct leadership *leadership)
+{
+    nodeset full = metadata_staying(metadata) & metadata->live & metadata->full;
+    return leadership->automatic.factor && full
+               ? goal_set(leadership) & leadership->adding & ~leadership->isr & full
+               : 0;
+}
+
 nodeset automatic_move_candidates(const struct metadata *metadata,
                                   const struct leadership *leadership)
 {
@@ -64,9 +72,10 @@ static bool has_room(const struct leadership *leadership, const struct automatic
 bool automatic_move_allowed(const struct metadata *metadata, const struct leadership *leadership,
                             const struct automatic_move *move, const struct move_load *load)
 {
-    bool needed = move->replaced
-                      ? nodeset_has(automatic_move_absent(metadata, leadership), move->replaced)
-                      : automatic_move_lacks_replicas(metadata, leadership);
+    nodeset replaceable =
+        automatic_move_absent(metadata, leadership) | automatic_move_stuck(metadata, leadership);
+    bool needed = move->replaced ? nodeset_has(replaceable, move->replaced)
+                                 : automatic_move_lacks_replicas(metadata, leadership);
     return needed && nodeset_has(automatic_move_candidates(metadata, leadership), move->newcomer) &&
            has_room(leadership, move, load) &&
            (load->count < MOVES_AT_ONCE || move_copying(metadata, leadership));

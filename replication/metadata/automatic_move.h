@@ -29,6 +29,9 @@ bool automatic_move_lacks_replicas(const struct metadata *metadata,
 /* The nodes whose replicas may be replaced, once they have been down for long enough. */
 nodeset automatic_move_absent(const struct metadata *metadata, const struct leadership *leadership);
 
+/* Likewise the newcomers that cannot catch up, because their disks are full. */
+nodeset automatic_move_stuck(const struct metadata *metadata, const struct leadership *leadership);
+
 /* The nodes that may be its newcomer, given the room. */
 nodeset automatic_move_candidates(const struct metadata *metadata,
                                   const struct leadership *leadership);

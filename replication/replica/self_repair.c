@@ -16,6 +16,9 @@ static void time_absences(struct replica_manager *manager)
     NODESET_FOREACH(id, down & ~repair->down)
         repair->down_since_ms[id] = runtime_now(manager->runtime);
     repair->down = down;
+    NODESET_FOREACH(id, metadata->full & ~repair->full)
+        repair->full_since_ms[id] = runtime_now(manager->runtime);
+    repair->full = metadata->full;
 }
 
 /* When the partition needs a newcomer that some node could be, and in whose place. */
@@ -29,8 +32,12 @@ static uint64_t needed_ms(const struct replica *replica, node_id *replaced)
 
     uint64_t due_ms = NEVER;
     uint64_t replace_ms = partition_setting(replica->partition, SETTING_REPLACE_MS);
-    NODESET_FOREACH(id, replace_ms ? automatic_move_absent(metadata, leadership) : 0) {
-        uint64_t overdue_ms = replica->manager->self_repair.down_since_ms[id] + replace_ms;
+    const struct self_repair *repair = &replica->manager->self_repair;
+    nodeset stuck = automatic_move_stuck(metadata, leadership);
+    NODESET_FOREACH(id, replace_ms ? automatic_move_absent(metadata, leadership) | stuck : 0) {
+        uint64_t since_ms =
+            nodeset_has(stuck, id) ? repair->full_since_ms[id] : repair->down_since_ms[id];
+        uint64_t overdue_ms = since_ms + replace_ms;
         if (overdue_ms < due_ms) {
             due_ms = overdue_ms;
             *replaced = id;

@@ -13,6 +13,8 @@ struct self_repair {
      * whole cluster was down does not count. */
     nodeset down;
     uint64_t down_since_ms[NODES_MAX + 1];
+    nodeset full;
+    uint64_t full_since_ms[NODES_MAX + 1];
 
     bool wanted; /* Some partition has asked for a search. */
     uint64_t default_factor; /* As last seen. A change steps no partition, so it sets `wanted`. */

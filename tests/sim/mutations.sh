@@ -691,8 +691,8 @@ mutant any-start-adds-replicas replication/metadata/apply_leadership.c \
     '!node->witness'
 
 mutant replace-without-waiting replication/replica/self_repair.c \
-    'down_since_ms[id] + replace_ms' \
-    'down_since_ms[id]'
+    'since_ms + replace_ms' \
+    'since_ms'
 
 mutant replica-on-a-witness replication/metadata/automatic_move.c \
     'return metadata_hosts(metadata) & metadata->live' \

@@ -199,6 +199,23 @@ static void a_successor_that_dies_gives_way_to_the_replica_that_is_back(void **s
     assert_int_equal(replicas(partition), script_nodes("1,2,3"));
 }
 
+static void a_successor_whose_disk_fills_gives_way_to_a_node_with_room(void **state)
+{
+    (void)state;
+    begin(5);
+    uint32_t partition = filled_partition("p", "replica.replace.ms=2s", 3);
+    script_hold_commands(world, COMMAND_ALTER_ISR, true);
+    script_stop(world, 3);
+    AWAIT(world, script_leadership(world, partition)->adding);
+    node_id successor = nodeset_first(script_leadership(world, partition)->adding);
+    machine_fill_disk(world->machines[successor], DISK_RESERVE_BYTES / 2);
+    AWAIT(world, nodeset_has(model()->full, successor));
+    script_hold_commands(world, COMMAND_ALTER_ISR, false);
+    world_run(world, 1000);
+    assert_int_equal(script_leadership(world, partition)->adding, nodeset_of(successor));
+    AWAIT(world, rests_on(partition, successor == 4 ? "1,2,5" : "1,2,4"));
+}
+
 static void a_witness_gets_no_replica(void **state)
 {
     (void)state;
@@ -318,6 +335,7 @@ int main(void)
         TEST(a_replica_goes_only_after_its_time_and_once_its_successor_is_in_sync),
         TEST(a_proposal_that_is_overtaken_by_the_return_is_refused),
         TEST(a_successor_that_dies_gives_way_to_the_replica_that_is_back),
+        TEST(a_successor_whose_disk_fills_gives_way_to_a_node_with_room),
         TEST(a_witness_gets_no_replica),
         TEST(room_is_not_promised_twice),
         TEST(the_others_hear_at_once_that_room_has_gone),
