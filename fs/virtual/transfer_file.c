@@ -220,6 +220,10 @@ static int check_exchange(struct request *request, struct transfer_file *file)
 
     if (!file->writable)
         return problem_set(problem, -EBADF, "this descriptor cannot import");
+    if (!client_self(request->fs->client)) {
+        problem_set(problem, -EACCES, "a client's mount cannot be the target, whatever its rights");
+        return problem_remedy(problem, "use a node's mount");
+    }
     if (exchange->size && exchange->size != file->bytes.size)
         return problem_set(problem, -EAGAIN, "the node has restarted");
     if (exchange->operation == TRANSFER_SUBMIT && exchange->size > IMPORT_STEP_BYTES_MAX)

@@ -83,7 +83,7 @@ check "the history has both" same "$(grep -oP '\t\K(mirror|release) orders' "$T/
 
 partition drop 1,2,3
 check "a client needs the right to read" refused 'no right' "isrfs mirror $T/6/drop $T/7/drop"
-check "and cannot be the target" refused 'no right' "isrfs mirror $S $T/6/drop"
+check "and cannot be the target" refused 'cannot be the target' "isrfs mirror $S $T/6/new"
 check "a partition is not its own mirror" refused itself "isrfs mirror $T/1/drop $T/2/drop"
 
 partition names 1,2,3 rotate.bytes=10
@@ -126,6 +126,10 @@ must eval "mv $V/q $V/q.1 && echo 6 >>$V/q && echo other >>$V/other"
 must quietly isrfs mirror "$V" "$T/7/moves"
 check "a mirror's cursor gets the files that bore its name only between two runs" \
 	same "$(isrfs consume "$T/7/moves/q" --cursor ours)" "$(lines 1 2 3 '4, which is then rotated' 5 6)"
+
+must eval "seq 998 | xargs -P 4 -I @ isrfs consume $T/7/moves/other --cursor many-@ >/dev/null"
+must quietly isrfs consume "$V/q" --cursor one-too-many
+check "a limit of the target ends a mirror that follows" refused '1,000 cursors' "timeout 60 isrfs mirror $V $T/7/moves --follow"
 
 partition fast 1,2,3 rotate.bytes=1 retention.bytes=1
 expired() { (($(grep -c "expire $1/" "$T/2/.cluster/history") >= $2)); }

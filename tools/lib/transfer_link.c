@@ -52,7 +52,8 @@ bool transfer_link_retry(const struct transfer_link *link, struct outage *outage
         if (!link->endless)
             return false;
         if (!outage->reported)
-            fprintf(stderr, "isrfs: still waiting: %s\n", problem->cause);
+            fprintf(stderr, "isrfs: still waiting: %s%s%s\n", problem->cause,
+                    problem->remedy[0] ? "; " : "", problem->remedy);
         outage->reported = true;
     }
     usleep(PAUSE_MS * 1000);
@@ -92,9 +93,10 @@ static int exchange_once(struct transfer_link *link, struct transfer_exchange *e
     const struct problem *refusal = &exchange->problem;
     if (!refusal->code)
         return 0;
+    bool disk_full = refusal->code == -ENOSPC && exchange->operation == TRANSFER_APPEND;
     bool passing = refusal->code == -EROFS || refusal->code == -ETIMEDOUT ||
                    refusal->code == -EINTR || refusal->code == -ENOTCONN ||
-                   (refusal->code == -ENOSPC && link->endless);
+                   (disk_full && link->endless);
     problem_set(problem, passing ? -EAGAIN : refusal->code, "%s: %s", link->path, refusal->cause);
     return problem_remedy(problem, "%s", refusal->remedy);
 }
