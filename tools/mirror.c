@@ -54,7 +54,7 @@ static int attach(struct exporter *exporter, struct importer *importer, struct p
     const struct import *import = &importer->names.target.head.import;
     exporter->position = importer->window.end;
     exporter->index = import->index;
-    exporter->gapless = import->state == IMPORT_MIRROR;
+    exporter->gapless = import_is_mirror(import->state);
     return rc;
 }
 

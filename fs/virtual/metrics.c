@@ -302,7 +302,7 @@ static void fill_row(struct table *table, struct row *row, const struct client *
         .name_position = (uint32_t)table->names.size,
         .first_lag = (uint32_t)(table->lags.size / sizeof(struct lag)),
         .replica = status.replica,
-        .mirror = meta->import.state == IMPORT_MIRROR,
+        .mirror = import_is_mirror(meta->import.state),
         .values =
             {
                 [LEADER] = leadership->leader,

@@ -194,7 +194,8 @@ static enum refusal put_file(struct apply_step *step, const struct import_step *
     step->change.repeatable = true;
     enum refusal refusal =
         file ? change_file(step, file, &import->file) : add_file(step, &import->file);
-    step->partition->import.names_ahead |= !refusal;
+    if (!refusal && step->partition->import.state == IMPORT_MIRROR)
+        step->partition->import.state = IMPORT_UPDATING;
     return refusal;
 }
 
@@ -311,7 +312,6 @@ static enum refusal settle(struct apply_step *step, const struct import_step *im
     partition->expired_offset = head->expired_offset;
     partition->import.offset = head->end.end;
     partition->import.time_ms = head->time_ms;
-    partition->import.names_ahead = false;
     if (partition->import.state == IMPORT_RESTORING)
         end(step, IMPORT_RESTORED, "finish restoring");
     else
@@ -322,7 +322,7 @@ static enum refusal settle(struct apply_step *step, const struct import_step *im
 static enum refusal release(struct apply_step *step)
 {
     enum import_state state = step->partition->import.state;
-    if (state != IMPORT_MIRROR)
+    if (!import_is_mirror(state))
         return import_unfinished(state) ? REFUSAL_UNFINISHED : REFUSAL_NOT_IMPORTING;
     end(step, IMPORT_NONE, "release");
     step->partition->import = (struct import){0};
@@ -395,6 +395,8 @@ enum refusal apply_check_import(const struct apply_step *step)
         return refusal;
     case COMMAND_REMOVE_FILE:
         return unfinished ? REFUSAL_NONE : refusal;
+    case COMMAND_CREATE_CURSOR: /* It would stand in for one that has yet to be copied. */
+        return unfinished ? refusal : REFUSAL_NONE;
     case COMMAND_CONFIGURE:
         return command->patch.given & ~SETTINGS_OF_REPLICAS ? refusal : REFUSAL_NONE;
     default:

@@ -2,7 +2,7 @@
  * another. apply_import.c changes it.
  *
  *     NONE --> RESTORING ---> RESTORED
- *     NONE --> FIRST_COPY --> MIRROR --> NONE
+ *     NONE --> FIRST_COPY --> MIRROR <--> UPDATING       A release takes either to NONE.
  *
  * A copy is unfinished until it has once been whole. If a user removes a file before, it is
  * SPOILED. */
@@ -18,6 +18,7 @@ enum import_state {
     IMPORT_SPOILED, /* It can only be removed. */
     IMPORT_MIRROR,
     IMPORT_RESTORED, /* An ordinary partition, which remembers its archive. */
+    IMPORT_UPDATING, /* A mirror whose names have changed, and may be ahead of its records. */
 };
 
 struct import_source {
@@ -34,7 +35,6 @@ struct import {
     /* The latest moment of the source that the copy has had whole: its HW and its time. */
     uint64_t offset;
     int64_t time_ms;
-    bool names_ahead; /* Its files have changed since, and their records may have yet to come. */
 
     uint64_t gap_file; /* An id that no file has, for the batches that stand for removed ones. */
 };
@@ -44,10 +44,15 @@ static inline bool import_unfinished(enum import_state state)
     return state >= IMPORT_RESTORING && state <= IMPORT_SPOILED;
 }
 
+static inline bool import_is_mirror(enum import_state state)
+{
+    return state == IMPORT_MIRROR || state == IMPORT_UPDATING;
+}
+
 /* Whether it refuses other writers. */
 static inline bool import_under_way(enum import_state state)
 {
-    return import_unfinished(state) || state == IMPORT_MIRROR;
+    return import_unfinished(state) || import_is_mirror(state);
 }
 
 static inline bool import_takes_steps(enum import_state state)

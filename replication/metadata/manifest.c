@@ -60,7 +60,7 @@ static void code_partition(struct codec *codec, struct import_source *source)
 
 void manifest_code_import(struct codec *codec, struct import *import)
 {
-    codec_small(codec, &import->state, IMPORT_RESTORED);
+    codec_small(codec, &import->state, IMPORT_UPDATING);
     if (import->state == IMPORT_NONE)
         return;
     code_cluster(codec, &import->source);
@@ -70,7 +70,6 @@ void manifest_code_import(struct codec *codec, struct import *import)
     code_time(codec, &import->time_ms, INT64_MAX / 2);
     code_number(codec, &import->gap_file);
     codec_require(codec, import->gap_file != 0);
-    codec_bool(codec, &import->names_ahead);
 }
 
 /* Without the cluster's id. */

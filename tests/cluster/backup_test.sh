@@ -86,6 +86,7 @@ check "and one with more after it" refused 'more follows' "cat $T/archive $T/arc
 check "health names the partition" unhealthy 7 r
 check "which refuses writers" refused 'not permitted' "echo x >>$T/7/r/f"
 check "and new files" refused 'not permitted' "touch $T/7/r/new"
+check "and new cursors" refused unfinished "isrfs consume $T/7/r/f --cursor early"
 check "and backups" refused unfinished "isrfs backup $T/7/r >/dev/null"
 check "and a release" refused unfinished "isrfs mirror --release $T/7/r"
 check "and another partition's archive" refused 'another partition' "isrfs restore $T/7/r <$T/of-other"

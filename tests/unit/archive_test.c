@@ -153,7 +153,7 @@ static struct manifest make_full_manifest(void)
         4,
         5,
         "f",
-        attributes,
+        .attributes = attributes,
         CLIENT_ID_MIN,
         6,
         7,

@@ -142,7 +142,7 @@ static void a_cursor_gets_the_files_that_bore_its_name_at_the_source(void **stat
     EXPECT(NONE, STEP(0, PUT_CURSOR, .cursor = {.name = "workers", .file_name = "queue"}));
     EXPECT(NONE, STEP(0, SETTLE));
     const struct meta_partition *copy = metadata_partition(metadata, COPY);
-    assert_false(copy->import.names_ahead);
+    assert_int_equal(copy->import.state, IMPORT_MIRROR);
 
     struct former_names names = {0};
     former_names_add(&names, "early");
@@ -155,7 +155,7 @@ static void a_cursor_gets_the_files_that_bore_its_name_at_the_source(void **stat
     assert_int_equal(cursor_files_from(cursor, metadata_file(metadata, early)), 0);
     assert_int_equal(cursor_files_from(cursor, metadata_file(metadata, late)), 0);
     assert_int_equal(cursor_files_from(cursor, metadata_file(metadata, other)), NEVER);
-    assert_true(copy->import.names_ahead);
+    assert_int_equal(copy->import.state, IMPORT_UPDATING);
 }
 
 static void a_mirror_is_changed_only_by_its_source(void **state)

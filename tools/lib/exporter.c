@@ -161,7 +161,7 @@ static bool has_lost_files(const struct manifest *then, const struct manifest *n
 static int check_settled(const struct exporter *exporter, const struct manifest_head *head,
                          struct problem *problem)
 {
-    if (!head->import.names_ahead)
+    if (head->import.state != IMPORT_UPDATING)
         return 0;
     problem_set(problem, -EAGAIN, "%s is a mirror whose newest files may lack records",
                 exporter->link.path);

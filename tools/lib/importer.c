@@ -206,7 +206,7 @@ static bool must_settle(const struct importer *importer)
     const struct manifest_head *target = &importer->names.target.head;
     return !importer->settled_ms || transfer_now_ms() >= importer->settled_ms + SETTLE_GAP_MS ||
            importer->names.step_count != importer->settled_step_count ||
-           target->import.names_ahead ||
+           target->import.state == IMPORT_UPDATING ||
            !attributes_equal(&source->attributes, &target->attributes) ||
            memcmp(source->settings.value, target->settings.value, sizeof source->settings.value) !=
                0;
