@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "fs/caller.h"
+#include "fs/duplicates.h"
 #include "fs/open_file.h"
 #include "replication/client/locks/locks.h"
 #include "replication/metadata/rotation_chain.h"
@@ -282,7 +283,7 @@ static bool line_goes_on(const struct open_file *open_file, uint64_t lock_owner,
 {
     return open_file->writer == lock_owner && !open_file->line_failed &&
            handle_unsent(open_file->handle).partial_line_bytes &&
-           caller_has_descriptor(thread, open_file->fh.inode, open_file->position.written_end);
+           duplicates_remain(open_file, thread);
 }
 
 static void on_flushed(struct request *request)

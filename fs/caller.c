@@ -8,6 +8,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "fs/mount_point.h"
 #include "replication/base/memory.h"
 
 enum {
@@ -166,28 +167,40 @@ static uint64_t read_status_number(pid_t thread, const char *label)
     return number;
 }
 
-static bool is_open_at(pid_t thread, int fd, uint64_t inode, uint64_t position)
+static bool descriptor_matches(pid_t thread, int fd, const struct descriptor *wanted)
 {
-    char name[32];
-    snprintf(name, sizeof name, "fdinfo/%d", fd);
-    char *info = read_proc(thread, name);
-    bool found = number_after(info, "\nino:", 10) == inode &&
-                 number_after(info, "pos:", 10) == position &&
-                 (number_after(info, "\nflags:", 8) & O_ACCMODE) != O_RDONLY;
+    char path[64];
+    snprintf(path, sizeof path, "fdinfo/%d", fd);
+    char *info = read_proc(thread, path);
+    bool alike =
+        number_after(info, "\nino:", 10) == wanted->inode &&
+        (number_after(info, "\nflags:", 8) & O_ACCMODE) == (uint64_t)wanted->access &&
+        (wanted->position == POSITION_ANY || number_after(info, "pos:", 10) == wanted->position);
     free(info);
-    return found;
+
+    snprintf(path, sizeof path, "/proc/%d/fd/%d", thread, fd);
+    return alike && mount_point_device(path) == wanted->device;
 }
 
 /* A thread in execve() has no code mapped yet, and holds a lock that parts of /proc wait for. */
-bool caller_has_descriptor(pid_t thread, uint64_t inode, uint64_t position)
+bool caller_has_descriptor(pid_t thread, const struct descriptor *wanted)
 {
     if (read_status_number(thread, "\nVmExe:") == 0)
         return false;
     for (int fd = 0; fd < DESCRIPTORS_INSPECTED; fd++) {
-        if (is_open_at(thread, fd, inode, position))
+        if (descriptor_matches(thread, fd, wanted))
             return true;
     }
     return false;
+}
+
+bool caller_may_descend_from(pid_t thread, pid_t other)
+{
+    pid_t ancestor = caller_process(other);
+    pid_t process = caller_process(thread);
+    while (process && process != ancestor)
+        process = (pid_t)read_status_number(process, "\nPPid:");
+    return process == ancestor;
 }
 
 pid_t caller_process(pid_t thread)

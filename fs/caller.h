@@ -30,9 +30,20 @@ bool caller_killed(pid_t thread);
  * in `size` how many bytes. Either is SIZE_MAX if it is not known. */
 size_t caller_write_buffers(pid_t thread, size_t *size);
 
-/* For a thread that waits in a close: whether one of its lower descriptors is still open for
- * writing on this inode, at this position. False if it is hidden, is exiting or is in execve(). */
-bool caller_has_descriptor(pid_t thread, uint64_t inode, uint64_t position);
+#define POSITION_ANY UINT64_MAX
+
+struct descriptor {
+    dev_t device;
+    uint64_t inode, position;
+    int access; /* O_WRONLY, say. */
+};
+
+/* For a thread that waits in a close: whether one of its lower descriptors is such a one. False if
+ * it is hidden, is exiting or is in execve(). */
+bool caller_has_descriptor(pid_t thread, const struct descriptor *wanted);
+
+/* Whether the other thread is of its process or of an ancestor. True if that one is gone. */
+bool caller_may_descend_from(pid_t thread, pid_t other);
 
 /* Whether a signal for which it has a handler is waiting for it. False if it is hidden. */
 bool caller_has_signal(pid_t thread);

@@ -31,6 +31,7 @@ static void code_file(struct codec *codec, struct fh *fh)
     flock_code(codec, open_file);
     codec_bool(codec, &open_file->read_only);
     codec_bool(codec, &open_file->write_only);
+    codec_i32(codec, &open_file->opener);
     command_code_attributes(codec, &open_file->attributes);
     codec_u64(codec, &open_file->mtime_size);
     position_code(codec, &open_file->position);
@@ -133,6 +134,7 @@ static void reply_opened(struct request *request, bool with_entry)
         .chain = file->chain,
         .read_only = (request->flags & O_ACCMODE) == O_RDONLY,
         .write_only = (request->flags & O_ACCMODE) == O_WRONLY,
+        .opener = fuse_req_ctx(request->fuse)->pid,
         .attributes = file->attributes,
         .mtime_size = file->mtime_size,
     };

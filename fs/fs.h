@@ -14,6 +14,7 @@ struct ledger;
 
 struct fs_options {
     int device; /* It becomes the file system's, even on failure. */
+    dev_t device_number; /* The mount's st_dev. */
     int inbox; /* A memory file: see keeper/inbox.h. */
     struct ledger *ledger; /* The one that the client has. */
     bool resuming; /* An earlier node has served this mount, and left those two. */

@@ -15,6 +15,7 @@ struct open_file {
     bool locked; /* A lock has ever been taken through it. */
     bool lock_lost; /* An fcntl() lock taken through it was lost, and it has taken none since. */
     bool read_only, write_only;
+    pid_t opener; /* A thread. */
 
     /* What fstat() shows once the file has been removed from the metadata. */
     struct attributes attributes;

@@ -87,6 +87,7 @@ void position_code(struct codec *codec, struct write_position *position)
 {
     codec_u64(codec, &position->opened_size);
     codec_u64(codec, &position->written_end);
+    codec_u64(codec, &position->sought_end);
     codec_bool(codec, &position->written);
     codec_bool(codec, &position->tracked);
 }
@@ -204,7 +205,7 @@ static uint64_t furthest_end(const struct shown_sizes *shown)
 /* The kernel seeks to the one size that it keeps for the file, which is that of whichever reply it
  * took last. So no reply may lower it below where a writer has got to. After an invalidation it
  * hands the reply to its caller, and does not keep it. */
-uint64_t position_size_for_getattr(const struct request *request, uint64_t size)
+static uint64_t size_for_getattr(const struct request *request, uint64_t size)
 {
     struct shown_sizes *shown = find_shown(request->fs, inode_number(request->inode));
     if (!shown)
@@ -216,6 +217,16 @@ uint64_t position_size_for_getattr(const struct request *request, uint64_t size)
     if (!request->fh && size < furthest_end(shown))
         fuse_lowlevel_notify_inval_inode(request->fs->session, shown->number, -1, 0);
     return show(shown, size);
+}
+
+uint64_t position_size_for_getattr(const struct request *request, uint64_t size)
+{
+    size = size_for_getattr(request, size);
+    if (request->fh && open_file_of(request->fh)->write_only) {
+        open_file_of(request->fh)->position.sought_end = size;
+        fh_save(request->fh);
+    }
+    return size;
 }
 
 /* The inotify process gets such a reply after each append on another host, which is just when a

@@ -14,6 +14,7 @@ struct open_file;
 struct write_position {
     uint64_t opened_size;
     uint64_t written_end; /* Where its last write ended, if it has written. */
+    uint64_t sought_end; /* Where its last lseek(SEEK_END) led; or 0. */
     bool written;
     bool tracked; /* It has `shown`. */
 

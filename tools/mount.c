@@ -313,6 +313,7 @@ static int open_fs(struct mount *mount, struct problem *problem)
         host_check_covered_files(mount->host, attachment->covered);
     struct fs_options options = {
         .device = device,
+        .device_number = attachment->keeper.mount.device_number,
         .inbox = attachment->keeper.fds[KEEPER_INBOX],
         .ledger = attachment->ledger,
         .resuming = attachment->resuming,

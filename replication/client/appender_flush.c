@@ -12,13 +12,20 @@ static int explain_broken_line(int code, struct problem *problem)
     return problem_remedy(problem, "write the whole line again");
 }
 
+/* Fails if it can never be sent. */
+static int check_partial_line(const struct appender *appender, struct problem *problem)
+{
+    if (appender_check_usable(appender, problem) < 0)
+        return problem->code;
+    int code = appender->partial_line.failed_code;
+    return code ? explain_broken_line(code, problem) : 0;
+}
+
 static int admit_partial_line(const struct appender *appender, struct problem *problem)
 {
     const struct producer *producer = appender->producer;
-    if (appender_check_usable(appender, problem) < 0)
+    if (check_partial_line(appender, problem) < 0)
         return problem->code;
-    if (appender->partial_line.failed_code)
-        return explain_broken_line(appender->partial_line.failed_code, problem);
 
     /* Under acks=close, write() has accepted these bytes too. */
     bool accepted =
@@ -64,9 +71,7 @@ void appender_flush(struct appender *appender, bool keep_line, struct call *call
 {
     struct problem problem;
     appender_send_held(appender);
-
-    /* A line that could not be sent fails now, since the writer may check no later close(). */
-    bool kept = keep_line && admit_partial_line(appender, &problem) == 0;
+    bool kept = keep_line && check_partial_line(appender, &problem) == 0;
     if ((!kept && send_partial_line(appender, &problem) < 0) ||
         (appender->unreported && appender_explain_unreported(appender, &problem) < 0))
         appender_fail_flush(appender, &problem, call);

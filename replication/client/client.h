@@ -185,7 +185,7 @@ void handle_repeat_error(struct handle *handle, int code);
 /* What close() does: sends any partial line, waits as `acks` says, and reports a failure. */
 void handle_flush(struct handle *handle, struct call *call);
 
-/* The same for a handle that has a partial line, which stays if it could be sent now. */
+/* The same for a handle that has a partial line, which stays unless it is broken. */
 void handle_flush_lines(struct handle *handle, struct call *call);
 
 /* What fsync() does: a flush, which ends when the data is on every in-sync replica's disk. */

@@ -75,7 +75,39 @@ printf ', last' >&3
 exec 3>&-
 check "and the last duplicate sends it" holds "$A/duplicate" "$(lines first 'closed, last')"
 program "$B/exec" 'os.set_inheritable(os.dup(fd), True); os.write(fd, b"before exec"); os.execlp("true", "true")'
-check "so does an execve() that closes one" holds "$A/exec" 'before exec'
+check "an execve() that closes one neither hangs nor loses the line" holds "$A/exec" 'before exec'
+program "$B/moved" "os.write(fd, b'step: '); os.fdopen(os.dup(fd), 'a').close()
+os.system('echo between >>$A/moved'); os.write(fd, b'ok\\n')"
+check "a duplicate counts after a seek too" holds "$A/moved" "$(lines between 'step: ok')"
+
+# sent_by_close FILE CODE: CODE opens `last`, and writes "bbb" to it, so that `fd` has the same
+# position. The child that holds `last` open keeps its RELEASE from sending the line.
+sent_by_close() {
+	program "$B/$1" "import subprocess
+def reopen(path=sys.argv[1]): return os.open(path, os.O_WRONLY | os.O_APPEND)
+$2
+assert os.lseek(fd, 0, os.SEEK_CUR) == os.lseek(last, 0, os.SEEK_CUR)
+child = subprocess.Popen('cat', stdin=subprocess.PIPE, pass_fds=[last])
+os.close(last); print(open('$A/$1').read()); child.communicate()" | grep -q 'bbb$'
+}
+check "another open at the same position is no duplicate" sent_by_close twice \
+	'os.write(fd, b"aaa"); last = reopen(); os.write(last, b"bbb")'
+check "nor one that a seek has brought there" sent_by_close sought \
+	"last = reopen(); os.write(last, b'bbb'); os.system('echo aa >>$A/sought'); os.lseek(fd, 0, os.SEEK_END)"
+check "nor one that the writer has inherited" sent_by_close inherited 'os.write(fd, b"aaa")
+if os.fork(): os.wait(); os._exit(0)
+last = reopen(); os.write(last, b"bbb")'
+check "nor one on another mount" sent_by_close mounts \
+	"os.write(fd, b'aaa'); last = reopen('$T/3/p/mounts'); os.write(last, b'bbb')"
+
+# The other process has a descriptor at the same position, which the shell cannot have.
+mkfifo "$T/written" "$T/ended"
+{ exec >>"$B/beside" && printf 'other ' && echo >"$T/written" && read -r <"$T/ended"; } &
+read -r <"$T/written"
+bash -c 'exec >>"$1"; printf "step: "; : >&2; echo between >>"$0"; echo ok' "$A/beside" "$B/beside"
+check "other writers' opens cut no line" holds "$A/beside" "$(lines between 'step: ok')"
+echo >"$T/ended"
+wait $!
 
 ### The bound
 
@@ -110,4 +142,21 @@ check "and the bound still holds" bounded
 must rm "$SAVED"/*-1001-*
 flood 1002 1
 check "deleting copies makes room" within 20 has_copies 1002 34
+
+### An outage in mid-line
+
+partition q 1,2,3 delivery.timeout.ms=1500
+exec 3>>"$T/2/q/f"
+printf 'step: ' >&3
+stop 1
+stop 3
+refused() { ! echo refused 2>/dev/null >>"$T/2/q/f"; }
+must refused
+: >&3
+start 1 3
+must within 30 in_sync q 1,2,3
+must within 30 eval "echo back >>'$T/2/q/other'"
+echo ok >&3
+check "a redirection during an outage does not break a line" grep -qx 'step: ok' "$T/1/q/f"
+exec 3>&-
 finish
