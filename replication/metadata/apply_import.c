@@ -122,12 +122,14 @@ static enum refusal add_file(struct apply_step *step, const struct manifest_file
     file->rotated = given->rotated;
     if (given->rotated)
         file->rotation = rotation_of(step, given);
+    file->former_names = given->former_names;
     metadata_add_file(metadata, file, given->name);
     if (given->chain) {
-        cursor_files_put_names(metadata, file, &given->former_names);
+        static const struct former_names none;
+        cursor_files_on_former_names(metadata, file, &none, false);
+        cursor_files_on_former_names(metadata, file, &none, true);
         cursor_files_on_rename(metadata, file);
     } else {
-        file->former_names = given->former_names;
         cursor_files_on_create(metadata, file);
     }
     step->change.named_file = file->id;
@@ -172,11 +174,14 @@ static enum refusal change_file(struct apply_step *step, struct meta_file *file,
     budget_add(files, shares_holder(file->client, file->attributes.uid), 1);
     file->mtime_size = given->mtime_size;
     file->start_offset = given->start_offset;
-    cursor_files_put_names(step->metadata, file, &given->former_names);
+    struct former_names earlier = file->former_names;
+    file->former_names = given->former_names;
+    cursor_files_on_former_names(step->metadata, file, &earlier, false);
     if (rotates)
         rotate(step, file, given);
     else if (file->rotated)
         file->rotation.epoch = rotation_of(step, given).epoch;
+    cursor_files_on_former_names(step->metadata, file, &earlier, true);
     if (renames) {
         metadata_rename_file(file, given->name);
         cursor_files_on_rename(step->metadata, file);
@@ -232,6 +237,9 @@ static enum refusal put_cursor(struct apply_step *step, const struct import_step
         .import_sum = given->import_sum,
     };
     struct meta_cursor *cursor = cursor_table_named(step->partition, given->name);
+    if (!cursor_files_have_room(step->metadata, cursor,
+                                given->sources.size / sizeof(struct manifest_source)))
+        return REFUSAL_CURSOR_FILE_LIMIT;
     bool changes_hands = cursor && cursor->client != given->client;
     enum refusal refusal =
         cursor_table_put(step->metadata, value, given->name, given->file_name, &cursor);
@@ -251,7 +259,7 @@ static enum refusal put_cursor(struct apply_step *step, const struct import_step
     BUFFER_FOREACH(struct manifest_removal, each, &given->removals)
         cursor_files_put_removal(step->metadata, cursor, each->from, each->until);
     step->change.lock = cursor->id;
-    step->change.repeatable = !changes_hands && cursor->overflowed == given->overflowed;
+    step->change.repeatable = !changes_hands;
     return REFUSAL_NONE;
 }
 

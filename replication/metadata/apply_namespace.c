@@ -283,8 +283,8 @@ static bool rotation_forbids(const struct metadata *metadata, const struct meta_
 /* Release 1.0.0 kept none, and nodes must agree whether they have its snapshot or its commands. */
 static void note_former_name(const struct command *command, struct meta_file *file)
 {
-    if (!file->rotated && !command->format_1)
-        former_names_add(&file->former_names, file->name);
+    if (!command->format_1)
+        former_names_add(&file->former_names, file->name, file->rotated);
 }
 
 enum refusal apply_rename_file(struct apply_step *step)

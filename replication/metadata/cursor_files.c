@@ -256,14 +256,17 @@ bool cursor_files_follows(const struct meta_cursor *cursor, const struct meta_fi
     return cursor->file_name && strcmp(cursor->file_name, file->name) == 0;
 }
 
-static bool once_followed(const struct meta_cursor *cursor, const struct former_names *names)
+/* Whether the file has borne the cursor's file name since its former names were `earlier`. */
+static bool once_followed(const struct meta_cursor *cursor, const struct meta_file *file,
+                          const struct former_names *earlier, bool rotated)
 {
-    return cursor->file_name && former_names_any(names) &&
-           former_names_has(names, cursor->file_name);
+    return cursor->file_name && (file->rotated || !rotated) &&
+           former_names_since(&file->former_names, earlier, cursor->file_name, rotated);
 }
 
 void cursor_files_on_create(struct metadata *metadata, struct meta_file *file)
 {
+    static const struct former_names none;
     int32_t unclean_epoch = file->partition->leadership.unclean_epoch;
     for (struct meta_cursor *each = file->partition->cursors; each; each = each->by_name.next) {
         /* A client may have put its own cursor anywhere. */
@@ -271,9 +274,9 @@ void cursor_files_on_create(struct metadata *metadata, struct meta_file *file)
             file->created_offset = MAX(file->created_offset, each->offset);
 
         /* It has no record yet, so the holder's stream has passed none. */
-        if (once_followed(each, &file->former_names))
+        if (once_followed(each, file, &none, false))
             add_source(metadata, each, file, 0, false);
-        else if (cursor_files_follows(each, file))
+        else if (cursor_files_follows(each, file) || once_followed(each, file, &none, true))
             add_source(metadata, each, file, 0, file->rotated);
     }
 }
@@ -366,26 +369,30 @@ static bool are_apart(const struct cursor_source *earlier, const struct cursor_s
            (earlier->chain == later->chain && earlier->alone && earlier->first < later->first);
 }
 
-void cursor_files_put_names(struct metadata *metadata, struct meta_file *file,
-                            const struct former_names *names)
+void cursor_files_on_former_names(struct metadata *metadata, const struct meta_file *file,
+                                  const struct former_names *earlier, bool rotated)
 {
     for (struct meta_cursor *each = file->partition->cursors; each; each = each->by_name.next) {
-        if (!file->successor && once_followed(each, names) &&
-            !once_followed(each, &file->former_names))
-            add_renamed(metadata, each, file, false);
+        if ((rotated || !file->successor) && once_followed(each, file, earlier, rotated))
+            add_renamed(metadata, each, file, rotated);
     }
-    file->former_names = *names;
+}
+
+bool cursor_files_have_room(const struct metadata *metadata, const struct meta_cursor *replaced,
+                            size_t count)
+{
+    size_t freed = replaced ? cursor_source_count(replaced) : 0;
+    return count <= MAX(freed, 1) ||
+           metadata->shares.cursor_files.used - freed + count <= CURSOR_FILES_MAX;
 }
 
 void cursor_files_put_source(struct metadata *metadata, struct meta_cursor *cursor,
                              struct cursor_source source)
 {
     size_t place = search(cursor, source.chain, source.first);
-    size_t count = cursor_source_count(cursor);
-    if (count > 0 && !shares_allow(&metadata->shares.cursor_files, HOLDER_ROOT))
-        cursor->overflowed = true;
-    else if ((place == 0 || are_apart(cursor_source_at(cursor, place - 1), &source)) &&
-             (place == count || are_apart(&source, cursor_source_at(cursor, place))))
+    if ((place == 0 || are_apart(cursor_source_at(cursor, place - 1), &source)) &&
+        (place == cursor_source_count(cursor) ||
+         are_apart(&source, cursor_source_at(cursor, place))))
         insert_source(metadata, cursor, source);
 }
 

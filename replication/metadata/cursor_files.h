@@ -85,9 +85,14 @@ void cursor_files_on_remove(struct metadata *metadata, const struct meta_file *f
 void cursor_files_on_end(struct metadata *metadata, const struct meta_partition *partition,
                          const struct command *command);
 
-/* For an import. The file has borne these names at its source, perhaps between two looks. */
-void cursor_files_put_names(struct metadata *metadata, struct meta_file *file,
-                            const struct former_names *names);
+/* After an import has given a file other former names than `earlier`. It looks either at those
+ * that the file bore while live, or at those since. */
+void cursor_files_on_former_names(struct metadata *metadata, const struct meta_file *file,
+                                  const struct former_names *earlier, bool rotated);
+
+/* Whether an import may make a cursor with so many sources. `replaced` may be NULL. */
+bool cursor_files_have_room(const struct metadata *metadata, const struct meta_cursor *replaced,
+                            size_t count);
 
 /* For an import. A source is of files that exist. It is left out if the cursor reads one of them
  * already. */

@@ -139,6 +139,9 @@ static const struct {
                              "use the isrfs program that the node runs"},
     [REFUSAL_WITNESS] = {EINVAL, "one of those nodes is a witness, which holds no replicas",
                          "choose among the others in .cluster/nodes"},
+    [REFUSAL_CURSOR_FILE_LIMIT] =
+        {ENOSPC, "the cluster has reached its limit of 250,000 files that cursors read",
+         "remove old files, or write 'CURSOR delete' to .state/cursors for idle cursors"},
 };
 
 int refusal_explain(enum refusal refusal, struct problem *problem)

@@ -61,6 +61,7 @@ check "the child's is saved" saved 'killed child'
 ### Duplicates
 
 # The second host writes while the first is in mid-line, after its shell has closed a duplicate.
+# shellcheck disable=SC2016 # The inner shell expands it.
 for shell in bash dash; do
 	$shell -c 'printf "step: "; echo note >&2; echo between >>"$0"; echo ok' "$A/$shell" >>"$B/$shell" 2>/dev/null
 	check "a redirection in $shell does not cut its line" holds "$A/$shell" "$(lines between 'step: ok')"

@@ -145,9 +145,9 @@ static void a_cursor_gets_the_files_that_bore_its_name_at_the_source(void **stat
     assert_int_equal(copy->import.state, IMPORT_MIRROR);
 
     struct former_names names = {0};
-    former_names_add(&names, "early");
+    former_names_add(&names, "early", false);
     uint64_t other = STEP(0, PUT_FILE, .file = {.name = "other", .former_names = names}).id;
-    former_names_add(&names, "queue");
+    former_names_add(&names, "queue", false);
     EXPECT(NONE, STEP(early, PUT_FILE, .file = {.name = "queue.2", .former_names = names}));
     uint64_t late = STEP(0, PUT_FILE, .file = {.name = "queue.1", .former_names = names}).id;
 
@@ -156,6 +156,65 @@ static void a_cursor_gets_the_files_that_bore_its_name_at_the_source(void **stat
     assert_int_equal(cursor_files_from(cursor, metadata_file(metadata, late)), 0);
     assert_int_equal(cursor_files_from(cursor, metadata_file(metadata, other)), NEVER);
     assert_int_equal(copy->import.state, IMPORT_UPDATING);
+}
+
+static void a_name_counts_again_if_it_is_borne_again(void **state)
+{
+    (void)state;
+    struct manifest_file file = {.name = "old"};
+    former_names_add(&file.former_names, "queue", false);
+    uint64_t id = STEP(0, PUT_FILE, .file = file).id;
+    EXPECT(NONE, STEP(0, PUT_CURSOR, .cursor = {.name = "workers", .file_name = "queue"}));
+    const struct meta_cursor *cursor =
+        cursor_table_named(metadata_partition(metadata, COPY), "workers");
+
+    former_names_add(&file.former_names, "old", false);
+    EXPECT(NONE, STEP(id, PUT_FILE, .file = file));
+    assert_int_equal(cursor_files_from(cursor, metadata_file(metadata, id)), NEVER);
+    former_names_add(&file.former_names, "queue", false);
+    EXPECT(NONE, STEP(id, PUT_FILE, .file = file));
+    assert_int_equal(cursor_files_from(cursor, metadata_file(metadata, id)), 0);
+}
+
+static void a_name_that_a_rotated_file_bore_brings_no_successor(void **state)
+{
+    (void)state;
+    struct manifest_file file = {.name = "log"};
+    uint64_t id = STEP(0, PUT_FILE, .file = file).id;
+    EXPECT(NONE, STEP(0, PUT_CURSOR, .cursor = {.name = "workers", .file_name = "queue"}));
+
+    file = (struct manifest_file){.name = "old", .rotated = true, .successor = 99};
+    former_names_add(&file.former_names, "queue", true);
+    uint64_t successor = STEP(id, PUT_FILE, .file = file).id;
+    const struct meta_cursor *cursor =
+        cursor_table_named(metadata_partition(metadata, COPY), "workers");
+    assert_int_equal(cursor_files_from(cursor, metadata_file(metadata, id)), 0);
+    assert_int_equal(cursor_files_from(cursor, metadata_file(metadata, successor)), NEVER);
+}
+
+static void a_cursor_whose_files_have_no_room_is_refused_whole(void **state)
+{
+    (void)state;
+    struct manifest_cursor cursor = {.name = "workers", .file_name = "a"};
+    struct manifest_source sources[] = {{.file = STEP(0, PUT_FILE, .file.name = "a").id},
+                                        {.file = STEP(0, PUT_FILE, .file.name = "b").id}};
+    buffer_append(&cursor.sources, sources, sizeof sources);
+    struct buffer bytes = {0};
+    import_step_encode(
+        &(struct import_step){.action = IMPORT_PUT_CURSOR, .index = source_index, .cursor = cursor},
+        &bytes);
+    struct command put = {
+        .type = COMMAND_IMPORT, .partition = COPY, .import_step = buffer_slice(&bytes)};
+
+    budget_add(&metadata->shares.cursor_files, HOLDER_ROOT, CURSOR_FILES_MAX - 1);
+    EXPECT(CURSOR_FILE_LIMIT, sample_apply(metadata, 1, put));
+    assert_null(metadata_partition(metadata, COPY)->cursors);
+    budget_remove(&metadata->shares.cursor_files, HOLDER_ROOT, 1);
+    EXPECT(NONE, sample_apply(metadata, 1, put));
+    EXPECT(NONE, sample_apply(metadata, 1, put));
+    assert_int_equal(cursor_source_count(metadata_partition(metadata, COPY)->cursors), 2);
+    buffer_free(&bytes);
+    manifest_cursor_free(&cursor);
 }
 
 static void a_mirror_is_changed_only_by_its_source(void **state)
@@ -314,6 +373,9 @@ int main(void)
         TEST(nothing_is_imported_into_another_partition),
         TEST(a_mirror_is_changed_only_by_its_source),
         TEST(a_cursor_gets_the_files_that_bore_its_name_at_the_source),
+        TEST(a_name_counts_again_if_it_is_borne_again),
+        TEST(a_name_that_a_rotated_file_bore_brings_no_successor),
+        TEST(a_cursor_whose_files_have_no_room_is_refused_whole),
         TEST(a_late_step_does_not_undo_a_later_one),
         TEST(two_tools_cannot_both_make_a_file),
         TEST(an_unfinished_copy_can_be_removed_under_any_defaults),
