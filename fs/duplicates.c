@@ -17,8 +17,15 @@ static const struct open_file *next_alike(const struct open_file *open_file,
 /* A read may have taken its position anywhere. */
 static bool may_be_at(const struct open_file *other, uint64_t position)
 {
-    return !other->write_only || other->position.written_end == position ||
-           other->position.sought_end == position;
+    return !other->write_only || other->position.outdated ||
+           other->position.written_end == position || other->position.sought_end == position;
+}
+
+/* Whether the writer has used it, or may have inherited it. */
+static bool may_be_held(const struct open_file *other, uint64_t writer, pid_t thread)
+{
+    return (other->written && other->writer == writer) ||
+           caller_may_descend_from(thread, other->opener);
 }
 
 bool duplicates_remain(const struct open_file *open_file, pid_t thread)
@@ -36,7 +43,7 @@ bool duplicates_remain(const struct open_file *open_file, pid_t thread)
         return false;
 
     for (; other; other = next_alike(open_file, other->cache.next)) {
-        if (may_be_at(other, wanted.position) && caller_may_descend_from(thread, other->opener))
+        if (may_be_at(other, wanted.position) && may_be_held(other, open_file->writer, thread))
             return false;
     }
     return true;

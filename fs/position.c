@@ -96,6 +96,8 @@ void position_restore(struct fs *fs, struct open_file *open_file)
 {
     if (open_file->position.tracked)
         track(fs, open_file);
+    else
+        open_file->position.outdated = open_file->position.written && !open_file->mid_line;
 }
 
 /* Writes */
@@ -166,6 +168,7 @@ void position_advance(const struct request *request)
         fh_save(request->fh);
     open_file->position.written_end = request->position + request->size;
     open_file->position.written = true;
+    open_file->position.outdated = false;
     if (request->flags & O_APPEND) {
         position_close(request->fs, open_file);
         open_file->position.shown = NULL;

@@ -16,6 +16,7 @@ struct write_position {
     uint64_t written_end; /* Where its last write ended, if it has written. */
     uint64_t sought_end; /* Where its last lseek(SEEK_END) led; or 0. */
     bool written;
+    bool outdated; /* `written_end` was restored, and whole lines may have followed unsaved. */
     bool tracked; /* It has `shown`. */
 
     struct shown_sizes *shown; /* Of its file. NULL if it only reads, or has O_APPEND. */

@@ -114,6 +114,7 @@ static enum refusal add_file(struct apply_step *step, const struct manifest_file
     step->id = file->id = metadata->next_file_id++;
     file->partition = step->partition;
     file->source_id = given->source_id;
+    file->source_chain = given->source_chain;
     file->attributes = given->attributes;
     file->client = given->client;
     file->mtime_size = given->mtime_size;
@@ -149,6 +150,7 @@ static void rotate(struct apply_step *step, struct meta_file *file,
     }
     struct meta_file *successor = rotation_chain_rotate(step->metadata, file, rotation);
     successor->source_id = given->successor;
+    successor->source_chain = file->source_chain;
     file->rotation.time_ms = rotation.time_ms;
     step->id = successor->id;
 }

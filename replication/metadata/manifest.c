@@ -93,6 +93,8 @@ static void code_file(struct codec *codec, void *item)
     struct manifest_file *file = item;
     codec_u64(codec, &file->id);
     codec_u64(codec, &file->source_id);
+    if (file->source_id)
+        codec_u64(codec, &file->source_chain);
     codec_u64(codec, &file->chain);
     codec_u64(codec, &file->predecessor);
     codec_u64(codec, &file->successor);

@@ -28,7 +28,7 @@ struct manifest_head {
 /* Most fields are those of struct meta_file. */
 struct manifest_file {
     uint64_t id;
-    uint64_t source_id;
+    uint64_t source_id, source_chain;
     uint64_t chain;
     uint64_t predecessor, successor; /* Or 0. */
     char name[FILE_NAME_BYTES_MAX + 1];

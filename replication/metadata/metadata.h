@@ -59,7 +59,7 @@ struct meta_file {
     char *name;
     struct attributes attributes;
     client_id client; /* The one that made it, or the first file of its chain; or 0. */
-    uint64_t source_id; /* Of the file that it was imported from, or 0. */
+    uint64_t source_id, source_chain; /* Of the file that it was imported from, or 0. */
     struct former_names former_names;
 
     /* Appends do not pass through the metadata. So the mtime above holds only until the file grows

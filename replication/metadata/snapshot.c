@@ -148,6 +148,8 @@ static void code_file(struct codec *codec, struct meta_file *file, uint32_t *par
         codec_u32(codec, &file->client);
         codec_u64(codec, &file->source_id);
     }
+    if (file->source_id)
+        codec_u64(codec, &file->source_chain);
     codec_u64(codec, &file->chain);
     codec_u64(codec, &file->start_offset);
     bool renamed = former_names_any(&file->former_names);

@@ -41,6 +41,7 @@ static void describe_file(struct manifest *manifest, const struct partition *par
     struct manifest_file file = {
         .id = meta->id,
         .source_id = meta->source_id,
+        .source_chain = meta->source_chain,
         .chain = meta->chain,
         .predecessor = meta->predecessor ? meta->predecessor->id : 0,
         .successor = meta->successor ? meta->successor->id : 0,

@@ -98,6 +98,10 @@ check "nor one that a seek has brought there" sent_by_close sought \
 check "nor one that the writer has inherited" sent_by_close inherited 'os.write(fd, b"aaa")
 if os.fork(): os.wait(); os._exit(0)
 last = reopen(); os.write(last, b"bbb")'
+check "nor one that it was sent" sent_by_close passed 'import socket; near, far = socket.socketpair()
+if not os.fork(): socket.send_fds(far, [b"x"], [reopen()]); near.close(); far.recv(1); os._exit(0)
+os.close(fd); fd = socket.recv_fds(near, 1, 1)[1][0]
+os.write(fd, b"aaa"); last = reopen(); os.write(last, b"bbb")'
 check "nor one on another mount" sent_by_close mounts \
 	"os.write(fd, b'aaa'); last = reopen('$T/3/p/mounts'); os.write(last, b'bbb')"
 

@@ -131,6 +131,20 @@ must eval "seq 998 | xargs -P 4 -I @ isrfs consume $T/7/moves/other --cursor man
 must quietly isrfs consume "$V/q" --cursor one-too-many
 check "a limit of the target ends a mirror that follows" refused '1,000 cursors' "timeout 60 isrfs mirror $V $T/7/moves --follow"
 
+partition chained 1,2,3 rotate.bytes=20
+W=$T/2/chained
+must append "$W/q" 0
+must mirrored chained
+must quietly isrfs consume "$T/7/chained/q" --cursor ours
+must mv "$W/q" "$W/moved"
+must quietly isrfs mirror "$W" "$T/7/chained"
+must append "$W/moved" '1, which is then rotated'
+must append "$W/moved" 2
+must rm "$W"/moved.2*
+must quietly isrfs mirror "$W" "$T/7/chained"
+check "and goes on with the successor of a file that was rotated and removed between two" \
+	same "$(isrfs consume "$T/7/chained/q" --cursor ours 2>/dev/null)" 2
+
 partition fast 1,2,3 rotate.bytes=1 retention.bytes=1
 expired() { (($(grep -c "expire $1/" "$T/2/.cluster/history") >= $2)); }
 for line in one two; do must append "$T/2/fast/f" $line; done

@@ -11,7 +11,30 @@ struct target_file {
     UT_hash_handle by_source, by_name;
 };
 
+/* A rotation chain that the source has. Its files may all be others than at the last round. */
+struct source_chain {
+    uint64_t id;
+    uint64_t copy; /* The target's chain, or 0 if it has none yet. */
+    UT_hash_handle hh;
+};
+
 /* What the target has */
+
+static struct source_chain *find_chain(const struct import_names *names, uint64_t id)
+{
+    struct source_chain *found;
+    HASH_FIND(hh, names->chains, &id, sizeof id, found);
+    return found;
+}
+
+static void add_chain(struct import_names *names, uint64_t id)
+{
+    if (find_chain(names, id))
+        return;
+    struct source_chain *chain = memory_zeroed(sizeof *chain);
+    chain->id = id;
+    HASH_ADD(hh, names->chains, id, sizeof id, chain);
+}
 
 static struct target_file *find_copy(const struct import_names *names, uint64_t source_id)
 {
@@ -34,6 +57,9 @@ static void add(struct import_names *names, const struct manifest_file *file, bo
     entry->wanted = wanted;
     HASH_ADD(by_source, names->by_source, file.source_id, sizeof file->source_id, entry);
     HASH_ADD(by_name, names->by_name, file.name, strlen(file->name), entry);
+    struct source_chain *chain = find_chain(names, file->source_chain);
+    if (chain)
+        chain->copy = file->chain;
 }
 
 static void drop(struct import_names *names, struct target_file *entry)
@@ -48,6 +74,11 @@ void import_names_free(struct import_names *names)
 {
     while (names->by_source)
         drop(names, names->by_source);
+    while (names->chains) {
+        struct source_chain *chain = names->chains;
+        HASH_DELETE(hh, names->chains, chain);
+        free(chain);
+    }
     manifest_free(&names->target);
 }
 
@@ -56,6 +87,8 @@ int import_names_load(struct import_names *names, struct problem *problem)
     import_names_free(names);
     if (transfer_link_describe(names->link, &names->target, problem) < 0)
         return problem->code;
+    BUFFER_FOREACH(struct manifest_file, file, &names->source->files)
+        add_chain(names, file->chain);
     BUFFER_FOREACH(struct manifest_file, file, &names->target.files)
         add(names, file, false);
     buffer_free(&names->target.files);
@@ -160,8 +193,10 @@ static int put(struct import_names *names, struct target_file *entry, struct man
     file.chain = old.file.chain;
     add(names, &file, old.wanted);
     if (file.successor) {
-        struct manifest_file successor = {
-            .id = id, .source_id = file.successor, .chain = file.chain};
+        struct manifest_file successor = {.id = id,
+                                          .source_id = file.successor,
+                                          .source_chain = file.source_chain,
+                                          .chain = file.chain};
         memcpy(successor.name, old.file.name, sizeof successor.name);
         add(names, &successor, true);
     }
@@ -203,12 +238,12 @@ static int put_file(struct import_names *names, const struct manifest_file *sour
         return problem->code;
 
     /* A live file gets its successor in the same step, so that no reader finds the name missing. */
-    const struct target_file *predecessor = find_copy(names, source->predecessor);
     bool rotates = copy && !copy->file.rotated && source->rotated && named != copy;
     struct manifest_file file = *source;
     file.source_id = source->id;
     file.client = heir_of(names, source->client);
-    file.chain = predecessor ? predecessor->file.chain : 0;
+    file.source_chain = source->chain;
+    file.chain = find_chain(names, source->chain)->copy;
     file.successor = rotates && !find_copy(names, source->successor) ? source->successor : 0;
     return put(names, copy, file, problem);
 }
@@ -232,11 +267,11 @@ int import_names_put_files(struct import_names *names, struct problem *problem)
     if (shut_out_earlier_steps(names, problem) < 0)
         return problem->code;
 
-    /* The source may have rotated such a file before it removed it, so that its chain goes on. */
+    /* The source may have rotated such a file before it removed it, and then its chain goes on. */
     struct target_file *entry;
     struct target_file *next;
     HASH_ITER(by_source, names->by_source, entry, next) {
-        if (!entry->wanted && !entry->file.rotated && entry->file.predecessor &&
+        if (!entry->wanted && !entry->file.rotated && find_chain(names, entry->file.source_chain) &&
             move_aside(names, entry, problem) < 0)
             return problem->code;
     }

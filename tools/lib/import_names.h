@@ -13,6 +13,7 @@ struct import_names {
 
     struct manifest target; /* As it was loaded. Its files are in the tables instead. */
     struct target_file *by_source, *by_name;
+    struct source_chain *chains;
     uint64_t step_count; /* Of those that were taken. */
     size_t kept_count; /* Files that retention.lock kept, at the last removal. */
 };
