@@ -531,6 +531,46 @@ static void read_errors_cost_lines_only_if_they_last_a_minute(void **state)
     scenario_end("1a 1c");
 }
 
+static int write_and_fail(struct disk *disk, int fd, const void *data, size_t size,
+                          uint64_t position)
+{
+    assert_int_equal(disk->write(disk, fd, data, size, position), 0);
+    mount()->disk->faults.write = 100; /* So that it cannot be cut off again. */
+    return -EIO;
+}
+
+/* The record is whole on the disk all the same. */
+static void fail_record(struct sim_client *writer)
+{
+    struct disk sound = mount()->disk->disk;
+    mount()->disk->disk.write_bulk = write_and_fail;
+    sim_client_write(writer, "x\n");
+    assert_int_equal(writer->rc, -EIO);
+    mount()->disk->disk.write_bulk = sound.write_bulk;
+    mount()->disk->faults.write = 0;
+}
+
+static void a_failed_write_that_stays_on_the_disk_costs_no_later_line(void **state)
+{
+    (void)state;
+    scenario_begin("ABC", "acks=local");
+    struct sim_client *writer = scenario_open(MOUNT);
+    write_records(writer, 1, 'a');
+    fail_record(writer);
+    write_records(writer, 1, 'b');
+    assert_int_equal(script_sync(writer), 0);
+
+    cut_off();
+    write_records(writer, 1, 'c');
+    fail_record(writer);
+    write_records(writer, 2, 'd');
+    sim_client_close(writer);
+    machine_crash(mount());
+    assert_int_equal(machine_start(mount()), 0);
+    reconnect();
+    scenario_end("1a 1b 1c 1x 2d");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -555,6 +595,7 @@ int main(void)
         cmocka_unit_test(lines_leave_the_spool_only_once_they_are_flushed),
         cmocka_unit_test(a_sync_reports_a_loss_from_before_the_spool),
         cmocka_unit_test(read_errors_cost_lines_only_if_they_last_a_minute),
+        cmocka_unit_test(a_failed_write_that_stays_on_the_disk_costs_no_later_line),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

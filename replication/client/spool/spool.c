@@ -95,6 +95,13 @@ int spool_append(struct client *client, const struct spool_write *write, struct 
     };
     uint64_t unloaded = spool->end - spool->loaded;
     int rc = spool_files_append(spool, &record, write->start);
+
+    /* A successor may find the record whole. If later lines had its sequences, they would pass
+     * for duplicates. */
+    if (rc == -EIO) {
+        stream->sequence = record.sequence;
+        stream->failed_bytes += size;
+    }
     if (rc < 0)
         return spool_explain(client, rc, "write", problem);
     budget_add(&spool->unloaded, write->user, SPOOL_RECORD_HEAD_BYTES + size);

@@ -276,14 +276,24 @@ static bool continues(const struct window *window, const struct producer_batch *
            last->bytes.size + record->lines.size <= producer_batch_bytes_max(window->producer);
 }
 
+/* The bytes between the last record that was loaded and this one, but for failed writes. */
+static uint64_t take_missing(struct spool_stream *stream, producer_id id, uint64_t before)
+{
+    bool same = id == stream->loaded_id;
+    uint64_t gap = before - MIN(before, same ? stream->loaded_sequence : 0);
+    uint64_t failed = MIN(gap, stream->failed_bytes);
+    stream->failed_bytes -= failed;
+    return same ? gap - failed : 0;
+}
+
 static void queue_record(const struct window *window, const struct spool_record *record)
 {
     struct spool *spool = window->spool;
     struct spool_stream *stream = spool_stream_of(spool, record->chain);
     struct spool_producer from = spool_producer_of(window->segment->name.run, record);
-    uint64_t before = from.sequence - record->lines.size;
-    if (from.id == stream->loaded_id && before > stream->loaded_sequence) {
-        report_missing(spool, stream->file, before - stream->loaded_sequence);
+    uint64_t missing = take_missing(stream, from.id, from.sequence - record->lines.size);
+    if (missing) {
+        report_missing(spool, stream->file, missing);
         if (!stream->loss_told)
             fail_syncs(spool, record->chain, spool->loaded, -EIO);
     }

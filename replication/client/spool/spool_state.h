@@ -30,6 +30,7 @@ struct spool_stream {
     char *file; /* Its name, in case it is removed; or NULL. */
     uint64_t sequence; /* The last that this process has given. */
     uint64_t end; /* The place after that record. */
+    uint64_t failed_bytes; /* Of writes that took sequences, and that loading has not passed. */
 
     struct producer_batch *batches; /* Linked through `earlier` and `later`. */
     producer_id loaded_id; /* With the sequence of the last record that was loaded. */
