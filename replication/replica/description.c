@@ -15,6 +15,8 @@ enum {
 
     /* Whoever asks for the parts of a manifest keeps others waiting for so long after each. */
     ABANDONED_MS = 3000,
+
+    WALK_BATCHES_MAX = 16384, /* For all the removals of a manifest. */
 };
 
 static void describe_head(struct manifest_head *head, struct partition *partition,
@@ -69,8 +71,23 @@ static uint64_t offset_in_log(struct partition *partition, const struct meta_cur
     return result.next.end;
 }
 
+/* A copy cannot tell one removed file's records from another's, and would report a loss for any.
+ * True unless a short walk shows that this file had none in that range. */
+static bool may_have_records(struct log *log, uint64_t file, struct manifest_removal range,
+                             uint64_t *walk_room)
+{
+    for (struct log_walk walk = {.offset = range.from}; walk.offset < range.until; --*walk_room) {
+        struct batch batch;
+        struct damage damage;
+        if (*walk_room == 0 || log_walk_next(log, &walk, false, &batch, &damage) < 0 ||
+            batch.file == file || batch.flags & BATCH_MERGED)
+            return true;
+    }
+    return false;
+}
+
 static void describe_cursor(struct manifest *manifest, struct partition *partition,
-                            const struct meta_cursor *meta)
+                            const struct meta_cursor *meta, uint64_t *walk_room)
 {
     const struct metadata *metadata = partition->host->metadata;
     uint64_t hw = manifest->head.end.end;
@@ -93,7 +110,9 @@ static void describe_cursor(struct manifest *manifest, struct partition *partiti
     }
     BUFFER_FOREACH(struct cursor_removal, each, &meta->removals) {
         struct manifest_removal removal = {each->from, each->pending ? hw : MIN(each->until, hw)};
-        buffer_append(&cursor.removals, &removal, sizeof removal);
+        struct manifest_removal ahead = {MAX(removal.from, cursor.offset), removal.until};
+        if (each->merged || may_have_records(partition->log, each->file, ahead, walk_room))
+            buffer_append(&cursor.removals, &removal, sizeof removal);
     }
     buffer_append(&manifest->cursors, &cursor, sizeof cursor);
 }
@@ -112,8 +131,9 @@ static void describe(struct partition *partition, bool for_client, struct buffer
         if (!file->rotated)
             describe_file(&manifest, partition, file);
     }
+    uint64_t walk_room = WALK_BATCHES_MAX;
     for (const struct meta_cursor *cursor = meta->cursors; cursor; cursor = cursor->by_name.next)
-        describe_cursor(&manifest, partition, cursor);
+        describe_cursor(&manifest, partition, cursor, &walk_room);
     for (const struct meta_client *each = metadata->clients; each; each = each->hh.next) {
         struct manifest_client client = {.id = each->id, .removed = each->removed};
         memcpy(client.name, each->name, sizeof client.name);

@@ -39,6 +39,14 @@ check "writers go on at the next offset" same "$(cut -f 1,3 "$T/7/jobs/.from/28/
 check "and then no archive is added to it" refused 'restored already' "isrfs restore $T/7/jobs <$T/archive"
 check "nor to any partition that holds something" refused 'holds something else' "isrfs restore $P <$T/archive"
 
+partition tidy 1,2,3
+must touch "$T/1/tidy/queue"
+must isrfs consume "$T/1/tidy/queue" --cursor workers
+must eval "append $T/1/tidy/other one two && rm $T/1/tidy/{queue,other} && append $T/1/tidy/queue three"
+must eval "isrfs backup $T/1/tidy | isrfs restore $T/7/tidy"
+check "a cursor that lost nothing hears of no other file's removal" \
+	same "$(isrfs consume "$T/7/tidy/queue" --cursor workers 2>&1)" three
+
 must isrfs restore "$T/3/again" <"$T/archive"
 crash 2
 start 2
