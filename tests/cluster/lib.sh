@@ -357,7 +357,8 @@ fill_disk() {
 	must fallocate -l $((free_bytes - 32 * 2 ** 20)) "${disks[$1]}/filler"
 }
 
-empty_disk() { must rm "${disks[$1]}/filler"; }
+# Durably, or a power cut would bring the file back.
+empty_disk() { must rm "${disks[$1]}/filler" && must sync "${disks[$1]}"; }
 
 remount_disk() {
 	must within 20 umount "${disks[$1]}"
