@@ -483,13 +483,13 @@ mutant overlook-a-pause replication/runtime/pause.c \
 
 # Restarts and the spool
 
-try_first spool survival
+try_first spool survival resume
 
 mutant new-sequence-after-a-restart replication/client/saved_writes.c \
     'batch->sequence = saved.sequence;' \
     'batch->sequence = 0;'
 
-mutant forget-the-last-sequence replication/client/saved_writes.c \
+mutant forget-the-producer replication/client/saved_writes.c \
     '        load_producer(client, value);' \
     '        if (!value) load_producer(client, value);'
 

@@ -249,6 +249,27 @@ static void a_lock_without_an_owner_waits_for_its_lines(void **state)
     assert_true(script_size(world, OTHER, file) > 0);
 }
 
+/* The line has left the queue, so only the saved producer knows that it is above HW. */
+static void a_kept_lock_waits_for_lines_that_only_the_leader_has(void **state)
+{
+    (void)state;
+    script_configure(world, partition, "acks=1");
+    contend();
+    struct message_rule rule = {1, OTHER, MESSAGE_APPEND, FATE_HOLD, 0};
+    script_rules(world, &rule, 1);
+    assert_int_equal(script_write(script_open(world, KEPT, file), 1), 0);
+    kill_node();
+    script_restart(world, KEPT);
+    enter(KEPT);
+    lock_close(kept_lock);
+    world_run(world, 1000);
+    assert_int_equal(waiter.rc, WAITING);
+
+    script_rules(world, NULL, 0);
+    assert_int_equal(answer(&waiter), 0);
+    assert_true(script_size(world, OTHER, file) > 0);
+}
+
 /* Commands */
 
 static bool exists(const char *name)
@@ -405,6 +426,7 @@ int main(void)
         TEST(a_new_mount_ends_the_grace_of_the_last),
         TEST(a_lock_whose_owner_has_gone_is_released),
         TEST(a_lock_without_an_owner_waits_for_its_lines),
+        TEST(a_kept_lock_waits_for_lines_that_only_the_leader_has),
         TEST(a_command_that_its_node_never_saw_applied_is_applied_once),
         TEST(a_command_that_left_in_an_unfinished_turn_is_applied_once),
         TEST(an_outcome_outlasts_the_reuse_of_its_slot),
