@@ -93,8 +93,6 @@ static void code_file(struct codec *codec, void *item)
     struct manifest_file *file = item;
     codec_u64(codec, &file->id);
     codec_u64(codec, &file->source_id);
-    if (file->source_id)
-        codec_u64(codec, &file->source_chain);
     codec_u64(codec, &file->chain);
     codec_u64(codec, &file->predecessor);
     codec_u64(codec, &file->successor);
@@ -106,7 +104,11 @@ static void code_file(struct codec *codec, void *item)
     codec_u64(codec, &file->mtime_size);
     code_number(codec, &file->start_offset);
     bool renamed = former_names_any(&file->former_names);
-    codec_flags(codec, 3, (bool *const[]){&file->rotated, &file->cut, &renamed});
+    bool copied = file->source_chain != 0;
+    codec_flags(codec, 4, (bool *const[]){&file->rotated, &file->cut, &renamed, &copied});
+    if (copied)
+        codec_u64(codec, &file->source_chain);
+    codec_require(codec, copied == (file->source_chain != 0));
     if (renamed)
         former_names_code(codec, &file->former_names);
     if (!file->rotated)

@@ -147,17 +147,17 @@ static struct manifest make_full_manifest(void)
     }
 
     struct manifest_file file = {
-        1,
-        2,
-        3,
-        4,
-        5,
-        "f",
+        .id = 1,
+        .source_id = 2,
+        .chain = 3,
+        .predecessor = 4,
+        .successor = 5,
+        .name = "f",
         .attributes = attributes,
-        CLIENT_ID_MIN,
-        6,
-        7,
-        8,
+        .client = CLIENT_ID_MIN,
+        .size = 6,
+        .mtime_size = 7,
+        .start_offset = 8,
         .rotated = true,
         .rotation = {.time_ms = 9, .closed_ms = 10, .size = 11, .end_offset = 12}};
     struct manifest_cursor cursor = {
