@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "replication/client/locks/locks.h"
+#include "replication/client/spool/spool.h"
 #include "replication/metadata/apply.h"
 #include "replication/metadata/client_table.h"
 #include "replication/metadata/snapshot.h"
@@ -319,6 +320,19 @@ static void a_spool_goes_on_after_its_partition_was_hidden(void **state)
     world_free(world);
 }
 
+static void a_write_while_a_removed_client_saves_its_spool_hears_that_the_mount_ends(void **state)
+{
+    (void)state;
+    world = script_begin(3);
+    file = script_file(world, script_partition(world, "logs", "1,2,3", "acks=local"), "f");
+    struct machine *host = fleet_mount(world, fleet_add_client(world, "web", ALL_RIGHTS));
+    struct sim_client *writer = script_open(world, host->id, file);
+    assert_int_equal(script_write(writer, 1), 0);
+    spools_shut_out(fleet_enter(host));
+    assert_int_equal(script_write(writer, 1), -ENOTCONN);
+    world_free(world);
+}
+
 static void a_write_that_is_stored_as_its_right_goes_is_not_called_refused(void **state)
 {
     (void)state;
@@ -366,6 +380,7 @@ int main(void)
         cmocka_unit_test(lines_arrive_once_and_views_stay_true),
         cmocka_unit_test(a_host_that_is_cut_off_loses_its_lock_and_comes_back),
         cmocka_unit_test(a_spool_goes_on_after_its_partition_was_hidden),
+        cmocka_unit_test(a_write_while_a_removed_client_saves_its_spool_hears_that_the_mount_ends),
         cmocka_unit_test(a_write_that_is_stored_as_its_right_goes_is_not_called_refused),
         cmocka_unit_test(a_batch_that_waits_for_a_rotation_goes_with_its_right),
         cmocka_unit_test(a_client_that_knows_no_controller_holds_no_election),

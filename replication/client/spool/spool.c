@@ -66,19 +66,11 @@ static int admit_partition(struct client *client, uint32_t id, size_t size, stru
     return problem_remedy(problem, "remove files, add space, or raise quota.bytes");
 }
 
-static int explain_shut_out(const struct client *client, struct problem *problem)
-{
-    return client->runtime->client ? refusal_explain(REFUSAL_CLIENT_REMOVED, problem)
-                                   : errors_explain_stop(problem);
-}
-
 int spool_append(struct client *client, const struct spool_write *write, struct problem *problem)
 {
     size_t size = write->start.size + write->rest.size;
-    if (client->spools.stopped)
+    if (client->spools.stopped || client->spools.shut_out)
         return errors_explain_stop(problem);
-    if (client->spools.shut_out)
-        return explain_shut_out(client, problem);
     if (admit(client, write->user, SPOOL_RECORD_HEAD_BYTES + size, problem) < 0 ||
         admit_partition(client, write->partition, SPOOL_RECORD_HEAD_BYTES + size, problem) < 0)
         return problem->code;
@@ -258,7 +250,7 @@ bool spools_delivering(const struct client *client)
 void spools_shut_out(struct client *client)
 {
     struct problem problem;
-    explain_shut_out(client, &problem);
+    errors_explain_stop(&problem);
     client->spools.shut_out = true;
     for (struct spool *spool = client->spools.by_partition; spool; spool = spool->hh.next) {
         struct client_partition *partition = client_partition_find(client, spool->partition);
