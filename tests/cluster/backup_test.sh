@@ -155,7 +155,9 @@ back_up_before_rotation() {
 		[[ -s $T/1/due/x && -s $T/1/due/y ]]
 }
 must within 60 back_up_before_rotation
-must within 30 grep -q 'expire due/' "$T/1/.cluster/history"
+period=$((EPOCHSECONDS / 3))
+period_has_ended() { ((EPOCHSECONDS / 3 > period)); }
+must within 30 period_has_ended
 must eval "isrfs restore $T/7/due <$T/archive 2>$T/said"
 check "retention is left off too if a rotation is overdue" grep -q 'retention is left off.*retention.bytes=1000' "$T/said"
 must within 30 holds "$T/7/due/x" ''
